@@ -1,0 +1,1 @@
+"""Plot attributes and diameter distributions from tree lists."""

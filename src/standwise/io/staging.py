@@ -1,0 +1,94 @@
+"""Results replace earlier ones all together or not at all."""
+
+import json
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from standwise.errors import StandwiseError
+
+WORK_FOLDER = ".standwise"
+
+
+def cache_folder(output: Path) -> Path:
+    """Where finished lidar blocks wait for the next run into the same output folder."""
+    return output / WORK_FOLDER / "cache"
+
+
+@contextmanager
+def staged(output: Path, command: str) -> Iterator[Path]:
+    """Yield an empty folder, whose files move into ``output`` if the block succeeds.
+
+    Files that the same command wrote last time and did not write again are removed, so that no
+    stale map lies beside new tables. Other files in ``output`` are left alone.
+    """
+    work = output / WORK_FOLDER
+    is_new = not output.exists()
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="staging-", dir=work) as scratch:
+            new = Path(scratch, "new")
+            new.mkdir()
+            yield new
+            _publish(new, Path(scratch, "old"), output, Path(WORK_FOLDER, f"{command}.json"))
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        raise StandwiseError(
+            f"Could not write the results to {output}: {error.strerror or error}{place}. Check the "
+            "free space and your right to write there. Earlier results are as they were."
+        ) from error
+    finally:
+        with suppress(OSError):
+            work.rmdir()
+            if is_new:
+                output.rmdir()
+
+
+def _publish(new: Path, old: Path, output: Path, manifest: Path) -> None:
+    written = sorted(path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file())
+    earlier = json.loads((output / manifest).read_text()) if (output / manifest).exists() else []
+    (new / manifest).parent.mkdir(exist_ok=True)
+    (new / manifest).write_text(json.dumps(written))
+    written.append(manifest.as_posix())
+    inside = [
+        name for name in earlier if (output / name).resolve().is_relative_to(output.resolve())
+    ]
+    replaced = [name for name in sorted({*inside, *written}) if (output / name).is_file()]
+    moves = [(output / name, old / name) for name in replaced]
+    moves += [(new / name, output / name) for name in written]
+    with _uninterrupted():
+        _move_all(moves)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            done.append((source, target))
+    except OSError:
+        for source, target in reversed(done):
+            target.replace(source)
+        raise
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C and termination for the few renames that finish a run."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handlers = {
+        kind: signal.signal(kind, signal.SIG_IGN) for kind in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for kind, handler in handlers.items():
+            signal.signal(kind, handler)

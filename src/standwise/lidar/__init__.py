@@ -1,0 +1,1 @@
+"""Heights and metrics from point clouds."""

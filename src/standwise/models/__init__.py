@@ -1,0 +1,1 @@
+"""Models that predict forest attributes, their validation and their errors."""

@@ -1,0 +1,7 @@
+"""The ``[compare]`` section."""
+
+from standwise.project.section import Section
+
+
+class CompareSettings(Section):
+    pass

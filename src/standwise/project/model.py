@@ -1,0 +1,66 @@
+"""The ``[model]`` and ``[diameters]`` sections."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+
+from standwise.project.section import Section, one_of
+
+
+class ModelSettings(Section):
+    method: Literal["auto", "knn", "spatial", "ridge"] = "auto"
+    """The model that makes the maps."""
+    attributes: list[str] | None = Field(None, min_length=1)
+    """What to predict. By default all that the trees give; any numeric plot column may be named."""
+    per_hectare: list[str] = []
+    """Plot columns that are amounts per hectare, and so have totals, though not named `..._ha`."""
+    predictors: list[str] | None = Field(None, min_length=1)
+    """Metrics, or plot or stand columns such as age. Each method has its own default."""
+    responses: list[str] | None = Field(None, min_length=1)
+    """For `knn` distances that need responses. By default the attributes."""
+    distance: str = "mahalanobis"
+    """For `knn`: how likeness is measured."""
+    k: PositiveInt = 3
+    """For `knn`: the number of donors."""
+    weights: str = "1/(1+d)"
+    """For `knn`: how a donor's weight falls with its distance."""
+    axes: PositiveInt | None = None
+    """For `msn` and `msn2`: the number of axes to keep, instead of testing them."""
+    radius: PositiveFloat | None = None
+    """For `knn`: take donors only from within this many metres."""
+    strata: str | None = None
+    """For `knn`: a plot or stand column; donors come from the target's own stratum."""
+    covariance: str = "exponential"
+    """For `spatial`: how errors are correlated over distance."""
+    seed: int = Field(0, ge=0)
+    """Seeds folds, forests and resampling."""
+
+    @field_validator("distance")
+    @classmethod
+    def _known_distance(cls, value: str) -> str:
+        from standwise.models.neighbours import DISTANCES
+
+        return one_of(value, DISTANCES)
+
+    @field_validator("weights")
+    @classmethod
+    def _known_weights(cls, value: str) -> str:
+        from standwise.models.neighbours import WEIGHTINGS
+
+        return one_of(value, WEIGHTINGS)
+
+    @field_validator("covariance")
+    @classmethod
+    def _known_covariance(cls, value: str) -> str:
+        from standwise.models.spatial import COVARIANCES
+
+        return one_of(value, COVARIANCES)
+
+
+class DiameterSettings(Section):
+    bin_cm: float = Field(2.54, ge=0.1)
+    """Bin width of the densities that H and I score."""
+    smoothing: PositiveInt = 3
+    """Bins in their centred moving mean; 1 is no smoothing."""
+    class_width: float | None = Field(None, ge=0.1)
+    """Width of the classes in stand tables: 5 cm, or 2 inches with `units = "us"`."""

@@ -1,0 +1,51 @@
+"""What every section of the project file shares."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them all."""
+    words = list(known)
+    nearest = difflib.get_close_matches(word.lower(), words, n=1, cutoff=0.5)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from {', '.join(words)}."
+
+
+def one_of(value: str, known: Iterable[str]) -> str:
+    """The value, if it is known; for validators that read one of the methods' tables."""
+    words = list(known)
+    if value not in words:
+        raise ValueError(f"'{value}' is not known. {suggestion(value, words)}")
+    return value
+
+
+def _beside_project(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path.expanduser())
+
+
+ProjectPath = Annotated[Path, AfterValidator(_beside_project)]
+"""A path, taken relative to the project file."""
+
+
+class Section(BaseModel):
+    """Frozen settings that refuse unknown keys. A field's docstring is its documentation."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            unknown = [key for key in given if key not in cls.model_fields]
+            if unknown:
+                raise ValueError(
+                    " ".join(
+                        f"Unknown key '{key}'. {suggestion(key, cls.model_fields)}"
+                        for key in unknown
+                    )
+                )
+        return given

@@ -1,0 +1,71 @@
+"""The whole project file."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from standwise.errors import InputError
+from standwise.project.compare import CompareSettings
+from standwise.project.field import FvsSettings, PlotSettings, StandSettings, TreeSettings
+from standwise.project.lidar import LidarSettings
+from standwise.project.model import DiameterSettings, ModelSettings
+from standwise.project.section import ProjectPath, Section
+
+
+class Project(Section):
+    """Settings as the project file gives them, with paths resolved."""
+
+    name: str = "Forest inventory"
+    """The title of the report."""
+    crs: str | None = None
+    """The CRS of inputs that carry none, such as `EPSG:2154`."""
+    output: ProjectPath = Field(Path("results"), validate_default=True)
+    """The folder for results."""
+    units: Literal["metric", "us"] = "metric"
+    """The units of the deliverables."""
+    lidar: LidarSettings | None = None
+    plots: PlotSettings
+    trees: TreeSettings | None = None
+    stands: StandSettings | None = None
+    model: ModelSettings = ModelSettings()
+    diameters: DiameterSettings = DiameterSettings()
+    compare: CompareSettings = CompareSettings()
+    fvs: FvsSettings = FvsSettings()
+
+
+def load_project(source: str | Path | Project) -> Project:
+    """Read and check a project file. Settings that are already loaded pass through."""
+    if isinstance(source, Project):
+        return source
+    path = Path(source)
+    try:
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Project.model_validate(given, context={"folder": path.absolute().parent})
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the project file {path}: {error.strerror}. `standwise init` writes one."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs quotes, and paths need forward slashes."
+        ) from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {_problems(error)}") from error
+
+
+def _problems(error: ValidationError) -> str:
+    sentences = []
+    for problem in error.errors():
+        place = ".".join(str(part) for part in problem["loc"])
+        if problem["type"] == "value_error":
+            text = str(problem["ctx"]["error"])
+            sentences.append(f"In '{place}': {text}" if place else text)
+        elif problem["type"] == "missing":
+            sentences.append(f"'{place}' is missing.")
+        else:
+            sentences.append(f"'{place}' is {problem['input']!r}. {problem['msg']}.")
+    return " ".join(sentences)

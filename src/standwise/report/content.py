@@ -1,0 +1,70 @@
+"""Everything that the report shows, already computed and in the deliverables' units."""
+
+from dataclasses import dataclass, field
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from standwise.grid import Cells
+from standwise.units import Measure
+
+
+@dataclass(frozen=True)
+class Densities:
+    """Observed and held-out diameter densities of one set of trees: a row per plot."""
+
+    centres: NDArray[np.float64]
+    observed: pd.DataFrame
+    predicted: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A plot's height profile, with the fitted density of each canopy layer at those heights."""
+
+    plot_id: str
+    heights: NDArray[np.float64]
+    density: NDArray[np.float64]
+    layers: dict[str, NDArray[np.float64]]
+
+
+@dataclass(frozen=True)
+class Content:
+    """Tables have the columns of the CSV files of the same name, but areas are named ``area``
+    (in ``totals``, ``area`` names the area and ``mapped_area`` measures it)."""
+
+    title: str
+    version: str
+    attributes: dict[str, Measure]
+    measures: dict[str, Measure]
+    """How ``area``, ``dbh``, ``height``, ``stems`` and ``basal_area`` are shown."""
+    totals: pd.DataFrame
+    stands: gpd.GeoDataFrame | None
+    stand_tables: pd.DataFrame | None
+    """``dbh_class`` is the middle of a class ``class_width`` wide."""
+    class_width: float
+    cells: Cells
+    maps: pd.DataFrame
+    """A row per cell: each attribute, its ``_se``, and ``applicability`` (above 1 extrapolates)."""
+    plots: pd.DataFrame
+    """Indexed by id: ``x``, ``y``, ``status``, observed attributes and core metrics."""
+    trees: pd.DataFrame | None
+    """The plots' live trees: ``plot_id``, ``species``, ``dbh`` and ``stems``."""
+    plot_predictions: pd.DataFrame
+    validation: pd.DataFrame
+    validation_diameters: pd.DataFrame | None
+    densities: dict[str, Densities]
+    held_out: str
+    """How plots were held out, to follow "leaving out": "one plot at a time"."""
+    method: list[str]
+    """Sentences on the model and what it chose."""
+    notes: list[str]
+    """What was left out, assumed or odd, and why."""
+    extrapolated_pct: float = float("nan")
+    profiles: list[Profile] = field(default_factory=list)
+    design_check: pd.DataFrame | None = None
+    """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""

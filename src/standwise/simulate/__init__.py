@@ -1,0 +1,1 @@
+"""Simulated forests and simulation studies, where the truth is known."""

@@ -1,0 +1,1 @@
+"""The public steps: files and settings in, results out."""
