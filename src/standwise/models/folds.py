@@ -1,0 +1,43 @@
+"""Which plots are held out together."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from standwise.errors import InputError
+
+MOST_PLOTS_LEFT_OUT_SINGLY = 300
+DEFAULT_FOLDS = 10
+
+
+def make_folds(
+    n: int, groups: ArrayLike | None = None, folds: int | None = None, seed: int = 0
+) -> NDArray[np.int64]:
+    """The fold of each of ``n`` plots, numbered from zero. A group is never split.
+
+    By default each plot or group is its own fold, and above 300 plots there are ten folds.
+
+    >>> make_folds(4, groups=["b", "a", "b", "c"]).tolist()
+    [1, 0, 1, 2]
+    """
+    member = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
+    count = len(np.unique(member))
+    if count < 2:
+        raise InputError(
+            f"Validation needs at least two {'plots' if groups is None else 'groups of plots'}, "
+            f"and there {'is one' if count else 'are none'}. Add plots, or choose another 'group'."
+        )
+    if folds is None and n > MOST_PLOTS_LEFT_OUT_SINGLY:
+        folds = DEFAULT_FOLDS
+    if folds is None or folds >= count:
+        return member.astype(np.int64)
+    return (np.random.default_rng(seed).permutation(count) % folds)[member]
+
+
+def describe_folds(folds: NDArray[np.int64], groups: ArrayLike | None = None) -> str:
+    """Words to follow "leaving out"."""
+    count = len(np.unique(folds))
+    if groups is None:
+        return "one plot at a time" if count == len(folds) else f"each of {count} folds of plots"
+    if count == len(np.unique(groups)):
+        return "one group of plots at a time"
+    return f"each of {count} folds of whole groups of plots"

@@ -1,0 +1,36 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from standwise.errors import InputError
+from standwise.models.folds import describe_folds, make_folds
+from standwise.models.method import Units
+from standwise.models.methods.mean import MeanMethod
+from standwise.models.validation import cross_validate
+
+
+@given(st.lists(st.sampled_from("abcdefghijkl"), min_size=2), st.none() | st.integers(2, 5))
+def test_a_group_is_never_split(groups, count):
+    groups = [*groups, "y", "z"]
+    folds = make_folds(len(groups), groups, count)
+    assert pd.Series(folds).groupby(np.array(groups)).nunique().max() == 1
+    assert len(set(folds)) == min(count or 99, len(set(groups)))
+
+
+def test_plots_are_left_out_singly_up_to_300():
+    assert describe_folds(make_folds(300)) == "one plot at a time"
+    assert np.bincount(make_folds(301)).tolist() == [31] + [30] * 9
+
+
+def test_one_group_cannot_be_validated():
+    with pytest.raises(InputError, match="two groups"):
+        make_folds(3, ["a", "a", "a"])
+
+
+def test_each_plot_is_predicted_from_the_other_folds_only():
+    values = pd.DataFrame({"stems": [1.0, 10, 100, 1000, 10000]}, index=list("abcde"))
+    held_out = cross_validate(MeanMethod, Units(values[[]]), values, np.array([2, 0, 2, 1, 0]))
+    assert held_out.mean.index.tolist() == list("abcde")
+    assert held_out.mean["stems"].tolist() == pytest.approx([3670, 367, 3670, 2527.75, 367])
