@@ -1,6 +1,8 @@
 """The attributes of a forest, and the units that deliverables give them in."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 FOOT_M = 0.3048
 INCH_CM = 2.54
@@ -44,3 +46,52 @@ UNIT_SYSTEMS: dict[str, dict[str, Measure]] = {
         "tree_volume": Measure("Tree volume", "ft³", 1 / FOOT_M**3),
     },
 }
+
+STANDARD_ATTRIBUTES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
+
+_LENGTH = re.compile(r"(^|_)(height|dbh|diam\w*)(_|$)|_(m|cm|mm|ft|in)$", re.IGNORECASE)
+
+
+def standard_of(attribute: str) -> str | None:
+    """The standard attribute that this one is, or is a part of.
+
+    >>> standard_of("understorey_volume"), standard_of("stems:softwood:26-36"), standard_of("age")
+    ('volume', 'stems', None)
+    """
+    name = attribute.split(":")[0]
+    for layer in LAYERS:
+        name = name.removeprefix(f"{layer}_")
+    return name if name in STANDARD_ATTRIBUTES else None
+
+
+def total_per_hectare(attribute: str, per_hectare: Collection[str] = ()) -> float | None:
+    """What turns the attribute's mean times hectares into a total; None if it has no total."""
+    if standard_of(attribute) in ("stems", "basal_area", "volume") or attribute in per_hectare:
+        return 1.0
+    return {"ha": 1.0, "ac": 1 / ACRE_HA, "acre": 1 / ACRE_HA}.get(
+        re.split(r"[_/ ]", attribute.lower())[-1]
+    )
+
+
+def is_size(attribute: str) -> bool:
+    """Whether it is a height or diameter of the trees, which does not exist without them.
+
+    >>> [is_size(name) for name in ("qmd", "dominant_height_m", "G_m2_ha", "Total_BA")]
+    [True, True, False, False]
+    """
+    if total_per_hectare(attribute):
+        return False
+    return standard_of(attribute) is not None or bool(_LENGTH.search(attribute))
+
+
+def measure_of(attribute: str, units: str, per_hectare: Collection[str] = ()) -> Measure:
+    """How to show an attribute. A user's own column keeps its name and its units."""
+    standard = standard_of(attribute)
+    if standard is None:
+        return Measure(
+            attribute, total_unit="" if total_per_hectare(attribute, per_hectare) else None
+        )
+    measure = UNIT_SYSTEMS[units][standard]
+    name, *parts = attribute.split(":")
+    parts += [layer for layer in LAYERS if name.startswith(layer)]
+    return replace(measure, label=f"{measure.label} ({', '.join(parts)})") if parts else measure
