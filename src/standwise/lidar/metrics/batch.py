@@ -70,6 +70,13 @@ class Batch:
         return fit_planes(x, y, ground, self.returns.starts)
 
     @cached_property
+    def crowns(self) -> dict[str, Floats]:
+        from standwise.lidar.metrics.crowns import crown_metrics
+
+        x, y, height = (self.field(name) for name in ("x", "y", "height"))
+        return crown_metrics(x, y, height, self.returns.starts, self.options.cutoff_m)
+
+    @cached_property
     def layers(self) -> dict[str, Floats]:
         from standwise.lidar.layers import DEFAULT_PAIR, layer_indices
 

@@ -162,6 +162,10 @@ def _no_foliage(batch: Batch) -> Floats:
     return batch.count(canopy_first & dark) / batch.count(canopy_first)
 
 
+def _crown(name: str, unit: str, formula: str) -> Metric:
+    return Metric(unit, formula, lambda b: b.crowns[name], fields=("x", "y"))
+
+
 def _layer_index(name: str, unit: str, formula: str) -> Metric:
     return Metric(unit, formula, lambda b: b.layers[name])
 
@@ -220,6 +224,25 @@ NO_FOLIAGE = Metric(
     _no_foliage,
     fields=("first", "intensity"),
 )
+CROWNS = {
+    name: _crown(name, unit, formula)
+    for name, unit, formula in [
+        ("top_density", "1/ha", "tops / inner area"),
+        ("top_density_below_10", "1/ha", "tops under 10 m / inner area"),
+        ("top_density_above_10", "1/ha", "tops over 10 m / inner area"),
+        ("top_density_above_20", "1/ha", "tops over 20 m / inner area"),
+        ("top_density_above_30", "1/ha", "tops over 30 m / inner area"),
+        ("top_height_mean", "m", "mean height of the tops"),
+        ("top_height_sd", "m", "standard deviation of the tops' heights"),
+        ("top_height_weighted", "m", "mean height of the tops, weighted by crown area"),
+        ("top_height_squares", "m²/ha", "sum of the tops' squared heights / inner area"),
+        ("crown_cover", "%", "area of crowns / inner area"),
+        ("crown_area", "m²", "area of crowns / tops"),
+        ("crown_volume", "m³", "volume between the crowns' surface and the ground / tops"),
+        ("surface_mean", "m", "mean height of the canopy surface, gaps included"),
+        ("surface_sd", "m", "standard deviation of the canopy surface"),
+    ]
+}
 TERRAIN = {
     "elevation": Metric(
         "m", "the ground plane at the centre", lambda b: b.terrain.elevation, fields=GROUND
@@ -252,7 +275,8 @@ def metric_table(options: MetricOptions) -> dict[str, Metric]:
     breaks = pairwise((-math.inf, *options.strata_m, math.inf))
     strata = dict(_stratum(lower, upper) for lower, upper in breaks)
     proxy = {} if options.dark_intensity is None else {"no_foliage": NO_FOLIAGE}
-    return COUNTS | HEIGHTS | COVERS | strata | INTENSITIES | proxy | TERRAIN | layer_metrics()
+    fusion = COUNTS | HEIGHTS | COVERS | strata | INTENSITIES
+    return fusion | proxy | CROWNS | TERRAIN | layer_metrics()
 
 
 METRICS = metric_table(MetricOptions(dark_intensity=0))

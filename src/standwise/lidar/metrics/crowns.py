@@ -1,0 +1,186 @@
+"""Tree tops and their crowns, found on the canopy surface.
+
+A count of local maxima jumps when a height moves by a centimetre. Here a maximum counts by its
+prominence, which cannot move by more than the heights do (Edelsbrunner and Harer's persistence),
+and every other threshold is a ramp too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from standwise.errors import InputError
+from standwise.lidar.metrics.samples import Floats
+from standwise.lidar.metrics.surface import FRAME_PIXELS, PIXEL_M, Surfaces, canopy_surfaces, spread
+
+PROMINENCE_M = (0.1, 0.7)
+"""A maximum counts for nothing at the first prominence, and as a whole top from the second."""
+CROWN_BASE = (0.3, 0.5)
+"""A pixel joins its crown between these fractions of the top's height."""
+CLASS_RAMP_M = 1.0
+TOP_CLASSES_M = (10, 20, 30)
+RIM_TOP_WEIGHT = 0.01
+"""Tops on the rim decide the mean heights only when there are hardly any others."""
+WIDEST_UNIT_M = 2000
+STACK_PIXELS = 2**17
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The local maxima of a stack of surfaces."""
+
+    pixel: NDArray[np.intp]
+    strength: Floats
+    """How much of a tree top each is, from 0 to 1."""
+    height: Floats
+    crown_height: Floats
+    """The height of the top that each belongs to: its own, or that of the crown it is a bump on."""
+
+
+def crown_metrics(
+    x: NDArray, y: NDArray, height: NDArray, starts: NDArray[np.int64], cutoff_m: float
+) -> dict[str, Floats]:
+    farthest = max(np.abs(x).max(initial=0), np.abs(y).max(initial=0))
+    if farthest > WIDEST_UNIT_M / 2:
+        raise InputError(
+            f"A plot or cell has returns {farthest:.0f} m from its centre, but tree tops are "
+            f"found only in units up to {WIDEST_UNIT_M} m across. Use smaller ones."
+        )
+    reach = int(farthest / PIXEL_M) + 1
+    per_stack = max(1, STACK_PIXELS // (2 * (reach + FRAME_PIXELS)) ** 2)
+    parts = []
+    for first in range(0, len(starts) - 1, per_stack):
+        edges = starts[first : first + per_stack + 1]
+        rows = slice(edges[0], edges[-1])
+        surfaces = canopy_surfaces(x[rows], y[rows], height[rows], np.diff(edges), reach)
+        parts.append(_summarise(surfaces, cutoff_m))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def find_peaks(surfaces: Surfaces) -> tuple[Peaks, NDArray[np.int32]]:
+    """The peaks, and the one that each pixel climbs to, which is -1 on bare or unscanned ground."""
+    smooth, columns = surfaces.smooth, surfaces.columns
+    basin, pixel = _climb(smooth, columns)
+    sides = []
+    for step in (1, columns, columns + 1, columns - 1):
+        one, other = basin[:-step], basin[step:]
+        border = np.flatnonzero((one != other) & ((one | other) >= 0))
+        sides.append([border, border + step])
+    here, there = np.concatenate(sides, axis=1)
+    saddle = np.minimum(smooth[here], smooth[there])
+    order = np.argsort(-saddle, kind="stable")
+    summit = smooth[pixel]
+    prominence, parent = _merge(summit, basin[here[order]], basin[there[order]], saddle[order])
+
+    strength = _ramp(prominence, *PROMINENCE_M)
+    height = np.maximum(spread(surfaces.highest, columns)[pixel], summit).astype(np.float64)
+    crown_height, strength = height, np.where(parent == np.arange(len(pixel)), 1, strength)
+    for _ in range(3):
+        crown_height = strength * height + (1 - strength) * crown_height[parent]
+    return Peaks(pixel, strength, height, crown_height), basin
+
+
+def _summarise(surfaces: Surfaces, cutoff_m: float) -> dict[str, Floats]:
+    pixels = surfaces.columns**2
+    units = len(surfaces.smooth) // pixels
+    peaks, basin = find_peaks(surfaces)
+
+    def over_pixels(values: NDArray) -> Floats:
+        return (surfaces.weight * values).reshape(units, pixels).sum(axis=1).astype(np.float64)
+
+    def over_tops(values: NDArray) -> Floats:
+        return np.bincount(peaks.pixel // pixels, values, units)
+
+    inner = over_pixels(np.ones(1, np.float32))
+    inner[inner == 0] = np.nan
+    hectares = inner * PIXEL_M**2 / 1e4
+    tree = peaks.strength * _ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    top = tree * surfaces.weight[peaks.pixel]
+    say = top + RIM_TOP_WEIGHT * tree
+    mean = _ratio(over_tops(say * peaks.height), over_tops(say))
+    variance = _ratio(over_tops(say * peaks.height**2), over_tops(say)) - mean**2
+
+    surface = np.maximum(surfaces.smooth, 0)
+    top_height = np.append(peaks.crown_height, 1).astype(np.float32)[basin]
+    crown = _ramp(surface / top_height, *CROWN_BASE)
+    crown *= _ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    covered = over_pixels(crown)
+    surface_mean = over_pixels(surface) / inner
+    # Crowns of trees outside the unit may cover it though it holds no top.
+    per_crown = PIXEL_M**2 / np.maximum(over_tops(top), 1)
+    metrics = {
+        "top_density": over_tops(top) / hectares,
+        "top_height_mean": mean,
+        "top_height_sd": np.sqrt(np.maximum(variance, 0)),
+        "top_height_weighted": _ratio(over_pixels(crown * top_height), covered),
+        "top_height_squares": over_tops(top * peaks.height**2) / hectares,
+        "crown_cover": 100 * covered / inner,
+        "crown_area": covered * per_crown,
+        "crown_volume": over_pixels(crown * surface) * per_crown,
+        "surface_mean": surface_mean,
+        "surface_sd": np.sqrt(np.maximum(over_pixels(surface**2) / inner - surface_mean**2, 0)),
+    }
+    for limit in TOP_CLASSES_M:
+        taller = _ramp(peaks.height, limit - CLASS_RAMP_M, limit + CLASS_RAMP_M)
+        metrics[f"top_density_above_{limit}"] = over_tops(top * taller) / hectares
+    metrics["top_density_below_10"] = metrics["top_density"] - metrics["top_density_above_10"]
+    return {name: np.where(inner > 0, values, np.nan) for name, values in metrics.items()}
+
+
+def _ramp(values: NDArray, low: float, high: float) -> NDArray:
+    return np.clip((values - low) / (high - low), 0, 1)
+
+
+def _ratio(total: Floats, weight: Floats) -> Floats:
+    return np.divide(total, weight, out=np.zeros(len(total)), where=weight > 0)
+
+
+@njit(cache=True)
+def _climb(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, NDArray]:
+    """Step to the highest neighbour until there is none higher: each pixel's peak, and the peaks."""
+    uphill = np.empty(len(surface), np.int32)
+    basin = np.empty(len(surface), np.int32)
+    peaks = np.empty(len(surface), np.intp)
+    count = 0
+    for pixel in range(len(surface)):
+        best, highest = pixel, surface[pixel]
+        basin[pixel] = -1
+        if highest > 0:
+            for row in (pixel - columns, pixel, pixel + columns):
+                for other in (row - 1, row, row + 1):
+                    if surface[other] > highest:
+                        best, highest = other, surface[other]
+            if best == pixel:
+                basin[pixel], peaks[count] = count, pixel
+                count += 1
+        uphill[pixel] = best
+    for pixel in range(len(surface)):
+        above = pixel
+        while basin[above] < 0 and uphill[above] != above:
+            above = uphill[above]
+        basin[pixel] = basin[above]
+    return basin, peaks[:count]
+
+
+@njit(cache=True)
+def _merge(
+    summit: NDArray[np.float32], one: NDArray, other: NDArray, saddle: NDArray[np.float32]
+) -> tuple[NDArray, NDArray]:
+    """Join basins from the highest saddle down: each peak's prominence, and the peak it joins."""
+    prominence = np.empty(len(summit))
+    parent = np.empty(len(summit), np.intp)
+    for peak in range(len(summit)):
+        prominence[peak], parent[peak] = summit[peak], peak
+    for edge in range(len(saddle)):
+        high, low = np.intp(one[edge]), np.intp(other[edge])
+        while parent[high] != high:
+            high = parent[high]
+        while parent[low] != low:
+            low = parent[low]
+        if high != low:
+            if summit[low] > summit[high]:
+                high, low = low, high
+            prominence[low], parent[low] = summit[low] - saddle[edge], high
+    return prominence, parent
