@@ -1,0 +1,149 @@
+"""A simulated forest, written as the files that an analyst would be given."""
+
+import hashlib
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import laspy
+import pandas as pd
+import pyproj
+
+from standwise.errors import InputError
+from standwise.io.staging import WORK_FOLDER, staged
+from standwise.simulate.fieldwork import survey_forest
+from standwise.simulate.forest import Forest, grow_forest, true_values
+from standwise.simulate.scan import Cloud, scan_forest
+from standwise.simulate.scenario import Scenario
+
+CRS = "EPSG:25832"
+ORIGIN = (440_000, 5_300_000)
+"""Where the forest's own coordinates start in that CRS."""
+
+_CHECKSUMS = Path(WORK_FOLDER, "demo-checksums.json")
+_SHEETS = (
+    "project.toml",
+    "plots.csv",
+    "trees.csv",
+    "stands.gpkg",
+    "true_stands.csv",
+    "true_totals.csv",
+)
+_PROJECT = f"""\
+# A simulated forest. To run it again: standwise run project.toml
+name = "Demonstration forest"
+crs = "{CRS}"
+output = "results"
+
+[lidar]
+files = ["tiles/*.laz"]
+
+[plots]
+file = "plots.csv"
+sample = "random"
+
+[trees]
+file = "trees.csv"
+
+[stands]
+file = "stands.gpkg"
+id = "stand_id"
+group = "owner"
+"""
+
+
+@dataclass(frozen=True)
+class DemoFiles:
+    """A written project and its truth: ``area_ha`` and the mean of each attribute, in SI units."""
+
+    project: Path
+    stands: pd.DataFrame
+    """Indexed by ``stand_id``."""
+    totals: pd.DataFrame
+    """Indexed by ``area``: ``all``, then each owner."""
+    forest: Forest
+
+
+def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
+    """Simulate a forest and write its tiles, sheets, stands, project file and truth.
+
+    ``settings`` are the fields of ``Scenario``, such as ``area_ha``, ``stands``, ``plots``,
+    ``pulse_density`` and ``seed``. Only the unchanged files of an earlier demo are ever replaced.
+    """
+    folder, scenario = Path(folder), Scenario(**settings)
+    with staged(folder, "demo") as new:
+        _refuse_to_overwrite(folder)
+        forest = grow_forest(scenario)
+        stands = true_values(forest)
+        areas = pd.Series("all", forest.stands.index), forest.stands["owner"]
+        totals = pd.concat([true_values(forest, names) for names in areas]).rename_axis("area")
+        stands.to_csv(new / "true_stands.csv", float_format="%.4f")
+        totals.to_csv(new / "true_totals.csv", float_format="%.4f")
+        (new / "project.toml").write_text(_PROJECT, encoding="utf-8")
+        _write_field_data(new, forest)
+        _write_tiles(new / "tiles", forest)
+        (new / WORK_FOLDER).mkdir()
+        (new / _CHECKSUMS).write_text(json.dumps(_checksums(new)))
+    return DemoFiles(folder / "project.toml", stands, totals, forest)
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    is_demo = (folder / _CHECKSUMS).exists()
+    ours = json.loads((folder / _CHECKSUMS).read_text()) if is_demo else {}
+    taken = [*_SHEETS, "tiles", "results"]
+    if is_demo:
+        foreign = [name for name, digest in _checksums(folder).items() if ours.get(name) != digest]
+    else:
+        foreign = [name for name in taken if (folder / name).exists()]
+    if foreign:
+        raise InputError(
+            f"{folder / foreign[0]} is not as a demo wrote it, and the demo never overwrites your "
+            "files. Name a new folder: standwise demo FOLDER."
+        )
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    paths = [*(folder / name for name in _SHEETS), *sorted(folder.glob("tiles/*.laz"))]
+    return {
+        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in paths
+        if path.exists()
+    }
+
+
+def _write_field_data(folder: Path, forest: Forest) -> None:
+    plots, trees = survey_forest(forest)
+    plots[["x", "y"]] = (plots[["x", "y"]] + list(ORIGIN)).round(2)
+    plots.to_csv(folder / "plots.csv", index=False)
+    trees.to_csv(folder / "trees.csv", index=False)
+    outlines = gpd.GeoSeries(forest.stands["outline"], crs=CRS).translate(*ORIGIN)
+    stands = gpd.GeoDataFrame(forest.stands[["forest_type", "age", "owner"]], geometry=outlines)
+    # Through memory, so that a full disk is an OSError and not an error of GDAL or the LAZ codec.
+    buffer = io.BytesIO()
+    stands.reset_index().to_file(buffer, driver="GPKG", layer="stands")
+    (folder / "stands.gpkg").write_bytes(buffer.getvalue())
+
+
+def _write_tiles(folder: Path, forest: Forest) -> None:
+    folder.mkdir()
+    for (west, south), cloud in scan_forest(forest):
+        (folder / f"{ORIGIN[0] + west}_{ORIGIN[1] + south}.laz").write_bytes(_as_laz(cloud))
+
+
+def _as_laz(cloud: Cloud) -> bytes:
+    header = laspy.LasHeader(version="1.4", point_format=6)
+    header.scales, header.offsets = [0.01] * 3, [*ORIGIN, 0]
+    header.add_crs(pyproj.CRS(CRS))
+    tile = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud.x), header=header))
+    for name, values in vars(cloud).items():
+        if name in ("x", "y", "z"):
+            # Rounding down keeps every return inside its own tile.
+            tile[name.upper()] = (values * 100).astype("int32")
+        else:
+            tile[name] = values
+    buffer = io.BytesIO()
+    tile.write(buffer, do_compress=True)
+    return buffer.getvalue()
