@@ -68,3 +68,5 @@ class Content:
     """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""
     facts: dict[str, str] = field(default_factory=dict)
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""
+    counted: NDArray[np.bool_] | None = None
+    """Per cell, whether it counts in the totals. The maps show these cells; None means all."""
