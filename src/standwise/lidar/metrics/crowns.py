@@ -13,9 +13,16 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.lidar.metrics.samples import Floats
-from standwise.lidar.metrics.surface import FRAME_PIXELS, PIXEL_M, Surfaces, canopy_surfaces, spread
+from standwise.lidar.metrics.surface import (
+    FRAME_PIXELS,
+    PIXEL_M,
+    Surfaces,
+    canopy_surfaces,
+    ramp,
+    spread,
+)
 
-PROMINENCE_M = (0.1, 0.7)
+PROMINENCE_M = (0.0, 0.25)
 """A maximum counts for nothing at the first prominence, and as a whole top from the second."""
 CROWN_BASE = (0.3, 0.5)
 """A pixel joins its crown between these fractions of the top's height."""
@@ -74,9 +81,9 @@ def find_peaks(surfaces: Surfaces) -> tuple[Peaks, NDArray[np.int32]]:
     summit = smooth[pixel]
     prominence, parent = _merge(summit, basin[here[order]], basin[there[order]], saddle[order])
 
-    strength = _ramp(prominence, *PROMINENCE_M)
+    strength = ramp(prominence, *PROMINENCE_M)
     height = np.maximum(spread(surfaces.highest, columns)[pixel], summit).astype(np.float64)
-    crown_height, strength = height, np.where(parent == np.arange(len(pixel)), 1, strength)
+    crown_height = height
     for _ in range(3):
         crown_height = strength * height + (1 - strength) * crown_height[parent]
     return Peaks(pixel, strength, height, crown_height), basin
@@ -96,7 +103,7 @@ def _summarise(surfaces: Surfaces, cutoff_m: float) -> dict[str, Floats]:
     inner = over_pixels(np.ones(1, np.float32))
     inner[inner == 0] = np.nan
     hectares = inner * PIXEL_M**2 / 1e4
-    tree = peaks.strength * _ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    tree = peaks.strength * ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
     top = tree * surfaces.weight[peaks.pixel]
     say = top + RIM_TOP_WEIGHT * tree
     mean = _ratio(over_tops(say * peaks.height), over_tops(say))
@@ -104,8 +111,8 @@ def _summarise(surfaces: Surfaces, cutoff_m: float) -> dict[str, Floats]:
 
     surface = np.maximum(surfaces.smooth, 0)
     top_height = np.append(peaks.crown_height, 1).astype(np.float32)[basin]
-    crown = _ramp(surface / top_height, *CROWN_BASE)
-    crown *= _ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    crown = ramp(surface / top_height, *CROWN_BASE)
+    crown *= ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
     covered = over_pixels(crown)
     surface_mean = over_pixels(surface) / inner
     # Crowns of trees outside the unit may cover it though it holds no top.
@@ -123,14 +130,10 @@ def _summarise(surfaces: Surfaces, cutoff_m: float) -> dict[str, Floats]:
         "surface_sd": np.sqrt(np.maximum(over_pixels(surface**2) / inner - surface_mean**2, 0)),
     }
     for limit in TOP_CLASSES_M:
-        taller = _ramp(peaks.height, limit - CLASS_RAMP_M, limit + CLASS_RAMP_M)
+        taller = ramp(peaks.height, limit - CLASS_RAMP_M, limit + CLASS_RAMP_M)
         metrics[f"top_density_above_{limit}"] = over_tops(top * taller) / hectares
     metrics["top_density_below_10"] = metrics["top_density"] - metrics["top_density_above_10"]
     return {name: np.where(inner > 0, values, np.nan) for name, values in metrics.items()}
-
-
-def _ramp(values: NDArray, low: float, high: float) -> NDArray:
-    return np.clip((values - low) / (high - low), 0, 1)
 
 
 def _ratio(total: Floats, weight: Floats) -> Floats:

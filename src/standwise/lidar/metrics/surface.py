@@ -17,7 +17,10 @@ RIM_PIXELS = (1, 2, 3)
 """A pixel gains an equal part of its weight as it lies deeper than each of these."""
 STRAY_M = 4.0
 """A pixel may stand this far above all others near it. At twice as far it is levelled to them."""
-SMOOTHING_PASSES = 1
+WIDER_CLOSING = (0.3, 0.7)
+"""Between these shares of empty pixels, pits are filled over five pixels rather than three."""
+SMOOTHING = (0.02, 0.3)
+"""The weight of a neighbour against a pixel's own, with no pixel empty and with all empty."""
 
 Raster = NDArray[np.float32]
 
@@ -45,14 +48,23 @@ def canopy_surfaces(
     raster = np.full(len(counts) * columns**2, -np.inf, np.float32)
     np.maximum.at(raster, pixel + np.repeat(centres, counts), np.maximum(height, 0))
 
-    scanned = _bridge(raster > -np.inf, columns)
+    occupied = raster > -np.inf
+    scanned = _bridge(occupied, columns)
+    empty_share = _empty_share(occupied, scanned, len(counts))
     _level_strays(raster, columns)
-    highest = _fill_pits(raster, columns)
+    # Sparse returns leave a rougher surface, whose bumps would pass for trees.
+    highest = _fill_pits(raster, columns, np.repeat(ramp(empty_share, *WIDER_CLOSING), columns**2))
     highest[~scanned] = -np.inf
-    smooth = _smooth(highest, columns)
+    neighbour = np.interp(empty_share, (0, 1), SMOOTHING).astype(np.float32)
+    smooth = _smooth(highest, columns, np.repeat(neighbour, columns**2))
     scanned &= smooth > -np.inf
     smooth[~scanned] = -np.inf
     return Surfaces(columns, highest, smooth, _inner_weight(scanned, columns))
+
+
+def ramp(values: NDArray, low: float, high: float) -> NDArray:
+    """A threshold without a jump: 0 up to ``low``, rising to 1 at ``high``."""
+    return np.clip((values - low) / (high - low), 0, 1)
 
 
 def spread(raster: NDArray, columns: int, combine: np.ufunc = np.maximum) -> NDArray:
@@ -102,21 +114,34 @@ def _level_strays(raster: Raster, columns: int) -> None:
     raster[peaks] = np.clip(2 * (others + STRAY_M) - raster[peaks], others, raster[peaks])
 
 
-def _fill_pits(raster: Raster, columns: int) -> Raster:
+def _empty_share(occupied: NDArray[np.bool_], scanned: NDArray[np.bool_], units: int) -> Raster:
+    hit, area = (mask.reshape(units, -1).sum(axis=1) for mask in (occupied, scanned))
+    return (1 - hit / np.maximum(area, 1)).astype(np.float32)
+
+
+def _fill_pits(raster: Raster, columns: int, widening: Raster) -> Raster:
+    narrow, wide = _close(raster, columns, 1), _close(raster, columns, 2)
+    narrow = np.where(narrow > -np.inf, narrow, wide)
+    return narrow + widening * (np.maximum(wide, 0) - np.maximum(narrow, 0))
+
+
+def _close(raster: Raster, columns: int, radius: int) -> Raster:
     """A grey closing, in which pixels without returns have no say."""
-    raised = spread(raster, columns)
-    unknown = raised == -np.inf
-    raised[unknown] = np.inf
-    closed = spread(raised, columns, np.minimum)
-    closed[unknown] = -np.inf
-    return closed
+    for _ in range(radius):
+        raster = spread(raster, columns)
+    unknown = raster == -np.inf
+    raster[unknown] = np.inf
+    for _ in range(radius):
+        raster = spread(raster, columns, np.minimum)
+    raster[unknown] = -np.inf
+    return raster
 
 
-def _smooth(raster: Raster, columns: int) -> Raster:
-    """Binomial weights, shared among the pixels that are known."""
-    known = raster > -np.inf
-    total, weight = np.maximum(raster, 0), known.astype(np.float32)
-    for step in (1, columns) * SMOOTHING_PASSES:
-        total = total + _along(total, step, np.add)
-        weight = weight + _along(weight, step, np.add)
+def _smooth(raster: Raster, columns: int, neighbour: Raster) -> Raster:
+    """Two passes of a three-pixel mean along each axis, over the pixels that are known."""
+    total, weight = np.maximum(raster, 0), (raster > -np.inf).astype(np.float32)
+    for values in (total, weight):
+        for step in (1, columns) * 2:
+            sides = values[: -2 * step] + values[2 * step :]
+            values[step:-step] += neighbour[step:-step] * sides
     return np.divide(total, weight, out=np.full_like(total, -np.inf), where=weight > 0)
