@@ -1,0 +1,89 @@
+"""The table of distances, and the fitting of one to a set of plots."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from standwise.errors import InputError
+from standwise.models.neighbours import spaces
+from standwise.models.neighbours.forest import Forest
+from standwise.models.neighbours.kernels import Floats
+from standwise.models.neighbours.spaces import Projection, Space, varies
+
+FOREST_TREES = 50
+
+
+@dataclass(frozen=True)
+class Distance:
+    """One way to measure likeness. The forest alone has no projection."""
+
+    label: str
+    projection: Projection | None
+    uses_responses: bool
+
+
+DISTANCES = {
+    "euclidean": Distance("Euclidean", spaces.euclidean, False),
+    "mahalanobis": Distance("Mahalanobis", spaces.mahalanobis, False),
+    "msn": Distance("most-similar-neighbour", spaces.msn, True),
+    "msn2": Distance("variance-weighted most-similar-neighbour", spaces.msn2, True),
+    "gnn": Distance("gradient-nearest-neighbour", spaces.gnn, True),
+    "forest": Distance("random-forest", None, True),
+}
+
+
+def fit_distance(
+    name: str,
+    predictors: Floats,
+    responses: pd.DataFrame,
+    axes: int | None = None,
+    trees: int = FOREST_TREES,
+    seed: int = 0,
+) -> Space | Forest:
+    """Learn the named distance from these plots alone."""
+    distance = DISTANCES[name]
+    if not varies(predictors).any():
+        raise InputError(
+            f"No predictor varies among the {len(predictors)} sample plots, so none is nearer "
+            "than another. Choose predictors that differ from plot to plot."
+        )
+    table = response_matrix(responses if distance.uses_responses else responses.iloc[:, :0])
+    if distance.uses_responses and not varies(table).any():
+        raise InputError(
+            f"The {name} distance learns from the responses, but none of them "
+            f"({', '.join(map(str, responses))}) varies among the {len(table)} plots being fitted. "
+            "Choose other responses, or the mahalanobis distance."
+        )
+    if distance.projection is None:
+        changing = [block for block in _as_numbers(responses) if varies(_filled(block)).any()]
+        return Forest.fit(predictors, changing, trees, seed)
+    return Space.fit(predictors, table, distance.projection, axes)
+
+
+def response_matrix(responses: pd.DataFrame) -> Floats:
+    """The responses as numbers with none missing."""
+    return np.hstack([np.empty((len(responses), 0)), *map(_filled, _as_numbers(responses))])
+
+
+def is_category(response: pd.Series) -> bool:
+    """Text, booleans and pandas categoricals are categories; other numbers are amounts."""
+    return response.dtype.kind not in "iuf"
+
+
+def _as_numbers(responses: pd.DataFrame) -> list[Floats]:
+    """A block of columns per response that any plot has: itself, or a category's indicators."""
+    blocks = []
+    for _, response in responses.items():
+        if is_category(response):
+            codes, levels = pd.factorize(response)
+            indicators = codes[:, None] == np.arange(len(levels))
+            blocks.append(np.where(codes[:, None] < 0, np.nan, indicators))
+        else:
+            blocks.append(response.to_numpy(float, na_value=np.nan)[:, None])
+    return [block for block in blocks if not np.isnan(block).all()]
+
+
+def _filled(block: Floats) -> Floats:
+    """A missing value becomes the mean, which pulls no axis either way."""
+    return np.where(np.isnan(block), np.nanmean(block, axis=0), block)

@@ -1,0 +1,70 @@
+"""From donors' distances to their weights, and from their values to a prediction."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from standwise.models.neighbours.kernels import Floats, Integers
+
+
+def _inverse(distances: Floats) -> Floats:
+    """1/d, or its limit where a target coincides with donors: those share all the weight."""
+    coincides = distances == 0
+    return np.where(coincides[:, :1], coincides, 1 / np.where(coincides, 1, distances))
+
+
+WEIGHTINGS: dict[str, Callable[[Floats], Floats]] = {
+    "1/(1+d)": lambda distances: 1 / (1 + distances),
+    "1/d": _inverse,
+    "1/d^2": lambda distances: _inverse(distances) ** 2,
+    "equal": lambda distances: np.isfinite(distances).astype(float),
+}
+
+
+class Neighbours(NamedTuple):
+    """A row per target, nearest donor first.
+
+    Where a stratum or radius leaves fewer than k donors, the spare places repeat the nearest with
+    an infinite distance and no weight.
+    """
+
+    donors: Integers
+    """Positions among the rows that were fitted."""
+    distances: Floats
+    weights: Floats
+    """Each row sums to one."""
+
+    def nearest(self, k: int) -> "Neighbours":
+        """What a search for fewer donors would have found."""
+        weights = self.weights[:, :k]
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        return Neighbours(self.donors[:, :k], self.distances[:, :k], shares)
+
+    def mean(self, values: Floats, sizes: Floats | None = None) -> Floats:
+        """The weighted mean over the donors that have a value; NaN if none has.
+
+        ``sizes`` multiplies the plots' weights, as basal area does for Lorey's height.
+        """
+        missing = np.isnan(values)
+        if sizes is None and not missing.any():
+            return np.einsum("tk,tk->t", self.weights, values[self.donors])
+        counts = np.where(missing, 0, 1 if sizes is None else np.nan_to_num(sizes))
+        total = self.mean(counts.astype(float))
+        return self.mean(np.nan_to_num(values) * counts) / np.where(total > 0, total, np.nan)
+
+    def vote(self, codes: Floats) -> Floats:
+        """The category with the largest summed weight; of equals, that of the nearest donor."""
+        offered = codes[self.donors]
+        sums = np.column_stack(
+            [(self.weights * (offered == place[:, None])).sum(axis=1) for place in offered.T]
+        )
+        most = sums.max(axis=1)
+        winner = (sums >= most[:, None] * (1 - 1e-12)).argmax(axis=1)
+        return np.where(most > 0, offered[np.arange(len(offered)), winner], np.nan)
+
+
+def weigh(donors: Integers, distances: Floats, weighting: str) -> Neighbours:
+    """Add normalised weights to the result of a search."""
+    weights = WEIGHTINGS[weighting](distances)
+    return Neighbours(donors, distances, weights / np.einsum("tk->t", weights)[:, None])
