@@ -1,0 +1,1 @@
+"""The default model: for each attribute, a mixed model on a power scale."""

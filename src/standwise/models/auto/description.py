@@ -1,0 +1,90 @@
+"""What the default model chose, in sentences for the report."""
+
+import numpy as np
+
+from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, Fitted, Kriging
+from standwise.models.auto.scale import POWERS
+from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, Places, Terms
+
+SOURCES = {
+    "the predictors": ("linear", "curve"),
+    "terrain": ("terrain",),
+    "location": ("near", "far"),
+    "the stand": ("stand",),
+    "nothing known": ("noise",),
+}
+PREDICTORS_NAMED = 3
+
+
+def describe_models(models: dict[str, Constant | Fitted], terms: Terms, plots: Places) -> list[str]:
+    overview = [_overview(terms, plots)] if Fitted in map(type, models.values()) else []
+    return overview + [
+        _constant(name, model)
+        if isinstance(model, Constant)
+        else _fitted(name, Kriging(model, terms, plots), plots)
+        for name, model in models.items()
+    ]
+
+
+def _overview(terms: Terms, plots: Places) -> str:
+    names = terms.names(plots)
+    ranges = " and ".join(f"{range_m:,.0f}" for range_m in terms.ranges_m.values())
+    used = len(terms.canopy) + len(terms.terrain) * ("terrain" in names)
+    parts = {
+        f"a ridge regression on {used} predictor{'s' * (used != 1)}, held near the plots' range": used,
+        "a smooth curve through plots with like predictors": "curve" in names,
+        f"spatial terms with ranges of {ranges} m": ranges,
+        "an effect of the stand": "stand" in names,
+    }
+    chosen = "; ".join(["a mean", *(words for words, present in parts.items() if present)])
+    return (
+        f"Each attribute is the sum of: {chosen}. The plots decide the weight of each part, by "
+        "restricted maximum likelihood."
+    )
+
+
+def _constant(name: str, model: Constant) -> str:
+    if model.plots == 0:
+        return f"{name} is known on no plot, so it is not predicted."
+    if model.plots < FEWEST_PLOTS:
+        return (
+            f"{name} is known on too few plots for a regression ({model.plots}, under "
+            f"{FEWEST_PLOTS}), so the simpler model of their mean is used."
+        )
+    return f"{name} is the same on all plots, so it is predicted as that value."
+
+
+def _fitted(name: str, kriging: Kriging, plots: Places) -> str:
+    model, known = kriging.model, plots.take(kriging.rows)
+    shares = _shares(kriging, known)
+    sentence = (
+        f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation is "
+        f"put down to {', '.join(f'{source} ({share:.0%})' for source, share in shares.items())}."
+    )
+    if "linear" in model.variances:
+        slopes = known.canopy.T @ kriging.solved
+        leading = np.argsort(-np.abs(slopes), kind="stable")[:PREDICTORS_NAMED]
+        named = (f"{kriging.terms.canopy[i]} ({'+' if slopes[i] > 0 else '−'})" for i in leading)
+        sentence += f" The regression leans most on {', '.join(named)}."
+    if len(known) < PLOTS_FOR_ALL_TERMS:
+        sentence += (
+            f" With too few plots for the full procedure (under {PLOTS_FOR_ALL_TERMS}), this is a "
+            "simpler model, with no curve, and no terrain if there are other predictors."
+        )
+    return sentence
+
+
+def _shares(kriging: Kriging, known: Places) -> dict[str, float]:
+    """The plots' values are the sum of the fitted terms, so their covariances with it add up."""
+    model = kriging.model
+    values = model.scale.forward(np.array(model.values))
+    parts = {
+        term: variance * values @ kriging.terms.among(term, known) @ kriging.solved
+        for term, variance in model.variances.items()
+    }
+    shares = {
+        source: max(0.0, sum(parts.get(term, 0.0) for term in terms))
+        for source, terms in SOURCES.items()
+        if any(term in parts for term in terms)
+    }
+    return {source: share / sum(shares.values()) for source, share in shares.items()}

@@ -1,0 +1,68 @@
+"""How much variance each term carries: restricted maximum likelihood, with a weak prior."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dtrtri
+
+Floats = NDArray[np.float64]
+
+MEAN_VARIANCE = 100.0
+"""The mean is a term so wide that it is free, which makes the likelihood the restricted one."""
+PRIORS = {
+    "linear": (0.5, 2.0),
+    "terrain": (0.01, 1.5),
+    "curve": (0.1, 2.0),
+    "near": (0.02, 1.5),
+    "far": (0.01, 1.5),
+    "stand": (0.02, 1.5),
+    "noise": (0.2, 3.0),
+}
+"""The median of each variance, as a share of the attribute's, and the sd of its logarithm."""
+LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
+LONGEST_STEP = 2.0
+MOST_STEPS = 30
+CLOSE_ENOUGH = 0.02
+
+
+def whitener(covariance: Floats) -> Floats:
+    """The lower triangular W for which W'W is the inverse of the covariance."""
+    return dtrtri(cholesky(covariance, lower=True, check_finite=False), lower=1)[0]
+
+
+def fit_variances(
+    names: list[str], likenesses: Floats, values: Floats, start: Floats | None = None
+) -> tuple[Floats, float]:
+    """The most probable variances for standardised values, and -2 log of their probability.
+
+    Newton steps on the logarithms use the average information (Gilmour, Thompson and Cullis 1995).
+    """
+    median, sd = np.transpose([PRIORS[name] for name in names])
+    centre, precision = np.log(median), 1 / sd**2
+    flat = likenesses.reshape(len(names), -1)
+
+    def evaluate(logs: Floats) -> tuple[float, Floats]:
+        white = whitener((np.exp(logs) @ flat).reshape(likenesses.shape[1:]) + MEAN_VARIANCE)
+        deviance = np.sum((white @ values) ** 2) - 2 * np.log(white.diagonal()).sum()
+        return deviance + precision @ (logs - centre) ** 2, white
+
+    logs = centre if start is None else np.log(start)
+    score, white = evaluate(logs)
+    for _ in range(MOST_STEPS):
+        inverse, variances = white.T @ white, np.exp(logs)
+        solved = inverse @ values
+        fitted = variances[:, None] * (likenesses @ solved)
+        slope = (fitted @ solved - variances * (flat @ inverse.ravel())) / 2
+        slope -= precision * (logs - centre)
+        step = np.linalg.solve(fitted @ inverse @ fitted.T / 2 + np.diag(precision), slope)
+        step *= LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max())
+        while slope @ step > CLOSE_ENOUGH:
+            trial = np.clip(logs + step, *LOG_BOUNDS)
+            trial_score, trial_white = evaluate(trial)
+            if trial_score < score:
+                logs, score, white = trial, trial_score, trial_white
+                break
+            step /= 2
+        else:
+            break
+    return np.exp(logs), float(score)
