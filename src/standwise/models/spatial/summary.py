@@ -1,0 +1,50 @@
+"""A fitted spatial linear model as a table that can be read or printed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from standwise.models.spatial.covariance import Array, Parameters
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    coefficients: pd.DataFrame
+    """``estimate``, ``se``, ``t`` and ``p`` of the intercept and each predictor in use."""
+    dropped: list[str]
+    """Predictors that are constant, or follow from those before them."""
+    parameters: Parameters
+    estimation: str
+    plots: int
+    deviance: float
+    aic: float
+
+    def __repr__(self) -> str:
+        parameters = self.parameters
+        shown = {"nugget": parameters.nugget}
+        if parameters.covariance != "none":
+            shown |= {"partial sill": parameters.partial_sill, "range": parameters.range}
+        if parameters.covariance == "matern":
+            shown["smoothness"] = parameters.smoothness
+        lines = [
+            f"Spatial linear model of {self.plots} plots, by {self.estimation.upper()}",
+            self.coefficients.to_string(float_format="{:.4g}".format),
+            f"Covariance {parameters.covariance}: "
+            + ", ".join(f"{name} {value:.5g}" for name, value in shown.items()),
+            f"-2 log likelihood {self.deviance:.3f}, AIC {self.aic:.3f}",
+        ]
+        if self.dropped:
+            lines.append(f"Left out as constant or collinear: {', '.join(self.dropped)}")
+        return "\n".join(lines)
+
+
+def coefficient_table(
+    names: list[str], estimates: Array, covariance: Array, freedom: int
+) -> pd.DataFrame:
+    """Wald tests, which take the covariance parameters as known."""
+    errors = np.sqrt(np.diag(covariance))
+    ratios = estimates / errors
+    chances = 2 * stats.t.sf(np.abs(ratios), freedom)
+    return pd.DataFrame({"estimate": estimates, "se": errors, "t": ratios, "p": chances}, names)
