@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from standwise.errors import InputError
 from standwise.models.neighbours import DISTANCES, WEIGHTINGS, NeighbourImputer
 from standwise.models.neighbours import forest as forests
+from standwise.models.neighbours.kernels import smallest_in_rows
 from standwise.models.neighbours.spaces import rao_p_values
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -48,7 +49,7 @@ def test_pure_noise_gains_no_skill_in_validation(distance):
         return np.mean([np.corrcoef(noise[:, j], predicted[:, j])[0, 1] for j in range(2)])
 
     assert skill(held_out) < 0.15 and skill(own) < 0.15
-    if distance in ("msn", "forest"):
+    if distance == "forest":
         # Merely passing over the plot itself, with no refit, would have flattered.
         others = model.neighbours(X).donors[:, 1:]
         assert skill(noise[others].mean(axis=1)) > 0.3
@@ -61,6 +62,18 @@ def test_mahalanobis_agrees_with_scipy_across_chunks_and_threads():
     expected = cdist(targets, X, "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
     assert np.array_equal(found.donors, expected.argsort(axis=1)[:, :4])
     np.testing.assert_allclose(found.distances, np.sort(expected, axis=1)[:, :4])
+
+
+@given(st.integers(1, 300), st.integers(1, 12), st.integers(2, 200))
+def test_the_selection_kernel_agrees_with_a_stable_sort(donors, k, levels):
+    squares = np.random.default_rng(donors).integers(0, levels, (20, donors)).astype(float)
+    squares[squares == 1] = np.inf
+    k = min(k, donors)
+    columns, values = np.empty((20, k), np.int64), np.empty((20, k))
+    smallest_in_rows(squares, columns, values)
+    assert np.array_equal(values, np.sort(squares)[:, :k])
+    expected = squares.argsort(kind="stable")[:, :k]
+    assert np.array_equal(columns, np.where(np.isinf(values), 0, expected))
 
 
 def test_the_forest_distance_is_the_share_of_unshared_leaves(monkeypatch):

@@ -85,8 +85,9 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         Columns of ``y`` that hold text, booleans or pandas categoricals are categories, and values
         may be missing. ``responses`` steer the distance in place of ``y``. Ties go to the lower of
-        ``ids``, by default a data frame's index; plain arrays are ranked by their values. With
-        ``strata``, donors come from the target's own stratum, unless it has under ten plots.
+        ``ids``, by default a data frame's index; rows that have only row numbers are ranked by
+        their values. With ``strata``, donors come from the target's own stratum, unless it has
+        under ten plots.
         """
         if y is None:
             raise InputError("The imputer requires y to be passed, but the target y is None.")
@@ -101,7 +102,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         self.offers_ = {name: Offer.of(column) for name, column in table.items()}
         self.y_is_frame_, self.y_is_flat_ = isinstance(y, pd.DataFrame), np.asarray(y).ndim == 1
-        named = ids is not None or isinstance(X, pd.DataFrame)
+        index = plots.predictors.index
+        named = ids is not None or index.name is not None or index.dtype.kind not in "iu"
         order = id_order(pd.Index(self.ids_)) if named else _value_order(plots, table)
         seed = self.random_state
         seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed

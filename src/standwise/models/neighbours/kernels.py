@@ -10,6 +10,7 @@ Integers = NDArray[np.int64]
 # Squared distances this close are equal but for rounding, and must be treated as ties.
 RELATIVE_TIE = 1e-10
 ABSOLUTE_TIE = 1e-20
+LANES = 32
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
@@ -26,31 +27,58 @@ def squared_distances(targets: Floats, donors_by_axis: Floats, out: Floats) -> N
                 row[donor] += difference * difference
 
 
-@njit(cache=True, nogil=True)
 def smallest_in_rows(squares: Floats, columns: Integers, values: Floats) -> None:
     """Fill each row's smallest values in order, and their columns. Ties go to the lower column.
 
     Infinite values are never taken: a row that runs out is padded with infinity, in column 0.
     """
-    last = columns.shape[1] - 1
+    k = columns.shape[1]
+    ceilings = np.full(len(squares), np.inf)
+    if squares.shape[1] >= 4 * LANES >= 8 * k:
+        # Each lane's minimum is a value of the row, so the k-th least of them bounds its k-th least.
+        minima = np.empty((len(squares), LANES))
+        _lane_minima(squares, minima)
+        minima.sort()
+        ceilings = minima[:, k - 1] * (1 + 2 * RELATIVE_TIE) + 2 * ABSOLUTE_TIE
+    columns.fill(0)
+    values.fill(np.inf)
+    _insert_below(squares, ceilings, columns, values)
+
+
+@njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
+def _lane_minima(squares: Floats, minima: Floats) -> None:
+    """Lane j holds every column that is j past a multiple of ``LANES``, short of the last few."""
+    lanes = minima.shape[1]
     for row in range(squares.shape[0]):
-        for place in range(last + 1):
-            columns[row, place], values[row, place] = 0, np.inf
-        to_beat = np.inf
+        for lane in range(lanes):
+            minima[row, lane] = np.inf
+        for turn in range(squares.shape[1] // lanes):
+            for lane in range(lanes):
+                value, least = squares[row, np.uint64(turn * lanes + lane)], minima[row, lane]
+                minima[row, lane] = value if value < least else least
+
+
+@njit(cache=True, nogil=True)
+def _insert_below(squares: Floats, ceilings: Floats, columns: Integers, values: Floats) -> None:
+    k = columns.shape[1]
+    candidates = np.empty(squares.shape[1], np.uint64)
+    for row in range(squares.shape[0]):
+        # Gathering without a branch first is faster than mispredicting at each candidate.
+        count, ceiling = np.uint64(0), ceilings[row]
         for column in range(squares.shape[1]):
-            value = squares[row, column]
-            if value < to_beat:
-                padded = value * (1 + RELATIVE_TIE) + ABSOLUTE_TIE
-                if padded >= to_beat:
-                    continue
-                place = last
-                while place > 0 and padded < values[row, place - 1]:
+            candidates[count] = column
+            count += np.uint64(squares[row, column] < ceiling)
+        for candidate in range(count):
+            value = squares[row, candidates[candidate]]
+            padded, place = value * (1 + RELATIVE_TIE) + ABSOLUTE_TIE, k
+            while place > 0 and padded < values[row, place - 1]:
+                if place < k:
                     values[row, place] = values[row, place - 1]
                     columns[row, place] = columns[row, place - 1]
-                    place -= 1
-                columns[row, place] = column
+                place -= 1
+            if place < k:
                 values[row, place] = value if value > ABSOLUTE_TIE else 0.0
-                to_beat = values[row, last]
+                columns[row, place] = candidates[candidate]
 
 
 @njit(cache=True, nogil=True)
