@@ -1,45 +1,183 @@
 """The sections that describe field data: ``[plots]``, ``[trees]``, ``[stands]`` and ``[fvs]``."""
 
-from typing import Literal
+import math
+from typing import Annotated, Literal, Self, TypeVar
 
-from standwise.project.section import ProjectPath, Section
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+
+from standwise.project.section import ProjectPath, Section, one_of
+from standwise.units import ACRE_HA, FOOT_M, INCH_CM
+
+Settings = TypeVar("Settings", bound=Section)
+
+Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
+"""Text, which may be written as a bare whole number."""
 
 
-class PlotSettings(Section):
+class SheetSettings(Section):
+    """What plot and tree sheets share."""
+
+    columns: dict[str, str] = {}
+    """The sheet's own names for expected columns, as in `dbh_in = "DBH"`; `""` ignores one."""
+    sheet: str | None = None
+    """The worksheet, if a workbook has several that could be meant."""
+    layer: str | None = None
+    """The layer, if a GeoPackage has several that could be meant."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, needed only if nothing in the sheet tells what 1,234 means."""
+    encoding: str | None = None
+    """The encoding of a text file, such as `cp1250`, if its accents come out wrong."""
+
+
+class SizeSettings(Section):
+    """The size of a plot or subplot, in any one of these forms."""
+
+    radius_m: PositiveFloat | None = None
+    """A radius in metres. In `[plots]`, a size is for plots that the sheet gives none."""
+    radius_ft: PositiveFloat | None = None
+    """The same in feet."""
+    area_m2: PositiveFloat | None = None
+    """The same as an area in square metres."""
+    area_ha: PositiveFloat | None = None
+    """The same in hectares."""
+    area_acres: PositiveFloat | None = None
+    """The same in acres."""
+
+    @property
+    def size_m2(self) -> float | None:
+        radius = self.radius_m or (self.radius_ft or 0) * FOOT_M
+        hectares = self.area_ha or (self.area_acres or 0) * ACRE_HA
+        return self.area_m2 or math.pi * radius**2 or hectares * 1e4 or None
+
+    @model_validator(mode="after")
+    def _has_one_size(self) -> Self:
+        return _at_most_one(self, *SizeSettings.model_fields)
+
+
+class Subplot(SizeSettings):
+    """A nested plot on which the smaller trees were measured."""
+
+    below_cm: PositiveFloat | None = None
+    """Trees thinner than this were measured on the subplot only."""
+    below_in: PositiveFloat | None = None
+    """The same in inches."""
+
+    @property
+    def limit_cm(self) -> float:
+        return self.below_cm or (self.below_in or 0) * INCH_CM
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (self.limit_cm and self.size_m2):
+            raise ValueError("Give a limit and a size, as in { below_cm = 7.5, area_m2 = 40 }.")
+        return _at_most_one(self, "below_cm", "below_in")
+
+
+class PlotSettings(SizeSettings, SheetSettings):
     file: ProjectPath
     """The plot sheet: `plot_id`, `x`, `y`, and `radius_m` or `area_m2`."""
+    crs: str | None = None
+    """The CRS of this file, if it is not the project's or the one that it carries."""
     group: str | None = None
     """A column whose plots are held out together."""
     sample: Literal["purposive", "random"] = "purposive"
     """`random` adds a design-based check of the totals."""
-    columns: dict[str, str] = {}
-    """The sheet's own names for the expected columns."""
+    baf_m2_ha: PositiveFloat | None = None
+    """The basal area factor of prism plots, unless the sheet has a column of that name."""
+    baf_ft2_ac: PositiveFloat | None = None
+    """The same in square feet per acre."""
+
+    @property
+    def prism_m2_ha(self) -> float | None:
+        return self.baf_m2_ha or (self.baf_ft2_ac or 0) * FOOT_M**2 / ACRE_HA or None
+
+    @model_validator(mode="after")
+    def _has_one_factor(self) -> Self:
+        return _at_most_one(self, "baf_m2_ha", "baf_ft2_ac")
 
 
-class TreeSettings(Section):
+class TreeSettings(SheetSettings):
     file: ProjectPath
     """The tree sheet: `plot_id`, `dbh_cm` and optional columns."""
-    columns: dict[str, str] = {}
-    """The sheet's own names for the expected columns."""
-    groups: dict[str, list[str]] = {}
+    groups: dict[str, list[Code]] = {}
     """Species groups, such as `softwood = ["PIAB", "ABAL"]`."""
+    live: list[Code] = []
+    """The crew's status codes for live trees, such as `["1"]`."""
+    dead: list[Code] = []
+    """Its codes for trees that are dead or gone."""
+    subplots: list[Subplot] = []
+    """Nested plots for small trees, such as `[{ below_cm = 7.5, area_m2 = 40 }]`."""
+    volume_m3: dict[str, str] = {}
+    """Volume equations by species, group or `other`, for trees without a volume in the sheet."""
+    volume_dm3: dict[str, str] = {}
+    """The same, for equations that give cubic decimetres."""
+    volume_ft3: dict[str, str] = {}
+    """The same, for equations that give cubic feet."""
+
+    @property
+    def equations(self) -> dict[str, tuple[str, float]]:
+        """Each volume equation, with the cubic metres in its unit."""
+        tables = (self.volume_m3, 1.0), (self.volume_dm3, 1e-3), (self.volume_ft3, FOOT_M**3)
+        return {name: (table[name], unit) for table, unit in tables for name in table}
+
+    @model_validator(mode="after")
+    def _says_each_thing_once(self) -> Self:
+        equations = [*self.volume_m3, *self.volume_dm3, *self.volume_ft3]
+        for names, rule in (
+            (equations, "has two volume equations"),
+            ([*set(self.live), *set(self.dead)], "is listed as both live and dead"),
+            ([f"{subplot.limit_cm:g} cm" for subplot in self.subplots], "limits two subplots"),
+        ):
+            folded = [name.casefold() for name in names]
+            for name in names:
+                if folded.count(name.casefold()) > 1:
+                    raise ValueError(f"'{name}' {rule}. Keep one.")
+        return self
 
 
 class StandSettings(Section):
     file: ProjectPath | None = None
     """Stand polygons."""
+    layer: str | None = None
+    """Their layer, if the file has several."""
+    crs: str | None = None
+    """Their CRS, if it is not the project's or the one that the file carries."""
     id: str = "stand_id"
     """The column that names each stand."""
     group: str | None = None
     """A column that groups stands for totals, such as the owner."""
     mask: ProjectPath | None = None
     """Forest polygons: predict only here."""
+    mask_layer: str | None = None
+    """The mask's layer, if its file has several."""
+    mask_crs: str | None = None
+    """The mask's CRS, if it is not the project's or the one that its file carries."""
+
+    @model_validator(mode="after")
+    def _has_a_file(self) -> Self:
+        if not self.file and (self.group or not self.mask):
+            raise ValueError("'file' is missing. Only a 'mask' can do without it.")
+        return self
 
 
 class FvsSettings(Section):
     variant: str | None = None
     """The two letters of the FVS variant."""
-    year: int | None = None
+    year: int | None = Field(None, ge=1900, le=2200)
     """The inventory year."""
-    species: dict[str, str] = {}
+    species: dict[str, Code] = {}
     """FVS codes for the sheet's species."""
+
+    @field_validator("variant")
+    @classmethod
+    def _known_variant(cls, value: str | None) -> str | None:
+        from standwise.io.fvs import VARIANTS
+
+        return value and one_of(value.strip().upper(), VARIANTS)
+
+
+def _at_most_one(section: Settings, *names: str) -> Settings:
+    given = [name for name in names if getattr(section, name) is not None]
+    if len(given) > 1:
+        raise ValueError(f"Give only one of {' and '.join(given)}.")
+    return section

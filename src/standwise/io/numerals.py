@@ -1,0 +1,57 @@
+"""Numbers as people type them: either decimal mark, and any grouping of thousands."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<null>", "none", "-", "–", "—", "."})
+"""Ways to write that a number was not taken."""
+
+_OTHER = {".": ",", ",": "."}
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"[+-]?(\d+|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+|(?=[{mark}]\d))"
+        rf"([{mark}]\d*)?(e[+-]?\d+)?",
+        re.ASCII | re.IGNORECASE,
+    )
+    for mark, other in _OTHER.items()
+}
+
+
+def read_number(text: str, decimal: str) -> float:
+    """The finite number that the text spells with this decimal mark, or else NaN.
+
+    >>> read_number("1 234,5", ","), read_number("1,234.5", "."), read_number("12,5", ".")
+    (1234.5, 1234.5, nan)
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.replace("²", "?")).replace("−", "-")
+    if not _WRITTEN_WITH[decimal].fullmatch(text):
+        return math.nan
+    for separator in (_OTHER[decimal], " ", "'", "’"):
+        text = text.replace(separator, "")
+    value = float(text.replace(",", "."))
+    return value if math.isfinite(value) else math.nan
+
+
+def doubtful_mark(text: str) -> str | None:
+    """The mark in a number such as 1,234, where it could set off decimals or thousands."""
+    match = _EITHER.fullmatch(text)
+    return match[1] if match else None
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks that these cells prove to be in use.
+
+    >>> decimal_marks(["12,5", "1.234", "7", "a.b"])
+    {','}
+    """
+    proven = set()
+    for text in texts:
+        if "." in text or "," in text:
+            readable = [mark for mark in _OTHER if not math.isnan(read_number(text, mark))]
+            if len(readable) == 1:
+                proven.add(readable[0])
+    return proven

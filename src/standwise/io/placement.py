@@ -1,0 +1,178 @@
+"""Coordinate systems of plots and stands, and the usual ways in which they go wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError, ProjError
+
+from standwise.errors import InputError
+from standwise.io.findings import Findings
+from standwise.io.sheet import Sheet
+
+LONGITUDE_LATITUDE = "EPSG:4326"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where shapes are to end up."""
+
+    crs: str | None = None
+    """The lidar's CRS. Without one, shapes keep theirs, or get a UTM zone if it is in degrees."""
+    default_crs: str | None = None
+    """For files that carry none."""
+    footprint: shapely.Geometry | None = None
+    """Where the lidar is."""
+
+
+def parse_crs(text: str | CRS) -> CRS:
+    """The horizontal part of a CRS."""
+    try:
+        return CRS.from_user_input(text).to_2d()
+    except CRSError as error:
+        raise InputError(
+            f"'{text}' is not a known coordinate system. Give its EPSG code, as in \"EPSG:2154\"."
+        ) from error
+
+
+def describe_crs(crs: str | CRS | None) -> str:
+    """A short name for people.
+
+    >>> describe_crs("EPSG:31983")
+    'SIRGAS 2000 / UTM zone 23S (EPSG:31983)'
+    """
+    if crs is None:
+        return "no CRS"
+    parsed = parse_crs(crs)
+    code = parsed.to_authority(min_confidence=90)
+    return f"{parsed.name} ({':'.join(code)})" if code else parsed.name
+
+
+def unit_m(crs: str | None) -> float:
+    """Metres in one unit of a projected CRS; coordinates without one are taken as metres."""
+    return parse_crs(crs).axis_info[0].unit_conversion_factor if crs else 1.0
+
+
+def stated_crs(sheet: Sheet) -> CRS | None:
+    """The CRS that the user set for this file, or else the one that it carries."""
+    if sheet.source.crs:
+        return parse_crs(sheet.source.crs)
+    own = None if sheet.geometry is None else sheet.geometry.crs
+    # A GeoPackage saved without a CRS carries a placeholder.
+    return None if own is None or own.name.startswith("Undefined") else parse_crs(own)
+
+
+def place(
+    sheet: Sheet, shapes: pd.Series, crs: CRS | None, target: Target, findings: Findings
+) -> tuple[pd.Series, str | None]:
+    """Shapes, which may be None, moved from their own CRS to the target's; and that CRS."""
+    default = target.default_crs or target.crs
+    crs = crs or (parse_crs(default) if default else None)
+    given = np.asarray(shapes, dtype=object)
+    if crs is not None and crs.is_geographic:
+        _check_degrees(sheet, given, crs)
+    goal = parse_crs(target.crs) if target.crs else _measurable(crs, given)
+    moved = _reproject(sheet, given, crs, goal)
+    if target.footprint is not None:
+        swapped = shapely.transform(given, lambda xy: xy[:, ::-1])
+        _check_overlap(sheet, moved, _reproject(sheet, swapped, crs, goal), crs, target, findings)
+    if moved is not given:
+        findings.notes.append(
+            f"{sheet.name} was reprojected from {describe_crs(crs)} to {describe_crs(goal)}."
+        )
+    return pd.Series(moved, index=shapes.index), target.crs or (goal.to_wkt() if goal else None)
+
+
+def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS) -> None:
+    reach = np.abs(shapely.bounds(shapes))
+    wrong = (reach[:, [0, 2]].max(axis=1) > 360) | (reach[:, [1, 3]].max(axis=1) > 90)
+    for sentence in sheet.about(
+        pd.Series(wrong, index=sheet.cells.index),
+        None,
+        f"the coordinates are not a longitude and a latitude, as {describe_crs(crs)} needs. They "
+        f"may be swapped; if they are in another system, set crs in {_section(sheet)}.",
+    ):
+        raise InputError(sentence)
+
+
+def _measurable(crs: CRS | None, shapes: NDArray) -> CRS | None:
+    """The CRS itself if distances can be measured in it, or else the shapes' UTM zone."""
+    points = shapely.get_coordinates(shapes)
+    if crs is None or not len(points) or not (crs.is_geographic or "Pseudo-Mercator" in crs.name):
+        return crs
+    to_degrees = Transformer.from_crs(crs, LONGITUDE_LATITUDE, always_xy=True)
+    longitude, latitude = to_degrees.transform(*np.median(points, axis=0))
+    return CRS.from_epsg((32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60)
+
+
+def _reproject(sheet: Sheet, shapes: NDArray, crs: CRS | None, goal: CRS | None) -> NDArray:
+    if crs is None or goal is None or crs.equals(goal, ignore_axis_order=True):
+        return shapes
+    try:
+        transformer = Transformer.from_crs(crs, goal, always_xy=True)
+    except ProjError as error:
+        raise InputError(
+            f"{sheet.name} cannot be reprojected from {describe_crs(crs)} to {describe_crs(goal)}. "
+            f"Set its true crs in {_section(sheet)}."
+        ) from error
+
+    def move(xy: NDArray) -> NDArray:
+        # A point outside the projection's domain comes back infinite: put it far off the lidar.
+        return np.nan_to_num(np.column_stack(transformer.transform(*xy.T)), posinf=1e9, neginf=-1e9)
+
+    return shapely.transform(shapes, move)
+
+
+def _check_overlap(
+    sheet: Sheet,
+    shapes: NDArray,
+    swapped: NDArray,
+    crs: CRS | None,
+    target: Target,
+    findings: Findings,
+) -> None:
+    shapely.prepare(target.footprint)
+    on_lidar = shapely.intersects(target.footprint, shapes)
+    mistaken = ~on_lidar & shapely.intersects(target.footprint, swapped)
+    # Local coordinates can mirror onto the lidar by chance, but not from so far away.
+    mistaken[mistaken] = (
+        shapely.distance(target.footprint, shapes[mistaken]) > 10_000 * on_lidar.any()
+    )
+    if mistaken.any() and not on_lidar.any():
+        findings.errors.append(
+            f"{sheet.name}: X and Y look swapped. Nothing in it lies on the lidar, but "
+            f"{mistaken.sum()} of {len(shapes)} would the other way round. X is the easting or "
+            "longitude; exchange the two."
+        )
+    elif mistaken.any():
+        findings.errors += sheet.about(
+            pd.Series(mistaken, index=sheet.cells.index),
+            None,
+            "X and Y look swapped: far off the lidar as given, and on it the other way round. "
+            "Exchange them.",
+        )
+    elif not on_lidar.any() and not shapely.is_missing(shapes).all():
+        findings.errors.append(_no_overlap(sheet, shapes, crs, target))
+
+
+def _no_overlap(sheet: Sheet, shapes: NDArray, crs: CRS | None, target: Target) -> str:
+    bounds = shapely.total_bounds(shapes)
+    cure = f"Set the file's true crs in {_section(sheet)}, or check the lidar files."
+    if np.abs(bounds).max() <= 180:
+        cure = f'These look like degrees: set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
+    return (
+        f"{sheet.name}: nothing in it lies on the lidar. Read as {describe_crs(crs)}, it spans "
+        f"{_span(bounds)}, and the lidar spans {_span(shapely.bounds(target.footprint))}. {cure}"
+    )
+
+
+def _span(bounds: NDArray) -> str:
+    west, south, east, north = (f"{value:.7g}" for value in bounds)
+    return f"X {west} to {east} and Y {south} to {north}"
+
+
+def _section(sheet: Sheet) -> str:
+    return "[stands] as mask_crs" if sheet.layout.section == "mask" else f"[{sheet.layout.section}]"

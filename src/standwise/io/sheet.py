@@ -1,0 +1,187 @@
+"""A table of text cells that knows its rows' numbers, so that every complaint can name them."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from standwise.errors import InputError
+from standwise.io.columns import Column, Layout
+from standwise.io.findings import Findings, listing
+from standwise.io.numerals import MISSING, decimal_marks, doubtful_mark, read_number
+
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
+
+ROWS_NAMED = 25
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and what the user has said about reading it."""
+
+    path: Path
+    columns: Mapping[str, str] = field(default_factory=dict)
+    part: str | None = None
+    """The worksheet or layer."""
+    encoding: str | None = None
+    decimal: str | None = None
+    crs: str | None = None
+    """Overrules the file's own."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Trimmed text under unique headers, indexed by the row numbers that the user sees."""
+
+    source: Source
+    layout: Layout
+    name: str
+    cells: pd.DataFrame
+    columns: dict[str, Column]
+    """Where the expected quantities are."""
+    separator: str | None = None
+    """Of a text file. Other files store numbers as numbers."""
+    geometry: "GeoSeries | None" = None
+
+    def text(self, quantity: str) -> pd.Series:
+        """An expected column as it is written; empty text if the sheet lacks it."""
+        if quantity not in self.columns:
+            return pd.Series("", index=self.cells.index, dtype=str)
+        return self.cells[self.columns[quantity].header]
+
+    def numbers(self, quantity: str, findings: Findings) -> pd.Series:
+        """An expected column in SI units; missing where empty, unreadable or absent."""
+        column = self.columns.get(quantity)
+        if column and column.factor is not None:
+            return self.own_numbers(column.header, findings) * column.factor
+        if column and self.filled(quantity).any():
+            findings.errors.append(self.unit_question(quantity))
+        return pd.Series(math.nan, index=self.cells.index)
+
+    def positive(self, quantity: str, findings: Findings, or_zero: bool = False) -> pd.Series:
+        """The same, for a quantity that cannot be negative."""
+        values = self.numbers(quantity, findings)
+        wrong = values < 0 if or_zero else values <= 0
+        rule = "cannot be negative" if or_zero else "must be above zero"
+        findings.errors += self.about(wrong, quantity, f"{rule}. Correct it, or empty the cell.")
+        return values.mask(wrong)
+
+    def filled(self, quantity: str) -> pd.Series:
+        """Which rows say anything but 'no value' in an expected column."""
+        return ~self.text(quantity).str.lower().isin(MISSING)
+
+    def own_numbers(self, header: str, findings: Findings) -> pd.Series:
+        """Any column as numbers, with an error for each cell that is neither one nor empty."""
+        cells = self.cells[header]
+        texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
+        doubtful = {mark for text in texts if (mark := doubtful_mark(text))}
+        decimals = {mark: self._decimal(mark, texts) for mark in doubtful}
+        values = cells.map({text: _value(text, decimals) for text in texts}).astype(float)
+        unread = values.isna() & cells.isin(texts)
+        unsure = cells.isin([text for text in cells[unread].unique() if doubtful_mark(text)])
+        findings.errors += self.about(
+            unsure,
+            header,
+            'could have decimals or thousands. Set decimal = "," or decimal = "." in '
+            f"[{self.layout.section}].",
+        )
+        findings.errors += self.about(
+            unread & ~unsure,
+            header,
+            "is not a number. Write the number alone, without a unit or remark, or empty the cell.",
+        )
+        return values.rename(header)
+
+    def typed(self, headers: Iterable[str]) -> pd.DataFrame:
+        """These columns as numbers where every cell is one or is empty, and otherwise as text."""
+        columns = {}
+        for header in headers:
+            trial = Findings()
+            numbers = self.own_numbers(header, trial)
+            columns[header] = self.cells[header] if trial.errors else numbers
+        return pd.DataFrame(columns, index=self.cells.index)
+
+    def _decimal(self, mark: str, column: list[str]) -> str | None:
+        """The decimal mark with which to read 1.234 or 1,234, or None if it stays in doubt."""
+        if self.source.decimal:
+            return self.source.decimal
+        if mark == "." and self.separator is None:
+            return mark
+        if proven := decimal_marks(column):
+            # A format that groups thousands would have shown its decimals in this cell too.
+            return mark if proven == {mark} else None
+        if len(self._proven_marks) == 1:
+            return next(iter(self._proven_marks))
+        return mark if mark == ("," if self.separator == ";" else ".") else None
+
+    @cached_property
+    def _proven_marks(self) -> set[str]:
+        ids = [self.columns[name].header for name in self.columns if name.endswith("_id")]
+        return decimal_marks(pd.unique(self.cells.drop(columns=ids).to_numpy().ravel()))
+
+    def about(self, rows: pd.Series, column: str | None, text: str) -> list[str]:
+        """One sentence on the chosen rows of a column (expected or own), or none without rows."""
+        if not rows.any():
+            return []
+        numbers = rows.index[rows]
+        header = self.columns[column].header if column and column in self.columns else column
+        named = [str(number) for number in numbers]
+        if header in self.cells:
+            shown = self.cells.loc[numbers[:ROWS_NAMED], header]
+            named[:ROWS_NAMED] = [
+                f"{row} ('{cell[:40]}')" if cell else str(row) for row, cell in shown.items()
+            ]
+        word = ("row" if self.geometry is None else "feature") + "s" * (len(named) > 1)
+        subject = f"{header} " if header else ""
+        return [f"{self.name}, {word} {listing(named, ROWS_NAMED)}: {subject}{text}"]
+
+    def unit_question(self, quantity: str) -> str:
+        header = self.columns[quantity].header
+        choices = self.layout.with_units(quantity)
+        return (
+            f"{self.name}: the column '{header}' does not state its unit. Rename it "
+            f'{" or ".join(choices)}, or set columns = {{ {choices[0]} = "{header}" }} in '
+            f"[{self.layout.section}], with the right unit."
+        )
+
+    def how_to_ignore(self, quantity: str) -> str:
+        return (
+            f'set columns = {{ {quantity} = "" }} in [{self.layout.section}] to ignore the column'
+        )
+
+
+def _value(text: str, decimals: Mapping[str, str | None]) -> float:
+    if mark := doubtful_mark(text):
+        decimal = decimals[mark]
+        return read_number(text, decimal) if decimal else math.nan
+    value = read_number(text, ".")
+    return read_number(text, ",") if math.isnan(value) else value
+
+
+def one_spelling(codes: pd.Series) -> pd.Series:
+    """Codes that differ only in case, all in their commonest spelling.
+
+    >>> one_spelling(pd.Series(["PIAB", "piab", "PIAB", "ULsp"])).tolist()
+    ['PIAB', 'PIAB', 'PIAB', 'ULsp']
+    """
+    counts = codes.value_counts()
+    commonest: dict[str, str] = {}
+    for code in sorted(counts.index, key=lambda code: (-counts[code], code)):
+        commonest.setdefault(code.casefold(), code)
+    return codes.map({code: commonest[code.casefold()] for code in counts.index}).astype(str)
+
+
+def require_file(path: Path, limit_mb: int) -> None:
+    """Refuse a file that is absent or too large, before reading any of it."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Paths are relative to the project file.")
+    if path.stat().st_size > limit_mb * 10**6:
+        raise InputError(
+            f"{path} has {path.stat().st_size / 1e6:,.0f} MB, and the limit is {limit_mb:,} MB. "
+            "Keep only the rows and columns of this inventory."
+        )

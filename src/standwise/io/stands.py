@@ -1,0 +1,163 @@
+"""Stand polygons and forest masks."""
+
+from dataclasses import dataclass, replace
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+
+from standwise.errors import InputError
+from standwise.io.columns import Layout, find_name, nearest
+from standwise.io.findings import Findings, counted, listing
+from standwise.io.placement import Target, place, stated_crs, unit_m
+from standwise.io.records import read_sheet
+from standwise.io.sheet import Sheet, Source, one_spelling
+from standwise.io.tables import MAPS
+
+MAX_POLYGONS = 500_000
+STANDS = Layout("stands", {}, required=(), max_rows=MAX_POLYGONS)
+MASK = replace(STANDS, section="mask")
+
+SLIVER_M2 = 1.0
+"""Overlaps smaller than this are digitising noise, and not worth a note."""
+
+
+@dataclass(frozen=True)
+class StandSheet:
+    """The stands, in the order of their file, with the features that they came from."""
+
+    sheet: Sheet
+    ids: pd.Series
+    """The stand of each feature."""
+    stands: gpd.GeoDataFrame
+
+    def by_stand(self, values: pd.Series) -> pd.Series:
+        """Values of the features, one for each stand. A stand's features must agree."""
+        return _by_stand(self.sheet, self.ids, values)
+
+
+def read_stands(
+    source: Source, id_column: str, group: str | None, target: Target, findings: Findings
+) -> StandSheet:
+    """Valid polygons in the target's CRS, one row for each id."""
+    sheet = _read_polygons(source, STANDS, findings)
+    ids = _ids(sheet, id_column, findings)
+    shapes = repaired_polygons(sheet, findings)
+    findings.errors += sheet.about(
+        shapes.isna(), ids.name, "has no polygon. Draw the stand or remove the feature."
+    )
+    shapes, crs = place(sheet, shapes, stated_crs(sheet), target, findings)
+    merged = _valid(shapes).groupby(ids, sort=False).agg(_united)
+    table = _own_columns(sheet, ids).assign(stand_id=merged.index)
+    if group:
+        groups = one_spelling(sheet.cells[_column(sheet, group, "group")]).replace("", "(none)")
+        table["group"] = _by_stand(sheet, ids, groups)
+    table = table[["stand_id", *table.columns.drop("stand_id")]].reset_index(drop=True)
+    stands = gpd.GeoDataFrame(table, geometry=merged.to_numpy(), crs=crs)
+    findings.notes += _overlaps(sheet.name, stands, unit_m(crs))
+    return StandSheet(sheet, ids, stands)
+
+
+def read_mask(source: Source, target: Target, findings: Findings) -> shapely.Geometry:
+    """The union of a file's polygons, in the target's CRS."""
+    sheet = _read_polygons(source, MASK, findings)
+    shapes = repaired_polygons(sheet, findings)
+    findings.notes += sheet.about(shapes.isna(), None, "left out of the mask, having no polygon.")
+    shapes, _ = place(sheet, shapes, stated_crs(sheet), target, findings)
+    return shapely.union_all(_valid(shapes).to_numpy())
+
+
+def repaired_polygons(sheet: Sheet, findings: Findings) -> pd.Series:
+    """Each feature's valid polygon or multipolygon; None where it encloses nothing."""
+    assert sheet.geometry is not None
+    shapes = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
+    repaired = _valid(shapes)
+    findings.notes += sheet.about(
+        repaired.notna() & ~shapely.is_valid(shapes), None, "an invalid polygon was repaired."
+    )
+    return repaired
+
+
+def _valid(shapes: pd.Series) -> pd.Series:
+    valid = shapes.to_numpy(dtype=object, copy=True)
+    broken = ~shapely.is_valid(valid)
+    # Unlike the default method, this one keeps the area that overlapping parts share.
+    valid[broken] = shapely.make_valid(valid[broken], method="structure", keep_collapsed=False)
+    mixed = shapely.get_type_id(valid) == shapely.GeometryType.GEOMETRYCOLLECTION
+    valid[mixed] = shapely.buffer(valid[mixed], 0)
+    valid[~(shapely.area(valid) > 0)] = None
+    return pd.Series(valid, index=shapes.index)
+
+
+def _united(shapes: pd.Series) -> shapely.Geometry | None:
+    return shapes.iloc[0] if len(shapes) == 1 else shapely.union_all(shapes.to_numpy())
+
+
+def _read_polygons(source: Source, layout: Layout, findings: Findings) -> Sheet:
+    if source.path.suffix.lower() in MAPS or not source.path.exists():
+        sheet = read_sheet(source, layout, findings)
+        if sheet.geometry is not None and (shapely.get_dimensions(sheet.geometry) == 2).any():
+            return sheet
+    raise InputError(
+        f"{source.path} holds no polygons. Give the {layout.section} as a polygon layer in a "
+        "GeoPackage, shapefile or GeoJSON file."
+    )
+
+
+def _column(sheet: Sheet, name: str, setting: str) -> str:
+    header = find_name(name, sheet.cells.columns)
+    if header is None:
+        raise InputError(
+            f"{sheet.name} has no column '{name}'.{nearest(name, sheet.cells.columns)} Set "
+            f"{setting} in [stands] to one of its columns: {listing(sheet.cells.columns, 40)}."
+        )
+    return header
+
+
+def _ids(sheet: Sheet, id_column: str, findings: Findings) -> pd.Series:
+    ids = sheet.cells[_column(sheet, id_column, "id")]
+    findings.notes += sheet.about(
+        ids == "", ids.name, "is empty, so the stand is called 'unnamed' and its feature's number."
+    )
+    ids = ids.mask(ids == "", "unnamed " + ids.index.to_series().astype(str)).rename(ids.name)
+    if len(repeated := ids[ids.duplicated()].unique()):
+        findings.notes.append(
+            f"{sheet.name}: features with the same {ids.name} are joined into one stand, for "
+            f"{listing(repeated)}. If they are different stands, set id in [stands]."
+        )
+    return ids
+
+
+def _by_stand(sheet: Sheet, ids: pd.Series, values: pd.Series) -> pd.Series:
+    stands = values.groupby(ids.rename("stand_id"), sort=False)
+    for sentence in sheet.about(
+        stands.transform("nunique") > 1,
+        values.name,
+        f"differs between features with the same {ids.name}. Make them agree, or give each "
+        "stand an id of its own.",
+    ):
+        raise InputError(sentence)
+    return stands.first()
+
+
+def _own_columns(sheet: Sheet, ids: pd.Series) -> pd.DataFrame:
+    """The file's other columns; missing where a stand's features differ."""
+    taken = [ids.name, "stand_id", "group", "geometry"]
+    stands = sheet.typed(sheet.cells.columns.drop(taken, errors="ignore")).groupby(ids, sort=False)
+    return stands.first().mask(stands.nunique() > 1)
+
+
+def _overlaps(name: str, stands: gpd.GeoDataFrame, unit: float) -> list[str]:
+    shapes = stands.geometry.to_numpy()
+    first, second = shapely.STRtree(shapes).query(shapes, predicate="intersects")
+    first, second = first[first < second], second[first < second]
+    shared = shapely.area(shapely.intersection(shapes[first], shapes[second])) * unit**2
+    ids = stands["stand_id"].to_numpy()
+    real = shared > SLIVER_M2
+    pairs = [f"{a} and {b}" for a, b in zip(ids[first[real]], ids[second[real]], strict=True)]
+    if not pairs:
+        return []
+    return [
+        f"{name}: stands overlap in {counted(len(pairs), 'pair')}, by {shared.sum() / 1e4:.3g} ha "
+        f"({listing(pairs, 6)}). Each stand keeps its whole area, and totals count it once."
+    ]

@@ -1,0 +1,186 @@
+"""The plot sheet: ids, places, sizes, and the user's own columns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from standwise.io.columns import PLOTS
+from standwise.io.findings import Findings, listing
+from standwise.io.placement import LONGITUDE_LATITUDE, Target, parse_crs, place, stated_crs, unit_m
+from standwise.io.records import read_sheet
+from standwise.io.sheet import Sheet, Source
+from standwise.io.stands import repaired_polygons
+from standwise.survey import Survey
+from standwise.units import STANDARD_ATTRIBUTES
+
+PLOT_AREAS_M2 = (1.0, 1e6)
+"""Beyond these, a plot's size is a mistake of units."""
+
+
+@dataclass(frozen=True)
+class PlotSheet:
+    """The plots as ``Survey`` holds them, with the sheet that they came from."""
+
+    sheet: Sheet
+    plots: pd.DataFrame
+    crs: str | None
+
+    def by_plot(self, values: pd.Series) -> pd.Series:
+        """Values of the sheet's rows, in the order of the plots."""
+        return _by_plot(self.sheet, values)
+
+
+def read_plots(
+    path: str | Path,
+    crs: str | None = None,
+    to_crs: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    footprint: shapely.Geometry | None = None,
+) -> Survey:
+    """Read plots from a CSV file, a workbook or a layer of points or polygons.
+
+    ``crs`` is for a file that carries none, and ``columns`` maps expected names to the sheet's own.
+    With the ``footprint`` of the lidar, in ``to_crs``, every plot needs a place and a size, and
+    swapped coordinates are caught. All problems are raised together as one ``InputError``.
+    """
+    findings = Findings()
+    sheet = read_sheet(Source(Path(path), columns or {}), PLOTS, findings)
+    read = plots_of(sheet, Target(to_crs, crs, footprint), findings)
+    findings.raise_errors()
+    return Survey(read.plots, None, read.crs, tuple(findings.notes))
+
+
+def plots_of(
+    sheet: Sheet, target: Target, findings: Findings, default_area_m2: float | None = None
+) -> PlotSheet:
+    """Check a plot sheet. What is wrong goes to the findings, and is missing in the result."""
+    _check_ids(sheet, findings)
+    shapes, crs = pd.Series(None, index=sheet.cells.index, dtype=object), target.crs
+    with findings.attempt():
+        shapes, crs = place(sheet, *_shapes(sheet, target, findings), target, findings)
+    is_polygon = pd.Series(shapely.get_dimensions(shapes.to_numpy()) == 2, index=shapes.index)
+    outlines = shapes.where(is_polygon, None)
+    centres = shapely.centroid(shapes.to_numpy())
+    area = _areas(sheet, shapely.area(outlines) * unit_m(crs) ** 2, default_area_m2, findings)
+    if target.footprint is not None and area.isna().any():
+        findings.errors += missing_sizes(sheet, area.isna(), "to be measured in the lidar")
+    table = _own_columns(sheet).assign(
+        x=shapely.get_x(centres), y=shapely.get_y(centres), area_m2=area, outline=outlines
+    )
+    first = ["x", "y", "area_m2", "outline"]
+    return PlotSheet(sheet, _by_plot(sheet, table[[*first, *table.columns.drop(first)]]), crs)
+
+
+def _by_plot(sheet: Sheet, values: pd.Series) -> pd.Series:
+    ids = sheet.text("plot_id")
+    usable = (ids != "") & ~ids.duplicated()
+    return values[usable].set_axis(pd.Index(ids[usable], name="plot_id")).sort_index()
+
+
+def _check_ids(sheet: Sheet, findings: Findings) -> None:
+    ids = sheet.text("plot_id")
+    findings.errors += sheet.about(
+        ids == "", "plot_id", "is empty. Name the plot or remove the row."
+    )
+    findings.errors += sheet.about(
+        ids.duplicated(keep=False) & (ids != ""),
+        "plot_id",
+        "is repeated. Give each plot one row and an id of its own; of several visits, keep the "
+        "one nearest to the flight.",
+    )
+
+
+def _shapes(sheet: Sheet, target: Target, findings: Findings) -> tuple[pd.Series, CRS | None]:
+    """Each plot's point or polygon, and their CRS if the file or its settings tell it."""
+    crs = stated_crs(sheet)
+    if sheet.geometry is not None:
+        return _drawn_shapes(sheet, target, findings), crs
+    pair = ("x", "y")
+    if not {"x", "y"} <= sheet.columns.keys() and {"longitude", "latitude"} & sheet.columns.keys():
+        pair = ("longitude", "latitude")
+        known = crs or parse_crs(target.default_crs or LONGITUDE_LATITUDE)
+        crs = known if known.is_geographic else parse_crs(LONGITUDE_LATITUDE)
+    absent = [name for name in pair if name not in sheet.columns]
+    if absent and target.footprint is not None:
+        example = ", ".join(f'{name} = "..."' for name in absent)
+        findings.errors.append(
+            f"{sheet.name} has no column {' or '.join(absent)}, and plots need coordinates to be "
+            f"found in the lidar. Rename the columns, or name them in [plots] with columns = "
+            f"{{ {example} }}. Its columns are {listing(sheet.cells.columns, 40)}."
+        )
+    elif target.footprint is not None:
+        for name in pair:
+            findings.errors += sheet.about(
+                ~sheet.filled(name), name, "is empty. Give the plot's centre or remove the plot."
+            )
+    x, y = (sheet.numbers(name, findings) for name in pair)
+    points = pd.Series(shapely.points(x.fillna(0), y.fillna(0)), index=x.index)
+    return points.where(x.notna() & y.notna(), None), crs
+
+
+def _drawn_shapes(sheet: Sheet, target: Target, findings: Findings) -> pd.Series:
+    assert sheet.geometry is not None
+    shapes = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
+    is_point = (shapely.get_num_coordinates(shapes) == 1) & (shapely.get_dimensions(shapes) == 0)
+    shapes = shapes.where(is_point, repaired_polygons(sheet, findings))
+    if target.footprint is not None:
+        findings.errors += sheet.about(
+            shapes.isna(),
+            "plot_id",
+            "has neither one point nor a polygon. Draw or remove the plot.",
+        )
+    return shapes.where(shapes.notna(), None)
+
+
+def _areas(sheet: Sheet, drawn: pd.Series, default: float | None, findings: Findings) -> pd.Series:
+    """From a column, or else the polygon, or else the setting. A size with no unit is not used."""
+    area, radius = (
+        sheet.positive(name, findings)
+        if name in sheet.columns and sheet.columns[name].factor
+        else pd.Series(math.nan, index=drawn.index)
+        for name in ("area_m2", "radius_m")
+    )
+    circle = math.pi * radius**2
+    findings.errors += sheet.about(
+        (circle / area - 1).abs() > 0.05,
+        "radius_m",
+        f"does not give the area that stands beside it. Correct one, or "
+        f"{sheet.how_to_ignore('radius_m')}.",
+    )
+    area = area.fillna(circle).fillna(drawn).fillna(default or math.nan)
+    findings.errors += sheet.about(
+        area.notna() & ~area.between(*PLOT_AREAS_M2),
+        "plot_id",
+        "is smaller than 1 m² or larger than 100 ha. Check the unit of its radius or area.",
+    )
+    return area
+
+
+def missing_sizes(sheet: Sheet, rows: pd.Series, purpose: str) -> list[str]:
+    """Why these plots have no size, and the cure; nothing if their cells are known to be wrong."""
+    sizes = [name for name in ("radius_m", "area_m2") if name in sheet.columns]
+    for name in sizes:
+        if sheet.columns[name].factor is None:
+            return [sheet.unit_question(name)]
+        rows = rows & ~sheet.filled(name)
+    cure = f"Plots need a size {purpose}: give a column radius_m or area_m2, or set it in [plots]."
+    if not sizes and rows.all():
+        return [f"{sheet.name} has no radius or area. {cure}"]
+    return sheet.about(rows, "plot_id", f"has no radius or area. {cure}")
+
+
+def _own_columns(sheet: Sheet) -> pd.DataFrame:
+    """The sheet's other columns, and those that spell a standard attribute again in SI units."""
+    read = [sheet.columns[name].header for name in ("plot_id", "x", "y") if name in sheet.columns]
+    table = sheet.typed(sheet.cells.columns.drop([*read, "plot_id"], errors="ignore"))
+    standard = {
+        name: table[column.header] * (column.factor or 1.0)
+        for name, column in sheet.columns.items()
+        if name in STANDARD_ATTRIBUTES and table[column.header].dtype == float
+    }
+    return table.assign(**standard)

@@ -1,0 +1,185 @@
+"""The raw rows of text files, workbooks and map layers."""
+
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from standwise.errors import InputError
+from standwise.io.columns import find_name
+from standwise.io.findings import listing
+from standwise.io.sheet import Source, require_file
+
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MAPS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".zip")
+TEXTS = (".csv", ".tsv", ".txt")
+
+MAX_SHEET_MB = 100
+MAX_UNPACKED_MB = 1000
+MAX_MAP_MB = 2000
+
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1250",
+    "cp1251",
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A text file, worksheet or layer. A layer's first row is its field names."""
+
+    part: str | None
+    rows: Sequence[Sequence[Any]]
+    separator: str | None = None
+    geometry: "GeoSeries | None" = None
+    is_layer: bool = False
+
+
+def read_tables(source: Source, max_rows: int) -> list[Table]:
+    """Every table in the file, or the one that the source names."""
+    suffix = source.path.suffix.lower()
+    require_file(source.path, MAX_MAP_MB if suffix in MAPS else MAX_SHEET_MB)
+    try:
+        if suffix in MAPS:
+            return _layers(source, max_rows)
+        return _worksheets(source) if suffix in WORKBOOKS else [_text(source, max_rows)]
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {source.path}: {error.strerror or error}. Check that it is a file that "
+            "you may read, and that no other program has locked it."
+        ) from error
+
+
+def too_many_rows(source: Source, max_rows: int) -> InputError:
+    return InputError(
+        f"{source.path} has more than {max_rows:,} rows, which is the limit for this kind of "
+        "file. Keep only the rows of this inventory."
+    )
+
+
+def _text(source: Source, max_rows: int) -> Table:
+    import chardet
+    import clevercsv
+
+    raw = source.path.read_bytes()
+    if raw.count(b"\n") > 2 * max_rows:
+        raise too_many_rows(source, max_rows)
+    encoding = source.encoding or chardet.detect(
+        raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS
+    ).get("encoding")
+    try:
+        lines = io.StringIO(raw.decode(encoding or "utf-8").lstrip("\ufeff"), newline=None)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{source.path} is not text in {encoding or 'a known encoding'}. Save it as CSV in "
+            "UTF-8, or name its `encoding` in the project file. A workbook must be named .xlsx."
+        ) from error
+    sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
+    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if sample else None
+    separator = (dialect and dialect.delimiter) or ","
+    quote = (dialect and dialect.quotechar) or '"'
+    lines.seek(0)
+    rows: list[list[str]] = []
+    try:
+        rows.extend(
+            csv.reader(
+                lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+            )
+        )
+    except csv.Error as error:
+        raise InputError(
+            f"{source.path}, row {len(rows) + 1}: a quotation mark is not closed, or text follows "
+            f"it ({error}). Remove the mark, or save the sheet again from a spreadsheet."
+        ) from error
+    return Table(None, rows, separator)
+
+
+def _worksheets(source: Source) -> list[Table]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        _refuse_huge_workbook(source)
+        with CalamineWorkbook.from_path(source.path) as workbook:
+            sheets = workbook.sheets_metadata
+            names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+            if source.part:
+                names = [_named_part(source, workbook.sheet_names, "worksheet")]
+            return [
+                Table(name, workbook.get_sheet_by_name(name).to_python(False, preserve_errors=True))
+                for name in names
+            ]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{source.path} cannot be read as a workbook ({error}). Save it again as xlsx, "
+            "without a password."
+        ) from error
+
+
+def _refuse_huge_workbook(source: Source) -> None:
+    if not zipfile.is_zipfile(source.path):
+        return
+    with zipfile.ZipFile(source.path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_MB * 10**6:
+            raise InputError(
+                f"{source.path} unpacks to more than {MAX_UNPACKED_MB:,} MB, which is the limit. "
+                "Save the one worksheet that is needed as CSV."
+            )
+
+
+def _layers(source: Source, max_rows: int) -> list[Table]:
+    import pyogrio
+
+    tables = []
+    with _reading_map(source):
+        names = pyogrio.list_layers(source.path)[:, 0].tolist()
+        for name in [_named_part(source, names, "layer")] if source.part else names:
+            info = pyogrio.read_info(source.path, layer=name)
+            if info["features"] > max_rows:
+                raise too_many_rows(source, max_rows)
+            frame = pyogrio.read_dataframe(
+                source.path, layer=name, encoding=source.encoding, force_2d=True,
+                fid_as_index=True, on_invalid="fix",
+            )  # fmt: skip
+            geometry = frame.pop("geometry") if info["geometry_type"] else None
+            if info["fid_column"] and info["fid_column"] not in frame:
+                frame[info["fid_column"]] = frame.index
+            cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+            tables.append(Table(name, [list(frame.columns), *cells], None, geometry, is_layer=True))
+    return tables
+
+
+@contextmanager
+def _reading_map(source: Source) -> Iterator[None]:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        with warnings.catch_warnings():
+            # GDAL remarks on ring order and measured coordinates, neither of which matters here.
+            warnings.simplefilter("ignore")
+            yield
+    except (DataSourceError, DataLayerError, UnicodeError) as error:
+        raise InputError(
+            f"{source.path} cannot be read as a map layer ({error}). A shapefile needs its .shx "
+            "and .dbf beside it. Otherwise export it again as a GeoPackage."
+        ) from error
+
+
+def _named_part(source: Source, names: list[str], kind: str) -> str:
+    name = find_name(source.part or "", names)
+    if name is None:
+        raise InputError(f"{source.path} has no {kind} '{source.part}'. It has {listing(names)}.")
+    return name

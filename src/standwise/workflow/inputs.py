@@ -1,0 +1,131 @@
+"""Everything that a project names, read and checked before any long work."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import shapely
+from geopandas import GeoDataFrame
+
+from standwise.io.findings import Findings
+from standwise.io.placement import Target, parse_crs, unit_m
+from standwise.io.sheet import Source
+from standwise.io.stands import StandSheet, read_mask, read_stands
+from standwise.io.survey import PlotSheet
+from standwise.project import Project
+from standwise.survey import Survey
+from standwise.workflow.check_names import check_names
+from standwise.workflow.inputs_survey import read_plot_sheet, read_trees
+
+if TYPE_CHECKING:
+    from standwise.workflow.measure import Catalog
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A project's inputs, all in one CRS: the lidar's, if there is lidar."""
+
+    project: Project
+    catalog: "Catalog | None"
+    rasters: Any
+    survey: Survey
+    crs: str | None
+    unit_m: float
+    mask: shapely.Geometry | None
+    notes: tuple[str, ...]
+    """All that was odd, assumed or left out, the lidar's and the survey's notes included."""
+    plot_sheet: PlotSheet
+    stand_sheet: StandSheet | None
+
+    @property
+    def stands(self) -> GeoDataFrame | None:
+        """``stand_id``, ``group`` if one is set, the file's other columns, and valid polygons."""
+        return self.stand_sheet.stands if self.stand_sheet else None
+
+
+def read_inputs(project: Project, to_run: bool = False) -> Inputs:
+    """Read the sheets, polygons and lidar headers, and raise all their problems as one error.
+
+    ``to_run`` also checks what a whole run needs beyond validation: that cells can be given every
+    predictor and stratum.
+    """
+    findings = Findings()
+    inputs = gather_inputs(project, to_run, findings)
+    findings.raise_errors()
+    assert inputs is not None
+    return inputs
+
+
+def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs | None:
+    """As much as can be read, with each problem in the findings; None without a plot sheet."""
+    with findings.attempt():
+        parse_crs(project.crs or "EPSG:4326")
+    if findings.errors:
+        return None
+    catalog, rasters = _open_lidar(project, findings)
+    frame = catalog or (rasters and rasters.grid)
+    target = Target(frame.crs if frame else None, project.crs, footprint_of(catalog, rasters))
+    first_note = len(findings.notes)
+    plots = trees = None
+    with findings.attempt():
+        # Plots bring their own metrics to rasters, and so need not lie on them.
+        for_plots = target if catalog else replace(target, footprint=None)
+        plots = read_plot_sheet(project.plots, for_plots, findings)
+    with findings.attempt():
+        trees = read_trees(project, plots, findings) if project.trees else None
+    survey_notes = tuple(findings.notes[first_note:])
+    target = replace(target, crs=target.crs or (plots.crs if plots else None))
+    stands, mask = _read_areas(project, target, findings)
+    if plots is None:
+        return None
+    survey = Survey(plots.plots, trees, target.crs, survey_notes)
+    unit = frame.unit_m if frame else unit_m(target.crs)
+    inputs = Inputs(project, catalog, rasters, survey, target.crs, unit, mask, (), plots, stands)
+    check_names(inputs, to_run, findings)
+    return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
+
+
+def footprint_of(catalog: "Catalog | None", rasters: Any) -> shapely.Geometry | None:
+    """The ground that the lidar's headers claim; their returns may cover less."""
+    if catalog is not None:
+        return shapely.union_all(shapely.box(*np.array([file.bounds for file in catalog.files]).T))
+    return None if rasters is None else shapely.box(*rasters.grid.bounds)
+
+
+def _open_lidar(project: Project, findings: Findings) -> "tuple[Catalog | None, Any]":
+    lidar = project.lidar
+    if lidar is None:
+        return None, None
+    from standwise.workflow.measure import open_lidar, open_rasters
+
+    with findings.attempt():
+        if lidar.files:
+            catalog = open_lidar(lidar.files, project.crs, lidar.heights)
+            findings.notes += catalog.notes
+            return catalog, None
+        rasters = open_rasters(lidar.rasters, project.crs)
+        findings.notes += rasters.notes
+        return None, rasters
+    return None, None
+
+
+def _read_areas(
+    project: Project, target: Target, findings: Findings
+) -> tuple[StandSheet | None, shapely.Geometry | None]:
+    settings = project.stands
+    stands = mask = None
+    with findings.attempt():
+        if settings and settings.file:
+            source = Source(settings.file, part=settings.layer, crs=settings.crs)
+            stands = read_stands(source, settings.id, settings.group, target, findings)
+    with findings.attempt():
+        if settings and settings.mask:
+            source = Source(settings.mask, part=settings.mask_layer, crs=settings.mask_crs)
+            mask = read_mask(source, target, findings)
+            shapely.prepare(mask)
+            if stands and not shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():
+                findings.errors.append(
+                    f"{settings.mask} touches no stand, so nothing would be mapped. The mask is "
+                    "the forest to keep; check the file and its CRS."
+                )
+    return stands, mask
