@@ -70,3 +70,17 @@ class Content:
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""
     counted: NDArray[np.bool_] | None = None
     """Per cell, whether it counts in the totals. The maps show these cells; None means all."""
+
+    @property
+    def used_plots(self) -> pd.DataFrame:
+        return self.plots[self.plots["status"] == "ok"]
+
+    @property
+    def overall(self) -> pd.DataFrame:
+        """The totals of the whole area, by attribute; all missing if nothing is mapped."""
+        rows = self.totals[self.totals["area"] == "all"].drop_duplicates("attribute")
+        return rows.set_index("attribute").reindex(list(self.attributes))
+
+    @property
+    def mapped_area(self) -> float:
+        return float(self.overall["mapped_area"].astype(float).fillna(0).max())

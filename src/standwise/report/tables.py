@@ -1,0 +1,188 @@
+"""The report's small tables, as text ready to print."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from standwise.models.scores import Z90
+from standwise.report.content import Content
+from standwise.report.numbers import MISSING, Attribute, decimals_for, number, percent
+from standwise.report.verdicts import MODEL_NAMES, scores_of
+
+_SPREAD = ["Minimum", "Median", "Mean", "Maximum", "Standard deviation"]
+_METRICS = {
+    "height_max": "Highest return (m)",
+    "p90": "90th height percentile (m)",
+    "p50": "Median height (m)",
+    "p30": "30th height percentile (m)",
+    "height_sd": "Standard deviation of heights (m)",
+    "cover": "Canopy cover (%)",
+    "no_foliage": "Returns without foliage, a proxy (%)",
+}
+_MOST_EXTRAPOLATED = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first ``labels`` columns are words and the rest numbers."""
+
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+
+@dataclass(frozen=True)
+class Headline:
+    """An attribute's mean and total over the whole area; the total is empty if it has none."""
+
+    attribute: Attribute
+    mean: str
+    mean_interval: str
+    total: str
+    total_interval: str
+    margin: str
+
+
+def headlines(content: Content, attributes: list[Attribute]) -> list[Headline]:
+    overall, found = content.overall, []
+    for attribute in attributes:
+        row = overall.loc[attribute.name, ["mean", "mean_se", "total", "total_se"]]
+        mean, mean_se, total, total_se = row.astype(float)
+        if math.isfinite(mean):
+            found.append(
+                Headline(
+                    attribute,
+                    attribute.text(mean),
+                    attribute.interval(mean, mean_se),
+                    number(total) if math.isfinite(total) else "",
+                    attribute.interval(total, total_se, decimals_for([total])),
+                    percent(100 * Z90 * mean_se / abs(mean), 1) if mean else MISSING,
+                )
+            )
+    return found
+
+
+def group_table(content: Content, attributes: list[Attribute]) -> Table:
+    """For each group of stands, the total of attributes that have one, and else the mean."""
+    has_total = [attribute.measure.total_unit is not None for attribute in attributes]
+    header = ["Group", f"Mapped area ({content.measures['area'].unit})"]
+    for attribute, summed in zip(attributes, has_total, strict=True):
+        unit = attribute.measure.total_unit
+        header.append(f"{attribute.label} ({unit or 'total'})" if summed else attribute.heading)
+    rows = []
+    for name, group in content.totals[content.totals["area"] != "all"].groupby("area", sort=False):
+        values = group.set_index("attribute").reindex([attribute.name for attribute in attributes])
+        cells = [
+            _plus_minus(row.total, row.total_se, decimals_for([row.total]))
+            if summed
+            else _plus_minus(row.mean, row.mean_se, attribute.decimals)
+            for attribute, summed, row in zip(
+                attributes, has_total, values.itertuples(), strict=True
+            )
+        ]
+        rows.append([str(name), number(values["mapped_area"].max()), *cells])
+    return Table(header, rows)
+
+
+def design_table(content: Content, attributes: list[Attribute]) -> Table:
+    header = ["Attribute", "Map's mean", "Sample's mean", "90% interval", "Sample's total"]
+    if content.design_check is None:
+        return Table(header, [])
+    check = content.design_check.dropna(subset="mean").set_index("attribute")
+    rows = [
+        [
+            attribute.heading,
+            attribute.text(content.overall["mean"][attribute.name]),
+            attribute.text(row["mean"]),
+            attribute.interval(row["mean"], row["mean_se"]),
+            _plus_minus(row["total"], row["total_se"], decimals_for([row["total"]])),
+        ]
+        for attribute in attributes
+        if attribute.name in check.index
+        for row in [check.loc[attribute.name]]
+    ]
+    return Table(header, rows)
+
+
+def validation_table(content: Content, attributes: list[Attribute]) -> Table:
+    header = ["Attribute", "Model", "Plots", "RMSE", "RMSE %", "Bias", "R²", "Intervals held"]
+    rows = [
+        [
+            "" if position else attribute.heading,
+            MODEL_NAMES.get(row.Index, row.Index),
+            number(row.n, 0),
+            attribute.text(row.rmse),
+            percent(row.rmse_pct, 1),
+            attribute.text(row.bias),
+            number(row.r2, 2),
+            percent(100 * row.pic90),
+        ]
+        for attribute in attributes
+        for position, row in enumerate(scores_of(content, attribute).itertuples())
+    ]
+    return Table(header, rows, labels=2)
+
+
+def diameter_table(content: Content) -> Table:
+    scores = content.validation_diameters
+    if scores is None:
+        return Table([], [])
+    models = list(scores["model"].unique())
+    header = [f"{index}: {MODEL_NAMES.get(model, model)}" for index in "HI" for model in models]
+    rows = []
+    for name, group in scores.groupby("trees", sort=False):
+        group = group.set_index("model").reindex(models)
+        cells = [number(h, 2) for h in group["H"]] + [number(i, 3) for i in group["I"]]
+        rows.append(["All trees" if name == "all" else str(name), *cells])
+    return Table(["Trees", *header], rows)
+
+
+def plot_table(content: Content, attributes: list[Attribute]) -> Table:
+    """The field measurements, after Table 1 of Strunk et al. (2017)."""
+    plots = content.used_plots
+    rows = [_spread(a.heading, plots[a.name]) for a in attributes if a.name in plots]
+    if content.trees is not None and len(content.trees):
+        label = f"Diameter of the measured trees ({content.measures['dbh'].unit})"
+        rows.append(_spread(label, content.trees["dbh"]))
+    return Table(["Measured in the field", *_SPREAD], rows)
+
+
+def metric_table(content: Content) -> Table:
+    """The plots' lidar metrics, after Table 3 of Strunk et al. (2017)."""
+    plots = content.used_plots
+    rows = [_spread(label, plots[name]) for name, label in _METRICS.items() if name in plots]
+    return Table(["Measured by lidar", *_SPREAD], rows)
+
+
+def extrapolation_table(content: Content) -> Table:
+    header = ["Stand", f"Area ({content.measures['area'].unit})", "Unlike the plots"]
+    if content.stands is None:
+        return Table(header, [])
+    stands = content.stands[content.stands["extrapolated_pct"] >= 10]
+    worst = stands.sort_values(["extrapolated_pct", "area"], ascending=False)[:_MOST_EXTRAPOLATED]
+    columns = worst["stand_id"], worst["area"], worst["extrapolated_pct"]
+    rows = [
+        [str(name), number(area), percent(pct)] for name, area, pct in zip(*columns, strict=True)
+    ]
+    return Table(header, rows)
+
+
+def unused_plot_table(content: Content) -> Table:
+    unused = content.plots[content.plots["status"] != "ok"]
+    rows = [
+        [str(reason), ", ".join(map(str, plots.index)), f"{len(plots):,}"]
+        for reason, plots in unused.groupby("status")
+    ]
+    return Table(["Reason", "Plots left out of the model", "Count"], rows, labels=2)
+
+
+def _spread(label: str, values: pd.Series) -> list[str]:
+    summary = values.dropna().astype(float).agg(["min", "median", "mean", "max", "std"])
+    return [label, *(number(value, decimals_for(values)) for value in summary)]
+
+
+def _plus_minus(value: float, se: float, decimals: int) -> str:
+    margin = f" ± {number(Z90 * se, decimals)}" if np.isfinite(value + se) else ""
+    return number(value, decimals) + margin

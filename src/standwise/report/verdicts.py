@@ -1,0 +1,204 @@
+"""What the figures mean, in words that a forester can pass on."""
+
+import math
+from typing import NamedTuple
+
+import pandas as pd
+
+from standwise.report.content import Content
+from standwise.report.maps import WHOLLY_MAPPED_PCT
+from standwise.report.numbers import Attribute, counted, number, percent
+
+MODEL_NAMES = {
+    "delivered": "This inventory",
+    "delivered_632plus": "This inventory (.632+ bootstrap)",
+    "knn": "Nearest neighbours",
+    "regression": "Plain regression",
+    "mean": "Plot average, no lidar",
+}
+_RIVALS = {"knn": "nearest neighbours", "regression": "plain regression"}
+_ALIKE = 0.05
+"""Errors within this share of each other are called about the same."""
+_BEYOND_CHANCE = 1.96
+_FAR_BEYOND_CHANCE = 2.58
+_MUCH_EXTRAPOLATION_PCT = 15
+_FEW_PLOTS = 30
+
+
+class Remark(NamedTuple):
+    text: str
+    is_warning: bool = False
+
+
+class Caution(NamedTuple):
+    """A limit that a reader of the totals must know, and the section that explains it."""
+
+    heading: str
+    text: str
+    section: str
+
+
+def scores_of(content: Content, attribute: Attribute) -> pd.DataFrame:
+    """The attribute's validation rows that have an error, by model, in the report's order."""
+    rows = content.validation[content.validation["attribute"] == attribute.name]
+    rows = rows.dropna(subset="rmse").set_index("model")
+    return rows.loc[
+        [*(m for m in MODEL_NAMES if m in rows.index), *rows.index.difference(list(MODEL_NAMES))]
+    ]
+
+
+def accuracy_remarks(scores: pd.DataFrame, attribute: Attribute) -> list[Remark]:
+    """The size of the error, how it compares with the baselines, bias, and the intervals."""
+    if "delivered" not in scores.index:
+        return [Remark("Too few plots have this attribute to test its predictions.", True)]
+    own = scores.loc["delivered"]
+    relative = f", or {percent(own['rmse_pct'])} of the mean" if own["rmse_pct"] > 0 else ""
+    size = f"On a single plot, the typical error is {attribute.with_unit(own['rmse'])}{relative}."
+    remarks = [Remark(size), *_against_mean(scores), *_against_rivals(scores)]
+    if abs(own["srb"]) * math.sqrt(own["n"]) > _BEYOND_CHANCE:
+        side = "high" if own["bias"] > 0 else "low"
+        text = f"Predictions ran {attribute.with_unit(abs(own['bias']))} too {side} on average."
+        remarks.append(Remark(text, True))
+    return remarks + _on_intervals(own)
+
+
+def diameter_remark(content: Content) -> Remark | None:
+    """How well the diameter distribution of all trees is predicted."""
+    table = content.validation_diameters
+    index = {} if table is None else table[table["trees"] == "all"].set_index("model")["H"]
+    own = index.get("delivered", math.nan)
+    if math.isnan(own):
+        return None
+    neighbours = index.get("knn", math.nan)
+    rival = "" if math.isnan(neighbours) else f" Nearest neighbours reach {number(neighbours, 2)}."
+    if own < _ALIKE:
+        return Remark(
+            f"With H = {number(own, 2)}, the predicted diameter distributions are no better than "
+            f"giving every plot the average one.{rival}",
+            True,
+        )
+    return Remark(
+        f"The predictions explain {percent(100 * own)} of how plots differ in their diameter "
+        f"distributions (H = {number(own, 2)}).{rival}"
+    )
+
+
+def cautions(content: Content, attributes: list[Attribute]) -> list[Caution]:
+    """What must be said beside the totals."""
+    found = [*_on_coverage(content), *_on_accuracy(content, attributes)]
+    if content.extrapolated_pct > _MUCH_EXTRAPOLATION_PCT:
+        text = (
+            f"{percent(content.extrapolated_pct)} of the mapped area is unlike the field plots. "
+            "Errors there may be larger than the intervals say."
+        )
+        found.append(Caution("The model extrapolates.", text, "extrapolation"))
+    if doubted := _doubted_by_sample(content, attributes):
+        text = f"Its estimate of {_listed(doubted)} differs from the map's by more than chance."
+        found.append(Caution("The random sample disagrees.", text, "design-check"))
+    return found
+
+
+def _on_coverage(content: Content) -> list[Caution]:
+    stands, unit = content.stands, content.measures["area"].unit
+    if not content.mapped_area:
+        text = (
+            "The lidar covers only the field plots, so there are no totals."
+            if stands is None
+            else "No stand has usable lidar inside the forest, so there are no totals."
+        )
+        return [Caution("No area is mapped.", text, "left-out")]
+    if stands is None:
+        return []
+    mapped_pct = stands["mapped_pct"].fillna(0)
+    share = (stands["area"] * mapped_pct).sum() / stands["area"].sum()
+    absent, partly = (
+        (mapped_pct == 0).sum(),
+        mapped_pct.between(0, WHOLLY_MAPPED_PCT, "neither").sum(),
+    )
+    if share >= 99.5 and not absent + partly:
+        return []
+    counts = [f"{n:,} {how}" for n, how in ((partly, "partly mapped"), (absent, "not mapped")) if n]
+    detail = f" Of {counted(len(stands), 'stand')}: {', '.join(counts)}." if counts else ""
+    text = (
+        f"The figures describe {number(content.mapped_area)} {unit}, {percent(share)} of the "
+        f"stands' {number(stands['area'].sum())} {unit}, and are not scaled up to the rest.{detail}"
+    )
+    return [Caution("Only part of the stands is mapped.", text, "stands")]
+
+
+def _on_accuracy(content: Content, attributes: list[Attribute]) -> list[Caution]:
+    scores = [(a, scores_of(content, a)) for a in attributes]
+    scores = [(a, rows) for a, rows in scores if "delivered" in rows.index]
+    found = []
+    if weak := [a for a, rows in scores if _gain(rows, "mean") < _ALIKE]:
+        text = f"For {_listed(weak)}, the model did no better than the average of the plots."
+        found.append(Caution("The lidar adds little.", text, "accuracy"))
+    if narrow := [a for a, rows in scores if _undercovers(rows.loc["delivered"])]:
+        text = f"For {_listed(narrow)}, they held the measured value on too few test plots."
+        found.append(Caution("Some intervals are too narrow.", text, "accuracy"))
+    if len(content.used_plots) < _FEW_PLOTS:
+        text = f"With {counted(len(content.used_plots), 'plot')}, the errors are themselves rough."
+        found.append(Caution("The field sample is small.", text, "plots"))
+    return found
+
+
+def _doubted_by_sample(content: Content, attributes: list[Attribute]) -> list[Attribute]:
+    if content.design_check is None:
+        return []
+    check = content.design_check.set_index("attribute").reindex(list(content.attributes))
+    is_far = (check["mean"] - content.overall["mean"]).abs() > _FAR_BEYOND_CHANCE * check["mean_se"]
+    return [attribute for attribute in attributes if is_far[attribute.name]]
+
+
+def _gain(scores: pd.DataFrame, baseline: str) -> float:
+    """The share by which the model's error is below the baseline's; NaN if there is none."""
+    error = scores["rmse"].get(baseline, math.nan)
+    return 1 - scores["rmse"]["delivered"] / error if error > 0 else math.nan
+
+
+def _against_mean(scores: pd.DataFrame) -> list[Remark]:
+    gain = _gain(scores, "mean")
+    if math.isnan(gain):
+        return []
+    if gain >= _ALIKE:
+        return [Remark(f"That is {percent(100 * gain)} less than without the lidar.")]
+    verdict = "no better" if gain > -_ALIKE else f"{percent(-100 * gain)} worse"
+    text = (
+        f"That is {verdict} than using the average of the plots, so do not rely on the "
+        "differences between stands."
+    )
+    return [Remark(text, True)]
+
+
+def _against_rivals(scores: pd.DataFrame) -> list[Remark]:
+    gains = {name: _gain(scores, model) for model, name in _RIVALS.items()}
+    parts = [
+        f"about the same as with {name}"
+        if abs(gain) < _ALIKE
+        else f"{percent(100 * abs(gain))} {'smaller' if gain > 0 else 'larger'} than with {name}"
+        for name, gain in gains.items()
+        if not math.isnan(gain)
+    ]
+    is_beaten = any(gain <= -_ALIKE for gain in gains.values())
+    return [Remark(f"The error is {', and '.join(parts)}.", is_beaten)] if parts else []
+
+
+def _undercovers(own: pd.Series) -> bool:
+    """Whether fewer intervals held than binomial chance would explain."""
+    return bool(own["pic90"] < 0.9 - _BEYOND_CHANCE * math.sqrt(0.9 * 0.1 / own["n"]))
+
+
+def _on_intervals(own: pd.Series) -> list[Remark]:
+    if math.isnan(own["pic90"]):
+        return []
+    held = f"The 90% intervals held the measured value on {percent(100 * own['pic90'])} of plots"
+    if _undercovers(own):
+        return [Remark(f"{held}. They are too narrow: the true uncertainty is larger.", True)]
+    if own["pic90"] < 0.85:
+        return [Remark(f"{held}, which is low, though with so few plots it may be chance.")]
+    return [Remark(f"{held}.")]
+
+
+def _listed(attributes: list[Attribute]) -> str:
+    names = [attribute.in_sentence for attribute in attributes]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

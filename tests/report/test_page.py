@@ -1,0 +1,177 @@
+import base64
+import io
+import json
+import re
+from dataclasses import replace
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from report_content import make_content
+
+from standwise.report.numbers import attributes_of
+from standwise.report.page import write_report
+from standwise.report.stand_table import distributions_of
+from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark, scores_of
+
+NO_TREES = {"stand_tables": None, "trees": None, "validation_diameters": None, "densities": {}}
+
+
+@pytest.fixture(scope="module")
+def content():
+    return make_content()
+
+
+@pytest.fixture
+def render(tmp_path):
+    def render(content):
+        write_report(tmp_path / "report.html", content)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return render
+
+
+def words(page):
+    body = re.sub(r"<(script|style).*?</\1>", "", page, flags=re.DOTALL)
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def with_scores(content, model, **scores):
+    validation = content.validation.copy()
+    chosen = (validation.model == model) & (validation.attribute == "basal_area")
+    validation.loc[chosen, list(scores)] = list(scores.values())
+    return replace(content, validation=validation)
+
+
+def verdict(content):
+    attributes = attributes_of(content)
+    remarks = accuracy_remarks(scores_of(content, attributes[1]), attributes[1])
+    headings = [caution.heading for caution in cautions(content, attributes)]
+    return " ".join(remark.text for remark in remarks), headings
+
+
+def test_the_report_opens_with_totals_and_needs_no_other_file(content, render):
+    page = render(content)
+    text = words(page)
+    # 30 ± 1.645 × 0.6 m²/ha, on nine stands of 0.64 ha.
+    assert "Basal area ± 3.3% 30.0 m²/ha 29.0 to 31.0 173 m² 167 to 178" in text[:600]
+    assert re.findall(r'<section id="([^"]+)', page) == re.findall(r'<a href="#([^"]+)', page)
+    assert all(
+        link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
+    )
+    assert "Three noise returns were dropped." in text
+    assert not re.search(r"\b(nan|inf|None)\b", text)
+
+
+def test_each_cell_is_drawn_in_the_colour_of_its_legend_class(content, render):
+    maps = render(replace(content, **NO_TREES)).split('<section id="maps">')[1]
+    first_map = maps.split("</figure>")[0]
+    png = base64.b64decode(re.search(r"image/png;base64,([^\"]+)", first_map)[1])
+    pixels = np.asarray(Image.open(io.BytesIO(png)).convert("RGBA"))
+    drawn = ["#" + bytes(pixel[:3]).hex() for pixel in pixels[pixels[..., 3] > 0]]
+    colours = re.findall(r"--colour:(#\w+)", first_map)
+    breaks = [float(label) for label in re.findall(r"<small>(\d+)</small>", first_map)]
+    assert drawn == [colours[sum(v > b for b in breaks)] for v in content.maps.volume]
+
+
+def test_a_partly_mapped_forest_is_called_so_before_its_totals(content, render):
+    stands = content.stands.assign(mapped_pct=[100, 50, *[0] * 7])
+    stands.loc[2:, ["volume", "volume_se", "extrapolated_pct"]] = np.nan
+    totals = content.totals.assign(mapped_area=0.96)
+    text = words(render(replace(content, stands=stands, totals=totals, **NO_TREES)))
+    warning = "describe 0.960 ha, 17% of the stands' 5.76 ha"
+    assert (
+        text.index("Only part of the stands is mapped") < text.index(warning) < text.index("Totals")
+    )
+    assert "Of 9 stands: 1 partly mapped, 7 not mapped." in text
+
+
+@pytest.mark.parametrize("cells", [0, 9])
+def test_plots_alone_make_a_report_without_totals(content, render, cells):
+    bare = replace(
+        content,
+        stands=None,
+        totals=content.totals[:0],
+        cells=content.cells.take(slice(cells)),
+        maps=content.maps[:cells],
+        counted=np.zeros(cells, dtype=bool),
+        extrapolated_pct=np.nan,
+        profiles=[],
+        plots=content.plots.assign(status=["off the lidar"] * 2 + ["ok"] * 58),
+        **NO_TREES,
+    )
+    text = words(render(bare))
+    assert "No area is mapped." in text
+    assert "off the lidar P1, P2 2" in text
+    assert "Total on" not in text
+    assert not re.search(r"\b(nan|inf|None)\b", text)
+
+
+def test_us_units_and_a_crs_in_feet(render):
+    page = render(replace(make_content(units="us", unit_m=0.3048), **NO_TREES))
+    text = words(page)
+    assert "30.0 ft²/acre" in text
+    assert "66 ft square" in text
+    assert not re.search(r"\bha\b", text)
+    percent, label = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["scaleBars"][0]
+    # The stands are 240 m across, with a thirtieth of that as a margin on each side.
+    assert label == "200 ft"
+    assert percent == pytest.approx(100 * 200 * 0.3048 / 256, rel=0.01)
+
+
+def test_a_sound_model_gets_no_caution(content):
+    text, headings = verdict(content)
+    assert "4.5 m²/ha, or 15% of the mean. That is 62% less than without the lidar" in text
+    assert "40% smaller than with nearest neighbours, and about the same as with plain" in text
+    assert headings == []
+
+
+@pytest.mark.parametrize(
+    ("model", "scores", "said", "heading"),
+    [
+        ("mean", {"rmse": 4.6}, "no better than using the average", "The lidar adds little."),
+        ("mean", {"rmse": 3.0}, "50% worse than using the average", "The lidar adds little."),
+        ("knn", {"rmse": 3.75}, "20% larger than with nearest neighbours", None),
+        (
+            "delivered",
+            {"pic90": 0.7},
+            "70% of plots. They are too narrow",
+            "Some intervals are too narrow.",
+        ),
+        ("delivered", {"pic90": 0.84}, "may be chance", None),
+        ("delivered", {"bias": -2.0, "srb": -0.5}, "2.0 m²/ha too low", None),
+        ("delivered", {"rmse": np.nan}, "Too few plots", None),
+    ],
+)
+def test_a_weak_model_is_called_weak(content, model, scores, said, heading):
+    text, headings = verdict(with_scores(content, model, **scores))
+    assert said in text
+    assert headings == ([heading] if heading else [])
+
+
+def test_extrapolation_and_a_disagreeing_sample_are_raised_beside_the_totals(content):
+    check = pd.DataFrame({"attribute": ["volume", "stems"], "mean": [290, 705], "mean_se": 8.0})
+    doubtful = replace(content, extrapolated_pct=40.0, design_check=check)
+    unlike, disagrees = cautions(doubtful, attributes_of(content))
+    assert unlike.text.startswith("40% of the mapped area")
+    assert "estimate of volume differs" in disagrees.text
+
+
+def test_diameters_without_skill_are_called_so(content):
+    assert "explain 41%" in diameter_remark(content).text
+    useless = replace(content, validation_diameters=content.validation_diameters.assign(H=-0.1))
+    assert "no better than" in diameter_remark(useless).text
+
+
+def test_pooling_species_and_classes_loses_no_stems():
+    content = replace(make_content(species=[f"sp{n}" for n in range(30)]), class_width=0.5)
+    distributions = distributions_of(content)
+    assert distributions.classes <= 40
+    for series, stems in zip(distributions.stands, content.stands.stems, strict=True):
+        assert len(series) == 8
+        assert sum(row[1] for row in series) == pytest.approx(stems, abs=0.5)
+        assert sum(sum(row[4]) for row in series) == pytest.approx(stems, abs=2)
+        first = min(row[3] for row in series) * distributions.class_width
+        assert first <= 7.5 < first + distributions.class_width
