@@ -243,20 +243,23 @@ def ex_gaussian(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def box_cox_cole_green(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """((x / centre)^nu - 1) / (nu sigma) is normal, truncated so that x is positive."""
-    log_centre, power = log(theta[0]), off_zero(theta[2])
+    """((x / centre)^nu - 1) / (nu sigma) is normal, truncated so that x is positive.
+
+    The shape is nu sigma. It alone sets the truncation, which must be limited to fix the centre.
+    """
+    log_centre, bend = log(theta[0]), off_zero(theta[2])
     rate = exp(log_centre - theta[1])
-    edge = rate / abs(power)
-    log_kept, hazard = _log_normal_cdf(edge)
+    log_kept, hazard = _log_normal_cdf(1 / abs(bend))
     constant = log(rate) - LOG_ROOT_TWO_PI - log_kept
     for i in range(len(x)):
-        log_ratio = log_x[i] - log_centre
-        raised = exp(power * log_ratio)
-        z = (raised - 1) * rate / power
-        out[0, i] = constant + power * log_ratio - log_x[i] - 0.5 * z * z
-        out[2, i] = z * z - 1 + hazard * edge
-        out[1, i] = (z * raised * rate - power - out[2, i]) / theta[0]
-        out[3, i] = log_ratio + (hazard * edge - z * (log_ratio * raised * rate - z)) / power
+        u = (log_x[i] - log_centre) * rate
+        raised = exp(min(bend * u, LARGEST_EXPONENT / 2))
+        z = (raised - 1) / bend
+        slope = z * raised - bend
+        out[0, i] = constant + bend * u - log_x[i] - 0.5 * z * z
+        out[2, i] = slope * u - 1
+        out[1, i] = (slope * rate - out[2, i]) / theta[0]
+        out[3, i] = u + (hazard / abs(bend) - z * (u * raised - z)) / bend
 
 
 def johnson_su(theta: Array, x: Array, log_x: Array, out: Array) -> None:

@@ -111,8 +111,12 @@ def _sinh_arcsinh(median: float, spread: float, skew: float, tail: float) -> tup
     return median - scale * sinh(skew), scale, skew * delta, delta
 
 
-def _by_ratio(centre: float, spread: float, shape: float) -> tuple[float, ...]:
-    return 0, centre, spread / centre, densities.off_zero(shape)
+def _generalised_gamma(centre: float, spread: float, q: float) -> tuple[float, ...]:
+    return 0, centre, spread / centre, densities.off_zero(q)
+
+
+def _box_cox(centre: float, spread: float, bend: float) -> tuple[float, ...]:
+    return 0, centre, spread / centre, densities.off_zero(bend) * centre / spread
 
 
 _FAMILIES = (
@@ -179,7 +183,7 @@ _FAMILIES = (
         "generalised_gamma",
         "GG",
         densities.generalised_gamma,
-        _by_ratio,
+        _generalised_gamma,
         (Shape(0.4, -1.0, 4.0),),
         positive=True,
     ),
@@ -188,8 +192,8 @@ _FAMILIES = (
         "box_cox_cole_green",
         "BCCG",
         densities.box_cox_cole_green,
-        _by_ratio,
-        (Shape(1.0, -1.0, 10.0),),
+        _box_cox,
+        (Shape(0.2, -0.4, 1.5),),
         positive=True,
     ),
     Family(

@@ -5,24 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from standwise.lidar.layers.densities import Array
+from standwise.lidar.layers.division import divide
 from standwise.lidar.layers.families import DEFAULT_PAIR
 from standwise.lidar.layers.mixture import Pair
 from standwise.lidar.layers.names import find_pair
-from standwise.lidar.layers.profiles import BIN_M, Profiles, bin_heights
+from standwise.lidar.layers.profiles import SMOOTHER, Profiles, bin_heights
 from standwise.returns import Returns
 
 LAYERS = ("understorey", "overstorey")
-MIN_SEPARATION = 0.4
-MIN_WEIGHT = 0.05
-MIN_LAYER_RETURNS = 10
 BASE, TOP = 0.05, 0.95
-MODE_BANDWIDTH_M = 1.0
 UNITS_AT_ONCE = 1024
 
 _OF_A_LAYER = {
     "top": ("m", "95th percentile of the heights of the {}'s returns"),
     "median": ("m", "median height of the {}'s returns"),
-    "mode": ("m", "height at which the {}'s profile, smoothed over 1 m, is densest"),
+    "mode": ("m", "height at which the {}'s smoothed profile is densest"),
     "base": ("m", "5th percentile of the heights of the {}'s returns"),
     "depth": ("m", "top less base of the {}"),
     "share": ("%", "the {}'s returns over all returns above the cut-off"),
@@ -59,23 +56,28 @@ def layer_indices(
     return result
 
 
-def _indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
-    counts = profiles.counts
-    upper, separation, dividing = np.ones_like(counts), *np.zeros((2, len(counts)))
-    for unit, (count, heights) in enumerate(zip(counts, profiles.means, strict=True)):
-        filled = np.flatnonzero(count)
-        if fit := pair.fit(heights[filled], count[filled]):
+def _divide_all(profiles: Profiles, pair: Pair) -> tuple[Array, Array, Array]:
+    """Each unit's separation, its dividing height, and the overstorey's part of each bin."""
+    separation, dividing = np.zeros((2, len(profiles.counts)))
+    upper = np.ones_like(profiles.counts)
+    for unit, (counts, heights) in enumerate(zip(profiles.counts, profiles.means, strict=True)):
+        filled = np.flatnonzero(counts)
+        if fit := pair.fit(heights[filled], counts[filled]):
             span = slice(filled[0], filled[-1] + 1)
             components = pair.log_components(fit.theta, heights[span])
-            separation[unit], dividing[unit], upper[unit, span] = _divide(
-                components, heights[span], count[span]
-            )
-    dividing[separation < MIN_SEPARATION] = 0
-    upper[separation < MIN_SEPARATION] = 1
+            division = divide(components, heights[span], counts[span])
+            separation[unit], dividing[unit] = division.separation, division.height
+            upper[unit, span] = division.upper
+    return separation, dividing, upper
+
+
+def _indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
+    counts = profiles.counts
+    separation, dividing, upper = _divide_all(profiles, pair)
     over = counts * upper
     under = counts - over
     indices = {
-        "layers": counts.any(axis=1) + 1.0 * (separation >= MIN_SEPARATION),
+        "layers": counts.any(axis=1) + 1.0 * (dividing > 0),
         "dividing_height": dividing,
         "layer_separation": separation,
         **_describe("understorey", under, profiles, profiles.below),
@@ -86,25 +88,6 @@ def _indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
     indices["layer_gap"] = np.where(lesser > 0, gap, 0)
     indices["layer_overlap"] = _percent(np.minimum(under, over).sum(axis=1), lesser)
     return indices
-
-
-def _divide(components: Array, heights: Array, counts: Array) -> tuple[float, float, Array | float]:
-    """The separation, the dividing height, and the overstorey's part of each bin's returns."""
-    low, high = components.argmax(axis=1)
-    if low > high:
-        components, low, high = components[::-1], high, low
-    log_density = np.logaddexp(*components)
-    between = log_density[low : high + 1]
-    peaks = np.minimum(np.maximum.accumulate(between), np.maximum.accumulate(between[::-1])[::-1])
-    separation = 1 - np.exp((between - peaks).min())
-    upper = np.exp(components[1] - log_density)
-    # A long tail must not hand the tree tops to the understorey, or the shrubs to the overstorey.
-    upper[:low] = np.minimum.accumulate(upper[low::-1])[:0:-1]
-    upper[low:] = np.maximum.accumulate(upper[low:])
-    over, total = counts @ upper, counts.sum()
-    if min(over, total - over) < max(MIN_WEIGHT * total, MIN_LAYER_RETURNS):
-        return 0.0, 0.0, 1.0
-    return separation, np.interp(0.5, upper, heights), upper
 
 
 def _describe(layer: str, counts: Array, profiles: Profiles, beneath: Array) -> dict[str, Array]:
@@ -132,12 +115,9 @@ def _quantile(counts: Array, profiles: Profiles, level: float) -> Array:
 
 
 def _mode(counts: Array, profiles: Profiles) -> Array:
-    smooth = np.zeros_like(counts)
-    reach, bins = int(3 * MODE_BANDWIDTH_M / BIN_M), counts.shape[1]
-    padded = np.pad(counts, ((0, 0), (reach, reach)))
-    for shift in range(2 * reach + 1):
-        weight = np.exp(-0.5 * ((shift - reach) * BIN_M / MODE_BANDWIDTH_M) ** 2)
-        smooth += weight * padded[:, shift : shift + bins]
+    padded = np.pad(counts, ((0, 0), (len(SMOOTHER) // 2,) * 2))
+    bins = counts.shape[1]
+    smooth = sum(weight * padded[:, i : i + bins] for i, weight in enumerate(SMOOTHER))
     return profiles.means[np.arange(len(counts)), np.where(counts > 0, smooth, 0).argmax(axis=1)]
 
 

@@ -22,6 +22,8 @@ FINE_TOLERANCE = 1e-8
 RIVAL = 0.003
 """A coarse maximum within this of the best, per return, may be the best on the thin bins."""
 SAME_MAXIMUM = 1e-4
+LOG_NEGLIGIBLE = -50.0
+WIDENING, MAX_WIDENINGS = 0.3, 15
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,12 @@ class Pair:
         if returns < MIN_RETURNS or len(heights) < MIN_BINS:
             return None
         points = np.array([heights, np.log(heights), counts / returns])
-        coarse = starts.coarsen(points, starts.GROUPS).copy() if self.compiled else points
-        rough = _sound(self._climb(coarse, self._starts(points), COARSE_TOLERANCE), returns)
+        thetas = self._starts(points)
+        if self.compiled:
+            coarse = starts.coarsen(points, starts.GROUPS).copy()
+        else:
+            coarse, thetas = points, np.array([self._covering(theta, heights) for theta in thetas])
+        rough = _sound(self._climb(coarse, thetas, COARSE_TOLERANCE), returns)
         if not rough:
             return None
         fits = _sound(self._climb(points, _rivals(rough), FINE_TOLERANCE), returns)
@@ -103,6 +109,15 @@ class Pair:
             known = 1 + family.has_spread
             thetas[:, place : place + known] = moments[:, column : column + known]
         return thetas
+
+    def _covering(self, theta: Array, heights: Array) -> Array:
+        """Widen a start until no height is outside both supports, where no slope would lead in."""
+        for _ in range(MAX_WIDENINGS):
+            if self.log_components(theta, heights).max(axis=0).min() > LOG_NEGLIGIBLE:
+                break
+            for part in self.parts(theta):
+                part[1:2] += WIDENING
+        return theta
 
     def _climb(self, points: Array, thetas: Array, tolerance: float) -> list[Fit]:
         likelihoods, converged = np.empty(len(thetas)), np.zeros(len(thetas), dtype=bool)

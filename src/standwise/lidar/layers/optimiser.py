@@ -1,13 +1,13 @@
 """Climb a two-component likelihood to its nearest maximum within bounds.
 
-The method is BFGS with projection onto the bounds. Its curvature starts, and after trouble restarts,
-as the outer product of the scores (Berndt, Hall, Hall and Hausman), which needs no second
+The method is BFGS, projected onto the bounds. Its curvature starts, and after trouble restarts, as
+the outer product of the scores (Berndt, Hall, Hall and Hausman), which needs no second
 derivatives. ``theta`` is the log odds of the first component, then each component's parameters.
 
 ``climb`` takes compiled kernels. ``climb.py_func`` is the same code for kernels written in Python.
 """
 
-from math import exp, isfinite, log, sqrt
+from math import exp, isfinite, log
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -87,7 +87,7 @@ def _update(
 
 @njit(cache=True, error_model="numpy")
 def _direct(theta: Array, limits: Array, gradient: Array, curvature: Array, step: Array) -> float:
-    """Fill in the Newton step of the parameters that no bound holds; return the gain it promises."""
+    """Fill in the Newton step of the parameters that no bound holds; return its promised gain."""
     size = len(theta)
     system = np.empty((size, size + 1))
     for j in range(size):
@@ -113,7 +113,7 @@ def _direct(theta: Array, limits: Array, gradient: Array, curvature: Array, step
     return gain
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@njit(cache=True, error_model="numpy")
 def climb(
     first: "Kernel",
     second: "Kernel",

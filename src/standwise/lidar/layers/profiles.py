@@ -16,6 +16,8 @@ HIGHEST_M = 150.0
 STRAY_GAP_M = 5.0
 STRAY_SHARE = 0.005
 MIN_RETURNS_FOR_STRAYS = 20
+SMOOTHER = np.exp(-0.5 * (np.arange(-12, 13) * BIN_M / 0.75) ** 2)
+"""Weights of neighbouring bins: a bell with a standard deviation of 0.75 m."""
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,11 @@ from numba import njit
 
 from standwise.lidar.layers.densities import Array
 
-CUTS = np.array(
-    [
-        [0.0, 0.05, 0.0],
-        [0.0, 0.2, 0.0],
-        [0.0, 0.5, 0.0],
-        [0.0, 0.85, 0.0],
-        [0.3, 0.9, 1.0],
-    ]
-)
-"""One component starts as the returns between two quantiles, and the other as the rest. A third
-value of 1 puts the pair the other way round."""
+CUTS = np.array([[0, 0.03], [0, 0.15], [0, 0.45], [0, 0.9], [0.7, 0.9], [0.03, 0.97]])
+"""One component starts as the returns between two quantiles, and the other as the rest. The last
+two find a narrow layer within a broad one."""
 
-GROUPS = 20
+GROUPS = 48
 
 
 @njit(cache=True)
