@@ -9,10 +9,9 @@ from scipy.linalg.blas import dtrmm
 
 from standwise.models.auto.scale import POWERS, Scale
 from standwise.models.auto.terms import Floats, Places, Terms
-from standwise.models.auto.variances import MEAN_VARIANCE, fit_variances, whitener
+from standwise.models.auto.variances import MEAN_VARIANCE, fit_variances, sample_of_plots, whitener
 
 FEWEST_PLOTS = 5
-MOST_PLOTS_FOR_VARIANCES = 400
 ROOT_PREFERENCE = 4.0
 """Another scale must beat square roots by this much deviance, about a test at 5%."""
 
@@ -113,9 +112,7 @@ def _choose_scale(
 ) -> tuple[Scale, dict[str, float]]:
     """Box and Cox's choice: the power under which the attribute's own values are most probable."""
     names = [*terms.names(plots), "noise"]
-    sample = np.sort(
-        np.random.default_rng(seed).permutation(len(values))[:MOST_PLOTS_FOR_VARIANCES]
-    )
+    sample = sample_of_plots(len(values), seed)
     likenesses = np.array([terms.among(name, plots.take(sample)) for name in names])
     trials, variances = [], None
     for power in POWERS if values.min() >= 0 else [1.0]:

@@ -30,8 +30,9 @@ def _overview(terms: Terms, plots: Places) -> str:
     names = terms.names(plots)
     ranges = " and ".join(f"{range_m:,.0f}" for range_m in terms.ranges_m.values())
     used = len(terms.canopy) + len(terms.terrain) * ("terrain" in names)
+    predictors = "one predictor" if used == 1 else f"{used} predictors"
     parts = {
-        f"a ridge regression on {used} predictor{'s' * (used != 1)}, held near the plots' range": used,
+        f"a ridge regression on {predictors}, held near the plots' range": used,
         "a smooth curve through plots with like predictors": "curve" in names,
         f"spatial terms with ranges of {ranges} m": ranges,
         "an effect of the stand": "stand" in names,

@@ -20,9 +20,15 @@ PRIORS = {
 }
 """The median of each variance, as a share of the attribute's, and the sd of its logarithm."""
 LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
+MOST_PLOTS = 400
 LONGEST_STEP = 2.0
 MOST_STEPS = 30
 CLOSE_ENOUGH = 0.02
+
+
+def sample_of_plots(plots: int, seed: int) -> NDArray[np.intp]:
+    """A few hundred plots settle the variances, and the cost grows with the cube of their count."""
+    return np.sort(np.random.default_rng(seed).permutation(plots)[:MOST_PLOTS])
 
 
 def whitener(covariance: Floats) -> Floats:
@@ -35,10 +41,12 @@ def fit_variances(
 ) -> tuple[Floats, float]:
     """The most probable variances for standardised values, and -2 log of their probability.
 
+    Several columns of values share the variances, and their own must add up to 1.
     Newton steps on the logarithms use the average information (Gilmour, Thompson and Cullis 1995).
     """
     median, sd = np.transpose([PRIORS[name] for name in names])
     centre, precision = np.log(median), 1 / sd**2
+    values = values.reshape(len(values), -1)
     flat = likenesses.reshape(len(names), -1)
 
     def evaluate(logs: Floats) -> tuple[float, Floats]:
@@ -49,12 +57,13 @@ def fit_variances(
     logs = centre if start is None else np.log(start)
     score, white = evaluate(logs)
     for _ in range(MOST_STEPS):
-        inverse, variances = white.T @ white, np.exp(logs)
-        solved = inverse @ values
-        fitted = variances[:, None] * (likenesses @ solved)
-        slope = (fitted @ solved - variances * (flat @ inverse.ravel())) / 2
-        slope -= precision * (logs - centre)
-        step = np.linalg.solve(fitted @ inverse @ fitted.T / 2 + np.diag(precision), slope)
+        variances = np.exp(logs)
+        solved = white.T @ (white @ values)
+        fitted = variances[:, None, None] * (likenesses @ solved)
+        traces = variances * (flat @ (white.T @ white).ravel())
+        slope = ((fitted * solved).sum(axis=(1, 2)) - traces) / 2 - precision * (logs - centre)
+        whitened = (white @ fitted).reshape(len(names), -1)
+        step = np.linalg.solve(whitened @ whitened.T / 2 + np.diag(precision), slope)
         step *= LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max())
         while slope @ step > CLOSE_ENOUGH:
             trial = np.clip(logs + step, *LOG_BOUNDS)
