@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from standwise.io.findings import counted
 from standwise.report.content import Content, Densities, Profile
 from standwise.report.maps import data_uri
-from standwise.report.numbers import Attribute, counted, number, percent
+from standwise.report.numbers import Attribute, number, percent
 from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, styled
 
 _MOST_PANELS = 8

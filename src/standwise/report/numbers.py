@@ -47,11 +47,6 @@ def percent(value: float, decimals: int = 0) -> str:
     return f"{number(value, decimals)}%"
 
 
-def counted(count: int, noun: str) -> str:
-    """A count with its noun: 1 stand, 5,000 stands."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @dataclass(frozen=True)
 class Attribute:
     """A predicted attribute, printed with the same precision wherever it appears."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from standwise.io.findings import counted
 from standwise.report import charts, tables, verdicts
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT, StandMap, draw_cell_maps, draw_stand_map
-from standwise.report.numbers import Attribute, attributes_of, counted, number, percent
+from standwise.report.numbers import Attribute, attributes_of, number, percent
 from standwise.report.stand_table import distributions_of, stand_rows
 
 _ZOOM_LEVELS = 6

@@ -10,7 +10,7 @@ import pandas as pd
 from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
-from standwise.report.numbers import Attribute, decimals_for, number, percent
+from standwise.report.numbers import Attribute, number, percent
 from standwise.report.style import PALETTE
 
 _MOST_CLASSES = 40
@@ -43,7 +43,7 @@ class Distributions:
 
 
 def stand_rows(stands: pd.DataFrame, attributes: list[Attribute]) -> list[StandRow]:
-    area_decimals = max(decimals_for(stands["area"]), 1)
+    area_decimals = 1 if stands["area"].quantile(0.1) >= 10 else 2
     estimates = [
         [
             (a.text(value), a.text(Z90 * se) if math.isfinite(value + se) else "")

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from standwise.io.findings import counted
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
-from standwise.report.numbers import Attribute, counted, number, percent
+from standwise.report.numbers import Attribute, number, percent
 
 MODEL_NAMES = {
     "delivered": "This inventory",

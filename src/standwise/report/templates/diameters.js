@@ -1,6 +1,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const distributions = data.distributions;
-const GREYS = ["#b4bab5", "#7d857f", "#d5d9d5", "#565e58"];
+const POOLED = "#b4bab5";
+const GREYS = ["#7d857f", "#d5d9d5", "#565e58", "#99a09a"];
 
 function figure(value, decimals = 0) {
   return value.toLocaleString("en", {
@@ -18,7 +19,9 @@ function speciesOf(stand) {
     .map((series) => ({
       ...series,
       name: distributions.species[series.species] ?? "Other species",
-      colour: distributions.colours[series.species] ?? GREYS[greys++ % GREYS.length],
+      colour:
+        distributions.colours[series.species] ??
+        (series.species < 0 ? POOLED : GREYS[greys++ % GREYS.length]),
     }));
 }
 

@@ -1,6 +1,3 @@
-// Without scripts the page shows everything at once; this class brings in the controls.
-document.body.classList.add("live");
-
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);

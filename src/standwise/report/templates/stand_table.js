@@ -113,3 +113,4 @@ search.oninput = () => showPage(0);
 addEventListener("beforeprint", () => showRows(view.order));
 addEventListener("afterprint", () => showPage(view.page));
 showPage(0);
+standTable.classList.add("paged");
