@@ -181,4 +181,4 @@ class Lumps:
         cells, pair = runs(self.starts[lumps], self.starts[lumps + 1] - self.starts[lumps])
         offsets = self.xy[cells] - plots_xy[pair]
         correlations = shape.correlation(np.sqrt(np.vecdot(offsets, offsets)))
-        return np.bincount(pair, correlations * self.shares[cells], len(lumps))
+        return np.bincount(pair, correlations * self.shares[cells]).astype(np.float64)

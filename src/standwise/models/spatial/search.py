@@ -139,7 +139,7 @@ def _descend(
             lambda logs: deviance(*logs),
             point,
             method="COBYQA",
-            bounds=np.log([ranges[[0, -1]], SMOOTHNESS_BOUNDS]),
+            bounds=np.log([(ranges[0], ranges[-1]), SMOOTHNESS_BOUNDS]),
             options={"initial_tr_radius": 0.4, "final_tr_radius": 3e-3},
         )
     elif len(ranges) > 1:
@@ -169,7 +169,8 @@ def _best_nugget(
     logits = _SHARE_LOGITS
     best, deviances, optimum = evaluate(special.expit(logits))
     for _ in range(zooms):
-        logits = np.linspace(*logits.take([best - 1, best + 1], mode="clip"), 9)
+        low, high = logits.take([best - 1, best + 1], mode="clip")
+        logits = np.linspace(low, high, 9)
         best, deviances, finer = evaluate(special.expit(logits))
         optimum = min(optimum, finer, key=_deviance)
     if 0 < best < len(logits) - 1:

@@ -1,0 +1,55 @@
+"""Figures of the spatial linear model: its variogram, and the study that compares it."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, new_figure, styled
+
+
+@styled()
+def variogram_figure(variogram: pd.DataFrame) -> Figure:
+    """The table of ``SpatialRegressor.variogram``; a bin's marker grows with its pairs of plots."""
+    figure = new_figure(6, 3.6)
+    axes = figure.subplots()
+    sizes = 10 + 110 * variogram["pairs"] / variogram["pairs"].max()
+    axes.scatter("distance", "semivariance", sizes, GREEN, data=variogram, label="Residuals")
+    axes.plot("distance", "fitted", color=ORANGE, data=variogram, label="Fitted model")
+    axes.set(xlabel="Distance", ylabel="Semivariance", title="Residual variogram")
+    axes.set(xlim=(0, None), ylim=(0, None))
+    axes.legend(loc="lower right")
+    return figure
+
+
+@styled()
+def study_figure(table: pd.DataFrame) -> Figure:
+    """A row of panels for each kind of data and sample: the errors, and the intervals' coverage."""
+    trials = table.groupby(["data", "sample"], sort=False)
+    figure = new_figure(9.5, 2.5 * len(trials))
+    rows = figure.subfigures(len(trials), squeeze=False)[:, 0]
+    for row, ((data, sample), results) in zip(rows, trials, strict=True):
+        row.suptitle(
+            f"{data.capitalize()} data, {sample} sample", x=0.005, ha="left", weight="bold"
+        )
+        *error_axes, coverage_axes = row.subplots(1, 3, sharey=True)
+        targets = results.groupby("target", sort=False)
+        for axes, colour, (target, part) in zip(error_axes, (BLUE, ORANGE), targets, strict=True):
+            name = "proportion" if (data, target) == ("binary", "total") else target
+            _draw_errors(axes, part, f"RMSPE of {'a' if target == 'point' else 'the'} {name}")
+            coverage_axes.scatter(part["pic90"], part["method"], 22, colour, label=name)
+        coverage_axes.axvline(0.9, color=MUTED, linewidth=0.8, linestyle="--", zorder=0)
+        coverage_axes.set(title="Coverage of 90% intervals", xlim=(None, 1))
+        coverage_axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
+        coverage_axes.invert_yaxis()
+    return figure
+
+
+def _draw_errors(axes: Axes, results: pd.DataFrame, title: str) -> None:
+    """The lowest error is green."""
+    errors = results["rmspe"]
+    bars = axes.barh(results["method"], errors, color=np.where(errors == errors.min(), GREEN, GREY))
+    axes.bar_label(bars, fmt="{:.4g}", padding=3, color=MUTED)
+    axes.set(title=title, xticks=[])
+    axes.margins(x=0.25)
+    axes.spines["bottom"].set_visible(False)

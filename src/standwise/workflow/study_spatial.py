@@ -1,0 +1,139 @@
+"""The comparison of k-NN, regression and the spatial model, on simulated or fully known data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, parallel_config
+from threadpoolctl import threadpool_limits
+
+from standwise.errors import InputError
+from standwise.io.columns import PLOTS, Layout, find_name, nearest
+from standwise.io.findings import Findings
+from standwise.io.records import read_sheet
+from standwise.io.sheet import Source
+from standwise.io.staging import staged
+from standwise.models.spatial.search import check_size
+from standwise.progress import announce, track
+from standwise.report.spatial_figures import study_figure
+from standwise.report.style import save_figure
+from standwise.simulate.spatial_populations import DATA, SAMPLES, SIDE, Population
+from standwise.simulate.spatial_study import Trial
+
+MOST_UNITS = 20_000
+"""Each repetition sums a covariance over every pair of a table's rows."""
+
+_BATCH = 20
+_SPARE_PLOTS = 5
+_LAYOUT = Layout("table", {axis: PLOTS.quantities[axis] for axis in "xy"}, (), MOST_UNITS)
+
+
+def study_spatial(
+    out: str | Path | None = None,
+    data: Sequence[str] | Population = ("gaussian",),
+    sample: Sequence[str] = ("random",),
+    repetitions: int = 2000,
+    plots: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> pd.DataFrame:
+    """RMSPE, SRB and PIC90 of seven methods, for points and totals, over repeated samples.
+
+    ``data`` names the kinds of population to simulate, or is one from ``read_population``.
+    ``plots`` is by default a quarter of the units, and at most 100. With ``out``, the table and a
+    figure are written there as ``study_spatial.csv`` and ``study_spatial.png``.
+    """
+    for name, value, least in (
+        ("repetitions", repetitions, 2),
+        ("seed", seed, 0),
+        ("workers", workers, 1),
+    ):
+        if value is not None and value < least:
+            raise InputError(f"{name} is {value}, but it must be at least {least}.")
+    population = data if isinstance(data, Population) else None
+    kinds = ["table"] if isinstance(data, Population) else _chosen("data", data, DATA)
+    size = _sample_size(plots, population)
+    trials = [
+        Trial(kind, design, size, seed, population)
+        for kind in kinds
+        for design in _chosen("sample", sample, SAMPLES)
+    ]
+    if out is None:
+        return _run(trials, repetitions, workers)
+    with staged(Path(out), "study-spatial") as folder:
+        table = _run(trials, repetitions, workers)
+        table.to_csv(folder / "study_spatial.csv", index=False, float_format="%.6g")
+        save_figure(study_figure(table), folder / "study_spatial.png")
+    return table
+
+
+def read_population(
+    path: str | Path,
+    response: str,
+    predictors: Sequence[str],
+    coordinates: Sequence[str] | None = None,
+) -> Population:
+    """A table with a row for every unit. Its coordinates are by default found as a plot sheet's."""
+    findings = Findings()
+    sheet = read_sheet(Source(Path(path)), _LAYOUT, findings)
+    if coordinates is None:
+        coordinates = [
+            sheet.columns[axis].header if axis in sheet.columns else axis for axis in "xy"
+        ]
+    headers = []
+    for name in (*coordinates, response, *predictors):
+        if (header := find_name(name, sheet.cells)) is None:
+            raise InputError(
+                f"{sheet.name} has no column '{name}'.{nearest(name, sheet.cells)} Name the "
+                "coordinates, the response and the predictors as the table does."
+            )
+        headers.append(header)
+    if not predictors or headers[2] in headers[3:]:
+        raise InputError(f"Name at least one predictor, and not the response '{response}' itself.")
+    columns = {header: sheet.own_numbers(header, findings) for header in headers}
+    findings.raise_errors()
+    for header, values in columns.items():
+        rule = "is empty. Resampling needs every value: fill it in, or remove the row."
+        findings.errors += sheet.about(values.isna(), header, rule)
+    findings.raise_errors()
+    for note in findings.notes:
+        announce(note)
+    table = np.column_stack([columns[header] for header in headers])
+    return Population(table[:, :2], table[:, 3:], table[:, 2])
+
+
+def _chosen(setting: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
+    names = [names] if isinstance(names, str) else list(names)
+    if not names or set(names) - {*known, "all"}:
+        raise InputError(f"{setting} is {names}. Choose from {', '.join(known)} and all.")
+    return [name for name in known if name in names or "all" in names]
+
+
+def _sample_size(plots: int | None, population: Population | None) -> int:
+    units, predictors = population.predictors.shape if population else (SIDE**2, 6)
+    least = predictors + _SPARE_PLOTS
+    plots = max(min(units // 4, 100), least) if plots is None else plots
+    if not least <= plots < units:
+        raise InputError(
+            f"Cannot sample {plots} plots from {units} units with {predictors} predictor(s). The "
+            f"sample needs at least {least} plots, and must leave some units to predict."
+        )
+    check_size(plots)
+    return plots
+
+
+def _run(trials: list[Trial], repetitions: int, workers: int | None) -> pd.DataFrame:
+    batches = [
+        range(repetitions)[start : start + _BATCH] for start in range(0, repetitions, _BATCH)
+    ]
+    jobs = 1 if len(batches) == 1 else workers or -1
+    tables = []
+    with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
+        for trial in trials:
+            results = Parallel(jobs, return_as="generator")(map(delayed(trial.repeat), batches))
+            title = f"Drawing {repetitions:,} {trial.sample} samples of {trial.data} data"
+            tables.append(
+                trial.summarise(np.concatenate(list(track(results, title, len(batches)))))
+            )
+    return pd.concat(tables, ignore_index=True)
