@@ -35,7 +35,7 @@ def smallest_in_rows(squares: Floats, columns: Integers, values: Floats) -> None
     k = columns.shape[1]
     ceilings = np.full(len(squares), np.inf)
     if squares.shape[1] >= 4 * LANES >= 8 * k:
-        # Each lane's minimum is a value of the row, so the k-th least of them bounds its k-th least.
+        # Lanes' minima are values of the row, so their k-th least bounds the row's k-th least.
         minima = np.empty((len(squares), LANES))
         _lane_minima(squares, minima)
         minima.sort()

@@ -1,0 +1,31 @@
+"""The simulation study of the diameter indices, written to a folder."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from standwise.io.staging import staged
+from standwise.report.study_indices import curves_figure, examples_figure
+from standwise.report.style import save_figure
+from standwise.simulate.indices import index_curves, index_examples
+
+
+def study_indices(
+    out: str | Path,
+    plots: int = 100,
+    trees: int = 50,
+    repetitions: int = 20,
+    smoothing: int = 3,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Write ``indices.csv``, ``indices_bin_width.png`` and ``indices_examples.png``.
+
+    Returns the table: H and I for each kind of error and each bin width.
+    """
+    curves = index_curves(plots, trees, repetitions, smoothing, seed)
+    examples = index_examples(plots, trees, smoothing, seed)
+    with staged(Path(out), "study-indices") as folder:
+        curves.to_csv(folder / "indices.csv", index=False, float_format="%.6g")
+        save_figure(curves_figure(curves), folder / "indices_bin_width.png")
+        save_figure(examples_figure(examples), folder / "indices_examples.png")
+    return curves
