@@ -169,7 +169,12 @@ class Lumps:
             rows = slice(start, start + step)
             distances = cdist(self.centre[rows], plots_xy, "sqeuclidean")
             distances += self.spread[rows, None]
-            correlations = shape.correlation(np.sqrt(distances, out=distances))
+            np.sqrt(distances, out=distances)
+            # A lump has depth as well as width: Gauss's two-point rule along the line of sight.
+            depth = np.sqrt(self.spread[rows, None])
+            correlations = shape.correlation(distances - depth)
+            correlations += shape.correlation(distances + depth)
+            correlations /= 2
             lump, plot = np.divmod(np.flatnonzero(distances < self.reach), len(plots_xy))
             correlations[lump, plot] = self._exactly(lump + start, plots_xy[plot], shape)
             # Lumps are in the order of their areas, so these are consecutive.

@@ -1,6 +1,9 @@
 """Universal kriging at known covariance parameters (Ver Hoef and Temesgen 2013)."""
 
+from functools import cached_property
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
@@ -8,6 +11,10 @@ from standwise.models.spatial.covariance import Array, Parameters, Sites
 
 _CHUNK_VALUES = 2**17
 """Covariances held at once: few enough to stay in the processor's cache."""
+_MAP_TARGETS = 10_000
+_SAFE_NUGGET_SHARE = 0.01
+"""For so many targets and with such a nugget, the costliest term of the variance is computed in
+single precision. That halves its time and leaves about five digits of the standard error."""
 
 
 class Kriging:
@@ -20,12 +27,13 @@ class Kriging:
             matrix = parameters.among(sites).T
             factor = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
             self._whitener, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
-        self._basis, triangle = np.linalg.qr(self._whiten(sites.design))
+        basis, triangle = np.linalg.qr(self._whiten(sites.design))
         self._root = linalg.solve_triangular(triangle, np.eye(len(triangle)))
         whitened = self._whiten(response[:, None])[:, 0]
-        projected = self._basis.T @ whitened
+        projected = basis.T @ whitened
         self.coefficients = self._root @ projected
-        self._innovations = whitened - self._basis @ projected
+        # S⁻¹ times the residuals, and then S⁻¹X times the root of V.
+        self._solved = self._whiten(np.column_stack([whitened - basis @ projected, basis]), True)
 
     @property
     def coefficient_covariance(self) -> Array:
@@ -38,33 +46,34 @@ class Kriging:
 
     def predict(self, targets: Sites) -> tuple[Array, Array]:
         """The prediction and its error variance for a new observation at each target."""
-        mean, variance = np.empty(len(targets)), self.parameters.variances(targets)
+        parameters = self.parameters
+        mean, variance = np.empty(len(targets)), parameters.variances(targets)
         if self._whitener is None:
             spread = np.square(targets.design @ self._root).sum(axis=1)
             return targets.design @ self.coefficients, variance + spread
+        safe = parameters.nugget > _SAFE_NUGGET_SHARE * parameters.sill
+        single = safe and len(targets) >= _MAP_TARGETS
         step = max(256, _CHUNK_VALUES // len(self.sites))
-        for start in range(0, len(targets), step):
-            rows = slice(start, start + step)
+        for rows in (slice(start, start + step) for start in range(0, len(targets), step)):
             chunk = targets.take(rows)
-            covariances = self.parameters.between(chunk, self.sites)
             mean[rows], variance[rows] = self.predict_sums(
-                chunk.design, covariances, variance[rows]
+                chunk.design, parameters.between(chunk, self.sites), variance[rows], single
             )
         return mean, variance
 
     def predict_sums(
-        self, design: Array, covariances: Array, variances: Array
+        self, design: Array, covariances: Array, variances: Array, single: bool = False
     ) -> tuple[Array, Array]:
         """Predictions and error variances of weighted sums b'y, a row for each.
 
         The arguments are b'X, the sum's covariance c with each observation, and its own variance
         b'Sb. The error variance is b'Sb - c'S⁻¹c + d'Vd, where d = X'b - X'S⁻¹c.
         """
-        whitened = self._whiten(covariances.T).T
-        mean = design @ self.coefficients + whitened @ self._innovations
-        unexplained = design @ self._root - whitened @ self._basis
-        variance = variances - np.vecdot(whitened, whitened) + np.vecdot(unexplained, unexplained)
-        return mean, np.maximum(variance, 0.0)
+        products = covariances @ self._solved
+        unexplained = design @ self._root - products[:, 1:]
+        variance = variances + np.vecdot(unexplained, unexplained)
+        variance -= self._explained(covariances, single)
+        return design @ self.coefficients + products[:, 0], np.maximum(variance, 0.0)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Each observation predicted from the others, and the error variance (Dubrule 1983).
@@ -73,16 +82,40 @@ class Kriging:
         """
         if self._whitener is None:
             precision = 1 / self.parameters.variances(self.sites)
-            leverage = precision * np.square(self._basis).sum(axis=1)
-            weighted = np.sqrt(precision) * self._innovations
         else:
             precision = np.einsum("ij,ij->j", self._whitener, self._whitener)
-            leverage = np.square(self._whitener.T @ self._basis).sum(axis=1)
-            weighted = self._whitener.T @ self._innovations
-        rest = np.where(leverage < (1 - 1e-10) * precision, precision - leverage, np.nan)
-        return self.response - weighted / rest, 1 / rest
+        rest = precision - np.square(self._solved[:, 1:]).sum(axis=1)
+        rest[rest < 1e-10 * precision] = np.nan
+        return self.response - self._solved[:, 0] / rest, 1 / rest
 
-    def _whiten(self, columns: Array) -> Array:
+    def _whiten(self, columns: Array, transposed: bool = False) -> Array:
+        """W or its transpose times the columns, where W is lower triangular and W'W = S⁻¹."""
         if self._whitener is None:
             return columns / np.sqrt(self.parameters.variances(self.sites))[:, None]
-        return blas.dtrmm(1.0, self._whitener, columns, lower=True)
+        return blas.dtrmm(1.0, self._whitener, columns, lower=True, trans_a=transposed)
+
+    def _explained(self, covariances: Array, single: bool) -> Array:
+        """c'S⁻¹c for each row c."""
+        if not single:
+            whitened = self._whiten(covariances.T).T
+            return np.vecdot(whitened, whitened)
+        sill, columns = self.parameters.sill, np.empty(covariances.shape, np.float32)
+        np.multiply(covariances, 1 / sill, out=columns)
+        whitened = blas.strmm(
+            1.0, self._single, _flushed(columns).T, lower=True, overwrite_b=True
+        ).T
+        return sill * np.vecdot(whitened, whitened).astype(np.float64)
+
+    @cached_property
+    def _single(self) -> NDArray[np.float32]:
+        """The whitener for a sill of one, so that no unit of the response can overflow it."""
+        return _flushed(
+            np.asfortranarray(self._whitener * np.sqrt(self.parameters.sill), np.float32)
+        )
+
+
+def _flushed(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Round the tiniest values to zero in place: their products would be slow subnormal numbers."""
+    values += 1e-8
+    values -= 1e-8
+    return values

@@ -71,6 +71,8 @@ def estimate(
         shape = Parameters(covariance, 0.0, 0.0, fixed.range or np.inf)
         return _best_nugget(likelihood, shape, replace(fixed, partial_sill=0.0))
     check_size(len(sites))
+    if fixed.nugget == 0:
+        sites, response = _one_to_a_place(sites, response)
     likelihood = Likelihood(sites, response, restricted)
     ranges = np.array([fixed.range]) if fixed.range else _ranges(likelihood.distances, covariance)
     free_smoothness = covariance == "matern" and fixed.smoothness is None
@@ -88,7 +90,22 @@ def estimate(
     return min(found, key=_deviance)
 
 
-def spacing_and_extent(distances: Array) -> tuple[float, float]:
+def _one_to_a_place(sites: Sites, response: Array) -> tuple[Sites, Array]:
+    """Without a nugget a place cannot have two values, so coincident sites count as their mean."""
+    _, first, place = np.unique(sites.xy, axis=0, return_index=True, return_inverse=True)
+    columns = np.column_stack([response, sites.design])
+    means = np.column_stack(
+        [np.bincount(place, column) / np.bincount(place) for column in columns.T]
+    )
+    if len(first) <= sites.design.shape[1]:
+        raise InputError(
+            f"The plots lie at {len(first)} place(s), too few to fit {sites.design.shape[1]} "
+            "coefficient(s) when the nugget is fixed at 0. Leave the nugget free."
+        )
+    return replace(sites.take(first), design=means[:, 1:]), means[:, 0]
+
+
+def _spacing_and_extent(distances: Array) -> tuple[float, float]:
     """The distance between close neighbours, and between the farthest two sites."""
     extent = float(distances.max())
     if not extent:
@@ -99,7 +116,7 @@ def spacing_and_extent(distances: Array) -> tuple[float, float]:
 
 def _ranges(distances: Array, covariance: str) -> Array:
     """From where neighbours are all but independent to where the variogram is a straight line."""
-    spacing, extent = spacing_and_extent(distances)
+    spacing, extent = _spacing_and_extent(distances)
     shortest, longest = spacing / 3, 2 * extent
     steps = np.log(longest / shortest) / np.log(COVARIANCES[covariance].range_step)
     return np.append(np.geomspace(shortest, longest, int(steps) + 2), 10 * extent)

@@ -1,0 +1,60 @@
+"""Sums of correlations over areas, against the cell-by-cell matrix that they avoid."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from standwise.models.spatial import blocks
+from standwise.models.spatial.covariance import Parameters
+from standwise.models.spatial.posterior import patches
+
+SHAPES = [Parameters("exponential", 1, 0, value) for value in (20.0, 300.0, 1e4, 1e6)]
+SHAPES.append(Parameters("spherical", 1, 0, 700.0))
+
+
+def ragged(random, corners, side):
+    """Patches of cells with holes, and two areas: uneven weights on all cells, and on a few."""
+    patch = np.mgrid[:side, : side + 5].reshape(2, -1).T
+    lattice = np.vstack([patch[random.random(len(patch)) < 0.8] + corner for corner in corners])
+    weights = random.uniform(0.5, 1.5, (2, len(lattice)))
+    weights[1, random.random(len(lattice)) > 0.02] = 0
+    return lattice, weights / weights.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("corners", "tolerance"),
+    [
+        ([(3, 7)], 1e-10),
+        ([(0, 0), (1010, 1015), (1030, 5)], 1e-10),
+        ([(0, 0), (2100, 40), (25_000, 25_000)], 1e-5),
+    ],
+    ids=["one tile", "across tiles", "far apart"],
+)
+def test_sums_within_areas(corners, tolerance):
+    lattice, weights = ragged(np.random.default_rng(0), corners, 22)
+    distances = cdist(lattice, lattice) * 20
+    expected = [np.diag(weights @ shape.correlation(distances) @ weights.T) for shape in SHAPES]
+    ours = blocks.within_areas(sparse.csr_array(weights), lattice, 20.0, SHAPES)
+    np.testing.assert_allclose(ours.T, expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize(("exact_pairs", "tolerance"), [(10**9, 1e-12), (1, 3e-4)])
+def test_sums_with_plots_are_exact_or_nearly_so_when_lumped(monkeypatch, exact_pairs, tolerance):
+    monkeypatch.setattr(blocks, "_EXACT_PAIRS", exact_pairs)
+    monkeypatch.setattr(blocks, "_CHUNK_VALUES", 1000)
+    random = np.random.default_rng(0)
+    lattice, weights = ragged(random, [(0, 0)], 60)
+    xy, plots = lattice * 20.0, random.uniform(-200, 1500, (30, 2))
+    lumps = blocks.Lumps.of(sparse.csr_array(weights), lattice, xy, 20.0, len(plots))
+    assert (len(lumps.centre) < 200) == (exact_pairs == 1)
+    for shape in SHAPES:
+        expected = weights @ shape.correlation(cdist(xy, plots))
+        np.testing.assert_allclose(lumps.with_plots(plots, shape), expected, atol=tolerance)
+
+
+def test_thinned_plots_keep_their_neighbours_and_their_extent():
+    xy = np.random.default_rng(0).uniform(0, 1000, (2000, 2))
+    kept = xy[patches(xy, 400)]
+    whole, thinned = (np.median(np.sort(cdist(kept, plots))[:, 1]) for plots in (xy, kept))
+    assert len(kept) == 400 and thinned < 1.3 * whole and np.ptp(kept, axis=0).min() > 800

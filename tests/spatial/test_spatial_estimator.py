@@ -1,0 +1,250 @@
+"""The spatial linear model against plain matrix algebra, simulated truth and scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+from scipy.spatial.distance import cdist
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.utils.estimator_checks import check_estimator
+
+from standwise.errors import InputError
+from standwise.models.spatial import COVARIANCES, MOST_PLOTS, Parameters, SpatialRegressor
+from standwise.models.spatial.covariance import Sites
+from standwise.models.spatial.likelihood import Likelihood
+from standwise.report.spatial_figures import variogram_figure
+
+TRUE = Parameters("exponential", partial_sill=9.0, nugget=2.0, range=150.0)
+
+
+def simulate(seed=0, plots=60, parameters=TRUE):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.uniform(0, 1000, (plots, 2)), columns=["x", "y"])
+    table["height"] = random.uniform(10, 30, plots)
+    root = np.linalg.cholesky(parameters.among(sites_of(table)))
+    return table, 5 + 1.5 * table["height"].to_numpy() + root @ random.normal(size=plots)
+
+
+def sites_of(table):
+    design = np.column_stack([np.ones(len(table)), table["height"]])
+    return Sites.at(table[["x", "y"]].to_numpy(), design)
+
+
+def plain_deviance(sites, response, parameters, restricted):
+    matrix, design = parameters.among(sites), sites.design
+    information = design.T @ np.linalg.solve(matrix, design)
+    mean = design @ np.linalg.solve(information, design.T @ np.linalg.solve(matrix, response))
+    deviance = -2 * stats.multivariate_normal(mean, matrix).logpdf(response)
+    return deviance + restricted * np.linalg.slogdet(information / (2 * np.pi))[1]
+
+
+@pytest.mark.parametrize("name", COVARIANCES)
+def test_every_covariance_is_valid_and_falls_with_distance(name):
+    parameters = Parameters(name, 1.0, 0.0, 300.0, smoothness=0.8)
+    falling = parameters.correlation(np.array([0, 1e-3, 10, 100, 1e3, 1e9]))
+    assert falling[0] == (name != "none") and falling[-1] == pytest.approx(0, abs=1e-20)
+    assert (np.diff(falling) <= 0).all()
+    assert np.linalg.eigvalsh(parameters.among(sites_of(simulate()[0]))).min() > -1e-9
+
+
+@pytest.mark.parametrize("smoothness", [0.2, 0.5, 1.5, 3.3])
+def test_matern_follows_its_bessel_function(smoothness):
+    h = np.geomspace(1e-6, 30, 200)
+    u = np.sqrt(2 * smoothness) * h
+    expected = (
+        2 ** (1 - smoothness)
+        / special.gamma(smoothness)
+        * u**smoothness
+        * special.kv(smoothness, u)
+    )
+    np.testing.assert_allclose(
+        COVARIANCES["matern"].correlation(h, smoothness), expected, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("restricted", [True, False])
+def test_likelihood_with_stands_and_unequal_plots_equals_the_plain_formula(restricted):
+    table, response = simulate()
+    random = np.random.default_rng(1)
+    sites = sites_of(table)
+    sites = Sites(sites.xy, sites.design, random.uniform(0.5, 2, 60), random.integers(-1, 9, 60))
+    shape = Parameters("spherical", 0.75, 0.0, 400.0, stand_variance=0.25)
+    ours = Likelihood(sites, response, restricted).profile(shape)(np.array([0.2, 0.6])).deviance(10)
+    parameters = [
+        Parameters("spherical", 6, 2, 400, 1, 2),
+        Parameters("spherical", 3, 6, 400, 1, 1),
+    ]
+    expected = [plain_deviance(sites, response, each, restricted) for each in parameters]
+    np.testing.assert_allclose(ours, expected)
+
+
+@pytest.mark.parametrize(
+    ("covariance", "estimation", "fixed"),
+    [
+        ("exponential", "ml", {}),
+        ("spherical", "reml", {}),
+        ("gaussian", "ml", {}),
+        ("matern", "reml", {}),
+        ("matern", "reml", {"range": 90.0}),
+        ("exponential", "reml", {"nugget": 3.0}),
+        ("exponential", "reml", {"nugget": 0.0}),
+        ("exponential", "reml", {"partial_sill": 5.0}),
+        ("exponential", "ml", {"partial_sill": 5.0, "nugget": 1.0}),
+    ],
+)
+def test_a_general_optimiser_finds_nothing_better(covariance, estimation, fixed):
+    table, response = simulate(2, plots=40)
+    model = SpatialRegressor(covariance, estimation=estimation, **fixed).fit(table, response)
+    bounds = {"partial_sill": (0.01, 100), "nugget": (1e-4, 100), "range": (20, 5000)}
+    bounds |= {"smoothness": (0.2, 5)} if covariance == "matern" else {}
+    free = {name: limits for name, limits in bounds.items() if name not in fixed}
+    sites = sites_of(table)
+
+    def deviance(parameters):
+        return plain_deviance(sites, response, parameters, estimation == "reml")
+
+    def of_logs(logs):
+        return deviance(
+            Parameters(covariance, **fixed, **dict(zip(free, np.exp(logs), strict=True)))
+        )
+
+    limits = np.log(list(free.values()))
+    starts = np.random.default_rng(0).uniform(*limits.T, (3, len(free)))
+    best = min(optimize.minimize(of_logs, start, bounds=limits, tol=1e-5).fun for start in starts)
+    assert model.deviance_ == pytest.approx(deviance(model.parameters_))
+    assert model.deviance_ < best + 1e-3
+    assert {name: getattr(model.parameters_, name) for name in fixed} == pytest.approx(
+        fixed, abs=1e-6
+    )
+    assert model.aic_ == pytest.approx(model.deviance_ + 2 * len(free) + 4 * (estimation == "ml"))
+
+
+def test_the_simulated_truth_is_recovered_and_the_variogram_follows_it():
+    model = SpatialRegressor().fit(*simulate(plots=400))
+    assert model.coef_ == pytest.approx([0, 0, 1.5], abs=0.05)
+    assert model.parameters_.nugget == pytest.approx(TRUE.nugget, rel=0.4)
+    # One field cannot tell the sill from the range, but it does show their ratio.
+    slope = model.parameters_.partial_sill / model.parameters_.range
+    assert slope == pytest.approx(TRUE.partial_sill / TRUE.range, rel=0.35)
+    variogram = model.variogram(bins=8, max_distance=200)
+    np.testing.assert_allclose(variogram["semivariance"], variogram["fitted"], rtol=0.25)
+    (curve,) = variogram_figure(variogram).axes[0].lines
+    np.testing.assert_array_equal(curve.get_ydata(), variogram["fitted"])
+
+
+@pytest.mark.parametrize("covariance", ["exponential", "none"])
+def test_closed_form_leave_one_out_equals_refitting_at_fixed_parameters(covariance):
+    model = SpatialRegressor(covariance, partial_sill=9, nugget=2, range=150)
+    model.fit(*simulate(plots=25))
+    np.testing.assert_allclose(model.leave_one_out(), model.refit_by_fold(np.arange(25)))
+
+
+def test_refits_by_fold_equal_scikit_learns():
+    table, response = simulate()
+    table, folds = table[["height", "y", "x"]], np.arange(60) % 3
+    expected = cross_val_predict(SpatialRegressor(), table, response, cv=PredefinedSplit(folds))
+    mean, _ = SpatialRegressor().fit(table, response).refit_by_fold(np.array(list("abc"))[folds])
+    np.testing.assert_allclose(mean, expected)
+
+
+def test_ordinary_kriging_without_a_nugget_interpolates():
+    table, response = simulate()
+    xy = table[["x", "y"]].to_numpy()
+    mean, se = SpatialRegressor(nugget=0).fit(xy, response).predict(xy, return_std=True)
+    np.testing.assert_allclose(mean, response, atol=1e-3)
+    assert se.max() < 0.01
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1.0, 1e30])
+def test_a_large_map_equals_its_parts_in_any_unit(unit):
+    table, response = simulate()
+    model = SpatialRegressor("gaussian").fit(table, unit * response)
+    cells = pd.DataFrame(
+        np.random.default_rng(0).uniform(0, 1000, (10_000, 3)), columns=table.columns
+    )
+    cells["height"] = 20.0
+    whole, part = (np.array(model.predict(rows, return_std=True)) for rows in (cells, cells[:500]))
+    np.testing.assert_allclose(whole[:, :500], part, rtol=1e-5)
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_awkward_plots_fit(covariance):
+    table, response = simulate(plots=30)
+    noise = np.random.default_rng(0).normal(size=30)
+    model = SpatialRegressor(covariance, smoothness=2.5)
+    cases = {
+        "every plot twice": (pd.concat([table] * 2), np.tile(response, 2)),
+        "all at one place": (table.assign(x=5.0, y=5.0), response),
+        "on a line": (table.assign(y=0.0), response),
+        "no pattern": (table, noise),
+        "exact": (table, 2 * table["height"]),
+        "all zero": (table, np.zeros(30)),
+        "three plots": (table[:3], response[:3]),
+    }
+    for name, case in cases.items():
+        assert np.isfinite(model.fit(*case).predict(table, return_std=True)).all(), name
+
+
+def test_coincident_plots_that_differ_fit_without_a_nugget():
+    table, response = simulate(plots=20)
+    table.loc[1] = table.loc[0]
+    model = SpatialRegressor(nugget=0).fit(table, response)
+    assert model.predict(table[:1])[0] == pytest.approx(response[:2].mean(), abs=0.01)
+    assert model.parameters_.partial_sill < 5 * TRUE.sill
+
+
+def test_collinear_and_constant_predictors_change_nothing():
+    table, response = simulate()
+    padded = table.assign(feet=(table["height"] / 0.3048).astype(np.float32), one=0.1)
+    model = SpatialRegressor().fit(padded, response)
+    np.testing.assert_allclose(
+        model.predict(padded), SpatialRegressor().fit(table, response).predict(table)
+    )
+    assert "Left out as constant or collinear: feet, one" in str(model.summary())
+
+
+def test_totals_on_and_off_a_grid_equal_the_full_matrices():
+    table, response = simulate()
+    model = SpatialRegressor(partial_sill=9, nugget=2, range=150).fit(table, response)
+    random = np.random.default_rng(0)
+    grid = np.mgrid[0:1000:35, 0:1000:35].reshape(2, -1).T[random.permutation(841)[:600]] + 0.3
+    for xy in (grid, grid + random.normal(size=grid.shape)):
+        cells = pd.DataFrame(xy, columns=["x", "y"]).assign(height=random.uniform(10, 30, 600))
+        b, plots, units = random.uniform(0.1, 1, 600), sites_of(table), sites_of(cells)
+        c = 9 * np.exp(-cdist(plots.xy, xy) / 150) @ b
+        system = np.block([[TRUE.among(plots), plots.design], [plots.design.T, np.zeros((2, 2))]])
+        weights = np.linalg.solve(system, np.r_[c, b @ units.design])[:-2]
+        variance = (
+            b @ TRUE.among(units) @ b - 2 * weights @ c + weights @ TRUE.among(plots) @ weights
+        )
+        assert model.predict_total(cells, b) == pytest.approx((weights @ response, variance**0.5))
+
+
+def test_the_total_of_a_census_is_known():
+    table, response = simulate()
+    total, se = SpatialRegressor().fit(table, response).predict_total(table[::-1])
+    assert (total, se) == pytest.approx((response.sum(), 0), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "plots", "message"),
+    [
+        ({"covariance": "cubic"}, 9, "Choose from exponential"),
+        ({"range": -1}, 9, "range is -1"),
+        ({"nugget": np.nan}, 9, "nugget is nan"),
+        ({"nugget": 0, "partial_sill": 0}, 9, "no error"),
+        ({"coordinates": ("east", "north")}, 9, "not two columns"),
+        ({}, 2, "2 plots cannot fit"),
+        ({}, MOST_PLOTS + 1, f"takes at most {MOST_PLOTS:,}"),
+    ],
+)
+def test_refusals_name_their_cause(settings, plots, message):
+    values = np.random.default_rng(0).random((plots, 4))
+    with pytest.raises(InputError, match=message):
+        SpatialRegressor(**settings).fit(values[:, :3], values[:, 3])
+
+
+def test_scikit_learns_conventions():
+    results = check_estimator(SpatialRegressor(), on_skip=None, on_fail=None)
+    assert len(results) > 40
+    assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]
