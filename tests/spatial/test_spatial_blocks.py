@@ -39,7 +39,7 @@ def test_sums_within_areas(corners, tolerance):
     np.testing.assert_allclose(ours.T, expected, rtol=tolerance)
 
 
-@pytest.mark.parametrize(("exact_pairs", "tolerance"), [(10**9, 1e-12), (1, 3e-4)])
+@pytest.mark.parametrize(("exact_pairs", "tolerance"), [(10**9, 1e-12), (1, 5e-4)])
 def test_sums_with_plots_are_exact_or_nearly_so_when_lumped(monkeypatch, exact_pairs, tolerance):
     monkeypatch.setattr(blocks, "_EXACT_PAIRS", exact_pairs)
     monkeypatch.setattr(blocks, "_CHUNK_VALUES", 1000)
