@@ -10,8 +10,7 @@ import numpy as np
 
 from standwise.lidar.layers import densities
 from standwise.lidar.layers.densities import EULER, GUMBEL_SD, LOGISTIC_SD, Array
-
-Kernel = Callable[[Array, Array, Array, Array], None]
+from standwise.lidar.layers.optimiser import Kernel, apply_kernel
 
 MIN_SPREAD_M = 0.2
 """Without a floor, the likelihood grows without limit as a component closes on one height."""
@@ -62,19 +61,23 @@ class Family:
 
     def log_density(self, theta: Array, heights: Array) -> Array:
         """At heights, which must be above zero for a family of positive values."""
-        from standwise.lidar.layers.optimiser import apply_kernel
-
         out = np.empty((1 + self.size, len(heights)))
         log_heights = np.log(heights) if self.positive else heights
-        (apply_kernel if self.compiled else apply_kernel.py_func)(
-            self.runnable(), theta, heights, log_heights, out
-        )
+        apply = apply_kernel if self.compiled else apply_kernel.py_func
+        apply(self.runnable(), theta, heights, log_heights, out)
         return out[0]
 
-    def parameters(self, theta: Array) -> tuple[float, ...]:
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """A family of positive values has location 0, so its spread counts as a shape."""
+        names = ("loc", "scale", "shape", *(f"shape{i}" for i in range(2, self.size)))
+        return names[: self.size + self.positive]
+
+    def parameters(self, theta: Array) -> dict[str, float]:
         """The usual location, scale and shapes."""
         spread = exp(theta[1]) if self.has_spread else theta[0]
-        return tuple(map(float, self.conventional(theta[0], spread, *theta[2:])))
+        values = map(float, self.conventional(theta[0], spread, *theta[2:]))
+        return dict(zip(self.parameter_names, values, strict=True))
 
 
 @cache
@@ -215,4 +218,5 @@ _FAMILIES = (
 FAMILIES: dict[str, Family] = {family.name: family for family in _FAMILIES}
 """The compiled families, which are fast enough for maps."""
 
-DEFAULT_PAIR = ("weibull", "weibull")
+DEFAULT_PAIR = ("inverse_gaussian", "weibull")
+"""Of the pairs of two-parameter families, the best fit over six real forests."""

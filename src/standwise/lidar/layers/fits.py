@@ -14,7 +14,9 @@ from standwise.lidar.layers.mixture import Fit, Pair
 from standwise.lidar.layers.names import find_pair
 from standwise.lidar.layers.profiles import LOWEST_M, bin_heights
 from standwise.returns import Returns
+from standwise.units import LAYERS
 
+SUMMARY = ("family", "weight", "mean", "sd", "median")
 FARTHEST_M = 1e4
 """Moments are integrated this far, since some heavy-tailed families have none that are finite."""
 _SPREADS = np.sinh(np.linspace(-11, 11, 4001))
@@ -105,17 +107,10 @@ class Mixture:
     def record(self) -> dict[str, Any]:
         """The mixture as one row of a table."""
         row = {name: getattr(self, name) for name in ("deviance", "aic", "converged")}
-        for layer, part in (("understorey", self.understorey), ("overstorey", self.overstorey)):
+        for layer, part in zip(LAYERS, (self.understorey, self.overstorey), strict=True):
             summary = {name: getattr(part, name) for name in SUMMARY}
             row |= {f"{layer}_{name}": value for name, value in (summary | part.parameters).items()}
         return row
-
-
-SUMMARY = ("family", "weight", "mean", "sd", "median")
-
-
-def parameter_names(count: int) -> list[str]:
-    return ["loc", "scale", "shape", *(f"shape{i}" for i in range(2, count - 1))][:count]
 
 
 def fit_mixture(
@@ -144,12 +139,12 @@ def fit_sample(sample: Sample, pair: Pair) -> Mixture | None:
     deviance = sample.deviance(pair, fit)
     if len(sample.strays):
         deviance -= 2 * np.logaddexp(*pair.log_components(fit.theta, sample.strays)).sum()
-    lower, upper = sorted(components(pair, fit), key=lambda part: part.median)
+    lower, upper = sorted(_components(pair, fit), key=lambda part: part.median)
     counts, aic = (sample.returns, len(sample.strays)), float(deviance) + 2 * pair.size
     return Mixture(lower, upper, *counts, float(deviance), aic, fit.converged)
 
 
-def components(pair: Pair, fit: Fit) -> tuple[Component, Component]:
+def _components(pair: Pair, fit: Fit) -> tuple[Component, Component]:
     """In the order of the pair's families."""
     weight = float(1 / (1 + np.exp(-fit.theta[0])))
     first, second = pair.parts(fit.theta)
@@ -169,6 +164,4 @@ def _component(family: Family, theta: Array, weight: float) -> Component:
     mean = float(mass @ heights)
     sd = float(np.sqrt(mass @ (heights - mean) ** 2))
     median = float(np.interp(0.5, np.cumsum(mass), edges[1:]))
-    values = family.parameters(theta)
-    parameters = dict(zip(parameter_names(len(values)), values, strict=True))
-    return Component(family.name, weight, mean, sd, median, parameters, family, theta)
+    return Component(family.name, weight, mean, sd, median, family.parameters(theta), family, theta)

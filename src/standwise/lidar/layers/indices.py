@@ -11,8 +11,8 @@ from standwise.lidar.layers.mixture import Pair
 from standwise.lidar.layers.names import find_pair
 from standwise.lidar.layers.profiles import SMOOTHER, Profiles, bin_heights
 from standwise.returns import Returns
+from standwise.units import LAYERS
 
-LAYERS = ("understorey", "overstorey")
 BASE, TOP = 0.05, 0.95
 UNITS_AT_ONCE = 1024
 

@@ -7,8 +7,8 @@ derivatives. ``theta`` is the log odds of the first component, then each compone
 ``climb`` takes compiled kernels. ``climb.py_func`` is the same code for kernels written in Python.
 """
 
+from collections.abc import Callable
 from math import exp, isfinite, log
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import njit
@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from standwise.lidar.layers.densities import Array
 
-if TYPE_CHECKING:
-    from standwise.lidar.layers.families import Kernel
+Kernel = Callable[[Array, Array, Array, Array], None]
 
 MAX_EVALUATIONS = 400
 SMALLEST_STEP = 1e-4
@@ -26,7 +25,7 @@ SUFFICIENT_GAIN = 1e-4
 
 
 @njit(cache=True)
-def apply_kernel(kernel: "Kernel", theta: Array, x: Array, log_x: Array, out: Array) -> None:
+def apply_kernel(kernel: Kernel, theta: Array, x: Array, log_x: Array, out: Array) -> None:
     kernel(theta, x, log_x, out)
 
 
@@ -115,8 +114,8 @@ def _direct(theta: Array, limits: Array, gradient: Array, curvature: Array, step
 
 @njit(cache=True, error_model="numpy")
 def climb(
-    first: "Kernel",
-    second: "Kernel",
+    first: Kernel,
+    second: Kernel,
     split: int,
     points: Array,
     limits: Array,

@@ -1,0 +1,39 @@
+"""The figure of one plot's height profile with its fitted components."""
+
+import textwrap
+from pathlib import Path
+
+from standwise.report.content import Profile
+from standwise.report.style import GREEN, INK, MUTED, ORANGE, new_figure, save_figure, styled
+
+_RETURNS = "#cfd6d0"
+_COLOURS = {"understorey": ORANGE, "overstorey": GREEN}
+
+
+@styled()
+def save_profile(
+    path: Path, profile: Profile, labels: dict[str, str], verdict: str, dividing_height: float
+) -> None:
+    """``labels`` name the components in the legend. A dividing height of 0 is not drawn."""
+    figure = new_figure(4.6, 4.4)
+    # Fixed margins halve the cost of a figure, and a survey has hundreds.
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((0.13, 0.25, 0.83, 0.62))
+    heights = profile.heights
+    axes.fill_betweenx(
+        heights, 100 * profile.density, step="mid", color=_RETURNS, linewidth=0, label="Returns"
+    )
+    for layer in reversed(profile.layers):
+        axes.plot(100 * profile.layers[layer], heights, color=_COLOURS[layer], label=labels[layer])
+    if profile.layers:
+        mixture = 100 * sum(profile.layers.values())
+        axes.plot(mixture, heights, color=INK, linewidth=0.7, label="Mixture")
+    if dividing_height > 0:
+        axes.axhline(dividing_height, color=MUTED, linewidth=0.8, linestyle="--")
+    axes.set(xlabel="Canopy returns per metre (%)", ylabel="Height (m)")
+    axes.set(xlim=(0, None), ylim=(0, 1.03 * heights.max()))
+    name = textwrap.wrap(f"Plot {profile.plot_id}", 44, max_lines=1, placeholder="…")
+    figure.text(0.13, 0.95, name[0], fontsize=11, weight="bold")
+    figure.text(0.13, 0.9, verdict, color=MUTED)
+    figure.legend(loc="lower left", bbox_to_anchor=(0.02, 0), ncols=2, columnspacing=1.2)
+    save_figure(figure, path)
