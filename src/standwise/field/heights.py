@@ -71,8 +71,9 @@ def _plot_effects(plot: pd.Series, size: pd.Series, residual: pd.Series) -> pd.S
     level = residual.groupby(plot).transform("mean")
     centred = size - size.where(residual.notna()).groupby(plot).transform("mean")
     spread = (centred[residual.notna()] ** 2).sum()
-    # The constant is a ridge, which gives no slope to a sample with one tree on each plot.
-    slope = (centred * (residual - level)).sum() / (spread + 0.1)
+    # A prior standard deviation of 0.5 keeps the slope near 0 when few trees share a plot.
+    ridge = max(0.05**2, (residual - level).var()) / 0.5**2
+    slope = (centred * (residual - level)).sum() / (spread + ridge)
     levels = residual.groupby(plot).agg(["mean", "count"]).dropna()
     freedom = levels["count"].sum() - len(levels)
     scatter = ((residual - level - slope * centred) ** 2).sum()

@@ -24,7 +24,8 @@ def merge_records(tree_lists: pd.DataFrame, limit: int) -> pd.DataFrame:
     >>> merge_records(trees, limit=1).round(1).to_dict("records")
     [{'stand_id': 'a', 'species': 'PIAB', 'dbh_cm': 35.4, 'trees_per_ha': 20.0}]
     """
-    trees = tree_lists[tree_lists["trees_per_ha"] > 0]
+    has_trees = tree_lists["trees_per_ha"] > 0
+    trees = tree_lists if has_trees.all() else tree_lists[has_trees]
     stand, names = pd.factorize(trees["stand_id"])
     if np.bincount(stand).max(initial=0) <= limit:
         return trees.reset_index(drop=True)

@@ -136,6 +136,24 @@ class Layout:
             )
         return self._by_key[key(spelling)]
 
+    def with_unit_row(
+        self, columns: Mapping[str, Column], units: Mapping[str, str]
+    ) -> dict[str, Column] | None:
+        """The columns, given a row of units by header; None if it is not one, or contradicts."""
+        result = dict(columns)
+        for quantity, column in columns.items():
+            unit = key(units[column.header])
+            words = [word for word, factor in self.quantities[quantity].items() if factor is None]
+            if not (unit and words):
+                continue
+            stems = words if column.factor else [column.header]
+            factors = [self._by_key.get(key(stem) + unit, (None, None))[1] for stem in stems]
+            factor = column.factor or factors[0]
+            if factor is None or factor not in factors:
+                return None
+            result[quantity] = Column(column.header, factor)
+        return result
+
     def with_units(self, quantity: str) -> list[str]:
         """The commonest spellings of a quantity that state a unit, one for each unit."""
         by_factor: dict[float | None, str] = {}

@@ -1,7 +1,9 @@
 """Tree lists as an input database for the Forest Vegetation Simulator."""
 
 import hashlib
+import re
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -23,12 +25,12 @@ MAX_RECORDS = 2000
 MERGED_RECORDS = 1000
 """What to merge tree lists down to, leaving room for split records and for regeneration."""
 MAX_TREES_PER_ACRE = 1000.0
-MAX_ID_BYTES = 26
+MAX_ID_LENGTH = 26
 
 # A negative factor of 1, one plot of one acre and no break diameter pass the counts through as is.
 _SCHEMA = """
 CREATE TABLE FVS_StandInit (
-    Stand_ID TEXT PRIMARY KEY, Stand_CN TEXT, Variant TEXT, Inv_Year INTEGER, Groups TEXT,
+    Stand_ID TEXT PRIMARY KEY, Variant TEXT, Inv_Year INTEGER,
     Basal_Area_Factor REAL DEFAULT -1, Inv_Plot_Size REAL DEFAULT 1, Brk_DBH REAL DEFAULT 999,
     Num_Plots INTEGER DEFAULT 1, Standwise_ID TEXT
 );
@@ -36,18 +38,7 @@ CREATE TABLE FVS_TreeInit (
     Stand_ID TEXT, Plot_ID INTEGER DEFAULT 1, Tree_ID INTEGER, Tree_Count REAL,
     History INTEGER DEFAULT 1, Species TEXT, DBH REAL, Ht REAL
 );
-CREATE TABLE FVS_GroupAddFilesAndKeywords (Groups TEXT, Addfiles TEXT, FVSKeywords TEXT);
 """
-_KEYWORDS = """Database
-DSNIn
-FVS_Data.db
-StandSQL
-SELECT * FROM FVS_StandInit WHERE Stand_ID = '%StandID%'
-EndSQL
-TreeSQL
-SELECT * FROM FVS_TreeInit WHERE Stand_ID = '%StandID%'
-EndSQL
-END"""
 
 
 def write_fvs(
@@ -64,7 +55,7 @@ def write_fvs(
     merged to ``MERGED_RECORDS`` a stand. A stand without trees is written as bare ground, so leave
     unmapped stands out of ``stand_ids``. ``species`` gives FVS codes for the lists' own.
     """
-    ids = {name: _fvs_id(name) for name in stand_ids}
+    ids = _fvs_ids(list(stand_ids))
     # FVS reads a count of 0 as 1, and holds counts in single precision.
     trees = tree_lists[tree_lists["stand_id"].isin(ids) & (tree_lists["trees_per_ha"] > 1e-9)]
     given = {name.casefold(): code for name, code in (species or {}).items()}
@@ -82,12 +73,16 @@ def write_fvs(
     return _notes(ids, variant, year, unmapped)
 
 
-def _fvs_id(name: str) -> str:
-    """The id itself, if FVS can put it in its keyword file and queries; or else a stand-in."""
-    safe = "".join(sign if "!" <= sign <= "~" and sign not in "'%" else "_" for sign in name)
-    if safe == name and len(name) <= MAX_ID_BYTES:
-        return name
-    return f"{safe[: MAX_ID_BYTES - 9]}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+def _fvs_ids(names: list[str]) -> dict[str, str]:
+    """Each id itself, if FVS can put it in its keyword file and queries; or else a stand-in."""
+    plain = {name: re.sub(r"[^!-~]|'", "_", name) for name in names}
+    uses = Counter(plain.values())
+    return {
+        name: text
+        if len(text) <= MAX_ID_LENGTH and (text == name or uses[text] == 1)
+        else f"{text[: MAX_ID_LENGTH - 9]}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        for name, text in plain.items()
+    }
 
 
 def _records(trees: pd.DataFrame, ids: Mapping[str, str], codes: Mapping[str, str]) -> pd.DataFrame:
@@ -122,12 +117,8 @@ def _insert_stands(
     database: sqlite3.Connection, ids: Mapping[str, str], variant: str | None, year: int | None
 ) -> None:
     database.executemany(
-        "INSERT INTO FVS_StandInit (Stand_ID, Stand_CN, Variant, Inv_Year, Groups, Standwise_ID) "
-        "VALUES (?, ?, ?, ?, 'All_Stands', ?)",
-        [(short, short, variant, year, name) for name, short in ids.items()],
-    )
-    database.execute(
-        "INSERT INTO FVS_GroupAddFilesAndKeywords VALUES ('All_Stands', '', ?)", [_KEYWORDS]
+        "INSERT INTO FVS_StandInit (Stand_ID, Variant, Inv_Year, Standwise_ID) VALUES (?, ?, ?, ?)",
+        [(short, variant, year, name) for name, short in ids.items()],
     )
 
 
@@ -156,7 +147,7 @@ def _notes(
         )
     if changed := [f"{name} is {short}" for name, short in ids.items() if name != short]:
         notes.append(
-            f"FVS takes ids of up to {MAX_ID_BYTES} plain characters without spaces, so fvs.db "
+            f"FVS takes ids of up to {MAX_ID_LENGTH} plain characters without spaces, so fvs.db "
             f"renames {counted(len(changed), 'stand')} ({listing(changed, 3)}). The column "
             "Standwise_ID of FVS_StandInit has the original ids."
         )

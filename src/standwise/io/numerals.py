@@ -12,7 +12,7 @@ _OTHER = {".": ",", ",": "."}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _WRITTEN_WITH = {
     mark: re.compile(
-        rf"[+-]?(\d+|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+|(?=[{mark}]\d))"
+        rf"[+-]?(\d+|[1-9]\d{{0,2}}([{other} '’])\d{{3}}(\2\d{{3}})*|(?=[{mark}]\d))"
         rf"([{mark}]\d*)?(e[+-]?\d+)?",
         re.ASCII | re.IGNORECASE,
     )

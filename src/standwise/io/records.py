@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -56,19 +56,20 @@ def read_sheet(source: Source, layout: Layout, findings: Findings) -> Sheet:
     cells = _cells(body, header.names, first)
     geometry = None if table.geometry is None else table.geometry.set_axis(cells.index)
     columns = {quantity: found[0] for quantity, found in header.matches.items()}
-    whole = Sheet(source, layout, name, cells, columns, table.separator, geometry)
+    sheet = Sheet(source, layout, name, cells, columns, table.separator, geometry)
     if not table.is_layer:
-        cells = cells[_is_record(whole, body, len(header.names), findings)]
-    if len(cells) > layout.max_rows:
+        is_record = _is_record(sheet, body, len(header.names), findings)
+        sheet = _without_unit_row(replace(sheet, cells=cells[is_record]))
+    if len(sheet.cells) > layout.max_rows:
         raise too_many_rows(source, layout.max_rows)
-    if not len(cells):
+    if not len(sheet.cells):
         raise InputError(f"{name} has column names but no rows. Export it again with its records.")
     for used, *others in header.matches.values():
         if others and others[0].factor:
             findings.notes.append(
                 f"{name}: '{used.header}' is read, and not {listing(c.header for c in others)}."
             )
-    return Sheet(source, layout, name, cells, columns, table.separator, geometry)
+    return sheet
 
 
 def cell_text(value: Any) -> str:
@@ -159,7 +160,7 @@ def _cells(body: Sequence[Sequence[Any]], names: list[str], first_row: int) -> p
     columns: dict[str, list[str]] = {}
     for position, name in enumerate(names):
         values = [row[position] if position < len(row) else "" for row in body]
-        texts = {value: cell_text(value) for value in set(values) if isinstance(value, str)}
+        texts = {value: cell_text(value) for value in {v for v in values if isinstance(v, str)}}
         column = [texts[value] if isinstance(value, str) else cell_text(value) for value in values]
         if name in columns or (not name and any(column)):
             name = f"{name} (column {position + 1})".strip()
@@ -168,12 +169,25 @@ def _cells(body: Sequence[Sequence[Any]], names: list[str], first_row: int) -> p
     return pd.DataFrame(columns, index=range(first_row, first_row + len(body)), dtype=str)
 
 
+def _without_unit_row(sheet: Sheet) -> Sheet:
+    """A first row with units, but no plot and no number, belongs to the header."""
+    if sheet.cells.empty or sheet.filled("plot_id").iloc[0]:
+        return sheet
+    units = sheet.cells.iloc[0].to_dict()
+    columns = sheet.layout.with_unit_row(sheet.columns, units)
+    if columns is None or any(unit[:1].isdigit() for unit in units.values()):
+        return sheet
+    return replace(sheet, cells=sheet.cells.iloc[1:], columns=columns)
+
+
 def _is_record(
     sheet: Sheet, body: Sequence[Sequence[Any]], width: int, findings: Findings
 ) -> pd.Series:
-    """False for empty rows, repeats of the header, and totals at the end."""
+    """False for empty and ruled rows, repeats of the header, and totals at the end."""
     cells = sheet.cells
-    record = (cells != "").any(axis=1)
+    record = pd.Series(False, index=cells.index)
+    for _, column in cells.items():
+        record[~record] = column[~record].str.contains(r"[^\W_]")
     headers = [column.header for column in sheet.columns.values()]
     record &= ~(cells[headers] == headers).all(axis=1)
     summary = pd.Series(False, index=cells.index)

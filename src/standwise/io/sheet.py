@@ -1,6 +1,7 @@
 """A table of text cells that knows its rows' numbers, so that every complaint can name them."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -164,16 +165,19 @@ def _value(text: str, decimals: Mapping[str, str | None]) -> float:
 
 
 def one_spelling(codes: pd.Series) -> pd.Series:
-    """Codes that differ only in case, all in their commonest spelling.
+    """Codes that differ only in case or a final full stop, all in their commonest spelling.
 
-    >>> one_spelling(pd.Series(["PIAB", "piab", "PIAB", "ULsp"])).tolist()
+    >>> one_spelling(pd.Series(["PIAB", "piab.", "PIAB", "ULsp"])).tolist()
     ['PIAB', 'PIAB', 'PIAB', 'ULsp']
     """
     counts = codes.value_counts()
+    folded = {
+        code: unicodedata.normalize("NFKC", code).casefold().rstrip(".") for code in counts.index
+    }
     commonest: dict[str, str] = {}
-    for code in sorted(counts.index, key=lambda code: (-counts[code], code)):
-        commonest.setdefault(code.casefold(), code)
-    return codes.map({code: commonest[code.casefold()] for code in counts.index}).astype(str)
+    for code in sorted(folded, key=lambda code: (-counts[code], code)):
+        commonest.setdefault(folded[code], code)
+    return codes.map({code: commonest[folded[code]] for code in folded}).astype(str)
 
 
 def require_file(path: Path, limit_mb: int) -> None:

@@ -60,7 +60,7 @@ def plots_of(
 ) -> PlotSheet:
     """Check a plot sheet. What is wrong goes to the findings, and is missing in the result."""
     _check_ids(sheet, findings)
-    shapes, crs = pd.Series(None, index=sheet.cells.index, dtype=object), target.crs
+    shapes, crs = pd.Series([None] * len(sheet.cells), index=sheet.cells.index), target.crs
     with findings.attempt():
         shapes, crs = place(sheet, *_shapes(sheet, target, findings), target, findings)
     is_polygon = pd.Series(shapely.get_dimensions(shapes.to_numpy()) == 2, index=shapes.index)

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
 from standwise.errors import InputError
 from standwise.io.columns import find_name
 from standwise.io.findings import listing
@@ -24,18 +26,11 @@ TEXTS = (".csv", ".tsv", ".txt")
 
 MAX_SHEET_MB = 100
 MAX_UNPACKED_MB = 1000
+MAX_CELLS = 30_000_000
 MAX_MAP_MB = 2000
 
-_ENCODINGS = (
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "cp1252",
-    "cp1250",
-    "cp1251",
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+"""A few accents among numbers cannot tell one Windows code page from another, so there is one."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +77,13 @@ def _text(source: Source, max_rows: int) -> Table:
         raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS
     ).get("encoding")
     try:
-        lines = io.StringIO(raw.decode(encoding or "utf-8").lstrip("\ufeff"), newline=None)
+        text = raw.decode(encoding or "utf-8").lstrip("\ufeff").replace("\0", "")
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{source.path} is not text in {encoding or 'a known encoding'}. Save it as CSV in "
             "UTF-8, or name its `encoding` in the project file. A workbook must be named .xlsx."
         ) from error
+    lines = io.StringIO(text, newline=None)
     sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if sample else None
     separator = (dialect and dialect.delimiter) or ","
@@ -109,8 +105,6 @@ def _text(source: Source, max_rows: int) -> Table:
 
 
 def _worksheets(source: Source) -> list[Table]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     try:
         _refuse_huge_workbook(source)
         with CalamineWorkbook.from_path(source.path) as workbook:
@@ -118,15 +112,29 @@ def _worksheets(source: Source) -> list[Table]:
             names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             if source.part:
                 names = [_named_part(source, workbook.sheet_names, "worksheet")]
-            return [
-                Table(name, workbook.get_sheet_by_name(name).to_python(False, preserve_errors=True))
-                for name in names
-            ]
+            return [Table(name, _worksheet_rows(source, workbook, name)) for name in names]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source.path} cannot be read as a workbook ({error}). Save it again as xlsx, "
-            "without a password."
+            "without a password or stray cells far from the table."
         ) from error
+
+
+def _worksheet_rows(source: Source, workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """The cells from A1 on. A value that is merged down over several rows is given to each."""
+    knows_merges = source.path.suffix.lower() != ".ods"
+    worksheet = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    last_row, last_column = worksheet.end or (0, 0)
+    if (last_row + 1) * (last_column + 1) > MAX_CELLS:
+        raise InputError(
+            f"{source.path} ({name}) spans {last_row + 1:,} rows and {last_column + 1:,} columns, "
+            f"and the limit is {MAX_CELLS:,} cells. Delete any stray cells far from the table."
+        )
+    rows = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for (top, left), (bottom, _) in worksheet.merged_cell_ranges if knows_merges else []:
+        for row in rows[top + 1 : bottom + 1] if left <= last_column else []:
+            row[left] = rows[top][left]
+    return rows
 
 
 def _refuse_huge_workbook(source: Source) -> None:

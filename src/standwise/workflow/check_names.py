@@ -42,6 +42,12 @@ def check_names(inputs: "Inputs", to_run: bool, findings: Findings) -> None:
     with findings.attempt():
         _check_coordinates(inputs)
     _note_absent_species(inputs, findings)
+    ids = inputs.survey.plots.index
+    if unknown := [plot for plot in model.exclude_plots if plot not in ids]:
+        findings.errors.append(
+            f"exclude_plots in [model] lists {listing(unknown)}, which the plot sheet does not "
+            f"have. Its plots are {listing(ids)}."
+        )
 
 
 def _check_model_columns(

@@ -1,0 +1,138 @@
+import importlib.util
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from standwise.errors import InputError
+from standwise.field.merging import merge_records
+from standwise.io.fvs import MERGED_RECORDS, write_fvs
+
+ACRES_PER_HA = 2.4710538
+FT2_AC_PER_M2_HA = 4.3560
+
+KEYWORDS = """\
+STDIDENT
+{stand}
+NUMCYCLE           1
+DATABASE
+DSNOUT
+out.db
+SUMMARY
+DSNIN
+fvs.db
+STANDSQL
+SELECT * FROM FVS_StandInit WHERE Stand_ID = '%StandID%'
+ENDSQL
+TREESQL
+SELECT * FROM FVS_TreeInit WHERE Stand_ID = '%StandID%'
+ENDSQL
+END
+PROCESS
+STOP
+"""
+ENGINE = """
+import glob
+from pyfvs import fvspn
+for keywords in glob.glob("*.key"):
+    fvspn.fvs_step.fvs_init(keywords)
+    fvspn.fvs_step.fvs_grow(lambda stage: 0)
+    fvspn.fvs_step.fvs_end()
+"""
+
+
+def tree_list(stand, records, stems=900.0, seed=0):
+    rng = np.random.default_rng(seed)
+    dbh = 8 + rng.gamma(3, 6, records)
+    return pd.DataFrame(
+        {
+            "stand_id": stand,
+            "species": rng.choice(["PSME", "TSHE"], records),
+            "dbh_cm": dbh,
+            "height_m": 1.3 + 45 * dbh / (dbh + 30),
+            "trees_per_ha": stems * rng.dirichlet(np.ones(records)),
+        }
+    )
+
+
+def table(path, name):
+    with closing(sqlite3.connect(path)) as database:
+        return pd.read_sql(f"SELECT * FROM {name}", database)
+
+
+@pytest.mark.skipif(importlib.util.find_spec("pyfvs") is None, reason="pyfvs is not installed")
+def test_the_real_engine_starts_from_our_stems_and_basal_area(tmp_path):
+    lists = pd.concat(
+        [
+            tree_list("007", 5000),
+            tree_list("O'Neil's north-east block, côté 12", 40).assign(height_m=np.nan),
+            tree_list("thicket 1", 2, stems=9000.0).assign(dbh_cm=6.0, height_m=7.0),
+            tree_list("=1+1", 300).assign(trees_per_ha=[0.0, 4.0] * 150),
+        ]
+    )
+    names = lists["stand_id"].unique()
+    merged = merge_records(lists, MERGED_RECORDS)
+    write_fvs(tmp_path / "fvs.db", merged, names, "PN", 2024, {"psme": "DF", "TSHE": "WH"})
+    ids = table(tmp_path / "fvs.db", "FVS_StandInit").set_index("Standwise_ID")["Stand_ID"]
+    for number, stand in enumerate(ids):
+        (tmp_path / f"stand{number}.key").write_text(KEYWORDS.format(stand=stand))
+    subprocess.run([sys.executable, "-c", ENGINE], cwd=tmp_path, check=True, capture_output=True)
+
+    first = table(tmp_path / "out.db", "FVS_Summary").query("Year == 2024").set_index("StandID")
+    for name, trees in lists.groupby("stand_id"):
+        basal_area = (trees["trees_per_ha"] * np.pi * trees["dbh_cm"] ** 2 / 40_000).sum()
+        stems = trees["trees_per_ha"].sum()
+        assert first.loc[ids[name], "Tpa"] == pytest.approx(stems / ACRES_PER_HA, rel=0.01)
+        assert first.loc[ids[name], "BA"] == pytest.approx(basal_area * FT2_AC_PER_M2_HA, rel=0.01)
+    log = "".join(path.read_text(errors="replace") for path in tmp_path.glob("*.out"))
+    assert "FVS03" in log, "the engine's warnings, such as the one on location, were not found"
+    assert "FVS08" not in log, "a species code was not known"
+    assert "FVS40" not in log, "a record had too many trees"
+
+
+def test_records_are_in_us_units_and_within_the_limits(tmp_path):
+    lists = pd.DataFrame(
+        {
+            "stand_id": ["a", "b", "a", "a"],
+            "species": "PSME",
+            "dbh_cm": 25.4,
+            "height_m": [30.48, np.nan, 30.48, 30.48],
+            "trees_per_ha": np.array([10, 20, 0, 2500]) * ACRES_PER_HA,
+        }
+    )
+    write_fvs(tmp_path / "fvs.db", lists, ["a", "b", "bare"])
+    trees = table(tmp_path / "fvs.db", "FVS_TreeInit")
+    assert trees["Stand_ID"].tolist() == ["a"] * 4 + ["b"]
+    assert trees["Tree_ID"].tolist() == [1, 2, 3, 4, 1]
+    assert trees["Tree_Count"].tolist() == pytest.approx([10, *[2500 / 3] * 3, 20])
+    assert trees["DBH"].tolist() == pytest.approx([10] * 5)
+    assert trees["Ht"].tolist() == pytest.approx([100] * 4 + [np.nan], nan_ok=True)
+    assert table(tmp_path / "fvs.db", "FVS_StandInit")["Stand_ID"].tolist() == ["a", "b", "bare"]
+
+
+def test_ids_stay_distinct_and_traceable(tmp_path):
+    names = ["a b", "a_b", "x" * 30 + "1", "x" * 30 + "2", "<script>", "'); DROP TABLE t;--"]
+    lists = pd.concat([tree_list(name, 2) for name in names]).assign(species="=1+1")
+    notes = write_fvs(tmp_path / "fvs.db", lists, names)
+    stands = table(tmp_path / "fvs.db", "FVS_StandInit")
+    assert stands["Standwise_ID"].tolist() == names
+    assert stands["Stand_ID"].is_unique and stands["Stand_ID"].str.len().max() == 26
+    assert stands["Stand_ID"][[1, 4]].tolist() == ["a_b", "<script>"]
+    assert set(table(tmp_path / "fvs.db", "FVS_TreeInit")["Species"]) == {"=1+1"}
+    for phrase in ("a variant and a year", "own codes for =1+1", "renames 4 stands"):
+        assert phrase in " ".join(notes)
+
+
+def test_a_forest_without_trees_still_has_its_stands(tmp_path):
+    write_fvs(tmp_path / "fvs.db", merge_records(tree_list("a", 3).iloc[:0], 10), ["a"])
+    assert len(table(tmp_path / "fvs.db", "FVS_StandInit")) == 1
+    assert table(tmp_path / "fvs.db", "FVS_TreeInit").empty
+
+
+def test_a_list_that_fvs_would_stop_on_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"2,000 tree records.*big"):
+        write_fvs(tmp_path / "fvs.db", tree_list("big", 2001), ["big"])

@@ -1,0 +1,57 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+from python_calamine import CalamineWorkbook
+
+from standwise.io.workbook import write_workbook
+
+
+def written(tmp_path, tables, **options):
+    write_workbook(tmp_path / "book.xlsx", tables, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["book.xlsx"]
+    return openpyxl.load_workbook(tmp_path / "book.xlsx")
+
+
+def test_text_stays_text(tmp_path):
+    texts = ["=1+1", "{=SUM(A1)}", "<script>", "007", "1.10", "mailto:a", "NA", "<r>a&b</r>"]
+    table = pd.DataFrame({"=id": texts, "category": pd.Categorical(texts)})
+    for column in written(tmp_path, {"stands": table})["stands"].columns:
+        assert [cell.value for cell in column[1:]] == texts
+        assert {cell.data_type for cell in column} == {"s"}
+
+
+def test_numbers_keep_their_precision_and_are_shown_readably(tmp_path):
+    table = pd.DataFrame(
+        {
+            "total": [1234567.891, np.nan, np.inf],
+            "pic90": np.array([0.875, 0.5, 0.25], np.float32),
+            "n": pd.array([96, None, 20], dtype="Int64"),
+            "moved": [True, False, True],
+        }
+    )
+    sheet = written(tmp_path, {"totals": table})["totals"]
+    assert list(sheet.values)[1:] == [
+        (1234567.891, 0.875, 96, True),
+        (None, 0.5, None, False),
+        (None, 0.25, 20, True),
+    ]
+    assert [cell.number_format for cell in sheet[2][:3]] == ["#,##0.0", "0.000", "0"]
+    assert sheet.column_dimensions["A"].width > len("1,234,567.9")
+    assert sheet.freeze_panes == "A2"
+
+
+def test_a_second_reader_finds_the_same_cells(tmp_path):
+    texts = ["bell\a", "_x0041_", " é\n森 ", None]
+    table = pd.DataFrame({"text": texts, "value": [np.nan, -1e-9, 2.5e20, 1.0]})
+    write_workbook(tmp_path / "book.xlsx", {"trees": table})
+    book = CalamineWorkbook.from_path(tmp_path / "book.xlsx")
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert rows[1:] == [["bell\a", ""], ["_x0041_", -1e-9], [" é\n森 ", 2.5e20], ["", 1.0]]
+
+
+def test_a_long_table_continues_on_further_sheets(tmp_path):
+    tables = {"trees": pd.DataFrame({"n": range(7)}), "a/b": pd.DataFrame({"n": []})}
+    book = written(tmp_path, tables, max_rows=3)
+    assert book.sheetnames == ["trees", "trees (2)", "trees (3)", "a_b"]
+    cells = [row[0] for sheet in book for row in sheet.values]
+    assert cells == ["n", 0, 1, 2, "n", 3, 4, 5, "n", 6, "n"]
