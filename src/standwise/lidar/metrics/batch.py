@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from standwise.lidar.layers import layer_indices
 from standwise.lidar.metrics.options import MetricOptions
 from standwise.lidar.metrics.samples import Floats, Samples, sort_units, starts_of, unit_sums
 from standwise.lidar.metrics.terrain import Planes, fit_planes
@@ -78,7 +79,4 @@ class Batch:
 
     @cached_property
     def layers(self) -> dict[str, Floats]:
-        from standwise.lidar.layers import DEFAULT_PAIR, layer_indices
-
-        families = self.options.families or DEFAULT_PAIR
-        return layer_indices(self.returns, self.options.cutoff_m, families)
+        return layer_indices(self.returns, self.options.cutoff_m, self.options.families)

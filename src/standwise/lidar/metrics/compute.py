@@ -11,7 +11,7 @@ from standwise.errors import InputError
 from standwise.lidar.metrics.batch import Batch
 from standwise.lidar.metrics.options import MetricOptions
 from standwise.lidar.metrics.samples import Floats
-from standwise.lidar.metrics.table import CORE, METRICS, Metric, layer_metrics, metric_table
+from standwise.lidar.metrics.table import CORE, LAYERS, METRICS, Metric, metric_table
 from standwise.returns import Returns
 
 DEFAULTS = MetricOptions()
@@ -27,9 +27,8 @@ def metric_names(set: str, options: MetricOptions = DEFAULTS) -> tuple[str, ...]
     >>> metric_names("core")[:3]
     ('returns', 'canopy_returns', 'height_max')
     """
-    layers = layer_metrics()
-    others = (name for name in metric_table(options) if name not in CORE and name not in layers)
-    sets = {"core": CORE, "all": (*CORE, *others), "layers": tuple(layers)}
+    others = (name for name in metric_table(options) if name not in CORE and name not in LAYERS)
+    sets = {"core": CORE, "all": (*CORE, *others), "layers": tuple(LAYERS)}
     if set not in sets:
         raise InputError(f"There is no set of metrics '{set}'. Use one of: {', '.join(sets)}.")
     return sets[set]

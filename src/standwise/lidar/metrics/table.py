@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
+from standwise.lidar.layers import LAYER_INDICES
 from standwise.lidar.metrics.batch import Batch
 from standwise.lidar.metrics.options import MetricOptions
 from standwise.lidar.metrics.samples import Floats, Samples
@@ -254,19 +255,12 @@ TERRAIN = {
     "northness": Metric("", "sin(slope) cos(aspect)", lambda b: b.terrain.northness, fields=GROUND),
     "eastness": Metric("", "sin(slope) sin(aspect)", lambda b: b.terrain.eastness, fields=GROUND),
 }
+LAYERS = {name: _layer_index(name, *about) for name, about in LAYER_INDICES.items()}
 CORE = (
     *("returns", "canopy_returns", "height_max", "height_mean", "height_sd"),
     *(f"p{percent}" for percent in (*range(10, 100, 10), 95)),
     "cover",
 )
-
-
-def layer_metrics() -> dict[str, Metric]:
-    try:
-        from standwise.lidar.layers import LAYER_INDICES
-    except ImportError:
-        return {}
-    return {name: _layer_index(name, *about) for name, about in LAYER_INDICES.items()}
 
 
 @cache
@@ -276,7 +270,7 @@ def metric_table(options: MetricOptions) -> dict[str, Metric]:
     strata = dict(_stratum(lower, upper) for lower, upper in breaks)
     proxy = {} if options.dark_intensity is None else {"no_foliage": NO_FOLIAGE}
     fusion = COUNTS | HEIGHTS | COVERS | strata | INTENSITIES
-    return fusion | proxy | CROWNS | TERRAIN | layer_metrics()
+    return fusion | proxy | CROWNS | TERRAIN | LAYERS
 
 
 METRICS = metric_table(MetricOptions(dark_intensity=0))

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
-HEIGHT = (
-    *("p10", "p20", "p30", "p50", "p70", "p90", "p95"),
-    *("height_mean", "height_quadratic_mean", "height_sd", "height_cv", "relief_ratio"),
-)
+HEIGHT = ("p10", "p30", "p50", "p70", "p90", "p95", "height_mean", "height_sd", "height_cv")
 COVER = ("cover", "cover_all", "cover_above_mean", "cover_all_above_mean", "no_foliage")
 FAMILIES = ("share_", "top_", "crown_", "surface_")
+LAYERS = tuple(
+    f"{layer}_{index}"
+    for layer in ("understorey", "overstorey")
+    for index in ("top", "median", "base", "depth", "share", "closure")
+)
 TERRAIN = ("elevation", "slope", "northness", "eastness")
 
 
@@ -20,5 +22,5 @@ def default_predictors(available: Iterable[str]) -> list[str]:
     >>> default_predictors(["returns", "height_max", "p90", "cover", "top_density", "aspect"])
     ['p90', 'cover', 'top_density']
     """
-    named = {*HEIGHT, *COVER, *TERRAIN}
+    named = {*HEIGHT, *COVER, *LAYERS, *TERRAIN}
     return [name for name in available if name in named or name.startswith(FAMILIES)]

@@ -18,7 +18,7 @@ from standwise.models.method import Units
 Floats = NDArray[np.float64]
 
 PLOTS_FOR_ALL_TERMS = 30
-MARGIN = 0.1
+MARGIN = 0.5
 """How far a predictor may pass the plots' range, as a share of it. Terrain may not pass it."""
 CURVE_WIDTH = 2.0
 FAR_SHARE = 0.25

@@ -1,13 +1,15 @@
 """The default method: shrunken regression, a smooth curve and spatial terms, weighed by REML."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
 from standwise.grid import Cells
+from standwise.models.areas import Areas
+from standwise.models.areas.variance import boundary_variances
 from standwise.models.auto.areas import area_variances
 from standwise.models.auto.attribute import (
     Constant,
@@ -21,9 +23,6 @@ from standwise.models.auto.description import describe_models
 from standwise.models.auto.predictors import default_predictors
 from standwise.models.auto.terms import Places, Terms
 from standwise.models.method import Prediction, Units
-
-if TYPE_CHECKING:
-    from standwise.models.areas import Areas
 
 __all__ = ["AutoMethod", "default_predictors"]
 
@@ -77,7 +76,7 @@ class AutoMethod:
         return Prediction(pd.DataFrame(mean, index), pd.DataFrame(se, index))
 
     def area_se(
-        self, areas: "Areas", cells: Cells, units: Units, predicted: pd.DataFrame
+        self, areas: Areas, cells: Cells, units: Units, predicted: pd.DataFrame
     ) -> pd.DataFrame:
         """The standard error of each area's mean. ``predicted`` is the final map."""
         krigings = self._krigings()
@@ -90,6 +89,8 @@ class AutoMethod:
             areas.weights,
             predicted[list(krigings)].to_numpy(np.float64),
         )
+        for column, name in enumerate(krigings):
+            variances[:, column] += boundary_variances(areas, predicted[name].to_numpy(np.float64))
         se = pd.DataFrame(np.sqrt(variances), areas.table.index, list(krigings))
         mapped = np.diff(areas.weights.indptr) > 0
         for name, model in self.models_.items():

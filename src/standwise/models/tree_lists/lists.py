@@ -20,7 +20,7 @@ EXACT_SLACK = 1e-11
 NEAREST_SLACK = 1e-4
 HEIGHT_SLACK = 1e-3
 LEAST_VARIETY = 0.2
-"""Raking may cut the effective number of the donors' trees to this share before donors are added."""
+"""Raking may cut the effective number of trees to this share before more donors are added."""
 WIDER_SHARE = 0.5
 NEGLIGIBLE = 1e-9
 """Trees with less than this share of a list's stems and basal area are left out of it."""
@@ -185,6 +185,6 @@ def _lendable(trees: pd.DataFrame, plot_ids: pd.Index) -> tuple[NDArray[np.intp]
 
 
 def _variety(weights: Floats, shares: Floats) -> float:
-    """exp(-KL divergence): the share of the donors' trees that raking has in effect left in play."""
+    """exp(-KL divergence): the share of the trees that raking has in effect left in play."""
     raked = weights / weights.sum()
     return float(np.exp(-raked @ np.log(np.maximum(raked, 1e-300) / shares)))

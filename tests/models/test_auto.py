@@ -1,0 +1,296 @@
+import json
+from dataclasses import replace
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from plot_forests import basal_areas, expected_basal_area, random_units
+from scipy import optimize, stats
+from scipy.spatial.distance import cdist
+from sklearn.linear_model import Ridge
+
+from standwise.errors import InputError
+from standwise.grid import Cells, Grid
+from standwise.lidar.metrics import METRICS, metric_names
+from standwise.models.areas import cut_areas
+from standwise.models.auto import areas as auto_areas
+from standwise.models.auto import predictors, variances
+from standwise.models.auto.attribute import Kriging
+from standwise.models.auto.scale import Scale
+from standwise.models.method import Units
+from standwise.models.methods.auto import AutoMethod, default_predictors
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def rmse(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+def with_predictors(units, **columns):
+    return replace(units, predictors=units.predictors.assign(**columns))
+
+
+def spatial_field(rng, xy, range_m):
+    return np.linalg.cholesky(np.exp(-cdist(xy, xy) / range_m)) @ rng.normal(size=len(xy))
+
+
+def test_default_predictors_exist_and_mean_the_same_on_plots_and_cells():
+    chosen = default_predictors(metric_names("all") + metric_names("layers"))
+    assert {*predictors.HEIGHT, *predictors.LAYERS, *predictors.TERRAIN} < set(chosen)
+    assert not any(METRICS[name].is_count or "intensity" in METRICS[name].fields for name in chosen)
+
+
+def test_predictions_are_close_unbiased_and_honest_about_their_error(rng):
+    misses, biases, held = [], [], []
+    for _ in range(8):
+        plots, cells = random_units(rng, 80), random_units(rng, 1000)
+        observed = basal_areas(rng, plots, cv=0.25)
+        predicted = AutoMethod().fit(plots, observed).predict(cells)
+        sampling_error = observed.mean().item() / expected_basal_area(plots).mean() - 1
+        mean, truth = predicted.mean["basal_area"], expected_basal_area(cells)
+        misses.append(rmse(mean / truth - 1))
+        biases.append(mean.mean() / truth.mean() - 1 - sampling_error)
+        errors = (predicted.mean - basal_areas(rng, cells, cv=0.25)) / predicted.se
+        held.append((errors.abs() < 1.645).mean())
+    assert np.mean(misses) < 0.1
+    assert abs(np.mean(biases)) < 0.01
+    assert 0.87 < np.mean(held) < 0.94
+
+
+def test_the_linear_term_alone_is_ridge_regression(rng):
+    plots = Units(random_units(rng, 20).predictors[["p90", "cover"]])
+    cells = Units((plots.predictors + plots.predictors.iloc[0]) / 2)
+    signed = basal_areas(rng, plots) - 30
+    method = AutoMethod().fit(plots, signed)
+    fitted = method.models_["basal_area"].variances
+    ridge = Ridge(fitted["noise"] / fitted["linear"]).fit(
+        method.plots_.canopy, signed["basal_area"]
+    )
+    expected = ridge.predict(method.terms_.places(cells).canopy)
+    np.testing.assert_allclose(method.predict(cells).mean["basal_area"], expected, atol=0.01)
+
+
+def test_variances_are_those_that_a_general_optimiser_finds(rng):
+    xy, x = rng.uniform(0, 1, (60, 2)), rng.normal(size=(60, 3)) / 3**0.5
+    names = ["linear", "near", "noise"]
+    likenesses = np.array([x @ x.T, np.exp(-cdist(xy, xy) / 0.2), np.eye(60)])
+    values = stats.zscore(x.sum(axis=1) + spatial_field(rng, xy, 0.2) + rng.normal(0, 0.5, 60))
+    median, sd = np.transpose([variances.PRIORS[name] for name in names])
+
+    def deviance(logs):
+        covariance = np.tensordot(np.exp(logs), likenesses, 1) + variances.MEAN_VARIANCE
+        prior = stats.norm.logpdf(logs, np.log(median), sd).sum()
+        return -2 * (stats.multivariate_normal.logpdf(values, cov=covariance) + prior)
+
+    ours = variances.fit_variances(names, likenesses, values)[0]
+    assert deviance(np.log(ours)) < optimize.minimize(deviance, np.log(median)).fun + 0.1
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(40) // 4])
+def test_inner_held_out_values_equal_those_of_solving_without_the_plots(rng, groups):
+    plots = random_units(rng, 40)
+    method = AutoMethod().fit(plots, basal_areas(rng, plots))
+    model = replace(method.models_["basal_area"], ratio=1.0, se_factor=1.0)
+    mean, se = Kriging(model, method.terms_, method.plots_).held_out(groups)
+    left_out = 1 if groups is None else 4
+    method.models_["basal_area"] = replace(
+        model, rows=model.rows[left_out:], values=model.values[left_out:]
+    )
+    refitted = method.predict(plots.take(slice(1)))
+    np.testing.assert_allclose([mean[0], se[0]], [refitted.mean.iat[0, 0], refitted.se.iat[0, 0]])
+
+
+def test_the_way_back_from_square_roots_adds_the_variance():
+    scale = Scale(power=0.5, shift=0, centre=10, spread=1, least=0, most=400)
+    mean, sd = scale.back(np.array([2.0]), np.array([1.5]))
+    np.testing.assert_allclose([mean[0], sd[0] ** 2], [144 + 1.5, 4 * 144 * 1.5 + 2 * 1.5**2])
+
+
+def test_the_scale_follows_the_errors(rng):
+    plots = random_units(rng, 150)
+    height = plots.predictors["p90"]
+    attributes = pd.DataFrame(
+        {
+            "even": 10 * height - 80 + rng.normal(0, 4, 150),
+            "growing": np.exp(height / 8 + rng.normal(0, 0.3, 150)),
+            "signed": height - 20 + rng.normal(0, 1, 150),
+        }
+    )
+    models = AutoMethod().fit(plots, attributes).models_
+    assert [model.scale.power for model in models.values()] == [1, 0.25, 1]
+
+
+def test_the_spatial_term_helps_near_plots_and_does_no_harm_far_away(rng):
+    gains = []
+    for _ in range(4):
+        units = random_units(rng, 300)
+        values = basal_areas(rng, units, cv=0.05)
+        values["basal_area"] *= np.exp(0.15 * spatial_field(rng, units.xy_m, 200))
+        plots, near = units.take(slice(100)), units.take(slice(100, None))
+        far = replace(near, xy_m=near.xy_m + 1e5)
+        spatial = AutoMethod().fit(plots, values[:100])
+        plain = AutoMethod().fit(replace(plots, xy_m=None), values[:100]).predict(near)
+        at_near, at_far = spatial.predict(near), spatial.predict(far)
+        gains.append(
+            [
+                rmse(p.mean - values[100:]) / rmse(plain.mean - values[100:])
+                for p in (at_near, at_far)
+            ]
+        )
+        assert at_far.se.mean().item() > 1.2 * at_near.se.mean().item()
+    near_ratio, far_ratio = np.mean(gains, axis=0)
+    assert near_ratio < 0.8
+    assert far_ratio < 1.03
+
+
+def test_plots_inform_their_own_stand(rng):
+    plots = replace(random_units(rng, 90), xy_m=None, stand=np.arange(90) % 15)
+    values = basal_areas(rng, plots, cv=0.05)
+    values["basal_area"] *= np.where(plots.stand % 2, 1.2, 0.8)
+    alike = replace(plots.take(np.zeros(3, int)), stand=np.array([0, -1, 1]))
+    predicted = AutoMethod().fit(plots, values).predict(alike)
+    poor, unknown, rich = predicted.mean["basal_area"]
+    assert poor < unknown < rich
+    assert rich / poor == pytest.approx(1.5, rel=0.1)
+    assert predicted.se["basal_area"].argmax() == 1
+
+
+def test_extrapolation_is_bounded_and_terrain_stops_at_the_plots_range(rng):
+    plots = random_units(rng, 60)
+    values = basal_areas(rng, plots).mul(plots.predictors["elevation"] / 500, axis=0)
+    method, some = AutoMethod().fit(plots, values), plots.take(slice(5))
+    wild = method.predict(with_predictors(some, p90=[1e6, -1e6, 300, 0, 60], cover=1e4)).mean
+    assert wild["basal_area"].between(0, 1.35 * values.max().item()).all()
+    highest = with_predictors(some, elevation=plots.predictors["elevation"].max())
+    summit = with_predictors(some, elevation=4000)
+    pd.testing.assert_frame_equal(method.predict(summit).mean, method.predict(highest).mean)
+
+
+AWKWARD = {
+    "constant": lambda x, rng: x.assign(same=0.1),
+    "collinear": lambda x, rng: x.assign(twice=2 * x["p90"], both=x["p90"] + x["cover"]),
+    "more than plots": lambda x, rng: x.join(
+        pd.DataFrame(x[["p90"]].to_numpy() + rng.normal(0, 5, (len(x), 60)), x.index).add_prefix(
+            "h"
+        )
+    ),
+    "huge": lambda x, rng: x * 1e9,
+}
+
+
+@pytest.mark.parametrize("change", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_predictors_still_beat_the_mean(rng, change):
+    units = random_units(rng, 140)
+    values = basal_areas(rng, units)
+    units = replace(units, predictors=change(units.predictors, rng))
+    method = AutoMethod().fit(units.take(slice(40)), values[:40])
+    assert rmse(method.predict(units).mean[40:] - values[40:]) < 0.7 * values.std().item()
+
+
+@pytest.mark.parametrize("count", [1, 2, 4, 5, 12, 45])
+@pytest.mark.parametrize("columns", [[], ["elevation"], ["p90", "cover", "elevation"]])
+def test_awkward_attributes_and_few_plots_are_fitted_described_and_saved(rng, count, columns):
+    units = random_units(rng, 60)
+    plots = Units(units.predictors[columns][:count], units.xy_m[np.arange(count) // 2])
+    exact = expected_basal_area(units)[:count]
+    attributes = pd.DataFrame(
+        {
+            "exact": exact,
+            "rare": np.eye(1, count)[0] * 7,
+            "gappy": np.where(np.arange(count) % 3, np.nan, exact),
+            "zero": 0.0,
+            "absent": np.nan,
+        },
+        plots.predictors.index,
+    )
+    method = AutoMethod().fit(plots, attributes)
+    predicted = method.predict(units)
+    assert (predicted.mean.drop(columns="absent") >= 0).all(axis=None)
+    assert (predicted.mean["zero"] == 0).all()
+    assert predicted.mean["absent"].isna().all()
+    assert count == 1 or (predicted.se["exact"] > 0).all()
+    sentence = next(line for line in method.describe() if line.startswith("exact"))
+    assert ("simpler model" in sentence) == (count < 30)
+
+    saved = AutoMethod.from_dict(json.loads(json.dumps(method.to_dict(), allow_nan=False)))
+    pd.testing.assert_frame_equal(saved.predict(units).mean, predicted.mean)
+    pd.testing.assert_frame_equal(saved.predict(units).se, predicted.se)
+    assert saved.describe() == method.describe()
+
+
+def test_units_and_the_order_of_plots_and_columns_do_not_matter(rng):
+    plots, cells = random_units(rng, 50), random_units(rng, 2000)
+    values, order = basal_areas(rng, plots), rng.permutation(50)
+    expected = AutoMethod().fit(plots, values).predict(cells).mean
+    shuffled = replace(plots, predictors=plots.predictors.iloc[:, ::-1]).take(order)
+    in_feet = AutoMethod().fit(shuffled, 4.356 * values.iloc[order]).predict(cells).mean
+    pd.testing.assert_frame_equal(in_feet / 4.356, expected)
+
+
+def test_a_larger_unit_has_a_smaller_error(rng):
+    plots = replace(random_units(rng, 50), area_m2=np.full(50, 400.0))
+    cells = replace(random_units(rng, 1).take(np.zeros(2, int)), area_m2=np.array([400.0, 1600]))
+    small, large = AutoMethod().fit(plots, basal_areas(rng, plots)).predict(cells).se["basal_area"]
+    assert 0.5 * small < large < 0.8 * small
+
+
+def test_the_description_names_what_matters(rng):
+    plots = random_units(rng, 80)
+    overview, sentence = AutoMethod().fit(plots, basal_areas(rng, plots)).describe()
+    assert "ridge regression on 4 predictors" in overview
+    assert "leans most on p90 (+), cover (+)" in sentence
+
+
+def test_too_many_plots_are_refused(rng):
+    plots = random_units(rng, 5001)
+    with pytest.raises(InputError, match="5,001 plots"):
+        AutoMethod().fit(plots, basal_areas(rng, plots))
+
+
+@pytest.fixture(scope="module")
+def estate():
+    """Thirty-six square stands of twenty-five cells."""
+    grid = Grid.covering((0, 0, 599, 599), 20)
+    cells = Cells(grid, *np.indices((30, 30)).reshape(2, -1))
+    corners = 100 * np.indices((6, 6)).reshape(2, -1)
+    boxes = shapely.box(*corners, *(corners + 100))
+    stands = gpd.GeoDataFrame({"stand_id": [str(n) for n in range(36)]}, geometry=boxes)
+    return cells, cut_areas(cells, stands, None, None)
+
+
+def survey_estate(rng, cells, areas):
+    units = replace(random_units(rng, len(cells)), xy_m=cells.centres_m(), stand=areas.stand)
+    hidden = 0.1 * spatial_field(rng, units.xy_m, 100) + rng.normal(0, 0.06, 36)[areas.stand]
+    truth = basal_areas(rng, units).mul(np.exp(hidden), axis=0)
+    rows = np.sort(rng.choice(len(cells), 70, replace=False))
+    return units, truth, AutoMethod().fit(units.take(rows), truth.iloc[rows])
+
+
+def test_stand_intervals_hold_the_truth_nine_times_in_ten(rng, estate):
+    cells, areas = estate
+    held = []
+    for _ in range(15):
+        units, truth, method = survey_estate(rng, cells, areas)
+        predicted = method.predict(units).mean
+        se = method.area_se(areas, cells, units, predicted).to_numpy()
+        held.append(np.abs(areas.weights @ (predicted - truth).to_numpy()) < 1.645 * se)
+    assert 0.85 < np.mean(held) < 0.96
+
+
+def test_sampling_an_areas_cells_gives_about_its_exact_error(rng, estate, monkeypatch):
+    cells, areas = estate
+    units, _, method = survey_estate(rng, cells, areas)
+    predicted = method.predict(units).mean
+    predicted[areas.stand == 0] = 0.0
+    sampled = method.area_se(areas, cells, units, predicted)
+    monkeypatch.setattr(auto_areas, "CELLS_SAMPLED", (900, 900))
+    np.testing.assert_allclose(sampled, method.area_se(areas, cells, units, predicted), rtol=0.1)
+    assert sampled.iat[0, 0] == 0
