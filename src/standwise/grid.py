@@ -31,6 +31,8 @@ class Grid:
     columns: int
     unit_m: float = 1.0
     """Metres in one horizontal unit of the CRS."""
+    origin: tuple[float, float] = (0.0, 0.0)
+    """Where cells are counted from. Only rasters made by other tools have it off zero."""
 
     @classmethod
     def covering(
@@ -59,12 +61,15 @@ class Grid:
     @property
     def bounds(self) -> Bounds:
         south, east = self.north - self.rows, self.west + self.columns
-        return self.west * self.cell, south * self.cell, east * self.cell, self.north * self.cell
+        x, y = self.origin
+        size = self.cell
+        return x + self.west * size, y + south * size, x + east * size, y + self.north * size
 
     def locate(self, x: ArrayLike, y: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The row and column that own each point; they may lie outside the grid."""
-        row = self.north - np.ceil(np.asarray(y) / self.cell).astype(np.int64)
-        column = np.floor(np.asarray(x) / self.cell).astype(np.int64) - self.west
+        east, north = np.asarray(x) - self.origin[0], np.asarray(y) - self.origin[1]
+        row = self.north - np.ceil(north / self.cell).astype(np.int64)
+        column = np.floor(east / self.cell).astype(np.int64) - self.west
         return row, column
 
     def centres(
@@ -73,7 +78,7 @@ class Grid:
         """The x and y of cell centres, in the units of the CRS."""
         x = (self.west + np.asarray(column, dtype=np.float64) + 0.5) * self.cell
         y = (self.north - np.asarray(row, dtype=np.float64) - 0.5) * self.cell
-        return x, y
+        return x + self.origin[0], y + self.origin[1]
 
     def window(self, row: int, column: int, rows: int, columns: int) -> Self:
         """The block that starts at a row and column of this grid."""

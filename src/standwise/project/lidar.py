@@ -1,10 +1,14 @@
 """The ``[lidar]`` section."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from standwise.io.catalog import CEILING_M
 from standwise.project.section import ProjectPath, Section
+
+if TYPE_CHECKING:
+    from standwise.lidar.metrics import MetricOptions
 
 
 class LidarSettings(Section):
@@ -14,13 +18,49 @@ class LidarSettings(Section):
     """Instead of files: metrics made elsewhere, with bands named as columns of the plot sheet."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds. `above-ground` takes it as it is."""
-    cell: PositiveFloat | None = None
+    cell: float | None = Field(None, ge=1, le=500)
     """Cell size in metres. By default a cell has the median plot's area, to the half metre."""
     set: Literal["core", "all"] = "core"
     """The metrics to write, besides those that the model needs."""
+    cutoff: NonNegativeFloat = 1.5
+    """Height statistics use the returns above this height, in metres."""
+    cover_cutoff: NonNegativeFloat | None = None
+    """Returns above this height count as cover. By default `cutoff`."""
+    strata: list[NonNegativeFloat] | None = None
+    """The heights that divide the strata. By default FUSION's: 0.15, 1.37, 5, 10, 20 and 30 m."""
+    dark_intensity: NonNegativeFloat | None = None
+    """Canopy first returns darker than this count toward `no_foliage`, which needs it."""
+    families: tuple[str, str] | None = None
+    """The distributions of the understorey and the overstorey, for the layer indices."""
+    ceiling: PositiveFloat = CEILING_M
+    """Returns more than this many metres above the ground are noise, such as birds."""
+    terrain: bool = False
+    """Also write `terrain.tif`, the elevation of the ground."""
+    canopy_height: bool = False
+    """Also write `canopy_height.tif`, the highest return in each pixel."""
+    pixel: float = Field(1.0, ge=0.25, le=10)
+    """The pixel size of those two rasters, in metres."""
 
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
+    def _is_consistent(self) -> Self:
         if bool(self.files) == bool(self.rasters):
             raise ValueError("Give either 'files' or 'rasters'.")
+        if self.rasters and (self.terrain or self.canopy_height):
+            raise ValueError("'terrain' and 'canopy_height' need lidar 'files', not 'rasters'.")
+        if self.terrain and self.heights != "elevation":
+            raise ValueError("'terrain' needs elevations, but heights is \"above-ground\".")
+        if self.strata is not None or self.families is not None:
+            self.options()
         return self
+
+    def options(self) -> "MetricOptions":
+        from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions
+
+        families = None
+        if self.families is not None:
+            from standwise.lidar.layers import find_pair
+
+            pair = find_pair(self.families, compiled=True)
+            families = (pair.first.name, pair.second.name)
+        strata = FUSION_STRATA_M if self.strata is None else tuple(self.strata)
+        return MetricOptions(self.cutoff, self.cover_cutoff, strata, self.dark_intensity, families)

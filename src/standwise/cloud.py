@@ -1,0 +1,167 @@
+"""Decoded returns on one integer lattice, whatever the scale, offset and units of their file.
+
+Coordinates are ticks of 0.1 mm, so every comparison is exact and no result depends on the tiling.
+``y`` points south, like the rows of a raster: a half-open box then owns its west and north edges.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.grid import Bounds, Grid
+
+TICKS = 10_000
+"""Ticks in a metre."""
+PATCH = 20 * TICKS
+"""The side of the squares that a cloud is sorted by."""
+
+TRIANGLE_RADIUS = 20 * TICKS
+"""A ground triangle is trusted up to this circumradius."""
+NEAREST_GROUND = 20 * TICKS
+"""Outside trusted triangles, the nearest ground return serves up to this distance."""
+REACH = 2 * TRIANGLE_RADIUS + 1
+"""No return further away than this can change a height or a scanned area."""
+
+RETURN_NUMBER = 0x0F
+GROUND = 0x10
+
+Columns = dict[str, NDArray]
+
+
+class Box(NamedTuple):
+    """The ticks with ``left <= x < right`` and ``top <= y < bottom``."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @classmethod
+    def of_bounds(cls, bounds: Bounds, unit_m: float) -> Self:
+        west, south, east, north = (round(edge * unit_m * TICKS) for edge in bounds)
+        return cls(west, -north, east + 1, -south + 1)
+
+    @classmethod
+    def of_grid(cls, grid: Grid) -> Self:
+        across, down = cell_edges(grid)
+        return cls(int(across[0]), int(down[0]), int(across[-1]), int(down[-1]))
+
+    @classmethod
+    def around(cls, boxes: Iterable["Box"]) -> Self:
+        lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+        return cls(min(lefts), min(tops), max(rights), max(bottoms))
+
+    def padded(self, ticks: int) -> "Box":
+        return Box(self.left - ticks, self.top - ticks, self.right + ticks, self.bottom + ticks)
+
+    def meets(self, boxes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which rows of an array of boxes share a tick with this one."""
+        left, top, right, bottom = boxes.reshape(-1, 4).T
+        return (left < self.right) & (right > self.left) & (top < self.bottom) & (bottom > self.top)
+
+    def holds(self, x: NDArray, y: NDArray) -> NDArray[np.bool_]:
+        return (x >= self.left) & (x < self.right) & (y >= self.top) & (y < self.bottom)
+
+    def seen_from(self, other: "Box") -> "Box":
+        """The same box, counted from the top left corner of another."""
+        x, y = other.left, other.top
+        return Box(self.left - x, self.top - y, self.right - x, self.bottom - y)
+
+    def grid(self, cell_m: float, crs: str | None = None, unit_m: float = 1.0) -> Grid:
+        """The smallest grid that owns the whole box."""
+        corners = [self.left, self.top, self.right - 1, self.bottom - 1]
+        west, top, east, bottom = cell_of(np.array(corners), cell_m).tolist()
+        return Grid(crs, cell_m, west, -top, bottom - top + 1, east - west + 1, unit_m)
+
+
+def cell_edges(grid: Grid) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The first tick of each column and of each row, and the tick after the last."""
+    across = _first_tick(grid.west + np.arange(grid.columns + 1), grid.cell_m)
+    return across, _first_tick(np.arange(grid.rows + 1) - grid.north, grid.cell_m)
+
+
+def cell_of(ticks: NDArray, cell_m: float) -> NDArray[np.int64]:
+    """The cell, counted from the origin, that owns each tick along one axis."""
+    cell = np.floor((ticks + 1) / (cell_m * TICKS)).astype(np.int64)
+    return cell - (_first_tick(cell, cell_m) > ticks)
+
+
+def _first_tick(cell: NDArray, cell_m: float) -> NDArray[np.int64]:
+    return np.rint(cell * (cell_m * TICKS)).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What is needed of a file to recognise its returns in another."""
+
+    rank: int
+    """Equal for pieces of one file. Of a return's copies, the one of lowest rank is kept."""
+    step: tuple[float, float, float]
+    """The resolution of x, y and z, in ticks."""
+    offset: tuple[float, float, float]
+
+    def tolerance(self, other: "Source") -> list[int]:
+        """How far apart the two files may put one return, on each axis."""
+        ticks = []
+        for mine, theirs, start, other_start in zip(
+            self.step, other.step, self.offset, other.offset, strict=True
+        ):
+            same = math.isclose(mine, theirs) and abs(math.remainder(start - other_start, mine)) < 1
+            ticks.append(1 if same else math.ceil((mine + theirs) / 2) + 1)
+        return ticks
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Returns sorted by patch, row after row, so that a box is a few slices.
+
+    The columns are ``x``, ``y``, ``z``, ``kind`` (return number and ground bit) and, when decoded,
+    ``intensity`` and ``time`` (a digest of the GPS time; 0 if there is none). ``x`` and ``y`` keep
+    only their low 32 bits, which is enough to tell the distance from a corner nearby.
+    """
+
+    patch_row: NDArray[np.int64]
+    patch_column: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    columns: Columns
+
+    @property
+    def extent(self) -> Box:
+        """The box of its patches."""
+        if not len(self.patch_row):
+            return Box(0, 0, 0, 0)
+        rows, columns = self.patch_row * PATCH, self.patch_column * PATCH
+        return Box(columns.min(), rows.min(), columns.max() + PATCH, rows.max() + PATCH)
+
+    def runs(self, box: Box) -> list[slice]:
+        """The returns of the patches that meet a box."""
+        first, last = np.searchsorted(
+            self.patch_row, [box.top // PATCH, (box.bottom - 1) // PATCH + 1]
+        )
+        column = self.patch_column[first:last]
+        inside = (column >= box.left // PATCH) & (column <= (box.right - 1) // PATCH)
+        turns = first + np.flatnonzero(np.diff(inside, prepend=False, append=False))
+        return [slice(*run) for run in self.starts[turns].reshape(-1, 2).tolist()]
+
+    def count(self, box: Box) -> int:
+        return sum(run.stop - run.start for run in self.runs(box))
+
+    def subset(self, chosen: NDArray[np.bool_]) -> "Cloud":
+        kept = np.flatnonzero(chosen)
+        starts = np.searchsorted(kept, self.starts)
+        filled = np.diff(starts) > 0
+        return Cloud(
+            self.patch_row[filled],
+            self.patch_column[filled],
+            np.append(starts[:-1][filled], len(kept)),
+            {name: column[kept] for name, column in self.columns.items()},
+        )
+
+
+def low_bits(tick: int) -> np.int32:
+    """What to subtract from a cloud's ``x`` or ``y`` to count from this tick."""
+    return np.int64(tick).astype(np.int32)

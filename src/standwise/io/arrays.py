@@ -1,0 +1,56 @@
+"""Named arrays in one file that appears whole or not at all, and is read without copying."""
+
+import json
+import mmap
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import Cloud
+
+ALIGNMENT = 8
+CLOUD_INDEX = ("patch_row", "patch_column", "starts")
+
+
+def save_arrays(path: Path, arrays: Mapping[str, NDArray], facts: Any = None) -> None:
+    """``facts`` is anything that JSON can hold. Unlike ``.npz``, the file can be memory-mapped."""
+    layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
+    header = json.dumps([facts, layout]).encode()
+    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+    with partial.open("wb") as stream:
+        stream.write(len(header).to_bytes(8, "little") + header)
+        for array in arrays.values():
+            stream.write(bytes(-stream.tell() % ALIGNMENT))
+            stream.write(np.ascontiguousarray(array).reshape(-1).data)
+    partial.replace(path)
+
+
+def load_arrays(path: Path) -> tuple[dict[str, NDArray], Any]:
+    """Read-only arrays, and the facts. A file that is cut short raises ``ValueError``."""
+    with path.open("rb") as stream:
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    position = 8 + int.from_bytes(content[:8], "little")
+    facts, layout = json.loads(content[8:position])
+    arrays = {}
+    for name, kind, shape in layout:
+        position += -position % ALIGNMENT
+        arrays[name] = np.frombuffer(content, kind, int(np.prod(shape)), position).reshape(shape)
+        position += arrays[name].nbytes
+    return arrays, facts
+
+
+def cloud_arrays(cloud: Cloud) -> dict[str, NDArray]:
+    return {name: getattr(cloud, name) for name in CLOUD_INDEX} | cloud.columns
+
+
+def cloud_from(arrays: Mapping[str, NDArray]) -> Cloud:
+    columns = {name: array for name, array in arrays.items() if name not in CLOUD_INDEX}
+    return Cloud(arrays["patch_row"], arrays["patch_column"], arrays["starts"], columns)
+
+
+def load_cloud(path: Path) -> Cloud:
+    return cloud_from(load_arrays(path)[0])

@@ -1,0 +1,254 @@
+"""LAS and LAZ headers, checked against the size of their file before any point is read."""
+
+import hashlib
+import math
+import os
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import lazrs
+
+from standwise.errors import InputError
+from standwise.grid import Bounds
+
+if TYPE_CHECKING:
+    from laspy import LasHeader
+
+PIECE_RETURNS = 2**20
+"""A file is decoded in pieces of about this many returns, so its size does not matter."""
+PLAIN_CHUNK_RETURNS = 50_000
+MAX_CHUNK_RETURNS = 20_000_000
+SHORTEST_HEADER = 227
+RECORD_HEADER = 54
+EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
+PROJECTION = "LASF_Projection"
+FINGERPRINT_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Points that can be decoded on their own."""
+
+    position: int
+    size: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    count: int
+    bounds: Bounds
+    z_range: tuple[float, float]
+    scales: tuple[float, float, float]
+    offsets: tuple[float, float, float]
+    point_format: int
+    point_size: int
+    points_start: int
+    laszip: bytes | None
+    """The compressor's record; None for plain LAS."""
+    projection: tuple[tuple[int, bytes], ...]
+    """The records that describe the CRS, by their id."""
+    prefers_wkt: bool
+    pieces: int
+    fingerprint: str
+
+
+def damaged(path: Path, finding: str) -> InputError:
+    return InputError(
+        f"The lidar file {path} is cut short or damaged: {finding}. Copy or download it again, or "
+        "leave it out of the list."
+    )
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with path.open("rb") as stream:
+            return _read(path, stream)
+    except OSError as error:
+        raise InputError(f"Cannot read the lidar file {path}: {error.strerror}.") from error
+
+
+def _read(path: Path, stream: BinaryIO) -> Header:
+    size = os.fstat(stream.fileno()).st_size
+    header = _parse(path, stream, size)
+    scales, offsets = header.scales.tolist(), header.offsets.tolist()
+    if not all(map(math.isfinite, scales + offsets)) or min(scales) <= 0:
+        raise damaged(path, f"its header has the scales {scales} and the offsets {offsets}")
+    laszip = _laszip_record(path, header)
+    start, count = header.offset_to_point_data, header.point_count
+    if laszip is None:
+        _check_plain_size(path, header, size)
+    has_data = count > 0 or size > start + 64
+    chunks = (
+        read_chunks(path, stream, start, count, header.point_format.size, laszip)
+        if has_data
+        else []
+    )
+    west, south, low, east, north, high = (*header.mins.tolist(), *header.maxs.tolist())
+    return Header(
+        path=path,
+        count=count,
+        bounds=(west, south, east, north),
+        z_range=(low, high),
+        scales=tuple(scales),
+        offsets=tuple(offsets),
+        point_format=header.point_format.id,
+        point_size=header.point_format.size,
+        points_start=start,
+        laszip=laszip,
+        projection=tuple(_projection_records(path, stream, header, size).items()),
+        prefers_wkt=bool(header.global_encoding.wkt),
+        pieces=len(split_pieces(chunks)),
+        fingerprint=_fingerprint(stream),
+    )
+
+
+def _parse(path: Path, stream: BinaryIO, size: int) -> "LasHeader":
+    import laspy
+
+    start = stream.read(SHORTEST_HEADER)
+    if start and not start.startswith(b"LASF"):
+        raise InputError(f"{path} is not a LAS or LAZ file: it does not begin with 'LASF'.")
+    if len(start) < SHORTEST_HEADER:
+        raise damaged(path, f"it has only {size} bytes")
+    # laspy would allocate and loop for whatever these two numbers claim.
+    points_start, records = struct.unpack_from("<II", start, 96)
+    if points_start > size or records * RECORD_HEADER > points_start:
+        raise damaged(path, f"its header describes more than its {size:,} bytes can hold")
+    stream.seek(0)
+    try:
+        return laspy.LasHeader.read_from(stream, read_evlrs=False)
+    except (laspy.LaspyException, ValueError, OverflowError, struct.error) as error:
+        raise damaged(path, f"its header cannot be read ({error!r})") from error
+
+
+def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
+    if not header.are_points_compressed:
+        return None
+    records = header.vlrs.get("LasZipVlr")
+    if not records:
+        raise damaged(path, "it is compressed but does not say how")
+    return bytes(records[0].record_data)
+
+
+def _check_plain_size(path: Path, header: "LasHeader", size: int) -> None:
+    later = [header.start_of_waveform_data_packet_record]
+    later += [header.start_of_first_evlr] if header.number_of_evlrs else []
+    start = header.offset_to_point_data
+    end = min([size, *(position for position in later if position >= start)])
+    held, spare = divmod(end - start, header.point_format.size)
+    # Padding after the points is harmless; whole records that the count leaves out are not.
+    if held < header.point_count or (held > header.point_count and not spare):
+        raise damaged(path, f"its header claims {header.point_count:,} points but it has {held:,}")
+
+
+def read_chunks(
+    path: Path, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes | None
+) -> list[Chunk]:
+    """Where the points are. A LAZ file's table is at its end, so a cut file has lost it."""
+    if laszip is None:
+        firsts = range(0, count, PLAIN_CHUNK_RETURNS)
+        counts = [min(PLAIN_CHUNK_RETURNS, count - first) for first in firsts]
+        table = [(held, held * point_size) for held in counts]
+    else:
+        table = _compressed_table(path, stream, start, count, point_size, laszip)
+        start += 8
+    chunks = []
+    for held, size in table:
+        if held:
+            chunks.append(Chunk(start, size, held))
+        start += size
+    return chunks
+
+
+def _compressed_table(
+    path: Path, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes
+) -> list[tuple[int, int]]:
+    room = _check_table_position(path, stream, start) - start - 8
+    stream.seek(start)
+    try:
+        record = lazrs.LazVlr(laszip)
+        table = lazrs.read_chunk_table(stream, record)
+    except lazrs.LazrsError as error:
+        raise damaged(path, f"its table of chunks cannot be read ({error})") from error
+    if record.item_size() != point_size or sum(size for _, size in table) > room:
+        raise damaged(path, "its table of chunks does not fit its points")
+    # A chunk begins with one whole point. Some writers close a file with an empty chunk.
+    table = [(held if size >= point_size else 0, size) for held, size in table]
+    room_for = sum(held for held, _ in table)
+    filled = [index for index, (held, _) in enumerate(table) if held]
+    if filled and not record.uses_variable_size_chunks() and 0 < room_for - count < table[0][0]:
+        table[filled[-1]] = (table[0][0] - (room_for - count), table[filled[-1]][1])
+    elif room_for != count:
+        raise damaged(path, f"its header claims {count:,} points but its chunks hold {room_for:,}")
+    if any(held > MAX_CHUNK_RETURNS for held, _ in table):
+        raise InputError(
+            f"The lidar file {path} claims more than {MAX_CHUNK_RETURNS:,} points in one "
+            "compressed chunk. If it is sound, compress it again with the usual chunks of 50,000."
+        )
+    return table
+
+
+def _check_table_position(path: Path, stream: BinaryIO, start: int) -> int:
+    def number(position: int, length: int) -> int:
+        stream.seek(position)
+        return int.from_bytes(stream.read(length), "little", signed=length == 8)
+
+    size = os.fstat(stream.fileno()).st_size
+    position = number(start, 8)
+    if position == -1:  # a writer that could not seek puts the position last
+        position = number(size - 8, 8)
+    if not start + 8 <= position <= size - 8:
+        raise damaged(path, f"it ends after {size:,} bytes, without its table of chunks")
+    if number(position + 4, 4) > (position - start) // 4 + 1:
+        raise damaged(path, "its table of chunks is longer than the file")
+    return position
+
+
+def split_pieces(chunks: list[Chunk]) -> list[list[Chunk]]:
+    """Runs of chunks with nearly equal numbers of returns."""
+    total = sum(chunk.count for chunk in chunks)
+    wanted = math.ceil(total / PIECE_RETURNS)
+    pieces: dict[int, list[Chunk]] = {}
+    before = 0
+    for chunk in chunks:
+        pieces.setdefault(before * wanted // total, []).append(chunk)
+        before += chunk.count
+    return list(pieces.values())
+
+
+def _projection_records(
+    path: Path, stream: BinaryIO, header: "LasHeader", size: int
+) -> dict[int, bytes]:
+    records = {
+        record.record_id: bytes(record.record_data_bytes())
+        for record in header.vlrs
+        if record.user_id == PROJECTION
+    }
+    # Read here because laspy loads every extended record, and waveforms can be gigabytes.
+    position = header.start_of_first_evlr
+    for _ in range(header.number_of_evlrs):
+        if position + EXTENDED_RECORD.size > size:
+            raise damaged(path, "it ends before its extended records")
+        stream.seek(position)
+        user, record_id, length = EXTENDED_RECORD.unpack(stream.read(EXTENDED_RECORD.size))
+        position += EXTENDED_RECORD.size + length
+        if position > size:
+            raise damaged(path, "it ends within its extended records")
+        if user.rstrip(b"\0") == PROJECTION.encode():
+            records[record_id] = stream.read(length)
+    return records
+
+
+def _fingerprint(stream: BinaryIO) -> str:
+    """Any write changes it: unlike the time of writing, that of last change cannot be set back."""
+    status = os.fstat(stream.fileno())
+    identity = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    digest = hashlib.sha256(repr(identity).encode())
+    for position in (0, max(0, status.st_size - FINGERPRINT_BYTES)):
+        stream.seek(position)
+        digest.update(stream.read(FINGERPRINT_BYTES))
+    return digest.hexdigest()[:32]

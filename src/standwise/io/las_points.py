@@ -1,0 +1,220 @@
+"""Decoding a piece of a LAS or LAZ file onto the lattice, without its noise.
+
+Chunks are read by their position in the file's table, never by seeking to a point, which goes
+wrong in files with chunks of varying size.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import lazrs
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from standwise.cloud import GROUND, TICKS, Box, Columns
+from standwise.errors import InputError
+from standwise.io.catalog import MAX_COORDINATE_M, LidarFile
+from standwise.io.las_header import Chunk, Header, damaged, read_chunks, split_pieces
+
+COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2", "time": "u4"}
+TALLIES = ("withheld", "noise", "ground", "numbered")
+FIRST_EXTENDED_FORMAT = 6
+TIME_POSITION = {0: 0, 1: 20, 2: 0, 3: 20, 4: 20, 5: 20}
+PROBED_CHUNKS, PROBED_RETURNS = 5, 500
+ALWAYS = (
+    lazrs.SELECTIVE_DECOMPRESS_XY_RETURNS_CHANNEL
+    | lazrs.SELECTIVE_DECOMPRESS_Z
+    | lazrs.SELECTIVE_DECOMPRESS_CLASSIFICATION
+    | lazrs.SELECTIVE_DECOMPRESS_FLAGS
+)
+ON_REQUEST = {
+    "intensity": lazrs.SELECTIVE_DECOMPRESS_INTENSITY,
+    "time": lazrs.SELECTIVE_DECOMPRESS_GPS_TIME,
+}
+
+
+@dataclass(frozen=True)
+class Points:
+    columns: Columns
+    box: Box | None
+    """The true extent of the returns that were kept."""
+    tally: Counter[str]
+
+
+def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> Points:
+    """``optional`` may hold ``intensity`` and ``time``."""
+    try:
+        with file.path.open("rb") as stream:
+            pieces = split_pieces(_chunks(file.header, stream))
+            if len(pieces) != file.header.pieces:
+                raise damaged(file.path, "it has changed since the run began")
+            return _read(file, stream, pieces[piece], optional)
+    except OSError as error:
+        raise InputError(f"Cannot read the lidar file {file.path}: {error.strerror}.") from error
+
+
+def strays_from_bounds(file: LidarFile) -> bool:
+    """Whether a small sample, spread through the file, has a return outside the header's bounds."""
+    header = file.header
+    with file.path.open("rb") as stream:
+        chunks = _chunks(header, stream)
+        for index in np.unique(np.linspace(0, len(chunks) - 1, PROBED_CHUNKS).astype(int)):
+            chunk = chunks[index]
+            raw = np.empty(min(chunk.count, PROBED_RETURNS) * header.point_size, np.uint8)
+            _decode(header, stream, chunk, ALWAYS, raw)
+            whole = np.ndarray(
+                (len(raw) // header.point_size, 2), "<i4", raw, 0, (header.point_size, 4)
+            )
+            x, y = (whole * file.source.step[:2] + file.source.offset[:2]).T
+            if not file.box.holds(x, -y).all():
+                return True
+    return False
+
+
+def _chunks(header: Header, stream: BinaryIO) -> list[Chunk]:
+    return read_chunks(
+        header.path, stream, header.points_start, header.count, header.point_size, header.laszip
+    )
+
+
+def _read(
+    file: LidarFile, stream: BinaryIO, chunks: list[Chunk], optional: Collection[str]
+) -> Points:
+    header, source = file.header, file.source
+    total = sum(chunk.count for chunk in chunks)
+    wanted = ["x", "y", "z", "kind", *optional]
+    columns = {
+        name: np.empty(total * (name in wanted), kind) for name, kind in COLUMN_TYPES.items()
+    }
+    selection = ALWAYS | sum(ON_REQUEST[name] for name in optional)
+    layout = (header.point_size, header.point_format >= FIRST_EXTENDED_FORMAT)
+    time_position = TIME_POSITION.get(header.point_format, 22)
+    buffer = np.empty(max(chunk.count for chunk in chunks) * header.point_size, np.uint8)
+    tallies = np.zeros(len(TALLIES), np.int64)
+    kept, boxes = 0, []
+    for chunk in chunks:
+        raw = buffer[: chunk.count * header.point_size]
+        _decode(header, stream, chunk, selection, raw)
+        free = [column[kept:] for column in columns.values()]
+        count, extent = _unpack(
+            raw, *layout, time_position, source.step, source.offset, tallies, *free
+        )
+        if count:
+            boxes.append(_checked_box(file, stream, chunk, extent))
+        kept += count
+    tally = Counter(dict(zip(TALLIES, tallies.tolist(), strict=True)), kept=kept)
+    box = Box.around(boxes) if boxes else None
+    return Points({name: columns[name][:kept] for name in wanted}, box, tally)
+
+
+def _decode(header: Header, stream: BinaryIO, chunk: Chunk, selection: int, raw: NDArray) -> None:
+    stream.seek(chunk.position)
+    if header.laszip is None:
+        if stream.readinto(raw) < len(raw):  # type: ignore[attr-defined]
+            raise damaged(header.path, "it ends before its last point")
+        return
+    content = stream.read(chunk.size)
+    table = [(len(raw) // header.point_size, len(content))]
+    try:
+        lazrs.decompress_points_with_chunk_table(
+            content, header.laszip, raw, table, lazrs.DecompressionSelection(selection)
+        )
+    except BaseException as error:
+        # A panic of the decoder is no Exception, and its class cannot be imported.
+        if not isinstance(error, lazrs.LazrsError) and type(error).__name__ != "PanicException":
+            raise
+        raise damaged(
+            header.path, f"the points from byte {chunk.position:,} on cannot be decoded ({error})"
+        ) from error
+
+
+def _checked_box(file: LidarFile, stream: BinaryIO, chunk: Chunk, extent: tuple[float, ...]) -> Box:
+    """Returns outside the header's bounds mean either wrong bounds or a garbled chunk."""
+    left, top, right, bottom, low, high = extent
+    if max(map(abs, extent[:4])) > MAX_COORDINATE_M * TICKS or max(-low, high) >= 2**30:
+        raise damaged(file.path, "it has points at impossible coordinates")
+    box = Box(int(left), int(top), int(right) + 1, int(bottom) + 1)
+    floor, ceiling = (z * file.z_unit_m * TICKS for z in file.header.z_range)
+    as_claimed = (
+        Box.around([box, file.box]) == file.box and floor - TICKS < low <= high < ceiling + TICKS
+    )
+    if not as_claimed and _is_garbled(file.header, stream, chunk):
+        raise damaged(file.path, f"the points from byte {chunk.position:,} on are garbled")
+    return box
+
+
+def _is_garbled(header: Header, stream: BinaryIO, chunk: Chunk) -> bool:
+    """LAZ has no checksum, but the points of a sound chunk compress to the same size again."""
+    if header.laszip is None:
+        return False
+    raw = np.empty(chunk.count * header.point_size, np.uint8)
+    _decode(header, stream, chunk, lazrs.SELECTIVE_DECOMPRESS_ALL, raw)
+    one_chunk = header.laszip[:12] + chunk.count.to_bytes(4, "little") + header.laszip[16:]
+    try:
+        again = lazrs.compress_points(lazrs.LazVlr(one_chunk), raw, False)
+    except lazrs.LazrsError:  # an old version of LAZ that can be read but not written
+        return False
+    return abs(int.from_bytes(again[:8], "little") - 8 - chunk.size) > 16
+
+
+@njit(cache=True, nogil=True)
+def _word(raw: NDArray[np.uint8], at: int) -> np.int32:
+    return np.int32(
+        raw[np.uint64(at)]
+        | raw[np.uint64(at + 1)] << 8
+        | raw[np.uint64(at + 2)] << 16
+        | raw[np.uint64(at + 3)] << 24
+    )
+
+
+@njit(cache=True, nogil=True)
+def _unpack(
+    raw: NDArray[np.uint8],
+    size: int,
+    extended: bool,
+    time_position: int,
+    step: tuple[float, float, float],
+    offset: tuple[float, float, float],
+    tallies: NDArray[np.int64],
+    x: NDArray[np.int64],
+    y: NDArray[np.int64],
+    z: NDArray[np.int32],
+    kind: NDArray[np.uint8],
+    intensity: NDArray[np.uint16],
+    time: NDArray[np.uint32],
+) -> tuple[int, tuple[float, ...]]:
+    """Fill the columns from point records (ASPRS LAS 1.4 R15, tables 7 and 16)."""
+    left = top = low = np.inf
+    right = bottom = high = -np.inf
+    kept = grounds = numbered = 0
+    for at in range(0, len(raw), size):
+        returns, flags = raw[at + 14], raw[at + 15]
+        category = raw[at + 16] if extended else flags & 31
+        if flags & (4 if extended else 128):
+            tallies[0] += 1
+            continue
+        if category == 7 or category == 18:
+            tallies[1] += 1
+            continue
+        east = np.rint(_word(raw, at) * step[0] + offset[0])
+        south = -np.rint(_word(raw, at + 4) * step[1] + offset[1])
+        up = np.rint(_word(raw, at + 8) * step[2] + offset[2])
+        left, top, low = min(left, east), min(top, south), min(low, up)
+        right, bottom, high = max(right, east), max(bottom, south), max(high, up)
+        number = returns & (15 if extended else 7)
+        is_ground = (category == 2) | (category == 9)
+        grounds += is_ground
+        numbered += number > 0
+        x[kept], y[kept], z[kept], kind[kept] = east, south, up, number | GROUND * is_ground
+        if len(intensity):
+            intensity[kept] = _word(raw, at + 12)
+        if len(time):
+            early, late = _word(raw, at + time_position), _word(raw, at + time_position + 4)
+            time[kept] = early ^ late * 31 if time_position else 0
+        kept += 1
+    tallies[2] += grounds
+    tallies[3] += numbered
+    return kept, (left, top, right, bottom, low, high)

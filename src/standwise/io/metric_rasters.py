@@ -1,0 +1,221 @@
+"""Rasters of metrics that other tools have made."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.errors import InputError
+from standwise.grid import Cells, Grid
+from standwise.io.raster import write_raster
+from standwise.io.sources import Sources, find_files, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SUFFIXES = (".asc", ".img", ".vrt", ".tiff", ".tif")
+BLOCK_CELLS = 256
+ALIGNMENT = 1e-3
+"""Edges that agree to this share of a cell are the same."""
+
+CellRows = tuple[NDArray, NDArray, NDArray]
+"""The rows and columns of some cells, and their ``[bands, cells]``."""
+
+
+@dataclass(frozen=True)
+class RasterFile:
+    path: Path
+    grid: Grid
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MetricRasters:
+    """Files may hold different bands of one area, or the same bands of different areas."""
+
+    grid: Grid
+    names: tuple[str, ...]
+    notes: tuple[str, ...]
+    files: tuple[RasterFile, ...]
+
+    def blocks(self) -> Iterator[tuple[Grid, NDArray[np.float32]]]:
+        """Parts of the grid with their ``[bands, rows, columns]``. NaN is no data."""
+        files_of: dict[tuple[int, int], list[RasterFile]] = {}
+        for file in self.files:
+            if set(file.names) & set(self.names):
+                rows, columns = _overlap(self.grid, file.grid)
+                for corner in product(_block_starts(rows), _block_starts(columns)):
+                    files_of.setdefault(corner, []).append(file)
+        for (row, column), files in sorted(files_of.items()):
+            shape = (
+                min(BLOCK_CELLS, self.grid.rows - row),
+                min(BLOCK_CELLS, self.grid.columns - column),
+            )
+            block = self.grid.window(row, column, *shape)
+            values = np.full((len(self.names), *shape), np.nan, np.float32)
+            for file in files:
+                self._read_into(values, block, file)
+            yield block, values
+
+    def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
+        """The cells where any of these bands has data, row after row, and their values."""
+        chosen = self._with(names)
+        return cell_table(self.grid, chosen.names, chosen._cells())
+
+    def write(self, path: Path, names: Sequence[str] | None = None) -> None:
+        chosen = self._with(names)
+        write_raster(path, self.grid, chosen.names, chosen.blocks())
+
+    def _with(self, names: Sequence[str] | None) -> "MetricRasters":
+        if missing := [name for name in names or () if name not in self.names]:
+            raise InputError(
+                f"No raster band is named {', '.join(missing)}. The bands are "
+                f"{', '.join(self.names)}."
+            )
+        return replace(self, names=tuple(names)) if names else self
+
+    def _cells(self) -> Iterator[CellRows]:
+        for block, values in self.blocks():
+            row, column = np.nonzero(~np.isnan(values).all(axis=0))
+            top, left = self.grid.north - block.north, block.west - self.grid.west
+            yield row + top, column + left, values[:, row, column]
+
+    def _read_into(self, values: NDArray, block: Grid, file: RasterFile) -> None:
+        window = [(part.start, part.stop) for part in _overlap(file.grid, block)]
+        bands = [band for band, name in enumerate(file.names) if name in self.names]
+        with _opened(file.path) as raster:
+            read = raster.read([band + 1 for band in bands], window=window, masked=True)
+            scales, offsets = raster.scales, raster.offsets
+        for band, found in zip(bands, read.astype(float).filled(np.nan), strict=True):
+            found = found * scales[band] + offsets[band]
+            found[~(abs(found) < 1e38)] = np.nan
+            target = values[self.names.index(file.names[band]), *_overlap(block, file.grid)]
+            if (abs(target - found) > 1e-5 * abs(found)).any():
+                raise InputError(
+                    f"{file.path} overlaps another raster with other values of "
+                    f"'{file.names[band]}'. Merge them first, or rename one of the bands."
+                )
+            np.copyto(target, found, where=~np.isnan(found))
+
+
+def _overlap(grid: Grid, other: Grid) -> tuple[slice, slice]:
+    """The rows and columns of a grid that another covers."""
+    row, column = grid.north - other.north, other.west - grid.west
+    rows = slice(max(row, 0), min(row + other.rows, grid.rows))
+    return rows, slice(max(column, 0), min(column + other.columns, grid.columns))
+
+
+def _block_starts(span: slice) -> range:
+    return range(span.start // BLOCK_CELLS * BLOCK_CELLS, span.stop, BLOCK_CELLS)
+
+
+def cell_table(
+    grid: Grid, names: Sequence[str], parts: Iterable[CellRows]
+) -> tuple[Cells, "pd.DataFrame"]:
+    """Join parts into one table, row after row of the grid."""
+    import pandas as pd
+
+    nothing = np.empty(0, np.int64)
+    listed = [(nothing, nothing, np.empty((len(names), 0), np.float32)), *parts]
+    row, column = (np.concatenate([part[axis] for part in listed]) for axis in (0, 1))
+    order = np.lexsort((column, row))
+    position = np.argsort(order)
+    values = np.empty((len(names), len(row)), np.float32)
+    end = len(row)
+    while listed:  # each part is let go once it is copied
+        part = listed.pop()[2]
+        values[:, position[end - part.shape[1] : end]] = part
+        end -= part.shape[1]
+    table = pd.DataFrame(values.T, columns=list(names), copy=False)
+    return Cells(grid, row[order], column[order]), table
+
+
+def open_rasters(paths: Sources, crs: str | None = None) -> MetricRasters:
+    """Bands are named by their description, or by the file's name if it has only one."""
+    from pyproj import CRS
+
+    from standwise.io.crs import common_crs, parse_crs
+    from standwise.io.las_crs import split_crs, unit_of
+
+    given = parse_crs(crs).crs
+    described = []
+    for path in find_files(paths, SUFFIXES, "raster"):
+        with _opened(path) as raster:
+            own = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
+            described.append((path, own, raster.transform, raster.shape, _band_names(path, raster)))
+    first = described[0][2]
+    shared = common_crs([(path, own or given) for path, own, *_ in described], (first.c, first.f))
+    unit_m = unit_of(shared)
+    origin = (math.remainder(first.c, first.a or 1), math.remainder(first.f, first.a or 1))
+    lattice = Grid(shared.to_wkt(), first.a * unit_m, 0, 0, 0, 0, unit_m, origin)
+    files = [
+        RasterFile(path, _align(path, transform, shape, lattice), names)
+        for path, _, transform, shape, names in described
+    ]
+    lacking = [path for path, own, *_ in described if own is None]
+    notes = [f"No CRS is recorded in {listing(lacking)}; {shared.name} was taken."] * bool(lacking)
+    names = dict.fromkeys(name for file in files for name in file.names)
+    return MetricRasters(_around([file.grid for file in files]), (*names,), (*notes,), (*files,))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import rasterio
+
+    try:
+        with warnings.catch_warnings(action="ignore"), rasterio.open(path) as raster:
+            yield raster
+    except rasterio.errors.RasterioError as error:
+        raise InputError(
+            f"Cannot read the raster {path}: {error.__cause__ or error}. Give a whole GeoTIFF, or "
+            "another raster that GDAL reads."
+        ) from error
+
+
+def _band_names(path: Path, raster: Any) -> tuple[str, ...]:
+    names = [(text or "").strip() for text in raster.descriptions]
+    # ERDAS, terra and ArcGIS give a band that nobody named one of these.
+    if len(names) == 1 and names[0].lower() in ("", "layer", "layer_1", "lyr.1", "lyr1", "band_1"):
+        return (path.stem,)
+    if not all(names) or max(Counter(names).values()) > 1:
+        raise InputError(
+            f"The bands of {path} are described as {names}, but each needs a name of its own. Set "
+            "the descriptions, or save each band as a file named after its metric."
+        )
+    return tuple(names)
+
+
+def _align(path: Path, transform: Any, shape: tuple[int, int], lattice: Grid) -> Grid:
+    """A file's place among the cells of the first."""
+    drift = ALIGNMENT * transform.a / max(shape)
+    is_square = transform.a > 0 and abs(transform.a + transform.e) <= drift
+    if not is_square or transform.b or transform.d:
+        raise InputError(
+            f"The cells of {path} are {transform.a:g} by {-transform.e:g}, or rotated, but they "
+            "must be square with north up. Resample it, for example with gdalwarp."
+        )
+    west = (transform.c - lattice.origin[0]) / lattice.cell
+    north = (transform.f - lattice.origin[1]) / lattice.cell
+    off = max(abs(west - round(west)), abs(north - round(north)))
+    if abs(transform.a - lattice.cell) > drift or off > ALIGNMENT:
+        raise InputError(
+            f"The cells of {path} (size {transform.a:g}, corner {transform.c:.2f}, "
+            f"{transform.f:.2f}) do not line up with those of the other rasters (size "
+            f"{lattice.cell:g}). Make all metrics on one grid."
+        )
+    return replace(lattice, west=round(west), north=round(north), rows=shape[0], columns=shape[1])
+
+
+def _around(grids: list[Grid]) -> Grid:
+    west, north = min(grid.west for grid in grids), max(grid.north for grid in grids)
+    rows = north - min(grid.north - grid.rows for grid in grids)
+    columns = max(grid.west + grid.columns for grid in grids) - west
+    return replace(grids[0], west=west, north=north, rows=rows, columns=columns)

@@ -1,0 +1,60 @@
+"""Files, folders and patterns, as a list of files."""
+
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from standwise.errors import InputError
+
+Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def find_files(sources: Sources, suffixes: Sequence[str], kind: str) -> list[Path]:
+    """Each file once, in an order that does not depend on how they were listed."""
+    listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if not listed:
+        raise InputError(f"No {kind} files were given. Give files, folders or patterns.")
+    found: dict[Path, Path] = {}
+    for source in map(Path, listed):
+        files = _expand(source.expanduser(), suffixes)
+        if not files and not source.exists() and not _is_pattern(source):
+            raise InputError(f"The {kind} file or folder {source} does not exist. Check the path.")
+        if not files:
+            raise InputError(
+                f"There is no {' or '.join(suffixes)} file in {source}. Check the path; for "
+                f"sub-folders, use a pattern such as 'folder/**/*{suffixes[-1]}'."
+            )
+        found |= {path.resolve(): path.absolute() for path in files}
+    return sorted(found.values())
+
+
+def _is_pattern(path: Path) -> bool:
+    return any(sign in str(path) for sign in "*?[")
+
+
+def _expand(source: Path, suffixes: Sequence[str]) -> list[Path]:
+    if source.is_file():
+        return [source]
+    if source.is_dir():
+        pattern = Path(glob.escape(str(source)), "*")
+    else:
+        # Folders that exist are taken literally, so that brackets in their names do no harm.
+        base = next((folder for folder in source.parents if folder.is_dir()), Path())
+        pattern = Path(glob.escape(str(base)), source.relative_to(base))
+        # A delivery may mix .laz and .LAZ, and *.laz must not lose half of it.
+        if source.suffix.lower() in suffixes and _is_pattern(source):
+            either = "".join(f"[{letter.lower()}{letter.upper()}]" for letter in source.suffix[1:])
+            pattern = pattern.with_suffix(f".{either}")
+    matches = map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207
+    return [path for path in matches if path.suffix.lower() in suffixes and not path.is_dir()]
+
+
+def listing(paths: Sequence[Path], most: int = 5) -> str:
+    """The first few names, for a message.
+
+    >>> listing([Path("a.laz"), Path("b.laz"), Path("c.laz")], most=2)
+    'a.laz, b.laz and 1 more'
+    """
+    names = ", ".join(path.name for path in paths[:most])
+    return names if len(paths) <= most else f"{names} and {len(paths) - most} more"

@@ -1,0 +1,78 @@
+"""Counting sorts of returns into squares: patches after decoding, cells before measuring."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from standwise.cloud import PATCH, Box, Cloud, Columns
+
+MAX_DENSE_PATCHES = 2**20
+
+
+def group(keys: NDArray[np.int32], groups: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The order that sorts the keys, less the negative ones, and where each group starts in it."""
+    starts = np.zeros(groups + 2, np.int64)
+    order = np.empty(len(keys), np.int64)
+    _counting_sort(keys, starts, order)
+    return order[: starts[groups]], starts[:-1]
+
+
+@njit(cache=True, nogil=True)
+def _counting_sort(keys: NDArray, starts: NDArray, order: NDArray) -> None:
+    for key in keys:
+        if key >= 0:
+            starts[key + 2] += 1
+    for index in range(2, len(starts)):
+        starts[index] += starts[index - 1]
+    for index in range(len(keys)):
+        if keys[index] >= 0:
+            order[starts[keys[index] + 1]] = index
+            starts[keys[index] + 1] += 1
+
+
+def sort_into_patches(columns: Columns, box: Box) -> Cloud:
+    """``columns`` has whole 64-bit coordinates, all within the box."""
+    top, left = box.top // PATCH, box.left // PATCH
+    width = (box.right - 1) // PATCH - left + 1
+    count = width * ((box.bottom - 1) // PATCH - top + 1)
+    keys = columns["y"] // PATCH
+    keys *= width
+    keys += columns["x"] // PATCH
+    keys -= top * width + left
+    if count <= MAX_DENSE_PATCHES:
+        patches = np.arange(count)
+    else:
+        patches, keys = np.unique(keys, return_inverse=True)
+    order, starts = group(keys.astype(np.int32), len(patches))
+    filled = np.diff(starts) > 0
+    row, column = np.divmod(patches[filled], width)
+    narrow = columns | {axis: columns[axis].astype(np.int32) for axis in "xy"}
+    return Cloud(
+        row + top,
+        column + left,
+        np.append(starts[:-1][filled], len(order)),
+        {name: values.take(order) for name, values in narrow.items()},
+    )
+
+
+def cell_keys(x: NDArray, y: NDArray, across: NDArray, down: NDArray) -> NDArray[np.int32]:
+    """The cell of each point, row after row, between nearly even edges; -1 outside them."""
+    keys = np.empty(len(x), np.int32)
+    _cell_keys(x, y, across, down, keys)
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _cell_keys(x: NDArray, y: NDArray, across: NDArray, down: NDArray, keys: NDArray) -> None:
+    columns, rows = len(across) - 1, len(down) - 1
+    left, right, top, bottom = across[0], across[columns], down[0], down[rows]
+    per_x, per_y = columns / (right - left), rows / (bottom - top)
+    for index in range(len(x)):
+        east, south = x[index], y[index]
+        if left <= east < right and top <= south < bottom:
+            column, row = np.int64((east - left) * per_x), np.int64((south - top) * per_y)
+            column += np.int64(east >= across[column + 1]) - np.int64(east < across[column])
+            row += np.int64(south >= down[row + 1]) - np.int64(south < down[row])
+            keys[index] = row * columns + column
+        else:
+            keys[index] = -1

@@ -1,0 +1,107 @@
+"""The returns of plots: circles or polygons, and whether the lidar covers them."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import GROUND, REACH, TICKS, Box, Cloud, low_bits
+from standwise.lidar.coverage import PIXEL
+from standwise.lidar.scene import Scene
+from standwise.returns import Returns
+
+LEAST_COVERED = 0.95
+RIM_SPACINGS = 2.0
+"""A cloud clipped to its plot thins out at the rim, so this many return spacings are not judged."""
+MARGIN = 2 * TICKS
+
+OK, OFF, PARTLY, GROUNDLESS = "ok", "off the lidar", "partly covered", "no ground"
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A circle of this area, or a shapely polygon in metres east and north of the centre."""
+
+    x: int
+    y: int
+    area_m2: float
+    polygon: Any = None
+
+    @property
+    def radius_m(self) -> float:
+        return math.sqrt(self.area_m2 / math.pi)
+
+    @property
+    def box(self) -> Box:
+        radius = self.radius_m
+        bounds = (-radius, -radius, radius, radius) if self.polygon is None else self.polygon.bounds
+        left, top, right, bottom = Box.of_bounds(bounds, 1.0).padded(1)
+        return Box(self.x + left, self.y + top, self.x + right, self.y + bottom)
+
+    def holds(self, x: NDArray, y: NDArray, inset_m: float = 0) -> NDArray[np.bool_]:
+        """Which points, in ticks from the centre, are inside or on the outline."""
+        if self.polygon is None:
+            radius = round(max(self.radius_m - inset_m, 0) * TICKS)
+            return x.astype(np.int64) ** 2 + y.astype(np.int64) ** 2 <= radius**2
+        import shapely
+
+        polygon = self.polygon.buffer(-inset_m) if inset_m else self.polygon
+        return shapely.intersects_xy(polygon, x / TICKS, -y / TICKS)
+
+
+def excerpt(cloud: Cloud, boxes: NDArray[np.int64]) -> Cloud:
+    """What plots in these boxes need of a cloud: their returns, and the ground within reach."""
+    x, y, kind = (cloud.columns[name] for name in ("x", "y", "kind"))
+    chosen = np.zeros(len(x), np.bool_)
+    for edges in boxes[cloud.extent.padded(REACH).meets(boxes)].tolist():
+        reach, near = Box(*edges).padded(REACH), Box(*edges).padded(MARGIN)
+        for run in cloud.runs(reach):
+            east, south = x[run] - low_bits(reach.left), y[run] - low_bits(reach.top)
+            chosen[run] |= near.seen_from(reach).holds(east, south)
+            chosen[run] |= (kind[run] >= GROUND) & reach.seen_from(reach).holds(east, south)
+    return cloud.subset(chosen)
+
+
+def plot_unit(
+    scene: Scene, outline: Outline, wanted: Collection[str]
+) -> tuple[Returns, str, Counter[str]]:
+    """One plot's returns, its status, and what was dropped. An unusable plot has no returns."""
+    x, y = outline.x - scene.frame.left, outline.y - scene.frame.top
+    inside = outline.holds(scene.columns["x"] - x, scene.columns["y"] - y)
+    keys = inside.astype(np.int32) - 1
+    (groundless,), tally = scene.screen(keys, 1)
+    order = np.flatnonzero(keys == 0)
+    covered = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
+    usable = covered * len(order) / max(len(order) + groundless, 1)
+    if covered < LEAST_COVERED:
+        status = PARTLY if tally["seen"] else OFF
+    else:
+        status = OK if usable >= LEAST_COVERED else GROUNDLESS
+    order = order if status == OK else order[:0]
+    area_m2 = np.array([outline.area_m2 * (usable if status == OK else 1)])
+    centre = (np.array([x]), np.array([y]))
+    return scene.returns(order, np.array([0, len(order)]), area_m2, centre, wanted), status, tally
+
+
+def _covered_share(scene: Scene, outline: Outline, count: int) -> float:
+    left, top, right, bottom = outline.box.seen_from(scene.frame)
+    x, y = np.meshgrid(np.arange(left, right, PIXEL), np.arange(top, bottom, PIXEL))
+    east, south = x + scene.frame.left - outline.x, y + scene.frame.top - outline.y
+    inset_m = min(RIM_SPACINGS * math.sqrt(outline.area_m2 / count), outline.radius_m / 3)
+    judged = outline.holds(east, south, inset_m)
+    if not judged.any():  # a strip narrower than the rim
+        judged = outline.holds(east, south)
+    return float(scene.coverage.at(x[judged], y[judged]).mean()) if judged.any() else 1.0
+
+
+def join_units(units: Sequence[Returns]) -> Returns:
+    arrays = {}
+    for field in fields(Returns)[1:]:
+        found = [getattr(unit, field.name) for unit in units]
+        if found[0] is not None:
+            arrays[field.name] = np.concatenate(found)
+    return Returns(np.cumsum([0, *(len(unit.height) for unit in units)]), **arrays)

@@ -1,0 +1,58 @@
+"""What was dropped or lacking in the lidar, as sentences; and what cannot be passed over."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from standwise.cloud import NEAREST_GROUND, TICKS
+from standwise.errors import InputError
+from standwise.io.catalog import Catalog
+from standwise.io.sources import listing
+
+
+def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[str]) -> list[str]:
+    """``files`` has the tallies of the files that were read, ``units`` that of cells or plots."""
+    total = sum(files.values(), Counter())
+
+    def names(chosen: list[int]) -> str:
+        return listing([catalog.files[file].path for file in sorted(chosen)])
+
+    if catalog.heights == "elevation" and total["kept"] and not total["ground"]:
+        raise InputError(
+            f"There are no ground returns (class 2 or 9) in {names(list(files))}, so heights "
+            "cannot be had. Classify the ground first, or, if Z is already a height, set "
+            'heights = "above-ground" (--heights above-ground).'
+        )
+    if catalog.heights == "above-ground" and units["high"] > units["seen"] / 2:
+        raise InputError(
+            f"Most returns in {names(list(files))} have Z above {catalog.ceiling_m:g} m, so Z is "
+            'not a height above the ground. Set heights = "elevation" (--heights elevation).'
+        )
+    unnumbered = [file for file, tally in files.items() if tally["kept"] and not tally["numbered"]]
+    strayed = [file for file, tally in files.items() if tally["out_of_bounds"]]
+    counted = {
+        "Returns dropped from the files as noise (classes 7 and 18)": total["noise"],
+        "Returns dropped from the files as withheld": total["withheld"],
+        f"Returns dropped as noise, being more than {catalog.ceiling_m:g} m up": units["high"],
+        "Duplicates dropped, of returns that are in more than one file": units["copies"],
+        f"Returns without a height, as no ground is within {NEAREST_GROUND // TICKS} m": units[
+            "groundless"
+        ],
+        "Cells with no data for lack of ground": units["groundless_cells"],
+        "Cells with no data, as less than half was scanned": units["edge_cells"],
+    }
+    notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
+    if unnumbered:
+        notes.append(
+            f"All return numbers are 0 in {names(unnumbered)}, so first-return metrics such as "
+            "cover cannot be had there."
+        )
+    if strayed:
+        notes.append(
+            f"The header bounds of {names(strayed)} are wrong. The returns outside them were used."
+        )
+    if units["raised_ground"] > units["ground"] / 2:
+        notes.append(
+            "Z was taken as height above the ground, but most ground returns are more than 2 m "
+            'from zero. If Z is elevation, set heights = "elevation".'
+        )
+    return notes

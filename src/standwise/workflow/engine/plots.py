@@ -1,0 +1,240 @@
+"""Metrics of plots, from only the files that they need."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import REACH, TICKS, Box
+from standwise.errors import InputError
+from standwise.execution import Compute, Task, Workers, open_workers
+from standwise.io.arrays import cloud_from
+from standwise.io.catalog import MAX_COORDINATE_M, Catalog
+from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
+from standwise.progress import track
+from standwise.returns import Returns
+from standwise.workflow.engine import tasks
+from standwise.workflow.engine.cache import code_version, fetch, keep_only
+from standwise.workflow.engine.job import SMALL_JOB_RETURNS, Excerpts
+from standwise.workflow.engine.notes import review
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from standwise.lidar.plots import Outline
+
+DEFAULT_OPTIONS, DEFAULT_COMPUTE = MetricOptions(), Compute()
+MAX_PLOT_M = 1000
+DOUBTED_REACH = 1000 * TICKS
+"""Within this distance of a plot that lacks returns, a file's header is not taken on trust."""
+
+
+def measure_plots(
+    catalog: Catalog,
+    plots: "pd.DataFrame",
+    names: Sequence[str],
+    options: MetricOptions = DEFAULT_OPTIONS,
+    compute: Compute = DEFAULT_COMPUTE,
+    cache: Path | None = None,
+) -> "pd.DataFrame":
+    """A row for every plot: its ``status`` and, where that is ``ok``, its metrics.
+
+    ``plots`` is indexed by plot id. It has ``x`` and ``y`` in the catalog's CRS, ``area_m2``, and
+    optionally ``outline``, a polygon that replaces the circle. Remarks are in ``attrs["notes"]``.
+    """
+    for name in names:
+        find_metric(name, options)
+    returns, status = plot_returns(catalog, plots, fields_for(names), compute, cache)
+    return plot_table(returns, status, names, options)
+
+
+def plot_table(
+    returns: Returns, status: "pd.Series", names: Sequence[str], options: MetricOptions
+) -> "pd.DataFrame":
+    """The table of ``measure_plots``, from the result of ``plot_returns``."""
+    import pandas as pd
+
+    names = list(dict.fromkeys(names))
+    table = pd.DataFrame(compute_metrics(returns, names, options), status.index, names)
+    table.insert(0, "status", status)
+    table.attrs["notes"] = status.attrs["notes"]
+    return table
+
+
+def plot_returns(
+    catalog: Catalog,
+    plots: "pd.DataFrame",
+    fields: Collection[str] = (),
+    compute: Compute = DEFAULT_COMPUTE,
+    cache: Path | None = None,
+) -> tuple[Returns, "pd.Series"]:
+    """A unit of returns for each plot, empty unless the plot's status is ``ok``."""
+    import pandas as pd
+
+    from standwise.lidar.plots import OFF, PARTLY, join_units
+
+    outlines, excerpts = plan_excerpts(catalog, plots, cache)
+    reader = _Reader(catalog, excerpts, cache is not None or "intensity" in fields)
+    unread = reader.take_cached()
+    needed = unread & _files_within(catalog, excerpts.boxes, REACH)
+    _check_memory(catalog, excerpts.boxes, compute)
+    is_small = sum(catalog.files[file].count for file in needed) < SMALL_JOB_RETURNS
+    with open_workers(compute if unread else DEFAULT_COMPUTE, is_small) as workers:
+        needed |= reader.with_wrong_bounds(workers, unread - needed)
+        reader.read(workers, needed, "Reading the plots' lidar")
+        units = [reader.cut(outline, fields) for outline in outlines]
+        short = [index for index, (_, state, _) in enumerate(units) if state in (OFF, PARTLY)]
+        boxes = np.array([outlines[index].box for index in short], np.int64)
+        doubted = (unread - needed) & _files_within(catalog, boxes, DOUBTED_REACH)
+        reader.read(workers, doubted, "Looking further for plots that lack returns", False)
+    if any(reader.tallies.get(file, {}).get("out_of_bounds") for file in doubted):
+        units = [reader.cut(outline, fields) for outline in outlines]
+    reader.prune()
+    returns, states, tallies = zip(*units, strict=True)
+    status = pd.Series(states, plots.index.rename("plot_id"), name="status")
+    # Only files with returns for the plots are reported, so a cache does not change the notes.
+    used = {file: reader.tallies[file] for file in reader.files_used()}
+    status.attrs["notes"] = review(catalog, used, sum(tallies, Counter()))
+    return join_units(returns), status
+
+
+def plan_excerpts(
+    catalog: Catalog, plots: "pd.DataFrame", cache: Path | None
+) -> tuple[list["Outline"], Excerpts]:
+    if not len(plots):
+        raise InputError("There are no plots to measure.")
+    polygons = plots["outline"] if "outline" in plots else [None] * len(plots)
+    rows = zip(plots.index, plots["x"], plots["y"], plots["area_m2"], polygons, strict=True)
+    outlines = [_outline(*row, catalog.unit_m) for row in rows]
+    folder = None if cache is None else Path(cache).absolute() / "plots"
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+    boxes = np.unique(np.array([outline.box for outline in outlines], np.int64), axis=0)
+    return outlines, Excerpts(boxes, folder)
+
+
+def _outline(
+    name: str, x: float, y: float, area_m2: float, polygon: object, unit_m: float
+) -> "Outline":
+    from standwise.lidar.plots import Outline
+
+    if not (max(abs(x), abs(y)) * unit_m < MAX_COORDINATE_M and np.isfinite(x + y)):
+        raise InputError(f"Plot {name} is at X {x}, Y {y}. Give it coordinates in the lidar's CRS.")
+    local = None
+    if hasattr(polygon, "bounds"):
+        import shapely
+
+        local = shapely.transform(polygon, lambda points: (points - (x, y)) * unit_m)
+        area_m2 = local.area
+    if not 0 < area_m2 < np.inf:
+        raise InputError(f"Plot {name} has the area {area_m2}. Give it radius_m or area_m2.")
+    outline = Outline(round(x * unit_m * TICKS), -round(y * unit_m * TICKS), area_m2, local)
+    left, top, right, bottom = outline.box
+    if (across_m := max(right - left, bottom - top) // TICKS) > MAX_PLOT_M:
+        raise InputError(
+            f"Plot {name} is {across_m:,} m across, but a plot may be {MAX_PLOT_M:,} m at most. "
+            "Check its size; for large areas, measure cells instead."
+        )
+    return outline
+
+
+def _files_within(catalog: Catalog, boxes: NDArray[np.int64], reach: int) -> set[int]:
+    files = enumerate(catalog.files)
+    return {index for index, file in files if file.box.padded(reach).meets(boxes).any()}
+
+
+def _check_memory(catalog: Catalog, boxes: NDArray[np.int64], compute: Compute) -> None:
+    """The plots' returns are held together, so judge their number from the files' densities."""
+    expected = 0.0
+    for file in catalog.files:
+        left, top, right, bottom = file.box
+        width = np.minimum(boxes[:, 2], right) - np.maximum(boxes[:, 0], left)
+        height = np.minimum(boxes[:, 3], bottom) - np.maximum(boxes[:, 1], top)
+        shared = (width.clip(0).astype(float) * height.clip(0)).sum()
+        expected += file.count * shared / ((right - left) * (bottom - top))
+    needed_gb = expected * tasks.BYTES_PER_RETURN / 1e9
+    if needed_gb > compute.budget_gb():
+        raise InputError(
+            f"The plots hold about {expected:,.0f} returns, which take {needed_gb:.1f} GB, and the "
+            f"budget is {compute.budget_gb():.1f} GB. Measure fewer at a time, or raise --memory."
+        )
+
+
+@dataclass
+class _Reader:
+    """Gathers what the plots need of each piece of each file."""
+
+    catalog: Catalog
+    excerpts: Excerpts
+    intensity: bool
+    tallies: dict[int, Counter[str]] = field(default_factory=dict)
+    _clouds: list[tuple[int, dict[str, NDArray]]] = field(default_factory=list)
+    _extents: list[Box] = field(default_factory=list)
+
+    def take_cached(self) -> set[int]:
+        """Returns the files that the cache lacks."""
+        for file in range(len(self.catalog.files)):
+            entries = [fetch(path) for path in self._paths(file)]
+            if entries and all(entries):
+                for entry in entries:
+                    self._add(file, entry)
+        return set(range(len(self.catalog.files))) - set(self.tallies)
+
+    def with_wrong_bounds(self, workers: Workers, files: Iterable[int]) -> set[int]:
+        lidar = self.catalog.files
+        probes = {
+            Task(f"sampling {lidar[file].path}", tasks.has_wrong_bounds, (lidar[file],)): file
+            for file in files
+        }
+        return {probes[task] for task, is_wrong in workers.run(probes) if is_wrong}
+
+    def read(self, workers: Workers, files: set[int], title: str, strict: bool = True) -> None:
+        function = tasks.excerpt_piece if strict else tasks.excerpt_if_sound
+        jobs = {}
+        for file in sorted(files):
+            lidar = self.catalog.files[file]
+            for piece in range(lidar.header.pieces):
+                arguments = (code_version(), self.excerpts, lidar, piece, self.intensity)
+                jobs[Task(f"decoding {lidar.path}", function, arguments)] = file
+        for task, excerpt in track(workers.run(jobs), title, len(jobs)) if jobs else ():
+            self._add(jobs[task], excerpt)
+
+    def cut(self, outline: "Outline", fields: Collection[str]) -> tuple[Returns, str, Counter[str]]:
+        from standwise.lidar.plots import plot_unit
+        from standwise.lidar.scene import build_scene
+
+        near = np.flatnonzero(outline.box.padded(REACH).meets(np.array(self._extents, np.int64)))
+        parts = [
+            (self.catalog.files[file].source, partial(cloud_from, arrays))
+            for file, arrays in (self._clouds[index] for index in near)
+        ]
+        normalise = self.catalog.heights == "elevation"
+        scene = build_scene(parts, outline.box, normalise, self.catalog.ceiling_m)
+        return plot_unit(scene, outline, fields)
+
+    def files_used(self) -> set[int]:
+        return {file for file, _ in self._clouds}
+
+    def prune(self) -> None:
+        if self.excerpts.folder is not None:
+            used = [path for file in self.tallies for path in self._paths(file)]
+            keep_only(self.excerpts.folder, used)
+
+    def _paths(self, file: int) -> list[Path]:
+        lidar = self.catalog.files[file]
+        paths = (self.excerpts.path(lidar, piece) for piece in range(lidar.header.pieces))
+        return [path for path in paths if path]
+
+    def _add(self, file: int, excerpt: tasks.Excerpt | None) -> None:
+        if excerpt is None:
+            return
+        arrays, facts = excerpt
+        self.tallies.setdefault(file, Counter()).update(facts["tally"])
+        if len(arrays["x"]):
+            self._clouds.append((file, arrays))
+            self._extents.append(cloud_from(arrays).extent)

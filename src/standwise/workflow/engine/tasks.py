@@ -1,0 +1,215 @@
+"""What workers do. They get paths and settings, write atomically, and return a receipt."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import PATCH, REACH, TICKS, Box, Cloud, Source, cell_of
+from standwise.errors import InputError, StandwiseError
+from standwise.grid import Grid
+from standwise.io.arrays import cloud_arrays, load_cloud, save_arrays
+from standwise.io.catalog import LidarFile
+from standwise.lidar.metrics import compute_metrics, fields_for
+from standwise.workflow.engine.cache import code_version, store
+from standwise.workflow.engine.job import BLOCK_REACH, Block, CellJob, Excerpts, Footprint, Layout
+
+if TYPE_CHECKING:
+    from standwise.lidar.scene import Part, Scene
+
+WINDOW_RETURNS = 5_000_000
+BYTES_PER_RETURN = 100
+"""At the peak of measuring a window, with every field, much ground and overlapping files."""
+IDLE_BYTES = 3e8
+SMALLEST_WINDOW_M = 60
+
+Excerpt = tuple[dict[str, NDArray], dict]
+"""The arrays of a cloud, and the tally of the piece that it was cut from."""
+
+
+def decode_piece(job: CellJob, file: LidarFile, piece: int, target: Path) -> Footprint:
+    """Sort a piece of a file by place, and set it aside for the blocks."""
+    _check_worker(job.version, target.parent)
+    intensity = job.excerpts is not None or "intensity" in fields_for(job.names)
+    cloud, box, tally = _decode(file, piece, intensity)
+    if job.excerpts is not None:
+        _cut_excerpt(cloud, tally, job.excerpts, file, piece)
+    save_arrays(target, cloud_arrays(cloud))
+    own, near = (_blocks_near(cloud, job.layout, reach) for reach in (0, BLOCK_REACH))
+    return Footprint(box, own, near, tally)
+
+
+def excerpt_piece(
+    version: str, excerpts: Excerpts, file: LidarFile, piece: int, intensity: bool
+) -> Excerpt:
+    _check_worker(version, excerpts.folder)
+    cloud, _, tally = _decode(file, piece, intensity)
+    return _cut_excerpt(cloud, tally, excerpts, file, piece)
+
+
+def excerpt_if_sound(
+    version: str, excerpts: Excerpts, file: LidarFile, piece: int, intensity: bool
+) -> Excerpt | None:
+    """For a file that the plots should not need, whose damage is therefore no matter."""
+    try:
+        return excerpt_piece(version, excerpts, file, piece, intensity)
+    except InputError:
+        return None
+
+
+def has_wrong_bounds(file: LidarFile) -> bool:
+    from standwise.io.las_points import strays_from_bounds
+
+    try:
+        return strays_from_bounds(file)
+    except InputError:
+        return False
+
+
+def _check_worker(version: str, folder: Path | None) -> None:
+    if version != code_version():
+        raise StandwiseError(
+            f"A worker has Standwise {code_version()}, but this run has {version}. Install the "
+            "same version everywhere, and start the workers again."
+        )
+    if folder is not None and not folder.is_dir():
+        raise StandwiseError(
+            f"A worker cannot see the folder {folder}. On a cluster, put the output on storage "
+            "that every machine has at the same path. Give each run its own output folder."
+        )
+
+
+def _decode(file: LidarFile, piece: int, intensity: bool) -> tuple[Cloud, Box | None, Counter[str]]:
+    from standwise.io.las_points import read_piece
+    from standwise.lidar.grouping import sort_into_patches
+
+    # Where files overlap, time and intensity tell a copy from another return at the same place.
+    optional = ["intensity", "time"] if file.overlaps else ["intensity"] if intensity else []
+    points = read_piece(file, piece, optional)
+    if points.box is not None and Box.around([points.box, file.box]) != file.box:
+        points.tally["out_of_bounds"] = 1
+    return (
+        sort_into_patches(points.columns, points.box or Box(0, 0, 1, 1)),
+        points.box,
+        points.tally,
+    )
+
+
+def _cut_excerpt(
+    cloud: Cloud, tally: Counter[str], excerpts: Excerpts, file: LidarFile, piece: int
+) -> Excerpt:
+    from standwise.lidar.plots import excerpt
+
+    arrays, facts = cloud_arrays(excerpt(cloud, excerpts.boxes)), {"tally": dict(tally)}
+    if path := excerpts.path(file, piece):
+        store(path, arrays, facts)
+    return arrays, facts
+
+
+def _blocks_near(cloud: Cloud, layout: Layout, reach: int) -> frozenset[Block]:
+    """A patch and its reach are smaller than a block, so their corners find every block."""
+    rows, columns = (
+        [
+            cell_of(patch * PATCH + shift, layout.cell_m) // layout.side
+            for shift in (-reach, PATCH + reach - 1)
+        ]
+        for patch in (cloud.patch_row, cloud.patch_column)
+    )
+    return frozenset(
+        block
+        for row, column in product(rows, columns)
+        for block in zip(row.tolist(), column.tolist(), strict=True)
+    )
+
+
+def measure_block(
+    job: CellJob, block: Block, pieces: Sequence[tuple[Source, Path]], target: Path
+) -> Counter[str]:
+    """Write a block's metrics and surfaces to the cache."""
+    from standwise.lidar.scene import build_scene
+
+    _check_worker(job.version, target.parent)
+    grid = job.layout.grid(block)
+    parts = [(source, partial(load_cloud, path)) for source, path in pieces]
+    values = np.full((len(job.names), *grid.shape), np.nan, np.float32)
+    has_data = np.zeros(grid.shape, np.bool_)
+    pixels = pixel_grid(grid, job.surfaces.pixel_m)
+    surfaces = {name: np.full(pixels.shape, np.nan, np.float32) for name in job.surfaces.names}
+    tally: Counter[str] = Counter()
+    for window in _windows(grid, parts, job.memory_gb):
+        box = Box.of_grid(window).padded(round(job.surfaces.pixel_m * TICKS) if surfaces else 0)
+        scene = build_scene(parts, box, job.normalise, job.ceiling_m)
+        for name, surface in surfaces.items():
+            _draw(scene, name, pixel_grid(window, pixels.cell_m), pixels, surface)
+        place = _place(window, grid)
+        values[:, *place], has_data[place], counted = _measure(scene, window, job)
+        tally += counted
+        del scene
+    cells = np.flatnonzero(has_data)
+    arrays = {"cells": cells, "values": values.reshape(-1, has_data.size)[:, cells]}
+    arrays |= {job.surfaces.key(name): surface for name, surface in surfaces.items()}
+    tally["cells"] = len(cells)
+    store(target, arrays, {"names": job.names, "tally": dict(tally)})
+    return tally
+
+
+def _measure(scene: "Scene", window: Grid, job: CellJob) -> tuple[NDArray, NDArray, Counter[str]]:
+    from standwise.lidar.cells import cell_returns
+
+    returns, has_data, tally = cell_returns(scene, window, fields_for(job.names))
+    values = compute_metrics(returns, job.names, job.options)
+    return values.T.reshape(-1, *window.shape), has_data.reshape(window.shape), tally
+
+
+def _draw(scene: "Scene", name: str, part: Grid, pixels: Grid, surface: NDArray) -> None:
+    from standwise.lidar.cells import canopy_surface, terrain_surface
+
+    if part.rows and part.columns:
+        draw = terrain_surface if name == "terrain" else canopy_surface
+        surface[_place(part, pixels)] = draw(scene, part)
+
+
+def pixel_grid(grid: Grid, pixel_m: float) -> Grid:
+    """The pixels whose centres are in a grid."""
+    edges = np.array(Box.of_grid(grid)) + round(pixel_m * TICKS / 2) - 1
+    west, top, east, bottom = cell_of(edges, pixel_m).tolist()
+    return Grid(grid.crs, pixel_m, west, -top, bottom - top, east - west, grid.unit_m)
+
+
+def _place(window: Grid, grid: Grid) -> tuple[slice, slice]:
+    row, column = grid.north - window.north, window.west - grid.west
+    return slice(row, row + window.rows), slice(column, column + window.columns)
+
+
+def _windows(grid: Grid, parts: Sequence["Part"], memory_gb: float) -> Iterator[Grid]:
+    """Halve a block until the returns of each part, and those around it, fit in memory."""
+    box = Box.of_grid(grid)
+    count = sum(load().count(box.padded(REACH)) for _, load in parts)
+    room = (memory_gb * 1e9 - IDLE_BYTES) / BYTES_PER_RETURN
+    longest = max(grid.shape)
+    if (
+        count > min(room, WINDOW_RETURNS)
+        and longest > 1
+        and longest * grid.cell_m > SMALLEST_WINDOW_M
+    ):
+        half = longest // 2
+        if grid.rows >= grid.columns:
+            halves = (0, 0, half, grid.columns), (half, 0, grid.rows - half, grid.columns)
+        else:
+            halves = (0, 0, grid.rows, half), (0, half, grid.rows, grid.columns - half)
+        for window in halves:
+            yield from _windows(grid.window(*window), parts, memory_gb)
+    elif count > max(room, WINDOW_RETURNS):
+        needed_gb = (count * BYTES_PER_RETURN + IDLE_BYTES) / 1e9
+        raise InputError(
+            f"The lidar is so dense that {count:,} returns must be measured together, which takes "
+            f"{needed_gb:.1f} GB for each worker, and there is {memory_gb:.1f} GB. Use fewer "
+            "--workers, more --memory or smaller cells, or thin the returns."
+        )
+    elif count:
+        yield grid

@@ -1,0 +1,116 @@
+"""Lidar in, metrics out: for every cell, or for plots."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from standwise.errors import InputError
+from standwise.execution import Compute
+from standwise.io.catalog import CEILING_M, Catalog, open_lidar
+from standwise.io.metric_rasters import MetricRasters, open_rasters
+from standwise.io.sources import Sources
+from standwise.io.staging import cache_folder, staged
+from standwise.lidar.metrics import MetricOptions, find_metric, metric_names
+from standwise.progress import announce
+from standwise.workflow.engine.cells import MeasuredCells, measure_cells
+from standwise.workflow.engine.job import Surfaces
+from standwise.workflow.engine.plots import measure_plots, plot_returns, plot_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = [
+    "Catalog",
+    "Compute",
+    "MeasuredCells",
+    "MetricRasters",
+    "Surfaces",
+    "measure_cells",
+    "measure_lidar",
+    "measure_plots",
+    "open_lidar",
+    "open_rasters",
+    "plot_returns",
+    "plot_table",
+    "plots_on",
+    "tell_notes",
+]
+
+
+def measure_lidar(
+    lidar: Sources,
+    out: str | Path,
+    *,
+    plots: str | Path | None = None,
+    cell_m: float = 20,
+    metrics: str | Sequence[str] = "core",
+    crs: str | None = None,
+    heights: str = "elevation",
+    ceiling_m: float = CEILING_M,
+    options: MetricOptions | None = None,
+    surfaces: Surfaces | None = None,
+    compute: Compute | None = None,
+) -> "MeasuredCells | pd.DataFrame":
+    """Write ``metrics.tif`` to the folder ``out``, or with a file of plots, ``plot_metrics.csv``.
+
+    ``metrics`` is the name of a set, or a list of metrics. The result is what was written: the
+    cells, or the table of plots.
+    """
+    options, surfaces = options or MetricOptions(), surfaces or Surfaces()
+    names = metric_names(metrics, options) if isinstance(metrics, str) else tuple(metrics)
+    if plots is not None and surfaces.names:
+        raise InputError(
+            "Terrain and canopy-height rasters are made along with cells, not plots. Run the "
+            "command once with --plots and once without."
+        )
+    out, compute = Path(out), compute or Compute()
+    catalog = open_lidar(lidar, crs, heights, ceiling_m)
+    tell_notes(catalog.notes)
+    if plots is not None:
+        return _write_plots(catalog, plots_on(catalog, plots, crs), out, names, options, compute)
+    with staged(out, "metrics") as folder:
+        cache = cache_folder(out) / "metrics"
+        cells = measure_cells(catalog, cell_m, names, options, cache, compute, surfaces=surfaces)
+        cells.write(folder / "metrics.tif")
+        written = [folder / "metrics.tif", *cells.write_surfaces(folder)]
+    tell_notes(cells.notes)
+    announce(f"Wrote {', '.join(str(out / path.name) for path in written)}")
+    return cells
+
+
+def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.DataFrame":
+    """The plots of a sheet or layer, in the lidar's CRS. ``crs`` is theirs if they carry none."""
+    from standwise.io.survey import read_plots
+    from standwise.workflow.inputs import footprint_of
+
+    survey = read_plots(path, crs, catalog.crs, footprint=footprint_of(catalog, None))
+    tell_notes(survey.notes)
+    return survey.plots
+
+
+def tell_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        announce(f"Note: {note}")
+
+
+def _write_plots(
+    catalog: Catalog,
+    plots: "pd.DataFrame",
+    out: Path,
+    names: Sequence[str],
+    options: MetricOptions,
+    compute: Compute,
+) -> "pd.DataFrame":
+    with staged(out, "plot-metrics") as folder:
+        table = measure_plots(catalog, plots, names, options, compute)
+        counts = {name: "Int64" for name in names if find_metric(name, options).is_count}
+        table.astype(counts).to_csv(folder / "plot_metrics.csv", float_format="%.7g")
+    unused = table["status"][table["status"] != "ok"].value_counts()
+    tell_notes(
+        [
+            *table.attrs["notes"],
+            *(f"Plots with the status '{why}': {n}." for why, n in unused.items()),
+        ]
+    )
+    announce(f"Wrote {out / 'plot_metrics.csv'}")
+    return table
