@@ -28,7 +28,7 @@ from standwise.models.neighbours.weights import WEIGHTINGS, Neighbours, weigh
 SMALL_STRATUM = 10
 """A stratum with fewer plots than this draws on all plots (Strunk et al. 2017)."""
 CHUNK_TARGETS = 16_384
-BLOCK_DISTANCES = 100_000
+BLOCK_DISTANCES = 400_000
 
 
 @dataclass(frozen=True)

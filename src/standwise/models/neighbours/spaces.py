@@ -62,7 +62,7 @@ def independent_columns(table: Floats) -> Integers:
     for column in np.flatnonzero(varies(table)):
         left = np.linalg.norm(residuals[:, column])
         if left > COLLINEAR * lengths[column] and len(kept) < len(table) - 1:
-            kept.append(column)
+            kept.append(int(column))
             direction = residuals[:, column] / left
             residuals -= np.outer(direction, direction @ residuals)
     return np.array(kept, dtype=np.int64)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from standwise.models.neighbours.kernels import Floats, Integers
 
@@ -40,6 +41,12 @@ class Neighbours(NamedTuple):
         weights = self.weights[:, :k]
         shares = weights / weights.sum(axis=1, keepdims=True)
         return Neighbours(self.donors[:, :k], self.distances[:, :k], shares)
+
+    def matrix(self, plots: int) -> sparse.csr_array:
+        """The weights as targets by fitted plots, to multiply into any table of the plots."""
+        rows = np.repeat(np.arange(len(self.donors)), self.donors.shape[1])
+        places = (rows, self.donors.ravel())
+        return sparse.csr_array((self.weights.ravel(), places), shape=(len(self.donors), plots))
 
     def mean(self, values: Floats, sizes: Floats | None = None) -> Floats:
         """The weighted mean over the donors that have a value; NaN if none has.

@@ -1,0 +1,98 @@
+"""The models to compare, and the tables that they are arranged in."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import pandas as pd
+
+from standwise.models.neighbours import DISTANCES
+from standwise.units import Measure
+
+Names = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model. The settings of k-NN are empty for other methods."""
+
+    method: str
+    distance: str = ""
+    k: int | None = None
+    weights: str = ""
+    predictors: Names = ()
+    responses: Names = ()
+    strata: str = ""
+
+    @property
+    def search(self) -> "Candidate":
+        """What is left when k and the weighting, which one search serves, are set aside."""
+        responses = self.responses if DISTANCES[self.distance].uses_responses else ()
+        return replace(self, k=None, weights="", responses=responses)
+
+
+BASELINE = Candidate("baseline", "none")
+"""The plots' own mean density, for which H is zero by definition."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Candidates that are ranked against each other, and the settings that lay them out."""
+
+    name: str
+    title: str
+    candidates: Sequence[Candidate]
+    rows: Names
+    columns: Names = ()
+    """With none, the table shows several scores for each row."""
+    trees: Names = ("all",)
+    """The sets of trees to score, each ranked by itself."""
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: pd.DataFrame
+    """The rows of ``compare.csv``, with sets of predictors and responses as tuples."""
+    tables: list[Table]
+    criterion: str
+    """The column that ranks models: ``H``, or without trees ``mean_r2``."""
+    attributes: dict[str, Measure]
+    plots: int
+    scheme: str
+    """How plots were held out, to follow "leaving out"."""
+    notes: list[str]
+
+    def of(self, table: Table) -> pd.DataFrame:
+        return self.scores[self.scores["table"] == table.name]
+
+
+def cross(
+    distances: Iterable[str],
+    ks: Iterable[int],
+    predictors: Iterable[Sequence[str]],
+    responses: Iterable[Sequence[str]],
+    strata: Iterable[str] = ("",),
+    weights: Iterable[str] = ("1/(1+d)",),
+) -> list[Candidate]:
+    """Every combination, once. A distance that needs no responses has none."""
+    candidates = []
+    for stratum, inputs, outputs, weighting, k, distance in product(
+        strata, predictors, responses, weights, ks, distances
+    ):
+        steering = tuple(dict.fromkeys(outputs)) if DISTANCES[distance].uses_responses else ()
+        names = tuple(dict.fromkeys(inputs))
+        candidates.append(Candidate("knn", distance, k, weighting, names, steering, stratum))
+    return list(dict.fromkeys(candidates))
+
+
+def cross_table(candidates: Sequence[Candidate]) -> Table:
+    """Distances side by side, under whichever other settings vary."""
+    varying = tuple(
+        name
+        for name in ("strata", "predictors", "responses", "weights", "k")
+        if len({getattr(candidate, name) for candidate in candidates}) > 1
+    )
+    if len({candidate.responses for candidate in candidates} - {()}) < 2:
+        varying = tuple(name for name in varying if name != "responses")
+    return Table("cross", "The chosen settings", candidates, varying or ("k",), ("distance",))

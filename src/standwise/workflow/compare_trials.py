@@ -1,0 +1,110 @@
+"""The held-out predictions of every model in a comparison."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from standwise.errors import InputError
+from standwise.models.comparison.candidates import BASELINE, Candidate
+from standwise.models.comparison.held_out import Folds
+from standwise.models.comparison.scoring import Judge, Outcome
+from standwise.models.inventory import InventoryModel, Recipe
+from standwise.models.method import Prediction, Units
+from standwise.models.neighbours.pool import Search
+from standwise.models.validation import Rows, by_fold, stack_predictions
+from standwise.progress import track
+from standwise.workflow.compare_plan import recipe_for
+from standwise.workflow.recipes import modelled_attributes
+from standwise.workflow.training import Training
+
+
+def make_judge(training: Training) -> Judge:
+    """Live trees come first, in the order that models' tree lists have, and then the snags."""
+    project, trees = training.inputs.project, training.inputs.survey.trees
+    if trees is None or project.trees is None:
+        return Judge(training.attributes)
+    snags = trees[~trees["live"] & trees["plot_id"].isin(training.table.index)]
+    return Judge(
+        training.attributes,
+        pd.concat([training.trees, snags], ignore_index=True),
+        project.trees.groups,
+        project.diameters.bin_cm,
+        project.diameters.smoothing,
+    )
+
+
+def neighbour_folds(training: Training, folds: NDArray[np.int64]) -> Folds:
+    rule = recipe_for(training, "spatial", ["any"])
+    canopy = training.table[[name for name in dict.fromkeys([rule.height, rule.cover]) if name]]
+    return Folds(modelled_attributes(training), folds, canopy, rule.height, rule.cover)
+
+
+def try_neighbours(
+    training: Training,
+    candidates: Iterable[Candidate],
+    folds: Folds,
+    forest_folds: Folds,
+) -> tuple[dict[Candidate, Outcome], list[str]]:
+    """The outcomes, and a sentence for each search that could not be fitted.
+
+    A search that the user asked for by name is an error if it cannot be fitted.
+    """
+    project = training.inputs.project
+    by_search = defaultdict(list)
+    for candidate in dict.fromkeys(candidates):
+        if candidate.method == "knn":
+            by_search[candidate.search].append(candidate)
+    observed = training.observed(dict.fromkeys(n for one in by_search for n in one.responses))
+    outcomes, failures = {BASELINE: Outcome()}, []
+    for setup, served in track(by_search.items(), "Searching for neighbours", len(by_search)):
+        search = Search(
+            setup.distance, **project.model.model_dump(include={"axes", "radius", "seed"})
+        )
+        plots = training.units(setup.predictors, setup.strata or None)
+        choices = [(one.k or 1, one.weights) for one in served]
+        scheme = forest_folds if setup.distance == "forest" else folds
+        try:
+            with threadpool_limits(1):
+                results = scheme.impute(search, plots, observed[list(setup.responses)], choices)
+        except InputError as error:
+            problem = f"{setup.distance} on {', '.join(setup.predictors)} cannot be fitted. {error}"
+            if project.compare.is_cross:
+                raise InputError(problem) from error
+            failures.append(problem)
+            continue
+        for candidate, result in zip(served, results, strict=True):
+            outcomes[candidate] = Outcome(result.prediction, donors=result.donors)
+    return outcomes, failures
+
+
+def try_method(training: Training, name: str, recipe: Recipe, workers: int) -> Outcome:
+    """Validate the method as an inventory would, raked tree lists included."""
+    read = [column for column in (*recipe.predictors, recipe.height, recipe.cover) if column]
+    plots = training.units(dict.fromkeys(read))
+    job = partial(_try_fold, recipe, plots, modelled_attributes(training), training.trees)
+    folds, order = by_fold(job, training.folds, workers, f"Validating {name}")
+    prediction = stack_predictions([prediction for prediction, _ in folds], order)
+    if folds[0][1] is None:
+        return Outcome(prediction)
+    return Outcome(prediction, tree_weights=sparse.vstack([w for _, w in folds], "csr")[order])
+
+
+def _try_fold(
+    recipe: Recipe,
+    plots: Units,
+    attributes: pd.DataFrame,
+    trees: pd.DataFrame | None,
+    kept: Rows,
+    held: Rows,
+) -> tuple[Prediction, sparse.csr_array | None]:
+    model = InventoryModel.fit(recipe, plots.take(kept), attributes.iloc[kept], trees)
+    prediction = model.predict(plots.take(held))
+    if trees is None:
+        return prediction, None
+    return prediction, model.tree_lists(plots.take(held), prediction.mean).weights
