@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
+from standwise.project.field import Code
 from standwise.project.section import Section, one_of
 
 
@@ -32,6 +33,14 @@ class ModelSettings(Section):
     """For `knn`: a plot or stand column; donors come from the target's own stratum."""
     covariance: str = "exponential"
     """For `spatial`: how errors are correlated over distance."""
+    canopy_height: str | None = None
+    """With rasters: the band of canopy height that shows open ground, if its name does not tell."""
+    canopy_cover: str | None = None
+    """The same for canopy cover."""
+    exclude_plots: list[Code] = []
+    """Ids of plots to leave out, such as those felled between the visit and the flight."""
+    folds: int | None = Field(None, ge=2)
+    """Folds of the validation. By default one per plot or group, and ten above 300 plots."""
     seed: int = Field(0, ge=0)
     """Seeds folds, forests and resampling."""
 

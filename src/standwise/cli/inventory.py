@@ -1,0 +1,104 @@
+"""``standwise run``, ``validate`` and ``apply``."""
+
+from pathlib import Path
+from typing import Literal
+
+from standwise.cli import options
+
+
+def run(
+    project: Path,
+    /,
+    *,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Make the whole inventory: maps, stand tables, tree lists, totals and a report.
+
+    Parameters
+    ----------
+    project
+        The project file.
+    """
+    from standwise.workflow.measure import Compute
+    from standwise.workflow.run import run as run_project
+    from standwise.workflow.summary import summary
+
+    print(summary(run_project(project, Compute(workers, scheduler, memory))))
+
+
+def validate(
+    project: Path,
+    /,
+    *,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Score the model on held-out plots, and map nothing.
+
+    Parameters
+    ----------
+    project
+        The project file.
+    """
+    from standwise.workflow.measure import Compute
+    from standwise.workflow.summary import summary
+    from standwise.workflow.validate import validate as validate_project
+
+    print(summary(validate_project(project, Compute(workers, scheduler, memory))))
+
+
+def apply(
+    model: Path,
+    lidar: options.Lidar,
+    /,
+    *,
+    out: options.Out,
+    stands: Path | None = None,
+    stand_id: str = "stand_id",
+    stand_group: str | None = None,
+    mask: Path | None = None,
+    crs: options.Crs = None,
+    heights: options.Heights = "elevation",
+    units: Literal["metric", "us"] | None = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Apply a saved model to other lidar, or to GeoTIFFs of its metrics.
+
+    Parameters
+    ----------
+    model
+        The model.json that run wrote.
+    stands
+        Stand polygons.
+    stand_id
+        The column that names each stand.
+    stand_group
+        A column that groups stands for totals.
+    mask
+        Forest polygons: predict only here.
+    units
+        The units of the deliverables. Default: those of the model's project.
+    """
+    from standwise.workflow.apply import apply as apply_model
+    from standwise.workflow.measure import Compute
+    from standwise.workflow.summary import summary
+
+    results = apply_model(
+        model,
+        lidar,
+        out,
+        stands=stands,
+        stand_id=stand_id,
+        stand_group=stand_group,
+        mask=mask,
+        crs=crs,
+        heights=heights,
+        units=units,
+        compute=Compute(workers, scheduler, memory),
+    )
+    print(summary(results))

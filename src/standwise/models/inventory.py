@@ -1,0 +1,163 @@
+"""The delivered model: a method, the open-ground rule, attributes that agree, and tree lists."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from standwise.field.attributes import tree_basal_area_m2
+from standwise.field.diameters import own_trees
+from standwise.models.method import Method, Prediction, Units
+from standwise.models.methods.mean import MeanMethod
+from standwise.models.methods.neighbours import NeighbourMethod
+from standwise.models.open_ground import OpenGround
+from standwise.models.tree_lists import Raked, TreeLists
+from standwise.units import is_size
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is settled before any plot is seen, so that each fold can start afresh."""
+
+    make_method: Callable[[], Method]
+    predictors: tuple[str, ...]
+    height: str | None = None
+    cover: str | None = None
+    """The columns that tell open ground from forest. Without them, the rule is not applied."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class InventoryModel:
+    method: Method
+    predictors: tuple[str, ...]
+    plot_ids: tuple[str, ...]
+    open_ground: OpenGround
+    qmd_range: tuple[float, float] | None
+    """The plots' least and greatest QMD, if both stems and basal area are predicted."""
+    trees: pd.DataFrame | None
+    lists: TreeLists | None
+    """Lends and rakes trees, for a method that has no donors of its own."""
+
+    @classmethod
+    def fit(
+        cls, recipe: Recipe, plots: Units, attributes: pd.DataFrame, trees: pd.DataFrame | None
+    ) -> Self:
+        """``trees`` may hold those of other plots too; they are never lent."""
+        seen = _only(plots, recipe.predictors)
+        method = recipe.make_method().fit(seen, attributes)
+        needs_donors = not isinstance(method, NeighbourMethod | MeanMethod)
+        return cls(
+            method,
+            recipe.predictors,
+            tuple(plots.predictors.index),
+            OpenGround.fit(plots.predictors, attributes, recipe.height, recipe.cover),
+            _qmd_range(attributes),
+            trees,
+            TreeLists.fit(trees, seen, recipe.seed) if needs_donors and trees is not None else None,
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        """What every unit must have: the predictors, and the columns that show open ground."""
+        return list(dict.fromkeys([*self.predictors, *self.open_ground.lowest]))
+
+    def describe(self) -> list[str]:
+        """Sentences for the report."""
+        sentences = [*self.method.describe(), *self.open_ground.describe()]
+        if self.lists is not None:
+            sentences.append(
+                "A stand's tree list is made of real trees from the plots most like its cells, "
+                "reweighted as little as possible so that they add up to the stand's estimates."
+            )
+        return sentences
+
+    def as_seen(self, units: Units) -> Units:
+        """The units with the method's predictors alone."""
+        return _only(units, self.predictors)
+
+    def predict(self, units: Units) -> Prediction:
+        blended = self.open_ground.blend(self.method.predict(self.as_seen(units)), units.predictors)
+        mean = blended.mean
+        if self.qmd_range:
+            # Separate models can give basal area without stems, or stems without basal area.
+            thinnest, thickest = (tree_basal_area_m2(qmd) for qmd in self.qmd_range)
+            mean["basal_area"] = np.maximum(mean["basal_area"], mean["stems"] * thinnest)
+            mean["stems"] = np.maximum(mean["stems"], mean["basal_area"] / thickest)
+        mean = with_agreeing_sizes(mean)
+        return Prediction(mean, blended.se.where(mean.notna()))
+
+    def tree_lists(
+        self, units: Units, targets: pd.DataFrame, areas: sparse.csr_array | None = None
+    ) -> Raked:
+        """Weights on the survey's trees that add up to the targets.
+
+        There is a list for each unit, or for each row of ``areas``, whose weights average units.
+        """
+        assert self.trees is not None
+        share = self.open_ground.forest_share(units.predictors)
+        if self.lists is not None:
+            raked = self.lists.draw(self.as_seen(units), targets, areas, share)
+            return replace(raked, targets=with_agreeing_sizes(raked.targets))
+        mix = sparse.eye_array(len(units), format="csr") if areas is None else areas
+        donors = mix @ sparse.diags_array(share) @ self._donor_matrix(units)
+        if open_plots := self.open_ground.plots:
+            on_open_plots = np.isin(np.arange(len(self.plot_ids)), open_plots) / len(open_plots)
+            donors = donors + sparse.csr_array(np.outer(mix @ (1 - share), on_open_plots))
+        unflagged = np.zeros(len(targets), dtype=bool)
+        weights = sparse.csr_array(donors @ own_trees(self.trees, self.plot_ids))
+        return Raked(weights, targets, unflagged, unflagged)
+
+    def _donor_matrix(self, units: Units) -> sparse.csr_array:
+        shape = (len(units), len(self.plot_ids))
+        if not isinstance(self.method, NeighbourMethod):
+            return sparse.csr_array(np.full(shape, 1 / shape[1]))
+        donors = self.method.donors(self.as_seen(units))
+        rows = np.repeat(np.arange(len(units)), donors.plots.shape[1])
+        return sparse.csr_array((donors.weights.ravel(), (rows, donors.plots.ravel())), shape=shape)
+
+
+def with_agreeing_sizes(values: pd.DataFrame) -> pd.DataFrame:
+    """QMD follows from stems and basal area, and where there are no trees they have no size."""
+    values = values.copy()
+    if {"qmd", "stems", "basal_area"} <= set(values):
+        values["qmd"] = _qmd(values)
+    if "basal_area" in values:
+        sizes = [name for name in values if is_size(name)]
+        values.loc[values["basal_area"] <= 0, sizes] = np.nan
+    return values
+
+
+def area_means(weights: sparse.csr_array, cells: pd.DataFrame) -> pd.DataFrame:
+    """Each area's mean of the cells that have a value. Lorey's height is weighted by basal area."""
+    means = {}
+    for name, column in cells.items():
+        values = column.to_numpy(np.float64)
+        say = np.isfinite(values) * _size_weights(str(name), cells)
+        total = weights @ say
+        means[name] = weights @ (np.nan_to_num(values) * say) / np.where(total > 0, total, np.nan)
+    return with_agreeing_sizes(pd.DataFrame(means))
+
+
+def _size_weights(name: str, cells: pd.DataFrame) -> NDArray[np.float64] | float:
+    basal_area = name.replace("lorey_height", "basal_area")
+    return cells[basal_area].to_numpy(np.float64) if name != basal_area in cells else 1.0
+
+
+def _only(units: Units, predictors: tuple[str, ...]) -> Units:
+    return replace(units, predictors=units.predictors[list(predictors)])
+
+
+def _qmd(values: pd.DataFrame) -> pd.Series:
+    return 200 * np.sqrt(values["basal_area"] / values["stems"].where(values["stems"] > 0) / np.pi)
+
+
+def _qmd_range(attributes: pd.DataFrame) -> tuple[float, float] | None:
+    if not {"stems", "basal_area"} <= set(attributes):
+        return None
+    qmd = _qmd(attributes[attributes["basal_area"] > 0]).dropna()
+    return (float(qmd.min()), float(qmd.max())) if len(qmd) else None

@@ -1,0 +1,83 @@
+"""Open ground is not forest, even when no plot lies in the open.
+
+A model can only repeat or extend what its plots hold, so by itself it gives a clearcut or a lake
+the trees of the most open plot. Here each unit is a blend of the model's forest and open ground.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from standwise.models.method import Prediction
+from standwise.units import is_size
+
+
+@dataclass(frozen=True)
+class OpenGround:
+    """What the plots show of the lowest canopies and of ground with none."""
+
+    lowest: dict[str, float]
+    """The least height and cover among the plots with a canopy, by column."""
+    height: str | None
+    """Which of those columns is the height."""
+    plots: list[int]
+    """Positions of the plots with no canopy."""
+    mean: dict[str, float]
+    """The attributes on those plots; without such plots, no trees."""
+    sd: dict[str, float]
+
+    @classmethod
+    def fit(
+        cls,
+        predictors: pd.DataFrame,
+        attributes: pd.DataFrame,
+        height: str | None,
+        cover: str | None,
+    ) -> Self:
+        canopy = predictors[[name for name in (height, cover) if name]]
+        is_open = ~(canopy > 0).all(axis=1).to_numpy()
+        lowest = {} if is_open.all() else canopy[~is_open].min().to_dict()
+        no_trees = {name: 0.0 for name in attributes if not is_size(name)}
+        mean = attributes[is_open].mean().fillna(no_trees)
+        sd = attributes[is_open].std().fillna(mean.abs())
+        return cls(lowest, height, np.flatnonzero(is_open).tolist(), mean.to_dict(), sd.to_dict())
+
+    def forest_share(self, predictors: pd.DataFrame) -> NDArray[np.float64]:
+        """One within the plots' range, falling in proportion to height and to cover below it."""
+        share = np.ones(len(predictors))
+        for name in self.lowest:
+            share *= self._ratio(predictors, name)
+        return share
+
+    def blend(self, forest: Prediction, predictors: pd.DataFrame) -> Prediction:
+        """Amounts follow the forest's share. Sizes follow the height, and need some canopy."""
+        share = self.forest_share(predictors)
+        stature = self._ratio(predictors, self.height)
+        mean, se = forest.mean.copy(), forest.se.copy()
+        for name in mean:
+            value, error = mean[name].to_numpy(), se[name].to_numpy()
+            if is_size(name):
+                mean[name] = np.where(share > 0, value * stature, self.mean[name])
+                se[name] = np.where(share > 0, error, self.sd[name])
+            else:
+                mean[name] = share * value + (1 - share) * self.mean[name]
+                se[name] = np.sqrt(share * error**2 + (1 - share) * self.sd[name] ** 2)
+        return Prediction(mean, se)
+
+    def describe(self) -> list[str]:
+        if not self.lowest:
+            return []
+        limits = " or ".join(f"{name} {value:.3g}" for name, value in self.lowest.items())
+        given = "the mean of the plots that have none" if self.plots else "no trees"
+        return [
+            f"Ground with no canopy is given {given}. Below the least that any forested plot has "
+            f"({limits}), predictions fall toward that in proportion."
+        ]
+
+    def _ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
+        if name is None or name not in self.lowest:
+            return np.ones(len(predictors))
+        return np.clip(predictors[name].to_numpy(np.float64) / self.lowest[name], 0, 1)

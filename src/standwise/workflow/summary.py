@@ -1,0 +1,69 @@
+"""A few lines of results for the terminal."""
+
+import pandas as pd
+
+from standwise.io.findings import listing
+from standwise.models.scores import Z90
+from standwise.workflow.results import Results
+from standwise.workflow.validation import DELIVERED
+
+
+def summary(results: Results) -> str:
+    parts = ["\n".join(f"Note: {note}" for note in results.notes), _left_out(results)]
+    parts.append(_accuracy(results))
+    if "totals" in results.tables:
+        parts += [_totals(results.totals), f"The report is {results.report}"]
+    else:
+        parts.append(f"The tables are in {results.folder}")
+    return "\n\n".join(part for part in parts if part)
+
+
+def _left_out(results: Results) -> str:
+    plots = results.tables["plot_metrics"]
+    unused = plots[plots["status"] != "ok"].groupby("status")["plot_id"]
+    return "\n".join(f"Plots left out ({why}): {listing(ids)}." for why, ids in unused)
+
+
+def _accuracy(results: Results) -> str:
+    scores = results.validation
+    table = scores.set_index(["attribute", "model"])["rmse_pct"].unstack(sort=False)
+    table = table.map(lambda value: f"{value:.1f}%" if pd.notna(value) else "")
+    if (diameters := results.tables.get("validation_diameters")) is not None:
+        index_h = diameters[diameters["trees"] == "all"].set_index("model")["H"]
+        table.loc["diameters (H)"] = index_h.map("{:.2f}".format)
+    plots = scores.loc[scores["model"] == DELIVERED, "n"].max()
+    return f"Held-out RMSE on {plots} plots\n{_text(table.fillna(''))}"
+
+
+def _totals(totals: pd.DataFrame) -> str:
+    whole = totals[totals["area"] == "all"].set_index("attribute").dropna(subset="mean")
+    if whole.empty:
+        return ""
+    table = pd.DataFrame(
+        {
+            "mean": [_interval(row.mean, row.mean_se, row.unit) for row in whole.itertuples()],
+            "total": [
+                _interval(row.total, row.total_se, row.total_unit) for row in whole.itertuples()
+            ],
+        },
+        whole.index,
+    )
+    first = whole.iloc[0]
+    area = (
+        f"{first['area_acres']:,.1f} acres"
+        if "area_acres" in first
+        else f"{first['area_ha']:,.1f} ha"
+    )
+    share = "" if first["mapped_pct"] >= 100 else f", {first['mapped_pct']:.3g}% of the stands"
+    return f"The mapped area ({area}{share}), with 90% intervals\n{_text(table)}"
+
+
+def _interval(value: float, se: float, unit: str) -> str:
+    if pd.isna(value):
+        return ""
+    decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 3
+    return f"{value:,.{decimals}f} ± {Z90 * se:,.{decimals}f} {unit}".strip()
+
+
+def _text(table: pd.DataFrame) -> str:
+    return table.rename_axis(index=None, columns=None).to_string(col_space=11)

@@ -1,0 +1,136 @@
+"""The output tables, by file name, in the units of the deliverables."""
+
+import numpy as np
+import pandas as pd
+
+from standwise.models.areas import model_assisted
+from standwise.units import total_per_hectare
+from standwise.workflow.estimates import Estimates
+from standwise.workflow.presentation import Presentation
+from standwise.workflow.validation import Validation
+
+Tables = dict[str, pd.DataFrame]
+
+US_TREE_COLUMNS = {
+    "dbh_cm": ("dbh_in", "dbh"),
+    "height_m": ("height_ft", "height"),
+    "trees_per_ha": ("trees_per_acre", "stems"),
+    "volume_m3": ("volume_ft3", "tree_volume"),
+}
+
+
+def plot_tables(validation: Validation, shown: Presentation) -> Tables:
+    values = {
+        "observed": validation.observed,
+        "predicted": validation.held_out.mean,
+        "se": validation.held_out.se,
+    }
+    stacked = {name: shown.convert(table).stack() for name, table in values.items()}
+    scores = validation.scores.copy()
+    measures = [shown.measure(name) for name in scores["attribute"]]
+    scores[["rmse", "bias"]] = scores[["rmse", "bias"]].mul([m.factor for m in measures], axis=0)
+    tables = {
+        "validation": scores.assign(unit=[measure.unit for measure in measures]),
+        "validation_diameters": validation.diameters,
+        "plot_predictions": pd.DataFrame(stacked)
+        .rename_axis(["plot_id", "attribute"])
+        .reset_index(),
+        "plot_attributes": shown.convert(validation.observed).reset_index(),
+        "plot_metrics": validation.plots.drop(columns=["x", "y", "area_m2"]).reset_index(),
+    }
+    return {name: table for name, table in tables.items() if table is not None}
+
+
+def area_tables(estimates: Estimates, assisted: pd.DataFrame | None, shown: Presentation) -> Tables:
+    tables = {"totals": _totals(estimates, assisted, shown)}
+    if (estimates.areas["kind"] == "stand").any():
+        tables["stands"] = _stands(estimates, shown)
+    if estimates.stand_tables is not None:
+        table = estimates.stand_tables.copy()
+        amounts = list(table.columns[3:])
+        table[amounts] = shown.convert(table[amounts])
+        table["dbh_class"] = (table["dbh_class"] * shown.measures["dbh"].factor).round(6)
+        tables["stand_tables"] = table
+    if estimates.tree_lists is not None:
+        tables["tree_lists"] = _tree_lists(estimates.tree_lists, shown)
+    return tables
+
+
+def design_check(
+    estimates: Estimates, validation: Validation, sampled: pd.Series, shown: Presentation
+) -> pd.DataFrame:
+    """The model-assisted ``mean`` and ``mean_se`` of each attribute that has a total, in SI units.
+
+    ``sampled`` has the group of each plot of the random sample, by id.
+    """
+    observed, held_out = validation.observed, validation.held_out.mean
+    rows = {
+        name: model_assisted(
+            mean, observed.loc[sampled.index, name], held_out.loc[sampled.index, name], sampled
+        )
+        for name, mean in zip(observed, estimates.mean.iloc[-1], strict=True)
+        if total_per_hectare(name, shown.per_hectare)
+    }
+    return pd.DataFrame(list(rows.values()), list(rows), ["mean", "mean_se"])
+
+
+def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
+    areas = estimates.areas
+    table = pd.DataFrame({"stand_id": areas["name"]} | _area_columns(areas["area_ha"], shown))
+    table["mapped_pct"] = _mapped_pct(areas)
+    table["extrapolated_pct"] = areas["extrapolated_pct"]
+    mean, se = shown.convert(estimates.mean), shown.convert(estimates.se)
+    for name in mean:
+        table[name], table[f"{name}_se"] = mean[name], se[name]
+    if estimates.tree_lists is not None:
+        table["flag"] = np.where(areas["moved"], "moved to what the plots' trees can reach", "")
+    return table[areas["kind"] == "stand"]
+
+
+def _totals(
+    estimates: Estimates, assisted: pd.DataFrame | None, shown: Presentation
+) -> pd.DataFrame:
+    areas = estimates.areas
+    areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
+    is_all = areas["kind"] == "all"
+    # The whole area must stay the only one called all.
+    names = areas["name"].mask(~is_all & (areas["name"] == "all"), "all (group)")
+    parts = []
+    for name in estimates.mean:
+        measure = shown.measure(name)
+        to_total = areas["mapped_ha"] * (total_per_hectare(name, shown.per_hectare) or np.nan)
+        if measure.unit:
+            to_total *= shown.measures["area"].factor
+        part = pd.DataFrame({"area": names, "attribute": name})
+        part = part.assign(**_area_columns(areas["mapped_ha"], shown))
+        pairs = {"": (estimates.mean[name], estimates.se[name])}
+        if assisted is not None:
+            mean, se = assisted.reindex([name]).iloc[0]
+            pairs["assisted_"] = (np.where(is_all, mean, np.nan), np.where(is_all, se, np.nan))
+        for prefix, (mean, se) in pairs.items():
+            part[f"{prefix}mean"], part[f"{prefix}mean_se"] = (
+                mean * measure.factor,
+                se * measure.factor,
+            )
+            part[f"{prefix}total"] = part[f"{prefix}mean"] * to_total
+            part[f"{prefix}total_se"] = part[f"{prefix}mean_se"] * to_total
+        part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
+        parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
+    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _tree_lists(lists: pd.DataFrame, shown: Presentation) -> pd.DataFrame:
+    if shown.units == "us":
+        factors = {old: shown.measures[kind].factor for old, (_, kind) in US_TREE_COLUMNS.items()}
+        lists = lists.assign(**{name: lists[name] * factor for name, factor in factors.items()})
+        lists = lists.rename(columns={old: new for old, (new, _) in US_TREE_COLUMNS.items()})
+    return lists
+
+
+def _area_columns(hectares: pd.Series, shown: Presentation) -> dict[str, pd.Series]:
+    acres = {"area_acres": hectares * shown.measures["area"].factor}
+    return {"area_ha": hectares} | (acres if shown.units == "us" else {})
+
+
+def _mapped_pct(areas: pd.DataFrame) -> pd.Series:
+    return (100 * areas["mapped_ha"] / areas["area_ha"]).fillna(0.0)

@@ -1,0 +1,26 @@
+"""``standwise validate``: plots only, with no maps."""
+
+from pathlib import Path
+
+from standwise.io.outputs import write_tables
+from standwise.io.staging import staged
+from standwise.project import Project, load_project
+from standwise.workflow.measure import Compute
+from standwise.workflow.presentation import Presentation
+from standwise.workflow.results import Results
+from standwise.workflow.tables import plot_tables
+from standwise.workflow.training import prepare_training
+from standwise.workflow.validation import validate_training
+
+
+def validate(project: str | Path | Project, compute: Compute | None = None) -> Results:
+    """Score the project's model and its baselines on held-out plots.
+
+    Writes ``plot_*.csv`` and ``validation*.csv`` to the project's output folder.
+    """
+    project, compute = load_project(project), compute or Compute()
+    with staged(project.output, "validate") as folder:
+        validation = validate_training(prepare_training(project, compute), compute.workers)
+        tables = plot_tables(validation, Presentation.of(project))
+        write_tables(folder, tables)
+    return Results(project.output, tables, validation.notes)

@@ -1,0 +1,134 @@
+"""Held-out accuracy of the delivered model and its baselines, on the same folds."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pandas as pd
+from scipy import sparse
+
+from standwise.field.diameters import TreeSetDensities, score_tree_lists
+from standwise.models.bootstrap import bootstrap_632plus
+from standwise.models.folds import describe_folds
+from standwise.models.inventory import InventoryModel, Recipe
+from standwise.models.method import Prediction, Units
+from standwise.models.scores import score
+from standwise.models.validation import Rows, by_fold, stack_predictions
+from standwise.workflow.inputs_names import attribute_names
+from standwise.workflow.recipes import baseline_recipes, delivered_recipe, modelled_attributes
+from standwise.workflow.training import Training
+
+DELIVERED = "delivered"
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The evidence for a model, in SI units."""
+
+    predictors: tuple[str, ...]
+    plots: pd.DataFrame
+    """Every plot by id: ``x``, ``y``, ``area_m2``, ``status``, ``flag``, and its metrics."""
+    observed: pd.DataFrame
+    """The plots in use by id, with their attributes."""
+    held_out: Prediction
+    scores: pd.DataFrame
+    diameters: pd.DataFrame | None
+    densities: dict[str, TreeSetDensities]
+    scheme: str
+    """How plots were held out, to follow "leaving out"."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What one model says of the plots of one fold."""
+
+    prediction: Prediction
+    tree_lists: sparse.csr_array | None
+
+
+def training_units(training: Training, recipes: list[Recipe]) -> Units:
+    """The plots, with every column that the recipes read."""
+    read = [name for one in recipes for name in (*one.predictors, one.height, one.cover) if name]
+    settings = training.inputs.project.model
+    return training.units(
+        dict.fromkeys(read), settings.strata if settings.method == "knn" else None
+    )
+
+
+def validate_training(training: Training, workers: int | None = None) -> Validation:
+    recipes = {DELIVERED: delivered_recipe(training)} | baseline_recipes(training)
+    plots = training_units(training, list(recipes.values()))
+    attributes, published = modelled_attributes(training), attribute_names(training.inputs)
+    job = partial(_try_fold, recipes, plots, attributes, training.trees)
+    folds, order = by_fold(job, training.folds, workers or -1)
+    held_out = {
+        model: stack_predictions([fold[model].prediction for fold in folds], order)
+        for model in recipes
+    }
+    rows = [
+        {"model": model, "attribute": name} | score(attributes[name], it.mean[name], it.se[name])
+        for model, it in held_out.items()
+        for name in published
+    ]
+    scores, settings = pd.DataFrame(rows), training.inputs.project.model
+    if settings.method == "ridge":
+        ridge = recipes[DELIVERED]
+        resampled = bootstrap_632plus(
+            ridge.make_method,
+            training.units(ridge.predictors),
+            attributes[published],
+            seed=settings.seed,
+        )
+        resampled = resampled.assign(model=f"{DELIVERED}_632plus", attribute=published)
+        scores = pd.concat([scores, resampled.reindex(columns=scores.columns)], ignore_index=True)
+    diameters, densities = _score_diameters(training, folds, order)
+    return Validation(
+        recipes[DELIVERED].predictors,
+        training.inputs.survey.plots[["x", "y", "area_m2"]].join(training.measured),
+        attributes[published],
+        Prediction(held_out[DELIVERED].mean[published], held_out[DELIVERED].se[published]),
+        scores,
+        diameters,
+        densities,
+        describe_folds(training.folds, training.group),
+        training.notes,
+    )
+
+
+def _try_fold(
+    recipes: dict[str, Recipe],
+    plots: Units,
+    attributes: pd.DataFrame,
+    trees: pd.DataFrame | None,
+    kept: Rows,
+    held: Rows,
+) -> dict[str, _Trial]:
+    trials = {}
+    for name, recipe in recipes.items():
+        known = plots if name == DELIVERED else replace(plots, stratum=None)
+        model = InventoryModel.fit(recipe, known.take(kept), attributes.iloc[kept], trees)
+        prediction = model.predict(known.take(held))
+        lists = None if trees is None else model.tree_lists(known.take(held), prediction.mean)
+        trials[name] = _Trial(prediction, lists and lists.weights)
+    return trials
+
+
+def _score_diameters(
+    training: Training, folds: list[dict[str, _Trial]], order: Rows
+) -> tuple[pd.DataFrame | None, dict[str, TreeSetDensities]]:
+    project, trees = training.inputs.project, training.trees
+    if trees is None or project.trees is None or trees.empty:
+        return None, {}
+    tables, densities = {}, {}
+    for model in folds[0]:
+        weights = sparse.vstack([fold[model].tree_lists for fold in folds], format="csr")[order]
+        tables[model], densities[model] = score_tree_lists(
+            trees,
+            training.table.index,
+            weights,
+            project.trees.groups,
+            project.diameters.bin_cm,
+            project.diameters.smoothing,
+        )
+    table = pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
+    return table[["model", "trees", "H", "I", "n"]], densities[DELIVERED]
