@@ -19,6 +19,7 @@ from standwise.models.auto import areas as auto_areas
 from standwise.models.auto import predictors, variances
 from standwise.models.auto.attribute import Kriging
 from standwise.models.auto.scale import Scale
+from standwise.models.auto.terms import MEAN_VARIANCE, TERMS
 from standwise.models.method import Units
 from standwise.models.methods.auto import AutoMethod, default_predictors
 
@@ -86,11 +87,13 @@ def test_variances_are_those_that_a_general_optimiser_finds(rng):
     median, sd = np.transpose([variances.PRIORS[name] for name in names])
 
     def deviance(logs):
-        covariance = np.tensordot(np.exp(logs), likenesses, 1) + variances.MEAN_VARIANCE
+        covariance = np.tensordot(np.exp(logs), likenesses, 1) + MEAN_VARIANCE
         prior = stats.norm.logpdf(logs, np.log(median), sd).sum()
         return -2 * (stats.multivariate_normal.logpdf(values, cov=covariance) + prior)
 
-    ours = variances.fit_variances(names, likenesses, values)[0]
+    stack = np.zeros((len(TERMS), 60, 60))
+    stack[[TERMS.index(name) for name in names]] = likenesses
+    ours = list(variances.fit_variances(names, stack, values)[0].values())
     assert deviance(np.log(ours)) < optimize.minimize(deviance, np.log(median)).fun + 0.1
 
 
@@ -99,7 +102,7 @@ def test_inner_held_out_values_equal_those_of_solving_without_the_plots(rng, gro
     plots = random_units(rng, 40)
     method = AutoMethod().fit(plots, basal_areas(rng, plots))
     model = replace(method.models_["basal_area"], ratio=1.0, se_factor=1.0)
-    mean, se = Kriging(model, method.terms_, method.plots_).held_out(groups)
+    mean, se = Kriging(model, method.terms_.among(method.plots_)).held_out(groups)
     left_out = 1 if groups is None else 4
     method.models_["basal_area"] = replace(
         model, rows=model.rows[left_out:], values=model.values[left_out:]
@@ -250,8 +253,8 @@ def test_the_description_names_what_matters(rng):
 
 
 def test_too_many_plots_are_refused(rng):
-    plots = random_units(rng, 5001)
-    with pytest.raises(InputError, match="5,001 plots"):
+    plots = random_units(rng, 4001)
+    with pytest.raises(InputError, match="4,001 plots"):
         AutoMethod().fit(plots, basal_areas(rng, plots))
 
 

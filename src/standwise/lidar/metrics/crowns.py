@@ -98,7 +98,7 @@ def _summarise(surfaces: Surfaces, cutoff_m: float) -> dict[str, Floats]:
         return (surfaces.weight * values).reshape(units, pixels).sum(axis=1).astype(np.float64)
 
     def over_tops(values: NDArray) -> Floats:
-        return np.bincount(peaks.pixel // pixels, values, units)
+        return np.bincount(peaks.pixel // pixels, values, units).astype(np.float64)
 
     inner = over_pixels(np.ones(1, np.float32))
     inner[inner == 0] = np.nan
@@ -142,7 +142,7 @@ def _ratio(total: Floats, weight: Floats) -> Floats:
 
 @njit(cache=True)
 def _climb(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, NDArray]:
-    """Step to the highest neighbour until there is none higher: each pixel's peak, and the peaks."""
+    """Step to the highest neighbour until none is higher: each pixel's peak, and the peaks."""
     uphill = np.empty(len(surface), np.int32)
     basin = np.empty(len(surface), np.int32)
     peaks = np.empty(len(surface), np.intp)

@@ -100,7 +100,7 @@ def _inner_weight(scanned: NDArray[np.bool_], columns: int) -> Raster:
         scanned = _octagon_step(scanned, columns, number + 1, np.logical_and)
         if number + 1 in RIM_PIXELS:
             depth += scanned
-    return depth / np.float32(len(RIM_PIXELS))
+    return depth.astype(np.float32) / len(RIM_PIXELS)
 
 
 def _level_strays(raster: Raster, columns: int) -> None:

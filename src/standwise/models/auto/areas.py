@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dtrmm
 from scipy.sparse import csr_array
 
 from standwise.models.auto.attribute import Kriging
-from standwise.models.auto.terms import Floats, Places, Terms
+from standwise.models.auto.terms import Floats, Places, Terms, covariance
 from standwise.models.method import Units
 
 CELLS_SAMPLED = (100, 1500)
@@ -28,17 +29,14 @@ def area_variances(
     predicted: Floats,
 ) -> Floats:
     """One row per row of ``weights``, and a column per attribute; NaN for an area without cells."""
-    places = terms.places(cells)
-    names = {name for kriging in krigings for name in kriging.model.variances}
     result = np.full((weights.shape[0], len(krigings)), np.nan)
     for area in np.flatnonzero(np.diff(weights.indptr)):
         span = slice(weights.indptr[area], weights.indptr[area + 1])
         members, shares = weights.indices[span], weights.data[span]
         chosen = _sample(len(members))
-        some = places.take(members[chosen])
-        with_plots = {name: terms.likeness(name, some, plots) for name in names}
-        in_stands = replace(some, stand=stand[members[chosen]])
-        within = {name: terms.among(name, in_stands) for name in names}
+        some = terms.places(cells.take(members[chosen]))
+        with_plots = terms.between(some, plots)
+        within = terms.among(replace(some, stand=stand[members[chosen]]))
         for column, kriging in enumerate(krigings):
             slopes = _slopes(kriging, predicted[members, column], shares)
             result[area, column] = _variance(kriging, within, with_plots, slopes, chosen)
@@ -61,14 +59,14 @@ def _slopes(kriging: Kriging, predicted: Floats, shares: Floats) -> Floats:
 
 def _variance(
     kriging: Kriging,
-    within: dict[str, Floats],
-    with_plots: dict[str, Floats],
+    within: Floats,
+    with_plots: Floats,
     slopes: Floats,
     chosen: NDArray[np.intp],
 ) -> float:
     """b'Cb, with the sample's single cells and its pairs each scaled up to those of the area."""
-    explained = kriging.explained(kriging.covariance(with_plots)[:, kriging.rows])
-    prior = kriging.covariance(within)
+    explained = dtrmm(1.0, kriging.white, kriging.with_plots(with_plots).T, lower=1)
+    prior = covariance(kriging.model.variances, within)
     sampled = slopes[chosen]
     if not sampled.any():
         # Any cells with trees were missed by the sample, so take the few of them to err as one.

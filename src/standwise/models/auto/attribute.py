@@ -1,15 +1,15 @@
 """The model of one attribute."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.blas import dtrmm
 
 from standwise.models.auto.scale import POWERS, Scale
-from standwise.models.auto.terms import Floats, Places, Terms
-from standwise.models.auto.variances import MEAN_VARIANCE, fit_variances, sample_of_plots, whitener
+from standwise.models.auto.terms import Floats, Places, Terms, covariance
+from standwise.models.auto.variances import fit_variances, sample_of_plots, whitener
 
 FEWEST_PLOTS = 5
 ROOT_PREFERENCE = 4.0
@@ -37,46 +37,33 @@ class Fitted:
     se_factor: float = 1.0
     """Makes the held-out errors as large as their standard errors say."""
 
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        return cls(**{**state, "scale": Scale(**state["scale"])})
-
-
-def model_to_dict(model: Constant | Fitted) -> dict[str, Any]:
-    return asdict(model)
-
 
 def model_from_dict(state: dict[str, Any]) -> Constant | Fitted:
-    return Fitted.from_dict(state) if "scale" in state else Constant(**state)
+    if "scale" not in state:
+        return Constant(**state)
+    return Fitted(**{**state, "scale": Scale(**state["scale"])})
 
 
 class Kriging:
     """A fitted model, solved against its plots and ready to predict."""
 
-    def __init__(self, model: Fitted, terms: Terms, plots: Places) -> None:
-        self.model, self.terms = model, terms
-        self.rows = slice(None) if len(model.rows) == len(plots) else np.array(model.rows)
-        known = plots.take(self.rows)
-        self.white = whitener(self.covariance({n: terms.among(n, known) for n in model.variances}))
+    def __init__(self, model: Fitted, among_plots: Floats) -> None:
+        self.model = model
+        self.rows = slice(None) if len(model.rows) == among_plots.shape[1] else np.array(model.rows)
+        self.white = whitener(covariance(model.variances, among_plots)[self.rows][:, self.rows])
         self.solved = self.white.T @ (self.white @ model.scale.forward(np.array(model.values)))
 
-    def covariance(self, likenesses: dict[str, Floats]) -> Floats:
-        total = np.full_like(next(iter(likenesses.values())), MEAN_VARIANCE)
-        for name in (name for name in self.model.variances if name in likenesses):
-            total += self.model.variances[name] * likenesses[name]
-        return total
+    def with_plots(self, likenesses: Floats) -> Floats:
+        """Covariances with the plots in use, from likenesses to all plots."""
+        return covariance(self.model.variances, likenesses)[:, self.rows]
 
-    def explained(self, with_plots: Floats) -> Floats:
-        """A column for each unit. Their products are the covariance that the plots take away."""
-        return dtrmm(1.0, self.white, with_plots.T, lower=1)
-
-    def predict(self, places: Places, likenesses: dict[str, Floats]) -> tuple[Floats, Floats]:
-        """``likenesses`` are those of the places to all plots."""
-        with_plots = self.covariance(likenesses)[:, self.rows]
-        own = self.covariance({n: self.terms.own_likeness(n, places) for n in self.model.variances})
-        explained = self.explained(with_plots)
-        variance = np.maximum(own - np.einsum("ij,ij->j", explained, explained), 0)
-        mean, se = self.model.scale.back(with_plots @ self.solved, variance)
+    def predict(self, likenesses: Floats, own: Floats) -> tuple[Floats, Floats]:
+        with_plots = self.with_plots(likenesses)
+        explained = dtrmm(1.0, self.white, with_plots.T, lower=1)
+        variance = covariance(self.model.variances, own) - np.einsum(
+            "ij,ij->j", explained, explained
+        )
+        mean, se = self.model.scale.back(with_plots @ self.solved, np.maximum(variance, 0))
         return mean * self.model.ratio, se * self.model.se_factor
 
     def held_out(self, groups: NDArray | None) -> tuple[Floats, Floats]:
@@ -86,15 +73,15 @@ class Kriging:
         if groups is not None:
             for group in np.flatnonzero(np.bincount(groups) > 1):
                 members = np.flatnonzero(groups == group)
-                covariance = np.linalg.inv(self.white[:, members].T @ self.white[:, members])
-                error[members] = covariance @ self.solved[members]
-                variance[members] = covariance.diagonal()
+                errors = np.linalg.inv(self.white[:, members].T @ self.white[:, members])
+                error[members] = errors @ self.solved[members]
+                variance[members] = errors.diagonal()
         scale = self.model.scale
         return scale.back(scale.forward(np.array(self.model.values)) - error, variance)
 
 
 def fit_attribute(
-    column: Floats, terms: Terms, plots: Places, groups: NDArray | None, seed: int
+    column: Floats, terms: Terms, plots: Places, among: Floats, groups: NDArray | None, seed: int
 ) -> Constant | Fitted:
     """``groups`` numbers the plots' groups from zero."""
     rows = np.flatnonzero(np.isfinite(column))
@@ -102,26 +89,23 @@ def fit_attribute(
     if len(rows) < FEWEST_PLOTS or np.ptp(values) <= 1e-9 * np.abs(values).max():
         mean = float(values.mean()) if len(rows) else None
         return Constant(len(rows), mean, float(values.std(ddof=1)) if len(rows) > 1 else None)
-    scale, variances = _choose_scale(values, terms, plots.take(rows), seed)
+    sample = sample_of_plots(len(rows), seed)
+    stack = among[:, rows[sample, None], rows[sample]]
+    scale, variances = _choose_scale(values, sample, terms.names(plots.take(rows)), stack)
     model = Fitted(rows.tolist(), values.tolist(), scale, variances)
-    return _calibrate(Kriging(model, terms, plots), None if groups is None else groups[rows])
+    return _calibrate(Kriging(model, among), None if groups is None else groups[rows])
 
 
 def _choose_scale(
-    values: Floats, terms: Terms, plots: Places, seed: int
+    values: Floats, sample: NDArray[np.intp], names: list[str], stack: Floats
 ) -> tuple[Scale, dict[str, float]]:
     """Box and Cox's choice: the power under which the attribute's own values are most probable."""
-    names = [*terms.names(plots), "noise"]
-    sample = sample_of_plots(len(values), seed)
-    likenesses = np.array([terms.among(name, plots.take(sample)) for name in names])
     trials, variances = [], None
     for power in POWERS if values.min() >= 0 else [1.0]:
         scale = Scale.fit(values, power)
-        variances, score = fit_variances(
-            names, likenesses, scale.forward(values[sample]), variances
-        )
+        variances, score = fit_variances(names, stack, scale.forward(values[sample]), variances)
         score += 2 * np.log(scale.slope(values[sample])).sum() - ROOT_PREFERENCE * (power == 0.5)
-        trials.append((score, scale, dict(zip(names, variances.tolist(), strict=True))))
+        trials.append((score, scale, variances))
     return min(trials, key=lambda trial: trial[0])[1:]
 
 

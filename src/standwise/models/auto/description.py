@@ -4,7 +4,7 @@ import numpy as np
 
 from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, Fitted, Kriging
 from standwise.models.auto.scale import POWERS
-from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, Places, Terms
+from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, TERMS, Floats, Places, Terms
 
 SOURCES = {
     "the predictors": ("linear", "curve"),
@@ -18,10 +18,11 @@ PREDICTORS_NAMED = 3
 
 def describe_models(models: dict[str, Constant | Fitted], terms: Terms, plots: Places) -> list[str]:
     overview = [_overview(terms, plots)] if Fitted in map(type, models.values()) else []
+    among = terms.among(plots)
     return overview + [
         _constant(name, model)
         if isinstance(model, Constant)
-        else _fitted(name, Kriging(model, terms, plots), plots)
+        else _fitted(name, Kriging(model, among), terms, plots, among)
         for name, model in models.items()
     ]
 
@@ -55,9 +56,9 @@ def _constant(name: str, model: Constant) -> str:
     return f"{name} is the same on all plots, so it is predicted as that value."
 
 
-def _fitted(name: str, kriging: Kriging, plots: Places) -> str:
+def _fitted(name: str, kriging: Kriging, terms: Terms, plots: Places, among: Floats) -> str:
     model, known = kriging.model, plots.take(kriging.rows)
-    shares = _shares(kriging, known)
+    shares = _shares(kriging, among)
     sentence = (
         f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation is "
         f"put down to {', '.join(f'{source} ({share:.0%})' for source, share in shares.items())}."
@@ -65,7 +66,7 @@ def _fitted(name: str, kriging: Kriging, plots: Places) -> str:
     if "linear" in model.variances:
         slopes = known.canopy.T @ kriging.solved
         leading = np.argsort(-np.abs(slopes), kind="stable")[:PREDICTORS_NAMED]
-        named = (f"{kriging.terms.canopy[i]} ({'+' if slopes[i] > 0 else '−'})" for i in leading)
+        named = (f"{terms.canopy[i]} ({'+' if slopes[i] > 0 else '−'})" for i in leading)
         sentence += f" The regression leans most on {', '.join(named)}."
     if len(known) < PLOTS_FOR_ALL_TERMS:
         sentence += (
@@ -75,12 +76,12 @@ def _fitted(name: str, kriging: Kriging, plots: Places) -> str:
     return sentence
 
 
-def _shares(kriging: Kriging, known: Places) -> dict[str, float]:
+def _shares(kriging: Kriging, among: Floats) -> dict[str, float]:
     """The plots' values are the sum of the fitted terms, so their covariances with it add up."""
-    model = kriging.model
+    model, layers = kriging.model, dict(zip(TERMS, among, strict=True))
     values = model.scale.forward(np.array(model.values))
     parts = {
-        term: variance * values @ kriging.terms.among(term, known) @ kriging.solved
+        term: variance * values @ layers[term][kriging.rows][:, kriging.rows] @ kriging.solved
         for term, variance in model.variances.items()
     }
     shares = {

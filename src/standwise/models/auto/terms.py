@@ -23,6 +23,18 @@ MARGIN = 0.5
 CURVE_WIDTH = 2.0
 FAR_SHARE = 0.25
 
+TERMS = ("linear", "terrain", "curve", "near", "far", "stand", "noise")
+"""Likenesses come in stacks, with a layer for each of these."""
+MEAN_VARIANCE = 100.0
+"""The mean is a term so wide that it is free, which makes the likelihood the restricted one."""
+
+
+def covariance(variances: dict[str, float], likenesses: Floats) -> Floats:
+    weights = np.array([variances.get(term, 0.0) for term in TERMS])
+    total = weights @ likenesses.reshape(len(TERMS), -1)
+    total += MEAN_VARIANCE
+    return total.reshape(likenesses.shape[1:])
+
 
 @dataclass(frozen=True)
 class Places:
@@ -90,6 +102,7 @@ class Terms:
             "curve": bool(self.canopy) and enough,
             **dict.fromkeys(self.ranges_m, True),
             "stand": plots.stand is not None and bool((plots.stand >= 0).any()),
+            "noise": True,
         }
         return [name for name, chosen in possible.items() if chosen]
 
@@ -100,33 +113,37 @@ class Terms:
         canopy, terrain = (self._scaled(units, names) for names in (self.canopy, self.terrain))
         return Places(canopy, terrain, units.xy_m, units.stand, noise)
 
-    def likeness(self, term: str, one: Places, other: Places) -> Floats:
-        """One row for each of ``one``, and a column for each of ``other``."""
-        if term == "linear":
-            return one.canopy @ other.canopy.T
-        if term == "terrain":
-            return one.terrain @ other.terrain.T
-        if term == "curve":
-            half_squares = [(places.canopy**2).sum(axis=1) / 2 for places in (one, other)]
-            exponent = one.canopy @ other.canopy.T - half_squares[0][:, None] - half_squares[1]
-            return np.exp(exponent / CURVE_WIDTH)
-        if term == "stand" and one.stand is not None and other.stand is not None:
-            return ((one.stand[:, None] == other.stand) & (other.stand >= 0)).astype(np.float64)
-        if term in self.ranges_m and one.xy_m is not None and other.xy_m is not None:
-            # A unit without coordinates is near nothing, and fmax drops its NaN.
-            return np.fmax(np.exp(cdist(one.xy_m, other.xy_m) / -self.ranges_m[term]), 0)
-        return np.zeros((len(one), len(other)))
+    def between(self, one: Places, other: Places) -> Floats:
+        """A layer for each term, a row for each of ``one``, and a column for each of ``other``."""
+        stack = np.zeros((len(TERMS), len(one), len(other)))
+        layers = dict(zip(TERMS, stack, strict=True))
+        np.matmul(one.canopy, other.canopy.T, out=layers["linear"])
+        np.matmul(one.terrain, other.terrain.T, out=layers["terrain"])
+        exponent = layers["linear"] - (other.canopy**2).sum(axis=1) / 2
+        exponent -= (one.canopy**2).sum(axis=1)[:, None] / 2
+        np.exp(exponent / CURVE_WIDTH, out=layers["curve"])
+        if one.stand is not None and other.stand is not None:
+            layers["stand"][:] = (one.stand[:, None] == other.stand) & (other.stand >= 0)
+        if self.ranges_m and one.xy_m is not None and other.xy_m is not None:
+            distance_m = cdist(one.xy_m, other.xy_m)
+            for term, range_m in self.ranges_m.items():
+                # The limit spares exp its slow underflow, and puts a NaN coordinate near nothing.
+                np.exp(np.fmax(distance_m / -range_m, -50), out=layers[term])
+        return stack
 
-    def own_likeness(self, term: str, places: Places) -> Floats:
-        if term in ("linear", "terrain"):
-            return ((places.canopy if term == "linear" else places.terrain) ** 2).sum(axis=1)
-        return places.noise if term == "noise" else np.ones(len(places))
+    def own(self, places: Places) -> Floats:
+        """Each unit's likeness to itself."""
+        unlike_one = {
+            "linear": (places.canopy**2).sum(axis=1),
+            "terrain": (places.terrain**2).sum(axis=1),
+            "noise": places.noise,
+        }
+        return np.array([unlike_one.get(term, np.ones(len(places))) for term in TERMS])
 
-    def among(self, term: str, places: Places) -> Floats:
-        """The likeness of some units to each other."""
-        matrix = self.likeness(term, places, places)
-        np.fill_diagonal(matrix, self.own_likeness(term, places))
-        return matrix
+    def among(self, places: Places) -> Floats:
+        stack, diagonal = self.between(places, places), np.arange(len(places))
+        stack[:, diagonal, diagonal] = self.own(places)
+        return stack
 
     def _scaled(self, units: Units, names: list[str]) -> Floats:
         """Bounded, and scaled so that the plots' rows have a mean squared length of 1."""

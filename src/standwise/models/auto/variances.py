@@ -5,10 +5,8 @@ from numpy.typing import NDArray
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dtrtri
 
-Floats = NDArray[np.float64]
+from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Floats
 
-MEAN_VARIANCE = 100.0
-"""The mean is a term so wide that it is free, which makes the likelihood the restricted one."""
 PRIORS = {
     "linear": (0.5, 2.0),
     "terrain": (0.01, 1.5),
@@ -37,8 +35,8 @@ def whitener(covariance: Floats) -> Floats:
 
 
 def fit_variances(
-    names: list[str], likenesses: Floats, values: Floats, start: Floats | None = None
-) -> tuple[Floats, float]:
+    names: list[str], stack: Floats, values: Floats, start: dict[str, float] | None = None
+) -> tuple[dict[str, float], float]:
     """The most probable variances for standardised values, and -2 log of their probability.
 
     Several columns of values share the variances, and their own must add up to 1.
@@ -47,6 +45,7 @@ def fit_variances(
     median, sd = np.transpose([PRIORS[name] for name in names])
     centre, precision = np.log(median), 1 / sd**2
     values = values.reshape(len(values), -1)
+    likenesses = stack[[TERMS.index(name) for name in names]]
     flat = likenesses.reshape(len(names), -1)
 
     def evaluate(logs: Floats) -> tuple[float, Floats]:
@@ -54,7 +53,7 @@ def fit_variances(
         deviance = np.sum((white @ values) ** 2) - 2 * np.log(white.diagonal()).sum()
         return deviance + precision @ (logs - centre) ** 2, white
 
-    logs = centre if start is None else np.log(start)
+    logs = centre if start is None else np.log([start[name] for name in names])
     score, white = evaluate(logs)
     for _ in range(MOST_STEPS):
         variances = np.exp(logs)
@@ -74,4 +73,4 @@ def fit_variances(
             step /= 2
         else:
             break
-    return np.exp(logs), float(score)
+    return dict(zip(names, np.exp(logs).tolist(), strict=True)), float(score)

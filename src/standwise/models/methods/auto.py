@@ -17,7 +17,6 @@ from standwise.models.auto.attribute import (
     Kriging,
     fit_attribute,
     model_from_dict,
-    model_to_dict,
 )
 from standwise.models.auto.description import describe_models
 from standwise.models.auto.predictors import default_predictors
@@ -26,7 +25,7 @@ from standwise.models.method import Prediction, Units
 
 __all__ = ["AutoMethod", "default_predictors"]
 
-MOST_PLOTS = 5000
+MOST_PLOTS = 4000
 PAIRS_AT_ONCE = 2**16
 
 
@@ -48,11 +47,10 @@ class AutoMethod:
             )
         self.terms_ = Terms.fit(plots)
         self.plots_ = self.terms_.places(plots)
-        groups = (
-            None if plots.group is None else pd.factorize(plots.group, use_na_sentinel=False)[0]
-        )
+        groups = None if plots.group is None else np.unique(plots.group, return_inverse=True)[1]
+        shared = (self.terms_, self.plots_, self.terms_.among(self.plots_), groups, self.seed)
         self.models_ = {
-            name: fit_attribute(values.to_numpy(float), self.terms_, self.plots_, groups, self.seed)
+            name: fit_attribute(values.to_numpy(np.float64), *shared)
             for name, values in attributes.items()
         }
         return self
@@ -65,13 +63,12 @@ class AutoMethod:
                 mean[name][:] = model.mean
                 se[name][:] = model.sd and model.sd * np.sqrt(1 + 1 / model.plots)
         krigings = self._krigings()
-        terms = {term for kriging in krigings.values() for term in kriging.model.variances}
         step = max(256, PAIRS_AT_ONCE // len(self.plots_))
         for rows in (slice(start, start + step) for start in range(0, len(units), step)):
             places = self.terms_.places(units.take(rows))
-            likenesses = {term: self.terms_.likeness(term, places, self.plots_) for term in terms}
+            likenesses, own = self.terms_.between(places, self.plots_), self.terms_.own(places)
             for name, kriging in krigings.items():
-                mean[name][rows], se[name][rows] = kriging.predict(places, likenesses)
+                mean[name][rows], se[name][rows] = kriging.predict(likenesses, own)
         index = units.predictors.index
         return Prediction(pd.DataFrame(mean, index), pd.DataFrame(se, index))
 
@@ -108,7 +105,7 @@ class AutoMethod:
             "seed": self.seed,
             "terms": asdict(self.terms_),
             "plots": self.plots_.to_dict(),
-            "models": {name: model_to_dict(model) for name, model in self.models_.items()},
+            "models": {name: asdict(model) for name, model in self.models_.items()},
         }
 
     @classmethod
@@ -120,8 +117,9 @@ class AutoMethod:
         return method
 
     def _krigings(self) -> dict[str, Kriging]:
+        among = self.terms_.among(self.plots_)
         return {
-            name: Kriging(model, self.terms_, self.plots_)
+            name: Kriging(model, among)
             for name, model in self.models_.items()
             if isinstance(model, Fitted)
         }

@@ -6,6 +6,7 @@ reweighted so that their mix has about the kriged profiles.
 """
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csc_array
 
-from standwise.models.auto.terms import Floats, Places, Terms
-from standwise.models.auto.variances import MEAN_VARIANCE, fit_variances, sample_of_plots, whitener
+from standwise.models.auto.terms import Floats, Places, Terms, covariance
+from standwise.models.auto.variances import fit_variances, sample_of_plots, whitener
 from standwise.models.method import Units
 from standwise.models.tree_lists.raking import rake
 
@@ -25,7 +26,7 @@ MOST_AXES = 8
 SPECIES_WEIGHT = 0.5
 DONORS = 20
 SLACK = 0.1
-UNITS_AT_ONCE = 1024
+UNITS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,18 @@ class Profile:
         kept = min(MOST_AXES, np.count_nonzero(lengths > 1e-9))
         scores = axes[:, :kept] * lengths[:kept] * np.sqrt(len(plots))
         scores /= np.linalg.norm(lengths[:kept])
-        names, sample = [*terms.names(plots), "noise"], sample_of_plots(len(plots), seed)
-        likenesses = np.array([terms.among(name, plots.take(sample)) for name in names])
-        variances = fit_variances(names, likenesses, scores[sample])[0]
-        return cls(scores, amount, dict(zip(names, variances.tolist(), strict=True)))
+        sample = sample_of_plots(len(plots), seed)
+        stack = terms.among(plots.take(sample))
+        return cls(scores, amount, fit_variances(terms.names(plots), stack, scores[sample])[0])
 
-    def covariance(self, likenesses: dict[str, Floats]) -> Floats:
-        return MEAN_VARIANCE + sum(self.variances[n] * like for n, like in likenesses.items())  # type: ignore[return-value]
+    def inverse(self, among_plots: Floats) -> Floats:
+        white = whitener(covariance(self.variances, among_plots))
+        return white.T @ white
+
+    def kriged_amount(self, with_plots: Floats, inverse: Floats) -> Floats:
+        """Roughly how much some units hold, relative to the plots."""
+        logs = np.log(self.amount / self.amount.mean())
+        return np.exp(np.clip(with_plots @ (inverse @ logs), logs.min(), logs.max()))
 
 
 @dataclass(frozen=True)
@@ -75,29 +81,26 @@ class DonorSearch:
 
     def kriging_weights(self, units: Units, areas: csc_array) -> Floats:
         """For each profile, the weight of each plot in each area's prediction."""
-        profiles, plots = (self.diameters, self.species), self.plots
-        names = self.terms.names(plots)
-        among = {name: self.terms.among(name, plots) for name in (*names, "noise")}
-        inverses = [white.T @ white for white in (whitener(p.covariance(among)) for p in profiles)]
-        sums = np.zeros((len(profiles), areas.shape[0], len(plots)))
-        totals = np.zeros((len(profiles), areas.shape[0]))
-        for start in range(0, len(units), UNITS_AT_ONCE):
-            rows = slice(start, start + UNITS_AT_ONCE)
+        profiles = (self.diameters, self.species)
+        sums = np.zeros((len(profiles), areas.shape[0], len(self.plots)))
+        totals = np.zeros((len(profiles), areas.shape[0], 1))
+        for rows in (slice(i, i + UNITS_AT_ONCE) for i in range(0, len(units), UNITS_AT_ONCE)):
             part = areas[:, rows].tocsr()
             touched = np.flatnonzero(np.diff(part.indptr))
-            if not len(touched):
-                continue
-            part, places = part[touched], self.terms.places(units.take(rows))
-            likenesses = {name: self.terms.likeness(name, places, plots) for name in names}
-            for number, (profile, inverse) in enumerate(zip(profiles, inverses, strict=True)):
-                covariance = profile.covariance(likenesses) + np.zeros((len(places), len(plots)))
+            part = part[touched]
+            stack = self.terms.between(self.terms.places(units.take(rows)), self.plots)
+            for number, profile in enumerate(profiles):
+                with_plots = covariance(profile.variances, stack)
                 # A cell counts in its stand's profile by how much it holds.
-                logs = np.log(profile.amount / profile.amount.mean())
-                amount = np.exp(np.clip(covariance @ (inverse @ logs), logs.min(), logs.max()))
-                sums[number, touched] += part @ (covariance * amount[:, None])
+                amount = profile.kriged_amount(with_plots, self._inverses[number])[:, None]
+                sums[number, touched] += part @ (with_plots * amount)
                 totals[number, touched] += part @ amount
-        sums /= np.where(totals > 0, totals, 1)[..., None]
-        return sums @ np.array(inverses)
+        return sums / np.where(totals > 0, totals, 1) @ self._inverses
+
+    @cached_property
+    def _inverses(self) -> Floats:
+        among = self.terms.among(self.plots)
+        return np.array([self.diameters.inverse(among), self.species.inverse(among)])
 
     def donors(self, kriging_weights: Floats, allowed: NDArray[np.bool_]) -> Floats:
         """One area's share of stems from each plot. Few are above zero, and they sum to one."""
@@ -117,7 +120,7 @@ class DonorSearch:
         )
         targets = np.eye(1, len(columns))[0]
         raked = rake(weights[chosen] / weights[chosen].sum(), columns, targets, SLACK)
-        return np.bincount(chosen, raked / raked.sum(), len(weights))
+        return np.bincount(chosen, raked, len(weights)) / raked.sum()
 
     def to_dict(self) -> dict[str, Any]:
         profiles = {

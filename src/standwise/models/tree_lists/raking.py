@@ -26,7 +26,9 @@ def rake(weights: Floats, columns: Floats, targets: Floats, slack: Floats | floa
         missing = targets - columns @ raked - slack * pull
         if np.abs(missing).max() < TOLERANCE:
             break
-        step = np.linalg.solve((columns * raked) @ columns.T + np.diag(slack), missing)
+        curvature = (columns * raked) @ columns.T
+        # At the edge of what can be reached, one or two weights remain and the sums are collinear.
+        step = np.linalg.solve(curvature + np.diag(slack + 1e-12 * curvature.diagonal()), missing)
         for _ in range(MOST_HALVINGS):
             trial = pull + step
             trial_raked = weights * np.exp(np.minimum(trial @ columns, 200))
