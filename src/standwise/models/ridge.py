@@ -54,8 +54,9 @@ class RidgeModel:
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:
-        arrays = {name: np.array(state[name]) for name in ("lowest", "highest", "coefficients")}
-        return cls(**state | arrays | {"kept": np.array(state["kept"], dtype=np.intp)})
+        state = state | {"kept": np.array(state["kept"], dtype=np.intp)}
+        state |= {name: np.array(state[name]) for name in ("lowest", "highest", "coefficients")}
+        return cls(**state)
 
 
 @dataclass(frozen=True)

@@ -20,14 +20,14 @@ def save_profile(
     figure.set_layout_engine("none")
     axes = figure.add_axes((0.13, 0.25, 0.83, 0.62))
     heights = profile.heights
-    axes.fill_betweenx(
-        heights, 100 * profile.density, step="mid", color=_RETURNS, linewidth=0, label="Returns"
-    )
     for layer in reversed(profile.layers):
         axes.plot(100 * profile.layers[layer], heights, color=_COLOURS[layer], label=labels[layer])
     if profile.layers:
         mixture = 100 * sum(profile.layers.values())
         axes.plot(mixture, heights, color=INK, linewidth=0.7, label="Mixture")
+    axes.fill_betweenx(
+        heights, 100 * profile.density, step="mid", color=_RETURNS, linewidth=0, label="Returns"
+    )
     if dividing_height > 0:
         axes.axhline(dividing_height, color=MUTED, linewidth=0.8, linestyle="--")
     axes.set(xlabel="Canopy returns per metre (%)", ylabel="Height (m)")

@@ -51,23 +51,25 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
 
 
 def _separation(density: Array, counts: Array) -> float:
-    """The valley's depth below the lesser peak, in the fit or in the counts if that is less."""
+    """The valley's depth below the lesser peak, as far as the counts bear the fit out."""
     # Smoothed, because a thin sheet of branches within one crown layer also makes a valley.
     reach = len(SMOOTHER) // 2
     smooth = np.convolve(density, SMOOTHER)[reach:-reach] + 1e-12
     peaks = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
     valley = int((smooth / peaks).argmin())
     fitted = 1 - smooth[valley] / peaks[valley]
-    if fitted == 0:
+    if fitted < 1e-6:
         return 0.0
     # Two bells fitted to a flat profile leave a valley that the returns do not have.
     floor = smooth[valley]
-    in_valley = counts[(smooth < peaks) & (smooth <= floor + BAND * (peaks[valley] - floor))]
-    depths = [fitted]
-    for side in (slice(valley), slice(valley, None)):
+    in_valley = (smooth < peaks) & (smooth <= floor + BAND * (peaks[valley] - floor))
+    confirmed = 1.0
+    for side in (np.arange(valley), np.arange(valley, len(smooth))):
         top = smooth[side].max()
-        depths.append(_depth(in_valley, counts[side][smooth[side] >= top - BAND * (top - floor)]))
-    return float(min(depths))
+        in_peak = side[smooth[side] >= top - BAND * (top - floor)]
+        expected = 1 - smooth[in_valley].mean() / smooth[in_peak].mean()
+        confirmed = min(confirmed, _depth(counts[in_valley], counts[in_peak]) / expected)
+    return float(fitted * confirmed)
 
 
 def _depth(valley: Array, peak: Array) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from math import cosh, exp, sinh, sqrt
+from typing import Any
 
 import numba
 import numpy as np
@@ -35,12 +36,17 @@ class Family:
     gamlss: str | None
     """The code of the same family in R's gamlss.dist, which is accepted as a name."""
     kernel: Kernel
-    conventional: Callable[..., tuple[float, ...]]
+    conventional: Callable[..., tuple[Any, ...]]
     """From centre, spread and shapes to the usual location, scale and shapes: SciPy's, if any."""
     shapes: tuple[Shape, ...] = ()
     positive: bool = False
     has_spread: bool = True
-    compiled: bool = True
+    exact: Callable[[Array, Array], Array] | None = None
+    """The log density of a family from SciPy, whose kernel is Python and only guides the search."""
+
+    @property
+    def compiled(self) -> bool:
+        return self.exact is None
 
     @property
     def size(self) -> int:
@@ -61,10 +67,11 @@ class Family:
 
     def log_density(self, theta: Array, heights: Array) -> Array:
         """At heights, which must be above zero for a family of positive values."""
+        if self.exact is not None:
+            return self.exact(theta, heights)
         out = np.empty((1 + self.size, len(heights)))
         log_heights = np.log(heights) if self.positive else heights
-        apply = apply_kernel if self.compiled else apply_kernel.py_func
-        apply(self.runnable(), theta, heights, log_heights, out)
+        apply_kernel(self.runnable(), theta, heights, log_heights, out)
         return out[0]
 
     @property
@@ -217,6 +224,3 @@ _FAMILIES = (
 
 FAMILIES: dict[str, Family] = {family.name: family for family in _FAMILIES}
 """The compiled families, which are fast enough for maps."""
-
-DEFAULT_PAIR = ("inverse_gaussian", "weibull")
-"""Of the pairs of two-parameter families, the best fit over six real forests."""

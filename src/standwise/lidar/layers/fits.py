@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from standwise.lidar.layers.definitions import DEFAULT_PAIR
 from standwise.lidar.layers.densities import Array
-from standwise.lidar.layers.families import DEFAULT_PAIR, Family
+from standwise.lidar.layers.families import Family
 from standwise.lidar.layers.mixture import Fit, Pair
 from standwise.lidar.layers.names import find_pair
 from standwise.lidar.layers.profiles import LOWEST_M, bin_heights

@@ -4,41 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from standwise.lidar.layers.definitions import DEFAULT_PAIR, LAYER_INDICES
 from standwise.lidar.layers.densities import Array
 from standwise.lidar.layers.division import divide
-from standwise.lidar.layers.families import DEFAULT_PAIR
 from standwise.lidar.layers.mixture import Pair
 from standwise.lidar.layers.names import find_pair
 from standwise.lidar.layers.profiles import SMOOTHER, Profiles, bin_heights
 from standwise.returns import Returns
-from standwise.units import LAYERS
 
 BASE, TOP = 0.05, 0.95
 UNITS_AT_ONCE = 1024
-
-_OF_A_LAYER = {
-    "top": ("m", "95th percentile of the heights of the {}'s returns"),
-    "median": ("m", "median height of the {}'s returns"),
-    "mode": ("m", "height at which the {}'s smoothed profile is densest"),
-    "base": ("m", "5th percentile of the heights of the {}'s returns"),
-    "depth": ("m", "top less base of the {}"),
-    "share": ("%", "the {}'s returns over all returns above the cut-off"),
-    "closure": ("%", "the {}'s returns over those of it and of everything beneath it"),
-}
-
-LAYER_INDICES: dict[str, tuple[str, str]] = {
-    "layers": ("", "0 for open ground, 2 if both components carry weight and are apart, else 1"),
-    "dividing_height": ("m", "height between the layers at which both are equally dense"),
-    "layer_separation": ("", "1 less the density in the valley over that at the lesser peak"),
-    "layer_gap": ("m", "base of the overstorey less top of the understorey, if positive"),
-    "layer_overlap": ("%", "returns under both layers' profiles over those of the lesser layer"),
-    **{
-        f"{layer}_{name}": (unit, formula.format(layer))
-        for layer in LAYERS
-        for name, (unit, formula) in _OF_A_LAYER.items()
-    },
-}
-"""Each index's unit and definition. Whatever describes a layer that is absent is 0."""
 
 
 def layer_indices(

@@ -38,11 +38,15 @@ class Fit:
 
 @dataclass(frozen=True)
 class Pair:
-    """Two families to mix. Either may end up lower, unless ``ordered`` starts the first below."""
+    """Two families to mix. Either may end up lower; ``ordered`` seeks fits with the first below."""
 
     first: Family
     second: Family
     ordered: bool = False
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.first.name, self.second.name
 
     @property
     def size(self) -> int:
@@ -80,6 +84,9 @@ class Pair:
         rough = _sound(self._climb(coarse, thetas, COARSE_TOLERANCE), returns)
         if not rough:
             return None
+        if self.ordered:
+            in_order = [fit for fit in rough if fit.theta[1] <= fit.theta[1 + self.first.size]]
+            rough = in_order or rough
         fits = _sound(self._climb(points, _rivals(rough), FINE_TOLERANCE), returns)
         return fits[0] if fits else None
 

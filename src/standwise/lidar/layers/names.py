@@ -50,7 +50,7 @@ def find_pair(names: Sequence[str], compiled: bool = False) -> Pair:
         raise InputError(
             f"A mixture needs two families, not {names!r}. Give a pair such as normal and weibull."
         )
-    pair = Pair(*map(find_family, names))
+    pair = Pair(find_family(names[0]), find_family(names[1]))
     if compiled and not pair.compiled:
         slow = pair.second if pair.first.compiled else pair.first
         raise InputError(

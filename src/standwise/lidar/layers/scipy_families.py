@@ -22,8 +22,12 @@ NORMAL_IQR = 1.349
 NUDGE = 1e-6
 LARGEST_SHAPE = 200.0
 TRIAL_SHAPES = (4.0, 1.5, 0.6, 0.2, -0.3, 12.0, -4.0)
+MOST_TRIALS = 50
+EDGE_M = 0.03
+"""In the search, a density fades over this distance from an edge of its support. A sheer edge
+would stop a climb at the first height that it met."""
 LOG_PEAK = -np.log(MIN_SPREAD_M)
-"""Some densities are infinite at an edge. Capped, they gain nothing by putting it on a height."""
+"""Some densities are infinite at a point. Capped, they gain nothing by putting it on a height."""
 LOG_OUTSIDE = -1e4
 """Stands for the log of zero outside a distribution's support, and keeps sums finite."""
 
@@ -37,8 +41,14 @@ def scipy_family(name: str) -> Family | None:
     # Shapes are searched as their inverse sinh, which is like a log but passes through zero.
     limit = float(np.arcsinh(LARGEST_SHAPE))
     shapes = [Shape(np.arcsinh(value), -limit, limit) for value in _bell_shapes(distribution)]
-    kernel, conventional = partial(_kernel, distribution), partial(_conventional, distribution)
-    return Family(f"scipy.{name}", None, kernel, conventional, tuple(shapes), compiled=False)
+    return Family(
+        name=f"scipy.{name}",
+        gamlss=None,
+        kernel=partial(_kernel, distribution),
+        conventional=partial(_conventional, distribution),
+        shapes=tuple(shapes),
+        exact=partial(_exact, distribution),
+    )
 
 
 @contextmanager
@@ -55,9 +65,10 @@ def _bell_shapes(distribution: stats.rv_continuous) -> Array:
     trials = np.array(list(itertools.product(TRIAL_SHAPES, repeat=distribution.numargs)))
     with _quiet():
         trials = trials[~np.isnan(distribution.support(*trials.T)[0] + trials[:, 0])]
+        trials = trials[:: len(trials) // MOST_TRIALS + 1]
         thetas = np.column_stack([np.zeros((len(trials), 2)), np.arcsinh(trials)])
         sample = stats.norm.ppf(np.linspace(0.005, 0.995, 25))
-        fit = _log_densities(distribution, thetas, sample).sum(axis=1)
+        fit = np.array([_log_densities(distribution, row, sample).sum() for row in thetas[:, None]])
     if not np.isfinite(fit).any():
         raise InputError(
             f"No starting shapes were found for scipy.stats.{distribution.name}, so it cannot "
@@ -77,17 +88,28 @@ def _conventional(
         return median - scale * middle, scale, *shapes
 
 
-def _log_densities(distribution: stats.rv_continuous, thetas: Array, x: Array) -> Array:
+def _log_densities(
+    distribution: stats.rv_continuous, thetas: Array, x: Array, faded: bool = True
+) -> Array:
     """A row for each row of parameters, in one call, because a call costs more than its values."""
     centre, log_spread, *searched = thetas.T[:, :, None]
     try:
         location, scale, *shapes = _conventional(
             distribution, centre, np.exp(log_spread), *searched
         )
-        return np.clip(distribution.logpdf(x, *shapes, location, scale), LOG_OUTSIDE, LOG_PEAK)
+        values = distribution.logpdf(x, *shapes, location, scale)
+        if faded:
+            low, high = distribution.support(*shapes, location, scale)
+            values += np.log(np.tanh(np.maximum(np.minimum(x - low, high - x), 0) / EDGE_M))
+        return np.clip(values, LOG_OUTSIDE, LOG_PEAK)
     except (ArithmeticError, RuntimeError, ValueError):
         # SciPy's numerical quantiles raise, instead of returning NaN, at extreme shapes.
         return np.full((len(thetas), len(x)), np.nan)
+
+
+def _exact(distribution: stats.rv_continuous, theta: Array, x: Array) -> Array:
+    with _quiet():
+        return _log_densities(distribution, theta[None], x, faded=False)[0]
 
 
 def _kernel(

@@ -1,0 +1,88 @@
+"""``standwise layers``."""
+
+from typing import TYPE_CHECKING, Any
+
+from standwise.cli import options
+from standwise.errors import InputError
+
+if TYPE_CHECKING:
+    from standwise.workflow.layers_plots import PlotLayers
+
+SHOWN_PAIRS = 5
+
+
+def layers(
+    lidar: options.Lidar,
+    /,
+    *,
+    out: options.Out,
+    plots: options.Plots = None,
+    families: str | None = None,
+    candidates: str | None = None,
+    figures: bool = True,
+    cell: options.Cell = 20,
+    crs: options.Crs = None,
+    heights: options.Heights = "elevation",
+    cutoff: options.Cutoff = 1.5,
+    ceiling: options.Ceiling = 120,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Find canopy layers: layers.tif for every cell, or tables and figures for plots.
+
+    Parameters
+    ----------
+    families
+        The pair to mix, as normal,weibull. Without it the default pair is used, and on plots pairs
+        are ranked too. The families are normal, logistic, gumbel_left, gumbel_right, lognormal,
+        gamma, weibull, inverse_gaussian, exponential, student_t, power_exponential, skew_normal,
+        generalised_gamma, ex_gaussian, box_cox_cole_green, johnson_su, sinh_arcsinh, and on plots
+        any continuous distribution of scipy.stats.
+    candidates
+        With plots: distributions of scipy.stats to rank beside those families, as fisk,nakagami.
+    figures
+        With plots: draw each plot's profile.
+    """
+    from standwise.execution import Compute
+
+    settings: dict[str, Any] = {
+        "families": _names(families),
+        "cutoff_m": cutoff,
+        "crs": crs,
+        "heights": heights,
+        "ceiling_m": ceiling,
+        "compute": Compute(workers, scheduler, memory),
+    }
+    if plots is not None:
+        from standwise.workflow.layers_plots import plot_layers
+
+        pool = _names(candidates)
+        _summarise(plot_layers(lidar, plots, out, candidates=pool, figures=figures, **settings))
+    elif candidates:
+        raise InputError("Families are ranked on plots only. Add --plots, or drop --candidates.")
+    else:
+        from standwise.workflow.layers import map_layers
+
+        map_layers(lidar, out, cell_m=cell, **settings)
+
+
+def _names(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def _summarise(result: "PlotLayers") -> None:
+    counts = result.indices["layers"].value_counts()
+    two, one, none = (counts.get(layers, 0) for layers in (2, 1, 0))
+    first, second = result.families
+    print(f"Plots with two layers: {two}; with one: {one}; open: {none}.")
+    print(f"The mixtures are of {first} and {second}.")
+    if result.ranking is None:
+        return
+    table = result.ranking
+    is_used = (table["understorey"] == first) & (table["overstorey"] == second)
+    shown = table[is_used | (table["rank"] <= SHOWN_PAIRS)]
+    columns = ["rank", "understorey", "overstorey", "parameters", "delta_aic"]
+    print(f"\nOf {len(table)} pairs ranked by AIC:\n")
+    print(shown[columns].to_string(index=False, float_format="{:,.0f}".format))
+    print("\nTo use another pair, give it as --families for both the plots and the map.")

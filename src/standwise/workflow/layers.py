@@ -1,0 +1,39 @@
+"""Lidar in, canopy layers out: for every cell, or for plots."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from standwise.io.catalog import CEILING_M
+from standwise.io.sources import Sources
+from standwise.io.staging import cache_folder, staged
+from standwise.lidar.layers import DEFAULT_PAIR, LAYER_INDICES, find_pair
+from standwise.lidar.metrics import MetricOptions
+from standwise.progress import announce
+from standwise.workflow.measure import Compute, MeasuredCells, measure_cells, open_lidar, tell_notes
+
+
+def map_layers(
+    lidar: Sources,
+    out: str | Path,
+    *,
+    cell_m: float = 20,
+    families: Sequence[str] | None = None,
+    cutoff_m: float = 1.5,
+    crs: str | None = None,
+    heights: str = "elevation",
+    ceiling_m: float = CEILING_M,
+    compute: Compute | None = None,
+) -> MeasuredCells:
+    """Write ``layers.tif``, with a band for each layer index, to the folder ``out``."""
+    pair = find_pair(families or DEFAULT_PAIR, compiled=True)
+    options, out = MetricOptions(cutoff_m, families=pair.names), Path(out)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m)
+    tell_notes(catalog.notes)
+    with staged(out, "layers") as folder:
+        cache = cache_folder(out) / "layers"
+        names = tuple(LAYER_INDICES)
+        cells = measure_cells(catalog, cell_m, names, options, cache, compute or Compute())
+        cells.write(folder / "layers.tif")
+    tell_notes(cells.notes)
+    announce(f"Wrote {out / 'layers.tif'}")
+    return cells

@@ -1,0 +1,124 @@
+"""Canopy layers of plots: indices, fitted mixtures, a ranking of families, and figures."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from standwise.io.catalog import CEILING_M
+from standwise.io.sources import Sources
+from standwise.io.staging import staged
+from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
+from standwise.lidar.layers.elimination import rank_pairs
+from standwise.lidar.metrics import MetricOptions
+from standwise.progress import announce, track
+from standwise.report.content import Profile
+from standwise.units import LAYERS
+from standwise.workflow.layers_tables import plot_fits, plot_profiles
+from standwise.workflow.measure import Compute, open_lidar, plot_returns, plots_on, tell_notes
+
+FILE_NAME_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class PlotLayers:
+    """The tables of ``plot_layers.csv``, ``plot_fits.csv`` and ``family_ranking.csv``."""
+
+    families: tuple[str, str]
+    indices: pd.DataFrame
+    fits: pd.DataFrame
+    ranking: pd.DataFrame | None
+
+
+def plot_layers(
+    lidar: Sources,
+    plots: str | Path,
+    out: str | Path,
+    *,
+    families: Sequence[str] | None = None,
+    candidates: Sequence[str] = (),
+    figures: bool = True,
+    cutoff_m: float = 1.5,
+    crs: str | None = None,
+    heights: str = "elevation",
+    ceiling_m: float = CEILING_M,
+    compute: Compute | None = None,
+) -> PlotLayers:
+    """Fit the plots' profiles, and write their tables and figures to the folder ``out``.
+
+    Without ``families``, or with ``candidates`` to try beside the compiled families, pairs are
+    ranked as well. The fits use ``families`` or the default pair whatever the ranking says, so
+    that they match a map made with the same settings.
+    """
+    names = find_pair(families or DEFAULT_PAIR).names
+    pool = [*FAMILIES, *(find_family(name).name for name in candidates)]
+    cutoff_m, out = MetricOptions(cutoff_m).cutoff_m, Path(out)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m)
+    tell_notes(catalog.notes)
+    sheet = plots_on(catalog, plots, crs)
+    with staged(out, "plot-layers") as folder:
+        returns, status = plot_returns(catalog, sheet, frozenset(), compute or Compute())
+        indices = pd.DataFrame(layer_indices(returns, cutoff_m, names), status.index)
+        indices = indices.astype({"layers": "Int64"})
+        indices.insert(0, "status", status)
+        fits = plot_fits(returns, status.index, cutoff_m, names, status)
+        is_ranked = (not families or bool(candidates)) and (fits["status"] == "ok").any()
+        ranking = rank_pairs(returns, cutoff_m, pool, names) if is_ranked else None
+        result = PlotLayers(names, indices, fits, ranking)
+        _write_tables(folder, result)
+        if figures:
+            _draw(
+                folder / "profiles", plot_profiles(returns, status.index, cutoff_m, names), result
+            )
+    tell_notes([*status.attrs["notes"], *_remarks(fits)])
+    announce(f"Wrote the plots' layers to {out}")
+    return result
+
+
+def _write_tables(folder: Path, result: PlotLayers) -> None:
+    result.indices.to_csv(folder / "plot_layers.csv", float_format="%.7g")
+    result.fits.to_csv(folder / "plot_fits.csv", float_format="%.10g")
+    if result.ranking is not None:
+        result.ranking.round(2).to_csv(folder / "family_ranking.csv", index=False)
+
+
+def _draw(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:
+    from standwise.report.layer_profile import save_profile
+
+    folder.mkdir()
+    for profile in track(profiles, "Drawing profiles", len(profiles)):
+        indices, fit = result.indices.loc[profile.plot_id], result.fits.loc[profile.plot_id]
+        is_divided = indices["layers"] == 2
+        verdict = f"Two layers, divided at {indices['dividing_height']:.1f} m"
+        titles = map(str.capitalize, LAYERS) if is_divided else ("Lower part", "Upper part")
+        labels = {
+            layer: f"{title}: {fit[f'{layer}_family']}, {fit[f'{layer}_weight']:.0%}"
+            for layer, title in zip(LAYERS, titles, strict=True)
+        }
+        path = folder / _file_name(profile.plot_id, result.fits.index)
+        save_profile(
+            path,
+            profile,
+            labels,
+            verdict if is_divided else "One layer",
+            indices["dividing_height"],
+        )
+
+
+def _file_name(plot_id: str, plot_ids: pd.Index) -> str:
+    """The row number keeps apart ids that differ only in case, or in signs unfit for files."""
+    row = str(plot_ids.get_loc(plot_id) + 1).zfill(len(str(len(plot_ids))))
+    plain = re.sub(r"[^\w.-]+", "_", plot_id)[:FILE_NAME_LENGTH]
+    return f"{row}_{plain}.png"
+
+
+def _remarks(fits: pd.DataFrame) -> list[str]:
+    unfitted = fits["status"][fits["status"] != "ok"].value_counts()
+    counts = {
+        **{f"Plots with the status '{why}'": count for why, count in unfitted.items()},
+        "Plots whose fit did not converge": (~fits["converged"]).sum(),
+        "Stray high returns left out of the fits": fits["strays"].sum(),
+    }
+    return [f"{what}: {count}." for what, count in counts.items() if count]

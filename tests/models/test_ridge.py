@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from standwise.errors import InputError
+from standwise.models.folds import make_folds
+from standwise.models.method import Units
+from standwise.models.methods.ridge import RidgeMethod
+from standwise.models.ridge import ScreenedRidge
+from standwise.models.scores import score
+from standwise.models.validation import cross_validate
+
+
+def forest(count, seed=0):
+    """Volume rises with height and cover, and so does its error."""
+    random = np.random.default_rng(seed)
+    x = pd.DataFrame(random.uniform(0, 30, (count, 6)), columns=["height", "cover", *"abcd"])
+    mean = 20 + 12 * x["height"] + 6 * x["cover"]
+    return x, mean + 2 * np.sqrt(mean) * random.standard_normal(count)
+
+
+@parametrize_with_checks([ScreenedRidge(folds=3)])
+def test_follows_scikit_learns_conventions(estimator, check):
+    check(estimator)
+
+
+def test_coefficients_are_scikit_learns_on_the_kept_predictors():
+    x, y = forest(80)
+    ridge = ScreenedRidge().fit(x, y)
+    kept = x.loc[:, ridge.support_]
+    theirs = Ridge(alpha=ridge.penalty_ * len(x)).fit(kept / kept.std(ddof=0), y)
+    np.testing.assert_allclose(ridge.coef_[ridge.support_] * kept.std(ddof=0), theirs.coef_)
+    np.testing.assert_allclose(ridge.predict(x), theirs.predict(kept / kept.std(ddof=0)))
+
+
+def test_screening_drops_noise_constants_and_copies():
+    x, y = forest(300)
+    x = x.assign(feet=x["height"] / 0.3048, constant=0.1)
+    assert list(x.columns[ScreenedRidge(significance=0.001).fit(x, y).support_]) == [
+        "height",
+        "cover",
+    ]
+
+
+def test_noise_gains_no_skill_and_no_confidence_from_many_predictors():
+    random = np.random.default_rng(1)
+    plots, y = Units(pd.DataFrame(random.normal(size=(50, 300)))), random.normal(size=50)
+    attributes = pd.DataFrame({"y": y})
+    held_out = cross_validate(RidgeMethod, plots, attributes, make_folds(50, folds=10))
+    assert score(y, held_out.mean["y"])["r2"] < 0.05
+    assert held_out.se["y"].mean() > 0.9 * y.std()
+
+
+def test_intervals_hold_for_small_and_large_predictions():
+    new_x, new_y = forest(4000, seed=99)
+    held = []
+    for seed in range(10):
+        mean, se = ScreenedRidge().fit(*forest(120, seed)).predict(new_x, return_std=True)
+        held.append((np.abs(mean - new_y) < 1.645 * se).groupby(new_x["height"] > 15).mean())
+    assert np.mean(held, axis=0) == pytest.approx([0.9, 0.9], abs=0.035)
+
+
+def test_copies_in_one_group_do_not_vouch_for_each_other():
+    random = np.random.default_rng(2)
+    x, y = random.normal(size=(25, 200)), random.normal(size=25)
+    groups = np.repeat(np.arange(25), 4)
+    assert ScreenedRidge().fit(x[groups], y[groups]).model_.rmse < 0.3 * y.std()
+    assert ScreenedRidge().fit(x[groups], y[groups], groups).model_.rmse > 0.8 * y.std()
+
+
+def test_extrapolation_is_bounded_and_never_negative():
+    x, y = forest(80)
+    wild = pd.DataFrame(1e6 * np.array([[-1] * 6, [1] * 6]), columns=x.columns)
+    low, high = ScreenedRidge().fit(x, y).predict(wild)
+    assert low == 0
+    assert y.max() < high <= y.max() + 0.25 * np.ptp(y)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 60])
+def test_the_method_survives_json_and_awkward_attributes(count):
+    x, y = forest(count)
+    attributes = pd.DataFrame({"volume": y, "zero": 0.0, "patchy": y[::2], "absent": np.nan})
+    method = RidgeMethod().fit(Units(x), attributes)
+    saved = RidgeMethod.from_dict(json.loads(json.dumps(method.to_dict(), allow_nan=False)))
+    cells = Units(forest(9, seed=5)[0].iloc[:, ::-1])
+    before, after = method.predict(cells), saved.predict(cells)
+    pd.testing.assert_frame_equal(before.mean, after.mean)
+    pd.testing.assert_frame_equal(before.se, after.se)
+    assert before.mean.notna().all().tolist() == [True, True, True, False]
+    assert (before.mean["zero"] == 0).all()
+    assert saved.describe() == method.describe()
+    assert ("led by height, cover" in method.describe()[1]) == (count == 60)
+
+
+def test_bad_settings_are_explained():
+    with pytest.raises(InputError, match="'significance' is 5"):
+        ScreenedRidge(significance=5).fit(*forest(10))
+    with pytest.raises(InputError, match="3 groups for 10 rows"):
+        ScreenedRidge().fit(*forest(10), groups=[1, 2, 3])
