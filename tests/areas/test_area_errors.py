@@ -10,7 +10,7 @@ from landscapes import landscape, stands_of
 from shapely import box
 
 from standwise.errors import InputError
-from standwise.models.areas import ErrorField, ResidualErrors, cut_areas, model_assisted
+from standwise.models.areas import ResidualErrors, cut_areas, model_assisted
 from standwise.models.areas.spread import Spread
 from standwise.models.areas.variance import Blocks, mean_squared_errors
 from standwise.models.method import Units
@@ -46,10 +46,10 @@ def test_block_errors_equal_those_from_the_full_matrices(land):
     response = np.random.default_rng(0).normal(size=len(plots))
     parameters = Parameters("exponential", 3.0, 2.0, 90.0, stand_variance=1.5)
 
-    blocks = Blocks.of(areas, land.cells, design, scale, 0.5, plots.stand)
+    blocks = Blocks.of(areas, land.cells, cells.xy, design, scale, 0.5, plots.stand)
     kriged, unkriged = (
-        mean_squared_errors(blocks, plots, response, {parameters: 1.0}, mapped_with)
-        for mapped_with in (parameters, None)
+        mean_squared_errors(blocks, plots, response, {parameters: 1.0}, mapped)
+        for mapped in (parameters, np.zeros(19))
     )
 
     b = areas.weights.toarray() * scale
@@ -81,6 +81,13 @@ def test_the_whole_area_keeps_the_error_of_the_mean_level(land):
     assert 3 / np.sqrt(60) * 0.8 < near_se < far_se
 
 
+def test_errors_follow_the_units_when_the_grid_is_in_another_crs(land):
+    areas = cut_areas(land.cells, land.stands)
+    plots, units = (replace(part, xy_m=part.xy_m + 5e6) for part in (land.plots, land.units))
+    moved = spatial_errors(replace(land, plots=plots, units=units), areas)[1]
+    np.testing.assert_allclose(moved, spatial_errors(land, areas)[1], rtol=1e-6)
+
+
 def test_a_clearcut_has_a_small_error_and_unmapped_or_treeless_stands_have_none(land):
     stands = stands_of(box(0, 0, 120, 120), box(120, 0, 240, 120), box(-90, -90, -10, -10))
     areas = cut_areas(land.cells, stands)
@@ -106,7 +113,7 @@ def test_spread_is_found_where_it_exists_and_only_there():
     predicted = random.uniform(10, 60, 2000)
     noise, ends = random.normal(size=2000), np.array([15.0, 60.0])
     for sd, ratio in ((0.15 * predicted, 4), (2.0, 1)):
-        low, high = Spread.fit(predicted + sd * noise, predicted, np.ones(2000)).scale(ends)
+        low, high = Spread.fit(predicted + sd * noise, predicted).scale(ends)
         assert high / low == pytest.approx(ratio, rel=0.25)
 
 
@@ -125,15 +132,22 @@ def test_saved_models_give_the_same_numbers(land):
         pd.testing.assert_frame_equal(first, second)
 
 
-def test_kriging_the_residuals_improves_a_trend():
+def test_spatial_and_stand_effects_improve_on_regression():
     land = landscape(3, plots=150, spatial_sd=4, stand_sd=4, nugget_sd=1)
-    trend = 10 + 1.2 * land.units.predictors["height"].to_numpy()
-    field = ErrorField.fit(land.plots, land.observed["basal_area"], trend[land.observed.index])
-    correction, se = field.predict(land.units, trend)
-    scores = score(land.truth["basal_area"], trend + correction, se)
-    assert scores["rmse"] < 0.6 * score(land.truth["basal_area"], trend)["rmse"]
-    assert scores["pic90"] > 0.85
-    assert field.parameters.stand_variance > 0
+    methods = [
+        SpatialMethod(name).fit(land.plots, land.observed) for name in ("exponential", "none")
+    ]
+    predictions = [method.predict(land.units) for method in methods]
+    kriged, plain = (score(land.truth, each.mean, each.se) for each in predictions)
+    assert kriged["rmse"] < 0.6 * plain["rmse"] and kriged["pic90"] > 0.85
+    assert "shared within stands" in methods[0].describe()[1]
+
+
+def test_an_attribute_known_on_one_plot_is_missing_and_said_to_be(land):
+    observed = land.observed.assign(rare=[1.0] + [np.nan] * 59)
+    method = SpatialMethod().fit(land.plots, observed)
+    assert method.predict(land.units).mean.isna().all().tolist() == [False, True]
+    assert "rare is known on fewer than two plots" in method.describe()[-1]
 
 
 def test_no_covariance_is_least_squares_and_needs_no_coordinates(land):

@@ -12,7 +12,7 @@ _SEVERAL = Parameter(consume_multiple=True, negative=())
 
 def spatial(
     *,
-    out: Path = Path("study"),
+    out: Path = Path("study-spatial"),
     data: Annotated[list[Literal["gaussian", "count", "binary", "all"]] | None, _SEVERAL] = None,
     sample: Annotated[list[Literal["random", "unbalanced", "all"]] | None, _SEVERAL] = None,
     repetitions: int = 2000,

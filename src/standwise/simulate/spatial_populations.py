@@ -73,6 +73,6 @@ def _field(parameters: Parameters, random: np.random.Generator) -> Array:
 
 
 @cache
-def _root(parameters: Parameters) -> Array:
+def _root(parameters: Parameters) -> NDArray:
     spatial = parameters.partial_sill * parameters.correlation(cdist(_grid(), _grid()))
     return np.linalg.cholesky(spatial + parameters.nugget * np.eye(SIDE**2))

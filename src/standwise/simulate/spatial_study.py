@@ -73,7 +73,8 @@ class Trial:
 
 def estimate_all(population: Population, sampled: NDArray[np.bool_]) -> dict[str, Estimate]:
     """Each method's answer from the sampled responses alone."""
-    estimates, tried = {}, []
+    estimates: dict[str, Estimate] = {}
+    tried = []
     for short, distance in (("mah", "mahalanobis"), ("msn", "msn")):
         by_k = _neighbour_estimates(population, sampled, distance)
         estimates |= {f"{short}{k}": by_k[k - 1] for k in (1, 5)}
@@ -110,14 +111,14 @@ def _neighbour_estimates(
     ]
 
 
-def _errors(
-    estimate: Estimate, population: Population, sampled: NDArray[np.bool_]
-) -> list[list[float]]:
+def _errors(estimate: Estimate, population: Population, sampled: NDArray[np.bool_]) -> Array:
     pairs = (
         (estimate.points - population.response[~sampled], estimate.points_se),
         (estimate.total - population.response.sum(), estimate.total_se),
     )
-    return [
-        [np.mean(errors), np.mean(errors**2), np.mean(np.abs(errors) <= Z90 * se)]
-        for errors, se in pairs
-    ]
+    return np.array(
+        [
+            [np.mean(errors), np.mean(errors**2), np.mean(np.abs(errors) <= Z90 * se)]
+            for errors, se in pairs
+        ]
+    )

@@ -9,8 +9,13 @@ from numpy.typing import ArrayLike
 
 from standwise.grid import Cells
 from standwise.models.areas.field import ErrorField
+from standwise.models.areas.spread import Spread
 from standwise.models.areas.weights import Areas
 from standwise.models.method import Units
+from standwise.models.spatial.posterior import patches
+
+_MOST_RESIDUALS = 2000
+"""More are thinned, which can only lengthen the intervals."""
 
 
 @dataclass(frozen=True)
@@ -22,31 +27,35 @@ class ResidualErrors:
     @classmethod
     def fit(cls, plots: Units, observed: pd.DataFrame, held_out: pd.DataFrame) -> Self:
         """Both tables have a row per plot. An attribute with under two residuals gets no errors."""
-        pairs = {
-            name: (observed[name].to_numpy(np.float64), held_out[name].to_numpy(np.float64))
-            for name in observed
-        }
-        return cls(
-            {
-                name: ErrorField.fit(plots, values, trend)
-                for name, (values, trend) in pairs.items()
-                if np.isfinite(values - trend).sum() > 1
-            }
-        )
+        places = np.zeros((len(plots), 2)) if plots.xy_m is None else plots.xy_m
+        fields = {}
+        for name in observed:
+            values, trend = (table[name].to_numpy(np.float64) for table in (observed, held_out))
+            rows = np.flatnonzero(np.isfinite(values - trend))
+            rows = rows[patches(places[rows], _MOST_RESIDUALS)]
+            if len(rows) > 1:
+                values, trend, level = values[rows], trend[rows], np.ones((len(rows), 1))
+                spread = Spread.fit(values, trend)
+                fields[name] = ErrorField.of(
+                    plots.take(rows), values - trend, level, trend, spread, "exponential"
+                )
+        return cls(fields)
 
     def area_se(
         self, areas: Areas, cells: Cells, units: Units, predicted: pd.DataFrame
     ) -> pd.DataFrame:
         """The standard error of each area's mean (rows) of each attribute's map (columns)."""
-        errors = {
-            name: field.area_se(areas, cells, units, predicted[name].to_numpy())
-            for name, field in self.fields.items()
-            if name in predicted
-        }
+        level, uncorrected = np.ones((len(cells), 1)), np.zeros(len(cells))
+        errors = {}
+        for name in predicted.columns.intersection(list(self.fields)):
+            values = predicted[name].to_numpy(np.float64)
+            errors[name] = self.fields[name].area_se(
+                areas, cells, units, values, level, values, uncorrected
+            )
         return pd.DataFrame(errors, areas.table.index).reindex(columns=predicted.columns)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: field.to_dict(estimated=False) for name, field in self.fields.items()}
+        return {name: field.to_dict() for name, field in self.fields.items()}
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:

@@ -1,16 +1,17 @@
 """How the size of errors grows with the prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from standwise.models.spatial.covariance import Array
 
-_SHARES = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95])
+_SHARES = (0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95)
 _POWERS = (1.0, 2.0)
-_OPEN_GROUND = 0.05
-"""What is left of the error where the prediction has fallen to nothing."""
+_NEARLY_OPEN = 0.1
+"""Below this share of the typical prediction, errors fall toward those of open ground."""
+_LEAST_LEFT = 0.05**2
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,31 @@ class Spread:
     power: float = 1.0
     typical: float = 1.0
     lowest: float = 0.0
-    """The lowest prediction on a plot. Below it the map tapers to open ground."""
+    """Below this prediction, the map is tapering to open ground."""
+    left: float = _LEAST_LEFT
+    """The share of the variance that is left where the prediction is zero."""
 
     @classmethod
-    def fit(cls, observed: Array, predicted: Array, noise: Array) -> Self:
+    def fit(cls, observed: Array, predicted: Array) -> Self:
         """The likeliest spread for independent normal errors; constant for a signed attribute."""
-        squares = (observed - predicted) ** 2 / noise
-        level = np.maximum(predicted, 0)
+        squares, level = (observed - predicted) ** 2, np.maximum(predicted, 0)
         if observed.min() < 0 or not level.any() or not squares.any():
             return cls()
-        typical, lowest = float(level.mean()), float(level.min())
-        spreads = [cls(float(s), power, typical, lowest) for s in _SHARES for power in _POWERS]
 
         def deviance(spread: Self) -> float:
             variances = spread.scale(level) ** 2
             return np.log(variances).sum() + len(level) * np.log(np.mean(squares / variances))
 
-        return min(spreads, key=deviance)
+        typical = float(level.mean())
+        best = min((cls(s, power, typical) for s in _SHARES for power in _POWERS), key=deviance)
+        best = replace(best, lowest=max(float(level.min()), _NEARLY_OPEN * typical))
+        low = level < best.lowest
+        if not low.any():
+            return best
+        # Plots that were predicted to have next to nothing show how far that can be trusted.
+        variances = best.scale(level) ** 2
+        ratio = np.mean(((observed - level) ** 2 / variances)[low]) / np.mean(squares / variances)
+        return replace(best, left=float(np.clip(ratio, _LEAST_LEFT, 1)))
 
     def scale(self, predicted: Array) -> Array:
         """The standard deviation at these predictions, over that at a typical one."""
@@ -45,7 +54,7 @@ class Spread:
         return np.sqrt(1 - self.share + self.share * level**self.power)
 
     def taper(self, predicted: Array) -> Array:
-        """One within the plots' range, falling to nearly nothing on open ground."""
+        """A further factor for the final map: one in forest, and small on open ground."""
         if not self.lowest:
             return np.ones(len(predicted))
-        return np.sqrt(np.clip(predicted / self.lowest, _OPEN_GROUND**2, 1))
+        return np.sqrt(np.clip(predicted / self.lowest, self.left, 1))

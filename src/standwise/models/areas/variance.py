@@ -18,6 +18,8 @@ class Blocks:
     """Areas as weighted sums of the standardised errors of their cells."""
 
     cells: Cells
+    xy_m: Array
+    """The cells' centres in the plots' CRS, which need not be the grid's."""
     weights: sparse.csr_array
     """Areas by cells: a cell's weight times the scale of its error."""
     design: Array
@@ -33,6 +35,7 @@ class Blocks:
         cls,
         areas: Areas,
         cells: Cells,
+        xy_m: Array,
         design: Array,
         scale: Array,
         cell_noise: float,
@@ -54,6 +57,7 @@ class Blocks:
         same_stand = by_stand @ _indicator(plot_stand, by_stand.shape[1]).T
         return cls(
             cells,
+            xy_m,
             weights,
             weights @ design,
             makeup.power(2) @ noise,
@@ -72,18 +76,18 @@ def mean_squared_errors(
     sites: Sites,
     response: Array,
     plausible: dict[Parameters, float],
-    mapped_with: Parameters | None,
+    mapped: Parameters | Array,
 ) -> Array:
     """The expected squared error of each area's mean on the map.
 
-    Under each set of parameters it is the block kriging variance, plus the square of what that
-    kriging would add to the map. The map was kriged ``mapped_with`` some parameters, or not at all.
+    Under each set of parameters it is the block kriging variance, plus the squared distance from
+    that kriging to the map. ``mapped`` holds the map's means, or the parameters that kriged it.
     """
-    if not blocks.weights.nnz:
-        return np.zeros(len(blocks.noise))
-    candidates = [*plausible, *([mapped_with] if mapped_with else [])]
-    predictions = _krige(blocks, sites, response, candidates)
-    mapped = predictions[mapped_with][0] if mapped_with else 0.0
+    if isinstance(mapped, Parameters):
+        predictions = _krige(blocks, sites, response, [*plausible, mapped])
+        mapped = predictions[mapped][0]
+    else:
+        predictions = _krige(blocks, sites, response, list(plausible))
     errors = np.zeros(len(blocks.noise))
     for parameters, weight in plausible.items():
         mean, variance = predictions[parameters]
@@ -102,7 +106,7 @@ def _krige(
     cells, cell_m = blocks.cells, blocks.cells.grid.cell_m
     lattice = np.column_stack([cells.row, cells.column]).astype(np.int64)
     within = within_areas(blocks.weights, lattice, cell_m, list(by_shape))
-    lumps = Lumps.of(blocks.weights, lattice, cells.centres_m(), cell_m, len(sites))
+    lumps = Lumps.of(blocks.weights, lattice, blocks.xy_m, cell_m, len(sites))
     same_stand = blocks.plot_stands.tocoo()
     predictions = {}
     for own, (shape, members) in zip(within.T, by_shape.items(), strict=True):

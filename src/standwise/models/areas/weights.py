@@ -18,7 +18,7 @@ from standwise.models.spatial.covariance import Array
 if TYPE_CHECKING:
     import geopandas as gpd
 
-WHOLE = 0.95
+WHOLE = 0.99
 """A cell with this share in a stand does not straddle its boundary."""
 LEAST_USED = 1 / 3
 """Straddling cells are used, the purest first, until this share of a stand has a say."""

@@ -1,6 +1,7 @@
 """The spatial linear model, and plain regression, as methods of an inventory."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +9,22 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.grid import Cells
-from standwise.models.areas import Areas, ErrorField
+from standwise.models.areas import Areas
+from standwise.models.areas.field import ErrorField
 from standwise.models.areas.spread import Spread
 from standwise.models.method import Prediction, Units
-from standwise.models.spatial.covariance import Array
+from standwise.models.spatial.covariance import Array, Parameters
 from standwise.models.spatial.design import Design
+from standwise.models.spatial.kriging import Kriging
+from standwise.models.spatial.search import Fixed, estimate
+from standwise.units import is_size
 
-DEFAULT_PREDICTORS = ("height_mean", "p30", "p90", "cover")
+DEFAULT_PREDICTORS = ("p30", "p90", "cover", "top_density")
 
 _SPARE_PLOTS = 3
 """Plots kept beyond the number of coefficients, so that the error has a finite variance."""
+_LEAST_REPEATS = 5
+"""Plots that must share a stand with an earlier one before the map gets stand effects."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class _Fit:
     trend: list[float]
     """Least-squares coefficients, whose prediction sets the size of each unit's error."""
     field: ErrorField
+    parameters: Parameters
     never_negative: bool
 
     @classmethod
@@ -37,49 +45,91 @@ class _Fit:
         matrix = design.matrix(predictors)
         coefficients = np.linalg.lstsq(matrix, values)[0]
         trend = matrix @ coefficients
-        spread = Spread.fit(values, trend, np.ones(len(values)))
+        spread = Spread.fit(values, trend)
         if covariance == "none":
-            plots, spread = Units(plots.predictors, plots.xy_m, stand=plots.stand), Spread()
-        field = ErrorField.regress(plots, values, matrix, trend, spread, covariance)
-        field = replace(field, known=field.parameters)
-        return cls(design, coefficients.tolist(), field, bool(values.min() >= 0))
+            plots, spread = replace(plots, area_m2=None), replace(spread, share=0.0)
+        field = ErrorField.of(plots, values, matrix, trend, spread, covariance)
+        stands = field.sites.stand[field.sites.stand >= 0]
+        repeated = 2 < len(set(stands)) <= len(stands) - _LEAST_REPEATS
+        optimum = estimate(
+            field.sites, field.response, covariance, Fixed(smoothness=1.5), stand_effect=repeated
+        )
+        return cls(
+            design, coefficients.tolist(), field, optimum.parameters, bool(values.min() >= 0)
+        )
+
+    @cached_property
+    def kriging(self) -> Kriging:
+        return Kriging(self.field.sites, self.field.response, self.parameters)
 
     def predict(self, units: Units, predictors: Array) -> tuple[Array, Array]:
         matrix = self.design.matrix(predictors)
-        mean, se = self.field.predict(units, matrix @ self.trend, matrix)
-        return np.maximum(mean, 0) if self.never_negative else mean, se
+        targets, scale = self.field.targets(units, matrix, matrix @ self.trend)
+        mean, variance = self.kriging.predict(targets)
+        # The variance is itself an estimate, so the error has the variance of Student's t.
+        freedom = len(self.field.sites) - matrix.shape[1]
+        se = scale * np.sqrt(variance * freedom / max(freedom - 2, 0.5))
+        return scale * (np.maximum(mean, 0) if self.never_negative else mean), se
+
+    def describe(self) -> str:
+        parameters, parts = self.parameters, []
+        if (share := parameters.partial_sill / parameters.sill) >= 0.005:
+            parts.append(f"{share:.0%} is spatial, with a range of {parameters.range:,.0f} m")
+        if (share := parameters.stand_variance / parameters.sill) >= 0.005:
+            parts.append(f"{share:.0%} is shared within stands")
+        text = "of the error variance, " + ", and ".join(parts)
+        text = text if parts else "the errors show no spatial pattern"
+        return text + ("; errors grow with the prediction" if self.field.spread.share else "")
+
+    def to_dict(self) -> dict[str, Any]:
+        # JSON has no infinity, which is the range when there is no spatial part.
+        finite = replace(self.parameters, range=min(self.parameters.range, np.finfo(float).max))
+        return {
+            "design": asdict(self.design),
+            "trend": self.trend,
+            "field": self.field.to_dict(),
+            "parameters": asdict(finite),
+            "never_negative": self.never_negative,
+        }
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        design, field = Design(**state["design"]), ErrorField.from_dict(state["field"])
+        parameters = Parameters(**state["parameters"])
+        return cls(design, state["trend"], field, parameters, state["never_negative"])
 
 
 class SpatialMethod:
     """Universal kriging of each attribute on the predictors, on the attribute's own scale.
 
-    Errors may grow with the prediction and be shared within stands. With the covariance "none"
-    this is ordinary least squares, and needs no coordinates.
+    Errors may grow with the prediction and be shared within stands, so ``Units.stand`` must number
+    the stands as it did in ``fit``, or be None. With the covariance "none" this is ordinary least
+    squares, and needs no coordinates.
     """
 
     def __init__(self, covariance: str = "exponential") -> None:
         self.covariance = covariance
         self._predictors: list[str] = []
+        self._attributes: list[str] = []
         self._fits: dict[str, _Fit] = {}
 
     def fit(self, plots: Units, attributes: pd.DataFrame) -> Self:
-        self._check_coordinates(plots)
-        self._predictors, self._fits = list(plots.predictors), {}
+        self._require_coordinates(plots)
+        self._predictors, self._attributes = list(plots.predictors), list(attributes)
+        self._fits = {}
         for name in attributes:
             values = attributes[name].to_numpy(np.float64)
             known = np.flatnonzero(np.isfinite(values))
-            if len(known) < 2:
-                raise InputError(
-                    f"{name} is known on {len(known)} of the plots that a model is fitted to, and "
-                    "a regression needs at least two. Leave it out of `attributes`."
-                )
-            self._fits[name] = _Fit.of(plots.take(known), values[known], self.covariance)
+            if len(known) > 1:
+                self._fits[name] = _Fit.of(plots.take(known), values[known], self.covariance)
         return self
 
     def predict(self, units: Units) -> Prediction:
-        self._check_coordinates(units)
+        """An attribute that was known on fewer than two plots is missing."""
+        self._require_coordinates(units)
         predictors = units.predictors[self._predictors].to_numpy(np.float64)
-        mean, se = {}, {}
+        mean = dict.fromkeys(self._attributes, np.full(len(units), np.nan))
+        se = mean.copy()
         for name, fit in self._fits.items():
             mean[name], se[name] = fit.predict(units, predictors)
         index = units.predictors.index
@@ -92,10 +142,12 @@ class SpatialMethod:
         predictors = units.predictors[self._predictors].to_numpy(np.float64)
         errors = {}
         for name in predicted.columns.intersection(list(self._fits)):
-            fit = self._fits[name]
+            fit, values = self._fits[name], predicted[name].to_numpy(np.float64)
             matrix = fit.design.matrix(predictors)
+            # The final map of a size need not be our kriging: QMD follows from two other maps.
+            mapped = values if is_size(name) else fit.parameters
             errors[name] = fit.field.area_se(
-                areas, cells, units, predicted[name].to_numpy(), True, matrix @ fit.trend, matrix
+                areas, cells, units, values, matrix, matrix @ fit.trend, mapped
             )
         return pd.DataFrame(errors, areas.table.index).reindex(columns=predicted.columns)
 
@@ -108,11 +160,11 @@ class SpatialMethod:
                 f"Each attribute is kriged with a regression on {predictors} and the "
                 f"{self.covariance} covariance, fitted by REML."
             ]
-            sentences += [
-                f"For {name}, {fit.field.describe()}." for name, fit in self._fits.items()
-            ]
-        for name, fit in self._fits.items():
-            if unused := np.delete(self._predictors, fit.design.kept).tolist():
+            sentences += [f"For {name}, {fit.describe()}." for name, fit in self._fits.items()]
+        for name in self._attributes:
+            if name not in self._fits:
+                sentences.append(f"{name} is known on fewer than two plots, and is not predicted.")
+            elif unused := np.delete(self._predictors, self._fits[name].design.kept).tolist():
                 sentences.append(
                     f"For {name}, the regression leaves out {', '.join(unused)}: constant, "
                     "collinear with earlier predictors, or more than the plots can support."
@@ -120,22 +172,21 @@ class SpatialMethod:
         return sentences
 
     def to_dict(self) -> dict[str, Any]:
-        fits = {
-            name: vars(fit) | {"design": asdict(fit.design), "field": fit.field.to_dict()}
-            for name, fit in self._fits.items()
+        return {
+            "covariance": self.covariance,
+            "predictors": self._predictors,
+            "attributes": self._attributes,
+            "fits": {name: fit.to_dict() for name, fit in self._fits.items()},
         }
-        return {"covariance": self.covariance, "predictors": self._predictors, "fits": fits}
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:
         method = cls(state["covariance"])
-        method._predictors = list(state["predictors"])
-        for name, fit in state["fits"].items():
-            design, field = Design(**fit["design"]), ErrorField.from_dict(fit["field"])
-            method._fits[name] = _Fit(design, fit["trend"], field, fit["never_negative"])
+        method._predictors, method._attributes = state["predictors"], state["attributes"]
+        method._fits = {name: _Fit.from_dict(fit) for name, fit in state["fits"].items()}
         return method
 
-    def _check_coordinates(self, units: Units) -> None:
+    def _require_coordinates(self, units: Units) -> None:
         if self.covariance != "none" and (units.xy_m is None or np.isnan(units.xy_m).any()):
             raise InputError(
                 f"The {self.covariance} covariance needs the x and y of every plot. Add them to "
