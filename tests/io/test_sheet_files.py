@@ -78,6 +78,14 @@ def test_text_files_however_saved(tmp_path, clean, save):
     assert_same(inputs_of(tmp_path, save(PLOTS), save(TREES)).survey, clean)
 
 
+def test_a_separator_and_an_encoding_can_be_named(tmp_path):
+    sheet = "plot_id species dbh_cm\n7 modřín  30,5\n".encode("cp1250")
+    trees = inputs_of(
+        tmp_path, PLOTS, sheet, trees={"separator": " ", "encoding": "cp1250"}
+    ).survey.trees
+    assert trees.loc[0, ["species", "dbh_cm"]].tolist() == ["modřín", 30.5]
+
+
 def test_one_workbook_can_hold_both_sheets(tmp_path, clean):
     path = save_workbook(tmp_path / "crew.XLSX", Arbres=TREES, Placettes=PLOTS)
     assert_same(inputs_of(tmp_path, path, path).survey, clean)

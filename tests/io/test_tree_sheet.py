@@ -105,6 +105,10 @@ def test_rows_that_hold_no_tree(tmp_path):
     assert "no trees for 1 plot, counted as empty ground: 1.10" in " ".join(inputs.notes)
 
 
+def test_a_species_code_is_not_taken_for_a_row_of_totals(tmp_path):
+    assert trees_of(tmp_path, "species,plot_id,dbh_cm\nSUM,7,30\nSum,,30\n").shape[0] == 1
+
+
 def test_layers(tmp_path):
     sheet = "plot_id,dbh_cm,layer\n7,9,Understory\n7,30,O\n7,20,\n"
     assert trees_of(tmp_path, sheet)["layer"].tolist() == ["understorey", "overstorey", ""]

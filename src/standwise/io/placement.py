@@ -1,5 +1,6 @@
 """Coordinate systems of plots and stands, and the usual ways in which they go wrong."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +26,9 @@ class Target:
     default_crs: str | None = None
     """For files that carry none."""
     footprint: shapely.Geometry | None = None
-    """Where the lidar is."""
+    """Where the lidar is, by its headers."""
+    headers_hold: Callable[[], bool] = lambda: True
+    """Whether the returns do lie there; slow, and so asked only before refusing a file."""
 
 
 def parse_crs(text: str | CRS) -> CRS:
@@ -79,11 +82,21 @@ def place(
     if target.footprint is not None:
         swapped = shapely.transform(given, lambda xy: xy[:, ::-1])
         _check_overlap(sheet, moved, _reproject(sheet, swapped, crs, goal), crs, target, findings)
+    elif moved is given and _look_like_degrees(given):
+        findings.notes.append(
+            f"{sheet.name}: the coordinates look like degrees, but are not read so. If they are, "
+            f'set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
+        )
     if moved is not given:
         findings.notes.append(
             f"{sheet.name} was reprojected from {describe_crs(crs)} to {describe_crs(goal)}."
         )
     return pd.Series(moved, index=shapes.index), target.crs or (goal.to_wkt() if goal else None)
+
+
+def _look_like_degrees(shapes: NDArray) -> bool:
+    points = shapely.get_coordinates(shapes)
+    return len(points) > 0 and np.abs(points).max() <= 180 and np.ptp(points, axis=0).max() < 10
 
 
 def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS) -> None:
@@ -136,6 +149,8 @@ def _check_overlap(
 ) -> None:
     shapely.prepare(target.footprint)
     on_lidar = shapely.intersects(target.footprint, shapes)
+    if not on_lidar.any() and not target.headers_hold():
+        return
     mistaken = ~on_lidar & shapely.intersects(target.footprint, swapped)
     # Local coordinates can mirror onto the lidar by chance, but not from so far away.
     mistaken[mistaken] = (
@@ -161,7 +176,7 @@ def _check_overlap(
 def _no_overlap(sheet: Sheet, shapes: NDArray, crs: CRS | None, target: Target) -> str:
     bounds = shapely.total_bounds(shapes)
     cure = f"Set the file's true crs in {_section(sheet)}, or check the lidar files."
-    if np.abs(bounds).max() <= 180:
+    if _look_like_degrees(shapes):
         cure = f'These look like degrees: set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
     return (
         f"{sheet.name}: nothing in it lies on the lidar. Read as {describe_crs(crs)}, it spans "

@@ -47,7 +47,7 @@ def read_sheet(source: Source, layout: Layout, findings: Findings) -> Sheet:
     tables = read_tables(source, layout.max_rows)
     header = choose_table(source, layout, [find_header(t, layout, source) for t in tables])
     table = header.table
-    name = str(source.path) + (f" ({table.part})" if len(tables) > 1 or source.part else "")
+    name = source.path.name + (f" ({table.part})" if len(tables) > 1 or source.part else "")
     _check_header(name, header, layout, source)
     first = 1 if table.is_layer else header.position + 2
     body = table.rows[header.position + 1 :]
@@ -107,7 +107,7 @@ def choose_table(source: Source, layout: Layout, headers: list[Header]) -> Heade
     if not fitting:
         return max(headers, key=lambda header: (len(header.matches), len(header.names)))
     if not layout.required:
-        fitting = [header for header in fitting if _has_polygons(header.table)] or fitting[:1]
+        fitting = [header for header in fitting if header.table.has_polygons] or fitting[:1]
     elif layout is not TREES:
         fitting = [h for h in fitting if "dbh_cm" not in TREES.match(h.names, {})] or fitting
     named = [
@@ -123,10 +123,6 @@ def choose_table(source: Source, layout: Layout, headers: list[Header]) -> Heade
             f'{listing(parts)}. Name one in the project file, as in {setting} = "{parts[0]}".'
         )
     return fitting[0]
-
-
-def _has_polygons(table: Table) -> bool:
-    return table.geometry is not None and table.geometry.geom_type.str.contains("Polygon").any()
 
 
 def _check_header(name: str, header: Header, layout: Layout, source: Source) -> None:
@@ -189,10 +185,12 @@ def _is_record(
     for _, column in cells.items():
         record[~record] = column[~record].str.contains(r"[^\W_]")
     headers = [column.header for column in sheet.columns.values()]
-    record &= ~(cells[headers] == headers).all(axis=1)
-    summary = pd.Series(False, index=cells.index)
+    if headers:
+        record &= ~(cells[headers] == headers).all(axis=1)
+    ids, summary = sheet.text("plot_id"), pd.Series(False, index=cells.index)
     for row in reversed(cells.index[record]):
-        if key(next(cell for cell in cells.loc[row] if cell)) not in _SUMMARIES:
+        label = ids[row] or next(cell for cell in cells.loc[row] if cell)
+        if key(label) not in _SUMMARIES:
             break
         summary[row] = True
     findings.notes += sheet.about(summary, None, "left out, as a summary of the rows above.")

@@ -33,6 +33,7 @@ class Source:
     decimal: str | None = None
     crs: str | None = None
     """Overrules the file's own."""
+    separator: str | None = None
 
 
 @dataclass(frozen=True)

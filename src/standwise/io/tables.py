@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import shapely
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from standwise.errors import InputError
@@ -42,6 +43,10 @@ class Table:
     separator: str | None = None
     geometry: "GeoSeries | None" = None
     is_layer: bool = False
+
+    @property
+    def has_polygons(self) -> bool:
+        return self.geometry is not None and (shapely.get_dimensions(self.geometry) == 2).any()
 
 
 def read_tables(source: Source, max_rows: int) -> list[Table]:
@@ -85,9 +90,11 @@ def _text(source: Source, max_rows: int) -> Table:
         ) from error
     lines = io.StringIO(text, newline=None)
     sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if sample else None
-    separator = (dialect and dialect.delimiter) or ","
-    quote = (dialect and dialect.quotechar) or '"'
+    delimiters = source.separator or ",;\t|"
+    dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if sample else None
+    separator = source.separator or (dialect and dialect.delimiter) or ","
+    # Apostrophes in remarks can pass for quotation marks, so real ones come first.
+    quote = (dialect.quotechar if dialect and '"' not in text else "") or '"'
     lines.seek(0)
     rows: list[list[str]] = []
     try:
@@ -130,7 +137,7 @@ def _worksheet_rows(source: Source, workbook: CalamineWorkbook, name: str) -> li
             f"{source.path} ({name}) spans {last_row + 1:,} rows and {last_column + 1:,} columns, "
             f"and the limit is {MAX_CELLS:,} cells. Delete any stray cells far from the table."
         )
-    rows = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[list[Any]] = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in worksheet.merged_cell_ranges if knows_merges else []:
         for row in rows[top + 1 : bottom + 1] if left <= last_column else []:
             row[left] = rows[top][left]

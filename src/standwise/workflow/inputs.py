@@ -1,7 +1,8 @@
 """Everything that a project names, read and checked before any long work."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -18,7 +19,10 @@ from standwise.workflow.check_names import check_names
 from standwise.workflow.inputs_survey import read_plot_sheet, read_trees
 
 if TYPE_CHECKING:
-    from standwise.workflow.measure import Catalog
+    from standwise.workflow.measure import Catalog, MetricRasters
+
+FEWEST_PLOTS = 4
+SLIT_M = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Inputs:
 
     project: Project
     catalog: "Catalog | None"
-    rasters: Any
+    rasters: "MetricRasters | None"
     survey: Survey
     crs: str | None
     unit_m: float
@@ -63,8 +67,10 @@ def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs 
     if findings.errors:
         return None
     catalog, rasters = _open_lidar(project, findings)
-    frame = catalog or (rasters and rasters.grid)
+    frame = catalog or (rasters.grid if rasters else None)
     target = Target(frame.crs if frame else None, project.crs, footprint_of(catalog, rasters))
+    if catalog is not None:
+        target = replace(target, headers_hold=partial(_headers_hold, catalog))
     first_note = len(findings.notes)
     plots = trees = None
     with findings.attempt():
@@ -85,14 +91,35 @@ def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs 
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 
 
-def footprint_of(catalog: "Catalog | None", rasters: Any) -> shapely.Geometry | None:
+def footprint_of(
+    catalog: "Catalog | None", rasters: "MetricRasters | None"
+) -> shapely.Geometry | None:
     """The ground that the lidar's headers claim; their returns may cover less."""
     if catalog is not None:
-        return shapely.union_all(shapely.box(*np.array([file.bounds for file in catalog.files]).T))
+        # Tiles' bounds are those of their returns, which leaves slits between neighbours.
+        slack = np.array([-1, -1, 1, 1]) * SLIT_M / catalog.unit_m
+        return shapely.union_all([shapely.box(*(file.bounds + slack)) for file in catalog.files])
     return None if rasters is None else shapely.box(*rasters.grid.bounds)
 
 
-def _open_lidar(project: Project, findings: Findings) -> "tuple[Catalog | None, Any]":
+def _headers_hold(catalog: "Catalog") -> bool:
+    from standwise.io.las_points import strays_from_bounds
+
+    return not any(map(strays_from_bounds, catalog.files[:: len(catalog.files) // 5 + 1]))
+
+
+def _check_heights(catalog: "Catalog", findings: Findings) -> None:
+    floors = [file.header.z_range[0] * file.z_unit_m for file in catalog.files]
+    if catalog.heights == "above-ground" and min(floors) > catalog.ceiling_m:
+        findings.errors.append(
+            f"The lowest return of the lidar is at {min(floors):,.0f} m, so Z is not a height "
+            'above the ground. Set heights = "elevation" in [lidar].'
+        )
+
+
+def _open_lidar(
+    project: Project, findings: Findings
+) -> "tuple[Catalog | None, MetricRasters | None]":
     lidar = project.lidar
     if lidar is None:
         return None, None
@@ -100,8 +127,9 @@ def _open_lidar(project: Project, findings: Findings) -> "tuple[Catalog | None, 
 
     with findings.attempt():
         if lidar.files:
-            catalog = open_lidar(lidar.files, project.crs, lidar.heights)
+            catalog = open_lidar(lidar.files, project.crs, lidar.heights, lidar.ceiling)
             findings.notes += catalog.notes
+            _check_heights(catalog, findings)
             return catalog, None
         rasters = open_rasters(lidar.rasters, project.crs)
         findings.notes += rasters.notes

@@ -107,9 +107,10 @@ def predictor_kind(inputs: "Inputs", name: str) -> PredictorKind:
         return "plot"
     known = _column_names(inputs)
     kinds = "a column of the plots or stands"
-    if lidar:
-        known += metric_names("all", lidar.options()) if lidar.files else inputs.rasters.names
-        kinds = f"{'a metric' if lidar.files else 'a band of the rasters'} or {kinds}"
+    if lidar and lidar.files:
+        known, kinds = [*known, *metric_names("all", lidar.options())], f"a metric or {kinds}"
+    elif inputs.rasters is not None:
+        known, kinds = [*known, *inputs.rasters.names], f"a band of the rasters or {kinds}"
     raise InputError(
         f"The predictor '{name}' is not {kinds}.{nearest(name, known)} There are "
         f"{listing(dict.fromkeys(known), 40)}."
@@ -168,10 +169,6 @@ def plot_stands(inputs: "Inputs") -> pd.Series:
         plot, stand = tree.query(shapely.points(located.to_numpy()), predicate="intersects")
         positions.update(pd.Series(stand).groupby(located.index[plot]).min())
     return positions
-
-
-def has_stand_column(inputs: "Inputs", name: str) -> bool:
-    return _stand_header(inputs, name) is not None
 
 
 def _tree_attributes(inputs: "Inputs") -> pd.DataFrame:

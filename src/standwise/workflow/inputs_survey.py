@@ -58,8 +58,15 @@ def read_trees(
 
 
 def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> Source:
-    part = settings.sheet or settings.layer
-    return Source(settings.file, settings.columns, part, settings.encoding, settings.decimal, crs)
+    return Source(
+        settings.file,
+        settings.columns,
+        part=settings.sheet or settings.layer,
+        encoding=settings.encoding,
+        decimal=settings.decimal,
+        crs=crs,
+        separator=settings.separator,
+    )
 
 
 def _expansion(
@@ -72,6 +79,10 @@ def _expansion(
     prism = plots.by_plot(plots.sheet.positive("baf_m2_ha", findings))
     if settings.prism_m2_ha:
         prism = prism.fillna(settings.prism_m2_ha)
+    if prism.notna().any() and prism.isna().any():
+        findings.notes.append(
+            f"With no prism factor, these count as fixed plots: {listing(prism.index[prism.isna()])}."
+        )
     subplots = [(subplot.limit_cm, subplot.size_m2 or 0.0) for subplot in tree_settings.subplots]
     factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism), subplots)
     unsized = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])
@@ -109,6 +120,13 @@ def _heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
             f"The heights of {counted(missing, 'live tree')} are modelled from "
             f"{filled.sample:,} measured ones{own}.{'' if measured.all() else bare}"
         )
+        sampled = trees.loc[trees["live"] & trees["height_measured"], "dbh_cm"]
+        modelled = trees.loc[trees["live"] & ~trees["height_measured"], "dbh_cm"]
+        if (beyond := ~modelled.between(sampled.min(), sampled.max())).mean() > 0.1:
+            findings.notes.append(
+                f"Heights were measured on trees of {sampled.min():.0f} to {sampled.max():.0f} cm. "
+                f"Those of {counted(beyond.sum(), 'tree')} outside that range may be biased."
+            )
     elif missing and trees["height_measured"].any():
         findings.notes.append(
             f"A height curve needs {MIN_TREES} measured trees, so {missing:,} live trees have no "

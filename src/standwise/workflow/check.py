@@ -1,0 +1,154 @@
+"""An audit of a project's inputs, from sheets and headers alone."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from standwise.field.attributes import plot_attributes
+from standwise.io.findings import Findings, counted, listing
+from standwise.io.placement import describe_crs
+from standwise.project import Project, load_project
+from standwise.workflow.inputs import FEWEST_PLOTS, Inputs, footprint_of, gather_inputs
+from standwise.workflow.inputs_names import attribute_names
+
+WHOLE = 0.99
+"""The share of a plot or stand on the lidar from which it counts as covered."""
+
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What is wrong, what is odd, and what was found, as plain JSON values."""
+
+    errors: list[str]
+    notes: list[str]
+    facts: dict[str, Facts]
+    """Under ``lidar``, ``plots``, ``trees``, ``stands`` and ``model``, where they could be read."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self)}
+
+
+def check(project: str | Path | Project) -> Audit:
+    """Make the checks that a run starts with, and report them instead of raising."""
+    findings = Findings()
+    inputs, facts = None, {}
+    with findings.attempt():
+        inputs = gather_inputs(load_project(project), True, findings)
+    if inputs is not None:
+        footprint = footprint_of(inputs.catalog, inputs.rasters)
+        facts = {
+            "lidar": _lidar(inputs, footprint),
+            "plots": _plots(inputs, footprint if inputs.catalog else None, findings),
+            "trees": _trees(inputs),
+            "stands": _stands(inputs, footprint, findings),
+            "model": _model(inputs) if not findings.errors else {},
+        }
+    notes = list(dict.fromkeys(findings.notes))
+    return Audit(findings.errors, notes, {name: found for name, found in facts.items() if found})
+
+
+def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
+    if footprint is None:
+        return {}
+    area_ha = round(footprint.area * inputs.unit_m**2 / 1e4, 2)
+    facts = {"crs": describe_crs(inputs.crs), "unit_m": inputs.unit_m, "area_ha": area_ha}
+    if inputs.rasters is not None:
+        return facts | {"bands": list(inputs.rasters.names), "cell_m": inputs.rasters.grid.cell_m}
+    assert inputs.catalog is not None
+    files = inputs.catalog.files
+    return facts | {
+        "files": len(files),
+        "returns": sum(int(file.count) for file in files),
+        "z_unit_m": sorted({float(file.z_unit_m) for file in files}),
+        "heights": inputs.catalog.heights,
+    }
+
+
+def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
+    plots = inputs.survey.plots
+    facts: Facts = {"count": len(plots), "with_coordinates": int(plots["x"].notna().sum())}
+    if plots["area_m2"].notna().any():
+        facts["median_area_m2"] = round(float(plots["area_m2"].median()), 1)
+    usable = ~plots.index.isin(inputs.project.model.exclude_plots)
+    if footprint is not None and not findings.errors:
+        shares = _shares(_outlines(plots, inputs.unit_m), footprint)
+        facts |= _coverage(plots.index, shares, "plot", findings)
+        # With no plot on them and no error, the headers' bounds have been found to be wrong.
+        usable &= (shares > 0) | ~shares.any()
+    if usable.sum() < FEWEST_PLOTS and not findings.errors:
+        findings.errors.append(
+            f"A model needs at least {FEWEST_PLOTS} plots, and only {usable.sum()} can be used. "
+            "Add plots, or check their coordinates and CRS."
+        )
+    return facts
+
+
+def _outlines(plots: pd.DataFrame, unit_m: float) -> NDArray:
+    radii = np.sqrt(plots["area_m2"].to_numpy() / np.pi) / unit_m
+    circles = shapely.buffer(shapely.points(plots[["x", "y"]].to_numpy()), radii)
+    return np.where(plots["outline"].isna(), circles, plots["outline"])
+
+
+def _shares(shapes: NDArray, footprint: shapely.Geometry) -> NDArray[np.float64]:
+    shapely.prepare(footprint)
+    shares = shapely.covers(footprint, shapes).astype(float)
+    cut = shapely.intersects(footprint, shapes) & (shares == 0)
+    shares[cut] = shapely.area(shapely.intersection(shapes[cut], footprint))
+    shares[cut] /= shapely.area(shapes[cut])
+    return shares
+
+
+def _coverage(ids: pd.Index, shares: NDArray, noun: str, findings: Findings) -> Facts:
+    off, partly = ids[shares == 0].tolist(), ids[(shares > 0) & (shares < WHOLE)].tolist()
+    for names, where in ((off, "Off the lidar"), (partly, "Only partly on the lidar")):
+        if names:
+            findings.notes.append(f"{where}, {counted(len(names), noun)}: {listing(names)}.")
+    return {"on_lidar": int((shares >= WHOLE).sum()), "partly_on_lidar": partly, "off_lidar": off}
+
+
+def _trees(inputs: Inputs) -> Facts:
+    trees = inputs.survey.trees
+    if trees is None:
+        return {}
+    means = plot_attributes(trees, inputs.survey.plots.index).mean().fillna(0.0).round(1)
+    return {
+        "live": int(trees["live"].sum()),
+        "dead": int((~trees["live"]).sum()),
+        "species": trees["species"].value_counts().index.tolist(),
+        "dbh_cm": [round(float(dbh), 1) for dbh in trees["dbh_cm"].agg(["min", "max"])],
+        "measured_heights": int(trees["height_measured"].sum()),
+        "plot_means": means.to_dict(),
+    }
+
+
+def _stands(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
+    if inputs.stands is None:
+        return {}
+    shapes = inputs.stands.geometry.to_numpy()
+    hectares = np.nan_to_num(shapely.area(shapes)) * inputs.unit_m**2 / 1e4
+    facts: Facts = {"count": len(shapes), "area_ha": round(float(hectares.sum()), 2)}
+    if footprint is not None and not findings.errors:
+        shares = _shares(shapes, footprint)
+        facts |= _coverage(pd.Index(inputs.stands["stand_id"]), shares, "stand", findings)
+        facts["on_lidar_ha"] = round(float(shares @ hectares), 2)
+    return facts
+
+
+def _model(inputs: Inputs) -> Facts:
+    model = inputs.project.model
+    return {
+        "method": model.method,
+        "attributes": attribute_names(inputs),
+        "predictors": model.predictors,
+    }

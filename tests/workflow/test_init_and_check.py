@@ -1,0 +1,167 @@
+import json
+import shutil
+import struct
+import tomllib
+
+import laspy
+import numpy as np
+import pyproj
+import pytest
+from shapely import box
+from sheets import as_french_excel, save_layer, save_workbook
+
+from standwise.cli import main
+from standwise.errors import InputError
+from standwise.workflow.check import check
+from standwise.workflow.init import init
+
+WEST, SOUTH = 500_000, 5_500_000
+PLOTS = "plot_id,x,y,radius_m,cluster_id,age\n" + "".join(
+    f"p{number},{WEST + x},{SOUTH + 50},10,c{number % 2},40\n"
+    for number, x in enumerate([20, 50, 100, 150, 195, 900])
+)
+TREES = "plot_id,dbh_cm\n" + "".join(f"p{number},30\n" for number in range(6))
+
+
+def save_tile(path, west, ground=300.0, crs="EPSG:25832"):
+    path.parent.mkdir(exist_ok=True)
+    tile = laspy.create(point_format=6, file_version="1.4")
+    if crs:
+        tile.header.add_crs(pyproj.CRS(crs))
+    x, y = np.meshgrid(np.linspace(0, 99.9, 11), np.linspace(0, 99.9, 11))
+    tile.x, tile.y, tile.z = WEST + west + x.ravel(), SOUTH + y.ravel(), np.full(x.size, ground)
+    tile.classification = np.full(x.size, 2)
+    tile.write(path)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for west in (0, 100):
+        save_tile(tmp_path / "tiles [2024]" / f"{west}.las", west)
+    (tmp_path / "plots.csv").write_text(PLOTS)
+    (tmp_path / "trees.csv").write_text(TREES)
+    shapes = [box(WEST + west, SOUTH, WEST + west + 150, SOUTH + 100) for west in (0, 150, 300)]
+    columns = {"OBJECTID": [1, 2, 3], "farm": "A", "hectares": [1.5, 1.4, 1.6]}
+    save_layer(tmp_path / "estate.gpkg", shapes, **columns, unit=["1a", "1b", "2a"])
+    return tmp_path
+
+
+def settings_of(draft):
+    return tomllib.loads(draft.path.read_text(encoding="utf-8"))
+
+
+def test_init_writes_a_project_that_passes_its_check(folder):
+    save_tile(folder / "normalised" / "0.las", 0, ground=0.0)
+    (folder / "notes.txt").write_text("Flown in June")
+    (folder / "copy of plots.csv").write_text(PLOTS)
+    draft = init(folder)
+    settings = settings_of(draft)
+    assert settings["lidar"] == {"files": ["tiles [2024]"], "heights": "elevation"}
+    assert settings["plots"] == {"file": "plots.csv", "group": "cluster_id"}
+    assert settings["stands"] == {"file": "estate.gpkg", "id": "unit"}
+    assert not draft.questions
+
+    audit = check(draft.path)
+    assert audit.ok
+    assert audit.facts["lidar"]["returns"] == 242
+    plots, stands = audit.facts["plots"], audit.facts["stands"]
+    assert (plots["on_lidar"], plots["partly_on_lidar"], plots["off_lidar"]) == (4, ["p4"], ["p5"])
+    assert (stands["partly_on_lidar"], stands["off_lidar"]) == (["1b"], ["2a"])
+    assert stands["on_lidar_ha"] == pytest.approx(2.0, abs=0.01)
+    assert audit.facts["trees"]["plot_means"]["basal_area"] == pytest.approx(2.25, abs=0.06)
+
+
+def test_init_never_overwrites(folder):
+    (folder / "project.toml").write_text("mine")
+    with pytest.raises(InputError, match="is left as it is"):
+        init(folder)
+    assert (folder / "project.toml").read_text() == "mine"
+
+
+def test_init_finds_worksheets_heights_and_a_crs(folder):
+    for name in ("plots.csv", "trees.csv"):
+        (folder / name).unlink()
+    save_workbook(folder / "crew.xlsx", Stems=TREES, Sites=PLOTS)
+    for west in (0, 100):
+        save_tile(folder / "tiles [2024]" / f"{west}.las", west, ground=0.0, crs=None)
+    draft = init(folder)
+    settings = settings_of(draft)
+    assert (settings["crs"], settings["lidar"]["heights"]) == ("EPSG:25832", "above-ground")
+    assert (settings["plots"]["sheet"], settings["trees"]["sheet"]) == ("Sites", "Stems")
+    assert check(draft.path).ok
+
+
+def test_init_asks_what_it_cannot_know(tmp_path):
+    save_tile(tmp_path / "0.las", 0, crs=None)
+    (tmp_path / "placettes.csv").write_bytes(as_french_excel(PLOTS, {"plot_id": "Numéro"}))
+    (tmp_path / "trees.csv").write_text(TREES.replace("dbh_cm", "DBH"))
+    draft = init(tmp_path)
+    text = draft.path.read_text(encoding="utf-8")
+    assert len(draft.questions) == text.count("FILL IN") == 3
+    assert '# columns = { dbh_cm = "DBH" }' in text and "Numéro" in text
+    assert len(check(draft.path).errors) == 3
+
+
+def test_init_in_an_empty_folder_writes_a_template(tmp_path):
+    assert "'plots.file' is missing" in check(init(tmp_path).path).errors[0]
+
+
+def test_check_reports_every_input_at_once_as_json(folder, capsys):
+    path = init(folder).path
+    path.write_text(path.read_text() + 'predictors = ["p90", "p900", "age"]\nstrata = "age"\n')
+    tile = folder / "tiles [2024]" / "100.las"
+    tile.write_bytes(tile.read_bytes()[:-100])
+    (folder / "trees.csv").write_text(TREES + "p9,30\n")
+    with pytest.raises(SystemExit, match="1"):
+        main(["check", str(path), "--json"])
+    audit = json.loads(capsys.readouterr().out)
+    assert not audit["ok"]
+    causes = [
+        "100.las",
+        "row 8 ('p9')",
+        "Did you mean 'p90'?",
+        "Cells take 'age' from their stands",
+    ]
+    assert all(cause in error for cause, error in zip(causes, audit["errors"], strict=True))
+
+
+def test_check_for_people(folder, capsys):
+    main(["init", str(folder)])
+    main(["check", str(folder / "project.toml")])
+    printed = capsys.readouterr().out
+    for phrase in (
+        "(EPSG:25832)",
+        "X and Y are in metres",
+        "Off the lidar, 1 plot: p5",
+        "Ready to",
+    ):
+        assert phrase in printed
+
+
+def test_elevations_declared_as_heights_are_caught(folder):
+    path = init(folder).path
+    path.write_text(path.read_text().replace('heights = "elevation"', 'heights = "above-ground"'))
+    assert "Z is not a height" in check(path).errors[0]
+
+
+def test_wrong_header_bounds_do_not_refuse_the_plots(folder):
+    path = init(folder).path
+    for tile in (folder / "tiles [2024]").iterdir():
+        content = bytearray(tile.read_bytes())
+        struct.pack_into("<4d", content, 179, 10, 0, 10, 0)
+        tile.write_bytes(content)
+    assert check(path).ok
+
+
+@pytest.mark.parametrize(
+    ("names", "lidar", "plots_on_lidar"),
+    [(["quatre_montagnes", "chablais"], "elevation", 96), (["farm_a"], "above-ground", 20)],
+)
+def test_real_folders_need_no_editing(tmp_path, shared, names, lidar, plots_on_lidar):
+    for name in names:
+        shutil.copytree(shared / "data" / name, tmp_path / name)
+    draft = init(tmp_path)
+    audit = check(draft.path)
+    assert audit.ok and not draft.questions
+    assert audit.facts["lidar"]["heights"] == lidar
+    assert audit.facts["plots"]["count"] == plots_on_lidar and not audit.facts["plots"]["off_lidar"]
