@@ -33,7 +33,8 @@ GROUPS = {"softwood": ["PIAB", "abal"], "exotic": ["PSME"]}
 )
 def test_responses_worked_by_hand(name, expected):
     table = response_table(TREES, ["a", "empty"], [name], GROUPS)
-    assert table[name].tolist() == pytest.approx([expected, 0])
+    absent = np.nan if name.startswith(("qmd", "lorey")) else 0
+    np.testing.assert_allclose(table[name], [expected, absent])
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def line(*values):
     return np.array(values, float)[:, None]
 
 
-@pytest.mark.parametrize("distance", ["mahalanobis", "msn", "forest"])
+@pytest.mark.parametrize("distance", DISTANCES)
 def test_scikit_learns_estimator_checks(distance):
     results = check_estimator(NeighbourImputer(distance, trees=5), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
@@ -161,6 +161,7 @@ def test_a_category_takes_the_largest_summed_weight_and_then_the_nearest():
     y = pd.DataFrame({"kind": ["pine", "fir", "fir", "oak"], "wet": [True, False, False, True]})
     X = line(0, 1, 2, 50)
     assert NeighbourImputer(k=3).fit(X, y).predict(line(0)).iloc[0].tolist() == ["fir", False]
+    assert NeighbourImputer(k=3).fit(X, y).score(X, y) == 3 / 4
     tied = NeighbourImputer(k=2, weights="equal").fit(X, y["kind"])
     assert tied.predict(line(0.4, 0.6)).tolist() == ["pine", "fir"]
 

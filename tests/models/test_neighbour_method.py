@@ -23,7 +23,6 @@ def survey(n=40, seed=0):
         {"plot_id": ids[plot], "dbh_cm": dbh, "height_m": dbh**0.9, "trees_per_ha": 25.0}
     )
     attributes = response_table(trees, ids, ["stems", "basal_area", "lorey_height"])
-    attributes.iloc[:4, 2] = np.nan
     return Units(predictors, xy_m=random.uniform(0, 1000, (n, 2))), attributes, trees
 
 
@@ -49,6 +48,17 @@ def test_a_value_that_no_donor_has_comes_from_the_nearest_plots_that_do():
     method = NeighbourMethod(k=2, weights="equal").fit(plots, attributes)
     predicted = method.predict(Units(pd.DataFrame({"p90": [0.0, 7]}))).mean
     assert predicted.to_numpy().tolist() == [[0, 70], [2.5, 50]]
+
+
+def test_treeless_plots_shape_no_gradient():
+    plots, attributes, _ = survey()
+    with_open, without = (
+        NeighbourMethod("gnn", k=1)
+        .fit(plots.take(rows), attributes.iloc[rows])
+        .to_dict()["measure"]
+        for rows in (slice(None), slice(4, None))
+    )
+    np.testing.assert_allclose(np.abs(with_open["axes"]), np.abs(without["axes"]))
 
 
 def test_the_standard_error_holds_out_whole_groups():

@@ -88,6 +88,14 @@ def test_a_cross_agrees_with_validation_in_the_projects_units(project):
         assert rows.loc[ours, "H"] == pytest.approx(h[theirs])
 
 
+def test_distances_that_ignore_responses_fill_their_columns(project):
+    cross = 'distances = ["euclidean", "msn"]\nresponses = [["stems"], ["qmd:OAK"]]\nmethods = []'
+    comparison = compared(project(f"{TREES}[model]\n{METRICS}[compare]\n{cross}\nfolds = 3"))
+    rows = [line.split() for line in comparison_text(comparison).splitlines()]
+    stems, qmd = (next(row for row in rows if row[:1] == [name]) for name in ("stems", "qmd"))
+    assert stems[-2] == qmd[-2] and stems[-1] != qmd[-1]
+
+
 def test_the_command_works_from_plot_columns_alone(project, capsys):
     path = project(
         '[model]\nattributes = ["biomass"]\n'

@@ -164,7 +164,8 @@ def tree_sets(
     live = _is_live(trees)
     species = trees["species"].fillna("") if "species" in trees else pd.Series("", trees.index)
     sets = {"all": live}
-    sets |= {name: live & of_species(species, codes) for name, codes in (groups or {}).items()}
+    for name, codes in (groups or {}).items():
+        sets["all (group)" if name == "all" else name] = live & of_species(species, codes)
     plots = trees["plot_id"][live].groupby(species[live].to_numpy()).nunique()
     for code in plots.sort_values(ascending=False, kind="stable").index:
         if code != "":

@@ -31,8 +31,8 @@ def response_table(
 
     A name is ``ATTRIBUTE[:TREES][:RANGE]``, such as ``basal_area:softwood:26-36``. ``TREES`` is
     ``all``, a group or a species code. ``RANGE`` is ``26-36``, ``>41`` or ``<10`` in centimetres,
-    and holds its lower end but not its upper. Where a plot has no such trees every response is
-    zero, heights included, because that absence is what makes the plot unlike others.
+    and holds its lower end but not its upper. Where a plot has no such trees the amounts are zero,
+    and the QMD and Lorey's height are missing.
 
     >>> trees = pd.DataFrame(
     ...     {"plot_id": "a", "species": "PIAB", "dbh_cm": [20, 30], "trees_per_ha": 25}
@@ -91,7 +91,7 @@ def _attribute(trees: pd.DataFrame, ids: pd.Index, attribute: str, name: str) ->
 
     def mean(values: NDArray, weights: NDArray) -> NDArray:
         total = lists @ weights
-        return lists @ (values * weights) / np.where(total > 0, total, 1)
+        return lists @ (values * weights) / np.where(total > 0, total, np.nan)
 
     def measured(column: str) -> NDArray:
         values = trees[column].to_numpy(float) if column in trees else one * np.nan

@@ -17,8 +17,8 @@ from standwise.report.style import GREY, INK, PALETTE, new_figure, styled
 
 MOST_ROWS = 40
 MOST_ATTRIBUTES = 5
-COLOURS = dict(zip(DISTANCES, PALETTE, strict=False))
-MARKERS = dict(zip(DISTANCES, "osD^vP", strict=False))
+COLOURS = dict(zip(DISTANCES, np.take(PALETTE, [0, 1, 2, 5, 3, 4]).tolist(), strict=True))
+MARKERS = dict(zip(DISTANCES, "osDPv^", strict=True))
 CRITERIA = {"H": "H", "mean_r2": "Mean R² of the attributes"}
 
 
@@ -43,11 +43,25 @@ def _figure(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Figur
     keys = [Line2D([], [], color=COLOURS[n], marker=MARKERS[n], ls="", label=n) for n in shown]
     if not scores["within_noise"].all():
         keys.append(
-            Line2D([], [], color=INK, marker="o", mfc="white", ls="", label="clearly behind")
+            Line2D(
+                [],
+                [],
+                color=INK,
+                marker="o",
+                mfc="white",
+                ls="",
+                label="behind the best by more than noise",
+            )
         )
     else:
         keys.append(Line2D([], [], ls="", label="all within noise of the best"))
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), handletextpad=0.2)
+    figure.legend(
+        handles=keys,
+        loc="outside lower center",
+        ncols=min(len(keys), 5),
+        columnspacing=1,
+        handletextpad=0.2,
+    )
     figure.suptitle(table.title)
     return figure
 

@@ -63,14 +63,15 @@ def row_labels(table: Table, scores: pd.DataFrame) -> pd.DataFrame:
     """Text for the settings that name each row. Sets that differ by one name say so."""
     labels = pd.DataFrame({name: [label(name, v) for v in scores[name]] for name in table.rows})
     if "predictors" in labels:
-        whole = max(scores["predictors"], key=len)
-        for row, names in enumerate(scores["predictors"]):
-            if len(whole) > 4 and len(names) == len(whole) - 1 and set(names) < set(whole):
-                labels.loc[row, "predictors"] = f"all but {(set(whole) - set(names)).pop()}"
-            elif len(names) > MOST_NAMES and names != whole:
-                labels.loc[row, "predictors"] = ", ".join(names)
+        sets = list(dict.fromkeys(scores["predictors"]))
+        whole = max(sets, key=len)
+        if len(whole) > 4 and all(set(s) <= set(whole) and len(s) >= len(whole) - 1 for s in sets):
+            lacking = (", ".join(set(whole) - set(names)) for names in scores["predictors"])
+            labels["predictors"] = [f"all but {n}" if n else label("", whole) for n in lacking]
+        else:
+            labels["predictors"] = [", ".join(names) for names in scores["predictors"]]
     if "responses" in labels:
-        labels["responses"] = labels["responses"].replace("", "not used")
+        labels["responses"] = labels["responses"].replace("", "no responses")
     return labels.set_axis(scores.index)
 
 
@@ -88,8 +89,9 @@ def _block(comparison: Comparison, table: Table, scores: pd.DataFrame) -> str:
 
 
 def _grid(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Rows:
-    labels = row_labels(table, scores)
     across = list(scores[table.columns[0]].unique())
+    scores = _beside_every_response_set(table, scores)
+    labels = row_labels(table, scores)
     counted = "trees" in table.rows
     rows = [[*table.rows, *["n"] * counted, *(f"{name} " for name in across)]]
     for _, group in scores.groupby(list(table.rows), sort=False, dropna=False):
@@ -97,6 +99,16 @@ def _grid(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Rows:
         plots = [str(int(group["n"].iloc[0]))] * counted
         rows.append([*labels.loc[group.index[0]], *plots, *(cells.get(n, "") for n in across)])
     return rows
+
+
+def _beside_every_response_set(table: Table, scores: pd.DataFrame) -> pd.DataFrame:
+    """Distances that ignore responses are shown on each set's row, which leaves no gaps."""
+    unsteered = scores["responses"].map(len) == 0
+    if "responses" not in table.rows or not unsteered.any():
+        return scores
+    sets = scores.loc[~unsteered, ["responses"]].drop_duplicates()
+    repeated = scores[unsteered].drop(columns="responses").merge(sets, how="cross")
+    return pd.concat([scores[~unsteered], repeated], ignore_index=True)
 
 
 def _side_by_side(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Rows:

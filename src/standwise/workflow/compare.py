@@ -14,6 +14,7 @@ from standwise.models.comparison.candidates import Candidate, Comparison, Table
 from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import Judge, Outcome, within_noise
 from standwise.models.folds import describe_folds, make_folds
+from standwise.progress import announce
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
 from standwise.report.compare_text import comparison_text
@@ -38,6 +39,8 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
     named = dict.fromkeys(name for names in settings.compare.predictors or [] for name in names)
     with staged(settings.output, "compare") as folder:
         training = prepare_training(inputs, compute, list(named))
+        for note in training.notes:
+            announce(f"Note: {note}")
         comparison = compare_training(training, compute.workers or cpu_count())
         _with_text_sets(comparison.scores).to_csv(
             folder / "compare.csv", index=False, float_format="%.6g"

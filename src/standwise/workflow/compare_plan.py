@@ -161,7 +161,7 @@ def _predictor_sets(training: Training, notes: list[str]) -> tuple[list[Names], 
     columns = {role: name for role, name in found.items() if name}
     if absent := [role for role in found if role not in columns]:
         notes.append(
-            f"The paper's sets of predictors lack {listing(absent)}, which not all plots have."
+            f"Left out of the paper's predictors, as not on every plot: {listing(absent)}."
         )
     sets = paper.paper_predictors(["p30 p90 cover", *paper.PREDICTOR_SETS], columns)
     if named and set(named) not in map(set, sets):

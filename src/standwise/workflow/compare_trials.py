@@ -40,7 +40,8 @@ def make_judge(training: Training) -> Judge:
 
 
 def neighbour_folds(training: Training, folds: NDArray[np.int64]) -> Folds:
-    rule = recipe_for(training, "spatial", ["any"])
+    """The folds, with the open-ground rule that every recipe of the project shares."""
+    rule = recipe_for(training, "spatial", list(training.table))
     canopy = training.table[[name for name in dict.fromkeys([rule.height, rule.cover]) if name]]
     return Folds(modelled_attributes(training), folds, canopy, rule.height, rule.cover)
 

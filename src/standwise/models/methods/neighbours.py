@@ -173,7 +173,7 @@ def attribute_offers(attributes: pd.DataFrame) -> dict[Hashable, Offer]:
     offers = {}
     for name, column in attributes.items():
         sizes = None
-        if str(name).endswith("lorey_height"):
+        if "lorey_height" in str(name):
             sizes = attributes.get(str(name).replace("lorey_height", "basal_area"))
         offers[name] = Offer.of(column, None if sizes is None else sizes.to_numpy(float))
     return offers

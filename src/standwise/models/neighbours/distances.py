@@ -62,8 +62,13 @@ def fit_distance(
 
 
 def response_matrix(responses: pd.DataFrame) -> Floats:
-    """The responses as numbers with none missing."""
-    return np.hstack([np.empty((len(responses), 0)), *map(_filled, _as_numbers(responses))])
+    """The responses as numbers with none missing.
+
+    A plot with zero for all that it has is treeless, so the sizes that it lacks are zero too.
+    """
+    table = np.hstack([np.empty((len(responses), 0)), *_as_numbers(responses)])
+    treeless = (table == 0).any(axis=1) & ~np.nan_to_num(table).any(axis=1)
+    return np.where(treeless[:, None], 0, _filled(table))
 
 
 def is_category(response: pd.Series) -> bool:

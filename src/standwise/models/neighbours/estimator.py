@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from standwise.errors import InputError
@@ -130,6 +131,22 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if values.base is not None and values.dtype.kind == "f":
             values.flags.writeable = True  # pandas locks its views, but nothing else holds this one
         return values[:, 0] if self.y_is_flat_ else values
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The mean over the responses of R², or for a category, of the share that is right."""
+        predicted = pd.DataFrame(self.predict(X))
+        observed = _response_frame(y, X, len(predicted), "y")
+        if self.y_is_frame_ and isinstance(y, pd.DataFrame):
+            observed = observed[predicted.columns]
+        weights = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight)
+        scores = []
+        for (_, truth), (_, guess) in zip(observed.items(), predicted.items(), strict=True):
+            known, measure = (
+                truth.notna().to_numpy(),
+                accuracy_score if is_category(truth) else r2_score,
+            )
+            scores.append(measure(truth[known], guess[known], sample_weight=weights[known]))
+        return float(np.mean(scores))
 
     def neighbours(
         self, X: ArrayLike, *, strata: ArrayLike | None = None, xy: ArrayLike | None = None
