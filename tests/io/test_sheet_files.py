@@ -149,6 +149,17 @@ def test_thousands_or_decimals_are_never_guessed(tmp_path, sheet, settings, expe
         assert inputs_of(tmp_path, sheet, None, **sections).survey.plots["n"].iloc[0] == expected
 
 
+def test_stored_numbers_and_typed_ones_in_one_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["plot_id", "n", "age"], ["a", 1.125, "1.250"], ["b", "2,125", "1.300,5"]):
+        book.active.append(row)
+    book.save(path := tmp_path / "plots.xlsx")
+    model = {"attributes": ["n", "age"]}
+    assert "row 2 ('1.250'): age could have decimals" in error_of(tmp_path, path, None, model=model)
+    plots = inputs_of(tmp_path, path, None, model=model, plots={"decimal": ","}).survey.plots
+    assert plots[["n", "age"]].to_numpy().tolist() == [[1.125, 1250], [2.125, 1300.5]]
+
+
 @pytest.mark.parametrize(
     ("trees", "cause"),
     [

@@ -56,7 +56,9 @@ def read_sheet(source: Source, layout: Layout, findings: Findings) -> Sheet:
     cells = _cells(body, header.names, first)
     geometry = None if table.geometry is None else table.geometry.set_axis(cells.index)
     columns = {quantity: found[0] for quantity, found in header.matches.items()}
-    sheet = Sheet(source, layout, name, cells, columns, table.separator, geometry)
+    fractions = {cell for row in body for cell in row if isinstance(cell, float) and cell % 1}
+    stored = frozenset(map(cell_text, fractions))
+    sheet = Sheet(source, layout, name, cells, columns, table.separator, geometry, stored)
     if not table.is_layer:
         is_record = _is_record(sheet, body, len(header.names), findings)
         sheet = _without_unit_row(replace(sheet, cells=cells[is_record]))

@@ -47,8 +47,10 @@ class Sheet:
     columns: dict[str, Column]
     """Where the expected quantities are."""
     separator: str | None = None
-    """Of a text file. Other files store numbers as numbers."""
+    """Of a text file."""
     geometry: "GeoSeries | None" = None
+    stored: frozenset[str] = frozenset()
+    """Cells that the file stores as numbers. Their point is ours, and says nothing of the rest."""
 
     def text(self, quantity: str) -> pd.Series:
         """An expected column as it is written; empty text if the sheet lacks it."""
@@ -81,9 +83,14 @@ class Sheet:
         """Any column as numbers, with an error for each cell that is neither one nor empty."""
         cells = self.cells[header]
         texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
-        doubtful = {mark for text in texts if (mark := doubtful_mark(text))}
-        decimals = {mark: self._decimal(mark, texts) for mark in doubtful}
-        values = cells.map({text: _value(text, decimals) for text in texts}).astype(float)
+        typed = [text for text in texts if text not in self.stored]
+        doubtful = {mark for text in typed if (mark := doubtful_mark(text))}
+        decimals = {mark: self._decimal(mark, typed) for mark in doubtful}
+        read = {
+            text: read_number(text, ".") if text in self.stored else _value(text, decimals)
+            for text in texts
+        }
+        values = cells.map(read).astype(float)
         unread = values.isna() & cells.isin(texts)
         unsure = cells.isin([text for text in cells[unread].unique() if doubtful_mark(text)])
         findings.errors += self.about(
@@ -112,8 +119,6 @@ class Sheet:
         """The decimal mark with which to read 1.234 or 1,234, or None if it stays in doubt."""
         if self.source.decimal:
             return self.source.decimal
-        if mark == "." and self.separator is None:
-            return mark
         if proven := decimal_marks(column):
             # A format that groups thousands would have shown its decimals in this cell too.
             return mark if proven == {mark} else None
@@ -124,7 +129,7 @@ class Sheet:
     @cached_property
     def _proven_marks(self) -> set[str]:
         ids = [self.columns[name].header for name in self.columns if name.endswith("_id")]
-        return decimal_marks(pd.unique(self.cells.drop(columns=ids).to_numpy().ravel()))
+        return decimal_marks(set(self.cells.drop(columns=ids).to_numpy().ravel()) - self.stored)
 
     def about(self, rows: pd.Series, column: str | None, text: str) -> list[str]:
         """One sentence on the chosen rows of a column (expected or own), or none without rows."""

@@ -79,10 +79,8 @@ def _expansion(
     prism = plots.by_plot(plots.sheet.positive("baf_m2_ha", findings))
     if settings.prism_m2_ha:
         prism = prism.fillna(settings.prism_m2_ha)
-    if prism.notna().any() and prism.isna().any():
-        findings.notes.append(
-            f"With no prism factor, these count as fixed plots: {listing(prism.index[prism.isna()])}."
-        )
+    if prism.notna().any() and len(fixed := prism.index[prism.isna()]):
+        findings.notes.append(f"With no prism factor, these are fixed plots: {listing(fixed)}.")
     subplots = [(subplot.limit_cm, subplot.size_m2 or 0.0) for subplot in tree_settings.subplots]
     factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism), subplots)
     unsized = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])
