@@ -1,5 +1,92 @@
 """The demonstration: an inventory of a simulated forest, set beside its truth."""
 
-from standwise.workflow.demo_files import DemoFiles, write_demo
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-__all__ = ["DemoFiles", "write_demo"]
+import pandas as pd
+
+from standwise.io.findings import counted
+from standwise.models.scores import Z90, score
+from standwise.progress import announce
+from standwise.report.numbers import decimals_for, number, percent
+from standwise.units import UNIT_SYSTEMS
+from standwise.workflow.demo_files import DemoFiles, write_demo
+from standwise.workflow.measure import Compute
+from standwise.workflow.results import Results
+from standwise.workflow.run import run
+
+__all__ = ["Demo", "DemoFiles", "comparison", "demo", "write_demo"]
+
+
+@dataclass(frozen=True)
+class Demo:
+    """A finished demo. Both tables are indexed by attribute, in SI units."""
+
+    files: DemoFiles
+    results: Results
+    forest: pd.DataFrame
+    """The whole forest's mean: ``estimate``, its 90% interval ``low`` to ``high``, ``truth``."""
+    stands: pd.DataFrame
+    """Stand estimates scored against their truth: ``n``, ``rmse``, ``pic90`` and so on."""
+
+
+def demo(
+    folder: str | Path = "standwise-demo", compute: Compute | None = None, **settings: Any
+) -> Demo:
+    """Write a simulated forest, run the ordinary inventory on its files, and compare.
+
+    ``settings`` are those of ``write_demo``.
+    """
+    announce("Growing, scanning and surveying a forest")
+    files = write_demo(folder, **settings)
+    results = run(files.project, compute)
+    overall = results.totals.query("area == 'all'").set_index("attribute")
+    margin = Z90 * overall["mean_se"]
+    forest = pd.DataFrame(
+        {
+            "estimate": overall["mean"],
+            "low": (overall["mean"] - margin).clip(lower=0),
+            "high": overall["mean"] + margin,
+            "truth": files.totals.loc["all", overall.index],
+        }
+    )
+    estimates = results.stands.set_index("stand_id").loc[files.stands.index]
+    scores = {
+        name: score(files.stands[name], estimates[name], estimates[f"{name}_se"])
+        for name in overall.index
+    }
+    return Demo(files, results, forest, pd.DataFrame.from_dict(scores, orient="index"))
+
+
+def comparison(finished: Demo) -> str:
+    """The estimates beside the truth, as text for a terminal."""
+    whole, stands = {}, {}
+    for name, row in finished.forest.iterrows():
+        measure, scores = UNIT_SYSTEMS["metric"][name], finished.stands.loc[name]
+        label, decimals = f"{measure.label} ({measure.unit})", decimals_for([row["truth"]])
+        estimate, low, high, truth = (number(value, decimals) for value in row)
+        held = "yes" if row["low"] <= row["truth"] <= row["high"] else "no"
+        whole[label] = estimate, f"{low} to {high}", truth, held
+        stands[label] = (
+            number(scores["rmse"], decimals),
+            percent(scores["rmse_pct"]),
+            percent(100 * scores["pic90"]),
+        )
+    scenario = finished.files.forest.scenario
+    paragraphs = [
+        f"Means over {scenario.area_ha:g} ha, from {counted(scenario.plots, 'plot')}",
+        _aligned(whole, ["Estimate", "90% interval", "Truth", "Inside"]),
+        f"\nErrors in the means of {counted(scenario.stands, 'stand')}",
+        _aligned(stands, ["RMSE", "Relative", "Truth inside interval"]),
+        "\nAbout one 90% interval in ten should miss the truth.",
+        f"Report:  {finished.results.report}",
+        f"Project: {finished.files.project.absolute()}",
+    ]
+    return "\n".join(paragraphs)
+
+
+def _aligned(rows: Mapping[str, tuple[str, ...]], header: list[str]) -> str:
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=header)
+    return table.to_string(col_space={name: len(name) + 2 for name in header})

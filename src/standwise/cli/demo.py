@@ -1,0 +1,50 @@
+"""``standwise demo``."""
+
+from pathlib import Path
+
+from standwise.cli import options
+
+
+def demo(
+    folder: Path = Path("standwise-demo"),
+    /,
+    *,
+    area: float = 100,
+    stands: int = 40,
+    plots: int = 100,
+    density: float = 2,
+    seed: int = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Simulate a forest, run the inventory on its files, and compare with the truth.
+
+    Parameters
+    ----------
+    folder
+        Where to write the input files and the results.
+    area
+        The forest's area in hectares.
+    stands
+        The number of stands.
+    plots
+        The number of field plots.
+    density
+        Laser pulses per square metre.
+    seed
+        Another seed grows another forest.
+    """
+    from standwise.workflow import demo as workflow
+    from standwise.workflow.measure import Compute
+
+    finished = workflow.demo(
+        folder,
+        Compute(workers, scheduler, memory),
+        area_ha=area,
+        stands=stands,
+        plots=plots,
+        pulse_density=density,
+        seed=seed,
+    )
+    print(workflow.comparison(finished))
