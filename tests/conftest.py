@@ -15,3 +15,12 @@ def shared():
     if not (folder / "reference").is_dir():
         pytest.skip("the real data are absent; set STANDWISE_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def forest(tmp_path_factory):
+    """A small simulated forest as input files, with its truth. Tests must not change it."""
+    from standwise import write_demo
+
+    folder = tmp_path_factory.mktemp("forest")
+    return write_demo(folder, area_ha=12, stands=8, plots=32, pulse_density=1, tile_m=200, seed=3)

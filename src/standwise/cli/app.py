@@ -1,27 +1,42 @@
-"""The table of subcommands."""
+"""The table of subcommands. Each is imported only when it is called."""
 
 from cyclopts import App
 
 from standwise import __version__
 
+COMMANDS = {
+    "demo": ("demo", "Simulate a forest, make its inventory, and compare that with the truth."),
+    "init": ("start", "Look at a folder and write a project file."),
+    "check": ("start", "Audit a project's inputs, without fitting."),
+    "run": ("inventory", "Make the whole inventory: maps, tables, tree lists and a report."),
+    "validate": ("inventory", "Score the model on held-out plots, and map nothing."),
+    "compare": ("compare", "Score many models on the same held-out plots."),
+    "apply": ("inventory", "Apply a saved model to other lidar."),
+    "metrics": ("metrics", "Measure lidar metrics on cells or plots."),
+    "layers": ("layers", "Find canopy layers on cells or plots."),
+}
+STUDIES = {
+    "indices": ("study_indices", "How the index H responds to bin width and error."),
+    "spatial": ("study_spatial", "The spatial linear model against k-NN and regression."),
+}
+
+
+def _register(parent: App, commands: dict[str, tuple[str, str]]) -> None:
+    for position, (name, (module, text)) in enumerate(commands.items()):
+        parent.command(f"standwise.cli.{module}:{name}", name=name, help=text, sort_key=position)
+
+
 app = App(
     name="standwise",
     help="A forest inventory from airborne lidar and field plots.",
+    help_format="plaintext",  # loading the Markdown renderer would double the wait for help
     version=__version__,
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-study = App(name="study", help="Repeat the simulation studies of the methods' papers.")
-
-app.command("standwise.cli.demo:demo", name="demo")
-app.command("standwise.cli.start:init", name="init")
-app.command("standwise.cli.start:check", name="check")
-app.command("standwise.cli.inventory:run", name="run")
-app.command("standwise.cli.inventory:validate", name="validate")
-app.command("standwise.cli.inventory:apply", name="apply")
-app.command("standwise.cli.compare:compare", name="compare")
-app.command("standwise.cli.metrics:metrics", name="metrics")
-app.command("standwise.cli.layers:layers", name="layers")
+study = App(
+    name="study", help="Repeat the simulation studies of the papers.", sort_key=len(COMMANDS)
+)
+_register(app, COMMANDS)
+_register(study, STUDIES)
 app.command(study)
-study.command("standwise.cli.study_indices:indices", name="indices")
-study.command("standwise.cli.study_spatial:spatial", name="spatial")

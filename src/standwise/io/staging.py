@@ -1,6 +1,7 @@
 """Results replace earlier ones all together or not at all."""
 
 import json
+import os
 import shutil
 import signal
 import tempfile
@@ -30,7 +31,8 @@ def staged(output: Path, command: str) -> Iterator[Path]:
     is_new = not output.exists()
     try:
         work.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="staging-", dir=work) as scratch:
+        _remove_abandoned(work)
+        with tempfile.TemporaryDirectory(prefix=f"staging-{os.getpid()}-", dir=work) as scratch:
             new = Path(scratch, "new")
             new.mkdir()
             yield new
@@ -46,6 +48,15 @@ def staged(output: Path, command: str) -> Iterator[Path]:
             work.rmdir()
             if is_new:
                 output.rmdir()
+
+
+def _remove_abandoned(work: Path) -> None:
+    """The half-written results of commands that were killed."""
+    for folder in work.glob("staging-[0-9]*-*"):
+        import psutil
+
+        if not psutil.pid_exists(int(folder.name.split("-")[1])):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _publish(new: Path, old: Path, output: Path, manifest: Path) -> None:

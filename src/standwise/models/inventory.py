@@ -18,6 +18,11 @@ from standwise.models.open_ground import OpenGround
 from standwise.models.tree_lists import Raked, TreeLists
 from standwise.units import is_size
 
+LENDERS = (NeighbourMethod, MeanMethod)
+"""Methods whose predictions are means of real plots, and so already agree with their trees."""
+QMD_ERRORS = 2
+"""Stems and basal area may imply a QMD this many standard errors above the predicted one."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -50,7 +55,7 @@ class InventoryModel:
         """``trees`` may hold those of other plots too; they are never lent."""
         seen = _only(plots, recipe.predictors)
         method = recipe.make_method().fit(seen, attributes)
-        needs_donors = not isinstance(method, NeighbourMethod | MeanMethod)
+        needs_donors = not isinstance(method, LENDERS)
         return cls(
             method,
             recipe.predictors,
@@ -82,13 +87,7 @@ class InventoryModel:
 
     def predict(self, units: Units) -> Prediction:
         blended = self.open_ground.blend(self.method.predict(self.as_seen(units)), units.predictors)
-        mean = blended.mean
-        if self.qmd_range:
-            # Separate models can give basal area without stems, or stems without basal area.
-            thinnest, thickest = (tree_basal_area_m2(qmd) for qmd in self.qmd_range)
-            mean["basal_area"] = np.maximum(mean["basal_area"], mean["stems"] * thinnest)
-            mean["stems"] = np.maximum(mean["stems"], mean["basal_area"] / thickest)
-        mean = with_agreeing_sizes(mean)
+        mean = with_agreeing_sizes(self._plausible(blended))
         return Prediction(mean, blended.se.where(mean.notna()))
 
     def tree_lists(
@@ -111,6 +110,23 @@ class InventoryModel:
         unflagged = np.zeros(len(targets), dtype=bool)
         weights = sparse.csr_array(donors @ own_trees(self.trees, self.plot_ids))
         return Raked(weights, targets, unflagged, unflagged)
+
+    def _plausible(self, prediction: Prediction) -> pd.DataFrame:
+        """Separate models can give basal area with hardly any stems, or stems with no basal area.
+
+        The amount that is short is raised until their ratio is a believable diameter.
+        """
+        mean = prediction.mean.copy()
+        if self.qmd_range is None or isinstance(self.method, LENDERS):
+            return mean
+        thinnest, thickest = self.qmd_range
+        if "qmd" in mean:
+            thickest = (mean["qmd"] + QMD_ERRORS * prediction.se["qmd"]).clip(thinnest, thickest)
+        mean["basal_area"] = np.fmax(
+            mean["basal_area"], mean["stems"] * tree_basal_area_m2(thinnest)
+        )
+        mean["stems"] = np.fmax(mean["stems"], mean["basal_area"] / tree_basal_area_m2(thickest))
+        return mean
 
     def _donor_matrix(self, units: Units) -> sparse.csr_array:
         shape = (len(units), len(self.plot_ids))

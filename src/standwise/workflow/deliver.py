@@ -46,7 +46,7 @@ def deliver(
     if context.random_sample is not None:
         assisted = design_check(estimates, fitted.validation, context.random_sample, shown)
     tables = area_tables(estimates, assisted, shown) | plot_tables(fitted.validation, shown)
-    notes = [*dict.fromkeys(context.notes), *maps.notes, *_area_notes(fitted, site, estimates)]
+    notes = [*context.notes, *maps.notes, *_area_notes(fitted, site, estimates)]
     watch.lap("estimate")
     bands = _write_maps(folder / "maps", fitted, maps)
     announce("Writing the tables and the report")

@@ -29,12 +29,12 @@ PAPER_DONORS = 3
 
 
 def modelled_attributes(training: Training) -> pd.DataFrame:
-    """The attributes asked for, and those that tree lists must add up to in any case."""
+    """The attributes asked for, and those that tree lists must agree with in any case."""
     trees = training.trees
     if trees is None:
         return training.attributes
     sums = [name for name in SUMS if name != "volume" or trees["volume_m3"].notna().any()]
-    return training.observed(dict.fromkeys([*attribute_names(training.inputs), *sums]))
+    return training.observed(dict.fromkeys([*attribute_names(training.inputs), *sums, "qmd"]))
 
 
 def delivered_recipe(training: Training) -> Recipe:

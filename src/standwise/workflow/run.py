@@ -80,7 +80,10 @@ def _map_project(
         if fitted.strata
         else None,
     )
-    context = Context([*training.notes, *notes], _facts(inputs), [], _random_sample(training))
+    # The cells' counts of dropped returns include those around the plots.
+    of_plots = training.measured.attrs.get("notes", ())
+    notes = [note for note in training.notes if note not in of_plots] + notes
+    context = Context(notes, _facts(inputs), [], _random_sample(training))
     if training.returns is not None and fitted.options is not None:
         ids, how = training.measured.index, (fitted.options.cutoff_m, fitted.options.families)
         fits = plot_fits(training.returns, ids, *how, training.measured["status"])

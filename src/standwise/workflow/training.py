@@ -94,8 +94,8 @@ def prepare_training(
     notes = [*inputs.notes, *measured.attrs.get("notes", [])]
     metrics = list(table)
     status = measured["status"].mask(_is_excluded(inputs), "excluded in the project file")
-    for name in wanted:
-        table[name] = _predictor(inputs, name, table)
+    columns = {name: _predictor(inputs, name, table) for name in wanted if name not in table}
+    table = table.join(pd.DataFrame(columns, table.index))
     for name in wanted or metrics:
         status = status.mask((status == "ok") & table[name].isna(), f"no value of {name}")
     _require_enough(status)
@@ -131,8 +131,6 @@ def _measure(inputs: Inputs, compute: Compute) -> tuple[Returns | None, pd.DataF
 
 
 def _predictor(inputs: Inputs, name: str, metrics: pd.DataFrame) -> pd.Series:
-    if name in metrics:
-        return metrics[name]
     if names.predictor_kind(inputs, name) != "metric":
         return names.plot_numbers(inputs, name)
     if metrics.empty:

@@ -1,0 +1,123 @@
+"""A command that fails says why, and leaves earlier results as they were."""
+
+import errno
+import shutil
+from pathlib import Path
+
+import laspy
+import pytest
+from projects import forest_project, snapshot
+
+import standwise
+from standwise.cli import main
+from standwise.workflow import deliver
+
+QUICK = {"method": "knn", "attributes": ["basal_area"]}
+
+
+@pytest.fixture(scope="module")
+def finished(forest, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    return standwise.run(forest_project(forest, folder, model=QUICK)).folder
+
+
+@pytest.fixture
+def fails(forest, finished, tmp_path, capsys):
+    """Run the command over earlier results, and give its exit status and last paragraph."""
+    output = shutil.copytree(finished, tmp_path / "results")
+
+    def attempt(**changes):
+        project = forest_project(forest, tmp_path, **({"model": QUICK} | changes))
+        with pytest.raises(SystemExit) as stop:
+            main(["run", str(project)])
+        assert snapshot(output) == snapshot(finished)
+        assert not list(output.glob(".standwise/staging*"))
+        return stop.value.code, capsys.readouterr().err.splitlines()[-1]
+
+    return attempt
+
+
+def test_a_missing_file(fails):
+    status, message = fails(trees={"file": "nowhere.csv"})
+    assert status == 1
+    assert "nowhere.csv" in message
+
+
+def test_a_missing_column(fails, tmp_path):
+    (tmp_path / "trees.csv").write_text("plot_id,species\n1,PIAB\n")
+    status, message = fails(trees={"file": "trees.csv"})
+    assert status == 1
+    assert "trees.csv" in message
+    assert "dbh_cm" in message
+
+
+@pytest.mark.parametrize("suffix", ["las", "laz"])
+def test_a_cut_lidar_file(fails, forest, tmp_path, suffix):
+    first, *others = sorted(forest.project.parent.glob("tiles/*.laz"))
+    cut = tmp_path / f"cut.{suffix}"
+    laspy.read(first).write(cut)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size * 2 // 3])
+    status, message = fails(lidar={"files": [cut, *others]})
+    assert status == 1
+    assert cut.name in message
+
+
+def test_an_unknown_setting_suggests_the_nearest(fails):
+    assert "Did you mean 'predictors'?" in fails(model={"predictor": ["p90"]})[1]
+
+
+def test_a_full_disk(fails, monkeypatch):
+    def fill(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+
+    monkeypatch.setattr(deliver, "write_report", fill)
+    status, message = fails(units="us")
+    assert status == 1
+    assert "No space left on device" in message
+
+
+def test_ctrl_c(fails, monkeypatch):
+    def interrupt(path, content):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(deliver, "write_report", interrupt)
+    assert fails(units="us")[0] == 130
+
+
+def test_a_file_that_cannot_be_replaced_undoes_the_others(fails, monkeypatch):
+    replace = Path.replace
+
+    def locked(source, target):
+        if source.parts[-2:] == ("new", "stands.csv"):
+            raise PermissionError(errno.EACCES, "Permission denied", str(target))
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", locked)
+    assert "stands.csv" in fails(units="us")[1]
+
+
+def test_an_output_folder_that_cannot_be_made(fails, tmp_path):
+    (tmp_path / "taken").write_text("")
+    assert "Could not write the results" in fails(output="taken/results")[1]
+
+
+def test_a_new_run_removes_its_stale_maps_and_keeps_the_users_files(forest, finished, tmp_path):
+    output = shutil.copytree(finished, tmp_path / "results")
+    (output / "maps/mine.qml").write_text("a style")
+    standwise.run(forest_project(forest, tmp_path, model=QUICK | {"attributes": ["stems"]}))
+    maps = {path.name for path in (output / "maps").iterdir()}
+    assert maps == {"stems.tif", "stems_se.tif", "applicability.tif", "mine.qml"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[: len(text) // 2], "not a whole Standwise model"),
+        (lambda text: "[1, 2]", "not a whole Standwise model"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 99'), "Upgrade"),
+    ],
+)
+def test_a_model_that_cannot_be_opened(forest, finished, tmp_path, damage, words):
+    (tmp_path / "model.json").write_text(damage((finished / "model.json").read_text()))
+    with pytest.raises(standwise.InputError, match=words):
+        standwise.apply(tmp_path / "model.json", forest.project.parent / "tiles", tmp_path / "out")
