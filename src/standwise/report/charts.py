@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from standwise.io.findings import counted
@@ -18,6 +18,7 @@ from standwise.report.numbers import Attribute, number, percent
 from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, styled
 
 _MOST_PANELS = 8
+_MOST_BARS = 45
 _MOST_POINTS = 1500
 _MEASURED = "#c9d2ca"
 _LAYER_COLOURS = {"understorey": ORANGE, "overstorey": GREEN}
@@ -56,7 +57,8 @@ def density_charts(content: Content) -> list[Chart]:
         return []
     scores = scores[scores["model"] == "delivered"].set_index("trees")
     names = [name for name in content.densities if name in scores.index]
-    names.sort(key=lambda name: (name != "all", -len(content.densities[name].observed)))
+    stems = {} if content.trees is None else content.trees.groupby("species")["stems"].sum()
+    names.sort(key=lambda name: (name != "all", -stems.get(name, np.inf)))
     return [
         Chart(
             "All trees" if name == "all" else name,
@@ -123,7 +125,9 @@ def profile_charts(content: Content) -> list[Chart]:
 
 def _profile_image(profile: Profile, top: float, unit: str) -> str:
     axes = _panel("Share of returns", f"Height ({unit})", height=2.3)
-    axes.fill_betweenx(profile.heights, profile.density, step="mid", color=_MEASURED, linewidth=0)
+    bars = pd.DataFrame({"height": profile.heights, "density": profile.density})
+    bars = bars.groupby(bars.index // (len(bars) // _MOST_BARS + 1)).mean()
+    axes.fill_betweenx(bars["height"], bars["density"], step="mid", color=_MEASURED, linewidth=0)
     for name, density in profile.layers.items():
         axes.plot(density, profile.heights, color=_LAYER_COLOURS.get(name, BLUE))
     axes.set(xlim=(0, None), ylim=(0, 1.05 * top), xticks=[])
@@ -132,13 +136,13 @@ def _profile_image(profile: Profile, top: float, unit: str) -> str:
 
 def _density_image(content: Content, densities: Densities, rows: slice | list) -> str:
     observed, predicted = (
-        frame.iloc[rows].mean().to_numpy() for frame in (densities.observed, densities.predicted)
+        100 * frame.iloc[rows].mean().to_numpy()
+        for frame in (densities.observed, densities.predicted)
     )
-    axes = _panel(_diameter_label(content), "Share of stems")
+    axes = _panel(_diameter_label(content), "Share of stems (%)")
     axes.fill_between(densities.centres, observed, step="mid", color=_MEASURED, linewidth=0)
     axes.plot(densities.centres, predicted, color=GREEN)
     axes.set(xlim=(0, _last_seen(densities.centres, observed + predicted)), ylim=(0, None))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _as_image(axes)
 
 

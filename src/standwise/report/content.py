@@ -69,7 +69,7 @@ class Content:
     facts: dict[str, str] = field(default_factory=dict)
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""
     counted: NDArray[np.bool_] | None = None
-    """Per cell, whether it counts in the totals. The maps show these cells; None means all."""
+    """Per cell, whether it counts in the totals. The maps are framed on these; None means all."""
 
     @property
     def used_plots(self) -> pd.DataFrame:

@@ -74,12 +74,12 @@ class StandMap:
 
 
 def legend_for(title: str, values: NDArray, colormap: str = "YlGn") -> Legend:
-    """About seven round classes over the values, ignoring the most extreme."""
+    """Up to ten round classes over the values, ignoring the most extreme."""
     known = values[np.isfinite(values)]
     low, high = np.percentile(known, [1, 99]) if known.size else (0, 0)
     if high - low <= 0.02 * abs(high):
         low, high = low - (0.2 * abs(low)), high + (0.2 * abs(high) or 1)
-    breaks = MaxNLocator(7, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)[1:-1]
+    breaks = MaxNLocator(9, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)[1:-1]
     shades = colormaps[colormap](np.linspace(0.08, 0.95, len(breaks) + 1))
     return Legend(title, [float(b) for b in breaks], [to_hex(shade) for shade in shades])
 

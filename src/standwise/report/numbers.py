@@ -17,7 +17,8 @@ def decimals_for(values: ArrayLike) -> int:
     """The decimals that give a typical one of these values three significant digits."""
     sizes = np.abs(np.asarray(values, dtype=float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    return min(max(2 - math.floor(math.log10(sizes.mean())), 0), 6) if sizes.size else 0
+    typical = float(f"{sizes.mean():.3g}") if sizes.size else 100
+    return min(max(2 - math.floor(math.log10(typical)), 0), 6)
 
 
 def number(value: float, decimals: int | None = None) -> str:

@@ -72,7 +72,7 @@ class Sheet:
         simple = shapely.simplify(polygons[owner], _DETAIL / self.scale)
         pieces = shapely.intersection(shapely.make_valid(simple), frames[block])
         parts, piece = shapely.get_parts(pieces, return_index=True)
-        rings, part = shapely.get_rings(parts, return_index=True)
+        rings, part = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
         paths = [""] * len(polygons)
         for ring, pair in zip(rings, piece[part], strict=True):
             points = np.rint(self._shift(shapely.get_coordinates(ring)[:-1], block[pair]))

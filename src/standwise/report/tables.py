@@ -125,18 +125,21 @@ def validation_table(content: Content, attributes: list[Attribute]) -> Table:
     return Table(header, rows, labels=2)
 
 
-def diameter_table(content: Content) -> Table:
+def diameter_tables(content: Content) -> list[Table]:
+    """A table of H and one of I, with a row for each set of trees and a column for each model."""
     scores = content.validation_diameters
-    if scores is None:
-        return Table([], [])
-    models = list(scores["model"].unique())
-    header = [f"{index}: {MODEL_NAMES.get(model, model)}" for index in "HI" for model in models]
-    rows = []
-    for name, group in scores.groupby("trees", sort=False):
-        group = group.set_index("model").reindex(models)
-        cells = [number(h, 2) for h in group["H"]] + [number(i, 3) for i in group["I"]]
-        rows.append(["All trees" if name == "all" else str(name), *cells])
-    return Table(["Trees", *header], rows)
+    if scores is None or scores.empty:
+        return []
+    models, trees = scores["model"].unique(), scores["trees"].unique()
+    tables = []
+    for index, decimals in (("H", 2), ("I", 3)):
+        values = scores.pivot(index="trees", columns="model", values=index).loc[trees, models]
+        rows = [
+            ["All trees" if name == "all" else str(name), *(number(v, decimals) for v in row)]
+            for name, *row in values.itertuples()
+        ]
+        tables.append(Table([f"Index {index}", *(MODEL_NAMES.get(m, m) for m in models)], rows))
+    return tables
 
 
 def plot_table(content: Content, attributes: list[Attribute]) -> Table:

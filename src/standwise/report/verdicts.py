@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from standwise.io.findings import counted
+from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
 from standwise.report.numbers import Attribute, number, percent
@@ -46,6 +47,26 @@ def scores_of(content: Content, attribute: Attribute) -> pd.DataFrame:
     return rows.loc[
         [*(m for m in MODEL_NAMES if m in rows.index), *rows.index.difference(list(MODEL_NAMES))]
     ]
+
+
+def in_brief(content: Content, attribute: Attribute) -> str:
+    """How far the leading attribute can be trusted for areas smaller than the whole."""
+    sentences = []
+    if content.stands is not None:
+        means, errors = content.stands[attribute.name], content.stands[f"{attribute.name}_se"]
+        margins = (100 * Z90 * errors / means.abs())[means != 0].dropna()
+        if len(margins) > 1:
+            sentences.append(
+                f"A single stand is less certain: its {attribute.in_sentence} typically has a "
+                f"margin of ± {percent(margins.median())}."
+            )
+    error = scores_of(content, attribute)["rmse_pct"].get("delivered", math.nan)
+    if error > 0:
+        sentences.append(
+            f"On single test plots that the model had not seen, {attribute.in_sentence} was "
+            f"typically off by {percent(error)}."
+        )
+    return " ".join(sentences)
 
 
 def accuracy_remarks(scores: pd.DataFrame, attribute: Attribute) -> list[Remark]:
