@@ -81,6 +81,16 @@ def test_the_whole_area_keeps_the_error_of_the_mean_level(land):
     assert 3 / np.sqrt(60) * 0.8 < near_se < far_se
 
 
+def test_growing_errors_and_a_curved_trend_leave_no_bias_far_from_the_plots():
+    random = np.random.default_rng(0)
+    height = pd.DataFrame({"height": random.uniform(5, 35, 120)})
+    volume = 0.5 * height**2 * random.lognormal(0, 0.1, height.shape)
+    plots = Units(height, random.uniform(0, 1000, (120, 2)))
+    method = SpatialMethod().fit(plots, volume.set_axis(["volume"], axis=1))
+    far = method.predict(replace(plots, xy_m=plots.xy_m + 1e6)).mean
+    assert far["volume"].mean() == pytest.approx(volume["height"].mean(), rel=0.03)
+
+
 def test_errors_follow_the_units_when_the_grid_is_in_another_crs(land):
     areas = cut_areas(land.cells, land.stands)
     plots, units = (replace(part, xy_m=part.xy_m + 5e6) for part in (land.plots, land.units))

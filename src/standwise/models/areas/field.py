@@ -1,6 +1,6 @@
 """One attribute's errors over the land: a spatial effect, a stand effect and a nugget."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,11 @@ from standwise.models.areas.variance import Blocks, boundary_variances, mean_squ
 from standwise.models.areas.weights import Areas
 from standwise.models.method import Units
 from standwise.models.spatial.covariance import Array, Parameters, Sites
+from standwise.models.spatial.design import Design
 from standwise.models.spatial.posterior import plausible_parameters
+
+_PLOTS_FOR_SPREAD = 10
+"""With fewer plots than this beyond the coefficients, all errors are taken to be of one size."""
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,29 @@ class ErrorField:
         spread: Spread,
         covariance: str,
     ) -> Self:
-        """Model the values by the design's columns, with errors as large as the trend implies."""
+        """Model the values by the design's columns, with errors as large as the trend implies.
+
+        An error that all plots share is in proportion to the spread, so the spread joins the
+        design. Otherwise a long range would stand in for it, and leave a bias far from the plots.
+        """
+        if len(plots) < _PLOTS_FOR_SPREAD + design.shape[1]:
+            spread = replace(spread, share=0.0)
         scale = spread.scale(trend)
+        added = design.shape[1] - 1 in Design.fit(np.column_stack([design[:, 1:], scale])).kept
         sizes = np.array([]) if plots.area_m2 is None else plots.area_m2[plots.area_m2 > 0]
         area_m2 = float(np.median(sizes)) if len(sizes) else None
-        sites = _sites(plots, design / scale[:, None], area_m2)
+        sites = _sites(plots, _scaled(design, scale, design.shape[1] + added), area_m2)
         return cls(sites, values / scale, spread, covariance, area_m2)
+
+    @property
+    def freedom(self) -> int:
+        return len(self.sites) - self.sites.design.shape[1]
 
     def targets(self, units: Units, design: Array, trend: Array) -> tuple[Sites, Array]:
         """Other units on the model's scale, and what they were divided by."""
         scale = self.spread.scale(trend)
-        return _sites(units, design / scale[:, None], self.plot_area_m2), scale
+        design = _scaled(design, scale, self.sites.design.shape[1])
+        return _sites(units, design, self.plot_area_m2), scale
 
     def area_se(
         self,
@@ -68,7 +84,7 @@ class ErrorField:
             areas,
             cells,
             cells.centres_m() if units.xy_m is None else units.xy_m,
-            np.nan_to_num(design / scale[:, None]),
+            np.nan_to_num(_scaled(design, scale, self.sites.design.shape[1]), copy=False),
             np.where(np.isnan(predicted), np.nan, scale * self.spread.taper(predicted)),
             plot_area_m2 / cells.grid.cell_area_m2,
             np.full(len(self.sites), -1) if units.stand is None else self.sites.stand,
@@ -100,6 +116,13 @@ class ErrorField:
             state["covariance"],
             state["plot_area_m2"],
         )
+
+
+def _scaled(design: Array, scale: Array, columns: int) -> Array:
+    """The design over the scale, followed by the scale over itself if there is room."""
+    scaled = np.ones((len(design), columns))
+    np.divide(design, scale[:, None], out=scaled[:, : design.shape[1]])
+    return scaled
 
 
 def _sites(units: Units, design: Array, plot_area_m2: float | None) -> Sites:

@@ -67,7 +67,7 @@ class _Fit:
         targets, scale = self.field.targets(units, matrix, matrix @ self.trend)
         mean, variance = self.kriging.predict(targets)
         # The variance is itself an estimate, so the error has the variance of Student's t.
-        freedom = len(self.field.sites) - matrix.shape[1]
+        freedom = self.field.freedom
         se = scale * np.sqrt(variance * freedom / max(freedom - 2, 0.5))
         return scale * (np.maximum(mean, 0) if self.never_negative else mean), se
 
