@@ -99,14 +99,28 @@ def test_a_status_that_could_mean_either_is_asked_about(tmp_path, cells):
 
 
 def test_rows_that_hold_no_tree(tmp_path):
-    inputs = inputs_of(tmp_path, PLOTS, TREES + "1.10,,,,\n7,PIAB,,,stump\n7,PIAB,9,0,live\n")
+    inputs = inputs_of(
+        tmp_path, PLOTS, TREES + "1.10,NA,NA,NA,NA\n7,PIAB,,,stump\n7,PIAB,9,0,live\n"
+    )
     assert inputs.survey.trees["dbh_cm"].tolist() == [30.5, 40, 20, 12.125, 9]
     assert not inputs.survey.trees["height_measured"].iloc[-1]
     assert "no trees for 1 plot, counted as empty ground: 1.10" in " ".join(inputs.notes)
 
 
+def test_a_live_tree_needs_its_diameter_and_a_sheet_a_live_tree(tmp_path):
+    assert "row 6: dbh_cm must be" in error_of(tmp_path, PLOTS, TREES + "7,NA,,,live\n")
+    assert "has no live tree" in error_of(tmp_path, PLOTS, TREES.replace("live", "dead"))
+
+
 def test_a_species_code_is_not_taken_for_a_row_of_totals(tmp_path):
     assert trees_of(tmp_path, "species,plot_id,dbh_cm\nSUM,7,30\nSum,,30\n").shape[0] == 1
+
+
+def test_trees_are_not_counted_twice(tmp_path):
+    sheet = "plot_id,tree_id,dbh_cm,year\n7,1,30,2019\n7,2,20,2019\n"
+    assert len(trees_of(tmp_path, sheet + "7,2,12,2019\n")) == 3
+    assert "row 4 ('2024'): year differs" in error_of(tmp_path, PLOTS, sheet + "7,1,32,2024\n")
+    assert "rows 5 ('1'), 6 ('2'): tree_id comes again" in error_of(tmp_path, PLOTS, sheet * 2)
 
 
 def test_layers(tmp_path):

@@ -12,7 +12,10 @@ from sheets import as_french_excel, save_layer, save_workbook
 
 from standwise.cli import main
 from standwise.errors import InputError
+from standwise.grid import Grid
+from standwise.io.raster import write_raster
 from standwise.workflow.check import check
+from standwise.workflow.check_text import describe_audit
 from standwise.workflow.init import init
 
 WEST, SOUTH = 500_000, 5_500_000
@@ -136,6 +139,19 @@ def test_check_for_people(folder, capsys):
         "Ready to",
     ):
         assert phrase in printed
+
+
+def test_rasters_need_their_bands_on_the_plots(folder):
+    grid = Grid.covering((WEST, SOUTH + 1, WEST + 99, SOUTH + 100), 20, "EPSG:25832")
+    path = folder / "project.toml"
+    sheets = '[plots]\nfile = "plots.csv"\n[trees]\nfile = "trees.csv"\n'
+    path.write_text(sheets + '[lidar]\nrasters = ["metrics.tif"]')
+    blocks = [(grid, np.ones((1, *grid.shape), np.float32))]
+    write_raster(folder / "metrics.tif", grid, ["zq90"], blocks)
+    assert "No band of the rasters (zq90) is a column" in check(path).errors[0]
+    (folder / "plots.csv").write_text(PLOTS.replace("age", "ZQ90"))
+    audit = check(path)
+    assert audit.ok and "Rasters of 20 m cells over 1.0 ha" in describe_audit(audit)
 
 
 def test_elevations_declared_as_heights_are_caught(folder):

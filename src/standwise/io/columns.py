@@ -202,6 +202,7 @@ TREES = Layout(
         "volume_m3": _measured("volume vol v", {"m3": 1.0, **_FT3, "dm3": 1e-3}),
         "layer": _words("layer storey story"),
         "tree_id": _words("tree_id tree tree_no tree_number"),
+        "visit": _words("visit year inventory_year measurement_year invyr measyear"),
     },
     required=("plot_id", "dbh_cm"),
     max_rows=1_000_000,

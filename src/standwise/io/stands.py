@@ -105,6 +105,8 @@ def _read_polygons(source: Source, layout: Layout, findings: Findings) -> Sheet:
 
 
 def _column(sheet: Sheet, name: str, setting: str) -> str:
+    if sheet.cells.columns.empty:
+        raise InputError(f"{sheet.name} has no columns. A shapefile needs its .dbf beside it.")
     header = find_name(name, sheet.cells.columns)
     if header is None:
         raise InputError(

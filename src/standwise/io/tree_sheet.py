@@ -61,7 +61,8 @@ def trees_of(
             "layer": _layers(sheet, findings),
         }
     )
-    _note_repeats_and_unread(sheet, trees, findings)
+    _check_repeats(sheet, trees, findings)
+    _note_unread(sheet, findings)
     return trees.join(design)[trees["dbh_cm"].notna() & (trees["plot_id"] != "")]
 
 
@@ -106,7 +107,8 @@ def _design(sheet: Sheet, findings: Findings) -> pd.DataFrame:
 
 def _has_tree(sheet: Sheet, design: pd.DataFrame, findings: Findings) -> pd.Series:
     """False for rows that count no tree, such as the one by which crews mark an empty plot."""
-    described = sheet.filled("dbh_cm") | sheet.filled("species") | sheet.filled("height_m")
+    signs = ("dbh_cm", "species", "height_m", "status", "tree_id")
+    described = pd.concat(map(sheet.filled, signs), axis=1).any(axis=1)
     has_tree = described & (design["count"] != 0) & (design["trees_per_ha"] != 0)
     findings.notes += sheet.about(
         ~has_tree, None, "no tree is counted, as there is no tree described or the count is 0."
@@ -202,14 +204,33 @@ def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
     return layers.astype(str)
 
 
-def _note_repeats_and_unread(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
-    identity = trees[["plot_id"]].assign(tree=sheet.text("tree_id"))
-    findings.notes += sheet.about(
-        identity.duplicated() & sheet.filled("tree_id"),
-        "tree_id",
-        "comes again within its plot. Every row is counted, so remove any that is a second entry "
-        "or another visit of the same stem.",
+def _check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
+    """Forks may share a tree's number, but rows pasted twice or two visits double a plot."""
+    visits = sheet.text("visit").where(sheet.filled("visit"))
+    findings.errors += sheet.about(
+        visits.notna() & (visits != visits.groupby(trees["plot_id"]).transform("first")),
+        "visit",
+        "differs within a plot, so its trees would be counted for each visit. Keep the visit "
+        f"nearest to the flight, or {sheet.how_to_ignore('visit')}.",
     )
+    stems = trees[["plot_id", "dbh_cm"]].assign(tree=sheet.text("tree_id"))
+    numbered = sheet.filled("tree_id")
+    doubled = stems.duplicated() & numbered
+    pasted = doubled & (doubled.groupby(trees["plot_id"]).transform("mean") > 0.4)
+    findings.errors += sheet.about(
+        pasted,
+        "tree_id",
+        "comes again with the same diameter, as for most trees of the plot. Remove the second "
+        f"entries, or {sheet.how_to_ignore('tree_id')}.",
+    )
+    findings.notes += sheet.about(
+        stems.duplicated(["plot_id", "tree"]) & numbered & ~pasted,
+        "tree_id",
+        "comes again within its plot. Every row is counted as a stem.",
+    )
+
+
+def _note_unread(sheet: Sheet, findings: Findings) -> None:
     unread = sheet.cells.columns.drop([column.header for column in sheet.columns.values()])
     if len(unread):
         all_live = (

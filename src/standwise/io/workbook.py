@@ -22,6 +22,8 @@ MAX_ROWS = 1_048_575
 """Excel's limit, less the header."""
 MAX_NAME_LENGTH = 31
 _BATCH_ROWS = 10_000
+_ZIP64_CELLS = 10_000_000
+"""A sheet with more may pass the 2 GB that a plain zip entry holds."""
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 """What the format writes as _xHHHH_: characters that XML lacks, and text that looks like that."""
 
@@ -44,7 +46,7 @@ def write_workbook(
             if part not in sheets:
                 archive.writestr(part, parts.read(part))
                 continue
-            with archive.open(part, "w") as stream:
+            with archive.open(part, "w", force_zip64=sheets[part].size > _ZIP64_CELLS) as stream:
                 _write_sheet(stream, parts.read(part).decode(), sheets[part])
 
 

@@ -40,9 +40,9 @@ def read_trees(
     sheet = read_sheet(_source(settings), TREES, findings)
     ids = None if plots is None else plots.plots.index
     trees = trees_of(sheet, ids, findings, settings.live, settings.dead)
+    if len(findings.errors) == earlier_errors and not trees["live"].any():
+        findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
     if plots is None or trees.empty:
-        if len(findings.errors) == earlier_errors and trees.empty:
-            findings.errors.append(f"{sheet.name} has no tree with a diameter. Give the trees.")
         return None
     trees["trees_per_ha"] = _expansion(project.plots, settings, plots, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
@@ -127,8 +127,8 @@ def _heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
             )
     elif missing and trees["height_measured"].any():
         findings.notes.append(
-            f"A height curve needs {MIN_TREES} measured trees, so {missing:,} live trees have no "
-            "height and their plots no Lorey's height."
+            f"A height curve needs {MIN_TREES} measured trees. Without one, the height of "
+            f"{counted(missing, 'live tree')} is unknown, as is Lorey's height on their plots."
         )
     return filled.height_m
 
