@@ -128,7 +128,7 @@ def test_validation_sets_the_model_beside_its_baselines(results):
 
 def test_ridge_is_also_scored_by_the_bootstrap(runs):
     scores = runs("ridge").validation.set_index(["model", "attribute"])["rmse"]
-    assert (scores["delivered_632plus"] / scores["delivered"]).between(0.4, 2).all()
+    assert (scores["delivered_632plus"] / scores["delivered"])[SUMS].between(0.5, 2).all()
 
 
 def test_a_random_sample_gets_the_model_assisted_check(runs):

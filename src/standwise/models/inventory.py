@@ -20,8 +20,10 @@ from standwise.units import is_size
 
 LENDERS = (NeighbourMethod, MeanMethod)
 """Methods whose predictions are means of real plots, and so already agree with their trees."""
+FEWEST_FORESTED = 10
+"""With fewer plots that have a canopy, the method learns from the open plots too."""
 QMD_ERRORS = 2
-"""Stems and basal area may imply a QMD this many standard errors above the predicted one."""
+"""Stems and basal area may imply a QMD this many standard errors from the predicted one."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class InventoryModel:
     method: Method
     predictors: tuple[str, ...]
     plot_ids: tuple[str, ...]
+    """The plots that the method learned from."""
     open_ground: OpenGround
     qmd_range: tuple[float, float] | None
     """The plots' least and greatest QMD, if both stems and basal area are predicted."""
@@ -54,13 +57,18 @@ class InventoryModel:
     ) -> Self:
         """``trees`` may hold those of other plots too; they are never lent."""
         seen = _only(plots, recipe.predictors)
-        method = recipe.make_method().fit(seen, attributes)
+        open_ground = OpenGround.fit(plots.predictors, attributes, recipe.height, recipe.cover)
+        # Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
+        # and none has to, as it is never asked about open ground.
+        forested = ~plots.predictors.index.isin(open_ground.plots)
+        rows = np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
+        method = recipe.make_method().fit(seen.take(rows), attributes.iloc[rows])
         needs_donors = not isinstance(method, LENDERS)
         return cls(
             method,
             recipe.predictors,
-            tuple(plots.predictors.index),
-            OpenGround.fit(plots.predictors, attributes, recipe.height, recipe.cover),
+            tuple(plots.predictors.index[rows]),
+            open_ground,
             _qmd_range(attributes),
             trees,
             TreeLists.fit(trees, seen, recipe.seed) if needs_donors and trees is not None else None,
@@ -104,28 +112,31 @@ class InventoryModel:
             return replace(raked, targets=with_agreeing_sizes(raked.targets))
         mix = sparse.eye_array(len(units), format="csr") if areas is None else areas
         donors = mix @ sparse.diags_array(share) @ self._donor_matrix(units)
-        if open_plots := self.open_ground.plots:
-            on_open_plots = np.isin(np.arange(len(self.plot_ids)), open_plots) / len(open_plots)
-            donors = donors + sparse.csr_array(np.outer(mix @ (1 - share), on_open_plots))
-        unflagged = np.zeros(len(targets), dtype=bool)
         weights = sparse.csr_array(donors @ own_trees(self.trees, self.plot_ids))
+        if open_plots := self.open_ground.plots:
+            evenly = np.outer(mix @ (1 - share), np.full(len(open_plots), 1 / len(open_plots)))
+            weights += sparse.csr_array(evenly) @ own_trees(self.trees, open_plots)
+        unflagged = np.zeros(len(targets), dtype=bool)
         return Raked(weights, targets, unflagged, unflagged)
 
     def _plausible(self, prediction: Prediction) -> pd.DataFrame:
         """Separate models can give basal area with hardly any stems, or stems with no basal area.
 
-        The amount that is short is raised until their ratio is a believable diameter.
+        Their ratio must be a believable diameter. Stems give way, being the less well known.
         """
         mean = prediction.mean.copy()
         if self.qmd_range is None or isinstance(self.method, LENDERS):
             return mean
         thinnest, thickest = self.qmd_range
+        least = mean["stems"] * tree_basal_area_m2(thinnest)
+        mean["basal_area"] = np.fmax(mean["basal_area"], least)
         if "qmd" in mean:
-            thickest = (mean["qmd"] + QMD_ERRORS * prediction.se["qmd"]).clip(thinnest, thickest)
-        mean["basal_area"] = np.fmax(
-            mean["basal_area"], mean["stems"] * tree_basal_area_m2(thinnest)
-        )
-        mean["stems"] = np.fmax(mean["stems"], mean["basal_area"] / tree_basal_area_m2(thickest))
+            margin = QMD_ERRORS * prediction.se["qmd"]
+            thinnest, thickest = (
+                (mean["qmd"] + sign * margin).clip(*self.qmd_range) for sign in (-1, 1)
+            )
+        fewest, most = (mean["basal_area"] / tree_basal_area_m2(d) for d in (thickest, thinnest))
+        mean["stems"] = np.fmin(np.fmax(mean["stems"], fewest), most)
         return mean
 
     def _donor_matrix(self, units: Units) -> sparse.csr_array:

@@ -23,8 +23,8 @@ class OpenGround:
     """The least height and cover among the plots with a canopy, by column."""
     height: str | None
     """Which of those columns is the height."""
-    plots: list[int]
-    """Positions of the plots with no canopy."""
+    plots: list[str]
+    """The ids of the plots with no canopy."""
     mean: dict[str, float]
     """The attributes on those plots; without such plots, no trees."""
     sd: dict[str, float]
@@ -43,7 +43,7 @@ class OpenGround:
         no_trees = {name: 0.0 for name in attributes if not is_size(name)}
         mean = attributes[is_open].mean().fillna(no_trees)
         sd = attributes[is_open].std().fillna(mean.abs())
-        return cls(lowest, height, np.flatnonzero(is_open).tolist(), mean.to_dict(), sd.to_dict())
+        return cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
 
     def forest_share(self, predictors: pd.DataFrame) -> NDArray[np.float64]:
         """One within the plots' range, falling in proportion to height and to cover below it."""

@@ -64,7 +64,7 @@ class FittedModel:
             Applicability.fit(model.as_seen(plots)),
             tuple(name for name in model.predictors if predictor_kind(inputs, name) == "stand"),
             project.model.strata if project.model.method == "knn" else None,
-            dict(zip(model.plot_ids, stands.tolist(), strict=True)),
+            dict(zip(plots.predictors.index, stands.tolist(), strict=True)),
             validation,
         )
 
