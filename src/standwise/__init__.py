@@ -24,6 +24,7 @@ _PUBLIC = {
     "workflow.results": ("Results",),
     "workflow.measure": ("measure_lidar", "Surfaces"),
     "workflow.layers": ("map_layers",),
+    "workflow.layers_plots": ("plot_layers",),
     "workflow.study_indices": ("study_indices",),
     "workflow.study_spatial": ("study_spatial",),
     "lidar.metrics": ("MetricOptions",),

@@ -46,10 +46,14 @@ class OpenGround:
         return cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
 
     def forest_share(self, predictors: pd.DataFrame) -> NDArray[np.float64]:
-        """One within the plots' range, falling in proportion to height and to cover below it."""
+        """One within the plots' range, falling to zero with height and with cover below it.
+
+        The fall starts gently, as the lowest plot of a sample is no cliff in the forest.
+        """
         share = np.ones(len(predictors))
         for name in self.lowest:
-            share *= self._ratio(predictors, name)
+            ratio = self._ratio(predictors, name)
+            share *= ratio**2 * (3 - 2 * ratio)
         return share
 
     def blend(self, forest: Prediction, predictors: pd.DataFrame) -> Prediction:
@@ -74,7 +78,7 @@ class OpenGround:
         given = "the mean of the plots that have none" if self.plots else "no trees"
         return [
             f"Ground with no canopy is given {given}. Below the least that any forested plot has "
-            f"({limits}), predictions fall toward that in proportion."
+            f"({limits}), predictions fall smoothly toward that."
         ]
 
     def _ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:

@@ -19,14 +19,14 @@ from standwise.workflow.deliver import Context, deliver
 from standwise.workflow.fitting import FittedModel
 from standwise.workflow.inputs import footprint_of
 from standwise.workflow.mapping import move_points
-from standwise.workflow.measure import Compute, open_lidar, open_rasters
+from standwise.workflow.measure import Catalog, Compute, open_lidar, open_rasters
 from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
 from standwise.workflow.saving import load_model
 from standwise.workflow.sites import measure_site
 
 ELSEWHERE = (
-    "This is a saved model applied to other lidar. Its accuracy and errors were measured on its own "
-    "plots and flight, and do not cover any difference in forest, sensor or season."
+    "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
+    "own plots and flight, and do not cover any difference in forest, sensor or season."
 )
 
 
@@ -53,7 +53,11 @@ def apply(
     rasters = open_rasters(lidar, crs) if are_rasters else None
     source = catalog or rasters
     assert source is not None
-    target = Target((catalog or source.grid).crs, crs, footprint_of(catalog, rasters))
+    target = Target(
+        source.crs if isinstance(source, Catalog) else source.grid.crs,
+        crs,
+        footprint_of(catalog, rasters),
+    )
     sheet = (
         read_stands(Source(Path(stands)), stand_id, stand_group, target, findings)
         if stands

@@ -132,7 +132,7 @@ def _write_fvs(path: Path, fitted: FittedModel, estimates: Estimates) -> list[st
 
 def _write_workbook(path: Path, fitted: FittedModel, tables: Tables, notes: list[str]) -> list[str]:
     too_long = [
-        f"{name}.csv has {len(table):,} rows, more than a worksheet holds, and is not in the workbook."
+        f"{name}.csv is not in the workbook, as no worksheet holds {len(table):,} rows."
         for name, table in tables.items()
         if len(table) > MAX_ROWS
     ]

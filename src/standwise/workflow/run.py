@@ -64,9 +64,8 @@ def _map_project(
     folder: Path, training: Training, fitted: FittedModel, compute: Compute, watch: Stopwatch
 ) -> Results:
     inputs, lidar = training.inputs, training.inputs.project.lidar
-    assert lidar is not None
-    cache = cache_folder(inputs.project.output)
-    source = inputs.catalog or inputs.rasters
+    source, cache = inputs.catalog or inputs.rasters, cache_folder(inputs.project.output)
+    assert lidar is not None and source is not None
     surfaces = Surfaces(lidar.terrain, lidar.canopy_height, lidar.pixel)
     site, notes = measure_site(folder, source, fitted, cache, compute, lidar.set, surfaces)
     site = replace(
@@ -133,7 +132,7 @@ def _facts(inputs: Inputs) -> dict[str, str]:
 
 def _fingerprints(inputs: Inputs) -> dict[str, str]:
     project = inputs.project
-    paths = [project.plots.file, project.trees and project.trees.file]
+    paths = [project.plots.file, project.trees.file if project.trees else None]
     paths += [project.stands.file, project.stands.mask] if project.stands else []
     paths += [file.path for file in inputs.rasters.files] if inputs.rasters else []
     clouds = inputs.catalog.files if inputs.catalog else ()

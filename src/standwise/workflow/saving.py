@@ -124,13 +124,10 @@ def _validation_state(validation: Validation) -> State:
 
 
 def _validation(state: State) -> Validation:
-    densities = {
-        name: (
-            np.array(centres),
-            *(pd.DataFrame(values, pd.Index(ids, name="plot_id"), centres) for values in pair),
-        )
-        for name, (centres, ids, *pair) in state["densities"].items()
-    }
+    densities = {}
+    for name, (centres, ids, *pair) in state["densities"].items():
+        seen, guess = (pd.DataFrame(it, pd.Index(ids, name="plot_id"), centres) for it in pair)
+        densities[name] = (np.array(centres), seen, guess)
     return Validation(
         tuple(state["predictors"]),
         _frame(state["plots"]),

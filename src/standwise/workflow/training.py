@@ -11,7 +11,7 @@ from standwise.errors import InputError
 from standwise.field.layers import layer_attributes
 from standwise.field.screening import height_disagreements
 from standwise.io.columns import find_name
-from standwise.io.findings import counted, listing
+from standwise.io.findings import listing
 from standwise.io.staging import cache_folder
 from standwise.lidar.metrics import fields_for
 from standwise.models.folds import make_folds
@@ -168,7 +168,7 @@ def _require_enough(status: pd.Series) -> None:
     reasons = status[status != "ok"].groupby(status).groups
     why = "".join(f" Left out ({reason}): {listing(ids, 5)}." for reason, ids in reasons.items())
     raise InputError(
-        f"A model needs at least {FEWEST_PLOTS} plots, and {usable} of {counted(len(status), 'plot')} "
+        f"A model needs at least {FEWEST_PLOTS} plots, and {usable} of {len(status)} "
         f"can be used.{why} Add plots, or check their coordinates and CRS."
     )
 

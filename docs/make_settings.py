@@ -1,0 +1,59 @@
+"""Writes settings.md from the settings themselves: python docs/make_settings.py"""
+
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from standwise.models.neighbours import DISTANCES, WEIGHTINGS
+from standwise.models.spatial import COVARIANCES
+from standwise.project import Project
+from standwise.project.section import Section
+
+INTRODUCTION = """\
+# Settings
+
+A project is one TOML file. Paths are relative to it. Only `[plots]` and its `file` are required,
+and an unknown key is an error that suggests the nearest known one. `standwise init` writes a first
+project, and the [tutorial](tutorial.md) shows a whole one.
+
+Without `[lidar]`, the predictors are plot columns and the job ends at validation. A plot column is
+a predictor only when it is named, so a response cannot leak in.
+"""
+TABLES = {"distance": DISTANCES, "weights": WEIGHTINGS, "covariance": COVARIANCES}
+
+
+def section_in(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)
+
+
+def row(key, field):
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    choices = TABLES.get(key, ()) if field.annotation is str else choices
+    meaning = " ".join((field.description or "").split())
+    if choices:
+        meaning += f" One of {', '.join(f'`{choice}`' for choice in choices)}."
+    default = "required" if field.is_required() else ""
+    if not field.is_required() and field.default not in (None, [], {}):
+        default = f"`{json.dumps(field.default, default=str)}`"
+    return f"| `{key}` | {default} | {meaning} |"
+
+
+def tables(section, name=""):
+    inner = {key: section_in(field.annotation) for key, field in section.model_fields.items()}
+    fields = sorted(section.model_fields.items(), key=lambda item: not item[1].is_required())
+    yield f"\n## `[{name}]`\n" if name else "\n## Top level\n"
+    yield "| Key | Default | Meaning |\n|---|---|---|"
+    yield from (row(key, field) for key, field in fields if name or not inner[key])
+    for key, part in inner.items():
+        if part:
+            yield from tables(part, f"{name}.{key}".lstrip("."))
+
+
+def page():
+    return INTRODUCTION + "\n".join(tables(Project)) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,80 @@
+"""The manual's examples run, its links lead somewhere, and its references are complete."""
+
+import re
+import runpy
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import standwise
+from standwise.cli.app import COMMANDS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+@pytest.fixture(scope="module")
+def finished_demo(forest, tmp_path_factory):
+    folder = shutil.copytree(forest.project.parent, tmp_path_factory.mktemp("docs") / "demo")
+    with (folder / "project.toml").open("a") as project:
+        project.write("\n[model]\nfolds = 4\n")
+    standwise.run(folder / "project.toml")
+    return folder
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples_run(page, finished_demo, tmp_path, monkeypatch):
+    shutil.copytree(finished_demo, tmp_path / "demo")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", pages_with("toml"))
+def test_project_examples_are_valid(page):
+    files = {"plots": {"file": "plots.csv"}, "trees": {"file": "trees.csv"}}
+    for block in blocks(page, "toml"):
+        given = tomllib.loads(block)
+        for name, section in files.items():
+            given[name] = section | given.get(name, {})
+        if "lidar" in given and "rasters" not in given["lidar"]:
+            given["lidar"].setdefault("files", ["tiles"])
+        standwise.Project.model_validate(given)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+
+
+def test_the_settings_page_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make_settings.py"))["page"]()
+    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == page
+
+
+def test_the_api_page_has_every_public_name_and_command():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for name in standwise.__all__:
+        assert callable(getattr(standwise, name))
+    assert [name for name in [*standwise.__all__, *COMMANDS] if f"`{name}" not in page] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
