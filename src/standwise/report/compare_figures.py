@@ -84,7 +84,7 @@ def _dots(criterion: str, table: Table, scores: pd.DataFrame) -> Figure:
     by_row = scores.groupby(list(table.rows), sort=False, dropna=False)
     row, labels = by_row.ngroup(), row_labels(table, scores)
     if "k" in labels:
-        labels["k"] = "k = " + labels["k"]
+        labels["k"] = "k=" + labels["k"]
     if "strata" in labels:
         labels["strata"] = ("by " + labels["strata"]).replace("by none", "no strata")
     names = labels.agg("; ".join, axis=1).groupby(row).first()
