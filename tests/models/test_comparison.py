@@ -16,11 +16,11 @@ from standwise.models.neighbours.pool import Search
 
 
 def survey():
-    """Twenty-four plots. The first is open ground, and only some have a volume."""
+    """Twenty-four plots. The first two are open ground, and only some have a volume."""
     random = np.random.default_rng(0)
     ids = [f"P{number:02}" for number in range(24)]
     metrics = pd.DataFrame(random.uniform([5, 30], [30, 90], (24, 2)), ids, ["p90", "cover"])
-    metrics.iloc[0] = 0
+    metrics.iloc[:2] = 0
     attributes = pd.DataFrame({"basal_area": metrics.prod(axis=1) * random.uniform(0.01, 0.02, 24)})
     attributes["volume"] = (9 * attributes["basal_area"]).where(np.arange(24) % 3 == 0)
     return Units(metrics), attributes

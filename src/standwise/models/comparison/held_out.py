@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from standwise.models.inventory import with_agreeing_sizes
+from standwise.models.inventory import FEWEST_FORESTED, with_agreeing_sizes
 from standwise.models.method import Prediction, Units
 from standwise.models.methods.neighbours import attribute_offers
 from standwise.models.neighbours.pool import DonorPool, Search, id_order
@@ -41,19 +41,20 @@ class Folds:
         cover: str | None = None,
     ) -> None:
         self.attributes, self.folds = attributes, folds
+        self.splits: list[tuple[Rows, Rows]] = []
+        self.openings: list[tuple[Rows, OpenGround, pd.DataFrame]] = []
         # Kept plots are listed by id, so that no fold has to sort them again.
         order = id_order(attributes.index)
-        self.splits = [
-            (order[folds[order] != fold], np.flatnonzero(folds == fold))
-            for fold in np.unique(folds)
-        ]
-        self.offers = [attribute_offers(attributes.iloc[kept]) for kept, _ in self.splits]
-        self.openings: list[tuple[Rows, Rows, OpenGround, pd.DataFrame]] = []
-        if canopy is not None and (height or cover):
-            for kept, held in self.splits:
+        for fold in np.unique(folds):
+            kept, held = order[folds[order] != fold], np.flatnonzero(folds == fold)
+            if canopy is not None and (height or cover):
                 rule = OpenGround.fit(canopy.iloc[kept], attributes.iloc[kept], height, cover)
+                forested = kept[~attributes.index[kept].isin(rule.plots)]
+                kept = forested if len(forested) >= FEWEST_FORESTED else kept
                 if (rule.forest_share(canopy.iloc[held]) < 1).any():
-                    self.openings.append((kept, held, rule, canopy.iloc[held]))
+                    self.openings.append((held, rule, canopy.iloc[held]))
+            self.splits.append((kept, held))
+        self.offers = [attribute_offers(attributes.iloc[kept]) for kept, _ in self.splits]
 
     @property
     def most_donors(self) -> int:
@@ -91,10 +92,10 @@ class Folds:
     def _finished(self, values: NDArray[np.float64], donors: sparse.csr_array) -> Imputed:
         mean = pd.DataFrame(values, self.attributes.index, self.attributes.columns)
         share, from_open = np.ones(len(mean)), sparse.lil_array(donors.shape)
-        for kept, held, rule, canopy in self.openings:
+        for held, rule, canopy in self.openings:
             mean.iloc[held] = rule.blend(Prediction(mean.iloc[held], mean.iloc[held]), canopy).mean
             share[held] = rule.forest_share(canopy)
-            for plot in kept[rule.plots]:
+            for plot in mean.index.get_indexer(rule.plots):
                 from_open[held, np.full(len(held), plot)] = (1 - share[held]) / len(rule.plots)
         mean = with_agreeing_sizes(mean)
         donors = sparse.csr_array(sparse.diags_array(share) @ donors + from_open)
