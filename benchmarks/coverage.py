@@ -1,0 +1,110 @@
+"""How often 90% intervals hold the truth, in simulated forests taken from lidar to stands.
+
+    python benchmarks/coverage.py [--forests 24] [--methods spatial knn auto] [--plots 120]
+
+Every forest has its own seed. The strengths of the spatial and stand effects that the lidar cannot
+see go through all their combinations. Each inventory is an ordinary `run` on ordinary files.
+"""
+
+import argparse
+import itertools
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from standwise.models.scores import score
+from standwise.workflow.demo import write_demo
+from standwise.workflow.measure import Compute
+from standwise.workflow.run import run
+
+SPATIAL_SDS = (0.0, 0.05, 0.1, 0.2)
+STAND_SDS = (0.0, 0.06, 0.12)
+RANGES_M = (60, 100, 150, 250, 400)
+
+
+def scenario(seed, options):
+    effects = list(itertools.product(SPATIAL_SDS, STAND_SDS))
+    spatial_sd, stand_sd = effects[seed % len(effects)]
+    return {
+        "area_ha": options.area,
+        "stands": options.stands,
+        "plots": options.plots,
+        "pulse_density": 1,
+        "seed": seed,
+        "spatial_sd": spatial_sd,
+        "stand_sd": stand_sd,
+        "spatial_range_m": RANGES_M[seed % len(RANGES_M)],
+    }
+
+
+def inventories(settings, methods, attributes):
+    """A row for each method, attribute and area of one forest: its estimate, error and truth."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        demo = write_demo(Path(folder), **settings)
+        project = demo.project.read_text()
+        for method in methods:
+            model = f'[model]\nmethod = "{method}"\nattributes = {attributes}\nfolds = 10\n'
+            demo.project.write_text(f"{project}\n{model}")
+            results = run(demo.project, Compute(workers=1))
+            for name in attributes:
+                rows.append(beside_truth(results, demo, name).assign(method=method, attribute=name))
+    return pd.concat(rows).assign(**settings)
+
+
+def beside_truth(results, demo, name):
+    stands = results.stands.set_index("stand_id")
+    totals = results.totals[results.totals["attribute"] == name].set_index("area")
+    stands = {"mean": stands[name], "se": stands[f"{name}_se"], "true": demo.stands[name]}
+    totals = {"mean": totals["mean"], "se": totals["mean_se"], "true": demo.totals[name]}
+    totals = pd.DataFrame(totals)
+    totals["level"] = ["forest" if area == "all" else "group" for area in totals.index]
+    return pd.concat([pd.DataFrame(stands).assign(level="stand"), totals])
+
+
+def summarise(rows, by):
+    def scores(part):
+        found = score(part["true"], part["mean"], part["se"])
+        return pd.Series(
+            {
+                "areas": found["n"],
+                "held %": 100 * found["pic90"],
+                "bias": found["bias"],
+                "rmse": found["rmse"],
+                "stated se": (part["se"] ** 2).mean() ** 0.5,
+            }
+        )
+
+    return rows.groupby(by).apply(scores).round(2).astype({"areas": int})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--forests", type=int, default=24)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--methods", nargs="+", default=["spatial", "knn", "auto"])
+    parser.add_argument("--attributes", nargs="+", default=["basal_area"])
+    parser.add_argument("--area", type=float, default=100, help="hectares")
+    parser.add_argument("--stands", type=int, default=50)
+    parser.add_argument("--plots", type=int, default=120)
+    parser.add_argument("--workers", type=int, default=-1)
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.forests)
+    jobs = (
+        delayed(inventories)(scenario(seed, options), options.methods, options.attributes)
+        for seed in seeds
+    )
+    rows = pd.concat(Parallel(options.workers)(jobs), ignore_index=True)
+    print(f"{options.forests} forests of {options.area:g} ha, {options.stands} stands and ", end="")
+    print(f"{options.plots} plots.\nTarget: 85 to 95% of stands' basal areas held.\n")
+    print(summarise(rows, ["attribute", "level", "method"]).to_string())
+    stands = rows[(rows["level"] == "stand") & (rows["attribute"] == options.attributes[0])]
+    for effect in ("spatial_sd", "stand_sd"):
+        print(f"\nStands held (%), by the strength of the hidden effect: {options.attributes[0]}")
+        print(summarise(stands, ["method", effect])["held %"].unstack().to_string())
+
+
+if __name__ == "__main__":
+    main()
