@@ -20,6 +20,7 @@ PIECE_RETURNS = 2**20
 """A file is decoded in pieces of about this many returns, so its size does not matter."""
 PLAIN_CHUNK_RETURNS = 50_000
 MAX_CHUNK_RETURNS = 20_000_000
+MAX_SCALE = 100
 SHORTEST_HEADER = 227
 RECORD_HEADER = 54
 EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
@@ -40,6 +41,8 @@ class Chunk:
 class Header:
     path: Path
     count: int
+    count_adds_up: bool
+    """Whether the counts by return number confirm it."""
     bounds: Bounds
     z_range: tuple[float, float]
     scales: tuple[float, float, float]
@@ -75,7 +78,7 @@ def _read(path: Path, stream: BinaryIO) -> Header:
     size = os.fstat(stream.fileno()).st_size
     header = _parse(path, stream, size)
     scales, offsets = header.scales.tolist(), header.offsets.tolist()
-    if not all(map(math.isfinite, scales + offsets)) or min(scales) <= 0:
+    if not all(map(math.isfinite, offsets)) or not all(0 < step <= MAX_SCALE for step in scales):
         raise damaged(path, f"its header has the scales {scales} and the offsets {offsets}")
     laszip = _laszip_record(path, header)
     start, count = header.offset_to_point_data, header.point_count
@@ -87,10 +90,11 @@ def _read(path: Path, stream: BinaryIO) -> Header:
         if has_data
         else []
     )
-    west, south, low, east, north, high = (*header.mins.tolist(), *header.maxs.tolist())
+    (west, south, low), (east, north, high) = header.mins.tolist(), header.maxs.tolist()
     return Header(
         path=path,
         count=count,
+        count_adds_up=sum(header.number_of_points_by_return.tolist()) == count,
         bounds=(west, south, east, north),
         z_range=(low, high),
         scales=tuple(scales),

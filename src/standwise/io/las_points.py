@@ -20,9 +20,10 @@ from standwise.io.catalog import MAX_COORDINATE_M, LidarFile
 from standwise.io.las_header import Chunk, Header, damaged, read_chunks, split_pieces
 
 COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2", "time": "u4"}
-TALLIES = ("withheld", "noise", "ground", "numbered")
+TALLIES = ("withheld", "noise", "ground", "numbered", "blank")
 FIRST_EXTENDED_FORMAT = 6
 TIME_POSITION = {0: 0, 1: 20, 2: 0, 3: 20, 4: 20, 5: 20}
+MAX_BLANK_RECORDS = 10
 PROBED_CHUNKS, PROBED_RETURNS = 5, 500
 ALWAYS = (
     lazrs.SELECTIVE_DECOMPRESS_XY_RETURNS_CHANNEL
@@ -51,7 +52,13 @@ def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> P
             pieces = split_pieces(_chunks(file.header, stream))
             if len(pieces) != file.header.pieces:
                 raise damaged(file.path, "it has changed since the run began")
-            return _read(file, stream, pieces[piece], optional)
+            points = _read(file, stream, pieces[piece], optional)
+            in_doubt = piece == len(pieces) - 1 and not file.header.count_adds_up
+            if in_doubt and _is_garbled(file.header, stream, pieces[-1][-1]):
+                raise damaged(file.path, f"it does not hold the {file.count:,} points it claims")
+            if points.tally["blank"] > MAX_BLANK_RECORDS:
+                raise damaged(file.path, "many of its points are nothing but zeros")
+            return points
     except OSError as error:
         raise InputError(f"Cannot read the lidar file {file.path}: {error.strerror}.") from error
 
@@ -105,7 +112,7 @@ def _read(
         if count:
             boxes.append(_checked_box(file, stream, chunk, extent))
         kept += count
-    tally = Counter(dict(zip(TALLIES, tallies.tolist(), strict=True)), kept=kept)
+    tally = Counter(dict(zip(TALLIES, tallies.tolist(), strict=True), kept=kept))
     box = Box.around(boxes) if boxes else None
     return Points({name: columns[name][:kept] for name in wanted}, box, tally)
 
@@ -199,6 +206,8 @@ def _unpack(
         if category == 7 or category == 18:
             tallies[1] += 1
             continue
+        if _word(raw, at) | _word(raw, at + 4) | _word(raw, at + 8) | _word(raw, at + 12) == 0:
+            tallies[4] += 1
         east = np.rint(_word(raw, at) * step[0] + offset[0])
         south = -np.rint(_word(raw, at + 4) * step[1] + offset[1])
         up = np.rint(_word(raw, at + 8) * step[2] + offset[2])

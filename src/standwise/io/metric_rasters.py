@@ -89,7 +89,7 @@ class MetricRasters:
             yield row + top, column + left, values[:, row, column]
 
     def _read_into(self, values: NDArray, block: Grid, file: RasterFile) -> None:
-        window = [(part.start, part.stop) for part in _overlap(file.grid, block)]
+        window = tuple((part.start, part.stop) for part in _overlap(file.grid, block))
         bands = [band for band, name in enumerate(file.names) if name in self.names]
         with _opened(file.path) as raster:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)

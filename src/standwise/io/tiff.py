@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 Tags = dict[int, NDArray]
 
 SIGNATURE = b"II+\0\x08\0\0\0"
-TYPES = {2: np.dtype("u1"), 3: np.dtype("<u2"), 4: np.dtype("<u4"), 12: np.dtype("<f8")}
-TYPES[16] = np.dtype("<u8")
+CODES = {2: "u1", 3: "<u2", 4: "<u4", 12: "<f8", 16: "<u8"}
+TYPES = {kind: np.dtype(code) for kind, code in CODES.items()}
 ENTRY = struct.Struct("<HHQ8s")
 
 NEW_SUBFILE_TYPE, WIDTH, HEIGHT = 254, 256, 257

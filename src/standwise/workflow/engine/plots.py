@@ -92,7 +92,7 @@ def plot_returns(
         boxes = np.array([outlines[index].box for index in short], np.int64)
         doubted = (unread - needed) & _files_within(catalog, boxes, DOUBTED_REACH)
         reader.read(workers, doubted, "Looking further for plots that lack returns", False)
-    if any(reader.tallies.get(file, {}).get("out_of_bounds") for file in doubted):
+    if any(reader.tallies[file]["out_of_bounds"] for file in doubted & set(reader.tallies)):
         units = [reader.cut(outline, fields) for outline in outlines]
     reader.prune()
     returns, states, tallies = zip(*units, strict=True)

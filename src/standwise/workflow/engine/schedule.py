@@ -154,7 +154,7 @@ class Sweep:
             unknown = np.flatnonzero(reach.meets(self._boxes) & self._unknown).tolist()
             if unknown:
                 self._waiting[max(unknown, key=self._turn.__getitem__)].append(block)
-                return None
+                return
             self._settled.add(block)
             tally = self._cached_tally(block) if block in self._own else None
             if tally is not None or block not in self._own:

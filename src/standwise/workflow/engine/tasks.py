@@ -151,7 +151,10 @@ def measure_block(
         tally += counted
         del scene
     cells = np.flatnonzero(has_data)
-    arrays = {"cells": cells, "values": values.reshape(-1, has_data.size)[:, cells]}
+    arrays: dict[str, NDArray] = {
+        "cells": cells,
+        "values": values.reshape(-1, has_data.size)[:, cells],
+    }
     arrays |= {job.surfaces.key(name): surface for name, surface in surfaces.items()}
     tally["cells"] = len(cells)
     store(target, arrays, {"names": job.names, "tally": dict(tally)})
