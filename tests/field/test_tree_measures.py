@@ -10,6 +10,8 @@ from standwise.field.attributes import plot_attributes
 from standwise.field.heights import fill_heights
 from standwise.field.screening import height_disagreements
 from standwise.field.volume import tree_volumes
+from standwise.simulate.forest import grow_forest
+from standwise.simulate.scenario import Scenario
 
 TWO_TREES = "plot_id,dbh_in,count\na,2.5,3\na,10,\n"
 MEASURED = "plot_id,species,dbh_cm,height_m,volume_m3\n7,PIAB,40,20,1.2\n7,FASY,20,10,\n"
@@ -98,7 +100,6 @@ def test_heights_follow_species_and_plot():
     truth = even_aged_plots()
     measured = (truth.index % 30 < 7) & (truth["plot_id"] < 30)
     filled = fill_heights(truth.assign(height_m=truth["height_m"].where(measured)))
-    assert filled.species == ["short", "tall"]
     assert filled.height_m[measured].equals(truth["height_m"][measured])
     errors = (filled.height_m / truth["height_m"] - 1)[~measured]
     on_sampled_plots = errors[truth["plot_id"] < 30]
@@ -111,6 +112,17 @@ def test_heights_of_small_trees_when_only_the_largest_were_measured():
     measured = truth.groupby("plot_id")["dbh_cm"].rank(ascending=False) <= 5
     filled = fill_heights(truth.assign(height_m=truth["height_m"].where(measured)))
     assert abs((filled.height_m / truth["height_m"] - 1)[~measured].mean()) < 0.04
+
+
+def test_a_few_heights_a_plot_do_not_pull_plots_toward_the_average():
+    truth = grow_forest(Scenario(area_ha=25, stands=20)).trees.query("live")
+    truth = truth.assign(plot_id=truth["x"] // 20 * 1000 + truth["y"] // 20, trees_per_ha=25.0)
+    truth = truth[truth["plot_id"] % 5 == 0].reset_index(drop=True)
+    sampled = truth.assign(height_m=truth["height_m"].where(truth.index % 3 == 0))
+    filled = sampled.assign(height_m=fill_heights(sampled).height_m)
+    plots = truth["plot_id"].unique()
+    true, ours = (plot_attributes(trees, plots)["lorey_height"] for trees in (truth, filled))
+    assert np.polyfit(true, ours, 1)[0] == pytest.approx(1, abs=0.06)
 
 
 def test_heights_from_poor_samples():

@@ -4,17 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
 from standwise.field.screening import has_odd_height
 
 BREAST_HEIGHT_M = 1.3
 MIN_TREES = 10
 """Measured trees needed for any curve."""
-MIN_SPECIES_TREES = 30
-"""Measured trees needed for a species to have its own."""
 BEND_CM = 20.0
-_SLOPES = (0.3, 3.0)
-"""Bounds that keep a curve rising and believable when its trees span few diameters."""
+TYPICAL_SLOPE = 1.0
+
+# Standard deviations of log height: the usual one of a tree about its curve, and those of each
+# departure from the forest's curve. Their ratios decide how many trees it takes to move a curve.
+TREE_SD = 0.12
+FOREST_SD = 1.0
+SPECIES_LEVEL_SD, SPECIES_SLOPE_SD = 0.2, 0.3
+PLOT_LEVEL_SD, PLOT_SLOPE_SD = 0.15, 0.3
+SPECIES_ON_PLOT_SD = 0.08
 
 
 @dataclass(frozen=True)
@@ -23,66 +31,76 @@ class FilledHeights:
     """Measured where it was, modelled for the other live trees."""
     sample: int
     """The number of trees that the curves were fitted to."""
-    species: list[str]
-    """Those with a curve of their own."""
 
 
 def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     """Model the missing heights of live trees as h = 1.3 + a (d / (d + 20))^b.
 
-    The curve is fitted in logarithms to live trees with ordinary measured heights, by species where
-    there are enough, and then adjusted to each plot's own measured trees. With too few measured
-    trees, nothing is filled.
+    In logarithms this is a line, fitted to live trees with ordinary measured heights as a mixed
+    model: each species and plot departs from the forest's line as far as its own trees show.
+    With too few measured trees, nothing is filled.
     """
-    height = trees["height_m"]
-    sample = trees["live"] & (height > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(trees)
-    wanted = trees["live"] & height.isna()
-    if sample.sum() < MIN_TREES or not wanted.any():
-        return FilledHeights(height, 0, [])
-    size = np.log(trees["dbh_cm"] / (trees["dbh_cm"] + BEND_CM))
-    observed = np.log(height.where(sample) - BREAST_HEIGHT_M)
-    counts = trees.loc[sample, "species"].value_counts()
-    species = sorted(counts.index[counts >= MIN_SPECIES_TREES])
-    curve = _line(size, observed)
-    for name in species:
-        rows = trees["species"] == name
-        curve[rows] = _line(size[rows], observed[rows])
-    adjusted = curve + _plot_effects(trees["plot_id"], size, observed - curve)
-    has_sample = sample.groupby(trees["plot_id"]).transform("any")
-    above = _unlogged(adjusted, observed).where(has_sample, _unlogged(curve, observed))
-    return FilledHeights(height.mask(wanted, BREAST_HEIGHT_M + above), int(sample.sum()), species)
+    live = trees[trees["live"]]
+    sample = ((live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)).to_numpy()
+    if sample.sum() < MIN_TREES or live["height_m"].notna().all():
+        return FilledHeights(trees["height_m"], 0)
+    size = _size(live["dbh_cm"])
+    terms = _terms(live, size, sample)
+    above = live["height_m"].to_numpy()[sample] - BREAST_HEIGHT_M
+    departure = np.log(above) - TYPICAL_SLOPE * size[sample]
+    departure -= departure.mean()
+    scatter = _scatter(live[sample], size[sample], departure)
+    # Damped least squares on terms scaled by their standard deviations is the mixed model's BLUP.
+    effects = lsqr(terms[sample], departure, scatter, atol=1e-8, btol=1e-8, iter_lim=2000)[0]
+    curve = np.exp(TYPICAL_SLOPE * size + terms @ effects)
+    curve *= above.sum() / curve[sample].sum()
+    modelled = pd.Series(BREAST_HEIGHT_M + curve, index=live.index)
+    return FilledHeights(trees["height_m"].fillna(modelled), int(sample.sum()))
 
 
-def _line(size: pd.Series, observed: pd.Series) -> pd.Series:
-    """The least-squares line through the observed trees, at every size."""
-    centred = size - size[observed.notna()].mean()
-    spread = (centred[observed.notna()] ** 2).sum()
-    slope = (centred * observed).sum() / spread if spread > 1e-9 else 1.0
-    return observed.mean() + np.clip(slope, *_SLOPES) * centred
+def _size(dbh_cm: pd.Series) -> NDArray[np.float64]:
+    return np.log(dbh_cm / (dbh_cm + BEND_CM)).to_numpy()
 
 
-def _plot_effects(plot: pd.Series, size: pd.Series, residual: pd.Series) -> pd.Series:
-    """Each plot's shrunken level, plus the slope by which curves within plots differ.
+def _scatter(measured: pd.DataFrame, size: NDArray, departure: NDArray) -> float:
+    """The standard deviation about a common slope, among trees of one species on one plot."""
+    pairs = pd.DataFrame({"size": size, "height": departure}, index=measured.index)
+    groups = pairs.groupby([measured["plot_id"], measured["species"]])
+    within = (pairs - groups.transform("mean")).to_numpy()
+    residual = within[:, 1] - within[:, :1] @ np.linalg.lstsq(within[:, :1], within[:, 1])[0]
+    freedom = max(len(measured) - groups.ngroups - 1, 0)
+    # The usual value counts as a few more trees, and so stands in when hardly any share a plot.
+    return float(np.sqrt((residual @ residual + 5 * TREE_SD**2) / (freedom + 5)))
 
-    In even-aged forests height rises less with diameter within a plot than across plots of all
-    ages. Without that slope, small trees beside a few measured dominants would come out too short.
+
+def _terms(live: pd.DataFrame, size: NDArray, sample: NDArray) -> sparse.csr_array:
+    """A column for each effect, times its standard deviation.
+
+    A plot's mean diameter, by basal area, is a term because older stands are taller at any one
+    diameter. Without it, the steep rise of height across plots would pass for that within them.
     """
-    count = residual.groupby(plot).transform("count")
-    level = residual.groupby(plot).transform("mean")
-    centred = size - size.where(residual.notna()).groupby(plot).transform("mean")
-    spread = (centred[residual.notna()] ** 2).sum()
-    # A prior standard deviation of 0.5 keeps the slope near 0 when few trees share a plot.
-    ridge = max(0.05**2, (residual - level).var()) / 0.5**2
-    slope = (centred * (residual - level)).sum() / (spread + ridge)
-    levels = residual.groupby(plot).agg(["mean", "count"]).dropna()
-    freedom = levels["count"].sum() - len(levels)
-    scatter = ((residual - level - slope * centred) ** 2).sum()
-    within = scatter / freedom if freedom >= MIN_TREES else residual.var() / 2
-    between = max((levels["mean"] ** 2 - within / levels["count"]).mean(), 1e-6)
-    # The best linear unbiased predictor of a random plot effect.
-    return level * between / (between + within / count) + slope * centred
-
-
-def _unlogged(fitted: pd.Series, observed: pd.Series) -> pd.Series:
-    """Back from logarithms, scaled so that the measured trees' heights add up."""
-    return np.exp(fitted) * np.exp(observed).sum() / np.exp(fitted[observed.notna()]).sum()
+    plot, species = pd.factorize(live["plot_id"])[0], pd.factorize(live["species"])[0]
+    weight = live["dbh_cm"] ** 2 * live.reindex(columns=["trees_per_ha"])["trees_per_ha"].fillna(1)
+    stand = _size(
+        (weight * live["dbh_cm"]).groupby(plot).transform("sum")
+        / weight.groupby(plot).transform("sum")
+    )
+    # A plot whose measured trees are all of one size learns no slope from them.
+    centre = pd.Series(size).where(sample).groupby(plot).transform("mean").fillna(pd.Series(size))
+    forest = np.zeros(len(live), dtype=int)
+    effects = [
+        (forest, FOREST_SD),
+        (forest, FOREST_SD * (size - size[sample].mean())),
+        (forest, FOREST_SD * (stand - stand[sample].mean())),
+        (species, SPECIES_LEVEL_SD),
+        (species, SPECIES_SLOPE_SD * (size - size[sample].mean())),
+        (plot, PLOT_LEVEL_SD),
+        (plot, PLOT_SLOPE_SD * (size - centre.to_numpy())),
+        (pd.factorize(plot * (species.max() + 1) + species)[0], SPECIES_ON_PLOT_SD),
+    ]
+    rows = np.arange(len(live))
+    blocks = [
+        sparse.coo_array((np.broadcast_to(values, len(rows)), (rows, groups)))
+        for groups, values in effects
+    ]
+    return sparse.hstack(blocks, format="csr")

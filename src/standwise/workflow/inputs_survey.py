@@ -111,12 +111,11 @@ def _heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
     filled = fill_heights(trees)
     missing = (trees["live"] & trees["height_m"].isna()).sum()
     if filled.sample:
-        own = f", with curves of their own for {listing(filled.species)}" if filled.species else ""
         measured = trees[trees["live"]].groupby("plot_id")["height_measured"].any()
         bare = f" No height was measured on {counted((~measured).sum(), 'plot')}."
         findings.notes.append(
             f"The heights of {counted(missing, 'live tree')} are modelled from "
-            f"{filled.sample:,} measured ones{own}.{'' if measured.all() else bare}"
+            f"{filled.sample:,} measured ones.{'' if measured.all() else bare}"
         )
         sampled = trees.loc[trees["live"] & trees["height_measured"], "dbh_cm"]
         modelled = trees.loc[trees["live"] & ~trees["height_measured"], "dbh_cm"]
