@@ -16,9 +16,10 @@ import pandas as pd
 
 from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.layers import layer_attributes
+from standwise.lidar.layers import LAYER_INDICES
 from standwise.models.bootstrap import bootstrap_632plus
 from standwise.models.folds import make_folds
-from standwise.models.methods.ridge import ORDINARY_METRICS, RidgeMethod, default_predictors
+from standwise.models.methods.ridge import HEIGHT_AND_COVER, RidgeMethod, default_predictors
 from standwise.models.validation import cross_validate
 from standwise.project import load_project
 from standwise.workflow.demo import write_demo
@@ -47,10 +48,21 @@ def by_top_height(trees):
 
 
 def compare(title, training, attributes):
-    """Held-out RMSE without and with the indices."""
+    every = default_predictors(training.metrics)
+    bases = {
+        "height and cover": HEIGHT_AND_COVER,
+        "height, cover and tree tops": [name for name in every if name not in LAYER_INDICES],
+    }
+    for name, predictors in bases.items():
+        print(f"\n{title}, from {name}: RMSE without and with the indices\n")
+        print(errors(training, attributes, predictors).round(2).to_string())
+
+
+def errors(training, attributes, predictors):
+    """RMSE leaving out a plot or a cluster, and by the bootstrap."""
     columns = {("", "mean"): attributes.mean(), ("", "sd"): attributes.std()}
-    sets = {"without": ORDINARY_METRICS, "with": default_predictors(training.metrics)}
-    units = {name: training.units(predictors) for name, predictors in sets.items()}
+    sets = {"without": predictors, "with": [*predictors, *LAYER_INDICES]}
+    units = {name: training.units(chosen) for name, chosen in sets.items()}
     designs = {"plot": None} | ({} if training.group is None else {"cluster": training.group})
     for design, group in designs.items():
         for name, plots in units.items():
@@ -59,8 +71,7 @@ def compare(title, training, attributes):
             columns[design, name] = ((held_out.mean - attributes) ** 2).mean() ** 0.5
     for name, plots in units.items():
         columns["0.632+", name] = bootstrap_632plus(RidgeMethod, plots, attributes)["rmse"]
-    print(f"\n{title}: RMSE, leaving out a plot or a cluster, and by the bootstrap\n")
-    print(pd.DataFrame(columns).round(2).to_string())
+    return pd.DataFrame(columns)
 
 
 def main():

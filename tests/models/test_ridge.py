@@ -46,6 +46,13 @@ def test_screening_drops_noise_constants_and_copies():
     ]
 
 
+def test_screening_keeps_a_predictor_that_tells_only_beside_another():
+    signal, haze = np.random.default_rng(3).normal(size=(2, 100))
+    haze -= signal * np.cov(signal, haze)[0, 1] / signal.var(ddof=1)
+    x = np.column_stack([signal + haze, haze])
+    assert ScreenedRidge().fit(x, signal).score(x, signal) > 0.99
+
+
 def test_noise_gains_no_skill_and_no_confidence_from_many_predictors():
     random = np.random.default_rng(1)
     plots, y = Units(pd.DataFrame(random.normal(size=(50, 300)))), random.normal(size=50)

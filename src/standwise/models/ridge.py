@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from standwise.errors import InputError
 from standwise.models.folds import make_folds
+from standwise.models.screening import screen
 
 Array = NDArray[np.float64]
 
@@ -82,9 +83,10 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     significance
-        Keep a predictor whose correlation with the response passes a two-sided test at this level.
+        Keep a predictor whose correlation with the response, alone or given the predictors that
+        forward selection took before it, passes a two-sided test at this level.
     redundancy
-        Drop a predictor whose correlation with a stronger one that was kept exceeds this.
+        Drop a predictor whose correlation with one already kept exceeds this.
     margin
         Predictors and predictions may leave their range in the fit by this share of that range.
     folds, random_state
@@ -177,7 +179,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         scale = np.where(varies, x.std(axis=0), np.inf)
         z = (x - centre) / scale
         covariance = z.T @ (y - y.mean()) / len(y)
-        kept = self._screen(z, covariance / (y.std() if np.ptp(y) else np.inf))
+        kept = screen(z, y, self.significance, self.redundancy)
         values, vectors = np.linalg.eigh(z[:, kept].T @ z[:, kept] / len(y))
         rotated = (vectors.T @ covariance[kept])[:, None] / (values[:, None] + PENALTIES)
         coefficients = vectors @ rotated / scale[kept, None]
@@ -189,22 +191,6 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
     def _limits(self, values: Array) -> tuple[Array, Array]:
         slack = self.margin * np.ptp(values, axis=0)
         return values.min(axis=0) - slack, values.max(axis=0) + slack
-
-    def _screen(self, z: Array, correlation: Array) -> NDArray[np.intp]:
-        """The columns to keep, from the most correlated with the response down."""
-        freedom = len(z) - 2
-        if freedom < 1:
-            return np.empty(0, dtype=np.intp)
-        critical = stdtrit(freedom, 1 - self.significance / 2)
-        strength = np.abs(correlation).round(12)
-        order = np.argsort(-strength, kind="stable")
-        order = order[strength[order] > critical / np.sqrt(freedom + critical**2)]
-        alike = np.abs(z[:, order].T @ z[:, order]) / len(z) > self.redundancy + 1e-12
-        is_kept = np.ones(len(order), dtype=bool)
-        for position in np.flatnonzero(np.triu(alike, 1).any(axis=1)):
-            if is_kept[position]:
-                is_kept[position + 1 :] &= ~alike[position, position + 1 :]
-        return order[is_kept]
 
 
 def _relative_variance(mean: Array, level: float, growth: float) -> Array:

@@ -11,20 +11,22 @@ from standwise.lidar.layers import LAYER_INDICES
 from standwise.models.method import Prediction, Units
 from standwise.models.ridge import RidgeModel, ScreenedRidge
 
-ORDINARY_METRICS = (
+HEIGHT_AND_COVER = (
     *("height_mean", "height_sd", "cover"),
     *(f"p{level}" for level in (10, 20, 30, 40, 50, 60, 70, 80, 90, 95)),
 )
+TREE_TOPS = ("top_", "crown_", "surface_")
 NAMED_PREDICTORS = 5
 
 
 def default_predictors(available: Iterable[str]) -> list[str]:
-    """The core height and cover metrics and the layer indices, of those that can be had.
+    """Core height and cover metrics, tree-top metrics and layer indices, of those to be had.
 
     >>> default_predictors(["returns", "height_max", "p90", "cover", "overstorey_top"])
     ['p90', 'cover', 'overstorey_top']
     """
-    return [name for name in available if name in ORDINARY_METRICS or name in LAYER_INDICES]
+    named = {*HEIGHT_AND_COVER, *LAYER_INDICES}
+    return [name for name in available if name in named or name.startswith(TREE_TOPS)]
 
 
 class RidgeMethod:
@@ -61,8 +63,8 @@ class RidgeMethod:
     def describe(self) -> list[str]:
         opening = (
             "Each attribute is a ridge regression on the predictors that are correlated with it "
-            "on the plots, less near copies of stronger ones. Cross-validation chose how far to "
-            "shrink it, and predictors are held near their range on the plots."
+            "on the plots, alone or given others, less near copies. Cross-validation chose how far "
+            "to shrink it, and predictions are held near the range of the plots."
         )
         return [opening, *(self._describe(name, model) for name, model in self.models_.items())]
 

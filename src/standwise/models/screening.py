@@ -1,0 +1,59 @@
+"""Which predictors are worth a place in a regression."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+Array = NDArray[np.float64]
+
+LEAST_NEW_VARIANCE = 1e-3
+DECIMALS = 10
+"""Correlations are rounded, so that among copies of a predictor the first column wins."""
+
+
+def screen(z: Array, y: Array, significance: float, redundancy: float) -> NDArray[np.intp]:
+    """The columns to keep of standardised predictors ``z``, the most telling first.
+
+    They are those of forward selection, and all others that are correlated with ``y``, less any
+    that is more than ``redundancy`` correlated with an earlier one. Correlation alone would lose
+    a predictor such as cover, which may tell little until height is known.
+    """
+    if len(y) < 3 or not np.ptp(y):
+        return np.empty(0, dtype=np.intp)
+    response = (y - y.mean()) / y.std()
+    strength = (np.abs(response @ z) / len(y)).round(DECIMALS)
+    ranked = np.argsort(-strength, kind="stable")
+    correlated = ranked[strength[ranked] > _critical(len(y) - 2, significance)]
+    chosen = [*_forward(z, response, significance), *correlated.tolist()]
+    order = np.array(list(dict.fromkeys(chosen)), dtype=np.intp)
+    alike = (np.abs(z[:, order].T @ z[:, order]) / len(y)).round(DECIMALS) > redundancy
+    is_kept = np.ones(len(order), dtype=bool)
+    for position in np.flatnonzero(np.triu(alike, 1).any(axis=1)):
+        if is_kept[position]:
+            is_kept[position + 1 :] &= ~alike[position, position + 1 :]
+    return order[is_kept]
+
+
+def _forward(z: Array, residual: Array, significance: float) -> list[int]:
+    """Take the column with the strongest partial correlation, while that is significant."""
+    rows, chosen = len(z), []
+    for freedom in range(rows - 2, 1, -1):
+        left, unexplained = (z * z).sum(axis=0), residual @ residual
+        if unexplained < 1e-12 * rows:
+            break
+        left[left < LEAST_NEW_VARIANCE * rows] = np.inf
+        partial = (np.abs(residual @ z) / np.sqrt(left * unexplained)).round(DECIMALS)
+        best = int(partial.argmax())
+        if partial[best] <= _critical(freedom, significance):
+            break
+        chosen.append(best)
+        direction = z[:, best] / np.sqrt(left[best])
+        z = z - np.outer(direction, direction @ z)
+        residual = residual - direction * (direction @ residual)
+    return chosen
+
+
+def _critical(freedom: int, significance: float) -> float:
+    """The correlation that just passes a two-sided t test."""
+    t = stdtrit(freedom, 1 - significance / 2)
+    return abs(t) / np.sqrt(freedom + t * t)
