@@ -19,11 +19,9 @@ from standwise.models.method import Units
 from standwise.project import Project
 from standwise.returns import Returns
 from standwise.workflow import inputs_names as names
-from standwise.workflow.inputs import Inputs, read_inputs
+from standwise.workflow.inputs import FEWEST_PLOTS, Inputs, read_inputs
 from standwise.workflow.measure import Compute, plot_returns, plot_table
 from standwise.workflow.predictors import as_predictors, measured_metrics
-
-FEWEST_PLOTS = 4
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,8 @@ def prepare_training(
     table = as_predictors(table, are_ours=returns is not None)
     notes = [*inputs.notes, *measured.attrs.get("notes", [])]
     metrics = list(table)
-    status = measured["status"].mask(_is_excluded(inputs), "excluded in the project file")
+    is_excluded = measured.index.isin(settings.model.exclude_plots)
+    status = measured["status"].mask(is_excluded, "excluded in the project file")
     columns = {name: _predictor(inputs, name, table) for name in wanted if name not in table}
     table = table.join(pd.DataFrame(columns, table.index))
     for name in wanted or metrics:
@@ -149,16 +148,6 @@ def _other_columns(inputs: Inputs) -> pd.DataFrame:
     at_plots = inputs.stands.select_dtypes("number").reset_index(drop=True)
     at_plots = at_plots.reindex(names.plot_stands(inputs)).set_axis(columns.index)
     return columns.join(at_plots.drop(columns=list(columns), errors="ignore"))
-
-
-def _is_excluded(inputs: Inputs) -> NDArray[np.bool_]:
-    excluded, ids = inputs.project.model.exclude_plots, inputs.survey.plots.index
-    if unknown := [plot for plot in excluded if plot not in ids]:
-        raise InputError(
-            f"exclude_plots in [model] lists {listing(unknown)}, which the plot sheet does not "
-            f"have. Its plots are {listing(ids)}."
-        )
-    return ids.isin(excluded)
 
 
 def _require_enough(status: pd.Series) -> None:
