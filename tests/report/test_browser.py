@@ -67,6 +67,7 @@ READ = """<script>addEventListener("load", () => {
     seen.cellMap = all("#maps .legend b").filter((b) => b.offsetParent).map((b) => b.textContent);
     dispatchEvent(new Event("beforeprint"));
     seen.printed = [names().length, all(".spark").length];
+    seen.mapNames = texts(".names text");
     seen.injected = all("#bold").length;
     seen.title = texts("h1")[0];
   } catch (error) {
@@ -110,6 +111,7 @@ def test_there_are_no_script_errors_or_broken_images(seen):
 def test_awkward_names_stay_text(seen):
     assert seen["firstPage"][2:7] == AWKWARD
     assert {row[0] for row in seen["species"]} == set(AWKWARD)
+    assert {"=1+1", "</script>", "$x^$"} < set(seen["mapNames"])
     assert (seen["title"], seen["injected"]) == (AWKWARD[1], 0)
 
 

@@ -173,5 +173,11 @@ def test_pooling_species_and_classes_loses_no_stems():
         assert len(series) == 8
         assert sum(row[1] for row in series) == pytest.approx(stems, abs=0.5)
         assert sum(sum(row[4]) for row in series) == pytest.approx(stems, abs=2)
-        first = min(row[3] for row in series) * distributions.class_width
-        assert first <= 7.5 < first + distributions.class_width
+
+
+@pytest.mark.parametrize("shift", [0, 2.5, -7.5])
+def test_classes_are_drawn_about_their_middles(content, shift):
+    tables = content.stand_tables.assign(dbh_class=content.stand_tables.dbh_class + shift)
+    distributions = distributions_of(replace(content, stand_tables=tables))
+    first = distributions.stands[0][0][3]
+    assert distributions.start + (first + 0.5) * distributions.class_width == 7.5 + shift

@@ -97,7 +97,8 @@ def species_charts(content: Content) -> list[Chart]:
     if trees is None or trees.empty:
         return []
     width = max(content.class_width, trees["dbh"].max() / 60)
-    edges = np.arange(0, trees["dbh"].max() + 2 * width, width)
+    # From the smallest tree, since a class that the caliper limit cuts would look half empty.
+    edges = np.arange(trees["dbh"].min(), trees["dbh"].max() + 2 * width, width)
     stems = trees.groupby("species")["stems"].sum()
     charts = []
     for species, total in stems.nlargest(_MOST_PANELS).items():

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
@@ -22,6 +23,8 @@ WHOLLY_MAPPED_PCT = 95
 _MOST_PIXELS = 700
 _MOST_OUTLINES = 600
 _NO_DATA = 15
+_LETTER_WIDTH = 220
+"""In drawing units, for the size that the style sheet gives stand names."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class StandMap:
     paths: list[str]
     partly_mapped: str
     """One path over all the stands that are only partly mapped."""
+    labels: list[tuple[str, int, int]]
+    """The names that fit inside their stands, and where."""
     legends: list[Legend]
     classes: list[list[int]]
     """For each attribute, the class of each stand."""
@@ -80,7 +85,7 @@ def legend_for(title: str, values: NDArray, colormap: str = "YlGn") -> Legend:
     if high - low <= 0.02 * abs(high):
         low, high = low - (0.2 * abs(low)), high + (0.2 * abs(high) or 1)
     breaks = MaxNLocator(9, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)[1:-1]
-    shades = colormaps[colormap](np.linspace(0.08, 0.95, len(breaks) + 1))
+    shades = colormaps[colormap](np.linspace(0.06, 0.88, len(breaks) + 1))
     return Legend(title, [float(b) for b in breaks], [to_hex(shade) for shade in shades])
 
 
@@ -99,7 +104,7 @@ def draw_stand_map(content: Content, attributes: list[Attribute]) -> StandMap | 
     values = [stands[attribute.name].to_numpy(dtype=float) for attribute in attributes]
     legends = [legend_for(a.heading, v) for a, v in zip(attributes, values, strict=True)]
     classes = [legend.classify(v).tolist() for legend, v in zip(legends, values, strict=True)]
-    return StandMap(sheet, paths, partly, legends, classes)
+    return StandMap(sheet, paths, partly, _labels(content, sheet), legends, classes)
 
 
 def draw_cell_maps(content: Content, attributes: list[Attribute]) -> CellMaps | None:
@@ -167,6 +172,21 @@ def _outlines(content: Content, sheet: Sheet) -> str:
     """Stand boundaries, unless there are so many that they would hide the map."""
     paths = [] if content.stands is None else sheet.paths(content.stands.geometry.to_numpy())
     return "".join(paths) if sum(map(bool, paths)) <= _MOST_OUTLINES else ""
+
+
+def _labels(content: Content, sheet: Sheet) -> list[tuple[str, int, int]]:
+    assert content.stands is not None
+    drawn_area = shapely.area(content.stands.geometry.to_numpy()) * sheet.scale**2
+    stands = content.stands[drawn_area > (2 * _LETTER_WIDTH) ** 2]
+    outlines = shapely.simplify(stands.geometry.to_numpy(), _LETTER_WIDTH / 4 / sheet.scale)
+    radii = shapely.maximum_inscribed_circle(outlines, _LETTER_WIDTH / 4 / sheet.scale)
+    centres = sheet.place(*shapely.get_coordinates(shapely.get_point(radii, 0)).T)
+    letters = 2 * shapely.length(radii) * sheet.scale / _LETTER_WIDTH
+    return [
+        (str(name), round(x), round(y))
+        for name, (x, y), room in zip(stands["stand_id"], centres, letters, strict=True)
+        if max(len(str(name)), 3) <= room and not math.isnan(x)
+    ]
 
 
 def _plot_marks(content: Content, sheet: Sheet) -> list[list[int]]:

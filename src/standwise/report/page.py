@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from standwise.io.findings import counted
 from standwise.report import charts, tables, verdicts
 from standwise.report.content import Content
-from standwise.report.maps import WHOLLY_MAPPED_PCT, StandMap, draw_cell_maps, draw_stand_map
+from standwise.report.maps import StandMap, draw_cell_maps, draw_stand_map
 from standwise.report.numbers import Attribute, attributes_of, number, percent
 from standwise.report.stand_table import distributions_of, stand_rows
 
@@ -40,7 +40,7 @@ def _context(content: Content) -> dict[str, Any]:
         "today": date.today(),
         "feet": feet,
         "model_names": verdicts.MODEL_NAMES,
-        "wholly_mapped_pct": WHOLLY_MAPPED_PCT,
+        "fewest_plots": tables.FEWEST_PLOTS,
         "cautions": verdicts.cautions(content, attributes),
         "in_brief": verdicts.in_brief(content, attributes[0]),
         "headlines": tables.headlines(content, attributes),

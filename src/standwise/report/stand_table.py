@@ -36,6 +36,8 @@ class Distributions:
     species: list[str]
     """From the most basal area to the least; the first few have a colour of their own."""
     colours: list[str]
+    start: float
+    """The lower edge of class 0, at or just below zero."""
     class_width: float
     classes: int
     stands: list[list[list[Any]]]
@@ -71,7 +73,10 @@ def distributions_of(content: Content) -> Distributions | None:
         return None
     table = table[table["stems"] > 0]
     species = table.groupby("species")["basal_area"].sum().sort_values(ascending=False).index
-    own_class = (table["dbh_class"].to_numpy() / content.class_width).astype(int)
+    width = content.class_width
+    lower_edges = table["dbh_class"].to_numpy() - width / 2
+    start = lower_edges.min() - width * math.ceil(round(lower_edges.min() / width, 6))
+    own_class = np.rint((lower_edges - start) / width).astype(int)
     joined = own_class.max() // _MOST_CLASSES + 1
     rows = pd.DataFrame(
         {
@@ -85,7 +90,8 @@ def distributions_of(content: Content) -> Distributions | None:
     return Distributions(
         [str(name) or "Species not recorded" for name in species],
         list(PALETTE[: len(species)]),
-        float(content.class_width * joined),
+        float(start),
+        float(width * joined),
         int(rows["size"].max() + 1),
         _series_by_stand(_pool_minor_species(rows), len(content.stands)),
     )

@@ -11,6 +11,8 @@ from standwise.report.content import Content
 from standwise.report.numbers import MISSING, Attribute, decimals_for, number, percent
 from standwise.report.verdicts import MODEL_NAMES, scores_of
 
+FEWEST_PLOTS = 5
+"""The scores of a species on fewer plots are noise, and are not printed."""
 _SPREAD = ["Minimum", "Median", "Mean", "Maximum", "Standard deviation"]
 _METRICS = {
     "height_max": "Highest return (m)",
@@ -130,7 +132,9 @@ def diameter_tables(content: Content) -> list[Table]:
     scores = content.validation_diameters
     if scores is None or scores.empty:
         return []
-    models, trees = scores["model"].unique(), scores["trees"].unique()
+    plots = {name: len(densities.observed) for name, densities in content.densities.items()}
+    trees = [t for t in scores["trees"].unique() if t == "all" or plots.get(t, 0) >= FEWEST_PLOTS]
+    models = scores["model"].unique()
     tables = []
     for index, decimals in (("H", 2), ("I", 3)):
         values = scores.pivot(index="trees", columns="model", values=index).loc[trees, models]

@@ -55,7 +55,9 @@ function ticks(highest, about) {
 function diameterChart(species) {
   const [left, top, width, height] = [44, 24, 370, 160];
   const { paths, tallest, used } = stackedBars(species);
-  const [x, y] = [width / (used + 1), height / tallest];
+  const thickest = distributions.start + (used + 1) * distributions.class_width;
+  const [x, y] = [width / thickest, height / tallest];
+  const origin = left + distributions.start * x;
   const base = top + height;
   const label = (text, x, y, anchor) => shape("text", { x, y, "text-anchor": anchor }, text);
   return shape(
@@ -65,10 +67,12 @@ function diameterChart(species) {
       shape("path", { class: "rule", d: `M${left} ${base - stems * y}h${width}` }),
       label(stems.toLocaleString("en"), left - 6, base - stems * y + 4, "end"),
     ]),
-    shape("g", { transform: `translate(${left} ${base}) scale(${x} ${y})` }, ...paths),
-    ...ticks((used + 1) * distributions.class_width, 9).map((dbh) =>
-      label(dbh, left + (dbh / distributions.class_width) * x, base + 15, "middle"),
+    shape(
+      "g",
+      { transform: `translate(${origin} ${base}) scale(${x * distributions.class_width} ${y})` },
+      ...paths,
     ),
+    ...ticks(thickest, 9).map((dbh) => label(dbh, left + dbh * x, base + 15, "middle")),
     label(`Stems ${data.units.stems}`, 0, 11, "start"),
     label(`Diameter (${data.units.dbh})`, left + width / 2, base + 33, "middle"),
   );

@@ -34,6 +34,7 @@ function aimCamera() {
   camera.y = clamp(camera.y, height / 2, fullHeight - height / 2);
   const box = [camera.x - width / 2, camera.y - height / 2, width, height];
   drawing.setAttribute("viewBox", box.join(" "));
+  drawing.style.setProperty("--zoom", 2 ** camera.level);
   drawing.classList.toggle("zoomed", camera.level > 0);
   const [percent, label] = data.scaleBars[camera.level];
   standMap.querySelector(".scale i").style.width = `${percent}%`;

@@ -10,7 +10,8 @@ const stands = [...standTable.tBodies[0].rows].map((row, index) => ({
   name: row.cells[0].textContent,
   detail: null,
 }));
-const view = { order: [...stands], page: 0 };
+const isUnmapped = (stand) => data.classes.every((classes) => classes[stand.index] < 0);
+const view = { order: [...stands].sort((a, b) => isUnmapped(a) - isUnmapped(b)), page: 0 };
 
 // What a cell sorts by: the number that it shows, or NaN for a dash.
 function valueOf(stand, column) {

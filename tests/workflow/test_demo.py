@@ -1,0 +1,50 @@
+import inspect
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from standwise.cli import main
+from standwise.cli.demo import demo as command
+from standwise.simulate.scenario import Scenario
+
+
+def test_the_demo_prints_its_own_estimates_beside_the_truth(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main(
+        [
+            "demo",
+            "--area",
+            "4",
+            "--stands",
+            "5",
+            "--plots",
+            "25",
+            "--density",
+            "1",
+            "--workers",
+            "1",
+        ]
+    )
+    printed, folder = capsys.readouterr().out, tmp_path / "standwise-demo"
+    row = re.search(r"Basal area \S+ +(\S+) +(\S+) to (\S+) +(\S+) +(yes|no)", printed)
+    estimate, low, high, truth = map(float, row.groups()[:4])
+    totals = pd.read_csv(folder / "results/totals.csv", index_col=["area", "attribute"])
+    mean, se = totals.loc[("all", "basal_area"), ["mean", "mean_se"]].to_numpy().ravel()
+    true_totals = pd.read_csv(folder / "true_totals.csv", index_col="area")
+    expected = [mean, mean - 1.645 * se, mean + 1.645 * se, true_totals.basal_area["all"]]
+    assert [estimate, low, high, truth] == pytest.approx(expected, abs=0.051)
+    assert estimate == pytest.approx(truth, rel=0.15)
+    report = Path(re.search(r"Report: +(.*)", printed)[1]).read_text(encoding="utf-8")
+    assert f"{row[2]} to {row[3]}" in report
+
+
+def test_the_command_and_the_manual_give_the_simulators_defaults():
+    defaults = asdict(Scenario())
+    manual = (Path(__file__).parents[2] / "docs/demo.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| (?:`--(\w+)` )?\| ([\d.]+) \|", manual, re.MULTILINE)
+    assert {name: float(value) for name, _, value in rows} == defaults
+    options = inspect.signature(command).parameters
+    assert all(options[option].default == defaults[name] for name, option, _ in rows if option)
