@@ -34,13 +34,20 @@ def whitener(covariance: Floats) -> Floats:
     return dtrtri(cholesky(covariance, lower=True, check_finite=False), lower=1)[0]
 
 
+def curvature(names: list[str], whitened: Floats) -> Floats:
+    """The information on the log variances, from each term's whitened part of the plots' values.
+
+    It is the average information (Gilmour, Thompson and Cullis 1995), plus the prior's.
+    """
+    return whitened @ whitened.T / 2 + np.diag([PRIORS[name][1] ** -2 for name in names])
+
+
 def fit_variances(
     names: list[str], stack: Floats, values: Floats, start: dict[str, float] | None = None
 ) -> tuple[dict[str, float], float]:
     """The most probable variances for standardised values, and -2 log of their probability.
 
     Several columns of values share the variances, and their own must add up to 1.
-    Newton steps on the logarithms use the average information (Gilmour, Thompson and Cullis 1995).
     """
     median, sd = np.transpose([PRIORS[name] for name in names])
     centre, precision = np.log(median), 1 / sd**2
@@ -62,7 +69,7 @@ def fit_variances(
         traces = variances * (flat @ (white.T @ white).ravel())
         slope = ((fitted * solved).sum(axis=(1, 2)) - traces) / 2 - precision * (logs - centre)
         whitened = (white @ fitted).reshape(len(names), -1)
-        step = np.linalg.solve(whitened @ whitened.T / 2 + np.diag(precision), slope)
+        step = np.linalg.solve(curvature(names, whitened), slope)
         step *= LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max())
         while slope @ step > CLOSE_ENOUGH:
             trial = np.clip(logs + step, *LOG_BOUNDS)
