@@ -13,7 +13,7 @@ from report_content import make_content
 
 from standwise.report.numbers import attributes_of
 from standwise.report.page import write_report
-from standwise.report.stand_table import distributions_of
+from standwise.report.stand_table import distributions_of, hide_sizes_of_bare_stands
 from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark, scores_of
 
 NO_TREES = {"stand_tables": None, "trees": None, "validation_diameters": None, "densities": {}}
@@ -181,3 +181,11 @@ def test_classes_are_drawn_about_their_middles(content, shift):
     distributions = distributions_of(replace(content, stand_tables=tables))
     first = distributions.stands[0][0][3]
     assert distributions.start + (first + 0.5) * distributions.class_width == 7.5 + shift
+
+
+def test_a_stand_without_stems_shows_no_mean_diameter(content):
+    stands = content.stands.assign(stems=[0.2, *[500] * 8], qmd=40.0)
+    attributes = content.attributes | {"qmd": content.measures["qmd"]}
+    shown = hide_sizes_of_bare_stands(replace(content, stands=stands, attributes=attributes)).stands
+    assert list(shown.qmd.isna()) == [True] + [False] * 8
+    assert shown.volume.notna().all()

@@ -11,7 +11,7 @@ from standwise.report import charts, tables, verdicts
 from standwise.report.content import Content
 from standwise.report.maps import StandMap, draw_cell_maps, draw_stand_map
 from standwise.report.numbers import Attribute, attributes_of, number, percent
-from standwise.report.stand_table import distributions_of, stand_rows
+from standwise.report.stand_table import distributions_of, hide_sizes_of_bare_stands, stand_rows
 
 _ZOOM_LEVELS = 6
 
@@ -27,7 +27,8 @@ def write_report(path: str | Path, content: Content) -> None:
     )
     environment.filters.update(number=number, percent=percent, counted=counted)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = environment.get_template("page.html").render(_context(content))
+    context = _context(hide_sizes_of_bare_stands(content))
+    page = environment.get_template("page.html").render(context)
     Path(path).write_text(page, encoding="utf-8")
 
 

@@ -1,7 +1,7 @@
 """The stand table's rows, and the diameter distributions that the page draws for them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
 from standwise.report.numbers import Attribute, number, percent
 from standwise.report.style import PALETTE
+from standwise.units import is_size, standard_of
 
 _MOST_CLASSES = 40
 _MOST_SPECIES_IN_STAND = 7
@@ -42,6 +43,16 @@ class Distributions:
     classes: int
     stands: list[list[list[Any]]]
     """By stand and species: its position (-1: others), stems, basal area, first class, counts."""
+
+
+def hide_sizes_of_bare_stands(content: Content) -> Content:
+    """A clearcut's trace of trees comes from its neighbours' crowns, so their size says nothing."""
+    if content.stands is None or "stems" not in content.attributes:
+        return content
+    stands = content.stands.copy()
+    sizes = [name for name in content.attributes if standard_of(name) and is_size(name)]
+    stands.loc[stands["stems"].round() == 0, sizes] = np.nan
+    return replace(content, stands=stands)
 
 
 def stand_rows(stands: pd.DataFrame, attributes: list[Attribute]) -> list[StandRow]:
