@@ -115,7 +115,7 @@ def _calibrate(kriging: Kriging, groups: NDArray | None) -> Fitted:
     ratio = 1.0 if model.scale.least < 0 else float(values.sum() / mean.sum())
     if groups is not None and np.ptp(groups):
         mean, se = kriging.held_out(groups)
-    errors = np.abs(ratio * mean - values) / np.maximum(se, 1e-9 * values.std())
+    excess = np.sum((ratio * mean - values) ** 2) / np.sum(se**2)
     # These errors are a little too small, for the variances, scale and ratio were fitted to them.
     optimism = 1 + (len(model.variances) + 2) / len(values)
-    return replace(model, ratio=ratio, se_factor=float(np.sqrt(optimism * np.mean(errors**2))))
+    return replace(model, ratio=ratio, se_factor=float(np.sqrt(optimism * excess)))

@@ -101,7 +101,7 @@ class Terms:
             "terrain": bool(self.terrain) and (enough or not self.canopy),
             "curve": bool(self.canopy) and enough,
             **dict.fromkeys(self.ranges_m, True),
-            "stand": plots.stand is not None and bool((plots.stand >= 0).any()),
+            "stand": plots.stand is not None,
             "noise": True,
         }
         return [name for name, chosen in possible.items() if chosen]
