@@ -90,50 +90,51 @@ def find_peaks(surfaces: Surfaces) -> tuple[Peaks, NDArray[np.int32]]:
 
 
 def _summarise(surfaces: Surfaces, cutoff_m: float) -> dict[str, Floats]:
-    pixels = surfaces.columns**2
-    units = len(surfaces.smooth) // pixels
     peaks, basin = find_peaks(surfaces)
+    inner_m2 = surfaces.integral(np.ones(1, np.float32))
+    tops = _top_metrics(peaks, surfaces, inner_m2, cutoff_m)
+    top_height = np.append(peaks.crown_height, 1).astype(np.float32)[basin]
+    # Crowns of trees outside the unit may cover it though it holds no top.
+    count = np.maximum(tops["top_density"] * inner_m2 / 1e4, 1)
 
-    def over_pixels(values: NDArray) -> Floats:
-        return (surfaces.weight * values).reshape(units, pixels).sum(axis=1).astype(np.float64)
+    surface = np.maximum(surfaces.smooth, 0)
+    crown = ramp(surface / top_height, *CROWN_BASE)
+    crown *= ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    covered_m2 = surfaces.integral(crown)
+    mean, mean_square = (surfaces.integral(values) / inner_m2 for values in (surface, surface**2))
+    metrics = tops | {
+        "top_height_weighted": _ratio(surfaces.integral(crown * top_height), covered_m2),
+        "crown_cover": 100 * covered_m2 / inner_m2,
+        "crown_area": covered_m2 / count,
+        "crown_volume": surfaces.integral(crown * surface) / count,
+        "surface_mean": mean,
+        "surface_sd": np.sqrt(np.maximum(mean_square - mean**2, 0)),
+    }
+    return {name: np.where(inner_m2 > 0, values, np.nan) for name, values in metrics.items()}
 
-    def over_tops(values: NDArray) -> Floats:
-        return np.bincount(peaks.pixel // pixels, values, units).astype(np.float64)
 
-    inner = over_pixels(np.ones(1, np.float32))
-    inner[inner == 0] = np.nan
-    hectares = inner * PIXEL_M**2 / 1e4
+def _top_metrics(
+    peaks: Peaks, surfaces: Surfaces, inner_m2: Floats, cutoff_m: float
+) -> dict[str, Floats]:
+    def total(values: Floats) -> NDArray:
+        return np.bincount(peaks.pixel // surfaces.columns**2, values, len(inner_m2))
+
+    hectares = inner_m2 / 1e4
     tree = peaks.strength * ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
     top = tree * surfaces.weight[peaks.pixel]
     say = top + RIM_TOP_WEIGHT * tree
-    mean = _ratio(over_tops(say * peaks.height), over_tops(say))
-    variance = _ratio(over_tops(say * peaks.height**2), over_tops(say)) - mean**2
-
-    surface = np.maximum(surfaces.smooth, 0)
-    top_height = np.append(peaks.crown_height, 1).astype(np.float32)[basin]
-    crown = ramp(surface / top_height, *CROWN_BASE)
-    crown *= ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
-    covered = over_pixels(crown)
-    surface_mean = over_pixels(surface) / inner
-    # Crowns of trees outside the unit may cover it though it holds no top.
-    per_crown = PIXEL_M**2 / np.maximum(over_tops(top), 1)
+    mean, mean_square = (_ratio(total(say * peaks.height**power), total(say)) for power in (1, 2))
     metrics = {
-        "top_density": over_tops(top) / hectares,
+        "top_density": total(top) / hectares,
         "top_height_mean": mean,
-        "top_height_sd": np.sqrt(np.maximum(variance, 0)),
-        "top_height_weighted": _ratio(over_pixels(crown * top_height), covered),
-        "top_height_squares": over_tops(top * peaks.height**2) / hectares,
-        "crown_cover": 100 * covered / inner,
-        "crown_area": covered * per_crown,
-        "crown_volume": over_pixels(crown * surface) * per_crown,
-        "surface_mean": surface_mean,
-        "surface_sd": np.sqrt(np.maximum(over_pixels(surface**2) / inner - surface_mean**2, 0)),
+        "top_height_sd": np.sqrt(np.maximum(mean_square - mean**2, 0)),
+        "top_height_squares": total(top * peaks.height**2) / hectares,
     }
     for limit in TOP_CLASSES_M:
         taller = ramp(peaks.height, limit - CLASS_RAMP_M, limit + CLASS_RAMP_M)
-        metrics[f"top_density_above_{limit}"] = over_tops(top * taller) / hectares
+        metrics[f"top_density_above_{limit}"] = total(top * taller) / hectares
     metrics["top_density_below_10"] = metrics["top_density"] - metrics["top_density_above_10"]
-    return {name: np.where(inner > 0, values, np.nan) for name, values in metrics.items()}
+    return metrics
 
 
 def _ratio(total: Floats, weight: Floats) -> Floats:

@@ -35,6 +35,11 @@ class Surfaces:
     weight: Raster
     """Rises from 0 on the unit's rim, where a crown's flank would pass for a top, to 1 inside."""
 
+    def integral(self, values: Raster) -> NDArray[np.float64]:
+        """For each unit, the sum of the pixels' values times their weighted areas."""
+        weighted = (self.weight * values).reshape(-1, self.columns**2)
+        return weighted.sum(axis=1, dtype=np.float64) * PIXEL_M**2
+
 
 def canopy_surfaces(
     x: NDArray, y: NDArray, height: NDArray, counts: NDArray[np.int64], reach: int

@@ -59,9 +59,10 @@ def _constant(name: str, model: Constant) -> str:
 def _fitted(name: str, kriging: Kriging, terms: Terms, plots: Places, among: Floats) -> str:
     model, known = kriging.model, plots.take(kriging.rows)
     shares = _shares(kriging, among)
+    sources = ", ".join(f"{source} ({share:.0%})" for source, share in shares.items())
     sentence = (
-        f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation is "
-        f"put down to {', '.join(f'{source} ({share:.0%})' for source, share in shares.items())}."
+        f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation on "
+        f"them is put down to {sources}."
     )
     if "linear" in model.variances:
         slopes = known.canopy.T @ kriging.solved
