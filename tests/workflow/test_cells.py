@@ -146,9 +146,7 @@ def test_a_second_copy_counts_once_however_it_was_saved(tmp_path, copy):
         [original, original, write(tmp_path / "b.las", points, **copy)], tmp_path / "c"
     )
     assert_same(by_centre(measured)[["returns"]], cells_of(original, tmp_path)[["returns"]])
-    assert any(
-        (note.startswith("Duplicates") and "3,2" in note) or "3,3" in note for note in measured.notes
-    )
+    assert f"more than one file: {len(points):,}." in " ".join(measured.notes)
 
 
 def test_distant_areas_cost_only_their_own_blocks(tmp_path):

@@ -28,7 +28,7 @@ def test_cells_with_every_option(tiles, tmp_path, capsys):
     assert np.nanmin(bands["p10"]) > 29
     assert bands["cover"].mean() == pytest.approx(43, abs=2)
     assert np.nanmean(bands["no_foliage"]) > 0
-    assert sum(name.startswith("strat") for name in bands) == 3
+    assert sum(name.startswith("share_") for name in bands) == 3
     with rasterio.open(out / "canopy_height.tif") as raster:
         assert raster.res == (2, 2)
     printed = capsys.readouterr()

@@ -1,6 +1,7 @@
 """Named arrays in one file that appears whole or not at all, and is read without copying."""
 
 import json
+import math
 import mmap
 import uuid
 from collections.abc import Mapping
@@ -38,7 +39,7 @@ def load_arrays(path: Path) -> tuple[dict[str, NDArray], Any]:
     arrays = {}
     for name, kind, shape in layout:
         position += -position % ALIGNMENT
-        arrays[name] = np.frombuffer(content, kind, int(np.prod(shape)), position).reshape(shape)
+        arrays[name] = np.frombuffer(content, kind, math.prod(shape), position).reshape(shape)
         position += arrays[name].nbytes
     return arrays, facts
 

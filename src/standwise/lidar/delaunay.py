@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 MAX_SPAN = 2**26 // 5
 """With the corners, coordinates differ by under 2²⁶, so a product of two is exact in a double."""
 CORNERS = 4
+OUTSIDE = 3
+"""The twin of the edges between corners: an entry that no triangle uses."""
+INDEX = 0xFFFFFFFF
+"""A mask that tells the compiler that an index is not negative, which saves it a test."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,9 @@ class Triangulation:
 
     points: NDArray[np.float64]
     """Rows of x, y and z. The first four are the corners."""
-    vertex: NDArray[np.int32]
-    twin: NDArray[np.int32]
-    """The same edge in the triangle next door; -1 between the corners."""
+    vertex: NDArray[np.uint32]
+    twin: NDArray[np.uint32]
+    """The same edge in the triangle next door."""
 
     @property
     def triangles(self) -> NDArray[np.int32]:
@@ -49,10 +53,10 @@ def triangulate(x: NDArray[np.int32], y: NDArray[np.int32], z: NDArray, span: in
     points[:CORNERS, :2] = [(low, low), (high, low), (high, high), (low, high)]
     for axis, values in enumerate((x, y, z)):
         points[CORNERS:, axis] = values[order]
-    vertex, twin = np.zeros((2, 4 * (2 + 2 * len(x))), np.int32)
+    vertex, twin = np.zeros((2, 4 * (2 + 2 * len(x))), np.uint32)
     vertex[:8] = 0, 1, 2, 0, 0, 2, 3, 0
-    twin[:8] = -1, -1, 4, 0, 2, -1, -1, 0
-    used = _insert_all(points, vertex, twin, np.empty(len(points) + 3, np.int64))
+    twin[:8] = OUTSIDE, OUTSIDE, 4, 0, 2, OUTSIDE, OUTSIDE, 0
+    used = _insert_all(points, vertex, twin, np.empty(2 * len(points) + 3, np.uint32))
     return Triangulation(points, vertex[:used], twin[:used])
 
 
@@ -74,32 +78,19 @@ def _insertion_keys(x: NDArray, y: NDArray, shift: int, keys: NDArray[np.int64])
 
 @njit(cache=True, nogil=True)
 def following(edge: int) -> int:
-    return edge - 2 if edge & 2 else edge + 1
+    return (edge + 1 - 3 * (edge >> 1 & 1)) & INDEX
 
 
 @njit(cache=True, nogil=True, inline="always")
-def locate(
-    points: NDArray, vertex: NDArray, twin: NDArray, first: int, x: float, y: float
-) -> tuple[int, float, float, float]:
-    """Walk from one triangle to the one that holds a point; both are named by their first edge.
-
-    Also returns twice the area between the point and each edge.
-    """
-    while True:
-        at = np.uint64(first)
-        a, b, c = np.uint32(vertex[at]), np.uint32(vertex[at + _ONE]), np.uint32(vertex[at + _TWO])
-        ax, ay = points[a, 0] - x, points[a, 1] - y
-        bx, by = points[b, 0] - x, points[b, 1] - y
-        cx, cy = points[c, 0] - x, points[c, 1] - y
-        ab, bc, ca = ax * by - ay * bx, bx * cy - by * cx, cx * ay - cy * ax
-        least = min(ab, min(bc, ca))
-        if least >= 0:
-            return first, ab, bc, ca
-        side = np.uint64((ab != least) * (1 + (bc != least)))
-        first = twin[at + side] & -4
-
-
-_ONE, _TWO = np.uint64(1), np.uint64(2)
+def edge_areas(
+    points: NDArray, vertex: NDArray, first: int, x: float, y: float
+) -> tuple[float, float, float]:
+    """Twice the area between a point and each edge of a triangle; negative beyond that edge."""
+    a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
+    ax, ay = points[a, 0] - x, points[a, 1] - y
+    bx, by = points[b, 0] - x, points[b, 1] - y
+    cx, cy = points[c, 0] - x, points[c, 1] - y
+    return ax * by - ay * bx, bx * cy - by * cx, cx * ay - cy * ax
 
 
 @njit(cache=True, nogil=True)
@@ -127,47 +118,54 @@ def in_circle(ax: float, ay: float, bx: float, by: float, cx: float, cy: float) 
 
 
 @njit(cache=True, nogil=True)
-def _insert_all(points: NDArray, vertex: NDArray, twin: NDArray, stack: NDArray) -> int:
+def _insert_all(points: NDArray, vertex: NDArray, twin: NDArray, queue: NDArray) -> int:
     """Every triangle round the new point has it as third vertex, so its first edge is in doubt."""
     used, first = 8, 0
     for new in range(CORNERS, len(points)):
         x, y = points[new, 0], points[new, 1]
-        first, ab, bc, ca = locate(points, vertex, twin, first, x, y)
+        while True:
+            ab, bc, ca = edge_areas(points, vertex, first, x, y)
+            least = min(ab, min(bc, ca))
+            if least >= 0:
+                break
+            first = twin[first + (ab != least) * (1 + (bc != least))] & -4
         if (ab == 0) + (bc == 0) + (ca == 0) == 2:
             same = vertex[first + (0 if bc else 1 if ca else 2)]
             points[same, 2] = min(points[same, 2], points[new, 2])
             continue
         # A point on an edge leaves a flat triangle, which the first flip removes.
         a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
-        second, third = used, used + 4
+        second, third = used & INDEX, (used + 4) & INDEX
         used += 8
         vertex[first + 2] = new
         vertex[second], vertex[second + 1], vertex[second + 2] = b, c, new
         vertex[third], vertex[third + 1], vertex[third + 2] = c, a, new
-        _join(twin, second, twin[first + 1])
-        _join(twin, third, twin[first + 2])
+        beyond_b, beyond_c = twin[first + 1], twin[first + 2]
+        twin[second], twin[beyond_b] = beyond_b, second
+        twin[third], twin[beyond_c] = beyond_c, third
         twin[first + 1], twin[second + 2] = second + 2, first + 1
         twin[second + 1], twin[third + 2] = third + 2, second + 1
         twin[third + 1], twin[first + 2] = first + 2, third + 1
-        stack[0], stack[1], stack[2] = first, second, third
-        _restore(points, vertex, twin, stack, new)
+        queue[0], queue[1], queue[2] = first, second, third
+        _restore(points, vertex, twin, queue, x, y)
     return used
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _restore(points: NDArray, vertex: NDArray, twin: NDArray, stack: NDArray, new: int) -> None:
+def _restore(
+    points: NDArray, vertex: NDArray, twin: NDArray, queue: NDArray, x: float, y: float
+) -> None:
     """Flip edges until no triangle round the new point has another point in its circle."""
-    x, y = points[new, 0], points[new, 1]
-    depth = 3
-    while depth:
-        depth -= 1
-        edge = stack[depth]
+    head, tail = 0, 3
+    while head < tail:
+        edge = queue[head & INDEX]
+        head += 1
         across = twin[edge]
-        if across < 0:
+        if across == OUTSIDE:
             continue
         onward = following(across)
         back = following(onward)
-        a, b, far = np.uint32(vertex[edge]), np.uint32(vertex[edge + 1]), np.uint32(vertex[back])
+        a, b, far = vertex[edge], vertex[edge + 1], vertex[back]
         if in_circle(
             points[b, 0] - x,
             points[b, 1] - y,
@@ -179,17 +177,10 @@ def _restore(points: NDArray, vertex: NDArray, twin: NDArray, stack: NDArray, ne
             other = across & -4
             beyond_a, beyond_b, beside = twin[onward], twin[back], twin[edge + 1]
             vertex[edge + 1] = far
-            vertex[other], vertex[other + 1], vertex[other + 2] = far, b, new
-            _join(twin, edge, beyond_a)
-            _join(twin, other, beyond_b)
+            vertex[other], vertex[other + 1], vertex[other + 2] = far, b, vertex[edge + 2]
+            twin[edge], twin[beyond_a] = beyond_a, edge
+            twin[other], twin[beyond_b] = beyond_b, other
             twin[other + 1], twin[beside] = beside, other + 1
             twin[edge + 1], twin[other + 2] = other + 2, edge + 1
-            stack[depth], stack[depth + 1] = edge, other
-            depth += 2
-
-
-@njit(cache=True, nogil=True)
-def _join(twin: NDArray, edge: int, other: int) -> None:
-    twin[edge] = other
-    if other >= 0:
-        twin[other] = edge
+            queue[tail & INDEX], queue[(tail + 1) & INDEX] = edge, other
+            tail += 2

@@ -99,18 +99,24 @@ def build_scene(parts: Sequence[Part], box: Box, normalise: bool, ceiling_m: flo
     width, height = frame.right - frame.left, frame.bottom - frame.top
     around, sources, starts = _gather(parts, frame)
     coverage = find_coverage(around["x"], around["y"], width, height)
+    # A copy of a return in the box may have been rounded to just outside it.
     inside = np.flatnonzero(box.seen_from(frame).padded(TICKS).holds(around["x"], around["y"]))
     columns = {name: values.take(inside) for name, values in around.items()}
     surface = None
     if normalise:
-        ground = np.flatnonzero(around["kind"] >= GROUND)
-        x, y, z = (around[axis].take(ground) for axis in "xyz")
+        ground = _ground_within(around, box.seen_from(frame).padded(REACH + TICKS))
         del around
-        surface = triangulate(x, y, z, max(width, height))
+        surface = triangulate(ground["x"], ground["y"], ground["z"], max(width, height))
         columns["ground"] = ground_under(surface, columns["x"], columns["y"])
     columns["height"] = columns["z"] - columns["ground"] if normalise else columns["z"]
     copies = find_copies(columns, sources, np.searchsorted(inside, starts))
     return Scene(frame, columns, copies, coverage, surface, round(min(ceiling_m, 1e4) * TICKS))
+
+
+def _ground_within(columns: Columns, box: Box) -> Columns:
+    chosen = np.flatnonzero(columns["kind"] >= GROUND)
+    chosen = chosen[box.holds(columns["x"].take(chosen), columns["y"].take(chosen))]
+    return {axis: columns[axis].take(chosen) for axis in "xyz"}
 
 
 def _gather(parts: Sequence[Part], frame: Box) -> tuple[Columns, list[Source], NDArray[np.int64]]:

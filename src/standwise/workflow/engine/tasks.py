@@ -113,18 +113,12 @@ def _cut_excerpt(
 
 def _blocks_near(cloud: Cloud, layout: Layout, reach: int) -> frozenset[Block]:
     """A patch and its reach are smaller than a block, so their corners find every block."""
+    shifts = np.array([[-reach], [PATCH + reach - 1]])
     rows, columns = (
-        [
-            cell_of(patch * PATCH + shift, layout.cell_m) // layout.side
-            for shift in (-reach, PATCH + reach - 1)
-        ]
+        (cell_of(patch * PATCH + shifts, layout.cell_m) // layout.side).tolist()
         for patch in (cloud.patch_row, cloud.patch_column)
     )
-    return frozenset(
-        block
-        for row, column in product(rows, columns)
-        for block in zip(row.tolist(), column.tolist(), strict=True)
-    )
+    return frozenset().union(*(zip(*corner, strict=True) for corner in product(rows, columns)))
 
 
 def measure_block(
