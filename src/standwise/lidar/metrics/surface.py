@@ -105,7 +105,7 @@ def _inner_weight(scanned: NDArray[np.bool_], columns: int) -> Raster:
         scanned = _octagon_step(scanned, columns, number + 1, np.logical_and)
         if number + 1 in RIM_PIXELS:
             depth += scanned
-    return depth.astype(np.float32) / len(RIM_PIXELS)
+    return np.divide(depth, len(RIM_PIXELS), dtype=np.float32)
 
 
 def _level_strays(raster: Raster, columns: int) -> None:
