@@ -10,6 +10,7 @@ from standwise.field.attributes import plot_attributes
 from standwise.field.heights import fill_heights
 from standwise.field.screening import height_disagreements
 from standwise.field.volume import tree_volumes
+from standwise.simulate import fieldwork
 from standwise.simulate.forest import grow_forest
 from standwise.simulate.scenario import Scenario
 
@@ -201,3 +202,15 @@ def test_a_harvest_between_visit_and_flight_is_flagged():
     flagged = height_disagreements(trees, metrics)["reason"]
     assert flagged.index.tolist() == ["cut later", "cut before", "unmeasured"]
     assert "lower" in flagged["cut later"] and "higher" in flagged["cut before"]
+
+
+def test_filled_heights_give_the_true_lorey_height_of_a_varied_forest(monkeypatch):
+    monkeypatch.setattr(fieldwork, "_HEIGHT_SHARE", 1)
+    errors = []
+    for seed in range(6):
+        trees = fieldwork.survey_forest(grow_forest(Scenario(20, 20, 60, seed=seed)))[1]
+        trees = trees.dropna().assign(live=True)
+        sheet = trees.assign(height_m=trees.height_m.where(np.arange(len(trees)) % 4 == 0))
+        error = fill_heights(sheet).height_m - trees.height_m
+        errors.append(np.average(error, weights=trees.dbh_cm**2))
+    assert abs(np.mean(errors)) < 0.2

@@ -36,8 +36,8 @@ class FilledHeights:
 def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     """Model the missing heights of live trees as h = 1.3 + a (d / (d + 20))^b.
 
-    In logarithms this is a line, fitted to live trees with ordinary measured heights as a mixed
-    model: each species and plot departs from the forest's line as far as its own trees show.
+    In logarithms this is a line, free to bend a little. It is fitted to ordinary measured heights
+    as a mixed model: each species and plot departs from it as far as its own trees show.
     With too few measured trees, nothing is filled.
     """
     live = trees[trees["live"]]
@@ -53,7 +53,9 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     # Damped least squares on terms scaled by their standard deviations is the mixed model's BLUP.
     effects = lsqr(terms[sample], departure, scatter, atol=1e-8, btol=1e-8, iter_lim=2000)[0]
     curve = np.exp(TYPICAL_SLOPE * size + terms @ effects)
-    curve *= above.sum() / curve[sample].sum()
+    # Lorey's height and volume weight heights by basal area, so that is the mean to get right.
+    weight = live["dbh_cm"].to_numpy()[sample] ** 2
+    curve *= (weight @ above) / (weight @ curve[sample])
     modelled = pd.Series(BREAST_HEIGHT_M + curve, index=live.index)
     return FilledHeights(trees["height_m"].fillna(modelled), int(sample.sum()))
 
@@ -87,11 +89,14 @@ def _terms(live: pd.DataFrame, size: NDArray, sample: NDArray) -> sparse.csr_arr
     )
     # A plot whose measured trees are all of one size learns no slope from them.
     centre = pd.Series(size).where(sample).groupby(plot).transform("mean").fillna(pd.Series(size))
+    # The line may bend, but only among the sizes that were measured.
+    bend = (size.clip(size[sample].min(), size[sample].max()) - size[sample].mean()) ** 2
     forest = np.zeros(len(live), dtype=int)
     effects = [
         (forest, FOREST_SD),
         (forest, FOREST_SD * (size - size[sample].mean())),
         (forest, FOREST_SD * (stand - stand[sample].mean())),
+        (forest, FOREST_SD * bend),
         (species, SPECIES_LEVEL_SD),
         (species, SPECIES_SLOPE_SD * (size - size[sample].mean())),
         (plot, PLOT_LEVEL_SD),
