@@ -24,7 +24,7 @@ TRIANGLE_RADIUS = 20 * TICKS
 NEAREST_GROUND = 20 * TICKS
 """Outside trusted triangles, the nearest ground return serves up to this distance."""
 REACH = 2 * TRIANGLE_RADIUS + 1
-"""No return further away than this can change a height or a scanned area."""
+"""No ground further away than this can change a height."""
 
 RETURN_NUMBER = 0x0F
 GROUND = 0x10
@@ -95,7 +95,7 @@ def _first_tick(cell: NDArray, cell_m: float) -> NDArray[np.int64]:
 
 
 @dataclass(frozen=True)
-class Source:
+class Provenance:
     """What is needed of a file to recognise its returns in another."""
 
     rank: int
@@ -104,7 +104,7 @@ class Source:
     """The resolution of x, y and z, in ticks."""
     offset: tuple[float, float, float]
 
-    def tolerance(self, other: "Source") -> list[int]:
+    def tolerance(self, other: "Provenance") -> list[int]:
         """How far apart the two files may put one return, on each axis."""
         ticks = []
         for mine, theirs, start, other_start in zip(

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from standwise.errors import InputError, StandwiseError
 
 WORKER_GB = 0.9
@@ -60,8 +62,6 @@ class Compute:
 
 
 def _free_bytes() -> int:
-    import psutil
-
     free = psutil.virtual_memory().available
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's, by cgroup version
         with suppress(OSError, ValueError):
@@ -80,12 +80,14 @@ class Task:
 class Workers:
     """Runs tasks. A failure ends the run with the task's name, so nothing goes missing quietly."""
 
-    def __init__(self, compute: Compute, is_small: bool, stack: ExitStack) -> None:
+    def __init__(self, compute: Compute, useful: int | None, stack: ExitStack) -> None:
         self._compute, self._stack = compute, stack
         self._running: dict[Future, tuple[Task, int]] = {}
         self._executor: Executor | None = None
         self._client: Any = None
-        self._count = 1 if is_small and compute.workers is None else compute.local_workers()
+        self._count = compute.local_workers()
+        if compute.workers is None and useful is not None:
+            self._count = max(1, min(self._count, useful))
         self._last_seen = time.monotonic()
         self._checked = -float("inf")
         self.memory_gb = compute.budget_gb() / self._count
@@ -171,7 +173,7 @@ class Workers:
             raise self._lost_cluster("was lost")
         try:
             threads = sum(self._client.nthreads().values())
-        except OSError as error:
+        except (OSError, RuntimeError) as error:
             raise self._lost_cluster("was lost") from error
         self._count = max(1, min(threads, self._compute.workers or threads))
         if threads:
@@ -187,10 +189,10 @@ class Workers:
 
 
 @contextmanager
-def open_workers(compute: Compute, is_small: bool = False) -> Iterator[Workers]:
-    """Workers for one job. A small job runs in this process, unless workers were asked for."""
+def open_workers(compute: Compute, useful: int | None = None) -> Iterator[Workers]:
+    """Workers for one job: by default no more than are ``useful``. One worker is this process."""
     with ExitStack() as stack:
-        yield Workers(compute, is_small, stack)
+        yield Workers(compute, useful, stack)
 
 
 class _InProcess(Executor):
@@ -212,10 +214,23 @@ def _processes(count: int) -> Iterator[Executor]:
         count, initializer=_serve, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
     )
     try:
+        # The first task starts the processes, which then ignore Ctrl-C from their first moment.
+        with _ignoring_interrupts():
+            pool.submit(int)
         yield pool
     finally:
         # Tasks write atomically, so there is nothing to wait for.
         pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        yield
 
 
 def _serve(parent: int) -> None:
@@ -223,8 +238,10 @@ def _serve(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent or os.name == "nt":
-            time.sleep(0.2)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -61,6 +61,9 @@ def test_distant_cells_make_a_small_file(tmp_path):
     with rasterio.open(tmp_path / "a.tif") as raster:
         found = [value for (value,) in raster.sample([*cells.centres_m(), (250_000, 5_800_000)])]
     np.testing.assert_array_equal(found, [1, 2, np.nan, np.nan])
+    again = open_rasters(tmp_path / "a.tif")
+    assert len(list(again.blocks())) == 2
+    assert again.table()[1]["stems"].tolist() == [2, 1]
 
 
 def test_rasters_of_other_tools_keep_their_own_grid(tmp_path):

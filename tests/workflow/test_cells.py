@@ -117,7 +117,7 @@ def test_pieces_and_windows_change_nothing(tmp_path, monkeypatch):
     path = write(tmp_path / "a.laz", forest(width=300, depth=200, ground_share=0.005))
     expected = cells_of(path, tmp_path)
     monkeypatch.setattr(las_header, "PIECE_RETURNS", 1)
-    monkeypatch.setattr(tasks, "WINDOW_RETURNS", 30_000)
+    monkeypatch.setattr(tasks, "WINDOW_BYTES", 2e6)
     assert las_header.read_header(path).pieces == 3
     assert_same(cells_of(path, tmp_path), expected)
 
@@ -236,6 +236,23 @@ def test_sparse_lidar_and_water_count_as_scanned(tmp_path):
     points.loc[east.between(42, 98), "classification"] = 9
     shore = points[~east.between(42, 98) | (points.index % 60 == 0)]
     assert len(cells_of(write(tmp_path / "b.laz", shore), tmp_path)) == 24
+
+
+def test_even_very_thin_lidar_is_scanned_in_any_tiling(tmp_path):
+    points = forest(width=600, depth=400, density=0.003).assign(z=10.0)
+    settings = {"heights": "above-ground", "cell_m": 20}
+    whole = cells_of(write(tmp_path / "a.laz", points), tmp_path, **settings)
+    assert whole["returns"].sum() == len(points)
+    tiles = write_tiles(tmp_path / "in", points, [111, 333], [222], buffer=30)
+    assert_same(cells_of(tiles, tmp_path, **settings), whole)
+
+
+def test_a_stray_return_or_a_sliver_makes_no_cell(tmp_path):
+    points = forest(width=5, depth=40)
+    points.loc[0, "x"] += 300
+    measured = measure(write(tmp_path / "a.laz", points), tmp_path / "cache")
+    assert by_centre(measured).empty
+    assert "No cell of 20 m has data" in measured.notes[-1]
 
 
 def test_terrain_and_canopy_rasters(tmp_path):

@@ -57,7 +57,6 @@ def test_plots_keep_their_ids_and_all_have_a_row(tiles, tmp_path):
         ("cut.laz", "cut.laz is cut short"),
         ("--cell 0", "cell size is 0"),
         ("--cell nan", "cell size is nan"),
-        ("--cell 400", "No cell of 400 m"),
         ("--strata tall", "--strata is 'tall'"),
         ("--terrain --heights above-ground", "needs elevations"),
     ],

@@ -11,6 +11,7 @@ from clouds import (
     claim_bounds,
     forest,
     measure,
+    patch,
     write,
     write_tiles,
 )
@@ -83,6 +84,17 @@ def test_only_the_files_that_plots_need_are_decoded(tmp_path, decoded):
     tiles = write_tiles(tmp_path / "in", forest(width=300, density=1), [100, 200])
     measured(tiles, circles((30, 40)))
     assert decoded == ["tile_0_0.laz"]
+
+
+def test_damage_far_from_the_plots_is_no_matter(tmp_path):
+    tiles = write_tiles(tmp_path / "in", forest(width=300, density=1), [100, 200])
+    patch(tiles / "tile_2_0.laz", 900, "3000s", b"garbled" * 500)
+    assert measured(tiles, circles((30, 40), (-50, 0)))["status"].tolist() == [
+        "ok",
+        "off the lidar",
+    ]
+    with pytest.raises(InputError, match="tile_2_0"):
+        measured(tiles, circles((250, 40)))
 
 
 @pytest.mark.parametrize("west", [0, WEST + 100])

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import TICKS, Box, Source
+from standwise.cloud import TICKS, Box, Provenance
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.las_header import Header, read_header
-from standwise.io.sources import Sources, find_files, listing
+from standwise.io.sources import Sources, file_names, find_files
 
 if TYPE_CHECKING:
     from standwise.io.las_crs import Reference
@@ -54,11 +54,11 @@ class LidarFile:
         return _claimed_box(self.header, self.unit_m)
 
     @property
-    def source(self) -> Source:
+    def provenance(self) -> Provenance:
         across, up = self.unit_m * TICKS, self.z_unit_m * TICKS
         (x_step, y_step, z_step), (x, y, z) = self.header.scales, self.header.offsets
         steps = (x_step * across, y_step * across, z_step * up)
-        return Source(self.rank, steps, (x * across, y * across, z * up))
+        return Provenance(self.rank, steps, (x * across, y * across, z * up))
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ def open_lidar(
     z_units = [reference.z_unit_m or unit_m for reference in references]
     assumed = [h.path for h, found in zip(headers, references, strict=True) if not found.z_unit_m]
     if assumed and unit_m != 1:
-        notes.append(f"No unit of Z is recorded in {listing(assumed)}; that of X and Y was taken.")
+        notes.append(
+            f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken."
+        )
     files = _rank(headers, unit_m, z_units)
     return Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), (*notes, *more_notes))
 
@@ -115,16 +117,18 @@ def _headers_with_points(paths: list[Path]) -> tuple[list[Header], list[str]]:
     headers = [read_header(path) for path in paths]
     empty = [header.path for header in headers if not header.count]
     if len(empty) == len(headers):
-        raise InputError(f"There are no points in {listing(empty)}. Give files that hold returns.")
-    notes = [f"Skipped for having no points: {listing(empty)}."] if empty else []
+        raise InputError(
+            f"There are no points in {file_names(empty)}. Give files that hold returns."
+        )
+    notes = [f"Skipped for having no points: {file_names(empty)}."] if empty else []
     return [header for header in headers if header.count], notes
 
 
 def _references(headers: list[Header], crs: str | None) -> tuple[list["Reference"], list[str]]:
-    from standwise.io.crs import parse_crs
+    from standwise.io.crs import given_reference
     from standwise.io.las_crs import Reference, read_reference
 
-    given = parse_crs(crs)
+    given = given_reference(crs)
     distinct = {(header.projection, header.prefers_wkt) for header in headers}
     read = {key: read_reference(dict(key[0]), key[1]) for key in distinct}
     references, lacking = [], []
@@ -138,7 +142,7 @@ def _references(headers: list[Header], crs: str | None) -> tuple[list["Reference
         references.append(Reference(found.crs, found.z_unit_m or given.z_unit_m))
     if lacking and given.crs is not None:
         return references, [
-            f"No readable CRS is recorded in {listing(lacking)}; {given.crs.name} was taken."
+            f"No readable CRS is recorded in {file_names(lacking)}; {given.crs.name} was taken."
         ]
     return references, []
 

@@ -9,23 +9,29 @@ from pyproj.exceptions import CRSError, ProjError
 
 from standwise.errors import InputError
 from standwise.io.las_crs import Reference, split_crs, unit_of
-from standwise.io.sources import listing
+from standwise.io.sources import file_names
 
 SAME_PLACE_M = 0.01
 MAX_STRETCH = 1.02
 
 
-def parse_crs(text: str | None) -> Reference:
-    """The CRS that the user gave for files without one."""
-    if text is None:
-        return Reference()
+def parse_crs(text: str | CRS) -> CRS:
+    """The horizontal part of a CRS."""
+    return _parse(text).to_2d()
+
+
+def given_reference(text: str | None) -> Reference:
+    """The CRS that the user gave for files without one, with its unit of Z."""
+    return Reference() if text is None else split_crs(_parse(text))
+
+
+def _parse(text: str | CRS) -> CRS:
     try:
-        reference = split_crs(CRS.from_user_input(text))
-    except CRSError:
-        reference = Reference()
-    if reference.crs is None:
-        raise InputError(f"'{text}' is not a known CRS. Give a code such as EPSG:2154, or WKT.")
-    return reference
+        return CRS.from_user_input(text)
+    except CRSError as error:
+        raise InputError(
+            f"'{text}' is not a known coordinate system. Give its EPSG code, as in \"EPSG:2154\"."
+        ) from error
 
 
 def common_crs(found: Sequence[tuple[Path, CRS | None]], place: tuple[float, float]) -> CRS:
@@ -33,7 +39,7 @@ def common_crs(found: Sequence[tuple[Path, CRS | None]], place: tuple[float, flo
     lacking = [path for path, crs in found if crs is None]
     if lacking:
         raise InputError(
-            f"No readable CRS is recorded in {listing(lacking)}, so the units and the place are "
+            f"No readable CRS is recorded in {file_names(lacking)}, so the units and the place are "
             'unknown. Give it with --crs, or as crs = "EPSG:..." in the project file.'
         )
     groups: list[tuple[CRS, list[Path]]] = []
@@ -50,7 +56,7 @@ def common_crs(found: Sequence[tuple[Path, CRS | None]], place: tuple[float, flo
     for crs, paths in groups:
         _check_true_to_scale(crs, paths, place)
     if len(groups) > 1:
-        parts = "; ".join(f"{crs.name} in {listing(paths)}" for crs, paths in groups)
+        parts = "; ".join(f"{crs.name} in {file_names(paths)}" for crs, paths in groups)
         raise InputError(
             f"The files are in different CRSs: {parts}. Reproject them to one CRS, or run each "
             "group on its own."
@@ -75,13 +81,13 @@ def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]
     cure = "Reproject to a local CRS in metres or feet, such as the UTM zone."
     if crs.is_geographic:
         raise InputError(
-            f"The coordinates of {listing(paths)} are degrees ({crs.name}), but cells and plots "
+            f"The coordinates of {file_names(paths)} are degrees ({crs.name}), but cells and plots "
             f"need a projected CRS. {cure}"
         )
     if crs.coordinate_operation and "Pseudo Mercator" in crs.coordinate_operation.method_name:
         stretch = math.cosh(min(abs(place[1]) / 6_378_137, 10))
         if stretch > MAX_STRETCH:
             raise InputError(
-                f"The CRS of {listing(paths)} is {crs.name}, which makes areas there "
+                f"The CRS of {file_names(paths)} is {crs.name}, which makes areas there "
                 f"{stretch**2:.2f} times too large. {cure}"
             )

@@ -24,6 +24,7 @@ MAX_SCALE = 100
 SHORTEST_HEADER = 227
 RECORD_HEADER = 54
 EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
+UNCHUNKED = b"\x01\x00"
 PROJECTION = "LASF_Projection"
 FINGERPRINT_BYTES = 2**16
 
@@ -135,7 +136,13 @@ def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
     records = header.vlrs.get("LasZipVlr")
     if not records:
         raise damaged(path, "it is compressed but does not say how")
-    return bytes(records[0].record_data)
+    record = bytes(records[0].record_data)
+    if record.startswith(UNCHUNKED):
+        raise InputError(
+            f"The lidar file {path} is in the first version of LAZ, which has no chunks. Compress "
+            "it again with a current laszip."
+        )
+    return record
 
 
 def _check_plain_size(path: Path, header: "LasHeader", size: int) -> None:

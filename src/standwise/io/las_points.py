@@ -75,7 +75,7 @@ def strays_from_bounds(file: LidarFile) -> bool:
             whole = np.ndarray(
                 (len(raw) // header.point_size, 2), "<i4", raw, 0, (header.point_size, 4)
             )
-            x, y = (whole * file.source.step[:2] + file.source.offset[:2]).T
+            x, y = (whole * file.provenance.step[:2] + file.provenance.offset[:2]).T
             if not file.box.holds(x, -y).all():
                 return True
     return False
@@ -90,7 +90,7 @@ def _chunks(header: Header, stream: BinaryIO) -> list[Chunk]:
 def _read(
     file: LidarFile, stream: BinaryIO, chunks: list[Chunk], optional: Collection[str]
 ) -> Points:
-    header, source = file.header, file.source
+    header, source = file.header, file.provenance
     total = sum(chunk.count for chunk in chunks)
     wanted = ["x", "y", "z", "kind", *optional]
     columns = {

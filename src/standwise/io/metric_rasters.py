@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.raster import write_raster
-from standwise.io.sources import Sources, find_files, listing
+from standwise.io.sources import Sources, file_names, find_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,8 +51,7 @@ class MetricRasters:
         files_of: dict[tuple[int, int], list[RasterFile]] = {}
         for file in self.files:
             if set(file.names) & set(self.names):
-                rows, columns = _overlap(self.grid, file.grid)
-                for corner in product(_block_starts(rows), _block_starts(columns)):
+                for corner in _blocks_with_data(self.grid, file):
                     files_of.setdefault(corner, []).append(file)
         for (row, column), files in sorted(files_of.items()):
             shape = (
@@ -113,6 +112,21 @@ def _overlap(grid: Grid, other: Grid) -> tuple[slice, slice]:
     return rows, slice(max(column, 0), min(column + other.columns, grid.columns))
 
 
+def _blocks_with_data(grid: Grid, file: RasterFile) -> set[tuple[int, int]]:
+    """Their first rows and columns. A GeoTIFF of distant areas leaves out its empty tiles."""
+    parts = [file.grid]
+    with _opened(file.path) as raster:
+        one_plane = raster.count == 1 or raster.profile.get("interleave") == "pixel"
+        if raster.driver == "GTiff" and raster.nodata is not None and one_plane:
+            parts = [
+                file.grid.window(tile.row_off, tile.col_off, tile.height, tile.width)
+                for (row, column), tile in raster.block_windows(1)
+                if raster.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", 1)
+            ]
+    spans = (map(_block_starts, _overlap(grid, part)) for part in parts)
+    return {corner for rows, columns in spans for corner in product(rows, columns)}
+
+
 def _block_starts(span: slice) -> range:
     return range(span.start // BLOCK_CELLS * BLOCK_CELLS, span.stop, BLOCK_CELLS)
 
@@ -142,10 +156,10 @@ def open_rasters(paths: Sources, crs: str | None = None) -> MetricRasters:
     """Bands are named by their description, or by the file's name if it has only one."""
     from pyproj import CRS
 
-    from standwise.io.crs import common_crs, parse_crs
+    from standwise.io.crs import common_crs, given_reference
     from standwise.io.las_crs import split_crs, unit_of
 
-    given = parse_crs(crs).crs
+    given = given_reference(crs).crs
     described = []
     for path in find_files(paths, SUFFIXES, "raster"):
         with _opened(path) as raster:
@@ -161,7 +175,9 @@ def open_rasters(paths: Sources, crs: str | None = None) -> MetricRasters:
         for path, _, transform, shape, names in described
     ]
     lacking = [path for path, own, *_ in described if own is None]
-    notes = [f"No CRS is recorded in {listing(lacking)}; {shared.name} was taken."] * bool(lacking)
+    notes = [f"No CRS is recorded in {file_names(lacking)}; {shared.name} was taken."] * bool(
+        lacking
+    )
     names = dict.fromkeys(name for file in files for name in file.names)
     return MetricRasters(_around([file.grid for file in files]), (*names,), (*notes,), (*files,))
 

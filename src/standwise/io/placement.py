@@ -8,9 +8,10 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 from pyproj import CRS, Transformer
-from pyproj.exceptions import CRSError, ProjError
+from pyproj.exceptions import ProjError
 
 from standwise.errors import InputError
+from standwise.io.crs import parse_crs
 from standwise.io.findings import Findings
 from standwise.io.sheet import Sheet
 
@@ -29,16 +30,6 @@ class Target:
     """Where the lidar is, by its headers."""
     headers_hold: Callable[[], bool] = lambda: True
     """Whether the returns do lie there; slow, and so asked only before refusing a file."""
-
-
-def parse_crs(text: str | CRS) -> CRS:
-    """The horizontal part of a CRS."""
-    try:
-        return CRS.from_user_input(text).to_2d()
-    except CRSError as error:
-        raise InputError(
-            f"'{text}' is not a known coordinate system. Give its EPSG code, as in \"EPSG:2154\"."
-        ) from error
 
 
 def describe_crs(crs: str | CRS | None) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from standwise.errors import InputError
+from standwise.io.findings import listing
 
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -50,11 +51,6 @@ def _expand(source: Path, suffixes: Sequence[str]) -> list[Path]:
     return [path for path in matches if path.suffix.lower() in suffixes and not path.is_dir()]
 
 
-def listing(paths: Sequence[Path], most: int = 5) -> str:
-    """The first few names, for a message.
-
-    >>> listing([Path("a.laz"), Path("b.laz"), Path("c.laz")], most=2)
-    'a.laz, b.laz and 1 more'
-    """
-    names = ", ".join(path.name for path in paths[:most])
-    return names if len(paths) <= most else f"{names} and {len(paths) - most} more"
+def file_names(paths: Iterable[Path]) -> str:
+    """The first few, for a message."""
+    return listing((path.name for path in paths), limit=5)

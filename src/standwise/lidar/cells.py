@@ -28,7 +28,7 @@ def cell_returns(
     groundless, tally = scene.screen(keys, grid.rows * grid.columns)
     order, starts = group(keys, grid.rows * grid.columns)
     counts = np.diff(starts)
-    scanned = scene.coverage.shares(across, down).ravel()
+    scanned = scene.coverage.allowing_thin().shares(across, down).ravel()
     usable = scanned * counts / np.maximum(counts + groundless, 1)
     has_data = usable >= LEAST_SCANNED
     is_edge = scanned < LEAST_SCANNED
@@ -45,7 +45,7 @@ def terrain_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
     middles = ((edges[:-1] + edges[1:]) // 2 for edges in _edges(scene, pixels))
     x, y = (axis.ravel().astype(np.int32) for axis in np.meshgrid(*middles))
     ground = ground_under(scene.surface, x, y)
-    known = (ground != NO_GROUND) & scene.coverage.at(x, y)
+    known = (ground != NO_GROUND) & scene.coverage.allowing_thin().at(x, y)
     return np.where(known, metres(ground), np.float32(np.nan)).reshape(pixels.shape)
 
 

@@ -1,26 +1,46 @@
 """Where the lidar has looked.
 
 A place is unscanned if it lies in a square of 20 m that holds no return. So sparse lidar, ponds and
-rivers count as scanned, while the edge of a survey stays sharp. File extents play no part.
+rivers count as scanned, while the edge of a survey stays sharp. File extents play no part. Where
+the returns are so thin that such squares occur by chance, being near a return is enough.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from standwise.cloud import TICKS
+from standwise.cloud import PATCH, TICKS
 
 PIXEL = TICKS // 2
 GAP = 20 * TICKS
+THIN_PIXELS = 25
+"""Returns are thin where none of the 5 x 5 patches around has this many pixels with a return,"""
+THIN_PATCHES = 4
+"""but this many of those patches have one: a stray return is not a survey."""
 
 
 @dataclass(frozen=True)
 class Coverage:
     """Pixels counted from the same corner as the returns."""
 
+    occupied: NDArray[np.bool_]
     scanned: NDArray[np.bool_]
+
+    def allowing_thin(self) -> "Coverage":
+        """Also the thin patches beside a return. It takes every return within two patches."""
+        side = PATCH // PIXEL
+        by_row = self.occupied.reshape(-1, side, self.occupied.shape[1]).sum(axis=1, dtype=np.uint8)
+        counts = by_row.reshape(len(by_row), -1, side).sum(axis=2)
+        around = sliding_window_view(np.pad(counts, 2), (5, 5))
+        is_thin = around.max(axis=(2, 3)) < THIN_PIXELS
+        is_thin &= np.count_nonzero(around, axis=(2, 3)) >= THIN_PATCHES
+        is_thin &= around[:, :, 1:4, 1:4].any(axis=(2, 3))
+        if not is_thin.any():
+            return self
+        return Coverage(self.occupied, self.scanned | is_thin.repeat(side, 0).repeat(side, 1))
 
     def shares(self, across: NDArray, down: NDArray) -> NDArray[np.float64]:
         """The scanned share of each cell between these edges, by the pixels centred in it."""
@@ -35,12 +55,15 @@ class Coverage:
 
 
 def find_coverage(x: NDArray[np.int32], y: NDArray[np.int32], width: int, height: int) -> Coverage:
-    """The morphological closing of the pixels with returns; right from ``GAP`` inside the rim."""
-    pixels = np.zeros((height // PIXEL + 1, width // PIXEL + 1), np.bool_)
+    """The morphological closing of the pixels with returns, in a frame of whole patches.
+
+    It is right from ``GAP`` inside the rim.
+    """
+    pixels = np.zeros((height // PIXEL, width // PIXEL), np.bool_)
     _mark(x, y, pixels)
     side = GAP // PIXEL
     empty_squares = _spread(~pixels, side, np.logical_and)
-    return Coverage(~_spread(np.pad(empty_squares, side - 1), side, np.logical_or))
+    return Coverage(pixels, ~_spread(np.pad(empty_squares, side - 1), side, np.logical_or))
 
 
 def _spread(pixels: NDArray, side: int, combine: np.ufunc) -> NDArray[np.bool_]:

@@ -34,7 +34,7 @@ class Triangulation:
     """The same edge in the triangle next door."""
 
     @property
-    def triangles(self) -> NDArray[np.int32]:
+    def triangles(self) -> NDArray[np.uint32]:
         """Rows of three points, for the triangles that touch no corner."""
         triangles = self.vertex.reshape(-1, 4)[:, :3]
         return triangles[(triangles >= CORNERS).all(axis=1)]

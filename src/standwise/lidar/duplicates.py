@@ -12,10 +12,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from standwise.cloud import RETURN_NUMBER, Box, Columns, Source
+from standwise.cloud import RETURN_NUMBER, Box, Columns, Provenance
 
 
-def find_copies(columns: Columns, sources: Sequence[Source], starts: NDArray) -> NDArray[np.int64]:
+def find_copies(
+    columns: Columns, sources: Sequence[Provenance], starts: NDArray
+) -> NDArray[np.int64]:
     """The returns that repeat an earlier file's. File ``i`` is ``starts[i]:starts[i + 1]``."""
     tolerance = np.zeros((len(sources), len(sources), 3), np.int64)
     for one, other in combinations(range(len(sources)), 2):

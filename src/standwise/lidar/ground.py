@@ -84,7 +84,7 @@ def _locate(
                 ab, bc, ca = edge_areas(points, vertex, first, x[index], y[index])
                 least = min(ab, min(bc, ca))
                 beyond = twin[first + (ab != least) * (1 + (bc != least))] & -4
-                goes_on = np.int64(least < 0)
+                goes_on = int(least < 0)
                 found[index], walking[left & INDEX] = first + (beyond - first) * goes_on, index
                 left += goes_on
             count = left

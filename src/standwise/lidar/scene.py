@@ -16,7 +16,7 @@ from standwise.cloud import (
     Box,
     Cloud,
     Columns,
-    Source,
+    Provenance,
     low_bits,
 )
 from standwise.lidar.coverage import Coverage, find_coverage
@@ -25,7 +25,7 @@ from standwise.lidar.duplicates import find_copies
 from standwise.lidar.ground import NO_GROUND, ground_under
 from standwise.returns import Returns
 
-Part = tuple[Source, Callable[[], Cloud]]
+Part = tuple[Provenance, Callable[[], Cloud]]
 """A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
 
 RAISED_GROUND = 2 * TICKS
@@ -119,10 +119,12 @@ def _ground_within(columns: Columns, box: Box) -> Columns:
     return {axis: columns[axis].take(chosen) for axis in "xyz"}
 
 
-def _gather(parts: Sequence[Part], frame: Box) -> tuple[Columns, list[Source], NDArray[np.int64]]:
+def _gather(
+    parts: Sequence[Part], frame: Box
+) -> tuple[Columns, list[Provenance], NDArray[np.int64]]:
     """The returns in the frame, file after file, and where each file starts."""
     parts = sorted(parts, key=lambda part: part[0].rank)
-    counts: Counter[Source] = Counter()
+    counts: Counter[Provenance] = Counter()
     types = {"x": np.dtype("i4"), "y": np.dtype("i4"), "z": np.dtype("i4"), "kind": np.dtype("u1")}
     for source, load in parts:
         cloud = load()

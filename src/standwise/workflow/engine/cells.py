@@ -16,15 +16,16 @@ from standwise.execution import Compute, open_workers
 from standwise.grid import Cells, Grid
 from standwise.io.catalog import Catalog
 from standwise.io.raster import write_raster
-from standwise.io.sources import listing
+from standwise.io.sources import file_names
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.progress import announce, track
 from standwise.workflow.engine.cache import code_version, fetch, keep_only
 from standwise.workflow.engine.job import (
-    SMALL_JOB_RETURNS,
+    RETURNS_PER_WORKER,
     Block,
     CellJob,
     Excerpts,
+    Footprint,
     Layout,
     Surfaces,
 )
@@ -146,16 +147,20 @@ def measure_cells(
     sweep, measured = _sweep(catalog, job, cache, compute)
     tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
     notes = review(catalog, tallies, sweep.tally)
-    if not sweep.tally["cells"]:
+    boxes = [footprint.box for footprint in sweep.footprints.values() if footprint.box]
+    if not boxes:
         raise InputError(
-            f"No cell of {cell_m:g} m has usable returns over half its area in "
-            f"{listing([file.path for file in catalog.files])}. {' '.join(notes)} Use smaller "
-            "cells, or measure such small clouds as plots."
+            f"Every return in {file_names(file.path for file in catalog.files)} is classed as "
+            "noise or flagged as withheld. Check how the files were classified."
+        )
+    if not sweep.tally["cells"]:
+        notes.append(
+            f"No cell of {cell_m:g} m has data. Use smaller cells, or plots for small clouds."
         )
     keep_only(sweep.cache, [*sweep.entries.values(), *map(sweep.footprint_path, tallies)])
     if reused := max(0, len(sweep.entries) - measured):
         announce(f"Reused {reused:,} of {len(sweep.entries):,} blocks from an earlier run")
-    box = Box.around(footprint.box for footprint in sweep.footprints.values() if footprint.box)
+    box = Box.around(boxes)
     grid = box.grid(layout.cell_m, catalog.crs, catalog.unit_m)
     return MeasuredCells(grid, names, tuple(notes), measured, job, box, sweep.entries)
 
@@ -174,19 +179,20 @@ def _sweep(catalog: Catalog, job: CellJob, cache: Path, compute: Compute) -> tup
     for abandoned in cache.glob("pieces-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     measured = 0
+    known: dict[int, Footprint] = {}
     while True:
         with tempfile.TemporaryDirectory(
             "", "pieces-", cache, ignore_cleanup_errors=True
         ) as scratch:
             Path(scratch).chmod(cache.stat().st_mode)  # a cluster's workers may be other users
             sweep = Sweep(catalog, job, cache / "cells", Path(scratch))
-            sweep.plan()
+            sweep.plan(known)
             if pending := sweep.pending_returns():
-                with open_workers(compute, pending < SMALL_JOB_RETURNS) as workers:
+                with open_workers(compute, pending // RETURNS_PER_WORKER) as workers:
                     sweep.job = replace(job, memory_gb=workers.memory_gb)
                     for _ in track(_percent(sweep.run(workers)), "Measuring cells", 100):
                         pass
-        measured += sweep.tally["measured"]
+        measured, known = measured + sweep.tally["measured"], sweep.footprints
         if sweep.complete:
             return sweep, measured
 

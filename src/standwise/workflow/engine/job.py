@@ -20,9 +20,9 @@ MAX_BLOCK_CELLS = 256
 CELL_RANGE_M = (1.0, 500.0)
 PIXEL_RANGE_M = (0.25, 10.0)
 BLOCK_REACH = REACH + round(PIXEL_RANGE_M[1] * TICKS)
-"""A pixel belongs to the block that holds its centre, so it may stick out."""
-SMALL_JOB_RETURNS = 4_000_000
-"""Starting processes takes about as long as measuring this many returns."""
+"""A patch this near can change a block. A pixel of a surface may stick out of its block."""
+RETURNS_PER_WORKER = 2_000_000
+"""Starting a process takes about as long as measuring this many returns."""
 
 Block = tuple[int, int]
 """The row and column of a block, counted from the origin of the CRS."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from standwise.cloud import NEAREST_GROUND, TICKS
 from standwise.errors import InputError
 from standwise.io.catalog import Catalog
-from standwise.io.sources import listing
+from standwise.io.sources import file_names
 
 
 def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[str]) -> list[str]:
@@ -14,7 +14,7 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
     total = sum(files.values(), Counter())
 
     def names(chosen: list[int]) -> str:
-        return listing([catalog.files[file].path for file in sorted(chosen)])
+        return file_names([catalog.files[file].path for file in sorted(chosen)])
 
     if catalog.heights == "elevation" and total["kept"] and not total["ground"]:
         raise InputError(

@@ -20,7 +20,7 @@ from standwise.progress import track
 from standwise.returns import Returns
 from standwise.workflow.engine import tasks
 from standwise.workflow.engine.cache import code_version, fetch, keep_only
-from standwise.workflow.engine.job import SMALL_JOB_RETURNS, Excerpts
+from standwise.workflow.engine.job import RETURNS_PER_WORKER, Excerpts
 from standwise.workflow.engine.notes import review
 
 if TYPE_CHECKING:
@@ -83,14 +83,15 @@ def plot_returns(
     unread = reader.take_cached()
     needed = unread & _files_within(catalog, excerpts.boxes, REACH)
     _check_memory(catalog, excerpts.boxes, compute)
-    is_small = sum(catalog.files[file].count for file in needed) < SMALL_JOB_RETURNS
-    with open_workers(compute if unread else DEFAULT_COMPUTE, is_small) as workers:
-        needed |= reader.with_wrong_bounds(workers, unread - needed)
+    useful = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
+    with open_workers(compute if unread else DEFAULT_COMPUTE, useful) as workers:
         reader.read(workers, needed, "Reading the plots' lidar")
+        misplaced = reader.with_wrong_bounds(workers, unread - needed)
+        reader.read(workers, misplaced, "Reading files whose header bounds are wrong", False)
         units = [reader.cut(outline, fields) for outline in outlines]
         short = [index for index, (_, state, _) in enumerate(units) if state in (OFF, PARTLY)]
         boxes = np.array([outlines[index].box for index in short], np.int64)
-        doubted = (unread - needed) & _files_within(catalog, boxes, DOUBTED_REACH)
+        doubted = (unread - needed - misplaced) & _files_within(catalog, boxes, DOUBTED_REACH)
         reader.read(workers, doubted, "Looking further for plots that lack returns", False)
     if any(reader.tallies[file]["out_of_bounds"] for file in doubted & set(reader.tallies)):
         units = [reader.cut(outline, fields) for outline in outlines]
@@ -210,7 +211,7 @@ class _Reader:
 
         near = np.flatnonzero(outline.box.padded(REACH).meets(np.array(self._extents, np.int64)))
         parts = [
-            (self.catalog.files[file].source, partial(cloud_from, arrays))
+            (self.catalog.files[file].provenance, partial(cloud_from, arrays))
             for file, arrays in (self._clouds[index] for index in near)
         ]
         normalise = self.catalog.heights == "elevation"

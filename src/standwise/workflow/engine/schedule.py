@@ -3,7 +3,7 @@
 import heapq
 import operator
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -49,10 +49,10 @@ class Sweep:
     def footprint_path(self, file: int) -> Path:
         return self.cache / entry_name(identity(self.catalog.files[file]), self.job.layout)
 
-    def plan(self) -> None:
-        """Take what the cache has."""
+    def plan(self, known: Mapping[int, Footprint]) -> None:
+        """Take what an earlier pass has found, and what the cache has."""
         for file in range(len(self.catalog.files)):
-            if footprint := _fetch_footprint(self.footprint_path(file)):
+            if footprint := known.get(file) or _fetch_footprint(self.footprint_path(file)):
                 self._learn(file, footprint)
             else:
                 self._request(file)
@@ -97,7 +97,7 @@ class Sweep:
     def _measuring(self, block: Block) -> Task:
         files = sorted(self._files_near[block])
         pieces = [
-            (self.catalog.files[file].source, self._piece_path(file, piece))
+            (self.catalog.files[file].provenance, self._piece_path(file, piece))
             for file in files
             for piece, footprint in sorted(self._pieces[file].items())
             if block in footprint.near

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import PATCH, REACH, TICKS, Box, Cloud, Source, cell_of
+from standwise.cloud import GROUND, PATCH, REACH, TICKS, Box, Cloud, Provenance, cell_of
 from standwise.errors import InputError, StandwiseError
 from standwise.grid import Grid
 from standwise.io.arrays import cloud_arrays, load_cloud, save_arrays
@@ -22,10 +22,10 @@ from standwise.workflow.engine.job import BLOCK_REACH, Block, CellJob, Excerpts,
 if TYPE_CHECKING:
     from standwise.lidar.scene import Part, Scene
 
-WINDOW_RETURNS = 5_000_000
-BYTES_PER_RETURN = 100
-"""At the peak of measuring a window, with every field, much ground and overlapping files."""
+WINDOW_BYTES = 5.5e8
 IDLE_BYTES = 3e8
+# The peak of measuring a window with every metric, and the extra for ground and for finding copies.
+BYTES_PER_RETURN, BYTES_PER_GROUND, BYTES_PER_OVERLAP = 70, 110, 50
 SMALLEST_WINDOW_M = 60
 
 Excerpt = tuple[dict[str, NDArray], dict]
@@ -122,7 +122,7 @@ def _blocks_near(cloud: Cloud, layout: Layout, reach: int) -> frozenset[Block]:
 
 
 def measure_block(
-    job: CellJob, block: Block, pieces: Sequence[tuple[Source, Path]], target: Path
+    job: CellJob, block: Block, pieces: Sequence[tuple[Provenance, Path]], target: Path
 ) -> Counter[str]:
     """Write a block's metrics and surfaces to the cache."""
     from standwise.lidar.scene import build_scene
@@ -185,15 +185,11 @@ def _place(window: Grid, grid: Grid) -> tuple[slice, slice]:
 
 def _windows(grid: Grid, parts: Sequence["Part"], memory_gb: float) -> Iterator[Grid]:
     """Halve a block until the returns of each part, and those around it, fit in memory."""
-    box = Box.of_grid(grid)
-    count = sum(load().count(box.padded(REACH)) for _, load in parts)
-    room = (memory_gb * 1e9 - IDLE_BYTES) / BYTES_PER_RETURN
+    needed = _bytes_needed(parts, Box.of_grid(grid).padded(REACH))
+    room = memory_gb * 1e9 - IDLE_BYTES
     longest = max(grid.shape)
-    if (
-        count > min(room, WINDOW_RETURNS)
-        and longest > 1
-        and longest * grid.cell_m > SMALLEST_WINDOW_M
-    ):
+    can_split = longest > 1 and longest * grid.cell_m > SMALLEST_WINDOW_M
+    if can_split and needed > min(room, WINDOW_BYTES):
         half = longest // 2
         if grid.rows >= grid.columns:
             halves = (0, 0, half, grid.columns), (half, 0, grid.rows - half, grid.columns)
@@ -201,12 +197,21 @@ def _windows(grid: Grid, parts: Sequence["Part"], memory_gb: float) -> Iterator[
             halves = (0, 0, grid.rows, half), (0, half, grid.rows, grid.columns - half)
         for window in halves:
             yield from _windows(grid.window(*window), parts, memory_gb)
-    elif count > max(room, WINDOW_RETURNS):
-        needed_gb = (count * BYTES_PER_RETURN + IDLE_BYTES) / 1e9
+    elif needed > max(room, WINDOW_BYTES):
         raise InputError(
-            f"The lidar is so dense that {count:,} returns must be measured together, which takes "
-            f"{needed_gb:.1f} GB for each worker, and there is {memory_gb:.1f} GB. Use fewer "
-            "--workers, more --memory or smaller cells, or thin the returns."
+            f"The lidar is so dense that measuring it takes {(needed + IDLE_BYTES) / 1e9:.1f} GB "
+            f"for each worker, and there is {memory_gb:.1f} GB. Use fewer --workers, more "
+            "--memory or smaller cells, or thin the returns."
         )
-    elif count:
+    elif needed:
         yield grid
+
+
+def _bytes_needed(parts: Sequence["Part"], box: Box) -> int:
+    needed = 0
+    for _, load in parts:
+        cloud = load()
+        each = BYTES_PER_RETURN + BYTES_PER_OVERLAP * ("time" in cloud.columns)
+        for kinds in (cloud.columns["kind"][run] for run in cloud.runs(box)):
+            needed += each * len(kinds) + BYTES_PER_GROUND * int(np.count_nonzero(kinds >= GROUND))
+    return needed
