@@ -32,8 +32,11 @@ def spatial_errors(land, areas):
 
 def residual_errors(land, areas):
     """A given line, which is wrong in level and so needs the error of its mean."""
-    predicted = (11 + 1.2 * land.units.predictors).set_axis(["basal_area"], axis=1)
-    errors = ResidualErrors.fit(land.plots, land.observed, predicted.loc[land.observed.index])
+    predicted, held_out = (
+        (11 + 1.2 * units.predictors).set_axis(["basal_area"], axis=1)
+        for units in (land.units, land.plots)
+    )
+    errors = ResidualErrors.fit(land.plots, land.observed, held_out)
     return predicted, errors.area_se(areas, land.cells, land.units, predicted)
 
 
@@ -91,6 +94,15 @@ def test_growing_errors_and_a_curved_trend_leave_no_bias_far_from_the_plots():
     assert far["volume"].mean() == pytest.approx(volume["height"].mean(), rel=0.03)
 
 
+def test_a_stand_unlike_the_plots_has_a_larger_error(land):
+    areas = cut_areas(land.cells, land.stands)
+    taller = land.units.predictors.add(100 * (land.units.stand == 5), axis=0)
+    unlike = replace(land, units=replace(land.units, predictors=taller))
+    for errors_of in (spatial_errors, residual_errors):
+        usual, larger = (errors_of(case, areas)[1]["basal_area"] for case in (land, unlike))
+        assert larger[5] > 2 * usual[5] and larger[0] == pytest.approx(usual[0])
+
+
 def test_errors_follow_the_units_when_the_grid_is_in_another_crs(land):
     areas = cut_areas(land.cells, land.stands)
     plots, units = (replace(part, xy_m=part.xy_m + 5e6) for part in (land.plots, land.units))
@@ -110,6 +122,19 @@ def test_a_clearcut_has_a_small_error_and_unmapped_or_treeless_stands_have_none(
     assert se["basal_area"][0] < 0.1 * se["basal_area"][1]
     np.testing.assert_array_equal(se.isna().T, [[0, 0, 1, 0], [1, 0, 1, 0]])
     assert se["qmd"][3] == pytest.approx(se["qmd"][1])
+
+
+def test_a_prediction_of_nothing_is_trusted_as_far_as_plots_or_lidar_bear_it_out(land):
+    areas = cut_areas(land.cells, land.stands)
+    missed = land.units.stand < 2
+    predicted = land.truth.mul(~missed, axis=0)
+    held_out = predicted.loc[land.observed.index]
+    errors = ResidualErrors.fit(land.plots, land.observed, held_out)
+    doubted, seen_open = (
+        errors.area_se(areas, land.cells, land.units, predicted, share)["basal_area"][0]
+        for share in (None, 1.0 - missed)
+    )
+    assert doubted > 15 and seen_open < 0.1 * doubted
 
 
 def test_a_stand_smaller_than_a_cell_is_less_certain_than_the_cell(land):

@@ -41,16 +41,19 @@ class ErrorField:
     ) -> Self:
         """Model the values by the design's columns, with errors as large as the trend implies.
 
-        An error that all plots share is in proportion to the spread, so the spread joins the
-        design. Otherwise a long range would stand in for it, and leave a bias far from the plots.
+        An error that all plots share is in proportion to the spread, so the design must span the
+        spread: it spans the trend, and gains the spread's bend. Otherwise a very long range would
+        stand in for that column, and leave a bias far from the plots.
         """
         if len(plots) < _PLOTS_FOR_SPREAD + design.shape[1]:
             spread = replace(spread, share=0.0)
-        scale = spread.scale(trend)
-        added = design.shape[1] - 1 in Design.fit(np.column_stack([design[:, 1:], scale])).kept
+        bent = np.column_stack([design, spread.bend(trend)])
+        if design.shape[1] in Design.fit(bent).kept:
+            design = bent
         sizes = np.array([]) if plots.area_m2 is None else plots.area_m2[plots.area_m2 > 0]
         area_m2 = float(np.median(sizes)) if len(sizes) else None
-        sites = _sites(plots, _scaled(design, scale, design.shape[1] + added), area_m2)
+        scale = spread.scale(trend)
+        sites = _sites(plots, design / scale[:, None], area_m2)
         return cls(sites, values / scale, spread, covariance, area_m2)
 
     @property
@@ -60,8 +63,11 @@ class ErrorField:
     def targets(self, units: Units, design: Array, trend: Array) -> tuple[Sites, Array]:
         """Other units on the model's scale, and what they were divided by."""
         scale = self.spread.scale(trend)
-        design = _scaled(design, scale, self.sites.design.shape[1])
-        return _sites(units, design, self.plot_area_m2), scale
+        scaled = np.empty((len(units), self.sites.design.shape[1]))
+        scaled[:, -1] = self.spread.bend(trend)
+        scaled[:, : design.shape[1]] = design  # over the bend, if the model has none
+        scaled /= scale[:, None]
+        return _sites(units, scaled, self.plot_area_m2), scale
 
     def area_se(
         self,
@@ -72,20 +78,23 @@ class ErrorField:
         design: Array,
         trend: Array,
         mapped: Parameters | Array,
+        forest_share: Array | None,
     ) -> Array:
         """The standard error of each area's mean of the map ``predicted``; NaN where it has none.
 
         ``mapped`` is what the map takes the modelled values to be: kriged with these parameters,
         or these values in the cells.
         """
-        scale = self.spread.scale(trend)
+        targets, scale = self.targets(units, design, np.nan_to_num(trend))
         plot_area_m2 = self.plot_area_m2 or cells.grid.cell_area_m2
         blocks = Blocks.of(
             areas,
             cells,
             cells.centres_m() if units.xy_m is None else units.xy_m,
-            np.nan_to_num(_scaled(design, scale, self.sites.design.shape[1]), copy=False),
-            np.where(np.isnan(predicted), np.nan, scale * self.spread.taper(predicted)),
+            np.nan_to_num(targets.design, copy=False),
+            np.where(
+                np.isnan(predicted), np.nan, scale * self.spread.taper(predicted, forest_share)
+            ),
             plot_area_m2 / cells.grid.cell_area_m2,
             np.full(len(self.sites), -1) if units.stand is None else self.sites.stand,
         )
@@ -116,13 +125,6 @@ class ErrorField:
             state["covariance"],
             state["plot_area_m2"],
         )
-
-
-def _scaled(design: Array, scale: Array, columns: int) -> Array:
-    """The design over the scale, followed by the scale over itself if there is room."""
-    scaled = np.ones((len(design), columns))
-    np.divide(design, scale[:, None], out=scaled[:, : design.shape[1]])
-    return scaled
 
 
 def _sites(units: Units, design: Array, plot_area_m2: float | None) -> Sites:

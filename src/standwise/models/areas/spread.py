@@ -21,6 +21,9 @@ class Spread:
     share: float = 0.0
     power: float = 1.0
     typical: float = 1.0
+    least: float = 0.0
+    most: float = 0.0
+    """The range of the plots' predictions."""
     lowest: float = 0.0
     """Below this prediction, the map is tapering to open ground."""
     left: float = _LEAST_LEFT
@@ -39,7 +42,8 @@ class Spread:
 
         typical = float(level.mean())
         best = min((cls(s, power, typical) for s in _SHARES for power in _POWERS), key=deviance)
-        best = replace(best, lowest=max(float(level.min()), _NEARLY_OPEN * typical))
+        least, most = float(predicted.min()), float(predicted.max())
+        best = replace(best, least=least, most=most, lowest=max(least, _NEARLY_OPEN * typical))
         low = level < best.lowest
         if not low.any():
             return best
@@ -53,8 +57,21 @@ class Spread:
         level = np.maximum(predicted, 0) / self.typical
         return np.sqrt(1 - self.share + self.share * level**self.power)
 
-    def taper(self, predicted: Array) -> Array:
-        """A further factor for the final map: one in forest, and small on open ground."""
-        if not self.lowest:
-            return np.ones(len(predicted))
-        return np.sqrt(np.clip(predicted / self.lowest, self.left, 1))
+    def bend(self, predicted: Array) -> Array:
+        """How far the scale is from a straight line; zero beyond the plots' predictions."""
+        ends = np.array([self.least, self.most])
+        line = np.interp(predicted, ends, self.scale(ends))
+        return np.round(self.scale(np.clip(predicted, *ends)) - line, 12)
+
+    def taper(self, predicted: Array, forest_share: Array | None = None) -> Array:
+        """A further factor for the final map: one in forest, and small on open ground.
+
+        A prediction of nothing may be a failure of the model. Where the lidar shows that a cell is
+        not forest, it is not.
+        """
+        left = np.ones(len(predicted))
+        if self.lowest:
+            left = np.clip(predicted / self.lowest, self.left, 1)
+        if self.lowest and forest_share is not None:
+            left = np.minimum(left, np.maximum(forest_share, _LEAST_LEFT))
+        return np.sqrt(left)

@@ -66,10 +66,19 @@ class _Fit:
         matrix = self.design.matrix(predictors)
         targets, scale = self.field.targets(units, matrix, matrix @ self.trend)
         mean, variance = self.kriging.predict(targets)
-        # The variance is itself an estimate, so the error has the variance of Student's t.
-        freedom = self.field.freedom
-        se = scale * np.sqrt(variance * freedom / max(freedom - 2, 0.5))
+        se = scale * np.sqrt(variance * self.inflation)
         return scale * (np.maximum(mean, 0) if self.never_negative else mean), se
+
+    @property
+    def inflation(self) -> float:
+        """What estimating the covariance adds to the variance of a prediction.
+
+        The sill makes the error Student's t. Each parameter of the shape costs about one degree of
+        freedom in the prediction, and flatters the fitted variance by as much again.
+        """
+        freedom = self.field.freedom
+        shapes = 0 if self.field.covariance == "none" else 2 + (self.parameters.stand_variance > 0)
+        return (freedom + 2 * shapes) / max(freedom - 2, 0.5)
 
     def describe(self) -> str:
         parameters, parts = self.parameters, []
@@ -136,9 +145,17 @@ class SpatialMethod:
         return Prediction(pd.DataFrame(mean, index), pd.DataFrame(se, index))
 
     def area_se(
-        self, areas: Areas, cells: Cells, units: Units, predicted: pd.DataFrame
+        self,
+        areas: Areas,
+        cells: Cells,
+        units: Units,
+        predicted: pd.DataFrame,
+        forest_share: Array | None = None,
     ) -> pd.DataFrame:
-        """The standard error of each area's mean (rows) of each attribute's map (columns)."""
+        """The standard error of each area's mean (rows) of each attribute's map (columns).
+
+        ``forest_share`` is below one in cells that are tapered toward open ground.
+        """
         predictors = units.predictors[self._predictors].to_numpy(np.float64)
         errors = {}
         for name in predicted.columns.intersection(list(self._fits)):
@@ -147,7 +164,7 @@ class SpatialMethod:
             # The final map of a size need not be our kriging: QMD follows from two other maps.
             mapped = values if is_size(name) else fit.parameters
             errors[name] = fit.field.area_se(
-                areas, cells, units, values, matrix, matrix @ fit.trend, mapped
+                areas, cells, units, values, matrix, matrix @ fit.trend, mapped, forest_share
             )
         return pd.DataFrame(errors, areas.table.index).reindex(columns=predicted.columns)
 
