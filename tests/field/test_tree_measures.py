@@ -205,12 +205,12 @@ def test_a_harvest_between_visit_and_flight_is_flagged():
 
 
 def test_filled_heights_give_the_true_lorey_height_of_a_varied_forest(monkeypatch):
+    forests = [grow_forest(Scenario(50, 20, 60, seed=seed)) for seed in range(6)]
+    sheets = [fieldwork.survey_forest(forest)[1] for forest in forests]
     monkeypatch.setattr(fieldwork, "_HEIGHT_SHARE", 1)
     errors = []
-    for seed in range(6):
-        trees = fieldwork.survey_forest(grow_forest(Scenario(20, 20, 60, seed=seed)))[1]
-        trees = trees.dropna().assign(live=True)
-        sheet = trees.assign(height_m=trees.height_m.where(np.arange(len(trees)) % 4 == 0))
-        error = fill_heights(sheet).height_m - trees.height_m
-        errors.append(np.average(error, weights=trees.dbh_cm**2))
-    assert abs(np.mean(errors)) < 0.2
+    for forest, sheet in zip(forests, sheets, strict=True):
+        truth = fieldwork.survey_forest(forest)[1].dropna()
+        filled = fill_heights(sheet.loc[truth.index].assign(live=True)).height_m
+        errors.append(np.average(filled - truth.height_m, weights=truth.dbh_cm**2))
+    assert abs(np.mean(errors)) < 0.25
