@@ -28,10 +28,10 @@ _SMALLEST_MEAN_STAND_HA = 0.1
 class Scenario:
     """A forest, its scan and its field survey. Equal settings give equal data."""
 
-    area_ha: float = 100.0
+    area_ha: float = 60.0
     """The area of all stands together."""
-    stands: int = 40
-    plots: int = 100
+    stands: int = 30
+    plots: int = 75
     pulse_density: float = 2.0
     """Laser pulses per square metre; a pulse gives up to four returns."""
     seed: int = 0
