@@ -255,6 +255,17 @@ def test_a_stray_return_or_a_sliver_makes_no_cell(tmp_path):
     assert "No cell of 20 m has data" in measured.notes[-1]
 
 
+def test_surfaces_of_sparse_lidar_are_filled_alike_in_any_blocks(tmp_path):
+    path, found = write(tmp_path / "a.laz", forest(density=1)), []
+    for cell_m in (20, 7.3):
+        measured = measure(path, tmp_path / "cache", cell_m=cell_m, surfaces=Surfaces(True, True))
+        for surface in measured.write_surfaces(tmp_path):
+            with rasterio.open(surface) as raster:
+                found.append(raster.read(1))
+    np.testing.assert_array_equal(found[:2], found[2:])
+    assert np.isnan(found).mean() < 0.01
+
+
 def test_terrain_and_canopy_rasters(tmp_path):
     points = forest(terrain=slope, ground_share=0.3)
     tiles = write_tiles(tmp_path / "in", points, [47], [33])

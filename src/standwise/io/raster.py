@@ -1,8 +1,9 @@
 """Cloud-optimised GeoTIFFs, written block by block.
 
-GDAL's own COG driver visits every pixel of the bounding box, which takes minutes when two small
-areas lie far apart. So GDAL only describes the raster, and the tiles that hold data are laid out
-here in the order that it would use. Empty tiles take no space.
+GDAL's own COG driver visits every pixel of the bounding box, even of a sparse source: it took 6 s
+for 16 bands of one small block in a box of 125 km, and plots are often further than that from the
+land to map. So GDAL only describes the raster, and the tiles that hold data are laid out here in
+the order that it would use. Empty tiles take neither time nor space.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""The little of BigTIFF's structure that GDAL cannot be asked for: directories of tags."""
+"""Directories of BigTIFF tags, for two things that GDAL cannot be asked to do.
+
+``raster`` writes a COG in time that follows its data and not its bounding box, and ``las_crs``
+hands a LAS file's GeoTIFF keys to GDAL.
+"""
 
 import struct
 

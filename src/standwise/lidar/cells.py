@@ -34,31 +34,47 @@ def cell_returns(
     is_edge = scanned < LEAST_SCANNED
     tally["edge_cells"] = int(np.count_nonzero(is_edge & (counts + groundless > 0)))
     tally["groundless_cells"] = int(np.count_nonzero(~has_data & ~is_edge & (groundless > 0)))
-    x, y = np.meshgrid((across[:-1] + across[1:]) / 2, (down[:-1] + down[1:]) / 2)
     area_m2 = np.where(counts > 0, usable, 1) * grid.cell_area_m2
-    return scene.returns(order, starts, area_m2, (x.ravel(), y.ravel()), fields), has_data, tally
+    return scene.returns(order, starts, area_m2, _centres(scene, grid), fields), has_data, tally
 
 
 def terrain_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
     """The elevation of the ground at the centre of each scanned pixel."""
     assert scene.surface is not None
-    middles = ((edges[:-1] + edges[1:]) // 2 for edges in _edges(scene, pixels))
-    x, y = (axis.ravel().astype(np.int32) for axis in np.meshgrid(*middles))
+    x, y = _centres(scene, pixels)
     ground = ground_under(scene.surface, x, y)
     known = (ground != NO_GROUND) & scene.coverage.allowing_thin().at(x, y)
     return np.where(known, metres(ground), np.float32(np.nan)).reshape(pixels.shape)
 
 
 def canopy_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
-    """The height of the highest return in each pixel, and not below zero."""
-    keys = cell_keys(scene.columns["x"], scene.columns["y"], *_edges(scene, pixels))
-    scene.screen(keys, pixels.rows * pixels.columns)
-    order, starts = group(keys, pixels.rows * pixels.columns)
+    """The highest return in each pixel, and not below zero. The scene must reach a pixel further.
+
+    A scanned pixel with no return takes the mean of those of its eight neighbours that have one.
+    """
+    wider = pixels.window(-1, -1, pixels.rows + 2, pixels.columns + 2)
+    keys = cell_keys(scene.columns["x"], scene.columns["y"], *_edges(scene, wider))
+    scene.screen(keys, wider.rows * wider.columns)
+    order, starts = group(keys, wider.rows * wider.columns)
     filled = np.diff(starts) > 0
-    highest = np.maximum.reduceat(scene.columns["height"].take(order), starts[:-1][filled])
-    surface = np.full(len(filled), np.nan, np.float32)
-    surface[filled] = metres(np.maximum(highest, 0))
-    return surface.reshape(pixels.shape)
+    highest = np.zeros(len(filled), np.float32)
+    heights = scene.columns["height"].take(order)
+    highest[filled] = metres(np.maximum.reduceat(heights, starts[:-1][filled]).clip(0))
+    highest, filled = highest.reshape(wider.shape), filled.reshape(wider.shape)
+    neighbours = _sum_of_nine(filled.astype(np.float32))
+    scanned = scene.coverage.allowing_thin().at(*_centres(scene, pixels)).reshape(pixels.shape)
+    mean = _sum_of_nine(highest) / np.where(scanned & (neighbours > 0), neighbours, np.nan)
+    return np.where(filled[1:-1, 1:-1], highest[1:-1, 1:-1], mean)
+
+
+def _sum_of_nine(values: NDArray) -> NDArray:
+    rows = values[:-2] + values[1:-1] + values[2:]
+    return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+
+
+def _centres(scene: Scene, grid: Grid) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    x, y = np.meshgrid(*((edges[:-1] + edges[1:]) // 2 for edges in _edges(scene, grid)))
+    return x.ravel().astype(np.int32), y.ravel().astype(np.int32)
 
 
 def _edges(scene: Scene, grid: Grid) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -81,7 +81,7 @@ class Scene:
             found["ground"] = metres(self.columns["ground"].take(order))
         for axis, centre, sign in zip("xy", centres, (1, -1), strict=True):
             if axis in fields:
-                middle = np.repeat(np.rint(centre).astype(np.int32), np.diff(starts))
+                middle = np.repeat(centre.astype(np.int32), np.diff(starts))
                 found[axis] = metres(sign * (self.columns[axis].take(order) - middle))
         return Returns(starts, area_m2, metres(self.columns["height"].take(order)), **found)
 

@@ -38,7 +38,7 @@ class LidarSettings(Section):
     """Also write `terrain.tif`, the elevation of the ground."""
     canopy_height: bool = False
     """Also write `canopy_height.tif`, the highest return in each pixel."""
-    pixel: float = Field(1.0, ge=0.25, le=10)
+    pixel: float = Field(1.0, ge=0.25, le=5)
     """The pixel size of those two rasters, in metres."""
 
     @model_validator(mode="after")

@@ -18,9 +18,9 @@ from standwise.workflow.engine.cache import entry_name, identity
 BLOCK_M = 500.0
 MAX_BLOCK_CELLS = 256
 CELL_RANGE_M = (1.0, 500.0)
-PIXEL_RANGE_M = (0.25, 10.0)
-BLOCK_REACH = REACH + round(PIXEL_RANGE_M[1] * TICKS)
-"""A patch this near can change a block. A pixel of a surface may stick out of its block."""
+PIXEL_RANGE_M = (0.25, 5.0)
+BLOCK_REACH = REACH + round(2 * PIXEL_RANGE_M[1] * TICKS)
+"""A patch this near can change a block. A surface looks two pixels beyond its block."""
 RETURNS_PER_WORKER = 2_000_000
 """Starting a process takes about as long as measuring this many returns."""
 

@@ -134,9 +134,10 @@ def measure_block(
     has_data = np.zeros(grid.shape, np.bool_)
     pixels = pixel_grid(grid, job.surfaces.pixel_m)
     surfaces = {name: np.full(pixels.shape, np.nan, np.float32) for name in job.surfaces.names}
+    margin = round(2 * pixels.cell_m * TICKS) if surfaces else 0
     tally: Counter[str] = Counter()
     for window in _windows(grid, parts, job.memory_gb):
-        box = Box.of_grid(window).padded(round(job.surfaces.pixel_m * TICKS) if surfaces else 0)
+        box = Box.of_grid(window).padded(margin)
         scene = build_scene(parts, box, job.normalise, job.ceiling_m)
         for name, surface in surfaces.items():
             _draw(scene, name, pixel_grid(window, pixels.cell_m), pixels, surface)
