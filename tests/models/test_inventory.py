@@ -45,7 +45,7 @@ def test_predictions_fall_to_no_trees_below_the_plots(method):
     prediction = fit(method).predict(cells((20, 50), (20, 25), (20, 1), (0, 0)))
     full, half, sparse_cell, bare = prediction.mean["basal_area"]
     assert bare == 0
-    assert half == pytest.approx(full / 2, rel=0.3)
+    assert 0.4 * full < half < 0.8 * full
     assert sparse_cell < full / 25
     assert prediction.mean.iloc[-1][["qmd", "lorey_height"]].isna().all()
     assert prediction.se["basal_area"].iloc[-1] == 0

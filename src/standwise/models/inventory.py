@@ -20,6 +20,8 @@ from standwise.units import is_size
 
 LENDERS = (NeighbourMethod, MeanMethod)
 """Methods whose predictions are means of real plots, and so already agree with their trees."""
+REGRESSION_REACH = 0.8
+"""The other methods fall by themselves just below the plots, and that must not count twice."""
 FEWEST_FORESTED = 10
 """With fewer plots that have a canopy, the method learns from the open plots too."""
 QMD_ERRORS = 2
@@ -57,21 +59,22 @@ class InventoryModel:
     ) -> Self:
         """``trees`` may hold those of other plots too; they are never lent."""
         seen = _only(plots, recipe.predictors)
-        open_ground = OpenGround.fit(plots.predictors, attributes, recipe.height, recipe.cover)
+        method = recipe.make_method()
+        is_lender = isinstance(method, LENDERS)
+        canopy = recipe.height, recipe.cover, 1.0 if is_lender else REGRESSION_REACH
+        open_ground = OpenGround.fit(plots.predictors, attributes, *canopy)
         # Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
         # and none has to, as it is never asked about open ground.
         forested = ~plots.predictors.index.isin(open_ground.plots)
         rows = np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
-        method = recipe.make_method().fit(seen.take(rows), attributes.iloc[rows])
-        needs_donors = not isinstance(method, LENDERS)
         return cls(
-            method,
+            method.fit(seen.take(rows), attributes.iloc[rows]),
             recipe.predictors,
             tuple(plots.predictors.index[rows]),
             open_ground,
             _qmd_range(attributes),
             trees,
-            TreeLists.fit(trees, seen, recipe.seed) if needs_donors and trees is not None else None,
+            None if is_lender or trees is None else TreeLists.fit(trees, seen, recipe.seed),
         )
 
     @property

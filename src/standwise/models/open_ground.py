@@ -20,7 +20,7 @@ class OpenGround:
     """What the plots show of the lowest canopies and of ground with none."""
 
     lowest: dict[str, float]
-    """The least height and cover among the plots with a canopy, by column."""
+    """The least height and cover at which the model is trusted alone, by column."""
     height: str | None
     """Which of those columns is the height."""
     plots: list[str]
@@ -36,10 +36,12 @@ class OpenGround:
         attributes: pd.DataFrame,
         height: str | None,
         cover: str | None,
+        reach: float = 1.0,
     ) -> Self:
+        """The model is trusted down to ``reach`` times the least of the plots with a canopy."""
         canopy = predictors[[name for name in (height, cover) if name]]
         is_open = ~(canopy > 0).all(axis=1).to_numpy()
-        lowest = {} if is_open.all() else canopy[~is_open].min().to_dict()
+        lowest = {} if is_open.all() else (reach * canopy[~is_open].min()).to_dict()
         no_trees = {name: 0.0 for name in attributes if not is_size(name)}
         mean = attributes[is_open].mean().fillna(no_trees)
         sd = attributes[is_open].std().fillna(mean.abs())
@@ -77,7 +79,7 @@ class OpenGround:
         limits = " or ".join(f"{name} {value:.3g}" for name, value in self.lowest.items())
         given = "the mean of the plots that have none" if self.plots else "no trees"
         return [
-            f"Ground with no canopy is given {given}. Below the least that any forested plot has "
+            f"Ground with no canopy is given {given}. Below the range of the forested plots "
             f"({limits}), predictions fall smoothly toward that."
         ]
 

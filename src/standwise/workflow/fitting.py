@@ -80,4 +80,5 @@ class FittedModel:
     def area_se(self, areas: Areas, cells: Cells, units: Units, mean: pd.DataFrame) -> pd.DataFrame:
         """The standard error of each area's mean of each map."""
         source: Any = self.errors or self.model.method
-        return source.area_se(areas, cells, self.model.as_seen(units), mean)[self.attributes]
+        share = self.model.open_ground.forest_share(units.predictors)
+        return source.area_se(areas, cells, self.model.as_seen(units), mean, share)[self.attributes]
