@@ -119,6 +119,13 @@ def test_a_general_optimiser_finds_nothing_better(covariance, estimation, fixed)
     assert model.aic_ == pytest.approx(model.deviance_ + 2 * len(free) + 4 * (estimation == "ml"))
 
 
+def test_a_grid_searched_on_some_plots_leads_to_the_optimum_of_all(monkeypatch):
+    table, response = simulate(plots=200)
+    whole = SpatialRegressor().fit(table, response)
+    monkeypatch.setattr("standwise.models.spatial.search._GRID_PLOTS", 20)
+    assert SpatialRegressor().fit(table, response).deviance_ == pytest.approx(whole.deviance_)
+
+
 def test_the_simulated_truth_is_recovered_and_the_variogram_follows_it():
     model = SpatialRegressor().fit(*simulate(plots=400))
     assert model.coef_ == pytest.approx([0, 0, 1.5], abs=0.05)

@@ -14,7 +14,7 @@ from standwise.models.areas.weights import Areas
 from standwise.models.method import Units
 from standwise.models.spatial.covariance import Array
 from standwise.models.spatial.design import Design
-from standwise.models.spatial.posterior import patches
+from standwise.models.spatial.thinning import patches
 
 _MOST_RESIDUALS = 2000
 """More are thinned, which lengthens the intervals a little."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from standwise.models.spatial.covariance import Array, Parameters, Sites
 from standwise.models.spatial.likelihood import Likelihood
+from standwise.models.spatial.thinning import patches
 
 _DRAWS = 48
 _RANGES = 7
@@ -48,14 +49,3 @@ def plausible_parameters(
         parameters = replace(shapes[row].times((1 - share) * variance), nugget=share * variance)
         plausible[parameters] = count / _DRAWS
     return plausible
-
-
-def patches(xy: Array, most: int) -> np.ndarray:
-    """At most so many sites, in patches all over the area, so that close neighbours stay close."""
-    if len(xy) <= most:
-        return np.arange(len(xy))
-    strips = int(np.sqrt(len(xy) / 20))
-    strip = np.argsort(np.argsort(xy[:, 0], kind="stable")) * strips // len(xy)
-    patch = np.argsort(np.lexsort((xy[:, 1], strip))) // 20
-    turn = np.random.default_rng(0).permutation(patch.max() + 1)
-    return np.sort(np.argsort(turn[patch], kind="stable")[:most])

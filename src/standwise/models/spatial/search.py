@@ -5,6 +5,7 @@ nugget share, and each promising dip is then followed to its bottom.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from operator import attrgetter
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import optimize, special
 from standwise.errors import InputError
 from standwise.models.spatial.covariance import COVARIANCES, Array, Parameters, Sites
 from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, Likelihood, Terms
+from standwise.models.spatial.thinning import patches
 
 MOST_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
@@ -25,6 +27,8 @@ _SHARE_LOGITS = np.array([-18.4, -14, -11, -9, -7, *np.arange(-5.5, 4), 5, 8, 18
 _PROMISING = 2.0
 """How far above the grid's lowest deviance a dip may lie and still be followed."""
 _MOST_DIPS = 3
+_GRID_PLOTS = 1500
+"""With more plots, the grid is searched on this many, and its dips are followed on all."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,15 @@ def estimate(
         for smoothness in (_SMOOTHNESSES if free_smoothness else [fixed.smoothness or 1.5])
         for share in (_STAND_SHARES if stand_effect else [0.0])
     ]
-    found = [
-        _descend(likelihood, shape, ranges, fixed, free_smoothness)
-        for shape in _dips(likelihood, shapes, ranges, fixed)
-    ]
+    if len(sites) > _GRID_PLOTS:
+        some = patches(sites.xy, _GRID_PLOTS)
+        dips = _dips(
+            Likelihood(sites.take(some), response[some], restricted), shapes, ranges, fixed
+        )
+        dips = list(dict.fromkeys(_walk(likelihood, dip, ranges, fixed) for dip in dips))
+    else:
+        dips = _dips(likelihood, shapes, ranges, fixed)
+    found = [_descend(likelihood, dip, ranges, fixed, free_smoothness) for dip in dips]
     if stand_effect:
         found.append(_best_nugget(likelihood, Parameters(covariance, 0, 0, np.inf, 1.5, 1), fixed))
     return min(found, key=_deviance)
@@ -135,6 +144,21 @@ def _dips(
     is_dip = (lowest < padded[:-2]) & (lowest <= padded[2:]) & (lowest < lowest.min() + _PROMISING)
     rows = sorted(np.flatnonzero(is_dip), key=lowest.__getitem__)[:_MOST_DIPS]
     return [grid[row][deviances[row].argmin()] for row in rows]
+
+
+def _walk(likelihood: Likelihood, start: Parameters, ranges: Array, fixed: Fixed) -> Parameters:
+    """Step along the grid of ranges until neither neighbour is better."""
+
+    @cache
+    def deviance(position: int) -> float:
+        shape = replace(start, range=float(ranges[position]))
+        return _best_nugget(likelihood, shape, fixed).deviance
+
+    here, best = -1, int(np.searchsorted(ranges, start.range))
+    while best != here:
+        here = best
+        best = min((here, max(here - 1, 0), min(here + 1, len(ranges) - 1)), key=deviance)
+    return replace(start, range=float(ranges[here]))
 
 
 def _descend(
