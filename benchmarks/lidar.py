@@ -82,7 +82,7 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
+        if done.returncode or "Warning:" in done.stderr:
             sys.exit(done.stderr)
         return time.perf_counter() - start
 

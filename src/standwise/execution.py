@@ -1,5 +1,6 @@
 """Tasks onto workers: this process, a process per core, or a Dask cluster."""
 
+import logging
 import os
 import signal
 import threading
@@ -27,6 +28,8 @@ WORKER_ENVIRONMENT = {
     # Otherwise glibc returns each large array to the system, and the next is paged in afresh.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    # Loky would take the first large block for a leak, warn, and restart the worker.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
 }
 
 
@@ -117,6 +120,9 @@ class Workers:
             self._running[self._executor.submit(task.function, *task.arguments)] = task, attempt
         except BrokenExecutor as error:
             raise self._died(task) from error
+        except Exception:
+            self._check_connection()
+            raise
 
     def next_result(self) -> tuple[Task, Any]:
         """Wait for any task to finish."""
@@ -144,8 +150,7 @@ class Workers:
 
     def _retry(self, task: Task, attempt: int, error: Exception) -> None:
         """A cluster's storage and network fail now and then; this machine's failures repeat."""
-        if self._client is not None and self._client.status != "running":
-            raise self._lost_cluster("was lost") from error
+        self._check_connection()
         gave_up = type(error).__name__ == "KilledWorker"  # the scheduler has tried it already
         if self._client is None or gave_up or attempt == ATTEMPTS:
             again = " repeatedly" if self._client is not None else ""
@@ -169,8 +174,7 @@ class Workers:
         if self._client is None or now - self._checked < 2:
             return
         self._checked = now
-        if self._client.status != "running":
-            raise self._lost_cluster("was lost")
+        self._check_connection()
         try:
             threads = sum(self._client.nthreads().values())
         except (OSError, RuntimeError) as error:
@@ -180,6 +184,10 @@ class Workers:
             self._last_seen = now
         elif now - self._last_seen > NO_WORKERS_S:
             raise self._lost_cluster(f"has had no workers for {NO_WORKERS_S} seconds")
+
+    def _check_connection(self) -> None:
+        if self._client is not None and self._client.status != "running":
+            raise self._lost_cluster("was lost")
 
     def _lost_cluster(self, finding: str) -> StandwiseError:
         return StandwiseError(
@@ -262,5 +270,9 @@ def _connect(address: str) -> Iterator[Any]:
             f"Cannot reach a Dask scheduler at {address}: {error}. Give the address that "
             "`dask scheduler` prints, such as tcp://HOST:8786."
         ) from error
-    with client:
-        yield client
+    # The client logs tracebacks of a lost connection, which the run reports in its own words.
+    log = logging.getLogger("distributed.client")
+    with ExitStack() as stack:
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        yield stack.enter_context(client)
