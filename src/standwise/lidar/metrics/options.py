@@ -22,7 +22,7 @@ class MetricOptions:
     dark_intensity: float | None = None
     """Returns darker than this are taken to be without foliage."""
     families: tuple[str, str] | None = None
-    """The understorey and overstorey families of the layer indices; None is the default pair."""
+    """The two families of the layer indices, in either order; None is the default pair."""
 
     def __post_init__(self) -> None:
         cover_cutoff_m = self.cutoff_m if self.cover_cutoff_m is None else self.cover_cutoff_m

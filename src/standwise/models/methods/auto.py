@@ -73,9 +73,18 @@ class AutoMethod:
         return Prediction(pd.DataFrame(mean, index), pd.DataFrame(se, index))
 
     def area_se(
-        self, areas: Areas, cells: Cells, units: Units, predicted: pd.DataFrame
+        self,
+        areas: Areas,
+        cells: Cells,
+        units: Units,
+        predicted: pd.DataFrame,
+        forest_share: np.ndarray | None = None,
     ) -> pd.DataFrame:
-        """The standard error of each area's mean. ``predicted`` is the final map."""
+        """The standard error of each area's mean. ``predicted`` is the final map.
+
+        ``forest_share`` is not needed: a cell's error is scaled by its final value, and is nothing
+        where that is zero.
+        """
         krigings = self._krigings()
         variances = area_variances(
             list(krigings.values()),
