@@ -185,6 +185,14 @@ def test_noise_is_dropped_and_counted(tmp_path, point_format):
     assert [note.split(": ")[-1] for note in noisy.notes] == ["3.", "2.", "4."]
 
 
+def test_a_file_of_nothing_but_noise(tmp_path):
+    good = write(tmp_path / "a.laz", forest())
+    noise = write(tmp_path / "b.laz", forest(seed=1).assign(classification=7))
+    assert_same(cells_of([good, noise], tmp_path), cells_of(good, tmp_path))
+    with pytest.raises(InputError, match=r"Every return in b\.laz"):
+        cells_of(noise, tmp_path)
+
+
 def test_a_tile_without_ground_borrows_it_as_far_as_it_reaches(tmp_path):
     points = forest()
     points.loc[east_north(points)[0] >= 60, "classification"] = 1
@@ -205,9 +213,10 @@ def test_elevations_are_not_taken_for_heights(tmp_path):
 
 
 def test_without_return_numbers_there_is_no_cover(tmp_path):
-    measured = measure(write(tmp_path / "a.laz", forest().assign(return_number=0)), tmp_path / "c")
+    path = write(tmp_path / "a.laz", forest().assign(return_number=0))
+    measured = measure(path, tmp_path / "cache", names=(*CORE, "pulse_density"))
     found = by_centre(measured)
-    assert found["cover"].isna().all()
+    assert found[["cover", "pulse_density"]].isna().all(axis=None)
     assert found["p90"].notna().all()
     assert "first-return metrics" in " ".join(measured.notes)
 

@@ -48,6 +48,11 @@ def test_plots_keep_their_ids_and_all_have_a_row(tiles, tmp_path):
     assert list(table) == ["plot_id", "status", *CORE]
     assert table.iloc[:, :2].values.tolist() == [["007", "ok"], ["7", "off the lidar"]]
     assert table["returns"][0].isdigit()
+    content = sheet.read_text()
+    sheet = sheet.replace(tmp_path / "plot_metrics.csv")
+    with pytest.raises(SystemExit):
+        standwise(tiles, "--out", tmp_path, "--crs", CRS, "--plots", sheet)
+    assert sheet.read_text() == content
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def test_two_workers_from_a_script_with_no_main_guard(tiles, expected, tmp_path)
         "from standwise.workflow.measure import Compute, measure_lidar\n"
         "print('started')\n"
         "measure_lidar(sys.argv[1], sys.argv[2], compute=Compute(workers=2))\n"
+        "assert 'numba' not in sys.modules, 'only the workers should wait for it to load'\n"
     )
     command = [sys.executable, tmp_path / "script.py", tiles, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)

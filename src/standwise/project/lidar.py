@@ -31,7 +31,7 @@ class LidarSettings(Section):
     dark_intensity: NonNegativeFloat | None = None
     """Canopy first returns darker than this count toward `no_foliage`, which needs it."""
     families: tuple[str, str] | None = None
-    """The distributions of the understorey and the overstorey, for the layer indices."""
+    """The two distributions of the layer indices. Either may describe the lower layer."""
     ceiling: PositiveFloat = CEILING_M
     """Returns more than this many metres above the ground are noise, such as birds."""
     terrain: bool = False

@@ -67,7 +67,8 @@ def measure_lidar(
     catalog = open_lidar(lidar, crs, heights, ceiling_m)
     tell_notes(catalog.notes)
     if plots is not None:
-        return _write_plots(catalog, plots_on(catalog, plots, crs), out, names, options, compute)
+        placed = plots_on(catalog, plots, crs)
+        return _write_plots(catalog, placed, Path(plots), out, names, options, compute)
     with staged(out, "metrics") as folder:
         cache = cache_folder(out) / "metrics"
         cells = measure_cells(catalog, cell_m, names, options, cache, compute, surfaces=surfaces)
@@ -96,21 +97,18 @@ def tell_notes(notes: Sequence[str]) -> None:
 def _write_plots(
     catalog: Catalog,
     plots: "pd.DataFrame",
+    sheet: Path,
     out: Path,
     names: Sequence[str],
     options: MetricOptions,
     compute: Compute,
 ) -> "pd.DataFrame":
-    with staged(out, "plot-metrics") as folder:
+    with staged(out, "plot-metrics", [sheet]) as folder:
         table = measure_plots(catalog, plots, names, options, compute)
         counts = {name: "Int64" for name in names if find_metric(name, options).is_count}
         table.astype(counts).to_csv(folder / "plot_metrics.csv", float_format="%.7g")
     unused = table["status"][table["status"] != "ok"].value_counts()
-    tell_notes(
-        [
-            *table.attrs["notes"],
-            *(f"Plots with the status '{why}': {n}." for why, n in unused.items()),
-        ]
-    )
+    tell_notes(table.attrs["notes"])
+    tell_notes([f"Plots with the status '{why}': {count}." for why, count in unused.items()])
     announce(f"Wrote {out / 'plot_metrics.csv'}")
     return table

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.lidar.layers import layer_indices
 from standwise.lidar.metrics.options import MetricOptions
 from standwise.lidar.metrics.samples import Floats, Samples, sort_units, starts_of, unit_sums
 from standwise.lidar.metrics.terrain import Planes, fit_planes
@@ -37,7 +36,9 @@ class Batch:
 
     @cached_property
     def first_counts(self) -> Floats:
-        return self.count(self.field("first"))
+        """Returns of which none is first have lost their numbers: that is no data, not zero."""
+        counts = self.count(self.field("first"))
+        return np.where(counts > 0, counts, np.nan)
 
     @cached_property
     def height(self) -> Samples:
@@ -79,4 +80,6 @@ class Batch:
 
     @cached_property
     def layers(self) -> dict[str, Floats]:
+        from standwise.lidar.layers import layer_indices  # late, as it loads numba
+
         return layer_indices(self.returns, self.options.cutoff_m, self.options.families)
