@@ -1,6 +1,7 @@
 """Project files for tests."""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,11 @@ def forest_project(forest, folder, **changes):
         is_addition = isinstance(change, dict) and not (name == "lidar" and "rasters" in change)
         sections[name] = sections.get(name, {}) | change if is_addition else change
     return write_project(folder, **sections)
+
+
+def no_report():
+    """Drawing the report is much of a small run's time."""
+    return patch("standwise.workflow.deliver.write_report")
 
 
 def read_table(folder, name):

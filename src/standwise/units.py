@@ -49,7 +49,9 @@ UNIT_SYSTEMS: dict[str, dict[str, Measure]] = {
 
 STANDARD_ATTRIBUTES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
 
-_LENGTH = re.compile(r"(^|_)(height|dbh|diam\w*)(_|$)|_(m|cm|mm|ft|in)$", re.IGNORECASE)
+_LENGTH_UNITS = {"m", "cm", "mm", "ft", "in"}
+_SIZE_WORDS = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
+_HECTARES = {"ha": 1.0, "tph": 1.0} | dict.fromkeys(["ac", "acre", "tpa"], 1 / ACRE_HA)
 
 
 def standard_of(attribute: str) -> str | None:
@@ -65,23 +67,31 @@ def standard_of(attribute: str) -> str | None:
 
 
 def total_per_hectare(attribute: str, per_hectare: Collection[str] = ()) -> float | None:
-    """What turns the attribute's mean times hectares into a total; None if it has no total."""
+    """What turns the attribute's mean times hectares into a total; None if it has no total.
+
+    >>> [total_per_hectare(name) for name in ("G (m2/ha)", "TPH", "age")]
+    [1.0, 1.0, None]
+    """
     if standard_of(attribute) in ("stems", "basal_area", "volume") or attribute in per_hectare:
         return 1.0
-    return {"ha": 1.0, "ac": 1 / ACRE_HA, "acre": 1 / ACRE_HA}.get(
-        re.split(r"[_/ ]", attribute.lower())[-1]
-    )
+    return _HECTARES.get(_words(attribute)[-1])
 
 
 def is_size(attribute: str) -> bool:
     """Whether it is a height or diameter of the trees, which does not exist without them.
 
-    >>> [is_size(name) for name in ("qmd", "dominant_height_m", "G_m2_ha", "Total_BA")]
-    [True, True, False, False]
+    >>> [is_size(name) for name in ("qmd", "Hdom", "H100 (m)", "G_m2_ha", "Total_BA")]
+    [True, True, True, False, False]
     """
     if total_per_hectare(attribute):
         return False
-    return standard_of(attribute) is not None or bool(_LENGTH.search(attribute))
+    words = _words(attribute)
+    has_length_unit = len(words) > 1 and words[-1] in _LENGTH_UNITS
+    return bool(standard_of(attribute)) or has_length_unit or any(map(_SIZE_WORDS.fullmatch, words))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower()) or [""]
 
 
 def measure_of(attribute: str, units: str, per_hectare: Collection[str] = ()) -> Measure:

@@ -61,6 +61,18 @@ def test_open_plots_say_what_open_ground_holds(method):
     np.testing.assert_allclose(lists.weights.sum(axis=1), mean["stems"], rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_plot_felled_before_the_flight_gives_no_trees_to_open_ground(method):
+    plots, attributes, trees = survey()
+    plots.predictors.iloc[20] = 0
+    recipe = Recipe(method, ("p95", "cover"), "p95", "cover")
+    model = InventoryModel.fit(recipe, plots, attributes, trees)
+    mean = model.predict(cells((0, 0))).mean
+    assert mean.loc[0, ["stems", "basal_area"]].tolist() == [0, 0]
+    assert model.tree_lists(cells((0, 0)), mean).weights.sum() == 0
+    assert "20" not in model.plot_ids
+
+
 def test_stand_height_is_weighted_by_basal_area_and_qmd_follows_from_the_means():
     values = {"stems": [100, 900, 0], "basal_area": [30, 10, 0], "lorey_height": [30, 10, np.nan]}
     table = pd.DataFrame(values).assign(qmd=[61.8, 11.9, np.nan])

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import laspy
 import pytest
-from projects import forest_project, snapshot
+from projects import forest_project, no_report, read_table, snapshot
 
 import standwise
 from standwise.cli import main
+from standwise.io.staging import staged
 from standwise.workflow import deliver
 
 QUICK = {"method": "knn", "attributes": ["basal_area"]}
@@ -18,7 +19,8 @@ QUICK = {"method": "knn", "attributes": ["basal_area"]}
 @pytest.fixture(scope="module")
 def finished(forest, tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished")
-    return standwise.run(forest_project(forest, folder, model=QUICK)).folder
+    with no_report():
+        return standwise.run(forest_project(forest, folder, model=QUICK)).folder
 
 
 @pytest.fixture
@@ -93,7 +95,8 @@ def test_a_file_that_cannot_be_replaced_undoes_the_others(fails, monkeypatch):
         return replace(source, target)
 
     monkeypatch.setattr(Path, "replace", locked)
-    assert "stands.csv" in fails(units="us")[1]
+    with no_report():
+        assert "stands.csv" in fails(units="us")[1]
 
 
 def test_an_output_folder_that_cannot_be_made(fails, tmp_path):
@@ -101,10 +104,43 @@ def test_an_output_folder_that_cannot_be_made(fails, tmp_path):
     assert "Could not write the results" in fails(output="taken/results")[1]
 
 
+def test_stands_that_the_results_would_replace(fails):
+    status, message = fails(stands={"file": "results/stands.gpkg", "group": "stand_id"})
+    assert status == 1
+    assert "stands.gpkg is an input" in message
+
+
+def test_an_input_is_neither_replaced_nor_removed_as_stale(tmp_path):
+    def write(name, text, inputs=()):
+        with staged(tmp_path, "run", inputs) as folder:
+            (folder / name).write_text(text)
+
+    write("metrics.tif", "first")
+    inputs = [tmp_path / "metrics.tif"]
+    with pytest.raises(standwise.InputError, match="is an input"):
+        write("metrics.tif", "second", inputs)
+    write("totals.csv", "third", inputs)
+    assert snapshot(tmp_path) == {"metrics.tif": b"first", "totals.csv": b"third"}
+
+
+def test_a_group_that_leaves_nothing_to_learn_from(fails, forest, tmp_path):
+    plots = read_table(forest.project.parent, "plots")
+    plots.assign(crew=plots.index == 0).to_csv(tmp_path / "plots.csv", index=False)
+    assert "31 of the 32 plots" in fails(plots={"file": "plots.csv", "group": "crew"})[1]
+
+
+def test_validating_another_model_beside_a_run_says_so(forest, finished, tmp_path):
+    (shutil.copytree(finished, tmp_path / "results") / "report.html").touch()
+    for k, is_other in ((3, False), (2, True)):
+        results = standwise.validate(forest_project(forest, tmp_path, model=QUICK | {"k": k}))
+        assert any("earlier model" in note for note in results.notes) == is_other
+
+
 def test_a_new_run_removes_its_stale_maps_and_keeps_the_users_files(forest, finished, tmp_path):
     output = shutil.copytree(finished, tmp_path / "results")
     (output / "maps/mine.qml").write_text("a style")
-    standwise.run(forest_project(forest, tmp_path, model=QUICK | {"attributes": ["stems"]}))
+    with no_report():
+        standwise.run(forest_project(forest, tmp_path, model=QUICK | {"attributes": ["stems"]}))
     maps = {path.name for path in (output / "maps").iterdir()}
     assert maps == {"stems.tif", "stems_se.tif", "applicability.tif", "mine.qml"}
 

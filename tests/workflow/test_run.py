@@ -1,8 +1,11 @@
 """Whole inventories of a simulated forest."""
 
 import json
+import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from unittest.mock import Mock
 
 import geopandas as gpd
 import numpy as np
@@ -11,9 +14,11 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
-from projects import forest_project, read_band, read_table
+from projects import forest_project, no_report, read_band, read_table
 
 import standwise
+from standwise.workflow.saving import load_model
+from standwise.workflow.sites import stand_in_terrain
 
 SUMS = ["stems", "basal_area", "volume"]
 ATTRIBUTES = ["stems", "basal_area", "qmd", "lorey_height", "volume"]
@@ -28,7 +33,8 @@ def runs(forest, tmp_path_factory):
         if method not in done:
             folder = tmp_path_factory.mktemp(method)
             settings = {"model": {"method": method}, "plots": {"sample": "random"}}
-            done[method] = standwise.run(forest_project(forest, folder, **settings))
+            with nullcontext() if method == "auto" else no_report():
+                done[method] = standwise.run(forest_project(forest, folder, **settings))
         return done[method]
 
     return results
@@ -141,24 +147,56 @@ def test_a_random_sample_gets_the_model_assisted_check(runs):
     assert row["assisted_total"] == pytest.approx(row["assisted_mean"] * row["area_ha"])
 
 
-def test_a_saved_model_gives_the_same_inventory(results, forest, tmp_path):
-    source = forest.project.parent
-    again = standwise.apply(
-        results.folder / "model.json",
-        source / "tiles",
-        tmp_path,
-        stands=source / "stands.gpkg",
-        stand_group="owner",
-    )
-    for name in ("stands", "stand_tables", "validation"):
-        pd.testing.assert_frame_equal(again.tables[name], results.tables[name], rtol=1e-6)
+def test_a_saved_model_gives_the_same_inventory_whatever_the_order_of_stands(
+    results, forest, tmp_path
+):
+    gpd.read_file(forest.project.parent / "stands.gpkg")[::-1].to_file(tmp_path / "turned.gpkg")
+    model, metrics = results.folder / "model.json", results.folder / "metrics.tif"
+    with no_report():
+        again = standwise.apply(model, metrics, tmp_path, stands=tmp_path / "turned.gpkg")
+    turned_back = again.stands[::-1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(turned_back, results.stands, rtol=1e-5)
+    pd.testing.assert_frame_equal(again.validation, results.validation)
+
+
+def test_a_saved_model_survives_being_applied_to_clouds_in_its_own_folder(runs, forest, tmp_path):
+    source, first = forest.project.parent, runs("auto")
+    folder = shutil.copytree(first.folder, tmp_path / "results")
+    stands = source / "stands.gpkg"
+    with no_report():
+        again = standwise.apply(
+            folder / "model.json", source / "tiles", folder, stands=stands, stand_group="owner"
+        )
+    for name in ("stands", "stand_tables"):
+        pd.testing.assert_frame_equal(again.tables[name], first.tables[name], rtol=1e-6)
+    assert (folder / "model.json").exists()
+
+
+def test_lidar_without_terrain_gets_that_of_the_plots_only_under_the_default_model(runs):
+    fitted, flat = load_model(runs("auto").folder / "model.json"), Mock(heights="above-ground")
+    typical = runs("auto").tables["plot_metrics"]["elevation"].median()
+    assert stand_in_terrain(flat, fitted)["elevation"] == pytest.approx(typical)
+    assert stand_in_terrain(Mock(heights="elevation"), fitted).empty
+    with pytest.raises(standwise.InputError, match="elevation"):
+        stand_in_terrain(flat, replace(fitted, method="ridge"))
+
+
+def test_the_report_speaks_to_the_client_and_the_notes_to_the_analyst(runs):
+    results = runs("auto")
+    report = results.report.read_text(encoding="utf-8")
+    assert "FVS will need a variant" in report
+    assert "[fvs]" not in report
+    assert "[fvs]" in " ".join(results.notes)
+    assert "basal_area is" not in report
+    assert str(results.folder.parent.parent) not in report
 
 
 def test_open_ground_has_no_trees_though_no_plot_is_in_the_open(runs, forest, tmp_path):
     metrics = runs("auto").tables["plot_metrics"]
     thin = metrics.loc[metrics["cover"] < 30, "plot_id"].tolist()
     model = {"method": "knn", "exclude_plots": thin}
-    results = standwise.run(forest_project(forest, tmp_path, model=model))
+    with no_report():
+        results = standwise.run(forest_project(forest, tmp_path, model=model))
     is_open = read_band(results.folder / "metrics.tif", "cover") == 0
     assert is_open.sum() > 5
     assert (read_band(results.folder / "maps/basal_area.tif")[is_open] == 0).all()
@@ -198,7 +236,9 @@ def test_metrics_made_elsewhere_map_like_our_own(runs, forest, tmp_path):
         plots={"file": "plots.csv"},
         model={"method": "knn"},
     )
-    np.testing.assert_allclose(standwise.run(project).stands[SUMS], ours.stands[SUMS], rtol=1e-4)
+    with no_report():
+        theirs = standwise.run(project)
+    np.testing.assert_allclose(theirs.stands[SUMS], ours.stands[SUMS], rtol=1e-4)
 
 
 def test_a_mask_and_stand_columns_limit_what_is_mapped(forest, tmp_path):

@@ -31,6 +31,32 @@ class Findings:
             raise InputError("\n- ".join(lines))
 
 
+class _Advised(str):
+    fact = ""
+
+
+def advised(fact: str, advice: str) -> str:
+    """A note with words for the analyst, which the client's report leaves out.
+
+    >>> note = advised("Plot 7 is empty.", "Was it visited?")
+    >>> note, facts_of([note, advised("", "Rename a column."), "Plot 8 is steep."])
+    ('Plot 7 is empty. Was it visited?', ['Plot 7 is empty.', 'Plot 8 is steep.'])
+    """
+    note = _Advised(f"{fact} {advice}".strip())
+    note.fact = fact
+    return note
+
+
+def for_analyst(notes: Iterable[str]) -> list[str]:
+    """Notes on how a file was read, which say nothing of the forest."""
+    return [advised("", note) for note in notes]
+
+
+def facts_of(notes: Iterable[str]) -> list[str]:
+    """The notes as a client reads them."""
+    return list(filter(None, (note.fact if isinstance(note, _Advised) else note for note in notes)))
+
+
 def listing(items: Iterable[object], limit: int = 12) -> str:
     """The first few items, and how many more there are.
 

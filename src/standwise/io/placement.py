@@ -12,7 +12,7 @@ from pyproj.exceptions import ProjError
 
 from standwise.errors import InputError
 from standwise.io.crs import parse_crs
-from standwise.io.findings import Findings
+from standwise.io.findings import Findings, for_analyst
 from standwise.io.sheet import Sheet
 
 LONGITUDE_LATITUDE = "EPSG:4326"
@@ -74,10 +74,11 @@ def place(
         swapped = shapely.transform(given, lambda xy: xy[:, ::-1])
         _check_overlap(sheet, moved, _reproject(sheet, swapped, crs, goal), crs, target, findings)
     elif moved is given and _look_like_degrees(given):
-        findings.notes.append(
+        doubt = (
             f"{sheet.name}: the coordinates look like degrees, but are not read so. If they are, "
             f'set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
         )
+        findings.notes += for_analyst([doubt])
     if moved is not given:
         findings.notes.append(
             f"{sheet.name} was reprojected from {describe_crs(crs)} to {describe_crs(goal)}."

@@ -6,11 +6,11 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from standwise.errors import StandwiseError
+from standwise.errors import InputError, StandwiseError
 
 WORK_FOLDER = ".standwise"
 
@@ -21,11 +21,12 @@ def cache_folder(output: Path) -> Path:
 
 
 @contextmanager
-def staged(output: Path, command: str) -> Iterator[Path]:
+def staged(output: Path, command: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield an empty folder, whose files move into ``output`` if the block succeeds.
 
     Files that the same command wrote last time and did not write again are removed, so that no
-    stale map lies beside new tables. Other files in ``output`` are left alone.
+    stale map lies beside new tables. Other files in ``output`` are left alone, and the command's
+    ``inputs`` are never replaced or removed.
     """
     work = output / WORK_FOLDER
     is_new = not output.exists()
@@ -36,7 +37,8 @@ def staged(output: Path, command: str) -> Iterator[Path]:
             new = Path(scratch, "new")
             new.mkdir()
             yield new
-            _publish(new, Path(scratch, "old"), output, Path(WORK_FOLDER, f"{command}.json"))
+            manifest = Path(WORK_FOLDER, f"{command}.json")
+            _publish(new, Path(scratch, "old"), output, manifest, list(inputs))
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         raise StandwiseError(
@@ -50,6 +52,24 @@ def staged(output: Path, command: str) -> Iterator[Path]:
                 output.rmdir()
 
 
+def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
+    """Refuse results whose names in ``output`` are those of inputs."""
+    if taken := _inputs_among(output, names, inputs):
+        raise InputError(
+            f"{output / taken[0]} is an input, and a result of the same name would replace it. "
+            "Choose another output folder, or move or rename that file."
+        )
+
+
+def _inputs_among(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> list[str]:
+    present = [path for path in inputs if path.is_file()]
+    return [
+        name
+        for name in names
+        if (output / name).is_file() and any(map((output / name).samefile, present))
+    ]
+
+
 def _remove_abandoned(work: Path) -> None:
     """The half-written results of commands that were killed."""
     for folder in work.glob("staging-[0-9]*-*"):
@@ -59,9 +79,11 @@ def _remove_abandoned(work: Path) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _publish(new: Path, old: Path, output: Path, manifest: Path) -> None:
+def _publish(new: Path, old: Path, output: Path, manifest: Path, inputs: list[Path]) -> None:
     written = sorted(path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file())
+    protect_inputs(output, written, inputs)
     earlier = json.loads((output / manifest).read_text()) if (output / manifest).exists() else []
+    earlier = set(earlier) - set(_inputs_among(output, earlier, inputs))
     (new / manifest).parent.mkdir(exist_ok=True)
     (new / manifest).write_text(json.dumps(written))
     written.append(manifest.as_posix())

@@ -8,7 +8,7 @@ import shapely
 
 from standwise.errors import InputError
 from standwise.io.columns import Layout, find_name, nearest
-from standwise.io.findings import Findings, counted, listing
+from standwise.io.findings import Findings, advised, counted, listing
 from standwise.io.placement import Target, place, stated_crs, unit_m
 from standwise.io.records import read_sheet
 from standwise.io.sheet import Sheet, Source, one_spelling
@@ -123,10 +123,11 @@ def _ids(sheet: Sheet, id_column: str, findings: Findings) -> pd.Series:
     )
     ids = ids.mask(ids == "", "unnamed " + ids.index.to_series().astype(str)).rename(ids.name)
     if len(repeated := ids[ids.duplicated()].unique()):
-        findings.notes.append(
+        fact = (
             f"{sheet.name}: features with the same {ids.name} are joined into one stand, for "
-            f"{listing(repeated)}. If they are different stands, set id in [stands]."
+            f"{listing(repeated)}."
         )
+        findings.notes.append(advised(fact, "If they are different stands, set id in [stands]."))
     return ids
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.io.columns import Column, key
-from standwise.io.findings import Findings, listing
+from standwise.io.findings import Findings, for_analyst, listing
 from standwise.io.numerals import read_number
 from standwise.io.sheet import Sheet, one_spelling
 from standwise.units import LAYERS
@@ -124,7 +124,9 @@ def _with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
     for header in sheet.cells.columns.drop([column.header for column in sheet.columns.values()]):
         words = {key(word) for word in sheet.cells[header].unique()} - {""}
         if words <= {*LIVE_WORDS, *DEAD_WORDS} and words & set(DEAD_WORDS) and words != {"d"}:
-            findings.notes.append(f"{sheet.name}: '{header}' is read as the trees' status.")
+            findings.notes += for_analyst(
+                [f"{sheet.name}: '{header}' is read as the trees' status."]
+            )
             return replace(sheet, columns=sheet.columns | {"status": Column(header)})
     return sheet
 
@@ -236,4 +238,6 @@ def _note_unread(sheet: Sheet, findings: Findings) -> None:
         all_live = (
             "" if sheet.columns.keys() & {"status", "live", "dead"} else " All trees are live."
         )
-        findings.notes.append(f"{sheet.name}: columns not read: {listing(unread)}.{all_live}")
+        findings.notes += for_analyst(
+            [f"{sheet.name}: columns not read: {listing(unread)}.{all_live}"]
+        )

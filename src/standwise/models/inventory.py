@@ -65,7 +65,7 @@ class InventoryModel:
         open_ground = OpenGround.fit(plots.predictors, attributes, *canopy)
         # Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
         # and none has to, as it is never asked about open ground.
-        forested = ~plots.predictors.index.isin(open_ground.plots)
+        forested = open_ground.forest_share(plots.predictors) > 0
         rows = np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
         return cls(
             method.fit(seen.take(rows), attributes.iloc[rows]),
@@ -83,8 +83,8 @@ class InventoryModel:
         return list(dict.fromkeys([*self.predictors, *self.open_ground.lowest]))
 
     def describe(self) -> list[str]:
-        """Sentences for the report."""
-        sentences = [*self.method.describe(), *self.open_ground.describe()]
+        """Sentences for the report on what is done around the method."""
+        sentences = self.open_ground.describe()
         if self.lists is not None:
             sentences.append(
                 "A stand's tree list is made of real trees from the plots most like its cells, "

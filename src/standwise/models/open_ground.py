@@ -4,6 +4,7 @@ A model can only repeat or extend what its plots hold, so by itself it gives a c
 the trees of the most open plot. Here each unit is a blend of the model's forest and open ground.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,7 +13,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.models.method import Prediction
-from standwise.units import is_size
+from standwise.units import is_size, standard_of
+
+_STOCK = re.compile(r"basal|volum|biomass|(^|[\W_])(ba|g|v|vol|agb)([\W_]|$)", re.IGNORECASE)
+FELLED_SHARE = 0.25
+"""A plot with no canopy cannot hold more than this share of the forested plots' median stock."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class OpenGround:
     height: str | None
     """Which of those columns is the height."""
     plots: list[str]
-    """The ids of the plots with no canopy."""
+    """The ids of the plots with no canopy, but for any that hold a forest's trees."""
     mean: dict[str, float]
     """The attributes on those plots; without such plots, no trees."""
     sd: dict[str, float]
@@ -42,10 +47,15 @@ class OpenGround:
         canopy = predictors[[name for name in (height, cover) if name]]
         is_open = ~(canopy > 0).all(axis=1).to_numpy()
         lowest = {} if is_open.all() else (reach * canopy[~is_open].min()).to_dict()
+        is_open = is_open & ~_holds_forest(attributes, ~is_open)
         no_trees = {name: 0.0 for name in attributes if not is_size(name)}
         mean = attributes[is_open].mean().fillna(no_trees)
         sd = attributes[is_open].std().fillna(mean.abs())
         return cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
+
+    @property
+    def cover(self) -> str | None:
+        return next((name for name in self.lowest if name != self.height), None)
 
     def forest_share(self, predictors: pd.DataFrame) -> NDArray[np.float64]:
         """One within the plots' range, falling to zero with height and with cover below it.
@@ -76,14 +86,27 @@ class OpenGround:
     def describe(self) -> list[str]:
         if not self.lowest:
             return []
-        limits = " or ".join(f"{name} {value:.3g}" for name, value in self.lowest.items())
-        given = "the mean of the plots that have none" if self.plots else "no trees"
+        given = "the mean of the open plots" if self.plots else "no trees"
         return [
-            f"Ground with no canopy is given {given}. Below the range of the forested plots "
-            f"({limits}), predictions fall smoothly toward that."
+            f"Ground with no canopy is given {given}. Where the canopy is lower or more open than "
+            "on any forested plot, predictions fall smoothly toward that."
         ]
 
     def _ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
         if name is None or name not in self.lowest:
             return np.ones(len(predictors))
         return np.clip(predictors[name].to_numpy(np.float64) / self.lowest[name], 0, 1)
+
+
+def _holds_forest(attributes: pd.DataFrame, has_canopy: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A plot felled before the flight, or misplaced, must not give its trees to every clearcut."""
+    stock = attributes[[name for name in attributes if _is_stock(name)]]
+    typical = stock[has_canopy].median()
+    return (stock > FELLED_SHARE * typical.where(typical > 0)).any(axis=1).to_numpy()
+
+
+def _is_stock(attribute: str) -> bool:
+    """Basal area, volume or biomass, which unlike stems or age are slight without a canopy."""
+    if standard_of(attribute):
+        return attribute in ("basal_area", "volume")
+    return bool(_STOCK.search(attribute))

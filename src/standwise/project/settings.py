@@ -34,6 +34,13 @@ class Project(Section):
     compare: CompareSettings = CompareSettings()
     fvs: FvsSettings = FvsSettings()
 
+    @property
+    def sheets(self) -> list[Path]:
+        """The files of plots, trees, stands and the mask."""
+        areas = [self.stands.file, self.stands.mask] if self.stands else []
+        trees = self.trees.file if self.trees else None
+        return list(filter(None, [self.plots.file, trees, *areas]))
+
 
 def load_project(source: str | Path | Project) -> Project:
     """Read and check a project file. Settings that are already loaded pass through."""

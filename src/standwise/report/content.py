@@ -59,9 +59,13 @@ class Content:
     held_out: str
     """How plots were held out, to follow "leaving out": "one plot at a time"."""
     method: list[str]
-    """Sentences on the model and what it chose."""
+    """The model in plain words."""
     notes: list[str]
     """What was left out, assumed or odd, and why."""
+    technical: list[str] = field(default_factory=list)
+    """What the model chose, for a specialist."""
+    glossary: dict[str, str] = field(default_factory=dict)
+    """The meaning of each metric that ``technical`` names."""
     extrapolated_pct: float = float("nan")
     profiles: list[Profile] = field(default_factory=list)
     design_check: pd.DataFrame | None = None

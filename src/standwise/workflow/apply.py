@@ -5,28 +5,48 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import shapely
+import pandas as pd
+from geopandas import GeoDataFrame
+from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.io.columns import find_name
-from standwise.io.findings import Findings
+from standwise.io.findings import Findings, listing
 from standwise.io.placement import Target
 from standwise.io.sheet import Source
-from standwise.io.staging import cache_folder, staged
+from standwise.io.staging import protect_inputs, staged
 from standwise.io.stands import StandSheet, read_mask, read_stands
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.deliver import Context, deliver
 from standwise.workflow.fitting import FittedModel
 from standwise.workflow.inputs import footprint_of
-from standwise.workflow.mapping import move_points
-from standwise.workflow.measure import Catalog, Compute, open_lidar, open_rasters
+from standwise.workflow.inputs_names import stands_at
+from standwise.workflow.mapping import Site, move_points
+from standwise.workflow.measure import (
+    Catalog,
+    Compute,
+    MetricRasters,
+    measure_cells,
+    open_lidar,
+    open_rasters,
+)
+from standwise.workflow.predictors import lidar_cache, measured_metrics
 from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
 from standwise.workflow.saving import load_model
-from standwise.workflow.sites import measure_site
+from standwise.workflow.sites import (
+    site_of_clouds,
+    site_of_rasters,
+    stand_in_terrain,
+    write_metrics,
+)
 
 ELSEWHERE = (
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
     "own plots and flight, and do not cover any difference in forest, sensor or season."
+)
+NO_TERRAIN = (
+    "This lidar has heights above the ground and shows no terrain, so every cell is given the "
+    "typical elevation and slope of the plots. The errors do not allow for that."
 )
 
 
@@ -68,23 +88,47 @@ def apply(
     strata = _stand_column(sheet, fitted.strata, findings, False) if fitted.strata else None
     findings.raise_errors()
     watch.lap("check")
-    with staged(out, "run") as folder:
-        site, notes = measure_site(folder, source, fitted, cache_folder(out), compute or Compute())
+    files = [Path(path) for path in (model, stands, mask) if path]
+    files += [file.path for file in (rasters.files if rasters else ())]
+    protect_inputs(out, ["stands.gpkg", "stands.csv"] if stands else [], files)
+    with staged(out, "run", files) as folder:
+        site, notes = _measure(folder, source, fitted, out, compute or Compute())
         site = replace(site, mask=outline, stand_values=values, stand_strata=strata)
         if sheet is not None:
-            site = replace(site, stands=sheet.stands, has_model_stands=_knows(fitted, sheet))
+            numbers = _stand_numbers(fitted, sheet.stands)
+            site = replace(site, stands=sheet.stands, stand_numbers=numbers)
         watch.lap("measure_cells")
         notes = [ELSEWHERE, *source.notes, *findings.notes, *notes]
         results = deliver(folder, fitted, site, Context(notes), watch)
         settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
-        files = [Path(path) for path in (model, stands, mask) if path]
-        fingerprints = file_fingerprints(
-            [*files, *(it.path for it in (rasters.files if rasters else ()))]
-        )
+        fingerprints = file_fingerprints(files)
         fingerprints |= {str(it.path): it.fingerprint for it in (catalog.files if catalog else ())}
         write_record(folder / "run.json", settings, fingerprints, watch, results.notes)
     return replace(results, folder=out)
+
+
+def _measure(
+    folder: Path, source: Catalog | MetricRasters, fitted: FittedModel, out: Path, compute: Compute
+) -> tuple[Site, list[str]]:
+    if not isinstance(source, Catalog):
+        cell_m = source.grid.cell_m
+        other_size = (
+            f"The cells are {cell_m:g} m and the model's were {fitted.cell_m:g} m. Metrics depend "
+            "on the size of a cell, so the predictions may be biased."
+        )
+        is_same = np.isclose(cell_m, fitted.cell_m, rtol=0.05)
+        return site_of_rasters(source, fitted), [] if is_same else [other_size]
+    if (options := fitted.options) is None:
+        raise InputError(
+            "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
+            f"rasters made in the same way, with the bands {listing(fitted.metrics, 40)}."
+        )
+    notes = [NO_TERRAIN] if len(stand_in_terrain(source, fitted)) else []
+    names = measured_metrics(options)
+    measured = measure_cells(source, fitted.cell_m, names, options, lidar_cache(out), compute)
+    write_metrics(folder, measured, fitted)
+    return site_of_clouds(source, measured, fitted), [*notes, *measured.notes]
 
 
 def _in_units(fitted: FittedModel, units: str | None) -> FittedModel:
@@ -109,12 +153,16 @@ def _stand_column(
     return stands.by_stand(stands.sheet.cells[header]).to_numpy(object)
 
 
-def _knows(fitted: FittedModel, sheet: StandSheet) -> bool:
-    """Whether each plot lies in the stand at the position that the model remembers."""
-    plots, stands = fitted.validation.plots.loc[list(fitted.plot_stands)], sheet.stands
-    positions = np.array(list(fitted.plot_stands.values()))
-    if positions.max() >= len(stands) or positions.max() < 0:
-        return False
-    x, y = move_points(plots["x"].to_numpy(), plots["y"].to_numpy(), fitted.crs, stands.crs)
-    inside = shapely.intersects_xy(stands.geometry.to_numpy()[positions], x, y)
-    return bool(inside[positions >= 0].all())
+def _stand_numbers(fitted: FittedModel, stands: GeoDataFrame) -> NDArray[np.int64]:
+    """A stand that holds just the plots of one of the model's takes its number; others are new."""
+    plots = fitted.validation.plots.loc[list(fitted.plot_stands)]
+    x, y = move_points(
+        plots["x"].to_numpy(float), plots["y"].to_numpy(float), fitted.crs, stands.crs
+    )
+    here = stands_at(stands, plots.assign(x=x, y=y))
+    pairs = pd.DataFrame({"then": fitted.plot_stands, "now": here}).drop_duplicates()
+    is_one_to_one = ~pairs["then"].duplicated(keep=False) & ~pairs["now"].duplicated(keep=False)
+    same = pairs[is_one_to_one & (pairs >= 0).all(axis=1)]
+    numbers = pairs["then"].max() + 1 + np.arange(len(stands))
+    numbers[same["now"]] = same["then"]
+    return numbers

@@ -7,7 +7,7 @@ import geopandas as gpd
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.findings import counted, listing
+from standwise.io.findings import advised, counted, facts_of, listing
 from standwise.io.fvs import write_fvs
 from standwise.io.outputs import file_stem, write_stands, write_tables
 from standwise.io.raster import write_cells
@@ -55,7 +55,7 @@ def deliver(
     notes += _write_fvs(folder / "fvs.db", fitted, estimates)
     notes += _write_workbook(folder / "inventory.xlsx", fitted, tables, notes)
     content = report_content(fitted, maps, bands, estimates, stands, tables)
-    content = replace(content, notes=notes, facts=content.facts | context.facts)
+    content = replace(content, notes=facts_of(notes), facts=content.facts | context.facts)
     write_report(folder / "report.html", with_profiles(content, context.profiles))
     watch.lap("write")
     return Results(folder, tables, tuple(notes))
@@ -78,22 +78,20 @@ def _area_notes(fitted: FittedModel, site: Site, estimates: Estimates) -> list[s
     areas, notes = estimates.areas, []
     if areas["moved"].any():
         notes.append(
-            "No weighting of the plots' trees gives the predicted stems, basal area and volume of "
-            f"{listing(areas.loc[areas['moved'], 'name'])}. The nearest values that one does give "
-            "stand in all tables; the maps are unchanged."
+            "No mix of the plots' trees adds up to the predicted stems, basal area and volume of "
+            f"{listing(areas.loc[areas['moved'], 'name'])}. The tables show the nearest values "
+            "that one does reach; the maps are unchanged."
         )
-    if site.stands is None and site.in_clips is not None and site.in_clips.any():
-        notes.append(
-            f"Left out of the totals as clips around plots: {counted(site.in_clips.sum(), 'cell')}."
-        )
+    clipped = 0 if site.stands is not None or site.in_clips is None else site.in_clips.sum()
     if not areas["mapped_ha"].iloc[-1] > 0:
-        notes.append("The lidar covers none of the area to inventory, so there are no totals.")
+        covered = "only the plots" if clipped else "none of the area to inventory"
+        notes.append(f"The lidar covers {covered}, so there are no totals.")
+    elif clipped:
+        notes.append(f"Left out of the totals as clips around plots: {counted(clipped, 'cell')}.")
     if not fitted.model.open_ground.lowest:
-        notes.append(
-            "No metric is known to be the canopy's height or cover, so open ground is predicted as "
-            "if it were forest. Name them as canopy_height and canopy_cover in [model], or give "
-            "a mask."
-        )
+        fact = "Open ground cannot be told from these metrics, and is predicted as forest."
+        advice = "Name canopy_height and canopy_cover in [model], or give a mask."
+        notes.append(advised(fact, advice))
     return notes
 
 
@@ -143,7 +141,7 @@ def _write_workbook(path: Path, fitted: FittedModel, tables: Tables, notes: list
     )
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
     sheets["units"] = pd.DataFrame(units.items(), columns=["column", "unit"])
-    sheets["notes"] = pd.DataFrame({"note": [*notes, *too_long]}, dtype=str)
+    sheets["notes"] = pd.DataFrame({"note": [*facts_of(notes), *too_long]}, dtype=str)
     write_workbook(path, sheets)
     return too_long
 

@@ -38,7 +38,7 @@ def estimate_areas(fitted: FittedModel, maps: Maps, class_width_cm: float) -> Es
     areas = maps.areas
     mean = area_means(areas.weights, maps.prediction.mean)
     announce("Estimating the errors of stands and totals")
-    se = fitted.area_se(areas, maps.cells, maps.units, maps.prediction.mean)
+    se = maps.area_se(fitted)
     table = areas.table.assign(moved=False)
     is_mapped = np.diff(areas.weights.indptr) > 0
     extrapolated = 100 * (areas.weights @ (maps.applicability > 1))

@@ -11,6 +11,7 @@ from geopandas import GeoDataFrame
 from standwise.io.findings import Findings
 from standwise.io.placement import Target, parse_crs, unit_m
 from standwise.io.sheet import Source
+from standwise.io.staging import protect_inputs
 from standwise.io.stands import StandSheet, read_mask, read_stands
 from standwise.io.survey import PlotSheet
 from standwise.project import Project
@@ -66,6 +67,10 @@ def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs 
         parse_crs(project.crs or "EPSG:4326")
     if findings.errors:
         return None
+    with findings.attempt():
+        if to_run and project.lidar and project.stands and project.stands.file:
+            # Any other such clash is caught before publishing; this one is worth saying at once.
+            protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
     catalog, rasters = _open_lidar(project, findings)
     frame = catalog or (rasters.grid if rasters else None)
     target = Target(frame.crs if frame else None, project.crs, footprint_of(catalog, rasters))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 import shapely
+from geopandas import GeoDataFrame
 
 from standwise.errors import InputError
 from standwise.field.attributes import plot_attributes
@@ -160,12 +161,15 @@ def stand_labels(inputs: "Inputs", name: str) -> pd.Series:
 
 
 def plot_stands(inputs: "Inputs") -> pd.Series:
+    return stands_at(inputs.stands, inputs.survey.plots)
+
+
+def stands_at(stands: GeoDataFrame | None, plots: pd.DataFrame) -> pd.Series:
     """The position of the first stand that holds each plot's centre, or -1."""
-    plots = inputs.survey.plots
     positions = pd.Series(-1, index=plots.index)
-    if inputs.stands is not None:
+    if stands is not None:
         located = plots[["x", "y"]].dropna()
-        tree = shapely.STRtree(inputs.stands.geometry.to_numpy())
+        tree = shapely.STRtree(stands.geometry.to_numpy())
         plot, stand = tree.query(shapely.points(located.to_numpy()), predicate="intersects")
         positions.update(pd.Series(stand).groupby(located.index[plot]).min())
     return positions

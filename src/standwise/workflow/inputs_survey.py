@@ -8,7 +8,7 @@ from standwise.field.heights import MIN_TREES, fill_heights
 from standwise.field.screening import has_odd_diameter, has_odd_height
 from standwise.field.volume import volumes_by_species
 from standwise.io.columns import PLOTS, TREES
-from standwise.io.findings import Findings, counted, listing
+from standwise.io.findings import Findings, advised, counted, listing
 from standwise.io.placement import Target
 from standwise.io.records import read_sheet
 from standwise.io.sheet import Sheet, Source
@@ -218,17 +218,16 @@ def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: 
             "forest has. Check the units of the diameters and of the plots' sizes."
         )
     elif (dense := basal_area > ODD_BASAL_AREA_M2_HA).any():
-        findings.notes.append(
-            f"Basal area is above {ODD_BASAL_AREA_M2_HA:.0f} m²/ha on {listing(ids[dense])}. The "
-            "plots are kept; check their diameters and sizes."
-        )
+        fact = f"Basal area is above {ODD_BASAL_AREA_M2_HA:.0f} m²/ha on {listing(ids[dense])}."
+        findings.notes.append(advised(fact, "The plots are kept; check their diameters and sizes."))
     elif typical < 0.1:
-        findings.notes.append(
-            f"The median plot has a basal area of only {typical:.2g} m²/ha. Check the units of "
-            "the diameters and of the plots' sizes."
-        )
+        fact = f"The median plot has a basal area of only {typical:.2g} m²/ha."
+        advice = "Check the units of the diameters and of the plots' sizes."
+        findings.notes.append(advised(fact, advice))
     if len(empty := ids.difference(trees["plot_id"].unique())):
-        findings.notes.append(
+        fact = (
             f"The tree sheet has no trees for {counted(len(empty), 'plot')}, counted as empty "
-            f"ground: {listing(empty, 30)}. Remove any that were not visited from the plot sheet."
+            f"ground: {listing(empty, 30)}."
         )
+        advice = "Remove any that were not visited from the plot sheet."
+        findings.notes.append(advised(fact, advice))

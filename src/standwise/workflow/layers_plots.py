@@ -58,7 +58,7 @@ def plot_layers(
     catalog = open_lidar(lidar, crs, heights, ceiling_m)
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
-    with staged(out, "plot-layers") as folder:
+    with staged(out, "plot-layers", [Path(plots)]) as folder:
         returns, status = plot_returns(catalog, sheet, frozenset(), compute or Compute())
         indices = pd.DataFrame(layer_indices(returns, cutoff_m, names), status.index)
         indices = indices.astype({"layers": "Int64"})

@@ -1,6 +1,6 @@
 """A fitted model on every cell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,8 @@ class Site:
     """For each stand column among the predictors, its value in each stand."""
     stand_strata: NDArray[np.object_] | None = None
     in_clips: NDArray[np.bool_] | None = None
-    has_model_stands: bool = True
-    """Whether these are the stands that the plots lay in, so that the model knows them."""
+    stand_numbers: NDArray[np.int64] | None = None
+    """The number by which the model knows each stand, where that is not its position."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,16 @@ class Maps:
     cells: Cells
     units: Units
     areas: Areas
+    stand_numbers: NDArray[np.int64] | None
     prediction: Prediction
     applicability: NDArray[np.float64]
     notes: list[str]
+
+    def area_se(self, fitted: FittedModel) -> pd.DataFrame:
+        areas = self.areas
+        stand = _renumbered(areas.parcels.stand, self.stand_numbers)
+        areas = replace(areas, parcels=replace(areas.parcels, stand=stand))
+        return fitted.area_se(areas, self.cells, self.units, self.prediction.mean)
 
 
 def make_maps(fitted: FittedModel, site: Site) -> Maps:
@@ -61,7 +68,8 @@ def make_maps(fitted: FittedModel, site: Site) -> Maps:
     )
     complete = predictors.notna().all(axis=1).to_numpy()
     if not complete.all() or not len(cells):
-        notes.append(_explain_gaps(predictors, complete))
+        is_wanted = areas.in_mask & ((areas.stand >= 0) | (site.stands is None))
+        notes += _explain_gaps(predictors, complete, is_wanted)
         cells, predictors = cells.take(complete), predictors[complete].reset_index(drop=True)
         in_clips = None if site.in_clips is None else site.in_clips[complete]
         areas = cut_areas(cells, site.stands, site.mask, in_clips)
@@ -70,12 +78,16 @@ def make_maps(fitted: FittedModel, site: Site) -> Maps:
         predictors,
         _centres_m(cells, fitted),
         np.full(len(cells), cells.grid.cell_area_m2),
-        areas.stand if site.stands is not None and site.has_model_stands else None,
+        None if site.stands is None else _renumbered(areas.stand, site.stand_numbers),
         None if strata is None else np.append(strata, np.array([None]))[areas.stand],
     )
     if isinstance(fitted.model.method, NeighbourMethod):
         notes += fitted.model.method.notes(units)
-    return Maps(cells, units, areas, *_predict(fitted, units), notes)
+    return Maps(cells, units, areas, site.stand_numbers, *_predict(fitted, units), notes)
+
+
+def _renumbered(stand: NDArray[np.int64], numbers: NDArray[np.int64] | None) -> NDArray[np.int64]:
+    return stand if numbers is None else np.append(numbers, -1)[stand]
 
 
 def _predict(fitted: FittedModel, units: Units) -> tuple[Prediction, NDArray[np.float64]]:
@@ -89,7 +101,9 @@ def _predict(fitted: FittedModel, units: Units) -> tuple[Prediction, NDArray[np.
     return stack_predictions(predictions), np.concatenate(applicability)
 
 
-def _explain_gaps(predictors: pd.DataFrame, complete: NDArray[np.bool_]) -> str:
+def _explain_gaps(
+    predictors: pd.DataFrame, complete: NDArray[np.bool_], is_wanted: NDArray[np.bool_]
+) -> list[str]:
     if not len(predictors):
         raise InputError(
             "No cell is scanned over at least half its area, so there is nothing to map. Add the "
@@ -101,7 +115,8 @@ def _explain_gaps(predictors: pd.DataFrame, complete: NDArray[np.bool_]) -> str:
             f"No cell can be mapped, as each lacks a value of {lacking}. Give lidar and stands "
             "that have them, or fit a model with other predictors."
         )
-    return f"Left unmapped for want of {lacking}: {counted(int((~complete).sum()), 'cell')}."
+    gaps = int((is_wanted & ~complete).sum())
+    return [f"Left unmapped for want of {lacking}: {counted(gaps, 'cell')}."] if gaps else []
 
 
 def move_points(x: NDArray, y: NDArray, source: str | None, goal: str | None) -> NDArray:

@@ -1,19 +1,37 @@
 """Which metrics are measured, and which columns each model is given."""
 
+import re
 from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.io.staging import cache_folder
 from standwise.lidar.metrics import MetricOptions, metric_names
 from standwise.models.methods import auto, ridge, spatial
 
 PAPER_PREDICTORS = ("p30", "p90", "cover")
 """Those of Strunk et al. (2017)."""
 
-HEIGHT_NAMES = ("p95", "p90", "height_max", "zq95", "zq90", "zmax", "elevp95", "elevp90", "elevmax")
-COVER_NAMES = ("cover", "cover_all", "pzabove2")
-"""Columns that show open ground, the best first: our own names, then lidR's and FUSION's."""
+HEIGHT_NAMES = (
+    "p95",
+    "p90",
+    "height_max",
+    r"(zq|hp?|elev_p)95(\d\w*)?",
+    r"(zq|hp?|elev_p)90(\d\w*)?",
+    r"(z|h|elev_)max(\d\w*)?",
+)
+COVER_NAMES = (
+    "cover",
+    "cover_all",
+    "canopy_cover",
+    r"pzabove\d+",
+    r"(1st|all)_cover_above\d\w*",
+    r"percentage_(first|all)_returns_above\d+",
+)
+"""Patterns for the columns that show open ground, the best first: our own names, then lidR's, and
+FUSION's, whose grids add the cut-off and cell size, as in ``elev_P95_2plus_20METERS``."""
 
 ALWAYS_DEFINED = ("returns", "cover", "elevation")
 """Any other metric is missing only for want of a canopy to measure."""
@@ -25,14 +43,20 @@ def measured_metrics(options: MetricOptions) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*metric_names("all", options), *metric_names("layers", options)]))
 
 
-def as_predictors(metrics: pd.DataFrame, are_ours: bool) -> pd.DataFrame:
+def lidar_cache(output: Path) -> Path:
+    """Cells and plots share one cache, so that a file decoded for one serves the other."""
+    return cache_folder(output) / "inventory"
+
+
+def as_predictors(metrics: pd.DataFrame, are_ours: bool, cover: str | None = None) -> pd.DataFrame:
     """A metric that is missing for want of a canopy counts as zero; other gaps remain.
 
     In metrics made elsewhere, only a cover of next to nothing tells the two apart.
     """
     if are_ours:
         return metrics.fillna({name: 0 for name in metrics if name not in ALWAYS_DEFINED})
-    if cover := first_of(COVER_NAMES, metrics):
+    cover = cover if cover in metrics else first_of(COVER_NAMES, metrics)
+    if cover:
         is_open = metrics[cover] <= OPEN_SHARE_OF_COVER * metrics[cover].max()
         return metrics.mask(metrics.isna().mul(is_open, axis=0), 0)
     return metrics
@@ -58,10 +82,12 @@ def default_predictors(method: str, metrics: list[str], are_ours: bool) -> list[
     return chosen if are_ours or is_ours_by_name else metrics
 
 
-def first_of(names: Iterable[str], columns: Iterable[str]) -> str | None:
-    """The column that has the earliest of the names, whatever its case and punctuation."""
+def first_of(patterns: Iterable[str], columns: Iterable[str]) -> str | None:
+    """The column that has the earliest of the patterns, whatever its case and punctuation."""
     plain = {_letters(column): column for column in columns}
-    return next((plain[_letters(name)] for name in names if _letters(name) in plain), None)
+    patterns = [pattern.replace("_", "") for pattern in patterns]
+    found = (plain[name] for pattern in patterns for name in plain if re.fullmatch(pattern, name))
+    return next(found, None)
 
 
 def _letters(name: str) -> str:

@@ -1,5 +1,6 @@
 """Gathering what the report shows."""
 
+import re
 from dataclasses import replace
 
 import geopandas as gpd
@@ -8,7 +9,7 @@ import pandas as pd
 
 from standwise import __version__
 from standwise.io.placement import describe_crs
-from standwise.lidar.metrics import metric_names
+from standwise.lidar.metrics import find_metric, metric_names
 from standwise.report.content import Content, Densities, Profile
 from standwise.workflow.estimates import Estimates
 from standwise.workflow.fitting import FittedModel
@@ -16,6 +17,16 @@ from standwise.workflow.mapping import Maps, move_points
 from standwise.workflow.tables import Tables
 
 ASSISTED = {f"assisted_{name}": name for name in ("mean", "mean_se", "total", "total_se")}
+
+METHOD_WORDS = {
+    "auto": "Each attribute is predicted from the height, cover and structure of the canopy, and "
+    "corrected by nearby plots as far as the plots show that this helps.",
+    "knn": "Each cell takes the measurements of the plots whose lidar is most like its own.",
+    "spatial": "Each attribute is predicted from a few lidar summaries, and corrected by nearby "
+    "plots as far as the plots show that this helps.",
+    "ridge": "Each attribute is predicted from the lidar summaries that the plots show to matter, "
+    "each with a cautious weight.",
+}
 
 
 def report_content(
@@ -31,6 +42,7 @@ def report_content(
     area, dbh = shown.measures["area"].factor, shown.measures["dbh"].factor
     counted = np.zeros(len(maps.cells), dtype=bool)
     counted[maps.areas.weights[[-1]].indices] = True
+    technical = [_with_label(text, fitted) for text in fitted.model.method.describe()]
     return Content(
         title=shown.title,
         version=__version__,
@@ -53,7 +65,9 @@ def report_content(
             for name, (centres, observed, predicted) in fitted.validation.densities.items()
         },
         held_out=fitted.validation.scheme,
-        method=fitted.model.describe(),
+        method=[METHOD_WORDS[fitted.method], *fitted.model.describe()],
+        technical=technical,
+        glossary=_glossary(technical, fitted),
         notes=[],
         extrapolated_pct=float(estimates.areas["extrapolated_pct"].iloc[-1]),
         design_check=_design_check(totals),
@@ -74,6 +88,25 @@ def with_profiles(content: Content, profiles: list[Profile]) -> Content:
         for profile in profiles
     ]
     return replace(content, profiles=converted)
+
+
+def _with_label(sentence: str, fitted: FittedModel) -> str:
+    """A method opens a sentence on an attribute with its column's name, or "For" and that."""
+    for name in fitted.attributes:
+        label = fitted.presentation.measure(name).label
+        if sentence.startswith(f"{name} "):
+            return label + sentence.removeprefix(name)
+        if sentence.startswith(f"For {name},"):
+            return f"{label}:{sentence.removeprefix(f'For {name},')}"
+    return sentence
+
+
+def _glossary(sentences: list[str], fitted: FittedModel) -> dict[str, str]:
+    if fitted.options is None:
+        return {}
+    words = set(re.findall(r"\w+(?:\.\w+)*", " ".join(sentences)))
+    named = sorted(words.intersection(fitted.metrics))
+    return {name: find_metric(name, fitted.options).formula for name in named}
 
 
 def _plots(fitted: FittedModel, crs: str | None) -> pd.DataFrame:

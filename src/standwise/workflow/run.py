@@ -10,18 +10,19 @@ import shapely
 from standwise.errors import InputError
 from standwise.io.findings import counted
 from standwise.io.outputs import write_tables
-from standwise.io.staging import cache_folder, staged
+from standwise.io.staging import staged
 from standwise.project import Project, load_project
 from standwise.workflow.deliver import Context, check_output_names, deliver
 from standwise.workflow.fitting import FittedModel
 from standwise.workflow.inputs import Inputs, read_inputs
 from standwise.workflow.inputs_names import attribute_names, stand_labels, stand_numbers
 from standwise.workflow.layers_tables import plot_fits, plot_profiles
-from standwise.workflow.measure import Compute, Surfaces
+from standwise.workflow.measure import Compute, MeasuredCells, Surfaces, measure_cells
+from standwise.workflow.predictors import lidar_cache, measured_metrics
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
 from standwise.workflow.saving import save_model
-from standwise.workflow.sites import measure_site
+from standwise.workflow.sites import site_of_clouds, site_of_rasters, write_metrics
 from standwise.workflow.tables import plot_tables
 from standwise.workflow.training import Training, prepare_training
 from standwise.workflow.validation import validate_training
@@ -38,7 +39,9 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     inputs = read_inputs(project, to_run=True)
     check_output_names(attribute_names(inputs))
     watch.lap("check")
-    with staged(project.output, "run") as folder:
+    with staged(project.output, "run", _sheets_and_rasters(inputs)) as folder:
+        measured = _measure_cells(inputs, compute)
+        watch.lap("measure_cells")
         training = prepare_training(inputs, compute)
         watch.lap("measure_plots")
         validation = validate_training(training, compute.workers)
@@ -49,10 +52,10 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
             write_tables(folder, tables)
             results = Results(folder, tables, validation.notes)
         else:
-            fitted = FittedModel.fit(training, validation, _cell_m(training))
+            fitted = FittedModel.fit(training, validation, _cell_m(inputs))
             save_model(fitted, folder / "model.json")
             watch.lap("fit")
-            results = _map_project(folder, training, fitted, compute, watch)
+            results = _map_project(folder, training, fitted, measured, watch)
             settings["lidar"]["cell"] = fitted.cell_m
         settings["model"] |= {"attributes": list(validation.observed)}
         settings["model"] |= {"predictors": list(validation.predictors)}
@@ -60,14 +63,37 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     return replace(results, folder=project.output)
 
 
+def _measure_cells(inputs: Inputs, compute: Compute) -> MeasuredCells | None:
+    """The plots' returns are set aside on the way, so that each file is decoded once."""
+    catalog, lidar = inputs.catalog, inputs.project.lidar
+    if catalog is None or lidar is None:
+        return None
+    return measure_cells(
+        catalog,
+        _cell_m(inputs),
+        measured_metrics(lidar.options()),
+        lidar.options(),
+        lidar_cache(inputs.project.output),
+        compute,
+        surfaces=Surfaces(lidar.terrain, lidar.canopy_height, lidar.pixel),
+        plots=inputs.survey.plots,
+    )
+
+
 def _map_project(
-    folder: Path, training: Training, fitted: FittedModel, compute: Compute, watch: Stopwatch
+    folder: Path,
+    training: Training,
+    fitted: FittedModel,
+    measured: MeasuredCells | None,
+    watch: Stopwatch,
 ) -> Results:
     inputs, lidar = training.inputs, training.inputs.project.lidar
-    source, cache = inputs.catalog or inputs.rasters, cache_folder(inputs.project.output)
-    assert lidar is not None and source is not None
-    surfaces = Surfaces(lidar.terrain, lidar.canopy_height, lidar.pixel)
-    site, notes = measure_site(folder, source, fitted, cache, compute, lidar.set, surfaces)
+    if inputs.rasters is not None:
+        site, notes = site_of_rasters(inputs.rasters, fitted), []
+    else:
+        assert lidar and inputs.catalog and measured
+        write_metrics(folder, measured, fitted, lidar.set)
+        site, notes = site_of_clouds(inputs.catalog, measured, fitted), list(measured.notes)
     site = replace(
         site,
         stands=inputs.stands,
@@ -89,16 +115,15 @@ def _map_project(
         write_tables(folder, {"plot_fits": fits.reset_index()})
         profiles = plot_profiles(training.returns, ids, *how)
         context.profiles.extend(one for one in profiles if one.plot_id in training.table.index)
-    watch.lap("measure_cells")
+    watch.lap("write_metrics")
     return deliver(folder, fitted, site, context, watch)
 
 
-def _cell_m(training: Training) -> float:
+def _cell_m(inputs: Inputs) -> float:
     """Metrics and errors depend on the size of a unit, so by default cells match the plots.
 
     Rounding lets the measured cells outlast small changes to the plots.
     """
-    inputs = training.inputs
     if inputs.rasters is not None:
         return inputs.rasters.grid.cell_m
     if inputs.project.lidar and inputs.project.lidar.cell:
@@ -130,10 +155,12 @@ def _facts(inputs: Inputs) -> dict[str, str]:
     return {"Lidar": f"{returns} in {counted(len(files), 'file')}"}
 
 
+def _sheets_and_rasters(inputs: Inputs) -> list[Path]:
+    rasters = inputs.rasters.files if inputs.rasters else ()
+    return [*inputs.project.sheets, *(file.path for file in rasters)]
+
+
 def _fingerprints(inputs: Inputs) -> dict[str, str]:
-    project = inputs.project
-    paths = [project.plots.file, project.trees.file if project.trees else None]
-    paths += [project.stands.file, project.stands.mask] if project.stands else []
-    paths += [file.path for file in inputs.rasters.files] if inputs.rasters else []
     clouds = inputs.catalog.files if inputs.catalog else ()
-    return file_fingerprints(paths) | {str(file.path): file.fingerprint for file in clouds}
+    others = file_fingerprints(_sheets_and_rasters(inputs))
+    return others | {str(file.path): file.fingerprint for file in clouds}

@@ -29,7 +29,7 @@ def _accuracy(results: Results) -> str:
     table = scores.set_index(["attribute", "model"])["rmse_pct"].unstack(sort=False)
     table = table.map(lambda value: f"{value:.1f}%" if pd.notna(value) else "")
     if (diameters := results.tables.get("validation_diameters")) is not None:
-        index_h = diameters[diameters["trees"] == "all"].set_index("model")["H"]
+        index_h = diameters[diameters["trees"] == "all"].set_index("model")["H"].dropna()
         table.loc["diameters (H)"] = index_h.map("{:.2f}".format)
     plots = scores.loc[scores["model"] == DELIVERED, "n"].max()
     return f"Held-out RMSE on {plots} plots\n{_text(table.fillna(''))}"
@@ -54,7 +54,8 @@ def _totals(totals: pd.DataFrame) -> str:
         if "area_acres" in first
         else f"{first['area_ha']:,.1f} ha"
     )
-    share = "" if first["mapped_pct"] >= 100 else f", {first['mapped_pct']:.3g}% of the stands"
+    mapped_pct = round(first["mapped_pct"], 1)
+    share = "" if mapped_pct >= 100 else f", {mapped_pct:g}% of the whole"
     return f"The mapped area ({area}{share}), with 90% intervals\n{_text(table)}"
 
 

@@ -11,8 +11,7 @@ from standwise.errors import InputError
 from standwise.field.layers import layer_attributes
 from standwise.field.screening import height_disagreements
 from standwise.io.columns import find_name
-from standwise.io.findings import listing
-from standwise.io.staging import cache_folder
+from standwise.io.findings import advised, listing
 from standwise.lidar.metrics import fields_for
 from standwise.models.folds import make_folds
 from standwise.models.method import Units
@@ -21,7 +20,10 @@ from standwise.returns import Returns
 from standwise.workflow import inputs_names as names
 from standwise.workflow.inputs import FEWEST_PLOTS, Inputs, read_inputs
 from standwise.workflow.measure import Compute, plot_returns, plot_table
-from standwise.workflow.predictors import as_predictors, measured_metrics
+from standwise.workflow.predictors import as_predictors, lidar_cache, measured_metrics
+
+FEWEST_KEPT = 2
+FLAGS_TOLD = 5
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def prepare_training(
     wanted = [*(settings.model.predictors or []), *(predictors or [])]
     returns, measured = _measure(inputs, compute or Compute())
     table = measured.drop(columns="status").dropna(axis=1, how="all").astype(float)
-    table = as_predictors(table, are_ours=returns is not None)
+    table = as_predictors(table, returns is not None, settings.model.canopy_cover)
     notes = [*inputs.notes, *measured.attrs.get("notes", [])]
     metrics = list(table)
     is_excluded = measured.index.isin(settings.model.exclude_plots)
@@ -100,13 +102,14 @@ def prepare_training(
     _require_enough(status)
     used = status.index[status == "ok"]
     flags = _height_flags(inputs, measured.loc[used])
-    notes += [f"Plot {plot} is used, but {flag}." for plot, flag in flags.items()]
+    notes += _flag_notes(flags)
     measured = measured.assign(status=status)
     measured.insert(1, "flag", flags.reindex(measured.index, fill_value=""))
     table = table.join(_other_columns(inputs).drop(columns=list(table), errors="ignore")).loc[used]
     group = settings.plots.group
     labels = names.plot_labels(inputs, group)[used].to_numpy(object) if group else None
     folds = make_folds(len(used), labels, settings.model.folds, settings.model.seed)
+    _require_enough_in_folds(folds, group)
     metrics = [name for name in metrics if table[name].notna().all()]
     return Training(inputs, returns, measured, metrics, table, labels, folds, tuple(notes))
 
@@ -115,7 +118,7 @@ def _measure(inputs: Inputs, compute: Compute) -> tuple[Returns | None, pd.DataF
     """The plots' returns, and their status and metrics. Those for rasters come from the sheet."""
     plots, lidar = inputs.survey.plots, inputs.project.lidar
     if inputs.catalog is not None and lidar is not None:
-        wanted, cache = measured_metrics(lidar.options()), cache_folder(inputs.project.output)
+        wanted, cache = measured_metrics(lidar.options()), lidar_cache(inputs.project.output)
         returns, status = plot_returns(inputs.catalog, plots, fields_for(wanted), compute, cache)
         return returns, plot_table(returns, status, wanted, lidar.options())
     headers = inputs.plot_sheet.sheet.cells.columns
@@ -160,6 +163,24 @@ def _require_enough(status: pd.Series) -> None:
         f"A model needs at least {FEWEST_PLOTS} plots, and {usable} of {len(status)} "
         f"can be used.{why} Add plots, or check their coordinates and CRS."
     )
+
+
+def _require_enough_in_folds(folds: NDArray[np.int64], group: str | None) -> None:
+    largest = int(np.bincount(folds).max())
+    if len(folds) - largest < FEWEST_KEPT:
+        raise InputError(
+            f"{largest} of the {len(folds)} plots are held out together by '{group}', and a model "
+            f"needs at least {FEWEST_KEPT} left to learn from. Choose another group in [plots], or "
+            "none."
+        )
+
+
+def _flag_notes(flags: pd.Series) -> list[str]:
+    notes = [f"Plot {plot} is used, but {flag}." for plot, flag in flags.iloc[:FLAGS_TOLD].items()]
+    if len(others := flags.index[FLAGS_TOLD:]):
+        fact = f"Field and lidar heights also disagree on {listing(others, 30)}."
+        notes.append(advised(fact, "Check the plots' coordinates and the tree sheet."))
+    return notes
 
 
 def _height_flags(inputs: Inputs, measured: pd.DataFrame) -> pd.Series:

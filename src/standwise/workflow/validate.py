@@ -19,8 +19,21 @@ def validate(project: str | Path | Project, compute: Compute | None = None) -> R
     Writes ``plot_*.csv`` and ``validation*.csv`` to the project's output folder.
     """
     project, compute = load_project(project), compute or Compute()
-    with staged(project.output, "validate") as folder:
+    with staged(project.output, "validate", project.sheets) as folder:
         validation = validate_training(prepare_training(project, compute), compute.workers)
         tables = plot_tables(validation, Presentation.of(project))
         write_tables(folder, tables)
-    return Results(project.output, tables, validation.notes)
+        notes = [*validation.notes, *_beside_a_run(project.output, folder)]
+    return Results(project.output, tables, tuple(notes))
+
+
+def _beside_a_run(output: Path, new: Path) -> list[str]:
+    earlier = output / "validation.csv"
+    if not (earlier.is_file() and (output / "report.html").is_file()):
+        return []
+    if earlier.read_bytes() == (new / earlier.name).read_bytes():
+        return []
+    return [
+        f"The maps, stands and report in {output} are those of an earlier model, whose own "
+        "validation stays in its report and workbook. `standwise run` brings them up to date."
+    ]

@@ -49,7 +49,7 @@ class Folds:
             kept, held = order[folds[order] != fold], np.flatnonzero(folds == fold)
             if canopy is not None and (height or cover):
                 rule = OpenGround.fit(canopy.iloc[kept], attributes.iloc[kept], height, cover)
-                forested = kept[~attributes.index[kept].isin(rule.plots)]
+                forested = kept[rule.forest_share(canopy.iloc[kept]) > 0]
                 kept = forested if len(forested) >= FEWEST_FORESTED else kept
                 if (rule.forest_share(canopy.iloc[held]) < 1).any():
                     self.openings.append((held, rule, canopy.iloc[held]))
