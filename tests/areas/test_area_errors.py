@@ -138,9 +138,11 @@ def test_a_prediction_of_nothing_is_trusted_as_far_as_plots_or_lidar_bear_it_out
 
 
 def test_a_stand_smaller_than_a_cell_is_less_certain_than_the_cell(land):
-    areas = cut_areas(land.cells, stands_of(box(20, 20, 40, 40), box(25, 25, 35, 35)))
-    cell, quarter, _ = residual_errors(land, areas)[1]["basal_area"]
-    assert quarter > 1.5 * cell
+    areas = cut_areas(
+        land.cells, stands_of(box(20, 20, 40, 40), box(25, 25, 35, 35), box(30, 30, 31, 31))
+    )
+    cell, quarter, sliver, _ = residual_errors(land, areas)[1]["basal_area"]
+    assert 1.5 * cell < quarter <= sliver < 1.5 * quarter
 
 
 def test_spread_is_found_where_it_exists_and_only_there():

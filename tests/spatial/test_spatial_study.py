@@ -77,6 +77,14 @@ def test_the_command_resamples_a_table(census, tmp_path, capsys):
     assert "unbalanced sample" in capsys.readouterr().out
 
 
+def test_the_table_is_never_overwritten(census, tmp_path):
+    table = census.rename(tmp_path / "study_spatial.csv")
+    before, options = table.read_bytes(), "--response volume --predictors height --repetitions 2"
+    with pytest.raises(SystemExit):
+        main(["study", "spatial", "--table", str(table), "--out", str(tmp_path), *options.split()])
+    assert table.read_bytes() == before
+
+
 def test_unusable_tables_and_settings_are_named(census):
     with pytest.raises(InputError, match=r"no column 'hieght'\. Did you mean 'height'"):
         read_population(census, "volume", ["hieght"])

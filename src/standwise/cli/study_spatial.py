@@ -70,6 +70,7 @@ def spatial(
         plots,
         seed,
         workers,
+        inputs=[table] if table else [],
     )
     for (kind, design), part in results.groupby(["data", "sample"], sort=False):
         wide = part.pivot(columns="method", index="target", values=["rmspe", "srb", "pic90"])

@@ -37,12 +37,14 @@ def study_spatial(
     plots: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    inputs: Sequence[Path] = (),
 ) -> pd.DataFrame:
     """RMSPE, SRB and PIC90 of seven methods, for points and totals, over repeated samples.
 
     ``data`` names the kinds of population to simulate, or is one from ``read_population``.
     ``plots`` is by default a quarter of the units, and at most 100. With ``out``, the table and a
-    figure are written there as ``study_spatial.csv`` and ``study_spatial.png``.
+    figure are written there as ``study_spatial.csv`` and ``study_spatial.png``, but never over
+    one of the ``inputs``.
     """
     for name, value, least in (
         ("repetitions", repetitions, 2),
@@ -61,7 +63,7 @@ def study_spatial(
     ]
     if out is None:
         return _run(trials, repetitions, workers)
-    with staged(Path(out), "study-spatial") as folder:
+    with staged(Path(out), "study-spatial", inputs) as folder:
         table = _run(trials, repetitions, workers)
         table.to_csv(folder / "study_spatial.csv", index=False, float_format="%.6g")
         save_figure(study_figure(table), folder / "study_spatial.png")

@@ -12,6 +12,9 @@ from standwise.models.spatial.blocks import Indices, Lumps, within_areas
 from standwise.models.spatial.covariance import Array, Parameters, Sites
 from standwise.models.spatial.kriging import Kriging
 
+_LEAST_CELLS = 0.25
+"""A sliver has the nugget of this many cells. Values per hectare mean little on less ground."""
+
 
 @dataclass(frozen=True)
 class Blocks:
@@ -49,7 +52,7 @@ class Blocks:
         weights = renormalise @ areas.weights @ sparse.diags_array(scale).tocsr()
         parcels, makeup = areas.parcels, renormalise @ areas.makeup
         # The nugget averages out over all of a parcel, whichever cells speak for it.
-        noise = cell_noise * (parcels.weights @ scale**2) / np.maximum(parcels.mapped, 1e-12)
+        noise = cell_noise * (parcels.weights @ scale**2) / np.maximum(parcels.mapped, _LEAST_CELLS)
         loads = makeup @ sparse.diags_array(parcels.weights @ scale * (parcels.stand >= 0)).tocsr()
         by_stand = _indicator(
             parcels.stand, 1 + max(parcels.stand.max(initial=0), plot_stand.max())
