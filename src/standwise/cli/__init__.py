@@ -4,6 +4,7 @@ Heavy libraries are imported inside the subcommands, so that help appears at onc
 processes start quickly.
 """
 
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from standwise.errors import StandwiseError
     from standwise.progress import show_progress
 
+    # A batch system stops a job with SIGTERM; clean up after it as after Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with show_progress():
             app(arguments)
@@ -23,3 +26,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
