@@ -37,7 +37,7 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
     inputs = read_inputs(settings)
     plan.check_comparison(inputs)
     named = dict.fromkeys(name for names in settings.compare.predictors or [] for name in names)
-    with staged(settings.output, "compare") as folder:
+    with staged(settings.output, "compare", settings.sheets) as folder:
         training = prepare_training(inputs, compute, list(named))
         for note in training.notes:
             announce(f"Note: {note}")
