@@ -12,6 +12,7 @@ from standwise.models.methods.auto import AutoMethod
 from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.methods.ridge import RidgeMethod
 from standwise.models.methods.spatial import SpatialMethod
+from standwise.models.parts import find_parts, fit_within_wholes
 
 METHODS = [NeighbourMethod, AutoMethod, RidgeMethod, partial(SpatialMethod, "none")]
 
@@ -71,6 +72,15 @@ def test_a_plot_felled_before_the_flight_gives_no_trees_to_open_ground(method):
     assert mean.loc[0, ["stems", "basal_area"]].tolist() == [0, 0]
     assert model.tree_lists(cells((0, 0)), mean).weights.sum() == 0
     assert "20" not in model.plot_ids
+
+
+def test_layers_add_up_to_their_whole_and_only_true_parts_are_held_within_it():
+    names = ["basal_area", "understorey_basal_area", "overstorey_basal_area"]
+    names += ["basal_area:PIAB", "basal_area:snags"]
+    parts = find_parts(pd.DataFrame([[30, 5, 25, 30, 0], [2, 2, 0, 1, 9]], columns=names))
+    predicted = pd.DataFrame([[20, 5, 20, 22, 25], [20, 4, 12, 7, 0], [0] * 5], columns=names)
+    expected = [[20, 4, 16, 20, 25], [20, 5, 15, 7, 0], [0] * 5]
+    np.testing.assert_allclose(fit_within_wholes(predicted, parts), expected)
 
 
 def test_stand_height_is_weighted_by_basal_area_and_qmd_follows_from_the_means():

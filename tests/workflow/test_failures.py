@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+import time
 from pathlib import Path
 
 import laspy
@@ -10,6 +11,7 @@ from projects import forest_project, no_report, read_table, snapshot
 
 import standwise
 from standwise.cli import main
+from standwise.io import las_points
 from standwise.io.staging import staged
 from standwise.workflow import deliver
 
@@ -78,9 +80,15 @@ def test_a_full_disk(fails, monkeypatch):
     assert "No space left on device" in message
 
 
-def test_ctrl_c(fails, monkeypatch):
+def test_ctrl_c_even_while_garbage_is_collected(fails, monkeypatch):
+    class Garbage:
+        def __del__(self):
+            raise KeyboardInterrupt
+
     def interrupt(path, content):
-        raise KeyboardInterrupt
+        Garbage()
+        for _ in range(500):
+            time.sleep(0.01)
 
     monkeypatch.setattr(deliver, "write_report", interrupt)
     assert fails(units="us")[0] == 130
@@ -134,6 +142,21 @@ def test_validating_another_model_beside_a_run_says_so(forest, finished, tmp_pat
     for k, is_other in ((3, False), (2, True)):
         results = standwise.validate(forest_project(forest, tmp_path, model=QUICK | {"k": k}))
         assert any("earlier model" in note for note in results.notes) == is_other
+
+
+def test_each_file_is_decoded_once_and_never_for_another_model(forest, tmp_path, monkeypatch):
+    decoded, read_piece = [], las_points.read_piece
+
+    def record(file, *others):
+        decoded.append(file.path.name)
+        return read_piece(file, *others)
+
+    monkeypatch.setattr(las_points, "read_piece", record)
+    for k in (3, 2):
+        project = forest_project(forest, tmp_path, model=QUICK | {"k": k})
+        with no_report():
+            standwise.run(project, standwise.Compute(workers=1))
+    assert sorted(decoded) == sorted(path.name for path in forest.project.parent.glob("tiles/*"))
 
 
 def test_a_new_run_removes_its_stale_maps_and_keeps_the_users_files(forest, finished, tmp_path):

@@ -4,9 +4,14 @@ Heavy libraries are imported inside the subcommands, so that help appears at onc
 processes start quickly.
 """
 
+import _thread
 import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+RESEND_SECONDS = 0.02
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -18,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A batch system stops a job with SIGTERM; clean up after it as after Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with show_progress():
+        with _interrupts_that_stick(), show_progress():
             app(arguments)
     except StandwiseError as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -28,3 +33,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _interrupts_that_stick() -> Iterator[None]:
+    """Python prints and drops a Ctrl-C that lands in a finaliser, so send it again."""
+    usual = sys.unraisablehook
+
+    def resend(failure: "sys.UnraisableHookArgs") -> None:
+        if failure.exc_type is KeyboardInterrupt:
+            threading.Timer(RESEND_SECONDS, _thread.interrupt_main).start()
+        else:
+            usual(failure)
+
+    sys.unraisablehook = resend
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual

@@ -34,7 +34,8 @@ def write_stands(path: Path, stands: gpd.GeoDataFrame, units: Mapping[str, str])
             dataset_options={"VERSION": "1.3"},
         )
     except (DataLayerError, DataSourceError) as error:
-        raise OSError(None, str(error), str(path)) from error
+        # GDAL's own message can be a page of SQL.
+        raise OSError(None, "the GeoPackage could not be saved", str(path)) from error
 
 
 def file_stem(name: str) -> str:

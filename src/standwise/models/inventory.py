@@ -15,6 +15,7 @@ from standwise.models.method import Method, Prediction, Units
 from standwise.models.methods.mean import MeanMethod
 from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.open_ground import OpenGround
+from standwise.models.parts import Parts, find_parts, fit_within_wholes
 from standwise.models.tree_lists import Raked, TreeLists
 from standwise.units import is_size
 
@@ -49,6 +50,7 @@ class InventoryModel:
     open_ground: OpenGround
     qmd_range: tuple[float, float] | None
     """The plots' least and greatest QMD, if both stems and basal area are predicted."""
+    parts: Parts
     trees: pd.DataFrame | None
     lists: TreeLists | None
     """Lends and rakes trees, for a method that has no donors of its own."""
@@ -73,6 +75,7 @@ class InventoryModel:
             tuple(plots.predictors.index[rows]),
             open_ground,
             _qmd_range(attributes),
+            [] if is_lender else find_parts(attributes),
             trees,
             None if is_lender or trees is None else TreeLists.fit(trees, seen, recipe.seed),
         )
@@ -98,7 +101,7 @@ class InventoryModel:
 
     def predict(self, units: Units) -> Prediction:
         blended = self.open_ground.blend(self.method.predict(self.as_seen(units)), units.predictors)
-        mean = with_agreeing_sizes(self._plausible(blended))
+        mean = with_agreeing_sizes(fit_within_wholes(self._plausible(blended), self.parts))
         return Prediction(mean, blended.se.where(mean.notna()))
 
     def tree_lists(

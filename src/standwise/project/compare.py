@@ -15,21 +15,21 @@ class CompareSettings(Section):
     A list that is not set then takes its one value from ``[model]``.
     """
 
-    distances: list[str] | None = Field(None, min_length=1)
+    distances: list[str] | None = Field(default=None, min_length=1)
     """The k-NN distances to try."""
-    k: list[PositiveInt] | None = Field(None, min_length=1)
+    k: list[PositiveInt] | None = Field(default=None, min_length=1)
     """The numbers of donors to try."""
-    weights: list[str] | None = Field(None, min_length=1)
+    weights: list[str] | None = Field(default=None, min_length=1)
     """The weightings of donors to try."""
-    predictors: list[list[str]] | None = Field(None, min_length=1)
+    predictors: list[list[str]] | None = Field(default=None, min_length=1)
     """The sets of predictors to try, as a list of lists."""
-    responses: list[list[str]] | None = Field(None, min_length=1)
+    responses: list[list[str]] | None = Field(default=None, min_length=1)
     """The sets of responses to try, for the distances that need them."""
-    strata: list[str] | None = Field(None, min_length=1)
+    strata: list[str] | None = Field(default=None, min_length=1)
     """The plot or stand columns to try as strata; `none` is no strata."""
     methods: list[Literal["regression", "spatial", "auto", "ridge"]] | None = None
     """Other methods to score. By default regression, and `spatial` if plots have coordinates."""
-    folds: int | None = Field(None, ge=2)
+    folds: int | None = Field(default=None, ge=2)
     """The number of folds. By default the project's."""
 
     @property

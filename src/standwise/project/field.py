@@ -25,7 +25,7 @@ class SheetSettings(Section):
     """The layer, if a GeoPackage has several that could be meant."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, needed only if nothing in the sheet tells what 1,234 means."""
-    separator: str | None = Field(None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
     """The character between the cells of a text file, if it is not found by itself."""
     encoding: str | None = None
     """The encoding of a text file, such as `cp1250`, if its accents come out wrong."""
@@ -165,7 +165,7 @@ class StandSettings(Section):
 class FvsSettings(Section):
     variant: str | None = None
     """The two letters of the FVS variant."""
-    year: int | None = Field(None, ge=1900, le=2200)
+    year: int | None = Field(default=None, ge=1900, le=2200)
     """The inventory year."""
     species: dict[str, Code] = {}
     """FVS codes for the sheet's species."""

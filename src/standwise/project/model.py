@@ -11,13 +11,13 @@ from standwise.project.section import Section, one_of
 class ModelSettings(Section):
     method: Literal["auto", "knn", "spatial", "ridge"] = "auto"
     """The model that makes the maps."""
-    attributes: list[str] | None = Field(None, min_length=1)
+    attributes: list[str] | None = Field(default=None, min_length=1)
     """What to predict. By default all that the trees give; any numeric plot column may be named."""
     per_hectare: list[str] = []
     """Plot columns that are amounts per hectare, and so have totals, though not named `..._ha`."""
-    predictors: list[str] | None = Field(None, min_length=1)
+    predictors: list[str] | None = Field(default=None, min_length=1)
     """Metrics, or plot or stand columns such as age. Each method has its own default."""
-    responses: list[str] | None = Field(None, min_length=1)
+    responses: list[str] | None = Field(default=None, min_length=1)
     """For `knn` distances that need responses. By default the attributes."""
     distance: str = "mahalanobis"
     """For `knn`: how likeness is measured."""
@@ -39,9 +39,9 @@ class ModelSettings(Section):
     """The same for canopy cover."""
     exclude_plots: list[Code] = []
     """Ids of plots to leave out, such as those felled between the visit and the flight."""
-    folds: int | None = Field(None, ge=2)
+    folds: int | None = Field(default=None, ge=2)
     """Folds of the validation. By default one per plot or group, and ten above 300 plots."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds folds, forests and resampling."""
 
     @field_validator("distance")
@@ -67,9 +67,9 @@ class ModelSettings(Section):
 
 
 class DiameterSettings(Section):
-    bin_cm: float = Field(2.54, ge=0.1)
+    bin_cm: float = Field(default=2.54, ge=0.1)
     """Bin width of the densities that H and I score."""
     smoothing: PositiveInt = 3
     """Bins in their centred moving mean; 1 is no smoothing."""
-    class_width: float | None = Field(None, ge=0.1)
+    class_width: float | None = Field(default=None, ge=0.1)
     """Width of the classes in stand tables: 5 cm, or 2 inches with `units = "us"`."""

@@ -11,6 +11,7 @@ from standwise import __version__
 from standwise.io.placement import describe_crs
 from standwise.lidar.metrics import find_metric, metric_names
 from standwise.report.content import Content, Densities, Profile
+from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.estimates import Estimates
 from standwise.workflow.fitting import FittedModel
 from standwise.workflow.mapping import Maps, move_points
@@ -92,7 +93,7 @@ def with_profiles(content: Content, profiles: list[Profile]) -> Content:
 
 def _with_label(sentence: str, fitted: FittedModel) -> str:
     """A method opens a sentence on an attribute with its column's name, or "For" and that."""
-    for name in fitted.attributes:
+    for name in (*fitted.attributes, *STANDARD_ATTRIBUTES):
         label = fitted.presentation.measure(name).label
         if sentence.startswith(f"{name} "):
             return label + sentence.removeprefix(name)

@@ -106,6 +106,7 @@ def _model(state: State, method: str) -> InventoryModel:
         tuple(state["plot_ids"]),
         OpenGround(**state["open_ground"]),
         state["qmd_range"] and tuple(state["qmd_range"]),
+        [(whole, names) for whole, names in state["parts"]],
         trees,
         state["lists"] and TreeLists.from_dict(state["lists"], trees),
     )
