@@ -1,5 +1,6 @@
 """Tasks onto workers: this process, a process per core, or a Dask cluster."""
 
+import errno
 import logging
 import os
 import signal
@@ -150,6 +151,11 @@ class Workers:
 
     def _retry(self, task: Task, attempt: int, error: Exception) -> None:
         """A cluster's storage and network fail now and then; this machine's failures repeat."""
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StandwiseError(
+                f"The disk of the output folder filled up while {task.label}. Free some space and "
+                "run again: finished blocks are kept, and earlier results are as they were."
+            ) from error
         self._check_connection()
         gave_up = type(error).__name__ == "KilledWorker"  # the scheduler has tried it already
         if self._client is None or gave_up or attempt == ATTEMPTS:

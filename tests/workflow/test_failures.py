@@ -4,6 +4,7 @@ import errno
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import laspy
 import pytest
@@ -14,6 +15,7 @@ from standwise.cli import main
 from standwise.io import las_points
 from standwise.io.staging import staged
 from standwise.workflow import deliver
+from standwise.workflow.engine import tasks
 
 QUICK = {"method": "knn", "attributes": ["basal_area"]}
 
@@ -78,6 +80,11 @@ def test_a_full_disk(fails, monkeypatch):
     status, message = fails(units="us")
     assert status == 1
     assert "No space left on device" in message
+
+
+def test_a_disk_that_fills_while_decoding_does_not_blame_the_lidar(fails, monkeypatch):
+    monkeypatch.setattr(tasks, "decode_piece", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+    assert "The disk of the output folder filled up" in fails(lidar={"cell": 25})[1]
 
 
 def test_ctrl_c_even_while_garbage_is_collected(fails, monkeypatch):
