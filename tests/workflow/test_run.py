@@ -17,6 +17,7 @@ import shapely
 from projects import forest_project, no_report, read_band, read_table
 
 import standwise
+from standwise.models.methods.spatial import SpatialMethod
 from standwise.workflow.saving import load_model
 from standwise.workflow.sites import stand_in_terrain
 
@@ -286,3 +287,25 @@ def test_ids_and_species_stay_text_and_no_stands_means_one_area(forest, tmp_path
     assert set(results.tables["tree_lists"]["stand_id"]) == {"all"}
     scanned = np.isfinite(read_band(results.folder / "metrics.tif", "returns")).sum()
     assert results.totals["area_ha"][0] == pytest.approx(scanned * 0.04)
+
+
+def test_values_that_no_trees_can_reach_are_moved_everywhere(forest, tmp_path, monkeypatch):
+    predict = SpatialMethod.predict
+
+    def with_too_much_volume(method, units):
+        prediction = predict(method, units)
+        prediction.mean["volume"] *= 3
+        return prediction
+
+    monkeypatch.setattr(SpatialMethod, "predict", with_too_much_volume)
+    layers = ["understorey_basal_area", "overstorey_basal_area"]
+    model = {"method": "spatial", "attributes": [*ATTRIBUTES, *layers]}
+    with no_report():
+        results = standwise.run(forest_project(forest, tmp_path, model=model))
+    stands = results.stands
+    assert (stands["flag"] != "").sum() >= 4
+    first = stands.loc[stands["flag"] != "", "stand_id"].iloc[0]
+    assert any(first in note for note in results.notes)
+    np.testing.assert_allclose(stands[layers].sum(axis=1), stands["basal_area"], rtol=1e-6)
+    test_tables_and_tree_lists_add_up_to_their_stands(results)
+    test_totals_are_the_sums_of_the_stands(results)

@@ -11,8 +11,9 @@ from standwise.field.merging import merge_records
 from standwise.field.stand_tables import stand_table
 from standwise.io.fvs import MERGED_RECORDS
 from standwise.models.inventory import area_means, with_agreeing_sizes
-from standwise.models.tree_lists.lists import SUMS
+from standwise.models.parts import fit_within_wholes
 from standwise.progress import announce, track
+from standwise.units import is_size
 from standwise.workflow.fitting import FittedModel
 from standwise.workflow.mapping import Maps
 
@@ -48,7 +49,8 @@ def estimate_areas(fitted: FittedModel, maps: Maps, class_width_cm: float) -> Es
     if fitted.model.trees is not None:
         reached, stand_tables, tree_lists = _draw_trees(fitted, maps, mean, listed, class_width_cm)
         table.loc[reached.index, "moved"] = reached.pop("moved")
-        mean = _carry_into_totals(mean, reached[table["moved"][reached.index]], maps)
+        moved = fit_within_wholes(reached[table["moved"][reached.index]], fitted.model.parts)
+        mean = _carry_into_totals(mean, moved, maps)
     mean = mean[fitted.attributes]
     return Estimates(table, mean, se.where(mean.notna()), listed, stand_tables, tree_lists)
 
@@ -86,7 +88,7 @@ def _carry_into_totals(mean: pd.DataFrame, moved: pd.DataFrame, maps: Maps) -> p
     """Where a stand's values had to be moved, so are those of the areas that it is part of."""
     if moved.empty:
         return mean
-    sums = [name for name in SUMS if name in mean]
+    sums = [name for name in mean if not is_size(name)]
     shift = (moved[sums] - mean.loc[moved.index, sums]).reindex(maps.areas.parcels.stand).fillna(0)
     mean = mean.copy()
     mean[sums] += maps.areas.makeup @ shift.to_numpy()
