@@ -13,6 +13,7 @@ from standwise.models.method import Units
 from standwise.models.spatial.covariance import Array, Parameters, Sites
 from standwise.models.spatial.design import Design
 from standwise.models.spatial.posterior import plausible_parameters
+from standwise.models.spatial.threads import one_blas_thread
 
 _PLOTS_FOR_SPREAD = 10
 """With fewer plots than this beyond the coefficients, all errors are taken to be of one size."""
@@ -104,8 +105,11 @@ class ErrorField:
             mapped = blocks.weights @ np.nan_to_num(mapped / scale)
         # A map with no spatial term has correlated errors all the same.
         covariance = "exponential" if self.covariance == "none" else self.covariance
-        plausible = plausible_parameters(self.sites, self.response, covariance, plot_area_m2**0.5)
-        errors = mean_squared_errors(blocks, self.sites, self.response, plausible, mapped)
+        with one_blas_thread():
+            plausible = plausible_parameters(
+                self.sites, self.response, covariance, plot_area_m2**0.5
+            )
+            errors = mean_squared_errors(blocks, self.sites, self.response, plausible, mapped)
         errors += boundary_variances(areas, predicted)
         return np.where(np.diff(blocks.weights.indptr) > 0, np.sqrt(errors), np.nan)
 

@@ -1,16 +1,21 @@
 """Universal kriging at known covariance parameters (Ver Hoef and Temesgen 2013)."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from standwise.models.spatial.covariance import Array, Parameters, Sites
+from standwise.models.spatial.threads import one_blas_thread
 
 _CHUNK_VALUES = 2**17
 """Covariances held at once: few enough to stay in the processor's cache."""
+_MOST_THREADS = 8
+_BANDS = 6
 _MAP_TARGETS = 10_000
 _SAFE_NUGGET_SHARE = 0.01
 """For so many targets and with such a nugget, the costliest term of the variance is computed in
@@ -20,6 +25,7 @@ single precision. That halves its time and leaves about five digits of the stand
 class Kriging:
     """Observations with their covariance factorised, ready to predict any weighted sum."""
 
+    @one_blas_thread()
     def __init__(self, sites: Sites, response: Array, parameters: Parameters) -> None:
         self.sites, self.response, self.parameters = sites, response, parameters
         self._whitener = None
@@ -44,6 +50,7 @@ class Kriging:
         """The observations less the regression."""
         return self.response - self.sites.design @ self.coefficients
 
+    @one_blas_thread()
     def predict(self, targets: Sites) -> tuple[Array, Array]:
         """The prediction and its error variance for a new observation at each target."""
         parameters = self.parameters
@@ -54,11 +61,16 @@ class Kriging:
         safe = parameters.nugget > _SAFE_NUGGET_SHARE * parameters.sill
         single = safe and len(targets) >= _MAP_TARGETS
         step = max(256, _CHUNK_VALUES // len(self.sites))
-        for rows in (slice(start, start + step) for start in range(0, len(targets), step)):
+
+        def predict_chunk(start: int) -> None:
+            rows = slice(start, start + step)
             chunk = targets.take(rows)
             mean[rows], variance[rows] = self.predict_sums(
                 chunk.design, parameters.between(chunk, self.sites), variance[rows], single
             )
+
+        with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS) if single else 1) as pool:
+            list(pool.map(predict_chunk, range(0, len(targets), step)))
         return mean, variance
 
     def predict_sums(
@@ -101,17 +113,22 @@ class Kriging:
             return np.vecdot(whitened, whitened)
         sill, columns = self.parameters.sill, np.empty(covariances.shape, np.float32)
         np.multiply(covariances, 1 / sill, out=columns)
-        whitened = blas.strmm(
-            1.0, self._single, _flushed(columns).T, lower=True, overwrite_b=True
-        ).T
-        return sill * np.vecdot(whitened, whitened).astype(np.float64)
+        columns, explained = _flushed(columns), np.zeros(len(columns))
+        for band in self._bands:
+            whitened = columns[:, : len(band)] @ band
+            explained += np.vecdot(whitened, whitened)
+        return sill * explained
 
     @cached_property
-    def _single(self) -> NDArray[np.float32]:
-        """The whitener for a sill of one, so that no unit of the response can overflow it."""
-        return _flushed(
-            np.asfortranarray(self._whitener * np.sqrt(self.parameters.sill), np.float32)
-        )
+    def _bands(self) -> list[NDArray[np.float32]]:
+        """W' for a sill of one, in bands of columns that leave out most of its zeros.
+
+        NumPy multiplies these without holding the interpreter's lock, so threads can share a map.
+        """
+        upper = _flushed((self._whitener * np.sqrt(self.parameters.sill)).T.astype(np.float32))
+        width = 16 * -(-len(upper) // (16 * _BANDS))
+        ends = range(width, len(upper) + width, width)
+        return [np.ascontiguousarray(upper[:end, end - width : end]) for end in ends]
 
 
 def _flushed(values: NDArray[np.float32]) -> NDArray[np.float32]:

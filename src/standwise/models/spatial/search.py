@@ -15,6 +15,7 @@ from standwise.errors import InputError
 from standwise.models.spatial.covariance import COVARIANCES, Array, Parameters, Sites
 from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, Likelihood, Terms
 from standwise.models.spatial.thinning import patches
+from standwise.models.spatial.threads import one_blas_thread
 
 MOST_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
@@ -60,6 +61,7 @@ def check_size(plots: int) -> None:
         )
 
 
+@one_blas_thread()
 def estimate(
     sites: Sites,
     response: Array,
