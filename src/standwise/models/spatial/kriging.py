@@ -115,8 +115,8 @@ class Kriging:
         np.multiply(covariances, 1 / sill, out=columns)
         columns, explained = _flushed(columns), np.zeros(len(columns))
         for band in self._bands:
-            whitened = columns[:, : len(band)] @ band
-            explained += np.vecdot(whitened, whitened)
+            part = columns[:, : len(band)] @ band
+            explained += np.vecdot(part, part)
         return sill * explained
 
     @cached_property
