@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 Rows = NDArray[np.intp]
 
 WORTH_A_PROCESS_SECONDS = 8.0
+IDLE_SECONDS = 5
+"""Workers then leave, so that their memory is free for mapping."""
 
 
 def by_fold(
@@ -32,7 +34,8 @@ def by_fold(
     """
     splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
     # A fold's matrices are so small that threads only get in each other's way.
-    with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
+    processes = parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS)
+    with threadpool_limits(1), processes:
         started = time.process_time()
         results = [job(*splits[0])]
         if (time.process_time() - started) * len(splits) < WORTH_A_PROCESS_SECONDS:
