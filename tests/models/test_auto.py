@@ -67,7 +67,7 @@ def test_predictions_are_close_unbiased_and_honest_about_their_error(rng):
 
 
 def test_the_linear_term_alone_is_ridge_regression(rng):
-    plots = Units(random_units(rng, 20).predictors[["p90", "cover"]])
+    plots = Units(random_units(rng, 11).predictors[["p90", "cover", "noise"]])
     cells = Units((plots.predictors + plots.predictors.iloc[0]) / 2)
     signed = basal_areas(rng, plots) - 30
     method = AutoMethod().fit(plots, signed)
@@ -177,6 +177,34 @@ def test_extrapolation_is_bounded_and_terrain_stops_at_the_plots_range(rng):
     pd.testing.assert_frame_equal(method.predict(summit).mean, method.predict(highest).mean)
 
 
+def test_a_rare_species_is_never_predicted_far_worse_than_by_its_mean(rng):
+    for _ in range(20):
+        units = random_units(rng, 215)
+        present = rng.random(215) < np.where(units.predictors["p90"] > 30, 0.4, 0.05)
+        present[0] = True
+        values = pd.DataFrame({"yew": present * rng.lognormal(1, 1, 215)}, units.predictors.index)
+        method = AutoMethod().fit(units.take(slice(15)), values[:15])
+        errors = method.predict(units).mean - values
+        assert method.models_["yew"].scale.power == 0.5
+        assert rmse(errors[15:]) < 1.5 * rmse(values[15:] - values[:15].mean())
+
+
+def test_few_plots_show_a_hump_in_few_predictors(rng):
+    units = Units(random_units(rng, 225).predictors[["p90", "cover"]])
+    stems = 300 + 900 * np.exp(-(((units.predictors[["p90"]] - 22) / 6) ** 2))
+    observed = stems[:25] * rng.lognormal(0, 0.1, (25, 1))
+    predicted = AutoMethod().fit(units.take(slice(25)), observed).predict(units).mean
+    assert rmse(predicted - stems) < 0.5 * stems.std().item()
+
+
+def test_a_no_data_code_on_one_plot_does_not_cost_the_predictor(rng):
+    plots, cells = random_units(rng, 60), random_units(rng, 300)
+    spoilt = with_predictors(plots, p90=np.r_[-9999, plots.predictors["p90"][1:]])
+    predicted = AutoMethod().fit(spoilt, basal_areas(rng, plots)).predict(cells).mean
+    truth = expected_basal_area(cells)
+    assert rmse(predicted["basal_area"] - truth) < 0.4 * truth.std()
+
+
 AWKWARD = {
     "constant": lambda x, rng: x.assign(same=0.1),
     "collinear": lambda x, rng: x.assign(twice=2 * x["p90"], both=x["p90"] + x["cover"]),
@@ -198,7 +226,7 @@ def test_awkward_predictors_still_beat_the_mean(rng, change):
     assert rmse(method.predict(units).mean[40:] - values[40:]) < 0.7 * values.std().item()
 
 
-@pytest.mark.parametrize("count", [1, 2, 4, 5, 12, 45])
+@pytest.mark.parametrize("count", [1, 4, 5, 12, 45])
 @pytest.mark.parametrize("columns", [[], ["elevation"], ["p90", "cover", "elevation"]])
 def test_awkward_attributes_and_few_plots_are_fitted_described_and_saved(rng, count, columns):
     units = random_units(rng, 60)

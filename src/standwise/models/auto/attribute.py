@@ -14,6 +14,10 @@ from standwise.models.auto.variances import fit_variances, sample_of_plots, whit
 FEWEST_PLOTS = 5
 ROOT_PREFERENCE = 4.0
 """Another scale must beat square roots by this much deviance, about a test at 5%."""
+MOST_ZEROS = 0.2
+"""With a greater share of zeros, the scale is square roots."""
+MOST_RATIO = 1.25
+"""The way back from roots errs by a few percent. A ratio far from 1 is the luck of a few plots."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ def _choose_scale(
 ) -> tuple[Scale, dict[str, float]]:
     """Box and Cox's choice: the power under which the attribute's own values are most probable."""
     trials, variances = [], None
-    for power in POWERS if values.min() >= 0 else [1.0]:
+    for power in _powers(values):
         scale = Scale.fit(values, power)
         variances, score = fit_variances(names, stack, scale.forward(values[sample]), variances)
         score += 2 * np.log(scale.slope(values[sample])).sum() - ROOT_PREFERENCE * (power == 0.5)
@@ -109,10 +113,20 @@ def _choose_scale(
     return min(trials, key=lambda trial: trial[0])[1:]
 
 
+def _powers(values: Floats) -> list[float]:
+    if values.min() < 0:
+        return [1.0]
+    # A density says nothing sound of a heap of zeros: it always favours the steepest root, whose
+    # way back is then wild.
+    return [0.5] if np.mean(values == 0) > MOST_ZEROS else list(POWERS)
+
+
 def _calibrate(kriging: Kriging, groups: NDArray | None) -> Fitted:
     model, values = kriging.model, np.array(kriging.model.values)
     mean, se = kriging.held_out(None)
-    ratio = 1.0 if model.scale.least < 0 else float(values.sum() / mean.sum())
+    ratio = 1.0
+    if model.scale.least >= 0:
+        ratio = float(np.clip(values.sum() / mean.sum(), 1 / MOST_RATIO, MOST_RATIO))
     if groups is not None and np.ptp(groups):
         mean, se = kriging.held_out(groups)
     excess = np.sum((ratio * mean - values) ** 2) / np.sum(se**2)

@@ -70,9 +70,10 @@ def _fitted(name: str, kriging: Kriging, terms: Terms, plots: Places, among: Flo
         named = (f"{terms.canopy[i]} ({'+' if slopes[i] > 0 else '−'})" for i in leading)
         sentence += f" The regression leans most on {', '.join(named)}."
     if len(known) < PLOTS_FOR_ALL_TERMS:
+        curve = "" if "curve" in model.variances else "no curve, and "
         sentence += (
             f" With too few plots for the full procedure (under {PLOTS_FOR_ALL_TERMS}), this is a "
-            "simpler model, with no curve, and no terrain if there are other predictors."
+            f"simpler model, with {curve}no terrain if there are other predictors."
         )
     return sentence
 

@@ -18,9 +18,13 @@ from standwise.models.method import Units
 Floats = NDArray[np.float64]
 
 PLOTS_FOR_ALL_TERMS = 30
+PLOTS_PER_PREDICTOR = 4
+"""Fewer plots can still show a curve, if there are this many for each predictor."""
 MARGIN = 0.5
 """How far a predictor may pass the plots' range, as a share of it. Terrain may not pass it."""
-CURVE_WIDTH = 2.0
+FENCE = 2.0
+"""A predictor is wild beyond the other plots' range, widened at each end by this many times it."""
+FEWEST_TO_TAME = 10
 FAR_SHARE = 0.25
 
 TERMS = ("linear", "terrain", "curve", "near", "far", "stand", "noise")
@@ -77,7 +81,7 @@ class Terms:
 
     @classmethod
     def fit(cls, plots: Units) -> Self:
-        values = plots.predictors.to_numpy(np.float64)
+        values = _tamed(plots.predictors.to_numpy(np.float64))
         low, high = values.min(axis=0), values.max(axis=0)
         names = plots.predictors.columns
         margin = np.where(names.isin(TERRAIN), 0, MARGIN * (high - low))
@@ -96,10 +100,11 @@ class Terms:
     def names(self, plots: Places) -> list[str]:
         """The terms that these plots can support."""
         enough = len(plots) >= PLOTS_FOR_ALL_TERMS
+        dense = len(plots) >= PLOTS_PER_PREDICTOR * len(self.canopy)
         possible = {
             "linear": bool(self.canopy),
             "terrain": bool(self.terrain) and (enough or not self.canopy),
-            "curve": bool(self.canopy) and enough,
+            "curve": bool(self.canopy) and (enough or dense),
             **dict.fromkeys(self.ranges_m, True),
             "stand": plots.stand is not None,
             "noise": True,
@@ -119,9 +124,11 @@ class Terms:
         layers = dict(zip(TERMS, stack, strict=True))
         np.matmul(one.canopy, other.canopy.T, out=layers["linear"])
         np.matmul(one.terrain, other.terrain.T, out=layers["terrain"])
-        exponent = layers["linear"] - (other.canopy**2).sum(axis=1) / 2
-        exponent -= (one.canopy**2).sum(axis=1)[:, None] / 2
-        np.exp(exponent / CURVE_WIDTH, out=layers["curve"])
+        # Matérn's 3/2 follows a step or a knee, where a Gaussian kernel would overshoot.
+        apart = (other.canopy**2).sum(axis=1) - 2 * layers["linear"]
+        apart += (one.canopy**2).sum(axis=1)[:, None]
+        np.sqrt(np.abs(apart, out=apart), out=apart)
+        np.multiply(1 + apart, np.exp(-apart), out=layers["curve"])
         if one.stand is not None and other.stand is not None:
             layers["stand"][:] = (one.stand[:, None] == other.stand) & (other.stand >= 0)
         if self.ranges_m and one.xy_m is not None and other.xy_m is not None:
@@ -150,6 +157,16 @@ class Terms:
         low, high, mean, sd = np.reshape([self.scaling[name] for name in names], (-1, 4)).T
         values = units.predictors[names].to_numpy(np.float64)
         return (np.clip(values, low, high) - mean) / (sd * np.sqrt(len(names)))
+
+
+def _tamed(values: Floats) -> Floats:
+    """One wild plot, such as a cloud's or a no-data code's, must not squeeze the rest together."""
+    if len(values) < FEWEST_TO_TAME:
+        return values
+    ends = 1 + len(values) // 50
+    low, high = np.sort(values, axis=0)[[ends, -1 - ends]]
+    reach = np.where(high > low, FENCE * (high - low), np.inf)
+    return np.clip(values, low - reach, high + reach)
 
 
 def _ranges_m(xy_m: Floats | None) -> dict[str, float]:
