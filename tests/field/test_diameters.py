@@ -121,3 +121,30 @@ def test_a_species_is_scored_where_it_occurs_and_its_absence_predicts_zeros():
 def test_bad_input_is_named(change, options, message):
     with pytest.raises(InputError, match=message):
         diameter_densities(TREES.assign(**change), **options)
+
+
+TWO_PLOTS = pd.DataFrame({"plot_id": [1, 1, 2], "dbh_cm": [10, 20, 30]})
+
+
+@pytest.mark.parametrize(
+    ("columns", "ids", "words"),
+    [
+        ({"live": "no"}, None, "live is 'no'"),
+        ({"live": np.nan}, None, "live is 'nan'"),
+        ({"dbh_cm": "12,5"}, None, "dbh_cm is '12,5'"),
+        ({"plot_id": [1, None, 2]}, None, "no plot_id"),
+        ({}, ["1", "2"], "numbers in one table and text in the other"),
+    ],
+)
+def test_trees_that_would_be_misread_are_refused(columns, ids, words):
+    with pytest.raises(InputError, match=words):
+        diameter_densities(TWO_PLOTS.assign(**columns), ids)
+
+
+def test_only_densities_of_one_kind_are_scored():
+    shares = diameter_densities(TWO_PLOTS.assign(live=[1, 0, 1]))
+    assert index_h(shares, diameter_densities(TWO_PLOTS.drop(1))) == 1
+    with pytest.raises(InputError, match="adds up to 100"):
+        index_h(shares, 100 * shares)
+    with pytest.raises(InputError, match="column 'plot_id'"):
+        index_h(TWO_PLOTS, TWO_PLOTS)

@@ -263,3 +263,12 @@ def test_targets_need_what_the_plots_had():
         model.predict(FRAME)
     with pytest.raises(ValueError, match="missing:\n- p90"):
         model.predict(FRAME.rename(columns={"p90": "p30"}), strata=list("xxyy"))
+
+
+def test_shuffled_strata_and_more_donors_than_were_sought_are_refused():
+    x = pd.DataFrame({"p90": [10.0, 20, 30, 40]})
+    with pytest.raises(InputError, match="strata has the plots of X in another order"):
+        NeighbourImputer().fit(x, x["p90"], strata=pd.Series(list("aabb"))[::-1])
+    model = NeighbourImputer(random_state=np.random.RandomState(0)).fit(x, x["p90"])
+    with pytest.raises(InputError, match="from 1 to 3"):
+        model.neighbours(x).nearest(4)

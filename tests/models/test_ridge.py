@@ -108,3 +108,14 @@ def test_bad_settings_are_explained():
         ScreenedRidge(significance=5).fit(*forest(10))
     with pytest.raises(InputError, match="3 groups for 10 rows"):
         ScreenedRidge().fit(*forest(10), groups=[1, 2, 3])
+
+
+def test_rows_may_come_in_any_order_but_the_same_one_throughout():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.normal(size=(40, 3)))
+    y, order = x[0] + random.normal(size=40), random.permutation(40)
+    expected = ScreenedRidge().fit(x, y).predict(x, return_std=True)
+    shuffled = ScreenedRidge().fit(x.loc[order], y[order])
+    np.testing.assert_allclose(shuffled.predict(x, return_std=True), expected)
+    with pytest.raises(InputError, match="y has the plots of X in another order"):
+        ScreenedRidge().fit(x, y[order])

@@ -16,6 +16,8 @@ from scipy import sparse
 from standwise.errors import InputError
 
 MAX_BINS = 20_000
+MOST_SUM_OF_SHARES = 5
+"""Shares that were predicted bin by bin need not add up to 1, but they come near it."""
 
 Floats = NDArray[np.float64]
 Amount = Literal["stems", "basal_area"]
@@ -44,9 +46,9 @@ def diameter_densities(
     >>> diameter_densities(trees, bin_cm=10, smoothing=1).loc["a"].to_dict()
     {5.0: 0.25, 15.0: 0.75}
     """
-    _require_columns(trees, "plot_id", "dbh_cm")
+    _check_trees(trees)
     ids = pd.Index(trees["plot_id"].unique() if plot_ids is None else plot_ids, name="plot_id")
-    trees = trees[_is_live(trees)]
+    trees = trees[is_live(trees)]
     centres, bins = tree_bins(trees["dbh_cm"], bin_cm, smoothing, amount)
     amounts = (own_trees(trees, ids) @ bins).toarray()
     return pd.DataFrame(as_proportions(amounts) if proportions else amounts, ids, centres)
@@ -78,6 +80,10 @@ def own_trees(trees: pd.DataFrame, plot_ids: Iterable) -> sparse.csr_array:
     if not ids.is_unique:
         raise InputError(f"Plot '{ids[ids.duplicated()][0]}' is listed twice. List each plot once.")
     plot = ids.get_indexer(trees["plot_id"])
+    if (plot < 0).all() and trees["plot_id"].astype(str).isin(ids.astype(str)).any():
+        raise InputError(
+            "Plot ids are numbers in one table and text in the other. Make them alike."
+        )
     per_ha = (
         trees["trees_per_ha"].to_numpy(float) if "trees_per_ha" in trees else np.ones(len(plot))
     )
@@ -161,7 +167,7 @@ def tree_sets(
 
     Species come in order of the number of plots they grow on. Empty sets are left out.
     """
-    live = _is_live(trees)
+    live = is_live(trees)
     species = trees["species"].fillna("") if "species" in trees else pd.Series("", trees.index)
     sets = {"all": live}
     for name, codes in (groups or {}).items():
@@ -196,7 +202,7 @@ def score_tree_lists(
     ``I``, and the densities behind each row. A set of trees is scored on the ``n`` plots where it
     occurs, and a prediction that holds none of it is a density of zeros.
     """
-    _require_columns(trees, "plot_id", "dbh_cm")
+    _check_trees(trees)
     ids = pd.Index(plot_ids, name="plot_id")
     observed, predicted = own_trees(trees, ids), sparse.csr_array(weights)
     if predicted.shape != observed.shape:
@@ -217,14 +223,27 @@ def score_tree_lists(
     return pd.DataFrame(rows, columns=["trees", "n", "H", "I"]), densities
 
 
-def _is_live(trees: pd.DataFrame) -> NDArray[np.bool_]:
-    return trees["live"].to_numpy(bool) if "live" in trees else np.ones(len(trees), bool)
+def is_live(trees: pd.DataFrame) -> NDArray[np.bool_]:
+    """Without a ``live`` column, every tree is."""
+    if "live" not in trees:
+        return np.ones(len(trees), bool)
+    live = trees["live"]
+    if live.dtype != bool and len(odd := live[~live.astype(object).isin([True, False])]):
+        raise InputError(f"A tree's live is '{odd.iloc[0]}'. It must be True or False, or 1 or 0.")
+    return live.to_numpy(bool)
 
 
-def _require_columns(trees: pd.DataFrame, *names: str) -> None:
-    for name in names:
-        if name not in trees:
-            raise InputError(f"The trees have no column '{name}'. They need {' and '.join(names)}.")
+def _check_trees(trees: pd.DataFrame) -> None:
+    for name in ("plot_id", "dbh_cm"):
+        if not isinstance(trees, pd.DataFrame) or name not in trees:
+            raise InputError(
+                f"The trees have no column '{name}'. Give a data frame with plot_id and dbh_cm."
+            )
+    if trees["plot_id"].isna().any():
+        raise InputError("A tree has no plot_id. Fill it, or leave the tree out.")
+    for name, column in trees.filter(["dbh_cm", "trees_per_ha"]).items():
+        if len(odd := column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]):
+            raise InputError(f"A tree's {name} is '{odd.iloc[0]}'. It must be a number.")
 
 
 def _check_binning(dbh: Floats, bin_cm: float, smoothing: int, amount: str) -> None:
@@ -246,6 +265,11 @@ def _check_binning(dbh: Floats, bin_cm: float, smoothing: int, amount: str) -> N
 
 def _paired(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
     """Both tables as arrays on the same bins, for the plots that have trees."""
+    if any("plot_id" in getattr(table, "columns", ()) for table in (observed, predicted)):
+        raise InputError(
+            "A table has the column 'plot_id'. Give tables as diameter_densities makes them, with "
+            "the plots as the index and a column per bin."
+        )
     if isinstance(observed, pd.DataFrame) and isinstance(predicted, pd.DataFrame):
         observed, predicted = _on_common_bins(observed, predicted)
     seen, guess = (np.atleast_2d(np.asarray(table, float)) for table in (observed, predicted))
@@ -259,7 +283,14 @@ def _paired(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
     has_trees = seen.any(axis=1)
     if not has_trees.any():
         raise InputError("No plot has observed trees, so there is nothing to score.")
-    return seen[has_trees], guess[has_trees]
+    seen, guess = seen[has_trees], guess[has_trees]
+    less, more = sorted(table.sum(axis=1).max() for table in (seen, guess))
+    if np.isclose(less, 1) and more > MOST_SUM_OF_SHARES:
+        raise InputError(
+            f"One table holds proportions, and a row of the other adds up to {more:g}. Give both "
+            "as proportions, or both as amounts."
+        )
+    return seen, guess
 
 
 def _on_common_bins(

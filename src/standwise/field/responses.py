@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
-from standwise.field.diameters import of_species, own_trees
+from standwise.field.diameters import is_live, of_species, own_trees
 
 TREE_RESPONSES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
 
@@ -41,8 +41,7 @@ def response_table(
     [25.0, 0.0]
     """
     ids = pd.Index(plot_ids, name="plot_id")
-    if "live" in trees:
-        trees = trees[trees["live"]]
+    trees = trees[is_live(trees)]
     columns = {}
     for name in names:
         attribute, *selectors = (part.strip() for part in name.split(":"))

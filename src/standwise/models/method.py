@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from standwise.errors import InputError
+
 
 @dataclass(frozen=True)
 class Units:
@@ -29,6 +31,19 @@ class Units:
         arrays = {name: value for name, value in vars(self).items() if name != "predictors"}
         taken = {name: None if value is None else value[rows] for name, value in arrays.items()}
         return type(self)(self.predictors.iloc[rows], **taken)
+
+
+def require_same_order(X: object, **others: object) -> None:
+    """Estimators pair rows by position, so labels that say otherwise are a mistake."""
+    if not isinstance(X, pd.DataFrame):
+        return
+    for name, other in others.items():
+        if not isinstance(other, pd.DataFrame | pd.Series) or other.index.equals(X.index):
+            continue
+        if other.index.isin(X.index).all() and X.index.isin(other.index).all():
+            raise InputError(
+                f"{name} has the plots of X in another order. Use {name}.loc[X.index]."
+            )
 
 
 @dataclass(frozen=True)

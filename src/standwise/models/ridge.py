@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri, stdtrit
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from standwise.errors import InputError
 from standwise.models.folds import make_folds
+from standwise.models.method import require_same_order
 from standwise.models.screening import screen
 
 Array = NDArray[np.float64]
@@ -119,6 +121,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Rows of one group stay together in the inner folds."""
         self._check_settings()
+        require_same_order(X, y=y, groups=groups)
         x, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         response = response.astype(np.float64)
         held_out = self._held_out(x, response, groups)
@@ -152,7 +155,10 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
             "significance": (0 < self.significance <= 1, "above 0 and at most 1"),
             "redundancy": (0 < self.redundancy <= 1, "above 0 and at most 1"),
             "margin": (0 <= self.margin < np.inf, "a finite number from 0 up"),
-            "folds": (self.folds >= 2, "2 or more"),
+            "folds": (
+                isinstance(self.folds, int | np.integer) and self.folds >= 2,
+                "a whole number, 2 or more",
+            ),
         }
         for name, (holds, rule) in rules.items():
             if not holds:
@@ -161,14 +167,10 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
     def _held_out(self, x: Array, y: Array, groups: ArrayLike | None) -> Array:
         """Each row's prediction under each penalty, screened and fitted without its fold."""
         predicted = np.full((len(y), len(PENALTIES)), np.nan)
-        member = np.arange(len(y)) if groups is None else np.asarray(groups)
-        if member.shape != y.shape:
-            raise InputError(f"There are {member.size} groups for {len(y)} rows. Give one per row.")
-        if len(np.unique(member)) < 2:
-            member = np.arange(len(y))
+        members = _members(x, y, groups)
         if len(y) < 2:
             return predicted
-        folds = make_folds(len(y), member, self.folds, self.random_state)
+        folds = make_folds(len(y), members, self.folds, self.random_state)
         for held in (folds == fold for fold in np.unique(folds)):
             predicted[held] = self._path(x[~held], y[~held]).predict(x[held])
         return predicted
@@ -191,6 +193,18 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
     def _limits(self, values: Array) -> tuple[Array, Array]:
         slack = self.margin * np.ptp(values, axis=0)
         return values.min(axis=0) - slack, values.max(axis=0) + slack
+
+
+def _members(x: Array, y: Array, groups: ArrayLike | None) -> NDArray[np.intp]:
+    """Each row's group, or else its rank by value, so that the order of rows does not matter."""
+    if groups is not None:
+        labels = np.asarray(groups)
+        if labels.shape != y.shape:
+            raise InputError(f"There are {labels.size} groups for {len(y)} rows. Give one per row.")
+        members = pd.factorize(labels, sort=True, use_na_sentinel=False)[0]
+        if members.any():
+            return members
+    return np.argsort(np.lexsort([y, *x.T[::-1]]))
 
 
 def _relative_variance(mean: Array, level: float, growth: float) -> Array:

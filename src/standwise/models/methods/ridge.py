@@ -40,14 +40,13 @@ class RidgeMethod:
             raise InputError("The method 'ridge' needs at least one predictor. Name some.")
         self.predictors_ = list(plots.predictors.columns)
         x = plots.predictors.to_numpy(np.float64)
-        groups = (
-            None if plots.group is None else pd.factorize(plots.group, use_na_sentinel=False)[0]
-        )
+        labels = np.arange(len(plots)) if plots.group is None else plots.group
+        groups = pd.factorize(labels, use_na_sentinel=False)[0]
         self.models_: dict[str, RidgeModel | None] = dict.fromkeys(attributes.columns)
         for name, values in zip(self.models_, attributes.to_numpy(np.float64).T, strict=True):
             if (known := np.isfinite(values)).any():
                 ridge = ScreenedRidge(random_state=self.seed)
-                ridge.fit(x[known], values[known], None if groups is None else groups[known])
+                ridge.fit(x[known], values[known], groups[known])
                 self.models_[name] = ridge.model_
         return self
 

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from standwise.errors import InputError
-from standwise.models.method import Units
+from standwise.models.method import Units, require_same_order
 from standwise.models.neighbours.distances import FOREST_TREES, is_category
 from standwise.models.neighbours.imputation import Offer, impute
 from standwise.models.neighbours.pool import DonorPool, Search, id_order, predictor_values
@@ -60,7 +60,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         axes: int | None = None,
         radius: float | None = None,
         trees: int = FOREST_TREES,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.distance = distance
@@ -92,6 +92,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         if y is None:
             raise InputError("The imputer requires y to be passed, but the target y is None.")
+        require_same_order(X, ids=ids)
         plots = self._units(X, strata, xy, reset=True)
         plots = replace(plots, predictors=plots.predictors.copy())
         table = _response_frame(y, X, len(plots), "y")
@@ -107,7 +108,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         named = ids is not None or index.name is not None or index.dtype.kind not in "iu"
         order = id_order(pd.Index(self.ids_)) if named else _value_order(plots, table)
         seed = self.random_state
-        seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
+        if not isinstance(seed, int | np.integer):
+            seed = int(check_random_state(seed).randint(2**31))
         search = Search(
             self.distance, self.k, self.weights, self.axes, self.radius, seed, self.trees
         )
@@ -174,6 +176,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _units(self, X: Any, strata: ArrayLike | None, xy: ArrayLike | None, reset: bool) -> Units:
         # Values are converted and checked a chunk at a time, so no copy of the targets is made.
         is_frame = isinstance(X, pd.DataFrame)
+        require_same_order(X, strata=strata, xy=xy)
         X = validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=False)
         frame = X if is_frame else pd.DataFrame(X, copy=False)
         coordinates = None if xy is None else np.asarray(xy, float)
@@ -197,9 +200,7 @@ def _response_frame(given: Any, X: Any, rows: int, name: str) -> pd.DataFrame:
         raise InputError(
             f"{name} has shape {table.shape}. It needs {rows} rows like X, and distinct columns."
         )
-    differs = labelled and isinstance(X, pd.DataFrame) and not table.index.equals(X.index)
-    if differs and table.index.isin(X.index).all() and X.index.isin(table.index).all():
-        raise InputError(f"{name} has the plots of X in another order. Use {name}.loc[X.index].")
+    require_same_order(X, **{name: given})
     for label, column in table.items():
         if column.isna().all() or (not is_category(column) and np.isinf(column).any()):
             raise InputError(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from standwise.errors import InputError
 from standwise.models.neighbours.kernels import Floats, Integers
 
 
@@ -38,6 +39,8 @@ class Neighbours(NamedTuple):
 
     def nearest(self, k: int) -> "Neighbours":
         """What a search for fewer donors would have found."""
+        if not 1 <= k <= self.donors.shape[1]:
+            raise InputError(f"k is {k}. This search serves from 1 to {self.donors.shape[1]}.")
         weights = self.weights[:, :k]
         shares = weights / weights.sum(axis=1, keepdims=True)
         return Neighbours(self.donors[:, :k], self.distances[:, :k], shares)
