@@ -272,3 +272,13 @@ def test_shuffled_strata_and_more_donors_than_were_sought_are_refused():
     model = NeighbourImputer(random_state=np.random.RandomState(0)).fit(x, x["p90"])
     with pytest.raises(InputError, match="from 1 to 3"):
         model.neighbours(x).nearest(4)
+
+
+def test_a_forest_ignores_the_last_digits_of_its_responses():
+    random = np.random.default_rng(0)
+    x, stems = random.normal(size=(60, 4)), random.poisson(4, 60) / 0.07
+    exact, blurred = (
+        NeighbourImputer("forest").fit(x, y).neighbours(x).distances
+        for y in (stems, stems * (1 + random.normal(0, 1e-15, 60)))
+    )
+    np.testing.assert_array_equal(exact, blurred)

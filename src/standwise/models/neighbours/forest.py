@@ -71,7 +71,8 @@ def _grow(z: np.ndarray, response: Floats, trees: int, random: np.random.RandomS
     ``RandomForestRegressor`` repeats for every tree cost several times the growing."""
     known = ~np.isnan(response).any(axis=1)
     z, response = z[known], response[known] - response[known].mean(axis=0)
-    response = response / np.abs(response).max()
+    # Equal splits are told apart by the last digits, which follow the order of a sum of trees.
+    response = (response / np.abs(response).max()).round(9)
     model = DecisionTreeRegressor(
         # A small survey needs smaller leaves, or its trees could not split at all.
         min_samples_leaf=int(np.clip(len(z) // 10, 1, LEAF_PLOTS)),
