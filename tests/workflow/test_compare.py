@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,8 +52,9 @@ def small_forests(monkeypatch):
     monkeypatch.setattr(forest, "_grow", lambda z, y, trees, random: grow(z, y, 2, random))
 
 
-def test_the_standard_tables(project, small_forests):
-    comparison = compared(project(f'{TREES}[model]\n{METRICS}strata = "site"\nfolds = 11\n'))
+def test_the_standard_tables(project, small_forests, monkeypatch):
+    monkeypatch.setattr(import_module("standwise.workflow.compare"), "FOREST_FOLDS", 3)
+    comparison = compared(project(f'{TREES}[model]\n{METRICS}strata = "site"\nfolds = 4\n'))
     tables = dict(list(comparison.scores.groupby("table", sort=False)))
     assert list(tables) == ["4", "5", "6", "7", "8", "methods"]
     assert len(tables["4"]) == 6 * 4
@@ -67,9 +70,9 @@ def test_the_standard_tables(project, small_forests):
         eight["H"], 1 - (eight["I"] / eight.loc["none", "I"]) ** 2, atol=1e-9
     )
     assert eight.loc["mahalanobis", "p_value"] < 0.01
-    assert eight.loc[["forest", "msn"], "folds"].tolist() == [10, 11]
+    assert eight.loc[["forest", "msn"], "folds"].tolist() == [3, 4]
     text = " ".join(comparison_text(comparison).split())
-    assert "forest distance is slower, and uses 10 folds" in text
+    assert "forest distance is slower, and uses 3 folds" in text
     assert "basal area takes its place" in text and "ithin noise of the best" in text
 
 

@@ -154,6 +154,22 @@ class InventoryModel:
         return sparse.csr_array((donors.weights.ravel(), (rows, donors.plots.ravel())), shape=shape)
 
 
+def hold_out(
+    recipe: Recipe,
+    plots: Units,
+    attributes: pd.DataFrame,
+    trees: pd.DataFrame | None,
+    kept: NDArray[np.intp],
+    held: NDArray[np.intp],
+) -> tuple[Prediction, sparse.csr_array | None]:
+    """The predictions and tree lists of the held rows, from a model of the kept rows alone."""
+    model = InventoryModel.fit(recipe, plots.take(kept), attributes.iloc[kept], trees)
+    prediction = model.predict(plots.take(held))
+    if trees is None:
+        return prediction, None
+    return prediction, model.tree_lists(plots.take(held), prediction.mean).weights
+
+
 def with_agreeing_sizes(values: pd.DataFrame) -> pd.DataFrame:
     """QMD follows from stems and basal area, and where there are no trees they have no size."""
     values = values.copy()

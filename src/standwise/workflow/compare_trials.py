@@ -14,14 +14,14 @@ from standwise.errors import InputError
 from standwise.models.comparison.candidates import BASELINE, Candidate
 from standwise.models.comparison.held_out import Folds
 from standwise.models.comparison.scoring import Judge, Outcome
-from standwise.models.inventory import InventoryModel, Recipe
-from standwise.models.method import Prediction, Units
+from standwise.models.inventory import Recipe, hold_out
 from standwise.models.neighbours.pool import Search
-from standwise.models.validation import Rows, by_fold, stack_predictions
+from standwise.models.validation import by_fold, stack_predictions
 from standwise.progress import track
 from standwise.workflow.compare_plan import recipe_for
 from standwise.workflow.recipes import modelled_attributes
 from standwise.workflow.training import Training
+from standwise.workflow.validation import training_units
 
 
 def make_judge(training: Training) -> Judge:
@@ -86,26 +86,10 @@ def try_neighbours(
 
 def try_method(training: Training, name: str, recipe: Recipe, workers: int) -> Outcome:
     """Validate the method as an inventory would, raked tree lists included."""
-    read = [column for column in (*recipe.predictors, recipe.height, recipe.cover) if column]
-    plots = training.units(dict.fromkeys(read))
-    job = partial(_try_fold, recipe, plots, modelled_attributes(training), training.trees)
+    plots = training_units(training, [recipe])
+    job = partial(hold_out, recipe, plots, modelled_attributes(training), training.trees)
     folds, order = by_fold(job, training.folds, workers, f"Validating {name}")
     prediction = stack_predictions([prediction for prediction, _ in folds], order)
     if folds[0][1] is None:
         return Outcome(prediction)
     return Outcome(prediction, tree_weights=sparse.vstack([w for _, w in folds], "csr")[order])
-
-
-def _try_fold(
-    recipe: Recipe,
-    plots: Units,
-    attributes: pd.DataFrame,
-    trees: pd.DataFrame | None,
-    kept: Rows,
-    held: Rows,
-) -> tuple[Prediction, sparse.csr_array | None]:
-    model = InventoryModel.fit(recipe, plots.take(kept), attributes.iloc[kept], trees)
-    prediction = model.predict(plots.take(held))
-    if trees is None:
-        return prediction, None
-    return prediction, model.tree_lists(plots.take(held), prediction.mean).weights
