@@ -120,8 +120,8 @@ class Cloud:
     """Returns sorted by patch, row after row, so that a box is a few slices.
 
     The columns are ``x``, ``y``, ``z``, ``kind`` (return number and ground bit) and, when decoded,
-    ``intensity`` and ``time`` (a digest of the GPS time; 0 if there is none). ``x`` and ``y`` keep
-    only their low 32 bits, which is enough to tell the distance from a corner nearby.
+    ``intensity`` and ``time`` (microseconds of the GPS week; 0 if none). ``x``, ``y`` and ``time``
+    keep only their low 32 bits, which is enough to tell the distance from a value nearby.
     """
 
     patch_row: NDArray[np.int64]

@@ -237,6 +237,24 @@ def test_an_empty_file_is_skipped_and_named(tmp_path, name):
         open_lidar(empty)
 
 
+@pytest.mark.parametrize("padding", [bytes(2), bytes(56), b"written by a scanner " * 3])
+def test_padding_is_harmless_but_hides_no_stale_count(tmp_path, padding):
+    path = write(tmp_path / "a.las", POINTS)
+    path.write_bytes(path.read_bytes() + padding)
+    assert open_lidar(path).files[0].count == len(POINTS)
+    patch(path, 107, "<I", len(POINTS) // 2)
+    with pytest.raises(InputError, match=r"a\.las .* claims"):
+        open_lidar(path)
+
+
+def test_a_tile_with_no_unit_of_z_among_tiles_in_feet_is_named(tmp_path):
+    write(tmp_path / "feet.laz", POINTS, 6, crs="EPSG:26910+6360")
+    write(tmp_path / "silent.laz", POINTS, 6, crs="EPSG:26910")
+    assert "No unit of Z is recorded in silent.laz" in open_lidar(tmp_path).notes[0]
+    told = open_lidar(tmp_path, crs="EPSG:26910+6360")
+    assert [file.z_unit_m for file in told.files] == pytest.approx([1200 / 3937] * 2)
+
+
 def test_files_folders_and_patterns(tmp_path):
     folder = tmp_path / "flight [2024]"
     paths = [write(folder / name, POINTS) for name in ("A.LAZ", "b.laz", "c.las", "deep/d.laz")]

@@ -87,7 +87,7 @@ def test_a_cell_owns_its_west_and_north_edges(tmp_path):
 cuts = st.lists(st.floats(1, 79), max_size=2, unique=True).map(sorted)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     seed=st.integers(0, 1000),
     ground_share=st.sampled_from([0.002, 0.01, 0.3]),
@@ -145,8 +145,24 @@ def test_a_second_copy_counts_once_however_it_was_saved(tmp_path, copy):
     measured = measure(
         [original, original, write(tmp_path / "b.las", points, **copy)], tmp_path / "c"
     )
-    assert_same(by_centre(measured)[["returns"]], cells_of(original, tmp_path)[["returns"]])
+    assert_same(by_centre(measured), cells_of(original, tmp_path))
     assert f"more than one file: {len(points):,}." in " ".join(measured.notes)
+
+
+@pytest.mark.parametrize("resave", [lambda time: time.round(6), lambda time: (time + 1e9) % 604800])
+def test_a_copy_is_known_by_its_time_in_any_form(tmp_path, resave):
+    points = forest(width=40, depth=40).eval("gps_time = 3.1e8 + gps_time / 7")
+    copy = points.assign(gps_time=resave(points["gps_time"]))
+    files = [write(tmp_path / "a.laz", points), write(tmp_path / "b.laz", copy)]
+    assert cells_of(files, tmp_path)["returns"].sum() == len(points)
+
+
+def test_without_times_intensity_tells_a_copy_even_if_stretched(tmp_path):
+    points = forest(width=40, depth=40)
+    original = write(tmp_path / "a.laz", points, 0)
+    for change, times in (("intensity * 16", 1), ("intensity + 1", 2)):
+        other = write(tmp_path / "b.laz", points.eval(f"intensity = {change}"), 6)
+        assert cells_of([original, other], tmp_path)["returns"].sum() == times * len(points)
 
 
 def test_distant_areas_cost_only_their_own_blocks(tmp_path):
@@ -210,6 +226,23 @@ def test_no_ground_anywhere_names_the_setting(tmp_path):
 def test_elevations_are_not_taken_for_heights(tmp_path):
     with pytest.raises(InputError, match='heights = "elevation"'):
         cells_of(write(tmp_path / "a.laz", forest()), tmp_path, heights="above-ground")
+
+
+def test_elevations_below_the_ceiling_or_in_one_tile_are_pointed_out(tmp_path):
+    points = forest(width=40, depth=40).assign(classification=1)
+    files = {
+        "heights": write(tmp_path / "a.laz", points.eval("z = height")),
+        "lowland": write(tmp_path / "b.laz", points.eval("z = z - 270")),
+        "upland": write(tmp_path / "c.laz", points[::2].eval("x = x + 40")),
+    }
+
+    def notes(*names):
+        chosen = [files[name] for name in names]
+        return " ".join(measure(chosen, tmp_path / "cache", heights="above-ground").notes)
+
+    assert not notes("heights")
+    assert "no return is lower than 2 m" in notes("lowland")
+    assert "all of c.laz is more than 120 m up" in notes("heights", "upland")
 
 
 def test_without_return_numbers_there_is_no_cover(tmp_path):

@@ -20,7 +20,7 @@ from pandas.testing import assert_frame_equal
 from standwise.errors import InputError
 from standwise.io import las_points
 from standwise.lidar.metrics import metric_names
-from standwise.workflow.measure import measure_plots, open_lidar, plots_on
+from standwise.workflow.measure import measure_lidar, measure_plots, open_lidar, plots_on
 
 
 def measured(sources, plots, names=CORE, cache=None, **lidar):
@@ -60,6 +60,14 @@ def test_a_square_plot_is_measured_like_the_cell_under_it(tmp_path):
     )
     cell = cells_of(path, tmp_path, names=names).loc[(50, 30)]
     np.testing.assert_allclose(measured(path, plot, names)[list(names)].iloc[0], cell, 1e-5, 1e-5)
+
+
+def test_a_polygon_includes_the_returns_on_its_outline(tmp_path):
+    points = forest(width=40, depth=40).round({"x": 1, "y": 1})
+    west, south, east, north = WEST + 7.1, SOUTH + 5.3, WEST + 30.7, SOUTH + 33.9
+    plot = circles((19.33333, 20.66667)).assign(outline=shapely.box(west, south, east, north))
+    inside = points["x"].between(west, east) & points["y"].between(south, north)
+    assert measured(write(tmp_path / "a.laz", points), plot)["returns"].item() == inside.sum()
 
 
 def test_plots_that_the_lidar_does_not_serve_say_why(tmp_path):
@@ -107,6 +115,15 @@ def test_wrong_header_bounds_hide_no_plot(tmp_path, west):
     assert_frame_equal(measured(tiles, plots[:1]), expected[:1])
 
 
+@pytest.mark.parametrize("bounds", [(0, 0, 0, 0), (SOUTH, WEST, SOUTH + 40, WEST + 40)])
+def test_a_sheet_is_not_blamed_for_wrong_header_bounds(tmp_path, bounds):
+    points, sheet = forest(width=40, depth=40), tmp_path / "plots.csv"
+    claim_bounds(write(tmp_path / "a.laz", points), *bounds)
+    sheet.write_text(f"plot_id,x,y,radius_m\n1,{WEST + 20},{SOUTH + 20},10\n")
+    found = measure_lidar(tmp_path / "a.laz", tmp_path / "out", plots=sheet)
+    assert found["returns"].item() == (distance(points, 20, 20) <= 10).sum()
+
+
 def test_cells_and_plots_together_decode_each_file_once(tmp_path, decoded):
     tiles, plots = write_tiles(tmp_path / "in", forest(), [50], [40]), circles((50, 40), (90, 20))
     measure(tiles, tmp_path / "cache", plots=plots)
@@ -144,9 +161,15 @@ def test_a_plot_in_a_tile_and_in_a_clip_counts_once(shared):
     folder = shared / "data/farm_a"
     clips = open_lidar(folder / "plots_laz", heights="above-ground")
     plots = plots_on(clips, folder / "plots.csv")
-    both = measured([folder / "tiles", folder / "plots_laz"], plots, heights="above-ground")
+    points = shapely.multipoints(plots[["x", "y"]].to_numpy())
+    tiles = [
+        file.path
+        for file in open_lidar(folder / "tiles").files
+        if shapely.box(*file.bounds).distance(points) < 12
+    ]
+    both = measured([*tiles, folder / "plots_laz"], plots, heights="above-ground")
     # The tile has every return of the clip, and some unclassified ones besides.
-    in_tiles = measured(folder / "tiles", plots, heights="above-ground").query("status == 'ok'")
+    in_tiles = measured(tiles, plots, heights="above-ground").query("status == 'ok'")
     assert len(in_tiles) == 1
     assert_frame_equal(both, in_tiles.combine_first(measure_plots(clips, plots, CORE)))
     assert (both["status"] == "ok").all()

@@ -22,6 +22,24 @@ from standwise.workflow.measure import measure_lidar, measure_plots, open_lidar
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 
+# It stops itself part-way, so that the run cannot finish before a busy test has looked.
+PAUSING_COMMAND = """
+import itertools, os, signal, sys
+from standwise.cli import main
+from standwise.execution import Workers
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
+results, next_result = itertools.count(), Workers.next_result
+
+def pausing(workers):
+    if next(results) == 15:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return next_result(workers)
+
+Workers.next_result = pausing
+main(sys.argv[1:])
+"""
+
 
 @pytest.fixture(scope="module")
 def tiles(tmp_path_factory):
@@ -39,7 +57,7 @@ def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.002)
+        time.sleep(0.02)
 
 
 @contextmanager
@@ -88,10 +106,9 @@ def test_two_workers_from_a_script_with_no_main_guard(tiles, expected, tmp_path)
 def test_a_stopped_run_leaves_no_process_and_is_resumed(
     tiles, expected, tmp_path, victim, status, message
 ):
-    command = ["-m", "standwise", "metrics", tiles, "--out", tmp_path, "--workers", 2]
+    command = ["-c", PAUSING_COMMAND, "metrics", tiles, "--out", tmp_path, "--workers", 2]
     with running(*command, stderr=subprocess.PIPE) as run:
-        wait_until(lambda: len(list(tmp_path.glob(".standwise/cache/metrics/cells/*"))) > 12)
-        run.suspend()
+        wait_until(lambda: run.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
         family = run.children(recursive=True)
         if victim == "terminal":
             os.killpg(run.pid, signal.SIGINT)

@@ -75,6 +75,12 @@ class Catalog:
     def boxes(self) -> NDArray[np.int64]:
         return np.array([file.box for file in self.files])
 
+    def headers_hold(self) -> bool:
+        """Whether a small sample of each file lies within the bounds that its header claims."""
+        from standwise.io.las_points import strays_from_bounds
+
+        return not any(map(strays_from_bounds, self.files))
+
 
 def open_lidar(
     sources: Sources,
@@ -105,9 +111,10 @@ def open_lidar(
         _check_extent(header, unit_m)
     z_units = [reference.z_unit_m or unit_m for reference in references]
     assumed = [h.path for h, found in zip(headers, references, strict=True) if not found.z_unit_m]
-    if assumed and unit_m != 1:
+    if assumed and {unit_m, *z_units} != {1}:
         notes.append(
-            f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken."
+            f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken. If it "
+            'is another, give a compound crs, such as "EPSG:26910+6360".'
         )
     files = _rank(headers, unit_m, z_units)
     return Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), (*notes, *more_notes))

@@ -21,6 +21,7 @@ PIECE_RETURNS = 2**20
 PLAIN_CHUNK_RETURNS = 50_000
 MAX_CHUNK_RETURNS = 20_000_000
 MAX_SCALE = 100
+STALE_REACH = 5000
 SHORTEST_HEADER = 227
 RECORD_HEADER = 54
 EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
@@ -84,7 +85,7 @@ def _read(path: Path, stream: BinaryIO) -> Header:
     laszip = _laszip_record(path, header)
     start, count = header.offset_to_point_data, header.point_count
     if laszip is None:
-        _check_plain_size(path, header, size)
+        _check_plain_size(path, stream, header, size)
     has_data = count > 0 or size > start + 64
     chunks = (
         read_chunks(path, stream, start, count, header.point_format.size, laszip)
@@ -145,15 +146,26 @@ def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
     return record
 
 
-def _check_plain_size(path: Path, header: "LasHeader", size: int) -> None:
+def _check_plain_size(path: Path, stream: BinaryIO, header: "LasHeader", size: int) -> None:
     later = [header.start_of_waveform_data_packet_record]
     later += [header.start_of_first_evlr] if header.number_of_evlrs else []
     start = header.offset_to_point_data
     end = min([size, *(position for position in later if position >= start)])
     held, spare = divmod(end - start, header.point_format.size)
-    # Padding after the points is harmless; whole records that the count leaves out are not.
-    if held < header.point_count or (held > header.point_count and not spare):
+    if held > header.point_count:
+        # Padding after the points is harmless; points that the count leaves out are not.
+        stream.seek(start + header.point_count * header.point_format.size)
+        record = stream.read(header.point_format.size)
+        if not any(record) or (spare and not _could_be_point(record, header)):
+            return
+    if held != header.point_count:
         raise damaged(path, f"its header claims {header.point_count:,} points but it has {held:,}")
+
+
+def _could_be_point(record: bytes, header: "LasHeader") -> bool:
+    """Generous, as a stale count comes with stale bounds."""
+    place = header.scales * struct.unpack_from("<3i", record) + header.offsets
+    return bool(all(header.mins - STALE_REACH < place) and all(place < header.maxs + STALE_REACH))
 
 
 def read_chunks(

@@ -23,6 +23,7 @@ COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2"
 TALLIES = ("withheld", "noise", "ground", "numbered", "blank")
 FIRST_EXTENDED_FORMAT = 6
 TIME_POSITION = {0: 0, 1: 20, 2: 0, 3: 20, 4: 20, 5: 20}
+WEEK_S, STANDARD_TIME_SHIFT_S = 604_800.0, 1e9
 MAX_BLANK_RECORDS = 10
 PROBED_CHUNKS, PROBED_RETURNS = 5, 500
 ALWAYS = (
@@ -178,6 +179,19 @@ def _word(raw: NDArray[np.uint8], at: int) -> np.int32:
 
 
 @njit(cache=True, nogil=True)
+def _microseconds(raw: NDArray[np.uint8], at: int) -> int:
+    """The low bits of the time of the GPS week, however it was saved; 0 if there is none."""
+    bits = np.int64(_word(raw, at + 4)) << 32 | np.int64(_word(raw, at)) & 0xFFFFFFFF
+    seconds = np.int64(bits).view(np.float64)
+    if not 0 < abs(seconds) < 1e12:
+        return 0
+    if not 0 < seconds < WEEK_S:  # the header's flag for standard time is often wrong
+        seconds += STANDARD_TIME_SHIFT_S % WEEK_S
+        seconds -= WEEK_S * np.floor(seconds / WEEK_S)
+    return max(int(seconds * 1e6 + 0.5) & 0xFFFFFFFF, 1)
+
+
+@njit(cache=True, nogil=True)
 def _unpack(
     raw: NDArray[np.uint8],
     size: int,
@@ -221,8 +235,7 @@ def _unpack(
         if len(intensity):
             intensity[kept] = _word(raw, at + 12)
         if len(time):
-            early, late = _word(raw, at + time_position), _word(raw, at + time_position + 4)
-            time[kept] = early ^ late * 31 if time_position else 0
+            time[kept] = _microseconds(raw, at + time_position) if time_position else 0
         kept += 1
     tallies[2] += grounds
     tallies[3] += numbered

@@ -1,7 +1,7 @@
 """The plot sheet: ids, places, sizes, and the user's own columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,7 @@ def read_plots(
     to_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
     footprint: shapely.Geometry | None = None,
+    headers_hold: Callable[[], bool] = lambda: True,
 ) -> Survey:
     """Read plots from a CSV file, a workbook or a layer of points or polygons.
 
@@ -50,7 +51,7 @@ def read_plots(
     """
     findings = Findings()
     sheet = read_sheet(Source(Path(path), columns or {}), PLOTS, findings)
-    read = plots_of(sheet, Target(to_crs, crs, footprint), findings)
+    read = plots_of(sheet, Target(to_crs, crs, footprint, headers_hold), findings)
     findings.raise_errors()
     return Survey(read.plots, None, read.crs, tuple(findings.notes))
 

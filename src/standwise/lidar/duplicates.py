@@ -72,10 +72,11 @@ def _is_same(table: NDArray, tolerance: NDArray, one: int, earlier: int) -> bool
     # Zero is what a file holds in a field that it does not record.
     if table[one, 3] and table[earlier, 3] and table[one, 3] != table[earlier, 3]:
         return False
-    for field in (4, 5):
-        if table[one, field] and table[earlier, field]:
-            return table[one, field] == table[earlier, field]
-    return True
+    if table[one, 4] and table[earlier, 4]:
+        return abs(table[one, 4] - table[earlier, 4]) <= 1  # either time may have been rounded
+    low, high = min(table[one, 5], table[earlier, 5]), max(table[one, 5], table[earlier, 5])
+    # LAS 1.4 asks for intensities of 8 or 12 bits to be stretched to 16.
+    return low == 0 or (high % low == 0 and high // low in (1, 16, 256, 257))
 
 
 @njit(cache=True, nogil=True)

@@ -24,7 +24,7 @@ OK, OFF, PARTLY, GROUNDLESS = "ok", "off the lidar", "partly covered", "no groun
 
 @dataclass(frozen=True)
 class Outline:
-    """A circle of this area, or a shapely polygon in metres east and north of the centre."""
+    """A circle of this area, or a shapely polygon in ticks east and north of the centre."""
 
     x: int
     y: int
@@ -37,9 +37,9 @@ class Outline:
 
     @property
     def box(self) -> Box:
-        radius = self.radius_m
+        radius = self.radius_m * TICKS
         bounds = (-radius, -radius, radius, radius) if self.polygon is None else self.polygon.bounds
-        left, top, right, bottom = Box.of_bounds(bounds, 1.0).padded(1)
+        left, top, right, bottom = Box.of_bounds(bounds, 1 / TICKS).padded(1)
         return Box(self.x + left, self.y + top, self.x + right, self.y + bottom)
 
     def holds(self, x: NDArray, y: NDArray, inset_m: float = 0) -> NDArray[np.bool_]:
@@ -49,8 +49,8 @@ class Outline:
             return x.astype(np.int64) ** 2 + y.astype(np.int64) ** 2 <= radius**2
         import shapely
 
-        polygon = self.polygon.buffer(-inset_m) if inset_m else self.polygon
-        return shapely.intersects_xy(polygon, x / TICKS, -y / TICKS)
+        polygon = self.polygon.buffer(-inset_m * TICKS) if inset_m else self.polygon
+        return shapely.intersects_xy(polygon, x, -y)
 
 
 def excerpt(cloud: Cloud, boxes: NDArray[np.int64]) -> Cloud:

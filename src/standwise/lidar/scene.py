@@ -28,7 +28,7 @@ from standwise.returns import Returns
 Part = tuple[Provenance, Callable[[], Cloud]]
 """A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
 
-RAISED_GROUND = 2 * TICKS
+NEAR_GROUND = 2 * TICKS
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class Scene:
             groundless = odd[:0]
             on_ground = self.columns["z"][(self.columns["kind"] >= GROUND) & (keys >= 0)]
             tally["ground"] = len(on_ground)
-            tally["raised_ground"] = int(np.count_nonzero(abs(on_ground) > RAISED_GROUND))
+            tally["low"] = int(np.count_nonzero((self.columns["z"] <= NEAR_GROUND) & (keys >= 0)))
+            tally["raised_ground"] = int(np.count_nonzero(abs(on_ground) > NEAR_GROUND))
         else:
             groundless = odd[self.columns["ground"][odd] == NO_GROUND]
         tally.update(groundless=len(groundless), high=len(odd) - len(groundless))
@@ -104,7 +105,7 @@ def build_scene(parts: Sequence[Part], box: Box, normalise: bool, ceiling_m: flo
     columns = {name: values.take(inside) for name, values in around.items()}
     surface = None
     if normalise:
-        ground = _ground_within(around, box.seen_from(frame).padded(REACH + TICKS))
+        ground = _ground_within(around, sources, starts, box.seen_from(frame).padded(REACH + TICKS))
         del around
         surface = triangulate(ground["x"], ground["y"], ground["z"], max(width, height))
         columns["ground"] = ground_under(surface, columns["x"], columns["y"])
@@ -113,9 +114,16 @@ def build_scene(parts: Sequence[Part], box: Box, normalise: bool, ceiling_m: flo
     return Scene(frame, columns, copies, coverage, surface, round(min(ceiling_m, 1e4) * TICKS))
 
 
-def _ground_within(columns: Columns, box: Box) -> Columns:
+def _ground_within(
+    columns: Columns, sources: Sequence[Provenance], starts: NDArray[np.int64], box: Box
+) -> Columns:
     chosen = np.flatnonzero(columns["kind"] >= GROUND)
     chosen = chosen[box.holds(columns["x"].take(chosen), columns["y"].take(chosen))]
+    # An exact copy merges with its original in the triangulation. One that another file has
+    # rounded differently would stand beside it, and change the triangles around.
+    if any(max(sources[0].tolerance(other)) > 1 for other in sources[1:]):
+        ground = {name: values.take(chosen) for name, values in columns.items()}
+        chosen = np.delete(chosen, find_copies(ground, sources, np.searchsorted(chosen, starts)))
     return {axis: columns[axis].take(chosen) for axis in "xyz"}
 
 

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.io.columns import find_name
 from standwise.io.findings import Findings, listing
-from standwise.io.placement import Target
 from standwise.io.sheet import Source
 from standwise.io.staging import protect_inputs, staged
 from standwise.io.stands import StandSheet, read_mask, read_stands
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.deliver import Context, deliver
 from standwise.workflow.fitting import FittedModel
-from standwise.workflow.inputs import footprint_of
+from standwise.workflow.inputs import target_of
 from standwise.workflow.inputs_names import stands_at
 from standwise.workflow.mapping import Site, move_points
 from standwise.workflow.measure import (
@@ -73,11 +72,7 @@ def apply(
     rasters = open_rasters(lidar, crs) if are_rasters else None
     source = catalog or rasters
     assert source is not None
-    target = Target(
-        source.crs if isinstance(source, Catalog) else source.grid.crs,
-        crs,
-        footprint_of(catalog, rasters),
-    )
+    target = target_of(catalog, rasters, crs)
     sheet = (
         read_stands(Source(Path(stands)), stand_id, stand_group, target, findings)
         if stands

@@ -1,7 +1,6 @@
 """Everything that a project names, read and checked before any long work."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -73,9 +72,7 @@ def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs 
             protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
     catalog, rasters = _open_lidar(project, findings)
     frame = catalog or (rasters.grid if rasters else None)
-    target = Target(frame.crs if frame else None, project.crs, footprint_of(catalog, rasters))
-    if catalog is not None:
-        target = replace(target, headers_hold=partial(_headers_hold, catalog))
+    target = target_of(catalog, rasters, project.crs)
     first_note = len(findings.notes)
     plots = trees = None
     with findings.attempt():
@@ -96,6 +93,16 @@ def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs 
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 
 
+def target_of(
+    catalog: "Catalog | None", rasters: "MetricRasters | None", default_crs: str | None
+) -> Target:
+    """Where plots and stands must lie. ``default_crs`` is for files that carry none."""
+    footprint = footprint_of(catalog, rasters)
+    if catalog is not None:
+        return Target(catalog.crs, default_crs, footprint, catalog.headers_hold)
+    return Target(rasters.grid.crs if rasters else None, default_crs, footprint)
+
+
 def footprint_of(
     catalog: "Catalog | None", rasters: "MetricRasters | None"
 ) -> shapely.Geometry | None:
@@ -105,12 +112,6 @@ def footprint_of(
         slack = np.array([-1, -1, 1, 1]) * SLIT_M / catalog.unit_m
         return shapely.union_all([shapely.box(*(file.bounds + slack)) for file in catalog.files])
     return None if rasters is None else shapely.box(*rasters.grid.bounds)
-
-
-def _headers_hold(catalog: "Catalog") -> bool:
-    from standwise.io.las_points import strays_from_bounds
-
-    return not any(map(strays_from_bounds, catalog.files[:: len(catalog.files) // 5 + 1]))
 
 
 def _check_heights(catalog: "Catalog", findings: Findings) -> None:

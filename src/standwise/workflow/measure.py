@@ -84,7 +84,8 @@ def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.
     from standwise.io.survey import read_plots
     from standwise.workflow.inputs import footprint_of
 
-    survey = read_plots(path, crs, catalog.crs, footprint=footprint_of(catalog, None))
+    footprint = footprint_of(catalog, None)
+    survey = read_plots(path, crs, catalog.crs, None, footprint, catalog.headers_hold)
     tell_notes(survey.notes)
     return survey.plots
 

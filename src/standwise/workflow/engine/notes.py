@@ -50,9 +50,24 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
         notes.append(
             f"The header bounds of {names(strayed)} are wrong. The returns outside them were used."
         )
-    if units["raised_ground"] > units["ground"] / 2:
-        notes.append(
-            "Z was taken as height above the ground, but most ground returns are more than 2 m "
-            'from zero. If Z is elevation, set heights = "elevation".'
-        )
+    if catalog.heights == "above-ground":
+        notes += _doubts_about_heights(catalog, units)
     return notes
+
+
+def _doubts_about_heights(catalog: Catalog, units: Counter[str]) -> list[str]:
+    """Signs that Z is elevation after all, in some files or in all."""
+    floors = {file.path: file.header.z_range[0] * file.z_unit_m for file in catalog.files}
+    aloft = [path for path, floor in floors.items() if floor > catalog.ceiling_m]
+    if aloft and units["high"]:
+        sign = f"all of {file_names(aloft)} is more than {catalog.ceiling_m:g} m up"
+    elif units["raised_ground"] > units["ground"] / 2:
+        sign = "most ground returns are more than 2 m from zero"
+    elif units["seen"] and not units["low"]:
+        sign = "no return is lower than 2 m"
+    else:
+        return []
+    return [
+        f"Z was taken as height above the ground, but {sign}. If Z is elevation, set "
+        'heights = "elevation", which needs classified ground.'
+    ]

@@ -126,15 +126,18 @@ def _outline(
 
     if not (max(abs(x), abs(y)) * unit_m < MAX_COORDINATE_M and np.isfinite(x + y)):
         raise InputError(f"Plot {name} is at X {x}, Y {y}. Give it coordinates in the lidar's CRS.")
+    east, north = round(x * unit_m * TICKS), round(y * unit_m * TICKS)
     local = None
     if hasattr(polygon, "bounds"):
         import shapely
 
-        local = shapely.transform(polygon, lambda points: (points - (x, y)) * unit_m)
-        area_m2 = local.area
+        # On the returns' lattice, so that rounding cannot put one on an edge outside it.
+        ticks = shapely.transform(polygon, lambda points: np.rint(points * unit_m * TICKS))
+        local = shapely.transform(ticks, lambda points: points - (east, north))
+        area_m2 = local.area / TICKS**2
     if not 0 < area_m2 < np.inf:
         raise InputError(f"Plot {name} has the area {area_m2}. Give it radius_m or area_m2.")
-    outline = Outline(round(x * unit_m * TICKS), -round(y * unit_m * TICKS), area_m2, local)
+    outline = Outline(east, -north, area_m2, local)
     left, top, right, bottom = outline.box
     if (across_m := max(right - left, bottom - top) // TICKS) > MAX_PLOT_M:
         raise InputError(
