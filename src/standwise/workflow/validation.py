@@ -9,7 +9,7 @@ from scipy import sparse
 from standwise.field.diameters import TreeSetDensities, score_tree_lists
 from standwise.models.bootstrap import bootstrap_632plus
 from standwise.models.folds import describe_folds
-from standwise.models.inventory import InventoryModel, Recipe
+from standwise.models.inventory import Recipe, hold_out
 from standwise.models.method import Prediction, Units
 from standwise.models.scores import score
 from standwise.models.validation import Rows, by_fold, stack_predictions
@@ -106,10 +106,7 @@ def _try_fold(
     trials = {}
     for name, recipe in recipes.items():
         known = plots if name == DELIVERED else replace(plots, stratum=None)
-        model = InventoryModel.fit(recipe, known.take(kept), attributes.iloc[kept], trees)
-        prediction = model.predict(known.take(held))
-        lists = None if trees is None else model.tree_lists(known.take(held), prediction.mean)
-        trials[name] = _Trial(prediction, lists and lists.weights)
+        trials[name] = _Trial(*hold_out(recipe, known, attributes, trees, kept, held))
     return trials
 
 
