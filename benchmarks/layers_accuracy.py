@@ -23,7 +23,7 @@ from standwise.models.methods.ridge import HEIGHT_AND_COVER, RidgeMethod, defaul
 from standwise.models.validation import cross_validate
 from standwise.project import load_project
 from standwise.workflow.demo import write_demo
-from standwise.workflow.training import prepare_training
+from standwise.workflow.modelling.training import prepare_training
 
 SHARED = Path(os.environ.get("STANDWISE_DATA", Path(__file__).resolve().parents[2] / "shared"))
 FOLDER = (SHARED / "data/quatre_montagnes").as_posix()

@@ -9,7 +9,7 @@ import pytest
 
 from standwise.errors import InputError
 from standwise.project import Project
-from standwise.workflow.inputs import read_inputs
+from standwise.workflow.inputs.reading import read_inputs
 
 PLOTS = """\
 plot_id,x,y,area_m2,owner

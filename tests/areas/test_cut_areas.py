@@ -109,7 +109,7 @@ def test_without_stands_all_is_the_mapped_land_less_excluded_cells():
     assert areas.weights @ (cells.row == 0) == 0
     woodlots = shapely.union(box(-50, 0, 100, 200), box(145, 5, 155, 15))
     masked = cut_areas(cells, None, woodlots, cells.row == 0)
-    assert masked.table["area_ha"][0] == pytest.approx(1.81)
+    assert masked.table["mapped_ha"][0] == pytest.approx(1.81)
     assert masked.weights @ (cells.column == 7) == pytest.approx(0.01 / 1.81)
 
 
@@ -127,3 +127,9 @@ def test_a_stand_in_two_parts_500_km_apart():
     areas = cut_areas(Cells(grid, rows, columns), stands_of(parts))
     assert areas.table["mapped_ha"][0] == pytest.approx(1.4)
     assert areas.weights[[0]].nnz == 35
+
+
+def test_a_mask_that_reaches_beyond_the_lidar_is_not_wholly_mapped():
+    cells = Cells(Grid(None, 20, 0, 5, 5, 5), *np.divmod(np.arange(25), 5))
+    table = cut_areas(cells, None, shapely.box(50, 0, 250, 100)).table
+    assert table[["area_ha", "mapped_ha"]].iloc[0].tolist() == pytest.approx([2, 0.5])

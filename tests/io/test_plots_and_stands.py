@@ -10,7 +10,7 @@ from sheets import PLOTS, error_of, inputs_of, save_layer
 
 from standwise.errors import InputError
 from standwise.io.survey import read_plots
-from standwise.workflow.inputs_names import plot_numbers, stand_numbers
+from standwise.workflow.inputs.names import plot_numbers, stand_numbers
 
 UTM = "EPSG:25832"
 LIDAR = box(500_000, 5_500_000, 501_000, 5_501_000)

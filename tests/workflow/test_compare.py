@@ -9,8 +9,8 @@ from standwise.errors import InputError
 from standwise.project import load_project
 from standwise.report.compare_text import comparison_text
 from standwise.workflow.compare import compare, compare_training
-from standwise.workflow.training import prepare_training
-from standwise.workflow.validation import validate_training
+from standwise.workflow.modelling.training import prepare_training
+from standwise.workflow.modelling.validation import validate_training
 
 TREES = '[trees]\nfile = "trees.csv"\ngroups = { softwood = ["PINE"], hardwood = ["OAK"] }\n'
 METRICS = 'predictors = ["p30", "p90", "cover"]\n'

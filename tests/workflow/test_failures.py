@@ -14,7 +14,7 @@ import standwise
 from standwise.cli import main
 from standwise.io import las_points
 from standwise.io.staging import staged
-from standwise.workflow import deliver
+from standwise.workflow.delivery import deliver
 from standwise.workflow.engine import tasks
 
 QUICK = {"method": "knn", "attributes": ["basal_area"]}

@@ -3,7 +3,7 @@ import pytest
 from shapely import box
 from sheets import PLOTS, TREES, error_of, inputs_of, save_layer
 
-from standwise.workflow import inputs_names as names
+from standwise.workflow.inputs import names
 
 COLUMNS = """\
 plot_id,BA_ft2_ac,TPA,Volume (m3/ha),age,cluster

@@ -2,7 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from standwise.workflow.predictors import COVER_NAMES, HEIGHT_NAMES, as_predictors, first_of
+from standwise.workflow.modelling.predictors import (
+    COVER_NAMES,
+    HEIGHT_NAMES,
+    as_predictors,
+    first_of,
+)
 
 DECOYS = ["Elev P05", "zq9", "pzabovezmean", "1st_cover_above_mean_20METERS", "zsd"]
 

@@ -18,8 +18,8 @@ from projects import forest_project, no_report, read_band, read_table
 
 import standwise
 from standwise.models.methods.spatial import SpatialMethod
-from standwise.workflow.saving import load_model
-from standwise.workflow.sites import stand_in_terrain
+from standwise.workflow.delivery.sites import stand_in_terrain
+from standwise.workflow.modelling.saving import load_model
 
 SUMS = ["stems", "basal_area", "volume"]
 ATTRIBUTES = ["stems", "basal_area", "qmd", "lorey_height", "volume"]

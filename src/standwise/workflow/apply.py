@@ -16,11 +16,16 @@ from standwise.io.sheet import Source
 from standwise.io.staging import protect_inputs, staged
 from standwise.io.stands import StandSheet, read_mask, read_stands
 from standwise.units import UNIT_SYSTEMS
-from standwise.workflow.deliver import Context, deliver
-from standwise.workflow.fitting import FittedModel
-from standwise.workflow.inputs import target_of
-from standwise.workflow.inputs_names import stands_at
-from standwise.workflow.mapping import Site, move_points
+from standwise.workflow.delivery.deliver import Context, deliver
+from standwise.workflow.delivery.mapping import Site, move_points
+from standwise.workflow.delivery.sites import (
+    site_of_clouds,
+    site_of_rasters,
+    stand_in_terrain,
+    write_metrics,
+)
+from standwise.workflow.inputs.names import stands_at
+from standwise.workflow.inputs.reading import target_of
 from standwise.workflow.measure import (
     Catalog,
     Compute,
@@ -29,15 +34,10 @@ from standwise.workflow.measure import (
     open_lidar,
     open_rasters,
 )
-from standwise.workflow.predictors import lidar_cache, measured_metrics
+from standwise.workflow.modelling.fitting import FittedModel
+from standwise.workflow.modelling.predictors import lidar_cache, measured_metrics
+from standwise.workflow.modelling.saving import load_model
 from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
-from standwise.workflow.saving import load_model
-from standwise.workflow.sites import (
-    site_of_clouds,
-    site_of_rasters,
-    stand_in_terrain,
-    write_metrics,
-)
 
 ELSEWHERE = (
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "

@@ -13,8 +13,8 @@ from standwise.field.attributes import plot_attributes
 from standwise.io.findings import Findings, counted, listing
 from standwise.io.placement import describe_crs
 from standwise.project import Project, load_project
-from standwise.workflow.inputs import FEWEST_PLOTS, Inputs, footprint_of, gather_inputs
-from standwise.workflow.inputs_names import attribute_names
+from standwise.workflow.inputs.names import attribute_names
+from standwise.workflow.inputs.reading import FEWEST_PLOTS, Inputs, footprint_of, gather_inputs
 
 WHOLE = 0.99
 """The share of a plot or stand on the lidar from which it counts as covered."""

@@ -22,9 +22,9 @@ from standwise.report.style import save_figure
 from standwise.units import measure_of
 from standwise.workflow import compare_plan as plan
 from standwise.workflow import compare_trials as trials
-from standwise.workflow.inputs import read_inputs
+from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.measure import Compute
-from standwise.workflow.training import Training, prepare_training
+from standwise.workflow.modelling.training import Training, prepare_training
 
 
 def compare(project: str | Path | Project, compute: Compute | None = None) -> Comparison:

@@ -15,11 +15,11 @@ from standwise.models.inventory import Recipe
 from standwise.models.methods.mean import MeanMethod
 from standwise.models.methods.spatial import SpatialMethod
 from standwise.project.compare import NO_STRATA
-from standwise.workflow import inputs_names as names
-from standwise.workflow.inputs import Inputs
-from standwise.workflow.predictors import default_predictors, first_of
-from standwise.workflow.recipes import delivered_recipe
-from standwise.workflow.training import Training
+from standwise.workflow.inputs import names
+from standwise.workflow.inputs.reading import Inputs
+from standwise.workflow.modelling.predictors import default_predictors, first_of
+from standwise.workflow.modelling.recipes import delivered_recipe
+from standwise.workflow.modelling.training import Training
 
 MOST_MODELS = 1000
 MOST_TREE_SETS = 15

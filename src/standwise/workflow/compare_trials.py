@@ -19,9 +19,9 @@ from standwise.models.neighbours.pool import Search
 from standwise.models.validation import by_fold, stack_predictions
 from standwise.progress import track
 from standwise.workflow.compare_plan import recipe_for
-from standwise.workflow.recipes import modelled_attributes
-from standwise.workflow.training import Training
-from standwise.workflow.validation import training_units
+from standwise.workflow.modelling.recipes import modelled_attributes
+from standwise.workflow.modelling.training import Training
+from standwise.workflow.modelling.validation import training_units
 
 
 def make_judge(training: Training) -> Judge:

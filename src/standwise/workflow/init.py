@@ -15,8 +15,14 @@ from standwise.io.las_crs import read_reference
 from standwise.io.placement import stated_crs
 from standwise.io.sheet import Sheet
 from standwise.units import STANDARD_ATTRIBUTES
-from standwise.workflow import init_folder
-from standwise.workflow.init_folder import LidarFolder
+from standwise.workflow.inputs.folder import (
+    LidarFolder,
+    best_sheet,
+    candidate_sheets,
+    choose_lidar,
+    input_files,
+    lidar_folders,
+)
 
 PROJECT_FILE = "project.toml"
 
@@ -54,7 +60,7 @@ def init(folder: str | Path = ".") -> Draft:
         raise InputError(f"{folder} is not a folder. Give the one that holds the lidar and sheets.")
     if draft.path.exists():
         raise InputError(f"{draft.path} exists and is left as it is. Move it away to start afresh.")
-    _compose(draft, init_folder.input_files(Path(folder)))
+    _compose(draft, input_files(Path(folder)))
     try:
         with draft.path.open("x", encoding="utf-8") as file:
             file.write("\n".join(draft.lines) + "\n")
@@ -64,11 +70,11 @@ def init(folder: str | Path = ".") -> Draft:
 
 
 def _compose(draft: Draft, files: list[Path]) -> None:
-    folders = init_folder.lidar_folders(files)
-    lidar = init_folder.choose_lidar(folders)
-    sheets = init_folder.candidate_sheets(files)
+    folders = lidar_folders(files)
+    lidar = choose_lidar(folders)
+    sheets = candidate_sheets(files)
     plots, trees, stands, mask = (
-        init_folder.best_sheet(sheets, role) for role in ("plots", "trees", "stands", "mask")
+        best_sheet(sheets, role) for role in ("plots", "trees", "stands", "mask")
     )
     draft.lines.append("# A Standwise project. Paths are relative to this file.")
     _crs(draft, lidar, sheets)

@@ -82,7 +82,7 @@ def measure_lidar(
 def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.DataFrame":
     """The plots of a sheet or layer, in the lidar's CRS. ``crs`` is theirs if they carry none."""
     from standwise.io.survey import read_plots
-    from standwise.workflow.inputs import footprint_of
+    from standwise.workflow.inputs.reading import footprint_of
 
     footprint = footprint_of(catalog, None)
     survey = read_plots(path, crs, catalog.crs, None, footprint, catalog.headers_hold)

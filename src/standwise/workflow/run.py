@@ -12,20 +12,20 @@ from standwise.io.findings import counted
 from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
-from standwise.workflow.deliver import Context, check_output_names, deliver
-from standwise.workflow.fitting import FittedModel
-from standwise.workflow.inputs import Inputs, read_inputs
-from standwise.workflow.inputs_names import attribute_names, stand_labels, stand_numbers
+from standwise.workflow.delivery.deliver import Context, check_output_names, deliver
+from standwise.workflow.delivery.sites import site_of_clouds, site_of_rasters, write_metrics
+from standwise.workflow.delivery.tables import plot_tables
+from standwise.workflow.inputs.names import attribute_names, stand_labels, stand_numbers
+from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.layers_tables import plot_fits, plot_profiles
 from standwise.workflow.measure import Compute, MeasuredCells, Surfaces, measure_cells
-from standwise.workflow.predictors import lidar_cache, measured_metrics
+from standwise.workflow.modelling.fitting import FittedModel
+from standwise.workflow.modelling.predictors import lidar_cache, measured_metrics
+from standwise.workflow.modelling.saving import save_model
+from standwise.workflow.modelling.training import Training, prepare_training
+from standwise.workflow.modelling.validation import validate_training
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
-from standwise.workflow.saving import save_model
-from standwise.workflow.sites import site_of_clouds, site_of_rasters, write_metrics
-from standwise.workflow.tables import plot_tables
-from standwise.workflow.training import Training, prepare_training
-from standwise.workflow.validation import validate_training
 
 CELL_STEP_M = 0.5
 

@@ -4,8 +4,8 @@ import pandas as pd
 
 from standwise.io.findings import listing
 from standwise.models.scores import Z90
+from standwise.workflow.modelling.validation import DELIVERED
 from standwise.workflow.results import Results
-from standwise.workflow.validation import DELIVERED
 
 
 def summary(results: Results) -> str:

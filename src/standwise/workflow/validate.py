@@ -5,12 +5,12 @@ from pathlib import Path
 from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
+from standwise.workflow.delivery.tables import plot_tables
 from standwise.workflow.measure import Compute
+from standwise.workflow.modelling.training import prepare_training
+from standwise.workflow.modelling.validation import validate_training
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.results import Results
-from standwise.workflow.tables import plot_tables
-from standwise.workflow.training import prepare_training
-from standwise.workflow.validation import validate_training
 
 
 def validate(project: str | Path | Project, compute: Compute | None = None) -> Results:

@@ -93,7 +93,8 @@ def cut_areas(
             shares = shares @ sparse.diags_array(np.where(excluded, 0.0, 1.0)).tocsr()
         parcels = Parcels.of(shares, np.full(shares.shape[0], -1))
         members = sparse.csr_array(np.ones((1, shares.shape[0])))
-        table = pd.DataFrame({"name": ["all"], "kind": "all", "area_ha": np.nan})
+        area_ha = np.nan if mask is None else mask.area * cells.grid.unit_m**2 / 1e4
+        table = pd.DataFrame({"name": ["all"], "kind": "all", "area_ha": area_ha})
         stand = np.full(len(cells), -1)
     else:
         table, members, outlines, owner = _stand_parcels(stands, mask)

@@ -5,9 +5,9 @@ import pandas as pd
 
 from standwise.models.areas import model_assisted
 from standwise.units import total_per_hectare
-from standwise.workflow.estimates import Estimates
+from standwise.workflow.delivery.estimates import Estimates
+from standwise.workflow.modelling.validation import Validation
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.validation import Validation
 
 Tables = dict[str, pd.DataFrame]
 

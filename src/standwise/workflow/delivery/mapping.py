@@ -15,9 +15,10 @@ from standwise.io.findings import counted, listing
 from standwise.models.areas import Areas, cut_areas
 from standwise.models.method import Prediction, Units
 from standwise.models.methods.neighbours import NeighbourMethod
+from standwise.models.spatial.threads import one_blas_thread
 from standwise.models.validation import stack_predictions
 from standwise.progress import track
-from standwise.workflow.fitting import FittedModel
+from standwise.workflow.modelling.fitting import FittedModel
 
 CELLS_AT_ONCE = 50_000
 
@@ -56,6 +57,7 @@ class Maps:
         return fitted.area_se(areas, self.cells, self.units, self.prediction.mean)
 
 
+@one_blas_thread()
 def make_maps(fitted: FittedModel, site: Site) -> Maps:
     """Predict each cell that has all the predictors, and find which cells make up each area."""
     cells, notes = site.cells, []

@@ -15,9 +15,14 @@ from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.methods.ridge import RidgeMethod
 from standwise.models.methods.spatial import SpatialMethod
 from standwise.models.tree_lists.lists import SUMS
-from standwise.workflow.inputs_names import attribute_names
-from standwise.workflow.predictors import COVER_NAMES, HEIGHT_NAMES, default_predictors, first_of
-from standwise.workflow.training import Training
+from standwise.workflow.inputs.names import attribute_names
+from standwise.workflow.modelling.predictors import (
+    COVER_NAMES,
+    HEIGHT_NAMES,
+    default_predictors,
+    first_of,
+)
+from standwise.workflow.modelling.training import Training
 
 METHODS: dict[str, type[Method]] = {
     "auto": AutoMethod,

@@ -15,8 +15,8 @@ from standwise.io.stands import StandSheet, read_mask, read_stands
 from standwise.io.survey import PlotSheet
 from standwise.project import Project
 from standwise.survey import Survey
-from standwise.workflow.check_names import check_names
-from standwise.workflow.inputs_survey import read_plot_sheet, read_trees
+from standwise.workflow.inputs.checks import check_names
+from standwise.workflow.inputs.survey import read_plot_sheet, read_trees
 
 if TYPE_CHECKING:
     from standwise.workflow.measure import Catalog, MetricRasters

@@ -22,10 +22,10 @@ from standwise.models.inventory import InventoryModel
 from standwise.models.method import Prediction
 from standwise.models.open_ground import OpenGround
 from standwise.models.tree_lists import TreeLists
-from standwise.workflow.fitting import FittedModel
+from standwise.workflow.modelling.fitting import FittedModel
+from standwise.workflow.modelling.recipes import METHODS
+from standwise.workflow.modelling.validation import Validation
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.recipes import METHODS
-from standwise.workflow.validation import Validation
 
 FORMAT = "standwise-model"
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ from standwise.errors import InputError
 from standwise.io.columns import find_name
 from standwise.io.findings import Findings, counted, listing
 from standwise.units import STANDARD_ATTRIBUTES, UNIT_SYSTEMS
-from standwise.workflow.inputs_names import (
+from standwise.workflow.inputs.names import (
     attribute_kind,
     attribute_names,
     observed_attribute,
@@ -18,7 +18,7 @@ from standwise.workflow.inputs_names import (
 )
 
 if TYPE_CHECKING:
-    from standwise.workflow.inputs import Inputs
+    from standwise.workflow.inputs.reading import Inputs
 
 MAX_BASAL_AREA_M2_HA = 90.0
 """A median above this, in a column with no unit, is probably in square feet per acre."""

@@ -17,10 +17,10 @@ from standwise.models.folds import make_folds
 from standwise.models.method import Units
 from standwise.project import Project
 from standwise.returns import Returns
-from standwise.workflow import inputs_names as names
-from standwise.workflow.inputs import FEWEST_PLOTS, Inputs, read_inputs
+from standwise.workflow.inputs import names
+from standwise.workflow.inputs.reading import FEWEST_PLOTS, Inputs, read_inputs
 from standwise.workflow.measure import Compute, plot_returns, plot_table
-from standwise.workflow.predictors import as_predictors, lidar_cache, measured_metrics
+from standwise.workflow.modelling.predictors import as_predictors, lidar_cache, measured_metrics
 
 FEWEST_KEPT = 2
 FLAGS_TOLD = 5

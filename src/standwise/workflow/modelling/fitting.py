@@ -13,11 +13,11 @@ from standwise.models.applicability import Applicability
 from standwise.models.areas import Areas, ResidualErrors
 from standwise.models.inventory import InventoryModel
 from standwise.models.method import Units
-from standwise.workflow.inputs_names import predictor_kind
+from standwise.workflow.inputs.names import predictor_kind
+from standwise.workflow.modelling.recipes import delivered_recipe, modelled_attributes
+from standwise.workflow.modelling.training import Training
+from standwise.workflow.modelling.validation import Validation, training_units
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.recipes import delivered_recipe, modelled_attributes
-from standwise.workflow.training import Training
-from standwise.workflow.validation import Validation, training_units
 
 
 @dataclass(frozen=True)

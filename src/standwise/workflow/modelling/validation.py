@@ -13,9 +13,13 @@ from standwise.models.inventory import Recipe, hold_out
 from standwise.models.method import Prediction, Units
 from standwise.models.scores import score
 from standwise.models.validation import Rows, by_fold, stack_predictions
-from standwise.workflow.inputs_names import attribute_names
-from standwise.workflow.recipes import baseline_recipes, delivered_recipe, modelled_attributes
-from standwise.workflow.training import Training
+from standwise.workflow.inputs.names import attribute_names
+from standwise.workflow.modelling.recipes import (
+    baseline_recipes,
+    delivered_recipe,
+    modelled_attributes,
+)
+from standwise.workflow.modelling.training import Training
 
 DELIVERED = "delivered"
 

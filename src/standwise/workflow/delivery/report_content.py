@@ -12,10 +12,10 @@ from standwise.io.placement import describe_crs
 from standwise.lidar.metrics import find_metric, metric_names
 from standwise.report.content import Content, Densities, Profile
 from standwise.units import STANDARD_ATTRIBUTES
-from standwise.workflow.estimates import Estimates
-from standwise.workflow.fitting import FittedModel
-from standwise.workflow.mapping import Maps, move_points
-from standwise.workflow.tables import Tables
+from standwise.workflow.delivery.estimates import Estimates
+from standwise.workflow.delivery.mapping import Maps, move_points
+from standwise.workflow.delivery.tables import Tables
+from standwise.workflow.modelling.fitting import FittedModel
 
 ASSISTED = {f"assisted_{name}": name for name in ("mean", "mean_se", "total", "total_se")}
 

@@ -15,12 +15,12 @@ from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.progress import announce, track
 from standwise.report.content import Profile
 from standwise.report.page import write_report
-from standwise.workflow.estimates import Estimates, estimate_areas
-from standwise.workflow.fitting import FittedModel
-from standwise.workflow.mapping import Maps, Site, make_maps
-from standwise.workflow.report_content import report_content, with_profiles
+from standwise.workflow.delivery.estimates import Estimates, estimate_areas
+from standwise.workflow.delivery.mapping import Maps, Site, make_maps
+from standwise.workflow.delivery.report_content import report_content, with_profiles
+from standwise.workflow.delivery.tables import Tables, area_tables, design_check, plot_tables
+from standwise.workflow.modelling.fitting import FittedModel
 from standwise.workflow.results import Results, Stopwatch
-from standwise.workflow.tables import Tables, area_tables, design_check, plot_tables
 
 
 @dataclass(frozen=True)

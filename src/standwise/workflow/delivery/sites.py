@@ -8,11 +8,11 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.io.findings import listing
 from standwise.lidar.metrics import metric_names
-from standwise.workflow.clips import find_clips, only_in_clips
-from standwise.workflow.fitting import FittedModel
-from standwise.workflow.mapping import Site, move_points
+from standwise.workflow.delivery.clips import find_clips, only_in_clips
+from standwise.workflow.delivery.mapping import Site, move_points
 from standwise.workflow.measure import Catalog, MeasuredCells, MetricRasters
-from standwise.workflow.predictors import COVER_NAMES, as_predictors, first_of
+from standwise.workflow.modelling.fitting import FittedModel
+from standwise.workflow.modelling.predictors import COVER_NAMES, as_predictors, first_of
 
 
 def site_of_rasters(rasters: MetricRasters, fitted: FittedModel) -> Site:

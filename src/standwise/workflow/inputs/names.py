@@ -21,7 +21,7 @@ from standwise.lidar.metrics import is_metric, metric_names
 from standwise.units import LAYERS, STANDARD_ATTRIBUTES, standard_of
 
 if TYPE_CHECKING:
-    from standwise.workflow.inputs import Inputs
+    from standwise.workflow.inputs.reading import Inputs
 
 AttributeKind = Literal["trees", "layer", "response", "plot"]
 PredictorKind = Literal["metric", "raster", "stand", "plot"]

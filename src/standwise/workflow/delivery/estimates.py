@@ -12,10 +12,11 @@ from standwise.field.stand_tables import stand_table
 from standwise.io.fvs import MERGED_RECORDS
 from standwise.models.inventory import area_means, with_agreeing_sizes
 from standwise.models.parts import fit_within_wholes
+from standwise.models.spatial.threads import one_blas_thread
 from standwise.progress import announce, track
 from standwise.units import is_size
-from standwise.workflow.fitting import FittedModel
-from standwise.workflow.mapping import Maps
+from standwise.workflow.delivery.mapping import Maps
+from standwise.workflow.modelling.fitting import FittedModel
 
 TREES_AT_ONCE = 2_000_000
 """The most records that a batch of stands could draw before they are merged."""
@@ -35,6 +36,7 @@ class Estimates:
     tree_lists: pd.DataFrame | None
 
 
+@one_blas_thread()
 def estimate_areas(fitted: FittedModel, maps: Maps, class_width_cm: float) -> Estimates:
     areas = maps.areas
     mean = area_means(areas.weights, maps.prediction.mean)

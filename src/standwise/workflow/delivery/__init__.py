@@ -1,0 +1,1 @@
+"""From a fitted model and measured cells to maps, tables and the report."""

@@ -1,0 +1,1 @@
+"""From measured plots to a validated model that can be saved."""

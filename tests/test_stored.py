@@ -1,0 +1,54 @@
+"""What users stored with a release opens whole. The files in stored/ are never made again."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from projects import no_report
+
+import standwise
+from standwise.grid import Cells, Grid
+from standwise.io.raster import write_cells
+from standwise.workflow.modelling.saving import FORMAT_VERSION, load_model
+
+STORED = Path(__file__).with_name("stored")
+
+
+def apply_to_own_plots(stored, folder):
+    """Totals from a strip of cells that have the metrics of the model's own plots."""
+    model = folder / "model.json"
+    model.write_bytes(gzip.decompress(stored.read_bytes()))
+    fitted = load_model(model)
+    plots = fitted.validation.plots
+    west, north = (int(plots[axis].mean() / fitted.cell_m) for axis in "xy")
+    grid = Grid(fitted.crs, fitted.cell_m, west, north, 1, len(plots))
+    cells = Cells(grid, np.zeros(len(plots), int), np.arange(len(plots)))
+    write_cells(folder / "strip.tif", cells, plots[fitted.metrics])
+    with no_report():
+        results = standwise.apply(model, folder / "strip.tif", folder / "applied")
+    totals = results.totals.set_index("attribute")[["mean", "mean_se"]]
+    table = results.tables["stand_tables"]
+    totals.loc["mean_dbh_class"] = np.average(table["dbh_class"], weights=table["stems"]), 0
+    return totals
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*/*.json.gz")), ids=lambda path: path.name)
+def test_a_stored_model_gives_the_totals_that_it_gave(stored, tmp_path):
+    gave = pd.read_csv(stored.with_name("totals.csv"), index_col=["model", "attribute"])
+    totals = apply_to_own_plots(stored, tmp_path)
+    pd.testing.assert_frame_equal(totals, gave.loc[stored.name.split(".")[0]], rtol=1e-3)
+
+
+def test_every_format_has_stored_models():
+    for version in range(1, FORMAT_VERSION + 1):
+        assert list(STORED.glob(f"format-{version}/*.json.gz"))
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*/*.toml")), ids=lambda path: path.name)
+def test_a_stored_project_opens_with_its_settings(stored):
+    project = standwise.load_project(stored)
+    assert project.plots.file == stored.with_name("plots.csv")
+    assert (project.model.method, project.model.k, project.lidar.cell) == ("knn", 5, 20)
+    assert project.fvs.species == {"PITA": "LP"}
