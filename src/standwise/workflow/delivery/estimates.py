@@ -10,6 +10,7 @@ from scipy import sparse
 from standwise.field.merging import merge_records
 from standwise.field.stand_tables import stand_table
 from standwise.io.fvs import MERGED_RECORDS
+from standwise.models.areas.weighted_height import with_error_of_weights
 from standwise.models.inventory import area_means, with_agreeing_sizes
 from standwise.models.parts import fit_within_wholes
 from standwise.models.spatial.threads import one_blas_thread
@@ -41,7 +42,7 @@ def estimate_areas(fitted: FittedModel, maps: Maps, class_width_cm: float) -> Es
     areas = maps.areas
     mean = area_means(areas.weights, maps.prediction.mean)
     announce("Estimating the errors of stands and totals")
-    se = maps.area_se(fitted)
+    se = with_error_of_weights(areas, mean, maps.area_se(fitted))[fitted.attributes]
     table = areas.table.assign(moved=False)
     is_mapped = np.diff(areas.weights.indptr) > 0
     extrapolated = 100 * (areas.weights @ (maps.applicability > 1))

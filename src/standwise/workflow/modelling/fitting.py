@@ -81,4 +81,4 @@ class FittedModel:
         """The standard error of each area's mean of each map."""
         source: Any = self.errors or self.model.method
         share = self.model.open_ground.forest_share(units.predictors)
-        return source.area_se(areas, cells, self.model.as_seen(units), mean, share)[self.attributes]
+        return source.area_se(areas, cells, self.model.as_seen(units), mean, share)
