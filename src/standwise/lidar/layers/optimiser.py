@@ -22,6 +22,8 @@ MAX_EVALUATIONS = 400
 SMALLEST_STEP = 1e-4
 SUFFICIENT_GAIN = 1e-4
 """Armijo's constant: the least share of the promised gain that a step must deliver."""
+DECISIVE_LEAD = 37.0
+"""Beyond this gap in log density, the lesser component is lost in rounding."""
 
 
 @njit(cache=True)
@@ -36,12 +38,15 @@ def _mix(log_odds: float, first: Array, second: Array, share: Array, scores: Arr
     total = log(1 - weight)
     for i in range(len(share)):
         lead = first[0, i] + log_odds - second[0, i]
-        ratio = exp(-abs(lead))
+        ratio = both = 0.0
+        if not abs(lead) > DECISIVE_LEAD:
+            ratio = exp(-abs(lead))
+            both = log(1 + ratio)
         if lead > 0:
-            total += share[i] * (first[0, i] + log_odds + log(1 + ratio))
+            total += share[i] * (first[0, i] + log_odds + both)
             scores[0, i] = 1 / (1 + ratio)
         else:
-            total += share[i] * (second[0, i] + log(1 + ratio))
+            total += share[i] * (second[0, i] + both)
             scores[0, i] = ratio / (1 + ratio)
     for j in range(1, len(first)):
         for i in range(len(share)):
@@ -54,7 +59,7 @@ def _mix(log_odds: float, first: Array, second: Array, share: Array, scores: Arr
     return total
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, error_model="numpy", fastmath={"reassoc"})  # lets the sums be vectorised
 def _update(
     scores: Array, share: Array, moved: Array, restart: bool, gradient: Array, curvature: Array
 ) -> None:
