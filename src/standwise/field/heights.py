@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from standwise.field.screening import has_odd_height
+from standwise.units import BREAST_HEIGHT_M
 
-BREAST_HEIGHT_M = 1.3
 MIN_TREES = 10
 """Measured trees needed for any curve."""
 BEND_CM = 20.0
@@ -58,6 +58,27 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     curve *= (weight @ above) / (weight @ curve[sample])
     modelled = pd.Series(BREAST_HEIGHT_M + curve, index=live.index)
     return FilledHeights(trees["height_m"].fillna(modelled), int(sample.sum()))
+
+
+def shared_height_error(trees: pd.DataFrame) -> float:
+    """The relative standard error that the curves leave in the plots' pooled Lorey's height.
+
+    The measured trees set the level of the modelled ones, so this error never averages out over an
+    area. It is that of the gap between two weighted means of departures from the curves.
+    """
+    live = trees[trees["live"] & trees["height_m"].notna()]
+    measured = live["height_measured"].to_numpy()
+    sample = measured & (live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)
+    if measured.all() or not sample.any():
+        return 0.0
+    size = _size(live["dbh_cm"][sample])
+    above = live["height_m"][sample].to_numpy() - BREAST_HEIGHT_M
+    scatter = _scatter(live[sample], size, np.log(above) - TYPICAL_SLOPE * size)
+    weight = live["trees_per_ha"] * live["dbh_cm"] ** 2 * live["height_m"]
+    inverse_sizes = sum(
+        (weight[part] ** 2).sum() / weight[part].sum() ** 2 for part in (sample, ~measured)
+    )
+    return float(scatter * np.sqrt(inverse_sizes) * weight[~measured].sum() / weight.sum())
 
 
 def _size(dbh_cm: pd.Series) -> NDArray[np.float64]:

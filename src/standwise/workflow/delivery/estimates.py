@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from standwise.field.heights import shared_height_error
 from standwise.field.merging import merge_records
 from standwise.field.stand_tables import stand_table
 from standwise.io.fvs import MERGED_RECORDS
@@ -43,6 +44,9 @@ def estimate_areas(fitted: FittedModel, maps: Maps, class_width_cm: float) -> Es
     mean = area_means(areas.weights, maps.prediction.mean)
     announce("Estimating the errors of stands and totals")
     se = with_error_of_weights(areas, mean, maps.area_se(fitted))[fitted.attributes]
+    if "lorey_height" in se and fitted.model.trees is not None:
+        shared = shared_height_error(fitted.model.trees) * mean["lorey_height"]
+        se["lorey_height"] = np.hypot(se["lorey_height"], shared)
     table = areas.table.assign(moved=False)
     is_mapped = np.diff(areas.weights.indptr) > 0
     extrapolated = 100 * (areas.weights @ (maps.applicability > 1))

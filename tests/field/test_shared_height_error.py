@@ -1,0 +1,21 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from standwise.field.heights import fill_heights, shared_height_error
+
+
+def test_it_matches_the_spread_over_choices_of_height_trees():
+    random = np.random.default_rng(0)
+    dbh_cm = random.gamma(6, 4, 400) + 7
+    trees = pd.DataFrame({"plot_id": np.arange(400) // 20, "dbh_cm": dbh_cm})
+    trees = trees.assign(species="PIAB", live=True, trees_per_ha=25.0)
+    true = 1.3 + 45 * (dbh_cm / (dbh_cm + 20)) ** 1.4 * random.lognormal(0, 0.1, 400)
+    errors, stated = [], []
+    for _ in range(60):
+        measured = random.random(400) < 0.3
+        filled = fill_heights(trees.assign(height_m=np.where(measured, true, np.nan))).height_m
+        errors.append(filled @ dbh_cm**2 / (true @ dbh_cm**2) - 1)
+        stated.append(shared_height_error(trees.assign(height_m=filled, height_measured=measured)))
+    assert np.mean(stated) == pytest.approx(np.std(errors), rel=0.25)
+    assert shared_height_error(trees.assign(height_m=true, height_measured=True)) == 0
