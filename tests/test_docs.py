@@ -1,9 +1,11 @@
 """The manual's examples run, its links lead somewhere, and its references are complete."""
 
+import inspect
 import re
 import runpy
 import shutil
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -73,6 +75,12 @@ def test_the_api_page_has_every_public_name_and_command():
     for name in standwise.__all__:
         assert callable(getattr(standwise, name))
     assert [name for name in [*standwise.__all__, *COMMANDS] if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"init", "check"}))
+def test_every_command_that_reads_lidar_takes_the_options_of_large_jobs(name):
+    command = getattr(import_module(f"standwise.cli.{COMMANDS[name][0]}"), name)
+    assert {"workers", "memory", "scheduler"} <= inspect.signature(command).parameters.keys()
 
 
 def test_the_readme_lists_every_page():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 FOOT_M = 0.3048
 INCH_CM = 2.54
+BREAST_HEIGHT_M = 1.3
 ACRE_HA = 0.40468564224
 
 LAYERS = ("understorey", "overstorey")

@@ -2,8 +2,17 @@
 
 from pathlib import Path
 
+from standwise.cli import options
 
-def compare(project: Path, /, *, workers: int | None = None, scheduler: str | None = None) -> None:
+
+def compare(
+    project: Path,
+    /,
+    *,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
     """Score many models on the same held-out plots.
 
     With no [compare] section, this makes the standard tables of k, distance, predictors, responses,
@@ -13,10 +22,6 @@ def compare(project: Path, /, *, workers: int | None = None, scheduler: str | No
     ----------
     project
         The project file.
-    workers
-        Processes to use. By default, the cores that memory allows.
-    scheduler
-        The address of a Dask scheduler that reads the lidar instead.
     """
     from standwise.project import load_project
     from standwise.report.compare_text import comparison_text
@@ -24,5 +29,5 @@ def compare(project: Path, /, *, workers: int | None = None, scheduler: str | No
     from standwise.workflow.measure import Compute
 
     settings = load_project(project)
-    print(comparison_text(compare_models(settings, Compute(workers, scheduler))))
+    print(comparison_text(compare_models(settings, Compute(workers, scheduler, memory))))
     print(f"The tables and figures are in {settings.output}, starting with compare.csv.")

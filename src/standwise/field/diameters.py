@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from standwise.errors import InputError
+from standwise.field.attributes import tree_basal_area_m2
 
 MAX_BINS = 20_000
 MOST_SUM_OF_SHARES = 5
@@ -67,7 +68,7 @@ def tree_bins(
     # Whole inches converted to centimetres lie on the edges, give or take a rounding error.
     first = np.floor(dbh / bin_cm + 1e-9).astype(np.int64)
     centres = np.round((np.arange(first.max(initial=0) + len(window)) - reach + 0.5) * bin_cm, 9)
-    size = np.pi * (dbh / 200) ** 2 if amount == "basal_area" else np.ones(len(dbh))
+    size = tree_basal_area_m2(dbh) if amount == "basal_area" else np.ones(len(dbh))
     columns = (first[:, None] + np.arange(len(window))).ravel()
     starts = np.arange(len(dbh) + 1) * len(window)
     shares = np.outer(size, window).ravel()

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
+from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.diameters import is_live, of_species, own_trees
-
-TREE_RESPONSES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
+from standwise.units import STANDARD_ATTRIBUTES
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMBER}")
@@ -18,7 +18,7 @@ _RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMB
 
 def is_tree_response(name: str) -> bool:
     """Whether the name asks for something that ``response_table`` computes."""
-    return name.split(":")[0].strip() in TREE_RESPONSES
+    return name.split(":")[0].strip() in STANDARD_ATTRIBUTES
 
 
 def response_table(
@@ -45,11 +45,12 @@ def response_table(
     columns = {}
     for name in names:
         attribute, *selectors = (part.strip() for part in name.split(":"))
-        if attribute not in TREE_RESPONSES or len(selectors) > 2:
+        if attribute not in STANDARD_ATTRIBUTES or len(selectors) > 2:
             raise InputError(
                 f"The response '{name}' is not understood. Write one of "
-                f"{', '.join(TREE_RESPONSES)}, then if you wish a species or group and a range of "
-                "diameters in centimetres, as in 'basal_area:softwood:26-36' or 'stems:>41'."
+                f"{', '.join(STANDARD_ATTRIBUTES)}, then if you wish a species or group and a "
+                "range of diameters in centimetres, as in 'basal_area:softwood:26-36' or "
+                "'stems:>41'."
             )
         chosen = np.ones(len(trees), bool)
         for selector in selectors:
@@ -86,7 +87,7 @@ def _selected(
 def _attribute(trees: pd.DataFrame, ids: pd.Index, attribute: str, name: str) -> NDArray:
     lists = own_trees(trees, ids)
     dbh = trees["dbh_cm"].to_numpy(float)
-    basal_area, one = np.pi * (dbh / 200) ** 2, np.ones(len(trees))
+    basal_area, one = tree_basal_area_m2(dbh), np.ones(len(trees))
 
     def mean(values: NDArray, weights: NDArray) -> NDArray:
         total = lists @ weights

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from standwise.units import BREAST_HEIGHT_M
+
 HUGE_DBH_CM = 200.0
 SLENDERNESS = (15.0, 250.0)
 """The ordinary range of a live tree's height above breast height over its diameter."""
@@ -13,7 +15,7 @@ HEIGHT_GAP_SHARE = 0.35
 
 def has_odd_height(trees: pd.DataFrame) -> pd.Series:
     """Live trees that are very stubby or very slender; saplings are too variable to judge."""
-    slenderness = 100 * (trees["height_m"] - 1.3) / trees["dbh_cm"]
+    slenderness = 100 * (trees["height_m"] - BREAST_HEIGHT_M) / trees["dbh_cm"]
     odd = (slenderness < SLENDERNESS[0]) | (slenderness > SLENDERNESS[1])
     return trees["live"] & (trees["dbh_cm"] >= 5) & odd
 

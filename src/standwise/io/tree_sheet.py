@@ -10,9 +10,8 @@ from standwise.io.columns import Column, key
 from standwise.io.findings import Findings, for_analyst, listing
 from standwise.io.numerals import read_number
 from standwise.io.sheet import Sheet, one_spelling
-from standwise.units import LAYERS
+from standwise.units import BREAST_HEIGHT_M, LAYERS
 
-BREAST_HEIGHT_M = 1.3
 MAX_HEIGHT_M = 130.0
 MAX_DBH_CM = 1200.0
 UNKNOWN_SPECIES = "unknown"

@@ -60,7 +60,6 @@ class LidarSettings(Section):
         if self.families is not None:
             from standwise.lidar.layers import find_pair
 
-            pair = find_pair(self.families, compiled=True)
-            families = (pair.first.name, pair.second.name)
+            families = find_pair(self.families, compiled=True).names
         strata = FUSION_STRATA_M if self.strata is None else tuple(self.strata)
         return MetricOptions(self.cutoff, self.cover_cutoff, strata, self.dark_intensity, families)

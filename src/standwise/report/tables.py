@@ -21,7 +21,7 @@ _METRICS = {
     "p30": "30th height percentile (m)",
     "height_sd": "Standard deviation of heights (m)",
     "cover": "Canopy cover (%)",
-    "no_foliage": "Returns without foliage, a proxy (%)",
+    "no_foliage": "Share of returns without foliage, a proxy",
 }
 _MOST_EXTRAPOLATED = 10
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ from standwise.workflow.measure import (
 from standwise.workflow.modelling.fitting import FittedModel
 from standwise.workflow.modelling.predictors import lidar_cache, measured_metrics
 from standwise.workflow.modelling.saving import load_model
-from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
+from standwise.workflow.results import Results, Stopwatch, input_fingerprints, write_record
 
 ELSEWHERE = (
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
@@ -67,40 +68,52 @@ def apply(
     watch, findings, out = Stopwatch(), Findings(), Path(out)
     fitted = _in_units(load_model(model), units)
     lidar = [lidar] if isinstance(lidar, str | Path) else lidar
-    are_rasters = all(Path(path).suffix.lower() in (".tif", ".tiff") for path in lidar)
-    catalog = None if are_rasters else open_lidar(lidar, crs, heights, fitted.ceiling_m)
-    rasters = open_rasters(lidar, crs) if are_rasters else None
-    source = catalog or rasters
+    catalog, rasters = _open(lidar, crs, heights, fitted.ceiling_m)
+    source, target = catalog or rasters, target_of(catalog, rasters, crs)
     assert source is not None
-    target = target_of(catalog, rasters, crs)
-    sheet = (
-        read_stands(Source(Path(stands)), stand_id, stand_group, target, findings)
-        if stands
-        else None
-    )
+    sheet = None
+    if stands:
+        sheet = read_stands(Source(Path(stands)), stand_id, stand_group, target, findings)
     outline = read_mask(Source(Path(mask)), target, findings) if mask else None
-    values = {name: _stand_column(sheet, name, findings, True) for name in fitted.stand_columns}
-    strata = _stand_column(sheet, fitted.strata, findings, False) if fitted.strata else None
-    findings.raise_errors()
+    of_stands = _of_stands(fitted, sheet, findings)
     watch.lap("check")
     files = [Path(path) for path in (model, stands, mask) if path]
     files += [file.path for file in (rasters.files if rasters else ())]
     protect_inputs(out, ["stands.gpkg", "stands.csv"] if stands else [], files)
     with staged(out, "run", files) as folder:
         site, notes = _measure(folder, source, fitted, out, compute or Compute())
-        site = replace(site, mask=outline, stand_values=values, stand_strata=strata)
-        if sheet is not None:
-            numbers = _stand_numbers(fitted, sheet.stands)
-            site = replace(site, stands=sheet.stands, stand_numbers=numbers)
+        site = replace(site, mask=outline, **of_stands)
         watch.lap("measure_cells")
         notes = [ELSEWHERE, *source.notes, *findings.notes, *notes]
         results = deliver(folder, fitted, site, Context(notes), watch)
         settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
-        fingerprints = file_fingerprints(files)
-        fingerprints |= {str(it.path): it.fingerprint for it in (catalog.files if catalog else ())}
+        fingerprints = input_fingerprints(files, catalog)
         write_record(folder / "run.json", settings, fingerprints, watch, results.notes)
     return replace(results, folder=out)
+
+
+def _open(
+    lidar: Sequence[str | Path], crs: str | None, heights: str, ceiling_m: float
+) -> tuple[Catalog | None, MetricRasters | None]:
+    if all(Path(path).suffix.lower() in (".tif", ".tiff") for path in lidar):
+        return None, open_rasters(lidar, crs)
+    return open_lidar(lidar, crs, heights, ceiling_m), None
+
+
+def _of_stands(fitted: FittedModel, sheet: StandSheet | None, findings: Findings) -> dict[str, Any]:
+    """The fields of a ``Site`` that come from its stands. Raises all the problems found so far."""
+    values = {name: _stand_column(sheet, name, findings, True) for name in fitted.stand_columns}
+    strata = _stand_column(sheet, fitted.strata, findings, False) if fitted.strata else None
+    findings.raise_errors()
+    if sheet is None:
+        return {}
+    return {
+        "stands": sheet.stands,
+        "stand_values": values,
+        "stand_strata": strata,
+        "stand_numbers": _stand_numbers(fitted, sheet.stands),
+    }
 
 
 def _measure(

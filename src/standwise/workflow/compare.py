@@ -14,7 +14,6 @@ from standwise.models.comparison.candidates import Candidate, Comparison, Table
 from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import Judge, Outcome, within_noise
 from standwise.models.folds import describe_folds, make_folds
-from standwise.progress import announce
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
 from standwise.report.compare_text import comparison_text
@@ -23,7 +22,7 @@ from standwise.units import measure_of
 from standwise.workflow import compare_plan as plan
 from standwise.workflow import compare_trials as trials
 from standwise.workflow.inputs.reading import read_inputs
-from standwise.workflow.measure import Compute
+from standwise.workflow.measure import Compute, tell_notes
 from standwise.workflow.modelling.training import Training, prepare_training
 
 
@@ -39,8 +38,7 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
     named = dict.fromkeys(name for names in settings.compare.predictors or [] for name in names)
     with staged(settings.output, "compare", settings.sheets) as folder:
         training = prepare_training(inputs, compute, list(named))
-        for note in training.notes:
-            announce(f"Note: {note}")
+        tell_notes(training.notes)
         comparison = compare_training(training, compute.workers or cpu_count())
         _with_text_sets(comparison.scores).to_csv(
             folder / "compare.csv", index=False, float_format="%.6g"

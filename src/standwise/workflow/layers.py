@@ -1,4 +1,4 @@
-"""Lidar in, canopy layers out: for every cell, or for plots."""
+"""Canopy layers of every cell, as a raster."""
 
 from collections.abc import Sequence
 from pathlib import Path

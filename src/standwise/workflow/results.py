@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from standwise import __version__
+from standwise.io.catalog import Catalog
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,13 @@ class Stopwatch:
         self.seconds[step], self._last = round(now - self._last, 3), now
 
 
-def file_fingerprints(paths: Iterable[Path | None]) -> dict[str, str]:
-    """The SHA-256 of each file; that of a shapefile or a folder covers all its parts."""
+def input_fingerprints(paths: Iterable[Path], catalog: Catalog | None) -> dict[str, str]:
+    """The SHA-256 of each file, and the catalog's own fingerprints of its point clouds.
+
+    That of a shapefile or a folder covers all its parts.
+    """
     fingerprints = {}
-    for path in filter(None, paths):
+    for path in paths:
         parts = [path]
         if path.is_dir():
             parts = list(path.rglob("*"))
@@ -66,7 +70,8 @@ def file_fingerprints(paths: Iterable[Path | None]) -> dict[str, str]:
             with part.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)  # noqa: B023
         fingerprints[str(path)] = digest.hexdigest()
-    return fingerprints
+    clouds = catalog.files if catalog else ()
+    return fingerprints | {str(file.path): file.fingerprint for file in clouds}
 
 
 def write_record(

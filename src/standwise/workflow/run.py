@@ -25,7 +25,7 @@ from standwise.workflow.modelling.saving import save_model
 from standwise.workflow.modelling.training import Training, prepare_training
 from standwise.workflow.modelling.validation import validate_training
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.results import Results, Stopwatch, file_fingerprints, write_record
+from standwise.workflow.results import Results, Stopwatch, input_fingerprints, write_record
 
 CELL_STEP_M = 0.5
 
@@ -39,7 +39,8 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     inputs = read_inputs(project, to_run=True)
     check_output_names(attribute_names(inputs))
     watch.lap("check")
-    with staged(project.output, "run", _sheets_and_rasters(inputs)) as folder:
+    files = _sheets_and_rasters(inputs)
+    with staged(project.output, "run", files) as folder:
         measured = _measure_cells(inputs, compute)
         watch.lap("measure_cells")
         training = prepare_training(inputs, compute)
@@ -59,7 +60,8 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
             settings["lidar"]["cell"] = fitted.cell_m
         settings["model"] |= {"attributes": list(validation.observed)}
         settings["model"] |= {"predictors": list(validation.predictors)}
-        write_record(folder / "run.json", settings, _fingerprints(inputs), watch, results.notes)
+        fingerprints = input_fingerprints(files, inputs.catalog)
+        write_record(folder / "run.json", settings, fingerprints, watch, results.notes)
     return replace(results, folder=project.output)
 
 
@@ -158,9 +160,3 @@ def _facts(inputs: Inputs) -> dict[str, str]:
 def _sheets_and_rasters(inputs: Inputs) -> list[Path]:
     rasters = inputs.rasters.files if inputs.rasters else ()
     return [*inputs.project.sheets, *(file.path for file in rasters)]
-
-
-def _fingerprints(inputs: Inputs) -> dict[str, str]:
-    clouds = inputs.catalog.files if inputs.catalog else ()
-    others = file_fingerprints(_sheets_and_rasters(inputs))
-    return others | {str(file.path): file.fingerprint for file in clouds}

@@ -8,6 +8,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.io.findings import listing
 from standwise.lidar.metrics import metric_names
+from standwise.lidar.metrics.table import TERRAIN
 from standwise.workflow.delivery.clips import find_clips, only_in_clips
 from standwise.workflow.delivery.mapping import Site, move_points
 from standwise.workflow.measure import Catalog, MeasuredCells, MetricRasters
@@ -45,7 +46,7 @@ def stand_in_terrain(catalog: Catalog, fitted: FittedModel) -> pd.Series:
     Only the default model takes terrain unasked, so only it may do without.
     """
     is_flattened = catalog.heights == "above-ground"
-    names = [name for name in fitted.metrics if is_flattened and _is_terrain(name)]
+    names = [name for name in fitted.metrics if is_flattened and name in TERRAIN]
     if names and fitted.method != "auto":
         raise InputError(
             f"The model needs {listing(names)}, which heights above the ground cannot give. Give "
@@ -63,7 +64,3 @@ def write_metrics(
     measured.write(folder / "metrics.tif", list(shown))
     measured.write(folder / "layers.tif", metric_names("layers", options))
     measured.write_surfaces(folder)
-
-
-def _is_terrain(name: str) -> bool:
-    return name in ("elevation", "slope", "aspect", "northness", "eastness")
