@@ -40,15 +40,17 @@ def row(key, field):
     return f"| `{key}` | {default} | {meaning} |"
 
 
-def tables(section, name=""):
+def tables(section, name="", is_list=False):
     inner = {key: section_in(field.annotation) for key, field in section.model_fields.items()}
     fields = sorted(section.model_fields.items(), key=lambda item: not item[1].is_required())
-    yield f"\n## `[{name}]`\n" if name else "\n## Top level\n"
+    heading = f"[[{name}]]" if is_list else f"[{name}]"
+    yield f"\n## `{heading}`\n" if name else "\n## Top level\n"
     yield "| Key | Default | Meaning |\n|---|---|---|"
     yield from (row(key, field) for key, field in fields if name or not inner[key])
     for key, part in inner.items():
         if part:
-            yield from tables(part, f"{name}.{key}".lstrip("."))
+            is_list = get_origin(section.model_fields[key].annotation) is list
+            yield from tables(part, f"{name}.{key}".lstrip("."), is_list)
 
 
 def page():
