@@ -187,6 +187,13 @@ def test_an_attribute_known_on_one_plot_is_missing_and_said_to_be(land):
     assert "rare is known on fewer than two plots" in method.describe()[-1]
 
 
+def test_a_constant_attribute_is_not_said_to_have_a_spatial_pattern(land):
+    attributes = land.observed.assign(absent=0.0, constant=7.0)
+    sentences = SpatialMethod().fit(land.plots, attributes).describe()
+    exact = [sentence.split(",")[0] for sentence in sentences if "exactly" in sentence]
+    assert exact == ["For absent", "For constant"]
+
+
 def test_no_covariance_is_least_squares_and_needs_no_coordinates(land):
     height, observed = land.plots.predictors["height"], land.observed["basal_area"]
     bare = Units(land.plots.predictors)

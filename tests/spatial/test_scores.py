@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from standwise.errors import InputError
 from standwise.models.scores import score
 
 
@@ -18,6 +20,15 @@ def test_scores_follow_their_definitions_on_complete_pairs():
             "pic90": 2 / 3,
         }
     )
+
+
+def test_values_that_do_not_pair_are_refused():
+    observed = pd.Series([10, 20, 30], list("abc"))
+    with pytest.raises(InputError, match="another order"):
+        score(observed, observed[::-1])
+    with pytest.raises(InputError, match=r"shape \(3, 1\)"):
+        score(observed, observed.to_frame())
+    assert score(observed, 20, se=1)["pic90"] == pytest.approx(1 / 3)
 
 
 @pytest.mark.filterwarnings("error")

@@ -251,6 +251,29 @@ def test_refusals_name_their_cause(settings, plots, message):
         SpatialRegressor(**settings).fit(values[:, :3], values[:, 3])
 
 
+def test_labels_in_another_order_are_refused():
+    table, response = simulate()
+    response = pd.Series(response)
+    model, shuffled = SpatialRegressor().fit(table, response), response.sort_values()
+    for use in (SpatialRegressor().fit, model.score, model.predict_total):
+        with pytest.raises(InputError, match="another order"):
+            use(table, shuffled)
+    with pytest.raises(InputError, match="another order"):
+        model.refit_by_fold(shuffled > 35)
+
+
+def test_a_named_predictor_never_passes_for_a_coordinate():
+    table, response = simulate()
+    expected = SpatialRegressor().fit(table, response).predict(table)
+    renamed = table[["height", "x", "y"]].set_axis(["height", "Easting", "Northing"], axis=1)
+    np.testing.assert_allclose(SpatialRegressor().fit(renamed, response).predict(renamed), expected)
+    renamed.columns = ["height", "lon", "lat"]
+    with pytest.raises(InputError, match="no columns x and y"):
+        SpatialRegressor().fit(renamed, response)
+    plain = SpatialRegressor("none").fit(table[["height"]], response)
+    assert plain.coef_[0] == pytest.approx(np.polyfit(table["height"], response, 1)[0])
+
+
 def test_scikit_learns_conventions():
     results = check_estimator(SpatialRegressor(), on_skip=None, on_fail=None)
     assert len(results) > 40

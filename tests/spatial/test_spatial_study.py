@@ -51,6 +51,15 @@ def test_no_method_sees_the_responses_outside_the_sample():
         assert estimates[name].total == pytest.approx(expected)
 
 
+def test_a_sample_may_miss_a_rare_response_but_a_constant_one_is_refused():
+    grid, units = simulate_population("gaussian", np.random.default_rng(0)), np.arange(400)
+    rare = Population(grid.xy, grid.predictors, (units == 0).astype(float))
+    for estimate in estimate_all(rare, units % 20 == 1).values():
+        assert estimate.total == pytest.approx(0)
+    with pytest.raises(InputError, match="is 0 in every row"):
+        study_spatial(data=Population(grid.xy, grid.predictors, np.zeros(400)))
+
+
 def test_batches_do_not_change_the_numbers():
     trial = Trial("count", "random", 20, seed=3)
     np.testing.assert_array_equal(trial.repeat(range(2))[1:], trial.repeat(range(1, 2)))

@@ -1,7 +1,10 @@
 """How far predictions are from observations, and whether their standard errors admit it."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+
+from standwise.errors import InputError
 
 Z90 = 1.645
 """Standard errors on either side of a 90% interval."""
@@ -20,6 +23,7 @@ def score(
     >>> scores["bias"], round(scores["rmse"], 2), round(scores["pic90"], 2)
     (2.0, 2.58, 0.67)
     """
+    _require_pairs(observed, predicted=predicted, se=se)
     truth = np.asarray(observed, dtype=np.float64)
     errors = np.asarray(predicted, dtype=np.float64) - truth
     spread = np.broadcast_to(np.asarray(np.nan if se is None else se, np.float64), errors.shape)
@@ -40,6 +44,23 @@ def score(
         "srb": _ratio(bias, errors.std()) if np.ptp(errors) else np.nan,
         "pic90": _ratio(held.sum(), len(held)),
     }
+
+
+def _require_pairs(observed: ArrayLike, **others: ArrayLike | None) -> None:
+    """Values are paired by position, though one number may stand for all."""
+    for name, other in others.items():
+        if other is not None and np.shape(other) not in ((), np.shape(observed)):
+            raise InputError(
+                f"{name} has shape {np.shape(other)}, and observed has {np.shape(observed)}. Give "
+                "one value for each observation."
+            )
+        if isinstance(observed, pd.Series) and isinstance(other, pd.Series):
+            ours, theirs = observed.index, other.index
+            if not ours.equals(theirs) and set(ours) == set(theirs):
+                raise InputError(
+                    f"{name} has the rows of observed in another order. "
+                    f"Use {name}.loc[observed.index]."
+                )
 
 
 def _ratio(numerator: float, denominator: float) -> float:

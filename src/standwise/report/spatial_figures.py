@@ -37,7 +37,9 @@ def study_figure(table: pd.DataFrame) -> Figure:
         for axes, colour, (target, part) in zip(error_axes, (BLUE, ORANGE), targets, strict=True):
             name = "proportion" if (data, target) == ("binary", "total") else target
             _draw_errors(axes, part, f"RMSPE of {'a' if target == 'point' else 'the'} {name}")
-            coverage_axes.scatter(part["pic90"], part["method"], 22, colour, label=name)
+            coverage_axes.scatter(
+                part["pic90"], part["method"], 22, colour, label=name, clip_on=False
+            )
         coverage_axes.axvline(0.9, color=MUTED, linewidth=0.8, linestyle="--", zorder=0)
         coverage_axes.set(title="Coverage of 90% intervals", xlim=(None, 1))
         coverage_axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
@@ -49,7 +51,11 @@ def _draw_errors(axes: Axes, results: pd.DataFrame, title: str) -> None:
     """The lowest error is green."""
     errors = results["rmspe"]
     bars = axes.barh(results["method"], errors, color=np.where(errors == errors.min(), GREEN, GREY))
-    axes.bar_label(bars, fmt="{:.4g}", padding=3, color=MUTED)
+    axes.bar_label(bars, fmt=_rounded, padding=3, color=MUTED)
     axes.set(title=title, xticks=[])
     axes.margins(x=0.25)
     axes.spines["bottom"].set_visible(False)
+
+
+def _rounded(error: float) -> str:
+    return f"{error:,.0f}" if error >= 1000 else f"{error:.4g}"

@@ -97,6 +97,8 @@ def _neighbour_estimates(
     """The estimates with 1, 2, ... equally weighted donors, with cross-validated errors."""
     known, units = population.response[sampled], len(sampled)
     most = min(_LARGEST_K, len(known) - 1)
+    # A rare response may be zero on every plot. MSN then learns nothing, and any donors will do.
+    distance = distance if np.ptp(known) else "mahalanobis"
     model = NeighbourImputer(distance, most, weights="equal", n_jobs=1)
     model.fit(population.predictors[sampled], known, ids=np.flatnonzero(sampled))
     held_out, predicted = (

@@ -56,6 +56,11 @@ def study_spatial(
     population = data if isinstance(data, Population) else None
     kinds = ["table"] if isinstance(data, Population) else _chosen("data", data, DATA)
     size = _sample_size(plots, population)
+    if population and not np.ptp(population.response):
+        raise InputError(
+            f"The response is {population.response[0]:g} in every row, so no method can do better "
+            "than another. Choose a response that varies."
+        )
     trials = [
         Trial(kind, design, size, seed, population)
         for kind in kinds

@@ -82,6 +82,8 @@ class _Fit:
 
     def describe(self) -> str:
         parameters, parts = self.parameters, []
+        if np.allclose(self.kriging.residuals, 0, atol=1e-9 * np.abs(self.field.response).max()):
+            return "the regression fits every plot exactly, which leaves no error to model"
         if (share := parameters.partial_sill / parameters.sill) >= 0.005:
             parts.append(f"{share:.0%} is spatial, with a range of {parameters.range:,.0f} m")
         if (share := parameters.stand_variance / parameters.sill) >= 0.005:

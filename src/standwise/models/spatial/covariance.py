@@ -56,17 +56,16 @@ class Covariance:
     """A correlation as a function of h, the distance over the range."""
 
     correlation: Callable[[Array, float], Array]
-    formula: str
     range_step: float = 2.0
     """The ratio of neighbouring ranges in the search: small where local optima lie close."""
 
 
 COVARIANCES: dict[str, Covariance] = {
-    "exponential": Covariance(_exponential, "exp(-h)"),
-    "spherical": Covariance(_spherical, "1 - 1.5h + 0.5h³ below h = 1, then 0", 1.2),
-    "gaussian": Covariance(_gaussian, "exp(-h²)", 1.4),
-    "matern": Covariance(_matern, "2^(1-v) u^v K_v(u) / Γ(v), where u = h √(2v)", 1.7),
-    "none": Covariance(_uncorrelated, "0"),
+    "exponential": Covariance(_exponential),
+    "spherical": Covariance(_spherical, 1.2),
+    "gaussian": Covariance(_gaussian, 1.4),
+    "matern": Covariance(_matern, 1.7),
+    "none": Covariance(_uncorrelated),
 }
 
 

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from standwise.errors import InputError
+from standwise.models.method import require_same_order
 from standwise.models.spatial.covariance import COVARIANCES, Array, Sites
 from standwise.models.spatial.design import Design
 from standwise.models.spatial.kriging import Kriging
@@ -35,8 +36,9 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
     partial_sill, nugget, range, smoothness
         A number fixes the parameter, and None estimates it. Only "matern" has a smoothness.
     coordinates
-        The names or positions of the two coordinate columns. By default those named x and y, in
-        either case, or else the first two. With no covariance, ``()`` says that there are none.
+        The names or positions of the two coordinate columns. By default those named x and y, or
+        easting and northing, in either case; in an array, the first two. With no covariance, ``()``
+        says that there are none. Distances are straight lines, so project degrees first.
 
     Attributes
     ----------
@@ -78,9 +80,11 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         fixed = self._checked_settings()
+        require_same_order(X, y=y)
         table, response = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2, copy=True
         )
+        self._rows = X.iloc[:, :0] if isinstance(X, pd.DataFrame) else None
         self._coordinates = self._coordinate_columns()
         self._predictors = np.setdiff1d(np.arange(table.shape[1]), self._coordinates)
         self._design = Design.fit(table[:, self._predictors])
@@ -108,6 +112,11 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         mean, variance = self._kriging.predict(targets)
         return (mean, np.sqrt(variance)) if return_std else mean
 
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² of the predictions."""
+        require_same_order(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def predict_total(
         self, X: ArrayLike, weights: ArrayLike | None = None, finite: bool = True
     ) -> tuple[float, float]:
@@ -116,6 +125,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         With ``finite``, a row with the very coordinates and predictors of a plot is that plot, and
         its value is known: finite-population block kriging (Ver Hoef 2008).
         """
+        require_same_order(X, weights=weights)
         targets = self._targets(X)
         factors = np.ones(len(targets)) if weights is None else np.asarray(weights, np.float64)
         if factors.shape != (len(targets),) or not np.isfinite(factors).all():
@@ -138,6 +148,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
     def refit_by_fold(self, folds: ArrayLike) -> tuple[Array, Array]:
         """Each plot's prediction and standard error from a new fit without its fold."""
         check_is_fitted(self)
+        require_same_order(self._rows, folds=folds)
         table, response = self._table, self._kriging.response
         numbers, labels = pd.factorize(np.ravel(folds), use_na_sentinel=False)
         if len(numbers) != len(table) or len(labels) < 2:
@@ -192,10 +203,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
 
     def _coordinate_columns(self) -> list[int]:
         names = self._names()
-        wanted = self.coordinates
-        if wanted is None:
-            named = [name for name in names if name.lower() in ("x", "y")]
-            wanted = named if len(named) == 2 else (0, 1)
+        wanted = self._default_coordinates() if self.coordinates is None else self.coordinates
         positions: dict[str | int, int] = {name: column for column, name in enumerate(names)}
         positions |= {column: column for column in range(-len(names), len(names))}
         columns = [positions[key] % len(names) for key in wanted if key in positions]
@@ -206,6 +214,21 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
                 f"{len(names)} feature(s): {', '.join(names)}. Name them with `coordinates`."
             )
         return columns
+
+    def _default_coordinates(self) -> Sequence[str | int]:
+        """Named columns are never taken by position: a predictor would pass for a coordinate."""
+        if not hasattr(self, "feature_names_in_"):
+            return (0, 1)
+        names = self._names()
+        for pair in (("x", "y"), ("easting", "northing")):
+            if len(named := [name for name in names if name.lower() in pair]) == 2:
+                return named
+        if self.covariance == "none":
+            return ()
+        raise InputError(
+            f"X has no columns x and y, or easting and northing, among {', '.join(names)}. Name "
+            "the two with `coordinates`. Longitude and latitude must be projected first."
+        )
 
     def _free_parameters(self) -> int:
         values = [self.nugget]
