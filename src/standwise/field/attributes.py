@@ -18,6 +18,12 @@ def tree_basal_area_m2(dbh_cm: Diameters) -> Diameters:
     return np.pi * (dbh_cm / 200) ** 2
 
 
+def qmd_cm(amounts: pd.DataFrame) -> pd.Series:
+    """The quadratic mean diameter of ``stems`` and ``basal_area``; missing without stems."""
+    stems = amounts["stems"].where(amounts["stems"] > 0)
+    return 200 * np.sqrt(amounts["basal_area"] / stems / np.pi)
+
+
 def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFrame:
     """``stems``, ``basal_area``, ``qmd``, ``lorey_height`` and ``volume`` of the live trees.
 
@@ -44,6 +50,6 @@ def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFram
     table = amounts.groupby(live["plot_id"].to_numpy()).sum(skipna=False)
     absent = [name for name in ("lorey_height", "volume") if table[name].isna().all()]
     table = table.reindex(ids, fill_value=0.0)
-    table.insert(2, "qmd", 200 * np.sqrt(table["basal_area"] / table["stems"] / np.pi))
+    table.insert(2, "qmd", qmd_cm(table))
     table["lorey_height"] /= table["basal_area"]
     return table.drop(columns=absent)

@@ -41,7 +41,7 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     With too few measured trees, nothing is filled.
     """
     live = trees[trees["live"]]
-    sample = ((live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)).to_numpy()
+    sample = _has_ordinary_height(live).to_numpy()
     if sample.sum() < MIN_TREES or live["height_m"].notna().all():
         return FilledHeights(trees["height_m"], 0)
     size = _size(live["dbh_cm"])
@@ -68,7 +68,7 @@ def shared_height_error(trees: pd.DataFrame) -> float:
     """
     live = trees[trees["live"] & trees["height_m"].notna()]
     measured = live["height_measured"].to_numpy()
-    sample = measured & (live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)
+    sample = measured & _has_ordinary_height(live)
     if measured.all() or not sample.any():
         return 0.0
     size = _size(live["dbh_cm"][sample])
@@ -79,6 +79,10 @@ def shared_height_error(trees: pd.DataFrame) -> float:
         (weight[part] ** 2).sum() / weight[part].sum() ** 2 for part in (sample, ~measured)
     )
     return float(scatter * np.sqrt(inverse_sizes) * weight[~measured].sum() / weight.sum())
+
+
+def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
+    return (live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)
 
 
 def _size(dbh_cm: pd.Series) -> NDArray[np.float64]:

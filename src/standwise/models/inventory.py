@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from standwise.field.attributes import tree_basal_area_m2
+from standwise.field.attributes import qmd_cm, tree_basal_area_m2
 from standwise.field.diameters import own_trees
 from standwise.models.method import Method, Prediction, Units
 from standwise.models.methods.mean import MeanMethod
@@ -17,14 +17,13 @@ from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.open_ground import OpenGround
 from standwise.models.parts import Parts, find_parts, fit_within_wholes
 from standwise.models.tree_lists import Raked, TreeLists
+from standwise.models.validation import stack_predictions
 from standwise.units import is_size
 
 LENDERS = (NeighbourMethod, MeanMethod)
 """Methods whose predictions are means of real plots, and so already agree with their trees."""
 REGRESSION_REACH = 0.8
 """The other methods fall by themselves just below the plots, and that must not count twice."""
-FEWEST_FORESTED = 10
-"""With fewer plots that have a canopy, the method learns from the open plots too."""
 QMD_ERRORS = 2
 """Stems and basal area may imply a QMD this many standard errors from the predicted one."""
 
@@ -65,10 +64,7 @@ class InventoryModel:
         is_lender = isinstance(method, LENDERS)
         canopy = recipe.height, recipe.cover, 1.0 if is_lender else REGRESSION_REACH
         open_ground = OpenGround.fit(plots.predictors, attributes, *canopy)
-        # Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
-        # and none has to, as it is never asked about open ground.
-        forested = open_ground.forest_share(plots.predictors) > 0
-        rows = np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
+        rows = open_ground.rows_to_learn_from(plots.predictors)
         return cls(
             method.fit(seen.take(rows), attributes.iloc[rows]),
             recipe.predictors,
@@ -154,6 +150,9 @@ class InventoryModel:
         return sparse.csr_array((donors.weights.ravel(), (rows, donors.plots.ravel())), shape=shape)
 
 
+HeldOut = tuple[Prediction, sparse.csr_array | None]
+
+
 def hold_out(
     recipe: Recipe,
     plots: Units,
@@ -161,7 +160,7 @@ def hold_out(
     trees: pd.DataFrame | None,
     kept: NDArray[np.intp],
     held: NDArray[np.intp],
-) -> tuple[Prediction, sparse.csr_array | None]:
+) -> HeldOut:
     """The predictions and tree lists of the held rows, from a model of the kept rows alone."""
     model = InventoryModel.fit(recipe, plots.take(kept), attributes.iloc[kept], trees)
     prediction = model.predict(plots.take(held))
@@ -170,11 +169,19 @@ def hold_out(
     return prediction, model.tree_lists(plots.take(held), prediction.mean).weights
 
 
+def stack_held_out(folds: list[HeldOut], order: NDArray[np.intp]) -> HeldOut:
+    """The results of ``hold_out`` for every fold, as one in the order of the plots."""
+    prediction = stack_predictions([prediction for prediction, _ in folds], order)
+    if folds[0][1] is None:
+        return prediction, None
+    return prediction, sparse.vstack([weights for _, weights in folds], "csr")[order]
+
+
 def with_agreeing_sizes(values: pd.DataFrame) -> pd.DataFrame:
     """QMD follows from stems and basal area, and where there are no trees they have no size."""
     values = values.copy()
     if {"qmd", "stems", "basal_area"} <= set(values):
-        values["qmd"] = _qmd(values)
+        values["qmd"] = qmd_cm(values)
     if "basal_area" in values:
         sizes = [name for name in values if is_size(name)]
         values.loc[values["basal_area"] <= 0, sizes] = np.nan
@@ -201,12 +208,8 @@ def _only(units: Units, predictors: tuple[str, ...]) -> Units:
     return replace(units, predictors=units.predictors[list(predictors)])
 
 
-def _qmd(values: pd.DataFrame) -> pd.Series:
-    return 200 * np.sqrt(values["basal_area"] / values["stems"].where(values["stems"] > 0) / np.pi)
-
-
 def _qmd_range(attributes: pd.DataFrame) -> tuple[float, float] | None:
     if not {"stems", "basal_area"} <= set(attributes):
         return None
-    qmd = _qmd(attributes[attributes["basal_area"] > 0]).dropna()
+    qmd = qmd_cm(attributes[attributes["basal_area"] > 0]).dropna()
     return (float(qmd.min()), float(qmd.max())) if len(qmd) else None

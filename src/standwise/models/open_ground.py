@@ -19,6 +19,9 @@ _STOCK = re.compile(r"basal|volum|biomass|(^|[\W_])(ba|g|v|vol|agb)([\W_]|$)", r
 FELLED_SHARE = 0.25
 """A plot with no canopy cannot hold more than this share of the forested plots' median stock."""
 
+FEWEST_FORESTED = 10
+"""With fewer plots that have a canopy, a method learns from the open plots too."""
+
 
 @dataclass(frozen=True)
 class OpenGround:
@@ -67,6 +70,15 @@ class OpenGround:
             ratio = self._ratio(predictors, name)
             share *= ratio**2 * (3 - 2 * ratio)
         return share
+
+    def rows_to_learn_from(self, plots: pd.DataFrame) -> NDArray[np.intp]:
+        """The plots with a canopy, if there are enough.
+
+        Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
+        and none has to, as it is never asked about open ground.
+        """
+        forested = self.forest_share(plots) > 0
+        return np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
 
     def blend(self, forest: Prediction, predictors: pd.DataFrame) -> Prediction:
         """Amounts follow the forest's share. Sizes follow the height, and need some canopy."""

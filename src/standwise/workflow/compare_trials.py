@@ -7,16 +7,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from standwise.errors import InputError
 from standwise.models.comparison.candidates import BASELINE, Candidate
 from standwise.models.comparison.held_out import Folds
 from standwise.models.comparison.scoring import Judge, Outcome
-from standwise.models.inventory import Recipe, hold_out
+from standwise.models.inventory import Recipe, hold_out, stack_held_out
 from standwise.models.neighbours.pool import Search
-from standwise.models.validation import by_fold, stack_predictions
+from standwise.models.validation import by_fold
 from standwise.progress import track
 from standwise.workflow.compare_plan import recipe_for
 from standwise.workflow.modelling.recipes import modelled_attributes
@@ -89,7 +88,5 @@ def try_method(training: Training, name: str, recipe: Recipe, workers: int) -> O
     plots = training_units(training, [recipe])
     job = partial(hold_out, recipe, plots, modelled_attributes(training), training.trees)
     folds, order = by_fold(job, training.folds, workers, f"Validating {name}")
-    prediction = stack_predictions([prediction for prediction, _ in folds], order)
-    if folds[0][1] is None:
-        return Outcome(prediction)
-    return Outcome(prediction, tree_weights=sparse.vstack([w for _, w in folds], "csr")[order])
+    prediction, weights = stack_held_out(folds, order)
+    return Outcome(prediction, tree_weights=weights)

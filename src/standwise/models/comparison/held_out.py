@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from standwise.models.inventory import FEWEST_FORESTED, with_agreeing_sizes
+from standwise.models.inventory import with_agreeing_sizes
 from standwise.models.method import Prediction, Units
 from standwise.models.methods.neighbours import attribute_offers
 from standwise.models.neighbours.pool import DonorPool, Search, id_order
@@ -49,8 +49,7 @@ class Folds:
             kept, held = order[folds[order] != fold], np.flatnonzero(folds == fold)
             if canopy is not None and (height or cover):
                 rule = OpenGround.fit(canopy.iloc[kept], attributes.iloc[kept], height, cover)
-                forested = kept[rule.forest_share(canopy.iloc[kept]) > 0]
-                kept = forested if len(forested) >= FEWEST_FORESTED else kept
+                kept = kept[rule.rows_to_learn_from(canopy.iloc[kept])]
                 if (rule.forest_share(canopy.iloc[held]) < 1).any():
                     self.openings.append((held, rule, canopy.iloc[held]))
             self.splits.append((kept, held))

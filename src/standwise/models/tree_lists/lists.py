@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array, diags_array, eye_array
 
 from standwise.errors import InputError
+from standwise.field.attributes import tree_basal_area_m2
 from standwise.models.method import Units
 from standwise.models.tree_lists.donors import DonorSearch
 from standwise.models.tree_lists.raking import Floats, rake
@@ -49,7 +50,7 @@ class TreeLists:
             columns=["trees_per_ha", "dbh_cm", "volume_m3", "height_m"]
         )
         self.trees_per_ha, dbh_cm, volume_m3, self.height_m = lent.to_numpy(np.float64).T
-        self.amounts = np.array([np.ones(len(lent)), np.pi * (dbh_cm / 200) ** 2, volume_m3])
+        self.amounts = np.array([np.ones(len(lent)), tree_basal_area_m2(dbh_cm), volume_m3])
         self.plot_stems = np.bincount(self.plot, self.trees_per_ha, len(plot_ids))
         self.has_volume = np.bincount(self.plot, np.isnan(volume_m3), len(plot_ids)) == 0
 

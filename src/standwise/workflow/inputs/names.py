@@ -12,7 +12,6 @@ import shapely
 from geopandas import GeoDataFrame
 
 from standwise.errors import InputError
-from standwise.field.attributes import plot_attributes
 from standwise.field.responses import is_tree_response, response_table
 from standwise.io.columns import Column, find_name, nearest
 from standwise.io.findings import Findings, listing
@@ -41,7 +40,7 @@ def attribute_names(inputs: "Inputs") -> list[str]:
     if inputs.project.model.attributes:
         return list(dict.fromkeys(inputs.project.model.attributes))
     if inputs.survey.trees is not None:
-        return list(_tree_attributes(inputs))
+        return list(inputs.tree_attributes)
     sheet = inputs.plot_sheet.sheet
     names = [name for name in STANDARD_ATTRIBUTES if sheet.filled(name).any()]
     if not names:
@@ -55,7 +54,7 @@ def attribute_names(inputs: "Inputs") -> list[str]:
 def attribute_kind(inputs: "Inputs", name: str) -> AttributeKind:
     """Where an attribute or response comes from. The trees come before a plot column."""
     has_trees = inputs.survey.trees is not None
-    from_trees = list(_tree_attributes(inputs)) if has_trees else []
+    from_trees = list(inputs.tree_attributes) if has_trees else []
     standard = standard_of(name)
     if name in from_trees:
         return "trees"
@@ -82,7 +81,7 @@ def observed_attribute(inputs: "Inputs", name: str) -> pd.Series:
     if kind == "plot":
         return plot_numbers(inputs, name)
     if kind == "trees":
-        return _tree_attributes(inputs)[name]
+        return inputs.tree_attributes[name]
     trees, settings = inputs.survey.trees, inputs.project.trees
     assert trees is not None and settings is not None
     groups = settings.groups
@@ -129,7 +128,7 @@ def plot_numbers(inputs: "Inputs", name: str) -> pd.Series:
         sheet = inputs.plot_sheet.sheet
         values = inputs.plot_sheet.by_plot(_numbers(sheet, column.header)) * (column.factor or 1.0)
     if _stand_header(inputs, name) and values.isna().any():
-        values = values.fillna(_at_plots(inputs, stand_numbers(inputs, name)))
+        values = values.fillna(at_plots(inputs, stand_numbers(inputs, name)))
     return _require_some(inputs, name, values)
 
 
@@ -141,7 +140,7 @@ def plot_labels(inputs: "Inputs", name: str) -> pd.Series:
             _labels(inputs, name, inputs.plot_sheet.sheet, column.header)
         )
     if _stand_header(inputs, name) and labels.isna().any():
-        labels = labels.fillna(_at_plots(inputs, stand_labels(inputs, name)))
+        labels = labels.fillna(at_plots(inputs, stand_labels(inputs, name)))
     return _require_some(inputs, name, labels)
 
 
@@ -173,10 +172,6 @@ def stands_at(stands: GeoDataFrame | None, plots: pd.DataFrame) -> pd.Series:
         plot, stand = tree.query(shapely.points(located.to_numpy()), predicate="intersects")
         positions.update(pd.Series(stand).groupby(located.index[plot]).min())
     return positions
-
-
-def _tree_attributes(inputs: "Inputs") -> pd.DataFrame:
-    return plot_attributes(inputs.survey.trees, inputs.survey.plots.index)
 
 
 def _plot_column(inputs: "Inputs", name: str) -> Column | None:
@@ -230,7 +225,8 @@ def _labels(inputs: "Inputs", name: str, sheet: Sheet, header: str) -> pd.Series
     return labels.mask(labels == "").rename(header)
 
 
-def _at_plots(inputs: "Inputs", by_stand: pd.Series) -> pd.Series:
+def at_plots(inputs: "Inputs", by_stand: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """Values in the order of the stands, as those of the stand in which each plot lies."""
     positions = plot_stands(inputs)
     return by_stand.reset_index(drop=True).reindex(positions).set_axis(positions.index)
 

@@ -1,12 +1,15 @@
 """Everything that a project names, read and checked before any long work."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
+from standwise.field.attributes import plot_attributes
 from standwise.io.findings import Findings
 from standwise.io.placement import Target, parse_crs, unit_m
 from standwise.io.sheet import Source
@@ -45,6 +48,11 @@ class Inputs:
     def stands(self) -> GeoDataFrame | None:
         """``stand_id``, ``group`` if one is set, the file's other columns, and valid polygons."""
         return self.stand_sheet.stands if self.stand_sheet else None
+
+    @cached_property
+    def tree_attributes(self) -> pd.DataFrame:
+        """The standard attributes that the tree sheet gives each plot."""
+        return plot_attributes(self.survey.trees, self.survey.plots.index)
 
 
 def read_inputs(project: Project, to_run: bool = False) -> Inputs:

@@ -148,8 +148,7 @@ def _other_columns(inputs: Inputs) -> pd.DataFrame:
     columns = inputs.survey.plots.select_dtypes("number")
     if inputs.stands is None:
         return columns
-    at_plots = inputs.stands.select_dtypes("number").reset_index(drop=True)
-    at_plots = at_plots.reindex(names.plot_stands(inputs)).set_axis(columns.index)
+    at_plots = names.at_plots(inputs, inputs.stands.select_dtypes("number"))
     return columns.join(at_plots.drop(columns=list(columns), errors="ignore"))
 
 

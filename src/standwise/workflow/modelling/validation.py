@@ -4,15 +4,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
-from scipy import sparse
 
 from standwise.field.diameters import TreeSetDensities, score_tree_lists
 from standwise.models.bootstrap import bootstrap_632plus
 from standwise.models.folds import describe_folds
-from standwise.models.inventory import Recipe, hold_out
+from standwise.models.inventory import HeldOut, Recipe, hold_out, stack_held_out
 from standwise.models.method import Prediction, Units
 from standwise.models.scores import score
-from standwise.models.validation import Rows, by_fold, stack_predictions
+from standwise.models.validation import Rows, by_fold
 from standwise.workflow.inputs.names import attribute_names
 from standwise.workflow.modelling.recipes import (
     baseline_recipes,
@@ -42,14 +41,6 @@ class Validation:
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """What one model says of the plots of one fold."""
-
-    prediction: Prediction
-    tree_lists: sparse.csr_array | None
-
-
 def training_units(training: Training, recipes: list[Recipe]) -> Units:
     """The plots, with every column that the recipes read."""
     read = [name for one in recipes for name in (*one.predictors, one.height, one.cover) if name]
@@ -65,10 +56,8 @@ def validate_training(training: Training, workers: int | None = None) -> Validat
     attributes, published = modelled_attributes(training), attribute_names(training.inputs)
     job = partial(_try_fold, recipes, plots, attributes, training.trees)
     folds, order = by_fold(job, training.folds, workers or -1)
-    held_out = {
-        model: stack_predictions([fold[model].prediction for fold in folds], order)
-        for model in recipes
-    }
+    trials = {model: stack_held_out([fold[model] for fold in folds], order) for model in recipes}
+    held_out = {model: prediction for model, (prediction, _) in trials.items()}
     rows = [
         {"model": model, "attribute": name} | score(attributes[name], it.mean[name], it.se[name])
         for model, it in held_out.items()
@@ -85,7 +74,7 @@ def validate_training(training: Training, workers: int | None = None) -> Validat
         )
         resampled = resampled.assign(model=f"{DELIVERED}_632plus", attribute=published)
         scores = pd.concat([scores, resampled.reindex(columns=scores.columns)], ignore_index=True)
-    diameters, densities = _score_diameters(training, folds, order)
+    diameters, densities = _score_diameters(training, trials)
     return Validation(
         recipes[DELIVERED].predictors,
         training.inputs.survey.plots[["x", "y", "area_m2"]].join(training.measured),
@@ -106,23 +95,22 @@ def _try_fold(
     trees: pd.DataFrame | None,
     kept: Rows,
     held: Rows,
-) -> dict[str, _Trial]:
+) -> dict[str, HeldOut]:
     trials = {}
     for name, recipe in recipes.items():
         known = plots if name == DELIVERED else replace(plots, stratum=None)
-        trials[name] = _Trial(*hold_out(recipe, known, attributes, trees, kept, held))
+        trials[name] = hold_out(recipe, known, attributes, trees, kept, held)
     return trials
 
 
 def _score_diameters(
-    training: Training, folds: list[dict[str, _Trial]], order: Rows
+    training: Training, trials: dict[str, HeldOut]
 ) -> tuple[pd.DataFrame | None, dict[str, TreeSetDensities]]:
     project, trees = training.inputs.project, training.trees
     if trees is None or project.trees is None or trees.empty:
         return None, {}
     tables, densities = {}, {}
-    for model in folds[0]:
-        weights = sparse.vstack([fold[model].tree_lists for fold in folds], format="csr")[order]
+    for model, (_, weights) in trials.items():
         tables[model], densities[model] = score_tree_lists(
             trees,
             training.table.index,
