@@ -16,6 +16,7 @@ from standwise.models.methods.mean import MeanMethod
 from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.open_ground import OpenGround
 from standwise.models.parts import Parts, find_parts, fit_within_wholes
+from standwise.models.pooling import pooling_weights
 from standwise.models.tree_lists import Raked, TreeLists
 from standwise.models.validation import stack_predictions
 from standwise.units import is_size
@@ -193,15 +194,11 @@ def area_means(weights: sparse.csr_array, cells: pd.DataFrame) -> pd.DataFrame:
     means = {}
     for name, column in cells.items():
         values = column.to_numpy(np.float64)
-        say = np.isfinite(values) * _size_weights(str(name), cells)
+        sizes = pooling_weights(name, cells)
+        say = np.isfinite(values) * (1.0 if sizes is None else sizes)
         total = weights @ say
         means[name] = weights @ (np.nan_to_num(values) * say) / np.where(total > 0, total, np.nan)
     return with_agreeing_sizes(pd.DataFrame(means))
-
-
-def _size_weights(name: str, cells: pd.DataFrame) -> NDArray[np.float64] | float:
-    basal_area = name.replace("lorey_height", "basal_area")
-    return cells[basal_area].to_numpy(np.float64) if name != basal_area in cells else 1.0
 
 
 def _only(units: Units, predictors: tuple[str, ...]) -> Units:

@@ -100,6 +100,8 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         Which predictors were kept, and the regression in their own units (0 where dropped).
     penalty_
         The chosen penalty, on the scale of the predictors' correlation matrix.
+    held_out_
+        Each row's prediction from the inner folds, at that penalty.
     model_
         All of the fitted state, as a ``RidgeModel``.
     """
@@ -138,6 +140,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
             float(PENALTIES[best]),
             *_error_model(held_out[:, best], response),
         )
+        self.held_out_ = held_out[:, best]
         self.support_ = np.isin(np.arange(x.shape[1]), path.kept)
         self.coef_ = np.zeros(x.shape[1])
         self.coef_[path.kept] = self.model_.coefficients

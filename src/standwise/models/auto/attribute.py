@@ -10,6 +10,7 @@ from scipy.linalg.blas import dtrmm
 from standwise.models.auto.scale import POWERS, Scale
 from standwise.models.auto.terms import Floats, Places, Terms, covariance
 from standwise.models.auto.variances import fit_variances, sample_of_plots, whitener
+from standwise.models.pooling import pooling_shift
 
 FEWEST_PLOTS = 5
 ROOT_PREFERENCE = 4.0
@@ -37,7 +38,7 @@ class Fitted:
     scale: Scale
     variances: dict[str, float]
     ratio: float = 1.0
-    """Makes the held-out predictions add up to the observations."""
+    """Makes the held-out predictions pool to the same as the observations."""
     se_factor: float = 1.0
     """Makes the held-out errors as large as their standard errors say."""
 
@@ -85,9 +86,15 @@ class Kriging:
 
 
 def fit_attribute(
-    column: Floats, terms: Terms, plots: Places, among: Floats, groups: NDArray | None, seed: int
+    column: Floats,
+    weights: Floats | None,
+    terms: Terms,
+    plots: Places,
+    among: Floats,
+    groups: NDArray | None,
+    seed: int,
 ) -> Constant | Fitted:
-    """``groups`` numbers the plots' groups from zero."""
+    """``weights`` are those by which plots are pooled. ``groups`` numbers theirs from zero."""
     rows = np.flatnonzero(np.isfinite(column))
     values = column[rows]
     if len(rows) < FEWEST_PLOTS or np.ptp(values) <= 1e-9 * np.abs(values).max():
@@ -97,7 +104,8 @@ def fit_attribute(
     stack = among[:, rows[sample, None], rows[sample]]
     scale, variances = _choose_scale(values, sample, terms.names(plots.take(rows)), stack)
     model = Fitted(rows.tolist(), values.tolist(), scale, variances)
-    return _calibrate(Kriging(model, among), None if groups is None else groups[rows])
+    weights, groups = (None if part is None else part[rows] for part in (weights, groups))
+    return _calibrate(Kriging(model, among), weights, groups)
 
 
 def _choose_scale(
@@ -121,12 +129,13 @@ def _powers(values: Floats) -> list[float]:
     return [0.5] if np.mean(values == 0) > MOST_ZEROS else list(POWERS)
 
 
-def _calibrate(kriging: Kriging, groups: NDArray | None) -> Fitted:
+def _calibrate(kriging: Kriging, weights: Floats | None, groups: NDArray | None) -> Fitted:
     model, values = kriging.model, np.array(kriging.model.values)
     mean, se = kriging.held_out(None)
     ratio = 1.0
     if model.scale.least >= 0:
-        ratio = float(np.clip(values.sum() / mean.sum(), 1 / MOST_RATIO, MOST_RATIO))
+        shift = 0.0 if weights is None else pooling_shift(values - mean, weights)
+        ratio = float(np.clip((values.mean() + shift) / mean.mean(), 1 / MOST_RATIO, MOST_RATIO))
     if groups is not None and np.ptp(groups):
         mean, se = kriging.held_out(groups)
     excess = np.sum((ratio * mean - values) ** 2) / np.sum(se**2)

@@ -22,6 +22,7 @@ from standwise.models.auto.description import describe_models
 from standwise.models.auto.predictors import default_predictors
 from standwise.models.auto.terms import Places, Terms
 from standwise.models.method import Prediction, Units
+from standwise.models.pooling import pooling_weights
 
 __all__ = ["AutoMethod", "default_predictors"]
 
@@ -50,7 +51,9 @@ class AutoMethod:
         groups = None if plots.group is None else np.unique(plots.group, return_inverse=True)[1]
         shared = (self.terms_, self.plots_, self.terms_.among(self.plots_), groups, self.seed)
         self.models_ = {
-            name: fit_attribute(values.to_numpy(np.float64), *shared)
+            name: fit_attribute(
+                values.to_numpy(np.float64), pooling_weights(name, attributes), *shared
+            )
             for name, values in attributes.items()
         }
         return self

@@ -23,6 +23,7 @@ from standwise.models.neighbours.pool import (
     stratum_names,
 )
 from standwise.models.neighbours.spaces import Space, independent_columns, is_composition
+from standwise.models.pooling import pooling_weights
 
 
 class NeighbourMethod:
@@ -170,13 +171,10 @@ class NeighbourMethod:
 
 def attribute_offers(attributes: pd.DataFrame) -> dict[Hashable, Offer]:
     """Lorey's height is weighted by basal area, so that it is the pooled trees' own."""
-    offers = {}
-    for name, column in attributes.items():
-        sizes = None
-        if "lorey_height" in str(name):
-            sizes = attributes.get(str(name).replace("lorey_height", "basal_area"))
-        offers[name] = Offer.of(column, None if sizes is None else sizes.to_numpy(float))
-    return offers
+    return {
+        name: Offer.of(column, pooling_weights(name, attributes))
+        for name, column in attributes.items()
+    }
 
 
 def _describe_distance(pool: DonorPool, responses: pd.DataFrame) -> list[str]:

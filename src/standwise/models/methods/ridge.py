@@ -1,6 +1,7 @@
 """Screening and ridge regression, one model for each attribute."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.models.method import Prediction, Units
+from standwise.models.pooling import pooling_shift, pooling_weights
 from standwise.models.ridge import RidgeModel, ScreenedRidge
 
 HEIGHT_AND_COVER = (
@@ -47,7 +49,10 @@ class RidgeMethod:
             if (known := np.isfinite(values)).any():
                 ridge = ScreenedRidge(random_state=self.seed)
                 ridge.fit(x[known], values[known], groups[known])
-                self.models_[name] = ridge.model_
+                weights = pooling_weights(name, attributes[known])
+                residuals = values[known] - ridge.held_out_
+                shift = 0.0 if weights is None else pooling_shift(residuals, weights)
+                self.models_[name] = replace(ridge.model_, intercept=ridge.intercept_ + shift)
         return self
 
     def predict(self, units: Units) -> Prediction:

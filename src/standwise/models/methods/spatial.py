@@ -13,6 +13,7 @@ from standwise.models.areas import Areas
 from standwise.models.areas.field import ErrorField
 from standwise.models.areas.spread import Spread
 from standwise.models.method import Prediction, Units
+from standwise.models.pooling import pooling_shift, pooling_weights
 from standwise.models.spatial.covariance import Array, Parameters
 from standwise.models.spatial.design import Design
 from standwise.models.spatial.kriging import Kriging
@@ -39,7 +40,8 @@ class _Fit:
     never_negative: bool
 
     @classmethod
-    def of(cls, plots: Units, values: Array, covariance: str) -> Self:
+    def of(cls, plots: Units, values: Array, weights: Array | None, covariance: str) -> Self:
+        """``weights`` are those by which plots are pooled. Plain regression ignores them."""
         predictors = plots.predictors.to_numpy(np.float64)
         design = Design.fit(predictors, most=max(len(plots) - 1 - _SPARE_PLOTS, 0))
         matrix = design.matrix(predictors)
@@ -54,6 +56,11 @@ class _Fit:
         optimum = estimate(
             field.sites, field.response, covariance, Fixed(smoothness=1.5), stand_effect=repeated
         )
+        if weights is not None and covariance != "none":
+            scale = field.spread.scale(trend)
+            held_out, _ = Kriging(field.sites, field.response, optimum.parameters).leave_one_out()
+            shift = pooling_shift(values - scale * held_out, weights)
+            field = replace(field, response=(values + shift) / scale)
         return cls(
             design, coefficients.tolist(), field, optimum.parameters, bool(values.min() >= 0)
         )
@@ -132,7 +139,10 @@ class SpatialMethod:
             values = attributes[name].to_numpy(np.float64)
             known = np.flatnonzero(np.isfinite(values))
             if len(known) > 1:
-                self._fits[name] = _Fit.of(plots.take(known), values[known], self.covariance)
+                weights = pooling_weights(name, attributes.iloc[known])
+                self._fits[name] = _Fit.of(
+                    plots.take(known), values[known], weights, self.covariance
+                )
         return self
 
     def predict(self, units: Units) -> Prediction:

@@ -1,0 +1,29 @@
+"""Lorey's height of several units is their mean weighted by basal area, and is fitted as such.
+
+A plot with more basal area than predicted is usually taller than predicted too. So predictions that
+are right on average, plot by plot, pool to a height that is too low.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+def pooling_weights(name: object, values: pd.DataFrame) -> NDArray[np.float64] | None:
+    """The basal areas that go with a Lorey's height; None for any other attribute."""
+    basal_area = str(name).replace("lorey_height", "basal_area")
+    if basal_area == str(name) or basal_area not in values:
+        return None
+    return values[basal_area].to_numpy(np.float64)
+
+
+def pooling_shift(residuals: NDArray[np.float64], weights: NDArray[np.float64]) -> float:
+    """How much more held-out residuals amount to when weighted than when not.
+
+    >>> pooling_shift(np.array([-1.0, 1.0]), np.array([10.0, 30.0]))
+    0.5
+    """
+    known = np.isfinite(residuals) & (weights > 0)
+    if not known.any():
+        return 0.0
+    return float(np.average(residuals[known], weights=weights[known]) - residuals[known].mean())
