@@ -19,6 +19,8 @@ DECOYS = ["Elev P05", "zq9", "pzabovezmean", "1st_cover_above_mean_20METERS", "z
         ("zq95", "pzabove2"),
         ("Elev P90", "Percentage first returns above 2.00"),
         ("elev_P95_2plus_20METERS", "1st_cover_above2_20METERS"),
+        ("FIRST_RETURNS_elev_P95_1p5plus_30METERS", "FIRST_RETURNS_1st_cover_above1p5_30METERS"),
+        ("Elev maximum", "Percentage all returns above 1.37"),
     ],
 )
 def test_other_tools_names_for_height_and_cover_are_known(height, cover):

@@ -20,7 +20,8 @@ HEIGHT_NAMES = (
     "height_max",
     r"(zq|hp?|elev_p)95(\d\w*)?",
     r"(zq|hp?|elev_p)90(\d\w*)?",
-    r"(z|h|elev_)max(\d\w*)?",
+    r"\w+elev_p9[05]\d\w*",
+    r"(z|h|\w*elev_)max(imum|\d\w*)?",
 )
 COVER_NAMES = (
     "cover",
@@ -28,10 +29,12 @@ COVER_NAMES = (
     "canopy_cover",
     r"pzabove\d+",
     r"(1st|all)_cover_above\d\w*",
+    r"\w+(1st|all)_cover_above\d\w*",
     r"percentage_(first|all)_returns_above\d+",
 )
 """Patterns for the columns that show open ground, the best first: our own names, then lidR's, and
-FUSION's, whose grids add the cut-off and cell size, as in ``elev_P95_2plus_20METERS``."""
+FUSION's, whose grids add the cut-off, the cell size and often a prefix, as in
+``FIRST_RETURNS_elev_P95_2plus_20METERS``."""
 
 ALWAYS_DEFINED = ("returns", "cover", "elevation")
 """Any other metric is missing only for want of a canopy to measure."""
