@@ -158,6 +158,7 @@ def test_a_saved_model_gives_the_same_inventory_whatever_the_order_of_stands(
     turned_back = again.stands[::-1].reset_index(drop=True)
     pd.testing.assert_frame_equal(turned_back, results.stands, rtol=1e-5)
     pd.testing.assert_frame_equal(again.validation, results.validation)
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["units"] == "metric"
 
 
 def test_a_saved_model_survives_being_applied_to_clouds_in_its_own_folder(runs, forest, tmp_path):

@@ -88,6 +88,7 @@ def apply(
         results = deliver(folder, fitted, site, Context(notes), watch)
         settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
+        settings["units"] = fitted.presentation.units
         fingerprints = input_fingerprints(files, catalog)
         write_record(folder / "run.json", settings, fingerprints, watch, results.notes)
     return replace(results, folder=out)
