@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.layers import layer_attributes
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.models.bootstrap import bootstrap_632plus
@@ -33,9 +32,12 @@ lidar.files = ['{FOLDER}/plots_raw']
 trees.file = '{FOLDER}/trees.csv'
 plots.file = '{FOLDER}/plots.csv'
 plots.group = "cluster_id"
+trees.volume_m3.other = "0.45 * basal_area_m2 * height_m"
 """
-FORM_FACTOR = 0.45
-"""The sheet has no volumes, so a stem's is this times its basal area and height."""
+
+
+def by_dividing_height(trees):
+    return trees.assign(layer="")
 
 
 def by_top_height(trees):
@@ -47,7 +49,7 @@ def by_top_height(trees):
     return trees.assign(layer=np.where(is_low, "understorey", "overstorey"))
 
 
-def compare(title, training, attributes):
+def compare(title, training, assign):
     every = default_predictors(training.metrics)
     bases = {
         "height and cover": HEIGHT_AND_COVER,
@@ -55,11 +57,17 @@ def compare(title, training, attributes):
     }
     for name, predictors in bases.items():
         print(f"\n{title}, from {name}: RMSE without and with the indices\n")
-        print(errors(training, attributes, predictors).round(2).to_string())
+        print(errors(training, assign, predictors).round(2).to_string())
 
 
-def errors(training, attributes, predictors):
+def errors(training, assign, predictors):
     """RMSE leaving out a plot or a cluster, and by the bootstrap."""
+
+    def relearn(_, held):
+        trees = assign(training.evidence([]).without(held).trees)
+        return layer_attributes(trees, training.table.index, training.table["dividing_height"])
+
+    attributes = relearn(None, [])
     columns = {("", "mean"): attributes.mean(), ("", "sd"): attributes.std()}
     sets = {"without": predictors, "with": [*predictors, *LAYER_INDICES]}
     units = {name: training.units(chosen) for name, chosen in sets.items()}
@@ -67,10 +75,13 @@ def errors(training, attributes, predictors):
     for design, group in designs.items():
         for name, plots in units.items():
             folds = make_folds(len(plots), group)
-            held_out = cross_validate(RidgeMethod, replace(plots, group=group), attributes, folds)
+            held_out = cross_validate(
+                RidgeMethod, replace(plots, group=group), attributes, folds, relearn=relearn
+            )
             columns[design, name] = ((held_out.mean - attributes) ** 2).mean() ** 0.5
     for name, plots in units.items():
-        columns["0.632+", name] = bootstrap_632plus(RidgeMethod, plots, attributes)["rmse"]
+        scores = bootstrap_632plus(RidgeMethod, plots, attributes, relearn=relearn)
+        columns["0.632+", name] = scores["rmse"]
     return pd.DataFrame(columns)
 
 
@@ -81,16 +92,13 @@ def main():
         real = prepare_training(load_project(project))
         demo = write_demo(Path(folder, "simulated"), area_ha=50, stands=30, plots=96, seed=1)
         simulated = prepare_training(load_project(demo.project))
-    trees, ids, dividing = real.trees, real.table.index, real.table["dividing_height"]
-    volume = FORM_FACTOR * tree_basal_area_m2(trees["dbh_cm"]) * trees["height_m"]
-    trees = trees.assign(volume_m3=volume)
-    print(f"Quatre Montagnes: {(dividing > 0).sum()} of {len(ids)} plots have two layers.")
-    compare("By dividing height", real, layer_attributes(trees, ids, dividing))
-    compare("By two thirds of top height", real, layer_attributes(by_top_height(trees), ids))
+    dividing = real.table["dividing_height"]
+    print(f"Quatre Montagnes: {(dividing > 0).sum()} of {len(dividing)} plots have two layers.")
+    compare("By dividing height", real, by_dividing_height)
+    compare("By two thirds of top height", real, by_top_height)
     table = simulated.table
     print(f"\nSimulated: {(table['layers'] == 2).sum()} of {len(table)} plots have two layers.")
-    attributes = layer_attributes(simulated.trees, table.index, table["dividing_height"])
-    compare("By dividing height", simulated, attributes)
+    compare("By dividing height", simulated, by_dividing_height)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ class Survey:
 
     ``trees`` has one row per record: ``plot_id``, ``species``, ``dbh_cm``, ``live``,
     ``trees_per_ha``, ``height_m`` (missing where it cannot be had), ``height_measured``,
-    ``volume_m3`` (of one tree; missing where it cannot be had) and ``layer`` (``understorey``,
-    ``overstorey`` or empty). It is None when there is no tree sheet.
+    ``volume_m3`` (of one tree; missing where it cannot be had), ``volume_given`` (by the sheet) and
+    ``layer`` (``understorey``, ``overstorey`` or empty). It is None when there is no tree sheet.
     """
 
     plots: pd.DataFrame

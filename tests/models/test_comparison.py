@@ -33,7 +33,7 @@ def test_one_search_a_fold_gives_what_an_inventory_would_for_every_k(distance, m
     fit, fits = held_out.DonorPool.fit, []
     monkeypatch.setattr(held_out.DonorPool, "fit", lambda *given: fits.append(1) or fit(*given))
     scheme = Folds(attributes, folds, plots.predictors, "p90", "cover")
-    results = scheme.impute(Search(distance), plots, attributes, choices)
+    results = scheme.impute(Search(distance), plots, [attributes] * 4, choices)
     assert len(fits) == 4 and scheme.openings
 
     for (k, weights), result in zip(choices, results, strict=True):
@@ -52,7 +52,7 @@ def test_a_plots_own_error_is_no_part_of_its_standard_error():
     plots = Units(pd.DataFrame({"p90": [1.0, 2, 4, 9]}))
     attributes = pd.DataFrame({"y": [0.0, 1, 3, 100]})
     scheme = Folds(attributes, np.arange(4))
-    (result,) = scheme.impute(Search(), plots, attributes, [(1, "equal")])
+    (result,) = scheme.impute(Search(), plots, [attributes] * 4, [(1, "equal")])
     assert result.prediction.se["y"].iloc[3] == pytest.approx(np.sqrt((1 + 1 + 4) / 3))
 
 

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from standwise.errors import InputError
 from standwise.models.folds import make_folds
 from standwise.models.method import Method, Units
+from standwise.models.validation import Relearn
 from standwise.progress import track
 
 RESAMPLES = 100
@@ -34,6 +35,7 @@ def bootstrap_632plus(
     attributes: pd.DataFrame,
     resamples: int = RESAMPLES,
     seed: int = 0,
+    relearn: Relearn | None = None,
 ) -> pd.DataFrame:
     """Score a method by refitting all of it on resamples of the plots, or of their groups.
 
@@ -44,19 +46,21 @@ def bootstrap_632plus(
         raise InputError(f"The bootstrap needs at least one resample, not {resamples}.")
     observed = attributes.to_numpy(float)
 
-    def predict(fitted_on: Units, rows: NDArray | slice, held: NDArray | slice) -> NDArray:
-        method = make_method().fit(fitted_on.take(rows), attributes.iloc[rows])
-        return method.predict(plots.take(held)).mean[attributes.columns].to_numpy(float)
+    def predict(fitted_on: Units, values: pd.DataFrame, units: Units) -> NDArray:
+        method = make_method().fit(fitted_on, values)
+        return method.predict(units).mean[attributes.columns].to_numpy(float)
 
     member = make_folds(len(plots), plots.group, folds=len(plots))
     # Copies of a plot share a group, or a method's own folds would test it against itself.
     grouped = replace(plots, group=member.astype(object))
     errors = np.full((resamples, *observed.shape), np.nan)
     with threadpool_limits(1):
-        fitted = predict(plots, slice(None), slice(None))
+        fitted = predict(plots, attributes, plots)
         draws = track(_resamples(member, resamples, seed), "Bootstrapping", resamples)
         for resample, (drawn, held) in enumerate(draws):
-            errors[resample, held] = predict(grouped, drawn, held) - observed[held]
+            known = relearn(attributes, held) if relearn else attributes
+            predicted = predict(grouped.take(drawn), known.iloc[drawn], plots.take(held))
+            errors[resample, held] = predicted - observed[held]
     rows = [_scores(observed[:, j], fitted[:, j], errors[..., j]) for j in range(fitted.shape[1])]
     return pd.DataFrame(rows, pd.Index(attributes.columns, name="attribute"))
 

@@ -31,14 +31,16 @@ QMD_ERRORS = 2
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that is settled before any plot is seen, so that each fold can start afresh."""
+    """All that is settled before any fit, so that each fold can start afresh."""
 
-    make_method: Callable[[], Method]
+    make_method: Callable[..., Method]
     predictors: tuple[str, ...]
     height: str | None = None
     cover: str | None = None
     """The columns that tell open ground from forest. Without them, the rule is not applied."""
     seed: int = 0
+    responses: pd.DataFrame | None = None
+    """For k-NN: what steers its distance, by plot id."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class InventoryModel:
     ) -> Self:
         """``trees`` may hold those of other plots too; they are never lent."""
         seen = _only(plots, recipe.predictors)
-        method = recipe.make_method()
+        steering = {} if recipe.responses is None else {"responses": recipe.responses}
+        method = recipe.make_method(**steering)
         is_lender = isinstance(method, LENDERS)
         canopy = recipe.height, recipe.cover, 1.0 if is_lender else REGRESSION_REACH
         open_ground = OpenGround.fit(plots.predictors, attributes, *canopy)

@@ -16,6 +16,8 @@ from standwise.progress import track
 
 Result = TypeVar("Result")
 Rows = NDArray[np.intp]
+Relearn = Callable[[pd.DataFrame, Rows], pd.DataFrame]
+"""Observations, with the influence of the held-out rows taken out of the others."""
 
 WORTH_A_PROCESS_SECONDS = 8.0
 IDLE_SECONDS = 5
@@ -58,9 +60,10 @@ def cross_validate(
     attributes: pd.DataFrame,
     folds: NDArray[np.int64],
     workers: int = 1,
+    relearn: Relearn | None = None,
 ) -> Prediction:
     """Predict each plot by a new method that was fitted without the plot's fold."""
-    job = partial(_predict_fold, make_method, plots, attributes)
+    job = partial(_predict_fold, make_method, plots, attributes, relearn)
     return stack_predictions(*by_fold(job, folds, workers))
 
 
@@ -68,7 +71,9 @@ def _predict_fold(
     make_method: Callable[[], Method],
     plots: Units,
     attributes: pd.DataFrame,
+    relearn: Relearn | None,
     kept: Rows,
     held: Rows,
 ) -> Prediction:
-    return make_method().fit(plots.take(kept), attributes.iloc[kept]).predict(plots.take(held))
+    known = relearn(attributes, held) if relearn else attributes
+    return make_method().fit(plots.take(kept), known.iloc[kept]).predict(plots.take(held))

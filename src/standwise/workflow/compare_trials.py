@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,14 +12,13 @@ from standwise.errors import InputError
 from standwise.models.comparison.candidates import BASELINE, Candidate
 from standwise.models.comparison.held_out import Folds
 from standwise.models.comparison.scoring import Judge, Outcome
-from standwise.models.inventory import Recipe, hold_out, stack_held_out
+from standwise.models.inventory import Recipe
 from standwise.models.neighbours.pool import Search
-from standwise.models.validation import by_fold
 from standwise.progress import track
 from standwise.workflow.compare_plan import recipe_for
 from standwise.workflow.modelling.recipes import modelled_attributes
 from standwise.workflow.modelling.training import Training
-from standwise.workflow.modelling.validation import training_units
+from standwise.workflow.modelling.validation import try_recipes
 
 
 def make_judge(training: Training) -> Judge:
@@ -42,7 +40,9 @@ def neighbour_folds(training: Training, folds: NDArray[np.int64]) -> Folds:
     """The folds, with the open-ground rule that every recipe of the project shares."""
     rule = recipe_for(training, "spatial", list(training.table))
     canopy = training.table[[name for name in dict.fromkeys([rule.height, rule.cover]) if name]]
-    return Folds(modelled_attributes(training), folds, canopy, rule.height, rule.cover)
+    attributes = modelled_attributes(training)
+    relearn = training.evidence(attributes).relearn
+    return Folds(attributes, folds, canopy, rule.height, rule.cover, relearn)
 
 
 def try_neighbours(
@@ -61,6 +61,11 @@ def try_neighbours(
         if candidate.method == "knn":
             by_search[candidate.search].append(candidate)
     observed = training.observed(dict.fromkeys(n for one in by_search for n in one.responses))
+    relearn = training.evidence(observed).relearn
+    learned = {
+        scheme: [relearn(observed, held) for _, held in scheme.splits]
+        for scheme in {folds, forest_folds}
+    }
     outcomes, failures = {BASELINE: Outcome()}, []
     for setup, served in track(by_search.items(), "Searching for neighbours", len(by_search)):
         search = Search(
@@ -69,9 +74,10 @@ def try_neighbours(
         plots = training.units(setup.predictors, setup.strata or None)
         choices = [(one.k or 1, one.weights) for one in served]
         scheme = forest_folds if setup.distance == "forest" else folds
+        responses = [table[list(setup.responses)] for table in learned[scheme]]
         try:
             with threadpool_limits(1):
-                results = scheme.impute(search, plots, observed[list(setup.responses)], choices)
+                results = scheme.impute(search, plots, responses, choices)
         except InputError as error:
             problem = f"{setup.distance} on {', '.join(setup.predictors)} cannot be fitted. {error}"
             if project.compare.is_cross:
@@ -85,8 +91,5 @@ def try_neighbours(
 
 def try_method(training: Training, name: str, recipe: Recipe, workers: int) -> Outcome:
     """Validate the method as an inventory would, raked tree lists included."""
-    plots = training_units(training, [recipe])
-    job = partial(hold_out, recipe, plots, modelled_attributes(training), training.trees)
-    folds, order = by_fold(job, training.folds, workers, f"Validating {name}")
-    prediction, weights = stack_held_out(folds, order)
+    prediction, weights = try_recipes(training, {name: recipe}, workers, f"Validating {name}")[name]
     return Outcome(prediction, tree_weights=weights)

@@ -14,8 +14,7 @@ from standwise.models.methods.neighbours import attribute_offers
 from standwise.models.neighbours.pool import DonorPool, Search, id_order
 from standwise.models.neighbours.weights import weigh
 from standwise.models.open_ground import OpenGround
-
-Rows = NDArray[np.intp]
+from standwise.models.validation import Relearn, Rows
 
 
 @dataclass(frozen=True)
@@ -39,21 +38,24 @@ class Folds:
         canopy: pd.DataFrame | None = None,
         height: str | None = None,
         cover: str | None = None,
+        relearn: Relearn | None = None,
     ) -> None:
         self.attributes, self.folds = attributes, folds
         self.splits: list[tuple[Rows, Rows]] = []
         self.openings: list[tuple[Rows, OpenGround, pd.DataFrame]] = []
+        self.offers = []
         # Kept plots are listed by id, so that no fold has to sort them again.
         order = id_order(attributes.index)
         for fold in np.unique(folds):
             kept, held = order[folds[order] != fold], np.flatnonzero(folds == fold)
+            known = relearn(attributes, held) if relearn else attributes
             if canopy is not None and (height or cover):
-                rule = OpenGround.fit(canopy.iloc[kept], attributes.iloc[kept], height, cover)
+                rule = OpenGround.fit(canopy.iloc[kept], known.iloc[kept], height, cover)
                 kept = kept[rule.rows_to_learn_from(canopy.iloc[kept])]
                 if (rule.forest_share(canopy.iloc[held]) < 1).any():
                     self.openings.append((held, rule, canopy.iloc[held]))
             self.splits.append((kept, held))
-        self.offers = [attribute_offers(attributes.iloc[kept]) for kept, _ in self.splits]
+            self.offers.append(attribute_offers(known.iloc[kept]))
 
     @property
     def most_donors(self) -> int:
@@ -63,17 +65,20 @@ class Folds:
         self,
         search: Search,
         plots: Units,
-        responses: pd.DataFrame,
+        responses: Sequence[pd.DataFrame],
         choices: Sequence[tuple[int, str]],
     ) -> list[Imputed]:
-        """The predictions for each choice of k and weighting. The distance is refitted by fold."""
+        """The predictions for each choice of k and weighting.
+
+        The distance is refitted by fold, and ``responses`` has a table for each.
+        """
         search = replace(search, k=max(k for k, _ in choices))
         means = np.empty((len(choices), *self.attributes.shape))
         donors = np.empty((len(plots), search.k), np.int64)
         distances = np.empty(donors.shape)
-        for (kept, held), offers in zip(self.splits, self.offers, strict=True):
+        for (kept, held), offers, steering in zip(self.splits, self.offers, responses, strict=True):
             pool = DonorPool.fit(
-                search, plots.take(kept), responses.iloc[kept], np.arange(len(kept))
+                search, plots.take(kept), steering.iloc[kept], np.arange(len(kept))
             )
             targets = plots.take(held)
             found = pool.neighbours(targets)

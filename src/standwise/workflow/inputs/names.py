@@ -12,21 +12,19 @@ import shapely
 from geopandas import GeoDataFrame
 
 from standwise.errors import InputError
-from standwise.field.responses import is_tree_response, response_table
+from standwise.field.responses import is_tree_response
+from standwise.field.tally import LAYER_ATTRIBUTES
 from standwise.io.columns import Column, find_name, nearest
 from standwise.io.findings import Findings, listing
 from standwise.io.sheet import Sheet, one_spelling
 from standwise.lidar.metrics import is_metric, metric_names
-from standwise.units import LAYERS, STANDARD_ATTRIBUTES, standard_of
+from standwise.units import STANDARD_ATTRIBUTES, standard_of
 
 if TYPE_CHECKING:
     from standwise.workflow.inputs.reading import Inputs
 
 AttributeKind = Literal["trees", "layer", "response", "plot"]
 PredictorKind = Literal["metric", "raster", "stand", "plot"]
-
-LAYER_ATTRIBUTES = [f"{layer}_{name}" for layer in LAYERS for name in ("basal_area", "volume")]
-SNAGS = "snags"
 
 _NEEDS = {
     "lorey_height": "tree heights: give the tree sheet a column height_m",
@@ -39,8 +37,8 @@ def attribute_names(inputs: "Inputs") -> list[str]:
     """The attributes that the project names, or else all the standard ones that can be had."""
     if inputs.project.model.attributes:
         return list(dict.fromkeys(inputs.project.model.attributes))
-    if inputs.survey.trees is not None:
-        return list(inputs.tree_attributes)
+    if inputs.tally:
+        return list(inputs.tally.standard)
     sheet = inputs.plot_sheet.sheet
     names = [name for name in STANDARD_ATTRIBUTES if sheet.filled(name).any()]
     if not names:
@@ -54,7 +52,7 @@ def attribute_names(inputs: "Inputs") -> list[str]:
 def attribute_kind(inputs: "Inputs", name: str) -> AttributeKind:
     """Where an attribute or response comes from. The trees come before a plot column."""
     has_trees = inputs.survey.trees is not None
-    from_trees = list(inputs.tree_attributes) if has_trees else []
+    from_trees = list(inputs.tally.standard) if inputs.tally else []
     standard = standard_of(name)
     if name in from_trees:
         return "trees"
@@ -77,18 +75,10 @@ def attribute_kind(inputs: "Inputs", name: str) -> AttributeKind:
 
 def observed_attribute(inputs: "Inputs", name: str) -> pd.Series:
     """An attribute or response on every plot, in SI units. Those of layers need the lidar first."""
-    kind = attribute_kind(inputs, name)
-    if kind == "plot":
+    if attribute_kind(inputs, name) == "plot":
         return plot_numbers(inputs, name)
-    if kind == "trees":
-        return inputs.tree_attributes[name]
-    trees, settings = inputs.survey.trees, inputs.project.trees
-    assert trees is not None and settings is not None
-    groups = settings.groups
-    if SNAGS in name.split(":") and SNAGS not in groups:
-        groups = groups | {SNAGS: trees["species"].unique().tolist()}
-        trees = trees.assign(live=~trees["live"])
-    return response_table(trees, inputs.survey.plots.index, [name], groups)[name]
+    assert inputs.tally is not None
+    return inputs.tally.attribute(name)
 
 
 def predictor_kind(inputs: "Inputs", name: str) -> PredictorKind:

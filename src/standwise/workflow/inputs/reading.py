@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from standwise.field.attributes import plot_attributes
+from standwise.field.tally import Tally
 from standwise.io.findings import Findings
 from standwise.io.placement import Target, parse_crs, unit_m
 from standwise.io.sheet import Source
@@ -19,7 +18,7 @@ from standwise.io.survey import PlotSheet
 from standwise.project import Project
 from standwise.survey import Survey
 from standwise.workflow.inputs.checks import check_names
-from standwise.workflow.inputs.survey import read_plot_sheet, read_trees
+from standwise.workflow.inputs.survey import equations_by_species, read_plot_sheet, read_trees
 
 if TYPE_CHECKING:
     from standwise.workflow.measure import Catalog, MetricRasters
@@ -50,9 +49,12 @@ class Inputs:
         return self.stand_sheet.stands if self.stand_sheet else None
 
     @cached_property
-    def tree_attributes(self) -> pd.DataFrame:
-        """The standard attributes that the tree sheet gives each plot."""
-        return plot_attributes(self.survey.trees, self.survey.plots.index)
+    def tally(self) -> Tally | None:
+        trees, settings = self.survey.trees, self.project.trees
+        if trees is None or settings is None:
+            return None
+        equations = equations_by_species(settings, trees)
+        return Tally(trees, self.survey.plots.index, settings.groups, equations)
 
 
 def read_inputs(project: Project, to_run: bool = False) -> Inputs:

@@ -18,7 +18,9 @@ from standwise.project import Project
 from standwise.project.field import PlotSettings, TreeSettings
 from standwise.units import standard_of
 
-TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
+TREE_COLUMNS = (
+    "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 volume_given layer"
+)
 
 ODD_BASAL_AREA_M2_HA = 150.0
 IMPOSSIBLE_BASAL_AREA_M2_HA = 400.0
@@ -46,6 +48,7 @@ def read_trees(
         return None
     trees["trees_per_ha"] = _expansion(project.plots, settings, plots, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
+    trees["volume_given"] = trees["volume_m3"].notna()
     _note_odd_trees(sheet, trees, findings)
     trees["height_m"] = _heights(trees, findings)
     # A tree whose height or volume is unreadable would otherwise be reported twice.
@@ -135,7 +138,8 @@ def _heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
 def _volumes(project: Project, sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.Series:
     """The sheet's volumes, and then the equations'. All live trees get one, or none does."""
     assert project.trees is not None
-    equations = _equations_by_species(project.trees, trees["species"].unique().tolist(), findings)
+    equations = equations_by_species(project.trees, trees)
+    _note_unused_equations(project.trees, trees, findings)
     modelled = volumes_by_species(trees[trees["volume_m3"].isna()], equations)
     if (negative := (modelled < 0) & trees["live"]).any():
         findings.notes.append(
@@ -169,13 +173,13 @@ def _volumes(project: Project, sheet: Sheet, trees: pd.DataFrame, findings: Find
     return volume
 
 
-def _equations_by_species(
-    settings: TreeSettings, species: list[str], findings: Findings
+def equations_by_species(
+    settings: TreeSettings, trees: pd.DataFrame
 ) -> dict[str, tuple[str, float]]:
     """A species' own equation, or else that of its first group that has one, or else ``other``."""
     given = {name.casefold(): equation for name, equation in settings.equations.items()}
-    chosen, known = {}, {"other", *map(str.casefold, [*species, *settings.groups])}
-    for name in species:
+    chosen = {}
+    for name in trees["species"].unique():
         groups = [
             group
             for group, members in settings.groups.items()
@@ -184,11 +188,15 @@ def _equations_by_species(
         keys = [key for key in map(str.casefold, [name, *groups, "other"]) if key in given]
         if keys:
             chosen[name] = given[keys[0]]
+    return chosen
+
+
+def _note_unused_equations(settings: TreeSettings, trees: pd.DataFrame, findings: Findings) -> None:
+    known = {"other", *map(str.casefold, [*trees["species"].unique(), *settings.groups])}
     if unused := [name for name in settings.equations if name.casefold() not in known]:
         findings.notes.append(
             f"The volume equations for {listing(unused)} are not used: no such species or group."
         )
-    return chosen
 
 
 def _check_form(sheet: Sheet, trees: pd.DataFrame, volume: pd.Series, findings: Findings) -> None:

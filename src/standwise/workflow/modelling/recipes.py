@@ -44,12 +44,14 @@ def modelled_attributes(training: Training) -> pd.DataFrame:
 
 def delivered_recipe(training: Training) -> Recipe:
     settings = training.inputs.project.model
+    responses = settings.responses or attribute_names(training.inputs)
     return Recipe(
         _method(training),
         tuple(dict.fromkeys(settings.predictors or _defaults(training, settings.method))),
         _canopy_column(training, settings.canopy_height, HEIGHT_NAMES),
         _canopy_column(training, settings.canopy_cover, COVER_NAMES),
         settings.seed,
+        training.observed(responses) if settings.method == "knn" else None,
     )
 
 
@@ -73,12 +75,11 @@ def baseline_recipes(training: Training) -> dict[str, Recipe]:
     }
 
 
-def _method(training: Training) -> Callable[[], Method]:
+def _method(training: Training) -> Callable[..., Method]:
     settings = training.inputs.project.model
     if settings.method == "knn":
-        responses = training.observed(settings.responses or attribute_names(training.inputs))
         search = settings.model_dump(include={"distance", "k", "weights", "axes", "radius", "seed"})
-        return partial(NeighbourMethod, responses=responses, **search)
+        return partial(NeighbourMethod, **search)
     if settings.method == "spatial":
         return partial(SpatialMethod, settings.covariance)
     return partial(RidgeMethod if settings.method == "ridge" else AutoMethod, settings.seed)

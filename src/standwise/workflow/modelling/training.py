@@ -1,15 +1,16 @@
 """The plots as models learn from them: measured, screened and joined to their attributes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
-from standwise.field.layers import layer_attributes
 from standwise.field.screening import height_disagreements
+from standwise.field.tally import Tally, needs_heights
 from standwise.io.columns import find_name
 from standwise.io.findings import advised, listing
 from standwise.lidar.metrics import fields_for
@@ -20,6 +21,7 @@ from standwise.returns import Returns
 from standwise.workflow.inputs import names
 from standwise.workflow.inputs.reading import FEWEST_PLOTS, Inputs, read_inputs
 from standwise.workflow.measure import Compute, plot_returns, plot_table
+from standwise.workflow.modelling.evidence import Evidence
 from standwise.workflow.modelling.predictors import as_predictors, lidar_cache, measured_metrics
 
 FEWEST_KEPT = 2
@@ -48,10 +50,12 @@ class Training:
     @property
     def trees(self) -> pd.DataFrame | None:
         """The live trees of the plots in use."""
-        trees = self.inputs.survey.trees
-        if trees is None:
-            return None
-        return trees[trees["live"] & trees["plot_id"].isin(self.table.index)].reset_index(drop=True)
+        return self._tally and self._tally.live
+
+    def evidence(self, attributes: Iterable[str]) -> Evidence:
+        """What folds need in order to learn these attributes or responses afresh."""
+        summed = (name for name in attributes if names.attribute_kind(self.inputs, name) != "plot")
+        return Evidence(self._tally, frozenset(filter(needs_heights, summed)))
 
     def observed(self, attributes: Iterable[str]) -> pd.DataFrame:
         """Attributes or responses on the plots in use."""
@@ -72,11 +76,15 @@ class Training:
             self.group,
         )
 
+    @cached_property
+    def _tally(self) -> Tally | None:
+        tally, division = self.inputs.tally, self.measured.get("dividing_height")
+        return tally and replace(tally, plot_ids=self.table.index, dividing_height=division)
+
     def _observed(self, name: str) -> pd.Series:
-        if names.attribute_kind(self.inputs, name) != "layer":
-            return names.observed_attribute(self.inputs, name)
-        dividing_height = self.measured.get("dividing_height")
-        return layer_attributes(self.trees, self.table.index, dividing_height)[name]
+        if self._tally and names.attribute_kind(self.inputs, name) != "plot":
+            return self._tally.attribute(name)
+        return names.plot_numbers(self.inputs, name)
 
 
 def prepare_training(

@@ -13,6 +13,7 @@ from standwise.models.method import Prediction, Units
 from standwise.models.scores import score
 from standwise.models.validation import Rows, by_fold
 from standwise.workflow.inputs.names import attribute_names
+from standwise.workflow.modelling.evidence import Evidence
 from standwise.workflow.modelling.recipes import (
     baseline_recipes,
     delivered_recipe,
@@ -52,11 +53,8 @@ def training_units(training: Training, recipes: list[Recipe]) -> Units:
 
 def validate_training(training: Training, workers: int | None = None) -> Validation:
     recipes = {DELIVERED: delivered_recipe(training)} | baseline_recipes(training)
-    plots = training_units(training, list(recipes.values()))
     attributes, published = modelled_attributes(training), attribute_names(training.inputs)
-    job = partial(_try_fold, recipes, plots, attributes, training.trees)
-    folds, order = by_fold(job, training.folds, workers or -1)
-    trials = {model: stack_held_out([fold[model] for fold in folds], order) for model in recipes}
+    trials = try_recipes(training, recipes, workers or -1)
     held_out = {model: prediction for model, (prediction, _) in trials.items()}
     rows = [
         {"model": model, "attribute": name} | score(attributes[name], it.mean[name], it.se[name])
@@ -71,6 +69,7 @@ def validate_training(training: Training, workers: int | None = None) -> Validat
             training.units(ridge.predictors),
             attributes[published],
             seed=settings.seed,
+            relearn=training.evidence(published).relearn,
         )
         resampled = resampled.assign(model=f"{DELIVERED}_632plus", attribute=published)
         scores = pd.concat([scores, resampled.reindex(columns=scores.columns)], ignore_index=True)
@@ -88,18 +87,36 @@ def validate_training(training: Training, workers: int | None = None) -> Validat
     )
 
 
+def try_recipes(
+    training: Training, recipes: dict[str, Recipe], workers: int, description: str = "Validating"
+) -> dict[str, HeldOut]:
+    """Each recipe's held-out predictions and tree lists, in the order of the plots."""
+    plots, attributes = (
+        training_units(training, list(recipes.values())),
+        modelled_attributes(training),
+    )
+    tables = [attributes, *(one.responses for one in recipes.values() if one.responses is not None)]
+    evidence = training.evidence(name for table in tables for name in table)
+    job = partial(_try_fold, recipes, plots, attributes, evidence)
+    folds, order = by_fold(job, training.folds, workers, description)
+    return {name: stack_held_out([fold[name] for fold in folds], order) for name in recipes}
+
+
 def _try_fold(
     recipes: dict[str, Recipe],
     plots: Units,
     attributes: pd.DataFrame,
-    trees: pd.DataFrame | None,
+    evidence: Evidence,
     kept: Rows,
     held: Rows,
 ) -> dict[str, HeldOut]:
-    trials = {}
+    trials, evidence = {}, evidence.without(held)
+    attributes = evidence.revise(attributes)
     for name, recipe in recipes.items():
+        if recipe.responses is not None:
+            recipe = replace(recipe, responses=evidence.revise(recipe.responses))
         known = plots if name == DELIVERED else replace(plots, stratum=None)
-        trials[name] = hold_out(recipe, known, attributes, trees, kept, held)
+        trials[name] = hold_out(recipe, known, attributes, evidence.trees, kept, held)
     return trials
 
 
