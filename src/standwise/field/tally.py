@@ -1,7 +1,7 @@
 """What a survey's trees add up to on each plot, with all plots known or with some held out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -24,8 +24,8 @@ class Tally:
     """Those of a ``Survey``."""
     plot_ids: pd.Index
     """The plots to sum. Trees of other plots only help to shape the height curves."""
-    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    equations: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+    groups: Mapping[str, Sequence[str]]
+    equations: Mapping[str, tuple[str, float]]
     dividing_height: pd.Series | None = None
 
     @cached_property

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from standwise.errors import InputError
 from standwise.models.folds import make_folds
 from standwise.models.method import Method, Units
-from standwise.models.validation import Relearn
+from standwise.models.validation import Relearn, as_observed
 from standwise.progress import track
 
 RESAMPLES = 100
@@ -35,7 +35,7 @@ def bootstrap_632plus(
     attributes: pd.DataFrame,
     resamples: int = RESAMPLES,
     seed: int = 0,
-    relearn: Relearn | None = None,
+    relearn: Relearn = as_observed,
 ) -> pd.DataFrame:
     """Score a method by refitting all of it on resamples of the plots, or of their groups.
 
@@ -58,7 +58,7 @@ def bootstrap_632plus(
         fitted = predict(plots, attributes, plots)
         draws = track(_resamples(member, resamples, seed), "Bootstrapping", resamples)
         for resample, (drawn, held) in enumerate(draws):
-            known = relearn(attributes, held) if relearn else attributes
+            known = relearn(attributes, held)
             predicted = predict(grouped.take(drawn), known.iloc[drawn], plots.take(held))
             errors[resample, held] = predicted - observed[held]
     rows = [_scores(observed[:, j], fitted[:, j], errors[..., j]) for j in range(fitted.shape[1])]

@@ -17,12 +17,14 @@ def pooling_weights(name: object, values: pd.DataFrame) -> NDArray[np.float64] |
     return values[basal_area].to_numpy(np.float64)
 
 
-def pooling_shift(residuals: NDArray[np.float64], weights: NDArray[np.float64]) -> float:
+def pooling_shift(residuals: NDArray[np.float64], weights: NDArray[np.float64] | None) -> float:
     """How much more held-out residuals amount to when weighted than when not.
 
     >>> pooling_shift(np.array([-1.0, 1.0]), np.array([10.0, 30.0]))
     0.5
     """
+    if weights is None:
+        return 0.0
     known = np.isfinite(residuals) & (weights > 0)
     if not known.any():
         return 0.0

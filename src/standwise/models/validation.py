@@ -24,6 +24,11 @@ IDLE_SECONDS = 5
 """Workers then leave, so that their memory is free for mapping."""
 
 
+def as_observed(observed: pd.DataFrame, held: Rows) -> pd.DataFrame:
+    """The ``Relearn`` of observations that owe nothing to other rows."""
+    return observed
+
+
 def by_fold(
     job: Callable[[Rows, Rows], Result],
     folds: NDArray[np.int64],
@@ -60,7 +65,7 @@ def cross_validate(
     attributes: pd.DataFrame,
     folds: NDArray[np.int64],
     workers: int = 1,
-    relearn: Relearn | None = None,
+    relearn: Relearn = as_observed,
 ) -> Prediction:
     """Predict each plot by a new method that was fitted without the plot's fold."""
     job = partial(_predict_fold, make_method, plots, attributes, relearn)
@@ -71,9 +76,9 @@ def _predict_fold(
     make_method: Callable[[], Method],
     plots: Units,
     attributes: pd.DataFrame,
-    relearn: Relearn | None,
+    relearn: Relearn,
     kept: Rows,
     held: Rows,
 ) -> Prediction:
-    known = relearn(attributes, held) if relearn else attributes
+    known = relearn(attributes, held)
     return make_method().fit(plots.take(kept), known.iloc[kept]).predict(plots.take(held))

@@ -91,5 +91,7 @@ def try_neighbours(
 
 def try_method(training: Training, name: str, recipe: Recipe, workers: int) -> Outcome:
     """Validate the method as an inventory would, raked tree lists included."""
-    prediction, weights = try_recipes(training, {name: recipe}, workers, f"Validating {name}")[name]
+    attributes = modelled_attributes(training)
+    trials = try_recipes(training, attributes, {name: recipe}, workers, f"Validating {name}")
+    prediction, weights = trials[name]
     return Outcome(prediction, tree_weights=weights)

@@ -134,7 +134,7 @@ def _calibrate(kriging: Kriging, weights: Floats | None, groups: NDArray | None)
     mean, se = kriging.held_out(None)
     ratio = 1.0
     if model.scale.least >= 0:
-        shift = 0.0 if weights is None else pooling_shift(values - mean, weights)
+        shift = pooling_shift(values - mean, weights)
         ratio = float(np.clip((values.mean() + shift) / mean.mean(), 1 / MOST_RATIO, MOST_RATIO))
     if groups is not None and np.ptp(groups):
         mean, se = kriging.held_out(groups)

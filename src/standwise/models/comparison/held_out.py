@@ -14,7 +14,7 @@ from standwise.models.methods.neighbours import attribute_offers
 from standwise.models.neighbours.pool import DonorPool, Search, id_order
 from standwise.models.neighbours.weights import weigh
 from standwise.models.open_ground import OpenGround
-from standwise.models.validation import Relearn, Rows
+from standwise.models.validation import Relearn, Rows, as_observed
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Folds:
         canopy: pd.DataFrame | None = None,
         height: str | None = None,
         cover: str | None = None,
-        relearn: Relearn | None = None,
+        relearn: Relearn = as_observed,
     ) -> None:
         self.attributes, self.folds = attributes, folds
         self.splits: list[tuple[Rows, Rows]] = []
@@ -48,7 +48,7 @@ class Folds:
         order = id_order(attributes.index)
         for fold in np.unique(folds):
             kept, held = order[folds[order] != fold], np.flatnonzero(folds == fold)
-            known = relearn(attributes, held) if relearn else attributes
+            known = relearn(attributes, held)
             if canopy is not None and (height or cover):
                 rule = OpenGround.fit(canopy.iloc[kept], known.iloc[kept], height, cover)
                 kept = kept[rule.rows_to_learn_from(canopy.iloc[kept])]

@@ -50,8 +50,7 @@ class RidgeMethod:
                 ridge = ScreenedRidge(random_state=self.seed)
                 ridge.fit(x[known], values[known], groups[known])
                 weights = pooling_weights(name, attributes[known])
-                residuals = values[known] - ridge.held_out_
-                shift = 0.0 if weights is None else pooling_shift(residuals, weights)
+                shift = pooling_shift(values[known] - ridge.held_out_, weights)
                 self.models_[name] = replace(ridge.model_, intercept=ridge.intercept_ + shift)
         return self
 

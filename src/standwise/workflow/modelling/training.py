@@ -82,9 +82,9 @@ class Training:
         return tally and replace(tally, plot_ids=self.table.index, dividing_height=division)
 
     def _observed(self, name: str) -> pd.Series:
-        if self._tally and names.attribute_kind(self.inputs, name) != "plot":
+        if self._tally and names.attribute_kind(self.inputs, name) == "layer":
             return self._tally.attribute(name)
-        return names.plot_numbers(self.inputs, name)
+        return names.observed_attribute(self.inputs, name)
 
 
 def prepare_training(

@@ -54,7 +54,7 @@ def training_units(training: Training, recipes: list[Recipe]) -> Units:
 def validate_training(training: Training, workers: int | None = None) -> Validation:
     recipes = {DELIVERED: delivered_recipe(training)} | baseline_recipes(training)
     attributes, published = modelled_attributes(training), attribute_names(training.inputs)
-    trials = try_recipes(training, recipes, workers or -1)
+    trials = try_recipes(training, attributes, recipes, workers or -1)
     held_out = {model: prediction for model, (prediction, _) in trials.items()}
     rows = [
         {"model": model, "attribute": name} | score(attributes[name], it.mean[name], it.se[name])
@@ -88,13 +88,14 @@ def validate_training(training: Training, workers: int | None = None) -> Validat
 
 
 def try_recipes(
-    training: Training, recipes: dict[str, Recipe], workers: int, description: str = "Validating"
+    training: Training,
+    attributes: pd.DataFrame,
+    recipes: dict[str, Recipe],
+    workers: int,
+    description: str = "Validating",
 ) -> dict[str, HeldOut]:
     """Each recipe's held-out predictions and tree lists, in the order of the plots."""
-    plots, attributes = (
-        training_units(training, list(recipes.values())),
-        modelled_attributes(training),
-    )
+    plots = training_units(training, list(recipes.values()))
     tables = [attributes, *(one.responses for one in recipes.values() if one.responses is not None)]
     evidence = training.evidence(name for table in tables for name in table)
     job = partial(_try_fold, recipes, plots, attributes, evidence)
