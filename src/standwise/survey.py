@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from standwise.notes import Note
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -23,5 +25,5 @@ class Survey:
     plots: pd.DataFrame
     trees: pd.DataFrame | None = None
     crs: str | None = None
-    notes: tuple[str, ...] = ()
-    """What was odd, assumed or left out, as sentences for the report."""
+    notes: tuple[Note, ...] = ()
+    """What was odd, assumed or left out."""

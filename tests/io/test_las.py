@@ -24,7 +24,7 @@ from pandas.testing import assert_frame_equal
 
 from standwise.cloud import GROUND, RETURN_NUMBER, TICKS
 from standwise.errors import InputError
-from standwise.io.las_points import read_piece
+from standwise.io.las.points import read_piece
 from standwise.workflow.measure import measure_plots, open_lidar
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937

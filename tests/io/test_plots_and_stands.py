@@ -9,7 +9,7 @@ from shapely import Point, box
 from sheets import PLOTS, error_of, inputs_of, save_layer
 
 from standwise.errors import InputError
-from standwise.io.survey import read_plots
+from standwise.io.sheets.plots import read_plots
 from standwise.workflow.inputs.names import plot_numbers, stand_numbers
 
 UTM = "EPSG:25832"
@@ -115,7 +115,7 @@ def test_stands_are_repaired_joined_and_named(tmp_path):
         "one stand, for 007",
         "0.5 ha (007 and 1.10)",
     ):
-        assert note in " ".join(inputs.notes)
+        assert note in " ".join(map(str, inputs.notes))
 
 
 def test_features_of_one_stand_must_agree_on_what_is_used(tmp_path):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from sheets import PLOTS, TREES, as_french_excel, error_of, inputs_of, rows_of, save_workbook
 
 from standwise.field.attributes import plot_attributes
-from standwise.io import tables
-from standwise.io.numerals import read_number
+from standwise.io.sheets import tables
+from standwise.io.sheets.numerals import read_number
 
 
 def rewritten(separator=",", cell="{}", end="\n"):

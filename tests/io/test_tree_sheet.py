@@ -63,7 +63,7 @@ def test_all_problems_come_in_one_message_by_row(tmp_path):
 def test_odd_trees_are_kept_and_listed(tmp_path):
     inputs = inputs_of(tmp_path, PLOTS, TREES + "1.10,PIAB,60,3,live\n1.10,PIAB,250,,live\n")
     assert inputs.survey.trees["dbh_cm"].tolist()[-2:] == [60, 250]
-    notes = " ".join(inputs.notes)
+    notes = " ".join(map(str, inputs.notes))
     assert "row 6 ('3'): height_m is unusual" in notes
     assert "row 7 ('250'): dbh_cm is unusually large" in notes
 
@@ -104,7 +104,7 @@ def test_rows_that_hold_no_tree(tmp_path):
     )
     assert inputs.survey.trees["dbh_cm"].tolist() == [30.5, 40, 20, 12.125, 9]
     assert not inputs.survey.trees["height_measured"].iloc[-1]
-    assert "no trees for 1 plot, counted as empty ground: 1.10" in " ".join(inputs.notes)
+    assert "no trees for 1 plot, counted as empty ground: 1.10" in " ".join(map(str, inputs.notes))
 
 
 def test_a_live_tree_needs_its_diameter_and_a_sheet_a_live_tree(tmp_path):

@@ -22,8 +22,8 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from standwise.errors import InputError
-from standwise.io import las_header
-from standwise.workflow.engine import tasks
+from standwise.io.las import header as las_header
+from standwise.sources.clouds import tasks
 from standwise.workflow.measure import Surfaces
 
 WIDE = (*CORE, "intensity_mean", "elevation", "slope", "return_density")

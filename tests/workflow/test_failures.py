@@ -12,10 +12,10 @@ from projects import forest_project, no_report, read_table, snapshot
 
 import standwise
 from standwise.cli import main
-from standwise.io import las_points
+from standwise.io.las import points as las_points
 from standwise.io.staging import staged
+from standwise.sources.clouds import tasks
 from standwise.workflow.delivery import deliver
-from standwise.workflow.engine import tasks
 
 QUICK = {"method": "knn", "attributes": ["basal_area"]}
 

@@ -18,7 +18,7 @@ from clouds import (
 from pandas.testing import assert_frame_equal
 
 from standwise.errors import InputError
-from standwise.io import las_points
+from standwise.io.las import points as las_points
 from standwise.lidar.metrics import metric_names
 from standwise.workflow.measure import measure_lidar, measure_plots, open_lidar, plots_on
 

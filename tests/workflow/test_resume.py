@@ -6,8 +6,8 @@ from pandas.testing import assert_frame_equal
 
 from standwise.errors import StandwiseError
 from standwise.lidar.metrics import MetricOptions
-from standwise.workflow.engine import cache as cache_module
-from standwise.workflow.engine import tasks
+from standwise.sources.clouds import cache as cache_module
+from standwise.sources.clouds import tasks
 
 
 @pytest.fixture

@@ -198,7 +198,7 @@ def test_a_cluster_tries_again_and_then_names_the_block(cluster, tiles, tmp_path
     assert pid in [worker.pid for worker in cluster[1]]
     log = tmp_path / "always"
     monkeypatch.setattr(
-        "standwise.workflow.engine.tasks.measure_block", lambda *_: fail_first(99, log)
+        "standwise.sources.clouds.tasks.measure_block", lambda *_: fail_first(99, log)
     )
     with pytest.raises(StandwiseError, match=r"block at X \d+ .* failed repeatedly.*stale file"):
         measure(tiles, tmp_path / "cache", compute=compute)

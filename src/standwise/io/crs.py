@@ -8,8 +8,8 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 
 from standwise.errors import InputError
-from standwise.io.las_crs import Reference, split_crs, unit_of
-from standwise.io.sources import file_names
+from standwise.io.files import file_names
+from standwise.io.las.crs import Reference, split_crs, unit_of
 
 SAME_PLACE_M = 0.01
 MAX_STRETCH = 1.02

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.findings import advised, counted, listing
+from standwise.notes import counted, listing
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
 VARIANTS = (
@@ -140,13 +140,13 @@ def _notes(
     notes = []
     if absent := [name for name, value in (("variant", variant), ("year", year)) if not value]:
         fact = f"To grow the tree lists in fvs.db, FVS will need a {' and a '.join(absent)}."
-        notes.append(advised(fact, "Set that in [fvs]."))
+        notes.append(f"{fact} Set that in [fvs].")
     if unmapped:
         fact = (
             f"fvs.db has the sheet's own codes for {listing(unmapped, 30)}. FVS grows any code "
             "that its variant does not know as 'other'."
         )
-        notes.append(advised(fact, "Give its codes as species in [fvs]."))
+        notes.append(f"{fact} Give its codes as species in [fvs].")
     if changed := [f"{name} is {short}" for name, short in ids.items() if name != short]:
         notes.append(
             f"FVS takes ids of up to {MAX_ID_LENGTH} plain characters without spaces, so fvs.db "

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
+from standwise.io.files import Paths, file_names, find_files
 from standwise.io.raster import write_raster
-from standwise.io.sources import Sources, file_names, find_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -152,12 +152,12 @@ def cell_table(
     return Cells(grid, row[order], column[order]), table
 
 
-def open_rasters(paths: Sources, crs: str | None = None) -> MetricRasters:
+def open_rasters(paths: Paths, crs: str | None = None) -> MetricRasters:
     """Bands are named by their description, or by the file's name if it has only one."""
     from pyproj import CRS
 
     from standwise.io.crs import common_crs, given_reference
-    from standwise.io.las_crs import split_crs, unit_of
+    from standwise.io.las.crs import split_crs, unit_of
 
     given = given_reference(crs).crs
     described = []

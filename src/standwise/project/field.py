@@ -1,11 +1,12 @@
-"""The sections that describe field data: ``[plots]``, ``[trees]``, ``[stands]`` and ``[fvs]``."""
+"""The sections that describe field data: ``[plots]``, ``[trees]`` and ``[stands]``."""
 
 import math
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from standwise.project.section import ProjectPath, Section, one_of
+from standwise.project.equations import EquationSettings
+from standwise.project.section import ProjectPath, Section
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
 Settings = TypeVar("Settings", bound=Section)
@@ -98,7 +99,7 @@ class PlotSettings(SizeSettings, SheetSettings):
         return _at_most_one(self, "baf_m2_ha", "baf_ft2_ac")
 
 
-class TreeSettings(SheetSettings):
+class TreeSettings(EquationSettings, SheetSettings):
     file: ProjectPath
     """The tree sheet: `plot_id`, `dbh_cm` and optional columns."""
     groups: dict[str, list[Code]] = {}
@@ -109,24 +110,10 @@ class TreeSettings(SheetSettings):
     """Its codes for trees that are dead or gone."""
     subplots: list[Subplot] = []
     """Nested plots for small trees, such as `[{ below_cm = 7.5, area_m2 = 40 }]`."""
-    volume_m3: dict[str, str] = {}
-    """Volume equations by species, group or `other`, for trees without a volume in the sheet."""
-    volume_dm3: dict[str, str] = {}
-    """The same, for equations that give cubic decimetres."""
-    volume_ft3: dict[str, str] = {}
-    """The same, for equations that give cubic feet."""
-
-    @property
-    def equations(self) -> dict[str, tuple[str, float]]:
-        """Each volume equation, with the cubic metres in its unit."""
-        tables = (self.volume_m3, 1.0), (self.volume_dm3, 1e-3), (self.volume_ft3, FOOT_M**3)
-        return {name: (table[name], unit) for table, unit in tables for name in table}
 
     @model_validator(mode="after")
     def _says_each_thing_once(self) -> Self:
-        equations = [*self.volume_m3, *self.volume_dm3, *self.volume_ft3]
         for names, rule in (
-            (equations, "has two volume equations"),
             ([*set(self.live), *set(self.dead)], "is listed as both live and dead"),
             ([f"{subplot.limit_cm:g} cm" for subplot in self.subplots], "limits two subplots"),
         ):
@@ -160,22 +147,6 @@ class StandSettings(Section):
         if not self.file and (self.group or not self.mask):
             raise ValueError("'file' is missing. Only a 'mask' can do without it.")
         return self
-
-
-class FvsSettings(Section):
-    variant: str | None = None
-    """The two letters of the FVS variant."""
-    year: int | None = Field(default=None, ge=1900, le=2200)
-    """The inventory year."""
-    species: dict[str, Code] = {}
-    """FVS codes for the sheet's species."""
-
-    @field_validator("variant")
-    @classmethod
-    def _known_variant(cls, value: str | None) -> str | None:
-        from standwise.io.fvs import VARIANTS
-
-        return value and one_of(value.strip().upper(), VARIANTS)
 
 
 def _at_most_one(section: Settings, *names: str) -> Settings:

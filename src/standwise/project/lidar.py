@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from standwise.io.catalog import CEILING_M
+from standwise.io.las.catalog import CEILING_M
 from standwise.project.section import ProjectPath, Section
 
 if TYPE_CHECKING:

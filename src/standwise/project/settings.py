@@ -8,7 +8,8 @@ from pydantic import Field, ValidationError
 
 from standwise.errors import InputError
 from standwise.project.compare import CompareSettings
-from standwise.project.field import FvsSettings, PlotSettings, StandSettings, TreeSettings
+from standwise.project.field import PlotSettings, StandSettings, TreeSettings
+from standwise.project.fvs import FvsSettings
 from standwise.project.lidar import LidarSettings
 from standwise.project.model import DiameterSettings, ModelSettings
 from standwise.project.section import ProjectPath, Section

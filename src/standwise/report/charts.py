@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from standwise.io.findings import counted
+from standwise.notes import counted
 from standwise.report.content import Content, Densities, Profile
 from standwise.report.maps import data_uri
 from standwise.report.numbers import Attribute, number, percent

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from standwise.io.findings import counted
+from standwise.notes import counted
 from standwise.report import charts, tables, verdicts
 from standwise.report.content import Content
 from standwise.report.maps import StandMap, draw_cell_maps, draw_stand_map

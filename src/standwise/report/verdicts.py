@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from standwise.io.findings import counted
 from standwise.models.scores import Z90
+from standwise.notes import counted
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
 from standwise.report.numbers import Attribute, number, percent

@@ -11,11 +11,11 @@ from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
-from standwise.io.columns import find_name
-from standwise.io.findings import Findings, listing
-from standwise.io.sheet import Source
+from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.sheet import SheetFile
+from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import protect_inputs, staged
-from standwise.io.stands import StandSheet, read_mask, read_stands
+from standwise.notes import Findings, Note, listing
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.delivery.deliver import Context, deliver
 from standwise.workflow.delivery.mapping import Site, move_points
@@ -73,8 +73,8 @@ def apply(
     assert source is not None
     sheet = None
     if stands:
-        sheet = read_stands(Source(Path(stands)), stand_id, stand_group, target, findings)
-    outline = read_mask(Source(Path(mask)), target, findings) if mask else None
+        sheet = read_stands(SheetFile(Path(stands)), stand_id, stand_group, target, findings)
+    outline = read_mask(SheetFile(Path(mask)), target, findings) if mask else None
     of_stands = _of_stands(fitted, sheet, findings)
     watch.lap("check")
     files = [Path(path) for path in (model, stands, mask) if path]
@@ -84,8 +84,8 @@ def apply(
         site, notes = _measure(folder, source, fitted, out, compute or Compute())
         site = replace(site, mask=outline, **of_stands)
         watch.lap("measure_cells")
-        notes = [ELSEWHERE, *source.notes, *findings.notes, *notes]
-        results = deliver(folder, fitted, site, Context(notes), watch)
+        noted = [*map(Note, [ELSEWHERE, *source.notes]), *findings.notes, *map(Note, notes)]
+        results = deliver(folder, fitted, site, Context(noted), watch)
         settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
         settings["units"] = fitted.presentation.units

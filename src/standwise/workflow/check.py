@@ -10,8 +10,8 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.field.attributes import plot_attributes
-from standwise.io.findings import Findings, counted, listing
-from standwise.io.placement import describe_crs
+from standwise.io.sheets.placement import describe_crs
+from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.workflow.inputs.names import attribute_names
 from standwise.workflow.inputs.reading import FEWEST_PLOTS, Inputs, footprint_of, gather_inputs
@@ -54,7 +54,7 @@ def check(project: str | Path | Project) -> Audit:
             "stands": _stands(inputs, footprint, findings),
             "model": _model(inputs) if not findings.errors else {},
         }
-    notes = list(dict.fromkeys(findings.notes))
+    notes = [str(note) for note in dict.fromkeys(findings.notes)]
     return Audit(findings.errors, notes, {name: found for name, found in facts.items() if found})
 
 
@@ -113,7 +113,7 @@ def _coverage(ids: pd.Index, shares: NDArray, noun: str, findings: Findings) -> 
     off, partly = ids[shares == 0].tolist(), ids[(shares > 0) & (shares < WHOLE)].tolist()
     for names, where in ((off, "Off the lidar"), (partly, "Only partly on the lidar")):
         if names:
-            findings.notes.append(f"{where}, {counted(len(names), noun)}: {listing(names)}.")
+            findings.note(f"{where}, {counted(len(names), noun)}: {listing(names)}.")
     return {"on_lidar": int((shares >= WHOLE).sum()), "partly_on_lidar": partly, "off_lidar": off}
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from standwise.io.findings import counted, listing
+from standwise.notes import counted, listing
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.check import Audit, Facts
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 
-from standwise.io.findings import listing
 from standwise.io.staging import staged
 from standwise.models.comparison.candidates import Candidate, Comparison, Table
 from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import Judge, Outcome, within_noise
 from standwise.models.folds import describe_folds, make_folds
+from standwise.notes import listing
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
 from standwise.report.compare_text import comparison_text

@@ -6,14 +6,14 @@ from functools import partial
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.columns import find_name
-from standwise.io.findings import listing
+from standwise.io.sheets.columns import find_name
 from standwise.models.comparison import paper
 from standwise.models.comparison.candidates import Candidate, Names, Table, cross, cross_table
 from standwise.models.comparison.scoring import Judge
 from standwise.models.inventory import Recipe
 from standwise.models.methods.mean import MeanMethod
 from standwise.models.methods.spatial import SpatialMethod
+from standwise.notes import listing
 from standwise.project.compare import NO_STRATA
 from standwise.workflow.inputs import names
 from standwise.workflow.inputs.reading import Inputs

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from standwise.io.findings import counted
 from standwise.models.scores import Z90, score
+from standwise.notes import counted
 from standwise.progress import announce
 from standwise.report.numbers import decimals_for, number, percent
 from standwise.units import UNIT_SYSTEMS

@@ -9,11 +9,11 @@ from pathlib import Path
 import shapely
 
 from standwise.errors import InputError, StandwiseError
-from standwise.io.columns import PLOTS, TREES, find_name, key
-from standwise.io.findings import listing
-from standwise.io.las_crs import read_reference
-from standwise.io.placement import stated_crs
-from standwise.io.sheet import Sheet
+from standwise.io.las.crs import read_reference
+from standwise.io.sheets.columns import PLOTS, TREES, find_name, key
+from standwise.io.sheets.placement import stated_crs
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.folder import (
     LidarFolder,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from standwise.io.catalog import CEILING_M
-from standwise.io.sources import Sources
+from standwise.io.files import Paths
+from standwise.io.las.catalog import CEILING_M
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.layers import DEFAULT_PAIR, LAYER_INDICES, find_pair
 from standwise.lidar.metrics import MetricOptions
@@ -13,7 +13,7 @@ from standwise.workflow.measure import Compute, MeasuredCells, measure_cells, op
 
 
 def map_layers(
-    lidar: Sources,
+    lidar: Paths,
     out: str | Path,
     *,
     cell_m: float = 20,

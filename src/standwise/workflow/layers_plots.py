@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from standwise.io.catalog import CEILING_M
-from standwise.io.sources import Sources
+from standwise.io.files import Paths
+from standwise.io.las.catalog import CEILING_M
 from standwise.io.staging import staged
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
 from standwise.lidar.layers.elimination import rank_pairs
@@ -33,7 +33,7 @@ class PlotLayers:
 
 
 def plot_layers(
-    lidar: Sources,
+    lidar: Paths,
     plots: str | Path,
     out: str | Path,
     *,

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 
 from standwise.errors import InputError
 from standwise.execution import Compute
-from standwise.io.catalog import CEILING_M, Catalog, open_lidar
+from standwise.io.files import Paths
+from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
 from standwise.io.metric_rasters import MetricRasters, open_rasters
-from standwise.io.sources import Sources
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.metrics import MetricOptions, find_metric, metric_names
+from standwise.notes import Note
 from standwise.progress import announce
-from standwise.workflow.engine.cells import MeasuredCells, measure_cells
-from standwise.workflow.engine.job import Surfaces
-from standwise.workflow.engine.plots import measure_plots, plot_returns, plot_table
+from standwise.sources.clouds.cells import MeasuredCells, measure_cells
+from standwise.sources.clouds.job import Surfaces
+from standwise.sources.clouds.plots import measure_plots, plot_returns, plot_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,7 @@ __all__ = [
 
 
 def measure_lidar(
-    lidar: Sources,
+    lidar: Paths,
     out: str | Path,
     *,
     plots: str | Path | None = None,
@@ -81,7 +82,7 @@ def measure_lidar(
 
 def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.DataFrame":
     """The plots of a sheet or layer, in the lidar's CRS. ``crs`` is theirs if they carry none."""
-    from standwise.io.survey import read_plots
+    from standwise.io.sheets.plots import read_plots
     from standwise.workflow.inputs.reading import footprint_of
 
     footprint = footprint_of(catalog, None)
@@ -90,7 +91,7 @@ def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.
     return survey.plots
 
 
-def tell_notes(notes: Sequence[str]) -> None:
+def tell_notes(notes: Sequence[str | Note]) -> None:
     for note in notes:
         announce(f"Note: {note}")
 

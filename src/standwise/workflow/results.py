@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from standwise import __version__
-from standwise.io.catalog import Catalog
+from standwise.io.las.catalog import Catalog
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pandas as pd
 import shapely
 
 from standwise.errors import InputError
-from standwise.io.findings import counted
 from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
+from standwise.notes import Note, counted
 from standwise.project import Project, load_project
 from standwise.workflow.delivery.deliver import Context, check_output_names, deliver
 from standwise.workflow.delivery.sites import site_of_clouds, site_of_rasters, write_metrics
@@ -109,8 +109,9 @@ def _map_project(
     )
     # The cells' counts of dropped returns include those around the plots.
     of_plots = training.measured.attrs.get("notes", ())
-    notes = [note for note in training.notes if note not in of_plots] + notes
-    context = Context(notes, _facts(inputs), [], _random_sample(training))
+    noted = [note for note in training.notes if note.fact not in of_plots]
+    noted += map(Note, notes)
+    context = Context(noted, _facts(inputs), [], _random_sample(training))
     if training.returns is not None and fitted.options is not None:
         ids, how = training.measured.index, (fitted.options.cutoff_m, fitted.options.families)
         fits = plot_fits(training.returns, ids, *how, training.measured["status"])

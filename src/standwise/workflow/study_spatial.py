@@ -9,12 +9,12 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from standwise.errors import InputError
-from standwise.io.columns import PLOTS, Layout, find_name, nearest
-from standwise.io.findings import Findings
-from standwise.io.records import read_sheet
-from standwise.io.sheet import Source
+from standwise.io.sheets.columns import PLOTS, Layout, find_name, nearest
+from standwise.io.sheets.records import read_sheet
+from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
 from standwise.models.spatial.search import check_size
+from standwise.notes import Findings
 from standwise.progress import announce, track
 from standwise.report.spatial_figures import study_figure
 from standwise.report.style import save_figure
@@ -83,7 +83,7 @@ def read_population(
 ) -> Population:
     """A table with a row for every unit. Its coordinates are by default found as a plot sheet's."""
     findings = Findings()
-    sheet = read_sheet(Source(Path(path)), _LAYOUT, findings)
+    sheet = read_sheet(SheetFile(Path(path)), _LAYOUT, findings)
     if coordinates is None:
         coordinates = [
             sheet.columns[axis].header if axis in sheet.columns else axis for axis in "xy"
@@ -105,7 +105,7 @@ def read_population(
         findings.errors += sheet.about(values.isna(), header, rule)
     findings.raise_errors()
     for note in findings.notes:
-        announce(note)
+        announce(str(note))
     table = np.column_stack([columns[header] for header in headers])
     return Population(table[:, :2], table[:, 3:], table[:, 2])
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from standwise.io.findings import listing
 from standwise.models.scores import Z90
+from standwise.notes import listing
 from standwise.workflow.modelling.validation import DELIVERED
 from standwise.workflow.results import Results
 

@@ -7,11 +7,11 @@ import geopandas as gpd
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.findings import advised, counted, facts_of, listing
 from standwise.io.fvs import write_fvs
 from standwise.io.outputs import file_stem, write_stands, write_tables
 from standwise.io.raster import write_cells
 from standwise.io.workbook import MAX_ROWS, write_workbook
+from standwise.notes import Note, counted, listing
 from standwise.progress import announce, track
 from standwise.report.content import Profile
 from standwise.report.page import write_report
@@ -27,7 +27,7 @@ from standwise.workflow.results import Results, Stopwatch
 class Context:
     """What the deliverables say of the inputs, beyond what the model knows."""
 
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
     profiles: list[Profile] = field(default_factory=list)
     random_sample: pd.Series | None = None
@@ -46,19 +46,20 @@ def deliver(
     if context.random_sample is not None:
         assisted = design_check(estimates, fitted.validation, context.random_sample, shown)
     tables = area_tables(estimates, assisted, shown) | plot_tables(fitted.validation, shown)
-    notes = [*context.notes, *maps.notes, *_area_notes(fitted, site, estimates)]
+    notes = [*context.notes, *map(Note, maps.notes), *_area_notes(fitted, site, estimates)]
     watch.lap("estimate")
     bands = _write_maps(folder / "maps", fitted, maps)
     announce("Writing the tables and the report")
     write_tables(folder, tables)
     stands = _write_stands(folder / "stands.gpkg", fitted, site, tables)
-    notes += _write_fvs(folder / "fvs.db", fitted, estimates)
-    notes += _write_workbook(folder / "inventory.xlsx", fitted, tables, notes)
+    notes += [Note(advice=it) for it in _write_fvs(folder / "fvs.db", fitted, estimates)]
+    facts = [note.fact for note in notes if note.fact]
+    notes += map(Note, _write_workbook(folder / "inventory.xlsx", fitted, tables, facts))
     content = report_content(fitted, maps, bands, estimates, stands, tables)
-    content = replace(content, notes=facts_of(notes), facts=content.facts | context.facts)
+    content = replace(content, notes=facts, facts=content.facts | context.facts)
     write_report(folder / "report.html", with_profiles(content, context.profiles))
     watch.lap("write")
-    return Results(folder, tables, tuple(notes))
+    return Results(folder, tables, tuple(map(str, notes)))
 
 
 def check_output_names(attributes: list[str]) -> None:
@@ -74,7 +75,7 @@ def check_output_names(attributes: list[str]) -> None:
         )
 
 
-def _area_notes(fitted: FittedModel, site: Site, estimates: Estimates) -> list[str]:
+def _area_notes(fitted: FittedModel, site: Site, estimates: Estimates) -> list[Note]:
     areas, notes = estimates.areas, []
     if areas["moved"].any():
         notes.append(
@@ -88,11 +89,12 @@ def _area_notes(fitted: FittedModel, site: Site, estimates: Estimates) -> list[s
         notes.append(f"The lidar covers {covered}, so there are no totals.")
     elif clipped:
         notes.append(f"Left out of the totals as clips around plots: {counted(clipped, 'cell')}.")
+    noted = list(map(Note, notes))
     if not fitted.model.open_ground.lowest:
         fact = "Open ground cannot be told from these metrics, and is predicted as forest."
         advice = "Name canopy_height and canopy_cover in [model], or give a mask."
-        notes.append(advised(fact, advice))
-    return notes
+        noted.append(Note(fact, advice))
+    return noted
 
 
 def _write_maps(folder: Path, fitted: FittedModel, maps: Maps) -> pd.DataFrame:
@@ -141,7 +143,7 @@ def _write_workbook(path: Path, fitted: FittedModel, tables: Tables, notes: list
     )
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
     sheets["units"] = pd.DataFrame(units.items(), columns=["column", "unit"])
-    sheets["notes"] = pd.DataFrame({"note": [*facts_of(notes), *too_long]}, dtype=str)
+    sheets["notes"] = pd.DataFrame({"note": [*notes, *too_long]}, dtype=str)
     write_workbook(path, sheets)
     return too_long
 

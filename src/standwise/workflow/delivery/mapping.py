@@ -11,12 +11,12 @@ from pyproj import CRS, Transformer
 
 from standwise.errors import InputError
 from standwise.grid import Cells
-from standwise.io.findings import counted, listing
 from standwise.models.areas import Areas, cut_areas
 from standwise.models.method import Prediction, Units
 from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.spatial.threads import one_blas_thread
 from standwise.models.validation import stack_predictions
+from standwise.notes import counted, listing
 from standwise.progress import track
 from standwise.workflow.modelling.fitting import FittedModel
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from standwise import __version__
-from standwise.io.placement import describe_crs
+from standwise.io.sheets.placement import describe_crs
 from standwise.lidar.metrics import find_metric, metric_names
 from standwise.report.content import Content, Densities, Profile
 from standwise.units import STANDARD_ATTRIBUTES

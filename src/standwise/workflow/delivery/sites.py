@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.findings import listing
 from standwise.lidar.metrics import metric_names
 from standwise.lidar.metrics.table import TERRAIN
+from standwise.notes import listing
 from standwise.workflow.delivery.clips import find_clips, only_in_clips
 from standwise.workflow.delivery.mapping import Site, move_points
 from standwise.workflow.measure import Catalog, MeasuredCells, MetricRasters

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from standwise.errors import InputError
-from standwise.io.columns import find_name
-from standwise.io.findings import Findings, counted, listing
+from standwise.io.sheets.columns import find_name
+from standwise.notes import Findings, counted, listing
 from standwise.units import STANDARD_ATTRIBUTES, UNIT_SYSTEMS
 from standwise.workflow.inputs.names import (
     attribute_kind,
@@ -85,7 +85,7 @@ def _check_attribute(inputs: "Inputs", name: str, findings: Findings) -> None:
     if kind != "plot":
         return
     if values.isna().any():
-        findings.notes.append(f"'{name}' is missing on {listing(values.index[values.isna()])}.")
+        findings.note(f"'{name}' is missing on {listing(values.index[values.isna()])}.")
     if name in STANDARD_ATTRIBUTES:
         _check_standard_column(inputs, name, values.median(), findings)
 
@@ -103,7 +103,7 @@ def _check_standard_column(inputs: "Inputs", name: str, median: float, findings:
     has_us_units = bool(units & {"ft", "in", "ac", "acre", "acres"}) and "m" not in units
     if has_us_units or (name == "basal_area" and median > MAX_BASAL_AREA_M2_HA):
         raise InputError(sheet.unit_question(name))
-    findings.notes.append(
+    findings.note(
         f"{sheet.name}: '{sheet.columns[name].header}' states no unit, and is read as "
         f"{UNIT_SYSTEMS['metric'][name].unit}."
     )
@@ -115,7 +115,7 @@ def _check_predictor(
     kind, sheet = predictor_kind(inputs, name), inputs.plot_sheet.sheet
     if kind == "metric":
         if find_name(name, sheet.cells.columns):
-            findings.notes.append(f"The predictor '{name}' is the metric, not the plot column.")
+            findings.note(f"The predictor '{name}' is the metric, not the plot column.")
         return
     answers = attributes + [sheet.columns[own].header for own in attributes if own in sheet.columns]
     if find_name(name, set(answers)):
@@ -125,13 +125,13 @@ def _check_predictor(
         )
     values = plot_numbers(inputs, name)
     if values.isna().any():
-        findings.notes.append(
+        findings.note(
             f"The predictor '{name}' is missing on {listing(values.index[values.isna()])}."
         )
     if to_map and kind != "raster":
         absent = stand_numbers(inputs, name).isna()
         if absent.any():
-            findings.notes.append(
+            findings.note(
                 f"The predictor '{name}' is missing in {counted(absent.sum(), 'stand')}, which "
                 f"cannot be mapped: {listing(absent.index[absent])}."
             )
@@ -184,4 +184,4 @@ def _note_absent_species(inputs: "Inputs", findings: Findings) -> None:
     found = set(map(str.casefold, inputs.survey.trees["species"].unique()))
     for group, members in inputs.project.trees.groups.items():
         if absent := [name for name in members if name.casefold() not in found]:
-            findings.notes.append(f"No tree is {listing(absent)}, which the group {group} lists.")
+            findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")

@@ -12,14 +12,14 @@ import numpy as np
 import shapely
 
 from standwise.errors import InputError
-from standwise.io.columns import PLOTS, TREES, Layout, key
-from standwise.io.findings import Findings
-from standwise.io.las_header import Header, read_header
-from standwise.io.records import find_header, read_sheet
-from standwise.io.sheet import Sheet, Source
+from standwise.io.las.header import Header, read_header
+from standwise.io.sheets.columns import PLOTS, TREES, Layout, key
+from standwise.io.sheets.records import find_header, read_sheet
+from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.stands import STANDS
+from standwise.io.sheets.tables import MAPS, TEXTS, WORKBOOKS, read_tables
 from standwise.io.staging import WORK_FOLDER
-from standwise.io.stands import STANDS
-from standwise.io.tables import MAPS, TEXTS, WORKBOOKS, read_tables
+from standwise.notes import Findings
 
 MAX_DEPTH = 3
 MAX_TABLE_FILES = 40
@@ -107,9 +107,9 @@ def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
     for path in sorted(paths, key=lambda path: not _is_named(path.stem, *_NAMED))[:MAX_TABLE_FILES]:
         tables = []
         with suppress(InputError):
-            tables = read_tables(Source(path), TREES.max_rows)
+            tables = read_tables(SheetFile(path), TREES.max_rows)
         for table in tables:
-            source = Source(path, part=table.part if len(tables) > 1 else None)
+            source = SheetFile(path, part=table.part if len(tables) > 1 else None)
             names = find_header(table, _ANY_SHEET, source).names
             layout = _likely_layout(source, names, table.has_polygons)
             with suppress(InputError):
@@ -118,7 +118,7 @@ def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
     return sheets
 
 
-def _likely_layout(source: Source, names: list[str], has_polygons: bool) -> Layout | None:
+def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> Layout | None:
     title = source.part or source.path.stem
     as_trees, as_plots = TREES.match(names, {}), PLOTS.match(names, {})
     if has_polygons:

@@ -14,10 +14,10 @@ from geopandas import GeoDataFrame
 from standwise.errors import InputError
 from standwise.field.responses import is_tree_response
 from standwise.field.tally import LAYER_ATTRIBUTES
-from standwise.io.columns import Column, find_name, nearest
-from standwise.io.findings import Findings, listing
-from standwise.io.sheet import Sheet, one_spelling
+from standwise.io.sheets.columns import Column, find_name, nearest
+from standwise.io.sheets.sheet import Sheet, one_spelling
 from standwise.lidar.metrics import is_metric, metric_names
+from standwise.notes import Findings, listing
 from standwise.units import STANDARD_ATTRIBUTES, standard_of
 
 if TYPE_CHECKING:

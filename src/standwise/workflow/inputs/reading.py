@@ -9,16 +9,17 @@ import shapely
 from geopandas import GeoDataFrame
 
 from standwise.field.tally import Tally
-from standwise.io.findings import Findings
-from standwise.io.placement import Target, parse_crs, unit_m
-from standwise.io.sheet import Source
+from standwise.io.sheets.placement import Target, parse_crs, unit_m
+from standwise.io.sheets.plots import PlotSheet
+from standwise.io.sheets.sheet import SheetFile
+from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import protect_inputs
-from standwise.io.stands import StandSheet, read_mask, read_stands
-from standwise.io.survey import PlotSheet
+from standwise.notes import Findings, Note
 from standwise.project import Project
 from standwise.survey import Survey
 from standwise.workflow.inputs.checks import check_names
-from standwise.workflow.inputs.survey import equations_by_species, read_plot_sheet, read_trees
+from standwise.workflow.inputs.quantities import equations_by_species
+from standwise.workflow.inputs.survey import read_plot_sheet, read_trees
 
 if TYPE_CHECKING:
     from standwise.workflow.measure import Catalog, MetricRasters
@@ -38,7 +39,7 @@ class Inputs:
     crs: str | None
     unit_m: float
     mask: shapely.Geometry | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     """All that was odd, assumed or left out, the lidar's and the survey's notes included."""
     plot_sheet: PlotSheet
     stand_sheet: StandSheet | None
@@ -144,11 +145,11 @@ def _open_lidar(
     with findings.attempt():
         if lidar.files:
             catalog = open_lidar(lidar.files, project.crs, lidar.heights, lidar.ceiling)
-            findings.notes += catalog.notes
+            findings.note(*catalog.notes)
             _check_heights(catalog, findings)
             return catalog, None
         rasters = open_rasters(lidar.rasters, project.crs)
-        findings.notes += rasters.notes
+        findings.note(*rasters.notes)
         return None, rasters
     return None, None
 
@@ -160,11 +161,11 @@ def _read_areas(
     stands = mask = None
     with findings.attempt():
         if settings and settings.file:
-            source = Source(settings.file, part=settings.layer, crs=settings.crs)
+            source = SheetFile(settings.file, part=settings.layer, crs=settings.crs)
             stands = read_stands(source, settings.id, settings.group, target, findings)
     with findings.attempt():
         if settings and settings.mask:
-            source = Source(settings.mask, part=settings.mask_layer, crs=settings.mask_crs)
+            source = SheetFile(settings.mask, part=settings.mask_layer, crs=settings.mask_crs)
             mask = read_mask(source, target, findings)
             shapely.prepare(mask)
             if stands and not shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():

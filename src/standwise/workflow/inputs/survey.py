@@ -2,21 +2,19 @@
 
 import pandas as pd
 
-from standwise.field.attributes import plot_attributes, tree_basal_area_m2
+from standwise.field.attributes import plot_attributes
 from standwise.field.designs import trees_per_hectare
-from standwise.field.heights import MIN_TREES, fill_heights
 from standwise.field.screening import has_odd_diameter, has_odd_height
-from standwise.field.volume import volumes_by_species
-from standwise.io.columns import PLOTS, TREES
-from standwise.io.findings import Findings, advised, counted, listing
-from standwise.io.placement import Target
-from standwise.io.records import read_sheet
-from standwise.io.sheet import Sheet, Source
-from standwise.io.survey import PlotSheet, missing_sizes, plots_of
-from standwise.io.tree_sheet import trees_of
+from standwise.io.sheets.columns import PLOTS, TREES
+from standwise.io.sheets.placement import Target
+from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
+from standwise.io.sheets.records import read_sheet
+from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.trees import trees_of
+from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.project.field import PlotSettings, TreeSettings
-from standwise.units import standard_of
+from standwise.workflow.inputs.quantities import tree_heights, tree_volumes
 
 TREE_COLUMNS = (
     "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 volume_given layer"
@@ -50,18 +48,18 @@ def read_trees(
     trees["height_measured"] = trees["height_m"].notna()
     trees["volume_given"] = trees["volume_m3"].notna()
     _note_odd_trees(sheet, trees, findings)
-    trees["height_m"] = _heights(trees, findings)
+    trees["height_m"] = tree_heights(trees, findings)
     # A tree whose height or volume is unreadable would otherwise be reported twice.
     if len(findings.errors) == earlier_errors:
-        trees["volume_m3"] = _volumes(project, sheet, trees, findings)
+        trees["volume_m3"] = tree_volumes(project, sheet, trees, findings)
     if len(findings.errors) > earlier_errors:
         return None
     _check_stocking(sheet, trees, plots.plots.index, findings)
     return trees[TREE_COLUMNS.split()].reset_index(drop=True)
 
 
-def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> Source:
-    return Source(
+def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
+    return SheetFile(
         settings.file,
         settings.columns,
         part=settings.sheet or settings.layer,
@@ -83,7 +81,7 @@ def _expansion(
     if settings.prism_m2_ha:
         prism = prism.fillna(settings.prism_m2_ha)
     if prism.notna().any() and len(fixed := prism.index[prism.isna()]):
-        findings.notes.append(f"With no prism factor, these are fixed plots: {listing(fixed)}.")
+        findings.note(f"With no prism factor, these are fixed plots: {listing(fixed)}.")
     subplots = [(subplot.limit_cm, subplot.size_m2 or 0.0) for subplot in tree_settings.subplots]
     factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism), subplots)
     unsized = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])
@@ -92,7 +90,7 @@ def _expansion(
         findings.errors += missing_sizes(plots.sheet, unsized, purpose)
     own = trees[["trees_per_ha", "area_m2", "baf_m2_ha"]].notna().any(axis=1)
     if own.any() and not own.all():
-        findings.notes.append(
+        findings.note(
             f"The tree sheet gives the expansion of {counted(own.sum(), 'tree')}; the other "
             f"{(~own).sum():,} are expanded by their plots' design."
         )
@@ -100,121 +98,16 @@ def _expansion(
 
 
 def _note_odd_trees(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
-    findings.notes += sheet.about(
-        has_odd_diameter(trees), "dbh_cm", "is unusually large. The tree is kept."
+    findings.note(
+        *sheet.about(has_odd_diameter(trees), "dbh_cm", "is unusually large. The tree is kept.")
     )
-    findings.notes += sheet.about(
-        has_odd_height(trees),
-        "height_m",
-        "is unusual for the diameter. The tree is kept, but does not shape the height curves.",
+    findings.note(
+        *sheet.about(
+            has_odd_height(trees),
+            "height_m",
+            "is unusual for the diameter. The tree is kept, but does not shape the height curves.",
+        )
     )
-
-
-def _heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
-    filled = fill_heights(trees)
-    missing = (trees["live"] & trees["height_m"].isna()).sum()
-    if filled.sample:
-        measured = trees[trees["live"]].groupby("plot_id")["height_measured"].any()
-        bare = f" No height was measured on {counted((~measured).sum(), 'plot')}."
-        findings.notes.append(
-            f"The heights of {counted(missing, 'live tree')} are modelled from "
-            f"{filled.sample:,} measured ones.{'' if measured.all() else bare}"
-        )
-        sampled = trees.loc[trees["live"] & trees["height_measured"], "dbh_cm"]
-        modelled = trees.loc[trees["live"] & ~trees["height_measured"], "dbh_cm"]
-        if (beyond := ~modelled.between(sampled.min(), sampled.max())).mean() > 0.1:
-            findings.notes.append(
-                f"Heights were measured on trees of {sampled.min():.0f} to {sampled.max():.0f} cm. "
-                f"Those of {counted(beyond.sum(), 'tree')} outside that range may be biased."
-            )
-    elif missing and trees["height_measured"].any():
-        findings.notes.append(
-            f"A height curve needs {MIN_TREES} measured trees. Without one, the height of "
-            f"{counted(missing, 'live tree')} is unknown, as is Lorey's height on their plots."
-        )
-    return filled.height_m
-
-
-def _volumes(project: Project, sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.Series:
-    """The sheet's volumes, and then the equations'. All live trees get one, or none does."""
-    assert project.trees is not None
-    equations = equations_by_species(project.trees, trees)
-    _note_unused_equations(project.trees, trees, findings)
-    modelled = volumes_by_species(trees[trees["volume_m3"].isna()], equations)
-    if (negative := (modelled < 0) & trees["live"]).any():
-        findings.notes.append(
-            f"The volume equations are negative for {counted(negative.sum(), 'live tree')} of up "
-            f"to {trees.loc[negative[negative].index, 'dbh_cm'].max():.1f} cm, which get no volume."
-        )
-    volume = trees["volume_m3"].fillna(modelled.clip(lower=0))
-    if volume.isna().all() and not project.trees.equations:
-        return volume
-    _check_form(sheet, trees, volume, findings)
-    lacking = trees["live"] & volume.isna()
-    named = [*(project.model.attributes or ["volume"]), *(project.model.responses or [])]
-    if lacking.any() and "volume" not in map(standard_of, named):
-        findings.notes.append(f"Volume is left out, as {lacking.sum():,} live trees have none.")
-        return volume * float("nan")
-    has_equation = trees["species"].isin(equations)
-    findings.errors += sheet.about(
-        lacking & has_equation,
-        None,
-        "the volume equation gives no number. Check it, and that the trees have the heights "
-        "that it needs.",
-    )
-    findings.errors += sheet.about(
-        lacking & ~has_equation,
-        None,
-        "no volume, though other live trees have one, so the plots' volumes would be too low. "
-        f"Fill them in, or give [trees.volume_m3] an equation for "
-        f'{listing(trees.loc[lacking & ~has_equation, "species"].unique())}; other = "0" there '
-        "says that such trees have no volume.",
-    )
-    return volume
-
-
-def equations_by_species(
-    settings: TreeSettings, trees: pd.DataFrame
-) -> dict[str, tuple[str, float]]:
-    """A species' own equation, or else that of its first group that has one, or else ``other``."""
-    given = {name.casefold(): equation for name, equation in settings.equations.items()}
-    chosen = {}
-    for name in trees["species"].unique():
-        groups = [
-            group
-            for group, members in settings.groups.items()
-            if name.casefold() in map(str.casefold, members)
-        ]
-        keys = [key for key in map(str.casefold, [name, *groups, "other"]) if key in given]
-        if keys:
-            chosen[name] = given[keys[0]]
-    return chosen
-
-
-def _note_unused_equations(settings: TreeSettings, trees: pd.DataFrame, findings: Findings) -> None:
-    known = {"other", *map(str.casefold, [*trees["species"].unique(), *settings.groups])}
-    if unused := [name for name in settings.equations if name.casefold() not in known]:
-        findings.notes.append(
-            f"The volume equations for {listing(unused)} are not used: no such species or group."
-        )
-
-
-def _check_form(sheet: Sheet, trees: pd.DataFrame, volume: pd.Series, findings: Findings) -> None:
-    """A stem cannot hold much more than its cylinder, so this catches a wrong unit."""
-    cylinder = tree_basal_area_m2(trees["dbh_cm"]) * trees["height_m"].fillna(trees["dbh_cm"])
-    totals = pd.DataFrame({"volume": volume, "cylinder": cylinder})[volume > 0]
-    totals = totals.groupby(trees["species"]).sum()
-    form = totals["volume"] / totals["cylinder"]
-    for wrong, found, text in (
-        (form > 3, findings.errors, "over three times"),
-        (form < 0.05, findings.notes, "under a twentieth of"),
-    ):
-        if wrong.any():
-            found.append(
-                f"{sheet.name}: the volumes of {listing(form.index[wrong])} are {text} that of a "
-                "cylinder of the trees' diameter and height. Check the unit of the column or "
-                "equation: volume_m3, volume_dm3 or volume_ft3."
-            )
 
 
 def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: Findings) -> None:
@@ -227,15 +120,15 @@ def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: 
         )
     elif (dense := basal_area > ODD_BASAL_AREA_M2_HA).any():
         fact = f"Basal area is above {ODD_BASAL_AREA_M2_HA:.0f} m²/ha on {listing(ids[dense])}."
-        findings.notes.append(advised(fact, "The plots are kept; check their diameters and sizes."))
+        findings.note(fact, advice="The plots are kept; check their diameters and sizes.")
     elif typical < 0.1:
         fact = f"The median plot has a basal area of only {typical:.2g} m²/ha."
         advice = "Check the units of the diameters and of the plots' sizes."
-        findings.notes.append(advised(fact, advice))
+        findings.note(fact, advice=advice)
     if len(empty := ids.difference(trees["plot_id"].unique())):
         fact = (
             f"The tree sheet has no trees for {counted(len(empty), 'plot')}, counted as empty "
             f"ground: {listing(empty, 30)}."
         )
         advice = "Remove any that were not visited from the plot sheet."
-        findings.notes.append(advised(fact, advice))
+        findings.note(fact, advice=advice)

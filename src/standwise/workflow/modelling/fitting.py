@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.grid import Cells
-from standwise.io.catalog import CEILING_M
+from standwise.io.las.catalog import CEILING_M
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.applicability import Applicability
 from standwise.models.areas import Areas, ResidualErrors

@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.findings import listing
 from standwise.models.inventory import Recipe
 from standwise.models.method import Method
 from standwise.models.methods.auto import AutoMethod
@@ -15,6 +14,7 @@ from standwise.models.methods.neighbours import NeighbourMethod
 from standwise.models.methods.ridge import RidgeMethod
 from standwise.models.methods.spatial import SpatialMethod
 from standwise.models.tree_lists.lists import SUMS
+from standwise.notes import listing
 from standwise.workflow.inputs.names import attribute_names
 from standwise.workflow.modelling.predictors import (
     COVER_NAMES,

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.field.screening import height_disagreements
 from standwise.field.tally import Tally, needs_heights
-from standwise.io.columns import find_name
-from standwise.io.findings import advised, listing
+from standwise.io.sheets.columns import find_name
 from standwise.lidar.metrics import fields_for
 from standwise.models.folds import make_folds
 from standwise.models.method import Units
+from standwise.notes import Note, listing
 from standwise.project import Project
 from standwise.returns import Returns
 from standwise.workflow.inputs import names
@@ -41,7 +41,7 @@ class Training:
     """The plots in use, with everything that could be a predictor."""
     group: NDArray[np.object_] | None
     folds: NDArray[np.int64]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def attributes(self) -> pd.DataFrame:
@@ -99,7 +99,7 @@ def prepare_training(
     returns, measured = _measure(inputs, compute or Compute())
     table = measured.drop(columns="status").dropna(axis=1, how="all").astype(float)
     table = as_predictors(table, returns is not None, settings.model.canopy_cover)
-    notes = [*inputs.notes, *measured.attrs.get("notes", [])]
+    notes = [*inputs.notes, *map(Note, measured.attrs.get("notes", []))]
     metrics = list(table)
     is_excluded = measured.index.isin(settings.model.exclude_plots)
     status = measured["status"].mask(is_excluded, "excluded in the project file")
@@ -182,11 +182,13 @@ def _require_enough_in_folds(folds: NDArray[np.int64], group: str | None) -> Non
         )
 
 
-def _flag_notes(flags: pd.Series) -> list[str]:
-    notes = [f"Plot {plot} is used, but {flag}." for plot, flag in flags.iloc[:FLAGS_TOLD].items()]
+def _flag_notes(flags: pd.Series) -> list[Note]:
+    notes = [
+        Note(f"Plot {plot} is used, but {flag}.") for plot, flag in flags.iloc[:FLAGS_TOLD].items()
+    ]
     if len(others := flags.index[FLAGS_TOLD:]):
         fact = f"Field and lidar heights also disagree on {listing(others, 30)}."
-        notes.append(advised(fact, "Check the plots' coordinates and the tree sheet."))
+        notes.append(Note(fact, "Check the plots' coordinates and the tree sheet."))
     return notes
 
 

@@ -83,7 +83,7 @@ def validate_training(training: Training, workers: int | None = None) -> Validat
         diameters,
         densities,
         describe_folds(training.folds, training.group),
-        training.notes,
+        tuple(map(str, training.notes)),
     )
 
 

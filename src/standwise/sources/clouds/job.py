@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from standwise.cloud import REACH, TICKS, Box
 from standwise.errors import InputError
 from standwise.grid import Grid
-from standwise.io.catalog import LidarFile
+from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import MetricOptions
-from standwise.workflow.engine.cache import entry_name, identity
+from standwise.sources.clouds.cache import entry_name, identity
 
 BLOCK_M = 500.0
 MAX_BLOCK_CELLS = 256

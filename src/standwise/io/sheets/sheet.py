@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.columns import Column, Layout
-from standwise.io.findings import Findings, listing
-from standwise.io.numerals import MISSING, decimal_marks, doubtful_mark, read_number
+from standwise.io.sheets.columns import Column, Layout
+from standwise.io.sheets.numerals import MISSING, decimal_marks, doubtful_mark, read_number
+from standwise.notes import Findings, listing
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
@@ -22,7 +22,7 @@ ROWS_NAMED = 25
 
 
 @dataclass(frozen=True)
-class Source:
+class SheetFile:
     """A file, and what the user has said about reading it."""
 
     path: Path
@@ -40,7 +40,7 @@ class Source:
 class Sheet:
     """Trimmed text under unique headers, indexed by the row numbers that the user sees."""
 
-    source: Source
+    source: SheetFile
     layout: Layout
     name: str
     cells: pd.DataFrame

@@ -14,9 +14,9 @@ import shapely
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from standwise.errors import InputError
-from standwise.io.columns import find_name
-from standwise.io.findings import listing
-from standwise.io.sheet import Source, require_file
+from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.sheet import SheetFile, require_file
+from standwise.notes import listing
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
@@ -49,7 +49,7 @@ class Table:
         return self.geometry is not None and (shapely.get_dimensions(self.geometry) == 2).any()
 
 
-def read_tables(source: Source, max_rows: int) -> list[Table]:
+def read_tables(source: SheetFile, max_rows: int) -> list[Table]:
     """Every table in the file, or the one that the source names."""
     suffix = source.path.suffix.lower()
     require_file(source.path, MAX_MAP_MB if suffix in MAPS else MAX_SHEET_MB)
@@ -64,14 +64,14 @@ def read_tables(source: Source, max_rows: int) -> list[Table]:
         ) from error
 
 
-def too_many_rows(source: Source, max_rows: int) -> InputError:
+def too_many_rows(source: SheetFile, max_rows: int) -> InputError:
     return InputError(
         f"{source.path} has more than {max_rows:,} rows, which is the limit for this kind of "
         "file. Keep only the rows of this inventory."
     )
 
 
-def _text(source: Source, max_rows: int) -> Table:
+def _text(source: SheetFile, max_rows: int) -> Table:
     import chardet
     import clevercsv
 
@@ -111,7 +111,7 @@ def _text(source: Source, max_rows: int) -> Table:
     return Table(None, rows, separator)
 
 
-def _worksheets(source: Source) -> list[Table]:
+def _worksheets(source: SheetFile) -> list[Table]:
     try:
         _refuse_huge_workbook(source)
         with CalamineWorkbook.from_path(source.path) as workbook:
@@ -127,7 +127,7 @@ def _worksheets(source: Source) -> list[Table]:
         ) from error
 
 
-def _worksheet_rows(source: Source, workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
+def _worksheet_rows(source: SheetFile, workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
     """The cells from A1 on. A value that is merged down over several rows is given to each."""
     knows_merges = source.path.suffix.lower() != ".ods"
     worksheet = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
@@ -144,7 +144,7 @@ def _worksheet_rows(source: Source, workbook: CalamineWorkbook, name: str) -> li
     return rows
 
 
-def _refuse_huge_workbook(source: Source) -> None:
+def _refuse_huge_workbook(source: SheetFile) -> None:
     if not zipfile.is_zipfile(source.path):
         return
     with zipfile.ZipFile(source.path) as archive:
@@ -155,7 +155,7 @@ def _refuse_huge_workbook(source: Source) -> None:
             )
 
 
-def _layers(source: Source, max_rows: int) -> list[Table]:
+def _layers(source: SheetFile, max_rows: int) -> list[Table]:
     import pyogrio
 
     tables = []
@@ -178,7 +178,7 @@ def _layers(source: Source, max_rows: int) -> list[Table]:
 
 
 @contextmanager
-def _reading_map(source: Source) -> Iterator[None]:
+def _reading_map(source: SheetFile) -> Iterator[None]:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
@@ -193,7 +193,7 @@ def _reading_map(source: Source) -> Iterator[None]:
         ) from error
 
 
-def _named_part(source: Source, names: list[str], kind: str) -> str:
+def _named_part(source: SheetFile, names: list[str], kind: str) -> str:
     name = find_name(source.part or "", names)
     if name is None:
         raise InputError(f"{source.path} has no {kind} '{source.part}'. It has {listing(names)}.")

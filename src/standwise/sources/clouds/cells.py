@@ -14,13 +14,13 @@ from standwise.cloud import Box
 from standwise.errors import InputError, StandwiseError
 from standwise.execution import Compute, open_workers
 from standwise.grid import Cells, Grid
-from standwise.io.catalog import Catalog
+from standwise.io.files import file_names
+from standwise.io.las.catalog import Catalog
 from standwise.io.raster import write_raster
-from standwise.io.sources import file_names
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.progress import announce, track
-from standwise.workflow.engine.cache import code_version, fetch, keep_only
-from standwise.workflow.engine.job import (
+from standwise.sources.clouds.cache import code_version, fetch, keep_only
+from standwise.sources.clouds.job import (
     RETURNS_PER_WORKER,
     Block,
     CellJob,
@@ -29,9 +29,9 @@ from standwise.workflow.engine.job import (
     Layout,
     Surfaces,
 )
-from standwise.workflow.engine.notes import review
-from standwise.workflow.engine.schedule import Sweep
-from standwise.workflow.engine.tasks import pixel_grid
+from standwise.sources.clouds.notes import review
+from standwise.sources.clouds.schedule import Sweep
+from standwise.sources.clouds.tasks import pixel_grid
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -168,7 +168,7 @@ def measure_cells(
 def _excerpts(catalog: Catalog, plots: "pd.DataFrame | None", cache: Path) -> Excerpts | None:
     if plots is None:
         return None
-    from standwise.workflow.engine.plots import plan_excerpts
+    from standwise.sources.clouds.plots import plan_excerpts
 
     return plan_excerpts(catalog, plots, cache)[1]
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from standwise.cloud import PATCH, TICKS, Box
 from standwise.execution import Task, Workers
-from standwise.io.catalog import Catalog
-from standwise.workflow.engine import tasks
-from standwise.workflow.engine.cache import entry_name, fetch, identity, store
-from standwise.workflow.engine.job import BLOCK_M, BLOCK_REACH, Block, CellJob, Footprint
+from standwise.io.las.catalog import Catalog
+from standwise.sources.clouds import tasks
+from standwise.sources.clouds.cache import entry_name, fetch, identity, store
+from standwise.sources.clouds.job import BLOCK_M, BLOCK_REACH, Block, CellJob, Footprint
 
 
 class Sweep:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from standwise.cloud import TICKS, Box, Provenance
 from standwise.errors import InputError
 from standwise.grid import Bounds
-from standwise.io.las_header import Header, read_header
-from standwise.io.sources import Sources, file_names, find_files
+from standwise.io.files import Paths, file_names, find_files
+from standwise.io.las.header import Header, read_header
 
 if TYPE_CHECKING:
-    from standwise.io.las_crs import Reference
+    from standwise.io.las.crs import Reference
 
 HEIGHTS = ("elevation", "above-ground")
 CEILING_M = 120.0
@@ -77,13 +77,13 @@ class Catalog:
 
     def headers_hold(self) -> bool:
         """Whether a small sample of each file lies within the bounds that its header claims."""
-        from standwise.io.las_points import strays_from_bounds
+        from standwise.io.las.points import strays_from_bounds
 
         return not any(map(strays_from_bounds, self.files))
 
 
 def open_lidar(
-    sources: Sources,
+    sources: Paths,
     crs: str | None = None,
     heights: str = "elevation",
     ceiling_m: float = CEILING_M,
@@ -94,7 +94,7 @@ def open_lidar(
     ``above-ground``. Returns more than ``ceiling_m`` above the ground are dropped as noise.
     """
     from standwise.io.crs import common_crs
-    from standwise.io.las_crs import unit_of
+    from standwise.io.las.crs import unit_of
 
     if heights not in HEIGHTS:
         raise InputError(f"heights is '{heights}', but it must be {' or '.join(HEIGHTS)}.")
@@ -133,7 +133,7 @@ def _headers_with_points(paths: list[Path]) -> tuple[list[Header], list[str]]:
 
 def _references(headers: list[Header], crs: str | None) -> tuple[list["Reference"], list[str]]:
     from standwise.io.crs import given_reference
-    from standwise.io.las_crs import Reference, read_reference
+    from standwise.io.las.crs import Reference, read_reference
 
     given = given_reference(crs)
     distinct = {(header.projection, header.prefers_wkt) for header in headers}
@@ -160,7 +160,7 @@ def _could_be_degrees(header: Header) -> bool:
 
 
 def _check_given_crs(header: Header, found: "Reference", given: "Reference") -> None:
-    from standwise.io.las_crs import unit_of
+    from standwise.io.las.crs import unit_of
 
     if given.crs is None or given.crs.is_geographic:
         return

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, TICKS, Box, Columns
 from standwise.errors import InputError
-from standwise.io.catalog import MAX_COORDINATE_M, LidarFile
-from standwise.io.las_header import Chunk, Header, damaged, read_chunks, split_pieces
+from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
+from standwise.io.las.header import Chunk, Header, damaged, read_chunks, split_pieces
 
 COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2", "time": "u4"}
 TALLIES = ("withheld", "noise", "ground", "numbered", "blank")

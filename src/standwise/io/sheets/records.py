@@ -11,10 +11,10 @@ import pandas as pd
 from python_calamine import CellError
 
 from standwise.errors import InputError
-from standwise.io.columns import TREES, Column, Layout, find_name, key, nearest
-from standwise.io.findings import Findings, listing
-from standwise.io.sheet import Sheet, Source
-from standwise.io.tables import Table, read_tables, too_many_rows
+from standwise.io.sheets.columns import TREES, Column, Layout, find_name, key, nearest
+from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.tables import Table, read_tables, too_many_rows
+from standwise.notes import Findings, listing
 
 HEADER_WITHIN_ROWS = 50
 
@@ -42,7 +42,7 @@ class Header:
     matches: dict[str, list[Column]]
 
 
-def read_sheet(source: Source, layout: Layout, findings: Findings) -> Sheet:
+def read_sheet(source: SheetFile, layout: Layout, findings: Findings) -> Sheet:
     """The table in a file that has the layout's columns. Raises if it cannot be read at all."""
     tables = read_tables(source, layout.max_rows)
     header = choose_table(source, layout, [find_header(t, layout, source) for t in tables])
@@ -68,7 +68,7 @@ def read_sheet(source: Source, layout: Layout, findings: Findings) -> Sheet:
         raise InputError(f"{name} has column names but no rows. Export it again with its records.")
     for used, *others in header.matches.values():
         if others and others[0].factor:
-            findings.notes.append(
+            findings.note(
                 f"{name}: '{used.header}' is read, and not {listing(c.header for c in others)}."
             )
     return sheet
@@ -86,7 +86,7 @@ def cell_text(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def find_header(table: Table, layout: Layout, source: Source) -> Header:
+def find_header(table: Table, layout: Layout, source: SheetFile) -> Header:
     """The row near the top with the most expected names, and then with the most cells."""
     headers = [Header(table, 0, [], {})]
     for position, row in enumerate(table.rows[: 1 if table.is_layer else HEADER_WITHIN_ROWS]):
@@ -101,7 +101,7 @@ def find_header(table: Table, layout: Layout, source: Source) -> Header:
     return max(headers, key=merit)
 
 
-def choose_table(source: Source, layout: Layout, headers: list[Header]) -> Header:
+def choose_table(source: SheetFile, layout: Layout, headers: list[Header]) -> Header:
     """The only worksheet or layer that fits, or the one that is named for the layout."""
     if not headers:
         raise InputError(f"{source.path} holds no table. Export it again.")
@@ -127,7 +127,7 @@ def choose_table(source: Source, layout: Layout, headers: list[Header]) -> Heade
     return fitting[0]
 
 
-def _check_header(name: str, header: Header, layout: Layout, source: Source) -> None:
+def _check_header(name: str, header: Header, layout: Layout, source: SheetFile) -> None:
     names = [own for own in header.names if own]
     if not names and not header.table.is_layer:
         raise InputError(f"{name} is empty. Export it again with its column names and records.")
@@ -195,7 +195,7 @@ def _is_record(
         if key(label) not in _SUMMARIES:
             break
         summary[row] = True
-    findings.notes += sheet.about(summary, None, "left out, as a summary of the rows above.")
+    findings.note(*sheet.about(summary, None, "left out, as a summary of the rows above."))
     record &= ~summary
     if sheet.separator is None or not record.any():
         return record
@@ -208,9 +208,11 @@ def _is_record(
         f"more cells than the header's {width}. Put quotes around any decimal number or text "
         f"that contains {sheet.separator!r}.",
     )
-    findings.notes += sheet.about(
-        record & (lengths < min(width, len(cells.columns))),
-        None,
-        "fewer cells than the header, so the last ones are read as empty. Is the file complete?",
+    findings.note(
+        *sheet.about(
+            record & (lengths < min(width, len(cells.columns))),
+            None,
+            "fewer cells than the header, so the last ones are read as empty. Is the file whole?",
+        )
     )
     return record

@@ -14,10 +14,10 @@ from standwise.cloud import GROUND, PATCH, REACH, TICKS, Box, Cloud, Provenance,
 from standwise.errors import InputError, StandwiseError
 from standwise.grid import Grid
 from standwise.io.arrays import cloud_arrays, load_cloud, save_arrays
-from standwise.io.catalog import LidarFile
+from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import compute_metrics, fields_for
-from standwise.workflow.engine.cache import code_version, store
-from standwise.workflow.engine.job import BLOCK_REACH, Block, CellJob, Excerpts, Footprint, Layout
+from standwise.sources.clouds.cache import code_version, store
+from standwise.sources.clouds.job import BLOCK_REACH, Block, CellJob, Excerpts, Footprint, Layout
 
 if TYPE_CHECKING:
     from standwise.lidar.scene import Part, Scene
@@ -63,7 +63,7 @@ def excerpt_if_sound(
 
 
 def has_wrong_bounds(file: LidarFile) -> bool:
-    from standwise.io.las_points import strays_from_bounds
+    from standwise.io.las.points import strays_from_bounds
 
     try:
         return strays_from_bounds(file)
@@ -85,7 +85,7 @@ def _check_worker(version: str, folder: Path | None) -> None:
 
 
 def _decode(file: LidarFile, piece: int, intensity: bool) -> tuple[Cloud, Box | None, Counter[str]]:
-    from standwise.io.las_points import read_piece
+    from standwise.io.las.points import read_piece
     from standwise.lidar.grouping import sort_into_patches
 
     # Where files overlap, time and intensity tell a copy from another return at the same place.

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from standwise.cloud import NEAREST_GROUND, TICKS
 from standwise.errors import InputError
-from standwise.io.catalog import Catalog
-from standwise.io.sources import file_names
+from standwise.io.files import file_names
+from standwise.io.las.catalog import Catalog
 
 
 def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[str]) -> list[str]:

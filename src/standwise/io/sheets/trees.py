@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from standwise.io.columns import Column, key
-from standwise.io.findings import Findings, for_analyst, listing
-from standwise.io.numerals import read_number
-from standwise.io.sheet import Sheet, one_spelling
+from standwise.io.sheets.columns import Column, key
+from standwise.io.sheets.numerals import read_number
+from standwise.io.sheets.sheet import Sheet, one_spelling
+from standwise.notes import Findings, listing
 from standwise.units import BREAST_HEIGHT_M, LAYERS
 
 MAX_HEIGHT_M = 130.0
@@ -109,8 +109,10 @@ def _has_tree(sheet: Sheet, design: pd.DataFrame, findings: Findings) -> pd.Seri
     signs = ("dbh_cm", "species", "height_m", "status", "tree_id")
     described = pd.concat(map(sheet.filled, signs), axis=1).any(axis=1)
     has_tree = described & (design["count"] != 0) & (design["trees_per_ha"] != 0)
-    findings.notes += sheet.about(
-        ~has_tree, None, "no tree is counted, as there is no tree described or the count is 0."
+    findings.note(
+        *sheet.about(
+            ~has_tree, None, "no tree is counted, as there is no tree described or the count is 0."
+        )
     )
     return has_tree
 
@@ -123,9 +125,7 @@ def _with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
     for header in sheet.cells.columns.drop([column.header for column in sheet.columns.values()]):
         words = {key(word) for word in sheet.cells[header].unique()} - {""}
         if words <= {*LIVE_WORDS, *DEAD_WORDS} and words & set(DEAD_WORDS) and words != {"d"}:
-            findings.notes += for_analyst(
-                [f"{sheet.name}: '{header}' is read as the trees' status."]
-            )
+            findings.advise(f"{sheet.name}: '{header}' is read as the trees' status.")
             return replace(sheet, columns=sheet.columns | {"status": Column(header)})
     return sheet
 
@@ -145,7 +145,7 @@ def _live(
     }
     if meaning.get("", False) is None and True not in meaning.values():
         meaning[""] = True
-        findings.notes.append(f"{sheet.name} marks no tree as live, so unmarked trees are live.")
+        findings.note(f"{sheet.name} marks no tree as live, so unmarked trees are live.")
     unknown = cells.isin([cell for cell, value in meaning.items() if value is None])
     findings.errors += sheet.about(
         unknown,
@@ -167,13 +167,13 @@ def _diameters(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
     findings.errors += sheet.about(
         dbh > MAX_DBH_CM, "dbh_cm", "is thicker than any tree. Check the number and its unit."
     )
-    findings.notes += sheet.about(absent & ~live, None, "left out, as dead and without a diameter.")
+    findings.note(*sheet.about(absent & ~live, None, "left out, as dead and without a diameter."))
     return dbh.where((dbh > 0) & (dbh <= MAX_DBH_CM))
 
 
 def _heights(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
     height = sheet.positive("height_m", findings, or_zero=True)
-    findings.notes += sheet.about(height == 0, "height_m", "is 0, which is read as not measured.")
+    findings.note(*sheet.about(height == 0, "height_m", "is 0, which is read as not measured."))
     short = live & (height > 0) & (height < BREAST_HEIGHT_M)
     findings.errors += sheet.about(
         short,
@@ -199,7 +199,7 @@ def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
             f"{sheet.how_to_ignore('layer')}.",
         )
     elif unknown.any():
-        findings.notes.append(
+        findings.note(
             f"{sheet.name}: '{cells.name}' is not read, as it never says understorey or overstorey."
         )
     return layers.astype(str)
@@ -224,10 +224,12 @@ def _check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> Non
         "comes again with the same diameter, as for most trees of the plot. Remove the second "
         f"entries, or {sheet.how_to_ignore('tree_id')}.",
     )
-    findings.notes += sheet.about(
-        stems.duplicated(["plot_id", "tree"]) & numbered & ~pasted,
-        "tree_id",
-        "comes again within its plot. Every row is counted as a stem.",
+    findings.note(
+        *sheet.about(
+            stems.duplicated(["plot_id", "tree"]) & numbered & ~pasted,
+            "tree_id",
+            "comes again within its plot. Every row is counted as a stem.",
+        )
     )
 
 
@@ -237,6 +239,4 @@ def _note_unread(sheet: Sheet, findings: Findings) -> None:
         all_live = (
             "" if sheet.columns.keys() & {"status", "live", "dead"} else " All trees are live."
         )
-        findings.notes += for_analyst(
-            [f"{sheet.name}: columns not read: {listing(unread)}.{all_live}"]
-        )
+        findings.advise(f"{sheet.name}: columns not read: {listing(unread)}.{all_live}")

@@ -14,14 +14,14 @@ from standwise.cloud import REACH, TICKS, Box
 from standwise.errors import InputError
 from standwise.execution import Compute, Task, Workers, open_workers
 from standwise.io.arrays import cloud_from
-from standwise.io.catalog import MAX_COORDINATE_M, Catalog
+from standwise.io.las.catalog import MAX_COORDINATE_M, Catalog
 from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
 from standwise.progress import track
 from standwise.returns import Returns
-from standwise.workflow.engine import tasks
-from standwise.workflow.engine.cache import code_version, fetch, keep_only
-from standwise.workflow.engine.job import RETURNS_PER_WORKER, Excerpts
-from standwise.workflow.engine.notes import review
+from standwise.sources.clouds import tasks
+from standwise.sources.clouds.cache import code_version, fetch, keep_only
+from standwise.sources.clouds.job import RETURNS_PER_WORKER, Excerpts
+from standwise.sources.clouds.notes import review
 
 if TYPE_CHECKING:
     import pandas as pd

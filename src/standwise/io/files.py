@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from standwise.errors import InputError
-from standwise.io.findings import listing
+from standwise.notes import listing
 
-Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def find_files(sources: Sources, suffixes: Sequence[str], kind: str) -> list[Path]:
+def find_files(sources: Paths, suffixes: Sequence[str], kind: str) -> list[Path]:
     """Each file once, in an order that does not depend on how they were listed."""
     listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not listed:

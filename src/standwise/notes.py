@@ -7,12 +7,37 @@ from dataclasses import dataclass, field
 from standwise.errors import InputError
 
 
+@dataclass(frozen=True)
+class Note:
+    """Something odd, assumed or left out. The client reads the fact, the analyst the advice too.
+
+    >>> str(Note("Plot 7 is empty.", "Was it visited?"))
+    'Plot 7 is empty. Was it visited?'
+    """
+
+    fact: str = ""
+    """Empty where the note is on how a file was read, and says nothing of the forest."""
+    advice: str = ""
+    is_caution: bool = False
+    """It bears on the totals, and so stands above them."""
+
+    def __str__(self) -> str:
+        return f"{self.fact} {self.advice}".strip()
+
+
 @dataclass
 class Findings:
     """Errors stop a run. Notes say what was odd, assumed or left out."""
 
     errors: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+    def note(self, *facts: str, advice: str = "") -> None:
+        self.notes += [Note(fact, advice) for fact in facts]
+
+    def advise(self, *advice: str) -> None:
+        """Notes for the analyst alone."""
+        self.notes += [Note(advice=words) for words in advice]
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -29,32 +54,6 @@ class Findings:
         if self.errors:
             lines = [f"The inputs have {len(self.errors)} problems.", *self.errors]
             raise InputError("\n- ".join(lines))
-
-
-class _Advised(str):
-    fact = ""
-
-
-def advised(fact: str, advice: str) -> str:
-    """A note with words for the analyst, which the client's report leaves out.
-
-    >>> note = advised("Plot 7 is empty.", "Was it visited?")
-    >>> note, facts_of([note, advised("", "Rename a column."), "Plot 8 is steep."])
-    ('Plot 7 is empty. Was it visited?', ['Plot 7 is empty.', 'Plot 8 is steep.'])
-    """
-    note = _Advised(f"{fact} {advice}".strip())
-    note.fact = fact
-    return note
-
-
-def for_analyst(notes: Iterable[str]) -> list[str]:
-    """Notes on how a file was read, which say nothing of the forest."""
-    return [advised("", note) for note in notes]
-
-
-def facts_of(notes: Iterable[str]) -> list[str]:
-    """The notes as a client reads them."""
-    return list(filter(None, (note.fact if isinstance(note, _Advised) else note for note in notes)))
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

@@ -9,12 +9,19 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
-from standwise.io.columns import PLOTS
-from standwise.io.findings import Findings, listing
-from standwise.io.placement import LONGITUDE_LATITUDE, Target, parse_crs, place, stated_crs, unit_m
-from standwise.io.records import read_sheet
-from standwise.io.sheet import Sheet, Source
-from standwise.io.stands import repaired_polygons
+from standwise.io.sheets.columns import PLOTS
+from standwise.io.sheets.placement import (
+    LONGITUDE_LATITUDE,
+    Target,
+    parse_crs,
+    place,
+    stated_crs,
+    unit_m,
+)
+from standwise.io.sheets.records import read_sheet
+from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.stands import repaired_polygons
+from standwise.notes import Findings, listing
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
 
@@ -50,7 +57,7 @@ def read_plots(
     swapped coordinates are caught. All problems are raised together as one ``InputError``.
     """
     findings = Findings()
-    sheet = read_sheet(Source(Path(path), columns or {}), PLOTS, findings)
+    sheet = read_sheet(SheetFile(Path(path), columns or {}), PLOTS, findings)
     read = plots_of(sheet, Target(to_crs, crs, footprint, headers_hold), findings)
     findings.raise_errors()
     return Survey(read.plots, None, read.crs, tuple(findings.notes))

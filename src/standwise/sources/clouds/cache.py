@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 import standwise
 from standwise.io.arrays import load_arrays, save_arrays
-from standwise.io.catalog import LidarFile
+from standwise.io.las.catalog import LidarFile
 
-CODE = ("cloud.py", "io/las_*.py", "lidar/**/*.py", "workflow/engine/*.py")
+CODE = ("cloud.py", "io/las/*.py", "lidar/**/*.py", "sources/clouds/*.py")
 
 
 @cache

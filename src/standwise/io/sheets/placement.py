@@ -12,8 +12,8 @@ from pyproj.exceptions import ProjError
 
 from standwise.errors import InputError
 from standwise.io.crs import parse_crs
-from standwise.io.findings import Findings, for_analyst
-from standwise.io.sheet import Sheet
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings
 
 LONGITUDE_LATITUDE = "EPSG:4326"
 
@@ -78,9 +78,9 @@ def place(
             f"{sheet.name}: the coordinates look like degrees, but are not read so. If they are, "
             f'set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
         )
-        findings.notes += for_analyst([doubt])
+        findings.advise(doubt)
     if moved is not given:
-        findings.notes.append(
+        findings.note(
             f"{sheet.name} was reprojected from {describe_crs(crs)} to {describe_crs(goal)}."
         )
     return pd.Series(moved, index=shapes.index), target.crs or (goal.to_wkt() if goal else None)

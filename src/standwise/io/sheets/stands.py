@@ -7,12 +7,12 @@ import pandas as pd
 import shapely
 
 from standwise.errors import InputError
-from standwise.io.columns import Layout, find_name, nearest
-from standwise.io.findings import Findings, advised, counted, listing
-from standwise.io.placement import Target, place, stated_crs, unit_m
-from standwise.io.records import read_sheet
-from standwise.io.sheet import Sheet, Source, one_spelling
-from standwise.io.tables import MAPS
+from standwise.io.sheets.columns import Layout, find_name, nearest
+from standwise.io.sheets.placement import Target, place, stated_crs, unit_m
+from standwise.io.sheets.records import read_sheet
+from standwise.io.sheets.sheet import Sheet, SheetFile, one_spelling
+from standwise.io.sheets.tables import MAPS
+from standwise.notes import Findings, counted, listing
 
 MAX_POLYGONS = 500_000
 STANDS = Layout("stands", {}, required=(), max_rows=MAX_POLYGONS)
@@ -37,7 +37,7 @@ class StandSheet:
 
 
 def read_stands(
-    source: Source, id_column: str, group: str | None, target: Target, findings: Findings
+    source: SheetFile, id_column: str, group: str | None, target: Target, findings: Findings
 ) -> StandSheet:
     """Valid polygons in the target's CRS, one row for each id."""
     sheet = _read_polygons(source, STANDS, findings)
@@ -54,15 +54,15 @@ def read_stands(
         table["group"] = _by_stand(sheet, ids, groups)
     table = table[["stand_id", *table.columns.drop("stand_id")]].reset_index(drop=True)
     stands = gpd.GeoDataFrame(table, geometry=merged.to_numpy(), crs=crs)
-    findings.notes += _overlaps(sheet.name, stands, unit_m(crs))
+    findings.note(*_overlaps(sheet.name, stands, unit_m(crs)))
     return StandSheet(sheet, ids, stands)
 
 
-def read_mask(source: Source, target: Target, findings: Findings) -> shapely.Geometry:
+def read_mask(source: SheetFile, target: Target, findings: Findings) -> shapely.Geometry:
     """The union of a file's polygons, in the target's CRS."""
     sheet = _read_polygons(source, MASK, findings)
     shapes = repaired_polygons(sheet, findings)
-    findings.notes += sheet.about(shapes.isna(), None, "left out of the mask, having no polygon.")
+    findings.note(*sheet.about(shapes.isna(), None, "left out of the mask, having no polygon."))
     shapes, _ = place(sheet, shapes, stated_crs(sheet), target, findings)
     return shapely.union_all(_valid(shapes).to_numpy())
 
@@ -72,8 +72,10 @@ def repaired_polygons(sheet: Sheet, findings: Findings) -> pd.Series:
     assert sheet.geometry is not None
     shapes = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
     repaired = _valid(shapes)
-    findings.notes += sheet.about(
-        repaired.notna() & ~shapely.is_valid(shapes), None, "an invalid polygon was repaired."
+    findings.note(
+        *sheet.about(
+            repaired.notna() & ~shapely.is_valid(shapes), None, "an invalid polygon was repaired."
+        )
     )
     return repaired
 
@@ -93,7 +95,7 @@ def _united(shapes: pd.Series) -> shapely.Geometry | None:
     return shapes.iloc[0] if len(shapes) == 1 else shapely.union_all(shapes.to_numpy())
 
 
-def _read_polygons(source: Source, layout: Layout, findings: Findings) -> Sheet:
+def _read_polygons(source: SheetFile, layout: Layout, findings: Findings) -> Sheet:
     if source.path.suffix.lower() in MAPS or not source.path.exists():
         sheet = read_sheet(source, layout, findings)
         if sheet.geometry is not None and (shapely.get_dimensions(sheet.geometry) == 2).any():
@@ -118,8 +120,12 @@ def _column(sheet: Sheet, name: str, setting: str) -> str:
 
 def _ids(sheet: Sheet, id_column: str, findings: Findings) -> pd.Series:
     ids = sheet.cells[_column(sheet, id_column, "id")]
-    findings.notes += sheet.about(
-        ids == "", ids.name, "is empty, so the stand is called 'unnamed' and its feature's number."
+    findings.note(
+        *sheet.about(
+            ids == "",
+            ids.name,
+            "is empty, so the stand is called 'unnamed' and its feature's number.",
+        )
     )
     ids = ids.mask(ids == "", "unnamed " + ids.index.to_series().astype(str)).rename(ids.name)
     if len(repeated := ids[ids.duplicated()].unique()):
@@ -127,7 +133,7 @@ def _ids(sheet: Sheet, id_column: str, findings: Findings) -> pd.Series:
             f"{sheet.name}: features with the same {ids.name} are joined into one stand, for "
             f"{listing(repeated)}."
         )
-        findings.notes.append(advised(fact, "If they are different stands, set id in [stands]."))
+        findings.note(fact, advice="If they are different stands, set id in [stands].")
     return ids
 
 

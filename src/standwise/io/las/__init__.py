@@ -1,0 +1,1 @@
+"""LAS and LAZ files: their headers, reference systems and points."""

@@ -1,0 +1,1 @@
+"""Plot sheets, tree sheets and stand layers, as people keep them."""

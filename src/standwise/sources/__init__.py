@@ -1,0 +1,1 @@
+"""Where predictors come from: point clouds, metric rasters and columns."""
