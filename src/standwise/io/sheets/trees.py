@@ -38,7 +38,10 @@ def trees_of(
     live_codes: Collection[str] = (),
     dead_codes: Collection[str] = (),
 ) -> pd.DataFrame:
-    """One row per record, indexed by row number. What is wrong goes to the findings.
+    """One row per tree, with the index of ``sheet.cells``. What is wrong goes to the findings.
+
+    That index is unique however the sheet was put together, so any further column lines up with
+    the trees: ``sheet.own_numbers(header, findings).reindex(trees.index)``.
 
     The columns are ``plot_id``, ``species``, ``dbh_cm``, ``live``, ``height_m``, ``volume_m3``,
     ``layer``, and of the design ``count``, ``trees_per_ha``, ``area_m2`` and ``baf_m2_ha``.

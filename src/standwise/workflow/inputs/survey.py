@@ -48,6 +48,7 @@ def read_trees(
     trees["height_measured"] = trees["height_m"].notna()
     trees["volume_given"] = trees["volume_m3"].notna()
     _note_odd_trees(sheet, trees, findings)
+    # Until the return, the trees keep the sheet's index, and so line up with its other columns.
     trees["height_m"] = tree_heights(trees, findings)
     # A tree whose height or volume is unreadable would otherwise be reported twice.
     if len(findings.errors) == earlier_errors:
