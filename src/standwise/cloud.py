@@ -116,7 +116,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Cloud:
+class SortedCloud:
     """Returns sorted by patch, row after row, so that a box is a few slices.
 
     The columns are ``x``, ``y``, ``z``, ``kind`` (return number and ground bit) and, when decoded,
@@ -150,11 +150,11 @@ class Cloud:
     def count(self, box: Box) -> int:
         return sum(run.stop - run.start for run in self.runs(box))
 
-    def subset(self, chosen: NDArray[np.bool_]) -> "Cloud":
+    def subset(self, chosen: NDArray[np.bool_]) -> "SortedCloud":
         kept = np.flatnonzero(chosen)
         starts = np.searchsorted(kept, self.starts)
         filled = np.diff(starts) > 0
-        return Cloud(
+        return SortedCloud(
             self.patch_row[filled],
             self.patch_column[filled],
             np.append(starts[:-1][filled], len(kept)),

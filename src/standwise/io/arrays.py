@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import Cloud
+from standwise.cloud import SortedCloud
 
 ALIGNMENT = 8
 CLOUD_INDEX = ("patch_row", "patch_column", "starts")
@@ -44,14 +44,14 @@ def load_arrays(path: Path) -> tuple[dict[str, NDArray], Any]:
     return arrays, facts
 
 
-def cloud_arrays(cloud: Cloud) -> dict[str, NDArray]:
+def cloud_arrays(cloud: SortedCloud) -> dict[str, NDArray]:
     return {name: getattr(cloud, name) for name in CLOUD_INDEX} | cloud.columns
 
 
-def cloud_from(arrays: Mapping[str, NDArray]) -> Cloud:
+def cloud_from(arrays: Mapping[str, NDArray]) -> SortedCloud:
     columns = {name: array for name, array in arrays.items() if name not in CLOUD_INDEX}
-    return Cloud(arrays["patch_row"], arrays["patch_column"], arrays["starts"], columns)
+    return SortedCloud(arrays["patch_row"], arrays["patch_column"], arrays["starts"], columns)
 
 
-def load_cloud(path: Path) -> Cloud:
+def load_cloud(path: Path) -> SortedCloud:
     return cloud_from(load_arrays(path)[0])

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from standwise.cloud import PATCH, Box, Cloud, Columns
+from standwise.cloud import PATCH, Box, Columns, SortedCloud
 
 MAX_DENSE_PATCHES = 2**20
 
@@ -30,7 +30,7 @@ def _counting_sort(keys: NDArray, starts: NDArray, order: NDArray) -> None:
             starts[keys[index] + 1] += 1
 
 
-def sort_into_patches(columns: Columns, box: Box) -> Cloud:
+def sort_into_patches(columns: Columns, box: Box) -> SortedCloud:
     """``columns`` has whole 64-bit coordinates, all within the box."""
     top, left = box.top // PATCH, box.left // PATCH
     width = (box.right - 1) // PATCH - left + 1
@@ -47,7 +47,7 @@ def sort_into_patches(columns: Columns, box: Box) -> Cloud:
     filled = np.diff(starts) > 0
     row, column = np.divmod(patches[filled], width)
     narrow = columns | {axis: columns[axis].astype(np.int32) for axis in "xy"}
-    return Cloud(
+    return SortedCloud(
         row + top,
         column + left,
         np.append(starts[:-1][filled], len(order)),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND, REACH, TICKS, Box, Cloud, low_bits
+from standwise.cloud import GROUND, REACH, TICKS, Box, SortedCloud, low_bits
 from standwise.lidar.coverage import PIXEL
 from standwise.lidar.scene import Scene
 from standwise.returns import Returns
@@ -53,7 +53,7 @@ class Outline:
         return shapely.intersects_xy(polygon, x, -y)
 
 
-def excerpt(cloud: Cloud, boxes: NDArray[np.int64]) -> Cloud:
+def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64]) -> SortedCloud:
     """What plots in these boxes need of a cloud: their returns, and the ground within reach."""
     x, y, kind = (cloud.columns[name] for name in ("x", "y", "kind"))
     chosen = np.zeros(len(x), np.bool_)

@@ -14,9 +14,9 @@ from standwise.cloud import (
     RETURN_NUMBER,
     TICKS,
     Box,
-    Cloud,
     Columns,
     Provenance,
+    SortedCloud,
     low_bits,
 )
 from standwise.lidar.coverage import Coverage, find_coverage
@@ -25,7 +25,7 @@ from standwise.lidar.duplicates import find_copies
 from standwise.lidar.ground import NO_GROUND, ground_under
 from standwise.returns import Returns
 
-Part = tuple[Provenance, Callable[[], Cloud]]
+Part = tuple[Provenance, Callable[[], SortedCloud]]
 """A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
 
 NEAR_GROUND = 2 * TICKS

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from standwise.io.las.catalog import CEILING_M
+from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
 from standwise.project.section import ProjectPath, Section
 
 if TYPE_CHECKING:
@@ -52,6 +52,10 @@ class LidarSettings(Section):
         if self.strata is not None or self.families is not None:
             self.options()
         return self
+
+    def open(self, crs: str | None) -> Catalog:
+        """The point clouds, to be read as these settings say. ``crs`` is the project's."""
+        return open_lidar(self.files, crs, self.heights, self.ceiling)
 
     def options(self) -> "MetricOptions":
         from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions

@@ -83,10 +83,8 @@ def measure_lidar(
 def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.DataFrame":
     """The plots of a sheet or layer, in the lidar's CRS. ``crs`` is theirs if they carry none."""
     from standwise.io.sheets.plots import read_plots
-    from standwise.workflow.inputs.reading import footprint_of
 
-    footprint = footprint_of(catalog, None)
-    survey = read_plots(path, crs, catalog.crs, None, footprint, catalog.headers_hold)
+    survey = read_plots(path, crs, catalog.crs, None, catalog.footprint, catalog.headers_hold)
     tell_notes(survey.notes)
     return survey.plots
 

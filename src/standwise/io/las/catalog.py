@@ -1,6 +1,7 @@
 """A set of lidar files, known by their headers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,11 @@ from standwise.cloud import TICKS, Box, Provenance
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.files import Paths, file_names, find_files
-from standwise.io.las.header import Header, read_header
+from standwise.io.las.header import FileHeader, read_header
 
 if TYPE_CHECKING:
+    import shapely
+
     from standwise.io.las.crs import Reference
 
 HEIGHTS = ("elevation", "above-ground")
@@ -21,11 +24,12 @@ CEILING_M = 120.0
 """Higher than any tree: the tallest known is 116 m."""
 MAX_EXTENT_M = 1e7
 MAX_COORDINATE_M = 1e8
+SLIT_M = 0.25
 
 
 @dataclass(frozen=True)
 class LidarFile:
-    header: Header
+    header: FileHeader
     unit_m: float
     z_unit_m: float
     rank: int
@@ -75,6 +79,15 @@ class Catalog:
     def boxes(self) -> NDArray[np.int64]:
         return np.array([file.box for file in self.files])
 
+    @cached_property
+    def footprint(self) -> "shapely.Geometry":
+        """The ground that the headers claim, in the units of the CRS; returns may cover less."""
+        import shapely
+
+        # Tiles' bounds are those of their returns, which leaves slits between neighbours.
+        slack = np.array([-1, -1, 1, 1]) * SLIT_M / self.unit_m
+        return shapely.union_all([shapely.box(*(file.bounds + slack)) for file in self.files])
+
     def headers_hold(self) -> bool:
         """Whether a small sample of each file lies within the bounds that its header claims."""
         from standwise.io.las.points import strays_from_bounds
@@ -120,7 +133,7 @@ def open_lidar(
     return Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), (*notes, *more_notes))
 
 
-def _headers_with_points(paths: list[Path]) -> tuple[list[Header], list[str]]:
+def _headers_with_points(paths: list[Path]) -> tuple[list[FileHeader], list[str]]:
     headers = [read_header(path) for path in paths]
     empty = [header.path for header in headers if not header.count]
     if len(empty) == len(headers):
@@ -131,7 +144,7 @@ def _headers_with_points(paths: list[Path]) -> tuple[list[Header], list[str]]:
     return [header for header in headers if header.count], notes
 
 
-def _references(headers: list[Header], crs: str | None) -> tuple[list["Reference"], list[str]]:
+def _references(headers: list[FileHeader], crs: str | None) -> tuple[list["Reference"], list[str]]:
     from standwise.io.crs import given_reference
     from standwise.io.las.crs import Reference, read_reference
 
@@ -154,12 +167,12 @@ def _references(headers: list[Header], crs: str | None) -> tuple[list["Reference
     return references, []
 
 
-def _could_be_degrees(header: Header) -> bool:
+def _could_be_degrees(header: FileHeader) -> bool:
     west, south, east, north = map(abs, header.bounds)
     return max(west, east) <= 360 and max(south, north) <= 90
 
 
-def _check_given_crs(header: Header, found: "Reference", given: "Reference") -> None:
+def _check_given_crs(header: FileHeader, found: "Reference", given: "Reference") -> None:
     from standwise.io.las.crs import unit_of
 
     if given.crs is None or given.crs.is_geographic:
@@ -178,7 +191,7 @@ def _check_given_crs(header: Header, found: "Reference", given: "Reference") -> 
         )
 
 
-def _check_extent(header: Header, unit_m: float) -> None:
+def _check_extent(header: FileHeader, unit_m: float) -> None:
     west, south, east, north = edges = [edge * unit_m for edge in header.bounds]
     on_earth = all(abs(edge) < MAX_COORDINATE_M for edge in edges)
     if not on_earth or max(abs(east - west), abs(north - south)) > MAX_EXTENT_M:
@@ -190,14 +203,14 @@ def _check_extent(header: Header, unit_m: float) -> None:
         )
 
 
-def _claimed_box(header: Header, unit_m: float) -> Box:
+def _claimed_box(header: FileHeader, unit_m: float) -> Box:
     (west, east), (south, north) = sorted(header.bounds[::2]), sorted(header.bounds[1::2])
     # Writers often take the bounds before rounding the coordinates.
     slack = round(max(header.scales[:2]) * unit_m * TICKS) + 1
     return Box.of_bounds((west, south, east, north), unit_m).padded(slack)
 
 
-def _rank(headers: list[Header], unit_m: float, z_units: list[float]) -> tuple[LidarFile, ...]:
+def _rank(headers: list[FileHeader], unit_m: float, z_units: list[float]) -> tuple[LidarFile, ...]:
     """Finer files come first, so theirs is the copy of a return that is kept."""
     order = sorted(range(len(headers)), key=lambda index: headers[index].scales)
     boxes = np.array([_claimed_box(header, unit_m) for header in headers])

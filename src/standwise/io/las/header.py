@@ -40,7 +40,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Header:
+class FileHeader:
     path: Path
     count: int
     count_adds_up: bool
@@ -68,7 +68,7 @@ def damaged(path: Path, finding: str) -> InputError:
     )
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> FileHeader:
     try:
         with path.open("rb") as stream:
             return _read(path, stream)
@@ -76,7 +76,7 @@ def read_header(path: Path) -> Header:
         raise InputError(f"Cannot read the lidar file {path}: {error.strerror}.") from error
 
 
-def _read(path: Path, stream: BinaryIO) -> Header:
+def _read(path: Path, stream: BinaryIO) -> FileHeader:
     size = os.fstat(stream.fileno()).st_size
     header = _parse(path, stream, size)
     scales, offsets = header.scales.tolist(), header.offsets.tolist()
@@ -93,7 +93,7 @@ def _read(path: Path, stream: BinaryIO) -> Header:
         else []
     )
     (west, south, low), (east, north, high) = header.mins.tolist(), header.maxs.tolist()
-    return Header(
+    return FileHeader(
         path=path,
         count=count,
         count_adds_up=sum(header.number_of_points_by_return.tolist()) == count,

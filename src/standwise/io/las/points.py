@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from standwise.cloud import GROUND, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
-from standwise.io.las.header import Chunk, Header, damaged, read_chunks, split_pieces
+from standwise.io.las.header import Chunk, FileHeader, damaged, read_chunks, split_pieces
 
 COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2", "time": "u4"}
 TALLIES = ("withheld", "noise", "ground", "numbered", "blank")
@@ -82,7 +82,7 @@ def strays_from_bounds(file: LidarFile) -> bool:
     return False
 
 
-def _chunks(header: Header, stream: BinaryIO) -> list[Chunk]:
+def _chunks(header: FileHeader, stream: BinaryIO) -> list[Chunk]:
     return read_chunks(
         header.path, stream, header.points_start, header.count, header.point_size, header.laszip
     )
@@ -118,7 +118,9 @@ def _read(
     return Points({name: columns[name][:kept] for name in wanted}, box, tally)
 
 
-def _decode(header: Header, stream: BinaryIO, chunk: Chunk, selection: int, raw: NDArray) -> None:
+def _decode(
+    header: FileHeader, stream: BinaryIO, chunk: Chunk, selection: int, raw: NDArray
+) -> None:
     stream.seek(chunk.position)
     if header.laszip is None:
         if stream.readinto(raw) < len(raw):  # type: ignore[attr-defined]
@@ -154,7 +156,7 @@ def _checked_box(file: LidarFile, stream: BinaryIO, chunk: Chunk, extent: tuple[
     return box
 
 
-def _is_garbled(header: Header, stream: BinaryIO, chunk: Chunk) -> bool:
+def _is_garbled(header: FileHeader, stream: BinaryIO, chunk: Chunk) -> bool:
     """LAZ has no checksum, but the points of a sound chunk compress to the same size again."""
     if header.laszip is None:
         return False

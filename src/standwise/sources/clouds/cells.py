@@ -23,10 +23,10 @@ from standwise.sources.clouds.cache import code_version, fetch, keep_only
 from standwise.sources.clouds.job import (
     RETURNS_PER_WORKER,
     Block,
+    BlockLayout,
     CellJob,
     Excerpts,
     Footprint,
-    Layout,
     Surfaces,
 )
 from standwise.sources.clouds.notes import review
@@ -132,7 +132,7 @@ def measure_cells(
     normalise = catalog.heights == "elevation"
     if surfaces.terrain and not normalise:
         raise InputError('A terrain raster needs elevations, but heights is "above-ground".')
-    layout, cache = Layout.for_cells(cell_m), Path(cache).absolute()
+    layout, cache = BlockLayout.for_cells(cell_m), Path(cache).absolute()
     job = CellJob(
         layout=layout,
         names=names,

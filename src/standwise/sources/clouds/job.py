@@ -55,7 +55,7 @@ def check_size(what: str, size_m: float, limits: tuple[float, float]) -> None:
 
 
 @dataclass(frozen=True)
-class Layout:
+class BlockLayout:
     """Blocks of cells. They are fixed to the CRS, so adding or changing a file moves none."""
 
     cell_m: float
@@ -108,7 +108,7 @@ class Excerpts:
 
 @dataclass(frozen=True)
 class CellJob:
-    layout: Layout
+    layout: BlockLayout
     names: tuple[str, ...]
     options: MetricOptions
     normalise: bool

@@ -10,14 +10,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND, PATCH, REACH, TICKS, Box, Cloud, Provenance, cell_of
+from standwise.cloud import GROUND, PATCH, REACH, TICKS, Box, Provenance, SortedCloud, cell_of
 from standwise.errors import InputError, StandwiseError
 from standwise.grid import Grid
 from standwise.io.arrays import cloud_arrays, load_cloud, save_arrays
 from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import compute_metrics, fields_for
 from standwise.sources.clouds.cache import code_version, store
-from standwise.sources.clouds.job import BLOCK_REACH, Block, CellJob, Excerpts, Footprint, Layout
+from standwise.sources.clouds.job import (
+    BLOCK_REACH,
+    Block,
+    BlockLayout,
+    CellJob,
+    Excerpts,
+    Footprint,
+)
 
 if TYPE_CHECKING:
     from standwise.lidar.scene import Part, Scene
@@ -84,7 +91,9 @@ def _check_worker(version: str, folder: Path | None) -> None:
         )
 
 
-def _decode(file: LidarFile, piece: int, intensity: bool) -> tuple[Cloud, Box | None, Counter[str]]:
+def _decode(
+    file: LidarFile, piece: int, intensity: bool
+) -> tuple[SortedCloud, Box | None, Counter[str]]:
     from standwise.io.las.points import read_piece
     from standwise.lidar.grouping import sort_into_patches
 
@@ -101,7 +110,7 @@ def _decode(file: LidarFile, piece: int, intensity: bool) -> tuple[Cloud, Box | 
 
 
 def _cut_excerpt(
-    cloud: Cloud, tally: Counter[str], excerpts: Excerpts, file: LidarFile, piece: int
+    cloud: SortedCloud, tally: Counter[str], excerpts: Excerpts, file: LidarFile, piece: int
 ) -> Excerpt:
     from standwise.lidar.plots import excerpt
 
@@ -111,7 +120,7 @@ def _cut_excerpt(
     return arrays, facts
 
 
-def _blocks_near(cloud: Cloud, layout: Layout, reach: int) -> frozenset[Block]:
+def _blocks_near(cloud: SortedCloud, layout: BlockLayout, reach: int) -> frozenset[Block]:
     """A patch and its reach are smaller than a block, so their corners find every block."""
     shifts = np.array([[-reach], [PATCH + reach - 1]])
     rows, columns = (

@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from standwise.errors import InputError
-from standwise.io.las.header import Header, read_header
+from standwise.io.las.header import FileHeader, read_header
 from standwise.io.sheets.columns import PLOTS, TREES, Layout, key
 from standwise.io.sheets.records import find_header, read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
@@ -36,7 +36,7 @@ _NAMED = {
 @dataclass(frozen=True)
 class LidarFolder:
     path: Path
-    headers: list[Header]
+    headers: list[FileHeader]
     """Of the files that can be read."""
     heights: str
 
@@ -59,7 +59,7 @@ def input_files(folder: Path) -> list[Path]:
 
 def lidar_folders(files: Iterable[Path]) -> list[LidarFolder]:
     """The folders with LAS or LAZ files, and whether their Z is elevation or height."""
-    found: dict[Path, list[Header]] = defaultdict(list)
+    found: dict[Path, list[FileHeader]] = defaultdict(list)
     for path in files:
         if path.suffix.lower() in (".las", ".laz"):
             headers = found[path.parent]
@@ -69,7 +69,7 @@ def lidar_folders(files: Iterable[Path]) -> list[LidarFolder]:
     return [LidarFolder(path, headers, _heights(headers)) for path, headers in found.items()]
 
 
-def _heights(headers: list[Header]) -> str:
+def _heights(headers: list[FileHeader]) -> str:
     """``above-ground`` only on evidence, because normalising heights again does no harm."""
     if not headers or np.median([abs(header.z_range[0]) for header in headers]) > 10:
         return "elevation"

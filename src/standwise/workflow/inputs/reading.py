@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 import shapely
 from geopandas import GeoDataFrame
 
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from standwise.workflow.measure import Catalog, MetricRasters
 
 FEWEST_PLOTS = 4
-SLIT_M = 0.25
 
 
 @dataclass(frozen=True)
@@ -119,9 +117,7 @@ def footprint_of(
 ) -> shapely.Geometry | None:
     """The ground that the lidar's headers claim; their returns may cover less."""
     if catalog is not None:
-        # Tiles' bounds are those of their returns, which leaves slits between neighbours.
-        slack = np.array([-1, -1, 1, 1]) * SLIT_M / catalog.unit_m
-        return shapely.union_all([shapely.box(*(file.bounds + slack)) for file in catalog.files])
+        return catalog.footprint
     return None if rasters is None else shapely.box(*rasters.grid.bounds)
 
 
@@ -140,11 +136,11 @@ def _open_lidar(
     lidar = project.lidar
     if lidar is None:
         return None, None
-    from standwise.workflow.measure import open_lidar, open_rasters
+    from standwise.workflow.measure import open_rasters
 
     with findings.attempt():
         if lidar.files:
-            catalog = open_lidar(lidar.files, project.crs, lidar.heights, lidar.ceiling)
+            catalog = lidar.open(project.crs)
             findings.note(*catalog.notes)
             _check_heights(catalog, findings)
             return catalog, None
