@@ -12,6 +12,12 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from standwise.simulate.disturbance import (
+    Structure,
+    build_structures,
+    fell_to_seed_trees,
+    in_the_way,
+)
 from standwise.simulate.landscape import (
     MARGIN_M,
     Surface,
@@ -42,6 +48,7 @@ class Forest:
     ``top_height_m``, ``stocking``, ``understorey`` and ``outline``. ``trees`` has ``stand`` (a
     position among the stands, or -1 on the neighbours' land), ``x``, ``y``, ``species``, ``layer``,
     ``live``, ``dbh_cm``, ``height_m``, ``crown_radius_m``, ``crown_length_m`` and ``volume_m3``.
+    They are the trees at the time of the flight; ``felled`` has those that were cut just before.
     """
 
     scenario: Scenario
@@ -50,6 +57,8 @@ class Forest:
     terrain: Surface
     stands: pd.DataFrame
     trees: pd.DataFrame
+    felled: pd.DataFrame
+    structures: tuple[Structure, ...]
 
 
 def grow_forest(scenario: Scenario) -> Forest:
@@ -72,7 +81,11 @@ def grow_forest(scenario: Scenario) -> Forest:
     form = SPECIES["form"].to_numpy()[trees["species"].cat.codes]
     trees["volume_m3"] = form * np.pi * (trees["dbh_cm"] / 200) ** 2 * trees["height_m"]
     trees["stand"] = trees["stand"].replace(len(outlines), -1)
-    return Forest(scenario, width, height, terrain, land.iloc[:-1], trees)
+    stands = land.iloc[:-1]
+    structures = build_structures(scenario, stands)
+    trees = trees[~in_the_way(structures, trees)]
+    cut = fell_to_seed_trees(scenario, stands, trees)
+    return Forest(scenario, width, height, terrain, stands, trees[~cut], trees[cut], structures)
 
 
 def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 
 from standwise.simulate.forest import Forest
@@ -64,14 +65,16 @@ def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
     ground = forest.terrain.at(pulses.x, pulses.y)
     count = len(ground)
     herb = np.where(random.random(count) < _HERB_SHARE, 0.05 + random.exponential(0.15, count), 0)
-    floor_hits = (np.arange(count), herb, np.ones(count), np.full(count, _GROUND_REFLECTANCE))
+    floor, floor_class = _build_on(herb, ground, pulses, forest)
+    floor_hits = (np.arange(count), floor, np.ones(count), np.full(count, _GROUND_REFLECTANCE))
     pulse, level, share, reflectance = map(np.concatenate, zip(crown_hits, floor_hits, strict=True))
-    height = np.concatenate([level[:-count] - ground[pulse[:-count]], herb])
+    height = np.concatenate([level[:-count] - ground[pulse[:-count]], floor])
     # On a slope, the uphill side of a low crown would lie under the ground.
     share[height < 0] = 0
     echoes, energy = _detect(pulse, height, share)
     pulse, height = pulse[echoes], height[echoes]
-    classification = np.where(height == 0, GROUND, UNCLASSIFIED).astype(np.uint8)
+    is_floor = echoes >= len(share) - count
+    classification = np.where(is_floor, floor_class[pulse], UNCLASSIFIED).astype(np.uint8)
     returns = np.bincount(pulse, minlength=count)
     number = np.arange(len(pulse)) - (np.cumsum(returns) - returns)[pulse] + 1
     z = ground[pulse] + height + random.normal(0, 0.03, len(pulse))
@@ -86,6 +89,18 @@ def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
         returns[pulse].astype(np.uint8),
         classification,
     )
+
+
+def _build_on(
+    herb: NDArray, ground: NDArray, pulses: _Pulses, forest: Forest
+) -> tuple[NDArray, NDArray]:
+    """The height and class of what stops each pulse: the ground, herbs, or a roof or deck."""
+    height, classification = herb.copy(), np.where(herb == 0, GROUND, UNCLASSIFIED)
+    for outline, height_m, kind in forest.structures:
+        top = forest.terrain.at(*shapely.get_coordinates(outline.centroid).T) + height_m
+        on = shapely.contains_xy(outline, pulses.x, pulses.y) & (top > ground)
+        height[on], classification[on] = top - ground[on], kind
+    return height, classification
 
 
 def _fire(random: np.random.Generator, forest: Forest, west: int, south: int) -> _Pulses:

@@ -20,6 +20,9 @@ _LIMITS = {
     "plot_radius_m": (2, 25),
     "position_error_m": (0, 10),
     "tile_m": (20, 2_000),
+    "seed_tree_stands": (0, 20_000),
+    "unvisited_share": (0, 1),
+    "structures": (0, 20_000),
 }
 _SMALLEST_MEAN_STAND_HA = 0.1
 
@@ -47,6 +50,16 @@ class Scenario:
     position_error_m: float = 1.0
     """Standard deviation of each recorded plot coordinate."""
     tile_m: int = 400
+    seed_tree_stands: int = 0
+    """So many of the tallest stands are cut to seed trees before the flight."""
+    visit_before_felling: bool = True
+    """Whether the crew measured those stands while they still stood."""
+    unvisited_share: float = 0.0
+    """The share of plots that are in the plot sheet, but whose trees nobody measured."""
+    structures: int = 0
+    """So many stands hold a building or a bridge, classed as such in the scan."""
+    mapped_stems: bool = False
+    """Whether the tree sheet has each stem's azimuth and distance from the plot's true centre."""
 
     def __post_init__(self) -> None:
         for name, (lowest, highest) in _LIMITS.items():
