@@ -1,8 +1,19 @@
-"""Trees and plots that are possible but odd. They are kept, and listed for the analyst."""
+"""Trees and plots that are odd, and plots that cannot be what the lidar saw.
+
+The odd are kept and listed. A plot is set aside only on physical evidence, never for a model's
+residual, which would flatter the validation.
+"""
 
 import numpy as np
 import pandas as pd
 
+from standwise.field.crown_cover import (
+    BASAL_AREA_PER_LAYER_M2_HA,
+    cover_of,
+    crown_layers,
+    share_above,
+    usual_height_m,
+)
 from standwise.units import BREAST_HEIGHT_M
 
 HUGE_DBH_CM = 200.0
@@ -11,6 +22,16 @@ SLENDERNESS = (15.0, 250.0)
 
 HEIGHT_GAP_M = 8.0
 HEIGHT_GAP_SHARE = 0.35
+
+COVER_FACTOR = 3.0
+"""Two covers contradict each other when one is this many times the other, and the gap is wide."""
+LEAST_COVER_GAP = 0.3
+"""What neighbours' crowns and a few metres of GPS error can add to a plot's cover, or take."""
+CHANCE_TREES = 3.0
+"""So many canopy trees can fall just inside or outside a tally by chance."""
+LOWEST_FOREST_M = 8.0
+"""A lower canopy may be all shrubs and saplings."""
+FEWEST_FOR_TYPICAL = 5
 
 
 def has_odd_height(trees: pd.DataFrame) -> pd.Series:
@@ -27,7 +48,7 @@ def has_odd_diameter(trees: pd.DataFrame) -> pd.Series:
 
 
 def height_disagreements(trees: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
-    """The plots whose trees cannot be those that the lidar saw, as after a harvest.
+    """The plots whose heights are at odds with the lidar's: a doubt, short of a contradiction.
 
     ``metrics`` has ``height_max`` and ``p95`` by plot, and may have ``cover``. The result has
     ``field_height_m`` (the tallest live tree), ``lidar_height_m`` and a ``reason`` for each flagged
@@ -56,3 +77,162 @@ def height_disagreements(trees: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataF
         {"field_height_m": field, "lidar_height_m": top.where(too_low, upper), "reason": reasons}
     )
     return table[too_low | too_high]
+
+
+def height_ratio(trees: pd.DataFrame | None, metrics: pd.DataFrame) -> float | None:
+    """The median of the lidar's ``p95`` over Lorey's height, which is near 1 if units are right.
+
+    None with fewer than five plots that have both a canopy and a measured height.
+    """
+    if trees is None:
+        return None
+    measured = trees["plot_id"].isin(trees.loc[trees["height_measured"] & trees["live"], "plot_id"])
+    return _typical_ratio(metrics, trees[measured])
+
+
+def contradictions(
+    trees: pd.DataFrame | None,
+    plots: pd.DataFrame,
+    metrics: pd.DataFrame,
+    amounts: pd.DataFrame | None = None,
+) -> pd.Series:
+    """Why to set a plot aside, for only those whose trees cannot be the ones that were scanned.
+
+    ``trees`` and ``plots`` are a survey's. ``metrics`` has, by plot, ``cover``, ``p95`` and any
+    other percentiles in metres; with only one of the two, only felling before the flight shows.
+    Without trees, ``basal_area``, ``volume``, ``biomass`` or ``stems``, in SI units, are looked for
+    in ``amounts`` and then in ``plots``.
+
+    The cover that the trees' crowns should give is set against the lidar's, both in the upper
+    canopy, so that neither seed trees nor undergrowth hide a felling.
+    """
+    metrics = metrics.reindex(plots.index)
+    lidar = metrics.reindex(columns=["cover", "p95"]).astype(float)
+    top = lidar["p95"]
+    cover = lidar["cover"] / (100 if lidar["cover"].max() > 1 else 1)
+    if trees is None:
+        field = _canopy_of_amounts(plots if amounts is None else amounts.combine_first(plots), top)
+    else:
+        # p95 alone may be a tall neighbour's, so it cannot tell that the sheet's trees are too low.
+        field = _canopy_of_trees(trees, top, top / 2 if "p50" in metrics else top * 0)
+
+    def cover_above(level_m: pd.Series) -> pd.Series:
+        return cover * share_above(metrics, level_m)
+
+    seen = cover_above(field["level_m"])
+    # Species, leaf-off flights and sensors move all plots alike.
+    usual = (seen / field["standing"])[field["standing"] > LEAST_COVER_GAP].dropna()
+    scale = np.clip(usual.median(), 0.5, 2) if len(usual) >= FEWEST_FOR_TYPICAL else 1.0
+    gap = min(scale, 1) * _chance_cover(trees, plots, np.fmax(top, 3 * field["level_m"]))
+    seen = seen.mask(cover.isna() & (top < field["level_m"]), 0.0)
+    felled = _far_exceeds(field["standing"] * min(scale, 1), seen, gap)
+
+    untallied = _far_exceeds(cover_above(top / 2), field["high"] * max(scale, 1), gap)
+    untallied &= top.notna() & (share_above(metrics, field["sapling_m"]) > 1 / 3)
+    # One tree above the caliper limit belies an empty sheet.
+    closed = field["is_empty"] & (cover_above(np.minimum(top / 2, LOWEST_FOREST_M)) > gap)
+    unvisited = closed & top.notna() & (share_above(metrics, field["sapling_m"]) > 0.1)
+    if unvisited.sum() > 1:  # where plots were skipped, a thicket is likelier skipped than empty
+        unvisited |= closed & (top > LOWEST_FOREST_M)
+    untallied |= unvisited
+
+    reasons = {}
+    for plot in plots.index[felled]:
+        reasons[plot] = (
+            f"its trees should cover {field['standing'][plot]:.0%} of it, but the lidar shows "
+            f"{seen[plot]:.0%} at their height: felled before the flight, or misplaced"
+        )
+    for plot in plots.index[untallied & ~felled]:
+        canopy = f"the lidar shows {cover[plot]:.0%} cover, {top[plot]:.0f} m tall"
+        reasons[plot] = (
+            f"it has no trees, but {canopy}: not visited, felled before the visit, or misplaced"
+            if field["is_empty"][plot]
+            else f"its tall trees should cover {field['high'][plot]:.0%} of it, but {canopy}: "
+            "felled before the visit, or misplaced"
+        )
+    return pd.Series(reasons, dtype=str, name="reason").rename_axis("plot_id").sort_index()
+
+
+def _far_exceeds(greater: pd.Series, lesser: pd.Series, gap: pd.Series) -> pd.Series:
+    return (greater > COVER_FACTOR * lesser) & (greater - lesser > gap)
+
+
+def _lorey_height(trees: pd.DataFrame) -> pd.Series:
+    live = trees[trees["live"] & trees["height_m"].notna()]
+    weight = live["trees_per_ha"] * live["dbh_cm"] ** 2
+    plot = live["plot_id"]
+    return (weight * live["height_m"]).groupby(plot).sum() / weight.groupby(plot).sum()
+
+
+def _typical_ratio(metrics: pd.DataFrame, trees: pd.DataFrame) -> float | None:
+    if "p95" not in metrics:
+        return None
+    ratios = metrics["p95"] / _lorey_height(trees)
+    ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
+    return float(ratios.median()) if len(ratios) >= FEWEST_FOR_TYPICAL else None
+
+
+def _canopy_of_trees(trees: pd.DataFrame, top_m: pd.Series, high_m: pd.Series) -> pd.DataFrame:
+    """What the sheet says of each plot's canopy, in heights as the lidar gives them.
+
+    ``standing`` is the cover of the live canopy trees, most of which lies above ``level_m``.
+    ``high`` is that of all trees, dead ones too, above ``high_m``.
+    A tree as tall as ``sapling_m`` can be too thin to tally.
+    """
+    trees = trees.assign(height_m=trees["height_m"].fillna(usual_height_m(trees["dbh_cm"])))
+    trees["height_m"] *= _typical_ratio(top_m.to_frame("p95"), trees) or 1.0
+    plot, height = trees["plot_id"], trees["height_m"]
+    layers = crown_layers(trees["dbh_cm"], trees["trees_per_ha"])
+
+    def cover(counted: pd.Series) -> pd.Series:
+        return cover_of(layers[counted].groupby(plot).sum().reindex(top_m.index, fill_value=0.0))
+
+    lorey = _lorey_height(trees).reindex(top_m.index, fill_value=0.0)
+    thinnest = trees[trees["dbh_cm"] <= trees["dbh_cm"].quantile(0.02)]
+    at_limit = np.fmax(usual_height_m(thinnest["dbh_cm"]).median(), thinnest["height_m"].median())
+    standing = cover(trees["live"] & (height > plot.map(lorey) / 2))
+    return pd.DataFrame(
+        {
+            "standing": standing.where(lorey >= LOWEST_FOREST_M),
+            "level_m": lorey / 3,
+            "high": cover(height > plot.map(high_m)),
+            "sapling_m": np.fmax(LOWEST_FOREST_M, 1.2 * at_limit),
+            "is_empty": ~top_m.index.isin(plot),
+        }
+    )
+
+
+def _canopy_of_amounts(amounts: pd.DataFrame, top_m: pd.Series) -> pd.DataFrame:
+    """The same from a plot's sums, for a caliper limit of about 10 cm."""
+    known = amounts.reindex(top_m.index, columns=["basal_area", "volume", "biomass", "stems"])
+    known = known.apply(pd.to_numeric, errors="coerce")
+    volume = known["volume"].fillna(2 * known["biomass"])
+    # 50 m³/ha stand on about 9 m²/ha, and 300 on 29, or on less if the trees are tall.
+    implied = np.fmin(0.65 * volume ** (2 / 3), volume / (0.45 * top_m))
+    basal_area = known["basal_area"].fillna(implied)
+    basal_area = basal_area.fillna(known["stems"].where(known["stems"] == 0))
+    cover = cover_of(basal_area / BASAL_AREA_PER_LAYER_M2_HA)
+    return pd.DataFrame(
+        {
+            "standing": cover,
+            "level_m": LOWEST_FOREST_M / 3,
+            "high": cover,
+            "sapling_m": 13.0,
+            "is_empty": basal_area == 0,
+        }
+    )
+
+
+def _chance_cover(
+    trees: pd.DataFrame | None, plots: pd.DataFrame, height_m: pd.Series
+) -> pd.Series:
+    """The gap in cover that chance can make: wider for tall trees, small plots and big prisms."""
+    dbh_cm = 1.4 * height_m
+    per_ha = (1e4 / plots["area_m2"].astype(float)).fillna(25.0)
+    if trees is not None and len(trees):
+        # The least among trees of about that size, since a record may count several.
+        size = np.log2(trees["dbh_cm"].clip(lower=1)).mul(4).round() / 4
+        least = trees["trees_per_ha"].groupby(size).min().dropna()
+        tallied = np.interp(np.log2(dbh_cm.clip(lower=1)), least.index, least)
+        per_ha = np.fmax(per_ha, tallied)
+    return np.fmax(LEAST_COVER_GAP, CHANCE_TREES * crown_layers(dbh_cm, per_ha))

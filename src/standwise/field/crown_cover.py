@@ -1,0 +1,54 @@
+"""How much ground a plot's crowns cover, by the field sheet and by the lidar.
+
+The allometry is ours and rough. It only has to tell a standing forest from a felled one, and
+where a crown is.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from standwise.units import BREAST_HEIGHT_M
+
+BASAL_AREA_PER_LAYER_M2_HA = 25.0
+"""The basal area whose crowns add up to the area of the ground."""
+
+
+def crown_radius_m(dbh_cm: pd.Series) -> pd.Series:
+    return 0.8 + 0.07 * dbh_cm.clip(upper=100)
+
+
+def usual_height_m(dbh_cm: pd.Series) -> pd.Series:
+    """A middling height, for trees that have none: 9 m at 7.5 cm, and 28 m at 50 cm."""
+    return BREAST_HEIGHT_M + 48 * dbh_cm / (dbh_cm + 40)
+
+
+def crown_layers(dbh_cm: pd.Series, trees_per_ha: pd.Series) -> pd.Series:
+    """The area of so many crowns over the area of the ground."""
+    return trees_per_ha * np.pi * crown_radius_m(dbh_cm) ** 2 / 1e4
+
+
+def cover_of(layers: pd.Series) -> pd.Series:
+    """The share of the ground under crowns that overlap at random (Crookston and Stage 1999)."""
+    return 1 - np.exp(-layers)
+
+
+def share_above(metrics: pd.DataFrame, level_m: pd.Series) -> pd.Series:
+    """The share of each plot's canopy returns above a level, from whatever percentiles there are.
+
+    Returns grow denser upward, so ranks are interpolated on squared heights. None lie above the
+    highest percentile, and all lie above any level where the plot has no percentile.
+
+    >>> share_above(pd.DataFrame({"p50": [10.0], "p95": 20.0}), pd.Series([10.0])).tolist()
+    [0.5]
+    """
+    ranks = sorted(int(name[1:]) for name in metrics if re.fullmatch(r"p[1-9]\d?", str(name)))
+    heights = metrics[[f"p{rank}" for rank in ranks]].to_numpy(float).clip(min=0)
+    below = [
+        np.interp(level**2, [0, *row**2], [0, *ranks], right=100)
+        if len(row) and np.isfinite(row).all()
+        else 0
+        for level, row in zip(level_m, heights, strict=True)
+    ]
+    return pd.Series(1 - np.array(below, float) / 100, metrics.index)
