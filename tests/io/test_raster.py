@@ -51,6 +51,39 @@ def test_gdal_reads_back_a_cloud_optimised_geotiff(tmp_path, bands):
     assert directories + tiles[::-1] == sorted(directories + tiles)
     with rasterio.open(tmp_path / "a.tif", overview_level=0) as overview:
         np.testing.assert_array_equal(overview.read(), values[:, ::2, ::2])
+    assert [path.name for path in tmp_path.iterdir()] == ["a.tif"]
+
+
+@pytest.mark.parametrize("side", [300, 30_000])
+def test_blocks_may_overlap_and_overhang(tmp_path, side):
+    grid = Grid("EPSG:2154", 20, 0, 300_000, side, side)
+    values = np.random.default_rng(0).random((2, 310, 310), np.float32)
+    is_first = values < 0.5
+    blocks = [
+        (grid.window(-10, side - 300, 310, 310), np.where(chosen, values, np.nan))
+        for chosen in (is_first, ~is_first)
+    ]
+    write_raster(tmp_path / "a.tif", grid, ["a", "b"], blocks, ["m", "%"])
+    with rasterio.open(tmp_path / "a.tif") as raster:
+        found = raster.read(window=((0, 300), (side - 300, side)))
+        assert (raster.descriptions, raster.units) == (("a", "b"), ("m", "%"))
+        assert raster.crs.to_epsg() == 2154 and np.isnan(raster.nodata)
+    np.testing.assert_array_equal(found, values[:, 10:, :300])
+
+
+@pytest.mark.parametrize("side", [300, 30_000])
+@pytest.mark.parametrize("limit", [100, 100_000, 250_000])
+def test_a_full_disk_is_an_error(tmp_path, side, limit):
+    resource = pytest.importorskip("resource")
+    grid = Grid("EPSG:2154", 20, 0, 300_000, side, side)
+    blocks = [(grid.window(0, 0, 300, 300), np.random.default_rng(0).random((1, 300, 300), "f4"))]
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, usual[1]))
+        try:
+            write_raster(tmp_path / "a.tif", grid, ["a"], blocks)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 def test_distant_cells_make_a_small_file(tmp_path):

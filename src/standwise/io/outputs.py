@@ -3,24 +3,83 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import geopandas as gpd
+import numpy as np
 import pandas as pd
-from pyogrio.errors import DataLayerError, DataSourceError
+from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    import geopandas as gpd
+    import polars as pl
+
+DIGITS = 10
+LONG_TABLE_DIGITS = 7
 LONG_TABLE_ROWS = 100_000
+_BATCH_ROWS = 250_000
+_FORMULA = re.compile(r"\s*(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)[=+@-].", re.DOTALL)
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
-    """UTF-8 with decimal points. Long tables keep seven digits, which halves their size."""
+    """Write ``NAME.csv`` for each table, without its index, in UTF-8 with decimal points."""
     for name, table in tables.items():
-        if len(table) > LONG_TABLE_ROWS:
-            table = table.astype(dict.fromkeys(table.select_dtypes("float64"), "float32"))
-        table.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
+        path = folder / f"{name}.csv"
+        path.unlink(missing_ok=True)
+        append_table(path, table, LONG_TABLE_DIGITS if len(table) > LONG_TABLE_ROWS else DIGITS)
 
 
-def write_stands(path: Path, stands: gpd.GeoDataFrame, units: Mapping[str, str]) -> None:
+def append_table(path: Path, table: pd.DataFrame, digits: int = LONG_TABLE_DIGITS) -> None:
+    """Add rows to a CSV file; a new file gets the header. Every batch has the same columns.
+
+    Numbers keep ``digits`` significant digits, and all those before the decimal point.
+    """
+    import polars as pl
+
+    with path.open("ab") as file:
+        if not file.tell():
+            titles = {str(n): [as_text(str(title))] for n, title in enumerate(table.columns)}
+            pl.DataFrame(titles).write_csv(file, include_header=False)
+        for start in range(0, len(table), _BATCH_ROWS):
+            batch = table.iloc[start : start + _BATCH_ROWS]
+            columns = {str(n): _column(it, digits) for n, (_, it) in enumerate(batch.items())}
+            pl.DataFrame(columns).write_csv(file, include_header=False)
+
+
+def as_text(text: str) -> str:
+    """An apostrophe in front of whatever a spreadsheet would run as a formula.
+
+    >>> [as_text(text) for text in ("=1+1", "-A1", "@home", "-12.5", "-", "a=b")]
+    ["'=1+1", "'-A1", "'@home", '-12.5', '-', 'a=b']
+    """
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _column(column: pd.Series, digits: int) -> "pl.Series":
+    import polars as pl
+
+    if column.dtype.kind == "f":
+        if column.dtype == np.float32:
+            return pl.Series(column.to_numpy(), nan_to_null=True)
+        values = _rounded(column.to_numpy(float, na_value=np.nan), digits)
+        return pl.Series(values, nan_to_null=True)
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return pl.Series(column.to_numpy())
+    codes, distinct = pd.factorize(column)
+    # A missing value has the code -1.
+    texts = [*(as_text(str(value)) or None for value in distinct), None]
+    return pl.Series(texts, dtype=pl.String).gather(codes)
+
+
+def _rounded(values: NDArray, digits: int) -> NDArray:
+    with np.errstate(all="ignore"):
+        scale = 10 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)
+        return np.where(np.isfinite(scale), np.rint(values * scale) / scale, values)
+
+
+def write_stands(path: Path, stands: "gpd.GeoDataFrame", units: Mapping[str, str]) -> None:
     """``units`` gives those of the columns, for the layer's description and metadata."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     description = "; ".join(f"{name} in {unit}" for name, unit in units.items())
     # A column of the user's may have the name that GeoPackage gives its own.
     options = {"DESCRIPTION": description, "FID": _unused("fid", stands.columns)}

@@ -1,43 +1,36 @@
-"""Cloud-optimised GeoTIFFs, written block by block.
+"""GeoTIFFs, written block by block.
 
-GDAL's own COG driver visits every pixel of the bounding box, even of a sparse source: it took 6 s
-for 16 bands of one small block in a box of 125 km, and plots are often further than that from the
-land to map. So GDAL only describes the raster, and the tiles that hold data are laid out here in
-the order that it would use. Empty tiles take neither time nor space.
+Blocks are gathered in a sparse scratch file, which GDAL then copies. Its COG driver visits every
+pixel of the bounding box, and plots are often far from the land to map. So a large and mostly empty
+extent becomes a sparse tiled GeoTIFF without overviews, whose empty tiles take no time or space.
 """
 
 import math
-import struct
-import tempfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
-from standwise.io import tiff
 
 if TYPE_CHECKING:
     import pandas as pd
+    from rasterio.io import DatasetWriter
 
 Block = tuple[Grid, NDArray[np.float32]]
 Units = Mapping[str, str] | Sequence[str] | None
-Place = tuple[int, int]
+Tile = tuple[int, int]
 
 MAX_TILES = 2**23
 CELL_BLOCK = 256
-NO_DATA_TAG = 42113
-FIRST_GEO_TAG = 33550
-LAYOUT = (
-    "LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
-    "BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
-)
-"""How GDAL marks a COG: https://gdal.org/drivers/raster/cog.html#header-ghost-area"""
+CACHE_BYTES = 64 * 2**20
+COG_TILES_PER_FILLED = 8
+"""An extent with more tiles than this for each one that has data is mostly empty."""
+_COMPRESSED = {"compress": "deflate", "sparse_ok": True, "bigtiff": "if_safer"}
 
 
 def write_raster(
@@ -47,21 +40,36 @@ def write_raster(
 
     ``units`` has one per band, or maps names to them.
     """
-    side = 256 if len(names) <= 8 else 128
-    if math.prod(_tile_counts(grid.shape, side)) > MAX_TILES:
+    import rasterio
+    from rasterio._err import CPLE_BaseError
+    from rasterio.shutil import copy
+
+    path, side = Path(path), 256 if len(names) <= 8 else 128
+    tiles = math.ceil(grid.rows / side) * math.ceil(grid.columns / side)
+    if tiles > MAX_TILES:
         raise InputError(
-            f"{Path(path).name} would have {grid.rows:,} by {grid.columns:,} cells, more than a "
+            f"{path.name} would have {grid.rows:,} by {grid.columns:,} cells, more than a "
             "raster can index. Use larger cells, or run distant areas on their own."
         )
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=Path(path).parent) as scratch:
-        levels = [_Level(grid.shape, len(names), side, scratch)]
-        for block, values in blocks:
-            levels[0].add(grid.north - block.north, block.west - grid.west, values)
-        while levels[-1].has_overview:
-            levels.append(levels[-1].compress())
-        levels[-1].compress()
-        _assemble(Path(path), _describe(grid, names, units, side), levels)
+    if isinstance(units, Mapping):
+        units = [units.get(name, "") for name in names]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f"{path.name}.part")
+    try:
+        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), _create(scratch, grid, names, side) as raster:
+            if units is not None:
+                raster.units = tuple(units)
+            filled = _gather(raster, grid, blocks, side)
+            if tiles <= COG_TILES_PER_FILLED * max(len(filled), 2):
+                # Overviews hold real values: a mean would be wrong for aspects and classes.
+                options = {"blocksize": side, "level": 1, "resampling": "nearest"}
+                copy(raster, path, driver="COG", **options, **_COMPRESSED)
+            else:
+                _copy_tiles(raster, path, sorted(filled))
+    except CPLE_BaseError as error:
+        raise OSError(None, str(error), str(path)) from error
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def write_cells(path: Path, cells: Cells, values: "pd.DataFrame", units: Units = None) -> None:
@@ -83,116 +91,73 @@ def cell_blocks(cells: Cells, table: NDArray[np.float32]) -> Iterator[Block]:
         yield block, values
 
 
-def _tile_counts(shape: tuple[int, int], side: int) -> tuple[int, int]:
-    return math.ceil(shape[0] / side), math.ceil(shape[1] / side)
-
-
-class _Level:
-    """The image or one of its overviews. Its parts wait on disk until each tile is complete."""
-
-    def __init__(self, shape: tuple[int, int], bands: int, side: int, scratch: IO[bytes]) -> None:
-        self.shape, self.bands, self.side, self.scratch = shape, bands, side, scratch
-        self.has_overview = max(shape) > 2 * side
-        self.parts: dict[Place, list[tuple[int, int, tuple[int, ...], Place]]] = {}
-        self.tiles: dict[Place, Place] = {}
-
-    def store(self, content: bytes) -> Place:
-        return self.scratch.seek(0, 2), self.scratch.write(content)
-
-    def fetch(self, place: Place) -> bytes:
-        self.scratch.seek(place[0])
-        return self.scratch.read(place[1])
-
-    def add(self, row: int, column: int, values: NDArray) -> None:
-        side = self.side
-        bottom = min(row + values.shape[1], self.shape[0])
-        right = min(column + values.shape[2], self.shape[1])
-        tops = range(max(row, 0) // side * side, bottom, side)
-        for top, left in product(tops, range(max(column, 0) // side * side, right, side)):
-            north, west = max(top, row), max(left, column)
-            rows = slice(north - row, min(top + side, bottom) - row)
-            part = values[:, rows, west - column : min(left + side, right) - column]
-            if not np.isnan(part).all():
-                place = self.store(part.astype("<f4").tobytes())
-                parts = self.parts.setdefault((top // side, left // side), [])
-                parts.append((north - top, west - left, part.shape, place))
-
-    def compress(self) -> "_Level":
-        """Finish the tiles, and return the next overview."""
-        overview = _Level(_tile_counts(self.shape, 2), self.bands, self.side, self.scratch)
-        for (tile_row, tile_column), parts in sorted(self.parts.items()):
-            tile = np.full((self.side, self.side, self.bands), np.nan, "<f4")
-            for row, column, shape, place in parts:
-                part = np.frombuffer(self.fetch(place), "<f4").reshape(shape).transpose(1, 2, 0)
-                target = tile[row : row + shape[1], column : column + shape[2]]
-                np.copyto(target, part, where=~np.isnan(part))
-            self.tiles[tile_row, tile_column] = self.store(zlib.compress(tile.data, 1))
-            if self.has_overview:
-                half = self.side // 2
-                overview.add(tile_row * half, tile_column * half, _halve(tile).transpose(2, 0, 1))
-        return overview
-
-
-def _halve(tile: NDArray) -> NDArray:
-    """One real value of each four: a mean would be wrong for aspects and classes."""
-    rows = np.where(np.isnan(tile[::2]), tile[1::2], tile[::2])
-    return np.where(np.isnan(rows[:, ::2]), rows[:, 1::2], rows[:, ::2])
-
-
-def _describe(grid: Grid, names: Sequence[str], units: Units, side: int) -> tiff.Tags:
-    """The tags that GDAL gives an empty raster of one cell with this CRS and these bands."""
-    from rasterio import Affine
-    from rasterio.io import MemoryFile
+def _create(path: Path, grid: Grid, names: Sequence[str], side: int) -> "DatasetWriter":
+    import rasterio
 
     west, _, _, north = grid.bounds
-    with MemoryFile() as memory:
-        with memory.open(
-            driver="GTiff",
-            width=1,
-            height=1,
-            count=len(names),
-            dtype="float32",
-            nodata=np.nan,
-            crs=grid.crs,
-            transform=Affine(grid.cell, 0, west, 0, -grid.cell, north),
-            tiled=True,
-            blockxsize=side,
-            blockysize=side,
-            compress="deflate",
-            interleave="pixel",
-            sparse_ok=True,
-            bigtiff="yes",
-            endianness="little",
-        ) as template:
-            template.descriptions = tuple(names)
-            if isinstance(units, Mapping):
-                units = [units.get(name, "") for name in names]
-            if units is not None:
-                template.units = tuple(units)
-        return tiff.read_directory(memory.read())
+    raster = rasterio.open(
+        path,
+        "w+",
+        driver="GTiff",
+        width=grid.columns,
+        height=grid.rows,
+        count=len(names),
+        dtype="float32",
+        nodata=np.nan,
+        crs=grid.crs,
+        transform=rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north),
+        tiled=True,
+        blockxsize=side,
+        blockysize=side,
+        interleave="band",
+        sparse_ok=True,
+        bigtiff="yes",
+    )
+    raster.descriptions = tuple(names)
+    return raster
 
 
-def _assemble(path: Path, template: tiff.Tags, levels: list[_Level]) -> None:
-    images = [_image_tags(template, level, level is not levels[0]) for level in levels]
-    preamble = f"GDAL_STRUCTURAL_METADATA_SIZE={len(LAYOUT):06d} bytes\n{LAYOUT}".encode()
-    with path.open("wb") as target:
-        target.seek(len(tiff.directories(images, preamble)))
-        for level, tags in zip(levels[::-1], images[::-1], strict=True):
-            for index, place in level.tiles.items():
-                content = level.fetch(place)
-                tags[tiff.TILE_OFFSETS][index] = target.tell() + 4
-                tags[tiff.TILE_SIZES][index] = len(content)
-                target.write(struct.pack("<I", len(content)) + content + content[-4:])
-        target.seek(0)
-        target.write(tiff.directories(images, preamble))
+def _gather(raster: "DatasetWriter", grid: Grid, blocks: Iterable[Block], side: int) -> set[Tile]:
+    """Write what the blocks have within the grid, and return the tiles that hold data."""
+    filled = set()
+    for block, values in blocks:
+        row, column = grid.north - block.north, block.west - grid.west
+        for (top, bottom), (left, right) in product(
+            _spans(row, values.shape[1], grid.rows, side),
+            _spans(column, values.shape[2], grid.columns, side),
+        ):
+            part = values[:, top - row : bottom - row, left - column : right - column]
+            empty, window = np.isnan(part), ((top, bottom), (left, right))
+            if empty.all():
+                continue
+            if (tile := (top // side, left // side)) in filled and empty.any():
+                part = np.where(empty, raster.read(window=window), part)
+            raster.write(part, window=window)
+            filled.add(tile)
+    return filled
 
 
-def _image_tags(template: tiff.Tags, level: _Level, is_overview: bool) -> tiff.Tags:
-    tags = dict(template)
-    if is_overview:
-        tags = {tag: tags[tag] for tag in tags if tag < FIRST_GEO_TAG or tag == NO_DATA_TAG}
-        tags[tiff.NEW_SUBFILE_TYPE] = np.array([1], "<u4")
-    tags[tiff.HEIGHT], tags[tiff.WIDTH] = (np.array([length], "<u4") for length in level.shape)
-    tags[tiff.TILE_OFFSETS] = np.zeros(_tile_counts(level.shape, level.side), "<u8")
-    tags[tiff.TILE_SIZES] = np.zeros(_tile_counts(level.shape, level.side), "<u4")
-    return tags
+def _spans(start: int, length: int, limit: int, side: int) -> list[tuple[int, int]]:
+    """A run of cells, cut at the edges of the tiles and of the raster.
+
+    >>> _spans(-5, 30, limit=22, side=10)
+    [(0, 10), (10, 20), (20, 22)]
+    """
+    start, end = max(start, 0), min(start + length, limit)
+    edges = range(start // side * side, end, side) if start < end else ()
+    return [(max(edge, start), min(edge + side, end)) for edge in edges]
+
+
+def _copy_tiles(source: "DatasetWriter", path: Path, tiles: list[Tile]) -> None:
+    import rasterio
+
+    profile = source.profile | _COMPRESSED | {"interleave": "pixel", "zlevel": 1}
+    with rasterio.open(path, "w", **profile) as target:
+        target.descriptions, target.units = source.descriptions, source.units
+        for tile in tiles:
+            window = source.block_window(1, *tile)
+            target.write(source.read(window=window), window=window)
+    # GDAL writes the last tiles on closing, when rasterio no longer reports a full disk.
+    with rasterio.open(path) as written:
+        if tiles and np.isnan(written.read(window=window)).all():
+            raise OSError(None, "the raster was cut short", str(path))

@@ -1,53 +1,40 @@
-"""Tables as an Excel workbook in which text stays text.
+"""Tables as an Excel workbook in which text stays text."""
 
-XlsxWriter lays out the workbook: sheets, headers, widths and formats. The rows are then streamed
-into its sheets a column at a time, which is several times faster than its call for each cell.
-"""
-
-import io
 import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
-from xml.sax.saxutils import escape
-from zipfile import ZIP_DEFLATED, ZipFile
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from xlsxwriter import Workbook
-from xlsxwriter.utility import xl_range
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.worksheet import Worksheet
 
-MAX_ROWS = 1_048_575
+MAX_ROWS = 10_000
+"""Leave a longer table to its CSV file: a worksheet takes about a second for 200,000 cells."""
+SHEET_ROWS = 1_048_575
 """Excel's limit, less the header."""
 MAX_NAME_LENGTH = 31
-_BATCH_ROWS = 10_000
-_ZIP64_CELLS = 10_000_000
-"""A sheet with more may pass the 2 GB that a plain zip entry holds."""
-_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-"""What the format writes as _xHHHH_: characters that XML lacks, and text that looks like that."""
 
 
 def write_workbook(
-    path: str | Path, tables: Mapping[str, pd.DataFrame], max_rows: int = MAX_ROWS
+    path: str | Path, tables: Mapping[str, pd.DataFrame], max_rows: int = SHEET_ROWS
 ) -> None:
-    """Write a worksheet for each table, without its index, in constant memory.
+    """Write a worksheet for each table, without its index.
 
     A table with more than ``max_rows`` rows continues on further worksheets, named ``NAME (2)`` and
     so on. Missing numbers are empty cells.
     """
-    layout, sheets = io.BytesIO(), {}
-    with Workbook(layout, {"in_memory": True}) as workbook:
-        for number, (name, table) in enumerate(_pages(tables, max_rows), 1):
-            _lay_out(workbook, name, table)
-            sheets[f"xl/worksheets/sheet{number}.xml"] = table
-    with ZipFile(layout) as parts, ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        for part in parts.namelist():
-            if part not in sheets:
-                archive.writestr(part, parts.read(part))
-                continue
-            with archive.open(part, "w", force_zip64=sheets[part].size > _ZIP64_CELLS) as stream:
-                _write_sheet(stream, parts.read(part).decode(), sheets[part])
+    try:
+        with Workbook(path, {"in_memory": True}) as workbook:
+            for name, table in _pages(tables, max_rows):
+                worksheet = _lay_out(workbook, name, table)
+                for position, (_, column) in enumerate(table.items()):
+                    _write_column(worksheet, position, column)
+    except FileCreateError as error:
+        raise error.args[0] from None
 
 
 def _pages(tables: Mapping[str, pd.DataFrame], max_rows: int) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -65,7 +52,7 @@ def _pages(tables: Mapping[str, pd.DataFrame], max_rows: int) -> Iterator[tuple[
             yield name, table.iloc[start : start + max_rows]
 
 
-def _lay_out(workbook: Workbook, name: str, table: pd.DataFrame) -> None:
+def _lay_out(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksheet:
     worksheet = workbook.add_worksheet(name)
     heading = workbook.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EFE6"})
     for position, (title, column) in enumerate(table.items()):
@@ -75,10 +62,11 @@ def _lay_out(workbook: Workbook, name: str, table: pd.DataFrame) -> None:
         worksheet.set_column(
             position, position, width, workbook.add_format({"num_format": pattern})
         )
-        worksheet.write_string(0, position, str(title), heading)
+        _write_text(worksheet, 0, position, str(title), heading)
     worksheet.freeze_panes(1, 0)
     if len(table.columns):
         worksheet.autofilter(0, 0, len(table), len(table.columns) - 1)
+    return worksheet
 
 
 def _appearance(column: pd.Series) -> tuple[str, int]:
@@ -96,43 +84,20 @@ def _appearance(column: pd.Series) -> tuple[str, int]:
     return pattern, len(f"-{sizes.max():,.{decimals}f}")
 
 
-def _write_sheet(stream: IO[bytes], xml: str, table: pd.DataFrame) -> None:
-    if table.empty:
-        stream.write(xml.encode())
-        return
-    extent = xl_range(0, 0, len(table), len(table.columns) - 1)
-    xml = re.sub('<dimension ref="[^"]*"', f'<dimension ref="{extent}"', xml, count=1)
-    head, closing, tail = xml.partition("</sheetData>")
-    styles = re.findall(r'<col min="(\d+)" max="(\d+)"(?:[^>]* style="(\d+)")?', head)
-    by_column = [
-        style or "0" for low, high, style in styles for _ in range(int(low), int(high) + 1)
-    ]
-    stream.write(head.encode())
-    for start in range(0, len(table), _BATCH_ROWS):
-        batch = table.iloc[start : start + _BATCH_ROWS]
-        columns = map(_cells, (column for _, column in batch.items()), by_column)
-        rows = enumerate(map("".join, zip(*columns, strict=True)), start + 2)
-        stream.write("".join(f'<row r="{row}">{cells}</row>' for row, cells in rows).encode())
-    stream.write((closing + tail).encode())
+def _write_column(worksheet: Worksheet, position: int, column: pd.Series) -> None:
+    rows = np.flatnonzero(column.notna()) + 1
+    for row, value in zip(rows.tolist(), column.dropna().tolist(), strict=True):
+        if isinstance(value, bool | np.bool_):
+            worksheet.write_boolean(row, position, value)
+        elif not isinstance(value, float | int | np.number):
+            _write_text(worksheet, row, position, str(value))
+        elif math.isfinite(value):
+            worksheet.write_number(row, position, value)
 
 
-def _cells(column: pd.Series, style: str) -> list[str]:
-    if column.dtype.kind == "f":
-        values = column.to_numpy(float, na_value=np.nan).tolist()
-        return [
-            f'<c s="{style}"><v>{value:.15g}</v></c>' if math.isfinite(value) else "<c/>"
-            for value in values
-        ]
-    codes, distinct = pd.factorize(column)
-    # A missing value has the code -1.
-    cells = [*(_cell(value, style) for value in distinct.tolist()), "<c/>"]
-    return [cells[code] for code in codes.tolist()]
-
-
-def _cell(value: Any, style: str) -> str:
-    if isinstance(value, bool | np.bool_):
-        return f'<c t="b"><v>{int(value)}</v></c>'
-    if isinstance(value, int | float | np.number):
-        return f'<c s="{style}"><v>{value}</v></c>' if math.isfinite(value) else "<c/>"
-    text = escape(_UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value)))
-    return f'<c s="{style}" t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
+def _write_text(worksheet: Worksheet, row: int, position: int, text: str, *style: Any) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would take this for markup of its own, and copy it into the file unescaped.
+        worksheet.write_rich_string(row, position, text[0], text[1], text[2:], *style)
+    else:
+        worksheet.write_string(row, position, text, *style)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M
+from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
 from standwise.lidar.layers.elimination import rank_pairs
@@ -78,8 +79,8 @@ def plot_layers(
 
 
 def _write_tables(folder: Path, result: PlotLayers) -> None:
-    result.indices.to_csv(folder / "plot_layers.csv", float_format="%.7g")
-    result.fits.to_csv(folder / "plot_fits.csv", float_format="%.10g")
+    tables = {"plot_layers": result.indices, "plot_fits": result.fits}
+    write_tables(folder, {name: table.reset_index() for name, table in tables.items()})
     if result.ranking is not None:
         result.ranking.round(2).to_csv(folder / "family_ranking.csv", index=False)
 

@@ -103,10 +103,12 @@ def _write_plots(
     options: MetricOptions,
     compute: Compute,
 ) -> "pd.DataFrame":
+    from standwise.io.outputs import write_tables
+
     with staged(out, "plot-metrics", [sheet]) as folder:
         table = measure_plots(catalog, plots, names, options, compute)
         counts = {name: "Int64" for name in names if find_metric(name, options).is_count}
-        table.astype(counts).to_csv(folder / "plot_metrics.csv", float_format="%.7g")
+        write_tables(folder, {"plot_metrics": table.astype(counts).reset_index()})
     unused = table["status"][table["status"] != "ok"].value_counts()
     tell_notes(table.attrs["notes"])
     tell_notes([f"Plots with the status '{why}': {count}." for why, count in unused.items()])

@@ -8,7 +8,7 @@ import numpy as np
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from standwise.io import tiff
+from standwise.io.las import tiff
 
 WKT_RECORD = 2112
 MODEL_KEY, GEOGRAPHIC_KEY, PROJECTED_KEY, PROJECTION_KEY, METHOD_KEY = 1024, 2048, 3072, 3074, 3075
@@ -119,7 +119,7 @@ def _user_defined(entries: np.ndarray, records: dict[int, bytes]) -> CRS | None:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            MemoryFile(tiff.directories([tags])) as memory,
+            MemoryFile(tiff.directory(tags)) as memory,
             memory.open() as image,
         ):
             crs = CRS.from_wkt(image.crs.to_wkt()) if image.crs else None
