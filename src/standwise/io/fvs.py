@@ -4,14 +4,16 @@ import hashlib
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.io.fvs_codes import METRIC_VARIANTS, is_known, spelling
+from standwise.io.fvs_sites import site_columns, site_notes
 from standwise.notes import counted, listing
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
@@ -27,12 +29,14 @@ MERGED_RECORDS = 1000
 MAX_TREES_PER_ACRE = 1000.0
 MAX_ID_LENGTH = 26
 
-# A negative factor of 1, one plot of one acre and no break diameter pass the counts through as is.
+# A negative factor of 1, one plot of unit area and no break diameter leave the counts as they are.
 _SCHEMA = """
 CREATE TABLE FVS_StandInit (
     Stand_ID TEXT PRIMARY KEY, Variant TEXT, Inv_Year INTEGER,
     Basal_Area_Factor REAL DEFAULT -1, Inv_Plot_Size REAL DEFAULT 1, Brk_DBH REAL DEFAULT 999,
-    Num_Plots INTEGER DEFAULT 1, Standwise_ID TEXT
+    Num_Plots INTEGER DEFAULT 1, Standwise_ID TEXT, Groups TEXT DEFAULT 'All_Stands',
+    Location INTEGER, Site_Species TEXT, Site_Index REAL, ElevFt REAL, Elevation REAL,
+    Slope REAL, Aspect REAL, Longitude REAL, Latitude REAL
 );
 CREATE TABLE FVS_TreeInit (
     Stand_ID TEXT, Plot_ID INTEGER DEFAULT 1, Tree_ID INTEGER, Tree_Count REAL,
@@ -48,29 +52,99 @@ def write_fvs(
     variant: str | None = None,
     year: int | None = None,
     species: Mapping[str, str] | None = None,
+    sites: pd.DataFrame | None = None,
 ) -> list[str]:
     """Write the stands and their trees, and return notes on what FVS will still need.
 
     ``tree_lists`` has ``stand_id``, ``species``, ``dbh_cm``, ``height_m`` and ``trees_per_ha``,
     merged to ``MERGED_RECORDS`` a stand. A stand without trees is written as bare ground, so leave
     unmapped stands out of ``stand_ids``. ``species`` gives FVS codes for the lists' own.
+    ``sites`` is indexed by stand id, and has any of ``elevation_m``, ``slope_deg``, ``aspect_deg``,
+    ``longitude``, ``latitude``, ``location``, ``site_species``, and ``site_index_m`` or else
+    ``site_index`` in the variant's unit.
     """
-    ids = _fvs_ids(list(stand_ids))
-    # FVS reads a count of 0 as 1, and holds counts in single precision.
-    trees = tree_lists[tree_lists["stand_id"].isin(ids) & (tree_lists["trees_per_ha"] > 1e-9)]
-    given = {name.casefold(): code for name, code in (species or {}).items()}
-    codes = {name: given.get(name.casefold(), name) for name in trees["species"].unique()}
-    records = _records(trees, ids, codes)
+    with open_fvs(path, stand_ids, variant, year, species, sites) as database:
+        database.add(tree_lists)
+    return database.notes
+
+
+@contextmanager
+def open_fvs(
+    path: str | Path,
+    stand_ids: Iterable[str],
+    variant: str | None = None,
+    year: int | None = None,
+    species: Mapping[str, str] | None = None,
+    sites: pd.DataFrame | None = None,
+) -> Iterator["FvsDatabase"]:
+    """As ``write_fvs``, for tree lists that come in batches: ``add`` each within the block."""
     Path(path).unlink(missing_ok=True)
     try:
-        with closing(sqlite3.connect(path)) as database, database:
-            database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
-            _insert_stands(database, ids, variant, year)
-            _insert_trees(database, records)
+        with closing(sqlite3.connect(path)) as connection, connection:
+            connection.executescript(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA
+            )
+            yield FvsDatabase(connection, list(stand_ids), variant, year, species or {}, sites)
+            connection.execute("CREATE INDEX trees_of_stand ON FVS_TreeInit (Stand_ID)")
     except sqlite3.OperationalError as error:
         raise OSError(None, str(error), str(path)) from error
-    unmapped = sorted(name for name in codes if name.casefold() not in given)
-    return _notes(ids, variant, year, unmapped)
+
+
+class FvsDatabase:
+    """A database that has its stands, and takes their trees."""
+
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        stand_ids: list[str],
+        variant: str | None,
+        year: int | None,
+        species: Mapping[str, str],
+        sites: pd.DataFrame | None,
+    ) -> None:
+        self._connection, self._ids = connection, _fvs_ids(stand_ids)
+        self._variant, self._year = variant and variant.upper(), year
+        self._given = {name.casefold(): code for name, code in species.items()}
+        self._unknown: set[str] = set()
+        sites = (pd.DataFrame() if sites is None else sites).reindex(list(self._ids))
+        if "site_species" in sites:
+            sites["site_species"] = sites["site_species"].map(self._code, na_action="ignore")
+        self._sites = site_columns(sites, self._variant in METRIC_VARIANTS)
+        stands = self._sites.assign(Stand_ID=list(self._ids.values()), Standwise_ID=sites.index)
+        self._insert("FVS_StandInit", stands.assign(Variant=self._variant, Inv_Year=year))
+
+    def add(self, tree_lists: pd.DataFrame) -> None:
+        """Write the whole lists of some stands. Stands not in the database are left out."""
+        listed = [name for name in tree_lists["stand_id"].unique() if name in self._ids]
+        # FVS reads a count of 0 as 1, and holds counts in single precision.
+        trees = tree_lists[
+            tree_lists["stand_id"].isin(listed) & (tree_lists["trees_per_ha"] > 1e-9)
+        ]
+        codes = {name: self._code(name) for name in trees["species"].unique()}
+        records = _records(trees, self._ids, codes, self._variant in METRIC_VARIANTS)
+        self._insert("FVS_TreeInit", records)
+
+    @property
+    def notes(self) -> list[str]:
+        """What FVS will still need."""
+        notes = _notes(self._ids, self._variant, self._year, sorted(self._unknown))
+        return notes + site_notes(self._sites, self._variant in METRIC_VARIANTS)
+
+    def _code(self, name: str) -> str:
+        code = spelling(self._given.get(name.casefold(), name), self._variant)
+        if name.casefold() not in self._given and not is_known(code, self._variant):
+            self._unknown.add(name)
+        return code
+
+    def _insert(self, name: str, table: pd.DataFrame) -> None:
+        columns, places = ", ".join(table), ", ".join("?" * table.shape[1])
+        for start in range(0, len(table), 100_000):
+            batch = table.iloc[start : start + 100_000]
+            # SQLite stores NaN as NULL, for which FVS uses its own estimate or default.
+            self._connection.executemany(
+                f"INSERT INTO {name} ({columns}) VALUES ({places})",
+                zip(*(batch[column].to_numpy().tolist() for column in batch), strict=True),
+            )
 
 
 def _fvs_ids(names: list[str]) -> dict[str, str]:
@@ -85,10 +159,13 @@ def _fvs_ids(names: list[str]) -> dict[str, str]:
     }
 
 
-def _records(trees: pd.DataFrame, ids: Mapping[str, str], codes: Mapping[str, str]) -> pd.DataFrame:
-    """In FVS's units, with dense records split so that none draws its warning."""
-    per_acre = trees["trees_per_ha"].to_numpy(float) * ACRE_HA
-    parts = np.ceil(per_acre / MAX_TREES_PER_ACRE).astype(np.int64)
+def _records(
+    trees: pd.DataFrame, ids: Mapping[str, str], codes: Mapping[str, str], is_metric: bool
+) -> pd.DataFrame:
+    """In the variant's units, with dense records split so that none draws its warning."""
+    area_ha, dbh_cm, height_m = (1, 1, 1) if is_metric else (ACRE_HA, INCH_CM, FOOT_M)
+    per_ha = trees["trees_per_ha"].to_numpy(float)
+    parts = np.ceil(per_ha * ACRE_HA / MAX_TREES_PER_ACRE).astype(np.int64)
     stand, names = pd.factorize(trees["stand_id"])
     sizes = np.bincount(stand, weights=parts, minlength=len(names))
     if (sizes > MAX_RECORDS).any():
@@ -101,60 +178,36 @@ def _records(trees: pd.DataFrame, ids: Mapping[str, str], codes: Mapping[str, st
     kind, kinds = pd.factorize(trees["species"])
     return pd.DataFrame(
         {
-            "stand": pd.Categorical([ids[name] for name in names]).take(stand[rows]),
-            "tree": np.arange(1, len(rows) + 1)
+            "Stand_ID": pd.Categorical([ids[name] for name in names]).take(stand[rows]),
+            "Tree_ID": np.arange(1, len(rows) + 1)
             - (np.cumsum(sizes) - sizes).astype(int)[stand[rows]],
-            "count": (per_acre / parts)[rows],
-            "species": pd.Categorical([codes[name] for name in kinds]).take(kind[rows]),
-            "dbh": trees["dbh_cm"].to_numpy(float)[rows] / INCH_CM,
-            "height": trees["height_m"].to_numpy(float)[rows] / FOOT_M,
+            "Tree_Count": (per_ha * area_ha / parts)[rows],
+            "Species": pd.Categorical([codes[name] for name in kinds]).take(kind[rows]),
+            "DBH": trees["dbh_cm"].to_numpy(float)[rows] / dbh_cm,
+            "Ht": trees["height_m"].to_numpy(float)[rows] / height_m,
         },
         copy=False,
     )
 
 
-def _insert_stands(
-    database: sqlite3.Connection, ids: Mapping[str, str], variant: str | None, year: int | None
-) -> None:
-    database.executemany(
-        "INSERT INTO FVS_StandInit (Stand_ID, Variant, Inv_Year, Standwise_ID) VALUES (?, ?, ?, ?)",
-        [(short, variant, year, name) for name, short in ids.items()],
-    )
-
-
-def _insert_trees(database: sqlite3.Connection, records: pd.DataFrame) -> None:
-    for start in range(0, len(records), 100_000):
-        batch = records.iloc[start : start + 100_000]
-        # SQLite stores NaN as NULL, for which FVS estimates a height.
-        database.executemany(
-            "INSERT INTO FVS_TreeInit (Stand_ID, Tree_ID, Tree_Count, Species, DBH, Ht) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            zip(*(batch[name].to_numpy().tolist() for name in batch), strict=True),
-        )
-    database.execute("CREATE INDEX trees_of_stand ON FVS_TreeInit (Stand_ID)")
-
-
 def _notes(
-    ids: Mapping[str, str], variant: str | None, year: int | None, unmapped: list[str]
+    ids: Mapping[str, str], variant: str | None, year: int | None, unknown: list[str]
 ) -> list[str]:
     notes = []
     if absent := [name for name, value in (("variant", variant), ("year", year)) if not value]:
-        fact = f"To grow the tree lists in fvs.db, FVS will need a {' and a '.join(absent)}."
-        notes.append(f"{fact} Set that in [fvs].")
-    if unmapped:
-        fact = (
-            f"fvs.db has the sheet's own codes for {listing(unmapped, 30)}. FVS grows any code "
-            "that its variant does not know as 'other'."
+        notes.append(
+            f"FVS's interface will refuse fvs.db until it has a {' and a '.join(absent)}. Set that "
+            "in [fvs]."
         )
-        notes.append(f"{fact} Give its codes as species in [fvs].")
+    if unknown:
+        notes.append(
+            f"fvs.db has the sheet's own codes for {listing(unknown, 30)}, which FVS does not know "
+            "and would grow as 'other'. Give its codes as species in [fvs]."
+        )
     if changed := [f"{name} is {short}" for name, short in ids.items() if name != short]:
         notes.append(
             f"FVS takes ids of up to {MAX_ID_LENGTH} plain characters without spaces, so fvs.db "
             f"renames {counted(len(changed), 'stand')} ({listing(changed, 3)}). The column "
             "Standwise_ID of FVS_StandInit has the original ids."
         )
-    notes.append(
-        "fvs.db has no location, site index, habitat type, slope, aspect or elevation. FVS uses "
-        "its variant's defaults for growth unless they are added to FVS_StandInit."
-    )
     return notes

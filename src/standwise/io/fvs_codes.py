@@ -1,0 +1,41 @@
+"""The species codes that FVS knows: its own, FIA's numbers and PLANTS symbols."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+METRIC_VARIANTS = ("BC", "ON")
+EASTERN_VARIANTS = ("CS", "LS", "NE", "SN")
+
+
+def is_known(code: str, variant: str | None) -> bool:
+    """Without a variant, whether any of them knows the code. In the east, any two letters pass.
+
+    >>> [is_known(code, "PN") for code in ("DF", "202", "PSME", "FASY")], is_known("FDI", "BC")
+    ([True, True, True, False], True)
+    """
+    if variant is None:
+        return any(code in codes for codes in _codes().values())
+    if variant in METRIC_VARIANTS:
+        # These read two letters. British Columbia's codes may have a third, for the variety.
+        return len(code) <= 3 and code[:2] in _codes()[variant]
+    if variant in EASTERN_VARIANTS:
+        return code in _codes()["east"] or (len(code) == 2 and code.isalpha())
+    return code in _codes()["west"]
+
+
+def spelling(code: str, variant: str | None) -> str:
+    """A code that FVS knows as it is written there, and any other unchanged.
+
+    >>> [spelling(code, "PN") for code in ("psme", "15", "202.0", "Fichte")]
+    ['PSME', '015', '202', 'Fichte']
+    """
+    plain = code.strip().upper().removesuffix(".0")
+    plain = plain.zfill(3) if plain.isdigit() else plain
+    return plain if is_known(plain, variant) else code
+
+
+@cache
+def _codes() -> dict[str, set[str]]:
+    text = files("standwise.io").joinpath("fvs_species.toml").read_text(encoding="utf-8")
+    return {region: set(codes.split()) for region, codes in tomllib.loads(text).items()}
