@@ -5,9 +5,12 @@ processes start quickly.
 """
 
 import _thread
+import codecs
+import io
 import signal
 import sys
 import threading
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,6 +23,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from standwise.errors import StandwiseError
     from standwise.progress import show_progress
 
+    # On Windows, redirected output is in a code page that lacks signs such as the ² of m².
+    codecs.register_error("nearest", _nearest_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="nearest")
     # A batch system stops a job with SIGTERM; clean up after it as after Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -33,6 +41,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _nearest_ascii(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    sign = error.object[error.start]
+    nearest = unicodedata.normalize("NFKD", sign).encode("ascii", "ignore")
+    return nearest or sign.encode("ascii", "backslashreplace"), error.start + 1
 
 
 @contextmanager

@@ -1,18 +1,21 @@
 """Results replace earlier ones all together or not at all."""
 
+import hashlib
 import json
 import os
 import shutil
 import signal
-import tempfile
 import threading
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from standwise.errors import InputError, StandwiseError
 
 WORK_FOLDER = ".standwise"
+MAX_RECORDED_BYTES = 2**20
+"""A command's record has the checksums of its files up to this size."""
 
 
 def cache_folder(output: Path) -> Path:
@@ -21,24 +24,30 @@ def cache_folder(output: Path) -> Path:
 
 
 @contextmanager
-def staged(output: Path, command: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def staged(
+    output: Path, command: str, inputs: Iterable[Path] = (), replaces: Iterable[str] = ()
+) -> Iterator[Path]:
     """Yield an empty folder, whose files move into ``output`` if the block succeeds.
 
     Files that the same command wrote last time and did not write again are removed, so that no
     stale map lies beside new tables. Other files in ``output`` are left alone, and the command's
-    ``inputs`` are never replaced or removed.
+    ``inputs`` are never replaced or removed. The work does not start while another program holds
+    one of those earlier files, or one that matches a pattern in ``replaces``.
     """
-    work = output / WORK_FOLDER
+    work, inputs = output / WORK_FOLDER, list(inputs)
+    # Not a TemporaryDirectory: on Windows the results would inherit its owner-only access list.
+    scratch = work / f"staging-{os.getpid()}-{uuid.uuid4().hex[:8]}"
     is_new = not output.exists()
     try:
         work.mkdir(parents=True, exist_ok=True)
         _remove_abandoned(work)
-        with tempfile.TemporaryDirectory(prefix=f"staging-{os.getpid()}-", dir=work) as scratch:
-            new = Path(scratch, "new")
-            new.mkdir()
-            yield new
-            manifest = Path(WORK_FOLDER, f"{command}.json")
-            _publish(new, Path(scratch, "old"), output, manifest, list(inputs))
+        matches = [path for pattern in replaces for path in output.glob(pattern)]
+        for path in [*(output / name for name in _earlier(output, command, inputs)), *matches]:
+            # Windows refuses even this move while Excel or a GIS has the file open.
+            _take(path, path)
+        (scratch / "new").mkdir(parents=True)
+        yield scratch / "new"
+        _publish(scratch / "new", scratch / "old", output, command, inputs)
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         raise StandwiseError(
@@ -46,10 +55,22 @@ def staged(output: Path, command: str, inputs: Iterable[Path] = ()) -> Iterator[
             "free space and your right to write there. Earlier results are as they were."
         ) from error
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
         with suppress(OSError):
             work.rmdir()
             if is_new:
                 output.rmdir()
+
+
+def is_as_written_by(command: str, output: Path, file: Path) -> bool:
+    """Whether the last ``command`` into ``output`` wrote a small file of this name and content.
+
+    The answer holds even if another command has replaced that file since. Without a record, the
+    file that is there now stands for it.
+    """
+    there = output / file.name
+    recorded = _record(output, command).get(file.name) or (there.is_file() and _checksum(there))
+    return bool(recorded) and recorded == _checksum(file)
 
 
 def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
@@ -79,36 +100,61 @@ def _remove_abandoned(work: Path) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _publish(new: Path, old: Path, output: Path, manifest: Path, inputs: list[Path]) -> None:
+def _record(output: Path, command: str) -> dict[str, str | None]:
+    """The names of the files that the command last wrote, with their checksums."""
+    path = output / WORK_FOLDER / f"{command}.json"
+    record = json.loads(path.read_bytes()) if path.exists() else {}
+    # Version 0.1.0 listed only the names.
+    return record if isinstance(record, dict) else dict.fromkeys(record)
+
+
+def _checksum(path: Path) -> str | None:
+    is_small = path.stat().st_size <= MAX_RECORDED_BYTES
+    return hashlib.sha256(path.read_bytes()).hexdigest() if is_small else None
+
+
+def _earlier(output: Path, command: str, inputs: list[Path]) -> list[str]:
+    """The command's last results that are still in ``output``, and have not become inputs."""
+    names = [
+        name
+        for name in _record(output, command)
+        if (output / name).is_file() and (output / name).resolve().is_relative_to(output.resolve())
+    ]
+    return sorted(set(names) - set(_inputs_among(output, names, inputs)))
+
+
+def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path]) -> None:
     written = sorted(path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file())
     protect_inputs(output, written, inputs)
-    earlier = json.loads((output / manifest).read_text()) if (output / manifest).exists() else []
-    earlier = set(earlier) - set(_inputs_among(output, earlier, inputs))
-    (new / manifest).parent.mkdir(exist_ok=True)
-    (new / manifest).write_text(json.dumps(written))
-    written.append(manifest.as_posix())
-    inside = [
-        name for name in earlier if (output / name).resolve().is_relative_to(output.resolve())
-    ]
-    replaced = [name for name in sorted({*inside, *written}) if (output / name).is_file()]
-    moves = [(output / name, old / name) for name in replaced]
-    moves += [(new / name, output / name) for name in written]
-    with _uninterrupted():
-        _move_all(moves)
-    shutil.rmtree(old, ignore_errors=True)
+    record = f"{WORK_FOLDER}/{command}.json"
+    (new / WORK_FOLDER).mkdir(exist_ok=True)
+    (new / record).write_text(json.dumps({name: _checksum(new / name) for name in written}))
+    written.append(record)
+    names = sorted({*_earlier(output, command, inputs), *written})
+    with _uninterrupted(), ExitStack() as undo:
+        for name in names:
+            if (output / name).is_file():
+                _take(output / name, old / name)
+                undo.callback(_move, old / name, output / name)
+        for name in written:
+            _move(new / name, output / name)
+            undo.callback(_move, output / name, new / name)
+        undo.pop_all()
 
 
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    done = []
+def _take(result: Path, target: Path) -> None:
     try:
-        for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(target)
-            done.append((source, target))
-    except OSError:
-        for source, target in reversed(done):
-            target.replace(source)
-        raise
+        _move(result, target)
+    except PermissionError as error:
+        raise StandwiseError(
+            f"{result} is open in another program, such as Excel or a GIS, or you have no right to "
+            "replace it. Close it, and run again. Earlier results are as they were."
+        ) from error
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
 
 
 @contextmanager
