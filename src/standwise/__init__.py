@@ -7,7 +7,11 @@ command and its worker processes start quickly.
 from importlib import import_module
 from typing import Any
 
+from standwise.kernel_cache import provide_kernel_cache
+
 __version__ = "0.1.0"
+
+provide_kernel_cache()
 
 _PUBLIC = {
     "errors": ("InputError", "StandwiseError"),

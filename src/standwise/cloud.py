@@ -7,6 +7,7 @@ Coordinates are ticks of 0.1 mm, so every comparison is exact and no result depe
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,11 +24,17 @@ TRIANGLE_RADIUS = 20 * TICKS
 """A ground triangle is trusted up to this circumradius."""
 NEAREST_GROUND = 20 * TICKS
 """Outside trusted triangles, the nearest ground return serves up to this distance."""
-REACH = 2 * TRIANGLE_RADIUS + 1
-"""No ground further away than this can change a height."""
+GROUND_REACH = 2 * TRIANGLE_RADIUS + 1
+"""No ground further away than this is in a return's triangle."""
+STRAY_REACH = 16 * TICKS
+"""The returns within this distance tell whether one is a stray."""
+REACH = 3 * PATCH
+"""Nothing further away can change a height above the delivered ground."""
 
 RETURN_NUMBER = 0x0F
 GROUND = 0x10
+OPEN = 0x20
+"""A roof or a deck: of height zero, but no part of the terrain."""
 
 Columns = dict[str, NDArray]
 
@@ -57,6 +64,11 @@ class Box(NamedTuple):
 
     def padded(self, ticks: int) -> "Box":
         return Box(self.left - ticks, self.top - ticks, self.right + ticks, self.bottom + ticks)
+
+    def snapped(self, step: int) -> "Box":
+        """The smallest box around it whose edges are multiples of the step."""
+        edges = (self.left, self.top, self.right + step - 1, self.bottom + step - 1)
+        return Box(*(edge // step * step for edge in edges))
 
     def meets(self, boxes: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Which rows of an array of boxes share a tick with this one."""
@@ -94,15 +106,27 @@ def _first_tick(cell: NDArray, cell_m: float) -> NDArray[np.int64]:
     return np.rint(cell * (cell_m * TICKS)).astype(np.int64)
 
 
+class Flight(NamedTuple):
+    """When a file's returns were made, as far as a few of them show."""
+
+    last_time_s: float
+    days: tuple[date, ...]
+    """In order. None are known from a file that has times of the week, or no times."""
+    created: date | None
+    """The day in its header."""
+
+
 @dataclass(frozen=True)
 class Provenance:
-    """What is needed of a file to recognise its returns in another."""
+    """What is needed of a file to recognise its returns in another, and its survey."""
 
     rank: int
     """Equal for pieces of one file. Of a return's copies, the one of lowest rank is kept."""
     step: tuple[float, float, float]
     """The resolution of x, y and z, in ticks."""
     offset: tuple[float, float, float]
+    fingerprint: str
+    flight: Flight
 
     def tolerance(self, other: "Provenance") -> list[int]:
         """How far apart the two files may put one return, on each axis."""
@@ -119,7 +143,7 @@ class Provenance:
 class SortedCloud:
     """Returns sorted by patch, row after row, so that a box is a few slices.
 
-    The columns are ``x``, ``y``, ``z``, ``kind`` (return number and ground bit) and, when decoded,
+    The columns are ``x``, ``y``, ``z``, ``kind`` (return number and role) and, when decoded,
     ``intensity`` and ``time`` (microseconds of the GPS week; 0 if none). ``x``, ``y`` and ``time``
     keep only their low 32 bits, which is enough to tell the distance from a value nearby.
     """

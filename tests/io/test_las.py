@@ -25,10 +25,21 @@ from pandas.testing import assert_frame_equal
 from standwise.cloud import GROUND, RETURN_NUMBER, TICKS
 from standwise.errors import InputError
 from standwise.io.las.points import read_piece
+from standwise.io.staging import staged
 from standwise.workflow.measure import measure_plots, open_lidar
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
 POINTS = forest(width=40, depth=40)
+
+FEET = ',UNIT["Foot_US",0.3048006096012192]'
+ESRI_VERTICAL = f'VERTCS["NAVD_1988",VDATUM["NAVD_1988"],PARAMETER["Direction",1.0]{FEET}]'
+VERTICAL = 'VERT_CS["NAVD88",VERT_DATUM["NAVD88",2005,AUTHORITY["EPSG","5103"]]%s]'
+
+
+def wkt(template, code, vertical, version="WKT1_GDAL"):
+    """The template gets the projected CRS without its last bracket, and the vertical one."""
+    text = template.format(pyproj.CRS(code).to_wkt(version)[:-1], vertical)
+    return {"vlrs": [laspy.VLR("LASF_Projection", 2112, record_data=text.encode())]}
 
 
 def decode(file):
@@ -43,7 +54,7 @@ def assert_decodes_like_laspy(path, crs=None):
     for axis, factor in zip("xyz", (file.unit_m, -file.unit_m, file.z_unit_m), strict=True):
         np.testing.assert_allclose(ours[axis] / TICKS, np.array(las[axis]) * factor, 0, 6e-5)
     np.testing.assert_array_equal(ours["kind"] & RETURN_NUMBER, las.return_number)
-    np.testing.assert_array_equal(ours["kind"] >= GROUND, np.isin(las.classification, [2, 9]))
+    np.testing.assert_array_equal(ours["kind"] & GROUND > 0, np.isin(las.classification, [2, 9]))
     np.testing.assert_array_equal(ours["intensity"], las.intensity)
     return file
 
@@ -101,6 +112,14 @@ def test_crss_from_geotiff_keys_put_the_cloud_in_its_place(shared, name, place):
         (1, US_FOOT, {"vlrs": [geo_keys({3072: 26910, 4096: 6360})]}, None),
         (US_FOOT, US_FOOT, {"vlrs": [geo_keys({3072: 26910, 3076: 9003})]}, None),
         (1, US_FOOT, {}, "EPSG:26910+6360"),
+        (1, US_FOOT, {"crs": "EPSG:26910+5703", "point_format": 6}, "EPSG:26910+6360"),
+        (1, US_FOOT, wkt("{},{}]", 26910, ESRI_VERTICAL, "WKT1_ESRI"), None),
+        (1, US_FOOT, wkt("{}],{}", 26910, ESRI_VERTICAL, "WKT1_ESRI"), None),
+        (1, US_FOOT, wkt("{},{}]", 26910, VERTICAL % FEET), None),
+        (US_FOOT, 1, wkt("{},{}]", 2264, VERTICAL % ',UNIT["metre",1]'), None),
+        (US_FOOT, US_FOOT, wkt('COMPD_CS["both",{}],{}]', 2264, VERTICAL % ""), None),
+        (US_FOOT, US_FOOT, {"vlrs": [geo_keys({3072: 2264, 4096: 5703})]}, None),
+        (US_FOOT, 1, {"vlrs": [geo_keys({3072: 2264, 4096: 5703, 4099: 9001})]}, None),
         (1, 1, {"vlrs": [laspy.VLR("LASF_Projection", 2112, record_data=b"PROJCS[oops")]}, CRS),
         (1, 1, {"vlrs": [geo_keys({1024: 1, 2048: 4269, 3072: 32767})]}, CRS),
     ],
@@ -264,12 +283,38 @@ def test_files_folders_and_patterns(tmp_path):
     def found(*sources):
         return [file.path for file in open_lidar(sources).files]
 
-    assert found(folder) == found(folder / "*", paths[0]) == paths[:3]
+    assert found(folder) == paths
+    assert found(folder / "*", paths[0]) == paths[:3]
     assert found(folder / "*.laz") == paths[:2]
     assert found(folder / "**/*.laz") == [*paths[:2], paths[3]]
     for missing in ("nothing.laz", "z*.laz"):
         with pytest.raises(InputError, match=missing.replace("*", r"\*")):
             found(folder, folder / missing)
+
+
+def test_sub_folders_are_read_apart_from_hidden_ones_and_our_results(tmp_path):
+    wanted = [write(tmp_path / name, POINTS) for name in ("east/2024/a.laz", "out/theirs.laz")]
+    write(tmp_path / ".trash/b.laz", POINTS)
+    with staged(tmp_path / "out", "demo") as folder:
+        write(folder / "tiles/ours.laz", POINTS)
+    assert [file.path for file in open_lidar(tmp_path).files] == wanted
+    assert len(open_lidar(tmp_path / "out").files) == 2
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_las_14_with_only_the_legacy_count(tmp_path, name):
+    path = write(tmp_path / name, POINTS, 1, "1.4")
+    expected = cells_of(path, tmp_path)
+    patch(path, 107, "<6I", len(POINTS), *np.bincount(POINTS["return_number"], minlength=6)[1:])
+    patch(path, 247, "128s", b"")
+    assert_frame_equal(cells_of(path, tmp_path), expected)
+
+
+def test_files_whose_unit_of_z_is_in_doubt_are_known(tmp_path):
+    write(tmp_path / "said.laz", POINTS, 6, crs=f"{CRS}+5783")
+    write(tmp_path / "silent.laz", POINTS, 6)
+    assert [file.path.name for file in open_lidar(tmp_path).assumed_z_units] == ["silent.laz"]
+    assert not open_lidar(tmp_path, f"{CRS}+5783").assumed_z_units
 
 
 def test_negative_coordinates(tmp_path):

@@ -90,7 +90,7 @@ def test_a_cloud_clipped_to_its_plot_covers_it(tmp_path, density):
 
 def test_only_the_files_that_plots_need_are_decoded(tmp_path, decoded):
     tiles = write_tiles(tmp_path / "in", forest(width=300, density=1), [100, 200])
-    measured(tiles, circles((30, 40)))
+    measured(tiles, circles((25, 40)))
     assert decoded == ["tile_0_0.laz"]
 
 
@@ -108,7 +108,7 @@ def test_damage_far_from_the_plots_is_no_matter(tmp_path):
 @pytest.mark.parametrize("west", [0, WEST + 100])
 def test_wrong_header_bounds_hide_no_plot(tmp_path, west):
     points = forest(width=300, density=1).sort_values("x")
-    tiles, plots = write_tiles(tmp_path / "in", points, [100]), circles((280, 40), (30, 40))
+    tiles, plots = write_tiles(tmp_path / "in", points, [100]), circles((280, 40), (25, 40))
     expected = measured(tiles, plots)
     claim_bounds(tiles / "tile_1_0.laz", west, SOUTH, west + 60, SOUTH + 80)
     assert_frame_equal(measured(tiles, plots), expected)

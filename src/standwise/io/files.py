@@ -1,30 +1,40 @@
 """Files, folders and patterns, as a list of files."""
 
 import glob
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from standwise.errors import InputError
+from standwise.io.staging import WORK_FOLDER
 from standwise.notes import listing
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def find_files(sources: Paths, suffixes: Sequence[str], kind: str) -> list[Path]:
-    """Each file once, in an order that does not depend on how they were listed."""
+def find_files(
+    sources: Paths, suffixes: Sequence[str], kind: str, nested: bool = False
+) -> list[Path]:
+    """Each file once, in an order that does not depend on how they were listed.
+
+    With ``nested``, a folder includes its sub-folders, less hidden ones and our own results.
+    """
     listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not listed:
         raise InputError(f"No {kind} files were given. Give files, folders or patterns.")
     found: dict[Path, Path] = {}
     for source in map(Path, listed):
         files = _expand(source.expanduser(), suffixes)
+        if nested and source.expanduser().is_dir():
+            files += _in_sub_folders(source.expanduser(), suffixes)
         if not files and not source.exists() and not _is_pattern(source):
             raise InputError(f"The {kind} file or folder {source} does not exist. Check the path.")
         if not files:
+            pattern = f"; for sub-folders, use a pattern such as 'folder/**/*{suffixes[-1]}'"
             raise InputError(
-                f"There is no {' or '.join(suffixes)} file in {source}. Check the path; for "
-                f"sub-folders, use a pattern such as 'folder/**/*{suffixes[-1]}'."
+                f"There is no {' or '.join(suffixes)} file in {source}. Check the path"
+                f"{'' if nested and source.is_dir() else pattern}."
             )
         found |= {path.resolve(): path.absolute() for path in files}
     return sorted(found.values())
@@ -49,6 +59,19 @@ def _expand(source: Path, suffixes: Sequence[str]) -> list[Path]:
             pattern = pattern.with_suffix(f".{either}")
     matches = map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207
     return [path for path in matches if path.suffix.lower() in suffixes and not path.is_dir()]
+
+
+def _in_sub_folders(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    files = _expand(folder / "*" / "**" / "*", suffixes)
+    parents = {parent for path in files for parent in path.parents} - {folder, *folder.parents}
+    # Only what a command wrote is left out: people also send results to the folder of their tiles.
+    ours = {
+        parent / name
+        for parent in parents
+        for manifest in (parent / WORK_FOLDER).glob("*.json")
+        for name in json.loads(manifest.read_text())
+    }
+    return [path for path in files if path not in ours]
 
 
 def file_names(paths: Iterable[Path]) -> str:

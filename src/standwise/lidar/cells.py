@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import cell_edges
 from standwise.grid import Grid
-from standwise.lidar.ground import NO_GROUND, ground_under
+from standwise.lidar.ground import NO_GROUND
 from standwise.lidar.grouping import cell_keys, group
 from standwise.lidar.scene import Scene, metres
 from standwise.returns import Returns
@@ -24,8 +25,8 @@ def cell_returns(
     The part of a cell whose returns have no ground counts as unscanned.
     """
     across, down = _edges(scene, grid)
-    keys = cell_keys(scene.columns["x"], scene.columns["y"], across, down)
-    groundless, tally = scene.screen(keys, grid.rows * grid.columns)
+    unit_of = partial(cell_keys, across=across, down=down)
+    keys, groundless, tally = scene.screen(unit_of, grid.rows * grid.columns)
     order, starts = group(keys, grid.rows * grid.columns)
     counts = np.diff(starts)
     scanned = scene.coverage.allowing_thin().shares(across, down).ravel()
@@ -40,9 +41,9 @@ def cell_returns(
 
 def terrain_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
     """The elevation of the ground at the centre of each scanned pixel."""
-    assert scene.surface is not None
+    assert scene.terrain is not None
     x, y = _centres(scene, pixels)
-    ground = ground_under(scene.surface, x, y)
+    ground = scene.terrain(x, y)
     known = (ground != NO_GROUND) & scene.coverage.allowing_thin().at(x, y)
     return np.where(known, metres(ground), np.float32(np.nan)).reshape(pixels.shape)
 
@@ -53,8 +54,10 @@ def canopy_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
     A scanned pixel with no return takes the mean of those of its eight neighbours that have one.
     """
     wider = pixels.window(-1, -1, pixels.rows + 2, pixels.columns + 2)
-    keys = cell_keys(scene.columns["x"], scene.columns["y"], *_edges(scene, wider))
-    scene.screen(keys, wider.rows * wider.columns)
+    across, down = _edges(scene, wider)
+    keys, _, _ = scene.screen(
+        partial(cell_keys, across=across, down=down), wider.rows * wider.columns
+    )
     order, starts = group(keys, wider.rows * wider.columns)
     filled = np.diff(starts) > 0
     highest = np.zeros(len(filled), np.float32)

@@ -16,6 +16,7 @@ from standwise.cloud import PATCH, TICKS
 
 PIXEL = TICKS // 2
 GAP = 20 * TICKS
+SLIVER = 3 * TICKS
 THIN_PIXELS = 25
 """Returns are thin where none of the 5 x 5 patches around has this many pixels with a return,"""
 THIN_PATCHES = 4
@@ -42,6 +43,12 @@ class Coverage:
             return self
         return Coverage(self.occupied, self.scanned | is_thin.repeat(side, 0).repeat(side, 1))
 
+    def beyond(self, other: "Coverage") -> NDArray[np.bool_]:
+        """The pixels that the other leaves to this one, less slivers along an edge of both."""
+        taken = other.allowing_thin().scanned
+        clear = self.allowing_thin().scanned & ~_widened(taken, SLIVER // PIXEL)
+        return _widened(clear, 2 * SLIVER // PIXEL) & ~taken
+
     def shares(self, across: NDArray, down: NDArray) -> NDArray[np.float64]:
         """The scanned share of each cell between these edges, by the pixels centred in it."""
         columns, rows = ((edges + PIXEL // 2 - 1) // PIXEL for edges in (across, down))
@@ -64,6 +71,10 @@ def find_coverage(x: NDArray[np.int32], y: NDArray[np.int32], width: int, height
     side = GAP // PIXEL
     empty_squares = _spread(~pixels, side, np.logical_and)
     return Coverage(pixels, ~_spread(np.pad(empty_squares, side - 1), side, np.logical_or))
+
+
+def _widened(pixels: NDArray[np.bool_], by: int) -> NDArray[np.bool_]:
+    return _spread(np.pad(pixels, by), 2 * by + 1, np.logical_or)
 
 
 def _spread(pixels: NDArray, side: int, combine: np.ufunc) -> NDArray[np.bool_]:

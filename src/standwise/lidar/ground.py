@@ -1,6 +1,7 @@
 """The elevation of the ground under any point, from the ground returns around it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba import njit
@@ -14,6 +15,9 @@ NO_GROUND = -(2**30)
 TRUSTED = 4.000001 * TRIANGLE_RADIUS**2
 BATCH = 128
 HALF = 0.500123
+
+Terrain = Callable[[NDArray[np.int32], NDArray[np.int32]], NDArray[np.int32]]
+"""The elevation under points, or ``NO_GROUND``."""
 
 
 def ground_under(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND, REACH, TICKS, Box, SortedCloud, low_bits
+from standwise.cloud import GROUND, REACH, STRAY_REACH, TICKS, Box, SortedCloud, low_bits
 from standwise.lidar.coverage import PIXEL
 from standwise.lidar.scene import Scene
 from standwise.returns import Returns
@@ -17,7 +17,6 @@ from standwise.returns import Returns
 LEAST_COVERED = 0.95
 RIM_SPACINGS = 2.0
 """A cloud clipped to its plot thins out at the rim, so this many return spacings are not judged."""
-MARGIN = 2 * TICKS
 
 OK, OFF, PARTLY, GROUNDLESS = "ok", "off the lidar", "partly covered", "no ground"
 
@@ -54,15 +53,15 @@ class Outline:
 
 
 def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64]) -> SortedCloud:
-    """What plots in these boxes need of a cloud: their returns, and the ground within reach."""
+    """What plots in these boxes need of a cloud: the returns near them, and ground in reach."""
     x, y, kind = (cloud.columns[name] for name in ("x", "y", "kind"))
     chosen = np.zeros(len(x), np.bool_)
     for edges in boxes[cloud.extent.padded(REACH).meets(boxes)].tolist():
-        reach, near = Box(*edges).padded(REACH), Box(*edges).padded(MARGIN)
+        reach, near = Box(*edges).padded(REACH), Box(*edges).padded(STRAY_REACH + TICKS)
         for run in cloud.runs(reach):
             east, south = x[run] - low_bits(reach.left), y[run] - low_bits(reach.top)
             chosen[run] |= near.seen_from(reach).holds(east, south)
-            chosen[run] |= (kind[run] >= GROUND) & reach.seen_from(reach).holds(east, south)
+            chosen[run] |= (kind[run] & GROUND > 0) & reach.seen_from(reach).holds(east, south)
     return cloud.subset(chosen)
 
 
@@ -71,9 +70,9 @@ def plot_unit(
 ) -> tuple[Returns, str, Counter[str]]:
     """One plot's returns, its status, and what was dropped. An unusable plot has no returns."""
     x, y = outline.x - scene.frame.left, outline.y - scene.frame.top
-    inside = outline.holds(scene.columns["x"] - x, scene.columns["y"] - y)
-    keys = inside.astype(np.int32) - 1
-    (groundless,), tally = scene.screen(keys, 1)
+    keys, (groundless,), tally = scene.screen(
+        lambda east, south: outline.holds(east - x, south - y).astype(np.int32) - 1, 1
+    )
     order = np.flatnonzero(keys == 0)
     covered = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
     usable = covered * len(order) / max(len(order) + groundless, 1)

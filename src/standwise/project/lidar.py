@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
+from standwise.io.las.classes import check_classes
 from standwise.project.section import ProjectPath, Section
 
 if TYPE_CHECKING:
@@ -13,11 +14,13 @@ if TYPE_CHECKING:
 
 class LidarSettings(Section):
     files: list[ProjectPath] = []
-    """LAS or LAZ files, folders or patterns."""
+    """LAS or LAZ files, folders (with their sub-folders) or patterns."""
     rasters: list[ProjectPath] = []
     """Instead of files: metrics made elsewhere, with bands named as columns of the plot sheet."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds. `above-ground` takes it as it is."""
+    classes: dict[Literal["ground", "open", "ignore"], list[int]] = {}
+    """Lists of class numbers to replace the default ones, as `{ ground = [2], ignore = [7] }`."""
     cell: float | None = Field(None, ge=1, le=500)
     """Cell size in metres. By default a cell has the median plot's area, to the half metre."""
     set: Literal["core", "all"] = "core"
@@ -49,13 +52,14 @@ class LidarSettings(Section):
             raise ValueError("'terrain' and 'canopy_height' need lidar 'files', not 'rasters'.")
         if self.terrain and self.heights != "elevation":
             raise ValueError("'terrain' needs elevations, but heights is \"above-ground\".")
+        check_classes(self.classes)
         if self.strata is not None or self.families is not None:
             self.options()
         return self
 
     def open(self, crs: str | None) -> Catalog:
         """The point clouds, to be read as these settings say. ``crs`` is the project's."""
-        return open_lidar(self.files, crs, self.heights, self.ceiling)
+        return open_lidar(self.files, crs, self.heights, self.ceiling, classes=self.classes)
 
     def options(self) -> "MetricOptions":
         from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions

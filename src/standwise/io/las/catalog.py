@@ -1,18 +1,22 @@
 """A set of lidar files, known by their headers."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import cached_property
+from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import TICKS, Box, Provenance
+from standwise.cloud import TICKS, Box, Flight, Provenance
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.files import Paths, file_names, find_files
-from standwise.io.las.header import FileHeader, read_header
+from standwise.io.las.classes import Classes, check_classes, class_roles, widespread_classes
+from standwise.io.las.header import WEEK_S, FileHeader, read_header
 
 if TYPE_CHECKING:
     import shapely
@@ -25,6 +29,7 @@ CEILING_M = 120.0
 MAX_EXTENT_M = 1e7
 MAX_COORDINATE_M = 1e8
 SLIT_M = 0.25
+STANDARD_TIME_ZERO = date(2011, 9, 14)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,11 @@ class LidarFile:
     header: FileHeader
     unit_m: float
     z_unit_m: float
-    rank: int
+    z_unit_is_assumed: bool
+    """Neither the file nor the user has said it, so it is that of X and Y."""
+    roles: bytes
+    """What each class number is taken for."""
+    rank: int = 0
     overlaps: bool = False
     """Whether another file covers some of its area, so that they may share returns."""
 
@@ -62,7 +71,16 @@ class LidarFile:
         across, up = self.unit_m * TICKS, self.z_unit_m * TICKS
         (x_step, y_step, z_step), (x, y, z) = self.header.scales, self.header.offsets
         steps = (x_step * across, y_step * across, z_step * up)
-        return Provenance(self.rank, steps, (x * across, y * across, z * up))
+        offsets = (x * across, y * across, z * up)
+        return Provenance(self.rank, steps, offsets, self.fingerprint, self.flight)
+
+    @property
+    def flight(self) -> Flight:
+        times = self.header.times
+        # The header's flag for standard time is often wrong, so the values tell.
+        dated = [time for time in times if not 0 < time < WEEK_S]
+        days = [STANDARD_TIME_ZERO + timedelta(seconds=time) for time in dated]
+        return Flight(max(dated or times, default=0), tuple(days), self.header.created)
 
 
 @dataclass(frozen=True)
@@ -78,6 +96,11 @@ class Catalog:
     @property
     def boxes(self) -> NDArray[np.int64]:
         return np.array([file.box for file in self.files])
+
+    @property
+    def assumed_z_units(self) -> tuple[LidarFile, ...]:
+        """The files whose unit of Z is in doubt. Tree heights from the field can tell."""
+        return tuple(file for file in self.files if file.z_unit_is_assumed)
 
     @cached_property
     def footprint(self) -> "shapely.Geometry":
@@ -100,11 +123,14 @@ def open_lidar(
     crs: str | None = None,
     heights: str = "elevation",
     ceiling_m: float = CEILING_M,
+    *,
+    classes: Classes | None = None,
 ) -> Catalog:
-    """Find LAS and LAZ files and check their headers, without decoding a point.
+    """Find LAS and LAZ files, also in sub-folders, and check their headers.
 
     ``crs`` serves for files that carry none. ``heights`` says what Z holds: ``elevation``, or
     ``above-ground``. Returns more than ``ceiling_m`` above the ground are dropped as noise.
+    ``classes`` has lists of class numbers to replace those of ``ground``, ``open`` or ``ignore``.
     """
     from standwise.io.crs import common_crs
     from standwise.io.las.crs import unit_of
@@ -113,7 +139,9 @@ def open_lidar(
         raise InputError(f"heights is '{heights}', but it must be {' or '.join(HEIGHTS)}.")
     if not 0 < ceiling_m < np.inf:
         raise InputError(f"The ceiling is {ceiling_m} m, but it must be a height above zero.")
-    headers, notes = _headers_with_points(find_files(sources, (".las", ".laz"), "lidar"))
+    check_classes(classes or {})
+    paths = find_files(sources, (".las", ".laz"), "lidar", nested=True)
+    headers, notes = _headers_with_points(paths)
     references, more_notes = _references(headers, crs)
     shared = common_crs(
         [(header.path, found.crs) for header, found in zip(headers, references, strict=True)],
@@ -122,15 +150,36 @@ def open_lidar(
     unit_m = unit_of(shared)
     for header in headers:
         _check_extent(header, unit_m)
-    z_units = [reference.z_unit_m or unit_m for reference in references]
-    assumed = [h.path for h, found in zip(headers, references, strict=True) if not found.z_unit_m]
-    if assumed and {unit_m, *z_units} != {1}:
-        notes.append(
+    widespread = widespread_classes(headers, unit_m)
+    files = _ranked(
+        [
+            LidarFile(
+                header,
+                unit_m,
+                found.z_unit_m or unit_m,
+                not found.z_unit_m,
+                class_roles(classes or {}, header.point_format, widespread),
+            )
+            for header, found in zip(headers, references, strict=True)
+        ]
+    )
+    notes += [*_assumptions(files, widespread), *more_notes]
+    return Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), tuple(notes))
+
+
+def _assumptions(files: Sequence[LidarFile], widespread: list[int]) -> Iterator[str]:
+    assumed = [file.path for file in files if file.z_unit_is_assumed]
+    if assumed and any(file.unit_m != 1 or file.z_unit_m != 1 for file in files):
+        yield (
             f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken. If it "
             'is another, give a compound crs, such as "EPSG:26910+6360".'
         )
-    files = _rank(headers, unit_m, z_units)
-    return Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), (*notes, *more_notes))
+    for number in widespread:
+        if not all(file.roles[number] for file in files):
+            yield (
+                f"Class {number} is spread over too much of the lidar to be structures, and was "
+                "kept like unclassified returns."
+            )
 
 
 def _headers_with_points(paths: list[Path]) -> tuple[list[FileHeader], list[str]]:
@@ -151,20 +200,26 @@ def _references(headers: list[FileHeader], crs: str | None) -> tuple[list["Refer
     given = given_reference(crs)
     distinct = {(header.projection, header.prefers_wkt) for header in headers}
     read = {key: read_reference(dict(key[0]), key[1]) for key in distinct}
-    references, lacking = [], []
+    references, lacking, overruled, notes = [], [], [], []
     for header in headers:
         found = read[header.projection, header.prefers_wkt]
         misnamed = found.crs and found.crs.is_geographic and not _could_be_degrees(header)
         if found.crs is None or misnamed:
             _check_given_crs(header, found, given)
             lacking.append(header.path)
-            found = Reference(given.crs, found.z_unit_m or given.z_unit_m)
-        references.append(Reference(found.crs, found.z_unit_m or given.z_unit_m))
+            found = Reference(given.crs, found.z_unit_m)
+        if given.z_unit_m and not isclose(
+            found.z_unit_m or given.z_unit_m, given.z_unit_m, rel_tol=1e-3
+        ):
+            overruled.append(header.path)
+        references.append(Reference(found.crs, given.z_unit_m or found.z_unit_m))
     if lacking and given.crs is not None:
-        return references, [
+        notes.append(
             f"No readable CRS is recorded in {file_names(lacking)}; {given.crs.name} was taken."
-        ]
-    return references, []
+        )
+    if overruled:
+        notes.append(f"The unit of Z in {file_names(overruled)} was overruled by that of {crs}.")
+    return references, notes
 
 
 def _could_be_degrees(header: FileHeader) -> bool:
@@ -210,14 +265,13 @@ def _claimed_box(header: FileHeader, unit_m: float) -> Box:
     return Box.of_bounds((west, south, east, north), unit_m).padded(slack)
 
 
-def _rank(headers: list[FileHeader], unit_m: float, z_units: list[float]) -> tuple[LidarFile, ...]:
+def _ranked(files: list[LidarFile]) -> tuple[LidarFile, ...]:
     """Finer files come first, so theirs is the copy of a return that is kept."""
-    order = sorted(range(len(headers)), key=lambda index: headers[index].scales)
-    boxes = np.array([_claimed_box(header, unit_m) for header in headers])
-    files = []
-    for rank, index in enumerate(order):
-        abutting = round(4 * max(headers[index].scales[:2]) * unit_m * TICKS)
-        meets = Box(*boxes[index]).padded(-abutting).meets(boxes)
-        meets[index] = False
-        files.append(LidarFile(headers[index], unit_m, z_units[index], rank, bool(meets.any())))
+    files = sorted(files, key=lambda file: file.header.scales)
+    boxes = np.array([file.box for file in files])
+    for rank, file in enumerate(files):
+        abutting = round(4 * max(file.header.scales[:2]) * file.unit_m * TICKS)
+        meets = file.box.padded(-abutting).meets(boxes)
+        meets[rank] = False
+        files[rank] = replace(file, rank=rank, overlaps=bool(meets.any()))
     return tuple(files)

@@ -1,8 +1,9 @@
 """The CRS and units that a LAS file declares, in WKT or in GeoTIFF keys."""
 
 import math
+import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pyproj import CRS
@@ -16,6 +17,9 @@ UNIT_KEY, VERTICAL_KEY, VERTICAL_UNIT_KEY = 3076, 4096, 4099
 PROJECTED_MODEL = 1
 USER_DEFINED = 32767
 UNITS = {9001: ("metre", 1.0), 9002: ("foot", 0.3048), 9003: ("US survey foot", 1200 / 3937)}
+
+VERTICAL_WKT = re.compile(r",\s*VERT_?CS\s*\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\]", re.IGNORECASE)
+UNIT_WKT = re.compile(r'UNIT\s*\[\s*"([^"]*)"\s*,\s*(\d*\.?\d+)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,22 @@ def read_reference(records: dict[int, bytes], prefers_wkt: bool) -> Reference:
 
 
 def _from_wkt(record: bytes) -> Reference:
+    """PROJ passes over a vertical CRS inside the projected one, and refuses one without a unit."""
+    text = record.split(b"\0")[0].decode(errors="replace")
+    vertical = VERTICAL_WKT.search(text)
+    if vertical:
+        text = re.sub(r'(?s)^\s*COMPD_CS\["[^"]*",(.*)\]\s*$', r"\1", text.replace(vertical[0], ""))
     try:
-        return split_crs(CRS.from_wkt(record.split(b"\0")[0].decode(errors="replace")))
+        found = split_crs(CRS.from_wkt(text))
     except CRSError:
-        return Reference()
+        found = Reference()
+    unit = vertical and UNIT_WKT.search(vertical[0])
+    if not unit:
+        return found
+    name, factor = unit[1].lower(), float(unit[2])
+    if factor == 1 and re.search("f(oo|ee)?t", name):  # some writers get only the name right
+        factor = UNITS[9003 if "us" in name else 9002][1]
+    return replace(found, z_unit_m=factor or None)
 
 
 def _from_keys(records: dict[int, bytes]) -> Reference:
@@ -72,14 +88,18 @@ def _from_keys(records: dict[int, bytes]) -> Reference:
     crs = crs and split_crs(crs).crs
     if crs is not None and crs.is_projected and unit is not None:
         crs = _in_unit(crs, *unit)
-    return Reference(crs, _vertical_unit(keys), unit[1] if unit else None)
+    across = unit_of(crs) if crs is not None and crs.is_projected else unit[1] if unit else 1
+    return Reference(crs, _vertical_unit(keys, across), unit[1] if unit else None)
 
 
-def _vertical_unit(keys: dict[int, int]) -> float | None:
+def _vertical_unit(keys: dict[int, int], across_m: float) -> float | None:
     if keys.get(VERTICAL_UNIT_KEY) in UNITS:
         return UNITS[keys[VERTICAL_UNIT_KEY]][1]
     vertical = _from_code(keys.get(VERTICAL_KEY))
-    return unit_of(vertical) if vertical is not None and vertical.is_vertical else None
+    if vertical is None or not vertical.is_vertical:
+        return None
+    # Files in feet often give the code of a metric CRS just to name its datum.
+    return None if unit_of(vertical) == 1 != across_m else unit_of(vertical)
 
 
 def _from_code(code: int | None) -> CRS | None:

@@ -5,6 +5,7 @@ import math
 import os
 import struct
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -28,6 +29,11 @@ EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
 UNCHUNKED = b"\x01\x00"
 PROJECTION = "LASF_Projection"
 FINGERPRINT_BYTES = 2**16
+LEGACY_COUNTS = struct.Struct("<107x6I")
+FIRST_EXTENDED_FORMAT = 6
+TIME_POSITION = {0: 0, 1: 20, 2: 0, 3: 20, 4: 20, 5: 20}
+WEEK_S = 604_800.0
+TIMED_CHUNKS = 8
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,9 @@ class FileHeader:
     prefers_wkt: bool
     pieces: int
     fingerprint: str
+    times: tuple[float, ...]
+    """The GPS times of a few returns, in order."""
+    created: date | None
 
 
 def damaged(path: Path, finding: str) -> InputError:
@@ -109,6 +118,8 @@ def _read(path: Path, stream: BinaryIO) -> FileHeader:
         prefers_wkt=bool(header.global_encoding.wkt),
         pieces=len(split_pieces(chunks)),
         fingerprint=_fingerprint(stream),
+        times=_times(stream, chunks, header.point_format.id),
+        created=header.creation_date,
     )
 
 
@@ -126,9 +137,15 @@ def _parse(path: Path, stream: BinaryIO, size: int) -> "LasHeader":
         raise damaged(path, f"its header describes more than its {size:,} bytes can hold")
     stream.seek(0)
     try:
-        return laspy.LasHeader.read_from(stream, read_evlrs=False)
+        header = laspy.LasHeader.read_from(stream, read_evlrs=False)
     except (laspy.LaspyException, ValueError, OverflowError, struct.error) as error:
         raise damaged(path, f"its header cannot be read ({error!r})") from error
+    # Where the two counts of LAS 1.4 differ, the legacy one holds unless it is 0 (R15, 2.1).
+    count, *by_return = LEGACY_COUNTS.unpack_from(start)
+    if count and count != header.point_count < 2**32:
+        header.point_count = count
+        header.number_of_points_by_return[:] = by_return + [0] * 10
+    return header
 
 
 def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
@@ -241,6 +258,22 @@ def split_pieces(chunks: list[Chunk]) -> list[list[Chunk]]:
         pieces.setdefault(before * wanted // total, []).append(chunk)
         before += chunk.count
     return list(pieces.values())
+
+
+def spread(chunks: list[Chunk], count: int) -> list[Chunk]:
+    """At most this many, from the first to the last."""
+    count = min(count, len(chunks))
+    return [chunks[index * (len(chunks) - 1) // max(count - 1, 1)] for index in range(count)]
+
+
+def _times(stream: BinaryIO, chunks: list[Chunk], point_format: int) -> tuple[float, ...]:
+    """The first point of a chunk is never compressed."""
+    position = TIME_POSITION.get(point_format, 22)
+    times: list[float] = []
+    for chunk in spread(chunks, TIMED_CHUNKS) if position else ():
+        stream.seek(chunk.position + position)
+        times += struct.unpack("<d", stream.read(8))
+    return tuple(sorted(time for time in times if 0 < abs(time) < 1e10))
 
 
 def _projection_records(

@@ -1,4 +1,4 @@
-"""Decoding a piece of a LAS or LAZ file onto the lattice, without its noise.
+"""Decoding a piece of a LAS or LAZ file onto the lattice, without the classes to be dropped.
 
 Chunks are read by their position in the file's table, never by seeking to a point, which goes
 wrong in files with chunks of varying size.
@@ -14,24 +14,26 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND, TICKS, Box, Columns
+from standwise.cloud import GROUND, OPEN, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
-from standwise.io.las.header import Chunk, FileHeader, damaged, read_chunks, split_pieces
+from standwise.io.las.classes import IGNORED, NOISE
+from standwise.io.las.header import (
+    FIRST_EXTENDED_FORMAT,
+    TIME_POSITION,
+    WEEK_S,
+    Chunk,
+    FileHeader,
+    damaged,
+    split_pieces,
+)
+from standwise.io.las.records import ALWAYS, chunks_of, decode, sample_records
 
 COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2", "time": "u4"}
-TALLIES = ("withheld", "noise", "ground", "numbered", "blank")
-FIRST_EXTENDED_FORMAT = 6
-TIME_POSITION = {0: 0, 1: 20, 2: 0, 3: 20, 4: 20, 5: 20}
-WEEK_S, STANDARD_TIME_SHIFT_S = 604_800.0, 1e9
+TALLIES = ("withheld", "noise", "ground", "numbered", "blank", "ignored", "open")
+STANDARD_TIME_SHIFT_S = 1e9
 MAX_BLANK_RECORDS = 10
 PROBED_CHUNKS, PROBED_RETURNS = 5, 500
-ALWAYS = (
-    lazrs.SELECTIVE_DECOMPRESS_XY_RETURNS_CHANNEL
-    | lazrs.SELECTIVE_DECOMPRESS_Z
-    | lazrs.SELECTIVE_DECOMPRESS_CLASSIFICATION
-    | lazrs.SELECTIVE_DECOMPRESS_FLAGS
-)
 ON_REQUEST = {
     "intensity": lazrs.SELECTIVE_DECOMPRESS_INTENSITY,
     "time": lazrs.SELECTIVE_DECOMPRESS_GPS_TIME,
@@ -50,7 +52,7 @@ def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> P
     """``optional`` may hold ``intensity`` and ``time``."""
     try:
         with file.path.open("rb") as stream:
-            pieces = split_pieces(_chunks(file.header, stream))
+            pieces = split_pieces(chunks_of(file.header, stream))
             if len(pieces) != file.header.pieces:
                 raise damaged(file.path, "it has changed since the run began")
             points = _read(file, stream, pieces[piece], optional)
@@ -66,26 +68,15 @@ def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> P
 
 def strays_from_bounds(file: LidarFile) -> bool:
     """Whether a small sample, spread through the file, has a return outside the header's bounds."""
-    header = file.header
-    with file.path.open("rb") as stream:
-        chunks = _chunks(header, stream)
-        for index in np.unique(np.linspace(0, len(chunks) - 1, PROBED_CHUNKS).astype(int)):
-            chunk = chunks[index]
-            raw = np.empty(min(chunk.count, PROBED_RETURNS) * header.point_size, np.uint8)
-            _decode(header, stream, chunk, ALWAYS, raw)
-            whole = np.ndarray(
-                (len(raw) // header.point_size, 2), "<i4", raw, 0, (header.point_size, 4)
-            )
-            x, y = (whole * file.provenance.step[:2] + file.provenance.offset[:2]).T
-            if not file.box.holds(x, -y).all():
-                return True
+    source = file.provenance
+    for records in sample_records(file.header, PROBED_CHUNKS, PROBED_RETURNS):
+        x, y = (
+            records[name] * source.step[axis] + source.offset[axis]
+            for axis, name in enumerate("xy")
+        )
+        if not file.box.holds(x, -y).all():
+            return True
     return False
-
-
-def _chunks(header: FileHeader, stream: BinaryIO) -> list[Chunk]:
-    return read_chunks(
-        header.path, stream, header.points_start, header.count, header.point_size, header.laszip
-    )
 
 
 def _read(
@@ -100,15 +91,16 @@ def _read(
     selection = ALWAYS | sum(ON_REQUEST[name] for name in optional)
     layout = (header.point_size, header.point_format >= FIRST_EXTENDED_FORMAT)
     time_position = TIME_POSITION.get(header.point_format, 22)
+    roles = np.frombuffer(file.roles, np.uint8)
     buffer = np.empty(max(chunk.count for chunk in chunks) * header.point_size, np.uint8)
     tallies = np.zeros(len(TALLIES), np.int64)
     kept, boxes = 0, []
     for chunk in chunks:
         raw = buffer[: chunk.count * header.point_size]
-        _decode(header, stream, chunk, selection, raw)
+        decode(header, stream, chunk, selection, raw)
         free = [column[kept:] for column in columns.values()]
         count, extent = _unpack(
-            raw, *layout, time_position, source.step, source.offset, tallies, *free
+            raw, *layout, time_position, roles, source.step, source.offset, tallies, *free
         )
         if count:
             boxes.append(_checked_box(file, stream, chunk, extent))
@@ -116,29 +108,6 @@ def _read(
     tally = Counter(dict(zip(TALLIES, tallies.tolist(), strict=True), kept=kept))
     box = Box.around(boxes) if boxes else None
     return Points({name: columns[name][:kept] for name in wanted}, box, tally)
-
-
-def _decode(
-    header: FileHeader, stream: BinaryIO, chunk: Chunk, selection: int, raw: NDArray
-) -> None:
-    stream.seek(chunk.position)
-    if header.laszip is None:
-        if stream.readinto(raw) < len(raw):  # type: ignore[attr-defined]
-            raise damaged(header.path, "it ends before its last point")
-        return
-    content = stream.read(chunk.size)
-    table = [(len(raw) // header.point_size, len(content))]
-    try:
-        lazrs.decompress_points_with_chunk_table(
-            content, header.laszip, raw, table, lazrs.DecompressionSelection(selection)
-        )
-    except BaseException as error:
-        # A panic of the decoder is no Exception, and its class cannot be imported.
-        if not isinstance(error, lazrs.LazrsError) and type(error).__name__ != "PanicException":
-            raise
-        raise damaged(
-            header.path, f"the points from byte {chunk.position:,} on cannot be decoded ({error})"
-        ) from error
 
 
 def _checked_box(file: LidarFile, stream: BinaryIO, chunk: Chunk, extent: tuple[float, ...]) -> Box:
@@ -161,7 +130,7 @@ def _is_garbled(header: FileHeader, stream: BinaryIO, chunk: Chunk) -> bool:
     if header.laszip is None:
         return False
     raw = np.empty(chunk.count * header.point_size, np.uint8)
-    _decode(header, stream, chunk, lazrs.SELECTIVE_DECOMPRESS_ALL, raw)
+    decode(header, stream, chunk, lazrs.SELECTIVE_DECOMPRESS_ALL, raw)
     one_chunk = header.laszip[:12] + chunk.count.to_bytes(4, "little") + header.laszip[16:]
     try:
         again = lazrs.compress_points(lazrs.LazVlr(one_chunk), raw, False)
@@ -199,6 +168,7 @@ def _unpack(
     size: int,
     extended: bool,
     time_position: int,
+    roles: NDArray[np.uint8],
     step: tuple[float, float, float],
     offset: tuple[float, float, float],
     tallies: NDArray[np.int64],
@@ -212,15 +182,15 @@ def _unpack(
     """Fill the columns from point records (ASPRS LAS 1.4 R15, tables 7 and 16)."""
     left = top = low = np.inf
     right = bottom = high = -np.inf
-    kept = grounds = numbered = 0
+    kept = grounds = opens = numbered = 0
     for at in range(0, len(raw), size):
         returns, flags = raw[at + 14], raw[at + 15]
-        category = raw[at + 16] if extended else flags & 31
+        role = roles[raw[at + 16] if extended else flags & 31]
         if flags & (4 if extended else 128):
             tallies[0] += 1
             continue
-        if category == 7 or category == 18:
-            tallies[1] += 1
+        if role >= NOISE:
+            tallies[5 if role == IGNORED else 1] += 1
             continue
         if _word(raw, at) | _word(raw, at + 4) | _word(raw, at + 8) | _word(raw, at + 12) == 0:
             tallies[4] += 1
@@ -230,10 +200,10 @@ def _unpack(
         left, top, low = min(left, east), min(top, south), min(low, up)
         right, bottom, high = max(right, east), max(bottom, south), max(high, up)
         number = returns & (15 if extended else 7)
-        is_ground = (category == 2) | (category == 9)
-        grounds += is_ground
+        grounds += role == GROUND
+        opens += role == OPEN
         numbered += number > 0
-        x[kept], y[kept], z[kept], kind[kept] = east, south, up, number | GROUND * is_ground
+        x[kept], y[kept], z[kept], kind[kept] = east, south, up, number | role
         if len(intensity):
             intensity[kept] = _word(raw, at + 12)
         if len(time):
@@ -241,4 +211,5 @@ def _unpack(
         kept += 1
     tallies[2] += grounds
     tallies[3] += numbered
+    tallies[6] += opens
     return kept, (left, top, right, bottom, low, high)

@@ -34,7 +34,7 @@ def entry_name(*causes: object) -> str:
 
 
 def identity(file: LidarFile) -> tuple[object, ...]:
-    return file.fingerprint, file.unit_m, file.z_unit_m, file.overlaps
+    return file.fingerprint, file.unit_m, file.z_unit_m, file.roles, file.overlaps
 
 
 def store(path: Path, arrays: Mapping[str, NDArray], facts: dict[str, Any]) -> None:

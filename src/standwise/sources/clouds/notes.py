@@ -2,11 +2,22 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 
 from standwise.cloud import NEAREST_GROUND, TICKS
 from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
+from standwise.notes import listing
+
+SURVEY_REASONS = {
+    "flown": "being newer by its GPS times",
+    "dated": "being the only one whose GPS times show a year",
+    "created": "being newer by the date in its header, as the GPS times show no year",
+    "datum": "as their vertical datums differ",
+    "normalised": "as one has elevations and the other heights above the ground",
+    "classified": "being the copy with classified ground",
+}
 
 
 def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[str]) -> list[str]:
@@ -32,6 +43,10 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
     counted = {
         "Returns dropped from the files as noise (classes 7 and 18)": total["noise"],
         "Returns dropped from the files as withheld": total["withheld"],
+        "Returns dropped from the files by their class, such as wires and towers": total["ignored"],
+        "Returns taken as open ground by their class, such as roofs and bridges": total["open"],
+        "Returns dropped as noise, being isolated high above the canopy": units["high_strays"],
+        "Returns dropped as noise, being isolated far below the ground": units["low_strays"],
         f"Returns dropped as noise, being more than {catalog.ceiling_m:g} m up": units["high"],
         "Duplicates dropped, of returns that are in more than one file": units["copies"],
         f"Returns without a height, as no ground is within {NEAREST_GROUND // TICKS} m": units[
@@ -41,6 +56,7 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
         "Cells with no data, as less than half was scanned": units["edge_cells"],
     }
     notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
+    notes += _choice_of_surveys(catalog, units)
     if unnumbered:
         notes.append(
             f"All return numbers are 0 in {names(unnumbered)}, so first-return metrics such as "
@@ -52,6 +68,30 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
         )
     if catalog.heights == "above-ground":
         notes += _doubts_about_heights(catalog, units)
+    return notes
+
+
+def _choice_of_surveys(catalog: Catalog, units: Counter[str]) -> list[str]:
+    """The tally's keys are ``superseded``, a reason, and the files left out and taken."""
+    paths = {file.fingerprint: file.path for file in catalog.files}
+    repeated = Counter(path.name for path in paths.values())
+    rows = [
+        (*key.split()[1:], count) for key, count in units.items() if key.startswith("superseded ")
+    ]
+
+    def names(fingerprints: tuple[str, ...]) -> str:
+        found = sorted({paths[fingerprint] for fingerprint in fingerprints})
+        return listing(
+            (Path(*path.parts[-2:]) if repeated[path.name] > 1 else path.name for path in found), 5
+        )
+
+    notes = []
+    for reason in sorted({str(row[0]) for row in rows}):
+        _, left, taken, counts = zip(*(row for row in rows if row[0] == reason), strict=True)
+        notes.append(
+            f"Where surveys overlap, {names(taken)} served with its own ground instead of "
+            f"{names(left)}, {SURVEY_REASONS[reason]}. Returns left out: {sum(counts):,}."
+        )
     return notes
 
 

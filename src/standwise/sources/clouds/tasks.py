@@ -27,7 +27,8 @@ from standwise.sources.clouds.job import (
 )
 
 if TYPE_CHECKING:
-    from standwise.lidar.scene import Part, Scene
+    from standwise.lidar.scene import Scene
+    from standwise.lidar.stack import Part
 
 WINDOW_BYTES = 5.5e8
 IDLE_BYTES = 3e8
@@ -223,5 +224,5 @@ def _bytes_needed(parts: Sequence["Part"], box: Box) -> int:
         cloud = load()
         each = BYTES_PER_RETURN + BYTES_PER_OVERLAP * ("time" in cloud.columns)
         for kinds in (cloud.columns["kind"][run] for run in cloud.runs(box)):
-            needed += each * len(kinds) + BYTES_PER_GROUND * int(np.count_nonzero(kinds >= GROUND))
+            needed += each * len(kinds) + BYTES_PER_GROUND * int(np.count_nonzero(kinds & GROUND))
     return needed
