@@ -2,9 +2,13 @@
 
 import csv
 import io
+import re
+import tomllib
 
 import geopandas as gpd
+import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from standwise.errors import InputError
@@ -68,14 +72,15 @@ def save_workbook(path, **texts):
 
 
 def save_layer(path, shapes, crs="EPSG:25832", layer=None, **columns):
-    gpd.GeoDataFrame(columns, geometry=list(shapes), crs=crs).to_file(path, layer=layer)
+    driver = "LIBKML" if path.suffix == ".kml" else None
+    gpd.GeoDataFrame(columns, geometry=list(shapes), crs=crs).to_file(path, driver, layer=layer)
     return path
 
 
 def project_of(folder, plot_sheet=PLOTS, tree_sheet=TREES, **sections):
-    """A project of sheets given as text, bytes or paths; other keywords are its sections."""
+    """A project of sheets as frames, text, bytes or paths; other keywords are its sections."""
     for name, sheet in (("plots", plot_sheet), ("trees", tree_sheet)):
-        path = sheet
+        path = sheet = sheet.to_csv(index=False) if isinstance(sheet, pd.DataFrame) else sheet
         if isinstance(sheet, str | bytes):
             path = folder / f"{name}.csv"
             path.write_bytes(sheet.encode() if isinstance(sheet, str) else sheet)
@@ -92,3 +97,43 @@ def error_of(folder, *sheets, **sections):
     with pytest.raises(InputError) as caught:
         inputs_of(folder, *sheets, **sections)
     return str(caught.value)
+
+
+def cruise(seed=0, plots=8, trees=24):
+    """Plots of 400 m² and their trees, as frames."""
+    rng = np.random.default_rng(seed)
+    ids = [f"P{number + 1:02}" for number in range(plots)]
+    x, y = rng.uniform(100, 900, (2, plots)).round(2)
+    plot_frame = pd.DataFrame({"plot_id": ids, "x": 500_000 + x, "y": 5_500_000 + y})
+    tree_frame = pd.DataFrame(
+        {
+            "plot_id": np.repeat(ids, trees),
+            "species": rng.choice(["oak", "pine"], plots * trees),
+            "dbh_cm": (8 + rng.gamma(4, 4, plots * trees)).round(1),
+        }
+    )
+    return plot_frame.assign(area_m2=400), tree_frame
+
+
+def basal_areas(trees, per_hectare=25):
+    """Of each plot, in m²/ha."""
+    return (np.pi * trees["dbh_cm"] ** 2 / 40_000 * per_hectare).groupby(trees["plot_id"]).sum()
+
+
+def basal_areas_read(folder, *sheets, **sections):
+    trees = inputs_of(folder, *sheets, **sections).survey.trees.query("live")
+    return basal_areas(trees, trees["trees_per_ha"]).tolist()
+
+
+def save_frames(path, **frames):
+    """A workbook with a worksheet for each frame."""
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        for name, frame in frames.items():
+            frame.to_excel(book, sheet_name=name, index=False)
+    return path
+
+
+def advised(message, setting):
+    """The first value that a message gives for a setting, as the project file would have it."""
+    line = re.search(rf"{setting} = (\{{.*?\}}|\[.*?\]|\".*?\")", message)
+    return tomllib.loads(line[0])

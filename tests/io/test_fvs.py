@@ -1,50 +1,14 @@
-import importlib.util
 import re
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
+from fvs_engine import ACRES_PER_HA, FT2_AC_PER_M2_HA, grow, table
 
 from standwise.errors import InputError
 from standwise.field.merging import merge_records
 from standwise.io.fvs import MERGED_RECORDS, open_fvs, write_fvs
 from standwise.io.fvs_sites import stand_sites
-
-ACRES_PER_HA = 2.4710538
-FT2_AC_PER_M2_HA = 4.3560
-
-KEYWORDS = """\
-STDIDENT
-{stand}
-NUMCYCLE           1
-DATABASE
-DSNOUT
-out.db
-SUMMARY
-DSNIN
-fvs.db
-STANDSQL
-SELECT * FROM FVS_StandInit WHERE Stand_ID = '%StandID%'
-ENDSQL
-TREESQL
-SELECT * FROM FVS_TreeInit WHERE Stand_ID = '%StandID%'
-ENDSQL
-END
-PROCESS
-STOP
-"""
-ENGINE = """
-import glob
-from pyfvs import fvspn
-for keywords in glob.glob("*.key"):
-    fvspn.fvs_step.fvs_init(keywords)
-    fvspn.fvs_step.fvs_grow(lambda stage: 0)
-    fvspn.fvs_step.fvs_end()
-"""
 
 
 def tree_list(stand, records, stems=900.0, seed=0):
@@ -59,21 +23,6 @@ def tree_list(stand, records, stems=900.0, seed=0):
             "trees_per_ha": stems * rng.dirichlet(np.ones(records)),
         }
     )
-
-
-def table(path, name):
-    with closing(sqlite3.connect(path)) as database:
-        return pd.read_sql(f"SELECT * FROM {name}", database)
-
-
-def grow(folder, stands):
-    """Run the real engine, and return its log."""
-    if importlib.util.find_spec("pyfvs") is None:
-        pytest.skip("pyfvs is not installed")
-    for number, stand in enumerate(stands):
-        (folder / f"stand{number}.key").write_text(KEYWORDS.format(stand=stand))
-    subprocess.run([sys.executable, "-c", ENGINE], cwd=folder, check=True, capture_output=True)
-    return "".join(path.read_text(errors="replace") for path in folder.glob("*.out"))
 
 
 def test_the_real_engine_starts_from_our_stems_and_basal_area(tmp_path):

@@ -1,10 +1,13 @@
 """The sections that describe field data: ``[plots]``, ``[trees]`` and ``[stands]``."""
 
 import math
-from typing import Annotated, Literal, Self, TypeVar
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+from standwise.io.files import find_files
 from standwise.project.equations import EquationSettings
 from standwise.project.section import ProjectPath, Section
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
@@ -14,15 +17,31 @@ Settings = TypeVar("Settings", bound=Section)
 Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
 """Text, which may be written as a bare whole number."""
 
+Value = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value) if isinstance(value, int | float | date) else value),
+]
+Where = dict[str, Value | Annotated[list[Value], Field(min_length=1)]]
+"""Columns, each with the value or values that a row must have."""
+
+Names = str | Annotated[list[str], Field(min_length=1)]
+Files = ProjectPath | Annotated[list[ProjectPath], Field(min_length=1)]
+
+_SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+
 
 class SheetSettings(Section):
     """What plot and tree sheets share."""
 
-    columns: dict[str, str] = {}
-    """The sheet's own names for expected columns, as in `dbh_in = "DBH"`; `""` ignores one."""
-    sheet: str | None = None
-    """The worksheet, if a workbook has several that could be meant."""
-    layer: str | None = None
+    file: Files
+    columns: dict[str, Names] = {}
+    """The sheet's own names for expected columns, as in `dbh_in = "DBH"`; `""` ignores one. A list
+    makes one `plot_id` of several columns, or one diameter of two caliper readings."""
+    where: Where = {}
+    """The rows to use, as in `{ year = 2024 }`. `"latest"` takes each plot's last visit."""
+    sheet: Names | None = None
+    """The worksheet or database table, or a list of them, if several could be meant."""
+    layer: Names | None = None
     """The layer, if a GeoPackage has several that could be meant."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, needed only if nothing in the sheet tells what 1,234 means."""
@@ -30,6 +49,19 @@ class SheetSettings(Section):
     """The character between the cells of a text file, if it is not found by itself."""
     encoding: str | None = None
     """The encoding of a text file, such as `cp1250`, if its accents come out wrong."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files, with each folder and pattern replaced by the sheets in it."""
+        paths = []
+        for given in self.file if isinstance(self.file, list) else [self.file]:
+            is_folder = given.is_dir() and given.suffix.lower() != ".gdb"
+            if is_folder or (not given.exists() and "*" in str(given)):
+                found = find_files(given, _SHEET_SUFFIXES, "sheet")
+                paths += [path for path in found if not path.name.startswith(("~", "."))]
+            else:
+                paths.append(given)
+        return list(dict.fromkeys(paths))
 
 
 class SizeSettings(Section):
@@ -77,8 +109,9 @@ class Subplot(SizeSettings):
 
 
 class PlotSettings(SizeSettings, SheetSettings):
-    file: ProjectPath
-    """The plot sheet: `plot_id`, `x`, `y`, and `radius_m` or `area_m2`."""
+    file: Files
+    """The plot sheet: `plot_id`, `x`, `y`, and `radius_m` or `area_m2`. Further files in a list add
+    plots, or columns for the same plots."""
     crs: str | None = None
     """The CRS of this file, if it is not the project's or the one that it carries."""
     group: str | None = None
@@ -100,12 +133,14 @@ class PlotSettings(SizeSettings, SheetSettings):
 
 
 class TreeSettings(EquationSettings, SheetSettings):
-    file: ProjectPath
-    """The tree sheet: `plot_id`, `dbh_cm` and optional columns."""
+    file: Files
+    """The tree sheet: `plot_id`, `dbh_cm` and optional columns. Or a list, folder or pattern."""
+    class_unit: Literal["cm", "mm", "in"] | None = None
+    """The unit of the diameter classes that head the columns of a tally."""
     groups: dict[str, list[Code]] = {}
     """Species groups, such as `softwood = ["PIAB", "ABAL"]`."""
     live: list[Code] = []
-    """The crew's status codes for live trees, such as `["1"]`."""
+    """The crew's status codes for live trees, such as `["1"]`; `"*"` is any that is not dead."""
     dead: list[Code] = []
     """Its codes for trees that are dead or gone."""
     subplots: list[Subplot] = []
@@ -127,24 +162,37 @@ class TreeSettings(EquationSettings, SheetSettings):
 class StandSettings(Section):
     file: ProjectPath | None = None
     """Stand polygons."""
-    layer: str | None = None
-    """Their layer, if the file has several."""
+    layer: Names | None = None
+    """Their layer, or a list of them, if the file has several."""
+    where: Where = {}
+    """The features to use, as in `{ OWNER = [1, 5] }`."""
     crs: str | None = None
     """Their CRS, if it is not the project's or the one that the file carries."""
-    id: str = "stand_id"
-    """The column that names each stand."""
+    id: Names = "stand_id"
+    """The column that names each stand, or a list of those that do together."""
     group: str | None = None
     """A column that groups stands for totals, such as the owner."""
     mask: ProjectPath | None = None
     """Forest polygons: predict only here."""
-    mask_layer: str | None = None
+    mask_layer: Names | None = None
     """The mask's layer, if its file has several."""
+    mask_where: Where = {}
+    """The features that make the mask, as in `{ POLYTYPE = "FOR" }`. Without a `mask`, they are
+    those of `file`."""
     mask_crs: str | None = None
     """The mask's CRS, if it is not the project's or the one that its file carries."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _masks_by_its_own_file(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("mask_where") and not given.get("mask"):
+            own = {"mask": "file", "mask_layer": "layer", "mask_crs": "crs"}
+            return given | {name: given.get(name) or given.get(own[name]) for name in own}
+        return given
+
     @model_validator(mode="after")
     def _has_a_file(self) -> Self:
-        if not self.file and (self.group or not self.mask):
+        if not self.file and (self.group or self.where or not self.mask):
             raise ValueError("'file' is missing. Only a 'mask' can do without it.")
         return self
 

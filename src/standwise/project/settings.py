@@ -39,8 +39,8 @@ class Project(Section):
     def sheets(self) -> list[Path]:
         """The files of plots, trees, stands and the mask."""
         areas = [self.stands.file, self.stands.mask] if self.stands else []
-        trees = self.trees.file if self.trees else None
-        return list(filter(None, [self.plots.file, trees, *areas]))
+        trees = self.trees.paths if self.trees else []
+        return list(filter(None, [*self.plots.paths, *trees, *areas]))
 
 
 def load_project(source: str | Path | Project) -> Project:

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import PLOTS, Layout, find_name, nearest
+from standwise.io.sheets.columns import PLOTS, SheetLayout, find_name, nearest
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
@@ -26,7 +26,7 @@ MOST_UNITS = 20_000
 
 _BATCH = 20
 _SPARE_PLOTS = 5
-_LAYOUT = Layout("table", {axis: PLOTS.quantities[axis] for axis in "xy"}, (), MOST_UNITS)
+_LAYOUT = SheetLayout("table", {axis: PLOTS.quantities[axis] for axis in "xy"}, (), MOST_UNITS)
 
 
 def study_spatial(

@@ -4,15 +4,18 @@ import difflib
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from standwise.errors import InputError
+from standwise.io.sheets.conventions import PLOT_CONVENTIONS, TREE_CONVENTIONS, Convention
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
 Spellings = dict[str, float | None]
 """Headers in order of preference, each with its factor to SI; None where it states no unit."""
+OwnNames = Mapping[str, str | Sequence[str]]
+"""The user's headers by expected name: one, several, or empty text to do without."""
 
 
 def key(name: str) -> str:
@@ -22,6 +25,20 @@ def key(name: str) -> str:
     True
     """
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def plain(name: str) -> str:
+    """The key of a name without its accents, to compare with words of any language.
+
+    >>> plain("Stückzahl / ha"), plain("État")
+    ('stuckzahlha', 'etat')
+    """
+    return key(unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode())
+
+
+def as_list(names: str | Sequence[str] | None) -> list[str]:
+    """A setting that may give no name, one or several."""
+    return [name for name in ([names] if isinstance(names, str) else names or []) if name]
 
 
 def find_name(name: str, known: Iterable[str]) -> str | None:
@@ -67,7 +84,14 @@ def _per_area(amounts: Mapping[str, float], us_amounts: Mapping[str, float]) -> 
     }
 
 
-_CM = {"cm": 1.0, "in": INCH_CM, "mm": 0.1, "m": 100.0, "inch": INCH_CM, "inches": INCH_CM}
+DIAMETER_UNITS = {
+    "cm": 1.0,
+    "in": INCH_CM,
+    "mm": 0.1,
+    "m": 100.0,
+    "inch": INCH_CM,
+    "inches": INCH_CM,
+}
 _M = {"m": 1.0, "ft": FOOT_M, "dm": 0.1, "cm": 0.01, "feet": FOOT_M, "metres": 1.0, "meters": 1.0}
 _M2 = {"m2": 1.0, "ha": 1e4, "ft2": FOOT_M**2, "sqm": 1.0, "sqft": FOOT_M**2}
 _M2 |= dict.fromkeys(("acres", "acre", "ac"), ACRE_HA * 1e4)
@@ -90,7 +114,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Layout:
+class SheetLayout:
     """What one kind of sheet holds."""
 
     section: str
@@ -98,6 +122,7 @@ class Layout:
     quantities: dict[str, Spellings]
     required: tuple[str, ...]
     max_rows: int
+    conventions: tuple[Convention, ...] = ()
 
     @cached_property
     def _by_key(self) -> dict[str, tuple[str, float | None]]:
@@ -107,14 +132,28 @@ class Layout:
             for spelling, factor in spellings.items()
         }
 
-    def match(self, headers: Iterable[str], mapping: Mapping[str, str]) -> dict[str, list[Column]]:
-        """The headers that hold each quantity, best first. The user's mapping overrules."""
-        names = [name for name in headers if name]
-        mapped: dict[str, list[Column]] = {}
+    def convention(self, headers: Iterable[str]) -> Convention | None:
+        """The programme whose table has these headers."""
+        keys = set(map(key, headers))
+        for convention in self.conventions:
+            if any(keys.issuperset(words.split()) for words in convention.signatures):
+                return convention
+        return None
+
+    def declared(self, headers: Iterable[str], mapping: OwnNames) -> dict[str, list[Column]]:
+        """The columns that a mapping gives for each quantity that it mentions."""
+        names = list(headers)
+        columns = {}
         for spelling, own in mapping.items():
             quantity, factor = self._meaning(spelling)
-            header = find_name(own, names) if own else None
-            mapped[quantity] = [Column(header, factor)] if header else []
+            found = filter(None, (find_name(name, names) for name in as_list(own)))
+            columns[quantity] = [Column(header, factor) for header in found]
+        return columns
+
+    def match(self, headers: Iterable[str], mapping: OwnNames) -> dict[str, list[Column]]:
+        """The headers that hold each quantity, best first. The user's mapping overrules."""
+        names = [name for name in headers if name]
+        mapped = self.declared(names, mapping)
         taken = {column.header for columns in mapped.values() for column in columns}
         free: dict[str, list[str]] = {}
         for name in names:
@@ -124,6 +163,13 @@ class Layout:
         for spelling, (quantity, factor) in self._by_key.items():
             for name in free.get(spelling, []):
                 found.setdefault(quantity, []).append(Column(name, factor))
+        convention = self.convention(names)
+        for spelling, own in convention.columns.items() if convention else ():
+            quantity, factor = self._meaning(spelling)
+            if not own:
+                found[quantity] = []
+            elif key(own) in free and not any(other.factor for other in found.get(quantity, [])):
+                found[quantity] = [Column(free[key(own)][0], factor)]
         return {quantity: columns for quantity, columns in (found | mapped).items() if columns}
 
     def _meaning(self, spelling: str) -> tuple[str, float | None]:
@@ -162,48 +208,52 @@ class Layout:
         return [spelling for factor, spelling in by_factor.items() if factor][:3]
 
 
-PLOTS = Layout(
+PLOTS = SheetLayout(
     "plots",
     {
         "plot_id": _PLOT_ID | _words("id"),
         "x": _words("x easting x_coord coord_x utm_x x_utm utm_e x_m easting_m"),
         "y": _words("y northing y_coord coord_y utm_y y_utm utm_n y_m northing_m"),
-        "longitude": _words("longitude lon long lng"),
-        "latitude": _words("latitude lat"),
+        "longitude": _words("longitude lon long lng decimal_longitude longitude_dd lon_dd"),
+        "latitude": _words("latitude lat decimal_latitude latitude_dd lat_dd"),
         "radius_m": _measured("radius plot_radius", _M),
         "area_m2": _measured("area plot_area plot_size", _M2) | _words("acres", ACRE_HA * 1e4),
         "baf_m2_ha": _BAF,
         "stems": _DENSITY | {"stems": None},
         "basal_area": _with_units("basal_area ba g", _M2_HA) | {"basal_area": None},
-        "qmd": _measured("qmd", _CM),
+        "qmd": _measured("qmd", DIAMETER_UNITS),
         "lorey_height": _measured("lorey_height loreys_height", _M),
         "volume": _with_units("volume vol v", _M3_HA) | {"volume": None},
     },
     required=("plot_id",),
     max_rows=100_000,
+    conventions=PLOT_CONVENTIONS,
 )
 
-TREES = Layout(
+TREES = SheetLayout(
     "trees",
     {
         "plot_id": _PLOT_ID,
-        "dbh_cm": _measured("dbh diameter diam dia", _CM)
-        | _measured("girth gbh circumference cbh", _CM, 1 / math.pi),
-        "species": _words("species species_code spp sp spcd"),
+        "dbh_cm": _measured("dbh diameter diam dia", DIAMETER_UNITS)
+        | _measured("girth gbh circumference cbh", DIAMETER_UNITS, 1 / math.pi),
+        "species": _words("species species_code spp sp spcd taxon_id"),
         "height_m": _measured("height total_height tree_height ht h", _M),
         "status": _words("status tree_status statuscd"),
         "live": _words("live alive is_live is_alive"),
         "dead": _words("dead is_dead snag"),
         "count": _words("count tally tree_count"),
-        "trees_per_ha": _DENSITY | _measured("expansion_factor expansion", _PER_HA),
+        "trees_per_ha": _DENSITY
+        | _words("tpa_unadj", 1 / ACRE_HA)
+        | _measured("expansion_factor expansion", _PER_HA),
         "plot_radius_m": _measured("plot_radius subplot_radius", _M),
         "plot_area_m2": _measured("plot_area subplot_area plot_size", _M2),
         "baf_m2_ha": _BAF,
         "volume_m3": _measured("volume vol v", {"m3": 1.0, **_FT3, "dm3": 1e-3}),
         "layer": _words("layer storey story"),
-        "tree_id": _words("tree_id tree tree_no tree_number"),
+        "tree_id": _words("tree_id tree tree_no tree_number tag tree_tag tag_no individual_id"),
         "visit": _words("visit year inventory_year measurement_year invyr measyear"),
     },
     required=("plot_id", "dbh_cm"),
     max_rows=1_000_000,
+    conventions=TREE_CONVENTIONS,
 )

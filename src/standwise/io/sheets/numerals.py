@@ -36,6 +36,15 @@ def read_number(text: str, decimal: str) -> float:
     return value if math.isfinite(value) else math.nan
 
 
+def whole_code(text: str) -> str:
+    """A code without the decimal that an export gave it.
+
+    >>> whole_code("108.0"), whole_code("2,00"), whole_code("1.10"), whole_code("007")
+    ('108', '2', '1.10', '007')
+    """
+    return re.sub(r"^(\d+)[.,]00?$", r"\1", text)
+
+
 def doubtful_mark(text: str) -> str | None:
     """The mark in a number such as 1,234, where it could set off decimals or thousands."""
     match = _EITHER.fullmatch(text)

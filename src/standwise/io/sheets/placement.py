@@ -70,6 +70,8 @@ def place(
         _check_degrees(sheet, given, crs)
     goal = parse_crs(target.crs) if target.crs else _measurable(crs, given)
     moved = _reproject(sheet, given, crs, goal)
+    if crs is not None and crs.is_geographic:
+        _check_signs(sheet, given, crs, target)
     if target.footprint is not None:
         swapped = shapely.transform(given, lambda xy: xy[:, ::-1])
         _check_overlap(sheet, moved, _reproject(sheet, swapped, crs, goal), crs, target, findings)
@@ -101,6 +103,33 @@ def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS) -> None:
         f"may be swapped; if they are in another system, set crs in {_section(sheet)}.",
     ):
         raise InputError(sentence)
+
+
+def _check_signs(sheet: Sheet, shapes: NDArray, crs: CRS, target: Target) -> None:
+    """Name a lost minus, which puts shapes on the other side of the world from their CRS."""
+    home = parse_crs(target.crs or target.default_crs or LONGITUDE_LATITUDE)
+    if target.footprint is not None:
+        region = shapely.envelope(_reproject(sheet, np.array([target.footprint]), home, crs)[0])
+    elif home.area_of_use and home.area_of_use.west < home.area_of_use.east:
+        region = shapely.box(*home.area_of_use.bounds)
+    else:
+        return
+    what = describe_crs(home) if target.footprint is None else "the lidar"
+    # Zones are used well beyond their bounds.
+    is_away = ~shapely.dwithin(region, shapes, 0.01 if target.footprint is not None else 5)
+    for signs, cure in (
+        ((-1, 1), "a west longitude"),
+        ((1, -1), "a south latitude"),
+        ((-1, -1), "a west longitude and a south latitude"),
+    ):
+        mirrored = shapely.transform(shapes, np.array(signs).__mul__)
+        for sentence in sheet.about(
+            pd.Series(is_away & shapely.intersects(region, mirrored), index=sheet.cells.index),
+            None,
+            f"the coordinates lie far from {what}, but would not with another sign. Give {cure} a "
+            "minus, or the letter of its hemisphere.",
+        ):
+            raise InputError(sentence)
 
 
 def _measurable(crs: CRS | None, shapes: NDArray) -> CRS | None:

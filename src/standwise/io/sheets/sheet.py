@@ -1,9 +1,10 @@
 """A table of text cells that knows its rows' numbers, so that every complaint can name them."""
 
+import json
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,14 +12,22 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import Column, Layout
-from standwise.io.sheets.numerals import MISSING, decimal_marks, doubtful_mark, read_number
+from standwise.io.sheets.columns import Column, OwnNames, SheetLayout, find_name, nearest
+from standwise.io.sheets.conventions import Convention
+from standwise.io.sheets.numerals import (
+    MISSING,
+    decimal_marks,
+    doubtful_mark,
+    read_number,
+    whole_code,
+)
 from standwise.notes import Findings, listing
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
 
 ROWS_NAMED = 25
+TABLES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -26,22 +35,33 @@ class SheetFile:
     """A file, and what the user has said about reading it."""
 
     path: Path
-    columns: Mapping[str, str] = field(default_factory=dict)
-    part: str | None = None
-    """The worksheet or layer."""
+    columns: OwnNames = field(default_factory=dict)
+    part: str | Sequence[str] | None = None
+    """The worksheets or layers."""
     encoding: str | None = None
     decimal: str | None = None
     crs: str | None = None
     """Overrules the file's own."""
     separator: str | None = None
+    where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """The rows to use, by the values of their columns."""
+    further: Sequence[Path] = ()
+    """More files of the same sheet."""
+    class_unit: str | None = None
+    """Of the diameter classes that head the columns of a tally."""
+
+    @property
+    def title(self) -> str:
+        """The name of the one worksheet or layer, or else of the file."""
+        return self.part if isinstance(self.part, str) else self.path.stem
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Trimmed text under unique headers, indexed by the row numbers that the user sees."""
+    """Trimmed text under unique headers, with a unique index."""
 
     source: SheetFile
-    layout: Layout
+    layout: SheetLayout
     name: str
     cells: pd.DataFrame
     columns: dict[str, Column]
@@ -51,6 +71,70 @@ class Sheet:
     geometry: "GeoSeries | None" = None
     stored: frozenset[str] = frozenset()
     """Cells that the file stores as numbers. Their point is ours, and says nothing of the rest."""
+    origins: Mapping[str | None, pd.DataFrame] = field(default_factory=dict)
+    """The ``table`` and ``row`` where the user sees each record, if that is not its index: under
+    None, and under its own header for a column that was joined from another table."""
+    left_out: pd.DataFrame | None = None
+    """The cells of the rows that are not to be used."""
+    id_parts: tuple[str, ...] = ()
+    """The columns that the plot's id was made of, if several."""
+
+    @cached_property
+    def convention(self) -> Convention | None:
+        return self.layout.convention(self.cells.columns)
+
+    @cached_property
+    def declared(self) -> dict[str, list[Column]]:
+        """The columns of each quantity that the user has named or declined."""
+        return self.layout.declared(self.cells.columns, self.source.columns)
+
+    @property
+    def unread(self) -> list[str]:
+        """The headers of the columns that hold no expected quantity."""
+        read = {column.header for column in self.columns.values()} | set(self.id_parts)
+        read |= {column.header for columns in self.declared.values() for column in columns}
+        return [header for header in self.cells.columns if header not in read]
+
+    def own(self, name: str) -> pd.Series:
+        """Any column, whatever its case and punctuation; empty text if the sheet lacks it."""
+        header = find_name(name, self.cells.columns)
+        return self.cells[header] if header else pd.Series("", index=self.cells.index, dtype=str)
+
+    def header(self, name: str, setting: str) -> str:
+        """The column that a setting names, which must be there."""
+        if header := find_name(name, self.cells.columns):
+            return header
+        raise InputError(
+            f"{self.name} has no column '{name}'.{nearest(name, self.cells.columns)} Set "
+            f"{setting} to one of its columns: {listing(self.cells.columns, 40)}."
+        )
+
+    def rows(self, kept: pd.Series) -> "Sheet":
+        """The sheet with only these rows."""
+        if kept.all():
+            return self
+        geometry = None if self.geometry is None else self.geometry[kept]
+        left_out = pd.concat([self.left_out, self.cells[~kept]])
+        return replace(self, cells=self.cells[kept], geometry=geometry, left_out=left_out)
+
+    def reading(self, quantity: str, header: str, factor: float | None = 1.0) -> "Sheet":
+        """The sheet with this column as an expected quantity."""
+        return replace(self, columns=self.columns | {quantity: Column(header, factor)})
+
+    def with_numbers(self, quantity: str, header: str, values: pd.Series) -> "Sheet":
+        """The sheet with a further column, which holds an expected quantity in SI units."""
+        # So many decimals cannot be taken for thousands.
+        texts = {value: f"{value:.10f}" for value in values.dropna().unique()}
+        cells = self.cells.assign(**{header: values.map(texts).fillna("").astype(str)})
+        stored = self.stored | set(texts.values())
+        return replace(self, cells=cells, stored=stored).reading(quantity, header)
+
+    def origin(self, header: str | None = None) -> pd.DataFrame:
+        """The ``table`` and ``row`` in which the user finds the cells of a column."""
+        index = self.cells.index
+        if None not in self.origins:
+            return pd.DataFrame({"table": self.name, "row": index}, index=index)
+        return self.origins.get(header, self.origins[None]).loc[index]
 
     def text(self, quantity: str) -> pd.Series:
         """An expected column as it is written; empty text if the sheet lacks it."""
@@ -106,6 +190,10 @@ class Sheet:
         )
         return values.rename(header)
 
+    def as_numbers(self, header: str) -> pd.Series:
+        """Any column, missing wherever it does not hold a number."""
+        return self.own_numbers(header, Findings())
+
     def typed(self, headers: Iterable[str]) -> pd.DataFrame:
         """These columns as numbers where every cell is one or is empty, and otherwise as text."""
         columns = {}
@@ -135,17 +223,23 @@ class Sheet:
         """One sentence on the chosen rows of a column (expected or own), or none without rows."""
         if not rows.any():
             return []
-        numbers = rows.index[rows]
         header = self.columns[column].header if column and column in self.columns else column
+        origins = self.origin(header).loc[rows.index[rows]].drop_duplicates()
+        places = [
+            f"{table}, {self._rows_named(found['row'], header)}"
+            for table, found in origins.groupby("table", sort=False)
+        ]
+        more = f"; and {len(places) - TABLES_NAMED} more tables" * (len(places) > TABLES_NAMED)
+        subject = f"{header} " if header else ""
+        return [f"{'; '.join(places[:TABLES_NAMED])}{more}: {subject}{text}"]
+
+    def _rows_named(self, numbers: pd.Series, header: str | None) -> str:
         named = [str(number) for number in numbers]
         if header in self.cells:
-            shown = self.cells.loc[numbers[:ROWS_NAMED], header]
-            named[:ROWS_NAMED] = [
-                f"{row} ('{cell[:40]}')" if cell else str(row) for row, cell in shown.items()
-            ]
+            for position, cell in enumerate(self.cells.loc[numbers.index[:ROWS_NAMED], header]):
+                named[position] += f" ('{cell[:40]}')" if cell else ""
         word = ("row" if self.geometry is None else "feature") + "s" * (len(named) > 1)
-        subject = f"{header} " if header else ""
-        return [f"{self.name}, {word} {listing(named, ROWS_NAMED)}: {subject}{text}"]
+        return f"{word} {listing(named, ROWS_NAMED)}"
 
     def unit_question(self, quantity: str) -> str:
         header = self.columns[quantity].header
@@ -162,6 +256,11 @@ class Sheet:
         )
 
 
+def toml_text(text: str) -> str:
+    """A key or value of the user's, as the project file must have it."""
+    return json.dumps(text, ensure_ascii=False)
+
+
 def _value(text: str, decimals: Mapping[str, str | None]) -> float:
     if mark := doubtful_mark(text):
         decimal = decimals[mark]
@@ -171,11 +270,12 @@ def _value(text: str, decimals: Mapping[str, str | None]) -> float:
 
 
 def one_spelling(codes: pd.Series) -> pd.Series:
-    """Codes that differ only in case or a final full stop, all in their commonest spelling.
+    """Codes that differ only in case or a final full stop, in their commonest spelling; 1.0 is 1.
 
     >>> one_spelling(pd.Series(["PIAB", "piab.", "PIAB", "ULsp"])).tolist()
     ['PIAB', 'PIAB', 'PIAB', 'ULsp']
     """
+    codes = codes.map({code: whole_code(code) for code in codes.unique()})
     counts = codes.value_counts()
     folded = {
         code: unicodedata.normalize("NFKC", code).casefold().rstrip(".") for code in counts.index

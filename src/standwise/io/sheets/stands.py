@@ -1,5 +1,6 @@
 """Stand polygons and forest masks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import geopandas as gpd
@@ -7,7 +8,8 @@ import pandas as pd
 import shapely
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import Layout, find_name, nearest
+from standwise.io.sheets.columns import SheetLayout, as_list
+from standwise.io.sheets.ids import joined_ids
 from standwise.io.sheets.placement import Target, place, stated_crs, unit_m
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile, one_spelling
@@ -15,7 +17,7 @@ from standwise.io.sheets.tables import MAPS
 from standwise.notes import Findings, counted, listing
 
 MAX_POLYGONS = 500_000
-STANDS = Layout("stands", {}, required=(), max_rows=MAX_POLYGONS)
+STANDS = SheetLayout("stands", {}, required=(), max_rows=MAX_POLYGONS)
 MASK = replace(STANDS, section="mask")
 
 SLIVER_M2 = 1.0
@@ -37,11 +39,19 @@ class StandSheet:
 
 
 def read_stands(
-    source: SheetFile, id_column: str, group: str | None, target: Target, findings: Findings
+    source: SheetFile,
+    id_column: str | Sequence[str],
+    group: str | None,
+    target: Target,
+    findings: Findings,
 ) -> StandSheet:
     """Valid polygons in the target's CRS, one row for each id."""
     sheet = _read_polygons(source, STANDS, findings)
-    ids = _ids(sheet, id_column, findings)
+    headers = [_column(sheet, name, "id") for name in as_list(id_column) or [""]]
+    if len(headers) > 1:
+        joined = joined_ids(sheet, headers)
+        sheet, headers = replace(sheet, cells=sheet.cells.join(joined)), [joined.name]
+    ids = _ids(sheet, headers[0], findings)
     shapes = repaired_polygons(sheet, findings)
     findings.errors += sheet.about(
         shapes.isna(), ids.name, "has no polygon. Draw the stand or remove the feature."
@@ -95,31 +105,25 @@ def _united(shapes: pd.Series) -> shapely.Geometry | None:
     return shapes.iloc[0] if len(shapes) == 1 else shapely.union_all(shapes.to_numpy())
 
 
-def _read_polygons(source: SheetFile, layout: Layout, findings: Findings) -> Sheet:
+def _read_polygons(source: SheetFile, layout: SheetLayout, findings: Findings) -> Sheet:
     if source.path.suffix.lower() in MAPS or not source.path.exists():
         sheet = read_sheet(source, layout, findings)
         if sheet.geometry is not None and (shapely.get_dimensions(sheet.geometry) == 2).any():
             return sheet
     raise InputError(
         f"{source.path} holds no polygons. Give the {layout.section} as a polygon layer in a "
-        "GeoPackage, shapefile or GeoJSON file."
+        "GeoPackage, shapefile, GeoJSON or KML file."
     )
 
 
 def _column(sheet: Sheet, name: str, setting: str) -> str:
     if sheet.cells.columns.empty:
         raise InputError(f"{sheet.name} has no columns. A shapefile needs its .dbf beside it.")
-    header = find_name(name, sheet.cells.columns)
-    if header is None:
-        raise InputError(
-            f"{sheet.name} has no column '{name}'.{nearest(name, sheet.cells.columns)} Set "
-            f"{setting} in [stands] to one of its columns: {listing(sheet.cells.columns, 40)}."
-        )
-    return header
+    return sheet.header(name, f"{setting} in [stands]")
 
 
-def _ids(sheet: Sheet, id_column: str, findings: Findings) -> pd.Series:
-    ids = sheet.cells[_column(sheet, id_column, "id")]
+def _ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
+    ids = sheet.cells[header]
     findings.note(
         *sheet.about(
             ids == "",

@@ -1,20 +1,22 @@
-"""The raw rows of text files, workbooks and map layers."""
+"""The raw rows of text files, workbooks, databases and map layers."""
 
 import csv
 import io
+import sqlite3
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import shapely
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.columns import as_list, find_name
 from standwise.io.sheets.sheet import SheetFile, require_file
 from standwise.notes import listing
 
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
     from geopandas import GeoSeries
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MAPS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".zip")
+MAPS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".kmz", ".zip")
+DATABASES = (".db", ".sqlite", ".sqlite3")
 TEXTS = (".csv", ".tsv", ".txt")
 
 MAX_SHEET_MB = 100
@@ -32,10 +35,17 @@ MAX_MAP_MB = 2000
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 """A few accents among numbers cannot tell one Windows code page from another, so there is one."""
+_KML_DISPLAY = (
+    "timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility",
+    "drawOrder", "icon", "snippet",
+)  # fmt: skip
+
+Preferred = Sequence[Sequence[str]]
+"""Sets of tables, of which the first that a file has is all that need be read."""
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """A text file, worksheet or layer. A layer's first row is its field names."""
 
     part: str | None
@@ -49,14 +59,16 @@ class Table:
         return self.geometry is not None and (shapely.get_dimensions(self.geometry) == 2).any()
 
 
-def read_tables(source: SheetFile, max_rows: int) -> list[Table]:
-    """Every table in the file, or the one that the source names."""
+def read_tables(source: SheetFile, max_rows: int, preferred: Preferred = ()) -> list[RawTable]:
+    """Every table in the file, or those that the source names."""
     suffix = source.path.suffix.lower()
-    require_file(source.path, MAX_MAP_MB if suffix in MAPS else MAX_SHEET_MB)
+    require_file(source.path, MAX_MAP_MB if suffix in MAPS + DATABASES else MAX_SHEET_MB)
     try:
         if suffix in MAPS:
             return _layers(source, max_rows)
-        return _worksheets(source) if suffix in WORKBOOKS else [_text(source, max_rows)]
+        if suffix in DATABASES:
+            return _database(source, max_rows, preferred)
+        return _worksheets(source, preferred) if suffix in WORKBOOKS else [_text(source, max_rows)]
     except OSError as error:
         raise InputError(
             f"Cannot read {source.path}: {error.strerror or error}. Check that it is a file that "
@@ -71,55 +83,104 @@ def too_many_rows(source: SheetFile, max_rows: int) -> InputError:
     )
 
 
-def _text(source: SheetFile, max_rows: int) -> Table:
-    import chardet
-    import clevercsv
-
+def _text(source: SheetFile, max_rows: int) -> RawTable:
     raw = source.path.read_bytes()
     if raw.count(b"\n") > 2 * max_rows:
         raise too_many_rows(source, max_rows)
-    encoding = source.encoding or chardet.detect(
-        raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS
-    ).get("encoding")
-    try:
-        text = raw.decode(encoding or "utf-8").lstrip("\ufeff").replace("\0", "")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{source.path} is not text in {encoding or 'a known encoding'}. Save it as CSV in "
-            "UTF-8, or name its `encoding` in the project file. A workbook must be named .xlsx."
-        ) from error
-    lines = io.StringIO(text, newline=None)
+    lines = io.StringIO(_decoded(source, raw), newline=None)
     sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
-    delimiters = source.separator or ",;\t|"
-    dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if sample else None
-    separator = source.separator or (dialect and dialect.delimiter) or ","
-    # Apostrophes in remarks can pass for quotation marks, so real ones come first.
-    quote = (dialect.quotechar if dialect and '"' not in text else "") or '"'
+    separator = source.separator or _separator(source, sample)
     lines.seek(0)
     rows: list[list[str]] = []
     try:
-        rows.extend(
-            csv.reader(
-                lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
-            )
-        )
+        rows.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error as error:
         raise InputError(
             f"{source.path}, row {len(rows) + 1}: a quotation mark is not closed, or text follows "
             f"it ({error}). Remove the mark, or save the sheet again from a spreadsheet."
         ) from error
-    return Table(None, rows, separator)
+    return RawTable(None, rows, separator)
 
 
-def _worksheets(source: SheetFile) -> list[Table]:
+def _decoded(source: SheetFile, raw: bytes) -> str:
+    from chardet import detect
+
+    encoding = (
+        source.encoding
+        or detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    try:
+        return raw.decode(encoding or "").lstrip("\ufeff").replace("\0", "")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{source.path} is not text in {encoding or 'a known encoding'}. Save it as CSV in "
+            "UTF-8, or name its `encoding` in the project file. A workbook must be named .xlsx."
+        ) from error
+
+
+def _separator(source: SheetFile, sample: str) -> str:
+    from clevercsv import Detector
+
+    if not sample:
+        raise InputError(f"{source.path} is empty. Export it again with its names and records.")
+    dialect = Detector().detect(sample, delimiters=",;\t|")
+    if dialect is None:
+        raise InputError(
+            f"It is not clear what separates the cells of {source.path}. Say so in the project "
+            'file, as in separator = ";".'
+        )
+    # A table of one column has none, and no cell holds a null.
+    return dialect.delimiter or "\0"
+
+
+def _database(source: SheetFile, max_rows: int, preferred: Preferred) -> list[RawTable]:
+    def table(name: str) -> RawTable:
+        quoted = name.replace('"', '""')
+        cursor = database.execute(f'SELECT * FROM "{quoted}" LIMIT {max_rows + 1}')
+        rows = [["" if cell is None else cell for cell in row] for row in cursor]
+        return RawTable(name, [[field[0] for field in cursor.description], *rows], is_layer=True)
+
+    try:
+        with closing(sqlite3.connect(source.path)) as database:
+            listed = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            return _chosen(source, [name for (name,) in listed], "table", preferred, table)
+    except sqlite3.Error as error:
+        raise InputError(
+            f"{source.path} cannot be read as an SQLite database ({error}). Export its tables."
+        ) from error
+
+
+def _chosen(
+    source: SheetFile,
+    names: list[str],
+    kind: str,
+    preferred: Preferred,
+    read: Callable[[str], RawTable],
+) -> list[RawTable]:
+    """The tables that the user names, or else the first preferred set with records, or all."""
+    for part in as_list(source.part):
+        if find_name(part, names) is None:
+            raise InputError(f"{source.path} has no {kind} '{part}'. It has {listing(names)}.")
+    for wanted in [as_list(source.part)] if source.part else preferred:
+        found = [find_name(name, names) for name in wanted]
+        tables = [read(name) for name in found if name] if found[0] else []
+        if source.part or (tables and len(tables[0].rows) > 1):
+            return tables
+    return [read(name) for name in names]
+
+
+def _worksheets(source: SheetFile, preferred: Preferred) -> list[RawTable]:
+    def table(name: str) -> RawTable:
+        return RawTable(name, _worksheet_rows(source, workbook, name))
+
     try:
         _refuse_huge_workbook(source)
         with CalamineWorkbook.from_path(source.path) as workbook:
             sheets = workbook.sheets_metadata
-            names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-            if source.part:
-                names = [_named_part(source, workbook.sheet_names, "worksheet")]
-            return [Table(name, _worksheet_rows(source, workbook, name)) for name in names]
+            names = [s.name for s in sheets if source.part or s.visible == SheetVisibleEnum.Visible]
+            # Only FVS's names are a programme's own; anyone may call a worksheet "Tree".
+            of_fvs = [wanted for wanted in preferred if wanted[0].startswith("FVS")]
+            return _chosen(source, names, "worksheet", of_fvs, table)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source.path} cannot be read as a workbook ({error}). Save it again as xlsx, "
@@ -155,26 +216,47 @@ def _refuse_huge_workbook(source: SheetFile) -> None:
             )
 
 
-def _layers(source: SheetFile, max_rows: int) -> list[Table]:
+def _layers(source: SheetFile, max_rows: int) -> list[RawTable]:
     import pyogrio
 
-    tables = []
+    def table(name: str) -> RawTable:
+        dataset, layer = places[name]
+        info = pyogrio.read_info(dataset, layer=layer)
+        if info["features"] > max_rows:
+            raise too_many_rows(source, max_rows)
+        frame = pyogrio.read_dataframe(
+            dataset, layer=layer, encoding=source.encoding, force_2d=True, fid_as_index=True,
+            on_invalid="fix",
+        )  # fmt: skip
+        geometry = frame.pop("geometry") if info["geometry_type"] else None
+        if info["fid_column"] and info["fid_column"] not in frame:
+            frame[info["fid_column"]] = frame.index
+        if "KML" in info["driver"]:
+            frame = frame.drop(columns=list(_KML_DISPLAY), errors="ignore")
+        cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+        return RawTable(name, [list(frame.columns), *cells], None, geometry, is_layer=True)
+
     with _reading_map(source):
-        names = pyogrio.list_layers(source.path)[:, 0].tolist()
-        for name in [_named_part(source, names, "layer")] if source.part else names:
-            info = pyogrio.read_info(source.path, layer=name)
-            if info["features"] > max_rows:
-                raise too_many_rows(source, max_rows)
-            frame = pyogrio.read_dataframe(
-                source.path, layer=name, encoding=source.encoding, force_2d=True,
-                fid_as_index=True, on_invalid="fix",
-            )  # fmt: skip
-            geometry = frame.pop("geometry") if info["geometry_type"] else None
-            if info["fid_column"] and info["fid_column"] not in frame:
-                frame[info["fid_column"]] = frame.index
-            cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-            tables.append(Table(name, [list(frame.columns), *cells], None, geometry, is_layer=True))
-    return tables
+        places: dict[str, tuple[str, str]] = {}
+        for dataset in _datasets(source.path):
+            for layer in pyogrio.list_layers(dataset)[:, 0]:
+                name = f"{Path(dataset).parent.name}/{layer}" if layer in places else layer
+                places[name] = dataset, layer
+        return _chosen(source, list(places), "layer", (), table)
+
+
+def _datasets(path: Path) -> list[str]:
+    """The map files at any depth of a zipped folder, as GDAL names them; or the file itself."""
+    if path.suffix.lower() != ".zip":
+        return [str(path)]
+    with zipfile.ZipFile(path) as archive:
+        members = [PurePosixPath(name) for name in archive.namelist() if "__MACOSX" not in name]
+    # A file geodatabase is a folder.
+    inside = {
+        place for member in members for place in (member, member.parent)
+        if place.suffix.lower() in {*MAPS, ".csv", ".xlsx"} - {".zip", ".json"}
+    }  # fmt: skip
+    return [f"/vsizip/{path.absolute().as_posix()}/{place}" for place in sorted(inside)]
 
 
 @contextmanager
@@ -186,15 +268,8 @@ def _reading_map(source: SheetFile) -> Iterator[None]:
             # GDAL remarks on ring order and measured coordinates, neither of which matters here.
             warnings.simplefilter("ignore")
             yield
-    except (DataSourceError, DataLayerError, UnicodeError) as error:
+    except (DataSourceError, DataLayerError, UnicodeError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source.path} cannot be read as a map layer ({error}). A shapefile needs its .shx "
             "and .dbf beside it. Otherwise export it again as a GeoPackage."
         ) from error
-
-
-def _named_part(source: SheetFile, names: list[str], kind: str) -> str:
-    name = find_name(source.part or "", names)
-    if name is None:
-        raise InputError(f"{source.path} has no {kind} '{source.part}'. It has {listing(names)}.")
-    return name

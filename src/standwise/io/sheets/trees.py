@@ -2,28 +2,24 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import replace
 
 import pandas as pd
 
-from standwise.io.sheets.columns import Column, key
-from standwise.io.sheets.numerals import read_number
+from standwise.io.sheets.columns import key
+from standwise.io.sheets.ids import as_spelled_in, likely_cause
+from standwise.io.sheets.repeats import check_repeats
 from standwise.io.sheets.sheet import Sheet, one_spelling
+from standwise.io.sheets.status import live_trees, with_status_column
+from standwise.io.sheets.weights import with_count_column
 from standwise.notes import Findings, listing
 from standwise.units import BREAST_HEIGHT_M, LAYERS
 
 MAX_HEIGHT_M = 130.0
 MAX_DBH_CM = 1200.0
+SEEDLING_M = 1.4
+"""Breast height is 1.3 m, 4.5 feet or 1.4 m, by country."""
 UNKNOWN_SPECIES = "unknown"
 
-LIVE_WORDS = ("live", "alive", "living", "l", "vivant", "vivante", "lebend", "vivo", "viva")
-DEAD_WORDS = (
-    *("dead", "d", "snag", "standingdead", "deadstanding"),
-    *("mort", "morte", "tot", "muerto", "muerta", "morto", "morta"),
-    *("cut", "stump", "harvested", "removed", "felled", "fallen", "down"),
-)
-
-_YES, _NO = ("yes", "y", "true", "t", "1"), ("no", "n", "false", "f", "0")
 _LAYER_WORDS = {
     word: layer
     for layer, stem, other in zip(LAYERS, ("under", "over"), ("lower", "upper"), strict=True)
@@ -46,12 +42,12 @@ def trees_of(
     The columns are ``plot_id``, ``species``, ``dbh_cm``, ``live``, ``height_m``, ``volume_m3``,
     ``layer``, and of the design ``count``, ``trees_per_ha``, ``area_m2`` and ``baf_m2_ha``.
     """
-    sheet = _with_status_column(sheet, findings)
+    sheet = with_count_column(with_status_column(sheet, findings), findings)
     ids = _plot_ids(sheet, plot_ids, findings)
     design = _design(sheet, findings)
     has_tree = _has_tree(sheet, design, findings)
-    sheet = replace(sheet, cells=sheet.cells[has_tree])
-    live = _live(sheet, live_codes, dead_codes, findings)
+    sheet = sheet.rows(has_tree)
+    live = live_trees(sheet, live_codes, dead_codes, findings)
     trees = pd.DataFrame(
         {
             "plot_id": ids[has_tree],
@@ -63,7 +59,8 @@ def trees_of(
             "layer": _layers(sheet, findings),
         }
     )
-    _check_repeats(sheet, trees, findings)
+    if len(trees):
+        check_repeats(sheet, trees, findings)
     _note_unread(sheet, findings)
     return trees.join(design)[trees["dbh_cm"].notna() & (trees["plot_id"] != "")]
 
@@ -74,25 +71,16 @@ def _plot_ids(sheet: Sheet, known: Collection[str] | None, findings: Findings) -
     findings.errors += sheet.about(ids == "", "plot_id", "is empty. Name the plot on every row.")
     if known is None:
         return ids
-    folded = pd.Series(list(known), index=[name.casefold() for name in known], dtype=str)
-    by_case = folded[~folded.index.duplicated(keep=False)]
-    matched = ids.where(ids.isin(known), ids.str.casefold().map(by_case))
+    matched = as_spelled_in(ids, known)
     unknown = matched.isna() & (ids != "")
+    strangers = ids[unknown].unique()
     findings.errors += sheet.about(
         unknown,
         "plot_id",
-        f"is not in the plot sheet.{_lookalike(ids[unknown].unique(), known)} Correct the id, add "
-        f"the plot, or remove its trees. The unknown plots are {listing(ids[unknown].unique())}.",
+        f"is not in the plot sheet.{likely_cause(strangers, known)} Correct the id, "
+        f"add the plot, or remove its trees. The unknown plots are {listing(strangers)}.",
     )
     return matched.fillna("").astype(str)
-
-
-def _lookalike(unknown: Collection[str], known: Collection[str]) -> str:
-    by_value = {read_number(name, "."): name for name in known}
-    for name in unknown:
-        if not math.isnan(value := read_number(name, ".")) and value in by_value:
-            return f" Ids are text, so '{name}' is not '{by_value[value]}'."
-    return ""
 
 
 def _design(sheet: Sheet, findings: Findings) -> pd.DataFrame:
@@ -117,46 +105,11 @@ def _has_tree(sheet: Sheet, design: pd.DataFrame, findings: Findings) -> pd.Seri
             ~has_tree, None, "no tree is counted, as there is no tree described or the count is 0."
         )
     )
-    return has_tree
-
-
-def _with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
-    """A column of nothing but 'live' and 'dead' is the status, whatever it is called."""
-    declined = any(key(name) == "status" for name in sheet.source.columns)
-    if declined or sheet.columns.keys() & {"status", "live", "dead"}:
-        return sheet
-    for header in sheet.cells.columns.drop([column.header for column in sheet.columns.values()]):
-        words = {key(word) for word in sheet.cells[header].unique()} - {""}
-        if words <= {*LIVE_WORDS, *DEAD_WORDS} and words & set(DEAD_WORDS) and words != {"d"}:
-            findings.advise(f"{sheet.name}: '{header}' is read as the trees' status.")
-            return replace(sheet, columns=sheet.columns | {"status": Column(header)})
-    return sheet
-
-
-def _live(
-    sheet: Sheet, live_codes: Collection[str], dead_codes: Collection[str], findings: Findings
-) -> pd.Series:
-    quantity = next((name for name in ("status", "live", "dead") if name in sheet.columns), None)
-    if quantity is None:
-        return pd.Series(True, index=sheet.cells.index)
-    live, dead = {"status": ((), ()), "live": (_YES, _NO), "dead": (_NO, _YES)}[quantity]
-    words = dict.fromkeys([*LIVE_WORDS, *live], True) | dict.fromkeys([*DEAD_WORDS, *dead], False)
-    codes = {code.casefold(): code in live_codes for code in [*live_codes, *dead_codes]}
-    cells = sheet.text(quantity)
-    meaning = {
-        cell: codes.get(cell.casefold(), words.get(key(cell))) for cell in cells.unique().tolist()
-    }
-    if meaning.get("", False) is None and True not in meaning.values():
-        meaning[""] = True
-        findings.note(f"{sheet.name} marks no tree as live, so unmarked trees are live.")
-    unknown = cells.isin([cell for cell, value in meaning.items() if value is None])
-    findings.errors += sheet.about(
-        unknown,
-        quantity,
-        "is neither live nor dead. Write one of those words, or list the crew's codes in [trees], "
-        'as in live = ["1", ""] and dead = ["2"].',
-    )
-    return cells.map({cell: value is not False for cell, value in meaning.items()}).astype(bool)
+    height, dbh = (sheet.numbers(name, Findings()) for name in ("height_m", "dbh_cm"))
+    is_seedling = has_tree & (height > 0) & (height <= SEEDLING_M)
+    is_seedling &= ~sheet.filled("dbh_cm") | (dbh == 0)
+    findings.note(*sheet.about(is_seedling, None, "left out, as below breast height."))
+    return has_tree & ~is_seedling
 
 
 def _diameters(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
@@ -208,37 +161,8 @@ def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
     return layers.astype(str)
 
 
-def _check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
-    """Forks may share a tree's number, but rows pasted twice or two visits double a plot."""
-    visits = sheet.text("visit").where(sheet.filled("visit"))
-    findings.errors += sheet.about(
-        visits.notna() & (visits != visits.groupby(trees["plot_id"]).transform("first")),
-        "visit",
-        "differs within a plot, so its trees would be counted for each visit. Keep the visit "
-        f"nearest to the flight, or {sheet.how_to_ignore('visit')}.",
-    )
-    stems = trees[["plot_id", "dbh_cm"]].assign(tree=sheet.text("tree_id"))
-    numbered = sheet.filled("tree_id")
-    doubled = stems.duplicated() & numbered
-    pasted = doubled & (doubled.groupby(trees["plot_id"]).transform("mean") > 0.4)
-    findings.errors += sheet.about(
-        pasted,
-        "tree_id",
-        "comes again with the same diameter, as for most trees of the plot. Remove the second "
-        f"entries, or {sheet.how_to_ignore('tree_id')}.",
-    )
-    findings.note(
-        *sheet.about(
-            stems.duplicated(["plot_id", "tree"]) & numbered & ~pasted,
-            "tree_id",
-            "comes again within its plot. Every row is counted as a stem.",
-        )
-    )
-
-
 def _note_unread(sheet: Sheet, findings: Findings) -> None:
-    unread = sheet.cells.columns.drop([column.header for column in sheet.columns.values()])
-    if len(unread):
+    if unread := sheet.unread:
         all_live = (
             "" if sheet.columns.keys() & {"status", "live", "dead"} else " All trees are live."
         )

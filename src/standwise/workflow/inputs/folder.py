@@ -13,8 +13,9 @@ import shapely
 
 from standwise.errors import InputError
 from standwise.io.las.header import FileHeader, read_header
-from standwise.io.sheets.columns import PLOTS, TREES, Layout, key
-from standwise.io.sheets.records import find_header, read_sheet
+from standwise.io.sheets.columns import PLOTS, TREES, SheetLayout, key
+from standwise.io.sheets.headers import find_header
+from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS
 from standwise.io.sheets.tables import MAPS, TEXTS, WORKBOOKS, read_tables
@@ -24,7 +25,7 @@ from standwise.notes import Findings
 MAX_DEPTH = 3
 MAX_TABLE_FILES = 40
 
-_ANY_SHEET = Layout("sheets", {}, required=(), max_rows=TREES.max_rows)
+_ANY_SHEET = SheetLayout("sheets", {}, required=(), max_rows=TREES.max_rows)
 _NAMED = {
     "plots": ("plot", "placette", "parcela", "probe", "koeala"),
     "trees": ("tree", "arbre", "tige", "arbol", "arvore", "baum"),
@@ -118,8 +119,8 @@ def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
     return sheets
 
 
-def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> Layout | None:
-    title = source.part or source.path.stem
+def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> SheetLayout | None:
+    title = source.title
     as_trees, as_plots = TREES.match(names, {}), PLOTS.match(names, {})
     if has_polygons:
         is_plots = "plot_id" in as_trees or _is_named(title, "plots")
@@ -132,15 +133,12 @@ def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> L
 def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
     """The likeliest ``plots``, ``trees``, ``stands`` or ``mask``; the first of equals."""
 
-    def title(sheet: Sheet) -> str:
-        return sheet.source.part or sheet.source.path.stem
-
     def merit(sheet: Sheet) -> tuple[bool, bool, bool, int]:
-        is_exact = key(title(sheet)) == role
+        is_exact = key(sheet.source.title) == role
         return (
             "plot_id" in sheet.columns,
             is_exact,
-            _is_named(title(sheet), role),
+            _is_named(sheet.source.title, role),
             len(sheet.columns),
         )
 
@@ -148,7 +146,7 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
         sheet
         for sheet in sheets
         if sheet.layout.section == role.replace("mask", "stands")
-        and _is_named(title(sheet), "mask") == (role == "mask")
+        and _is_named(sheet.source.title, "mask") == (role == "mask")
     ]
     return max(fitting, key=merit, default=None)
 

@@ -10,7 +10,6 @@ from geopandas import GeoDataFrame
 from standwise.field.tally import Tally
 from standwise.io.sheets.placement import Target, parse_crs, unit_m
 from standwise.io.sheets.plots import PlotSheet
-from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import protect_inputs
 from standwise.notes import Findings, Note
@@ -18,7 +17,7 @@ from standwise.project import Project
 from standwise.survey import Survey
 from standwise.workflow.inputs.checks import check_names
 from standwise.workflow.inputs.quantities import equations_by_species
-from standwise.workflow.inputs.survey import read_plot_sheet, read_trees
+from standwise.workflow.inputs.survey import mask_file, read_plot_sheet, read_trees, stand_file
 
 if TYPE_CHECKING:
     from standwise.workflow.measure import Catalog, MetricRasters
@@ -157,11 +156,11 @@ def _read_areas(
     stands = mask = None
     with findings.attempt():
         if settings and settings.file:
-            source = SheetFile(settings.file, part=settings.layer, crs=settings.crs)
+            source = stand_file(settings)
             stands = read_stands(source, settings.id, settings.group, target, findings)
     with findings.attempt():
         if settings and settings.mask:
-            source = SheetFile(settings.mask, part=settings.mask_layer, crs=settings.mask_crs)
+            source = mask_file(settings)
             mask = read_mask(source, target, findings)
             shapely.prepare(mask)
             if stands and not shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():

@@ -6,14 +6,18 @@ from standwise.field.attributes import plot_attributes
 from standwise.field.designs import trees_per_hectare
 from standwise.field.screening import has_odd_diameter, has_odd_height
 from standwise.io.sheets.columns import PLOTS, TREES
+from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.records import read_sheet
+from standwise.io.sheets.repeats import missed_by_visit
+from standwise.io.sheets.selection import LATEST, where_line
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.trees import trees_of
+from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
-from standwise.project.field import PlotSettings, TreeSettings
+from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.workflow.inputs.quantities import tree_heights, tree_volumes
 
 TREE_COLUMNS = (
@@ -37,14 +41,16 @@ def read_trees(
     settings = project.trees
     assert settings is not None
     earlier_errors = len(findings.errors)
-    sheet = read_sheet(_source(settings), TREES, findings)
+    sheet = read_sheet(_source(settings), TREES, findings, plots.sheet if plots else None)
     ids = None if plots is None else plots.plots.index
     trees = trees_of(sheet, ids, findings, settings.live, settings.dead)
     if len(findings.errors) == earlier_errors and not trees["live"].any():
         findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
     if plots is None or trees.empty:
         return None
+    _check_unvisited(sheet, plots, project.model.exclude_plots, findings)
     trees["trees_per_ha"] = _expansion(project.plots, settings, plots, trees, findings)
+    ask_about_factors(sheet, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
     trees["volume_given"] = trees["volume_m3"].notna()
     _note_odd_trees(sheet, trees, findings)
@@ -59,16 +65,47 @@ def read_trees(
     return trees[TREE_COLUMNS.split()].reset_index(drop=True)
 
 
-def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
+def stand_file(settings: StandSettings) -> SheetFile:
+    assert settings.file is not None
+    return SheetFile(settings.file, part=settings.layer, crs=settings.crs, where=settings.where)
+
+
+def mask_file(settings: StandSettings) -> SheetFile:
+    assert settings.mask is not None
     return SheetFile(
-        settings.file,
+        settings.mask, part=settings.mask_layer, crs=settings.mask_crs, where=settings.mask_where
+    )
+
+
+def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
+    first, *further = settings.paths
+    return SheetFile(
+        first,
         settings.columns,
         part=settings.sheet or settings.layer,
         encoding=settings.encoding,
         decimal=settings.decimal,
         crs=crs,
         separator=settings.separator,
+        where=settings.where,
+        further=further,
+        class_unit=settings.class_unit if isinstance(settings, TreeSettings) else None,
     )
+
+
+def _check_unvisited(
+    sheet: Sheet, plots: PlotSheet, excluded: list[str], findings: Findings
+) -> None:
+    """A plot that has trees, but none on the chosen visit, was not measured then."""
+    ids = plots.plots.index.difference(excluded)
+    for header, missed in missed_by_visit(sheet).items():
+        if lacking := sorted(set(as_spelled_in(missed, ids).dropna())):
+            findings.errors.append(
+                f"{sheet.name}: {listing(lacking)} would count as empty ground, having trees "
+                f"only for another {header}. Set {where_line(header, LATEST)} in [trees] to take "
+                "each plot's last visit, or list them as exclude_plots in [model]. Mark a plot "
+                "that was found empty by a row with only its id and visit."
+            )
 
 
 def _expansion(
@@ -83,6 +120,8 @@ def _expansion(
         prism = prism.fillna(settings.prism_m2_ha)
     if prism.notna().any() and len(fixed := prism.index[prism.isna()]):
         findings.note(f"With no prism factor, these are fixed plots: {listing(fixed)}.")
+    if prism.isna().all() and trees[["trees_per_ha", "baf_m2_ha"]].isna().all(axis=None):
+        ask_about_prism(plots.sheet, findings)
     subplots = [(subplot.limit_cm, subplot.size_m2 or 0.0) for subplot in tree_settings.subplots]
     factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism), subplots)
     unsized = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])

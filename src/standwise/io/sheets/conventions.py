@@ -1,0 +1,67 @@
+"""What the columns and codes of FIA, FVS and NEON mean, by their own documentation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Convention:
+    """A programme's table, which is known by a set of headers that no other has."""
+
+    name: str
+    signatures: tuple[str, ...]
+    """Each lists headers, in lower case and without punctuation."""
+    columns: Mapping[str, str]
+    """As the setting ``columns``, but only for what no other header or setting gives."""
+    plot_ids: tuple[str, ...] = ()
+    """Further columns by which the plot sheet may know a tree's plot."""
+    is_live: Mapping[str, bool] = field(default_factory=dict)
+    """By status code."""
+
+
+FIA_PLOTS = Convention("FIA", ("cn statecd countycd plot invyr",), {})
+FIA_TREES = Convention(
+    "FIA",
+    ("spcd statuscd",),
+    {"plot_id": "PLT_CN", "dbh_in": "DIA", "height_ft": "HT"},
+    plot_ids=("PLT_CN",),
+    is_live={"1": True, "0": False, "2": False, "3": False},
+)
+
+FVS_PLOTS = Convention(
+    "FVS",
+    ("standid invplotsize", "standid variant", "standid standplotid"),
+    {"plot_id": "Stand_ID", "baf": ""},
+)
+FVS_TREES = Convention(
+    "FVS",
+    ("standid history treecount", "standid invplotsize"),
+    {
+        "plot_id": "Stand_ID", "dbh_in": "DBH", "diameter_in": "Diameter", "height_ft": "Ht",
+        "status": "History", "baf": "",
+    },
+    plot_ids=("StandPlot_ID", "Stand_ID"),
+    is_live={code: code < "6" for code in ["", *"0123456789"]},
+)  # fmt: skip
+
+NEON_PLOTS = Convention(
+    "NEON", ("plotid totalsampledareatrees",), {"area_m2": "totalSampledAreaTrees"}
+)
+NEON_TREES = Convention(
+    "NEON",
+    ("individualid stemdiameter",),
+    {"dbh_cm": "stemDiameter", "height_m": "height", "status": "plantStatus", "visit": "eventID"},
+)
+
+PLOT_CONVENTIONS = (FIA_PLOTS, FVS_PLOTS, NEON_PLOTS)
+TREE_CONVENTIONS = (FVS_TREES, FIA_TREES, NEON_TREES)
+
+DATABASE_TABLES = {
+    "plots": (("PLOT",), ("FVS_PlotInit",), ("FVS_StandInit",), ("FVS_StandInit_Plot",)),
+    "trees": (
+        ("TREE",),
+        ("FVS_TreeInit", "FVS_StandInit"),
+        ("FVS_TreeInit_Plot", "FVS_StandInit_Plot"),
+    ),
+}
+"""The tables to read from a programme's database or workbook, in order of preference."""
