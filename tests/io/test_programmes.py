@@ -98,6 +98,13 @@ def test_fvs_tables_by_stand_or_by_point(tmp_path):
     assert by_point.sum(axis=1) / 3 == pytest.approx(by_stand)
 
 
+def test_a_plot_sheet_that_looks_like_fvs_keeps_its_prism(tmp_path):
+    plots = "plot_id,stand_id,variant,area_m2,{}\na,s,PN,400,4\n"
+    trees = "plot_id,dbh_cm\na,30\n"
+    assert basal_areas_read(tmp_path, plots.format("baf_m2_ha"), trees) == pytest.approx([4])
+    assert "a prism's factor" in error_of(tmp_path, plots.format("Basal_Area_Factor"), trees)
+
+
 def test_metric_variants_of_fvs(tmp_path):
     stands, trees = fvs_tables()
     trees = trees.assign(History=1, Tree_Count=1, DBH=trees["DBH"] + 10)

@@ -29,6 +29,8 @@ SAVINGS = {
     "tabs": rewritten("\t"),
     "bars": rewritten("|"),
     "quoted": rewritten(cell='"{}"'),
+    "single quotes": rewritten(cell="'{}'"),
+    "units in cells": lambda text: text.replace("30.5", "30.5 cm").replace(",400", ",400 m²"),
     "spaces": rewritten(cell=" {}\u00a0"),
     "old mac": rewritten(end="\r"),
     "trailing separator": rewritten(end=",\r\n"),
@@ -109,6 +111,13 @@ def test_merged_cells_and_formula_errors(tmp_path, clean):
     book["trees"]["D5"] = "#DIV/0!"
     book.save(path)
     assert "row 5 ('#DIV/0!'): height_m is not a number" in error_of(tmp_path, PLOTS, path)
+
+
+def test_units_in_cells_must_agree(tmp_path):
+    trees = "plot_id,dbh\n7,10 in\n7,20in\n"
+    assert inputs_of(tmp_path, PLOTS, trees).survey.trees["dbh_cm"].tolist() == [25.4, 50.8]
+    assert "does not state its unit" in error_of(tmp_path, PLOTS, trees + "7,30\n")
+    assert "is not a number" in error_of(tmp_path, PLOTS, trees.replace("dbh", "dbh_cm"))
 
 
 def test_a_row_of_units_belongs_to_the_header(tmp_path):

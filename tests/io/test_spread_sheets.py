@@ -59,6 +59,12 @@ def test_other_worksheets_of_the_same_plots(tmp_path):
     assert basal_areas_read(tmp_path, PLOTS, path, trees={"sheet": ["Trees", "Saplings"]}) == RIGHT
 
 
+def test_dead_trees_on_a_worksheet_of_their_own(tmp_path):
+    path = save_frames(tmp_path / "crew.xlsx", Trees=TREES, Snags=cruise(1, trees=3)[1])
+    for settings in {}, {"sheet": ["Trees", "Snags"]}:
+        assert basal_areas_read(tmp_path, PLOTS, path, trees=settings) == RIGHT
+
+
 @pytest.mark.parametrize("title", ["{}", "Plot {}"])
 def test_a_worksheet_for_each_plot(tmp_path, title):
     frames = {title.format(plot): trees.iloc[:, 1:] for plot, trees in BY_PLOT.items()}
@@ -94,7 +100,9 @@ def test_a_wide_tally(tmp_path, header, settings):
     assert read == pytest.approx(basal_areas(classed).tolist())
     if settings:
         assert advised(error_of(tmp_path, PLOTS, wide), "class_unit") == settings
-        assert "open class" in error_of(tmp_path, PLOTS, wide.assign(**{"80+": 1}), trees=settings)
+        assert "open class" in error_of(
+            tmp_path, PLOTS, wide.assign(**{"80 and more": 1}), trees=settings
+        )
 
 
 def test_a_tally_with_a_column_for_each_species(tmp_path):

@@ -141,6 +141,16 @@ def test_a_plot_that_lacks_the_chosen_visit_is_not_empty_ground(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("header", "done", "missed"), [("Visited", "yes", "no"), ("note", "", "Not measured: flood")]
+)
+def test_a_plot_marked_as_unvisited_is_not_empty_ground(tmp_path, header, done, missed):
+    plots = PLOTS.assign(**{header: [done] * 7 + [missed]})
+    model = advised(error_of(tmp_path, plots, TREES[:-24]), "exclude_plots")
+    assert model == {"exclude_plots": ["P08"]}
+    assert basal_areas_read(tmp_path, plots, TREES[:-24], model=model) == same(TREES[:-24])
+
+
+@pytest.mark.parametrize(
     "twice",
     [
         lambda trees: pd.concat([trees, trees]),
@@ -181,6 +191,8 @@ def test_sound_sheets_are_not_asked_about(tmp_path, seed):
         "marking": rng.choice(["cut", "leave"], rows),
         "date": np.where(position < size / 2, "01/06/2023", "09/06/2023"),
         "planted": rng.choice([1960, 1995], rows),
+        "ring_count": rng.integers(3, 9, rows),
+        "DB": dbh + 4,
         "expf": 25,
         "EF_acre": 10.117,
         "radius": 11.28,

@@ -1,7 +1,10 @@
 """From one table to a sheet: the rows under its header that hold records, as text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import chain, repeat, zip_longest
 from typing import Any
 
 import pandas as pd
@@ -12,6 +15,7 @@ from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
 from standwise.notes import Findings, listing
 
+_WITH_UNIT = re.compile(r"(?P<number>[\d.,]*\d) ?(?P<unit>[a-zA-Z][a-zA-Z²³23/ ]*\.?)")
 _SUMMARIES = {
     "total", "totals", "grandtotal", "sum", "mean", "average", "somme", "moyenne", "summe",
 }  # fmt: skip
@@ -29,14 +33,15 @@ def sheet_under(
     cells = _cells(body, header.names, first)
     geometry = None if table.geometry is None else table.geometry.set_axis(cells.index)
     columns = {quantity: found[0] for quantity, found in header.matches.items()}
-    fractions = {cell for row in body for cell in row if isinstance(cell, float) and cell % 1}
+    typed = () if table.separator else body
+    fractions = {cell for row in typed for cell in row if isinstance(cell, float) and cell % 1}
     stored = frozenset(map(cell_text, fractions))
     sheet = Sheet(source, layout, name, cells, columns, table.separator, geometry, stored)
     if not table.is_layer:
         is_record = _is_record(sheet, body, len(header.names), findings)
         sheet = _without_unit_row(replace(sheet, cells=cells[is_record]))
     _check_rivals(sheet, header, findings)
-    return sheet
+    return _without_units_in_cells(sheet)
 
 
 def _check_rivals(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:
@@ -55,10 +60,10 @@ def _check_rivals(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:
 
 def _cells(body: Sequence[Sequence[Any]], names: list[str], first_row: int) -> pd.DataFrame:
     columns: dict[str, list[str]] = {}
-    for position, name in enumerate(names):
-        values = [row[position] if position < len(row) else "" for row in body]
-        texts = {value: cell_text(value) for value in {v for v in values if isinstance(v, str)}}
-        column = [texts[value] if isinstance(value, str) else cell_text(value) for value in values]
+    by_column = chain(zip_longest(*body, fillvalue=""), repeat(("",) * len(body)))
+    for position, (name, values) in enumerate(zip(names, by_column, strict=False)):
+        known = cache(cell_text)
+        column = [known(value) if type(value) is str else cell_text(value) for value in values]
         if name in columns or (not name and any(column)):
             name = f"{name} (column {position + 1})".strip()
         if name:
@@ -75,6 +80,23 @@ def _without_unit_row(sheet: Sheet) -> Sheet:
     if columns is None or any(unit[:1].isdigit() for unit in units.values()):
         return sheet
     return replace(sheet, cells=sheet.cells.iloc[1:], columns=columns)
+
+
+def _without_units_in_cells(sheet: Sheet) -> Sheet:
+    """A unit typed after the numbers must be the header's, or be in every cell if it has none."""
+    for quantity, column in sheet.columns.items():
+        if None not in sheet.layout.quantities[quantity].values():
+            continue
+        cells = sheet.cells[column.header]
+        found = [_WITH_UNIT.fullmatch(cell) for cell in cells[sheet.filled(quantity)].unique()]
+        units = {key(match["unit"]) for match in found if match}
+        if len(units) != 1 or not (column.factor or all(found)):
+            continue
+        if read := sheet.layout.with_unit_row({quantity: column}, {column.header: units.pop()}):
+            bare = cells.map({match[0]: match["number"] for match in found if match}).fillna(cells)
+            cells = sheet.cells.assign(**{column.header: bare})
+            sheet = replace(sheet, cells=cells, columns=sheet.columns | read)
+    return sheet
 
 
 def _is_record(

@@ -14,6 +14,7 @@ from standwise.io.sheets.headers import HeaderRow, find_header
 from standwise.io.sheets.ids import plot_named, with_tree_plot_ids
 from standwise.io.sheets.joining import has_other_columns
 from standwise.io.sheets.sheet import Sheet, SheetFile, toml_text
+from standwise.io.sheets.status import is_live, status_quantity
 from standwise.io.sheets.tables import read_tables
 from standwise.io.sheets.tallies import has_diameters
 from standwise.notes import Findings, listing
@@ -38,7 +39,7 @@ def sheets_in(
         remarks[name] = Findings()
         sheet = sheet_under(header, name, replace(source, part=part), layout, remarks[name])
         is_one_of_many = len(headers) > 1 or source.further
-        sheets.append(_with_id_from_title(sheet, plots) if is_one_of_many else sheet)
+        sheets.append(_with_title(sheet, plots) if is_one_of_many else sheet)
     if len(sheets) > 1 and not source.part:
         sheets = _meant(sheets, plots, findings)
     if isinstance(source.part, str) and layout.section == "trees" and plots:
@@ -52,7 +53,8 @@ def sheets_in(
 def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None) -> list[HeaderRow]:
     """The tables that have the layout's columns, or else the one that comes nearest."""
     if layout.section == "trees":
-        fitting = [h for h in headers if "dbh_cm" in h.matches or has_diameters(h.names)]
+        fitting = [h for h in headers if "dbh_cm" in h.matches]
+        fitting = fitting or [h for h in headers if has_diameters(h.names)]
         without_ids = [h.table.part or "" for h in fitting if "plot_id" not in h.matches]
         if not any(plot_named(title, plots) for title in without_ids):
             fitting = [h for h in fitting if "plot_id" in h.matches] or fitting
@@ -67,16 +69,29 @@ def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None)
 
 
 def _holds_trees(names: list[str]) -> bool:
-    return "dbh_cm" in TREES.match(names, {}) or has_diameters(names)
+    matches = TREES.match(names, {})
+    return "dbh_cm" in matches or ("species" in matches and has_diameters(names))
 
 
-def _with_id_from_title(sheet: Sheet, plots: Sheet | None) -> Sheet:
-    """Trees without a column for their plot are those of the plot that names their table."""
+def _with_title(sheet: Sheet, plots: Sheet | None) -> Sheet:
+    """Trees with the plot, or the death, that only the name of their table tells."""
     is_trees = "dbh_cm" in sheet.columns or has_diameters(sheet.cells.columns)
-    if sheet.layout.section != "trees" or "plot_id" in sheet.columns or not is_trees:
+    if sheet.layout.section != "trees" or not is_trees:
         return sheet
-    plot = plot_named(sheet.source.title, plots) or sheet.source.title
-    return replace(sheet, cells=sheet.cells.assign(plot_id=plot)).reading("plot_id", "plot_id")
+    title, told = sheet.source.title, {}
+    if "plot_id" not in sheet.columns:
+        told["plot_id"] = plot_named(title, plots) or title
+    if _is_of_dead(sheet) and status_quantity(sheet) is None:
+        told["status"] = "dead"
+    for quantity, value in told.items():
+        sheet = replace(sheet, cells=sheet.cells.assign(**{quantity: value}))
+        sheet = sheet.reading(quantity, quantity)
+    return sheet
+
+
+def _is_of_dead(sheet: Sheet) -> bool:
+    words = re.findall(r"[^\W\d_]{3,}", sheet.source.title)
+    return {is_live(word) for word in words} - {None} == {False}
 
 
 def _meant(sheets: list[Sheet], plots: Sheet | None, findings: Findings) -> list[Sheet]:
@@ -143,11 +158,11 @@ def _plot_ids(sheet: Sheet, plots: Sheet | None) -> pd.Series:
 
 
 def _is_superseded(main: Sheet, other: Sheet, shared: set[str]) -> bool:
-    """An earlier state of the same plots' trees, an extract, or a summary with a row a plot."""
+    """Of the same plots: an earlier state, an extract, the dead trees, or a row for each."""
     ids = other.text("plot_id")
     is_summary = len(shared) == len(ids) >= 0.8 * main.text("plot_id").nunique() > 1
-    is_earlier = bool(_SUPERSEDED.search(plain(other.source.title)))
-    return bool(shared) and (is_earlier or is_summary or _is_copy(main, other))
+    is_apart = bool(_SUPERSEDED.search(plain(other.source.title))) or _is_of_dead(other)
+    return bool(shared) and (is_apart or is_summary or _is_copy(main, other))
 
 
 def _is_copy(main: Sheet, other: Sheet) -> bool:
@@ -181,7 +196,7 @@ def _check_other_worksheets(chosen: Sheet, plots: Sheet, findings: Findings) -> 
             if "dbh_cm" in header.matches and table.part != chosen.source.part:
                 part = replace(source, part=table.part)
                 other = sheet_under(header, "", part, chosen.layout, Findings())
-                ids = set(_plot_ids(_with_id_from_title(other, plots), plots))
+                ids = set(_plot_ids(_with_title(other, plots), plots))
                 # Another visit to the same plots may well have found trees where none are now.
                 if len(ids & lacking) > len(ids) / 2:
                     elsewhere.append(other.source.title)

@@ -155,6 +155,10 @@ class SheetLayout:
         names = [name for name in headers if name]
         mapped = self.declared(names, mapping)
         taken = {column.header for columns in mapped.values() for column in columns}
+        convention = self.convention(names)
+        taken |= (
+            {find_name(name, names) or "" for name in convention.design} if convention else set()
+        )
         free: dict[str, list[str]] = {}
         for name in names:
             if name not in taken:
@@ -163,12 +167,9 @@ class SheetLayout:
         for spelling, (quantity, factor) in self._by_key.items():
             for name in free.get(spelling, []):
                 found.setdefault(quantity, []).append(Column(name, factor))
-        convention = self.convention(names)
         for spelling, own in convention.columns.items() if convention else ():
             quantity, factor = self._meaning(spelling)
-            if not own:
-                found[quantity] = []
-            elif key(own) in free and not any(other.factor for other in found.get(quantity, [])):
+            if key(own) in free and not any(other.factor for other in found.get(quantity, [])):
                 found[quantity] = [Column(free[key(own)][0], factor)]
         return {quantity: columns for quantity, columns in (found | mapped).items() if columns}
 

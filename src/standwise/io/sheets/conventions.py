@@ -13,6 +13,8 @@ class Convention:
     """Each lists headers, in lower case and without punctuation."""
     columns: Mapping[str, str]
     """As the setting ``columns``, but only for what no other header or setting gives."""
+    design: tuple[str, ...] = ()
+    """Columns that look like expected ones, but follow the programme's own rules."""
     plot_ids: tuple[str, ...] = ()
     """Further columns by which the plot sheet may know a tree's plot."""
     is_live: Mapping[str, bool] = field(default_factory=dict)
@@ -31,15 +33,17 @@ FIA_TREES = Convention(
 FVS_PLOTS = Convention(
     "FVS",
     ("standid invplotsize", "standid variant", "standid standplotid"),
-    {"plot_id": "Stand_ID", "baf": ""},
+    {"plot_id": "Stand_ID"},
+    design=("Basal_Area_Factor",),
 )
 FVS_TREES = Convention(
     "FVS",
     ("standid history treecount", "standid invplotsize"),
     {
         "plot_id": "Stand_ID", "dbh_in": "DBH", "diameter_in": "Diameter", "height_ft": "Ht",
-        "status": "History", "baf": "",
+        "status": "History",
     },
+    design=("Basal_Area_Factor",),
     plot_ids=("StandPlot_ID", "Stand_ID"),
     is_live={code: code < "6" for code in ["", *"0123456789"]},
 )  # fmt: skip

@@ -113,7 +113,8 @@ def with_tree_plot_ids(sheet: Sheet, plots: Sheet | None, findings: Findings) ->
         return as_spelled_in(with_id_of(distinct, headers).text("plot_id"), known).nunique()
 
     usable = [list(filter(None, choice)) for choice in choices if choice and all(choice)]
-    best = max((headers for headers in usable if len(set(headers)) == len(headers)), key=found)
+    usable = [headers for headers in usable if len(set(headers)) == len(headers)]
+    best = max(usable, key=found) if len(usable) > 1 else [own]
     if best != [own]:
         findings.advise(f"{sheet.name}: a tree's plot is read from {' and '.join(best)}.")
     return with_id_of(sheet, best)

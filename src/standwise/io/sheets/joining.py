@@ -11,6 +11,7 @@ from standwise.io.sheets.fvs_design import DESIGN_COLUMNS
 from standwise.io.sheets.ids import as_spelled_in, with_plot_ids
 from standwise.io.sheets.selection import selected
 from standwise.io.sheets.sheet import Sheet
+from standwise.io.sheets.status import status_quantity
 from standwise.io.sheets.tallies import has_diameters
 from standwise.notes import Findings, counted, listing
 
@@ -104,6 +105,11 @@ def joined_trees(parts: list[Sheet], findings: Findings) -> Sheet:
     is_main = ["dbh_cm" in part.columns or has_diameters(part.cells.columns) for part in parts]
     mains = [part for part, main in zip(parts, is_main, strict=True) if main]
     sides = [part for part, main in zip(parts, is_main, strict=True) if not main]
+    if len({status_quantity(part) for part in mains} - {None}) > 1:
+        raise InputError(
+            f"{listing(part.name for part in mains)} tell dead trees in different ways. Give them "
+            "all a column status."
+        )
     if not (mains and sides):
         return stacked(parts)
     sheet, side = stacked(mains), stacked(sides)
@@ -139,7 +145,7 @@ def _beside(
     rows = ids.map(keys.index.to_series(index=keys)[~keys.duplicated().to_numpy()])
     if rows.isna().all():
         raise InputError(
-            f"No {noun} of {side.name} ({listing(keys, 3)}) is in {sheet.name} "
+            f"No {noun} of {side.name} ({listing(keys, 3) or 'it has none'}) is in {sheet.name} "
             f"({listing(ids.unique(), 3)}). Give both tables the same ids."
         )
     for table, other, absent in (

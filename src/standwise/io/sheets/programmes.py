@@ -67,8 +67,8 @@ def published_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
         sheet = _without(sheet, is_seedling, "seedlings, or without a diameter", findings)
     elif sheet.convention is FIA_TREES:
         is_gone = sheet.own("STATUSCD").str.fullmatch(r"[03](\.0)?")
-        if sheet.filled("trees_per_ha").any():
-            is_gone |= ~sheet.filled("trees_per_ha")
+        is_unweighted = sheet.own("TPA_UNADJ").str.lower().isin(MISSING)
+        is_gone |= is_unweighted & (not is_unweighted.all())
         sheet = _without(sheet, is_gone, "removed, fallen or not in the sample", findings)
     elif sheet.convention is NEON_TREES:
         sheet = _neon_trees(sheet, plots, findings)

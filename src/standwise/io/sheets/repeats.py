@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from standwise.io.sheets.columns import plain
+from standwise.io.sheets.conventions import FVS_TREES
 from standwise.io.sheets.ids import STAND_WORDS
-from standwise.io.sheets.selection import LATEST, ONE_VISIT, as_dates, selecting_columns, visit_line
+from standwise.io.sheets.selection import ONE_VISIT, as_dates, selecting_columns, visit_line
 from standwise.io.sheets.sheet import Sheet, toml_text
 from standwise.notes import Findings
 
@@ -33,7 +34,7 @@ MOST_FORKS = 4
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Forks may share a tree's number, but rows entered twice or two visits double a plot."""
     places = [header for header in sheet.unread if _SUBPLOT.match(plain(header))]
-    if sheet.convention and sheet.convention.name == "FVS":
+    if sheet.convention is FVS_TREES:
         places.append(sheet.own("Plot_ID").name)
     places = [h for h in places if h and sheet.cells[h].nunique() < len(sheet.cells) / 2]
     tags = _codes(sheet.cells[places].assign(plot=trees["plot_id"], tag=sheet.text("tree_id")))
@@ -52,18 +53,9 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
         )
 
 
-def missed_by_visit(sheet: Sheet) -> dict[str, pd.Series]:
-    """For each column by which ``where`` chooses a visit, the plots that lack that visit."""
-    if sheet.left_out is None:
-        return {}
-    rows, missed = pd.concat([sheet.cells, sheet.left_out]), {}
-    plots = rows[sheet.columns["plot_id"].header]
-    for name, header in zip(sheet.source.where, selecting_columns(sheet), strict=True):
-        is_visit = header == sheet.text("visit").name or _VISIT.fullmatch(plain(header))
-        if sheet.source.where[name] != LATEST and (is_visit or as_dates(rows[header]) is not None):
-            is_chosen = rows[header].isin(sheet.cells[header])
-            missed[header] = plots[~plots.isin(plots[is_chosen])]
-    return missed
+def is_visit(cells: pd.Series) -> bool:
+    """Whether a column is named for the visit, or holds dates or years."""
+    return bool(_VISIT.fullmatch(plain(cells.name))) or as_dates(cells) is not None
 
 
 def _codes(cells: pd.DataFrame) -> pd.Series:
@@ -79,7 +71,8 @@ def _several_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[
     header, later = visits.name, visits.notna() & _differs(visits, plots)
     if later.any() and (dates := as_dates(sheet.text("visit"))) is not None:
         later &= (dates - dates.groupby(plots).transform("first")).abs() >= ONE_VISIT
-    for other in [] if later.any() or sheet.convention else sheet.unread:
+    is_settled = later.any() or (sheet.convention and "visit" in sheet.columns)
+    for other in [] if is_settled else sheet.unread:
         if other not in selecting_columns(sheet) and _tells_visits(sheet.cells[other], trees, tags):
             header, later = other, _differs(sheet.cells[other], plots)
             break

@@ -7,6 +7,7 @@ import pandas as pd
 
 from standwise.io.sheets.columns import plain
 from standwise.io.sheets.numerals import MISSING, whole_code
+from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet, toml_text
 from standwise.notes import Findings, listing
 
@@ -18,13 +19,13 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-LIVE_WORDS = _words(
+_LIVE_WORDS = _words(
     "live alive living vivant vivante vif lebend lebendig vivo viva levande levende levend elava "
     "zywe zywy zivy"
 )
-DEAD_WORDS = _words(
-    "dead snag snags standingdead deadstanding mort morte chandelle tot totholz abgestorben "
-    "durrling muerto muerta morto morta dod dood kuollut kelo martwe martwy mrtvy souse"
+_DEAD_WORDS = _words(
+    "dead snag snags standingdead deadstanding mort morts morte mortes chandelle tot totholz "
+    "abgestorben durrling muerto muerta morto morta dod dood kuollut kelo martwe martwy mrtvy souse"
 )
 _GONE_WORDS = _words("cut stump harvested removed felled fallen down downed")
 """These mean dead in a column of statuses, but "marked to be cut" or "sprout" in another."""
@@ -33,12 +34,12 @@ _SOUND_WORDS = _words(
     "healthy normal ok good fair poor excellent sound damaged broken leaning forked sick diseased "
     "dying declining stressed sain gesund sano sadia bueno bon gut regular malo mauvais schlecht"
 )
-_FILLERS = _words("standing tree recent recently old stehend stehendes arbre bois arbol arvore")
-_PARTS = _words("top tops branch branches limb limbs crown leader fork side")
-_YES, _NO = (
-    _words("yes y true t 1 x ja j oui si sim vrai wahr"),
-    _words("no n false f 0 nein nej non nao faux falsch"),
+_FILLERS = _words(
+    "standing tree trees recent recently old stehend stehendes arbre bois arbol arvore"
 )
+_PARTS = _words("top tops branch branches limb limbs crown leader fork side")
+YES_WORDS = _words("yes y true t 1 x ja j oui si sim vrai wahr")
+NO_WORDS = _words("no n false f 0 nein nej non nao faux falsch")
 _STATUS_NAME = re.compile(
     r"(?!.*(crown|kron|houpp|tag|bark|leaf|height|meas|record|nativ|prev|plot|site|soil|top|qa))"
     r"(.*(stat(us|ut)|zustand|mortal|vitali|livedead|deadlive|aliveordead|liveordead).*"
@@ -57,10 +58,10 @@ def is_live(cell: str) -> bool | None:
     words = [word for word in words if word not in _FILLERS]
     if not words:
         return None
-    if words[0] in LIVE_WORDS or words == ["l"]:
+    if words[0] in _LIVE_WORDS or words == ["l"]:
         return None if {"or", "not"} & {*words} else True
     is_gone = len(words) == 1 and words[0] in {"d", *_GONE_WORDS, *_DRY_WORDS}
-    is_dead = words[0] in DEAD_WORDS and not {*words[1:2]} & {"or", *_PARTS}
+    is_dead = words[0] in _DEAD_WORDS and not {*words[1:2]} & {"or", *_PARTS}
     return False if is_gone or is_dead else None
 
 
@@ -68,7 +69,7 @@ def with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
     """A column that surely tells dead trees is read, whatever its name. A likely one is asked."""
     if sheet.declared.keys() & {"status", "live", "dead"}:
         return sheet
-    given = _status_quantity(sheet)
+    given = status_quantity(sheet)
     if given and not _says_all_live(sheet, given):
         return sheet
     questions = []
@@ -82,7 +83,8 @@ def with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
     return sheet
 
 
-def _status_quantity(sheet: Sheet) -> str | None:
+def status_quantity(sheet: Sheet) -> str | None:
+    """Which of the three expected columns tells dead trees, if any does."""
     return next((name for name in ("status", "live", "dead") if name in sheet.columns), None)
 
 
@@ -94,7 +96,11 @@ def _sure_meaning(header: str, cells: list[str]) -> str | None:
     if not 0 < len(cells) < 50:
         return None
     words = {plain(whole_code(cell)) for cell in cells}
-    if words <= _YES | _NO and (is_flagged := is_live(header)) is not None and len(header) > 1:
+    if (
+        words <= YES_WORDS | NO_WORDS
+        and (is_flagged := is_live(header)) is not None
+        and len(header) > 1
+    ):
         # "cut" may be what is planned, and "tot" a total.
         if plain(header) in _GONE_WORDS | _DRY_WORDS or (plain(header) == "tot" and words == {"1"}):
             return None
@@ -106,7 +112,7 @@ def _sure_meaning(header: str, cells: list[str]) -> str | None:
 
 def _question(sheet: Sheet, header: str, cells: list[str], by_name: bool) -> list[str]:
     column = sheet.cells[header]
-    if header in sheet.source.where or len(cells) > max(50, len(column) / 2):
+    if header in selecting_columns(sheet) or len(cells) > max(50, len(column) / 2):
         return []
     weak = {"d", *_GONE_WORDS, *_DRY_WORDS}
     is_named = by_name and _STATUS_NAME.fullmatch(plain(header))
@@ -133,7 +139,7 @@ def live_trees(
     sheet: Sheet, live_codes: Collection[str], dead_codes: Collection[str], findings: Findings
 ) -> pd.Series:
     """Which rows are live. The crew's codes come first, then a programme's, and then words."""
-    quantity = _status_quantity(sheet)
+    quantity = status_quantity(sheet)
     if quantity is None:
         return pd.Series(True, index=sheet.cells.index)
     cells = sheet.text(quantity)
@@ -148,8 +154,8 @@ def live_trees(
         code = whole_code(cell).casefold()
         if code in codes:
             return codes[code]
-        if quantity != "status" and plain(code) in _YES | _NO:
-            return (plain(code) in _YES) == (quantity == "live")
+        if quantity != "status" and plain(code) in YES_WORDS | NO_WORDS:
+            return (plain(code) in YES_WORDS) == (quantity == "live")
         said = is_live(cell)
         return codes.get(ANY_OTHER) if said is None else said
 

@@ -89,11 +89,15 @@ def _text(source: SheetFile, max_rows: int) -> RawTable:
         raise too_many_rows(source, max_rows)
     lines = io.StringIO(_decoded(source, raw), newline=None)
     sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
-    separator = source.separator or _separator(source, sample)
+    separator, quote = _dialect(source, sample)
     lines.seek(0)
     rows: list[list[str]] = []
     try:
-        rows.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        rows.extend(
+            csv.reader(
+                lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+            )
+        )
     except csv.Error as error:
         raise InputError(
             f"{source.path}, row {len(rows) + 1}: a quotation mark is not closed, or text follows "
@@ -118,19 +122,21 @@ def _decoded(source: SheetFile, raw: bytes) -> str:
         ) from error
 
 
-def _separator(source: SheetFile, sample: str) -> str:
+def _dialect(source: SheetFile, sample: str) -> tuple[str, str]:
+    """The characters between cells and around them."""
     from clevercsv import Detector
 
     if not sample:
         raise InputError(f"{source.path} is empty. Export it again with its names and records.")
-    dialect = Detector().detect(sample, delimiters=",;\t|")
-    if dialect is None:
+    dialect = Detector().detect(sample, delimiters=source.separator or ",;\t|")
+    if dialect is None and not source.separator:
         raise InputError(
             f"It is not clear what separates the cells of {source.path}. Say so in the project "
             'file, as in separator = ";".'
         )
-    # A table of one column has none, and no cell holds a null.
-    return dialect.delimiter or "\0"
+    # The library gives empty text for what the sample does not use. No cell holds a null.
+    delimiter, quote = (dialect.delimiter, dialect.quotechar) if dialect else ("", "")
+    return source.separator or delimiter or "\0", quote or '"'
 
 
 def _database(source: SheetFile, max_rows: int, preferred: Preferred) -> list[RawTable]:

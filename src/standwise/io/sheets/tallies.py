@@ -21,7 +21,7 @@ _CLASS = re.compile(
     re.IGNORECASE,
 )
 _READING = re.compile(
-    rf"(?:{_WORD})(?P<before>{_UNIT})?(?P<mark>[12ab]|ns|ew|max|min)(?P<after>{_UNIT})?"
+    rf"(?P<word>{_WORD})(?P<before>{_UNIT})?(?P<mark>[12ab]|ns|ew|max|min)(?P<after>{_UNIT})?"
 )
 _MARKS = ({"1", "2"}, {"a", "b"}, {"ns", "ew"}, {"max", "min"})
 
@@ -44,9 +44,9 @@ def with_diameters(sheet: Sheet, findings: Findings) -> Sheet:
 
 def _classes(headers: Iterable[str]) -> dict[str, re.Match[str]]:
     classes = {header: match for header in headers if (match := _CLASS.fullmatch(header))}
-    numbers = [match["low"] for match in classes.values() if match["word"]]
+    numbers = {match["low"] for match in classes.values() if match["word"] and not match["high"]}
     # dbh1, dbh2 and dbh3 are a tree's stems or visits.
-    return classes if len(classes) >= 3 and numbers[:3] != ["1", "2", "3"] else {}
+    return classes if len(classes) >= 3 and not numbers >= {"1", "2", "3"} else {}
 
 
 def _tally(sheet: Sheet, classes: dict[str, re.Match[str]], findings: Findings) -> Sheet:
@@ -60,17 +60,27 @@ def _tally(sheet: Sheet, classes: dict[str, re.Match[str]], findings: Findings) 
             'do not state their unit. Set class_unit = "cm" in [trees], or "in" or "mm".'
         )
     middles = _middles(classes)
-    for header in classes.keys() - middles.keys():
+    headers = list(sheet.cells.columns)
+    start = headers.index(next(iter(classes)))
+    # Such as "50 and more", or a class that is misspelt.
+    odd = [
+        own for own in headers[max(start - 1, 0) :] if re.search(r"\d", own) and own in sheet.unread
+    ]
+    unknown = [
+        own for own in odd if own not in middles and not (sheet.as_numbers(own) % 1 > 0).any()
+    ]
+    for header in unknown:
         findings.errors += sheet.about(
             sheet.as_numbers(header) > 0,
             header,
-            "is an open class, without a diameter. Head it with its trees' mean diameter.",
+            "counts trees of an open class, or of one that is not clear. Head it with their mean "
+            "diameter; or with no number, if it is not a class.",
         )
     findings.note(
         f"{sheet.name} is a tally, whose trees are given the diameters "
         f"{listing(middles.values(), 30)} {unit}."
     )
-    cells = sheet.cells.drop(columns=list(classes.keys() - middles.keys()))
+    cells = sheet.cells.drop(columns=unknown)
     sheet = _long(replace(sheet, cells=cells), "dbh_cm", middles)
     sheet = replace(sheet, stored=sheet.stored | set(middles.values()))
     return sheet.reading("dbh_cm", sheet.columns["dbh_cm"].header, DIAMETER_UNITS[unit])
@@ -107,7 +117,9 @@ def _readings(headers: Iterable[str]) -> dict[str, re.Match[str]]:
     """The columns of a first and a second diameter, or of a second alone."""
     found = {header: match for header in headers if (match := _READING.fullmatch(key(header)))}
     marks = {match["mark"] for match in found.values()}
-    return found if len(marks) == len(found) and marks in (*_MARKS, {"2"}, {"b"}) else {}
+    # Beside a diameter, a lone d2 may be anything.
+    is_second = marks == {"2"} and all(match["word"] != "d" for match in found.values())
+    return found if len(marks) == len(found) and (is_second or marks in _MARKS) else {}
 
 
 def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
@@ -128,12 +140,13 @@ def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
     is_named = {match["mark"] for match in readings.values()} in _MARKS[2:]
     if not all(factors.values()) or not (is_named or _agree(first, second)):
         one, other = map(toml_text, factors)
-        raise InputError(
+        findings.errors.append(
             f"{sheet.name} has two diameters, {one} and {other}. If they are caliper readings of "
             f"one stem, set columns = {{ dbh_cm = [{one}, {other}] }} in [trees], with the right "
             f"unit; to use one alone, set columns = {{ dbh_cm = {one} }}. A second stem needs a "
             "row of its own."
         )
+        return sheet.reading("dbh_cm", first.name, factors[first.name] or 1.0)
     return _with_mean(sheet, factors, findings)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.io.sheets.columns import plain
+from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.selection import selecting_columns, where_line
 from standwise.io.sheets.sheet import Sheet, toml_text
 from standwise.notes import Findings, listing
@@ -22,18 +23,19 @@ _SURE_COUNT = re.compile(
 _MAYBE_COUNT = re.compile(
     rf"n|no|nb|nbr|nr|num|number|nombre|numero|freq|qty|quantity|quantite|amount|menge|ind|mult\w*"
     rf"|weight|wt|poids|gewicht|peso|(n|no|nb|nbr|num|number|nombre|numero)(of|de|d|di)?{_TREES}"
-    r"|trees|stems|tiges|arbres|baume|stamme|stammzahl|individuals|\w*(count|anzahl|tally)|count[^ry]\w*"
+    r"|trees|stems|tiges|arbres|baume|stamme|stammzahl|individuals"
+    rf"|({_TREES}|stamm|baum|ind|total)(count|anzahl|tally)|(count|tally)[^ry]\w*"
 )
 _FACTOR = re.compile(
     r"(?!.*(form|bark|rind|biomas|carbon|taper|vol|crown|kron|houpp|copa|basal(?!areaf)|price|kg))"
-    r"(.*(expan|expf|tpa|tph|fa[ck]tor|facteur|fator|fattore|hochrech|repr[ae]s|ponder|blowup|baf"
+    r"(tp[ah].*|.*tp[ah]|.*(expan|expf|fa[ck]tor|facteur|fator|fattore|hochrech|repr[ae]s|ponder|blowup|baf"
     r"|prism|relas[ck]op|radius|rayon|radio|raio|raggio|radie).*"
     rf"|ef|xf|exp|fe|fexp|w|wt|wgt|(\w*weight|poids|gewicht|peso|vikt|paino)"
     rf"|(n|nb|nrep|stammzahl|anzahl|arb|ind|stammar|runkoluku|{_TREES})(per|pro|par|por|je)?"
     r"(ha|ac|acre)|.*(plot|placette|parcela|probe|kreis|sampled?).*(area|size|surf|flache).*"
-    r"|(area|surface|superficie|flache)(placette|parcela|m2|ha)?)"
+    r"|(area|surface|superficie|flache)(placette|parcela|m2)?)"
 )
-_PRISM = re.compile(r".*(baf|prism|relas[ck]op|zahlfaktor|zahlbreite|anglecount).*")
+_PRISM = re.compile(r".*(baf|basalareafactor|prism|relas[ck]op|zahlfaktor|zahlbreite|anglecount).*")
 _IN_OR_OUT = re.compile(r"in(side)?plot|inout|inorout|out(side)?(of)?plot|outside|borderline")
 
 EXPECTED_TIES = 8.0
@@ -70,8 +72,9 @@ def _numbers(sheet: Sheet, header: str) -> pd.Series | None:
     """A column of numbers, some of which are above zero and none below."""
     if sheet.cells[header].head(100).str.contains(r"^[^\W\d]{5}").any():
         return None
-    values = sheet.typed([header])[header]
-    return values if values.dtype == float and values.max() > 0 and values.min() >= 0 else None
+    trial = Findings()
+    values = sheet.own_numbers(header, trial)
+    return values if not trial.errors and values.max() > 0 and values.min() >= 0 else None
 
 
 def _as_counts(sheet: Sheet, header: str) -> pd.Series | None:
@@ -132,7 +135,7 @@ def _ask_in_or_out(sheet: Sheet, findings: Findings) -> None:
 def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Ask about a column that gives the trees another expansion than their ``trees_per_ha``."""
     design = {"trees_per_ha", "plot_radius_m", "plot_area_m2", "baf_m2_ha"}
-    if design & (sheet.columns | sheet.declared).keys() or sheet.convention:
+    if design & (sheet.columns | sheet.declared).keys() or sheet.convention is NEON_TREES:
         return
     used = trees["trees_per_ha"] / trees["count"]
     for header in sheet.unread:
@@ -150,7 +153,7 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
 
 def ask_about_prism(plots: Sheet, findings: Findings) -> None:
     """Ask about a plot column that would make prism plots of what are taken for fixed ones."""
-    for header in [] if "baf_m2_ha" in plots.declared or plots.convention else plots.unread:
+    for header in [] if "baf_m2_ha" in plots.declared else plots.unread:
         if _PRISM.fullmatch(plain(header)) and not re.search(r"(?i)ppt|precip|temp", header):
             values = _numbers(plots, header)
             if values is not None and values.nunique() <= 6:
@@ -164,17 +167,24 @@ def ask_about_prism(plots: Sheet, findings: Findings) -> None:
 def _is_other_design(header: str, values: pd.Series, trees: pd.DataFrame, used: pd.Series) -> bool:
     given = (values > 0) & used.notna()
     values, used, dbh = values[given], used[given], trees["dbh_cm"][given]
+    is_named = _FACTOR.fullmatch(plain(header))
     if values.empty or (values == 1).all():
+        return False
+    is_prism = _is_prism(values * dbh**2, trees["plot_id"][given]) and _rises(-values, dbh)
+    if not (is_prism or (is_named and not _rises(values, dbh)) or _is_stepped(values, dbh)):
         return False
     readings = _per_hectare(values, dbh)
     agrees = (readings.div(used, axis=0) - 1).abs() < 0.03
     if agrees.all().any() or np.allclose(values, trees["trees_per_ha"][given], rtol=0.03):
         return False
-    if _is_prism(values * dbh**2, trees["plot_id"][given]) and _rises(-values, dbh):
+    if is_prism or is_named:
         return True
-    if _FACTOR.fullmatch(plain(header)):
-        return not _rises(values, dbh)
-    return _is_nested(values, dbh, readings, agrees)
+    # Steps may be prices or classes too. Those of a design give thin trees the greater weight.
+    thin, thick = dbh.idxmin(), dbh.idxmax()
+    is_design = agrees[values == values[thick]].all() & (
+        readings.loc[thin] > 1.5 * readings.loc[thick]
+    )
+    return values[thin] >= max(10, 2 * values[thick]) or (is_design.any() and values[thick] > 5)
 
 
 def _is_prism(basal_area: pd.Series, plots: pd.Series) -> bool:
@@ -200,17 +210,9 @@ def _per_hectare(values: pd.Series, dbh_cm: pd.Series) -> pd.DataFrame:
     )
 
 
-def _is_nested(
-    values: pd.Series, dbh: pd.Series, readings: pd.DataFrame, agrees: pd.DataFrame
-) -> bool:
-    """Whether a few values, each for a range of diameters, give thin trees a greater weight."""
+def _is_stepped(values: pd.Series, dbh: pd.Series) -> bool:
+    """Whether there are a few values, each for a range of diameters."""
     if not 2 <= values.nunique() <= 4 or len(values) < 20:
         return False
-    ranges = dbh.groupby(values).agg(["min", "max"]).sort_values("min")
-    if (ranges["min"].to_numpy()[1:] < ranges["max"].to_numpy()[:-1]).any():
-        return False
-    thin, thick = values == ranges.index[0], values == ranges.index[-1]
-    if ranges.index[0] >= max(10, 2 * ranges.index[-1]):
-        return True
-    is_design = agrees[thick].all() & (readings[thin].min() > 1.5 * readings[thick].max())
-    return bool(is_design.any()) and ranges.index[-1] > 5
+    ranges = dbh.groupby(values).agg(["min", "max"]).sort_values("min").to_numpy()
+    return bool((ranges[1:, 0] >= ranges[:-1, 1]).all())

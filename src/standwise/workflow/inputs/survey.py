@@ -6,14 +6,12 @@ from standwise.field.attributes import plot_attributes
 from standwise.field.designs import trees_per_hectare
 from standwise.field.screening import has_odd_diameter, has_odd_height
 from standwise.io.sheets.columns import PLOTS, TREES
-from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.repeats import missed_by_visit
-from standwise.io.sheets.selection import LATEST, where_line
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.trees import trees_of
+from standwise.io.sheets.unvisited import ask_about_unvisited
 from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
@@ -48,7 +46,8 @@ def read_trees(
         findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
     if plots is None or trees.empty:
         return None
-    _check_unvisited(sheet, plots, project.model.exclude_plots, findings)
+    empty = plots.plots.index.difference([*trees["plot_id"].unique(), *project.model.exclude_plots])
+    findings.errors += ask_about_unvisited(sheet, plots.sheet, empty)
     trees["trees_per_ha"] = _expansion(project.plots, settings, plots, trees, findings)
     ask_about_factors(sheet, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
@@ -91,21 +90,6 @@ def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> Sh
         further=further,
         class_unit=settings.class_unit if isinstance(settings, TreeSettings) else None,
     )
-
-
-def _check_unvisited(
-    sheet: Sheet, plots: PlotSheet, excluded: list[str], findings: Findings
-) -> None:
-    """A plot that has trees, but none on the chosen visit, was not measured then."""
-    ids = plots.plots.index.difference(excluded)
-    for header, missed in missed_by_visit(sheet).items():
-        if lacking := sorted(set(as_spelled_in(missed, ids).dropna())):
-            findings.errors.append(
-                f"{sheet.name}: {listing(lacking)} would count as empty ground, having trees "
-                f"only for another {header}. Set {where_line(header, LATEST)} in [trees] to take "
-                "each plot's last visit, or list them as exclude_plots in [model]. Mark a plot "
-                "that was found empty by a row with only its id and visit."
-            )
 
 
 def _expansion(
