@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 DIGITS = 10
 LONG_TABLE_DIGITS = 7
 LONG_TABLE_ROWS = 100_000
+FILE_NAME_LENGTH = 40
 _BATCH_ROWS = 250_000
 _FORMULA = re.compile(r"\s*(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)[=+@-].", re.DOTALL)
 
@@ -104,6 +105,17 @@ def file_stem(name: str) -> str:
     ('basal_area_softwood_over41', '___G_m²_ha')
     """
     return re.sub(r"[^\w-]", "_", name.replace(">", "over").replace("<", "under"))
+
+
+def numbered_stems(ids: pd.Index) -> dict[str, str]:
+    """A file name for each id. The row number keeps apart ids that differ in case or unfit signs.
+
+    >>> numbered_stems(pd.Index(["a/1.5", "A 1.5"]))
+    {'a/1.5': '1_a_1.5', 'A 1.5': '2_A_1.5'}
+    """
+    plain = (re.sub(r"[^\w.-]+", "_", name)[:FILE_NAME_LENGTH] for name in ids)
+    stems = (f"{row:0{len(str(len(ids)))}}_{name}" for row, name in enumerate(plain, 1))
+    return dict(zip(ids, stems, strict=True))
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:

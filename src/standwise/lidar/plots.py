@@ -29,6 +29,7 @@ class Outline:
     y: int
     area_m2: float
     polygon: Any = None
+    least_covered: float = LEAST_COVERED
 
     @property
     def radius_m(self) -> float:
@@ -76,10 +77,10 @@ def plot_unit(
     order = np.flatnonzero(keys == 0)
     covered = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
     usable = covered * len(order) / max(len(order) + groundless, 1)
-    if covered < LEAST_COVERED:
+    if covered < outline.least_covered:
         status = PARTLY if tally["seen"] else OFF
     else:
-        status = OK if usable >= LEAST_COVERED else GROUNDLESS
+        status = OK if usable >= outline.least_covered else GROUNDLESS
     order = order if status == OK else order[:0]
     area_m2 = np.array([outline.area_m2 * (usable if status == OK else 1)])
     centre = (np.array([x]), np.array([y]))

@@ -118,6 +118,8 @@ class PlotSettings(SizeSettings, SheetSettings):
     """A column whose plots are held out together."""
     sample: Literal["purposive", "random"] = "purposive"
     """`random` adds a design-based check of the totals."""
+    search_m: float = Field(default=10, ge=0, le=30)
+    """How far mapped stems may move a plot, up to 30; 0 moves none."""
     baf_m2_ha: PositiveFloat | None = None
     """The basal area factor of prism plots, unless the sheet has a column of that name."""
     baf_ft2_ac: PositiveFloat | None = None

@@ -1,6 +1,5 @@
 """Canopy layers of plots: indices, fitted mixtures, a ranking of families, and figures."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import pandas as pd
 
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M
-from standwise.io.outputs import write_tables
+from standwise.io.outputs import numbered_stems, write_tables
 from standwise.io.staging import staged
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
 from standwise.lidar.layers.elimination import rank_pairs
@@ -19,8 +18,6 @@ from standwise.report.content import Profile
 from standwise.units import LAYERS
 from standwise.workflow.layers_tables import plot_fits, plot_profiles
 from standwise.workflow.measure import Compute, open_lidar, plot_returns, plots_on, tell_notes
-
-FILE_NAME_LENGTH = 40
 
 
 @dataclass(frozen=True)
@@ -89,6 +86,7 @@ def _draw(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:
     from standwise.report.layer_profile import save_profile
 
     folder.mkdir()
+    names = numbered_stems(result.fits.index)
     for profile in track(profiles, "Drawing profiles", len(profiles)):
         indices, fit = result.indices.loc[profile.plot_id], result.fits.loc[profile.plot_id]
         is_divided = indices["layers"] == 2
@@ -98,7 +96,7 @@ def _draw(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:
             layer: f"{title}: {fit[f'{layer}_family']}, {fit[f'{layer}_weight']:.0%}"
             for layer, title in zip(LAYERS, titles, strict=True)
         }
-        path = folder / _file_name(profile.plot_id, result.fits.index)
+        path = folder / f"{names[profile.plot_id]}.png"
         save_profile(
             path,
             profile,
@@ -106,13 +104,6 @@ def _draw(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:
             verdict if is_divided else "One layer",
             indices["dividing_height"],
         )
-
-
-def _file_name(plot_id: str, plot_ids: pd.Index) -> str:
-    """The row number keeps apart ids that differ only in case, or in signs unfit for files."""
-    row = str(plot_ids.get_loc(plot_id) + 1).zfill(len(str(len(plot_ids))))
-    plain = re.sub(r"[^\w.-]+", "_", plot_id)[:FILE_NAME_LENGTH]
-    return f"{row}_{plain}.png"
 
 
 def _remarks(fits: pd.DataFrame) -> list[str]:

@@ -93,6 +93,7 @@ DIAMETER_UNITS = {
     "inches": INCH_CM,
 }
 _M = {"m": 1.0, "ft": FOOT_M, "dm": 0.1, "cm": 0.01, "feet": FOOT_M, "metres": 1.0, "meters": 1.0}
+_DEGREES = {"deg": 1.0, "degrees": 1.0} | dict.fromkeys(("grad", "grads", "gr", "gon"), 0.9)
 _M2 = {"m2": 1.0, "ha": 1e4, "ft2": FOOT_M**2, "sqm": 1.0, "sqft": FOOT_M**2}
 _M2 |= dict.fromkeys(("acres", "acre", "ac"), ACRE_HA * 1e4)
 _FT3 = dict.fromkeys(("ft3", "cuft"), FOOT_M**3)
@@ -252,6 +253,10 @@ TREES = SheetLayout(
         "volume_m3": _measured("volume vol v", {"m3": 1.0, **_FT3, "dm3": 1e-3}),
         "layer": _words("layer storey story"),
         "tree_id": _words("tree_id tree tree_no tree_number tag tree_tag tag_no individual_id"),
+        "azimuth_deg": _measured("azimuth azimut bearing azi az", _DEGREES),
+        "distance_m": _measured("distance dist horizontal_distance", _M),
+        "x": _measured("easting stem_x tree_x x", _M) | {"x": None},
+        "y": _measured("northing stem_y tree_y y", _M) | {"y": None},
         "visit": _words("visit year inventory_year measurement_year invyr measyear"),
     },
     required=("plot_id", "dbh_cm"),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,13 +72,19 @@ def plot_returns(
     fields: Collection[str] = (),
     compute: Compute = DEFAULT_COMPUTE,
     cache: Path | None = None,
+    least_covered: float | None = None,
 ) -> tuple[Returns, "pd.Series"]:
-    """A unit of returns for each plot, empty unless the plot's status is ``ok``."""
+    """A unit of returns for each plot, empty unless the plot's status is ``ok``.
+
+    ``least_covered`` is the share of a plot that must be scanned for that, if not the usual one.
+    """
     import pandas as pd
 
     from standwise.lidar.plots import OFF, PARTLY, join_units
 
     outlines, excerpts = plan_excerpts(catalog, plots, cache)
+    if least_covered is not None:
+        outlines = [replace(outline, least_covered=least_covered) for outline in outlines]
     reader = _Reader(catalog, excerpts, cache is not None or "intensity" in fields)
     unread = reader.take_cached()
     needed = unread & _files_within(catalog, excerpts.boxes, REACH)

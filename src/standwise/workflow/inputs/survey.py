@@ -10,6 +10,7 @@ from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.stem_places import stem_places
 from standwise.io.sheets.trees import trees_of
 from standwise.io.sheets.unvisited import ask_about_unvisited
 from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
@@ -61,7 +62,8 @@ def read_trees(
     if len(findings.errors) > earlier_errors:
         return None
     _check_stocking(sheet, trees, plots.plots.index, findings)
-    return trees[TREE_COLUMNS.split()].reset_index(drop=True)
+    places = stem_places(sheet, trees, plots, findings)
+    return trees[TREE_COLUMNS.split()].join(places).reset_index(drop=True)
 
 
 def stand_file(settings: StandSettings) -> SheetFile:

@@ -1,0 +1,148 @@
+"""Move plots to where their mapped stems stand in the lidar. The user's files are not changed."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from shapely.affinity import translate
+
+from standwise.execution import Compute
+from standwise.field.coregistration import FEWEST_STEMS, IN_PLACE, Registration, coregister
+from standwise.field.stem_maps import PIXEL_M, Raster, StemMap, pixel_centres
+from standwise.io.las.catalog import Catalog
+from standwise.io.outputs import numbered_stems, write_tables
+from standwise.lidar.metrics.surface import canopy_surfaces
+from standwise.notes import Note, counted, listing
+from standwise.progress import announce
+from standwise.sources.clouds.plots import plot_returns
+from standwise.survey import Survey
+
+LEAST_SCANNED = 0.97
+
+
+@dataclass(frozen=True)
+class PlotShifts:
+    survey: Survey
+    """With the plots moved, and with notes that say so."""
+    table: pd.DataFrame
+    """Every plot's row of ``plot_shifts.csv``."""
+    registration: Registration | None
+    stems: dict[str, StemMap]
+    surfaces: dict[str, Raster]
+
+    def write(self, folder: Path) -> None:
+        """``plot_shifts.csv``, and in ``plot_shifts`` a figure of each plot that was looked for."""
+        from standwise.report.plot_shift import save_shifts
+
+        applied = self.table["applied"].map({True: "true", False: "false"})
+        table = self.table.assign(applied=applied).round({"confidence": 3})
+        write_tables(folder, {"plot_shifts": table.reset_index()})
+        if self.registration is not None:
+            (folder / "plot_shifts").mkdir()
+            names = numbered_stems(self.table.index)
+            sought = self.table.index[self.table["confidence"].notna()]
+            paths = {plot: folder / "plot_shifts" / f"{names[plot]}.png" for plot in sought}
+            registration = replace(self.registration, shifts=self.table)
+            save_shifts(paths, registration, self.stems, self.surfaces)
+
+
+def shift_plots(
+    survey: Survey, catalog: Catalog, search_m: float, compute: Compute, cache: Path | None = None
+) -> PlotShifts | None:
+    """Co-register the plots. None if no stem has a position, or ``search_m`` is 0."""
+    if survey.trees is None or "east_m" not in survey.trees or not search_m:
+        return None
+    announce("Finding the plots' stems in the lidar")
+    plots = survey.plots
+    outlines = {plot: _outline_m(row, catalog.unit_m) for plot, row in plots.iterrows()}
+    stems = _stem_maps(survey.trees, outlines)
+    table = pd.DataFrame(np.nan, plots.index, ["east_m", "north_m", "confidence"])
+    table = table.assign(applied=False, reason=f"fewer than {FEWEST_STEMS} mapped live stems")
+    registration, surfaces = None, {}
+    if stems:
+        reach_m = pd.Series({plot: _reach_m(outlines[plot]) + search_m + 1 for plot in stems})
+        surfaces = _surfaces(catalog, plots.loc[list(stems)], reach_m, compute, cache)
+        registration = coregister(stems, surfaces, search_m)
+        table.loc[registration.shifts.index] = registration.shifts
+    for plot, shift in table[table["applied"]].iterrows():
+        outline = outlines[plot]
+        there = _scanned(surfaces[plot], translate(outline, shift["east_m"], shift["north_m"]))
+        if there < min(LEAST_SCANNED, _scanned(surfaces[plot], outline)):
+            table.loc[plot, ["applied", "reason"]] = False, "the lidar ends too near"
+    notes = _notes(table, registration.compass_deg if registration else 0)
+    moved = _moved(plots, table.loc[table["applied"], ["east_m", "north_m"]] / catalog.unit_m)
+    survey = replace(survey, plots=moved, notes=(*survey.notes, *notes))
+    return PlotShifts(survey, table, registration, stems, surfaces)
+
+
+def _stem_maps(trees: pd.DataFrame, outlines: dict[str, shapely.Geometry]) -> dict[str, StemMap]:
+    maps = {}
+    for plot, stems in trees[trees["live"]].dropna(subset="east_m").groupby("plot_id"):
+        if (
+            shapely.contains_xy(outlines[plot], stems["east_m"], stems["north_m"]).sum()
+            >= FEWEST_STEMS
+        ):
+            maps[plot] = StemMap.of(stems, outlines[plot])
+    return maps
+
+
+def _surfaces(
+    catalog: Catalog, plots: pd.DataFrame, radius_m: pd.Series, compute: Compute, cache: Path | None
+) -> dict[str, Raster]:
+    """The canopy within a radius of each plot's centre; missing where it is not scanned."""
+    circles = plots[["x", "y"]].assign(area_m2=np.pi * radius_m**2)
+    cache = cache and cache / "surroundings"
+    returns, _ = plot_returns(catalog, circles, ("x", "y"), compute, cache, least_covered=0.01)
+    assert returns.x is not None and returns.y is not None
+    surfaces = {}
+    for plot, start, end in zip(plots.index, returns.starts, returns.starts[1:], strict=False):
+        x, y, z = (values[start:end] for values in (returns.x, returns.y, returns.height))
+        model = canopy_surfaces(x, y, z, np.array([end - start]), int(radius_m[plot] / PIXEL_M) + 1)
+        surface = model.highest.reshape(model.columns, -1)
+        surfaces[plot] = np.where(np.isfinite(surface), surface, np.nan)
+    return surfaces
+
+
+def _outline_m(plot: pd.Series, unit_m: float) -> shapely.Geometry:
+    """In metres from the plot's centre."""
+    if not isinstance(plot["outline"], shapely.Geometry):
+        return shapely.Point(0, 0).buffer(np.sqrt(plot["area_m2"] / np.pi))
+    return shapely.transform(plot["outline"], lambda xy: (xy - (plot["x"], plot["y"])) * unit_m)
+
+
+def _reach_m(outline_m: shapely.Geometry) -> float:
+    return np.hypot(*shapely.get_coordinates(outline_m).T).max()
+
+
+def _scanned(surface: Raster, outline_m: shapely.Geometry) -> float:
+    axis = pixel_centres(len(surface))
+    return np.isfinite(surface[shapely.contains_xy(outline_m, axis, axis[:, None])]).mean()
+
+
+def _moved(plots: pd.DataFrame, shifts: pd.DataFrame) -> pd.DataFrame:
+    plots = plots.copy()
+    plots.loc[shifts.index, ["x", "y"]] += shifts.to_numpy()
+    for plot, east, north in shifts.itertuples():
+        if isinstance(outline := plots.at[plot, "outline"], shapely.Geometry):
+            plots.at[plot, "outline"] = translate(outline, east, north)
+    return plots
+
+
+def _notes(table: pd.DataFrame, compass_deg: float) -> list[Note]:
+    moved = table[table["applied"]]
+    fact = "The mapped stems moved no plot."
+    if len(moved):
+        typical_m = np.hypot(moved["east_m"], moved["north_m"]).median()
+        fact = (
+            f"{counted(len(moved), 'plot')} of {len(table):,} moved to where the mapped stems "
+            f"match the lidar, typically by {typical_m:.1f} m."
+        )
+    notes = [Note(fact, "See plot_shifts.csv; search_m = 0 in [plots] moves none.")]
+    if compass_deg:
+        notes.append(Note(f"The stem maps match best with {compass_deg:+.0f}° on every azimuth."))
+    for reason, ids in table.index.groupby(table["reason"]).items():
+        if reason not in ("", IN_PLACE):
+            notes.append(Note(advice=f"Plots left as recorded ({reason}): {listing(ids)}."))
+    return notes

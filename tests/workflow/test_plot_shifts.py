@@ -1,0 +1,105 @@
+"""Plots of a simulated forest, recorded some metres off, are found again by their stems."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+from standwise import write_demo
+from standwise.execution import Compute
+from standwise.project import load_project
+from standwise.workflow.inputs.reading import read_inputs
+from standwise.workflow.plot_shifts import shift_plots
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    settings = {"area_ha": 3, "stands": 3, "plots": 16, "position_error_m": 0, "seed": 1}
+    demo = write_demo(tmp_path_factory.mktemp("mapped"), mapped_stems=True, **settings)
+    return read_inputs(load_project(demo.project))
+
+
+def shifted(inputs, error_m=4.5, search_m=10, **changes):
+    survey = replace(inputs.survey, **changes)
+    by = error_m * np.exp(2.4j * np.arange(len(survey.plots)))
+    plots = survey.plots.assign(x=survey.plots["x"] + by.real, y=survey.plots["y"] + by.imag)
+    return shift_plots(replace(survey, plots=plots), inputs.catalog, search_m, Compute(workers=1))
+
+
+def distance_m(inputs, shifts):
+    return np.hypot(*(shifts.survey.plots[["x", "y"]] - inputs.survey.plots[["x", "y"]]).values.T)
+
+
+def test_plots_are_found_and_the_moves_are_written(inputs, tmp_path):
+    shifts = shifted(inputs)
+    assert (distance_m(inputs, shifts) < 1).mean() > 0.9
+    assert shifts.registration.compass_deg == 0
+    shifts.write(tmp_path)
+    table = pd.read_csv(tmp_path / "plot_shifts.csv", dtype={"applied": str})
+    assert list(table)[:5] == ["plot_id", "east_m", "north_m", "confidence", "applied"]
+    assert table.loc[0, ["east_m", "north_m"]].tolist() == pytest.approx([-4.5, 0], abs=0.7)
+    assert table.loc[0, "applied"] == "true"
+    assert len(list(tmp_path.glob("plot_shifts/*.png"))) == len(table)
+
+
+def test_good_positions_stay(inputs):
+    pd.testing.assert_frame_equal(shifted(inputs, error_m=0).survey.plots, inputs.survey.plots)
+
+
+def test_the_stems_of_other_plots_move_nothing(inputs):
+    trees, ids = inputs.survey.trees, inputs.survey.plots.index
+    others = trees["plot_id"].map(dict(zip(ids, np.roll(ids, 5), strict=True)))
+    assert not shifted(inputs, trees=trees.assign(plot_id=others)).table["applied"].any()
+
+
+def test_a_shared_compass_error_is_learned(inputs):
+    trees = inputs.survey.trees
+    place = (trees["east_m"] + 1j * trees["north_m"]).to_numpy() * np.exp(1j * np.radians(17))
+    shifts = shifted(inputs, trees=trees.assign(east_m=place.real, north_m=place.imag))
+    assert shifts.registration.compass_deg == pytest.approx(17, abs=1.5)
+    assert (distance_m(inputs, shifts) < 1).mean() > 0.9
+
+
+def test_no_plot_moves_farther_than_allowed(inputs):
+    table = shifted(inputs, search_m=3).table
+    assert np.hypot(table["east_m"], table["north_m"]).max() <= 3
+    assert shifted(inputs, search_m=0) is None
+
+
+def test_measured_heights_and_expansion_have_no_say(inputs):
+    trees = inputs.survey.trees.assign(height_m=5.0, trees_per_ha=1.0, volume_m3=9.0)
+    pd.testing.assert_frame_equal(shifted(inputs, trees=trees).table, shifted(inputs).table)
+
+
+def test_an_outline_moves_with_its_plot(inputs):
+    plots = inputs.survey.plots.assign(x=inputs.survey.plots["x"] + 4)
+    plots["outline"] = shapely.box(plots["x"] - 8, plots["y"] - 8, plots["x"] + 8, plots["y"] + 8)
+    moved = shifted(inputs, error_m=0, plots=plots).survey.plots
+    assert (moved["x"] - plots["x"]).median() == pytest.approx(-4, abs=0.5)
+    np.testing.assert_allclose(shapely.get_x(shapely.centroid(moved["outline"])), moved["x"], 1e-9)
+
+
+def test_plots_with_too_few_stems_or_no_lidar_are_named(inputs, tmp_path):
+    trees, plots = inputs.survey.trees, inputs.survey.plots
+    shifts = shifted(inputs, trees=trees.groupby("plot_id").head(2))
+    assert "fewer than 3 mapped live stems): P01, P02" in str(shifts.survey.notes[-1])
+    shifts.write(tmp_path)
+    shifts = shifted(inputs, plots=plots.assign(x=plots["x"].mask(plots.index == "P01", 0)))
+    assert shifts.table.loc["P01", "reason"] == "off the lidar"
+    assert shifts.table["applied"].mean() > 0.8
+
+
+def test_a_plot_never_moves_off_its_own_clip(shared, tmp_path):
+    data = (shared / "data/quatre_montagnes").as_posix()
+    (tmp_path / "project.toml").write_text(
+        f"crs = 'EPSG:2154'\nlidar.files = ['{data}/plots_raw']\n"
+        f"plots.file = '{data}/plots.csv'\ntrees.file = '{data}/trees_mapped.csv'"
+    )
+    inputs = read_inputs(load_project(tmp_path / "project.toml"))
+    plots = inputs.survey.plots[:8]
+    trees = inputs.survey.trees.query("plot_id in @plots.index")
+    shifts = shifted(inputs, 0, plots=plots, trees=trees.assign(east_m=trees["east_m"] + 3))
+    assert not shifts.table["applied"].any()
+    assert (shifts.table["reason"] == "the lidar ends too near").sum() >= 6
