@@ -23,7 +23,9 @@ def test_sure_counts_are_read(tmp_path, header):
     assert basal_areas_read(tmp_path, PLOTS, trees) == same(TREES, 25 * COUNTS)
 
 
-@pytest.mark.parametrize("header", ["n", "Nombre", "freq", "stems", "multiplier", "stem_count"])
+@pytest.mark.parametrize(
+    "header", ["n", "Nombre", "freq", "stems", "multiplier", "stem_count", "Antal träd", "株数"]
+)
 def test_likely_counts_are_asked_about(tmp_path, header):
     trees = TREES.assign(**{header: COUNTS})
     settings = advised(error_of(tmp_path, PLOTS, trees), "columns")
@@ -57,6 +59,14 @@ def test_expansion_factors_by_name_or_contents(tmp_path, header, values, meaning
     assert read == same(TREES, factor)
 
 
+def test_subplots_that_are_named_but_have_no_size(tmp_path):
+    trees = TREES.assign(subplot=np.where(IS_THIN, "inner", "outer"))
+    assert "puts thin and thick trees on different plots" in error_of(tmp_path, PLOTS, trees)
+    settings = {"subplots": [{"below_cm": 18, "area_m2": 100}]}
+    read = basal_areas_read(tmp_path, PLOTS, trees, trees=settings)
+    assert read == same(TREES, np.where(IS_THIN, 100, 25))
+
+
 def test_a_prism_on_the_plot_sheet(tmp_path):
     message = error_of(tmp_path, PLOTS.assign(Zählfaktor=4), TREES)
     plots = advised(message, "columns")
@@ -75,6 +85,8 @@ def test_a_prism_on_the_plot_sheet(tmp_path):
         ("tot", "", "x"),
         ("vivo", "1.0", "0.0"),
         ("remarks", "", "snag"),
+        ("isSnag", "0", "1"),
+        ("k", "живое", "сухостой"),
     ],
 )
 def test_sure_statuses_are_read(tmp_path, header, live, dead):
@@ -84,7 +96,12 @@ def test_sure_statuses_are_read(tmp_path, header, live, dead):
 
 @pytest.mark.parametrize(
     ("header", "live", "dead"),
-    [("État", "1", "2"), ("tree_state", "V", "M"), ("notes", "forked", "dead, no bark")],
+    [
+        ("État", "1", "2"),
+        ("tree_state", "V", "M"),
+        ("k", "A", "D"),
+        ("notes", "forked", "dead, no bark"),
+    ],
 )
 def test_likely_statuses_are_asked_about(tmp_path, header, live, dead):
     trees = TREES.assign(**{header: np.where(IS_DEAD, dead, live)})
@@ -102,7 +119,10 @@ def test_trees_outside_their_plot(tmp_path):
 def two_visits(header, first, second, **more):
     earlier = TREES.assign(dbh_cm=(TREES["dbh_cm"] - RNG.uniform(0.5, 2, len(TREES))).round(1))
     return pd.concat(
-        [earlier.assign(**{header: first}, **more), TREES.assign(**{header: second}, **more)]
+        [
+            earlier.assign(**{header: first}, **more).sample(frac=1, random_state=0),
+            TREES.assign(**{header: second}, **more),
+        ]
     )
 
 
@@ -112,6 +132,8 @@ def two_visits(header, first, second, **more):
         ("year", 2018, 2023, {}),
         ("Datum", "04.06.2018", "12.06.2023", {}),
         ("when", "6/4/18", "6/22/23", {"tag": TAGS}),
+        ("date", 43255, 45089, {}),
+        ("k", "June 2018", "July 2023", {}),
         ("Jahr", 2018, 2023, {}),
         ("Aufnahme", 1, 2, {}),
         ("k", "before", "now", {"tag": TAGS}),
@@ -193,6 +215,8 @@ def test_sound_sheets_are_not_asked_about(tmp_path, seed):
         "planted": rng.choice([1960, 1995], rows),
         "ring_count": rng.integers(3, 9, rows),
         "DB": dbh + 4,
+        "live_crown": rng.choice(["Y", "N"], rows),
+        "stem_no": rng.choice([1, 2], rows, p=[0.9, 0.1]),
         "expf": 25,
         "EF_acre": 10.117,
         "radius": 11.28,

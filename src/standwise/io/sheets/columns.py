@@ -33,7 +33,18 @@ def plain(name: str) -> str:
     >>> plain("Stückzahl / ha"), plain("État")
     ('stuckzahlha', 'etat')
     """
-    return key(unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode())
+    return key(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name)))
+
+
+def words_of(name: str) -> list[str]:
+    """The plain words of a name or phrase.
+
+    >>> words_of("isSnag"), words_of("Počet_stromů (ks)")
+    (['is', 'snag'], ['pocet', 'stromu', 'ks'])
+    """
+    return [
+        plain(word) for word in re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+    ]
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:

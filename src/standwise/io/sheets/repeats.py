@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtr
 
 from standwise.io.sheets.columns import plain
 from standwise.io.sheets.conventions import FVS_TREES
@@ -15,9 +16,9 @@ from standwise.notes import Findings
 _VISIT = re.compile(
     r"(?!.*(height|diam|dbh|point|by$|crew))"
     r"(.*(visit|census|campa[gin]|kampagne|aufnahme|inventur|remeas|occasion|medicao|medicion).*"
-    r"|(inventory|inventaire|inventario|survey|measurement|meas|mesure|messung|cycle|ciclo|period"
+    r"|(inv|inventory|inventaire|inventario|survey|measurement|meas|mesure|messung|cycle|ciclo|period"
     r"|periode|round|passage|event|season|saison|time|yr|jahr|annee|an|ano|anno|ar|vuosi|rok|jaar)"
-    r"(id|no|nr|num|number|yr)?)"
+    r"(id|no|nr|num|number|yr|round|period)?)"
 )
 _OF_THE_TREE = re.compile(
     r"plant|pflanz|birth|estab|origin|germ|regen|cohort|death|died|dead|mort|fell|cut|harvest|tag"
@@ -105,7 +106,7 @@ def _splits_a_plot(values: pd.Series, plots: pd.Series) -> bool:
 
 
 def _tells_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> bool:
-    """By its name, by its dates, or because the same diameters come under each of its values."""
+    """By its name, by its dates, or because the same trees come under each of its values."""
     plots, name = trees["plot_id"], plain(cells.name)
     counts = cells.groupby(plots).nunique()
     if counts.max() < 2 or counts.median() > 8:
@@ -121,11 +122,26 @@ def _tells_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> boo
     if tags.notna().any():
         is_told = not pd.concat([tags, cells], axis=1)[tags.notna()].duplicated().any()
         return is_told and _is_remeasured(tags, trees)
-    # Without tags, a crew that goes round the same way lists the trees in the same order.
-    position = cells.groupby([plots, cells]).cumcount()
-    steps = trees["dbh_cm"].groupby([plots, cells]).diff().dropna()
-    is_sorted = max((steps >= 0).mean(), (steps <= 0).mean()) > 0.8
-    return not is_sorted and _is_remeasured(_codes(pd.concat([plots, position], axis=1)), trees)
+    return counts.max() <= 4 and _has_same_trees(cells, trees)
+
+
+def _has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
+    """Whether a column's two commonest values split the plots more evenly than chance ever does.
+
+    Within a plot and species, two parts of different trees differ in mean diameter by about its
+    standard error. Two visits differ by little more than their common growth.
+    """
+    first, second = (
+        trees["dbh_cm"][cells == value].groupby([trees["plot_id"], trees["species"]])
+        for value in cells.value_counts().index[:2]
+    )
+    gaps = first.mean() - second.mean()
+    variances = first.var() / first.size() + second.var() / second.size()
+    gaps, variances = gaps[variances > 0], variances[variances > 0]
+    if len(gaps) < 3:
+        return False
+    squares = (gaps - gaps.median()) ** 2 / variances
+    return squares.mean() < 0.3 and chdtr(len(squares) - 1, squares.sum()) < 1e-5
 
 
 def _is_remeasured(tags: pd.Series, trees: pd.DataFrame, is_exact: bool = True) -> bool:

@@ -18,7 +18,7 @@ ONE_VISIT = pd.Timedelta(days=200)
 _DATE_FORMATS = (
     "%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y",
     "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y",
-    "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y",
+    "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%B %Y", "%b %Y",
 )  # fmt: skip
 
 
@@ -66,8 +66,14 @@ def selecting_columns(sheet: Sheet) -> list[str]:
 def as_dates(cells: pd.Series) -> pd.Series | None:
     """A column of dates or years as times. Day and month are read so that they lie closest."""
     texts = pd.Series([text for text in cells.unique() if re.search(r"\d", text)], dtype=str)
+    if "dat" in key(str(cells.name)) and len(texts) and texts.str.fullmatch(r"[34]\d{4}").all():
+        # A spreadsheet's count of days.
+        return pd.to_datetime(pd.to_numeric(cells, errors="coerce"), unit="D", origin="1899-12-30")
     days = texts.str.replace(r"[T ]\d\d?:\d\d.*|(?<=^\d{4})[.,]0$", "", regex=True)
-    if texts.empty or not days.str.fullmatch(r"\d{4}|\d{8}|\d{4}-\d\d|\w+(\W+\w+){2}").any():
+    if (
+        texts.empty
+        or not days.str.fullmatch(r"\d{4}|\d{8}|\d{4}-\d\d|\w+(\W+\w+){2}|\w+ \d{4}").any()
+    ):
         return None
     readings = [pd.to_datetime(days, format=form, errors="coerce") for form in _DATE_FORMATS]
     readings = [times.where(times.dt.year.between(1900, 2100)) for times in readings]
@@ -119,7 +125,8 @@ def _visit_order(cells: pd.Series) -> pd.Series | None:
     """Visits in units of which those of one visit differ by less than 1."""
     if (dates := as_dates(cells)) is not None:
         return (dates - dates.min()) / ONE_VISIT
-    numbers = cells.str.extract(r"(\d+)\D*$")[0].astype(float)
+    years, alone = (cells.str.extract(form)[0] for form in (r"((?:19|20)\d\d)", r"^\D*(\d+)\D*$"))
+    numbers = alone.fillna(years).astype(float)
     return numbers if numbers.notna().any() else None
 
 

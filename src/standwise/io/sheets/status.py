@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from standwise.io.sheets.columns import plain
+from standwise.io.sheets.columns import plain, words_of
 from standwise.io.sheets.numerals import MISSING, whole_code
 from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet, toml_text
@@ -16,16 +16,17 @@ ANY_OTHER = "*"
 
 
 def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+    return frozenset(map(plain, text.split()))
 
 
 _LIVE_WORDS = _words(
     "live alive living vivant vivante vif lebend lebendig vivo viva levande levende levend elava "
-    "zywe zywy zivy"
+    "zywe zywy zivy живое живой жив 活立木"
 )
 _DEAD_WORDS = _words(
     "dead snag snags standingdead deadstanding mort morts morte mortes chandelle tot totholz "
-    "abgestorben durrling muerto muerta morto morta dod dood kuollut kelo martwe martwy mrtvy souse"
+    "abgestorben durrling muerto muerta morto morta dod dood kuollut kelo martwe martwy mrtvy "
+    "souse død сухостой мертвое 枯死 枯立木"
 )
 _GONE_WORDS = _words("cut stump harvested removed felled fallen down downed")
 """These mean dead in a column of statuses, but "marked to be cut" or "sprout" in another."""
@@ -35,7 +36,7 @@ _SOUND_WORDS = _words(
     "dying declining stressed sain gesund sano sadia bueno bon gut regular malo mauvais schlecht"
 )
 _FILLERS = _words(
-    "standing tree trees recent recently old stehend stehendes arbre bois arbol arvore"
+    "is flag standing tree trees recent recently long old stehend stehendes arbre bois arbol arvore"
 )
 _PARTS = _words("top tops branch branches limb limbs crown leader fork side")
 YES_WORDS = _words("yes y true t 1 x ja j oui si sim vrai wahr")
@@ -43,7 +44,7 @@ NO_WORDS = _words("no n false f 0 nein nej non nao faux falsch")
 _STATUS_NAME = re.compile(
     r"(?!.*(crown|kron|houpp|tag|bark|leaf|height|meas|record|nativ|prev|plot|site|soil|top|qa))"
     r"(.*(stat(us|ut)|zustand|mortal|vitali|livedead|deadlive|aliveordead|liveordead).*"
-    r"|(tree)?(state|etat|estado|stato|situacao|condition|condicion|history|tila)(cd|code)?"
+    r"|(tree)?(state?|etat|estado|stato|situacao|cond|condition|condicion|history|tila)(cd|code)?"
     r"|etatsanitaire|ld|decay(class|cd))"
 )
 
@@ -54,8 +55,7 @@ def is_live(cell: str) -> bool | None:
     >>> is_live("Live, dead top"), is_live("Standing dead"), is_live("dead top"), is_live("D")
     (True, False, None, False)
     """
-    words = [plain(word) for word in re.findall(r"\w+", cell)]
-    words = [word for word in words if word not in _FILLERS]
+    words = [word for word in words_of(cell) if word not in _FILLERS]
     if not words:
         return None
     if words[0] in _LIVE_WORDS or words == ["l"]:
@@ -96,15 +96,10 @@ def _sure_meaning(header: str, cells: list[str]) -> str | None:
     if not 0 < len(cells) < 50:
         return None
     words = {plain(whole_code(cell)) for cell in cells}
-    if (
-        words <= YES_WORDS | NO_WORDS
-        and (is_flagged := is_live(header)) is not None
-        and len(header) > 1
-    ):
-        # "cut" may be what is planned, and "tot" a total.
-        if plain(header) in _GONE_WORDS | _DRY_WORDS or (plain(header) == "tot" and words == {"1"}):
-            return None
-        return "live" if is_flagged else "dead"
+    name = [word for word in words_of(header) if word not in _FILLERS]
+    if words <= YES_WORDS | NO_WORDS and len(name) == 1 and name[0] in _LIVE_WORDS | _DEAD_WORDS:
+        is_total = name == ["tot"] and words == {"1"}
+        return None if is_total else "live" if name[0] in _LIVE_WORDS else "dead"
     meanings = {is_live(cell) for cell in cells}
     is_told = False in meanings and (True in meanings or not words <= {"d", *_DRY_WORDS})
     return "status" if is_told and None not in meanings else None
@@ -115,7 +110,10 @@ def _question(sheet: Sheet, header: str, cells: list[str], by_name: bool) -> lis
     if header in selecting_columns(sheet) or len(cells) > max(50, len(column) / 2):
         return []
     weak = {"d", *_GONE_WORDS, *_DRY_WORDS}
-    is_named = by_name and _STATUS_NAME.fullmatch(plain(header))
+    words = set(map(plain, cells))
+    is_named = by_name and (
+        _STATUS_NAME.fullmatch(plain(header)) or words == {"a", "d"} or words & _LIVE_WORDS
+    )
     dead = [c for c in cells if is_live(c) is False and (is_named or plain(c) not in weak)]
     if dead:
         codes = f'live = ["{ANY_OTHER}"] and dead = [{", ".join(map(toml_text, dead[:20]))}]'

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from standwise.io.sheets.columns import plain
+from standwise.io.sheets.columns import plain, words_of
 from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.selection import selecting_columns, where_line
 from standwise.io.sheets.sheet import Sheet, toml_text
@@ -21,20 +21,25 @@ _SURE_COUNT = re.compile(
     r"(trees|arbres|baume|arboles|arvores|individuos|alberi|piante)|treetally|baumzahl"
 )
 _MAYBE_COUNT = re.compile(
-    rf"n|no|nb|nbr|nr|num|number|nombre|numero|freq|qty|quantity|quantite|amount|menge|ind|mult\w*"
-    rf"|weight|wt|poids|gewicht|peso|(n|no|nb|nbr|num|number|nombre|numero)(of|de|d|di)?{_TREES}"
-    r"|trees|stems|tiges|arbres|baume|stamme|stammzahl|individuals"
-    rf"|({_TREES}|stamm|baum|ind|total)(count|anzahl|tally)|(count|tally)[^ry]\w*"
+    rf"no?|nb|nbr|nr|num(ber|ero)?|nombre|freq|qty|quantit[ye]|amount|menge|mult\w*|rep(eat)?s?"
+    rf"|weight|wt|poids|gewicht|peso|cnt|count|tally|{_SURE_COUNT.pattern}|{_TREES}|stammzahl"
+    r"|количество|число|株数|本数"
 )
+_COUNT_FILLERS = re.compile(
+    f"of|de|d|di|der|total|stamm|baum|ind|individuals?|trad|puiden|stromu|drzew|деревьев|{_TREES}"
+)
+_ONE = re.compile("(stem|tree|tige|arbre|stamm|baum|ind|individual)(no|nr|num|number)?")
+"""These number the trees, or the stems of a fork."""
 _FACTOR = re.compile(
     r"(?!.*(form|bark|rind|biomas|carbon|taper|vol|crown|kron|houpp|copa|basal(?!areaf)|price|kg))"
     r"(tp[ah].*|.*tp[ah]|.*(expan|expf|fa[ck]tor|facteur|fator|fattore|hochrech|repr[ae]s|ponder|blowup|baf"
     r"|prism|relas[ck]op|radius|rayon|radio|raio|raggio|radie).*"
-    rf"|ef|xf|exp|fe|fexp|w|wt|wgt|(\w*weight|poids|gewicht|peso|vikt|paino)"
-    rf"|(n|nb|nrep|stammzahl|anzahl|arb|ind|stammar|runkoluku|{_TREES})(per|pro|par|por|je)?"
-    r"(ha|ac|acre)|.*(plot|placette|parcela|probe|kreis|sampled?).*(area|size|surf|flache).*"
+    rf"|ef|xf|exp|fe|fexp|w|wt|wgt|(\w*weight|poids|gewicht\w*|peso|vikt|paino|scale)"
+    rf"|(exp|n|nb|nrep|stammzahl|anzahl|arb|ind|stammar|runkoluku|{_TREES})(per|pro|par|por|je)?"
+    r"(ha|ac|acre)(rep\w*)?|per(ha|ac|acre)|plotha|.*(plot|placette|parcela|probe|kreis|sampled?).*(area|size|surf|flache).*"
     r"|(area|surface|superficie|flache)(placette|parcela|m2)?)"
 )
+_NEST = re.compile(r"((sub|micro)?plot|nest|circle|cercle|kreis|probekreis)(type|size|kind|id)?")
 _PRISM = re.compile(r".*(baf|basalareafactor|prism|relas[ck]op|zahlfaktor|zahlbreite|anglecount).*")
 _IN_OR_OUT = re.compile(r"in(side)?plot|inout|inorout|out(side)?(of)?plot|outside|borderline")
 
@@ -98,7 +103,12 @@ def _is_numbering(values: pd.Series, plots: pd.Series) -> bool:
 
 def _is_like_count(sheet: Sheet, header: str, values: pd.Series) -> bool:
     """By its name, unless it grows with the diameter as a tree's own weight does."""
-    return bool(_MAYBE_COUNT.fullmatch(plain(header))) and not _rises(values, _diameters(sheet))
+    telling = "".join(word for word in words_of(header) if not _COUNT_FILLERS.fullmatch(word))
+    telling = re.sub(f"^(stamm|baum|{_TREES})|{_TREES}$", "", telling)
+    is_named = (not telling or _MAYBE_COUNT.fullmatch(telling)) and not _ONE.fullmatch(
+        plain(header)
+    )
+    return bool(is_named) and not _rises(values, _diameters(sheet))
 
 
 def _diameters(sheet: Sheet) -> pd.Series:
@@ -138,7 +148,17 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
     if design & (sheet.columns | sheet.declared).keys() or sheet.convention is NEON_TREES:
         return
     used = trees["trees_per_ha"] / trees["count"]
+    is_fixed = used.round(3).groupby(trees["plot_id"]).nunique().max() == 1
     for header in sheet.unread:
+        cells = sheet.cells[header][trees.index]
+        if is_fixed and _NEST.fullmatch(plain(header)) and _is_stepped(cells, trees["dbh_cm"]):
+            findings.errors.append(
+                f"{sheet.name}: '{header}' puts thin and thick trees on different plots "
+                f"({listing(cells.unique())}), but all are expanded alike. Give the sizes in "
+                "[trees], as in subplots = [{ below_cm = 12, area_m2 = 100 }]; or if they are "
+                'alike, set columns = { trees_per_ha = "" }.'
+            )
+            return
         values = _numbers(sheet, header)
         if values is not None and _is_other_design(header, values[trees.index], trees, used):
             findings.errors.append(
