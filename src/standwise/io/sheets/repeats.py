@@ -16,8 +16,8 @@ from standwise.notes import Findings
 _VISIT = re.compile(
     r"(?!.*(height|diam|dbh|point|by$|crew))"
     r"(.*(visit|census|campa[gin]|kampagne|aufnahme|inventur|remeas|occasion|medicao|medicion).*"
-    r"|(inv|inventory|inventaire|inventario|survey|measurement|meas|mesure|messung|cycle|ciclo|period"
-    r"|periode|round|passage|event|season|saison|time|yr|jahr|annee|an|ano|anno|ar|vuosi|rok|jaar)"
+    r"|(inv|inventory|inventaire|inventario|survey|measurement|meas|mesure|messung|cycle|ciclo"
+    r"|periode?|round|passage|event|season|saison|time|yr|jahr|annee|an|ano|anno|ar|vuosi|rok|jaar)"
     r"(id|no|nr|num|number|yr|round|period)?)"
 )
 _OF_THE_TREE = re.compile(

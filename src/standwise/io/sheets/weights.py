@@ -32,11 +32,13 @@ _ONE = re.compile("(stem|tree|tige|arbre|stamm|baum|ind|individual)(no|nr|num|nu
 """These number the trees, or the stems of a fork."""
 _FACTOR = re.compile(
     r"(?!.*(form|bark|rind|biomas|carbon|taper|vol|crown|kron|houpp|copa|basal(?!areaf)|price|kg))"
-    r"(tp[ah].*|.*tp[ah]|.*(expan|expf|fa[ck]tor|facteur|fator|fattore|hochrech|repr[ae]s|ponder|blowup|baf"
-    r"|prism|relas[ck]op|radius|rayon|radio|raio|raggio|radie).*"
-    rf"|ef|xf|exp|fe|fexp|w|wt|wgt|(\w*weight|poids|gewicht\w*|peso|vikt|paino|scale)"
+    r"(tp[ah].*|.*tp[ah]|ef|xf|exp|fe|fexp|w|wt|wgt"
+    r"|.*(expan|expf|fa[ck]tor|facteur|fator|fattore|hochrech|repr[ae]s|ponder|blowup).*"
+    r"|.*(baf|prism|relas[ck]op|radius|rayon|radio|raio|raggio|radie).*"
+    r"|\w*weight|poids|gewicht\w*|peso|vikt|paino|scale|per(ha|ac|acre)|plotha"
     rf"|(exp|n|nb|nrep|stammzahl|anzahl|arb|ind|stammar|runkoluku|{_TREES})(per|pro|par|por|je)?"
-    r"(ha|ac|acre)(rep\w*)?|per(ha|ac|acre)|plotha|.*(plot|placette|parcela|probe|kreis|sampled?).*(area|size|surf|flache).*"
+    r"(ha|ac|acre)(rep\w*)?"
+    r"|.*(plot|placette|parcela|probe|kreis|sampled?).*(area|size|surf|flache).*"
     r"|(area|surface|superficie|flache)(placette|parcela|m2)?)"
 )
 _NEST = re.compile(r"((sub|micro)?plot|nest|circle|cercle|kreis|probekreis)(type|size|kind|id)?")
@@ -55,13 +57,13 @@ def with_count_column(sheet: Sheet, findings: Findings) -> Sheet:
     counts = {h: values for h in sheet.unread if (values := _as_counts(sheet, h)) is not None}
     sure = [header for header in counts if _SURE_COUNT.fullmatch(plain(header))]
     plots = sheet.text("plot_id")
-    if len(sure) == 1 and counts[sure[0]].groupby(plots).nunique().max() > 1:
+    measured = {h: values for h, values in counts.items() if not _is_numbering(values, plots)}
+    if len(sure) == 1 and sure[0] in measured:
         findings.note(f"{sheet.name}: '{sure[0]}' is read as the number of trees on each row.")
         return sheet.reading("count", sure[0])
-    counts = {h: values for h, values in counts.items() if not _is_numbering(values, plots)}
-    likely = sure or [header for header in counts if _is_like_count(sheet, header, counts[header])]
-    if not likely and counts and _lists_classes(sheet):
-        likely = list(counts)
+    likely = sure or [h for h, values in measured.items() if _is_like_count(sheet, h, values)]
+    if not likely and measured and _lists_classes(sheet):
+        likely = list(measured)
     if likely:
         names = [toml_text(header) for header in likely]
         is_by_species = len(names) > 1 and "species" not in sheet.columns
@@ -105,10 +107,9 @@ def _is_like_count(sheet: Sheet, header: str, values: pd.Series) -> bool:
     """By its name, unless it grows with the diameter as a tree's own weight does."""
     telling = "".join(word for word in words_of(header) if not _COUNT_FILLERS.fullmatch(word))
     telling = re.sub(f"^(stamm|baum|{_TREES})|{_TREES}$", "", telling)
-    is_named = (not telling or _MAYBE_COUNT.fullmatch(telling)) and not _ONE.fullmatch(
-        plain(header)
-    )
-    return bool(is_named) and not _rises(values, _diameters(sheet))
+    if _ONE.fullmatch(plain(header)) or (telling and not _MAYBE_COUNT.fullmatch(telling)):
+        return False
+    return not _rises(values, _diameters(sheet))
 
 
 def _diameters(sheet: Sheet) -> pd.Series:
@@ -145,7 +146,8 @@ def _ask_in_or_out(sheet: Sheet, findings: Findings) -> None:
 def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Ask about a column that gives the trees another expansion than their ``trees_per_ha``."""
     design = {"trees_per_ha", "plot_radius_m", "plot_area_m2", "baf_m2_ha"}
-    if design & (sheet.columns | sheet.declared).keys() or sheet.convention is NEON_TREES:
+    is_given = "trees_per_ha" in sheet.columns or design & sheet.declared.keys()
+    if is_given or sheet.convention is NEON_TREES:
         return
     used = trees["trees_per_ha"] / trees["count"]
     is_fixed = used.round(3).groupby(trees["plot_id"]).nunique().max() == 1

@@ -1,0 +1,140 @@
+"""Where a plot sheet puts its plots: at points, or within outlines."""
+
+import math
+from dataclasses import replace
+
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from standwise.io.sheets.columns import key
+from standwise.io.sheets.coordinates import (
+    angles,
+    corner_columns,
+    has_angles,
+    outline_of,
+    rounding_m,
+)
+from standwise.io.sheets.numerals import MISSING
+from standwise.io.sheets.placement import (
+    LONGITUDE_LATITUDE,
+    Target,
+    parse_crs,
+    stated_crs,
+)
+from standwise.io.sheets.sheet import Sheet
+from standwise.io.sheets.stands import repaired_polygons
+from standwise.notes import Findings, listing
+
+
+def plot_shapes(
+    sheet: Sheet, target: Target, has_size: bool, findings: Findings
+) -> tuple[pd.Series, CRS | None]:
+    """Each plot's point or polygon, and their CRS if the file or its settings tell it."""
+    crs = stated_crs(sheet)
+    if sheet.geometry is not None:
+        return _drawn_shapes(sheet, target, findings), crs
+    centre = _centre_columns(sheet)
+    corners = [] if centre and has_size else corner_columns(sheet)
+    pairs = corners or ([centre] if centre else [])
+    if not pairs:
+        findings.errors += [_no_coordinates(sheet)] if target.footprint is not None else []
+        return pd.Series([None] * len(sheet.cells), index=sheet.cells.index), crs
+    in_degrees = _is_in_degrees(sheet, pairs[0][0])
+    if in_degrees:
+        known = crs or parse_crs(target.default_crs or LONGITUDE_LATITUDE)
+        crs = known if known.is_geographic else parse_crs(LONGITUDE_LATITUDE)
+    points = pd.concat([_points(sheet, pair, in_degrees, findings) for pair in pairs], axis=1)
+    if corners:
+        outlines = pd.Series(map(outline_of, points.to_numpy()), index=points.index, dtype=object)
+        is_lacking = outlines.isna() | points.iloc[:, :4].isna().any(axis=1)
+        findings.errors += sheet.about(is_lacking, "plot_id", "lacks a corner. Give them all.")
+        return outlines, crs
+    for header in pairs[0] if target.footprint is not None else ():
+        is_empty = sheet.cells[header].str.lower().isin(MISSING)
+        findings.errors += sheet.about(
+            is_empty, header, "is empty. Give the plot's centre or remove the plot."
+        )
+    return points.iloc[:, 0], crs
+
+
+def _centre_columns(sheet: Sheet) -> tuple[str, str] | None:
+    for x, y in (("x", "y"), ("longitude", "latitude")):
+        if x in sheet.columns and y in sheet.columns:
+            return sheet.columns[x].header, sheet.columns[y].header
+    return None
+
+
+def _is_in_degrees(sheet: Sheet, x: str) -> bool:
+    is_named = "longitude" in sheet.columns and sheet.columns["longitude"].header == x
+    is_corner = x in sheet.unread and "lon" in key(x)
+    return is_named or is_corner or has_angles(sheet.cells[x])
+
+
+def _points(sheet: Sheet, pair: tuple[str, str], in_degrees: bool, findings: Findings) -> pd.Series:
+    x, y = (
+        angles(sheet, header, axis, findings) if in_degrees else sheet.own_numbers(header, findings)
+        for header, axis in zip(pair, ("longitude", "latitude"), strict=True)
+    )
+    points = pd.Series(shapely.points(x.fillna(0), y.fillna(0)), index=x.index)
+    return points.where(x.notna() & y.notna(), None)
+
+
+def _no_coordinates(sheet: Sheet) -> str:
+    in_degrees = {"longitude", "latitude"} & sheet.columns.keys()
+    pair = ("longitude", "latitude") if in_degrees else ("x", "y")
+    absent = [name for name in pair if name not in sheet.columns]
+    example = ", ".join(f'{name} = "..."' for name in absent)
+    return (
+        f"{sheet.name} has no column {' or '.join(absent)}, and plots need coordinates to be "
+        f"found in the lidar. Rename the columns, or name them in [plots] with columns = "
+        f"{{ {example} }}. Its columns are {listing(sheet.cells.columns, 40)}."
+    )
+
+
+def from_corner_rows(
+    sheet: Sheet, points: pd.Series, findings: Findings
+) -> tuple[Sheet, pd.Series]:
+    """One row for each plot, with its outline, and what any of its corners' rows says."""
+    ids = sheet.text("plot_id")
+    outlines = points.groupby(ids).agg(lambda corners: outline_of(corners.to_numpy()))
+    said = sheet.cells.mask(sheet.cells == "").groupby(ids.to_numpy()).transform("first").fillna("")
+    first = ~ids.duplicated()
+    sheet = replace(sheet, cells=said).rows(first)
+    findings.note(f"{sheet.name} has a row for each corner of a plot.")
+    return sheet, ids[first].map(outlines)
+
+
+def check_rounding(
+    sheet: Sheet, area: pd.Series, crs: CRS | None, target: Target, findings: Findings
+) -> None:
+    """Coordinates rounded to more than a plot's radius put it among other trees."""
+    centre = _centre_columns(sheet)
+    if centre is None or sheet.geometry is not None:
+        return
+    x, y = (sheet.cells[header] for header in centre)
+    step = rounding_m(x, y, bool(crs and crs.is_geographic))
+    if step > (radius := math.sqrt(area.median() / math.pi) if area.notna().any() else math.inf):
+        fact = (
+            f"{sheet.name}: the coordinates are rounded to about {step:,.0f} m, and the plots' "
+            f"radius is {radius:.0f} m."
+        )
+        cure = "Export them again with all their digits."
+        if target.footprint is None:
+            findings.note(fact, advice=cure)
+        else:
+            findings.errors.append(f"{fact} {cure}")
+
+
+def _drawn_shapes(sheet: Sheet, target: Target, findings: Findings) -> pd.Series:
+    assert sheet.geometry is not None
+    shapes = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
+    is_point = (shapely.get_num_coordinates(shapes) == 1) & (shapely.get_dimensions(shapes) == 0)
+    shapes = shapes.where(is_point, repaired_polygons(sheet, findings))
+    if target.footprint is not None:
+        findings.errors += sheet.about(
+            shapes.isna(),
+            "plot_id",
+            "has neither one point nor a polygon. Draw or remove the plot.",
+        )
+    return shapes.where(shapes.notna(), None)
