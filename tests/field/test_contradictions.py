@@ -111,10 +111,24 @@ def test_more_sound_plots_are_kept():
     assert contradictions(*survey([MATURE], [(18, 26)], others=(30, 26))).empty
 
 
+def test_less_evidence_is_enough_next_to_a_clear_felling():
+    trees, plots, metrics = survey([MATURE], [(30, 26)])
+    plots = plots.assign(x=[0, *[5000] * 7, 600], y=0)
+    assert contradictions(trees, plots, metrics, unit_m=0.3048).empty
+    metrics.loc["a"] = lidar([SEED_CROWN])
+    assert contradictions(trees, plots, metrics).index.tolist() == ["a"]
+    assert contradictions(trees, plots, metrics, unit_m=0.3048).index.tolist() == ["a", "x"]
+
+
 def test_a_big_prism_may_tally_nothing_under_a_canopy():
     trees, plots, metrics = survey([], [CLOSED])
     trees = trees.groupby(["plot_id", "dbh_cm"]).head(4).query("dbh_cm > 10")
     assert contradictions(trees.assign(trees_per_ha=110.0), plots, metrics).empty
+    counted = np.array([3, 4, 2, 5, 4, 6, 3, 4, 0])
+    assert contradictions(None, plots.assign(basal_area=9.18 * counted), metrics).empty
+    assert "x" in contradictions(
+        None, plots.assign(basal_area=[28, 30, 36, 32, 40, 34, 26, 32, 0]), metrics
+    )
 
 
 def test_only_what_the_metrics_can_show_is_judged():

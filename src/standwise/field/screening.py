@@ -6,7 +6,9 @@ residual, which would flatter the validation.
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
+from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.crown_cover import (
     BASAL_AREA_PER_LAYER_M2_HA,
     cover_of,
@@ -29,6 +31,8 @@ LEAST_COVER_GAP = 0.3
 """What neighbours' crowns and a few metres of GPS error can add to a plot's cover, or take."""
 CHANCE_TREES = 3.0
 """So many canopy trees can fall just inside or outside a tally by chance."""
+FELLING_M, NEAR_FACTOR, NEAR_GAP_SHARE = 250.0, 1.75, 2 / 3
+"""This near a plot that is clearly felled, less is enough: fellings take whole stands."""
 LOWEST_FOREST_M = 8.0
 """A lower canopy may be all shrubs and saplings."""
 FEWEST_FOR_TYPICAL = 5
@@ -95,13 +99,14 @@ def contradictions(
     plots: pd.DataFrame,
     metrics: pd.DataFrame,
     amounts: pd.DataFrame | None = None,
+    unit_m: float = 1.0,
 ) -> pd.Series:
     """Why to set a plot aside, for only those whose trees cannot be the ones that were scanned.
 
     ``trees`` and ``plots`` are a survey's. ``metrics`` has, by plot, ``cover``, ``p95`` and any
     other percentiles in metres; with only one of the two, only felling before the flight shows.
     Without trees, ``basal_area``, ``volume``, ``biomass`` or ``stems``, in SI units, are looked for
-    in ``amounts`` and then in ``plots``.
+    in ``amounts`` and then in ``plots``. ``unit_m`` is that of the plots' coordinates.
 
     The cover that the trees' crowns should give is set against the lidar's, both in the upper
     canopy, so that neither seed trees nor undergrowth hide a felling.
@@ -123,12 +128,14 @@ def contradictions(
     # Species, leaf-off flights and sensors move all plots alike.
     usual = (seen / field["standing"])[field["standing"] > LEAST_COVER_GAP].dropna()
     scale = np.clip(usual.median(), 0.5, 2) if len(usual) >= FEWEST_FOR_TYPICAL else 1.0
-    gap = min(scale, 1) * _chance_cover(trees, plots, np.fmax(top, 3 * field["level_m"]))
+    gap = min(scale, 1) * _chance_cover(trees, field.join(plots["area_m2"]), top)
     seen = seen.mask(cover.isna() & (top < field["level_m"]), 0.0)
-    felled = _far_exceeds(field["standing"] * min(scale, 1), seen, gap)
+    xy_m = plots.reindex(columns=["x", "y"]) * unit_m
+    felled = _far_exceeds(field["standing"] * min(scale, 1), seen, gap, xy_m)
 
-    untallied = _far_exceeds(cover_above(top / 2), field["high"] * max(scale, 1), gap)
-    untallied &= top.notna() & (share_above(metrics, field["sapling_m"]) > 1 / 3)
+    is_tall = top.notna() & (share_above(metrics, field["sapling_m"]) > 1 / 3)
+    high = cover_above(top / 2).where(is_tall)
+    untallied = _far_exceeds(high, field["high"] * max(scale, 1), gap, xy_m)
     # One tree above the caliper limit belies an empty sheet.
     closed = field["is_empty"] & (cover_above(np.minimum(top / 2, LOWEST_FOREST_M)) > gap)
     unvisited = closed & top.notna() & (share_above(metrics, field["sapling_m"]) > 0.1)
@@ -153,8 +160,13 @@ def contradictions(
     return pd.Series(reasons, dtype=str, name="reason").rename_axis("plot_id").sort_index()
 
 
-def _far_exceeds(greater: pd.Series, lesser: pd.Series, gap: pd.Series) -> pd.Series:
-    return (greater > COVER_FACTOR * lesser) & (greater - lesser > gap)
+def _far_exceeds(
+    greater: pd.Series, lesser: pd.Series, gap: pd.Series, xy_m: pd.DataFrame
+) -> pd.Series:
+    clear = (greater > COVER_FACTOR * lesser) & (greater - lesser > gap)
+    likely = (greater > NEAR_FACTOR * lesser) & (greater - lesser > NEAR_GAP_SHARE * gap)
+    likely[likely] = (cdist(xy_m[likely], xy_m[clear]) < FELLING_M).any(axis=1)
+    return clear | likely
 
 
 def _lorey_height(trees: pd.DataFrame) -> pd.Series:
@@ -219,17 +231,28 @@ def _canopy_of_amounts(amounts: pd.DataFrame, top_m: pd.Series) -> pd.DataFrame:
             "high": cover,
             "sapling_m": 13.0,
             "is_empty": basal_area == 0,
+            "prism_m2_ha": _prism_factor(known["basal_area"]),
         }
     )
 
 
-def _chance_cover(
-    trees: pd.DataFrame | None, plots: pd.DataFrame, height_m: pd.Series
-) -> pd.Series:
+def _prism_factor(basal_area: pd.Series) -> float:
+    """The step in which a prism's basal areas rise; missing if they are not so."""
+    values = np.unique(basal_area.dropna().round(1))
+    if len(values) < FEWEST_FOR_TYPICAL:
+        return np.nan
+    steps = np.diff(values)
+    counts = steps / steps.min()
+    return steps.min() if np.allclose(counts, counts.round(), atol=0.15) else np.nan
+
+
+def _chance_cover(trees: pd.DataFrame | None, field: pd.DataFrame, top_m: pd.Series) -> pd.Series:
     """The gap in cover that chance can make: wider for tall trees, small plots and big prisms."""
-    dbh_cm = 1.4 * height_m
-    per_ha = (1e4 / plots["area_m2"].astype(float)).fillna(25.0)
-    if trees is not None and len(trees):
+    dbh_cm = 1.4 * np.fmax(top_m, 3 * field["level_m"])
+    per_ha = (1e4 / field["area_m2"].astype(float)).fillna(25.0)
+    if trees is None:
+        per_ha = np.fmax(per_ha, field["prism_m2_ha"] / tree_basal_area_m2(dbh_cm))
+    elif len(trees):
         # The least among trees of about that size, since a record may count several.
         size = np.log2(trees["dbh_cm"].clip(lower=1)).mul(4).round() / 4
         least = trees["trees_per_ha"].groupby(size).min().dropna()
