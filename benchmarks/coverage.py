@@ -12,11 +12,10 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from joblib import Parallel, delayed
 
+from standwise.execution import Compute, run_all
 from standwise.models.scores import score
 from standwise.workflow.demo import write_demo
-from standwise.workflow.measure import Compute
 from standwise.workflow.run import run
 
 SPATIAL_SDS = (0.0, 0.05, 0.1, 0.2)
@@ -89,14 +88,11 @@ def main():
     parser.add_argument("--area", type=float, default=100, help="hectares")
     parser.add_argument("--stands", type=int, default=50)
     parser.add_argument("--plots", type=int, default=120)
-    parser.add_argument("--workers", type=int, default=-1)
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.forests)
-    jobs = (
-        delayed(inventories)(scenario(seed, options), options.methods, options.attributes)
-        for seed in seeds
-    )
-    rows = pd.concat(Parallel(options.workers)(jobs), ignore_index=True)
+    calls = [(scenario(seed, options), options.methods, options.attributes) for seed in seeds]
+    rows = pd.concat(run_all(inventories, calls, Compute(options.workers)), ignore_index=True)
     print(f"{options.forests} forests of {options.area:g} ha, {options.stands} stands and ", end="")
     print(f"{options.plots} plots.\nTarget: 85 to 95% of stands' basal areas held.\n")
     print(summarise(rows, ["attribute", "level", "method"]).to_string())

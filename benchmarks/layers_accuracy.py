@@ -14,15 +14,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from standwise.field.layers import layer_attributes
+from standwise.attributes import ATTRIBUTES, part_named
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.models.bootstrap import bootstrap_632plus
-from standwise.models.folds import make_folds
-from standwise.models.methods.ridge import HEIGHT_AND_COVER, RidgeMethod, default_predictors
-from standwise.models.validation import cross_validate
+from standwise.models.columnwise import Columnwise
+from standwise.models.folds import by_fold, make_folds
+from standwise.models.methods import METHODS
+from standwise.models.ridge import ScreenedRidge
 from standwise.project import load_project
+from standwise.units import LAYERS
 from standwise.workflow.demo import write_demo
-from standwise.workflow.modelling.training import prepare_training
+from standwise.workflow.inputs.reading import read_inputs
+from standwise.workflow.training import prepare_training
 
 SHARED = Path(os.environ.get("STANDWISE_DATA", Path(__file__).resolve().parents[2] / "shared"))
 FOLDER = (SHARED / "data/quatre_montagnes").as_posix()
@@ -34,6 +37,11 @@ plots.file = '{FOLDER}/plots.csv'
 plots.group = "cluster_id"
 trees.volume_m3.other = "0.45 * basal_area_m2 * height_m"
 """
+OF_LAYERS = [
+    part_named(f"{layer}_{name}", ATTRIBUTES[name], [], {})
+    for name in ("basal_area", "volume")
+    for layer in LAYERS
+]
 
 
 def by_dividing_height(trees):
@@ -42,7 +50,7 @@ def by_dividing_height(trees):
 
 def by_top_height(trees):
     """Understorey trees are under two thirds of the height of the 100 thickest per hectare."""
-    thickest = trees.sort_values("dbh_cm", ascending=False)
+    thickest = trees[trees["live"]].sort_values("dbh_cm", ascending=False)
     thickest = thickest[thickest.groupby("plot_id")["trees_per_ha"].cumsum() <= 100]
     top_height = thickest.groupby("plot_id")["height_m"].mean()
     is_low = trees["height_m"] < 2 / 3 * trees["plot_id"].map(top_height)
@@ -50,10 +58,11 @@ def by_top_height(trees):
 
 
 def compare(title, training, assign):
-    every = default_predictors(training.metrics)
+    every = METHODS["ridge"].predictors(training.metrics)
+    own = [name for name in every if name not in LAYER_INDICES]
     bases = {
-        "height and cover": HEIGHT_AND_COVER,
-        "height, cover and tree tops": [name for name in every if name not in LAYER_INDICES],
+        "height and cover": [it for it in own if not it.startswith(("top_", "crown_", "surface_"))],
+        "height, cover and tree tops": own,
     }
     for name, predictors in bases.items():
         print(f"\n{title}, from {name}: RMSE without and with the indices\n")
@@ -63,24 +72,28 @@ def compare(title, training, assign):
 def errors(training, assign, predictors):
     """RMSE leaving out a plot or a cluster, and by the bootstrap."""
 
-    def relearn(_, held):
-        trees = assign(training.evidence([]).without(held).trees)
-        return layer_attributes(trees, training.table.index, training.table["dividing_height"])
+    def relearn(held):
+        survey = training.survey.without(training.X.index[held])
+        return replace(survey, trees=assign(survey.trees)).observed(OF_LAYERS)
 
-    attributes = relearn(None, [])
+    def held_out(plots):
+        def predict(kept, held):
+            model = Columnwise(ScreenedRidge()).fit(plots.iloc[kept], relearn(held).iloc[kept])
+            return model.predict(plots.iloc[held])
+
+        return pd.concat(by_fold(predict, make_folds(len(plots), plots.get("group")))[0])
+
+    attributes = relearn([])
     columns = {("", "mean"): attributes.mean(), ("", "sd"): attributes.std()}
     sets = {"without": predictors, "with": [*predictors, *LAYER_INDICES]}
-    units = {name: training.units(chosen) for name, chosen in sets.items()}
-    designs = {"plot": None} | ({} if training.group is None else {"cluster": training.group})
-    for design, group in designs.items():
-        for name, plots in units.items():
-            folds = make_folds(len(plots), group)
-            held_out = cross_validate(
-                RidgeMethod, replace(plots, group=group), attributes, folds, relearn=relearn
-            )
-            columns[design, name] = ((held_out.mean - attributes) ** 2).mean() ** 0.5
-    for name, plots in units.items():
-        scores = bootstrap_632plus(RidgeMethod, plots, attributes, relearn=relearn)
+    group = ["group"] if "group" in training.X else []
+    for design, reserved in ({"plot": []} | ({"cluster": group} if group else {})).items():
+        for name, chosen in sets.items():
+            predicted = held_out(training.X[[*chosen, *reserved]])
+            columns[design, name] = ((predicted - attributes) ** 2).mean() ** 0.5
+    for name, chosen in sets.items():
+        plots = training.X[[*chosen, *group]]
+        scores = bootstrap_632plus(ScreenedRidge(), plots, attributes, relearn=relearn)
         columns["0.632+", name] = scores["rmse"]
     return pd.DataFrame(columns)
 
@@ -89,14 +102,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project.toml")
         project.write_text(PROJECT)
-        real = prepare_training(load_project(project))
+        real = prepare_training(read_inputs(load_project(project)))
         demo = write_demo(Path(folder, "simulated"), area_ha=50, stands=30, plots=96, seed=1)
-        simulated = prepare_training(load_project(demo.project))
-    dividing = real.table["dividing_height"]
+        simulated = prepare_training(read_inputs(load_project(demo.project)))
+    dividing = real.X["dividing_height"]
     print(f"Quatre Montagnes: {(dividing > 0).sum()} of {len(dividing)} plots have two layers.")
     compare("By dividing height", real, by_dividing_height)
     compare("By two thirds of top height", real, by_top_height)
-    table = simulated.table
+    table = simulated.X
     print(f"\nSimulated: {(table['layers'] == 2).sum()} of {len(table)} plots have two layers.")
     compare("By dividing height", simulated, by_dividing_height)
 

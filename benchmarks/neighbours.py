@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
+from loky import cpu_count
 from sklearn.model_selection import KFold, cross_val_predict
 from sknnr import MahalanobisKNNRegressor, RFNNRegressor
 

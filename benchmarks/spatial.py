@@ -14,17 +14,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from standwise.errors import InputError
-from standwise.grid import Cells, Grid
-from standwise.models.areas import cut_areas
-from standwise.models.method import Units
-from standwise.models.methods.spatial import SpatialMethod
 from standwise.models.spatial import MOST_PLOTS, SpatialRegressor
 
 SIDE, CELL_M, STANDS, GSTAT_CELLS = 1000, 20, 5000, 20_000
@@ -59,46 +54,33 @@ def peak_gb():
 
 def simulate_estate(random):
     """A million cells in 5,000 irregular stands, with spatial and stand effects."""
-    cells = Cells(Grid(None, CELL_M, 0, SIDE, SIDE, SIDE), *np.divmod(np.arange(SIDE**2), SIDE))
-    land = shapely.box(*cells.grid.bounds)
-    seeds = shapely.multipoints(random.uniform(0, SIDE * CELL_M, (STANDS, 2)))
-    outlines = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(seeds)), land)
-    ids = np.arange(STANDS).astype(str)
-    stands = gpd.GeoDataFrame({"stand_id": ids}, geometry=shapely.segmentize(outlines, 10))
-    areas, seconds = timed(cut_areas, cells, stands)
-    predictors = pd.DataFrame(
-        random.standard_normal((len(cells), 6), np.float32), columns=PREDICTORS
-    )
+    x, y = (np.mgrid[:SIDE, :SIDE].reshape(2, -1) + 0.5) * CELL_M
+    stand = KDTree(random.uniform(0, SIDE * CELL_M, (STANDS, 2))).query(np.c_[x, y])[1]
+    cells = pd.DataFrame(random.standard_normal((len(x), 6), np.float32), columns=PREDICTORS)
     smooth = ndimage.gaussian_filter(random.normal(size=(SIDE, SIDE)), 25).ravel()
-    errors = 3 * smooth / smooth.std() + random.normal(0, 2, STANDS)[areas.stand]
-    truth = 35 + predictors.sum(axis=1) * 3 + errors + random.normal(0, 3, len(cells))
-    units = Units(predictors, cells.centres_m(), np.full(len(cells), 400.0), areas.stand)
-    return cells, areas, units, truth.to_frame("basal_area"), seconds
+    errors = 3 * smooth / smooth.std() + random.normal(0, 2, STANDS)[stand]
+    truth = 35 + cells.sum(axis=1) * 3 + errors + random.normal(0, 3, len(cells))
+    return cells.assign(x=x, y=y, stand=stand), truth.rename("basal_area")
 
 
-def as_table(units):
-    return units.predictors.astype(float).assign(x=units.xy_m[:, 0], y=units.xy_m[:, 1])
+def as_table(cells):
+    return cells.drop(columns="stand").astype(float)
 
 
 def estate():
     random = np.random.default_rng(0)
-    cells, areas, units, truth, cutting = simulate_estate(random)
+    cells, truth = simulate_estate(random)
     rows = np.sort(random.choice(len(cells), 500, replace=False))
-    plots, observed = units.take(rows), truth.iloc[rows]
-    show("Cutting a million cells by 5,000 stands", f"{cutting:.2f} s")
-    model, seconds = timed(SpatialRegressor().fit, as_table(plots), observed["basal_area"])
+    plots, observed = cells.iloc[rows], truth.iloc[rows]
+    model, seconds = timed(SpatialRegressor().fit, as_table(plots), observed)
     show("Fit, 500 plots and 6 predictors", f"{seconds:.2f} s", "under 1 s")
-    method, seconds = timed(SpatialMethod().fit, plots, observed)
+    amounts, seconds = timed(SpatialRegressor(amounts=True).fit, plots, observed)
     show("  as an inventory fits it, with stand effects", f"{seconds:.2f} s", "under 1 s")
-    predicted, mapping = timed(method.predict, units)
+    (mean, se), mapping = timed(amounts.predict, cells, return_std=True)
     show("A million cells with standard errors", f"{mapping:.2f} s")
-    se, seconds = timed(method.area_se, areas, cells, units, predicted.mean)
-    show("Errors of 5,000 stands and the whole area", f"{seconds:.2f} s")
-    show("  over the time of the map", f"{seconds / mapping:.2f}", "at most 2")
     show("Peak memory", f"{peak_gb():.2f} GB", "under 1 GB")
-    held = np.abs(areas.weights @ (predicted.mean - truth)) < 1.645 * se
-    show("Stands within their 90% interval", f"{held[:-1].mean(axis=None):.0%}")
-    sample = as_table(units.take(np.setdiff1d(np.arange(0, len(cells), 49), rows)[:GSTAT_CELLS]))
+    show("Cells within their 90% interval", f"{np.mean(np.abs(mean - truth) < 1.645 * se):.0%}")
+    sample = as_table(cells.iloc[np.setdiff1d(np.arange(0, len(cells), 49), rows)[:GSTAT_CELLS]])
     against_gstat(model, as_table(plots).join(observed), sample, mapping / len(cells))
 
 
@@ -128,9 +110,9 @@ def against_gstat(model, plots, cells, seconds_per_cell):
 
 def many_plots():
     random = np.random.default_rng(0)
-    _, _, units, truth, _ = simulate_estate(random)
-    rows = np.sort(random.choice(len(units), MOST_PLOTS + 1, replace=False))
-    table, response = as_table(units.take(rows)), truth["basal_area"].iloc[rows]
+    cells, truth = simulate_estate(random)
+    rows = np.sort(random.choice(len(cells), MOST_PLOTS + 1, replace=False))
+    table, response = as_table(cells.iloc[rows]), truth.iloc[rows]
     _, seconds = timed(SpatialRegressor().fit, table[:5000], response[:5000])
     show("Fit, 5,000 plots", f"{seconds:.0f} s", "minutes")
     show("Peak memory", f"{peak_gb():.2f} GB")

@@ -16,8 +16,8 @@ A project is one TOML file. Paths are relative to it. Only `[plots]` and its `fi
 and an unknown key is an error that suggests the nearest known one. `standwise init` writes a first
 project, and the [tutorial](tutorial.md) shows a whole one.
 
-Without `[lidar]`, the predictors are plot columns and the job ends at validation. A plot column is
-a predictor only when it is named, so a response cannot leak in.
+Without `[lidar]`, the predictors are plot columns and the job ends with the saved model. A plot
+column is a predictor only when it is named, so a response cannot leak in.
 """
 TABLES = {"distance": DISTANCES, "weights": WEIGHTINGS, "covariance": COVARIANCES}
 
@@ -49,8 +49,9 @@ def tables(section, name="", is_list=False):
     yield from (row(key, field) for key, field in fields if name or not inner[key])
     for key, part in inner.items():
         if part:
-            is_list = get_origin(section.model_fields[key].annotation) is list
-            yield from tables(part, f"{name}.{key}".lstrip("."), is_list)
+            holder = get_origin(section.model_fields[key].annotation)
+            path = f"{name}.{key}".lstrip(".") + (".NAME" if holder is dict else "")
+            yield from tables(part, path, holder is list)
 
 
 def page():

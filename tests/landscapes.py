@@ -1,6 +1,10 @@
 """Small gridded landscapes with a known truth, for the tests of stands and their errors."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import geopandas as gpd
 import numpy as np
@@ -8,8 +12,14 @@ import pandas as pd
 import shapely
 from scipy.spatial.distance import cdist
 
+from standwise.attributes import ATTRIBUTES, plot_column
+from standwise.execution import Compute
 from standwise.grid import Cells, Grid
-from standwise.models.method import Units
+from standwise.inventory.blocks import predict_blocks
+from standwise.inventory.estimates import estimate_areas
+from standwise.inventory.model import Inventory
+from standwise.models.areas import Land
+from standwise.sources.columns import Columns
 
 
 def all_cells(rows, columns, cell_m=20.0, unit_m=1.0):
@@ -25,12 +35,39 @@ def stands_of(*geometries, **columns):
 
 @dataclass
 class Landscape:
+    """It is also a source of lidar, whose blocks have any size."""
+
     cells: Cells
     stands: gpd.GeoDataFrame
-    units: Units
+    units: pd.DataFrame
     truth: pd.DataFrame
-    plots: Units
+    plots: pd.DataFrame
     observed: pd.DataFrame
+    side: int = 256
+
+    @property
+    def grid(self):
+        return self.cells.grid
+
+    def blocks(self, names, margin):
+        for row, column in product(*(range(0, size, self.side) for size in self.grid.shape)):
+            block = self.grid.window(row, column, self.side, self.side)
+            inside = self.cells.on(block.padded(margin)).within_grid()
+            cells = self.cells.on(block.padded(margin)).take(inside)
+            yield block, partial(tuple, (cells, self.units[names][inside].reset_index(drop=True)))
+
+    def fitted(self, estimator, **settings):
+        known = [ATTRIBUTES.get(name) or plot_column(name, "amount") for name in self.observed]
+        model = Inventory(estimator, known, ["height"], **settings)
+        return model.fit_values(self.plots, self.observed)
+
+    def estimates(self, model, stands, mask=None):
+        labels = pd.DataFrame() if stands is None else pd.DataFrame({"stand": stands["stand_id"]})
+        others, here = [Columns(None, 1.0, pd.DataFrame(), labels)], Compute(workers=1)
+        land = Land.of(stands, mask, self.grid)
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            mapped = predict_blocks(model, self, ["height"], others, land, None, Path(folder), here)
+            return estimate_areas(model, mapped, others, 5.0, here)
 
 
 def landscape(seed, plots=60, spatial_sd=2.0, stand_sd=2.0, nugget_sd=3.0):
@@ -46,6 +83,7 @@ def landscape(seed, plots=60, spatial_sd=2.0, stand_sd=2.0, nugget_sd=3.0):
     errors = spatial_sd * spatial + random.normal(0, stand_sd, 16)[stand]
     errors += random.normal(0, nugget_sd, len(xy))
     truth = pd.DataFrame({"basal_area": 10 + 1.2 * height + errors})
-    units = Units(pd.DataFrame({"height": height}), xy, np.full(len(xy), 400.0), stand)
+    units = pd.DataFrame({"height": height, "x": xy[:, 0], "y": xy[:, 1], "area_m2": 400.0})
+    units["stand"] = stands["stand_id"].to_numpy()[stand]
     chosen = np.sort(random.choice(len(xy), plots, replace=False))
-    return Landscape(cells, stands, units, truth, units.take(chosen), truth.iloc[chosen])
+    return Landscape(cells, stands, units, truth, units.iloc[chosen], truth.iloc[chosen])

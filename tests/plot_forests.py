@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from standwise.models.method import Units
-
 
 def random_units(rng, count, extent_m=1000.0):
     predictors = pd.DataFrame(
@@ -16,22 +14,23 @@ def random_units(rng, count, extent_m=1000.0):
         },
         index=[f"P{number:05}" for number in range(count)],
     )
-    return Units(predictors, rng.uniform(0, extent_m, (count, 2)))
+    x, y = rng.uniform(0, extent_m, (count, 2)).T
+    return predictors.assign(x=x, y=y)
 
 
 def expected_basal_area(units):
-    return (0.02 * units.predictors["p90"] * units.predictors["cover"]).to_numpy()
+    return (0.02 * units["p90"] * units["cover"]).to_numpy()
 
 
 def basal_areas(rng, units, cv=0.15):
     values = expected_basal_area(units) * rng.gamma(cv**-2, cv**2, len(units))
-    return pd.DataFrame({"basal_area": values}, units.predictors.index)
+    return pd.DataFrame({"basal_area": values}, units.index)
 
 
 def trees_on(rng, units):
     """Diameters follow the height, and spruce takes over from beech uphill."""
     tables = []
-    for plot_id, plot in units.predictors.iterrows():
+    for plot_id, plot in units.iterrows():
         count = 5 + rng.poisson(8 * plot["cover"] / plot["p90"])
         dbh_cm = 7.5 + rng.gamma(8, plot["p90"] / 9, count)
         height_m = 1.3 + 4 * dbh_cm**0.5 * rng.normal(1, 0.1, count)

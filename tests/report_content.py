@@ -6,9 +6,10 @@ import pandas as pd
 import shapely
 from scipy.stats import norm
 
+from standwise.attributes import ATTRIBUTES
 from standwise.grid import Cells, Grid
 from standwise.report.content import Content, Densities, Profile
-from standwise.units import UNIT_SYSTEMS
+from standwise.units import basic_measures
 
 MEANS = {"stems": 700.0, "basal_area": 30.0, "volume": 320.0}
 RMSE_SHARES = {"delivered": 0.15, "knn": 0.25, "regression": 0.152, "mean": 0.40}
@@ -17,7 +18,7 @@ RMSE_SHARES = {"delivered": 0.15, "knn": 0.25, "regression": 0.152, "mean": 0.40
 def make_content(side=3, cells_per_stand=4, species=("Spruce", "Beech"), units="metric", unit_m=1):
     """A square of side by side square stands, named S1, S2, ... from the north-west."""
     random = np.random.default_rng(0)
-    measures = UNIT_SYSTEMS[units]
+    measures = basic_measures(units) | {name: it.measure(units) for name, it in ATTRIBUTES.items()}
     across = side * cells_per_stand
     grid = Grid(None, 20, 1000, 5000, across, across, unit_m)
     cells = Cells(grid, *np.divmod(np.arange(across**2), across))

@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its references are complete."""
 
+import ast
 import inspect
 import re
 import runpy
@@ -23,6 +24,31 @@ def blocks(page, language):
 
 def pages_with(language):
     return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+def public_names():
+    """By module, as the API page lists them."""
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(standwise\.[\w.]+)` \|(.*?)\|", page, re.M)
+    names = {module: re.findall(r"`(\w+)`", cell) for module, cell in rows}
+    return names | {"standwise": standwise.__all__}
+
+
+def names_used(code):
+    """The dotted names that code imports, or takes from a module that it has imported."""
+    nodes, bound = list(ast.walk(ast.parse(code))), {}
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            bound |= {it.asname or it.name: prefix + it.name for it in node.names}
+    used, modules = set(bound.values()), public_names()
+    for node in nodes:
+        if (
+            isinstance(node, ast.Attribute)
+            and (it := bound.get(ast.unparse(node.value))) in modules
+        ):
+            used.add(f"{it}.{node.attr}")
+    return {name for name in used if name.partition(".")[0] == "standwise"}
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +100,16 @@ def test_the_api_page_has_every_public_name_and_command():
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     for name in standwise.__all__:
         assert callable(getattr(standwise, name))
+    for module, names in public_names().items():
+        assert [name for name in names if not hasattr(import_module(module), name)] == []
     assert [name for name in [*standwise.__all__, *COMMANDS] if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_examples_use_only_the_public_interface(page):
+    public = public_names()
+    listed = {*public, *(f"{module}.{name}" for module in public for name in public[module])}
+    assert names_used("".join(blocks(page, "python"))) - listed == set()
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"init", "check"}))

@@ -1,4 +1,4 @@
-"""Tasks onto workers: this process, a process per core, or a Dask cluster."""
+"""The only parallelism: tasks onto this process, a process per core, or a Dask cluster."""
 
 import errno
 import logging
@@ -6,17 +6,31 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
+from threadpoolctl import ThreadpoolController
 
 from standwise.errors import InputError, StandwiseError
+from standwise.progress import track
 
+Result = TypeVar("Result")
+
+WORTH_PROCESSES_S = 6.0
+MOST_THREADS = 8
 WORKER_GB = 0.9
 PARENT_GB = 0.3
 LEAST_GB = 0.5
@@ -207,6 +221,74 @@ def open_workers(compute: Compute, useful: int | None = None) -> Iterator[Worker
     """Workers for one job: by default no more than are ``useful``. One worker is this process."""
     with ExitStack() as stack:
         yield Workers(compute, useful, stack)
+
+
+def run_all(
+    function: Callable[..., Result],
+    calls: Sequence[tuple[Any, ...]],
+    compute: Compute | None,
+    description: str | None = None,
+) -> Iterator[Result]:
+    """The result of each call, in order. Without ``compute``, all are made in this process.
+
+    So is the first in any case, but on a cluster, and it shows whether the rest are worth starting
+    processes for. Give the longest first.
+    """
+    results = _in_order(function, calls, compute, (description or "working").lower())
+    return track(results, description, len(calls)) if description else results
+
+
+def _in_order(
+    function: Callable[..., Result], calls: Sequence[tuple], compute: Compute | None, label: str
+) -> Iterator[Result]:
+    done, started = 0, time.process_time()
+    while done < len(calls) and not (compute and compute.scheduler):
+        with one_blas_thread():
+            result = function(*calls[done])
+        done += 1
+        left_s = (time.process_time() - started) * (len(calls) - done)
+        yield result
+        # The first call may have loaded kernels, so a doubtful case is judged again by the second.
+        is_long = left_s > WORTH_PROCESSES_S * (5 if done == 1 else 1) and len(calls) - done > 1
+        if compute and is_long and compute.local_workers() > 1:
+            break
+        started = time.process_time()
+    if done == len(calls) or compute is None:
+        return
+    tasks = {Task(label, function, call): place for place, call in enumerate(calls[done:], done)}
+    waiting = {}
+    with open_workers(compute, len(tasks)) as workers:
+        for task, result in workers.run(tasks):
+            waiting[tasks[task]] = result
+            while done in waiting:
+                yield waiting.pop(done)
+                done += 1
+
+
+def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int | None) -> None:
+    """Share the rows of an array among the cores, for work that frees the interpreter's lock."""
+    from loky import cpu_count
+
+    chunks = [slice(start, start + step) for start in range(0, rows, step)]
+    is_worker = os.environ.get("OMP_NUM_THREADS") == "1"
+    count = min(threads or (1 if is_worker else min(cpu_count(), MOST_THREADS)), len(chunks))
+    with one_blas_thread(), ThreadPoolExecutor(count) if count > 1 else _InProcess() as pool:
+        list(pool.map(work, chunks))
+
+
+_blas_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Also a decorator. NumPy and SciPy each bring a BLAS, whose idle threads spin.
+
+    Calling the two in turn on a busy machine is ten times slower with threads than without.
+    """
+    import scipy.linalg  # noqa: F401  # only a BLAS that is loaded can be limited
+
+    with _blas_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 class _InProcess(Executor):

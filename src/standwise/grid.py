@@ -86,6 +86,9 @@ class Grid:
             self, west=self.west + column, north=self.north - row, rows=rows, columns=columns
         )
 
+    def padded(self, cells: int) -> Self:
+        return self.window(-cells, -cells, self.rows + 2 * cells, self.columns + 2 * cells)
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -100,6 +103,15 @@ class Cells:
 
     def take(self, chosen: NDArray | slice) -> Self:
         return replace(self, row=self.row[chosen], column=self.column[chosen])
+
+    def on(self, grid: Grid) -> Self:
+        """The same cells, counted in another window of their grid."""
+        down, across = grid.north - self.grid.north, self.grid.west - grid.west
+        return type(self)(grid, self.row + down, self.column + across)
+
+    def within_grid(self) -> NDArray[np.bool_]:
+        rows, columns = self.grid.shape
+        return (self.row >= 0) & (self.row < rows) & (self.column >= 0) & (self.column < columns)
 
     def centres_m(self) -> NDArray[np.float64]:
         """One row of x and y per cell, in metres."""

@@ -1,15 +1,26 @@
-"""The attributes of a forest, and the units that deliverables give them in."""
+"""The units that deliverables are given in."""
 
-import re
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 FOOT_M = 0.3048
 INCH_CM = 2.54
 BREAST_HEIGHT_M = 1.3
 ACRE_HA = 0.40468564224
+SHORT_TON_T = 0.90718474
 
 LAYERS = ("understorey", "overstorey")
+UNIT_SYSTEMS = ("metric", "us")
+STANDARD_ATTRIBUTES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
+"""Those that a plot sheet may give under any of their usual names and units."""
+
+_US_UNITS = {
+    "cm": ("in", 1 / INCH_CM),
+    "m": ("ft", 1 / FOOT_M),
+    "ha": ("acres", 1 / ACRE_HA),
+    "m²": ("ft²", FOOT_M**-2),
+    "m³": ("ft³", FOOT_M**-3),
+    "t": ("tons", 1 / SHORT_TON_T),
+}
 
 
 @dataclass(frozen=True)
@@ -22,87 +33,36 @@ class Measure:
     total_unit: str | None = None
     """The unit of its total over an area. Only quantities per unit area have one."""
 
-
-UNIT_SYSTEMS: dict[str, dict[str, Measure]] = {
-    "metric": {
-        "stems": Measure("Stems", "per ha", 1.0, "trees"),
-        "basal_area": Measure("Basal area", "m²/ha", 1.0, "m²"),
-        "qmd": Measure("Quadratic mean diameter", "cm"),
-        "lorey_height": Measure("Lorey's height", "m"),
-        "volume": Measure("Volume", "m³/ha", 1.0, "m³"),
-        "area": Measure("Area", "ha"),
-        "dbh": Measure("Diameter", "cm"),
-        "height": Measure("Height", "m"),
-        "tree_volume": Measure("Tree volume", "m³"),
-    },
-    "us": {
-        "stems": Measure("Stems", "per acre", ACRE_HA, "trees"),
-        "basal_area": Measure("Basal area", "ft²/acre", ACRE_HA / FOOT_M**2, "ft²"),
-        "qmd": Measure("Quadratic mean diameter", "in", 1 / INCH_CM),
-        "lorey_height": Measure("Lorey's height", "ft", 1 / FOOT_M),
-        "volume": Measure("Volume", "ft³/acre", ACRE_HA / FOOT_M**3, "ft³"),
-        "area": Measure("Area", "acres", 1 / ACRE_HA),
-        "dbh": Measure("Diameter", "in", 1 / INCH_CM),
-        "height": Measure("Height", "ft", 1 / FOOT_M),
-        "tree_volume": Measure("Tree volume", "ft³", 1 / FOOT_M**3),
-    },
-}
-
-STANDARD_ATTRIBUTES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
-
-_LENGTH_UNITS = {"m", "cm", "mm", "ft", "in"}
-_SIZE_WORDS = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
-_HECTARES = {"ha": 1.0, "tph": 1.0} | dict.fromkeys(["ac", "acre", "tpa"], 1 / ACRE_HA)
+    @property
+    def areas_per_ha(self) -> float:
+        """What turns a shown mean times hectares into a total."""
+        if self.total_unit is None:
+            return float("nan")
+        return 1 / ACRE_HA if self.unit.endswith("acre") else 1.0
 
 
-def standard_of(attribute: str) -> str | None:
-    """The standard attribute that this one is, or is a part of.
+def measure_in(system: str, label: str, unit: str, counts: str = "") -> Measure:
+    """A metric unit in either system. ``counts`` is what "per ha" counts.
 
-    >>> standard_of("understorey_volume"), standard_of("stems:softwood:26-36"), standard_of("age")
-    ('volume', 'stems', None)
+    >>> shown = measure_in("us", "Basal area", "m²/ha")
+    >>> shown.unit, round(shown.factor, 3), shown.total_unit
+    ('ft²/acre', 4.356, 'ft²')
     """
-    name = attribute.split(":")[0]
-    for layer in LAYERS:
-        name = name.removeprefix(f"{layer}_")
-    return name if name in STANDARD_ATTRIBUTES else None
+    ends = [end for end in ("/ha", "per ha", "/acre", "per acre") if unit.endswith(end)]
+    amount, per, factor = unit.removesuffix(ends[0] if ends else ""), "".join(ends), 1.0
+    if system == "us":
+        amount, factor = _US_UNITS.get(amount, (amount, 1.0))
+        per, factor = per.replace("ha", "acre"), factor * (ACRE_HA if "ha" in per else 1.0)
+    return Measure(label, amount + per, factor, (amount.strip() or counts) if per else None)
 
 
-def total_per_hectare(attribute: str, per_hectare: Collection[str] = ()) -> float | None:
-    """What turns the attribute's mean times hectares into a total; None if it has no total.
-
-    >>> [total_per_hectare(name) for name in ("G (m2/ha)", "TPH", "age")]
-    [1.0, 1.0, None]
-    """
-    if standard_of(attribute) in ("stems", "basal_area", "volume") or attribute in per_hectare:
-        return 1.0
-    return _HECTARES.get(_words(attribute)[-1])
-
-
-def is_size(attribute: str) -> bool:
-    """Whether it is a height or diameter of the trees, which does not exist without them.
-
-    >>> [is_size(name) for name in ("qmd", "Hdom", "H100 (m)", "G_m2_ha", "Total_BA")]
-    [True, True, True, False, False]
-    """
-    if total_per_hectare(attribute):
-        return False
-    words = _words(attribute)
-    has_length_unit = len(words) > 1 and words[-1] in _LENGTH_UNITS
-    return bool(standard_of(attribute)) or has_length_unit or any(map(_SIZE_WORDS.fullmatch, words))
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.lower()) or [""]
-
-
-def measure_of(attribute: str, units: str, per_hectare: Collection[str] = ()) -> Measure:
-    """How to show an attribute. A user's own column keeps its name and its units."""
-    standard = standard_of(attribute)
-    if standard is None:
-        return Measure(
-            attribute, total_unit="" if total_per_hectare(attribute, per_hectare) else None
-        )
-    measure = UNIT_SYSTEMS[units][standard]
-    name, *parts = attribute.split(":")
-    parts += [layer for layer in LAYERS if name.startswith(layer)]
-    return replace(measure, label=f"{measure.label} ({', '.join(parts)})") if parts else measure
+def basic_measures(system: str) -> dict[str, Measure]:
+    """How areas and single trees are shown."""
+    return {
+        "area": measure_in(system, "Area", "ha"),
+        "dbh": measure_in(system, "Diameter", "cm"),
+        "height": measure_in(system, "Height", "m"),
+        "tree_volume": measure_in(system, "Tree volume", "m³"),
+        "stems": measure_in(system, "Stems", "per ha", "trees"),
+        "basal_area": measure_in(system, "Basal area", "m²/ha"),
+    }

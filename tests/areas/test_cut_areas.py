@@ -9,7 +9,7 @@ from landscapes import all_cells, stands_of
 from shapely import box
 
 from standwise.grid import Cells, Grid
-from standwise.models.areas import cut_areas
+from standwise.models.areas import Land, cut_areas
 from standwise.models.areas.cutting import cell_shares
 from standwise.units import FOOT_M
 
@@ -81,8 +81,9 @@ def test_shared_land_counts_once_and_belongs_to_the_smaller_stand(order):
         {"s0": 2, "s1": 0.8, "s2": 0.16, "a": 2.4, "b": 0.16, "all": 2.4}
     )
     np.testing.assert_allclose(areas.weights[[-1]].data, 1 / 60)
-    assert stands["stand_id"].iloc[areas.stand[-1]] == "s2"
-    assert areas.stand[0] == -1
+    land = Land.of(stands, None, cells.grid)
+    stand = land.stand_of(land.shares(cells))
+    assert (stands["stand_id"].iloc[stand[-1]], stand[0]) == ("s2", -1)
 
 
 def test_a_stand_given_twice_counts_once():
@@ -97,20 +98,13 @@ def test_land_outside_the_mask_is_left_out():
     areas = cut_areas(cells, stands, mask)
     expected = np.array([mask.area / 2, 400, 0, mask.area / 2 + 200]) / 1e4
     np.testing.assert_allclose(areas.table[["area_ha", "mapped_ha"]].T, [expected] * 2)
-    np.testing.assert_array_equal(
-        areas.in_mask, shapely.area(shapely.intersection(squares(cells), mask)) >= 200
-    )
 
 
-def test_without_stands_all_is_the_mapped_land_less_excluded_cells():
-    cells = all_cells(10, 10)
-    areas = cut_areas(cells, None, None, cells.row == 0)
-    assert areas.table.to_numpy().tolist() == [["all", "all", 3.6, 3.6]]
-    assert areas.weights @ (cells.row == 0) == 0
+def test_without_stands_all_is_the_mapped_land():
+    cells = all_cells(10, 10).take(slice(10, None))
+    assert cut_areas(cells, None).table.to_numpy().tolist() == [["all", "all", 3.6, 3.6]]
     woodlots = shapely.union(box(-50, 0, 100, 200), box(145, 5, 155, 15))
-    masked = cut_areas(cells, None, woodlots, cells.row == 0)
-    assert masked.table["mapped_ha"][0] == pytest.approx(1.81)
-    assert masked.weights @ (cells.column == 7) == pytest.approx(0.01 / 1.81)
+    assert cut_areas(cells, None, woodlots).table["mapped_ha"][0] == pytest.approx(1.81)
 
 
 def test_areas_are_in_hectares_when_the_crs_is_in_feet():

@@ -1,13 +1,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sheets import error_of
 
-from standwise.errors import InputError
-from standwise.field.attributes import plot_attributes
-from standwise.field.layers import layer_attributes
+from standwise.attributes import ATTRIBUTES, part_named
+from standwise.field.attributes import plot_attributes, sum_trees
+from standwise.units import LAYERS
 
 IDS = ["a", "b", "bare"]
 DIVIDING = pd.Series({"a": 12.0, "b": 0.0, "bare": 0.0})
+
+
+def by_layer(trees, dividing_height=DIVIDING):
+    roots = [ATTRIBUTES["basal_area"], ATTRIBUTES["volume"]]
+    parts = [part_named(f"{layer}_{it.name}", it, [], {}) for it in roots for layer in LAYERS]
+    return sum_trees(trees, IDS, parts, dividing_height)
 
 
 @pytest.fixture
@@ -26,7 +33,7 @@ def trees():
 
 
 def test_live_trees_are_split_at_the_dividing_height_and_add_up(trees):
-    table = layer_attributes(trees, IDS, DIVIDING)
+    table = by_layer(trees)
     assert table["understorey_volume"].tolist() == pytest.approx([6, 0, 0])
     assert table["overstorey_volume"].tolist() == pytest.approx([75, 71, 0])
     assert table.at["a", "understorey_basal_area"] == pytest.approx(200 * np.pi * 0.05**2)
@@ -36,28 +43,21 @@ def test_live_trees_are_split_at_the_dividing_height_and_add_up(trees):
 
 def test_the_crews_layer_comes_first_and_height_fills_its_blanks(trees):
     trees["layer"] = ["overstorey", "", "", "understorey", ""]
-    table = layer_attributes(trees, IDS, DIVIDING)
+    table = by_layer(trees)
     assert table["understorey_volume"].tolist() == pytest.approx([0, 1, 0])
 
 
 def test_the_crews_layer_needs_no_lidar(trees):
     trees["layer"] = ["understorey", "overstorey", "", "understorey", ""]
-    table = layer_attributes(trees.drop(columns="volume_m3"), IDS)
-    assert list(table) == ["understorey_basal_area", "overstorey_basal_area"]
+    table = by_layer(trees, None)
     assert table.isna().all(axis=1).tolist() == [False, True, False]
 
 
 def test_a_missing_height_blanks_a_plot_only_if_it_has_two_layers(trees):
     trees.loc[[0, 3], "height_m"] = np.nan
-    assert layer_attributes(trees, IDS, DIVIDING).isna().all(axis=1).tolist() == [
-        True,
-        False,
-        False,
-    ]
+    assert by_layer(trees).isna().all(axis=1).tolist() == [True, False, False]
 
 
-def test_trees_that_cannot_be_assigned_are_explained(trees):
-    with pytest.raises(InputError, match="no dividing heights"):
-        layer_attributes(trees, IDS)
-    with pytest.raises(InputError, match="no tree heights"):
-        layer_attributes(trees.assign(height_m=np.nan), IDS, DIVIDING)
+def test_trees_that_cannot_be_assigned_are_explained(tmp_path):
+    model = {"attributes": ["understorey_basal_area"], "predictors": ["x"]}
+    assert "needs the layer of every live tree" in error_of(tmp_path, model=model)

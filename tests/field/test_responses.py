@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sheets import error_of
 
-from standwise.errors import InputError
-from standwise.field.responses import response_table
+from standwise.attributes import ATTRIBUTES, part_named, root_of
+from standwise.field.attributes import sum_trees
 
 TREES = pd.DataFrame(
     [
@@ -25,6 +26,7 @@ GROUPS = {"softwood": ["PIAB", "abal"], "exotic": ["PSME"]}
         ("stems:>26", 20),
         ("stems:fasy", 10),
         ("stems:exotic", 0),
+        ("volume:snags", 90),
         ("basal_area:softwood:26-36", 10 * np.pi * 0.13**2),
         ("lorey_height:softwood", (20 * 26**2 + 30 * 36**2) / (26**2 + 36**2)),
         ("qmd:softwood", np.sqrt((26**2 + 36**2) / 2)),
@@ -32,7 +34,8 @@ GROUPS = {"softwood": ["PIAB", "abal"], "exotic": ["PSME"]}
     ],
 )
 def test_responses_worked_by_hand(name, expected):
-    table = response_table(TREES, ["a", "empty"], [name], GROUPS)
+    part = part_named(name, root_of(name, ATTRIBUTES), set(TREES["species"]), GROUPS)
+    table = sum_trees(TREES, ["a", "empty"], [part])
     absent = np.nan if name.startswith(("qmd", "lorey")) else 0
     np.testing.assert_allclose(table[name], [expected, absent])
 
@@ -40,12 +43,13 @@ def test_responses_worked_by_hand(name, expected):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("biomass", "not understood"),
+        ("girth", "is not known"),
+        ("stems:softwood:>10:<20", "not understood"),
         ("stems:softwod", "The plots have: all, softwood"),
         ("stems:36-26", "smaller diameter first"),
-        ("volume", "needs the trees' volume_m3"),
+        ("volume", "needs tree volumes"),
     ],
 )
-def test_bad_names_are_explained(name, message):
-    with pytest.raises(InputError, match=message):
-        response_table(TREES.assign(volume_m3=np.nan), ["a"], [name], GROUPS)
+def test_bad_names_are_explained(tmp_path, name, message):
+    model = {"attributes": [name], "predictors": ["x"]}
+    assert message in error_of(tmp_path, trees={"groups": GROUPS}, model=model)

@@ -10,7 +10,6 @@ from sheets import PLOTS, error_of, inputs_of, save_layer
 
 from standwise.errors import InputError
 from standwise.io.sheets.plots import read_plots
-from standwise.workflow.inputs.names import plot_numbers, stand_numbers
 
 UTM = "EPSG:25832"
 LIDAR = box(500_000, 5_500_000, 501_000, 5_501_000)
@@ -106,7 +105,7 @@ def test_stands_are_repaired_joined_and_named(tmp_path):
     ids, owners = ["007", "7", "007", None, "1.10"], ["A", "a", "A", None, "B"]
     path = save_layer(tmp_path / "stands.gpkg", shapes, Code=ids, owner=owners)
     inputs = inputs_of(tmp_path, stands={"file": path, "id": "code", "group": "OWNER"})
-    stands = inputs.stands
+    stands = inputs.estate.stands
     assert stands["stand_id"].tolist() == ["007", "7", "unnamed 4", "1.10"]
     assert stands["group"].tolist() == ["A", "A", "(none)", "B"]
     assert stands.is_valid.all() and stands.area.tolist() == [20_000, 5_000, 15_000, 10_000]
@@ -121,7 +120,7 @@ def test_stands_are_repaired_joined_and_named(tmp_path):
 def test_features_of_one_stand_must_agree_on_what_is_used(tmp_path):
     shapes = [square(50), square(200)]
     path = save_layer(tmp_path / "stands.gpkg", shapes, stand_id=["a", "a"], age=[20, 60])
-    assert inputs_of(tmp_path, stands={"file": path}).stands["age"].isna().all()
+    assert inputs_of(tmp_path, stands={"file": path}).estate.stands["age"].isna().all()
     message = error_of(tmp_path, stands={"file": path}, model={"predictors": ["age"]})
     assert "features 1 ('20'), 2 ('60'): age differs" in message
 
@@ -132,20 +131,19 @@ def test_stands_and_mask_are_reprojected_from_their_layers(tmp_path):
     save_layer(path, in_degrees[:1], "EPSG:4326", "stands", stand_id=[12], age=["35,5"])
     save_layer(path, in_degrees, "EPSG:4326", "forest")
     save_layer(path, [Point(X, Y)], layer="gates")
-    inputs = inputs_of(
-        tmp_path, crs=UTM, stands={"file": path, "mask": path, "mask_layer": "forest"}
-    )
-    assert inputs.stands.geometry[0].hausdorff_distance(square(50)) < 0.01
-    assert inputs.mask.area == pytest.approx(14_000)
-    assert stand_numbers(inputs, "age").to_dict() == {"12": 35.5}
-    assert plot_numbers(inputs, "age").dropna().to_dict() == {"007": 35.5}
+    layers = {"file": path, "mask": path, "mask_layer": "forest"}
+    inputs = inputs_of(tmp_path, crs=UTM, stands=layers, model={"predictors": ["age"]})
+    assert inputs.estate.stands.geometry[0].hausdorff_distance(square(50)) < 0.01
+    assert inputs.estate.mask.area == pytest.approx(14_000)
+    assert inputs.estate.columns.of_stands.set_index("stand")["age"].to_dict() == {"12": 35.5}
+    assert inputs.estate.columns.of_plots["age"].dropna().to_dict() == {"007": 35.5}
     assert "as in mask_layer" in error_of(tmp_path, stands={"file": path, "mask": path})
 
 
 def test_a_crs_setting_overrules_a_wrong_label(tmp_path):
     path = save_layer(tmp_path / "stands.gpkg", [square(0)], "EPSG:4326", stand_id=["a"])
     assert "set crs in [stands]" in error_of(tmp_path, crs=UTM, stands={"file": path})
-    stands = inputs_of(tmp_path, crs=UTM, stands={"file": path, "crs": UTM}).stands
+    stands = inputs_of(tmp_path, crs=UTM, stands={"file": path, "crs": UTM}).estate.stands
     assert stands.geometry[0].equals(square(0))
 
 

@@ -116,9 +116,7 @@ def test_rasters_of_other_tools_keep_their_own_grid(tmp_path):
     np.testing.assert_array_equal(
         rasters.grid.locate(*cells.centres_m().T), (cells.row, cells.column)
     )
-    rasters.write(tmp_path / "copy.tiff")
-    with rasterio.open(tmp_path / "copy.tiff") as copy:
-        assert tuple(copy.bounds) == (1003.5, 1987.25, 1033.5, 2007.25)
+    assert rasters.grid.bounds == (1003.5, 1987.25, 1033.5, 2007.25)
 
 
 def test_tiles_of_one_band_are_joined_and_scaled(tmp_path):
@@ -141,7 +139,7 @@ def test_tiles_of_one_band_are_joined_and_scaled(tmp_path):
         ({"size": (10, 12)}, "must be square"),
         ({"crs": "EPSG:25832"}, "different CRSs"),
         ({"crs": None}, "No readable CRS"),
-        ({"values": np.ones((2, 1, 1))}, "needs a name"),
+        ({"values": np.ones((2, 1, 1))}, "need a name"),
         ({"names": ["a"]}, "other values"),
     ],
 )

@@ -1,11 +1,8 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from standwise.models.applicability import Applicability
-from standwise.models.method import Units
 
 
 def metrics(n, seed, height=0.0, cover=0.0):
@@ -13,7 +10,7 @@ def metrics(n, seed, height=0.0, cover=0.0):
     random = np.random.default_rng(seed)
     factors = random.normal(size=(n, 2)) + np.array([height, cover])
     values = factors[:, [0] * 55 + [1] * 5] + random.normal(0, 0.2, (n, 60))
-    return Units(pd.DataFrame(values * np.arange(1, 61)).add_prefix("m"))
+    return pd.DataFrame(values * np.arange(1, 61)).add_prefix("m")
 
 
 @pytest.mark.parametrize("plots", [20, 200])
@@ -30,20 +27,14 @@ def test_cells_like_the_plots_pass_and_unlike_ones_do_not(plots):
 
 def test_the_limit_comes_from_other_groups():
     plots = metrics(30, 1).take(np.repeat(np.arange(30), 2))
-    jittered = plots.predictors.reset_index(drop=True) + metrics(60, 2).predictors / 100
+    jittered = plots.reset_index(drop=True) + metrics(60, 2) / 100
     groups = np.repeat(np.arange(30), 2).astype(object)
-    alone, grouped = (Applicability.fit(Units(jittered, group=group)) for group in (None, groups))
+    alone, grouped = (Applicability.fit(jittered.assign(group=group)) for group in (None, groups))
     assert grouped.limit > 10 * alone.limit
 
 
 def test_repeated_and_constant_values_leave_a_usable_limit():
-    plots = Units(pd.DataFrame({"age": [10.0, 10, 20, 20, 30, 30], "cover": 100.0}))
-    cells = Units(pd.DataFrame({"cover": 100.0, "age": [20.0, 25, 80]}))
+    plots = pd.DataFrame({"age": [10.0, 10, 20, 20, 30, 30], "cover": 100.0})
+    cells = pd.DataFrame({"cover": 100.0, "age": [20.0, 25, 80]})
     same, between, beyond = Applicability.fit(plots).score(cells)
     assert same == 0 and 0 < between < 1 < beyond
-
-
-def test_a_saved_model_scores_the_same():
-    model, cells = Applicability.fit(metrics(20, 1)), metrics(50, 2)
-    loaded = Applicability.from_dict(json.loads(json.dumps(model.to_dict())))
-    np.testing.assert_allclose(loaded.score(cells), model.score(cells))

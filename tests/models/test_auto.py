@@ -1,27 +1,25 @@
 import json
 from dataclasses import replace
+from functools import partial
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 from plot_forests import basal_areas, expected_basal_area, random_units
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from standwise import AutoRegressor
 from standwise.errors import InputError
-from standwise.grid import Cells, Grid
+from standwise.io.model_file import decode, encode
 from standwise.lidar.metrics import METRICS, metric_names
-from standwise.models.areas import cut_areas
-from standwise.models.auto import areas as auto_areas
-from standwise.models.auto import predictors, variances
-from standwise.models.auto.attribute import Kriging
+from standwise.models.auto import variances
+from standwise.models.auto.attribute import Constant, MixedModel
 from standwise.models.auto.scale import Scale
-from standwise.models.auto.terms import MEAN_VARIANCE, TERMS
-from standwise.models.method import Units
-from standwise.models.methods.auto import AutoMethod, default_predictors
+from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Places, Terms
+from standwise.models.methods import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -35,17 +33,20 @@ def rmse(errors):
     return np.sqrt(np.mean(np.square(errors)))
 
 
-def with_predictors(units, **columns):
-    return replace(units, predictors=units.predictors.assign(**columns))
-
-
 def spatial_field(rng, xy, range_m):
     return np.linalg.cholesky(np.exp(-cdist(xy, xy) / range_m)) @ rng.normal(size=len(xy))
 
 
+@parametrize_with_checks([AutoRegressor()])
+def test_follows_scikit_learns_conventions(estimator, check):
+    check(estimator)
+
+
 def test_default_predictors_exist_and_mean_the_same_on_plots_and_cells():
-    chosen = default_predictors(metric_names("all") + metric_names("layers"))
-    assert {*predictors.HEIGHT, *predictors.LAYERS, *predictors.TERRAIN} < set(chosen)
+    method = METHODS["auto"]
+    chosen = method.predictors(metric_names("all") + metric_names("layers"))
+    named = {name for name in method.metrics if not name.endswith("_")}
+    assert named < {*chosen, "no_foliage"}
     assert not any(METRICS[name].is_count or "intensity" in METRICS[name].fields for name in chosen)
 
 
@@ -54,12 +55,12 @@ def test_predictions_are_close_unbiased_and_honest_about_their_error(rng):
     for _ in range(8):
         plots, cells = random_units(rng, 80), random_units(rng, 1000)
         observed = basal_areas(rng, plots, cv=0.25)
-        predicted = AutoMethod().fit(plots, observed).predict(cells)
+        predicted, se = AutoRegressor().fit(plots, observed).predict(cells, return_std=True)
         sampling_error = observed.mean().item() / expected_basal_area(plots).mean() - 1
-        mean, truth = predicted.mean["basal_area"], expected_basal_area(cells)
+        mean, truth = predicted["basal_area"], expected_basal_area(cells)
         misses.append(rmse(mean / truth - 1))
         biases.append(mean.mean() / truth.mean() - 1 - sampling_error)
-        errors = (predicted.mean - basal_areas(rng, cells, cv=0.25)) / predicted.se
+        errors = (predicted - basal_areas(rng, cells, cv=0.25)) / se
         held.append((errors.abs() < 1.645).mean())
     assert np.mean(misses) < 0.1
     assert abs(np.mean(biases)) < 0.01
@@ -67,16 +68,16 @@ def test_predictions_are_close_unbiased_and_honest_about_their_error(rng):
 
 
 def test_the_linear_term_alone_is_ridge_regression(rng):
-    plots = Units(random_units(rng, 11).predictors[["p90", "cover", "noise"]])
-    cells = Units((plots.predictors + plots.predictors.iloc[0]) / 2)
+    plots = random_units(rng, 11)[["p90", "cover", "noise"]]
+    cells = (plots + plots.iloc[0]) / 2
     signed = basal_areas(rng, plots) - 30
-    method = AutoMethod().fit(plots, signed)
+    method = AutoRegressor().fit(plots, signed)
     fitted = method.models_["basal_area"].variances
     ridge = Ridge(fitted["noise"] / fitted["linear"]).fit(
         method.plots_.canopy, signed["basal_area"]
     )
     expected = ridge.predict(method.terms_.places(cells).canopy)
-    np.testing.assert_allclose(method.predict(cells).mean["basal_area"], expected, atol=0.01)
+    np.testing.assert_allclose(method.predict(cells)["basal_area"], expected, atol=0.01)
 
 
 def test_variances_are_those_that_a_general_optimiser_finds(rng):
@@ -100,15 +101,17 @@ def test_variances_are_those_that_a_general_optimiser_finds(rng):
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 4])
 def test_inner_held_out_values_equal_those_of_solving_without_the_plots(rng, groups):
     plots = random_units(rng, 40)
-    method = AutoMethod().fit(plots, basal_areas(rng, plots))
+    method = AutoRegressor().fit(plots, basal_areas(rng, plots))
     model = replace(method.models_["basal_area"], ratio=1.0, se_factor=1.0)
-    mean, se = Kriging(model, method.terms_.among(method.plots_)).held_out(groups)
+    among = method.terms_.among(method.plots_)
+    mean, se = model.scale.back(*model.solve(among).held_out(groups))
     left_out = 1 if groups is None else 4
     method.models_["basal_area"] = replace(
         model, rows=model.rows[left_out:], values=model.values[left_out:]
     )
-    refitted = method.predict(plots.take(slice(1)))
-    np.testing.assert_allclose([mean[0], se[0]], [refitted.mean.iat[0, 0], refitted.se.iat[0, 0]])
+    del method._krigings
+    refitted = method.predict(plots[:1], return_std=True)
+    np.testing.assert_allclose([mean[0], se[0]], np.ravel(refitted))
 
 
 def test_the_way_back_from_square_roots_adds_the_variance():
@@ -119,7 +122,7 @@ def test_the_way_back_from_square_roots_adds_the_variance():
 
 def test_the_scale_follows_the_errors(rng):
     plots = random_units(rng, 150)
-    height = plots.predictors["p90"]
+    height = plots["p90"]
     attributes = pd.DataFrame(
         {
             "even": 10 * height - 80 + rng.normal(0, 4, 150),
@@ -127,7 +130,7 @@ def test_the_scale_follows_the_errors(rng):
             "signed": height - 20 + rng.normal(0, 1, 150),
         }
     )
-    models = AutoMethod().fit(plots, attributes).models_
+    models = AutoRegressor().fit(plots, attributes).models_
     assert [model.scale.power for model in models.values()] == [1, 0.25, 1]
 
 
@@ -136,71 +139,68 @@ def test_the_spatial_term_helps_near_plots_and_does_no_harm_far_away(rng):
     for _ in range(4):
         units = random_units(rng, 300)
         values = basal_areas(rng, units, cv=0.05)
-        values["basal_area"] *= np.exp(0.15 * spatial_field(rng, units.xy_m, 200))
-        plots, near = units.take(slice(100)), units.take(slice(100, None))
-        far = replace(near, xy_m=near.xy_m + 1e5)
-        spatial = AutoMethod().fit(plots, values[:100])
-        plain = AutoMethod().fit(replace(plots, xy_m=None), values[:100]).predict(near)
-        at_near, at_far = spatial.predict(near), spatial.predict(far)
+        values["basal_area"] *= np.exp(0.15 * spatial_field(rng, units[["x", "y"]], 200))
+        plots, near = units[:100], units[100:]
+        spatial = AutoRegressor().fit(plots, values[:100])
+        plain = AutoRegressor().fit(plots.drop(columns=["x", "y"]), values[:100]).predict(near)
+        at_near, near_se = spatial.predict(near, return_std=True)
+        at_far, far_se = spatial.predict(near.assign(x=near["x"] + 1e5), return_std=True)
         gains.append(
-            [
-                rmse(p.mean - values[100:]) / rmse(plain.mean - values[100:])
-                for p in (at_near, at_far)
-            ]
+            [rmse(it - values[100:]) / rmse(plain - values[100:]) for it in (at_near, at_far)]
         )
-        assert at_far.se.mean().item() > 1.2 * at_near.se.mean().item()
+        assert far_se.mean().item() > 1.2 * near_se.mean().item()
     near_ratio, far_ratio = np.mean(gains, axis=0)
     assert near_ratio < 0.8
     assert far_ratio < 1.03
 
 
 def test_plots_inform_their_own_stand(rng):
-    plots = replace(random_units(rng, 90), xy_m=None, stand=np.arange(90) % 15)
+    plots = random_units(rng, 90).drop(columns=["x", "y"]).assign(stand=np.arange(90) % 15)
     values = basal_areas(rng, plots, cv=0.05)
-    values["basal_area"] *= np.where(plots.stand % 2, 1.2, 0.8)
-    alike = replace(plots.take(np.zeros(3, int)), stand=np.array([0, -1, 1]))
-    predicted = AutoMethod().fit(plots, values).predict(alike)
-    poor, unknown, rich = predicted.mean["basal_area"]
+    values["basal_area"] *= np.where(plots["stand"] % 2, 1.2, 0.8)
+    alike = plots.iloc[[0, 0, 0]].assign(stand=[0, -1, 1])
+    mean, se = AutoRegressor().fit(plots, values).predict(alike, return_std=True)
+    poor, unknown, rich = mean["basal_area"]
     assert poor < unknown < rich
     assert rich / poor == pytest.approx(1.5, rel=0.1)
-    assert predicted.se["basal_area"].argmax() == 1
+    assert se["basal_area"].argmax() == 1
 
 
 def test_extrapolation_is_bounded_and_terrain_stops_at_the_plots_range(rng):
     plots = random_units(rng, 60)
-    values = basal_areas(rng, plots).mul(plots.predictors["elevation"] / 500, axis=0)
-    method, some = AutoMethod().fit(plots, values), plots.take(slice(5))
-    wild = method.predict(with_predictors(some, p90=[1e6, -1e6, 300, 0, 60], cover=1e4)).mean
+    values = basal_areas(rng, plots).mul(plots["elevation"] / 500, axis=0)
+    method, some = AutoRegressor().fit(plots, values), plots[:5]
+    wild = method.predict(some.assign(p90=[1e6, -1e6, 300, 0, 60], cover=1e4))
     assert wild["basal_area"].between(0, 1.35 * values.max().item()).all()
-    highest = with_predictors(some, elevation=plots.predictors["elevation"].max())
-    summit = with_predictors(some, elevation=4000)
-    pd.testing.assert_frame_equal(method.predict(summit).mean, method.predict(highest).mean)
+    highest = some.assign(elevation=plots["elevation"].max())
+    summit = some.assign(elevation=4000)
+    pd.testing.assert_frame_equal(method.predict(summit), method.predict(highest))
 
 
 def test_a_rare_species_is_never_predicted_far_worse_than_by_its_mean(rng):
     for _ in range(20):
         units = random_units(rng, 215)
-        present = rng.random(215) < np.where(units.predictors["p90"] > 30, 0.4, 0.05)
+        present = rng.random(215) < np.where(units["p90"] > 30, 0.4, 0.05)
         present[0] = True
-        values = pd.DataFrame({"yew": present * rng.lognormal(1, 1, 215)}, units.predictors.index)
-        method = AutoMethod().fit(units.take(slice(15)), values[:15])
-        errors = method.predict(units).mean - values
+        values = pd.DataFrame({"yew": present * rng.lognormal(1, 1, 215)}, units.index)
+        method = AutoRegressor().fit(units[:15], values[:15])
+        errors = method.predict(units) - values
         assert method.models_["yew"].scale.power == 0.5
         assert rmse(errors[15:]) < 1.5 * rmse(values[15:] - values[:15].mean())
 
 
 def test_few_plots_show_a_hump_in_few_predictors(rng):
-    units = Units(random_units(rng, 225).predictors[["p90", "cover"]])
-    stems = 300 + 900 * np.exp(-(((units.predictors[["p90"]] - 22) / 6) ** 2))
+    units = random_units(rng, 225)[["p90", "cover"]]
+    stems = 300 + 900 * np.exp(-(((units[["p90"]] - 22) / 6) ** 2))
     observed = stems[:25] * rng.lognormal(0, 0.1, (25, 1))
-    predicted = AutoMethod().fit(units.take(slice(25)), observed).predict(units).mean
+    predicted = AutoRegressor().fit(units[:25], observed).predict(units)
     assert rmse(predicted - stems) < 0.5 * stems.std().item()
 
 
 def test_a_no_data_code_on_one_plot_does_not_cost_the_predictor(rng):
     plots, cells = random_units(rng, 60), random_units(rng, 300)
-    spoilt = with_predictors(plots, p90=np.r_[-9999, plots.predictors["p90"][1:]])
-    predicted = AutoMethod().fit(spoilt, basal_areas(rng, plots)).predict(cells).mean
+    spoilt = plots.assign(p90=np.r_[-9999, plots["p90"][1:]])
+    predicted = AutoRegressor().fit(spoilt, basal_areas(rng, plots)).predict(cells)
     truth = expected_basal_area(cells)
     assert rmse(predicted["basal_area"] - truth) < 0.4 * truth.std()
 
@@ -221,17 +221,18 @@ AWKWARD = {
 def test_awkward_predictors_still_beat_the_mean(rng, change):
     units = random_units(rng, 140)
     values = basal_areas(rng, units)
-    units = replace(units, predictors=change(units.predictors, rng))
-    method = AutoMethod().fit(units.take(slice(40)), values[:40])
-    assert rmse(method.predict(units).mean[40:] - values[40:]) < 0.7 * values.std().item()
+    units = change(units.drop(columns=["x", "y"]), rng).join(units[["x", "y"]])
+    method = AutoRegressor().fit(units[:40], values[:40])
+    assert rmse(method.predict(units)[40:] - values[40:]) < 0.7 * values.std().item()
 
 
 @pytest.mark.parametrize("count", [1, 4, 5, 12, 45])
 @pytest.mark.parametrize("columns", [[], ["elevation"], ["p90", "cover", "elevation"]])
 def test_awkward_attributes_and_few_plots_are_fitted_described_and_saved(rng, count, columns):
     units = random_units(rng, 60)
-    plots = Units(units.predictors[columns][:count], units.xy_m[np.arange(count) // 2])
-    exact = expected_basal_area(units)[:count]
+    exact, units = expected_basal_area(units)[:count], units[[*columns, "x", "y"]]
+    x, y = units[["x", "y"]].to_numpy()[np.arange(count) // 2].T
+    plots = units[:count].assign(x=x, y=y)
     attributes = pd.DataFrame(
         {
             "exact": exact,
@@ -240,42 +241,44 @@ def test_awkward_attributes_and_few_plots_are_fitted_described_and_saved(rng, co
             "zero": 0.0,
             "absent": np.nan,
         },
-        plots.predictors.index,
+        plots.index,
     )
-    method = AutoMethod().fit(plots, attributes)
-    predicted = method.predict(units)
-    assert (predicted.mean.drop(columns="absent") >= 0).all(axis=None)
-    assert (predicted.mean["zero"] == 0).all()
-    assert predicted.mean["absent"].isna().all()
-    assert count == 1 or (predicted.se["exact"] > 0).all()
+    method = AutoRegressor().fit(plots, attributes)
+    mean, se = method.predict(units, return_std=True)
+    assert (mean.drop(columns="absent") >= 0).all(axis=None)
+    assert (mean["zero"] == 0).all()
+    assert mean["absent"].isna().all()
+    assert count == 1 or (se["exact"] > 0).all()
     sentence = next(line for line in method.describe() if line.startswith("exact"))
     assert ("simpler model" in sentence) == (count < 30)
 
-    saved = AutoMethod.from_dict(json.loads(json.dumps(method.to_dict(), allow_nan=False)))
-    pd.testing.assert_frame_equal(saved.predict(units).mean, predicted.mean)
-    pd.testing.assert_frame_equal(saved.predict(units).se, predicted.se)
+    types = {it.__name__: it for it in (AutoRegressor, Constant, MixedModel, Scale, Places, Terms)}
+    text = json.dumps(encode(method, types), allow_nan=False)
+    saved = json.loads(text, object_hook=partial(decode, types=types))
+    for again, before in zip(saved.predict(units, return_std=True), (mean, se), strict=True):
+        pd.testing.assert_frame_equal(again, before)
     assert saved.describe() == method.describe()
 
 
 def test_units_and_the_order_of_plots_and_columns_do_not_matter(rng):
     plots, cells = random_units(rng, 50), random_units(rng, 2000)
     values, order = basal_areas(rng, plots), rng.permutation(50)
-    expected = AutoMethod().fit(plots, values).predict(cells).mean
-    shuffled = replace(plots, predictors=plots.predictors.iloc[:, ::-1]).take(order)
-    in_feet = AutoMethod().fit(shuffled, 4.356 * values.iloc[order]).predict(cells).mean
-    pd.testing.assert_frame_equal(in_feet / 4.356, expected)
+    expected = AutoRegressor().fit(plots, values).predict(cells)
+    in_feet = AutoRegressor().fit(plots.iloc[order, ::-1], 4.356 * values.iloc[order])
+    pd.testing.assert_frame_equal(in_feet.predict(cells.iloc[:, ::-1]) / 4.356, expected)
 
 
 def test_a_larger_unit_has_a_smaller_error(rng):
-    plots = replace(random_units(rng, 50), area_m2=np.full(50, 400.0))
-    cells = replace(random_units(rng, 1).take(np.zeros(2, int)), area_m2=np.array([400.0, 1600]))
-    small, large = AutoMethod().fit(plots, basal_areas(rng, plots)).predict(cells).se["basal_area"]
+    plots = random_units(rng, 50).assign(area_m2=400.0)
+    cells = random_units(rng, 1).iloc[[0, 0]].assign(area_m2=[400.0, 1600])
+    _, se = AutoRegressor().fit(plots, basal_areas(rng, plots)).predict(cells, return_std=True)
+    small, large = se["basal_area"]
     assert 0.5 * small < large < 0.8 * small
 
 
 def test_the_description_names_what_matters(rng):
     plots = random_units(rng, 80)
-    overview, sentence = AutoMethod().fit(plots, basal_areas(rng, plots)).describe()
+    overview, sentence = AutoRegressor().fit(plots, basal_areas(rng, plots)).describe()
     assert "ridge regression on 4 predictors" in overview
     assert "leans most on p90 (+), cover (+)" in sentence
 
@@ -283,45 +286,12 @@ def test_the_description_names_what_matters(rng):
 def test_too_many_plots_are_refused(rng):
     plots = random_units(rng, 4001)
     with pytest.raises(InputError, match="4,001 plots"):
-        AutoMethod().fit(plots, basal_areas(rng, plots))
+        AutoRegressor().fit(plots, basal_areas(rng, plots))
 
 
-@pytest.fixture(scope="module")
-def estate():
-    """Thirty-six square stands of twenty-five cells."""
-    grid = Grid.covering((0, 0, 599, 599), 20)
-    cells = Cells(grid, *np.indices((30, 30)).reshape(2, -1))
-    corners = 100 * np.indices((6, 6)).reshape(2, -1)
-    boxes = shapely.box(*corners, *(corners + 100))
-    stands = gpd.GeoDataFrame({"stand_id": [str(n) for n in range(36)]}, geometry=boxes)
-    return cells, cut_areas(cells, stands, None, None)
-
-
-def survey_estate(rng, cells, areas):
-    units = replace(random_units(rng, len(cells)), xy_m=cells.centres_m(), stand=areas.stand)
-    hidden = 0.1 * spatial_field(rng, units.xy_m, 100) + rng.normal(0, 0.06, 36)[areas.stand]
-    truth = basal_areas(rng, units).mul(np.exp(hidden), axis=0)
-    rows = np.sort(rng.choice(len(cells), 70, replace=False))
-    return units, truth, AutoMethod().fit(units.take(rows), truth.iloc[rows])
-
-
-def test_stand_intervals_hold_the_truth_nine_times_in_ten(rng, estate):
-    cells, areas = estate
-    held = []
-    for _ in range(15):
-        units, truth, method = survey_estate(rng, cells, areas)
-        predicted = method.predict(units).mean
-        se = method.area_se(areas, cells, units, predicted).to_numpy()
-        held.append(np.abs(areas.weights @ (predicted - truth).to_numpy()) < 1.645 * se)
-    assert 0.85 < np.mean(held) < 0.96
-
-
-def test_sampling_an_areas_cells_gives_about_its_exact_error(rng, estate, monkeypatch):
-    cells, areas = estate
-    units, _, method = survey_estate(rng, cells, areas)
-    predicted = method.predict(units).mean
-    predicted[areas.stand == 0] = 0.0
-    sampled = method.area_se(areas, cells, units, predicted)
-    monkeypatch.setattr(auto_areas, "CELLS_SAMPLED", (900, 900))
-    np.testing.assert_allclose(sampled, method.area_se(areas, cells, units, predicted), rtol=0.1)
-    assert sampled.iat[0, 0] == 0
+def test_a_refit_forgets_the_first_fit(rng):
+    first, second = random_units(rng, 30), random_units(rng, 30)
+    model, values = AutoRegressor().fit(first, basal_areas(rng, first)), basal_areas(rng, second)
+    model.predict(first)
+    expected = AutoRegressor().fit(second, values).predict(first)
+    pd.testing.assert_frame_equal(model.fit(second, values).predict(first), expected)

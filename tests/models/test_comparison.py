@@ -1,18 +1,15 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from standwise.models.comparison import held_out
+from standwise.attributes import plot_column
+from standwise.inventory.model import Inventory
 from standwise.models.comparison.candidates import cross
-from standwise.models.comparison.held_out import Folds
+from standwise.models.comparison.panel import NeighbourPanel
 from standwise.models.comparison.paper import PREDICTOR_SETS, paper_predictors
 from standwise.models.comparison.scoring import within_noise
-from standwise.models.inventory import InventoryModel, Recipe
-from standwise.models.method import Units
-from standwise.models.methods.neighbours import NeighbourMethod
-from standwise.models.neighbours.pool import Search
+from standwise.models.neighbours import NeighbourImputer
+from standwise.workflow.compare_trials import rmse_of_other_folds
 
 
 def survey():
@@ -23,37 +20,36 @@ def survey():
     metrics.iloc[:2] = 0
     attributes = pd.DataFrame({"basal_area": metrics.prod(axis=1) * random.uniform(0.01, 0.02, 24)})
     attributes["volume"] = (9 * attributes["basal_area"]).where(np.arange(24) % 3 == 0)
-    return Units(metrics), attributes
+    return metrics, attributes
 
 
 @pytest.mark.parametrize("distance", ["mahalanobis", "msn"])
-def test_one_search_a_fold_gives_what_an_inventory_would_for_every_k(distance, monkeypatch):
-    plots, attributes = survey()
-    folds, choices = np.arange(24) % 4, [(1, "equal"), (5, "1/d")]
-    fit, fits = held_out.DonorPool.fit, []
-    monkeypatch.setattr(held_out.DonorPool, "fit", lambda *given: fits.append(1) or fit(*given))
-    scheme = Folds(attributes, folds, plots.predictors, "p90", "cover")
-    results = scheme.impute(Search(distance), plots, [attributes] * 4, choices)
-    assert len(fits) == 4 and scheme.openings
+def test_one_search_gives_what_an_inventory_would_for_every_k(distance):
+    (plots, observed), held = survey(), np.arange(24) % 4 == 0
+    plots.iloc[4] /= 10  # below the plots with a canopy, so partly open ground
+    trees = pd.DataFrame({"plot_id": plots.index, "dbh_cm": 20.0, "trees_per_ha": 25.0})
+    attributes = [plot_column(name, "amount") for name in observed]
 
-    for (k, weights), result in zip(choices, results, strict=True):
-        method = partial(NeighbourMethod, distance, k, weights)
-        recipe = Recipe(method, ("p90", "cover"), "p90", "cover")
-        for fold in range(4):
-            held = folds == fold
-            model = InventoryModel.fit(recipe, plots.take(~held), attributes[~held], None)
-            expected = model.predict(plots.take(held)).mean
-            pd.testing.assert_frame_equal(result.prediction.mean[held], expected)
-        from_donors = result.donors @ attributes["basal_area"]
-        np.testing.assert_allclose(from_donors, result.prediction.mean["basal_area"])
+    def fitted(estimator):
+        model = Inventory(estimator, attributes, list(plots), ("p90", "cover"))
+        return model.fit_values(plots[~held], observed[~held], trees, observed[~held])
+
+    models = cross([distance], [1, 5], [list(plots)], [list(observed)], weights=["equal", "1/d"])
+    panel, in_turn = fitted(NeighbourPanel(models, {})), plots.loc[plots.index[held].repeat(4)]
+    mean = panel.predict(in_turn)
+    lists = panel.tree_lists(in_turn, mean).weights.toarray()
+    assert len(panel.estimator_.imputers_) == 1
+    for place, one in enumerate(models):
+        alone = fitted(NeighbourImputer(distance, one.k, weights=one.weights))
+        expected = alone.predict(plots[held])
+        pd.testing.assert_frame_equal(mean[place::4], expected)
+        expected = alone.tree_lists(plots[held], expected).weights.toarray()
+        np.testing.assert_allclose(lists[place::4], expected)
 
 
 def test_a_plots_own_error_is_no_part_of_its_standard_error():
-    plots = Units(pd.DataFrame({"p90": [1.0, 2, 4, 9]}))
-    attributes = pd.DataFrame({"y": [0.0, 1, 3, 100]})
-    scheme = Folds(attributes, np.arange(4))
-    (result,) = scheme.impute(Search(), plots, [attributes] * 4, [(1, "equal")])
-    assert result.prediction.se["y"].iloc[3] == pytest.approx(np.sqrt((1 + 1 + 4) / 3))
+    se = rmse_of_other_folds(pd.DataFrame({"y": [1.0, -1, -2, -97]}), np.arange(4))
+    assert se["y"].iloc[3] == pytest.approx(np.sqrt((1 + 1 + 4) / 3))
 
 
 def test_equally_good_models_are_seldom_ruled_out_however_many():
@@ -73,6 +69,8 @@ def test_plots_of_one_group_count_once():
     losses = np.repeat([[0, 0, 0, 0], [1, 1, 1, -1.0]], 25, axis=1)
     assert not within_noise(losses)[1]
     assert within_noise(losses, np.repeat(list("abcd"), 25))[1]
+    ids = [f"P{number}" for number in range(100)]
+    assert not within_noise(losses, pd.Series(np.arange(100) // 2, ids))[1]
 
 
 def test_a_cross_does_not_repeat_distances_that_ignore_responses():

@@ -1,13 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
-from standwise.models.inventory import area_means
-from standwise.models.method import Units
-from standwise.models.methods.auto import AutoMethod
-from standwise.models.methods.ridge import RidgeMethod
-from standwise.models.methods.spatial import SpatialMethod
+from standwise.models.auto import AutoRegressor
+from standwise.models.columnwise import for_tables
+from standwise.models.ridge import ScreenedRidge
+from standwise.models.spatial import SpatialRegressor
 
 
 def forest(units=5000):
@@ -17,23 +15,30 @@ def forest(units=5000):
     attributes = pd.DataFrame(
         {"basal_area": p95 * (1 + 0.8 * luck), "lorey_height": p95 + 4 * luck}
     )
-    return Units(pd.DataFrame({"p95": p95}), random.uniform(0, 5000, (units, 2))), attributes
+    x, y = random.uniform(0, 5000, (units, 2)).T
+    return pd.DataFrame({"p95": p95, "x": x, "y": y}), attributes
+
+
+def fitted(estimator, plots, observed):
+    pooling = observed["basal_area"].to_frame("lorey_height")
+    return for_tables(estimator).fit(plots, observed, pooling=pooling)
 
 
 def pooled_height(values):
-    evenly = sparse.csr_array(np.full((1, len(values)), 1 / len(values)))
-    return area_means(evenly, values)["lorey_height"].item()
+    return np.average(values["lorey_height"], weights=values["basal_area"])
 
 
-@pytest.mark.parametrize("method", [AutoMethod, RidgeMethod, SpatialMethod])
-def test_predicted_heights_pool_to_the_height_of_all_the_trees(method):
+@pytest.mark.parametrize(
+    "estimator", [AutoRegressor(), ScreenedRidge(), SpatialRegressor(amounts=True)], ids=str
+)
+def test_predicted_heights_pool_to_the_height_of_all_the_trees(estimator):
     cells, truth = forest()
-    fitted = method().fit(cells.take(slice(300)), truth[:300])
+    predicted = fitted(estimator, cells[:300], truth[:300]).predict(cells)
     assert pooled_height(truth) - truth["lorey_height"].mean() > 1
-    assert pooled_height(fitted.predict(cells).mean) == pytest.approx(pooled_height(truth), abs=0.3)
+    assert pooled_height(predicted) == pytest.approx(pooled_height(truth), abs=0.3)
 
 
 def test_plain_regression_stays_least_squares():
     plots, observed = forest(100)
-    predicted = SpatialMethod("none").fit(plots, observed).predict(plots).mean
+    predicted = fitted(SpatialRegressor("none", amounts=True), plots, observed).predict(plots)
     assert predicted["lorey_height"].mean() == pytest.approx(observed["lorey_height"].mean())

@@ -1,18 +1,14 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from standwise.errors import InputError
-from standwise.models.folds import make_folds
-from standwise.models.method import Units
-from standwise.models.methods.ridge import RidgeMethod
+from standwise.models.columnwise import Columnwise
 from standwise.models.ridge import ScreenedRidge
 from standwise.models.scores import score
-from standwise.models.validation import cross_validate
 
 
 def forest(count, seed=0):
@@ -55,11 +51,9 @@ def test_screening_keeps_a_predictor_that_tells_only_beside_another():
 
 def test_noise_gains_no_skill_and_no_confidence_from_many_predictors():
     random = np.random.default_rng(1)
-    plots, y = Units(pd.DataFrame(random.normal(size=(50, 300)))), random.normal(size=50)
-    attributes = pd.DataFrame({"y": y})
-    held_out = cross_validate(RidgeMethod, plots, attributes, make_folds(50, folds=10))
-    assert score(y, held_out.mean["y"])["r2"] < 0.05
-    assert held_out.se["y"].mean() > 0.9 * y.std()
+    x, y = random.normal(size=(51, 300)), random.normal(size=50)
+    assert score(y, cross_val_predict(ScreenedRidge(), x[:50], y, cv=10))["r2"] < 0.05
+    assert ScreenedRidge().fit(x[:50], y).predict(x[50:], return_std=True)[1] > 0.9 * y.std()
 
 
 def test_intervals_hold_for_small_and_large_predictions():
@@ -75,8 +69,13 @@ def test_copies_in_one_group_do_not_vouch_for_each_other():
     random = np.random.default_rng(2)
     x, y = random.normal(size=(25, 200)), random.normal(size=25)
     groups = np.repeat(np.arange(25), 4)
-    assert ScreenedRidge().fit(x[groups], y[groups]).model_.rmse < 0.3 * y.std()
-    assert ScreenedRidge().fit(x[groups], y[groups], groups).model_.rmse > 0.8 * y.std()
+    plots, y = pd.DataFrame(x[groups]).add_prefix("m"), y[groups]
+
+    def error(plots, groups=None):
+        return score(y, ScreenedRidge().fit(plots, y, groups).held_out_)["rmse"] / y.std()
+
+    assert error(plots) < 0.3
+    assert error(plots, groups) == error(plots.assign(group=groups)) > 0.8
 
 
 def test_extrapolation_is_bounded_and_never_negative():
@@ -87,26 +86,22 @@ def test_extrapolation_is_bounded_and_never_negative():
     assert y.max() < high <= y.max() + 0.25 * np.ptp(y)
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 60])
-def test_the_method_survives_json_and_awkward_attributes(count):
+@pytest.mark.parametrize("count", [3, 4, 60])
+def test_awkward_attributes_fit_and_reserved_columns_are_no_predictors(count):
     x, y = forest(count)
     attributes = pd.DataFrame({"volume": y, "zero": 0.0, "patchy": y[::2], "absent": np.nan})
-    method = RidgeMethod().fit(Units(x), attributes)
-    saved = RidgeMethod.from_dict(json.loads(json.dumps(method.to_dict(), allow_nan=False)))
-    cells = Units(forest(9, seed=5)[0].iloc[:, ::-1])
-    before, after = method.predict(cells), saved.predict(cells)
-    pd.testing.assert_frame_equal(before.mean, after.mean)
-    pd.testing.assert_frame_equal(before.se, after.se)
-    assert before.mean.notna().all().tolist() == [True, True, True, False]
-    assert (before.mean["zero"] == 0).all()
-    assert saved.describe() == method.describe()
-    assert ("led by height, cover" in method.describe()[1]) == (count == 60)
+    model = Columnwise(ScreenedRidge()).fit(x.assign(x=y, stand="a"), attributes)
+    mean = model.predict(forest(9, seed=5)[0])
+    assert mean.notna().all().tolist() == [True, True, True, False]
+    assert (mean["zero"] == 0).all()
+    assert model.estimators_["volume"].support_.tolist()[6:] == [False, False]
+    assert ("led by height, cover" in model.estimators_["volume"].describe()) == (count == 60)
 
 
 def test_bad_settings_are_explained():
     with pytest.raises(InputError, match="'significance' is 5"):
         ScreenedRidge(significance=5).fit(*forest(10))
-    with pytest.raises(InputError, match="3 groups for 10 rows"):
+    with pytest.raises(InputError, match="3 values of 'groups' for 10 rows"):
         ScreenedRidge().fit(*forest(10), groups=[1, 2, 3])
 
 

@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,17 @@ from plot_forests import random_units, trees_on
 from scipy import optimize
 from scipy.sparse import csr_array
 
+from standwise.io.model_file import decode, encode
+from standwise.models.auto.terms import Places, Terms
 from standwise.models.tree_lists import TreeLists
+from standwise.models.tree_lists.donors import Composition, DonorSearch
 from standwise.models.tree_lists.raking import rake
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 PLOTS = random_units(np.random.default_rng(0), 60)
 TREES = trees_on(np.random.default_rng(1), PLOTS)
-ONE = PLOTS.take(slice(1))
+ONE = PLOTS[:1]
 
 
 @pytest.fixture(scope="module")
@@ -67,17 +70,16 @@ def test_any_list_adds_up_to_what_is_published(lists, stems, qmd_cm, form_height
 
 
 def test_held_out_plots_get_their_sums_from_the_other_plots_alone():
-    own = TREES["plot_id"].to_numpy() == PLOTS.predictors.index[:10].to_numpy()[:, None]
+    own = TREES["plot_id"].to_numpy() == PLOTS.index[:10].to_numpy()[:, None]
     wanted = sums(25.0 * own)
-    raked = TreeLists.fit(TREES, PLOTS.take(slice(10, None))).draw(PLOTS.take(slice(10)), wanted)
+    raked = TreeLists.fit(TREES, PLOTS[10:]).draw(PLOTS[:10], wanted)
     assert raked.weights[:, own.any(axis=0)].nnz == 0
     assert not raked.moved.any()
     pd.testing.assert_frame_equal(sums(raked.weights), wanted, rtol=1e-5)
 
 
 def test_donors_follow_the_predictors_without_any_target(lists):
-    two = PLOTS.take(np.zeros(2, int))
-    two = replace(two, predictors=two.predictors.assign(p90=[13, 32], elevation=[340, 660]))
+    two = PLOTS.iloc[[0, 0]].assign(p90=[13, 32], elevation=[340, 660])
     raked = lists.draw(two, pd.DataFrame(index=[0, 1]))
     np.testing.assert_allclose(mean_of(raked, TREES["dbh_cm"]), [19, 36], rtol=0.12)
     low, high = mean_of(raked, TREES["species"] == "spruce")
@@ -87,9 +89,8 @@ def test_donors_follow_the_predictors_without_any_target(lists):
 
 
 def test_a_stand_of_two_kinds_of_cell_mixes_their_trees(lists):
-    cells = PLOTS.take(np.zeros(3000, int))
     elevation = np.repeat([340, 660], 1500)
-    cells = replace(cells, predictors=cells.predictors.assign(elevation=elevation))
+    cells = PLOTS.iloc[[0] * 3000].assign(elevation=elevation)
     areas = np.array([elevation < 500, elevation > 500, elevation > 0, elevation < 0], float)
     areas = csr_array(areas / np.array([[1500], [1500], [3000], [1]]))
     wanted = pd.DataFrame({"stems": [600, 600, 600, np.nan], "basal_area": [40, 40, 40, np.nan]})
@@ -102,7 +103,7 @@ def test_a_stand_of_two_kinds_of_cell_mixes_their_trees(lists):
 
 
 def test_donors_are_added_when_the_nearest_cannot_reach(lists):
-    young = replace(ONE, predictors=ONE.predictors.assign(p90=10))
+    young = ONE.assign(p90=10)
     usual, stout = (lists.draw(young, target(stems=500, basal_area=g)) for g in (12, 110))
     assert (usual.widened[0], stout.widened[0], stout.moved[0]) == (False, True, False)
     assert TREES["plot_id"].iloc[usual.weights.indices].nunique() <= 20
@@ -120,7 +121,7 @@ def test_an_unreachable_target_moves_to_the_nearest_reachable(lists):
 
 def test_zero_is_no_trees_unless_other_targets_need_some(lists):
     wanted = pd.DataFrame({"stems": [0.0, 0.0], "basal_area": [0.0, 30.0]})
-    raked = lists.draw(PLOTS.take(slice(2)), wanted)
+    raked = lists.draw(PLOTS[:2], wanted)
     assert raked.weights[[0]].nnz == 0
     assert raked.moved.tolist() == [False, True]
     assert raked.targets["basal_area"].tolist() == pytest.approx([0, 30])
@@ -150,5 +151,7 @@ def test_very_few_trees_still_give_consistent_lists_that_can_be_saved(records):
     fitted = TreeLists.fit(trees, PLOTS)
     raked = fitted.draw(ONE, wanted)
     np.testing.assert_allclose(sums(raked.weights, trees)[list(wanted)], raked.targets, rtol=1e-5)
-    saved = TreeLists.from_dict(json.loads(json.dumps(fitted.to_dict(), allow_nan=False)), trees)
+    types = {it.__name__: it for it in (TreeLists, DonorSearch, Composition, Places, Terms)}
+    text = json.dumps(encode(fitted, types), allow_nan=False)
+    saved = json.loads(text, object_hook=partial(decode, types=types))
     np.testing.assert_allclose(saved.draw(ONE, wanted).weights.toarray(), raked.weights.toarray())

@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from standwise.attributes import plot_column
 from standwise.errors import InputError
+from standwise.inventory.model import Inventory
+from standwise.inventory.validation import cross_validate
 from standwise.models.folds import describe_folds, make_folds
-from standwise.models.method import Units
-from standwise.models.methods.mean import MeanMethod
-from standwise.models.validation import cross_validate
+from standwise.models.mean import PlotMean
+from standwise.survey import Survey
 
 
 @given(st.lists(st.sampled_from("abcdefghijkl"), min_size=2), st.none() | st.integers(2, 5))
@@ -31,6 +33,7 @@ def test_one_group_cannot_be_validated():
 
 def test_each_plot_is_predicted_from_the_other_folds_only():
     values = pd.DataFrame({"stems": [1.0, 10, 100, 1000, 10000]}, index=list("abcde"))
-    held_out = cross_validate(MeanMethod, Units(values[[]]), values, np.array([2, 0, 2, 1, 0]))
+    models = {"mean": Inventory(PlotMean(), [plot_column("stems", "amount")], ())}
+    held_out = cross_validate(models, values[[]], Survey(values), np.array([2, 0, 2, 1, 0]))["mean"]
     assert held_out.mean.index.tolist() == list("abcde")
     assert held_out.mean["stems"].tolist() == pytest.approx([3670, 367, 3670, 2527.75, 367])

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from standwise.models.spatial import blocks
@@ -35,22 +34,11 @@ def test_sums_within_areas(corners, tolerance):
     lattice, weights = ragged(np.random.default_rng(0), corners, 22)
     distances = cdist(lattice, lattice) * 20
     expected = [np.diag(weights @ shape.correlation(distances) @ weights.T) for shape in SHAPES]
-    ours = blocks.within_areas(sparse.csr_array(weights), lattice, 20.0, SHAPES)
-    np.testing.assert_allclose(ours.T, expected, rtol=tolerance)
-
-
-@pytest.mark.parametrize(("exact_pairs", "tolerance"), [(10**9, 1e-12), (1, 5e-4)])
-def test_sums_with_plots_are_exact_or_nearly_so_when_lumped(monkeypatch, exact_pairs, tolerance):
-    monkeypatch.setattr(blocks, "_EXACT_PAIRS", exact_pairs)
-    monkeypatch.setattr(blocks, "_CHUNK_VALUES", 1000)
-    random = np.random.default_rng(0)
-    lattice, weights = ragged(random, [(0, 0)], 60)
-    xy, plots = lattice * 20.0, random.uniform(-200, 1500, (30, 2))
-    lumps = blocks.Lumps.of(sparse.csr_array(weights), lattice, xy, 20.0, len(plots))
-    assert (len(lumps.centre) < 200) == (exact_pairs == 1)
-    for shape in SHAPES:
-        expected = weights @ shape.correlation(cdist(xy, plots))
-        np.testing.assert_allclose(lumps.with_plots(plots, shape), expected, atol=tolerance)
+    ours = [
+        [blocks.within_area(b[b > 0], lattice[b > 0], 20.0, shape) for b in weights]
+        for shape in SHAPES
+    ]
+    np.testing.assert_allclose(ours, expected, rtol=tolerance)
 
 
 def test_thinned_plots_keep_their_neighbours_and_their_extent():

@@ -27,7 +27,7 @@ def simulate(seed=0, plots=60, parameters=TRUE):
 
 def sites_of(table):
     design = np.column_stack([np.ones(len(table)), table["height"]])
-    return Sites.at(table[["x", "y"]].to_numpy(), design)
+    return Sites(table[["x", "y"]].to_numpy(), design, np.ones(len(table)), np.full(len(table), -1))
 
 
 def plain_deviance(sites, response, parameters, restricted):
@@ -241,7 +241,7 @@ def test_the_total_of_a_census_is_known():
         ({"nugget": np.nan}, 9, "nugget is nan"),
         ({"nugget": 0, "partial_sill": 0}, 9, "no error"),
         ({"coordinates": ("east", "north")}, 9, "not two columns"),
-        ({}, 2, "2 plots cannot fit"),
+        ({}, 2, "2 sample plots cannot fit"),
         ({}, MOST_PLOTS + 1, f"takes at most {MOST_PLOTS:,}"),
     ],
 )
@@ -268,13 +268,73 @@ def test_a_named_predictor_never_passes_for_a_coordinate():
     renamed = table[["height", "x", "y"]].set_axis(["height", "Easting", "Northing"], axis=1)
     np.testing.assert_allclose(SpatialRegressor().fit(renamed, response).predict(renamed), expected)
     renamed.columns = ["height", "lon", "lat"]
+    named, decoy = SpatialRegressor(coordinates=("lon", 2)), renamed.assign(x=response)
+    np.testing.assert_allclose(named.fit(decoy, response).predict(decoy), expected)
     with pytest.raises(InputError, match="no columns x and y"):
         SpatialRegressor().fit(renamed, response)
     plain = SpatialRegressor("none").fit(table[["height"]], response)
     assert plain.coef_[0] == pytest.approx(np.polyfit(table["height"], response, 1)[0])
 
 
-def test_scikit_learns_conventions():
-    results = check_estimator(SpatialRegressor(), on_skip=None, on_fail=None)
+def stands_of_amounts(plots, seed=0):
+    """Amounts whose errors grow with the height, are shared in 12 stands, and shrink with area."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.uniform(0, 1000, (plots, 2)), columns=["x", "y"])
+    stand, area = random.integers(12, size=plots), random.choice([100.0, 400.0], plots)
+    table = table.assign(height=random.uniform(3, 30, plots), area_m2=area, stand=stand)
+    errors = np.linspace(-2, 2, 12)[stand] + random.normal(size=plots) * np.sqrt(200 / area)
+    return table, (table["height"] * (10 + errors)).to_numpy()
+
+
+def test_intervals_of_amounts_hold_for_low_and_tall_and_for_small_and_large_units():
+    model = SpatialRegressor(amounts=True).fit(*stands_of_amounts(300))
+    cells, truth = stands_of_amounts(4000, seed=1)
+    mean, se = model.predict(cells, return_std=True)
+    held = pd.Series(np.abs(mean - truth) < 1.645 * se)
+    assert held.groupby([cells["height"] > 15, cells["area_m2"]]).mean().between(0.84, 0.97).all()
+    assert (model.predict(cells.drop(columns="stand"), return_std=True)[1] > se).all()
+    assert model.predict(cells.assign(height=-50.0)).tolist() == [0] * len(cells)
+    assert "shared within stands; errors grow" in model.describe()
+
+
+def test_stands_may_have_any_labels():
+    table, response = stands_of_amounts(60)
+    labels = np.array([None, 7, *"abcdefghij"], object)[table["stand"]]
+    expected, *others = (
+        SpatialRegressor().fit(plots, response).predict(plots[::-1])
+        for stand in (table["stand"].where(table["stand"] > 0), labels, pd.Categorical(labels))
+        for plots in [table.assign(stand=stand)]
+    )
+    np.testing.assert_allclose(others, [expected] * 2)
+
+
+def test_a_total_over_stands_equals_the_full_matrices():
+    (table, response), (cells, _) = stands_of_amounts(60), stands_of_amounts(90, seed=1)
+    cells["stand"] = (cells["stand"] + 4).where(cells["stand"] > 1)
+    model = SpatialRegressor().fit(table, response)
+    fitted, both = model.parameters_, pd.concat([table, cells])
+    stand, design = both["stand"].to_numpy(), sites_of(both).design
+    matrix = fitted.partial_sill * np.exp(-cdist(*[both[["x", "y"]]] * 2) / fitted.range)
+    matrix += fitted.stand_variance * ((stand[:, None] == stand) | np.eye(150, dtype=bool))
+    matrix += np.diag(fitted.nugget * table["area_m2"].median() / both["area_m2"])
+    system = np.block([[matrix[:60, :60], design[:60]], [design[:60].T, np.zeros((2, 2))]])
+    weights = np.linalg.solve(system, np.r_[matrix[:60, 60:].sum(1), design[60:].sum(0)])[:-2]
+    error = np.r_[weights, -np.ones(90)]
+    assert fitted.stand_variance > 0
+    assert model.predict_total(cells) == pytest.approx(
+        (weights @ response, (error @ matrix @ error) ** 0.5)
+    )
+
+
+def test_amounts_on_few_plots_drop_the_last_predictors():
+    table, response = stands_of_amounts(5)
+    model = SpatialRegressor("none", amounts=True).fit(table.assign(cover=table["x"]), response)
+    assert model.describe().endswith("too many for the plots: cover.")
+    assert not model.needs_positions and SpatialRegressor().needs_positions
+
+
+@pytest.mark.parametrize("amounts", [False, True])
+def test_scikit_learns_conventions(amounts):
+    results = check_estimator(SpatialRegressor(amounts=amounts), on_skip=None, on_fail=None)
     assert len(results) > 40
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from standwise.workflow.delivery.clips import find_clips
+from standwise.sources.clouds.clips import find_clips
 
 
 def boxes(centres, width):

@@ -9,8 +9,8 @@ from standwise.errors import InputError
 from standwise.project import load_project
 from standwise.report.compare_text import comparison_text
 from standwise.workflow.compare import compare, compare_training
-from standwise.workflow.modelling.training import prepare_training
-from standwise.workflow.modelling.validation import validate_training
+from standwise.workflow.compare_plan import prepare_comparison, read_comparison
+from standwise.workflow.validate import validate
 
 TREES = '[trees]\nfile = "trees.csv"\ngroups = { softwood = ["PINE"], hardwood = ["OAK"] }\n'
 METRICS = 'predictors = ["p30", "p90", "cover"]\n'
@@ -39,9 +39,7 @@ def project(tmp_path):
 
 
 def compared(path):
-    settings = load_project(path)
-    named = [name for names in settings.compare.predictors or [] for name in names]
-    return compare_training(prepare_training(settings, predictors=named))
+    return compare_training(prepare_comparison(read_comparison(load_project(path), None)))
 
 
 @pytest.fixture
@@ -76,12 +74,22 @@ def test_the_standard_tables(project, small_forests, monkeypatch):
     assert "basal area takes its place" in text and "ithin noise of the best" in text
 
 
+def test_a_column_named_stratum_serves_and_a_search_that_fails_is_named(project, small_forests):
+    path = project('[model]\nattributes = ["biomass"]\npredictors = ["p90", "flat"]\nfolds = 2\n')
+    plots = pd.read_csv(path.parent / "plots.csv").rename(columns={"site": "Stratum"})
+    plots.assign(flat=1).to_csv(path.parent / "plots.csv", index=False)
+    comparison = compared(path)
+    assert set(comparison.scores.query("table == '7'")["strata"].str.lower()) == {"", "stratum"}
+    assert ("flat",) not in set(comparison.scores["predictors"])
+    assert "euclidean on flat cannot be fitted" in " ".join(comparison.notes)
+
+
 def test_a_cross_agrees_with_validation_in_the_projects_units(project):
     model = f'[model]\nmethod = "knn"\n{METRICS}distance = "msn"\nfolds = 3\n'
     path = project(f"{TREES}{model}[compare]\nk = [3, 8]\n", top='units = "us"\n')
-    validation = validate_training(prepare_training(load_project(path)))
-    rmse = validation.scores.set_index(["attribute", "model"])["rmse"]["basal_area"] * 4.356
-    h = validation.diameters.set_index(["trees", "model"])["H"]["all"]
+    tables = validate(path).tables
+    rmse = tables["validation"].set_index(["attribute", "model"])["rmse"]["basal_area"]
+    h = tables["validation_diameters"].set_index(["trees", "model"])["H"]["all"]
 
     scores = compared(path).scores
     assert scores.loc[scores["table"] == "cross", "k"].tolist() == [3, 8]
@@ -132,6 +140,7 @@ def test_the_standard_tables_without_trees_or_the_papers_metrics(project, small_
         ('predictors = [["p91"]]', "'p91' is not"),
         ('predictors = [["biomass"]]', "would predict itself"),
         ('predictors = [["area_m2"]]', "No predictor varies"),
+        ('methods = ["rige"]', "Did you mean 'ridge'"),
         ('strata = ["soil"]', "no column 'soil'"),
         ('methods = ["spatial"]', "needs every plot's x and y"),
     ],

@@ -180,7 +180,7 @@ def test_a_new_run_removes_its_stale_maps_and_keeps_the_users_files(forest, fini
     [
         (lambda text: text[: len(text) // 2], "not a whole Standwise model"),
         (lambda text: "[1, 2]", "not a whole Standwise model"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 99'), "Upgrade"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "Upgrade"),
     ],
 )
 def test_a_model_that_cannot_be_opened(forest, finished, tmp_path, damage, words):

@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 from projects import write_project
 
-from standwise.models.bootstrap import bootstrap_632plus
-from standwise.models.comparison.candidates import Candidate
-from standwise.models.methods.mean import MeanMethod
+from standwise.execution import Compute
+from standwise.inventory.validation import bootstrap
+from standwise.models.comparison.candidates import ComparedModel
+from standwise.models.mean import PlotMean
 from standwise.project import load_project
-from standwise.workflow import compare_trials
-from standwise.workflow.modelling.training import prepare_training
-from standwise.workflow.modelling.validation import validate_training
+from standwise.workflow.compare_trials import try_models
+from standwise.workflow.inputs.reading import read_inputs
+from standwise.workflow.models import delivered_model, validate_model
+from standwise.workflow.training import prepare_training
 
 PLOTS = [f"P{number:02}" for number in range(12)]
 EQUATION = {"other": "0.45 * basal_area_m2 * height_m"}
@@ -36,52 +38,55 @@ def survey(folder, stretch=1.0, measured=PLOTS[:6], volume=np.nan, **model):
     )
     plots.to_csv(folder / "plots.csv", index=False)
     trees.to_csv(folder / "trees.csv", index=False)
-    return prepare_training(load_project(project))
+    return prepare_training(read_inputs(load_project(project)))
+
+
+def validated(training):
+    return validate_model(delivered_model(training), training, Compute(1))
 
 
 @pytest.mark.parametrize("model", [{}, {"method": "knn", "distance": "msn"}], ids=["auto", "msn"])
 def test_a_plots_own_heights_do_not_change_its_prediction(tmp_path, model):
     model = model | {"attributes": ["lorey_height", "volume", "volume:>15"]}
-    usual, taller = (validate_training(survey(tmp_path, s, **model), 1) for s in (1, 1.3))
+    usual, taller = (validated(survey(tmp_path, s, **model)) for s in (1, 1.3))
     assert (taller.observed.iloc[-1] > 1.01 * usual.observed.iloc[-1]).all()
-    assert not np.allclose(usual.held_out.mean, taller.held_out.mean)
-    np.testing.assert_allclose(usual.held_out.mean.iloc[0], taller.held_out.mean.iloc[0])
+    assert not np.allclose(usual.predicted, taller.predicted)
+    np.testing.assert_allclose(usual.predicted.iloc[0], taller.predicted.iloc[0])
 
 
 def test_nor_in_a_comparison(tmp_path):
-    msn = Candidate("knn", "msn", 3, "1/(1+d)", ("p90", "cover"), ("lorey_height", "volume"))
+    msn = ComparedModel("knn", "msn", 3, "1/(1+d)", ("p90", "cover"), ("lorey_height", "volume"))
     first = []
     for training in (survey(tmp_path, stretch) for stretch in (1, 1.3)):
-        folds = compare_trials.neighbour_folds(training, training.folds)
-        outcomes, _ = compare_trials.try_neighbours(training, [msn], folds, folds)
-        first.append(outcomes[msn].prediction.mean.iloc[0])
+        trials, _ = try_models(training, [msn], {}, training.folds, None)
+        first.append(trials[msn].mean.iloc[0])
     np.testing.assert_allclose(*first)
 
 
 def test_nor_in_the_bootstrap(tmp_path):
     learned = []
 
-    class Spy(MeanMethod):
+    class Spy(PlotMean):
         def fit(self, plots, attributes):
             if PLOTS[0] not in attributes.index:
                 learned.append(attributes["volume"].sum())
             return super().fit(plots, attributes)
 
     for training in (survey(tmp_path, stretch) for stretch in (1, 1.3)):
-        plots, attributes = training.units([]), training.attributes
-        bootstrap_632plus(Spy, plots, attributes, 10, relearn=training.evidence(attributes).relearn)
+        model = delivered_model(training).set_params(estimator=Spy())
+        bootstrap(model, training.X, training.survey, training.inputs.attributes)
     assert learned
     np.testing.assert_allclose(*np.split(np.array(learned), 2))
 
 
 def test_the_sheets_own_volumes_stay_as_they_are(tmp_path):
     training = survey(tmp_path, 1.3, volume=0.5)
-    whole = training.attributes
-    fold = training.evidence(whole).relearn(whole, np.array([0]))
+    whole = training.survey.observed(training.inputs.attributes)
+    fold = training.survey.without(PLOTS[:1]).observed(training.inputs.attributes)
     assert fold.at[PLOTS[-1], "volume"] == pytest.approx(0.5 * 20 * 25)
     assert fold.at[PLOTS[-2], "volume"] < 0.99 * whole.at[PLOTS[-2], "volume"]
 
 
 def test_a_fold_left_without_measured_heights_keeps_the_surveys_curves(tmp_path):
-    validation = validate_training(survey(tmp_path, measured=PLOTS[:1]), 1)
-    assert validation.held_out.mean.notna().all(axis=None)
+    validation = validated(survey(tmp_path, measured=PLOTS[:1]))
+    assert validation.predicted.notna().all(axis=None)

@@ -141,15 +141,17 @@ def test_check_for_people(folder, capsys):
         assert phrase in printed
 
 
-def test_rasters_need_their_bands_on_the_plots(folder):
+def test_rasters_are_checked_against_the_plots_columns(folder):
     grid = Grid.covering((WEST, SOUTH + 1, WEST + 99, SOUTH + 100), 20, "EPSG:25832")
     path = folder / "project.toml"
     sheets = '[plots]\nfile = "plots.csv"\n[trees]\nfile = "trees.csv"\n'
     path.write_text(sheets + '[lidar]\nrasters = ["metrics.tif"]')
     blocks = [(grid, np.ones((1, *grid.shape), np.float32))]
     write_raster(folder / "metrics.tif", grid, ["zq90"], blocks)
-    assert "No band of the rasters (zq90) is a column" in check(path).errors[0]
+    assert check(path).ok
     (folder / "plots.csv").write_text(PLOTS.replace("age", "ZQ90"))
+    assert "The band 'zq90' reaches 1," in check(path).errors[0]
+    write_raster(folder / "metrics.tif", grid, ["zq90"], [(grid, 40 * blocks[0][1])])
     audit = check(path)
     assert audit.ok and "Rasters of 20 m cells over 1.0 ha" in describe_audit(audit)
 

@@ -3,8 +3,6 @@ import pytest
 from shapely import box
 from sheets import PLOTS, TREES, error_of, inputs_of, save_layer
 
-from standwise.workflow.inputs import names
-
 COLUMNS = """\
 plot_id,BA_ft2_ac,TPA,Volume (m3/ha),age,cluster
 a,100,200,310.5,40,1.1
@@ -12,26 +10,34 @@ b,150,300,,about 60,1.10
 """
 
 
+def delivered(inputs):
+    return [one.name for one in inputs.attributes]
+
+
 def test_the_trees_give_the_default_attributes(tmp_path):
     inputs = inputs_of(tmp_path)
-    assert names.attribute_names(inputs) == ["stems", "basal_area", "qmd", "lorey_height"]
-    for name, expected in {"stems": 50, "stems:PIAB:26-36": 25, "stems:snags:<25": 25}.items():
-        assert names.observed_attribute(inputs, name)["007"] == expected
-    assert names.observed_attribute(inputs, "stems:snags").tolist() == [25, 0, 0]
+    assert delivered(inputs) == ["stems", "basal_area", "qmd", "lorey_height"]
+    parts = ["stems", "stems:PIAB:26-36", "stems:snags:<25", "stems:snags"]
+    inputs = inputs_of(tmp_path, model={"attributes": parts})
+    observed = inputs.survey.observed(inputs.attributes)
+    assert observed.loc["007"].tolist() == [50, 25, 25, 25]
+    assert observed["stems:snags"].tolist() == [25, 0, 0]
 
 
 def test_plot_columns_stand_in_for_trees_in_si_units(tmp_path):
     inputs = inputs_of(tmp_path, COLUMNS, None)
-    assert names.attribute_names(inputs) == ["stems", "basal_area", "volume"]
-    first = [names.observed_attribute(inputs, name)["a"] for name in ("stems", "basal_area")]
+    assert delivered(inputs) == ["stems", "basal_area", "volume"]
+    first = inputs.survey.observed(inputs.attributes[:2]).loc["a"].tolist()
     assert first == pytest.approx([494.21, 22.957], rel=1e-4)
-    assert names.observed_attribute(inputs, "ba_ft2_ac").tolist() == [100, 150]
     assert np.isnan(inputs.survey.plots.loc["b", "volume"])
+    own = inputs_of(tmp_path, COLUMNS, None, model={"attributes": ["ba_ft2_ac"]})
+    assert own.survey.observed(own.attributes)["ba_ft2_ac"].tolist() == [100, 150]
+    assert own.attributes[0].measure("metric").unit == "ft²/acre"
 
 
 def test_a_mapped_column_is_a_standard_attribute(tmp_path):
     inputs = inputs_of(tmp_path, "plot_id,G\na,30\n", None, plots={"columns": {"basal_area": "G"}})
-    assert names.attribute_names(inputs) == ["basal_area"]
+    assert delivered(inputs) == ["basal_area"]
     assert inputs.survey.plots.loc["a", ["G", "basal_area"]].tolist() == [30, 30]
 
 
@@ -44,14 +50,14 @@ def test_a_column_that_looks_american_is_not_taken_as_metric(tmp_path, sheet):
 
 def test_groups_stay_text(tmp_path):
     inputs = inputs_of(tmp_path, COLUMNS, None, plots={"group": "Cluster"})
-    assert names.plot_labels(inputs, "Cluster").tolist() == ["1.1", "1.10"]
+    assert inputs.estate.columns.of_plots["group"].tolist() == ["1.1", "1.10"]
 
 
 def test_strata_are_spelled_alike_on_plots_and_stands(tmp_path):
     shapes = [box(0, 0, 9, 9), box(9, 0, 20, 9)]
     path = save_layer(tmp_path / "s.gpkg", shapes, stand_id=["a", "b"], OWNER=["STATE", "forêt"])
-    inputs = inputs_of(tmp_path, stands={"file": path}, model={"strata": "owner"})
-    assert set(names.stand_labels(inputs, "owner")) == set(names.plot_labels(inputs, "owner"))
+    columns = inputs_of(tmp_path, stands={"file": path}, model={"strata": "owner"}).estate.columns
+    assert set(columns.of_stands["stratum"]) == set(columns.of_plots["stratum"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from geopandas import GeoDataFrame
 
 from standwise.cli import main
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, LAYER_INDICES
-from standwise.workflow.layers_tables import plot_profiles
+from standwise.workflow.layers_tables import plot_layer_fits
 
 WEST, SOUTH = 500_000, 5_000_000
 IDS = ["../two", "<one> $x$", "OPEN", "open", "off"]
@@ -110,7 +110,7 @@ def test_help_names_every_family(capsys):
 
 def test_profiles_are_densities_that_the_layers_add_up_to():
     heights = two_layers(np.random.default_rng(1), 6000, 14_000)
-    full, sparse = plot_profiles(
+    _, (full, sparse) = plot_layer_fits(
         returns_of([heights, [0], [7]]), ["a", "b", "c"], 1.5, ["NO", "NO"]
     )
     assert np.trapezoid(full.density, full.heights) == pytest.approx(1, abs=0.01)

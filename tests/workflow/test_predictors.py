@@ -1,13 +1,11 @@
 import numpy as np
-import pandas as pd
 import pytest
+import rasterio
 
-from standwise.workflow.modelling.predictors import (
-    COVER_NAMES,
-    HEIGHT_NAMES,
-    as_predictors,
-    first_of,
-)
+from standwise.io.metric_rasters import open_rasters
+from standwise.lidar.metrics import METRICS
+from standwise.sources.names import COVERS, HEIGHTS, first_of, our_name, same_metric
+from standwise.sources.rasters import Rasters
 
 DECOYS = ["Elev P05", "zq9", "pzabovezmean", "1st_cover_above_mean_20METERS", "zsd"]
 
@@ -25,10 +23,51 @@ DECOYS = ["Elev P05", "zq9", "pzabovezmean", "1st_cover_above_mean_20METERS", "z
 )
 def test_other_tools_names_for_height_and_cover_are_known(height, cover):
     columns = [*DECOYS, height, cover]
-    assert (first_of(HEIGHT_NAMES, columns), first_of(COVER_NAMES, columns)) == (height, cover)
+    assert (first_of(HEIGHTS, columns), first_of(COVERS, columns)) == (height, cover)
 
 
-def test_no_data_is_open_ground_only_where_the_named_cover_is_next_to_nothing():
-    metrics = pd.DataFrame({"top": [20, np.nan, np.nan, np.nan], "closure": [90, 0, 60, np.nan]})
-    filled = as_predictors(metrics, are_ours=False, cover="closure")
-    np.testing.assert_array_equal(filled["top"], [20, 0, np.nan, np.nan])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("p95", ["P95", "zq95", "z_p95", "Elev P95", "elev_P95_2plus_20METERS"]),
+        ("p5", ["p05", "zq5", "Elev P05"]),
+        ("height_mean", ["zmean", "avg", "Elev mean", "elev_ave_2plus_20METERS"]),
+        ("height_sd", ["zsd", "std", "Elev stddev"]),
+        ("height_max", ["zmax", "max", "Elev maximum"]),
+        ("height_cv", ["Elev CV", "elev_CV_2plus_20METERS"]),
+        ("cover", ["cov", "Canopy cover", "Percentage first returns above 2.00"]),
+        ("cover_all", ["dns", "pzabove2", "all_cover_above1p37_30METERS"]),
+        ("cover_above_mean", ["1st_cover_above_mean_20METERS"]),
+    ],
+)
+def test_other_tools_names_become_ours(ours, theirs):
+    assert {our_name(name) for name in [ours, *theirs]} == {ours}
+
+
+@pytest.mark.parametrize(
+    "name", ["Int P95", "int_P95_2plus_20METERS", "imean", "Int mean", "zpcum9", "elevation"]
+)
+def test_other_quantities_are_not_taken_for_canopy_heights(name):
+    assert same_metric(name, ["p9", "p95", "height_mean", "height_max"]) is None
+
+
+def test_our_own_metrics_are_never_taken_for_each_other():
+    assert len({our_name(name) for name in METRICS}) == len(METRICS)
+
+
+def test_a_metric_is_found_by_its_own_name_or_else_by_its_only_other():
+    assert same_metric("p95", ["Elev P90", "Elev P95"]) == "Elev P95"
+    assert same_metric("ZQ95", ["Elev P95", "zq95"]) == "zq95"
+    assert same_metric("p95", ["Elev P95", "zq95"]) is None
+
+
+def test_no_data_is_open_ground_only_where_the_named_cover_is_next_to_nothing(tmp_path):
+    values = np.array([[[20, np.nan, np.nan]], [[90, 0, 60]]])
+    place = {"crs": "EPSG:2154", "transform": rasterio.Affine(20, 0, 1000, 0, -20, 2000)}
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 3, 1, 2, dtype="float64", **place
+    ) as raster:
+        raster.write(values)
+    source = Rasters(open_rasters([tmp_path / "a.tif"], bands=["top", "closure"]), "closure")
+    [(_, read)] = source.blocks(["top"])
+    np.testing.assert_array_equal(read()[1]["top"], [20, 0, np.nan])

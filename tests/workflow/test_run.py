@@ -5,9 +5,9 @@ import shutil
 import sqlite3
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from unittest.mock import Mock
 
 import geopandas as gpd
+import laspy
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -17,9 +17,8 @@ import shapely
 from projects import forest_project, no_report, read_band, read_table
 
 import standwise
-from standwise.models.methods.spatial import SpatialMethod
-from standwise.workflow.delivery.sites import stand_in_terrain
-from standwise.workflow.modelling.saving import load_model
+from standwise.models.columnwise import Columnwise
+from standwise.workflow.saved import save_model
 
 SUMS = ["stems", "basal_area", "volume"]
 ATTRIBUTES = ["stems", "basal_area", "qmd", "lorey_height", "volume"]
@@ -174,13 +173,23 @@ def test_a_saved_model_survives_being_applied_to_clouds_in_its_own_folder(runs, 
     assert (folder / "model.json").exists()
 
 
-def test_lidar_without_terrain_gets_that_of_the_plots_only_under_the_default_model(runs):
-    fitted, flat = load_model(runs("auto").folder / "model.json"), Mock(heights="above-ground")
-    typical = runs("auto").tables["plot_metrics"]["elevation"].median()
-    assert stand_in_terrain(flat, fitted)["elevation"] == pytest.approx(typical)
-    assert stand_in_terrain(Mock(heights="elevation"), fitted).empty
+def test_lidar_without_terrain_gets_that_of_the_plots_only_under_the_default_model(runs, tmp_path):
+    x, y, share = np.random.default_rng(0).random((3, 20_000))
+    plots = runs("auto").tables["plot_metrics"]
+    cloud = laspy.create(point_format=1)
+    cloud.header.scales, cloud.header.offsets = [0.01] * 3, [5e5, 5.3e6, 0]
+    cloud.x, cloud.y, cloud.z = 5e5 + 80 * x, 5.3e6 + 80 * y, np.where(share > 0.3, 25 * share, 0)
+    cloud.return_number = cloud.number_of_returns = np.ones(len(x), np.uint8)
+    cloud.write(tmp_path / "flat.las")
+    how = {"heights": "above-ground", "crs": "EPSG:25832"}
+    saved = runs("auto").folder / "model.json"
+    with no_report():
+        flat = standwise.apply(saved, tmp_path / "flat.las", tmp_path / "flat", **how)
+    assert any("shows no terrain" in note for note in flat.notes)
+    assert "elevation" in plots and flat.totals["mean"].gt(0).all()
+    save_model(replace(standwise.load_model(saved), method="ridge"), tmp_path / "ridge.json")
     with pytest.raises(standwise.InputError, match="elevation"):
-        stand_in_terrain(flat, replace(fitted, method="ridge"))
+        standwise.apply(tmp_path / "ridge.json", tmp_path / "flat.las", tmp_path / "ridge", **how)
 
 
 def test_the_report_speaks_to_the_client_and_the_notes_to_the_analyst(runs):
@@ -291,14 +300,13 @@ def test_ids_and_species_stay_text_and_no_stands_means_one_area(forest, tmp_path
 
 
 def test_values_that_no_trees_can_reach_are_moved_everywhere(forest, tmp_path, monkeypatch):
-    predict = SpatialMethod.predict
+    predict = Columnwise.predict
 
-    def with_too_much_volume(method, units):
-        prediction = predict(method, units)
-        prediction.mean["volume"] *= 3
-        return prediction
+    def with_too_much_volume(model, units, return_std):
+        mean, se = predict(model, units, return_std)
+        return mean.assign(volume=3 * mean["volume"]), se
 
-    monkeypatch.setattr(SpatialMethod, "predict", with_too_much_volume)
+    monkeypatch.setattr(Columnwise, "predict", with_too_much_volume)
     layers = ["understorey_basal_area", "overstorey_basal_area"]
     model = {"method": "spatial", "attributes": [*ATTRIBUTES, *layers]}
     with no_report():

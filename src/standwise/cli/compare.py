@@ -23,10 +23,10 @@ def compare(
     project
         The project file.
     """
+    from standwise.execution import Compute
     from standwise.project import load_project
     from standwise.report.compare_text import comparison_text
     from standwise.workflow.compare import compare as compare_models
-    from standwise.workflow.measure import Compute
 
     settings = load_project(project)
     print(comparison_text(compare_models(settings, Compute(workers, scheduler, memory))))

@@ -21,7 +21,7 @@ def run(
     project
         The project file.
     """
-    from standwise.workflow.measure import Compute
+    from standwise.execution import Compute
     from standwise.workflow.run import run as run_project
     from standwise.workflow.summary import summary
 
@@ -43,7 +43,7 @@ def validate(
     project
         The project file.
     """
-    from standwise.workflow.measure import Compute
+    from standwise.execution import Compute
     from standwise.workflow.summary import summary
     from standwise.workflow.validate import validate as validate_project
 
@@ -62,6 +62,8 @@ def apply(
     mask: Path | None = None,
     crs: options.Crs = None,
     heights: options.Heights = "elevation",
+    bands: str | None = None,
+    name: str | None = None,
     units: Literal["metric", "us"] | None = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -81,11 +83,15 @@ def apply(
         A column that groups stands for totals.
     mask
         Forest polygons: predict only here.
+    bands
+        Names for the bands of rasters that have none, in order, with commas between.
+    name
+        The title of the report. Default: that of the model's project.
     units
         The units of the deliverables. Default: those of the model's project.
     """
+    from standwise.execution import Compute
     from standwise.workflow.apply import apply as apply_model
-    from standwise.workflow.measure import Compute
     from standwise.workflow.summary import summary
 
     results = apply_model(
@@ -98,6 +104,8 @@ def apply(
         mask=mask,
         crs=crs,
         heights=heights,
+        bands=bands.split(",") if bands else (),
+        name=name,
         units=units,
         compute=Compute(workers, scheduler, memory),
     )

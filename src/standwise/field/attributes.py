@@ -5,8 +5,14 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, root_of
+from standwise.field.layers import tree_layers
 
 Diameters = TypeVar("Diameters", float, np.ndarray, pd.Series)
+
+_ALWAYS = ("stem", "basal_area_m2", "dbh_cm")
 
 
 def tree_basal_area_m2(dbh_cm: Diameters) -> Diameters:
@@ -35,21 +41,67 @@ def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFram
     >>> plot_attributes(trees, ["a", "b"]).round(1).to_dict("list")
     {'stems': [50.0, 0.0], 'basal_area': [4.9, 0.0], 'qmd': [35.4, nan]}
     """
-    ids = pd.Index(plot_ids, name="plot_id")
+    return sum_trees(trees, plot_ids, given_by(trees, ATTRIBUTES.values()))
+
+
+def given_by(trees: pd.DataFrame, attributes: Iterable[Attribute]) -> list[Attribute]:
+    """Those that the trees give on at least one plot."""
     live = trees[trees["live"]] if "live" in trees else trees
-    live = live.reindex(columns=["plot_id", "dbh_cm", "trees_per_ha", "height_m", "volume_m3"])
-    basal_area = live["trees_per_ha"] * tree_basal_area_m2(live["dbh_cm"])
-    amounts = pd.DataFrame(
-        {
-            "stems": live["trees_per_ha"],
-            "basal_area": basal_area,
-            "lorey_height": basal_area * live["height_m"],
-            "volume": live["trees_per_ha"] * live["volume_m3"],
-        }
-    )
-    table = amounts.groupby(live["plot_id"].to_numpy()).sum(skipna=False)
-    absent = [name for name in ("lorey_height", "volume") if table[name].isna().all()]
-    table = table.reindex(ids, fill_value=0.0)
-    table.insert(2, "qmd", qmd_cm(table))
-    table["lorey_height"] /= table["basal_area"]
-    return table.drop(columns=absent)
+    plot = pd.factorize(live["plot_id"])[0]
+    return [
+        one
+        for one in attributes
+        if one.per_tree in _ALWAYS
+        or (one.per_tree and np.isfinite(np.bincount(plot, per_tree(live, one.per_tree))).any())
+    ]
+
+
+def per_tree(trees: pd.DataFrame, column: str) -> NDArray[np.float64]:
+    """A column of the trees, or their ``basal_area_m2``, or 1 for each ``stem``."""
+    if column == "basal_area_m2":
+        return tree_basal_area_m2(trees["dbh_cm"].to_numpy(float))
+    if column in trees:
+        return trees[column].to_numpy(float)
+    return np.full(len(trees), 1.0 if column == "stem" else np.nan)
+
+
+def belongs(trees: pd.DataFrame, chosen: TreeSet) -> NDArray[np.bool_]:
+    """Which trees are of the set's status, species and diameters."""
+    live = trees["live"].to_numpy(bool) if "live" in trees else True
+    dbh = trees["dbh_cm"].to_numpy(float).round(9)
+    members = (live == chosen.live) & ~(dbh < chosen.dbh_cm[0]) & ~(dbh >= chosen.dbh_cm[1])
+    if chosen.species is not None:
+        members &= trees["species"].isin(chosen.species).to_numpy()
+    return members
+
+
+def sum_trees(
+    trees: pd.DataFrame,
+    plot_ids: Iterable[str],
+    attributes: Iterable[Attribute],
+    dividing_height: pd.Series | None = None,
+) -> pd.DataFrame:
+    """A row for each plot. ``dividing_height``, by plot, is for attributes of layers.
+
+    Layers add up to their whole, so all are missing where a live tree's layer cannot be told.
+    """
+    ids = pd.Index(plot_ids, name="plot_id")
+    plot, stems = ids.get_indexer(trees["plot_id"]), trees["trees_per_ha"].to_numpy(float)
+    columns = {}
+    for one in attributes:
+        assert one.per_tree is not None
+        weights, values = stems, per_tree(trees, one.per_tree)
+        if one.trees.layer:
+            layers = tree_layers(trees, dividing_height).to_numpy()
+            weights = weights * np.where(layers == "", np.nan, layers == one.trees.layer)
+        if root := root_of(one.weight or "", ATTRIBUTES):
+            weights = weights * per_tree(trees, root.per_tree or "")
+        rows = belongs(trees, one.trees) & (plot >= 0)
+        total, weight = (
+            np.bincount(plot[rows], amounts[rows], len(ids)).astype(float)
+            for amounts in (weights * values**one.power, weights)
+        )
+        if one.is_size:
+            total = (total / np.where(weight > 0, weight, np.nan)) ** (1 / one.power)
+        columns[one.name] = total
+    return pd.DataFrame(columns, ids)

@@ -14,9 +14,10 @@ def merge_records(tree_lists: pd.DataFrame, limit: int) -> pd.DataFrame:
     """At most ``limit`` records in each stand; stands within it are left as they are.
 
     ``tree_lists`` has ``stand_id``, ``species``, ``dbh_cm`` and ``trees_per_ha``, and may have
-    ``height_m`` and ``volume_m3``. Trees of one species merge within the narrowest diameter classes
-    that fit the limit. A merged record has their summed stems, quadratic mean diameter, Lorey's
-    height and mean volume, so that all four are kept for each species. Records of no trees go.
+    ``height_m`` and amounts such as ``volume_m3``. Trees of one species merge within the narrowest
+    diameter classes that fit the limit. A merged record has their summed stems, quadratic mean
+    diameter, Lorey's height and mean amounts, so that all are kept for each species. Records of no
+    trees go.
 
     >>> trees = pd.DataFrame(
     ...     {"stand_id": "a", "species": "PIAB", "dbh_cm": [30.0, 40.0], "trees_per_ha": 10.0}
@@ -70,6 +71,7 @@ def _merged(trees: pd.DataFrame, order: NDArray, starts: NDArray) -> pd.DataFram
     merged["dbh_cm"] = np.sqrt(mean(squares, stems))
     if "height_m" in trees:
         merged["height_m"] = mean(column("height_m"), stems * squares)
-    if "volume_m3" in trees:
-        merged["volume_m3"] = mean(column("volume_m3"), stems)
+    sizes = ["stand_id", "species", "dbh_cm", "height_m", "trees_per_ha"]
+    for name in trees.select_dtypes(float).columns.difference(sizes):
+        merged[name] = mean(column(name), stems)
     return merged

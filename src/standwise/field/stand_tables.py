@@ -1,13 +1,17 @@
 """Stems and basal area by species and diameter class."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from standwise.field.attributes import tree_basal_area_m2
 
 
-def stand_table(tree_lists: pd.DataFrame, class_width_cm: float) -> pd.DataFrame:
-    """A row for each stand, species and class, with ``volume`` too if the trees have one.
+def stand_table(
+    tree_lists: pd.DataFrame, class_width_cm: float, amounts: Mapping[str, str] | None = None
+) -> pd.DataFrame:
+    """A row for each stand, species and class, with further ``amounts`` from columns of the trees.
 
     A class is named by its middle, a multiple of the width, and includes its lower limit.
 
@@ -26,6 +30,7 @@ def stand_table(tree_lists: pd.DataFrame, class_width_cm: float) -> pd.DataFrame
         stems=stems,
         basal_area=stems * tree_basal_area_m2(dbh_cm),
     )
-    if "volume_m3" in trees and trees["volume_m3"].notna().any():
-        table["volume"] = stems * trees["volume_m3"]
+    table = table.assign(
+        **{name: stems * trees[column] for name, column in (amounts or {}).items()}
+    )
     return table.groupby(["stand_id", "species", "dbh_class"], as_index=False, dropna=False).sum()

@@ -1,6 +1,7 @@
 """Files, folders and patterns, as a list of files."""
 
 import glob
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -77,3 +78,17 @@ def _in_sub_folders(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 def file_names(paths: Iterable[Path]) -> str:
     """The first few, for a message."""
     return listing((path.name for path in paths), limit=5)
+
+
+def fingerprint(path: Path) -> str:
+    """The SHA-256 of a file. That of a shapefile or a folder covers all its parts."""
+    parts = [path]
+    if path.is_dir():
+        parts = list(path.rglob("*"))
+    elif path.suffix.lower() == ".shp":
+        parts = [part for part in path.parent.iterdir() if part.stem == path.stem]
+    digest = hashlib.sha256()
+    for part in sorted(filter(Path.is_file, parts)):
+        with part.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()

@@ -3,9 +3,10 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,13 +17,19 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.files import Paths, file_names, find_files
-from standwise.io.raster import write_raster
+from standwise.notes import listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SUFFIXES = (".asc", ".img", ".vrt", ".tiff", ".tif")
 BLOCK_CELLS = 256
+SAMPLED_BLOCKS = 6
+HUGE = -3.4e38
+SURE_FILLS = (-9999, -9998, -99999, -999999, -32768, -32767, -(2**31), 1 - 2**31, HUGE)
+"""No metric has these values."""
+LIKELY_FILLS = (-1, -99, -999, 255, 999, 9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1)
+"""These stand for no data in a band whose other values keep well clear of them."""
 ALIGNMENT = 1e-3
 """Edges that agree to this share of a cell are the same."""
 
@@ -45,33 +52,46 @@ class MetricRasters:
     names: tuple[str, ...]
     notes: tuple[str, ...]
     files: tuple[RasterFile, ...]
+    fills: Mapping[str, float] = field(default_factory=dict)
+    """By band, a value that stands for no data although the files do not say so."""
+    sure_fills: tuple[float, ...] = SURE_FILLS
+
+    def windows(self, names: Sequence[str]) -> list[Grid]:
+        """The parts of the grid in which these bands may have data."""
+        grid, files = self.grid, [file for file in self.files if set(file.names) & set(names)]
+        corners = sorted({corner for file in files for corner in _blocks_with_data(grid, file)})
+        return [
+            grid.window(*corner, *np.minimum(BLOCK_CELLS, np.subtract(grid.shape, corner)).tolist())
+            for corner in corners
+        ]
 
     def blocks(self) -> Iterator[tuple[Grid, NDArray[np.float32]]]:
         """Parts of the grid with their ``[bands, rows, columns]``. NaN is no data."""
-        files_of: dict[tuple[int, int], list[RasterFile]] = {}
-        for file in self.files:
-            if set(file.names) & set(self.names):
-                for corner in _blocks_with_data(self.grid, file):
-                    files_of.setdefault(corner, []).append(file)
-        for (row, column), files in sorted(files_of.items()):
-            shape = (
-                min(BLOCK_CELLS, self.grid.rows - row),
-                min(BLOCK_CELLS, self.grid.columns - column),
-            )
-            block = self.grid.window(row, column, *shape)
-            values = np.full((len(self.names), *shape), np.nan, np.float32)
-            for file in files:
-                self._read_into(values, block, file)
-            yield block, values
+        return ((window, self._values(window)) for window in self.windows(self.names))
+
+    def cells_in(self, window: Grid, names: Sequence[str]) -> tuple[Cells, "pd.DataFrame"]:
+        """The cells of a window where any of these bands has data, and their values."""
+        values = self._with(names)._values(window)
+        row, column = np.nonzero(~np.isnan(values).all(axis=0))
+        return cell_table(window, names, [(row, column, values[:, row, column])])
+
+    @cached_property
+    def sample(self) -> "pd.DataFrame":
+        """Cells from all over the rasters, or all of them if they are few."""
+        import pandas as pd
+
+        windows = self.windows(self.names)
+        spread = np.unique(np.linspace(0, len(windows) - 1, SAMPLED_BLOCKS).round().astype(int))
+        tables = (self.cells_in(windows[at], self.names)[1] for at in spread[: len(windows)])
+        return pd.concat([pd.DataFrame(columns=self.names, dtype="float32"), *tables])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "sample"}
 
     def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
         """The cells where any of these bands has data, row after row, and their values."""
         chosen = self._with(names)
         return cell_table(self.grid, chosen.names, chosen._cells())
-
-    def write(self, path: Path, names: Sequence[str] | None = None) -> None:
-        chosen = self._with(names)
-        write_raster(path, self.grid, chosen.names, chosen.blocks())
 
     def _with(self, names: Sequence[str] | None) -> "MetricRasters":
         if missing := [name for name in names or () if name not in self.names]:
@@ -87,15 +107,26 @@ class MetricRasters:
             top, left = self.grid.north - block.north, block.west - self.grid.west
             yield row + top, column + left, values[:, row, column]
 
+    def _values(self, window: Grid) -> NDArray[np.float32]:
+        values = np.full((len(self.names), *window.shape), np.nan, np.float32)
+        for file in self.files:
+            meets = all(span.start < span.stop for span in _overlap(file.grid, window))
+            if meets and set(file.names) & set(self.names):
+                self._read_into(values, window, file)
+        return values
+
     def _read_into(self, values: NDArray, block: Grid, file: RasterFile) -> None:
         window = tuple((part.start, part.stop) for part in _overlap(file.grid, block))
         bands = [band for band, name in enumerate(file.names) if name in self.names]
         with _opened(file.path) as raster:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = raster.scales, raster.offsets
-        for band, found in zip(bands, read.astype(float).filled(np.nan), strict=True):
-            found = found * scales[band] + offsets[band]
-            found[~(abs(found) < 1e38)] = np.nan
+        for band, stored in zip(bands, read.astype(float).filled(np.nan), strict=True):
+            # Each tool has its own idea of the lowest number.
+            stored = np.where(abs(stored) > 1e30, HUGE, stored)
+            found = stored * scales[band] + offsets[band]
+            is_fill = found.astype(np.float32) == self.fills.get(file.names[band], np.nan)
+            found[is_fill | np.isin(stored, self.sure_fills) | ~np.isfinite(found)] = np.nan
             target = values[self.names.index(file.names[band]), *_overlap(block, file.grid)]
             if (abs(target - found) > 1e-5 * abs(found)).any():
                 raise InputError(
@@ -152,8 +183,8 @@ def cell_table(
     return Cells(grid, row[order], column[order]), table
 
 
-def open_rasters(paths: Paths, crs: str | None = None) -> MetricRasters:
-    """Bands are named by their description, or by the file's name if it has only one."""
+def open_rasters(paths: Paths, crs: str | None = None, bands: Sequence[str] = ()) -> MetricRasters:
+    """Bands are named by ``bands``, by their description, or if alone, by their file's name."""
     from pyproj import CRS
 
     from standwise.io.crs import common_crs, given_reference
@@ -164,7 +195,9 @@ def open_rasters(paths: Paths, crs: str | None = None) -> MetricRasters:
     for path in find_files(paths, SUFFIXES, "raster"):
         with _opened(path) as raster:
             own = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
-            described.append((path, own, raster.transform, raster.shape, _band_names(path, raster)))
+            described.append(
+                (path, own, raster.transform, raster.shape, _band_names(path, raster, bands))
+            )
     first = described[0][2]
     shared = common_crs([(path, own or given) for path, own, *_ in described], (first.c, first.f))
     unit_m = unit_of(shared)
@@ -179,7 +212,36 @@ def open_rasters(paths: Paths, crs: str | None = None) -> MetricRasters:
         lacking
     )
     names = dict.fromkeys(name for file in files for name in file.names)
-    return MetricRasters(_around([file.grid for file in files]), (*names,), (*notes,), (*files,))
+    if bands and not set(bands) <= set(names):
+        raise InputError(
+            f"'bands' has {len(bands)} names, and no raster has as many bands: "
+            f"{file_names(file.path for file in files)}. Give a name for each band, in order."
+        )
+    grid = _around([file.grid for file in files])
+    return _without_fills(MetricRasters(grid, (*names,), (*notes,), (*files,), sure_fills=()))
+
+
+def _without_fills(rasters: MetricRasters) -> MetricRasters:
+    """Find the fill values that the files do not declare, and count them."""
+    sample, fills = rasters.sample, {}
+    is_fill = sample.isin(np.array(SURE_FILLS, "f4"))
+    for name, values in sample.mask(is_fill).items():
+        for value in np.intersect1d(np.array(LIKELY_FILLS, "f4"), [values.min(), values.max()]):
+            others = values[values != value]
+            low, high = others.min(), others.max()
+            # A signed metric may well stop at -1, as a sine does.
+            if value < 0 <= low or max(low - value, value - high) > (high - low) / 2 + (value > 0):
+                fills[name], is_fill[name] = float(value), is_fill[name] | (values == value)
+    notes = rasters.notes
+    if count := int(is_fill.any(axis=1).sum()):
+        found = listing(f"{value:g}" for value in np.unique(sample.to_numpy()[is_fill.to_numpy()]))
+        tally = f"{count:,} cells"
+        if len(rasters.windows(rasters.names)) > SAMPLED_BLOCKS:
+            tally = f"about {count / len(sample):.1%} of the cells"
+        notes += (f"The rasters have an undeclared fill value ({found}) in {tally}: no data.",)
+    cleaned = replace(rasters, notes=notes, fills=fills, sure_fills=SURE_FILLS)
+    vars(cleaned)["sample"] = sample.mask(is_fill)
+    return cleaned
 
 
 @contextmanager
@@ -196,15 +258,16 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _band_names(path: Path, raster: Any) -> tuple[str, ...]:
-    names = [(text or "").strip() for text in raster.descriptions]
+def _band_names(path: Path, raster: Any, given: Sequence[str]) -> tuple[str, ...]:
+    own = given if len(given) == raster.count else raster.descriptions
+    names = [(text or "").strip() for text in own]
     # ERDAS, terra and ArcGIS give a band that nobody named one of these.
     if len(names) == 1 and names[0].lower() in ("", "layer", "layer_1", "lyr.1", "lyr1", "band_1"):
         return (path.stem,)
     if not all(names) or max(Counter(names).values()) > 1:
         raise InputError(
-            f"The bands of {path} are described as {names}, but each needs a name of its own. Set "
-            "the descriptions, or save each band as a file named after its metric."
+            f"The {len(names)} bands of {path} need a name each, and no two the same. List them in "
+            'order in [lidar], as in bands = ["avg", "cov", ...], or with --bands.'
         )
     return tuple(names)
 

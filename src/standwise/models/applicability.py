@@ -1,21 +1,15 @@
 """How unlike the plots a cell is, judged against how unlike each other the plots are."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from standwise.errors import InputError
-from standwise.models.method import Units
-from standwise.models.neighbours.pool import (
-    DonorPool,
-    Search,
-    id_order,
-    predictor_values,
-    separate_groups,
-)
+from standwise.execution import in_threads
+from standwise.models.frame import Floats, Indices, group_numbers, predictor_values, predictors_of
+from standwise.models.neighbours.pool import CHUNK_TARGETS, DonorPool, id_order
 from standwise.models.neighbours.spaces import Space, varies
 
 SHRINKAGE = 0.5
@@ -31,50 +25,36 @@ class Applicability:
     outvote one measure of cover.
     """
 
-    predictors: pd.DataFrame
-    space: Space
+    predictors: list[str]
+    pool: DonorPool
     limit: float
     """The upper whisker of the plots' distances to their nearest plot outside their own group."""
 
     @classmethod
-    def fit(cls, plots: Units) -> Self:
-        order = id_order(plots.predictors.index)
-        predictors = plots.predictors.iloc[order]
-        groups = separate_groups(plots, order)[order]
-        values = predictor_values(predictors)
-        distances = _held_out_distances(values, groups)
-        if not len(distances):
-            # Too few plots differ to hold any out: allow one standard deviation.
-            return cls(predictors, _shrunk_space(values), 1.0)
-        lower, upper = np.percentile(distances, [25, 75])
-        whisker = min(distances.max(), upper + 1.5 * (upper - lower))
-        return cls(predictors, _shrunk_space(values), float(whisker))
+    def fit(cls, X: pd.DataFrame) -> Self:
+        predictors, order = predictors_of(X), id_order(X.index)
+        values = predictor_values(predictors)[order]
+        distances = _held_out_distances(values, group_numbers(X, order))
+        limit = 1.0  # one standard deviation, if too few plots differ to hold any out
+        if len(distances):
+            lower, upper = np.percentile(distances, [25, 75])
+            limit = float(min(distances.max(), upper + 1.5 * (upper - lower)))
+        return cls(list(predictors), DonorPool(values, shrunk_space(values)), limit)
 
-    def score(self, units: Units) -> NDArray[np.float64]:
+    def score(self, X: pd.DataFrame) -> Floats:
         """0 on a plot's own values, and 1 as far out as a held-out plot ordinarily lies at most."""
-        absent = self.predictors.columns.difference(units.predictors.columns)
-        if len(absent):
+        if absent := [str(name) for name in self.predictors if name not in X]:
             raise InputError(f"The units to score lack the predictors {', '.join(absent)}.")
-        plots = Units(self.predictors)
-        pool = DonorPool(Search(k=1), plots, np.arange(len(plots)), self.space)
-        targets = replace(units, predictors=units.predictors[self.predictors.columns])
-        return pool.neighbours(targets).distances[:, 0] / self.limit
+        targets, nearest = X[self.predictors], np.empty(len(X))
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "predictors": list(self.predictors),
-            "plots": self.predictors.to_numpy(float).tolist(),
-            "limit": self.limit,
-        }
+        def fill(rows: slice) -> None:
+            nearest[rows] = self.pool.search(targets.iloc[rows], 1)[1][:, 0]
 
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        plots = np.array(state["plots"], float)
-        predictors = pd.DataFrame(plots, columns=state["predictors"])
-        return cls(predictors, _shrunk_space(plots), state["limit"])
+        in_threads(fill, len(X), CHUNK_TARGETS, None)
+        return nearest / self.limit
 
 
-def _shrunk_space(values: NDArray[np.float64]) -> Space:
+def shrunk_space(values: Floats) -> Space:
     centre, kept = values.mean(axis=0), varies(values)
     axes = np.zeros((len(centre), max(1, kept.sum())))
     if kept.any():
@@ -86,7 +66,7 @@ def _shrunk_space(values: NDArray[np.float64]) -> Space:
     return Space(centre, axes)
 
 
-def _held_out_distances(values: NDArray[np.float64], groups: NDArray) -> NDArray[np.float64]:
+def _held_out_distances(values: Floats, groups: Indices) -> Floats:
     """Each plot's distance to the nearest outside its group, in a space fitted without it.
 
     A space fits its own plots more snugly than it fits cells, hence the refits. A plot's exact
@@ -96,7 +76,7 @@ def _held_out_distances(values: NDArray[np.float64], groups: NDArray) -> NDArray
     for fold in np.unique(groups % MOST_REFITS):
         held = groups % MOST_REFITS == fold
         squares = np.empty((held.sum(), len(values)))
-        _shrunk_space(values[~held] if (~held).any() else values).ruler(values)(
+        shrunk_space(values[~held] if (~held).any() else values).ruler(values)(
             values[held], squares
         )
         squares[(groups[held, None] == groups) | (squares < 1e-18)] = np.inf

@@ -1,18 +1,19 @@
 """The 0.632+ bootstrap estimate of prediction error (Efron and Tibshirani 1997)."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import has_fit_parameter
 
 from standwise.errors import InputError
+from standwise.execution import Compute, run_all
+from standwise.models.columnwise import for_tables
 from standwise.models.folds import make_folds
-from standwise.models.method import Method, Units
-from standwise.models.validation import Relearn, as_observed
-from standwise.progress import track
+from standwise.models.frame import Floats, Indices, group_numbers, require_same_order
 
 RESAMPLES = 100
 
@@ -30,39 +31,55 @@ def error_632plus(apparent: float, out_of_bag: float, no_information: float) -> 
 
 
 def bootstrap_632plus(
-    make_method: Callable[[], Method],
-    plots: Units,
-    attributes: pd.DataFrame,
+    estimator: BaseEstimator,
+    X: pd.DataFrame,
+    y: pd.DataFrame | pd.Series,
     resamples: int = RESAMPLES,
     seed: int = 0,
-    relearn: Relearn = as_observed,
+    relearn: Callable[[Indices], pd.DataFrame] | None = None,
+    pooling: pd.DataFrame | None = None,
+    compute: Compute | None = None,
 ) -> pd.DataFrame:
-    """Score a method by refitting all of it on resamples of the plots, or of their groups.
+    """Score an estimator by refitting all of it on resamples of the plots, or of their groups.
 
-    A row per attribute has ``n``, the estimates ``rmse``, ``rmse_pct`` and ``r2``, the out-of-bag
-    ``bias``, and the parts: ``apparent_rmse``, ``out_of_bag_rmse`` and ``no_information_rmse``.
+    A row per column of ``y`` has ``n``, the estimates ``rmse``, ``rmse_pct`` and ``r2``, the
+    out-of-bag ``bias``, and the parts: ``apparent_rmse``, ``out_of_bag_rmse`` and
+    ``no_information_rmse``. ``relearn(held rows)`` is ``y`` without the influence of those plots.
     """
     if resamples < 1:
         raise InputError(f"The bootstrap needs at least one resample, not {resamples}.")
-    observed = attributes.to_numpy(float)
-
-    def predict(fitted_on: Units, values: pd.DataFrame, units: Units) -> NDArray:
-        method = make_method().fit(fitted_on, values)
-        return method.predict(units).mean[attributes.columns].to_numpy(float)
-
-    member = make_folds(len(plots), plots.group, folds=len(plots))
-    # Copies of a plot share a group, or a method's own folds would test it against itself.
-    grouped = replace(plots, group=member.astype(object))
+    require_same_order(X, y=y, pooling=pooling)
+    X, y, rows = pd.DataFrame(X), pd.DataFrame(y), np.arange(len(X))
+    is_grouped = "group" in X and X["group"].notna().all()
+    member = make_folds(len(X), X["group"] if is_grouped else group_numbers(X, rows), len(X))
+    observed, fitted = y.to_numpy(float), _predict(estimator, X, y, pooling, None, rows, rows)
+    # Copies of a plot share a group, or an estimator's own folds would test it against itself.
+    job = partial(_predict, estimator, X.assign(group=member), y, pooling, relearn)
+    draws = list(_resamples(member, resamples, seed))
+    results = run_all(job, draws, compute, "Bootstrapping")
     errors = np.full((resamples, *observed.shape), np.nan)
-    with threadpool_limits(1):
-        fitted = predict(plots, attributes, plots)
-        draws = track(_resamples(member, resamples, seed), "Bootstrapping", resamples)
-        for resample, (drawn, held) in enumerate(draws):
-            known = relearn(attributes, held)
-            predicted = predict(grouped.take(drawn), known.iloc[drawn], plots.take(held))
-            errors[resample, held] = predicted - observed[held]
-    rows = [_scores(observed[:, j], fitted[:, j], errors[..., j]) for j in range(fitted.shape[1])]
-    return pd.DataFrame(rows, pd.Index(attributes.columns, name="attribute"))
+    for resample, predicted in enumerate(results):
+        held = draws[resample][1]
+        errors[resample, held] = predicted - observed[held]
+    scores = [_scores(observed[:, j], fitted[:, j], errors[..., j]) for j in range(y.shape[1])]
+    return pd.DataFrame(scores, pd.Index(y.columns, name="attribute"))
+
+
+def _predict(
+    estimator: BaseEstimator,
+    X: pd.DataFrame,
+    y: pd.DataFrame,
+    pooling: pd.DataFrame | None,
+    relearn: Callable[[Indices], pd.DataFrame] | None,
+    drawn: Indices,
+    held: Indices,
+) -> Floats:
+    model, known = for_tables(estimator), y if relearn is None else relearn(held)
+    extra = {}
+    if pooling is not None and has_fit_parameter(model, "pooling"):
+        extra["pooling"] = pooling.iloc[drawn]
+    model.fit(X.iloc[drawn], known[y.columns].iloc[drawn], **extra)
+    return np.asarray(model.predict(X.iloc[held]), float).reshape(len(held), -1)
 
 
 def _resamples(member: NDArray, count: int, seed: int) -> Iterator[tuple[NDArray, NDArray]]:

@@ -1,9 +1,13 @@
-"""Which plots are held out together."""
+"""Which plots are held out together, and the one loop that refits without them."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from standwise.errors import InputError
+from standwise.execution import Compute, Result, run_all
+from standwise.models.frame import Indices
 
 MOST_PLOTS_LEFT_OUT_SINGLY = 300
 DEFAULT_FOLDS = 10
@@ -41,3 +45,18 @@ def describe_folds(folds: NDArray[np.int64], groups: ArrayLike | None = None) ->
     if count == len(np.unique(groups)):
         return "one group of plots at a time"
     return f"each of {count} folds of whole groups of plots"
+
+
+def by_fold(
+    job: Callable[[Indices, Indices], Result],
+    folds: NDArray[np.int64],
+    compute: Compute | None = None,
+    description: str | None = None,
+) -> tuple[list[Result], Indices]:
+    """Call ``job(kept rows, held-out rows)`` for each fold.
+
+    Returns the results, and the order that puts their stacked rows back in plot order.
+    """
+    splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
+    results = list(run_all(job, splits, compute, description))
+    return results, np.argsort(np.concatenate([held for _, held in splits]))

@@ -5,16 +5,7 @@ are right on average, plot by plot, pool to a height that is too low.
 """
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-
-
-def pooling_weights(name: object, values: pd.DataFrame) -> NDArray[np.float64] | None:
-    """The basal areas that go with a Lorey's height; None for any other attribute."""
-    basal_area = str(name).replace("lorey_height", "basal_area")
-    if basal_area == str(name) or basal_area not in values:
-        return None
-    return values[basal_area].to_numpy(np.float64)
 
 
 def pooling_shift(residuals: NDArray[np.float64], weights: NDArray[np.float64] | None) -> float:

@@ -4,83 +4,63 @@ Screening looks at the response, so errors of a model screened on all plots flat
 folds that choose the penalty and measure the error each screen afresh.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from standwise.errors import InputError
 from standwise.models.folds import make_folds
-from standwise.models.method import require_same_order
+from standwise.models.frame import (
+    Floats,
+    Indices,
+    checked_frame,
+    checked_response,
+    group_numbers,
+    has_ids,
+    is_predictor,
+    predictor_values,
+    predictors_of,
+    require_same_order,
+    with_columns,
+)
+from standwise.models.pooling import pooling_shift
 from standwise.models.screening import screen
-
-Array = NDArray[np.float64]
 
 PENALTIES = np.logspace(3, -5, 25)
 """Added to the diagonal of the predictors' correlation matrix. A tie goes to the strongest."""
 GROWTHS = np.linspace(0, 0.9, 10)
+NAMED_PREDICTORS = 5
 
 
 @dataclass(frozen=True)
-class RidgeModel:
-    """A fitted regression on the columns ``kept``, each held between its limits."""
+class BoundedRegression:
+    """A regression on the columns ``kept``, each held between its limits, as is the result.
 
-    kept: NDArray[np.intp]
-    lowest: Array
-    highest: Array
-    coefficients: Array
-    intercept: float
-    floor: float
-    ceiling: float
-    penalty: float
-    rmse: float | None
-    """From the inner folds; None when the rows could not be split."""
-    level: float
-    variance: float | None
-    growth: float
-    """The error variance at a prediction m is ``variance (1 - growth + growth m / level)``."""
+    It may have a column of coefficients and an intercept for each of several penalties.
+    """
 
-    def predict(self, predictors: Array) -> tuple[Array, Array]:
-        """Predictions and their standard errors."""
-        held = np.clip(predictors[:, self.kept], self.lowest, self.highest)
-        mean = np.clip(held @ self.coefficients + self.intercept, self.floor, self.ceiling)
-        variance = np.nan if self.variance is None else self.variance
-        return mean, np.sqrt(variance * _relative_variance(mean, self.level, self.growth))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
-
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        state = state | {"kept": np.array(state["kept"], dtype=np.intp)}
-        state |= {name: np.array(state[name]) for name in ("lowest", "highest", "coefficients")}
-        return cls(**state)
-
-
-@dataclass(frozen=True)
-class _Path:
-    """The regressions of one set of rows: a column of coefficients for each penalty."""
-
-    kept: NDArray[np.intp]
-    lowest: Array
-    highest: Array
-    coefficients: Array
-    intercepts: Array
+    kept: Indices
+    lowest: Floats
+    highest: Floats
+    coefficients: Floats
+    intercept: Any
     floor: float
     ceiling: float
 
-    def predict(self, x: Array) -> Array:
+    def predict(self, x: Floats) -> Floats:
         held = np.clip(x[:, self.kept], self.lowest, self.highest)
-        return np.clip(held @ self.coefficients + self.intercepts, self.floor, self.ceiling)
+        return np.clip(held @ self.coefficients + self.intercept, self.floor, self.ceiling)
 
 
 class ScreenedRidge(RegressorMixin, BaseEstimator):
     """Screen the predictors, then shrink their coefficients by a penalty that folds choose.
+
+    Of the reserved columns of ``X`` it reads group, whose plots stay together in those folds.
 
     Parameters
     ----------
@@ -97,13 +77,11 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     support_, coef_, intercept_
-        Which predictors were kept, and the regression in their own units (0 where dropped).
+        Which columns of ``X`` were kept, and the regression in their own units (0 where dropped).
     penalty_
         The chosen penalty, on the scale of the predictors' correlation matrix.
     held_out_
         Each row's prediction from the inner folds, at that penalty.
-    model_
-        All of the fitted state, as a ``RidgeModel``.
     """
 
     def __init__(
@@ -120,38 +98,55 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         self.folds = folds
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Rows of one group stay together in the inner folds."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        pooling: ArrayLike | None = None,
+    ) -> Self:
+        """``groups`` fills the reserved column. ``pooling`` has the weights by which plots pool,
+        as basal area is for Lorey's height."""
         self._check_settings()
-        require_same_order(X, y=y, groups=groups)
-        x, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        response = response.astype(np.float64)
-        held_out = self._held_out(x, response, groups)
+        require_same_order(X, y=y, groups=groups, pooling=pooling)
+        plots = checked_frame(self, X, reset=True)
+        if not self.n_features_in_:
+            raise InputError("Ridge regression needs at least one predictor. Name some.")
+        x, response = predictor_values(predictors_of(plots)), checked_response(plots, y)
+        held_out = self._held_out(x, response, _members(plots, x, response, groups))
         best = int(np.argmin(((held_out - response[:, None]) ** 2).sum(axis=0)))
+        self.held_out_, self.penalty_ = held_out[:, best], float(PENALTIES[best])
+        self.level_, self.variance_, self.growth_ = _error_model(self.held_out_, response)
+        weights = None if pooling is None else np.asarray(pooling, float)
         path = self._path(x, response)
-        self.model_ = RidgeModel(
-            path.kept,
-            path.lowest,
-            path.highest,
-            path.coefficients[:, best],
-            float(path.intercepts[best]),
-            path.floor,
-            path.ceiling,
-            float(PENALTIES[best]),
-            *_error_model(held_out[:, best], response),
-        )
-        self.held_out_ = held_out[:, best]
-        self.support_ = np.isin(np.arange(x.shape[1]), path.kept)
-        self.coef_ = np.zeros(x.shape[1])
-        self.coef_[path.kept] = self.model_.coefficients
-        self.intercept_, self.penalty_ = self.model_.intercept, self.model_.penalty
+        self.intercept_ = float(path.intercept[best])
+        self.intercept_ += pooling_shift(response - self.held_out_, weights)
+        coefficients = path.coefficients[:, best]
+        self.regression_ = replace(path, coefficients=coefficients, intercept=self.intercept_)
+        kept = np.flatnonzero(is_predictor(plots))[path.kept]
+        self.support_, self.coef_ = np.zeros(plots.shape[1], bool), np.zeros(plots.shape[1])
+        self.support_[kept], self.coef_[kept] = True, coefficients
         return self
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """A response that was never negative is never predicted negative."""
-        check_is_fitted(self)
-        mean, se = self.model_.predict(validate_data(self, X, dtype=np.float64, reset=False))
-        return (mean, se) if return_std else mean
+        x = predictor_values(predictors_of(checked_frame(self, X, reset=False)))
+        mean = self.regression_.predict(x)
+        if not return_std:
+            return mean
+        return mean, np.sqrt(self.variance_ * _relative_variance(mean, self.level_, self.growth_))
+
+    def describe(self) -> str:
+        """One sentence, to follow the name of the response and a colon."""
+        kept = self.regression_.kept
+        if not len(kept):
+            return "no predictor passed screening, so it is given the plots' mean."
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        return (
+            f"a ridge regression on the {len(kept)} of {len(names)} predictors that screening "
+            f"kept, led by {', '.join(map(str, names[kept[:NAMED_PREDICTORS]]))}; cross-validation "
+            f"chose the penalty {self.penalty_:.2g}."
+        )
 
     def _check_settings(self) -> None:
         rules = {
@@ -167,10 +162,9 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
             if not holds:
                 raise InputError(f"'{name}' is {getattr(self, name)!r}, but it must be {rule}.")
 
-    def _held_out(self, x: Array, y: Array, groups: ArrayLike | None) -> Array:
+    def _held_out(self, x: Floats, y: Floats, members: Indices) -> Floats:
         """Each row's prediction under each penalty, screened and fitted without its fold."""
         predicted = np.full((len(y), len(PENALTIES)), np.nan)
-        members = _members(x, y, groups)
         if len(y) < 2:
             return predicted
         folds = make_folds(len(y), members, self.folds, self.random_state)
@@ -178,7 +172,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
             predicted[held] = self._path(x[~held], y[~held]).predict(x[held])
         return predicted
 
-    def _path(self, x: Array, y: Array) -> _Path:
+    def _path(self, x: Floats, y: Floats) -> BoundedRegression:
         centre = x.mean(axis=0)
         varies = np.ptp(x, axis=0) > 1e-9 * np.abs(centre)
         scale = np.where(varies, x.std(axis=0), np.inf)
@@ -191,41 +185,46 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         intercepts = y.mean() - centre[kept] @ coefficients
         floor, ceiling = map(float, self._limits(y))
         floor = max(floor, 0.0) if y.min() >= 0 else floor
-        return _Path(kept, *self._limits(x[:, kept]), coefficients, intercepts, floor, ceiling)
+        return BoundedRegression(
+            kept, *self._limits(x[:, kept]), coefficients, intercepts, floor, ceiling
+        )
 
-    def _limits(self, values: Array) -> tuple[Array, Array]:
+    def _limits(self, values: Floats) -> tuple[Floats, Floats]:
         slack = self.margin * np.ptp(values, axis=0)
         return values.min(axis=0) - slack, values.max(axis=0) + slack
 
 
-def _members(x: Array, y: Array, groups: ArrayLike | None) -> NDArray[np.intp]:
-    """Each row's group, or else its rank by value, so that the order of rows does not matter."""
+def _members(plots: pd.DataFrame, x: Floats, y: Floats, groups: ArrayLike | None) -> Indices:
+    """Each row's group, or its rank by id or else by value, so that order does not matter.
+
+    Given groups are numbered by their labels, and those of the column by their lowest index.
+    """
+    members = np.zeros(len(y), np.intp)
     if groups is not None:
-        labels = np.asarray(groups)
-        if labels.shape != y.shape:
-            raise InputError(f"There are {labels.size} groups for {len(y)} rows. Give one per row.")
+        labels = with_columns(plots, groups=groups)["groups"]
         members = pd.factorize(labels, sort=True, use_na_sentinel=False)[0]
-        if members.any():
-            return members
-    return np.argsort(np.lexsort([y, *x.T[::-1]]))
+    elif "group" in plots or has_ids(plots):
+        order = plots.index.argsort(kind="stable")
+        members[order] = group_numbers(plots, order)
+    return members if members.any() else np.argsort(np.lexsort([y, *x.T[::-1]]))
 
 
-def _relative_variance(mean: Array, level: float, growth: float) -> Array:
+def _relative_variance(mean: Floats, level: float, growth: float) -> Floats:
     return 1 - growth + growth * mean / level if growth else np.ones_like(mean)
 
 
-def _error_model(
-    held_out: Array, observed: Array
-) -> tuple[float | None, float, float | None, float]:
-    """RMSE, level, variance and growth, by the normal likelihood of the held-out errors."""
+def _error_model(held_out: Floats, observed: Floats) -> tuple[float, float, float]:
+    """The level, variance and growth that are likeliest for normal held-out errors.
+
+    The variance at a prediction m is ``variance (1 - growth + growth m / level)``.
+    """
     squares, level = (held_out - observed) ** 2, float(held_out.mean())
     if len(observed) < 2:
-        return None, 0.0, None, 0.0
+        return 0.0, np.nan, 0.0
     growths = GROWTHS if observed.min() >= 0 and level > 0 and squares.any() else GROWTHS[:1]
     relative = np.array([_relative_variance(held_out, level, growth) for growth in growths])
     variances = (squares / relative).mean(axis=1)
     best = int(np.argmin(variances * np.exp(np.log(relative).mean(axis=1))))
     # A variance from few errors is itself uncertain: widen normal 90% intervals to Student's.
     widening = (stdtrit(len(observed) - 1, 0.95) / ndtri(0.95)) ** 2
-    rmse = float(np.sqrt(squares.mean()))
-    return rmse, level, float(variances[best] * widening), float(growths[best])
+    return level, float(variances[best] * widening), float(growths[best])

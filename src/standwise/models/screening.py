@@ -1,17 +1,16 @@
 """Which predictors are worth a place in a regression."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-Array = NDArray[np.float64]
+from standwise.models.frame import Floats, Indices
 
 LEAST_NEW_VARIANCE = 1e-3
 DECIMALS = 10
 """Correlations are rounded, so that among copies of a predictor the first column wins."""
 
 
-def screen(z: Array, y: Array, significance: float, redundancy: float) -> NDArray[np.intp]:
+def screen(z: Floats, y: Floats, significance: float, redundancy: float) -> Indices:
     """The columns to keep of standardised predictors ``z``, the most telling first.
 
     They are those of forward selection, and all others that are correlated with ``y``, less any
@@ -34,7 +33,7 @@ def screen(z: Array, y: Array, significance: float, redundancy: float) -> NDArra
     return order[is_kept]
 
 
-def _forward(z: Array, residual: Array, significance: float) -> list[int]:
+def _forward(z: Floats, residual: Floats, significance: float) -> list[int]:
     """Take the column with the strongest partial correlation, while that is significant."""
     rows, chosen = len(z), []
     for freedom in range(rows - 2, 1, -1):

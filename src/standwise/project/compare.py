@@ -1,6 +1,6 @@
 """The ``[compare]`` section."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -27,8 +27,9 @@ class CompareSettings(Section):
     """The sets of responses to try, for the distances that need them."""
     strata: list[str] | None = Field(default=None, min_length=1)
     """The plot or stand columns to try as strata; `none` is no strata."""
-    methods: list[Literal["regression", "spatial", "auto", "ridge"]] | None = None
-    """Other methods to score. By default regression, and `spatial` if plots have coordinates."""
+    methods: list[str] | None = None
+    """Other methods to score: `regression`, or any of `[model]` but `knn`. By default regression,
+    and `spatial` if plots have coordinates."""
     folds: int | None = Field(default=None, ge=2)
     """The number of folds. By default the project's."""
 
@@ -57,6 +58,14 @@ class CompareSettings(Section):
         from standwise.models.neighbours import DISTANCES
 
         return given and [one_of(name, DISTANCES) for name in given]
+
+    @field_validator("methods")
+    @classmethod
+    def _known_methods(cls, given: list[str] | None) -> list[str] | None:
+        from standwise.models.methods import METHODS
+
+        known = [name for name in ("regression", *METHODS) if name != "knn"]
+        return given and [one_of(name, known) for name in given]
 
     @field_validator("weights")
     @classmethod

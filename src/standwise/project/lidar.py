@@ -16,7 +16,9 @@ class LidarSettings(Section):
     files: list[ProjectPath] = []
     """LAS or LAZ files, folders (with their sub-folders) or patterns."""
     rasters: list[ProjectPath] = []
-    """Instead of files: metrics made elsewhere, with bands named as columns of the plot sheet."""
+    """Instead of files: metrics made elsewhere. Plots take theirs from columns, or from these."""
+    bands: list[str] = []
+    """Names for the bands of `rasters`, in order, if the files have none."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds. `above-ground` takes it as it is."""
     classes: dict[Literal["ground", "open", "ignore"], list[int]] = {}

@@ -1,7 +1,5 @@
 """The ``[model]`` and ``[diameters]`` sections."""
 
-from typing import Literal
-
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from standwise.project.field import Code
@@ -9,8 +7,8 @@ from standwise.project.section import Section, one_of
 
 
 class ModelSettings(Section):
-    method: Literal["auto", "knn", "spatial", "ridge"] = "auto"
-    """The model that makes the maps."""
+    method: str = "auto"
+    """The model that makes the maps: `auto`, `knn`, `spatial` or `ridge`."""
     attributes: list[str] | None = Field(default=None, min_length=1)
     """What to predict. By default all that the trees give; any numeric plot column may be named."""
     per_hectare: list[str] = []
@@ -38,11 +36,20 @@ class ModelSettings(Section):
     canopy_cover: str | None = None
     """The same for canopy cover."""
     exclude_plots: list[Code] = []
-    """Ids of plots to leave out, such as those felled between the visit and the flight."""
+    """Ids of plots to leave out, such as those whose place is in doubt."""
+    include_plots: list[Code] = []
+    """Ids of plots to keep, although their trees contradict their lidar."""
     folds: int | None = Field(default=None, ge=2)
     """Folds of the validation. By default one per plot or group, and ten above 300 plots."""
     seed: int = Field(default=0, ge=0)
     """Seeds folds, forests and resampling."""
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, value: str) -> str:
+        from standwise.models.methods import METHODS
+
+        return one_of(value, METHODS)
 
     @field_validator("distance")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from standwise.errors import InputError
+from standwise.project.attributes import AttributeSettings
 from standwise.project.compare import CompareSettings
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.project.fvs import FvsSettings
@@ -30,6 +31,7 @@ class Project(Section):
     plots: PlotSettings
     trees: TreeSettings | None = None
     stands: StandSettings | None = None
+    attributes: dict[str, AttributeSettings] = {}
     model: ModelSettings = ModelSettings()
     diameters: DiameterSettings = DiameterSettings()
     compare: CompareSettings = CompareSettings()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from standwise.notes import counted
 from standwise.report.content import Content, Densities, Profile
 from standwise.report.maps import data_uri
-from standwise.report.numbers import Attribute, number, percent
+from standwise.report.numbers import ShownAttribute, number, percent
 from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, styled
 
 _MOST_PANELS = 8
@@ -32,7 +32,7 @@ class Chart:
 
 
 @styled()
-def scatter_chart(predictions: pd.DataFrame, attribute: Attribute) -> str:
+def scatter_chart(predictions: pd.DataFrame, attribute: ShownAttribute) -> str:
     """Observed against held-out predicted values, as an image."""
     pairs = predictions.loc[predictions["attribute"] == attribute.name, ["predicted", "observed"]]
     values = pairs.dropna().to_numpy(dtype=float)

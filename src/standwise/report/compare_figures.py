@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from standwise.models.comparison.candidates import Comparison, Table
+from standwise.models.comparison.candidates import Comparison, ScoreTable
 from standwise.models.neighbours import DISTANCES
 from standwise.report.compare_text import method_labels, row_labels
 from standwise.report.style import GREY, INK, PALETTE, new_figure, styled
@@ -32,7 +32,7 @@ def comparison_figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
 
 
 @styled()
-def _figure(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Figure:
+def _figure(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
     if not table.columns:
         figure = _panels(comparison, table, scores)
     elif table.rows == ("k",) and scores["k"].nunique() > 1:
@@ -80,7 +80,7 @@ def _lines(criterion: str, scores: pd.DataFrame) -> Figure:
     return figure
 
 
-def _dots(criterion: str, table: Table, scores: pd.DataFrame) -> Figure:
+def _dots(criterion: str, table: ScoreTable, scores: pd.DataFrame) -> Figure:
     by_row = scores.groupby(list(table.rows), sort=False, dropna=False)
     row, labels = by_row.ngroup(), row_labels(table, scores)
     if "k" in labels:
@@ -105,7 +105,7 @@ def _dots(criterion: str, table: Table, scores: pd.DataFrame) -> Figure:
     return figure
 
 
-def _panels(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Figure:
+def _panels(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
     """The criterion, and beside it each attribute's RMSE."""
     attributes = list(comparison.attributes.items())[:MOST_ATTRIBUTES]
     figure = new_figure(max(6, 2.6 + 1.6 * len(attributes)), 1.7 + 0.3 * len(scores))

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from standwise.models.comparison.candidates import Comparison, Table
+from standwise.models.comparison.candidates import Comparison, ScoreTable
 from standwise.report.numbers import decimals_for
 
 WIDTH = 100
@@ -59,7 +59,7 @@ def label(setting: str, value: Any) -> str:
     return ", ".join(words)
 
 
-def row_labels(table: Table, scores: pd.DataFrame) -> pd.DataFrame:
+def row_labels(table: ScoreTable, scores: pd.DataFrame) -> pd.DataFrame:
     """Text for the settings that name each row. Sets that differ by one name say so."""
     labels = pd.DataFrame({name: [label(name, v) for v in scores[name]] for name in table.rows})
     if "predictors" in labels:
@@ -75,7 +75,7 @@ def row_labels(table: Table, scores: pd.DataFrame) -> pd.DataFrame:
     return labels.set_axis(scores.index)
 
 
-def _block(comparison: Comparison, table: Table, scores: pd.DataFrame) -> str:
+def _block(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> str:
     if table.columns:
         title = f"{table.title}: {CRITERIA[comparison.criterion]}"
         rows, left = _grid(comparison, table, scores), len(table.rows)
@@ -88,7 +88,7 @@ def _block(comparison: Comparison, table: Table, scores: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _grid(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Rows:
+def _grid(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Rows:
     across = list(scores[table.columns[0]].unique())
     scores = _beside_every_response_set(table, scores)
     labels = row_labels(table, scores)
@@ -101,7 +101,7 @@ def _grid(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Rows:
     return rows
 
 
-def _beside_every_response_set(table: Table, scores: pd.DataFrame) -> pd.DataFrame:
+def _beside_every_response_set(table: ScoreTable, scores: pd.DataFrame) -> pd.DataFrame:
     """Distances that ignore responses are shown on each set's row, which leaves no gaps."""
     unsteered = scores["responses"].map(len) == 0
     if "responses" not in table.rows or not unsteered.any():
@@ -111,7 +111,7 @@ def _beside_every_response_set(table: Table, scores: pd.DataFrame) -> pd.DataFra
     return pd.concat([scores[~unsteered], repeated], ignore_index=True)
 
 
-def _side_by_side(comparison: Comparison, table: Table, scores: pd.DataFrame) -> Rows:
+def _side_by_side(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Rows:
     shown = {"I": ("I", 3), "p_value": ("p", 4)} if comparison.criterion == "H" else {}
     for name in list(comparison.attributes)[:MOST_ATTRIBUTE_COLUMNS]:
         shown[f"{name}_rmse_pct"] = (f"{name} RMSE%", 1)
@@ -151,7 +151,7 @@ def method_labels(scores: pd.DataFrame) -> list[str]:
     return list(scores["method"].mask(repeated, scores["method"] + " " + turn.astype(str)))
 
 
-def _settings(table: Table, scores: pd.DataFrame) -> list[str]:
+def _settings(table: ScoreTable, scores: pd.DataFrame) -> list[str]:
     """Sentences on what the table's rows and columns do not show."""
     if table.rows == ("method",):
         alike = defaultdict(list)

@@ -15,8 +15,8 @@ from PIL import Image, ImageColor
 
 from standwise.models.scores import Z90
 from standwise.report.content import Content
-from standwise.report.numbers import Attribute, number
-from standwise.report.sheet import WIDTH, Sheet, sheet_for_cells, sheet_for_polygons
+from standwise.report.numbers import ShownAttribute, number
+from standwise.report.sheet import WIDTH, MapSheet, sheet_for_cells, sheet_for_polygons
 
 WHOLLY_MAPPED_PCT = 95
 """A stand with less of its area mapped is marked as partly mapped."""
@@ -55,7 +55,7 @@ class CellMap:
 class CellMaps:
     """Maps that share one sheet, on which each image is ``size`` drawing units wide and high."""
 
-    sheet: Sheet
+    sheet: MapSheet
     size: tuple[float, float]
     cells_per_pixel: int
     outlines: str
@@ -67,7 +67,7 @@ class CellMaps:
 
 @dataclass(frozen=True)
 class StandMap:
-    sheet: Sheet
+    sheet: MapSheet
     paths: list[str]
     partly_mapped: str
     """One path over all the stands that are only partly mapped."""
@@ -89,7 +89,7 @@ def legend_for(title: str, values: NDArray, colormap: str = "YlGn") -> Legend:
     return Legend(title, [float(b) for b in breaks], [to_hex(shade) for shade in shades])
 
 
-def draw_stand_map(content: Content, attributes: list[Attribute]) -> StandMap | None:
+def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandMap | None:
     """The stands, framed on those that are mapped unless they make a fair part of them all."""
     stands = content.stands
     if stands is None or stands.empty:
@@ -107,7 +107,7 @@ def draw_stand_map(content: Content, attributes: list[Attribute]) -> StandMap | 
     return StandMap(sheet, paths, partly, _labels(content, sheet), legends, classes)
 
 
-def draw_cell_maps(content: Content, attributes: list[Attribute]) -> CellMaps | None:
+def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMaps | None:
     """Each attribute, its margin of error and the extrapolation, framed on the counted cells."""
     cells, table = content.cells, content.maps
     if not len(cells):
@@ -137,7 +137,7 @@ def draw_cell_maps(content: Content, attributes: list[Attribute]) -> CellMaps | 
 class _Canvas:
     """The pixel of each cell on a sheet. On a large one, a pixel is the mean of its cells."""
 
-    def __init__(self, sheet: Sheet, content: Content) -> None:
+    def __init__(self, sheet: MapSheet, content: Content) -> None:
         cells = content.cells
         cell = cells.grid.cell * sheet.scale
         self.cells_per_pixel = math.ceil(WIDTH / cell / _MOST_PIXELS)
@@ -168,13 +168,13 @@ def data_uri(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _outlines(content: Content, sheet: Sheet) -> str:
+def _outlines(content: Content, sheet: MapSheet) -> str:
     """Stand boundaries, unless there are so many that they would hide the map."""
     paths = [] if content.stands is None else sheet.paths(content.stands.geometry.to_numpy())
     return "".join(paths) if sum(map(bool, paths)) <= _MOST_OUTLINES else ""
 
 
-def _labels(content: Content, sheet: Sheet) -> list[tuple[str, int, int]]:
+def _labels(content: Content, sheet: MapSheet) -> list[tuple[str, int, int]]:
     assert content.stands is not None
     drawn_area = shapely.area(content.stands.geometry.to_numpy()) * sheet.scale**2
     stands = content.stands[drawn_area > (2 * _LETTER_WIDTH) ** 2]
@@ -189,7 +189,7 @@ def _labels(content: Content, sheet: Sheet) -> list[tuple[str, int, int]]:
     ]
 
 
-def _plot_marks(content: Content, sheet: Sheet) -> list[list[int]]:
+def _plot_marks(content: Content, sheet: MapSheet) -> list[list[int]]:
     x, y = content.used_plots.reindex(columns=["x", "y"]).to_numpy(dtype=float).T
     placed = sheet.place(x, y)
     return np.rint(placed[~np.isnan(placed[:, 0])]).astype(int).tolist()

@@ -49,7 +49,7 @@ def percent(value: float, decimals: int = 0) -> str:
 
 
 @dataclass(frozen=True)
-class Attribute:
+class ShownAttribute:
     """A predicted attribute, printed with the same precision wherever it appears."""
 
     name: str
@@ -90,12 +90,12 @@ class Attribute:
         return " to ".join(number(e, self.decimals if decimals is None else decimals) for e in ends)
 
 
-def attributes_of(content: Content) -> list[Attribute]:
+def attributes_of(content: Content) -> list[ShownAttribute]:
     """The attributes, with volume or basal area first, as that is what a reader looks for."""
     observed = dict(list(content.plot_predictions.groupby("attribute")["observed"]))
     names = sorted(content.attributes, key=lambda name: (name != "volume", name != "basal_area"))
     return [
-        Attribute(
+        ShownAttribute(
             name,
             content.attributes[name],
             decimals_for(observed.get(name, [])),

@@ -10,7 +10,7 @@ from standwise.notes import counted
 from standwise.report import charts, tables, verdicts
 from standwise.report.content import Content
 from standwise.report.maps import StandMap, draw_cell_maps, draw_stand_map
-from standwise.report.numbers import Attribute, attributes_of, number, percent
+from standwise.report.numbers import ShownAttribute, attributes_of, number, percent
 from standwise.report.stand_table import distributions_of, hide_sizes_of_bare_stands, stand_rows
 
 _ZOOM_LEVELS = 6
@@ -65,7 +65,7 @@ def _context(content: Content) -> dict[str, Any]:
 
 
 def _stand_context(
-    content: Content, attributes: list[Attribute], stand_map: StandMap | None, feet: bool
+    content: Content, attributes: list[ShownAttribute], stand_map: StandMap | None, feet: bool
 ) -> dict[str, Any]:
     if stand_map is None:
         return {"stand_map": None}
@@ -84,7 +84,7 @@ def _stand_context(
     }
 
 
-def _accuracy(content: Content, attribute: Attribute) -> dict[str, Any]:
+def _accuracy(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
     scores = verdicts.scores_of(content, attribute)
     return {
         "attribute": attribute,

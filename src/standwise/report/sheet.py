@@ -30,7 +30,7 @@ class ScaleBar(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class MapSheet:
     """Frames of land, as bounds in the CRS, and how far right and down each lies on the sheet."""
 
     frames: NDArray[np.float64]
@@ -96,13 +96,13 @@ class Sheet:
         return ((points - north_west) * [1, -1] + self.offsets[block]) * self.scale
 
 
-def sheet_for_polygons(polygons: NDArray[np.object_], unit_m: float) -> Sheet:
+def sheet_for_polygons(polygons: NDArray[np.object_], unit_m: float) -> MapSheet:
     parts = shapely.get_parts(polygons)
     side = math.sqrt(shapely.area(parts).sum())
     return _arrange(shapely.bounds(parts), side, side / 1000, unit_m)
 
 
-def sheet_for_cells(cells: Cells) -> Sheet:
+def sheet_for_cells(cells: Cells) -> MapSheet:
     """A sheet on which cell edges keep to one lattice, so that one image can hold them all."""
     grid, side = cells.grid, math.sqrt(len(cells))
     patch = math.ceil(side / 16)
@@ -115,7 +115,7 @@ def sheet_for_cells(cells: Cells) -> Sheet:
     return _arrange(bounds, side * grid.cell, grid.cell, grid.unit_m)
 
 
-def _arrange(bounds: NDArray[np.float64], side: float, step: float, unit_m: float) -> Sheet:
+def _arrange(bounds: NDArray[np.float64], side: float, step: float, unit_m: float) -> MapSheet:
     """Frame these bounds, whose land would fill a square of this side, in whole steps."""
     outward = np.array([-1, -1, 1, 1])
     margin = step * math.ceil(side / 30 / step)
@@ -127,11 +127,11 @@ def _arrange(bounds: NDArray[np.float64], side: float, step: float, unit_m: floa
     if size.max() > _WORTH_CUTTING * packed.max():
         padding = _padding(packed, step)
         width, height = packed + 2 * padding
-        return Sheet(blocks, offsets + padding, width, height, unit_m)
+        return MapSheet(blocks, offsets + padding, width, height, unit_m)
     padding = _padding(size, step)
     frame = whole + np.tile(padding, 2) * outward
     width, height = size + 2 * padding
-    return Sheet(frame[None], np.zeros((1, 2)), width, height, unit_m)
+    return MapSheet(frame[None], np.zeros((1, 2)), width, height, unit_m)
 
 
 def _merge(bounds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -10,9 +10,8 @@ import pandas as pd
 from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
-from standwise.report.numbers import Attribute, number, percent
+from standwise.report.numbers import ShownAttribute, number, percent
 from standwise.report.style import PALETTE
-from standwise.units import is_size, standard_of
 
 _MOST_CLASSES = 40
 _MOST_SPECIES_IN_STAND = 7
@@ -50,12 +49,12 @@ def hide_sizes_of_bare_stands(content: Content) -> Content:
     if content.stands is None or "stems" not in content.attributes:
         return content
     stands = content.stands.copy()
-    sizes = [name for name in content.attributes if standard_of(name) and is_size(name)]
+    sizes = [name for name, measure in content.attributes.items() if measure.total_unit is None]
     stands.loc[stands["stems"].round() == 0, sizes] = np.nan
     return replace(content, stands=stands)
 
 
-def stand_rows(stands: pd.DataFrame, attributes: list[Attribute]) -> list[StandRow]:
+def stand_rows(stands: pd.DataFrame, attributes: list[ShownAttribute]) -> list[StandRow]:
     area_decimals = 1 if stands["area"].quantile(0.1) >= 10 else 2
     estimates = [
         [

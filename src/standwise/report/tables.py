@@ -8,7 +8,7 @@ import pandas as pd
 
 from standwise.models.scores import Z90
 from standwise.report.content import Content
-from standwise.report.numbers import MISSING, Attribute, decimals_for, number, percent
+from standwise.report.numbers import MISSING, ShownAttribute, decimals_for, number, percent
 from standwise.report.verdicts import MODEL_NAMES, scores_of
 
 FEWEST_PLOTS = 5
@@ -39,7 +39,7 @@ class Table:
 class Headline:
     """An attribute's mean and total over the whole area; the total is empty if it has none."""
 
-    attribute: Attribute
+    attribute: ShownAttribute
     mean: str
     mean_interval: str
     total: str
@@ -47,7 +47,7 @@ class Headline:
     margin: str
 
 
-def headlines(content: Content, attributes: list[Attribute]) -> list[Headline]:
+def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headline]:
     overall, found = content.overall, []
     for attribute in attributes:
         row = overall.loc[attribute.name, ["mean", "mean_se", "total", "total_se"]]
@@ -66,7 +66,7 @@ def headlines(content: Content, attributes: list[Attribute]) -> list[Headline]:
     return found
 
 
-def group_table(content: Content, attributes: list[Attribute]) -> Table:
+def group_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     """For each group of stands, the total of attributes that have one, and else the mean."""
     has_total = [attribute.measure.total_unit is not None for attribute in attributes]
     header = ["Group", f"Mapped area ({content.measures['area'].unit})"]
@@ -88,7 +88,7 @@ def group_table(content: Content, attributes: list[Attribute]) -> Table:
     return Table(header, rows)
 
 
-def design_table(content: Content, attributes: list[Attribute]) -> Table:
+def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     header = ["Attribute", "Map's mean", "Sample's mean", "90% interval", "Sample's total"]
     if content.design_check is None:
         return Table(header, [])
@@ -108,7 +108,7 @@ def design_table(content: Content, attributes: list[Attribute]) -> Table:
     return Table(header, rows)
 
 
-def validation_table(content: Content, attributes: list[Attribute]) -> Table:
+def validation_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     header = ["Attribute", "Model", "Plots", "RMSE", "RMSE %", "Bias", "R²", "Intervals held"]
     rows = [
         [
@@ -146,7 +146,7 @@ def diameter_tables(content: Content) -> list[Table]:
     return tables
 
 
-def plot_table(content: Content, attributes: list[Attribute]) -> Table:
+def plot_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     """The field measurements, after Table 1 of Strunk et al. (2017)."""
     plots = content.used_plots
     rows = [_spread(a.heading, plots[a.name]) for a in attributes if a.name in plots]

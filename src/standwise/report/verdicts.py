@@ -9,7 +9,7 @@ from standwise.models.scores import Z90
 from standwise.notes import counted
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
-from standwise.report.numbers import Attribute, number, percent
+from standwise.report.numbers import ShownAttribute, number, percent
 
 MODEL_NAMES = {
     "delivered": "This inventory",
@@ -40,7 +40,7 @@ class Caution(NamedTuple):
     section: str
 
 
-def scores_of(content: Content, attribute: Attribute) -> pd.DataFrame:
+def scores_of(content: Content, attribute: ShownAttribute) -> pd.DataFrame:
     """The attribute's validation rows that have an error, by model, in the report's order."""
     rows = content.validation[content.validation["attribute"] == attribute.name]
     rows = rows.dropna(subset="rmse").set_index("model")
@@ -49,7 +49,7 @@ def scores_of(content: Content, attribute: Attribute) -> pd.DataFrame:
     ]
 
 
-def in_brief(content: Content, attribute: Attribute) -> str:
+def in_brief(content: Content, attribute: ShownAttribute) -> str:
     """How far the leading attribute can be trusted for areas smaller than the whole."""
     sentences = []
     if content.stands is not None:
@@ -69,7 +69,7 @@ def in_brief(content: Content, attribute: Attribute) -> str:
     return " ".join(sentences)
 
 
-def accuracy_remarks(scores: pd.DataFrame, attribute: Attribute) -> list[Remark]:
+def accuracy_remarks(scores: pd.DataFrame, attribute: ShownAttribute) -> list[Remark]:
     """The size of the error, how it compares with the baselines, bias, and the intervals."""
     if "delivered" not in scores.index:
         return [Remark("Too few plots have this attribute to test its predictions.", True)]
@@ -105,9 +105,10 @@ def diameter_remark(content: Content) -> Remark | None:
     )
 
 
-def cautions(content: Content, attributes: list[Attribute]) -> list[Caution]:
+def cautions(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
     """What must be said beside the totals."""
     found = [*_on_coverage(content), *_on_accuracy(content, attributes)]
+    found += [Caution("Please note.", text, "left-out") for text in content.cautions]
     if content.extrapolated_pct > _MUCH_EXTRAPOLATION_PCT:
         text = (
             f"{percent(content.extrapolated_pct)} of the mapped area is unlike the field plots. "
@@ -148,7 +149,7 @@ def _on_coverage(content: Content) -> list[Caution]:
     return [Caution("Only part of the stands is mapped.", text, "stands")]
 
 
-def _on_accuracy(content: Content, attributes: list[Attribute]) -> list[Caution]:
+def _on_accuracy(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
     scores = [(a, scores_of(content, a)) for a in attributes]
     scores = [(a, rows) for a, rows in scores if "delivered" in rows.index]
     found = []
@@ -164,7 +165,7 @@ def _on_accuracy(content: Content, attributes: list[Attribute]) -> list[Caution]
     return found
 
 
-def _doubted_by_sample(content: Content, attributes: list[Attribute]) -> list[Attribute]:
+def _doubted_by_sample(content: Content, attributes: list[ShownAttribute]) -> list[ShownAttribute]:
     if content.design_check is None:
         return []
     check = content.design_check.set_index("attribute").reindex(list(content.attributes))
@@ -221,6 +222,6 @@ def _on_intervals(own: pd.Series) -> list[Remark]:
     return [Remark(f"{held}.")]
 
 
-def _listed(attributes: list[Attribute]) -> str:
+def _listed(attributes: list[ShownAttribute]) -> str:
     names = [attribute.in_sentence for attribute in attributes]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

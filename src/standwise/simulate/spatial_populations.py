@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from standwise.models.spatial.covariance import Array, Parameters
+from standwise.models.frame import Floats
+from standwise.models.spatial.covariance import Parameters
 
 DATA = ("gaussian", "count", "binary")
 SAMPLES = ("random", "unbalanced")
@@ -30,9 +31,9 @@ _RESPONSE_ERROR = Parameters("spherical", 11.0, 1.1, 2.0)
 class Population:
     """Every field has one row per unit."""
 
-    xy: Array
-    predictors: Array
-    response: Array
+    xy: Floats
+    predictors: Floats
+    response: Floats
 
 
 def simulate_population(data: str, random: np.random.Generator) -> Population:
@@ -52,7 +53,7 @@ def simulate_population(data: str, random: np.random.Generator) -> Population:
 
 
 def draw_sample(
-    xy: Array, plots: int, sample: str, random: np.random.Generator
+    xy: Floats, plots: int, sample: str, random: np.random.Generator
 ) -> NDArray[np.bool_]:
     """Which units are plots. Unbalanced draws go as exp(2 easting), with eastings from -1 to 1."""
     chances = None
@@ -63,12 +64,12 @@ def draw_sample(
     return chosen
 
 
-def _grid() -> Array:
+def _grid() -> Floats:
     axis = np.linspace(-1, 1, SIDE)
     return np.column_stack([np.tile(axis, SIDE), np.repeat(axis, SIDE)])
 
 
-def _field(parameters: Parameters, random: np.random.Generator) -> Array:
+def _field(parameters: Parameters, random: np.random.Generator) -> Floats:
     return _root(parameters) @ random.standard_normal(SIDE**2)
 
 

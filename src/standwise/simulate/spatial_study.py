@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from standwise.models.frame import Floats
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import Z90
 from standwise.models.spatial import SpatialRegressor
-from standwise.models.spatial.covariance import Array
 from standwise.simulate.spatial_populations import (
     SIDE,
     Population,
@@ -25,8 +25,8 @@ _LARGEST_K = 30
 
 
 class Estimate(NamedTuple):
-    points: Array
-    points_se: Array | float
+    points: Floats
+    points_se: Floats | float
     total: float
     total_se: float
 
@@ -41,7 +41,7 @@ class Trial:
     seed: int
     population: Population | None = None
 
-    def repeat(self, repetitions: range) -> Array:
+    def repeat(self, repetitions: range) -> Floats:
         """Repetitions by methods by targets by the mean error, squared error and coverage.
 
         Each repetition has its own random numbers, so the division among workers is immaterial.
@@ -55,7 +55,7 @@ class Trial:
             results.append([_errors(estimates[name], population, sampled) for name in METHODS])
         return np.array(results)
 
-    def summarise(self, results: Array) -> pd.DataFrame:
+    def summarise(self, results: Floats) -> pd.DataFrame:
         """RMSPE, SRB and PIC90 of each method. The total of binary data is given as a share."""
         bias, squares, held = results.mean(axis=0).T
         spread = np.sqrt(np.maximum(squares - bias**2, 0))
@@ -113,7 +113,7 @@ def _neighbour_estimates(
     ]
 
 
-def _errors(estimate: Estimate, population: Population, sampled: NDArray[np.bool_]) -> Array:
+def _errors(estimate: Estimate, population: Population, sampled: NDArray[np.bool_]) -> Floats:
     pairs = (
         (estimate.points - population.response[~sampled], estimate.points_se),
         (estimate.total - population.response.sum(), estimate.total_se),

@@ -9,12 +9,15 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from standwise.attributes import Attribute
 from standwise.field.attributes import plot_attributes
 from standwise.io.sheets.placement import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
-from standwise.workflow.inputs.names import attribute_names
-from standwise.workflow.inputs.reading import FEWEST_PLOTS, Inputs, footprint_of, gather_inputs
+from standwise.sources.columns import plot_outlines
+from standwise.workflow.inputs.checks import checked_folds
+from standwise.workflow.inputs.reading import Inputs, gather_inputs
+from standwise.workflow.training import EXCLUDED
 
 WHOLE = 0.99
 """The share of a plot or stand on the lidar from which it counts as covered."""
@@ -44,12 +47,14 @@ def check(project: str | Path | Project) -> Audit:
     findings = Findings()
     inputs, facts = None, {}
     with findings.attempt():
-        inputs = gather_inputs(load_project(project), True, findings)
+        inputs = gather_inputs(load_project(project), findings)
     if inputs is not None:
-        footprint = footprint_of(inputs.catalog, inputs.rasters)
+        lidar = inputs.estate.lidar
+        footprint = lidar.target.footprint if lidar else None
+        findings.note(*(lidar.notes if lidar else ()))
         facts = {
             "lidar": _lidar(inputs, footprint),
-            "plots": _plots(inputs, footprint if inputs.catalog else None, findings),
+            "plots": _plots(inputs, footprint if lidar and lidar.options else None, findings),
             "trees": _trees(inputs),
             "stands": _stands(inputs, footprint, findings),
             "model": _model(inputs) if not findings.errors else {},
@@ -59,20 +64,11 @@ def check(project: str | Path | Project) -> Audit:
 
 
 def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
-    if footprint is None:
+    if footprint is None or (lidar := inputs.estate.lidar) is None:
         return {}
-    area_ha = round(footprint.area * inputs.unit_m**2 / 1e4, 2)
-    facts = {"crs": describe_crs(inputs.crs), "unit_m": inputs.unit_m, "area_ha": area_ha}
-    if inputs.rasters is not None:
-        return facts | {"bands": list(inputs.rasters.names), "cell_m": inputs.rasters.grid.cell_m}
-    assert inputs.catalog is not None
-    files = inputs.catalog.files
-    return facts | {
-        "files": len(files),
-        "returns": sum(int(file.count) for file in files),
-        "z_unit_m": sorted({float(file.z_unit_m) for file in files}),
-        "heights": inputs.catalog.heights,
-    }
+    area_ha = round(footprint.area * lidar.unit_m**2 / 1e4, 2)
+    facts = {"crs": describe_crs(inputs.survey.crs), "unit_m": lidar.unit_m, "area_ha": area_ha}
+    return facts | lidar.facts()
 
 
 def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
@@ -80,24 +76,17 @@ def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Finding
     facts: Facts = {"count": len(plots), "with_coordinates": int(plots["x"].notna().sum())}
     if plots["area_m2"].notna().any():
         facts["median_area_m2"] = round(float(plots["area_m2"].median()), 1)
-    usable = ~plots.index.isin(inputs.project.model.exclude_plots)
+    status, columns = pd.Series("ok", plots.index), inputs.estate.columns
+    status[plots.index.isin(inputs.project.model.exclude_plots)] = EXCLUDED
     if footprint is not None and not findings.errors:
-        shares = _shares(_outlines(plots, inputs.unit_m), footprint)
+        shares = _shares(plot_outlines(plots, columns.unit_m), footprint)
         facts |= _coverage(plots.index, shares, "plot", findings)
         # With no plot on them and no error, the headers' bounds have been found to be wrong.
-        usable &= (shares > 0) | ~shares.any()
-    if usable.sum() < FEWEST_PLOTS and not findings.errors:
-        findings.errors.append(
-            f"A model needs at least {FEWEST_PLOTS} plots, and only {usable.sum()} can be used. "
-            "Add plots, or check their coordinates and CRS."
-        )
+        status[(shares == 0) & shares.any()] = "off the lidar"
+    with findings.attempt():
+        if not findings.errors:
+            checked_folds(inputs.project, status, columns.of_plots.get("group"))
     return facts
-
-
-def _outlines(plots: pd.DataFrame, unit_m: float) -> NDArray:
-    radii = np.sqrt(plots["area_m2"].to_numpy() / np.pi) / unit_m
-    circles = shapely.buffer(shapely.points(plots[["x", "y"]].to_numpy()), radii)
-    return np.where(plots["outline"].isna(), circles, plots["outline"])
 
 
 def _shares(shapes: NDArray, footprint: shapely.Geometry) -> NDArray[np.float64]:
@@ -133,22 +122,28 @@ def _trees(inputs: Inputs) -> Facts:
 
 
 def _stands(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
-    if inputs.stands is None:
+    if inputs.estate.stands is None:
         return {}
-    shapes = inputs.stands.geometry.to_numpy()
-    hectares = np.nan_to_num(shapely.area(shapes)) * inputs.unit_m**2 / 1e4
+    shapes = inputs.estate.stands.geometry.to_numpy()
+    hectares = np.nan_to_num(shapely.area(shapes)) * inputs.estate.columns.unit_m**2 / 1e4
     facts: Facts = {"count": len(shapes), "area_ha": round(float(hectares.sum()), 2)}
     if footprint is not None and not findings.errors:
         shares = _shares(shapes, footprint)
-        facts |= _coverage(pd.Index(inputs.stands["stand_id"]), shares, "stand", findings)
+        facts |= _coverage(pd.Index(inputs.estate.stands["stand_id"]), shares, "stand", findings)
         facts["on_lidar_ha"] = round(float(shares @ hectares), 2)
     return facts
+
+
+def _meaning(one: Attribute) -> Facts:
+    source = "trees" if one.per_tree else "plot column"
+    return {"label": one.label, "kind": one.kind, "unit": one.unit, "source": source}
 
 
 def _model(inputs: Inputs) -> Facts:
     model = inputs.project.model
     return {
         "method": model.method,
-        "attributes": attribute_names(inputs),
+        "attributes": [one.name for one in inputs.attributes],
+        "read_as": {one.name: _meaning(one) for one in inputs.attributes},
         "predictors": model.predictors,
     }

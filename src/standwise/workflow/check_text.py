@@ -2,8 +2,8 @@
 
 import textwrap
 
+from standwise.attributes import ATTRIBUTES
 from standwise.notes import counted, listing
-from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.check import Audit, Facts
 
 
@@ -17,6 +17,8 @@ def describe_audit(audit: Audit, width: int = 100) -> str:
         "model": _model,
     }
     lines = [(name.capitalize(), wording[name](facts)) for name, facts in audit.facts.items()]
+    meanings = audit.facts.get("model", {}).get("read_as", {})
+    lines += [("", _meaning(name, facts)) for name, facts in meanings.items()]
     lines += [("Note", note) for note in audit.notes]
     lines += [("Error", error) for error in audit.errors]
     wrapper = textwrap.TextWrapper(
@@ -52,8 +54,9 @@ def _plots(facts: Facts) -> str:
 
 
 def _trees(facts: Facts) -> str:
-    measures = UNIT_SYSTEMS["metric"]
-    means = [f"{name} {mean:,} {measures[name].unit}" for name, mean in facts["plot_means"].items()]
+    means = [
+        f"{name} {mean:,} {ATTRIBUTES[name].unit}" for name, mean in facts["plot_means"].items()
+    ]
     return (
         f"{facts['live']:,} live and {facts['dead']:,} dead, of {facts['dbh_cm'][0]} to "
         f"{facts['dbh_cm'][1]} cm, {facts['measured_heights']:,} with a height. Species: "
@@ -66,6 +69,12 @@ def _stands(facts: Facts) -> str:
     if "on_lidar_ha" in facts:
         text += f"; {facts['on_lidar_ha']:,.1f} ha on the lidar"
     return f"{text}."
+
+
+def _meaning(name: str, facts: Facts) -> str:
+    kinds = {"size": "a size of the trees", "amount": "an amount, with totals", None: "a number"}
+    unit = f" ({facts['unit']})" if facts["unit"] else ""
+    return f"{name}: {facts['label']}{unit}, {kinds[facts['kind']]}, from the {facts['source']}."
 
 
 def _model(facts: Facts) -> str:

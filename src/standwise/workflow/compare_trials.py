@@ -1,97 +1,103 @@
 """The held-out predictions of every model in a comparison."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
+from sklearn.base import clone
 
-from standwise.errors import InputError
-from standwise.models.comparison.candidates import BASELINE, Candidate
-from standwise.models.comparison.held_out import Folds
-from standwise.models.comparison.scoring import Judge, Outcome
-from standwise.models.inventory import Recipe
-from standwise.models.neighbours.pool import Search
-from standwise.progress import track
-from standwise.workflow.compare_plan import recipe_for
-from standwise.workflow.modelling.recipes import modelled_attributes
-from standwise.workflow.modelling.training import Training
-from standwise.workflow.modelling.validation import try_recipes
+from standwise.attributes import ATTRIBUTES, Attribute, part_named, root_of
+from standwise.execution import Compute
+from standwise.inventory.model import Inventory
+from standwise.inventory.validation import HeldOut
+from standwise.models.comparison.candidates import ComparedModel
+from standwise.models.comparison.panel import NeighbourPanel, stratum_column
+from standwise.models.folds import by_fold
+from standwise.models.frame import Indices
+from standwise.survey import Survey
+from standwise.workflow.models import delivered_model
+from standwise.workflow.training import Training
 
 
-def make_judge(training: Training) -> Judge:
-    """Live trees come first, in the order that models' tree lists have, and then the snags."""
-    project, trees = training.inputs.project, training.inputs.survey.trees
-    if trees is None or project.trees is None:
-        return Judge(training.attributes)
-    snags = trees[~trees["live"] & trees["plot_id"].isin(training.table.index)]
-    return Judge(
-        training.attributes,
-        pd.concat([training.trees, snags], ignore_index=True),
-        project.trees.groups,
-        project.diameters.bin_cm,
-        project.diameters.smoothing,
+def lent_trees(survey: Survey) -> pd.DataFrame | None:
+    """The live trees in the order of tree lists, and then the snags, which k-NN lends too."""
+    if (trees := survey.trees) is None:
+        return None
+    snags = trees[~trees["live"] & trees["plot_id"].isin(survey.plots.index)]
+    return pd.concat([survey.live_trees, snags], ignore_index=True)
+
+
+def try_models(
+    training: Training,
+    neighbours: Sequence[ComparedModel],
+    others: dict[ComparedModel, Inventory],
+    folds: NDArray[np.int64],
+    compute: Compute | None,
+) -> tuple[dict[ComparedModel, HeldOut], list[str]]:
+    """The results, and a sentence for each search that could not be fitted in some fold."""
+    job = partial(_try_fold, _panel(training, neighbours), others, training.X, training.survey)
+    results, order = by_fold(job, folds, compute, "Comparing models")
+    panels, singles, failed = zip(*results, strict=True)
+    trials = {one: HeldOut.stacked([fold[one] for fold in singles], order) for one in others}
+    failures = {search: why for fold in failed for search, why in fold.items()}
+    together = HeldOut.stacked(panels, np.arange(len(order) * len(neighbours)))
+    observed = training.survey.observed(delivered_model(training).attributes)
+    for place, one in enumerate(neighbours):
+        if one.search not in failures:
+            rows = order * len(neighbours) + place
+            mean, trees = together.mean.iloc[rows], together.trees
+            se = rmse_of_other_folds(mean - observed, folds)
+            trials[one] = HeldOut(mean, se, None if trees is None else trees[rows])
+    return trials, list(failures.values())
+
+
+def rmse_of_other_folds(errors: pd.DataFrame, folds: NDArray[np.int64]) -> pd.DataFrame:
+    """A standard error for each plot that costs no further search, and owes nothing to its own."""
+    squares = errors**2
+    own = squares.groupby(folds)
+    others = squares.count() - own.transform("count")
+    return np.sqrt((squares.sum() - own.transform("sum")).clip(lower=0) / others.where(others > 0))
+
+
+def _panel(training: Training, models: Sequence[ComparedModel]) -> Inventory:
+    """The project's model, with all the k-NN models for its estimator."""
+    settings = training.inputs.project.model
+    shared = {"axes": settings.axes, "radius": settings.radius, "random_state": settings.seed}
+    strata = [stratum_column(one.strata) for one in models if one.strata]
+    responses = dict.fromkeys(name for one in models for name in one.responses)
+    return delivered_model(training).set_params(
+        estimator=NeighbourPanel(tuple(models), shared),
+        predictors=[*(name for one in models for name in one.predictors), *strata],
+        responses=[_response(training, name) for name in responses],
     )
 
 
-def neighbour_folds(training: Training, folds: NDArray[np.int64]) -> Folds:
-    """The folds, with the open-ground rule that every recipe of the project shares."""
-    rule = recipe_for(training, "spatial", list(training.table))
-    canopy = training.table[[name for name in dict.fromkeys([rule.height, rule.cover]) if name]]
-    attributes = modelled_attributes(training)
-    relearn = training.evidence(attributes).relearn
-    return Folds(attributes, folds, canopy, rule.height, rule.cover, relearn)
+def _response(training: Training, name: str) -> Attribute:
+    """One that the project names, or a part of the trees from the paper's tables."""
+    inputs, trees = training.inputs, training.survey.trees
+    if known := ({one.name: one for one in inputs.attributes} | inputs.responses).get(name):
+        return known
+    root = root_of(name, ATTRIBUTES)
+    assert root and trees is not None and inputs.project.trees
+    return part_named(name, root, trees["species"].unique().tolist(), inputs.project.trees.groups)
 
 
-def try_neighbours(
-    training: Training,
-    candidates: Iterable[Candidate],
-    folds: Folds,
-    forest_folds: Folds,
-) -> tuple[dict[Candidate, Outcome], list[str]]:
-    """The outcomes, and a sentence for each search that could not be fitted.
-
-    A search that the user asked for by name is an error if it cannot be fitted.
-    """
-    project = training.inputs.project
-    by_search = defaultdict(list)
-    for candidate in dict.fromkeys(candidates):
-        if candidate.method == "knn":
-            by_search[candidate.search].append(candidate)
-    observed = training.observed(dict.fromkeys(n for one in by_search for n in one.responses))
-    relearn = training.evidence(observed).relearn
-    learned = {
-        scheme: [relearn(observed, held) for _, held in scheme.splits]
-        for scheme in {folds, forest_folds}
-    }
-    outcomes, failures = {BASELINE: Outcome()}, []
-    for setup, served in track(by_search.items(), "Searching for neighbours", len(by_search)):
-        search = Search(
-            setup.distance, **project.model.model_dump(include={"axes", "radius", "seed"})
-        )
-        plots = training.units(setup.predictors, setup.strata or None)
-        choices = [(one.k or 1, one.weights) for one in served]
-        scheme = forest_folds if setup.distance == "forest" else folds
-        responses = [table[list(setup.responses)] for table in learned[scheme]]
-        try:
-            with threadpool_limits(1):
-                results = scheme.impute(search, plots, responses, choices)
-        except InputError as error:
-            problem = f"{setup.distance} on {', '.join(setup.predictors)} cannot be fitted. {error}"
-            if project.compare.is_cross:
-                raise InputError(problem) from error
-            failures.append(problem)
-            continue
-        for candidate, result in zip(served, results, strict=True):
-            outcomes[candidate] = Outcome(result.prediction, donors=result.donors)
-    return outcomes, failures
-
-
-def try_method(training: Training, name: str, recipe: Recipe, workers: int) -> Outcome:
-    """Validate the method as an inventory would, raked tree lists included."""
-    attributes = modelled_attributes(training)
-    trials = try_recipes(training, attributes, {name: recipe}, workers, f"Validating {name}")
-    prediction, weights = trials[name]
-    return Outcome(prediction, tree_weights=weights)
+def _try_fold(
+    panel: Inventory,
+    others: dict[ComparedModel, Inventory],
+    X: pd.DataFrame,
+    survey: Survey,
+    kept: Indices,
+    held: Indices,
+) -> tuple[HeldOut, dict[ComparedModel, HeldOut], dict[ComparedModel, str]]:
+    known, plots, tested = survey.without(X.index[held]), X.iloc[kept], X.iloc[held]
+    observed, steering = (
+        known.observed(it).iloc[kept] for it in (panel.attributes, panel.responses)
+    )
+    panel = copy(panel).fit_values(plots, observed, lent_trees(survey), steering)
+    in_turn = tested.iloc[np.repeat(np.arange(len(held)), len(panel.estimator.models))]
+    singles = {one: HeldOut.of(clone(it).fit(plots, known), tested) for one, it in others.items()}
+    return HeldOut.of(panel, in_turn), singles, panel.estimator_.failures_

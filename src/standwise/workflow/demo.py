@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from standwise.attributes import ATTRIBUTES
 from standwise.models.scores import Z90, score
 from standwise.notes import counted
 from standwise.progress import announce
 from standwise.report.numbers import decimals_for, number, percent
-from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.demo_files import DemoFiles, write_demo
 from standwise.workflow.measure import Compute
 from standwise.workflow.results import Results
@@ -64,7 +64,7 @@ def comparison(finished: Demo) -> str:
     """The estimates beside the truth, as text for a terminal."""
     whole, stands = {}, {}
     for name, row in finished.forest.iterrows():
-        measure, scores = UNIT_SYSTEMS["metric"][name], finished.stands.loc[name]
+        measure, scores = ATTRIBUTES[name], finished.stands.loc[name]
         label, decimals = f"{measure.label} ({measure.unit})", decimals_for([row["truth"]])
         estimate, low, high, truth = (number(value, decimals) for value in row)
         held = "yes" if row["low"] <= row["truth"] <= row["high"] else "no"

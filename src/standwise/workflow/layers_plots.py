@@ -16,7 +16,7 @@ from standwise.lidar.metrics import MetricOptions
 from standwise.progress import announce, track
 from standwise.report.content import Profile
 from standwise.units import LAYERS
-from standwise.workflow.layers_tables import plot_fits, plot_profiles
+from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.measure import Compute, open_lidar, plot_returns, plots_on, tell_notes
 
 
@@ -61,15 +61,13 @@ def plot_layers(
         indices = pd.DataFrame(layer_indices(returns, cutoff_m, names), status.index)
         indices = indices.astype({"layers": "Int64"})
         indices.insert(0, "status", status)
-        fits = plot_fits(returns, status.index, cutoff_m, names, status)
+        fits, profiles = plot_layer_fits(returns, status.index, cutoff_m, names, status)
         is_ranked = (not families or bool(candidates)) and (fits["status"] == "ok").any()
         ranking = rank_pairs(returns, cutoff_m, pool, names) if is_ranked else None
         result = PlotLayers(names, indices, fits, ranking)
         _write_tables(folder, result)
         if figures:
-            _draw(
-                folder / "profiles", plot_profiles(returns, status.index, cutoff_m, names), result
-            )
+            _draw(folder / "profiles", profiles, result)
     tell_notes([*status.attrs["notes"], *_remarks(fits)])
     announce(f"Wrote the plots' layers to {out}")
     return result

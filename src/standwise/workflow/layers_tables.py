@@ -15,28 +15,30 @@ from standwise.units import LAYERS
 DRAWN_BIN_M = 0.5
 
 
-def plot_fits(
+def plot_layer_fits(
     returns: Returns,
     plot_ids: Iterable[str],
     cutoff_m: float = 1.5,
     families: Sequence[str] | None = None,
     status: Iterable[str] | None = None,
-) -> pd.DataFrame:
-    """The table of ``plot_fits.csv``, indexed by ``plot_id``, with a row for every plot.
+) -> tuple[pd.DataFrame, list[Profile]]:
+    """The table of ``plot_fits.csv``, and the profile of each fitted plot that has a canopy.
 
     ``status`` is what the lidar said of each plot. Plots that are not ``ok`` keep it, unfitted.
+    Profiles are in metres and shares per metre.
     """
     pair, ids = find_pair(families or DEFAULT_PAIR), pd.Index(plot_ids, name="plot_id")
-    states = ["ok"] * len(ids) if status is None else status
-    rows = [
-        _record(sample, fit_sample(sample, pair)) if state == "ok" else {"status": state}
-        for sample, state in zip(unit_samples(returns, cutoff_m), states, strict=True)
-    ]
+    states, rows, profiles = ["ok"] * len(ids) if status is None else status, [], []
+    for plot_id, sample, state in zip(ids, unit_samples(returns, cutoff_m), states, strict=True):
+        mixture = fit_sample(sample, pair) if state == "ok" else None
+        rows.append(_record(sample, mixture) if state == "ok" else {"status": state})
+        if state == "ok" and len(sample.heights):
+            profiles.append(_profile(plot_id, sample, mixture, cutoff_m))
     parameters = max(pair.first.parameter_names, pair.second.parameter_names, key=len)
     of_layers = [f"{layer}_{name}" for layer in LAYERS for name in (*SUMMARY, *parameters)]
     columns = ["status", "returns", "strays", "deviance", "aic", "converged", *of_layers]
     table = pd.DataFrame(rows, ids, columns)
-    return table.astype({"returns": "Int64", "strays": "Int64", "converged": "boolean"})
+    return table.astype({"returns": "Int64", "strays": "Int64", "converged": "boolean"}), profiles
 
 
 def _record(sample: Sample, mixture: Mixture | None) -> dict[str, object]:
@@ -45,21 +47,6 @@ def _record(sample: Sample, mixture: Mixture | None) -> dict[str, object]:
         return {"status": "ok", **counts, **mixture.record()}
     is_sparse = sample.counts.sum() < MIN_RETURNS
     return {"status": "too few canopy returns" if is_sparse else "no second component", **counts}
-
-
-def plot_profiles(
-    returns: Returns,
-    plot_ids: Iterable[str],
-    cutoff_m: float = 1.5,
-    families: Sequence[str] | None = None,
-) -> list[Profile]:
-    """The profile of each plot that has canopy returns, in metres and shares per metre."""
-    pair = find_pair(families or DEFAULT_PAIR)
-    return [
-        _profile(plot_id, sample, fit_sample(sample, pair), cutoff_m)
-        for plot_id, sample in zip(plot_ids, unit_samples(returns, cutoff_m), strict=True)
-        if len(sample.heights)
-    ]
 
 
 def _profile(plot_id: str, sample: Sample, mixture: Mixture | None, cutoff_m: float) -> Profile:

@@ -82,9 +82,12 @@ def measure_lidar(
 
 def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.DataFrame":
     """The plots of a sheet or layer, in the lidar's CRS. ``crs`` is theirs if they carry none."""
+    from standwise.io.las.points import headers_hold
     from standwise.io.sheets.plots import read_plots
 
-    survey = read_plots(path, crs, catalog.crs, None, catalog.footprint, catalog.headers_hold)
+    survey = read_plots(
+        path, crs, catalog.crs, None, catalog.footprint, lambda: headers_hold(catalog.files)
+    )
     tell_notes(survey.notes)
     return survey.plots
 

@@ -1,12 +1,14 @@
 """The units and labels in which results are delivered."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
+from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.project import Project
-from standwise.units import UNIT_SYSTEMS, Measure, measure_of
+from standwise.units import Measure, basic_measures
 
 CLASS_WIDTHS = {"metric": 5.0, "us": 2.0}
 
@@ -15,23 +17,20 @@ CLASS_WIDTHS = {"metric": 5.0, "us": 2.0}
 class Presentation:
     title: str = "Forest inventory"
     units: str = "metric"
-    per_hectare: list[str] = field(default_factory=list)
+    attributes: dict[str, Attribute] = field(default_factory=dict)
+    """Those that are delivered."""
     given_class_width: float | None = None
-    fvs_variant: str | None = None
-    fvs_year: int | None = None
-    fvs_species: dict[str, str] = field(default_factory=dict)
+    fvs: dict[str, Any] = field(default_factory=dict)
+    """The settings in ``[fvs]``."""
 
     @classmethod
-    def of(cls, project: Project) -> Self:
-        fvs, width = project.fvs, project.diameters.class_width
-        per_hectare = project.model.per_hectare
-        return cls(
-            project.name, project.units, per_hectare, width, fvs.variant, fvs.year, fvs.species
-        )
+    def of(cls, project: Project, attributes: Iterable[Attribute]) -> Self:
+        by_name, width = {one.name: one for one in attributes}, project.diameters.class_width
+        return cls(project.name, project.units, by_name, width, project.fvs.model_dump())
 
     @property
     def measures(self) -> dict[str, Measure]:
-        return UNIT_SYSTEMS[self.units]
+        return basic_measures(self.units)
 
     @property
     def class_width(self) -> float:
@@ -41,9 +40,15 @@ class Presentation:
     def class_width_cm(self) -> float:
         return self.class_width / self.measures["dbh"].factor
 
-    def measure(self, attribute: str) -> Measure:
-        return measure_of(attribute, self.units, self.per_hectare)
+    def measure(self, name: str) -> Measure:
+        return (self.attributes.get(name) or ATTRIBUTES[name]).measure(self.units)
 
     def convert(self, values: pd.DataFrame) -> pd.DataFrame:
         """A table with a column per attribute, from SI units."""
         return values * [self.measure(name).factor for name in values]
+
+    @property
+    def column_units(self) -> dict[str, str]:
+        """The unit of each attribute's columns and maps, where it has one."""
+        units = {name: self.measure(name).unit for name in self.attributes}
+        return {name + end: unit for name, unit in units.items() for end in ("", "_se") if unit}

@@ -1,18 +1,19 @@
 """What a command hands back, and its record in ``run.json``."""
 
-import hashlib
 import json
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from standwise import __version__
-from standwise.io.las.catalog import Catalog
+from standwise.io.files import fingerprint
+from standwise.notes import Note
+from standwise.sources.source import Lidar
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class Results:
     tables: dict[str, pd.DataFrame] = field(repr=False)
     notes: tuple[str, ...]
     """What was left out, assumed or odd."""
+    cautions: tuple[str, ...] = ()
+    """Those of the notes that bear on the totals."""
+
+    @classmethod
+    def of(cls, folder: Path, tables: dict[str, pd.DataFrame], notes: Iterable[Note]) -> Self:
+        notes = list(dict.fromkeys(notes))
+        cautions = tuple(str(note) for note in notes if note.is_caution)
+        return cls(folder, tables, tuple(map(str, notes)), cautions)
 
     @property
     def validation(self) -> pd.DataFrame:
@@ -53,31 +62,11 @@ class Stopwatch:
         self.seconds[step], self._last = round(now - self._last, 3), now
 
 
-def input_fingerprints(paths: Iterable[Path], catalog: Catalog | None) -> dict[str, str]:
-    """The SHA-256 of each file, and the catalog's own fingerprints of its point clouds.
-
-    That of a shapefile or a folder covers all its parts.
-    """
-    fingerprints = {}
-    for path in paths:
-        parts = [path]
-        if path.is_dir():
-            parts = list(path.rglob("*"))
-        elif path.suffix.lower() == ".shp":
-            parts = [part for part in path.parent.iterdir() if part.stem == path.stem]
-        digest = hashlib.sha256()
-        for part in sorted(filter(Path.is_file, parts)):
-            with part.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)  # noqa: B023
-        fingerprints[str(path)] = digest.hexdigest()
-    clouds = catalog.files if catalog else ()
-    return fingerprints | {str(file.path): file.fingerprint for file in clouds}
-
-
 def write_record(
     path: Path,
     settings: Mapping[str, Any],
-    inputs: Mapping[str, str],
+    files: Iterable[Path],
+    lidar: Lidar | None,
     watch: Stopwatch,
     notes: Iterable[str],
 ) -> None:
@@ -85,7 +74,8 @@ def write_record(
         "version": __version__,
         "started": watch.started.isoformat(timespec="seconds"),
         "settings": settings,
-        "inputs": inputs,
+        "inputs": {str(file): fingerprint(file) for file in files}
+        | (lidar.fingerprints() if lidar else {}),
         "timings": watch.seconds,
         "notes": list(notes),
     }

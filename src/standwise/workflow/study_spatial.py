@@ -5,17 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, parallel_config
-from threadpoolctl import threadpool_limits
 
 from standwise.errors import InputError
+from standwise.execution import Compute, run_all
 from standwise.io.sheets.columns import PLOTS, SheetLayout, find_name, nearest
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
 from standwise.models.spatial.search import check_size
 from standwise.notes import Findings
-from standwise.progress import announce, track
+from standwise.progress import announce
 from standwise.report.spatial_figures import study_figure
 from standwise.report.style import save_figure
 from standwise.simulate.spatial_populations import DATA, SAMPLES, SIDE, Population
@@ -131,16 +130,10 @@ def _sample_size(plots: int | None, population: Population | None) -> int:
 
 
 def _run(trials: list[Trial], repetitions: int, workers: int | None) -> pd.DataFrame:
-    batches = [
-        range(repetitions)[start : start + _BATCH] for start in range(0, repetitions, _BATCH)
-    ]
-    jobs = 1 if len(batches) == 1 else workers or -1
+    batches = [(range(repetitions)[at : at + _BATCH],) for at in range(0, repetitions, _BATCH)]
     tables = []
-    with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
-        for trial in trials:
-            results = Parallel(jobs, return_as="generator")(map(delayed(trial.repeat), batches))
-            title = f"Drawing {repetitions:,} {trial.sample} samples of {trial.data} data"
-            tables.append(
-                trial.summarise(np.concatenate(list(track(results, title, len(batches)))))
-            )
+    for trial in trials:
+        title = f"Drawing {repetitions:,} {trial.sample} samples of {trial.data} data"
+        results = run_all(trial.repeat, batches, Compute(workers), title)
+        tables.append(trial.summarise(np.concatenate(list(results))))
     return pd.concat(tables, ignore_index=True)

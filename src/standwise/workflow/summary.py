@@ -2,15 +2,16 @@
 
 import pandas as pd
 
+from standwise.inventory.validation import DELIVERED
 from standwise.models.scores import Z90
 from standwise.notes import listing
-from standwise.workflow.modelling.validation import DELIVERED
 from standwise.workflow.results import Results
 
 
 def summary(results: Results) -> str:
-    parts = ["\n".join(f"Note: {note}" for note in results.notes), _left_out(results)]
-    parts.append(_accuracy(results))
+    notes = (note for note in results.notes if note not in results.cautions)
+    parts = ["\n".join(f"Note: {note}" for note in notes), _left_out(results), _accuracy(results)]
+    parts.append("\n".join(f"Caution: {caution}" for caution in results.cautions))
     if "totals" in results.tables:
         parts += [_totals(results.totals), f"The report is {results.report}"]
     else:

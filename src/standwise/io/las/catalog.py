@@ -111,12 +111,6 @@ class Catalog:
         slack = np.array([-1, -1, 1, 1]) * SLIT_M / self.unit_m
         return shapely.union_all([shapely.box(*(file.bounds + slack)) for file in self.files])
 
-    def headers_hold(self) -> bool:
-        """Whether a small sample of each file lies within the bounds that its header claims."""
-        from standwise.io.las.points import strays_from_bounds
-
-        return not any(map(strays_from_bounds, self.files))
-
 
 def open_lidar(
     sources: Paths,

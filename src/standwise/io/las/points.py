@@ -66,6 +66,11 @@ def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> P
         raise InputError(f"Cannot read the lidar file {file.path}: {error.strerror}.") from error
 
 
+def headers_hold(files: Collection[LidarFile]) -> bool:
+    """Whether a small sample of each file lies within the bounds that its header claims."""
+    return not any(map(strays_from_bounds, files))
+
+
 def strays_from_bounds(file: LidarFile) -> bool:
     """Whether a small sample, spread through the file, has a return outside the header's bounds."""
     source = file.provenance

@@ -1,6 +1,6 @@
-"""From a map's cells to the means of stands, groups and the whole area, with their errors."""
+"""From a map's cells to the means of stands, groups and the whole area."""
 
-from standwise.models.areas.residuals import ResidualErrors, model_assisted
-from standwise.models.areas.weights import Areas, cut_areas
+from standwise.models.areas.assisted import model_assisted
+from standwise.models.areas.land import Land, cut_areas
 
-__all__ = ["Areas", "ResidualErrors", "cut_areas", "model_assisted"]
+__all__ = ["Land", "cut_areas", "model_assisted"]

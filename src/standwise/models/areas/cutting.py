@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from standwise.grid import Cells, Grid
-from standwise.models.spatial.blocks import Indices, runs
-from standwise.models.spatial.covariance import Array
+from standwise.models.frame import Floats, Indices
 
 Geometries = NDArray[np.object_]
 
@@ -46,6 +45,16 @@ def cell_shares(cells: Cells, geometries: Geometries) -> sparse.csr_array:
     return sparse.csr_array((values, (owner[covered][run], by_key[found])), shape=shape)
 
 
+def runs(starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
+    """Every integer of each run, and the run that it belongs to.
+
+    >>> [part.tolist() for part in runs(np.array([5, 9]), np.array([2, 1]))]
+    [[5, 6, 9], [0, 0, 1]]
+    """
+    owner = np.repeat(np.arange(len(starts)), lengths)
+    return np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner], owner
+
+
 def polygons_of(geometries: Geometries) -> tuple[Geometries, Indices]:
     """The simple polygons within geometries of any kind, and the position that each came from."""
     parts, owner = shapely.get_parts(geometries, return_index=True)
@@ -54,7 +63,7 @@ def polygons_of(geometries: Geometries) -> tuple[Geometries, Indices]:
     return parts[kept], owner[inner][kept]
 
 
-def _edges(geometries: Geometries, grid: Grid) -> tuple[Indices, Array, Array]:
+def _edges(geometries: Geometries, grid: Grid) -> tuple[Indices, Floats, Floats]:
     """Each edge's geometry and ends, in columns and rows from the grid's north-west corner."""
     polygons, owner = polygons_of(geometries)
     rings, polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
@@ -66,8 +75,8 @@ def _edges(geometries: Geometries, grid: Grid) -> tuple[Indices, Array, Array]:
 
 
 def _split(
-    owner: Indices, start: Array, end: Array, axis: int, cells: int
-) -> tuple[Indices, Array, Array]:
+    owner: Indices, start: Floats, end: Floats, axis: int, cells: int
+) -> tuple[Indices, Floats, Floats]:
     """Cut edges at the grid lines across one axis, and press what lies beyond onto the border."""
     low, high = np.sort([start[:, axis], end[:, axis]], axis=0)
     first = np.floor(np.clip(low, -1, cells)).astype(np.int64)

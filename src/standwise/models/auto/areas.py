@@ -1,4 +1,4 @@
-"""Standard errors of the default model's means over areas.
+"""Error variances of the default model's means over areas, from a sample of each area's cells.
 
 Held-out residuals cannot give these: the spatial and stand terms have taken out of them the very
 correlation that makes a stand's error large. The model's own covariance of errors is used instead.
@@ -7,98 +7,75 @@ correlation that makes a stand's error large. The model's own covariance of erro
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg.blas import dtrmm
-from scipy.sparse import csr_array
 
-from standwise.models.auto.attribute import Kriging
-from standwise.models.auto.terms import TERMS, Floats, Places, Terms, covariance
+from standwise.models.areas.sample import AreaSample
+from standwise.models.auto.attribute import MixedModel
+from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Places, Terms
 from standwise.models.auto.variances import curvature
-from standwise.models.method import Units
+from standwise.models.frame import Floats
+from standwise.models.kriging import Kriging
 
-CELLS_SAMPLED = (100, 1500)
-"""An area is represented by at least, and at most, this many of its cells."""
+LEAST_CELLS = 0.25
+"""A sliver has the noise of this many cells. Values per hectare mean little on less ground."""
 
 
 def area_variances(
-    krigings: list[Kriging],
+    solved: list[tuple[MixedModel, Kriging]],
     terms: Terms,
     plots: Places,
-    cells: Units,
-    stand: NDArray[np.int64],
-    weights: csr_array,
-    predicted: Floats,
+    sample: AreaSample,
+    mapped: Floats,
 ) -> Floats:
-    """One row per row of ``weights``, and a column per attribute; NaN for an area without cells."""
-    among = terms.among(plots)
-    errors = [_Errors(kriging, among) for kriging in krigings]
-    result = np.full((weights.shape[0], len(krigings)), np.nan)
-    for area in np.flatnonzero(np.diff(weights.indptr)):
-        span = slice(weights.indptr[area], weights.indptr[area + 1])
-        members, shares = weights.indices[span], weights.data[span]
-        chosen = _sample(len(members))
-        some = terms.places(cells.take(members[chosen]))
-        with_plots = terms.between(some, plots)
-        within = terms.among(replace(some, stand=stand[members[chosen]]))
-        for column, error in enumerate(errors):
-            slopes = error.slopes(predicted[members, column], shares)
-            result[area, column] = error.variance(within, with_plots, slopes, chosen)
-    return result
+    """A row per area and a column per model, as ``mapped`` has for the cells."""
+    places, weights = terms.places(sample.cells), sample.weights
+    slopes = np.zeros(mapped.shape)
+    for column, (model, _) in enumerate(solved):
+        # How a mean moves with each cell's error on the power scale. Open ground has none.
+        values = np.nan_to_num(mapped[:, column])
+        slopes[:, column] = model.scale.slope(values) * (values != 0)
+    present = weights @ np.isfinite(mapped).astype(float)
+    own = np.zeros((len(sample.areas), len(TERMS), len(solved)))
+    with_plots = np.zeros((len(solved), len(TERMS), len(sample.areas), len(plots)))
+    for area, span in enumerate(map(slice, weights.indptr[:-1], weights.indptr[1:])):
+        cells = weights.indices[span]
+        loads, some = slopes[cells] * weights.data[span, None], places.take(cells)
+        with_plots[:, :, area] = (loads.T @ terms.between(some, plots)).swapaxes(0, 1)
+        own[area] = (terms.among(replace(some, stand=sample.stand[cells])) @ loads * loads).sum(1)
+    total, squares = weights @ slopes, weights.power(2) @ slopes**2
+    # The area has more cells than its sample, over which the errors of single cells average out.
+    thinning = 1 / weights.power(2).sum(axis=1) / np.maximum(sample.size, LEAST_CELLS)
+    among, variances = terms.among(plots), np.zeros(total.shape)
+    for column, (model, kriging) in enumerate(solved):
+        sums = own[:, :, column], with_plots[column], total[:, column], squares[:, column]
+        variances[:, column] = _variances(model, kriging, among, *sums, thinning)
+    return variances / np.where(present > 0, present, np.nan) ** 2
 
 
-def _sample(cells: int) -> NDArray[np.intp]:
-    size = min(CELLS_SAMPLED[0] + cells // 20, CELLS_SAMPLED[1])
-    return np.random.default_rng(0).choice(cells, min(size, cells), replace=False)
-
-
-class _Errors:
-    """The errors of one attribute's map."""
-
-    def __init__(self, kriging: Kriging, among_plots: Floats) -> None:
-        self.kriging, self.model = kriging, kriging.model
-        self.layers = [TERMS.index(name) for name in self.model.variances]
-        self.variances = np.array(list(self.model.variances.values()))
-        fitted = self._by_term(among_plots[:, :, kriging.rows] @ kriging.solved)[:, kriging.rows]
-        self.whitened = fitted @ kriging.white.T
-        self.doubt = np.linalg.inv(curvature(list(self.model.variances), self.whitened))
-        """The covariance of the logarithms of the variances."""
-
-    def slopes(self, predicted: Floats, shares: Floats) -> Floats:
-        """How an area's mean moves with each cell's error on the power scale."""
-        known = np.isfinite(predicted)
-        if not known.any():
-            return np.full(len(predicted), np.nan)
-        is_forest = known & (predicted != 0)
-        slopes = self.model.scale.slope(np.where(known, predicted, 0))
-        return slopes * is_forest * shares / (known @ shares)
-
-    def variance(
-        self, within: Floats, with_plots: Floats, slopes: Floats, chosen: NDArray[np.intp]
-    ) -> float:
-        """b'Cb, with the sample's single cells and its pairs each scaled up to the area's."""
-        sampled = slopes[chosen]
-        if not sampled.any():
-            # Any cells with trees were missed by the sample, so take the few of them to err as one.
-            return float(slopes.sum() ** 2 * self.model.variances["noise"])
-        explained = dtrmm(1.0, self.kriging.white, self.kriging.with_plots(with_plots).T, lower=1)
-        prior = covariance(self.model.variances, within)
-        singles = sampled**2 @ (prior.diagonal() - (explained**2).sum(axis=0))
-        pairs = sampled @ prior @ sampled - np.sum((explained @ sampled) ** 2) - singles
-        squares, sampled_squares = slopes @ slopes, sampled @ sampled
-        products = slopes.sum() ** 2 - squares
-        sampled_products = sampled.sum() ** 2 - sampled_squares
-        variance = singles * squares / sampled_squares
-        if sampled_products > 1e-9 * sampled_squares:
-            variance += max(pairs, 0) * products / sampled_products
-        whole = sampled * slopes.sum() / sampled.sum()
-        variance += self._of_estimating(whole @ with_plots, explained @ whole)
-        return float(variance * self.model.se_factor**2)
-
-    def _of_estimating(self, with_plots: Floats, explained: Floats) -> float:
-        """What it adds that the variances are only estimates (Prasad and Rao 1990)."""
-        direct = self._by_term(with_plots)[:, self.kriging.rows] @ self.kriging.solved
-        gradient = direct - self.whitened @ explained
-        return float(2 * gradient @ self.doubt @ gradient)
-
-    def _by_term(self, likenesses: Floats) -> Floats:
-        return self.variances[:, None] * likenesses[self.layers]
+def _variances(
+    model: MixedModel,
+    kriging: Kriging,
+    among: Floats,
+    own: Floats,
+    with_plots: Floats,
+    total: Floats,
+    squares: Floats,
+    thinning: Floats,
+) -> Floats:
+    """b'Cb for the sample's loads b, whose sum is ``total``, carried over to the whole area."""
+    names, variances = list(model.variances), np.array(list(model.variances.values()))
+    layers = [TERMS.index(name) for name in names]
+    by_term = variances[:, None, None] * with_plots[layers][:, :, model.rows]
+    covariances = by_term.sum(axis=0) + MEAN_VARIANCE * total[:, None]
+    noise = model.variances["noise"] * own[:, TERMS.index("noise")]
+    prior = own[:, layers] @ variances - noise + MEAN_VARIANCE * total**2
+    shared = kriging.predict(covariances, prior)[1]
+    plot_noise = model.variances["noise"] * among[TERMS.index("noise")].diagonal()[model.rows]
+    of_one_cell = np.mean(kriging.held_out()[1] - plot_noise)
+    unshared = np.maximum(of_one_cell - shared / np.where(total > 0, total, np.inf) ** 2, 0)
+    shared = np.maximum(shared - squares * np.maximum(1 - thinning, 0) * unshared, shared / 2)
+    # What it adds that the variances are only estimates (Prasad and Rao 1990).
+    fitted = variances[:, None] * (among[layers][:, :, model.rows] @ kriging.solved)[:, model.rows]
+    whitened = kriging.whiten(fitted.T).T
+    gradients = by_term @ kriging.solved - whitened @ kriging.whiten(covariances.T)
+    doubt = 2 * (gradients * np.linalg.solve(curvature(names, whitened), gradients)).sum(axis=0)
+    return (shared + noise * thinning + doubt) * model.se_factor**2

@@ -1,15 +1,15 @@
 """The model of one attribute."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.blas import dtrmm
 
 from standwise.models.auto.scale import POWERS, Scale
-from standwise.models.auto.terms import Floats, Places, Terms, covariance
-from standwise.models.auto.variances import fit_variances, sample_of_plots, whitener
+from standwise.models.auto.terms import Places, Terms, covariance
+from standwise.models.auto.variances import fit_variances, sample_of_plots
+from standwise.models.frame import Floats, Indices
+from standwise.models.kriging import Kriging
 from standwise.models.pooling import pooling_shift
 
 FEWEST_PLOTS = 5
@@ -29,12 +29,16 @@ class Constant:
     mean: float | None
     sd: float | None
 
+    @property
+    def se(self) -> float:
+        return np.nan if self.sd is None else self.sd * np.sqrt(1 + 1 / self.plots)
+
 
 @dataclass(frozen=True)
-class Fitted:
-    rows: list[int]
+class MixedModel:
+    rows: Indices
     """The plots on which the attribute is known."""
-    values: list[float]
+    values: Floats
     scale: Scale
     variances: dict[str, float]
     ratio: float = 1.0
@@ -42,47 +46,18 @@ class Fitted:
     se_factor: float = 1.0
     """Makes the held-out errors as large as their standard errors say."""
 
-
-def model_from_dict(state: dict[str, Any]) -> Constant | Fitted:
-    if "scale" not in state:
-        return Constant(**state)
-    return Fitted(**{**state, "scale": Scale(**state["scale"])})
-
-
-class Kriging:
-    """A fitted model, solved against its plots and ready to predict."""
-
-    def __init__(self, model: Fitted, among_plots: Floats) -> None:
-        self.model = model
-        self.rows = slice(None) if len(model.rows) == among_plots.shape[1] else np.array(model.rows)
-        self.white = whitener(covariance(model.variances, among_plots)[self.rows][:, self.rows])
-        self.solved = self.white.T @ (self.white @ model.scale.forward(np.array(model.values)))
+    def solve(self, among_plots: Floats) -> Kriging:
+        return Kriging(self.with_plots(among_plots)[self.rows], self.scale.forward(self.values))
 
     def with_plots(self, likenesses: Floats) -> Floats:
         """Covariances with the plots in use, from likenesses to all plots."""
-        return covariance(self.model.variances, likenesses)[:, self.rows]
+        covariances = covariance(self.variances, likenesses)
+        return covariances if len(self.rows) == likenesses.shape[-1] else covariances[:, self.rows]
 
-    def predict(self, likenesses: Floats, own: Floats) -> tuple[Floats, Floats]:
-        with_plots = self.with_plots(likenesses)
-        explained = dtrmm(1.0, self.white, with_plots.T, lower=1)
-        variance = covariance(self.model.variances, own) - np.einsum(
-            "ij,ij->j", explained, explained
-        )
-        mean, se = self.model.scale.back(with_plots @ self.solved, np.maximum(variance, 0))
-        return mean * self.model.ratio, se * self.model.se_factor
-
-    def held_out(self, groups: NDArray | None) -> tuple[Floats, Floats]:
-        """Each plot predicted without it or its group, with the variances kept (Dubrule 1983)."""
-        variance = 1 / np.einsum("ij,ij->j", self.white, self.white)
-        error = variance * self.solved
-        if groups is not None:
-            for group in np.flatnonzero(np.bincount(groups) > 1):
-                members = np.flatnonzero(groups == group)
-                errors = np.linalg.inv(self.white[:, members].T @ self.white[:, members])
-                error[members] = errors @ self.solved[members]
-                variance[members] = errors.diagonal()
-        scale = self.model.scale
-        return scale.back(scale.forward(np.array(self.model.values)) - error, variance)
+    def predict(self, kriging: Kriging, likenesses: Floats, own: Floats) -> tuple[Floats, Floats]:
+        kriged = kriging.predict(self.with_plots(likenesses), covariance(self.variances, own))
+        mean, se = self.scale.back(*kriged)
+        return mean * self.ratio, se * self.se_factor
 
 
 def fit_attribute(
@@ -93,7 +68,7 @@ def fit_attribute(
     among: Floats,
     groups: NDArray | None,
     seed: int,
-) -> Constant | Fitted:
+) -> Constant | MixedModel:
     """``weights`` are those by which plots are pooled. ``groups`` numbers theirs from zero."""
     rows = np.flatnonzero(np.isfinite(column))
     values = column[rows]
@@ -103,9 +78,9 @@ def fit_attribute(
     sample = sample_of_plots(len(rows), seed)
     stack = among[:, rows[sample, None], rows[sample]]
     scale, variances = _choose_scale(values, sample, terms.names(plots.take(rows)), stack)
-    model = Fitted(rows.tolist(), values.tolist(), scale, variances)
+    model = MixedModel(rows, values, scale, variances)
     weights, groups = (None if part is None else part[rows] for part in (weights, groups))
-    return _calibrate(Kriging(model, among), weights, groups)
+    return _calibrate(model, model.solve(among), weights, groups)
 
 
 def _choose_scale(
@@ -129,15 +104,17 @@ def _powers(values: Floats) -> list[float]:
     return [0.5] if np.mean(values == 0) > MOST_ZEROS else list(POWERS)
 
 
-def _calibrate(kriging: Kriging, weights: Floats | None, groups: NDArray | None) -> Fitted:
-    model, values = kriging.model, np.array(kriging.model.values)
-    mean, se = kriging.held_out(None)
+def _calibrate(
+    model: MixedModel, kriging: Kriging, weights: Floats | None, groups: NDArray | None
+) -> MixedModel:
+    values = model.values
+    mean, se = model.scale.back(*kriging.held_out())
     ratio = 1.0
     if model.scale.least >= 0:
         shift = pooling_shift(values - mean, weights)
         ratio = float(np.clip((values.mean() + shift) / mean.mean(), 1 / MOST_RATIO, MOST_RATIO))
     if groups is not None and np.ptp(groups):
-        mean, se = kriging.held_out(groups)
+        mean, se = model.scale.back(*kriging.held_out(groups))
     excess = np.sum((ratio * mean - values) ** 2) / np.sum(se**2)
     # These errors are a little too small, for the variances, scale and ratio were fitted to them.
     optimism = 1 + (len(model.variances) + 2) / len(values)

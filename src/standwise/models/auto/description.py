@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, Fitted, Kriging
+from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, MixedModel
 from standwise.models.auto.scale import POWERS
-from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, TERMS, Floats, Places, Terms
+from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, TERMS, Places, Terms
+from standwise.models.frame import Floats
 
 SOURCES = {
     "the predictors": ("linear", "curve"),
@@ -16,13 +17,15 @@ SOURCES = {
 PREDICTORS_NAMED = 3
 
 
-def describe_models(models: dict[str, Constant | Fitted], terms: Terms, plots: Places) -> list[str]:
-    overview = [_overview(terms, plots)] if Fitted in map(type, models.values()) else []
+def describe_models(
+    models: dict[str, Constant | MixedModel], terms: Terms, plots: Places
+) -> list[str]:
+    overview = [_overview(terms, plots)] if MixedModel in map(type, models.values()) else []
     among = terms.among(plots)
     return overview + [
         _constant(name, model)
         if isinstance(model, Constant)
-        else _fitted(name, Kriging(model, among), terms, plots, among)
+        else _fitted(name, model, terms, plots, among)
         for name, model in models.items()
     ]
 
@@ -56,16 +59,16 @@ def _constant(name: str, model: Constant) -> str:
     return f"{name} is the same on all plots, so it is predicted as that value."
 
 
-def _fitted(name: str, kriging: Kriging, terms: Terms, plots: Places, among: Floats) -> str:
-    model, known = kriging.model, plots.take(kriging.rows)
-    shares = _shares(kriging, among)
+def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places, among: Floats) -> str:
+    known, solved = plots.take(model.rows), model.solve(among).solved
+    shares = _shares(model, solved, among)
     sources = ", ".join(f"{source} ({share:.0%})" for source, share in shares.items())
     sentence = (
         f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation on "
         f"them is put down to {sources}."
     )
     if "linear" in model.variances:
-        slopes = known.canopy.T @ kriging.solved
+        slopes = known.canopy.T @ solved
         leading = np.argsort(-np.abs(slopes), kind="stable")[:PREDICTORS_NAMED]
         named = (f"{terms.canopy[i]} ({'+' if slopes[i] > 0 else '−'})" for i in leading)
         sentence += f" The regression leans most on {', '.join(named)}."
@@ -78,12 +81,11 @@ def _fitted(name: str, kriging: Kriging, terms: Terms, plots: Places, among: Flo
     return sentence
 
 
-def _shares(kriging: Kriging, among: Floats) -> dict[str, float]:
+def _shares(model: MixedModel, solved: Floats, among: Floats) -> dict[str, float]:
     """The plots' values are the sum of the fitted terms, so their covariances with it add up."""
-    model, layers = kriging.model, dict(zip(TERMS, among, strict=True))
-    values = model.scale.forward(np.array(model.values))
+    layers, values = dict(zip(TERMS, among, strict=True)), model.scale.forward(model.values)
     parts = {
-        term: variance * values @ layers[term][kriging.rows][:, kriging.rows] @ kriging.solved
+        term: variance * values @ layers[term][model.rows][:, model.rows] @ solved
         for term, variance in model.variances.items()
     }
     shares = {

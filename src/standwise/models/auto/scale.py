@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from standwise.models.frame import Floats
 
 POWERS = {0.5: "square roots", 1.0: "its own scale", 0.25: "fourth roots"}
 SHIFT = 0.05

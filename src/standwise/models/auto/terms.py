@@ -5,17 +5,17 @@ the model is ridge regression, and a spatial term makes it kriging.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
-from standwise.models.auto.predictors import TERRAIN
-from standwise.models.method import Units
-
-Floats = NDArray[np.float64]
+from standwise.lidar.metrics.table import TERRAIN
+from standwise.models import frame
+from standwise.models.frame import Floats
 
 PLOTS_FOR_ALL_TERMS = 30
 PLOTS_PER_PREDICTOR = 4
@@ -57,16 +57,6 @@ class Places:
     def take(self, rows: NDArray | slice) -> Self:
         return type(self)(*(None if part is None else part[rows] for part in vars(self).values()))  # type: ignore[arg-type]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {name: None if part is None else part.tolist() for name, part in vars(self).items()}
-
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {
-            name: None if part is None else np.array(part) for name, part in state.items()
-        }
-        return cls(**parts)
-
 
 @dataclass(frozen=True)
 class Terms:
@@ -78,23 +68,26 @@ class Terms:
     """The lower bound, upper bound, mean and standard deviation of each predictor."""
     ranges_m: dict[str, float]
     area_m2: float | None
+    stands: list | None
+    """The labels of the plots' stands, if there are stands."""
 
     @classmethod
-    def fit(cls, plots: Units) -> Self:
-        values = _tamed(plots.predictors.to_numpy(np.float64))
+    def fit(cls, plots: pd.DataFrame) -> Self:
+        predictors = frame.predictors_of(plots)
+        values = _tamed(frame.predictor_values(predictors))
         low, high = values.min(axis=0), values.max(axis=0)
-        names = plots.predictors.columns
-        margin = np.where(names.isin(TERRAIN), 0, MARGIN * (high - low))
+        names = predictors.columns
+        margin = np.where(names.isin(list(TERRAIN)), 0, MARGIN * (high - low))
         table = np.column_stack([low - margin, high + margin, values.mean(0), values.std(0)])
         varies = high - low > 1e-6 * np.maximum(np.abs(low), np.abs(high))
         scaling = dict(zip(names[varies], table[varies].tolist(), strict=True))
-        areas = np.array([]) if plots.area_m2 is None else plots.area_m2[plots.area_m2 > 0]
         return cls(
             [name for name in scaling if name not in TERRAIN],
             [name for name in scaling if name in TERRAIN],
             scaling,
-            _ranges_m(plots.xy_m),
-            float(np.median(areas)) if len(areas) else None,
+            _ranges_m(frame.positions(plots)),
+            frame.typical_area_m2(plots),
+            frame.labels_in(plots, "stand") if "stand" in plots else None,
         )
 
     def names(self, plots: Places) -> list[str]:
@@ -111,12 +104,11 @@ class Terms:
         }
         return [name for name, chosen in possible.items() if chosen]
 
-    def places(self, units: Units) -> Places:
-        noise = np.ones(len(units))
-        if self.area_m2 and units.area_m2 is not None:
-            np.divide(self.area_m2, units.area_m2, out=noise, where=units.area_m2 > 0)
+    def places(self, units: pd.DataFrame) -> Places:
         canopy, terrain = (self._scaled(units, names) for names in (self.canopy, self.terrain))
-        return Places(canopy, terrain, units.xy_m, units.stand, noise)
+        stand = None if self.stands is None else frame.label_codes(units, "stand", self.stands)
+        noise = frame.relative_noise(units, self.area_m2)
+        return Places(canopy, terrain, frame.positions(units), stand, noise)
 
     def between(self, one: Places, other: Places) -> Floats:
         """A layer for each term, a row for each of ``one``, and a column for each of ``other``."""
@@ -152,10 +144,10 @@ class Terms:
         stack[:, diagonal, diagonal] = self.own(places)
         return stack
 
-    def _scaled(self, units: Units, names: list[str]) -> Floats:
+    def _scaled(self, units: pd.DataFrame, names: list[str]) -> Floats:
         """Bounded, and scaled so that the plots' rows have a mean squared length of 1."""
         low, high, mean, sd = np.reshape([self.scaling[name] for name in names], (-1, 4)).T
-        values = units.predictors[names].to_numpy(np.float64)
+        values = frame.predictor_values(units[names])
         return (np.clip(values, low, high) - mean) / (sd * np.sqrt(len(names)))
 
 

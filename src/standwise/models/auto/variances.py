@@ -2,10 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky
-from scipy.linalg.lapack import dtrtri
 
-from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Floats
+from standwise.models.auto.terms import MEAN_VARIANCE, TERMS
+from standwise.models.frame import Floats
+from standwise.models.kriging import whitener
 
 PRIORS = {
     "linear": (0.5, 2.0),
@@ -27,11 +27,6 @@ CLOSE_ENOUGH = 0.02
 def sample_of_plots(plots: int, seed: int) -> NDArray[np.intp]:
     """A few hundred plots settle the variances, and the cost grows with the cube of their count."""
     return np.sort(np.random.default_rng(seed).permutation(plots)[:MOST_PLOTS])
-
-
-def whitener(covariance: Floats) -> Floats:
-    """The lower triangular W for which W'W is the inverse of the covariance."""
-    return dtrtri(cholesky(covariance, lower=True, check_finite=False), lower=1)[0]
 
 
 def curvature(names: list[str], whitened: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 
 import pandas as pd
@@ -13,7 +14,7 @@ Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ComparedModel:
     """One model. The settings of k-NN are empty for other methods."""
 
     method: str
@@ -24,24 +25,23 @@ class Candidate:
     responses: Names = ()
     strata: str = ""
 
-    @property
-    def search(self) -> "Candidate":
+    @cached_property
+    def search(self) -> "ComparedModel":
         """What is left when k and the weighting, which one search serves, are set aside."""
-        responses = self.responses if DISTANCES[self.distance].uses_responses else ()
-        return replace(self, k=None, weights="", responses=responses)
+        return replace(self, k=None, weights="")
 
 
-BASELINE = Candidate("baseline", "none")
+BASELINE = ComparedModel("baseline", "none")
 """The plots' own mean density, for which H is zero by definition."""
 
 
 @dataclass(frozen=True)
-class Table:
-    """Candidates that are ranked against each other, and the settings that lay them out."""
+class ScoreTable:
+    """Models that are ranked against each other, and the settings that lay them out."""
 
     name: str
     title: str
-    candidates: Sequence[Candidate]
+    candidates: Sequence[ComparedModel]
     rows: Names
     columns: Names = ()
     """With none, the table shows several scores for each row."""
@@ -54,7 +54,7 @@ class Table:
 class Comparison:
     scores: pd.DataFrame
     """The rows of ``compare.csv``, with sets of predictors and responses as tuples."""
-    tables: list[Table]
+    tables: list[ScoreTable]
     criterion: str
     """The column that ranks models: ``H``, or without trees ``mean_r2``."""
     attributes: dict[str, Measure]
@@ -63,7 +63,7 @@ class Comparison:
     """How plots were held out, to follow "leaving out"."""
     notes: list[str]
 
-    def of(self, table: Table) -> pd.DataFrame:
+    def of(self, table: ScoreTable) -> pd.DataFrame:
         return self.scores[self.scores["table"] == table.name]
 
 
@@ -74,7 +74,7 @@ def cross(
     responses: Iterable[Sequence[str]],
     strata: Iterable[str] = ("",),
     weights: Iterable[str] = ("1/(1+d)",),
-) -> list[Candidate]:
+) -> list[ComparedModel]:
     """Every combination, once. A distance that needs no responses has none."""
     candidates = []
     for stratum, inputs, outputs, weighting, k, distance in product(
@@ -82,11 +82,11 @@ def cross(
     ):
         steering = tuple(dict.fromkeys(outputs)) if DISTANCES[distance].uses_responses else ()
         names = tuple(dict.fromkeys(inputs))
-        candidates.append(Candidate("knn", distance, k, weighting, names, steering, stratum))
+        candidates.append(ComparedModel("knn", distance, k, weighting, names, steering, stratum))
     return list(dict.fromkeys(candidates))
 
 
-def cross_table(candidates: Sequence[Candidate]) -> Table:
+def cross_table(candidates: Sequence[ComparedModel]) -> ScoreTable:
     """Distances side by side, under whichever other settings vary."""
     varying = tuple(
         name
@@ -95,4 +95,4 @@ def cross_table(candidates: Sequence[Candidate]) -> Table:
     )
     if len({candidate.responses for candidate in candidates} - {()}) < 2:
         varying = tuple(name for name in varying if name != "responses")
-    return Table("cross", "The chosen settings", candidates, varying or ("k",), ("distance",))
+    return ScoreTable("cross", "The chosen settings", candidates, varying or ("k",), ("distance",))

@@ -1,9 +1,8 @@
 """The equivalents of Tables 4 to 8 of Strunk et al. (2017), from what a survey has."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from standwise.models.comparison.candidates import BASELINE, Names, Table, cross
+from standwise.models.comparison.candidates import BASELINE, Names, ScoreTable, cross
 
 PAPER_DISTANCES = ("euclidean", "mahalanobis", "msn", "forest")
 PAPER_KS = (1, 3, 5, 10, 15, 20)
@@ -32,45 +31,37 @@ STEERED_SETS = ("p30 p90", "p30 p50 p90 foliage age")
 """The two of Table 6."""
 
 
-@dataclass(frozen=True)
-class Material:
-    """What a survey offers for each table. The first of each kind of set is the standard one."""
-
-    predictor_sets: Sequence[Names]
-    steered_sets: Sequence[Names]
-    responses: Names
-    response_sets: Sequence[Names]
-    tree_sets: Names
-    """Empty when there are no trees."""
-    strata: str
-    most_donors: int
-
-
-def paper_tables(material: Material) -> list[Table]:
-    """Table 7 needs trees or strata, and is left out with neither."""
-    standard, responses = [material.predictor_sets[0]], [material.responses]
-    ks = [k for k in PAPER_KS if k <= material.most_donors]
-    three = [min(3, material.most_donors)]
-    strata = dict.fromkeys(["", material.strata])
+def paper_tables(
+    predictor_sets: Sequence[Names],
+    steered_sets: Sequence[Names],
+    standard_responses: Names,
+    response_sets: Sequence[Names],
+    tree_sets: Names,
+    strata: str,
+    most_donors: int,
+) -> list[ScoreTable]:
+    """The first set of predictors is the standard one. Table 7 needs trees or strata."""
+    standard, responses = [predictor_sets[0]], [standard_responses]
+    ks, three = [k for k in PAPER_KS if k <= most_donors], [min(3, most_donors)]
     by_k = cross(PAPER_DISTANCES, ks, standard, responses)
-    by_predictors = cross(PAPER_DISTANCES, three, material.predictor_sets, responses)
-    by_responses = cross(("msn", "forest"), three, material.steered_sets, material.response_sets)
-    by_strata = cross(PAPER_DISTANCES, three, standard, responses, strata)
-    by_distance = [BASELINE] * bool(material.tree_sets) + by_strata[: len(PAPER_DISTANCES)]
+    by_predictors = cross(PAPER_DISTANCES, three, predictor_sets, responses)
+    by_responses = cross(("msn", "forest"), three, steered_sets, response_sets)
+    by_strata = cross(PAPER_DISTANCES, three, standard, responses, ["", strata])
+    by_distance = [BASELINE] * bool(tree_sets) + by_strata[: len(PAPER_DISTANCES)]
     across = ("distance",)
-    steered = ("responses", "predictors") if len(material.steered_sets) > 1 else ("responses",)
+    steered = ("responses", "predictors") if len(steered_sets) > 1 else ("responses",)
     tables = [
-        Table("4", "Table 4. Donors and distance", by_k, ("k",), across),
-        Table("5", "Table 5. Sets of predictors", by_predictors, ("predictors",), across),
-        Table("6", "Table 6. Sets of responses", by_responses, steered, across),
+        ScoreTable("4", "Table 4. Donors and distance", by_k, ("k",), across),
+        ScoreTable("5", "Table 5. Sets of predictors", by_predictors, ("predictors",), across),
+        ScoreTable("6", "Table 6. Sets of responses", by_responses, steered, across),
     ]
-    if material.tree_sets:
-        title = "Table 7. Species" + (", without and with strata" if material.strata else "")
-        rows = ("trees", "strata") if material.strata else ("trees",)
-        tables.append(Table("7", title, by_strata, rows, across, material.tree_sets))
-    elif material.strata:
-        tables.append(Table("7", "Table 7. Strata", by_strata, ("strata",), across))
-    return [*tables, Table("8", "Table 8. The distances side by side", by_distance, across)]
+    if tree_sets:
+        title = "Table 7. Species" + (", without and with strata" if strata else "")
+        rows = ("trees", "strata") if strata else ("trees",)
+        tables.append(ScoreTable("7", title, by_strata, rows, across, tree_sets))
+    elif strata:
+        tables.append(ScoreTable("7", "Table 7. Strata", by_strata, ("strata",), across))
+    return [*tables, ScoreTable("8", "Table 8. The distances side by side", by_distance, across)]
 
 
 def paper_predictors(sets: Sequence[str], columns: Mapping[str, str]) -> list[Names]:

@@ -1,35 +1,23 @@
 """The scores of held-out predictions, and which models cannot be told from the best."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from standwise.field import diameters
-from standwise.models.method import Prediction
+from standwise.models.frame import Floats
 from standwise.models.scores import score
 
-Floats = NDArray[np.float64]
 SIGN_FLIPS = 1000
 CONFIDENCE = 0.95
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What one model predicted for the held-out plots."""
-
-    prediction: Prediction | None = None
-    donors: sparse.csr_array | None = None
-    """Plots by plots: the weight of each donor's whole tree list."""
-    tree_weights: sparse.csr_array | None = None
-    """Or else plots by the first so many tree records, in trees per hectare."""
-
-
-class Judge:
-    """Scores outcomes against the plots: by H where there are trees, and otherwise by mean R²."""
+class PlotScorer:
+    """Scores predictions of the plots: by H where there are trees, and otherwise by mean R²."""
 
     def __init__(
         self,
@@ -58,27 +46,29 @@ class Judge:
         return {name: int(table.any(axis=1).sum()) for name, table in self.stems.items()}
 
     def scores(
-        self, outcome: Outcome, trees: str = "all", with_p_value: bool = False
+        self, held_out: Any, trees: str = "all", with_p_value: bool = False
     ) -> tuple[dict[str, float], Floats]:
-        """The scores, and each plot's part in what the criterion falls short of one."""
+        """The scores, and each plot's part in what the criterion falls short of one.
+
+        ``held_out`` has the ``mean``, the ``se``, and as ``trees`` the weights on the first so many
+        trees. None stands for the plots' own mean density.
+        """
         scores: dict[str, float] = {"n": len(self.attributes)}
         losses = np.zeros(len(self.attributes))
-        if outcome.prediction is not None and trees == "all":
-            by_attribute, losses = self._attribute_scores(outcome.prediction)
+        if held_out is not None and trees == "all":
+            by_attribute, losses = self._attribute_scores(held_out.mean, held_out.se)
             scores |= by_attribute
         if trees not in self.stems:
             return scores, losses
         observed = diameters.as_proportions(self.stems[trees])
         occurs = observed.any(axis=1)
-        if outcome.donors is not None:
-            predicted = diameters.as_proportions(outcome.donors @ self.stems[trees])
-        elif (weights := outcome.tree_weights) is not None:
-            stems = weights @ self.bins[trees][: weights.shape[1]]
-            predicted = diameters.as_proportions(stems.toarray())
-        else:
+        if held_out is None:
             predicted = np.tile(observed[occurs].mean(axis=0), (len(observed), 1))
-        if with_p_value and outcome.prediction is not None:
-            scores["p_value"] = diameters.permutation_p_value(observed, predicted)
+        else:
+            stems = held_out.trees @ self.bins[trees][: held_out.trees.shape[1]]
+            predicted = diameters.as_proportions(stems.toarray())
+            if with_p_value:
+                scores["p_value"] = diameters.permutation_p_value(observed, predicted)
         scores |= {
             "n": int(occurs.sum()),
             "H": diameters.index_h(observed, predicted),
@@ -86,14 +76,16 @@ class Judge:
         }
         return scores, occurs * np.square(predicted - observed).sum(axis=1)
 
-    def _attribute_scores(self, prediction: Prediction) -> tuple[dict[str, float], Floats]:
+    def _attribute_scores(
+        self, mean: pd.DataFrame, se: pd.DataFrame
+    ) -> tuple[dict[str, float], Floats]:
         scores: dict[str, float] = {}
         losses = []
         for name, observed in self.attributes.items():
-            own = score(observed, prediction.mean[name], prediction.se[name])
+            own = score(observed, mean[name], se[name])
             scores |= {f"{name}_{kind}": value for kind, value in own.items() if kind != "n"}
             if np.isfinite(own["r2"]):
-                squares = np.nan_to_num((prediction.mean[name] - observed).to_numpy() ** 2)
+                squares = np.nan_to_num((mean[name] - observed).to_numpy() ** 2)
                 losses.append(squares / (squares.sum() or 1) * (1 - own["r2"]))
         if not losses:
             return scores | {"mean_r2": np.nan}, np.zeros(len(self.attributes))
@@ -101,7 +93,9 @@ class Judge:
         return scores | {"mean_r2": float(1 - loss.sum())}, loss
 
 
-def within_noise(losses: Floats, groups: NDArray | None = None, seed: int = 0) -> NDArray[np.bool_]:
+def within_noise(
+    losses: Floats, groups: ArrayLike | None = None, seed: int = 0
+) -> NDArray[np.bool_]:
     """Which models could be the best, given a row of per-plot losses for each.
 
     A model is ruled out when some rival beats it by more than any of its rivals would by chance,
@@ -109,7 +103,7 @@ def within_noise(losses: Floats, groups: NDArray | None = None, seed: int = 0) -
     their signs. Taking the most extreme rival allows for the best having been picked afterwards.
     """
     if groups is not None:
-        losses = pd.DataFrame(losses.T).groupby(groups).sum().to_numpy().T
+        losses = pd.DataFrame(losses.T).groupby(np.asarray(groups)).sum().to_numpy().T
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], (losses.shape[1], SIGN_FLIPS))
     flipped = losses @ signs
     stays = np.ones(len(losses), bool)

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.models.frame import Floats
 from standwise.models.neighbours import spaces
-from standwise.models.neighbours.forest import Forest
-from standwise.models.neighbours.kernels import Floats
+from standwise.models.neighbours.forest import LeafSharing
+from standwise.models.neighbours.responses import coded
 from standwise.models.neighbours.spaces import Projection, Space, varies
-
-FOREST_TREES = 50
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,8 @@ DISTANCES = {
 
 
 def fit_distance(
-    name: str,
-    predictors: Floats,
-    responses: pd.DataFrame,
-    axes: int | None = None,
-    trees: int = FOREST_TREES,
-    seed: int = 0,
-) -> Space | Forest:
+    name: str, predictors: Floats, responses: pd.DataFrame, axes: int | None, trees: int, seed: int
+) -> Space | LeafSharing:
     """Learn the named distance from these plots alone."""
     distance = DISTANCES[name]
     if not varies(predictors).any():
@@ -48,7 +42,7 @@ def fit_distance(
             f"No predictor varies among the {len(predictors)} sample plots, so none is nearer "
             "than another. Choose predictors that differ from plot to plot."
         )
-    table = response_matrix(responses if distance.uses_responses else responses.iloc[:, :0])
+    table = response_matrix(responses) if distance.uses_responses else predictors[:, :0]
     if distance.uses_responses and not varies(table).any():
         raise InputError(
             f"The {name} distance learns from the responses, but none of them "
@@ -57,7 +51,7 @@ def fit_distance(
         )
     if distance.projection is None:
         changing = [block for block in _as_numbers(responses) if varies(_filled(block)).any()]
-        return Forest.fit(predictors, changing, trees, seed)
+        return LeafSharing.fit(predictors, changing, trees, seed)
     return Space.fit(predictors, table, distance.projection, axes)
 
 
@@ -71,22 +65,14 @@ def response_matrix(responses: pd.DataFrame) -> Floats:
     return np.where(treeless[:, None], 0, _filled(table))
 
 
-def is_category(response: pd.Series) -> bool:
-    """Text, booleans and pandas categoricals are categories; other numbers are amounts."""
-    return response.dtype.kind not in "iuf"
-
-
 def _as_numbers(responses: pd.DataFrame) -> list[Floats]:
     """A block of columns per response that any plot has: itself, or a category's indicators."""
-    blocks = []
-    for _, response in responses.items():
-        if is_category(response):
-            codes, levels = pd.factorize(response)
-            indicators = codes[:, None] == np.arange(len(levels))
-            blocks.append(np.where(codes[:, None] < 0, np.nan, indicators))
-        else:
-            blocks.append(response.to_numpy(float, na_value=np.nan)[:, None])
-    return [block for block in blocks if not np.isnan(block).all()]
+    values, levels = coded(responses)
+    return [
+        block if own is None else np.where(np.isnan(block), np.nan, block == np.arange(len(own)))
+        for block, own in zip(values.T[:, :, None], levels, strict=True)
+        if not np.isnan(block).all()
+    ]
 
 
 def _filled(block: Floats) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-from standwise.models.neighbours.kernels import Floats, Integers, find_leaves, squared_unshared
+from standwise.models.frame import Floats, Indices
+from standwise.models.neighbours.kernels import find_leaves, squared_unshared
 from standwise.models.neighbours.spaces import Ruler
 
 LEAF_PLOTS = 5
@@ -17,15 +18,15 @@ PREDICTOR_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Forest:
+class LeafSharing:
     """The nodes of all trees, end to end. Trees see predictors less ``centre``, over ``spread``."""
 
     centre: Floats
     spread: Floats
-    roots: Integers
-    feature: Integers
+    roots: Indices
+    feature: Indices
     threshold: Floats
-    children: Integers
+    children: Indices
     """Node n leads to ``children[2n]`` up to its threshold, and ``children[2n + 1]`` above."""
 
     @classmethod
@@ -54,7 +55,7 @@ class Forest:
         threshold = np.concatenate([tree.threshold for tree in grown])
         return cls(centre, spread, roots, feature, threshold, children.ravel())
 
-    def leaves(self, predictors: Floats) -> Integers:
+    def leaves(self, predictors: Floats) -> Indices:
         """Trees by rows."""
         z = np.ascontiguousarray((predictors - self.centre) / self.spread)
         return find_leaves(z, self.roots, self.feature, self.threshold, self.children)

@@ -2,10 +2,8 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from standwise.models.frame import Floats, Indices
 
 # Squared distances this close are equal but for rounding, and must be treated as ties.
 RELATIVE_TIE = 1e-10
@@ -27,7 +25,7 @@ def squared_distances(targets: Floats, donors_by_axis: Floats, out: Floats) -> N
                 row[donor] += difference * difference
 
 
-def smallest_in_rows(squares: Floats, columns: Integers, values: Floats) -> None:
+def smallest_in_rows(squares: Floats, columns: Indices, values: Floats) -> None:
     """Fill each row's smallest values in order, and their columns. Ties go to the lower column.
 
     Infinite values are never taken: a row that runs out is padded with infinity, in column 0.
@@ -59,7 +57,7 @@ def _lane_minima(squares: Floats, minima: Floats) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _insert_below(squares: Floats, ceilings: Floats, columns: Integers, values: Floats) -> None:
+def _insert_below(squares: Floats, ceilings: Floats, columns: Indices, values: Floats) -> None:
     k = columns.shape[1]
     candidates = np.empty(squares.shape[1], np.uint64)
     for row in range(squares.shape[0]):
@@ -83,8 +81,8 @@ def _insert_below(squares: Floats, ceilings: Floats, columns: Integers, values: 
 
 @njit(cache=True, nogil=True)
 def find_leaves(
-    rows: Floats, roots: Integers, feature: Integers, threshold: Floats, children: Integers
-) -> Integers:
+    rows: Floats, roots: Indices, feature: Indices, threshold: Floats, children: Indices
+) -> Indices:
     """The leaf of each row in each tree. A leaf is a node that is its own child."""
     leaves = np.empty((len(roots), rows.shape[0]), np.int64)
     for tree in range(len(roots)):
@@ -104,7 +102,7 @@ def find_leaves(
 
 
 @njit(cache=True, nogil=True)
-def squared_unshared(leaves: Integers, starts: Integers, members: Integers, out: Floats) -> None:
+def squared_unshared(leaves: Indices, starts: Indices, members: Indices, out: Floats) -> None:
     """Fill targets by donors with the squared share of trees in which they are in different leaves.
 
     ``members[starts[leaf]:starts[leaf + 1]]`` are the donors in a leaf, so only those are visited.

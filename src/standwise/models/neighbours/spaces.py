@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from scipy.special import fdtrc
 
-from standwise.models.neighbours.kernels import Floats, Integers, squared_distances
+from standwise.models.frame import Floats, Indices
+from standwise.models.neighbours.kernels import squared_distances
 
 COLLINEAR = 1e-7
 """A column is collinear when earlier ones leave less than this share of its spread."""
@@ -54,7 +55,7 @@ def varies(table: Floats) -> np.ndarray:
     return np.ptp(table, axis=0) > 1e-12 * np.abs(table).max(axis=0)
 
 
-def independent_columns(table: Floats) -> Integers:
+def independent_columns(table: Floats) -> Indices:
     """The columns that are neither constant nor a combination of earlier ones."""
     residuals = table - table.mean(axis=0)
     lengths = np.linalg.norm(residuals, axis=0)

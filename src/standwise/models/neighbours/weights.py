@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from standwise.errors import InputError
-from standwise.models.neighbours.kernels import Floats, Integers
+from standwise.models.frame import Floats, Indices
 
 
 def _inverse(distances: Floats) -> Floats:
@@ -31,7 +31,7 @@ class Neighbours(NamedTuple):
     an infinite distance and no weight.
     """
 
-    donors: Integers
+    donors: Indices
     """Positions among the rows that were fitted."""
     distances: Floats
     weights: Floats
@@ -74,7 +74,7 @@ class Neighbours(NamedTuple):
         return np.where(most > 0, offered[np.arange(len(offered)), winner], np.nan)
 
 
-def weigh(donors: Integers, distances: Floats, weighting: str) -> Neighbours:
+def weigh(donors: Indices, distances: Floats, weighting: str) -> Neighbours:
     """Add normalised weights to the result of a search."""
     weights = WEIGHTINGS[weighting](distances)
     return Neighbours(donors, distances, weights / np.einsum("tk->t", weights)[:, None])

@@ -1,54 +1,31 @@
-"""Sums of correlations over the cells of areas, without a cell-by-cell matrix."""
+"""Sums of correlations over the cells of an area, without a cell-by-cell matrix."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, sparse
+from scipy import fft
 from scipy.spatial.distance import cdist
 
-from standwise.models.spatial.covariance import Array, Parameters
-
-Indices = NDArray[np.int64]
+from standwise.models.frame import Floats, Indices
+from standwise.models.spatial.covariance import Parameters
 
 TILE = 1024
 """The side, in cells, of the largest raster that is transformed."""
-_EXACT_PAIRS = 5_000_000
-"""Up to this many pairs of a cell and a plot, nothing is lumped."""
-_LARGEST_LUMP = 8
 _CHUNK_VALUES = 2**18
 
 
-def runs(starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
-    """Every integer of each run, and the run that it belongs to.
-
-    >>> [part.tolist() for part in runs(np.array([5, 9]), np.array([2, 1]))]
-    [[5, 6, 9], [0, 0, 1]]
-    """
-    owner = np.repeat(np.arange(len(starts)), lengths)
-    return np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner], owner
-
-
-def within_areas(
-    weights: sparse.csr_array, lattice: Indices, cell: float, shapes: Sequence[Parameters]
-) -> Array:
-    """b'Rb for the weights b of each area (rows) and the correlation R of each shape (columns).
+def within_area(weights: Floats, lattice: Indices, cell: float, shape: Parameters) -> float:
+    """b'Rb for positive weights b, and the correlation R.
 
     ``lattice`` holds each cell's row and column. The sum is that of the correlation at each lag
     times the autocorrelation of the weights, which an FFT gives.
     """
-    sums = np.zeros((weights.shape[0], len(shapes)))
-    for area in np.flatnonzero(np.diff(weights.indptr)):
-        entries = slice(*weights.indptr[area : area + 2])
-        for lags, masses in _pairs(lattice[weights.indices[entries]], weights.data[entries]):
-            distances = lags * cell
-            sums[area] += [shape.correlation(distances) @ masses for shape in shapes]
-    return sums
+    pairs = _pairs(lattice, weights)
+    return float(sum(shape.correlation(lags * cell) @ masses for lags, masses in pairs))
 
 
-def _pairs(places: Indices, weights: Array) -> Iterator[tuple[Array, Array]]:
+def _pairs(places: Indices, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
     """Distances in cells, with the summed products of the weights that lie so far apart.
 
     An area wider than a tile is taken a tile at a time, so that its bounding box costs nothing.
@@ -69,8 +46,8 @@ def _pairs(places: Indices, weights: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _tile_pairs(
-    first: Indices, first_weights: Array, second: Indices, second_weights: Array
-) -> tuple[Array, Array]:
+    first: Indices, first_weights: Floats, second: Indices, second_weights: Floats
+) -> tuple[Floats, Floats]:
     corners = first.min(axis=0), second.min(axis=0)
     spans = first.max(axis=0) - corners[0], second.max(axis=0) - corners[1]
     size = spans[0] + spans[1] + 1
@@ -92,13 +69,13 @@ def _tile_pairs(
     return np.sqrt(rows[:, None] ** 2 + columns**2).ravel(), masses.ravel()
 
 
-def _spectrum(places: Indices, weights: Array, shape: list[int]) -> NDArray[np.complex128]:
+def _spectrum(places: Indices, weights: Floats, shape: list[int]) -> NDArray[np.complex128]:
     raster = np.zeros(shape)
     raster[places[:, 0], places[:, 1]] = weights
     return fft.rfft2(raster)
 
 
-def _distant_pairs(places: Indices, weights: Array) -> Iterator[tuple[Array, Array]]:
+def _distant_pairs(places: Indices, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
     """The pairs in tiles that do not touch, as lumps a sixteenth of a tile wide."""
     order, starts = _group(places // (TILE // 16))
     mass, centre, spread = _moments(places[order].astype(np.float64), weights[order], starts)
@@ -118,7 +95,7 @@ def _group(keys: Indices) -> tuple[Indices, Indices]:
     return order, np.flatnonzero(np.diff(flat[order], prepend=-1))
 
 
-def _moments(points: Array, weights: Array, starts: Indices) -> tuple[Array, Array, Array]:
+def _moments(points: Floats, weights: Floats, starts: Indices) -> tuple[Floats, Floats, Floats]:
     """The weight, centre and variance along one axis of each run of points.
 
     The mean distance from afar to a lump is close to the root of the squared distance to its
@@ -128,62 +105,3 @@ def _moments(points: Array, weights: Array, starts: Indices) -> tuple[Array, Arr
     centre = np.add.reduceat(points * weights[:, None], starts) / mass[:, None]
     offsets = points - np.repeat(centre, np.diff(starts, append=len(points)), axis=0)
     return mass, centre, np.add.reduceat(np.vecdot(offsets, offsets) * weights, starts) / mass / 2
-
-
-@dataclass(frozen=True)
-class Lumps:
-    """The cells of each area in small squares, which count as one point to a distant plot."""
-
-    areas: sparse.csc_array
-    """Areas by lumps: each lump's weight in its area."""
-    centre: Array
-    spread: Array
-    reach: float
-    """Within this distance of a plot, a lump is taken cell by cell."""
-    starts: Indices
-    xy: Array
-    shares: Array
-    """``starts`` divides ``xy`` and ``shares``, the cells' places and parts of their lump."""
-
-    @classmethod
-    def of(
-        cls, weights: sparse.csr_array, lattice: Indices, xy: Array, cell: float, plots: int
-    ) -> Self:
-        """Lump positive weights, no more coarsely than their number calls for."""
-        side = min(int(np.ceil(np.sqrt(weights.nnz * plots / _EXACT_PAIRS))), _LARGEST_LUMP)
-        area = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
-        order, starts = _group(np.column_stack([area, lattice[weights.indices] // side]))
-        places, values = xy[weights.indices[order]], weights.data[order]
-        mass, centre, spread = _moments(places, values, starts)
-        entries = (area[order[starts]], np.arange(len(mass)))
-        areas = sparse.csc_array((mass, entries), shape=(weights.shape[0], len(mass)))
-        starts = np.append(starts, len(values))
-        shares = values / np.repeat(mass, np.diff(starts))
-        return cls(areas, centre, spread, 2 * (side - 1) * cell, starts, places, shares)
-
-    def with_plots(self, plots_xy: Array, shape: Parameters) -> Array:
-        """Rb: the weighted sum of each area's correlations (rows) with each plot (columns)."""
-        sums = np.zeros((self.areas.shape[0], len(plots_xy)))
-        step = max(1, _CHUNK_VALUES // len(plots_xy))
-        for start in range(0, len(self.centre), step):
-            rows = slice(start, start + step)
-            distances = cdist(self.centre[rows], plots_xy, "sqeuclidean")
-            distances += self.spread[rows, None]
-            np.sqrt(distances, out=distances)
-            # A lump has depth as well as width: Gauss's two-point rule along the line of sight.
-            depth = np.sqrt(self.spread[rows, None])
-            correlations = shape.correlation(distances - depth)
-            correlations += shape.correlation(distances + depth)
-            correlations /= 2
-            lump, plot = np.divmod(np.flatnonzero(distances < self.reach), len(plots_xy))
-            correlations[lump, plot] = self._exactly(lump + start, plots_xy[plot], shape)
-            # Lumps are in the order of their areas, so these are consecutive.
-            first, last = self.areas.indices[rows][[0, -1]]
-            sums[first : last + 1] += self.areas[first : last + 1, rows] @ correlations
-        return sums
-
-    def _exactly(self, lumps: Indices, plots_xy: Array, shape: Parameters) -> Array:
-        cells, pair = runs(self.starts[lumps], self.starts[lumps + 1] - self.starts[lumps])
-        offsets = self.xy[cells] - plots_xy[pair]
-        correlations = shape.correlation(np.sqrt(np.vecdot(offsets, offsets)))
-        return np.bincount(pair, correlations * self.shares[cells]).astype(np.float64)

@@ -11,27 +11,27 @@ from scipy import special
 from scipy.interpolate import CubicSpline
 from scipy.spatial.distance import cdist
 
-Array = NDArray[np.float64]
+from standwise.models.frame import Floats, Indices
 
 _NEGLIGIBLE = 100.0
 """exp(-100) is as good as zero, and smaller numbers slow the processor down many times."""
 
 
-def _exponential(h: Array, smoothness: float) -> Array:
+def _exponential(h: Floats, smoothness: float) -> Floats:
     decay = np.minimum(h, _NEGLIGIBLE)
     return np.exp(np.negative(decay, out=decay), out=decay)
 
 
-def _spherical(h: Array, smoothness: float) -> Array:
+def _spherical(h: Floats, smoothness: float) -> Floats:
     h = np.minimum(h, 1.0)
     return 1 - h * (1.5 - 0.5 * h * h)
 
 
-def _gaussian(h: Array, smoothness: float) -> Array:
+def _gaussian(h: Floats, smoothness: float) -> Floats:
     return _exponential(h * h, smoothness)
 
 
-def _matern(h: Array, smoothness: float) -> Array:
+def _matern(h: Floats, smoothness: float) -> Floats:
     u = np.sqrt(2 * smoothness) * h
     if smoothness == 1.5:
         return (1 + u) * _exponential(u, smoothness)
@@ -47,7 +47,7 @@ def _matern_curve(smoothness: float) -> CubicSpline:
     return CubicSpline(np.log(u), scale * u**smoothness * special.kv(smoothness, u))
 
 
-def _uncorrelated(h: Array, smoothness: float) -> Array:
+def _uncorrelated(h: Floats, smoothness: float) -> Floats:
     return np.zeros_like(h)
 
 
@@ -55,7 +55,7 @@ def _uncorrelated(h: Array, smoothness: float) -> Array:
 class Covariance:
     """A correlation as a function of h, the distance over the range."""
 
-    correlation: Callable[[Array, float], Array]
+    correlation: Callable[[Floats, float], Floats]
     range_step: float = 2.0
     """The ratio of neighbouring ranges in the search: small where local optima lie close."""
 
@@ -73,18 +73,13 @@ COVARIANCES: dict[str, Covariance] = {
 class Sites:
     """Places with or without an observation. Every field has one row per site."""
 
-    xy: Array
-    design: Array
+    xy: Floats
+    design: Floats
     """The regression's columns, the intercept among them."""
-    noise: Array
+    noise: Floats
     """Each site's nugget as a multiple of the model's: above one for a small plot."""
-    stand: NDArray[np.int64]
+    stand: Indices
     """Sites with the same number share a stand effect. A site with -1 has its own."""
-
-    @classmethod
-    def at(cls, xy: Array, design: Array) -> Self:
-        """Sites of one size, outside any stand."""
-        return cls(xy, design, np.ones(len(xy)), np.full(len(xy), -1))
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -120,13 +115,13 @@ class Parameters:
             stand_variance=self.stand_variance * factor,
         )
 
-    def correlation(self, distance: Array) -> Array:
+    def correlation(self, distance: Floats) -> Floats:
         """The correlation of the spatial part alone."""
         return COVARIANCES[self.covariance].correlation(
             distance * (1 / self.range), self.smoothness
         )
 
-    def between(self, first: Sites, second: Sites) -> Array:
+    def between(self, first: Sites, second: Sites) -> Floats:
         """The covariances of two sets of different sites."""
         matrix = self.correlation(cdist(first.xy, second.xy))
         matrix *= self.partial_sill
@@ -134,10 +129,10 @@ class Parameters:
             np.add(matrix, self.stand_variance, out=matrix, where=first.share_stand(second))
         return matrix
 
-    def variances(self, sites: Sites) -> Array:
+    def variances(self, sites: Sites) -> Floats:
         return self.partial_sill + self.stand_variance + self.nugget * sites.noise
 
-    def among(self, sites: Sites) -> Array:
+    def among(self, sites: Sites) -> Floats:
         """The covariance matrix of one set of sites."""
         matrix = self.between(sites, sites)
         np.fill_diagonal(matrix, self.variances(sites))

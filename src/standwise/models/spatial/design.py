@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from standwise.models.spatial.covariance import Array
+from standwise.models.frame import Floats
 
 _DEPENDENT = 1e-6
 """A column is dropped when earlier ones leave less than this share of its spread unexplained.
@@ -20,7 +20,7 @@ class Design:
     centre: list[float]
 
     @classmethod
-    def fit(cls, predictors: Array, most: int | None = None) -> Self:
+    def fit(cls, predictors: Floats, most: int | None = None) -> Self:
         """Drop constant and collinear predictors, and any after the first ``most``."""
         centre = predictors.mean(axis=0)
         basis = np.full((len(predictors), 1), len(predictors) ** -0.5)
@@ -35,11 +35,5 @@ class Design:
                 basis = np.column_stack([basis, rest / length])
         return cls(kept, centre[kept].tolist())
 
-    def matrix(self, predictors: Array) -> Array:
+    def matrix(self, predictors: Floats) -> Floats:
         return np.column_stack([np.ones(len(predictors)), predictors[:, self.kept] - self.centre])
-
-    def uncentring(self) -> Array:
-        """The matrix that turns coefficients of these columns into those of the raw predictors."""
-        matrix = np.eye(len(self.kept) + 1)
-        matrix[0, 1:] = np.negative(self.centre)
-        return matrix

@@ -1,6 +1,7 @@
 """The spatial linear model as a scikit-learn regressor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -8,24 +9,35 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from standwise.errors import InputError
-from standwise.models.method import require_same_order
-from standwise.models.spatial.covariance import COVARIANCES, Array, Sites
-from standwise.models.spatial.design import Design
-from standwise.models.spatial.kriging import Kriging
+from standwise.execution import one_blas_thread
+from standwise.models.folds import by_fold
+from standwise.models.frame import (
+    Floats,
+    Indices,
+    checked_frame,
+    checked_response,
+    require_same_order,
+)
+from standwise.models.pooling import pooling_shift
+from standwise.models.spatial.covariance import COVARIANCES
+from standwise.models.spatial.field import RandomField
+from standwise.models.spatial.layout import SiteLayout
 from standwise.models.spatial.search import Fixed, estimate
 from standwise.models.spatial.summary import Summary, coefficient_table
-from standwise.models.spatial.totals import predict_total
-from standwise.models.spatial.variogram import residual_variogram
+
+_LEAST_REPEATS = 5
+"""Plots that must share a stand with an earlier one before stands get an effect."""
 
 
 class SpatialRegressor(RegressorMixin, BaseEstimator):
     """Linear regression with spatially correlated errors, which predicts by kriging.
 
-    Two columns of ``X`` are coordinates, and the others are predictors. With no others this is
-    ordinary kriging. Constant and collinear predictors are left out.
+    Of the reserved columns of ``X`` it reads x and y; stand, whose plots may share an effect; and
+    area_m2, as a large plot has a small nugget. With no predictors this is ordinary kriging.
+    Constant and collinear predictors are left out.
 
     Parameters
     ----------
@@ -39,13 +51,17 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         The names or positions of the two coordinate columns. By default those named x and y, or
         easting and northing, in either case; in an array, the first two. With no covariance, ``()``
         says that there are none. Distances are straight lines, so project degrees first.
+    amounts
+        Treat the response as a project does. Its errors may grow with the prediction, and allow
+        for the covariance having been estimated. It is not predicted negative unless a plot is.
+        Predictors that the plots are too few for are left out, from the last.
 
     Attributes
     ----------
     parameters_
         The covariance parameters.
     intercept_, coef_
-        A coefficient for each column of ``X``: zero for coordinates and predictors left out.
+        A coefficient for each column of ``X``: zero for any but the predictors in use.
     deviance_, aic_
         Minus twice the log likelihood, and that plus twice the number of estimated parameters,
         which counts the coefficients only under "ml".
@@ -69,6 +85,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         range: float | None = None,
         smoothness: float | None = None,
         coordinates: Sequence[str | int] | None = None,
+        amounts: bool = False,
     ) -> None:
         self.covariance = covariance
         self.estimation = estimation
@@ -77,40 +94,58 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         self.range = range
         self.smoothness = smoothness
         self.coordinates = coordinates
+        self.amounts = amounts
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    @property
+    def needs_positions(self) -> bool:
+        return self.covariance != "none"
+
+    @one_blas_thread()
+    def fit(self, X: ArrayLike, y: ArrayLike, pooling: ArrayLike | None = None) -> Self:
+        """``pooling`` has the weights by which plots pool, as basal area is for Lorey's height.
+
+        Plain regression ignores them.
+        """
         fixed = self._checked_settings()
-        require_same_order(X, y=y)
-        table, response = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2, copy=True
-        )
-        self._rows = X.iloc[:, :0] if isinstance(X, pd.DataFrame) else None
-        self._coordinates = self._coordinate_columns()
-        self._predictors = np.setdiff1d(np.arange(table.shape[1]), self._coordinates)
-        self._design = Design.fit(table[:, self._predictors])
-        self._table, response = table, np.array(response, dtype=np.float64)
-        sites = self._sites(table)
-        if len(sites) <= sites.design.shape[1]:
-            raise InputError(
-                f"{len(sites)} plots cannot fit {len(self._predictors)} predictors and an "
-                "intercept and still show their error. Use fewer predictors, or more plots."
-            )
+        require_same_order(X, y=y, pooling=pooling)
+        given = checked_frame(self, X, reset=True)
+        self.coordinates_ = self._coordinate_columns(given.columns.tolist())
+        plots, values = self._positioned(given), checked_response(given, y)
+        weights = None if pooling is None else np.array(pooling, float)
+        self.layout_ = SiteLayout.fit(plots, values, self.amounts, self.needs_positions)
+        sites, scale = self.layout_.sites(plots)
         restricted = self.estimation == "reml"
-        optimum = estimate(sites, response, self.covariance, fixed, restricted)
-        self._kriging = Kriging(sites, response, optimum.parameters)
+        has_stands = 2 < len(self.layout_.stands) <= (sites.stand >= 0).sum() - _LEAST_REPEATS
+        optimum = estimate(sites, values / scale, self.covariance, fixed, restricted, has_stands)
+        self.field_ = RandomField(sites, values / scale, optimum.parameters)
+        if weights is not None and self.needs_positions:
+            shift = pooling_shift(values - scale * self.field_.kriging.held_out()[0], weights)
+            self.field_ = replace(self.field_, response=(values + shift) / scale)
         self.parameters_, self.deviance_ = optimum.parameters, optimum.deviance
-        estimated = self._free_parameters() + (0 if restricted else sites.design.shape[1])
+        self.deviance_ += 2 * float(np.log(scale).sum())
+        estimated = self._free_parameters() + has_stands + (not restricted) * sites.design.shape[1]
         self.aic_ = self.deviance_ + 2 * estimated
-        coefficients = self._design.uncentring() @ self._kriging.coefficients
-        self.intercept_, self.coef_ = float(coefficients[0]), np.zeros(table.shape[1])
-        self.coef_[self._predictors[self._design.kept]] = coefficients[1:]
+        self.never_negative_ = bool(self.amounts and values.min() >= 0)
+        self.training_ = given.copy(), values, weights
         return self
+
+    @property
+    def intercept_(self) -> float:
+        centre, estimates = self.layout_.design.centre, self.field_.kriging.coefficients
+        return float(estimates[0] - estimates[1 : 1 + len(centre)] @ centre)
+
+    @property
+    def coef_(self) -> Floats:
+        layout, estimates = self.layout_, self.field_.kriging.coefficients[1:]
+        by_name = dict(zip(layout.used, estimates, strict=False))
+        return np.array([by_name.get(name, 0.0) for name in self.training_[0].columns])
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Predict a new observation at each row, with its standard error if asked."""
-        targets = self._targets(X)
-        mean, variance = self._kriging.predict(targets)
-        return (mean, np.sqrt(variance)) if return_std else mean
+        targets = self._positioned(checked_frame(self, X, reset=False))
+        sites, scale = self.layout_.sites(targets)
+        mean, se = self._unscaled(*self.field_.predict(sites), scale)
+        return (mean, se) if return_std else mean
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² of the predictions."""
@@ -122,45 +157,49 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
     ) -> tuple[float, float]:
         """The sum of the response over the rows, or a weighted sum, and its standard error.
 
-        With ``finite``, a row with the very coordinates and predictors of a plot is that plot, and
-        its value is known: finite-population block kriging (Ver Hoef 2008).
+        With ``finite``, a row that is in every column the same as a plot is that plot, and its
+        value is known: finite-population block kriging (Ver Hoef 2008). No row is cut off at zero.
         """
         require_same_order(X, weights=weights)
-        targets = self._targets(X)
+        targets = self._positioned(checked_frame(self, X, reset=False))
         factors = np.ones(len(targets)) if weights is None else np.asarray(weights, np.float64)
         if factors.shape != (len(targets),) or not np.isfinite(factors).all():
             raise InputError(
                 f"The weights have shape {factors.shape}; give one finite number for each of the "
                 f"{len(targets)} rows."
             )
-        total, variance = predict_total(self._kriging, targets, factors, finite)
-        return total, variance**0.5
+        sites, scale = self.layout_.with_stands_of(targets).sites(targets)
+        total, variance = self.field_.total(sites, factors * scale, finite)
+        return total, (variance * self._inflation()) ** 0.5
 
-    def leave_one_out(self) -> tuple[Array, Array]:
+    def leave_one_out(self) -> tuple[Floats, Floats]:
         """Each plot's prediction from the others and its standard error, in closed form.
 
         The covariance parameters stay as fitted to all plots; ``refit_by_fold`` frees them too.
         """
         check_is_fitted(self)
-        mean, variance = self._kriging.leave_one_out()
-        return mean, np.sqrt(variance)
+        # The intercept's column is one over the scale.
+        return self._unscaled(*self.field_.kriging.held_out(), 1 / self.field_.sites.design[:, 0])
 
-    def refit_by_fold(self, folds: ArrayLike) -> tuple[Array, Array]:
+    def refit_by_fold(self, folds: ArrayLike) -> tuple[Floats, Floats]:
         """Each plot's prediction and standard error from a new fit without its fold."""
         check_is_fitted(self)
-        require_same_order(self._rows, folds=folds)
-        table, response = self._table, self._kriging.response
+        plots, values, weights = self.training_
+        require_same_order(plots, folds=folds)
         numbers, labels = pd.factorize(np.ravel(folds), use_na_sentinel=False)
-        if len(numbers) != len(table) or len(labels) < 2:
+        if len(numbers) != len(plots) or len(labels) < 2:
             raise InputError(
                 f"Got {len(numbers)} labels in {len(labels)} folds; give one label for each of the "
-                f"{len(table)} plots, in at least two folds."
+                f"{len(plots)} plots, in at least two folds."
             )
-        model = clone(self).set_params(coordinates=self._coordinates)
-        mean, se = np.empty((2, len(table)))
-        for held in (numbers == fold for fold in np.unique(numbers)):
-            model.fit(table[~held], response[~held])
-            mean[held], se[held] = model.predict(table[held], return_std=True)
+
+        def refit(kept: Indices, held: Indices) -> tuple[Floats, Floats]:
+            pooling = None if weights is None else weights[kept]
+            model = clone(self).fit(plots.iloc[kept], values[kept], pooling)
+            return model.predict(plots.iloc[held], return_std=True)
+
+        parts, order = by_fold(refit, numbers)
+        mean, se = np.hstack(parts)[:, order]
         return mean, se
 
     def variogram(self, bins: int = 15, max_distance: float | None = None) -> pd.DataFrame:
@@ -169,66 +208,99 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         The bins reach half the greatest distance between plots, unless told otherwise.
         """
         check_is_fitted(self)
-        xy, residuals = self._kriging.sites.xy, self._kriging.residuals
-        return residual_variogram(xy, residuals, self.parameters_, bins, max_distance)
+        return self.field_.variogram(bins, max_distance)
 
     def summary(self) -> Summary:
         """The coefficients with their errors, the covariance parameters and the AIC."""
         check_is_fitted(self)
-        names = [self._names()[column] for column in self._predictors]
-        kept = [names[position] for position in self._design.kept]
-        raw, plots = self._design.uncentring(), len(self._table)
+        layout, field = self.layout_, self.field_
+        plots, width = field.sites.design.shape
+        raw = np.eye(width)
+        raw[0, 1 : 1 + len(layout.used)] = np.negative(layout.design.centre)
         table = coefficient_table(
-            ["intercept", *kept],
-            raw @ self._kriging.coefficients,
-            raw @ self._kriging.coefficient_covariance @ raw.T,
-            plots - len(raw),
+            ["intercept", *map(_name, layout.used), "spread"][:width],
+            raw @ field.kriging.coefficients,
+            raw @ field.kriging.coefficient_covariance @ raw.T,
+            plots - width,
         )
-        dropped = [name for name in names if name not in kept]
+        dropped = list(map(_name, layout.unused))
         return Summary(
             table, dropped, self.parameters_, self.estimation, plots, self.deviance_, self.aic_
         )
 
-    def _targets(self, X: ArrayLike) -> Sites:
+    def describe(self) -> str:
+        """One sentence, to follow the name of the response and a colon."""
         check_is_fitted(self)
-        return self._sites(validate_data(self, X, dtype=np.float64, reset=False))
+        used, unused = (
+            ", ".join(map(_name, it)) for it in (self.layout_.used, self.layout_.unused)
+        )
+        clauses = [f"a least-squares regression on {used or 'no predictor'}"]
+        if self.needs_positions:
+            clauses = [
+                f"kriged with a regression on {used or 'no predictor'} and the {self.covariance} "
+                f"covariance, fitted by {self.estimation.upper()}",
+                self.field_.describe(),
+            ]
+        if self.layout_.spread.share:
+            clauses.append("errors grow with the prediction")
+        if unused:
+            clauses.append(f"left out as constant, collinear or too many for the plots: {unused}")
+        return "; ".join(clauses) + "."
 
-    def _sites(self, table: Array) -> Sites:
-        xy = table[:, self._coordinates] if self._coordinates else np.zeros((len(table), 2))
-        return Sites.at(np.ascontiguousarray(xy), self._design.matrix(table[:, self._predictors]))
+    def _unscaled(self, mean: Floats, variance: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        mean = np.maximum(mean, 0) if self.never_negative_ else mean
+        return scale * mean, scale * np.sqrt(variance * self._inflation())
 
-    def _names(self) -> list[str]:
-        numbered = [f"x{column}" for column in range(self.n_features_in_)]
-        return list(getattr(self, "feature_names_in_", numbered))
+    def _inflation(self) -> float:
+        """What estimating the covariance adds to the variance of a prediction.
 
-    def _coordinate_columns(self) -> list[int]:
-        names = self._names()
-        wanted = self._default_coordinates() if self.coordinates is None else self.coordinates
-        positions: dict[str | int, int] = {name: column for column, name in enumerate(names)}
-        positions |= {column: column for column in range(-len(names), len(names))}
-        columns = [positions[key] % len(names) for key in wanted if key in positions]
-        sizes = (0, 2) if self.covariance == "none" else (2,)
+        The sill makes the error Student's t. Each parameter of the shape costs about one degree of
+        freedom in the prediction, and flatters the fitted variance by as much again.
+        """
+        plots, width = self.field_.sites.design.shape
+        shapes = 2 * self.needs_positions + (self.parameters_.stand_variance > 0)
+        return (plots - width + 2 * shapes) / max(plots - width - 2, 0.5) if self.amounts else 1.0
+
+    def _positioned(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with its coordinates in the reserved columns."""
+        if self.coordinates_ in ([], ["x", "y"]):
+            return frame
+        names = frame.columns.tolist()
+        chosen = [names[key] if isinstance(key, int) else key for key in self.coordinates_]
+        if unused := [name for name in "xy" if name in names and name not in chosen]:
+            frame = frame.drop(columns=unused)
+        axes = dict(zip(chosen, "xy", strict=True))
+        return frame.set_axis([axes.get(name, name) for name in frame.columns.tolist()], axis=1)
+
+    def _coordinate_columns(self, names: list) -> list[str | int]:
+        """Named columns are not taken by position unasked: a predictor would pass for one."""
+        wanted = self.coordinates
+        is_named = any(isinstance(name, str) for name in names)
+        if wanted is None and is_named:
+            pairs = ({"x", "y"}, {"easting", "northing"})
+            found = ([name for name in names if str(name).lower() in pair] for pair in pairs)
+            wanted = next((pair for pair in found if len(pair) == 2), [])
+            wanted = ["x", "y"] if {"x", "y"} <= set(names) else wanted
+            if not wanted and self.needs_positions:
+                raise InputError(
+                    f"The {self.covariance} covariance needs coordinates, and there are no columns "
+                    f"x and y, or easting and northing, among {', '.join(map(str, names))}. Add "
+                    'them, name the two with `coordinates`, or set covariance = "none". Longitude '
+                    "and latitude must be projected first."
+                )
+        wanted = (0, 1) if wanted is None else wanted
+        labels = names if is_named else list(range(len(names)))
+        known: dict[str | int, Any] = {_name(label): label for label in labels}
+        known |= {place: labels[place] for place in range(-len(names), len(names))}
+        columns = [known[key] for key in wanted if key in known]
+        sizes = (2,) if self.needs_positions else (0, 2)
         if len(set(columns)) != len(wanted) or len(wanted) not in sizes:
             raise InputError(
                 f"The coordinates {tuple(wanted)} are not two columns of X, which has "
-                f"{len(names)} feature(s): {', '.join(names)}. Name them with `coordinates`."
+                f"{len(names)} feature(s): {', '.join(map(_name, names))}. Name them with "
+                "`coordinates`."
             )
         return columns
-
-    def _default_coordinates(self) -> Sequence[str | int]:
-        """Named columns are never taken by position: a predictor would pass for a coordinate."""
-        if not hasattr(self, "feature_names_in_"):
-            return (0, 1)
-        names = self._names()
-        for pair in (("x", "y"), ("easting", "northing")):
-            if len(named := [name for name in names if name.lower() in pair]) == 2:
-                return named
-        if self.covariance == "none":
-            return ()
-        raise InputError(
-            f"X has no columns x and y, or easting and northing, among {', '.join(names)}. Name "
-            "the two with `coordinates`. Longitude and latitude must be projected first."
-        )
 
     def _free_parameters(self) -> int:
         values = [self.nugget]
@@ -254,6 +326,10 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         if self.nugget == 0 and (self.partial_sill == 0 or self.covariance == "none"):
             raise InputError("With no nugget and no partial sill there is no error. Free either.")
         return fixed
+
+
+def _name(column: object) -> str:
+    return column if isinstance(column, str) else f"x{column}"
 
 
 _LIMITS = {

@@ -7,42 +7,43 @@ costs time in proportion to the number of plots, not to its cube.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
-from standwise.models.spatial.covariance import Array, Parameters, Sites
+from standwise.models.frame import Floats
+from standwise.models.spatial.covariance import Parameters, Sites
 
 LEAST_NUGGET_SHARE = 1e-8
 """Keeps the covariance invertible when plots coincide or the correlation is very smooth."""
 
 
 @dataclass(frozen=True)
-class Terms:
+class DevianceTerms:
     """The parts of the deviance at a total variance of one, for each nugget share."""
 
-    log_determinant: Array
-    squares: Array
+    log_determinant: Floats
+    squares: Floats
     """The generalised sum of squared residuals."""
     freedom: int
 
-    def deviance(self, variance: Array) -> Array:
+    def deviance(self, variance: Floats) -> Floats:
         """Minus twice the log likelihood (Harville 1977 for the restricted one)."""
         scale = self.freedom * np.log(2 * np.pi * variance)
         return self.log_determinant + scale + self.squares / variance
 
     @property
-    def best_variance(self) -> Array:
+    def best_variance(self) -> Floats:
         return self.squares / self.freedom
 
 
 class Likelihood:
     """One data set, prepared for evaluation under many covariances."""
 
-    def __init__(self, sites: Sites, response: Array, restricted: bool = True) -> None:
+    def __init__(self, sites: Sites, response: Floats, restricted: bool = True) -> None:
         self.sites = sites
-        self.distances = cdist(sites.xy, sites.xy)
         self._restricted = restricted
         self._freedom = len(sites) - restricted * sites.design.shape[1]
         self._weight = sites.noise**-0.5
@@ -54,12 +55,16 @@ class Likelihood:
         self._constant = np.log(sites.noise).sum()
         self._constant += restricted * 2 * np.log(np.abs(np.diag(triangle))).sum()
 
-    def profile(self, shape: Parameters) -> Callable[[Array], Terms]:
+    @cached_property
+    def distances(self) -> Floats:
+        return cdist(self.sites.xy, self.sites.xy)
+
+    def profile(self, shape: Parameters) -> Callable[[Floats], DevianceTerms]:
         """The terms as a function of nugget shares. ``shape`` has no nugget and a sill of one."""
         diagonal, beside, columns = self._reduce(shape)
         size, width = columns.shape
 
-        def terms(shares: Array) -> Terms:
+        def terms(shares: Floats) -> DevianceTerms:
             # The shares' systems are laid end to end, so that one call solves them all.
             rest = 1 - shares[:, None]
             pivots, _, solved, _ = lapack.dptsv(
@@ -73,14 +78,14 @@ class Likelihood:
 
         return terms
 
-    def _terms(self, log_determinant: Array, products: Array) -> Terms:
+    def _terms(self, log_determinant: Floats, products: Floats) -> DevianceTerms:
         products[:, -1, -1] += self._least_squares
         pivots = np.diagonal(np.linalg.cholesky(products), axis1=1, axis2=2) ** 2
         if self._restricted:
             log_determinant += np.log(pivots[:, :-1]).sum(axis=1)
-        return Terms(log_determinant + self._constant, pivots[:, -1], self._freedom)
+        return DevianceTerms(log_determinant + self._constant, pivots[:, -1], self._freedom)
 
-    def _reduce(self, shape: Parameters) -> tuple[Array, Array, Array]:
+    def _reduce(self, shape: Parameters) -> tuple[Floats, Floats, Floats]:
         """The tridiagonal form of the correlations, and the data in its basis."""
         size = len(self.sites)
         if not (shape.partial_sill or shape.stand_variance):

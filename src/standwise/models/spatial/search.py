@@ -12,10 +12,11 @@ import numpy as np
 from scipy import optimize, special
 
 from standwise.errors import InputError
-from standwise.models.spatial.covariance import COVARIANCES, Array, Parameters, Sites
-from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, Likelihood, Terms
+from standwise.execution import one_blas_thread
+from standwise.models.frame import Floats
+from standwise.models.spatial.covariance import COVARIANCES, Parameters, Sites
+from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, DevianceTerms, Likelihood
 from standwise.models.spatial.thinning import patches
-from standwise.models.spatial.threads import one_blas_thread
 
 MOST_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
@@ -64,7 +65,7 @@ def check_size(plots: int) -> None:
 @one_blas_thread()
 def estimate(
     sites: Sites,
-    response: Array,
+    response: Floats,
     covariance: str,
     fixed: Fixed | None = None,
     restricted: bool = True,
@@ -101,7 +102,7 @@ def estimate(
     return min(found, key=_deviance)
 
 
-def _one_to_a_place(sites: Sites, response: Array) -> tuple[Sites, Array]:
+def _one_to_a_place(sites: Sites, response: Floats) -> tuple[Sites, Floats]:
     """Without a nugget a place cannot have two values, so coincident sites count as their mean."""
     _, first, place = np.unique(sites.xy, axis=0, return_index=True, return_inverse=True)
     columns = np.column_stack([response, sites.design])
@@ -116,7 +117,7 @@ def _one_to_a_place(sites: Sites, response: Array) -> tuple[Sites, Array]:
     return replace(sites.take(first), design=means[:, 1:]), means[:, 0]
 
 
-def _spacing_and_extent(distances: Array) -> tuple[float, float]:
+def _spacing_and_extent(distances: Floats) -> tuple[float, float]:
     """The distance between close neighbours, and between the farthest two sites."""
     extent = float(distances.max())
     if not extent:
@@ -125,7 +126,7 @@ def _spacing_and_extent(distances: Array) -> tuple[float, float]:
     return max(float(np.quantile(nearest, 0.05)), 1e-6 * extent), extent
 
 
-def _ranges(distances: Array, covariance: str) -> Array:
+def _ranges(distances: Floats, covariance: str) -> Floats:
     """From where neighbours are all but independent to where the variogram is a straight line."""
     spacing, extent = _spacing_and_extent(distances)
     shortest, longest = spacing / 3, 2 * extent
@@ -134,7 +135,7 @@ def _ranges(distances: Array, covariance: str) -> Array:
 
 
 def _dips(
-    likelihood: Likelihood, shapes: list[Parameters], ranges: Array, fixed: Fixed
+    likelihood: Likelihood, shapes: list[Parameters], ranges: Floats, fixed: Fixed
 ) -> list[Parameters]:
     """The shapes at the lowest local minima along the ranges."""
     grid = [[replace(shape, range=float(value)) for shape in shapes] for value in ranges]
@@ -148,7 +149,7 @@ def _dips(
     return [grid[row][deviances[row].argmin()] for row in rows]
 
 
-def _walk(likelihood: Likelihood, start: Parameters, ranges: Array, fixed: Fixed) -> Parameters:
+def _walk(likelihood: Likelihood, start: Parameters, ranges: Floats, fixed: Fixed) -> Parameters:
     """Step along the grid of ranges until neither neighbour is better."""
 
     @cache
@@ -164,7 +165,7 @@ def _walk(likelihood: Likelihood, start: Parameters, ranges: Array, fixed: Fixed
 
 
 def _descend(
-    likelihood: Likelihood, start: Parameters, ranges: Array, fixed: Fixed, free_smoothness: bool
+    likelihood: Likelihood, start: Parameters, ranges: Floats, fixed: Fixed, free_smoothness: bool
 ) -> Optimum:
     """The best parameters near a point of the grid."""
     tried = [_best_nugget(likelihood, start, fixed)]
@@ -198,7 +199,7 @@ def _best_nugget(
     """The best variances for one shape of the correlations, on ever finer grids of shares."""
     profile = likelihood.profile(shape)
 
-    def evaluate(shares: Array) -> tuple[int, Array, Optimum]:
+    def evaluate(shares: Floats) -> tuple[int, Floats, Optimum]:
         terms = profile(shares)
         variances = _variances(terms, shares, fixed)
         deviances = terms.deviance(variances)
@@ -222,7 +223,7 @@ def _best_nugget(
     return optimum
 
 
-def _vertex(x: Array, y: Array) -> float:
+def _vertex(x: Floats, y: Floats) -> float:
     """Where the parabola through three points is lowest, given that the middle one is."""
     left, right = (x[1] - x[0]) * (y[2] - y[1]), (x[2] - x[1]) * (y[0] - y[1])
     return x[1] + ((x[2] - x[1]) * right - (x[1] - x[0]) * left) / (2 * (left + right))
@@ -238,7 +239,7 @@ def _fixed_share(fixed: Fixed) -> float | None:
     return None
 
 
-def _variances(terms: Terms, shares: Array, fixed: Fixed) -> Array:
+def _variances(terms: DevianceTerms, shares: Floats, fixed: Fixed) -> Floats:
     """The total variance at each nugget share: what a fixed part implies, or else the best."""
     if fixed.partial_sill:
         return fixed.partial_sill / (1 - shares)

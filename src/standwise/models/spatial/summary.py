@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from standwise.models.spatial.covariance import Array, Parameters
+from standwise.models.frame import Floats
+from standwise.models.spatial.covariance import Parameters
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +42,7 @@ class Summary:
 
 
 def coefficient_table(
-    names: list[str], estimates: Array, covariance: Array, freedom: int
+    names: list[str], estimates: Floats, covariance: Floats, freedom: int
 ) -> pd.DataFrame:
     """Wald tests, which take the covariance parameters as known."""
     errors = np.sqrt(np.diag(covariance))

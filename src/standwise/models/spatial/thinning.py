@@ -1,14 +1,13 @@
 """Fewer plots that still show the covariance at short and long distances."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from standwise.models.spatial.covariance import Array
+from standwise.models.frame import Floats, Indices
 
 _PATCH_PLOTS = 20
 
 
-def patches(xy: Array, most: int) -> NDArray[np.intp]:
+def patches(xy: Floats, most: int) -> Indices:
     """At most so many sites, in patches all over the area, so that close neighbours stay close."""
     if len(xy) <= most:
         return np.arange(len(xy))

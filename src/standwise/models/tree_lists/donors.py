@@ -5,9 +5,9 @@ kriged with the default model's terms. The donors are the plots that weigh most 
 reweighted so that their mix has about the kriged profiles.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csc_array
 
-from standwise.models.auto.terms import Floats, Places, Terms, covariance
-from standwise.models.auto.variances import fit_variances, sample_of_plots, whitener
-from standwise.models.method import Units
+from standwise.models.auto.terms import Places, Terms, covariance
+from standwise.models.auto.variances import fit_variances, sample_of_plots
+from standwise.models.frame import Floats
+from standwise.models.kriging import whitener
 from standwise.models.tree_lists.raking import rake
 
 BIN_CM = 2.5
@@ -30,7 +31,7 @@ UNITS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
-class Profile:
+class Composition:
     """Shares of an amount on each plot, as scores on their leading principal axes."""
 
     scores: Floats
@@ -63,11 +64,13 @@ class Profile:
 class DonorSearch:
     terms: Terms
     plots: Places
-    diameters: Profile
-    species: Profile
+    diameters: Composition
+    species: Composition
 
     @classmethod
-    def fit(cls, trees: pd.DataFrame, plot: NDArray[np.intp], plots: Units, seed: int) -> Self:
+    def fit(
+        cls, trees: pd.DataFrame, plot: NDArray[np.intp], plots: pd.DataFrame, seed: int
+    ) -> Self:
         """``plot`` is the position of each tree's plot, and every plot has trees."""
         terms = Terms.fit(plots)
         places = terms.places(plots)
@@ -76,19 +79,22 @@ class DonorSearch:
         by_size = uniform_filter1d(by_size, SMOOTHING_BINS, axis=1, mode="constant")
         species = pd.factorize(trees["species"], sort=True, use_na_sentinel=False)[0]
         by_species = _tally(plot, species, stems * dbh_cm**2)
-        profiles = (Profile.fit(amounts, terms, places, seed) for amounts in (by_size, by_species))
+        profiles = (
+            Composition.fit(amounts, terms, places, seed) for amounts in (by_size, by_species)
+        )
         return cls(terms, places, *profiles)
 
-    def kriging_weights(self, units: Units, areas: csc_array) -> Floats:
+    def kriging_weights(self, units: pd.DataFrame, areas: csc_array) -> Floats:
         """For each profile, the weight of each plot in each area's prediction."""
         profiles = (self.diameters, self.species)
         sums = np.zeros((len(profiles), areas.shape[0], len(self.plots)))
         totals = np.zeros((len(profiles), areas.shape[0], 1))
+        places = self.terms.places(units)
         for rows in (slice(i, i + UNITS_AT_ONCE) for i in range(0, len(units), UNITS_AT_ONCE)):
             part = areas[:, rows].tocsr()
             touched = np.flatnonzero(np.diff(part.indptr))
             part = part[touched]
-            stack = self.terms.between(self.terms.places(units.take(rows)), self.plots)
+            stack = self.terms.between(places.take(rows), self.plots)
             for number, profile in enumerate(profiles):
                 with_plots = covariance(profile.variances, stack)
                 # A cell counts in its stand's profile by how much it holds.
@@ -121,21 +127,6 @@ class DonorSearch:
         targets = np.eye(1, len(columns))[0]
         raked = rake(weights[chosen] / weights[chosen].sum(), columns, targets, SLACK)
         return np.bincount(chosen, raked, len(weights)) / raked.sum()
-
-    def to_dict(self) -> dict[str, Any]:
-        profiles = {
-            name: [profile.scores.tolist(), profile.amount.tolist(), profile.variances]
-            for name, profile in (("diameters", self.diameters), ("species", self.species))
-        }
-        return {"terms": asdict(self.terms), "plots": self.plots.to_dict(), **profiles}
-
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        profiles = (
-            Profile(np.array(scores), np.array(amount), variances)
-            for scores, amount, variances in (state["diameters"], state["species"])
-        )
-        return cls(Terms(**state["terms"]), Places.from_dict(state["plots"]), *profiles)
 
 
 def _tally(plot: NDArray[np.intp], kind: NDArray[np.intp], amounts: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """Tree lists that add up to given stems, basal area and volume."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array, diags_array, eye_array
 
 from standwise.errors import InputError
-from standwise.field.attributes import tree_basal_area_m2
-from standwise.models.method import Units
+from standwise.field.attributes import per_tree
+from standwise.models.frame import Floats
 from standwise.models.tree_lists.donors import DonorSearch
-from standwise.models.tree_lists.raking import Floats, rake
+from standwise.models.tree_lists.raking import rake
 
 SUMS = ("stems", "basal_area", "volume")
 MET = 1e-6
@@ -38,33 +39,25 @@ class Raked:
     """The nearest donors were not enough, so all plots lend trees."""
 
 
+@dataclass(frozen=True)
 class TreeLists:
     """Lends the live trees of the plots to other units, or to stands."""
 
-    def __init__(
-        self, trees: pd.DataFrame, plot_ids: list[str], search: DonorSearch | None
-    ) -> None:
-        self.plot_ids, self.search, self.records = plot_ids, search, len(trees)
-        self.rows, self.plot = _lendable(trees, pd.Index(plot_ids))
-        lent = trees.iloc[self.rows].reindex(
-            columns=["trees_per_ha", "dbh_cm", "volume_m3", "height_m"]
-        )
-        self.trees_per_ha, dbh_cm, volume_m3, self.height_m = lent.to_numpy(np.float64).T
-        self.amounts = np.array([np.ones(len(lent)), tree_basal_area_m2(dbh_cm), volume_m3])
-        self.plot_stems = np.bincount(self.plot, self.trees_per_ha, len(plot_ids))
-        self.has_volume = np.bincount(self.plot, np.isnan(volume_m3), len(plot_ids)) == 0
+    trees: pd.DataFrame
+    plot_ids: list
+    search: DonorSearch | None = None
 
     @classmethod
-    def fit(cls, trees: pd.DataFrame, plots: Units, seed: int = 0) -> Self:
-        """Trees of other plots are never lent, so one table of trees serves every fold."""
-        stocked = plots.take(np.unique(_lendable(trees, plots.predictors.index)[1]))
-        rows, plot = _lendable(trees, stocked.predictors.index)
+    def fit(cls, trees: pd.DataFrame, plots: pd.DataFrame, seed: int = 0) -> Self:
+        """``plots`` is as an estimator takes them. Trees of other plots are never lent."""
+        stocked = plots.iloc[np.unique(_lendable(trees, plots.index)[1])]
+        rows, plot = _lendable(trees, stocked.index)
         search = DonorSearch.fit(trees.iloc[rows], plot, stocked, seed) if len(rows) else None
-        return cls(trees, stocked.predictors.index.tolist(), search)
+        return cls(trees, stocked.index.tolist(), search)
 
     def draw(
         self,
-        units: Units,
+        units: pd.DataFrame,
         targets: pd.DataFrame,
         areas: csr_array | None = None,
         share: Floats | None = None,
@@ -79,43 +72,65 @@ class TreeLists:
         mix = csc_array(mix if share is None else mix @ diags_array(share, dtype=float))
         if mix.shape[0] != len(targets):
             raise InputError(f"There are {len(targets)} rows of targets for {mix.shape[0]} lists.")
-        names = [name for name in SUMS if name in targets]
-        wanted = targets.reindex(columns=[*SUMS, "lorey_height"]).to_numpy(np.float64)
-        stocking = (wanted[:, :3] > 0).any(axis=1) if names else mix.sum(axis=1) > 0
-        lists: list[_List] = [_EMPTY] * len(targets)
+        lent = np.zeros((len(targets), len(self.plot_ids)))
         if self.search is not None:
             kriged, forest = self.search.kriging_weights(units, mix), mix.sum(axis=1)
-            for row in np.flatnonzero(stocking):
-                lists[row] = self._draw_one(self.search, kriged[:, row], wanted[row], forest[row])
-        return self._collect(lists, targets, names)
+            for row, wanted in enumerate(_wanted(targets)):
+                donors = self.search.donors(kriged[:, row], self._lender.allowed(wanted))
+                lent[row] = donors / self._lender.plot_stems
+                lent[row] *= forest[row] / lent[row].sum()
+        return self.rake(lent, targets)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"plot_ids": self.plot_ids, "search": self.search and self.search.to_dict()}
+    def rake(self, lent: Floats, targets: pd.DataFrame) -> Raked:
+        """The same, from the weight that each list gives to each plot."""
+        names, lender = [name for name in SUMS if name in targets], self._lender
+        lists = [
+            lender.raked(plots, wanted) if (wanted[:3] > 0).any() or not names else _EMPTY
+            for plots, wanted in zip(lent, _wanted(targets), strict=True)
+        ]
+        return lender.collect(lists, targets, names)
 
-    @classmethod
-    def from_dict(cls, state: dict[str, Any], trees: pd.DataFrame) -> Self:
-        search = state["search"] and DonorSearch.from_dict(state["search"])
-        return cls(trees, state["plot_ids"], search)
+    @cached_property
+    def _lender(self) -> "_Lender":
+        return _Lender(self.trees, self.plot_ids)
 
-    def _draw_one(
-        self, search: DonorSearch, kriged: Floats, wanted: Floats, forest: float
-    ) -> "_List":
+
+def _wanted(targets: pd.DataFrame) -> Floats:
+    return targets.reindex(columns=[*SUMS, "lorey_height"]).to_numpy(np.float64)
+
+
+class _Lender:
+    """The trees that can be lent, as arrays."""
+
+    def __init__(self, trees: pd.DataFrame, plot_ids: list) -> None:
+        self.records = len(trees)
+        self.rows, self.plot = _lendable(trees, pd.Index(plot_ids))
+        columns = ("trees_per_ha", "height_m", "stem", "basal_area_m2", "volume_m3")
+        values = np.array([per_tree(trees, column)[self.rows] for column in columns])
+        self.trees_per_ha, self.height_m, self.amounts = values[0], values[1], values[2:]
+        self.plot_stems = np.bincount(self.plot, self.trees_per_ha, len(plot_ids))
+        lacks_volume = np.bincount(self.plot, np.isnan(self.amounts[2]), len(plot_ids)) > 0
+        self.has_volume = (self.plot_stems > 0) & ~lacks_volume
+
+    def allowed(self, wanted: Floats) -> NDArray[np.bool_]:
+        """The plots whose trees can make up these sums."""
+        return self.has_volume if wanted[2] > 0 and self.has_volume.any() else self.plot_stems > 0
+
+    def raked(self, plots: Floats, wanted: Floats) -> "_List":
         # No trees have some stems and no basal area, so such a zero is left to follow the others.
         sums, height_m = np.where(wanted[:3] > 0, wanted[:3], np.nan), wanted[3]
         if not self.has_volume.any():
             sums[2] = np.nan
-        known = np.isfinite(sums)
-        allowed = self.has_volume | ~known[2]
-        donors = search.donors(kriged, allowed)
-        if not known.any():
-            trees, shares = self._trees_of(donors)
-            return _List(trees, shares * forest / (donors @ (1 / self.plot_stems)), False)
-
+        allowed = self.allowed(wanted)
+        donors = plots * self.plot_stems * allowed
+        if not allowed.any() or np.isnan(sums).all():
+            return _List(*self._trees_of(donors), False)
+        everyone = allowed / allowed.sum()
+        donors = donors / donors.sum() if donors.any() else everyone
         trees, shares = self._trees_of(donors)
         weights, met = self._rake(trees, shares, sums, height_m, EXACT_SLACK)
         if met and _variety(weights, shares) >= LEAST_VARIETY:
             return _List(trees, weights, False)
-        everyone = allowed / allowed.sum()
         trees, shares = self._trees_of((1 - WIDER_SHARE) * donors + WIDER_SHARE * everyone)
         weights, met = self._rake(trees, shares, sums, height_m, EXACT_SLACK)
         if not met:
@@ -124,7 +139,7 @@ class TreeLists:
 
     def _trees_of(self, donors: Floats) -> tuple[NDArray[np.intp], Floats]:
         """The donors' trees, and the share of the list's stems that each stands for."""
-        shares = (donors / self.plot_stems)[self.plot] * self.trees_per_ha
+        shares = donors[self.plot] / self.plot_stems[self.plot] * self.trees_per_ha
         trees = np.flatnonzero(shares)
         return trees, shares[trees]
 
@@ -144,7 +159,7 @@ class TreeLists:
         weights = stems * rake(shares, columns, targets, np.array(slacks))
         return weights, bool(np.abs(per_stem @ weights - 1).max() < MET)
 
-    def _collect(self, lists: list["_List"], targets: pd.DataFrame, names: list[str]) -> Raked:
+    def collect(self, lists: list["_List"], targets: pd.DataFrame, names: list[str]) -> Raked:
         kept = [self._without_negligible(one) for one in lists]
         starts = np.cumsum([0, *(len(one.trees) for one in kept)])
         values = np.concatenate([np.zeros(0), *(one.weights for one in kept)])

@@ -1,9 +1,8 @@
 """Raking (Deville and Särndal 1992): the least change of positive weights that meets given sums."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from standwise.models.frame import Floats
 
 MOST_STEPS = 40
 MOST_HALVINGS = 30

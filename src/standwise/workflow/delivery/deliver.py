@@ -1,153 +1,177 @@
-"""Maps, tables, the workbook, the FVS database and the report, from a fitted model and a site."""
+"""Maps, tables, the workbook, the FVS database and the report, from a model and an estate."""
 
-from dataclasses import dataclass, field, replace
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 
-from standwise.errors import InputError
+from standwise.execution import Compute
+from standwise.inventory.blocks import predict_blocks
+from standwise.inventory.estimates import TERRAIN, Estimates, estimate_areas
+from standwise.inventory.validation import Validation
 from standwise.io.fvs import write_fvs
-from standwise.io.outputs import file_stem, write_stands, write_tables
-from standwise.io.raster import write_cells
+from standwise.io.fvs_sites import stand_sites
+from standwise.io.outputs import write_stands, write_tables
+from standwise.io.sheets.columns import find_name
+from standwise.io.staging import cache_folder
 from standwise.io.workbook import MAX_ROWS, write_workbook
-from standwise.notes import Note, counted, listing
-from standwise.progress import announce, track
+from standwise.models.areas import Land
+from standwise.notes import Note, listing
+from standwise.progress import announce
 from standwise.report.content import Profile
 from standwise.report.page import write_report
-from standwise.workflow.delivery.estimates import Estimates, estimate_areas
-from standwise.workflow.delivery.mapping import Maps, Site, make_maps
-from standwise.workflow.delivery.report_content import report_content, with_profiles
+from standwise.sources.columns import move_points, plots_in
+from standwise.workflow.delivery.maps import overview, write_maps
+from standwise.workflow.delivery.report_content import report_content
 from standwise.workflow.delivery.tables import Tables, area_tables, design_check, plot_tables
-from standwise.workflow.modelling.fitting import FittedModel
+from standwise.workflow.inputs.reading import Estate
+from standwise.workflow.layers_tables import plot_layer_fits
+from standwise.workflow.model import SavedModel
+from standwise.workflow.presentation import Presentation
 from standwise.workflow.results import Results, Stopwatch
+from standwise.workflow.training import Training
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the deliverables say of the inputs, beyond what the model knows."""
-
-    notes: list[Note] = field(default_factory=list)
-    facts: dict[str, str] = field(default_factory=dict)
-    profiles: list[Profile] = field(default_factory=list)
-    random_sample: pd.Series | None = None
-    """The group of each plot that is part of a random sample of this site, by id."""
+def deliver_plots(
+    folder: Path, validation: Validation, shown: Presentation, notes: Iterable[Note]
+) -> Results:
+    tables = plot_tables(validation, shown)
+    write_tables(folder, tables)
+    return Results.of(folder, tables, notes)
 
 
 def deliver(
-    folder: Path, fitted: FittedModel, site: Site, context: Context, watch: Stopwatch
+    folder: Path,
+    model: SavedModel,
+    estate: Estate,
+    notes: Iterable[Note],
+    output: Path,
+    compute: Compute,
+    watch: Stopwatch,
+    training: Training | None = None,
 ) -> Results:
-    """Write everything that follows from finished metrics into the folder."""
-    shown = fitted.presentation
-    maps = make_maps(fitted, site)
-    watch.lap("map")
-    estimates = estimate_areas(fitted, maps, shown.class_width_cm)
-    assisted = None
-    if context.random_sample is not None:
-        assisted = design_check(estimates, fitted.validation, context.random_sample, shown)
-    tables = area_tables(estimates, assisted, shown) | plot_tables(fitted.validation, shown)
-    notes = [*context.notes, *map(Note, maps.notes), *_area_notes(fitted, site, estimates)]
-    watch.lap("estimate")
-    bands = _write_maps(folder / "maps", fitted, maps)
-    announce("Writing the tables and the report")
-    write_tables(folder, tables)
-    stands = _write_stands(folder / "stands.gpkg", fitted, site, tables)
-    notes += [Note(advice=it) for it in _write_fvs(folder / "fvs.db", fitted, estimates)]
-    facts = [note.fact for note in notes if note.fact]
-    notes += map(Note, _write_workbook(folder / "inventory.xlsx", fitted, tables, facts))
-    content = report_content(fitted, maps, bands, estimates, stands, tables)
-    content = replace(content, notes=facts, facts=content.facts | context.facts)
-    write_report(folder / "report.html", with_profiles(content, context.profiles))
-    watch.lap("write")
-    return Results(folder, tables, tuple(map(str, notes)))
-
-
-def check_output_names(attributes: list[str]) -> None:
-    """Each attribute names a map and two columns of the stands, so no two may be confused."""
-    fixed = ["applicability", "stand_id", "area_ha", "area_acres", "mapped_pct"]
-    fixed += ["extrapolated_pct", "flag", "geometry", "geom"]
-    names = pd.Series([*fixed, *attributes, *(f"{name}_se" for name in attributes)])
-    clashes = names[names.map(file_stem).str.casefold().duplicated()]
-    if len(clashes):
-        raise InputError(
-            f"The attribute {listing(clashes)} would share its name with another map or column "
-            "of the results. Rename that column of the plot sheet."
+    """Write all that follows from measured lidar. ``training`` is given if the plots are here."""
+    shown, lidar, others = model.presentation, estate.lidar, [estate.columns]
+    assert lidar is not None
+    lidar.write(folder, model.metrics)
+    watch.lap("write_metrics")
+    plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
+    land = Land.of(estate.stands, estate.mask, lidar.grid)
+    clips = lidar.clips(plots) if estate.stands is None else None
+    metrics = list(dict.fromkeys([*model.metrics, *filter(lidar.offers, TERRAIN)]))
+    with _scratch(cache_folder(output) / "blocks") as scratch:
+        mapped = predict_blocks(
+            model.inventory, lidar, metrics, others, land, clips, scratch, compute
         )
+        watch.lap("map")
+        estimates = estimate_areas(model.inventory, mapped, others, shown.class_width_cm, compute)
+        watch.lap("estimate")
+        write_maps(folder / "maps", mapped, shown, compute)
+        drawn = overview(mapped, shown)
+    announce("Writing the tables and the report")
+    assisted = training and design_check(estimates, model.validation, training)
+    tables = area_tables(estimates, assisted, estate.client_columns, shown)
+    tables |= plot_tables(model.validation, shown)
+    write_tables(folder, tables)
+    notes = [*notes, *mapped.notes, *_area_notes(model, estimates, clips is not None)]
+    notes += _write_fvs(folder / "fvs.db", model, estate, estimates)
+    notes += _write_workbook(folder / "inventory.xlsx", shown, tables, notes)
+    stands = _write_stands(folder / "stands.gpkg", shown, estate, tables)
+    profiles: list[Profile] = []
+    if training and training.returns is not None and model.options:
+        how = model.options.cutoff_m, model.options.families, plots["status"]
+        fits, profiles = plot_layer_fits(training.returns, plots.index, *how)
+        write_tables(folder, {"plot_fits": fits.reset_index()})
+        profiles = [one for one in profiles if one.plot_id in training.X.index]
+    content = report_content(model, plots, drawn, estimates, stands, tables, notes, profiles)
+    write_report(folder / "report.html", replace(content, facts=content.facts | lidar.credits()))
+    watch.lap("write")
+    return Results.of(folder, tables, notes)
 
 
-def _area_notes(fitted: FittedModel, site: Site, estimates: Estimates) -> list[Note]:
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """Beside the results, so that a cluster's workers see it too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder.absolute()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _area_notes(model: SavedModel, estimates: Estimates, has_clips: bool) -> list[Note]:
     areas, notes = estimates.areas, []
     if areas["moved"].any():
-        notes.append(
+        fact = (
             "No mix of the plots' trees adds up to the predicted stems, basal area and volume of "
             f"{listing(areas.loc[areas['moved'], 'name'])}. The tables show the nearest values "
             "that one does reach; the maps are unchanged."
         )
-    clipped = 0 if site.stands is not None or site.in_clips is None else site.in_clips.sum()
+        notes.append(Note(fact))
     if not areas["mapped_ha"].iloc[-1] > 0:
-        covered = "only the plots" if clipped else "none of the area to inventory"
-        notes.append(f"The lidar covers {covered}, so there are no totals.")
-    elif clipped:
-        notes.append(f"Left out of the totals as clips around plots: {counted(clipped, 'cell')}.")
-    noted = list(map(Note, notes))
-    if not fitted.model.open_ground.lowest:
+        covered = "only the plots" if has_clips else "none of the area to inventory"
+        notes.append(Note(f"The lidar covers {covered}, so there are no totals."))
+    if not model.inventory.open_ground_.lowest:
         fact = "Open ground cannot be told from these metrics, and is predicted as forest."
-        advice = "Name canopy_height and canopy_cover in [model], or give a mask."
-        noted.append(Note(fact, advice))
-    return noted
-
-
-def _write_maps(folder: Path, fitted: FittedModel, maps: Maps) -> pd.DataFrame:
-    """The maps as they are written: a row per cell in the mask."""
-    shown, inside, prediction = fitted.presentation, maps.areas.in_mask, maps.prediction
-    mean, se = (shown.convert(it[fitted.attributes]) for it in (prediction.mean, prediction.se))
-    bands = mean.join(se.add_suffix("_se")).assign(applicability=maps.applicability)
-    bands = bands[inside].astype("float32").reset_index(drop=True)
-    units, cells = _units(fitted), maps.cells.take(inside)
-    folder.mkdir()
-    for name in track(list(bands), "Writing the maps"):
-        write_cells(folder / f"{file_stem(name)}.tif", cells, bands[[name]], [units.get(name, "")])
-    return bands
+        notes.append(Note(fact, "Name canopy_height and canopy_cover in [model], or give a mask."))
+    return notes
 
 
 def _write_stands(
-    path: Path, fitted: FittedModel, site: Site, tables: Tables
+    path: Path, shown: Presentation, estate: Estate, tables: Tables
 ) -> gpd.GeoDataFrame | None:
-    if site.stands is None:
+    if estate.stands is None:
         return None
-    outlines = site.stands.geometry
+    outlines = estate.stands.geometry
     stands = gpd.GeoDataFrame(tables["stands"], geometry=outlines.to_numpy(), crs=outlines.crs)
-    write_stands(path, stands, _units(fitted))
+    write_stands(path, stands, shown.column_units)
     return stands
 
 
-def _write_fvs(path: Path, fitted: FittedModel, estimates: Estimates) -> list[str]:
+def _write_fvs(path: Path, model: SavedModel, estate: Estate, estimates: Estimates) -> list[Note]:
     if estimates.tree_lists is None:
         return []
-    shown, names = fitted.presentation, estimates.areas.loc[estimates.listed, "name"]
-    return write_fvs(
-        path, estimates.tree_lists, names, shown.fvs_variant, shown.fvs_year, shown.fvs_species
-    )
+    fvs, areas = model.presentation.fvs, estimates.areas[estimates.areas["listed"]]
+    terrain = areas.set_index("name").reindex(columns=list(TERRAIN))
+    aspect = np.degrees(np.arctan2(terrain["eastness"], terrain["northness"])) % 360
+    sites = {
+        "elevation_m": terrain["elevation"],
+        "slope_deg": terrain["slope"],
+        "aspect_deg": aspect,
+    }
+    table = pd.DataFrame(sites)
+    if (stands := estate.stands) is not None:
+        keys = {key: fvs.get(key) for key in ("site_index", "site_species", "location")}
+        # The stands of a saved model's other land need not have the columns that its own had.
+        keys = {k: v for k, v in keys.items() if not isinstance(v, str) or find_name(v, stands)}
+        own, inside = stand_sites(stands, **keys), stands.representative_point()
+        if stands.crs and stands.crs.geodetic_crs:
+            degrees = move_points(inside.x, inside.y, stands.crs, "EPSG:4326")
+            own["longitude"], own["latitude"] = degrees
+        table = table.join(own)
+    how = fvs["variant"], fvs["year"], fvs["species"], table
+    return [Note(advice=it) for it in write_fvs(path, estimates.tree_lists, areas["name"], *how)]
 
 
-def _write_workbook(path: Path, fitted: FittedModel, tables: Tables, notes: list[str]) -> list[str]:
+def _write_workbook(
+    path: Path, shown: Presentation, tables: Tables, notes: list[Note]
+) -> list[Note]:
     too_long = [
-        f"{name}.csv is not in the workbook, as no worksheet holds {len(table):,} rows."
+        Note(f"{name}.csv is not in the workbook, as it has {len(table):,} rows.")
         for name, table in tables.items()
         if len(table) > MAX_ROWS
     ]
-    shown = fitted.presentation
-    units = {name: shown.measure(name).unit or "as in the plot sheet" for name in fitted.attributes}
-    units["dbh_class"] = (
-        f"{shown.measures['dbh'].unit}, the middle of a class {shown.class_width:g} wide"
-    )
+    measures = {name: shown.measure(name) for name in shown.attributes}
+    units = [(name, it.unit or "as in the plot sheet", it.label) for name, it in measures.items()]
+    middle = f"{shown.measures['dbh'].unit}, the middle of a class {shown.class_width:g} wide"
+    units.append(("dbh_class", middle, "Diameter class"))
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
-    sheets["units"] = pd.DataFrame(units.items(), columns=["column", "unit"])
-    sheets["notes"] = pd.DataFrame({"note": [*notes, *too_long]}, dtype=str)
-    write_workbook(path, sheets)
+    sheets["units"] = pd.DataFrame(units, columns=["column", "unit", "label"])
+    facts = [note.fact for note in dict.fromkeys([*notes, *too_long]) if note.fact]
+    write_workbook(path, sheets | {"notes": pd.DataFrame({"note": facts}, dtype=str)})
     return too_long
-
-
-def _units(fitted: FittedModel) -> dict[str, str]:
-    units = {name: fitted.presentation.measure(name).unit for name in fitted.attributes}
-    return {f"{name}{end}": unit for name, unit in units.items() for end in ("", "_se") if unit}

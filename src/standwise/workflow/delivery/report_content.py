@@ -1,49 +1,37 @@
 """Gathering what the report shows."""
 
 import re
-from dataclasses import replace
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 
 from standwise import __version__
+from standwise.grid import Cells
+from standwise.inventory.estimates import Estimates
 from standwise.io.sheets.placement import describe_crs
 from standwise.lidar.metrics import find_metric, metric_names
+from standwise.notes import Note
 from standwise.report.content import Content, Densities, Profile
-from standwise.units import STANDARD_ATTRIBUTES
-from standwise.workflow.delivery.estimates import Estimates
-from standwise.workflow.delivery.mapping import Maps, move_points
 from standwise.workflow.delivery.tables import Tables
-from standwise.workflow.modelling.fitting import FittedModel
+from standwise.workflow.model import SavedModel
 
 ASSISTED = {f"assisted_{name}": name for name in ("mean", "mean_se", "total", "total_se")}
 
-METHOD_WORDS = {
-    "auto": "Each attribute is predicted from the height, cover and structure of the canopy, and "
-    "corrected by nearby plots as far as the plots show that this helps.",
-    "knn": "Each cell takes the measurements of the plots whose lidar is most like its own.",
-    "spatial": "Each attribute is predicted from a few lidar summaries, and corrected by nearby "
-    "plots as far as the plots show that this helps.",
-    "ridge": "Each attribute is predicted from the lidar summaries that the plots show to matter, "
-    "each with a cautious weight.",
-}
-
 
 def report_content(
-    fitted: FittedModel,
-    maps: Maps,
-    bands: pd.DataFrame,
+    fitted: SavedModel,
+    plots: pd.DataFrame,
+    maps: tuple[Cells, pd.DataFrame],
     estimates: Estimates,
     stands: gpd.GeoDataFrame | None,
     tables: Tables,
+    notes: list[Note],
+    profiles: list[Profile],
 ) -> Content:
-    """All but the notes and profiles. ``bands`` are the maps' values in the cells of the mask."""
-    shown, totals, grid = fitted.presentation, tables["totals"], maps.cells.grid
-    area, dbh = shown.measures["area"].factor, shown.measures["dbh"].factor
-    counted = np.zeros(len(maps.cells), dtype=bool)
-    counted[maps.areas.weights[[-1]].indices] = True
-    technical = [_with_label(text, fitted) for text in fitted.model.method.describe()]
+    """``plots`` are the model's, in the CRS of the maps. ``profiles`` are in metres."""
+    shown, totals, (cells, bands) = fitted.presentation, tables["totals"], maps
+    area, dbh, height = (shown.measures[name].factor for name in ("area", "dbh", "height"))
+    grid, (plain, technical) = cells.grid, fitted.inventory.describe()
     return Content(
         title=shown.title,
         version=__version__,
@@ -53,10 +41,10 @@ def report_content(
         stands=None if stands is None else stands.assign(area=stands["area_ha"] * area),
         stand_tables=tables.get("stand_tables"),
         class_width=shown.class_width,
-        cells=maps.cells.take(maps.areas.in_mask),
-        counted=counted[maps.areas.in_mask],
+        cells=cells,
+        counted=bands["counted"].to_numpy() > 0,
         maps=bands,
-        plots=_plots(fitted, grid.crs),
+        plots=_plots(fitted, plots),
         trees=_trees(fitted),
         plot_predictions=tables["plot_predictions"],
         validation=tables["validation"],
@@ -66,43 +54,24 @@ def report_content(
             for name, (centres, observed, predicted) in fitted.validation.densities.items()
         },
         held_out=fitted.validation.scheme,
-        method=[METHOD_WORDS[fitted.method], *fitted.model.describe()],
+        method=[*fitted.words, *plain],
         technical=technical,
         glossary=_glossary(technical, fitted),
-        notes=[],
+        notes=list(dict.fromkeys(it.fact for it in notes if it.fact and not it.is_caution)),
+        cautions=[note.fact for note in notes if note.is_caution],
+        profiles=[_in_units(profile, height) for profile in profiles],
         extrapolated_pct=float(estimates.areas["extrapolated_pct"].iloc[-1]),
         design_check=_design_check(totals),
         facts={"Coordinate system": describe_crs(grid.crs), "Cell size": f"{grid.cell_m:g} m"},
     )
 
 
-def with_profiles(content: Content, profiles: list[Profile]) -> Content:
-    """Add the plots' height profiles, which come in metres."""
-    factor = content.measures["height"].factor
-    converted = [
-        Profile(
-            profile.plot_id,
-            profile.heights * factor,
-            profile.density / factor,
-            {layer: density / factor for layer, density in profile.layers.items()},
-        )
-        for profile in profiles
-    ]
-    return replace(content, profiles=converted)
+def _in_units(profile: Profile, factor: float) -> Profile:
+    layers = {layer: density / factor for layer, density in profile.layers.items()}
+    return Profile(profile.plot_id, profile.heights * factor, profile.density / factor, layers)
 
 
-def _with_label(sentence: str, fitted: FittedModel) -> str:
-    """A method opens a sentence on an attribute with its column's name, or "For" and that."""
-    for name in (*fitted.attributes, *STANDARD_ATTRIBUTES):
-        label = fitted.presentation.measure(name).label
-        if sentence.startswith(f"{name} "):
-            return label + sentence.removeprefix(name)
-        if sentence.startswith(f"For {name},"):
-            return f"{label}:{sentence.removeprefix(f'For {name},')}"
-    return sentence
-
-
-def _glossary(sentences: list[str], fitted: FittedModel) -> dict[str, str]:
+def _glossary(sentences: list[str], fitted: SavedModel) -> dict[str, str]:
     if fitted.options is None:
         return {}
     words = set(re.findall(r"\w+(?:\.\w+)*", " ".join(sentences)))
@@ -110,17 +79,15 @@ def _glossary(sentences: list[str], fitted: FittedModel) -> dict[str, str]:
     return {name: find_metric(name, fitted.options).formula for name in named}
 
 
-def _plots(fitted: FittedModel, crs: str | None) -> pd.DataFrame:
-    plots = fitted.validation.plots
+def _plots(fitted: SavedModel, plots: pd.DataFrame) -> pd.DataFrame:
     metrics = list(metric_names("core")) if fitted.options else fitted.metrics
-    x, y = move_points(plots["x"].to_numpy(float), plots["y"].to_numpy(float), fitted.crs, crs)
     observed = fitted.presentation.convert(fitted.validation.observed)
-    table = plots[["status"]].assign(x=x, y=y).join(observed)
+    table = plots[["status", "x", "y"]].join(observed)
     return table.join(plots[[name for name in metrics if name in plots and name not in table]])
 
 
-def _trees(fitted: FittedModel) -> pd.DataFrame | None:
-    trees, measures = fitted.model.trees, fitted.presentation.measures
+def _trees(fitted: SavedModel) -> pd.DataFrame | None:
+    trees, measures = fitted.inventory.trees, fitted.presentation.measures
     if trees is None:
         return None
     return trees[["plot_id", "species"]].assign(

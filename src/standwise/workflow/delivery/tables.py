@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import shapely
 
+from standwise.inventory.estimates import Estimates
+from standwise.inventory.validation import Validation
 from standwise.models.areas import model_assisted
-from standwise.units import total_per_hectare
-from standwise.workflow.delivery.estimates import Estimates
-from standwise.workflow.modelling.validation import Validation
 from standwise.workflow.presentation import Presentation
+from standwise.workflow.training import Training
 
 Tables = dict[str, pd.DataFrame]
 
@@ -22,8 +23,8 @@ US_TREE_COLUMNS = {
 def plot_tables(validation: Validation, shown: Presentation) -> Tables:
     values = {
         "observed": validation.observed,
-        "predicted": validation.held_out.mean,
-        "se": validation.held_out.se,
+        "predicted": validation.predicted,
+        "se": validation.se,
     }
     stacked = {name: shown.convert(table).stack() for name, table in values.items()}
     scores = validation.scores.copy()
@@ -41,11 +42,16 @@ def plot_tables(validation: Validation, shown: Presentation) -> Tables:
     return {name: table for name, table in tables.items() if table is not None}
 
 
-def area_tables(estimates: Estimates, assisted: pd.DataFrame | None, shown: Presentation) -> Tables:
+def area_tables(
+    estimates: Estimates,
+    assisted: pd.DataFrame | None,
+    client_columns: pd.DataFrame | None,
+    shown: Presentation,
+) -> Tables:
     tables = {"totals": _totals(estimates, assisted, shown)}
     if (estimates.areas["kind"] == "stand").any():
-        tables["stands"] = _stands(estimates, shown)
-    if estimates.stand_tables is not None:
+        tables["stands"] = _beside(_stands(estimates, shown), client_columns)
+    if estimates.stand_tables is not None and len(estimates.stand_tables.columns):
         table = estimates.stand_tables.copy()
         amounts = list(table.columns[3:])
         table[amounts] = shown.convert(table[amounts])
@@ -57,21 +63,36 @@ def area_tables(estimates: Estimates, assisted: pd.DataFrame | None, shown: Pres
 
 
 def design_check(
-    estimates: Estimates, validation: Validation, sampled: pd.Series, shown: Presentation
-) -> pd.DataFrame:
-    """The model-assisted ``mean`` and ``mean_se`` of each attribute that has a total, in SI units.
+    estimates: Estimates, validation: Validation, training: Training
+) -> pd.DataFrame | None:
+    """For a random sample, the model-assisted ``mean`` and ``mean_se`` of each amount, in SI units.
 
-    ``sampled`` has the group of each plot of the random sample, by id.
+    Plots outside the stands or the mask are no sample of the area that the totals describe.
     """
-    observed, held_out = validation.observed, validation.held_out.mean
+    inputs, X, plots = training.inputs, training.X, training.survey.plots
+    if inputs.project.plots.sample != "random":
+        return None
+    inside = X["stand"].notna() if "stand" in X else pd.Series(True, X.index)
+    if inputs.estate.mask is not None:
+        inside &= shapely.intersects_xy(inputs.estate.mask, plots["x"], plots["y"])
+    observed, predicted = validation.observed[inside], validation.predicted[inside]
+    groups = X["group"][inside] if "group" in X else None
     rows = {
-        name: model_assisted(
-            mean, observed.loc[sampled.index, name], held_out.loc[sampled.index, name], sampled
-        )
-        for name, mean in zip(observed, estimates.mean.iloc[-1], strict=True)
-        if total_per_hectare(name, shown.per_hectare)
+        name: model_assisted(estimates.mean[name].iloc[-1], observed[name], predicted[name], groups)
+        for name in (one.name for one in inputs.attributes if not one.is_size)
     }
     return pd.DataFrame(list(rows.values()), list(rows), ["mean", "mean_se"])
+
+
+def _beside(stands: pd.DataFrame, client_columns: pd.DataFrame | None) -> pd.DataFrame:
+    """A column of the client's whose name is taken, in any case, gains ``_client``."""
+    taken, own = {"geometry", "geom", *map(str.casefold, stands.columns)}, {}
+    for name, column in ({} if client_columns is None else client_columns).items():
+        while name.casefold() in taken:
+            name += "_client"
+        own[name] = column
+        taken.add(name.casefold())
+    return stands.assign(**own)
 
 
 def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
@@ -79,7 +100,7 @@ def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
     table = pd.DataFrame({"stand_id": areas["name"]} | _area_columns(areas["area_ha"], shown))
     table["mapped_pct"] = _mapped_pct(areas)
     table["extrapolated_pct"] = areas["extrapolated_pct"]
-    mean, se = shown.convert(estimates.mean), shown.convert(estimates.se)
+    mean, se = (shown.convert(it[list(shown.attributes)]) for it in (estimates.mean, estimates.se))
     for name in mean:
         table[name], table[f"{name}_se"] = mean[name], se[name]
     if estimates.tree_lists is not None:
@@ -96,11 +117,9 @@ def _totals(
     # The whole area must stay the only one called all.
     names = areas["name"].mask(~is_all & (areas["name"] == "all"), "all (group)")
     parts = []
-    for name in estimates.mean:
+    for name in shown.attributes:
         measure = shown.measure(name)
-        to_total = areas["mapped_ha"] * (total_per_hectare(name, shown.per_hectare) or np.nan)
-        if measure.unit:
-            to_total *= shown.measures["area"].factor
+        to_total = areas["mapped_ha"] * measure.areas_per_ha
         part = pd.DataFrame({"area": names, "attribute": name})
         part = part.assign(**_area_columns(areas["mapped_ha"], shown))
         pairs = {"": (estimates.mean[name], estimates.se[name])}

@@ -1,5 +1,8 @@
 """The heights and volumes that the tree sheet lacks, from curves and equations."""
 
+from collections.abc import Callable
+from functools import partial
+
 import pandas as pd
 
 from standwise.field.attributes import tree_basal_area_m2
@@ -9,7 +12,6 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.project.field import TreeSettings
-from standwise.units import standard_of
 
 
 def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
@@ -56,7 +58,7 @@ def tree_volumes(
     _check_form(sheet, trees, volume, findings)
     lacking = trees["live"] & volume.isna()
     named = [*(project.model.attributes or ["volume"]), *(project.model.responses or [])]
-    if lacking.any() and "volume" not in map(standard_of, named):
+    if lacking.any() and not any("volume" in name for name in named):
         findings.note(f"Volume is left out, as {lacking.sum():,} live trees have none.")
         return volume * float("nan")
     has_equation = trees["species"].isin(equations)
@@ -75,6 +77,20 @@ def tree_volumes(
         "says that such trees have no volume.",
     )
     return volume
+
+
+def quantities_of(
+    project: Project, trees: pd.DataFrame | None
+) -> Callable[[pd.DataFrame], pd.DataFrame] | None:
+    """What a ``Survey`` calls when its trees' heights change."""
+    if project.trees is None or trees is None:
+        return None
+    return partial(_volume_column, equations_by_species(project.trees, trees))
+
+
+def _volume_column(equations: dict[str, tuple[str, float]], trees: pd.DataFrame) -> pd.DataFrame:
+    modelled = volumes_by_species(trees[~trees["volume_given"]], equations).clip(lower=0)
+    return modelled.combine_first(trees["volume_m3"]).to_frame("volume_m3")
 
 
 def equations_by_species(

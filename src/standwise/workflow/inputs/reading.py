@@ -1,163 +1,201 @@
 """Everything that a project names, read and checked before any long work."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
 
+import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from standwise.field.tally import Tally
+from standwise.attributes import Attribute
+from standwise.execution import Compute
+from standwise.io.fvs_sites import stand_sites
+from standwise.io.metric_rasters import open_rasters
 from standwise.io.sheets.placement import Target, parse_crs, unit_m
-from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
-from standwise.io.staging import protect_inputs
+from standwise.io.staging import cache_folder, protect_inputs
 from standwise.notes import Findings, Note
 from standwise.project import Project
+from standwise.project.compare import NO_STRATA
+from standwise.sources.clouds.job import Surfaces
+from standwise.sources.clouds.source import Clouds
+from standwise.sources.columns import Columns
+from standwise.sources.rasters import Rasters
+from standwise.sources.source import Lidar
 from standwise.survey import Survey
-from standwise.workflow.inputs.checks import check_names
-from standwise.workflow.inputs.quantities import equations_by_species
+from standwise.workflow.inputs import attributes, predictors
+from standwise.workflow.inputs.checks import check_model, no_predictors
+from standwise.workflow.inputs.names import NamedColumns, client_columns
+from standwise.workflow.inputs.quantities import quantities_of
 from standwise.workflow.inputs.survey import mask_file, read_plot_sheet, read_trees, stand_file
 
-if TYPE_CHECKING:
-    from standwise.workflow.measure import Catalog, MetricRasters
 
-FEWEST_PLOTS = 4
+@dataclass(frozen=True)
+class Estate:
+    """The land to map, all in the lidar's CRS."""
+
+    lidar: Lidar | None
+    columns: Columns
+    stands: GeoDataFrame | None = None
+    """``stand_id``, ``group`` if one is set, the file's other columns, and valid polygons."""
+    mask: shapely.Geometry | None = None
+    client_columns: pd.DataFrame | None = None
+    """The stands' own, to be handed back."""
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A project's inputs, all in one CRS: the lidar's, if there is lidar."""
-
     project: Project
-    catalog: "Catalog | None"
-    rasters: "MetricRasters | None"
     survey: Survey
-    crs: str | None
-    unit_m: float
-    mask: shapely.Geometry | None
+    estate: Estate
+    attributes: list[Attribute]
+    """Those to deliver."""
+    responses: dict[str, Attribute]
+    """Those that only steer a distance."""
+    files: list[Path]
+    """All that a result could be mistaken for."""
     notes: tuple[Note, ...]
-    """All that was odd, assumed or left out, the lidar's and the survey's notes included."""
-    plot_sheet: PlotSheet
-    stand_sheet: StandSheet | None
+    """All that was odd, assumed or left out, but for the lidar's own notes."""
 
-    @property
-    def stands(self) -> GeoDataFrame | None:
-        """``stand_id``, ``group`` if one is set, the file's other columns, and valid polygons."""
-        return self.stand_sheet.stands if self.stand_sheet else None
-
-    @cached_property
-    def tally(self) -> Tally | None:
-        trees, settings = self.survey.trees, self.project.trees
-        if trees is None or settings is None:
-            return None
-        equations = equations_by_species(settings, trees)
-        return Tally(trees, self.survey.plots.index, settings.groups, equations)
+    def with_cells_measured(self) -> "Inputs":
+        """The plots' returns are set aside on the way, so that each file is decoded once."""
+        if self.estate.lidar is None or self.project.lidar is None:
+            return self
+        lidar = self.estate.lidar.measured(self.project.lidar.cell, self.survey.plots)
+        return replace(self, estate=replace(self.estate, lidar=lidar))
 
 
-def read_inputs(project: Project, to_run: bool = False) -> Inputs:
+def read_inputs(
+    project: Project, to_run: bool = False, compute: Compute | None = None, to_compare: bool = False
+) -> Inputs:
     """Read the sheets, polygons and lidar headers, and raise all their problems as one error.
 
-    ``to_run`` also checks what a whole run needs beyond validation: that cells can be given every
-    predictor and stratum.
+    ``to_run`` also checks what a whole run needs beyond validation, such as that cells can be given
+    every predictor. ``to_compare`` also reads the columns that ``[compare]`` names.
     """
     findings = Findings()
-    inputs = gather_inputs(project, to_run, findings)
+    inputs = gather_inputs(project, findings, to_run, compute, to_compare)
     findings.raise_errors()
     assert inputs is not None
     return inputs
 
 
-def gather_inputs(project: Project, to_run: bool, findings: Findings) -> Inputs | None:
+def gather_inputs(
+    project: Project,
+    findings: Findings,
+    to_run: bool = True,
+    compute: Compute | None = None,
+    to_compare: bool = False,
+) -> Inputs | None:
     """As much as can be read, with each problem in the findings; None without a plot sheet."""
     with findings.attempt():
         parse_crs(project.crs or "EPSG:4326")
     if findings.errors:
         return None
+    lidar = plots = trees = None
     with findings.attempt():
         if to_run and project.lidar and project.stands and project.stands.file:
             # Any other such clash is caught before publishing; this one is worth saying at once.
             protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
-    catalog, rasters = _open_lidar(project, findings)
-    frame = catalog or (rasters.grid if rasters else None)
-    target = target_of(catalog, rasters, project.crs)
-    first_note = len(findings.notes)
-    plots = trees = None
     with findings.attempt():
-        # Plots bring their own metrics to rasters, and so need not lie on them.
-        for_plots = target if catalog else replace(target, footprint=None)
+        lidar = _open_lidar(project, compute or Compute(), findings)
+    target = replace(lidar.target if lidar else Target(None, None, None), default_crs=project.crs)
+    with findings.attempt():
+        # Plots may bring their own metrics to rasters, and so need not lie on them.
+        for_plots = target if lidar and lidar.options else replace(target, footprint=None)
         plots = read_plot_sheet(project.plots, for_plots, findings)
     with findings.attempt():
         trees = read_trees(project, plots, findings) if project.trees else None
-    survey_notes = tuple(findings.notes[first_note:])
+    survey_notes = tuple(findings.notes)
     target = replace(target, crs=target.crs or (plots.crs if plots else None))
     stands, mask = _read_areas(project, target, findings)
     if plots is None:
         return None
-    survey = Survey(plots.plots, trees, target.crs, survey_notes)
-    unit = frame.unit_m if frame else unit_m(target.crs)
-    inputs = Inputs(project, catalog, rasters, survey, target.crs, unit, mask, (), plots, stands)
-    check_names(inputs, to_run, findings)
+    survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities_of(project, trees))
+    unit = lidar.unit_m if lidar else unit_m(target.crs)
+    estate = Estate(lidar, Columns(target.crs, unit, pd.DataFrame(), pd.DataFrame()), None, mask)
+    if stands:
+        estate = replace(estate, stands=stands.stands, client_columns=client_columns(stands))
+    inputs = Inputs(
+        project, survey, estate, [], {}, [*project.sheets, *(lidar.paths if lidar else ())], ()
+    )
+    inputs = _with_names(inputs, NamedColumns(plots, stands), findings, to_run, to_compare)
+    check_model(project, survey, lidar, findings)
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 
 
-def target_of(
-    catalog: "Catalog | None", rasters: "MetricRasters | None", default_crs: str | None
-) -> Target:
-    """Where plots and stands must lie. ``default_crs`` is for files that carry none."""
-    footprint = footprint_of(catalog, rasters)
-    if catalog is not None:
-        return Target(catalog.crs, default_crs, footprint, catalog.headers_hold)
-    return Target(rasters.grid.crs if rasters else None, default_crs, footprint)
+def _with_names(
+    inputs: Inputs, columns: NamedColumns, findings: Findings, to_run: bool, to_compare: bool
+) -> Inputs:
+    """Add the attributes, predictors and labels that the project names.
+
+    Names that a broken file might have explained are not judged.
+    """
+    project, survey, lidar = inputs.project, inputs.survey, inputs.estate.lidar
+    model, compare, to_map = project.model, project.compare, to_run and bool(project.lidar)
+    wanted, steering, strata = list(model.predictors or []), list(model.responses or []), []
+    if to_compare:
+        wanted += [name for names in compare.predictors or [] for name in names]
+        steering += [name for names in compare.responses or [] for name in names]
+        strata = [name for name in compare.strata or [] if name != NO_STRATA]
+    known, values, names = attributes.read_attributes(
+        project, steering, columns, survey.trees, findings
+    )
+    delivered = [known[name] for name in names if name in known]
+    findings.errors += attributes.mapping_errors(delivered) if to_map else []
+    lacks_stands = project.stands and project.stands.file and columns.stands is None
+    if lacks_stands or (project.lidar and project.lidar.rasters and lidar is None):
+        return inputs
+    with findings.attempt():
+        if isinstance(lidar, Rasters):
+            lidar = predictors.rasters_with_plots(lidar, wanted, names, columns, findings)
+    if to_run and not (project.lidar or wanted):
+        findings.errors.append(str(no_predictors(columns.headers)))
+    numbers = predictors.named_predictors(wanted, project, lidar, names, columns, to_map, findings)
+    labels = predictors.named_labels(project, strata, columns, to_map, findings)
+    in_stands = {name: column.to_numpy() for name, column in (numbers[1] | labels[1]).items()}
+    source = replace(
+        inputs.estate.columns,
+        of_plots=pd.DataFrame(numbers[0] | labels[0], survey.plots.index),
+        of_stands=pd.DataFrame(in_stands),
+    )
+    return replace(
+        inputs,
+        survey=replace(survey, plots=survey.plots.assign(**values)),
+        estate=replace(inputs.estate, lidar=lidar, columns=source),
+        attributes=delivered,
+        responses={name: known[name] for name in steering if name in known},
+    )
 
 
-def footprint_of(
-    catalog: "Catalog | None", rasters: "MetricRasters | None"
-) -> shapely.Geometry | None:
-    """The ground that the lidar's headers claim; their returns may cover less."""
-    if catalog is not None:
-        return catalog.footprint
-    return None if rasters is None else shapely.box(*rasters.grid.bounds)
-
-
-def _check_heights(catalog: "Catalog", findings: Findings) -> None:
+def _open_lidar(project: Project, compute: Compute, findings: Findings) -> Lidar | None:
+    if (settings := project.lidar) is None:
+        return None
+    if settings.rasters:
+        rasters = open_rasters(settings.rasters, project.crs, settings.bands)
+        return Rasters(rasters, project.model.canopy_cover)
+    catalog = settings.open(project.crs)
     floors = [file.header.z_range[0] * file.z_unit_m for file in catalog.files]
     if catalog.heights == "above-ground" and min(floors) > catalog.ceiling_m:
         findings.errors.append(
             f"The lowest return of the lidar is at {min(floors):,.0f} m, so Z is not a height "
             'above the ground. Set heights = "elevation" in [lidar].'
         )
-
-
-def _open_lidar(
-    project: Project, findings: Findings
-) -> "tuple[Catalog | None, MetricRasters | None]":
-    lidar = project.lidar
-    if lidar is None:
-        return None, None
-    from standwise.workflow.measure import open_rasters
-
-    with findings.attempt():
-        if lidar.files:
-            catalog = lidar.open(project.crs)
-            findings.note(*catalog.notes)
-            _check_heights(catalog, findings)
-            return catalog, None
-        rasters = open_rasters(lidar.rasters, project.crs)
-        findings.note(*rasters.notes)
-        return None, rasters
-    return None, None
+    surfaces = Surfaces(settings.terrain, settings.canopy_height, settings.pixel)
+    cache = cache_folder(project.output) / "inventory"
+    return Clouds(catalog, settings.options(), cache, compute, surfaces, settings.set)
 
 
 def _read_areas(
     project: Project, target: Target, findings: Findings
 ) -> tuple[StandSheet | None, shapely.Geometry | None]:
-    settings = project.stands
+    settings, fvs = project.stands, project.fvs
     stands = mask = None
     with findings.attempt():
         if settings and settings.file:
             source = stand_file(settings)
             stands = read_stands(source, settings.id, settings.group, target, findings)
+            stand_sites(stands.stands, fvs.site_index, fvs.site_species, fvs.location)
     with findings.attempt():
         if settings and settings.mask:
             source = mask_file(settings)

@@ -1,0 +1,182 @@
+"""What an inventory estimates. A name is parsed once, and from then on the record says it all."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from standwise.errors import InputError
+from standwise.units import LAYERS, Measure, measure_in
+
+Kind = Literal["amount", "size"]
+
+
+@dataclass(frozen=True)
+class TreeSet:
+    """Which trees count. By default, all that live."""
+
+    species: tuple[str, ...] | None = None
+    dbh_cm: tuple[float, float] = (0.0, float("inf"))
+    """From the first up to, but without, the second."""
+    layer: str | None = None
+    live: bool = True
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    label: str
+    kind: Kind | None
+    """An amount is per area, and open ground dilutes it. A size is of the trees, and absent
+    without them. None is a plot column that nobody has explained, and that cannot be mapped."""
+    unit: str = ""
+    per_tree: str | None = None
+    """The column of the trees that an amount sums, or a size averages. None for a plot column."""
+    weight: str | None = None
+    """The amount that weights a size, among trees and among places. By default, stems or area."""
+    power: int = 1
+    """2 makes a size the quadratic mean."""
+    is_stock: bool = False
+    """Like basal area, and unlike stems, it is slight where there is no canopy."""
+    trees: TreeSet = field(default_factory=TreeSet)
+    whole: str | None = None
+    """The amount that this is a part of."""
+    split: str | None = None
+    """Parts of one whole with the same split, such as its layers, add up to it."""
+    is_converted: bool = True
+    """A user's own column keeps its unit in either system."""
+
+    @property
+    def is_size(self) -> bool:
+        return self.kind == "size"
+
+    def measure(self, system: str) -> Measure:
+        counts = "trees" if self.per_tree == "stem" else ""
+        return measure_in(system if self.is_converted else "metric", self.label, self.unit, counts)
+
+
+ATTRIBUTES: dict[str, Attribute] = {
+    row.name: row
+    for row in (
+        Attribute("stems", "Stems", "amount", "per ha", "stem"),
+        Attribute("basal_area", "Basal area", "amount", "m²/ha", "basal_area_m2", is_stock=True),
+        Attribute("qmd", "Quadratic mean diameter", "size", "cm", "dbh_cm", power=2),
+        Attribute("lorey_height", "Lorey's height", "size", "m", "height_m", "basal_area"),
+        Attribute("volume", "Volume", "amount", "m³/ha", "volume_m3", is_stock=True),
+    )
+}
+"""Each is a default wherever the trees have its column."""
+
+_NUMBER = r"(\d+(?:\.\d+)?)"
+_RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMBER}")
+_SIZE_WORDS = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
+_STOCK_WORDS = re.compile(r"basal.*|volum.*|biomass.*|ba|g|v|vol|agb")
+_LENGTHS = ("m", "cm", "mm", "ft", "in")
+_AREAS = {"ha": "ha", "tph": "ha", "ac": "acre", "acre": "acre", "tpa": "acre"}
+_PER_AREA = re.compile(rf"\s*(/|\bper\b)?\s*\b({'|'.join(_AREAS)})(\b|⁻).*", re.I)
+_AMOUNTS = {"m2": "m²", "m3": "m³", "ft2": "ft²", "ft3": "ft³", "t": "t", "mg": "t", "kg": "kg"}
+
+
+def root_of(name: str, table: Mapping[str, Attribute]) -> Attribute | None:
+    """The row of the table that the name is, or is a part of.
+
+    >>> [root_of(name, ATTRIBUTES).name for name in ("understorey_volume", "stems:softwood:26-36")]
+    ['volume', 'stems']
+    """
+    root = name.split(":")[0].strip()
+    return table.get(root) or table.get(re.sub(f"^({'|'.join(LAYERS)})_", "", root))
+
+
+def part_named(
+    name: str, root: Attribute, species: Collection[str], groups: Mapping[str, Sequence[str]]
+) -> Attribute:
+    """``LAYER_ATTRIBUTE``, or ``ATTRIBUTE[:TREES][:RANGE]``, among these species and groups.
+
+    ``TREES`` is ``all``, ``snags``, a group or a species. ``RANGE`` is ``26-36``, ``>41`` or
+    ``<10``, in centimetres.
+
+    >>> part = part_named("stems:piab:26-36", ATTRIBUTES["stems"], ["PIAB", "FASY"], {})
+    >>> part.label, part.trees.species, part.trees.dbh_cm
+    ('Stems (piab, 26-36)', ('PIAB',), (26.0, 36.0))
+    """
+    first, *selectors = (part.strip() for part in name.split(":"))
+    layer = first.removesuffix(root.name).rstrip("_") or None
+    if not (layer or selectors):
+        return root
+    if len(selectors) > 2:
+        raise InputError(
+            f"'{name}' is not understood. After {root.name}, write at most a species or group and "
+            "a range of diameters in centimetres, as in 'basal_area:softwood:26-36' or 'stems:>41'."
+        )
+    trees = TreeSet(layer=layer)
+    for selector in selectors:
+        trees = _narrowed(trees, selector, name, species, groups)
+    return replace(
+        root,
+        name=name,
+        label=f"{root.label} ({', '.join(filter(None, [*selectors, layer]))})",
+        weight=root.weight and name.replace(root.name, root.weight, 1),
+        is_stock=False,
+        trees=trees,
+        whole=root.name if trees.live and not root.is_size else None,
+        split=None if selectors else "layers",
+    )
+
+
+def _narrowed(
+    trees: TreeSet,
+    selector: str,
+    name: str,
+    species: Collection[str],
+    groups: Mapping[str, Sequence[str]],
+) -> TreeSet:
+    codes = {code.casefold() for code in groups.get(selector, [selector])}
+    if selector == "all":
+        return trees
+    if selector in groups or codes & set(map(str.casefold, species)):
+        among = species if trees.species is None else trees.species
+        return replace(trees, species=tuple(code for code in among if code.casefold() in codes))
+    if selector == "snags":
+        return replace(trees, live=False)
+    if match := _RANGE.fullmatch(selector.replace(" ", "")):
+        lower = float(match[1] or match[3] or match[4] or 0)
+        upper = float(match[2] or match[5] or "inf")
+        if lower >= upper:
+            raise InputError(f"In '{name}', write the smaller diameter first.")
+        return replace(trees, dbh_cm=(max(lower, trees.dbh_cm[0]), min(upper, trees.dbh_cm[1])))
+    raise InputError(
+        f"In '{name}', '{selector}' is not a species, a group under [trees.groups], or a range "
+        f"such as 26-36, >41 or <10. The plots have: "
+        f"{', '.join(['all', *groups, *sorted(filter(None, species))])}."
+    )
+
+
+def plot_column(
+    name: str, kind: Kind | None = None, unit: str | None = None, label: str | None = None
+) -> Attribute:
+    """A user's own column. What is not given follows from its unit or its name, if either tells.
+
+    >>> [(it.kind, it.unit) for it in map(plot_column, ["G (m2/ha)", "TPA", "H100 (m)", "lor"])]
+    [('amount', 'm²/ha'), ('amount', 'per acre'), ('size', 'm'), (None, '')]
+    """
+    words = _words(name)
+    stated = _words(f"_ in {unit}") if unit else words
+    area, length = _AREAS.get(stated[-1]), stated[-1] if stated[1:] else ""
+    is_size = length in _LENGTHS or any(map(_SIZE_WORDS.fullmatch, words))
+    kind = kind or ("amount" if area else "size" if is_size else None)
+    amount = next((_AMOUNTS[word] for word in stated[-3:] if word in _AMOUNTS), "")
+    if kind != "amount":
+        unit = unit or (length if length in _LENGTHS else "")
+    else:
+        if unit:
+            own = _PER_AREA.sub("", unit.replace("_", " "))
+            amount = _AMOUNTS.get(" ".join(_words(own)), own)
+        area = area or _AREAS.get(words[-1], "ha")
+        unit = f"{amount}/{area}" if amount else f"per {area}"
+    is_stock = kind != "size" and any(map(_STOCK_WORDS.fullmatch, words))
+    return Attribute(name, label or name, kind, unit, is_stock=is_stock, is_converted=False)
+
+
+def _words(name: str) -> list[str]:
+    plain = re.sub(r"(ha|ac|acre)(-1|⁻¹)", r"\1", name.lower().replace("²", "2").replace("³", "3"))
+    return re.findall(r"[^\W_]+", plain) or [""]

@@ -1,0 +1,80 @@
+"""Attributes are modelled apart, and must still describe one set of trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from standwise.attributes import Attribute
+from standwise.field.attributes import qmd_cm, tree_basal_area_m2
+
+TOLERANCE = 1e-3
+"""Plot columns are rounded."""
+QMD_ERRORS = 2
+"""Stems and basal area may imply a QMD this many standard errors from the predicted one."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    sizes: list[str]
+    parts: list[tuple[str, list[str]]]
+    """Each whole, with one part that it contains or with several that add up to it."""
+    qmd_range: tuple[float, float] | None
+    """The plots' least and greatest QMD, if stems and basal area are predicted apart."""
+
+    @classmethod
+    def fit(cls, observed: pd.DataFrame, attributes: Sequence[Attribute], apart: bool) -> Self:
+        """Only what holds on every plot counts. Means of real plots are not ``apart``."""
+        sizes = [one.name for one in attributes if one.is_size]
+        splits: dict[tuple, list[str]] = {}
+        parts = [one for one in attributes if apart and one.whole in observed]
+        for one in parts:
+            splits.setdefault((one.whole, one.split or one.name), []).append(one.name)
+        agreeing = []
+        for (whole, _), names in splits.items():
+            slack = TOLERANCE * observed[whole]
+            gap = observed[names].sum(axis=1, skipna=False) - observed[whole]
+            if names[1:] and not (gap.abs() > slack).any():
+                agreeing.append((whole, names))
+            else:
+                within = (
+                    name for name in names if not (observed[name] > observed[whole] + slack).any()
+                )
+                agreeing += [(whole, [name]) for name in within]
+        qmd = pd.Series(dtype=float)
+        if apart and {"stems", "basal_area"} <= set(observed):
+            qmd = qmd_cm(observed[observed["basal_area"] > 0]).dropna()
+        return cls(sizes, agreeing, (float(qmd.min()), float(qmd.max())) if len(qmd) else None)
+
+    def plausible(self, mean: pd.DataFrame, se: pd.DataFrame) -> pd.DataFrame:
+        """Separate models can give basal area with hardly any stems, or stems with no basal area.
+
+        Their ratio must be a believable diameter. Stems give way, being the less well known.
+        """
+        if self.qmd_range is None:
+            return mean
+        thinnest, thickest = self.qmd_range
+        stems = mean["stems"].to_numpy()
+        basal_area = np.fmax(mean["basal_area"].to_numpy(), stems * tree_basal_area_m2(thinnest))
+        if "qmd" in mean:
+            qmd, margin = mean["qmd"].to_numpy(), QMD_ERRORS * se["qmd"].to_numpy()
+            thinnest, thickest = (np.clip(qmd + s * margin, *self.qmd_range) for s in (-1, 1))
+        fewest, most = (basal_area / tree_basal_area_m2(d) for d in (thickest, thinnest))
+        return mean.assign(basal_area=basal_area, stems=np.fmin(np.fmax(stems, fewest), most))
+
+    def applied(self, values: pd.DataFrame) -> pd.DataFrame:
+        """Parts fit within their whole, QMD follows from it, and without trees there is no size."""
+        values = values.copy()
+        for whole, names in self.parts:
+            parts = values[names].to_numpy()
+            predicted = np.nansum(parts, axis=1)
+            factor = values[whole].to_numpy() / np.where(predicted > 0, predicted, np.nan)
+            factor = np.nan_to_num(factor if names[1:] else np.minimum(factor, 1), nan=1.0)
+            values[names] = parts * factor[:, None]
+        if {"qmd", "stems", "basal_area"} <= set(values):
+            values["qmd"] = qmd_cm(values)
+        if "basal_area" in values and (is_bare := values["basal_area"] <= 0).any():
+            values.loc[is_bare, self.sizes] = np.nan
+        return values

@@ -1,0 +1,216 @@
+"""The delivered model: an estimator with open ground, agreeing attributes and tree lists."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
+
+from standwise.attributes import Attribute
+from standwise.field.diameters import own_trees
+from standwise.inventory.agreement import Agreement
+from standwise.inventory.open_ground import OpenGround
+from standwise.models.applicability import Applicability
+from standwise.models.areas.sample import AreaSample
+from standwise.models.areas.sums import weights_of
+from standwise.models.auto import AutoRegressor
+from standwise.models.columnwise import for_tables
+from standwise.models.frame import RESERVED, Floats
+from standwise.models.tree_lists import Raked, TreeLists
+from standwise.survey import Survey
+
+REGRESSION_REACH = 0.8
+"""A regression falls by itself just below the plots, and that must not count twice."""
+MOST_PLOTS_FOR_ERRORS = 1000
+"""Another method's errors are judged on a sample of this many, which lengthens them a little."""
+
+
+class Inventory(BaseEstimator):
+    """Any regressor whose ``predict`` takes ``return_std``, as a model of a forest.
+
+    Parameters
+    ----------
+    estimator
+        If it has ``donor_weights``, it predicts means of real plots, which lend their trees.
+    predictors
+        The columns that it is given, with the reserved ones.
+    canopy
+        The columns of height and cover that tell open ground from forest, where there are any.
+    responses
+        For an estimator that takes any: what steers it. By default the attributes.
+    is_stratified
+        Whether it is given the ``stratum``.
+    """
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        attributes: Sequence[Attribute],
+        predictors: Sequence[str],
+        canopy: tuple[str | None, str | None] = (None, None),
+        responses: Sequence[Attribute] = (),
+        is_stratified: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.attributes = attributes
+        self.predictors = predictors
+        self.canopy = canopy
+        self.responses = responses
+        self.is_stratified = is_stratified
+        self.seed = seed
+
+    def fit(self, X: pd.DataFrame, survey: Survey) -> Self:
+        """Learn from the plots of ``X`` alone, which is indexed by id."""
+        steering = survey.observed(self.responses).loc[X.index] if self.responses else None
+        observed = survey.observed(self.attributes).loc[X.index]
+        return self.fit_values(X, observed, survey.live_trees, steering)
+
+    def fit_values(
+        self,
+        X: pd.DataFrame,
+        observed: pd.DataFrame,
+        trees: pd.DataFrame | None = None,
+        steering: pd.DataFrame | None = None,
+    ) -> Self:
+        """The same from attributes that are already summed."""
+        estimator = for_tables(self.estimator)
+        lends = hasattr(estimator, "donor_weights")
+        self.plots_, self.observed_ = X[self._given(X, *filter(None, self.canopy))], observed
+        reach = 1.0 if lends else REGRESSION_REACH
+        self.open_ground_ = OpenGround.fit(X, observed, self.attributes, *self.canopy, reach)
+        self.agreement_ = Agreement.fit(observed, self.attributes, apart=not lends)
+        rows, seen = self.open_ground_.rows_to_learn_from(X), self.as_seen(X)
+        extras = {"pooling": self.pooling(observed), "responses": steering}
+        extras = {
+            name: table.iloc[rows]
+            for name, table in extras.items()
+            if table is not None and has_fit_parameter(estimator, name)
+        }
+        self.estimator_ = estimator.fit(seen.iloc[rows], observed.iloc[rows], **extras)
+        self.donors_ = X.index[rows].tolist()
+        self.lists_ = None if trees is None else self.fit_lists(X, trees, lends)
+        return self
+
+    def fit_lists(self, X: pd.DataFrame, trees: pd.DataFrame, lends: bool) -> TreeLists:
+        """An estimator that ``lends`` has its own donors; for any other, they are searched."""
+        if lends:
+            return TreeLists(trees, X.index.tolist())
+        return TreeLists.fit(trees, self.as_seen(X), self.seed)
+
+    def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        """A data frame with a column for each attribute, and if asked, another of their errors."""
+        mean, se = self.estimator_.predict(self.as_seen(X), return_std=True)
+        mean, se = self.open_ground_.blend(mean, se, X, self.agreement_.sizes)
+        mean = self.agreement_.applied(self.agreement_.plausible(mean, se))
+        return (mean, se.where(mean.notna())) if return_std else mean
+
+    @property
+    def columns(self) -> list[str]:
+        """What every unit must have: the predictors, and the columns that show open ground."""
+        return list(dict.fromkeys([*self.predictors, *self.open_ground_.lowest]))
+
+    @property
+    def trees(self) -> pd.DataFrame | None:
+        return None if self.lists_ is None else self.lists_.trees
+
+    def as_seen(self, X: pd.DataFrame) -> pd.DataFrame:
+        """The columns that the estimator is given."""
+        return X[self._given(X)]
+
+    def pooling(self, observed: pd.DataFrame) -> pd.DataFrame:
+        """The weights by which plots pool, for each attribute that has any."""
+        weighted = {one.name: one.weight for one in self.attributes if one.weight in observed}
+        return observed[list(weighted.values())].set_axis(list(weighted), axis=1)
+
+    @cached_property
+    def applicability_(self) -> Applicability:
+        return Applicability.fit(self.as_seen(self.plots_))
+
+    def unlikeness(self, X: pd.DataFrame) -> Floats:
+        """Above 1, a unit is beyond the plots. Open ground is not predicted from them, so is 0."""
+        return self.applicability_.score(self.as_seen(X)) * (self.open_ground_.forest_share(X) > 0)
+
+    def doubts(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The units that the estimator could not treat as it was told to, by what was amiss."""
+        return self.estimator_.doubts(self.as_seen(X)) if hasattr(self.estimator_, "doubts") else {}
+
+    def tree_lists(
+        self, X: pd.DataFrame, targets: pd.DataFrame, areas: sparse.csr_array | None = None
+    ) -> Raked:
+        """Weights on ``trees`` that add up to the targets.
+
+        There is a list for each unit, or for each row of ``areas``, whose weights average units.
+        """
+        assert self.lists_ is not None
+        lists, share = self.lists_, self.open_ground_.forest_share(X)
+        if not hasattr(self.estimator_, "donor_weights"):
+            raked = lists.draw(self.as_seen(X), targets, areas, share)
+        else:
+            mix = sparse.eye_array(len(X), format="csr") if areas is None else areas
+            ids, bare = pd.Index(lists.plot_ids), self.open_ground_.plots
+            lent = np.zeros((len(targets), len(ids)))
+            donors = (
+                mix @ sparse.diags_array(share) @ self.estimator_.donor_weights(self.as_seen(X))
+            )
+            lent[:, ids.get_indexer(self.donors_)] = donors.toarray()
+            lent[:, ids.get_indexer(bare)] += (mix @ (1 - share))[:, None] / max(len(bare), 1)
+            if areas is None:  # a single unit's donors add up to its values as they are
+                unflagged = np.zeros(len(targets), dtype=bool)
+                weights = sparse.csr_array(lent) @ own_trees(lists.trees, ids)
+                return Raked(weights, targets, unflagged, unflagged)
+            raked = lists.rake(lent, targets)
+        return replace(raked, targets=self.agreement_.applied(raked.targets))
+
+    def area_se(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
+        """The standard error of each area's mean. ``mapped`` is the map in the sample's cells.
+
+        The default model says what is known of an area's true mean, whichever method mapped it. So
+        the expected squared error is that model's variance, plus the map's squared distance.
+        """
+        judge = self.error_model
+        variances = judge.estimator_.area_variances(sample, mapped)
+        if judge is not self:
+            both = (self._area_means(sample, it) for it in (mapped, judge.predict(sample.cells)))
+            variances += np.subtract(*both).fillna(0) ** 2
+        # The foreign part of a straddling cell may differ as much as the plots do.
+        variances += np.outer(sample.foreign**2, self.observed_[variances.columns].var().fillna(0))
+        return np.sqrt(variances)
+
+    @property
+    def error_model(self) -> "Inventory":
+        return self if hasattr(self.estimator_, "area_variances") else self._default_model
+
+    def describe(self) -> tuple[list[str], list[str]]:
+        """What is done around the estimator, in plain words, and what the estimator chose."""
+        plain = self.open_ground_.describe()
+        if self.lists_ is not None:
+            plain.append(
+                "A stand's tree list is made of real trees from the plots most like its cells, "
+                "reweighted as little as possible so that they add up to the stand's estimates."
+            )
+        labels = {one.name: one.label for one in (*self.attributes, *self.responses)}
+        can_say = hasattr(self.estimator_, "describe")
+        return plain, self.estimator_.describe(labels) if can_say else []
+
+    @cached_property
+    def _default_model(self) -> "Inventory":
+        rows = np.random.default_rng(self.seed).permutation(len(self.plots_))
+        rows = np.sort(rows[:MOST_PLOTS_FOR_ERRORS])
+        default = clone(self).set_params(estimator=AutoRegressor(self.seed))
+        return default.fit_values(self.plots_.iloc[rows], self.observed_.iloc[rows])
+
+    def _area_means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:
+        weights = weights_of(values, self.attributes)
+        sums = (sample.weights @ it.to_numpy() for it in (values.fillna(0) * weights, weights))
+        total, weight = (pd.DataFrame(it, sample.areas, weights.columns) for it in sums)
+        return self.agreement_.applied(total / weight.where(weight > 0))
+
+    def _given(self, X: pd.DataFrame, *others: str) -> list[str]:
+        reserved = (it for it in RESERVED if it in X and (self.is_stratified or it != "stratum"))
+        return list(dict.fromkeys([*self.predictors, *others, *reserved]))

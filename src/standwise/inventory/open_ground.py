@@ -1,0 +1,114 @@
+"""Open ground is not forest, even when no plot lies in the open.
+
+A model can only repeat or extend what its plots hold, so by itself it gives a clearcut or a lake
+the trees of the most open plot. Here each unit is a blend of the model's forest and open ground.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from standwise.attributes import Attribute
+
+FELLED_SHARE = 0.25
+"""A plot with no canopy cannot hold more than this share of the forested plots' median stock."""
+
+FEWEST_FORESTED = 10
+"""With fewer plots that have a canopy, a method learns from the open plots too."""
+
+
+@dataclass(frozen=True)
+class OpenGround:
+    """What the plots show of the lowest canopies and of ground with none."""
+
+    lowest: dict[str, float]
+    """The least height and cover at which the model is trusted alone, by column."""
+    height: str | None
+    """Which of those columns is the height."""
+    plots: list[str]
+    """The ids of the plots with no canopy, but for any that hold a forest's trees."""
+    mean: dict[str, float]
+    """The attributes on those plots; without such plots, no trees."""
+    sd: dict[str, float]
+
+    @classmethod
+    def fit(
+        cls,
+        predictors: pd.DataFrame,
+        observed: pd.DataFrame,
+        attributes: Sequence[Attribute],
+        height: str | None,
+        cover: str | None,
+        reach: float = 1.0,
+    ) -> Self:
+        """The model is trusted down to ``reach`` times the least of the plots with a canopy."""
+        canopy = predictors[[name for name in (height, cover) if name]]
+        is_open = ~(canopy > 0).all(axis=1).to_numpy()
+        lowest = {} if is_open.all() else (reach * canopy[~is_open].min()).to_dict()
+        stock = observed[[one.name for one in attributes if one.is_stock]]
+        is_open = is_open & ~_holds_forest(stock, ~is_open)
+        no_trees = {one.name: 0.0 for one in attributes if not one.is_size}
+        mean = observed[is_open].mean().fillna(no_trees)
+        sd = observed[is_open].std().fillna(mean.abs())
+        return cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
+
+    @property
+    def cover(self) -> str | None:
+        return next((name for name in self.lowest if name != self.height), None)
+
+    def forest_share(self, predictors: pd.DataFrame) -> NDArray[np.float64]:
+        """One within the plots' range, falling to zero with height and with cover below it.
+
+        The fall starts gently, as the lowest plot of a sample is no cliff in the forest.
+        """
+        share = np.ones(len(predictors))
+        for name in self.lowest:
+            ratio = self._ratio(predictors, name)
+            share *= ratio**2 * (3 - 2 * ratio)
+        return share
+
+    def rows_to_learn_from(self, plots: pd.DataFrame) -> NDArray[np.intp]:
+        """The plots with a canopy, if there are enough.
+
+        Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
+        and none has to, as it is never asked about open ground.
+        """
+        forested = self.forest_share(plots) > 0
+        return np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
+
+    def blend(
+        self, mean: pd.DataFrame, se: pd.DataFrame, units: pd.DataFrame, sizes: Sequence[str]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Amounts follow the forest's share. Sizes follow the height, and need some canopy."""
+        share, stature = self.forest_share(units)[:, None], self._ratio(units, self.height)[:, None]
+        value, error, is_size = mean.to_numpy(), se.to_numpy(), mean.columns.isin(sizes)
+        bare, doubt = (np.array([it[name] for name in mean]) for it in (self.mean, self.sd))
+        amounts = share * value + (1 - share) * bare
+        amount_errors = np.sqrt(share * error**2 + (1 - share) * doubt**2)
+        value = np.where(is_size, np.where(share > 0, value * stature, bare), amounts)
+        error = np.where(is_size, np.where(share > 0, error, doubt), amount_errors)
+        return pd.DataFrame(value, *mean.axes), pd.DataFrame(error, *mean.axes)
+
+    def describe(self) -> list[str]:
+        if not self.lowest:
+            return []
+        given = "the mean of the open plots" if self.plots else "no trees"
+        return [
+            f"Ground with no canopy is given {given}. Where the canopy is lower or more open than "
+            "on any forested plot, predictions fall smoothly toward that."
+        ]
+
+    def _ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
+        if name is None or name not in self.lowest:
+            return np.ones(len(predictors))
+        return np.clip(predictors[name].to_numpy(np.float64) / self.lowest[name], 0, 1)
+
+
+def _holds_forest(stock: pd.DataFrame, has_canopy: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A plot felled before the flight, or misplaced, must not give its trees to every clearcut."""
+    typical = stock[has_canopy].median()
+    return (stock > FELLED_SHARE * typical.where(typical > 0)).any(axis=1).to_numpy()

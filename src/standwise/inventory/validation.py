@@ -1,0 +1,94 @@
+"""Held-out accuracy: everything is refitted without the plots that it is judged on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import clone
+
+from standwise.attributes import Attribute
+from standwise.execution import Compute
+from standwise.field.diameters import TreeSetDensities
+from standwise.inventory.model import Inventory
+from standwise.models.bootstrap import bootstrap_632plus
+from standwise.models.folds import by_fold
+from standwise.models.frame import Indices
+from standwise.survey import Survey
+
+DELIVERED = "delivered"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A model's predictions of plots that it did not learn from."""
+
+    mean: pd.DataFrame
+    se: pd.DataFrame
+    trees: sparse.csr_array | None
+    """Each plot's predicted tree list, as weights on the survey's live trees."""
+
+    @classmethod
+    def of(cls, model: Inventory, plots: pd.DataFrame) -> "HeldOut":
+        mean, se = model.predict(plots, return_std=True)
+        return cls(mean, se, None if model.trees is None else model.tree_lists(plots, mean).weights)
+
+    @classmethod
+    def stacked(cls, folds: Sequence["HeldOut"], order: Indices) -> "HeldOut":
+        mean, se, trees = zip(*((it.mean, it.se, it.trees) for it in folds), strict=True)
+        lists = None if trees[0] is None else sparse.vstack(trees, "csr")[order]
+        return cls(pd.concat(mean).iloc[order], pd.concat(se).iloc[order], lists)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The evidence for a model, in SI units."""
+
+    plots: pd.DataFrame
+    """Every plot by id: ``x``, ``y``, ``area_m2``, ``status``, ``flag``, and its metrics."""
+    observed: pd.DataFrame
+    """The plots in use by id, with the attributes that are delivered."""
+    predicted: pd.DataFrame
+    se: pd.DataFrame
+    scores: pd.DataFrame
+    diameters: pd.DataFrame | None
+    densities: dict[str, TreeSetDensities]
+    scheme: str
+    """How plots were held out, to follow "leaving out"."""
+
+
+def cross_validate(
+    models: Mapping[str, Inventory],
+    X: pd.DataFrame,
+    survey: Survey,
+    folds: NDArray[np.int64],
+    compute: Compute | None = None,
+) -> dict[str, HeldOut]:
+    """Each model on the same folds. ``X`` has a row for each of the survey's plots."""
+    results, order = by_fold(partial(_try_fold, models, X, survey), folds, compute, "Validating")
+    return {name: HeldOut.stacked([fold[name] for fold in results], order) for name in models}
+
+
+def _try_fold(
+    models: Mapping[str, Inventory], X: pd.DataFrame, survey: Survey, kept: Indices, held: Indices
+) -> dict[str, HeldOut]:
+    known, plots, tested = survey.without(X.index[held]), X.iloc[kept], X.iloc[held]
+    return {name: HeldOut.of(clone(it).fit(plots, known), tested) for name, it in models.items()}
+
+
+def bootstrap(
+    model: Inventory, X: pd.DataFrame, survey: Survey, attributes: Sequence[Attribute]
+) -> pd.DataFrame:
+    """The 0.632+ scores of the model's estimator alone."""
+    observed = survey.observed(attributes)
+    return bootstrap_632plus(
+        model.estimator,
+        model.as_seen(X),
+        observed,
+        seed=model.seed,
+        relearn=lambda held: survey.without(X.index[held]).observed(attributes),
+        pooling=model.pooling(observed),
+    )

@@ -1,0 +1,128 @@
+"""The default model as a scikit-learn regressor."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from standwise.errors import InputError
+from standwise.execution import one_blas_thread
+from standwise.models import frame
+from standwise.models.areas.sample import AreaSample
+from standwise.models.auto.areas import area_variances
+from standwise.models.auto.attribute import MixedModel, fit_attribute
+from standwise.models.auto.description import describe_models
+from standwise.models.auto.terms import Terms
+from standwise.models.kriging import Kriging
+
+MOST_PLOTS = 4000
+PAIRS_AT_ONCE = 2**16
+
+
+class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Shrunken regression, a smooth curve, and spatial and stand terms, weighed by the plots.
+
+    Each response gets a mixed model whose scale and variances are chosen by restricted maximum
+    likelihood. A data frame ``X`` may have the reserved columns ``x`` and ``y`` (metres),
+    ``area_m2``, ``stand`` and ``group``. A data frame ``y`` may have missing values.
+
+    Parameters
+    ----------
+    random_state
+        Seeds the choice of the plots that settle the variances, when there are over 400.
+
+    Examples
+    --------
+    >>> plots = pd.DataFrame({"p90": np.arange(10.0, 30)})
+    >>> model = AutoRegressor().fit(plots, 2 * plots["p90"])
+    >>> model.predict(pd.DataFrame({"p90": [20.0]})).round()
+    array([40.])
+    """
+
+    def __init__(self, random_state: int = 0) -> None:
+        self.random_state = random_state
+
+    @one_blas_thread()
+    def fit(self, X: ArrayLike, y: Any, pooling: pd.DataFrame | None = None) -> Self:
+        """``pooling`` has the weights by which plots pool, for the responses that have any."""
+        if y is None:
+            raise InputError("The model requires y to be passed, but the target y is None.")
+        frame.require_same_order(X, y=y, pooling=pooling)
+        plots = frame.checked_frame(self, X, reset=True)
+        if not 0 < len(plots) <= MOST_PLOTS:
+            raise InputError(
+                f"There are {len(plots):,} plots, but the default model takes from 1 to "
+                f"{MOST_PLOTS:,}. Split the project by region, or use the method 'knn'."
+            )
+        self.y_shape_ = None
+        if not isinstance(y, pd.DataFrame):
+            values = check_array(y, ensure_2d=False, input_name="y")
+            self.y_shape_, y = values.shape[1:], pd.DataFrame(values)
+        check_consistent_length(plots, y)
+        self.terms_ = Terms.fit(plots)
+        self.plots_ = self.terms_.places(plots)
+        groups = (
+            pd.factorize(plots["group"], use_na_sentinel=False)[0] if "group" in plots else None
+        )
+        among = self.terms_.among(self.plots_)
+        shared = self.terms_, self.plots_, among, groups, self.random_state
+        weights = {} if pooling is None else dict(zip(pooling, pooling.to_numpy().T, strict=True))
+        self.models_ = {
+            name: fit_attribute(column, weights.get(name), *shared)
+            for name, column in zip(y, y.to_numpy(float).T, strict=True)
+        }
+        self._krigings = self._solved(among)
+        return self
+
+    @one_blas_thread()
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Shaped like the fit's ``y``. A response that was never negative never is."""
+        units = frame.checked_frame(self, X, reset=False)
+        places, both = self.terms_.places(units), np.empty((2, len(self.models_), len(units)))
+        step = max(256, PAIRS_AT_ONCE // len(self.plots_))
+        for rows in (slice(start, start + step) for start in range(0, len(units), step)):
+            some = places.take(rows)
+            likenesses, own = self.terms_.between(some, self.plots_), self.terms_.own(some)
+            for column, (name, model) in enumerate(self.models_.items()):
+                if isinstance(model, MixedModel):
+                    both[:, column, rows] = model.predict(self._krigings[name], likenesses, own)
+                else:
+                    both[:, column, rows] = np.array([[model.mean], [model.se]], float)
+        mean, se = (
+            pd.DataFrame(values.T, units.index, list(self.models_))
+            if self.y_shape_ is None
+            else values.T.reshape(len(units), *self.y_shape_)
+            for values in both
+        )
+        return (mean, se) if return_std else mean
+
+    def area_variances(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
+        """The error variance of each area's mean. ``mapped`` is the map in the sample's cells."""
+        fitted = {name: it for name, it in self.models_.items() if isinstance(it, MixedModel)}
+        solved = [(model, self._krigings[name]) for name, model in fitted.items()]
+        values = mapped[list(fitted)].to_numpy(float)
+        variances = area_variances(solved, self.terms_, self.plots_, sample, values)
+        table = pd.DataFrame(variances, sample.areas, list(fitted))
+        for name, model in self.models_.items():
+            if not isinstance(model, MixedModel):
+                # So few plots cannot show that the errors of an area's cells would cancel.
+                table[name] = model.se**2
+        return table[list(self.models_)]
+
+    def describe(self, labels: Mapping[str, str] | None = None) -> list[str]:
+        """What was chosen, in sentences. ``labels`` gives the responses other names."""
+        models = {(labels or {}).get(name, name): model for name, model in self.models_.items()}
+        return describe_models(models, self.terms_, self.plots_)
+
+    @cached_property
+    def _krigings(self) -> dict[str, Kriging]:
+        """These are not saved, so a model that was opened solves them anew."""
+        return self._solved(self.terms_.among(self.plots_))
+
+    def _solved(self, among: frame.Floats) -> dict[str, Kriging]:
+        return {n: it.solve(among) for n, it in self.models_.items() if isinstance(it, MixedModel)}

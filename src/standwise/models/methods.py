@@ -1,0 +1,88 @@
+"""The table of methods that a project can choose. Nothing else asks which one it has."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from standwise.lidar.layers import LAYER_INDICES
+from standwise.lidar.metrics.table import TERRAIN
+from standwise.models import auto, spatial
+from standwise.models.auto import AutoRegressor
+from standwise.models.neighbours import NeighbourImputer
+from standwise.models.ridge import ScreenedRidge
+from standwise.models.spatial import SpatialRegressor
+
+
+@dataclass(frozen=True)
+class Method:
+    estimator: Callable[[Any], BaseEstimator]
+    """From the settings in ``[model]``."""
+    metrics: tuple[str, ...]
+    """Its default predictors, of those that can be had. ``top_`` is all that begin so."""
+    words: str
+    """What it does, for the client."""
+    most_plots: int | None = None
+    is_bootstrapped: bool = False
+    """Validation adds the 0.632+ bootstrap."""
+
+    def predictors(self, available: Iterable[str]) -> list[str]:
+        """
+        >>> METHODS["auto"].predictors(["returns", "height_max", "p90", "top_density", "aspect"])
+        ['p90', 'top_density']
+        """
+        available = list(available)
+        families = tuple(name for name in self.metrics if name.endswith("_"))
+        if not families:
+            return [name for name in self.metrics if name in available]
+        return [name for name in available if name in self.metrics or name.startswith(families)]
+
+
+_TREE_TOPS = ("top_", "crown_", "surface_")
+_LAYERS = tuple(
+    f"{layer}_{index}"
+    for layer in ("understorey", "overstorey")
+    for index in ("top", "median", "base", "depth", "share", "closure")
+)
+_CORRECTED = "and corrected by nearby plots as far as the plots show that this helps."
+
+METHODS: dict[str, Method] = {
+    # Counts, densities of returns and intensities describe the flight as much as the forest, and
+    # one stray return decides the greatest height, so these are left out.
+    "auto": Method(
+        lambda model: AutoRegressor(random_state=model.seed),
+        (
+            *("p10", "p30", "p50", "p70", "p90", "p95", "height_mean", "height_sd", "height_cv"),
+            *("cover", "cover_all", "cover_above_mean", "cover_all_above_mean", "no_foliage"),
+            *("share_", *_TREE_TOPS, *_LAYERS, *(name for name in TERRAIN if name != "aspect")),
+        ),
+        "Each attribute is predicted from the height, cover and structure of the canopy, "
+        + _CORRECTED,
+        auto.MOST_PLOTS,
+    ),
+    "knn": Method(
+        lambda model: NeighbourImputer(
+            **model.model_dump(include={"distance", "k", "weights", "axes", "radius"}),
+            random_state=model.seed,
+        ),
+        ("p30", "p90", "cover"),  # those of Strunk et al. (2017)
+        "Each cell takes the measurements of the plots whose lidar is most like its own.",
+    ),
+    "spatial": Method(
+        lambda model: SpatialRegressor(model.covariance, smoothness=1.5, amounts=True),
+        ("p30", "p90", "cover", "top_density"),
+        f"Each attribute is predicted from a few lidar summaries, {_CORRECTED}",
+        spatial.MOST_PLOTS,
+    ),
+    "ridge": Method(
+        lambda model: ScreenedRidge(random_state=model.seed),
+        (
+            *("height_mean", "height_sd", "cover", *_TREE_TOPS, *LAYER_INDICES),
+            *(f"p{level}" for level in (10, 20, 30, 40, 50, 60, 70, 80, 90, 95)),
+        ),
+        "Each attribute is predicted from the lidar summaries that the plots show to matter, each "
+        "with a cautious weight.",
+        is_bootstrapped=True,
+    ),
+}

@@ -1,1 +1,0 @@
-"""The methods that a project can choose, each behind the same small interface."""

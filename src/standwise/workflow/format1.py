@@ -1,0 +1,119 @@
+"""A model file of format 1 as today's ``SavedModel``."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of
+from standwise.inventory.agreement import Agreement
+from standwise.inventory.model import Inventory
+from standwise.inventory.open_ground import OpenGround
+from standwise.inventory.validation import Validation
+from standwise.lidar.metrics import MetricOptions
+from standwise.models import format1
+from standwise.sources.names import without_canopy_gaps
+from standwise.survey import Survey
+from standwise.units import STANDARD_ATTRIBUTES
+from standwise.workflow.model import SavedModel
+from standwise.workflow.presentation import Presentation
+
+State = dict[str, Any]
+
+
+def model_from_format_1(state: State) -> SavedModel:
+    shown, validation = state["presentation"], _validation(state["validation"])
+    inventory = _inventory(state, validation)
+    known = {one.name: one for one in inventory.attributes}
+    fvs = {key: shown[f"fvs_{key}"] for key in ("variant", "year", "species")}
+    delivered = {name: known[name] for name in validation.observed}
+    model = SavedModel(
+        inventory,
+        validation,
+        Presentation(shown["title"], shown["units"], delivered, shown["given_class_width"], fvs),
+        state["method"],
+        state["options"] and MetricOptions(**state["options"]),
+        *(float(state["ceiling_m"]), state["crs"], float(state["unit_m"]), float(state["cell_m"])),
+        tuple(state["stand_columns"]),
+        state["strata"],
+    )
+    # The format has no checksum, so damage is found by use.
+    mean = inventory.predict(inventory.plots_[:3])
+    inventory.unlikeness(inventory.plots_[:3])
+    if inventory.trees is not None:
+        inventory.tree_lists(inventory.plots_[:3], mean)
+    return model
+
+
+def _inventory(state: State, validation: Validation) -> Inventory:
+    model, trees = state["model"], _frame(state["model"]["trees"])
+    ground, per_hectare = OpenGround(**model["open_ground"]), state["presentation"]["per_hectare"]
+    attributes = [_attribute(name, per_hectare, trees) for name in ground.mean]
+    estimator = format1.estimator_from(state["method"], model["method"], model["predictors"])
+    canopy = ground.height, ground.cover
+    inventory = Inventory(clone(estimator), attributes, model["predictors"], canopy, (), True)
+    X, observed = _plots(state, validation, inventory), validation.observed
+    if trees is not None:
+        summed = Survey(X, trees).observed(it for it in attributes if it.name not in observed)
+        observed = observed.join(summed)
+    sizes, parts = [it.name for it in attributes if it.is_size], list(map(tuple, model["parts"]))
+    is_lent = model["lists"] is None
+    inventory.__dict__.update(
+        estimator_=estimator,
+        plots_=X,
+        observed_=observed,
+        open_ground_=ground,
+        agreement_=Agreement(sizes, parts, model["qmd_range"] and tuple(model["qmd_range"])),
+        donors_=model["plot_ids"],
+        applicability_=format1.applicability_from(state["applicability"]),
+    )
+    inventory.lists_ = None if trees is None else inventory.fit_lists(X, trees, is_lent)
+    return inventory
+
+
+def _plots(state: State, validation: Validation, inventory: Inventory) -> pd.DataFrame:
+    """The applicability has the predictors as the model took them, in the order of the ids."""
+    plots, seen = validation.plots.loc[validation.observed.index], state["applicability"]
+    ids = plots.index[format1.id_order(plots.index)]
+    X = pd.DataFrame(seen["plots"], ids, seen["predictors"], float).loc[plots.index]
+    canopy = [name for name in inventory.canopy if name and name not in X]
+    places = plots[["x", "y", "area_m2"]].astype(float) * [state["unit_m"], state["unit_m"], 1]
+    X = X.join(without_canopy_gaps(plots[canopy]).fillna(0)).join(places.dropna(axis=1))
+    stands = pd.Series(state["plot_stands"])
+    return X.assign(stand=stands[stands >= 0].astype(str)) if (stands >= 0).any() else X
+
+
+def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) -> Attribute:
+    """Any column that was not known for a size was an amount, if without totals."""
+    root = root_of(name, ATTRIBUTES)
+    if root is None or root.name not in STANDARD_ATTRIBUTES:
+        column = plot_column(name, "amount" if name in per_hectare else None)
+        return replace(column, kind=column.kind or "amount")
+    first, *selectors = (part.strip() for part in name.split(":"))
+    found = part_named(first, root, [], {})
+    if selectors:  # which species a group held was not stored
+        label = f"{root.label} ({', '.join(selectors)})"
+        weight = root.weight and name.replace(root.name, root.weight, 1)
+        return replace(found, name=name, label=label, weight=weight, per_tree=None)
+    return replace(found, per_tree=None) if trees is None or found.trees.layer else found
+
+
+def _validation(state: State) -> Validation:
+    densities = {}
+    for name, (centres, ids, *pair) in state["densities"].items():
+        seen, guess = (pd.DataFrame(it, pd.Index(ids, name="plot_id"), centres) for it in pair)
+        densities[name] = (np.array(centres), seen, guess)
+    held_out = state["held_out"]
+    tables = state["plots"], state["observed"], held_out["mean"], held_out["se"], state["scores"]
+    plots, observed, mean, se, scores = map(_frame, tables)
+    diameters = _frame(state["diameters"])
+    return Validation(plots, observed, mean, se, scores, diameters, densities, state["scheme"])
+
+
+def _frame(state: State | None) -> Any:
+    if state is None:
+        return None
+    ids = state["plot_ids"]
+    return pd.DataFrame(state["columns"], None if ids is None else pd.Index(ids, name="plot_id"))

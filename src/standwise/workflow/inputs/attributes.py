@@ -1,0 +1,159 @@
+"""What a project's attributes are, and their values where they are columns of the plots."""
+
+import json
+from dataclasses import replace
+
+import pandas as pd
+
+from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of
+from standwise.errors import InputError
+from standwise.field.attributes import given_by
+from standwise.io.outputs import file_stem
+from standwise.io.sheets.columns import find_name, nearest
+from standwise.notes import Findings, listing
+from standwise.project import Project
+from standwise.project.attributes import AttributeSettings
+from standwise.units import STANDARD_ATTRIBUTES
+from standwise.workflow.inputs.names import NamedColumns
+
+MAX_BASAL_AREA_M2_HA = 90.0
+"""A median above this, in a column with no unit, is probably in square feet per acre."""
+RESULT_COLUMNS = (
+    *("applicability", "counted", "stand_id", "area_ha", "area_acres", "mapped_pct"),
+    *("extrapolated_pct", "flag", "geometry", "geom"),
+)
+_NEEDS = {
+    "height_m": "tree heights: give the tree sheet a column height_m",
+    "volume_m3": "tree volumes: give the tree sheet a column volume_m3, or equations in "
+    "[trees.volume_m3]",
+}
+
+
+def read_attributes(
+    project: Project,
+    responses: list[str],
+    columns: NamedColumns,
+    trees: pd.DataFrame | None,
+    findings: Findings,
+) -> tuple[dict[str, Attribute], dict[str, pd.Series], list[str]]:
+    """All that are named, the values of those that are plot columns, and which to deliver."""
+    if project.trees and trees is None:
+        return {}, {}, []
+    known, values, names = {}, {}, []
+    with findings.attempt():
+        names = attribute_names(project, columns, trees)
+    for name in dict.fromkeys(
+        [*names, *responses, *project.model.per_hectare, *project.attributes]
+    ):
+        with findings.attempt():
+            known[name] = read_attribute(name, project, columns, trees)
+            if not known[name].per_tree:
+                values[name] = column_values(known[name], columns, findings)
+    return known, values, names
+
+
+def attribute_names(
+    project: Project, columns: NamedColumns, trees: pd.DataFrame | None
+) -> list[str]:
+    """Those that the project names, or else all that it explains or that can be had."""
+    if project.model.attributes:
+        return list(dict.fromkeys(project.model.attributes))
+    sheet = columns.plots.sheet
+    if trees is None:
+        names = [name for name in STANDARD_ATTRIBUTES if sheet.filled(name).any()]
+    else:
+        names = [one.name for one in given_by(trees, ATTRIBUTES.values())]
+    if not (names or project.attributes):
+        raise InputError(
+            f"There is nothing to predict. Add a [trees] sheet, or name columns of {sheet.name} "
+            f'in [model], as in attributes = ["..."]. It has {listing(sheet.cells.columns, 40)}.'
+        )
+    return list(dict.fromkeys([*names, *project.attributes]))
+
+
+def read_attribute(
+    name: str, project: Project, columns: NamedColumns, trees: pd.DataFrame | None
+) -> Attribute:
+    """For a standard attribute the trees come first; any other plot column keeps its meaning."""
+    said = project.attributes.get(find_name(name, project.attributes) or "", AttributeSettings())
+    root, is_column = root_of(name, ATTRIBUTES), columns.of_plots(name) is not None
+    is_standard = root is not None and root.name in STANDARD_ATTRIBUTES
+    if root and trees is not None and given_by(trees, [root]) and (is_standard or not is_column):
+        assert project.trees is not None
+        found = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
+        if found.trees.layer:
+            _check_layers(name, project, trees)
+    elif root and is_standard and is_column and not said.unit:
+        found = replace(part_named(name.split(":")[0], root, [], {}), name=name, per_tree=None)
+    elif is_column:
+        kind = said.kind or ("amount" if name in project.model.per_hectare else None)
+        found = replace(plot_column(name, kind, said.unit), weight=said.weight)
+    elif root:
+        need = _NEEDS.get(root.per_tree or "", f"the trees' {root.per_tree}")
+        need = "a [trees] sheet, or a plot column of that name" if trees is None else need
+        raise InputError(f"The attribute '{name}' needs {need}.")
+    else:
+        headers = columns.plots.sheet.cells.columns
+        raise InputError(
+            f"The attribute '{name}' is not known.{nearest(name, [*ATTRIBUTES, *headers])} Name "
+            f"one of {listing(ATTRIBUTES)}, a part such as basal_area:softwood:26-36 or "
+            f"understorey_volume, or a plot column: {listing(headers, 40)}."
+        )
+    return replace(found, label=said.label or found.label)
+
+
+def column_values(attribute: Attribute, columns: NamedColumns, findings: Findings) -> pd.Series:
+    """An attribute that is a plot column; in SI units if it is a standard one."""
+    name, sheet = attribute.name, columns.plots.sheet
+    values = columns.numbers(name)
+    if values.isna().any():
+        findings.note(f"'{name}' is missing on {listing(values.index[values.isna()])}.")
+    if name not in STANDARD_ATTRIBUTES or not attribute.is_converted:
+        return values
+    findings.errors += sheet.about(
+        sheet.own_numbers(sheet.columns[name].header, findings) < 0,
+        name,
+        "cannot be negative. Correct it, or empty the cell if it was not measured.",
+    )
+    if sheet.columns[name].factor is None:
+        units = {header.lower().rpartition("_")[2] for header in sheet.cells.columns}
+        has_us_units = bool(units & {"ft", "in", "ac", "acre", "acres"}) and "m" not in units
+        if has_us_units or (name == "basal_area" and values.median() > MAX_BASAL_AREA_M2_HA):
+            raise InputError(sheet.unit_question(name))
+        header = sheet.columns[name].header
+        findings.note(f"{sheet.name}: '{header}' states no unit, and is read as {attribute.unit}.")
+    return values
+
+
+def mapping_errors(attributes: list[Attribute]) -> list[str]:
+    """What keeps these attributes from being mapped."""
+    errors, names = [], [one.name for one in attributes]
+    for one in attributes:
+        key = one.name if one.name.isascii() and one.name.isidentifier() else json.dumps(one.name)
+        if one.kind is None:
+            errors.append(
+                f"What is '{one.name}'? That decides what open ground does to it. Add "
+                f'[attributes.{key}] to the project file, with the line kind = "size" if it '
+                'describes the trees, as a height, a diameter or an age does, or kind = "amount" '
+                "if it is per hectare."
+            )
+        if one.weight and not one.is_converted and one.weight not in names:
+            errors.append(f"The weight of '{one.name}' must be an attribute: {listing(names)}.")
+    ends = ("", "_se", "_total")
+    taken = pd.Series([*RESULT_COLUMNS, *(name + end for end in ends for name in names)])
+    if len(clashes := taken[taken.map(file_stem).str.casefold().duplicated()]):
+        errors.append(
+            f"The attribute {listing(clashes)} would share its name with another map or column "
+            "of the results. Rename that column of the plot sheet."
+        )
+    return errors
+
+
+def _check_layers(name: str, project: Project, trees: pd.DataFrame) -> None:
+    unmarked = trees[trees["live"] & (trees["layer"] == "")]
+    has_clouds = project.lidar and project.lidar.files
+    if len(unmarked) and not (has_clouds and trees["height_m"].notna().any()):
+        raise InputError(
+            f"The attribute '{name}' needs the layer of every live tree. Give the tree sheet a "
+            "column layer, or give both [lidar] files and tree heights, from which it is found."
+        )

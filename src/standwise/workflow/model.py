@@ -1,0 +1,84 @@
+"""A validated model with all that it needs to map other lidar."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from standwise.errors import InputError
+from standwise.inventory.model import Inventory
+from standwise.inventory.validation import Validation
+from standwise.io.las.catalog import CEILING_M
+from standwise.lidar.layers import DEFAULT_PAIR
+from standwise.lidar.metrics import MetricOptions
+from standwise.models.methods import METHODS
+from standwise.notes import listing
+from standwise.sources.names import without_canopy_gaps
+from standwise.workflow.presentation import Presentation
+from standwise.workflow.training import Training
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """What ``model.json`` holds."""
+
+    inventory: Inventory
+    validation: Validation
+    presentation: Presentation
+    method: str
+    options: MetricOptions | None
+    """How its metrics were measured; None if they were made elsewhere."""
+    ceiling_m: float
+    crs: str | None
+    unit_m: float
+    cell_m: float
+    stand_columns: tuple[str, ...]
+    """The predictors that cells take from their stands."""
+    strata: str | None
+
+    @classmethod
+    def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
+        project, estate = training.inputs.project, training.inputs.estate
+        lidar, columns = estate.lidar, estate.columns
+        options = lidar.options if lidar else None
+        model.fit(training.X, training.survey).unlikeness(training.X[:1])
+        return cls(
+            model,
+            validation,
+            Presentation.of(project, training.inputs.attributes),
+            project.model.method,
+            options and replace(options, families=options.families or DEFAULT_PAIR),
+            project.lidar.ceiling if project.lidar else CEILING_M,
+            columns.crs,
+            columns.unit_m,
+            lidar.grid.cell_m if lidar else float(np.sqrt(validation.plots["area_m2"].median())),
+            tuple(name for name in model.predictors if name in columns.of_stands),
+            project.model.strata if hasattr(model.estimator, "doubts") else None,
+        )
+
+    @property
+    def attributes(self) -> list[str]:
+        return list(self.presentation.attributes)
+
+    @property
+    def metrics(self) -> list[str]:
+        """What the lidar must give."""
+        return [name for name in self.inventory.columns if name not in self.stand_columns]
+
+    @property
+    def words(self) -> list[str]:
+        return [METHODS[self.method].words] if self.method in METHODS else []
+
+    def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        """A data frame of the attributes, in SI units, and if asked another of their errors.
+
+        ``X`` has the model's predictors. It may have ``x`` and ``y`` in the model's CRS,
+        ``area_m2``, ``stand`` (the id that the project gave it) and ``stratum``.
+        """
+        if absent := [name for name in self.inventory.columns if name not in X]:
+            raise InputError(f"The model needs the columns {listing(absent, 40)}, which X lacks.")
+        X = X.assign(**{axis: X[axis] * self.unit_m for axis in "xy" if axis in X})
+        X = X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X
+        mean, se = (it[self.attributes] for it in self.inventory.predict(X, return_std=True))
+        return (mean, se) if return_std else mean

@@ -1,1 +1,0 @@
-"""From measured plots to a validated model that can be saved."""

@@ -1,0 +1,138 @@
+"""The plots as models learn from them: measured by every source, and screened."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from standwise.errors import InputError
+from standwise.field.screening import contradictions, height_disagreements, height_ratio
+from standwise.notes import Note, counted, listing
+from standwise.returns import Returns
+from standwise.sources.names import COVERS, HEIGHTS, first_of
+from standwise.sources.source import PlotValues
+from standwise.survey import Survey
+from standwise.workflow.inputs.checks import checked_folds
+from standwise.workflow.inputs.names import as_predictor
+from standwise.workflow.inputs.reading import Inputs
+
+FLAGS_TOLD = 5
+OTHER_UNIT = 2.2
+"""Lidar and field heights that differ by this factor are in different units."""
+EXCLUDED, SET_ASIDE = "excluded in the project file", "set aside"
+
+
+@dataclass(frozen=True)
+class Training:
+    inputs: Inputs
+    survey: Survey
+    """With only the plots in use."""
+    X: pd.DataFrame
+    """Those plots as an estimator takes them, with everything that could be a predictor."""
+    metrics: list[str]
+    """The columns of ``X`` that the lidar gives, on cells too."""
+    plots: pd.DataFrame
+    """Every plot, used or not: ``x``, ``y``, ``area_m2``, ``status``, ``flag`` and the metrics."""
+    folds: NDArray[np.int64]
+    returns: Returns | None
+    """The point cloud of every plot."""
+    notes: tuple[Note, ...]
+
+
+def prepare_training(inputs: Inputs) -> Training:
+    """Keep the plots that have every predictor, and whose trees the lidar could have seen."""
+    project, survey, estate = inputs.project, inputs.survey, inputs.estate
+    sources: list = [estate.lidar, estate.columns] if estate.lidar else [estate.columns]
+    found: list[PlotValues] = [source.at_plots(survey.plots) for source in sources]
+    X, measured = pd.concat([it.predictors for it in found], axis=1), found[0].measured
+    metrics = list(found[0].predictors) if estate.lidar else []
+    status = measured["status"].mask(measured.index.isin(project.model.exclude_plots), EXCLUDED)
+    named = [as_predictor(name) for name in project.model.predictors or []]
+    if metrics and (absent := [name for name in named if name not in X]):
+        raise InputError(
+            f"The predictor '{absent[0]}' cannot be had from this lidar on any plot. First-return "
+            "metrics need return numbers, and terrain metrics need elevations. Choose another."
+        )
+    for name in [*(named or metrics), *estate.columns.of_plots.select_dtypes("number")]:
+        status = status.mask(
+            (status == "ok") & X.reindex(columns=[name])[name].isna(), f"no value of {name}"
+        )
+    canopy = _canopy(inputs, X.loc[status == "ok", metrics])
+    aside = contradictions(survey.trees, survey.plots.loc[canopy.index], canopy)
+    aside = aside.drop(project.model.include_plots, errors="ignore")
+    status[aside.index] = SET_ASIDE
+    folds, used = checked_folds(project, status, X.get("group")), status.index[status == "ok"]
+    flags = _height_flags(survey, measured.loc[used]) if found[0].returns else aside[:0]
+    plots = survey.plots[["x", "y", "area_m2"]].assign(
+        status=status, flag=pd.concat([aside, flags])
+    )
+    plots = plots.fillna({"flag": ""}).join(measured.drop(columns="status"))
+    X = X.loc[used].copy()  # in one piece, which every fold slices faster
+    X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
+    told = [
+        *(estate.lidar.notes if estate.lidar else ()),
+        *(it for one in found for it in one.notes),
+    ]
+    return Training(
+        inputs,
+        replace(
+            survey, plots=survey.plots.loc[used], dividing_height=measured.get("dividing_height")
+        ),
+        X,
+        [name for name in metrics if X[name].notna().all()],
+        plots,
+        folds,
+        found[0].returns,
+        (*map(Note, told), *inputs.notes, *_screening_notes(aside, flags)),
+    )
+
+
+def _canopy(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
+    """The lidar's evidence of the canopy, once its heights are seen to be in the trees' unit."""
+    model, lidar = inputs.project.model, inputs.estate.lidar
+    if not (lidar and lidar.options):
+        columns = {
+            "p95": model.canopy_height or first_of(HEIGHTS, metrics),
+            "cover": model.canopy_cover or first_of(COVERS, metrics),
+        }
+        known = {ours: metrics[name] for ours, name in columns.items() if name in metrics}
+        return pd.DataFrame(known, metrics.index)
+    ratio = height_ratio(inputs.survey.trees, metrics)
+    if ratio and not 1 / OTHER_UNIT < ratio < OTHER_UNIT:
+        raise InputError(
+            f"The lidar's canopy is {ratio:.2g} times as tall as the plots' trees, so feet are "
+            "taken for metres on one side. Check the unit of the tree heights, or give the unit "
+            'of Z with a vertical CRS in crs: "EPSG:26910+6360" is feet, and "+5703" metres.'
+        )
+    return metrics
+
+
+def _height_flags(survey: Survey, measured: pd.DataFrame) -> pd.Series:
+    if survey.trees is None:
+        return pd.Series(dtype=str)
+    odd = height_disagreements(survey.trees, measured)
+    flags = [
+        f"{plot.reason} (lidar {plot.lidar_height_m:.0f} m"
+        + ("" if pd.isna(plot.field_height_m) else f", trees {plot.field_height_m:.0f} m")
+        + ")"
+        for plot in odd.itertuples()
+    ]
+    return pd.Series(flags, odd.index, dtype=str)
+
+
+def _screening_notes(aside: pd.Series, flags: pd.Series) -> list[Note]:
+    notes = [Note(f"Plot {plot} is used, but {it}.") for plot, it in flags[:FLAGS_TOLD].items()]
+    if len(others := flags.index[FLAGS_TOLD:]):
+        fact = f"Field and lidar heights also disagree on {listing(others, 30)}."
+        notes.append(Note(fact, "Check the plots' coordinates and the tree sheet."))
+    if len(aside):
+        fact = (
+            f"Set aside, as the trees in the sheet cannot be those that the lidar saw: "
+            f"{counted(len(aside), 'plot')} ({listing(aside.index, 30)})."
+        )
+        advice = (
+            "plot_metrics.csv gives the reasons. To keep one, list it in include_plots in [model]."
+        )
+        notes.append(Note(fact, advice, is_caution=True))
+    return notes

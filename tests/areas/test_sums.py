@@ -1,0 +1,107 @@
+"""Stands as sums that merge: however the blocks and the land are cut."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from landscapes import landscape, stands_of
+from shapely import box
+from sklearn.linear_model import BayesianRidge
+
+from standwise import AutoRegressor
+from standwise.models.areas.cutting import cell_shares
+
+WHOLE = box(0, 0, 480, 480)
+
+
+class Proportional(BayesianRidge):
+    """Any attribute is its plots' ratio times the height, so that cells mix as their parts do."""
+
+    def fit(self, X, y):
+        self.ratio_ = y.sum() / X["height"].sum()
+        return self
+
+    def predict(self, X, return_std):
+        return self.ratio_ * X["height"].to_numpy(), np.ones(len(X))
+
+
+def patchwork(outlines, heights):
+    """A landscape whose cells are the mix of these even stands, with a model that knows it."""
+    land = landscape(0)
+    height = np.array(heights, float) @ cell_shares(land.cells, np.array(outlines)).toarray()
+    model = replace(land, observed=land.plots[["height"]].set_axis(["basal_area"], axis=1))
+    return replace(land, units=land.units.assign(height=height)), model.fitted(Proportional())
+
+
+def tiles(random, count, area=WHOLE):
+    seeds = shapely.multipoints(random.uniform(0, 480, (count, 2)))
+    return shapely.intersection(
+        shapely.get_parts(shapely.voronoi_polygons(seeds, extend_to=area)), area
+    )
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 10**6), st.integers(5, 13))
+def test_estimates_do_not_depend_on_the_blocks(seed, side):
+    land, random = landscape(0), np.random.default_rng(seed)
+    land.observed = land.observed.assign(lorey_height=land.plots["height"])
+    outlines = [*tiles(random, 7, box(15, 25, 455, 600)), box(100, 100, 170, 190)]
+    stands, model = stands_of(*outlines, group=list("aabbabab")), land.fitted(AutoRegressor())
+    whole, cut = (replace(land, side=it).estimates(model, stands) for it in (256, side))
+    for part in ("areas", "mean", "se"):
+        pd.testing.assert_frame_equal(getattr(cut, part), getattr(whole, part), rtol=1e-7)
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6), st.integers(2, 60))
+def test_stands_add_up_to_the_map_however_the_land_is_cut(seed, count):
+    land, area = landscape(seed % 3), box(13, 27, 450, 466)
+    model = land.fitted(Proportional())
+    found = land.estimates(model, stands_of(*tiles(np.random.default_rng(seed), count, area)))
+    totals = found.mean["basal_area"] * found.areas["mapped_ha"]
+    on_map = cell_shares(land.cells, np.array([area])) @ model.predict(land.units)["basal_area"]
+    assert totals.iloc[:-1].sum() == pytest.approx(totals.iloc[-1])
+    assert totals.iloc[-1] == pytest.approx(0.04 * on_map[0])
+
+
+def test_a_straddling_cell_gives_each_side_its_own():
+    outlines = [box(0, 0, 150, 480), box(150, 0, 333, 480), box(333, 0, 480, 480)]
+    land, model = patchwork(outlines, [0, 40, 10])
+    found = land.estimates(model, stands_of(*outlines))
+    np.testing.assert_allclose(found.mean["basal_area"][:3], [0, 40, 10])
+
+
+def test_a_wood_among_fields_is_not_thinned_by_its_edge():
+    wood = shapely.Point(235, 247).buffer(62)
+    land, model = patchwork([wood], [30])
+    for stands, mask in ((stands_of(wood), None), (None, wood)):
+        found = land.estimates(model, stands, mask)
+        assert found.mean["basal_area"].iloc[-1] == pytest.approx(30, rel=0.01)
+
+
+def test_a_sliver_beside_a_clearcut_does_not_take_the_trees_of_its_whole_cell():
+    outlines = [box(0, 0, 230, 480), box(230, 0, 231, 480), box(231, 0, 480, 480)]
+    land, model = patchwork(outlines, [0, 40, 40])
+    clearcut, sliver, forest, _ = land.estimates(model, stands_of(*outlines)).mean["basal_area"]
+    assert (clearcut, forest) == pytest.approx((0, 40), rel=0.005)
+    assert 0 < sliver <= 40
+
+
+def test_height_is_weighted_by_basal_area_and_qmd_follows_from_the_means():
+    land = landscape(0)
+    height = land.plots["height"]
+    land.observed = pd.DataFrame(
+        {"stems": 30 * height, "basal_area": height, "lorey_height": height}
+    )
+    land.observed["qmd"] = 20.6
+    model, shares = land.fitted(Proportional()), np.array([0.25, 0.25, 0.5])
+    row = land.cells.row
+    land.units = land.units.assign(height=np.select([row < 6, row < 12], [30.0, 10.0], 0.0))
+    mean = land.estimates(model, None).mean.iloc[0]
+    assert mean["basal_area"] == pytest.approx(shares @ [30, 10, 0])
+    assert mean["lorey_height"] == pytest.approx(25)
+    assert mean["qmd"] == pytest.approx(200 * np.sqrt(1 / 30 / np.pi))

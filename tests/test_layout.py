@@ -1,0 +1,47 @@
+"""Rules of the package's layout that no single module's tests would notice."""
+
+import ast
+from collections import Counter
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import standwise
+
+ROOT = Path(standwise.__file__).parent
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): list(
+        ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+    )
+    for path in ROOT.rglob("*.py")
+}
+
+
+def test_no_two_types_share_a_name():
+    """A saved model knows its objects by these names."""
+    nodes = (node for nodes in MODULES.values() for node in nodes)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    imports = {
+        name: {
+            module if (module := f"{node.module}.{alias.name}") in MODULES else node.module
+            for node in nodes
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for name, nodes in MODULES.items()
+    }
+    assert set(TopologicalSorter(imports).static_order()) >= set(MODULES)
+
+
+def test_only_one_module_starts_threads_or_processes():
+    parallel = {"joblib", "loky", "multiprocessing", "threading", "concurrent", "distributed"}
+    users = {
+        name
+        for name, nodes in MODULES.items()
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in parallel
+    }
+    assert users == {"standwise.execution"}
