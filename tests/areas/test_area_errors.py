@@ -10,7 +10,7 @@ from scipy import sparse
 from shapely import box
 
 from standwise import AutoRegressor, NeighbourImputer, ScreenedRidge, SpatialRegressor
-from standwise.inventory.estimates import _with_shared_errors
+from standwise.inventory.errors import with_shared_errors
 from standwise.models.areas import model_assisted
 from standwise.models.auto.terms import covariance
 from standwise.models.scores import score
@@ -122,7 +122,7 @@ def test_the_error_of_a_groups_height_matches_simulated_basal_areas(land):
     se = pd.DataFrame({"lorey_height": [1.0, 1, 1, 0], "basal_area": [*error, 2]})
     model = replace(land, observed=land.observed.assign(lorey_height=20.0)).fitted(ScreenedRidge())
     makeup = sparse.coo_array(np.vstack([np.eye(3), share]))
-    widened = _with_shared_errors(model, mean, se, makeup, np.arange(3))
+    widened = with_shared_errors(model, mean, se, makeup, np.arange(3))
     assert widened["lorey_height"].tolist() == pytest.approx([1, 1, 1, heights.std()], rel=0.03)
 
 

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from standwise.attributes import TreeSet
 from standwise.execution import Compute, run_all
-from standwise.field.heights import shared_height_error
 from standwise.field.merging import merge_records
 from standwise.field.stand_tables import stand_table
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import Mapped
+from standwise.inventory.errors import AreaErrors, with_shared_errors
 from standwise.inventory.model import Inventory
 from standwise.io.arrays import load_arrays
 from standwise.io.fvs import MERGED_RECORDS
@@ -65,9 +65,9 @@ def estimate_areas(
     areas["draws"] = sample_sizes(land.areas["area_ha"] * 1e4 / mapped.grid.cell_area_m2)
     summed = _means(model, mapped)
     mean, names = model.agreement_.applied(summed), pd.CategoricalDtype(areas["name"].unique())
-    model.error_model  # noqa: B018  # fitted on first use, and so goes to the workers ready
+    errors = AreaErrors.of(model)
     calls = [
-        (model, blocks, others, areas.loc[rows], mean.loc[rows], class_width_cm)
+        (errors, blocks, others, areas.loc[rows], mean.loc[rows], class_width_cm)
         for rows, blocks in _batches(model, mapped, areas)
     ]
     results = list(run_all(_estimate_batch, calls, compute, "Estimating stands and totals"))
@@ -85,7 +85,7 @@ def estimate_areas(
     makeup = sparse.diags_array(np.nan_to_num(per_cell)) @ land.members * cells["mapped"].to_numpy()
     stand = land.parcels["stand"].to_numpy()
     mean = _carried_into_totals(model, summed, mean, areas["listed"], makeup, stand)
-    se = _with_shared_errors(model, mean, se.reindex_like(mean), makeup.tocoo(), stand)
+    se = with_shared_errors(model, mean, se.reindex_like(mean), makeup.tocoo(), stand)
     return Estimates(areas, mean, se.where(mean.notna()), stand_tables, tree_lists)
 
 
@@ -114,7 +114,7 @@ def _batches(model: Inventory, mapped: Mapped, areas: pd.DataFrame) -> list[tupl
 
 
 def _estimate_batch(
-    model: Inventory,
+    errors: AreaErrors,
     blocks: list[tuple[Grid, Path]],
     others: Sequence[Source],
     areas: pd.DataFrame,
@@ -123,7 +123,7 @@ def _estimate_batch(
 ) -> tuple[pd.DataFrame | None, ...]:
     """The errors and terrain; and of listed areas, the lists' sums, tables and records."""
     sample, mapped = _sample(blocks, others, areas)
-    se, listed = model.area_se(sample, mapped), areas["listed"].to_numpy()
+    model, se, listed = errors.model, errors.se(sample, mapped), areas["listed"].to_numpy()
     ground = sample.cells.filter(TERRAIN)
     terrain = pd.DataFrame(sample.weights @ ground.to_numpy(), areas.index, ground.columns)
     if model.trees is None or not listed.any():
@@ -201,24 +201,3 @@ def _carried_into_totals(
     totals = summed.copy()
     totals[amounts] += makeup @ shift.to_numpy()
     return final.where(listed, model.agreement_.applied(totals), axis=0)
-
-
-def _with_shared_errors(
-    model: Inventory, mean: pd.DataFrame, se: pd.DataFrame, makeup: sparse.coo_array, stand: Indices
-) -> pd.DataFrame:
-    """A weighted size also errs by its weights, and a height by the curves that all plots share.
-
-    Even if every stand's height were known, too much basal area in a tall stand would raise the
-    height of its group. By the delta method, a stand with the share a of the area adds the variance
-    (a (its height - the group's) / the group's basal area)² times that of its own basal area.
-    """
-    area, own, variances = makeup.row, stand[makeup.col], se**2
-    for one in model.attributes:
-        size = mean[one.name].to_numpy()
-        if one.weight in mean:
-            moments = makeup.data * (size[own] - size[area]) * se[one.weight].to_numpy()[own]
-            spread = np.bincount(area, np.nan_to_num(moments) ** 2, len(se))
-            variances[one.name] += spread / mean[one.weight].where(mean[one.weight] > 0) ** 2
-        if one.per_tree == "height_m" and model.trees is not None:
-            variances[one.name] += (shared_height_error(model.trees) * size) ** 2
-    return np.sqrt(variances)

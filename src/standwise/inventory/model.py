@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from standwise.attributes import Attribute
@@ -16,9 +16,6 @@ from standwise.field.diameters import own_trees
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
 from standwise.models.applicability import Applicability
-from standwise.models.areas.sample import AreaSample
-from standwise.models.areas.sums import weights_of
-from standwise.models.auto import AutoRegressor
 from standwise.models.columnwise import for_tables
 from standwise.models.frame import RESERVED, Floats
 from standwise.models.tree_lists import Raked, TreeLists
@@ -26,8 +23,6 @@ from standwise.survey import Survey
 
 REGRESSION_REACH = 0.8
 """A regression falls by itself just below the plots, and that must not count twice."""
-MOST_PLOTS_FOR_ERRORS = 1000
-"""Another method's errors are judged on a sample of this many, which lengthens them a little."""
 
 
 class Inventory(BaseEstimator):
@@ -167,25 +162,6 @@ class Inventory(BaseEstimator):
             raked = lists.rake(lent, targets)
         return replace(raked, targets=self.agreement_.applied(raked.targets))
 
-    def area_se(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
-        """The standard error of each area's mean. ``mapped`` is the map in the sample's cells.
-
-        The default model says what is known of an area's true mean, whichever method mapped it. So
-        the expected squared error is that model's variance, plus the map's squared distance.
-        """
-        judge = self.error_model
-        variances = judge.estimator_.area_variances(sample, mapped)
-        if judge is not self:
-            both = (self._area_means(sample, it) for it in (mapped, judge.predict(sample.cells)))
-            variances += np.subtract(*both).fillna(0) ** 2
-        # The foreign part of a straddling cell may differ as much as the plots do.
-        variances += np.outer(sample.foreign**2, self.observed_[variances.columns].var().fillna(0))
-        return np.sqrt(variances)
-
-    @property
-    def error_model(self) -> "Inventory":
-        return self if hasattr(self.estimator_, "area_variances") else self._default_model
-
     def describe(self) -> tuple[list[str], list[str]]:
         """What is done around the estimator, in plain words, and what the estimator chose."""
         plain = self.open_ground_.describe()
@@ -197,19 +173,6 @@ class Inventory(BaseEstimator):
         labels = {one.name: one.label for one in (*self.attributes, *self.responses)}
         can_say = hasattr(self.estimator_, "describe")
         return plain, self.estimator_.describe(labels) if can_say else []
-
-    @cached_property
-    def _default_model(self) -> "Inventory":
-        rows = np.random.default_rng(self.seed).permutation(len(self.plots_))
-        rows = np.sort(rows[:MOST_PLOTS_FOR_ERRORS])
-        default = clone(self).set_params(estimator=AutoRegressor(self.seed))
-        return default.fit_values(self.plots_.iloc[rows], self.observed_.iloc[rows])
-
-    def _area_means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:
-        weights = weights_of(values, self.attributes)
-        sums = (sample.weights @ it.to_numpy() for it in (values.fillna(0) * weights, weights))
-        total, weight = (pd.DataFrame(it, sample.areas, weights.columns) for it in sums)
-        return self.agreement_.applied(total / weight.where(weight > 0))
 
     def _given(self, X: pd.DataFrame, *others: str) -> list[str]:
         reserved = (it for it in RESERVED if it in X and (self.is_stratified or it != "stratum"))

@@ -1,0 +1,76 @@
+"""The standard errors of areas' means, by one engine for every method."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+
+from standwise.field.heights import shared_height_error
+from standwise.inventory.model import Inventory
+from standwise.models.areas.sample import AreaSample
+from standwise.models.areas.sums import weights_of
+from standwise.models.auto import AutoRegressor
+from standwise.models.frame import Indices
+
+MOST_PLOTS_FOR_ERRORS = 1000
+"""Another method's errors are judged on a sample of this many, which lengthens them a little."""
+
+
+@dataclass(frozen=True)
+class AreaErrors:
+    """The default model says what is known of an area's true mean, whichever method mapped it.
+
+    So the expected squared error is that model's variance, plus the map's squared distance.
+    """
+
+    model: Inventory
+    default: Inventory
+
+    @classmethod
+    def of(cls, model: Inventory) -> Self:
+        if hasattr(model.estimator_, "area_variances"):
+            return cls(model, model)
+        rows = np.random.default_rng(model.seed).permutation(len(model.plots_))
+        rows = np.sort(rows[:MOST_PLOTS_FOR_ERRORS])
+        default = clone(model).set_params(estimator=AutoRegressor(model.seed))
+        return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
+
+    def se(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
+        """The standard error of each area's mean. ``mapped`` is the map in the sample's cells."""
+        variances = self.default.estimator_.area_variances(sample, mapped)
+        if self.default is not self.model:
+            both = (self._means(sample, it) for it in (mapped, self.default.predict(sample.cells)))
+            variances += np.subtract(*both).fillna(0) ** 2
+        # The foreign part of a straddling cell may differ as much as the plots do.
+        among_plots = self.model.observed_[variances.columns].var().fillna(0)
+        return np.sqrt(variances + np.outer(sample.foreign**2, among_plots))
+
+    def _means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:
+        weights = weights_of(values, self.model.attributes)
+        sums = (sample.weights @ it.to_numpy() for it in (values.fillna(0) * weights, weights))
+        total, weight = (pd.DataFrame(it, sample.areas, weights.columns) for it in sums)
+        return self.model.agreement_.applied(total / weight.where(weight > 0))
+
+
+def with_shared_errors(
+    model: Inventory, mean: pd.DataFrame, se: pd.DataFrame, makeup: sparse.coo_array, stand: Indices
+) -> pd.DataFrame:
+    """A weighted size also errs by its weights, and a height by the curves that all plots share.
+
+    Even if every stand's height were known, too much basal area in a tall stand would raise the
+    height of its group. By the delta method, a stand with the share a of the area adds the variance
+    (a (its height - the group's) / the group's basal area)² times that of its own basal area.
+    """
+    area, own, variances = makeup.row, stand[makeup.col], se**2
+    for one in model.attributes:
+        size = mean[one.name].to_numpy()
+        if one.weight in mean:
+            moments = makeup.data * (size[own] - size[area]) * se[one.weight].to_numpy()[own]
+            spread = np.bincount(area, np.nan_to_num(moments) ** 2, len(se))
+            variances[one.name] += spread / mean[one.weight].where(mean[one.weight] > 0) ** 2
+        if one.per_tree == "height_m" and model.trees is not None:
+            variances[one.name] += (shared_height_error(model.trees) * size) ** 2
+    return np.sqrt(variances)
