@@ -10,7 +10,7 @@ import numpy as np
 
 from standwise.models.areas.sample import AreaSample
 from standwise.models.auto.attribute import MixedModel
-from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Places, Terms
+from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE, TERMS, Places, Terms
 from standwise.models.auto.variances import curvature
 from standwise.models.frame import Floats
 from standwise.models.kriging import Kriging
@@ -34,8 +34,8 @@ def area_variances(
         values = np.nan_to_num(mapped[:, column])
         slopes[:, column] = model.scale.slope(values) * (values != 0)
     present = weights @ np.isfinite(mapped).astype(float)
-    own = np.zeros((len(sample.areas), len(TERMS), len(solved)))
-    with_plots = np.zeros((len(solved), len(TERMS), len(sample.areas), len(plots)))
+    own = np.zeros((len(sample.areas), len(terms.layers), len(solved)))
+    with_plots = np.zeros((len(solved), len(terms.layers), len(sample.areas), len(plots)))
     for area, span in enumerate(map(slice, weights.indptr[:-1], weights.indptr[1:])):
         cells = weights.indices[span]
         loads, some = slopes[cells] * weights.data[span, None], places.take(cells)
@@ -63,7 +63,7 @@ def _variances(
 ) -> Floats:
     """b'Cb for the sample's loads b, whose sum is ``total``, carried over to the whole area."""
     names, variances = list(model.variances), np.array(list(model.variances.values()))
-    layers = [TERMS.index(name) for name in names]
+    layers = [ALL_TERMS.index(name) for name in names]
     by_term = variances[:, None, None] * with_plots[layers][:, :, model.rows]
     covariances = by_term.sum(axis=0) + MEAN_VARIANCE * total[:, None]
     noise = model.variances["noise"] * own[:, TERMS.index("noise")]

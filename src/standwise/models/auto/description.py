@@ -4,12 +4,13 @@ import numpy as np
 
 from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, MixedModel
 from standwise.models.auto.scale import POWERS
-from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, TERMS, Places, Terms
+from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, Places, Terms
 from standwise.models.frame import Floats
 
 SOURCES = {
     "the predictors": ("linear", "curve"),
     "terrain": ("terrain",),
+    "the covariates": ("covariates", "interplay"),
     "location": ("near", "far"),
     "the stand": ("stand",),
     "nothing known": ("noise",),
@@ -38,6 +39,7 @@ def _overview(terms: Terms, plots: Places) -> str:
     parts = {
         f"a ridge regression on {predictors}, held near the plots' range": used,
         "a smooth curve through plots with like predictors": "curve" in names,
+        "a regression on the covariates, weighed apart from the rest": "covariates" in names,
         f"spatial terms with ranges of {ranges} m": ranges,
         "an effect of the stand": "stand" in names,
     }
@@ -61,7 +63,7 @@ def _constant(name: str, model: Constant) -> str:
 
 def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places, among: Floats) -> str:
     known, solved = plots.take(model.rows), model.solve(among).solved
-    shares = _shares(model, solved, among)
+    shares = _shares(model, terms, solved, among)
     sources = ", ".join(f"{source} ({share:.0%})" for source, share in shares.items())
     sentence = (
         f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation on "
@@ -81,16 +83,16 @@ def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places, among: Fl
     return sentence
 
 
-def _shares(model: MixedModel, solved: Floats, among: Floats) -> dict[str, float]:
+def _shares(model: MixedModel, terms: Terms, solved: Floats, among: Floats) -> dict[str, float]:
     """The plots' values are the sum of the fitted terms, so their covariances with it add up."""
-    layers, values = dict(zip(TERMS, among, strict=True)), model.scale.forward(model.values)
+    layers, values = dict(zip(terms.layers, among, strict=True)), model.scale.forward(model.values)
     parts = {
         term: variance * values @ layers[term][model.rows][:, model.rows] @ solved
         for term, variance in model.variances.items()
     }
     shares = {
-        source: max(0.0, sum(parts.get(term, 0.0) for term in terms))
-        for source, terms in SOURCES.items()
-        if any(term in parts for term in terms)
+        source: max(0.0, sum(parts.get(term, 0.0) for term in names))
+        for source, names in SOURCES.items()
+        if any(term in parts for term in names)
     }
     return {source: share / sum(shares.values()) for source, share in shares.items()}

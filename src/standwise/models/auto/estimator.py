@@ -1,6 +1,6 @@
 """The default model as a scikit-learn regressor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,6 +35,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ----------
     random_state
         Seeds the choice of the plots that settle the variances, when there are over 400.
+    covariates
+        The columns of ``X`` that may or may not help, such as the bands of an image. They are
+        weighed as a group of their own, and may have missing values.
 
     Examples
     --------
@@ -44,8 +47,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     array([40.])
     """
 
-    def __init__(self, random_state: int = 0) -> None:
+    def __init__(self, random_state: int = 0, covariates: Sequence[str] = ()) -> None:
         self.random_state = random_state
+        self.covariates = covariates
 
     @one_blas_thread()
     def fit(self, X: ArrayLike, y: Any, pooling: pd.DataFrame | None = None) -> Self:
@@ -64,7 +68,12 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             values = check_array(y, ensure_2d=False, input_name="y")
             self.y_shape_, y = values.shape[1:], pd.DataFrame(values)
         check_consistent_length(plots, y)
-        self.terms_ = Terms.fit(plots)
+        covariates = [self.covariates] if isinstance(self.covariates, str) else self.covariates
+        if absent := [str(it) for it in covariates if it not in frame.predictors_of(plots)]:
+            raise InputError(
+                f"The covariates {', '.join(absent)} are not among the predictors in X."
+            )
+        self.terms_ = Terms.fit(plots, covariates)
         self.plots_ = self.terms_.places(plots)
         groups = (
             pd.factorize(plots["group"], use_na_sentinel=False)[0] if "group" in plots else None

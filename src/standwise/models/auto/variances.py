@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.models.auto.terms import MEAN_VARIANCE, TERMS
+from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE
 from standwise.models.frame import Floats
 from standwise.models.kriging import whitener
 
@@ -15,6 +15,8 @@ PRIORS = {
     "far": (0.01, 1.5),
     "stand": (0.02, 1.5),
     "noise": (0.2, 3.0),
+    "covariates": (0.003, 2.5),
+    "interplay": (0.002, 2.5),
 }
 """The median of each variance, as a share of the attribute's, and the sd of its logarithm."""
 LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
@@ -47,7 +49,7 @@ def fit_variances(
     median, sd = np.transpose([PRIORS[name] for name in names])
     centre, precision = np.log(median), 1 / sd**2
     values = values.reshape(len(values), -1)
-    likenesses = stack[[TERMS.index(name) for name in names]]
+    likenesses = stack[[ALL_TERMS.index(name) for name in names]]
     flat = likenesses.reshape(len(names), -1)
 
     def evaluate(logs: Floats) -> tuple[float, Floats]:

@@ -5,6 +5,7 @@ kriged with the default model's terms. The donors are the plots that weigh most 
 reweighted so that their mix has about the kriged profiles.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -69,10 +70,15 @@ class DonorSearch:
 
     @classmethod
     def fit(
-        cls, trees: pd.DataFrame, plot: NDArray[np.intp], plots: pd.DataFrame, seed: int
+        cls,
+        trees: pd.DataFrame,
+        plot: NDArray[np.intp],
+        plots: pd.DataFrame,
+        seed: int,
+        covariates: Sequence[str] = (),
     ) -> Self:
         """``plot`` is the position of each tree's plot, and every plot has trees."""
-        terms = Terms.fit(plots)
+        terms = Terms.fit(plots, covariates)
         places = terms.places(plots)
         stems, dbh_cm = (trees[name].to_numpy(np.float64) for name in ("trees_per_ha", "dbh_cm"))
         by_size = _tally(plot, (dbh_cm / BIN_CM).astype(np.intp) + 1, stems)

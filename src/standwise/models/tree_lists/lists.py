@@ -1,5 +1,6 @@
 """Tree lists that add up to given stems, basal area and volume."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -48,11 +49,17 @@ class TreeLists:
     search: DonorSearch | None = None
 
     @classmethod
-    def fit(cls, trees: pd.DataFrame, plots: pd.DataFrame, seed: int = 0) -> Self:
+    def fit(
+        cls, trees: pd.DataFrame, plots: pd.DataFrame, seed: int = 0, covariates: Sequence[str] = ()
+    ) -> Self:
         """``plots`` is as an estimator takes them. Trees of other plots are never lent."""
         stocked = plots.iloc[np.unique(_lendable(trees, plots.index)[1])]
         rows, plot = _lendable(trees, stocked.index)
-        search = DonorSearch.fit(trees.iloc[rows], plot, stocked, seed) if len(rows) else None
+        search = (
+            DonorSearch.fit(trees.iloc[rows], plot, stocked, seed, covariates)
+            if len(rows)
+            else None
+        )
         return cls(trees, stocked.index.tolist(), search)
 
     def draw(
