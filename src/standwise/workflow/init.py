@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,16 +13,23 @@ from standwise.errors import InputError, StandwiseError
 from standwise.io.las.crs import read_reference
 from standwise.io.sheets.columns import PLOTS, TREES, find_name, key
 from standwise.io.sheets.placement import stated_crs
-from standwise.io.sheets.sheet import Sheet
+from standwise.io.sheets.selection import LATEST, where_line
+from standwise.io.sheets.sheet import Sheet, toml_key
 from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
+from standwise.workflow.inputs.abbreviations import explained_columns
 from standwise.workflow.inputs.folder import (
+    FoundRaster,
     LidarFolder,
     best_sheet,
     candidate_sheets,
     choose_lidar,
+    forest_class,
     input_files,
     lidar_folders,
+    metric_rasters,
+    metric_tables,
+    with_more_trees,
 )
 
 PROJECT_FILE = "project.toml"
@@ -72,26 +80,40 @@ def init(folder: str | Path = ".") -> Draft:
 def _compose(draft: Draft, files: list[Path]) -> None:
     folders = lidar_folders(files)
     lidar = choose_lidar(folders)
+    rasters = [] if lidar else metric_rasters(files)
     sheets = candidate_sheets(files)
     plots, trees, stands, mask = (
         best_sheet(sheets, role) for role in ("plots", "trees", "stands", "mask")
     )
+    trees = with_more_trees(trees, plots, files) if trees else None
+    # Point clouds give the plots their metrics.
+    metrics = metric_tables(plots, sheets) if plots and not lidar else []
     draft.lines.append("# A Standwise project. Paths are relative to this file.")
-    _crs(draft, lidar, sheets)
+    _crs(draft, lidar, rasters, sheets)
     draft.set("output", "results")
     draft.set("units", "metric", 'of the deliverables; or "us"')
-    _lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
-    _plots(draft, plots, needs_place=bool(lidar))
+    if rasters:
+        _rasters(draft, rasters, metrics or ([plots] if plots else []))
+    else:
+        _lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
+    _plots(draft, plots, metrics, needs_place=bool(lidar))
     _trees(draft, trees)
     _stands(draft, stands, mask)
-    _model(draft, plots, has_trees=trees is not None, has_lidar=bool(lidar))
+    explained = _explained(plots) if plots and not trees else {}
+    _model(draft, plots, bool(trees or explained), has_lidar=bool(lidar or rasters))
+    _attributes(draft, explained)
 
 
 def _line(setting: str, comment: str) -> str:
     return f"{setting:32}  # {comment}" if comment else setting
 
 
-def _crs(draft: Draft, lidar: list[LidarFolder], sheets: list[Sheet]) -> None:
+def _crs(
+    draft: Draft, lidar: list[LidarFolder], rasters: list[FoundRaster], sheets: list[Sheet]
+) -> None:
+    if not all(raster.has_crs for raster in rasters):
+        draft.ask('crs = "EPSG:..."', "The CRS of the rasters, which their files do not give.")
+        return
     records = {(own.projection, own.prefers_wkt) for folder in lidar for own in folder.headers}
     if all(read_reference(dict(projection), wkt).crs for projection, wkt in records):
         draft.offer('crs = "EPSG:..."', "for inputs that carry none")
@@ -121,8 +143,25 @@ def _lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFolder]) -
     draft.offer("cell = 20", "metres; by default a cell has the median plot's area")
 
 
-def _file(draft: Draft, sheet: Sheet, setting: str = "file", prefix: str = "") -> None:
-    draft.set(setting, draft.relative(sheet.source.path))
+def _rasters(draft: Draft, rasters: list[FoundRaster], tables: list[Sheet]) -> None:
+    draft.section("lidar")
+    draft.set("rasters", [draft.relative(raster.path) for raster in rasters], "of metrics")
+    # Percentiles are too much alike to be told by their values.
+    for raster in [it for it in rasters if len(it.bands) > 1 and not all(it.bands)][:1]:
+        columns = [header for table in tables for header in table.unread]
+        draft.ask(
+            f"bands = {json.dumps(['...'] * len(raster.bands))}",
+            f"The names of the {len(raster.bands)} bands of {raster.path.name}, in order, as the "
+            f"plots have them: {listing(columns, 60)}.",
+        )
+
+
+def _file(
+    draft: Draft, sheet: Sheet, setting: str = "file", prefix: str = "", more: Sequence[Sheet] = ()
+) -> None:
+    paths = [sheet.source.path, *sheet.source.further, *(other.source.path for other in more)]
+    names = [draft.relative(path) for path in paths]
+    draft.set(setting, names if len(names) > 1 else names[0])
     if sheet.source.part:
         draft.set(prefix + ("sheet" if sheet.geometry is None else "layer"), sheet.source.part)
 
@@ -142,12 +181,12 @@ def _columns(draft: Draft, sheet: Sheet, needed: list[str], with_units: list[str
         )
 
 
-def _plots(draft: Draft, sheet: Sheet | None, needs_place: bool) -> None:
+def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place: bool) -> None:
     draft.section("plots")
     if sheet is None:
         draft.ask('file = "plots.csv"', "The plot sheet, with plot_id, x, y and radius_m.")
         return
-    _file(draft, sheet)
+    _file(draft, sheet, more=metrics)
     needed = list(PLOTS.required)
     if needs_place and sheet.geometry is None and "longitude" not in sheet.columns:
         needed += ["x", "y"]
@@ -157,6 +196,9 @@ def _plots(draft: Draft, sheet: Sheet | None, needs_place: bool) -> None:
     _columns(draft, sheet, needed, [] if is_sized else sizes)
     if needs_place and not (is_sized or sizes):
         draft.ask("radius_m = 12", "The plots' radius, unless a column that you name gives it.")
+    visit = find_name("INVYR", sheet.cells) or find_name("eventID", sheet.cells)
+    if visit and not sheet.text("plot_id").is_unique:
+        draft.ask(where_line(visit, LATEST), "Which visit to the plots is nearest to the flight.")
     clusters = [own for own in sheet.cells if re.fullmatch("(cluster|tract)(id|no)?", key(own))]
     if (
         clusters
@@ -176,6 +218,8 @@ def _trees(draft: Draft, sheet: Sheet | None) -> None:
         return
     _file(draft, sheet)
     _columns(draft, sheet, list(TREES.required), list(sheet.columns))
+    if sheet.source.class_unit:
+        draft.ask('class_unit = "cm"', 'The unit of the diameter classes: "cm", "in" or "mm".')
     draft.offer("subplots = [{ below_cm = 7.5, area_m2 = 40 }]", "if small trees had a subplot")
     if "volume_m3" not in sheet.columns:
         example = 'volume_m3 = { other = "0.45 * basal_area_m2 * height_m" }'
@@ -190,6 +234,9 @@ def _stands(draft: Draft, sheet: Sheet | None, mask: Sheet | None) -> None:
         _file(draft, sheet)
         draft.set("id", _stand_id(sheet), f"its columns: {listing(sheet.cells.columns, 10)}")
         draft.offer('group = "owner"', "a column by which to total the stands")
+        if mask is None and (forest := forest_class(sheet)):
+            line = f"mask_{where_line(*forest)}"
+            draft.lines.append(_line(line, "only this land is mapped and summed; check it"))
     if mask is not None:
         _file(draft, mask, "mask", "mask_")
 
@@ -207,16 +254,32 @@ def _stand_id(sheet: Sheet) -> str:
     return find_name("stand_id", typed) or max(typed, key=merit, default="stand_id")
 
 
-def _model(draft: Draft, plots: Sheet | None, has_trees: bool, has_lidar: bool) -> None:
+def _model(draft: Draft, plots: Sheet | None, has_attributes: bool, has_lidar: bool) -> None:
     draft.section("model")
     draft.set("method", "auto", 'or "knn", "spatial", "ridge"')
     if plots is None:
         return
     known = [column.header for column in plots.columns.values()]
     numeric = plots.typed(plots.cells.columns.drop(known)).select_dtypes("number").columns
-    if has_trees or plots.columns.keys() & set(STANDARD_ATTRIBUTES):
+    if has_attributes or plots.columns.keys() & set(STANDARD_ATTRIBUTES):
         draft.offer('attributes = ["basal_area"]', "by default, all that the sheets give")
     else:
         draft.ask('attributes = ["..."]', f"What to predict, from {listing(numeric, 100)}.")
     if not has_lidar:
         draft.ask('predictors = ["..."]', "The plot columns to predict from, as there is no lidar.")
+
+
+def _explained(plots: Sheet) -> dict[str, dict[str, str]]:
+    """The plot columns that are surely attributes, beside the standard ones."""
+    standard = {plots.columns[name].header for name in STANDARD_ATTRIBUTES if name in plots.columns}
+    own = [header for header in plots.cells.columns if header not in standard]
+    return explained_columns(plots.typed(own).select_dtypes("number"), list(plots.cells.columns))
+
+
+def _attributes(draft: Draft, explained: dict[str, dict[str, str]]) -> None:
+    if explained:
+        draft.lines += ["", "# These plot columns are mapped too, as what their names suggest."]
+    for name, settings in explained.items():
+        draft.section(f"attributes.{toml_key(name)}")
+        for setting, value in settings.items():
+            draft.set(setting, value)

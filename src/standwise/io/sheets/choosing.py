@@ -60,8 +60,8 @@ def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None)
             fitting = [h for h in fitting if "plot_id" in h.matches] or fitting
         if fitting and layout.convention(fitting[0].names) is FVS_TREES:
             fitting += [h for h in headers if "standinit" in key(h.table.part or "")][:1]
-    elif layout.required:
-        fitting = [h for h in headers if set(layout.required) <= h.matches.keys()]
+    elif layout.section == "plots":
+        fitting = [h for h in headers if "plot_id" in h.matches]
         fitting = [h for h in fitting if not _holds_trees(h.names)] or fitting
     else:
         fitting = [h for h in headers if h.table.has_polygons]

@@ -8,7 +8,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.io.sheets.columns import find_name, key
 from standwise.io.sheets.numerals import read_number
-from standwise.io.sheets.sheet import Sheet, toml_text
+from standwise.io.sheets.sheet import Sheet, toml_key, toml_text
 from standwise.notes import Findings, listing
 
 LATEST = "latest"
@@ -49,8 +49,7 @@ def where_line(header: str, value: str) -> str:
     >>> where_line("Survey date", "latest")
     'where = { "Survey date" = "latest" }'
     """
-    name = header if re.fullmatch(r"[\w-]+", header, re.ASCII) else toml_text(header)
-    return f"where = {{ {name} = {toml_text(value)} }}"
+    return f"where = {{ {toml_key(header)} = {toml_text(value)} }}"
 
 
 def visit_line(cells: pd.Series) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -257,8 +258,13 @@ class Sheet:
 
 
 def toml_text(text: str) -> str:
-    """A key or value of the user's, as the project file must have it."""
+    """A value of the user's, as the project file must have it."""
     return json.dumps(text, ensure_ascii=False)
+
+
+def toml_key(name: str) -> str:
+    """The same for a key, which needs no quotes if it is plain."""
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_text(name)
 
 
 def _value(text: str, decimals: Mapping[str, str | None]) -> float:

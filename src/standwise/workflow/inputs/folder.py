@@ -1,6 +1,8 @@
 """What the files in a folder appear to be."""
 
 import os
+import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,17 +15,24 @@ import shapely
 
 from standwise.errors import InputError
 from standwise.io.las.header import FileHeader, read_header
-from standwise.io.sheets.columns import PLOTS, TREES, SheetLayout, key
+from standwise.io.metric_rasters import SUFFIXES
+from standwise.io.sheets.columns import PLOTS, TREES, SheetLayout, key, plain
+from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.headers import find_header
+from standwise.io.sheets.ids import as_spelled_in, plot_named
+from standwise.io.sheets.joining import has_other_columns
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS
-from standwise.io.sheets.tables import MAPS, TEXTS, WORKBOOKS, read_tables
+from standwise.io.sheets.tables import DATABASES, MAPS, TEXTS, WORKBOOKS, read_tables
+from standwise.io.sheets.tallies import has_diameters
 from standwise.io.staging import WORK_FOLDER
 from standwise.notes import Findings
 
 MAX_DEPTH = 3
 MAX_TABLE_FILES = 40
+SMALLEST_CELL = 4
+"""Finer rasters are images or surfaces, and not metrics of plot-sized cells."""
 
 _ANY_SHEET = SheetLayout("sheets", {}, required=(), max_rows=TREES.max_rows)
 _NAMED = {
@@ -32,6 +41,8 @@ _NAMED = {
     "stands": ("stand", "peuplement", "bestand", "rodal", "talh", "compartment"),
     "mask": ("mask", "masque"),
 }
+_LAND_TYPE = re.compile(r"polytype|land(type|use|cover|class)")
+_FOREST = ("for", "forest", "forested", "foret", "wald", "bosque", "floresta")
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,14 @@ class LidarFolder:
     @property
     def footprint(self) -> shapely.Geometry:
         return shapely.union_all([shapely.box(*header.bounds) for header in self.headers])
+
+
+@dataclass(frozen=True)
+class FoundRaster:
+    path: Path
+    bands: tuple[str | None, ...]
+    """The name of each, if it has one."""
+    has_crs: bool
 
 
 def input_files(folder: Path) -> list[Path]:
@@ -99,24 +118,93 @@ def choose_lidar(folders: list[LidarFolder]) -> list[LidarFolder]:
     return raw if covered.area > rival.area else normalised
 
 
+def metric_rasters(files: Iterable[Path]) -> list[FoundRaster]:
+    """The rasters of that cell size in which there are the most bands, less images and masks."""
+    import rasterio
+
+    by_cell: dict[float, list[FoundRaster]] = defaultdict(list)
+    for path in files:
+        if path.suffix.lower() not in SUFFIXES or _is_named(path.stem, "mask"):
+            continue
+        with (
+            suppress(rasterio.errors.RasterioError),
+            warnings.catch_warnings(action="ignore"),
+            rasterio.open(path) as raster,
+        ):
+            cell = round(raster.res[0], 3)
+            if cell >= SMALLEST_CELL and not (raster.count > 1 and raster.dtypes[0] == "uint8"):
+                by_cell[cell].append(FoundRaster(path, raster.descriptions, bool(raster.crs)))
+    return max(by_cell.values(), key=lambda found: sum(len(it.bands) for it in found), default=[])
+
+
 def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
     """Every readable text file, worksheet and layer, read as the kind that it seems to be."""
-    paths = [
-        path for path in files if path.suffix.lower() in {*TEXTS, *WORKBOOKS, *MAPS} - {".zip"}
-    ]
-    sheets = []
+    paths = [p for p in files if p.suffix.lower() in {*TEXTS, *WORKBOOKS, *MAPS, *DATABASES}]
+    sheets: list[Sheet | None] = []
     for path in sorted(paths, key=lambda path: not _is_named(path.stem, *_NAMED))[:MAX_TABLE_FILES]:
         tables = []
+        if path.suffix.lower() in DATABASES:
+            whole = (_read(SheetFile(path), layout) for layout in (PLOTS, TREES))
+            sheets += [sheet for sheet in whole if sheet and sheet.convention]
+            continue
         with suppress(InputError):
             tables = read_tables(SheetFile(path), TREES.max_rows)
         for table in tables:
             source = SheetFile(path, part=table.part if len(tables) > 1 else None)
             names = find_header(table, _ANY_SHEET, source).names
-            layout = _likely_layout(source, names, table.has_polygons)
-            with suppress(InputError):
-                if layout is not None:
-                    sheets.append(read_sheet(source, replace(layout, required=()), Findings()))
-    return sheets
+            if layout := _likely_layout(source, names, table.has_polygons):
+                sheets.append(_read(source, layout))
+    return [sheet for sheet in sheets if sheet]
+
+
+def _read(source: SheetFile, layout: SheetLayout, plots: Sheet | None = None) -> Sheet | None:
+    """None if it cannot be read. A tally that needs a ``class_unit`` is given one."""
+    for unit in (None, "cm") if layout is TREES else (None,):
+        with suppress(InputError):
+            lenient = replace(layout, required=())
+            return read_sheet(replace(source, class_unit=unit), lenient, Findings(), plots)
+    return None
+
+
+def with_more_trees(trees: Sheet, plots: Sheet | None, files: list[Path]) -> Sheet:
+    """The tree sheet with the worksheets and files that belong to it, if there are any."""
+    source = trees.source
+    beside = [p for p in files if p.parent == source.path.parent and p != source.path]
+    beside = [path for path in beside if path.suffix.lower() == source.path.suffix.lower()]
+    if trees.convention is NEON_TREES:
+        further = [path for path in beside if "mappingandtagging" in key(path.stem)]
+    else:
+        is_of_plot = plot_named(source.path.stem, plots)
+        further = [path for path in beside if is_of_plot and plot_named(path.stem, plots)]
+    whole = _read(replace(source, part=None, further=further), TREES, plots)
+    if whole and (further or whole.origins):
+        return replace(whole, source=replace(whole.source, part=None))
+    return trees
+
+
+def metric_tables(plots: Sheet, sheets: list[Sheet]) -> list[Sheet]:
+    """The other files that have more columns for most of these plots."""
+    ids = plots.text("plot_id")
+    return [
+        sheet
+        for sheet in sheets
+        if sheet.layout.section == "plots"
+        and sheet.source.path != plots.source.path
+        and not (sheet.source.part or plots.source.part)
+        and sheet.text("plot_id").is_unique
+        and as_spelled_in(sheet.text("plot_id"), ids).nunique() > len(ids) / 2
+        and has_other_columns(plots, sheet)
+    ]
+
+
+def forest_class(stands: Sheet) -> tuple[str, str] | None:
+    """The column that tells forest from other land among the stands, and its word for forest."""
+    for header, cells in stands.cells.items():
+        classes = cells.unique() if _LAND_TYPE.fullmatch(plain(header)) else []
+        forest = [name for name in classes if plain(name) in _FOREST]
+        if len(forest) == 1 and len(classes) > 1:
+            return header, forest[0]
+    return None
 
 
 def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> SheetLayout | None:
@@ -125,7 +213,8 @@ def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> S
     if has_polygons:
         is_plots = "plot_id" in as_trees or _is_named(title, "plots")
         return PLOTS if is_plots and not _is_named(title, "stands") else STANDS
-    if "dbh_cm" in as_trees or _is_named(title, "trees"):
+    is_tally = "species" in as_trees and has_diameters(names)
+    if "dbh_cm" in as_trees or is_tally or _is_named(title, "trees"):
         return TREES
     return PLOTS if "plot_id" in as_plots or _is_named(title, "plots") else None
 

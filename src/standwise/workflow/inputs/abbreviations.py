@@ -1,0 +1,45 @@
+"""What foresters' usual short names for plot columns stand for, as a draft of ``[attributes]``."""
+
+import re
+
+import pandas as pd
+
+from standwise.io.sheets.columns import plain
+
+_PER_HA = "(per)?ha"
+_NAMES = (
+    # The pattern of the name, then the label, kind and unit, and the bounds of a likely median.
+    (rf"(ba|g|basalarea)(m2)?{_PER_HA}", "Basal area", "amount", "m²/ha", 1, 90),
+    (rf"(v|vol|volume)(tot|total)?(m3)?{_PER_HA}", "Volume", "amount", "m³/ha", 1, 2000),
+    (
+        rf"((v|vol|volume)merch|merch(antable)?(v|vol|volume))(m3)?{_PER_HA}",
+        "Merchantable volume", "amount", "m³/ha", 0, 2000,
+    ),
+    (rf"(agb|biomass)(t|mg)?{_PER_HA}", "Biomass above ground", "amount", "t/ha", 1, 1500),
+    (rf"((stem|tree)s?)?dens(ity)?({_PER_HA})?", "Stems", "amount", "per ha", 100, 20_000),
+    (r"(lor|lorey|loreys|hl|hlor|hlorey)(height|ht)?m?", "Lorey's height", "size", "m", 1, 60),
+    (r"((top|dom|dominant)(height|ht|h)|h(top|dom))m?", "Top height", "size", "m", 1, 70),
+    (r"(qmd|qmdbh|dg|dq)(cm)?", "Quadratic mean diameter", "size", "cm", 2, 100),
+)  # fmt: skip
+
+
+def explained_columns(numbers: pd.DataFrame, headers: list[str]) -> dict[str, dict[str, str]]:
+    """The settings of those columns whose name and values agree on what they are.
+
+    None is explained unless the sheet's ``headers`` show that it is metric.
+    """
+    units = {re.split(r"[\W_]+", header.lower().strip(")] "))[-1] for header in headers}
+    is_metric = bool(units & {"ha", "m", "cm", "m2"}) and not units & {"ac", "acre", "ft", "in"}
+    explained = {}
+    for header, values in numbers.items():
+        for pattern, label, kind, unit, low, high in _NAMES:
+            is_named = re.fullmatch(pattern, plain(header)) and low <= values.median() <= high
+            # Unlike stems, the density of wood or canopy varies little among plots.
+            is_stems = label != "Stems" or values.std() > 0.25 * values.mean()
+            if is_named and is_stems and is_metric:
+                explained[header] = {"kind": kind, "unit": unit, "label": label}
+    basal_areas = [name for name, said in explained.items() if said["label"] == "Basal area"]
+    for said in explained.values():
+        if said["label"] == "Lorey's height" and basal_areas:
+            said["weight"] = basal_areas[0]
+    return explained
