@@ -105,6 +105,53 @@ def test_init_asks_what_it_cannot_know(tmp_path):
     assert len(check(draft.path).errors) == 3
 
 
+def test_init_joins_trees_that_are_spread_out(folder):
+    (folder / "trees.csv").unlink()
+    cards = {f"p{number}": "dbh_cm,species\n30,oak\n" for number in range(6)}
+    save_workbook(folder / "crew.xlsx", **cards)
+    draft = init(folder)
+    assert settings_of(draft)["trees"] == {"file": "crew.xlsx"} and not draft.questions
+    assert check(draft.path).facts["trees"]["plot_means"]["stems"] == pytest.approx(31.8, abs=0.1)
+    for path in draft.path, folder / "crew.xlsx":
+        path.unlink()
+    for name, text in cards.items():
+        (folder / f"{name}.csv").write_text(text)
+    draft = init(folder)
+    assert len(settings_of(draft)["trees"]["file"]) == 6 and not draft.questions
+    assert check(draft.path).ok
+
+
+def test_init_asks_for_the_unit_of_a_tally(folder):
+    (folder / "trees.csv").write_text("plot_id,species,10,20,30\np1,oak,1,2,3\n")
+    draft = init(folder)
+    assert len(draft.questions) == 1
+    draft.path.write_text(draft.path.read_text().replace("# class_unit", "class_unit"))
+    assert check(draft.path).ok
+
+
+def test_init_with_rasters_and_plots_in_two_tables(tmp_path):
+    grid = Grid.covering((WEST, SOUTH + 1, WEST + 99, SOUTH + 100), 20, "EPSG:25832")
+    bands = np.linspace(10, 20, 25, dtype=np.float32).reshape(5, 5) * np.ones((2, 1, 1), "f4")
+    write_raster(tmp_path / "metrics.tif", grid, ["", ""], [(grid, bands)])
+    rows = range(10, 20)
+    field = "".join(f"{n},{n},{n},{n * n * 4},{450 + n}\n" for n in rows)
+    (tmp_path / "plots.csv").write_text("plotID,G_ha,HL,dens,density\n" + field)
+    (tmp_path / "als.csv").write_text("plotID,avg,p95\n" + "".join(f"{n},{n},{n}\n" for n in rows))
+    shapes = [box(WEST + west, SOUTH, WEST + west + 50, SOUTH + 100) for west in (0, 50)]
+    save_layer(tmp_path / "stands.gpkg", shapes, stand_id=["a", "b"], land_use=["Forest", "Bog"])
+    draft = init(tmp_path)
+    settings = settings_of(draft)
+    assert settings["plots"]["file"] == ["plots.csv", "als.csv"]
+    assert settings["stands"]["mask_where"] == {"land_use": "Forest"}
+    kinds = {name: said["kind"] for name, said in settings["attributes"].items()}
+    assert kinds == {"G_ha": "amount", "HL": "size", "dens": "amount"}
+    assert len(draft.questions) == 1 and "avg, p95" in draft.questions[0]
+    text = draft.path.read_text(encoding="utf-8")
+    filled = text.replace('# bands = ["...", "..."]', 'bands = ["avg", "p95"]')
+    draft.path.write_text(filled, encoding="utf-8")
+    assert check(draft.path).errors == []
+
+
 def test_init_in_an_empty_folder_writes_a_template(tmp_path):
     assert "'plots.file' is missing" in check(init(tmp_path).path).errors[0]
 
