@@ -81,7 +81,7 @@ def place(
             f'set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
         )
         findings.advise(doubt)
-    if moved is not given:
+    if moved is not given and describe_crs(crs) != describe_crs(goal):
         findings.note(
             f"{sheet.name} was reprojected from {describe_crs(crs)} to {describe_crs(goal)}."
         )

@@ -35,7 +35,11 @@ def selected(sheet: Sheet, findings: Findings) -> Sheet:
             sheet = sheet.rows(_has_value(sheet, header, _listed(where[name]), place))
     if len(sheet.cells) < before:
         rule = " and ".join(f"{name} is {' or '.join(_listed(where[name]))}" for name in where)
-        findings.note(f"{sheet.name}: {len(sheet.cells):,} of {before:,} rows are used: {rule}.")
+        rows = "rows" if sheet.geometry is None else "features"
+        findings.note(
+            f"{sheet.name}: {len(sheet.cells):,} of {before:,} {rows} are used for the "
+            f"{sheet.layout.section}, where {rule}."
+        )
     return sheet
 
 
