@@ -33,3 +33,18 @@ def test_plot_columns_alone_are_validated_without_lidar(shared, tmp_path):
     assert rmse["delivered"] < min(rmse["knn"], 0.8 * rmse["mean"])
     written = {path.stem for path in results.folder.glob("*.csv")}
     assert written == {"plot_metrics", "plot_attributes", "plot_predictions", "validation"}
+
+
+def test_lidar_that_covers_only_the_plots_ends_without_tree_lists(shared, tmp_path):
+    data = shared / "data/quatre_montagnes"
+    project = write_project(
+        tmp_path,
+        crs="EPSG:2154",
+        lidar={"files": [data / "plots_raw/Verc-0*.laz"]},
+        plots={"file": data / "plots.csv"},
+        trees={"file": data / "trees.csv"},
+        model={"method": "ridge", "attributes": ["basal_area"], "folds": 3},
+    )
+    folder = standwise.run(project).folder
+    assert "covers only the plots" in (folder / "report.html").read_text(encoding="utf-8")
+    assert not (folder / "tree_lists.csv").exists()

@@ -76,7 +76,7 @@ def estimate_areas(
     )
     areas = areas.join(terrain)
     stand_tables = tree_lists = None
-    if model.trees is not None:
+    if model.trees is not None and areas["listed"].any():
         areas.loc[reached.index, "moved"] = reached.pop("moved") if len(reached) else False
         mean.loc[reached.index] = reached.reindex(columns=mean.columns)
         stand_tables, tree_lists = (
