@@ -10,14 +10,16 @@ CLASS_WIDTHS_CM = 0.01 * 2 ** (np.arange(72) / 4)
 """From a tenth of a millimetre to wider than any tree."""
 
 
-def merge_records(tree_lists: pd.DataFrame, limit: int) -> pd.DataFrame:
+def merge_records(
+    tree_lists: pd.DataFrame, limit: int, sizes: NDArray | None = None
+) -> pd.DataFrame:
     """At most ``limit`` records in each stand; stands within it are left as they are.
 
     ``tree_lists`` has ``stand_id``, ``species``, ``dbh_cm`` and ``trees_per_ha``, and may have
     ``height_m`` and amounts such as ``volume_m3``. Trees of one species merge within the narrowest
     diameter classes that fit the limit. A merged record has their summed stems, quadratic mean
     diameter, Lorey's height and mean amounts, so that all are kept for each species. Records of no
-    trees go.
+    trees go. ``sizes`` numbers classes of diameter that stay apart, as long as they fit.
 
     >>> trees = pd.DataFrame(
     ...     {"stand_id": "a", "species": "PIAB", "dbh_cm": [30.0, 40.0], "trees_per_ha": 10.0}
@@ -32,6 +34,9 @@ def merge_records(tree_lists: pd.DataFrame, limit: int) -> pd.DataFrame:
         return trees.reset_index(drop=True)
     species = pd.factorize(trees["species"], use_na_sentinel=False)[0]
     dbh = trees["dbh_cm"].to_numpy(float)
+    if sizes is not None:
+        kinds = species * (sizes.max() + 1) + sizes[has_trees.to_numpy()]
+        species = kinds if len(np.unique(kinds)) < limit else species
     stands = np.split(np.argsort(stand, kind="stable"), np.cumsum(np.bincount(stand))[:-1])
     order, starts = [], []
     for name, rows in zip(names, stands, strict=True):
@@ -71,7 +76,7 @@ def _merged(trees: pd.DataFrame, order: NDArray, starts: NDArray) -> pd.DataFram
     merged["dbh_cm"] = np.sqrt(mean(squares, stems))
     if "height_m" in trees:
         merged["height_m"] = mean(column("height_m"), stems * squares)
-    sizes = ["stand_id", "species", "dbh_cm", "height_m", "trees_per_ha"]
-    for name in trees.select_dtypes(float).columns.difference(sizes):
+    done = ["stand_id", "species", "dbh_cm", "height_m", "trees_per_ha"]
+    for name in trees.select_dtypes(float).columns.difference(done):
         merged[name] = mean(column(name), stems)
     return merged

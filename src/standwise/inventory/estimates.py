@@ -1,23 +1,22 @@
 """From the blocks' sums and samples to the means, errors, tables and tree lists of areas."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from standwise.attributes import TreeSet
 from standwise.execution import Compute, run_all
-from standwise.field.merging import merge_records
-from standwise.field.stand_tables import stand_table
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import Mapped
+from standwise.inventory.drawn import Drawn
 from standwise.inventory.errors import AreaErrors, with_shared_errors
 from standwise.inventory.model import Inventory
+from standwise.inventory.stock import Stock
 from standwise.io.arrays import load_arrays
-from standwise.io.fvs import MERGED_RECORDS
 from standwise.models.areas.sample import (
     LEAST_USED,
     AreaSample,
@@ -26,7 +25,8 @@ from standwise.models.areas.sample import (
     sample_sizes,
 )
 from standwise.models.areas.sums import REACH
-from standwise.models.frame import Indices
+from standwise.models.frame import Floats, Indices
+from standwise.models.tree_lists.lending import is_listed
 from standwise.sources.source import Source
 
 TREES_AT_ONCE = 2_000_000
@@ -45,8 +45,16 @@ class Estimates:
     mean terrain, where the lidar shows it."""
     mean: pd.DataFrame
     se: pd.DataFrame
-    stand_tables: pd.DataFrame | None
-    tree_lists: pd.DataFrame | None
+    stand_tables: pd.DataFrame | None = None
+    tree_lists: pd.DataFrame | None = None
+    stock: tuple[Stock, Floats] | None = None
+    """With the table of each area."""
+
+
+class _Batch(NamedTuple):
+    se: pd.DataFrame
+    terrain: pd.DataFrame
+    drawn: Drawn | None
 
 
 def estimate_areas(
@@ -63,39 +71,95 @@ def estimate_areas(
     areas["extrapolated_pct"] = (100 * (land.members @ cells["extrapolated"]) * per_cell).round(6)
     areas["listed"] = ((areas["kind"] == "stand") | (len(areas) == 1)) & (size > 0)
     areas["draws"] = sample_sizes(land.areas["area_ha"] * 1e4 / mapped.grid.cell_area_m2)
-    summed = _means(model, mapped)
-    mean, names = model.agreement_.applied(summed), pd.CategoricalDtype(areas["name"].unique())
+    of_parcels, of_areas = _means(model, mapped)
+    mean, stock = model.agreement_.applied(of_areas), Stock.of(model)
     errors = AreaErrors.of(model)
     calls = [
-        (errors, blocks, others, areas.loc[rows], mean.loc[rows], class_width_cm)
+        (errors, blocks, others, areas.loc[rows], mean.loc[rows], stock, class_width_cm)
         for rows, blocks in _batches(model, mapped, areas)
     ]
-    results = list(run_all(_estimate_batch, calls, compute, "Estimating stands and totals"))
-    se, terrain, reached, tables, lists = (
-        pd.concat([pd.DataFrame(), *(it[part] for it in results)]) for part in range(5)
-    )
-    areas = areas.join(terrain)
-    stand_tables = tree_lists = None
-    if model.trees is not None and areas["listed"].any():
-        areas.loc[reached.index, "moved"] = reached.pop("moved") if len(reached) else False
-        mean.loc[reached.index] = reached.reindex(columns=mean.columns)
-        stand_tables, tree_lists = (
-            _in_order(table, areas["name"].astype(names)) for table in (tables, lists)
-        )
+    batches = list(run_all(_estimate_batch, calls, compute, "Estimating stands and totals"))
+    se = pd.concat([mean[:0], *(it.se for it in batches)])
+    areas = areas.join(pd.concat([pd.DataFrame(), *(it.terrain for it in batches)]))
     makeup = sparse.diags_array(np.nan_to_num(per_cell)) @ land.members * cells["mapped"].to_numpy()
-    stand = land.parcels["stand"].to_numpy()
-    mean = _carried_into_totals(model, summed, mean, areas["listed"], makeup, stand)
+    stand, lists = land.parcels["stand"].to_numpy(), [it.drawn for it in batches if it.drawn]
+    found = Estimates(areas, mean, se)
+    totals = Totals(sparse.csr_array(makeup), np.maximum(stand, 0), of_parcels.fillna(0))
+    if lists:
+        found = _with_lists(model, found, Drawn.joined(lists, areas["name"]), stock, totals)
+    mean = _added_up(model, found.mean, totals, bool(lists))
     se = with_shared_errors(model, mean, se.reindex_like(mean), makeup.tocoo(), stand)
-    return Estimates(areas, mean, se.where(mean.notna()), stand_tables, tree_lists)
+    return replace(found, mean=mean, se=se.where(mean.notna()))
 
 
-def _means(model: Inventory, mapped: Mapped) -> pd.DataFrame:
-    """What a stand with an empty interior has in its straddling cells is its neighbours'."""
+@dataclass(frozen=True)
+class Totals:
+    """Groups and the whole as sums of their stands' final values."""
+
+    makeup: sparse.csr_array
+    """Areas by parcels: each parcel's share of the area's mapped land."""
+    stand: Indices
+    of_parcels: pd.DataFrame
+    """The map's means, which show how what an overlap leaves of a stand differs from all of it."""
+
+    def of(self, stands: Floats, like: str) -> Floats:
+        """Every area's values from those of the stands, which vary as the attribute does."""
+        part = self.of_parcels[like].to_numpy()
+        whole = part[self.stand]
+        ratio = np.divide(part, whole, out=np.ones(len(part)), where=whole != 0)
+        own = np.nan_to_num(stands.reshape(len(stands), -1)[self.stand])
+        return (self.makeup @ (ratio[:, None] * own)).reshape(stands.shape)
+
+
+def _means(model: Inventory, mapped: Mapped) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Those of the map, in each parcel and in each area.
+
+    What a stand with an empty interior has in its straddling cells is its neighbours'.
+    """
     value, weight, cells = (mapped.sums[part].copy() for part in ("value", "weight", "cells"))
     is_bare = (cells["whole"] > LEAST_USED * cells["mapped"]) & (cells["whole_with_trees"] == 0)
     value[is_bare], weight.loc[is_bare, model.agreement_.sizes] = 0.0, 0.0
     total, say = (mapped.land.members @ table.to_numpy() for table in (value, weight))
-    return pd.DataFrame(total / np.where(say > 0, say, np.nan), columns=value.columns)
+    of_areas = pd.DataFrame(total / np.where(say > 0, say, np.nan), columns=value.columns)
+    return value / weight.where(weight > 0), of_areas
+
+
+def _with_lists(
+    model: Inventory, found: Estimates, drawn: Drawn, stock: Stock | None, totals: Totals
+) -> Estimates:
+    """Whatever the tree lists say is taken from them, so that no two tables can disagree."""
+    areas, mean, rows = found.areas.copy(), found.mean.copy(), drawn.moved.index
+    areas.loc[rows, "moved"] = drawn.moved
+    sums, weights = (
+        pd.DataFrame(
+            totals.of(it.reindex(areas.index).to_numpy(), "basal_area"), columns=it.columns
+        )
+        for it in (drawn.sums, drawn.weights)
+    )
+    for one in (one for one in model.attributes if one.name in sums):
+        values = sums[one.name].where(areas["cells"] > 0)
+        if one.is_size:
+            values = (values / weights[one.name].where(weights[one.name] > 0)) ** (1 / one.power)
+        mean[one.name] = values
+    tables = None
+    if stock is not None and drawn.stock is not None:
+        tables = np.zeros((len(areas), *drawn.stock.shape[1:]))
+        tables[rows] = drawn.stock
+        tables = totals.of(tables, "basal_area")
+    with_stock = None if stock is None or tables is None else (stock, tables)
+    return Estimates(areas, mean, found.se, drawn.stand_tables, drawn.tree_lists, with_stock)
+
+
+def _added_up(
+    model: Inventory, mean: pd.DataFrame, totals: Totals, has_lists: bool
+) -> pd.DataFrame:
+    """The other amounts, such as layers, are fitted into each stand's wholes and then summed."""
+    mean = model.agreement_.applied(mean)
+    for one in model.attributes:
+        if one.whole and not (has_lists and is_listed(one)):
+            summed = totals.of(mean[one.name].to_numpy(), one.name)
+            mean[one.name] = mean[one.name].mask(mean[one.name].notna(), summed)
+    return mean
 
 
 def _batches(model: Inventory, mapped: Mapped, areas: pd.DataFrame) -> list[tuple[Indices, list]]:
@@ -119,33 +183,18 @@ def _estimate_batch(
     others: Sequence[Source],
     areas: pd.DataFrame,
     mean: pd.DataFrame,
+    stock: Stock | None,
     width_cm: float,
-) -> tuple[pd.DataFrame | None, ...]:
-    """The errors and terrain; and of listed areas, the lists' sums, tables and records."""
-    sample, mapped = _sample(blocks, others, areas)
-    model, se, listed = errors.model, errors.se(sample, mapped), areas["listed"].to_numpy()
-    ground = sample.cells.filter(TERRAIN)
+) -> _Batch:
+    model, (sample, mapped) = errors.model, _sample(blocks, others, areas)
+    ground, listed, drawn = sample.cells.filter(TERRAIN), areas["listed"].to_numpy(), None
     terrain = pd.DataFrame(sample.weights @ ground.to_numpy(), areas.index, ground.columns)
-    if model.trees is None or not listed.any():
-        return se, terrain, None, None, None
-    weights = sample.weights[listed]
-    used = np.unique(weights.indices)
-    raked = model.tree_lists(sample.cells.iloc[used], mean[listed], weights[:, used])
-    drawn, trees = raked.weights.tocoo(), model.trees
-    wholes = (it for it in model.attributes if not it.is_size and it.trees == TreeSet())
-    amounts = {it.name: it.per_tree for it in wholes if it.per_tree and it.per_tree in trees}
-    columns = dict.fromkeys(["species", "dbh_cm", "height_m", "volume_m3", *amounts.values()])
-    records = trees[list(columns)].astype({"species": "category"}).iloc[drawn.col]
-    records.insert(0, "stand_id", areas.index[listed][drawn.row])
-    records.insert(4, "trees_per_ha", drawn.data)
-    merged = merge_records(records, MERGED_RECORDS).sort_values(["stand_id", "species", "dbh_cm"])
-    return (
-        se,
-        terrain,
-        raked.targets.assign(moved=raked.moved),
-        stand_table(records, width_cm, amounts),
-        merged,
-    )
+    if model.trees is not None and listed.any():
+        used = np.unique(sample.weights[listed].indices)
+        cells, weights = sample.cells.iloc[used], sample.weights[listed][:, used]
+        raked = model.tree_lists(cells, mean[listed], weights, width_cm)
+        drawn = Drawn.of(model, raked, stock, width_cm)
+    return _Batch(errors.se(sample, mapped), terrain, drawn)
 
 
 def _sample(
@@ -179,25 +228,3 @@ def _table(arrays: dict, kind: str, rows: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({name.removeprefix(f"{kind} "): arrays[name][rows] for name in names})
 
 
-def _in_order(table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
-    """Rows by area number, as rows by name in the order of the areas."""
-    if table.empty:
-        return table
-    table = table.sort_values("stand_id", kind="stable", ignore_index=True)
-    return table.assign(stand_id=names.array.take(table["stand_id"].to_numpy()))
-
-
-def _carried_into_totals(
-    model: Inventory,
-    summed: pd.DataFrame,
-    final: pd.DataFrame,
-    listed: pd.Series,
-    makeup: sparse.sparray,
-    stand: Indices,
-) -> pd.DataFrame:
-    """Where a stand's values had to be moved, so are those of the areas that it is part of."""
-    amounts = summed.columns.difference(model.agreement_.sizes)
-    shift = (final[amounts] - summed[amounts]).reindex(stand).fillna(0)
-    totals = summed.copy()
-    totals[amounts] += makeup @ shift.to_numpy()
-    return final.where(listed, model.agreement_.applied(totals), axis=0)

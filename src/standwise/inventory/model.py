@@ -13,12 +13,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from standwise.attributes import Attribute
 from standwise.field.diameters import own_trees
+from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
 from standwise.models.applicability import Applicability
 from standwise.models.columnwise import for_tables
 from standwise.models.frame import RESERVED, Floats
 from standwise.models.tree_lists import Raked, TreeLists
+from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
 
 REGRESSION_REACH = 0.8
@@ -40,6 +42,8 @@ class Inventory(BaseEstimator):
         For an estimator that takes any: what steers it. By default the attributes.
     is_stratified
         Whether it is given the ``stratum``.
+    stock
+        The species and sizes of its stock table, whose parts are among the attributes.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class Inventory(BaseEstimator):
         responses: Sequence[Attribute] = (),
         is_stratified: bool = False,
         seed: int = 0,
+        stock: StockClasses | None = None,
     ) -> None:
         self.estimator = estimator
         self.attributes = attributes
@@ -59,6 +64,7 @@ class Inventory(BaseEstimator):
         self.responses = responses
         self.is_stratified = is_stratified
         self.seed = seed
+        self.stock = stock
 
     def fit(self, X: pd.DataFrame, survey: Survey) -> Self:
         """Learn from the plots of ``X`` alone, which is indexed by id."""
@@ -136,7 +142,11 @@ class Inventory(BaseEstimator):
         return self.estimator_.doubts(self.as_seen(X)) if hasattr(self.estimator_, "doubts") else {}
 
     def tree_lists(
-        self, X: pd.DataFrame, targets: pd.DataFrame, areas: sparse.csr_array | None = None
+        self,
+        X: pd.DataFrame,
+        targets: pd.DataFrame,
+        areas: sparse.csr_array | None = None,
+        class_width_cm: float | None = None,
     ) -> Raked:
         """Weights on ``trees`` that add up to the targets.
 
@@ -144,8 +154,9 @@ class Inventory(BaseEstimator):
         """
         assert self.lists_ is not None
         lists, share = self.lists_, self.open_ground_.forest_share(X)
+        others = [one for one in self.attributes if is_listed(one) and one.name not in SUMS]
         if not hasattr(self.estimator_, "donor_weights"):
-            raked = lists.draw(self.as_seen(X), targets, areas, share)
+            raked = lists.draw(self.as_seen(X), targets, areas, share, others, class_width_cm)
         else:
             mix = sparse.eye_array(len(X), format="csr") if areas is None else areas
             ids, bare = pd.Index(lists.plot_ids), self.open_ground_.plots
@@ -159,7 +170,7 @@ class Inventory(BaseEstimator):
                 unflagged = np.zeros(len(targets), dtype=bool)
                 weights = sparse.csr_array(lent) @ own_trees(lists.trees, ids)
                 return Raked(weights, targets, unflagged, unflagged)
-            raked = lists.rake(lent, targets)
+            raked = lists.rake(lent, targets, others, class_width_cm)
         return replace(raked, targets=self.agreement_.applied(raked.targets))
 
     def describe(self) -> tuple[list[str], list[str]]:

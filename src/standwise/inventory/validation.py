@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import clone
 
-from standwise.attributes import Attribute
+from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.execution import Compute
 from standwise.field.diameters import TreeSetDensities
+from standwise.field.stock import ALL, part_label
 from standwise.inventory.model import Inventory
 from standwise.models.bootstrap import bootstrap_632plus
 from standwise.models.folds import by_fold
 from standwise.models.frame import Indices
+from standwise.models.scores import Z90, score
+from standwise.models.tree_lists.lending import tree_amounts
 from standwise.survey import Survey
 
 DELIVERED = "delivered"
@@ -58,6 +61,8 @@ class Validation:
     densities: dict[str, TreeSetDensities]
     scheme: str
     """How plots were held out, to follow "leaving out"."""
+    stock: pd.DataFrame | None = None
+    """The scores of each species and size."""
 
 
 def cross_validate(
@@ -77,6 +82,33 @@ def _try_fold(
 ) -> dict[str, HeldOut]:
     known, plots, tested = survey.without(X.index[held]), X.iloc[kept], X.iloc[held]
     return {name: HeldOut.of(clone(it).fit(plots, known), tested) for name, it in models.items()}
+
+
+def score_stock(
+    model: Inventory, survey: Survey, held_out: HeldOut, folds: NDArray[np.int64]
+) -> pd.DataFrame | None:
+    """The basal area of each species and size in the held-out tree lists, beside the plain mix.
+
+    That gives every plot its predicted basal area in the shares that the other plots have.
+    """
+    parts, trees = model.stock.parts if model.stock else [], survey.live_trees
+    if not parts or trees is None or held_out.trees is None:
+        return None
+    observed, rows = survey.observed([*parts, ATTRIBUTES["basal_area"]]), []
+    others = (observed.sum() - observed.groupby(folds).transform("sum")).clip(lower=0)
+    for one in parts:
+        seen, predicted = observed[one.name], held_out.trees @ tree_amounts(trees, one)
+        plain = held_out.mean["basal_area"] * others[one.name] / others["basal_area"]
+        gain = (plain - seen) ** 2 - (predicted - seen) ** 2
+        gains = gain.groupby(folds).sum()
+        scores = {name: score(seen, predicted)[name] for name in ("n", "rmse", "rmse_pct", "bias")}
+        rows.append(
+            {"species": ALL, "size": ALL, "attribute": "basal_area", one.split: part_label(one)}
+            | {"mean": seen.mean(), **scores}
+            | {"plain_mix_rmse": score(seen, plain)["rmse"]}
+            | {"lidar_helps": bool(gains.mean() > Z90 * gains.sem())}
+        )
+    return pd.DataFrame(rows)
 
 
 def bootstrap(

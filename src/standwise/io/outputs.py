@@ -1,7 +1,7 @@
 """Result tables as CSV, and stands as a GeoPackage."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,25 +14,32 @@ if TYPE_CHECKING:
     import polars as pl
 
 DIGITS = 10
-LONG_TABLE_DIGITS = 7
-LONG_TABLE_ROWS = 100_000
+ESTIMATE_DIGITS = 5
+"""Enough for sums across tables to agree within 0.01%."""
 FILE_NAME_LENGTH = 40
 _BATCH_ROWS = 250_000
 _FORMULA = re.compile(r"\s*(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)[=+@-].", re.DOTALL)
 
 
-def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
-    """Write ``NAME.csv`` for each table, without its index, in UTF-8 with decimal points."""
+def write_tables(
+    folder: Path,
+    tables: Mapping[str, pd.DataFrame],
+    estimated: Mapping[str, Collection[str]] | None = None,
+) -> None:
+    """Write ``NAME.csv`` for each table, without its index, in UTF-8 with decimal points.
+
+    ``estimated`` names, by table, the columns whose further digits would mean nothing.
+    """
     for name, table in tables.items():
         path = folder / f"{name}.csv"
         path.unlink(missing_ok=True)
-        append_table(path, table, LONG_TABLE_DIGITS if len(table) > LONG_TABLE_ROWS else DIGITS)
+        append_table(path, table, (estimated or {}).get(name, ()))
 
 
-def append_table(path: Path, table: pd.DataFrame, digits: int = LONG_TABLE_DIGITS) -> None:
+def append_table(path: Path, table: pd.DataFrame, estimated: Collection[str] = ()) -> None:
     """Add rows to a CSV file; a new file gets the header. Every batch has the same columns.
 
-    Numbers keep ``digits`` significant digits, and all those before the decimal point.
+    Numbers keep a count of significant digits, and all those before the decimal point.
     """
     import polars as pl
 
@@ -42,7 +49,10 @@ def append_table(path: Path, table: pd.DataFrame, digits: int = LONG_TABLE_DIGIT
             pl.DataFrame(titles).write_csv(file, include_header=False)
         for start in range(0, len(table), _BATCH_ROWS):
             batch = table.iloc[start : start + _BATCH_ROWS]
-            columns = {str(n): _column(it, digits) for n, (_, it) in enumerate(batch.items())}
+            columns = {
+                str(n): _column(it, ESTIMATE_DIGITS if name in estimated else DIGITS)
+                for n, (name, it) in enumerate(batch.items())
+            }
             pl.DataFrame(columns).write_csv(file, include_header=False)
 
 

@@ -14,6 +14,7 @@ from standwise.project.fvs import FvsSettings
 from standwise.project.lidar import LidarSettings
 from standwise.project.model import DiameterSettings, ModelSettings
 from standwise.project.section import ProjectPath, Section
+from standwise.project.stock import StockSettings
 
 
 class Project(Section):
@@ -33,6 +34,7 @@ class Project(Section):
     stands: StandSettings | None = None
     attributes: dict[str, AttributeSettings] = {}
     model: ModelSettings = ModelSettings()
+    stock: StockSettings = StockSettings()
     diameters: DiameterSettings = DiameterSettings()
     compare: CompareSettings = CompareSettings()
     fvs: FvsSettings = FvsSettings()

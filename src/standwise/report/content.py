@@ -62,6 +62,8 @@ class Content:
     """The model in plain words."""
     notes: list[str]
     """What was left out, assumed or odd, and why."""
+    validation_stock: pd.DataFrame | None = None
+    stock: pd.DataFrame | None = None
     cautions: list[str] = field(default_factory=list)
     """Notes that bear on the totals."""
     technical: list[str] = field(default_factory=list)

@@ -51,6 +51,8 @@ def _context(content: Content) -> dict[str, Any]:
         **_stand_context(content, attributes, draw_stand_map(content, attributes), feet),
         "accuracy": [_accuracy(content, attribute) for attribute in attributes],
         "validation_table": tables.validation_table(content, attributes),
+        "stock_remarks": verdicts.stock_remarks(content),
+        "stock_scores": tables.stock_score_table(content),
         "diameter_remark": verdicts.diameter_remark(content),
         "diameter_tables": tables.diameter_tables(content),
         "density_charts": charts.density_charts(content),

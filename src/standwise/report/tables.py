@@ -9,7 +9,7 @@ import pandas as pd
 from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.report.numbers import MISSING, ShownAttribute, decimals_for, number, percent
-from standwise.report.verdicts import MODEL_NAMES, scores_of
+from standwise.report.verdicts import MODEL_NAMES, scores_of, stock_part_names
 
 FEWEST_PLOTS = 5
 """The scores of a species on fewer plots are noise, and are not printed."""
@@ -45,6 +45,15 @@ class Headline:
     total: str
     total_interval: str
     margin: str
+
+
+def stock_score_table(content: Content) -> Table:
+    if (scores := content.validation_stock) is None:
+        return Table([], [])
+    unit, columns = content.measures["basal_area"].unit, ["mean", "rmse", "plain_mix_rmse"]
+    header = ["Basal area of", f"Plots' mean ({unit})", "RMSE", "RMSE of the average mix"]
+    values = zip(stock_part_names(content), scores[columns].to_numpy(), strict=True)
+    return Table(header, [[name, *(number(it, 1) for it in row)] for name, row in values])
 
 
 def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headline]:

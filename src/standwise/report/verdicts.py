@@ -105,6 +105,42 @@ def diameter_remark(content: Content) -> Remark | None:
     )
 
 
+def stock_remarks(content: Content) -> list[Remark]:
+    """Which species and sizes the lidar tells apart, and which it does not."""
+    if (scores := content.validation_stock) is None:
+        return []
+    names, helps = stock_part_names(content), scores["lidar_helps"].to_numpy(bool)
+    known, unknown = (
+        [it for it, own in zip(names, which, strict=True) if own] for which in (helps, ~helps)
+    )
+    remarks = (
+        [Remark(f"The lidar tells where there is more or less of {_joined(known)}.")]
+        if known
+        else []
+    )
+    if unknown:
+        text = (
+            f"For {_joined(unknown)} the lidar adds nothing that the plots can show: giving every "
+            "place the plots' average mix does about as well. Their totals hold, but do not rely "
+            "on their differences between stands."
+        )
+        remarks.append(Remark(text, True))
+    return remarks
+
+
+def stock_part_names(content: Content) -> list[str]:
+    assert content.validation_stock is not None
+    unit, parts = content.measures["dbh"].unit, content.validation_stock[["species", "size"]]
+    return [
+        f"trees of {size} {unit}"
+        if size != "all"
+        else "other species"
+        if species == "other"
+        else species
+        for species, size in parts.itertuples(index=False)
+    ]
+
+
 def cautions(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
     """What must be said beside the totals."""
     found = [*_on_coverage(content), *_on_accuracy(content, attributes)]
@@ -223,5 +259,8 @@ def _on_intervals(own: pd.Series) -> list[Remark]:
 
 
 def _listed(attributes: list[ShownAttribute]) -> str:
-    names = [attribute.in_sentence for attribute in attributes]
+    return _joined([attribute.in_sentence for attribute in attributes])
+
+
+def _joined(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

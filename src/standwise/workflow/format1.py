@@ -1,6 +1,7 @@
 """A model file of format 1 as today's ``SavedModel``."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import pandas as pd
 from sklearn.base import clone
 
 from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of
+from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.model import Inventory
 from standwise.inventory.open_ground import OpenGround
 from standwise.inventory.validation import Validation
 from standwise.lidar.metrics import MetricOptions
 from standwise.models import format1
+from standwise.models.auto import AutoRegressor
 from standwise.sources.names import without_canopy_gaps
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
@@ -39,6 +42,8 @@ def model_from_format_1(state: State) -> SavedModel:
         tuple(state["stand_columns"]),
         state["strata"],
     )
+    if inventory.trees is not None:
+        _add_stock(inventory, inventory.trees, model.presentation.class_width_cm)
     # The format has no checksum, so damage is found by use.
     mean = inventory.predict(inventory.plots_[:3])
     inventory.unlikeness(inventory.plots_[:3])
@@ -71,6 +76,35 @@ def _inventory(state: State, validation: Validation) -> Inventory:
     )
     inventory.lists_ = None if trees is None else inventory.fit_lists(X, trees, is_lent)
     return inventory
+
+
+def _add_stock(inventory: Inventory, trees: pd.DataFrame, class_width_cm: float) -> None:
+    """The format had no species and sizes, so the default model learns them from its plots."""
+    inventory.stock = StockClasses.of(trees, class_width_cm)
+    if not (parts := inventory.stock.parts):
+        return
+    X, rows = inventory.plots_, inventory.donors_
+    observed = inventory.observed_.join(Survey(X, trees).observed(parts))
+    names, bare = [one.name for one in parts], observed.loc[inventory.open_ground_.plots]
+    added = AutoRegressor().fit(inventory.as_seen(X).loc[rows], observed.loc[rows, names])
+    inventory.estimator_ = WithParts(inventory.estimator_, added)
+    inventory.attributes, inventory.observed_ = [*inventory.attributes, *parts], observed
+    inventory.open_ground_.mean.update(bare[names].mean().fillna(0))
+    inventory.open_ground_.sd.update(bare[names].std().fillna(0))
+    inventory.agreement_.parts.extend(Agreement.fit(observed, parts, apart=True).parts)
+
+
+class WithParts:
+    """A stored estimator, which does all that it did but give the errors of areas."""
+
+    def __init__(self, stored: Any, parts: AutoRegressor) -> None:
+        self.estimators = stored, parts
+        abilities = filter(partial(hasattr, stored), ("describe", "doubts", "donor_weights"))
+        vars(self).update({name: getattr(stored, name) for name in abilities})
+
+    def predict(self, X: pd.DataFrame, return_std: bool) -> tuple[pd.DataFrame, ...]:
+        both = zip(*(it.predict(X, return_std=True) for it in self.estimators), strict=True)
+        return tuple(pd.concat(tables, axis=1) for tables in both)
 
 
 def _plots(state: State, validation: Validation, inventory: Inventory) -> pd.DataFrame:

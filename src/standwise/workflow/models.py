@@ -9,16 +9,22 @@ from standwise.execution import Compute
 from standwise.field.attributes import given_by
 from standwise.field.diameters import score_tree_lists
 from standwise.inventory.model import Inventory
-from standwise.inventory.validation import DELIVERED, Validation, bootstrap, cross_validate
+from standwise.inventory.validation import (
+    DELIVERED,
+    Validation,
+    bootstrap,
+    cross_validate,
+    score_stock,
+)
 from standwise.models.folds import describe_folds
 from standwise.models.mean import PlotMean
 from standwise.models.methods import METHODS
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import score
 from standwise.models.spatial import SpatialRegressor
-from standwise.models.tree_lists.lists import SUMS
+from standwise.models.tree_lists.lending import SUMS
 from standwise.sources.names import COVERS, HEIGHTS, first_of
-from standwise.workflow.inputs.checks import no_predictors, unknown_canopy
+from standwise.workflow.inputs.checks import no_predictors, stock_classes, unknown_canopy
 from standwise.workflow.inputs.names import as_predictor
 from standwise.workflow.training import Training
 
@@ -29,9 +35,12 @@ def delivered_model(training: Training) -> Inventory:
     """It predicts the attributes asked for, and those that tree lists must agree with."""
     inputs, trees = training.inputs, training.survey.live_trees
     settings, attributes = inputs.project.model, {it.name: it for it in inputs.attributes}
+    stock = None
     if trees is not None:
+        stock = stock_classes(inputs.project, trees)
         needed = given_by(trees, (ATTRIBUTES[name] for name in (*SUMS, "qmd")))
         attributes |= {one.name: one for one in needed if one.name not in attributes}
+        attributes |= {one.name: one for one in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
     metrics, canopy = training.metrics or named, (settings.canopy_height, settings.canopy_cover)
     for name in canopy:
@@ -45,6 +54,7 @@ def delivered_model(training: Training) -> Inventory:
         tuple(inputs.responses[name] for name in settings.responses or []) or inputs.attributes,
         is_stratified=True,
         seed=settings.seed,
+        stock=stock,
     )
 
 
@@ -78,12 +88,13 @@ def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory
         for method in ("knn", "spatial")
     )
     k = min(PAPER_DONORS, int(len(folds) - np.bincount(folds).max()))
+    attributes = [
+        one for one in model.attributes if one not in (model.stock.parts if model.stock else ())
+    ]
     return {
-        "knn": Inventory(NeighbourImputer(k=k), model.attributes, knn),
-        "regression": Inventory(
-            SpatialRegressor("none", amounts=True), model.attributes, regression
-        ),
-        "mean": Inventory(PlotMean(), model.attributes, ()),
+        "knn": Inventory(NeighbourImputer(k=k), attributes, knn),
+        "regression": Inventory(SpatialRegressor("none", amounts=True), attributes, regression),
+        "mean": Inventory(PlotMean(), attributes, ()),
     }
 
 
@@ -114,4 +125,7 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
         densities = scored[DELIVERED][1]
     mean, se = (it[observed.columns] for it in (trials[DELIVERED].mean, trials[DELIVERED].se))
     scheme = describe_folds(training.folds, X.get("group"))
-    return Validation(training.plots, observed, mean, se, scores, diameters, densities, scheme)
+    stock = score_stock(model, survey, trials[DELIVERED], training.folds)
+    return Validation(
+        training.plots, observed, mean, se, scores, diameters, densities, scheme, stock
+    )

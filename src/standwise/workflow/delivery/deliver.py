@@ -36,6 +36,8 @@ from standwise.workflow.presentation import Presentation
 from standwise.workflow.results import Results, Stopwatch
 from standwise.workflow.training import Training
 
+ESTIMATED = ("totals", "stock", "stand_tables", "tree_lists")
+
 
 def deliver_plots(
     folder: Path, validation: Validation, shown: Presentation, notes: Iterable[Note]
@@ -71,13 +73,14 @@ def deliver(
         watch.lap("map")
         estimates = estimate_areas(model.inventory, mapped, others, shown.class_width_cm, compute)
         watch.lap("estimate")
-        write_maps(folder / "maps", mapped, shown, compute)
+        species = [one for one in model.inventory.attributes if one.split == "species"]
+        write_maps(folder / "maps", mapped, shown, species, compute)
         drawn = overview(mapped, shown)
     announce("Writing the tables and the report")
     assisted = training and design_check(estimates, model.validation, training)
     tables = area_tables(estimates, assisted, estate.client_columns, shown)
     tables |= plot_tables(model.validation, shown)
-    write_tables(folder, tables)
+    write_tables(folder, tables, _estimated_columns(tables, shown))
     notes = [*notes, *mapped.notes, *_area_notes(model, estimates, clips is not None)]
     notes += _write_fvs(folder / "fvs.db", model, estate, estimates)
     notes += _write_workbook(folder / "inventory.xlsx", shown, tables, notes)
@@ -102,6 +105,13 @@ def _scratch(folder: Path) -> Iterator[Path]:
         yield folder.absolute()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _estimated_columns(tables: Tables, shown: Presentation) -> dict[str, list[str]]:
+    """Those that are known to a few digits at best. The client's own columns are not ours."""
+    ours = [name + end for name in shown.attributes for end in ("", "_se", "_total")]
+    columns = {name: list(tables.get(name, ())) for name in ESTIMATED}
+    return columns | {"stands": [*ours, "mapped_pct", "extrapolated_pct"]}
 
 
 def _area_notes(model: SavedModel, estimates: Estimates, has_clips: bool) -> list[Note]:

@@ -1,12 +1,15 @@
 """The maps as files, and as the report draws them."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from standwise.attributes import Attribute
 from standwise.execution import Compute, run_all
+from standwise.field.stock import part_label
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import APPLICABILITY, Mapped, read_maps
 from standwise.io.outputs import file_stem
@@ -16,12 +19,15 @@ from standwise.workflow.presentation import Presentation
 DRAWN_CELLS_ACROSS = 700
 
 
-def write_maps(folder: Path, mapped: Mapped, shown: Presentation, compute: Compute) -> None:
+def write_maps(
+    folder: Path, mapped: Mapped, shown: Presentation, species: list[Attribute], compute: Compute
+) -> None:
+    """``species`` are parts of a whole, and are mapped as their shares of it."""
     folder.mkdir()
-    calls = [
-        (folder, mapped.grid, mapped.files, name, factor, shown.column_units.get(name, ""))
-        for name, factor in _factors(shown).items()
-    ]
+    units = shown.column_units
+    maps = [(name, [name], factor, units.get(name, "")) for name, factor in _factors(shown).items()]
+    maps += [(f"share_{part_label(it)}", [it.name, str(it.whole)], 100, "%") for it in species]
+    calls = [(folder, mapped.grid, mapped.files, *one) for one in maps]
     list(run_all(_write_map, calls, compute, "Writing the maps"))
 
 
@@ -44,11 +50,20 @@ def _factors(shown: Presentation) -> dict[str, float]:
 
 
 def _write_map(
-    folder: Path, grid: Grid, files: list[tuple[Grid, Path]], name: str, factor: float, unit: str
+    folder: Path,
+    grid: Grid,
+    files: list[tuple[Grid, Path]],
+    name: str,
+    columns: list[str],
+    factor: float,
+    unit: str,
 ) -> None:
-    blocks = (
-        block
-        for cells, values in read_maps(files, [name])
-        for block in cell_blocks(cells.on(grid), values.to_numpy() * np.float32(factor))
-    )
-    write_raster(folder / f"{file_stem(name)}.tif", grid, [name], blocks, [unit])
+    """The map is the first column, over the second if there is one."""
+
+    def blocks() -> Iterator[tuple[Grid, np.ndarray]]:
+        for cells, table in read_maps(files, columns):
+            values = table[columns[0]] * np.float32(factor)
+            values = values / table[columns[1]].replace(0, np.nan) if columns[1:] else values
+            yield from cell_blocks(cells.on(grid), values.to_numpy()[:, None])
+
+    write_raster(folder / f"{file_stem(name)}.tif", grid, [name], blocks(), [unit])

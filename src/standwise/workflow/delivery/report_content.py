@@ -49,6 +49,8 @@ def report_content(
         plot_predictions=tables["plot_predictions"],
         validation=tables["validation"],
         validation_diameters=tables.get("validation_diameters"),
+        validation_stock=tables.get("validation_stock"),
+        stock=tables.get("stock"),
         densities={
             name: Densities(centres * dbh, observed, predicted)
             for name, (centres, observed, predicted) in fitted.validation.densities.items()

@@ -1,9 +1,12 @@
 """The output tables, by file name, in the units of the deliverables."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import shapely
 
+from standwise.field.stand_tables import species_mix
 from standwise.inventory.estimates import Estimates
 from standwise.inventory.validation import Validation
 from standwise.models.areas import model_assisted
@@ -12,6 +15,7 @@ from standwise.workflow.training import Training
 
 Tables = dict[str, pd.DataFrame]
 
+LEVELS = ("all", "group", "stand")
 US_TREE_COLUMNS = {
     "dbh_cm": ("dbh_in", "dbh"),
     "height_m": ("height_ft", "height"),
@@ -33,6 +37,7 @@ def plot_tables(validation: Validation, shown: Presentation) -> Tables:
     tables = {
         "validation": scores.assign(unit=[measure.unit for measure in measures]),
         "validation_diameters": validation.diameters,
+        "validation_stock": _stock_scores(validation.stock, shown),
         "plot_predictions": pd.DataFrame(stacked)
         .rename_axis(["plot_id", "attribute"])
         .reset_index(),
@@ -51,12 +56,14 @@ def area_tables(
     tables = {"totals": _totals(estimates, assisted, shown)}
     if (estimates.areas["kind"] == "stand").any():
         tables["stands"] = _beside(_stands(estimates, shown), client_columns)
-    if estimates.stand_tables is not None and len(estimates.stand_tables.columns):
+    if estimates.stand_tables is not None:
         table = estimates.stand_tables.copy()
         amounts = list(table.columns[3:])
         table[amounts] = shown.convert(table[amounts])
         table["dbh_class"] = (table["dbh_class"] * shown.measures["dbh"].factor).round(6)
         tables["stand_tables"] = table
+    if estimates.stock is not None:
+        tables["stock"] = _stock(estimates, shown)
     if estimates.tree_lists is not None:
         tables["tree_lists"] = _tree_lists(estimates.tree_lists, shown)
     return tables
@@ -103,9 +110,47 @@ def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
     mean, se = (shown.convert(it[list(shown.attributes)]) for it in (estimates.mean, estimates.se))
     for name in mean:
         table[name], table[f"{name}_se"] = mean[name], se[name]
-    if estimates.tree_lists is not None:
+    for name in (name for name in mean if shown.measure(name).total_unit is not None):
+        table[f"{name}_total"] = mean[name] * areas["mapped_ha"] * shown.measure(name).areas_per_ha
+    if estimates.stand_tables is not None:
+        mix = species_mix(estimates.stand_tables)
+        table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
         table["flag"] = np.where(areas["moved"], "moved to what the plots' trees can reach", "")
     return table[areas["kind"] == "stand"]
+
+
+def _stock_scores(scores: pd.DataFrame | None, shown: Presentation) -> pd.DataFrame | None:
+    if scores is None:
+        return None
+    measure, dbh = shown.measure("basal_area"), shown.measures["dbh"].factor
+
+    def converted(limit: re.Match) -> str:
+        return f"{float(limit[0]) * dbh:.4g}"
+
+    amounts = ["mean", "rmse", "bias", "plain_mix_rmse"]
+    table = scores.assign(size=scores["size"].str.replace(r"[\d.]+", converted, regex=True))
+    return table.assign(**table[amounts] * measure.factor, unit=measure.unit)
+
+
+def _stock(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
+    """The whole first, then the groups and then the stands, of those that are mapped."""
+    assert estimates.stock is not None
+    (stock, tables), areas = estimates.stock, estimates.areas
+    areas = pd.concat([areas[(areas["kind"] == it) & (areas["cells"] > 0)] for it in LEVELS])
+    mean, measures = tables[areas.index], [shown.measure(name) for name in stock.names]
+    factors = [measure.factor for measure in measures]
+    se = stock.errors(mean, estimates.se.loc[areas.index])
+    table = stock.rows(mean * factors, se * factors, shown.measures["dbh"].factor)
+    area, per_ha = table.pop("area").to_numpy(), np.array([it.areas_per_ha for it in measures])
+    to_total = areas["mapped_ha"].to_numpy()[area] * per_ha[table["attribute"].cat.codes]
+    table.insert(0, "area", pd.Categorical(_names(areas)).take(area))
+    table.insert(1, "level", pd.Categorical(areas["kind"]).take(area))
+    return table.assign(total=table["mean"] * to_total, total_se=table["mean_se"] * to_total)
+
+
+def _names(areas: pd.DataFrame) -> pd.Series:
+    """The whole area must stay the only total called all."""
+    return areas["name"].mask((areas["kind"] == "group") & (areas["name"] == "all"), "all (group)")
 
 
 def _totals(
@@ -114,8 +159,7 @@ def _totals(
     areas = estimates.areas
     areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
     is_all = areas["kind"] == "all"
-    # The whole area must stay the only one called all.
-    names = areas["name"].mask(~is_all & (areas["name"] == "all"), "all (group)")
+    names = _names(areas)
     parts = []
     for name in shown.attributes:
         measure = shown.measure(name)

@@ -7,12 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
+from standwise.field.stock import StockClasses
 from standwise.models.folds import make_folds
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, listing
 from standwise.project import Project
 from standwise.sources.source import Lidar
 from standwise.survey import Survey
+from standwise.workflow.presentation import Presentation
 
 FEWEST_PLOTS = 4
 FEWEST_KEPT = 2
@@ -40,10 +42,18 @@ def check_model(project: Project, survey: Survey, lidar: Lidar | None, findings:
         if lidar and not lidar.offers(name):
             findings.errors.append(str(unknown_canopy(name, lidar.names)))
     if survey.trees is not None and project.trees:
+        with findings.attempt():
+            stock_classes(project, survey.trees[survey.trees["live"]])
         found = set(map(str.casefold, survey.trees["species"].unique()))
         for group, members in project.trees.groups.items():
             if absent := [name for name in members if name.casefold() not in found]:
                 findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")
+
+
+def stock_classes(project: Project, live_trees: pd.DataFrame) -> StockClasses:
+    width_cm, stock = Presentation.of(project, ()).class_width_cm, project.stock
+    groups = project.trees.groups if project.trees else None
+    return StockClasses.of(live_trees, width_cm, stock.species, stock.sizes_cm, groups)
 
 
 def no_predictors(columns: Iterable[str]) -> InputError:

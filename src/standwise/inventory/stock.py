@@ -1,0 +1,98 @@
+"""The stock table: every amount by species and size, from the same tree lists as all else."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from standwise.attributes import Attribute, TreeSet
+from standwise.field.diameters import own_trees
+from standwise.field.stock import ALL, StockClasses
+from standwise.inventory.model import Inventory
+from standwise.models.frame import Floats
+from standwise.models.tree_lists.lending import is_listed, tree_amounts
+
+
+@dataclass(frozen=True)
+class Stock:
+    """Its tables are arrays of areas by species by sizes by amounts, with ``all`` as the last
+    species and the last size."""
+
+    classes: StockClasses
+    amounts: list[Attribute]
+    adds: sparse.csr_array
+    """What each tree adds to each entry of a table."""
+    dispersion: Floats
+    """A table of each entry's variance among the plots over its mean."""
+
+    @classmethod
+    def of(cls, model: Inventory) -> Self | None:
+        classes, trees = model.stock, model.trees
+        if classes is None or trees is None:
+            return None
+        amounts = [one for one in model.attributes if is_listed(one) and one.trees == TreeSet()]
+        values = np.nan_to_num([tree_amounts(trees, one) for one in amounts]).T
+        rows, columns = classes.shape
+        species, size = np.divmod(classes.cell_of(trees), columns)
+        tree = np.repeat(np.arange(len(trees)), len(amounts))
+        shape = len(trees), (rows + 1) * (columns + 1) * len(amounts)
+        adds = sparse.csr_array(shape)
+        for row, column in ((species, size), (species, columns), (rows, size), (rows, columns)):
+            cell = np.broadcast_to(row * (columns + 1) + column, len(trees))
+            entry = cell[:, None] * len(amounts) + np.arange(len(amounts))
+            adds += sparse.csr_array((values.ravel(), (tree, entry.ravel())), shape)
+        plots = (own_trees(trees, model.plots_.index) @ adds).toarray()
+        dispersion = plots.var(axis=0) / np.maximum(np.abs(plots).mean(axis=0), 1e-300)
+        return cls(classes, amounts, adds, dispersion.reshape(rows + 1, columns + 1, len(amounts)))
+
+    @property
+    def names(self) -> list[str]:
+        return [one.name for one in self.amounts]
+
+    def summed(self, lists: sparse.csr_array) -> Floats:
+        """The table of each tree list."""
+        return (lists @ self.adds).toarray().reshape(-1, *self.dispersion.shape)
+
+    def errors(self, mean: Floats, se: pd.DataFrame) -> Floats:
+        """The tables' standard errors, from those of the wholes and of the modelled margins.
+
+        An entry errs as the basal areas of its species and of its size do, in proportion to how
+        much it holds and to how patchy the plots show it to be.
+        """
+        basal_area, patchiness = self.names.index("basal_area"), np.abs(mean) * self.dispersion
+        known = np.full(mean.shape[:3], np.nan)
+        whole, (of_species, of_sizes) = se["basal_area"].to_numpy()[:, None], self.classes.margins
+        for margin, places in ((of_species, known[:, :-1, -1]), (of_sizes, known[:, -1, :-1])):
+            places[:] = se[[one.name for one in margin]] if margin[1:] else whole
+        known[:, -1, -1:] = whole
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rate = known**2 / patchiness[..., basal_area]
+            rate[:, :-1, :-1] = np.sqrt(rate[:, :-1, -1:] * rate[:, -1:, :-1])
+            variances = rate[..., None] * patchiness
+            # The more of its whole an entry is, the more it errs as that whole does.
+            wholes = se[self.names].to_numpy()[:, None, None] ** 2 / variances[:, -1:, -1:]
+            variances *= wholes ** np.clip(mean / mean[:, -1:, -1:], 0, 1)
+        errors = np.sqrt(np.nan_to_num(variances, posinf=0))
+        errors[..., basal_area] = np.where(np.isnan(known), errors[..., basal_area], known)
+        errors[:, -1, -1] = se[self.names]
+        return errors
+
+    def rows(self, mean: Floats, se: Floats, dbh_factor: float) -> pd.DataFrame:
+        """A row for each entry that holds trees, and for each whole: ``area`` is its position."""
+        has_trees = mean[..., self.names.index("stems")] > 0
+        has_trees[:, -1, -1] = True
+        places = np.nonzero(np.broadcast_to(has_trees[..., None], mean.shape))
+        labels = {
+            "species": [*self.classes.species, ALL],
+            "size": [*self.classes.size_labels(dbh_factor), ALL],
+            "attribute": self.names,
+        }
+        columns = {
+            name: pd.Categorical.from_codes(codes, names)
+            for (name, names), codes in zip(labels.items(), places[1:], strict=True)
+        }
+        return pd.DataFrame(
+            {"area": places[0], **columns, "mean": mean[places], "mean_se": se[places]}
+        )
