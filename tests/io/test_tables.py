@@ -48,15 +48,15 @@ def test_every_kind_of_column_and_its_gaps(tmp_path):
     assert rows(tmp_path / "empty.csv") == [list(table)]
 
 
-def test_batches_make_one_table_of_seven_digits(tmp_path):
+def test_batches_make_one_table_of_five_digits(tmp_path):
     values = np.random.default_rng(0).lognormal(0, 8, 1000)
     table = pd.DataFrame({"id": np.arange(1000), "value": values})
-    append_table(tmp_path / "whole.csv", table)
+    append_table(tmp_path / "whole.csv", table, ["value"])
     for batch in (table[:0], table[:1], table[1:]):
-        append_table(tmp_path / "parts.csv", batch)
+        append_table(tmp_path / "parts.csv", batch, ["value"])
     assert rows(tmp_path / "parts.csv") == rows(tmp_path / "whole.csv")
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "parts.csv"), table, rtol=5e-7)
-    assert (tmp_path / "parts.csv").stat().st_size < 15 * len(table)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "parts.csv"), table, rtol=5e-5)
+    assert (tmp_path / "parts.csv").stat().st_size < 13 * len(table)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")

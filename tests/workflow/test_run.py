@@ -48,7 +48,7 @@ def results(request, runs):
 def test_every_output_is_written(runs):
     folder = runs("auto").folder
     tables = "plot_metrics plot_attributes plot_predictions plot_fits validation stands totals"
-    tables += " validation_diameters stand_tables tree_lists"
+    tables += " validation_diameters validation_stock stock stand_tables tree_lists"
     others = (
         "report.html metrics.tif layers.tif stands.gpkg fvs.db inventory.xlsx run.json model.json"
     )
@@ -57,6 +57,8 @@ def test_every_output_is_written(runs):
         *(f"{name}.csv" for name in tables.split()),
         *others.split(),
     }
+    species = set(runs("auto").tables["stock"]["species"]) - {"all"}
+    maps += [f"share_{name}" for name in species]
     assert {path.stem for path in folder.glob("maps/*.tif")} == set(maps)
     record = json.loads((folder / "run.json").read_text())
     assert record["settings"]["lidar"]["cell"] == 20

@@ -1,7 +1,7 @@
 """Attributes are modelled apart, and must still describe one set of trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from standwise.field.attributes import qmd_cm, tree_basal_area_m2
 
 TOLERANCE = 1e-3
 """Plot columns are rounded."""
+GAIN_ROUNDS = 20
+TINY = 1e-12
 QMD_ERRORS = 2
 """Stems and basal area may imply a QMD this many standard errors from the predicted one."""
 
@@ -23,6 +25,8 @@ class Agreement:
     """Each whole, with one part that it contains or with several that add up to it."""
     qmd_range: tuple[float, float] | None
     """The plots' least and greatest QMD, if stems and basal area are predicted apart."""
+    gains: dict[str, float] | None = None
+    """Factors on the parts that add up to a whole, before they are scaled to it."""
 
     @classmethod
     def fit(cls, observed: pd.DataFrame, attributes: Sequence[Attribute], apart: bool) -> Self:
@@ -47,6 +51,33 @@ class Agreement:
         if apart and {"stems", "basal_area"} <= set(observed):
             qmd = qmd_cm(observed[observed["basal_area"] > 0]).dropna()
         return cls(sizes, agreeing, (float(qmd.min()), float(qmd.max())) if len(qmd) else None)
+
+    @property
+    def splits(self) -> list[tuple[str, list[str]]]:
+        return [(whole, names) for whole, names in self.parts if names[1:]]
+
+    def with_gains(self, predicted: pd.DataFrame) -> Self:
+        """From the estimator's predictions of plots.
+
+        Parts overshoot their whole most where it is small, so scaling alone takes from the species
+        of young stands. The factors that would leave each part its share of the plots overdo it on
+        other ground, being fitted to these, so their square roots are kept.
+        """
+        gains: dict[str, float] = {}
+        for whole, names in self.splits:
+            parts, total = (
+                predicted[names].fillna(0).to_numpy(),
+                predicted[whole].fillna(0).to_numpy(),
+            )
+            factors, shares = np.ones(len(names)), parts.sum(axis=0) / max(parts.sum(), TINY)
+            for _ in range(GAIN_ROUNDS):
+                reached = total / np.maximum(parts @ factors, TINY) @ parts * factors
+                factors *= (shares * total.sum() + TINY) / (reached + TINY)
+            gains |= dict(zip(names, np.sqrt(factors.clip(0.5, 2)).tolist(), strict=True))
+        return replace(self, gains=gains)
+
+    def gained(self, mean: pd.DataFrame) -> pd.DataFrame:
+        return mean * [self.gains.get(name, 1.0) for name in mean] if self.gains else mean
 
     def plausible(self, mean: pd.DataFrame, se: pd.DataFrame) -> pd.DataFrame:
         """Separate models can give basal area with hardly any stems, or stems with no basal area.

@@ -23,6 +23,7 @@ from standwise.models.tree_lists import Raked, TreeLists
 from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
 
+PLOTS_FOR_GAINS = 500
 REGRESSION_REACH = 0.8
 """A regression falls by itself just below the plots, and that must not count twice."""
 
@@ -94,6 +95,9 @@ class Inventory(BaseEstimator):
             if table is not None and has_fit_parameter(estimator, name)
         }
         self.estimator_ = estimator.fit(seen.iloc[rows], observed.iloc[rows], **extras)
+        if self.agreement_.splits:
+            some = seen.iloc[rows[:: 1 + len(rows) // PLOTS_FOR_GAINS]]
+            self.agreement_ = self.agreement_.with_gains(self.estimator_.predict(some))
         self.donors_ = X.index[rows].tolist()
         self.lists_ = None if trees is None else self.fit_lists(X, trees, lends)
         return self
@@ -107,7 +111,9 @@ class Inventory(BaseEstimator):
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
         """A data frame with a column for each attribute, and if asked, another of their errors."""
         mean, se = self.estimator_.predict(self.as_seen(X), return_std=True)
-        mean, se = self.open_ground_.blend(mean, se, X, self.agreement_.sizes)
+        mean, se = self.open_ground_.blend(
+            self.agreement_.gained(mean), se, X, self.agreement_.sizes
+        )
         mean = self.agreement_.applied(self.agreement_.plausible(mean, se))
         return (mean, se.where(mean.notna())) if return_std else mean
 

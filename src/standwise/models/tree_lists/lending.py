@@ -18,7 +18,7 @@ MET = 1e-6
 """A sum is met when it is this close to its target, as a share of the target."""
 EXACT_SLACK = 1e-11
 NEAREST_SLACK = 1e-4
-HEIGHT_SLACK = 1e-3
+HEIGHT_SLACK = 1e-4
 OTHERS_SLACK = 3e-3
 """All but meets a sum that the others leave free, such as that of a species. One that they nearly
 decide, such as biomass, is not forced at the cost of the list's shape."""
