@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from standwise.attributes import Attribute
@@ -125,6 +125,12 @@ class Inventory(BaseEstimator):
     @property
     def trees(self) -> pd.DataFrame | None:
         return None if self.lists_ is None else self.lists_.trees
+
+    def without_stock(self) -> "Inventory":
+        """An unfitted copy that leaves species and sizes to the tree lists, as the baselines do."""
+        parts = self.stock.parts if self.stock else []
+        attributes = [one for one in self.attributes if one not in parts]
+        return clone(self).set_params(attributes=attributes, stock=None)
 
     def as_seen(self, X: pd.DataFrame) -> pd.DataFrame:
         """The columns that the estimator is given."""

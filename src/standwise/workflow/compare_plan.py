@@ -74,7 +74,7 @@ def prepare_comparison(inputs: Inputs) -> Training:
 
 def most_donors(training: Training, *schemes: NDArray[np.int64]) -> int:
     """The fewest plots that any fold leaves to learn from, which open ones may not be."""
-    model = delivered_model(training).set_params(estimator=PlotMean())
+    model = delivered_model(training).without_stock().set_params(estimator=PlotMean())
     rule = model.fit(training.X, training.survey).open_ground_
     kept = (training.X[folds != fold] for folds in schemes for fold in np.unique(folds))
     return min(len(rule.rows_to_learn_from(plots)) for plots in kept)
@@ -99,8 +99,11 @@ def tables(training: Training, scorer: PlotScorer, most: int) -> tuple[list[Scor
 
 
 def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
-    """The mean, and the methods that are not k-NN, each as a project would run it."""
-    project, usual = training.inputs.project, delivered_model(training)
+    """The mean, and the methods that are not k-NN, each as a project would run it.
+
+    The linear models are the paper's, and so have no models of species and sizes.
+    """
+    project, usual = training.inputs.project, delivered_model(training).without_stock()
     models = {ComparedModel("mean"): Inventory(PlotMean(), usual.attributes, ())}
     for method in LINEAR if project.compare.methods is None else project.compare.methods:
         sets = project.compare.predictors if method in LINEAR or not usual.predictors else None
@@ -111,6 +114,7 @@ def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
             model = delivered_model(
                 replace(training, inputs=replace(training.inputs, project=changed))
             )
+            model = model.without_stock() if method in LINEAR else model
             if "x" in training.X or not getattr(model.estimator, "needs_positions", False):
                 models[ComparedModel(method, predictors=tuple(model.predictors))] = model
             elif project.compare.methods:

@@ -38,13 +38,14 @@ def try_models(
     compute: Compute | None,
 ) -> tuple[dict[ComparedModel, HeldOut], list[str]]:
     """The results, and a sentence for each search that could not be fitted in some fold."""
-    job = partial(_try_fold, _panel(training, neighbours), others, training.X, training.survey)
+    panel = _panel(training, neighbours)
+    job = partial(_try_fold, panel, others, training.X, training.survey)
     results, order = by_fold(job, folds, compute, "Comparing models")
     panels, singles, failed = zip(*results, strict=True)
     trials = {one: HeldOut.stacked([fold[one] for fold in singles], order) for one in others}
     failures = {search: why for fold in failed for search, why in fold.items()}
     together = HeldOut.stacked(panels, np.arange(len(order) * len(neighbours)))
-    observed = training.survey.observed(delivered_model(training).attributes)
+    observed = training.survey.observed(panel.attributes)
     for place, one in enumerate(neighbours):
         if one.search not in failures:
             rows = order * len(neighbours) + place
@@ -68,10 +69,14 @@ def _panel(training: Training, models: Sequence[ComparedModel]) -> Inventory:
     shared = {"axes": settings.axes, "radius": settings.radius, "random_state": settings.seed}
     strata = [stratum_column(one.strata) for one in models if one.strata]
     responses = dict.fromkeys(name for one in models for name in one.responses)
-    return delivered_model(training).set_params(
-        estimator=NeighbourPanel(tuple(models), shared),
-        predictors=[*(name for one in models for name in one.predictors), *strata],
-        responses=[_response(training, name) for name in responses],
+    return (
+        delivered_model(training)
+        .without_stock()
+        .set_params(
+            estimator=NeighbourPanel(tuple(models), shared),
+            predictors=[*(name for one in models for name in one.predictors), *strata],
+            responses=[_response(training, name) for name in responses],
+        )
     )
 
 

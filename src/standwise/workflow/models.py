@@ -88,9 +88,7 @@ def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory
         for method in ("knn", "spatial")
     )
     k = min(PAPER_DONORS, int(len(folds) - np.bincount(folds).max()))
-    attributes = [
-        one for one in model.attributes if one not in (model.stock.parts if model.stock else ())
-    ]
+    attributes = model.without_stock().attributes
     return {
         "knn": Inventory(NeighbourImputer(k=k), attributes, knn),
         "regression": Inventory(SpatialRegressor("none", amounts=True), attributes, regression),
