@@ -1,7 +1,9 @@
 """``standwise run``, ``validate`` and ``apply``."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from standwise.cli import options
 
@@ -63,6 +65,7 @@ def apply(
     crs: options.Crs = None,
     heights: options.Heights = "elevation",
     bands: str | None = None,
+    covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
     units: Literal["metric", "us"] | None = None,
     workers: options.Workers = None,
@@ -85,6 +88,8 @@ def apply(
         Forest polygons: predict only here.
     bands
         Names for the bands of rasters that have none, in order, with commas between.
+    covariates
+        A raster for each of the model's covariates, in the order of its project.
     name
         The title of the report. Default: that of the model's project.
     units
@@ -105,6 +110,7 @@ def apply(
         crs=crs,
         heights=heights,
         bands=bands.split(",") if bands else (),
+        covariates=covariates or (),
         name=name,
         units=units,
         compute=Compute(workers, scheduler, memory),

@@ -1,6 +1,6 @@
 """The delivered model: an estimator with open ground, agreeing attributes and tree lists."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,6 +19,7 @@ from standwise.inventory.open_ground import OpenGround
 from standwise.models.applicability import Applicability
 from standwise.models.columnwise import for_tables
 from standwise.models.frame import RESERVED, Floats
+from standwise.models.gaps import AroundGaps
 from standwise.models.tree_lists import Raked, TreeLists
 from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
@@ -45,6 +46,8 @@ class Inventory(BaseEstimator):
         Whether it is given the ``stratum``.
     stock
         The species and sizes of its stock table, whose parts are among the attributes.
+    covariates
+        The further columns that it is given, by the raster that they are of. They may have gaps.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class Inventory(BaseEstimator):
         is_stratified: bool = False,
         seed: int = 0,
         stock: StockClasses | None = None,
+        covariates: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.estimator = estimator
         self.attributes = attributes
@@ -66,6 +70,7 @@ class Inventory(BaseEstimator):
         self.is_stratified = is_stratified
         self.seed = seed
         self.stock = stock
+        self.covariates = covariates
 
     def fit(self, X: pd.DataFrame, survey: Survey) -> Self:
         """Learn from the plots of ``X`` alone, which is indexed by id."""
@@ -81,7 +86,7 @@ class Inventory(BaseEstimator):
         steering: pd.DataFrame | None = None,
     ) -> Self:
         """The same from attributes that are already summed."""
-        estimator = for_tables(self.estimator)
+        estimator = for_tables(self.with_covariates)
         lends = hasattr(estimator, "donor_weights")
         self.plots_, self.observed_ = X[self._given(X, *filter(None, self.canopy))], observed
         reach = 1.0 if lends else REGRESSION_REACH
@@ -106,7 +111,7 @@ class Inventory(BaseEstimator):
         """An estimator that ``lends`` has its own donors; for any other, they are searched."""
         if lends:
             return TreeLists(trees, X.index.tolist())
-        return TreeLists.fit(trees, self.as_seen(X), self.seed)
+        return TreeLists.fit(trees, self.as_seen(X), self.seed, self.covariate_columns)
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
         """A data frame with a column for each attribute, and if asked, another of their errors."""
@@ -121,6 +126,15 @@ class Inventory(BaseEstimator):
     def columns(self) -> list[str]:
         """What every unit must have: the predictors, and the columns that show open ground."""
         return list(dict.fromkeys([*self.predictors, *self.open_ground_.lowest]))
+
+    @property
+    def covariate_columns(self) -> list[str]:
+        return [name for names in (self.covariates or {}).values() for name in names]
+
+    @property
+    def with_covariates(self) -> BaseEstimator:
+        """The estimator as it is fitted."""
+        return AroundGaps(self.estimator, self.covariates) if self.covariates else self.estimator
 
     @property
     def trees(self) -> pd.DataFrame | None:
@@ -143,7 +157,7 @@ class Inventory(BaseEstimator):
 
     @cached_property
     def applicability_(self) -> Applicability:
-        return Applicability.fit(self.as_seen(self.plots_))
+        return Applicability.fit(self.as_seen(self.plots_).drop(columns=self.covariate_columns))
 
     def unlikeness(self, X: pd.DataFrame) -> Floats:
         """Above 1, a unit is beyond the plots. Open ground is not predicted from them, so is 0."""
@@ -199,4 +213,4 @@ class Inventory(BaseEstimator):
 
     def _given(self, X: pd.DataFrame, *others: str) -> list[str]:
         reserved = (it for it in RESERVED if it in X and (self.is_stratified or it != "stratum"))
-        return list(dict.fromkeys([*self.predictors, *others, *reserved]))
+        return list(dict.fromkeys([*self.predictors, *self.covariate_columns, *others, *reserved]))

@@ -117,7 +117,7 @@ def bootstrap(
     """The 0.632+ scores of the model's estimator alone."""
     observed = survey.observed(attributes)
     return bootstrap_632plus(
-        model.estimator,
+        model.with_covariates,
         model.as_seen(X),
         observed,
         seed=model.seed,

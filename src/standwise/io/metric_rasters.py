@@ -118,7 +118,7 @@ class MetricRasters:
     def _read_into(self, values: NDArray, block: Grid, file: RasterFile) -> None:
         window = tuple((part.start, part.stop) for part in _overlap(file.grid, block))
         bands = [band for band, name in enumerate(file.names) if name in self.names]
-        with _opened(file.path) as raster:
+        with opened_raster(file.path) as raster:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = raster.scales, raster.offsets
         for band, stored in zip(bands, read.astype(float).filled(np.nan), strict=True):
@@ -146,7 +146,7 @@ def _overlap(grid: Grid, other: Grid) -> tuple[slice, slice]:
 def _blocks_with_data(grid: Grid, file: RasterFile) -> set[tuple[int, int]]:
     """Their first rows and columns. A GeoTIFF of distant areas leaves out its empty tiles."""
     parts = [file.grid]
-    with _opened(file.path) as raster:
+    with opened_raster(file.path) as raster:
         one_plane = raster.count == 1 or raster.profile.get("interleave") == "pixel"
         if raster.driver == "GTiff" and raster.nodata is not None and one_plane:
             parts = [
@@ -193,7 +193,7 @@ def open_rasters(paths: Paths, crs: str | None = None, bands: Sequence[str] = ()
     given = given_reference(crs).crs
     described = []
     for path in find_files(paths, SUFFIXES, "raster"):
-        with _opened(path) as raster:
+        with opened_raster(path) as raster:
             own = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
             described.append(
                 (path, own, raster.transform, raster.shape, _band_names(path, raster, bands))
@@ -245,7 +245,7 @@ def _without_fills(rasters: MetricRasters) -> MetricRasters:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened_raster(path: Path) -> Iterator[Any]:
     import rasterio
 
     try:

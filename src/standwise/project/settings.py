@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from standwise.errors import InputError
 from standwise.project.attributes import AttributeSettings
 from standwise.project.compare import CompareSettings
+from standwise.project.covariates import CovariateSettings
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.project.fvs import FvsSettings
 from standwise.project.lidar import LidarSettings
@@ -29,6 +30,7 @@ class Project(Section):
     units: Literal["metric", "us"] = "metric"
     """The units of the deliverables."""
     lidar: LidarSettings | None = None
+    covariates: list[CovariateSettings] = []
     plots: PlotSettings
     trees: TreeSettings | None = None
     stands: StandSettings | None = None

@@ -18,10 +18,10 @@ from standwise.models.areas.cutting import cell_shares
 from standwise.notes import listing
 from standwise.sources.columns import plot_outlines
 from standwise.sources.names import COVERS, first_of, our_name, same_metric, without_canopy_gaps
+from standwise.sources.pixels import covered_means
 from standwise.sources.source import BLOCK_CELLS, CellReader, PlotValues
 
 OPEN_SHARE_OF_COVER = 0.05
-LEAST_COVERED = 0.5
 OTHER_UNIT = 2.3
 """Heights that differ by this factor are in different units, such as feet and metres."""
 OTHER_SCALE = 8.0
@@ -100,10 +100,8 @@ class Rasters:
             window = grid.window(top, left, bottom - top + 1, right - left + 1)
             cells, values = self._read(window, {name: name for name in names})
             shares = cell_shares(cells, outlines[rows])
-            known = shares @ values.notna().to_numpy(float)
-            enough = known * grid.cell**2 >= LEAST_COVERED * shapely.area(outlines[rows])[:, None]
-            means = shares @ values.fillna(0).to_numpy(float) / np.where(enough, known, np.nan)
-            table.loc[placed.index[rows]] = means
+            pixels = shapely.area(outlines[rows]) / grid.cell**2
+            table.loc[placed.index[rows]] = covered_means(shares, values.to_numpy(float), pixels)
         return table
 
     def scale_errors(self, given: pd.DataFrame, plots: pd.DataFrame | None = None) -> list[str]:

@@ -22,6 +22,7 @@ from standwise.sources.rasters import Rasters
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.delivery.deliver import deliver
 from standwise.workflow.inputs.attributes import mapping_errors
+from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import client_columns, stand_numbers, stand_texts
 from standwise.workflow.inputs.reading import Estate
 from standwise.workflow.model import SavedModel
@@ -50,6 +51,7 @@ def apply(
     crs: str | None = None,
     heights: str = "elevation",
     bands: Sequence[str] = (),
+    covariates: Sequence[str | Path] = (),
     units: str | None = None,
     name: str | None = None,
     compute: Compute | None = None,
@@ -57,6 +59,7 @@ def apply(
     """Make the maps, tables and report of a ``model.json`` for point clouds or metric rasters.
 
     ``bands`` names those of rasters that have no names, and ``name`` is the report's title.
+    ``covariates`` has a raster for each of the model's.
     """
     watch, findings, out, compute = Stopwatch(), Findings(), Path(out), compute or Compute()
     saved, lidar = (
@@ -74,12 +77,16 @@ def apply(
     target = replace(source.target, default_crs=crs)
     sheet = stands and read_stands(SheetFile(Path(stands)), stand_id, stand_group, target, findings)
     outline = read_mask(SheetFile(Path(mask)), target, findings) if mask else None
+    paths = list(map(Path, [covariates] if isinstance(covariates, str | Path) else covariates))
+    with findings.attempt():
+        how = saved.inventory.plots_, paths, target, source.unit_m, findings
+        rasters = covariates_for(saved.covariates, *how)
     findings.raise_errors()
-    estate = Estate(None, _columns(saved, sheet or None), None, outline)
+    estate = Estate(None, _columns(saved, sheet or None), None, outline, covariates=rasters)
     if sheet:
         estate = replace(estate, stands=sheet.stands, client_columns=client_columns(sheet))
     watch.lap("check")
-    files = [Path(path) for path in (model, stands, mask) if path]
+    files = [Path(path) for path in (model, stands, mask, *paths) if path]
     protect_inputs(out, ["stands.gpkg", "stands.csv"] if stands else [], files)
     with staged(out, "run", [*files, *source.paths]) as folder:
         estate = replace(estate, lidar=(source := source.measured(saved.cell_m)))
@@ -88,7 +95,7 @@ def apply(
         results = deliver(folder, saved, estate, findings.notes, out, compute, watch)
         settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
-        settings["units"] = saved.presentation.units
+        settings |= {"covariates": [*paths], "units": saved.presentation.units}
         write_record(
             folder / "run.json", settings, [*files, *source.paths], source, watch, results.notes
         )

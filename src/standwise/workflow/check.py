@@ -32,7 +32,7 @@ class Audit:
     errors: list[str]
     notes: list[str]
     facts: dict[str, Facts]
-    """Under ``lidar``, ``plots``, ``trees``, ``stands`` and ``model``, where they could be read."""
+    """Under ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands`` and ``model``, if read."""
 
     @property
     def ok(self) -> bool:
@@ -54,6 +54,7 @@ def check(project: str | Path | Project) -> Audit:
         findings.note(*(lidar.notes if lidar else ()))
         facts = {
             "lidar": _lidar(inputs, footprint),
+            "covariates": _covariates(inputs),
             "plots": _plots(inputs, footprint if lidar and lidar.options else None, findings),
             "trees": _trees(inputs),
             "stands": _stands(inputs, footprint, findings),
@@ -69,6 +70,17 @@ def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
     area_ha = round(footprint.area * lidar.unit_m**2 / 1e4, 2)
     facts = {"crs": describe_crs(inputs.survey.crs), "unit_m": lidar.unit_m, "area_ha": area_ha}
     return facts | lidar.facts()
+
+
+def _covariates(inputs: Inputs) -> Facts:
+    return {
+        raster.covariate.name: {
+            "crs": describe_crs(raster.own_crs),
+            "columns": raster.covariate.columns,
+            "on_plots": len(raster.at_plots(inputs.survey.plots).predictors.dropna(how="all")),
+        }
+        for raster in inputs.estate.covariates
+    }
 
 
 def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:

@@ -16,7 +16,13 @@ def describe_audit(audit: Audit, width: int = 100) -> str:
         "stands": _stands,
         "model": _model,
     }
-    lines = [(name.capitalize(), wording[name](facts)) for name, facts in audit.facts.items()]
+    lines = [
+        (name.capitalize(), wording[name](facts))
+        for name, facts in audit.facts.items()
+        if name in wording
+    ]
+    rasters = audit.facts.get("covariates", {})
+    lines[-1:-1] = [("Raster", _covariate(name, facts)) for name, facts in rasters.items()]
     meanings = audit.facts.get("model", {}).get("read_as", {})
     lines += [("", _meaning(name, facts)) for name, facts in meanings.items()]
     lines += [("Note", note) for note in audit.notes]
@@ -37,6 +43,13 @@ def _lidar(facts: Facts) -> str:
     return (
         f"{counted(facts['files'], 'file')} with {facts['returns']:,} returns {place}. X and Y are "
         f"in {_unit(facts['unit_m'])}; Z is {z_holds}, in {z_units}."
+    )
+
+
+def _covariate(name: str, facts: Facts) -> str:
+    return (
+        f"{name}, a covariate in {facts['crs']}, with values on "
+        f"{counted(facts['on_plots'], 'plot')}: {listing(facts['columns'])}."
     )
 
 

@@ -75,6 +75,7 @@ def _panel(training: Training, models: Sequence[ComparedModel]) -> Inventory:
         .set_params(
             estimator=NeighbourPanel(tuple(models), shared),
             predictors=[*(name for one in models for name in one.predictors), *strata],
+            covariates=None,
             responses=[_response(training, name) for name in responses],
         )
     )

@@ -14,6 +14,7 @@ from standwise.lidar.layers import DEFAULT_PAIR
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.methods import METHODS
 from standwise.notes import listing
+from standwise.sources.covariates import Covariate
 from standwise.sources.names import without_canopy_gaps
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
@@ -36,6 +37,7 @@ class SavedModel:
     stand_columns: tuple[str, ...]
     """The predictors that cells take from their stands."""
     strata: str | None
+    covariates: tuple[Covariate, ...] = ()
 
     @classmethod
     def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
@@ -55,6 +57,7 @@ class SavedModel:
             lidar.grid.cell_m if lidar else float(np.sqrt(validation.plots["area_m2"].median())),
             tuple(name for name in model.predictors if name in columns.of_stands),
             project.model.strata if hasattr(model.estimator, "doubts") else None,
+            tuple(raster.covariate for raster in estate.covariates),
         )
 
     @property
@@ -68,15 +71,20 @@ class SavedModel:
 
     @property
     def words(self) -> list[str]:
-        return [METHODS[self.method].words] if self.method in METHODS else []
+        words = [METHODS[self.method].words] if self.method in METHODS else []
+        if files := listing(one.name for one in self.covariates):
+            words.append(f"The model also draws on {files}, wherever there are values.")
+        return words
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
         """A data frame of the attributes, in SI units, and if asked another of their errors.
 
-        ``X`` has the model's predictors. It may have ``x`` and ``y`` in the model's CRS,
+        ``X`` has the model's predictors, and its covariates, in which NaN is a gap.
+        It may have ``x`` and ``y`` in the model's CRS,
         ``area_m2``, ``stand`` (the id that the project gave it) and ``stratum``.
         """
-        if absent := [name for name in self.inventory.columns if name not in X]:
+        needed = [*self.inventory.columns, *self.inventory.covariate_columns]
+        if absent := [name for name in needed if name not in X]:
             raise InputError(f"The model needs the columns {listing(absent, 40)}, which X lacks.")
         X = X.assign(**{axis: X[axis] * self.unit_m for axis in "xy" if axis in X})
         X = X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X

@@ -55,6 +55,7 @@ def delivered_model(training: Training) -> Inventory:
         is_stratified=True,
         seed=settings.seed,
         stock=stock,
+        covariates={it.covariate.name: it.covariate.columns for it in inputs.estate.covariates},
     )
 
 

@@ -44,7 +44,7 @@ def prepare_training(inputs: Inputs) -> Training:
     """Keep the plots that have every predictor, and whose trees the lidar could have seen."""
     project, survey, estate = inputs.project, inputs.survey, inputs.estate
     sources: list = [estate.lidar, estate.columns] if estate.lidar else [estate.columns]
-    found: list[PlotValues] = [source.at_plots(survey.plots) for source in sources]
+    found: list[PlotValues] = [it.at_plots(survey.plots) for it in (*sources, *estate.covariates)]
     X, measured = pd.concat([it.predictors for it in found], axis=1), found[0].measured
     metrics = list(found[0].predictors) if estate.lidar else []
     status = measured["status"].mask(measured.index.isin(project.model.exclude_plots), EXCLUDED)
@@ -68,6 +68,7 @@ def prepare_training(inputs: Inputs) -> Training:
         status=status, flag=pd.concat([aside, flags])
     )
     plots = plots.fillna({"flag": ""}).join(measured.drop(columns="status"))
+    plots = plots.join(X[[name for it in estate.covariates for name in it.covariate.columns]])
     X = X.loc[used].copy()  # in one piece, which every fold slices faster
     X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
     told = [

@@ -58,7 +58,7 @@ def deliver(
     training: Training | None = None,
 ) -> Results:
     """Write all that follows from measured lidar. ``training`` is given if the plots are here."""
-    shown, lidar, others = model.presentation, estate.lidar, [estate.columns]
+    shown, lidar, others = model.presentation, estate.lidar, estate.sources
     assert lidar is not None
     lidar.write(folder, model.metrics)
     watch.lap("write_metrics")

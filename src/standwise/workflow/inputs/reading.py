@@ -20,11 +20,13 @@ from standwise.project.compare import NO_STRATA
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.source import Clouds
 from standwise.sources.columns import Columns
+from standwise.sources.covariates import CovariateRaster
 from standwise.sources.rasters import Rasters
-from standwise.sources.source import Lidar
+from standwise.sources.source import Lidar, Source
 from standwise.survey import Survey
 from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors
+from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.quantities import quantities_of
 from standwise.workflow.inputs.survey import mask_file, read_plot_sheet, read_trees, stand_file
@@ -41,6 +43,12 @@ class Estate:
     mask: shapely.Geometry | None = None
     client_columns: pd.DataFrame | None = None
     """The stands' own, to be handed back."""
+    covariates: tuple[CovariateRaster, ...] = ()
+
+    @property
+    def sources(self) -> list[Source]:
+        """All that add to the lidar."""
+        return [self.columns, *self.covariates]
 
 
 @dataclass(frozen=True)
@@ -119,9 +127,23 @@ def gather_inputs(
     inputs = Inputs(
         project, survey, estate, [], {}, [*project.sheets, *(lidar.paths if lidar else ())], ()
     )
-    inputs = _with_names(inputs, NamedColumns(plots, stands), findings, to_run, to_compare)
+    columns = NamedColumns(plots, stands)
+    inputs = _with_covariates(inputs, columns, findings)
+    inputs = _with_names(inputs, columns, findings, to_run, to_compare)
     check_model(project, survey, lidar, findings)
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
+
+
+def _with_covariates(inputs: Inputs, columns: NamedColumns, findings: Findings) -> Inputs:
+    project, estate, plots = inputs.project, inputs.estate, inputs.survey.plots
+    others = [*columns.headers, *(estate.lidar.names if estate.lidar else ())]
+    rasters = read_covariates(project, plots, estate.columns, others, findings)
+    return replace(
+        inputs,
+        project=without_bands(project, rasters, findings),
+        estate=replace(estate, covariates=rasters),
+        files=[*inputs.files, *(raster.path for raster in rasters)],
+    )
 
 
 def _with_names(

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+from plot_forests import basal_areas, random_units
+from scipy import sparse
+
+from standwise import AutoRegressor
+from standwise.models.areas.sample import AreaSample
+from standwise.models.gaps import AroundGaps
+from standwise.models.neighbours import NeighbourImputer
+
+IMAGE = {"image": ["noise"]}
+
+
+def test_each_unit_has_the_donors_of_the_fit_that_predicts_it():
+    rng = np.random.default_rng(0)
+    plots, cells = random_units(rng, 40), random_units(rng, 30)
+    y = basal_areas(rng, plots)
+    for units in (plots, cells):
+        units.loc[units.index[::3], "noise"] = np.nan
+    model = AroundGaps(NeighbourImputer(), IMAGE).fit(plots, y)
+    np.testing.assert_allclose(model.donor_weights(cells) @ y.to_numpy(), model.predict(cells))
+
+
+def test_an_area_under_cloud_has_the_error_of_the_model_without_the_image():
+    rng = np.random.default_rng(0)
+    plots, cells = random_units(rng, 40), random_units(rng, 20)
+    y = basal_areas(rng, plots).mul(np.exp(0.3 * plots["noise"]), axis=0)
+    cells.loc[cells.index[10:], "noise"] = np.nan
+    weights = sparse.csr_array(np.kron(np.eye(2), np.full(10, 0.1)))
+
+    def variances(model, units):
+        sizes, stands = np.full(2, 50.0), np.repeat([0, 1], 10)
+        sample = AreaSample(pd.Index([7, 3]), sizes, weights, np.zeros(2), units, stands)
+        return model.area_variances(sample, model.predict(units))["basal_area"]
+
+    found = variances(AroundGaps(AutoRegressor(), IMAGE).fit(plots, y), cells)
+    whole = variances(AutoRegressor(covariates=["noise"]).fit(plots, y), cells)
+    bare = AutoRegressor().fit(plots.drop(columns="noise"), y)
+    np.testing.assert_allclose(found, [whole[7], variances(bare, cells.drop(columns="noise"))[3]])
+
+
+def test_many_cloudy_images_need_few_fits():
+    rng = np.random.default_rng(0)
+    plots, cells, names = random_units(rng, 30), random_units(rng, 500), list("abcdef")
+    for units in (plots, cells):
+        units[names] = np.where(
+            rng.random((len(units), 6)) < 0.5, np.nan, rng.random((len(units), 6))
+        )
+    model = AroundGaps(NeighbourImputer(), {name: [name] for name in names})
+    assert model.fit(plots, basal_areas(rng, plots)).predict(cells).notna().all(axis=None)
+    assert len(model._fits) <= 1 + 6 + 15 + 1

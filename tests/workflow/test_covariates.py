@@ -1,0 +1,269 @@
+import json
+from unittest.mock import patch
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import shapely
+from affine import Affine
+from projects import no_report, read_band, write_project
+from pyproj import Transformer
+
+from standwise import load_model
+from standwise.cli import main
+from standwise.errors import InputError
+from standwise.execution import Compute
+from standwise.grid import Cells, Grid
+from standwise.models.bootstrap import _resamples
+from standwise.sources import pixels
+from standwise.sources.covariates import Band, Covariate, CovariateRaster
+from standwise.workflow.apply import apply
+from standwise.workflow.check import check
+from standwise.workflow.check_text import describe_audit
+from standwise.workflow.run import run
+
+CRS, WEST, NORTH, SIDE = "EPSG:25832", 440_000, 5_300_000, 30
+GRID = Grid(CRS, 20.0, WEST // 20, NORTH // 20, SIDE, SIDE)
+CELLS = Cells(GRID, *np.indices(GRID.shape).reshape(2, -1))
+ON_GRID = Affine(20, 0, WEST, 0, -20, NORTH)
+HERE = Compute(workers=1)
+
+
+def write(path, bands, place=ON_GRID, crs=CRS, names=(), dtype="float32", nodata=None):
+    bands = np.array(bands, dtype, ndmin=3)
+    size = bands.shape[::-1]
+    with rasterio.open(path, "w", "GTiff", *size, crs, place, dtype, nodata) as raster:
+        raster.write(bands)
+        for number, name in enumerate(names, 1):
+            raster.set_band_description(number, name)
+    return path
+
+
+def source(path, crs=CRS, bands=1):
+    bands = tuple(Band(f"b{n}", n, "") for n in range(1, bands + 1))
+    return CovariateRaster(Covariate(path.name, bands, len(bands)), path, crs, CRS, 1.0)
+
+
+def boxes(cells):
+    x, y = cells.grid.centres(cells.row, cells.column)
+    return shapely.box(x - 10, y - 10, x + 10, y + 10)
+
+
+def as_plots(cells):
+    x, y = cells.grid.centres(cells.row, cells.column)
+    return pd.DataFrame({"x": x, "y": y, "area_m2": 400.0, "outline": boxes(cells)})
+
+
+@pytest.mark.parametrize(
+    ("crs", "pixel"),
+    [
+        (CRS, Affine.scale(7, -11)),
+        (CRS, Affine.rotation(25) @ Affine.scale(30, 30)),
+        ("EPSG:4326", Affine.scale(2e-4, -1e-4)),
+        ("EPSG:3035", Affine.scale(10, -10)),
+    ],
+)
+def test_plots_and_cells_take_exact_area_weighted_means(tmp_path, monkeypatch, crs, pixel):
+    monkeypatch.setattr(pixels, "TILE_PIXELS", 16)
+    rng, to_raster = np.random.default_rng(0), Transformer.from_crs(CRS, crs, always_xy=True)
+    centre, values = to_raster.transform(WEST + 300, NORTH - 300), rng.random((100, 100))
+    place = Affine.translation(*centre) @ pixel @ Affine.translation(-50, -50)
+    raster = source(write(tmp_path / "a.tif", values, place, crs), crs)
+    cells = CELLS.take(rng.choice(len(CELLS), 25, replace=False))
+    row, column = np.indices(values.shape).reshape(2, -1)
+    squares = gpd.GeoSeries(shapely.box(column, row, column + 1, row + 1))
+    squares = squares.affine_transform(place.to_shapely()).set_crs(crs).to_crs(CRS).to_numpy()
+    areas = shapely.area(shapely.intersection(boxes(cells)[:, None], squares))
+    found = raster.at_cells(cells, None)
+    np.testing.assert_allclose(found["b1"], areas @ values.ravel() / areas.sum(1), atol=1e-4)
+    pd.testing.assert_frame_equal(raster.at_plots(as_plots(cells)).predictors, found)
+
+
+def test_pixels_of_a_degree(tmp_path):
+    values = np.arange(180 * 360).reshape(180, 360)
+    path = write(tmp_path / "a.tif", values, Affine(1, 0, -180, 0, -1, 90), "EPSG:4326")
+    found = source(path, "EPSG:4326").at_cells(CELLS, None)
+    np.testing.assert_allclose(found["b1"], values[90 - 48, 180 + 8])
+
+
+@pytest.mark.parametrize(
+    ("fill", "dtype", "nodata"),
+    [
+        (7, "uint8", 7),
+        (np.nan, "float32", None),
+        (-9999, "int16", None),
+        (-3.4028e38, "float32", None),
+        (0, "uint16", None),
+    ],
+)
+def test_a_cell_needs_values_on_half_its_area(tmp_path, fill, dtype, nodata):
+    values = np.full((3, 4, 12), 5.0)
+    values[:, :, 3:7] = fill
+    path = write(
+        tmp_path / "a.tif", values, ON_GRID @ Affine.scale(0.25), dtype=dtype, nodata=nodata
+    )
+    found = source(path, bands=3).at_cells(CELLS.take(slice(4)), None)
+    np.testing.assert_allclose(found["b2"], [5, np.nan, 5, np.nan])
+
+
+def test_categories_give_their_shares_and_a_class_that_no_plot_has_is_a_gap(tmp_path):
+    codes = [[1, 1, 30, 30, 4, 4], [1, 30, 30, 30, 4, 4]]
+    raster = source(write(tmp_path / "a.tif", codes, ON_GRID @ Affine.scale(0.5), dtype="uint8"))
+    raster = raster.with_classes_of(as_plots(CELLS.take(slice(1))))
+    expected = pd.DataFrame({"b1=1": [0.75, 0, np.nan], "b1=30": [0.25, 1, np.nan]})
+    pd.testing.assert_frame_equal(raster.at_cells(CELLS.take(slice(3)), None), expected)
+
+
+@pytest.fixture(scope="module")
+def land(tmp_path_factory):
+    """Metrics, an image of the share of spruce with its western fifth in cloud, and plots."""
+    folder, rng = tmp_path_factory.mktemp("land"), np.random.default_rng(0)
+    height, cover = rng.uniform(15, 30, GRID.shape), rng.uniform(60, 100, GRID.shape)
+    share = np.kron(rng.random((10, 10)), np.ones((3, 3)))
+    truth = 0.02 * height * cover * share * rng.lognormal(0, 0.1, GRID.shape)
+    image = rng.normal([0.1 + 0.1 * share, 0.5 - 0.3 * share], 0.005)
+    image[:, :, :6] = np.nan
+    write(folder / "metrics.tif", [height, cover], names=["p90", "cover"])
+    write(folder / "image.tif", image, names=["red", "nir"])
+    write(folder / "soil.tif", rng.integers(1, 4, GRID.shape), dtype="uint8")
+    chosen = rng.choice(len(CELLS), 80, replace=False)
+    plots = as_plots(CELLS.take(chosen)).drop(columns="outline").assign(area_m2=300)
+    plots.assign(basal_area=truth.ravel()[chosen]).to_csv(
+        folder / "plots.csv", index_label="plot_id"
+    )
+    x, y = np.indices((5, 5)).reshape(2, -1) * 120 + [[WEST + 60], [NORTH - 600]]
+    stands = gpd.GeoSeries(shapely.box(x - 60 * (x == x.min()), y, x + 120, y + 120), crs=CRS)
+    stands.rename_axis("stand_id").reset_index().to_file(folder / "stands.gpkg")
+    return folder, truth, image
+
+
+def project(land, folder, *covariates, **model):
+    files = land[0]
+    path = write_project(
+        folder,
+        crs=CRS,
+        lidar={"rasters": [files / "metrics.tif"]},
+        plots={"file": files / "plots.csv"},
+        stands={"file": files / "stands.gpkg"},
+        model={"attributes": ["basal_area"], "folds": 3} | model,
+    )
+    with path.open("a") as file:
+        for one in covariates:
+            file.write("\n[[covariates]]\n")
+            file.writelines(f"{k} = {json.dumps(v, default=str)}\n" for k, v in one.items())
+    return path
+
+
+def mapped(folder):
+    return [read_band(folder / "maps" / f"basal_area{part}.tif") for part in ("", "_se")]
+
+
+def rmse(errors):
+    return np.sqrt(np.nanmean(np.square(errors)))
+
+
+@pytest.mark.parametrize("method", ["auto", "knn", "spatial", "ridge"])
+def test_an_image_helps_and_under_cloud_the_map_is_that_without_it(land, tmp_path, method):
+    with no_report(), patch("standwise.models.bootstrap._resamples", few_resamples):
+        bare = run(project(land, tmp_path / "a", method=method), HERE)
+        helped = run(
+            project(land, tmp_path / "b", {"file": land[0] / "image.tif"}, method=method), HERE
+        )
+    (without, without_se), (mean, se), truth = mapped(bare.folder), mapped(helped.folder), land[1]
+    np.testing.assert_allclose(mean[:, :6], without[:, :6], rtol=1e-5)
+    np.testing.assert_allclose(se[:, :6], without_se[:, :6], rtol=1e-5)
+    assert rmse((mean - truth)[:, 6:]) < 0.6 * rmse((without - truth)[:, 6:])
+    assert rmse(se[:, 6:]) < 0.8 * rmse(se[:, :6])
+    errors = helped.stands["basal_area_se"]
+    assert errors[:5].mean() > 1.3 * errors[5:].mean()
+    assert len(helped.tables["plot_predictions"]) == len(bare.tables["plot_predictions"])
+    assert any("180 of 900 cells are predicted without the covariate" in it for it in helped.notes)
+
+
+def few_resamples(member, resamples, seed):
+    return list(_resamples(member, 3, seed))
+
+
+@pytest.fixture(scope="module")
+def finished(land, tmp_path_factory):
+    both = {"file": land[0] / "image.tif"}, {"file": land[0] / "soil.tif", "categorical": True}
+    return run(project(land, tmp_path_factory.mktemp("run"), *both), HERE)
+
+
+def applied(land, finished, out, *covariates):
+    model, files = finished.folder / "model.json", land[0]
+    with no_report():
+        how = {"stands": files / "stands.gpkg", "covariates": covariates, "compute": HERE}
+        return apply(model, [files / "metrics.tif"], out, **how)
+
+
+def test_apply_finds_the_bands_in_files_of_other_names_and_order(land, finished, tmp_path):
+    files, image = land[0], write(tmp_path / "new.tif", land[2][::-1], names=["nir", "red"])
+    words = [
+        "apply",
+        finished.folder / "model.json",
+        files / "metrics.tif",
+        "--out",
+        tmp_path / "out",
+    ]
+    words += ["--stands", files / "stands.gpkg", "--covariates", files / "soil.tif", image]
+    with no_report():
+        main([*map(str, words), "--workers", "1"])
+    np.testing.assert_allclose(mapped(tmp_path / "out"), mapped(finished.folder), rtol=1e-5)
+    assert "draws on image.tif, soil.tif" in finished.report.read_text(encoding="utf-8")
+
+
+def test_a_saved_model_says_what_it_needs(land, finished, tmp_path):
+    soil = land[0] / "soil.tif"
+    with pytest.raises(InputError, match=r"image.tif \(red, nir\); soil.tif.*--covariates"):
+        applied(land, finished, tmp_path)
+    with pytest.raises(InputError, match="has 3 bands"):
+        applied(land, finished, tmp_path, write(tmp_path / "a.tif", np.ones((3, 9, 9))), soil)
+    with pytest.raises(InputError, match="different scales"):
+        applied(land, finished, tmp_path, write(tmp_path / "b.tif", land[2] * 1e4), soil)
+    shifted = applied(
+        land, finished, tmp_path / "c", write(tmp_path / "c.tif", land[2] + 0.1), soil
+    )
+    assert any("beyond the range" in it for it in shifted.cautions)
+    model = load_model(finished.folder / "model.json")
+    with pytest.raises(InputError, match="red, nir, soil=1"):
+        model.predict(pd.DataFrame({"p90": [20.0], "cover": [80.0]}))
+
+
+def test_apply_maps_land_that_a_covariate_misses(land, finished, tmp_path):
+    far = write(tmp_path / "far.tif", land[2], Affine.translation(9000, 0) @ ON_GRID)
+    results = applied(land, finished, tmp_path / "out", far, land[0] / "soil.tif")
+    assert any("900 of 900 cells are predicted without" in note for note in results.notes)
+    assert results.stands["basal_area_se"].notna().all()
+
+
+def test_check_reports_covariates_under_names_that_are_free(land, tmp_path):
+    image, unnamed = land[0] / "image.tif", write(tmp_path / "s2.tif", land[2], crs=None)
+    listed = [{"file": image, "bands": ["nir"]}, {"file": unnamed}]
+    listed.append({"file": unnamed, "bands": ["cover", "nir"]})
+    audit = check(project(land, tmp_path, *listed, predictors=["p90", "nir"]))
+    columns = [facts["columns"] for facts in audit.facts["covariates"].values()]
+    assert audit.ok
+    assert columns == [["nir"], ["s2_1", "s2_2"], ["s2_cover", "s2_nir"]]
+    assert "image.tif, a covariate in ETRS89" in describe_audit(audit)
+    assert any("No CRS is recorded in s2.tif" in note for note in audit.notes)
+
+
+@pytest.mark.parametrize(
+    ("raster", "settings", "words"),
+    [
+        ({"place": Affine.translation(9000, 0) @ ON_GRID}, {}, "values on 0 of the 80 plots"),
+        ({"crs": "EPSG:4326"}, {}, "values on 0 of the 80 plots"),
+        ({"crs": "EPSG:32633"}, {"categorical": True}, "values on 0 of the 80 plots"),
+        ({}, {"categorical": True}, "must be whole numbers"),
+        ({}, {"bands": ["a", "b", "c"]}, "has 3 names, and a.tif has 2 bands"),
+        ({}, {"file": "absent.tif"}, "does not exist"),
+        ({}, {"file": "project.toml"}, "Cannot read the raster"),
+    ],
+)
+def test_a_covariate_that_cannot_serve_stops_the_run(land, tmp_path, raster, settings, words):
+    path = write(tmp_path / "a.tif", land[2], **raster)
+    with pytest.raises(InputError, match=words):
+        run(project(land, tmp_path, {"file": path} | settings), HERE)
