@@ -117,7 +117,8 @@ class PlotSettings(SizeSettings, SheetSettings):
     group: str | None = None
     """A column whose plots are held out together."""
     sample: Literal["purposive", "random"] = "purposive"
-    """`random` adds a design-based check of the totals."""
+    """`random` adds a design-based check of the totals, weighted by the sheet's `probability`
+    if it has that column."""
     search_m: float = Field(default=10, ge=0, le=30)
     """How far mapped stems may move a plot, up to 30; 0 moves none."""
     baf_m2_ha: PositiveFloat | None = None

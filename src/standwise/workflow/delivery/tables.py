@@ -84,8 +84,11 @@ def design_check(
         inside &= shapely.intersects_xy(inputs.estate.mask, plots["x"], plots["y"])
     observed, predicted = validation.observed[inside], validation.predicted[inside]
     groups = X["group"][inside] if "group" in X else None
+    design = groups, plots["probability"][inside] if "probability" in plots else None
     rows = {
-        name: model_assisted(estimates.mean[name].iloc[-1], observed[name], predicted[name], groups)
+        name: model_assisted(
+            estimates.mean[name].iloc[-1], observed[name], predicted[name], *design
+        )
         for name in (one.name for one in inputs.attributes if not one.is_size)
     }
     return pd.DataFrame(list(rows.values()), list(rows), ["mean", "mean_se"])

@@ -12,6 +12,7 @@ from standwise.execution import Compute
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.metric_rasters import open_rasters
 from standwise.io.sheets.placement import Target, parse_crs, unit_m
+from standwise.io.sheets.probabilities import with_probabilities
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import cache_folder, protect_inputs
 from standwise.notes import Findings, Note
@@ -112,6 +113,8 @@ def gather_inputs(
         # Plots may bring their own metrics to rasters, and so need not lie on them.
         for_plots = target if lidar and lidar.options else replace(target, footprint=None)
         plots = read_plot_sheet(project.plots, for_plots, findings)
+        if project.plots.sample == "random":
+            plots = with_probabilities(plots, findings)
     with findings.attempt():
         trees = read_trees(project, plots, findings) if project.trees else None
     survey_notes = tuple(findings.notes)
