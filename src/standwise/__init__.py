@@ -26,6 +26,8 @@ _PUBLIC = {
     "workflow.compare": ("compare",),
     "workflow.apply": ("apply",),
     "workflow.saved": ("load_model",),
+    "workflow.plan": ("plan",),
+    "workflow.delineate": ("delineate",),
     "workflow.results": ("Results",),
     "workflow.measure": ("measure_lidar", "Surfaces"),
     "workflow.layers": ("map_layers",),

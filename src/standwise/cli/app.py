@@ -12,6 +12,8 @@ COMMANDS = {
     "validate": ("inventory", "Score the model on held-out plots, and map nothing."),
     "compare": ("compare", "Score many models on the same held-out plots."),
     "apply": ("inventory", "Apply a saved model to other lidar."),
+    "plan": ("planning", "Place field plots, from the lidar alone."),
+    "delineate": ("planning", "Draw stands from the lidar."),
     "metrics": ("metrics", "Measure lidar metrics on cells or plots."),
     "layers": ("layers", "Find canopy layers on cells or plots."),
 }

@@ -183,8 +183,13 @@ def cell_table(
     return Cells(grid, row[order], column[order]), table
 
 
-def open_rasters(paths: Paths, crs: str | None = None, bands: Sequence[str] = ()) -> MetricRasters:
-    """Bands are named by ``bands``, by their description, or if alone, by their file's name."""
+def open_rasters(
+    paths: Paths, crs: str | None = None, bands: Sequence[str] | None = ()
+) -> MetricRasters:
+    """Bands are named by ``bands``, by their description, or if alone, by their file's name.
+
+    With ``bands`` None, names do not matter, and bands that lack them are numbered.
+    """
     from pyproj import CRS
 
     from standwise.io.crs import common_crs, given_reference
@@ -258,13 +263,15 @@ def opened_raster(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _band_names(path: Path, raster: Any, given: Sequence[str]) -> tuple[str, ...]:
-    own = given if len(given) == raster.count else raster.descriptions
+def _band_names(path: Path, raster: Any, given: Sequence[str] | None) -> tuple[str, ...]:
+    own = given if given and len(given) == raster.count else raster.descriptions
     names = [(text or "").strip() for text in own]
     # ERDAS, terra and ArcGIS give a band that nobody named one of these.
     if len(names) == 1 and names[0].lower() in ("", "layer", "layer_1", "lyr.1", "lyr1", "band_1"):
         return (path.stem,)
     if not all(names) or max(Counter(names).values()) > 1:
+        if given is None:
+            return tuple(f"band_{number}" for number in raster.indexes)
         raise InputError(
             f"The {len(names)} bands of {path} need a name each, and no two the same. List them in "
             'order in [lidar], as in bands = ["avg", "cov", ...], or with --bands.'

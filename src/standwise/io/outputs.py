@@ -1,4 +1,4 @@
-"""Result tables as CSV, and stands as a GeoPackage."""
+"""Result tables as CSV, and stands and plots as map layers."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -89,23 +89,40 @@ def _rounded(values: NDArray, digits: int) -> NDArray:
 
 def write_stands(path: Path, stands: "gpd.GeoDataFrame", units: Mapping[str, str]) -> None:
     """``units`` gives those of the columns, for the layer's description and metadata."""
-    from pyogrio.errors import DataLayerError, DataSourceError
-
     description = "; ".join(f"{name} in {unit}" for name, unit in units.items())
     # A column of the user's may have the name that GeoPackage gives its own.
     options = {"DESCRIPTION": description, "FID": _unused("fid", stands.columns)}
+    _save_layer(
+        stands,
+        path,
+        layer="stands",
+        promote_to_multi=True,
+        layer_options=options,
+        layer_metadata={f"{file_stem(name)}_unit": unit for name, unit in units.items()},
+        dataset_options={"VERSION": "1.3"},
+    )
+
+
+def write_points(stem: Path, plots: pd.DataFrame, crs: str | None) -> None:
+    """Write ``STEM.gpkg``, and ``STEM.gpx`` if the plots have a longitude and a latitude."""
+    import geopandas as gpd
+
+    points = gpd.GeoDataFrame(plots, geometry=gpd.points_from_xy(plots["x"], plots["y"]), crs=crs)
+    _save_layer(points, stem.with_suffix(".gpkg"), dataset_options={"VERSION": "1.3"})
+    if plots["longitude"].notna().all():
+        places = gpd.points_from_xy(plots["longitude"], plots["latitude"], crs="EPSG:4326")
+        waypoints = gpd.GeoDataFrame({"name": plots["plot_id"]}, geometry=places)
+        _save_layer(waypoints, stem.with_suffix(".gpx"), driver="GPX", layer="waypoints")
+
+
+def _save_layer(table: "gpd.GeoDataFrame", path: Path, **options: object) -> None:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     try:
-        stands.to_file(
-            path,
-            layer="stands",
-            promote_to_multi=True,
-            layer_options=options,
-            layer_metadata={f"{file_stem(name)}_unit": unit for name, unit in units.items()},
-            dataset_options={"VERSION": "1.3"},
-        )
+        table.to_file(path, **options)
     except (DataLayerError, DataSourceError) as error:
         # GDAL's own message can be a page of SQL.
-        raise OSError(None, "the GeoPackage could not be saved", str(path)) from error
+        raise OSError(None, "the map layer could not be saved", str(path)) from error
 
 
 def file_stem(name: str) -> str:

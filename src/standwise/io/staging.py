@@ -15,7 +15,7 @@ from standwise.errors import InputError, StandwiseError
 
 WORK_FOLDER = ".standwise"
 MAX_RECORDED_BYTES = 2**20
-"""A command's record has the checksums of its files up to this size."""
+"""A command's record has the checksums of its files up to this size, and the dates of the rest."""
 
 
 def cache_folder(output: Path) -> Path:
@@ -73,6 +73,16 @@ def is_as_written_by(command: str, output: Path, file: Path) -> bool:
     return bool(recorded) and recorded == _checksum(file)
 
 
+def protect_edits(command: str, output: Path, name: str) -> None:
+    """Refuse to replace a file that people work in, unless it is just as the command wrote it."""
+    path = output / name
+    if path.is_file() and _record(output, command).get(name) != _checksum(path):
+        raise InputError(
+            f"{path} has been changed or is not from `standwise {command}`, and would be replaced. "
+            "Choose another output folder, or move that file."
+        )
+
+
 def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
     """Refuse results whose names in ``output`` are those of inputs."""
     if taken := _inputs_among(output, names, inputs):
@@ -108,9 +118,11 @@ def _record(output: Path, command: str) -> dict[str, str | None]:
     return record if isinstance(record, dict) else dict.fromkeys(record)
 
 
-def _checksum(path: Path) -> str | None:
-    is_small = path.stat().st_size <= MAX_RECORDED_BYTES
-    return hashlib.sha256(path.read_bytes()).hexdigest() if is_small else None
+def _checksum(path: Path) -> str:
+    status = path.stat()
+    if status.st_size > MAX_RECORDED_BYTES:
+        return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _earlier(output: Path, command: str, inputs: list[Path]) -> list[str]:

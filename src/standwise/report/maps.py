@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
+from standwise.grid import Cells
 from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.report.numbers import ShownAttribute, number
@@ -116,7 +117,7 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
     if counted is None or not counted.any():
         counted = np.ones(len(cells), dtype=bool)
     sheet = sheet_for_cells(cells.take(counted))
-    canvas = _Canvas(sheet, content)
+    canvas = Canvas(sheet, cells)
     values, margins = {}, {}
     for attribute in attributes:
         mean = table[attribute.name].to_numpy(dtype=float)
@@ -134,11 +135,10 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
     )
 
 
-class _Canvas:
+class Canvas:
     """The pixel of each cell on a sheet. On a large one, a pixel is the mean of its cells."""
 
-    def __init__(self, sheet: MapSheet, content: Content) -> None:
-        cells = content.cells
+    def __init__(self, sheet: MapSheet, cells: Cells) -> None:
         cell = cells.grid.cell * sheet.scale
         self.cells_per_pixel = math.ceil(WIDTH / cell / _MOST_PIXELS)
         pixel = cell * self.cells_per_pixel

@@ -18,6 +18,11 @@ _ZOOM_LEVELS = 6
 
 def write_report(path: str | Path, content: Content) -> None:
     """Write the report of an inventory."""
+    page = render("page.html", _context(hide_sizes_of_bare_stands(content)))
+    Path(path).write_text(page, encoding="utf-8")
+
+
+def render(template: str, context: dict[str, Any]) -> str:
     environment = Environment(
         loader=PackageLoader("standwise.report"),
         autoescape=True,
@@ -27,9 +32,7 @@ def write_report(path: str | Path, content: Content) -> None:
     )
     environment.filters.update(number=number, percent=percent, counted=counted)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    context = _context(hide_sizes_of_bare_stands(content))
-    page = environment.get_template("page.html").render(context)
-    Path(path).write_text(page, encoding="utf-8")
+    return environment.get_template(template).render(context)
 
 
 def _context(content: Content) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def open_source(
     out: Path,
     compute: Compute,
     crs: str | None = None,
-    bands: Sequence[str] = (),
+    bands: Sequence[str] | None = (),
     options: MetricOptions | None = None,
     **reading: object,
 ) -> Clouds | Rasters:

@@ -42,12 +42,14 @@ class Clouds:
     assumed: Mapping[str, float] = field(default_factory=dict)
     """Metrics that these files cannot give, and what every cell takes instead."""
     cells: MeasuredCells | None = None
+    only: tuple[str, ...] = ()
+    """The metrics to measure, where no model will follow."""
 
     @property
     def names(self) -> tuple[str, ...]:
         """All that any model can ask for, so that a change of model measures nothing again."""
         sets = metric_names("all", self.options), metric_names("layers", self.options)
-        return tuple(dict.fromkeys([*sets[0], *sets[1]]))
+        return self.only or tuple(dict.fromkeys([*sets[0], *sets[1]]))
 
     @property
     def notes(self) -> tuple[str, ...]:

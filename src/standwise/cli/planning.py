@@ -1,0 +1,137 @@
+"""``standwise plan`` and ``delineate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from standwise.cli import options
+
+Lidar = Annotated[
+    list[Path],
+    Parameter(help="Point clouds or rasters of metrics: files, folders or patterns.", negative=""),
+]
+Mask = Annotated[Path | None, Parameter(help="Polygons of the land to use.")]
+Metrics = Annotated[
+    str | None,
+    Parameter(help="The metrics to go by, with commas. Default: height, cover and their kin."),
+]
+Cell = Annotated[float, Parameter(help="Cell size in metres, for point clouds.")]
+
+
+def plan(
+    lidar: Lidar,
+    /,
+    *,
+    plots: int,
+    out: options.Out,
+    stands: Path | None = None,
+    mask: Mask = None,
+    existing: Path | None = None,
+    roads: Path | None = None,
+    reach: float | None = None,
+    seed: int = 0,
+    metrics: Metrics = None,
+    cell: Cell = 20,
+    crs: options.Crs = None,
+    heights: options.Heights = "elevation",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Place field plots: a probability sample spread over the forest's structure and extent.
+
+    Parameters
+    ----------
+    plots
+        How many new plots to place.
+    stands
+        Place plots only within these polygons.
+    existing
+        A sheet or layer of plots that you have. The new ones fill the gaps that they leave.
+    roads
+        Place plots only within reach of these lines.
+    reach
+        The farthest that a plot may be from a road, in metres. Default: 200.
+    seed
+        The same seed gives the same plan.
+    """
+    from standwise.workflow.measure import Compute, tell_notes
+    from standwise.workflow.plan import plan as plan_plots
+
+    results = plan_plots(
+        lidar,
+        out,
+        plots,
+        stands=stands,
+        mask=mask,
+        existing=existing,
+        roads=roads,
+        reach_m=reach,
+        seed=seed,
+        metrics=_names(metrics),
+        cell_m=cell,
+        crs=crs,
+        heights=heights,
+        compute=Compute(workers, scheduler, memory),
+    )
+    tell_notes(results.notes)
+    share = results.tables["represented"].set_index("plots").loc[plots, "represented_pct"]
+    print(f"The plots represent {share:.0f}% of the forest. Open {out / 'plan.html'}.")
+
+
+def delineate(
+    lidar: Lidar,
+    /,
+    *,
+    out: options.Out,
+    mean_ha: float = 5,
+    min_ha: float | None = None,
+    mask: Mask = None,
+    lines: Annotated[list[Path] | None, Parameter(negative="")] = None,
+    metrics: Metrics = None,
+    cell: Cell = 20,
+    crs: options.Crs = None,
+    heights: options.Heights = "elevation",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
+) -> None:
+    """Draw stands: compact polygons of even height, cover and roughness.
+
+    Parameters
+    ----------
+    mean_ha
+        The mean size of a stand, in hectares.
+    min_ha
+        The least size. Default: 0.5, or a fifth of the mean if that is less.
+    lines
+        Roads, ownership or other lines or polygons that no stand may cross. May be repeated.
+    """
+    from standwise.notes import counted
+    from standwise.workflow.delineate import delineate as draw
+    from standwise.workflow.measure import Compute, tell_notes
+
+    results = draw(
+        lidar,
+        out,
+        mean_ha=mean_ha,
+        min_ha=min_ha,
+        mask=mask,
+        lines=lines or (),
+        metrics=_names(metrics),
+        cell_m=cell,
+        crs=crs,
+        heights=heights,
+        compute=Compute(workers, scheduler, memory),
+    )
+    tell_notes(results.notes)
+    area = results.stands["area_ha"]
+    print(
+        f"Wrote {out / 'stands.gpkg'}: {counted(len(area), 'stand')} of {area.min():,.2f} to "
+        f"{area.max():,.2f} ha, with a mean of {area.mean():,.2f}."
+    )
+
+
+def _names(text: str | None) -> list[str]:
+    return [name.strip() for name in text.split(",")] if text else []
