@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +30,15 @@ STRAY_REACH = 16 * TICKS
 """The returns within this distance tell whether one is a stray."""
 REACH = 3 * PATCH
 """Nothing further away can change a height above the delivered ground."""
+SQUARE, SQUARE_MARGIN = 5 * PATCH, 4 * PATCH
+"""The ground is classified in squares of this side, from the returns up to this far around."""
 
 RETURN_NUMBER = 0x0F
 GROUND = 0x10
 OPEN = 0x20
 """A roof or a deck: of height zero, but no part of the terrain."""
+NOT_LAST = 0x40
+"""Its pulse went on to give another return."""
 
 Columns = dict[str, NDArray]
 
@@ -106,6 +110,21 @@ def _first_tick(cell: NDArray, cell_m: float) -> NDArray[np.int64]:
     return np.rint(cell * (cell_m * TICKS)).astype(np.int64)
 
 
+class TerrainModel(Protocol):
+    def under(self, frame: Box, x: NDArray, y: NDArray) -> NDArray[np.float64]:
+        """The elevation in metres, or NaN, at ticks from the corner of a frame of patches."""
+
+
+class HeightRule(NamedTuple):
+    """How returns get their heights. Its ``repr`` keys the cache."""
+
+    normalise: bool
+    """Z is an elevation."""
+    ground: str | TerrainModel
+    """Or ``auto``, ``delivered`` or ``classify``."""
+    ceiling_m: float
+
+
 class Flight(NamedTuple):
     """When a file's returns were made, as far as a few of them show."""
 
@@ -143,7 +162,7 @@ class Provenance:
 class SortedCloud:
     """Returns sorted by patch, row after row, so that a box is a few slices.
 
-    The columns are ``x``, ``y``, ``z``, ``kind`` (return number and role) and, when decoded,
+    The columns are ``x``, ``y``, ``z``, ``kind`` (return number and flags) and, when decoded,
     ``intensity`` and ``time`` (microseconds of the GPS week; 0 if none). ``x``, ``y`` and ``time``
     keep only their low 32 bits, which is enough to tell the distance from a value nearby.
     """
@@ -170,6 +189,12 @@ class SortedCloud:
         inside = (column >= box.left // PATCH) & (column <= (box.right - 1) // PATCH)
         turns = first + np.flatnonzero(np.diff(inside, prepend=False, append=False))
         return [slice(*run) for run in self.starts[turns].reshape(-1, 2).tolist()]
+
+    def columns_of(self, run: slice, frame: Box) -> Columns:
+        """A run of returns, counted from the corner of a frame."""
+        columns = {name: values[run] for name, values in self.columns.items()}
+        x, y = columns["x"] - low_bits(frame.left), columns["y"] - low_bits(frame.top)
+        return columns | {"x": x, "y": y}
 
     def count(self, box: Box) -> int:
         return sum(run.stop - run.start for run in self.runs(box))

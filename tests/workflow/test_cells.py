@@ -212,7 +212,9 @@ def test_a_file_of_nothing_but_noise(tmp_path):
 def test_a_tile_without_ground_borrows_it_as_far_as_it_reaches(tmp_path):
     points = forest()
     points.loc[east_north(points)[0] >= 60, "classification"] = 1
-    measured = measure(write_tiles(tmp_path / "in", points, [60]), tmp_path / "cache")
+    measured = measure(
+        write_tiles(tmp_path / "in", points, [60]), tmp_path / "cache", ground="delivered"
+    )
     assert by_centre(measured).index.unique("x").tolist() == [10, 30, 50, 70]
     assert "Cells with no data for lack of ground: 8." in measured.notes
 
@@ -220,29 +222,12 @@ def test_a_tile_without_ground_borrows_it_as_far_as_it_reaches(tmp_path):
 def test_no_ground_anywhere_names_the_setting(tmp_path):
     path = write(tmp_path / "a.laz", forest(ground_share=0))
     with pytest.raises(InputError, match=r'a\.laz.*heights = "above-ground"'):
-        cells_of(path, tmp_path)
+        cells_of(path, tmp_path, ground="delivered")
 
 
 def test_elevations_are_not_taken_for_heights(tmp_path):
     with pytest.raises(InputError, match='heights = "elevation"'):
         cells_of(write(tmp_path / "a.laz", forest()), tmp_path, heights="above-ground")
-
-
-def test_elevations_below_the_ceiling_or_in_one_tile_are_pointed_out(tmp_path):
-    points = forest(width=40, depth=40).assign(classification=1)
-    files = {
-        "heights": write(tmp_path / "a.laz", points.eval("z = height")),
-        "lowland": write(tmp_path / "b.laz", points.eval("z = z - 270")),
-        "upland": write(tmp_path / "c.laz", points[::2].eval("x = x + 40")),
-    }
-
-    def notes(*names):
-        chosen = [files[name] for name in names]
-        return " ".join(measure(chosen, tmp_path / "cache", heights="above-ground").notes)
-
-    assert not notes("heights")
-    assert "no return is lower than 2 m" in notes("lowland")
-    assert "all of c.laz is more than 120 m up" in notes("heights", "upland")
 
 
 def test_without_return_numbers_there_is_no_cover(tmp_path):
@@ -281,7 +266,7 @@ def test_sparse_lidar_and_water_count_as_scanned(tmp_path):
 
 
 def test_even_very_thin_lidar_is_scanned_in_any_tiling(tmp_path):
-    points = forest(width=600, depth=400, density=0.003).assign(z=10.0)
+    points = forest(width=600, depth=400, density=0.003).eval("z = height")
     settings = {"heights": "above-ground", "cell_m": 20}
     whole = cells_of(write(tmp_path / "a.laz", points), tmp_path, **settings)
     assert whole["returns"].sum() == len(points)

@@ -74,7 +74,9 @@ def test_plots_that_the_lidar_does_not_serve_say_why(tmp_path):
     points = forest(width=200)
     points.loc[points["x"] > WEST + 100, "classification"] = 1
     plots = circles((10, 10), (4, 40), (-30, 40), (9e4, 0), (170, 40))
-    found = measured(write(tmp_path / "a.laz", points), plots, (*CORE, "intensity_mean"))
+    found = measured(
+        write(tmp_path / "a.laz", points), plots, (*CORE, "intensity_mean"), ground="delivered"
+    )
     statuses = ["ok", "partly covered", "off the lidar", "off the lidar", "no ground"]
     assert found["status"].tolist() == statuses
     assert found.drop(columns="status").notna().sum(axis=1).tolist() == [17, 0, 0, 0, 0]

@@ -23,6 +23,7 @@ def layers(
     cell: options.Cell = 20,
     crs: options.Crs = None,
     heights: options.Heights = "elevation",
+    ground: options.Ground = "auto",
     cutoff: options.Cutoff = 1.5,
     ceiling: options.Ceiling = 120,
     workers: options.Workers = None,
@@ -51,6 +52,7 @@ def layers(
         "cutoff_m": cutoff,
         "crs": crs,
         "heights": heights,
+        "ground": ground,
         "ceiling_m": ceiling,
         "compute": Compute(workers, scheduler, memory),
     }

@@ -20,6 +20,13 @@ Heights = Annotated[
     Literal["elevation", "above-ground"],
     Parameter(help="What Z holds; above-ground takes it as it is."),
 ]
+Ground = Annotated[
+    str,
+    Parameter(
+        help="auto classifies the ground where the files' is lacking or wrong. "
+        "Or delivered, classify, or terrain rasters: a file, folder or quoted pattern."
+    ),
+]
 Cutoff = Annotated[float, Parameter(help="Canopy returns are those above this height, in metres.")]
 Ceiling = Annotated[float, Parameter(help="Returns higher than this many metres are noise.")]
 Workers = Annotated[

@@ -48,16 +48,24 @@ def triangulate(x: NDArray[np.int32], y: NDArray[np.int32], z: NDArray, span: in
     _insertion_keys(x, y, max(0, span.bit_length() - 12), keys)
     keys.sort()
     order = keys & 0xFFFFFFFF
-    points = np.zeros((CORNERS + len(x), 3))
+    mesh = enclosure(len(x), span)
+    for axis, values in enumerate((x, y, z)):
+        mesh.points[CORNERS:, axis] = values[order]
+    used = _insert_all(
+        mesh.points, mesh.vertex, mesh.twin, np.empty(2 * len(mesh.points) + 3, np.uint32)
+    )
+    return Triangulation(mesh.points, mesh.vertex[:used], mesh.twin[:used])
+
+
+def enclosure(count: int, span: int) -> Triangulation:
+    """The two triangles of the corners, which use eight entries, with room for so many points."""
+    points = np.zeros((CORNERS + count, 3))
     low, high = -2 * span, 3 * span
     points[:CORNERS, :2] = [(low, low), (high, low), (high, high), (low, high)]
-    for axis, values in enumerate((x, y, z)):
-        points[CORNERS:, axis] = values[order]
-    vertex, twin = np.zeros((2, 4 * (2 + 2 * len(x))), np.uint32)
+    vertex, twin = np.zeros((2, 4 * (2 + 2 * count)), np.uint32)
     vertex[:8] = 0, 1, 2, 0, 0, 2, 3, 0
     twin[:8] = OUTSIDE, OUTSIDE, 4, 0, 2, OUTSIDE, OUTSIDE, 0
-    used = _insert_all(points, vertex, twin, np.empty(2 * len(points) + 3, np.uint32))
-    return Triangulation(points, vertex[:used], twin[:used])
+    return Triangulation(points, vertex, twin)
 
 
 @njit(cache=True, nogil=True)
@@ -119,36 +127,53 @@ def in_circle(ax: float, ay: float, bx: float, by: float, cx: float, cy: float) 
 
 @njit(cache=True, nogil=True)
 def _insert_all(points: NDArray, vertex: NDArray, twin: NDArray, queue: NDArray) -> int:
-    """Every triangle round the new point has it as third vertex, so its first edge is in doubt."""
     used, first = 8, 0
     for new in range(CORNERS, len(points)):
-        x, y = points[new, 0], points[new, 1]
-        while True:
-            ab, bc, ca = edge_areas(points, vertex, first, x, y)
-            least = min(ab, min(bc, ca))
-            if least >= 0:
-                break
-            first = twin[first + (ab != least) * (1 + (bc != least))] & -4
-        if (ab == 0) + (bc == 0) + (ca == 0) == 2:
-            same = vertex[first + (0 if bc else 1 if ca else 2)]
-            points[same, 2] = min(points[same, 2], points[new, 2])
-            continue
-        # A point on an edge leaves a flat triangle, which the first flip removes.
-        a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
-        second, third = used & INDEX, (used + 4) & INDEX
-        used += 8
-        vertex[first + 2] = new
-        vertex[second], vertex[second + 1], vertex[second + 2] = b, c, new
-        vertex[third], vertex[third + 1], vertex[third + 2] = c, a, new
-        beyond_b, beyond_c = twin[first + 1], twin[first + 2]
-        twin[second], twin[beyond_b] = beyond_b, second
-        twin[third], twin[beyond_c] = beyond_c, third
-        twin[first + 1], twin[second + 2] = second + 2, first + 1
-        twin[second + 1], twin[third + 2] = third + 2, second + 1
-        twin[third + 1], twin[first + 2] = first + 2, third + 1
-        queue[0], queue[1], queue[2] = first, second, third
-        _restore(points, vertex, twin, queue, x, y)
+        first = walk(points, vertex, twin, first, points[new, 0], points[new, 1])
+        used = insert(points, vertex, twin, queue, new, first, used)
     return used
+
+
+@njit(cache=True, nogil=True, inline="always")
+def walk(points: NDArray, vertex: NDArray, twin: NDArray, first: int, x: float, y: float) -> int:
+    """From one triangle to the one that holds a point. Both are named by their first edge."""
+    while True:
+        ab, bc, ca = edge_areas(points, vertex, first, x, y)
+        least = min(ab, min(bc, ca))
+        if least >= 0:
+            return first
+        first = twin[first + (ab != least) * (1 + (bc != least))] & -4
+
+
+@njit(cache=True, nogil=True, inline="always")
+def insert(
+    points: NDArray, vertex: NDArray, twin: NDArray, queue: NDArray, new: int, first: int, used: int
+) -> int:
+    """Put a point into the triangle that holds it, and give the number of entries now used.
+
+    Every triangle round the new point has it as third vertex, so its first edge is in doubt.
+    """
+    x, y = points[new, 0], points[new, 1]
+    ab, bc, ca = edge_areas(points, vertex, first, x, y)
+    if (ab == 0) + (bc == 0) + (ca == 0) == 2:
+        same = vertex[first + (0 if bc else 1 if ca else 2)]
+        points[same, 2] = min(points[same, 2], points[new, 2])
+        return used
+    # A point on an edge leaves a flat triangle, which the first flip removes.
+    a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
+    second, third = used & INDEX, (used + 4) & INDEX
+    vertex[first + 2] = new
+    vertex[second], vertex[second + 1], vertex[second + 2] = b, c, new
+    vertex[third], vertex[third + 1], vertex[third + 2] = c, a, new
+    beyond_b, beyond_c = twin[first + 1], twin[first + 2]
+    twin[second], twin[beyond_b] = beyond_b, second
+    twin[third], twin[beyond_c] = beyond_c, third
+    twin[first + 1], twin[second + 2] = second + 2, first + 1
+    twin[second + 1], twin[third + 2] = third + 2, second + 1
+    twin[third + 1], twin[first + 2] = first + 2, third + 1
+    queue[0], queue[1], queue[2] = first, second, third
+    _restore(points, vertex, twin, queue, x, y)
+    return used + 8
 
 
 @njit(cache=True, nogil=True, inline="always")

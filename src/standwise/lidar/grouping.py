@@ -2,9 +2,10 @@
 
 import numpy as np
 from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from standwise.cloud import PATCH, Box, Columns, SortedCloud
+from standwise.cloud import NOT_LAST, OPEN, PATCH, TICKS, Box, Columns, SortedCloud
 
 MAX_DENSE_PATCHES = 2**20
 
@@ -76,3 +77,41 @@ def _cell_keys(x: NDArray, y: NDArray, across: NDArray, down: NDArray, keys: NDA
             keys[index] = row * columns + column
         else:
             keys[index] = -1
+
+
+def lowest_in(x: NDArray, y: NDArray, z: NDArray, cell: int) -> NDArray[np.int64]:
+    """The lowest point of each cell, row after row. Of equals, the first by x and then y."""
+    if not len(x):
+        return np.empty(0, np.int64)
+    left, top = int(x.min()) // cell, int(y.min()) // cell
+    best = np.full((int(y.max()) // cell - top + 1, int(x.max()) // cell - left + 1), -1, np.int32)
+    _lowest_in(x, y, z, cell, left, top, best)
+    return best[best >= 0].astype(np.int64)
+
+
+@njit(cache=True, nogil=True)
+def _lowest_in(
+    x: NDArray, y: NDArray, z: NDArray, cell: int, left: int, top: int, best: NDArray
+) -> None:
+    """Coordinates are not negative."""
+    for index in range(len(x)):
+        row = np.int64(np.uint32(y[index]) // np.uint32(cell)) - top
+        column = np.int64(np.uint32(x[index]) // np.uint32(cell)) - left
+        rival = best[row, column]
+        if rival < 0 or (
+            z[index] <= z[rival] and (z[index], x[index], y[index]) < (z[rival], x[rival], y[rival])
+        ):
+            best[row, column] = index
+
+
+def lowest_returns(columns: Columns) -> NDArray[np.int64]:
+    """The lowest return of each square metre, apart from roofs. On a tie, a last return wins."""
+    kind = columns["kind"]
+    rank = np.where(kind & OPEN, np.int32(2**31 - 1), 2 * columns["z"] + (kind & NOT_LAST > 0))
+    chosen = lowest_in(columns["x"], columns["y"], rank, TICKS)
+    return chosen[kind[chosen] & OPEN == 0]
+
+
+def pooled(counts: NDArray, reach: int) -> NDArray[np.int64]:
+    """The sum over each cell and those up to ``reach`` cells from it."""
+    return sliding_window_view(np.pad(counts, reach), (2 * reach + 1,) * 2).sum(axis=(2, 3))

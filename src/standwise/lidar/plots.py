@@ -9,8 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND, REACH, STRAY_REACH, TICKS, Box, SortedCloud, low_bits
+from standwise.cloud import (
+    GROUND,
+    PATCH,
+    REACH,
+    SQUARE,
+    SQUARE_MARGIN,
+    STRAY_REACH,
+    TICKS,
+    Box,
+    SortedCloud,
+)
 from standwise.lidar.coverage import PIXEL
+from standwise.lidar.grouping import lowest_returns
 from standwise.lidar.scene import Scene
 from standwise.returns import Returns
 
@@ -53,16 +64,21 @@ class Outline:
         return shapely.intersects_xy(polygon, x, -y)
 
 
-def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64]) -> SortedCloud:
-    """What plots in these boxes need of a cloud: the returns near them, and ground in reach."""
-    x, y, kind = (cloud.columns[name] for name in ("x", "y", "kind"))
-    chosen = np.zeros(len(x), np.bool_)
-    for edges in boxes[cloud.extent.padded(REACH).meets(boxes)].tolist():
-        reach, near = Box(*edges).padded(REACH), Box(*edges).padded(STRAY_REACH + TICKS)
-        for run in cloud.runs(reach):
-            east, south = x[run] - low_bits(reach.left), y[run] - low_bits(reach.top)
-            chosen[run] |= near.seen_from(reach).holds(east, south)
-            chosen[run] |= (kind[run] & GROUND > 0) & reach.seen_from(reach).holds(east, south)
+def surroundings(box: Box, to_classify: bool) -> Box:
+    """Where the returns lie that can change a plot in this box."""
+    return box.snapped(SQUARE).padded(SQUARE_MARGIN) if to_classify else box.padded(REACH)
+
+
+def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> SortedCloud:
+    """What plots need of a cloud: the returns near them; further out, ground and the lowest."""
+    chosen = np.zeros(len(cloud.columns["x"]), np.bool_)
+    for edges in boxes[cloud.extent.padded(SQUARE + SQUARE_MARGIN).meets(boxes)].tolist():
+        frame = surroundings(Box(*edges), to_classify).snapped(PATCH)
+        near = Box(*edges).padded(STRAY_REACH).seen_from(frame)
+        for run in cloud.runs(frame):
+            columns = cloud.columns_of(run, frame)
+            chosen[run] |= near.holds(columns["x"], columns["y"]) | (columns["kind"] & GROUND > 0)
+            chosen[run][lowest_returns(columns)] = True
     return cloud.subset(chosen)
 
 

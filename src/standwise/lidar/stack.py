@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, Box, Columns, Provenance, SortedCloud, low_bits
 from standwise.lidar.duplicates import find_copies
+from standwise.lidar.grouping import lowest_returns
 
 Part = tuple[Provenance, Callable[[], SortedCloud]]
 """A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
@@ -47,6 +48,12 @@ class Stack:
         counts = +counts
         return cls(columns, list(counts), np.cumsum([0, *counts.values()]))
 
+    @classmethod
+    def gather_lowest(cls, parts: Sequence[Part], frame: Box) -> Self:
+        """Only the lowest return of each square metre of each piece."""
+        thinned = [(source, _thinned(load(), frame)) for source, load in parts]
+        return cls.gather([(source, partial(replace, cloud)) for source, cloud in thinned], frame)
+
     @cached_property
     def ground(self) -> NDArray[np.int64]:
         """The returns that are classed as ground."""
@@ -63,3 +70,10 @@ class Stack:
 
     def copies(self) -> NDArray[np.int64]:
         return find_copies(self.columns, self.sources, self.starts)
+
+
+def _thinned(cloud: SortedCloud, frame: Box) -> SortedCloud:
+    chosen = np.zeros(len(cloud.columns["x"]), np.bool_)
+    for run in cloud.runs(frame):
+        chosen[run][lowest_returns(cloud.columns_of(run, frame))] = True
+    return cloud.subset(chosen)

@@ -1,10 +1,10 @@
 """The ``[lidar]`` section."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
+from standwise.io.las.catalog import CEILING_M, Catalog, check_ground, open_lidar
 from standwise.io.las.classes import check_classes
 from standwise.project.section import ProjectPath, Section
 
@@ -21,6 +21,10 @@ class LidarSettings(Section):
     """Names for the bands of `rasters`, in order, if the files have none."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds. `above-ground` takes it as it is."""
+    ground: Annotated[
+        Literal["auto", "delivered", "classify"] | ProjectPath, Field(union_mode="left_to_right")
+    ] = "auto"
+    """`auto` classifies ground that is lacking or wrong. Or terrain rasters, by path or pattern."""
     classes: dict[Literal["ground", "open", "ignore"], list[int]] = {}
     """Lists of class numbers to replace the default ones, as `{ ground = [2], ignore = [7] }`."""
     cell: float | None = Field(None, ge=1, le=500)
@@ -54,6 +58,7 @@ class LidarSettings(Section):
             raise ValueError("'terrain' and 'canopy_height' need lidar 'files', not 'rasters'.")
         if self.terrain and self.heights != "elevation":
             raise ValueError("'terrain' needs elevations, but heights is \"above-ground\".")
+        check_ground(self.ground, self.heights)
         check_classes(self.classes)
         if self.strata is not None or self.families is not None:
             self.options()
@@ -61,7 +66,9 @@ class LidarSettings(Section):
 
     def open(self, crs: str | None) -> Catalog:
         """The point clouds, to be read as these settings say. ``crs`` is the project's."""
-        return open_lidar(self.files, crs, self.heights, self.ceiling, classes=self.classes)
+        return open_lidar(
+            self.files, crs, self.heights, self.ceiling, ground=self.ground, classes=self.classes
+        )
 
     def options(self) -> "MetricOptions":
         from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions

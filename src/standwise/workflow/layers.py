@@ -21,13 +21,14 @@ def map_layers(
     cutoff_m: float = 1.5,
     crs: str | None = None,
     heights: str = "elevation",
+    ground: Paths = "auto",
     ceiling_m: float = CEILING_M,
     compute: Compute | None = None,
 ) -> MeasuredCells:
     """Write ``layers.tif``, with a band for each layer index, to the folder ``out``."""
     pair = find_pair(families or DEFAULT_PAIR, compiled=True)
     options, out = MetricOptions(cutoff_m, families=pair.names), Path(out)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground)
     tell_notes(catalog.notes)
     with staged(out, "layers") as folder:
         cache = cache_folder(out) / "layers"

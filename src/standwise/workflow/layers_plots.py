@@ -41,6 +41,7 @@ def plot_layers(
     cutoff_m: float = 1.5,
     crs: str | None = None,
     heights: str = "elevation",
+    ground: Paths = "auto",
     ceiling_m: float = CEILING_M,
     compute: Compute | None = None,
 ) -> PlotLayers:
@@ -53,7 +54,7 @@ def plot_layers(
     names = find_pair(families or DEFAULT_PAIR).names
     pool = [*FAMILIES, *(find_family(name).name for name in candidates)]
     cutoff_m, out = MetricOptions(cutoff_m).cutoff_m, Path(out)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground)
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
     with staged(out, "plot-layers", [Path(plots)]) as folder:

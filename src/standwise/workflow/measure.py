@@ -8,6 +8,7 @@ from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
+from standwise.io.las.classes import Classes
 from standwise.io.metric_rasters import MetricRasters, open_rasters
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.metrics import MetricOptions, find_metric, metric_names
@@ -47,6 +48,8 @@ def measure_lidar(
     metrics: str | Sequence[str] = "core",
     crs: str | None = None,
     heights: str = "elevation",
+    ground: Paths = "auto",
+    classes: Classes | None = None,
     ceiling_m: float = CEILING_M,
     options: MetricOptions | None = None,
     surfaces: Surfaces | None = None,
@@ -65,7 +68,7 @@ def measure_lidar(
             "command once with --plots and once without."
         )
     out, compute = Path(out), compute or Compute()
-    catalog = open_lidar(lidar, crs, heights, ceiling_m)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
     if plots is not None:
         placed = plots_on(catalog, plots, crs)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import TICKS, Box, Flight, Provenance
+from standwise.cloud import TICKS, Box, Flight, HeightRule, Provenance, TerrainModel
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.files import Paths, file_names, find_files
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from standwise.io.las.crs import Reference
 
 HEIGHTS = ("elevation", "above-ground")
+GROUNDS = ("auto", "delivered", "classify")
 CEILING_M = 120.0
 """Higher than any tree: the tallest known is 116 m."""
 MAX_EXTENT_M = 1e7
@@ -92,6 +93,11 @@ class Catalog:
     heights: str = "elevation"
     ceiling_m: float = CEILING_M
     notes: tuple[str, ...] = ()
+    ground: str | TerrainModel = "auto"
+
+    @property
+    def rule(self) -> HeightRule:
+        return HeightRule(self.heights == "elevation", self.ground, self.ceiling_m)
 
     @property
     def boxes(self) -> NDArray[np.int64]:
@@ -118,12 +124,14 @@ def open_lidar(
     heights: str = "elevation",
     ceiling_m: float = CEILING_M,
     *,
+    ground: Paths = "auto",
     classes: Classes | None = None,
 ) -> Catalog:
     """Find LAS and LAZ files, also in sub-folders, and check their headers.
 
     ``crs`` serves for files that carry none. ``heights`` says what Z holds: ``elevation``, or
     ``above-ground``. Returns more than ``ceiling_m`` above the ground are dropped as noise.
+    ``ground`` is ``auto``, ``delivered``, ``classify``, or the paths of terrain rasters.
     ``classes`` has lists of class numbers to replace those of ``ground``, ``open`` or ``ignore``.
     """
     from standwise.io.crs import common_crs
@@ -133,6 +141,7 @@ def open_lidar(
         raise InputError(f"heights is '{heights}', but it must be {' or '.join(HEIGHTS)}.")
     if not 0 < ceiling_m < np.inf:
         raise InputError(f"The ceiling is {ceiling_m} m, but it must be a height above zero.")
+    check_ground(ground, heights)
     check_classes(classes or {})
     paths = find_files(sources, (".las", ".laz"), "lidar", nested=True)
     headers, notes = _headers_with_points(paths)
@@ -158,7 +167,29 @@ def open_lidar(
         ]
     )
     notes += [*_assumptions(files, widespread), *more_notes]
-    return Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), tuple(notes))
+    catalog = Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), tuple(notes))
+    if ground in GROUNDS:
+        return replace(catalog, ground=str(ground))
+    from standwise.io.las.terrain import open_terrain
+
+    return replace(catalog, ground=open_terrain(ground, shared, catalog.boxes, files[0].z_unit_m))
+
+
+def check_ground(ground: Paths, heights: str) -> None:
+    if (
+        isinstance(ground, str)
+        and ground.isalpha()
+        and ground not in GROUNDS
+        and not Path(ground).exists()
+    ):
+        raise InputError(
+            f"ground is '{ground}', but it must be {', '.join(GROUNDS)} or "
+            f"the path of terrain rasters."
+        )
+    if heights != "elevation" and ground not in GROUNDS[:2]:
+        raise InputError(
+            'With heights = "above-ground", Z needs no ground. Leave out one of the two settings.'
+        )
 
 
 def _assumptions(files: Sequence[LidarFile], widespread: list[int]) -> Iterator[str]:

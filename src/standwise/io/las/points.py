@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND, OPEN, TICKS, Box, Columns
+from standwise.cloud import GROUND, NOT_LAST, OPEN, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
 from standwise.io.las.classes import IGNORED, NOISE
@@ -205,10 +205,11 @@ def _unpack(
         left, top, low = min(left, east), min(top, south), min(low, up)
         right, bottom, high = max(right, east), max(bottom, south), max(high, up)
         number = returns & (15 if extended else 7)
+        goes_on = (number > 0) & (number < (returns >> 4 if extended else returns >> 3 & 7))
         grounds += role == GROUND
         opens += role == OPEN
         numbered += number > 0
-        x[kept], y[kept], z[kept], kind[kept] = east, south, up, number | role
+        x[kept], y[kept], z[kept], kind[kept] = east, south, up, number | role | NOT_LAST * goes_on
         if len(intensity):
             intensity[kept] = _word(raw, at + 12)
         if len(time):

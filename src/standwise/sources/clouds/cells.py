@@ -129,16 +129,14 @@ def measure_cells(
     names = tuple(dict.fromkeys(names))
     for name in names:
         find_metric(name, options)
-    normalise = catalog.heights == "elevation"
-    if surfaces.terrain and not normalise:
+    if surfaces.terrain and not catalog.rule.normalise:
         raise InputError('A terrain raster needs elevations, but heights is "above-ground".')
     layout, cache = BlockLayout.for_cells(cell_m), Path(cache).absolute()
     job = CellJob(
         layout=layout,
         names=names,
         options=options,
-        normalise=normalise,
-        ceiling_m=catalog.ceiling_m,
+        rule=catalog.rule,
         surfaces=surfaces,
         excerpts=_excerpts(catalog, plots, cache),
         memory_gb=0,

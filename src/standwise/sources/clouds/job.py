@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import REACH, TICKS, Box
+from standwise.cloud import SQUARE, SQUARE_MARGIN, TICKS, Box, HeightRule
 from standwise.errors import InputError
 from standwise.grid import Grid
 from standwise.io.las.catalog import LidarFile
@@ -19,7 +19,7 @@ BLOCK_M = 500.0
 MAX_BLOCK_CELLS = 256
 CELL_RANGE_M = (1.0, 500.0)
 PIXEL_RANGE_M = (0.25, 5.0)
-BLOCK_REACH = REACH + round(2 * PIXEL_RANGE_M[1] * TICKS)
+BLOCK_REACH = SQUARE + SQUARE_MARGIN + round(2 * PIXEL_RANGE_M[1] * TICKS)
 """A patch this near can change a block. A surface looks two pixels beyond its block."""
 RETURNS_PER_WORKER = 2_000_000
 """Starting a process takes about as long as measuring this many returns."""
@@ -99,6 +99,8 @@ class Excerpts:
 
     boxes: NDArray[np.int64]
     folder: Path | None
+    to_classify: bool
+    """With all that classification needs. A piece without ground has that in any case."""
 
     def path(self, file: LidarFile, piece: int) -> Path | None:
         if self.folder is None:
@@ -111,8 +113,7 @@ class CellJob:
     layout: BlockLayout
     names: tuple[str, ...]
     options: MetricOptions
-    normalise: bool
-    ceiling_m: float
+    rule: HeightRule
     surfaces: Surfaces
     excerpts: Excerpts | None
     memory_gb: float
@@ -121,7 +122,7 @@ class CellJob:
     @property
     def causes(self) -> tuple[object, ...]:
         """What decides a metric's value, besides the files. Which others are asked for does not."""
-        return self.layout, self.options, self.normalise, self.ceiling_m
+        return self.layout, self.options, self.rule
 
     @property
     def products(self) -> set[str]:

@@ -27,19 +27,27 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
     def names(chosen: list[int]) -> str:
         return file_names([catalog.files[file].path for file in sorted(chosen)])
 
-    if catalog.heights == "elevation" and total["kept"] and not total["ground"]:
+    if catalog.rule[:2] == (True, "delivered") and total["kept"] and not total["ground"]:
         raise InputError(
-            f"There are no ground returns (class 2 or 9) in {names(list(files))}, so heights "
-            "cannot be had. Classify the ground first, or, if Z is already a height, set "
-            'heights = "above-ground" (--heights above-ground).'
+            f"There are no ground returns (class 2 or 9) in {names(list(files))}. Leave out "
+            'ground = "delivered" (--ground) to have them found, or, if Z is already a height, '
+            'set heights = "above-ground" (--heights above-ground).'
         )
-    if catalog.heights == "above-ground" and units["high"] > units["seen"] / 2:
+    if units["unclassifiable"] > units["seen"] / 2:
         raise InputError(
-            f"Most returns in {names(list(files))} have Z above {catalog.ceiling_m:g} m, so Z is "
-            'not a height above the ground. Set heights = "elevation" (--heights elevation).'
+            f"No ground can be found under most of {names(list(files))}: the lowest returns look "
+            "like canopy. Name terrain rasters as ground (--ground), or, if Z is already a "
+            'height, set heights = "above-ground" (--heights above-ground).'
         )
+    _check_zero(catalog, list(files), units)
     unnumbered = [file for file, tally in files.items() if tally["kept"] and not tally["numbered"]]
     strayed = [file for file, tally in files.items() if tally["out_of_bounds"]]
+    why = ", as the files have none there" if catalog.ground == "auto" else ""
+    lack = (
+        f"no ground is within {NEAREST_GROUND // TICKS} m"
+        if isinstance(catalog.ground, str)
+        else "the terrain rasters have no data there"
+    )
     counted = {
         "Returns dropped from the files as noise (classes 7 and 18)": total["noise"],
         "Returns dropped from the files as withheld": total["withheld"],
@@ -49,9 +57,14 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
         "Returns dropped as noise, being isolated far below the ground": units["low_strays"],
         f"Returns dropped as noise, being more than {catalog.ceiling_m:g} m up": units["high"],
         "Duplicates dropped, of returns that are in more than one file": units["copies"],
-        f"Returns without a height, as no ground is within {NEAREST_GROUND // TICKS} m": units[
-            "groundless"
+        f"Returns whose ground was classified{why}": units["classified"],
+        "Returns whose ground was classified anew, as many lie below the delivered one": units[
+            "reclassified"
         ],
+        "Returns taken as open ground, being on smooth raised surfaces such as roofs": units[
+            "roofs"
+        ],
+        f"Returns without a height, as {lack}": units["groundless"],
         "Cells with no data for lack of ground": units["groundless_cells"],
         "Cells with no data, as less than half was scanned": units["edge_cells"],
     }
@@ -66,8 +79,8 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
         notes.append(
             f"The header bounds of {names(strayed)} are wrong. The returns outside them were used."
         )
-    if catalog.heights == "above-ground":
-        notes += _doubts_about_heights(catalog, units)
+    if catalog.heights == "above-ground" and units["seen"] and not units["low"]:
+        notes.append("Z was taken as height above the ground, but no return is lower than 2 m.")
     return notes
 
 
@@ -95,19 +108,27 @@ def _choice_of_surveys(catalog: Catalog, units: Counter[str]) -> list[str]:
     return notes
 
 
-def _doubts_about_heights(catalog: Catalog, units: Counter[str]) -> list[str]:
-    """Signs that Z is elevation after all, in some files or in all."""
-    floors = {file.path: file.header.z_range[0] * file.z_unit_m for file in catalog.files}
-    aloft = [path for path, floor in floors.items() if floor > catalog.ceiling_m]
-    if aloft and units["high"]:
-        sign = f"all of {file_names(aloft)} is more than {catalog.ceiling_m:g} m up"
-    elif units["raised_ground"] > units["ground"] / 2:
-        sign = "most ground returns are more than 2 m from zero"
-    elif units["seen"] and not units["low"]:
-        sign = "no return is lower than 2 m"
-    else:
-        return []
-    return [
-        f"Z was taken as height above the ground, but {sign}. If Z is elevation, set "
-        'heights = "elevation", which needs classified ground.'
+def _check_zero(catalog: Catalog, files: list[int], units: Counter[str]) -> None:
+    """Refuse heights, given or from terrain rasters, whose ground is plainly not at zero."""
+    read = [catalog.files[file] for file in sorted(files)]
+    off = [
+        file.path
+        for file in read
+        if units[f"off_zero {file.fingerprint}"] > units[f"on_zero {file.fingerprint}"]
     ]
+    is_aloft = units["high"] > units["seen"] / 2
+    if not off and not is_aloft:
+        return
+    names = file_names(off or [file.path for file in read])
+    if not isinstance(catalog.ground, str):
+        raise InputError(
+            f"The terrain rasters are more than 2 m from the ground of {names}. Give terrain in "
+            "the lidar's vertical datum. If its unit is not that of its X and Y, record the unit "
+            "in its band or its CRS."
+        )
+    if catalog.heights == "above-ground":
+        sign = "their ground is not at zero" if off else f"most are above {catalog.ceiling_m:g} m"
+        raise InputError(
+            f"Z is not a height above the ground in the returns of {names}: {sign}. Set "
+            'heights = "elevation" (--heights elevation).'
+        )

@@ -1,16 +1,17 @@
 """Metrics of plots, from only the files that they need."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import REACH, TICKS, Box
+from standwise.cloud import REACH, STRAY_REACH, TICKS, Box
 from standwise.errors import InputError
 from standwise.execution import Compute, Task, Workers, open_workers
 from standwise.io.arrays import cloud_from
@@ -30,8 +31,10 @@ if TYPE_CHECKING:
 
 DEFAULT_OPTIONS, DEFAULT_COMPUTE = MetricOptions(), Compute()
 MAX_PLOT_M = 1000
+BYTES_PER_HELD_RETURN = 40
 DOUBTED_REACH = 1000 * TICKS
 """Within this distance of a plot that lacks returns, a file's header is not taken on trust."""
+CLASSIFYING = ("classified", "reclassified", "unclassifiable")
 
 
 def measure_plots(
@@ -87,7 +90,7 @@ def plot_returns(
         outlines = [replace(outline, least_covered=least_covered) for outline in outlines]
     reader = _Reader(catalog, excerpts, cache is not None or "intensity" in fields)
     unread = reader.take_cached()
-    needed = unread & _files_within(catalog, excerpts.boxes, REACH)
+    needed = unread & _files_around(catalog, excerpts.boxes, excerpts.to_classify)
     _check_memory(catalog, excerpts.boxes, compute)
     useful = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
     with open_workers(compute if unread else DEFAULT_COMPUTE, useful) as workers:
@@ -99,13 +102,22 @@ def plot_returns(
         boxes = np.array([outlines[index].box for index in short], np.int64)
         doubted = (unread - needed - misplaced) & _files_within(catalog, boxes, DOUBTED_REACH)
         reader.read(workers, doubted, "Looking further for plots that lack returns", False)
-    if any(reader.tallies[file]["out_of_bounds"] for file in doubted & set(reader.tallies)):
-        units = [reader.cut(outline, fields) for outline in outlines]
+        if any(reader.tallies[file]["out_of_bounds"] for file in doubted & set(reader.tallies)):
+            units = [reader.cut(outline, fields) for outline in outlines]
+        raw = [
+            index
+            for index, (_, _, tally) in enumerate(units)
+            if any(tally[name] for name in CLASSIFYING)
+        ]
+        if reader.widen(workers, [outlines[index].box for index in raw]):
+            for index in raw:
+                units[index] = reader.cut(outlines[index], fields)
     reader.prune()
     returns, states, tallies = zip(*units, strict=True)
     status = pd.Series(states, plots.index.rename("plot_id"), name="status")
     # Only files with returns for the plots are reported, so a cache does not change the notes.
-    used = {file: reader.tallies[file] for file in reader.files_used()}
+    near = set().union(*(reader.files_meeting(outline.box.padded(REACH)) for outline in outlines))
+    used = {file: reader.tallies[file] for file in near}
     status.attrs["notes"] = review(catalog, used, sum(tallies, Counter()))
     return join_units(returns), status
 
@@ -122,7 +134,7 @@ def plan_excerpts(
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
     boxes = np.unique(np.array([outline.box for outline in outlines], np.int64), axis=0)
-    return outlines, Excerpts(boxes, folder)
+    return outlines, Excerpts(boxes, folder, catalog.ground == "classify")
 
 
 def _outline(
@@ -158,20 +170,29 @@ def _files_within(catalog: Catalog, boxes: NDArray[np.int64], reach: int) -> set
     return {index for index, file in files if file.box.padded(reach).meets(boxes).any()}
 
 
+def _files_around(catalog: Catalog, boxes: Iterable, to_classify: bool) -> set[int]:
+    from standwise.lidar.plots import surroundings
+
+    return _files_within(
+        catalog, np.array([surroundings(Box(*box), to_classify) for box in boxes]), 0
+    )
+
+
 def _check_memory(catalog: Catalog, boxes: NDArray[np.int64], compute: Compute) -> None:
     """The plots' returns are held together, so judge their number from the files' densities."""
-    expected = 0.0
+    expected, boxes = 0.0, boxes + np.array([-1, -1, 1, 1]) * STRAY_REACH
     for file in catalog.files:
         left, top, right, bottom = file.box
         width = np.minimum(boxes[:, 2], right) - np.maximum(boxes[:, 0], left)
         height = np.minimum(boxes[:, 3], bottom) - np.maximum(boxes[:, 1], top)
         shared = (width.clip(0).astype(float) * height.clip(0)).sum()
         expected += file.count * shared / ((right - left) * (bottom - top))
-    needed_gb = expected * tasks.BYTES_PER_RETURN / 1e9
+    needed_gb = expected * BYTES_PER_HELD_RETURN / 1e9
     if needed_gb > compute.budget_gb():
         raise InputError(
-            f"The plots hold about {expected:,.0f} returns, which take {needed_gb:.1f} GB, and the "
-            f"budget is {compute.budget_gb():.1f} GB. Measure fewer at a time, or raise --memory."
+            f"The plots and their rims hold about {expected:,.0f} returns, which take "
+            f"{needed_gb:.1f} GB, and the budget is {compute.budget_gb():.1f} GB. "
+            "Measure fewer at a time, or raise --memory."
         )
 
 
@@ -183,16 +204,13 @@ class _Reader:
     excerpts: Excerpts
     intensity: bool
     tallies: dict[int, Counter[str]] = field(default_factory=dict)
-    _clouds: list[tuple[int, dict[str, NDArray]]] = field(default_factory=list)
-    _extents: list[Box] = field(default_factory=list)
+    _pieces: dict[int, list[tasks.Excerpt]] = field(default_factory=dict)
+    _extents: dict[int, Box] = field(default_factory=dict)
 
     def take_cached(self) -> set[int]:
         """Returns the files that the cache lacks."""
         for file in range(len(self.catalog.files)):
-            entries = [fetch(path) for path in self._paths(file)]
-            if entries and all(entries):
-                for entry in entries:
-                    self._add(file, entry)
+            self._keep(file, [fetch(path) for path in self._paths(file)])
         return set(range(len(self.catalog.files))) - set(self.tallies)
 
     def with_wrong_bounds(self, workers: Workers, files: Iterable[int]) -> set[int]:
@@ -211,24 +229,40 @@ class _Reader:
             for piece in range(lidar.header.pieces):
                 arguments = (code_version(), self.excerpts, lidar, piece, self.intensity)
                 jobs[Task(f"decoding {lidar.path}", function, arguments)] = file
+        found = defaultdict(list)
         for task, excerpt in track(workers.run(jobs), title, len(jobs)) if jobs else ():
-            self._add(jobs[task], excerpt)
+            found[jobs[task]].append(excerpt)
+        for file, pieces in found.items():
+            self._keep(file, pieces)
+
+    def widen(self, workers: Workers, boxes: list[Box]) -> bool:
+        """Read what it takes to classify the ground in these boxes; False if nothing lacked."""
+        files = _files_around(self.catalog, boxes, True).union(*map(self.files_meeting, boxes))
+        lacking = {
+            file
+            for file in files
+            if file not in self._pieces
+            or not all(facts["to_classify"] for _, facts in self._pieces[file])
+        }
+        self.excerpts = replace(self.excerpts, to_classify=True)
+        self.read(workers, lacking, "Reading further, to find the plots' ground")
+        return bool(lacking)
 
     def cut(self, outline: "Outline", fields: Collection[str]) -> tuple[Returns, str, Counter[str]]:
-        from standwise.lidar.plots import plot_unit
+        from standwise.lidar.plots import plot_unit, surroundings
         from standwise.lidar.scene import build_scene
 
-        near = np.flatnonzero(outline.box.padded(REACH).meets(np.array(self._extents, np.int64)))
         parts = [
             (self.catalog.files[file].provenance, partial(cloud_from, arrays))
-            for file, arrays in (self._clouds[index] for index in near)
+            for file in sorted(self.files_meeting(surroundings(outline.box, True)))
+            for arrays, _ in self._pieces[file]
         ]
-        normalise = self.catalog.heights == "elevation"
-        scene = build_scene(parts, outline.box, normalise, self.catalog.ceiling_m)
-        return plot_unit(scene, outline, fields)
+        return plot_unit(build_scene(parts, outline.box, self.catalog.rule), outline, fields)
 
-    def files_used(self) -> set[int]:
-        return {file for file, _ in self._clouds}
+    def files_meeting(self, box: Box) -> set[int]:
+        return set(
+            compress(self._extents, box.meets(np.array([*self._extents.values()], np.int64)))
+        )
 
     def prune(self) -> None:
         if self.excerpts.folder is not None:
@@ -240,11 +274,12 @@ class _Reader:
         paths = (self.excerpts.path(lidar, piece) for piece in range(lidar.header.pieces))
         return [path for path in paths if path]
 
-    def _add(self, file: int, excerpt: tasks.Excerpt | None) -> None:
-        if excerpt is None:
+    def _keep(self, file: int, pieces: list[tasks.Excerpt | None]) -> None:
+        """A file counts only if all its pieces are there."""
+        sound = [piece for piece in pieces if piece]
+        if not sound or len(sound) < len(pieces):
             return
-        arrays, facts = excerpt
-        self.tallies.setdefault(file, Counter()).update(facts["tally"])
-        if len(arrays["x"]):
-            self._clouds.append((file, arrays))
-            self._extents.append(cloud_from(arrays).extent)
+        self._pieces[file] = sound
+        self.tallies[file] = sum((Counter(facts["tally"]) for _, facts in sound), Counter())
+        if extents := [cloud_from(arrays).extent for arrays, _ in sound if len(arrays["x"])]:
+            self._extents[file] = Box.around(extents)

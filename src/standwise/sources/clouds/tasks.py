@@ -115,15 +115,17 @@ def _cut_excerpt(
 ) -> Excerpt:
     from standwise.lidar.plots import excerpt
 
-    arrays, facts = cloud_arrays(excerpt(cloud, excerpts.boxes)), {"tally": dict(tally)}
+    to_classify = excerpts.to_classify or not tally["ground"]
+    arrays = cloud_arrays(excerpt(cloud, excerpts.boxes, to_classify))
+    facts = {"tally": dict(tally), "to_classify": to_classify}
     if path := excerpts.path(file, piece):
         store(path, arrays, facts)
     return arrays, facts
 
 
 def _blocks_near(cloud: SortedCloud, layout: BlockLayout, reach: int) -> frozenset[Block]:
-    """A patch and its reach are smaller than a block, so their corners find every block."""
-    shifts = np.array([[-reach], [PATCH + reach - 1]])
+    """A block is wider than the reach, so nine points around a patch find every block."""
+    shifts = np.array([[-reach], [PATCH // 2], [PATCH + reach - 1]])
     rows, columns = (
         (cell_of(patch * PATCH + shifts, layout.cell_m) // layout.side).tolist()
         for patch in (cloud.patch_row, cloud.patch_column)
@@ -148,7 +150,7 @@ def measure_block(
     tally: Counter[str] = Counter()
     for window in _windows(grid, parts, job.memory_gb):
         box = Box.of_grid(window).padded(margin)
-        scene = build_scene(parts, box, job.normalise, job.ceiling_m)
+        scene = build_scene(parts, box, job.rule)
         for name, surface in surfaces.items():
             _draw(scene, name, pixel_grid(window, pixels.cell_m), pixels, surface)
         place = _place(window, grid)

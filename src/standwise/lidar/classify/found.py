@@ -1,0 +1,76 @@
+"""The ground that classification finds under the points of a frame."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import NOT_LAST, SQUARE, SQUARE_MARGIN, TICKS, Box, Columns, Provenance
+from standwise.lidar.classify.mesh import SPAN
+from standwise.lidar.classify.square import SquareGround
+from standwise.lidar.ground import NO_GROUND
+from standwise.lidar.grouping import group, lowest_returns
+from standwise.lidar.stack import Part, Stack
+from standwise.lidar.surveys import split_surveys
+
+
+class FoundGround:
+    """Squares are classified when first asked for. Points are in the box, in the frame's ticks."""
+
+    def __init__(
+        self, parts: Sequence[Part], survey: Sequence[Provenance], frame: Box, box: Box
+    ) -> None:
+        self._parts, self._survey = parts, set(survey)
+        self._wide = box.snapped(SQUARE).padded(SQUARE_MARGIN)
+        self._inner = box.snapped(SQUARE).seen_from(frame)
+        self._squares: dict[int, SquareGround] = {}
+
+    @property
+    def was_used(self) -> bool:
+        return bool(self._squares)
+
+    def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+        ground = np.full(len(x), NO_GROUND, np.int32)
+        for square, chosen, east, south in self._by_square(x, y):
+            ground[chosen] = square.under(east, south)
+        return ground
+
+    def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
+        found = np.zeros(len(x), np.bool_)
+        if any(square.roofs.max() > NO_GROUND for square in self._squares.values()):
+            for square, chosen, east, south in self._by_square(x, y):
+                found[chosen] = square.on_roof(east, south, z[chosen])
+        return found
+
+    def _by_square(
+        self, x: NDArray, y: NDArray
+    ) -> Iterator[tuple[SquareGround, NDArray, NDArray, NDArray]]:
+        left, top, right, bottom = self._inner
+        across, down = (right - left) // SQUARE, (bottom - top) // SQUARE
+        order, starts = group((y - top) // SQUARE * across + (x - left) // SQUARE, across * down)
+        for key in np.flatnonzero(np.diff(starts)).tolist():
+            row, column = divmod(key, across)
+            if key not in self._squares:
+                self._squares[key] = self._classify(column * SQUARE, row * SQUARE)
+            chosen = order[starts[key] : starts[key + 1]]
+            east = x.take(chosen) - (left + column * SQUARE - SQUARE_MARGIN)
+            south = y.take(chosen) - (top + row * SQUARE - SQUARE_MARGIN)
+            yield self._squares[key], chosen, east, south
+
+    def _classify(self, left: int, top: int) -> SquareGround:
+        x, y, z, kind = (self._lowest[name] for name in ("x", "y", "z", "kind"))
+        first, last = np.searchsorted(y // TICKS, [top // TICKS, (top + SPAN) // TICKS])
+        chosen = first + np.flatnonzero((x[first:last] >= left) & (x[first:last] < left + SPAN))
+        points = np.column_stack([x[chosen] - left, y[chosen] - top, z[chosen]])
+        return SquareGround.find(points, kind[chosen] & NOT_LAST > 0)
+
+    @cached_property
+    def _lowest(self) -> Columns:
+        """Of every square metre, row after row. Files further out may be of other surveys too."""
+        stack = Stack.gather_lowest(self._parts, self._wide)
+        ours = max(split_surveys(stack, False)[0], key=lambda survey: len(survey & self._survey))
+        is_ours = np.repeat([source in ours for source in stack.sources], np.diff(stack.starts))
+        columns = stack.take(np.flatnonzero(is_ours)).columns
+        chosen = lowest_returns(columns)
+        return {name: values[chosen] for name, values in columns.items()}

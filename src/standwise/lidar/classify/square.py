@@ -1,0 +1,131 @@
+"""The ground of one square. Coordinates count from the corner of its margin."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import PATCH, SQUARE_MARGIN, TICKS, Box
+from standwise.lidar.classify.densify import densify, levels
+from standwise.lidar.classify.mesh import SPAN, Mesh, surface_of
+from standwise.lidar.classify.seeds import COARSE, Sheets, choose_seeds, lowest_of
+from standwise.lidar.delaunay import Triangulation
+from standwise.lidar.ground import NO_GROUND, ground_under
+from standwise.lidar.grouping import pooled
+from standwise.lidar.strays import find_pits
+
+DENSIFIED = Box(0, 0, SPAN, SPAN).padded(PATCH - SQUARE_MARGIN)
+"""The rest of the margin only gives seeds, and shows where a large roof ends."""
+SLAB = 15 * TICKS // 10
+ON_GROUND = 15 * TICKS // 100
+FEWEST_JUDGED = 20
+
+
+@dataclass(frozen=True)
+class SquareGround:
+    surface: Triangulation
+    is_credible: NDArray[np.bool_]
+    """By patch: what was found is ground, and not the underside of a canopy."""
+    roofs: NDArray[np.int32]
+    """The elevation of any roof in or beside each coarse cell."""
+
+    @classmethod
+    def find(cls, points: NDArray[np.int32], goes_on: NDArray[np.bool_]) -> Self:
+        """From the lowest return of each square metre, and whether its pulse went further."""
+        coarse = lowest_of(points, COARSE)
+        sheets = Sheets.of(points[coarse])
+        near = DENSIFIED.holds(points[:, 0], points[:, 1])
+        chosen, bulge = _trimmed(points, _grown(points, near, coarse, sheets))
+        surface = surface_of(points[chosen])
+        is_credible = _is_credible(
+            points[near],
+            goes_on[near],
+            surface,
+            np.cumsum(near)[chosen[near[chosen]]] - 1,
+            bulge[near[chosen]],
+        )
+        roofs = sheets.points[sheets.is_roof]
+        if len(roofs):
+            surface = surface_of(np.concatenate([points[chosen], _beneath(roofs, surface)]))
+        return cls(surface, is_credible, _roof_levels(roofs))
+
+    def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+        ground = ground_under(self.surface, x, y)
+        if not self.is_credible.all():
+            ground[~self.is_credible[y // PATCH, x // PATCH]] = NO_GROUND
+        return ground
+
+    def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
+        return abs(z - self.roofs[y // COARSE, x // COARSE]) < 2 * SLAB
+
+
+def _grown(points: NDArray, near: NDArray, coarse: NDArray, sheets: Sheets) -> NDArray[np.int64]:
+    """The points that densification takes."""
+    x, y, z = points.T
+    cells = np.zeros((SPAN // COARSE,) * 2, np.int64)
+    cells[y[coarse] // COARSE, x[coarse] // COARSE] = np.arange(len(coarse))
+    cell = cells[y // COARSE, x // COARSE]
+    is_seed = np.zeros(len(points), np.bool_)
+    is_seed[coarse[choose_seeds(sheets)]] = True
+    tried = np.flatnonzero(is_seed | (near & ~sheets.is_barred[cell]))
+    is_backed = sheets.is_backed[cell] & (z - sheets.points[cell, 2] < SLAB)
+    taken = tried[densify(points[tried], is_seed[tried], is_backed[tried])]
+    x, y, z = np.ascontiguousarray(points[taken].T)
+    return taken[~find_pits(x, y, z, (SPAN, SPAN))]
+
+
+def _trimmed(points: NDArray, chosen: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+    """Without the low vegetation that densification has climbed; and how the others bulge."""
+    for _ in range(2):
+        mesh = Mesh.of(points[chosen])
+        length, fall = mesh.steps()
+        gentle = mesh.only(abs(fall) < np.maximum(1.5 * length, SLAB))  # or cliffs would be shaved
+        bulge, distance, roughness = gentle.bulges()
+        is_kept = (bulge < 0.1 * TICKS + 0.12 * distance + roughness / 2) & (gentle.degrees() > 2)
+        is_kept |= mesh.degrees() < 4
+        chosen, bulge = chosen[is_kept], bulge[is_kept]
+    return chosen, bulge
+
+
+def _is_credible(
+    points: NDArray, goes_on: NDArray, surface: Triangulation, ground: NDArray, bulge: NDArray
+) -> NDArray[np.bool_]:
+    """Real ground stops pulses, is a sharp floor to the returns, and is smooth or often hit."""
+    x, y, z = np.ascontiguousarray(points.T)
+    height, side = z - ground_under(surface, x, y), SPAN // PATCH
+    patch = y // PATCH * side + x // PATCH
+
+    def count(chosen: NDArray | slice, reach: int = 2) -> NDArray:
+        return pooled(np.bincount(patch[chosen], minlength=side**2).reshape(side, side), reach)
+
+    passed = count(ground[goes_on[ground]], 1)
+    is_porous = (passed > 0.15 * count(ground, 1)) & (passed > 3)
+    above = count((height > ON_GROUND) & (height < SLAB))
+    # Where returns are numbered, the first test is the surer, and shrubs must not fail this one.
+    sharpness = 0.9 if goes_on.any() else 1.05
+    is_blurred = (count(abs(height) <= ON_GROUND) < sharpness * above) & (above > FEWEST_JUDGED)
+    is_blurred &= count(ground[abs(bulge) < TICKS / 20]) < count(ground) / 2
+    is_rough = count(ground[abs(bulge) > TICKS / 5]) > np.maximum(count(ground) / 2, FEWEST_JUDGED)
+    is_rough &= count(ground) < 0.15 * count(slice(None))
+    return ~(is_porous | is_blurred | is_rough)
+
+
+def _beneath(roofs: NDArray[np.int32], surface: Triangulation) -> NDArray[np.int32]:
+    """Points on the ground under roofs, which may be wider than a trusted triangle."""
+    points = roofs[lowest_of(roofs, PATCH // 2)]
+    level = levels(surface.points, surface.vertex, surface.twin, points)
+    return np.column_stack([points[:, :2], np.rint(level)])[~np.isnan(level)].astype(np.int32)
+
+
+def _roof_levels(roofs: NDArray[np.int32]) -> NDArray[np.int32]:
+    """A cell on the eaves has its lowest return on the ground, and so takes its neighbour's."""
+    found = np.full((SPAN // COARSE + 4,) * 2, NO_GROUND, np.int32)
+    row, column = roofs[:, 1] // COARSE + 2, roofs[:, 0] // COARSE + 2
+    for down, across in sorted(
+        product(range(-2, 3), repeat=2), key=lambda step: -math.hypot(*step)
+    ):
+        found[row + down, column + across] = roofs[:, 2]
+    return found[2:-2, 2:-2]

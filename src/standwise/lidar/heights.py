@@ -1,0 +1,166 @@
+"""The returns of one survey, without their noise and with their heights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.cloud import GROUND_REACH, OPEN, PATCH, TICKS, Box, HeightRule, TerrainModel
+from standwise.lidar.classify.found import FoundGround
+from standwise.lidar.delaunay import triangulate
+from standwise.lidar.doubts import doubted_patches, is_off_zero
+from standwise.lidar.ground import HALF, NO_GROUND, Terrain, ground_under
+from standwise.lidar.stack import Part, Stack
+from standwise.lidar.strays import find_isolated, find_pits
+
+FAR_BELOW, HIGH_ABOVE = -3 * TICKS, 6 * TICKS
+HEIGHTS_OFF, TERRAIN_OFF = TICKS // 2, 2 * TICKS
+"""How far from zero the ground may be in normalised files, and above terrain rasters."""
+SAMPLED = 16
+DELIVERED, LACKING, WRONG = range(3)
+
+Places = tuple[NDArray[np.int32], NDArray[np.int32]]
+Remark = tuple[str, Places]
+"""What befell some returns, and where they are, to be counted for the notes."""
+
+
+class Heights:
+    """``returns`` are those in the box, with ``height``, and ``ground`` unless Z is a height."""
+
+    def __init__(
+        self, parts: Sequence[Part], stack: Stack, frame: Box, box: Box, rule: HeightRule
+    ) -> None:
+        self.remarks: list[Remark] = []
+        self.found = FoundGround(parts, stack.sources, frame, box)
+        shape, box = (frame.bottom - frame.top, frame.right - frame.left), box.seen_from(frame)
+        cleaner = _Cleaner(stack, shape, np.ones(len(stack.columns["x"]), np.bool_), self.remarks)
+        cleaner.drop("copies", stack.copies())
+        self.terrain: Terrain | None = None
+        state = np.full([side // PATCH for side in shape], DELIVERED, np.uint8)
+        if not isinstance(rule.ground, str):
+            self.terrain = partial(_from_model, rule.ground, frame)
+        elif rule.ground == "classify":
+            self.terrain, state[:] = self.found.under, LACKING
+        else:
+            ground = cleaner.sound_ground(
+                state if rule.ground == "auto" and rule.normalise else None
+            )
+            if rule.normalise:
+                self.terrain = partial(
+                    _mixed, _delivered(ground, box, max(shape)), self.found.under, state
+                )
+        cleaner.drop_isolated(box, self.terrain)
+        self.returns = stack.take(
+            np.flatnonzero(cleaner.kept & box.holds(stack.columns["x"], stack.columns["y"]))
+        )
+        self._measure(state)
+        if not rule.normalise or not isinstance(rule.ground, str):
+            self._check_zero(rule)
+
+    def _measure(self, state: NDArray) -> None:
+        columns = self.returns.columns
+        x, y, z = (columns[axis] for axis in "xyz")
+        is_open = columns["kind"] & OPEN > 0
+        if self.terrain is None:
+            columns["height"] = np.where(is_open, 0, z)
+            return
+        ground = self.terrain(x, y)
+        if self.found.was_used:
+            own = state[y // PATCH, x // PATCH]
+            on_roof = self.found.on_roof(x, y, z) & (own != DELIVERED) & ~is_open
+            is_open |= on_roof
+            has_ground = (ground != NO_GROUND) | is_open
+            for name, chosen in (
+                ("classified", (own == LACKING) & has_ground),
+                ("reclassified", (own == WRONG) & has_ground),
+                ("unclassifiable", (own != DELIVERED) & ~has_ground),
+                ("roofs", on_roof),
+            ):
+                self.remarks.append((name, (x[chosen], y[chosen])))
+        roofs = np.flatnonzero(is_open)
+        ground[roofs] = np.where(ground[roofs] == NO_GROUND, z[roofs], ground[roofs])
+        columns["ground"], columns["height"] = ground, z - ground
+        columns["height"][roofs] = 0
+
+    def _check_zero(self, rule: HeightRule) -> None:
+        """Heights that do not come from the cloud's own ground may not fit it, file by file."""
+        tolerance = TERRAIN_OFF if rule.normalise else HEIGHTS_OFF
+        found = None if rule.ground == "delivered" else self.found.under
+        for index, source in enumerate(self.returns.sources):
+            columns = self.returns.file(index)
+            verdict = "off_zero" if is_off_zero(columns, tolerance, found) else "on_zero"
+            self.remarks.append(
+                (
+                    f"{verdict} {source.fingerprint}",
+                    (columns["x"][::SAMPLED].copy(), columns["y"][::SAMPLED].copy()),
+                )
+            )
+
+
+@dataclass(frozen=True)
+class _Cleaner:
+    stack: Stack
+    shape: tuple[int, int]
+    kept: NDArray[np.bool_]
+    remarks: list[Remark]
+
+    def drop(self, name: str, chosen: NDArray[np.int64]) -> None:
+        chosen = chosen[self.kept[chosen]]
+        self.kept[chosen] = False
+        self.remarks.append(
+            (name, (self.stack.columns["x"][chosen], self.stack.columns["y"][chosen]))
+        )
+
+    def sound_ground(self, state: NDArray | None) -> Stack:
+        """The ground less its strays. ``state`` is told in which patches it is wrong or lacking."""
+        ground = self.stack.ground
+        x, y, z = (self.stack.columns[axis][ground] for axis in "xyz")
+        is_pit, is_spike = (find_pits(x, y, sign * z, self.shape) for sign in (1, -1))
+        if state is not None:
+            is_wrong, is_lacking = doubted_patches(self.stack.columns, ground, self.shape)
+            state[is_lacking], state[is_wrong] = LACKING, WRONG
+        # Under a wrong ground, the pits are the true one.
+        is_noise = is_pit if state is None else is_pit & (state[y // PATCH, x // PATCH] != WRONG)
+        self.drop("low_strays", ground[is_noise])
+        return self.stack.take(ground[~is_pit & ~is_spike])
+
+    def drop_isolated(self, box: Box, terrain: Terrain | None) -> None:
+        x, y, z = (self.stack.columns[axis] for axis in "xyz")
+        isolated, is_aloft = find_isolated(self.stack.columns, self.kept, self.shape)
+        inside = box.holds(x[isolated], y[isolated])
+        isolated, is_aloft = isolated[inside], is_aloft[inside]
+        heights = z[isolated] - (terrain(x[isolated], y[isolated]) if terrain else 0)
+        self.drop("high_strays", isolated[is_aloft & (heights > HIGH_ABOVE)])
+        self.drop("low_strays", isolated[heights < FAR_BELOW])
+
+
+def _delivered(ground: Stack, box: Box, span: int) -> Terrain:
+    # An exact copy merges with its original in the triangulation. One that another file has
+    # rounded differently would stand beside it, and change the triangles around.
+    chosen = box.padded(GROUND_REACH).holds(ground.columns["x"], ground.columns["y"])
+    if any(max(ground.sources[0].tolerance(other)) > 1 for other in ground.sources[1:]):
+        chosen[ground.copies()] = False
+    x, y, z = (ground.columns[axis][chosen] for axis in "xyz")
+    return partial(ground_under, triangulate(x, y, z, span))
+
+
+def _mixed(
+    delivered: Terrain, found: Terrain, state: NDArray, x: NDArray, y: NDArray
+) -> NDArray[np.int32]:
+    """Where no ground is found, that of the neighbours serves as far as it reaches."""
+    ground = delivered(x, y)
+    # The patches on the rim of a frame are beyond the box, and judged on too little.
+    if state[2:-2, 2:-2].any():
+        own = state[y // PATCH, x // PATCH]
+        ground[own == WRONG] = NO_GROUND
+        doubted = np.flatnonzero(own)
+        level = found(x[doubted], y[doubted])
+        ground[doubted] = np.where(level == NO_GROUND, ground[doubted], level)
+    return ground
+
+
+def _from_model(model: TerrainModel, frame: Box, x: NDArray, y: NDArray) -> NDArray[np.int32]:
+    ticks = np.floor(model.under(frame, x, y) * TICKS + HALF)
+    return np.nan_to_num(ticks, nan=NO_GROUND).astype(np.int32)
