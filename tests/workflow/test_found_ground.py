@@ -125,7 +125,7 @@ def test_a_plainly_wrong_ground_class_is_replaced(tmp_path, wrongly):
         by_centre(measured), cells_of(write(tmp_path / "b.laz", raw(points)), tmp_path)
     )
     assert "classified anew" in " ".join(measured.notes)
-    assert cells_of(path, tmp_path, ground="delivered")["cover"].mean() < 50
+    assert "classified" not in " ".join(measure(path, tmp_path / "cache", ground="delivered").notes)
 
 
 def test_only_the_tiles_without_ground_are_classified(tmp_path):

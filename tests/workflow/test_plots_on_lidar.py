@@ -20,6 +20,7 @@ from pandas.testing import assert_frame_equal
 from standwise.errors import InputError
 from standwise.io.las import points as las_points
 from standwise.lidar.metrics import metric_names
+from standwise.notes import Findings
 from standwise.workflow.measure import measure_lidar, measure_plots, open_lidar, plots_on
 
 
@@ -152,11 +153,12 @@ def test_a_plot_the_size_of_a_forest_is_refused(tmp_path):
 def test_raw_clips_are_wholly_measured(shared):
     folder = shared / "data/quatre_montagnes"
     catalog = open_lidar(folder / "plots_raw", "EPSG:2154")
-    found = measure_plots(catalog, plots_on(catalog, folder / "plots.csv"), CORE)
+    findings = Findings()
+    found = measure_plots(catalog, plots_on(catalog, folder / "plots.csv"), CORE, findings=findings)
     assert (found["status"] == "ok").all()
     in_files = pd.Series({file.path.stem: file.count for file in catalog.files})
     assert (found["returns"] / in_files).between(0.995, 1).all()
-    assert not [note for note in found.attrs["notes"] if "without a height" in note]
+    assert not [note for note in findings.notes if "without a height" in note.fact]
 
 
 def test_a_plot_in_a_tile_and_in_a_clip_counts_once(shared):

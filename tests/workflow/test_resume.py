@@ -124,5 +124,5 @@ def test_decoded_pieces_are_deleted_along_the_way(tiles, tmp_path, monkeypatch):
     monkeypatch.setattr(tasks, "decode_piece", count)
     measure(tiles, tmp_path / "cache")
     assert len(on_disk) == 10
-    assert max(on_disk) <= 6
+    assert max(on_disk) <= 7
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["cells"]

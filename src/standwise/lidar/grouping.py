@@ -36,24 +36,46 @@ def sort_into_patches(columns: Columns, box: Box) -> SortedCloud:
     top, left = box.top // PATCH, box.left // PATCH
     width = (box.right - 1) // PATCH - left + 1
     count = width * ((box.bottom - 1) // PATCH - top + 1)
-    keys = columns["y"] // PATCH
-    keys *= width
-    keys += columns["x"] // PATCH
-    keys -= top * width + left
+    keys = np.empty(len(columns["x"]), np.int32 if count <= MAX_DENSE_PATCHES else np.int64)
+    _patch_keys(columns["x"], columns["y"], left * PATCH, top * PATCH, width, keys)
     if count <= MAX_DENSE_PATCHES:
         patches = np.arange(count)
     else:
         patches, keys = np.unique(keys, return_inverse=True)
-    order, starts = group(keys.astype(np.int32), len(patches))
+    order, starts = group(keys.astype(np.int32, copy=False), len(patches))
     filled = np.diff(starts) > 0
     row, column = np.divmod(patches[filled], width)
-    narrow = columns | {axis: columns[axis].astype(np.int32) for axis in "xy"}
+    ordered = {
+        name: taken(values, order, np.int32 if name in "xy" else None)
+        for name, values in columns.items()
+    }
     return SortedCloud(
         row + top,
         column + left,
         np.append(starts[:-1][filled], len(order)),
-        {name: values.take(order) for name, values in narrow.items()},
+        ordered,
     )
+
+
+@njit(cache=True, nogil=True)
+def _patch_keys(x: NDArray, y: NDArray, left: int, top: int, width: int, keys: NDArray) -> None:
+    side = np.uint64(PATCH)
+    for index in range(len(x)):
+        row, column = np.uint64(y[index] - top) // side, np.uint64(x[index] - left) // side
+        keys[index] = row * np.uint64(width) + column
+
+
+def taken(values: NDArray, chosen: NDArray[np.int64], kind: type | None = None) -> NDArray:
+    """As ``values.take(chosen).astype(kind)``, without its checks and its copy."""
+    found = np.empty(len(chosen), kind or values.dtype)
+    _take(values, chosen, found)
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _take(values: NDArray, chosen: NDArray, found: NDArray) -> None:
+    for index in range(len(chosen)):
+        found[index] = values[np.uint64(chosen[index])]
 
 
 def cell_keys(x: NDArray, y: NDArray, across: NDArray, down: NDArray) -> NDArray[np.int32]:

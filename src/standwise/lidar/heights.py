@@ -44,13 +44,11 @@ class Heights:
         elif rule.ground == "classify":
             self.terrain, state[:] = self.found.under, LACKING
         else:
-            ground = cleaner.sound_ground(
-                state if rule.ground == "auto" and rule.normalise else None
-            )
+            ground, doubts = cleaner.sound_ground()
             if rule.normalise:
-                self.terrain = partial(
-                    _mixed, _delivered(ground, box, max(shape)), self.found.under, state
-                )
+                state = doubts if rule.ground == "auto" else state
+                delivered = _delivered(ground, box, max(shape))
+                self.terrain = partial(_mixed, delivered, self.found.under, state)
         cleaner.drop_isolated(box, self.terrain)
         self.returns = stack.take(
             np.flatnonzero(cleaner.kept & box.holds(stack.columns["x"], stack.columns["y"]))
@@ -113,18 +111,17 @@ class _Cleaner:
             (name, (self.stack.columns["x"][chosen], self.stack.columns["y"][chosen]))
         )
 
-    def sound_ground(self, state: NDArray | None) -> Stack:
-        """The ground less its strays. ``state`` is told in which patches it is wrong or lacking."""
+    def sound_ground(self) -> tuple[Stack, NDArray[np.uint8]]:
+        """The ground less its strays, and by patch whether it is wrong or lacking."""
         ground = self.stack.ground
+        is_wrong, is_lacking = doubted_patches(self.stack.columns, ground, self.shape)
         x, y, z = (self.stack.columns[axis][ground] for axis in "xyz")
-        is_pit, is_spike = (find_pits(x, y, sign * z, self.shape) for sign in (1, -1))
-        if state is not None:
-            is_wrong, is_lacking = doubted_patches(self.stack.columns, ground, self.shape)
-            state[is_lacking], state[is_wrong] = LACKING, WRONG
         # Under a wrong ground, the pits are the true one.
-        is_noise = is_pit if state is None else is_pit & (state[y // PATCH, x // PATCH] != WRONG)
-        self.drop("low_strays", ground[is_noise])
-        return self.stack.take(ground[~is_pit & ~is_spike])
+        is_judged = ~is_wrong[y // PATCH, x // PATCH]
+        is_pit, is_spike = (find_pits(x, y, sign * z, self.shape) & is_judged for sign in (1, -1))
+        self.drop("low_strays", ground[is_pit])
+        doubts = np.select([is_wrong, is_lacking], [WRONG, LACKING], DELIVERED).astype(np.uint8)
+        return self.stack.take(ground[~is_pit & ~is_spike]), doubts
 
     def drop_isolated(self, box: Box, terrain: Terrain | None) -> None:
         x, y, z = (self.stack.columns[axis] for axis in "xyz")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, Box, Columns, Provenance, SortedCloud, low_bits
 from standwise.lidar.duplicates import find_copies
-from standwise.lidar.grouping import lowest_returns
+from standwise.lidar.grouping import lowest_returns, taken
 
 Part = tuple[Provenance, Callable[[], SortedCloud]]
 """A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
@@ -61,7 +61,7 @@ class Stack:
 
     def take(self, chosen: NDArray[np.int64]) -> "Stack":
         """``chosen`` is in rising order."""
-        columns = {name: values.take(chosen) for name, values in self.columns.items()}
+        columns = {name: taken(values, chosen) for name, values in self.columns.items()}
         return Stack(columns, self.sources, np.searchsorted(chosen, self.starts))
 
     def file(self, index: int) -> Columns:

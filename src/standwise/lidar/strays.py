@@ -150,12 +150,13 @@ def _find_pits(
         if sound[row, column] != EMPTY and z[index] >= sound[row, column]:
             continue
         count = _nearest_cells(highest, row, column, around)
-        above = level = 0
+        above, level, top = 0, 0, -np.inf
         for other in range(count):
+            top = max(top, around[other, 2])
             above += around[other, 2] - z[index] > LEAST_DEPTH
             level += abs(around[other, 2] - z[index]) < LEAST_DEPTH
         if count < FEWEST_CELLS or 2 * above < count:
-            sound[row, column] = z[index]
+            sound[row, column] = min(z[index], max(top - LEAST_DEPTH, -(2**31)))
             continue
         if level >= COMPANIONS:  # the foot of a cliff, or a gully
             continue

@@ -50,6 +50,7 @@ def apply(
     mask: str | Path | None = None,
     crs: str | None = None,
     heights: str = "elevation",
+    ground: str | Path = "auto",
     bands: Sequence[str] = (),
     covariates: Sequence[str | Path] = (),
     units: str | None = None,
@@ -68,7 +69,7 @@ def apply(
     )
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
-    reading = {"heights": heights, "ceiling_m": saved.ceiling_m}
+    reading = {"heights": heights, "ground": ground, "ceiling_m": saved.ceiling_m}
     source = open_source(lidar, out, compute, crs, bands, saved.options, **reading)
     if isinstance(source, Clouds):
         source = _clouds_for(saved, source, findings)
@@ -96,6 +97,7 @@ def apply(
         settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
         settings |= {"covariates": [*paths], "units": saved.presentation.units}
+        settings["ground"] = ground
         write_record(
             folder / "run.json", settings, [*files, *source.paths], source, watch, results.notes
         )

@@ -13,6 +13,7 @@ from standwise.io.staging import staged
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
 from standwise.lidar.layers.elimination import rank_pairs
 from standwise.lidar.metrics import MetricOptions
+from standwise.notes import Findings
 from standwise.progress import announce, track
 from standwise.report.content import Profile
 from standwise.units import LAYERS
@@ -58,7 +59,8 @@ def plot_layers(
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
     with staged(out, "plot-layers", [Path(plots)]) as folder:
-        returns, status = plot_returns(catalog, sheet, frozenset(), compute or Compute())
+        findings = Findings()
+        returns, status = plot_returns(catalog, sheet, (), compute or Compute(), findings=findings)
         indices = pd.DataFrame(layer_indices(returns, cutoff_m, names), status.index)
         indices = indices.astype({"layers": "Int64"})
         indices.insert(0, "status", status)
@@ -69,7 +71,7 @@ def plot_layers(
         _write_tables(folder, result)
         if figures:
             _draw(folder / "profiles", profiles, result)
-    tell_notes([*status.attrs["notes"], *_remarks(fits)])
+    tell_notes([*findings.notes, *_remarks(fits)])
     announce(f"Wrote the plots' layers to {out}")
     return result
 

@@ -12,7 +12,7 @@ from standwise.io.las.classes import Classes
 from standwise.io.metric_rasters import MetricRasters, open_rasters
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.metrics import MetricOptions, find_metric, metric_names
-from standwise.notes import Note
+from standwise.notes import Findings, Note
 from standwise.progress import announce
 from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.job import Surfaces
@@ -112,11 +112,12 @@ def _write_plots(
     from standwise.io.outputs import write_tables
 
     with staged(out, "plot-metrics", [sheet]) as folder:
-        table = measure_plots(catalog, plots, names, options, compute)
+        findings = Findings()
+        table = measure_plots(catalog, plots, names, options, compute, findings=findings)
         counts = {name: "Int64" for name in names if find_metric(name, options).is_count}
         write_tables(folder, {"plot_metrics": table.astype(counts).reset_index()})
     unused = table["status"][table["status"] != "ok"].value_counts()
-    tell_notes(table.attrs["notes"])
+    tell_notes(findings.notes)
     tell_notes([f"Plots with the status '{why}': {count}." for why, count in unused.items()])
     announce(f"Wrote {out / 'plot_metrics.csv'}")
     return table

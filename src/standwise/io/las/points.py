@@ -188,9 +188,10 @@ def _unpack(
     left = top = low = np.inf
     right = bottom = high = -np.inf
     kept = grounds = opens = numbered = 0
+    mask = 15 if extended else 7
     for at in range(0, len(raw), size):
-        returns, flags = raw[at + 14], raw[at + 15]
-        role = roles[raw[at + 16] if extended else flags & 31]
+        returns, flags = int(raw[np.uint64(at + 14)]), raw[np.uint64(at + 15)]
+        role = int(roles[raw[np.uint64(at + 16)] if extended else np.uint8(flags & 31)])
         if flags & (4 if extended else 128):
             tallies[0] += 1
             continue
@@ -204,11 +205,11 @@ def _unpack(
         up = np.rint(_word(raw, at + 8) * step[2] + offset[2])
         left, top, low = min(left, east), min(top, south), min(low, up)
         right, bottom, high = max(right, east), max(bottom, south), max(high, up)
-        number = returns & (15 if extended else 7)
-        goes_on = (number > 0) & (number < (returns >> 4 if extended else returns >> 3 & 7))
-        grounds += role == GROUND
-        opens += role == OPEN
-        numbered += number > 0
+        number = returns & mask
+        goes_on = (number > 0) & (number < (returns >> (4 if extended else 3) & mask))
+        grounds += int(role == GROUND)
+        opens += int(role == OPEN)
+        numbered += int(number > 0)
         x[kept], y[kept], z[kept], kind[kept] = east, south, up, number | role | NOT_LAST * goes_on
         if len(intensity):
             intensity[kept] = _word(raw, at + 12)

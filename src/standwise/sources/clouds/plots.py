@@ -17,6 +17,7 @@ from standwise.execution import Compute, Task, Workers, open_workers
 from standwise.io.arrays import cloud_from
 from standwise.io.las.catalog import MAX_COORDINATE_M, Catalog
 from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
+from standwise.notes import Findings
 from standwise.progress import track
 from standwise.returns import Returns
 from standwise.sources.clouds import tasks
@@ -44,15 +45,19 @@ def measure_plots(
     options: MetricOptions = DEFAULT_OPTIONS,
     compute: Compute = DEFAULT_COMPUTE,
     cache: Path | None = None,
+    findings: Findings | None = None,
 ) -> "pd.DataFrame":
     """A row for every plot: its ``status`` and, where that is ``ok``, its metrics.
 
     ``plots`` is indexed by plot id. It has ``x`` and ``y`` in the catalog's CRS, ``area_m2``, and
-    optionally ``outline``, a polygon that replaces the circle. Remarks are in ``attrs["notes"]``.
+    optionally ``outline``, a polygon that replaces the circle.
+    ``findings`` is told what was dropped or lacking.
     """
     for name in names:
         find_metric(name, options)
-    returns, status = plot_returns(catalog, plots, fields_for(names), compute, cache)
+    returns, status = plot_returns(
+        catalog, plots, fields_for(names), compute, cache, findings=findings
+    )
     return plot_table(returns, status, names, options)
 
 
@@ -65,7 +70,6 @@ def plot_table(
     names = list(dict.fromkeys(names))
     table = pd.DataFrame(compute_metrics(returns, names, options), status.index, names)
     table.insert(0, "status", status)
-    table.attrs["notes"] = status.attrs["notes"]
     return table
 
 
@@ -76,6 +80,7 @@ def plot_returns(
     compute: Compute = DEFAULT_COMPUTE,
     cache: Path | None = None,
     least_covered: float | None = None,
+    findings: Findings | None = None,
 ) -> tuple[Returns, "pd.Series"]:
     """A unit of returns for each plot, empty unless the plot's status is ``ok``.
 
@@ -118,7 +123,7 @@ def plot_returns(
     # Only files with returns for the plots are reported, so a cache does not change the notes.
     near = set().union(*(reader.files_meeting(outline.box.padded(REACH)) for outline in outlines))
     used = {file: reader.tallies[file] for file in near}
-    status.attrs["notes"] = review(catalog, used, sum(tallies, Counter()))
+    (findings or Findings()).note(*review(catalog, used, sum(tallies, Counter())))
     return join_units(returns), status
 
 

@@ -18,7 +18,7 @@ from standwise.io.las.catalog import Catalog
 from standwise.io.las.points import headers_hold
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, fields_for, is_metric, metric_names
-from standwise.notes import counted
+from standwise.notes import Findings, counted
 from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.clips import clipped_land
 from standwise.sources.clouds.job import Surfaces
@@ -95,12 +95,14 @@ class Clouds:
         return {str(file.path): file.fingerprint for file in self.catalog.files}
 
     def at_plots(self, plots: pd.DataFrame) -> PlotValues:
-        fields = fields_for(self.names)
-        returns, status = plot_returns(self.catalog, plots, fields, self.compute, self.cache)
+        fields, findings = fields_for(self.names), Findings()
+        returns, status = plot_returns(
+            self.catalog, plots, fields, self.compute, self.cache, findings=findings
+        )
         table = plot_table(returns, status, self.names, self.options)
         metrics = table.drop(columns="status").dropna(axis=1, how="all").astype(float)
         # The cells' counts of dropped returns include those around the plots.
-        notes = () if self.cells else tuple(table.attrs["notes"])
+        notes = () if self.cells else tuple(map(str, findings.notes))
         return PlotValues(table, without_canopy_gaps(metrics), notes, returns)
 
     def measured(self, cell_m: float | None, plots: pd.DataFrame | None = None) -> Self:
