@@ -34,7 +34,9 @@ def inventory(forest, options, seed):
     trees = forest.trees.assign(area=forest.stand[forest.trees["plot_id"]].to_numpy(), stems=1.0)
     main = trees["species"].where(trees["species"].isin(classes.species), "other")
     size = pd.cut(trees["dbh_cm"], [0, *classes.sizes_cm, np.inf], False, classes.size_labels())
-    trees = trees.assign(species=main, size=size.astype(str), basal_area=np.pi * (trees["dbh_cm"] / 200) ** 2)
+    trees = trees.assign(
+        species=main, size=size.astype(str), basal_area=np.pi * (trees["dbh_cm"] / 200) ** 2
+    )
     trees[["stems", "basal_area"]] *= forest.trees[["trees_per_ha"]].to_numpy()
     for key in ("species", "size", "area"):
         trees = pd.concat([trees, trees.assign(**{key: "all"})])
@@ -56,13 +58,20 @@ def by_stand(tables):
 
 def coverage(rows):
     margins = (rows[["species", "size"]] == "all").sum(axis=1)
-    basal_area = rows[rows["attribute"] == "basal_area"].set_index(["seed", "area", "species", "size"])["mean"]
+    basal_area = rows[rows["attribute"] == "basal_area"].set_index(
+        ["seed", "area", "species", "size"]
+    )["mean"]
     keys = rows[["seed", "area", "species", "size"]]
     own, whole = (
         basal_area[pd.MultiIndex.from_frame(it)].to_numpy()
         for it in (keys, keys.assign(species="all", size="all"))
     )
-    kinds = [margins == 2, rows["size"] == "all", rows["species"] == "all", own >= LARGER_SHARE * whole]
+    kinds = [
+        margins == 2,
+        rows["size"] == "all",
+        rows["species"] == "all",
+        own >= LARGER_SHARE * whole,
+    ]
     entry = np.select(kinds, ["whole", "species", "sizes", "larger cells"], "smaller cells")
     held = 100.0 * ((rows["mean"] - rows["true"]).abs() <= Z90 * rows["mean_se"])
     level = np.where(rows["area"] == "all", "forest", "stands")
@@ -86,7 +95,9 @@ def main():
     errors = {"bias %": (found - true).mean(), "stand RMSE %": ((found - true) ** 2).mean() ** 0.5}
     print(f"{options.samples} samples of {options.plots} plots, method {options.method}\n")
     print((100 * pd.DataFrame(errors).div(true.mean(), axis=0)).round(1).to_string())
-    print(f"\nLeading species wrong in {wrong:.1%} of stands (target 16%)\n\n90% intervals held (%)")
+    print(
+        f"\nLeading species wrong in {wrong:.1%} of stands (target 16%)\n\n90% intervals held (%)"
+    )
     print(coverage(pd.concat(rows, keys=seeds, names=["seed"]).reset_index()).to_string())
 
 

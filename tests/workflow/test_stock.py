@@ -170,7 +170,9 @@ def test_the_species_shares_are_mapped_and_the_totals_are_the_maps(folder):
     # The clearcut lies at the edge, and takes none of the trees beyond it.
     assert stock["all"] == pytest.approx(np.nansum(amounts), rel=0.012)
     for name, share in shares.items():
-        assert stock[name] == pytest.approx(np.nansum(share * amounts) / 100, abs=0.02 * stock["all"])
+        assert stock[name] == pytest.approx(
+            np.nansum(share * amounts) / 100, abs=0.02 * stock["all"]
+        )
 
 
 def test_validation_sets_species_and_sizes_beside_the_plain_mix(forest, tmp_path):

@@ -226,5 +226,3 @@ def _sample(
 def _table(arrays: dict, kind: str, rows: np.ndarray) -> pd.DataFrame:
     names = (name for name in arrays if name.startswith(f"{kind} "))
     return pd.DataFrame({name.removeprefix(f"{kind} "): arrays[name][rows] for name in names})
-
-

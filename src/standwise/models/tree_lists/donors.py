@@ -25,7 +25,8 @@ from standwise.models.tree_lists.raking import rake
 BIN_CM = 2.5
 SMOOTHING_BINS = 3
 MOST_AXES = 8
-SPECIES_WEIGHT = 0.5
+SPECIES_WEIGHTS = (0.5, 0.35)
+"""Of species against diameters in choosing donors: alone, and where they will be raked too."""
 DONORS = 20
 SLACK = 0.1
 UNITS_AT_ONCE = 512
@@ -114,10 +115,13 @@ class DonorSearch:
         among = self.terms.among(self.plots)
         return np.array([self.diameters.inverse(among), self.species.inverse(among)])
 
-    def donors(self, kriging_weights: Floats, allowed: NDArray[np.bool_]) -> Floats:
+    def donors(
+        self, kriging_weights: Floats, allowed: NDArray[np.bool_], rakes_species: bool
+    ) -> Floats:
         """One area's share of stems from each plot. Few are above zero, and they sum to one."""
         by_size, by_species = kriging_weights
-        weights = np.maximum(by_size + SPECIES_WEIGHT * by_species, 0) * allowed
+        species_weight = SPECIES_WEIGHTS[rakes_species]
+        weights = np.maximum(by_size + species_weight * by_species, 0) * allowed
         if not weights.any():
             weights = allowed.astype(np.float64)
         chosen = np.argsort(-weights, kind="stable")[: min(DONORS, np.count_nonzero(weights))]
@@ -128,7 +132,7 @@ class DonorSearch:
         size_gap = diameters.scores[chosen] - by_size @ diameters.scores
         species_gap = species.scores[chosen] - by_species @ species.scores
         columns = np.vstack(
-            [np.ones(len(chosen)), size_gap.T, SPECIES_WEIGHT * stoutness * species_gap.T]
+            [np.ones(len(chosen)), size_gap.T, species_weight * stoutness * species_gap.T]
         )
         targets = np.eye(1, len(columns))[0]
         raked = rake(weights[chosen] / weights[chosen].sum(), columns, targets, SLACK)

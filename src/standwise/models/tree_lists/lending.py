@@ -20,13 +20,11 @@ EXACT_SLACK = 1e-11
 NEAREST_SLACK = 1e-4
 HEIGHT_SLACK = 1e-4
 OTHERS_SLACK = 3e-3
-"""All but meets a sum that the others leave free, such as that of a species. One that they nearly
-decide, such as biomass, is not forced at the cost of the list's shape."""
-SMALL_PART = 0.05
-"""A part's gap is judged against no less than this share of its whole."""
-SCARCE = 0.25
-"""Donors that have under this share of a part's target borrow its trees from all plots."""
-BORROWED_TREES = 40
+"""All but meets a sum that the others leave free. One that they nearly decide, such as biomass, is
+not forced at the cost of the list's shape."""
+MARGIN_SLACKS = {"species": 0.05, "size": 0.12}
+"""The donors know something of these too. Meeting them exactly made the lists jagged, and their
+species and sizes no more accurate."""
 LEAST_VARIETY = 0.2
 """Raking may cut the effective number of trees to this share before more donors are added."""
 WIDER_SHARE = 0.5
@@ -65,7 +63,7 @@ class Lender:
         self.has_volume = (self.plot_stems > 0) & ~lacks_volume
         wholes = (one.whole if one.whole in self.names else one.name for one in summed)
         self._whole = np.array([self.names.index(name) for name in wholes])
-        self._is_part = self._whole != np.arange(len(summed))
+        self._slacks = np.array([MARGIN_SLACKS.get(it.split or "", OTHERS_SLACK) for it in summed])
         self._values = np.nan_to_num(self.amounts)
         self._species = self._class = None
         if class_width_cm and len(self.rows):
@@ -93,7 +91,8 @@ class Lender:
         everyone = allowed / allowed.sum()
         donors = donors / donors.sum() if donors.any() else everyone
         for mix in (donors, (1 - WIDER_SHARE) * donors + WIDER_SHARE * everyone):
-            trees, shares = self._start(mix, wanted, allowed)
+            shares = (mix / np.maximum(self.plot_stems, 1e-300))[self.plot] * self.trees_per_ha
+            trees, shares = np.flatnonzero(shares), shares[shares > 0]
             weights, met = self._rake(trees, shares, wanted, EXACT_SLACK)
             if met and _variety(weights, shares) >= LEAST_VARIETY:
                 break
@@ -105,25 +104,6 @@ class Lender:
         trees, weights = self._without_traces(trees[kept], weights[kept], wanted, met)
         return TreeList(trees, weights, mix is not donors)
 
-    def _start(
-        self, donors: Floats, wanted: Floats, allowed: NDArray[np.bool_]
-    ) -> tuple[Indices, Floats]:
-        """The trees to rake and their shares of the stems, with about the mix that is wanted."""
-        shares = (donors / np.maximum(self.plot_stems, 1e-300))[self.plot] * self.trees_per_ha
-        trees = np.flatnonzero(shares)
-        if not self._is_part.any():
-            return trees, shares[trees]
-        sums = self._values[:, trees] @ shares[trees]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            needed = wanted[:-1] / wanted[self._whole] * sums[self._whole]
-        for part in np.flatnonzero(self._is_part & (sums < SCARCE * needed)):
-            own = np.flatnonzero((self._values[part] > 0) & allowed[self.plot])
-            own = own[:: 1 + len(own) // BORROWED_TREES]
-            holds = self.trees_per_ha[own] @ self._values[part, own]
-            shares[own] += self.trees_per_ha[own] * (needed[part] - sums[part]) / (holds or np.inf)
-        trees = np.flatnonzero(shares)
-        return trees, shares[trees] / shares.sum()
-
     def _rake(
         self, trees: Indices, shares: Floats, wanted: Floats, slack: float
     ) -> tuple[Floats, bool]:
@@ -132,11 +112,11 @@ class Lender:
         is_sum, start = np.arange(len(goals)) < 3, values @ shares
         known, exact = np.isfinite(goals), np.isfinite(goals) & is_sum
         stems = np.exp(np.log(goals[exact] / np.maximum(start[exact], 1e-300)).mean())
-        scale = np.fmax(np.fmax(np.abs(goals), start * stems), SMALL_PART * goals[self._whole])
-        scale = np.where(is_sum, goals, scale)
+        # The gap of a part is judged against its whole.
+        scale = np.where(is_sum, goals, np.fmax(np.abs(goals[self._whole]), start * stems))
         known &= exact | (start != 0)
         columns, targets = values[known] * (stems / scale[known, None]), (goals / scale)[known]
-        slacks = np.where(is_sum, slack, OTHERS_SLACK)[known]
+        slacks = np.where(is_sum, slack, self._slacks)[known]
         if height_m > 0:
             taller = np.nan_to_num(self.height_m[trees] / height_m - 1)
             columns = np.vstack([columns, taller * values[1] / start[1]])

@@ -72,8 +72,9 @@ class TreeLists:
         lent = np.zeros((len(targets), len(self.plot_ids)))
         if self.search is not None:
             kriged, forest = self.search.kriging_weights(units, mix), mix.sum(axis=1)
+            rakes_species = any(one.split == "species" for one in others)
             for row, wanted in enumerate(lender.wanted(targets)):
-                donors = self.search.donors(kriged[:, row], lender.allowed(wanted))
+                donors = self.search.donors(kriged[:, row], lender.allowed(wanted), rakes_species)
                 lent[row] = donors / lender.plot_stems
                 lent[row] *= forest[row] / lent[row].sum()
         return _raked(lender, lent, targets)
