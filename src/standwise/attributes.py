@@ -45,6 +45,10 @@ class Attribute:
     """Parts of one whole with the same split, such as its layers, add up to it."""
     is_converted: bool = True
     """A user's own column keeps its unit in either system."""
+    is_timber: bool = False
+    """Only trees of some size hold it, so regeneration has none."""
+    thickest: float | None = None
+    """For a size: the number of trees per hectare, from the thickest down, that it averages."""
 
     @property
     def is_size(self) -> bool:
@@ -55,6 +59,13 @@ class Attribute:
         return measure_in(system if self.is_converted else "metric", self.label, self.unit, counts)
 
 
+def timber(name: str, label: str, whole: str | None = None, split: str | None = None) -> Attribute:
+    """A volume that is cut from the stems."""
+    return Attribute(
+        name, label, "amount", "m³/ha", f"{name}_m3", whole=whole, split=split, is_timber=True
+    )
+
+
 ATTRIBUTES: dict[str, Attribute] = {
     row.name: row
     for row in (
@@ -62,7 +73,18 @@ ATTRIBUTES: dict[str, Attribute] = {
         Attribute("basal_area", "Basal area", "amount", "m²/ha", "basal_area_m2", is_stock=True),
         Attribute("qmd", "Quadratic mean diameter", "size", "cm", "dbh_cm", power=2),
         Attribute("lorey_height", "Lorey's height", "size", "m", "height_m", "basal_area"),
+        Attribute("top_height", "Top height", "size", "m", "height_m", thickest=100.0),
         Attribute("volume", "Volume", "amount", "m³/ha", "volume_m3", is_stock=True),
+        timber("merchantable_volume", "Merchantable volume", "volume"),
+        timber("net_volume", "Net merchantable volume", "merchantable_volume"),
+        *(
+            Attribute(name, f"Board feet, {rule}", "amount", "bd ft/ha", name, is_timber=True)
+            for rule in ("International", "Scribner", "Doyle")
+            for name in [f"board_feet_{rule.lower()}"]
+        ),
+        Attribute("biomass", "Biomass", "amount", "t/ha", "biomass_t", is_stock=True),
+        Attribute("carbon", "Carbon", "amount", "t/ha", "carbon_t", whole="biomass"),
+        Attribute("value", "Value", "amount", "per ha", "value", is_timber=True),
     )
 }
 """Each is a default wherever the trees have its column."""
@@ -71,6 +93,7 @@ _NUMBER = r"(\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMBER}")
 _SIZE_WORDS = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
 _STOCK_WORDS = re.compile(r"basal.*|volum.*|biomass.*|ba|g|v|vol|agb")
+_TIMBER_WORDS = re.compile(r".*merch.*|saw(log|timber).*|pulp(wood)?|[gn]mv")
 _LENGTHS = ("m", "cm", "mm", "ft", "in")
 _AREAS = {"ha": "ha", "tph": "ha", "ac": "acre", "acre": "acre", "tpa": "acre"}
 _PER_AREA = re.compile(rf"\s*(/|\bper\b)?\s*\b({'|'.join(_AREAS)})(\b|⁻).*", re.I)
@@ -174,7 +197,8 @@ def plot_column(
         area = area or _AREAS.get(words[-1], "ha")
         unit = f"{amount}/{area}" if amount else f"per {area}"
     is_stock = kind != "size" and any(map(_STOCK_WORDS.fullmatch, words))
-    return Attribute(name, label or name, kind, unit, is_stock=is_stock, is_converted=False)
+    column = Attribute(name, label or name, kind, unit, is_stock=is_stock, is_converted=False)
+    return replace(column, is_timber=kind != "size" and any(map(_TIMBER_WORDS.fullmatch, words)))
 
 
 def _words(name: str) -> list[str]:

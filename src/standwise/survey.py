@@ -1,6 +1,6 @@
 """The checked field data: SI units, text ids, nothing left to guess."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,6 +10,7 @@ import pandas as pd
 from standwise.attributes import Attribute
 from standwise.field.attributes import sum_trees
 from standwise.field.heights import fill_heights
+from standwise.field.timber.quantities import Quantities
 from standwise.notes import Note
 
 
@@ -24,8 +25,9 @@ class Survey:
 
     ``trees`` has one row per record: ``plot_id``, ``species``, ``dbh_cm``, ``live``,
     ``trees_per_ha``, ``height_m`` (missing where it cannot be had), ``height_measured``,
-    ``volume_m3`` (of one tree; missing where it cannot be had), ``volume_given`` (by the sheet) and
-    ``layer`` (``understorey``, ``overstorey`` or empty). It is None when there is no tree sheet.
+    ``volume_m3`` (of one tree; missing where it cannot be had), ``layer`` (``understorey``,
+    ``overstorey`` or empty), and the columns that ``quantities`` reads and gives. It is None when
+    there is no tree sheet.
     """
 
     plots: pd.DataFrame
@@ -33,7 +35,7 @@ class Survey:
     crs: str | None = None
     notes: tuple[Note, ...] = ()
     """What was odd, assumed or left out."""
-    quantities: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    quantities: Quantities | None = None
     """Gives, for any rows of ``trees``, the columns that rest on their heights."""
     dividing_height: pd.Series | None = None
     """Between the canopy layers of each plot, from the lidar."""

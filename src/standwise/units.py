@@ -6,7 +6,8 @@ FOOT_M = 0.3048
 INCH_CM = 2.54
 BREAST_HEIGHT_M = 1.3
 ACRE_HA = 0.40468564224
-SHORT_TON_T = 0.90718474
+POUND_T = 0.00045359237
+SHORT_TON_T = 2000 * POUND_T
 
 LAYERS = ("understorey", "overstorey")
 UNIT_SYSTEMS = ("metric", "us")
@@ -62,7 +63,6 @@ def basic_measures(system: str) -> dict[str, Measure]:
         "area": measure_in(system, "Area", "ha"),
         "dbh": measure_in(system, "Diameter", "cm"),
         "height": measure_in(system, "Height", "m"),
-        "tree_volume": measure_in(system, "Tree volume", "m³"),
         "stems": measure_in(system, "Stems", "per ha", "trees"),
         "basal_area": measure_in(system, "Basal area", "m²/ha"),
     }

@@ -3,19 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sheets import PLOTS, error_of, inputs_of
+from sheets import error_of, inputs_of
 
-from standwise.errors import InputError
 from standwise.field.attributes import plot_attributes
 from standwise.field.heights import fill_heights
 from standwise.field.screening import height_disagreements
-from standwise.field.volume import tree_volumes
 from standwise.simulate import fieldwork
 from standwise.simulate.forest import grow_forest
 from standwise.simulate.scenario import Scenario
 
 TWO_TREES = "plot_id,dbh_in,count\na,2.5,3\na,10,\n"
-MEASURED = "plot_id,species,dbh_cm,height_m,volume_m3\n7,PIAB,40,20,1.2\n7,FASY,20,10,\n"
 
 
 def test_attributes_by_hand():
@@ -30,8 +27,8 @@ def test_attributes_by_hand():
         }
     )
     table = plot_attributes(trees, ["empty", "a", "b"])
-    assert table.loc["a"].tolist() == pytest.approx([125, 2 * np.pi, 640**0.5, 20, 60])
-    assert table.loc["empty"].tolist() == pytest.approx([0, 0, np.nan, np.nan, 0], nan_ok=True)
+    assert table.loc["a"].tolist() == pytest.approx([125, 2 * np.pi, 640**0.5, 20, 15, 60])
+    assert table.loc["empty"].tolist() == pytest.approx([0, 0, *[np.nan] * 3, 0], nan_ok=True)
     assert table.loc["b", ["lorey_height", "volume"]].isna().all()
 
 
@@ -132,59 +129,6 @@ def test_heights_from_poor_samples():
     small, large = fill_heights(trees).height_m.iloc[-2:]
     assert 1.3 < small < 6 and 15 < large < 35
     assert fill_heights(trees.iloc[5:]).height_m.isna().sum() == 2
-
-
-@pytest.mark.parametrize(
-    ("equation", "volume"),
-    [
-        ("4e-5 * dbh_cm^2 * height_m", 1.28),
-        ("exp(-10 + 2*ln(DBH_cm) + ln(height_m))", 1.4528),
-        ("(dbh_cm >= 50) * 9 + max(-1^2, dbh_m)", 0.4),
-        ("0.002 * dbh_in**2 * height_ft", 32.546),
-    ],
-)
-def test_equations(equation, volume):
-    assert tree_volumes(equation, np.array([40.0]), np.array([20.0])) == pytest.approx(volume, 1e-4)
-
-
-@pytest.mark.parametrize(
-    "equation",
-    [
-        "print(1)",
-        "dbh_cm.real",
-        "dbh * 2",
-        "log(dbh_cm)",
-        "0,5 * dbh_m",
-        "2 dbh_m",
-        "'a'",
-        "ln()",
-        "",
-    ],
-)
-def test_only_arithmetic_is_an_equation(equation):
-    with pytest.raises(InputError, match="Cannot read the equation"):
-        tree_volumes(equation, np.array([40.0]), np.array([20.0]))
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"volume_m3": {"fasy": "0.15", "other": "9"}},
-        {"volume_dm3": {"hardwood": "150", "other": "9"}, "groups": {"hardwood": ["FASY"]}},
-        {"volume_ft3": {"other": "5.2972"}},
-    ],
-)
-def test_equations_fill_what_the_sheet_lacks(tmp_path, settings):
-    trees = inputs_of(tmp_path, PLOTS, MEASURED, trees=settings).survey.trees
-    assert trees["volume_m3"].tolist() == pytest.approx([1.2, 0.15], rel=1e-4)
-
-
-def test_volumes_are_never_silently_low_or_in_the_wrong_unit(tmp_path):
-    assert "row 3: no volume, though other live trees" in error_of(tmp_path, PLOTS, MEASURED)
-    for equation, cause in (("ln(-dbh_cm)", "gives no number"), ("150", "Check the unit")):
-        assert cause in error_of(tmp_path, PLOTS, MEASURED, trees={"volume_m3": {"FASY": equation}})
-    without = inputs_of(tmp_path, PLOTS, MEASURED, model={"attributes": ["stems"]})
-    assert without.survey.trees["volume_m3"].isna().all()
 
 
 def test_a_harvest_between_visit_and_flight_is_flagged():

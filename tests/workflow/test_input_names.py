@@ -16,7 +16,7 @@ def delivered(inputs):
 
 def test_the_trees_give_the_default_attributes(tmp_path):
     inputs = inputs_of(tmp_path)
-    assert delivered(inputs) == ["stems", "basal_area", "qmd", "lorey_height"]
+    assert delivered(inputs) == ["stems", "basal_area", "qmd", "lorey_height", "top_height"]
     parts = ["stems", "stems:PIAB:26-36", "stems:snags:<25", "stems:snags"]
     inputs = inputs_of(tmp_path, model={"attributes": parts})
     observed = inputs.survey.observed(inputs.attributes)

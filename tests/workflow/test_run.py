@@ -21,7 +21,7 @@ from standwise.models.columnwise import Columnwise
 from standwise.workflow.saved import save_model
 
 SUMS = ["stems", "basal_area", "volume"]
-ATTRIBUTES = ["stems", "basal_area", "qmd", "lorey_height", "volume"]
+ATTRIBUTES = ["stems", "basal_area", "qmd", "lorey_height", "top_height", "volume"]
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,7 @@ def qmd_cm(amounts: pd.DataFrame) -> pd.Series:
 
 
 def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFrame:
-    """``stems``, ``basal_area``, ``qmd``, ``lorey_height`` and ``volume`` of the live trees.
+    """``stems``, ``basal_area``, ``qmd`` and the other attributes that the live trees give.
 
     A plot without trees has zero amounts, and no QMD or height. Height and volume are left out
     when no plot has them, and are missing on a plot where any live tree lacks them, since a sum
@@ -87,7 +87,7 @@ def sum_trees(
     """
     ids = pd.Index(plot_ids, name="plot_id")
     plot, stems = ids.get_indexer(trees["plot_id"]), trees["trees_per_ha"].to_numpy(float)
-    columns = {}
+    dbh, columns = trees["dbh_cm"].to_numpy(float), {}
     for one in attributes:
         assert one.per_tree is not None
         weights, values = stems, per_tree(trees, one.per_tree)
@@ -97,6 +97,9 @@ def sum_trees(
         if root := root_of(one.weight or "", ATTRIBUTES):
             weights = weights * per_tree(trees, root.per_tree or "")
         rows = belongs(trees, one.trees) & (plot >= 0)
+        if one.thickest:
+            weights = weights * rows
+            weights[rows] *= _among_thickest(plot[rows], dbh[rows], weights[rows], one.thickest)
         total, weight = (
             np.bincount(plot[rows], amounts[rows], len(ids)).astype(float)
             for amounts in (weights * values**one.power, weights)
@@ -105,3 +108,12 @@ def sum_trees(
             total = (total / np.where(weight > 0, weight, np.nan)) ** (1 / one.power)
         columns[one.name] = total
     return pd.DataFrame(columns, ids)
+
+
+def _among_thickest(plot: NDArray, dbh: NDArray, stems: NDArray, limit: float) -> NDArray:
+    """The share of each record that is within its plot's limit. Equal diameters share alike."""
+    classes, member = np.unique(plot - 1j * dbh, return_inverse=True)
+    count, plots = np.bincount(member, np.nan_to_num(stems)), classes.real
+    before = count.cumsum() - count
+    thicker = before - before[np.searchsorted(plots, plots)]
+    return ((limit - thicker) / np.where(count > 0, count, 1)).clip(0, 1)[member]

@@ -1,6 +1,6 @@
 """Attributes are modelled apart, and must still describe one set of trees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -34,7 +34,9 @@ class Agreement:
         sizes = [one.name for one in attributes if one.is_size]
         splits: dict[tuple, list[str]] = {}
         parts = [one for one in attributes if apart and one.whole in observed]
-        for one in parts:
+        wholes = {one.name: one.whole for one in parts}
+        # A whole that is itself a part must be settled before its own parts.
+        for one in sorted(parts, key=lambda one: _depth(one.name, wholes)):
             splits.setdefault((one.whole, one.split or one.name), []).append(one.name)
         agreeing = []
         for (whole, _), names in splits.items():
@@ -103,9 +105,16 @@ class Agreement:
             predicted = np.nansum(parts, axis=1)
             factor = values[whole].to_numpy() / np.where(predicted > 0, predicted, np.nan)
             factor = np.nan_to_num(factor if names[1:] else np.minimum(factor, 1), nan=1.0)
-            values[names] = parts * factor[:, None]
+            parts = parts * factor[:, None]
+            if names[1:]:
+                parts[:, -1] = np.where(parts.sum(axis=1) == 0, values[whole], parts[:, -1])
+            values[names] = parts
         if {"qmd", "stems", "basal_area"} <= set(values):
             values["qmd"] = qmd_cm(values)
         if "basal_area" in values and (is_bare := values["basal_area"] <= 0).any():
             values.loc[is_bare, self.sizes] = np.nan
         return values
+
+
+def _depth(name: str | None, wholes: Mapping[str, str | None]) -> int:
+    return 1 + _depth(wholes[name], wholes) if name and name in wholes else 0

@@ -5,7 +5,7 @@ the trees of the most open plot. Here each unit is a blend of the model's forest
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,9 @@ FELLED_SHARE = 0.25
 
 FEWEST_FORESTED = 10
 """With fewer plots that have a canopy, a method learns from the open plots too."""
+
+REGENERATION_M = 4.0
+"""A lower canopy holds no merchantable timber, unless a plot shows that it does."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class OpenGround:
     mean: dict[str, float]
     """The attributes on those plots; without such plots, no trees."""
     sd: dict[str, float]
+    timber: tuple[str, ...] = ()
+    """The attributes that are zero up to the height ``regeneration_m``."""
+    regeneration_m: float = REGENERATION_M
 
     @classmethod
     def fit(
@@ -54,7 +60,13 @@ class OpenGround:
         no_trees = {one.name: 0.0 for one in attributes if not one.is_size}
         mean = observed[is_open].mean().fillna(no_trees)
         sd = observed[is_open].std().fillna(mean.abs())
-        return cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
+        found = cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
+        timber = [one.name for one in attributes if one.is_timber]
+        if not timber or height not in lowest:
+            return found
+        has_timber = (observed[timber] > 0).any(axis=1).to_numpy() & (canopy[height] > 0)
+        limit = np.fmin(REGENERATION_M, 0.9 * canopy.loc[has_timber, height].min())
+        return replace(found, timber=tuple(timber), regeneration_m=float(limit))
 
     @property
     def cover(self) -> str | None:
@@ -67,8 +79,7 @@ class OpenGround:
         """
         share = np.ones(len(predictors))
         for name in self.lowest:
-            ratio = self._ratio(predictors, name)
-            share *= ratio**2 * (3 - 2 * ratio)
+            share *= _smooth_step(self._ratio(predictors, name))
         return share
 
     def rows_to_learn_from(self, plots: pd.DataFrame) -> NDArray[np.intp]:
@@ -89,6 +100,10 @@ class OpenGround:
         bare, doubt = (np.array([it[name] for name in mean]) for it in (self.mean, self.sd))
         amounts = share * value + (1 - share) * bare
         amount_errors = np.sqrt(share * error**2 + (1 - share) * doubt**2)
+        if self.timber:
+            above = units[self.height].to_numpy(np.float64)[:, None] / self.regeneration_m - 1
+            grown = np.where(mean.columns.isin(self.timber), _smooth_step(2 * above), 1)
+            amounts, amount_errors = amounts * grown, amount_errors * np.sqrt(grown)
         value = np.where(is_size, np.where(share > 0, value * stature, bare), amounts)
         error = np.where(is_size, np.where(share > 0, error, doubt), amount_errors)
         return pd.DataFrame(value, *mean.axes), pd.DataFrame(error, *mean.axes)
@@ -99,13 +114,19 @@ class OpenGround:
         given = "the mean of the open plots" if self.plots else "no trees"
         return [
             f"Ground with no canopy is given {given}. Where the canopy is lower or more open than "
-            "on any forested plot, predictions fall smoothly toward that."
+            "on any forested plot, predictions fall smoothly toward that.",
+            *[f"A canopy under {self.regeneration_m:.2g} m has no timber."] * bool(self.timber),
         ]
 
     def _ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
         if name is None or name not in self.lowest:
             return np.ones(len(predictors))
         return np.clip(predictors[name].to_numpy(np.float64) / self.lowest[name], 0, 1)
+
+
+def _smooth_step(ratio: NDArray[np.float64]) -> NDArray[np.float64]:
+    ratio = ratio.clip(0, 1)
+    return ratio**2 * (3 - 2 * ratio)
 
 
 def _holds_forest(stock: pd.DataFrame, has_canopy: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -1,14 +1,53 @@
 """The keys of ``[trees]`` that say what a tree holds."""
 
-from typing import Self
+import re
+from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from standwise.project.section import Section
+from standwise.project.products import BySpecies
+from standwise.project.section import Code, ProjectPath, Section, at_most_one
 from standwise.units import FOOT_M
+
+_SET_OF = {
+    "region": "us",
+    "planted": "us",
+    "wood_density": "pantropical",
+    "wood_density_file": "pantropical",
+}
+_DIVISIONS = "M?(12|13|21|22|23|24|25|26|31|32|33|34|41|42)"
+
+
+def region_code(text: str) -> str | None:
+    """A division or province of the US Forest Service's ecoregions; empty for the whole nation.
+
+    >>> [region_code(text) for text in ("m240", "221Ac", "national", "Oregon")]
+    ['M240', '221', '', None]
+    """
+    code = text.strip().upper().removesuffix(".0")
+    found = re.fullmatch(rf"({_DIVISIONS}\d)[A-Z]{{0,2}}", code)
+    return found[1] if found else "" if code == "NATIONAL" else None
 
 
 class EquationSettings(Section):
+    equations: Literal["us", "finland", "pantropical"] | None = None
+    """A named [set of equations](timber.md). There is no default."""
+    species: dict[str, Code] = {}
+    """What the sheet's codes stand for, where they are not known: `{ Fichte = "Picea abies" }`."""
+    region: Code | None = None
+    """For `us`: the ecodivision or ecoprovince, such as `M240`, or `national`."""
+    planted: bool | None = None
+    """For `us`: whether loblolly and slash pines were planted, unless a column says."""
+    wood_density: BySpecies | None = None
+    """For `pantropical`: g/cm³, as one number or by species, for trees without it in the sheet."""
+    wood_density_file: ProjectPath | None = None
+    """The same as a table with the columns `species` and `wood_density`."""
+    carbon_fraction: float | None = Field(default=None, gt=0, le=1)
+    """The carbon in dry biomass. By default 0.47, or each species' own with `us`."""
+    stump_m: NonNegativeFloat | None = None
+    """Where products begin. By default 1 ft with `us`, 0.1 m with `finland`, and else 0.3 m."""
+    stump_ft: NonNegativeFloat | None = None
+    """The same in feet."""
     volume_m3: dict[str, str] = {}
     """Volume equations by species, group or `other`, for trees without a volume in the sheet."""
     volume_dm3: dict[str, str] = {}
@@ -17,7 +56,7 @@ class EquationSettings(Section):
     """The same, for equations that give cubic feet."""
 
     @property
-    def equations(self) -> dict[str, tuple[str, float]]:
+    def volume_equations(self) -> dict[str, tuple[str, float]]:
         """Each volume equation, with the cubic metres in its unit."""
         tables = (self.volume_m3, 1.0), (self.volume_dm3, 1e-3), (self.volume_ft3, FOOT_M**3)
         return {name: (table[name], unit) for table, unit in tables for name in table}
@@ -30,3 +69,21 @@ class EquationSettings(Section):
             if folded.count(name.casefold()) > 1:
                 raise ValueError(f"'{name}' has two volume equations. Keep one.")
         return self
+
+    @field_validator("region")
+    @classmethod
+    def _is_a_region(cls, region: str | None) -> str | None:
+        if region is not None and region_code(region) is None:
+            raise ValueError(
+                f'\'{region}\' is no ecodivision. Give a code such as "220" or "M240", or '
+                '"national" to do without.'
+            )
+        return region
+
+    @model_validator(mode="after")
+    def _suits_its_set(self) -> Self:
+        for name, needed in _SET_OF.items():
+            if getattr(self, name) is not None and self.equations != needed:
+                raise ValueError(f"'{name}' has no effect without equations = \"{needed}\".")
+        at_most_one(self, "wood_density", "wood_density_file")
+        return at_most_one(self, "stump_m", "stump_ft")

@@ -3,19 +3,14 @@
 import math
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from standwise.io.files import find_files
 from standwise.project.equations import EquationSettings
-from standwise.project.section import ProjectPath, Section
+from standwise.project.section import Code, ProjectPath, Section, at_most_one
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
-
-Settings = TypeVar("Settings", bound=Section)
-
-Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
-"""Text, which may be written as a bare whole number."""
 
 Value = Annotated[
     str,
@@ -86,7 +81,7 @@ class SizeSettings(Section):
 
     @model_validator(mode="after")
     def _has_one_size(self) -> Self:
-        return _at_most_one(self, *SizeSettings.model_fields)
+        return at_most_one(self, *SizeSettings.model_fields)
 
 
 class Subplot(SizeSettings):
@@ -105,7 +100,7 @@ class Subplot(SizeSettings):
     def _is_complete(self) -> Self:
         if not (self.limit_cm and self.size_m2):
             raise ValueError("Give a limit and a size, as in { below_cm = 7.5, area_m2 = 40 }.")
-        return _at_most_one(self, "below_cm", "below_in")
+        return at_most_one(self, "below_cm", "below_in")
 
 
 class PlotSettings(SizeSettings, SheetSettings):
@@ -132,7 +127,7 @@ class PlotSettings(SizeSettings, SheetSettings):
 
     @model_validator(mode="after")
     def _has_one_factor(self) -> Self:
-        return _at_most_one(self, "baf_m2_ha", "baf_ft2_ac")
+        return at_most_one(self, "baf_m2_ha", "baf_ft2_ac")
 
 
 class TreeSettings(EquationSettings, SheetSettings):
@@ -198,10 +193,3 @@ class StandSettings(Section):
         if not self.file and (self.group or self.where or not self.mask):
             raise ValueError("'file' is missing. Only a 'mask' can do without it.")
         return self
-
-
-def _at_most_one(section: Settings, *names: str) -> Settings:
-    given = [name for name in names if getattr(section, name) is not None]
-    if len(given) > 1:
-        raise ValueError(f"Give only one of {' and '.join(given)}.")
-    return section

@@ -2,8 +2,7 @@
 
 from pydantic import Field, field_validator
 
-from standwise.project.field import Code
-from standwise.project.section import Section, one_of
+from standwise.project.section import Code, Section, one_of
 
 
 class FvsSettings(Section):

@@ -2,8 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from standwise.project.field import Code
-from standwise.project.section import Section, one_of
+from standwise.project.section import Code, Section, one_of
 
 
 class ModelSettings(Section):
@@ -16,7 +15,8 @@ class ModelSettings(Section):
     predictors: list[str] | None = Field(default=None, min_length=1)
     """Metrics, or plot or stand columns such as age. Each method has its own default."""
     responses: list[str] | None = Field(default=None, min_length=1)
-    """For `knn` distances that need responses. By default the attributes."""
+    """For `knn` distances that need responses. By default the attributes; of the default sums
+    over trees, only stems, basal area, QMD, Lorey's height and volume."""
     distance: str = "mahalanobis"
     """For `knn`: how likeness is measured."""
     k: PositiveInt = 3

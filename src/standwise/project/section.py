@@ -3,9 +3,16 @@
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    model_validator,
+)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -30,6 +37,9 @@ def _beside_project(path: Path, info: ValidationInfo) -> Path:
 ProjectPath = Annotated[Path, AfterValidator(_beside_project)]
 """A path, taken relative to the project file."""
 
+Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
+"""Text, which may be written as a bare whole number."""
+
 
 class Section(BaseModel):
     """Frozen settings that refuse unknown keys. A field's docstring is its documentation."""
@@ -49,3 +59,13 @@ class Section(BaseModel):
                     )
                 )
         return given
+
+
+Settings = TypeVar("Settings", bound=Section)
+
+
+def at_most_one(section: Settings, *names: str) -> Settings:
+    given = [name for name in names if getattr(section, name) is not None]
+    if len(given) > 1:
+        raise ValueError(f"Give only one of {' and '.join(given)}.")
+    return section

@@ -2,9 +2,9 @@
 
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from standwise.errors import InputError
 from standwise.project.attributes import AttributeSettings
@@ -14,6 +14,7 @@ from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.project.fvs import FvsSettings
 from standwise.project.lidar import LidarSettings
 from standwise.project.model import DiameterSettings, ModelSettings
+from standwise.project.products import FIA_PRODUCTS, Products
 from standwise.project.section import ProjectPath, Section
 from standwise.project.stock import StockSettings
 
@@ -33,6 +34,7 @@ class Project(Section):
     covariates: list[CovariateSettings] = []
     plots: PlotSettings
     trees: TreeSettings | None = None
+    products: Products = {}
     stands: StandSettings | None = None
     attributes: dict[str, AttributeSettings] = {}
     model: ModelSettings = ModelSettings()
@@ -42,10 +44,25 @@ class Project(Section):
     fvs: FvsSettings = FvsSettings()
 
     @property
+    def products_cut(self) -> Products:
+        """Its own, or else those of its set of equations."""
+        is_us = self.trees is not None and self.trees.equations == "us"
+        return self.products or (FIA_PRODUCTS if is_us else {})
+
+    @model_validator(mode="after")
+    def _has_trees_to_sum(self) -> Self:
+        if not self.trees and (
+            self.products or any(it.per_tree for it in self.attributes.values())
+        ):
+            raise ValueError("[products] and per_tree need a tree sheet. Add [trees].")
+        return self
+
+    @property
     def sheets(self) -> list[Path]:
-        """The files of plots, trees, stands and the mask."""
+        """The files of plots, trees, coefficients, stands and the mask."""
         areas = [self.stands.file, self.stands.mask] if self.stands else []
-        trees = self.trees.paths if self.trees else []
+        trees = [*self.trees.paths, self.trees.wood_density_file] if self.trees else []
+        trees += [attribute.coefficients for attribute in self.attributes.values()]
         return list(filter(None, [*self.plots.paths, *trees, *areas]))
 
 

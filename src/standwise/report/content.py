@@ -66,6 +66,8 @@ class Content:
     stock: pd.DataFrame | None = None
     cautions: list[str] = field(default_factory=list)
     """Notes that bear on the totals."""
+    equations: list[str] = field(default_factory=list)
+    """How the trees got their volumes, products and weights."""
     technical: list[str] = field(default_factory=list)
     """What the model chose, for a specialist."""
     glossary: dict[str, str] = field(default_factory=dict)

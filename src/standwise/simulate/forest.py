@@ -33,6 +33,7 @@ from standwise.simulate.species import (
     UNDERSTOREY_MIX,
     UNEVEN_AGED,
 )
+from standwise.simulate.timber import true_amounts, true_top_height
 
 SMALLEST_DBH_CM = 7.5
 """Thinner trees stand in the forest and in the scan, but count in no plot and no truth."""
@@ -91,17 +92,21 @@ def grow_forest(scenario: Scenario) -> Forest:
 def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
     """Area and attributes of each stand, or of the areas that ``areas`` puts the stands in."""
     trees = forest.trees.query(f"live and stand >= 0 and dbh_cm >= {SMALLEST_DBH_CM}")
+    timber = true_amounts(trees)
     basal_area = np.pi * (trees["dbh_cm"] / 200) ** 2
     amounts = {
         "stems": np.ones(len(trees)),
         "basal_area": basal_area,
         "height": basal_area * trees["height_m"],
         "volume": trees["volume_m3"],
+        **timber,
     }
     sums = pd.DataFrame(
         {key: np.bincount(trees["stand"], a, len(forest.stands)) for key, a in amounts.items()},
         index=forest.stands.index,
     ).assign(area_ha=shapely.area(forest.stands["outline"]) / 1e4)
+    top = true_top_height(trees, forest.stands["outline"], np.pi * forest.scenario.plot_radius_m**2)
+    sums = sums.assign(top=sums["area_ha"] * top, topped_ha=sums["area_ha"] * (top > 0))
     if areas is not None:
         sums = sums.groupby(areas).sum()
     return pd.DataFrame(
@@ -111,7 +116,8 @@ def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
             "basal_area": sums["basal_area"] / sums["area_ha"],
             "qmd": 200 * np.sqrt(sums["basal_area"] / sums["stems"] / np.pi),
             "lorey_height": sums["height"] / sums["basal_area"],
-            "volume": sums["volume"] / sums["area_ha"],
+            "top_height": sums["top"] / sums["topped_ha"],
+            **{name: sums[name] / sums["area_ha"] for name in ("volume", *timber)},
         }
     )
 

@@ -98,9 +98,8 @@ def apply(
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
         settings |= {"covariates": [*paths], "units": saved.presentation.units}
         settings["ground"] = ground
-        write_record(
-            folder / "run.json", settings, [*files, *source.paths], source, watch, results.notes
-        )
+        told = results.notes, saved.presentation.equations
+        write_record(folder / "run.json", settings, [*files, *source.paths], source, watch, *told)
     return replace(results, folder=out)
 
 

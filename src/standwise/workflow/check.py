@@ -10,11 +10,12 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.attributes import Attribute
-from standwise.field.attributes import plot_attributes
+from standwise.field.attributes import given_by, sum_trees
 from standwise.io.sheets.placement import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.sources.columns import plot_outlines
+from standwise.workflow.inputs.attributes import attribute_table
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
 from standwise.workflow.training import EXCLUDED
@@ -122,7 +123,8 @@ def _trees(inputs: Inputs) -> Facts:
     trees = inputs.survey.trees
     if trees is None:
         return {}
-    means = plot_attributes(trees, inputs.survey.plots.index).mean().fillna(0.0).round(1)
+    given = given_by(trees, attribute_table(inputs.project).values())
+    means = sum_trees(trees, inputs.survey.plots.index, given).mean().fillna(0.0).round(1)
     return {
         "live": int(trees["live"].sum()),
         "dead": int((~trees["live"]).sum()),
@@ -130,6 +132,7 @@ def _trees(inputs: Inputs) -> Facts:
         "dbh_cm": [round(float(dbh), 1) for dbh in trees["dbh_cm"].agg(["min", "max"])],
         "measured_heights": int(trees["height_measured"].sum()),
         "plot_means": means.to_dict(),
+        "units": {one.name: one.unit for one in given},
     }
 
 

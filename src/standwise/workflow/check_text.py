@@ -2,7 +2,6 @@
 
 import textwrap
 
-from standwise.attributes import ATTRIBUTES
 from standwise.notes import counted, listing
 from standwise.workflow.check import Audit, Facts
 
@@ -68,7 +67,7 @@ def _plots(facts: Facts) -> str:
 
 def _trees(facts: Facts) -> str:
     means = [
-        f"{name} {mean:,} {ATTRIBUTES[name].unit}" for name, mean in facts["plot_means"].items()
+        f"{name} {mean:,} {facts['units'][name]}" for name, mean in facts["plot_means"].items()
     ]
     return (
         f"{facts['live']:,} live and {facts['dead']:,} dead, of {facts['dbh_cm'][0]} to "

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from standwise.attributes import ATTRIBUTES
 from standwise.models.scores import Z90, score
 from standwise.notes import counted
 from standwise.progress import announce
+from standwise.project import load_project
 from standwise.report.numbers import decimals_for, number, percent
 from standwise.workflow.demo_files import DemoFiles, write_demo
+from standwise.workflow.inputs.attributes import attribute_table
 from standwise.workflow.measure import Compute
 from standwise.workflow.results import Results
 from standwise.workflow.run import run
@@ -62,9 +63,9 @@ def demo(
 
 def comparison(finished: Demo) -> str:
     """The estimates beside the truth, as text for a terminal."""
-    whole, stands = {}, {}
+    whole, stands, table = {}, {}, attribute_table(load_project(finished.files.project))
     for name, row in finished.forest.iterrows():
-        measure, scores = ATTRIBUTES[name], finished.stands.loc[name]
+        measure, scores = table[name], finished.stands.loc[name]
         label, decimals = f"{measure.label} ({measure.unit})", decimals_for([row["truth"]])
         estimate, low, high, truth = (number(value, decimals) for value in row)
         held = "yes" if row["low"] <= row["truth"] <= row["high"] else "no"

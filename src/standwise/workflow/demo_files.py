@@ -18,6 +18,7 @@ from standwise.simulate.fieldwork import survey_forest
 from standwise.simulate.forest import Forest, grow_forest, true_values
 from standwise.simulate.scan import Cloud, scan_forest
 from standwise.simulate.scenario import Scenario
+from standwise.simulate.timber import BIOMASS_T, PRODUCTS, WEIGHTS
 
 CRS = "EPSG:25832"
 ORIGIN = (440_000, 5_300_000)
@@ -28,9 +29,14 @@ _SHEETS = (
     "project.toml",
     "plots.csv",
     "trees.csv",
+    "wood.csv",
     "stands.gpkg",
     "true_stands.csv",
     "true_totals.csv",
+)
+_PRODUCTS = "\n".join(
+    f"{name} = {{ {', '.join(f'{key} = {number}' for key, number in limits.items())} }}"
+    for name, limits in PRODUCTS.items()
 )
 _PROJECT = f"""\
 # A simulated forest. To run it again: standwise run project.toml
@@ -47,6 +53,14 @@ sample = "random"
 
 [trees]
 file = "trees.csv"
+
+[products]
+{_PRODUCTS}
+
+[attributes.biomass]
+per_tree = "{BIOMASS_T}"
+coefficients = "wood.csv"
+unit = "t"
 
 [stands]
 file = "stands.gpkg"
@@ -119,6 +133,7 @@ def _write_field_data(folder: Path, forest: Forest) -> None:
     plots[["x", "y"]] = (plots[["x", "y"]] + list(ORIGIN)).round(2)
     plots.to_csv(folder / "plots.csv", index=False)
     trees.to_csv(folder / "trees.csv", index=False)
+    WEIGHTS.to_csv(folder / "wood.csv")
     outlines = gpd.GeoSeries(forest.stands["outline"], crs=CRS).translate(*ORIGIN)
     stands = gpd.GeoDataFrame(forest.stands[["forest_type", "age", "owner"]], geometry=outlines)
     # Through memory, so that a full disk is an OSError and not an error of GDAL or the LAZ codec.

@@ -24,6 +24,7 @@ from standwise.models.scores import score
 from standwise.models.spatial import SpatialRegressor
 from standwise.models.tree_lists.lending import SUMS
 from standwise.sources.names import COVERS, HEIGHTS, first_of
+from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.checks import no_predictors, stock_classes, unknown_canopy
 from standwise.workflow.inputs.names import as_predictor
 from standwise.workflow.training import Training
@@ -38,7 +39,9 @@ def delivered_model(training: Training) -> Inventory:
     stock = None
     if trees is not None:
         stock = stock_classes(inputs.project, trees)
-        needed = given_by(trees, (ATTRIBUTES[name] for name in (*SUMS, "qmd")))
+        wholes = [one.whole for one in inputs.attributes if one.per_tree and one.whole]
+        names = [name for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
+        needed = given_by(trees, (ATTRIBUTES[name] for name in names))
         attributes |= {one.name: one for one in needed if one.name not in attributes}
         attributes |= {one.name: one for one in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
@@ -46,12 +49,18 @@ def delivered_model(training: Training) -> Inventory:
     for name in canopy:
         if name and name not in metrics:
             raise unknown_canopy(name, metrics)
+    # What follows from the standard attributes would only count them several times in a distance.
+    steering = [
+        one
+        for one in inputs.attributes
+        if settings.attributes or not one.per_tree or one.name in STANDARD_ATTRIBUTES
+    ]
     return Inventory(
         METHODS[settings.method].estimator(settings),
         tuple(attributes.values()),
         named or default_predictors(settings.method, training),
         (canopy[0] or first_of(HEIGHTS, metrics), canopy[1] or first_of(COVERS, metrics)),
-        tuple(inputs.responses[name] for name in settings.responses or []) or inputs.attributes,
+        tuple(inputs.responses[name] for name in settings.responses or []) or steering,
         is_stratified=True,
         seed=settings.seed,
         stock=stock,

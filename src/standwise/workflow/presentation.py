@@ -22,6 +22,8 @@ class Presentation:
     given_class_width: float | None = None
     fvs: dict[str, Any] = field(default_factory=dict)
     """The settings in ``[fvs]``."""
+    equations: tuple[str, ...] = ()
+    """Sentences on how the trees got their quantities."""
 
     @classmethod
     def of(cls, project: Project, attributes: Iterable[Attribute]) -> Self:

@@ -69,6 +69,7 @@ def write_record(
     lidar: Lidar | None,
     watch: Stopwatch,
     notes: Iterable[str],
+    equations: Iterable[str],
 ) -> None:
     record = {
         "version": __version__,
@@ -76,6 +77,7 @@ def write_record(
         "settings": settings,
         "inputs": {str(file): fingerprint(file) for file in files}
         | (lidar.fingerprints() if lidar else {}),
+        "equations": list(equations),
         "timings": watch.seconds,
         "notes": list(notes),
     }

@@ -42,6 +42,6 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
         settings = project.model_dump(mode="json")
         settings["model"] |= {"attributes": model.attributes, "predictors": inventory.predictors}
         settings["lidar"] = settings["lidar"] and settings["lidar"] | {"cell": model.cell_m}
-        record = folder / "run.json"
-        write_record(record, settings, inputs.files, inputs.estate.lidar, watch, results.notes)
+        record, told = folder / "run.json", (results.notes, model.presentation.equations)
+        write_record(record, settings, inputs.files, inputs.estate.lidar, watch, *told)
     return replace(results, folder=project.output)

@@ -115,8 +115,8 @@ class Lender:
         # The gap of a part is judged against its whole.
         scale = np.where(is_sum, goals, np.fmax(np.abs(goals[self._whole]), start * stems))
         known &= exact | (start != 0)
-        columns, targets = values[known] * (stems / scale[known, None]), (goals / scale)[known]
         slacks = np.where(is_sum, slack, self._slacks)[known]
+        columns, targets = values[known] * (stems / scale[known, None]), goals[known] / scale[known]
         if height_m > 0:
             taller = np.nan_to_num(self.height_m[trees] / height_m - 1)
             columns = np.vstack([columns, taller * values[1] / start[1]])

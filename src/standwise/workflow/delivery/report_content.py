@@ -57,6 +57,7 @@ def report_content(
         },
         held_out=fitted.validation.scheme,
         method=[*fitted.words, *plain],
+        equations=list(shown.equations),
         technical=technical,
         glossary=_glossary(technical, fitted),
         notes=list(dict.fromkeys(it.fact for it in notes if it.fact and not it.is_caution)),

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from standwise.attributes import ATTRIBUTES
 from standwise.field.stand_tables import species_mix
 from standwise.inventory.estimates import Estimates
 from standwise.inventory.validation import Validation
 from standwise.models.areas import model_assisted
+from standwise.units import ACRE_HA
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
 
@@ -20,7 +22,6 @@ US_TREE_COLUMNS = {
     "dbh_cm": ("dbh_in", "dbh"),
     "height_m": ("height_ft", "height"),
     "trees_per_ha": ("trees_per_acre", "stems"),
-    "volume_m3": ("volume_ft3", "tree_volume"),
 }
 
 
@@ -186,11 +187,15 @@ def _totals(
 
 
 def _tree_lists(lists: pd.DataFrame, shown: Presentation) -> pd.DataFrame:
-    if shown.units == "us":
-        factors = {old: shown.measures[kind].factor for old, (_, kind) in US_TREE_COLUMNS.items()}
-        lists = lists.assign(**{name: lists[name] * factor for name, factor in factors.items()})
-        lists = lists.rename(columns={old: new for old, (new, _) in US_TREE_COLUMNS.items()})
-    return lists
+    if shown.units != "us":
+        return lists
+    changes = {old: (new, shown.measures[of].factor) for old, (new, of) in US_TREE_COLUMNS.items()}
+    for one in (ATTRIBUTES | shown.attributes).values():
+        if (old := one.per_tree or "") in lists and old not in changes:
+            new = re.sub("_t$", "_tons", re.sub("_m3$", "_ft3", old))
+            changes[old] = new, one.measure("us").factor / ACRE_HA
+    lists = lists.assign(**{old: lists[old] * factor for old, (_, factor) in changes.items()})
+    return lists.rename(columns={old: new for old, (new, _) in changes.items()})
 
 
 def _area_columns(hectares: pd.Series, shown: Presentation) -> dict[str, pd.Series]:

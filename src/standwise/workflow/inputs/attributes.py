@@ -1,13 +1,15 @@
 """What a project's attributes are, and their values where they are columns of the plots."""
 
 import json
+import re
 from dataclasses import replace
 
 import pandas as pd
 
-from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of
+from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of, timber
 from standwise.errors import InputError
 from standwise.field.attributes import given_by
+from standwise.field.timber.board_feet import LOG_RULES
 from standwise.io.outputs import file_stem
 from standwise.io.sheets.columns import find_name, nearest
 from standwise.notes import Findings, listing
@@ -24,9 +26,33 @@ RESULT_COLUMNS = (
 )
 _NEEDS = {
     "height_m": "tree heights: give the tree sheet a column height_m",
-    "volume_m3": "tree volumes: give the tree sheet a column volume_m3, or equations in "
-    "[trees.volume_m3]",
+    "volume_m3": "tree volumes: give the tree sheet a column volume_m3, or equations in [trees]",
+    "merchantable_volume_m3": "[products]",
+    "net_volume_m3": "[products], and a column cull_pct in the tree sheet",
+    "biomass_t": "equations in [trees] that give it, or per_tree in [attributes.biomass]",
+    "carbon_t": "equations in [trees] that give it, or per_tree in [attributes.biomass]",
+    "value": "a price in [products]",
+    **{f"board_feet_{rule}": 'equations = "us" and a sawn product' for rule in LOG_RULES},
 }
+
+
+def attribute_table(project: Project) -> dict[str, Attribute]:
+    """The built-in attributes, with the project's products and its own sums over trees."""
+    table = {}
+    for name, one in ATTRIBUTES.items():
+        table[name] = one
+        for product in project.products_cut if name == "merchantable_volume" else ():
+            label = f"{product.replace('_', ' ').capitalize()} volume"
+            table[f"{product}_volume"] = timber(f"{product}_volume", label, name, "products")
+    for name, said in project.attributes.items():
+        if name == "value" or (said.per_tree and name not in table):
+            # Sums are per hectare, whatever area the unit may name.
+            unit = plot_column(
+                "", "amount", re.split(r"/|\bper\b", said.unit or "")[0].strip()
+            ).unit
+            own = table.get(name) or Attribute(name, name, "amount", per_tree=name)
+            table[name] = replace(own, unit=unit)
+    return table
 
 
 def read_attributes(
@@ -62,7 +88,14 @@ def attribute_names(
     if trees is None:
         names = [name for name in STANDARD_ATTRIBUTES if sheet.filled(name).any()]
     else:
-        names = [one.name for one in given_by(trees, ATTRIBUTES.values())]
+        priced = {it.log_rule for it in project.products.values() if it.log_rule}
+        spare = [f"board_feet_{it}" for it in LOG_RULES if it not in (priced or {"international"})]
+        # A plot column may be a predictor under a name that the trees could give too.
+        spare += [
+            name for name in project.model.predictors or [] if name not in STANDARD_ATTRIBUTES
+        ]
+        given = given_by(trees, attribute_table(project).values())
+        names = [one.name for one in given if not find_name(one.name, spare)]
     if not (names or project.attributes):
         raise InputError(
             f"There is nothing to predict. Add a [trees] sheet, or name columns of {sheet.name} "
@@ -74,11 +107,14 @@ def attribute_names(
 def read_attribute(
     name: str, project: Project, columns: NamedColumns, trees: pd.DataFrame | None
 ) -> Attribute:
-    """For a standard attribute the trees come first; any other plot column keeps its meaning."""
+    """For a standard attribute the trees come first; a column that is named keeps its meaning."""
     said = project.attributes.get(find_name(name, project.attributes) or "", AttributeSettings())
-    root, is_column = root_of(name, ATTRIBUTES), columns.of_plots(name) is not None
+    table, model = attribute_table(project), project.model
+    root, is_column = root_of(name, table), columns.of_plots(name) is not None
+    named = [*(model.attributes or []), *(model.responses or []), *model.per_hectare]
+    is_meant = is_column and not said.per_tree and name in [*named, *project.attributes]
     is_standard = root is not None and root.name in STANDARD_ATTRIBUTES
-    if root and trees is not None and given_by(trees, [root]) and (is_standard or not is_column):
+    if root and trees is not None and given_by(trees, [root]) and (is_standard or not is_meant):
         assert project.trees is not None
         found = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
         if found.trees.layer:
@@ -95,11 +131,12 @@ def read_attribute(
     else:
         headers = columns.plots.sheet.cells.columns
         raise InputError(
-            f"The attribute '{name}' is not known.{nearest(name, [*ATTRIBUTES, *headers])} Name "
-            f"one of {listing(ATTRIBUTES)}, a part such as basal_area:softwood:26-36 or "
+            f"The attribute '{name}' is not known.{nearest(name, [*table, *headers])} Name "
+            f"one of {listing(table, 40)}, a part such as basal_area:softwood:26-36 or "
             f"understorey_volume, or a plot column: {listing(headers, 40)}."
         )
-    return replace(found, label=said.label or found.label)
+    is_timber = found.is_timber if said.timber is None else said.timber
+    return replace(found, label=said.label or found.label, is_timber=is_timber)
 
 
 def column_values(attribute: Attribute, columns: NamedColumns, findings: Findings) -> pd.Series:

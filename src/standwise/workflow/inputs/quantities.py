@@ -1,17 +1,23 @@
-"""The heights and volumes that the tree sheet lacks, from curves and equations."""
+"""What the tree sheet lacks: heights from curves, and all that follows from equations."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Collection
 
 import pandas as pd
 
-from standwise.field.attributes import tree_basal_area_m2
+from standwise.attributes import ATTRIBUTES
+from standwise.errors import InputError
 from standwise.field.heights import MIN_TREES, fill_heights
-from standwise.field.volume import volumes_by_species
+from standwise.field.timber.quantities import Quantities, SheetVolume
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
-from standwise.project.field import TreeSettings
+from standwise.workflow.inputs.timber import own
+from standwise.workflow.inputs.timber.assembly import Assembly
+from standwise.workflow.inputs.timber.audit import audit
+from standwise.workflow.inputs.timber.columns import tree_condition
+from standwise.workflow.inputs.timber.cutting import add_products
+from standwise.workflow.inputs.timber.sets import SETS
+from standwise.workflow.inputs.timber.species import SheetSpecies
 
 
 def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
@@ -39,99 +45,83 @@ def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
     return filled.height_m
 
 
-def tree_volumes(
+def tree_quantities(
     project: Project, sheet: Sheet, trees: pd.DataFrame, findings: Findings
-) -> pd.Series:
-    """The sheet's volumes, and then the equations'. All live trees get one, or none does."""
+) -> tuple[pd.DataFrame, Quantities]:
+    """The trees with their quantities and what those read, and the means to work them out again.
+
+    All live trees get a quantity, or there is an error.
+    """
     assert project.trees is not None
-    equations = equations_by_species(project.trees, trees)
-    _note_unused_equations(project.trees, trees, findings)
-    modelled = volumes_by_species(trees[trees["volume_m3"].isna()], equations)
-    if (negative := (modelled < 0) & trees["live"]).any():
-        findings.note(
-            f"The volume equations are negative for {counted(negative.sum(), 'live tree')} of up "
-            f"to {trees.loc[negative[negative].index, 'dbh_cm'].max():.1f} cm, which get no volume."
+    names = pd.Index(trees["species"].unique())
+    species = SheetSpecies(names, names.isin(trees.loc[trees["live"], "species"]), project.trees)
+    earlier = len(findings.errors)
+    condition = tree_condition(sheet, trees, findings)
+    working = trees.join(condition).assign(sheet_volume_m3=trees["volume_m3"])
+    assembly = Assembly(project.trees, sheet, working, species, findings)
+    quantities = Quantities(names)
+    with findings.attempt():
+        _assemble(project, assembly)
+        quantities = assembly.finish()
+    if len(findings.errors) > earlier:
+        return trees, Quantities(names)
+    values = pd.DataFrame(quantities.evaluate(working), index=trees.index)
+    is_optional = quantities.columns == ["volume_m3"] and not _is_volume_wanted(project)
+    if is_optional and (lacking := (trees["live"] & values["volume_m3"].isna()).sum()):
+        findings.note(f"Volume is left out, as {lacking:,} live trees have none.")
+        return trees.assign(volume_m3=float("nan")), Quantities(names)
+    audit(sheet, trees, quantities, values, findings)
+    return trees.assign(**values[[*quantities.reads, *quantities.columns]]), quantities
+
+
+def _assemble(project: Project, assembly: Assembly) -> None:
+    """From the general to the particular, since a later step overrules an earlier one."""
+    settings, findings = assembly.settings, assembly.findings
+    formulas = {name: given for name, given in project.attributes.items() if given.per_tree}
+    earlier = len(findings.errors)
+    if settings.equations:
+        SETS[settings.equations](assembly)
+    is_set_whole = len(findings.errors) == earlier
+    if products := project.products_cut:
+        add_products(assembly, products)
+    _check_names(assembly, formulas, products)
+    known = assembly.columns | set(map(own.column_of, formulas))
+    given = assembly.trees["sheet_volume_m3"].notna()
+    known |= {"volume_m3"} if settings.volume_equations or given.any() else set()
+    known |= {"carbon_t"} if "biomass_t" in known else set()
+    if products and "volume_m3" not in known:
+        raise InputError(
+            "[products] are cut from the trees' volume, and there is none. Name a set of "
+            "equations in [trees], or give your own, or a column volume_m3."
         )
-    volume = trees["volume_m3"].fillna(modelled.clip(lower=0))
-    if volume.isna().all() and not project.trees.equations:
-        return volume
-    _check_form(sheet, trees, volume, findings)
-    lacking = trees["live"] & volume.isna()
+    is_overruled = settings.carbon_fraction or "biomass" in formulas
+    needs_carbon = is_overruled or "carbon_t" not in assembly.columns
+    if "biomass_t" in known and "carbon" not in formulas and needs_carbon:
+        own.add_carbon(assembly)
+    for name, formula in formulas.items():
+        with findings.attempt():
+            own.add_per_tree(assembly, name, formula, known)
+    own.add_volume_equations(assembly, known)
+    if given.any():
+        which = "Volume is" if given.all() else f"The volume of {counted(given.sum(), 'tree')} is"
+        assembly.add(SheetVolume(), f"{which} that of the tree sheet.")
+    if is_set_whole:
+        assembly.species.report_classes(findings)
+
+
+def _check_names(assembly: Assembly, formulas: Collection[str], products: Collection[str]) -> None:
+    cut = [f"{name}_volume" for name in ("merchantable", "net", *products)] if products else []
+    taken = {*assembly.trees.columns, *assembly.columns, *cut} - {"value"}
+    taken |= {one.name for one in ATTRIBUTES.values() if one.is_size} | {"stems", "basal_area"}
+    taken |= {"stand_id", "stem", "basal_area_m2", "dbh_class"}
+    taken |= {column for column, _ in own.STANDARD.values()}
+    if clashes := [name for name in formulas if name in taken]:
+        raise InputError(
+            f"In [attributes], per_tree cannot give {listing(clashes)}, which the tree sheet or "
+            "the products already do. Choose another name."
+        )
+
+
+def _is_volume_wanted(project: Project) -> bool:
     named = [*(project.model.attributes or ["volume"]), *(project.model.responses or [])]
-    if lacking.any() and not any("volume" in name for name in named):
-        findings.note(f"Volume is left out, as {lacking.sum():,} live trees have none.")
-        return volume * float("nan")
-    has_equation = trees["species"].isin(equations)
-    findings.errors += sheet.about(
-        lacking & has_equation,
-        None,
-        "the volume equation gives no number. Check it, and that the trees have the heights "
-        "that it needs.",
-    )
-    findings.errors += sheet.about(
-        lacking & ~has_equation,
-        None,
-        "no volume, though other live trees have one, so the plots' volumes would be too low. "
-        f"Fill them in, or give [trees.volume_m3] an equation for "
-        f'{listing(trees.loc[lacking & ~has_equation, "species"].unique())}; other = "0" there '
-        "says that such trees have no volume.",
-    )
-    return volume
-
-
-def quantities_of(
-    project: Project, trees: pd.DataFrame | None
-) -> Callable[[pd.DataFrame], pd.DataFrame] | None:
-    """What a ``Survey`` calls when its trees' heights change."""
-    if project.trees is None or trees is None:
-        return None
-    return partial(_volume_column, equations_by_species(project.trees, trees))
-
-
-def _volume_column(equations: dict[str, tuple[str, float]], trees: pd.DataFrame) -> pd.DataFrame:
-    modelled = volumes_by_species(trees[~trees["volume_given"]], equations).clip(lower=0)
-    return modelled.combine_first(trees["volume_m3"]).to_frame("volume_m3")
-
-
-def equations_by_species(
-    settings: TreeSettings, trees: pd.DataFrame
-) -> dict[str, tuple[str, float]]:
-    """A species' own equation, or else that of its first group that has one, or else ``other``."""
-    given = {name.casefold(): equation for name, equation in settings.equations.items()}
-    chosen = {}
-    for name in trees["species"].unique():
-        groups = [
-            group
-            for group, members in settings.groups.items()
-            if name.casefold() in map(str.casefold, members)
-        ]
-        keys = [key for key in map(str.casefold, [name, *groups, "other"]) if key in given]
-        if keys:
-            chosen[name] = given[keys[0]]
-    return chosen
-
-
-def _note_unused_equations(settings: TreeSettings, trees: pd.DataFrame, findings: Findings) -> None:
-    known = {"other", *map(str.casefold, [*trees["species"].unique(), *settings.groups])}
-    if unused := [name for name in settings.equations if name.casefold() not in known]:
-        findings.note(
-            f"The volume equations for {listing(unused)} are not used: no such species or group."
-        )
-
-
-def _check_form(sheet: Sheet, trees: pd.DataFrame, volume: pd.Series, findings: Findings) -> None:
-    """A stem cannot hold much more than its cylinder, so this catches a wrong unit."""
-    cylinder = tree_basal_area_m2(trees["dbh_cm"]) * trees["height_m"].fillna(trees["dbh_cm"])
-    totals = pd.DataFrame({"volume": volume, "cylinder": cylinder})[volume > 0]
-    totals = totals.groupby(trees["species"]).sum()
-    form = totals["volume"] / totals["cylinder"]
-    for wrong, found, text in (
-        (form > 3, findings.errors.append, "over three times"),
-        (form < 0.05, findings.note, "under a twentieth of"),
-    ):
-        if wrong.any():
-            found(
-                f"{sheet.name}: the volumes of {listing(form.index[wrong])} are {text} that of a "
-                "cylinder of the trees' diameter and height. Check the unit of the column or "
-                "equation: volume_m3, volume_dm3 or volume_ft3."
-            )
+    return any("volume" in name for name in named)

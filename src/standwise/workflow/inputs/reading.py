@@ -29,7 +29,6 @@ from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
-from standwise.workflow.inputs.quantities import quantities_of
 from standwise.workflow.inputs.survey import mask_file, read_plot_sheet, read_trees, stand_file
 
 
@@ -101,7 +100,7 @@ def gather_inputs(
         parse_crs(project.crs or "EPSG:4326")
     if findings.errors:
         return None
-    lidar = plots = trees = None
+    lidar = plots = trees = quantities = None
     with findings.attempt():
         if to_run and project.lidar and project.stands and project.stands.file:
             # Any other such clash is caught before publishing; this one is worth saying at once.
@@ -116,13 +115,13 @@ def gather_inputs(
         if project.plots.sample == "random":
             plots = with_probabilities(plots, findings)
     with findings.attempt():
-        trees = read_trees(project, plots, findings) if project.trees else None
+        trees, quantities = read_trees(project, plots, findings) if project.trees else (None, None)
     survey_notes = tuple(findings.notes)
     target = replace(target, crs=target.crs or (plots.crs if plots else None))
     stands, mask = _read_areas(project, target, findings)
     if plots is None:
         return None
-    survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities_of(project, trees))
+    survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities)
     unit = lidar.unit_m if lidar else unit_m(target.crs)
     estate = Estate(lidar, Columns(target.crs, unit, pd.DataFrame(), pd.DataFrame()), None, mask)
     if stands:

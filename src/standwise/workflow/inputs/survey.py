@@ -5,7 +5,8 @@ import pandas as pd
 from standwise.field.attributes import plot_attributes
 from standwise.field.designs import trees_per_hectare
 from standwise.field.screening import has_odd_diameter, has_odd_height
-from standwise.io.sheets.columns import PLOTS, TREES
+from standwise.field.timber.quantities import Quantities
+from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.records import read_sheet
@@ -17,11 +18,10 @@ from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
-from standwise.workflow.inputs.quantities import tree_heights, tree_volumes
+from standwise.workflow.inputs.quantities import tree_heights, tree_quantities
+from standwise.workflow.inputs.timber.columns import tree_layout
 
-TREE_COLUMNS = (
-    "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 volume_given layer"
-)
+TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
 
 ODD_BASAL_AREA_M2_HA = 150.0
 IMPOSSIBLE_BASAL_AREA_M2_HA = 400.0
@@ -35,35 +35,37 @@ def read_plot_sheet(settings: PlotSettings, target: Target, findings: Findings) 
 
 def read_trees(
     project: Project, plots: PlotSheet | None, findings: Findings
-) -> pd.DataFrame | None:
-    """The trees of a ``Survey``. None if their sheet has errors or there are no plots."""
+) -> tuple[pd.DataFrame, Quantities] | tuple[None, None]:
+    """Those of a ``Survey``. None if their sheet has errors or there are no plots."""
     settings = project.trees
     assert settings is not None
     earlier_errors = len(findings.errors)
-    sheet = read_sheet(_source(settings), TREES, findings, plots.sheet if plots else None)
+    sheet = read_sheet(
+        _source(settings), tree_layout(project), findings, plots.sheet if plots else None
+    )
     ids = None if plots is None else plots.plots.index
     trees = trees_of(sheet, ids, findings, settings.live, settings.dead)
     if len(findings.errors) == earlier_errors and not trees["live"].any():
         findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
     if plots is None or trees.empty:
-        return None
+        return None, None
     empty = plots.plots.index.difference([*trees["plot_id"].unique(), *project.model.exclude_plots])
     findings.errors += ask_about_unvisited(sheet, plots.sheet, empty)
     trees["trees_per_ha"] = _expansion(project.plots, settings, plots, trees, findings)
     ask_about_factors(sheet, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
-    trees["volume_given"] = trees["volume_m3"].notna()
     _note_odd_trees(sheet, trees, findings)
     # Until the return, the trees keep the sheet's index, and so line up with its other columns.
     trees["height_m"] = tree_heights(trees, findings)
     # A tree whose height or volume is unreadable would otherwise be reported twice.
     if len(findings.errors) == earlier_errors:
-        trees["volume_m3"] = tree_volumes(project, sheet, trees, findings)
+        trees, quantities = tree_quantities(project, sheet, trees, findings)
     if len(findings.errors) > earlier_errors:
-        return None
+        return None, None
     _check_stocking(sheet, trees, plots.plots.index, findings)
     places = stem_places(sheet, trees, plots, findings)
-    return trees[TREE_COLUMNS.split()].join(places).reset_index(drop=True)
+    columns = dict.fromkeys([*TREE_COLUMNS.split(), *quantities.columns, *quantities.reads])
+    return trees[list(columns)].join(places).reset_index(drop=True), quantities
 
 
 def stand_file(settings: StandSettings) -> SheetFile:

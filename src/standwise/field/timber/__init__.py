@@ -1,0 +1,1 @@
+"""What each tree holds: volume, timber products, biomass, carbon and value."""

@@ -1,0 +1,179 @@
+"""The user's own equations.
+
+An equation is arithmetic on named values. It is parsed into a tree of the few operations listed
+here and is never run as code.
+"""
+
+import ast
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from standwise.errors import InputError
+from standwise.field.timber.quantities import Values
+from standwise.units import FOOT_M, INCH_CM
+
+MAX_LENGTH = 500
+
+_SIZES = {
+    "dbh_cm": ("dbh_cm", 1.0, 1),
+    "dbh_mm": ("dbh_cm", 10.0, 1),
+    "dbh_m": ("dbh_cm", 0.01, 1),
+    "dbh_in": ("dbh_cm", 1 / INCH_CM, 1),
+    "height_m": ("height_m", 1.0, 1),
+    "height_ft": ("height_m", 1 / FOOT_M, 1),
+    "basal_area_m2": ("dbh_cm", math.pi / 200**2, 2),
+    "pi": ("dbh_cm", math.pi, 0),
+}
+"""Each is a factor times a power of a column."""
+_OPERATORS: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_COMPARISONS: dict[type, Callable] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "ln": np.log,
+    "log10": np.log10,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+RULE = (
+    f"An equation has up to {MAX_LENGTH} characters: numbers with decimal points, + - * / ^, "
+    f"brackets, < and >, the functions {', '.join(_FUNCTIONS)}, the sizes {', '.join(_SIZES)}, "
+    "and the names of coefficients, of other quantities and of the tree sheet's columns."
+)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Checked arithmetic.
+
+    >>> formula = Formula.parse("form * basal_area_m2 * height_m")
+    >>> formula.names
+    ('form',)
+    >>> formula({"dbh_cm": np.array([40.0]), "height_m": 20.0, "form": 0.5}).round(2)
+    array([1.26])
+    """
+
+    body: ast.expr
+    names: tuple[str, ...]
+    """Its variables, other than the trees' sizes."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        names: dict[str, None] = {}
+
+        def record(name: str) -> float:
+            if name.lower() not in _SIZES:
+                names[name] = None
+            return 1.0
+
+        try:
+            if len(text) > MAX_LENGTH:
+                raise ValueError("it is too long")
+            body = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body
+            with np.errstate(all="ignore"):
+                _evaluate(body, record)
+        except (SyntaxError, ValueError, OverflowError, RecursionError) as error:
+            cause = error.msg if isinstance(error, SyntaxError) else error
+            raise InputError(f"Cannot read the equation '{text[:80]}': {cause}. {RULE}") from error
+        return cls(body, tuple(names))
+
+    @classmethod
+    def of_column(cls, header: str) -> Self:
+        """A lone variable, whose name may have spaces and brackets."""
+        return cls(ast.Name(header), () if header.lower() in _SIZES else (header,))
+
+    def __call__(self, values: Values) -> NDArray[np.float64]:
+        """Missing where a variable is, or where the arithmetic has no result."""
+
+        def variable(name: str) -> NDArray:
+            if name in self.names:
+                return values[name]
+            column, factor, power = _SIZES[name.lower()]
+            return factor * values[column] ** power
+
+        with np.errstate(all="ignore"):
+            result = _evaluate(self.body, variable) + np.zeros(len(values["dbh_cm"]))
+        return np.where(np.isfinite(result), result, np.nan)
+
+
+def _evaluate(node: ast.expr, variable: Callable[[str], NDArray | float]) -> NDArray | float:
+    def value(part: ast.expr) -> NDArray | float:
+        return _evaluate(part, variable)
+
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return float(number)
+        case ast.Name(id=name):
+            return variable(name)
+        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+            return _OPERATORS[type(operator)](value(left), value(right))
+        case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
+            return _OPERATORS[type(operator)](value(operand))
+        case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
+            difference = value(left) - value(right)
+            return np.where(np.isnan(difference), np.nan, _COMPARISONS[type(test)](difference, 0))
+        case ast.Call(ast.Name(id=name), arguments, []) if name.lower() in _FUNCTIONS:
+            function = _FUNCTIONS[name.lower()]
+            if len(arguments) == function.nin:
+                return function(*map(value, arguments))
+    raise ValueError(f"'{ast.unparse(node)}' is not understood")
+
+
+@dataclass(frozen=True)
+class Equation:
+    """A formula that gives one column. A result below zero counts as zero."""
+
+    column: str
+    formula: Formula
+    factor: float = 1.0
+    """From the formula's unit to the column's."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The column that each of these names stands for."""
+    coefficients: Mapping[str, NDArray] = field(default_factory=dict)
+    """The other names' values, by species."""
+    applies: NDArray[np.bool_] | None = None
+    """By species, if not to all. The others keep what an earlier step gave them."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return "dbh_cm", "height_m", *self.variables.values()
+
+    @property
+    def gives(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def __call__(self, trees: Values) -> Values:
+        species = trees["species"]
+        rows = slice(None) if self.applies is None else np.flatnonzero(self.applies[species])
+        values = {size: trees[size][rows] for size in ("dbh_cm", "height_m")}
+        values |= {name: trees[column][rows] for name, column in self.variables.items()}
+        values |= {name: table[species[rows]] for name, table in self.coefficients.items()}
+        own = self.factor * self.formula(values)
+        result = np.full(len(species), trees.get(self.column, np.nan))
+        result[rows] = own.clip(min=0)
+        was_negative = np.full(len(species), trees.get(negative(self.column), False))
+        was_negative[rows] = own < 0
+        return {self.column: result, negative(self.column): was_negative}
+
+
+def negative(column: str) -> str:
+    """The name of the marks on trees whose equation for this column fell below zero."""
+    return f"{column} < 0"

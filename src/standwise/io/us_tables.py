@@ -1,0 +1,51 @@
+"""FIA's species and the coefficients of the US national equations, as ``nsvb`` ships them.
+
+The package's own reader takes the locale's encoding, and fails in that of Windows.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+
+_SPECIES_TEXT = "COMMON_NAME GENUS SPECIES VARIETY SUBSPECIES SPECIES_SYMBOL SFTWD_HRDWD"
+_SPECIES_NUMBERS = "SPCD JENKINS_SPGRPCD WOOD_SPGR_GREENVOL_DRYWT CARBON_RATIO_LIVE"
+
+
+@cache
+def fia_species() -> pd.DataFrame:
+    """By FIA's number."""
+    text = _SPECIES_TEXT.split()
+    table = _read("REF_SPECIES", text, usecols=[*text, *_SPECIES_NUMBERS.split()])
+    return table.astype({"SPCD": int}).set_index("SPCD").sort_index()
+
+
+def species_coefficients(table: int) -> pd.DataFrame:
+    text = ["DIVISION", "STDORGCD"]
+    return _read(f"Table S{table}a", text).set_index(["SPCD", *text])
+
+
+def group_coefficients(table: int) -> pd.DataFrame:
+    return _read(f"Table S{table}b", index_col="JENKINS_SPGRPCD")
+
+
+def decay_shares() -> pd.DataFrame:
+    """What is left of wood, bark and branches, and the carbon in it, by H or S and decay class."""
+    carbon = _read("Table S10b")
+    classes = [carbon["S/H"].str[0].rename("class"), carbon["Decay code"].rename("DECAYCD")]
+    shares = _read("WOOD_DENSITY_PROPORTIONS", index_col=["class", "DECAYCD"]).sort_index()
+    return shares.assign(carbon=carbon.set_index(classes)["C fraction"] / 100)
+
+
+def mean_crown_ratios() -> pd.Series:
+    table = _read("Table S11", ["Division"])
+    return table.set_index(["Division", table["HWD Y/N"] == "Y"])["Mean CR"] / 100
+
+
+def _read(name: str, text: Sequence[str] = (), **options: Any) -> pd.DataFrame:
+    (path,) = (own for own in (files("nsvb") / "data").iterdir() if own.name.startswith(name))
+    with path.open("rb") as file:
+        table = pd.read_csv(file, dtype=dict.fromkeys(text, str), **options)
+    return table.assign(**{column: table[column].fillna("").str.strip() for column in text})

@@ -1,0 +1,97 @@
+"""``[products]``: what stems are cut into, and what it fetches."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, NonNegativeFloat, model_validator
+
+from standwise.project.section import Code, Section, at_most_one
+from standwise.units import FOOT_M, INCH_CM, LAYERS
+
+
+def _as_table(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"other": given}
+
+
+BySpecies = Annotated[dict[str, NonNegativeFloat], BeforeValidator(_as_table)]
+"""One number for all, or a table by species, group or ``other``."""
+
+_LIMITS = {
+    "min_dbh_cm": ("min_dbh_in", INCH_CM),
+    "top_cm": ("top_in", INCH_CM),
+    "min_length_m": ("min_length_ft", FOOT_M),
+}
+
+
+class ProductSettings(Section):
+    top_cm: BySpecies | None = None
+    """The least diameter over bark, which must be given. Like every number here, it may be a
+    table by species, as in `{ softwood = 18, other = 22 }`."""
+    top_in: BySpecies | None = None
+    """The same in inches."""
+    min_dbh_cm: BySpecies | None = None
+    """The thinnest tree that gives this product."""
+    min_dbh_in: BySpecies | None = None
+    """The same in inches."""
+    min_length_m: BySpecies | None = None
+    """The shortest piece."""
+    min_length_ft: BySpecies | None = None
+    """The same in feet."""
+    species: list[Code] = []
+    """The species and groups that give it, if not all do."""
+    price: BySpecies | None = None
+    """In any currency, for what `price_per` says."""
+    price_per: Literal["m3", "ft3", "mbf_international", "mbf_scribner", "mbf_doyle"] | None = None
+    """A cubic metre, unless a limit is in US units: then it must be given."""
+    sawn: bool | None = None
+    """Whether it counts in the board feet. By default, if its name has `saw` or `veneer` in it."""
+
+    def limit(self, name: str) -> dict[str, float]:
+        """One of the metric limits by species, in whichever unit it was given."""
+        us_name, factor = _LIMITS[name]
+        if (table := getattr(self, us_name)) is not None:
+            return {species: factor * size for species, size in table.items()}
+        return getattr(self, name) or {"other": 0.0}
+
+    @property
+    def log_rule(self) -> str | None:
+        unit, _, rule = (self.price_per or "").partition("_")
+        return rule if unit == "mbf" else None
+
+    def is_sawn(self, name: str) -> bool:
+        by_name = re.search("saw|veneer", name, re.IGNORECASE)
+        return bool(self.log_rule or (by_name if self.sawn is None else self.sawn))
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        for name, (us_name, _) in _LIMITS.items():
+            at_most_one(self, name, us_name)
+        if not (self.top_cm or self.top_in):
+            raise ValueError("Give the least top diameter, as top_cm or top_in; 0 is the tip.")
+        is_us = any(getattr(self, us_name) for us_name, _ in _LIMITS.values())
+        if self.price and is_us and not self.price_per:
+            raise ValueError(
+                'Say what the price is for, as in price_per = "mbf_scribner", "ft3" or "m3".'
+            )
+        return self
+
+
+def _have_usable_names(products: dict[str, ProductSettings]) -> dict[str, ProductSettings]:
+    taken = ["merchantable", "net", "sheet", *LAYERS]
+    for name in products:
+        if not name.isidentifier():
+            raise ValueError(f"'{name}' cannot name a product. Use letters, digits and _ only.")
+        if name.casefold() in taken:
+            raise ValueError(f"'{name}_volume' already has a meaning. Rename the product.")
+        taken.append(name.casefold())
+    return products
+
+
+Products = Annotated[dict[str, ProductSettings], AfterValidator(_have_usable_names)]
+
+FIA_PRODUCTS = {
+    "sawlog": ProductSettings(
+        min_dbh_in={"softwood": 9, "hardwood": 11}, top_in={"softwood": 7, "hardwood": 9}
+    ),
+    "pulp": ProductSettings(min_dbh_in={"other": 5}, top_in={"other": 4}),
+}

@@ -1,0 +1,51 @@
+"""The demo's products and weights, and their true values. The numbers are invented."""
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from standwise.attributes import ATTRIBUTES
+from standwise.field.attributes import sum_trees
+from standwise.field.timber.products import Bucking, Product
+from standwise.field.timber.quantities import CARBON_FRACTION, Quantities
+from standwise.field.timber.stems import STUMP_M, generic_taper
+from standwise.simulate.species import SPECIES
+
+PRODUCTS = {
+    "sawlog": {"min_dbh_cm": 25, "top_cm": 18, "min_length_m": 3, "price": 90},
+    "pulp": {"min_dbh_cm": 10, "top_cm": 7, "min_length_m": 2, "price": 30},
+}
+WEIGHTS = pd.DataFrame(
+    {"density": [0.38, 0.36, 0.43, 0.56, 0.57, 0.52], "crown": [1.3, 1.3, 1.2, 1.35, 1.35, 1.25]},
+    SPECIES.index.rename("species"),
+)
+BIOMASS_T = "density * crown * volume_m3"
+
+
+def true_amounts(trees: pd.DataFrame) -> dict[str, pd.Series]:
+    """Of each tree, by attribute."""
+    products = []
+    for name, limits in PRODUCTS.items():
+        dbh, top, length, price = (np.full(len(SPECIES), float(it)) for it in limits.values())
+        products.append(Product(name, np.full(len(SPECIES), True), dbh, top, length, price))
+    bucking = Bucking(tuple(products), generic_taper(len(SPECIES)), STUMP_M)
+    sound = trees.assign(break_m=np.nan, cull=0.0, rough_cull=0.0, is_cull_tree=False)
+    cut = Quantities(SPECIES.index, (bucking,))(sound)
+    biomass = trees["volume_m3"] * WEIGHTS.prod(axis=1).to_numpy()[trees["species"].cat.codes]
+    amounts = {column.removesuffix("_m3"): values for column, values in cut.items()}
+    return amounts | {"biomass": biomass, "carbon": CARBON_FRACTION * biomass}
+
+
+def true_top_height(trees: pd.DataFrame, outlines: pd.Series, plot_area_m2: float) -> NDArray:
+    """For each stand, the mean over the squares of a plot's size that lie wholly within it.
+
+    Taken over a whole stand at once, the thickest trees would be thicker than any plot can show.
+    """
+    side = np.sqrt(plot_area_m2)
+    grouped = trees.groupby([trees["stand"], trees["x"] // side * side, trees["y"] // side * side])
+    stand, x, y = (grouped.size().index.get_level_values(level) for level in range(3))
+    is_within = shapely.contains(outlines.to_numpy()[stand], shapely.box(x, y, x + side, y + side))
+    placed = trees.assign(plot_id=grouped.ngroup(), trees_per_ha=1e4 / plot_area_m2)
+    heights = sum_trees(placed, pd.RangeIndex(len(stand)), [ATTRIBUTES["top_height"]])["top_height"]
+    return heights.where(is_within).groupby(stand).mean().reindex(range(len(outlines))).to_numpy()

@@ -1,0 +1,1 @@
+"""From the settings and the tree sheet to the steps that give each tree its quantities."""

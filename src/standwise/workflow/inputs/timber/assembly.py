@@ -1,0 +1,56 @@
+"""The steps of a project's quantities, while they are being put together."""
+
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+import pandas as pd
+
+from standwise.errors import InputError
+from standwise.field.timber.quantities import Quantities, Step
+from standwise.field.timber.stems import Taper
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings, listing
+from standwise.project.field import TreeSettings
+from standwise.workflow.inputs.timber.species import SheetSpecies
+
+
+@dataclass
+class Assembly:
+    settings: TreeSettings
+    sheet: Sheet
+    trees: pd.DataFrame
+    """It gains the columns that the steps read."""
+    species: SheetSpecies
+    findings: Findings
+    steps: list[Step] = field(default_factory=list)
+    """Of those that give the same column, the later overrules."""
+    sources: list[str] = field(default_factory=list)
+    taper: Taper | None = None
+
+    @property
+    def columns(self) -> set[str]:
+        return {column for step in self.steps for column in step.gives}
+
+    def add(self, step: Step, source: str = "") -> None:
+        self.steps.append(step)
+        self.sources += filter(None, [source])
+
+    def finish(self) -> Quantities:
+        steps = self.steps
+        order = TopologicalSorter[int]()
+        for later, step in enumerate(steps):
+            own, read = set(step.gives), set(step.reads) - set(step.gives)
+            for other, giver in enumerate(steps):
+                if read & set(giver.gives) or (other < later and own & set(giver.gives)):
+                    order.add(later, other)
+            order.add(later)
+        try:
+            ordered = tuple(steps[position] for position in order.static_order())
+        except CycleError as error:
+            names = dict.fromkeys(steps[position].gives[0] for position in error.args[1])
+            raise InputError(
+                f"The formulas of {listing(names)} need each other's results. Give one of them "
+                "from the trees' sizes alone."
+            ) from error
+        caveat = ["The errors leave out those of the equations themselves."] * bool(steps)
+        return Quantities(self.species.names, ordered, (*self.sources, *caveat))

@@ -1,0 +1,114 @@
+"""Whether every live tree got its quantities, and whether a tree could hold them."""
+
+import pandas as pd
+
+from standwise.field.attributes import tree_basal_area_m2
+from standwise.field.heights import MIN_TREES
+from standwise.field.timber.formulas import Equation, negative
+from standwise.field.timber.quantities import Quantities
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings, counted, listing
+
+_UNITS = {
+    "volume_m3": ("volumes", "that of a cylinder", "volume_m3, volume_dm3 or volume_ft3"),
+    "biomass_t": ("weights", "that of a cylinder of water", "t, kg or lb"),
+    "carbon_t": ("weights of carbon", "that of a cylinder of water", "t, kg or lb"),
+}
+
+
+def audit(
+    sheet: Sheet,
+    trees: pd.DataFrame,
+    quantities: Quantities,
+    values: pd.DataFrame,
+    findings: Findings,
+) -> None:
+    """``values`` is all that the quantities worked out."""
+    live = trees["live"]
+    _check_complete(sheet, trees, quantities, values, findings)
+    earlier = len(findings.errors)
+    for column in quantities.columns:
+        below = live & values.get(negative(column), False)
+        if column == "volume_m3":
+            below &= trees["volume_m3"].isna()
+        if below.any():
+            name = column.removesuffix("_m3").removesuffix("_t")
+            findings.note(
+                f"The {name} equations are negative for {counted(below.sum(), 'live tree')} of up "
+                f"to {trees.loc[below, 'dbh_cm'].max():.1f} cm, which get no {name}."
+            )
+        # One wrong unit would otherwise be reported again for all that follows from it.
+        if column in _UNITS and len(findings.errors) == earlier:
+            _check_unit(sheet, trees, values[column], findings)
+    if {"volume_m3", "merchantable_volume_m3"} <= set(quantities.columns):
+        findings.errors += sheet.about(
+            live & (values["merchantable_volume_m3"] > values["volume_m3"] * (1 + 1e-9)),
+            None,
+            "the merchantable volume is above the volume. Check the units of both, or cap the "
+            "formula with min(..., volume_m3).",
+        )
+
+
+def _check_complete(
+    sheet: Sheet,
+    trees: pd.DataFrame,
+    quantities: Quantities,
+    values: pd.DataFrame,
+    findings: Findings,
+) -> None:
+    """A tree is named once, for the first thing that it lacks."""
+    lacking = trees["live"] & values[quantities.columns].isna().any(axis=1)
+    if "volume_m3" in quantities.columns:
+        has_equation = pd.Series(False, index=trees.index)
+        for step in quantities.steps:
+            if "volume_m3" in step.gives and "sheet_volume_m3" not in step.reads:
+                applies = step.applies if isinstance(step, Equation) else None
+                has_equation |= True if applies is None else applies[values["species"]]
+        without = lacking & ~has_equation & values["volume_m3"].isna()
+        findings.errors += sheet.about(
+            without,
+            None,
+            "no volume, though other live trees have one, so the plots' volumes would be too low. "
+            f"Fill them in, or give [trees.volume_m3] an equation for "
+            f'{listing(trees.loc[without, "species"].unique())}; other = "0" there '
+            "says that such trees have no volume.",
+        )
+        lacking &= ~without
+    findings.errors += sheet.about(
+        lacking & trees["height_m"].isna(),
+        None,
+        f"no height, which the equations need. Give the heights of at least {MIN_TREES} live "
+        "trees, and the others will be modelled.",
+    )
+    lacking &= trees["height_m"].notna()
+    for column in quantities.columns:
+        failed = lacking & values[column].isna()
+        findings.errors += sheet.about(
+            failed,
+            None,
+            f"the equation for {column} gives no number. Check it for a division by zero, or a "
+            "root or logarithm of a negative number.",
+        )
+        lacking &= ~failed
+
+
+def _check_unit(sheet: Sheet, trees: pd.DataFrame, amount: pd.Series, findings: Findings) -> None:
+    """A tree cannot hold much more than its stem's cylinder, so this catches a wrong unit."""
+    noun, measure, units = _UNITS[str(amount.name)]
+    cylinder = tree_basal_area_m2(trees["dbh_cm"]) * trees["height_m"].fillna(trees["dbh_cm"])
+    totals = pd.DataFrame({"amount": amount, "cylinder": cylinder})[amount > 0]
+    totals = totals.groupby(trees["species"]).sum()
+    form = totals["amount"] / totals["cylinder"]
+    # The branches of a sapling can far outweigh its stem, so weights are judged all together.
+    if amount.name != "volume_m3" and len(form):
+        form[:] = totals["amount"].sum() / totals["cylinder"].sum()
+    for wrong, found, text in (
+        (form > 3, findings.errors.append, "over three times"),
+        (form < 0.05, findings.note, "under a twentieth of"),
+    ):
+        if wrong.any():
+            found(
+                f"{sheet.name}: the {noun} of {listing(form.index[wrong])} are {text} {measure} "
+                f"of the trees' diameter and height. Check the unit of the column or equation: "
+                f"{units}."
+            )

@@ -1,0 +1,96 @@
+"""The columns of the tree sheet that only equations and products read."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from standwise.io.sheets.columns import TREES, SheetLayout, Spellings, key
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings
+from standwise.project import Project
+from standwise.units import FOOT_M
+
+WOOD_DENSITIES = (0.05, 1.5)
+"""The range of the world's woods, in g/cm³."""
+
+
+def _spelt(words: str, factor: float | None = 1.0) -> Spellings:
+    return dict.fromkeys(words.split(), factor)
+
+
+_DEFECTS = {
+    "cull_pct": _spelt("cull_pct cull_percent defect_pct defect_percent cull defect")
+    | _spelt("cull_fraction defect_fraction", 100.0),
+    "rough_cull_pct": _spelt("rough_cull_pct rough_cull"),
+    "actual_height_m": _spelt("actual_height_m break_height_m")
+    | _spelt("actual_height_ft break_height_ft actualht", FOOT_M)
+    | _spelt("actual_height break_height", None),
+}
+_OF_SETS = {
+    "us": {
+        "crown_ratio_pct": _spelt("crown_ratio_pct crown_ratio cr"),
+        "tree_class": _spelt("treeclcd tree_class"),
+        "decay_class": _spelt("decay_class decaycd"),
+        "planted": _spelt("planted stdorgcd"),
+        "ecodivision": _spelt("ecodivision division ecosubcd ecoprovince province"),
+    },
+    "pantropical": {
+        "wood_density": _spelt("wood_density wood_density_g_cm3 specific_gravity wsg wd")
+        | _spelt("wood_density_kg_m3", 1e-3),
+    },
+}
+
+
+def tree_layout(project: Project) -> SheetLayout:
+    """The usual columns, and those that this project's equations and products can use."""
+    named = project.trees and project.trees.equations
+    defects = _DEFECTS if project.products_cut else {}
+    return replace(TREES, quantities=TREES.quantities | defects | _OF_SETS.get(named or "", {}))
+
+
+def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """Cull, breaks and decay. A tree of which the sheet says nothing is sound and whole."""
+    crown = _percent(sheet, "crown_ratio_pct", findings)
+    is_dead = ~trees["live"].reindex(sheet.cells.index, fill_value=True)
+    decay = _code(sheet.rows(is_dead), "decay_class", 0, 5, findings)
+    _ask_unit_of_cull(sheet, findings)
+    condition = pd.DataFrame(
+        {
+            "cull": _percent(sheet, "cull_pct", findings).fillna(0) / 100,
+            "rough_cull": _percent(sheet, "rough_cull_pct", findings).fillna(0) / 100,
+            "break_m": sheet.positive("actual_height_m", findings, or_zero=True).replace(0, None),
+            "crown_ratio": crown.where(crown > 0) / (100 if crown.max() > 1 else 1),
+            "decay_class": decay.where(decay > 0).fillna(-1),
+            "is_cull_tree": _code(sheet, "tree_class", 1, 4, findings) >= 3,
+        }
+    ).loc[trees.index]
+    return condition.fillna({"decay_class": 0}).astype({"decay_class": int, "break_m": float})
+
+
+def _percent(sheet: Sheet, quantity: str, findings: Findings) -> pd.Series:
+    values = sheet.numbers(quantity, findings)
+    rule = f"must be a percentage, from 0 to 100. Correct it, or {sheet.how_to_ignore(quantity)}."
+    findings.errors += sheet.about((values < 0) | (values > 100), quantity, rule)
+    return values
+
+
+def _code(sheet: Sheet, quantity: str, low: int, high: int, findings: Findings) -> pd.Series:
+    values = sheet.numbers(quantity, Findings())
+    findings.errors += sheet.about(
+        sheet.filled(quantity) & ~values.isin(range(low, high + 1)),
+        quantity,
+        f"must be FIA's code, {low} to {high}. Correct it, or {sheet.how_to_ignore(quantity)}.",
+    )
+    return values
+
+
+def _ask_unit_of_cull(sheet: Sheet, findings: Findings) -> None:
+    """A bare name over numbers up to 1 could be percentages, fractions or marks."""
+    header = sheet.columns["cull_pct"].header if "cull_pct" in sheet.columns else ""
+    is_fia = "spcd" in map(key, sheet.cells.columns)
+    is_bare = key(header) in ("cull", "defect") and not ("cull_pct" in sheet.declared or is_fia)
+    if is_bare and 0 < sheet.numbers("cull_pct", Findings()).max() <= 1:
+        findings.errors.append(
+            f"{sheet.name}: '{header}' is never above 1. Say what it is in [trees], with columns = "
+            f'{{ cull_pct = "{header}" }} or {{ cull_fraction = "{header}" }}.'
+        )

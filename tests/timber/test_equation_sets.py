@@ -1,0 +1,202 @@
+"""The named sets against their authors' figures, and what they ask about."""
+
+import locale
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.integrate import quad
+from scipy.optimize import brentq
+from timber_sheets import SAW_AND_PULP, notes_of, refusal, survey_of, trees_with
+
+from standwise.units import FOOT_M, POUND_T
+
+US = {"equations": "us", "region": "220"}
+FT3 = FOOT_M**3
+TREE = {"dbh_cm": 40.0, "height_m": 25.0}
+
+
+@pytest.fixture(scope="module")
+def rhode_island(shared, tmp_path_factory):
+    """FIA's table, and our trees from its measurements."""
+    fia = pd.read_csv(shared / "data/trees/fia_rhode_island.csv")
+    measured = fia.loc[:, "DIVISION":"ROUGHCULL"].astype({"SPCD": int})
+    settings = {"equations": "us", "columns": {"dbh_in": "DIA", "height_ft": "HT"}}
+    settings |= {"live": ["1"], "dead": ["2"]}
+    return fia, trees_with(tmp_path_factory.mktemp("fia"), measured, trees=settings)
+
+
+@pytest.mark.parametrize(
+    ("column", "theirs", "unit", "with_breaks"),
+    [
+        ("volume_m3", "VOLTSGRS", FT3, True),
+        ("merchantable_volume_m3", "VOLCFGRS", FT3, False),
+        ("net_volume_m3", "VOLCFNET", FT3, True),
+        ("sawlog_volume_m3", "VOLCSGRS", FT3, False),
+        ("biomass_t", "DRYBIO_AG", POUND_T, True),
+        ("carbon_t", "CARBON_AG", POUND_T, True),
+    ],
+)
+def test_fia_gets_the_same(rhode_island, column, theirs, unit, with_breaks):
+    fia, trees = rhode_island
+    is_broken = fia["ACTUALHT"] < fia["HT"]
+    ours, theirs = trees[column] / unit, fia[theirs].fillna(0)
+    for rows in [~is_broken, is_broken][: 1 + with_breaks]:
+        rows = rows & trees["live"] & (ours + theirs > 0)
+        assert np.isclose(ours[rows], theirs[rows], rtol=1e-3, atol=0).mean() > 0.97
+        assert ours[rows].sum() == pytest.approx(theirs[rows].sum(), rel=0.01)
+
+
+def test_board_feet_are_near_fias(rhode_island):
+    fia, trees = rhode_island
+    ours = trees.loc[trees["live"], "board_feet_international"].sum()
+    assert ours == pytest.approx(fia["VOLBFGRS"].sum(), rel=0.1)
+
+
+@pytest.mark.skipif(locale.getencoding().upper() != "UTF-8", reason="nsvb's estimators need it")
+def test_all_regions_and_conditions_agree_with_nsvbs_own_estimators(tmp_path):
+    from nsvb import estimators, tables
+
+    random = np.random.default_rng(0)
+    fitted = sorted({key for name in ("s1a", "s3a", "s5a", "s8a") for key in tables.TABLES[name]})
+    kinds = [*fitted, (5983, "220", ""), (64, "M260", ""), (131, "220", "1")]
+    count = len(kinds)
+    number = np.array([kind[0] for kind in kinds])
+    division = np.array([kind[1] or "410" for kind in kinds])
+    planted = np.array([int(kind[2] or 0) for kind in kinds])
+    inches = random.uniform(5, 40, count).round(1)
+    feet = (20 + inches * random.uniform(2, 4, count)).round()
+    actual = np.where(random.random(count) < 0.3, (feet * random.uniform(0.3, 1, count)), np.nan)
+    cull, decay = random.integers(0, 30, count), random.choice([0] * 9 + [1, 2, 3, 4, 5], count)
+    columns = {"spcd": number, "division": division, "stdorgcd": planted, "dbh_in": inches}
+    columns |= {"height_ft": feet, "actualht": actual, "cull": cull, "cr": 40, "decaycd": decay}
+    columns["status"] = np.where(decay, "dead", "live")
+    trees = trees_with(tmp_path, columns, trees={"equations": "us"})
+
+    def theirs(estimator, **more):
+        return estimator(number, inches, feet, division, stdorgcd=planted, **more)
+
+    weight = theirs(estimators.agb_predicted_reduced, cull=cull, ah=actual, decaycd=decay, cr=0.4)
+    net = theirs(estimators.merchantable_inside_bark_volume_sound, cull=cull, ah=actual)
+    sawlog = np.nan_to_num(theirs(estimators.sawlog_inside_bark_volume_sound, ah=actual))
+    whole = theirs(estimators.total_inside_bark_wood_volume)
+    carbon = theirs(estimators.carbon_content, cull=cull, ah=actual, decaycd=decay, cr=0.4)
+    assert trees["volume_m3"].to_numpy() == pytest.approx(whole * FT3)
+    assert trees["net_volume_m3"].to_numpy() == pytest.approx(net * FT3, rel=1e-4)
+    assert trees["sawlog_volume_m3"].to_numpy() == pytest.approx(sawlog * FT3, rel=1e-4)
+    assert trees["biomass_t"].to_numpy() == pytest.approx(weight * POUND_T, rel=1e-4)
+    # FIA rounds the paper's shares of carbon to three decimals.
+    assert trees["carbon_t"].to_numpy() == pytest.approx(carbon * POUND_T, rel=2e-3)
+
+
+def test_the_papers_douglas_fir_by_any_of_its_names(tmp_path):
+    names = ["202", "psme", "Pseudotsuga menziesii (Mirb.) Franco", "Douglas fir", "DF"]
+    settings = {"equations": "us", "region": "242", "species": {"df": 202}}
+    survey = survey_of(tmp_path, {"species": names, "dbh_in": 20, "height_ft": 110}, trees=settings)
+    assert survey.trees["biomass_t"].tolist() == pytest.approx([3154.55 * POUND_T] * 5, rel=1e-5)
+    assert "DF as Douglas-fir" in notes_of(survey)
+
+
+@pytest.mark.parametrize(
+    ("settings", "species", "words"),
+    [
+        (US, "white pine", "129 eastern white pine"),
+        (US, "Quercus imaginaria", "no species Quercus imaginaria"),
+        (US, "", "no species unknown"),
+        (US, "65", "Utah juniper, which they do not cover"),
+        ({"equations": "us"}, "316", "need the ecodivision"),
+        ({"equations": "finland"}, "aspen", 'species = { "aspen" = "birch" }'),
+        ({"equations": "pantropical"}, "Ceiba", "Ceiba have no wood density"),
+        ({"equations": "pantropical", "wood_density": 600}, "Ceiba", "from 0.05 to 1.5"),
+    ],
+)
+def test_what_is_not_known_is_asked_about(tmp_path, settings, species, words):
+    assert words in refusal(tmp_path, {"species": [species], **TREE}, trees=settings)
+
+
+def test_an_unknown_snag_stops_nothing(tmp_path):
+    columns = {"species": ["316", "?"], "status": ["live", "dead"], **TREE}
+    trees = trees_with(tmp_path, columns, trees=US)
+    assert trees[["volume_m3", "sawlog_volume_m3", "biomass_t"]].isna().sum(axis=1).tolist() == [
+        0,
+        3,
+    ]
+
+
+@pytest.mark.parametrize("settings", [US, {"equations": "finland"}])
+def test_missing_heights_get_one_message(tmp_path, settings):
+    columns = {"species": "pine", "dbh_cm": [30, 20], "height_m": [22, None]}
+    assert "row 3: no height" in refusal(tmp_path, columns, trees=settings, products=SAW_AND_PULP)
+
+
+def test_cull_that_may_be_a_fraction_is_asked_about(tmp_path):
+    columns = {"species": "316", "Cull": [0.25, 0], **TREE}
+    assert "cull_fraction" in refusal(tmp_path, columns, trees=US)
+    trees = trees_with(tmp_path, columns, trees=US | {"columns": {"cull_fraction": "Cull"}})
+    assert (trees["net_volume_m3"] / trees["merchantable_volume_m3"]).tolist() == pytest.approx(
+        [0.75, 1]
+    )
+
+
+def test_finnish_volumes_and_products(tmp_path):
+    columns = {"species": ["Mänty", "Picea abies", "birch"], "dbh_cm": 25, "height_m": 20}
+    trees = trees_with(tmp_path, columns, trees={"equations": "finland"}, products=SAW_AND_PULP)
+    assert (1000 * trees["volume_m3"]).round(1).tolist() == [465.0, 465.0, 434.8]
+
+    def pine(z):
+        terms = [2.1288, -0.63157, -1.6082, 2.4886, -2.4147, 2.3619, -1.7539, 1.0817]
+        return np.dot(terms, (1 - z / 20) ** np.array([1, 2, 3, 5, 8, 13, 21, 34]))
+
+    cuts = [
+        0.1,
+        *(brentq(lambda z, top=top: 25 * pine(z) / pine(1.3) - top, 0, 20) for top in (18, 7)),
+    ]
+    below = [quad(lambda z: pine(z) ** 2, 0, height)[0] for height in (*cuts, 20)]
+    shares = trees.loc[0, ["sawlog_volume_m3", "pulp_volume_m3"]] / trees.at[0, "volume_m3"]
+    assert shares.tolist() == pytest.approx(np.diff(below[:3]) / below[3], rel=1e-4)
+
+
+def test_finnish_saplings_shrink_with_their_height(tmp_path):
+    heights = np.linspace(1.3, 6, 30)
+    columns = {"species": "birch", "dbh_cm": 2, "height_m": heights}
+    volume = trees_with(tmp_path, columns, trees={"equations": "finland"})["volume_m3"]
+    assert volume.is_monotonic_increasing and (volume < np.pi * 0.01**2 * heights).all()
+
+
+def test_the_weighed_tropical_trees(shared, tmp_path):
+    weighed = pd.read_csv(shared / "data/trees/tropical_weighed.csv")
+    measured = weighed.drop(columns="biomass_kg").query("height_m >= 1.3")
+    trees = trees_with(tmp_path, measured, trees={"equations": "pantropical"})
+    assert 1000 * trees["biomass_t"].sum() == pytest.approx(weighed["biomass_kg"].sum(), rel=0.01)
+    assert trees["carbon_t"].sum() == pytest.approx(0.47 * trees["biomass_t"].sum())
+
+
+def test_wood_density_from_a_column_and_then_a_table(tmp_path):
+    (tmp_path / "woods.csv").write_text("Species;Wood density\nCeiba_pentandra;0,3\nother;0,6\n")
+    columns = {"species": ["Ceiba pentandra"] * 2 + ["x"], "WD": [0.4, None, None], **TREE}
+    expected = 0.0673 * (np.array([0.4, 0.3, 0.6]) * 40**2 * 25) ** 0.976 / 1000
+    for table in (
+        {"wood_density": {"ceiba pentandra": 0.3, "other": 0.6}},
+        {"wood_density_file": tmp_path / "woods.csv"},
+    ):
+        trees = trees_with(tmp_path, columns, trees={"equations": "pantropical", **table})
+        assert trees["biomass_t"].to_numpy() == pytest.approx(expected)
+
+
+def test_any_rows_can_be_worked_out_again_elsewhere(tmp_path):
+    columns = {"species": ["316", "129", "833"], "volume_m3": [None, 1.5, None], **TREE}
+    survey = survey_of(tmp_path, columns | {"cull": [0, 5, 10]}, trees=US)
+    quantities, rows = pickle.loads(pickle.dumps(survey.quantities)), survey.trees.iloc[[2, 1]]
+    pd.testing.assert_frame_equal(quantities(rows), rows[quantities.columns])
+    taller = quantities(rows.assign(height_m=30.0))
+    assert (taller["biomass_t"] > rows["biomass_t"]).all()
+    assert taller.at[1, "volume_m3"] == 1.5 and taller.at[2, "volume_m3"] > rows.at[2, "volume_m3"]
+    assert quantities(rows.iloc[:0]).empty
+
+
+def test_other_projects_do_not_load_the_us_equations():
+    code = "import sys, standwise.workflow.inputs.reading; sys.exit('nsvb' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
