@@ -2,8 +2,13 @@
 
     python benchmarks/covariates.py [--forests 6] [--method auto] [--cases image noise cloud]
 
-Each inventory is an ordinary `run`. The image has four bands and pixels of 10 m. A pixel is the mix
-of the spectra of the crowns in it, with noise of 10% in each band and another 10% in brightness.
+Each inventory is an ordinary `run`. All rasters have pixels of 10 m. The cases:
+
+map    each species' share of the basal area, with noise of 0.1
+image  four bands that mix the crowns' spectra, with noise of 10% in each and 10% in brightness
+cloud  the image without its western third
+noise  twenty bands of it
+both   the map and the noise
 """
 
 import argparse
@@ -37,18 +42,29 @@ SPECIES = ("Spruce", "Pine", "Beech")
 ATTRIBUTES = ["stems", "basal_area", "volume", *(f"basal_area:{name}" for name in SPECIES)]
 
 
-def image_of(forest, random):
-    trees = forest.trees.query("live and layer == 'overstorey'")
+def squares_by_pixel(forest, trees, size):
+    """For each species, the sum of the squares of one of its trees' sizes."""
     shape = [int(side // PIXEL_M) + 1 for side in (forest.height_m, forest.width_m)]
     row, column = shape[0] - 1 - trees["y"] // PIXEL_M, trees["x"] // PIXEL_M
-    crowns = np.zeros((len(SPECTRA), *shape))
+    sums = np.zeros((len(SPECTRA), *shape))
     kind = pd.Index(SPECTRA).get_indexer(trees["species"])
-    np.add.at(crowns, (kind, row.astype(int), column.astype(int)), trees["crown_radius_m"] ** 2)
+    np.add.at(sums, (kind, row.astype(int), column.astype(int)), trees[size] ** 2)
+    return sums
+
+
+def map_of(forest, random):
+    sums = squares_by_pixel(forest, forest.trees.query("live"), "dbh_cm")
+    return random.normal(sums / np.maximum(sums.sum(axis=0), 1e-9), 0.1)
+
+
+def image_of(forest, random):
+    trees = forest.trees.query("live and layer == 'overstorey'")
+    crowns = squares_by_pixel(forest, trees, "crown_radius_m")
     total = crowns.sum(axis=0)
     cover = 1 - np.exp(-np.pi * total / PIXEL_M**2)
     mix = np.concatenate([crowns * cover / np.maximum(total, 1e-9), [1 - cover]])
     bands = np.tensordot(np.transpose([*SPECTRA.values(), GROUND]), mix, 1)
-    return bands * random.lognormal(0, 0.1, bands.shape) * random.lognormal(0, 0.1, shape)
+    return bands * random.lognormal(0, 0.1, bands.shape) * random.lognormal(0, 0.1, total.shape)
 
 
 def rasters_of(forest):
@@ -56,7 +72,14 @@ def rasters_of(forest):
     image = image_of(forest, random)
     noise, clouded = random.normal(size=(20, *image.shape[1:])), image.copy()
     clouded[:, :, : image.shape[2] // 3] = np.nan
-    return {"image": [image], "noise": [noise], "cloud": [clouded], "both": [image, noise]}
+    shares = map_of(forest, random)
+    return {
+        "image": [image],
+        "map": [shares],
+        "noise": [noise],
+        "cloud": [clouded],
+        "both": [shares, noise],
+    }
 
 
 def write_raster(path, bands):
@@ -100,7 +123,7 @@ def main():
     parser.add_argument("--forests", type=int, default=6)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--method", default="auto")
-    parser.add_argument("--cases", nargs="+", default=["image", "noise", "cloud", "both"])
+    parser.add_argument("--cases", nargs="+", default=["map", "image", "cloud", "noise", "both"])
     parser.add_argument("--area", type=float, default=80, help="hectares")
     parser.add_argument("--stands", type=int, default=50)
     parser.add_argument("--plots", type=int, default=100)
@@ -111,7 +134,7 @@ def main():
     means = rows.groupby(["attribute", "case"])[["square", "held"]].mean().unstack()
     rmse = np.sqrt(means["square"])
     print("The stands' RMSE, over that without covariates.")
-    print("Targets: at most 0.67 for a species with the image, and 1.03 with noise.")
+    print("Targets: at most 0.67 for a species where it shows, and 1.03 with noise.")
     print(rmse.div(rmse.pop("none"), axis=0).round(3).to_string())
     print(f"\nStands held by their 90% intervals (%)\n{(100 * means['held']).round().to_string()}")
 

@@ -39,6 +39,17 @@ def test_an_area_under_cloud_has_the_error_of_the_model_without_the_image():
     np.testing.assert_allclose(found, [whole[7], variances(bare, cells.drop(columns="noise"))[3]])
 
 
+def test_a_raster_of_noise_does_not_dilute_one_that_tells():
+    rng, names = np.random.default_rng(0), [f"band{number}" for number in range(20)]
+    plots = random_units(rng, 80)
+    y = basal_areas(rng, plots).mul(np.exp(0.3 * plots["noise"]), axis=0)
+    alone = AroundGaps(AutoRegressor(), IMAGE).fit(plots, y).predict(plots)
+    plots[names] = rng.normal(size=(80, 20))
+    model = AroundGaps(AutoRegressor(), IMAGE | {"static": names}).fit(plots, y)
+    pd.testing.assert_frame_equal(model.predict(plots), alone)
+    assert "static adds nothing" in model.describe({})[-1]
+
+
 def test_many_cloudy_images_need_few_fits():
     rng = np.random.default_rng(0)
     plots, cells, names = random_units(rng, 30), random_units(rng, 500), list("abcdef")

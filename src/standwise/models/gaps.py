@@ -18,7 +18,9 @@ from sklearn.utils.validation import has_fit_parameter
 from standwise.models.areas.sample import AreaSample
 from standwise.models.columnwise import for_tables
 from standwise.models.frame import Indices, predictors_of
+from standwise.models.screening import chance_of_gain
 
+SIGNIFICANCE = 0.05
 MOST_LACKING = 2
 """A unit that lacks more goes without all that have gaps on the plots, so that fits stay few."""
 
@@ -48,6 +50,9 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
     ) -> Self:
         self.plots_, self.y_, self.extras_ = X, y, {"pooling": pooling, "responses": responses}
         self.__dict__.pop("_fits", None)
+        self.used_ = self._telling() if self._takes_gaps else list(self.covariates)
+        idle = (names for one, names in self.covariates.items() if one not in self.used_)
+        self.idle_columns_ = [name for names in idle for name in names]
         self.whole_ = self._fitted(())
         return self
 
@@ -89,7 +94,7 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
     def doubts(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
         found = {
             f"are predicted without the covariate {name}, because of gaps": lacks
-            for name, lacks in zip(self.covariates, self._left_out(X).T, strict=True)
+            for name, lacks in zip(self.used_, self._left_out(X).T, strict=True)
             if lacks.any()
         }
         for fit, rows, units in self._parts(X) if hasattr(self.estimator, "doubts") else ():
@@ -98,7 +103,29 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
         return found
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:
-        return self.whole_.describe(labels) if hasattr(self.whole_, "describe") else []
+        said = self.whole_.describe(labels) if hasattr(self.whole_, "describe") else []
+        idle = (name for name in self.covariates if name not in self.used_)
+        return said + [f"{name} adds nothing on the plots, and is left out." for name in idle]
+
+    def _telling(self) -> list[str]:
+        """Covariates share one weight, so where some tell, the others would only dilute them."""
+        if len(self.covariates) == 1:
+            return list(self.covariates)
+        plots = predictors_of(self.plots_)
+        z = ((plots - plots.mean()) / plots.std()).fillna(0)
+        others = z.drop(columns=[it for names in self.covariates.values() for it in names])
+        base, least = others.to_numpy(), {}
+        for name, columns in self.covariates.items():
+            more, has = z[list(columns)].to_numpy(), plots[list(columns)].notna().any(axis=1)
+            chances = (
+                chance_of_gain(base[rows], more[rows], np.sign(y[rows]) * np.abs(y[rows]) ** 0.5)
+                for y in self.y_.to_numpy(float).T
+                if (rows := has.to_numpy() & np.isfinite(y)).any()
+            )
+            least[name] = pd.Series(chances, dtype=float).min() * self.y_.shape[1]
+        if not any(chance < SIGNIFICANCE for chance in least.values()):
+            return list(self.covariates)
+        return [name for name, chance in least.items() if not chance >= SIGNIFICANCE]
 
     @property
     def _takes_gaps(self) -> bool:
@@ -110,7 +137,7 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
         return {(): self.whole_}
 
     def _fitted(self, without: tuple[str, ...]) -> Any:
-        estimator, plots = clone(self.estimator), self.plots_.drop(columns=list(without))
+        estimator, plots = clone(self.estimator), self._less(self.plots_, without)
         if self._takes_gaps:
             columns = [it for names in self.covariates.values() for it in names if it in plots]
             estimator.set_params(covariates=columns)
@@ -125,8 +152,8 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
         return estimator.fit(plots, self.y_, **extras)
 
     def _lacking(self, X: pd.DataFrame) -> NDArray[np.bool_]:
-        """Units by covariates."""
-        gaps = (X[list(names)].isna().to_numpy() for names in self.covariates.values())
+        """Units by the covariates in use."""
+        gaps = (X[list(self.covariates[name])].isna().to_numpy() for name in self.used_)
         return np.column_stack(
             [it.all(axis=1) if self._takes_gaps else it.any(axis=1) for it in gaps]
         )
@@ -139,13 +166,16 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
 
     def _parts(self, X: pd.DataFrame) -> Iterator[tuple[Any, Indices, pd.DataFrame]]:
         """Each fit that is needed, with its rows, and those rows as it takes them."""
-        left_out, columns = self._left_out(X), list(self.covariates.values())
+        left_out, columns = self._left_out(X), [self.covariates[name] for name in self.used_]
         for rows in pd.DataFrame(left_out).groupby(list(range(len(columns)))).indices.values():
             lacking = np.flatnonzero(left_out[rows[0]])
             without = tuple(name for place in lacking for name in columns[place])
             if without not in self._fits:
                 self._fits[without] = self._fitted(without)
-            yield self._fits[without], rows, X.iloc[rows].drop(columns=list(without))
+            yield self._fits[without], rows, self._less(X.iloc[rows], without)
+
+    def _less(self, X: pd.DataFrame, without: tuple[str, ...]) -> pd.DataFrame:
+        return X.drop(columns=[*without, *self.idle_columns_])
 
 
 def _filled(plots: pd.DataFrame) -> pd.DataFrame:

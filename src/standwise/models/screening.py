@@ -1,11 +1,13 @@
 """Which predictors are worth a place in a regression."""
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.linalg import orth
+from scipy.special import fdtrc, stdtrit
 
 from standwise.models.frame import Floats, Indices
 
 LEAST_NEW_VARIANCE = 1e-3
+ROWS_PER_AXIS, LEAST_FREEDOM = 8, 10
 DECIMALS = 10
 """Correlations are rounded, so that among copies of a predictor the first column wins."""
 
@@ -31,6 +33,24 @@ def screen(z: Floats, y: Floats, significance: float, redundancy: float) -> Indi
         if is_kept[position]:
             is_kept[position + 1 :] &= ~alike[position, position + 1 :]
     return order[is_kept]
+
+
+def chance_of_gain(z: Floats, more: Floats, y: Floats) -> float:
+    """How often noise would add as much to standardised ``z`` as the columns ``more`` do.
+
+    It is an F test beside the leading principal axes of z. It is NaN if too few rows can tell.
+    """
+    axes = np.linalg.svd(z, full_matrices=False)[0][:, : len(y) // ROWS_PER_AXIS]
+    base = np.column_stack([np.ones(len(y)), axes])
+    bases = orth(base), orth(np.column_stack([base, more]))
+    before, after = (np.sum((y - basis @ (basis.T @ y)) ** 2) for basis in bases)
+    added, freedom = bases[1].shape[1] - bases[0].shape[1], len(y) - bases[1].shape[1]
+    if freedom < LEAST_FREEDOM:
+        return np.nan
+    if not (added and np.ptp(y)):
+        return 1.0
+    after = max(after, 1e-12 * before)
+    return float(fdtrc(added, freedom, max(before - after, 0) / added / (after / freedom)))
 
 
 def _forward(z: Floats, residual: Floats, significance: float) -> list[int]:

@@ -43,8 +43,8 @@ class Training:
 def prepare_training(inputs: Inputs) -> Training:
     """Keep the plots that have every predictor, and whose trees the lidar could have seen."""
     project, survey, estate = inputs.project, inputs.survey, inputs.estate
-    sources: list = [estate.lidar, estate.columns] if estate.lidar else [estate.columns]
-    found: list[PlotValues] = [it.at_plots(survey.plots) for it in (*sources, *estate.covariates)]
+    sources: list = [estate.lidar, *estate.sources] if estate.lidar else estate.sources
+    found: list[PlotValues] = [source.at_plots(survey.plots) for source in sources]
     X, measured = pd.concat([it.predictors for it in found], axis=1), found[0].measured
     metrics = list(found[0].predictors) if estate.lidar else []
     status = measured["status"].mask(measured.index.isin(project.model.exclude_plots), EXCLUDED)
