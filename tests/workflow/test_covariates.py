@@ -212,7 +212,7 @@ def test_apply_finds_the_bands_in_files_of_other_names_and_order(land, finished,
     with no_report():
         main([*map(str, words), "--workers", "1"])
     np.testing.assert_allclose(mapped(tmp_path / "out"), mapped(finished.folder), rtol=1e-5)
-    assert "draws on image.tif, soil.tif" in finished.report.read_text(encoding="utf-8")
+    assert "values of image.tif, soil.tif" in finished.report.read_text(encoding="utf-8")
 
 
 def test_a_saved_model_says_what_it_needs(land, finished, tmp_path):

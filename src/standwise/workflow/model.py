@@ -74,7 +74,7 @@ class SavedModel:
     def words(self) -> list[str]:
         words = [METHODS[self.method].words] if self.method in METHODS else []
         if files := listing(one.name for one in self.covariates):
-            words.append(f"The model also draws on {files}, wherever there are values.")
+            words.append(f"The model is also given the values of {files}, where there are any.")
         return words
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
