@@ -39,7 +39,8 @@ WITH_LAYERS = """
 import sys
 from standwise.lidar.metrics import metric_names
 from standwise.workflow.measure import measure_lidar
-measure_lidar(sys.argv[1], sys.argv[2], metrics=metric_names("core") + metric_names("layers"))
+names = metric_names(sys.argv[3]) + metric_names("layers")
+measure_lidar(sys.argv[1], sys.argv[2], metrics=names)
 """
 LIDR = """
 suppressMessages({library(lidR); library(future)})
@@ -73,7 +74,8 @@ class Bench:
         self.tiles = data.prepared(work / "tiles", data.mirrored_tiles)
         one = next(self.tiles.iterdir())
         self.seconds(self.standwise("metrics", one, "--set", "all"))
-        self.seconds([sys.executable, "-c", WITH_LAYERS, one, self.out])
+        self.seconds([sys.executable, "-c", WITH_LAYERS, one, self.out, "core"])
+        self.seconds(self.standwise("metrics", one, "--ground", "classify"))
 
     def standwise(self, command: str, lidar: Path, *options: str) -> list:
         return [sys.executable, "-m", "standwise", command, lidar, "--out", self.out, *options]
@@ -114,7 +116,9 @@ class Bench:
             "all": self.standwise("metrics", tiles, "--set", "all"),
         }
         if layers:
-            commands["layers"] = [sys.executable, "-c", WITH_LAYERS, tiles, self.out]
+            commands["layers"] = [sys.executable, "-c", WITH_LAYERS, tiles, self.out, "core"]
+            commands["run"] = [*commands["layers"][:-1], "all"]
+            commands["classify"] = self.standwise("metrics", tiles, "--ground", "classify")
         rounds = [list(map(self.seconds, commands.values())) for _ in range(self.repeats)]
         best = dict(zip(commands, map(min, zip(*rounds, strict=True)), strict=True))
         return best | {"decode": min(best["threads"], best["processes"])}
@@ -126,17 +130,19 @@ def show(what: str, value: float, target: float, detail: str, at_least: bool = F
     print(f"{what:<52} {value:6.2f}  (target {sign} {target:g}: {verdict})  {detail}", flush=True)
 
 
-def show_ratios(title: str, times: dict[str, float]) -> None:
-    for name, target in (("core", 1.8), ("all", 3)):
+def show_ratios(title: str, times: dict[str, float], **targets: float) -> None:
+    for name, target in targets.items():
         detail = f"{times[name]:.1f} s against {times['decode']:.1f} s"
         show(f"{title}: {name} / decode", times[name] / times["decode"], target, detail)
 
 
 def speed(bench: Bench) -> None:
     times = bench.against_decoding(bench.tiles, True)
-    show_ratios("25.5 M returns, 5% ground", times)
+    show_ratios("25.5 M returns, 5% ground", times, core=1.5, all=3, run=2.2, classify=4)
     detail = f"{times['layers']:.1f} s against {times['core']:.1f} s"
     show("core with layers / core", times["layers"] / times["core"], 2, detail)
+    worker_gb = bench.watched(bench.standwise("metrics", bench.tiles, "--ground", "classify"))[2]
+    show("classify: GB of the largest process", worker_gb, 1, "")
 
 
 def variants(bench: Bench) -> None:
@@ -145,7 +151,7 @@ def variants(bench: Bench) -> None:
         ("point format 6", "format6", {"point_format": 6}),
     ):
         tiles = data.prepared(bench.work / name, partial(data.mirrored_tiles, **settings))
-        show_ratios(title, bench.against_decoding(tiles))
+        show_ratios(title, bench.against_decoding(tiles), core=1.8, all=3)
 
 
 def lidr(bench: Bench) -> None:

@@ -116,6 +116,19 @@ def test_canopy_alone_is_refused(tmp_path, density, depth):
         cells_of(write(tmp_path / "a.laz", points), tmp_path)
 
 
+@pytest.mark.parametrize("canopy_from_m", [60, 140])
+def test_beside_delivered_ground_canopy_alone_is_no_data(tmp_path, canopy_from_m):
+    def level(x, y):
+        return np.full_like(x, 300)
+
+    points = forest(width=200, terrain=level, ground_share=0.4)
+    points["z"] += np.where(points["height"] > 0, 15 - points["height"] * 5 / 6, 0)
+    points = points[(points["height"] > 0) | (points["x"] < WEST + canopy_from_m)]
+    found = cells_of(write(tmp_path / "a.laz", points), tmp_path)
+    assert found.index.unique("x").max() == canopy_from_m + 10
+    np.testing.assert_allclose(found["height_max"], 20, atol=0.2)
+
+
 @pytest.mark.parametrize("wrongly", ["height >= 0", "height > 25", "intensity < 100"])
 def test_a_plainly_wrong_ground_class_is_replaced(tmp_path, wrongly):
     points = forest(terrain=rolling, ground_share=0.3)

@@ -134,6 +134,6 @@ def lowest_returns(columns: Columns) -> NDArray[np.int64]:
     return chosen[kind[chosen] & OPEN == 0]
 
 
-def pooled(counts: NDArray, reach: int) -> NDArray[np.int64]:
+def pooled(counts: NDArray, reach: int) -> NDArray:
     """The sum over each cell and those up to ``reach`` cells from it."""
     return sliding_window_view(np.pad(counts, reach), (2 * reach + 1,) * 2).sum(axis=(2, 3))

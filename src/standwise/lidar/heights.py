@@ -33,7 +33,7 @@ class Heights:
         self, parts: Sequence[Part], stack: Stack, frame: Box, box: Box, rule: HeightRule
     ) -> None:
         self.remarks: list[Remark] = []
-        self.found = FoundGround(parts, stack.sources, frame, box)
+        self.found = FoundGround(parts, stack.sources, frame, box, rule.ground == "auto")
         shape, box = (frame.bottom - frame.top, frame.right - frame.left), box.seen_from(frame)
         cleaner = _Cleaner(stack, shape, np.ones(len(stack.columns["x"]), np.bool_), self.remarks)
         cleaner.drop("copies", stack.copies())

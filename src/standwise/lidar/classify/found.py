@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import NOT_LAST, SQUARE, SQUARE_MARGIN, TICKS, Box, Columns, Provenance
+from standwise.cloud import GROUND, NOT_LAST, SQUARE, SQUARE_MARGIN, TICKS, Box, Columns, Provenance
 from standwise.lidar.classify.mesh import SPAN
 from standwise.lidar.classify.square import SquareGround
 from standwise.lidar.ground import NO_GROUND
@@ -19,9 +19,15 @@ class FoundGround:
     """Squares are classified when first asked for. Points are in the box, in the frame's ticks."""
 
     def __init__(
-        self, parts: Sequence[Part], survey: Sequence[Provenance], frame: Box, box: Box
+        self,
+        parts: Sequence[Part],
+        survey: Sequence[Provenance],
+        frame: Box,
+        box: Box,
+        heeds_classes: bool,
     ) -> None:
         self._parts, self._survey = parts, set(survey)
+        self._heeds_classes = heeds_classes
         self._wide = box.snapped(SQUARE).padded(SQUARE_MARGIN)
         self._inner = box.snapped(SQUARE).seen_from(frame)
         self._squares: dict[int, SquareGround] = {}
@@ -63,7 +69,8 @@ class FoundGround:
         first, last = np.searchsorted(y // TICKS, [top // TICKS, (top + SPAN) // TICKS])
         chosen = first + np.flatnonzero((x[first:last] >= left) & (x[first:last] < left + SPAN))
         points = np.column_stack([x[chosen] - left, y[chosen] - top, z[chosen]])
-        return SquareGround.find(points, kind[chosen] & NOT_LAST > 0)
+        is_wary = self._heeds_classes and bool((kind[chosen] & GROUND).any())
+        return SquareGround.find(points, kind[chosen] & NOT_LAST > 0, is_wary)
 
     @cached_property
     def _lowest(self) -> Columns:

@@ -27,20 +27,23 @@ FEWEST_JUDGED = 20
 @dataclass(frozen=True)
 class SquareGround:
     surface: Triangulation
-    is_credible: NDArray[np.bool_]
-    """By patch: what was found is ground, and not the underside of a canopy."""
+    is_canopy: NDArray[np.bool_]
+    """By patch: what was found is not ground, but the underside of a canopy."""
     roofs: NDArray[np.int32]
     """The elevation of any roof in or beside each coarse cell."""
 
     @classmethod
-    def find(cls, points: NDArray[np.int32], goes_on: NDArray[np.bool_]) -> Self:
-        """From the lowest return of each square metre, and whether its pulse went further."""
+    def find(cls, points: NDArray[np.int32], goes_on: NDArray[np.bool_], is_wary: bool) -> Self:
+        """From the lowest return of each square metre, and whether its pulse went further.
+
+        ``is_wary`` is for land whose vendor has looked for ground, and found it only nearby.
+        """
         coarse = lowest_of(points, COARSE)
         sheets = Sheets.of(points[coarse])
         near = DENSIFIED.holds(points[:, 0], points[:, 1])
         chosen, bulge = _trimmed(points, _grown(points, near, coarse, sheets))
         surface = surface_of(points[chosen])
-        is_credible = _is_credible(
+        is_canopy, may_be_canopy = _canopy_patches(
             points[near],
             goes_on[near],
             surface,
@@ -50,12 +53,12 @@ class SquareGround:
         roofs = sheets.points[sheets.is_roof]
         if len(roofs):
             surface = surface_of(np.concatenate([points[chosen], _beneath(roofs, surface)]))
-        return cls(surface, is_credible, _roof_levels(roofs))
+        return cls(surface, may_be_canopy if is_wary else is_canopy, _roof_levels(roofs))
 
     def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
         ground = ground_under(self.surface, x, y)
-        if not self.is_credible.all():
-            ground[~self.is_credible[y // PATCH, x // PATCH]] = NO_GROUND
+        if self.is_canopy.any():
+            ground[self.is_canopy[y // PATCH, x // PATCH]] = NO_GROUND
         return ground
 
     def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
@@ -90,27 +93,39 @@ def _trimmed(points: NDArray, chosen: NDArray) -> tuple[NDArray[np.int64], NDArr
     return chosen, bulge
 
 
-def _is_credible(
+def _canopy_patches(
     points: NDArray, goes_on: NDArray, surface: Triangulation, ground: NDArray, bulge: NDArray
-) -> NDArray[np.bool_]:
-    """Real ground stops pulses, is a sharp floor to the returns, and is smooth or often hit."""
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Where the surface is surely canopy, and where it may be.
+
+    Real ground stops pulses, is a sharp floor to the returns, and is smooth or often hit.
+    """
     x, y, z = np.ascontiguousarray(points.T)
     height, side = z - ground_under(surface, x, y), SPAN // PATCH
     patch = y // PATCH * side + x // PATCH
 
-    def count(chosen: NDArray | slice, reach: int = 2) -> NDArray:
-        return pooled(np.bincount(patch[chosen], minlength=side**2).reshape(side, side), reach)
+    def count(chosen: NDArray | slice) -> NDArray:
+        return np.bincount(patch[chosen], minlength=side**2).reshape(side, side)
 
-    passed = count(ground[goes_on[ground]], 1)
-    is_porous = (passed > 0.15 * count(ground, 1)) & (passed > 3)
-    above = count((height > ON_GROUND) & (height < SLAB))
+    found, passed = count(ground), pooled(count(ground[goes_on[ground]]), 1)
+    is_porous = (passed > 0.15 * pooled(found, 1)) & (passed > 3)
+    floor, above = count(abs(height) <= ON_GROUND), count((height > ON_GROUND) & (height < SLAB))
+    smooth = count(ground[abs(bulge) < TICKS / 20])
     # Where returns are numbered, the first test is the surer, and shrubs must not fail this one.
-    sharpness = 0.9 if goes_on.any() else 1.05
-    is_blurred = (count(abs(height) <= ON_GROUND) < sharpness * above) & (above > FEWEST_JUDGED)
-    is_blurred &= count(ground[abs(bulge) < TICKS / 20]) < count(ground) / 2
-    is_rough = count(ground[abs(bulge) > TICKS / 5]) > np.maximum(count(ground) / 2, FEWEST_JUDGED)
-    is_rough &= count(ground) < 0.15 * count(slice(None))
-    return ~(is_porous | is_blurred | is_rough)
+    least_share = 0.47 if goes_on.any() else 0.51
+    is_blurred = pooled(floor, 2) < least_share * pooled(floor + above, 2)
+    is_blurred &= (pooled(above, 2) > FEWEST_JUDGED) & (pooled(2 * smooth - found, 2) < 0)
+    is_rough = pooled(count(ground[abs(bulge) > TICKS / 5]), 2) > np.maximum(
+        pooled(found, 2) / 2, FEWEST_JUDGED
+    )
+    is_rough &= pooled(found, 2) < 0.15 * pooled(count(slice(None)), 2)
+    is_canopy = (is_porous | is_blurred | is_rough) & (floor > 0)
+    # Sharp ground outweighs the canopy beside it in those sums, so patches also vote as equals.
+    sharpness = np.where(2 * smooth > found, 1, floor / np.maximum(floor + above, 1) - least_share)
+    votes = sharpness.clip(-0.08, 0.08) * np.minimum(floor + above, FEWEST_JUDGED)
+    is_dubious = pooled((pooled(votes, 1) < 0) & (floor > 0), 1) > 0
+    is_canopy |= is_dubious & (pooled(is_canopy, 2) > 0)
+    return is_canopy, is_canopy | is_dubious
 
 
 def _beneath(roofs: NDArray[np.int32], surface: Triangulation) -> NDArray[np.int32]:

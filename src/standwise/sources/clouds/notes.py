@@ -10,6 +10,7 @@ from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
 from standwise.notes import listing
 
+CLASSIFYING = ("classified", "reclassified", "unclassifiable")
 SURVEY_REASONS = {
     "flown": "being newer by its GPS times",
     "dated": "being the only one whose GPS times show a year",
@@ -33,7 +34,8 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
             'ground = "delivered" (--ground) to have them found, or, if Z is already a height, '
             'set heights = "above-ground" (--heights above-ground).'
         )
-    if units["unclassifiable"] > units["seen"] / 2:
+    is_raw = sum(units[name] for name in CLASSIFYING) > 0.9 * units["seen"]
+    if is_raw and units["unclassifiable"] > units["seen"] / 2:
         raise InputError(
             f"No ground can be found under most of {names(list(files))}: the lowest returns look "
             "like canopy. Name terrain rasters as ground (--ground), or, if Z is already a "

@@ -23,7 +23,7 @@ from standwise.returns import Returns
 from standwise.sources.clouds import tasks
 from standwise.sources.clouds.cache import code_version, fetch, keep_only
 from standwise.sources.clouds.job import RETURNS_PER_WORKER, Excerpts
-from standwise.sources.clouds.notes import review
+from standwise.sources.clouds.notes import CLASSIFYING, review
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,6 @@ MAX_PLOT_M = 1000
 BYTES_PER_HELD_RETURN = 40
 DOUBTED_REACH = 1000 * TICKS
 """Within this distance of a plot that lacks returns, a file's header is not taken on trust."""
-CLASSIFYING = ("classified", "reclassified", "unclassifiable")
 
 
 def measure_plots(
