@@ -94,6 +94,7 @@ _RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMB
 _SIZE_WORDS = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
 _STOCK_WORDS = re.compile(r"basal.*|volum.*|biomass.*|ba|g|v|vol|agb")
 _TIMBER_WORDS = re.compile(r".*merch.*|saw(log|timber).*|pulp(wood)?|[gn]mv")
+_COUNTED = re.compile(r"stems?|trees|n|nb|count|dens\w*|basal\w*|ba|g|vol\w*|v|biomass\w*|agb")
 _LENGTHS = ("m", "cm", "mm", "ft", "in")
 _AREAS = {"ha": "ha", "tph": "ha", "ac": "acre", "acre": "acre", "tpa": "acre"}
 _PER_AREA = re.compile(rf"\s*(/|\bper\b)?\s*\b({'|'.join(_AREAS)})(\b|⁻).*", re.I)
@@ -185,7 +186,9 @@ def plot_column(
     words = _words(name)
     stated = _words(f"_ in {unit}") if unit else words
     area, length = _AREAS.get(stated[-1]), stated[-1] if stated[1:] else ""
-    is_size = length in _LENGTHS or any(map(_SIZE_WORDS.fullmatch, words))
+    # In "stems_dbh_10" or "BA over 20 cm", the size only says which trees are counted.
+    is_limit = not unit and _COUNTED.fullmatch(words[0])
+    is_size = (length in _LENGTHS or names_a_size(name)) and not is_limit
     kind = kind or ("amount" if area else "size" if is_size else None)
     amount = next((_AMOUNTS[word] for word in stated[-3:] if word in _AMOUNTS), "")
     if kind != "amount":
@@ -199,6 +202,12 @@ def plot_column(
     is_stock = kind != "size" and any(map(_STOCK_WORDS.fullmatch, words))
     column = Attribute(name, label or name, kind, unit, is_stock=is_stock, is_converted=False)
     return replace(column, is_timber=kind != "size" and any(map(_TIMBER_WORDS.fullmatch, words)))
+
+
+def names_a_size(name: str) -> bool:
+    """Whether it has a word for a height or a diameter, or ends in a unit of length."""
+    words = _words(name)
+    return any(map(_SIZE_WORDS.fullmatch, words)) or (len(words) > 1 and words[-1] in _LENGTHS)
 
 
 def _words(name: str) -> list[str]:

@@ -65,3 +65,8 @@ def test_a_column_keeps_its_unit_and_only_an_amount_has_a_total(system):
 def test_stems_are_no_stock_as_open_ground_may_hold_many():
     names = ["G_m2_ha", "volume_ha", "N_ha", "basal_height_m"]
     assert [plot_column(name).is_stock for name in names] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("name", ["stems_dbh_10", "BA over 20 cm", "N_height_5m"])
+def test_a_size_that_only_limits_a_count_does_not_make_it_a_size(name):
+    assert plot_column(name).kind is None

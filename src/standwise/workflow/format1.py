@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of
+from standwise.attributes import (
+    ATTRIBUTES,
+    Attribute,
+    names_a_size,
+    part_named,
+    plot_column,
+    root_of,
+)
 from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.model import Inventory
@@ -124,7 +131,7 @@ def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) ->
     root = root_of(name, ATTRIBUTES)
     if root is None or root.name not in STANDARD_ATTRIBUTES:
         column = plot_column(name, "amount" if name in per_hectare else None)
-        return replace(column, kind=column.kind or "amount")
+        return replace(column, kind=column.kind or ("size" if names_a_size(name) else "amount"))
     first, *selectors = (part.strip() for part in name.split(":"))
     found = part_named(first, root, [], {})
     if selectors:  # which species a group held was not stored

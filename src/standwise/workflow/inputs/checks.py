@@ -86,7 +86,8 @@ def checked_folds(
         )
     method = METHODS[model.method]
     estimator = method.estimator(model)
-    if len(used) > (method.most_plots or np.inf) and getattr(estimator, "covariance", "") != "none":
+    # The limits are those of a covariance among the plots, which plain regression does not have.
+    if len(used) > (method.most_plots or np.inf) and getattr(estimator, "needs_positions", True):
         raise InputError(
             f"There are {len(used):,} plots, but the method '{model.method}' takes at most "
             f"{method.most_plots:,}. Split the project by region, or choose another method."
