@@ -147,3 +147,9 @@ def test_columns_and_other_quantities_in_any_order(tmp_path):
 )
 def test_a_faulty_formula_gets_one_message(tmp_path, attributes, words):
     assert words in refusal(tmp_path, TREES | {"cones": [3, None]}, attributes=attributes)
+
+
+def test_a_column_that_a_formula_reads_is_not_taken_for_a_count(tmp_path):
+    biomass = {"per_tree": "weight", "unit": "t"}
+    survey = survey_of(tmp_path, TREES | {"Weight": [1, 2]}, attributes={"biomass": biomass})
+    assert survey.trees["biomass_t"].tolist() == [1, 2] and "not read" not in notes_of(survey)

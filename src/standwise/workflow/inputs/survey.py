@@ -20,6 +20,7 @@ from standwise.project import Project
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.workflow.inputs.quantities import tree_heights, tree_quantities
 from standwise.workflow.inputs.timber.columns import tree_layout
+from standwise.workflow.inputs.timber.own import with_formula_columns
 
 TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
 
@@ -43,6 +44,7 @@ def read_trees(
     sheet = read_sheet(
         _source(settings), tree_layout(project), findings, plots.sheet if plots else None
     )
+    sheet = with_formula_columns(sheet, project)
     ids = None if plots is None else plots.plots.index
     trees = trees_of(sheet, ids, findings, settings.live, settings.dead)
     if len(findings.errors) == earlier_errors and not trees["live"].any():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from standwise.io.sheets.columns import SheetLayout, find_name
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.sheet import SheetFile
+from standwise.io.sheets.sheet import SheetFile, toml_text
 from standwise.notes import Findings, listing
 from standwise.workflow.inputs.timber.species import SheetSpecies, folded
 
@@ -47,9 +47,8 @@ def read_coefficients(
     if absent := [name for name in needed if chosen[name] is None]:
         findings.errors.append(
             f"{sheet.name} has no row for {listing(absent, 40)}. Add them, or a row 'other' for "
-            f"all the rest. Or in [trees], put them in groups named as rows, or say which row each "
-            f'takes: species = {{ "{absent[0]}" = '
-            '"..." }.'
+            "all the rest. Or in [trees], put them in groups named as rows, or say which row each "
+            f'takes: species = {{ {toml_text(absent[0])} = "..." }}.'
         )
     for word in dict.fromkeys(word for name in needed if (word := chosen[name])):
         own, is_own = table.loc[rows[word]], table.index.to_series().isin(rows[word])

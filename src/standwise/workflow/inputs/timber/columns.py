@@ -29,7 +29,7 @@ _DEFECTS = {
 _OF_SETS = {
     "us": {
         "crown_ratio_pct": _spelt("crown_ratio_pct crown_ratio cr"),
-        "tree_class": _spelt("treeclcd tree_class"),
+        "fia_tree_class": _spelt("fia_tree_class treeclcd"),
         "decay_class": _spelt("decay_class decaycd"),
         "planted": _spelt("planted stdorgcd"),
         "ecodivision": _spelt("ecodivision division ecosubcd ecoprovince province"),
@@ -61,7 +61,7 @@ def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.
             "break_m": sheet.positive("actual_height_m", findings, or_zero=True).replace(0, None),
             "crown_ratio": crown.where(crown > 0) / (100 if crown.max() > 1 else 1),
             "decay_class": decay.where(decay > 0).fillna(-1),
-            "is_cull_tree": _code(sheet, "tree_class", 1, 4, findings) >= 3,
+            "is_cull_tree": _code(sheet, "fia_tree_class", 1, 4, findings) >= 3,
         }
     ).loc[trees.index]
     return condition.fillna({"decay_class": 0}).astype({"decay_class": int, "break_m": float})
@@ -93,4 +93,9 @@ def _ask_unit_of_cull(sheet: Sheet, findings: Findings) -> None:
         findings.errors.append(
             f"{sheet.name}: '{header}' is never above 1. Say what it is in [trees], with columns = "
             f'{{ cull_pct = "{header}" }} or {{ cull_fraction = "{header}" }}.'
+        )
+    elif is_bare:
+        findings.advise(
+            f"{sheet.name}: '{header}' is read as the percentage of cull. If it is not, "
+            f"{sheet.how_to_ignore('cull_pct')}."
         )

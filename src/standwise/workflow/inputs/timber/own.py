@@ -1,6 +1,7 @@
 """The user's own equations: volumes by species, and any quantity as ``per_tree``."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from standwise.field.timber.quantities import CARBON_FRACTION
 from standwise.io.sheets.columns import find_name, key, nearest
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
+from standwise.project import Project
 from standwise.project.attributes import AttributeSettings
 from standwise.units import FOOT_M, POUND_T
 from standwise.workflow.inputs.timber.assembly import Assembly
@@ -37,6 +39,18 @@ def column_of(name: str) -> str:
 def formula_of(text: str, sheet: Sheet) -> Formula:
     header = next((own for own in sheet.cells if own.casefold() == text.strip().casefold()), None)
     return Formula.of_column(header) if header else Formula.parse(text)
+
+
+def with_formula_columns(sheet: Sheet, project: Project) -> Sheet:
+    """The sheet, knowing that the columns which formulas name are read, and are no counts."""
+    for given in project.attributes.values():
+        # A coefficient may have the name of a column, and a faulty formula is reported later.
+        if given.per_tree and not given.coefficients:
+            with suppress(InputError):
+                names = formula_of(given.per_tree, sheet).names
+                for header in filter(None, (find_name(name, sheet.unread) for name in names)):
+                    sheet = sheet.reading(f"sheet:{header}", header)
+    return sheet
 
 
 def add_per_tree(assembly: Assembly, name: str, given: AttributeSettings, known: set[str]) -> None:

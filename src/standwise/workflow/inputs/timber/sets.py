@@ -10,6 +10,7 @@ from standwise.errors import InputError
 from standwise.field.timber import finland, us
 from standwise.field.timber.formulas import Equation, Formula
 from standwise.io import us_tables
+from standwise.io.sheets.sheet import toml_text
 from standwise.notes import listing
 from standwise.project.equations import region_code
 from standwise.workflow.inputs.timber import fia
@@ -122,7 +123,7 @@ def _ask_about(assembly: Assembly, unknown: list[str], first: str, cure: str, ex
     assembly.findings.errors.append(
         f"{assembly.sheet.name}: the {assembly.settings.equations} equations have no species "
         f"{listing(unknown, 40)}. Say in [trees] whose equations each takes, by {cure}: "
-        f'species = {{ "{first}" = "{example}" }}.'
+        f'species = {{ {toml_text(first)} = "{example}" }}.'
     )
 
 
@@ -161,7 +162,7 @@ def _wood_densities(assembly: Assembly) -> pd.Series:
         findings.errors.append(
             f"{sheet.name}: trees of {listing(absent, 40)} have no wood density. Give it in a "
             "column wood_density, or in [trees] by species, as in wood_density = "
-            f'{{ "{absent[0]}" = 0.62, other = 0.58 }}, or as a wood_density_file.'
+            f"{{ {toml_text(absent[0])} = 0.62, other = 0.58 }}, or as a wood_density_file."
         )
     if len(wrong := table.index[table.notna() & ~table.between(*WOOD_DENSITIES)]):
         findings.errors.append(f"The wood density of {listing(wrong)} {rule}")
