@@ -199,7 +199,7 @@ def plot_column(
             amount = _AMOUNTS.get(" ".join(_words(own)), own)
         area = area or _AREAS.get(words[-1], "ha")
         unit = f"{amount}/{area}" if amount else f"per {area}"
-    is_stock = kind != "size" and any(map(_STOCK_WORDS.fullmatch, words))
+    is_stock = kind == "amount" and any(map(_STOCK_WORDS.fullmatch, words))
     column = Attribute(name, label or name, kind, unit, is_stock=is_stock, is_converted=False)
     return replace(column, is_timber=kind != "size" and any(map(_TIMBER_WORDS.fullmatch, words)))
 
