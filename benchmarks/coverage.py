@@ -11,7 +11,11 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import geopandas as gpd
+import laspy
+import numpy as np
 import pandas as pd
+import shapely
 
 from standwise.execution import Compute, run_all
 from standwise.models.scores import score
@@ -21,6 +25,7 @@ from standwise.workflow.run import run
 SPATIAL_SDS = (0.0, 0.05, 0.1, 0.2)
 STAND_SDS = (0.0, 0.06, 0.12)
 RANGES_M = (60, 100, 150, 250, 400)
+YOUNG_M = 18
 
 
 def scenario(seed, options):
@@ -30,7 +35,7 @@ def scenario(seed, options):
         "area_ha": options.area,
         "stands": options.stands,
         "plots": options.plots,
-        "pulse_density": 1,
+        "pulse_density": options.density,
         "seed": seed,
         "spatial_sd": spatial_sd,
         "stand_sd": stand_sd,
@@ -38,19 +43,60 @@ def scenario(seed, options):
     }
 
 
-def inventories(settings, methods, attributes):
+def without_young_plots(demo):
+    """No plot lies in a young stand. Returns the ids of those stands."""
+    stands = demo.forest.stands
+    young = stands.index[stands["top_height_m"].between(3, YOUNG_M)]
+    keep_plots(demo, stands.index.difference(young))
+    return young
+
+
+def with_sparse_half(demo):
+    """The eastern stands keep one pulse in eight, and no plots. Returns their ids."""
+    outlines = outlines_of(demo)
+    east = outlines[outlines.centroid.x > outlines.centroid.x.median()]
+    land, random = east.union_all(), np.random.default_rng(0)
+    for path in sorted(demo.project.parent.glob("tiles/*.laz")):
+        tile = laspy.read(path)
+        pulse = np.cumsum(np.asarray(tile.return_number) == 1)
+        is_kept = random.random(pulse[-1] + 1)[pulse] < 1 / 8
+        tile[is_kept | ~shapely.contains_xy(land, tile.x, tile.y)].write(path)
+    keep_plots(demo, outlines.index.difference(east.index))
+    return east.index
+
+
+def outlines_of(demo):
+    return gpd.read_file(demo.project.with_name("stands.gpkg")).set_index("stand_id").geometry
+
+
+def keep_plots(demo, stands):
+    """Only the plots that lie wholly outside all other stands."""
+    paths = [demo.project.with_name(name) for name in ("plots.csv", "trees.csv")]
+    plots, trees = map(pd.read_csv, paths)
+    others = outlines_of(demo).drop(stands).union_all()
+    apart_m = shapely.distance(others, shapely.points(plots["x"], plots["y"]))
+    kept = plots["plot_id"][~(apart_m < demo.forest.scenario.plot_radius_m)]
+    for table, path in zip((plots, trees), paths, strict=True):
+        table[table["plot_id"].isin(kept)].to_csv(path, index=False)
+
+
+TROUBLES = {"young": without_young_plots, "sparse": with_sparse_half}
+
+
+def inventories(settings, methods, attributes, trouble=None):
     """A row for each method, attribute and area of one forest: its estimate, error and truth."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         demo = write_demo(Path(folder), **settings)
-        project = demo.project.read_text()
+        project, troubled = demo.project.read_text(), TROUBLES[trouble](demo) if trouble else []
         for method in methods:
-            model = f'[model]\nmethod = "{method}"\nattributes = {attributes}\nfolds = 10\n'
+            model = f'[model]\nmethod = "{method}"\nattributes = {attributes}\nfolds = 2\n'
             demo.project.write_text(f"{project}\n{model}")
             results = run(demo.project, Compute(workers=1))
             for name in attributes:
                 rows.append(beside_truth(results, demo, name).assign(method=method, attribute=name))
-    return pd.concat(rows).assign(**settings)
+    rows = pd.concat(rows).assign(**settings)
+    return rows.assign(level=rows["level"].mask(rows.index.isin(troubled), f"{trouble} stand"))
 
 
 def beside_truth(results, demo, name):
@@ -88,10 +134,13 @@ def main():
     parser.add_argument("--area", type=float, default=100, help="hectares")
     parser.add_argument("--stands", type=int, default=50)
     parser.add_argument("--plots", type=int, default=120)
+    parser.add_argument("--density", type=float, default=1, help="pulses per square metre")
+    parser.add_argument("--trouble", choices=TROUBLES)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.forests)
-    calls = [(scenario(seed, options), options.methods, options.attributes) for seed in seeds]
+    how = options.methods, options.attributes, options.trouble
+    calls = [(scenario(seed, options), *how) for seed in seeds]
     rows = pd.concat(run_all(inventories, calls, Compute(options.workers)), ignore_index=True)
     print(f"{options.forests} forests of {options.area:g} ha, {options.stands} stands and ", end="")
     print(f"{options.plots} plots.\nTarget: 85 to 95% of stands' basal areas held.\n")

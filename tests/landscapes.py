@@ -66,7 +66,8 @@ class Landscape:
         others, here = [Columns(None, 1.0, pd.DataFrame(), labels)], Compute(workers=1)
         land = Land.of(stands, mask, self.grid)
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            mapped = predict_blocks(model, self, ["height"], others, land, None, Path(folder), here)
+            names = list(self.units.columns.intersection(["height", "pulse_density"]))
+            mapped = predict_blocks(model, self, names, others, land, None, Path(folder), here)
             return estimate_areas(model, mapped, others, 5.0, here)
 
 

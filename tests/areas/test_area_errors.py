@@ -10,7 +10,7 @@ from scipy import sparse
 from shapely import box
 
 from standwise import AutoRegressor, NeighbourImputer, ScreenedRidge, SpatialRegressor
-from standwise.inventory.errors import with_shared_errors
+from standwise.inventory.errors import AreaErrors, with_shared_errors
 from standwise.models.areas import model_assisted
 from standwise.models.auto.terms import covariance
 from standwise.models.scores import score
@@ -23,10 +23,10 @@ def land():
     return landscape(0)
 
 
-def test_sampled_errors_are_close_to_those_from_the_full_matrices(land, monkeypatch):
-    monkeypatch.setattr("standwise.models.auto.areas.curvature", lambda n, _: 1e12 * np.eye(len(n)))
+def test_sampled_errors_are_close_to_those_from_the_full_matrices(land):
     model = land.fitted(AutoRegressor())
-    auto, stands = model.estimator_, stands_of(box(0, 0, 120, 120), box(120, 0, 480, 480))
+    auto = AreaErrors.of(model).default.estimator_
+    stands = stands_of(box(0, 0, 120, 120), box(120, 0, 480, 480))
     units = land.units.assign(stand=np.where(land.units["x"] < 120, "s0", "s1"))
     mixed, places = auto.models_["basal_area"], auto.terms_.places(units)
     among, between, own = (
@@ -74,7 +74,7 @@ def test_a_stand_unlike_the_plots_has_a_larger_error(land, estimator):
 
 def test_a_clearcut_has_no_error_and_unmapped_or_treeless_stands_have_none(land):
     stands = stands_of(box(0, 0, 120, 120), box(120, 0, 240, 120), box(-90, -90, -10, -10))
-    heights = replace(land, observed=land.observed.assign(lorey_height=land.plots["height"]))
+    heights = replace(land, observed=land.observed.assign(lorey_height=land.observed["basal_area"]))
     model = heights.fitted(SpatialRegressor(amounts=True), canopy=("height", None))
     felled = land.units.assign(height=land.units["height"].where(land.units["stand"] != "s0", 0))
     se = replace(land, units=felled).estimates(model, stands).se

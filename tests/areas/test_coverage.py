@@ -4,9 +4,12 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
+import geopandas as gpd
 import pandas as pd
 import pytest
-from projects import no_report
+from projects import forest_project, no_report
+
+from standwise import run
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks/coverage.py"
 METHODS = ["auto", "knn", "spatial", "ridge"]
@@ -15,7 +18,7 @@ benchmark = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 
 @pytest.fixture(scope="module")
 def stands():
-    size = SimpleNamespace(area=20, stands=25, plots=60)
+    size = SimpleNamespace(area=20, stands=25, plots=60, density=1)
     with no_report():
         rows = pd.concat(
             benchmark.inventories(benchmark.scenario(seed, size), METHODS, ["basal_area"])
@@ -36,3 +39,24 @@ def test_intervals_hold_the_true_basal_area_of_simulated_stands(stands, method):
     own = stands[stands["method"] == method]
     assert holds(own)
     assert not any(holds(own.assign(se=own["se"] * factor)) for factor in (0.5, 2))
+
+
+def test_cutting_or_merging_the_stands_hardly_moves_the_total_or_its_error(forest, tmp_path):
+    outlines = gpd.read_file(forest.project.with_name("stands.gpkg")).geometry
+    cores = outlines.buffer(-10)
+    cuts = {
+        "whole": outlines,
+        "strips": pd.concat([cores, outlines.difference(cores)]),
+        "merged": gpd.GeoSeries([outlines.union_all()], crs=outlines.crs),
+    }
+    totals = []
+    for name, parts in cuts.items():
+        path = tmp_path / f"{name}.gpkg"
+        gpd.GeoDataFrame({"stand_id": range(len(parts))}, geometry=parts.values).to_file(path)
+        stands = {"file": path, "group": "stand_id"}
+        with no_report():
+            found = run(forest_project(forest, tmp_path, stands=stands, model={"folds": 2})).totals
+        found = found.query("area == 'all'").set_index("attribute")
+        totals.append(found.loc[["stems", "basal_area", "volume"], ["total", "total_se"]])
+    for other in totals[1:]:
+        assert ((other / totals[0] - 1).abs() < [0.01, 0.25]).all(axis=None)

@@ -9,21 +9,22 @@ from scipy import sparse
 from sklearn.base import clone
 
 from standwise.field.heights import shared_height_error
+from standwise.inventory.beyond import Beyond
 from standwise.inventory.model import Inventory
 from standwise.models.areas.sample import AreaSample
 from standwise.models.areas.sums import weights_of
-from standwise.models.auto import AutoRegressor
+from standwise.models.auto import MOST_PLOTS, AutoRegressor
 from standwise.models.frame import Indices
 
-MOST_PLOTS_FOR_ERRORS = 1000
-"""Another method's errors are judged on a sample of this many, which lengthens them a little."""
+TRUST = 0.85
+"""The share of a squared distance between two maps that is put down to the other method."""
 
 
 @dataclass(frozen=True)
 class AreaErrors:
     """The default model says what is known of an area's true mean, whichever method mapped it.
 
-    So the expected squared error is that model's variance, plus the map's squared distance.
+    So the expected squared error is that model's variance, plus most of the map's squared distance.
     """
 
     model: Inventory
@@ -31,22 +32,28 @@ class AreaErrors:
 
     @classmethod
     def of(cls, model: Inventory) -> Self:
-        if hasattr(model.estimator_, "area_variances"):
-            return cls(model, model)
         rows = np.random.default_rng(model.seed).permutation(len(model.plots_))
-        rows = np.sort(rows[:MOST_PLOTS_FOR_ERRORS])
-        default = clone(model).set_params(estimator=AutoRegressor(model.seed))
+        rows = np.sort(rows[:MOST_PLOTS])
+        default = clone(model).set_params(estimator=AutoRegressor(model.seed, for_areas=True))
         return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
 
-    def se(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
-        """The standard error of each area's mean. ``mapped`` is the map in the sample's cells."""
+    def of_areas(
+        self, sample: AreaSample, mapped: pd.DataFrame
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The standard error of each area's mean, and the shares of it that are beyond the plots.
+
+        ``mapped`` is the map in the sample's cells.
+        """
         variances = self.default.estimator_.area_variances(sample, mapped)
-        if self.default is not self.model:
+        if not isinstance(self.model.estimator, AutoRegressor):
             both = (self._means(sample, it) for it in (mapped, self.default.predict(sample.cells)))
-            variances += np.subtract(*both).fillna(0) ** 2
+            variances += TRUST * np.subtract(*both).fillna(0) ** 2
+        beyond = Beyond.of(self.model, sample.cells)
+        variances += beyond.variances(sample.weights, mapped).set_axis(sample.areas)
         # The foreign part of a straddling cell may differ as much as the plots do.
         among_plots = self.model.observed_[variances.columns].var().fillna(0)
-        return np.sqrt(variances + np.outer(sample.foreign**2, among_plots))
+        se = np.sqrt(variances + np.outer(sample.foreign**2, among_plots))
+        return se, pd.DataFrame(beyond.shares(sample.weights), sample.areas)
 
     def _means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:
         weights = weights_of(values, self.model.attributes)

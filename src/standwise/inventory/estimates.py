@@ -32,6 +32,7 @@ from standwise.sources.source import Source
 TREES_AT_ONCE = 2_000_000
 """The most records that a batch of stands could draw before they are merged."""
 CELLS_AT_ONCE = 20_000
+MOSTLY_PCT = 50
 TERRAIN = ("elevation", "slope", "northness", "eastness")
 
 
@@ -41,7 +42,8 @@ class Estimates:
 
     areas: pd.DataFrame
     """``name``, ``kind``, ``area_ha``, ``mapped_ha``, ``extrapolated_pct``; whether it is
-    ``listed``, as mapped stands are, or without any, ``all``; and whether it was ``moved``; and its
+    ``listed``, as mapped stands are, or without any, ``all``; whether it was ``moved``; whether
+    it is mostly ``unlike`` the plots or of an ``other_density``; the shares of ``Beyond``; and its
     mean terrain, where the lidar shows it."""
     mean: pd.DataFrame
     se: pd.DataFrame
@@ -53,7 +55,7 @@ class Estimates:
 
 class _Batch(NamedTuple):
     se: pd.DataFrame
-    terrain: pd.DataFrame
+    facts: pd.DataFrame
     drawn: Drawn | None
 
 
@@ -80,7 +82,10 @@ def estimate_areas(
     ]
     batches = list(run_all(_estimate_batch, calls, compute, "Estimating stands and totals"))
     se = pd.concat([mean[:0], *(it.se for it in batches)])
-    areas = areas.join(pd.concat([pd.DataFrame(), *(it.terrain for it in batches)]))
+    areas = areas.join(pd.concat([pd.DataFrame(), *(it.facts for it in batches)]))
+    shares = areas.reindex(columns=["extrapolated_pct", "unlike_pct", "other_density_pct"])
+    areas["unlike"] = shares[["extrapolated_pct", "unlike_pct"]].max(axis=1) > MOSTLY_PCT
+    areas["other_density"] = shares["other_density_pct"] > MOSTLY_PCT
     makeup = sparse.diags_array(np.nan_to_num(per_cell)) @ land.members * cells["mapped"].to_numpy()
     stand, lists = land.parcels["stand"].to_numpy(), [it.drawn for it in batches if it.drawn]
     found = Estimates(areas, mean, se)
@@ -194,7 +199,8 @@ def _estimate_batch(
         cells, weights = sample.cells.iloc[used], sample.weights[listed][:, used]
         raked = model.tree_lists(cells, mean[listed], weights, width_cm)
         drawn = Drawn.of(model, raked, stock, width_cm)
-    return _Batch(errors.se(sample, mapped), terrain, drawn)
+    se, beyond = errors.of_areas(sample, mapped)
+    return _Batch(se, terrain.join(beyond), drawn)
 
 
 def _sample(

@@ -25,6 +25,7 @@ from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
 
 PLOTS_FOR_GAINS = 500
+DENSITY = "pulse_density"
 REGRESSION_REACH = 0.8
 """A regression falls by itself just below the plots, and that must not count twice."""
 
@@ -88,7 +89,8 @@ class Inventory(BaseEstimator):
         """The same from attributes that are already summed."""
         estimator = for_tables(self.with_covariates)
         lends = hasattr(estimator, "donor_weights")
-        self.plots_, self.observed_ = X[self._given(X, *filter(None, self.canopy))], observed
+        kept = self._given(X, *filter(None, self.canopy), *X.columns.intersection([DENSITY]))
+        self.plots_, self.observed_ = X[kept], observed
         reach = 1.0 if lends else REGRESSION_REACH
         self.open_ground_ = OpenGround.fit(X, observed, self.attributes, *self.canopy, reach)
         self.agreement_ = Agreement.fit(observed, self.attributes, apart=not lends)

@@ -79,7 +79,7 @@ class OpenGround:
         """
         share = np.ones(len(predictors))
         for name in self.lowest:
-            share *= _smooth_step(self._ratio(predictors, name))
+            share *= _smooth_step(self.ratio(predictors, name))
         return share
 
     def rows_to_learn_from(self, plots: pd.DataFrame) -> NDArray[np.intp]:
@@ -95,7 +95,7 @@ class OpenGround:
         self, mean: pd.DataFrame, se: pd.DataFrame, units: pd.DataFrame, sizes: Sequence[str]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Amounts follow the forest's share. Sizes follow the height, and need some canopy."""
-        share, stature = self.forest_share(units)[:, None], self._ratio(units, self.height)[:, None]
+        share, stature = self.forest_share(units)[:, None], self.ratio(units, self.height)[:, None]
         value, error, is_size = mean.to_numpy(), se.to_numpy(), mean.columns.isin(sizes)
         bare, doubt = (np.array([it[name] for name in mean]) for it in (self.mean, self.sd))
         amounts = share * value + (1 - share) * bare
@@ -118,7 +118,8 @@ class OpenGround:
             *[f"A canopy under {self.regeneration_m:.2g} m has no timber."] * bool(self.timber),
         ]
 
-    def _ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
+    def ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
+        """The height or cover as a share of the least that is trusted, up to one."""
         if name is None or name not in self.lowest:
             return np.ones(len(predictors))
         return np.clip(predictors[name].to_numpy(np.float64) / self.lowest[name], 0, 1)

@@ -11,7 +11,6 @@ import numpy as np
 from standwise.models.areas.sample import AreaSample
 from standwise.models.auto.attribute import MixedModel
 from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE, TERMS, Places, Terms
-from standwise.models.auto.variances import curvature
 from standwise.models.frame import Floats
 from standwise.models.kriging import Kriging
 
@@ -73,9 +72,4 @@ def _variances(
     of_one_cell = np.mean(kriging.held_out()[1] - plot_noise)
     unshared = np.maximum(of_one_cell - shared / np.where(total > 0, total, np.inf) ** 2, 0)
     shared = np.maximum(shared - squares * np.maximum(1 - thinning, 0) * unshared, shared / 2)
-    # What it adds that the variances are only estimates (Prasad and Rao 1990).
-    fitted = variances[:, None] * (among[layers][:, :, model.rows] @ kriging.solved)[:, model.rows]
-    whitened = kriging.whiten(fitted.T).T
-    gradients = by_term @ kriging.solved - whitened @ kriging.whiten(covariances.T)
-    doubt = 2 * (gradients * np.linalg.solve(curvature(names, whitened), gradients)).sum(axis=0)
-    return (shared + noise * thinning + doubt) * model.se_factor**2
+    return (shared + noise * thinning) * model.se_factor**2

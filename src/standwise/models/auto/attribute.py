@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from standwise.models.auto.scale import POWERS, Scale
 from standwise.models.auto.terms import Places, Terms, covariance
-from standwise.models.auto.variances import fit_variances, sample_of_plots
+from standwise.models.auto.variances import averaged_variances, fit_variances, sample_of_plots
 from standwise.models.frame import Floats, Indices
 from standwise.models.kriging import Kriging
 from standwise.models.pooling import pooling_shift
@@ -19,6 +19,8 @@ MOST_ZEROS = 0.2
 """With a greater share of zeros, the scale is square roots."""
 MOST_RATIO = 1.25
 """The way back from roots errs by a few percent. A ratio far from 1 is the luck of a few plots."""
+DOUBT_WEIGHT, MOST_DOUBT = 5.0, 0.5
+"""For normal errors, this weight makes the allowance 10 / plots, near that for fitting."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ def fit_attribute(
     among: Floats,
     groups: NDArray | None,
     seed: int,
+    for_areas: bool = False,
 ) -> Constant | MixedModel:
     """``weights`` are those by which plots are pooled. ``groups`` numbers theirs from zero."""
     rows = np.flatnonzero(np.isfinite(column))
@@ -78,9 +81,11 @@ def fit_attribute(
     sample = sample_of_plots(len(rows), seed)
     stack = among[:, rows[sample, None], rows[sample]]
     scale, variances = _choose_scale(values, sample, terms.names(plots.take(rows)), stack)
+    if for_areas:
+        variances = averaged_variances(variances, stack, scale.forward(values[sample]))
     model = MixedModel(rows, values, scale, variances)
     weights, groups = (None if part is None else part[rows] for part in (weights, groups))
-    return _calibrate(model, model.solve(among), weights, groups)
+    return _calibrate(model, model.solve(among), weights, groups, for_areas)
 
 
 def _choose_scale(
@@ -105,7 +110,11 @@ def _powers(values: Floats) -> list[float]:
 
 
 def _calibrate(
-    model: MixedModel, kriging: Kriging, weights: Floats | None, groups: NDArray | None
+    model: MixedModel,
+    kriging: Kriging,
+    weights: Floats | None,
+    groups: NDArray | None,
+    for_areas: bool,
 ) -> MixedModel:
     values = model.values
     mean, se = model.scale.back(*kriging.held_out())
@@ -115,7 +124,12 @@ def _calibrate(
         ratio = float(np.clip((values.mean() + shift) / mean.mean(), 1 / MOST_RATIO, MOST_RATIO))
     if groups is not None and np.ptp(groups):
         mean, se = model.scale.back(*kriging.held_out(groups))
-    excess = np.sum((ratio * mean - values) ** 2) / np.sum(se**2)
+    squares = (ratio * mean - values) ** 2
+    excess = squares.sum() / np.sum(se**2)
     # These errors are a little too small, for the variances, scale and ratio were fitted to them.
     optimism = 1 + (len(model.variances) + 2) / len(values)
+    if for_areas:
+        # Every area shares the error of this one factor, which is large if a few plots decide it.
+        doubt = np.sum((squares - excess * se**2) ** 2) / squares.sum() ** 2
+        optimism = 1 + min(DOUBT_WEIGHT * doubt, MOST_DOUBT)
     return replace(model, ratio=ratio, se_factor=float(np.sqrt(optimism * excess)))

@@ -38,6 +38,8 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     covariates
         The columns of ``X`` that may or may not help, such as the bands of an image. They are
         weighed as a group of their own, and may have missing values.
+    for_areas
+        Whether to average the variances over their plausible splits, as the errors of areas need.
 
     Examples
     --------
@@ -47,9 +49,12 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     array([40.])
     """
 
-    def __init__(self, random_state: int = 0, covariates: Sequence[str] = ()) -> None:
+    def __init__(
+        self, random_state: int = 0, covariates: Sequence[str] = (), for_areas: bool = False
+    ) -> None:
         self.random_state = random_state
         self.covariates = covariates
+        self.for_areas = for_areas
 
     @one_blas_thread()
     def fit(self, X: ArrayLike, y: Any, pooling: pd.DataFrame | None = None) -> Self:
@@ -79,7 +84,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             pd.factorize(plots["group"], use_na_sentinel=False)[0] if "group" in plots else None
         )
         among = self.terms_.among(self.plots_)
-        shared = self.terms_, self.plots_, among, groups, self.random_state
+        shared = self.terms_, self.plots_, among, groups, self.random_state, self.for_areas
         weights = {} if pooling is None else dict(zip(pooling, pooling.to_numpy().T, strict=True))
         self.models_ = {
             name: fit_attribute(column, weights.get(name), *shared)

@@ -117,7 +117,7 @@ class Terms:
             [name for name in scaling if name not in TERRAIN],
             [name for name in scaling if name in TERRAIN],
             scaling,
-            _ranges_m(frame.positions(plots)),
+            spatial_ranges_m(frame.positions(plots)),
             frame.typical_area_m2(plots),
             frame.labels_in(plots, "stand") if "stand" in plots else None,
         )
@@ -226,7 +226,7 @@ def _tamed(values: Floats) -> Floats:
     return np.clip(values, low - reach, high + reach)
 
 
-def _ranges_m(xy_m: Floats | None) -> dict[str, float]:
+def spatial_ranges_m(xy_m: Floats | None) -> dict[str, float]:
     """The two scales at which the plots can show a pattern: their spacing, and their spread."""
     if xy_m is None:
         return {}

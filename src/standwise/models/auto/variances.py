@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaincinv
 
-from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE
+from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE, covariance
 from standwise.models.frame import Floats
 from standwise.models.kriging import whitener
 
@@ -24,6 +25,11 @@ MOST_PLOTS = 400
 LONGEST_STEP = 2.0
 MOST_STEPS = 30
 CLOSE_ENOUGH = 0.02
+SPLIT_PRIOR = {"near": 1.0, "far": 0.5, "stand": 1.25, "noise": 3.0}
+"""Dirichlet's parameters for how the variance that the predictors leave is split."""
+SPLITS = 61
+LATTICE = (1, 11, 25, 37)
+"""The steps of a lattice of that many points, which fills the unit cube more evenly than chance."""
 
 
 def sample_of_plots(plots: int, seed: int) -> NDArray[np.intp]:
@@ -31,7 +37,7 @@ def sample_of_plots(plots: int, seed: int) -> NDArray[np.intp]:
     return np.sort(np.random.default_rng(seed).permutation(plots)[:MOST_PLOTS])
 
 
-def curvature(names: list[str], whitened: Floats) -> Floats:
+def _curvature(names: list[str], whitened: Floats) -> Floats:
     """The information on the log variances, from each term's whitened part of the plots' values.
 
     It is the average information (Gilmour, Thompson and Cullis 1995), plus the prior's.
@@ -66,7 +72,7 @@ def fit_variances(
         traces = variances * (flat @ (white.T @ white).ravel())
         slope = ((fitted * solved).sum(axis=(1, 2)) - traces) / 2 - precision * (logs - centre)
         whitened = (white @ fitted).reshape(len(names), -1)
-        step = np.linalg.solve(curvature(names, whitened), slope)
+        step = np.linalg.solve(_curvature(names, whitened), slope)
         step *= LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max())
         while slope @ step > CLOSE_ENOUGH:
             trial = np.clip(logs + step, *LOG_BOUNDS)
@@ -78,3 +84,27 @@ def fit_variances(
         else:
             break
     return dict(zip(names, np.exp(logs).tolist(), strict=True)), float(score)
+
+
+def averaged_variances(
+    variances: dict[str, float], stack: Floats, values: Floats
+) -> dict[str, float]:
+    """The mean of the variances over the plausible splits of what the predictors leave.
+
+    Plots can seldom tell noise, which averages out over a stand, from a pattern that does not. The
+    most probable split then makes some inventories far too sure. Here splits from the prior are
+    weighted by their likelihood, each at its own best overall level.
+    """
+    names = [name for name in SPLIT_PRIOR if name in variances]
+    points = (np.outer(np.arange(SPLITS), LATTICE[: len(names)]) + SPLITS // 2 + 0.5) / SPLITS % 1
+    splits = gammaincinv([SPLIT_PRIOR[name] for name in names], points)
+    splits *= sum(variances[name] for name in names) / splits.sum(axis=1, keepdims=True)
+    trials, scores, freedom = [], [], len(values) - 1
+    for split in splits:
+        trial = variances | dict(zip(names, split, strict=True))
+        white = whitener(covariance(trial, stack))
+        level = np.sum((white @ values) ** 2) / freedom
+        trials.append(level * np.array(list(trial.values())))
+        scores.append(np.log(white.diagonal()).sum() - freedom / 2 * np.log(level))
+    mean = np.average(trials, axis=0, weights=np.exp(scores - np.max(scores)))
+    return dict(zip(variances, mean.tolist(), strict=True))

@@ -13,6 +13,7 @@ import pandas as pd
 from standwise.execution import Compute
 from standwise.inventory.blocks import predict_blocks
 from standwise.inventory.estimates import TERRAIN, Estimates, estimate_areas
+from standwise.inventory.model import DENSITY
 from standwise.inventory.validation import Validation
 from standwise.io.fvs import write_fvs
 from standwise.io.fvs_sites import stand_sites
@@ -26,6 +27,7 @@ from standwise.progress import announce
 from standwise.report.content import Profile
 from standwise.report.page import write_report
 from standwise.sources.columns import move_points, plots_in
+from standwise.workflow.delivery.cautions import beyond_the_plots
 from standwise.workflow.delivery.maps import overview, write_maps
 from standwise.workflow.delivery.report_content import report_content
 from standwise.workflow.delivery.tables import Tables, area_tables, design_check, plot_tables
@@ -65,7 +67,7 @@ def deliver(
     plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
     land = Land.of(estate.stands, estate.mask, lidar.grid)
     clips = lidar.clips(plots) if estate.stands is None else None
-    metrics = list(dict.fromkeys([*model.metrics, *filter(lidar.offers, TERRAIN)]))
+    metrics = list(dict.fromkeys([*model.metrics, *filter(lidar.offers, (*TERRAIN, DENSITY))]))
     with _scratch(cache_folder(output) / "blocks") as scratch:
         mapped = predict_blocks(
             model.inventory, lidar, metrics, others, land, clips, scratch, compute
@@ -115,7 +117,7 @@ def _estimated_columns(tables: Tables, shown: Presentation) -> dict[str, list[st
 
 
 def _area_notes(model: SavedModel, estimates: Estimates, has_clips: bool) -> list[Note]:
-    areas, notes = estimates.areas, []
+    areas, notes = estimates.areas, beyond_the_plots(estimates.areas)
     if areas["moved"].any():
         fact = (
             "No mix of the plots' trees adds up to the predicted stems, basal area and volume of "

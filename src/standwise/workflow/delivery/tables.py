@@ -18,6 +18,11 @@ from standwise.workflow.training import Training
 Tables = dict[str, pd.DataFrame]
 
 LEVELS = ("all", "group", "stand")
+FLAGS = {
+    "unlike": "mostly unlike the plots",
+    "other_density": "pulse density far from the plots'",
+    "moved": "moved to what the plots' trees can reach",
+}
 US_TREE_COLUMNS = {
     "dbh_cm": ("dbh_in", "dbh"),
     "height_m": ("height_ft", "height"),
@@ -119,7 +124,10 @@ def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
     if estimates.stand_tables is not None:
         mix = species_mix(estimates.stand_tables)
         table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
-        table["flag"] = np.where(areas["moved"], "moved to what the plots' trees can reach", "")
+    flags = (
+        np.where(areas[name], f"{words}; ", "").astype(object) for name, words in FLAGS.items()
+    )
+    table["flag"] = pd.Series(np.sum(list(flags), axis=0), areas.index).str.removesuffix("; ")
     return table[areas["kind"] == "stand"]
 
 
