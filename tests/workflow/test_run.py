@@ -314,8 +314,8 @@ def test_values_that_no_trees_can_reach_are_moved_everywhere(forest, tmp_path, m
     with no_report():
         results = standwise.run(forest_project(forest, tmp_path, model=model))
     stands = results.stands
-    assert (stands["flag"] != "").sum() >= 4
-    first = stands.loc[stands["flag"] != "", "stand_id"].iloc[0]
+    assert stands["flag"].str.contains("moved").sum() >= 4
+    first = stands.loc[stands["flag"].str.contains("moved"), "stand_id"].iloc[0]
     assert any(first in note for note in results.notes)
     np.testing.assert_allclose(stands[layers].sum(axis=1), stands["basal_area"], rtol=1e-6)
     test_tables_and_tree_lists_add_up_to_their_stands(results)

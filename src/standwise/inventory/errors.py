@@ -14,7 +14,7 @@ from standwise.inventory.model import Inventory
 from standwise.models.areas.sample import AreaSample
 from standwise.models.areas.sums import weights_of
 from standwise.models.auto import MOST_PLOTS, AutoRegressor
-from standwise.models.frame import Indices
+from standwise.models.frame import Floats, Indices
 
 TRUST = 0.85
 """The share of a squared distance between two maps that is put down to the other method."""
@@ -60,6 +60,20 @@ class AreaErrors:
         sums = (sample.weights @ it.to_numpy() for it in (values.fillna(0) * weights, weights))
         total, weight = (pd.DataFrame(it, sample.areas, weights.columns) for it in sums)
         return self.model.agreement_.applied(total / weight.where(weight > 0))
+
+
+def with_boundary_errors(
+    model: Inventory, mean: pd.DataFrame, se: pd.DataFrame, cells: Floats, straddling: Floats
+) -> pd.DataFrame:
+    """No map shows on which side of a boundary a cell's trees stand.
+
+    Of each area's ``cells``, so many are ``straddling``. Each of those errs on its own as much as
+    the plots differ, but by no more than the stand holds.
+    """
+    amounts = mean.columns.difference(model.agreement_.sizes)
+    spread = np.fmin(mean[amounts].abs(), model.observed_[amounts].std().fillna(0).to_numpy())
+    share = straddling / (cells + 1) ** 2
+    return se.assign(**np.sqrt(se[amounts] ** 2 + (spread**2).mul(share, axis=0)))
 
 
 def with_shared_errors(

@@ -13,7 +13,7 @@ from standwise.execution import Compute, run_all
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import Mapped
 from standwise.inventory.drawn import Drawn
-from standwise.inventory.errors import AreaErrors, with_shared_errors
+from standwise.inventory.errors import AreaErrors, with_boundary_errors, with_shared_errors
 from standwise.inventory.model import Inventory
 from standwise.inventory.stock import Stock
 from standwise.io.arrays import load_arrays
@@ -93,7 +93,10 @@ def estimate_areas(
     if lists:
         found = _with_lists(model, found, Drawn.joined(lists, areas["name"]), stock, totals)
     mean = _added_up(model, found.mean, totals, bool(lists))
-    se = with_shared_errors(model, mean, se.reindex_like(mean), makeup.tocoo(), stand)
+    # What one stand gains at a boundary its neighbour loses, so groups are spared this.
+    straddling = (size - land.members @ cells["whole"]).clip(0) * (areas["kind"] == "stand")
+    se = with_boundary_errors(model, mean, se.reindex_like(mean), size, straddling.to_numpy())
+    se = with_shared_errors(model, mean, se, makeup.tocoo(), stand)
     return replace(found, mean=mean, se=se.where(mean.notna()))
 
 
