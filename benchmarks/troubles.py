@@ -71,7 +71,7 @@ def inventories(folder, forests):
 
 
 def clean(folder, forests):
-    projects = (simulate(folder, seed=seed).project for seed in range(forests or 20))
+    projects = (simulate(folder / str(seed), seed=seed).project for seed in range(forests or 20))
     counts = [set_aside(validate(project, ONE_CORE)) for project in projects]
     return pd.DataFrame({"set aside": sum(counts)}, [f"{len(counts) * FOREST['plots']} plots"])
 
