@@ -26,8 +26,8 @@ class Survey:
     ``trees`` has one row per record: ``plot_id``, ``species``, ``dbh_cm``, ``live``,
     ``trees_per_ha``, ``height_m`` (missing where it cannot be had), ``height_measured``,
     ``volume_m3`` (of one tree; missing where it cannot be had), ``layer`` (``understorey``,
-    ``overstorey`` or empty), and the columns that ``quantities`` reads and gives. It is None when
-    there is no tree sheet.
+    ``overstorey`` or empty), and the columns that ``quantities`` reads and gives. Mapped stems have
+    ``east_m`` and ``north_m``, from the plot's centre. It is None when there is no tree sheet.
     """
 
     plots: pd.DataFrame

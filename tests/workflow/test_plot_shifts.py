@@ -6,18 +6,24 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from projects import forest_project, no_report, read_table
 
-from standwise import write_demo
+from standwise import run, validate, write_demo
 from standwise.execution import Compute
 from standwise.project import load_project
+from standwise.sources.columns import stands_at
 from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.plot_shifts import shift_plots
 
 
 @pytest.fixture(scope="module")
-def inputs(tmp_path_factory):
+def demo(tmp_path_factory):
     settings = {"area_ha": 3, "stands": 3, "plots": 16, "position_error_m": 0, "seed": 1}
-    demo = write_demo(tmp_path_factory.mktemp("mapped"), mapped_stems=True, **settings)
+    return write_demo(tmp_path_factory.mktemp("mapped"), mapped_stems=True, **settings)
+
+
+@pytest.fixture(scope="module")
+def inputs(demo):
     return read_inputs(load_project(demo.project))
 
 
@@ -25,11 +31,13 @@ def shifted(inputs, error_m=4.5, search_m=10, **changes):
     survey = replace(inputs.survey, **changes)
     by = error_m * np.exp(2.4j * np.arange(len(survey.plots)))
     plots = survey.plots.assign(x=survey.plots["x"] + by.real, y=survey.plots["y"] + by.imag)
-    return shift_plots(replace(survey, plots=plots), inputs.catalog, search_m, Compute(workers=1))
+    return shift_plots(
+        replace(survey, plots=plots), inputs.estate.lidar.catalog, search_m, Compute(workers=1)
+    )
 
 
 def distance_m(inputs, shifts):
-    return np.hypot(*(shifts.survey.plots[["x", "y"]] - inputs.survey.plots[["x", "y"]]).values.T)
+    return np.hypot(*(shifts.plots[["x", "y"]] - inputs.survey.plots[["x", "y"]]).values.T)
 
 
 def test_plots_are_found_and_the_moves_are_written(inputs, tmp_path):
@@ -45,7 +53,7 @@ def test_plots_are_found_and_the_moves_are_written(inputs, tmp_path):
 
 
 def test_good_positions_stay(inputs):
-    pd.testing.assert_frame_equal(shifted(inputs, error_m=0).survey.plots, inputs.survey.plots)
+    pd.testing.assert_frame_equal(shifted(inputs, error_m=0).plots, inputs.survey.plots)
 
 
 def test_the_stems_of_other_plots_move_nothing(inputs):
@@ -76,7 +84,7 @@ def test_measured_heights_and_expansion_have_no_say(inputs):
 def test_an_outline_moves_with_its_plot(inputs):
     plots = inputs.survey.plots.assign(x=inputs.survey.plots["x"] + 4)
     plots["outline"] = shapely.box(plots["x"] - 8, plots["y"] - 8, plots["x"] + 8, plots["y"] + 8)
-    moved = shifted(inputs, error_m=0, plots=plots).survey.plots
+    moved = shifted(inputs, error_m=0, plots=plots).plots
     assert (moved["x"] - plots["x"]).median() == pytest.approx(-4, abs=0.5)
     np.testing.assert_allclose(shapely.get_x(shapely.centroid(moved["outline"])), moved["x"], 1e-9)
 
@@ -84,7 +92,7 @@ def test_an_outline_moves_with_its_plot(inputs):
 def test_plots_with_too_few_stems_or_no_lidar_are_named(inputs, tmp_path):
     trees, plots = inputs.survey.trees, inputs.survey.plots
     shifts = shifted(inputs, trees=trees.groupby("plot_id").head(2))
-    assert "fewer than 3 mapped live stems): P01, P02" in str(shifts.survey.notes[-1])
+    assert "fewer than 3 mapped live stems): P01, P02" in str(shifts.notes[-1])
     shifts.write(tmp_path)
     shifts = shifted(inputs, plots=plots.assign(x=plots["x"].mask(plots.index == "P01", 0)))
     assert shifts.table.loc["P01", "reason"] == "off the lidar"
@@ -103,3 +111,35 @@ def test_a_plot_never_moves_off_its_own_clip(shared, tmp_path):
     shifts = shifted(inputs, 0, plots=plots, trees=trees.assign(east_m=trees["east_m"] + 3))
     assert not shifts.table["applied"].any()
     assert (shifts.table["reason"] == "the lidar ends too near").sum() >= 6
+
+
+def test_a_run_measures_plots_where_it_finds_them(demo, inputs, tmp_path):
+    sheet = tmp_path / "gps.csv"
+    recorded = inputs.survey.plots[["x", "y", "radius_m"]] + np.array([6, -5, 0])
+    recorded.to_csv(sheet)
+    before, model = sheet.read_bytes(), {"method": "ridge", "attributes": ["basal_area"]}
+    project = forest_project(demo, tmp_path, plots={"file": sheet}, model=model)
+    with no_report():
+        moved = run(project, Compute(workers=1))
+    assert sheet.read_bytes() == before
+    assert read_table(moved.folder, "plot_shifts")["applied"].mean() > 0.8
+    assert any("moved to where the mapped stems" in note for note in moved.notes)
+
+    def stands_of(plots):
+        return stands_at(inputs.estate.stands, plots)
+
+    found = read_inputs(load_project(project)).with_plots_shifted()
+    assert (stands_of(recorded) != stands_of(found.survey.plots)).any()
+    labels = inputs.estate.stands["stand_id"].tolist()
+    assert found.estate.columns.of_plots["stand"].fillna("").tolist() == [
+        [*labels, ""][position] for position in stands_of(found.survey.plots)
+    ]
+
+    def cover(folder, **plots):
+        results = validate(forest_project(demo, tmp_path / folder, plots=plots, model=model))
+        assert (results.folder / "plot_shifts.csv").exists() == ("search_m" not in plots)
+        return results.tables["plot_metrics"]["cover"]
+
+    true, unmoved = cover("true"), cover("unmoved", file=sheet, search_m=0)
+    error = (moved.tables["plot_metrics"]["cover"] - true).abs().mean()
+    assert error < 0.3 * (unmoved - true).abs().mean()

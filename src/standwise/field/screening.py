@@ -134,7 +134,7 @@ def contradictions(
     felled = _far_exceeds(field["standing"] * min(scale, 1), seen, gap, xy_m)
 
     is_tall = top.notna() & (share_above(metrics, field["sapling_m"]) > 1 / 3)
-    high = cover_above(top / 2).where(is_tall)
+    high = cover_above(top / 2).where(is_tall & ~field["is_empty"])
     untallied = _far_exceeds(high, field["high"] * max(scale, 1), gap, xy_m)
     # One tree above the caliper limit belies an empty sheet.
     closed = field["is_empty"] & (cover_above(np.minimum(top / 2, LOWEST_FOREST_M)) > gap)

@@ -38,7 +38,7 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
     """
     inputs = plan.read_comparison(load_project(project), compute)
     with staged(inputs.project.output, "compare", inputs.files) as folder:
-        training = plan.prepare_comparison(inputs)
+        training = plan.prepare_comparison(inputs.with_plots_shifted())
         tell_notes(training.notes)
         comparison = compare_training(training, compute or Compute())
         sets = {

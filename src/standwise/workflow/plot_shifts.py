@@ -24,8 +24,9 @@ LEAST_SCANNED = 0.97
 
 @dataclass(frozen=True)
 class PlotShifts:
-    survey: Survey
-    """With the plots moved, and with notes that say so."""
+    plots: pd.DataFrame
+    """The survey's, as moved."""
+    notes: list[Note]
     table: pd.DataFrame
     """Every plot's row of ``plot_shifts.csv``."""
     registration: Registration | None
@@ -73,8 +74,7 @@ def shift_plots(
             table.loc[plot, ["applied", "reason"]] = False, "the lidar ends too near"
     notes = _notes(table, registration.compass_deg if registration else 0)
     moved = _moved(plots, table.loc[table["applied"], ["east_m", "north_m"]] / catalog.unit_m)
-    survey = replace(survey, plots=moved, notes=(*survey.notes, *notes))
-    return PlotShifts(survey, table, registration, stems, surfaces)
+    return PlotShifts(moved, notes, table, registration, stems, surfaces)
 
 
 def _stem_maps(trees: pd.DataFrame, outlines: dict[str, shapely.Geometry]) -> dict[str, StemMap]:

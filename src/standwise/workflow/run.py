@@ -24,6 +24,10 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     inputs = read_inputs(project, to_run=True, compute=compute)
     watch.lap("check")
     with staged(project.output, "run", inputs.files, ["validation*.csv", "plot_*.csv"]) as folder:
+        inputs = inputs.with_plots_shifted()
+        if inputs.shifts:
+            inputs.shifts.write(folder)
+            watch.lap("shift_plots")
         inputs = inputs.with_cells_measured()
         watch.lap("measure_cells")
         training = prepare_training(inputs)

@@ -59,7 +59,8 @@ def prepare_training(inputs: Inputs) -> Training:
             (status == "ok") & X.reindex(columns=[name])[name].isna(), f"no value of {name}"
         )
     canopy = _canopy(inputs, X.loc[status == "ok", metrics])
-    aside = contradictions(survey.trees, survey.plots.loc[canopy.index], canopy)
+    judged, unit_m = survey.plots.loc[canopy.index], estate.columns.unit_m
+    aside = contradictions(survey.trees, judged, canopy, unit_m=unit_m)
     aside = aside.drop(project.model.include_plots, errors="ignore")
     status[aside.index] = SET_ASIDE
     folds, used = checked_folds(project, status, X.get("group")), status.index[status == "ok"]

@@ -22,6 +22,9 @@ def validate(project: str | Path | Project, compute: Compute | None = None) -> R
     project, compute = load_project(project), compute or Compute()
     output, inputs = project.output, read_inputs(project, compute=compute)
     with staged(output, "validate", inputs.files, ["validation*.csv", "plot_*.csv"]) as folder:
+        inputs = inputs.with_plots_shifted()
+        if inputs.shifts:
+            inputs.shifts.write(folder)
         training = prepare_training(inputs)
         validation = validate_model(delivered_model(training), training, compute)
         shown = Presentation.of(project, inputs.attributes)

@@ -20,7 +20,7 @@ from standwise.project import Project
 from standwise.project.compare import NO_STRATA
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.source import Clouds
-from standwise.sources.columns import Columns
+from standwise.sources.columns import Columns, stands_at
 from standwise.sources.covariates import CovariateRaster
 from standwise.sources.rasters import Rasters
 from standwise.sources.source import Lidar, Source
@@ -30,6 +30,7 @@ from standwise.workflow.inputs.checks import check_model, no_predictors
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.survey import mask_file, read_plot_sheet, read_trees, stand_file
+from standwise.workflow.plot_shifts import PlotShifts, shift_plots
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,25 @@ class Inputs:
     """All that a result could be mistaken for."""
     notes: tuple[Note, ...]
     """All that was odd, assumed or left out, but for the lidar's own notes."""
+    shifts: PlotShifts | None = None
+
+    def with_plots_shifted(self) -> "Inputs":
+        """Plots go to where their mapped stems are in the lidar, perhaps in another stand."""
+        clouds, columns, stands = self.estate.lidar, self.estate.columns, self.estate.stands
+        if not isinstance(clouds, Clouds):
+            return self
+        how = self.project.plots.search_m, clouds.compute, clouds.cache
+        if (shifts := shift_plots(self.survey, clouds.catalog, *how)) is None:
+            return self
+        if stands is not None:
+            ids = stands["stand_id"].reset_index(drop=True).reindex(stands_at(stands, shifts.plots))
+            columns = replace(columns, of_plots=columns.of_plots.assign(stand=ids.to_numpy()))
+        survey, estate = (
+            replace(self.survey, plots=shifts.plots),
+            replace(self.estate, columns=columns),
+        )
+        notes = (*self.notes, *shifts.notes)
+        return replace(self, survey=survey, estate=estate, notes=notes, shifts=shifts)
 
     def with_cells_measured(self) -> "Inputs":
         """The plots' returns are set aside on the way, so that each file is decoded once."""
