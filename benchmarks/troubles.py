@@ -10,6 +10,7 @@ plot is compared with the same felling measured afterwards. Errors are in basal 
 import argparse
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import shapely
@@ -48,7 +49,8 @@ def troubled_stands(forest):
 
 
 def scores(demo):
-    results = run(demo.project, ONE_CORE)
+    with patch("standwise.workflow.delivery.deliver.write_report"):  # much of a small run's time
+        results = run(demo.project, ONE_CORE)
     errors = results.stands.set_index("stand_id")["basal_area"] - demo.stands["basal_area"]
     total = results.totals.query("area == 'all' and attribute == 'basal_area'")["mean"].item()
     return {

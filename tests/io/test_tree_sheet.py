@@ -104,7 +104,9 @@ def test_rows_that_hold_no_tree(tmp_path):
     )
     assert inputs.survey.trees["dbh_cm"].tolist() == [30.5, 40, 20, 12.125, 9]
     assert not inputs.survey.trees["height_measured"].iloc[-1]
-    assert "no trees for 1 plot, counted as empty ground: 1.10" in " ".join(map(str, inputs.notes))
+    assert "1 plot, counted as empty ground unless set aside: 1.10" in " ".join(
+        map(str, inputs.notes)
+    )
 
 
 def test_a_live_tree_needs_its_diameter_and_a_sheet_a_live_tree(tmp_path):

@@ -158,7 +158,7 @@ def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: 
     if len(empty := ids.difference(trees["plot_id"].unique())):
         fact = (
             f"The tree sheet has no trees for {counted(len(empty), 'plot')}, counted as empty "
-            f"ground: {listing(empty, 30)}."
+            f"ground unless set aside: {listing(empty, 30)}."
         )
         advice = "Remove any that were not visited from the plot sheet."
         findings.note(fact, advice=advice)
