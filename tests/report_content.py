@@ -6,37 +6,62 @@ import pandas as pd
 import shapely
 from scipy.stats import norm
 
-from standwise.attributes import ATTRIBUTES
+from standwise.attributes import ATTRIBUTES, timber
+from standwise.field.stand_tables import species_mix
 from standwise.grid import Cells, Grid
 from standwise.report.content import Content, Densities, Profile
 from standwise.units import basic_measures
 
 MEANS = {"stems": 700.0, "basal_area": 30.0, "volume": 320.0}
+TIMBER_MEANS = MEANS | {
+    "qmd": 25.0,
+    "sawlog_volume": 190.0,
+    "pulp_volume": 90.0,
+    "biomass": 180.0,
+    "carbon": 85.0,
+    "value": 120_000.0,
+}
+PRODUCTS = {
+    f"{name}_volume": timber(f"{name}_volume", f"{name.title()} volume")
+    for name in ("sawlog", "pulp")
+}
+SIZES = ["<17.5", "17.5-27.5", ">27.5"]
 RMSE_SHARES = {"delivered": 0.15, "knn": 0.25, "regression": 0.152, "mean": 0.40}
 
 
-def make_content(side=3, cells_per_stand=4, species=("Spruce", "Beech"), units="metric", unit_m=1):
+def make_content(
+    side=3, cells_per_stand=4, species=("Spruce", "Beech"), units="metric", unit_m=1, means=MEANS
+):
     """A square of side by side square stands, named S1, S2, ... from the north-west."""
     random = np.random.default_rng(0)
-    measures = basic_measures(units) | {name: it.measure(units) for name, it in ATTRIBUTES.items()}
+    known = ATTRIBUTES | PRODUCTS
+    measures = basic_measures(units) | {name: it.measure(units) for name, it in known.items()}
+    attributes = {name: measures[name] for name in means}
     across = side * cells_per_stand
     grid = Grid(None, 20, 1000, 5000, across, across, unit_m)
     cells = Cells(grid, *np.divmod(np.arange(across**2), across))
-    stands = _stands(random, grid, side)
+    stands = _stands(random, grid, side, means)
+    stands["area"] *= measures["area"].factor
     owner = cells.row // cells_per_stand * side + cells.column // cells_per_stand
     maps = pd.DataFrame({"applicability": random.gamma(4, 0.12, len(cells))})
-    for name in MEANS:
+    stands["extrapolated_pct"] = 100 * (maps["applicability"] > 1).groupby(owner).mean()
+    stand_tables = _stand_tables(random, stands, species)
+    stands = stands.join(species_mix(stand_tables), on="stand_id")
+    amounts = [name for name, it in attributes.items() if it.total_unit is not None]
+    for name in means:
         maps[name] = stands[name].to_numpy()[owner] * random.normal(1, 0.15, len(cells))
         maps[f"{name}_se"] = 0.15 * maps[name]
-    plots = _plots(random, grid)
+    plots = _plots(random, grid, means)
     return Content(
         title="Test forest",
         version="1.0",
-        attributes={name: measures[name] for name in MEANS},
+        attributes=attributes,
         measures=measures,
-        totals=_totals(stands["area"].sum()),
+        totals=_totals(stands, means, amounts),
         stands=stands,
-        stand_tables=_stand_tables(random, stands, species),
+        stand_tables=stand_tables,
+        stock=_stock(random, stands, species, means, amounts),
+        products=[name for name in PRODUCTS if name in means],
         class_width=5.0,
         cells=cells,
         maps=maps,
@@ -49,17 +74,17 @@ def make_content(side=3, cells_per_stand=4, species=("Spruce", "Beech"), units="
                 "stems": 25.0,
             }
         ),
-        **_validation(random, plots),
+        **_validation(random, plots, means),
         held_out="one plot at a time",
         method=["A ridge regression."],
         notes=["Three noise returns were dropped."],
-        extrapolated_pct=4.0,
+        extrapolated_pct=stands["extrapolated_pct"].mean(),
         profiles=[_profile(plots.index[0])],
         facts={"Cell size": "20 m"},
     )
 
 
-def _stands(random, grid, side):
+def _stands(random, grid, side, means):
     west, _, east, north = grid.bounds
     step = (east - west) / side
     row, column = np.divmod(np.arange(side**2), side)
@@ -69,21 +94,44 @@ def _stands(random, grid, side):
             "stand_id": [f"S{number + 1}" for number in range(side**2)],
             "area": (step * grid.unit_m) ** 2 / 1e4,
             "mapped_pct": 100.0,
-            "extrapolated_pct": random.exponential(5, side**2),
+            "group": np.where(column % 2, "Town", "Church"),
+            "flag": "",
         },
         geometry=shapely.box(left, top - step, left + step, top),
     )
-    for name, mean in MEANS.items():
+    for name, mean in means.items():
         stands[name] = mean * random.uniform(0.2, 1.8, side**2)
         stands[f"{name}_se"] = 0.06 * stands[name]
     return stands
 
 
-def _totals(area):
-    means = np.array(list(MEANS.values()))
-    columns = {"mean": means, "mean_se": means / 50, "total": means * area}
-    totals = pd.DataFrame({"area": "all", "attribute": list(MEANS), "mapped_area": area, **columns})
-    return totals.assign(total_se=totals["total"] / 50)
+def _totals(stands, means, amounts):
+    areas = {"all": stands["area"].sum(), **stands.groupby("group")["area"].sum()}
+    totals = pd.DataFrame(
+        {"area": name, "attribute": attribute, "mapped_area": area, "mean": mean}
+        for name, area in areas.items()
+        for attribute, mean in means.items()
+    )
+    total = (totals["mean"] * totals["mapped_area"]).where(totals["attribute"].isin(amounts))
+    return totals.assign(mean_se=totals["mean"] / 50, total=total, total_se=total / 50)
+
+
+def _stock(random, stands, species, means, amounts):
+    """The whole area, and then the first 5,000 stands."""
+    stands = stands[:5000]
+    areas, sizes = ["all", *stands["stand_id"]], [sum(stands["area"]), *stands["area"]]
+    shares = random.dirichlet(np.ones(len(species) * len(SIZES)), len(areas))
+    shares = shares.reshape(len(areas), len(species), len(SIZES))
+    for axis in (1, 2):
+        shares = np.concatenate([shares, shares.sum(axis, keepdims=True)], axis)
+    wholes = np.vstack([[means[name] for name in amounts], stands[amounts]])
+    mean = shares[..., None] * wholes[:, None, None]
+    total = mean * np.reshape(sizes, (-1, 1, 1, 1))
+    keys = [areas, [*species, "all"], [*SIZES, "all"], amounts]
+    table = pd.MultiIndex.from_product(keys, names=["area", "species", "size", "attribute"])
+    table = table.to_frame(index=False).assign(mean=mean.ravel(), total=total.ravel())
+    level = np.where(table["area"] == "all", "all", "stand")
+    return table.assign(level=level, mean_se=table["mean"] / 8, total_se=table["total"] / 8)
 
 
 def _stand_tables(random, stands, species):
@@ -95,24 +143,24 @@ def _stand_tables(random, stands, species):
     return table.assign(basal_area=table["stems"] * np.pi * (table["dbh_class"] / 200) ** 2)
 
 
-def _plots(random, grid, count=60):
+def _plots(random, grid, means, count=60):
     west, south, east, north = grid.bounds
     columns = {
         "x": random.uniform(west, east, count),
         "y": random.uniform(south, north, count),
         "status": "ok",
         "p90": random.uniform(8, 35, count),
-        **{name: mean * random.uniform(0.2, 1.8, count) for name, mean in MEANS.items()},
+        **{name: mean * random.uniform(0.2, 1.8, count) for name, mean in means.items()},
     }
     return pd.DataFrame(columns, index=[f"P{number + 1}" for number in range(count)])
 
 
-def _validation(random, plots):
-    pairs = plots[list(MEANS)].melt(var_name="attribute", value_name="observed")
+def _validation(random, plots, means):
+    pairs = plots[list(means)].melt(var_name="attribute", value_name="observed")
     common = {"n": len(plots), "bias": 0.0, "r2": 0.8, "srb": 0.0, "pic90": 0.9}
     scores = [
         {"model": model, "attribute": name, "rmse": share * mean, "rmse_pct": 100 * share, **common}
-        for name, mean in MEANS.items()
+        for name, mean in means.items()
         for model, share in RMSE_SHARES.items()
     ]
     centres = np.arange(1.27, 80, 2.54)
@@ -128,7 +176,7 @@ def _validation(random, plots):
         ),
         "validation": pd.DataFrame(scores),
         "validation_diameters": pd.DataFrame(
-            {"model": ["delivered", "knn"], "trees": "all", "H": [0.41, 0.3], "I": [0.15, 0.17]}
+            {"model": ["delivered", "mean"], "trees": "all", "H": [0.41, -0.16], "I": [0.15, 0.2]}
         ),
         "densities": {"all": Densities(centres, *densities)},
     }

@@ -9,14 +9,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from report_content import make_content
+from report_content import TIMBER_MEANS, make_content
 
-from standwise.report.numbers import attributes_of
+from standwise.report.maps import draw_cell_maps
+from standwise.report.numbers import attributes_of, leading_attributes
 from standwise.report.page import write_report
-from standwise.report.stand_table import distributions_of, hide_sizes_of_bare_stands
-from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark, scores_of
+from standwise.report.stand_sheets import distributions_of
+from standwise.report.stand_table import hide_sizes_of_bare_stands
+from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark
 
-NO_TREES = {"stand_tables": None, "trees": None, "validation_diameters": None, "densities": {}}
+NO_TREES = {
+    "stock": None,
+    "stand_tables": None,
+    "trees": None,
+    "validation_diameters": None,
+    "densities": {},
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +55,7 @@ def with_scores(content, model, **scores):
 
 def verdict(content):
     attributes = attributes_of(content)
-    remarks = accuracy_remarks(scores_of(content, attributes[1]), attributes[1])
+    remarks = accuracy_remarks(content, attributes[1])
     headings = [caution.heading for caution in cautions(content, attributes)]
     return " ".join(remark.text for remark in remarks), headings
 
@@ -56,8 +64,8 @@ def test_the_report_opens_with_totals_and_needs_no_other_file(content, render):
     page = render(content)
     text = words(page)
     # 30 ± 1.645 × 0.6 m²/ha, on nine stands of 0.64 ha.
-    assert "Basal area ± 3.3% 30.0 m²/ha 29.0 to 31.0 173 m² 167 to 178" in text[:600]
-    assert re.findall(r'<section id="([^"]+)', page) == re.findall(r'<a href="#([^"]+)', page)
+    assert "Basal area ± 3.3% 173 m² ± 6 30.0 m²/ha ± 1.0" in text[:600]
+    assert re.findall(r'<section id="([^"]+)', page) == re.findall(r'<a href="#([\w-]+)"', page)
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
     )
@@ -71,7 +79,7 @@ def test_each_cell_is_drawn_in_the_colour_of_its_legend_class(content, render):
     png = base64.b64decode(re.search(r"image/png;base64,([^\"]+)", first_map)[1])
     pixels = np.asarray(Image.open(io.BytesIO(png)).convert("RGBA"))
     drawn = ["#" + bytes(pixel[:3]).hex() for pixel in pixels[pixels[..., 3] > 0]]
-    colours = re.findall(r"--colour:(#\w+)", first_map)
+    colours = re.findall(r'<span style="--colour:(#\w+)', first_map)
     breaks = [float(label) for label in re.findall(r"<small>(\d+)</small>", first_map)]
     assert drawn == [colours[sum(v > b for b in breaks)] for v in content.maps.volume]
 
@@ -83,7 +91,9 @@ def test_a_partly_mapped_forest_is_called_so_before_its_totals(content, render):
     text = words(render(replace(content, stands=stands, totals=totals, **NO_TREES)))
     warning = "describe 0.960 ha, 17% of the stands' 5.76 ha"
     assert (
-        text.index("Only part of the stands is mapped") < text.index(warning) < text.index("Totals")
+        text.index("Only part of the stands is mapped")
+        < text.index(warning)
+        < text.index("Total on")
     )
     assert "Of 9 stands: 1 partly mapped, 7 not mapped." in text
 
@@ -115,7 +125,9 @@ def test_us_units_and_a_crs_in_feet(render):
     assert "30.0 ft²/acre" in text
     assert "66 ft square" in text
     assert not re.search(r"\bha\b", text)
-    percent, label = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["scaleBars"][0]
+    percent, label = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["map"][
+        "scaleBars"
+    ][0]
     # The stands are 240 m across, with a thirtieth of that as a margin on each side.
     assert label == "200 ft"
     assert percent == pytest.approx(100 * 200 * 0.3048 / 256, rel=0.01)
@@ -123,7 +135,10 @@ def test_us_units_and_a_crs_in_feet(render):
 
 def test_a_sound_model_gets_no_caution(content):
     text, headings = verdict(content)
-    assert "4.5 m²/ha, or 15% of the mean. That is 62% less than without the lidar" in text
+    pairs = content.plot_predictions.query("attribute == 'basal_area'")
+    closer = sum(abs(pairs.predicted - pairs.observed) < 4.5)
+    assert f"4.5 m²/ha, or 15% of the plots' mean; {closer} of 60 plots were off by less." in text
+    assert "The lidar cuts the RMSE by 62%" in text
     assert "40% smaller than with nearest neighbours, and about the same as with plain" in text
     assert headings == []
 
@@ -171,15 +186,15 @@ def test_pooling_species_and_classes_loses_no_stems():
     assert distributions.classes <= 40
     for series, stems in zip(distributions.stands, content.stands.stems, strict=True):
         assert len(series) == 8
-        assert sum(row[1] for row in series) == pytest.approx(stems, abs=0.5)
-        assert sum(sum(row[4]) for row in series) == pytest.approx(stems, abs=2)
+        assert series[-1][0] == -1
+        assert sum(sum(row[3]) for row in series) == pytest.approx(stems, abs=2)
 
 
 @pytest.mark.parametrize("shift", [0, 2.5, -7.5])
 def test_classes_are_drawn_about_their_middles(content, shift):
     tables = content.stand_tables.assign(dbh_class=content.stand_tables.dbh_class + shift)
     distributions = distributions_of(replace(content, stand_tables=tables))
-    first = distributions.stands[0][0][3]
+    first = distributions.stands[0][0][2]
     assert distributions.start + (first + 0.5) * distributions.class_width == 7.5 + shift
 
 
@@ -189,3 +204,33 @@ def test_a_stand_without_stems_shows_no_mean_diameter(content):
     shown = hide_sizes_of_bare_stands(replace(content, stands=stands, attributes=attributes)).stands
     assert list(shown.qmd.isna()) == [True] + [False] * 8
     assert shown.volume.notna().all()
+
+
+@pytest.mark.parametrize(
+    ("names", "leading"),
+    [
+        (list(TIMBER_MEANS), ["volume", "sawlog_volume", "pulp_volume", "carbon", "value"]),
+        (["stems", "qmd", "basal_area"], ["basal_area", "stems", "qmd"]),
+        (["stems", "biomass"], ["biomass", "stems"]),
+    ],
+)
+def test_the_report_leads_with_what_there_is_of_timber_carbon_and_value(names, leading):
+    content = make_content(means=TIMBER_MEANS)
+    content = replace(content, attributes={name: content.attributes[name] for name in names})
+    assert [it.name for it in leading_attributes(content, attributes_of(content))] == leading
+
+
+def test_plot_columns_alone_are_reported_as_the_crew_gave_them(content, render):
+    stands = content.stands.drop(columns=["leading_species", "composition", "flag", "group"])
+    text = words(render(replace(content, stands=stands, plot_columns=["volume"], **NO_TREES)))
+    assert "Volume As the plot sheet gives it" in text
+    assert "Per ha Total Volume m³ 320 ± 11 1,843 ± 61 Basal area" in text
+    assert "leading species" not in text.lower()
+
+
+def test_a_large_map_keeps_the_share_of_scattered_extrapolation():
+    content = make_content(side=1, cells_per_stand=720)
+    image = draw_cell_maps(content, []).extrapolation.image
+    classes = np.asarray(Image.open(io.BytesIO(base64.b64decode(image.split(",")[1]))))
+    shown = np.isin(classes, (1, 2)).sum() / (classes <= 2).sum()
+    assert 100 * shown == pytest.approx(content.extrapolated_pct, rel=0.05)

@@ -83,10 +83,13 @@ def test_a_declared_size_is_not_diluted_and_keeps_its_label_and_unit(with_lor):
 
 def test_the_clients_stand_columns_come_back_as_they_were(forest, tmp_path):
     stands = gpd.read_file(forest.project.parent / "stands.gpkg")
-    stands.assign(code="007", Volume=1.5, year=1987).to_file(tmp_path / "own.gpkg")
+    own = stands.assign(code="007", Volume=1.5, year=1987, area="theirs", group="theirs")
+    own.to_file(tmp_path / "own.gpkg")
     project = forest_project(forest, tmp_path, stands={"file": "own.gpkg"}, model={"method": "knn"})
-    with no_report():
-        folder = standwise.run(project).folder
+    folder = standwise.run(project).folder
+    report = (folder / "report.html").read_text(encoding="utf-8")
+    assert "theirs" not in report.split('id="data"')[1]
+    assert f"<option>{stands['owner'][0]}</option>" in report
     back = gpd.read_file(folder / "stands.gpkg")
     assert back["owner"].tolist() == stands["owner"].tolist()
     assert back.loc[0, ["code", "Volume_client", "year"]].tolist() == ["007", 1.5, 1987]

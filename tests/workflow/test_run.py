@@ -197,8 +197,7 @@ def test_lidar_without_terrain_gets_that_of_the_plots_only_under_the_default_mod
 def test_the_report_speaks_to_the_client_and_the_notes_to_the_analyst(runs):
     results = runs("auto")
     report = results.report.read_text(encoding="utf-8")
-    assert "FVS will need a variant" not in report
-    assert "[fvs]" not in report
+    assert not any(words in report for words in ("FVS ", "FVS&", "fvs.db", "[fvs]"))
     assert "[fvs]" in " ".join(results.notes)
     assert "basal_area is" not in report
     assert str(results.folder.parent.parent) not in report

@@ -20,6 +20,7 @@ from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, styled
 _MOST_PANELS = 8
 _MOST_BARS = 45
 _MOST_POINTS = 1500
+_DIGIT_INCHES = 0.075
 _MEASURED = "#c9d2ca"
 _LAYER_COLOURS = {"understorey": ORANGE, "overstorey": GREEN}
 
@@ -158,23 +159,39 @@ def _diameter_label(content: Content) -> str:
 
 
 def _panel(x_label: str, y_label: str, width: float = 2.7, height: float = 1.9) -> Axes:
-    """Axes with fixed margins, so that panels line up on the page."""
     matplotlib.rcParams["font.family"] = "sans-serif"
     matplotlib.rcParams["font.sans-serif"] = ["Arial", "Liberation Sans", "DejaVu Sans"]
-    left, bottom = 0.58 / width, 0.44 / height
-    axes = Figure(figsize=(width, height)).add_axes((left, bottom, 0.96 - left, 0.96 - bottom))
+    axes = Figure(figsize=(width, height)).add_subplot()
     axes.set_xlabel(x_label, color=MUTED)
     axes.set_ylabel(y_label, color=MUTED)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}".replace("-", "−")))
+        axis.set_major_formatter(FuncFormatter(_tick))
     return axes
+
+
+def _make_room(figure: Figure, axes: Axes) -> None:
+    """Margins for the longest ticks. Panels with short ones line up, as no layout engine's do."""
+    width, height = figure.get_size_inches()
+    x_inches, y_inches = (
+        _DIGIT_INCHES * max((len(_tick(at)) for at in axis.get_majorticklocs()), default=0)
+        for axis in (axes.xaxis, axes.yaxis)
+    )
+    left, right = max(0.58, 0.36 + y_inches), max(0.1, x_inches / 2)
+    figure.subplots_adjust(left / width, 0.44 / height, 1 - right / width, 0.96)
+    if 5 * (x_inches + _DIGIT_INCHES) > width - left - right:
+        axes.locator_params(axis="x", nbins=3)
+
+
+def _tick(value: float, _: int | None = None) -> str:
+    return f"{value:,.10g}".replace("-", "−")
 
 
 def _as_image(axes: Axes) -> str:
     buffer = io.BytesIO()
     figure = axes.get_figure(root=True)
     assert figure is not None
+    _make_room(figure, axes)
     figure.savefig(
         buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
     )

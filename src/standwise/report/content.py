@@ -42,6 +42,7 @@ class Content:
     """How ``area``, ``dbh``, ``height``, ``stems`` and ``basal_area`` are shown."""
     totals: pd.DataFrame
     stands: gpd.GeoDataFrame | None
+    """Without the client's columns, and with ``group`` if the stands are grouped."""
     stand_tables: pd.DataFrame | None
     """``dbh_class`` is the middle of a class ``class_width`` wide."""
     class_width: float
@@ -64,6 +65,11 @@ class Content:
     """What was left out, assumed or odd, and why."""
     validation_stock: pd.DataFrame | None = None
     stock: pd.DataFrame | None = None
+    """Of more stands than get a sheet, only the rows of ``all`` are read."""
+    products: list[str] = field(default_factory=list)
+    """The attributes that are products cut from the stems, from the best down, and board feet."""
+    plot_columns: list[str] = field(default_factory=list)
+    """The attributes that the plot sheet gave, and that were not summed from trees."""
     cautions: list[str] = field(default_factory=list)
     """Notes that bear on the totals."""
     equations: list[str] = field(default_factory=list)

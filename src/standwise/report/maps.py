@@ -23,9 +23,9 @@ WHOLLY_MAPPED_PCT = 95
 """A stand with less of its area mapped is marked as partly mapped."""
 _MOST_PIXELS = 700
 _MOST_OUTLINES = 600
+_MOST_LEGEND_LETTERS = 40
 _NO_DATA = 15
-_LETTER_WIDTH = 220
-"""In drawing units, for the size that the style sheet gives stand names."""
+_LABEL_TOLERANCE = 20
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Legend:
     @property
     def labels(self) -> list[str]:
         decimals = max((len(f"{b:.8f}".rstrip("0").split(".")[1]) for b in self.breaks), default=0)
-        return [number(value, decimals) for value in self.breaks]
+        labels = [number(value, decimals) for value in self.breaks]
+        is_crowded = len("".join(labels)) > _MOST_LEGEND_LETTERS
+        return ["" if is_crowded and place % 2 else text for place, text in enumerate(labels)]
 
     def classify(self, values: NDArray) -> NDArray[np.int64]:
         """The class of each value, or -1 where it is missing."""
@@ -72,8 +74,8 @@ class StandMap:
     paths: list[str]
     partly_mapped: str
     """One path over all the stands that are only partly mapped."""
-    labels: list[tuple[str, int, int]]
-    """The names that fit inside their stands, and where."""
+    circles: list[list[int]]
+    """The x, y and radius of the largest circle in each stand, for its name; empty if not drawn."""
     legends: list[Legend]
     classes: list[list[int]]
     """For each attribute, the class of each stand."""
@@ -86,15 +88,14 @@ def legend_for(title: str, values: NDArray, colormap: str = "YlGn") -> Legend:
     if high - low <= 0.02 * abs(high):
         low, high = low - (0.2 * abs(low)), high + (0.2 * abs(high) or 1)
     breaks = MaxNLocator(9, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)[1:-1]
-    shades = colormaps[colormap](np.linspace(0.06, 0.88, len(breaks) + 1))
+    shades = colormaps[colormap](np.linspace(0.12, 0.88, len(breaks) + 1))
     return Legend(title, [float(b) for b in breaks], [to_hex(shade) for shade in shades])
 
 
-def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandMap | None:
+def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandMap:
     """The stands, framed on those that are mapped unless they make a fair part of them all."""
     stands = content.stands
-    if stands is None or stands.empty:
-        return None
+    assert stands is not None
     outlines, mapped_pct = stands.geometry.to_numpy(), stands["mapped_pct"].to_numpy()
     mapped = mapped_pct > 0
     is_a_corner = 0 < stands["area"][mapped].sum() < 0.1 * stands["area"].sum()
@@ -105,7 +106,7 @@ def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandM
     values = [stands[attribute.name].to_numpy(dtype=float) for attribute in attributes]
     legends = [legend_for(a.heading, v) for a, v in zip(attributes, values, strict=True)]
     classes = [legend.classify(v).tolist() for legend, v in zip(legends, values, strict=True)]
-    return StandMap(sheet, paths, partly, _labels(content, sheet), legends, classes)
+    return StandMap(sheet, paths, partly, _circles(outlines, sheet), legends, classes)
 
 
 def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMaps | None:
@@ -128,7 +129,8 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
     extrapolation = None
     if "applicability" in table and table["applicability"].notna().any():
         legend = Legend("Distance from the plots", [1, 2], ["#d5e5d0", "#eaa85c", "#a8382c"])
-        extrapolation = canvas.paint(legend, table["applicability"].to_numpy(dtype=float))
+        distance = np.where(counted, table["applicability"].to_numpy(dtype=float), np.nan)
+        extrapolation = canvas.paint(legend, canvas.one_per_pixel(distance))
     outlines, plots = _outlines(content, sheet), _plot_marks(content, sheet)
     return CellMaps(
         sheet, canvas.size, canvas.cells_per_pixel, outlines, plots, values, margins, extrapolation
@@ -150,6 +152,14 @@ class Canvas:
         column, row = (placed[self.shown] // pixel).astype(int).T
         self.pixel = row * self.columns + column
 
+    def one_per_pixel(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The rest as missing. This keeps the share of scattered extremes, which a mean hides."""
+        known = ~np.isnan(values[self.shown])
+        _, first = np.unique(self.pixel[known], return_index=True)
+        cells, kept = np.flatnonzero(self.shown)[known][first], np.full(len(values), np.nan)
+        kept[cells] = values[cells]
+        return kept
+
     def paint(self, legend: Legend, values: NDArray[np.float64]) -> CellMap:
         known = ~np.isnan(values[self.shown])
         pixel, count = self.pixel[known], self.rows * self.columns
@@ -170,23 +180,19 @@ def data_uri(kind: str, data: bytes) -> str:
 
 def _outlines(content: Content, sheet: MapSheet) -> str:
     """Stand boundaries, unless there are so many that they would hide the map."""
-    paths = [] if content.stands is None else sheet.paths(content.stands.geometry.to_numpy())
-    return "".join(paths) if sum(map(bool, paths)) <= _MOST_OUTLINES else ""
+    if content.stands is None:
+        return ""
+    outlines = content.stands.geometry.to_numpy()
+    in_view = np.unique(shapely.STRtree(outlines).query(shapely.box(*sheet.frames.T))[1])
+    return "".join(sheet.paths(outlines[in_view])) if len(in_view) <= _MOST_OUTLINES else ""
 
 
-def _labels(content: Content, sheet: MapSheet) -> list[tuple[str, int, int]]:
-    assert content.stands is not None
-    drawn_area = shapely.area(content.stands.geometry.to_numpy()) * sheet.scale**2
-    stands = content.stands[drawn_area > (2 * _LETTER_WIDTH) ** 2]
-    outlines = shapely.simplify(stands.geometry.to_numpy(), _LETTER_WIDTH / 4 / sheet.scale)
-    radii = shapely.maximum_inscribed_circle(outlines, _LETTER_WIDTH / 4 / sheet.scale)
+def _circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
+    tolerance = _LABEL_TOLERANCE / sheet.scale
+    radii = shapely.maximum_inscribed_circle(shapely.simplify(outlines, tolerance), tolerance)
     centres = sheet.place(*shapely.get_coordinates(shapely.get_point(radii, 0)).T)
-    letters = 2 * shapely.length(radii) * sheet.scale / _LETTER_WIDTH
-    return [
-        (str(name), round(x), round(y))
-        for name, (x, y), room in zip(stands["stand_id"], centres, letters, strict=True)
-        if max(len(str(name)), 3) <= room and not math.isnan(x)
-    ]
+    circles = np.column_stack([centres, shapely.length(radii) * sheet.scale]).tolist()
+    return [[] if math.isnan(circle[0]) else list(map(round, circle)) for circle in circles]
 
 
 def _plot_marks(content: Content, sheet: MapSheet) -> list[list[int]]:

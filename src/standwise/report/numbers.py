@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.units import Measure
 
 MISSING = "–"
+_MOST_LEADING, _FEWEST_LEADING = 6, 5
+_VOLUMES = ("volume", "merchantable_volume", "net_volume")
 
 
 def decimals_for(values: ArrayLike) -> int:
@@ -48,6 +50,30 @@ def percent(value: float, decimals: int = 0) -> str:
     return f"{number(value, decimals)}%"
 
 
+def size_in_words(size: str, unit: str) -> str:
+    """A size of the stock table, which holds its lower limit.
+
+    >>> [size_in_words(size, "in") for size in ("<7", "7-11", ">11")]
+    ['under 7 in', '7 to 11 in', 'from 11 in']
+    """
+    return f"{size.replace('<', 'under ').replace('>', 'from ').replace('-', ' to ')} {unit}"
+
+
+def with_margins(values: ArrayLike, errors: ArrayLike, decimals: ArrayLike) -> list[str]:
+    """Values with the 90% margins of their standard errors, which the page sets apart.
+
+    >>> with_margins([1234.5, -2, float("nan")], [10, float("nan"), 1], [0, 1, 1])
+    ['1,234±16', '−2.0', '–']
+    """
+    columns = np.broadcast_arrays(np.asarray(values, float), Z90 * np.asarray(errors), decimals)
+    return [
+        f"{value:z,.{digits}f}±{margin:,.{digits}f}".replace("-", "−")
+        if math.isfinite(value + margin)
+        else number(value, digits)
+        for value, margin, digits in zip(*(it.ravel().tolist() for it in columns), strict=True)
+    ]
+
+
 @dataclass(frozen=True)
 class ShownAttribute:
     """A predicted attribute, printed with the same precision wherever it appears."""
@@ -67,6 +93,10 @@ class ShownAttribute:
         return self.measure.unit
 
     @property
+    def has_total(self) -> bool:
+        return self.measure.total_unit is not None
+
+    @property
     def heading(self) -> str:
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
@@ -82,18 +112,28 @@ class ShownAttribute:
     def with_unit(self, value: float) -> str:
         return f"{self.text(value)} {self.unit}".rstrip()
 
-    def interval(self, value: float, se: float, decimals: int | None = None) -> str:
+    def total_decimals(self, totals: ArrayLike) -> NDArray[np.int64]:
+        """For three significant digits, but no more than its means have."""
+        digits = np.floor(np.log10(np.fmax(np.abs(np.asarray(totals, dtype=float)), 1e-9)))
+        return np.clip(2 - digits, 0, self.decimals).astype(int)
+
+    def total_texts(self, totals: ArrayLike, errors: ArrayLike) -> list[str]:
+        return with_margins(totals, errors, self.total_decimals(totals))
+
+    def interval(self, value: float, se: float) -> str:
         """The 90% interval, as "12.1 to 14.3"."""
         if not math.isfinite(value + se):
             return MISSING
-        ends = max(value - Z90 * se, self.lowest), value + Z90 * se
-        return " to ".join(number(e, self.decimals if decimals is None else decimals) for e in ends)
+        return f"{self.text(max(value - Z90 * se, self.lowest))} to {self.text(value + Z90 * se)}"
 
 
 def attributes_of(content: Content) -> list[ShownAttribute]:
-    """The attributes, with volume or basal area first, as that is what a reader looks for."""
+    """The attributes, with timber, carbon and value first, as those are what an owner looks for."""
     observed = dict(list(content.plot_predictions.groupby("attribute")["observed"]))
-    names = sorted(content.attributes, key=lambda name: (name != "volume", name != "basal_area"))
+    usual = [*_VOLUMES, *content.products, "biomass", "carbon", "value", "basal_area"]
+    names = [
+        name for name in dict.fromkeys([*usual, *content.attributes]) if name in content.attributes
+    ]
     return [
         ShownAttribute(
             name,
@@ -103,3 +143,14 @@ def attributes_of(content: Content) -> list[ShownAttribute]:
         )
         for name in names
     ]
+
+
+def leading_attributes(content: Content, attributes: list[ShownAttribute]) -> list[ShownAttribute]:
+    """The few that open the report: timber, carbon and value, and then whatever else there is."""
+    names = [one.name for one in attributes]
+    kinds = (_VOLUMES, ("carbon", "biomass"), ("value",))
+    chosen = [own[0] for kind in kinds if (own := [name for name in kind if name in names])]
+    chosen += content.products[: _MOST_LEADING - len(chosen)]
+    others = [name for name in names if name not in (*chosen, *_VOLUMES, "biomass")]
+    chosen += others[: max(_FEWEST_LEADING - len(chosen), 0)]
+    return [one for one in attributes if one.name in chosen]

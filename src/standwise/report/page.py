@@ -1,19 +1,34 @@
 """The report: one HTML file that needs no network and prints well."""
 
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from standwise.notes import counted
-from standwise.report import charts, tables, verdicts
+from standwise.report import charts, stand_sheets, stock_table, tables, terms, verdicts
 from standwise.report.content import Content
-from standwise.report.maps import StandMap, draw_cell_maps, draw_stand_map
-from standwise.report.numbers import ShownAttribute, attributes_of, number, percent
-from standwise.report.stand_table import distributions_of, hide_sizes_of_bare_stands, stand_rows
+from standwise.report.maps import draw_cell_maps, draw_stand_map
+from standwise.report.numbers import (
+    ShownAttribute,
+    attributes_of,
+    leading_attributes,
+    number,
+    percent,
+    size_in_words,
+)
+from standwise.report.stand_table import (
+    StandColumn,
+    column_texts,
+    hide_sizes_of_bare_stands,
+    stand_columns,
+)
 
-_ZOOM_LEVELS = 6
+_ZOOM_LEVELS = 8
+_MOST_ROWS_WITHOUT_SCRIPTS = 200
 
 
 def write_report(path: str | Path, content: Content) -> None:
@@ -30,13 +45,20 @@ def render(template: str, context: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent, counted=counted)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters.update(number=number, percent=percent, counted=counted, size=size_in_words)
+    environment.policies["json.dumps_kwargs"] = {
+        "separators": (",", ":"),
+        "allow_nan": False,
+        "ensure_ascii": False,
+        "default": vars,
+    }
     return environment.get_template(template).render(context)
 
 
 def _context(content: Content) -> dict[str, Any]:
     attributes = attributes_of(content)
+    leading = leading_attributes(content, attributes)
+    layout = stock_table.stock_layout(content, attributes)
     feet = content.measures["height"].unit == "ft"
     return {
         "content": content,
@@ -45,13 +67,22 @@ def _context(content: Content) -> dict[str, Any]:
         "feet": feet,
         "model_names": verdicts.MODEL_NAMES,
         "fewest_plots": tables.FEWEST_PLOTS,
+        "most_sheets": stand_sheets.MOST_SHEETS,
+        "much_unlike_pct": stand_sheets.MUCH_UNLIKE_PCT,
+        "model_cautions": verdicts.model_cautions(content, attributes),
         "cautions": verdicts.cautions(content, attributes),
         "in_brief": verdicts.in_brief(content, attributes[0]),
-        "headlines": tables.headlines(content, attributes),
-        "group_table": tables.group_table(content, attributes),
+        "headlines": tables.headlines(content, leading),
+        "tree_sizes": tables.headlines(content, [one for one in attributes if not one.has_total]),
+        "layout": layout,
+        "stock_cells": stock_table.forest_stock(content, layout),
+        "species_shares": stock_table.species_shares(content, layout),
+        "group_table": tables.group_table(content, leading),
+        "counted_trees": terms.counted_trees(content),
+        "meanings": terms.meanings(content, attributes),
         "design_table": tables.design_table(content, attributes),
         "cell_maps": draw_cell_maps(content, attributes),
-        **_stand_context(content, attributes, draw_stand_map(content, attributes), feet),
+        **_stand_context(content, attributes, leading, layout, feet),
         "accuracy": [_accuracy(content, attribute) for attribute in attributes],
         "validation_table": tables.validation_table(content, attributes),
         "stock_remarks": verdicts.stock_remarks(content),
@@ -70,23 +101,49 @@ def _context(content: Content) -> dict[str, Any]:
 
 
 def _stand_context(
-    content: Content, attributes: list[ShownAttribute], stand_map: StandMap | None, feet: bool
+    content: Content,
+    attributes: list[ShownAttribute],
+    leading: list[ShownAttribute],
+    layout: stock_table.StockLayout,
+    feet: bool,
 ) -> dict[str, Any]:
-    if stand_map is None:
-        return {"stand_map": None}
-    distributions = distributions_of(content)
-    return {
-        "stand_map": stand_map,
-        "stand_rows": stand_rows(content.stands, attributes),
-        "distributions": distributions,
-        "script_data": {
-            "classes": stand_map.classes,
-            "colours": [legend.colours for legend in stand_map.legends],
-            "scaleBars": [stand_map.sheet.scale_bar(feet, 2**n) for n in range(_ZOOM_LEVELS)],
-            "units": {name: measure.unit for name, measure in content.measures.items()},
-            "distributions": distributions and vars(distributions),
-        },
+    stands = content.stands
+    if stands is None or stands.empty:
+        return {"stand_data": None, "stand_map": None}
+    has_sheets = len(stands) <= stand_sheets.MOST_SHEETS
+    columns = stand_columns(content, attributes if has_sheets else leading, leading)
+    names = stands["stand_id"].astype(str).tolist()
+    data = {
+        "names": names,
+        "keys": list(columns),
+        "columns": columns,
+        "doubtful": np.flatnonzero(stand_sheets.has_cautions(stands)).tolist(),
     }
+    context = {"stand_data": data, "plain_stands": _plain_table(names, columns), "stand_map": None}
+    if not has_sheets:
+        return context
+    stand_map = draw_stand_map(content, attributes)
+    data["map"] = {
+        "circles": stand_map.circles,
+        "classes": stand_map.classes,
+        "colours": [legend.colours for legend in stand_map.legends],
+        "scaleBars": [stand_map.sheet.scale_bar(feet, 2**n) for n in range(_ZOOM_LEVELS)],
+    }
+    data["sheets"] = {
+        "stocks": stock_table.stand_stocks(content, layout),
+        "cautions": stand_sheets.stand_cautions(stands),
+        "distributions": stand_sheets.distributions_of(content),
+        "units": {name: content.measures[name].unit for name in ("stems", "dbh")},
+    }
+    return context | {"stand_map": stand_map}
+
+
+def _plain_table(names: list[str], columns: dict[str, StandColumn]) -> tables.Table:
+    """The first stands, for the previews of mail programs, which run no scripts."""
+    shown = sorted((it for it in columns.values() if not it.is_extra), key=lambda it: not it.names)
+    rows = islice(zip(names, *map(column_texts, shown), strict=True), _MOST_ROWS_WITHOUT_SCRIPTS)
+    header = ["Stand", *(f"{it.heading} ({it.unit})" if it.unit else it.heading for it in shown)]
+    return tables.Table(header, list(map(list, rows)), 1 + sum(bool(it.names) for it in shown))
 
 
 def _accuracy(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
@@ -94,6 +151,6 @@ def _accuracy(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
     return {
         "attribute": attribute,
         "image": charts.scatter_chart(content.plot_predictions, attribute),
-        "remarks": verdicts.accuracy_remarks(scores, attribute),
+        "remarks": verdicts.accuracy_remarks(content, attribute),
         "errors": scores["rmse"].to_dict(),
     }

@@ -3,12 +3,20 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from standwise.models.scores import Z90
 from standwise.report.content import Content
-from standwise.report.numbers import MISSING, ShownAttribute, decimals_for, number, percent
+from standwise.report.numbers import (
+    MISSING,
+    ShownAttribute,
+    decimals_for,
+    number,
+    percent,
+    with_margins,
+)
+from standwise.report.stand_sheets import is_much_unlike
+from standwise.report.stand_table import area_decimals_of
 from standwise.report.verdicts import MODEL_NAMES, scores_of, stock_part_names
 
 FEWEST_PLOTS = 5
@@ -23,7 +31,6 @@ _METRICS = {
     "cover": "Canopy cover (%)",
     "no_foliage": "Share of returns without foliage, a proxy",
 }
-_MOST_EXTRAPOLATED = 10
 
 
 @dataclass(frozen=True)
@@ -41,10 +48,9 @@ class Headline:
 
     attribute: ShownAttribute
     mean: str
-    mean_interval: str
     total: str
-    total_interval: str
     margin: str
+    """In percent of either."""
 
 
 def stock_score_table(content: Content) -> Table:
@@ -65,10 +71,8 @@ def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headli
             found.append(
                 Headline(
                     attribute,
-                    attribute.text(mean),
-                    attribute.interval(mean, mean_se),
-                    number(total) if math.isfinite(total) else "",
-                    attribute.interval(total, total_se, decimals_for([total])),
+                    with_margins(mean, mean_se, attribute.decimals)[0],
+                    attribute.total_texts(total, total_se)[0] if attribute.has_total else "",
                     percent(100 * Z90 * mean_se / abs(mean), 1) if mean else MISSING,
                 )
             )
@@ -77,28 +81,24 @@ def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headli
 
 def group_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     """For each group of stands, the total of attributes that have one, and else the mean."""
-    has_total = [attribute.measure.total_unit is not None for attribute in attributes]
+    totals = content.totals[content.totals["area"] != "all"]
+    areas = totals.groupby("area", sort=False)["mapped_area"].max()
     header = ["Group", f"Mapped area ({content.measures['area'].unit})"]
-    for attribute, summed in zip(attributes, has_total, strict=True):
-        unit = attribute.measure.total_unit
-        header.append(f"{attribute.label} ({unit or 'total'})" if summed else attribute.heading)
-    rows = []
-    for name, group in content.totals[content.totals["area"] != "all"].groupby("area", sort=False):
-        values = group.set_index("attribute").reindex([attribute.name for attribute in attributes])
-        cells = [
-            _plus_minus(row.total, row.total_se, decimals_for([row.total]))
-            if summed
-            else _plus_minus(row.mean, row.mean_se, attribute.decimals)
-            for attribute, summed, row in zip(
-                attributes, has_total, values.itertuples(), strict=True
-            )
-        ]
-        rows.append([str(name), number(values["mapped_area"].max()), *cells])
-    return Table(header, rows)
+    decimals = decimals_for(areas)
+    columns = [list(map(str, areas.index)), [number(area, decimals) for area in areas]]
+    for one in attributes:
+        own = totals[totals["attribute"] == one.name].set_index("area").reindex(areas.index)
+        if one.has_total:
+            header.append(f"{one.label} ({one.measure.total_unit or 'total'})")
+            columns.append(one.total_texts(own["total"], own["total_se"]))
+        else:
+            header.append(one.heading)
+            columns.append(with_margins(own["mean"], own["mean_se"], one.decimals))
+    return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
 
 def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
-    header = ["Attribute", "Map's mean", "Sample's mean", "90% interval", "Sample's total"]
+    header = ["Attribute", "Map's mean", "Corrected mean", "Its 90% interval", "Corrected total"]
     if content.design_check is None:
         return Table(header, [])
     check = content.design_check.dropna(subset="mean").set_index("attribute")
@@ -108,7 +108,7 @@ def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
             attribute.text(content.overall["mean"][attribute.name]),
             attribute.text(row["mean"]),
             attribute.interval(row["mean"], row["mean_se"]),
-            _plus_minus(row["total"], row["total_se"], decimals_for([row["total"]])),
+            *attribute.total_texts(row["total"], row["total_se"]),
         ]
         for attribute in attributes
         if attribute.name in check.index
@@ -173,14 +173,17 @@ def metric_table(content: Content) -> Table:
 
 
 def extrapolation_table(content: Content) -> Table:
+    """Every stand that is much unlike the plots, the most so first."""
     header = ["Stand", f"Area ({content.measures['area'].unit})", "Unlike the plots"]
     if content.stands is None:
         return Table(header, [])
-    stands = content.stands[content.stands["extrapolated_pct"] >= 10]
-    worst = stands.sort_values(["extrapolated_pct", "area"], ascending=False)[:_MOST_EXTRAPOLATED]
+    stands = content.stands[is_much_unlike(content.stands)]
+    worst = stands.sort_values(["extrapolated_pct", "area"], ascending=False)
+    area_decimals = area_decimals_of(content.stands)
     columns = worst["stand_id"], worst["area"], worst["extrapolated_pct"]
     rows = [
-        [str(name), number(area), percent(pct)] for name, area, pct in zip(*columns, strict=True)
+        [str(name), number(area, area_decimals), percent(pct)]
+        for name, area, pct in zip(*columns, strict=True)
     ]
     return Table(header, rows)
 
@@ -197,8 +200,3 @@ def unused_plot_table(content: Content) -> Table:
 def _spread(label: str, values: pd.Series) -> list[str]:
     summary = values.dropna().astype(float).agg(["min", "median", "mean", "max", "std"])
     return [label, *(number(value, decimals_for(values)) for value in summary)]
-
-
-def _plus_minus(value: float, se: float, decimals: int) -> str:
-    margin = f" ± {number(Z90 * se, decimals)}" if np.isfinite(value + se) else ""
-    return number(value, decimals) + margin

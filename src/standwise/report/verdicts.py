@@ -9,7 +9,7 @@ from standwise.models.scores import Z90
 from standwise.notes import counted
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
-from standwise.report.numbers import ShownAttribute, number, percent
+from standwise.report.numbers import ShownAttribute, number, percent, size_in_words
 
 MODEL_NAMES = {
     "delivered": "This inventory",
@@ -35,9 +35,9 @@ class Remark(NamedTuple):
 class Caution(NamedTuple):
     """A limit that a reader of the totals must know, and the section that explains it."""
 
-    heading: str
     text: str
-    section: str
+    heading: str = ""
+    section: str = ""
 
 
 def scores_of(content: Content, attribute: ShownAttribute) -> pd.DataFrame:
@@ -49,6 +49,12 @@ def scores_of(content: Content, attribute: ShownAttribute) -> pd.DataFrame:
     ]
 
 
+def plot_errors(content: Content, attribute: ShownAttribute) -> pd.Series:
+    """How far off each held-out plot was."""
+    pairs = content.plot_predictions[content.plot_predictions["attribute"] == attribute.name]
+    return (pairs["predicted"] - pairs["observed"]).abs().dropna()
+
+
 def in_brief(content: Content, attribute: ShownAttribute) -> str:
     """How far the leading attribute can be trusted for areas smaller than the whole."""
     sentences = []
@@ -57,25 +63,28 @@ def in_brief(content: Content, attribute: ShownAttribute) -> str:
         margins = (100 * Z90 * errors / means.abs())[means != 0].dropna()
         if len(margins) > 1:
             sentences.append(
-                f"A single stand is less certain: its {attribute.in_sentence} typically has a "
-                f"margin of ± {percent(margins.median())}."
+                f"A single stand is less certain: for {attribute.in_sentence}, half of the stands "
+                f"have a margin above ± {percent(margins.median())}."
             )
-    error = scores_of(content, attribute)["rmse_pct"].get("delivered", math.nan)
-    if error > 0:
+    if len(misses := plot_errors(content, attribute)):
         sentences.append(
-            f"On single test plots that the model had not seen, {attribute.in_sentence} was "
-            f"typically off by {percent(error)}."
+            f"On half of the field plots, each predicted without its own measurements, "
+            f"{attribute.in_sentence} was off by less than {attribute.with_unit(misses.median())}."
         )
     return " ".join(sentences)
 
 
-def accuracy_remarks(scores: pd.DataFrame, attribute: ShownAttribute) -> list[Remark]:
+def accuracy_remarks(content: Content, attribute: ShownAttribute) -> list[Remark]:
     """The size of the error, how it compares with the baselines, bias, and the intervals."""
+    scores, misses = scores_of(content, attribute), plot_errors(content, attribute)
     if "delivered" not in scores.index:
         return [Remark("Too few plots have this attribute to test its predictions.", True)]
     own = scores.loc["delivered"]
-    relative = f", or {percent(own['rmse_pct'])} of the mean" if own["rmse_pct"] > 0 else ""
-    size = f"On a single plot, the typical error is {attribute.with_unit(own['rmse'])}{relative}."
+    relative = f", or {percent(own['rmse_pct'])} of the plots' mean" if own["rmse_pct"] > 0 else ""
+    size = (
+        f"The RMSE is {attribute.with_unit(own['rmse'])}{relative}; "
+        f"{(misses < own['rmse']).sum():,} of {counted(len(misses), 'plot')} were off by less."
+    )
     remarks = [Remark(size), *_against_mean(scores), *_against_rivals(scores)]
     if abs(own["srb"]) * math.sqrt(own["n"]) > _BEYOND_CHANCE:
         side = "high" if own["bias"] > 0 else "low"
@@ -132,7 +141,7 @@ def stock_part_names(content: Content) -> list[str]:
     assert content.validation_stock is not None
     unit, parts = content.measures["dbh"].unit, content.validation_stock[["species", "size"]]
     return [
-        f"trees of {size} {unit}"
+        f"trees {size_in_words(size, unit)}"
         if size != "all"
         else "other species"
         if species == "other"
@@ -143,18 +152,22 @@ def stock_part_names(content: Content) -> list[str]:
 
 def cautions(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
     """What must be said beside the totals."""
-    found = [*_on_coverage(content), *_on_accuracy(content, attributes)]
-    found += [Caution("Please note.", text, "left-out") for text in content.cautions]
+    found = [*_on_coverage(content), *model_cautions(content, attributes)]
     if content.extrapolated_pct > _MUCH_EXTRAPOLATION_PCT:
         text = (
             f"{percent(content.extrapolated_pct)} of the mapped area is unlike the field plots. "
-            "Errors there may be larger than the intervals say."
+            "Errors there may be larger than the margins say."
         )
-        found.append(Caution("The model extrapolates.", text, "extrapolation"))
+        found.append(Caution(text, "The model extrapolates.", "extrapolation"))
     if doubted := _doubted_by_sample(content, attributes):
         text = f"Its estimate of {_listed(doubted)} differs from the map's by more than chance."
-        found.append(Caution("The random sample disagrees.", text, "design-check"))
+        found.append(Caution(text, "The random sample disagrees.", "design-check"))
     return found
+
+
+def model_cautions(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
+    """Those that bear on every stand as well."""
+    return [*_on_accuracy(content, attributes), *map(Caution, content.cautions)]
 
 
 def _on_coverage(content: Content) -> list[Caution]:
@@ -165,7 +178,7 @@ def _on_coverage(content: Content) -> list[Caution]:
             if stands is None
             else "No stand has usable lidar inside the forest, so there are no totals."
         )
-        return [Caution("No area is mapped.", text, "left-out")]
+        return [Caution(text, "No area is mapped.", "left-out")]
     if stands is None:
         return []
     mapped_pct = stands["mapped_pct"].fillna(0)
@@ -182,7 +195,7 @@ def _on_coverage(content: Content) -> list[Caution]:
         f"The figures describe {number(content.mapped_area)} {unit}, {percent(share)} of the "
         f"stands' {number(stands['area'].sum())} {unit}, and are not scaled up to the rest.{detail}"
     )
-    return [Caution("Only part of the stands is mapped.", text, "stands")]
+    return [Caution(text, "Only part of the stands is mapped.", "stands")]
 
 
 def _on_accuracy(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
@@ -191,13 +204,13 @@ def _on_accuracy(content: Content, attributes: list[ShownAttribute]) -> list[Cau
     found = []
     if weak := [a for a, rows in scores if _gain(rows, "mean") < _ALIKE]:
         text = f"For {_listed(weak)}, the model did no better than the average of the plots."
-        found.append(Caution("The lidar adds little.", text, "accuracy"))
+        found.append(Caution(text, "The lidar adds little.", "accuracy"))
     if narrow := [a for a, rows in scores if _undercovers(rows.loc["delivered"])]:
         text = f"For {_listed(narrow)}, they held the measured value on too few test plots."
-        found.append(Caution("Some intervals are too narrow.", text, "accuracy"))
+        found.append(Caution(text, "Some intervals are too narrow.", "accuracy"))
     if len(content.used_plots) < _FEW_PLOTS:
         text = f"With {counted(len(content.used_plots), 'plot')}, the errors are themselves rough."
-        found.append(Caution("The field sample is small.", text, "plots"))
+        found.append(Caution(text, "The field sample is small.", "plots"))
     return found
 
 
@@ -220,10 +233,10 @@ def _against_mean(scores: pd.DataFrame) -> list[Remark]:
     if math.isnan(gain):
         return []
     if gain >= _ALIKE:
-        return [Remark(f"That is {percent(100 * gain)} less than without the lidar.")]
+        return [Remark(f"The lidar cuts the RMSE by {percent(100 * gain)}.")]
     verdict = "no better" if gain > -_ALIKE else f"{percent(-100 * gain)} worse"
     text = (
-        f"That is {verdict} than using the average of the plots, so do not rely on the "
+        f"The model does {verdict} than using the average of the plots, so do not rely on the "
         "differences between stands."
     )
     return [Remark(text, True)]
@@ -239,7 +252,7 @@ def _against_rivals(scores: pd.DataFrame) -> list[Remark]:
         if not math.isnan(gain)
     ]
     is_beaten = any(gain <= -_ALIKE for gain in gains.values())
-    return [Remark(f"The error is {', and '.join(parts)}.", is_beaten)] if parts else []
+    return [Remark(f"The RMSE is {', and '.join(parts)}.", is_beaten)] if parts else []
 
 
 def _undercovers(own: pd.Series) -> bool:

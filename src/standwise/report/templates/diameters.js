@@ -1,28 +1,16 @@
-const data = JSON.parse(document.getElementById("data").textContent);
-const distributions = data.distributions;
+const { distributions, units } = data.sheets;
 const POOLED = "#b4bab5";
 const GREYS = ["#7d857f", "#d5d9d5", "#565e58", "#99a09a"];
 
-function figure(value, decimals = 0) {
-  return value.toLocaleString("en", {
-    minimumFractionDigits: decimals,
-    maximumFractionDigits: decimals,
-  });
-}
-
-// A stand's species, from the most basal area to the least, with the pooled ones last.
 function speciesOf(stand) {
   let greys = 0;
-  return distributions.stands[stand]
-    .map(([species, stems, basalArea, first, counts]) => ({ species, stems, basalArea, first, counts }))
-    .sort((a, b) => (a.species < 0) - (b.species < 0) || b.basalArea - a.basalArea)
-    .map((series) => ({
-      ...series,
-      name: distributions.species[series.species] ?? "Other species",
-      colour:
-        distributions.colours[series.species] ??
-        (series.species < 0 ? POOLED : GREYS[greys++ % GREYS.length]),
-    }));
+  return (distributions?.stands[stand] ?? []).map(([species, share, first, counts]) => ({
+    share,
+    first,
+    counts,
+    name: distributions.species[species] ?? "Other species",
+    colour: distributions.colours[species] ?? (species < 0 ? POOLED : GREYS[greys++ % GREYS.length]),
+  }));
 }
 
 // Stacked bars in data units: a class is 1 wide, and y counts stems downwards from zero.
@@ -37,12 +25,6 @@ function stackedBars(species) {
   });
   const used = tops.findLastIndex((top) => top > 0) + 1;
   return { paths, tallest: Math.max(...tops, 0.1), used };
-}
-
-function sparkline(stand) {
-  const { paths, tallest } = stackedBars(speciesOf(stand));
-  const viewBox = `0 ${-tallest} ${distributions.classes} ${tallest}`;
-  return shape("svg", { class: "spark", viewBox, preserveAspectRatio: "none" }, ...paths);
 }
 
 function ticks(highest, about) {
@@ -73,25 +55,18 @@ function diameterChart(species) {
       ...paths,
     ),
     ...ticks(thickest, 9).map((dbh) => label(dbh, left + dbh * x, base + 15, "middle")),
-    label(`Stems ${data.units.stems}`, 0, 11, "start"),
-    label(`Diameter (${data.units.dbh})`, left + width / 2, base + 33, "middle"),
+    label(`Stems ${units.stems}`, 0, 11, "start"),
+    label(`Diameter (${units.dbh})`, left + width / 2, base + 33, "middle"),
   );
 }
 
-function speciesTable(species) {
-  const whole = species.reduce((sum, series) => sum + series.basalArea, 0) || 1;
-  const row = (tag, first, ...rest) =>
-    element(
-      "tr",
-      {},
-      element(tag, { className: "text" }, first),
-      ...rest.map((text) => element(tag, {}, text)),
-    );
-  const header = [`Stems ${data.units.stems}`, `Basal area ${data.units.basal_area}`, "Share"];
-  const rows = species.map(({ name, colour, stems, basalArea }) => {
+function diameterFigure(stand) {
+  const species = speciesOf(stand);
+  if (!species.length) return [];
+  const keys = species.map(({ name, colour, share }) => {
     const swatch = element("i", { style: `--colour:${colour}` });
-    const key = element("span", { className: "key" }, swatch, name);
-    return row("td", key, figure(stems), figure(basalArea, 1), `${figure((100 * basalArea) / whole)}%`);
+    return element("span", { className: "key" }, swatch, `${name} ${share}`);
   });
-  return element("table", {}, element("thead", {}, row("th", "Species", ...header)), ...rows);
+  const title = element("span", { className: "key" }, "Share of basal area:");
+  return [diameterChart(species), element("figcaption", { className: "keys" }, title, ...keys)];
 }

@@ -11,13 +11,24 @@ function shape(tag, attributes = {}, ...children) {
   return node;
 }
 
-function showTab(chosen) {
-  document.querySelectorAll(".tabs button").forEach((button, index) => {
+function showTab(section, chosen) {
+  section.querySelectorAll(".tabs button").forEach((button, index) => {
     button.setAttribute("aria-pressed", index === chosen);
-    button.onclick = () => showTab(index);
+    button.onclick = () => showTab(section, index);
   });
-  document.querySelectorAll(".tab").forEach((tab, index) => {
+  section.querySelectorAll(".tab").forEach((tab, index) => {
     tab.classList.toggle("away", index !== chosen);
   });
 }
-showTab(0);
+for (const tabs of document.querySelectorAll(".tabs")) showTab(tabs.closest("section"), 0);
+
+// A table that is wider than its place says so, and can be scrolled by keyboard.
+for (const box of document.querySelectorAll(".scroll")) {
+  const cue = element("p", { className: "note cue scripted", hidden: true }, "Scroll sideways for more columns →");
+  box.before(cue);
+  const watcher = new ResizeObserver(() => {
+    cue.hidden = box.scrollWidth <= box.clientWidth + 1;
+    box.tabIndex = cue.hidden ? -1 : 0;
+  });
+  for (const node of [box, box.firstElementChild]) watcher.observe(node);
+}

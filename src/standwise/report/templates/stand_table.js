@@ -1,117 +1,132 @@
 const PAGE_ROWS = 50;
+const MOST_PRINTED = 5000;
+const data = JSON.parse(document.getElementById("data").textContent);
+const columns = data.keys.map((key) => data.columns[key]);
 const section = document.getElementById("stands");
 const standTable = document.getElementById("stand-table");
 const headings = [...standTable.tHead.rows[0].cells];
-const search = section.querySelector("input");
-const shapes = [...document.getElementById("stand-shapes").children];
-const stands = [...standTable.tBodies[0].rows].map((row, index) => ({
-  index,
-  row,
-  name: row.cells[0].textContent,
-  detail: null,
-}));
-const isUnmapped = (stand) => data.classes.every((classes) => classes[stand.index] < 0);
-const view = { order: [...stands].sort((a, b) => isUnmapped(a) - isUnmapped(b)), page: 0 };
+const search = section.querySelector("[type=search]");
+const filters = [...section.querySelectorAll("[data-filter]")];
+const doubtful = new Set(data.doubtful);
+const mappedTexts = data.columns.mapped_pct.figures.split("|");
+const isUnmapped = (stand) => mappedTexts[stand] === "0%";
+const view = { order: [...data.names.keys()].sort((a, b) => isUnmapped(a) - isUnmapped(b)), page: 0 };
 
-// What a cell sorts by: the number that it shows, or NaN for a dash.
-function valueOf(stand, column) {
-  const text = stand.row.cells[column].firstChild.data;
-  const nudge = { "<": -0.5, ">": 0.5 }[text[0]] ?? 0;
-  return parseFloat(text.replace(/[,<>]/g, "").replace("−", "-")) + nudge;
+const whole = (count) => count.toLocaleString("en");
+const addressOf = (stand) => `#stand=${encodeURIComponent(data.names[stand])}`;
+
+function textOf(column, stand) {
+  if (column.names) return column.names[column.ranks[stand]] ?? "–";
+  column.texts ??= column.figures.split("|");
+  return column.texts[stand];
 }
 
-function sortBy(column) {
-  const before = headings[column].getAttribute("aria-sort");
-  const ascending = before ? before === "descending" : column === 0;
+function estimate(text) {
+  const [value, margin] = text.split("±");
+  return margin ? [value, element("small", {}, ` ±\u00a0${margin}`)] : [value];
+}
+
+function sortBy(position) {
+  const column = columns[position - 1];
+  const before = headings[position].getAttribute("aria-sort");
+  const ascending = before ? before === "descending" : !column?.figures;
   const sign = ascending ? 1 : -1;
   headings.forEach((heading) => heading.removeAttribute("aria-sort"));
-  headings[column].setAttribute("aria-sort", ascending ? "ascending" : "descending");
-  if (column === 0) {
-    const names = new Intl.Collator("en", { numeric: true });
-    view.order.sort((a, b) => sign * names.compare(a.name, b.name));
+  headings[position].setAttribute("aria-sort", ascending ? "ascending" : "descending");
+  if (column) {
+    const { ranks } = column;
+    view.order.sort((a, b) => (ranks[a] < 0) - (ranks[b] < 0) || sign * (ranks[a] - ranks[b]));
   } else {
-    const values = stands.map((stand) => valueOf(stand, column));
-    const compare = (a, b) => isNaN(a) - isNaN(b) || sign * (a - b) || 0;
-    view.order.sort((a, b) => compare(values[a.index], values[b.index]));
+    const { compare } = new Intl.Collator("en", { numeric: true });
+    view.order.sort((a, b) => sign * compare(data.names[a], data.names[b]));
   }
   showPage(0);
 }
 
+// So that "s5" finds S05 and S-05, and "foret" finds Forêt.
+const bare = (name) =>
+  name.normalize("NFD").toLowerCase().replace(/(^|\D)0+(?=\d)/g, "$1").replace(/[\p{M}\s_-]/gu, "");
+
 function matching() {
-  const wanted = search.value.trim().toLowerCase();
-  return view.order.filter((stand) => stand.name.toLowerCase().includes(wanted));
+  let found = view.order;
+  for (const { selectedIndex, dataset } of filters) {
+    const { ranks } = data.columns[dataset.filter];
+    if (selectedIndex) found = found.filter((stand) => ranks[stand] === selectedIndex - 1);
+  }
+  const typed = search.value.trim().toLowerCase();
+  if (!typed) return found;
+  const wanted = bare(typed) || typed;
+  view.bareNames ??= data.names.map(bare);
+  const isExact = (stand) => view.bareNames[stand] === wanted;
+  return found
+    .filter((it) => view.bareNames[it].includes(wanted) || data.names[it].toLowerCase().includes(typed))
+    .sort((a, b) => isExact(b) - isExact(a));
 }
 
-function showRows(shown) {
-  for (const { row, index } of shown) {
-    if (distributions && !row.lastChild.firstChild) row.lastChild.append(sparkline(index));
-  }
-  const rows = shown.flatMap(({ row, detail }) => (detail ? [row, detail] : [row]));
-  standTable.tBodies[0].replaceChildren(...rows);
+function rowOf(stand) {
+  const name = data.names[stand];
+  const label = [data.sheets ? element("a", { href: addressOf(stand) }, name) : name];
+  if (doubtful.has(stand)) label.push(element("span", { className: "mark", title: "Has cautions" }, "!"));
+  const cells = columns.map((column, position) => {
+    const text = textOf(column, stand);
+    const { className } = headings[position + 1];
+    return element("td", { className }, ...(column.names ? [text] : estimate(text)));
+  });
+  const row = element("tr", {}, element("th", { scope: "row" }, ...label), ...cells);
+  if (data.sheets) row.onclick = (event) => event.target.href || label[0].click();
+  return row;
+}
+
+function showRows(found, first, count) {
+  const shown = found.slice(first, first + count);
+  standTable.tBodies[0].replaceChildren(...shown.map(rowOf));
+  const chosen = filters.filter((it) => it.selectedIndex).map((it) => it.value);
+  const terms = [...chosen, search.value.trim()].filter(Boolean).map((term) => `“${term}”`);
+  section.querySelector("output").value = found.length
+    ? `Stands ${whole(first + 1)} to ${whole(first + shown.length)} of ${whole(found.length)}` +
+      (terms.length ? ` that match ${terms.join(" and ")}` : "")
+    : "No stand matches";
 }
 
 function showPage(page) {
   const found = matching();
-  const first = page * PAGE_ROWS;
-  const last = Math.min(first + PAGE_ROWS, found.length);
   view.page = page;
-  showRows(found.slice(first, last));
-  section.querySelector("output").value = found.length
-    ? `Stands ${figure(first + 1)} to ${figure(last)} of ${figure(found.length)}`
-    : "No stand matches";
+  showRows(found, page * PAGE_ROWS, PAGE_ROWS);
   const [previous, next] = section.querySelectorAll("[data-turn]");
   previous.disabled = page === 0;
-  next.disabled = last === found.length;
+  next.disabled = (page + 1) * PAGE_ROWS >= found.length;
   previous.hidden = next.hidden = found.length <= PAGE_ROWS;
 }
 
-// The stand among its neighbours.
-function locator(stand) {
-  const box = shapes[stand.index].getBBox();
-  const side = 2.5 * Math.max(box.width, box.height);
-  const corner = [box.x + (box.width - side) / 2, box.y + (box.height - side) / 2];
-  return shape(
-    "svg",
-    { class: "map locator", viewBox: [...corner, side, side].join(" "), "aria-hidden": true },
-    shape("use", { href: "#stand-shapes" }),
-    shape("path", { class: "chosen", d: shapes[stand.index].getAttribute("d") }),
-  );
+// An address that names a stand without a sheet leads to its row.
+function findInTable(name) {
+  search.value = name;
+  for (const filter of filters) filter.selectedIndex = 0;
+  showPage(0);
+  section.scrollIntoView();
 }
 
-function detailOf(stand) {
-  const species = distributions ? speciesOf(stand.index) : [];
-  const parts = species.length
-    ? [diameterChart(species), speciesTable(species)]
-    : [element("p", { className: "note" }, "This stand has no tree list.")];
-  if (shapes[stand.index].getAttribute("d")) parts.unshift(locator(stand));
-  const cell = element("td", { colSpan: headings.length }, element("div", {}, ...parts));
-  return element("tr", { className: "detail" }, cell);
+const addressedName = () => new URLSearchParams(location.hash.slice(1)).get("stand");
+function followToTable() {
+  const name = addressedName();
+  if (name !== null && !(data.sheets && data.names.includes(name))) findInTable(name);
 }
 
-function setOpen(stand, open) {
-  stand.detail?.remove();
-  stand.detail = open ? detailOf(stand) : null;
-  stand.row.querySelector("button").setAttribute("aria-expanded", open);
-  if (open) stand.row.after(stand.detail);
-}
-
-function revealStand(stand) {
-  search.value = "";
-  showPage(Math.floor(view.order.indexOf(stand) / PAGE_ROWS));
-  setOpen(stand, true);
-  stand.row.scrollIntoView({ block: "center" });
-}
-
-headings.forEach((heading, column) => {
-  if (heading.querySelector("button")) heading.onclick = () => sortBy(column);
-});
-for (const stand of stands) stand.row.onclick = () => setOpen(stand, !stand.detail);
+headings.forEach((heading, position) => (heading.onclick = () => sortBy(position)));
 for (const button of section.querySelectorAll("[data-turn]")) {
-  button.onclick = () => showPage(view.page + Number(button.dataset.turn));
+  button.onclick = () => {
+    showPage(view.page + Number(button.dataset.turn));
+    section.scrollIntoView();
+  };
 }
-search.oninput = () => showPage(0);
-// Paper gets every stand, whatever the page or the search on the screen.
-addEventListener("beforeprint", () => showRows(view.order));
+for (const control of [search, ...filters]) control.oninput = () => showPage(0);
+section.querySelector("[type=checkbox]")?.addEventListener("change", (event) => {
+  standTable.classList.toggle("wide", event.target.checked);
+});
+addEventListener("beforeprint", () => {
+  if (!document.querySelector("dialog[open]")) showRows(matching(), 0, MOST_PRINTED);
+});
 addEventListener("afterprint", () => showPage(view.page));
+addEventListener("hashchange", followToTable);
 showPage(0);
-standTable.classList.add("paged");
+followToTable();

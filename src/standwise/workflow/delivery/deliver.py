@@ -93,7 +93,9 @@ def deliver(
         fits, profiles = plot_layer_fits(training.returns, plots.index, *how)
         write_tables(folder, {"plot_fits": fits.reset_index()})
         profiles = [one for one in profiles if one.plot_id in training.X.index]
-    content = report_content(model, plots, drawn, estimates, stands, tables, notes, profiles)
+    content = report_content(
+        model, plots, drawn, estimates, stands, estate, tables, notes, profiles
+    )
     write_report(folder / "report.html", replace(content, facts=content.facts | lidar.credits()))
     watch.lap("write")
     return Results.of(folder, tables, notes)

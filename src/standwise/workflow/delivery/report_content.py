@@ -6,6 +6,7 @@ import geopandas as gpd
 import pandas as pd
 
 from standwise import __version__
+from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.grid import Cells
 from standwise.inventory.estimates import Estimates
 from standwise.io.sheets.placement import describe_crs
@@ -13,6 +14,7 @@ from standwise.lidar.metrics import find_metric, metric_names
 from standwise.notes import Note
 from standwise.report.content import Content, Densities, Profile
 from standwise.workflow.delivery.tables import Tables
+from standwise.workflow.inputs.reading import Estate
 from standwise.workflow.model import SavedModel
 
 ASSISTED = {f"assisted_{name}": name for name in ("mean", "mean_se", "total", "total_se")}
@@ -24,6 +26,7 @@ def report_content(
     maps: tuple[Cells, pd.DataFrame],
     estimates: Estimates,
     stands: gpd.GeoDataFrame | None,
+    estate: Estate,
     tables: Tables,
     notes: list[Note],
     profiles: list[Profile],
@@ -38,7 +41,7 @@ def report_content(
         attributes={name: shown.measure(name) for name in fitted.attributes},
         measures=shown.measures,
         totals=totals.assign(mapped_area=totals["area_ha"] * area),
-        stands=None if stands is None else stands.assign(area=stands["area_ha"] * area),
+        stands=None if stands is None else _stands(stands, estate, area),
         stand_tables=tables.get("stand_tables"),
         class_width=shown.class_width,
         cells=cells,
@@ -51,6 +54,12 @@ def report_content(
         validation_diameters=tables.get("validation_diameters"),
         validation_stock=tables.get("validation_stock"),
         stock=tables.get("stock"),
+        products=[one.name for one in shown.attributes.values() if _is_product(one)],
+        plot_columns=[
+            one.name
+            for one in shown.attributes.values()
+            if one.per_tree is None or fitted.inventory.trees is None
+        ],
         densities={
             name: Densities(centres * dbh, observed, predicted)
             for name, (centres, observed, predicted) in fitted.validation.densities.items()
@@ -67,6 +76,22 @@ def report_content(
         design_check=_design_check(totals),
         facts={"Coordinate system": describe_crs(grid.crs), "Cell size": f"{grid.cell_m:g} m"},
     )
+
+
+def _stands(stands: gpd.GeoDataFrame, estate: Estate, area_factor: float) -> gpd.GeoDataFrame:
+    """The client's columns come last, and may have any name that ours do not."""
+    assert estate.stands is not None
+    columns = stands.columns.drop(stands.geometry.name)
+    theirs = 0 if estate.client_columns is None else estate.client_columns.shape[1]
+    ours = stands.drop(columns=columns[len(columns) - theirs :])
+    if "group" in estate.stands:
+        ours["group"] = estate.stands["group"].to_numpy()
+    return ours.assign(area=ours["area_ha"] * area_factor)
+
+
+def _is_product(attribute: Attribute) -> bool:
+    is_board_feet = attribute.name in ATTRIBUTES and attribute.name.startswith("board_feet")
+    return attribute.split == "products" or is_board_feet
 
 
 def _in_units(profile: Profile, factor: float) -> Profile:

@@ -1,0 +1,55 @@
+"""Which trees are counted, and what each attribute means."""
+
+from standwise.report.content import Content
+from standwise.report.numbers import ShownAttribute, number
+
+_SIZES_AND_COUNTS = {
+    "stems": "The number of trees.",
+    "basal_area": "The cross-sections of the stems at breast height, added up.",
+    "qmd": "The diameter of the tree of average basal area.",
+    "lorey_height": "The mean height, with each tree weighted by its basal area.",
+}
+_FROM_TREES = {
+    "volume": "The wood in the stems, whether or not it can be sold. It includes bark, stump and "
+    "top only as far as the equations below do, or the volumes in the tree sheet.",
+    "merchantable_volume": "The part of the stems that can be cut into products, before cull.",
+    "net_volume": "Merchantable volume less cull, which is rotten, missing or unusable wood.",
+    "biomass": "The dry weight of the trees above ground.",
+    "carbon": "The carbon in the trees above ground, as carbon and not as CO₂. Roots, dead wood "
+    "and soil are not counted.",
+    "value": "What the standing trees would yield at the prices below, in their currency. No costs "
+    "are taken off, unless those prices allow for them.",
+    "top_height": "The mean height of the 100 thickest trees per hectare (40 per acre).",
+}
+_PRODUCT = "The part of the merchantable volume within this product's limits. Logs are not graded."
+_BOARD_FEET = "The lumber in the sawn products by this log rule, before cull."
+_PLOT_COLUMN = "As the plot sheet gives it: it includes whatever the field crew included."
+
+
+def counted_trees(content: Content) -> str:
+    if content.trees is None or content.trees.empty:
+        return "The figures count the trees that the plot sheet counts."
+    smallest = f"{number(content.trees['dbh'].min(), 1)} {content.measures['dbh'].unit}"
+    return (
+        "Unless a figure's name says otherwise, it counts live trees of the sizes that were "
+        f"measured on the plots. The thinnest of those was {smallest} in diameter at breast height."
+    )
+
+
+def meanings(content: Content, attributes: list[ShownAttribute]) -> dict[str, str]:
+    """Labels that share a meaning are listed together."""
+    labels: dict[str, list[str]] = {}
+    for attribute in attributes:
+        if meaning := _meaning(content, attribute.name):
+            labels.setdefault(meaning, []).append(attribute.label)
+    return {"; ".join(names): meaning for meaning, names in labels.items()}
+
+
+def _meaning(content: Content, name: str) -> str | None:
+    if name in _SIZES_AND_COUNTS:
+        return _SIZES_AND_COUNTS[name]
+    if name in content.plot_columns:
+        return _PLOT_COLUMN
+    if name in content.products:
+        return _BOARD_FEET if name.startswith("board_feet") else _PRODUCT
+    return _FROM_TREES.get(name)
