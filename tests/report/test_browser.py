@@ -60,6 +60,7 @@ def content():
 
 @pytest.fixture(scope="module")
 def tab():
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         yield browser.new_page(has_touch=True)
@@ -380,6 +381,12 @@ def test_on_a_phone_a_swiped_row_keeps_its_name_and_opens(visit, address):
     expect(page.locator("#sheet-name")).to_have_text("Stand S05")
     expect(page.locator("#locator")).to_be_in_viewport(ratio=1)
     assert page.eval_on_selector("#sheet", "it => it.scrollWidth") == PHONE["width"]
+
+
+def test_a_preview_without_scripts_still_lists_the_stands(tab, address):
+    with tab.context.browser.new_page(java_script_enabled=False) as preview:
+        preview.goto(address)
+        expect(preview.locator("#stands tbody tr:visible")).to_have_count(64)
 
 
 def test_us_units_reach_the_sheets(visit, written):

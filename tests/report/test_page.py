@@ -14,9 +14,10 @@ from report_content import TIMBER_MEANS, make_content
 from standwise.report.maps import draw_cell_maps
 from standwise.report.numbers import attributes_of, leading_attributes
 from standwise.report.page import write_report
-from standwise.report.stand_sheets import distributions_of
+from standwise.report.stand_sheets import FLAG_WORDS, distributions_of
 from standwise.report.stand_table import hide_sizes_of_bare_stands
 from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark
+from standwise.workflow.delivery.tables import FLAGS
 
 NO_TREES = {
     "stock": None,
@@ -166,6 +167,11 @@ def test_a_weak_model_is_called_weak(content, model, scores, said, heading):
     assert headings == ([heading] if heading else [])
 
 
+def test_a_warning_in_a_closed_tab_is_marked_on_its_button(content, render):
+    page = render(replace(with_scores(content, "delivered", bias=-2.0, srb=-0.5), **NO_TREES))
+    assert re.findall(r'>([^<>]+)<span class="mark" title="Has a warning"', page) == ["Basal area"]
+
+
 def test_extrapolation_and_a_disagreeing_sample_are_raised_beside_the_totals(content):
     check = pd.DataFrame({"attribute": ["volume", "stems"], "mean": [290, 705], "mean_se": 8.0})
     doubtful = replace(content, extrapolated_pct=40.0, design_check=check)
@@ -196,6 +202,10 @@ def test_classes_are_drawn_about_their_middles(content, shift):
     distributions = distributions_of(replace(content, stand_tables=tables))
     first = distributions.stands[0][0][2]
     assert distributions.start + (first + 0.5) * distributions.class_width == 7.5 + shift
+
+
+def test_every_flag_of_a_stand_has_words_for_its_sheet():
+    assert set(FLAG_WORDS) == set(FLAGS.values())
 
 
 def test_a_stand_without_stems_shows_no_mean_diameter(content):

@@ -23,7 +23,7 @@ WHOLLY_MAPPED_PCT = 95
 """A stand with less of its area mapped is marked as partly mapped."""
 _MOST_PIXELS = 700
 _MOST_OUTLINES = 600
-_MOST_LEGEND_LETTERS = 40
+_MOST_LEGEND_LETTERS = 36
 _NO_DATA = 15
 _LABEL_TOLERANCE = 20
 
@@ -40,7 +40,7 @@ class Legend:
     def labels(self) -> list[str]:
         decimals = max((len(f"{b:.8f}".rstrip("0").split(".")[1]) for b in self.breaks), default=0)
         labels = [number(value, decimals) for value in self.breaks]
-        is_crowded = len("".join(labels)) > _MOST_LEGEND_LETTERS
+        is_crowded = len(labels) * max(map(len, labels), default=0) > _MOST_LEGEND_LETTERS
         return ["" if is_crowded and place % 2 else text for place, text in enumerate(labels)]
 
     def classify(self, values: NDArray) -> NDArray[np.int64]:

@@ -148,9 +148,11 @@ def _plain_table(names: list[str], columns: dict[str, StandColumn]) -> tables.Ta
 
 def _accuracy(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
     scores = verdicts.scores_of(content, attribute)
+    remarks = verdicts.accuracy_remarks(content, attribute)
     return {
         "attribute": attribute,
         "image": charts.scatter_chart(content.plot_predictions, attribute),
-        "remarks": verdicts.accuracy_remarks(content, attribute),
+        "remarks": remarks,
+        "has_warning": any(remark.is_warning for remark in remarks),
         "errors": scores["rmse"].to_dict(),
     }

@@ -73,7 +73,7 @@ def species_shares(content: Content, layout: StockLayout) -> list[float]:
     stock = _entries(content, "all")
     own = stock[(stock["attribute"] == layout.divided.name) & (stock["size"] == ALL)]
     totals = own.set_index("species")["total"]
-    return list(100 * totals[layout.species] / totals[ALL])
+    return list((100 * totals[layout.species] / totals[ALL]).fillna(0))
 
 
 def stand_stocks(content: Content, layout: StockLayout) -> list[str]:
