@@ -16,14 +16,19 @@ from standwise.cloud import RETURN_NUMBER, Box, Columns, Provenance
 
 
 def find_copies(
-    columns: Columns, sources: Sequence[Provenance], starts: NDArray
+    columns: Columns, sources: Sequence[Provenance], starts: NDArray, box: Box | None = None
 ) -> NDArray[np.int64]:
-    """The returns that repeat an earlier file's. File ``i`` is ``starts[i]:starts[i + 1]``."""
+    """The returns that repeat an earlier file's. File ``i`` is ``starts[i]:starts[i + 1]``.
+
+    With a ``box``, only those in it are looked for.
+    """
     tolerance = np.zeros((len(sources), len(sources), 3), np.int64)
     for one, other in combinations(range(len(sources)), 2):
         tolerance[other, one] = sources[one].tolerance(sources[other])
     slack = int(tolerance[:, :, :2].max(initial=0))
     shared = _in_overlaps(columns["x"], columns["y"], starts, slack)
+    if box is not None:
+        shared = shared[box.holds(columns["x"].take(shared), columns["y"].take(shared))]
     if not len(shared):
         return shared
     table = np.zeros((len(shared), 7), np.int32)

@@ -78,6 +78,21 @@ def _take(values: NDArray, chosen: NDArray, found: NDArray) -> None:
         found[index] = values[np.uint64(chosen[index])]
 
 
+def kept_within(columns: Columns, kept: NDArray[np.bool_], box: Box) -> NDArray[np.int64]:
+    """The kept returns in a box."""
+    chosen = np.empty(len(kept), np.int64)
+    return chosen[: _kept_within(columns["x"], columns["y"], kept, tuple(box), chosen)]
+
+
+@njit(cache=True, nogil=True)
+def _kept_within(x: NDArray, y: NDArray, kept: NDArray, box: tuple, chosen: NDArray) -> int:
+    (left, top, right, bottom), count = box, 0
+    for index in range(len(x)):
+        chosen[np.uint64(count)] = index
+        count += kept[index] & (left <= x[index] < right) & (top <= y[index] < bottom)
+    return count
+
+
 def cell_keys(x: NDArray, y: NDArray, across: NDArray, down: NDArray) -> NDArray[np.int32]:
     """The cell of each point, row after row, between nearly even edges; -1 outside them."""
     keys = np.empty(len(x), np.int32)

@@ -7,11 +7,21 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import GROUND_REACH, OPEN, PATCH, TICKS, Box, HeightRule, TerrainModel
+from standwise.cloud import (
+    GROUND_REACH,
+    OPEN,
+    PATCH,
+    STRAY_REACH,
+    TICKS,
+    Box,
+    HeightRule,
+    TerrainModel,
+)
 from standwise.lidar.classify.found import FoundGround
 from standwise.lidar.delaunay import triangulate
 from standwise.lidar.doubts import doubted_patches, is_off_zero
 from standwise.lidar.ground import HALF, NO_GROUND, Terrain, ground_under
+from standwise.lidar.grouping import kept_within
 from standwise.lidar.stack import Part, Stack
 from standwise.lidar.strays import find_isolated, find_pits
 
@@ -36,7 +46,7 @@ class Heights:
         self.found = FoundGround(parts, stack.sources, frame, box, rule.ground == "auto")
         shape, box = (frame.bottom - frame.top, frame.right - frame.left), box.seen_from(frame)
         cleaner = _Cleaner(stack, shape, np.ones(len(stack.columns["x"]), np.bool_), self.remarks)
-        cleaner.drop("copies", stack.copies())
+        cleaner.drop("copies", stack.copies(box.padded(STRAY_REACH)))
         self.terrain: Terrain | None = None
         state = np.full([side // PATCH for side in shape], DELIVERED, np.uint8)
         if not isinstance(rule.ground, str):
@@ -50,9 +60,7 @@ class Heights:
                 delivered = _delivered(ground, box, max(shape))
                 self.terrain = partial(_mixed, delivered, self.found.under, state)
         cleaner.drop_isolated(box, self.terrain)
-        self.returns = stack.take(
-            np.flatnonzero(cleaner.kept & box.holds(stack.columns["x"], stack.columns["y"]))
-        )
+        self.returns = stack.take(kept_within(stack.columns, cleaner.kept, box))
         self._measure(state)
         if not rule.normalise or not isinstance(rule.ground, str):
             self._check_zero(rule)
@@ -89,12 +97,8 @@ class Heights:
         for index, source in enumerate(self.returns.sources):
             columns = self.returns.file(index)
             verdict = "off_zero" if is_off_zero(columns, tolerance, found) else "on_zero"
-            self.remarks.append(
-                (
-                    f"{verdict} {source.fingerprint}",
-                    (columns["x"][::SAMPLED].copy(), columns["y"][::SAMPLED].copy()),
-                )
-            )
+            places = columns["x"][::SAMPLED], columns["y"][::SAMPLED]
+            self.remarks.append((f"{verdict} {source.fingerprint}", places))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from standwise.cloud import PATCH, REACH, RETURN_NUMBER, TICKS, Box, Columns, HeightRule
 from standwise.lidar.coverage import PIXEL, Coverage, find_coverage
 from standwise.lidar.ground import NO_GROUND, Terrain
+from standwise.lidar.grouping import taken
 from standwise.lidar.heights import Heights, Places, Remark
 from standwise.lidar.stack import Part, Stack
 from standwise.lidar.surveys import Precedence, split_surveys
@@ -63,16 +64,16 @@ class Scene:
         """The returns in this order as units, whose centres are in the frame's ticks."""
         found: Columns = {}
         if "first" in fields:
-            found["first"] = self.columns["kind"].take(order) & RETURN_NUMBER == 1
+            found["first"] = taken(self.columns["kind"], order) & RETURN_NUMBER == 1
         if "intensity" in fields:
             found["intensity"] = self.columns.get("intensity", np.empty(0, "u2")).take(order)
         if "ground" in fields and self.terrain is not None:
-            found["ground"] = metres(self.columns["ground"].take(order))
+            found["ground"] = metres(taken(self.columns["ground"], order))
         for axis, centre, sign in zip("xy", centres, (1, -1), strict=True):
             if axis in fields:
                 middle = np.repeat(centre.astype(np.int32), np.diff(starts))
-                found[axis] = metres(sign * (self.columns[axis].take(order) - middle))
-        return Returns(starts, area_m2, metres(self.columns["height"].take(order)), **found)
+                found[axis] = metres(sign * (taken(self.columns[axis], order) - middle))
+        return Returns(starts, area_m2, metres(taken(self.columns["height"], order)), **found)
 
 
 def metres(ticks: NDArray[np.int32]) -> NDArray[np.float32]:

@@ -68,8 +68,8 @@ class Stack:
         run = slice(*self.starts[index : index + 2])
         return {name: values[run] for name, values in self.columns.items()}
 
-    def copies(self) -> NDArray[np.int64]:
-        return find_copies(self.columns, self.sources, self.starts)
+    def copies(self, box: Box | None = None) -> NDArray[np.int64]:
+        return find_copies(self.columns, self.sources, self.starts, box)
 
 
 def _thinned(cloud: SortedCloud, frame: Box) -> SortedCloud:
