@@ -1,7 +1,7 @@
 """The tree lists of stands, and all that is read from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,9 @@ from standwise.io.fvs import MERGED_RECORDS
 from standwise.models.frame import Floats
 from standwise.models.tree_lists import Raked
 from standwise.models.tree_lists.lending import is_listed
+
+HEIGHT_REACH = 0.1
+"""A list whose mean height misses the map's by more than this share does not speak for it."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,20 @@ class Drawn:
             stand_table(records, class_width_cm, amounts),
             merged.sort_values(["stand_id", "species", "dbh_cm"]),
         )
+
+    def with_heights_of(self, model: Inventory, mapped: pd.DataFrame) -> tuple[Self, pd.Series]:
+        """The map's heights where the plots have no trees so short or so tall, and which those are.
+
+        A plantation of 3 m would otherwise be as tall as the shortest trees that can be lent.
+        """
+        name = "lorey_height"
+        if name not in self.sums:
+            return self, pd.Series(False, self.sums.index)
+        factor = mapped[name] * self.weights[name] / self.sums[name]
+        is_apart = (1 / factor - 1).abs() > HEIGHT_REACH
+        heights = [one.name for one in model.attributes if one.per_tree == "height_m"]
+        scaled = self.sums.filter(heights).mul(factor.where(is_apart, 1), axis=0)
+        return replace(self, sums=self.sums.assign(**scaled)), is_apart
 
     @classmethod
     def joined(cls, batches: Sequence["Drawn"], names: pd.Series) -> Self:

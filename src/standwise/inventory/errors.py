@@ -52,7 +52,7 @@ class AreaErrors:
         variances += beyond.variances(sample.weights, mapped).set_axis(sample.areas)
         # The foreign part of a straddling cell may differ as much as the plots do.
         among_plots = self.model.observed_[variances.columns].var().fillna(0)
-        se = np.sqrt(variances + np.outer(sample.foreign**2, among_plots))
+        se = np.sqrt(variances + np.outer(sample.foreign.round(9) ** 2, among_plots))
         return se, pd.DataFrame(beyond.shares(sample.weights), sample.areas)
 
     def _means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:

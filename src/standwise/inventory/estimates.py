@@ -68,7 +68,8 @@ def estimate_areas(
 ) -> Estimates:
     land, cells = mapped.land, mapped.sums["cells"]
     size = land.members @ cells["mapped"].to_numpy()
-    areas = land.table(size * mapped.grid.cell_area_m2 / 1e4).assign(cells=size, moved=False)
+    areas = land.table(size * mapped.grid.cell_area_m2 / 1e4).assign(cells=size)
+    areas = areas.assign(moved=False, height_apart=False)
     per_cell = 1 / np.where(size > 0, size, np.nan)
     areas["extrapolated_pct"] = (100 * (land.members @ cells["extrapolated"]) * per_cell).round(6)
     areas["listed"] = ((areas["kind"] == "stand") | (len(areas) == 1)) & (size > 0)
@@ -135,9 +136,10 @@ def _means(model: Inventory, mapped: Mapped) -> tuple[pd.DataFrame, pd.DataFrame
 def _with_lists(
     model: Inventory, found: Estimates, drawn: Drawn, stock: Stock | None, totals: Totals
 ) -> Estimates:
-    """Whatever the tree lists say is taken from them, so that no two tables can disagree."""
+    """What the tree lists can say is taken from them, so that no two tables can disagree."""
     areas, mean, rows = found.areas.copy(), found.mean.copy(), drawn.moved.index
     areas.loc[rows, "moved"] = drawn.moved
+    drawn, areas.loc[rows, "height_apart"] = drawn.with_heights_of(model, mean.loc[rows])
     sums, weights = (
         pd.DataFrame(
             totals.of(it.reindex(areas.index).to_numpy(), "basal_area"), columns=it.columns
