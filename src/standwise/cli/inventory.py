@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from standwise.cli import options
+from standwise.errors import InputError
+
+Conditions = Annotated[list[str] | None, Parameter(negative="")]
 
 
 def run(
@@ -61,7 +64,9 @@ def apply(
     stands: Path | None = None,
     stand_id: str = "stand_id",
     stand_group: str | None = None,
+    stands_where: Conditions = None,
     mask: Path | None = None,
+    mask_where: Conditions = None,
     crs: options.Crs = None,
     heights: options.Heights = "elevation",
     ground: options.Ground = "auto",
@@ -85,8 +90,12 @@ def apply(
         The column that names each stand.
     stand_group
         A column that groups stands for totals.
+    stands_where
+        The stands to use, as OWNER=1. Repeat it for further values or columns.
     mask
         Forest polygons: predict only here.
+    mask_where
+        The same for the mask, as POLYTYPE=FOR. Without --mask, it is made of those stands.
     bands
         Names for the bands of rasters that have none, in order, with commas between.
     covariates
@@ -107,7 +116,9 @@ def apply(
         stands=stands,
         stand_id=stand_id,
         stand_group=stand_group,
+        stands_where=_where(stands_where),
         mask=mask,
+        mask_where=_where(mask_where),
         crs=crs,
         heights=heights,
         ground=ground,
@@ -118,3 +129,13 @@ def apply(
         compute=Compute(workers, scheduler, memory),
     )
     print(summary(results))
+
+
+def _where(conditions: list[str] | None) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for condition in conditions or ():
+        column, sign, value = condition.partition("=")
+        if not sign:
+            raise InputError(f"Write '{condition}' as COLUMN=VALUE, such as POLYTYPE=FOR.")
+        where.setdefault(column.strip(), []).append(value.strip())
+    return where

@@ -65,6 +65,15 @@ def as_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def as_typed(text: str) -> str:
+    """The text without the apostrophe that ``as_text`` gave it.
+
+    >>> [as_typed(text) for text in ("'=1+1", "'-A1", "'t Loo", "'-12.5")]
+    ['=1+1', '-A1', "'t Loo", "'-12.5"]
+    """
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
 def _column(column: pd.Series, digits: int) -> "pl.Series":
     import polars as pl
 

@@ -1,8 +1,9 @@
 """``standwise apply``: a saved model on other lidar."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from standwise.workflow.delivery.deliver import deliver
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import client_columns, stand_numbers, stand_texts
-from standwise.workflow.inputs.reading import Estate
+from standwise.workflow.inputs.reading import Estate, mask_errors
 from standwise.workflow.model import SavedModel
 from standwise.workflow.results import Results, Stopwatch, write_record
 from standwise.workflow.saved import load_model
@@ -47,7 +48,9 @@ def apply(
     stands: str | Path | None = None,
     stand_id: str = "stand_id",
     stand_group: str | None = None,
+    stands_where: Mapping[str, Any] | None = None,
     mask: str | Path | None = None,
+    mask_where: Mapping[str, Any] | None = None,
     crs: str | None = None,
     heights: str = "elevation",
     ground: str | Path = "auto",
@@ -60,13 +63,17 @@ def apply(
     """Make the maps, tables and report of a ``model.json`` for point clouds or metric rasters.
 
     ``bands`` names those of rasters that have no names, and ``name`` is the report's title.
-    ``covariates`` has a raster for each of the model's.
+    ``covariates`` has a raster for each of the model's. ``stands_where`` and ``mask_where`` choose
+    features, as in ``{"OWNER": [1, 5]}``; without a ``mask``, the latter are those of ``stands``.
     """
     watch, findings, out, compute = Stopwatch(), Findings(), Path(out), compute or Compute()
     saved, lidar = (
         _shown_as(load_model(model), units, name),
         [lidar] if isinstance(lidar, str | Path) else lidar,
     )
+    mask = mask or (stands if mask_where else None)
+    stand_file = _features(stands, stands_where, "stands")
+    mask_file = _features(mask, mask_where, "mask")
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     reading = {"heights": heights, "ground": ground, "ceiling_m": saved.ceiling_m}
@@ -76,8 +83,10 @@ def apply(
     else:
         source = _rasters_for(saved, source, findings)
     target = replace(source.target, default_crs=crs)
-    sheet = stands and read_stands(SheetFile(Path(stands)), stand_id, stand_group, target, findings)
-    outline = read_mask(SheetFile(Path(mask)), target, findings) if mask else None
+    sheet = stand_file and read_stands(stand_file, stand_id, stand_group, target, findings)
+    outline = read_mask(mask_file, target, findings) if mask_file else None
+    if sheet and mask_file and outline is not None:
+        findings.errors += mask_errors(mask_file.path, outline, sheet)
     paths = list(map(Path, [covariates] if isinstance(covariates, str | Path) else covariates))
     with findings.attempt():
         how = saved.inventory.plots_, paths, target, source.unit_m, findings
@@ -94,13 +103,23 @@ def apply(
         watch.lap("measure_cells")
         findings.note(*source.notes)
         results = deliver(folder, saved, estate, findings.notes, out, compute, watch)
-        settings = {"model": model, "lidar": list(lidar), "stands": stands, "stand_id": stand_id}
+        settings: dict[str, Any] = {"model": model, "lidar": list(lidar), "ground": ground}
+        settings |= {"stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
         settings |= {"covariates": [*paths], "units": saved.presentation.units}
-        settings["ground"] = ground
+        settings |= {"stands_where": stands_where, "mask_where": mask_where}
         told = results.notes, saved.presentation.equations
         write_record(folder / "run.json", settings, [*files, *source.paths], source, watch, *told)
     return replace(results, folder=out)
+
+
+def _features(
+    path: str | Path | None, where: Mapping[str, Any] | None, role: str
+) -> SheetFile | None:
+    if where and not path:
+        raise InputError(f"Features of the {role} are chosen, but no {role} file is given.")
+    values = {name: list(map(str, np.ravel(it))) for name, it in (where or {}).items()}
+    return SheetFile(Path(path), where=values) if path else None
 
 
 def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedModel:

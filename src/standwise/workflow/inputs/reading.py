@@ -192,7 +192,8 @@ def _with_names(
         return inputs
     with findings.attempt():
         if isinstance(lidar, Rasters):
-            lidar = predictors.rasters_with_plots(lidar, wanted, names, columns, findings)
+            bands = [*wanted, *filter(None, (model.canopy_height, model.canopy_cover))]
+            lidar = predictors.rasters_with_plots(lidar, bands, names, columns, findings)
     if to_run and not (project.lidar or wanted):
         findings.errors.append(str(no_predictors(columns.headers)))
     numbers = predictors.named_predictors(wanted, project, lidar, names, columns, to_map, findings)
@@ -245,9 +246,14 @@ def _read_areas(
             source = mask_file(settings)
             mask = read_mask(source, target, findings)
             shapely.prepare(mask)
-            if stands and not shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():
-                findings.errors.append(
-                    f"{settings.mask} touches no stand, so nothing would be mapped. The mask is "
-                    "the forest to keep; check the file and its CRS."
-                )
+            findings.errors += mask_errors(source.path, mask, stands) if stands else []
     return stands, mask
+
+
+def mask_errors(path: Path, mask: shapely.Geometry, stands: StandSheet) -> list[str]:
+    if shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():
+        return []
+    return [
+        f"{path} touches no stand, so nothing would be mapped. The mask is the forest to keep; "
+        "check the file and its CRS."
+    ]
