@@ -1,7 +1,9 @@
 """What users stored with a release opens whole. The files in stored/ are never made again."""
 
 import gzip
+import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +74,39 @@ def test_a_stored_project_opens_with_its_settings(stored):
     assert project.plots.file == stored.with_name("plots.csv")
     assert (project.model.method, project.model.k, project.lidar.cell) == ("knn", 5, 20)
     assert project.fvs.species == {"PITA": "LP"}
+
+
+def edited(name, folder, edit):
+    """A stored model as 0.1.0 would have written it for a slightly different project."""
+    text = gzip.decompress((STORED / f"format-1/{name}.json.gz").read_bytes()).decode()
+    path = folder / "edited.json.gz"
+    path.write_bytes(gzip.compress(edit(text).encode(), 1))
+    return path
+
+
+def test_a_volume_that_was_a_plot_column_is_not_summed_from_trees_without_any(tmp_path):
+    def without_tree_volumes(text):
+        state = json.loads(text)
+        trees = state["model"]["trees"]["columns"]
+        trees["volume_m3"] = [None] * len(trees["volume_m3"])
+        return json.dumps(state)
+
+    gave = pd.read_csv(STORED / "format-1/totals.csv", index_col=["model", "attribute"])["mean"]
+    totals = apply_to_own_plots(edited("auto", tmp_path, without_tree_volumes), tmp_path)
+    assert totals["mean"]["volume"] == pytest.approx(gave["auto", "volume"], rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["auto", "knn", "spatial", "ridge"])
+def test_a_predictor_may_have_a_name_that_has_since_been_reserved(method, tmp_path):
+    models = []
+    for name in ("p30", "stratum"):
+        path = edited(method, tmp_path, partial(re.sub, '"p30"', f'"{name}"'))
+        path.write_bytes(gzip.decompress(path.read_bytes()))
+        models.append(load_model(path))
+    plots = models[0].validation.plots[[*models[0].metrics, "x", "y"]]
+    assert "p30" in plots
+    renamed = models[1].predict(plots.rename(columns={"p30": "stratum"}))
+    pd.testing.assert_frame_equal(renamed, models[0].predict(plots))
+    # The stands' positions are not their ids.
+    unknown, numbered = (models[0].predict(plots.assign(stand=it)) for it in ("unknown", "1"))
+    pd.testing.assert_frame_equal(numbered, unknown)

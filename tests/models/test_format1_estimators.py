@@ -25,13 +25,13 @@ def test_knn_equals_a_fresh_fit():
     assert old.describe({}) == new.describe({}) == stored("knn")["description"]
 
 
-def test_spatial_knows_its_stands_by_their_numbers_as_text():
+def test_spatial_knows_its_stands_by_their_positions():
     state = stored("spatial")
     fit = state["fits"]["stems"]
     sites, observed = fit["field"]["sites"], fit["field"]["response"]
     values = np.array(sites["design"])[:, 1:] + fit["design"]["centre"]
     plots = pd.DataFrame(values, columns=state["predictors"])
-    plots[["x", "y"]], plots["stand"] = sites["xy"], list(map(str, sites["stand"]))
+    plots[["x", "y"]], plots["stand"] = sites["xy"], list(map(format1.stand_label, sites["stand"]))
     model = format1.spatial_from(state)
     # This attribute has next to no nugget, so a plot in its own stand is predicted as itself.
     np.testing.assert_allclose(model.predict(plots)["stems"], observed, atol=0.01)

@@ -195,7 +195,7 @@ def test_rasters_are_checked_against_the_plots_columns(folder):
     path.write_text(sheets + '[lidar]\nrasters = ["metrics.tif"]')
     blocks = [(grid, np.ones((1, *grid.shape), np.float32))]
     write_raster(folder / "metrics.tif", grid, ["zq90"], blocks)
-    assert check(path).ok
+    assert "(off the rasters): p3, p4, p5" in check(path).errors[0]
     (folder / "plots.csv").write_text(PLOTS.replace("age", "ZQ90"))
     assert "The band 'zq90' reaches 1," in check(path).errors[0]
     write_raster(folder / "metrics.tif", grid, ["zq90"], [(grid, 40 * blocks[0][1])])

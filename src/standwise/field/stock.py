@@ -98,7 +98,8 @@ def _main(trees: pd.DataFrame) -> dict[str, tuple[str, ...]]:
     share = basal_area.groupby(trees["species"]).sum() / basal_area.sum()
     plots = trees.groupby("species")["plot_id"].nunique()
     main = share[(share >= LEAST_SHARE) & (plots >= FEWEST_PLOTS)]
-    main = main.drop([ALL, OTHER, ""], errors="ignore").nlargest(MOST_SPECIES)
+    main = main[[code.casefold() not in (ALL, OTHER, "") for code in main.index]]
+    main = main.nlargest(MOST_SPECIES)
     return {code: (code,) for code in main.index}
 
 

@@ -29,6 +29,11 @@ from standwise.models.spatial.spread import Spread
 State = dict[str, Any]
 
 
+def stand_label(position: int) -> str:
+    """Stands were stored by their position, which must not pass for another stand's id."""
+    return f"stand at position {position}"
+
+
 def knn_from(state: State) -> NeighbourImputer:
     """The responses that steered the distance were not stored, but for their names."""
     settings, (predictors, attributes) = dict(state["search"]), state["columns"]
@@ -74,7 +79,7 @@ def spatial_from(state: State) -> Columnwise:
             state["predictors"],
             Design(**fit["design"]),
             model.estimator.needs_positions,
-            [str(stand) for stand in range(sites.stand.max() + 1)],
+            list(map(stand_label, range(sites.stand.max() + 1))),
             field["plot_area_m2"],
             Spread(*(field["spread"][it] for it in ("share", "power", "typical", "least", "most"))),
             np.array(fit["trend"]),
@@ -116,7 +121,8 @@ def ridge_from(state: State) -> Columnwise:
 
 def auto_from(state: State, predictors: list[str]) -> AutoRegressor:
     plots = {name: part and np.array(part) for name, part in state["plots"].items()}
-    stands = None if plots["stand"] is None else list(map(str, range(plots["stand"].max() + 1)))
+    numbers = plots["stand"]
+    stands = None if numbers is None else list(map(stand_label, range(numbers.max() + 1)))
     return _fitted(
         AutoRegressor(state["seed"]),
         predictors,

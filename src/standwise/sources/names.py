@@ -6,12 +6,15 @@ from collections.abc import Iterable
 import pandas as pd
 
 from standwise.io.sheets.columns import find_name
+from standwise.models.frame import RESERVED
 
 HEIGHTS = ("p95", "p90", "height_max")
 COVERS = ("cover", "cover_all")
 """The metrics that show open ground, the best first."""
 ALWAYS_DEFINED = ("returns", "cover", "elevation")
 """Any other metric of ours is missing only for want of a canopy to measure."""
+TAKEN = (*RESERVED, "plot_id", "status", "flag")
+"""By estimators, and by the table of plots."""
 
 _GRID_SUFFIX = r"(_?\d+(p\d+)?_?(plus|meters|feet))+$"
 _ELEVATION = r"(?:(?:\w+_)?elev|z|h)_?"
@@ -30,6 +33,11 @@ _SPELLINGS = {
     r"((\w+_)?1st_cover|percentage_first_returns)_above_(mean|mode)": r"cover_above_\3",
     r"((\w+_)?all_cover|percentage_all_returns)_above_(mean|mode)": r"cover_all_above_\3",
 }
+
+
+def as_predictor(name: str) -> str:
+    """A band or a column may have a name that is taken."""
+    return f"{name}_" if name in TAKEN else name
 
 
 def our_name(name: str) -> str:

@@ -17,7 +17,14 @@ from standwise.io.sheets.placement import Target
 from standwise.models.areas.cutting import cell_shares
 from standwise.notes import listing
 from standwise.sources.columns import plot_outlines
-from standwise.sources.names import COVERS, first_of, our_name, same_metric, without_canopy_gaps
+from standwise.sources.names import (
+    COVERS,
+    as_predictor,
+    first_of,
+    our_name,
+    same_metric,
+    without_canopy_gaps,
+)
 from standwise.sources.pixels import covered_means
 from standwise.sources.source import BLOCK_CELLS, CellReader, PlotValues
 
@@ -43,7 +50,7 @@ class Rasters:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.rasters.names
+        return tuple(map(as_predictor, self.rasters.names))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -98,7 +105,7 @@ class Rasters:
             bounds = shapely.total_bounds(outlines[rows])
             (top, bottom), (left, right) = grid.locate(bounds[[0, 2]], bounds[[3, 1]])
             window = grid.window(top, left, bottom - top + 1, right - left + 1)
-            cells, values = self._read(window, {name: name for name in names})
+            cells, values = self._read(window, self._bands(names))
             shares = cell_shares(cells, outlines[rows])
             pixels = shapely.area(outlines[rows]) / grid.cell**2
             table.loc[placed.index[rows]] = covered_means(shares, values.to_numpy(float), pixels)
@@ -151,7 +158,7 @@ class Rasters:
         """The user has them already."""
 
     def _bands(self, names: Sequence[str]) -> dict[str, str]:
-        bands = {name: same_metric(name, self.names) for name in names}
+        bands = {name: same_metric(name, self.rasters.names) for name in names}
         if absent := [name for name, band in bands.items() if band is None]:
             raise InputError(
                 f"The model needs {listing(absent)}, and the rasters have only "

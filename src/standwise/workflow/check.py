@@ -18,7 +18,8 @@ from standwise.sources.columns import plot_outlines
 from standwise.workflow.inputs.attributes import attribute_table
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
-from standwise.workflow.training import EXCLUDED
+from standwise.workflow.models import delivered_model
+from standwise.workflow.training import EXCLUDED, prepare_training
 
 WHOLE = 0.99
 """The share of a plot or stand on the lidar from which it counts as covered."""
@@ -61,6 +62,11 @@ def check(project: str | Path | Project) -> Audit:
             "stands": _stands(inputs, footprint, findings),
             "model": _model(inputs) if not findings.errors else {},
         }
+        with findings.attempt():
+            # Without point clouds to read, all that could refuse the plots is known by now.
+            if not (findings.errors or (lidar and lidar.options)):
+                delivered_model(training := prepare_training(inputs))
+                findings.notes += training.notes
     notes = [str(note) for note in dict.fromkeys(findings.notes)]
     return Audit(findings.errors, notes, {name: found for name, found in facts.items() if found})
 

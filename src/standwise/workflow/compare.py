@@ -14,16 +14,15 @@ from standwise.models.comparison.candidates import BASELINE, ComparedModel, Comp
 from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import PlotScorer, within_noise
 from standwise.models.folds import describe_folds, make_folds
-from standwise.models.frame import RESERVED
 from standwise.notes import listing
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
 from standwise.report.compare_text import comparison_text
 from standwise.report.style import save_figure
+from standwise.sources.names import TAKEN, as_predictor
 from standwise.units import Measure
 from standwise.workflow import compare_plan as plan
 from standwise.workflow.compare_trials import lent_trees, try_models
-from standwise.workflow.inputs.names import as_predictor
 from standwise.workflow.measure import tell_notes
 from standwise.workflow.training import Training
 
@@ -75,7 +74,7 @@ def compare_training(training: Training, compute: Compute | None = None) -> Comp
     scores = pd.concat([_ranked(it, trials, scorer, training) for it in tables], ignore_index=True)
     counts = np.where(scores["distance"] == "forest", forest_folds.max(), folds.max()) + 1
     scores.insert(scores.columns.get_loc("trees"), "folds", counts)
-    typed = {as_predictor(name): name for name in RESERVED}
+    typed = {as_predictor(name): name for name in TAKEN}
     scores["predictors"] = [tuple(typed.get(n, n) for n in it) for it in scores["predictors"]]
     measures = {one.name: one.measure(project.units) for one in attributes}
     return Comparison(

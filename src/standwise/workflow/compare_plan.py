@@ -26,8 +26,7 @@ from standwise.notes import listing
 from standwise.project import Project
 from standwise.project.compare import NO_STRATA
 from standwise.sources.columns import stands_at
-from standwise.sources.names import first_of
-from standwise.workflow.inputs.names import as_predictor
+from standwise.sources.names import as_predictor, first_of
 from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.models import default_predictors, delivered_model
 from standwise.workflow.training import Training, prepare_training

@@ -16,6 +16,7 @@ from standwise.attributes import (
     plot_column,
     root_of,
 )
+from standwise.field.attributes import given_by
 from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.model import Inventory
@@ -24,7 +25,7 @@ from standwise.inventory.validation import Validation
 from standwise.lidar.metrics import MetricOptions
 from standwise.models import format1
 from standwise.models.auto import AutoRegressor
-from standwise.sources.names import without_canopy_gaps
+from standwise.sources.names import as_predictor, without_canopy_gaps
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.model import SavedModel
@@ -34,6 +35,7 @@ State = dict[str, Any]
 
 
 def model_from_format_1(state: State) -> SavedModel:
+    _free_taken_names(state)
     shown, validation = state["presentation"], _validation(state["validation"])
     inventory = _inventory(state, validation)
     known = {one.name: one for one in inventory.attributes}
@@ -57,6 +59,23 @@ def model_from_format_1(state: State) -> SavedModel:
     if inventory.trees is not None:
         inventory.tree_lists(inventory.plots_[:3], mean)
     return model
+
+
+def _free_taken_names(state: State) -> None:
+    """A predictor could be called ``stratum`` or ``group``."""
+    model, method = state["model"], state["model"]["method"]
+    names = {name: as_predictor(name) for name in model["predictors"]}
+
+    def renamed(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {renamed(key): renamed(value) for key, value in part.items()}
+        if isinstance(part, list):
+            return list(map(renamed, part))
+        return names.get(part, part)
+
+    for holder in (state, model, method, state["applicability"]):
+        for key in holder.keys() & {"stand_columns", "predictors", "columns", "terms"}:
+            holder[key] = renamed(holder[key])
 
 
 def _inventory(state: State, validation: Validation) -> Inventory:
@@ -123,7 +142,8 @@ def _plots(state: State, validation: Validation, inventory: Inventory) -> pd.Dat
     places = plots[["x", "y", "area_m2"]].astype(float) * [state["unit_m"], state["unit_m"], 1]
     X = X.join(without_canopy_gaps(plots[canopy]).fillna(0)).join(places.dropna(axis=1))
     stands = pd.Series(state["plot_stands"])
-    return X.assign(stand=stands[stands >= 0].astype(str)) if (stands >= 0).any() else X
+    labels = stands[stands >= 0].map(format1.stand_label)
+    return X.assign(stand=labels) if len(labels) else X
 
 
 def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) -> Attribute:
@@ -138,7 +158,8 @@ def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) ->
         label = f"{root.label} ({', '.join(selectors)})"
         weight = root.weight and name.replace(root.name, root.weight, 1)
         return replace(found, name=name, label=label, weight=weight, per_tree=None)
-    return replace(found, per_tree=None) if trees is None or found.trees.layer else found
+    is_summed = trees is not None and given_by(trees, [found]) and not found.trees.layer
+    return found if is_summed else replace(found, per_tree=None)
 
 
 def _validation(state: State) -> Validation:

@@ -10,12 +10,13 @@ from standwise.errors import InputError
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import Validation
 from standwise.io.las.catalog import CEILING_M
+from standwise.io.sheets.headers import cell_text
 from standwise.lidar.layers import DEFAULT_PAIR
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.methods import METHODS
 from standwise.notes import listing
 from standwise.sources.covariates import Covariate
-from standwise.sources.names import without_canopy_gaps
+from standwise.sources.names import TAKEN, as_predictor, without_canopy_gaps
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
 
@@ -84,10 +85,16 @@ class SavedModel:
         It may have ``x`` and ``y`` in the model's CRS,
         ``area_m2``, ``stand`` (the id that the project gave it) and ``stratum``.
         """
+        X = pd.DataFrame(X)
         needed = [*self.inventory.columns, *self.inventory.covariate_columns]
+        lacking, taken = set(needed) - set(X.columns), set(TAKEN) - {"x", "y", "area_m2"}
+        X = X.rename(columns={it: as_predictor(it) for it in taken if as_predictor(it) in lacking})
         if absent := [name for name in needed if name not in X]:
             raise InputError(f"The model needs the columns {listing(absent, 40)}, which X lacks.")
         X = X.assign(**{axis: X[axis] * self.unit_m for axis in "xy" if axis in X})
+        # The project read its labels as text, and pandas reads 12 as a number.
+        labels = X.filter(["stand", "stratum"]).astype(object)
+        X = X.assign(**labels.map(cell_text, na_action="ignore"))
         X = X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X
         mean, se = (it[self.attributes] for it in self.inventory.predict(X, return_std=True))
         return (mean, se) if return_std else mean

@@ -23,10 +23,9 @@ from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import score
 from standwise.models.spatial import SpatialRegressor
 from standwise.models.tree_lists.lending import SUMS
-from standwise.sources.names import COVERS, HEIGHTS, first_of
+from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.checks import no_predictors, stock_classes, unknown_canopy
-from standwise.workflow.inputs.names import as_predictor
 from standwise.workflow.training import Training
 
 PAPER_DONORS = 3

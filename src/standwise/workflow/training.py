@@ -10,11 +10,10 @@ from standwise.errors import InputError
 from standwise.field.screening import contradictions, height_disagreements, height_ratio
 from standwise.notes import Note, counted, listing
 from standwise.returns import Returns
-from standwise.sources.names import COVERS, HEIGHTS, first_of
+from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
 from standwise.sources.source import PlotValues
 from standwise.survey import Survey
 from standwise.workflow.inputs.checks import checked_folds
-from standwise.workflow.inputs.names import as_predictor
 from standwise.workflow.inputs.reading import Inputs
 
 FLAGS_TOLD = 5

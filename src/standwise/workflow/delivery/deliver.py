@@ -151,7 +151,10 @@ def _write_fvs(path: Path, model: SavedModel, estate: Estate, estimates: Estimat
     if estimates.tree_lists is None:
         return []
     fvs, areas = model.presentation.fvs, estimates.areas[estimates.areas["listed"]]
-    terrain = areas.set_index("name").reindex(columns=list(TERRAIN))
+    # Another tool's slope may be in percent, and its elevation in feet.
+    is_measured = model.options is not None and not getattr(estate.lidar, "assumed", None)
+    terrain = areas.set_index("name").filter(TERRAIN if is_measured else [])
+    terrain = terrain.reindex(columns=list(TERRAIN))
     aspect = np.degrees(np.arctan2(terrain["eastness"], terrain["northness"])) % 360
     sites = {
         "elevation_m": terrain["elevation"],

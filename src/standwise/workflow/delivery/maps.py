@@ -26,7 +26,11 @@ def write_maps(
     folder.mkdir()
     units = shown.column_units
     maps = [(name, [name], factor, units.get(name, "")) for name, factor in _factors(shown).items()]
-    maps += [(f"share_{part_label(it)}", [it.name, str(it.whole)], 100, "%") for it in species]
+    for part in species:
+        name, taken = f"share_{part_label(part)}", {file_stem(it[0]).casefold() for it in maps}
+        while file_stem(name).casefold() in taken:
+            name += "_"
+        maps.append((name, [part.name, str(part.whole)], 100, "%"))
     calls = [(folder, mapped.grid, mapped.files, *one) for one in maps]
     list(run_all(_write_map, calls, compute, "Writing the maps"))
 

@@ -22,6 +22,7 @@ FLAGS = {
     "unlike": "mostly unlike the plots",
     "other_density": "pulse density far from the plots'",
     "moved": "moved to what the plots' trees can reach",
+    "height_apart": "the plots' trees cannot reach this height",
 }
 US_TREE_COLUMNS = {
     "dbh_cm": ("dbh_in", "dbh"),
@@ -162,7 +163,8 @@ def _stock(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
 
 def _names(areas: pd.DataFrame) -> pd.Series:
     """The whole area must stay the only total called all."""
-    return areas["name"].mask((areas["kind"] == "group") & (areas["name"] == "all"), "all (group)")
+    is_alike = (areas["kind"] == "group") & areas["name"].str.fullmatch(r"all( \(group\))*")
+    return areas["name"].mask(is_alike, areas["name"] + " (group)")
 
 
 def _totals(

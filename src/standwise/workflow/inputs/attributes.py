@@ -22,7 +22,8 @@ MAX_BASAL_AREA_M2_HA = 90.0
 """A median above this, in a column with no unit, is probably in square feet per acre."""
 RESULT_COLUMNS = (
     *("applicability", "counted", "stand_id", "area_ha", "area_acres", "mapped_pct"),
-    *("extrapolated_pct", "flag", "leading_species", "composition", "geometry", "geom"),
+    *("extrapolated_pct", "flag", "leading_species", "composition", "status"),
+    *("geometry", "geom"),
 )
 _NEEDS = {
     "height_m": "tree heights: give the tree sheet a column height_m",

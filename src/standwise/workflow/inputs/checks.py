@@ -43,7 +43,8 @@ def check_model(project: Project, survey: Survey, lidar: Lidar | None, findings:
             findings.errors.append(str(unknown_canopy(name, lidar.names)))
     if survey.trees is not None and project.trees:
         with findings.attempt():
-            stock_classes(project, survey.trees[survey.trees["live"]])
+            is_used = survey.trees["live"] & ~survey.trees["plot_id"].isin(model.exclude_plots)
+            stock_classes(project, survey.trees[is_used])
         found = set(map(str.casefold, survey.trees["species"].unique()))
         for group, members in project.trees.groups.items():
             if absent := [name for name in members if name.casefold() not in found]:

@@ -13,7 +13,6 @@ from standwise.io.sheets.columns import Column, find_name, nearest
 from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.sheet import Sheet, one_spelling
 from standwise.io.sheets.stands import StandSheet
-from standwise.models.frame import RESERVED
 from standwise.notes import Findings, listing
 from standwise.sources.columns import stands_at
 
@@ -86,11 +85,6 @@ class NamedColumns:
             f"{sheet} has no column '{name}', which the project file needs."
             f"{nearest(name, self.headers)} There are {listing(self.headers, 40)}."
         )
-
-
-def as_predictor(name: str) -> str:
-    """A column may have a name that estimators reserve."""
-    return f"{name}_" if name in RESERVED else name
 
 
 def stand_header(stands: StandSheet | None, name: str) -> str | None:

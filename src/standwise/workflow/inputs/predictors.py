@@ -10,12 +10,11 @@ from standwise.io.sheets.columns import find_name, nearest
 from standwise.lidar.metrics import is_metric, metric_names
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
-from standwise.sources.names import same_metric
+from standwise.sources.names import as_predictor, same_metric
 from standwise.sources.rasters import Rasters
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.names import (
     NamedColumns,
-    as_predictor,
     stand_header,
     stand_numbers,
     stand_texts,
@@ -36,7 +35,7 @@ def rasters_with_plots(
     own = [header for header in sheet.cells.columns if header not in answers]
     headers = {band: header for band in bands if (header := same_metric(band, own))}
     values = {band: columns.numbers(header) for band, header in headers.items()}
-    given = pd.DataFrame(values, plots.index)
+    given, named = pd.DataFrame(values, plots.index), set(map(as_predictor, named))
     sampled = [band for band in bands if band not in headers and (band in named or not headers)]
     if sampled and rasters.under(plots, sampled).isna().all(axis=None):
         raise InputError(
@@ -71,7 +70,7 @@ def named_predictors(
                     f"'{name}' is both an attribute and a predictor, so it would predict itself. "
                     "Take it out of predictors in [model]."
                 )
-            elif name not in metrics:
+            elif as_predictor(name) not in metrics:
                 of_plots[as_predictor(name)] = _on_plots(name, metrics, columns, findings)
                 if to_map or stand_header(columns.stands, name):
                     of_stands[as_predictor(name)] = _in_stands(name, columns, to_map, findings)
