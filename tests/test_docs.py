@@ -1,7 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its references are complete."""
 
 import ast
-import inspect
 import re
 import runpy
 import shutil
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import standwise
-from standwise.cli.app import COMMANDS
+from standwise.cli.app import COMMANDS, app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -114,8 +113,8 @@ def test_examples_use_only_the_public_interface(page):
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"init", "check"}))
 def test_every_command_that_reads_lidar_takes_the_options_of_large_jobs(name):
-    command = getattr(import_module(f"standwise.cli.{COMMANDS[name][0]}"), name)
-    assert {"workers", "memory", "scheduler"} <= inspect.signature(command).parameters.keys()
+    flags = {flag for one in app[name].assemble_argument_collection() for flag in one.names}
+    assert {"--workers", "--memory", "--scheduler"} <= flags
 
 
 def test_the_readme_lists_every_page():

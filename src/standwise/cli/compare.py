@@ -5,14 +5,7 @@ from pathlib import Path
 from standwise.cli import options
 
 
-def compare(
-    project: Path,
-    /,
-    *,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
-) -> None:
+def compare(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
     """Score many models on the same held-out plots.
 
     With no [compare] section, this makes the standard tables of k, distance, predictors, responses,
@@ -23,11 +16,10 @@ def compare(
     project
         The project file.
     """
-    from standwise.execution import Compute
     from standwise.project import load_project
     from standwise.report.compare_text import comparison_text
     from standwise.workflow.compare import compare as compare_models
 
     settings = load_project(project)
-    print(comparison_text(compare_models(settings, Compute(workers, scheduler, memory))))
+    print(comparison_text(compare_models(settings, computing.compute())))
     print(f"The tables and figures are in {settings.output}, starting with compare.csv.")

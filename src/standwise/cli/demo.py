@@ -14,9 +14,7 @@ def demo(
     plots: int = 75,
     density: float = 2,
     seed: int = 0,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
+    computing: options.Computing = options.HERE,
 ) -> None:
     """Simulate a forest, run the inventory on its files, and compare with the truth.
 
@@ -36,11 +34,10 @@ def demo(
         Another seed grows another forest.
     """
     from standwise.workflow import demo as workflow
-    from standwise.workflow.measure import Compute
 
     finished = workflow.demo(
         folder,
-        Compute(workers, scheduler, memory),
+        computing.compute(),
         area_ha=area,
         stands=stands,
         plots=plots,

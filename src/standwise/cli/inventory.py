@@ -11,14 +11,7 @@ from standwise.errors import InputError
 Conditions = Annotated[list[str] | None, Parameter(negative="")]
 
 
-def run(
-    project: Path,
-    /,
-    *,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
-) -> None:
+def run(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
     """Make the whole inventory: maps, stand tables, tree lists, totals and a report.
 
     Parameters
@@ -26,21 +19,13 @@ def run(
     project
         The project file.
     """
-    from standwise.execution import Compute
     from standwise.workflow.run import run as run_project
     from standwise.workflow.summary import summary
 
-    print(summary(run_project(project, Compute(workers, scheduler, memory))))
+    print(summary(run_project(project, computing.compute())))
 
 
-def validate(
-    project: Path,
-    /,
-    *,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
-) -> None:
+def validate(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
     """Score the model on held-out plots, and map nothing.
 
     Parameters
@@ -48,11 +33,10 @@ def validate(
     project
         The project file.
     """
-    from standwise.execution import Compute
     from standwise.workflow.summary import summary
     from standwise.workflow.validate import validate as validate_project
 
-    print(summary(validate_project(project, Compute(workers, scheduler, memory))))
+    print(summary(validate_project(project, computing.compute())))
 
 
 def apply(
@@ -74,9 +58,7 @@ def apply(
     covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
     units: Literal["metric", "us"] | None = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
+    computing: options.Computing = options.HERE,
 ) -> None:
     """Apply a saved model to other lidar, or to GeoTIFFs of its metrics.
 
@@ -105,7 +87,6 @@ def apply(
     units
         The units of the deliverables. Default: those of the model's project.
     """
-    from standwise.execution import Compute
     from standwise.workflow.apply import apply as apply_model
     from standwise.workflow.summary import summary
 
@@ -126,7 +107,7 @@ def apply(
         covariates=covariates or (),
         name=name,
         units=units,
-        compute=Compute(workers, scheduler, memory),
+        compute=computing.compute(),
     )
     print(summary(results))
 

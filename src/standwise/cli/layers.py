@@ -26,9 +26,7 @@ def layers(
     ground: options.Ground = "auto",
     cutoff: options.Cutoff = 1.5,
     ceiling: options.Ceiling = 120,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
+    computing: options.Computing = options.HERE,
 ) -> None:
     """Find canopy layers: layers.tif for every cell, or tables and figures for plots.
 
@@ -45,7 +43,6 @@ def layers(
     figures
         With plots: draw each plot's profile.
     """
-    from standwise.execution import Compute
 
     settings: dict[str, Any] = {
         "families": _names(families),
@@ -54,7 +51,7 @@ def layers(
         "heights": heights,
         "ground": ground,
         "ceiling_m": ceiling,
-        "compute": Compute(workers, scheduler, memory),
+        "compute": computing.compute(),
     }
     if plots is not None:
         from standwise.workflow.layers_plots import plot_layers

@@ -29,9 +29,7 @@ def metrics(
     terrain: Switch = False,
     canopy_height: Switch = False,
     pixel: float = 1,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
+    computing: options.Computing = options.HERE,
 ) -> None:
     """Measure lidar: metrics.tif for every cell, or plot_metrics.csv for plots.
 
@@ -53,7 +51,7 @@ def metrics(
         The pixel size of those two rasters, in metres.
     """
     from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions
-    from standwise.workflow.measure import Compute, Surfaces, measure_lidar
+    from standwise.workflow.measure import Surfaces, measure_lidar
 
     strata_m = FUSION_STRATA_M if strata is None else _heights(strata)
     measure_lidar(
@@ -68,7 +66,7 @@ def metrics(
         ceiling_m=ceiling,
         options=MetricOptions(cutoff, cover_cutoff, strata_m, dark_intensity),
         surfaces=Surfaces(terrain, canopy_height, pixel),
-        compute=Compute(workers, scheduler, memory),
+        compute=computing.compute(),
     )
 
 

@@ -1,11 +1,13 @@
 """Options that every command that reads lidar shares."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-COMPUTING = "Computing"
+if TYPE_CHECKING:
+    from standwise.execution import Compute
 
 Lidar = Annotated[
     list[Path], Parameter(help="LAS or LAZ files, folders or quoted patterns.", negative="")
@@ -29,15 +31,22 @@ Ground = Annotated[
 ]
 Cutoff = Annotated[float, Parameter(help="Canopy returns are those above this height, in metres.")]
 Ceiling = Annotated[float, Parameter(help="Returns higher than this many metres are noise.")]
-Workers = Annotated[
-    int | None,
-    Parameter(help="Processes to use. Default: the cores that memory allows.", group=COMPUTING),
-]
-Scheduler = Annotated[
-    str | None,
-    Parameter(help="The address of a Dask cluster with shared storage.", group=COMPUTING),
-]
-Memory = Annotated[
-    float | None,
-    Parameter(help="Memory budget in GB. Default: 80% of what is free.", group=COMPUTING),
-]
+
+
+@Parameter(name="*", group="Computing")
+@dataclass(frozen=True, kw_only=True)
+class Computing:
+    workers: int | None = None
+    """Processes to use. Default: the cores that memory allows."""
+    scheduler: str | None = None
+    """The address of a Dask cluster with shared storage."""
+    memory: float | None = None
+    """Memory budget in GB. Default: 80% of what is free."""
+
+    def compute(self) -> "Compute":
+        from standwise.execution import Compute
+
+        return Compute(self.workers, self.scheduler, self.memory)
+
+
+HERE = Computing()

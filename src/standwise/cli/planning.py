@@ -35,9 +35,7 @@ def plan(
     cell: Cell = 20,
     crs: options.Crs = None,
     heights: options.Heights = "elevation",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
+    computing: options.Computing = options.HERE,
 ) -> None:
     """Place field plots: a probability sample spread over the forest's structure and extent.
 
@@ -56,7 +54,7 @@ def plan(
     seed
         The same seed gives the same plan.
     """
-    from standwise.workflow.measure import Compute, tell_notes
+    from standwise.workflow.measure import tell_notes
     from standwise.workflow.plan import plan as plan_plots
 
     results = plan_plots(
@@ -73,7 +71,7 @@ def plan(
         cell_m=cell,
         crs=crs,
         heights=heights,
-        compute=Compute(workers, scheduler, memory),
+        compute=computing.compute(),
     )
     tell_notes(results.notes)
     share = results.tables["represented"].set_index("plots").loc[plots, "represented_pct"]
@@ -93,9 +91,7 @@ def delineate(
     cell: Cell = 20,
     crs: options.Crs = None,
     heights: options.Heights = "elevation",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    memory: options.Memory = None,
+    computing: options.Computing = options.HERE,
 ) -> None:
     """Draw stands: compact polygons of even height, cover and roughness.
 
@@ -110,7 +106,7 @@ def delineate(
     """
     from standwise.notes import counted
     from standwise.workflow.delineate import delineate as draw
-    from standwise.workflow.measure import Compute, tell_notes
+    from standwise.workflow.measure import tell_notes
 
     results = draw(
         lidar,
@@ -123,7 +119,7 @@ def delineate(
         cell_m=cell,
         crs=crs,
         heights=heights,
-        compute=Compute(workers, scheduler, memory),
+        compute=computing.compute(),
     )
     tell_notes(results.notes)
     area = results.stands["area_ha"]
