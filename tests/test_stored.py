@@ -13,7 +13,7 @@ from projects import no_report
 
 import standwise
 from standwise.grid import Cells, Grid
-from standwise.io.raster import write_cells
+from standwise.io.raster import cell_blocks, write_raster
 from standwise.workflow.saved import FORMAT_VERSION, load_model
 
 STORED = Path(__file__).with_name("stored")
@@ -28,7 +28,8 @@ def apply_to_own_plots(stored, folder):
     west, north = (int(plots[axis].mean() / fitted.cell_m) for axis in "xy")
     grid = Grid(fitted.crs, fitted.cell_m, west, north, 1, len(plots))
     cells = Cells(grid, np.zeros(len(plots), int), np.arange(len(plots)))
-    write_cells(folder / "strip.tif", cells, plots[fitted.metrics])
+    blocks = cell_blocks(cells, plots[fitted.metrics].to_numpy(np.float32, na_value=np.nan))
+    write_raster(folder / "strip.tif", grid, fitted.metrics, blocks)
     with no_report():
         results = standwise.apply(model, folder / "strip.tif", folder / "applied")
     totals = results.totals.set_index("attribute")[["mean", "mean_se"]]

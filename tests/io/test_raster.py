@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import rasterio
 from rasterio import Affine
@@ -7,7 +6,11 @@ from rasterio import Affine
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.metric_rasters import open_rasters
-from standwise.io.raster import write_cells, write_raster
+from standwise.io.raster import cell_blocks, write_raster
+
+
+def all_cells(rasters):
+    return rasters.cells_in(rasters.grid, rasters.names)
 
 
 def foreign(path, values, corner=(1003.5, 2007.25), size=(10, 10), names=(), **profile):
@@ -89,21 +92,22 @@ def test_a_full_disk_is_an_error(tmp_path, side, limit):
 def test_distant_cells_make_a_small_file(tmp_path):
     grid = Grid("EPSG:2154", 20, 0, 300_000, 25_000, 25_000)
     cells = Cells(grid, np.array([24_999, 0, 1]), np.array([3, 24_999, 24_999]))
-    write_cells(tmp_path / "a.tif", cells, pd.DataFrame({"stems": [1, 2, np.nan]}))
+    stems = np.array([[1], [2], [np.nan]], np.float32)
+    write_raster(tmp_path / "a.tif", grid, ["stems"], cell_blocks(cells, stems))
     assert (tmp_path / "a.tif").stat().st_size < 500_000
     with rasterio.open(tmp_path / "a.tif") as raster:
         found = [value for (value,) in raster.sample([*cells.centres_m(), (250_000, 5_800_000)])]
     np.testing.assert_array_equal(found, [1, 2, np.nan, np.nan])
     again = open_rasters(tmp_path / "a.tif")
-    assert len(list(again.blocks())) == 2
-    assert again.table()[1]["stems"].tolist() == [2, 1]
+    tables = [again.cells_in(window, ["stems"])[1] for window in again.windows(["stems"])]
+    assert [table["stems"].tolist() for table in tables] == [[2], [1]]
 
 
 def test_rasters_of_other_tools_keep_their_own_grid(tmp_path):
     foreign(tmp_path / "p90.tif", np.array([[5, -9999], [7, 8]], np.int16), nodata=-9999)
     foreign(tmp_path / "rest.tif", [[[1.0, 2.0]], [[3.0, 4.0]]], (1013.5, 2007.25), names="ab")
     rasters = open_rasters(tmp_path)
-    cells, table = rasters.table(["p90", "b"])
+    cells, table = rasters.cells_in(rasters.grid, ["p90", "b"])
     assert rasters.names == ("p90", "a", "b")
     assert cells.centres_m()[:3].tolist() == [
         [1008.5, 2002.25],
@@ -126,7 +130,7 @@ def test_tiles_of_one_band_are_joined_and_scaled(tmp_path):
     )
     with rasterio.open(east, "r+") as raster:
         raster.scales = (0.1,)
-    cells, table = open_rasters(tmp_path, "EPSG:2154").table()
+    cells, table = all_cells(open_rasters(tmp_path, "EPSG:2154"))
     assert table["cover"].sum() == 90_025
     assert cells.centres_m()[table["cover"].idxmax()].tolist() == [3005, -5]
 
@@ -147,7 +151,7 @@ def test_rasters_that_do_not_fit_together(tmp_path, other, message):
     foreign(tmp_path / "a.tif", [[1.0]])
     foreign(tmp_path / "b.tif", **{"values": [[2.0]]} | other)
     with pytest.raises(InputError, match=message) as error:
-        open_rasters(tmp_path).table()
+        all_cells(open_rasters(tmp_path))
     assert "b.tif" in str(error.value)
 
 
@@ -155,4 +159,4 @@ def test_a_cut_raster_is_named(tmp_path):
     path = foreign(tmp_path / "a.tif", np.ones((200, 200)))
     path.write_bytes(path.read_bytes()[:100_000])
     with pytest.raises(InputError, match=r"Cannot read the raster .*a\.tif"):
-        open_rasters(path).table()
+        all_cells(open_rasters(path))

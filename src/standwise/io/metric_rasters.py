@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -32,9 +32,6 @@ LIKELY_FILLS = (-1, -99, -999, 255, 999, 9999, 32767, 65535, 99999, 2**31 - 1, 2
 """These stand for no data in a band whose other values keep well clear of them."""
 ALIGNMENT = 1e-3
 """Edges that agree to this share of a cell are the same."""
-
-CellRows = tuple[NDArray, NDArray, NDArray]
-"""The rows and columns of some cells, and their ``[bands, cells]``."""
 
 
 @dataclass(frozen=True)
@@ -65,15 +62,19 @@ class MetricRasters:
             for corner in corners
         ]
 
-    def blocks(self) -> Iterator[tuple[Grid, NDArray[np.float32]]]:
-        """Parts of the grid with their ``[bands, rows, columns]``. NaN is no data."""
-        return ((window, self._values(window)) for window in self.windows(self.names))
-
     def cells_in(self, window: Grid, names: Sequence[str]) -> tuple[Cells, "pd.DataFrame"]:
         """The cells of a window where any of these bands has data, and their values."""
-        values = self._with(names)._values(window)
+        import pandas as pd
+
+        values = np.full((len(names), *window.shape), np.nan, np.float32)
+        bands = dict(zip(names, values, strict=True))
+        for file in self.files:
+            meets = all(span.start < span.stop for span in _overlap(file.grid, window))
+            if meets and bands.keys() & file.names:
+                self._read_into(bands, window, file)
         row, column = np.nonzero(~np.isnan(values).all(axis=0))
-        return cell_table(window, names, [(row, column, values[:, row, column])])
+        table = pd.DataFrame(values[:, row, column].T, columns=list(names))
+        return Cells(window, row, column), table
 
     @cached_property
     def sample(self) -> "pd.DataFrame":
@@ -88,36 +89,9 @@ class MetricRasters:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "sample"}
 
-    def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
-        """The cells where any of these bands has data, row after row, and their values."""
-        chosen = self._with(names)
-        return cell_table(self.grid, chosen.names, chosen._cells())
-
-    def _with(self, names: Sequence[str] | None) -> "MetricRasters":
-        if missing := [name for name in names or () if name not in self.names]:
-            raise InputError(
-                f"No raster band is named {', '.join(missing)}. The bands are "
-                f"{', '.join(self.names)}."
-            )
-        return replace(self, names=tuple(names)) if names else self
-
-    def _cells(self) -> Iterator[CellRows]:
-        for block, values in self.blocks():
-            row, column = np.nonzero(~np.isnan(values).all(axis=0))
-            top, left = self.grid.north - block.north, block.west - self.grid.west
-            yield row + top, column + left, values[:, row, column]
-
-    def _values(self, window: Grid) -> NDArray[np.float32]:
-        values = np.full((len(self.names), *window.shape), np.nan, np.float32)
-        for file in self.files:
-            meets = all(span.start < span.stop for span in _overlap(file.grid, window))
-            if meets and set(file.names) & set(self.names):
-                self._read_into(values, window, file)
-        return values
-
-    def _read_into(self, values: NDArray, block: Grid, file: RasterFile) -> None:
+    def _read_into(self, targets: Mapping[str, NDArray], block: Grid, file: RasterFile) -> None:
         window = tuple((part.start, part.stop) for part in _overlap(file.grid, block))
-        bands = [band for band, name in enumerate(file.names) if name in self.names]
+        bands = [band for band, name in enumerate(file.names) if name in targets]
         with opened_raster(file.path) as raster:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = raster.scales, raster.offsets
@@ -127,7 +101,7 @@ class MetricRasters:
             found = stored * scales[band] + offsets[band]
             is_fill = found.astype(np.float32) == self.fills.get(file.names[band], np.nan)
             found[is_fill | np.isin(stored, self.sure_fills) | ~np.isfinite(found)] = np.nan
-            target = values[self.names.index(file.names[band]), *_overlap(block, file.grid)]
+            target = targets[file.names[band]][_overlap(block, file.grid)]
             if (abs(target - found) > 1e-5 * abs(found)).any():
                 raise InputError(
                     f"{file.path} overlaps another raster with other values of "
@@ -162,27 +136,6 @@ def _block_starts(span: slice) -> range:
     return range(span.start // BLOCK_CELLS * BLOCK_CELLS, span.stop, BLOCK_CELLS)
 
 
-def cell_table(
-    grid: Grid, names: Sequence[str], parts: Iterable[CellRows]
-) -> tuple[Cells, "pd.DataFrame"]:
-    """Join parts into one table, row after row of the grid."""
-    import pandas as pd
-
-    nothing = np.empty(0, np.int64)
-    listed = [(nothing, nothing, np.empty((len(names), 0), np.float32)), *parts]
-    row, column = (np.concatenate([part[axis] for part in listed]) for axis in (0, 1))
-    order = np.lexsort((column, row))
-    position = np.argsort(order)
-    values = np.empty((len(names), len(row)), np.float32)
-    end = len(row)
-    while listed:  # each part is let go once it is copied
-        part = listed.pop()[2]
-        values[:, position[end - part.shape[1] : end]] = part
-        end -= part.shape[1]
-    table = pd.DataFrame(values.T, columns=list(names), copy=False)
-    return Cells(grid, row[order], column[order]), table
-
-
 def open_rasters(
     paths: Paths, crs: str | None = None, bands: Sequence[str] | None = ()
 ) -> MetricRasters:
@@ -213,9 +166,7 @@ def open_rasters(
         for path, _, transform, shape, names in described
     ]
     lacking = [path for path, own, *_ in described if own is None]
-    notes = [f"No CRS is recorded in {file_names(lacking)}; {shared.name} was taken."] * bool(
-        lacking
-    )
+    note = f"No CRS is recorded in {file_names(lacking)}; {shared.name} was taken."
     names = dict.fromkeys(name for file in files for name in file.names)
     if bands and not set(bands) <= set(names):
         raise InputError(
@@ -223,7 +174,8 @@ def open_rasters(
             f"{file_names(file.path for file in files)}. Give a name for each band, in order."
         )
     grid = _around([file.grid for file in files])
-    return _without_fills(MetricRasters(grid, (*names,), (*notes,), (*files,), sure_fills=()))
+    notes = (note,) if lacking else ()
+    return _without_fills(MetricRasters(grid, (*names,), notes, (*files,), sure_fills=()))
 
 
 def _without_fills(rasters: MetricRasters) -> MetricRasters:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 Block = tuple[Grid, NDArray[np.float32]]
 Units = Mapping[str, str] | Sequence[str] | None
 Tile = tuple[int, int]
+CellRows = tuple[NDArray, NDArray, NDArray]
+"""The rows and columns of some cells, and their ``[bands, cells]``."""
 
 MAX_TILES = 2**23
 CELL_BLOCK = 256
@@ -72,11 +74,25 @@ def write_raster(
         scratch.unlink(missing_ok=True)
 
 
-def write_cells(path: Path, cells: Cells, values: "pd.DataFrame", units: Units = None) -> None:
-    """Write a band for each column of a table that has a row for each cell."""
-    names = [str(name) for name in values.columns]
-    table = values.to_numpy(np.float32, na_value=np.nan)
-    write_raster(path, cells.grid, names, cell_blocks(cells, table), units)
+def cell_table(
+    grid: Grid, names: Sequence[str], parts: Iterable[CellRows]
+) -> tuple[Cells, "pd.DataFrame"]:
+    """Join parts into one table, row after row of the grid."""
+    import pandas as pd
+
+    nothing = np.empty(0, np.int64)
+    listed = [(nothing, nothing, np.empty((len(names), 0), np.float32)), *parts]
+    row, column = (np.concatenate([part[axis] for part in listed]) for axis in (0, 1))
+    order = np.lexsort((column, row))
+    position = np.argsort(order)
+    values = np.empty((len(names), len(row)), np.float32)
+    end = len(row)
+    while listed:  # each part is let go once it is copied
+        part = listed.pop()[2]
+        values[:, position[end - part.shape[1] : end]] = part
+        end -= part.shape[1]
+    table = pd.DataFrame(values.T, columns=list(names), copy=False)
+    return Cells(grid, row[order], column[order]), table
 
 
 def cell_blocks(cells: Cells, table: NDArray[np.float32]) -> Iterator[Block]:

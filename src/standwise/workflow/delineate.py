@@ -11,8 +11,8 @@ import shapely
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Cells
-from standwise.io.metric_rasters import cell_table
 from standwise.io.outputs import write_stands
+from standwise.io.raster import cell_table
 from standwise.io.staging import protect_edits, protect_inputs, staged
 from standwise.notes import Findings
 from standwise.planning.stands import DrawnStands, draw_stands

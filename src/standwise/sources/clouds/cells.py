@@ -16,7 +16,7 @@ from standwise.execution import Compute, open_workers
 from standwise.grid import Cells, Grid
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
-from standwise.io.raster import write_raster
+from standwise.io.raster import cell_table, write_raster
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.progress import announce, track
 from standwise.sources.clouds.cache import code_version, fetch, keep_only
@@ -36,7 +36,7 @@ from standwise.sources.clouds.tasks import pixel_grid
 if TYPE_CHECKING:
     import pandas as pd
 
-DEFAULT_OPTIONS, DEFAULT_COMPUTE, NO_SURFACES = MetricOptions(), Compute(), Surfaces()
+DEFAULT_COMPUTE, NO_SURFACES = Compute(), Surfaces()
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,6 @@ class MeasuredCells:
 
     def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
         """The cells that have data, row after row, and their metrics."""
-        from standwise.io.metric_rasters import cell_table
-
         names = self.names if names is None else names
         return cell_table(self.grid, names, self._read(names))
 
