@@ -32,6 +32,11 @@ def announce(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
+def tell_notes(notes: Iterable[object]) -> None:
+    for note in notes:
+        announce(f"Note: {note}")
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items under a bar with the time left; a log file gets a line a minute instead.
 

@@ -313,8 +313,9 @@ def test_las_14_with_only_the_legacy_count(tmp_path, name):
 def test_files_whose_unit_of_z_is_in_doubt_are_known(tmp_path):
     write(tmp_path / "said.laz", POINTS, 6, crs=f"{CRS}+5783")
     write(tmp_path / "silent.laz", POINTS, 6)
-    assert [file.path.name for file in open_lidar(tmp_path).assumed_z_units] == ["silent.laz"]
-    assert not open_lidar(tmp_path, f"{CRS}+5783").assumed_z_units
+    doubts = {file.path.name: file.z_unit_is_assumed for file in open_lidar(tmp_path).files}
+    assert doubts == {"said.laz": False, "silent.laz": True}
+    assert not any(file.z_unit_is_assumed for file in open_lidar(tmp_path, f"{CRS}+5783").files)
 
 
 def test_negative_coordinates(tmp_path):

@@ -54,7 +54,7 @@ def plan(
     seed
         The same seed gives the same plan.
     """
-    from standwise.workflow.measure import tell_notes
+    from standwise.progress import tell_notes
     from standwise.workflow.plan import plan as plan_plots
 
     results = plan_plots(
@@ -105,8 +105,8 @@ def delineate(
         Roads, ownership or other lines or polygons that no stand may cross. May be repeated.
     """
     from standwise.notes import counted
+    from standwise.progress import tell_notes
     from standwise.workflow.delineate import delineate as draw
-    from standwise.workflow.measure import tell_notes
 
     results = draw(
         lidar,

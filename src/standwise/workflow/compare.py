@@ -15,6 +15,7 @@ from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import PlotScorer, within_noise
 from standwise.models.folds import describe_folds, make_folds
 from standwise.notes import listing
+from standwise.progress import tell_notes
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
 from standwise.report.compare_text import comparison_text
@@ -23,7 +24,6 @@ from standwise.sources.names import TAKEN, as_predictor
 from standwise.units import Measure
 from standwise.workflow import compare_plan as plan
 from standwise.workflow.compare_trials import lent_trees, try_models
-from standwise.workflow.measure import tell_notes
 from standwise.workflow.training import Training
 
 Trials = dict[ComparedModel, HeldOut | None]

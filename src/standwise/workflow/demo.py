@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from standwise.execution import Compute
 from standwise.models.scores import Z90, score
 from standwise.notes import counted
 from standwise.progress import announce
@@ -14,7 +15,6 @@ from standwise.project import load_project
 from standwise.report.numbers import decimals_for, number, percent
 from standwise.workflow.demo_files import DemoFiles, write_demo
 from standwise.workflow.inputs.attributes import attribute_table
-from standwise.workflow.measure import Compute
 from standwise.workflow.results import Results
 from standwise.workflow.run import run
 

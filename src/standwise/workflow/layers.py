@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from standwise.execution import Compute
 from standwise.io.files import Paths
-from standwise.io.las.catalog import CEILING_M
+from standwise.io.las.catalog import CEILING_M, open_lidar
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.layers import DEFAULT_PAIR, LAYER_INDICES, find_pair
 from standwise.lidar.metrics import MetricOptions
-from standwise.progress import announce
-from standwise.workflow.measure import Compute, MeasuredCells, measure_cells, open_lidar, tell_notes
+from standwise.progress import announce, tell_notes
+from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 
 
 def map_layers(

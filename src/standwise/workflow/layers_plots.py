@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from standwise.execution import Compute
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M
 from standwise.io.outputs import numbered_stems, write_tables
@@ -14,11 +15,11 @@ from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pai
 from standwise.lidar.layers.elimination import rank_pairs
 from standwise.lidar.metrics import MetricOptions
 from standwise.notes import Findings
-from standwise.progress import announce, track
+from standwise.progress import announce, tell_notes, track
 from standwise.report.content import Profile
 from standwise.units import LAYERS
 from standwise.workflow.layers_tables import plot_layer_fits
-from standwise.workflow.measure import Compute, open_lidar, plot_returns, plots_on, tell_notes
+from standwise.workflow.measure import open_lidar, plot_returns, plots_on
 
 
 @dataclass(frozen=True)

@@ -9,34 +9,18 @@ from standwise.execution import Compute
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
 from standwise.io.las.classes import Classes
-from standwise.io.metric_rasters import MetricRasters, open_rasters
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.metrics import MetricOptions, find_metric, metric_names
-from standwise.notes import Findings, Note
-from standwise.progress import announce
+from standwise.notes import Findings
+from standwise.progress import announce, tell_notes
 from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.job import Surfaces
-from standwise.sources.clouds.plots import measure_plots, plot_returns, plot_table
+from standwise.sources.clouds.plots import measure_plots, plot_returns
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = [
-    "Catalog",
-    "Compute",
-    "MeasuredCells",
-    "MetricRasters",
-    "Surfaces",
-    "measure_cells",
-    "measure_lidar",
-    "measure_plots",
-    "open_lidar",
-    "open_rasters",
-    "plot_returns",
-    "plot_table",
-    "plots_on",
-    "tell_notes",
-]
+__all__ = ["measure_cells", "measure_lidar", "measure_plots", "open_lidar", "plot_returns"]
 
 
 def measure_lidar(
@@ -93,11 +77,6 @@ def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.
     )
     tell_notes(survey.notes)
     return survey.plots
-
-
-def tell_notes(notes: Sequence[str | Note]) -> None:
-    for note in notes:
-        announce(f"Note: {note}")
 
 
 def _write_plots(

@@ -103,11 +103,6 @@ class Catalog:
     def boxes(self) -> NDArray[np.int64]:
         return np.array([file.box for file in self.files])
 
-    @property
-    def assumed_z_units(self) -> tuple[LidarFile, ...]:
-        """The files whose unit of Z is in doubt. Tree heights from the field can tell."""
-        return tuple(file for file in self.files if file.z_unit_is_assumed)
-
     @cached_property
     def footprint(self) -> "shapely.Geometry":
         """The ground that the headers claim, in the units of the CRS; returns may cover less."""

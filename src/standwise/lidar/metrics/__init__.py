@@ -8,11 +8,10 @@ from standwise.lidar.metrics.compute import (
     metric_names,
 )
 from standwise.lidar.metrics.options import MetricOptions
-from standwise.lidar.metrics.table import METRICS, Metric
+from standwise.lidar.metrics.table import METRICS
 
 __all__ = [
     "METRICS",
-    "Metric",
     "MetricOptions",
     "compute_metrics",
     "fields_for",

@@ -2,6 +2,6 @@
 
 from standwise.models.neighbours.distances import DISTANCES
 from standwise.models.neighbours.estimator import NeighbourImputer
-from standwise.models.neighbours.weights import WEIGHTINGS, Neighbours
+from standwise.models.neighbours.weights import WEIGHTINGS
 
-__all__ = ["DISTANCES", "WEIGHTINGS", "NeighbourImputer", "Neighbours"]
+__all__ = ["DISTANCES", "WEIGHTINGS", "NeighbourImputer"]

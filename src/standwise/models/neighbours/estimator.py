@@ -239,7 +239,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Targets by fitted plots: the weight of each plot's trees in the target's tree list."""
         return self.neighbours(X).matrix(len(self.ids_))
 
-    def own_neighbours(self, groups: ArrayLike | None = None) -> Neighbours:
+    def own_neighbours(self) -> Neighbours:
         """Each fitted plot's donors among the plots outside its group, or among all others.
 
         A distance that learns from responses would put a plot beside those that share its values,
@@ -247,7 +247,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         pool, order = self.pool_, self.order_
-        group = group_numbers(with_columns(self.plots_, group=groups), order)
+        group = group_numbers(self.plots_, order)
         is_steered = DISTANCES[self.distance].uses_responses
         folds = group % (OWN_FOLDS if is_steered else 1)
         donors, distances = np.empty((len(order), self.k), int), np.empty((len(order), self.k))
@@ -272,8 +272,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def doubts(self, X: ArrayLike) -> dict[str, Flags]:
         """The rows that cannot keep to a stratum or the radius, by words to follow "N cells"."""
-        targets = self._frame(X, None, None)
-        return self.pool_.doubts(targets)
+        return self.pool_.doubts(self._frame(X, None, None))
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:
         """Sentences on the search. ``labels`` has words for any predictors and responses."""

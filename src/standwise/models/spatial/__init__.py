@@ -3,6 +3,5 @@
 from standwise.models.spatial.covariance import COVARIANCES, Parameters
 from standwise.models.spatial.estimator import SpatialRegressor
 from standwise.models.spatial.search import MOST_PLOTS
-from standwise.models.spatial.summary import Summary
 
-__all__ = ["COVARIANCES", "MOST_PLOTS", "Parameters", "SpatialRegressor", "Summary"]
+__all__ = ["COVARIANCES", "MOST_PLOTS", "Parameters", "SpatialRegressor"]
