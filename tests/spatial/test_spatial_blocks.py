@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from standwise.models.spatial import blocks
 from standwise.models.spatial.covariance import Parameters
-from standwise.models.spatial.thinning import patches
+from standwise.models.spatial.search import patches
 
 SHAPES = [Parameters("exponential", 1, 0, value) for value in (20.0, 300.0, 1e4, 1e6)]
 SHAPES.append(Parameters("spherical", 1, 0, 700.0))

@@ -10,7 +10,8 @@ from standwise.errors import InputError
 from standwise.execution import in_threads
 from standwise.models.frame import Floats, Indices, group_numbers, predictor_values, predictors_of
 from standwise.models.neighbours.pool import CHUNK_TARGETS, DonorPool, id_order
-from standwise.models.neighbours.spaces import Space, varies
+from standwise.models.neighbours.spaces import Space
+from standwise.models.screening import varies
 
 SHRINKAGE = 0.5
 MOST_REFITS = 50

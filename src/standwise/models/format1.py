@@ -21,9 +21,8 @@ from standwise.models.neighbours.spaces import Space
 from standwise.models.ridge import BoundedRegression, ScreenedRidge
 from standwise.models.spatial import Parameters, SpatialRegressor
 from standwise.models.spatial.covariance import Sites
-from standwise.models.spatial.design import Design
 from standwise.models.spatial.field import RandomField
-from standwise.models.spatial.layout import SiteLayout
+from standwise.models.spatial.layout import Design, SiteLayout
 from standwise.models.spatial.spread import Spread
 
 State = dict[str, Any]

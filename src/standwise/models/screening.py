@@ -1,4 +1,4 @@
-"""Which predictors are worth a place in a regression."""
+"""Which predictors are worth a place in a regression or a distance."""
 
 import numpy as np
 from scipy.linalg import orth
@@ -6,10 +6,31 @@ from scipy.special import fdtrc, stdtrit
 
 from standwise.models.frame import Floats, Indices
 
+COLLINEAR = 1e-7
+"""A column is collinear when earlier ones leave less than this share of its spread."""
 LEAST_NEW_VARIANCE = 1e-3
 ROWS_PER_AXIS, LEAST_FREEDOM = 8, 10
 DECIMALS = 10
 """Correlations are rounded, so that among copies of a predictor the first column wins."""
+
+
+def varies(table: Floats) -> np.ndarray:
+    """Which columns differ between rows by more than rounding."""
+    return np.ptp(table, axis=0) > 1e-12 * np.abs(table).max(axis=0)
+
+
+def independent_columns(table: Floats, collinear: float = COLLINEAR) -> Indices:
+    """The columns that are neither constant nor a combination of earlier ones."""
+    residuals = table - table.mean(axis=0)
+    lengths = np.linalg.norm(residuals, axis=0)
+    kept: list[int] = []
+    for column in np.flatnonzero(varies(table)):
+        left = np.linalg.norm(residuals[:, column])
+        if left > collinear * lengths[column] and len(kept) < len(table) - 1:
+            kept.append(int(column))
+            direction = residuals[:, column] / left
+            residuals -= np.outer(direction, direction @ residuals)
+    return np.array(kept, dtype=np.int64)
 
 
 def screen(z: Floats, y: Floats, significance: float, redundancy: float) -> Indices:

@@ -10,7 +10,8 @@ from standwise.models.frame import Floats
 from standwise.models.neighbours import spaces
 from standwise.models.neighbours.forest import LeafSharing
 from standwise.models.neighbours.responses import coded
-from standwise.models.neighbours.spaces import Projection, Space, varies
+from standwise.models.neighbours.spaces import Projection, Space
+from standwise.models.screening import varies
 
 
 @dataclass(frozen=True)

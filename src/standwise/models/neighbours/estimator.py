@@ -37,8 +37,9 @@ from standwise.models.neighbours.pool import (
     stratum_names,
 )
 from standwise.models.neighbours.responses import DonorValues, response_frame
-from standwise.models.neighbours.spaces import Space, independent_columns, is_composition
+from standwise.models.neighbours.spaces import Space, is_composition
 from standwise.models.neighbours.weights import WEIGHTINGS, Neighbours, weigh
+from standwise.models.screening import independent_columns
 
 OWN_FOLDS = 5
 

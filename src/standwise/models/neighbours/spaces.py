@@ -11,11 +11,10 @@ from typing import Self
 import numpy as np
 from scipy.special import fdtrc
 
-from standwise.models.frame import Floats, Indices
+from standwise.models.frame import Floats
 from standwise.models.neighbours.kernels import squared_distances
+from standwise.models.screening import COLLINEAR, independent_columns, varies
 
-COLLINEAR = 1e-7
-"""A column is collinear when earlier ones leave less than this share of its spread."""
 SIGNIFICANCE = 0.05
 
 Projection = Callable[[Floats, Floats, int | None], Floats]
@@ -48,25 +47,6 @@ class Space:
 
     def coordinates(self, predictors: Floats) -> Floats:
         return (predictors - self.centre) @ self.axes
-
-
-def varies(table: Floats) -> np.ndarray:
-    """Which columns differ between rows by more than rounding."""
-    return np.ptp(table, axis=0) > 1e-12 * np.abs(table).max(axis=0)
-
-
-def independent_columns(table: Floats) -> Indices:
-    """The columns that are neither constant nor a combination of earlier ones."""
-    residuals = table - table.mean(axis=0)
-    lengths = np.linalg.norm(residuals, axis=0)
-    kept: list[int] = []
-    for column in np.flatnonzero(varies(table)):
-        left = np.linalg.norm(residuals[:, column])
-        if left > COLLINEAR * lengths[column] and len(kept) < len(table) - 1:
-            kept.append(int(column))
-            direction = residuals[:, column] / left
-            residuals -= np.outer(direction, direction @ residuals)
-    return np.array(kept, dtype=np.int64)
 
 
 def euclidean(z: Floats, responses: Floats, axes: int | None) -> Floats:

@@ -9,14 +9,27 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.models import frame
 from standwise.models.frame import Floats
+from standwise.models.screening import independent_columns
 from standwise.models.spatial.covariance import Sites
-from standwise.models.spatial.design import Design
 from standwise.models.spatial.spread import Spread
 
+_COLLINEAR = 1e-6
+"""Metrics are held in single precision, so an exact dependence shows only to about 1e-7."""
 _SPARE_PLOTS = 3
 """Plots kept beyond the number of coefficients, so that the error has a finite variance."""
 _PLOTS_FOR_SPREAD = 10
 """With fewer plots than this beyond the coefficients, all errors are taken to be of one size."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """An intercept, and the centred predictors that each add something to those before them."""
+
+    kept: list[int]
+    centre: list[float]
+
+    def matrix(self, predictors: Floats) -> Floats:
+        return np.column_stack([np.ones(len(predictors)), predictors[:, self.kept] - self.centre])
 
 
 @dataclass(frozen=True)
@@ -41,8 +54,10 @@ class SiteLayout:
     def fit(cls, plots: pd.DataFrame, values: Floats, amounts: bool, is_spatial: bool) -> Self:
         table = frame.predictors_of(plots)
         predictors = frame.predictor_values(table)
-        design = Design.fit(predictors, max(len(plots) - 1 - _SPARE_PLOTS, 0) if amounts else None)
-        width = 1 + len(design.kept)
+        most = max(len(plots) - 1 - _SPARE_PLOTS, 0) if amounts else None
+        kept = independent_columns(predictors, _COLLINEAR)[:most]
+        design = Design(kept.tolist(), predictors.mean(axis=0)[kept].tolist())
+        width = 1 + len(kept)
         if len(plots) <= width:
             raise InputError(
                 f"{len(plots)} sample plots cannot fit {table.shape[1]} predictors and an "
@@ -53,7 +68,8 @@ class SiteLayout:
             matrix = design.matrix(predictors)
             trend[:] = np.linalg.lstsq(matrix, values)[0]
             spread = Spread.fit(values, matrix @ trend)
-            is_bent = width in Design.fit(np.c_[matrix, spread.bend(matrix @ trend)]).kept
+            bent = np.c_[matrix, spread.bend(matrix @ trend)]
+            is_bent = width in independent_columns(bent, _COLLINEAR)
         stands = frame.labels_in(plots, "stand") if is_spatial else []
         area_m2 = frame.typical_area_m2(plots) if is_spatial else None
         names = table.columns.tolist()

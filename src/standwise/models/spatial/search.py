@@ -13,10 +13,9 @@ from scipy import optimize, special
 
 from standwise.errors import InputError
 from standwise.execution import one_blas_thread
-from standwise.models.frame import Floats
+from standwise.models.frame import Floats, Indices
 from standwise.models.spatial.covariance import COVARIANCES, Parameters, Sites
 from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, DevianceTerms, Likelihood
-from standwise.models.spatial.thinning import patches
 
 MOST_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
@@ -31,6 +30,7 @@ _PROMISING = 2.0
 _MOST_DIPS = 3
 _GRID_PLOTS = 1500
 """With more plots, the grid is searched on this many, and its dips are followed on all."""
+_PATCH_PLOTS = 20
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,15 @@ def estimate(
     if stand_effect:
         found.append(_best_nugget(likelihood, Parameters(covariance, 0, 0, np.inf, 1.5, 1), fixed))
     return min(found, key=_deviance)
+
+
+def patches(xy: Floats, most: int) -> Indices:
+    """So many of the sites, in patches all over the area, so that close neighbours stay close."""
+    strips = int(np.sqrt(len(xy) / _PATCH_PLOTS))
+    strip = np.argsort(np.argsort(xy[:, 0], kind="stable")) * strips // len(xy)
+    patch = np.argsort(np.lexsort((xy[:, 1], strip))) // _PATCH_PLOTS
+    turn = np.random.default_rng(0).permutation(patch.max() + 1)
+    return np.sort(np.argsort(turn[patch], kind="stable")[:most])
 
 
 def _one_to_a_place(sites: Sites, response: Floats) -> tuple[Sites, Floats]:
