@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
+from standwise.project.model import choices
 from standwise.project.section import Section, one_of
 
 NO_STRATA = "none"
@@ -52,24 +53,10 @@ class CompareSettings(Section):
             raise ValueError("A set is empty. Name at least one column in each.")
         return [given] if all(isinstance(name, str) for name in given) else given
 
-    @field_validator("distances")
+    @field_validator("distances", "weights", "methods")
     @classmethod
-    def _known_distances(cls, given: list[str] | None) -> list[str] | None:
-        from standwise.models.neighbours import DISTANCES
-
-        return given and [one_of(name, DISTANCES) for name in given]
-
-    @field_validator("methods")
-    @classmethod
-    def _known_methods(cls, given: list[str] | None) -> list[str] | None:
-        from standwise.models.methods import METHODS
-
-        known = [name for name in ("regression", *METHODS) if name != "knn"]
-        return given and [one_of(name, known) for name in given]
-
-    @field_validator("weights")
-    @classmethod
-    def _known_weights(cls, given: list[str] | None) -> list[str] | None:
-        from standwise.models.neighbours import WEIGHTINGS
-
-        return given and [one_of(name, WEIGHTINGS) for name in given]
+    def _are_known(cls, given: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        known = choices()
+        known["distances"] = known["distance"]
+        known["methods"] = ["regression", *(name for name in known["method"] if name != "knn")]
+        return given and [one_of(name, known[str(info.field_name)]) for name in given]

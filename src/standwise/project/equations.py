@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from standwise.project.products import BySpecies
-from standwise.project.section import Code, ProjectPath, Section, at_most_one
+from standwise.project.section import Code, ProjectPath, Section, at_most_one, refuse_repeats
 from standwise.units import FOOT_M
 
 _SET_OF = {
@@ -64,10 +64,7 @@ class EquationSettings(Section):
     @model_validator(mode="after")
     def _has_one_equation_each(self) -> Self:
         names = [*self.volume_m3, *self.volume_dm3, *self.volume_ft3]
-        folded = [name.casefold() for name in names]
-        for name in names:
-            if folded.count(name.casefold()) > 1:
-                raise ValueError(f"'{name}' has two volume equations. Keep one.")
+        refuse_repeats(names, "has two volume equations")
         return self
 
     @field_validator("region")

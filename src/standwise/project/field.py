@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from standwise.io.files import find_files
 from standwise.project.equations import EquationSettings
-from standwise.project.section import Code, ProjectPath, Section, at_most_one
+from standwise.project.section import Code, ProjectPath, Section, at_most_one, refuse_repeats
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
 Value = Annotated[
@@ -146,14 +146,8 @@ class TreeSettings(EquationSettings, SheetSettings):
 
     @model_validator(mode="after")
     def _says_each_thing_once(self) -> Self:
-        for names, rule in (
-            ([*set(self.live), *set(self.dead)], "is listed as both live and dead"),
-            ([f"{subplot.limit_cm:g} cm" for subplot in self.subplots], "limits two subplots"),
-        ):
-            folded = [name.casefold() for name in names]
-            for name in names:
-                if folded.count(name.casefold()) > 1:
-                    raise ValueError(f"'{name}' {rule}. Keep one.")
+        refuse_repeats([*set(self.live), *set(self.dead)], "is listed as both live and dead")
+        refuse_repeats([f"{one.limit_cm:g} cm" for one in self.subplots], "limits two subplots")
         return self
 
 

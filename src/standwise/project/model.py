@@ -1,8 +1,22 @@
 """The ``[model]`` and ``[diameters]`` sections."""
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 
 from standwise.project.section import Code, Section, one_of
+
+
+def choices() -> dict[str, list[str]]:
+    """The values of the settings that name a row in one of the models' tables."""
+    from standwise.models.methods import METHODS
+    from standwise.models.neighbours import DISTANCES, WEIGHTINGS
+    from standwise.models.spatial import COVARIANCES
+
+    return {
+        "method": list(METHODS),
+        "distance": list(DISTANCES),
+        "weights": list(WEIGHTINGS),
+        "covariance": list(COVARIANCES),
+    }
 
 
 class ModelSettings(Section):
@@ -44,33 +58,10 @@ class ModelSettings(Section):
     seed: int = Field(default=0, ge=0)
     """Seeds folds, forests and resampling."""
 
-    @field_validator("method")
+    @field_validator("method", "distance", "weights", "covariance")
     @classmethod
-    def _known_method(cls, value: str) -> str:
-        from standwise.models.methods import METHODS
-
-        return one_of(value, METHODS)
-
-    @field_validator("distance")
-    @classmethod
-    def _known_distance(cls, value: str) -> str:
-        from standwise.models.neighbours import DISTANCES
-
-        return one_of(value, DISTANCES)
-
-    @field_validator("weights")
-    @classmethod
-    def _known_weights(cls, value: str) -> str:
-        from standwise.models.neighbours import WEIGHTINGS
-
-        return one_of(value, WEIGHTINGS)
-
-    @field_validator("covariance")
-    @classmethod
-    def _known_covariance(cls, value: str) -> str:
-        from standwise.models.spatial import COVARIANCES
-
-        return one_of(value, COVARIANCES)
+    def _is_known(cls, value: str, info: ValidationInfo) -> str:
+        return one_of(value, choices()[str(info.field_name)])
 
 
 class DiameterSettings(Section):

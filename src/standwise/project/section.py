@@ -69,3 +69,10 @@ def at_most_one(section: Settings, *names: str) -> Settings:
     if len(given) > 1:
         raise ValueError(f"Give only one of {' and '.join(given)}.")
     return section
+
+
+def refuse_repeats(names: list[str], rule: str) -> None:
+    folded = [name.casefold() for name in names]
+    for name in names:
+        if folded.count(name.casefold()) > 1:
+            raise ValueError(f"'{name}' {rule}. Keep one.")

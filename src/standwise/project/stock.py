@@ -2,8 +2,7 @@
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from standwise.project.field import Code
-from standwise.project.section import Section
+from standwise.project.section import Code, Section
 
 
 class StockSettings(Section):
