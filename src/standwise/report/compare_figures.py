@@ -24,11 +24,9 @@ CRITERIA = {"H": "H", "mean_r2": "Mean R² of the attributes"}
 
 def comparison_figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     """Each figure, with the last part of its file name."""
-    for table in comparison.tables:
-        scores = comparison.of(table)
-        if len(scores):
-            name = f"table{table.name}" if table.name.isdigit() else table.name
-            yield name, _figure(comparison, table, scores)
+    for table, scores in comparison.scored_tables():
+        name = f"table{table.name}" if table.name.isdigit() else table.name
+        yield name, _figure(comparison, table, scores)
 
 
 @styled()

@@ -32,12 +32,8 @@ def comparison_text(comparison: Comparison) -> str:
         f"{comparison.plots} plots, leaving out {comparison.scheme}. {meaning} A * marks the best, "
         "and ~ those within noise of it: the plots cannot rule them out at 95% confidence."
     )
-    blocks = [_wrapped([opening, *comparison.notes])]
-    for table in comparison.tables:
-        scores = comparison.of(table)
-        if len(scores):
-            blocks.append(_block(comparison, table, scores))
-    return "\n\n".join(blocks) + "\n"
+    blocks = [_block(comparison, table, scores) for table, scores in comparison.scored_tables()]
+    return "\n\n".join([_wrapped([opening, *comparison.notes]), *blocks]) + "\n"
 
 
 def label(setting: str, value: Any) -> str:

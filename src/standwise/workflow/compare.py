@@ -92,14 +92,12 @@ def _methods_table(
     last: ScoreTable, others: list[ComparedModel], trials: Trials, scorer: PlotScorer
 ) -> ScoreTable:
     """The other methods beside one k-NN: the paper's, or the best of a cross."""
-    tried = [one for one in last.candidates if one.method == "knn" and one in trials]
+    tried = [one for one in last.candidates if one != BASELINE and one in trials]
+    shown, remarks = [one for one in tried if one.distance == "mahalanobis"], []
     if last.name == "cross":
         shown = [min(tried, key=lambda one: scorer.scores(trials[one])[1].sum())]
-    else:
-        shown = [one for one in tried if one.distance == "mahalanobis"]
-    remarks = []
-    if last.name == "cross" and len(tried) > 1:
-        remarks = ["The knn row is the best above, picked on these plots, so a little optimistic."]
+        remark = "The knn row is the best above, picked on these plots, so a little optimistic."
+        remarks = [remark] if len(tried) > 1 else []
     candidates = [others[0], *shown, *others[1:]]
     return ScoreTable(
         "methods", "k-NN beside other methods", candidates, ("method",), remarks=remarks

@@ -63,8 +63,10 @@ class Comparison:
     """How plots were held out, to follow "leaving out"."""
     notes: list[str]
 
-    def of(self, table: ScoreTable) -> pd.DataFrame:
-        return self.scores[self.scores["table"] == table.name]
+    def scored_tables(self) -> list[tuple[ScoreTable, pd.DataFrame]]:
+        """Each table in which any model could be fitted, with its rows of the scores."""
+        rows = dict(list(self.scores.groupby("table")))
+        return [(table, rows[table.name]) for table in self.tables if table.name in rows]
 
 
 def cross(
