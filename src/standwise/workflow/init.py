@@ -14,7 +14,7 @@ from standwise.io.las.crs import read_reference
 from standwise.io.sheets.columns import PLOTS, TREES, find_name, key
 from standwise.io.sheets.placement import stated_crs
 from standwise.io.sheets.selection import LATEST, where_line
-from standwise.io.sheets.sheet import Sheet, toml_key
+from standwise.io.sheets.sheet import Sheet, toml_key, toml_text
 from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.abbreviations import explained_columns
@@ -174,7 +174,7 @@ def _columns(draft: Draft, sheet: Sheet, needed: list[str], with_units: list[str
         if name in sheet.columns and sheet.columns[name].factor is None:
             unknown[name] = sheet.columns[name].header
     if unknown:
-        pairs = (f"{name} = {json.dumps(own, ensure_ascii=False)}" for name, own in unknown.items())
+        pairs = (f"{name} = {toml_text(own)}" for name, own in unknown.items())
         draft.ask(
             f"columns = {{ {', '.join(pairs)} }}",
             f"Which columns of {sheet.source.path.name} are {listing(unknown)}; change the unit in "

@@ -8,7 +8,7 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.cells import sheet_under
-from standwise.io.sheets.columns import TREES, SheetLayout, key, plain
+from standwise.io.sheets.columns import SheetLayout, key, plain
 from standwise.io.sheets.conventions import DATABASE_TABLES, FVS_TREES
 from standwise.io.sheets.headers import HeaderRow, find_header
 from standwise.io.sheets.ids import plot_named, with_tree_plot_ids
@@ -16,7 +16,7 @@ from standwise.io.sheets.joining import has_other_columns
 from standwise.io.sheets.sheet import Sheet, SheetFile, toml_text
 from standwise.io.sheets.status import is_live, status_quantity
 from standwise.io.sheets.tables import read_tables
-from standwise.io.sheets.tallies import has_diameters
+from standwise.io.sheets.tallies import has_diameters, holds_trees
 from standwise.notes import Findings, listing
 
 _SUPERSEDED = re.compile(r"old|backup|copy|previous|original|example|template|^(trees?)?\d{4}$")
@@ -62,15 +62,10 @@ def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None)
             fitting += [h for h in headers if "standinit" in key(h.table.part or "")][:1]
     elif layout.section == "plots":
         fitting = [h for h in headers if "plot_id" in h.matches]
-        fitting = [h for h in fitting if not _holds_trees(h.names)] or fitting
+        fitting = [h for h in fitting if not holds_trees(h.names)] or fitting
     else:
         fitting = [h for h in headers if h.table.has_polygons]
     return fitting or [max(headers, key=lambda header: (len(header.matches), len(header.names)))]
-
-
-def _holds_trees(names: list[str]) -> bool:
-    matches = TREES.match(names, {})
-    return "dbh_cm" in matches or ("species" in matches and has_diameters(names))
 
 
 def _with_title(sheet: Sheet, plots: Sheet | None) -> Sheet:

@@ -58,11 +58,9 @@ def has_angles(cells: pd.Series) -> bool:
 
 def angles(sheet: Sheet, header: str, axis: str, findings: Findings) -> pd.Series:
     """A column of longitudes or latitudes, in decimal degrees."""
-    cells = sheet.cells[header]
-    trial = Findings()
-    plain = sheet.own_numbers(header, trial)
-    if not trial.errors:
-        return plain
+    if (numbers := sheet.if_numbers(header)) is not None:
+        return numbers
+    cells, plain = sheet.cells[header], sheet.as_numbers(header)
     values = plain.fillna(cells.map(lambda cell: read_angle(cell, _HEMISPHERES[axis])[0]))
     findings.errors += sheet.about(
         values.isna() & ~cells.str.lower().isin(MISSING),

@@ -136,12 +136,11 @@ def _beside(
     sheet: Sheet, ids: pd.Series, side: Sheet, keys: pd.Series, noun: str, findings: Findings
 ) -> Sheet:
     """The sheet with the further columns of another table, whose ``keys`` match its ``ids``."""
-    for sentence in side.about(
+    side.refuse(
         keys.duplicated(keep=False) & keys.isin(ids),
         None,
         f"a {noun} comes again, so the table cannot be joined to {sheet.name}. Keep one row each.",
-    ):
-        raise InputError(sentence)
+    )
     rows = ids.map(keys.index.to_series(index=keys)[~keys.duplicated().to_numpy()])
     if rows.isna().all():
         raise InputError(

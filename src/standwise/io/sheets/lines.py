@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
@@ -26,8 +25,7 @@ def read_lines(path: Path, target: Target, findings: Findings) -> NDArray:
             f"{path} holds no lines. Give a layer of lines or polygons in a GeoPackage, shapefile "
             "or GeoJSON file."
         )
-    given = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
-    shapes, _ = place(sheet, given, stated_crs(sheet), target, findings)
+    shapes, _ = place(sheet, sheet.shapes, stated_crs(sheet), target, findings)
     parts = shapely.get_parts(shapely.get_parts(shapely.force_2d(shapes.to_numpy())))
     outlines = shapely.get_parts(shapely.boundary(parts[shapely.get_dimensions(parts) == 2]))
     lines = np.append(parts[shapely.get_dimensions(parts) == 1], outlines)

@@ -96,13 +96,12 @@ def _look_like_degrees(shapes: NDArray) -> bool:
 def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS) -> None:
     reach = np.abs(shapely.bounds(shapes))
     wrong = (reach[:, [0, 2]].max(axis=1) > 360) | (reach[:, [1, 3]].max(axis=1) > 90)
-    for sentence in sheet.about(
+    sheet.refuse(
         pd.Series(wrong, index=sheet.cells.index),
         None,
         f"the coordinates are not a longitude and a latitude, as {describe_crs(crs)} needs. They "
         f"may be swapped; if they are in another system, set crs in {_section(sheet)}.",
-    ):
-        raise InputError(sentence)
+    )
 
 
 def _check_signs(sheet: Sheet, shapes: NDArray, crs: CRS, target: Target) -> None:
@@ -123,13 +122,12 @@ def _check_signs(sheet: Sheet, shapes: NDArray, crs: CRS, target: Target) -> Non
         ((-1, -1), "a west longitude and a south latitude"),
     ):
         mirrored = shapely.transform(shapes, np.array(signs).__mul__)
-        for sentence in sheet.about(
+        sheet.refuse(
             pd.Series(is_away & shapely.intersects(region, mirrored), index=sheet.cells.index),
             None,
             f"the coordinates lie far from {what}, but would not with another sign. Give {cure} a "
             "minus, or the letter of its hemisphere.",
-        ):
-            raise InputError(sentence)
+        )
 
 
 def _measurable(crs: CRS | None, shapes: NDArray) -> CRS | None:

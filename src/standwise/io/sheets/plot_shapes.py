@@ -7,6 +7,7 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
+from standwise.io.crs import parse_crs
 from standwise.io.sheets.columns import key
 from standwise.io.sheets.coordinates import (
     angles,
@@ -16,12 +17,7 @@ from standwise.io.sheets.coordinates import (
     rounding_m,
 )
 from standwise.io.sheets.numerals import MISSING
-from standwise.io.sheets.placement import (
-    LONGITUDE_LATITUDE,
-    Target,
-    parse_crs,
-    stated_crs,
-)
+from standwise.io.sheets.placement import LONGITUDE_LATITUDE, Target, stated_crs
 from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.stands import repaired_polygons
 from standwise.notes import Findings, listing
@@ -127,8 +123,7 @@ def check_rounding(
 
 
 def _drawn_shapes(sheet: Sheet, target: Target, findings: Findings) -> pd.Series:
-    assert sheet.geometry is not None
-    shapes = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
+    shapes = sheet.shapes
     is_point = (shapely.get_num_coordinates(shapes) == 1) & (shapely.get_dimensions(shapes) == 0)
     shapes = shapes.where(is_point, repaired_polygons(sheet, findings))
     if target.footprint is not None:

@@ -140,11 +140,10 @@ def _is_latest(sheet: Sheet, header: str) -> pd.Series:
         order = pd.Series(float("nan"), index=plots.index)
     latest = order.groupby(plots).transform("max")
     several = sheet.cells[header].groupby(plots).transform("nunique") > 1
-    for sentence in sheet.about(
+    sheet.refuse(
         order.isna() & several,
         header,
         "is not a date, year or number, so the latest visit is not known. Correct it, or name "
         "the visit in where.",
-    ):
-        raise InputError(sentence)
+    )
     return ~(latest - order >= 1)

@@ -96,6 +96,12 @@ class Sheet:
         read |= {column.header for columns in self.declared.values() for column in columns}
         return [header for header in self.cells.columns if header not in read]
 
+    @property
+    def shapes(self) -> pd.Series:
+        """A layer's geometry, without its CRS."""
+        assert self.geometry is not None
+        return pd.Series(self.geometry.to_numpy(), index=self.cells.index)
+
     def own(self, name: str) -> pd.Series:
         """Any column, whatever its case and punctuation; empty text if the sheet lacks it."""
         header = find_name(name, self.cells.columns)
@@ -195,13 +201,18 @@ class Sheet:
         """Any column, missing wherever it does not hold a number."""
         return self.own_numbers(header, Findings())
 
+    def if_numbers(self, header: str) -> pd.Series | None:
+        """Any column as numbers, if every cell is one or is empty."""
+        trial = Findings()
+        numbers = self.own_numbers(header, trial)
+        return None if trial.errors else numbers
+
     def typed(self, headers: Iterable[str]) -> pd.DataFrame:
         """These columns as numbers where every cell is one or is empty, and otherwise as text."""
         columns = {}
         for header in headers:
-            trial = Findings()
-            numbers = self.own_numbers(header, trial)
-            columns[header] = self.cells[header] if trial.errors else numbers
+            numbers = self.if_numbers(header)
+            columns[header] = self.cells[header] if numbers is None else numbers
         return pd.DataFrame(columns, index=self.cells.index)
 
     def _decimal(self, mark: str, column: list[str]) -> str | None:
@@ -233,6 +244,11 @@ class Sheet:
         more = f"; and {len(places) - TABLES_NAMED} more tables" * (len(places) > TABLES_NAMED)
         subject = f"{header} " if header else ""
         return [f"{'; '.join(places[:TABLES_NAMED])}{more}: {subject}{text}"]
+
+    def refuse(self, rows: pd.Series, column: str | None, text: str) -> None:
+        """Raise that sentence, for a fault past which nothing more can be checked."""
+        if rows.any():
+            raise InputError(self.about(rows, column, text)[0])
 
     def _rows_named(self, numbers: pd.Series, header: str | None) -> str:
         named = [str(number) for number in numbers]
@@ -290,14 +306,3 @@ def one_spelling(codes: pd.Series) -> pd.Series:
     for code in sorted(folded, key=lambda code: (-counts[code], code)):
         commonest.setdefault(folded[code], code)
     return codes.map({code: commonest[folded[code]] for code in folded}).astype(str)
-
-
-def require_file(path: Path, limit_mb: int) -> None:
-    """Refuse a file that is absent or too large, before reading any of it."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Paths are relative to the project file.")
-    if path.stat().st_size > limit_mb * 10**6:
-        raise InputError(
-            f"{path} has {path.stat().st_size / 1e6:,.0f} MB, and the limit is {limit_mb:,} MB. "
-            "Keep only the rows and columns of this inventory."
-        )

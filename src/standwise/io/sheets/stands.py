@@ -79,8 +79,7 @@ def read_mask(source: SheetFile, target: Target, findings: Findings) -> shapely.
 
 def repaired_polygons(sheet: Sheet, findings: Findings) -> pd.Series:
     """Each feature's valid polygon or multipolygon; None where it encloses nothing."""
-    assert sheet.geometry is not None
-    shapes = pd.Series(sheet.geometry.to_numpy(), index=sheet.cells.index)
+    shapes = sheet.shapes
     repaired = _valid(shapes)
     findings.note(
         *sheet.about(
@@ -143,13 +142,12 @@ def _ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
 
 def _by_stand(sheet: Sheet, ids: pd.Series, values: pd.Series) -> pd.Series:
     stands = values.groupby(ids.rename("stand_id"), sort=False)
-    for sentence in sheet.about(
+    sheet.refuse(
         stands.transform("nunique") > 1,
         values.name,
         f"differs between features with the same {ids.name}. Make them agree, or give each "
         "stand an id of its own.",
-    ):
-        raise InputError(sentence)
+    )
     return stands.first()
 
 

@@ -17,7 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from standwise.errors import InputError
 from standwise.io.sheets.columns import as_list, find_name
-from standwise.io.sheets.sheet import SheetFile, require_file
+from standwise.io.sheets.sheet import SheetFile
 from standwise.notes import listing
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class RawTable:
 def read_tables(source: SheetFile, max_rows: int, preferred: Preferred = ()) -> list[RawTable]:
     """Every table in the file, or those that the source names."""
     suffix = source.path.suffix.lower()
-    require_file(source.path, MAX_MAP_MB if suffix in MAPS + DATABASES else MAX_SHEET_MB)
+    _require_file(source.path, MAX_MAP_MB if suffix in MAPS + DATABASES else MAX_SHEET_MB)
     try:
         if suffix in MAPS:
             return _layers(source, max_rows)
@@ -81,6 +81,17 @@ def too_many_rows(source: SheetFile, max_rows: int) -> InputError:
         f"{source.path} has more than {max_rows:,} rows, which is the limit for this kind of "
         "file. Keep only the rows of this inventory."
     )
+
+
+def _require_file(path: Path, limit_mb: int) -> None:
+    """Refuse a file that is absent or too large, before reading any of it."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Paths are relative to the project file.")
+    if path.stat().st_size > limit_mb * 10**6:
+        raise InputError(
+            f"{path} has {path.stat().st_size / 1e6:,.0f} MB, and the limit is {limit_mb:,} MB. "
+            "Keep only the rows and columns of this inventory."
+        )
 
 
 def _text(source: SheetFile, max_rows: int) -> RawTable:

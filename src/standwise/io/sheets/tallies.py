@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import DIAMETER_UNITS, key
+from standwise.io.sheets.columns import DIAMETER_UNITS, TREES, key
 from standwise.io.sheets.sheet import Sheet, toml_text
 from standwise.notes import Findings, listing
 
@@ -30,6 +30,12 @@ def has_diameters(headers: Iterable[str]) -> bool:
     """Whether these are the headers of a tally, or of two caliper readings."""
     names = list(headers)
     return bool(_classes(names)) or len(_readings(names)) == 2
+
+
+def holds_trees(headers: list[str]) -> bool:
+    """Whether a table that may be of any kind is one of trees."""
+    matches = TREES.match(headers, {})
+    return "dbh_cm" in matches or ("species" in matches and has_diameters(headers))
 
 
 def with_diameters(sheet: Sheet, findings: Findings) -> Sheet:

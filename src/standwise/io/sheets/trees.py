@@ -9,7 +9,7 @@ from standwise.io.sheets.columns import key
 from standwise.io.sheets.ids import as_spelled_in, likely_cause
 from standwise.io.sheets.repeats import check_repeats
 from standwise.io.sheets.sheet import Sheet, one_spelling
-from standwise.io.sheets.status import live_trees, with_status_column
+from standwise.io.sheets.status import live_trees, status_quantity, with_status_column
 from standwise.io.sheets.weights import with_count_column
 from standwise.notes import Findings, listing
 from standwise.units import BREAST_HEIGHT_M, LAYERS
@@ -163,7 +163,5 @@ def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
 
 def _note_unread(sheet: Sheet, findings: Findings) -> None:
     if unread := sheet.unread:
-        all_live = (
-            "" if sheet.columns.keys() & {"status", "live", "dead"} else " All trees are live."
-        )
+        all_live = "" if status_quantity(sheet) else " All trees are live."
         findings.advise(f"{sheet.name}: columns not read: {listing(unread)}.{all_live}")

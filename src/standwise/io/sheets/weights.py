@@ -79,9 +79,8 @@ def _numbers(sheet: Sheet, header: str) -> pd.Series | None:
     """A column of numbers, some of which are above zero and none below."""
     if sheet.cells[header].head(100).str.contains(r"^[^\W\d]{5}").any():
         return None
-    trial = Findings()
-    values = sheet.own_numbers(header, trial)
-    return values if not trial.errors and values.max() > 0 and values.min() >= 0 else None
+    values = sheet.if_numbers(header)
+    return values if values is not None and values.max() > 0 and values.min() >= 0 else None
 
 
 def _as_counts(sheet: Sheet, header: str) -> pd.Series | None:

@@ -25,7 +25,7 @@ from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS
 from standwise.io.sheets.tables import DATABASES, MAPS, TEXTS, WORKBOOKS, read_tables
-from standwise.io.sheets.tallies import has_diameters
+from standwise.io.sheets.tallies import holds_trees
 from standwise.io.staging import WORK_FOLDER
 from standwise.notes import Findings
 
@@ -213,8 +213,7 @@ def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> S
     if has_polygons:
         is_plots = "plot_id" in as_trees or _is_named(title, "plots")
         return PLOTS if is_plots and not _is_named(title, "stands") else STANDS
-    is_tally = "species" in as_trees and has_diameters(names)
-    if "dbh_cm" in as_trees or is_tally or _is_named(title, "trees"):
+    if holds_trees(names) or _is_named(title, "trees"):
         return TREES
     return PLOTS if "plot_id" in as_plots or _is_named(title, "plots") else None
 

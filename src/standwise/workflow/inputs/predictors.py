@@ -130,8 +130,7 @@ def _in_stands(name: str, columns: NamedColumns, to_map: bool, findings: Finding
 def _labels(name: str, role: str, columns: NamedColumns) -> tuple[pd.Series, pd.Series | None]:
     (labels, in_stands), sheet = columns.labels(name), columns.plots.sheet
     lacking = sheet.text("plot_id").isin(labels.index[labels.isna()])
-    for sentence in sheet.about(lacking, "plot_id", f"has no {name}. Give every plot a {role}."):
-        raise InputError(sentence)
+    sheet.refuse(lacking, "plot_id", f"has no {name}. Give every plot a {role}.")
     if role == "group" and labels.nunique() < 2:
         raise InputError(
             f"All plots have the same {name}, so none would be left when that group is held out. "
