@@ -1,4 +1,5 @@
 import inspect
+import json
 import re
 from dataclasses import asdict
 from pathlib import Path
@@ -44,7 +45,7 @@ def test_the_demo_prints_its_own_estimates_beside_the_truth(tmp_path, monkeypatc
 def test_the_command_and_the_manual_give_the_simulators_defaults():
     defaults = asdict(Scenario())
     manual = (Path(__file__).parents[2] / "docs/demo.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `(\w+)` \| (?:`--(\w+)` )?\| ([\d.]+) \|", manual, re.MULTILINE)
-    assert {name: float(value) for name, _, value in rows} == defaults
+    rows = re.findall(r"^\| `(\w+)` \| (?:`--(\w+)` )?\| ([\w.]+) \|", manual, re.MULTILINE)
+    assert {name: json.loads(value) for name, _, value in rows} == defaults
     options = inspect.signature(command).parameters
     assert all(options[option].default == defaults[name] for name, option, _ in rows if option)

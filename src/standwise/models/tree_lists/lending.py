@@ -142,8 +142,11 @@ class Lender:
         pooled = weights[kept] * gain / np.bincount(species, basal_area * kept)[species[kept]]
         if not met:
             return trees[kept], pooled
-        sums_only = np.where(np.arange(len(wanted)) < 3, wanted, np.nan)
-        raked, met = self._rake(trees[kept], pooled / pooled.sum(), sums_only, EXACT_SLACK)
+        as_before = np.where(np.arange(len(wanted)) < 3, wanted, np.nan)
+        measured = basal_area * np.isfinite(self.height_m[trees])
+        if measured.any():
+            as_before[-1] = measured @ np.nan_to_num(self.height_m[trees]) / measured.sum()
+        raked, met = self._rake(trees[kept], pooled / pooled.sum(), as_before, EXACT_SLACK)
         return (trees[kept], raked) if met else (trees, weights)
 
 
