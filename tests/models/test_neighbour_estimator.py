@@ -206,6 +206,14 @@ def test_constant_and_collinear_predictors_are_dropped(distance):
     np.testing.assert_allclose(model.fit(padded(X), y).neighbours(padded(targets))[1], expected)
 
 
+@pytest.mark.parametrize("decimals", [2, 3, 6])
+def test_the_rounding_of_an_implied_predictor_does_not_choose_donors(decimals):
+    low, high = np.random.default_rng(0).normal([[10], [25]], 5, (2, 120))
+    X = np.column_stack([low, high, high - low]).round(decimals)
+    three, two = (NeighbourImputer().fit(X[:80, :it], high[:80]) for it in (3, 2))
+    np.testing.assert_allclose(three.predict(X[80:]), two.predict(X[80:, :2]))
+
+
 @pytest.mark.parametrize("distance", DISTANCES)
 @pytest.mark.parametrize("plots", [2, 6])
 def test_more_predictors_than_plots_still_fits(distance, plots):

@@ -6,8 +6,9 @@ from scipy.special import fdtrc, stdtrit
 
 from standwise.models.frame import Floats, Indices
 
-COLLINEAR = 1e-7
-"""A column is collinear when earlier ones leave less than this share of its spread."""
+COLLINEAR = 3e-3
+"""A column is collinear when earlier ones leave less than this share of its spread. What is left
+is then mostly rounding, which a whitened distance would make into a whole axis."""
 LEAST_NEW_VARIANCE = 1e-3
 ROWS_PER_AXIS, LEAST_FREEDOM = 8, 10
 DECIMALS = 10

@@ -13,7 +13,7 @@ from scipy.special import fdtrc
 
 from standwise.models.frame import Floats
 from standwise.models.neighbours.kernels import squared_distances
-from standwise.models.screening import COLLINEAR, independent_columns, varies
+from standwise.models.screening import independent_columns, varies
 
 SIGNIFICANCE = 0.05
 
@@ -21,6 +21,7 @@ Projection = Callable[[Floats, Floats, int | None], Floats]
 """From Z, the responses and a fixed number of axes or None, to a predictors-by-axes matrix."""
 Ruler = Callable[[Floats, Floats], None]
 """Given targets' predictors, fills a matrix with their squared distances to every donor."""
+_NOTHING = 1e-7
 
 
 @dataclass(frozen=True)
@@ -114,10 +115,10 @@ def gnn(z: Floats, responses: Floats, axes: int | None) -> Floats:
     expected = np.outer(rows, columns)
     weighted = np.sqrt(rows)[:, None] * (z[occupied] - rows @ z[occupied])
     basis, singular, directions = np.linalg.svd(weighted, full_matrices=False)
-    spanned = singular > COLLINEAR * max(singular[0], 1)
+    spanned = singular > _NOTHING * max(singular[0], 1)
     fitted = basis[:, spanned].T @ ((shares - expected) / np.sqrt(expected))
     rotation, roots, _ = np.linalg.svd(fitted, full_matrices=False)
-    kept = np.flatnonzero(roots > COLLINEAR)[:axes]
+    kept = np.flatnonzero(roots > _NOTHING)[:axes]
     scores = (directions[spanned].T / singular[spanned]) @ rotation[:, kept]
     return scores * roots[kept] / np.linalg.norm(roots[kept])
 
