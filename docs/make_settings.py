@@ -40,22 +40,35 @@ def row(key, field):
     return f"| `{key}` | {default} | {meaning} |"
 
 
-def tables(section, name="", is_list=False):
+def rows(fields, name, seen):
+    """A row that an earlier section has, word for word, is only named. ``seen`` says where."""
+    repeated = {}
+    for key, field in fields:
+        first = seen.setdefault(text := row(key, field), name)
+        if first == name:
+            yield text
+        else:
+            repeated.setdefault(first, []).append(f"`{key}`")
+    for first, keys in repeated.items():
+        yield f"| {', '.join(keys)} | | As in `[{first}]`. |"
+
+
+def tables(section, seen, name="", is_list=False):
     inner = {key: section_in(field.annotation) for key, field in section.model_fields.items()}
     fields = sorted(section.model_fields.items(), key=lambda item: not item[1].is_required())
     heading = f"[[{name}]]" if is_list else f"[{name}]"
     yield f"\n## `{heading}`\n" if name else "\n## Top level\n"
     yield "| Key | Default | Meaning |\n|---|---|---|"
-    yield from (row(key, field) for key, field in fields if name or not inner[key])
+    yield from rows([(key, field) for key, field in fields if name or not inner[key]], name, seen)
     for key, part in inner.items():
         if part:
             holder = get_origin(section.model_fields[key].annotation)
             path = f"{name}.{key}".lstrip(".") + (".NAME" if holder is dict else "")
-            yield from tables(part, path, holder is list)
+            yield from tables(part, seen, path, holder is list)
 
 
 def page():
-    return INTRODUCTION + "\n".join(tables(Project)) + "\n"
+    return INTRODUCTION + "\n".join(tables(Project, {})) + "\n"
 
 
 if __name__ == "__main__":
