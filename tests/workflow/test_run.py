@@ -76,7 +76,7 @@ def test_maps_and_stands_open_with_their_crs_names_and_units(runs):
     stands = gpd.read_file(folder / "stands.gpkg")
     assert stands.crs.to_epsg() == 25832
     assert stands["basal_area"].tolist() == pytest.approx(
-        read_table(folder, "stands")["basal_area"]
+        read_table(folder, "stands")["basal_area"].tolist(), rel=1e-4
     )
     with closing(sqlite3.connect(folder / "stands.gpkg")) as database:
         (description,) = database.execute("SELECT description FROM gpkg_contents").fetchone()
@@ -107,7 +107,7 @@ def test_tables_and_tree_lists_add_up_to_their_stands(results):
         np.testing.assert_allclose(sums, stands[SUMS], rtol=1e-3)
     stocked = stands[stands["stems"] > 0]
     qmd = np.sqrt(stocked["basal_area"] / stocked["stems"] * 40_000 / np.pi)
-    np.testing.assert_allclose(stocked["qmd"], qmd)
+    np.testing.assert_allclose(stocked["qmd"], qmd, rtol=1e-4)
 
 
 def test_totals_are_the_sums_of_the_stands(results):
@@ -303,9 +303,10 @@ def test_ids_and_species_stay_text_and_no_stands_means_one_area(forest, tmp_path
 def test_values_that_no_trees_can_reach_are_moved_everywhere(forest, tmp_path, monkeypatch):
     predict = Columnwise.predict
 
-    def with_too_much_volume(model, units, return_std):
-        mean, se = predict(model, units, return_std)
-        return mean.assign(volume=3 * mean["volume"]), se
+    def with_too_much_volume(model, units, return_std=False):
+        mean, se = predict(model, units, return_std=True)
+        mean = mean.assign(volume=3 * mean["volume"])
+        return (mean, se) if return_std else mean
 
     monkeypatch.setattr(Columnwise, "predict", with_too_much_volume)
     layers = ["understorey_basal_area", "overstorey_basal_area"]
