@@ -18,6 +18,7 @@ from standwise.lidar.metrics import METRICS, metric_names
 from standwise.models.auto import variances
 from standwise.models.auto.attribute import Constant, MixedModel
 from standwise.models.auto.scale import Scale
+from standwise.models.auto.solver import Solver
 from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Places, Terms
 from standwise.models.methods import METHODS
 
@@ -103,13 +104,14 @@ def test_inner_held_out_values_equal_those_of_solving_without_the_plots(rng, gro
     plots = random_units(rng, 40)
     method = AutoRegressor().fit(plots, basal_areas(rng, plots))
     model = replace(method.models_["basal_area"], ratio=1.0, se_factor=1.0)
-    among = method.terms_.among(method.plots_)
-    mean, se = model.scale.back(*model.solve(among).held_out(groups))
+    mean, se = model.scale.back(
+        *Solver.of(method.terms_, method.plots_).solve([model], groups)[1][0, 2:]
+    )
     left_out = 1 if groups is None else 4
     method.models_["basal_area"] = replace(
         model, rows=model.rows[left_out:], values=model.values[left_out:]
     )
-    del method._krigings
+    del method._kriged
     refitted = method.predict(plots[:1], return_std=True)
     np.testing.assert_allclose([mean[0], se[0]], np.ravel(refitted))
 
@@ -284,8 +286,8 @@ def test_the_description_names_what_matters(rng):
 
 
 def test_too_many_plots_are_refused(rng):
-    plots = random_units(rng, 4001)
-    with pytest.raises(InputError, match="4,001 plots"):
+    plots = random_units(rng, 50_001)
+    with pytest.raises(InputError, match="50,001 plots"):
         AutoRegressor().fit(plots, basal_areas(rng, plots))
 
 

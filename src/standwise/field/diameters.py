@@ -195,18 +195,21 @@ def score_tree_lists(
     groups: Mapping[str, Sequence[str]] | None = None,
     bin_cm: float = 2.54,
     smoothing: int = 3,
+    list_of: NDArray[np.intp] | None = None,
 ) -> tuple[pd.DataFrame, dict[str, TreeSetDensities]]:
     """Score predicted tree lists for all trees, each species group and each species.
 
     ``weights`` has a row per plot and a column per row of ``trees``: the trees per hectare that
     the record stands for in that plot's prediction. Returns a table of ``trees``, ``n``, ``H`` and
     ``I``, and the densities behind each row. A set of trees is scored on the ``n`` plots where it
-    occurs, and a prediction that holds none of it is a density of zeros.
+    occurs, and a prediction that holds none of it is a density of zeros. Where plots share lists,
+    ``list_of`` gives each plot's row of the weights.
     """
     _check_trees(trees)
     ids = pd.Index(plot_ids, name="plot_id")
     observed, predicted = own_trees(trees, ids), sparse.csr_array(weights)
-    if predicted.shape != observed.shape:
+    list_of = np.arange(predicted.shape[0]) if list_of is None else list_of
+    if (len(list_of), predicted.shape[1]) != observed.shape:
         raise InputError(
             f"The weights have shape {predicted.shape}. They need a row per plot and a column per "
             f"tree record: {observed.shape}."
@@ -216,7 +219,7 @@ def score_tree_lists(
     for name, members in tree_sets(trees, groups).items():
         member_bins = sparse.diags_array(members.astype(float)) @ bins
         pair = [as_proportions((lists @ member_bins).toarray()) for lists in (observed, predicted)]
-        occurs = pair[0].any(axis=1)
+        occurs, pair[1] = pair[0].any(axis=1), pair[1][list_of]
         if occurs.any():
             rows.append((name, int(occurs.sum()), index_h(*pair), index_i(*pair)))
             seen, guess = (pd.DataFrame(table[occurs], ids[occurs], centres) for table in pair)

@@ -31,6 +31,8 @@ from standwise.sources.source import Source
 
 TREES_AT_ONCE = 2_000_000
 """The most records that a batch of stands could draw before they are merged."""
+MOST_LENT = 25_000
+"""About the trees of a district, to which a list in a large survey keeps."""
 CELLS_AT_ONCE = 20_000
 MOSTLY_PCT = 50
 TERRAIN = ("elevation", "slope", "northness", "eastness")
@@ -177,7 +179,7 @@ def _batches(model: Inventory, mapped: Mapped, areas: pd.DataFrame) -> list[tupl
     touched = pd.DataFrame({"area": [block.areas for block in mapped.blocks]}).explode("area")
     touched = touched.dropna().astype(np.int64).rename_axis("block").reset_index()
     order = touched.groupby("area")["block"].min().sort_values(kind="stable").index
-    trees = 0 if model.trees is None else len(model.trees)
+    trees = 0 if model.trees is None else min(len(model.trees), MOST_LENT)
     load = np.maximum(areas["draws"] / CELLS_AT_ONCE, trees / TREES_AT_ONCE)[order]
     batch = pd.concat([load[areas["listed"][order]], load[~areas["listed"][order]]]).cumsum() // 1
     files = mapped.files

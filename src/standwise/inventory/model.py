@@ -136,7 +136,10 @@ class Inventory(BaseEstimator):
     @property
     def with_covariates(self) -> BaseEstimator:
         """The estimator as it is fitted."""
-        return AroundGaps(self.estimator, self.covariates) if self.covariates else self.estimator
+        estimator, parts = self.estimator, self.stock.parts if self.stock else []
+        if parts and "parts" in estimator.get_params(deep=False):
+            estimator = clone(estimator).set_params(parts=[one.name for one in parts])
+        return AroundGaps(estimator, self.covariates) if self.covariates else estimator
 
     @property
     def trees(self) -> pd.DataFrame | None:
@@ -188,17 +191,15 @@ class Inventory(BaseEstimator):
         else:
             mix = sparse.eye_array(len(X), format="csr") if areas is None else areas
             ids, bare = pd.Index(lists.plot_ids), self.open_ground_.plots
-            lent = np.zeros((len(targets), len(ids)))
-            donors = (
-                mix @ sparse.diags_array(share) @ self.estimator_.donor_weights(self.as_seen(X))
-            )
-            lent[:, ids.get_indexer(self.donors_)] = donors.toarray()
-            lent[:, ids.get_indexer(bare)] += (mix @ (1 - share))[:, None] / max(len(bare), 1)
+            rows = ids.get_indexer([*self.donors_, *bare])
+            donors = sparse.diags_array(share) @ self.estimator_.donor_weights(self.as_seen(X))
+            of_bare = np.repeat((1 - share)[:, None] / max(len(bare), 1), len(bare), axis=1)
+            lent = mix @ sparse.hstack([donors, sparse.csr_array(of_bare)], "csr")
+            lent = lent @ sparse.eye_array(len(ids), format="csr")[rows]
             if areas is None:  # a single unit's donors add up to its values as they are
                 unflagged = np.zeros(len(targets), dtype=bool)
-                weights = sparse.csr_array(lent) @ own_trees(lists.trees, ids)
-                return Raked(weights, targets, unflagged, unflagged)
-            raked = lists.rake(lent, targets, others, class_width_cm)
+                return Raked(lent @ own_trees(lists.trees, ids), targets, unflagged, unflagged)
+            raked = lists.rake(lent.toarray(), targets, others, class_width_cm)
         return replace(raked, targets=self.agreement_.applied(raked.targets))
 
     def describe(self) -> tuple[list[str], list[str]]:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.execution import Compute
-from standwise.field.diameters import TreeSetDensities
+from standwise.field.diameters import TreeSetDensities, own_trees
 from standwise.field.stock import ALL, part_label
 from standwise.inventory.model import Inventory
 from standwise.models.bootstrap import bootstrap_632plus
@@ -35,9 +35,10 @@ class HeldOut:
     """Each plot's predicted tree list, as weights on the survey's live trees."""
 
     @classmethod
-    def of(cls, model: Inventory, plots: pd.DataFrame) -> "HeldOut":
+    def of(cls, model: Inventory, plots: pd.DataFrame, with_lists: bool = True) -> "HeldOut":
         mean, se = model.predict(plots, return_std=True)
-        return cls(mean, se, None if model.trees is None else model.tree_lists(plots, mean).weights)
+        with_lists &= model.trees is not None
+        return cls(mean, se, model.tree_lists(plots, mean).weights if with_lists else None)
 
     @classmethod
     def stacked(cls, folds: Sequence["HeldOut"], order: Indices) -> "HeldOut":
@@ -81,7 +82,18 @@ def _try_fold(
     models: Mapping[str, Inventory], X: pd.DataFrame, survey: Survey, kept: Indices, held: Indices
 ) -> dict[str, HeldOut]:
     known, plots, tested = survey.without(X.index[held]), X.iloc[kept], X.iloc[held]
-    return {name: HeldOut.of(clone(it).fit(plots, known), tested) for name, it in models.items()}
+    return {
+        name: HeldOut.of(clone(it).fit(plots, known), tested, with_lists=bool(it.predictors))
+        for name, it in models.items()
+    }
+
+
+def mean_lists(survey: Survey, folds: NDArray[np.int64]) -> tuple[sparse.csr_array, Indices]:
+    """The tree lists of a model without predictors: one for each fold, and which each plot has."""
+    numbers, own = np.unique(folds, return_inverse=True)
+    others = np.arange(len(numbers))[:, None] != own
+    weights = sparse.csr_array(others / others.sum(axis=1, keepdims=True))
+    return weights @ own_trees(survey.live_trees, survey.plots.index), own
 
 
 def score_stock(

@@ -15,6 +15,8 @@ from standwise.models.screening import varies
 
 SHRINKAGE = 0.5
 MOST_REFITS = 50
+MOST_PLOTS = 2000
+"""A larger survey is judged by an even sample of its plots, which bounds the cost of a cell."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ class Applicability:
 
     @classmethod
     def fit(cls, X: pd.DataFrame) -> Self:
-        predictors, order = predictors_of(X), id_order(X.index)
-        values = predictor_values(predictors)[order]
+        X = X.iloc[id_order(X.index)[:: -(-len(X) // MOST_PLOTS)]]
+        predictors, order = predictors_of(X), np.arange(len(X))
+        values = predictor_values(predictors)
         distances = _held_out_distances(values, group_numbers(X, order))
         limit = 1.0  # one standard deviation, if too few plots differ to hold any out
         if len(distances):

@@ -126,6 +126,7 @@ def auto_from(state: State, predictors: list[str]) -> AutoRegressor:
         AutoRegressor(state["seed"]),
         predictors,
         y_shape_=None,
+        is_exact_=True,
         terms_=Terms(**state["terms"], stands=stands),
         plots_=Places(**plots),
         models_={name: _mixed_model(model) for name, model in state["models"].items()},

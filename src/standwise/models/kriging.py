@@ -14,6 +14,8 @@ _BANDS = 6
 
 def whitener(covariance: Floats) -> Floats:
     """The lower triangular W for which W'W is the inverse of the covariance."""
+    if not len(covariance):
+        return covariance
     factor = linalg.cholesky(covariance.T, lower=True, check_finite=False)
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
@@ -22,22 +24,33 @@ class Kriging:
     """Observations with their covariance S factorised, ready to predict any weighted sum.
 
     For independent errors, ``covariance`` may be only the diagonal. ``design`` holds the columns X
-    of a regression; without it the mean is zero.
+    of a regression; without it the mean is zero. If it was fitted to more than these observations,
+    ``regression`` gives its coefficients and the root of their covariance.
     """
 
-    def __init__(self, covariance: Floats, response: Floats, design: Floats | None = None) -> None:
+    def __init__(
+        self,
+        covariance: Floats,
+        response: Floats,
+        design: Floats | None = None,
+        regression: tuple[Floats, Floats] | None = None,
+    ) -> None:
         self.response = response
         self.white = whitener(covariance) if covariance.ndim == 2 else covariance**-0.5
         basis, self._root = np.zeros((len(response), 0)), np.zeros((0, 0))
-        if design is not None:
-            basis, triangle = np.linalg.qr(self.whiten(design))
-            self._root = linalg.solve_triangular(triangle, np.eye(len(triangle)))
-        whitened = self.whiten(response[:, None])[:, 0]
-        projected = basis.T @ whitened
-        self.coefficients = self._root @ projected
+        residuals = self.whiten(response[:, None])[:, 0]
+        if design is not None and regression is not None:
+            (self.coefficients, self._root), basis = regression, self.whiten(design)
+            residuals, basis = residuals - basis @ self.coefficients, basis @ self._root
+        else:
+            if design is not None:
+                basis, triangle = np.linalg.qr(self.whiten(design))
+                self._root = linalg.solve_triangular(triangle, np.eye(len(triangle)))
+            projected = basis.T @ residuals
+            self.coefficients, residuals = self._root @ projected, residuals - basis @ projected
         # S⁻¹ times the residuals, and then S⁻¹X times the root of V.
-        self._solved = self.whiten(np.column_stack([whitened - basis @ projected, basis]), True)
-        self._sill = float(np.median(covariance.diagonal() if covariance.ndim == 2 else covariance))
+        self._solved = self.whiten(np.column_stack([residuals, basis]), True)
+        self._diagonal = (covariance.diagonal() if covariance.ndim == 2 else covariance).copy()
 
     @property
     def solved(self) -> Floats:
@@ -69,6 +82,12 @@ class Kriging:
             mean, unexplained = mean + products[:, 0], unexplained - products[:, 1:]
             variances = variances - self._explained(covariances, single)
         return mean, np.maximum(variances + np.vecdot(unexplained, unexplained), 0.0)
+
+    def explain(self, covariances: Floats, design: Floats) -> tuple[Floats, Floats]:
+        """The parts of that variance, c'S⁻¹c and d times the root of V, which add up over sets of
+        observations that are independent but for the regression."""
+        rest = design @ self._root - covariances @ self._solved[:, 1:]
+        return self._explained(covariances, False), rest
 
     def held_out(self, groups: Indices | None = None) -> tuple[Floats, Floats]:
         """Each observation predicted without it or its group, and the variance (Dubrule 1983).
@@ -104,6 +123,10 @@ class Kriging:
             part = columns[:, : len(band)] @ band
             explained += np.vecdot(part, part)
         return self._sill * explained
+
+    @cached_property
+    def _sill(self) -> float:
+        return float(np.median(self._diagonal))
 
     @cached_property
     def _bands(self) -> list[NDArray[np.float32]]:

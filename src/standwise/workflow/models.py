@@ -14,6 +14,7 @@ from standwise.inventory.validation import (
     Validation,
     bootstrap,
     cross_validate,
+    mean_lists,
     score_stock,
 )
 from standwise.models.folds import describe_folds
@@ -124,8 +125,12 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
     diameters, densities, trees = None, {}, survey.live_trees
     if project.trees and trees is not None and len(trees):
         how = project.trees.groups, project.diameters.bin_cm, project.diameters.smoothing
+        lists = {name: (it.trees, None) for name, it in trials.items() if name != "mean"}
         scored = {
-            name: score_tree_lists(trees, X.index, it.trees, *how) for name, it in trials.items()
+            name: score_tree_lists(trees, X.index, weights, *how, list_of)
+            for name, (weights, list_of) in (
+                lists | {"mean": mean_lists(survey, training.folds)}
+            ).items()
         }
         tables = [table.assign(model=name) for name, (table, _) in scored.items()]
         diameters = pd.concat(tables, ignore_index=True)[["model", "trees", "H", "I", "n"]]

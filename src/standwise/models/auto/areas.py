@@ -4,72 +4,104 @@ Held-out residuals cannot give these: the spatial and stand terms have taken out
 correlation that makes a stand's error large. The model's own covariance of errors is used instead.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from standwise.models.areas.sample import AreaSample
 from standwise.models.auto.attribute import MixedModel
-from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE, TERMS, Places, Terms
-from standwise.models.frame import Floats
-from standwise.models.kriging import Kriging
+from standwise.models.auto.solver import District, Solution, Solver
+from standwise.models.auto.terms import Places
+from standwise.models.frame import Floats, Indices
 
 LEAST_CELLS = 0.25
 """A sliver has the noise of this many cells. Values per hectare mean little on less ground."""
 
 
 def area_variances(
-    solved: list[tuple[MixedModel, Kriging]],
-    terms: Terms,
-    plots: Places,
+    solver: Solver,
+    models: Sequence[MixedModel],
+    solutions: Sequence[Solution],
     sample: AreaSample,
     mapped: Floats,
 ) -> Floats:
     """A row per area and a column per model, as ``mapped`` has for the cells."""
-    places, weights = terms.places(sample.cells), sample.weights
+    places, weights = solver.terms.places(sample.cells), sample.weights
     slopes = np.zeros(mapped.shape)
-    for column, (model, _) in enumerate(solved):
+    for column, model in enumerate(models):
         # How a mean moves with each cell's error on the power scale. Open ground has none.
         values = np.nan_to_num(mapped[:, column])
         slopes[:, column] = model.scale.slope(values) * (values != 0)
+    district = solver.districts.holding(places, solver.plots)
+    shared = np.zeros((len(models), len(sample.areas)))
+    of_features = np.zeros((*shared.shape, solver.features(places.take(slice(1))).shape[1]))
+    for number in np.unique(district):
+        cells = np.flatnonzero(district == number)
+        part = sparse.csr_array(weights[:, cells])
+        areas, plots = np.flatnonzero(np.diff(part.indptr)), solver.district(number)
+        some = places.take(cells), sample.stand[cells], slopes[cells]
+        own, with_plots, features = _sums(solver, models, plots, part[areas], *some)
+        for row, (model, solution) in enumerate(zip(models, solutions, strict=True)):
+            kriging, known = solver.kriging(model, solution, plots)
+            explained, rest = kriging.explain(with_plots[row][:, known], features[row])
+            shared[row, areas] += own[row] - explained
+            of_features[row, areas] += rest
+    shared = np.maximum(shared + np.vecdot(of_features, of_features), 0).T
+    shared += _across_districts(models, sample, slopes, district)
+    # The area has more cells than its sample, over which the errors of single cells average out.
+    squared = weights.power(2)
+    thinning = (1 / squared.sum(axis=1) / np.maximum(sample.size, LEAST_CELLS))[:, None]
+    total, squares = weights @ slopes, squared @ slopes**2
+    of_one_cell = np.array([it.unexplained for it in solutions])
+    unshared = np.maximum(of_one_cell - shared / np.where(total > 0, total, np.inf) ** 2, 0)
+    shared = np.maximum(shared - squares * np.maximum(1 - thinning, 0) * unshared, shared / 2)
+    noise = squared @ (slopes**2 * places.noise[:, None]) * [it.variances["noise"] for it in models]
     present = weights @ np.isfinite(mapped).astype(float)
-    own = np.zeros((len(sample.areas), len(terms.layers), len(solved)))
-    with_plots = np.zeros((len(solved), len(terms.layers), len(sample.areas), len(plots)))
+    factors = np.array([it.se_factor for it in models]) / np.where(present > 0, present, np.nan)
+    return (shared + noise * thinning) * factors**2
+
+
+def _sums(
+    solver: Solver,
+    models: Sequence[MixedModel],
+    district: District,
+    weights: sparse.csr_array,
+    places: Places,
+    stand: Indices,
+    slopes: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """By model and area, for the sum of its cells in a district: the variance without the noise,
+    the covariances with the plots, and the features."""
+    terms, variances, shape = solver.terms, solver.weights(models), (len(models), weights.shape[0])
+    variances[:, terms.layers.index("noise")] = 0
+    own, with_plots = np.zeros(shape), np.zeros((*shape, len(district.rows)))
+    sums = np.zeros((*shape, district.features.shape[1]))
     for area, span in enumerate(map(slice, weights.indptr[:-1], weights.indptr[1:])):
         cells = weights.indices[span]
         loads, some = slopes[cells] * weights.data[span, None], places.take(cells)
-        with_plots[:, :, area] = (loads.T @ terms.between(some, plots)).swapaxes(0, 1)
-        own[area] = (terms.among(replace(some, stand=sample.stand[cells])) @ loads * loads).sum(1)
-    total, squares = weights @ slopes, weights.power(2) @ slopes**2
-    # The area has more cells than its sample, over which the errors of single cells average out.
-    thinning = 1 / weights.power(2).sum(axis=1) / np.maximum(sample.size, LEAST_CELLS)
-    among, variances = terms.among(plots), np.zeros(total.shape)
-    for column, (model, kriging) in enumerate(solved):
-        sums = own[:, :, column], with_plots[column], total[:, column], squares[:, column]
-        variances[:, column] = _variances(model, kriging, among, *sums, thinning)
-    return variances / np.where(present > 0, present, np.nan) ** 2
+        features = solver.features(some)
+        between = solver.within(terms.between(some, district.plots), features, district.features)
+        among = solver.within(terms.among(replace(some, stand=stand[cells])), features, features)
+        with_plots[:, area] = np.einsum("ml,lmp->mp", variances, loads.T @ between)
+        own[:, area] = np.vecdot(variances, (among @ loads * loads).sum(axis=1).T)
+        sums[:, area] = loads.T @ features
+    return own, with_plots, sums
 
 
-def _variances(
-    model: MixedModel,
-    kriging: Kriging,
-    among: Floats,
-    own: Floats,
-    with_plots: Floats,
-    total: Floats,
-    squares: Floats,
-    thinning: Floats,
-) -> Floats:
-    """b'Cb for the sample's loads b, whose sum is ``total``, carried over to the whole area."""
-    names, variances = list(model.variances), np.array(list(model.variances.values()))
-    layers = [ALL_TERMS.index(name) for name in names]
-    by_term = variances[:, None, None] * with_plots[layers][:, :, model.rows]
-    covariances = by_term.sum(axis=0) + MEAN_VARIANCE * total[:, None]
-    noise = model.variances["noise"] * own[:, TERMS.index("noise")]
-    prior = own[:, layers] @ variances - noise + MEAN_VARIANCE * total**2
-    shared = kriging.predict(covariances, prior)[1]
-    plot_noise = model.variances["noise"] * among[TERMS.index("noise")].diagonal()[model.rows]
-    of_one_cell = np.mean(kriging.held_out()[1] - plot_noise)
-    unshared = np.maximum(of_one_cell - shared / np.where(total > 0, total, np.inf) ** 2, 0)
-    shared = np.maximum(shared - squares * np.maximum(1 - thinning, 0) * unshared, shared / 2)
-    return (shared + noise * thinning) * model.se_factor**2
+def _across_districts(
+    models: Sequence[MixedModel], sample: AreaSample, slopes: Floats, district: Indices
+) -> Floats | float:
+    """A stand's effect is the same on both sides of a district's boundary."""
+    if not len(district) or not np.ptp(district):
+        return 0.0
+    squares = []
+    entries = sample.weights.tocoo()
+    stand = sample.stand[entries.col]
+    loads = (entries.data * (stand >= 0))[:, None] * slopes[entries.col]
+    for keys in ([stand], [stand, district[entries.col]]):
+        sums = pd.DataFrame(loads).groupby([entries.row, *keys]).sum()
+        squares.append((sums**2).groupby(level=0).sum().reindex(range(len(sample.areas))).fillna(0))
+    return np.subtract(*squares).to_numpy() * [it.variances.get("stand", 0.0) for it in models]

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.models.auto.scale import POWERS, Scale
-from standwise.models.auto.terms import Places, Terms, covariance
+from standwise.models.auto.terms import Places, Terms
 from standwise.models.auto.variances import averaged_variances, fit_variances, sample_of_plots
 from standwise.models.frame import Floats, Indices
-from standwise.models.kriging import Kriging
 from standwise.models.pooling import pooling_shift
 
 FEWEST_PLOTS = 5
@@ -48,44 +47,35 @@ class MixedModel:
     se_factor: float = 1.0
     """Makes the held-out errors as large as their standard errors say."""
 
-    def solve(self, among_plots: Floats) -> Kriging:
-        return Kriging(self.with_plots(among_plots)[self.rows], self.scale.forward(self.values))
-
-    def with_plots(self, likenesses: Floats) -> Floats:
-        """Covariances with the plots in use, from likenesses to all plots."""
-        covariances = covariance(self.variances, likenesses)
-        return covariances if len(self.rows) == likenesses.shape[-1] else covariances[:, self.rows]
-
-    def predict(self, kriging: Kriging, likenesses: Floats, own: Floats) -> tuple[Floats, Floats]:
-        kriged = kriging.predict(self.with_plots(likenesses), covariance(self.variances, own))
-        mean, se = self.scale.back(*kriged)
+    def back(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """A prediction and its standard error, from those on the power scale."""
+        mean, se = self.scale.back(mean, variance)
         return mean * self.ratio, se * self.se_factor
 
 
-def fit_attribute(
-    column: Floats,
-    weights: Floats | None,
-    terms: Terms,
-    plots: Places,
-    among: Floats,
-    groups: NDArray | None,
-    seed: int,
-    for_areas: bool = False,
-) -> Constant | MixedModel:
-    """``weights`` are those by which plots are pooled. ``groups`` numbers theirs from zero."""
-    rows = np.flatnonzero(np.isfinite(column))
-    values = column[rows]
-    if len(rows) < FEWEST_PLOTS or np.ptp(values) <= 1e-9 * np.abs(values).max():
-        mean = float(values.mean()) if len(rows) else None
-        return Constant(len(rows), mean, float(values.std(ddof=1)) if len(rows) > 1 else None)
-    sample = sample_of_plots(len(rows), seed)
-    stack = among[:, rows[sample, None], rows[sample]]
-    scale, variances = _choose_scale(values, sample, terms.names(plots.take(rows)), stack)
-    if for_areas:
-        variances = averaged_variances(variances, stack, scale.forward(values[sample]))
-    model = MixedModel(rows, values, scale, variances)
-    weights, groups = (None if part is None else part[rows] for part in (weights, groups))
-    return _calibrate(model, model.solve(among), weights, groups, for_areas)
+def fit_attributes(
+    table: Floats, terms: Terms, plots: Places, seed: int, for_areas: bool
+) -> list[Constant | MixedModel]:
+    """The scale and variances of each column. They are yet to be ``calibrated``."""
+    models: list[Constant | MixedModel] = []
+    known = np.zeros(0, np.intp)
+    for column in table.T:
+        rows = np.flatnonzero(np.isfinite(column))
+        values = column[rows]
+        if len(rows) < FEWEST_PLOTS or np.ptp(values) <= 1e-9 * np.abs(values).max():
+            mean = float(values.mean()) if len(rows) else None
+            sd = float(values.std(ddof=1)) if len(rows) > 1 else None
+            models.append(Constant(len(rows), mean, sd))
+            continue
+        if not np.array_equal(rows, known):
+            known, some = rows, plots.take(rows)
+            sample = sample_of_plots(some, seed)
+            names, stack = terms.names(some), terms.among(some.take(sample))
+        scale, variances = _choose_scale(values, sample, names, stack)
+        if for_areas:
+            variances = averaged_variances(variances, stack, scale.forward(values[sample]))
+        models.append(MixedModel(rows, values, scale, variances))
+    return models
 
 
 def _choose_scale(
@@ -109,21 +99,17 @@ def _powers(values: Floats) -> list[float]:
     return [0.5] if np.mean(values == 0) > MOST_ZEROS else list(POWERS)
 
 
-def _calibrate(
-    model: MixedModel,
-    kriging: Kriging,
-    weights: Floats | None,
-    groups: NDArray | None,
-    for_areas: bool,
+def calibrated(
+    model: MixedModel, held_out: Floats, weights: Floats | None, for_areas: bool
 ) -> MixedModel:
-    values = model.values
-    mean, se = model.scale.back(*kriging.held_out())
+    """``held_out`` is as the solver gives it, and ``weights`` are those by which plots pool."""
+    values, held_out = model.values, held_out[:, model.rows]
+    mean, _ = model.scale.back(*held_out[:2])
     ratio = 1.0
     if model.scale.least >= 0:
-        shift = pooling_shift(values - mean, weights)
+        shift = pooling_shift(values - mean, None if weights is None else weights[model.rows])
         ratio = float(np.clip((values.mean() + shift) / mean.mean(), 1 / MOST_RATIO, MOST_RATIO))
-    if groups is not None and np.ptp(groups):
-        mean, se = model.scale.back(*kriging.held_out(groups))
+    mean, se = model.scale.back(*held_out[2:])
     squares = (ratio * mean - values) ** 2
     excess = squares.sum() / np.sum(se**2)
     # These errors are a little too small, for the variances, scale and ratio were fitted to them.

@@ -4,8 +4,8 @@ import numpy as np
 
 from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, MixedModel
 from standwise.models.auto.scale import POWERS
-from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, Places, Terms
-from standwise.models.frame import Floats
+from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, Places, Terms, covariance
+from standwise.models.kriging import Kriging
 
 SOURCES = {
     "the predictors": ("linear", "curve"),
@@ -16,17 +16,17 @@ SOURCES = {
     "nothing known": ("noise",),
 }
 PREDICTORS_NAMED = 3
+PLOTS_DESCRIBED = 1000
 
 
 def describe_models(
     models: dict[str, Constant | MixedModel], terms: Terms, plots: Places
 ) -> list[str]:
     overview = [_overview(terms, plots)] if MixedModel in map(type, models.values()) else []
-    among = terms.among(plots)
     return overview + [
         _constant(name, model)
         if isinstance(model, Constant)
-        else _fitted(name, model, terms, plots, among)
+        else _fitted(name, model, terms, plots)
         for name, model in models.items()
     ]
 
@@ -61,13 +61,16 @@ def _constant(name: str, model: Constant) -> str:
     return f"{name} is the same on all plots, so it is predicted as that value."
 
 
-def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places, among: Floats) -> str:
-    known, solved = plots.take(model.rows), model.solve(among).solved
-    shares = _shares(model, terms, solved, among)
+def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places) -> str:
+    some = slice(None, None, -(-len(model.rows) // PLOTS_DESCRIBED))
+    known, values = plots.take(model.rows[some]), model.scale.forward(model.values[some])
+    among = terms.among(known)
+    solved = Kriging(covariance(model.variances, among), values).solved
+    shares = _shares(model, dict(zip(terms.layers, among @ solved @ values, strict=True)))
     sources = ", ".join(f"{source} ({share:.0%})" for source, share in shares.items())
     sentence = (
-        f"{name} is fitted to {len(known)} plots on {POWERS[model.scale.power]}. Its variation on "
-        f"them is put down to {sources}."
+        f"{name} is fitted to {len(model.rows):,} plots on {POWERS[model.scale.power]}. Its "
+        f"variation on them is put down to {sources}."
     )
     if "linear" in model.variances:
         slopes = known.canopy.T @ solved
@@ -83,13 +86,9 @@ def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places, among: Fl
     return sentence
 
 
-def _shares(model: MixedModel, terms: Terms, solved: Floats, among: Floats) -> dict[str, float]:
+def _shares(model: MixedModel, products: dict[str, float]) -> dict[str, float]:
     """The plots' values are the sum of the fitted terms, so their covariances with it add up."""
-    layers, values = dict(zip(terms.layers, among, strict=True)), model.scale.forward(model.values)
-    parts = {
-        term: variance * values @ layers[term][model.rows][:, model.rows] @ solved
-        for term, variance in model.variances.items()
-    }
+    parts = {term: variance * products[term] for term, variance in model.variances.items()}
     shares = {
         source: max(0.0, sum(parts.get(term, 0.0) for term in names))
         for source, names in SOURCES.items()

@@ -1,6 +1,7 @@
 """The default model as a scikit-learn regressor."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,13 +16,14 @@ from standwise.execution import one_blas_thread
 from standwise.models import frame
 from standwise.models.areas.sample import AreaSample
 from standwise.models.auto.areas import area_variances
-from standwise.models.auto.attribute import MixedModel, fit_attribute
+from standwise.models.auto.attribute import MixedModel, calibrated, fit_attributes
 from standwise.models.auto.description import describe_models
+from standwise.models.auto.districts import Districts
+from standwise.models.auto.prediction import Kriged
+from standwise.models.auto.solver import Solver
 from standwise.models.auto.terms import Terms
-from standwise.models.kriging import Kriging
 
-MOST_PLOTS = 4000
-PAIRS_AT_ONCE = 2**16
+MOST_PLOTS = 50_000
 
 
 class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -40,6 +42,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         weighed as a group of their own, and may have missing values.
     for_areas
         Whether to average the variances over their plausible splits, as the errors of areas need.
+    parts
+        Responses of one kind, such as species, whose errors by unit may share one pattern. Each
+        then adds little to the time of a map.
 
     Examples
     --------
@@ -50,11 +55,16 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """
 
     def __init__(
-        self, random_state: int = 0, covariates: Sequence[str] = (), for_areas: bool = False
+        self,
+        random_state: int = 0,
+        covariates: Sequence[str] = (),
+        for_areas: bool = False,
+        parts: Sequence[str] = (),
     ) -> None:
         self.random_state = random_state
         self.covariates = covariates
         self.for_areas = for_areas
+        self.parts = parts
 
     @one_blas_thread()
     def fit(self, X: ArrayLike, y: Any, pooling: pd.DataFrame | None = None) -> Self:
@@ -83,30 +93,25 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         groups = (
             pd.factorize(plots["group"], use_na_sentinel=False)[0] if "group" in plots else None
         )
-        among = self.terms_.among(self.plots_)
-        shared = self.terms_, self.plots_, among, groups, self.random_state, self.for_areas
-        weights = {} if pooling is None else dict(zip(pooling, pooling.to_numpy().T, strict=True))
-        self.models_ = {
-            name: fit_attribute(column, weights.get(name), *shared)
-            for name, column in zip(y, y.to_numpy(float).T, strict=True)
-        }
-        self._krigings = self._solved(among)
+        self.is_exact_ = len(Districts.of(self.plots_)) == 1
+        how = self.terms_, self.plots_, self.random_state, self.for_areas
+        self.models_ = dict(zip(y, fit_attributes(y.to_numpy(float), *how), strict=True))
+        kriged, held_out = self._solve(groups)
+        for (name, model), errors in zip(self._mixed.items(), held_out, strict=False):
+            weights = pooling[name].to_numpy() if pooling is not None and name in pooling else None
+            self.models_[name] = calibrated(model, errors, weights, self.for_areas)
+        models = [*self._mixed.values(), *kriged.models[len(self._mixed) :]]
+        self._kriged = replace(kriged, models=models)
         return self
 
     @one_blas_thread()
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Shaped like the fit's ``y``. A response that was never negative never is."""
         units = frame.checked_frame(self, X, reset=False)
-        places, both = self.terms_.places(units), np.empty((2, len(self.models_), len(units)))
-        step = max(256, PAIRS_AT_ONCE // len(self.plots_))
-        for rows in (slice(start, start + step) for start in range(0, len(units), step)):
-            some = places.take(rows)
-            likenesses, own = self.terms_.between(some, self.plots_), self.terms_.own(some)
-            for column, (name, model) in enumerate(self.models_.items()):
-                if isinstance(model, MixedModel):
-                    both[:, column, rows] = model.predict(self._krigings[name], likenesses, own)
-                else:
-                    both[:, column, rows] = np.array([[model.mean], [model.se]], float)
+        both = self._kriged.predict(self.terms_.places(units))
+        for column, model in enumerate(self.models_.values()):
+            if not isinstance(model, MixedModel):
+                both = np.insert(both, column, np.array([[model.mean], [model.se]], float), axis=1)
         mean, se = (
             pd.DataFrame(values.T, units.index, list(self.models_))
             if self.y_shape_ is None
@@ -115,12 +120,12 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         return (mean, se) if return_std else mean
 
+    @one_blas_thread()
     def area_variances(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
         """The error variance of each area's mean. ``mapped`` is the map in the sample's cells."""
-        fitted = {name: it for name, it in self.models_.items() if isinstance(it, MixedModel)}
-        solved = [(model, self._krigings[name]) for name, model in fitted.items()]
-        values = mapped[list(fitted)].to_numpy(float)
-        variances = area_variances(solved, self.terms_, self.plots_, sample, values)
+        fitted, kriged = self._mixed, self._kriged
+        solved = kriged.solver, kriged.models[: len(fitted)], kriged.solutions[: len(fitted)]
+        variances = area_variances(*solved, sample, mapped[list(fitted)].to_numpy(float))
         table = pd.DataFrame(variances, sample.areas, list(fitted))
         for name, model in self.models_.items():
             if not isinstance(model, MixedModel):
@@ -133,10 +138,27 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         models = {(labels or {}).get(name, name): model for name, model in self.models_.items()}
         return describe_models(models, self.terms_, self.plots_)
 
-    @cached_property
-    def _krigings(self) -> dict[str, Kriging]:
-        """These are not saved, so a model that was opened solves them anew."""
-        return self._solved(self.terms_.among(self.plots_))
+    @property
+    def _mixed(self) -> dict[str, MixedModel]:
+        return {name: it for name, it in self.models_.items() if isinstance(it, MixedModel)}
 
-    def _solved(self, among: frame.Floats) -> dict[str, Kriging]:
-        return {n: it.solve(among) for n, it in self.models_.items() if isinstance(it, MixedModel)}
+    @cached_property
+    def _kriged(self) -> Kriged:
+        """This is not saved, so a model that was opened solves it anew."""
+        return self._solve()[0]
+
+    def _solve(self, groups: frame.Indices | None = None) -> tuple[Kriged, frame.Floats]:
+        models, guides = list(self._mixed.values()), list(range(len(self._mixed)))
+        parts = [number for number, name in enumerate(self._mixed) if name in self.parts]
+        parts = [it for it in parts if len(models[it].rows) == len(self.plots_)]
+        if parts[1:]:
+            first = models[parts[0]]
+            means = {
+                k: float(np.mean([models[it].variances[k] for it in parts]))
+                for k in first.variances
+            }
+            guides = [len(models) if it in parts else it for it in guides]
+            models.append(replace(first, variances=means))
+        solver = Solver.of(self.terms_, self.plots_, self.is_exact_)
+        solutions, held_out = solver.solve(models, groups)
+        return Kriged(solver, models, solutions, guides), held_out

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
-from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE, covariance
+from standwise.models.auto.districts import Districts
+from standwise.models.auto.terms import ALL_TERMS, MEAN_VARIANCE, Places, covariance
 from standwise.models.frame import Floats
 from standwise.models.kriging import whitener
 
@@ -22,6 +23,7 @@ PRIORS = {
 """The median of each variance, as a share of the attribute's, and the sd of its logarithm."""
 LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
 MOST_PLOTS = 400
+PATCH_PLOTS = 16
 LONGEST_STEP = 2.0
 MOST_STEPS = 30
 CLOSE_ENOUGH = 0.02
@@ -32,9 +34,18 @@ LATTICE = (1, 11, 25, 37)
 """The steps of a lattice of that many points, which fills the unit cube more evenly than chance."""
 
 
-def sample_of_plots(plots: int, seed: int) -> NDArray[np.intp]:
-    """A few hundred plots settle the variances, and the cost grows with the cube of their count."""
-    return np.sort(np.random.default_rng(seed).permutation(plots)[:MOST_PLOTS])
+def sample_of_plots(plots: Places, seed: int) -> NDArray[np.intp]:
+    """A few hundred plots settle the variances, and the cost grows with the cube of their count.
+
+    Of a large survey they are drawn in patches, or hardly any would be neighbours.
+    """
+    random = np.random.default_rng(seed)
+    if len(Districts.of(plots)) == 1:
+        return np.sort(random.permutation(len(plots))[:MOST_PLOTS])
+    patches = Districts.of(plots, PATCH_PLOTS).rows
+    return np.sort(
+        np.concatenate([patches[it] for it in random.permutation(len(patches))])[:MOST_PLOTS]
+    )
 
 
 def _curvature(names: list[str], whitened: Floats) -> Floats:

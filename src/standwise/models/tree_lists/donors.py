@@ -6,7 +6,7 @@ reweighted so that their mix has about the kriged profiles.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -48,7 +48,7 @@ class Composition:
         kept = min(MOST_AXES, np.count_nonzero(lengths > 1e-9))
         scores = axes[:, :kept] * lengths[:kept] * np.sqrt(len(plots))
         scores /= np.linalg.norm(lengths[:kept])
-        sample = sample_of_plots(len(plots), seed)
+        sample = sample_of_plots(plots, seed)
         stack = terms.among(plots.take(sample))
         return cls(scores, amount, fit_variances(terms.names(plots), stack, scores[sample])[0])
 
@@ -90,6 +90,14 @@ class DonorSearch:
             Composition.fit(amounts, terms, places, seed) for amounts in (by_size, by_species)
         )
         return cls(terms, places, *profiles)
+
+    def among(self, rows: NDArray[np.intp]) -> Self:
+        """The same search in only some of the plots."""
+        profiles = (
+            replace(it, scores=it.scores[rows], amount=it.amount[rows])
+            for it in (self.diameters, self.species)
+        )
+        return type(self)(self.terms, self.plots.take(rows), *profiles)
 
     def kriging_weights(self, units: pd.DataFrame, areas: csc_array) -> Floats:
         """For each profile, the weight of each plot in each area's prediction."""

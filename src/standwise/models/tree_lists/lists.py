@@ -1,17 +1,18 @@
 """Tree lists that add up to given stems, basal area and volume, and come close to the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, csr_array, diags_array, eye_array
+from scipy.sparse import csc_array, csr_array, diags_array, eye_array, vstack
 
 from standwise.attributes import Attribute
 from standwise.errors import InputError
-from standwise.models.frame import Floats
+from standwise.models.auto.districts import Districts
+from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists.donors import DonorSearch
 from standwise.models.tree_lists.lending import MET, SUMS, Lender, lendable
 
@@ -26,6 +27,15 @@ class Raked:
     """No trees reach the stems, basal area and volume that were wanted."""
     widened: NDArray[np.bool_]
     """The nearest donors were not enough, so all plots lend trees."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], order: Indices) -> Self:
+        return cls(
+            vstack([it.weights for it in parts], "csr")[order],
+            pd.concat([it.targets for it in parts]).iloc[order],
+            np.concatenate([it.moved for it in parts])[order],
+            np.concatenate([it.widened for it in parts])[order],
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,31 @@ class TreeLists:
         mix = csc_array(mix if share is None else mix @ diags_array(share, dtype=float))
         if mix.shape[0] != len(targets):
             raise InputError(f"There are {len(targets)} rows of targets for {mix.shape[0]} lists.")
+        if self.search is None or len(districts := Districts.of(self.search.plots)) == 1:
+            return self._draw(units, targets, mix, others, class_width_cm)
+        # In a large survey, a list is drawn from the district in which most of its area lies.
+        holding = districts.holding(self.search.terms.places(units), self.search.plots)
+        home = (mix @ eye_array(len(districts), format="csr")[holding]).toarray().argmax(axis=1)
+        plot, parts = pd.Index(self.plot_ids).get_indexer(self.trees["plot_id"]), []
+        for number in np.unique(home):
+            plots, rows = districts.rows[number], np.flatnonzero(home == number)
+            trees, ids = np.flatnonzero(np.isin(plot, plots)), [self.plot_ids[it] for it in plots]
+            local = TreeLists(self.trees.iloc[trees], ids, self.search.among(plots))
+            used = np.flatnonzero(np.diff((own := mix[rows]).indptr))
+            how = targets.iloc[rows], own[:, used], others, class_width_cm
+            raked = local._draw(units.iloc[used], *how)
+            among_all = raked.weights @ eye_array(len(self.trees), format="csr")[trees]
+            parts.append(replace(raked, weights=among_all))
+        return Raked.joined(parts, np.argsort(np.argsort(home, kind="stable")))
+
+    def _draw(
+        self,
+        units: pd.DataFrame,
+        targets: pd.DataFrame,
+        mix: csc_array,
+        others: Sequence[Attribute],
+        class_width_cm: float | None,
+    ) -> Raked:
         lender = Lender(self.trees, self.plot_ids, others, class_width_cm)
         lent = np.zeros((len(targets), len(self.plot_ids)))
         if self.search is not None:

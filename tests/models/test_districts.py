@@ -1,0 +1,120 @@
+"""The default model of a large survey, against full matrices and against the exact model."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from landscapes import landscape
+from scipy import linalg
+
+from standwise import AutoRegressor
+from standwise.models.applicability import Applicability
+from standwise.models.auto.districts import Districts
+from standwise.models.auto.solver import Solver
+from standwise.models.auto.terms import MEAN_VARIANCE
+from standwise.models.tree_lists import TreeLists
+
+
+@pytest.fixture(scope="module")
+def land():
+    return landscape(2, plots=200)
+
+
+@pytest.fixture
+def divide(monkeypatch):
+    """Call it, and 200 plots are a large survey."""
+
+    def patch():
+        monkeypatch.setattr("standwise.models.auto.districts.MOST_EXACT", 100)
+        monkeypatch.setattr("standwise.models.auto.districts.DISTRICT_PLOTS", 60)
+        monkeypatch.setattr("standwise.models.auto.solver.KNOTS", 20)
+
+    return patch
+
+
+def test_every_plot_lies_in_its_own_district(land):
+    jittered = land.plots.assign(**land.plots[["x", "y"]].add(np.linspace(0, 1, 200), axis=0))
+    plots = AutoRegressor().fit(jittered, land.observed).plots_
+    districts = Districts.of(plots, 30)
+    assert list(map(len, districts.rows)) == [25] * 8
+    holding = districts.holding(plots, plots)
+    assert all((holding[rows] == number).all() for number, rows in enumerate(districts.rows))
+
+
+def test_the_solution_is_that_of_the_full_matrices(land, divide):
+    divide()
+    fitted = AutoRegressor().fit(land.plots, land.observed)
+    model, solver = fitted.models_["basal_area"], Solver.of(fitted.terms_, fitted.plots_)
+    weights, parts = solver.weights([model])[0], list(map(solver.district, range(4)))
+    priors = [np.full(axes.shape[1], weights[layer]) for layer, axes in solver.axes.items()]
+    features, rows = np.vstack([it.features for it in parts]), np.hstack([it.rows for it in parts])
+    full = features * np.hstack([MEAN_VARIANCE, *priors]) @ features.T
+    full += linalg.block_diag(*(np.tensordot(weights, it.likenesses, 1) for it in parts))
+    inverse, values = np.linalg.inv(full), model.scale.forward(model.values)[rows]
+    (solution,), (held_out,) = solver.solve([model])
+    np.testing.assert_allclose(solution.solved[rows], inverse @ values, atol=1e-8)
+    np.testing.assert_allclose(held_out[1, rows], 1 / inverse.diagonal())
+
+
+def test_maps_and_errors_are_close_to_the_exact_ones(land, divide, monkeypatch):
+    monkeypatch.setattr("standwise.models.auto.variances.PATCH_PLOTS", 200)
+    found = []
+    for prepare in (lambda: None, divide):
+        prepare()
+        model = land.fitted(AutoRegressor())
+        found.append((*model.predict(land.units, True), land.estimates(model, land.stands).se))
+    (mean, se, areas), (other, other_se, other_areas) = found
+    assert 0 < ((other - mean) / se).abs().mean().item() < 0.15
+    assert (other_se / se).stack().quantile([0.01, 0.9]).between(0.95, 1.15).all()
+    assert (other_areas / areas).stack().between(0.85, 1.35).all()
+
+
+def test_an_attribute_may_be_unknown_in_a_whole_district(land, divide):
+    divide()
+    observed = land.observed.where(land.plots["x"] < 200)
+    model = AutoRegressor().fit(land.plots.assign(group=np.arange(200) // 4), observed)
+    mean, se = pickle.loads(pickle.dumps(model)).predict(land.units, return_std=True)
+    assert ((mean - land.truth).abs() < 1.645 * se).mean().item() > 0.8
+
+
+@pytest.mark.parametrize("columns", [["height"], ["height", "stand"]])
+def test_plots_without_coordinates_are_divided_too(land, divide, columns):
+    divide()
+    mean = AutoRegressor().fit(land.plots[columns], land.observed).predict(land.units[columns])
+    assert (mean - land.truth).std().item() < 4.5
+
+
+def test_trees_are_lent_by_the_plots_of_the_district(land, divide):
+    divide()
+    trees = pd.DataFrame({"plot_id": np.repeat(land.plots.index, 10), "species": "spruce"})
+    trees = trees.assign(dbh_cm=np.random.default_rng(0).gamma(10, 2.5, 2000), trees_per_ha=50.0)
+    units = land.units.loc[[575, 0, 23, 1]]
+    targets = pd.DataFrame({"stems": [400, 500, 600, 700.0], "basal_area": 30.0}, units.index)
+    raked = TreeLists.fit(trees, land.plots).draw(units, targets)
+    np.testing.assert_allclose(raked.weights.sum(axis=1), targets["stems"])
+    pd.testing.assert_frame_equal(raked.targets, targets)
+    for row, unit in enumerate(units.itertuples()):
+        lenders = land.plots.loc[trees["plot_id"].iloc[raked.weights[[row]].indices]]
+        assert (lenders[["x", "y"]] - [unit.x, unit.y]).abs().max().max() < 300
+
+
+def test_parts_that_share_their_errors_keep_their_means(land):
+    share = np.random.default_rng(0).dirichlet([1, 2, 3], 200)
+    parts = pd.DataFrame(share * land.observed.to_numpy(), land.plots.index, list("abc"))
+    observed = land.observed.join(parts)
+    (mean, se), (rough, rough_se) = (
+        AutoRegressor(parts=names).fit(land.plots, observed).predict(land.units, True)
+        for names in ((), list(parts))
+    )
+    np.testing.assert_allclose(rough["basal_area"], mean["basal_area"])
+    np.testing.assert_allclose(rough, mean, rtol=0.02)
+    np.testing.assert_allclose(rough_se, se, rtol=0.05)
+
+
+def test_applicability_keeps_to_a_sample_of_many_plots(land, monkeypatch):
+    monkeypatch.setattr("standwise.models.applicability.MOST_PLOTS", 70)
+    judge = Applicability.fit(land.plots)
+    assert len(judge.pool.predictors) <= 70
+    assert (judge.score(land.units) > 1).mean() < 0.2
+    assert judge.score(land.units.assign(height=60.0)).min() > 1
