@@ -50,7 +50,10 @@ def area_variances(
             shared[row, areas] += own[row] - explained
             of_features[row, areas] += rest
     shared = np.maximum(shared + np.vecdot(of_features, of_features), 0).T
-    shared += _across_districts(models, sample, slopes, district)
+    if len(np.unique(district)) > 1 and places.stand is not None and solver.plots.stand is not None:
+        counts = pd.Series(solver.plots.stand[solver.plots.stand >= 0]).value_counts()
+        in_stand = counts.reindex(places.stand, fill_value=0).to_numpy()
+        shared += _across_districts(models, sample, slopes, district, in_stand)
     # The area has more cells than its sample, over which the errors of single cells average out.
     squared = weights.power(2)
     thinning = (1 / squared.sum(axis=1) / np.maximum(sample.size, LEAST_CELLS))[:, None]
@@ -92,16 +95,21 @@ def _sums(
 
 
 def _across_districts(
-    models: Sequence[MixedModel], sample: AreaSample, slopes: Floats, district: Indices
-) -> Floats | float:
-    """A stand's effect is the same on both sides of a district's boundary."""
-    if not len(district) or not np.ptp(district):
-        return 0.0
-    squares = []
-    entries = sample.weights.tocoo()
+    models: Sequence[MixedModel],
+    sample: AreaSample,
+    slopes: Floats,
+    district: Indices,
+    plots_in_stand: Indices,
+) -> Floats:
+    """What a stand's plots leave of its effect is the same on both sides of a district's edge."""
+    effect, noise = (
+        np.array([it.variances.get(term, 0.0) for it in models]) for term in ("stand", "noise")
+    )
+    left = effect / (1 + np.outer(plots_in_stand, effect / noise))
+    squares, entries = [], sample.weights.tocoo()
     stand = sample.stand[entries.col]
-    loads = (entries.data * (stand >= 0))[:, None] * slopes[entries.col]
+    loads = (entries.data * (stand >= 0))[:, None] * (slopes * np.sqrt(left))[entries.col]
     for keys in ([stand], [stand, district[entries.col]]):
         sums = pd.DataFrame(loads).groupby([entries.row, *keys]).sum()
         squares.append((sums**2).groupby(level=0).sum().reindex(range(len(sample.areas))).fillna(0))
-    return np.subtract(*squares).to_numpy() * [it.variances.get("stand", 0.0) for it in models]
+    return np.subtract(*squares).to_numpy()
