@@ -55,7 +55,12 @@ class Attribute:
         return self.kind == "size"
 
     def measure(self, system: str) -> Measure:
-        counts = "trees" if self.per_tree == "stem" else ""
+        """Stems count trees, also where they are a plot column.
+
+        >>> replace(ATTRIBUTES["stems"], per_tree=None).measure("us").total_unit
+        'trees'
+        """
+        counts = "trees" if root_of(self.name, ATTRIBUTES) is ATTRIBUTES["stems"] else ""
         return measure_in(system if self.is_converted else "metric", self.label, self.unit, counts)
 
 
