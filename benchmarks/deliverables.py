@@ -4,7 +4,9 @@ A small simulated forest supplies the plots and real metrics, whose cells are re
 estate. The whole ``standwise run`` is timed on those rasters, validation included, beside the floor
 of only reading them and writing as many maps.
 
-    python benchmarks/deliverables.py [--side 1000] [--stands 5000] [--method auto]
+    python benchmarks/deliverables.py [--side 1000] [--stands 5000] [--memory 2] [--keep FOLDER]
+
+A kept folder's estate is used again. Twenty-five million cells need some 25 GB of disk.
 """
 
 import argparse
@@ -18,6 +20,7 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import polars as pl
 import psutil
 import rasterio
 import shapely
@@ -36,10 +39,12 @@ def write_estate(folder, side, stands, method):
             bands |= dict(zip(raster.descriptions, values, strict=True))
             frame = {"crs": raster.crs, "transform": raster.transform}
     size = {"width": side, "height": side, "count": len(names), "dtype": "float32"}
+    inner = np.nan_to_num([bands[name][1:-1, 1:-1] for name in names])
+    rows, columns = (np.pad(np.arange(n), (0, side), mode="symmetric") for n in inner.shape[1:])
     with rasterio.open(folder / "metrics.tif", "w", tiled=True, **size, **frame) as raster:
-        for band, name in enumerate(names, 1):
-            inner = np.nan_to_num(bands[name][1:-1, 1:-1])
-            raster.write(np.pad(inner, (0, side), mode="symmetric")[:side, :side], band)
+        for _, window in raster.block_windows():
+            down, across = window.toslices()
+            raster.write(inner[:, rows[down]][:, :, columns[across]], window=window)
         raster.descriptions = names
         estate = shapely.box(*raster.bounds)
     corner, width = np.array(estate.bounds[:2]), np.sqrt(estate.area)
@@ -58,39 +63,46 @@ def write_estate(folder, side, stands, method):
 
 
 def measure(command):
-    """Seconds, and the peak memory in GB of the process and its workers together."""
-    started, peak = time.perf_counter(), 0
+    """Seconds by the clock and of CPU, and the peak GB of the process and its workers together."""
+    started, peak, used = time.perf_counter(), 0, {}
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         try:
-            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
+            family = [process, *process.children(True)]
+            peak = max(peak, sum(one.memory_info().rss for one in family))
+            used |= {one.pid: sum(one.cpu_times()[:2]) for one in family}
         except psutil.NoSuchProcess:
             continue
-        time.sleep(0.05)
+        time.sleep(0.1)
     if process.returncode:
         sys.exit("The run failed.")
-    return time.perf_counter() - started, peak / 1e9
+    return time.perf_counter() - started, sum(used.values()), peak / 1e9
 
 
 def floor_seconds(folder, maps):
-    started = time.perf_counter()
+    """By the clock and of CPU."""
+    started = np.array([time.perf_counter(), time.process_time()])
     with rasterio.open(folder / "metrics.tif") as raster:
         values, profile = raster.read(), raster.meta | {"driver": "COG", "count": 1}
     for band in range(maps):
         with rasterio.open(folder / "floor.tif", "w", **profile) as raster:
-            raster.write(values[band], 1)
-    return time.perf_counter() - started
+            raster.write(values[band % len(values)], 1)
+    return [time.perf_counter(), time.process_time()] - started
 
 
 def largest_mismatch(results):
     stands = pd.read_csv(results / "stands.csv", index_col="stand_id")[["stems", "basal_area"]]
-    trees = pd.read_csv(results / "tree_lists.csv", index_col="stand_id")
-    stems = trees["trees_per_ha"]
-    lists = pd.DataFrame(
-        {"stems": stems, "basal_area": stems * np.pi * (trees["dbh_cm"] / 200) ** 2}
-    )
-    tables = pd.read_csv(results / "stand_tables.csv", index_col="stand_id")[list(stands)]
-    return max((it.groupby(level=0).sum() / stands - 1).abs().max().max() for it in (lists, tables))
+    stems, worst = pl.col("trees_per_ha"), 0
+    sums = {
+        "tree_lists": (stems, stems * np.pi * (pl.col("dbh_cm") / 200) ** 2),
+        "stand_tables": (pl.col("stems"), pl.col("basal_area")),
+    }
+    for name, terms in sums.items():
+        table = pl.scan_csv(results / f"{name}.csv").group_by("stand_id")
+        table = table.agg(**{column: it.sum() for column, it in zip(stands, terms, strict=True)})
+        found = pd.DataFrame(table.collect(engine="streaming").to_dict(as_series=False))
+        worst = max(worst, (found.set_index("stand_id") / stands - 1).abs().max().max())
+    return worst
 
 
 def main():
@@ -98,16 +110,20 @@ def main():
     parser.add_argument("--side", type=int, default=1000, help="cells along each side")
     parser.add_argument("--stands", type=int, default=5000)
     parser.add_argument("--method", default="auto")
+    parser.add_argument("--memory", help="the run's budget in GB")
     parser.add_argument("--keep", type=Path, help="a folder to work in and leave behind")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        write_estate(folder, options.side, options.stands, options.method)
-        seconds, peak = measure([sys.executable, "-m", "standwise", "run", folder / "project.toml"])
+        if not (folder / "project.toml").exists():
+            write_estate(folder, options.side, options.stands, options.method)
+        command = [sys.executable, "-m", "standwise", "run", folder / "project.toml"]
+        seconds, cpu, peak = measure(command + ["--memory", options.memory] * bool(options.memory))
         results = folder / "results"
-        floor = floor_seconds(folder, len(list(results.glob("maps/*.tif"))))
+        floor, floor_cpu = floor_seconds(folder, len(list(results.glob("maps/*.tif"))))
         print(f"{options.side**2:,} cells, {options.stands:,} stands, method {options.method}")
-        print(f"time {seconds:.0f} s (target 300), {seconds / floor:.0f} times the floor")
+        print(f"time {seconds:.0f} s, {seconds / floor:.0f} times the floor (target 40)")
+        print(f"CPU {cpu:.0f} s, and {floor_cpu:.2f} s for the floor")
         print(f"peak memory {peak:.2f} GB (target 2)")
         print(f"steps {json.loads((results / 'run.json').read_text())['timings']}")
         print(f"lists and tables differ from stands.csv by {largest_mismatch(results):.1e} (0.001)")
