@@ -30,6 +30,8 @@ import standwise
 
 def write_estate(folder, side, stands, method):
     forest = standwise.write_demo(folder / "forest", area_ha=60, stands=30, plots=150, seed=1)
+    with forest.project.open("a") as project:
+        project.write("[model]\nfolds = 2\n")
     small = standwise.run(forest.project)
     names = json.loads((small.folder / "run.json").read_text())["settings"]["model"]["predictors"]
     bands = {}

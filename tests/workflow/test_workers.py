@@ -1,18 +1,17 @@
 """Real processes and a real Dask cluster on loopback, some of them killed on the way."""
 
-import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import psutil
 import pytest
 import rasterio
 from clouds import CORE, by_centre, cells_of, circles, forest, measure, write_tiles
+from clusters import is_gone, local_cluster, running
 from pandas.testing import assert_frame_equal
 
 from standwise import execution
@@ -58,25 +57,6 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
-
-
-@contextmanager
-def running(*arguments, **settings):
-    """A Python process in a group of its own, all of which is ended afterwards."""
-    command = [sys.executable, *map(str, arguments)]
-    with psutil.Popen(command, start_new_session=True, text=True, **settings) as process:
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_two_workers_from_a_script_with_no_main_guard(tiles, expected, tmp_path):
@@ -147,19 +127,8 @@ def test_impossible_resources_are_refused(settings):
 @pytest.fixture(scope="module")
 def cluster(expected, tmp_path_factory):
     """The scheduler's address and its two workers. `expected` has compiled the kernels for them."""
-    distributed = pytest.importorskip("distributed")
-    folder = tmp_path_factory.mktemp("cluster")
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    local += ["--scheduler-file", folder / "scheduler.json"]
-    worker = ["worker", "--nthreads", 1, "--no-nanny", "--local-directory", folder]
-    with ExitStack() as stack:
-        _, *workers = (
-            stack.enter_context(running("-m", "dask", *role, *local, cwd=folder))
-            for role in (["scheduler", "--port", 0], worker, worker)
-        )
-        with distributed.Client(scheduler_file=folder / "scheduler.json", timeout=120) as client:
-            client.wait_for_workers(2, timeout=120)
-        yield json.loads((folder / "scheduler.json").read_text())["address"], workers
+    with local_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
 
 
 def test_a_cluster_gives_the_same_answer_though_a_worker_is_killed(

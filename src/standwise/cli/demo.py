@@ -33,15 +33,9 @@ def demo(
     seed
         Another seed grows another forest.
     """
-    from standwise.workflow import demo as workflow
+    with computing.started() as compute:
+        from standwise.workflow import demo as workflow
 
-    finished = workflow.demo(
-        folder,
-        computing.compute(),
-        area_ha=area,
-        stands=stands,
-        plots=plots,
-        pulse_density=density,
-        seed=seed,
-    )
+        forest = {"area_ha": area, "stands": stands, "plots": plots, "pulse_density": density}
+        finished = workflow.demo(folder, compute, **forest, seed=seed)
     print(workflow.comparison(finished))

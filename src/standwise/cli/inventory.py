@@ -19,10 +19,11 @@ def run(project: Path, /, *, computing: options.Computing = options.HERE) -> Non
     project
         The project file.
     """
-    from standwise.workflow.run import run as run_project
-    from standwise.workflow.summary import summary
+    with computing.started() as compute:
+        from standwise.workflow.run import run as run_project
+        from standwise.workflow.summary import summary
 
-    print(summary(run_project(project, computing.compute())))
+        print(summary(run_project(project, compute)))
 
 
 def validate(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
@@ -33,10 +34,11 @@ def validate(project: Path, /, *, computing: options.Computing = options.HERE) -
     project
         The project file.
     """
-    from standwise.workflow.summary import summary
-    from standwise.workflow.validate import validate as validate_project
+    with computing.started() as compute:
+        from standwise.workflow.summary import summary
+        from standwise.workflow.validate import validate as validate_project
 
-    print(summary(validate_project(project, computing.compute())))
+        print(summary(validate_project(project, compute)))
 
 
 def apply(

@@ -1,5 +1,7 @@
 """Options that every command that reads lidar shares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -47,6 +49,14 @@ class Computing:
         from standwise.execution import Compute
 
         return Compute(self.workers, self.scheduler, self.memory)
+
+    @contextmanager
+    def started(self) -> Iterator["Compute"]:
+        """For a command that validates: a second process loads its libraries as this one does."""
+        from standwise.execution import one_crew
+
+        with one_crew(compute := self.compute(), head_start="standwise.workflow.run"):
+            yield compute
 
 
 HERE = Computing()

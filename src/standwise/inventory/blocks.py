@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 from standwise.errors import InputError
 from standwise.execution import Compute, run_all
 from standwise.grid import Cells, Grid
+from standwise.inventory.kept import as_arrays, digest, is_kept, table_of
 from standwise.inventory.model import Inventory
 from standwise.io.arrays import load_arrays, save_arrays
 from standwise.models.areas import Land
@@ -24,6 +26,7 @@ from standwise.notes import Note, counted, listing
 from standwise.sources.source import CellReader, Lidar, Source
 
 APPLICABILITY = "applicability"
+SUMS = ("value", "weight", "cells")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,13 @@ class MappedBlock:
     counts: Counter[tuple[str, str]]
     """Cells, by what there is to say of them."""
 
+    @classmethod
+    def load(cls, grid: Grid, path: Path, parcels: pd.Index) -> "MappedBlock":
+        arrays, counts = load_arrays(path)
+        sums = pd.concat({kind: table_of(arrays, kind) for kind in SUMS}, axis=1).set_axis(parcels)
+        counted = Counter({(kind, what): count for kind, what, count in counts})
+        return cls(grid, path, np.unique(arrays["draw area"]), sums, counted)
+
 
 @dataclass(frozen=True)
 class Mapped:
@@ -45,6 +55,7 @@ class Mapped:
     blocks: list[MappedBlock]
     sums: pd.DataFrame
     notes: list[Note]
+    folder: Path
 
     @property
     def cells(self) -> int:
@@ -75,31 +86,35 @@ def predict_blocks(
     folder: Path,
     compute: Compute,
 ) -> Mapped:
-    """``metrics`` come from the lidar. Cells in ``clips`` are mapped, but are part of no area."""
+    """``metrics`` come from the lidar. Cells in ``clips`` are mapped, but are part of no area.
+
+    Blocks that ``folder`` holds are not predicted again, so it must be this model's alone.
+    """
     model.unlikeness(model.plots_[:1])  # what is fitted on first use goes to the workers ready
     sizes = sample_sizes(land.areas["area_ha"] * 1e4 / lidar.grid.cell_area_m2)
     calls = []
-    for number, (grid, read) in enumerate(lidar.blocks(metrics, REACH)):
+    for grid, read in lidar.blocks(metrics, REACH):
         near = land.within(grid.padded(REACH))
-        path = folder / f"block-{number}"
-        calls.append((model, grid, read, others, near, clips, sizes[near.areas.index], path))
-    blocks = list(run_all(_predict_block, calls, compute, "Mapping"))
+        calls.append((grid, read, near, sizes[near.areas.index]))
+    job = partial(_predict_block, model, others, clips, folder)
+    blocks = list(run_all(job, calls, compute, "Mapping"))
     counts = sum((block.counts for block in blocks), Counter())
     notes = _notes(counts)
     blocks = [block for block in blocks if block.counts["all", "mapped"]]
     sums = pd.concat([block.sums for block in blocks]).groupby(level=0).sum()
-    return Mapped(lidar.grid, land, blocks, sums.reindex(land.parcels.index, fill_value=0), notes)
+    sums = sums.reindex(land.parcels.index, fill_value=0)
+    return Mapped(lidar.grid, land, blocks, sums, notes, folder)
 
 
 def _predict_block(
     model: Inventory,
+    others: Sequence[Source],
+    clips: shapely.Geometry | None,
+    folder: Path,
     grid: Grid,
     read: CellReader,
-    others: Sequence[Source],
     land: Land,
-    clips: shapely.Geometry | None,
     sizes: pd.Series,
-    path: Path,
 ) -> MappedBlock:
     cells, metrics = read()
     shares, own = land.shares(cells), cells.on(grid).within_grid()
@@ -111,13 +126,19 @@ def _predict_block(
     counts["all", "scanned"], counts["all", "mapped"] = int(own.sum()), int((own & complete).sum())
     counts["all", "gaps"] = int((is_wanted & ~complete).sum())
     if not counts["all", "mapped"]:
-        return MappedBlock(grid, path, np.zeros(0, np.int64), pd.DataFrame(), counts)
+        return MappedBlock(grid, folder, np.zeros(0, np.int64), pd.DataFrame(), counts)
     cells, shares, X = cells.take(complete), shares[:, complete], X[complete].reset_index(drop=True)
     own, stand = own[complete], stand[complete]
     is_counted = own.copy()
     if clips is not None:
         is_counted &= ~shapely.intersects_xy(clips, *cells.grid.centres(cells.row, cells.column))
         counts["all", "clipped"] = int((own & ~is_counted).sum())
+    shown, parcels = own & _in_mask(land, cells), land.parcels[["stand"]]
+    places = repr(grid), cells.row, cells.column, is_counted, shown, sizes.to_frame(), parcels
+    parts = (part for it in (shares, land.members) for part in (it.data, it.indices, it.indptr))
+    path = folder / f"block-{digest(X, repr(counts), *places, *parts)}"
+    if is_kept(path):
+        return MappedBlock.load(grid, path, parcels.index)
     counts.update({("doubt", why): int(rows[own].sum()) for why, rows in model.doubts(X).items()})
     mean, se = model.predict(X, return_std=True)
     maps = mean.join(se.add_suffix("_se")).assign(**{APPLICABILITY: model.unlikeness(X)})
@@ -125,21 +146,18 @@ def _predict_block(
     in_areas = sparse.csr_array(land.members @ shares.multiply(is_counted))
     in_areas.eliminate_zeros()
     maps["counted"] = in_areas[[-1]].sum(axis=0) > 0
-    shown = own & _in_mask(land, cells)
     arrays = {f"map {name}": maps[name].to_numpy(np.float32)[shown] for name in maps}
     arrays |= {name: getattr(cells.on(grid), name)[shown] for name in ("row", "column")}
     draws = first_draws(draws_of(cells, in_areas, land.areas.index), sizes)
     drawn, draws["cell"] = np.unique(draws["cell"], return_inverse=True)
-    arrays |= {f"draw {name}": draws[name].to_numpy() for name in draws}
-    arrays |= {f"cell {name}": metrics[name].to_numpy()[complete][drawn] for name in metrics}
-    arrays |= {f"mean {name}": mean[name].to_numpy(np.float32)[drawn] for name in mean}
-    arrays |= {
-        "at row": cells.row[drawn],
-        "at column": cells.column[drawn],
-        "at stand": stand[drawn],
+    offered = {
+        "draw": draws,
+        "cell": metrics.iloc[np.flatnonzero(complete)[drawn]],
+        "mean": mean.iloc[drawn].astype(np.float32),
+        "at": pd.DataFrame({"row": cells.row, "column": cells.column, "stand": stand}).iloc[drawn],
     }
-    save_arrays(path, arrays)
-    return MappedBlock(grid, path, draws["area"].unique(), sums, counts)
+    save_arrays(path, arrays | as_arrays(offered | sums), [(*key, n) for key, n in counts.items()])
+    return MappedBlock.load(grid, path, parcels.index)
 
 
 def _sums(
@@ -149,7 +167,7 @@ def _sums(
     shares: sparse.csr_array,
     maps: pd.DataFrame,
     is_counted: NDArray[np.bool_],
-) -> pd.DataFrame:
+) -> dict[str, pd.DataFrame]:
     names = [one.name for one in model.attributes]
     value, weight = parcel_sums(land, cells, shares, maps, model.attributes, is_counted)
     whole, has_trees = (shares >= WHOLE).astype(float), maps[names].fillna(0).to_numpy().any(axis=1)
@@ -159,11 +177,11 @@ def _sums(
         "whole": whole @ is_counted,
         "whole_with_trees": whole @ (is_counted & has_trees),
     }
-    parts = {
+    return {
         "value": pd.DataFrame(value, columns=names),
         "weight": pd.DataFrame(weight, columns=names),
+        "cells": pd.DataFrame(kinds),
     }
-    return pd.concat(parts | {"cells": pd.DataFrame(kinds)}, axis=1).set_axis(land.parcels.index)
 
 
 def _in_mask(land: Land, cells: Cells) -> NDArray[np.bool_]:

@@ -1,7 +1,8 @@
 """The tree lists of stands, and all that is read from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,53 +12,76 @@ from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, root_of
 from standwise.field.attributes import belongs, per_tree
 from standwise.field.merging import merge_records
 from standwise.field.stand_tables import diameter_classes, stand_table
+from standwise.inventory.kept import Arrays, as_arrays, columns_of, table_of
 from standwise.inventory.model import Inventory
 from standwise.inventory.stock import Stock
+from standwise.io.arrays import load_arrays
 from standwise.io.fvs import MERGED_RECORDS
-from standwise.models.frame import Floats
+from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists import Raked
 from standwise.models.tree_lists.lending import is_listed
 
 HEIGHT_REACH = 0.1
 """A list whose mean height misses the map's by more than this share does not speak for it."""
+ROWS_AT_ONCE = 250_000
+
+
+def drawn_arrays(
+    model: Inventory, raked: Raked, stock: Stock | None, class_width_cm: float
+) -> Arrays:
+    """What ``Drawn`` reads of one batch. Areas are known by their rows, and species by codes."""
+    trees, areas, drawn = model.trees, raked.targets.index, raked.weights.tocoo()
+    assert trees is not None
+    terms = {one.name: _terms(trees, one) for one in model.attributes if _is_given(trees, one)}
+    sums, weights = (
+        pd.DataFrame(raked.weights @ np.transpose(part), areas, list(terms))
+        for part in zip(*terms.values(), strict=True)
+    )
+    wholes = (one for one in model.attributes if is_listed(one) and one.trees == TreeSet())
+    amounts = {one.name: str(one.per_tree) for one in wholes if one.per_tree in trees}
+    columns = dict.fromkeys(["species", "dbh_cm", "height_m", "volume_m3", *amounts.values()])
+    records = trees[list(columns)].assign(species=_species(trees).codes).iloc[drawn.col]
+    records.insert(0, "stand_id", areas[drawn.row])
+    records.insert(4, "trees_per_ha", drawn.data)
+    merged = merge_records(records, MERGED_RECORDS, _kinds(model, class_width_cm)[drawn.col])
+    order = np.lexsort([merged[name] for name in ("dbh_cm", "species", "stand_id")])
+    tables = {
+        "stand_tables": stand_table(records, class_width_cm, amounts),
+        "tree_lists": merged.iloc[order],
+    }
+    lengths = {
+        name: table["stand_id"].value_counts().reindex(areas, fill_value=0).to_numpy()
+        for name, table in tables.items()
+    }
+    listed = pd.DataFrame({"area": areas, "moved": raked.moved, **lengths})
+    arrays = as_arrays(tables | {"listed": listed, "sums": sums, "weights": weights})
+    return arrays | ({"stock": stock.summed(raked.weights)} if stock else {})
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """Areas are known by their row among all areas, until batches are joined."""
+    """The lists stay in the files of their batches, and are read a few stands at a time."""
 
-    moved: pd.Series
+    files: Sequence[Path]
+    listed: pd.DataFrame
+    """By area, in order: its ``file`` and ``row`` there, ``moved``, and its tables' lengths."""
     sums: pd.DataFrame
     weights: pd.DataFrame
     """Of each attribute that the lists give. A size is the root of its sum over its weight."""
-    stock: Floats | None
-    stand_tables: pd.DataFrame
-    tree_lists: pd.DataFrame
+    names: pd.Categorical
+    species: pd.Index
 
     @classmethod
-    def of(cls, model: Inventory, raked: Raked, stock: Stock | None, class_width_cm: float) -> Self:
-        trees, areas, drawn = model.trees, raked.targets.index, raked.weights.tocoo()
-        assert trees is not None
-        terms = {one.name: _terms(trees, one) for one in model.attributes if _is_given(trees, one)}
-        sums, weights = (
-            pd.DataFrame(raked.weights @ np.transpose(part), areas, list(terms))
-            for part in zip(*terms.values(), strict=True)
-        )
-        wholes = (one for one in model.attributes if is_listed(one) and one.trees == TreeSet())
-        amounts = {one.name: str(one.per_tree) for one in wholes if one.per_tree in trees}
-        columns = dict.fromkeys(["species", "dbh_cm", "height_m", "volume_m3", *amounts.values()])
-        records = trees[list(columns)].astype({"species": "category"}).iloc[drawn.col]
-        records.insert(0, "stand_id", areas[drawn.row])
-        records.insert(4, "trees_per_ha", drawn.data)
-        merged = merge_records(records, MERGED_RECORDS, _kinds(model, class_width_cm)[drawn.col])
-        return cls(
-            pd.Series(raked.moved, areas),
-            sums,
-            weights,
-            stock.summed(raked.weights) if stock else None,
-            stand_table(records, class_width_cm, amounts),
-            merged.sort_values(["stand_id", "species", "dbh_cm"]),
-        )
+    def load(cls, files: Sequence[Path], names: pd.Series, trees: pd.DataFrame) -> Self:
+        parts = []
+        for number, path in enumerate(files):
+            arrays, _ = load_arrays(path)
+            listed = table_of(arrays, "listed").reset_index(names="row").assign(file=number)
+            tables = listed, table_of(arrays, "sums"), table_of(arrays, "weights")
+            parts.append([table.set_axis(listed["area"].to_numpy()) for table in tables])
+        listed, sums, weights = (pd.concat(it).sort_index() for it in zip(*parts, strict=True))
+        labels = pd.Categorical(names, names.unique())
+        return cls(files, listed, sums, weights, labels, _species(trees).categories)
 
     def with_heights_of(self, model: Inventory, mapped: pd.DataFrame) -> tuple[Self, pd.Series]:
         """The map's heights where the plots have no trees so short or so tall, and which those are.
@@ -73,24 +97,29 @@ class Drawn:
         scaled = self.sums.filter(heights).mul(factor.where(is_apart, 1), axis=0)
         return replace(self, sums=self.sums.assign(**scaled)), is_apart
 
-    @classmethod
-    def joined(cls, batches: Sequence["Drawn"], names: pd.Series) -> Self:
-        """The tables come in the order of the areas, and with their names."""
-        labels = pd.Categorical(names, names.unique())
+    def batches(self, name: str) -> Iterator[pd.DataFrame]:
+        """The ``tree_lists`` or ``stand_tables`` of whole areas, named and in their order."""
+        for _, some in self.listed.groupby(self.listed[name].cumsum() // ROWS_AT_ONCE):
+            parts = []
+            for number in some["file"].unique():
+                arrays, _ = load_arrays(self.files[number])
+                span = arrays[f"{name} stand_id"].searchsorted(some.index[[0, -1]] + [0, 1])
+                parts.append(columns_of(arrays, name, slice(*span)))
+            order = np.concatenate([part["stand_id"] for part in parts]).argsort(kind="stable")
+            table = {it: np.concatenate([part[it] for part in parts])[order] for it in parts[0]}
+            table["stand_id"] = self.names.take(table["stand_id"])
+            table["species"] = pd.Categorical.from_codes(table["species"], self.species)
+            yield pd.DataFrame(table, copy=False)
 
-        def named(tables: list[pd.DataFrame]) -> pd.DataFrame:
-            table = pd.concat(tables).sort_values("stand_id", kind="stable", ignore_index=True)
-            return table.assign(stand_id=labels.take(table["stand_id"].to_numpy()))
+    def stock(self, areas: Indices) -> Floats:
+        """The stock tables of some listed areas."""
+        file, row = self.listed.loc[areas, ["file", "row"]].to_numpy().T
+        parts = [load_arrays(self.files[it])[0]["stock"][row[file == it]] for it in np.unique(file)]
+        return np.concatenate(parts)[file.argsort(kind="stable").argsort()]
 
-        stocks = [it.stock for it in batches if it.stock is not None]
-        return cls(
-            pd.concat([it.moved for it in batches]),
-            pd.concat([it.sums for it in batches]),
-            pd.concat([it.weights for it in batches]),
-            np.concatenate(stocks) if stocks else None,
-            named([it.stand_tables for it in batches]),
-            named([it.tree_lists for it in batches]),
-        )
+
+def _species(trees: pd.DataFrame) -> pd.Categorical:
+    return pd.Categorical(trees["species"])
 
 
 def _is_given(trees: pd.DataFrame, one: Attribute) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,12 @@ from scipy import sparse
 from standwise.execution import Compute, run_all
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import Mapped
-from standwise.inventory.drawn import Drawn
+from standwise.inventory.drawn import Drawn, drawn_arrays
 from standwise.inventory.errors import AreaErrors, with_boundary_errors, with_shared_errors
+from standwise.inventory.kept import as_arrays, digest, is_kept, table_of
 from standwise.inventory.model import Inventory
 from standwise.inventory.stock import Stock
-from standwise.io.arrays import load_arrays
+from standwise.io.arrays import load_arrays, save_arrays
 from standwise.models.areas.sample import (
     LEAST_USED,
     AreaSample,
@@ -34,6 +35,7 @@ TREES_AT_ONCE = 2_000_000
 MOST_LENT = 25_000
 """About the trees of a district, to which a list in a large survey keeps."""
 CELLS_AT_ONCE = 20_000
+STOCKS_AT_ONCE = 2000
 MOSTLY_PCT = 50
 TERRAIN = ("elevation", "slope", "northness", "eastness")
 
@@ -49,16 +51,22 @@ class Estimates:
     mean terrain, where the lidar shows it."""
     mean: pd.DataFrame
     se: pd.DataFrame
-    stand_tables: pd.DataFrame | None = None
-    tree_lists: pd.DataFrame | None = None
-    stock: tuple[Stock, Floats] | None = None
-    """With the table of each area."""
+    lists: Drawn | None = None
+    """It can be read as long as the folder of the blocks stands."""
+    stock: Stock | None = None
+    of_lists: sparse.csr_array | None = None
+    """Areas by areas: how much each listed one's trees count in each."""
 
-
-class _Batch(NamedTuple):
-    se: pd.DataFrame
-    facts: pd.DataFrame
-    drawn: Drawn | None
+    def stock_of(self, areas: Indices) -> Floats:
+        """The stock tables of some areas."""
+        assert self.lists is not None and self.stock is not None and self.of_lists is not None
+        shares, shape = self.of_lists[areas], self.stock.dispersion.shape
+        used = np.intersect1d(shares.indices, self.lists.listed.index)
+        tables = np.zeros((len(areas), np.prod(shape)))
+        for start in range(0, len(used), STOCKS_AT_ONCE):
+            some = used[start : start + STOCKS_AT_ONCE]
+            tables += shares[:, some] @ self.lists.stock(some).reshape(len(some), -1)
+        return tables.reshape(-1, *shape)
 
 
 def estimate_areas(
@@ -78,24 +86,27 @@ def estimate_areas(
     areas["draws"] = sample_sizes(land.areas["area_ha"] * 1e4 / mapped.grid.cell_area_m2)
     of_parcels, of_areas = _means(model, mapped)
     mean, stock = model.agreement_.applied(of_areas), Stock.of(model)
-    errors = AreaErrors.of(model)
-    calls = [
-        (errors, blocks, others, areas.loc[rows], mean.loc[rows], stock, class_width_cm)
-        for rows, blocks in _batches(model, mapped, areas)
-    ]
-    batches = list(run_all(_estimate_batch, calls, compute, "Estimating stands and totals"))
-    se = pd.concat([mean[:0], *(it.se for it in batches)])
-    areas = areas.join(pd.concat([pd.DataFrame(), *(it.facts for it in batches)]))
+    job = partial(_estimate_batch, AreaErrors.of(model), others, stock, class_width_cm)
+    calls, with_lists = [], []
+    for rows, blocks in _batches(model, mapped, areas):
+        some = areas.loc[rows], mean.loc[rows]
+        key = digest(*some, [path.name for _, path in blocks], class_width_cm)
+        calls.append((blocks, *some, path := mapped.folder / f"batch-{key}"))
+        if model.trees is not None and some[0]["listed"].any():
+            with_lists.append(path)
+    batches = list(run_all(job, calls, compute, "Estimating stands and totals"))
+    se = pd.concat([mean[:0], *(errors for errors, _ in batches)])
+    areas = areas.join(pd.concat([pd.DataFrame(), *(facts for _, facts in batches)]))
     shares = areas.reindex(columns=["extrapolated_pct", "unlike_pct", "other_density_pct"])
     areas["unlike"] = shares[["extrapolated_pct", "unlike_pct"]].max(axis=1) > MOSTLY_PCT
     areas["other_density"] = shares["other_density_pct"] > MOSTLY_PCT
     makeup = sparse.diags_array(np.nan_to_num(per_cell)) @ land.members * cells["mapped"].to_numpy()
-    stand, lists = land.parcels["stand"].to_numpy(), [it.drawn for it in batches if it.drawn]
-    found = Estimates(areas, mean, se)
+    stand, found = land.parcels["stand"].to_numpy(), Estimates(areas, mean, se)
     totals = Totals(sparse.csr_array(makeup), np.maximum(stand, 0), of_parcels.fillna(0))
-    if lists:
-        found = _with_lists(model, found, Drawn.joined(lists, areas["name"]), stock, totals)
-    mean = _added_up(model, found.mean, totals, bool(lists))
+    if with_lists:
+        drawn = Drawn.load(with_lists, areas["name"], model.trees)
+        found = _with_lists(model, found, drawn, stock, totals)
+    mean = _added_up(model, found.mean, totals, bool(with_lists))
     # What one stand gains at a boundary its neighbour loses, so groups are spared this.
     straddling = (size - land.members @ cells["whole"]).clip(0) * (areas["kind"] == "stand")
     se = with_boundary_errors(model, mean, se.reindex_like(mean), size, straddling.to_numpy())
@@ -115,11 +126,14 @@ class Totals:
 
     def of(self, stands: Floats, like: str) -> Floats:
         """Every area's values from those of the stands, which vary as the attribute does."""
+        return self.shares(like) @ np.nan_to_num(stands)
+
+    def shares(self, like: str) -> sparse.csr_array:
+        """Areas by areas: how much each stand counts in each."""
         part = self.of_parcels[like].to_numpy()
-        whole = part[self.stand]
+        whole, places = part[self.stand], (np.arange(len(part)), self.stand)
         ratio = np.divide(part, whole, out=np.ones(len(part)), where=whole != 0)
-        own = np.nan_to_num(stands.reshape(len(stands), -1)[self.stand])
-        return (self.makeup @ (ratio[:, None] * own)).reshape(stands.shape)
+        return self.makeup @ sparse.csr_array((ratio, places), self.makeup.shape[::-1])
 
 
 def _means(model: Inventory, mapped: Mapped) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -139,8 +153,8 @@ def _with_lists(
     model: Inventory, found: Estimates, drawn: Drawn, stock: Stock | None, totals: Totals
 ) -> Estimates:
     """What the tree lists can say is taken from them, so that no two tables can disagree."""
-    areas, mean, rows = found.areas.copy(), found.mean.copy(), drawn.moved.index
-    areas.loc[rows, "moved"] = drawn.moved
+    areas, mean, rows = found.areas.copy(), found.mean.copy(), drawn.listed.index
+    areas.loc[rows, "moved"] = drawn.listed["moved"]
     drawn, areas.loc[rows, "height_apart"] = drawn.with_heights_of(model, mean.loc[rows])
     sums, weights = (
         pd.DataFrame(
@@ -153,13 +167,7 @@ def _with_lists(
         if one.is_size:
             values = (values / weights[one.name].where(weights[one.name] > 0)) ** (1 / one.power)
         mean[one.name] = values
-    tables = None
-    if stock is not None and drawn.stock is not None:
-        tables = np.zeros((len(areas), *drawn.stock.shape[1:]))
-        tables[rows] = drawn.stock
-        tables = totals.of(tables, "basal_area")
-    with_stock = None if stock is None or tables is None else (stock, tables)
-    return Estimates(areas, mean, found.se, drawn.stand_tables, drawn.tree_lists, with_stock)
+    return Estimates(areas, mean, found.se, drawn, stock, totals.shares("basal_area"))
 
 
 def _added_up(
@@ -191,42 +199,50 @@ def _batches(model: Inventory, mapped: Mapped, areas: pd.DataFrame) -> list[tupl
 
 def _estimate_batch(
     errors: AreaErrors,
-    blocks: list[tuple[Grid, Path]],
     others: Sequence[Source],
-    areas: pd.DataFrame,
-    mean: pd.DataFrame,
     stock: Stock | None,
     width_cm: float,
-) -> _Batch:
-    model, (sample, mapped) = errors.model, _sample(blocks, others, areas)
-    ground, listed, drawn = sample.cells.filter(TERRAIN), areas["listed"].to_numpy(), None
-    terrain = pd.DataFrame(sample.weights @ ground.to_numpy(), areas.index, ground.columns)
-    if model.trees is not None and listed.any():
-        used = np.unique(sample.weights[listed].indices)
-        cells, weights = sample.cells.iloc[used], sample.weights[listed][:, used]
-        raked = model.tree_lists(cells, mean[listed], weights, width_cm)
-        drawn = Drawn.of(model, raked, stock, width_cm)
-    se, beyond = errors.of_areas(sample, mapped)
-    return _Batch(se, terrain.join(beyond), drawn)
+    blocks: list[tuple[Grid, Path]],
+    areas: pd.DataFrame,
+    mean: pd.DataFrame,
+    path: Path,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The areas' errors, and further facts of them. Their lists are left in the file."""
+    if not is_kept(path):
+        model, (sample, mapped) = errors.model, _sample(blocks, others, areas)
+        ground, listed, arrays = sample.cells.filter(TERRAIN), areas["listed"].to_numpy(), {}
+        terrain = pd.DataFrame(sample.weights @ ground.to_numpy(), areas.index, ground.columns)
+        if model.trees is not None and listed.any():
+            used = np.unique(sample.weights[listed].indices)
+            cells, weights = sample.cells.iloc[used], sample.weights[listed][:, used]
+            raked = model.tree_lists(cells, mean[listed], weights, width_cm)
+            arrays = drawn_arrays(model, raked, stock, width_cm)
+        se, beyond = errors.of_areas(sample, mapped)
+        save_arrays(path, arrays | as_arrays({"se": se, "fact": terrain.join(beyond)}))
+    arrays, _ = load_arrays(path)
+    se, facts = (table_of(arrays, it).reindex(range(len(areas))) for it in ("se", "fact"))
+    return se.set_axis(areas.index), facts.set_axis(areas.index)
 
 
 def _sample(
     blocks: list, others: Sequence[Source], areas: pd.DataFrame
 ) -> tuple[AreaSample, pd.DataFrame]:
     """The areas' samples, merged from what each block offers, and the map in those cells."""
-    stored = [(grid, load_arrays(path)[0]) for grid, path in blocks]
     draws = pd.DataFrame()
-    for number, (_, arrays) in enumerate(stored):
-        offered = _table(arrays, "draw", np.isin(arrays["draw area"], areas.index))
+    for number, (_, path) in enumerate(blocks):
+        arrays, _ = load_arrays(path)
+        offered = table_of(arrays, "draw", np.isin(arrays["draw area"], areas.index))
         draws = first_draws(pd.concat([draws, offered.assign(block=number)]), areas["draws"])
-    drawn, column = np.unique(draws[["block", "cell"]], axis=0, return_inverse=True)
+    drawn, column = np.unique(draws["block"] * 2**32 + draws["cell"], return_inverse=True)
+    block, cell = np.divmod(drawn, 2**32)
     parts = []
-    for number in np.unique(drawn[:, 0]):
-        (grid, arrays), rows = stored[number], drawn[drawn[:, 0] == number, 1]
-        row, across, stand = _table(arrays, "at", rows).to_numpy().T
+    for number in np.unique(block):
+        (grid, path), rows = blocks[number], cell[block == number]
+        arrays, _ = load_arrays(path)
+        row, across, stand = table_of(arrays, "at", rows).to_numpy().T
         cells = Cells(grid.padded(REACH), row, across)
-        tables = [_table(arrays, "cell", rows), *(it.at_cells(cells, stand) for it in others)]
-        parts.append((pd.concat(tables, axis=1), _table(arrays, "mean", rows), pd.Series(stand)))
+        tables = [table_of(arrays, "cell", rows), *(it.at_cells(cells, stand) for it in others)]
+        parts.append((pd.concat(tables, axis=1), table_of(arrays, "mean", rows), pd.Series(stand)))
     X, mean, stand = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
     places = areas.index.get_indexer(draws["area"]), column
     shares = sparse.csr_array((draws["share"], places), (len(areas), len(X)))
@@ -234,8 +250,3 @@ def _sample(
     weights = interior_weights(shares, size)
     foreign = np.maximum(1 - (weights * shares).sum(axis=1), 0)
     return AreaSample(areas.index, size, weights, foreign, X, stand.to_numpy()), mean.astype(float)
-
-
-def _table(arrays: dict, kind: str, rows: np.ndarray) -> pd.DataFrame:
-    names = (name for name in arrays if name.startswith(f"{kind} "))
-    return pd.DataFrame({name.removeprefix(f"{kind} "): arrays[name][rows] for name in names})

@@ -56,6 +56,17 @@ def append_table(path: Path, table: pd.DataFrame, estimated: Collection[str] = (
             pl.DataFrame(columns).write_csv(file, include_header=False)
 
 
+def read_back(path: Path, texts: Collection[str]) -> pd.DataFrame:
+    """A table as it was before it was written, if its columns are these ``texts`` and numbers."""
+    names = pd.read_csv(path, nrows=0).columns
+    numbers = {name: [""] for name in names if name not in texts}
+    kinds = {name: float if name in numbers else "category" for name in names}
+    table = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=numbers)
+    for name in names.difference(list(numbers)):
+        table[name] = table[name].map(as_typed).astype("category")
+    return table
+
+
 def as_text(text: str) -> str:
     """An apostrophe in front of whatever a spreadsheet would run as a formula.
 

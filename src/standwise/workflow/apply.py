@@ -102,7 +102,7 @@ def apply(
         estate = replace(estate, lidar=(source := source.measured(saved.cell_m)))
         watch.lap("measure_cells")
         findings.note(*source.notes)
-        results = deliver(folder, saved, estate, findings.notes, out, compute, watch)
+        results = deliver(folder, saved, Path(model), estate, findings.notes, out, compute, watch)
         settings: dict[str, Any] = {"model": model, "lidar": list(lidar), "ground": ground}
         settings |= {"stands": stands, "stand_id": stand_id}
         settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}

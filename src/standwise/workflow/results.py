@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,9 +11,45 @@ from typing import Any, Self
 import pandas as pd
 
 from standwise import __version__
+from standwise.errors import StandwiseError
 from standwise.io.files import fingerprint
+from standwise.io.outputs import read_back
 from standwise.notes import Note
 from standwise.sources.source import Lidar
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+    written_ns: int
+
+    def read(self) -> pd.DataFrame:
+        if not self.path.is_file() or self.path.stat().st_mtime_ns != self.written_ns:
+            raise StandwiseError(
+                f"{self.path} has been changed or removed since this run, and the table was too "
+                "long to keep in memory. Take it from the results of the latest run."
+            )
+        return read_back(self.path, ("stand_id", "area", "level", "species", "size", "attribute"))
+
+
+class ResultTables(Mapping[str, pd.DataFrame]):
+    """A long table is read from its file each time that it is asked for."""
+
+    def __init__(self, tables: Mapping[str, pd.DataFrame | TableFile]) -> None:
+        self._tables = tables
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        table = self._tables[name]
+        return table.read() if isinstance(table, TableFile) else table
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
 
 
 @dataclass(frozen=True)
@@ -21,17 +57,19 @@ class Results:
     """The tables that were written to ``folder``, by the names of their files."""
 
     folder: Path
-    tables: dict[str, pd.DataFrame] = field(repr=False)
+    tables: Mapping[str, pd.DataFrame] = field(repr=False)
     notes: tuple[str, ...]
     """What was left out, assumed or odd."""
     cautions: tuple[str, ...] = ()
     """Those of the notes that bear on the totals."""
 
     @classmethod
-    def of(cls, folder: Path, tables: dict[str, pd.DataFrame], notes: Iterable[Note]) -> Self:
+    def of(
+        cls, folder: Path, tables: Mapping[str, pd.DataFrame | TableFile], notes: Iterable[Note]
+    ) -> Self:
         notes = list(dict.fromkeys(notes))
         cautions = tuple(str(note) for note in notes if note.is_caution)
-        return cls(folder, tables, tuple(map(str, notes)), cautions)
+        return cls(folder, ResultTables(tables), tuple(map(str, notes)), cautions)
 
     @property
     def validation(self) -> pd.DataFrame:

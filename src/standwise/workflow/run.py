@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from standwise.execution import Compute
+from standwise.execution import Compute, one_blas_thread, one_crew
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
 from standwise.workflow.delivery.deliver import deliver, deliver_plots
@@ -23,7 +23,8 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     watch, project, compute = Stopwatch(), load_project(project), compute or Compute()
     inputs = read_inputs(project, to_run=True, compute=compute)
     watch.lap("check")
-    with staged(project.output, "run", inputs.files, ["validation*.csv", "plot_*.csv"]) as folder:
+    replaces = ["validation*.csv", "plot_*.csv"]
+    with staged(project.output, "run", inputs.files, replaces) as folder, one_crew(compute):
         inputs = inputs.with_plots_shifted()
         if inputs.shifts:
             inputs.shifts.write(folder)
@@ -35,14 +36,15 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
         inventory = delivered_model(training)
         validation = validate_model(inventory, training, compute)
         watch.lap("validate")
-        model = SavedModel.fit(inventory, training, validation)
-        save_model(model, folder / "model.json")
+        with one_blas_thread():
+            model = SavedModel.fit(inventory, training, validation)
+        save_model(model, saved := folder / "model.json")
         watch.lap("fit")
         if inputs.estate.lidar is None:
             results = deliver_plots(folder, validation, model.presentation, training.notes)
         else:
             how = project.output, compute, watch
-            results = deliver(folder, model, inputs.estate, training.notes, *how, training)
+            results = deliver(folder, model, saved, inputs.estate, training.notes, *how, training)
         settings = project.model_dump(mode="json")
         settings["model"] |= {"attributes": model.attributes, "predictors": inventory.predictors}
         settings["lidar"] = settings["lidar"] and settings["lidar"] | {"cell": model.cell_m}

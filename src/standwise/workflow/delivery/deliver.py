@@ -1,21 +1,28 @@
 """Maps, tables, the workbook, the FVS database and the report, from a model and an estate."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from standwise.execution import Compute
+from standwise import __version__
+from standwise.errors import InputError
+from standwise.execution import Compute, one_blas_thread, one_crew, run_all
 from standwise.inventory.blocks import predict_blocks
+from standwise.inventory.drawn import Drawn
 from standwise.inventory.estimates import TERRAIN, Estimates, estimate_areas
+from standwise.inventory.kept import digest
 from standwise.inventory.model import DENSITY
 from standwise.inventory.validation import Validation
-from standwise.io.fvs import write_fvs
+from standwise.io.files import fingerprint
+from standwise.io.fvs import open_fvs
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.outputs import write_stands, write_tables
 from standwise.io.sheets.columns import find_name
@@ -23,22 +30,26 @@ from standwise.io.staging import cache_folder
 from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.models.areas import Land
 from standwise.notes import Note, listing
-from standwise.progress import announce
 from standwise.report.content import Profile
 from standwise.report.page import write_report
 from standwise.sources.columns import move_points, plots_in
 from standwise.workflow.delivery.cautions import beyond_the_plots
-from standwise.workflow.delivery.maps import overview, write_maps
+from standwise.workflow.delivery.long_tables import long_tables, write_batches
+from standwise.workflow.delivery.maps import map_jobs, overview
 from standwise.workflow.delivery.report_content import report_content
 from standwise.workflow.delivery.tables import Tables, area_tables, design_check, plot_tables
 from standwise.workflow.inputs.reading import Estate
 from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.model import SavedModel
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.results import Results, Stopwatch
+from standwise.workflow.results import Results, Stopwatch, TableFile
 from standwise.workflow.training import Training
 
+Job = Callable[[], list[Note] | None]
+"""Writes a file, and may have advice on it."""
+
 ESTIMATED = ("totals", "stock", "stand_tables", "tree_lists")
+TOO_LONG = f"{{}}.csv is not in the workbook, as it has more than {MAX_ROWS:,} rows."
 
 
 def deliver_plots(
@@ -52,6 +63,7 @@ def deliver_plots(
 def deliver(
     folder: Path,
     model: SavedModel,
+    model_file: Path,
     estate: Estate,
     notes: Iterable[Note],
     output: Path,
@@ -68,47 +80,81 @@ def deliver(
     land = Land.of(estate.stands, estate.mask, lidar.grid)
     clips = lidar.clips(plots) if estate.stands is None else None
     metrics = list(dict.fromkeys([*model.metrics, *filter(lidar.offers, (*TERRAIN, DENSITY))]))
-    with _scratch(cache_folder(output) / "blocks") as scratch:
+    with one_crew(compute), one_blas_thread(), _scratch(output, model_file) as scratch:
         mapped = predict_blocks(
             model.inventory, lidar, metrics, others, land, clips, scratch, compute
         )
         watch.lap("map")
         estimates = estimate_areas(model.inventory, mapped, others, shown.class_width_cm, compute)
         watch.lap("estimate")
+        assisted = training and design_check(estimates, model.validation, training)
+        held, streamed = long_tables(estimates, shown)
+        tables = area_tables(estimates, assisted, estate.client_columns, shown) | held
+        tables |= plot_tables(model.validation, shown)
+        notes = [*notes, *mapped.notes, *_area_notes(model, estimates, clips is not None)]
+        too_long = [*(name for name, it in tables.items() if len(it) > MAX_ROWS), *streamed]
+        notes += [Note(TOO_LONG.format(name)) for name in too_long]
+        stands = _with_outlines(estate, tables)
+        # The first batch of a streamed stock table has the whole forest's.
+        seen = tables | {name: next(it()) for name, it in streamed.items() if name == "stock"}
+        profiles = _plot_profiles(folder, model, plots, training)
+        content = report_content(
+            model, plots, overview(mapped, shown), estimates, stands, estate, seen, notes, profiles
+        )
+        content = replace(content, facts=content.facts | lidar.credits())
+        paths = {name: folder / f"{name}.csv" for name in streamed}
         species = [one for one in model.inventory.attributes if one.split == "species"]
-        write_maps(folder / "maps", mapped, shown, species, compute)
-        drawn = overview(mapped, shown)
-    announce("Writing the tables and the report")
-    assisted = training and design_check(estimates, model.validation, training)
-    tables = area_tables(estimates, assisted, estate.client_columns, shown)
-    tables |= plot_tables(model.validation, shown)
-    write_tables(folder, tables, _estimated_columns(tables, shown))
-    notes = [*notes, *mapped.notes, *_area_notes(model, estimates, clips is not None)]
-    notes += _write_fvs(folder / "fvs.db", model, estate, estimates)
-    notes += _write_workbook(folder / "inventory.xlsx", shown, tables, notes)
-    stands = _write_stands(folder / "stands.gpkg", shown, estate, tables)
-    profiles: list[Profile] = []
-    if training and training.returns is not None and model.options:
-        how = model.options.cutoff_m, model.options.families, plots["status"]
-        fits, profiles = plot_layer_fits(training.returns, plots.index, *how)
-        write_tables(folder, {"plot_fits": fits.reset_index()})
-        profiles = [one for one in profiles if one.plot_id in training.X.index]
-    content = report_content(
-        model, plots, drawn, estimates, stands, estate, tables, notes, profiles
-    )
-    write_report(folder / "report.html", replace(content, facts=content.facts | lidar.credits()))
+        jobs: list[Job] = [
+            partial(write_report, folder / "report.html", content),
+            *_fvs_jobs(folder / "fvs.db", model, estate, estimates),
+            *(partial(write_batches, paths[name], streamed[name]) for name in reversed(streamed)),
+            partial(write_tables, folder, tables, _estimated_columns(tables, shown)),
+            _workbook_job(folder / "inventory.xlsx", shown, tables, notes),
+            *map_jobs(folder / "maps", mapped, shown, species),
+        ]
+        if stands is not None:
+            jobs.append(partial(write_stands, folder / "stands.gpkg", stands, shown.column_units))
+        here = Compute() if compute.scheduler else compute
+        for advice in run_all(_do, [(job,) for job in jobs], here, "Writing the results"):
+            notes += advice or []
     watch.lap("write")
-    return Results.of(folder, tables, notes)
+    files = {
+        name: TableFile(output.absolute() / path.name, path.stat().st_mtime_ns)
+        for name, path in paths.items()
+    }
+    return Results.of(folder, tables | files, notes)
 
 
 @contextmanager
-def _scratch(folder: Path) -> Iterator[Path]:
-    """Beside the results, so that a cluster's workers see it too."""
+def _scratch(output: Path, model_file: Path) -> Iterator[Path]:
+    """Beside the results, so that a cluster's workers see it too. It outlasts a stopped run."""
+    root = cache_folder(output).absolute() / "blocks"
+    folder = root / digest(__version__, fingerprint(model_file))
+    for other in set(root.glob("*")) - {folder}:
+        shutil.rmtree(other, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        yield folder.absolute()
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        yield folder
+    except InputError:
+        shutil.rmtree(root, ignore_errors=True)
+        raise
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def _do(job: Job) -> list[Note] | None:
+    return job()
+
+
+def _plot_profiles(
+    folder: Path, model: SavedModel, plots: pd.DataFrame, training: Training | None
+) -> list[Profile]:
+    """Also writes their fits."""
+    if not (training and training.returns is not None and model.options):
+        return []
+    how = model.options.cutoff_m, model.options.families, plots["status"]
+    fits, profiles = plot_layer_fits(training.returns, plots.index, *how)
+    write_tables(folder, {"plot_fits": fits.reset_index()})
+    return [one for one in profiles if one.plot_id in training.X.index]
 
 
 def _estimated_columns(tables: Tables, shown: Presentation) -> dict[str, list[str]]:
@@ -136,19 +182,15 @@ def _area_notes(model: SavedModel, estimates: Estimates, has_clips: bool) -> lis
     return notes
 
 
-def _write_stands(
-    path: Path, shown: Presentation, estate: Estate, tables: Tables
-) -> gpd.GeoDataFrame | None:
+def _with_outlines(estate: Estate, tables: Tables) -> gpd.GeoDataFrame | None:
     if estate.stands is None:
         return None
     outlines = estate.stands.geometry
-    stands = gpd.GeoDataFrame(tables["stands"], geometry=outlines.to_numpy(), crs=outlines.crs)
-    write_stands(path, stands, shown.column_units)
-    return stands
+    return gpd.GeoDataFrame(tables["stands"], geometry=outlines.to_numpy(), crs=outlines.crs)
 
 
-def _write_fvs(path: Path, model: SavedModel, estate: Estate, estimates: Estimates) -> list[Note]:
-    if estimates.tree_lists is None:
+def _fvs_jobs(path: Path, model: SavedModel, estate: Estate, estimates: Estimates) -> list[Job]:
+    if estimates.lists is None:
         return []
     fvs, areas = model.presentation.fvs, estimates.areas[estimates.areas["listed"]]
     # Another tool's slope may be in percent, and its elevation in feet.
@@ -172,23 +214,23 @@ def _write_fvs(path: Path, model: SavedModel, estate: Estate, estimates: Estimat
             own["longitude"], own["latitude"] = degrees
         table = table.join(own)
     how = fvs["variant"], fvs["year"], fvs["species"], table
-    return [Note(advice=it) for it in write_fvs(path, estimates.tree_lists, areas["name"], *how)]
+    return [partial(_write_fvs, path, estimates.lists, areas["name"], *how)]
 
 
-def _write_workbook(
-    path: Path, shown: Presentation, tables: Tables, notes: list[Note]
-) -> list[Note]:
-    too_long = [
-        Note(f"{name}.csv is not in the workbook, as it has {len(table):,} rows.")
-        for name, table in tables.items()
-        if len(table) > MAX_ROWS
-    ]
+def _write_fvs(path: Path, lists: Drawn, *settings: Any) -> list[Note]:
+    with open_fvs(path, *settings) as database:
+        for trees in lists.batches("tree_lists"):
+            database.add(trees)
+    return [Note(advice=it) for it in database.notes]
+
+
+def _workbook_job(path: Path, shown: Presentation, tables: Tables, notes: list[Note]) -> Job:
     measures = {name: shown.measure(name) for name in shown.attributes}
     units = [(name, it.unit or "as in the plot sheet", it.label) for name, it in measures.items()]
     middle = f"{shown.measures['dbh'].unit}, the middle of a class {shown.class_width:g} wide"
     units.append(("dbh_class", middle, "Diameter class"))
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
     sheets["units"] = pd.DataFrame(units, columns=["column", "unit", "label"])
-    facts = [note.fact for note in dict.fromkeys([*notes, *too_long]) if note.fact]
-    write_workbook(path, sheets | {"notes": pd.DataFrame({"note": facts}, dtype=str)})
-    return too_long
+    facts = [note.fact for note in dict.fromkeys(notes) if note.fact]
+    sheets["notes"] = pd.DataFrame({"note": facts}, dtype=str)
+    return partial(write_workbook, path, sheets)

@@ -1,14 +1,14 @@
 """The maps as files, and as the report draws them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from standwise.attributes import Attribute
-from standwise.execution import Compute, run_all
 from standwise.field.stock import part_label
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import APPLICABILITY, Mapped, read_maps
@@ -19,11 +19,10 @@ from standwise.workflow.presentation import Presentation
 DRAWN_CELLS_ACROSS = 700
 
 
-def write_maps(
-    folder: Path, mapped: Mapped, shown: Presentation, species: list[Attribute], compute: Compute
-) -> None:
+def map_jobs(
+    folder: Path, mapped: Mapped, shown: Presentation, species: list[Attribute]
+) -> list[Callable[[], None]]:
     """``species`` are parts of a whole, and are mapped as their shares of it."""
-    folder.mkdir()
     units = shown.column_units
     maps = [(name, [name], factor, units.get(name, "")) for name, factor in _factors(shown).items()]
     for part in species:
@@ -31,8 +30,7 @@ def write_maps(
         while file_stem(name).casefold() in taken:
             name += "_"
         maps.append((name, [part.name, str(part.whole)], 100, "%"))
-    calls = [(folder, mapped.grid, mapped.files, *one) for one in maps]
-    list(run_all(_write_map, calls, compute, "Writing the maps"))
+    return [partial(_write_map, folder, mapped.grid, mapped.files, *one) for one in maps]
 
 
 def overview(mapped: Mapped, shown: Presentation) -> tuple[Cells, pd.DataFrame]:

@@ -6,28 +6,20 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from standwise.attributes import ATTRIBUTES
 from standwise.field.stand_tables import species_mix
 from standwise.inventory.estimates import Estimates
 from standwise.inventory.validation import Validation
 from standwise.models.areas import model_assisted
-from standwise.units import ACRE_HA
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
 
 Tables = dict[str, pd.DataFrame]
 
-LEVELS = ("all", "group", "stand")
 FLAGS = {
     "unlike": "mostly unlike the plots",
     "other_density": "pulse density far from the plots'",
     "moved": "moved to what the plots' trees can reach",
     "height_apart": "the plots' trees cannot reach this height",
-}
-US_TREE_COLUMNS = {
-    "dbh_cm": ("dbh_in", "dbh"),
-    "height_m": ("height_ft", "height"),
-    "trees_per_ha": ("trees_per_acre", "stems"),
 }
 
 
@@ -63,16 +55,6 @@ def area_tables(
     tables = {"totals": _totals(estimates, assisted, shown)}
     if (estimates.areas["kind"] == "stand").any():
         tables["stands"] = _beside(_stands(estimates, shown), client_columns)
-    if estimates.stand_tables is not None:
-        table = estimates.stand_tables.copy()
-        amounts = list(table.columns[3:])
-        table[amounts] = shown.convert(table[amounts])
-        table["dbh_class"] = (table["dbh_class"] * shown.measures["dbh"].factor).round(6)
-        tables["stand_tables"] = table
-    if estimates.stock is not None:
-        tables["stock"] = _stock(estimates, shown)
-    if estimates.tree_lists is not None:
-        tables["tree_lists"] = _tree_lists(estimates.tree_lists, shown)
     return tables
 
 
@@ -122,8 +104,8 @@ def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
         table[name], table[f"{name}_se"] = mean[name], se[name]
     for name in (name for name in mean if shown.measure(name).total_unit is not None):
         table[f"{name}_total"] = mean[name] * areas["mapped_ha"] * shown.measure(name).areas_per_ha
-    if estimates.stand_tables is not None:
-        mix = species_mix(estimates.stand_tables)
+    if estimates.lists is not None:
+        mix = pd.concat(map(species_mix, estimates.lists.batches("stand_tables")))
         table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
     flags = (
         np.where(areas[name], f"{words}; ", "").astype(object) for name, words in FLAGS.items()
@@ -145,23 +127,7 @@ def _stock_scores(scores: pd.DataFrame | None, shown: Presentation) -> pd.DataFr
     return table.assign(**table[amounts] * measure.factor, unit=measure.unit)
 
 
-def _stock(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
-    """The whole first, then the groups and then the stands, of those that are mapped."""
-    assert estimates.stock is not None
-    (stock, tables), areas = estimates.stock, estimates.areas
-    areas = pd.concat([areas[(areas["kind"] == it) & (areas["cells"] > 0)] for it in LEVELS])
-    mean, measures = tables[areas.index], [shown.measure(name) for name in stock.names]
-    factors = [measure.factor for measure in measures]
-    se = stock.errors(mean, estimates.se.loc[areas.index])
-    table = stock.rows(mean * factors, se * factors, shown.measures["dbh"].factor)
-    area, per_ha = table.pop("area").to_numpy(), np.array([it.areas_per_ha for it in measures])
-    to_total = areas["mapped_ha"].to_numpy()[area] * per_ha[table["attribute"].cat.codes]
-    table.insert(0, "area", pd.Categorical(_names(areas)).take(area))
-    table.insert(1, "level", pd.Categorical(areas["kind"]).take(area))
-    return table.assign(total=table["mean"] * to_total, total_se=table["mean_se"] * to_total)
-
-
-def _names(areas: pd.DataFrame) -> pd.Series:
+def area_names(areas: pd.DataFrame) -> pd.Series:
     """The whole area must stay the only total called all."""
     is_alike = (areas["kind"] == "group") & areas["name"].str.fullmatch(r"all( \(group\))*")
     return areas["name"].mask(is_alike, areas["name"] + " (group)")
@@ -173,7 +139,7 @@ def _totals(
     areas = estimates.areas
     areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
     is_all = areas["kind"] == "all"
-    names = _names(areas)
+    names = area_names(areas)
     parts = []
     for name in shown.attributes:
         measure = shown.measure(name)
@@ -194,18 +160,6 @@ def _totals(
         part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
         parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-
-
-def _tree_lists(lists: pd.DataFrame, shown: Presentation) -> pd.DataFrame:
-    if shown.units != "us":
-        return lists
-    changes = {old: (new, shown.measures[of].factor) for old, (new, of) in US_TREE_COLUMNS.items()}
-    for one in (ATTRIBUTES | shown.attributes).values():
-        if (old := one.per_tree or "") in lists and old not in changes:
-            new = re.sub("_t$", "_tons", re.sub("_m3$", "_ft3", old))
-            changes[old] = new, one.measure("us").factor / ACRE_HA
-    lists = lists.assign(**{old: lists[old] * factor for old, (_, factor) in changes.items()})
-    return lists.rename(columns={old: new for old, (new, _) in changes.items()})
 
 
 def _area_columns(hectares: pd.Series, shown: Presentation) -> dict[str, pd.Series]:
