@@ -28,6 +28,8 @@ MERGED_RECORDS = 1000
 """What to merge tree lists down to, leaving room for split records and for regeneration."""
 MAX_TREES_PER_ACRE = 1000.0
 MAX_ID_LENGTH = 26
+_MOST_VALUES = 999
+"""In one statement, in any SQLite."""
 
 # A negative factor of 1, one plot of unit area and no break diameter leave the counts as they are.
 _SCHEMA = """
@@ -137,14 +139,18 @@ class FvsDatabase:
         return code
 
     def _insert(self, name: str, table: pd.DataFrame) -> None:
-        columns, places = ", ".join(table), ", ".join("?" * table.shape[1])
-        for start in range(0, len(table), 100_000):
-            batch = table.iloc[start : start + 100_000]
+        """Many rows to a statement take half the time."""
+        head, row = (
+            f"INSERT INTO {name} ({', '.join(table)})",
+            f"({','.join('?' * table.shape[1])})",
+        )
+        rows = _MOST_VALUES // table.shape[1]
+        for start in range(0, len(table), 100 * rows):
             # SQLite stores NaN as NULL, for which FVS uses its own estimate or default.
-            self._connection.executemany(
-                f"INSERT INTO {name} ({columns}) VALUES ({places})",
-                zip(*(batch[column].to_numpy().tolist() for column in batch), strict=True),
-            )
+            values = table.iloc[start : start + 100 * rows].to_numpy(object)
+            for some in np.split(values, range(rows, len(values), rows)):
+                statement = f"{head} VALUES {','.join([row] * len(some))}"
+                self._connection.execute(statement, some.ravel().tolist())
 
 
 def _fvs_ids(names: list[str]) -> dict[str, str]:
