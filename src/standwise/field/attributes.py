@@ -26,8 +26,9 @@ def tree_basal_area_m2(dbh_cm: Diameters) -> Diameters:
 
 def qmd_cm(amounts: pd.DataFrame) -> pd.Series:
     """The quadratic mean diameter of ``stems`` and ``basal_area``; missing without stems."""
-    stems = amounts["stems"].where(amounts["stems"] > 0)
-    return 200 * np.sqrt(amounts["basal_area"] / stems / np.pi)
+    stems, basal_area = (amounts[name].to_numpy(float) for name in ("stems", "basal_area"))
+    squares = basal_area / np.where(stems > 0, stems, np.nan) / np.pi
+    return pd.Series(200 * np.sqrt(squares), amounts.index)
 
 
 def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFrame:

@@ -24,6 +24,8 @@ SPECIES_LEVEL_SD, SPECIES_SLOPE_SD = 0.2, 0.3
 PLOT_LEVEL_SD, PLOT_SLOPE_SD = 0.15, 0.3
 SPECIES_ON_PLOT_SD = 0.08
 
+_USED = ("plot_id", "species", "dbh_cm", "height_m", "trees_per_ha", "live")
+
 
 @dataclass(frozen=True)
 class FilledHeights:
@@ -40,7 +42,7 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     as a mixed model: each species and plot departs from it as far as its own trees show.
     With too few measured trees, nothing is filled.
     """
-    live = trees[trees["live"]]
+    live = trees.filter(_USED)[trees["live"]]
     sample = _has_ordinary_height(live).to_numpy()
     if sample.sum() < MIN_TREES or live["height_m"].notna().all():
         return FilledHeights(trees["height_m"], 0)
@@ -85,17 +87,17 @@ def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
     return (live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)
 
 
-def _size(dbh_cm: pd.Series) -> NDArray[np.float64]:
-    return np.log(dbh_cm / (dbh_cm + BEND_CM)).to_numpy()
+def _size(dbh_cm: pd.Series | NDArray) -> NDArray[np.float64]:
+    dbh = np.asarray(dbh_cm, float)
+    return np.log(dbh / (dbh + BEND_CM))
 
 
 def _scatter(measured: pd.DataFrame, size: NDArray, departure: NDArray) -> float:
     """The standard deviation about a common slope, among trees of one species on one plot."""
-    pairs = pd.DataFrame({"size": size, "height": departure}, index=measured.index)
-    groups = pairs.groupby([measured["plot_id"], measured["species"]])
-    within = (pairs - groups.transform("mean")).to_numpy()
+    pair = _pairs(measured)[2]
+    within = np.transpose([it - _group_means(pair, it) for it in (size, departure)])
     residual = within[:, 1] - within[:, :1] @ np.linalg.lstsq(within[:, :1], within[:, 1])[0]
-    freedom = max(len(measured) - groups.ngroups - 1, 0)
+    freedom = max(len(measured) - (pair.max() + 1) - 1, 0)
     # The usual value counts as a few more trees, and so stands in when hardly any share a plot.
     return float(np.sqrt((residual @ residual + 5 * TREE_SD**2) / (freedom + 5)))
 
@@ -106,14 +108,12 @@ def _terms(live: pd.DataFrame, size: NDArray, sample: NDArray) -> sparse.csr_arr
     A plot's mean diameter, by basal area, is a term because older stands are taller at any one
     diameter. Without it, the steep rise of height across plots would pass for that within them.
     """
-    plot, species = pd.factorize(live["plot_id"])[0], pd.factorize(live["species"])[0]
-    weight = live["dbh_cm"] ** 2 * live.reindex(columns=["trees_per_ha"])["trees_per_ha"].fillna(1)
-    stand = _size(
-        (weight * live["dbh_cm"]).groupby(plot).transform("sum")
-        / weight.groupby(plot).transform("sum")
-    )
+    (plot, species, pair), dbh = _pairs(live), live["dbh_cm"].to_numpy(float)
+    stems = live.reindex(columns=["trees_per_ha"])["trees_per_ha"].fillna(1).to_numpy()
+    stand = _size(_group_means(plot, dbh, dbh**2 * stems))
     # A plot whose measured trees are all of one size learns no slope from them.
-    centre = pd.Series(size).where(sample).groupby(plot).transform("mean").fillna(pd.Series(size))
+    centre = _group_means(plot, size, sample)
+    centre = np.where(np.isnan(centre), size, centre)
     # The line may bend, but only among the sizes that were measured.
     bend = (size.clip(size[sample].min(), size[sample].max()) - size[sample].mean()) ** 2
     forest = np.zeros(len(live), dtype=int)
@@ -125,12 +125,23 @@ def _terms(live: pd.DataFrame, size: NDArray, sample: NDArray) -> sparse.csr_arr
         (species, SPECIES_LEVEL_SD),
         (species, SPECIES_SLOPE_SD * (size - size[sample].mean())),
         (plot, PLOT_LEVEL_SD),
-        (plot, PLOT_SLOPE_SD * (size - centre.to_numpy())),
-        (pd.factorize(plot * (species.max() + 1) + species)[0], SPECIES_ON_PLOT_SD),
+        (plot, PLOT_SLOPE_SD * (size - centre)),
+        (pair, SPECIES_ON_PLOT_SD),
     ]
-    rows = np.arange(len(live))
-    blocks = [
-        sparse.coo_array((np.broadcast_to(values, len(rows)), (rows, groups)))
-        for groups, values in effects
-    ]
-    return sparse.hstack(blocks, format="csr")
+    offsets = np.cumsum([0, *(groups.max() + 1 for groups, _ in effects)])
+    columns = np.transpose([groups for groups, _ in effects]) + offsets[:-1]
+    values = np.transpose([np.broadcast_to(it, len(live)) for _, it in effects])
+    starts = np.arange(len(live) + 1) * len(effects)
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(live), offsets[-1]))
+
+
+def _pairs(trees: pd.DataFrame) -> tuple[NDArray, NDArray, NDArray]:
+    """Numbers for each tree's plot, its species, and the two together."""
+    plot, species = (pd.factorize(trees[name])[0] for name in ("plot_id", "species"))
+    return plot, species, pd.factorize(plot * (species.max() + 1) + species)[0]
+
+
+def _group_means(group: NDArray, values: NDArray, weights: NDArray | float = 1.0) -> NDArray:
+    """For each member; missing in a group that has no weight."""
+    total = np.bincount(group, np.broadcast_to(weights, len(group)))
+    return (np.bincount(group, values * weights) / np.where(total > 0, total, np.nan))[group]

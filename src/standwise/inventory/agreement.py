@@ -38,16 +38,13 @@ class Agreement:
         # A whole that is itself a part must be settled before its own parts.
         for one in sorted(parts, key=lambda one: _depth(one.name, wholes)):
             splits.setdefault((one.whole, one.split or one.name), []).append(one.name)
-        agreeing = []
+        agreeing, columns = [], dict(zip(observed, observed.to_numpy(float).T, strict=True))
         for (whole, _), names in splits.items():
-            slack = TOLERANCE * observed[whole]
-            gap = observed[names].sum(axis=1, skipna=False) - observed[whole]
-            if names[1:] and not (gap.abs() > slack).any():
+            total, slack = columns[whole], TOLERANCE * columns[whole]
+            if names[1:] and not (abs(sum(columns[name] for name in names) - total) > slack).any():
                 agreeing.append((whole, names))
             else:
-                within = (
-                    name for name in names if not (observed[name] > observed[whole] + slack).any()
-                )
+                within = (name for name in names if not (columns[name] > total + slack).any())
                 agreeing += [(whole, [name]) for name in within]
         qmd = pd.Series(dtype=float)
         if apart and {"stems", "basal_area"} <= set(observed):
@@ -99,21 +96,21 @@ class Agreement:
 
     def applied(self, values: pd.DataFrame) -> pd.DataFrame:
         """Parts fit within their whole, QMD follows from it, and without trees there is no size."""
-        values = values.copy()
+        table, place = values.to_numpy(float, copy=True), values.columns.get_loc
         for whole, names in self.parts:
-            parts = values[names].to_numpy()
-            predicted = np.nansum(parts, axis=1)
-            factor = values[whole].to_numpy() / np.where(predicted > 0, predicted, np.nan)
+            total, columns = table[:, place(whole)], list(map(place, names))
+            predicted = np.nansum(table[:, columns], axis=1)
+            factor = total / np.where(predicted > 0, predicted, np.nan)
             factor = np.nan_to_num(factor if names[1:] else np.minimum(factor, 1), nan=1.0)
-            parts = parts * factor[:, None]
+            parts = table[:, columns] * factor[:, None]
             if names[1:]:
-                parts[:, -1] = np.where(parts.sum(axis=1) == 0, values[whole], parts[:, -1])
-            values[names] = parts
+                parts[:, -1] = np.where(parts.sum(axis=1) == 0, total, parts[:, -1])
+            table[:, columns] = parts
         if {"qmd", "stems", "basal_area"} <= set(values):
-            values["qmd"] = qmd_cm(values)
-        if "basal_area" in values and (is_bare := values["basal_area"] <= 0).any():
-            values.loc[is_bare, self.sizes] = np.nan
-        return values
+            table[:, place("qmd")] = qmd_cm(pd.DataFrame(table, columns=values.columns, copy=False))
+        if "basal_area" in values and (is_bare := table[:, place("basal_area")] <= 0).any():
+            table[np.ix_(is_bare, values.columns.isin(self.sizes))] = np.nan
+        return pd.DataFrame(table, values.index, values.columns, copy=False)
 
 
 def _depth(name: str | None, wholes: Mapping[str, str | None]) -> int:

@@ -53,14 +53,17 @@ class OpenGround:
     ) -> Self:
         """The model is trusted down to ``reach`` times the least of the plots with a canopy."""
         canopy = predictors[[name for name in (height, cover) if name]]
-        is_open = ~(canopy > 0).all(axis=1).to_numpy()
+        is_open = ~(canopy.to_numpy(float) > 0).all(axis=1)
         lowest = {} if is_open.all() else (reach * canopy[~is_open].min()).to_dict()
-        stock = observed[[one.name for one in attributes if one.is_stock]]
-        is_open = is_open & ~_holds_forest(stock, ~is_open)
         no_trees = {one.name: 0.0 for one in attributes if not one.is_size}
-        mean = observed[is_open].mean().fillna(no_trees)
-        sd = observed[is_open].std().fillna(mean.abs())
-        found = cls(lowest, height, canopy.index[is_open].tolist(), mean.to_dict(), sd.to_dict())
+        mean = {name: no_trees.get(name, np.nan) for name in observed}
+        sd = dict(mean)
+        if is_open.any():
+            stock = observed[[one.name for one in attributes if one.is_stock]]
+            is_open &= ~_holds_forest(stock, ~is_open)
+            means = observed[is_open].mean().fillna(no_trees)
+            mean, sd = means.to_dict(), observed[is_open].std().fillna(means.abs()).to_dict()
+        found = cls(lowest, height, canopy.index[is_open].tolist(), mean, sd)
         timber = [one.name for one in attributes if one.is_timber]
         if not timber or height not in lowest:
             return found

@@ -164,8 +164,8 @@ def tree_amounts(trees: pd.DataFrame, attribute: Attribute) -> Floats:
 def lendable(trees: pd.DataFrame, plot_ids: pd.Index) -> tuple[Indices, Indices]:
     """The rows of the live trees of these plots, and the position of each one's plot."""
     plot = plot_ids.get_indexer(trees["plot_id"])
-    usable = (trees["trees_per_ha"] > 0) & (trees["dbh_cm"] > 0) & trees.get("live", True)
-    rows = np.flatnonzero((plot >= 0) & usable.to_numpy(bool))
+    usable = (per_tree(trees, "trees_per_ha") > 0) & (per_tree(trees, "dbh_cm") > 0)
+    rows = np.flatnonzero((plot >= 0) & usable & np.asarray(trees.get("live", True), bool))
     return rows, plot[rows]
 
 
