@@ -39,9 +39,10 @@ def drawn_arrays(
     )
     wholes = (one for one in model.attributes if is_listed(one) and one.trees == TreeSet())
     amounts = {one.name: str(one.per_tree) for one in wholes if one.per_tree in trees}
-    columns = dict.fromkeys(["species", "dbh_cm", "height_m", "volume_m3", *amounts.values()])
-    records = trees[list(columns)].assign(species=_species(trees).codes).iloc[drawn.col]
+    columns = dict.fromkeys(["dbh_cm", "height_m", "volume_m3", *amounts.values()])
+    records = trees[list(columns)].astype(float).iloc[drawn.col]
     records.insert(0, "stand_id", areas[drawn.row])
+    records.insert(1, "species", _species(trees).codes[drawn.col])
     records.insert(4, "trees_per_ha", drawn.data)
     merged = merge_records(records, MERGED_RECORDS, _kinds(model, class_width_cm)[drawn.col])
     order = np.lexsort([merged[name] for name in ("dbh_cm", "species", "stand_id")])

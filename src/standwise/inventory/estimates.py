@@ -218,9 +218,7 @@ def _estimate_batch(
             raked = model.tree_lists(cells, mean[listed], weights, width_cm)
             arrays = drawn_arrays(model, raked, stock, width_cm)
         se, beyond = errors.of_areas(sample, mapped)
-        save_arrays(
-            path, arrays | as_arrays({"se": se.astype(float), "fact": terrain.join(beyond)})
-        )
+        save_arrays(path, arrays | as_arrays({"se": se, "fact": terrain.join(beyond)}))
     arrays, _ = load_arrays(path)
     se, facts = (table_of(arrays, it).reindex(range(len(areas))) for it in ("se", "fact"))
     return se.set_axis(areas.index), facts.set_axis(areas.index)

@@ -116,7 +116,7 @@ def deliver(
             jobs.append(partial(write_stands, folder / "stands.gpkg", stands, shown.column_units))
         here = Compute() if compute.scheduler else compute
         for advice in run_all(_do, [(job,) for job in jobs], here, "Writing the results"):
-            notes += advice or []
+            notes.extend(advice or [])
     watch.lap("write")
     files = {
         name: TableFile(output.absolute() / path.name, path.stat().st_mtime_ns)
