@@ -40,7 +40,7 @@ class Scale:
 
     def slope(self, values: Floats) -> Floats:
         """dy/dt at these values of the attribute."""
-        return self.spread / self.power * (values + self.shift) ** (1 - self.power)
+        return self.spread / self.power * np.maximum(values + self.shift, 0) ** (1 - self.power)
 
     def back(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The attribute's mean and standard deviation when t is normal, by Gauss-Hermite's rule."""

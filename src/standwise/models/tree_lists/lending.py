@@ -63,7 +63,7 @@ class Lender:
         self.has_volume = (self.plot_stems > 0) & ~lacks_volume
         wholes = (one.whole if one.whole in self.names else one.name for one in summed)
         self._whole = np.array([self.names.index(name) for name in wholes])
-        self._slacks = np.array([MARGIN_SLACKS.get(it.split or "", OTHERS_SLACK) for it in summed])
+        self._slacks = np.array([_slack(it) for it in summed])
         self._values = np.nan_to_num(self.amounts)
         self._species = self._class = None
         if class_width_cm and len(self.rows):
@@ -167,6 +167,13 @@ def lendable(trees: pd.DataFrame, plot_ids: pd.Index) -> tuple[Indices, Indices]
     usable = (per_tree(trees, "trees_per_ha") > 0) & (per_tree(trees, "dbh_cm") > 0)
     rows = np.flatnonzero((plot >= 0) & usable & np.asarray(trees.get("live", True), bool))
     return rows, plot[rows]
+
+
+def _slack(attribute: Attribute) -> float:
+    """A part that was asked for by species or size must not overrule the margins."""
+    if ":" in attribute.name and not attribute.split:
+        return MARGIN_SLACKS["species"]
+    return MARGIN_SLACKS.get(attribute.split or "", OTHERS_SLACK)
 
 
 def _variety(weights: Floats, shares: Floats) -> float:
