@@ -9,7 +9,6 @@ validation, tree lists and the stock table, on an invented estate with 40 metric
 
 import argparse
 import json
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -95,8 +94,8 @@ def write_estate(folder, side, plots):
 def run(options):
     with tempfile.TemporaryDirectory() as scratch:
         write_estate(folder := Path(scratch), options.side, options.plots)
-        seconds, peak = measure([sys.executable, "-m", "standwise", "run", folder / "project.toml"])
-        cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        command = [sys.executable, "-m", "standwise", "run", folder / "project.toml"]
+        seconds, cpu, peak = measure(command)
         print(f"{options.plots:,} plots, {options.side**2:,} cells")
         print(f"{seconds:.0f} s (target 600), {cpu:.0f} s of CPU, {peak:.2f} GB (target 3)")
         print(f"steps {json.loads((folder / 'results/run.json').read_text())['timings']}")

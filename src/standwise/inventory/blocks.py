@@ -96,7 +96,7 @@ def predict_blocks(
     for grid, read in lidar.blocks(metrics, REACH):
         near = land.within(grid.padded(REACH))
         calls.append((grid, read, near, sizes[near.areas.index]))
-    job = partial(_predict_block, model, others, clips, folder)
+    job = partial(_predict_block, model.without_trees(), others, clips, folder)
     blocks = list(run_all(job, calls, compute, "Mapping"))
     counts = sum((block.counts for block in blocks), Counter())
     notes = _notes(counts)

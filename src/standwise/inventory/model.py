@@ -1,6 +1,7 @@
 """The delivered model: an estimator with open ground, agreeing attributes and tree lists."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -144,6 +145,12 @@ class Inventory(BaseEstimator):
     @property
     def trees(self) -> pd.DataFrame | None:
         return None if self.lists_ is None else self.lists_.trees
+
+    def without_trees(self) -> Self:
+        """A fitted copy that maps alike, and is far smaller to send to a worker."""
+        light = copy(self)
+        light.lists_ = None
+        return light
 
     def without_stock(self) -> "Inventory":
         """An unfitted copy that leaves species and sizes to the tree lists, as the baselines do."""
