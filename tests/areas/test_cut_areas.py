@@ -11,6 +11,7 @@ from shapely import box
 from standwise.grid import Cells, Grid
 from standwise.models.areas import Land, cut_areas
 from standwise.models.areas.cutting import cell_shares
+from standwise.sources.columns import host_stands
 from standwise.units import FOOT_M
 
 
@@ -127,3 +128,9 @@ def test_a_mask_that_reaches_beyond_the_lidar_is_not_wholly_mapped():
     cells = Cells(Grid(None, 20, 0, 5, 5, 5), *np.divmod(np.arange(25), 5))
     table = cut_areas(cells, None, shapely.box(50, 0, 250, 100)).table
     assert table[["area_ha", "mapped_ha"]].iloc[0].tolist() == pytest.approx([2, 0.5])
+
+
+def test_a_strip_has_the_effect_of_the_wide_stand_that_it_borders_most():
+    wide, strip, alone = box(0, 0, 100, 100), box(100, 0, 110, 100), box(500, 0, 505, 100)
+    assert host_stands(stands_of(box(110, 0, 200, 40), strip, wide, alone)).tolist() == [0, 2, 2, 3]
+    assert host_stands(stands_of(wide)).tolist() == host_stands(stands_of(alone)).tolist() == [0]

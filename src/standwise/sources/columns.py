@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 from pyproj import CRS, Transformer
 
 from standwise.grid import Cells
+from standwise.io.sheets.placement import unit_m
 from standwise.sources.source import PlotValues
+
+NARROW_M = 15.0
+"""A stand whose mean width is less is a strip."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,23 @@ def move_points(x: NDArray, y: NDArray, source: str | None, goal: str | None) ->
 def plots_in(crs: str | None, plots: pd.DataFrame, own_crs: str | None) -> pd.DataFrame:
     x, y = move_points(plots["x"].to_numpy(float), plots["y"].to_numpy(float), own_crs, crs)
     return plots.assign(x=x, y=y)
+
+
+def host_stands(stands: GeoDataFrame) -> NDArray[np.intp]:
+    """The position of the stand whose effect each one has. That is itself, unless it is a strip.
+
+    A plot or cell in a strip lies mostly outside it, so a strip goes with the wider stand that it
+    borders most. Otherwise the way the land is cut would move the total.
+    """
+    outlines, metre = stands.geometry.to_numpy(), 1 / unit_m(stands.crs)
+    is_narrow = 2 * shapely.area(outlines) < NARROW_M * metre * shapely.length(outlines)
+    hosts, narrow, wide = np.arange(len(stands)), *map(np.flatnonzero, (is_narrow, ~is_narrow))
+    widened = shapely.buffer(outlines[narrow], metre)
+    strip, other = shapely.STRtree(outlines[wide]).query(widened, predicate="intersects")
+    shared = pd.Series(shapely.area(shapely.intersection(widened[strip], outlines[wide[other]])))
+    best = shared.groupby(strip).idxmax().to_numpy(np.intp)
+    hosts[narrow[strip[best]]] = wide[other[best]]
+    return hosts
 
 
 def stands_at(stands: GeoDataFrame | None, plots: pd.DataFrame) -> pd.Series:

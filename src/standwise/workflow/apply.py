@@ -17,7 +17,7 @@ from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, listing
 from standwise.sources.clouds.source import Clouds
-from standwise.sources.columns import Columns, plots_in, stands_at
+from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.sources.opening import open_source
 from standwise.sources.rasters import Rasters
 from standwise.units import UNIT_SYSTEMS
@@ -174,9 +174,8 @@ def _columns(model: SavedModel, sheet: StandSheet | None) -> Columns:
 def _known_stands(model: SavedModel, then: pd.Series, sheet: StandSheet) -> np.ndarray:
     """A stand that holds just the plots of one of the model's takes its label; others have none."""
     plots = plots_in(sheet.stands.crs, model.validation.plots.loc[then.index], model.crs)
-    now = stands_at(sheet.stands, plots)
+    hosts = host_stands(sheet.stands)
+    now = stands_at(sheet.stands, plots).map(dict(enumerate(hosts)) | {-1: -1})
     pairs = pd.DataFrame({"then": then, "now": now}).drop_duplicates()
     is_one_to_one = ~pairs["then"].duplicated(keep=False) & ~pairs["now"].duplicated(keep=False)
-    return (
-        pairs[is_one_to_one].set_index("now")["then"].reindex(range(len(sheet.stands))).to_numpy()
-    )
+    return pairs[is_one_to_one].set_index("now")["then"].reindex(hosts).to_numpy()

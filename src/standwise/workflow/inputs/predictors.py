@@ -10,6 +10,7 @@ from standwise.io.sheets.columns import find_name, nearest
 from standwise.lidar.metrics import is_metric, metric_names
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
+from standwise.sources.columns import host_stands
 from standwise.sources.names import as_predictor, same_metric
 from standwise.sources.rasters import Rasters
 from standwise.sources.source import Lidar
@@ -86,7 +87,8 @@ def named_labels(
     """
     of_plots, of_stands = {}, {}
     if columns.stands:
-        of_stands["stand"] = columns.stands.stands["stand_id"]
+        ids = columns.stands.stands["stand_id"]
+        of_stands["stand"] = ids.iloc[host_stands(columns.stands.stands)].set_axis(ids.index)
         of_plots["stand"] = columns.at_plots(of_stands["stand"])
     roles = {"group": project.plots.group, "stratum": project.model.strata}
     for role, name in (roles | {f"stratum {name}": name for name in strata}).items():
