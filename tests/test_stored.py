@@ -50,7 +50,7 @@ def test_a_stored_model_gives_the_totals_that_it_gave(stored, tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["cut", "number", "missing", "other"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_damaged_model_is_refused_in_words(version, damage, tmp_path):
     text = gzip.decompress((STORED / f"format-{version}/auto.json.gz").read_bytes()).decode()
     damaged = {
@@ -65,7 +65,7 @@ def test_a_damaged_model_is_refused_in_words(version, damage, tmp_path):
 
 
 def test_every_format_has_stored_models():
-    for version in range(1, FORMAT_VERSION):
+    for version in range(1, FORMAT_VERSION + 1):
         assert list(STORED.glob(f"format-{version}/*.json.gz"))
 
 
@@ -75,6 +75,18 @@ def test_a_stored_project_opens_with_its_settings(stored):
     assert project.plots.file == stored.with_name("plots.csv")
     assert (project.model.method, project.model.k, project.lidar.cell) == ("knn", 5, 20)
     assert project.fvs.species == {"PITA": "LP"}
+
+
+def test_a_project_of_format_2_keeps_its_further_settings():
+    project = standwise.load_project(STORED / "format-2/project.toml")
+    assert (project.lidar.ground, project.plots.search_m) == ("delivered", 5)
+    assert project.trees.equations == "finland"
+    assert project.products["sawlog"].price == {"other": 90}
+    assert (project.attributes["lor"].weight, project.stock.sizes_cm) == (
+        "basal_area",
+        [17.5, 27.5],
+    )
+    assert project.covariates[0].categorical
 
 
 def edited(name, folder, edit):

@@ -22,6 +22,8 @@ FLAG_WORDS = {
     "field plots. The figures may be biased, and their margins are widened.",
     "moved to what the plots' trees can reach": "No mix of the plots' trees adds up to what the "
     "maps predict here. These are the nearest figures that one does reach.",
+    "the plots' trees cannot reach this height": "Its mean height is the map's. Its tree list is "
+    "made of the plots' trees, which are of another height.",
 }
 _MOST_CLASSES = 40
 _MOST_SPECIES_IN_STAND = 7
