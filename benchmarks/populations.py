@@ -78,13 +78,17 @@ class Population:
         predictors = predictors or list(self.metrics)
         return Inventory(estimator, attributes or self.attributes, predictors, self.canopy)
 
-    def estimates(self, model):
-        """What a fitted model says of each stand, and last of them all, as in a run."""
+    def estimates(self, model, folder=None):
+        """What a fitted model says of each stand, and last of them all, as in a run.
+
+        Its tree lists can be read only from a folder that is given.
+        """
         labels = pd.DataFrame({"stand": self.stands["stand_id"]})
         others, here = [Columns(None, 1.0, pd.DataFrame(), labels)], Compute(workers=1)
         land, names = Land.of(self.stands, None, self.grid), list(self.metrics)
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            mapped = predict_blocks(model, self, names, others, land, None, Path(folder), here)
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            folder = Path(folder or scratch)
+            mapped = predict_blocks(model, self, names, others, land, None, folder, here)
             return estimate_areas(model, mapped, others, 5.0, here)
 
 

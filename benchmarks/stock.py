@@ -4,6 +4,7 @@ python benchmarks/stock.py [--samples 32] [--plots 50] [--method auto] [--first-
 """
 
 import argparse
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -27,8 +28,10 @@ def inventory(forest, options, seed):
     estimator = METHODS[options.method].estimator(ModelSettings())
     predictors = METHODS[options.method].predictors(forest.metrics)
     model = forest.model(estimator, predictors, [*forest.attributes, *classes.parts])
-    found = forest.estimates(model.set_params(stock=classes).fit(X, survey))
-    stock, tables = found.stock
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        found = forest.estimates(model.set_params(stock=classes).fit(X, survey), folder)
+        stock, tables = found.stock, found.stock_of(np.arange(len(found.areas)))
+        stand_tables = pd.concat(found.lists.batches("stand_tables"), ignore_index=True)
     rows = stock.rows(tables, stock.errors(tables, found.se), 1.0)
     rows["area"] = found.areas["name"].to_numpy()[rows["area"]]
     trees = forest.trees.assign(area=forest.stand[forest.trees["plot_id"]].to_numpy(), stems=1.0)
@@ -44,7 +47,7 @@ def inventory(forest, options, seed):
     true = trees.groupby(["area", "species", "size"])[stock.names].sum().div(cells, axis=0, level=0)
     keys = pd.MultiIndex.from_frame(rows[["area", "species", "size", "attribute"]].astype(str))
     rows["true"] = true.stack().reindex(keys, fill_value=0).to_numpy()
-    return rows.astype(dict.fromkeys(keys.names, str)), found.stand_tables
+    return rows.astype(dict.fromkeys(keys.names, str)), stand_tables
 
 
 def by_stand(tables):

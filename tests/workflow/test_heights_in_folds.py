@@ -11,8 +11,8 @@ from standwise.models.comparison.candidates import ComparedModel
 from standwise.models.mean import PlotMean
 from standwise.project import load_project
 from standwise.workflow.compare_trials import try_models
+from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
-from standwise.workflow.models import delivered_model, validate_model
 from standwise.workflow.training import prepare_training
 
 PLOTS = [f"P{number:02}" for number in range(12)]

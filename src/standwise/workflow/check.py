@@ -15,10 +15,10 @@ from standwise.io.sheets.placement import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.sources.columns import plot_outlines
+from standwise.workflow.fitting import delivered_model
 from standwise.workflow.inputs.attributes import attribute_table
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
-from standwise.workflow.models import delivered_model
 from standwise.workflow.training import EXCLUDED, prepare_training
 
 WHOLE = 0.99

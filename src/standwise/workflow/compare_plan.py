@@ -27,8 +27,8 @@ from standwise.project import Project
 from standwise.project.compare import NO_STRATA
 from standwise.sources.columns import stands_at
 from standwise.sources.names import as_predictor, first_of
+from standwise.workflow.fitting import default_predictors, delivered_model
 from standwise.workflow.inputs.reading import Inputs, read_inputs
-from standwise.workflow.models import default_predictors, delivered_model
 from standwise.workflow.training import Training, prepare_training
 
 MOST_MODELS = 1000

@@ -18,7 +18,7 @@ from standwise.models.comparison.panel import NeighbourPanel, stratum_column
 from standwise.models.folds import by_fold
 from standwise.models.frame import Indices
 from standwise.survey import Survey
-from standwise.workflow.models import delivered_model
+from standwise.workflow.fitting import delivered_model
 from standwise.workflow.training import Training
 
 

@@ -7,9 +7,9 @@ from standwise.execution import Compute, one_blas_thread, one_crew
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
 from standwise.workflow.delivery.deliver import deliver, deliver_plots
+from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.model import SavedModel
-from standwise.workflow.models import delivered_model, validate_model
 from standwise.workflow.results import Results, Stopwatch, write_record
 from standwise.workflow.saved import save_model
 from standwise.workflow.training import prepare_training

@@ -7,8 +7,8 @@ from standwise.execution import Compute
 from standwise.io.staging import is_as_written_by, staged
 from standwise.project import Project, load_project
 from standwise.workflow.delivery.deliver import deliver_plots
+from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
-from standwise.workflow.models import delivered_model, validate_model
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.results import Results
 from standwise.workflow.training import prepare_training
