@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+import signal
 import time
 from pathlib import Path
 from unittest.mock import Mock
@@ -87,7 +88,11 @@ def test_a_disk_that_fills_while_decoding_does_not_blame_the_lidar(fails, monkey
     assert "The disk of the output folder filled up" in fails(lidar={"cell": 25})[1]
 
 
-def test_ctrl_c_even_while_garbage_is_collected(fails, monkeypatch):
+def test_ctrl_c_even_while_garbage_is_collected(fails, monkeypatch, request):
+    # A shell's background jobs start with Ctrl-C ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     class Garbage:
         def __del__(self):
             raise KeyboardInterrupt
