@@ -99,12 +99,16 @@ def cell_blocks(cells: Cells, table: NDArray[np.float32]) -> Iterator[Block]:
     key = cells.row // CELL_BLOCK * cells.grid.columns + cells.column // CELL_BLOCK
     order = np.argsort(key, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(key) else []:
-        row, column = cells.row[members], cells.column[members]
-        top, left = int(row.min()), int(column.min())
-        block = cells.grid.window(top, left, int(np.ptp(row)) + 1, int(np.ptp(column)) + 1)
-        values = np.full((table.shape[1], *block.shape), np.nan, np.float32)
-        values[:, row - top, column - left] = table[members].T
-        yield block, values
+        yield block_of(cells.grid, cells.row[members], cells.column[members], table[members].T)
+
+
+def block_of(grid: Grid, row: NDArray, column: NDArray, values: NDArray) -> Block:
+    """The least window that holds these cells. ``values`` has a row for each band."""
+    top, left = int(row.min()), int(column.min())
+    block = grid.window(top, left, int(np.ptp(row)) + 1, int(np.ptp(column)) + 1)
+    bands = np.full((len(values), *block.shape), np.nan, np.float32)
+    bands[:, row - top, column - left] = values
+    return block, bands
 
 
 def _create(path: Path, grid: Grid, names: Sequence[str], side: int) -> "DatasetWriter":

@@ -16,7 +16,7 @@ from standwise.execution import Compute, open_workers
 from standwise.grid import Cells, Grid
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
-from standwise.io.raster import cell_table, write_raster
+from standwise.io.raster import block_of, cell_table, write_raster
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.progress import announce, track
 from standwise.sources.clouds.cache import code_version, fetch, keep_only
@@ -55,11 +55,7 @@ class MeasuredCells:
     def blocks(self) -> Iterator[tuple[Grid, NDArray[np.float32]]]:
         """Parts of the grid with their ``[bands, rows, columns]``. NaN is no data."""
         for row, column, values in self._read(self.names):
-            top, left = int(row.min()), int(column.min())
-            block = self.grid.window(top, left, int(np.ptp(row)) + 1, int(np.ptp(column)) + 1)
-            bands = np.full((len(values), *block.shape), np.nan, np.float32)
-            bands[:, row - top, column - left] = values
-            yield block, bands
+            yield block_of(self.grid, row, column, values)
 
     def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
         """The cells that have data, row after row, and their metrics."""
