@@ -36,7 +36,7 @@ def trusted(corners):
 
 def our_triangles(places, span=SPAN):
     surface = surface_of(places, span=span)
-    return trusted(surface.points[surface.triangles, :2])
+    return trusted(surface.points[surface.vertex.reshape(-1, 4)[:, :3], :2])
 
 
 def lattice(side, step):

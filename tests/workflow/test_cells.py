@@ -22,7 +22,8 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from standwise.errors import InputError
-from standwise.io.las import header as las_header
+from standwise.io.las import chunks
+from standwise.io.las.header import read_header
 from standwise.sources.clouds import tasks
 from standwise.workflow.measure import Surfaces
 
@@ -116,9 +117,9 @@ def test_any_tiling_gives_one_answer(
 def test_pieces_and_windows_change_nothing(tmp_path, monkeypatch):
     path = write(tmp_path / "a.laz", forest(width=300, depth=200, ground_share=0.005))
     expected = cells_of(path, tmp_path)
-    monkeypatch.setattr(las_header, "PIECE_RETURNS", 1)
+    monkeypatch.setattr(chunks, "PIECE_RETURNS", 1)
     monkeypatch.setattr(tasks, "WINDOW_BYTES", 2e6)
-    assert las_header.read_header(path).pieces == 3
+    assert read_header(path).pieces == 3
     assert_same(cells_of(path, tmp_path), expected)
 
 

@@ -33,12 +33,6 @@ class Triangulation:
     twin: NDArray[np.uint32]
     """The same edge in the triangle next door."""
 
-    @property
-    def triangles(self) -> NDArray[np.uint32]:
-        """Rows of three points, for the triangles that touch no corner."""
-        triangles = self.vertex.reshape(-1, 4)[:, :3]
-        return triangles[(triangles >= CORNERS).all(axis=1)]
-
 
 def triangulate(x: NDArray[np.int32], y: NDArray[np.int32], z: NDArray, span: int) -> Triangulation:
     """Triangulate points in ``0 <= x, y < span``. Of points at one place, the lowest counts."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
-from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +19,6 @@ from standwise.io.las.header import WEEK_S, FileHeader, read_header
 
 if TYPE_CHECKING:
     import shapely
-
-    from standwise.io.las.crs import Reference
 
 HEIGHTS = ("elevation", "above-ground")
 GROUNDS = ("auto", "delivered", "classify")
@@ -131,6 +128,7 @@ def open_lidar(
     """
     from standwise.io.crs import common_crs
     from standwise.io.las.crs import unit_of
+    from standwise.io.las.references import file_references
 
     if heights not in HEIGHTS:
         raise InputError(f"heights is '{heights}', but it must be {' or '.join(HEIGHTS)}.")
@@ -140,7 +138,7 @@ def open_lidar(
     check_classes(classes or {})
     paths = find_files(sources, (".las", ".laz"), "lidar", nested=True)
     headers, notes = _headers_with_points(paths)
-    references, more_notes = _references(headers, crs)
+    references, more_notes = file_references(headers, crs)
     shared = common_crs(
         [(header.path, found.crs) for header, found in zip(headers, references, strict=True)],
         headers[0].bounds[:2],
@@ -211,59 +209,6 @@ def _headers_with_points(paths: list[Path]) -> tuple[list[FileHeader], list[str]
         )
     notes = [f"Skipped for having no points: {file_names(empty)}."] if empty else []
     return [header for header in headers if header.count], notes
-
-
-def _references(headers: list[FileHeader], crs: str | None) -> tuple[list["Reference"], list[str]]:
-    from standwise.io.crs import given_reference
-    from standwise.io.las.crs import Reference, read_reference
-
-    given = given_reference(crs)
-    distinct = {(header.projection, header.prefers_wkt) for header in headers}
-    read = {key: read_reference(dict(key[0]), key[1]) for key in distinct}
-    references, lacking, overruled, notes = [], [], [], []
-    for header in headers:
-        found = read[header.projection, header.prefers_wkt]
-        misnamed = found.crs and found.crs.is_geographic and not _could_be_degrees(header)
-        if found.crs is None or misnamed:
-            _check_given_crs(header, found, given)
-            lacking.append(header.path)
-            found = Reference(given.crs, found.z_unit_m)
-        if given.z_unit_m and not isclose(
-            found.z_unit_m or given.z_unit_m, given.z_unit_m, rel_tol=1e-3
-        ):
-            overruled.append(header.path)
-        references.append(Reference(found.crs, given.z_unit_m or found.z_unit_m))
-    if lacking and given.crs is not None:
-        notes.append(
-            f"No readable CRS is recorded in {file_names(lacking)}; {given.crs.name} was taken."
-        )
-    if overruled:
-        notes.append(f"The unit of Z in {file_names(overruled)} was overruled by that of {crs}.")
-    return references, notes
-
-
-def _could_be_degrees(header: FileHeader) -> bool:
-    west, south, east, north = map(abs, header.bounds)
-    return max(west, east) <= 360 and max(south, north) <= 90
-
-
-def _check_given_crs(header: FileHeader, found: "Reference", given: "Reference") -> None:
-    from standwise.io.las.crs import unit_of
-
-    if given.crs is None or given.crs.is_geographic:
-        return
-    west, south, east, north = header.bounds
-    is_tiny = 0 < max(east - west, north - south) < 0.5 and max(header.scales[:2]) < 5e-6
-    if is_tiny and _could_be_degrees(header):
-        raise InputError(
-            f"The coordinates of {header.path} look like degrees ({west:.5f}, {south:.5f}), not "
-            f"like {given.crs.name}. Reproject the file to a CRS in metres or feet."
-        )
-    if found.unit_m and abs(found.unit_m / unit_of(given.crs) - 1) > 1e-3:
-        raise InputError(
-            f"{header.path} says that its unit is {found.unit_m:.4f} m, but the unit of "
-            f"{given.crs.name} is {unit_of(given.crs):.4f} m. Give the CRS that has its unit."
-        )
 
 
 def _check_extent(header: FileHeader, unit_m: float) -> None:

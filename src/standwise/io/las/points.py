@@ -17,16 +17,9 @@ from numpy.typing import NDArray
 from standwise.cloud import GROUND, NOT_LAST, OPEN, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
+from standwise.io.las.chunks import Chunk, damaged, split_pieces
 from standwise.io.las.classes import IGNORED, NOISE
-from standwise.io.las.header import (
-    FIRST_EXTENDED_FORMAT,
-    TIME_POSITION,
-    WEEK_S,
-    Chunk,
-    FileHeader,
-    damaged,
-    split_pieces,
-)
+from standwise.io.las.header import FIRST_EXTENDED_FORMAT, TIME_POSITION, WEEK_S, FileHeader
 from standwise.io.las.records import ALWAYS, chunks_of, decode, sample_records
 
 COLUMN_TYPES = {"x": "i8", "y": "i8", "z": "i4", "kind": "u1", "intensity": "u2", "time": "u4"}
@@ -95,7 +88,7 @@ def _read(
     }
     selection = ALWAYS | sum(ON_REQUEST[name] for name in optional)
     layout = (header.point_size, header.point_format >= FIRST_EXTENDED_FORMAT)
-    time_position = TIME_POSITION.get(header.point_format, 22)
+    time_position = TIME_POSITION[header.point_format]
     roles = np.frombuffer(file.roles, np.uint8)
     buffer = np.empty(max(chunk.count for chunk in chunks) * header.point_size, np.uint8)
     tallies = np.zeros(len(TALLIES), np.int64)

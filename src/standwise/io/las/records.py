@@ -6,7 +6,8 @@ import lazrs
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.io.las.header import Chunk, FileHeader, damaged, read_chunks, spread
+from standwise.io.las.chunks import Chunk, damaged, read_chunks, spread
+from standwise.io.las.header import FileHeader
 
 ALWAYS = (
     lazrs.SELECTIVE_DECOMPRESS_XY_RETURNS_CHANNEL

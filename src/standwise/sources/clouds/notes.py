@@ -28,7 +28,8 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
     def names(chosen: list[int]) -> str:
         return file_names([catalog.files[file].path for file in sorted(chosen)])
 
-    if catalog.rule[:2] == (True, "delivered") and total["kept"] and not total["ground"]:
+    needs_class = catalog.rule.normalise and catalog.ground == "delivered"
+    if needs_class and total["kept"] and not total["ground"]:
         raise InputError(
             f"There are no ground returns (class 2 or 9) in {names(list(files))}. Leave out "
             'ground = "delivered" (--ground) to have them found, or, if Z is already a height, '

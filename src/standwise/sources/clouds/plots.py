@@ -1,29 +1,24 @@
 """Metrics of plots, from only the files that they need."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import compress
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import REACH, STRAY_REACH, TICKS, Box
+from standwise.cloud import REACH, STRAY_REACH, TICKS
 from standwise.errors import InputError
-from standwise.execution import Compute, Task, Workers, open_workers
-from standwise.io.arrays import cloud_from
+from standwise.execution import Compute, open_workers
 from standwise.io.las.catalog import MAX_COORDINATE_M, Catalog
 from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
 from standwise.notes import Findings
-from standwise.progress import track
 from standwise.returns import Returns
-from standwise.sources.clouds import tasks
-from standwise.sources.clouds.cache import code_version, fetch, keep_only
 from standwise.sources.clouds.job import RETURNS_PER_WORKER, Excerpts
 from standwise.sources.clouds.notes import CLASSIFYING, review
+from standwise.sources.clouds.reader import PlotReader, files_around, files_within
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,9 +87,9 @@ def plot_returns(
     outlines, excerpts = plan_excerpts(catalog, plots, cache)
     if least_covered is not None:
         outlines = [replace(outline, least_covered=least_covered) for outline in outlines]
-    reader = _Reader(catalog, excerpts, cache is not None or "intensity" in fields)
+    reader = PlotReader(catalog, excerpts, cache is not None or "intensity" in fields)
     unread = reader.take_cached()
-    needed = unread & _files_around(catalog, excerpts.boxes, excerpts.to_classify)
+    needed = unread & files_around(catalog, excerpts.boxes, excerpts.to_classify)
     _check_memory(catalog, excerpts.boxes, compute)
     useful = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
     with open_workers(compute if unread else DEFAULT_COMPUTE, useful) as workers:
@@ -104,7 +99,7 @@ def plot_returns(
         units = [reader.cut(outline, fields) for outline in outlines]
         short = [index for index, (_, state, _) in enumerate(units) if state in (OFF, PARTLY)]
         boxes = np.array([outlines[index].box for index in short], np.int64)
-        doubted = (unread - needed - misplaced) & _files_within(catalog, boxes, DOUBTED_REACH)
+        doubted = (unread - needed - misplaced) & files_within(catalog, boxes, DOUBTED_REACH)
         reader.read(workers, doubted, "Looking further for plots that lack returns", False)
         if any(reader.tallies[file]["out_of_bounds"] for file in doubted & set(reader.tallies)):
             units = [reader.cut(outline, fields) for outline in outlines]
@@ -169,19 +164,6 @@ def _outline(
     return outline
 
 
-def _files_within(catalog: Catalog, boxes: NDArray[np.int64], reach: int) -> set[int]:
-    files = enumerate(catalog.files)
-    return {index for index, file in files if file.box.padded(reach).meets(boxes).any()}
-
-
-def _files_around(catalog: Catalog, boxes: Iterable, to_classify: bool) -> set[int]:
-    from standwise.lidar.plots import surroundings
-
-    return _files_within(
-        catalog, np.array([surroundings(Box(*box), to_classify) for box in boxes]), 0
-    )
-
-
 def _check_memory(catalog: Catalog, boxes: NDArray[np.int64], compute: Compute) -> None:
     """The plots' returns are held together, so judge their number from the files' densities."""
     expected, boxes = 0.0, boxes + np.array([-1, -1, 1, 1]) * STRAY_REACH
@@ -198,92 +180,3 @@ def _check_memory(catalog: Catalog, boxes: NDArray[np.int64], compute: Compute) 
             f"{needed_gb:.1f} GB, and the budget is {compute.budget_gb():.1f} GB. "
             "Measure fewer at a time, or raise --memory."
         )
-
-
-@dataclass
-class _Reader:
-    """Gathers what the plots need of each piece of each file."""
-
-    catalog: Catalog
-    excerpts: Excerpts
-    intensity: bool
-    tallies: dict[int, Counter[str]] = field(default_factory=dict)
-    _pieces: dict[int, list[tasks.Excerpt]] = field(default_factory=dict)
-    _extents: dict[int, Box] = field(default_factory=dict)
-
-    def take_cached(self) -> set[int]:
-        """Returns the files that the cache lacks."""
-        for file in range(len(self.catalog.files)):
-            self._keep(file, [fetch(path) for path in self._paths(file)])
-        return set(range(len(self.catalog.files))) - set(self.tallies)
-
-    def with_wrong_bounds(self, workers: Workers, files: Iterable[int]) -> set[int]:
-        lidar = self.catalog.files
-        probes = {
-            Task(f"sampling {lidar[file].path}", tasks.has_wrong_bounds, (lidar[file],)): file
-            for file in files
-        }
-        return {probes[task] for task, is_wrong in workers.run(probes) if is_wrong}
-
-    def read(self, workers: Workers, files: set[int], title: str, strict: bool = True) -> None:
-        function = tasks.excerpt_piece if strict else tasks.excerpt_if_sound
-        jobs = {}
-        for file in sorted(files):
-            lidar = self.catalog.files[file]
-            for piece in range(lidar.header.pieces):
-                arguments = (code_version(), self.excerpts, lidar, piece, self.intensity)
-                jobs[Task(f"decoding {lidar.path}", function, arguments)] = file
-        found = defaultdict(list)
-        for task, excerpt in track(workers.run(jobs), title, len(jobs)) if jobs else ():
-            found[jobs[task]].append(excerpt)
-        for file, pieces in found.items():
-            self._keep(file, pieces)
-
-    def widen(self, workers: Workers, boxes: list[Box]) -> bool:
-        """Read what it takes to classify the ground in these boxes; False if nothing lacked."""
-        files = _files_around(self.catalog, boxes, True).union(*map(self.files_meeting, boxes))
-        lacking = {
-            file
-            for file in files
-            if file not in self._pieces
-            or not all(facts["to_classify"] for _, facts in self._pieces[file])
-        }
-        self.excerpts = replace(self.excerpts, to_classify=True)
-        self.read(workers, lacking, "Reading further, to find the plots' ground")
-        return bool(lacking)
-
-    def cut(self, outline: "Outline", fields: Collection[str]) -> tuple[Returns, str, Counter[str]]:
-        from standwise.lidar.plots import plot_unit, surroundings
-        from standwise.lidar.scene import build_scene
-
-        parts = [
-            (self.catalog.files[file].provenance, partial(cloud_from, arrays))
-            for file in sorted(self.files_meeting(surroundings(outline.box, True)))
-            for arrays, _ in self._pieces[file]
-        ]
-        return plot_unit(build_scene(parts, outline.box, self.catalog.rule), outline, fields)
-
-    def files_meeting(self, box: Box) -> set[int]:
-        return set(
-            compress(self._extents, box.meets(np.array([*self._extents.values()], np.int64)))
-        )
-
-    def prune(self) -> None:
-        if self.excerpts.folder is not None:
-            used = [path for file in self.tallies for path in self._paths(file)]
-            keep_only(self.excerpts.folder, used)
-
-    def _paths(self, file: int) -> list[Path]:
-        lidar = self.catalog.files[file]
-        paths = (self.excerpts.path(lidar, piece) for piece in range(lidar.header.pieces))
-        return [path for path in paths if path]
-
-    def _keep(self, file: int, pieces: list[tasks.Excerpt | None]) -> None:
-        """A file counts only if all its pieces are there."""
-        sound = [piece for piece in pieces if piece]
-        if not sound or len(sound) < len(pieces):
-            return
-        self._pieces[file] = sound
-        self.tallies[file] = sum((Counter(facts["tally"]) for _, facts in sound), Counter())
-        if extents := [cloud_from(arrays).extent for arrays, _ in sound if len(arrays["x"])]:
-            self._extents[file] = Box.around(extents)
