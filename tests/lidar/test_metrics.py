@@ -204,14 +204,27 @@ def test_mistakes_are_named(call, words):
         call()
 
 
-def test_the_manual_holds_the_table():
+def definitions_in(page, name):
+    """The unit and formula of each row that names a metric, with its capitals filled in."""
+    name, _, level = re.sub(r"_above_(mean|mode)$", r" \1", name).partition(" ")
+    for names, unit, formula in re.findall(r"^\| (`.*?`) \|(.*?)\|(.*?)\|", page, re.MULTILINE):
+        for pattern in re.findall(r"`(.*?)`", names):
+            pattern = re.sub("[NAB]$|A(?=_)", r"(?P<\g<0>>[0-9.]+)", pattern)
+            if found := re.fullmatch(pattern.replace("KIND", "(?:height|intensity)"), name):
+                for letter, value in found.groupdict().items():
+                    formula = re.sub(rf"\b{letter}\b", value, formula)
+                formula = formula.replace("cutoff", level or "cutoff")
+                yield "" if name.startswith("intensity") else unit.strip(), formula.strip()
+
+
+def test_the_manual_defines_every_metric_and_no_other():
     page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `([\w.]+)` \|(.*)\|(.*)\|(.*)\|(.*)\|$", page, re.MULTILINE)
-    documented = {name: [cell.strip(" `") for cell in cells] for name, *cells in rows}
-    metrics = {name: METRICS[name] for name in ALL}
-    assert documented == {
-        name: [m.unit, m.formula, m.fusion, m.lidr] for name, m in metrics.items()
-    }
+    for name in ALL:
+        assert list(definitions_in(page, name)) == [(METRICS[name].unit, METRICS[name].formula)]
+    for row in re.findall(r"^\| `.*", page.partition("\n## ")[2], re.MULTILINE):
+        assert any(any(definitions_in(row, name)) for name in ALL), row
+    listed = re.findall(r"\d+", re.search("The percentiles are (.*), interpolated", page)[1])
+    assert {f"p{percent}" for percent in listed} == {it for it in ALL if it[1:].isdigit()}
 
 
 def test_plot_heights_agree_with_the_published_table(shared):

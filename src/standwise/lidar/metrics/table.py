@@ -1,4 +1,4 @@
-"""The table of metrics. Settings, band units, the docs and their test all read it."""
+"""The table of metrics. Settings, band units, the report and a test of the docs all read it."""
 
 import math
 from collections.abc import Callable
@@ -17,10 +17,6 @@ class Metric:
     unit: str
     formula: str
     compute: Callable[[Batch], Floats]
-    fusion: str = ""
-    """The column of FUSION's CloudMetrics, if it has one."""
-    lidr: str = ""
-    """The name in lidR's stdmetrics, if it has one."""
     fields: tuple[str, ...] = ()
     """The optional fields of ``Returns`` that it reads."""
     is_count: bool = False
@@ -31,113 +27,68 @@ PERCENTILES = (1, 5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95, 99)
 FIRST = ("first",)
 GROUND = ("x", "y", "ground")
 
-# name: (unit, with {} for that of the values; formula; statistic; FUSION's and lidR's endings)
-Statistics = dict[str, tuple[str, str, Callable[[Samples], Floats], str, str]]
-STATISTICS: Statistics = {
-    "min": ("{}", "least value", lambda s: s.minimum, "minimum", ""),
-    "max": ("{}", "greatest value", lambda s: s.maximum, "maximum", "max"),
-    "mean": ("{}", "m = Σx / n", lambda s: s.mean, "mean", "mean"),
-    "mode": ("{}", "lower edge of the fullest of 64 bins", lambda s: s.mode, "mode", ""),
-    "sd": ("{}", "s = √(Σ(x − m)² / (n − 1))", lambda s: s.sd, "stddev", "sd"),
-    "variance": ("{}²", "s²", lambda s: s.variance, "variance", ""),
-    "cv": ("", "s / m", lambda s: s.sd / s.mean, "CV", ""),
-    "iq": ("{}", "P75 − P25", lambda s: s.percentile(75) - s.percentile(25), "IQ", ""),
-    "skewness": ("", "Σ(x − m)³ / ((n − 1) s³)", lambda s: s.skewness, "skewness", "skew"),
-    "kurtosis": ("", "Σ(x − m)⁴ / ((n − 1) s⁴)", lambda s: s.kurtosis, "kurtosis", "kurt"),
-    "aad": ("{}", "mean of abs(x − m)", lambda s: s.mean_deviation, "AAD", ""),
-    "l1": ("{}", "first L-moment, which is m", lambda s: s.mean, "L1", ""),
-    "l2": ("{}", "second L-moment", lambda s: s.l_moments[0], "L2", ""),
-    "l3": ("{}", "third L-moment", lambda s: s.l_moments[1], "L3", ""),
-    "l4": ("{}", "fourth L-moment", lambda s: s.l_moments[2], "L4", ""),
-    "l_cv": ("", "L2 / L1", lambda s: s.l_moments[0] / s.mean, "L CV", ""),
-    "l_skewness": ("", "L3 / L2", lambda s: s.l_moments[1] / s.l_moments[0], "L skewness", ""),
-    "l_kurtosis": ("", "L4 / L2", lambda s: s.l_moments[2] / s.l_moments[0], "L kurtosis", ""),
+# name: (unit, with {} for that of the values; formula; statistic)
+Statistic = tuple[str, str, Callable[[Samples], Floats]]
+STATISTICS: dict[str, Statistic] = {
+    "min": ("{}", "least value", lambda s: s.minimum),
+    "max": ("{}", "greatest value", lambda s: s.maximum),
+    "mean": ("{}", "m = Σx / n", lambda s: s.mean),
+    "mode": ("{}", "lower edge of the fullest of 64 bins", lambda s: s.mode),
+    "sd": ("{}", "s = √(Σ(x − m)² / (n − 1))", lambda s: s.sd),
+    "variance": ("{}²", "s²", lambda s: s.variance),
+    "cv": ("", "s / m", lambda s: s.sd / s.mean),
+    "iq": ("{}", "P75 − P25", lambda s: s.percentile(75) - s.percentile(25)),
+    "skewness": ("", "Σ(x − m)³ / ((n − 1) s³)", lambda s: s.skewness),
+    "kurtosis": ("", "Σ(x − m)⁴ / ((n − 1) s⁴)", lambda s: s.kurtosis),
+    "aad": ("{}", "mean of abs(x − m)", lambda s: s.mean_deviation),
+    "l1": ("{}", "L-moment of order 1", lambda s: s.mean),
+    "l2": ("{}", "L-moment of order 2", lambda s: s.l_moments[0]),
+    "l3": ("{}", "L-moment of order 3", lambda s: s.l_moments[1]),
+    "l4": ("{}", "L-moment of order 4", lambda s: s.l_moments[2]),
+    "l_cv": ("", "L2 / L1", lambda s: s.l_moments[0] / s.mean),
+    "l_skewness": ("", "L3 / L2", lambda s: s.l_moments[1] / s.l_moments[0]),
+    "l_kurtosis": ("", "L4 / L2", lambda s: s.l_moments[2] / s.l_moments[0]),
 }
-HEIGHT_STATISTICS: Statistics = STATISTICS | {
-    "mad_median": (
-        "{}",
-        "median of abs(x − P50)",
-        lambda s: s.median_deviation(s.percentile(50)),
-        "MAD median",
-        "",
-    ),
-    "mad_mode": (
-        "{}",
-        "median of abs(x − mode)",
-        lambda s: s.median_deviation(s.mode),
-        "MAD mode",
-        "",
-    ),
-    "quadratic_mean": ("{}", "√(Σx² / n)", lambda s: s.quadratic_mean, "SQRT mean SQ", ""),
-    "cubic_mean": ("{}", "∛(Σx³ / n)", lambda s: s.cubic_mean, "CURT mean CUBE", ""),
+HEIGHT_STATISTICS: dict[str, Statistic] = STATISTICS | {
+    "mad_median": ("{}", "median of abs(x − P50)", lambda s: s.median_deviation(s.percentile(50))),
+    "mad_mode": ("{}", "median of abs(x − mode)", lambda s: s.median_deviation(s.mode)),
+    "quadratic_mean": ("{}", "√(Σx² / n)", lambda s: s.quadratic_mean),
+    "cubic_mean": ("{}", "∛(Σx³ / n)", lambda s: s.cubic_mean),
 }
 
 
-def _height(name: str) -> Metric:
-    unit, formula, statistic, fusion, lidr = HEIGHT_STATISTICS[name]
-    return Metric(
-        unit.format("m"),
-        formula,
-        lambda b: statistic(b.height),
-        f"Elev {fusion}",
-        lidr and f"z{lidr}",
-    )
+def _percentile(percent: int) -> Statistic:
+    return "{}", f"percentile {percent}", lambda s: s.percentile(percent)
 
 
-def _height_percentile(percent: int) -> Metric:
-    return Metric(
-        "m",
-        f"percentile {percent}",
-        lambda b: b.height.percentile(percent),
-        f"Elev P{percent:02}",
-        "" if percent % 5 else f"zq{percent}",
-    )
+def _height(statistic: Statistic) -> Metric:
+    unit, formula, of = statistic
+    return Metric(unit.format("m"), formula, lambda b: of(b.height))
 
 
-def _intensity(name: str) -> Metric:
-    _, formula, statistic, fusion, lidr = STATISTICS[name]
-    return Metric(
-        "",
-        formula,
-        lambda b: statistic(b.intensity),
-        f"Int {fusion}",
-        lidr and f"i{lidr}",
-        ("intensity",),
-    )
+def _intensity(statistic: Statistic) -> Metric:
+    _, formula, of = statistic
+    return Metric("", formula, lambda b: of(b.intensity), ("intensity",))
 
 
-def _intensity_percentile(percent: int) -> Metric:
-    return Metric(
-        "",
-        f"percentile {percent}",
-        lambda b: b.intensity.percentile(percent),
-        f"Int P{percent:02}",
-        fields=("intensity",),
-    )
-
-
-def _covers(level: str, ending: str, fusion: str, lidr: str) -> dict[str, Metric]:
+def _covers(level: str, ending: str) -> dict[str, Metric]:
     return {
         f"cover{ending}": Metric(
             "%",
             f"first returns above the {level} / first returns",
             lambda b: 100 * b.count(b.above(level) & b.field("first")) / b.first_counts,
-            f"Percentage first returns above {fusion}",
-            fields=FIRST,
+            FIRST,
         ),
         f"cover_all{ending}": Metric(
             "%",
             f"returns above the {level} / returns",
             lambda b: 100 * b.count(b.above(level)) / b.counts,
-            f"Percentage all returns above {fusion}",
-            lidr,
         ),
         f"cover_all_per_first{ending}": Metric(
             "%",
             f"returns above the {level} / first returns",
             lambda b: 100 * b.count(b.above(level)) / b.first_counts,
-            f"(All returns above {fusion}) / (Total first returns) * 100",
-            fields=FIRST,
+            FIRST,
         ),
     }
 
@@ -150,10 +101,7 @@ def _stratum(lower: float, upper: float) -> tuple[str, Metric]:
     else:
         name, rule = f"share_{lower:g}_to_{upper:g}", f"{lower:g} ≤ z < {upper:g}"
     return name, Metric(
-        "",
-        f"returns with {rule} / returns",
-        lambda b: b.share_from(lower) - b.share_from(upper),
-        "Elev strata return proportion",
+        "", f"returns with {rule} / returns", lambda b: b.share_from(lower) - b.share_from(upper)
     )
 
 
@@ -172,52 +120,31 @@ def _layer_index(name: str, unit: str, formula: str) -> Metric:
 
 
 COUNTS = {
-    "returns": Metric(
-        "", "all returns", lambda b: b.counts, "Total return count", "n", is_count=True
-    ),
+    "returns": Metric("", "all returns", lambda b: b.counts, is_count=True),
     "canopy_returns": Metric(
-        "",
-        "returns above the cutoff",
-        lambda b: b.canopy_counts,
-        "Total return count above X",
-        is_count=True,
+        "", "returns above the cutoff", lambda b: b.canopy_counts, is_count=True
     ),
-    "first_returns": Metric(
-        "",
-        "first returns",
-        lambda b: b.first_counts,
-        "Total first returns",
-        fields=FIRST,
-        is_count=True,
-    ),
+    "first_returns": Metric("", "first returns", lambda b: b.first_counts, FIRST, is_count=True),
     "return_density": Metric(
         "1/m²", "returns / scanned area", lambda b: b.counts / b.returns.area_m2
     ),
     "pulse_density": Metric(
-        "1/m²",
-        "first returns / scanned area",
-        lambda b: b.first_counts / b.returns.area_m2,
-        fields=FIRST,
+        "1/m²", "first returns / scanned area", lambda b: b.first_counts / b.returns.area_m2, FIRST
     ),
 }
 HEIGHTS = {
-    **{f"height_{name}": _height(name) for name in HEIGHT_STATISTICS},
+    **{f"height_{name}": _height(statistic) for name, statistic in HEIGHT_STATISTICS.items()},
     "relief_ratio": Metric(
         "",
         "(m − min) / (max − min)",
         lambda b: (b.height.mean - b.height.minimum) / (b.height.maximum - b.height.minimum),
-        "Canopy relief ratio",
     ),
-    **{f"p{percent}": _height_percentile(percent) for percent in PERCENTILES},
+    **{f"p{percent}": _height(_percentile(percent)) for percent in PERCENTILES},
 }
-COVERS = {
-    **_covers("cutoff", "", "X", "pzaboveX"),
-    **_covers("mean", "_above_mean", "mean", ""),
-    **_covers("mode", "_above_mode", "mode", ""),
-}
+COVERS = _covers("cutoff", "") | _covers("mean", "_above_mean") | _covers("mode", "_above_mode")
 INTENSITIES = {
-    **{f"intensity_{name}": _intensity(name) for name in STATISTICS},
-    **{f"intensity_p{percent}": _intensity_percentile(percent) for percent in PERCENTILES},
+    **{f"intensity_{name}": _intensity(statistic) for name, statistic in STATISTICS.items()},
+    **{f"intensity_p{percent}": _intensity(_percentile(percent)) for percent in PERCENTILES},
 }
 NO_FOLIAGE = Metric(
     "",
@@ -246,14 +173,14 @@ CROWNS = {
 }
 TERRAIN = {
     "elevation": Metric(
-        "m", "the ground plane at the centre", lambda b: b.terrain.elevation, fields=GROUND
+        "m", "the ground plane at the centre", lambda b: b.terrain.elevation, GROUND
     ),
-    "slope": Metric("°", "tilt of the ground plane", lambda b: b.terrain.slope, fields=GROUND),
+    "slope": Metric("°", "tilt of the ground plane", lambda b: b.terrain.slope, GROUND),
     "aspect": Metric(
-        "°", "downhill, clockwise from grid north", lambda b: b.terrain.aspect, fields=GROUND
+        "°", "downhill, clockwise from grid north", lambda b: b.terrain.aspect, GROUND
     ),
-    "northness": Metric("", "sin(slope) cos(aspect)", lambda b: b.terrain.northness, fields=GROUND),
-    "eastness": Metric("", "sin(slope) sin(aspect)", lambda b: b.terrain.eastness, fields=GROUND),
+    "northness": Metric("", "sin(slope) cos(aspect)", lambda b: b.terrain.northness, GROUND),
+    "eastness": Metric("", "sin(slope) sin(aspect)", lambda b: b.terrain.eastness, GROUND),
 }
 LAYERS = {name: _layer_index(name, *about) for name, about in LAYER_INDICES.items()}
 CORE = (
