@@ -9,20 +9,19 @@ from standwise.project.section import ProjectPath, Section
 
 class AttributeSettings(Section):
     kind: Literal["size", "amount"] | None = None
-    """A `size` is of the trees, absent without them. An `amount` is per hectare, with totals."""
+    """A `size`, such as a height, or an `amount` per hectare."""
     unit: str | None = None
-    """Such as `m` or `m³/ha`. A length makes a size, and a unit per area an amount. With
-    `per_tree`, the unit of one tree's amount."""
+    """Such as `m` or `m³/ha`. With `per_tree`, that of one tree's amount."""
     label: str | None = None
     """Its name in the report."""
     weight: str | None = None
-    """For a size: the attribute that weights it over an area, as basal area does Lorey's height."""
+    """The attribute that weights a size over an area."""
     timber: bool | None = None
-    """Regeneration has none of it. By default, if the name says so, as `Vmerch` or `sawlog` do."""
+    """Whether regeneration has none. By default, yes for names such as `Vmerch`."""
     per_tree: str | None = None
-    """Makes it a sum over the trees, of a column of their sheet or of a [formula](timber.md)."""
+    """A tree column or [formula](timber.md#your-own-equations) to sum."""
     coefficients: ProjectPath | None = None
-    """A table with a row for each species, and a column for each coefficient of the formula."""
+    """A sheet of the formula's coefficients, by species."""
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:

@@ -21,16 +21,15 @@ class CompareSettings(Section):
     k: list[PositiveInt] | None = Field(default=None, min_length=1)
     """The numbers of donors to try."""
     weights: list[str] | None = Field(default=None, min_length=1)
-    """The weightings of donors to try."""
+    """The weightings to try."""
     predictors: list[list[str]] | None = Field(default=None, min_length=1)
     """The sets of predictors to try, as a list of lists."""
     responses: list[list[str]] | None = Field(default=None, min_length=1)
-    """The sets of responses to try, for the distances that need them."""
+    """The same for responses."""
     strata: list[str] | None = Field(default=None, min_length=1)
-    """The plot or stand columns to try as strata; `none` is no strata."""
+    """The columns to try as strata, or `none`."""
     methods: list[str] | None = None
-    """Other methods to score: `regression`, or any of `[model]` but `knn`. By default regression,
-    and `spatial` if plots have coordinates."""
+    """Other methods: `regression`, `spatial`, `auto`, `ridge`. By default the first two."""
     folds: int | None = Field(default=None, ge=2)
     """The number of folds. By default the project's."""
 

@@ -5,8 +5,8 @@ from standwise.project.section import ProjectPath, Section
 
 class CovariateSettings(Section):
     file: ProjectPath
-    """A further raster [to predict from](covariates.md), in any CRS and resolution."""
+    """A further raster [to predict from](covariates.md)."""
     bands: list[str] = []
-    """A name for each band, in order; or of the file's own names, those to use."""
+    """Names for all its bands, or a choice of its own names."""
     categorical: bool = False
-    """The values are codes of classes, as in a map of soils or species."""
+    """Whether its values are classes, such as soil types."""

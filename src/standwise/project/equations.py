@@ -31,29 +31,29 @@ def region_code(text: str) -> str | None:
 
 class EquationSettings(Section):
     equations: Literal["us", "finland", "pantropical"] | None = None
-    """A named [set of equations](timber.md). There is no default."""
+    """A [set of equations](timber.md#sets-of-equations): `us`, `finland` or `pantropical`."""
     species: dict[str, Code] = {}
-    """What the sheet's codes stand for, where they are not known: `{ Fichte = "Picea abies" }`."""
+    """What the sheet's codes stand for, as in `{ Fichte = "Picea abies" }`."""
     region: Code | None = None
-    """For `us`: the ecodivision or ecoprovince, such as `M240`, or `national`."""
+    """For `us`: the ecodivision, such as `M240`, or `national`."""
     planted: bool | None = None
-    """For `us`: whether loblolly and slash pines were planted, unless a column says."""
+    """For `us`: whether loblolly and slash pines were planted."""
     wood_density: BySpecies | None = None
-    """For `pantropical`: g/cm³, as one number or by species, for trees without it in the sheet."""
+    """For `pantropical`: g/cm³, as one number or by species."""
     wood_density_file: ProjectPath | None = None
-    """The same as a table with the columns `species` and `wood_density`."""
+    """The same as a sheet of `species` and `wood_density`."""
     carbon_fraction: float | None = Field(default=None, gt=0, le=1)
-    """The carbon in dry biomass. By default 0.47, or each species' own with `us`."""
+    """Carbon's share of dry biomass. By default 0.47, or each species' own with `us`."""
     stump_m: NonNegativeFloat | None = None
-    """Where products begin. By default 1 ft with `us`, 0.1 m with `finland`, and else 0.3 m."""
+    """The stump's height. By default 0.3 m; 0.1 m with `finland`; 1 ft with `us`."""
     stump_ft: NonNegativeFloat | None = None
     """The same in feet."""
     volume_m3: dict[str, str] = {}
-    """Volume equations by species, group or `other`, for trees without a volume in the sheet."""
+    """Volume equations by species, for trees without a volume in the sheet."""
     volume_dm3: dict[str, str] = {}
-    """The same, for equations that give cubic decimetres."""
+    """The same in cubic decimetres."""
     volume_ft3: dict[str, str] = {}
-    """The same, for equations that give cubic feet."""
+    """The same in cubic feet."""
 
     @property
     def volume_equations(self) -> dict[str, tuple[str, float]]:

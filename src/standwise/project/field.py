@@ -30,20 +30,19 @@ class SheetSettings(Section):
 
     file: Files
     columns: dict[str, Names] = {}
-    """The sheet's own names for expected columns, as in `dbh_in = "DBH"`; `""` ignores one. A list
-    makes one `plot_id` of several columns, or one diameter of two caliper readings."""
+    """The sheet's [own column names](field.md#columns), as in `dbh_in = "DBH"`."""
     where: Where = {}
-    """The rows to use, as in `{ year = 2024 }`. `"latest"` takes each plot's last visit."""
+    """The [rows to use](field.md#choosing-rows), as in `{ year = 2024 }`."""
     sheet: Names | None = None
-    """The worksheet or database table, or a list of them, if several could be meant."""
+    """The worksheets or database tables to read."""
     layer: Names | None = None
-    """The layer, if a GeoPackage has several that could be meant."""
+    """The layers to read."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, needed only if nothing in the sheet tells what 1,234 means."""
+    """The decimal mark, `.` or `,`, if the sheet does not show it."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
-    """The character between the cells of a text file, if it is not found by itself."""
+    """The character between cells, if it is unusual."""
     encoding: str | None = None
-    """The encoding of a text file, such as `cp1250`, if its accents come out wrong."""
+    """A text file's encoding, such as `cp1250`, if accents come out wrong."""
 
     @property
     def paths(self) -> list[Path]:
@@ -63,11 +62,11 @@ class SizeSettings(Section):
     """The size of a plot or subplot, in any one of these forms."""
 
     radius_m: PositiveFloat | None = None
-    """A radius in metres. In `[plots]`, a size is for plots that the sheet gives none."""
+    """The radius in metres, where the sheet gives no size."""
     radius_ft: PositiveFloat | None = None
     """The same in feet."""
     area_m2: PositiveFloat | None = None
-    """The same as an area in square metres."""
+    """Or the area in square metres."""
     area_ha: PositiveFloat | None = None
     """The same in hectares."""
     area_acres: PositiveFloat | None = None
@@ -88,7 +87,7 @@ class Subplot(SizeSettings):
     """A nested plot on which the smaller trees were measured."""
 
     below_cm: PositiveFloat | None = None
-    """Trees thinner than this were measured on the subplot only."""
+    """Thinner trees were measured on the subplot only."""
     below_in: PositiveFloat | None = None
     """The same in inches."""
 
@@ -105,19 +104,17 @@ class Subplot(SizeSettings):
 
 class PlotSettings(SizeSettings, SheetSettings):
     file: Files
-    """The plot sheet: `plot_id`, `x`, `y`, and `radius_m` or `area_m2`. Further files in a list add
-    plots, or columns for the same plots."""
+    """The [plot sheet](field.md#plot-sheet), or several."""
     crs: str | None = None
-    """The CRS of this file, if it is not the project's or the one that it carries."""
+    """The file's CRS, overruling any that it carries."""
     group: str | None = None
-    """A column whose plots are held out together."""
+    """A column of clusters, which are held out whole."""
     sample: Literal["purposive", "random"] = "purposive"
-    """`random` adds a design-based check of the totals, weighted by the sheet's `probability`
-    if it has that column."""
+    """`random` adds a design-based check of the totals."""
     search_m: float = Field(default=10, ge=0, le=30)
-    """How far mapped stems may move a plot, up to 30; 0 moves none."""
+    """How far [mapped stems](plots.md) may move a plot: 0 to 30 m."""
     baf_m2_ha: PositiveFloat | None = None
-    """The basal area factor of prism plots, unless the sheet has a column of that name."""
+    """The prism's basal area factor, where the sheet gives none."""
     baf_ft2_ac: PositiveFloat | None = None
     """The same in square feet per acre."""
 
@@ -132,17 +129,17 @@ class PlotSettings(SizeSettings, SheetSettings):
 
 class TreeSettings(EquationSettings, SheetSettings):
     file: Files
-    """The tree sheet: `plot_id`, `dbh_cm` and optional columns. Or a list, folder or pattern."""
+    """The [tree sheet](field.md#tree-sheet), or several."""
     class_unit: Literal["cm", "mm", "in"] | None = None
-    """The unit of the diameter classes that head the columns of a tally."""
+    """The unit of a tally's diameter classes: `cm`, `mm` or `in`."""
     groups: dict[str, list[Code]] = {}
     """Species groups, such as `softwood = ["PIAB", "ABAL"]`."""
     live: list[Code] = []
-    """The crew's status codes for live trees, such as `["1"]`; `"*"` is any that is not dead."""
+    """Status codes of live trees; `"*"` is any not listed as dead."""
     dead: list[Code] = []
-    """Its codes for trees that are dead or gone."""
+    """Those of trees that are dead or gone."""
     subplots: list[Subplot] = []
-    """Nested plots for small trees, such as `[{ below_cm = 7.5, area_m2 = 40 }]`."""
+    """[Nested plots](field.md#plot-designs) for small trees."""
 
     @model_validator(mode="after")
     def _says_each_thing_once(self) -> Self:
@@ -155,24 +152,23 @@ class StandSettings(Section):
     file: ProjectPath | None = None
     """Stand polygons."""
     layer: Names | None = None
-    """Their layer, or a list of them, if the file has several."""
+    """Their layer or layers."""
     where: Where = {}
     """The features to use, as in `{ OWNER = [1, 5] }`."""
     crs: str | None = None
-    """Their CRS, if it is not the project's or the one that the file carries."""
+    """The file's CRS, overruling any that it carries."""
     id: Names = "stand_id"
-    """The column that names each stand, or a list of those that do together."""
+    """The column, or columns, naming each stand."""
     group: str | None = None
     """A column that groups stands for totals, such as the owner."""
     mask: ProjectPath | None = None
     """Forest polygons: predict only here."""
     mask_layer: Names | None = None
-    """The mask's layer, if its file has several."""
+    """The mask's layer or layers."""
     mask_where: Where = {}
-    """The features that make the mask, as in `{ POLYTYPE = "FOR" }`. Without a `mask`, they are
-    those of `file`."""
+    """The mask's features. Without a `mask`, they come from `file`."""
     mask_crs: str | None = None
-    """The mask's CRS, if it is not the project's or the one that its file carries."""
+    """The mask's CRS, overruling any that it carries."""
 
     @model_validator(mode="before")
     @classmethod

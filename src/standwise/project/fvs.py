@@ -7,18 +7,17 @@ from standwise.project.section import Code, Section, one_of
 
 class FvsSettings(Section):
     variant: str | None = None
-    """The two letters of the FVS variant. BC and ON get metric units."""
+    """The two letters of the [FVS](fvs.md) variant."""
     year: int | None = Field(default=None, ge=1900, le=2200)
     """The inventory year."""
     species: dict[str, Code] = {}
     """FVS codes for the sheet's species."""
     site_index: str | None = None
-    """The stands' column of site indices, if it has no usual name. They are in the variant's unit,
-    unless the name ends in `_m` or `_ft`."""
+    """The stands' column of site indices."""
     site_species: str | None = None
-    """The stands' column of the species that each site index is for."""
+    """Their column of site species."""
     location: int | str | None = None
-    """FVS's location code for all the stands, such as 612, or the stands' column of them."""
+    """FVS's location code, or the stands' column of them."""
 
     @field_validator("variant")
     @classmethod

@@ -14,41 +14,41 @@ if TYPE_CHECKING:
 
 class LidarSettings(Section):
     files: list[ProjectPath] = []
-    """LAS or LAZ files, folders (with their sub-folders) or patterns."""
+    """LAS or LAZ files, folders or patterns. Sub-folders count."""
     rasters: list[ProjectPath] = []
-    """Instead of files: metrics made elsewhere. Plots take theirs from columns, or from these."""
+    """Instead of files, [metrics made elsewhere](rasters.md)."""
     bands: list[str] = []
-    """Names for the bands of `rasters`, in order, if the files have none."""
+    """Names for their bands, in order, if they have none."""
     heights: Literal["elevation", "above-ground"] = "elevation"
-    """What Z holds. `above-ground` takes it as it is."""
+    """What Z holds."""
     ground: Annotated[
         Literal["auto", "delivered", "classify"] | ProjectPath, Field(union_mode="left_to_right")
     ] = "auto"
-    """`auto` classifies ground that is lacking or wrong. Or terrain rasters, by path or pattern."""
+    """`auto` classifies missing or wrong ground. Or `delivered`, `classify`, or terrain rasters."""
     classes: dict[Literal["ground", "open", "ignore"], list[int]] = {}
-    """Lists of class numbers to replace the default ones, as `{ ground = [2], ignore = [7] }`."""
+    """Replaces the default [class numbers](lidar.md), as in `{ ground = [2], ignore = [7] }`."""
     cell: float | None = Field(None, ge=1, le=500)
-    """Cell size in metres. By default a cell has the median plot's area, to the half metre."""
+    """Cell size in metres. By default it gives the median plot's area, to the half metre."""
     set: Literal["core", "all"] = "core"
-    """The metrics to write, besides those that the model needs."""
+    """The metrics to write, besides the model's."""
     cutoff: NonNegativeFloat = 1.5
-    """Height statistics use the returns above this height, in metres."""
+    """Height statistics use returns above so many metres."""
     cover_cutoff: NonNegativeFloat | None = None
-    """Returns above this height count as cover. By default `cutoff`."""
+    """The same for cover. By default `cutoff`."""
     strata: list[NonNegativeFloat] | None = None
-    """The heights that divide the strata. By default FUSION's: 0.15, 1.37, 5, 10, 20 and 30 m."""
+    """Heights that divide the strata. By default 0.15, 1.37, 5, 10, 20 and 30 m."""
     dark_intensity: NonNegativeFloat | None = None
-    """Canopy first returns darker than this count toward `no_foliage`, which needs it."""
+    """Darker first returns in the canopy count as `no_foliage`, which needs this."""
     families: tuple[str, str] | None = None
-    """The two distributions of the layer indices. Either may describe the lower layer."""
+    """The two distributions of [canopy layers](layers.md)."""
     ceiling: PositiveFloat = CEILING_M
-    """Returns more than this many metres above the ground are noise, such as birds."""
+    """Returns over this many metres above the ground are noise."""
     terrain: bool = False
     """Also write `terrain.tif`, the elevation of the ground."""
     canopy_height: bool = False
-    """Also write `canopy_height.tif`, the highest return in each pixel."""
+    """Also write `canopy_height.tif`, each pixel's highest return."""
     pixel: float = Field(1.0, ge=0.25, le=5)
-    """The pixel size of those two rasters, in metres."""
+    """The pixel size of both, in metres."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

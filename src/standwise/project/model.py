@@ -21,40 +21,39 @@ def choices() -> dict[str, list[str]]:
 
 class ModelSettings(Section):
     method: str = "auto"
-    """The model that makes the maps: `auto`, `knn`, `spatial` or `ridge`."""
+    """[The model](choosing.md): `auto`, `knn`, `spatial` or `ridge`."""
     attributes: list[str] | None = Field(default=None, min_length=1)
-    """What to predict. By default all that the trees give; any numeric plot column may be named."""
+    """What to predict, including plot columns. By default all that the trees give."""
     per_hectare: list[str] = []
-    """Plot columns that are amounts per hectare, and so have totals, though not named `..._ha`."""
+    """Plot columns that are amounts per hectare."""
     predictors: list[str] | None = Field(default=None, min_length=1)
     """Metrics, or plot or stand columns such as age. Each method has its own default."""
     responses: list[str] | None = Field(default=None, min_length=1)
-    """For `knn` distances that need responses. By default the attributes; of the default sums
-    over trees, only stems, basal area, QMD, Lorey's height and volume."""
+    """For `knn`: what [steers the distance](neighbours.md#response-sets)."""
     distance: str = "mahalanobis"
     """For `knn`: how likeness is measured."""
     k: PositiveInt = 3
     """For `knn`: the number of donors."""
     weights: str = "1/(1+d)"
-    """For `knn`: how a donor's weight falls with its distance."""
+    """For `knn`: how donors are weighted."""
     axes: PositiveInt | None = None
-    """For `msn` and `msn2`: the number of axes to keep, instead of testing them."""
+    """For `msn` and `msn2`: a fixed number of axes."""
     radius: PositiveFloat | None = None
-    """For `knn`: take donors only from within this many metres."""
+    """For `knn`: take donors within so many metres."""
     strata: str | None = None
-    """For `knn`: a plot or stand column; donors come from the target's own stratum."""
+    """For `knn`: a plot or stand column that donors must match."""
     covariance: str = "exponential"
-    """For `spatial`: how errors are correlated over distance."""
+    """For `spatial`: how nearby errors correlate."""
     canopy_height: str | None = None
-    """With rasters: the band of canopy height that shows open ground, if its name does not tell."""
+    """With rasters: the band of canopy height, if its name does not tell."""
     canopy_cover: str | None = None
     """The same for canopy cover."""
     exclude_plots: list[Code] = []
-    """Ids of plots to leave out, such as those whose place is in doubt."""
+    """Ids of plots to leave out."""
     include_plots: list[Code] = []
-    """Ids of plots to keep, although their trees contradict their lidar."""
+    """Ids of plots to keep, although they contradict the lidar."""
     folds: int | None = Field(default=None, ge=2)
-    """Folds of the validation. By default one per plot or group, and ten above 300 plots."""
+    """The validation's folds. By default one per plot or group; ten above 300 plots."""
     seed: int = Field(default=0, ge=0)
     """Seeds folds, forests and resampling."""
 
@@ -70,4 +69,4 @@ class DiameterSettings(Section):
     smoothing: PositiveInt = 3
     """Bins in their centred moving mean; 1 is no smoothing."""
     class_width: float | None = Field(default=None, ge=0.1)
-    """Width of the classes in stand tables: 5 cm, or 2 inches with `units = "us"`."""
+    """Class width in stand tables. By default 5 cm, or 2 inches in US units."""

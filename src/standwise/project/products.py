@@ -25,8 +25,7 @@ _LIMITS = {
 
 class ProductSettings(Section):
     top_cm: BySpecies | None = None
-    """The least diameter over bark, which must be given. Like every number here, it may be a
-    table by species, as in `{ softwood = 18, other = 22 }`."""
+    """The least top diameter over bark; required. Limits and prices may be tables by species."""
     top_in: BySpecies | None = None
     """The same in inches."""
     min_dbh_cm: BySpecies | None = None
@@ -38,13 +37,14 @@ class ProductSettings(Section):
     min_length_ft: BySpecies | None = None
     """The same in feet."""
     species: list[Code] = []
-    """The species and groups that give it, if not all do."""
+    """The species and groups that give it; by default all."""
     price: BySpecies | None = None
-    """In any currency, for what `price_per` says."""
+    """The price, in any currency."""
     price_per: Literal["m3", "ft3", "mbf_international", "mbf_scribner", "mbf_doyle"] | None = None
-    """A cubic metre, unless a limit is in US units: then it must be given."""
+    """`m3`, `ft3`, `mbf_international`, `mbf_scribner` or `mbf_doyle`. By default `m3`, but it
+    must be given if a limit is in US units."""
     sawn: bool | None = None
-    """Whether it counts in the board feet. By default, if its name has `saw` or `veneer` in it."""
+    """Whether it gives board feet. By default, if its name contains `saw` or `veneer`."""
 
     def limit(self, name: str) -> dict[str, float]:
         """One of the metric limits by species, in whichever unit it was given."""
