@@ -13,6 +13,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import RETURN_NUMBER, Box, Columns, Provenance
+from standwise.lidar.grouping import taken
+
+LEAST_SHIFT = 10
+"""Places are hashed in squares of 10 cm or more, so a patch's slots fit the processor's cache."""
 
 
 def find_copies(
@@ -34,13 +38,14 @@ def find_copies(
     table = np.zeros((len(shared), 7), np.int32)
     for position, name in enumerate(("x", "y", "z", "kind", "time", "intensity")):
         if name in columns:
-            table[:, position] = columns[name][shared]
+            table[:, position] = taken(columns[name], shared)
     table[:, 3] &= RETURN_NUMBER
-    table[:, 6] = np.searchsorted(starts, shared, side="right") - 1
+    table[:, 6] = np.repeat(np.arange(len(sources)), np.diff(np.searchsorted(shared, starts)))
     heads = np.full(2 << len(shared).bit_length(), -1, np.int32)
     links, claimed = np.full((2, len(shared)), -1, np.int32)
     is_copy = np.zeros(len(shared), np.bool_)
-    _match(table, tolerance, slack, (8 * slack).bit_length(), heads, links, claimed, is_copy)
+    shift = max((8 * slack).bit_length(), LEAST_SHIFT)
+    _match(table, tolerance, slack, shift, heads, links, claimed, is_copy)
     return shared[is_copy]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from standwise.lidar.layers import densities
 from standwise.lidar.layers.densities import EULER, GUMBEL_SD, LOGISTIC_SD, Array
-from standwise.lidar.layers.optimiser import Kernel, apply_kernel
+from standwise.lidar.layers.optimiser import HeldKernel, Kernel, apply_kernel, hold
 
 MIN_SPREAD_M = 0.2
 """Without a floor, the likelihood grows without limit as a component closes on one height."""
@@ -61,9 +61,9 @@ class Family:
         shapes = [(shape.start, shape.lowest, shape.highest) for shape in self.shapes]
         return np.array([centre, spread, *shapes][: self.size]).T
 
-    def runnable(self) -> Kernel:
+    def runnable(self) -> HeldKernel:
         """The kernel in the form that the search calls."""
-        return _compile(self.kernel) if self.compiled else self.kernel
+        return _held(self.kernel) if self.compiled else [self.kernel]
 
     def log_density(self, theta: Array, heights: Array) -> Array:
         """At heights, which must be above zero for a family of positive values."""
@@ -93,6 +93,12 @@ def _compile(kernel: Kernel) -> Kernel:
     vector, matrix = numba.float64[::1], numba.float64[:, ::1]
     signature = numba.void(vector, vector, vector, matrix)
     return numba.cfunc(signature, cache=True, error_model="numpy")(kernel)
+
+
+@cache
+def _held(kernel: Kernel) -> HeldKernel:
+    """The list does not keep its function alive: the cache of ``_compile`` does."""
+    return hold(_compile(kernel))
 
 
 def _weibull(centre: float, spread: float) -> tuple[float, ...]:

@@ -7,16 +7,19 @@ derivatives. ``theta`` is the log odds of the first component, then each compone
 ``climb`` takes compiled kernels. ``climb.py_func`` is the same code for kernels written in Python.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import exp, isfinite, log
 
 import numpy as np
 from numba import njit
+from numba.typed import List
 from numpy.typing import NDArray
 
 from standwise.lidar.layers.densities import Array
 
 Kernel = Callable[[Array, Array, Array, Array], None]
+HeldKernel = Sequence[Kernel]
+"""A list of one: numba takes far longer to accept a bare function than a small fit takes."""
 
 MAX_EVALUATIONS = 400
 SMALLEST_STEP = 1e-4
@@ -27,8 +30,13 @@ DECISIVE_LEAD = 37.0
 
 
 @njit(cache=True)
-def apply_kernel(kernel: Kernel, theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    kernel(theta, x, log_x, out)
+def hold(kernel: Kernel) -> HeldKernel:
+    return List([kernel])
+
+
+@njit(cache=True)
+def apply_kernel(kernel: HeldKernel, theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    kernel[0](theta, x, log_x, out)
 
 
 @njit(cache=True, error_model="numpy")
@@ -119,8 +127,8 @@ def _direct(theta: Array, limits: Array, gradient: Array, curvature: Array, step
 
 @njit(cache=True, error_model="numpy")
 def climb(
-    first: Kernel,
-    second: Kernel,
+    first: HeldKernel,
+    second: HeldKernel,
     split: int,
     points: Array,
     limits: Array,
@@ -149,8 +157,8 @@ def climb(
                 trial[j] = min(max(theta[j] + length * step[j], limits[1, j]), limits[2, j])
                 moved[j] = trial[j] - theta[j]
                 promised += moved[j] * gradient[j]
-            first(trial[1:split], x, log_x, lower)
-            second(trial[split:], x, log_x, upper)
+            first[0](trial[1:split], x, log_x, lower)
+            second[0](trial[split:], x, log_x, upper)
             value = _mix(trial[0], lower, upper, share, scores)
             if length > 0 and not value > best + SUFFICIENT_GAIN * max(promised, 0.0):
                 length *= 0.3

@@ -77,7 +77,7 @@ def find_peaks(surfaces: CanopyModels) -> tuple[Peaks, NDArray[np.int32]]:
         sides.append([border, border + step])
     here, there = np.concatenate(sides, axis=1)
     saddle = np.minimum(smooth[here], smooth[there])
-    order = np.argsort(-saddle, kind="stable")
+    order = _falling_order(saddle)
     summit = smooth[pixel]
     prominence, parent = _merge(summit, basin[here[order]], basin[there[order]], saddle[order])
 
@@ -87,6 +87,12 @@ def find_peaks(surfaces: CanopyModels) -> tuple[Peaks, NDArray[np.int32]]:
     for _ in range(3):
         crown_height = strength * height + (1 - strength) * crown_height[parent]
     return Peaks(pixel, strength, height, crown_height), basin
+
+
+def _falling_order(heights: NDArray[np.float32]) -> NDArray[np.int64]:
+    """A stable order, several times sooner than by argsort: positive floats sort as their bits."""
+    keys = -heights.view(np.int32).astype(np.int64) << 32 | np.arange(len(heights))
+    return np.sort(keys) & 0xFFFFFFFF
 
 
 def _summarise(surfaces: CanopyModels, cutoff_m: float) -> dict[str, Floats]:
