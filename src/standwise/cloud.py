@@ -5,9 +5,9 @@ Coordinates are ticks of 0.1 mm, so every comparison is exact and no result depe
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -39,6 +39,12 @@ OPEN = 0x20
 """A roof or a deck: of height zero, but no part of the terrain."""
 NOT_LAST = 0x40
 """Its pulse went on to give another return."""
+
+DAY_S, WEEK_S = 86_400.0, 604_800.0
+STANDARD_TIME_ZERO = date(2011, 9, 14)
+NO_DAY = -(2**15)
+SEASON_DAYS = 120
+"""Flights further apart than this are of different surveys."""
 
 Columns = dict[str, NDArray]
 
@@ -134,6 +140,13 @@ class Flight(NamedTuple):
     created: date | None
     """The day in its header."""
 
+    @classmethod
+    def of(cls, times: Sequence[float], created: date | None) -> Self:
+        """From rising GPS times. A header's flag for their kind is often wrong, so they tell."""
+        dated = [time for time in times if not 0 < time < WEEK_S]
+        days = [STANDARD_TIME_ZERO + timedelta(seconds=time) for time in dated]
+        return cls(max(dated or times, default=0), tuple(days), created)
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -164,7 +177,8 @@ class SortedCloud:
 
     The columns are ``x``, ``y``, ``z``, ``kind`` (return number and flags) and, when decoded,
     ``intensity`` and ``time`` (microseconds of the GPS week; 0 if none). ``x``, ``y`` and ``time``
-    keep only their low 32 bits, which is enough to tell the distance from a value nearby.
+    keep only their low 32 bits, which is enough to tell the distance from a value nearby. A piece
+    whose times span more than a season also has ``day``, counted from the zero of standard time.
     """
 
     patch_row: NDArray[np.int64]

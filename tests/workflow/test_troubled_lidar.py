@@ -23,6 +23,7 @@ from clouds import (
 from pandas.testing import assert_frame_equal
 
 from standwise.errors import InputError
+from standwise.io.las import chunks
 from standwise.project.lidar import LidarSettings
 from standwise.sources.clouds import tasks
 from standwise.workflow.measure import measure_plots, open_lidar
@@ -167,6 +168,45 @@ def test_the_newer_of_two_surveys_serves(tmp_path, older_s, newer_s, rise, reaso
     ]
     notes = assert_same(folders, write(tmp_path / "clean.laz", newer), tmp_path)
     assert reason in notes
+
+
+@pytest.mark.parametrize(
+    ("older_s", "point_format", "density", "is_sorted"),
+    [(3e8, 1, 2, False), (0, 6, 2, True), (3e8, 6, 7, False), (3e8, 1, 7, True)],
+)
+def test_a_felling_between_two_surveys_in_one_file_is_seen(
+    tmp_path, monkeypatch, older_s, point_format, density, is_sorted
+):
+    monkeypatch.setattr(chunks, "PIECE_RETURNS", 1)
+    newer = flown(forest(1, density=density), 4e8)
+    felled = within(newer, 0, 0, 60, 80)
+    newer.loc[felled, "z"] -= newer["height"]
+    both = pd.concat([flown(forest(density=density), older_s), newer])
+    path = write(tmp_path / "both.laz", both.sort_values("x") if is_sorted else both, point_format)
+    notes = assert_same(path, write(tmp_path / "clean.laz", newer), tmp_path)
+    assert "Where surveys overlap within both.laz" in notes
+    assert f"Returns left out: {len(both) - len(newer):,}." in notes
+
+
+@pytest.mark.parametrize("ground", ["auto", "classify"])
+def test_merged_surveys_give_what_they_give_apart_however_tiled(tmp_path, ground):
+    older, newer = flown(forest(ground_share=0.4), 3e8), flown(bare(seed=1), 4e8)
+    newer = newer[newer["x"] < WEST + 70]
+    apart = [write(tmp_path / "a.laz", older), write(tmp_path / "b.laz", newer)]
+    tiles = write_tiles(tmp_path / "in", pd.concat([older, newer]), [31, 90], [40], buffer=3)
+    assert_same(tiles, apart, tmp_path, ground=ground)
+
+
+@pytest.mark.parametrize(
+    ("odd", "time_s"),
+    [("index % 3 == 0", 0), ("index % 400 == 0", 9e8), ("classification == 2", 1e8)],
+    ids=["no times", "a few faulty times", "ground from an earlier survey"],
+)
+def test_odd_times_within_a_file_make_no_second_survey(tmp_path, odd, time_s):
+    points = flown(forest(), 4e8)
+    clean = write(tmp_path / "a.laz", points)
+    points.loc[points.eval(odd), "gps_time"] = time_s
+    assert "survey" not in assert_same(write(tmp_path / "b.laz", points), clean, tmp_path)
 
 
 def test_without_a_year_in_the_times_the_headers_dates_tell(tmp_path):

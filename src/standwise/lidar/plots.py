@@ -78,7 +78,8 @@ def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> 
         for run in cloud.runs(frame):
             columns = cloud.columns_of(run, frame)
             chosen[run] |= near.holds(columns["x"], columns["y"]) | (columns["kind"] & GROUND > 0)
-            chosen[run][lowest_returns(columns)] = True
+            # The lowest returns of two surveys together are not those of either.
+            chosen[run][slice(None) if "day" in columns else lowest_returns(columns)] = True
     return cloud.subset(chosen)
 
 

@@ -12,6 +12,7 @@ from standwise.lidar.coverage import PIXEL, Coverage, find_coverage
 from standwise.lidar.ground import NO_GROUND, Terrain
 from standwise.lidar.grouping import taken
 from standwise.lidar.heights import Heights, Places, Remark
+from standwise.lidar.seasons import split_seasons
 from standwise.lidar.stack import Part, Stack
 from standwise.lidar.surveys import Precedence, split_surveys
 from standwise.returns import Returns
@@ -82,7 +83,7 @@ def metres(ticks: NDArray[np.int32]) -> NDArray[np.float32]:
 
 def build_scene(parts: Sequence[Part], box: Box, rule: HeightRule) -> Scene:
     """``parts`` must hold every return within reach of the box, and of its squares' margins."""
-    frame = box.padded(REACH).snapped(PATCH)
+    parts, frame = split_seasons(parts), box.padded(REACH).snapped(PATCH)
 
     def of_survey(stack: Stack) -> tuple[Scene, Stack]:
         x, y = stack.columns["x"], stack.columns["y"]

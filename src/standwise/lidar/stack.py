@@ -28,7 +28,7 @@ class Stack:
     @classmethod
     def gather(cls, parts: Sequence[Part], frame: Box) -> Self:
         """``frame`` is of whole patches."""
-        parts = sorted(parts, key=lambda part: part[0].rank)
+        parts = sorted(parts, key=lambda part: (part[0].rank, part[0].flight))
         counts: Counter[Provenance] = Counter()
         types = {axis: np.dtype("i4") for axis in "xyz"} | {"kind": np.dtype("u1")}
         for source, load in parts:

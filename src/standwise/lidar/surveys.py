@@ -13,10 +13,10 @@ from itertools import combinations, product
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import TICKS, Box, Columns, Flight, Provenance
+from standwise.cloud import SEASON_DAYS, TICKS, Box, Columns, Flight, Provenance
 from standwise.lidar.stack import Stack
 
-SEASON_DAYS, YEAR_DAYS = 120, 300
+YEAR_DAYS = 300
 CELL = 2 * TICKS
 FEWEST_CELLS = 4
 DATUM_STEP = TICKS // 2

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +14,7 @@ from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.files import Paths, file_names, find_files
 from standwise.io.las.classes import Classes, check_classes, class_roles, widespread_classes
-from standwise.io.las.header import WEEK_S, FileHeader, read_header
+from standwise.io.las.header import FileHeader, read_header
 
 if TYPE_CHECKING:
     import shapely
@@ -27,7 +26,6 @@ CEILING_M = 120.0
 MAX_EXTENT_M = 1e7
 MAX_COORDINATE_M = 1e8
 SLIT_M = 0.25
-STANDARD_TIME_ZERO = date(2011, 9, 14)
 
 
 @dataclass(frozen=True)
@@ -70,15 +68,8 @@ class LidarFile:
         (x_step, y_step, z_step), (x, y, z) = self.header.scales, self.header.offsets
         steps = (x_step * across, y_step * across, z_step * up)
         offsets = (x * across, y * across, z * up)
-        return Provenance(self.rank, steps, offsets, self.fingerprint, self.flight)
-
-    @property
-    def flight(self) -> Flight:
-        times = self.header.times
-        # The header's flag for standard time is often wrong, so the values tell.
-        dated = [time for time in times if not 0 < time < WEEK_S]
-        days = [STANDARD_TIME_ZERO + timedelta(seconds=time) for time in dated]
-        return Flight(max(dated or times, default=0), tuple(days), self.header.created)
+        flight = Flight.of(self.header.times, self.header.created)
+        return Provenance(self.rank, steps, offsets, self.fingerprint, flight)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,6 @@ LEGACY_COUNTS = struct.Struct("<107x6I")
 FIRST_EXTENDED_FORMAT = 6
 TIME_POSITION = (0, 20, 0, 20, 20, 20, 22, 22, 22, 22, 22)
 """In a record, by point format; 0 if it has no GPS time."""
-WEEK_S = 604_800.0
 TIMED_CHUNKS = 8
 
 

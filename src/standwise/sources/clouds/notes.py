@@ -104,9 +104,12 @@ def _choice_of_surveys(catalog: Catalog, units: Counter[str]) -> list[str]:
     notes = []
     for reason in sorted({str(row[0]) for row in rows}):
         _, left, taken, counts = zip(*(row for row in rows if row[0] == reason), strict=True)
+        if set(left) & set(taken):
+            choice = f"overlap within {names(taken + left)}, one served with its own ground"
+        else:
+            choice = f"overlap, {names(taken)} served with its own ground instead of {names(left)}"
         notes.append(
-            f"Where surveys overlap, {names(taken)} served with its own ground instead of "
-            f"{names(left)}, {SURVEY_REASONS[reason]}. Returns left out: {sum(counts):,}."
+            f"Where surveys {choice}, {SURVEY_REASONS[reason]}. Returns left out: {sum(counts):,}."
         )
     return notes
 
