@@ -21,8 +21,8 @@ from standwise.cloud import (
     SortedCloud,
 )
 from standwise.lidar.coverage import PIXEL
-from standwise.lidar.grouping import lowest_returns
 from standwise.lidar.scene import Scene
+from standwise.lidar.seasons import lowest_of_each_season
 from standwise.returns import Returns
 
 LEAST_COVERED = 0.95
@@ -78,8 +78,7 @@ def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> 
         for run in cloud.runs(frame):
             columns = cloud.columns_of(run, frame)
             chosen[run] |= near.holds(columns["x"], columns["y"]) | (columns["kind"] & GROUND > 0)
-            # The lowest returns of two surveys together are not those of either.
-            chosen[run][slice(None) if "day" in columns else lowest_returns(columns)] = True
+            chosen[run][lowest_of_each_season(columns)] = True
     return cloud.subset(chosen)
 
 

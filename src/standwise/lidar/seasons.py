@@ -5,8 +5,19 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from standwise.cloud import DAY_S, GROUND, NO_DAY, SEASON_DAYS, Flight, Provenance, SortedCloud
+from standwise.cloud import (
+    DAY_S,
+    GROUND,
+    NO_DAY,
+    SEASON_DAYS,
+    Columns,
+    Flight,
+    Provenance,
+    SortedCloud,
+)
+from standwise.lidar.grouping import lowest_returns
 from standwise.lidar.stack import Part
 
 LEAST_SHARE = 0.005
@@ -24,6 +35,16 @@ def split_seasons(parts: Sequence[Part]) -> list[Part]:
     ground_shares = {np.mean(load().columns["kind"] & GROUND > 0) for _, load in seasons}
     # Ground alone, and a cloud without any, were merged so that one would serve the other.
     return list(parts) if ground_shares == {0, 1} else plain + seasons
+
+
+def lowest_of_each_season(columns: Columns) -> NDArray[np.int64]:
+    """The lowest returns of two surveys together would be those of neither."""
+    if "day" not in columns:
+        return lowest_returns(columns)
+    period, found = columns["day"] // SEASON_DAYS, []
+    for own in (np.flatnonzero(period == each) for each in np.unique(period)):
+        found.append(own[lowest_returns({name: values[own] for name, values in columns.items()})])
+    return np.concatenate(found)
 
 
 def _seasons(source: Provenance, load: Callable[[], SortedCloud]) -> Iterator[Part]:
