@@ -36,10 +36,10 @@ def test_no_files_import_each_other_in_a_circle():
     assert set(TopologicalSorter(imports).static_order()) >= set(MODULES)
 
 
-def test_only_one_module_starts_threads_or_processes():
+def test_only_one_package_starts_threads_or_processes():
     parallel = {"joblib", "loky", "multiprocessing", "threading", "concurrent", "distributed"}
     users = {
-        name
+        name.rpartition(".")[0]
         for name, nodes in MODULES.items()
         for node in nodes
         if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in parallel

@@ -114,7 +114,7 @@ def test_workers_follow_the_memory_budget(budget, asked, workers):
 
 
 def test_little_free_memory_means_one_worker(monkeypatch):
-    monkeypatch.setattr(execution, "_free_bytes", lambda: 2e9)
+    monkeypatch.setattr(execution.compute, "_free_bytes", lambda: 2e9)
     assert Compute().local_workers() == 1
 
 
@@ -177,6 +177,6 @@ def test_a_cluster_that_has_lost_every_worker_ends_the_run(cluster, tiles, tmp_p
     address, workers = cluster
     for worker in workers:
         os.killpg(worker.pid, signal.SIGKILL)
-    monkeypatch.setattr(execution, "NO_WORKERS_S", 0)
+    monkeypatch.setattr(execution.workers, "NO_WORKERS_S", 0)
     with pytest.raises(StandwiseError, match="no workers"):
         measure(tiles, tmp_path, compute=Compute(scheduler=address))

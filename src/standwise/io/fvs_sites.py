@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import find_name, nearest
+from standwise.io.sheets.names import find_name, nearest
 from standwise.notes import listing
 from standwise.units import FOOT_M
 

@@ -5,13 +5,13 @@ import json
 import os
 import shutil
 import signal
-import threading
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from standwise.errors import InputError, StandwiseError
+from standwise.execution import ignoring_signals
 
 WORK_FOLDER = ".standwise"
 MAX_RECORDED_BYTES = 2**20
@@ -143,7 +143,8 @@ def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path
     (new / record).write_text(json.dumps({name: _checksum(new / name) for name in written}))
     written.append(record)
     names = sorted({*_earlier(output, command, inputs), *written})
-    with _uninterrupted(), ExitStack() as undo:
+    # The few renames that finish a run are not to be stopped halfway.
+    with ignoring_signals(signal.SIGINT, signal.SIGTERM), ExitStack() as undo:
         for name in names:
             if (output / name).is_file():
                 _take(output / name, old / name)
@@ -167,19 +168,3 @@ def _take(result: Path, target: Path) -> None:
 def _move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C and termination for the few renames that finish a run."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handlers = {
-        kind: signal.signal(kind, signal.SIG_IGN) for kind in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    finally:
-        for kind, handler in handlers.items():
-            signal.signal(kind, handler)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.names import find_name
 from standwise.models.frame import RESERVED
 
 HEIGHTS = ("p95", "p90", "height_max")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.inventory.model import Inventory
-from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.names import find_name
 from standwise.models.comparison import paper
 from standwise.models.comparison.candidates import (
     ComparedModel,

@@ -11,10 +11,11 @@ import shapely
 
 from standwise.errors import InputError, StandwiseError
 from standwise.io.las.crs import read_reference
-from standwise.io.sheets.columns import PLOTS, TREES, find_name, key
+from standwise.io.sheets.columns import PLOTS, TREES
+from standwise.io.sheets.names import find_name, key, toml_key, toml_text
 from standwise.io.sheets.placement import stated_crs
 from standwise.io.sheets.selection import LATEST, where_line
-from standwise.io.sheets.sheet import Sheet, toml_key, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.abbreviations import explained_columns

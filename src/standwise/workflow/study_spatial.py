@@ -8,7 +8,9 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.execution import Compute, run_all
-from standwise.io.sheets.columns import PLOTS, SheetLayout, find_name, nearest
+from standwise.io.sheets.columns import PLOTS
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import find_name, nearest
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged

@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from standwise.io.sheets.columns import SheetLayout, key
 from standwise.io.sheets.headers import HeaderRow, cell_text
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
 from standwise.notes import Findings, listing

@@ -8,12 +8,13 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.cells import sheet_under
-from standwise.io.sheets.columns import SheetLayout, key, plain
 from standwise.io.sheets.conventions import DATABASE_TABLES, FVS_TREES
 from standwise.io.sheets.headers import HeaderRow, find_header
 from standwise.io.sheets.ids import plot_named, with_tree_plot_ids
 from standwise.io.sheets.joining import has_other_columns
-from standwise.io.sheets.sheet import Sheet, SheetFile, toml_text
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import key, plain, toml_text
+from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.status import is_live, status_quantity
 from standwise.io.sheets.tables import read_tables
 from standwise.io.sheets.tallies import has_diameters, holds_trees

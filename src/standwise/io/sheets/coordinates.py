@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from standwise.io.sheets.columns import key
+from standwise.io.sheets.names import key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings

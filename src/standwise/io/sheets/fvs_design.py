@@ -10,8 +10,8 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.fvs_codes import METRIC_VARIANTS
-from standwise.io.sheets.columns import find_name, key
 from standwise.io.sheets.ids import of_plots
+from standwise.io.sheets.names import find_name, key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM

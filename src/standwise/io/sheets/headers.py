@@ -8,7 +8,7 @@ from typing import Any
 from python_calamine import CellError
 
 from standwise.io.outputs import as_typed
-from standwise.io.sheets.columns import Column, SheetLayout
+from standwise.io.sheets.layout import Column, SheetLayout
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.tables import RawTable
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from standwise.io.sheets.columns import find_name, plain
+from standwise.io.sheets.names import find_name, plain
 from standwise.io.sheets.numerals import read_number, whole_code
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted

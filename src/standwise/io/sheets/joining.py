@@ -5,10 +5,11 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import PLOTS, find_name, key
+from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.conventions import FVS_PLOTS, NEON_TREES
 from standwise.io.sheets.fvs_design import DESIGN_COLUMNS
 from standwise.io.sheets.ids import as_spelled_in, with_plot_ids
+from standwise.io.sheets.names import find_name, key
 from standwise.io.sheets.selection import selected
 from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.status import status_quantity

@@ -8,7 +8,6 @@ import shapely
 from pyproj import CRS
 
 from standwise.io.crs import parse_crs
-from standwise.io.sheets.columns import key
 from standwise.io.sheets.coordinates import (
     angles,
     corner_columns,
@@ -16,6 +15,7 @@ from standwise.io.sheets.coordinates import (
     outline_of,
     rounding_m,
 )
+from standwise.io.sheets.names import key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.placement import LONGITUDE_LATITUDE, Target, stated_crs
 from standwise.io.sheets.sheet import Sheet

@@ -8,14 +8,15 @@ from pathlib import Path
 import pandas as pd
 import shapely
 
-from standwise.io.sheets.columns import PLOTS, key
+from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.coordinates import has_corner_rows
 from standwise.io.sheets.ids import likely_cause
+from standwise.io.sheets.names import key, toml_text
 from standwise.io.sheets.placement import Target, place, unit_m
 from standwise.io.sheets.plot_shapes import check_rounding, from_corner_rows, plot_shapes
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.selection import as_dates, visit_line
-from standwise.io.sheets.sheet import Sheet, SheetFile, toml_text
+from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.notes import Findings
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.names import find_name
 from standwise.io.sheets.plots import PlotSheet
 from standwise.notes import Findings, counted
 

@@ -2,16 +2,10 @@
 
 import pandas as pd
 
-from standwise.io.sheets.columns import find_name, key
-from standwise.io.sheets.conventions import (
-    FIA_PLOTS,
-    FIA_TREES,
-    FVS_TREES,
-    NEON_PLOTS,
-    NEON_TREES,
-)
+from standwise.io.sheets.conventions import FIA_PLOTS, FIA_TREES, FVS_TREES, NEON_PLOTS, NEON_TREES
 from standwise.io.sheets.fvs_design import with_fvs_design
 from standwise.io.sheets.ids import of_plots, with_id_of
+from standwise.io.sheets.names import find_name, key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet

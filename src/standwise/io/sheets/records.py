@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from standwise.errors import InputError
 from standwise.io.sheets.choosing import sheets_in
-from standwise.io.sheets.columns import SheetLayout, as_list, find_name, nearest
 from standwise.io.sheets.ids import with_plot_ids, with_tree_plot_ids, without_unused_plots
 from standwise.io.sheets.joining import joined_plots, joined_trees, stacked
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import as_list, find_name, nearest
 from standwise.io.sheets.programmes import published_plots, published_trees, sampled_plots
 from standwise.io.sheets.selection import selected
 from standwise.io.sheets.sheet import Sheet, SheetFile

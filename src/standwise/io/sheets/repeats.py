@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtr
 
-from standwise.io.sheets.columns import plain
 from standwise.io.sheets.conventions import FVS_TREES
 from standwise.io.sheets.ids import STAND_WORDS
+from standwise.io.sheets.names import plain, toml_text
 from standwise.io.sheets.selection import ONE_VISIT, as_dates, selecting_columns, visit_line
-from standwise.io.sheets.sheet import Sheet, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
 _VISIT = re.compile(

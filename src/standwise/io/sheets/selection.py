@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import find_name, key
+from standwise.io.sheets.names import find_name, key, toml_key, toml_text
 from standwise.io.sheets.numerals import read_number
-from standwise.io.sheets.sheet import Sheet, toml_key, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 
 LATEST = "latest"

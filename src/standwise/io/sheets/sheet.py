@@ -1,8 +1,6 @@
 """A table of text cells that knows its rows' numbers, so that every complaint can name them."""
 
-import json
 import math
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,8 +11,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import Column, OwnNames, SheetLayout, find_name, nearest
 from standwise.io.sheets.conventions import Convention
+from standwise.io.sheets.layout import Column, OwnNames, SheetLayout
+from standwise.io.sheets.names import find_name, nearest
 from standwise.io.sheets.numerals import (
     MISSING,
     decimal_marks,
@@ -271,16 +270,6 @@ class Sheet:
         return (
             f'set columns = {{ {quantity} = "" }} in [{self.layout.section}] to ignore the column'
         )
-
-
-def toml_text(text: str) -> str:
-    """A value of the user's, as the project file must have it."""
-    return json.dumps(text, ensure_ascii=False)
-
-
-def toml_key(name: str) -> str:
-    """The same for a key, which needs no quotes if it is plain."""
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_text(name)
 
 
 def _value(text: str, decimals: Mapping[str, str | None]) -> float:

@@ -8,8 +8,9 @@ import pandas as pd
 import shapely
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import SheetLayout, as_list
 from standwise.io.sheets.ids import joined_ids
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import as_list
 from standwise.io.sheets.placement import Target, place, stated_crs, unit_m
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile, one_spelling

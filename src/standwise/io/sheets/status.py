@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from standwise.io.sheets.columns import plain, words_of
+from standwise.io.sheets.names import plain, toml_text, words_of
 from standwise.io.sheets.numerals import MISSING, whole_code
 from standwise.io.sheets.selection import selecting_columns
-from standwise.io.sheets.sheet import Sheet, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 
 ANY_OTHER = "*"

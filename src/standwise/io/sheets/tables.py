@@ -16,7 +16,7 @@ import shapely
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import as_list, find_name
+from standwise.io.sheets.names import as_list, find_name
 from standwise.io.sheets.sheet import SheetFile
 from standwise.notes import listing
 

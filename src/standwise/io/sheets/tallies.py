@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import DIAMETER_UNITS, TREES, key
-from standwise.io.sheets.sheet import Sheet, toml_text
+from standwise.io.sheets.columns import DIAMETER_UNITS, TREES
+from standwise.io.sheets.names import key, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 
 _WORD = "dbh|diameter|diam|dia|bhd|dhp|dap|d"

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from standwise.io.sheets.columns import key
 from standwise.io.sheets.ids import as_spelled_in, likely_cause
+from standwise.io.sheets.names import key
 from standwise.io.sheets.repeats import check_repeats
 from standwise.io.sheets.sheet import Sheet, one_spelling
 from standwise.io.sheets.status import live_trees, status_quantity, with_status_column

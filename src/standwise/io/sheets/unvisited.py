@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from standwise.io.sheets.columns import plain
 from standwise.io.sheets.ids import as_spelled_in
+from standwise.io.sheets.names import plain, toml_text
 from standwise.io.sheets.repeats import is_visit
 from standwise.io.sheets.selection import LATEST, selecting_columns, where_line
-from standwise.io.sheets.sheet import Sheet, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.status import NO_WORDS
 from standwise.notes import listing
 

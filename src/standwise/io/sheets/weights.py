@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from standwise.io.sheets.columns import plain, words_of
 from standwise.io.sheets.conventions import NEON_TREES
+from standwise.io.sheets.names import plain, toml_text, words_of
 from standwise.io.sheets.selection import selecting_columns, where_line
-from standwise.io.sheets.sheet import Sheet, toml_text
+from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 from standwise.units import ACRE_HA, FOOT_M
 

@@ -25,7 +25,7 @@ from standwise.io.files import fingerprint
 from standwise.io.fvs import open_fvs
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.outputs import write_stands, write_tables
-from standwise.io.sheets.columns import find_name
+from standwise.io.sheets.names import find_name
 from standwise.io.staging import cache_folder
 from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.models.areas import Land

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from standwise.io.sheets.columns import plain
+from standwise.io.sheets.names import plain
 
 _PER_HA = "(per)?ha"
 _NAMES = (

@@ -11,7 +11,7 @@ from standwise.errors import InputError
 from standwise.field.attributes import given_by
 from standwise.field.timber.board_feet import LOG_RULES
 from standwise.io.outputs import file_stem
-from standwise.io.sheets.columns import find_name, nearest
+from standwise.io.sheets.names import find_name, nearest
 from standwise.notes import Findings, listing
 from standwise.project import Project
 from standwise.project.attributes import AttributeSettings

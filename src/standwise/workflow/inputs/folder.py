@@ -16,11 +16,13 @@ import shapely
 from standwise.errors import InputError
 from standwise.io.las.header import FileHeader, read_header
 from standwise.io.metric_rasters import SUFFIXES
-from standwise.io.sheets.columns import PLOTS, TREES, SheetLayout, key, plain
+from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.headers import find_header
 from standwise.io.sheets.ids import as_spelled_in, plot_named
 from standwise.io.sheets.joining import has_other_columns
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import key, plain
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS

@@ -9,7 +9,8 @@ from functools import cached_property
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import Column, find_name, nearest
+from standwise.io.sheets.layout import Column
+from standwise.io.sheets.names import find_name, nearest
 from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.sheet import Sheet, one_spelling
 from standwise.io.sheets.stands import StandSheet

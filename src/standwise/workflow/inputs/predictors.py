@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import find_name, nearest
+from standwise.io.sheets.names import find_name, nearest
 from standwise.lidar.metrics import is_metric, metric_names
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
@@ -14,12 +14,7 @@ from standwise.sources.columns import host_stands
 from standwise.sources.names import as_predictor, same_metric
 from standwise.sources.rasters import Rasters
 from standwise.sources.source import Lidar
-from standwise.workflow.inputs.names import (
-    NamedColumns,
-    stand_header,
-    stand_numbers,
-    stand_texts,
-)
+from standwise.workflow.inputs.names import NamedColumns, stand_header, stand_numbers, stand_texts
 
 
 def rasters_with_plots(

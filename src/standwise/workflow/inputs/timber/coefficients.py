@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from standwise.io.sheets.columns import SheetLayout, find_name
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import find_name, toml_text
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.sheet import SheetFile, toml_text
+from standwise.io.sheets.sheet import SheetFile
 from standwise.notes import Findings, listing
 from standwise.workflow.inputs.timber.species import SheetSpecies, folded
 

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from standwise.io.sheets.columns import TREES, SheetLayout, Spellings, key
+from standwise.io.sheets.columns import TREES
+from standwise.io.sheets.layout import SheetLayout, Spellings
+from standwise.io.sheets.names import key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 from standwise.project import Project

@@ -4,7 +4,7 @@ import difflib
 import re
 from functools import cache
 
-from standwise.io.sheets.columns import key
+from standwise.io.sheets.names import key
 from standwise.io.us_tables import fia_species
 
 _ANY_SPECIES = re.compile(r"[ _]spp?\.?$", re.IGNORECASE)

@@ -11,7 +11,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.field.timber.formulas import RULE, Equation, Formula
 from standwise.field.timber.quantities import CARBON_FRACTION
-from standwise.io.sheets.columns import find_name, key, nearest
+from standwise.io.sheets.names import find_name, key, nearest
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
 from standwise.project import Project

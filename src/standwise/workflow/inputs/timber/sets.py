@@ -10,7 +10,7 @@ from standwise.errors import InputError
 from standwise.field.timber import finland, us
 from standwise.field.timber.formulas import Equation, Formula
 from standwise.io import us_tables
-from standwise.io.sheets.sheet import toml_text
+from standwise.io.sheets.names import toml_text
 from standwise.notes import listing
 from standwise.project.equations import region_code
 from standwise.workflow.inputs.timber import fia

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.field.timber import finland
-from standwise.io.sheets.sheet import toml_text
+from standwise.io.sheets.names import toml_text
 from standwise.notes import Findings, listing
 from standwise.project.field import TreeSettings
 from standwise.workflow.inputs.timber import fia

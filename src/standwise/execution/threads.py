@@ -1,0 +1,39 @@
+"""Threads within one process: our own, and those of the linear algebra."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from standwise.execution.processes import InProcess
+
+MOST_THREADS = 8
+
+
+def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int | None) -> None:
+    """Share the rows of an array among the cores, for work that frees the interpreter's lock."""
+    from loky import cpu_count
+
+    chunks = [slice(start, start + step) for start in range(0, rows, step)]
+    is_worker = os.environ.get("OMP_NUM_THREADS") == "1"
+    count = min(threads or (1 if is_worker else min(cpu_count(), MOST_THREADS)), len(chunks))
+    with one_blas_thread(), ThreadPoolExecutor(count) if count > 1 else InProcess() as pool:
+        list(pool.map(work, chunks))
+
+
+_blas_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Also a decorator. NumPy and SciPy each bring a BLAS, whose idle threads spin.
+
+    Calling the two in turn on a busy machine is ten times slower with threads than without.
+    """
+    import scipy.linalg  # noqa: F401  # only a BLAS that is loaded can be limited
+
+    with _blas_pools().limit(limits=1, user_api="blas"):
+        yield
