@@ -180,9 +180,7 @@ def _narrowed(
     )
 
 
-def plot_column(
-    name: str, kind: Kind | None = None, unit: str | None = None, label: str | None = None
-) -> Attribute:
+def plot_column(name: str, kind: Kind | None = None, unit: str | None = None) -> Attribute:
     """A user's own column. What is not given follows from its unit or its name, if either tells.
 
     >>> [(it.kind, it.unit) for it in map(plot_column, ["G (m2/ha)", "TPA", "H100 (m)", "lor"])]
@@ -205,7 +203,7 @@ def plot_column(
         area = area or _AREAS.get(words[-1], "ha")
         unit = f"{amount}/{area}" if amount else f"per {area}"
     is_stock = kind == "amount" and any(map(_STOCK_WORDS.fullmatch, words))
-    column = Attribute(name, label or name, kind, unit, is_stock=is_stock, is_converted=False)
+    column = Attribute(name, name, kind, unit, is_stock=is_stock, is_converted=False)
     return replace(column, is_timber=kind != "size" and any(map(_TIMBER_WORDS.fullmatch, words)))
 
 

@@ -1,6 +1,5 @@
 """Square north-up cells, described without their pixels."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,7 +17,7 @@ class Grid:
     ``west`` and ``north`` count cells from the origin of the CRS, so grids of one cell size always
     line up, and a block is just a smaller grid. A cell owns its west and north edges.
 
-    >>> grid = Grid.covering((5, 5, 45, 25), cell_m=20)
+    >>> grid = Grid(None, cell_m=20.0, west=0, north=2, rows=2, columns=3)
     >>> grid.shape, grid.bounds
     ((2, 3), (0.0, 0.0, 60.0, 40.0))
     """
@@ -33,17 +32,6 @@ class Grid:
     """Metres in one horizontal unit of the CRS."""
     origin: tuple[float, float] = (0.0, 0.0)
     """Where cells are counted from. Only rasters made by other tools have it off zero."""
-
-    @classmethod
-    def covering(
-        cls, bounds: Bounds, cell_m: float, crs: str | None = None, unit_m: float = 1.0
-    ) -> Self:
-        """The smallest grid that owns every point within the bounds."""
-        size = cell_m / unit_m
-        west, north = math.floor(bounds[0] / size), math.ceil(bounds[3] / size)
-        rows = north - math.ceil(bounds[1] / size) + 1
-        columns = math.floor(bounds[2] / size) - west + 1
-        return cls(crs, cell_m, west, north, rows, columns, unit_m)
 
     @property
     def cell(self) -> float:

@@ -36,7 +36,7 @@ def test_gdal_reads_back_a_cloud_optimised_geotiff(tmp_path, bands):
         for column in range(477, -1, -53)
         for row in range(0, 700, 100)
     ]
-    write_raster(tmp_path / "a.tif", grid, names, blocks, {names[0]: "m²/ha"})
+    write_raster(tmp_path / "a.tif", grid, names, blocks, ["m²/ha"] * bands)
     with rasterio.open(tmp_path / "a.tif") as raster:
         np.testing.assert_array_equal(raster.read(), values)
         assert (raster.crs.to_epsg(), raster.descriptions) == (2992, tuple(names))

@@ -6,8 +6,8 @@ from python_calamine import CalamineWorkbook
 from standwise.io.workbook import write_workbook
 
 
-def written(tmp_path, tables, **options):
-    write_workbook(tmp_path / "book.xlsx", tables, **options)
+def written(tmp_path, tables):
+    write_workbook(tmp_path / "book.xlsx", tables)
     assert [path.name for path in tmp_path.iterdir()] == ["book.xlsx"]
     return openpyxl.load_workbook(tmp_path / "book.xlsx")
 
@@ -47,11 +47,3 @@ def test_a_second_reader_finds_the_same_cells(tmp_path):
     book = CalamineWorkbook.from_path(tmp_path / "book.xlsx")
     rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert rows[1:] == [["bell\a", ""], ["_x0041_", -1e-9], [" é\n森 ", 2.5e20], ["", 1.0]]
-
-
-def test_a_long_table_continues_on_further_sheets(tmp_path):
-    tables = {"trees": pd.DataFrame({"n": range(7)}), "a/b": pd.DataFrame({"n": []})}
-    book = written(tmp_path, tables, max_rows=3)
-    assert book.sheetnames == ["trees", "trees (2)", "trees (3)", "a_b"]
-    cells = [row[0] for sheet in book for row in sheet.values]
-    assert cells == ["n", 0, 1, 2, "n", 3, 4, 5, "n", 6, "n"]

@@ -130,7 +130,7 @@ def test_init_asks_for_the_unit_of_a_tally(folder):
 
 
 def test_init_with_rasters_and_plots_in_two_tables(tmp_path):
-    grid = Grid.covering((WEST, SOUTH + 1, WEST + 99, SOUTH + 100), 20, "EPSG:25832")
+    grid = Grid("EPSG:25832", 20, WEST // 20, SOUTH // 20 + 5, 5, 5)
     bands = np.linspace(10, 20, 25, dtype=np.float32).reshape(5, 5) * np.ones((2, 1, 1), "f4")
     write_raster(tmp_path / "metrics.tif", grid, ["", ""], [(grid, bands)])
     rows = range(10, 20)
@@ -189,7 +189,7 @@ def test_check_for_people(folder, capsys):
 
 
 def test_rasters_are_checked_against_the_plots_columns(folder):
-    grid = Grid.covering((WEST, SOUTH + 1, WEST + 99, SOUTH + 100), 20, "EPSG:25832")
+    grid = Grid("EPSG:25832", 20, WEST // 20, SOUTH // 20 + 5, 5, 5)
     path = folder / "project.toml"
     sheets = '[plots]\nfile = "plots.csv"\n[trees]\nfile = "trees.csv"\n'
     path.write_text(sheets + '[lidar]\nrasters = ["metrics.tif"]')

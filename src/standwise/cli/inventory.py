@@ -6,9 +6,6 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from standwise.cli import options
-from standwise.errors import InputError
-
-Conditions = Annotated[list[str] | None, Parameter(negative="")]
 
 
 def run(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
@@ -50,12 +47,10 @@ def apply(
     stands: Path | None = None,
     stand_id: str = "stand_id",
     stand_group: str | None = None,
-    stands_where: Conditions = None,
+    stands_where: options.Repeated = None,
     mask: Path | None = None,
-    mask_where: Conditions = None,
-    crs: options.Crs = None,
-    heights: options.Heights = "elevation",
-    ground: options.Ground = "auto",
+    mask_where: options.Repeated = None,
+    reading: options.Reading = options.AS_DELIVERED,
     bands: str | None = None,
     covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
@@ -99,26 +94,14 @@ def apply(
         stands=stands,
         stand_id=stand_id,
         stand_group=stand_group,
-        stands_where=_where(stands_where),
+        stands_where=options.assignments(stands_where, "OWNER=1"),
         mask=mask,
-        mask_where=_where(mask_where),
-        crs=crs,
-        heights=heights,
-        ground=ground,
-        bands=bands.split(",") if bands else (),
+        mask_where=options.assignments(mask_where, "POLYTYPE=FOR"),
+        **reading.arguments(),
+        bands=options.listed(bands),
         covariates=covariates or (),
         name=name,
         units=units,
         compute=computing.compute(),
     )
     print(summary(results))
-
-
-def _where(conditions: list[str] | None) -> dict[str, list[str]]:
-    where: dict[str, list[str]] = {}
-    for condition in conditions or ():
-        column, sign, value = condition.partition("=")
-        if not sign:
-            raise InputError(f"Write '{condition}' as COLUMN=VALUE, such as POLYTYPE=FOR.")
-        where.setdefault(column.strip(), []).append(value.strip())
-    return where

@@ -21,9 +21,7 @@ def layers(
     candidates: str | None = None,
     figures: bool = True,
     cell: options.Cell = 20,
-    crs: options.Crs = None,
-    heights: options.Heights = "elevation",
-    ground: options.Ground = "auto",
+    reading: options.Reading = options.AS_DELIVERED,
     cutoff: options.Cutoff = 1.5,
     ceiling: options.Ceiling = 120,
     computing: options.Computing = options.HERE,
@@ -45,18 +43,16 @@ def layers(
     """
 
     settings: dict[str, Any] = {
-        "families": _names(families),
+        "families": options.listed(families),
         "cutoff_m": cutoff,
-        "crs": crs,
-        "heights": heights,
-        "ground": ground,
+        **reading.arguments(),
         "ceiling_m": ceiling,
         "compute": computing.compute(),
     }
     if plots is not None:
         from standwise.workflow.layers_plots import plot_layers
 
-        pool = _names(candidates)
+        pool = options.listed(candidates)
         _summarise(plot_layers(lidar, plots, out, candidates=pool, figures=figures, **settings))
     elif candidates:
         raise InputError("Families are ranked on plots only. Add --plots, or drop --candidates.")
@@ -64,10 +60,6 @@ def layers(
         from standwise.workflow.layers import map_layers
 
         map_layers(lidar, out, cell_m=cell, **settings)
-
-
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
 def _summarise(result: "PlotLayers") -> None:

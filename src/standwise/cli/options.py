@@ -1,12 +1,14 @@
-"""Options that every command that reads lidar shares."""
+"""Options that several commands share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
+
+from standwise.errors import InputError
 
 if TYPE_CHECKING:
     from standwise.execution import Compute
@@ -19,20 +21,45 @@ Plots = Annotated[
     Path | None, Parameter(help="Measure the plots of this sheet or layer instead of cells.")
 ]
 Cell = Annotated[float, Parameter(help="Cell size in metres.")]
-Crs = Annotated[str | None, Parameter(help="The CRS of inputs that carry none, as EPSG:2154.")]
-Heights = Annotated[
-    Literal["elevation", "above-ground"],
-    Parameter(help="What Z holds; above-ground takes it as it is."),
-]
-Ground = Annotated[
-    str,
-    Parameter(
-        help="auto classifies the ground where the files' is lacking or wrong. "
-        "Or delivered, classify, or terrain rasters: a file, folder or quoted pattern."
-    ),
-]
+Repeated = Annotated[list[str] | None, Parameter(negative="")]
 Cutoff = Annotated[float, Parameter(help="Canopy returns are those above this height, in metres.")]
 Ceiling = Annotated[float, Parameter(help="Returns higher than this many metres are noise.")]
+
+
+def listed(text: str | None) -> list[str]:
+    """The names between commas."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def assignments(given: list[str] | None, example: str) -> dict[str, list[str]]:
+    """The values that each name is given, by options that read NAME=VALUE."""
+    values: dict[str, list[str]] = {}
+    for text in given or ():
+        name, sign, value = text.partition("=")
+        if not sign:
+            raise InputError(f"Write '{text}' with an equals sign, as in {example}.")
+        values.setdefault(name.strip(), []).append(value.strip())
+    return values
+
+
+@Parameter(name="*", group="Reading the lidar")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    crs: str | None = None
+    """The CRS of inputs that carry none, as EPSG:2154."""
+    heights: Literal["elevation", "above-ground"] = "elevation"
+    """What Z holds; above-ground takes it as it is."""
+    ground: str = "auto"
+    """auto (classifies where it must), delivered, classify, or a path of terrain rasters."""
+    classes: Repeated = None
+    """Class numbers in place of the usual ones, as ground=2,8. Repeat it for open or ignore."""
+
+    def arguments(self) -> dict[str, Any]:
+        classes = {
+            role: [int(it) if it.isdecimal() else it for it in listed(",".join(numbers))]
+            for role, numbers in assignments(self.classes, "ground=2,8").items()
+        }
+        return vars(self) | {"classes": classes}
 
 
 @Parameter(name="*", group="Computing")
@@ -59,4 +86,4 @@ class Computing:
             yield compute
 
 
-HERE = Computing()
+AS_DELIVERED, HERE = Reading(), Computing()

@@ -33,8 +33,7 @@ def plan(
     seed: int = 0,
     metrics: Metrics = None,
     cell: Cell = 20,
-    crs: options.Crs = None,
-    heights: options.Heights = "elevation",
+    reading: options.Reading = options.AS_DELIVERED,
     computing: options.Computing = options.HERE,
 ) -> None:
     """Place field plots: a probability sample spread over the forest's structure and extent.
@@ -67,10 +66,9 @@ def plan(
         roads=roads,
         reach_m=reach,
         seed=seed,
-        metrics=_names(metrics),
+        metrics=options.listed(metrics),
         cell_m=cell,
-        crs=crs,
-        heights=heights,
+        **reading.arguments(),
         compute=computing.compute(),
     )
     tell_notes(results.notes)
@@ -89,8 +87,7 @@ def delineate(
     lines: Annotated[list[Path] | None, Parameter(negative="")] = None,
     metrics: Metrics = None,
     cell: Cell = 20,
-    crs: options.Crs = None,
-    heights: options.Heights = "elevation",
+    reading: options.Reading = options.AS_DELIVERED,
     computing: options.Computing = options.HERE,
 ) -> None:
     """Draw stands: compact polygons of even height, cover and roughness.
@@ -115,10 +112,9 @@ def delineate(
         min_ha=min_ha,
         mask=mask,
         lines=lines or (),
-        metrics=_names(metrics),
+        metrics=options.listed(metrics),
         cell_m=cell,
-        crs=crs,
-        heights=heights,
+        **reading.arguments(),
         compute=computing.compute(),
     )
     tell_notes(results.notes)
@@ -127,7 +123,3 @@ def delineate(
         f"Wrote {out / 'stands.gpkg'}: {counted(len(area), 'stand')} of {area.min():,.2f} to "
         f"{area.max():,.2f} ha, with a mean of {area.mean():,.2f}."
     )
-
-
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in text.split(",")] if text else []

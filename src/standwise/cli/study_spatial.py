@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from standwise.cli.options import listed
 from standwise.errors import InputError
 
 _SEVERAL = Parameter(consume_multiple=True, negative=())
@@ -60,7 +61,7 @@ def spatial(
                 "To resample your own data, give --table, --response and --predictors together, "
                 "and leave out --data, which chooses a simulation."
             )
-        names = [name for listed in predictors for name in listed.split(",") if name]
+        names = listed(",".join(predictors))
         population = read_population(table, response, names, coordinates)
     results = study_spatial(
         out,

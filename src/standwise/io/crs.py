@@ -1,9 +1,11 @@
-"""One projected CRS for a set of files."""
+"""Coordinate systems: their names and units, and the one that a set of files shares."""
 
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 
@@ -11,6 +13,7 @@ from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.crs import Reference, split_crs, unit_of
 
+LONGITUDE_LATITUDE = "EPSG:4326"
 SAME_PLACE_M = 0.01
 MAX_STRETCH = 1.02
 
@@ -91,3 +94,28 @@ def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]
                 f"The CRS of {file_names(paths)} is {crs.name}, which makes areas there "
                 f"{stretch**2:.2f} times too large. {cure}"
             )
+
+
+def describe_crs(crs: str | CRS | None) -> str:
+    """A short name for people.
+
+    >>> describe_crs("EPSG:31983")
+    'SIRGAS 2000 / UTM zone 23S (EPSG:31983)'
+    """
+    if crs is None:
+        return "no CRS"
+    parsed = parse_crs(crs)
+    code = parsed.to_authority(min_confidence=90)
+    return f"{parsed.name} ({':'.join(code)})" if code else parsed.name
+
+
+def unit_m(crs: str | None) -> float:
+    """Metres in one unit of a projected CRS; coordinates without one are taken as metres."""
+    return unit_of(parse_crs(crs)) if crs else 1.0
+
+
+def move_points(x: NDArray, y: NDArray, source: str | None, goal: str | None) -> NDArray:
+    """The x and y in another CRS, as two rows."""
+    if source is None or goal is None or CRS(source).equals(goal):
+        return np.array([x, y])
+    return np.array(Transformer.from_crs(source, goal, always_xy=True).transform(x, y))

@@ -14,6 +14,10 @@ from standwise.notes import listing
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
+def as_paths(given: Paths) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
+
 def find_files(
     sources: Paths, suffixes: Sequence[str], kind: str, nested: bool = False
 ) -> list[Path]:
@@ -21,11 +25,10 @@ def find_files(
 
     With ``nested``, a folder includes its sub-folders, less hidden ones and our own results.
     """
-    listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    if not listed:
+    if not (listed := as_paths(sources)):
         raise InputError(f"No {kind} files were given. Give files, folders or patterns.")
     found: dict[Path, Path] = {}
-    for source in map(Path, listed):
+    for source in listed:
         files = _expand(source.expanduser(), suffixes)
         if nested and source.expanduser().is_dir():
             files += _in_sub_folders(source.expanduser(), suffixes)

@@ -6,7 +6,7 @@ extent becomes a sparse tiled GeoTIFF without overviews, whose empty tiles take 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from rasterio.io import DatasetWriter
 
 Block = tuple[Grid, NDArray[np.float32]]
-Units = Mapping[str, str] | Sequence[str] | None
 Tile = tuple[int, int]
 CellRows = tuple[NDArray, NDArray, NDArray]
 """The rows and columns of some cells, and their ``[bands, cells]``."""
@@ -36,12 +35,9 @@ _COMPRESSED = {"compress": "deflate", "sparse_ok": True, "bigtiff": "if_safer"}
 
 
 def write_raster(
-    path: Path, grid: Grid, names: Sequence[str], blocks: Iterable[Block], units: Units = None
+    path: Path, grid: Grid, names: Sequence[str], blocks: Iterable[Block], units: Sequence[str] = ()
 ) -> None:
-    """Write blocks of ``[bands, rows, columns]``, in any order. NaN is no data.
-
-    ``units`` has one per band, or maps names to them.
-    """
+    """Write blocks of ``[bands, rows, columns]``, in any order. NaN is no data."""
     import rasterio
     from rasterio._err import CPLE_BaseError
     from rasterio.shutil import copy
@@ -53,13 +49,11 @@ def write_raster(
             f"{path.name} would have {grid.rows:,} by {grid.columns:,} cells, more than a "
             "raster can index. Use larger cells, or run distant areas on their own."
         )
-    if isinstance(units, Mapping):
-        units = [units.get(name, "") for name in names]
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{path.name}.part")
     try:
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), _create(scratch, grid, names, side) as raster:
-            if units is not None:
+            if units:
                 raster.units = tuple(units)
             filled = _gather(raster, grid, blocks, side)
             if tiles <= COG_TILES_PER_FILLED * max(len(filled), 2):

@@ -1,8 +1,7 @@
 """Tables as an Excel workbook in which text stays text."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +13,18 @@ from xlsxwriter.worksheet import Worksheet
 
 MAX_ROWS = 10_000
 """Leave a longer table to its CSV file: a worksheet takes about a second for 200,000 cells."""
-SHEET_ROWS = 1_048_575
-"""Excel's limit, less the header."""
-MAX_NAME_LENGTH = 31
 
 
-def write_workbook(
-    path: str | Path, tables: Mapping[str, pd.DataFrame], max_rows: int = SHEET_ROWS
-) -> None:
-    """Write a worksheet for each table, without its index.
-
-    A table with more than ``max_rows`` rows continues on further worksheets, named ``NAME (2)`` and
-    so on. Missing numbers are empty cells.
-    """
+def write_workbook(path: str | Path, tables: Mapping[str, pd.DataFrame]) -> None:
+    """Write a worksheet for each table, without its index. Missing numbers are empty cells."""
     try:
         with Workbook(path, {"in_memory": True}) as workbook:
-            for name, table in _pages(tables, max_rows):
+            for name, table in tables.items():
                 worksheet = _lay_out(workbook, name, table)
                 for position, (_, column) in enumerate(table.items()):
                     _write_column(worksheet, position, column)
     except FileCreateError as error:
         raise error.args[0] from None
-
-
-def _pages(tables: Mapping[str, pd.DataFrame], max_rows: int) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Worksheets under names that Excel accepts and can tell apart."""
-    taken: set[str] = set()
-    for title, table in tables.items():
-        base = re.sub(r"[\[\]:*?/\\']", "_", title) or "Sheet"
-        number = 1
-        for start in range(0, max(len(table), 1), max_rows):
-            name = base[:MAX_NAME_LENGTH]
-            while name.casefold() in taken:
-                number += 1
-                name = f"{base[: MAX_NAME_LENGTH - 6]} ({number})"
-            taken.add(name.casefold())
-            yield name, table.iloc[start : start + max_rows]
 
 
 def _lay_out(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksheet:

@@ -7,10 +7,9 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 from numpy.typing import NDArray
-from pyproj import CRS, Transformer
 
 from standwise.grid import Cells
-from standwise.io.sheets.placement import unit_m
+from standwise.io.crs import move_points, unit_m
 from standwise.sources.source import PlotValues
 
 NARROW_M = 15.0
@@ -39,13 +38,6 @@ class Columns:
         x, y = xy_m if np.isfinite(xy_m).all() else cells.centres_m().T + 1e8
         table = self.of_stands.reset_index(drop=True).reindex(stand).reset_index(drop=True)
         return table.assign(x=x, y=y, area_m2=grid.cell_area_m2)
-
-
-def move_points(x: NDArray, y: NDArray, source: str | None, goal: str | None) -> NDArray:
-    """The x and y in another CRS, as two rows."""
-    if source is None or goal is None or CRS(source).equals(goal):
-        return np.array([x, y])
-    return np.array(Transformer.from_crs(source, goal, always_xy=True).transform(x, y))
 
 
 def plots_in(crs: str | None, plots: pd.DataFrame, own_crs: str | None) -> pd.DataFrame:

@@ -8,10 +8,10 @@ import shapely
 from scipy import sparse
 
 from standwise.grid import Cells, Grid
+from standwise.io.crs import move_points
 from standwise.io.images import read_pixels
 from standwise.models.areas.cutting import Geometries, cell_shares
 from standwise.models.frame import Floats, Indices
-from standwise.sources.columns import move_points
 
 LEAST_COVERED = 0.5
 TILE_PIXELS, TILE_VALUES = 512, 2**22

@@ -10,12 +10,14 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.execution import Compute
-from standwise.io.sheets.sheet import SheetFile
-from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
+from standwise.io.files import Paths, as_paths
+from standwise.io.las.classes import Classes
+from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import protect_inputs, staged
 from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, listing
+from standwise.project.field import StandSettings
 from standwise.sources.clouds.source import Clouds
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.sources.opening import open_source
@@ -24,8 +26,8 @@ from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.delivery.deliver import deliver
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
-from standwise.workflow.inputs.names import client_columns, stand_numbers, stand_texts
-from standwise.workflow.inputs.reading import Estate, mask_errors
+from standwise.workflow.inputs.names import stand_numbers, stand_texts
+from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
 from standwise.workflow.results import Results, Stopwatch, write_record
 from standwise.workflow.saved import load_model
@@ -42,7 +44,7 @@ NO_TERRAIN = (
 
 def apply(
     model: str | Path,
-    lidar: Sequence[str | Path],
+    lidar: Paths,
     out: str | Path,
     *,
     stands: str | Path | None = None,
@@ -53,9 +55,10 @@ def apply(
     mask_where: Mapping[str, Any] | None = None,
     crs: str | None = None,
     heights: str = "elevation",
-    ground: str | Path = "auto",
+    ground: Paths = "auto",
+    classes: Classes | None = None,
     bands: Sequence[str] = (),
-    covariates: Sequence[str | Path] = (),
+    covariates: Paths = (),
     units: str | None = None,
     name: str | None = None,
     compute: Compute | None = None,
@@ -67,34 +70,24 @@ def apply(
     features, as in ``{"OWNER": [1, 5]}``; without a ``mask``, the latter are those of ``stands``.
     """
     watch, findings, out, compute = Stopwatch(), Findings(), Path(out), compute or Compute()
-    saved, lidar = (
-        _shown_as(load_model(model), units, name),
-        [lidar] if isinstance(lidar, str | Path) else lidar,
-    )
-    mask = mask or (stands if mask_where else None)
-    stand_file = _features(stands, stands_where, "stands")
-    mask_file = _features(mask, mask_where, "mask")
+    saved, lidar = _shown_as(load_model(model), units, name), as_paths(lidar)
+    areas = _stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
-    reading = {"heights": heights, "ground": ground, "ceiling_m": saved.ceiling_m}
-    source = open_source(lidar, out, compute, crs, bands, saved.options, **reading)
+    reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
+    measuring = {"bands": bands, "options": saved.options, "ceiling_m": saved.ceiling_m}
+    source = open_source(lidar, out, compute, **reading | measuring)  # type: ignore[arg-type]
     if isinstance(source, Clouds):
         source = _clouds_for(saved, source, findings)
     else:
         source = _rasters_for(saved, source, findings)
-    target = replace(source.target, default_crs=crs)
-    sheet = stand_file and read_stands(stand_file, stand_id, stand_group, target, findings)
-    outline = read_mask(mask_file, target, findings) if mask_file else None
-    if sheet and mask_file and outline is not None:
-        findings.errors += mask_errors(mask_file.path, outline, sheet)
-    paths = list(map(Path, [covariates] if isinstance(covariates, str | Path) else covariates))
+    target, paths = source.target.of_command(crs), as_paths(covariates)
+    sheet, outline = read_areas(areas, target, findings)
     with findings.attempt():
         how = saved.inventory.plots_, paths, target, source.unit_m, findings
         rasters = covariates_for(saved.covariates, *how)
     findings.raise_errors()
-    estate = Estate(None, _columns(saved, sheet or None), None, outline, covariates=rasters)
-    if sheet:
-        estate = replace(estate, stands=sheet.stands, client_columns=client_columns(sheet))
+    estate = replace(Estate.of(None, _columns(saved, sheet), sheet, outline), covariates=rasters)
     watch.lap("check")
     files = [Path(path) for path in (model, stands, mask, *paths) if path]
     protect_inputs(out, ["stands.gpkg", "stands.csv"] if stands else [], files)
@@ -103,23 +96,34 @@ def apply(
         watch.lap("measure_cells")
         findings.note(*source.notes)
         results = deliver(folder, saved, Path(model), estate, findings.notes, out, compute, watch)
-        settings: dict[str, Any] = {"model": model, "lidar": list(lidar), "ground": ground}
-        settings |= {"stands": stands, "stand_id": stand_id}
-        settings |= {"stand_group": stand_group, "mask": mask, "crs": crs, "heights": heights}
-        settings |= {"covariates": [*paths], "units": saved.presentation.units}
-        settings |= {"stands_where": stands_where, "mask_where": mask_where}
+        settings = {"model": model, "lidar": lidar, **reading, "covariates": paths}
+        settings |= {"stands": stands, "stand_id": stand_id, "stand_group": stand_group}
+        settings |= {"stands_where": stands_where, "mask": mask, "mask_where": mask_where}
+        settings |= {"units": saved.presentation.units}
         told = results.notes, saved.presentation.equations
         write_record(folder / "run.json", settings, [*files, *source.paths], source, watch, *told)
     return replace(results, folder=out)
 
 
-def _features(
-    path: str | Path | None, where: Mapping[str, Any] | None, role: str
-) -> SheetFile | None:
-    if where and not path:
+def _stand_settings(
+    stands: str | Path | None,
+    stand_id: str,
+    group: str | None,
+    where: Mapping[str, Any] | None,
+    mask: str | Path | None,
+    mask_where: Mapping[str, Any] | None,
+) -> StandSettings | None:
+    """The arguments as a project would have them."""
+    if (where and not stands) or (mask_where and not (mask or stands)):
+        role = "stands" if where else "mask"
         raise InputError(f"Features of the {role} are chosen, but no {role} file is given.")
-    values = {name: list(map(str, np.ravel(it))) for name, it in (where or {}).items()}
-    return SheetFile(Path(path), where=values) if path else None
+    where, mask_where = (
+        {name: list(map(str, np.ravel(it))) for name, it in (chosen or {}).items()}
+        for chosen in (where, mask_where)
+    )
+    given = {"file": stands, "id": stand_id, "group": stands and group, "where": where}
+    given |= {"mask": mask, "mask_where": mask_where}
+    return StandSettings.model_validate(given) if stands or mask else None
 
 
 def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedModel:

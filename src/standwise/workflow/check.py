@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from standwise.attributes import Attribute
 from standwise.field.attributes import given_by, sum_trees
-from standwise.io.sheets.placement import describe_crs
+from standwise.io.crs import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.sources.columns import plot_outlines

@@ -11,19 +11,17 @@ import shapely
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Cells
+from standwise.io.files import Paths, as_paths
+from standwise.io.las.classes import Classes
 from standwise.io.outputs import write_stands
 from standwise.io.raster import cell_table
+from standwise.io.sheets.lines import read_lines
 from standwise.io.staging import protect_edits, protect_inputs, staged
 from standwise.notes import Findings
 from standwise.planning.stands import DrawnStands, draw_stands
 from standwise.progress import announce
 from standwise.sources.source import Lidar
-from standwise.workflow.forest import (
-    blocks_of,
-    open_forest,
-    read_area,
-    read_lines_on,
-)
+from standwise.workflow.inputs.planning import blocks_of, open_forest, read_area
 from standwise.workflow.results import Results
 
 MIN_HA = 0.5
@@ -32,17 +30,19 @@ FEWEST_CELLS = 4
 
 
 def delineate(
-    lidar: str | Path | Sequence[str | Path],
+    lidar: Paths,
     out: str | Path,
     *,
     mean_ha: float = 5,
     min_ha: float | None = None,
     mask: str | Path | None = None,
-    lines: str | Path | Sequence[str | Path] = (),
+    lines: Paths = (),
     metrics: Sequence[str] = (),
     cell_m: float = 20,
     crs: str | None = None,
     heights: str = "elevation",
+    ground: Paths = "auto",
+    classes: Classes | None = None,
     compute: Compute | None = None,
 ) -> Results:
     """Draw stands from point clouds or metric rasters, and write ``stands.gpkg`` to ``out``.
@@ -57,10 +57,12 @@ def delineate(
             f"The stands' least size is {min_ha:g} ha and their mean {mean_ha:g} ha, but the least "
             "must be above 0 and below the mean."
         )
-    source, names = open_forest(lidar, out, crs, heights, metrics, compute)
-    area = read_area([mask], source, crs, findings)
-    lines = [lines] if isinstance(lines, str | Path) else lines
-    dividers = [read_lines_on(path, source, crs, findings) for path in lines]
+    reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
+    source, names = open_forest(lidar, out, metrics, compute, **reading)
+    target = source.target.of_command(crs)
+    area = read_area([mask], target, findings)
+    lines = as_paths(lines)
+    dividers = [read_lines(path, target, findings) for path in lines]
     findings.raise_errors()
     inputs = [Path(path) for path in (mask, *lines) if path] + source.paths
     protect_inputs(out, ["stands.gpkg"], inputs)

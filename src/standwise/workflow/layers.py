@@ -6,6 +6,7 @@ from pathlib import Path
 from standwise.execution import Compute
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M, open_lidar
+from standwise.io.las.classes import Classes
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.layers import DEFAULT_PAIR, LAYER_INDICES, find_pair
 from standwise.lidar.metrics import MetricOptions
@@ -23,13 +24,14 @@ def map_layers(
     crs: str | None = None,
     heights: str = "elevation",
     ground: Paths = "auto",
+    classes: Classes | None = None,
     ceiling_m: float = CEILING_M,
     compute: Compute | None = None,
 ) -> MeasuredCells:
     """Write ``layers.tif``, with a band for each layer index, to the folder ``out``."""
     pair = find_pair(families or DEFAULT_PAIR, compiled=True)
     options, out = MetricOptions(cutoff_m, families=pair.names), Path(out)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
     with staged(out, "layers") as folder:
         cache = cache_folder(out) / "layers"

@@ -9,6 +9,7 @@ import pandas as pd
 from standwise.execution import Compute
 from standwise.io.files import Paths
 from standwise.io.las.catalog import CEILING_M
+from standwise.io.las.classes import Classes
 from standwise.io.outputs import numbered_stems, write_tables
 from standwise.io.staging import staged
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
@@ -44,6 +45,7 @@ def plot_layers(
     crs: str | None = None,
     heights: str = "elevation",
     ground: Paths = "auto",
+    classes: Classes | None = None,
     ceiling_m: float = CEILING_M,
     compute: Compute | None = None,
 ) -> PlotLayers:
@@ -56,7 +58,7 @@ def plot_layers(
     names = find_pair(families or DEFAULT_PAIR).names
     pool = [*FAMILIES, *(find_family(name).name for name in candidates)]
     cutoff_m, out = MetricOptions(cutoff_m).cutoff_m, Path(out)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground)
+    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
     with staged(out, "plot-layers", [Path(plots)]) as folder:

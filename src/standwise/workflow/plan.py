@@ -1,7 +1,6 @@
 """``standwise plan``: where to put the field plots."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -14,9 +13,13 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Grid
+from standwise.io.crs import LONGITUDE_LATITUDE
+from standwise.io.files import Paths
+from standwise.io.las.classes import Classes
 from standwise.io.outputs import write_points, write_tables
 from standwise.io.sheets.columns import PLOTS
-from standwise.io.sheets.placement import LONGITUDE_LATITUDE
+from standwise.io.sheets.lines import read_lines
+from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import plots_of
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
@@ -26,12 +29,7 @@ from standwise.planning.cover import centres_within
 from standwise.planning.plots import CellPool, PlotSample, place_plots, pool_size
 from standwise.report.plan import PlanContent, write_plan
 from standwise.sources.source import Lidar
-from standwise.workflow.forest import (
-    blocks_of,
-    open_forest,
-    read_area,
-    read_lines_on,
-)
+from standwise.workflow.inputs.planning import blocks_of, open_forest, read_area
 from standwise.workflow.results import Results
 
 REACH_M = 200.0
@@ -41,7 +39,7 @@ FILES = ("planned_plots.csv", "planned_plots.gpkg", "planned_plots.gpx", "plan.h
 
 
 def plan(
-    lidar: str | Path | Sequence[str | Path],
+    lidar: Paths,
     out: str | Path,
     plots: int,
     *,
@@ -55,6 +53,8 @@ def plan(
     cell_m: float = 20,
     crs: str | None = None,
     heights: str = "elevation",
+    ground: Paths = "auto",
+    classes: Classes | None = None,
     compute: Compute | None = None,
 ) -> Results:
     """Place new plots on point clouds or metric rasters, and write ``planned_plots.*`` to ``out``.
@@ -64,13 +64,15 @@ def plan(
     """
     _check_request(plots, roads, reach_m, seed)
     findings, out, rng = Findings(), Path(out), np.random.default_rng(seed)
-    source, names = open_forest(lidar, out, crs, heights, metrics, compute)
+    reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
+    source, names = open_forest(lidar, out, metrics, compute, **reading)
+    target = source.target.of_command(crs)
     reach_m = reach_m or REACH_M
-    area = read_area([stands, mask], source, crs, findings)
+    area = read_area([stands, mask], target, findings)
     reach = None
     if roads:
-        reach = shapely.buffer(read_lines_on(roads, source, crs, findings), reach_m / source.unit_m)
-    old = _read_existing(existing, source, crs, findings)
+        reach = shapely.buffer(read_lines(Path(roads), target, findings), reach_m / source.unit_m)
+    old = _read_existing(existing, target, findings)
     findings.raise_errors()
     inputs = [Path(path) for path in (stands, mask, existing, roads) if path]
     protect_inputs(out, FILES, inputs)
@@ -113,14 +115,11 @@ def _check_request(plots: int, roads: object, reach_m: float | None, seed: int) 
         raise InputError(f"The seed is {seed}, but it must not be negative.")
 
 
-def _read_existing(
-    path: str | Path | None, lidar: Lidar, crs: str | None, findings: Findings
-) -> pd.DataFrame:
+def _read_existing(path: str | Path | None, target: Target, findings: Findings) -> pd.DataFrame:
     """The ``x`` and ``y`` of each plot. They need no size."""
     if path is None:
         return pd.DataFrame({"x": [], "y": []})
     sheet = read_sheet(SheetFile(Path(path)), PLOTS, findings)
-    target = replace(lidar.target, default_crs=crs)
     return plots_of(sheet, target, findings, default_area_m2=400).plots[["x", "y"]]
 
 

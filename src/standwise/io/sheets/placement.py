@@ -1,7 +1,7 @@
 """Coordinate systems of plots and stands, and the usual ways in which they go wrong."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from standwise.errors import InputError
-from standwise.io.crs import parse_crs
+from standwise.io.crs import LONGITUDE_LATITUDE, describe_crs, parse_crs
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
-
-LONGITUDE_LATITUDE = "EPSG:4326"
 
 
 @dataclass(frozen=True)
@@ -30,24 +28,12 @@ class Target:
     """Where the lidar is, by its headers."""
     headers_hold: Callable[[], bool] = lambda: True
     """Whether the returns do lie there; slow, and so asked only before refusing a file."""
+    has_project: bool = True
+    """Whether a cure is a line of a project file, and not an option of a command."""
 
-
-def describe_crs(crs: str | CRS | None) -> str:
-    """A short name for people.
-
-    >>> describe_crs("EPSG:31983")
-    'SIRGAS 2000 / UTM zone 23S (EPSG:31983)'
-    """
-    if crs is None:
-        return "no CRS"
-    parsed = parse_crs(crs)
-    code = parsed.to_authority(min_confidence=90)
-    return f"{parsed.name} ({':'.join(code)})" if code else parsed.name
-
-
-def unit_m(crs: str | None) -> float:
-    """Metres in one unit of a projected CRS; coordinates without one are taken as metres."""
-    return parse_crs(crs).axis_info[0].unit_conversion_factor if crs else 1.0
+    def of_command(self, crs: str | None) -> "Target":
+        """For files that are named beside ``--crs``."""
+        return replace(self, default_crs=crs, has_project=False)
 
 
 def stated_crs(sheet: Sheet) -> CRS | None:
@@ -67,7 +53,7 @@ def place(
     crs = crs or (parse_crs(default) if default else None)
     given = np.asarray(shapes, dtype=object)
     if crs is not None and crs.is_geographic:
-        _check_degrees(sheet, given, crs)
+        _check_degrees(sheet, given, crs, target)
     goal = parse_crs(target.crs) if target.crs else _measurable(crs, given)
     moved = _reproject(sheet, given, crs, goal)
     if crs is not None and crs.is_geographic:
@@ -78,7 +64,7 @@ def place(
     elif moved is given and _look_like_degrees(given):
         doubt = (
             f"{sheet.name}: the coordinates look like degrees, but are not read so. If they are, "
-            f'set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
+            f"{_how_to_set_crs(sheet, target, LONGITUDE_LATITUDE)}."
         )
         findings.advise(doubt)
     if moved is not given and describe_crs(crs) != describe_crs(goal):
@@ -93,14 +79,14 @@ def _look_like_degrees(shapes: NDArray) -> bool:
     return len(points) > 0 and np.abs(points).max() <= 180 and np.ptp(points, axis=0).max() < 10
 
 
-def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS) -> None:
+def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS, target: Target) -> None:
     reach = np.abs(shapely.bounds(shapes))
     wrong = (reach[:, [0, 2]].max(axis=1) > 360) | (reach[:, [1, 3]].max(axis=1) > 90)
     sheet.refuse(
         pd.Series(wrong, index=sheet.cells.index),
         None,
         f"the coordinates are not a longitude and a latitude, as {describe_crs(crs)} needs. They "
-        f"may be swapped; if they are in another system, set crs in {_section(sheet)}.",
+        f"may be swapped; if they are in another system, {_how_to_set_crs(sheet, target)}.",
     )
 
 
@@ -148,7 +134,7 @@ def _reproject(sheet: Sheet, shapes: NDArray, crs: CRS | None, goal: CRS | None)
     except ProjError as error:
         raise InputError(
             f"{sheet.name} cannot be reprojected from {describe_crs(crs)} to {describe_crs(goal)}. "
-            f"Set its true crs in {_section(sheet)}."
+            "Check its CRS."
         ) from error
 
     def move(xy: NDArray) -> NDArray:
@@ -194,9 +180,9 @@ def _check_overlap(
 
 def _no_overlap(sheet: Sheet, shapes: NDArray, crs: CRS | None, target: Target) -> str:
     bounds = shapely.total_bounds(shapes)
-    cure = f"Set the file's true crs in {_section(sheet)}, or check the lidar files."
+    cure = f"Check the lidar files, or {_how_to_set_crs(sheet, target)}."
     if _look_like_degrees(shapes):
-        cure = f'These look like degrees: set crs = "{LONGITUDE_LATITUDE}" in {_section(sheet)}.'
+        cure = f"These look like degrees: {_how_to_set_crs(sheet, target, LONGITUDE_LATITUDE)}."
     return (
         f"{sheet.name}: nothing in it lies on the lidar. Read as {describe_crs(crs)}, it spans "
         f"{_span(bounds)}, and the lidar spans {_span(shapely.bounds(target.footprint))}. {cure}"
@@ -208,5 +194,9 @@ def _span(bounds: NDArray) -> str:
     return f"X {west} to {east} and Y {south} to {north}"
 
 
-def _section(sheet: Sheet) -> str:
-    return "[stands] as mask_crs" if sheet.layout.section == "mask" else f"[{sheet.layout.section}]"
+def _how_to_set_crs(sheet: Sheet, target: Target, crs: str = "EPSG:...") -> str:
+    if not target.has_project:
+        return f"save the file with its true CRS; if it can hold none, give --crs {crs}"
+    if sheet.layout.section == "mask":
+        return f'set mask_crs = "{crs}" in [stands]'
+    return f'set crs = "{crs}" in [{sheet.layout.section}]'

@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
-from standwise.io.crs import parse_crs
+from standwise.io.crs import LONGITUDE_LATITUDE, parse_crs
 from standwise.io.sheets.coordinates import (
     angles,
     corner_columns,
@@ -17,7 +17,7 @@ from standwise.io.sheets.coordinates import (
 )
 from standwise.io.sheets.names import key
 from standwise.io.sheets.numerals import MISSING
-from standwise.io.sheets.placement import LONGITUDE_LATITUDE, Target, stated_crs
+from standwise.io.sheets.placement import Target, stated_crs
 from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.stands import repaired_polygons
 from standwise.notes import Findings, listing

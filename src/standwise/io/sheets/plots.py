@@ -8,11 +8,12 @@ from pathlib import Path
 import pandas as pd
 import shapely
 
+from standwise.io.crs import unit_m
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.coordinates import has_corner_rows
 from standwise.io.sheets.ids import likely_cause
 from standwise.io.sheets.names import key, toml_text
-from standwise.io.sheets.placement import Target, place, unit_m
+from standwise.io.sheets.placement import Target, place
 from standwise.io.sheets.plot_shapes import check_rounding, from_corner_rows, plot_shapes
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.selection import as_dates, visit_line
@@ -54,7 +55,7 @@ def read_plots(
     """
     findings = Findings()
     sheet = read_sheet(SheetFile(Path(path), columns or {}), PLOTS, findings)
-    read = plots_of(sheet, Target(to_crs, crs, footprint, headers_hold), findings)
+    read = plots_of(sheet, Target(to_crs, None, footprint, headers_hold).of_command(crs), findings)
     findings.raise_errors()
     return Survey(read.plots, None, read.crs, tuple(findings.notes))
 

@@ -8,10 +8,11 @@ import pandas as pd
 import shapely
 
 from standwise.errors import InputError
+from standwise.io.crs import unit_m
 from standwise.io.sheets.ids import joined_ids
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import as_list
-from standwise.io.sheets.placement import Target, place, stated_crs, unit_m
+from standwise.io.sheets.placement import Target, place, stated_crs
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile, one_spelling
 from standwise.io.sheets.tables import MAPS
@@ -48,7 +49,7 @@ def read_stands(
 ) -> StandSheet:
     """Valid polygons in the target's CRS, one row for each id."""
     sheet = _read_polygons(source, STANDS, findings)
-    headers = [_column(sheet, name, "id") for name in as_list(id_column) or [""]]
+    headers = [_column(sheet, name, "id", target) for name in as_list(id_column) or [""]]
     if len(headers) > 1:
         joined = joined_ids(sheet, headers)
         sheet, headers = replace(sheet, cells=sheet.cells.join(joined)), [joined.name]
@@ -61,7 +62,9 @@ def read_stands(
     merged = _valid(shapes).groupby(ids, sort=False).agg(_united)
     table = _own_columns(sheet, ids).assign(stand_id=merged.index)
     if group:
-        groups = one_spelling(sheet.cells[_column(sheet, group, "group")]).replace("", "(none)")
+        groups = one_spelling(sheet.cells[_column(sheet, group, "group", target)]).replace(
+            "", "(none)"
+        )
         table["group"] = _by_stand(sheet, ids, groups)
     table = table[["stand_id", *table.columns.drop("stand_id")]].reset_index(drop=True)
     stands = gpd.GeoDataFrame(table, geometry=merged.to_numpy(), crs=crs)
@@ -116,10 +119,12 @@ def _read_polygons(source: SheetFile, layout: SheetLayout, findings: Findings) -
     )
 
 
-def _column(sheet: Sheet, name: str, setting: str) -> str:
+def _column(sheet: Sheet, name: str, setting: str, target: Target) -> str:
     if sheet.cells.columns.empty:
         raise InputError(f"{sheet.name} has no columns. A shapefile needs its .dbf beside it.")
-    return sheet.header(name, f"{setting} in [stands]")
+    return sheet.header(
+        name, f"{setting} in [stands]" if target.has_project else f"--stand-{setting}"
+    )
 
 
 def _ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:

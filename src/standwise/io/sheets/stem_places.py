@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from standwise.io.sheets.placement import Target, place, stated_crs, unit_m
+from standwise.io.crs import unit_m
+from standwise.io.sheets.placement import Target, place, stated_crs
 from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings

@@ -21,6 +21,7 @@ from standwise.inventory.estimates import TERRAIN, Estimates, estimate_areas
 from standwise.inventory.kept import digest
 from standwise.inventory.model import DENSITY
 from standwise.inventory.validation import Validation
+from standwise.io.crs import LONGITUDE_LATITUDE, move_points
 from standwise.io.files import fingerprint
 from standwise.io.fvs import open_fvs
 from standwise.io.fvs_sites import stand_sites
@@ -32,7 +33,7 @@ from standwise.models.areas import Land
 from standwise.notes import Note, listing
 from standwise.report.content import Profile
 from standwise.report.page import write_report
-from standwise.sources.columns import move_points, plots_in
+from standwise.sources.columns import plots_in
 from standwise.workflow.delivery.cautions import beyond_the_plots
 from standwise.workflow.delivery.long_tables import long_tables, write_batches
 from standwise.workflow.delivery.maps import map_jobs, overview
@@ -210,7 +211,7 @@ def _fvs_jobs(path: Path, model: SavedModel, estate: Estate, estimates: Estimate
         keys = {k: v for k, v in keys.items() if not isinstance(v, str) or find_name(v, stands)}
         own, inside = stand_sites(stands, **keys), stands.representative_point()
         if stands.crs and stands.crs.geodetic_crs:
-            degrees = move_points(inside.x, inside.y, stands.crs, "EPSG:4326")
+            degrees = move_points(inside.x, inside.y, stands.crs, LONGITUDE_LATITUDE)
             own["longitude"], own["latitude"] = degrees
         table = table.join(own)
     how = fvs["variant"], fvs["year"], fvs["species"], table

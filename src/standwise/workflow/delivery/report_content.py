@@ -9,7 +9,7 @@ from standwise import __version__
 from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.grid import Cells
 from standwise.inventory.estimates import Estimates
-from standwise.io.sheets.placement import describe_crs
+from standwise.io.crs import describe_crs
 from standwise.lidar.metrics import find_metric, metric_names
 from standwise.notes import Note
 from standwise.report.content import Content, Densities, Profile

@@ -13,8 +13,9 @@ from pyproj import CRS
 
 from standwise.attributes import ATTRIBUTES
 from standwise.errors import InputError
+from standwise.io.crs import describe_crs
 from standwise.io.images import ImageHeader
-from standwise.io.sheets.placement import Target, describe_crs
+from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, is_metric
 from standwise.models.frame import RESERVED
 from standwise.notes import Findings, Note, counted, listing

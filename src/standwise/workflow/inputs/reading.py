@@ -8,16 +8,19 @@ import shapely
 from geopandas import GeoDataFrame
 
 from standwise.attributes import Attribute
+from standwise.errors import InputError
 from standwise.execution import Compute
+from standwise.io.crs import unit_m
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.metric_rasters import open_rasters
-from standwise.io.sheets.placement import Target, parse_crs, unit_m
+from standwise.io.sheets.placement import Target, parse_crs
 from standwise.io.sheets.probabilities import with_probabilities
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import cache_folder, protect_inputs
 from standwise.notes import Findings, Note
 from standwise.project import Project
 from standwise.project.compare import NO_STRATA
+from standwise.project.field import StandSettings
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.source import Clouds
 from standwise.sources.columns import Columns, stands_at
@@ -45,6 +48,18 @@ class Estate:
     client_columns: pd.DataFrame | None = None
     """The stands' own, to be handed back."""
     covariates: tuple[CovariateRaster, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        lidar: Lidar | None,
+        columns: Columns,
+        sheet: StandSheet | None,
+        mask: shapely.Geometry | None,
+    ) -> "Estate":
+        if sheet is None:
+            return cls(lidar, columns, mask=mask)
+        return cls(lidar, columns, sheet.stands, mask, client_columns(sheet))
 
     @property
     def sources(self) -> list[Source]:
@@ -76,8 +91,8 @@ class Inputs:
         if (shifts := shift_plots(self.survey, clouds.catalog, *how)) is None:
             return self
         if stands is not None:
-            ids = stands["stand_id"].reset_index(drop=True).reindex(stands_at(stands, shifts.plots))
-            columns = replace(columns, of_plots=columns.of_plots.assign(stand=ids.to_numpy()))
+            labels = columns.of_stands["stand"].reindex(stands_at(stands, shifts.plots))
+            columns = replace(columns, of_plots=columns.of_plots.assign(stand=labels.to_numpy()))
         survey, estate = (
             replace(self.survey, plots=shifts.plots),
             replace(self.estate, columns=columns),
@@ -127,7 +142,7 @@ def gather_inputs(
             protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
     with findings.attempt():
         lidar = _open_lidar(project, compute or Compute(), findings)
-    target = replace(lidar.target if lidar else Target(None, None, None), default_crs=project.crs)
+    target = replace(lidar.target if lidar else Target(), default_crs=project.crs)
     with findings.attempt():
         # Plots may bring their own metrics to rasters, and so need not lie on them.
         for_plots = target if lidar and lidar.options else replace(target, footprint=None)
@@ -138,14 +153,17 @@ def gather_inputs(
         trees, quantities = read_trees(project, plots, findings) if project.trees else (None, None)
     survey_notes = tuple(findings.notes)
     target = replace(target, crs=target.crs or (plots.crs if plots else None))
-    stands, mask = _read_areas(project, target, findings)
+    stands, mask = read_areas(project.stands, target, findings)
+    with findings.attempt():
+        if stands:
+            fvs = project.fvs
+            stand_sites(stands.stands, fvs.site_index, fvs.site_species, fvs.location)
     if plots is None:
         return None
     survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities)
     unit = lidar.unit_m if lidar else unit_m(target.crs)
-    estate = Estate(lidar, Columns(target.crs, unit, pd.DataFrame(), pd.DataFrame()), None, mask)
-    if stands:
-        estate = replace(estate, stands=stands.stands, client_columns=client_columns(stands))
+    no_columns = Columns(target.crs, unit, pd.DataFrame(), pd.DataFrame())
+    estate = Estate.of(lidar, no_columns, stands, mask)
     inputs = Inputs(
         project, survey, estate, [], {}, [*project.sheets, *(lidar.paths if lidar else ())], ()
     )
@@ -231,29 +249,21 @@ def _open_lidar(project: Project, compute: Compute, findings: Findings) -> Lidar
     return Clouds(catalog, settings.options(), cache, compute, surfaces, settings.set)
 
 
-def _read_areas(
-    project: Project, target: Target, findings: Findings
+def read_areas(
+    settings: StandSettings | None, target: Target, findings: Findings
 ) -> tuple[StandSheet | None, shapely.Geometry | None]:
-    settings, fvs = project.stands, project.fvs
     stands = mask = None
     with findings.attempt():
         if settings and settings.file:
             source = stand_file(settings)
             stands = read_stands(source, settings.id, settings.group, target, findings)
-            stand_sites(stands.stands, fvs.site_index, fvs.site_species, fvs.location)
     with findings.attempt():
         if settings and settings.mask:
-            source = mask_file(settings)
-            mask = read_mask(source, target, findings)
+            mask = read_mask(mask_file(settings), target, findings)
             shapely.prepare(mask)
-            findings.errors += mask_errors(source.path, mask, stands) if stands else []
+            if stands and not shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():
+                raise InputError(
+                    f"{settings.mask} touches no stand, so nothing would be mapped. The mask is "
+                    "the forest to keep; check the file and its CRS."
+                )
     return stands, mask
-
-
-def mask_errors(path: Path, mask: shapely.Geometry, stands: StandSheet) -> list[str]:
-    if shapely.intersects(mask, stands.stands.geometry.to_numpy()).any():
-        return []
-    return [
-        f"{path} touches no stand, so nothing would be mapped. The mask is the forest to keep; "
-        "check the file and its CRS."
-    ]

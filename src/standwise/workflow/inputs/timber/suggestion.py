@@ -7,11 +7,11 @@ import numpy as np
 import shapely
 from pyproj.exceptions import ProjError
 
+from standwise.io.crs import LONGITUDE_LATITUDE, move_points
 from standwise.io.las.crs import read_reference
-from standwise.io.sheets.placement import LONGITUDE_LATITUDE, stated_crs
+from standwise.io.sheets.placement import stated_crs
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
-from standwise.sources.columns import move_points
 from standwise.workflow.inputs.folder import LidarFolder
 
 TROPIC = 23.44
