@@ -1,7 +1,7 @@
 """What an inventory estimates. A name is parsed once, and from then on the record says it all."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -116,6 +116,16 @@ def root_of(name: str, table: Mapping[str, Attribute]) -> Attribute | None:
     return table.get(root) or table.get(re.sub(f"^({'|'.join(LAYERS)})_", "", root))
 
 
+def codes_among(wanted: Iterable[str], species: Iterable[str]) -> tuple[str, ...]:
+    """The species that a project's codes name, whatever their case.
+
+    >>> codes_among(["piab", "LADE"], ["FASY", "PIAB"])
+    ('PIAB',)
+    """
+    folded = {str(code).strip().casefold() for code in wanted}
+    return tuple(code for code in species if str(code).strip().casefold() in folded)
+
+
 def part_named(
     name: str, root: Attribute, species: Collection[str], groups: Mapping[str, Sequence[str]]
 ) -> Attribute:
@@ -159,12 +169,12 @@ def _narrowed(
     species: Collection[str],
     groups: Mapping[str, Sequence[str]],
 ) -> TreeSet:
-    codes = {code.casefold() for code in groups.get(selector, [selector])}
+    codes = groups.get(selector, [selector])
     if selector == "all":
         return trees
-    if selector in groups or codes & set(map(str.casefold, species)):
+    if selector in groups or codes_among(codes, species):
         among = species if trees.species is None else trees.species
-        return replace(trees, species=tuple(code for code in among if code.casefold() in codes))
+        return replace(trees, species=codes_among(codes, among))
     if selector == "snags":
         return replace(trees, live=False)
     if match := _RANGE.fullmatch(selector.replace(" ", "")):

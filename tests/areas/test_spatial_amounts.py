@@ -8,7 +8,7 @@ from landscapes import landscape
 from standwise import InputError, SpatialRegressor
 from standwise.models.columnwise import for_tables
 from standwise.models.scores import score
-from standwise.models.spatial.spread import Spread
+from standwise.models.spread import Spread
 
 
 def fitted(plots, observed, covariance="exponential"):

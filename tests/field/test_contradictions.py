@@ -53,13 +53,13 @@ def basal_area_only(trees, plots, metrics):
     return None, plots.join(plot_attributes(trees, plots.index)["basal_area"]), metrics
 
 
-def volume_apart(trees, plots, metrics):
+def volume_only(trees, plots, metrics):
     sums = plot_attributes(trees, plots.index)
     volume = (0.45 * sums["basal_area"] * sums["lorey_height"]).fillna(0)
-    return None, plots, metrics, volume.to_frame("volume")
+    return None, plots.assign(volume=volume), metrics
 
 
-FORMS = [as_given, without_heights, from_rasters, basal_area_only, volume_apart]
+FORMS = [as_given, without_heights, from_rasters, basal_area_only, volume_only]
 
 
 @pytest.mark.parametrize("form", FORMS)

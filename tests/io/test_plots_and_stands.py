@@ -142,7 +142,7 @@ def test_stands_and_mask_are_reprojected_from_their_layers(tmp_path):
 
 def test_a_crs_setting_overrules_a_wrong_label(tmp_path):
     path = save_layer(tmp_path / "stands.gpkg", [square(0)], "EPSG:4326", stand_id=["a"])
-    assert "set crs in [stands]" in error_of(tmp_path, crs=UTM, stands={"file": path})
+    assert '"EPSG:..." in [stands]' in error_of(tmp_path, crs=UTM, stands={"file": path})
     stands = inputs_of(tmp_path, crs=UTM, stands={"file": path, "crs": UTM}).estate.stands
     assert stands.geometry[0].equals(square(0))
 

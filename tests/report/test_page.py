@@ -14,10 +14,9 @@ from report_content import TIMBER_MEANS, make_content
 from standwise.report.maps import draw_cell_maps
 from standwise.report.numbers import attributes_of, leading_attributes
 from standwise.report.page import write_report
-from standwise.report.stand_sheets import FLAG_WORDS, distributions_of
+from standwise.report.stand_sheets import distributions_of
 from standwise.report.stand_table import hide_sizes_of_bare_stands
 from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark
-from standwise.workflow.delivery.tables import FLAGS
 
 NO_TREES = {
     "stock": None,
@@ -202,10 +201,6 @@ def test_classes_are_drawn_about_their_middles(content, shift):
     distributions = distributions_of(replace(content, stand_tables=tables))
     first = distributions.stands[0][0][2]
     assert distributions.start + (first + 0.5) * distributions.class_width == 7.5 + shift
-
-
-def test_every_flag_of_a_stand_has_words_for_its_sheet():
-    assert set(FLAG_WORDS) == set(FLAGS.values())
 
 
 def test_a_stand_without_stems_shows_no_mean_diameter(content):

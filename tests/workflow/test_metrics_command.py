@@ -87,3 +87,24 @@ def test_project_settings_become_options():
     assert (options.cover_cutoff_m, options.strata_m, options.families[0]) == (2, (1, 3), "normal")
     with pytest.raises(ValueError, match="each must be above the last"):
         LidarSettings(**given | {"strata": [3, 1]})
+
+
+@pytest.mark.parametrize(
+    "command", ["metrics", "layers", "plan --plots 3", "delineate --mean-ha 0.3"]
+)
+def test_every_command_takes_classes_and_ground(tmp_path, command, capsys):
+    path = write(tmp_path / "a.laz", forest().replace({"classification": {2: 20}}), 6)
+    arguments = [
+        *command.split(),
+        str(path),
+        "--out",
+        str(tmp_path / "out"),
+        "--ground",
+        "delivered",
+    ]
+    for classes, words in (([], "no ground returns"), (["--classes", "ground=soil"], "0 to 255")):
+        with pytest.raises(SystemExit):
+            main([*arguments, *classes])
+        assert words in capsys.readouterr().err
+    main([*arguments, "--classes", "ground=9, 20", "--classes", "ignore="])
+    assert any(not path.name.startswith(".") for path in (tmp_path / "out").iterdir())

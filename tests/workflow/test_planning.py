@@ -80,10 +80,10 @@ def test_a_seed_repeats_a_plan_and_a_filled_sheet_is_not_replaced(raster, tmp_pa
     [
         ("plan", {"plots": 12_000}, "12,000 plots cannot be placed on the 11,950 cells"),
         ("plan", {"plots": 5, "mask": "west", "roads": "road"}, "None of the forest is within 200"),
-        ("plan", {"plots": 5, "stands": "far"}, "Nothing in .*far.gpkg lies on the lidar"),
+        ("plan", {"plots": 5, "stands": "far"}, "far.gpkg: nothing in it lies on the lidar.*--crs"),
         ("plan", {"plots": 5, "stands": "void"}, "No cell with lidar"),
         ("plan", {"plots": 5, "reach_m": 50}, "needs a file of roads"),
-        ("delineate", {"mask": "far"}, "Nothing in .*far.gpkg lies on the lidar"),
+        ("delineate", {"mask": "far"}, "far.gpkg: nothing in it lies on the lidar.*--crs"),
         ("delineate", {"mask": "void"}, "too little for a stand"),
         ("delineate", {"lines": "spot"}, "holds no lines"),
         ("delineate", {"mean_ha": 1, "min_ha": 2}, "below the mean"),

@@ -130,7 +130,7 @@ def test_a_run_measures_plots_where_it_finds_them(demo, inputs, tmp_path):
 
     found = read_inputs(load_project(project)).with_plots_shifted()
     assert (stands_of(recorded) != stands_of(found.survey.plots)).any()
-    labels = inputs.estate.stands["stand_id"].tolist()
+    labels = inputs.estate.columns.of_stands["stand"].tolist()
     assert found.estate.columns.of_plots["stand"].fillna("").tolist() == [
         [*labels, ""][position] for position in stands_of(found.survey.plots)
     ]

@@ -103,3 +103,14 @@ def test_plots_with_coordinates_take_their_metrics_from_the_rasters(tmp_path):
     np.testing.assert_allclose(found[["p95", "cover"]][1:], PLOTS[["p95", "cover"]][1:], rtol=1e-6)
     (error,) = standwise.check(project(tmp_path, plots=PLOTS[["plot_id", "volume_m3_ha"]])).errors
     assert "no plot lies on the rasters" in error
+
+
+@pytest.mark.parametrize(("name", "aside"), [("V_ha", 4), ("V_pine_ha", 0), ("Vmerch_ha", 0)])
+def test_a_column_of_all_the_stock_shows_unvisited_plots(tmp_path, name, aside):
+    plots = PLOTS.rename(columns={"volume_m3_ha": name})
+    plots.loc[(plots["p95"] * plots["cover"]).nlargest(4).index, name] = 0
+    path = project(tmp_path, plots=plots)
+    path.write_text(f'{path.read_text()}\n[attributes.{name}]\nunit = "m3/ha"')
+    total, notes = whole(path)
+    assert ("Set aside" in notes) == bool(aside) == (f"{aside} plots (" in notes)
+    assert (total["mean"] == pytest.approx(TRUE_MEAN, rel=0.03)) == bool(aside)

@@ -211,3 +211,8 @@ def test_species_that_cannot_divide_the_stock(forest, tmp_path, species, words):
     groups = {"groups": {"conifers": CONIFERS}}
     project = forest_project(forest, tmp_path, trees=groups, stock={"species": species})
     assert words in standwise.check(project).errors[0]
+
+
+def test_sizes_that_would_share_a_label_are_refused(forest, tmp_path):
+    audit = standwise.check(forest_project(forest, tmp_path, stock={"sizes_cm": [20, 20.001]}))
+    assert "20 and 20.001 are all but the same" in audit.errors[0]

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, root_of
+from standwise.errors import InputError
 from standwise.field.layers import tree_layers
 
 Diameters = TypeVar("Diameters", float, np.ndarray, pd.Series)
@@ -47,7 +48,7 @@ def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFram
 
 def given_by(trees: pd.DataFrame, attributes: Iterable[Attribute]) -> list[Attribute]:
     """Those that the trees give on at least one plot."""
-    live = trees[trees["live"]] if "live" in trees else trees
+    live = trees[is_live(trees)]
     plot = pd.factorize(live["plot_id"])[0]
     return [
         one
@@ -68,9 +69,10 @@ def per_tree(trees: pd.DataFrame, column: str) -> NDArray[np.float64]:
 
 def belongs(trees: pd.DataFrame, chosen: TreeSet) -> NDArray[np.bool_]:
     """Which trees are of the set's status, species and diameters."""
-    live = trees["live"].to_numpy(bool) if "live" in trees else True
     dbh = trees["dbh_cm"].to_numpy(float).round(9)
-    members = (live == chosen.live) & ~(dbh < chosen.dbh_cm[0]) & ~(dbh >= chosen.dbh_cm[1])
+    members = (
+        (is_live(trees) == chosen.live) & ~(dbh < chosen.dbh_cm[0]) & ~(dbh >= chosen.dbh_cm[1])
+    )
     if chosen.species is not None:
         members &= trees["species"].isin(chosen.species).to_numpy()
     return members
@@ -118,3 +120,13 @@ def _among_thickest(plot: NDArray, dbh: NDArray, stems: NDArray, limit: float) -
     before = count.cumsum() - count
     thicker = before - before[np.searchsorted(plots, plots)]
     return ((limit - thicker) / np.where(count > 0, count, 1)).clip(0, 1)[member]
+
+
+def is_live(trees: pd.DataFrame) -> NDArray[np.bool_]:
+    """Without a ``live`` column, every tree is."""
+    if "live" not in trees:
+        return np.ones(len(trees), bool)
+    live = trees["live"]
+    if live.dtype != bool and len(odd := live[~live.astype(object).isin([True, False])]):
+        raise InputError(f"A tree's live is '{odd.iloc[0]}'. It must be True or False, or 1 or 0.")
+    return live.to_numpy(bool)

@@ -13,8 +13,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from standwise.attributes import codes_among
 from standwise.errors import InputError
-from standwise.field.attributes import tree_basal_area_m2
+from standwise.field.attributes import is_live, tree_basal_area_m2
 
 MAX_BINS = 20_000
 MOST_SUM_OF_SHARES = 5
@@ -172,7 +173,8 @@ def tree_sets(
     species = trees["species"].fillna("") if "species" in trees else pd.Series("", trees.index)
     sets = {"all": live}
     for name, codes in (groups or {}).items():
-        sets["all (group)" if name == "all" else name] = live & of_species(species, codes)
+        is_member = species.isin(codes_among(codes, species.unique())).to_numpy()
+        sets["all (group)" if name == "all" else name] = live & is_member
     plots = trees["plot_id"][live].groupby(species[live].to_numpy()).nunique()
     for code in plots.sort_values(ascending=False, kind="stable").index:
         if code != "":
@@ -180,12 +182,6 @@ def tree_sets(
             sets[name] = live & (species == code).to_numpy()
     sets.setdefault("snags", ~live)
     return {name: members for name, members in sets.items() if members.any()}
-
-
-def of_species(species: pd.Series, codes: Iterable[str]) -> NDArray[np.bool_]:
-    """Which trees have one of these species codes, whatever their case."""
-    wanted = [str(code).strip().upper() for code in codes]
-    return species.astype(str).str.strip().str.upper().isin(wanted).to_numpy()
 
 
 def score_tree_lists(
@@ -225,16 +221,6 @@ def score_tree_lists(
             seen, guess = (pd.DataFrame(table[occurs], ids[occurs], centres) for table in pair)
             densities[name] = (centres, seen, guess)
     return pd.DataFrame(rows, columns=["trees", "n", "H", "I"]), densities
-
-
-def is_live(trees: pd.DataFrame) -> NDArray[np.bool_]:
-    """Without a ``live`` column, every tree is."""
-    if "live" not in trees:
-        return np.ones(len(trees), bool)
-    live = trees["live"]
-    if live.dtype != bool and len(odd := live[~live.astype(object).isin([True, False])]):
-        raise InputError(f"A tree's live is '{odd.iloc[0]}'. It must be True or False, or 1 or 0.")
-    return live.to_numpy(bool)
 
 
 def _check_trees(trees: pd.DataFrame) -> None:

@@ -98,7 +98,6 @@ def contradictions(
     trees: pd.DataFrame | None,
     plots: pd.DataFrame,
     metrics: pd.DataFrame,
-    amounts: pd.DataFrame | None = None,
     unit_m: float = 1.0,
 ) -> pd.Series:
     """Why to set a plot aside, for only those whose trees cannot be the ones that were scanned.
@@ -106,7 +105,7 @@ def contradictions(
     ``trees`` and ``plots`` are a survey's. ``metrics`` has, by plot, ``cover``, ``p95`` and any
     other percentiles in metres; with only one of the two, only felling before the flight shows.
     Without trees, ``basal_area``, ``volume``, ``biomass`` or ``stems``, in SI units, are looked for
-    in ``amounts`` and then in ``plots``. ``unit_m`` is that of the plots' coordinates.
+    in ``plots``. ``unit_m`` is that of their coordinates.
 
     The cover that the trees' crowns should give is set against the lidar's, both in the upper
     canopy, so that neither seed trees nor undergrowth hide a felling.
@@ -116,7 +115,7 @@ def contradictions(
     top = lidar["p95"]
     cover = lidar["cover"] / (100 if lidar["cover"].max() > 1 else 1)
     if trees is None:
-        field = _canopy_of_amounts(plots if amounts is None else amounts.combine_first(plots), top)
+        field = _canopy_of_amounts(plots, top)
     else:
         # p95 alone may be a tall neighbour's, so it cannot tell that the sheet's trees are too low.
         field = _canopy_of_trees(trees, top, top / 2 if "p50" in metrics else top * 0)

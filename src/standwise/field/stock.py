@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from standwise.attributes import ATTRIBUTES, Attribute, TreeSet
+from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, codes_among
 from standwise.errors import InputError
 from standwise.field.attributes import per_tree
 from standwise.notes import listing
@@ -108,8 +108,7 @@ def _named(
 ) -> dict[str, tuple[str, ...]]:
     rows: dict[str, tuple[str, ...]] = {}
     for name in names:
-        wanted = {code.casefold() for code in groups.get(name, [name])}
-        members = tuple(code for code in codes if code.casefold() in wanted)
+        members = codes_among(groups.get(name, [name]), codes)
         if not members or name in (ALL, OTHER):
             raise InputError(
                 f"'{name}' in [stock] species is no species or group of the plots' live trees. "

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import has_fit_parameter
 
 from standwise.errors import InputError
 from standwise.execution import Compute, run_all
-from standwise.models.columnwise import for_tables
+from standwise.models.columnwise import fit_with, for_tables
 from standwise.models.folds import make_folds
 from standwise.models.frame import Floats, Indices, group_numbers, require_same_order
 
@@ -74,11 +73,8 @@ def _predict(
     drawn: Indices,
     held: Indices,
 ) -> Floats:
-    model, known = for_tables(estimator), y if relearn is None else relearn(held)
-    extra = {}
-    if pooling is not None and has_fit_parameter(model, "pooling"):
-        extra["pooling"] = pooling.iloc[drawn]
-    model.fit(X.iloc[drawn], known[y.columns].iloc[drawn], **extra)
+    known = y if relearn is None else relearn(held)[y.columns]
+    model = fit_with(for_tables(estimator), X, known, drawn, pooling=pooling)
     return np.asarray(model.predict(X.iloc[held]), float).reshape(len(held), -1)
 
 

@@ -16,6 +16,22 @@ def for_tables(estimator: BaseEstimator) -> BaseEstimator:
     return clone(estimator) if is_joint else Columnwise(estimator)
 
 
+def fit_with(estimator: BaseEstimator, X: Any, y: Any, rows: Any = None, **extras: Any) -> Any:
+    """Fit on these rows of the tables, with whichever extras there are that it takes."""
+    taken = {
+        name: it
+        for name, it in extras.items()
+        if it is not None and has_fit_parameter(estimator, name)
+    }
+    if rows is not None:
+        X, y, taken = (
+            X.iloc[rows],
+            y.iloc[rows],
+            {name: it.iloc[rows] for name, it in taken.items()},
+        )
+    return estimator.fit(X, y, **taken)
+
+
 class Columnwise(BaseEstimator):
     """A clone for each column, fitted on the plots that have it, if there are two."""
 

@@ -23,7 +23,7 @@ from standwise.models.spatial import Parameters, SpatialRegressor
 from standwise.models.spatial.covariance import Sites
 from standwise.models.spatial.field import RandomField
 from standwise.models.spatial.layout import Design, SiteLayout
-from standwise.models.spatial.spread import Spread
+from standwise.models.spread import Spread
 
 State = dict[str, Any]
 

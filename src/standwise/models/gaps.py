@@ -13,10 +13,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, clone
 from sklearn.impute import KNNImputer
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import has_fit_parameter
 
 from standwise.models.areas.sample import AreaSample
-from standwise.models.columnwise import for_tables
+from standwise.models.columnwise import fit_with, for_tables
 from standwise.models.frame import Indices, predictors_of
 from standwise.models.screening import chance_of_gain
 
@@ -143,13 +142,7 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
             estimator.set_params(covariates=columns)
         else:
             plots = _filled(plots)
-        estimator = for_tables(estimator)
-        extras = {
-            name: table
-            for name, table in self.extras_.items()
-            if table is not None and has_fit_parameter(estimator, name)
-        }
-        return estimator.fit(plots, self.y_, **extras)
+        return fit_with(for_tables(estimator), plots, self.y_, **self.extras_)
 
     def _lacking(self, X: pd.DataFrame) -> NDArray[np.bool_]:
         """Units by the covariates in use."""

@@ -13,6 +13,7 @@ from standwise.models.auto import AutoRegressor
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.ridge import ScreenedRidge
 from standwise.models.spatial import SpatialRegressor
+from standwise.units import LAYERS
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Method:
 _TREE_TOPS = ("top_", "crown_", "surface_")
 _LAYERS = tuple(
     f"{layer}_{index}"
-    for layer in ("understorey", "overstorey")
+    for layer in LAYERS
     for index in ("top", "median", "base", "depth", "share", "closure")
 )
 _CORRECTED = "and corrected by nearby plots as far as the plots show that this helps."

@@ -30,6 +30,7 @@ from standwise.models.frame import (
 )
 from standwise.models.pooling import pooling_shift
 from standwise.models.screening import screen
+from standwise.models.spread import Spread
 
 PENALTIES = np.logspace(3, -5, 25)
 """Added to the diagonal of the predictors' correlation matrix. A tie goes to the strongest."""
@@ -134,7 +135,8 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         mean = self.regression_.predict(x)
         if not return_std:
             return mean
-        return mean, np.sqrt(self.variance_ * _relative_variance(mean, self.level_, self.growth_))
+        spread = Spread(self.growth_, 1.0, self.level_) if self.growth_ else Spread()
+        return mean, np.sqrt(self.variance_) * spread.scale(mean)
 
     def describe(self) -> str:
         """One sentence, to follow the name of the response and a colon."""
@@ -209,22 +211,15 @@ def _members(plots: pd.DataFrame, x: Floats, y: Floats, groups: ArrayLike | None
     return members if members.any() else np.argsort(np.lexsort([y, *x.T[::-1]]))
 
 
-def _relative_variance(mean: Floats, level: float, growth: float) -> Floats:
-    return 1 - growth + growth * mean / level if growth else np.ones_like(mean)
-
-
 def _error_model(held_out: Floats, observed: Floats) -> tuple[float, float, float]:
     """The level, variance and growth that are likeliest for normal held-out errors.
 
     The variance at a prediction m is ``variance (1 - growth + growth m / level)``.
     """
-    squares, level = (held_out - observed) ** 2, float(held_out.mean())
     if len(observed) < 2:
         return 0.0, np.nan, 0.0
-    growths = GROWTHS if observed.min() >= 0 and level > 0 and squares.any() else GROWTHS[:1]
-    relative = np.array([_relative_variance(held_out, level, growth) for growth in growths])
-    variances = (squares / relative).mean(axis=1)
-    best = int(np.argmin(variances * np.exp(np.log(relative).mean(axis=1))))
+    spread = Spread.fit(observed, held_out, GROWTHS.tolist(), [1.0])
+    variance = np.mean(((held_out - observed) / spread.scale(held_out)) ** 2)
     # A variance from few errors is itself uncertain: widen normal 90% intervals to Student's.
     widening = (stdtrit(len(observed) - 1, 0.95) / ndtri(0.95)) ** 2
-    return level, float(variances[best] * widening), float(growths[best])
+    return spread.typical, float(variance * widening), spread.share

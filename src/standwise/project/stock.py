@@ -1,5 +1,7 @@
 """The ``[stock]`` section."""
 
+from itertools import pairwise
+
 from pydantic import Field, PositiveFloat, field_validator
 
 from standwise.project.section import Code, Section
@@ -14,4 +16,8 @@ class StockSettings(Section):
     @field_validator("sizes_cm")
     @classmethod
     def _in_order(cls, sizes: list[float] | None) -> list[float] | None:
-        return sizes and sorted(set(sizes))
+        sizes = sizes and sorted(set(sizes))
+        for lower, upper in pairwise(sizes or ()):
+            if upper < 1.01 * lower:
+                raise ValueError(f"{lower:g} and {upper:g} are all but the same. Keep one.")
+        return sizes

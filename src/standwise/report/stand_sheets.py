@@ -15,16 +15,31 @@ from standwise.report.style import PALETTE
 MOST_SHEETS = 5000
 """With more stands the page would be too large to send, and they too small to see on a map."""
 MUCH_UNLIKE_PCT = 10
-FLAG_WORDS = {
-    "mostly unlike the plots": "Its canopy is mostly unlike that of any field plot, so its "
-    "margins are widened by a rule of thumb. Check it on the ground.",
-    "pulse density far from the plots'": "The lidar here is much denser or thinner than on the "
-    "field plots. The figures may be biased, and their margins are widened.",
-    "moved to what the plots' trees can reach": "No mix of the plots' trees adds up to what the "
-    "maps predict here. These are the nearest figures that one does reach.",
-    "the plots' trees cannot reach this height": "Its mean height is the map's. Its tree list is "
-    "made of the plots' trees, which are of another height.",
+FLAGS = {
+    "unlike": (
+        "mostly unlike the plots",
+        "Its canopy is mostly unlike that of any field plot, so its margins are widened by a rule "
+        "of thumb. Check it on the ground.",
+    ),
+    "other_density": (
+        "pulse density far from the plots'",
+        "The lidar here is much denser or thinner than on the field plots. The figures may be "
+        "biased, and their margins are widened.",
+    ),
+    "moved": (
+        "moved to what the plots' trees can reach",
+        "No mix of the plots' trees adds up to what the maps predict here. These are the nearest "
+        "figures that one does reach.",
+    ),
+    "height_apart": (
+        "the plots' trees cannot reach this height",
+        "Its mean height is the map's. Its tree list is made of the plots' trees, which are of "
+        "another height.",
+    ),
 }
+"""By column of the areas: the words in ``stands.csv``, and those on the stand's sheet."""
+FLAG_WORDS = dict(FLAGS.values())
+
 _MOST_CLASSES = 40
 _MOST_SPECIES_IN_STAND = 7
 _OTHER = -1

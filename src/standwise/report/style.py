@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -66,7 +66,7 @@ def new_figure(width: float = 7.0, height: float = 4.0) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def save_figure(figure: Figure, target: Path | IO[bytes], kind: str | None = None) -> None:
-    """Write a figure in the format of the path's suffix, or of ``kind``."""
+def save_figure(figure: Figure, path: str | Path) -> None:
+    """Write a figure in the format of the path's suffix."""
     with styled():
-        figure.savefig(target, format=kind)
+        figure.savefig(path)

@@ -14,7 +14,6 @@ from standwise.models.comparison.candidates import BASELINE, ComparedModel, Comp
 from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import PlotScorer, within_noise
 from standwise.models.folds import describe_folds, make_folds
-from standwise.notes import listing
 from standwise.progress import tell_notes
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
@@ -24,6 +23,7 @@ from standwise.sources.names import TAKEN, as_predictor
 from standwise.units import Measure
 from standwise.workflow import compare_plan as plan
 from standwise.workflow.compare_trials import lent_trees, try_models
+from standwise.workflow.inputs.checks import left_out
 from standwise.workflow.training import Training
 
 Trials = dict[ComparedModel, HeldOut | None]
@@ -84,7 +84,7 @@ def compare_training(training: Training, compute: Compute | None = None) -> Comp
         measures,
         len(folds),
         describe_folds(folds, groups),
-        [*_left_out(training), *notes, *failures, *more],
+        [*left_out(training.plots["status"]), *notes, *failures, *more],
     )
 
 
@@ -129,9 +129,3 @@ def _in_units(scores: pd.DataFrame, attributes: dict[str, Measure]) -> pd.DataFr
     for name, measure in attributes.items():
         scores[[f"{name}_rmse", f"{name}_bias"]] *= measure.factor
     return scores[[*scores.columns.drop(own), *own]]
-
-
-def _left_out(training: Training) -> list[str]:
-    status = training.plots["status"]
-    reasons = status[status != "ok"].groupby(status).groups
-    return [f"Left out of every model ({why}): {listing(ids)}." for why, ids in reasons.items()]

@@ -24,10 +24,10 @@ from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import score
 from standwise.models.spatial import SpatialRegressor
 from standwise.models.tree_lists.lending import SUMS
-from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
+from standwise.sources.names import as_predictor
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.checks import no_predictors, stock_classes, unknown_canopy
-from standwise.workflow.training import Training
+from standwise.workflow.training import Training, canopy_columns
 
 PAPER_DONORS = 3
 
@@ -45,7 +45,8 @@ def delivered_model(training: Training) -> Inventory:
         attributes |= {one.name: one for one in needed if one.name not in attributes}
         attributes |= {one.name: one for one in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
-    metrics, canopy = training.metrics or named, (settings.canopy_height, settings.canopy_cover)
+    metrics = training.metrics or named
+    canopy = canopy_columns(settings, metrics)
     for name in canopy:
         if name and name not in metrics:
             raise unknown_canopy(name, metrics)
@@ -59,7 +60,7 @@ def delivered_model(training: Training) -> Inventory:
         METHODS[settings.method].estimator(settings),
         tuple(attributes.values()),
         named or default_predictors(settings.method, training),
-        (canopy[0] or first_of(HEIGHTS, metrics), canopy[1] or first_of(COVERS, metrics)),
+        canopy,
         tuple(inputs.responses[name] for name in settings.responses or []) or steering,
         is_stratified=True,
         seed=settings.seed,
@@ -76,9 +77,7 @@ def default_predictors(method: str, training: Training) -> list[str]:
         return chosen if "p90" in chosen and "cover" in chosen else metrics
     chosen = METHODS[method].predictors([*metrics, "cover"])
     if "cover" not in metrics:
-        chosen = [
-            name.replace("cover", "cover_all") if name == "cover" else name for name in chosen
-        ]
+        chosen = ["cover_all" if name == "cover" else name for name in chosen]
     if not (chosen := [name for name in dict.fromkeys(chosen) if name in metrics]):
         raise InputError(
             "The lidar shows no canopy on any plot. Check the plots' coordinates, and 'heights' "

@@ -4,7 +4,7 @@ import pandas as pd
 
 from standwise.inventory.validation import DELIVERED
 from standwise.models.scores import Z90
-from standwise.notes import listing
+from standwise.workflow.inputs.checks import left_out
 from standwise.workflow.results import Results
 
 
@@ -20,9 +20,7 @@ def summary(results: Results) -> str:
 
 
 def _left_out(results: Results) -> str:
-    plots = results.tables["plot_metrics"]
-    unused = plots[plots["status"] != "ok"].groupby("status")["plot_id"]
-    return "\n".join(f"Plots left out ({why}): {listing(ids)}." for why, ids in unused)
+    return "\n".join(left_out(results.tables["plot_metrics"].set_index("plot_id")["status"]))
 
 
 def _accuracy(results: Results) -> str:

@@ -1,5 +1,6 @@
 """The plots as models learn from them: measured by every source, and screened."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.field.screening import contradictions, height_disagreements, height_ratio
 from standwise.notes import Note, counted, listing
+from standwise.project.model import ModelSettings
 from standwise.returns import Returns
 from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
 from standwise.sources.source import PlotValues
 from standwise.survey import Survey
+from standwise.workflow.inputs.abbreviations import whole_amounts
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs
 
@@ -59,7 +62,8 @@ def prepare_training(inputs: Inputs) -> Training:
         )
     canopy = _canopy(inputs, X.loc[status == "ok", metrics])
     judged, unit_m = survey.plots.loc[canopy.index], estate.columns.unit_m
-    aside = contradictions(survey.trees, judged, canopy, unit_m=unit_m)
+    judged = judged.assign(**whole_amounts(judged, inputs.attributes))
+    aside = contradictions(survey.trees, judged, canopy, unit_m)
     aside = aside.drop(project.model.include_plots, errors="ignore")
     status[aside.index] = SET_ASIDE
     folds, used = checked_folds(project, status, X.get("group")), status.index[status == "ok"]
@@ -89,14 +93,18 @@ def prepare_training(inputs: Inputs) -> Training:
     )
 
 
+def canopy_columns(model: ModelSettings, metrics: Iterable[str]) -> tuple[str | None, str | None]:
+    """Those of height and of cover, which tell open ground from forest."""
+    return model.canopy_height or first_of(HEIGHTS, metrics), model.canopy_cover or first_of(
+        COVERS, metrics
+    )
+
+
 def _canopy(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
     """The lidar's evidence of the canopy, once its heights are seen to be in the trees' unit."""
     model, lidar = inputs.project.model, inputs.estate.lidar
     if not (lidar and lidar.options):
-        columns = {
-            "p95": model.canopy_height or first_of(HEIGHTS, metrics),
-            "cover": model.canopy_cover or first_of(COVERS, metrics),
-        }
+        columns = dict(zip(("p95", "cover"), canopy_columns(model, metrics), strict=True))
         known = {ours: metrics[name] for ours, name in columns.items() if name in metrics}
         return pd.DataFrame(known, metrics.index)
     ratio = height_ratio(inputs.survey.trees, metrics)

@@ -3,12 +3,12 @@
 The rules are those of FVS's keyword DESIGN.
 """
 
-import math
 from dataclasses import replace
 
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.field.attributes import tree_basal_area_m2
 from standwise.io.fvs_codes import METRIC_VARIANTS
 from standwise.io.sheets.ids import of_plots
 from standwise.io.sheets.names import find_name, key
@@ -70,7 +70,7 @@ def _per_hectare(
     hectares, cm, m2 = (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
     dbh_cm = sheet.numbers("dbh_cm", Findings())
     # A negative factor is the inverse of a fixed plot's area.
-    large = (large * m2 / (math.pi * (dbh_cm / 200) ** 2)).where(large > 0, -large) / hectares
+    large = (large * m2 / tree_basal_area_m2(dbh_cm)).where(large > 0, -large) / hectares
     small = (small / hectares).fillna(DEFAULT_INVERSE_ACRES / ACRE_HA)
     is_small = (dbh_cm - (limit * cm).fillna(DEFAULT_BREAK_IN * INCH_CM)).round(6) < 0
     factor = small.where(is_small, large)

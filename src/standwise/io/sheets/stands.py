@@ -60,7 +60,8 @@ def read_stands(
     )
     shapes, crs = place(sheet, shapes, stated_crs(sheet), target, findings)
     merged = _valid(shapes).groupby(ids, sort=False).agg(_united)
-    table = _own_columns(sheet, ids).assign(stand_id=merged.index)
+    own = sheet.cells.columns.drop([ids.name, "stand_id", "group", "geometry"], errors="ignore")
+    table = agreed(sheet.typed(own), ids).assign(stand_id=merged.index)
     if group:
         groups = one_spelling(sheet.cells[_column(sheet, group, "group", target)]).replace(
             "", "(none)"
@@ -157,10 +158,9 @@ def _by_stand(sheet: Sheet, ids: pd.Series, values: pd.Series) -> pd.Series:
     return stands.first()
 
 
-def _own_columns(sheet: Sheet, ids: pd.Series) -> pd.DataFrame:
-    """The file's other columns; missing where a stand's features differ."""
-    taken = [ids.name, "stand_id", "group", "geometry"]
-    stands = sheet.typed(sheet.cells.columns.drop(taken, errors="ignore")).groupby(ids, sort=False)
+def agreed(features: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+    """A row for each stand; missing where its features differ."""
+    stands = features.groupby(ids, sort=False)
     return stands.first().mask(stands.nunique() > 1)
 
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from standwise.field.attributes import tree_basal_area_m2
 from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.names import plain, toml_text, words_of
 from standwise.io.sheets.selection import selecting_columns, where_line
@@ -221,7 +222,7 @@ def _per_hectare(values: pd.Series, dbh_cm: pd.Series) -> pd.DataFrame:
         {
             "per_area": values,
             "area": 1 / values,
-            "prism": values / (math.pi * (dbh_cm / 200) ** 2),
+            "prism": values / tree_basal_area_m2(dbh_cm),
         }
     )
     in_us_units = factor.mul([1, 1, FOOT_M**2]) / ACRE_HA

@@ -11,7 +11,7 @@ from standwise.models import frame
 from standwise.models.frame import Floats
 from standwise.models.screening import independent_columns
 from standwise.models.spatial.covariance import Sites
-from standwise.models.spatial.spread import Spread
+from standwise.models.spread import Spread
 
 _COLLINEAR = 1e-6
 """Metrics are held in single precision, so an exact dependence shows only to about 1e-7."""

@@ -10,17 +10,11 @@ from standwise.field.stand_tables import species_mix
 from standwise.inventory.estimates import Estimates
 from standwise.inventory.validation import Validation
 from standwise.models.areas import model_assisted
+from standwise.report.stand_sheets import FLAGS
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
 
 Tables = dict[str, pd.DataFrame]
-
-FLAGS = {
-    "unlike": "mostly unlike the plots",
-    "other_density": "pulse density far from the plots'",
-    "moved": "moved to what the plots' trees can reach",
-    "height_apart": "the plots' trees cannot reach this height",
-}
 
 
 def plot_tables(validation: Validation, shown: Presentation) -> Tables:
@@ -108,7 +102,7 @@ def _stands(estimates: Estimates, shown: Presentation) -> pd.DataFrame:
         mix = pd.concat(map(species_mix, estimates.lists.batches("stand_tables")))
         table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
     flags = (
-        np.where(areas[name], f"{words}; ", "").astype(object) for name, words in FLAGS.items()
+        np.where(areas[name], f"{words}; ", "").astype(object) for name, (words, _) in FLAGS.items()
     )
     table["flag"] = pd.Series(np.sum(list(flags), axis=0), areas.index).str.removesuffix("; ")
     return table[areas["kind"] == "stand"]

@@ -1,9 +1,11 @@
-"""What foresters' usual short names for plot columns stand for, as a draft of ``[attributes]``."""
+"""What foresters' usual short names for plot columns stand for."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
+from standwise.attributes import Attribute
 from standwise.io.sheets.names import plain
 
 _PER_HA = "(per)?ha"
@@ -21,10 +23,25 @@ _NAMES = (
     (r"((top|dom|dominant)(height|ht|h)|h(top|dom))m?", "Top height", "size", "m", 1, 70),
     (r"(qmd|qmdbh|dg|dq)(cm)?", "Quadratic mean diameter", "size", "cm", 2, 100),
 )  # fmt: skip
+_WHOLES = {"m²/ha": "basal_area", "m³/ha": "volume", "t/ha": "biomass"}
+
+
+def whole_amounts(plots: pd.DataFrame, attributes: Iterable[Attribute]) -> dict[str, pd.Series]:
+    """The plot columns whose name and stated unit show them to be the stock of all the trees.
+
+    That of one species or product may well be zero under a closed canopy.
+    """
+    return {
+        _WHOLES[unit]: plots[one.name]
+        for one in attributes
+        for pattern, _, _, unit, _, _ in _NAMES
+        if one.unit == unit and unit in _WHOLES and not (one.per_tree or one.is_timber)
+        if re.fullmatch(pattern, plain(one.name)) and _WHOLES[unit] not in plots
+    }
 
 
 def explained_columns(numbers: pd.DataFrame, headers: list[str]) -> dict[str, dict[str, str]]:
-    """The settings of those columns whose name and values agree on what they are.
+    """A draft of ``[attributes]``, for the columns whose name and values agree on what they are.
 
     None is explained unless the sheet's ``headers`` show that it is metric.
     """

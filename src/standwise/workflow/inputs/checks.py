@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from standwise.attributes import codes_among
 from standwise.errors import InputError
 from standwise.field.stock import StockClasses
 from standwise.models.folds import make_folds
@@ -45,9 +46,9 @@ def check_model(project: Project, survey: Survey, lidar: Lidar | None, findings:
         with findings.attempt():
             is_used = survey.trees["live"] & ~survey.trees["plot_id"].isin(model.exclude_plots)
             stock_classes(project, survey.trees[is_used])
-        found = set(map(str.casefold, survey.trees["species"].unique()))
+        found = survey.trees["species"].unique()
         for group, members in project.trees.groups.items():
-            if absent := [name for name in members if name.casefold() not in found]:
+            if absent := [name for name in members if not codes_among([name], found)]:
                 findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")
 
 
@@ -71,16 +72,19 @@ def unknown_canopy(name: str, metrics: Sequence[str]) -> InputError:
     )
 
 
+def left_out(status: pd.Series, limit: int = 12) -> list[str]:
+    """A sentence for each reason why plots, by id, are not used."""
+    reasons = status[status != "ok"].groupby(status).groups
+    return [f"Plots left out ({why}): {listing(ids, limit)}." for why, ids in reasons.items()]
+
+
 def checked_folds(
     project: Project, status: pd.Series, groups: pd.Series | None
 ) -> NDArray[np.int64]:
     """The folds of the plots whose status is ``ok``, if they are neither too few nor too many."""
     model, used = project.model, status.index[status == "ok"]
     if len(used) < FEWEST_PLOTS:
-        reasons = status[status != "ok"].groupby(status).groups
-        why = "".join(
-            f" Left out ({reason}): {listing(ids, 5)}." for reason, ids in reasons.items()
-        )
+        why = "".join(f" {words}" for words in left_out(status, 5))
         raise InputError(
             f"A model needs at least {FEWEST_PLOTS} plots, and {len(used)} of {len(status)} can be "
             f"used.{why} Add plots, or check their coordinates and CRS."

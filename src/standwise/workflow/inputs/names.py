@@ -3,6 +3,7 @@
 Columns are found whatever their case and punctuation. One that cannot serve is an ``InputError``.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from standwise.io.sheets.layout import Column
 from standwise.io.sheets.names import find_name, nearest
 from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.sheet import Sheet, one_spelling
-from standwise.io.sheets.stands import StandSheet
+from standwise.io.sheets.stands import StandSheet, agreed
 from standwise.notes import Findings, listing
 from standwise.sources.columns import stands_at
 
@@ -31,6 +32,9 @@ class NamedColumns:
         sheet = self.plots.sheet
         header = find_name(name, sheet.cells.columns)
         return sheet.columns.get(name) or (Column(header) if header else None)
+
+    def headers_of(self, names: Iterable[str]) -> set[str]:
+        return {column.header for name in names if (column := self.of_plots(name))}
 
     def numbers(self, name: str) -> pd.Series:
         """A plot column, or else that of the stand in which each plot lies.
@@ -118,8 +122,7 @@ def client_columns(stands: StandSheet) -> pd.DataFrame:
         is_whole = texts.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}")
         is_numeric = (is_whole | texts.dropna().isin(stands.sheet.stored)).all()
         columns[header] = pd.to_numeric(texts).convert_dtypes() if is_numeric else texts
-    by_stand = pd.DataFrame(columns, cells.index).groupby(stands.ids, sort=False)
-    return by_stand.first().mask(by_stand.nunique() > 1).reset_index(drop=True)
+    return agreed(pd.DataFrame(columns, cells.index), stands.ids).reset_index(drop=True)
 
 
 def _numbers(sheet: Sheet, header: str) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.io.sheets.names import find_name, nearest
 from standwise.lidar.metrics import is_metric, metric_names
+from standwise.models.comparison.panel import stratum_column
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.sources.columns import host_stands
@@ -26,7 +27,7 @@ def rasters_with_plots(
 ) -> Rasters:
     """Plots bring their own values of the bands. Without any, they take them from the rasters."""
     sheet, plots = columns.plots.sheet, columns.plots.plots
-    answers = {column.header for name in attributes if (column := columns.of_plots(name))}
+    answers = columns.headers_of(attributes)
     bands = [name for name in rasters.names if not find_name(name, [*attributes, *answers])]
     own = [header for header in sheet.cells.columns if header not in answers]
     headers = {band: header for band in bands if (header := same_metric(band, own))}
@@ -53,7 +54,7 @@ def named_predictors(
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """Those that the lidar does not give: on the plots, and where they have them, in the stands."""
     of_plots, of_stands = {}, {}
-    answers = {column.header for name in attributes if (column := columns.of_plots(name))}
+    answers = columns.headers_of(attributes)
     options = project.lidar.options() if project.lidar and project.lidar.files else None
     metrics = metric_names("all", options) if options else lidar.names if lidar else ()
     for name in dict.fromkeys(names):
@@ -76,17 +77,14 @@ def named_predictors(
 def named_labels(
     project: Project, strata: Sequence[str], columns: NamedColumns, to_map: bool, findings: Findings
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
-    """The reserved columns of labels, on the plots and in the stands.
-
-    Each of the further ``strata`` is a column ``stratum NAME``.
-    """
+    """The reserved columns of labels and any further ``strata``, on plots and in stands."""
     of_plots, of_stands = {}, {}
     if columns.stands:
         ids = columns.stands.stands["stand_id"]
         of_stands["stand"] = ids.iloc[host_stands(columns.stands.stands)].set_axis(ids.index)
         of_plots["stand"] = columns.at_plots(of_stands["stand"])
     roles = {"group": project.plots.group, "stratum": project.model.strata}
-    for role, name in (roles | {f"stratum {name}": name for name in strata}).items():
+    for role, name in (roles | {stratum_column(name): name for name in strata}).items():
         with findings.attempt():
             if name:
                 of_plots[role], in_stands = _labels(name, role.split()[0], columns)

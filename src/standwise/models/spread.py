@@ -1,5 +1,6 @@
 """How the size of errors grows with the prediction."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,7 +24,13 @@ class Spread:
     """The range of the plots' predictions."""
 
     @classmethod
-    def fit(cls, observed: Floats, predicted: Floats) -> Self:
+    def fit(
+        cls,
+        observed: Floats,
+        predicted: Floats,
+        shares: Iterable[float] = _SHARES,
+        powers: Sequence[float] = _POWERS,
+    ) -> Self:
         """The likeliest spread for independent normal errors; constant for a signed attribute."""
         squares, level = (observed - predicted) ** 2, np.maximum(predicted, 0)
         if observed.min() < 0 or not level.any() or not squares.any():
@@ -34,7 +41,7 @@ class Spread:
             return np.log(variances).sum() + len(level) * np.log(np.mean(squares / variances))
 
         typical = float(level.mean())
-        best = min((cls(s, power, typical) for s in _SHARES for power in _POWERS), key=deviance)
+        best = min((cls(s, power, typical) for s in shares for power in powers), key=deviance)
         return replace(best, least=float(predicted.min()), most=float(predicted.max()))
 
     def scale(self, predicted: Floats) -> Floats:
