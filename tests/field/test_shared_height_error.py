@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from standwise.field.attributes import plot_attributes
 from standwise.field.heights import fill_heights, shared_height_error
 
 
@@ -19,3 +20,14 @@ def test_it_matches_the_spread_over_choices_of_height_trees():
         stated.append(shared_height_error(trees.assign(height_m=filled, height_measured=measured)))
     assert np.mean(stated) == pytest.approx(np.std(errors), rel=0.25)
     assert shared_height_error(trees.assign(height_m=true, height_measured=True)) == 0
+
+
+def test_modelled_heights_give_the_top_height_of_real_plots(shared):
+    trees = pd.read_csv(shared / "data/quatre_montagnes/trees.csv").query("status == 'live'")
+    trees = trees.dropna(subset="height_m").assign(live=True, trees_per_ha=14.15)
+    true, errors = plot_attributes(trees, ids := trees["plot_id"].unique())["top_height"], []
+    for random in map(np.random.default_rng, range(5)):
+        some = trees.assign(height_m=trees["height_m"].where(random.random(len(trees)) < 0.3))
+        filled = trees.assign(height_m=fill_heights(some).height_m)
+        errors.append((plot_attributes(filled, ids)["top_height"] - true).mean())
+    assert abs(np.mean(errors)) < 0.4

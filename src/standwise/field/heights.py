@@ -116,12 +116,15 @@ def _terms(live: pd.DataFrame, size: NDArray, sample: NDArray) -> sparse.csr_arr
     centre = np.where(np.isnan(centre), size, centre)
     # The line may bend, but only among the sizes that were measured.
     bend = (size.clip(size[sample].min(), size[sample].max()) - size[sample].mean()) ** 2
+    # Height falls off faster among a plot's thinner trees. One slope would overstate top height.
+    thinner = (size - stand).clip((size - stand)[sample].min(), 0)
     forest = np.zeros(len(live), dtype=int)
     effects = [
         (forest, FOREST_SD),
         (forest, FOREST_SD * (size - size[sample].mean())),
         (forest, FOREST_SD * (stand - stand[sample].mean())),
         (forest, FOREST_SD * bend),
+        (forest, FOREST_SD * thinner),
         (species, SPECIES_LEVEL_SD),
         (species, SPECIES_SLOPE_SD * (size - size[sample].mean())),
         (plot, PLOT_LEVEL_SD),
