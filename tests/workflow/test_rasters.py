@@ -1,9 +1,11 @@
 """Metric rasters as other tools deliver them."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import shapely
 from projects import no_report, write_project
 from rasterio.transform import from_origin
 
@@ -91,6 +93,21 @@ def test_other_tools_names_are_matched_and_show_open_ground(tmp_path, bands, col
     total, notes = whole(project(tmp_path, names=bands, plots=plots))
     assert total["area_ha"] == pytest.approx(36) and "Open ground cannot" not in notes
     assert total["mean"] == pytest.approx(TRUE_MEAN, rel=0.02)
+
+
+@pytest.mark.parametrize("is_placed", [False, True])
+def test_the_samples_own_estimate_takes_unplaced_plots_but_none_outside(tmp_path, is_placed):
+    project(tmp_path, plots=PLOTS.assign(**PLACES) if is_placed else PLOTS)
+    north = shapely.box(500_000, 5_000_450, 500_600, 5_000_600)
+    gpd.GeoDataFrame({"stand_id": ["a"]}, geometry=[north], crs=25832).to_file(tmp_path / "s.gpkg")
+    sections = {"lidar": {"rasters": ["metrics.tif"]}, "stands": {"file": "s.gpkg"}}
+    plots = {"file": "plots.csv", "sample": "random"}
+    total, notes = whole(write_project(tmp_path, **sections, plots=plots, model={"folds": 3}))
+    if is_placed:
+        assert np.isnan(total["assisted_mean"]) and "no estimate from the sample alone" in notes
+    else:
+        assert total["assisted_mean"] == pytest.approx(total["mean"], rel=0.02)
+        assert total["assisted_mean_se"] > 0 and "takes 40 plots without coordinates" in notes
 
 
 def test_plots_with_coordinates_take_their_metrics_from_the_rasters(tmp_path):

@@ -38,7 +38,13 @@ from standwise.workflow.delivery.cautions import beyond_the_plots
 from standwise.workflow.delivery.long_tables import long_tables, write_batches
 from standwise.workflow.delivery.maps import map_jobs, overview
 from standwise.workflow.delivery.report_content import report_content
-from standwise.workflow.delivery.tables import Tables, area_tables, design_check, plot_tables
+from standwise.workflow.delivery.tables import (
+    Tables,
+    area_tables,
+    design_check,
+    design_notes,
+    plot_tables,
+)
 from standwise.workflow.inputs.reading import Estate
 from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.model import SavedModel
@@ -93,6 +99,8 @@ def deliver(
         tables = area_tables(estimates, assisted, estate.client_columns, shown) | held
         tables |= plot_tables(model.validation, shown)
         notes = [*notes, *mapped.notes, *_area_notes(model, estimates, clips is not None)]
+        if training and assisted is not None:
+            notes += design_notes(assisted, training.survey.plots)
         too_long = [*(name for name, it in tables.items() if len(it) > MAX_ROWS), *streamed]
         notes += [Note(TOO_LONG.format(name)) for name in too_long]
         stands = _with_outlines(estate, tables)

@@ -10,6 +10,7 @@ from standwise.field.stand_tables import species_mix
 from standwise.inventory.estimates import Estimates
 from standwise.inventory.validation import Validation
 from standwise.models.areas import model_assisted
+from standwise.notes import Note, counted
 from standwise.report.stand_sheets import FLAGS
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
@@ -58,6 +59,7 @@ def design_check(
     """For a random sample, the model-assisted ``mean`` and ``mean_se`` of each amount, in SI units.
 
     Plots outside the stands or the mask are no sample of the area that the totals describe.
+    Those without coordinates are taken to lie in it, as the project says that they sample it.
     """
     inputs, X, plots = training.inputs, training.X, training.survey.plots
     if inputs.project.plots.sample != "random":
@@ -65,6 +67,7 @@ def design_check(
     inside = X["stand"].notna() if "stand" in X else pd.Series(True, X.index)
     if inputs.estate.mask is not None:
         inside &= shapely.intersects_xy(inputs.estate.mask, plots["x"], plots["y"])
+    inside |= plots["x"].isna()
     observed, predicted = validation.observed[inside], validation.predicted[inside]
     groups = X["group"][inside] if "group" in X else None
     design = groups, plots["probability"][inside] if "probability" in plots else None
@@ -75,6 +78,19 @@ def design_check(
         for name in (one.name for one in inputs.attributes if not one.is_size)
     }
     return pd.DataFrame(list(rows.values()), list(rows), ["mean", "mean_se"])
+
+
+def design_notes(assisted: pd.DataFrame, plots: pd.DataFrame) -> list[Note]:
+    if len(assisted) and assisted["mean"].isna().all():
+        fact = (
+            "There is no estimate from the sample alone, as no plot both lies in the mapped area "
+            "and has a probability of being chosen."
+        )
+        return [Note(fact, "Check the plots' coordinates, and any column probability.")]
+    if count := plots["x"].isna().sum():
+        fact = f"The sample's own estimate takes {counted(count, 'plot')} without coordinates"
+        return [Note(f"{fact} to lie in the inventoried area.")]
+    return []
 
 
 def _beside(stands: pd.DataFrame, client_columns: pd.DataFrame | None) -> pd.DataFrame:
