@@ -1,9 +1,11 @@
 """How often 90% intervals hold the truth, in simulated forests taken from lidar to stands.
 
     python benchmarks/coverage.py [--forests 24] [--methods spatial knn auto] [--plots 120]
+        [--attributes basal_area sawlog_volume pulp_volume value top_height]
 
 Every forest has its own seed. The strengths of the spatial and stand effects that the lidar cannot
 see go through all their combinations. Each inventory is an ordinary `run` on ordinary files.
+"Too sure" is the share of the forests in which under 80% were held.
 """
 
 import argparse
@@ -18,7 +20,10 @@ import pandas as pd
 import shapely
 
 from standwise.execution import Compute, run_all
-from standwise.models.scores import score
+from standwise.field.stock import ALL, OTHER, USUAL_SIZES_CM, StockClasses
+from standwise.models.scores import Z90, score
+from standwise.simulate.forest import SMALLEST_DBH_CM
+from standwise.simulate.timber import true_amounts
 from standwise.workflow.demo import write_demo
 from standwise.workflow.run import run
 
@@ -95,8 +100,11 @@ def inventories(settings, methods, attributes, trouble=None):
             results = run(demo.project, Compute(workers=1))
             for name in attributes:
                 rows.append(beside_truth(results, demo, name).assign(method=method, attribute=name))
-    rows = pd.concat(rows).assign(**settings)
-    return rows.assign(level=rows["level"].mask(rows.index.isin(troubled), f"{trouble} stand"))
+            timber = timber_beside_truth(results.tables["stock"], demo)
+            rows.append(timber[timber["attribute"].isin(attributes)].assign(method=method))
+    rows = pd.concat(rows).assign(**settings).join(demo.forest.stands["top_height_m"])
+    is_troubled = rows.index.isin(troubled) & (rows["level"] == "stand")
+    return rows.assign(level=rows["level"].mask(is_troubled, f"{trouble} stand"))
 
 
 def beside_truth(results, demo, name):
@@ -109,13 +117,39 @@ def beside_truth(results, demo, name):
     return pd.concat([pd.DataFrame(stands).assign(level="stand"), totals])
 
 
+def timber_beside_truth(stock, demo):
+    """The stock table's rows for each species, and for each size of a species."""
+    trees = demo.forest.trees.query(f"live and stand >= 0 and dbh_cm >= {SMALLEST_DBH_CM}")
+    labels, species = StockClasses({}, USUAL_SIZES_CM).size_labels(), trees["species"].astype(str)
+    keys = {
+        "area": demo.stands.index[trees["stand"]],
+        "species": species.where(species.isin(stock["species"]), OTHER),
+        "size": pd.cut(trees["dbh_cm"], [0, *USUAL_SIZES_CM, np.inf], False, labels).astype(str),
+    }
+    sums = pd.DataFrame(keys | true_amounts(trees))
+    for key in ("size", "area"):
+        sums = pd.concat([sums, sums.assign(**{key: ALL})])
+    hectares = pd.concat([demo.stands["area_ha"], demo.totals["area_ha"]])
+    true = sums.groupby(list(keys)).sum().div(hectares, axis=0, level=0)
+    rows = stock[stock["attribute"].isin(true) & (stock["species"] != ALL)]
+    rows = rows[rows["level"] != "group"].astype(dict.fromkeys([*keys, "attribute"], str))
+    rows = rows.join(true.stack().rename("true"), on=[*keys, "attribute"]).fillna({"true": 0})
+    level = np.where(rows["area"] == ALL, "forest", "stand")
+    rows["level"] = level + np.where(rows["size"] == ALL, ", species", ", species and size")
+    rows = rows.rename(columns={"mean_se": "se"}).set_index("area")
+    return rows[["mean", "se", "true", "level", "attribute"]]
+
+
 def summarise(rows, by):
     def scores(part):
+        part = part.dropna(subset=["true", "mean"])
         found = score(part["true"], part["mean"], part["se"])
+        is_held = (part["mean"] - part["true"]).abs() <= Z90 * part["se"]
         return pd.Series(
             {
                 "areas": found["n"],
                 "held %": 100 * found["pic90"],
+                "too sure %": 100 * (is_held.groupby(part["seed"]).mean() < 0.8).mean(),
                 "bias": found["bias"],
                 "rmse": found["rmse"],
                 "stated se": (part["se"] ** 2).mean() ** 0.5,
@@ -143,9 +177,13 @@ def main():
     calls = [(scenario(seed, options), *how) for seed in seeds]
     rows = pd.concat(run_all(inventories, calls, Compute(options.workers)), ignore_index=True)
     print(f"{options.forests} forests of {options.area:g} ha, {options.stands} stands and ", end="")
-    print(f"{options.plots} plots.\nTarget: 85 to 95% of stands' basal areas held.\n")
+    print(f"{options.plots} plots.\nTarget: 85 to 95% of stands held.\n")
     print(summarise(rows, ["attribute", "level", "method"]).to_string())
-    stands = rows[(rows["level"] == "stand") & (rows["attribute"] == options.attributes[0])]
+    stands = rows[rows["level"] == "stand"].dropna(subset="true")
+    stands = stands.assign(height_m=pd.cut(stands["top_height_m"], [0, 3, YOUNG_M, 28, np.inf]))
+    print("\nStands held (%), by their height")
+    print(summarise(stands, ["attribute", "method", "height_m"])["held %"].unstack().to_string())
+    stands = stands[stands["attribute"] == options.attributes[0]]
     for effect in ("spatial_sd", "stand_sd"):
         print(f"\nStands held (%), by the strength of the hidden effect: {options.attributes[0]}")
         print(summarise(stands, ["method", effect])["held %"].unstack().to_string())

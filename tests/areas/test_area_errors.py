@@ -10,7 +10,9 @@ from scipy import sparse
 from shapely import box
 
 from standwise import AutoRegressor, NeighbourImputer, ScreenedRidge, SpatialRegressor
+from standwise.attributes import ATTRIBUTES, timber
 from standwise.inventory.errors import AreaErrors, with_shared_errors
+from standwise.inventory.model import Inventory
 from standwise.models.areas import model_assisted
 from standwise.models.auto.terms import covariance
 from standwise.models.scores import score
@@ -41,7 +43,7 @@ def test_sampled_errors_are_close_to_those_from_the_full_matrices(land):
     slopes = mixed.scale.slope(model.predict(units)["basal_area"].to_numpy()) * mixed.se_factor
     found = land.estimates(model, stands).se["basal_area"]
     small, large = (units["x"] < 120) & (units["y"] < 120), units["x"] > 120
-    for row, inside, tolerance in ((0, small, 1e-4), (1, large, 0.08)):
+    for row, inside, tolerance in ((0, small, 0.01), (1, large, 0.08)):
         loads = slopes * inside / inside.sum()
         assert found[row] == pytest.approx(np.sqrt(loads @ errors @ loads), rel=tolerance)
 
@@ -72,13 +74,13 @@ def test_a_stand_unlike_the_plots_has_a_larger_error(land, estimator):
     assert larger[5] > 1.5 * usual[5] and larger[0] == pytest.approx(usual[0])
 
 
-def test_a_clearcut_has_no_error_and_unmapped_or_treeless_stands_have_none(land):
+def test_a_clearcut_errs_only_by_its_rim_and_unmapped_or_treeless_stands_have_no_error(land):
     stands = stands_of(box(0, 0, 120, 120), box(120, 0, 240, 120), box(-90, -90, -10, -10))
     heights = replace(land, observed=land.observed.assign(lorey_height=land.observed["basal_area"]))
     model = heights.fitted(SpatialRegressor(amounts=True), canopy=("height", None))
     felled = land.units.assign(height=land.units["height"].where(land.units["stand"] != "s0", 0))
     se = replace(land, units=felled).estimates(model, stands).se
-    assert se["basal_area"][0] == 0 < se["basal_area"][1]
+    assert 0 < se["basal_area"][0] < 0.1 * se["basal_area"][1]
     np.testing.assert_array_equal(se.isna().T, [[0, 0, 1, 0], [1, 0, 1, 0]])
     assert se["lorey_height"][3] == pytest.approx(se["lorey_height"][1], rel=0.1)
 
@@ -90,6 +92,21 @@ def test_a_method_that_maps_nothing_in_a_forest_is_not_sure_of_it(land):
             return mean * (X["stand"] != "s0"), se
 
     assert land.estimates(land.fitted(Blind()), land.stands).se["basal_area"][0] > 15
+
+
+def test_a_part_that_is_fitted_into_its_whole_errs_by_as_much_as_it_was_moved(land):
+    whole = land.observed["basal_area"]
+    part = whole * (land.plots["height"] / 40) ** 2
+    observed = land.observed.assign(part=part, rest=whole - part)
+    parts = [timber(name, name, "basal_area", "products") for name in ("part", "rest")]
+    model = Inventory(AutoRegressor(), [ATTRIBUTES["basal_area"], *parts], ["height"])
+    usual = land.estimates(model.fit_values(land.plots, observed), land.stands)
+    model.agreement_ = replace(model.agreement_, gains={"part": 3.0})
+    moved = land.estimates(model, land.stands)
+    shift = moved.mean["part"] - usual.mean["part"]
+    assert (shift > 1.645 * usual.se["part"]).all()
+    assert (moved.se[["part", "rest"]].min(axis=1) > 0.8 * shift).all()
+    assert moved.se["basal_area"].tolist() == pytest.approx(usual.se["basal_area"].tolist())
 
 
 def test_a_stand_smaller_than_a_cell_is_less_certain_than_the_cell(land):

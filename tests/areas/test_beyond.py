@@ -43,7 +43,14 @@ def test_a_young_stand_may_have_many_more_stems_and_a_clearcut_none(land, estima
     assert flagged(found, "unlike") == ["s5", "s6"]
     assert found.mean["stems"][5] + 1.645 * found.se["stems"][5] > 2000
     assert found.se["stems"].iloc[-1] > 0.8 * found.se["stems"][5] * 2 / 16
-    assert found.se["stems"][0] == 0 and found.se["stems"][9] == usual.se["stems"][9]
+    assert found.se["stems"][0] < 5 and found.se["stems"][9] == usual.se["stems"][9]
+
+
+def test_a_young_stand_is_not_thought_to_be_worth_as_much_as_the_best_plot(land):
+    priced = replace(land, observed=land.observed.assign(value=500 * land.observed["basal_area"]))
+    model = priced.fitted(AutoRegressor(), canopy=("height", None))
+    se = changed(priced, "height", 7.0, ["s5"]).estimates(model, land.stands).se
+    assert se["value"][5] == pytest.approx(500 * se["basal_area"][5], rel=0.05)
 
 
 def test_a_tiny_stand_unlike_the_plots_is_named_in_a_caution(land):

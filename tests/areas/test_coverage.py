@@ -41,6 +41,19 @@ def test_intervals_hold_the_true_basal_area_of_simulated_stands(stands, method):
     assert not any(holds(own.assign(se=own["se"] * factor)) for factor in (0.5, 2))
 
 
+def test_intervals_hold_the_timber_and_top_height_of_simulated_stands():
+    names = ["merchantable_volume", "sawlog_volume", "pulp_volume", "value", "top_height"]
+    size = SimpleNamespace(area=20, stands=20, plots=60, density=1)
+    with no_report():
+        rows = pd.concat(
+            benchmark.inventories(benchmark.scenario(seed, size), ["auto"], names)
+            for seed in (2, 5, 7, 10)
+        )
+    found = benchmark.summarise(rows[rows["level"].str.startswith("stand")], ["level", "attribute"])
+    assert len(found) == 13 and found["held %"].between(84, 98).all()
+    assert (found["stated se"] / found["rmse"]).between(0.7, 1.4).all()
+
+
 def test_cutting_or_merging_the_stands_hardly_moves_the_total_or_its_error(forest, tmp_path):
     outlines = gpd.read_file(forest.project.with_name("stands.gpkg")).geometry
     cores = outlines.buffer(-10)

@@ -79,7 +79,7 @@ class Beyond:
         for one in self.model.attributes:
             observed, values = self.model.observed_[one.name], mapped[one.name].fillna(0).abs()
             error = UNLIKE_SDS * observed.std() * unlike
-            if one.unit.startswith("per "):
+            if one.unit.startswith("per ") and not (one.is_timber or one.is_stock):
                 # A low canopy bounds every amount but the number of its trees.
                 error = np.fmax(error, observed.max() * low)
             rate = SIZE_PER_DOUBLING if one.is_size else AMOUNT_PER_DOUBLING

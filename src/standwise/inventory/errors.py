@@ -17,15 +17,14 @@ from standwise.models.auto import MOST_PLOTS, AutoRegressor
 from standwise.models.frame import Floats, Indices
 
 TRUST = 0.85
-"""The share of a squared distance between two maps that is put down to the other method."""
+"""The share of a squared distance from the default model that is put down to the estimate."""
+OVERHANG = 0.2
+"""About a crown's radius, as a share of a cell's side."""
 
 
 @dataclass(frozen=True)
 class AreaErrors:
-    """The default model says what is known of an area's true mean, whichever method mapped it.
-
-    So the expected squared error is that model's variance, plus most of the map's squared distance.
-    """
+    """The default model says what is known of an area's true mean, whichever method mapped it."""
 
     model: Inventory
     default: Inventory
@@ -37,29 +36,35 @@ class AreaErrors:
         default = clone(model).set_params(estimator=AutoRegressor(model.seed, for_areas=True))
         return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
 
-    def of_areas(
-        self, sample: AreaSample, mapped: pd.DataFrame
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The standard error of each area's mean, and the shares of it that are beyond the plots.
-
-        ``mapped`` is the map in the sample's cells.
-        """
+    def of_areas(self, sample: AreaSample, mapped: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """By area: the default model's ``se``, the map's ``distance`` from that model, and the
+        shares that are ``beyond`` the plots. ``mapped`` is the map in the sample's cells."""
         variances = self.default.estimator_.area_variances(sample, mapped)
-        if not isinstance(self.model.estimator, AutoRegressor):
-            both = (self._means(sample, it) for it in (mapped, self.default.predict(sample.cells)))
-            variances += TRUST * np.subtract(*both).fillna(0) ** 2
         beyond = Beyond.of(self.model, sample.cells)
         variances += beyond.variances(sample.weights, mapped).set_axis(sample.areas)
         # The foreign part of a straddling cell may differ as much as the plots do.
         among_plots = self.model.observed_[variances.columns].var().fillna(0)
-        se = np.sqrt(variances + np.outer(sample.foreign.round(9) ** 2, among_plots))
-        return se, pd.DataFrame(beyond.shares(sample.weights), sample.areas)
+        own = self.default.predict_apart(sample.cells)
+        return {
+            "se": np.sqrt(variances + np.outer(sample.foreign.round(9) ** 2, among_plots)),
+            "distance": self._means(sample, mapped) - self._means(sample, own),
+            "beyond": pd.DataFrame(beyond.shares(sample.weights), sample.areas),
+        }
 
     def _means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:
         weights = weights_of(values, self.model.attributes)
         sums = (sample.weights @ it.to_numpy() for it in (values.fillna(0) * weights, weights))
         total, weight = (pd.DataFrame(it, sample.areas, weights.columns) for it in sums)
-        return self.model.agreement_.applied(total / weight.where(weight > 0))
+        return total / weight.where(weight > 0)
+
+
+def with_distance(se: pd.DataFrame, distance: pd.DataFrame) -> pd.DataFrame:
+    """The default model's errors are those of its own means, each attribute taken by itself.
+
+    An estimate that lies at a distance from that mean errs by it too, whether another method put it
+    there, or its being fitted into a whole, or a tree list.
+    """
+    return np.sqrt(se**2 + TRUST * distance.fillna(0) ** 2)
 
 
 def with_boundary_errors(
@@ -68,12 +73,14 @@ def with_boundary_errors(
     """No map shows on which side of a boundary a cell's trees stand.
 
     Of each area's ``cells``, so many are ``straddling``. Each of those errs on its own as much as
-    the plots differ, but by no more than the stand holds.
+    the plots differ, but by no more than the stand holds. And crowns hang over the rim of any area,
+    even one that holds nothing. That rim is at least twice the root of its cells.
     """
     amounts = mean.columns.difference(model.agreement_.sizes)
-    spread = np.fmin(mean[amounts].abs(), model.observed_[amounts].std().fillna(0).to_numpy())
-    share = straddling / (cells + 1) ** 2
-    return se.assign(**np.sqrt(se[amounts] ** 2 + (spread**2).mul(share, axis=0)))
+    sd, rim = model.observed_[amounts].std().fillna(0), np.maximum(straddling, 2 * np.sqrt(cells))
+    squares = (np.fmin(mean[amounts].abs(), sd.to_numpy()) ** 2).mul(straddling, axis=0)
+    squares += np.outer(rim, (OVERHANG * sd) ** 2)
+    return se.assign(**np.sqrt(se[amounts] ** 2 + squares.div((cells + 1) ** 2, axis=0)))
 
 
 def with_shared_errors(

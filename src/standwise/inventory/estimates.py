@@ -13,7 +13,12 @@ from standwise.execution import Compute, run_all
 from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import Mapped
 from standwise.inventory.drawn import Drawn, drawn_arrays
-from standwise.inventory.errors import AreaErrors, with_boundary_errors, with_shared_errors
+from standwise.inventory.errors import (
+    AreaErrors,
+    with_boundary_errors,
+    with_distance,
+    with_shared_errors,
+)
 from standwise.inventory.kept import as_arrays, digest, is_kept, table_of
 from standwise.inventory.model import Inventory
 from standwise.inventory.stock import Stock
@@ -38,6 +43,8 @@ CELLS_AT_ONCE = 20_000
 STOCKS_AT_ONCE = 2000
 MOSTLY_PCT = 50
 TERRAIN = ("elevation", "slope", "northness", "eastness")
+TABLES = ("se", "distance", "terrain", "beyond")
+"""What a batch gives of its areas."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +102,8 @@ def estimate_areas(
         if model.trees is not None and some[0]["listed"].any():
             with_lists.append(path)
     batches = list(run_all(job, calls, compute, "Estimating stands and totals"))
-    se = pd.concat([mean[:0], *(errors for errors, _ in batches)])
-    areas = areas.join(pd.concat([pd.DataFrame(), *(facts for _, facts in batches)]))
+    se, distance, *facts = (pd.concat([pd.DataFrame(), *(it[k] for it in batches)]) for k in TABLES)
+    areas, se = areas.join(facts), se.reindex_like(mean)
     shares = areas.reindex(columns=["extrapolated_pct", "unlike_pct", "other_density_pct"])
     areas["unlike"] = shares[["extrapolated_pct", "unlike_pct"]].max(axis=1) > MOSTLY_PCT
     areas["other_density"] = shares["other_density_pct"] > MOSTLY_PCT
@@ -106,10 +113,11 @@ def estimate_areas(
     if with_lists:
         drawn = Drawn.load(with_lists, areas["name"], model.trees)
         found = _with_lists(model, found, drawn, stock, totals)
-    mean = _added_up(model, found.mean, totals, bool(with_lists))
+    of_map, mean = mean, _added_up(model, found.mean, totals, bool(with_lists))
+    se = with_distance(se, distance.reindex_like(mean) + mean - of_map)
     # What one stand gains at a boundary its neighbour loses, so groups are spared this.
     straddling = (size - land.members @ cells["whole"]).clip(0) * (areas["kind"] == "stand")
-    se = with_boundary_errors(model, mean, se.reindex_like(mean), size, straddling.to_numpy())
+    se = with_boundary_errors(model, mean, se, size, straddling.to_numpy())
     se = with_shared_errors(model, mean, se, makeup.tocoo(), stand)
     return replace(found, mean=mean, se=se.where(mean.notna()))
 
@@ -206,8 +214,8 @@ def _estimate_batch(
     areas: pd.DataFrame,
     mean: pd.DataFrame,
     path: Path,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The areas' errors, and further facts of them. Their lists are left in the file."""
+) -> dict[str, pd.DataFrame]:
+    """The areas' ``TABLES``. Their lists are left in the file."""
     if not is_kept(path):
         model, (sample, mapped) = errors.model, _sample(blocks, others, areas)
         ground, listed, arrays = sample.cells.filter(TERRAIN), areas["listed"].to_numpy(), {}
@@ -217,11 +225,12 @@ def _estimate_batch(
             cells, weights = sample.cells.iloc[used], sample.weights[listed][:, used]
             raked = model.tree_lists(cells, mean[listed], weights, width_cm)
             arrays = drawn_arrays(model, raked, stock, width_cm)
-        se, beyond = errors.of_areas(sample, mapped)
-        save_arrays(path, arrays | as_arrays({"se": se, "fact": terrain.join(beyond)}))
+        save_arrays(
+            path, arrays | as_arrays(errors.of_areas(sample, mapped) | {"terrain": terrain})
+        )
     arrays, _ = load_arrays(path)
-    se, facts = (table_of(arrays, it).reindex(range(len(areas))) for it in ("se", "fact"))
-    return se.set_axis(areas.index), facts.set_axis(areas.index)
+    rows = range(len(areas))
+    return {it: table_of(arrays, it).reindex(rows).set_axis(areas.index) for it in TABLES}
 
 
 def _sample(

@@ -125,6 +125,11 @@ class Inventory(BaseEstimator):
         mean = self.agreement_.applied(self.agreement_.plausible(mean, se))
         return (mean, se.where(mean.notna())) if return_std else mean
 
+    def predict_apart(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Each attribute as its own model gives it, before they are made to agree."""
+        mean, se = self.estimator_.predict(self.as_seen(X), return_std=True)
+        return self.open_ground_.blend(mean, se, X, self.agreement_.sizes)[0]
+
     @property
     def columns(self) -> list[str]:
         """What every unit must have: the predictors, and the columns that show open ground."""

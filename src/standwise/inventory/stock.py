@@ -58,8 +58,8 @@ class Stock:
     def errors(self, mean: Floats, se: pd.DataFrame) -> Floats:
         """The tables' standard errors, from those of the wholes and of the modelled margins.
 
-        An entry errs as the basal areas of its species and of its size do, in proportion to how
-        much it holds and to how patchy the plots show it to be.
+        An entry is known no better than the basal area of its species or of its size. It errs as
+        the worse of them, in proportion to what it holds and how patchy the plots show it to be.
         """
         basal_area, patchiness = self.names.index("basal_area"), np.abs(mean) * self.dispersion
         known = np.full(mean.shape[:3], np.nan)
@@ -69,7 +69,7 @@ class Stock:
         known[:, -1, -1:] = whole
         with np.errstate(divide="ignore", invalid="ignore"):
             rate = known**2 / patchiness[..., basal_area]
-            rate[:, :-1, :-1] = np.sqrt(rate[:, :-1, -1:] * rate[:, -1:, :-1])
+            rate[:, :-1, :-1] = np.fmax(rate[:, :-1, -1:], rate[:, -1:, :-1])
             variances = rate[..., None] * patchiness
             # The more of its whole an entry is, the more it errs as that whole does.
             wholes = se[self.names].to_numpy()[:, None, None] ** 2 / variances[:, -1:, -1:]
