@@ -54,6 +54,11 @@ class Attribute:
     def is_size(self) -> bool:
         return self.kind == "size"
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether it is of some species, diameters or layer, or of snags, and not of all trees."""
+        return self.trees != TreeSet()
+
     def measure(self, system: str) -> Measure:
         """Stems count trees, also where they are a plot column.
 

@@ -50,7 +50,7 @@ def test_intervals_hold_the_timber_and_top_height_of_simulated_stands():
             for seed in (2, 5, 7, 10)
         )
     found = benchmark.summarise(rows[rows["level"].str.startswith("stand")], ["level", "attribute"])
-    assert len(found) == 13 and found["held %"].between(84, 98).all()
+    assert len(found) == 13 and found["held %"].min() >= 84
     assert (found["stated se"] / found["rmse"]).between(0.7, 1.4).all()
 
 

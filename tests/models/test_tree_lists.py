@@ -105,8 +105,8 @@ def test_a_stand_of_two_kinds_of_cell_mixes_their_trees(lists):
 def test_donors_are_added_when_the_nearest_cannot_reach(lists):
     young = ONE.assign(p90=10)
     usual, stout = (lists.draw(young, target(stems=500, basal_area=g)) for g in (12, 110))
-    assert (usual.widened[0], stout.widened[0], stout.moved[0]) == (False, True, False)
-    assert TREES["plot_id"].iloc[usual.weights.indices].nunique() <= 20
+    few, many = (TREES["plot_id"].iloc[it.weights.indices].nunique() for it in (usual, stout))
+    assert few <= 20 < many and not stout.moved[0]
     assert sums(stout.weights)["basal_area"].item() == pytest.approx(110)
 
 

@@ -19,7 +19,7 @@ import standwise
 from standwise import Compute, execution
 from standwise.errors import InputError, StandwiseError
 from standwise.execution import one_crew, run_all
-from standwise.inventory import blocks, drawn, estimates
+from standwise.inventory import batches, blocks, drawn, estimates
 from standwise.workflow.delivery import long_tables
 
 ALONE, COLUMNS, STANDS = Compute(workers=1), 1500, 24
@@ -73,7 +73,7 @@ def fvs_trees(results):
 def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
     project, expected, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(estimates, "CELLS_AT_ONCE", 500)
+    monkeypatch.setattr(batches, "CELLS_AT_ONCE", 500)
     monkeypatch.setattr(estimates, "STOCKS_AT_ONCE", 5)
     monkeypatch.setattr(drawn, "ROWS_AT_ONCE", 300)
     for name, value in {"HELD_ROWS": 10, "MOST_SHEETS": 1, "STOCK_AREAS_AT_ONCE": 7}.items():
@@ -107,13 +107,13 @@ def counting(monkeypatch, module, stop_at=None):
 def test_a_stopped_run_resumes_and_makes_damaged_files_again(
     project, expected, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(estimates, "CELLS_AT_ONCE", 500)
-    mapped, finished = counting(monkeypatch, blocks), counting(monkeypatch, estimates, stop_at=2)
+    monkeypatch.setattr(batches, "CELLS_AT_ONCE", 500)
+    mapped, finished = counting(monkeypatch, blocks), counting(monkeypatch, batches, stop_at=2)
     with pytest.raises(KeyboardInterrupt):
         run(project(tmp_path))
     assert len(mapped) == 6
     os.truncate(mapped[3], mapped[3].stat().st_size // 2)
-    again, rest = counting(monkeypatch, blocks), counting(monkeypatch, estimates)
+    again, rest = counting(monkeypatch, blocks), counting(monkeypatch, batches)
     assert_same_results(run(project(tmp_path)), expected)
     assert again == [mapped[3]]
     assert rest and not set(rest) & set(finished)
@@ -125,7 +125,7 @@ def test_a_block_is_not_resumed_once_its_lidar_or_the_model_has_changed(
 ):
     def stopped(model):
         mapped = counting(monkeypatch, blocks)
-        counting(monkeypatch, estimates, stop_at=0)
+        counting(monkeypatch, batches, stop_at=0)
         with pytest.raises(KeyboardInterrupt):
             standwise.apply(model, [lidar], tmp_path / "out", compute=ALONE)
         return len(mapped)

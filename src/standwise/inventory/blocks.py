@@ -91,7 +91,7 @@ def predict_blocks(
     Blocks that ``folder`` holds are not predicted again, so it must be this model's alone.
     """
     model.unlikeness(model.plots_[:1])  # what is fitted on first use goes to the workers ready
-    sizes = sample_sizes(land.areas["area_ha"] * 1e4 / lidar.grid.cell_area_m2)
+    sizes = sample_sizes(land.areas["area_ha"], lidar.grid)
     calls = []
     for grid, read in lidar.blocks(metrics, REACH):
         near = land.within(grid.padded(REACH))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, root_of
+from standwise.attributes import ATTRIBUTES, Attribute, root_of
 from standwise.field.attributes import belongs, per_tree
 from standwise.field.merging import merge_records
 from standwise.field.stand_tables import diameter_classes, stand_table
@@ -37,8 +37,7 @@ def drawn_arrays(
         pd.DataFrame(raked.weights @ np.transpose(part), areas, list(terms))
         for part in zip(*terms.values(), strict=True)
     )
-    wholes = (one for one in model.attributes if is_listed(one) and one.trees == TreeSet())
-    amounts = {one.name: str(one.per_tree) for one in wholes if one.per_tree in trees}
+    amounts = {one.name: str(one.per_tree) for one in model.wholes if one.per_tree in trees}
     columns = dict.fromkeys(["dbh_cm", "height_m", "volume_m3", *amounts.values()])
     records = trees[list(columns)].astype(float).iloc[drawn.col]
     records.insert(0, "stand_id", areas[drawn.row])

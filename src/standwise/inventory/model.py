@@ -88,7 +88,7 @@ class Inventory(BaseEstimator):
         steering: pd.DataFrame | None = None,
     ) -> Self:
         """The same from attributes that are already summed."""
-        estimator = for_tables(self.with_covariates)
+        estimator = for_tables(self.full_estimator)
         lends = hasattr(estimator, "donor_weights")
         kept = self._given(X, *filter(None, self.canopy), *X.columns.intersection([DENSITY]))
         self.plots_, self.observed_ = X[kept], observed
@@ -140,12 +140,17 @@ class Inventory(BaseEstimator):
         return [name for names in (self.covariates or {}).values() for name in names]
 
     @property
-    def with_covariates(self) -> BaseEstimator:
-        """The estimator as it is fitted."""
+    def full_estimator(self) -> BaseEstimator:
+        """As it is fitted: told of the stock table's parts, and able to take covariates."""
         estimator, parts = self.estimator, self.stock.parts if self.stock else []
         if parts and "parts" in estimator.get_params(deep=False):
             estimator = clone(estimator).set_params(parts=[one.name for one in parts])
         return AroundGaps(estimator, self.covariates) if self.covariates else estimator
+
+    @property
+    def wholes(self) -> list[Attribute]:
+        """The amounts that are sums over all the trees of a list."""
+        return [one for one in self.attributes if is_listed(one) and not one.is_narrowed]
 
     @property
     def trees(self) -> pd.DataFrame | None:
@@ -209,8 +214,7 @@ class Inventory(BaseEstimator):
             lent = mix @ sparse.hstack([donors, sparse.csr_array(of_bare)], "csr")
             lent = lent @ sparse.eye_array(len(ids), format="csr")[rows]
             if areas is None:  # a single unit's donors add up to its values as they are
-                unflagged = np.zeros(len(targets), dtype=bool)
-                return Raked(lent @ own_trees(lists.trees, ids), targets, unflagged, unflagged)
+                return Raked(lent @ own_trees(lists.trees, ids), targets, np.zeros(len(X), bool))
             raked = lists.rake(lent.toarray(), targets, others, class_width_cm)
         return replace(raked, targets=self.agreement_.applied(raked.targets))
 

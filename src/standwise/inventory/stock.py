@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from standwise.attributes import Attribute, TreeSet
+from standwise.attributes import Attribute
 from standwise.field.diameters import own_trees
 from standwise.field.stock import ALL, StockClasses
 from standwise.inventory.model import Inventory
 from standwise.models.frame import Floats
-from standwise.models.tree_lists.lending import is_listed, tree_amounts
+from standwise.models.tree_lists.lending import tree_amounts
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,9 @@ class Stock:
 
     @classmethod
     def of(cls, model: Inventory) -> Self | None:
-        classes, trees = model.stock, model.trees
+        classes, trees, amounts = model.stock, model.trees, model.wholes
         if classes is None or trees is None:
             return None
-        amounts = [one for one in model.attributes if is_listed(one) and one.trees == TreeSet()]
         values = np.nan_to_num([tree_amounts(trees, one) for one in amounts]).T
         rows, columns = classes.shape
         species, size = np.divmod(classes.cell_of(trees), columns)

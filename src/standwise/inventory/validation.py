@@ -129,7 +129,7 @@ def bootstrap(
     """The 0.632+ scores of the model's estimator alone."""
     observed = survey.observed(attributes)
     return bootstrap_632plus(
-        model.with_covariates,
+        model.full_estimator,
         model.as_seen(X),
         observed,
         seed=model.seed,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from standwise.grid import Cells
+from standwise.grid import Cells, Grid
 from standwise.models.frame import Floats, Indices
 
 WHOLE = 0.99
@@ -35,8 +35,9 @@ class AreaSample:
     """Cells with the same number share a stand, whether or not it has plots."""
 
 
-def sample_sizes(cells: Floats) -> Floats:
-    """For areas of so many cells, which may be unknown."""
+def sample_sizes(area_ha: pd.Series, grid: Grid) -> pd.Series:
+    """An area's size may be unknown."""
+    cells = area_ha * 1e4 / grid.cell_area_m2
     return np.fmin(FEWEST_CELLS + cells // CELLS_PER_DRAW, MOST_CELLS)
 
 

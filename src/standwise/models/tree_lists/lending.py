@@ -1,7 +1,6 @@
 """One tree list: the donors' trees, reweighted to the sums that are wanted."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,10 +33,8 @@ TRACE = 1e-3
 """The same for a diameter class of a species, whose trees its other classes take over."""
 
 
-class TreeList(NamedTuple):
-    trees: Indices
-    weights: Floats
-    widened: bool = False
+TreeList = tuple[Indices, Floats]
+"""Some of the trees that can be lent, and how many of each there are per hectare."""
 
 
 class Lender:
@@ -87,7 +84,7 @@ class Lender:
         donors = plots * self.plot_stems * allowed
         if as_lent or not allowed.any() or np.isnan(wanted[:3]).all():
             weights = (plots * allowed)[self.plot] * self.trees_per_ha
-            return TreeList(np.flatnonzero(weights), weights[weights > 0])
+            return np.flatnonzero(weights), weights[weights > 0]
         everyone = allowed / allowed.sum()
         donors = donors / donors.sum() if donors.any() else everyone
         for mix in (donors, (1 - WIDER_SHARE) * donors + WIDER_SHARE * everyone):
@@ -101,8 +98,7 @@ class Lender:
             weights, _ = self._rake(trees, shares, only_sums, NEAREST_SLACK)
         basal_area = weights * self.amounts[1, trees]
         kept = (weights > NEGLIGIBLE * weights.sum()) | (basal_area > NEGLIGIBLE * basal_area.sum())
-        trees, weights = self._without_traces(trees[kept], weights[kept], wanted, met)
-        return TreeList(trees, weights, mix is not donors)
+        return self._without_traces(trees[kept], weights[kept], wanted, met)
 
     def _rake(
         self, trees: Indices, shares: Floats, wanted: Floats, slack: float
@@ -126,7 +122,7 @@ class Lender:
 
     def _without_traces(
         self, trees: Indices, weights: Floats, wanted: Floats, met: bool
-    ) -> tuple[Indices, Floats]:
+    ) -> TreeList:
         if self._class is None or self._species is None:
             return trees, weights
         basal_area = weights * self.amounts[1, trees]
@@ -171,9 +167,8 @@ def lendable(trees: pd.DataFrame, plot_ids: pd.Index) -> tuple[Indices, Indices]
 
 def _slack(attribute: Attribute) -> float:
     """A part that was asked for by species or size must not overrule the margins."""
-    if ":" in attribute.name and not attribute.split:
-        return MARGIN_SLACKS["species"]
-    return MARGIN_SLACKS.get(attribute.split or "", OTHERS_SLACK)
+    usual = MARGIN_SLACKS["species"] if attribute.is_narrowed else OTHERS_SLACK
+    return MARGIN_SLACKS.get(attribute.split or "", usual)
 
 
 def _variety(weights: Floats, shares: Floats) -> float:

@@ -25,8 +25,6 @@ class Raked:
     """The targets, with the values that the lists add up to wherever those differ."""
     moved: NDArray[np.bool_]
     """No trees reach the stems, basal area and volume that were wanted."""
-    widened: NDArray[np.bool_]
-    """The nearest donors were not enough, so all plots lend trees."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self], order: Indices) -> Self:
@@ -34,7 +32,6 @@ class Raked:
             vstack([it.weights for it in parts], "csr")[order],
             pd.concat([it.targets for it in parts]).iloc[order],
             np.concatenate([it.moved for it in parts])[order],
-            np.concatenate([it.widened for it in parts])[order],
         )
 
 
@@ -131,9 +128,9 @@ def _raked(lender: Lender, lent: Floats, targets: pd.DataFrame) -> Raked:
         lender.draw(plots * (is_free or (goals[:3] > 0).any()), goals, is_free)
         for plots, goals in zip(lent, wanted, strict=True)
     ]
-    starts = np.cumsum([0, *(len(one.trees) for one in lists)])
-    values = np.concatenate([np.zeros(0), *(one.weights for one in lists)])
-    trees = np.concatenate([np.zeros(0, np.intp), *(one.trees for one in lists)])
+    starts = np.cumsum([0, *(len(trees) for trees, _ in lists)])
+    values = np.concatenate([np.zeros(0), *(weights for _, weights in lists)])
+    trees = np.concatenate([np.zeros(0, np.intp), *(trees for trees, _ in lists)])
     weights = csr_array((values, lender.rows[trees], starts), (len(lists), lender.records))
     sums = csr_array((values, trees, starts), (len(lists), len(lender.rows))) @ lender.amounts.T
     wanted = wanted[:, :-1]
@@ -141,4 +138,4 @@ def _raked(lender: Lender, lent: Floats, targets: pd.DataFrame) -> Raked:
     is_reached = np.isfinite(sums + wanted) & (moved[:, None] | (np.arange(sums.shape[1]) >= 3))
     reached = pd.DataFrame(np.where(is_reached, sums, wanted), targets.index, lender.names)
     published = targets.assign(**reached[reached.columns.intersection(targets.columns)])
-    return Raked(weights, published, moved, np.array([one.widened for one in lists], bool))
+    return Raked(weights, published, moved)

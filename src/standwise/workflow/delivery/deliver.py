@@ -15,9 +15,10 @@ import pandas as pd
 from standwise import __version__
 from standwise.errors import InputError
 from standwise.execution import Compute, one_blas_thread, one_crew, run_all
+from standwise.inventory.batches import TERRAIN
 from standwise.inventory.blocks import predict_blocks
 from standwise.inventory.drawn import Drawn
-from standwise.inventory.estimates import TERRAIN, Estimates, estimate_areas
+from standwise.inventory.estimates import Estimates, estimate_areas
 from standwise.inventory.kept import digest
 from standwise.inventory.model import DENSITY
 from standwise.inventory.validation import Validation
