@@ -124,6 +124,16 @@ def test_the_command_works_from_plot_columns_alone(project, capsys):
     }
 
 
+def test_names_in_the_table_stay_text(project):
+    path = project(
+        '[model]\nattributes = ["biomass"]\n[compare]\npredictors = [["@age"]]\nfolds = 2'
+    )
+    plots = path.with_name("plots.csv")
+    plots.write_text(plots.read_text().replace(",age,", ",@age,"))
+    compare(path)
+    assert "'@age" in set(pd.read_csv(path.parent / "results/compare.csv")["predictors"])
+
+
 def test_the_standard_tables_without_trees_or_the_papers_metrics(project, small_forests):
     model = '[model]\nattributes = ["biomass"]\npredictors = ["p90", "age"]\nfolds = 2\n'
     comparison = compared(project(model))

@@ -9,6 +9,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.inventory.validation import HeldOut
+from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
 from standwise.models.comparison.candidates import BASELINE, ComparedModel, Comparison, ScoreTable
 from standwise.models.comparison.paper import FOREST_FOLDS
@@ -43,8 +44,7 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
         sets = {
             name: comparison.scores[name].map(", ".join) for name in ("predictors", "responses")
         }
-        table = comparison.scores.assign(**sets)
-        table.to_csv(folder / "compare.csv", index=False, float_format="%.6g")
+        write_tables(folder, {"compare": comparison.scores.assign(**sets)})
         (folder / "compare.txt").write_text(comparison_text(comparison), encoding="utf-8")
         for name, figure in comparison_figures(comparison):
             save_figure(figure, folder / f"compare_{name}.png")

@@ -83,7 +83,7 @@ def _write_tables(folder: Path, result: PlotLayers) -> None:
     tables = {"plot_layers": result.indices, "plot_fits": result.fits}
     write_tables(folder, {name: table.reset_index() for name, table in tables.items()})
     if result.ranking is not None:
-        result.ranking.round(2).to_csv(folder / "family_ranking.csv", index=False)
+        write_tables(folder, {"family_ranking": result.ranking.round(2)})
 
 
 def _draw(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:

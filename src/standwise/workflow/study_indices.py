@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
 from standwise.report.study_indices import curves_figure, examples_figure
 from standwise.report.style import save_figure
@@ -25,7 +26,7 @@ def study_indices(
     curves = index_curves(plots, trees, repetitions, smoothing, seed)
     examples = index_examples(plots, trees, smoothing, seed)
     with staged(Path(out), "study-indices") as folder:
-        curves.to_csv(folder / "indices.csv", index=False, float_format="%.6g")
+        write_tables(folder, {"indices": curves})
         save_figure(curves_figure(curves), folder / "indices_bin_width.png")
         save_figure(examples_figure(examples), folder / "indices_examples.png")
     return curves

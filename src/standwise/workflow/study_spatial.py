@@ -8,6 +8,7 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.execution import Compute, run_all
+from standwise.io.outputs import write_tables
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import find_name, nearest
@@ -71,7 +72,7 @@ def study_spatial(
         return _run(trials, repetitions, workers)
     with staged(Path(out), "study-spatial", inputs) as folder:
         table = _run(trials, repetitions, workers)
-        table.to_csv(folder / "study_spatial.csv", index=False, float_format="%.6g")
+        write_tables(folder, {"study_spatial": table})
         save_figure(study_figure(table), folder / "study_spatial.png")
     return table
 
