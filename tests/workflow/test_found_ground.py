@@ -265,7 +265,7 @@ def test_settings_of_ground_that_cannot_serve(tmp_path):
         ({"ground": "clasify"}, "must be auto, delivered, classify"),
         ({"ground": "classify", "heights": "above-ground"}, "needs no ground"),
         ({"ground": far}, "nowhere under the lidar"),
-        ({"ground": path}, "Cannot read the terrain raster"),
+        ({"ground": path}, "Cannot read the raster"),
     ):
         with pytest.raises(InputError, match=message):
             open_lidar(path, **settings)

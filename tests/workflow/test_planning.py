@@ -159,3 +159,11 @@ def test_point_clouds_serve_as_their_metrics_do(forest, tmp_path):
     np.testing.assert_allclose(direct["area_ha"], by_raster["area_ha"])
     planned = standwise.plan(tiles, tmp_path, 10).tables["planned_plots"]
     assert shapely.intersects_xy(direct.union_all(), planned["x"], planned["y"]).sum() == 10
+
+
+def test_a_folder_of_rasters_serves_as_its_files_do(raster, tmp_path):
+    by_file, by_folder = (
+        standwise.plan(lidar, tmp_path / name, 10).tables["planned_plots"]
+        for name, lidar in {"a": raster, "b": raster.parent}.items()
+    )
+    pd.testing.assert_frame_equal(by_file, by_folder)

@@ -12,6 +12,8 @@ from standwise.io.staging import WORK_FOLDER
 from standwise.notes import listing
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+CLOUD_SUFFIXES = (".las", ".laz")
+RASTER_SUFFIXES = (".asc", ".img", ".vrt", ".tiff", ".tif")
 
 
 def as_paths(given: Paths) -> list[Path]:

@@ -16,13 +16,12 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
-from standwise.io.files import Paths, file_names, find_files
+from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files
 from standwise.notes import listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SUFFIXES = (".asc", ".img", ".vrt", ".tiff", ".tif")
 BLOCK_CELLS = 256
 SAMPLED_BLOCKS = 6
 HUGE = -3.4e38
@@ -150,7 +149,7 @@ def open_rasters(
 
     given = given_reference(crs).crs
     described = []
-    for path in find_files(paths, SUFFIXES, "raster"):
+    for path in find_files(paths, RASTER_SUFFIXES, "raster"):
         with opened_raster(path) as raster:
             own = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
             described.append(

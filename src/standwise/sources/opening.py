@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from standwise.execution import Compute
-from standwise.io.files import Paths, as_paths
+from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths, as_paths
 from standwise.io.las.catalog import open_lidar
-from standwise.io.metric_rasters import SUFFIXES, open_rasters
+from standwise.io.metric_rasters import open_rasters
 from standwise.io.staging import cache_folder
 from standwise.lidar.metrics import MetricOptions
 from standwise.sources.clouds.source import Clouds
@@ -23,9 +23,15 @@ def open_source(
     options: MetricOptions | None = None,
     **reading: Any,
 ) -> Clouds | Rasters:
-    """Rasters if all the paths end as rasters do. ``reading`` goes to ``open_lidar``."""
+    """Rasters if the paths name nothing else. ``reading`` goes to ``open_lidar``."""
     paths = as_paths(paths)
-    if all(path.suffix.lower() in SUFFIXES for path in paths):
+    if all(map(_names_rasters, paths)):
         return Rasters(open_rasters(paths, crs, bands))
     catalog = open_lidar(paths, crs, **reading)
     return Clouds(catalog, options or MetricOptions(), cache_folder(out) / "inventory", compute)
+
+
+def _names_rasters(path: Path) -> bool:
+    files = path.rglob("*") if path.is_dir() else [path]
+    suffixes = {file.suffix.lower() for file in files}
+    return suffixes.isdisjoint(CLOUD_SUFFIXES) and not suffixes.isdisjoint(RASTER_SUFFIXES)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from standwise.cloud import TICKS, Box, Flight, HeightRule, Provenance, TerrainModel
 from standwise.errors import InputError
 from standwise.grid import Bounds
-from standwise.io.files import Paths, file_names, find_files
+from standwise.io.files import CLOUD_SUFFIXES, Paths, file_names, find_files
 from standwise.io.las.classes import Classes, check_classes, class_roles, widespread_classes
 from standwise.io.las.header import FileHeader, read_header
 
@@ -127,7 +127,7 @@ def open_lidar(
         raise InputError(f"The ceiling is {ceiling_m} m, but it must be a height above zero.")
     check_ground(ground, heights)
     check_classes(classes or {})
-    paths = find_files(sources, (".las", ".laz"), "lidar", nested=True)
+    paths = find_files(sources, CLOUD_SUFFIXES, "lidar", nested=True)
     headers, notes = _headers_with_points(paths)
     references, more_notes = file_references(headers, crs)
     shared = common_crs(

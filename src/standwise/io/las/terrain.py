@@ -1,25 +1,20 @@
 """Terrain rasters that stand in for the ground returns, in any CRS and unit."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
 from pyproj import CRS, Transformer
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from standwise.cloud import PATCH, TICKS, Box
 from standwise.errors import InputError
-from standwise.io.files import Paths, file_names, find_files
+from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files
 from standwise.io.las.crs import UNITS, Reference, split_crs, unit_of
+from standwise.io.metric_rasters import opened_raster
 
-SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".asc")
 LAND_M = (-500, 9000)
 """Elevations beyond these are fill values, declared or not."""
 LEAST_WEIGHT = 0.2
@@ -59,7 +54,7 @@ class TerrainRasters:
                 else ()
             )
             if len(near):
-                with _opened(file.path) as raster:
+                with opened_raster(file.path) as raster:
                     places = self._in_pixels(file, ~raster.transform, frame, x[near], y[near])
                     sums[:, near] += _weighted(raster, file.z_unit_m, *places)
         return sums[0] / np.where(sums[1] >= LEAST_WEIGHT, sums[1], np.nan)
@@ -103,23 +98,11 @@ def _weighted(raster: Any, unit_m: float, row: NDArray, column: NDArray) -> NDAr
     )
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.open(path) as raster,
-        ):
-            yield raster
-    except RasterioError as error:
-        raise InputError(f"Cannot read the terrain raster {path}: {error}") from error
-
-
 def open_terrain(
     sources: Paths, crs: CRS, lidar: NDArray[np.int64], z_unit_m: float
 ) -> TerrainRasters:
     """The rasters that meet the ``lidar``'s boxes. One without a CRS takes its CRS and unit."""
-    paths = find_files(sources, SUFFIXES, "terrain")
+    paths = find_files(sources, RASTER_SUFFIXES, "terrain")
     files = [_describe(path, crs, z_unit_m) for path in paths]
     files = [file for file in files if file.box.meets(lidar).any()]
     if not files:
@@ -131,7 +114,7 @@ def open_terrain(
 
 
 def _describe(path: Path, lidar_crs: CRS, lidar_z_unit_m: float) -> TerrainRaster:
-    with _opened(path) as raster:
+    with opened_raster(path) as raster:
         if raster.count != 1:
             raise InputError(
                 f"The terrain raster {path} has {raster.count} bands. Give one of elevations alone."

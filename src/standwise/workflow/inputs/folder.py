@@ -14,8 +14,8 @@ import numpy as np
 import shapely
 
 from standwise.errors import InputError
+from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES
 from standwise.io.las.header import FileHeader, read_header
-from standwise.io.metric_rasters import SUFFIXES
 from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.headers import find_header
@@ -83,7 +83,7 @@ def lidar_folders(files: Iterable[Path]) -> list[LidarFolder]:
     """The folders with LAS or LAZ files, and whether their Z is elevation or height."""
     found: dict[Path, list[FileHeader]] = defaultdict(list)
     for path in files:
-        if path.suffix.lower() in (".las", ".laz"):
+        if path.suffix.lower() in CLOUD_SUFFIXES:
             headers = found[path.parent]
             # `check` names a damaged file.
             with suppress(InputError):
@@ -126,7 +126,7 @@ def metric_rasters(files: Iterable[Path]) -> list[FoundRaster]:
 
     by_cell: dict[float, list[FoundRaster]] = defaultdict(list)
     for path in files:
-        if path.suffix.lower() not in SUFFIXES or _is_named(path.stem, "mask"):
+        if path.suffix.lower() not in RASTER_SUFFIXES or _is_named(path.stem, "mask"):
             continue
         with (
             suppress(rasterio.errors.RasterioError),
