@@ -177,6 +177,15 @@ def test_the_stock_tables_are_those_of_the_file(content, page, area, table):
         assert figures(shown["Per ha"])[0] == pytest.approx(whole["mean"], abs=0.5)
 
 
+def test_a_sheet_shows_only_the_species_of_its_stand(content, visit, written):
+    lacking = (content.stock.area == "S20") & (content.stock.species == AWKWARD[0])
+    page = visit(written(replace(content, stock=content.stock[~lacking])))
+    for stand, species in (("S20", AWKWARD[1:]), ("S21", AWKWARD)):
+        open_sheet(page, stand)
+        assert page.locator("#sheet thead th:visible").count() == 2 + len(species)
+        assert page.locator("#sheet tbody tr:first-child td:visible").count() == 2 + len(species)
+
+
 def test_a_sheet_shows_its_own_place_diameters_and_cautions(content, page):
     open_sheet(page, "S20")
     assert "S20" in page.locator("#locator .names text").all_text_contents()

@@ -13,6 +13,7 @@ from standwise.planning.plots import ALIKE, CellPool, PlotSample
 from standwise.report.maps import Canvas, Legend, legend_for
 from standwise.report.page import render
 from standwise.report.sheet import MapSheet, sheet_for_cells
+from standwise.sources.names import HEIGHTS, our_name
 
 _CELLS_IN_PIXEL = 6
 _MOST_LABELS = 150
@@ -45,12 +46,14 @@ def write_plan(path: Path, content: PlanContent) -> None:
         for cells in (forest, eligible)
     )
     shown = np.nan_to_num(eligible[:, 2]).astype(float)
+    name = content.metrics[0]
+    title = f"Canopy height ({name})" if our_name(name) in HEIGHTS else name
     context = {
         "content": content,
         "sheet": sheet,
         "size": below.size,
         "rest": below.paint(_OUT_OF_REACH, np.zeros(len(forest))),
-        "map": above.paint(legend_for(content.metrics[0], shown), shown),
+        "map": above.paint(legend_for(title, shown), shown),
         "planned": _marks(sheet, content.planned.set_index("plot_id")),
         "existing": _marks(sheet, content.existing),
         "has_labels": len(content.planned) <= _MOST_LABELS,

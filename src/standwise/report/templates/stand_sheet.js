@@ -1,3 +1,4 @@
+const FIRST_SPECIES = 3;
 const LOCATOR_PX = 240;
 const PAGE_PX = 900; // What both A4 and Letter hold within their margins.
 const sheet = document.getElementById("sheet");
@@ -31,6 +32,15 @@ function drawLocator(stand) {
   showScale(figure, level);
 }
 
+// Species that the stand lacks would push those that it has off a narrow screen.
+function hideAbsentSpecies() {
+  const [heads, ...rows] = sheet.querySelectorAll(".stock tr:not(.part)");
+  for (let column = FIRST_SPECIES; column < heads?.cells.length; column++) {
+    const isAbsent = rows.every((row) => !/\d/.test(row.cells[column].textContent));
+    for (const row of [heads, ...rows]) row.cells[column].hidden = isAbsent;
+  }
+}
+
 function fillSheet(stand) {
   const name = `Stand ${data.names[stand]}`;
   document.title = `${name} · ${reading.title}`;
@@ -47,6 +57,7 @@ function fillSheet(stand) {
   sheet.querySelectorAll("tbody td").forEach((cell, index) => {
     cell.replaceChildren(...estimate(cells[index]));
   });
+  hideAbsentSpecies();
   document.getElementById("sheet-figures").hidden = isUnmapped(stand);
   document.getElementById("sheet-diameters").replaceChildren(...diameterFigure(stand));
   drawLocator(stand);
