@@ -197,7 +197,9 @@ def test_a_sheet_shows_its_own_place_diameters_and_cautions(content, page):
     shares = trees.groupby("species").basal_area.sum() / trees.basal_area.sum()
     leading = f"Share of basal area: {shares.idxmax()} {shares.max():.0%}"
     assert leading.replace(" ", "") in text_of(page, "#sheet-diameters").replace(" ", "")
-    assert "mostly unlike that of any field plot" in text_of(page, "#own-cautions")
+    assert "mostly lower than on any field plot, or otherwise unlike" in text_of(
+        page, "#own-cautions"
+    )
     assert "Flagged: a flag of the future." in text_of(page, "#own-cautions")
     assert SET_ASIDE in text_of(page, "#shared-cautions")
     open_sheet(page, content.stands.query("extrapolated_pct == 0").stand_id.iloc[3])

@@ -27,7 +27,7 @@ TREES_AT_ONCE = 2_000_000
 MOST_LENT = 25_000
 """About the trees of a district, to which a list in a large survey keeps."""
 CELLS_AT_ONCE = 20_000
-TERRAIN = ("elevation", "slope", "northness", "eastness")
+AVERAGED_TERRAIN = ("elevation", "slope", "northness", "eastness")
 TABLES = ("se", "distance", "beyond", "terrain")
 """Those of ``AreaErrors``, and the areas' mean terrain."""
 
@@ -59,7 +59,11 @@ class BatchJob:
     ) -> dict[str, pd.DataFrame]:
         if not is_kept(path):
             model, (sample, mapped) = self.errors.model, _sample(blocks, self.others, areas)
-            ground, listed, arrays = sample.cells.filter(TERRAIN), areas["listed"].to_numpy(), {}
+            ground, listed, arrays = (
+                sample.cells.filter(AVERAGED_TERRAIN),
+                areas["listed"].to_numpy(),
+                {},
+            )
             terrain = pd.DataFrame(sample.weights @ ground.to_numpy(), areas.index, ground.columns)
             if model.trees is not None and listed.any():
                 used = np.unique(sample.weights[listed].indices)

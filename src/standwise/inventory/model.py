@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import has_fit_parameter
 
 from standwise.attributes import Attribute
 from standwise.field.diameters import own_trees
@@ -18,7 +17,7 @@ from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
 from standwise.models.applicability import Applicability
-from standwise.models.columnwise import for_tables
+from standwise.models.columnwise import fit_with, for_tables
 from standwise.models.frame import RESERVED, Floats
 from standwise.models.gaps import AroundGaps
 from standwise.models.tree_lists import Raked, TreeLists
@@ -97,12 +96,7 @@ class Inventory(BaseEstimator):
         self.agreement_ = Agreement.fit(observed, self.attributes, apart=not lends)
         rows, seen = self.open_ground_.rows_to_learn_from(X), self.as_seen(X)
         extras = {"pooling": self.pooling(observed), "responses": steering}
-        extras = {
-            name: table.iloc[rows]
-            for name, table in extras.items()
-            if table is not None and has_fit_parameter(estimator, name)
-        }
-        self.estimator_ = estimator.fit(seen.iloc[rows], observed.iloc[rows], **extras)
+        self.estimator_ = fit_with(estimator, seen, observed, rows, **extras)
         if self.agreement_.splits:
             some = seen.iloc[rows[:: 1 + len(rows) // PLOTS_FOR_GAINS]]
             self.agreement_ = self.agreement_.with_gains(self.estimator_.predict(some))

@@ -18,8 +18,8 @@ MUCH_UNLIKE_PCT = 10
 FLAGS = {
     "unlike": (
         "mostly unlike the plots",
-        "Its canopy is mostly unlike that of any field plot, so its margins are widened by a rule "
-        "of thumb. Check it on the ground.",
+        "Its canopy is mostly lower than on any field plot, or otherwise unlike theirs, so its "
+        "margins are widened by a rule of thumb. Check it on the ground.",
     ),
     "other_density": (
         "pulse density far from the plots'",

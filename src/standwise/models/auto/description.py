@@ -4,7 +4,13 @@ import numpy as np
 
 from standwise.models.auto.attribute import FEWEST_PLOTS, Constant, MixedModel
 from standwise.models.auto.scale import POWERS
-from standwise.models.auto.terms import PLOTS_FOR_ALL_TERMS, Places, Terms, covariance
+from standwise.models.auto.terms import (
+    PLOTS_FOR_ALL_TERMS,
+    PLOTS_PER_PREDICTOR,
+    Places,
+    Terms,
+    covariance,
+)
 from standwise.models.kriging import Kriging
 
 SOURCES = {
@@ -22,7 +28,14 @@ PLOTS_DESCRIBED = 1000
 def describe_models(
     models: dict[str, Constant | MixedModel], terms: Terms, plots: Places
 ) -> list[str]:
-    overview = [_overview(terms, plots)] if MixedModel in map(type, models.values()) else []
+    counts = [len(model.rows) for model in models.values() if isinstance(model, MixedModel)]
+    overview = [_overview(terms, plots)] if counts else []
+    if any(count < PLOTS_FOR_ALL_TERMS for count in counts):
+        overview.append(
+            f"Under {PLOTS_FOR_ALL_TERMS} plots are too few for the full procedure. A simpler "
+            "model is then used, with no terrain if there are other predictors, and a curve only "
+            f"if there are {PLOTS_PER_PREDICTOR} plots for each predictor."
+        )
     return overview + [
         _constant(name, model)
         if isinstance(model, Constant)
@@ -78,11 +91,7 @@ def _fitted(name: str, model: MixedModel, terms: Terms, plots: Places) -> str:
         named = (f"{terms.canopy[i]} ({'+' if slopes[i] > 0 else '−'})" for i in leading)
         sentence += f" The regression leans most on {', '.join(named)}."
     if len(known) < PLOTS_FOR_ALL_TERMS:
-        curve = "" if "curve" in model.variances else "no curve, and "
-        sentence += (
-            f" With too few plots for the full procedure (under {PLOTS_FOR_ALL_TERMS}), this is a "
-            f"simpler model, with {curve}no terrain if there are other predictors."
-        )
+        sentence += " This is the simpler model."
     return sentence
 
 

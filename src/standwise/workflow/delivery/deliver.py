@@ -15,7 +15,7 @@ import pandas as pd
 from standwise import __version__
 from standwise.errors import InputError
 from standwise.execution import Compute, one_blas_thread, one_crew, run_all
-from standwise.inventory.batches import TERRAIN
+from standwise.inventory.batches import AVERAGED_TERRAIN
 from standwise.inventory.blocks import predict_blocks
 from standwise.inventory.drawn import Drawn
 from standwise.inventory.estimates import Estimates, estimate_areas
@@ -87,7 +87,9 @@ def deliver(
     plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
     land = Land.of(estate.stands, estate.mask, lidar.grid)
     clips = lidar.clips(plots) if estate.stands is None else None
-    metrics = list(dict.fromkeys([*model.metrics, *filter(lidar.offers, (*TERRAIN, DENSITY))]))
+    metrics = list(
+        dict.fromkeys([*model.metrics, *filter(lidar.offers, (*AVERAGED_TERRAIN, DENSITY))])
+    )
     with one_crew(compute), one_blas_thread(), _scratch(output, model_file) as scratch:
         mapped = predict_blocks(
             model.inventory, lidar, metrics, others, land, clips, scratch, compute
@@ -205,8 +207,8 @@ def _fvs_jobs(path: Path, model: SavedModel, estate: Estate, estimates: Estimate
     fvs, areas = model.presentation.fvs, estimates.areas[estimates.areas["listed"]]
     # Another tool's slope may be in percent, and its elevation in feet.
     is_measured = model.options is not None and not getattr(estate.lidar, "assumed", None)
-    terrain = areas.set_index("name").filter(TERRAIN if is_measured else [])
-    terrain = terrain.reindex(columns=list(TERRAIN))
+    terrain = areas.set_index("name").filter(AVERAGED_TERRAIN if is_measured else [])
+    terrain = terrain.reindex(columns=list(AVERAGED_TERRAIN))
     aspect = np.degrees(np.arctan2(terrain["eastness"], terrain["northness"])) % 360
     sites = {
         "elevation_m": terrain["elevation"],
