@@ -95,7 +95,16 @@ def test_awkward_attributes_fit_and_reserved_columns_are_no_predictors(count):
     assert mean.notna().all().tolist() == [True, True, True, False]
     assert (mean["zero"] == 0).all()
     assert model.estimators_["volume"].support_.tolist()[6:] == [False, False]
-    assert ("led by height, cover" in model.estimators_["volume"].describe()) == (count == 60)
+    assert ("× height" in model.estimators_["volume"].describe()) == (count == 60)
+
+
+def test_the_described_equation_gives_the_predictions():
+    x, y = forest(60)
+    x = x.assign(cover=-x["cover"]).rename(columns={"a": "x"})[["x", "b", "cover", "height"]]
+    model = ScreenedRidge().fit(x, y)
+    equation = model.describe().split("it is ")[1].removesuffix(".")
+    written = x.eval(equation.replace("×", "*").replace("−", "-"))
+    np.testing.assert_allclose(written, model.predict(x), rtol=1e-3)
 
 
 def test_bad_settings_are_explained():

@@ -35,7 +35,6 @@ from standwise.models.spread import Spread
 PENALTIES = np.logspace(3, -5, 25)
 """Added to the diagonal of the predictors' correlation matrix. A tie goes to the strongest."""
 GROWTHS = np.linspace(0, 0.9, 10)
-NAMED_PREDICTORS = 5
 
 
 @dataclass(frozen=True)
@@ -139,15 +138,17 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         return mean, np.sqrt(self.variance_) * spread.scale(mean)
 
     def describe(self) -> str:
-        """One sentence, to follow the name of the response and a colon."""
+        """To follow the name of the response and a colon."""
         kept = self.regression_.kept
         if not len(kept):
             return "no predictor passed screening, so it is given the plots' mean."
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        terms = zip(self.regression_.coefficients, names[kept], strict=True)
+        equation = "".join(f" {'−' if b < 0 else '+'} {abs(b):.5g} × {name}" for b, name in terms)
         return (
             f"a ridge regression on the {len(kept)} of {len(names)} predictors that screening "
-            f"kept, led by {', '.join(map(str, names[kept[:NAMED_PREDICTORS]]))}; cross-validation "
-            f"chose the penalty {self.penalty_:.2g}."
+            f"kept, with the penalty {self.penalty_:.2g} that cross-validation chose. Before any "
+            f"change to US units, it is {self.intercept_:.5g}{equation}."
         )
 
     def _check_settings(self) -> None:

@@ -37,7 +37,7 @@ class ModelSettings(Section):
     weights: str = "1/(1+d)"
     """For `knn`: how donors are weighted."""
     axes: PositiveInt | None = None
-    """For `msn` and `msn2`: a fixed number of axes."""
+    """For `msn`, `msn2` and `gnn`: a fixed number of axes."""
     radius: PositiveFloat | None = None
     """For `knn`: take donors within so many metres."""
     strata: str | None = None

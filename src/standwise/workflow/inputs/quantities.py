@@ -117,8 +117,8 @@ def _check_names(assembly: Assembly, formulas: Collection[str], products: Collec
     taken |= {column for column, _ in own.STANDARD.values()}
     if clashes := [name for name in formulas if name in taken]:
         raise InputError(
-            f"In [attributes], per_tree cannot give {listing(clashes)}, which the tree sheet or "
-            "the products already do. Choose another name."
+            f"In [attributes], per_tree cannot give {listing(clashes)}, which the tree sheet, the "
+            "set of equations or the products already do. Choose another name."
         )
 
 
