@@ -148,7 +148,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         return (
             f"a ridge regression on the {len(kept)} of {len(names)} predictors that screening "
             f"kept, with the penalty {self.penalty_:.2g} that cross-validation chose. Before any "
-            f"change to US units, it is {self.intercept_:.5g}{equation}."
+            f"change to US units, it is {self.regression_.intercept:.5g}{equation}."
         )
 
     def _check_settings(self) -> None:
