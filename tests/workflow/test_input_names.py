@@ -3,6 +3,8 @@ import pytest
 from shapely import box
 from sheets import PLOTS, TREES, error_of, inputs_of, save_layer
 
+from standwise.project.settings import load_project
+
 COLUMNS = """\
 plot_id,BA_ft2_ac,TPA,Volume (m3/ha),age,cluster
 a,100,200,310.5,40,1.1
@@ -86,3 +88,10 @@ def test_names_that_cannot_serve(tmp_path, sheets, model, cause):
 def test_every_plot_needs_its_group(tmp_path):
     message = error_of(tmp_path, COLUMNS.replace(",1.10", ","), None, plots={"group": "cluster"})
     assert "row 3 ('b'): plot_id has no cluster" in message
+
+
+@pytest.mark.parametrize("key", ["files", "rasters"])
+def test_one_lidar_path_needs_no_brackets(tmp_path, key):
+    project = tmp_path / "project.toml"
+    project.write_text(f'[lidar]\n{key} = "tiles"\n[plots]\nfile = "plots.csv"\n')
+    assert getattr(load_project(project).lidar, key) == [tmp_path / "tiles"]

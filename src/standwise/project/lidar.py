@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from standwise.io.las.catalog import CEILING_M, Catalog, check_ground, open_lidar
 from standwise.io.las.classes import check_classes
@@ -11,11 +11,15 @@ from standwise.project.section import ProjectPath, Section
 if TYPE_CHECKING:
     from standwise.lidar.metrics import MetricOptions
 
+Paths = Annotated[
+    list[ProjectPath], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
 
 class LidarSettings(Section):
-    files: list[ProjectPath] = []
+    files: Paths = []
     """LAS or LAZ files, folders or patterns. Sub-folders count."""
-    rasters: list[ProjectPath] = []
+    rasters: Paths = []
     """Instead of files, [metrics made elsewhere](rasters.md)."""
     bands: list[str] = []
     """Names for their bands, in order, if they have none."""
