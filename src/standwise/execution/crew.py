@@ -84,18 +84,20 @@ def run_all(
     calls: Sequence[tuple[Any, ...]],
     compute: Compute | None,
     description: str | None = None,
+    alike: bool = True,
 ) -> Iterator[Result]:
     """The result of each call, in order. Without ``compute``, all are made in this process.
 
     Off a cluster it makes its share in any case, and the first calls show whether the rest are
     worth starting processes for. Give the longest first, and bind what all share to the function.
+    Progress tells the time left only of calls that are ``alike``.
     """
     label = (description or "working").lower()
     if compute and compute.scheduler:
         results = _on_cluster(function, calls, compute, label)
     else:
         results = _on_cores(function, calls, compute.cores() if compute else 1, label)
-    return track(results, description, len(calls)) if description else results
+    return track(results, description, len(calls) if alike else None) if description else results
 
 
 def _on_cluster(

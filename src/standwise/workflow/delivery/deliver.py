@@ -127,7 +127,8 @@ def deliver(
         if stands is not None:
             jobs.append(partial(write_stands, folder / "stands.gpkg", stands, shown.column_units))
         here = Compute() if compute.scheduler else compute
-        for advice in run_all(_do, [(job,) for job in jobs], here, "Writing the results"):
+        calls = [(job,) for job in jobs]
+        for advice in run_all(_do, calls, here, "Writing the results", alike=False):
             notes.extend(advice or [])
     watch.lap("write")
     files = {
