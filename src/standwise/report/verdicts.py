@@ -115,7 +115,7 @@ def diameter_remark(content: Content) -> Remark | None:
 
 
 def stock_remarks(content: Content) -> list[Remark]:
-    """Which species and sizes the lidar tells apart, and which it does not."""
+    """Which species and sizes the model tells apart, and which it does not."""
     if (scores := content.validation_stock) is None:
         return []
     names, helps = stock_part_names(content), scores["lidar_helps"].to_numpy(bool)
@@ -123,7 +123,7 @@ def stock_remarks(content: Content) -> list[Remark]:
         [it for it, own in zip(names, which, strict=True) if own] for which in (helps, ~helps)
     )
     remarks = (
-        [Remark(f"The lidar tells where there is more or less of {_joined(known)}.")]
+        [Remark(f"The model tells where there is more or less of {_joined(known)}.")]
         if known
         else []
     )
@@ -233,7 +233,7 @@ def _against_mean(scores: pd.DataFrame) -> list[Remark]:
     if math.isnan(gain):
         return []
     if gain >= _ALIKE:
-        return [Remark(f"The lidar cuts the RMSE by {percent(100 * gain)}.")]
+        return [Remark(f"The model cuts the RMSE of the plots' average by {percent(100 * gain)}.")]
     verdict = "no better" if gain > -_ALIKE else f"{percent(-100 * gain)} worse"
     text = (
         f"The model does {verdict} than using the average of the plots, so do not rely on the "
