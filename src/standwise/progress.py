@@ -56,8 +56,8 @@ def _under_bar(items: Iterable[Item], description: str, total: int | None) -> It
     from rich.progress import Progress, TimeElapsedColumn, TimeRemainingColumn
 
     *bar, _ = Progress.get_default_columns()
-    left = ("taken,", TimeRemainingColumn(), "left") if total else ("taken",)
-    times = TimeElapsedColumn(), *left
+    taken = TimeElapsedColumn()
+    times = (taken, "taken,", TimeRemainingColumn(), "left") if total else (taken, "taken")
     # Rich's own period of 30 s gives no estimate for items that take longer.
     with Progress(*bar, *times, console=Console(stderr=True), speed_estimate_period=3600) as shown:
         yield from shown.track(items, total, description=description)
