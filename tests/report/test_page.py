@@ -138,7 +138,7 @@ def test_a_sound_model_gets_no_caution(content):
     pairs = content.plot_predictions.query("attribute == 'basal_area'")
     closer = sum(abs(pairs.predicted - pairs.observed) < 4.5)
     assert f"4.5 m²/ha, or 15% of the plots' mean; {closer} of 60 plots were off by less." in text
-    assert "cuts the RMSE of the plots' average by 62%" in text
+    assert "The model cuts the RMSE of the plots' average by 62%" in text
     assert "40% smaller than with nearest neighbours, and about the same as with plain" in text
     assert headings == []
 
