@@ -1,0 +1,51 @@
+"""The plots and trees of NEON's vegetation structure tables."""
+
+from standwise.io.sheets.ids import of_plots
+from standwise.io.sheets.left_out import without_rows
+from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.numerals import MISSING
+from standwise.io.sheets.selection import selecting_columns
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings
+
+
+def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
+    """Return the visits on which all trees were tallied."""
+    is_partial = sheet.own("dataCollected").str.contains("dendrometer|partial", case=False)
+    is_skipped = ~sheet.own("samplingImpractical").str.lower().isin({"ok", *MISSING})
+    return without_rows(sheet, is_partial | is_skipped, "not sampled in full", findings)
+
+
+def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
+    if plots and find_name("eventID", plots.cells) and find_name("eventID", sheet.cells):
+        visit = of_plots(sheet, plots, plots.own("eventID"))
+        is_other = visit.notna() & (visit != sheet.own("eventID"))
+        sheet = without_rows(sheet, is_other, "of other visits than the plot sheet's", findings)
+    is_gone = sheet.own("plantStatus").str.match("lost|down|removed|no longer", case=False)
+    sheet = without_rows(sheet, is_gone, "fallen, removed or lost", findings)
+    is_other = sheet.own("growthForm").str.contains("shrub|liana|fern|cactus|yucca", case=False)
+    sheet = without_rows(sheet, is_other, "not trees, by their growth form", findings)
+    is_small = sheet.own("growthForm").str.contains("sapling|small", case=False)
+    is_low = is_small & ~sheet.filled("dbh_cm")
+    sheet = without_rows(sheet, is_low, "saplings measured only at their base", findings)
+    is_small = is_small[~is_low]
+    if not is_small.any() or sheet.columns.keys() & {"plot_area_m2", "trees_per_ha"}:
+        return sheet
+    nested = "totalSampledAreaShrubSapling"
+    if header := find_name(nested, sheet.cells):
+        area = sheet.own_numbers(header, findings)
+    elif plots and (header := find_name(nested, plots.cells)):
+        area = of_plots(sheet, plots, plots.own_numbers(header, findings))
+    else:
+        if "growthform" not in map(key, selecting_columns(sheet)):
+            findings.errors.append(
+                f"{sheet.name} has small trees, which NEON tallies on nested subplots. Give the "
+                f"plot sheet their area as {nested}, as vst_perplotperyear has it. Or choose the "
+                'forms to use in [trees]: where = { growthForm = "single bole tree" }, or a list.'
+            )
+        return sheet
+    is_known = of_plots(sheet, plots, plots.text("plot_id")).notna() if plots else False
+    findings.errors += sheet.about(
+        is_small & is_known & ~(area > 0), "plot_id", f"has small trees but no {nested}. Give it."
+    )
+    return sheet.with_numbers("plot_area_m2", "area of the subplot", area.where(is_small))
