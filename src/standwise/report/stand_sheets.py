@@ -66,13 +66,19 @@ def is_much_unlike(stands: pd.DataFrame) -> pd.Series:
     return stands["extrapolated_pct"].round() >= MUCH_UNLIKE_PCT
 
 
+def is_masked_out(stands: pd.DataFrame) -> pd.Series:
+    """Return whether the mask excludes all of each stand, so that it has nothing to map."""
+    return stands["area"] == 0
+
+
 def has_cautions(stands: pd.DataFrame) -> pd.Series:
-    is_partial = ~(stands["mapped_pct"] >= WHOLLY_MAPPED_PCT)
+    is_partial = ~(stands["mapped_pct"] >= WHOLLY_MAPPED_PCT) & ~is_masked_out(stands)
     return is_partial | is_much_unlike(stands) | (_flags(stands) != "")
 
 
 def stand_cautions(stands: pd.DataFrame) -> list[list[str]]:
     columns = (
+        is_masked_out(stands),
         stands["mapped_pct"],
         stands["extrapolated_pct"].where(is_much_unlike(stands)),
         _flags(stands),
@@ -84,7 +90,9 @@ def _flags(stands: pd.DataFrame) -> pd.Series:
     return stands.reindex(columns=["flag"])["flag"].astype(object).fillna("")
 
 
-def _cautions(mapped_pct: float, unlike_pct: float, flags: str) -> list[str]:
+def _cautions(masked_out: bool, mapped_pct: float, unlike_pct: float, flags: str) -> list[str]:
+    if masked_out:
+        return ["This stand lies outside the forest mask, so it is no part of the inventory."]
     if not mapped_pct > 0:
         return ["This stand is not mapped: it has no usable lidar inside the forest."]
     found = [FLAG_WORDS.get(flag, f"Flagged: {flag}.") for flag in flags.split("; ") if flag]

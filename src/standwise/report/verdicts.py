@@ -10,6 +10,7 @@ from standwise.notes import counted
 from standwise.report.content import Content
 from standwise.report.maps import WHOLLY_MAPPED_PCT
 from standwise.report.numbers import ShownAttribute, number, percent, size_in_words
+from standwise.report.stand_sheets import is_masked_out
 
 MODEL_NAMES = {
     "delivered": "This inventory",
@@ -181,6 +182,7 @@ def _on_coverage(content: Content) -> list[Caution]:
         return [Caution(text, "No area is mapped.", "left-out")]
     if stands is None:
         return []
+    stands = stands[~is_masked_out(stands)]
     mapped_pct = stands["mapped_pct"].fillna(0)
     share = (stands["area"] * mapped_pct).sum() / stands["area"].sum()
     absent, partly = (

@@ -10,10 +10,12 @@ from standwise.models.areas.cutting import Geometries, polygons_of
 
 _MOST_VERTICES = 2000
 _DEEPEST_SPLIT = 12
+_ROUNDING_WIDTH = 0.01
+"""A strip this narrow, in metres or feet, lies between two roundings of the same boundary."""
 
 
 def within_mask(geometries: Geometries, mask: shapely.Geometry) -> Geometries:
-    """The part of each geometry in the mask."""
+    """Return the part of each geometry in the mask, which is empty if it only borders the mask."""
     shapely.prepare(mask)
     crossing = np.flatnonzero(~shapely.contains_properly(mask, geometries))
     polygons, _ = polygons_of(np.array([mask]))
@@ -22,7 +24,9 @@ def within_mask(geometries: Geometries, mask: shapely.Geometry) -> Geometries:
     clipped = geometries.copy()
     for position in crossing:
         parts = shapely.intersection(geometries[position], pieces[tree.query(geometries[position])])
-        clipped[position] = shapely.union_all(polygons_of(parts)[0])
+        inside = shapely.union_all(polygons_of(parts)[0])
+        is_rounding = inside.area < _ROUNDING_WIDTH * inside.length / 2
+        clipped[position] = shapely.Polygon() if is_rounding else inside
     return clipped
 
 

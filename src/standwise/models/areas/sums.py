@@ -53,7 +53,8 @@ def parcel_sums(
     whole = shares.multiply(shares >= WHOLE).multiply(counted).tocsr()
     parcel, cell, share = (part[straddles] for part in (entries.row, entries.col, entries.data))
     stand, owned = land.parcels["stand"].to_numpy(), shares[land.in_all]
-    owner = np.where(owned.max(axis=0).toarray() >= WHOLE, land.stand_of(shares), _NOBODY)
+    is_in_one_stand = (owned >= WHOLE).sum(axis=0) > 0
+    owner = np.where(is_in_one_stand, land.stand_of(shares), _NOBODY)
     near = _nearby(cells, cell, stand[parcel], owner)
     typical = near @ amounts
     # A stand with no whole cell nearby takes the cell as it is, and the others share the rest.

@@ -178,4 +178,4 @@ def _area_columns(hectares: pd.Series, shown: Presentation) -> dict[str, pd.Seri
 
 
 def _mapped_pct(areas: pd.DataFrame) -> pd.Series:
-    return (100 * areas["mapped_ha"] / areas["area_ha"]).fillna(0.0)
+    return 100 * (areas["mapped_ha"] / areas["area_ha"]).fillna(0.0)
