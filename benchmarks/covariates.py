@@ -24,7 +24,7 @@ from rasterio.transform import from_origin
 
 from standwise.execution import Compute
 from standwise.models.scores import Z90
-from standwise.simulate.forest import SMALLEST_DBH_CM
+from standwise.simulate.forest import MIN_TALLIED_DBH_CM
 from standwise.workflow.demo_files import CRS, ORIGIN, write_demo
 from standwise.workflow.run import run
 
@@ -92,7 +92,7 @@ def write_raster(path, bands):
 
 def truth_of(demo):
     stands = demo.forest.stands
-    trees = demo.forest.trees.query(f"live and stand >= 0 and dbh_cm >= {SMALLEST_DBH_CM}")
+    trees = demo.forest.trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
     basal_area = np.pi * (trees["dbh_cm"] / 200) ** 2
     sums = basal_area.groupby([trees["stand"], trees["species"]], observed=False).sum().unstack()
     sums = sums.reindex(range(len(stands)), fill_value=0).set_axis(stands.index)

@@ -22,7 +22,7 @@ import shapely
 from standwise.execution import Compute, run_all
 from standwise.field.stock import ALL, OTHER, USUAL_SIZES_CM, StockClasses
 from standwise.models.scores import Z90, score
-from standwise.simulate.forest import SMALLEST_DBH_CM
+from standwise.simulate.forest import MIN_TALLIED_DBH_CM
 from standwise.simulate.timber import true_amounts
 from standwise.workflow.demo import write_demo
 from standwise.workflow.run import run
@@ -119,7 +119,7 @@ def beside_truth(results, demo, name):
 
 def timber_beside_truth(stock, demo):
     """The stock table's rows for each species, and for each size of a species."""
-    trees = demo.forest.trees.query(f"live and stand >= 0 and dbh_cm >= {SMALLEST_DBH_CM}")
+    trees = demo.forest.trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
     labels, species = StockClasses({}, USUAL_SIZES_CM).size_labels(), trees["species"].astype(str)
     keys = {
         "area": demo.stands.index[trees["stand"]],

@@ -18,7 +18,7 @@ from standwise.attributes import ATTRIBUTES, part_named
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.models.bootstrap import bootstrap_632plus
 from standwise.models.columnwise import Columnwise
-from standwise.models.folds import by_fold, make_folds
+from standwise.models.folds import make_folds, run_folds
 from standwise.models.methods import METHODS
 from standwise.models.ridge import ScreenedRidge
 from standwise.project import load_project
@@ -81,7 +81,7 @@ def errors(training, assign, predictors):
             model = Columnwise(ScreenedRidge()).fit(plots.iloc[kept], relearn(held).iloc[kept])
             return model.predict(plots.iloc[held])
 
-        return pd.concat(by_fold(predict, make_folds(len(plots), plots.get("group")))[0])
+        return pd.concat(run_folds(predict, make_folds(len(plots), plots.get("group")))[0])
 
     attributes = relearn([])
     columns = {("", "mean"): attributes.mean(), ("", "sd"): attributes.std()}

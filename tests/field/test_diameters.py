@@ -12,7 +12,7 @@ from standwise.field.diameters import (
     index_h,
     index_i,
     largest_bin_difference,
-    own_trees,
+    observed_tree_weights,
     permutation_p_value,
     reynolds_index,
     score_tree_lists,
@@ -97,7 +97,7 @@ def test_the_p_value_is_the_share_of_all_deals_that_do_as_well():
 
 
 def test_a_species_is_scored_where_it_occurs_and_its_absence_predicts_zeros():
-    swapped = own_trees(TREES, ["b", "a", "a2"])
+    swapped = observed_tree_weights(TREES, ["b", "a", "a2"])
     groups = {"softwood": ["pine"], "exotic": ["TEAK"]}
     table, densities = score_tree_lists(TREES, ["a", "b", "empty"], swapped, groups, 10, 1)
     table = table.set_index("trees")

@@ -102,7 +102,7 @@ def test_a_unit_does_not_depend_on_its_order_or_its_neighbours(monkeypatch):
     random = np.random.default_rng(7)
     units = [two_layers(random, 50 * i, 400) * (0.5 + i / 5) for i in range(7)]
     together = table(*units)
-    monkeypatch.setattr(indices, "UNITS_AT_ONCE", 2)
+    monkeypatch.setattr(indices, "UNITS_PER_BATCH", 2)
     shuffled = table(*map(random.permutation, units[::-1]))
     np.testing.assert_allclose(together, shuffled[::-1], rtol=1e-12)
 

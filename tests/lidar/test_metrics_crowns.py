@@ -7,7 +7,7 @@ from scipy import ndimage
 from standwise.errors import InputError
 from standwise.lidar.metrics import compute_metrics, metric_names
 from standwise.lidar.metrics.crowns import PROMINENCE_M, find_peaks
-from standwise.lidar.metrics.surface import CanopyModels, _close
+from standwise.lidar.metrics.surface import CanopySurfaces, _close
 
 NAMES = [name for name in metric_names("all") if name.startswith(("top_", "crown_", "surface_"))]
 
@@ -29,7 +29,7 @@ def dense_scan(surface):
 def test_peaks_and_their_prominence_equal_those_found_by_flooding():
     noise = np.random.default_rng(0).normal(10, 1, (30, 30))
     raster = np.pad(ndimage.gaussian_filter(noise, 1), 1, constant_values=-np.inf).astype("f4")
-    peaks, basin = find_peaks(CanopyModels(32, *[raster.ravel()] * 3))
+    peaks, basin = find_peaks(CanopySurfaces(32, *[raster.ravel()] * 3))
 
     maxima = np.flatnonzero((ndimage.maximum_filter(raster, 3) == raster) & (raster > 0))
     np.testing.assert_array_equal(peaks.pixel, maxima)

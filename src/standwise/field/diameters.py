@@ -52,7 +52,7 @@ def diameter_densities(
     ids = pd.Index(trees["plot_id"].unique() if plot_ids is None else plot_ids, name="plot_id")
     trees = trees[is_live(trees)]
     centres, bins = tree_bins(trees["dbh_cm"], bin_cm, smoothing, amount)
-    amounts = (own_trees(trees, ids) @ bins).toarray()
+    amounts = (observed_tree_weights(trees, ids) @ bins).toarray()
     return pd.DataFrame(as_proportions(amounts) if proportions else amounts, ids, centres)
 
 
@@ -76,7 +76,7 @@ def tree_bins(
     return centres, sparse.csr_array((shares, columns, starts), shape=(len(dbh), len(centres)))
 
 
-def own_trees(trees: pd.DataFrame, plot_ids: Iterable) -> sparse.csr_array:
+def observed_tree_weights(trees: pd.DataFrame, plot_ids: Iterable) -> sparse.csr_array:
     """The observed tree lists: a plots-by-trees matrix of trees per hectare."""
     ids = pd.Index(plot_ids)
     if not ids.is_unique:
@@ -203,7 +203,7 @@ def score_tree_lists(
     """
     _check_trees(trees)
     ids = pd.Index(plot_ids, name="plot_id")
-    observed, predicted = own_trees(trees, ids), sparse.csr_array(weights)
+    observed, predicted = observed_tree_weights(trees, ids), sparse.csr_array(weights)
     list_of = np.arange(predicted.shape[0]) if list_of is None else list_of
     if (len(list_of), predicted.shape[1]) != observed.shape:
         raise InputError(

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 from standwise.attributes import Attribute
-from standwise.field.diameters import own_trees
+from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
@@ -208,7 +208,9 @@ class Inventory(BaseEstimator):
             lent = mix @ sparse.hstack([donors, sparse.csr_array(of_bare)], "csr")
             lent = lent @ sparse.eye_array(len(ids), format="csr")[rows]
             if areas is None:  # a single unit's donors add up to its values as they are
-                return Raked(lent @ own_trees(lists.trees, ids), targets, np.zeros(len(X), bool))
+                return Raked(
+                    lent @ observed_tree_weights(lists.trees, ids), targets, np.zeros(len(X), bool)
+                )
             raked = lists.rake(lent.toarray(), targets, others, class_width_cm)
         return replace(raked, targets=self.agreement_.applied(raked.targets))
 

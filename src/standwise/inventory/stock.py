@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from standwise.attributes import Attribute
-from standwise.field.diameters import own_trees
+from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import ALL, StockClasses
 from standwise.inventory.model import Inventory
 from standwise.models.frame import Floats
@@ -42,7 +42,7 @@ class Stock:
             cell = np.broadcast_to(row * (columns + 1) + column, len(trees))
             entry = cell[:, None] * len(amounts) + np.arange(len(amounts))
             adds += sparse.csr_array((values.ravel(), (tree, entry.ravel())), shape)
-        plots = (own_trees(trees, model.plots_.index) @ adds).toarray()
+        plots = (observed_tree_weights(trees, model.plots_.index) @ adds).toarray()
         dispersion = plots.var(axis=0) / np.maximum(np.abs(plots).mean(axis=0), 1e-300)
         return cls(classes, amounts, adds, dispersion.reshape(rows + 1, columns + 1, len(amounts)))
 

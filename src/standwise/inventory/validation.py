@@ -12,11 +12,11 @@ from sklearn.base import clone
 
 from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.execution import Compute
-from standwise.field.diameters import TreeSetDensities, own_trees
+from standwise.field.diameters import TreeSetDensities, observed_tree_weights
 from standwise.field.stock import ALL, part_label
 from standwise.inventory.model import Inventory
 from standwise.models.bootstrap import bootstrap_632plus
-from standwise.models.folds import by_fold
+from standwise.models.folds import run_folds
 from standwise.models.frame import Indices
 from standwise.models.scores import Z90, score
 from standwise.models.tree_lists.lending import tree_amounts
@@ -74,7 +74,7 @@ def cross_validate(
     compute: Compute | None = None,
 ) -> dict[str, HeldOut]:
     """Each model on the same folds. ``X`` has a row for each of the survey's plots."""
-    results, order = by_fold(partial(_try_fold, models, X, survey), folds, compute, "Validating")
+    results, order = run_folds(partial(_try_fold, models, X, survey), folds, compute, "Validating")
     return {name: HeldOut.stacked([fold[name] for fold in results], order) for name in models}
 
 
@@ -93,7 +93,7 @@ def mean_lists(survey: Survey, folds: NDArray[np.int64]) -> tuple[sparse.csr_arr
     numbers, own = np.unique(folds, return_inverse=True)
     others = np.arange(len(numbers))[:, None] != own
     weights = sparse.csr_array(others / others.sum(axis=1, keepdims=True))
-    return weights @ own_trees(survey.live_trees, survey.plots.index), own
+    return weights @ observed_tree_weights(survey.live_trees, survey.plots.index), own
 
 
 def score_stock(

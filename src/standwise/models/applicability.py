@@ -11,7 +11,7 @@ from standwise.execution import in_threads
 from standwise.models.frame import Floats, Indices, group_numbers, predictor_values, predictors_of
 from standwise.models.neighbours.pool import CHUNK_TARGETS, DonorPool, id_order
 from standwise.models.neighbours.spaces import Space
-from standwise.models.screening import varies
+from standwise.models.screening import varying_columns
 
 SHRINKAGE = 0.5
 MOST_REFITS = 50
@@ -59,7 +59,7 @@ class Applicability:
 
 
 def shrunk_space(values: Floats) -> Space:
-    centre, kept = values.mean(axis=0), varies(values)
+    centre, kept = values.mean(axis=0), varying_columns(values)
     axes = np.zeros((len(centre), max(1, kept.sum())))
     if kept.any():
         spread = values[:, kept].std(axis=0, ddof=1)

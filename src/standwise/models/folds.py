@@ -47,7 +47,7 @@ def describe_folds(folds: NDArray[np.int64], groups: ArrayLike | None = None) ->
     return f"each of {count} folds of whole groups of plots"
 
 
-def by_fold(
+def run_folds(
     job: Callable[[Indices, Indices], Result],
     folds: NDArray[np.int64],
     compute: Compute | None = None,

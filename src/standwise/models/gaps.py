@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from standwise.models.areas.sample import AreaSample
 from standwise.models.columnwise import fit_with, for_tables
 from standwise.models.frame import Indices, predictors_of
-from standwise.models.screening import chance_of_gain
+from standwise.models.screening import added_predictors_p_value
 
 SIGNIFICANCE = 0.05
 MOST_LACKING = 2
@@ -117,7 +117,9 @@ class AroundGaps(MultiOutputMixin, BaseEstimator):
         for name, columns in self.covariates.items():
             more, has = z[list(columns)].to_numpy(), plots[list(columns)].notna().any(axis=1)
             chances = (
-                chance_of_gain(base[rows], more[rows], np.sign(y[rows]) * np.abs(y[rows]) ** 0.5)
+                added_predictors_p_value(
+                    base[rows], more[rows], np.sign(y[rows]) * np.abs(y[rows]) ** 0.5
+                )
                 for y in self.y_.to_numpy(float).T
                 if (rows := has.to_numpy() & np.isfinite(y)).any()
             )

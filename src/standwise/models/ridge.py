@@ -29,7 +29,7 @@ from standwise.models.frame import (
     with_columns,
 )
 from standwise.models.pooling import pooling_shift
-from standwise.models.screening import screen
+from standwise.models.screening import screen_predictors
 from standwise.models.spread import Spread
 
 PENALTIES = np.logspace(3, -5, 25)
@@ -181,7 +181,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         scale = np.where(varies, x.std(axis=0), np.inf)
         z = (x - centre) / scale
         covariance = z.T @ (y - y.mean()) / len(y)
-        kept = screen(z, y, self.significance, self.redundancy)
+        kept = screen_predictors(z, y, self.significance, self.redundancy)
         values, vectors = np.linalg.eigh(z[:, kept].T @ z[:, kept] / len(y))
         rotated = (vectors.T @ covariance[kept])[:, None] / (values[:, None] + PENALTIES)
         coefficients = vectors @ rotated / scale[kept, None]

@@ -15,7 +15,7 @@ DECIMALS = 10
 """Correlations are rounded, so that among copies of a predictor the first column wins."""
 
 
-def varies(table: Floats) -> np.ndarray:
+def varying_columns(table: Floats) -> np.ndarray:
     """Which columns differ between rows by more than rounding."""
     return np.ptp(table, axis=0) > 1e-12 * np.abs(table).max(axis=0)
 
@@ -25,7 +25,7 @@ def independent_columns(table: Floats, collinear: float = COLLINEAR) -> Indices:
     residuals = table - table.mean(axis=0)
     lengths = np.linalg.norm(residuals, axis=0)
     kept: list[int] = []
-    for column in np.flatnonzero(varies(table)):
+    for column in np.flatnonzero(varying_columns(table)):
         left = np.linalg.norm(residuals[:, column])
         if left > collinear * lengths[column] and len(kept) < len(table) - 1:
             kept.append(int(column))
@@ -34,7 +34,7 @@ def independent_columns(table: Floats, collinear: float = COLLINEAR) -> Indices:
     return np.array(kept, dtype=np.int64)
 
 
-def screen(z: Floats, y: Floats, significance: float, redundancy: float) -> Indices:
+def screen_predictors(z: Floats, y: Floats, significance: float, redundancy: float) -> Indices:
     """The columns to keep of standardised predictors ``z``, the most telling first.
 
     They are those of forward selection, and all others that are correlated with ``y``, less any
@@ -57,7 +57,7 @@ def screen(z: Floats, y: Floats, significance: float, redundancy: float) -> Indi
     return order[is_kept]
 
 
-def chance_of_gain(z: Floats, more: Floats, y: Floats) -> float:
+def added_predictors_p_value(z: Floats, more: Floats, y: Floats) -> float:
     """How often noise would add as much to standardised ``z`` as the columns ``more`` do.
 
     It is an F test beside the leading principal axes of z. It is NaN if too few rows can tell.

@@ -6,7 +6,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from standwise.simulate.forest import SMALLEST_DBH_CM, Forest
+from standwise.simulate.forest import MIN_TALLIED_DBH_CM, Forest
 
 _HEIGHT_SHARE = 0.3
 _DBH_ERROR_CM = 0.3
@@ -36,7 +36,7 @@ def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     unvisited = scenario.random("visits").permutation(ids)[
         : round(scenario.unvisited_share * len(ids))
     ]
-    tallied = (sheet["dbh_cm"] >= SMALLEST_DBH_CM) & ~sheet["plot_id"].isin(unvisited)
+    tallied = (sheet["dbh_cm"] >= MIN_TALLIED_DBH_CM) & ~sheet["plot_id"].isin(unvisited)
     return plots, sheet[tallied].reset_index(drop=True)
 
 

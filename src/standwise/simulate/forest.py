@@ -35,7 +35,7 @@ from standwise.simulate.species import (
 )
 from standwise.simulate.timber import true_amounts, true_top_height
 
-SMALLEST_DBH_CM = 7.5
+MIN_TALLIED_DBH_CM = 7.5
 """Thinner trees stand in the forest and in the scan, but count in no plot and no truth."""
 _FEWEST_STANDS_FOR_CLEARCUT = 4
 _OWNERS = np.array(["State", "Commune", "Private"])
@@ -91,7 +91,7 @@ def grow_forest(scenario: Scenario) -> Forest:
 
 def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
     """Area and attributes of each stand, or of the areas that ``areas`` puts the stands in."""
-    trees = forest.trees.query(f"live and stand >= 0 and dbh_cm >= {SMALLEST_DBH_CM}")
+    trees = forest.trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
     timber = true_amounts(trees)
     basal_area = np.pi * (trees["dbh_cm"] / 200) ** 2
     amounts = {

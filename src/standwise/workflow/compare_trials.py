@@ -15,7 +15,7 @@ from standwise.inventory.model import Inventory
 from standwise.inventory.validation import HeldOut
 from standwise.models.comparison.candidates import ComparedModel
 from standwise.models.comparison.panel import NeighbourPanel, stratum_column
-from standwise.models.folds import by_fold
+from standwise.models.folds import run_folds
 from standwise.models.frame import Indices
 from standwise.survey import Survey
 from standwise.workflow.fitting import delivered_model
@@ -40,7 +40,7 @@ def try_models(
     """The results, and a sentence for each search that could not be fitted in some fold."""
     panel = _panel(training, neighbours)
     job = partial(_try_fold, panel, others, training.X, training.survey)
-    results, order = by_fold(job, folds, compute, "Comparing models")
+    results, order = run_folds(job, folds, compute, "Comparing models")
     panels, singles, failed = zip(*results, strict=True)
     trials = {one: HeldOut.stacked([fold[one] for fold in singles], order) for one in others}
     failures = {search: why for fold in failed for search, why in fold.items()}

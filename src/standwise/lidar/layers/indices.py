@@ -13,7 +13,7 @@ from standwise.lidar.layers.profiles import SMOOTHER, Profiles, bin_heights
 from standwise.returns import Returns
 
 BASE, TOP = 0.05, 0.95
-UNITS_AT_ONCE = 1024
+UNITS_PER_BATCH = 1024
 
 
 def layer_indices(
@@ -22,12 +22,12 @@ def layer_indices(
     """Every index of ``LAYER_INDICES`` for every unit; NaN only where a unit has no returns."""
     pair = find_pair(families or DEFAULT_PAIR)
     result = {name: np.empty(returns.units) for name in LAYER_INDICES}
-    for first in range(0, returns.units, UNITS_AT_ONCE):
-        starts = returns.starts[first : first + UNITS_AT_ONCE + 1]
+    for first in range(0, returns.units, UNITS_PER_BATCH):
+        starts = returns.starts[first : first + UNITS_PER_BATCH + 1]
         profiles = bin_heights(starts, returns.height, cutoff_m)
         is_empty = profiles.counts.sum(axis=1) + profiles.below == 0
         for name, values in _indices(profiles, pair).items():
-            result[name][first : first + UNITS_AT_ONCE] = np.where(is_empty, np.nan, values)
+            result[name][first : first + UNITS_PER_BATCH] = np.where(is_empty, np.nan, values)
     return result
 
 

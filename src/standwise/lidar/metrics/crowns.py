@@ -16,7 +16,7 @@ from standwise.lidar.metrics.samples import Floats
 from standwise.lidar.metrics.surface import (
     FRAME_PIXELS,
     PIXEL_M,
-    CanopyModels,
+    CanopySurfaces,
     canopy_surfaces,
     ramp,
     spread,
@@ -66,7 +66,7 @@ def crown_metrics(
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def find_peaks(surfaces: CanopyModels) -> tuple[Peaks, NDArray[np.int32]]:
+def find_peaks(surfaces: CanopySurfaces) -> tuple[Peaks, NDArray[np.int32]]:
     """The peaks, and the one that each pixel climbs to, which is -1 on bare or unscanned ground."""
     smooth, columns = surfaces.smooth, surfaces.columns
     basin, pixel = _climb(smooth, columns)
@@ -95,7 +95,7 @@ def _falling_order(heights: NDArray[np.float32]) -> NDArray[np.int64]:
     return np.sort(keys) & 0xFFFFFFFF
 
 
-def _summarise(surfaces: CanopyModels, cutoff_m: float) -> dict[str, Floats]:
+def _summarise(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Floats]:
     peaks, basin = find_peaks(surfaces)
     inner_m2 = surfaces.integral(np.ones(1, np.float32))
     tops = _top_metrics(peaks, surfaces, inner_m2, cutoff_m)
@@ -120,7 +120,7 @@ def _summarise(surfaces: CanopyModels, cutoff_m: float) -> dict[str, Floats]:
 
 
 def _top_metrics(
-    peaks: Peaks, surfaces: CanopyModels, inner_m2: Floats, cutoff_m: float
+    peaks: Peaks, surfaces: CanopySurfaces, inner_m2: Floats, cutoff_m: float
 ) -> dict[str, Floats]:
     def total(values: Floats) -> NDArray:
         return np.bincount(peaks.pixel // surfaces.columns**2, values, len(inner_m2))

@@ -26,7 +26,7 @@ Raster = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class CanopyModels:
+class CanopySurfaces:
     columns: int
     highest: Raster
     """The highest return in each pixel, without strays and with pits filled."""
@@ -43,7 +43,7 @@ class CanopyModels:
 
 def canopy_surfaces(
     x: NDArray, y: NDArray, height: NDArray, counts: NDArray[np.int64], reach: int
-) -> CanopyModels:
+) -> CanopySurfaces:
     """Rasters that span ``reach`` pixels on each side of each unit's centre, and the frame."""
     middle = reach + FRAME_PIXELS
     columns = 2 * middle
@@ -64,7 +64,7 @@ def canopy_surfaces(
     smooth = _smooth(highest, columns, np.repeat(neighbour, columns**2))
     scanned &= smooth > -np.inf
     smooth[~scanned] = -np.inf
-    return CanopyModels(columns, highest, smooth, _inner_weight(scanned, columns))
+    return CanopySurfaces(columns, highest, smooth, _inner_weight(scanned, columns))
 
 
 def ramp(values: NDArray, low: float, high: float) -> NDArray:

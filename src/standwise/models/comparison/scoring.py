@@ -31,11 +31,11 @@ class PlotScorer:
         self.bins: dict[str, sparse.csr_array] = {}
         self.stems: dict[str, Floats] = {}
         if trees is not None:
-            own_trees = diameters.own_trees(trees, attributes.index)
+            observed_tree_weights = diameters.observed_tree_weights(trees, attributes.index)
             _, bins = diameters.tree_bins(trees["dbh_cm"], bin_cm, smoothing)
             for name, members in diameters.tree_sets(trees, groups).items():
                 self.bins[name] = sparse.diags_array(members.astype(float)) @ bins
-                self.stems[name] = (own_trees @ self.bins[name]).toarray()
+                self.stems[name] = (observed_tree_weights @ self.bins[name]).toarray()
 
     @property
     def criterion(self) -> str:

@@ -11,7 +11,7 @@ from standwise.models.neighbours import spaces
 from standwise.models.neighbours.forest import LeafSharing
 from standwise.models.neighbours.responses import coded
 from standwise.models.neighbours.spaces import Projection, Space
-from standwise.models.screening import varies
+from standwise.models.screening import varying_columns
 
 
 @dataclass(frozen=True)
@@ -38,20 +38,22 @@ def fit_distance(
 ) -> Space | LeafSharing:
     """Learn the named distance from these plots alone."""
     distance = DISTANCES[name]
-    if not varies(predictors).any():
+    if not varying_columns(predictors).any():
         raise InputError(
             f"No predictor varies among the {len(predictors)} sample plots, so none is nearer "
             "than another. Choose predictors that differ from plot to plot."
         )
     table = response_matrix(responses) if distance.uses_responses else predictors[:, :0]
-    if distance.uses_responses and not varies(table).any():
+    if distance.uses_responses and not varying_columns(table).any():
         raise InputError(
             f"The {name} distance learns from the responses, but none of them "
             f"({', '.join(map(str, responses))}) varies among the {len(table)} plots being fitted. "
             "Choose other responses, or the mahalanobis distance."
         )
     if distance.projection is None:
-        changing = [block for block in _as_numbers(responses) if varies(_filled(block)).any()]
+        changing = [
+            block for block in _as_numbers(responses) if varying_columns(_filled(block)).any()
+        ]
         return LeafSharing.fit(predictors, changing, trees, seed)
     return Space.fit(predictors, table, distance.projection, axes)
 

@@ -13,7 +13,7 @@ from scipy.special import fdtrc
 
 from standwise.models.frame import Floats
 from standwise.models.neighbours.kernels import squared_distances
-from standwise.models.screening import independent_columns, varies
+from standwise.models.screening import independent_columns, varying_columns
 
 SIGNIFICANCE = 0.05
 
@@ -128,11 +128,11 @@ def is_composition(responses: Floats) -> bool:
     occupied = responses[responses.any(axis=1)]
     if (responses < 0).any() or not len(occupied):
         return False
-    return bool(varies(occupied / occupied.sum(axis=1, keepdims=True)).any())
+    return bool(varying_columns(occupied / occupied.sum(axis=1, keepdims=True)).any())
 
 
 def _doubled(responses: Floats) -> Floats:
     """Each response as its distances from both ends of its range, which makes it a composition."""
-    changing = responses[:, varies(responses)]
+    changing = responses[:, varying_columns(responses)]
     scaled = (changing - changing.min(axis=0)) / np.ptp(changing, axis=0)
     return np.hstack([scaled, 1 - scaled])

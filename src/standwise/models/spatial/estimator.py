@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from standwise.errors import InputError
 from standwise.execution import one_blas_thread
-from standwise.models.folds import by_fold
+from standwise.models.folds import run_folds
 from standwise.models.frame import (
     Floats,
     Indices,
@@ -198,7 +198,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
             model = clone(self).fit(plots.iloc[kept], values[kept], pooling)
             return model.predict(plots.iloc[held], return_std=True)
 
-        parts, order = by_fold(refit, numbers)
+        parts, order = run_folds(refit, numbers)
         mean, se = np.hstack(parts)[:, order]
         return mean, se
 
