@@ -1,44 +1,109 @@
-"""A whole run on a forest with a stale felling, unvisited plots, a roof and a bridge."""
+"""Whole runs on forests with a stale felling, unvisited plots, a roof and a bridge."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 
+import pytest
 from projects import forest_project, no_report
 
 from standwise import run, write_demo
 from standwise.execution import Compute
 from standwise.simulate.fieldwork import survey_forest
 
-FOREST = {"area_ha": 12, "stands": 8, "plots": 50, "pulse_density": 1, "seed": 1}
+FOREST = {"area_ha": 12, "stands": 8, "plots": 50, "pulse_density": 1}
+TROUBLES = {"seed_tree_stands": 1, "unvisited_share": 0.1, "structures": 2}
 MODEL = {"attributes": ["basal_area"]}
 
 
-def test_only_troubled_plots_are_set_aside_and_the_stands_gain(tmp_path):
-    troubles = {"seed_tree_stands": 1, "unvisited_share": 0.1, "structures": 2}
-    demo = write_demo(tmp_path / "forest", **FOREST, **troubles)
-    felled = demo.forest.stands["top_height_m"].idxmax()
+@dataclass
+class Trial:
+    """A forest's truth, and its inventories with and without the screening of plots."""
 
-    def errors(**model):
-        with no_report():
-            results = run(forest_project(demo, tmp_path, model=MODEL | model), Compute(1))
-        stands = results.stands.set_index("stand_id")["basal_area"] - demo.stands["basal_area"]
-        return results, stands
+    demo: object
+    screened: object
+    unscreened: object
 
-    results, stands = errors()
-    plots = results.tables["plot_metrics"].set_index("plot_id")
-    aside = plots.index[plots["status"] == "set aside"].tolist()
-    assert any(all(plot in caution for plot in aside) for caution in results.cautions)
+    @property
+    def felled_stand(self):
+        return self.demo.forest.stands["top_height_m"].idxmax()
 
-    # Only plots that lost trees, in the sheet or in the forest, are set aside.
-    fresh = replace(demo.forest.scenario, unvisited_share=0, visit_before_felling=False)
-    sheets = (survey_forest(it)[1] for it in (demo.forest, replace(demo.forest, scenario=fresh)))
+    def stand_errors(self, results):
+        return results.stands.set_index("stand_id")["basal_area"] - self.demo.stands["basal_area"]
+
+
+def set_aside(results):
+    return results.tables["plot_metrics"].query("status == 'set aside'")["plot_id"].tolist()
+
+
+def known_miss(seed, measured):
+    """A forest on which the model is known to miss the truth. The test fails once it does not."""
+    reason = f"the default model cannot yet hold a seed-tree stand to its canopy: {measured}"
+    return pytest.param(seed, marks=pytest.mark.xfail(reason=reason, strict=True))
+
+
+@pytest.fixture(scope="module")
+def trials(tmp_path_factory):
+    @cache
+    def trial(seed):
+        folder = tmp_path_factory.mktemp("troubled")
+        demo = write_demo(folder / "forest", **FOREST, **TROUBLES, seed=seed)
+
+        def inventory(**model):
+            with no_report():
+                return run(forest_project(demo, folder, model=MODEL | model), Compute(1))
+
+        screened = inventory()
+        return Trial(demo, screened, inventory(include_plots=set_aside(screened)))
+
+    return trial
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_only_plots_that_lost_trees_are_set_aside(trials, seed):
+    trial = trials(seed)
+    forest, aside = trial.demo.forest, set_aside(trial.screened)
+    plots = trial.screened.tables["plot_metrics"].set_index("plot_id")
+    assert any(all(plot in caution for plot in aside) for caution in trial.screened.cautions)
+
+    fresh = replace(forest.scenario, unvisited_share=0, visit_before_felling=False)
     tallied, true = (
-        it.groupby("plot_id").size().reindex(plots.index, fill_value=0) for it in sheets
+        survey_forest(version)[1].groupby("plot_id").size().reindex(plots.index, fill_value=0)
+        for version in (forest, replace(forest, scenario=fresh))
     )
     assert (tallied != true)[aside].all()
     is_forest = (plots["p95"] > 12) & (plots["cover"] > 50)
     assert set(plots.loc[(tallied == 0) & is_forest, "status"]) == {"set aside"}
+    assert (trial.unscreened.tables["plot_metrics"]["status"] == "ok").all()
 
-    kept, unscreened = errors(include_plots=aside)
-    assert (kept.tables["plot_metrics"]["status"] == "ok").all()
-    assert abs(stands[felled]) < 0.6 * unscreened[felled]
-    assert stands.abs().mean() < 0.7 * unscreened.abs().mean()
+
+@pytest.mark.parametrize("seed", [1, known_miss(2, "the total is 13% high")])
+def test_the_total_is_near_the_truth(trials, seed):
+    trial = trials(seed)
+    total = trial.screened.totals.query("area == 'all'")["mean"].item()
+    assert total == pytest.approx(trial.demo.totals.loc["all", "basal_area"], rel=0.05)
+
+
+@pytest.mark.parametrize("seed", [known_miss(1, "4.3 m²/ha low"), known_miss(2, "11 m²/ha high")])
+def test_the_felled_stand_is_near_the_truth(trials, seed):
+    trial = trials(seed)
+    assert abs(trial.stand_errors(trial.screened)[trial.felled_stand]) < 4
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_screening_brings_the_felled_stand_nearer_to_the_truth(trials, seed):
+    trial = trials(seed)
+    screened, unscreened = (
+        trial.stand_errors(results)[trial.felled_stand]
+        for results in (trial.screened, trial.unscreened)
+    )
+    assert unscreened > 10
+    assert abs(screened) < 0.6 * unscreened
+
+
+@pytest.mark.parametrize("seed", [1, known_miss(2, "the ratio of errors is 0.63")])
+def test_screening_brings_all_stands_nearer_to_the_truth(trials, seed):
+    trial = trials(seed)
+    screened, unscreened = (
+        trial.stand_errors(results).abs().mean() for results in (trial.screened, trial.unscreened)
+    )
+    assert screened < 0.6 * unscreened
