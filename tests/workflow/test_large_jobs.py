@@ -20,6 +20,7 @@ from standwise import Compute, execution
 from standwise.errors import InputError, StandwiseError
 from standwise.execution import one_crew, run_all
 from standwise.inventory import batches, blocks, drawn, estimates
+from standwise.io.checkpoints import save_checkpoint
 from standwise.workflow.delivery import long_tables
 
 ALONE, COLUMNS, STANDS = Compute(workers=1), 1500, 24
@@ -92,7 +93,7 @@ def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
 
 def counting(monkeypatch, module, stop_at=None):
     """The files that the module's step saves."""
-    saved, save = [], standwise.io.arrays.save_arrays
+    saved, save = [], save_checkpoint
 
     def counted(path, *content):
         if len(saved) == stop_at:
@@ -100,7 +101,7 @@ def counting(monkeypatch, module, stop_at=None):
         saved.append(path)
         save(path, *content)
 
-    monkeypatch.setattr(module, "save_arrays", counted)
+    monkeypatch.setattr(module, "save_checkpoint", counted)
     return saved
 
 
@@ -113,10 +114,14 @@ def test_a_stopped_run_resumes_and_makes_damaged_files_again(
         run(project(tmp_path))
     assert len(mapped) == 6
     os.truncate(mapped[3], mapped[3].stat().st_size // 2)
+    for path in (mapped[1], finished[0]):  # as a power cut leaves a file: whole, but with zeros
+        content = path.read_bytes()
+        header = 8 + int.from_bytes(content[:8], "little")
+        path.write_bytes(content[:header].ljust(len(content), b"\0"))
     again, rest = counting(monkeypatch, blocks), counting(monkeypatch, batches)
     assert_same_results(run(project(tmp_path)), expected)
-    assert again == [mapped[3]]
-    assert rest and not set(rest) & set(finished)
+    assert again == [mapped[1], mapped[3]]
+    assert set(rest) & set(finished) == {finished[0]}
     assert not mapped[0].parent.exists()
 
 

@@ -142,7 +142,7 @@ def test_cached_plots_follow_their_files_and_places(tmp_path):
         assert_frame_equal(measured(path, plots, cache=cache), measured(path, plots))
     write(path, forest(seed=1))
     assert_frame_equal(measured(path, plots, cache=cache), measured(path, plots))
-    assert len(list((cache / "plots").iterdir())) == 1
+    assert sum(not path.name.startswith("claim") for path in (cache / "plots").iterdir()) == 1
 
 
 def test_a_plot_the_size_of_a_forest_is_refused(tmp_path):

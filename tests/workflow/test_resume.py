@@ -1,4 +1,6 @@
 import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clouds import CORE, by_centre, cells_of, forest, measure, write, write_tiles
@@ -6,8 +8,7 @@ from pandas.testing import assert_frame_equal
 
 from standwise.errors import StandwiseError
 from standwise.lidar.metrics import MetricOptions
-from standwise.sources.clouds import cache as cache_module
-from standwise.sources.clouds import tasks
+from standwise.sources.clouds import cache_keys, tasks
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_other_settings_are_measured_and_replace_the_old(tiles, cache, tmp_path,
 
 
 def test_another_version_reuses_nothing(tiles, cache, monkeypatch):
-    monkeypatch.setattr(cache_module, "code_version", lambda: "another")
+    monkeypatch.setattr(cache_keys, "code_version", lambda: "another")
     again = measure(tiles, cache)
     assert again.measured_blocks == len(again.entries)
 
@@ -107,7 +108,16 @@ def test_a_failed_run_names_its_block_and_the_next_goes_on(tiles, tmp_path, monk
     assert_frame_equal(by_centre(resumed), cells_of(tiles, tmp_path))
 
 
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-4] + b"oops"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[:-9],
+        lambda content: content[:-8] + b"oops" + content[-4:],
+        lambda content: content.replace(b"<f4", b"<i4"),
+        lambda content: content.replace(b'"names"', b'"nomes"'),
+    ],
+)
 def test_damaged_entries_are_made_again(tiles, cache, tmp_path, damage):
     for path in (cache / "cells").iterdir():
         path.write_bytes(damage(path.read_bytes()))
@@ -125,4 +135,51 @@ def test_decoded_pieces_are_deleted_along_the_way(tiles, tmp_path, monkeypatch):
     measure(tiles, tmp_path / "cache")
     assert len(on_disk) == 10
     assert max(on_disk) <= 7
-    assert [path.name for path in (tmp_path / "cache").iterdir()] == ["cells"]
+    assert [path.name for path in (tmp_path / "cache").iterdir() if path.is_dir()] == ["cells"]
+
+
+@pytest.mark.parametrize("differs_in", ["lidar", "link"])
+def test_projects_that_share_a_cache_keep_each_others_blocks(tiles, cache, tmp_path, differs_in):
+    if differs_in == "lidar":
+        other = write_tiles(tmp_path / "other", forest(seed=1), [60]), cache
+    else:
+        if os.name == "nt":
+            pytest.skip("a link needs a privilege on Windows")
+        (tmp_path / "link").symlink_to(cache)
+        other = tiles, tmp_path / "link"
+    first = measure(tiles, cache)
+    assert measure(*other, cell_m=10).measured_blocks > 0
+    assert_frame_equal(by_centre(first), cells_of(tiles, tmp_path))
+    assert measure(tiles, cache).measured_blocks == 0
+    assert measure(*other, cell_m=10).measured_blocks == 0
+
+
+def test_a_stopped_project_keeps_its_blocks_in_a_shared_cache(tiles, tmp_path, monkeypatch):
+    calls, measure_block = [], tasks.measure_block
+
+    def stop_at_third(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return measure_block(*arguments)
+
+    monkeypatch.setattr(tasks, "measure_block", stop_at_third)
+    with pytest.raises(KeyboardInterrupt):
+        measure(tiles, tmp_path / "cache")
+    measure(write_tiles(tmp_path / "other", forest(seed=1), [60]), tmp_path / "cache")
+    resumed = measure(tiles, tmp_path / "cache")
+    assert resumed.measured_blocks == len(resumed.entries) - 2
+
+
+def test_projects_that_share_a_cache_can_run_at_the_same_time(tiles, tmp_path):
+    copy = shutil.copytree(tiles, tmp_path / "copy")
+    with ThreadPoolExecutor(2) as threads:
+        both = list(threads.map(measure, [tiles, copy], [tmp_path / "cache"] * 2))
+    for found in both:
+        assert_frame_equal(by_centre(found), cells_of(tiles, tmp_path))
+
+
+def test_the_blocks_of_lidar_that_is_gone_are_removed(tiles, cache, tmp_path):
+    before = size_of(cache)
+    measure(tiles.rename(tmp_path / "moved"), cache)
+    assert size_of(cache) == before

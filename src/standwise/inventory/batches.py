@@ -13,10 +13,10 @@ from standwise.grid import Cells, Grid
 from standwise.inventory.blocks import Mapped
 from standwise.inventory.drawn import drawn_arrays
 from standwise.inventory.errors import AreaErrors
-from standwise.inventory.kept import as_arrays, digest, is_kept, table_of
 from standwise.inventory.model import Inventory
 from standwise.inventory.stock import Stock
-from standwise.io.arrays import load_arrays, save_arrays
+from standwise.io.arrays import load_arrays
+from standwise.io.checkpoints import as_arrays, digest, is_intact, save_checkpoint, table_of
 from standwise.models.areas.sample import AreaSample, first_draws, interior_weights
 from standwise.models.areas.sums import REACH
 from standwise.models.frame import Indices
@@ -57,7 +57,7 @@ class BatchJob:
     def _estimate(
         self, blocks: list[tuple[Grid, Path]], areas: pd.DataFrame, mean: pd.DataFrame, path: Path
     ) -> dict[str, pd.DataFrame]:
-        if not is_kept(path):
+        if not is_intact(path):
             model, (sample, mapped) = self.errors.model, _sample(blocks, self.others, areas)
             ground, listed, arrays = (
                 sample.cells.filter(AVERAGED_TERRAIN),
@@ -71,7 +71,7 @@ class BatchJob:
                 raked = model.tree_lists(cells, mean[listed], weights, self.class_width_cm)
                 arrays = drawn_arrays(model, raked, self.stock, self.class_width_cm)
             tables = self.errors.of_areas(sample, mapped) | {"terrain": terrain}
-            save_arrays(path, arrays | as_arrays(tables))
+            save_checkpoint(path, arrays | as_arrays(tables))
         arrays, rows = load_arrays(path)[0], range(len(areas))
         return {it: table_of(arrays, it).reindex(rows).set_axis(areas.index) for it in TABLES}
 

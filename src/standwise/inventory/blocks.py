@@ -15,9 +15,9 @@ from scipy import sparse
 from standwise.errors import InputError
 from standwise.execution import Compute, run_all
 from standwise.grid import Cells, Grid
-from standwise.inventory.kept import as_arrays, digest, is_kept, table_of
 from standwise.inventory.model import Inventory
-from standwise.io.arrays import load_arrays, save_arrays
+from standwise.io.arrays import load_arrays
+from standwise.io.checkpoints import as_arrays, digest, is_intact, save_checkpoint, table_of
 from standwise.models.areas import Land
 from standwise.models.areas.cutting import cell_shares
 from standwise.models.areas.sample import WHOLE, draws_of, first_draws, sample_sizes
@@ -137,7 +137,7 @@ def _predict_block(
     places = repr(grid), cells.row, cells.column, is_counted, shown, sizes.to_frame(), parcels
     parts = (part for it in (shares, land.members) for part in (it.data, it.indices, it.indptr))
     path = folder / f"block-{digest(X, repr(counts), *places, *parts)}"
-    if is_kept(path):
+    if is_intact(path):
         return MappedBlock.load(grid, path, parcels.index)
     counts.update({("doubt", why): int(rows[own].sum()) for why, rows in model.doubts(X).items()})
     mean, se = model.predict(X, return_std=True)
@@ -156,7 +156,9 @@ def _predict_block(
         "mean": mean.iloc[drawn].astype(np.float32),
         "at": pd.DataFrame({"row": cells.row, "column": cells.column, "stand": stand}).iloc[drawn],
     }
-    save_arrays(path, arrays | as_arrays(offered | sums), [(*key, n) for key, n in counts.items()])
+    save_checkpoint(
+        path, arrays | as_arrays(offered | sums), [(*key, n) for key, n in counts.items()]
+    )
     return MappedBlock.load(grid, path, parcels.index)
 
 

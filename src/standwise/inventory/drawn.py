@@ -12,10 +12,10 @@ from standwise.attributes import ATTRIBUTES, Attribute, root_of
 from standwise.field.attributes import belongs, per_tree
 from standwise.field.merging import merge_records
 from standwise.field.stand_tables import diameter_classes, stand_table
-from standwise.inventory.kept import Arrays, as_arrays, columns_of, table_of
 from standwise.inventory.model import Inventory
 from standwise.inventory.stock import Stock
 from standwise.io.arrays import load_arrays
+from standwise.io.checkpoints import Arrays, as_arrays, columns_of, table_of
 from standwise.io.fvs import MERGED_RECORDS
 from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists import Raked

@@ -4,7 +4,7 @@ import json
 import math
 import mmap
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +17,32 @@ ALIGNMENT = 8
 CLOUD_INDEX = ("patch_row", "patch_column", "starts")
 
 
-def save_arrays(path: Path, arrays: Mapping[str, NDArray], facts: Any = None) -> None:
-    """``facts`` is anything that JSON can hold. Unlike ``.npz``, the file can be memory-mapped."""
+def save_arrays(path: Path, arrays: Mapping[str, NDArray]) -> None:
+    """Write arrays to a file that, unlike an ``.npz``, can be memory-mapped."""
+    write_atomically(path, encode_arrays(arrays))
+
+
+def encode_arrays(arrays: Mapping[str, NDArray], facts: Any = None) -> Iterator[bytes | memoryview]:
+    """Yield the bytes of a file of arrays. ``facts`` is anything that JSON can hold."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     header = json.dumps([facts, layout]).encode()
+    yield len(header).to_bytes(8, "little") + header
+    yield bytes(-len(header) % ALIGNMENT)
+    for array in arrays.values():
+        yield np.ascontiguousarray(array).reshape(-1).data
+        yield bytes(-array.nbytes % ALIGNMENT)
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
+    """Write a file under a temporary name, and rename it when it is whole."""
     partial = path.with_name(f"{uuid.uuid4().hex}.partial")
     with partial.open("wb") as stream:
-        stream.write(len(header).to_bytes(8, "little") + header)
-        for array in arrays.values():
-            stream.write(bytes(-stream.tell() % ALIGNMENT))
-            stream.write(np.ascontiguousarray(array).reshape(-1).data)
+        stream.writelines(chunks)
     partial.replace(path)
 
 
 def load_arrays(path: Path) -> tuple[dict[str, NDArray], Any]:
-    """Read-only arrays, and the facts. A file that is cut short raises ``ValueError``."""
+    """Return read-only arrays and the facts. A file that is cut short raises ``ValueError``."""
     with path.open("rb") as stream:
         content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     position = 8 + int.from_bytes(content[:8], "little")

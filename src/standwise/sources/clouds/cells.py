@@ -14,12 +14,14 @@ from standwise.cloud import Box
 from standwise.errors import InputError, StandwiseError
 from standwise.execution import Compute, open_workers
 from standwise.grid import Cells, Grid
+from standwise.io.cache_claims import claiming
+from standwise.io.checkpoints import load_checkpoint
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
 from standwise.io.raster import block_of, cell_table, write_raster
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.progress import announce, track
-from standwise.sources.clouds.cache import code_version, fetch, keep_only
+from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import (
     RETURNS_PER_WORKER,
     Block,
@@ -95,11 +97,11 @@ class MeasuredCells:
 
     def _entries(self) -> Iterator[tuple[Grid, dict[str, NDArray], list[str]]]:
         for block, path in sorted(self.entries.items()):
-            entry = fetch(path)
-            if entry is None:
+            entry = load_checkpoint(path)
+            if entry is None or not self.job.products <= {*entry[1]["names"], *entry[0]}:
                 raise StandwiseError(
-                    f"A finished block has gone from {path.parent}. Give each run its own output "
-                    "folder, and run again."
+                    f"A finished block in {path.parent} was changed or removed during the run. "
+                    "Run again, and it will be measured anew."
                 )
             yield self.job.layout.grid(block), entry[0], entry[1]["names"]
 
@@ -136,7 +138,9 @@ def measure_cells(
         memory_gb=0,
         version=code_version(),
     )
-    sweep, measured = _sweep(catalog, job, cache, compute)
+    with claiming(cache / "cells", (file.path for file in catalog.files)) as used:
+        sweep, measured = _sweep(catalog, job, cache, compute)
+        used.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
     tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
     notes = review(catalog, tallies, sweep.tally)
     boxes = [footprint.box for footprint in sweep.footprints.values() if footprint.box]
@@ -149,7 +153,6 @@ def measure_cells(
         notes.append(
             f"No cell of {cell_m:g} m has data. Use smaller cells, or plots for small clouds."
         )
-    keep_only(sweep.cache, [*sweep.entries.values(), *map(sweep.footprint_path, tallies)])
     if reused := max(0, len(sweep.entries) - measured):
         announce(f"Reused {reused:,} of {len(sweep.entries):,} blocks from an earlier run")
     box = Box.around(boxes)
@@ -167,7 +170,6 @@ def _excerpts(catalog: Catalog, plots: "pd.DataFrame | None", cache: Path) -> Ex
 
 def _sweep(catalog: Catalog, job: CellJob, cache: Path, compute: Compute) -> tuple[Sweep, int]:
     """Also returns the number of blocks that were measured."""
-    (cache / "cells").mkdir(parents=True, exist_ok=True)
     for abandoned in cache.glob("pieces-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     measured = 0

@@ -13,7 +13,7 @@ from standwise.errors import InputError
 from standwise.grid import Grid
 from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import MetricOptions
-from standwise.sources.clouds.cache import entry_name, identity
+from standwise.sources.clouds.cache_keys import entry_name, identity
 
 BLOCK_M = 500.0
 MAX_BLOCK_CELLS = 256

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from standwise.cloud import REACH, STRAY_REACH, TICKS
 from standwise.errors import InputError
 from standwise.execution import Compute, open_workers
+from standwise.io.cache_claims import claiming
 from standwise.io.las.catalog import MAX_COORDINATE_M, Catalog
 from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
 from standwise.notes import Findings
@@ -82,12 +83,31 @@ def plot_returns(
     """
     import pandas as pd
 
-    from standwise.lidar.plots import OFF, PARTLY, join_units
+    from standwise.lidar.plots import join_units
 
     outlines, excerpts = plan_excerpts(catalog, plots, cache)
     if least_covered is not None:
         outlines = [replace(outline, least_covered=least_covered) for outline in outlines]
     reader = PlotReader(catalog, excerpts, cache is not None or "intensity" in fields)
+    with claiming(excerpts.folder, (file.path for file in catalog.files)) as checkpoints:
+        units = _cut_plots(reader, outlines, fields, compute)
+        checkpoints.update(reader.checkpoints())
+    returns, states, tallies = zip(*units, strict=True)
+    status = pd.Series(states, plots.index.rename("plot_id"), name="status")
+    # Only files with returns for the plots are reported, so a cache does not change the notes.
+    near = set().union(*(reader.files_meeting(outline.box.padded(REACH)) for outline in outlines))
+    used = {file: reader.tallies[file] for file in near}
+    (findings or Findings()).note(*review(catalog, used, sum(tallies, Counter())))
+    return join_units(returns), status
+
+
+def _cut_plots(
+    reader: PlotReader, outlines: list["Outline"], fields: Collection[str], compute: Compute
+) -> list[tuple[Returns, str, Counter[str]]]:
+    """Return each plot's returns, status and tally, reading the files that the cache lacks."""
+    from standwise.lidar.plots import OFF, PARTLY
+
+    catalog, excerpts = reader.catalog, reader.excerpts
     unread = reader.take_cached()
     needed = unread & files_around(catalog, excerpts.boxes, excerpts.to_classify)
     _check_memory(catalog, excerpts.boxes, compute)
@@ -111,14 +131,7 @@ def plot_returns(
         if reader.widen(workers, [outlines[index].box for index in raw]):
             for index in raw:
                 units[index] = reader.cut(outlines[index], fields)
-    reader.prune()
-    returns, states, tallies = zip(*units, strict=True)
-    status = pd.Series(states, plots.index.rename("plot_id"), name="status")
-    # Only files with returns for the plots are reported, so a cache does not change the notes.
-    near = set().union(*(reader.files_meeting(outline.box.padded(REACH)) for outline in outlines))
-    used = {file: reader.tallies[file] for file in near}
-    (findings or Findings()).note(*review(catalog, used, sum(tallies, Counter())))
-    return join_units(returns), status
+    return units
 
 
 def plan_excerpts(

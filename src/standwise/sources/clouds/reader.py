@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from standwise.cloud import Box
 from standwise.execution import Task, Workers
 from standwise.io.arrays import cloud_from
+from standwise.io.checkpoints import load_checkpoint
 from standwise.io.las.catalog import Catalog
 from standwise.progress import track
 from standwise.returns import Returns
 from standwise.sources.clouds import tasks
-from standwise.sources.clouds.cache import code_version, fetch, keep_only
+from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import Excerpts
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class PlotReader:
     def take_cached(self) -> set[int]:
         """Returns the files that the cache lacks."""
         for file in range(len(self.catalog.files)):
-            self._keep(file, [fetch(path) for path in self._paths(file)])
+            self._keep(file, [load_checkpoint(path) for path in self._paths(file)])
         return set(range(len(self.catalog.files))) - set(self.tallies)
 
     def with_wrong_bounds(self, workers: Workers, files: Iterable[int]) -> set[int]:
@@ -93,10 +94,9 @@ class PlotReader:
             compress(self._extents, box.meets(np.array([*self._extents.values()], np.int64)))
         )
 
-    def prune(self) -> None:
-        if self.excerpts.folder is not None:
-            used = [path for file in self.tallies for path in self._paths(file)]
-            keep_only(self.excerpts.folder, used)
+    def checkpoints(self) -> list[Path]:
+        """Return the files of the cache that hold what has been read."""
+        return [path for file in self.tallies for path in self._paths(file)]
 
     def _paths(self, file: int) -> list[Path]:
         lidar = self.catalog.files[file]

@@ -12,9 +12,10 @@ import numpy as np
 
 from standwise.cloud import PATCH, TICKS, Box
 from standwise.execution import Task, Workers
+from standwise.io.checkpoints import load_checkpoint, save_checkpoint
 from standwise.io.las.catalog import Catalog
 from standwise.sources.clouds import tasks
-from standwise.sources.clouds.cache import entry_name, fetch, identity, store
+from standwise.sources.clouds.cache_keys import entry_name, identity
 from standwise.sources.clouds.job import BLOCK_M, BLOCK_REACH, Block, CellJob, Footprint
 
 
@@ -169,7 +170,7 @@ class Sweep:
             self._to_measure.append(block)
 
     def _cached_tally(self, block: Block) -> Counter[str] | None:
-        arrays, facts = fetch(self._entry(block)) or ({}, None)
+        arrays, facts = load_checkpoint(self._entry(block)) or ({}, None)
         if facts is None or not self.job.products <= {*facts["names"], *arrays}:
             return None
         return Counter(facts["tally"])
@@ -198,11 +199,11 @@ def _sweep_order(boxes: np.ndarray) -> list[int]:
 
 def _store_footprint(path: Path, footprint: Footprint) -> None:
     blocks = {name: np.array(sorted(getattr(footprint, name))) for name in ("own", "near")}
-    store(path, blocks, {"box": footprint.box, "tally": dict(footprint.tally)})
+    save_checkpoint(path, blocks, {"box": footprint.box, "tally": dict(footprint.tally)})
 
 
 def _fetch_footprint(path: Path) -> Footprint | None:
-    entry = fetch(path)
+    entry = load_checkpoint(path)
     if entry is None:
         return None
     blocks, facts = entry

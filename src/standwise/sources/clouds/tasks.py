@@ -14,9 +14,10 @@ from standwise.cloud import GROUND, PATCH, REACH, TICKS, Box, Provenance, Sorted
 from standwise.errors import InputError, StandwiseError
 from standwise.grid import Grid
 from standwise.io.arrays import cloud_arrays, load_cloud, save_arrays
+from standwise.io.checkpoints import save_checkpoint
 from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import compute_metrics, fields_for
-from standwise.sources.clouds.cache import code_version, store
+from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import (
     BLOCK_REACH,
     Block,
@@ -119,7 +120,7 @@ def _cut_excerpt(
     arrays = cloud_arrays(excerpt(cloud, excerpts.boxes, to_classify))
     facts = {"tally": dict(tally), "to_classify": to_classify}
     if path := excerpts.path(file, piece):
-        store(path, arrays, facts)
+        save_checkpoint(path, arrays, facts)
     return arrays, facts
 
 
@@ -164,7 +165,7 @@ def measure_block(
     }
     arrays |= {job.surfaces.key(name): surface for name, surface in surfaces.items()}
     tally["cells"] = len(cells)
-    store(target, arrays, {"names": job.names, "tally": dict(tally)})
+    save_checkpoint(target, arrays, {"names": job.names, "tally": dict(tally)})
     return tally
 
 

@@ -19,16 +19,16 @@ from standwise.inventory.batches import AVERAGED_TERRAIN
 from standwise.inventory.blocks import predict_blocks
 from standwise.inventory.drawn import Drawn
 from standwise.inventory.estimates import Estimates, estimate_areas
-from standwise.inventory.kept import digest
 from standwise.inventory.model import DENSITY
 from standwise.inventory.validation import Validation
+from standwise.io.checkpoints import digest
 from standwise.io.crs import LONGITUDE_LATITUDE, move_points
 from standwise.io.files import fingerprint
 from standwise.io.fvs import open_fvs
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.outputs import write_stands, write_tables
 from standwise.io.sheets.names import find_name
-from standwise.io.staging import cache_folder
+from standwise.io.staging import WORK_FOLDER
 from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.models.areas import Land
 from standwise.notes import Note, listing
@@ -141,7 +141,7 @@ def deliver(
 @contextmanager
 def _scratch(output: Path, model_file: Path) -> Iterator[Path]:
     """Beside the results, so that a cluster's workers see it too. It outlasts a stopped run."""
-    root = cache_folder(output).absolute() / "blocks"
+    root = output.absolute() / WORK_FOLDER / "blocks"
     folder = root / digest(__version__, fingerprint(model_file))
     for other in set(root.glob("*")) - {folder}:
         shutil.rmtree(other, ignore_errors=True)

@@ -1,0 +1,76 @@
+"""Keeps a cache folder small, without removing the checkpoints of another project that shares it.
+
+Each project leaves a claim in the folder, which lists the checkpoints that it last used. A project
+is known by the folders of its lidar and by its path to the cache, which may be a link.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from standwise.io.checkpoints import digest, load_checkpoint, save_checkpoint
+from standwise.progress import announce
+
+
+@contextmanager
+def claiming(folder: Path | None, lidar_files: Iterable[Path]) -> Iterator[set[Path]]:
+    """Take a turn at a cache folder, and yield a set for the checkpoints that the caller uses.
+
+    Afterwards, checkpoints that no project claims are removed. If the caller fails, nothing is
+    removed, and it keeps its claim on all that it had or has added. None stands for no cache.
+    """
+    used: set[Path] = set()
+    if folder is None:
+        yield used
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    lidar_folders = sorted({str(path.parent) for path in lidar_files})
+    owner = {"cache": str(folder), "lidar": lidar_folders}
+    claim = folder / f"claim-{digest(repr(owner))}"
+    # Measuring cells also saves the plots' returns, so neighbouring folders share one lock.
+    with _wait_for(FileLock(folder.parent / "lock")):
+        before = set(folder.iterdir())
+        try:
+            yield used
+        except BaseException:
+            with suppress(OSError):  # the failure may be a full disk
+                added = {path.name for path in set(folder.iterdir()) - before}
+                save_checkpoint(claim, {}, owner | {"names": [*_claimed_names(claim), *added]})
+            raise
+        save_checkpoint(claim, {}, owner | {"names": [path.name for path in used]})
+        _remove_unclaimed(folder)
+
+
+@contextmanager
+def _wait_for(lock: FileLock) -> Iterator[None]:
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        announce("Waiting for another run that is using the same lidar cache")
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def _claimed_names(claim: Path) -> set[str]:
+    """Return the files that a claim protects, or none if its project has been moved or removed."""
+    _, facts = load_checkpoint(claim) or ({}, None)
+    if facts is None or Path(facts["cache"]).resolve() != claim.parent.resolve():
+        return set()
+    return {claim.name, *facts["names"]} if all(map(_is_folder, facts["lidar"])) else set()
+
+
+def _is_folder(path: str) -> bool:
+    with suppress(OSError):
+        return Path(path).is_dir()
+    return True  # another user's folder may be closed to us
+
+
+def _remove_unclaimed(folder: Path) -> None:
+    claimed = set().union(*map(_claimed_names, folder.glob("claim-*")))
+    for path in folder.iterdir():
+        if path.name not in claimed:
+            with suppress(OSError):
+                path.unlink()
