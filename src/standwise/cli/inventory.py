@@ -1,11 +1,28 @@
 """``standwise run``, ``validate`` and ``apply``."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from standwise.cli import options
+
+
+@Parameter(name="*", group="Reading the lidar (by default, as the model's project did)")
+@dataclass(frozen=True, kw_only=True)
+class ModelReading:
+    crs: str | None = None
+    """The CRS of inputs that carry none, as EPSG:2154."""
+    heights: Literal["elevation", "above-ground"] | None = None
+    """What Z holds; above-ground takes it as it is."""
+    ground: str | None = None
+    """auto (classifies where it must), delivered, classify, or a path of terrain rasters."""
+    classes: options.Repeated = None
+    """Class numbers in place of the model's, as ground=2,8. Repeat it for open or ignore."""
+
+
+AS_THE_MODEL = ModelReading()
 
 
 def run(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
@@ -50,7 +67,7 @@ def apply(
     stands_where: options.Repeated = None,
     mask: Path | None = None,
     mask_where: options.Repeated = None,
-    reading: options.Reading = options.AS_DELIVERED,
+    reading: ModelReading = AS_THE_MODEL,
     bands: str | None = None,
     covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
@@ -97,7 +114,10 @@ def apply(
         stands_where=options.assignments(stands_where, "OWNER=1"),
         mask=mask,
         mask_where=options.assignments(mask_where, "POLYTYPE=FOR"),
-        **reading.arguments(),
+        crs=reading.crs,
+        heights=reading.heights,
+        ground=reading.ground,
+        classes=options.Reading(classes=reading.classes).arguments()["classes"],
         bands=options.listed(bands),
         covariates=covariates or (),
         name=name,

@@ -46,6 +46,8 @@ class Rasters:
     """The bands that plots take from the rasters."""
     are_ours: bool = False
     """They are a run's own ``metrics.tif``."""
+    assumed: Mapping[str, float] = field(default_factory=dict)
+    """Metrics that these files cannot give, and what every cell takes instead."""
     options: None = None
 
     @property
@@ -170,7 +172,8 @@ class Rasters:
         # Cover tells open ground from gaps in the lidar, even if the model has no use for it.
         read = list(dict.fromkeys(filter(None, [*bands.values(), self._cover])))
         cells, values = self.rasters.cells_in(window, read)
-        return cells, self._filled(values)[list(bands.values())].set_axis(list(bands), axis=1)
+        metrics = self._filled(values)[list(bands.values())].set_axis(list(bands), axis=1)
+        return cells, metrics.assign(**{k: v for k, v in self.assumed.items() if k in bands})
 
     def _filled(self, metrics: pd.DataFrame) -> pd.DataFrame:
         """In metrics made elsewhere, only a cover near zero tells open ground from a gap."""

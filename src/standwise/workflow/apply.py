@@ -15,18 +15,16 @@ from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import protect_inputs, staged
 from standwise.lidar.metrics.table import TERRAIN
-from standwise.models.methods import METHODS
 from standwise.notes import Findings, listing
 from standwise.project.field import StandSettings
-from standwise.sources.clouds.source import Clouds
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
-from standwise.sources.opening import open_source
 from standwise.sources.rasters import Rasters
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.delivery.deliver import deliver
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
+from standwise.workflow.inputs.other_lidar import Reading, open_for_model, with_usable_terrain
 from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
 from standwise.workflow.results import Results, Stopwatch, write_record
@@ -35,10 +33,6 @@ from standwise.workflow.saved import load_model
 ELSEWHERE = (
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
     "own plots and flight, and do not cover any difference in forest, sensor or season."
-)
-NO_TERRAIN = (
-    "This lidar has heights above the ground and shows no terrain, so every cell is given the "
-    "typical elevation and slope of the plots. The errors do not allow for that."
 )
 
 
@@ -54,8 +48,8 @@ def apply(
     mask: str | Path | None = None,
     mask_where: Mapping[str, Any] | None = None,
     crs: str | None = None,
-    heights: str = "elevation",
-    ground: Paths = "auto",
+    heights: str | None = None,
+    ground: Paths | None = None,
     classes: Classes | None = None,
     bands: Sequence[str] = (),
     covariates: Paths = (),
@@ -65,6 +59,7 @@ def apply(
 ) -> Results:
     """Make the maps, tables and report of a ``model.json`` for point clouds or metric rasters.
 
+    ``crs``, ``heights``, ``ground``, ``classes`` and ``bands`` default to the model's project's.
     ``bands`` names those of rasters that have no names, and ``name`` is the report's title.
     ``covariates`` has a raster for each of the model's. ``stands_where`` and ``mask_where`` choose
     features, as in ``{"OWNER": [1, 5]}``; without a ``mask``, the latter are those of ``stands``.
@@ -74,14 +69,16 @@ def apply(
     areas = _stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
-    reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
-    measuring = {"bands": bands, "options": saved.options, "ceiling_m": saved.ceiling_m}
-    source = open_source(lidar, out, compute, **reading | measuring)  # type: ignore[arg-type]
-    if isinstance(source, Clouds):
-        source = _clouds_for(saved, source, findings)
-    else:
+    given = Reading(crs, heights, ground, classes, tuple(bands))
+    source, reading = open_for_model(saved, Path(model), lidar, given, out, compute, findings)
+    if isinstance(source, Rasters):
         source = _rasters_for(saved, source, findings)
-    target, paths = source.target.of_command(crs), as_paths(covariates)
+    elif saved.options is None:
+        raise InputError(
+            "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
+            f"rasters made in the same way, with the bands {listing(saved.metrics, 40)}."
+        )
+    target, paths = source.target.of_command(reading.crs), as_paths(covariates)
     sheet, outline = read_areas(areas, target, findings)
     with findings.attempt():
         how = saved.inventory.plots_, paths, target, source.unit_m, findings
@@ -92,11 +89,12 @@ def apply(
     files = [Path(path) for path in (model, stands, mask, *paths) if path]
     protect_inputs(out, ["stands.gpkg", "stands.csv"] if stands else [], files)
     with staged(out, "run", [*files, *source.paths]) as folder:
-        estate = replace(estate, lidar=(source := source.measured(saved.cell_m)))
+        source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
+        estate = replace(estate, lidar=source)
         watch.lap("measure_cells")
         findings.note(*source.notes)
         results = deliver(folder, saved, Path(model), estate, findings.notes, out, compute, watch)
-        settings = {"model": model, "lidar": lidar, **reading, "covariates": paths}
+        settings = {"model": model, "lidar": lidar, **vars(reading), "covariates": paths}
         settings |= {"stands": stands, "stand_id": stand_id, "stand_group": stand_group}
         settings |= {"stands_where": stands_where, "mask": mask, "mask_where": mask_where}
         settings |= {"units": saved.presentation.units}
@@ -136,32 +134,15 @@ def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedM
 
 
 def _rasters_for(model: SavedModel, rasters: Rasters, findings: Findings) -> Rasters:
-    findings.errors += rasters.scale_errors(model.inventory.plots_[model.metrics])
+    # The terrain of other land differs freely, and normalised lidar has none.
+    compared = [name for name in model.metrics if not (model.options and name in TERRAIN)]
+    findings.errors += rasters.scale_errors(model.inventory.plots_[compared])
     if abs(rasters.grid.cell_m / model.cell_m - 1) > 0.05:
         findings.note(
             f"The cells are {rasters.grid.cell_m:g} m and the model's were {model.cell_m:.3g} m. "
             "Metrics depend on the size of a cell, so the predictions may be biased."
         )
     return replace(rasters, cover=model.inventory.canopy[1], are_ours=model.options is not None)
-
-
-def _clouds_for(model: SavedModel, clouds: Clouds, findings: Findings) -> Clouds:
-    """A method that takes terrain unasked may do without it, on lidar that no longer shows any."""
-    if model.options is None:
-        raise InputError(
-            "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
-            f"rasters made in the same way, with the bands {listing(model.metrics, 40)}."
-        )
-    terrain = [name for name in model.metrics if name in TERRAIN]
-    if clouds.catalog.heights != "above-ground" or not terrain:
-        return clouds
-    if model.method not in METHODS or METHODS[model.method].predictors(terrain) != terrain:
-        raise InputError(
-            f"The model needs {listing(terrain)}, which heights above the ground cannot give. Give "
-            "lidar with elevations, or fit a model with other predictors."
-        )
-    findings.note(NO_TERRAIN)
-    return replace(clouds, assumed=model.validation.plots[terrain].median().to_dict())
 
 
 def _columns(model: SavedModel, sheet: StandSheet | None) -> Columns:

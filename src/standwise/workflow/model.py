@@ -15,6 +15,7 @@ from standwise.lidar.layers import DEFAULT_PAIR
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.methods import METHODS
 from standwise.notes import listing
+from standwise.project import Project
 from standwise.sources.covariates import Covariate
 from standwise.sources.names import TAKEN, as_predictor, without_canopy_gaps
 from standwise.workflow.presentation import Presentation
@@ -39,6 +40,15 @@ class SavedModel:
     """The predictors that cells take from their stands."""
     strata: str | None
     covariates: tuple[Covariate, ...] = ()
+    classes: dict[str, list[int]] | None = None
+    """The project's class numbers by role. None if a release that did not save them wrote it."""
+    heights: str = "elevation"
+    ground: str | tuple[str, ...] = "auto"
+    """How the ground was found, or the paths of the terrain rasters."""
+    given_crs: str | None = None
+    """The project's ``crs``, which may give the unit of Z."""
+    bands: tuple[str, ...] = ()
+    """The names that the project gave to the bands of its metric rasters."""
 
     @classmethod
     def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
@@ -60,6 +70,7 @@ class SavedModel:
             tuple(name for name in model.predictors if name in columns.of_stands),
             project.model.strata if hasattr(model.estimator, "doubts") else None,
             tuple(raster.covariate for raster in estate.covariates),
+            **_reading_settings(project),
         )
 
     @property
@@ -98,3 +109,16 @@ class SavedModel:
         X = X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X
         mean, se = (it[self.attributes] for it in self.inventory.predict(X, return_std=True))
         return (mean, se) if return_std else mean
+
+
+def _reading_settings(project: Project) -> dict[str, Any]:
+    """Return the settings that shape the metrics, as fields of a ``SavedModel``."""
+    if (lidar := project.lidar) is None:
+        return {"classes": {}}
+    return {
+        "classes": {role: list(numbers) for role, numbers in lidar.classes.items()},
+        "heights": lidar.heights,
+        "ground": lidar.ground if isinstance(lidar.ground, str) else (str(lidar.ground),),
+        "given_crs": project.crs,
+        "bands": tuple(lidar.bands),
+    }
