@@ -153,3 +153,26 @@ def test_a_column_that_a_formula_reads_is_not_taken_for_a_count(tmp_path):
     biomass = {"per_tree": "weight", "unit": "t"}
     survey = survey_of(tmp_path, TREES | {"Weight": [1, 2]}, attributes={"biomass": biomass})
     assert survey.trees["biomass_t"].tolist() == [1, 2] and "not read" not in notes_of(survey)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("0,045 * dbh_cm^2", "0,045 has a decimal comma. Write every number with a decimal point"),
+        ("0,5 * dbh_m", "as in 0.5."),
+        ("dbh_cm^2,5", "as in 2.5."),
+        ("(1,3) * dbh_m", "as in 1.3."),
+        ("exp(-2,31 + ln(dbh_cm))", "as in 2.31."),
+        ("max(0,5, dbh_m)", "as in 0.5."),
+        ("max(0,05 * dbh_m)", "as in 0.05."),
+        ("max(0,5 * dbh_m) * 1,7", "as in 1.7."),
+        ("max(0,5; dbh_m)", "as in 0.5."),
+        ("dbh_cm / 1,000", "as in 1.000, or 1000 if the comma marks thousands"),
+        ("0, 5 * dbh_m", "a comma may only part the two arguments"),
+        ("07 * dbh_m", "a whole number begins with 0"),
+    ],
+)
+def test_a_decimal_comma_is_named(text, words):
+    with pytest.raises(InputError) as caught:
+        Formula.parse(text)
+    assert words in str(caught.value) and "octal" not in str(caught.value)

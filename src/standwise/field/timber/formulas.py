@@ -6,7 +6,9 @@ here and is never run as code.
 
 import ast
 import math
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -58,6 +60,8 @@ RULE = (
     f"brackets, < and >, the functions {', '.join(_FUNCTIONS)}, the sizes {', '.join(_SIZES)}, "
     "and the names of coefficients, of other quantities and of the tree sheet's columns."
 )
+_COMMA_IN_NUMBER = re.compile(r"(?<![\w.])(\d+),(\d+)(?![\d.])")
+_UNREADABLE = (SyntaxError, ValueError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -77,23 +81,13 @@ class Formula:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        names: dict[str, None] = {}
-
-        def record(name: str) -> float:
-            if name.lower() not in _SIZES:
-                names[name] = None
-            return 1.0
-
+        """Read a formula, or raise an ``InputError`` that says what is wrong with it."""
         try:
-            if len(text) > MAX_LENGTH:
-                raise ValueError("it is too long")
-            body = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body
-            with np.errstate(all="ignore"):
-                _evaluate(body, record)
-        except (SyntaxError, ValueError, OverflowError, RecursionError) as error:
-            cause = error.msg if isinstance(error, SyntaxError) else error
-            raise InputError(f"Cannot read the equation '{text[:80]}': {cause}. {RULE}") from error
-        return cls(body, tuple(names))
+            return cls(*_parse(text))
+        except _UNREADABLE as error:
+            raise InputError(
+                f"Cannot read the equation '{text[:80]}': {_explain(text, error)}"
+            ) from error
 
     @classmethod
     def of_column(cls, header: str) -> Self:
@@ -114,11 +108,51 @@ class Formula:
         return np.where(np.isfinite(result), result, np.nan)
 
 
+def _parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
+    """Return the checked syntax tree of a formula, and the names of its variables."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError("it is too long")
+    names: dict[str, None] = {}
+
+    def record(name: str) -> float:
+        if name.lower() not in _SIZES:
+            names[name] = None
+        return 1.0
+
+    body = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body
+    with np.errstate(all="ignore"):
+        _evaluate(body, record)
+    return body, tuple(names)
+
+
+def _explain(text: str, error: Exception) -> str:
+    """Return the cause of an error in a formula, and its cure."""
+    cause = error.msg if isinstance(error, SyntaxError) else str(error)
+    # The comma of max(0,5 * x) parts two arguments, and is not what is wrong with a formula.
+    with suppress(*_UNREADABLE):
+        for call in re.findall(r"\b(?:min|max)\([^()]*\)", text):
+            _parse(call)
+            text = text.replace(call, call.replace(",", ", "))
+    if number := _COMMA_IN_NUMBER.search(text):
+        whole, rest = number.groups()
+        could_be_thousands = len(rest) == 3 and not whole.startswith("0")
+        thousands = f", or {whole}{rest} if the comma marks thousands" * could_be_thousands
+        return (
+            f"{number[0]} has a decimal comma. Write every number with a decimal point, as in "
+            f"{whole}.{rest}{thousands}. A comma only parts the two arguments of min and max."
+        )
+    if cause.startswith("leading zeros"):
+        cause = "a whole number begins with 0"
+    return f"{cause}. {RULE}"
+
+
 def _evaluate(node: ast.expr, variable: Callable[[str], NDArray | float]) -> NDArray | float:
     def value(part: ast.expr) -> NDArray | float:
         return _evaluate(part, variable)
 
     match node:
+        case ast.Tuple():
+            raise ValueError("a comma may only part the two arguments of min and max")
         case ast.Constant(value=int() | float() as number):
             return float(number)
         case ast.Name(id=name):
