@@ -29,17 +29,16 @@ COLUMNS = {
     "sawlog_volume_m3": ("VOLCSGRS", FOOT_M**3),
     "biomass_t": ("DRYBIO_AG", POUND_T),
     "carbon_t": ("CARBON_AG", POUND_T),
-    "board_feet_international": ("VOLBFGRS", 1),
 }
 
 
-def survey_of(fia, folder):
+def survey_of(fia, folder, **settings):
     """The trees as a project reads them, on plots of fifty."""
     plots = np.arange(len(fia)) // 50
     fia.loc[:, "SPCD":"ROUGHCULL"].assign(plot_id=plots).to_csv(folder / "trees.csv", index=False)
     pd.DataFrame({"plot_id": np.unique(plots)}).to_csv(folder / "plots.csv", index=False)
     trees = {"file": folder / "trees.csv", "equations": "us", "region": "221"}
-    trees |= {"columns": {"dbh_in": "DIA", "height_ft": "HT"}, "live": [1], "dead": [2]}
+    trees |= {"columns": {"dbh_in": "DIA", "height_ft": "HT"}, "live": [1], "dead": [2]} | settings
     products = {
         name: FIA_PRODUCTS[name].model_dump(exclude_none=True) | {"price": price, "price_per": per}
         for name, (price, per) in PRICES.items()
@@ -73,16 +72,25 @@ def speed(fia, folder):
     print(f"A million trees: {once:.1f} s; {whole:.1f} s with writing and reading their sheet")
 
 
+def compare(label, ours, theirs):
+    error = (ours / theirs.fillna(0) - 1).dropna().abs()
+    print(
+        f"{label:34} {theirs.name:10} within 0.1%: {(error <= 1e-3).mean():6.1%} of "
+        f"{len(error):,}; median error {error.median():.2%}; "
+        f"sum {ours.sum() / theirs.sum() - 1:+.2%}"
+    )
+
+
 def agreement(fia, folder):
     trees = survey_of(fia, folder).trees
     is_intact = trees["live"] & ~(fia["ACTUALHT"] < fia["HT"])
     for column, (name, unit) in COLUMNS.items():
-        ours, theirs = trees.loc[is_intact, column] / unit, fia.loc[is_intact, name].fillna(0)
-        error = (ours / theirs - 1).dropna().abs()
-        print(
-            f"{column:26} {name:10} within 0.1%: {(error <= 1e-3).mean():6.1%} of {len(error):,}; "
-            f"median error {error.median():.2%}; sum {ours.sum() / theirs.sum() - 1:+.2%}"
-        )
+        compare(column, trees.loc[is_intact, column] / unit, fia.loc[is_intact, name])
+    for method in ("scott", "logs"):
+        feet = survey_of(fia, folder, board_feet=method).trees["board_feet_international"]
+        for group, rows in (("softwoods", fia["SPCD"] < 300), ("hardwoods", fia["SPCD"] >= 300)):
+            rows &= is_intact
+            compare(f"board feet by {method}, {group}", feet[rows], fia.loc[rows, "VOLBFGRS"])
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from scipy.integrate import quad
 from scipy.optimize import brentq
 from timber_sheets import SAW_AND_PULP, notes_of, refusal, survey_of, trees_with
 
+from standwise.field.timber.finland import FinnishEquations
 from standwise.units import FOOT_M, POUND_T
 
 US = {"equations": "us", "region": "220"}
@@ -50,10 +51,37 @@ def test_fia_gets_the_same(rhode_island, column, theirs, unit, with_breaks):
         assert ours[rows].sum() == pytest.approx(theirs[rows].sum(), rel=0.01)
 
 
-def test_board_feet_are_near_fias(rhode_island):
+@pytest.mark.parametrize("is_hardwood", [False, True])
+def test_board_feet_are_fias_in_the_northeast(rhode_island, is_hardwood):
     fia, trees = rhode_island
-    ours = trees.loc[trees["live"], "board_feet_international"].sum()
-    assert ours == pytest.approx(fia["VOLBFGRS"].sum(), rel=0.1)
+    rows = trees["live"] & ~(fia["ACTUALHT"] < fia["HT"]) & ((fia["SPCD"] >= 300) == is_hardwood)
+    rows &= fia["VOLBFGRS"] > 0
+    ours, theirs = trees.loc[rows, "board_feet_international"], fia.loc[rows, "VOLBFGRS"]
+    assert np.isclose(ours, theirs, rtol=1e-3, atol=0).mean() > 0.97
+    assert ours.sum() == pytest.approx(theirs.sum(), rel=0.002)
+
+
+def test_scotts_board_feet_are_shared_among_products_and_rules(tmp_path):
+    pine = {"species": ["129"], "dbh_in": 18.0, "height_ft": 79}
+    rules = [f"board_feet_{rule}" for rule in ("international", "scribner", "doyle")]
+    whole = trees_with(tmp_path, pine, trees=US).loc[0, rules]
+    # Scott's white pine, with the 7 inch top at 62.37 ft.
+    assert whole.iloc[0] == pytest.approx(
+        -12.25 - 0.02418 * 18**2.6865 + 0.0961 * 18**2.2281 * 62.37**0.4222, rel=1e-3
+    )
+    assert whole.is_monotonic_decreasing
+    butt = trees_with(tmp_path, pine, trees=US, products={"sawlog": {"top_in": 12}}).loc[0, rules]
+    assert (0.5 * whole < butt).all() and (butt < whole).all()
+
+
+def test_logs_are_scaled_outside_the_northeast_or_on_request(tmp_path):
+    def board_feet(**settings):
+        pine = {"species": ["129"], "dbh_in": 18.0, "height_ft": 79}
+        return trees_with(tmp_path, pine, trees=US | settings).at[0, "board_feet_international"]
+
+    assert board_feet(board_feet="logs") > 1.1 * board_feet()
+    assert board_feet(region="223") == board_feet(board_feet="logs")
+    assert board_feet(region="223", board_feet="scott") == board_feet()
 
 
 @pytest.mark.skipif(locale.getencoding().upper() != "UTF-8", reason="nsvb's estimators need it")
@@ -146,17 +174,34 @@ def test_finnish_volumes_and_products(tmp_path):
     trees = trees_with(tmp_path, columns, trees={"equations": "finland"}, products=SAW_AND_PULP)
     assert (1000 * trees["volume_m3"]).round(1).tolist() == [465.0, 465.0, 434.8]
 
-    def pine(z):
-        terms = [2.1288, -0.63157, -1.6082, 2.4886, -2.4147, 2.3619, -1.7539, 1.0817]
-        return np.dot(terms, (1 - z / 20) ** np.array([1, 2, 3, 5, 8, 13, 21, 34]))
+    # The spruce's departures from the mean curve at 0.1, 0.4 and 0.7 of its height.
+    mean, departures = np.array([1.0814409, 0.8409653, 0.4999158]), [-0.005645, 0.022383, 0.025193]
+    widths = mean + departures
+    cubic = np.polyfit([0, 0.9, 0.6, 0.3], [0, *(widths * mean[0] / widths[0] - mean)], 3)
 
-    cuts = [
-        0.1,
-        *(brentq(lambda z, top=top: 25 * pine(z) / pine(1.3) - top, 0, 20) for top in (18, 7)),
-    ]
-    below = [quad(lambda z: pine(z) ** 2, 0, height)[0] for height in (*cuts, 20)]
-    shares = trees.loc[0, ["sawlog_volume_m3", "pulp_volume_m3"]] / trees.at[0, "volume_m3"]
+    def spruce(z):
+        terms, above = [2.3366, -3.2684, 3.6513, -2.2608, 0, 2.1501, -2.7412, 1.8876], 1 - z / 20
+        powers = np.array([1, 2, 3, 5, 8, 13, 21, 34])
+        return np.dot(terms, above**powers) + np.polyval(cubic, above)
+
+    tops = [brentq(lambda z, top=top: 25 * spruce(z) / spruce(1.3) - top, 0, 20) for top in (18, 7)]
+    stump = (0.5089 * 25 + 0.56 * 20) / 100
+    below = [quad(lambda z: spruce(z) ** 2, stump, height)[0] for height in (stump, *tops, 20)]
+    shares = trees.loc[1, ["sawlog_volume_m3", "pulp_volume_m3"]] / trees.at[1, "volume_m3"]
     assert shares.tolist() == pytest.approx(np.diff(below[:3]) / below[3], rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", range(3))
+def test_the_finnish_taper_holds_the_volume_of_the_separate_volume_equation(kind):
+    """The mean curve alone gives slender spruces 10% too little."""
+    dbh, height = np.array([[18.0, 14], [18, 20], [22, 20], [25, 20], [24, 17], [12, 12]]).T
+    trees = {"species": np.full(6, kind), "dbh_cm": dbh, "height_m": height}
+    equations = FinnishEquations(np.arange(3))
+    stems, diameters = equations.stems(trees), np.arange(0.05, 80, 0.1)
+    # The stem as nested tubes, each of which reaches as high as the stem is that thick.
+    lengths = [(stems.height_to(np.full(6, size)) - stems.stump_m).clip(0) for size in diameters]
+    volume = np.pi * diameters * 0.05 / 1e4 @ lengths
+    assert volume == pytest.approx(equations(trees)["volume_m3"], rel=0.03)
 
 
 def test_finnish_saplings_shrink_with_their_height(tmp_path):

@@ -48,7 +48,7 @@ def any_trees():
 def equations(name):
     finnish = FinnishEquations(np.arange(3))
     if name != "us":
-        return finnish, finnish.taper() if name == "finland" else generic_taper(3)
+        return finnish, finnish if name == "finland" else generic_taper(3)
     kinds = pd.DataFrame({"number": [202, 833, 221], "region": "230", "planted": False})
     return (UsEquations.of(kinds, us_coefficients()),) * 2
 
@@ -148,7 +148,9 @@ def test_a_price_by_the_thousand_board_feet(tmp_path):
 
 def test_the_generic_curve_cuts_a_users_volume_much_as_the_true_one(tmp_path):
     true = trees_with(tmp_path, TREES, trees=FINLAND, products=SAW_AND_PULP)
-    survey = survey_of(tmp_path, TREES | {"volume_m3": true["volume_m3"]}, products=SAW_AND_PULP)
+    # The Finnish volumes leave out the stump, so none is to be taken off them.
+    columns = TREES | {"volume_m3": true["volume_m3"]}
+    survey = survey_of(tmp_path, columns, trees={"stump_m": 0}, products=SAW_AND_PULP)
     for column in ("sawlog_volume_m3", "merchantable_volume_m3"):
         assert survey.trees[column].tolist() == pytest.approx(true[column].tolist(), rel=0.06)
     assert "generic taper curve" in " ".join(survey.quantities.sources)

@@ -12,6 +12,7 @@ from standwise.units import FOOT_M
 _SET_OF = {
     "region": "us",
     "planted": "us",
+    "board_feet": "us",
     "wood_density": "pantropical",
     "wood_density_file": "pantropical",
 }
@@ -38,6 +39,9 @@ class EquationSettings(Section):
     """For `us`: the ecodivision, such as `M240`, or `national`."""
     planted: bool | None = None
     """For `us`: whether loblolly and slash pines were planted."""
+    board_feet: Literal["scott", "logs"] | None = None
+    """For `us`: `scott` for FIA's northeastern equations, or `logs` to scale log by log. By
+    default the region decides."""
     wood_density: BySpecies | None = None
     """For `pantropical`: g/cm³, as one number or by species."""
     wood_density_file: ProjectPath | None = None

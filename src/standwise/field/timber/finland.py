@@ -1,13 +1,15 @@
 """Laasasenaho's (1982) volumes and taper curves for pine, spruce and birch, over bark."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
 from standwise.field.timber.quantities import Values
-from standwise.field.timber.stems import LEVELS, Shapes, TaperBySpecies
+from standwise.field.timber.stems import LEVELS, along, breast_level, level_of_width
 from standwise.units import BREAST_HEIGHT_M
 
 SPECIES = {
@@ -31,6 +33,20 @@ _TAPER = [
     [2.3366, -3.2684, 3.6513, -2.2608, 0, 2.1501, -2.7412, 1.8876],
     [0.93838, 4.1060, -7.8517, 7.8993, -7.5018, 6.3863, -4.3918, 2.1604],
 ]
+_CORRECTED_LEVELS = np.array([0.1, 0.4, 0.7])
+_MEAN_WIDTHS = np.array(
+    [
+        [1.100553, 0.8585458, 0.5442665],
+        [1.0814409, 0.8409653, 0.4999158],
+        [1.084544, 0.8417135, 0.4577622],
+    ]
+)
+"""By species: the mean diameter at those shares of the height, over that at a fifth of it."""
+_LARGEST_CORRECTION = 0.1
+LEAST_STUMP_M = 0.1
+_STUMP_CM = np.array([[0.4456, 0.09522], [0.5089, 0.56], [0.4862, 0.497936]])
+"""By species: the stump's height for each centimetre of diameter and each metre of height."""
+_PAIRS = list(combinations_with_replacement(range(3), 2))
 
 
 @dataclass(frozen=True)
@@ -50,11 +66,115 @@ class FinnishEquations:
         dm3 = a * dbh**b * c**dbh * tall**e * (tall - BREAST_HEIGHT_M) ** f * height / tall
         return {"volume_m3": np.where(kind < 0, np.nan, dm3 / 1000)}
 
-    def taper(self) -> TaperBySpecies:
-        """The diameter is a polynomial in the share of the height that lies above it."""
-        coefficients = np.zeros((len(_TAPER), _POWERS[-1] + 1))
-        coefficients[:, _POWERS] = _TAPER
-        curves = [Polynomial(row) for row in coefficients]
-        width = np.array([curve(1 - LEVELS) for curve in curves])
-        above = np.array([(curve**2).integ()(1 - LEVELS) for curve in curves])
-        return TaperBySpecies(Shapes.of(width, 1 - above / above[:, :1]), self.kind.clip(min=0))
+    def stems(self, trees: Values) -> "FinnishStems":
+        """Return each tree's stem: its species' mean curve, corrected by diameter and height."""
+        kind, dbh, height = (
+            self.kind[trees["species"]].clip(min=0),
+            trees["dbh_cm"],
+            trees["height_m"],
+        )
+        mean = _MEAN_WIDTHS[kind].T
+        corrected = mean + _corrections(kind, dbh, height)
+        # The corrected curve is scaled to meet the mean one at a tenth of the height.
+        _, middle, upper = corrected * mean[0] / corrected[0] - mean
+        weights = np.array([np.ones(len(kind)), middle, upper])
+        at_breast = [along(table, kind, breast_level(height)) for table in _tables()[0]]
+        thickness = dbh / (weights * at_breast).sum(axis=0)
+        stump_m = (_STUMP_CM[kind].T * [dbh, height]).sum(axis=0) / 100
+        stump_m = stump_m.clip(LEAST_STUMP_M, height / 2)
+        return FinnishStems(kind, weights, height, thickness, stump_m)
+
+
+@dataclass(frozen=True)
+class FinnishStems:
+    """Stems whose curve is a weighted sum of their species' mean curve and two cubics."""
+
+    kind: NDArray[np.intp]
+    weights: NDArray[np.float64]
+    """A row for each of the three curves, and a column for each tree."""
+    height_m: NDArray[np.float64]
+    thickness_cm: NDArray[np.float64]
+    """The diameter over bark for a width of 1."""
+    stump_m: NDArray[np.float64]
+    """The height from which the volume equations measure a stem."""
+
+    def share_below(self, height_m: NDArray) -> NDArray[np.float64]:
+        """Return the share of the volume, which leaves out the stump, that lies below a height."""
+        stump, whole = self._stump_and_whole
+        return ((self._integral_to(height_m) - stump) / (whole - stump)).clip(0, 1)
+
+    @cached_property
+    def _stump_and_whole(self) -> tuple[NDArray, NDArray]:
+        return self._integral_to(self.stump_m), self._integral_to(self.height_m)
+
+    def _integral_to(self, height_m: NDArray) -> NDArray[np.float64]:
+        """Return the integral of the squared width from the ground to a height."""
+        total, level = np.zeros(len(self.kind)), height_m / self.height_m
+        for (first, second), table in zip(_PAIRS, _tables()[1], strict=True):
+            weight = self.weights[first] * self.weights[second] * (1 if first == second else 2)
+            total += weight * along(table, self.kind, level)
+        return total
+
+    def height_to(self, diameter_cm: NDArray) -> NDArray[np.float64]:
+        mean, middle, upper = _tables()[0]
+        first = self.kind * len(LEVELS)
+
+        def width_at(position: NDArray) -> NDArray:
+            cell = first + position
+            bend = self.weights[1] * middle.take(cell) + self.weights[2] * upper.take(cell)
+            return mean.take(cell) + bend
+
+        return self.height_m * level_of_width(width_at, diameter_cm / self.thickness_cm)
+
+
+def _corrections(kind: NDArray, d: NDArray, h: NDArray) -> NDArray[np.float64]:
+    """Return how far trees of d cm and h m depart from the mean widths, a row for each level."""
+    r, ln_d, ln_h = d / np.maximum(h - BREAST_HEIGHT_M, 0.01), np.log(d), np.log(h)
+    # fmt: off
+    pine = [
+        0.26222 - 0.0016245 * d + 0.010074 * h + 0.06273 * r - 0.011971 * r**2 - 0.15496 * ln_h
+        - 0.45333 / h,
+        -0.38383 - 0.0055445 * h - 0.014121 * ln_d + 0.17496 * ln_h + 0.62221 / h,
+        -0.179 + 0.037116 * r - 0.12667 * ln_d + 0.18974 * ln_h,
+    ]
+    spruce = [
+        -0.003133 * d + 0.01172 * h + 0.48952 * r - 0.078688 * r**2 - 0.31296 * ln_d
+        + 0.13242 * ln_h - 1.2967 / h,
+        -0.0065534 * d + 0.011587 * h - 0.054213 * r + 0.011557 * r**2 + 0.12598 / h,
+        0.084893 - 0.0064871 * d + 0.012711 * h - 0.10287 * r + 0.026841 * r**2 - 0.01932 * ln_d,
+    ]
+    birch = [
+        0.59848 + 0.011356 * d - 0.00019947 * d**2 - 0.49612 * ln_d + 0.46137 * ln_h
+        - 0.92116 / r + 0.25182 / r**2,
+        -0.96443 + 0.011401 * d - 0.00026 * d**2 + 0.1387 * ln_d + 1.5003 / h
+        + 0.57278 / r - 0.18735 / r**2,
+        -2.1147 - 0.00011148 * d**2 + 0.79368 * ln_d - 0.5181 * ln_h + 2.9061 / h
+        + 1.6811 / r - 0.40778 / r**2,
+    ]
+    # fmt: on
+    by_species = [np.array(rows) for rows in (pine, spruce, birch)]
+    return np.choose(kind, by_species).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+
+
+@cache
+def _tables() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the three curves, and the integrals of their ``_PAIRS`` from the ground up.
+
+    Each is tabulated by species and level. The curves are polynomials in the share of the height
+    that lies above a level. The first is the species' mean. The others are cubics that are 0 at
+    the tip, and 1 at the middle or the upper of the corrected levels and 0 at the other two.
+    """
+    lower, middle, upper = 1 - _CORRECTED_LEVELS
+    cubics = []
+    for peak, zero in ((middle, upper), (upper, middle)):
+        cubic = Polynomial.fromroots([0, lower, zero])
+        cubics.append(cubic / cubic(peak))
+    coefficients = np.zeros((len(_TAPER), _POWERS[-1] + 1))
+    coefficients[:, _POWERS] = _TAPER
+    curves = [[Polynomial(row), *cubics] for row in coefficients]
+    widths = [[own[part](1 - LEVELS) for own in curves] for part in range(3)]
+    integrals = [
+        [-(own[first] * own[second]).integ(lbnd=1)(1 - LEVELS) for own in curves]
+        for first, second in _PAIRS
+    ]
+    return np.array(widths), np.array(integrals)

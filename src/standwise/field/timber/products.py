@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.field.timber.board_feet import LOG_RULES, board_feet
+from standwise.field.timber.board_feet import LOG_RULES
 from standwise.field.timber.quantities import Values
-from standwise.field.timber.stems import Taper
-from standwise.field.timber.us import UsEquations
+from standwise.field.timber.stems import BoardFootTaper, Taper
 
 _ROUNDING = 1e-9
 """So that a tree of just the least diameter is not lost to a change of unit."""
@@ -110,15 +109,8 @@ class Bucking:
         return {column: result[column] for column in self.gives}
 
     def _scales(self, product: Product) -> bool:
-        """Only the US equations know the diameter inside the bark."""
-        return product.is_sawn and isinstance(self.taper, UsEquations)
+        return product.is_sawn and isinstance(self.taper, BoardFootTaper)
 
     def _board_feet(self, trees: Values, start_m: NDArray, end_m: NDArray) -> Values:
-        taper = self.taper
-        assert isinstance(taper, UsEquations)
-
-        def diameter_cm(rows: NDArray, height_m: NDArray) -> NDArray:
-            own = {name: trees[name][rows] for name in ("us_kind", "height_m", "volume_m3")}
-            return taper.wood_diameter_cm(own, height_m)
-
-        return board_feet(start_m, end_m, diameter_cm)
+        assert isinstance(self.taper, BoardFootTaper)
+        return self.taper.board_feet(trees, start_m, end_m)

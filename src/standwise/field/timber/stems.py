@@ -1,11 +1,12 @@
 """The shapes of stems: the diameter at any height, and the share of the volume below it.
 
-Every set of equations gives shapes that only stretch with a tree's height and thickness. So each
-shape is tabulated once, and cutting any stem is a look-up.
+Most taper curves only stretch with a tree's height and thickness. So each shape is tabulated once,
+and cutting any stem is a look-up.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +45,44 @@ def along(table: NDArray, shape: NDArray, level: NDArray) -> NDArray[np.float64]
     return lower + (position - below) * (table.take(cell + 1) - lower)
 
 
+def level_of_width(width_at: Callable[[NDArray], NDArray], width: NDArray) -> NDArray[np.float64]:
+    """Return the share of each stem's height up to which it has at least the given width.
+
+    ``width_at`` takes a position in ``LEVELS`` for each stem, and returns the widths there.
+    """
+    position, stride = np.zeros(len(width), dtype=np.intp), _STEPS // 2
+    while stride:
+        position += stride * (width_at(position + stride) >= width)
+        stride //= 2
+    lower = width_at(position)
+    beyond = (lower - width) / np.maximum(lower - width_at(position + 1), 1e-300)
+    return ((position + beyond.clip(0, 1)) / _STEPS) ** 2
+
+
+def breast_level(height_m: NDArray) -> NDArray[np.float64]:
+    """Return the share of the height at which a stem has its diameter at breast height."""
+    # Breast height is all but the tip of a sapling, and would make its butt endlessly thick.
+    return np.minimum(BREAST_HEIGHT_M / height_m, 0.5)
+
+
+class Stems(Protocol):
+    """The stems of some trees, ready to be cut."""
+
+    @property
+    def height_m(self) -> NDArray[np.float64]: ...
+
+    @property
+    def thickness_cm(self) -> NDArray[np.float64]: ...
+
+    def share_below(self, height_m: NDArray) -> NDArray[np.float64]:
+        """Return the share of each stem's volume that lies below a height."""
+
+    def height_to(self, diameter_cm: NDArray) -> NDArray[np.float64]:
+        """Return how far up each stem is at least this thick; 0 if it is nowhere."""
+
+
 @dataclass(frozen=True)
-class Stems:
+class StretchedStems:
     """Some trees, each as a shape that is stretched to its size."""
 
     shapes: Shapes
@@ -57,24 +94,16 @@ class Stems:
     @classmethod
     def through_dbh(cls, shapes: Shapes, shape: NDArray, trees: Values) -> Self:
         height = trees["height_m"]
-        # Breast height is all but the tip of a sapling, and would make its butt endlessly thick.
-        width = along(shapes.width, shape, np.minimum(BREAST_HEIGHT_M / height, 0.5))
+        width = along(shapes.width, shape, breast_level(height))
         return cls(shapes, shape, height, trees["dbh_cm"] / width)
 
     def share_below(self, height_m: NDArray) -> NDArray[np.float64]:
         return along(self.shapes.share, self.shape, height_m / self.height_m)
 
     def height_to(self, diameter_cm: NDArray) -> NDArray[np.float64]:
-        """How far up each stem is at least this thick; 0 if it is nowhere."""
-        widths, width = self.shapes.width, diameter_cm / self.thickness_cm
-        first = self.shape * len(LEVELS)
-        cell, stride = first.copy(), _STEPS // 2
-        while stride:
-            cell += stride * (widths.take(cell + stride) >= width)
-            stride //= 2
-        lower = widths.take(cell)
-        beyond = (lower - width) / np.maximum(lower - widths.take(cell + 1), 1e-300)
-        return self.height_m * ((cell - first + beyond.clip(0, 1)) / _STEPS) ** 2
+        widths, first = self.shapes.width, self.shape * len(LEVELS)
+        width = diameter_cm / self.thickness_cm
+        return self.height_m * level_of_width(lambda position: widths.take(first + position), width)
 
 
 class Taper(Protocol):
@@ -84,6 +113,14 @@ class Taper(Protocol):
     def reads(self) -> tuple[str, ...]: ...
 
     def stems(self, trees: Values) -> Stems: ...
+
+
+@runtime_checkable
+class BoardFootTaper(Taper, Protocol):
+    """A taper that knows the diameter inside the bark, and so can give board feet."""
+
+    def board_feet(self, trees: Values, start_m: NDArray, end_m: NDArray) -> Values:
+        """Return the board feet between two heights, by each log rule."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +133,7 @@ class TaperBySpecies:
     reads = ("dbh_cm", "height_m")
 
     def stems(self, trees: Values) -> Stems:
-        return Stems.through_dbh(self.shapes, self.shape[trees["species"]], trees)
+        return StretchedStems.through_dbh(self.shapes, self.shape[trees["species"]], trees)
 
 
 def ratio_share(alpha: NDArray, beta: NDArray) -> NDArray[np.float64]:

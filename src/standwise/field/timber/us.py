@@ -12,12 +12,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from standwise.field.timber import scott
+from standwise.field.timber.board_feet import board_feet
 from standwise.field.timber.quantities import Values
-from standwise.field.timber.stems import Shapes, Stems, along, ratio_share, ratio_width
+from standwise.field.timber.stems import Shapes, StretchedStems, along, ratio_share, ratio_width
 from standwise.units import FOOT_M, INCH_CM, POUND_T
 
 FIRST_HARDWOOD = 300
 """The equations tell softwoods from hardwoods by FIA's species number."""
+STUMP_M = FOOT_M
+SAWLOG_DBH_IN = {"softwood": 9.0, "hardwood": 11.0}
+SAWLOG_TOP_IN = {"softwood": 7.0, "hardwood": 9.0}
+"""FIA's smallest sawtimber tree, and the top diameter of its sawlog."""
 WATER_LB_FT3 = 62.4
 ROTTEN_CLASS = 3
 """Rotten cull in a live tree weighs as much as dead wood of this decay class."""
@@ -79,12 +85,19 @@ class UsEquations:
     crown_ratio: NDArray[np.float64]
     left: NDArray[np.float64]
     """By kind and decay class (0 is live, -1 unknown): wood, bark, branches; and their carbon."""
+    is_hardwood: NDArray[np.bool_]
+    scott: NDArray[np.float64]
+    """The coefficients of Scott's board feet; missing for kinds whose logs are only scaled."""
     reads = ("dbh_cm", "height_m", "us_kind", "cull", "break_m", "crown_ratio", "decay_class")
     gives = ("volume_m3", "biomass_t", "carbon_t")
 
     @classmethod
-    def of(cls, kinds: pd.DataFrame, tables: UsTables) -> Self:
-        """``kinds`` has FIA's ``number`` (0 if unknown), ``region`` and ``planted``."""
+    def of(cls, kinds: pd.DataFrame, tables: UsTables, by_scott: bool | None = None) -> Self:
+        """Gather the coefficients of some kinds of tree.
+
+        ``kinds`` has FIA's ``number`` (0 if unknown), ``region`` and ``planted``. ``by_scott`` says
+        whether board feet are by Scott's equations; by default they are in the Northeast.
+        """
         species = tables.species.reindex(kinds["number"])
         density = species["WOOD_SPGR_GREENVOL_DRYWT"].to_numpy()
         is_hardwood = kinds["number"].to_numpy() >= FIRST_HARDWOOD
@@ -99,6 +112,8 @@ class UsEquations:
         left[:, 1:6] = np.stack([tables.decay.loc[kind] for kind in "SH"])[is_hardwood.astype(int)]
         places = list(zip(kinds["region"], is_hardwood, strict=True))
         crowns = {place: tables.mean_crown_ratio(*place) for place in set(places)}
+        takes_scott = kinds["region"].isin(scott.REGIONS) if by_scott is None else by_scott
+        of_scott = np.array(list(map(scott.coefficients, kinds["number"], is_hardwood)))
         return cls(
             {name: rows[table] | shared for name, table in _MODELS.items()},
             Shapes.of(ratio_width(*over), ratio_share(*wood)),
@@ -106,6 +121,8 @@ class UsEquations:
             density,
             np.array([crowns[place] for place in places]),
             left,
+            is_hardwood,
+            np.where(np.reshape(takes_scott, (-1, 1)), of_scott, np.nan),
         )
 
     def __call__(self, trees: Values) -> Values:
@@ -131,16 +148,51 @@ class UsEquations:
         volume = np.where(np.isnan(wood), np.nan, wood_ft3 * FOOT_M**3)
         return {"volume_m3": volume, "biomass_t": biomass, "carbon_t": biomass * carbon}
 
-    def stems(self, trees: Values) -> Stems:
+    def stems(self, trees: Values) -> StretchedStems:
         """Top diameters are over bark, and volumes under it."""
         height = trees["height_m"]
         volume = self._predict("over_bark", trees) * FOOT_M**3
-        return Stems(self.shapes, trees["us_kind"], height, _cylinder_cm(volume, height))
+        return StretchedStems(self.shapes, trees["us_kind"], height, _cylinder_cm(volume, height))
 
-    def wood_diameter_cm(self, trees: Values, height_m: NDArray) -> NDArray[np.float64]:
-        """Inside the bark, of a stem that holds the tree's volume."""
-        width = along(self.wood_width, trees["us_kind"], height_m / trees["height_m"])
-        return width * _cylinder_cm(trees["volume_m3"], trees["height_m"])
+    def board_feet(self, trees: Values, start_m: NDArray, end_m: NDArray) -> Values:
+        """Return the board feet between two heights, by each log rule.
+
+        Where Scott's equations apply, they give the board feet of FIA's sawlog. The scale of the
+        logs then says what share of that a piece holds, and how the other rules compare.
+        """
+        scaled = self._scale_logs(trees, start_m, end_m)
+        has_scott = ~np.isnan(self.scott[trees["us_kind"], 0])
+        rows = np.flatnonzero(has_scott & (scaled["international"] > 0))
+        ratio = np.ones(len(start_m))
+        ratio[rows] = self._scott_per_scaled_foot(
+            {name: trees[name][rows] for name in ("us_kind", "dbh_cm", "height_m")}
+        )
+        return {rule: ratio * feet for rule, feet in scaled.items()}
+
+    def _scott_per_scaled_foot(self, trees: Values) -> NDArray[np.float64]:
+        """Return Scott's board feet over the log scale of FIA's sawlog; 1 for trees without one."""
+        kind, dbh_in = trees["us_kind"], trees["dbh_cm"] / INCH_CM
+        least_dbh_in, top_in = (
+            np.where(self.is_hardwood[kind], limit["hardwood"], limit["softwood"])
+            for limit in (SAWLOG_DBH_IN, SAWLOG_TOP_IN)
+        )
+        top_m = self.stems(trees).height_to(top_in * INCH_CM)
+        # FIA gives the equations the height of the sawlog's top above the ground, not its length.
+        whole = scott.international(self.scott[kind], dbh_in, top_m / FOOT_M)
+        with_volume = {**trees, "volume_m3": self._predict("wood", trees) * FOOT_M**3}
+        scaled = self._scale_logs(with_volume, np.full(len(kind), STUMP_M), top_m)["international"]
+        is_sawtimber = (dbh_in.round(6) >= least_dbh_in) & (scaled > 0) & (whole > 0)
+        return np.divide(whole, scaled, out=np.ones(len(kind)), where=is_sawtimber)
+
+    def _scale_logs(self, trees: Values, start_m: NDArray, end_m: NDArray) -> Values:
+        """Scale the logs between two heights, inside the bark of a stem of the tree's volume."""
+        kind, height = trees["us_kind"], trees["height_m"]
+        cylinder_cm = _cylinder_cm(trees["volume_m3"], height)
+
+        def diameter_cm(rows: NDArray, height_m: NDArray) -> NDArray:
+            return cylinder_cm[rows] * along(self.wood_width, kind[rows], height_m / height[rows])
+
+        return board_feet(start_m, end_m, diameter_cm)
 
     def _predict(self, model: str, trees: Values) -> NDArray[np.float64]:
         from nsvb.models import MODEL_MAP

@@ -31,7 +31,9 @@ def add_us(assembly: Assembly) -> None:
         {"number": numbers, "region": _regions(assembly), "planted": _planted(assembly, numbers)}
     )
     trees["us_kind"] = kinds.groupby(list(kinds), sort=False).ngroup()
-    assembly.taper = equations = us.UsEquations.of(kinds.drop_duplicates(), tables)
+    method = assembly.settings.board_feet
+    by_scott = None if method is None else method == "scott"
+    assembly.taper = equations = us.UsEquations.of(kinds.drop_duplicates(), tables, by_scott)
     regions = listing(sorted(filter(None, kinds["region"].unique())))
     assembly.add(
         equations,
@@ -115,7 +117,7 @@ def add_finland(assembly: Assembly) -> None:
         _ask_about(assembly, unknown, unknown[0], "pine, spruce or birch", "birch")
     _tell_readings(assembly, {name: kind for name, kind in kinds.items() if kind})
     equations = finland.FinnishEquations(pd.Index(order).get_indexer(list(kinds.values())))
-    assembly.taper = equations.taper()
+    assembly.taper = equations
     assembly.add(equations, "Volume (over bark) and taper are by Laasasenaho (1982).")
 
 
