@@ -12,6 +12,8 @@ import shapely
 from standwise.errors import InputError, StandwiseError
 from standwise.io.las.crs import read_reference
 from standwise.io.sheets.columns import PLOTS, TREES
+from standwise.io.sheets.conventions import FIA_PLOTS
+from standwise.io.sheets.fia_design import is_by_magnetic_north
 from standwise.io.sheets.names import find_name, key, toml_key, toml_text
 from standwise.io.sheets.placement import stated_crs
 from standwise.io.sheets.selection import LATEST, where_line
@@ -194,13 +196,22 @@ def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place:
         needed += ["x", "y"]
     sizes: list[str] = [name for name in ("radius_m", "area_m2") if name in sheet.columns]
     is_drawn = sheet.geometry is not None and sheet.geometry.area.gt(0).any()
-    is_sized = is_drawn or any(sheet.columns[name].factor for name in sizes)
+    is_sized = (
+        is_drawn
+        or sheet.convention is FIA_PLOTS
+        or any(sheet.columns[name].factor for name in sizes)
+    )
     _columns(draft, sheet, needed, [] if is_sized else sizes)
     if needs_place and not (is_sized or sizes):
         draft.ask("radius_m = 12", "The plots' radius, unless a column that you name gives it.")
     visit = find_name("INVYR", sheet.cells) or find_name("eventID", sheet.cells)
     if visit and not sheet.text("plot_id").is_unique:
         draft.ask(where_line(visit, LATEST), "Which visit to the plots is nearest to the flight.")
+    if needs_place and sheet.convention is FIA_PLOTS and is_by_magnetic_north(sheet).any():
+        draft.ask(
+            "declination_deg = -10",
+            "The magnetic declination, negative if west: FIA laid out the subplots by compass.",
+        )
     clusters = [own for own in sheet.cells if re.fullmatch("(cluster|tract)(id|no)?", key(own))]
     if (
         clusters

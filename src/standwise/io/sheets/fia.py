@@ -1,24 +1,57 @@
-"""The plots and trees of FIA's tables."""
+"""The rows and ids of FIA's tables of plots and trees."""
 
-from standwise.io.sheets.ids import with_id_of
+from dataclasses import replace
+
+import pandas as pd
+
+from standwise.io.sheets.conventions import FIA_PLOTS
+from standwise.io.sheets.ids import as_spelled_in, with_id_of
 from standwise.io.sheets.left_out import without_rows
-from standwise.io.sheets.names import find_name
+from standwise.io.sheets.names import as_list, find_name
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet
-from standwise.notes import Findings
+from standwise.notes import Findings, counted
+
+OFF_SCHEDULE = "9999"
+"""The INVYR of a visit outside the inventory's panels, which FIA keeps out of its estimates."""
+CONDITION_HEADERS = ("PLT_CN", "COND_STATUS_CD", "CONDPROP_UNADJ")
+
+
+def without_condition_tables(parts: list[Sheet]) -> list[Sheet]:
+    """Return the tables of a plot sheet other than COND, which has no row for each plot."""
+    others = [
+        part
+        for part in parts
+        if not all(find_name(name, part.cells) for name in CONDITION_HEADERS)
+        or part.columns.keys() & {"x", "longitude"}
+    ]
+    return others or parts
 
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
-    """Return the visits on which trees were tallied."""
+    """Return the scheduled visits that were made.
+
+    Those that found no forest stay until a visit is chosen, or else a cleared plot would get the
+    trees of its earlier visit.
+    """
     if "plot_id" not in sheet.declared and sheet.text("plot_id").duplicated().any():
         place = (find_name(name, sheet.cells) for name in ("STATECD", "UNITCD", "COUNTYCD", "PLOT"))
         sheet = with_id_of(sheet, list(filter(None, place)))
     is_skipped = sheet.own("PLOT_STATUS_CD").str.startswith("3")
-    return without_rows(sheet, is_skipped, "not sampled", findings)
+    return _scheduled(without_rows(sheet, is_skipped, "not sampled", findings), findings)
+
+
+def _scheduled(sheet: Sheet, findings: Findings) -> Sheet:
+    """Return the rows whose INVYR is a year, unless the user chose the others or has no more."""
+    is_off = sheet.own("INVYR").str.startswith(OFF_SCHEDULE)
+    chosen = [value for values in sheet.source.where.values() for value in as_list(values)]
+    if OFF_SCHEDULE in chosen or is_off.all():
+        return sheet
+    return without_rows(sheet, is_off, f"off the schedule (INVYR {OFF_SCHEDULE})", findings)
 
 
 def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
-    """Return the plots under the id of their visit, CN, which is what the trees name."""
+    """Return the plots under the id of their visit, CN, unless they have a plain id."""
     if {"latitude", "longitude"} <= sheet.columns.keys() and "x" not in sheet.columns:
         findings.advise(
             f"{sheet.name}: the coordinates that FIA publishes are moved by up to a mile. Only "
@@ -29,9 +62,37 @@ def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
     return with_id_of(sheet, [sheet.header("CN", "plot_id")])
 
 
+def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
+    """Return the trees of the plot table's visits, which they name by PLT_CN whatever the id."""
+    if plots is None or plots.convention is not FIA_PLOTS:
+        return _scheduled(sheet, findings)
+    all_visits = pd.concat([plots.cells, plots.left_out])[plots.own("CN").name]
+    visits = as_spelled_in(sheet.own("PLT_CN"), all_visits)
+    if visits.isna().all() or not all_visits.is_unique:
+        return _scheduled(sheet, findings)
+    ids = visits.map(dict(zip(plots.own("CN"), plots.text("plot_id"), strict=True)))
+    is_other = visits.notna() & ids.isna()
+    if is_other.any():
+        findings.advise(
+            f"{sheet.name}: {counted(is_other.sum(), 'row')} left out with their plots' visits."
+        )
+    if "plot_id" not in sheet.declared:
+        header = sheet.own("PLT_CN").name
+        if plots.text("plot_id").name != plots.own("CN").name:
+            header, ids = f"plot of {header}", ids.fillna(sheet.cells[header]).astype(str)
+            sheet = replace(sheet, cells=sheet.cells.assign(**{header: ids}))
+        sheet = with_id_of(sheet, [header])
+    return sheet.rows(~is_other)
+
+
 def sampled_trees(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the standing trees of the sample."""
     is_gone = sheet.own("STATUSCD").str.fullmatch(r"[03](\.0)?")
     is_unweighted = sheet.own("TPA_UNADJ").str.lower().isin(MISSING)
     is_gone |= is_unweighted & (not is_unweighted.all())
+    if find_name("SUBP", sheet.cells):
+        # These are taken from a subplot's or microplot's centre, and so cannot place the plot.
+        mapping = {"azimuth_deg", "distance_m"} - sheet.declared.keys()
+        columns = {name: column for name, column in sheet.columns.items() if name not in mapping}
+        sheet = replace(sheet, columns=columns)
     return without_rows(sheet, is_gone, "removed, fallen or not in the sample", findings)

@@ -1,5 +1,8 @@
 """The plots and trees of NEON's vegetation structure tables."""
 
+import re
+from dataclasses import replace
+
 from standwise.io.sheets.ids import of_plots
 from standwise.io.sheets.left_out import without_rows
 from standwise.io.sheets.names import find_name, key
@@ -8,22 +11,47 @@ from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
+NOT_TREES = "shrub|liana|fern|cactus|yucca|ocotillo|xerophyllum"
+"""Words of the growth forms that are not trees."""
+_UTM_ZONE = re.compile(r"(\d\d?)N?")
+
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the visits on which all trees were tallied."""
-    is_partial = sheet.own("dataCollected").str.contains("dendrometer|partial", case=False)
+    is_partial = sheet.own("dataCollected").str.contains(
+        "dendrometer|partial|non.?woody", case=False
+    )
     is_skipped = ~sheet.own("samplingImpractical").str.lower().isin({"ok", *MISSING})
     return without_rows(sheet, is_partial | is_skipped, "not sampled in full", findings)
 
 
+def published_plots(sheet: Sheet) -> Sheet:
+    """Return the plots in the CRS of their utmZone, or by latitude and longitude if they differ."""
+    if (
+        sheet.source.crs
+        or sheet.geometry is not None
+        or key(sheet.text("x").name or "") != "easting"
+    ):
+        return sheet
+    zones = {int(match[1]) for zone in sheet.own("utmZone") if (match := _UTM_ZONE.fullmatch(zone))}
+    if len(zones) == 1:
+        # WGS 84, in the northern hemisphere.
+        return replace(sheet, source=replace(sheet.source, crs=f"EPSG:{32600 + zones.pop()}"))
+    if zones and {"latitude", "longitude"} <= sheet.columns.keys():
+        columns = {name: column for name, column in sheet.columns.items() if name not in ("x", "y")}
+        return replace(sheet, columns=columns)
+    return sheet
+
+
 def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
+    """Return the standing trees of the plots' visits, with the area of the small ones' subplots."""
     if plots and find_name("eventID", plots.cells) and find_name("eventID", sheet.cells):
         visit = of_plots(sheet, plots, plots.own("eventID"))
         is_other = visit.notna() & (visit != sheet.own("eventID"))
         sheet = without_rows(sheet, is_other, "of other visits than the plot sheet's", findings)
     is_gone = sheet.own("plantStatus").str.match("lost|down|removed|no longer", case=False)
     sheet = without_rows(sheet, is_gone, "fallen, removed or lost", findings)
-    is_other = sheet.own("growthForm").str.contains("shrub|liana|fern|cactus|yucca", case=False)
+    is_other = sheet.own("growthForm").str.contains(NOT_TREES, case=False)
     sheet = without_rows(sheet, is_other, "not trees, by their growth form", findings)
     is_small = sheet.own("growthForm").str.contains("sapling|small", case=False)
     is_low = is_small & ~sheet.filled("dbh_cm")

@@ -11,6 +11,7 @@ import shapely
 from standwise.io.crs import unit_m
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.coordinates import has_corner_rows
+from standwise.io.sheets.footprints import placed_footprints
 from standwise.io.sheets.ids import likely_cause
 from standwise.io.sheets.names import key, toml_text
 from standwise.io.sheets.placement import Target, place
@@ -18,6 +19,7 @@ from standwise.io.sheets.plot_shapes import check_rounding, from_corner_rows, pl
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.selection import as_dates, visit_line
 from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.tally import tally_of
 from standwise.notes import Findings
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
@@ -55,15 +57,24 @@ def read_plots(
     """
     findings = Findings()
     sheet = read_sheet(SheetFile(Path(path), columns or {}), PLOTS, findings)
-    read = plots_of(sheet, Target(to_crs, None, footprint, headers_hold).of_command(crs), findings)
+    tally = tally_of(sheet, None, findings, needs_outlines=footprint is not None)
+    target = Target(to_crs, None, footprint, headers_hold).of_command(crs)
+    read = plots_of(tally.plots, target, findings, footprints=tally.footprints)
     findings.raise_errors()
     return Survey(read.plots, None, read.crs, tuple(findings.notes))
 
 
 def plots_of(
-    sheet: Sheet, target: Target, findings: Findings, default_area_m2: float | None = None
+    sheet: Sheet,
+    target: Target,
+    findings: Findings,
+    default_area_m2: float | None = None,
+    footprints: pd.DataFrame | None = None,
 ) -> PlotSheet:
-    """Check a plot sheet. What is wrong goes to the findings, and is missing in the result."""
+    """Check a plot sheet. What is wrong goes to the findings, and is missing in the result.
+
+    ``footprints`` are those of a ``Tally``, and overrule the sizes of the plots that have them.
+    """
     has_size = bool(default_area_m2 or sheet.columns.keys() & {"radius_m", "area_m2"})
     shapes, stated = plot_shapes(sheet, target, has_size, findings)
     if has_corner_rows(sheet, shapes):
@@ -76,6 +87,11 @@ def plots_of(
     outlines = shapes.where(is_polygon, None)
     centres = shapely.centroid(shapes.to_numpy())
     area = _areas(sheet, shapely.area(outlines) * unit_m(crs) ** 2, default_area_m2, findings)
+    if footprints is not None:
+        footprints = footprints.reindex(shapes.index)
+        placed = placed_footprints(footprints, shapes, crs)
+        outlines = placed.where(placed.notna(), outlines)
+        area = footprints["area_m2"].astype(float).fillna(area)
     if target.footprint is not None and area.isna().any():
         findings.errors += missing_sizes(sheet, area.isna(), "to be measured in the lidar")
     check_rounding(sheet, area, stated, target, findings)

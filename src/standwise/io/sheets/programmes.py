@@ -23,8 +23,15 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
 
 
 def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
-    """FIA's trees name the visit, CN, to which they belong."""
-    return fia.published_plots(sheet, findings) if sheet.convention is FIA_PLOTS else sheet
+    """Return the chosen visits with the ids and CRS that their programme gives them."""
+    if sheet.convention is FIA_PLOTS:
+        return fia.published_plots(sheet, findings)
+    return neon.published_plots(sheet) if sheet.convention is NEON_PLOTS else sheet
+
+
+def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
+    """Return the trees less those that a programme's own keys put on visits that are not used."""
+    return fia.trees_of_visits(sheet, plots, findings) if sheet.convention is FIA_TREES else sheet
 
 
 def published_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:

@@ -4,11 +4,17 @@ from dataclasses import replace
 
 from standwise.errors import InputError
 from standwise.io.sheets.choosing import sheets_in
+from standwise.io.sheets.fia import without_condition_tables
 from standwise.io.sheets.ids import with_plot_ids, with_tree_plot_ids, without_unused_plots
 from standwise.io.sheets.joining import joined_plots, joined_trees, stacked
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import as_list, find_name, nearest
-from standwise.io.sheets.programmes import published_plots, published_trees, sampled_plots
+from standwise.io.sheets.programmes import (
+    published_plots,
+    published_trees,
+    sampled_plots,
+    trees_of_visits,
+)
 from standwise.io.sheets.selection import selected
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
@@ -30,9 +36,11 @@ def read_sheet(
     ]
     if layout.section == "trees":
         sheet = _whole(with_diameters(joined_trees(parts, findings), findings))
-        sheet = without_unused_plots(with_tree_plot_ids(sheet, plots, findings), plots, findings)
+        sheet = trees_of_visits(with_tree_plot_ids(sheet, plots, findings), plots, findings)
+        sheet = without_unused_plots(sheet, plots, findings)
         return published_trees(selected(sheet, findings), plots, findings)
     if layout.section == "plots":
+        parts = without_condition_tables(parts)
         sheet = with_plot_ids(_whole(joined_plots(parts, findings)), findings)
         return published_plots(selected(sampled_plots(sheet, findings), findings), findings)
     return selected(_whole(stacked(parts)), findings)

@@ -29,6 +29,10 @@ def find_clips(
         shapely.points(middle), "dwithin", distance=OFF_CENTRE * width
     )
     diameter = 2 * np.sqrt(plots["area_m2"].to_numpy() / np.pi) / unit_m
+    if "outline" in plots:
+        # Subplots that lie apart reach much further than a circle of their area.
+        spread = 2 * shapely.minimum_bounding_radius(plots["outline"].to_numpy())
+        diameter = np.fmax(diameter, spread)
     is_clip = np.isin(np.arange(len(bounds)), file[width[file] <= MOST_DIAMETERS * diameter[plot]])
     boxes = shapely.box(*bounds.T)
     first, second = shapely.STRtree(boxes).query(boxes, "dwithin", distance=1 / unit_m)

@@ -1,6 +1,6 @@
 """That the model which a project asks for can be fitted to its plots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,17 @@ FEWEST_PLOTS = 4
 FEWEST_KEPT = 2
 
 
-def check_model(project: Project, survey: Survey, lidar: Lidar | None, findings: Findings) -> None:
+def check_model(
+    project: Project,
+    survey: Survey,
+    lidar: Lidar | None,
+    findings: Findings,
+    left_out: Collection[str] = (),
+) -> None:
+    """Check ``[model]`` against the inputs. It may exclude plots that are ``left_out`` already."""
     model, ids = project.model, survey.plots.index
-    for key in ("exclude_plots", "include_plots"):
-        if unknown := [plot for plot in getattr(model, key) if plot not in ids]:
+    for key, known in (("exclude_plots", {*ids, *left_out}), ("include_plots", set(ids))):
+        if unknown := [plot for plot in getattr(model, key) if plot not in known]:
             findings.errors.append(
                 f"{key} in [model] lists {listing(unknown)}, which the plot sheet does not have. "
                 f"Its plots are {listing(ids)}."

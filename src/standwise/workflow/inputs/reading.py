@@ -13,8 +13,8 @@ from standwise.execution import Compute
 from standwise.io.crs import unit_m
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.metric_rasters import open_rasters
+from standwise.io.sheets.ids import unused_plots
 from standwise.io.sheets.placement import Target, parse_crs
-from standwise.io.sheets.probabilities import with_probabilities
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import cache_folder, protect_inputs
 from standwise.notes import Findings, Note
@@ -32,7 +32,7 @@ from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
-from standwise.workflow.inputs.survey import mask_file, read_plot_sheet, read_trees, stand_file
+from standwise.workflow.inputs.survey import mask_file, read_field_sheets, stand_file
 from standwise.workflow.plot_shifts import PlotShifts, shift_plots
 
 
@@ -135,7 +135,7 @@ def gather_inputs(
         parse_crs(project.crs or "EPSG:4326")
     if findings.errors:
         return None
-    lidar = plots = trees = quantities = None
+    lidar = None
     with findings.attempt():
         if to_run and project.lidar and project.stands and project.stands.file:
             # Any other such clash is caught before publishing; this one is worth saying at once.
@@ -143,14 +143,9 @@ def gather_inputs(
     with findings.attempt():
         lidar = _open_lidar(project, compute or Compute(), findings)
     target = replace(lidar.target if lidar else Target(), default_crs=project.crs)
-    with findings.attempt():
-        # Plots may bring their own metrics to rasters, and so need not lie on them.
-        for_plots = target if lidar and lidar.options else replace(target, footprint=None)
-        plots = read_plot_sheet(project.plots, for_plots, findings)
-        if project.plots.sample == "random":
-            plots = with_probabilities(plots, findings)
-    with findings.attempt():
-        trees, quantities = read_trees(project, plots, findings) if project.trees else (None, None)
+    # Plots may bring their own metrics to rasters, and so need not lie on them.
+    for_plots = target if lidar and lidar.options else replace(target, footprint=None)
+    plots, trees, quantities = read_field_sheets(project, for_plots, findings)
     survey_notes = tuple(findings.notes)
     target = replace(target, crs=target.crs or (plots.crs if plots else None))
     stands, mask = read_areas(project.stands, target, findings)
@@ -170,7 +165,7 @@ def gather_inputs(
     columns = NamedColumns(plots, stands)
     inputs = _with_covariates(inputs, columns, findings)
     inputs = _with_names(inputs, columns, findings, to_run, to_compare)
-    check_model(project, survey, lidar, findings)
+    check_model(project, survey, lidar, findings, left_out=unused_plots(plots.sheet))
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 
 

@@ -9,9 +9,11 @@ from standwise.field.timber.quantities import Quantities
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
+from standwise.io.sheets.probabilities import with_probabilities
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stem_places import stem_places
+from standwise.io.sheets.tally import tally_of
 from standwise.io.sheets.trees import trees_of
 from standwise.io.sheets.unvisited import ask_about_unvisited
 from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
@@ -29,21 +31,58 @@ IMPOSSIBLE_BASAL_AREA_M2_HA = 400.0
 """No forest's median plot has this much."""
 
 
-def read_plot_sheet(settings: PlotSettings, target: Target, findings: Findings) -> PlotSheet:
-    sheet = read_sheet(_source(settings, settings.crs), PLOTS, findings)
-    return plots_of(sheet, target, findings, settings.size_m2)
+def read_field_sheets(
+    project: Project, target: Target, findings: Findings
+) -> tuple[PlotSheet | None, pd.DataFrame | None, Quantities | None]:
+    """Read the plots, trees and quantities of a ``Survey``; each is None if it cannot be had.
+
+    Both sheets are opened before either is checked, because a programme's table of trees also
+    tells which plots were tallied, and where.
+    """
+    plot_sheet = tree_sheet = plots = trees = quantities = None
+    tree_findings = Findings()
+    with findings.attempt():
+        plot_sheet = _open_plots(project.plots, findings)
+    with tree_findings.attempt():
+        tree_sheet = _open_trees(project, plot_sheet, tree_findings) if project.trees else None
+    if plot_sheet is not None:
+        with findings.attempt():
+            tally = tally_of(
+                plot_sheet,
+                tree_sheet,
+                findings,
+                needs_outlines=bool(project.lidar or project.covariates),
+                declination_deg=project.plots.declination_deg,
+            )
+            tree_sheet = tally.trees
+            plots = plots_of(tally.plots, target, findings, project.plots.size_m2, tally.footprints)
+            if project.plots.sample == "random":
+                plots = with_probabilities(plots, findings)
+    earlier_errors = len(findings.errors)
+    findings.errors += [error for error in tree_findings.errors if error not in findings.errors]
+    findings.notes += tree_findings.notes
+    if tree_sheet is not None:
+        with findings.attempt():
+            trees, quantities = _checked_trees(project, tree_sheet, plots, findings, earlier_errors)
+    return plots, trees, quantities
 
 
-def read_trees(
-    project: Project, plots: PlotSheet | None, findings: Findings
-) -> tuple[pd.DataFrame, Quantities] | tuple[None, None]:
-    """Those of a ``Survey``. None if their sheet has errors or there are no plots."""
+def _open_plots(settings: PlotSettings, findings: Findings) -> Sheet:
+    return read_sheet(_source(settings, settings.crs), PLOTS, findings)
+
+
+def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sheet:
     settings = project.trees
     assert settings is not None
-    earlier_errors = len(findings.errors)
-    sheet = read_sheet(
-        _source(settings), tree_layout(project), findings, plots.sheet if plots else None
-    )
+    return read_sheet(_source(settings), tree_layout(project), findings, plots)
+
+
+def _checked_trees(
+    project: Project, sheet: Sheet, plots: PlotSheet | None, findings: Findings, earlier_errors: int
+) -> tuple[pd.DataFrame, Quantities] | tuple[None, None]:
+    """Return the trees, or None without plots or with more than ``earlier_errors`` errors."""
+    settings = project.trees
+    assert settings is not None
     sheet = with_formula_columns(sheet, project)
     ids = None if plots is None else plots.plots.index
     trees = trees_of(sheet, ids, findings, settings.live, settings.dead)

@@ -1,0 +1,307 @@
+"""FIA's plot design: four subplots, of which only the accessible forest is tallied.
+
+The rules are those of the FIADB user guide (Burrill et al.) for the tables PLOT, COND and TREE.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from standwise.io.sheets.conventions import FIA_PLOTS
+from standwise.io.sheets.fia import CONDITION_HEADERS
+from standwise.io.sheets.footprints import Tally
+from standwise.io.sheets.ids import as_spelled_in, of_plots
+from standwise.io.sheets.names import find_name, key, words_of
+from standwise.io.sheets.numerals import whole_code
+from standwise.io.sheets.related import related_tables
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings, counted
+from standwise.units import FOOT_M
+
+SUBPLOT_RADIUS_M = 24 * FOOT_M
+SUBPLOT_M2 = math.pi * SUBPLOT_RADIUS_M**2
+SUBPLOT_SPACING_M = 120 * FOOT_M
+SUBPLOT_AZIMUTHS = {1: None, 2: 0.0, 3: 120.0, 4: 240.0}
+"""In degrees from subplot 1, which is at the plot's centre."""
+
+SHARE_COLUMNS = {
+    "SUBPPROP_UNADJ": 6.018046,
+    "MICRPROP_UNADJ": 74.965282,
+    "MACRPROP_UNADJ": 0.999188,
+}
+"""A condition's share of the subplots, microplots and macroplots, with a tree's TPA_UNADJ there."""
+PLOT_SHARE = "CONDPROP_UNADJ"
+ROUNDING = 0.002
+"""Of shares and expansion factors, as a proportion."""
+FOREST = 1
+"""The COND_STATUS_CD of accessible forest land."""
+
+
+def fia_tally(
+    tally: Tally, needs_outlines: bool, declination_deg: float | None, findings: Findings
+) -> Tally:
+    """Return the plots with their subplots' outlines, and the trees for each tallied hectare.
+
+    With ``needs_outlines``, a plot is left out unless the tallied part of it can be drawn.
+    """
+    plots, trees = tally.plots, tally.trees
+    shares = pd.DataFrame(1.0, plots.cells.index, [PLOT_SHARE, *SHARE_COLUMNS])
+    subplots = pd.Series([tuple(SUBPLOT_AZIMUTHS)] * len(shares), shares.index, dtype=object)
+    if trees is not None:
+        tally, shares = _with_tallied_land(tally, trees, findings)
+        subplots = _tallied_subplots(tally, shares)
+    is_partial = (shares < 1 - ROUNDING).any(axis=1)
+    is_by_subplot = _is_by_subplot(tally)
+    if is_by_subplot:
+        tally = tally.without(is_partial, "their FIA plot is only partly forest", findings)
+        return _expanded(tally, shares / len(SUBPLOT_AZIMUTHS))
+    if needs_outlines:
+        tally = tally.without(
+            is_partial & subplots.isna(),
+            "only part of a subplot is tallied forest, and the tables do not say which",
+            findings,
+        )
+    if count := is_partial[tally.plots.cells.index].sum():
+        findings.note(
+            f"{plots.name}: only the forest was tallied on {counted(count, 'plot')} with other "
+            "land, so their figures are for each hectare of forest."
+        )
+    is_national = _is_national(tally)
+    north = _subplots_north(tally.plots, is_national, declination_deg, needs_outlines, findings)
+    outlines = [
+        subplot_outline(subplots[row], north[row]) if subplots[row] else None for row in north.index
+    ]
+    area_m2 = shares["SUBPPROP_UNADJ"] * SUBPLOT_M2 * len(SUBPLOT_AZIMUTHS)
+    footprints = pd.DataFrame({"outline": outlines}, north.index).assign(area_m2=area_m2)
+    return replace(_expanded(tally, shares), footprints=footprints[is_national])
+
+
+def subplot_outline(numbers: Collection[int], north_deg: float = 0.0) -> shapely.Geometry:
+    """Return these subplots in metres from the centre, for a compass whose north is ``north_deg``.
+
+    >>> [round(edge, 1) for edge in subplot_outline([1, 2, 3, 4]).bounds]
+    [-39.0, -25.6, 39.0, 43.9]
+    """
+    circles = []
+    for number in numbers:
+        azimuth = SUBPLOT_AZIMUTHS[number]
+        distance = 0.0 if azimuth is None else SUBPLOT_SPACING_M
+        angle = math.radians((azimuth or 0.0) + north_deg)
+        centre = shapely.Point(distance * math.sin(angle), distance * math.cos(angle))
+        circles.append(centre.buffer(SUBPLOT_RADIUS_M, quad_segs=32))
+    return shapely.MultiPolygon(circles)
+
+
+def _numbers(sheet: Sheet, name: str) -> pd.Series:
+    """Return a column of numbers, all missing if the sheet lacks it."""
+    header = find_name(name, sheet.cells)
+    return sheet.as_numbers(header) if header else pd.Series(np.nan, sheet.cells.index)
+
+
+def _by_plot(tally: Tally, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
+    """Group values of the trees by the row of their plot."""
+    assert tally.trees is not None
+    rows = of_plots(tally.trees, tally.plots, tally.plots.cells.index.to_series())
+    return values.groupby(rows.astype("Int64"))
+
+
+def _visit_numbers(tally: Tally, trees: Sheet, known: Collection[str]) -> pd.Series:
+    """Return each plot's PLT_CN as ``known`` spells it, from its own row or else from its trees."""
+    plots = tally.plots
+    of_trees = _by_plot(tally, trees.own("PLT_CN")).first().reindex(plots.cells.index).fillna("")
+    visits = pd.Series(np.nan, plots.cells.index, dtype=str)
+    for cells in (plots.own("PLT_CN"), plots.own("CN"), plots.text("plot_id"), of_trees):
+        visits = visits.fillna(as_spelled_in(cells, known))
+    return visits
+
+
+def _read_conditions(plots: Sheet, trees: Sheet, findings: Findings) -> pd.DataFrame | None:
+    """Read COND, from the same database or folder as the plots or trees."""
+    paths = [path for s in (plots, trees) for path in (s.source.path, *s.source.further)]
+    states = {key(path.stem).removesuffix(end) for path in paths for end in ("plot", "tree")}
+
+    def is_of_the_state(stem: str) -> bool:
+        return key(stem).endswith("cond") and key(stem).removesuffix("cond") in states
+
+    def is_of_conditions(stem: str) -> bool:
+        return any(word.startswith("cond") for word in words_of(stem))
+
+    sheets = [plots, trees]
+    tables = related_tables(sheets, "COND", CONDITION_HEADERS, is_of_the_state)
+    tables = tables or related_tables(sheets, "COND", CONDITION_HEADERS, is_of_conditions)
+    if not tables:
+        return None
+    findings.advise(*(f"{table.name} is read as FIA's table of conditions." for table in tables))
+    names = ("CONDID", "COND_STATUS_CD", "BALIVE", PLOT_SHARE, *SHARE_COLUMNS)
+    frames = [
+        pd.DataFrame({name: _numbers(table, name) for name in names}).assign(
+            visit=table.own("PLT_CN").map(whole_code)
+        )
+        for table in tables
+    ]
+    conditions = pd.concat(frames, ignore_index=True)
+    return conditions[conditions["CONDID"].isna() | ~conditions.duplicated(["visit", "CONDID"])]
+
+
+def _with_tallied_land(
+    tally: Tally, trees: Sheet, findings: Findings
+) -> tuple[Tally, pd.DataFrame]:
+    """Return the plots that have tallied forest, and its share of each of their frames."""
+    is_other_land = _numbers(tally.plots, "PLOT_STATUS_CD").isin([2, 3])
+    conditions = _read_conditions(tally.plots, trees, findings)
+    not_forest = "not forest, where FIA tallies no trees"
+    if conditions is None:
+        tally = tally.without(is_other_land, not_forest, findings)
+        _ask_for_conditions(tally, findings)
+        return tally, pd.DataFrame(1.0, tally.plots.cells.index, [PLOT_SHARE, *SHARE_COLUMNS])
+    visits = _visit_numbers(tally, trees, conditions["visit"].unique())
+    forest = conditions[conditions["COND_STATUS_CD"] == FOREST]
+    sums = forest.groupby("visit")[["BALIVE", PLOT_SHARE, *SHARE_COLUMNS]].sum(min_count=1)
+    sums = sums.reindex(visits).set_axis(visits.index)
+    shares = sums[[PLOT_SHARE, *SHARE_COLUMNS]].apply(lambda share: share.fillna(sums[PLOT_SHARE]))
+    is_other_land |= visits.notna() & ~visits.isin(forest["visit"])
+    is_other_land |= shares["SUBPPROP_UNADJ"] == 0
+    ids = tally.plots.text("plot_id")
+    every_row = pd.concat([trees.cells, trees.left_out])[trees.columns["plot_id"].header]
+    has_rows = ids.isin(as_spelled_in(every_row.dropna(), ids))
+    trees = _on_forest(trees, of_plots(trees, tally.plots, visits), conditions, findings)
+    tally = replace(tally, trees=trees).without(is_other_land, not_forest, findings)
+    tally = tally.without(
+        (sums["BALIVE"] > 0) & ~has_rows,
+        f"COND reports live trees on them but {trees.name} has none",
+        findings,
+        advice="Check that the table of trees is whole.",
+    )
+    is_unknown = shares[PLOT_SHARE].isna() & (has_rows | (tally.plots.convention is FIA_PLOTS))
+    findings.errors += tally.plots.about(
+        is_unknown[tally.plots.cells.index],
+        "plot_id",
+        f"has no {PLOT_SHARE} in the COND table, so it is not known how much of the plot was "
+        "tallied. Take PLOT, COND and TREE from one download, or remove the plot.",
+    )
+    return tally, shares.loc[tally.plots.cells.index].fillna(1.0).clip(upper=1.0)
+
+
+def _on_forest(
+    trees: Sheet, visits: pd.Series, conditions: pd.DataFrame, findings: Findings
+) -> Sheet:
+    """Return the trees without those that some regions tally on other land."""
+    other = conditions.loc[conditions["COND_STATUS_CD"] != FOREST, ["visit", "CONDID"]].dropna()
+    places = pd.MultiIndex.from_arrays([visits, _numbers(trees, "CONDID")])
+    is_outside = pd.Series(places.isin(list(other.itertuples(index=False))), visits.index)
+    if is_outside.any():
+        findings.note(f"{trees.name}: {counted(is_outside.sum(), 'row')} left out, as not forest.")
+    return trees.rows(~is_outside)
+
+
+def _ask_for_conditions(tally: Tally, findings: Findings) -> None:
+    """Ask for COND if the trees are mapped to conditions, and some plot may have other land."""
+    assert tally.trees is not None
+    plots, trees = tally.plots, tally.trees
+    stocked = _by_plot(tally, _numbers(trees, "SUBP")).nunique()
+    has_gap = stocked.reindex(plots.cells.index, fill_value=0) < len(SUBPLOT_AZIMUTHS)
+    conditions = _numbers(trees, "CONDID")
+    cure = (
+        "Put FIA's table COND beside the plots or trees, in a file such as RI_COND.csv, or in the "
+        "same database."
+    )
+    if conditions.notna().any() and (has_gap.any() or (conditions > 1).any()):
+        findings.errors.append(
+            f"{trees.name}: FIA tallies trees only on forest land, and it is not known how much of "
+            f"each plot is forest. {cure}"
+        )
+    elif plots.convention is FIA_PLOTS or stocked.any():
+        findings.note("Without FIA's COND, each plot is taken to be wholly forest.", advice=cure)
+
+
+def _tallied_subplots(tally: Tally, shares: pd.DataFrame) -> pd.Series:
+    """Return the numbers of each plot's tallied subplots, or None if one is tallied only in part.
+
+    A subplot with trees has forest. So if the forest's area is that of the subplots with trees,
+    these are wholly forest and the others have none.
+    """
+    assert tally.trees is not None
+    numbers = _by_plot(tally, _numbers(tally.trees, "SUBP")).unique()
+    subplots: list[tuple[int, ...] | None] = []
+    for row, share in shares["SUBPPROP_UNADJ"].items():
+        stocked = tuple(number for number in SUBPLOT_AZIMUTHS if number in numbers.get(row, ()))
+        if share > 1 - ROUNDING:
+            subplots.append(tuple(SUBPLOT_AZIMUTHS))
+        else:
+            is_whole = abs(share - len(stocked) / len(SUBPLOT_AZIMUTHS)) < ROUNDING
+            subplots.append(stocked if is_whole and stocked else None)
+    return pd.Series(subplots, shares.index, dtype=object)
+
+
+def _has_national_factors(trees: Sheet) -> bool:
+    factors = _numbers(trees, "TPA_UNADJ") / SHARE_COLUMNS["SUBPPROP_UNADJ"]
+    return bool(((factors - 1).abs() < ROUNDING).any())
+
+
+def _is_by_subplot(tally: Tally) -> bool:
+    """Return whether the user has made each subplot a plot, though TPA_UNADJ is for all four."""
+    if tally.trees is None or not _has_national_factors(tally.trees):
+        return False
+    trees = tally.trees
+    is_split = (
+        trees.text("plot_id").groupby(trees.own("PLT_CN")).nunique().drop("", errors="ignore")
+    )
+    return bool((is_split > 1).any() and _by_plot(tally, trees.own("SUBP")).nunique().max() == 1)
+
+
+def _is_national(tally: Tally) -> pd.Series:
+    """Return which plots have the four subplots, as all do since version 1 of the field guide."""
+    plots, trees = tally.plots, tally.trees
+    design, manual = _numbers(plots, "DESIGNCD"), _numbers(plots, "MANUAL")
+    if trees is None:
+        is_likely = plots.convention is FIA_PLOTS
+    else:
+        has_subplots = plots.convention is FIA_PLOTS or _numbers(trees, "SUBP").max() > 1
+        is_likely = has_subplots and _has_national_factors(trees)
+    return (design == 1) | (manual >= 1) | (design.isna() & is_likely)
+
+
+def is_by_magnetic_north(plots: Sheet) -> pd.Series:
+    """Return which plots were laid out by an uncorrected compass, as in most of the country."""
+    return _numbers(plots, "DECLINATION").fillna(0) == 0
+
+
+def _subplots_north(
+    plots: Sheet,
+    is_national: pd.Series,
+    declination_deg: float | None,
+    needs_outlines: bool,
+    findings: Findings,
+) -> pd.Series:
+    """Return the true bearing of each plot's subplot 2."""
+    is_magnetic = is_by_magnetic_north(plots)
+    count = (is_magnetic & is_national).sum()
+    if needs_outlines and count and declination_deg is None:
+        findings.note(
+            f"The subplots of {counted(count, 'FIA plot')} are placed by true north, though FIA "
+            "lays out plots without a DECLINATION by magnetic north. Each degree between the two "
+            "moves the outer subplots by 0.6 m.",
+            advice="Set declination_deg in [plots] to the local declination, negative if west.",
+        )
+    return is_magnetic * (declination_deg or 0.0)
+
+
+def _expanded(tally: Tally, shares: pd.DataFrame) -> Tally:
+    """Return the tally with each tree's TPA_UNADJ divided by the tallied share of its frame."""
+    trees = tally.trees
+    if trees is None or key(trees.text("trees_per_ha").name or "") != "tpaunadj":
+        return tally
+    shares, per_acre = shares.loc[tally.plots.cells.index], _numbers(trees, "TPA_UNADJ")
+    share = of_plots(trees, tally.plots, shares[PLOT_SHARE])
+    for name, factor in SHARE_COLUMNS.items():
+        of_frame = of_plots(trees, tally.plots, shares[name])
+        share = share.mask(((per_acre / factor - 1).abs() < ROUNDING) & (of_frame > 0), of_frame)
+    if not (share < 1).any() or trees.if_numbers(trees.text("trees_per_ha").name) is None:
+        return tally
+    column = trees.columns["trees_per_ha"]
+    trees = trees.with_numbers("trees_per_ha", column.header, per_acre / share.fillna(1.0))
+    return replace(tally, trees=trees.reading("trees_per_ha", column.header, column.factor))

@@ -1,0 +1,69 @@
+"""A programme's further tables, found among a project's files or beside them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from standwise.errors import InputError
+from standwise.io.sheets.cells import sheet_under
+from standwise.io.sheets.columns import TREES
+from standwise.io.sheets.headers import find_header
+from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.names import key
+from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.tables import DATABASES, TEXTS, WORKBOOKS, RawTable, read_tables
+from standwise.notes import Findings
+
+_ANY_TABLE = SheetLayout("plots", {}, required=(), max_rows=TREES.max_rows)
+
+
+def related_tables(
+    sheets: Iterable[Sheet],
+    table_name: str,
+    headers: Iterable[str],
+    is_named_so: Callable[[str], bool],
+) -> list[Sheet]:
+    """Read the tables with these headers that came with the sheets.
+
+    They are sought under ``table_name`` in the sheets' own databases and workbooks, and then in
+    the files of the same folders whose stem passes ``is_named_so``.
+    """
+    sources = {
+        path: sheet.source
+        for sheet in sheets
+        for path in (sheet.source.path, *sheet.source.further)
+    }
+    needed = set(map(key, headers))
+    for candidates in (_within(sources, table_name), _beside(sources, is_named_so)):
+        tables = [_as_sheet(source, table) for source, table in candidates]
+        if found := [table for table in tables if needed <= set(map(key, table.cells))]:
+            return found
+    return []
+
+
+def _within(sources: dict[Path, SheetFile], name: str) -> Iterator[tuple[SheetFile, RawTable]]:
+    for path in sources:
+        if path.suffix.lower() in DATABASES + WORKBOOKS:
+            source = SheetFile(path, part=name)
+            # The file itself has been read, so an error means that it has no such table.
+            with suppress(InputError):
+                yield source, read_tables(source, _ANY_TABLE.max_rows)[0]
+
+
+def _beside(
+    sources: dict[Path, SheetFile], is_named_so: Callable[[str], bool]
+) -> Iterator[tuple[SheetFile, RawTable]]:
+    for folder, neighbour in {path.parent: source for path, source in sources.items()}.items():
+        for path in sorted(folder.iterdir()):
+            is_sheet = path.suffix.lower() in TEXTS + WORKBOOKS and path.name[0] not in ".~"
+            if is_sheet and is_named_so(path.stem):
+                source = SheetFile(path, encoding=neighbour.encoding, decimal=neighbour.decimal)
+                for table in read_tables(source, _ANY_TABLE.max_rows):
+                    yield source, table
+
+
+def _as_sheet(source: SheetFile, table: RawTable) -> Sheet:
+    header = find_header(table, _ANY_TABLE, source)
+    name = source.path.name + (f" ({table.part})" if table.part else "")
+    return sheet_under(header, name, replace(source, part=table.part), _ANY_TABLE, Findings())

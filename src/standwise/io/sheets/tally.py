@@ -1,0 +1,32 @@
+"""Applying the plot design of the programme whose tables an inventory uses."""
+
+from standwise.errors import InputError
+from standwise.io.sheets.conventions import FIA_PLOTS, FIA_TREES, NEON_PLOTS
+from standwise.io.sheets.fia_design import fia_tally
+from standwise.io.sheets.footprints import Tally
+from standwise.io.sheets.neon_design import neon_tally
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings
+
+
+def tally_of(
+    plots: Sheet,
+    trees: Sheet | None,
+    findings: Findings,
+    *,
+    needs_outlines: bool,
+    declination_deg: float | None = None,
+) -> Tally:
+    """Return the sheets with FIA's or NEON's design applied; any others are left as they are.
+
+    ``needs_outlines`` says that lidar or images will be measured over the plots.
+    """
+    tally, earlier_notes = Tally(plots, trees), len(findings.notes)
+    if plots.convention is NEON_PLOTS:
+        tally = neon_tally(tally, needs_outlines, findings)
+    elif trees.convention is FIA_TREES if trees is not None else plots.convention is FIA_PLOTS:
+        tally = fia_tally(tally, needs_outlines, declination_deg, findings)
+    if tally.plots.cells.empty and not plots.cells.empty:
+        reasons = " ".join(str(note) for note in findings.notes[earlier_notes:] if note.fact)
+        raise InputError(f"No plot can be used. {reasons}")
+    return tally
