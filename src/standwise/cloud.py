@@ -5,9 +5,10 @@ Coordinates are ticks of 0.1 mm, so every comparison is exact and no result depe
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -116,9 +117,25 @@ def _first_tick(cell: NDArray, cell_m: float) -> NDArray[np.int64]:
     return np.rint(cell * (cell_m * TICKS)).astype(np.int64)
 
 
+class TerrainSample(NamedTuple):
+    """What one terrain raster adds to the bilinear interpolation at the points near it."""
+
+    raster: int
+    """Its place among the model's paths."""
+    points: NDArray[np.int64]
+    total: NDArray[np.float64]
+    """The weighted sum of the elevations of the pixels that have one, in ticks."""
+    weight: NDArray[np.float64]
+    filled: NDArray[np.float64]
+    """The weight of the pixels that hold zero in place of an elevation."""
+
+
 class TerrainModel(Protocol):
-    def under(self, frame: Box, x: NDArray, y: NDArray) -> NDArray[np.float64]:
-        """The elevation in metres, or NaN, at ticks from the corner of a frame of patches."""
+    @property
+    def paths(self) -> list[Path]: ...
+
+    def sample(self, frame: Box, x: NDArray, y: NDArray) -> Iterator[TerrainSample]:
+        """Sample each raster at ticks from the corner of a frame of patches."""
 
 
 class HeightRule(NamedTuple):

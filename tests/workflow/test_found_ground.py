@@ -252,10 +252,12 @@ def test_terrain_in_tiles_and_with_gaps(tmp_path):
 
 @pytest.mark.parametrize("saved", [{"rise": 47}, {"rise": -16}, {"unit_m": FOOT}])
 @pytest.mark.parametrize("prepare", [raw, pd.DataFrame.copy])
-def test_terrain_in_another_datum_or_an_unsaid_unit_is_refused(tmp_path, saved, prepare):
+def test_terrain_in_another_datum_or_an_unsaid_unit_gives_the_true_ground(tmp_path, saved, prepare):
     path = write(tmp_path / "a.laz", prepare(forest(terrain=slope, ground_share=0.3)))
-    with pytest.raises(InputError, match=r"more than 2 m from the ground of a\.laz"):
-        cells_of(path, tmp_path, ground=write_terrain(tmp_path / "dtm.tif", **saved))
+    terrain = write_terrain(tmp_path / "dtm.tif", **saved)
+    errors, measured = terrain_errors(path, tmp_path, slope, ground=terrain)
+    assert errors.max() < 0.3
+    assert "The terrain raster dtm.tif" in " ".join(measured.notes)
 
 
 def test_settings_of_ground_that_cannot_serve(tmp_path):

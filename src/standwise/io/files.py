@@ -4,7 +4,9 @@ import glob
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from standwise.errors import InputError
@@ -85,13 +87,37 @@ def file_names(paths: Iterable[Path]) -> str:
     return listing((path.name for path in paths), limit=5)
 
 
+def raster_files(path: Path) -> list[Path]:
+    """Return the files that GDAL reads for a raster: side files, and all behind nested VRTs.
+
+    Rasters that cannot be opened are listed too; whatever reads them reports that.
+    """
+    import rasterio
+
+    found, waiting = {path.resolve()}, [path]
+    while waiting:
+        with (
+            suppress(rasterio.errors.RasterioError),
+            warnings.catch_warnings(action="ignore"),
+            rasterio.open(waiting.pop()) as raster,
+        ):
+            new = {Path(name).resolve() for name in raster.files} - found
+            found |= new
+            # Only a VRT has rasters behind it, and opening a grid of text would scan it all.
+            if raster.driver == "VRT":
+                waiting += [file for file in new if file.suffix != ".xyz" and file.is_file()]
+    return sorted(found)
+
+
 def fingerprint(path: Path) -> str:
-    """The SHA-256 of a file. That of a shapefile or a folder covers all its parts."""
+    """The SHA-256 of a file. That of a shapefile, a VRT or a folder covers all its parts."""
     parts = [path]
     if path.is_dir():
         parts = list(path.rglob("*"))
     elif path.suffix.lower() == ".shp":
         parts = [part for part in path.parent.iterdir() if part.stem == path.stem]
+    elif path.suffix.lower() == ".vrt":
+        parts = raster_files(path)
     digest = hashlib.sha256()
     for part in sorted(filter(Path.is_file, parts)):
         with part.open("rb") as file:

@@ -15,19 +15,19 @@ from standwise.cloud import (
     TICKS,
     Box,
     HeightRule,
-    TerrainModel,
 )
 from standwise.lidar.classify.found import FoundGround
 from standwise.lidar.delaunay import triangulate
 from standwise.lidar.doubts import doubted_patches, is_off_zero
-from standwise.lidar.ground import HALF, NO_GROUND, Terrain, ground_under
+from standwise.lidar.ground import NO_GROUND, Terrain, ground_under
 from standwise.lidar.grouping import kept_within
+from standwise.lidar.raster_ground import RasterGround
 from standwise.lidar.stack import Part, Stack
 from standwise.lidar.strays import find_isolated, find_pits
 
 FAR_BELOW, HIGH_ABOVE = -3 * TICKS, 6 * TICKS
-HEIGHTS_OFF, TERRAIN_OFF = TICKS // 2, 2 * TICKS
-"""How far from zero the ground may be in normalised files, and above terrain rasters."""
+HEIGHTS_OFF = TICKS // 2
+"""How far from zero the ground may be in normalised files."""
 SAMPLED = 16
 DELIVERED, LACKING, WRONG = range(3)
 
@@ -43,14 +43,19 @@ class Heights:
         self, parts: Sequence[Part], stack: Stack, frame: Box, box: Box, rule: HeightRule
     ) -> None:
         self.remarks: list[Remark] = []
-        self.found = FoundGround(parts, stack.sources, frame, box, rule.ground == "auto")
+        self.found = FoundGround(parts, stack.sources, frame, box, rule.ground != "classify")
+        self._rasters: RasterGround | None = None
         shape, box = (frame.bottom - frame.top, frame.right - frame.left), box.seen_from(frame)
         cleaner = _Cleaner(stack, shape, np.ones(len(stack.columns["x"]), np.bool_), self.remarks)
         cleaner.drop("copies", stack.copies(box.padded(STRAY_REACH)))
         self.terrain: Terrain | None = None
         state = np.full([side // PATCH for side in shape], DELIVERED, np.uint8)
         if not isinstance(rule.ground, str):
-            self.terrain = partial(_from_model, rule.ground, frame)
+            # The rasters may or may not need the cloud's ground, so finding it must drop nothing.
+            spare = _Cleaner(stack, shape, cleaner.kept.copy(), [])
+            own_ground = partial(_own_ground, spare, box, self.found)
+            self._rasters = RasterGround(rule.ground, frame, self.found, own_ground)
+            self.terrain = self._rasters.under
         elif rule.ground == "classify":
             self.terrain, state[:] = self.found.under, LACKING
         else:
@@ -62,7 +67,7 @@ class Heights:
         cleaner.drop_isolated(box, self.terrain)
         self.returns = stack.take(kept_within(stack.columns, cleaner.kept, box))
         self._measure(state)
-        if not rule.normalise or not isinstance(rule.ground, str):
+        if not rule.normalise:
             self._check_zero(rule)
 
     def _measure(self, state: NDArray) -> None:
@@ -72,8 +77,13 @@ class Heights:
         if self.terrain is None:
             columns["height"] = np.where(is_open, 0, z)
             return
-        ground = self.terrain(x, y)
-        if self.found.was_used:
+        if self._rasters:
+            levels = self._rasters.levels(x, y)
+            ground = levels.ground
+            self.remarks += self._rasters.remarks(x, y, levels)
+        else:
+            ground = self.terrain(x, y)
+        if self.found.was_used and not self._rasters:
             own = state[y // PATCH, x // PATCH]
             on_roof = self.found.on_roof(x, y, z) & (own != DELIVERED) & ~is_open
             is_open |= on_roof
@@ -91,12 +101,11 @@ class Heights:
         columns["height"][roofs] = 0
 
     def _check_zero(self, rule: HeightRule) -> None:
-        """Heights that do not come from the cloud's own ground may not fit it, file by file."""
-        tolerance = TERRAIN_OFF if rule.normalise else HEIGHTS_OFF
+        """Remark, file by file, whether the ground of given heights is at zero."""
         found = None if rule.ground == "delivered" else self.found.under
         for index, source in enumerate(self.returns.sources):
             columns = self.returns.file(index)
-            verdict = "off_zero" if is_off_zero(columns, tolerance, found) else "on_zero"
+            verdict = "off_zero" if is_off_zero(columns, HEIGHTS_OFF, found) else "on_zero"
             places = columns["x"][::SAMPLED], columns["y"][::SAMPLED]
             self.remarks.append((f"{verdict} {source.fingerprint}", places))
 
@@ -162,6 +171,7 @@ def _mixed(
     return ground
 
 
-def _from_model(model: TerrainModel, frame: Box, x: NDArray, y: NDArray) -> NDArray[np.int32]:
-    ticks = np.floor(model.under(frame, x, y) * TICKS + HALF)
-    return np.nan_to_num(ticks, nan=NO_GROUND).astype(np.int32)
+def _own_ground(cleaner: _Cleaner, box: Box, found: FoundGround) -> Terrain:
+    """Return the delivered ground, or the classified one where that is lacking or wrong."""
+    ground, state = cleaner.sound_ground()
+    return partial(_mixed, _delivered(ground, box, max(cleaner.shape)), found.under, state)

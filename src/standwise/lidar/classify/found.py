@@ -38,39 +38,49 @@ class FoundGround:
 
     def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
         ground = np.full(len(x), NO_GROUND, np.int32)
-        for square, chosen, east, south in self._by_square(x, y):
-            ground[chosen] = square.under(east, south)
+        for key, chosen, east, south in self.by_square(x, y):
+            ground[chosen] = self.square(key).under(east, south)
         return ground
 
     def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
         found = np.zeros(len(x), np.bool_)
         if any(square.roofs.max() > NO_GROUND for square in self._squares.values()):
-            for square, chosen, east, south in self._by_square(x, y):
-                found[chosen] = square.on_roof(east, south, z[chosen])
+            for key, chosen, east, south in self.by_square(x, y):
+                found[chosen] = self.square(key).on_roof(east, south, z[chosen])
         return found
 
-    def _by_square(
-        self, x: NDArray, y: NDArray
-    ) -> Iterator[tuple[SquareGround, NDArray, NDArray, NDArray]]:
+    def by_square(self, x: NDArray, y: NDArray) -> Iterator[tuple[int, NDArray, NDArray, NDArray]]:
+        """Yield each square's key, its points, and their place from the corner of its margin."""
         left, top, right, bottom = self._inner
         across, down = (right - left) // SQUARE, (bottom - top) // SQUARE
         order, starts = group((y - top) // SQUARE * across + (x - left) // SQUARE, across * down)
         for key in np.flatnonzero(np.diff(starts)).tolist():
             row, column = divmod(key, across)
-            if key not in self._squares:
-                self._squares[key] = self._classify(column * SQUARE, row * SQUARE)
             chosen = order[starts[key] : starts[key + 1]]
             east = x.take(chosen) - (left + column * SQUARE - SQUARE_MARGIN)
             south = y.take(chosen) - (top + row * SQUARE - SQUARE_MARGIN)
-            yield self._squares[key], chosen, east, south
+            yield key, chosen, east, south
 
-    def _classify(self, left: int, top: int) -> SquareGround:
+    def window(self, key: int) -> Box:
+        """Return a square with its margin, on the map."""
+        row, column = divmod(key, (self._inner.right - self._inner.left) // SQUARE)
+        left, top = self._wide.left + column * SQUARE, self._wide.top + row * SQUARE
+        return Box(left, top, left + SPAN, top + SPAN)
+
+    def lowest_around(self, key: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+        """Return the lowest return of each square metre of a window, and the kind of each."""
+        left, top, right, bottom = self.window(key).seen_from(self._wide)
         x, y, z, kind = (self._lowest[name] for name in ("x", "y", "z", "kind"))
-        first, last = np.searchsorted(y // TICKS, [top // TICKS, (top + SPAN) // TICKS])
-        chosen = first + np.flatnonzero((x[first:last] >= left) & (x[first:last] < left + SPAN))
-        points = np.column_stack([x[chosen] - left, y[chosen] - top, z[chosen]])
-        is_wary = self._heeds_classes and bool((kind[chosen] & GROUND).any())
-        return SquareGround.find(points, kind[chosen] & NOT_LAST > 0, is_wary)
+        first, last = np.searchsorted(y // TICKS, [top // TICKS, bottom // TICKS])
+        chosen = first + np.flatnonzero((x[first:last] >= left) & (x[first:last] < right))
+        return np.column_stack([x[chosen] - left, y[chosen] - top, z[chosen]]), kind[chosen]
+
+    def square(self, key: int) -> SquareGround:
+        if key not in self._squares:
+            points, kind = self.lowest_around(key)
+            is_wary = self._heeds_classes and bool((kind & GROUND).any())
+            self._squares[key] = SquareGround.find(points, kind & NOT_LAST > 0, is_wary)
+        return self._squares[key]
 
     @cached_property
     def _lowest(self) -> Columns:

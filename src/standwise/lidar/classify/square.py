@@ -29,6 +29,7 @@ class SquareGround:
     surface: Triangulation
     is_canopy: NDArray[np.bool_]
     """By patch: what was found is not ground, but the underside of a canopy."""
+    may_be_canopy: NDArray[np.bool_]
     roofs: NDArray[np.int32]
     """The elevation of any roof in or beside each coarse cell."""
 
@@ -53,7 +54,8 @@ class SquareGround:
         roofs = sheets.points[sheets.is_roof]
         if len(roofs):
             surface = surface_of(np.concatenate([points[chosen], _beneath(roofs, surface)]))
-        return cls(surface, may_be_canopy if is_wary else is_canopy, _roof_levels(roofs))
+        is_canopy = may_be_canopy if is_wary else is_canopy
+        return cls(surface, is_canopy, may_be_canopy, _roof_levels(roofs))
 
     def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
         ground = ground_under(self.surface, x, y)

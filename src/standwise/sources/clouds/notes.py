@@ -9,6 +9,7 @@ from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
 from standwise.notes import listing
+from standwise.sources.clouds.terrain_notes import terrain_notes
 
 CLASSIFYING = ("classified", "reclassified", "unclassifiable")
 SURVEY_REASONS = {
@@ -72,7 +73,7 @@ def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[s
         "Cells with no data, as less than half was scanned": units["edge_cells"],
     }
     notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
-    notes += _choice_of_surveys(catalog, units)
+    notes += _choice_of_surveys(catalog, units) + terrain_notes(catalog, units)
     if unnumbered:
         notes.append(
             f"All return numbers are 0 in {names(unnumbered)}, so first-return metrics such as "
@@ -123,14 +124,15 @@ def _check_zero(catalog: Catalog, files: list[int], units: Counter[str]) -> None
         if units[f"off_zero {file.fingerprint}"] > units[f"on_zero {file.fingerprint}"]
     ]
     is_aloft = units["high"] > units["seen"] / 2
-    if not off and not is_aloft:
+    lost = sum(count for key, count in units.items() if key.startswith("terrain lost"))
+    if not off and not is_aloft and lost <= units["seen"] / 2:
         return
     names = file_names(off or [file.path for file in read])
     if not isinstance(catalog.ground, str):
         raise InputError(
-            f"The terrain rasters are more than 2 m from the ground of {names}. Give terrain in "
-            "the lidar's vertical datum. If its unit is not that of its X and Y, record the unit "
-            "in its band or its CRS."
+            f"The terrain rasters are far from the returns of {names}, which have no ground to "
+            "correct them by. Give terrain in the lidar's vertical datum. If its unit is not that "
+            "of its X and Y, record the unit in its band or its CRS."
         )
     if catalog.heights == "above-ground":
         sign = "their ground is not at zero" if off else f"most are above {catalog.ceiling_m:g} m"

@@ -126,7 +126,7 @@ def _cut_plots(
         raw = [
             index
             for index, (_, _, tally) in enumerate(units)
-            if any(tally[name] for name in CLASSIFYING)
+            if excerpts.to_classify or any(tally[name] for name in CLASSIFYING)
         ]
         if reader.widen(workers, [outlines[index].box for index in raw]):
             for index in raw:
@@ -146,7 +146,7 @@ def plan_excerpts(
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
     boxes = np.unique(np.array([outline.box for outline in outlines], np.int64), axis=0)
-    return outlines, Excerpts(boxes, folder, catalog.ground == "classify")
+    return outlines, Excerpts(boxes, folder, catalog.ground not in ("auto", "delivered"))
 
 
 def _outline(
