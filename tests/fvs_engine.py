@@ -1,6 +1,7 @@
 """The real Forest Vegetation Simulator, run on a database."""
 
 import importlib.util
+import math
 import sqlite3
 import subprocess
 import sys
@@ -20,16 +21,16 @@ DATABASE
 DSNOUT
 out.db
 SUMMARY
-DSNIN
+{output}DSNIN
 fvs.db
 STANDSQL
-SELECT * FROM FVS_StandInit WHERE Stand_ID = '%StandID%'
+SELECT * FROM {table} WHERE {key} = '{stand}'
 ENDSQL
 TREESQL
-SELECT * FROM FVS_TreeInit WHERE Stand_ID = '%StandID%'
+SELECT * FROM FVS_TreeInit WHERE {key} = '{stand}'
 ENDSQL
 END
-PROCESS
+{listing}PROCESS
 STOP
 """
 ENGINE = """
@@ -47,11 +48,29 @@ def table(path, name):
         return pd.read_sql(f"SELECT * FROM {name}", database)
 
 
-def grow(folder, stands):
-    """Run the real engine, and return its log."""
+def grow(folder, stands, table="FVS_StandInit", key="Stand_ID", lists_trees=False):
+    """Run the real engine on the rows of a table that have these keys, and return its log."""
     if importlib.util.find_spec("pyfvs") is None:
         pytest.skip("pyfvs is not installed")
     for number, stand in enumerate(stands):
-        (folder / f"stand{number}.key").write_text(KEYWORDS.format(stand=stand))
+        keywords = KEYWORDS.format(
+            stand=stand,
+            table=table,
+            key=key,
+            output="TREELIDB\n" * lists_trees,
+            listing="TREELIST           0\n" * lists_trees,
+        )
+        (folder / f"stand{number}.key").write_text(keywords)
     subprocess.run([sys.executable, "-c", ENGINE], cwd=folder, check=True, capture_output=True)
     return "".join(path.read_text(errors="replace") for path in folder.glob("*.out"))
+
+
+def engine_sums(folder, stands, **selection):
+    """Stems and basal area per acre that the engine reads from fvs.db, less its seedlings."""
+    grow(folder, stands, lists_trees=True, **selection)
+    trees = table(folder / "out.db", "FVS_TreeList")
+    trees = trees[trees["Year"] == trees.groupby("StandID")["Year"].transform("min")]
+    trees = trees[trees["DBH"] > 0.11]
+    sums = pd.DataFrame({"stems": trees["TPA"], "basal_area": trees["TPA"] * trees["DBH"] ** 2})
+    sums["basal_area"] *= math.pi / 576
+    return sums.groupby(trees["StandID"]).sum().reindex(stands, fill_value=0.0)

@@ -9,6 +9,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.io.sheets.cells import sheet_under
 from standwise.io.sheets.conventions import DATABASE_TABLES, FVS_TREES
+from standwise.io.sheets.fvs_keys import is_design_table, with_own_key
 from standwise.io.sheets.headers import HeaderRow, find_header
 from standwise.io.sheets.ids import plot_named, with_tree_plot_ids
 from standwise.io.sheets.joining import has_other_columns
@@ -39,6 +40,7 @@ def sheets_in(
         name = source.path.name + (f" ({part})" if part else "")
         remarks[name] = Findings()
         sheet = sheet_under(header, name, replace(source, part=part), layout, remarks[name])
+        sheet = with_own_key(sheet)
         is_one_of_many = len(headers) > 1 or source.further
         sheets.append(_with_title(sheet, plots) if is_one_of_many else sheet)
     if len(sheets) > 1 and not source.part:
@@ -59,8 +61,13 @@ def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None)
         without_ids = [h.table.part or "" for h in fitting if "plot_id" not in h.matches]
         if not any(plot_named(title, plots) for title in without_ids):
             fitting = [h for h in fitting if "plot_id" in h.matches] or fitting
-        if fitting and layout.convention(fitting[0].names) is FVS_TREES:
-            fitting += [h for h in headers if "standinit" in key(h.table.part or "")][:1]
+        if fitting and (
+            layout.convention(fitting[0].names) is FVS_TREES
+            or key(fitting[0].table.part or "") == "fvstreeinit"
+        ):
+            others = [h for h in headers if not any(h is found for found in fitting)]
+            for title in ("standinit", "plotinit"):
+                fitting += [h for h in others if title in key(h.table.part or "")][:1]
     elif layout.section == "plots":
         fitting = [h for h in headers if "plot_id" in h.matches]
         fitting = [h for h in fitting if not holds_trees(h.names)] or fitting
@@ -133,15 +140,16 @@ def _more_trees(
     ids = _plot_ids(main, plots)
     seen, known = set(ids), set(plots.text("plot_id")) if plots else None
     for other in others:
+        if re.search("standinit|plotinit", key(other.source.title)):
+            kept += [other] if is_design_table(other) else []
+            continue
         before, ids = ids, _plot_ids(other, plots)
         shared = seen.intersection(ids)
         # A long list may break off in the middle of a plot.
         is_split = shared == {*before[-1:]} == {ids.iloc[0]} and len(seen | set(ids)) > 1
-        if "standinit" in key(other.source.title):
-            kept.append(other)
-        elif is_named and (_is_superseded(main, other, shared) or (known and not known & {*ids})):
+        if is_named and (_is_superseded(main, other, shared) or (known and not known & {*ids})):
             continue
-        elif not shared or (is_split and not _is_copy(main, other)):
+        if not shared or (is_split and not _is_copy(main, other)):
             kept.append(other)
             seen.update(ids)
         else:

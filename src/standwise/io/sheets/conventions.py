@@ -32,16 +32,19 @@ FIA_TREES = Convention(
 
 FVS_PLOTS = Convention(
     "FVS",
-    ("standid invplotsize", "standid variant", "standid standplotid"),
-    {"plot_id": "Stand_ID"},
+    (
+        "standid invplotsize", "standid variant", "standid standplotid",
+        "standplotid invplotsize", "standplotid variant",
+    ),
+    {"plot_id": "Stand_ID", "plot": "StandPlot_ID"},
     design=("Basal_Area_Factor",),
-)
+)  # fmt: skip
 FVS_TREES = Convention(
     "FVS",
-    ("standid history treecount", "standid invplotsize"),
+    ("standid history treecount", "standid invplotsize", "standplotid treecount"),
     {
         "plot_id": "Stand_ID", "dbh_in": "DBH", "diameter_in": "Diameter", "height_ft": "Ht",
-        "status": "History",
+        "status": "History", "plot": "StandPlot_ID",
     },
     design=("Basal_Area_Factor",),
     plot_ids=("StandPlot_ID", "Stand_ID"),
@@ -64,7 +67,7 @@ DATABASE_TABLES = {
     "plots": (("PLOT",), ("FVS_PlotInit",), ("FVS_StandInit",), ("FVS_StandInit_Plot",)),
     "trees": (
         ("TREE",),
-        ("FVS_TreeInit", "FVS_StandInit"),
+        ("FVS_TreeInit", "FVS_StandInit", "FVS_PlotInit"),
         ("FVS_TreeInit_Plot", "FVS_StandInit_Plot"),
     ),
 }

@@ -1,6 +1,8 @@
-"""What a record of FVS's tree table stands for, by the sampling design of its stand.
+"""What a record of FVS's tree table stands for, by the sampling design of its stand or point.
 
-The rules are those of FVS's keyword DESIGN.
+The rules are those of FVS's keyword DESIGN. A record counts for its tally times the factor of its
+prism or fixed plot, divided by the number of sample points. FVS takes the design from
+``FVS_StandInit`` when it runs a stand, and from ``FVS_PlotInit`` when it runs a point.
 """
 
 from dataclasses import replace
@@ -10,34 +12,102 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.field.attributes import tree_basal_area_m2
 from standwise.io.fvs_codes import METRIC_VARIANTS
+from standwise.io.sheets.fvs_keys import (
+    is_by_stand,
+    lists_points,
+    matching_rows,
+    point_keys,
+    stand_keys,
+)
 from standwise.io.sheets.ids import of_plots
 from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.numerals import whole_code
 from standwise.io.sheets.sheet import Sheet
-from standwise.notes import Findings
+from standwise.notes import Findings, listing
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
-DESIGN_COLUMNS = ("Variant", "Basal_Area_Factor", "Inv_Plot_Size", "Brk_DBH", "Num_Plots")
+DESIGN_NUMBERS = ("Basal_Area_Factor", "Inv_Plot_Size", "Brk_DBH", "Num_Plots")
+DESIGN_COLUMNS = ("Variant", *DESIGN_NUMBERS)
 DEFAULT_INVERSE_ACRES, DEFAULT_BREAK_IN = 300.0, 5.0
+
+OF_POINT = "{} in FVS_PlotInit"
+"""The header under which the trees hold a design column of their point."""
+STAND_ROWS = "rows in FVS_StandInit"
+"""The header under which the trees hold the number of rows that describe their stand."""
+
+
+def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
+    """Return the trees with the design columns of FVS's table of stands or of points."""
+    is_of_points = lists_points(table)
+    keys_of = point_keys if is_of_points else stand_keys
+    tree_keys, table_keys = keys_of(trees), keys_of(table)
+    design = pd.DataFrame(
+        {name: _design_text(table, name, findings) for name in DESIGN_COLUMNS}, dtype=str
+    )
+    is_first = ~pd.concat([design, *table_keys], axis=1, ignore_index=True).duplicated()
+    table_keys = [keys[is_first] for keys in table_keys]
+    rows = matching_rows(tree_keys, table_keys)
+    columns = {
+        OF_POINT.format(name) if is_of_points else name: rows.map(design[name]).fillna("")
+        for name in DESIGN_COLUMNS
+        if find_name(name, table.cells)
+    }
+    if not is_of_points:
+        namesakes = tree_keys[1].map(table_keys[1].value_counts()).fillna(0)
+        stand_rows = namesakes.where(namesakes > 1, 0).mask(rows.notna(), 1).astype(int)
+        if not stand_rows.any() and (tree_keys[1] != "").any():
+            raise InputError(
+                f"No stand of {table.name} ({listing(table_keys[1], 3)}) is in {trees.name} "
+                f"({listing(tree_keys[1].unique(), 3)}). Give both tables the same Stand_ID."
+            )
+        columns[STAND_ROWS] = stand_rows
+    added = {name: cells for name, cells in columns.items() if not find_name(name, trees.cells)}
+    cells = trees.cells.assign(**{name: cells.astype(str) for name, cells in added.items()})
+    # With these columns, a table that lacks History is known as FVS's, and so are its units.
+    matches = trees.layout.match(cells.columns, trees.source.columns)
+    known = {name: column for name, column in trees.columns.items() if column.factor}
+    return replace(
+        trees,
+        cells=cells,
+        columns={name: found[0] for name, found in matches.items()} | known,
+        stored=trees.stored | set(design[list(DESIGN_NUMBERS)].to_numpy().ravel()),
+    )
+
+
+def _design_text(table: Sheet, name: str, findings: Findings) -> pd.Series:
+    """Return a design column with its numbers written in one way, whatever the file's was."""
+    if name not in DESIGN_NUMBERS:
+        return table.own(name)
+    return _numbers(table, name, findings).map(repr, na_action="ignore").astype(str).fillna("")
+
+
+def _numbers(sheet: Sheet, name: str, findings: Findings) -> pd.Series:
+    """Return a column as numbers, which are all missing if the sheet lacks it."""
+    if header := find_name(name, sheet.cells):
+        return sheet.own_numbers(header, findings)
+    return pd.Series(float("nan"), index=sheet.cells.index)
+
+
+def without_working_columns(sheet: Sheet) -> Sheet:
+    """Return the trees without the columns that were added only to work out their expansion."""
+    working = [STAND_ROWS, *map(OF_POINT.format, DESIGN_COLUMNS)]
+    return replace(sheet, cells=sheet.cells.drop(columns=working, errors="ignore"))
 
 
 def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
-    """The trees in their variant's units, each with its expansion if the design is given."""
-    variants = _design_cells(sheet, plots, "Variant").str.upper().str.removeprefix("FVS")
-    is_metric = variants.isin(METRIC_VARIANTS)
-    if is_metric.any() and not is_metric.all():
-        raise InputError(
-            f"{sheet.name} has stands of metric and of US variants. Choose one kind with where "
-            "in [trees]."
-        )
+    """Return the trees in their variant's units, with their expansion if the design is given."""
+    is_metric = _is_metric(sheet, plots)
     for quantity in {"dbh_cm", "height_m"} & sheet.columns.keys() - sheet.declared.keys():
         header = sheet.columns[quantity].header
-        if is_metric.any() and key(header) in ("dbh", "diameter", "ht"):
+        if is_metric and key(header) in ("dbh", "diameter", "ht"):
             sheet = sheet.reading(quantity, header)
     if "count" in sheet.columns:
         count = sheet.positive("count", findings, or_zero=True)
         sheet = sheet.with_numbers("count", "trees of the record", count.replace(0, 1))
-    factor = _per_hectare(sheet, plots, bool(is_metric.any()), findings)
-    if factor.notna().any() and "trees_per_ha" not in sheet.columns | sheet.declared:
+    if "trees_per_ha" in sheet.columns | sheet.declared:
+        return sheet
+    factor = _per_hectare(sheet, plots, is_metric, findings)
+    if factor.notna().any():
         return sheet.with_numbers("trees_per_ha", "trees per ha by the design", factor)
     if "count" not in sheet.declared:
         findings.errors += sheet.about(
@@ -50,23 +120,48 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
     return sheet
 
 
-def _design_cells(sheet: Sheet, plots: Sheet | None, name: str) -> pd.Series:
-    """A column of the plot sheet for each tree, or else that of the trees' stand table."""
-    cells = sheet.own(name)
-    if plots is None or find_name(name, plots.cells) is None:
-        return cells
-    given = of_plots(sheet, plots, plots.own(name)).fillna("")
-    return given.where(given != "", cells).astype(str)
+def _is_metric(sheet: Sheet, plots: Sheet | None) -> bool:
+    sources = [sheet.own(OF_POINT.format("Variant")), sheet.own("Variant")]
+    if plots is not None:
+        sources.insert(0, of_plots(sheet, plots, plots.own("Variant")))
+    variants = pd.concat(sources, axis=1).astype(str).replace("", None).bfill(axis=1).iloc[:, 0]
+    is_metric = variants.dropna().str.upper().str.removeprefix("FVS").isin(METRIC_VARIANTS)
+    if is_metric.any() and not is_metric.all():
+        raise InputError(
+            f"{sheet.name} has stands of metric and of US variants. Choose one kind with where "
+            "in [trees]."
+        )
+    return bool(is_metric.any())
+
+
+def _designs(
+    sheet: Sheet, plots: Sheet | None, findings: Findings
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return for each tree the design that is stated for its own plot, and that of its stand."""
+    own, of_stand = {}, {}
+    for name in DESIGN_NUMBERS:
+        of_stand[name] = _numbers(sheet, name, findings)
+        of_point = _numbers(sheet, OF_POINT.format(name), findings)
+        own[name] = of_point * float("nan") if is_by_stand(sheet) else of_point
+        if plots is not None:
+            given = of_plots(sheet, plots, _numbers(plots, name, findings)).astype(float)
+            own[name] = given.fillna(own[name])
+    return pd.DataFrame(own), pd.DataFrame(of_stand)
 
 
 def _per_hectare(
     sheet: Sheet, plots: Sheet | None, is_metric: bool, findings: Findings
 ) -> pd.Series:
-    cells = {name: _design_cells(sheet, plots, name) for name in DESIGN_COLUMNS[1:]}
-    design = replace(sheet, cells=pd.DataFrame(cells), columns={})
-    large, small, limit, points = (design.own_numbers(name, findings) for name in cells)
-    if large.isna().all() and small.isna().all():
-        return large
+    """Return the trees per hectare for each tallied tree; missing where the design lacks."""
+    own, of_stand = _designs(sheet, plots, findings)
+    design = own.fillna(of_stand)
+    large, small, limit = (design[name] for name in DESIGN_NUMBERS[:3])
+    has_design = large.notna() | small.notna()
+    findings.errors += sheet.about(
+        ~has_design & ~sheet.own(STAND_ROWS).isin(["", "0", "1"]),
+        str(sheet.own("Stand_ID").name),
+        "has several rows in FVS_StandInit, so its design is not known. Keep one row each.",
+    )
     hectares, cm, m2 = (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
     dbh_cm = sheet.numbers("dbh_cm", Findings())
     # A negative factor is the inverse of a fixed plot's area.
@@ -74,15 +169,60 @@ def _per_hectare(
     small = (small / hectares).fillna(DEFAULT_INVERSE_ACRES / ACRE_HA)
     is_small = (dbh_cm - (limit * cm).fillna(DEFAULT_BREAK_IN * INCH_CM)).round(6) < 0
     factor = small.where(is_small, large)
-    return factor.where(factor > 0) / _points_in_plot(sheet, points)
+    factor = factor.where((factor > 0) & has_design.any())
+    if is_by_stand(sheet):
+        points = _points_in_stand(sheet, design["Num_Plots"], findings)
+    else:
+        points = _points_in_plot(sheet, plots, own["Num_Plots"], of_stand["Num_Plots"], findings)
+    findings.errors += sheet.about(
+        factor.isna() & (dbh_cm > 0) & (points > 1) & design.notna().any(axis=1),
+        "plot_id",
+        "has several sample points, but no Basal_Area_Factor or Inv_Plot_Size for a tree of this "
+        "diameter. Give it in FVS_StandInit.",
+    )
+    return factor / points
 
 
-def _points_in_plot(sheet: Sheet, in_stand: pd.Series) -> pd.Series:
-    """How many of FVS's sample points each of our plots has: all of its stand's, or one."""
-    stands, points = sheet.own("Stand_ID"), sheet.own("Plot_ID")
-    with_trees = points.groupby(stands).transform("nunique")
-    in_stand = in_stand.where(in_stand > 0, with_trees)
-    if key(sheet.columns["plot_id"].header) == "standid":
-        return in_stand
-    # Counts that are already per acre of the stand come with fewer points than they lie on.
-    return (in_stand / with_trees).clip(upper=1)
+def _points_with_records(sheet: Sheet, groups: str) -> pd.Series:
+    """Return how many points have records in each tree's group, counting records left out."""
+    records = replace(sheet, cells=pd.concat([sheet.cells, sheet.left_out]))
+    points = records.own("Plot_ID")
+    points = points.where(points != "", records.own("StandPlot_ID"))
+    points = points.map({point: whole_code(point) for point in points.unique()})
+    return points.groupby(records.own(groups)).transform("nunique")[sheet.cells.index]
+
+
+def _points_in_stand(sheet: Sheet, stated: pd.Series, findings: Findings) -> pd.Series:
+    """Return ``Num_Plots``, or else the points that have records. One means counts per stand."""
+    counted = _points_with_records(sheet, sheet.columns["plot_id"].header)
+    findings.errors += sheet.about(
+        (stated != 1) & (stated < counted) & (counted > 1),
+        "plot_id",
+        "has trees on more points than its Num_Plots. Correct Num_Plots, or the trees' Plot_ID.",
+    )
+    return stated.where(stated > 0, counted)
+
+
+def _points_in_plot(
+    sheet: Sheet, plots: Sheet | None, stated: pd.Series, of_stand: pd.Series, findings: Findings
+) -> pd.Series:
+    """Return the number by which to divide the counts of a plot that is part of a stand.
+
+    That is the plot's own ``Num_Plots``, which is 1 unless the plot is a cluster of points.
+    """
+    in_plot = _points_with_records(sheet, sheet.columns["plot_id"].header)
+    in_stand = _points_with_records(sheet, "Stand_ID")
+    if plots is not None and find_name("Stand_ID", plots.cells):
+        every = pd.concat([plots.cells, plots.left_out])[plots.own("Stand_ID").name]
+        listed = of_plots(sheet, plots, plots.own("Stand_ID").map(every.value_counts()))
+        in_stand = in_stand.clip(lower=listed.astype(float))
+    is_copied = (stated > 1) & ((stated == of_stand) | (stated == in_stand))
+    is_copied &= (in_plot.max() == 1) & (in_stand > 1)
+    if is_copied.any():
+        findings.note(
+            f"{sheet.name}: the plots' Num_Plots is that of their stands, so each plot is read as "
+            "one point."
+        )
+    # A stand that claims fewer points than it has gives counts per acre of the whole stand.
+    share = (of_stand.where(of_stand > 0) / in_stand).clip(upper=1).fillna(1)
+    return stated.mask(is_copied, 1).where(stated > 0, in_plot * share)

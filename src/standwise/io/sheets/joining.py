@@ -5,9 +5,9 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.columns import PLOTS
-from standwise.io.sheets.conventions import FVS_PLOTS, NEON_TREES
-from standwise.io.sheets.fvs_design import DESIGN_COLUMNS
+from standwise.io.sheets.conventions import NEON_TREES
+from standwise.io.sheets.fvs_design import with_design_table
+from standwise.io.sheets.fvs_keys import is_design_table, lists_points
 from standwise.io.sheets.ids import as_spelled_in, with_plot_ids
 from standwise.io.sheets.names import find_name, key
 from standwise.io.sheets.selection import selected
@@ -103,6 +103,13 @@ def _continues(first: Sheet, second: Sheet) -> bool:
 
 def joined_trees(parts: list[Sheet], findings: Findings) -> Sheet:
     """Tables with diameters are stacked. Any other adds columns, by tree or by FVS stand."""
+    designs = [part for part in parts if is_design_table(part)]
+    if 0 < len(designs) < len(parts):
+        sheet = joined_trees([part for part in parts if not is_design_table(part)], findings)
+        for is_of_points in (False, True):
+            if tables := [table for table in designs if lists_points(table) == is_of_points]:
+                sheet = with_design_table(sheet, stacked(tables), findings)
+        return sheet
     is_main = ["dbh_cm" in part.columns or has_diameters(part.cells.columns) for part in parts]
     mains = [part for part, main in zip(parts, is_main, strict=True) if main]
     sides = [part for part, main in zip(parts, is_main, strict=True) if not main]
@@ -114,11 +121,6 @@ def joined_trees(parts: list[Sheet], findings: Findings) -> Sheet:
     if not (mains and sides):
         return stacked(parts)
     sheet, side = stacked(mains), stacked(sides)
-    if PLOTS.convention(side.cells.columns) is FVS_PLOTS:
-        design = list(filter(None, (find_name(name, side.cells) for name in DESIGN_COLUMNS)))
-        ids, keys = sheet.own("Stand_ID"), side.own("Stand_ID")
-        side = replace(side, cells=side.cells[design])
-        return _beside(sheet, ids, side, keys, "stand", findings)
     if not all({"plot_id", "tree_id"} <= table.columns.keys() for table in (sheet, side)):
         raise InputError(
             f"{listing(part.name for part in sides)} has no diameters, nor a plot_id and tree_id "

@@ -1,16 +1,11 @@
 """The rows and plot designs of FIA, FVS and NEON tables, as their publishers mean them."""
 
-from standwise.io.sheets import fia, neon
+from standwise.io.sheets import fia, fvs_trees, neon
 from standwise.io.sheets.conventions import FIA_PLOTS, FIA_TREES, FVS_TREES, NEON_PLOTS, NEON_TREES
-from standwise.io.sheets.fvs_design import with_fvs_design
 from standwise.io.sheets.left_out import without_rows
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
-from standwise.units import BREAST_HEIGHT_M, FOOT_M
-
-FVS_SEEDLING_CM = 0.26
-"""FVS gives a diameter of 0.1 inch to trees that do not reach breast height."""
-FVS_BREAST_HEIGHT_M = 4.5 * FOOT_M
+from standwise.units import BREAST_HEIGHT_M
 
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
@@ -40,11 +35,7 @@ def published_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
         return sheet
     findings.advise(f"{sheet.name} is read as {sheet.convention.name}'s table of trees.")
     if sheet.convention is FVS_TREES:
-        sheet = with_fvs_design(sheet, plots, findings)
-        is_seedling = sheet.numbers("dbh_cm", Findings()).between(0, FVS_SEEDLING_CM)
-        is_seedling |= ~sheet.filled("dbh_cm")
-        is_seedling &= ~(sheet.numbers("height_m", Findings()) > FVS_BREAST_HEIGHT_M)
-        sheet = without_rows(sheet, is_seedling, "seedlings, or without a diameter", findings)
+        sheet = fvs_trees.sampled_trees(sheet, plots, findings)
     elif sheet.convention is FIA_TREES:
         sheet = fia.sampled_trees(sheet, findings)
     elif sheet.convention is NEON_TREES:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from standwise.errors import InputError
 from standwise.io.sheets.choosing import sheets_in
 from standwise.io.sheets.fia import without_condition_tables
+from standwise.io.sheets.fvs_keys import with_listed_plot_ids
 from standwise.io.sheets.ids import with_plot_ids, with_tree_plot_ids, without_unused_plots
 from standwise.io.sheets.joining import joined_plots, joined_trees, stacked
 from standwise.io.sheets.layout import SheetLayout
@@ -36,7 +37,8 @@ def read_sheet(
     ]
     if layout.section == "trees":
         sheet = _whole(with_diameters(joined_trees(parts, findings), findings))
-        sheet = trees_of_visits(with_tree_plot_ids(sheet, plots, findings), plots, findings)
+        sheet = with_listed_plot_ids(sheet, plots) or with_tree_plot_ids(sheet, plots, findings)
+        sheet = trees_of_visits(sheet, plots, findings)
         sheet = without_unused_plots(sheet, plots, findings)
         return published_trees(selected(sheet, findings), plots, findings)
     if layout.section == "plots":

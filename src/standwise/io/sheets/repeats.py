@@ -36,7 +36,7 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
     """Forks may share a tree's number, but rows entered twice or two visits double a plot."""
     places = [header for header in sheet.unread if _SUBPLOT.match(plain(header))]
     if sheet.convention is FVS_TREES:
-        places.append(sheet.own("Plot_ID").name)
+        places += [sheet.own(name).name for name in ("Plot_ID", "StandPlot_ID")]
     places = [h for h in places if h and sheet.cells[h].nunique() < len(sheet.cells) / 2]
     tags = _codes(sheet.cells[places].assign(plot=trees["plot_id"], tag=sheet.text("tree_id")))
     tags = tags.where(sheet.filled("tree_id") & (tags.map(tags.value_counts()) <= MOST_FORKS))

@@ -181,7 +181,7 @@ def _chosen(
     for wanted in [as_list(source.part)] if source.part else preferred:
         found = [find_name(name, names) for name in wanted]
         tables = [read(name) for name in found if name] if found[0] else []
-        if source.part or (tables and len(tables[0].rows) > 1):
+        if source.part or (tables and any(any(row) for row in tables[0].rows[1:])):
             return tables
     return [read(name) for name in names]
 

@@ -1,0 +1,139 @@
+"""The keys that tie the trees of an FVS database to its stands and sample points.
+
+FVS selects records with queries that the user may change. The usual ones go by the control numbers
+``Stand_CN`` and ``StandPlot_CN``, or by the ids. A database has all these columns, of which any may
+be empty.
+"""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from standwise.io.sheets.conventions import FVS_PLOTS, FVS_TREES
+from standwise.io.sheets.ids import as_spelled_in, joined_ids, with_id_of
+from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.numerals import MISSING
+from standwise.io.sheets.sheet import Sheet
+from standwise.io.sheets.tallies import has_diameters
+
+ID_COLUMNS = ("Plot_ID", "StandPlot_ID", "Stand_ID")
+"""The columns that may name a plot, in order of preference."""
+
+
+def is_design_table(sheet: Sheet) -> bool:
+    """Return whether this is FVS's table of stands or of points, as opposed to its trees."""
+    headers = set(map(key, sheet.cells))
+    has_signature = any(headers.issuperset(words.split()) for words in FVS_PLOTS.signatures)
+    has_trees = sheet.filled("dbh_cm").any() or is_filled(sheet, "Diameter").any()
+    return has_signature and not has_trees and not has_diameters(sheet.unread)
+
+
+def is_filled(sheet: Sheet, name: str) -> pd.Series:
+    """Return which rows have a value in a column that the sheet may lack."""
+    return ~sheet.own(name).str.lower().isin(MISSING)
+
+
+def lists_points(table: Sheet) -> bool:
+    """Return whether the rows of a design table are sample points, and not stands."""
+    return any(is_filled(table, name).any() for name in ("Plot_ID", "StandPlot_ID"))
+
+
+def is_by_stand(sheet: Sheet) -> bool:
+    """Return whether each of the sheet's plots is a whole FVS stand."""
+    return key(sheet.columns["plot_id"].header) in ("standid", "standcn")
+
+
+def with_own_key(sheet: Sheet) -> Sheet:
+    """Return an FVS table with its plots named by a key that is filled; any other as it is."""
+    if sheet.convention not in (FVS_PLOTS, FVS_TREES):
+        return sheet
+    if sheet.geometry is None:
+        # FVS's blank database has a row without any value in its tables.
+        sheet = replace(sheet, cells=sheet.cells[(sheet.cells != "").any(axis=1)])
+    if "plot_id" in sheet.declared:
+        return sheet
+    if "plot_id" in sheet.columns and key(sheet.text("plot_id").name) not in map(key, ID_COLUMNS):
+        return sheet
+    filled = {name: is_filled(sheet, name).sum() for name in ID_COLUMNS}
+    best = max(ID_COLUMNS[:2], key=filled.__getitem__) if lists_points(sheet) else "Stand_ID"
+    if not filled[best]:
+        return sheet
+    headers = [str(sheet.own(best).name)]
+    if sheet.convention is FVS_PLOTS and best == "Plot_ID":
+        stands = sheet.own("Stand_ID")
+        if stands.groupby(sheet.own("Plot_ID")).nunique().max() > 1:
+            headers.insert(0, str(stands.name))
+    return with_id_of(sheet, headers)
+
+
+def stand_keys(sheet: Sheet) -> list[pd.Series]:
+    """Return the keys of each row's stand: first its control number, then its id."""
+    return [_key(sheet, "Stand_CN"), _key(sheet, "Stand_ID")]
+
+
+def point_keys(sheet: Sheet) -> list[pd.Series]:
+    """Return the keys of each row's sample point: first its control number, then its ids.
+
+    By custom ``StandPlot_ID`` is the stand's id and the point's, so either stands in for the other.
+    """
+    whole, parts = _key(sheet, "StandPlot_ID"), _key(sheet, "Stand_ID", "Plot_ID")
+    return [
+        _key(sheet, "StandPlot_CN"),
+        whole.where(whole != "", parts),
+        parts.where(parts != "", whole),
+    ]
+
+
+def _key(sheet: Sheet, *names: str) -> pd.Series:
+    """Return these columns as one key, which is empty where any of them is."""
+    headers = [header for name in names if (header := find_name(name, sheet.cells))]
+    if len(headers) < len(names):
+        return pd.Series("", index=sheet.cells.index, dtype=str)
+    is_whole = pd.concat([is_filled(sheet, name) for name in names], axis=1).all(axis=1)
+    return joined_ids(sheet, headers).where(is_whole, "")
+
+
+def matching_rows(tree_keys: list[pd.Series], table_keys: list[pd.Series]) -> pd.Series:
+    """Return for each tree the label of its row in a table, or a missing value.
+
+    Keys are tried in order, and a key that several rows share matches none of them.
+    """
+    by_number, *by_ids = map(_rows_by_key, tree_keys, table_keys)
+    rows = by_number
+    for by_id in by_ids:
+        # A stand keeps its id from visit to visit, but each visit has its own control number.
+        is_other_visit = (tree_keys[0] != "") & by_id.isin(by_number.dropna())
+        rows = rows.fillna(by_id.mask(is_other_visit))
+    return rows
+
+
+def _rows_by_key(tree_keys: pd.Series, table_keys: pd.Series) -> pd.Series:
+    usable = table_keys[(table_keys != "") & ~table_keys.duplicated(keep=False)]
+    rows = dict(zip(usable, usable.index, strict=True))
+    return as_spelled_in(tree_keys, rows).map(rows).astype(float)
+
+
+def with_listed_plot_ids(trees: Sheet, plots: Sheet | None) -> Sheet | None:
+    """Return FVS's trees with the ids of FVS's table of plots, or None for any other sheets.
+
+    A tree that belongs to no row keeps an id of its own, which no plot has.
+    """
+    if plots is None or plots.convention is not FVS_PLOTS or trees.convention is not FVS_TREES:
+        return None
+    if "plot_id" in trees.declared:
+        return None
+    table = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
+    keys_of = stand_keys if is_by_stand(plots) else point_keys
+    tree_keys = keys_of(trees)
+    rows = matching_rows(tree_keys, keys_of(table))
+    if rows.isna().all():
+        return None
+    listed = table.text("plot_id")
+    ids = rows.map(listed).fillna(tree_keys[1])
+    is_used = rows.isin(plots.cells.index)
+    # Trees of another visit have the id of a plot that is used, and must not be added to it.
+    is_namesake = ~is_used & as_spelled_in(ids, plots.text("plot_id")).notna()
+    ids = ids.mask(is_namesake, ids + " (" + tree_keys[0] + ")")
+    header = find_name(str(listed.name), trees.cells) or str(listed.name)
+    trees = replace(trees, cells=trees.cells.assign(**{header: ids.astype(str)}))
+    return with_id_of(trees, [header]).rows(~(is_namesake & rows.notna()))

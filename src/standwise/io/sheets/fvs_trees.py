@@ -1,0 +1,99 @@
+"""Which records of FVS's tree table are trees of the sample."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from standwise.io.sheets.conventions import FVS_PLOTS
+from standwise.io.sheets.fvs_design import STAND_ROWS, with_fvs_design, without_working_columns
+from standwise.io.sheets.fvs_keys import is_by_stand, is_filled, point_keys
+from standwise.io.sheets.ids import as_spelled_in
+from standwise.io.sheets.left_out import without_rows
+from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings, listing
+from standwise.units import BREAST_HEIGHT_M, FOOT_M
+
+SEEDLING_CM = 0.26
+"""FVS gives a diameter of 0.1 inch to trees that do not reach breast height."""
+US_BREAST_HEIGHT_M = 4.5 * FOOT_M
+SITE_TREE_DAMAGE, OFF_PLOT_SEVERITIES = 28, (3, 4)
+"""The damage code that marks a site tree, and the severities that put it off the plot."""
+NONSTOCKABLE_TREE_VALUE = 8
+
+
+def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
+    """Return the records that FVS counts on the plots, less seedlings, with their expansion."""
+    if plots is not None and plots.convention is FVS_PLOTS:
+        is_unlisted = _is_on_unlisted_point(sheet, plots)
+        stands = listing(sheet.own("Stand_ID")[is_unlisted].unique(), 6)
+        reason = f"on points that {plots.name} does not list, in the stands {stands}"
+        sheet = without_rows(sheet, is_unlisted, reason, findings)
+    sheet = without_rows(sheet, _is_off_plot(sheet), "site trees off the plot", findings)
+    is_marker = _codes(sheet, "TreeValue") == NONSTOCKABLE_TREE_VALUE
+    is_marker &= ~(_codes(sheet, "History") >= 6)
+    sheet = without_rows(sheet, is_marker, "marks of nonstockable points", findings)
+    sheet = with_fvs_design(_with_either_diameter(sheet), plots, findings)
+    is_seedling = sheet.numbers("dbh_cm", Findings()).between(0, SEEDLING_CM)
+    is_seedling |= ~sheet.filled("dbh_cm")
+    is_seedling &= ~(sheet.numbers("height_m", Findings()) > US_BREAST_HEIGHT_M)
+    sheet = without_rows(sheet, is_seedling, "seedlings, or without a diameter", findings)
+    return without_working_columns(_without_impossible_heights(sheet, findings))
+
+
+def _without_impossible_heights(sheet: Sheet, findings: Findings) -> Sheet:
+    """Empty the heights below breast height. FVS counts such a tree by its diameter."""
+    height = sheet.numbers("height_m", Findings())
+    is_short = (height > 0) & (height < BREAST_HEIGHT_M)
+    if not is_short.any():
+        return sheet
+    fact = "is below breast height, but the tree has a diameter. Its height is modelled."
+    findings.note(*sheet.about(is_short, "height_m", fact))
+    heights = sheet.text("height_m").mask(is_short, "")
+    return replace(sheet, cells=sheet.cells.assign(**{str(heights.name): heights}))
+
+
+def _codes(sheet: Sheet, name: str) -> pd.Series:
+    return pd.to_numeric(sheet.own(name), errors="coerce")
+
+
+def _is_off_plot(sheet: Sheet) -> pd.Series:
+    marks = [
+        (_codes(sheet, f"Damage{number}") == SITE_TREE_DAMAGE)
+        & _codes(sheet, f"Severity{number}").isin(OFF_PLOT_SEVERITIES)
+        for number in (1, 2, 3)
+    ]
+    return pd.concat(marks, axis=1).any(axis=1)
+
+
+def _with_either_diameter(sheet: Sheet) -> Sheet:
+    """Return the trees with ``Diameter`` in place of a ``DBH`` that is empty or 0, as FVS does."""
+    header, other = sheet.columns["dbh_cm"].header, find_name("Diameter", sheet.cells)
+    if key(header) != "dbh" or other is None or "dbh_cm" in sheet.declared:
+        return sheet
+    is_lacking = ~is_filled(sheet, header) | (sheet.as_numbers(header) == 0)
+    diameters = sheet.cells[header].mask(is_lacking, sheet.cells[other])
+    return replace(sheet, cells=sheet.cells.assign(**{header: diameters}))
+
+
+def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
+    """Return which trees are of points that the plot table omits.
+
+    A database often has points for only some of its stands, and FVS passes over the other trees.
+    But a tree with a mistyped id must not be lost from its plot. So the database has to show that
+    the point is a further one. Otherwise the tree stays, and is reported as of an unknown plot.
+    """
+    plot_ids = as_spelled_in(sheet.text("plot_id"), plots.text("plot_id"))
+    is_stray = plot_ids.isna()
+    stands, points = sheet.own("Stand_ID"), point_keys(sheet)[1]
+    every_plot = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
+    listed_stands = every_plot.own("Stand_ID")
+    listed = as_spelled_in(stands, listed_stands.unique()).map(listed_stands.value_counts())
+    is_described = sheet.own(STAND_ROWS) == "1"
+    if is_by_stand(plots):
+        return is_stray & is_described & listed.isna()
+    stray_points = points.where(is_stray).groupby(stands).transform("nunique")
+    has_room = (points != "") & (listed + stray_points <= _codes(sheet, "Num_Plots"))
+    all_have_trees = plots.text("plot_id").isin(plot_ids).all()
+    is_other_stand = listed.isna() & (is_described | (all_have_trees & (stray_points > 1)))
+    return is_stray & (has_room | (is_other_stand & (listed_stands != "").all()))
