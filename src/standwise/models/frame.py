@@ -4,6 +4,7 @@ Its columns are predictors, but for the reserved ones. Each of those may be abse
 ignores any that it has no use for.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,21 @@ RESERVED = ("x", "y", "area_m2", "stand", "stratum", "group")
 """Position, size, and labels. Plots of one group are held out together."""
 
 
+def from_polars(table: Any) -> Any:
+    """Return a polars data frame as a pandas one, and anything else as it is."""
+    # Importing polars is slow, and whoever has such a frame has done it already.
+    polars = sys.modules.get("polars")
+    if polars is None or not isinstance(table, polars.DataFrame):
+        return table
+    # Its own to_pandas needs pyarrow.
+    return pd.DataFrame({column.name: column.to_numpy() for column in table.get_columns()})
+
+
 def checked_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pd.DataFrame:
     """``X`` as a data frame, whose predictors are those of the fit unless this is the fit."""
     if not reset and not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator, "n_features_in_")
+    X = from_polars(X)
     if not isinstance(X, pd.DataFrame):
         values = validate_data(estimator, X, reset=reset)
         columns = getattr(estimator, "feature_names_in_", None)

@@ -71,6 +71,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """``pooling`` has the weights by which plots pool, for the responses that have any."""
         if y is None:
             raise InputError("The model requires y to be passed, but the target y is None.")
+        y, pooling = frame.from_polars(y), frame.from_polars(pooling)
         frame.require_same_order(X, y=y, pooling=pooling)
         plots = frame.checked_frame(self, X, reset=True)
         if not 0 < len(plots) <= MOST_PLOTS:

@@ -19,6 +19,7 @@ from standwise.models.frame import (
     Floats,
     Indices,
     checked_frame,
+    from_polars,
     group_numbers,
     has_ids,
     predictor_values,
@@ -126,6 +127,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         if y is None:
             raise InputError("The imputer requires y to be passed, but the target y is None.")
+        y, responses, pooling = map(from_polars, (y, responses, pooling))
         require_same_order(X, y=y, responses=responses, pooling=pooling, ids=ids)
         self.needs_strata_ = strata is not None
         plots = self._frame(X, strata, xy, reset=True)
@@ -205,6 +207,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean over the responses of R², or for a category, of the share that is right."""
+        y = from_polars(y)
         require_same_order(X, y=y)
         predicted = pd.DataFrame(self.predict(X))
         observed = response_frame(y, len(predicted), "y")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -64,7 +65,12 @@ class LeafSharing:
         leaves = self.leaves(donors).ravel()
         members = np.argsort(leaves, kind="stable") % len(donors)
         starts = np.append(0, np.bincount(leaves, minlength=len(self.feature)).cumsum())
-        return lambda targets, out: squared_unshared(self.leaves(targets), starts, members, out)
+        return partial(self._squared_distances, starts, members)
+
+    def _squared_distances(
+        self, starts: np.ndarray, members: np.ndarray, targets: Floats, out: Floats
+    ) -> None:
+        squared_unshared(self.leaves(targets), starts, members, out)
 
 
 def _grow(z: np.ndarray, response: Floats, trees: int, random: np.random.RandomState) -> list[Any]:

@@ -6,6 +6,7 @@ yaImpute (Crookston and Finley), except where a comment says otherwise.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -44,7 +45,10 @@ class Space:
 
     def ruler(self, donors: Floats) -> Ruler:
         by_axis = np.ascontiguousarray(self.coordinates(donors).T)
-        return lambda targets, out: squared_distances(self.coordinates(targets), by_axis, out)
+        return partial(self._squared_distances, by_axis)
+
+    def _squared_distances(self, donors_by_axis: Floats, targets: Floats, out: Floats) -> None:
+        squared_distances(self.coordinates(targets), donors_by_axis, out)
 
     def coordinates(self, predictors: Floats) -> Floats:
         return (predictors - self.centre) @ self.axes
