@@ -104,7 +104,8 @@ def test_a_cell_needs_values_on_half_its_area(tmp_path, fill, dtype, nodata):
     path = write(
         tmp_path / "a.tif", values, ON_GRID @ Affine.scale(0.25), dtype=dtype, nodata=nodata
     )
-    found = source(path, bands=3).at_cells(CELLS.take(slice(4)), None)
+    raster = source(path, bands=3).with_zero_fill(np.array([[WEST, NORTH]]))
+    found = raster.at_cells(CELLS.take(slice(4)), None)
     np.testing.assert_allclose(found["b2"], [5, np.nan, 5, np.nan])
 
 

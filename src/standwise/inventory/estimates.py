@@ -67,7 +67,7 @@ def estimate_areas(
     land, cells = mapped.land, mapped.sums["cells"]
     size = land.members @ cells["mapped"].to_numpy()
     areas = land.table(size * mapped.grid.cell_area_m2 / 1e4).assign(cells=size)
-    areas = areas.assign(moved=False, height_apart=False)
+    areas = areas.assign(moved=False, height_apart=False, without_covariate=False)
     per_cell = 1 / np.where(size > 0, size, np.nan)
     areas["extrapolated_pct"] = (100 * (land.members @ cells["extrapolated"]) * per_cell).round(6)
     areas["listed"] = ((areas["kind"] == "stand") | (len(areas) == 1)) & (size > 0)

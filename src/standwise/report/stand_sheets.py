@@ -26,6 +26,11 @@ FLAGS = {
         "The lidar here is much denser or thinner than on the field plots. The figures may be "
         "biased, and their margins are widened.",
     ),
+    "without_covariate": (
+        "a covariate is left out",
+        "An image or other covariate is far from its values on the field plots here, and was left "
+        "out. The figures are less precise, and their margins allow for that.",
+    ),
     "moved": (
         "moved to what the plots' trees can reach",
         "No mix of the plots' trees adds up to what the maps predict here. These are the nearest "

@@ -1,7 +1,7 @@
 """Further rasters as predictors: images, climate, soils, or a map of species."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.grid import Cells
+from standwise.io.image_gaps import ImageGaps
 from standwise.io.metric_rasters import opened_raster
 from standwise.models.areas.cutting import Geometries
 from standwise.models.frame import Floats
 from standwise.sources.columns import plot_outlines
-from standwise.sources.pixels import covered_means, pixels_under
+from standwise.sources.pixels import covered_means, pixels_under, window_around
 from standwise.sources.source import PlotValues
 
 MOST_CLASSES = 50
+JUDGED_MARGIN = 2000
+"""The zeros of a large mosaic are judged within so many pixels of the forest."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ class Covariate:
     def columns(self) -> list[str]:
         return [column for band in self.bands for column in band.columns]
 
+    @property
+    def amounts(self) -> list[str]:
+        """The columns of the bands that hold amounts and not classes."""
+        return [band.name for band in self.bands if band.classes is None]
+
 
 @dataclass(frozen=True)
 class CovariateRaster:
@@ -68,6 +76,9 @@ class CovariateRaster:
     crs: str | None
     unit_m: float
     """These two are the plots'."""
+    gaps: ImageGaps = field(default_factory=ImageGaps)
+    left_out: shapely.Geometry | None = None
+    """The land, in the CRS of the cells, on which the values are taken for gaps."""
 
     def at_plots(self, plots: pd.DataFrame) -> PlotValues:
         shapes, placed = self._outlines(plots)
@@ -76,7 +87,11 @@ class CovariateRaster:
 
     def at_cells(self, cells: Cells, stand: NDArray) -> pd.DataFrame:
         (x, y), half = cells.grid.centres(cells.row, cells.column), cells.grid.cell / 2
-        return self.under(shapely.box(x - half, y - half, x + half, y + half), cells.grid.crs)
+        values = self.under(shapely.box(x - half, y - half, x + half, y + half), cells.grid.crs)
+        if self.left_out is not None:
+            shapely.prepare(self.left_out)
+            values.loc[shapely.intersects_xy(self.left_out, x, y)] = np.nan
+        return values
 
     def under(self, shapes: Geometries, crs: str | None) -> pd.DataFrame:
         """Each shape's area-weighted means, and its shares of the classes."""
@@ -89,6 +104,15 @@ class CovariateRaster:
 
     def with_bands(self, bands: list[Band]) -> Self:
         return replace(self, covariate=replace(self.covariate, bands=tuple(bands)))
+
+    def with_zero_fill(self, points: Floats) -> Self:
+        """Return the raster with its zeros as gaps, if they are fill around these points."""
+        numbers = [band.number for band in self.covariate.bands]
+        with opened_raster(self.path) as raster:
+            window = window_around(raster, self.own_crs, points, self.crs, JUDGED_MARGIN)
+            if window is None:
+                return self
+            return replace(self, gaps=self.gaps.with_zero_fill(raster, numbers, window))
 
     def with_classes_of(self, plots: pd.DataFrame) -> Self:
         """The same raster, read as codes."""
@@ -113,4 +137,4 @@ class CovariateRaster:
     def _tiles(self, shapes: Geometries, crs: str | None) -> Iterator[tuple]:
         numbers = [band.number for band in self.covariate.bands]
         with opened_raster(self.path) as raster:
-            yield from pixels_under(raster, numbers, self.own_crs, shapes, crs)
+            yield from pixels_under(raster, numbers, self.gaps, self.own_crs, shapes, crs)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import shapely
+from rasterio.windows import Window
 from scipy import sparse
 
 from standwise.grid import Cells, Grid
 from standwise.io.crs import move_points
+from standwise.io.image_gaps import ImageGaps
 from standwise.io.images import read_pixels
 from standwise.models.areas.cutting import Geometries, cell_shares
 from standwise.models.frame import Floats, Indices
@@ -29,7 +31,12 @@ def covered_means(shares: sparse.csr_array, values: Floats, pixels: Floats) -> F
 
 
 def pixels_under(
-    raster: Any, bands: list[int], own_crs: str | None, shapes: Geometries, crs: str | None
+    raster: Any,
+    bands: list[int],
+    gaps: ImageGaps,
+    own_crs: str | None,
+    shapes: Geometries,
+    crs: str | None,
 ) -> Iterator[tuple[Indices, sparse.csr_array, Floats, Floats]]:
     """By tile of an open raster: the positions of its shapes, and what ``covered_means`` takes.
 
@@ -53,9 +60,25 @@ def pixels_under(
         (top, left), (bottom, right) = spans[rows, :2].min(axis=0), spans[rows, 2:].max(axis=0)
         grid = Grid(None, 1.0, left, -top, bottom - top, right - left)
         shares = cell_shares(Cells(grid, *np.indices(grid.shape).reshape(2, -1)), shapes[rows])
-        values = read_pixels(raster, bands, (slice(top, bottom), slice(left, right)))
+        values = read_pixels(raster, bands, (slice(top, bottom), slice(left, right)), gaps)
         used = np.flatnonzero(np.bincount(shares.indices))
         yield rows, shares[:, used], values[used], shapely.area(shapes[rows])
+
+
+def window_around(
+    raster: Any, own_crs: str | None, points: Floats, crs: str | None, margin: int
+) -> Window | None:
+    """Return the pixels within a margin of some points' bounds; None if there are none."""
+    x, y = move_points(*points.T, crs, own_crs)
+    is_placed, to = np.isfinite(x) & np.isfinite(y), ~raster.transform
+    if not is_placed.any():
+        return None
+    x, y = x[is_placed], y[is_placed]
+    places = np.array([to.d * x + to.e * y + to.f, to.a * x + to.b * y + to.c])
+    (top, left), (bottom, right) = np.clip(
+        [places.min(axis=1) - margin, places.max(axis=1) + margin], 0, raster.shape
+    ).astype(int)
+    return Window(left, top, right - left, bottom - top) if bottom > top and right > left else None
 
 
 def _visible(shapes: Geometries) -> Geometries:

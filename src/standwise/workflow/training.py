@@ -15,6 +15,7 @@ from standwise.returns import Returns
 from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
 from standwise.sources.source import PlotValues
 from standwise.survey import Survey
+from standwise.workflow.covariate_faults import without_shifted_plots
 from standwise.workflow.inputs.abbreviations import whole_amounts
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs
@@ -73,7 +74,8 @@ def prepare_training(inputs: Inputs) -> Training:
     )
     plots = plots.fillna({"flag": ""}).join(measured.drop(columns="status"))
     plots = plots.join(X[[name for it in estate.covariates for name in it.covariate.columns]])
-    X = X.loc[used].copy()  # in one piece, which every fold slices faster
+    X, shifted = without_shifted_plots(X.loc[used], estate.covariates)
+    X = X.copy()  # in one piece, which every fold slices faster
     X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
     told = [
         *(estate.lidar.notes if estate.lidar else ()),
@@ -89,7 +91,7 @@ def prepare_training(inputs: Inputs) -> Training:
         plots,
         folds,
         found[0].returns,
-        (*map(Note, told), *inputs.notes, *_screening_notes(aside, flags)),
+        (*map(Note, told), *inputs.notes, *shifted, *_screening_notes(aside, flags)),
     )
 
 

@@ -35,6 +35,7 @@ from standwise.notes import Note, listing
 from standwise.report.content import Profile
 from standwise.report.page import write_report
 from standwise.sources.columns import plots_in
+from standwise.workflow.covariate_faults import flag_faulty_land, without_faulty_land
 from standwise.workflow.delivery.cautions import beyond_the_plots
 from standwise.workflow.delivery.long_tables import long_tables, write_batches
 from standwise.workflow.delivery.maps import map_jobs, overview
@@ -80,7 +81,7 @@ def deliver(
     training: Training | None = None,
 ) -> Results:
     """Write all that follows from measured lidar. ``training`` is given if the plots are here."""
-    shown, lidar, others = model.presentation, estate.lidar, estate.sources
+    shown, lidar = model.presentation, estate.lidar
     assert lidar is not None
     lidar.write(folder, model.metrics)
     watch.lap("write_metrics")
@@ -91,11 +92,17 @@ def deliver(
         dict.fromkeys([*model.metrics, *filter(lidar.offers, (*AVERAGED_TERRAIN, DENSITY))])
     )
     with one_crew(compute), one_blas_thread(), _scratch(output, model_file) as scratch:
+        rasters = without_faulty_land(
+            model.inventory, model.metrics, lidar, estate.covariates, compute
+        )
+        others = replace(estate, covariates=rasters).sources
         mapped = predict_blocks(
             model.inventory, lidar, metrics, others, land, clips, scratch, compute
         )
         watch.lap("map")
         estimates = estimate_areas(model.inventory, mapped, others, shown.class_width_cm, compute)
+        areas, faults = flag_faulty_land(estimates.areas, estate.stands, rasters)
+        estimates, notes = replace(estimates, areas=areas), [*notes, *faults]
         watch.lap("estimate")
         assisted = training and design_check(estimates, model.validation, training)
         held, streamed = long_tables(estimates, shown)

@@ -14,10 +14,11 @@ from pyproj import CRS
 from standwise.attributes import ATTRIBUTES
 from standwise.errors import InputError
 from standwise.io.crs import describe_crs
+from standwise.io.image_gaps import ImageGaps
 from standwise.io.images import ImageHeader
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, is_metric
-from standwise.models.frame import RESERVED
+from standwise.models.frame import RESERVED, Floats
 from standwise.notes import Findings, Note, counted, listing
 from standwise.project import Project
 from standwise.project.covariates import CovariateSettings
@@ -36,6 +37,7 @@ def read_covariates(
     place: Columns,
     other_names: Sequence[str],
     findings: Findings,
+    footprint: shapely.Geometry | None = None,
 ) -> tuple[CovariateRaster, ...]:
     """``other_names`` are those of the sheets' columns and the lidar's, which no band can have."""
     taken = {*map(str.casefold, other_names), *ATTRIBUTES, *RESERVED, "plot_id", "status", "flag"}
@@ -45,6 +47,7 @@ def read_covariates(
         return name.casefold() in taken or is_metric(name, options)
 
     rasters: list[CovariateRaster] = []
+    forest = np.vstack([plots[["x", "y"]].to_numpy(float), shapely.get_coordinates(footprint)])
     for settings in project.covariates:
         with findings.attempt():
             header = ImageHeader.read(settings.file)
@@ -52,16 +55,38 @@ def read_covariates(
             files = [one.covariate.name for one in rasters]
             covariate = _covariate(header, settings, bands, files, is_taken)
             own_crs = _crs_of(header, project.crs or place.crs, place.crs, findings)
-            raster = CovariateRaster(covariate, header.path, own_crs, place.crs, place.unit_m)
+            raster = CovariateRaster(
+                covariate,
+                header.path,
+                own_crs,
+                place.crs,
+                place.unit_m,
+                ImageGaps(header.alpha_bands),
+            )
             if settings.categorical:
                 raster = raster.with_classes_of(plots)
-            elif header.has_palette:
+            else:
+                raster = _with_zero_fill(raster, forest, findings)
+            if header.has_palette and not settings.categorical:
                 findings.advise(
                     f"{header.path.name} has a colour table, but is read as amounts. If its values "
                     "are classes, set categorical = true."
                 )
             rasters.append(_on_plots(raster, plots, findings))
     return tuple(rasters)
+
+
+def _with_zero_fill(raster: CovariateRaster, forest: Floats, findings: Findings) -> CovariateRaster:
+    """Take zeros for gaps if they are fill, and say so where the file could mean otherwise."""
+    raster = raster.with_zero_fill(forest)
+    if raster.gaps.zero_bands or (
+        raster.gaps.zero_in_all_bands and raster.covariate.band_count < 2
+    ):
+        findings.advise(
+            f"The zeros of {raster.path.name} look like fill, and are read as gaps. If they are "
+            "true zeros, add a small constant to the raster."
+        )
+    return raster
 
 
 def without_bands(
@@ -97,6 +122,8 @@ def _covariate(
         names = dict(zip(numbers, given, strict=True))
     elif len(given) == len(own):
         names = dict(zip(own, given, strict=True))
+    elif given and len(given) == len(header.names_without_false_alpha):
+        names = dict(zip(header.names_without_false_alpha, given, strict=True))
     elif given:
         has = f" ({listing(own.values(), 40)})" if all(own.values()) else ""
         raise InputError(
@@ -178,8 +205,14 @@ def covariates_for(
     rasters, headers = [], [ImageHeader.read(path) for path in paths]
     for covariate, header in zip(needed, _in_order(headers, needed), strict=True):
         own_crs = _crs_of(header, target.default_crs, target.crs, findings)
-        raster = CovariateRaster(covariate, header.path, own_crs, target.crs, unit_m)
-        rasters.append(raster.with_bands(_bands_in(header, covariate, findings)))
+        raster = CovariateRaster(
+            covariate, header.path, own_crs, target.crs, unit_m, ImageGaps(header.alpha_bands)
+        )
+        raster = raster.with_bands(_bands_in(header, covariate, findings))
+        # Where plots had zeros, the model has learned what a zero means.
+        if covariate.amounts and not (on_plots[covariate.amounts] == 0).any(axis=None):
+            raster = _with_zero_fill(raster, shapely.get_coordinates(target.footprint), findings)
+        rasters.append(raster)
         _compare(rasters[-1], on_plots, target.footprint, findings)
     return tuple(rasters)
 
@@ -207,7 +240,7 @@ def _bands_in(header: ImageHeader, covariate: Covariate, findings: Findings) -> 
     for names in ([band.own_name for band in bands], [band.name for band in bands]):
         if numbers := _numbers_named(names, header):
             return [replace(it, number=n) for it, n in zip(bands, numbers, strict=True)]
-    if len(header.names) != covariate.band_count:
+    if covariate.band_count not in (len(header.names), len(header.names_without_false_alpha)):
         raise InputError(
             f"{file} has {counted(len(header.names), 'band')}, but stands for {covariate.name}, "
             f"which had {covariate.band_count}. Give the same bands in the same order, or name "
@@ -226,7 +259,7 @@ def _compare(
     side = np.sqrt(area.area / PROBES)
     corners = shapely.get_coordinates(gpd.GeoSeries([area]).sample_points(PROBES, rng=0))
     boxes = shapely.box(*corners.T, *(corners + min(side, 20 / raster.unit_m)).T)
-    names = [band.name for band in raster.covariate.bands if band.classes is None]
+    names = raster.covariate.amounts
     here, then, file = raster.under(boxes, raster.crs)[names], on_plots[names], raster.path.name
     ratio = here.abs().max() / then.abs().max()
     ratio = ratio[(ratio > 0) & np.isfinite(ratio)]

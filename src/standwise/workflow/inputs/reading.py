@@ -172,7 +172,8 @@ def gather_inputs(
 def _with_covariates(inputs: Inputs, columns: NamedColumns, findings: Findings) -> Inputs:
     project, estate, plots = inputs.project, inputs.estate, inputs.survey.plots
     others = [*columns.headers, *(estate.lidar.names if estate.lidar else ())]
-    rasters = read_covariates(project, plots, estate.columns, others, findings)
+    footprint = estate.lidar.target.footprint if estate.lidar else None
+    rasters = read_covariates(project, plots, estate.columns, others, findings, footprint)
     return replace(
         inputs,
         project=without_bands(project, rasters, findings),

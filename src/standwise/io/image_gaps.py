@@ -1,0 +1,88 @@
+"""The pixels of an image that mean no data, although the file does not say so."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+from scipy import ndimage
+
+SAMPLE_SIDE = 600
+"""An image is judged on at most so many pixels along each side."""
+FEWEST_LEVELS = 20
+"""A band with fewer values may hold codes or steps, of which zero is one."""
+MASK_VALUES = (1, 100, 255)
+"""A band with only zero and one of these is a map of presence."""
+
+
+@dataclass(frozen=True)
+class ImageGaps:
+    """What marks the gaps of an image, besides its declared no-data value."""
+
+    alpha_bands: tuple[int, ...] = ()
+    zero_in_all_bands: bool = False
+    """A pixel that is zero in every band is a gap."""
+    zero_bands: tuple[int, ...] = ()
+    """In these bands every zero is a gap, as in a stack of dates with a border each."""
+
+    def with_zero_fill(self, raster: Any, bands: list[int], window: Window | None = None) -> Self:
+        """Add the zeros of these bands of an open raster, if they are fill within the window."""
+        stored = np.abs([sampled(raster, band, window) for band in bands])
+        is_zero = stored == 0
+        is_blank = is_zero.all(axis=0)
+        # Sentinel-2 and Landsat fill with zero, and no pixel of theirs is black in every band.
+        is_satellite = len(bands) > 2 and set(raster.dtypes) == {"uint16"}
+        brightest = np.fmax.reduce(stored, axis=0)
+        in_all_bands = is_satellite or _zero_is_fill(brightest, is_image=len(bands) > 1)
+        alone = (
+            band
+            for band, values, zeros in zip(bands, stored, is_zero, strict=True)
+            if (zeros & ~is_blank).any() and _zero_is_fill(values, is_image=False)
+        )
+        return replace(self, zero_in_all_bands=in_all_bands, zero_bands=tuple(alone))
+
+
+def _zero_is_fill(values: NDArray, is_image: bool) -> bool:
+    """Return whether the zeros among a grid of magnitudes are fill rather than true zeros.
+
+    Fill is a border around the data, or a value far below all the others. True zeros, as in a map
+    of a species' share, lie anywhere, and other values come down to meet them.
+    """
+    is_zero, data = values == 0, values[values > 0]
+    if not len(data):
+        return is_image and bool(is_zero.any())
+    levels = np.unique(data)
+    if len(levels) == 1 and levels[0] in MASK_VALUES:
+        return False
+    patches, _ = ndimage.label(is_zero, np.ones((3, 3)))
+    rim = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
+    at_edge = is_zero & np.isin(patches, rim)
+    lowest, low, highest = np.quantile(data, [0.01, 0.1, 0.99])
+    if len(levels) >= FEWEST_LEVELS and lowest > 0.1 * (highest - lowest):
+        return is_image or bool(at_edge.any())
+    holds_corner = is_zero[[0, 0, -1, -1], [0, -1, 0, -1]].any()
+    if not holds_corner or at_edge.sum() < 0.95 * is_zero.sum():
+        return False
+    beside = values[ndimage.binary_dilation(at_edge) & (values > 0)]
+    return bool(len(beside) and np.median(beside) >= low)
+
+
+def is_alpha(raster: Any, band: int) -> bool:
+    """Return whether a band that is labelled or named alpha holds opacity.
+
+    GDAL gives that label to the last of four 8-bit bands unasked, so it is often near infrared.
+    """
+    name = (raster.descriptions[band - 1] or "").strip().casefold()
+    if raster.colorinterp[band - 1].name != "alpha" and name != "alpha":
+        return False
+    values = sampled(raster, band)
+    visible = values[values > 0]
+    return not len(visible) or bool(np.mean(visible == visible.max()) > 0.5)
+
+
+def sampled(raster: Any, band: int, window: Window | None = None) -> NDArray[np.float64]:
+    """Read evenly spaced pixels of a band as they are stored, with NaN for declared no data."""
+    size = (window.height, window.width) if window else raster.shape
+    values = raster.read(band, window=window, out_shape=tuple(np.minimum(size, SAMPLE_SIDE)))
+    return np.where(values == raster.nodatavals[band - 1], np.nan, values.astype(float))
