@@ -1,3 +1,5 @@
+"""Each distribution family, checked against SciPy or against its published formula."""
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -48,14 +50,15 @@ BY_FORMULA = {
 HEIGHTS = np.linspace(2, 35, 34)
 
 
-def reference(name, x, parameters):
+def reference_log_density(name, x, parameters):
     loc, scale, *shapes = parameters.values()
     if name in IN_SCIPY:
         return IN_SCIPY[name].logpdf(x, *shapes, loc, scale)
     return BY_FORMULA[name](x, loc, scale, *shapes)
 
 
-def some_thetas(family):
+def random_thetas(family):
+    """Return six sets of parameters within the family's bounds, with realistic centres."""
     random = np.random.default_rng(0)
     thetas = random.uniform(*family.limits[1:], (6, family.size))
     thetas[:, 0] = random.uniform(8, 25, 6)
@@ -63,11 +66,11 @@ def some_thetas(family):
     return thetas
 
 
-def draw(family, theta, count):
-    """Evenly spaced quantiles, which are a sample without its noise."""
+def quantile_sample(family, theta, count):
+    """Return evenly spaced quantiles, which act as a sample without sampling noise."""
     grid = np.linspace(0.02, 80, 16_000)
     cumulative = integrate.cumulative_trapezoid(
-        np.exp(reference(family.name, grid, family.parameters(theta))), grid, initial=0
+        np.exp(reference_log_density(family.name, grid, family.parameters(theta))), grid, initial=0
     )
     return np.interp((np.arange(count) + 0.5) / count * cumulative[-1], cumulative, grid)
 
@@ -75,34 +78,38 @@ def draw(family, theta, count):
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 class TestEveryFamily:
     def test_density_is_scipys_at_the_reported_parameters(self, family):
-        for theta in some_thetas(family):
-            expected = reference(family.name, HEIGHTS, family.parameters(theta))
-            seen = expected > -500
-            assert seen.sum() > 5
+        for theta in random_thetas(family):
+            expected = reference_log_density(family.name, HEIGHTS, family.parameters(theta))
+            is_representable = expected > -500
+            assert is_representable.sum() > 5
             actual = family.log_density(theta, HEIGHTS)
-            np.testing.assert_allclose(actual[seen], expected[seen], rtol=1e-7, atol=1e-7)
+            np.testing.assert_allclose(
+                actual[is_representable], expected[is_representable], rtol=1e-7, atol=1e-7
+            )
 
     def test_density_integrates_to_one(self, family):
         steps = np.linspace(-25, 25, 50_001)
-        for theta in some_thetas(family):
+        for theta in random_thetas(family):
             x = theta[0] * np.exp(steps) if family.positive else theta[0] + np.sinh(steps / 2)
             area = integrate.simpson(np.exp(family.log_density(theta, x)), x=x)
             assert area == pytest.approx(1, abs=1e-5)
 
     def test_scores_are_the_derivatives(self, family):
         out = np.empty((1 + family.size, len(HEIGHTS)))
-        for theta in some_thetas(family):
-            apply_kernel(family.runnable(), theta, HEIGHTS, np.log(HEIGHTS), out)
-            seen = out[0] > -100
+        for theta in random_thetas(family):
+            apply_kernel(family.wrapped_kernel(), theta, HEIGHTS, np.log(HEIGHTS), out)
+            is_representable = out[0] > -100
             for score, step in zip(out[1:], 1e-6 * np.eye(family.size), strict=True):
                 rise = np.subtract(*(family.log_density(theta + s, HEIGHTS) for s in (step, -step)))
-                np.testing.assert_allclose(score[seen], rise[seen] / 2e-6, rtol=1e-4, atol=1e-5)
+                np.testing.assert_allclose(
+                    score[is_representable], rise[is_representable] / 2e-6, rtol=1e-4, atol=1e-5
+                )
 
     def test_a_mixture_recovers_its_parameters(self, family):
         start, _, highest = family.limits
         theta = start + 0.25 * (highest - start)
         theta[:2] = [10, np.log(1.5)] if family.has_spread else [4]
-        lower = draw(family, theta, 3000)
+        lower = quantile_sample(family, theta, 3000)
         upper = stats.norm.ppf((np.arange(7000) + 0.5) / 7000, 32, 2)
         mixture = fit_mixture(np.append(lower, upper), ["normal", family.name], cutoff_m=0)
         assert mixture.converged

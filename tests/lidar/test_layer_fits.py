@@ -1,3 +1,5 @@
+"""Mixture fits, checked against gamlss, scikit-learn and known distributions."""
+
 import laspy
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from standwise.lidar.layers import fit_mixture, rank_pairs
 
 
 def log_mixture(heights, mixture, lower, upper):
+    """Return the mixture's log density, computed by SciPy from the reported parameters."""
     parts = []
     for component, family in ((mixture.understorey, lower), (mixture.overstorey, upper)):
         loc, scale, *shapes = component.parameters.values()
@@ -36,12 +39,14 @@ def test_deviance_is_no_worse_than_gamlss_on_every_reference_row(shared):
 def test_two_normals_agree_with_scikit_learn():
     random = np.random.default_rng(0)
     heights = np.append(random.normal(10, 2, 900), random.normal(17, 3, 2100)).astype(np.float32)
-    theirs = GaussianMixture(2, tol=1e-10, max_iter=5000, random_state=0)
-    theirs.fit(heights.astype(float)[:, None])
+    reference_model = GaussianMixture(2, tol=1e-10, max_iter=5000, random_state=0)
+    reference_model.fit(heights.astype(float)[:, None])
     mixture = fit_mixture(heights, ["normal", "normal"])
-    assert mixture.aic == pytest.approx(theirs.aic(heights.astype(float)[:, None]), abs=0.01)
+    assert mixture.aic == pytest.approx(
+        reference_model.aic(heights.astype(float)[:, None]), abs=0.01
+    )
     means = [mixture.understorey.mean, mixture.overstorey.mean]
-    assert means == pytest.approx(sorted(theirs.means_.ravel()), abs=0.01)
+    assert means == pytest.approx(sorted(reference_model.means_.ravel()), abs=0.01)
 
 
 def test_either_family_may_be_the_understorey_and_the_deviance_is_on_the_raw_heights():
@@ -60,7 +65,7 @@ def test_either_family_may_be_the_understorey_and_the_deviance_is_on_the_raw_hei
     assert fit_mixture(random.permutation(heights), ["weibull", "lognormal"]) == mixture
 
 
-def test_a_scipy_family_fits_like_its_compiled_twin():
+def test_a_scipy_family_fits_like_the_same_compiled_family():
     heights = two_layers(np.random.default_rng(2))
     compiled = fit_mixture(heights, ["normal", "gumbel_left"])
     slow = fit_mixture(heights, ["normal", "gumbel_l"])
@@ -94,12 +99,15 @@ def test_heights_that_cannot_support_a_mixture_have_none(heights):
 
 
 @pytest.mark.parametrize("families", [("normal", "normal"), ("inverse_gaussian", "weibull")])
-def test_a_stray_return_is_counted_but_captures_no_component(families):
+def test_a_high_outlier_is_counted_but_captures_no_component(families):
     heights = two_layers(np.random.default_rng(4), 100, 300)
-    clean, with_stray = (fit_mixture(h, families) for h in (heights, np.append(heights, 70)))
-    assert (with_stray.returns, with_stray.strays) == (clean.returns + 1, 1)
-    assert (with_stray.understorey, with_stray.overstorey) == (clean.understorey, clean.overstorey)
-    assert clean.deviance < with_stray.deviance < np.inf
+    clean, with_outlier = (fit_mixture(h, families) for h in (heights, np.append(heights, 70)))
+    assert (with_outlier.returns, with_outlier.strays) == (clean.returns + 1, 1)
+    assert (with_outlier.understorey, with_outlier.overstorey) == (
+        clean.understorey,
+        clean.overstorey,
+    )
+    assert clean.deviance < with_outlier.deviance < np.inf
 
 
 def test_tied_heights_make_no_spike():

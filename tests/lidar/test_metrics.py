@@ -1,3 +1,5 @@
+"""The metrics, checked against plain formulas, the manual and a published table."""
+
 import pickle
 import re
 from dataclasses import replace
@@ -40,11 +42,12 @@ def random_unit(rng, size):
     }
 
 
-def table(units, names=ALL, options=OPTIONS):
+def metric_frame(units, names=ALL, options=OPTIONS):
     return pd.DataFrame(compute_metrics(returns_of(units), names, options), columns=names)
 
 
-def plain_statistics(x):
+def reference_statistics(x):
+    """Return the statistics of one sample, computed directly with numpy and SciPy."""
     n, mean, sd = len(x), x.mean(), x.std(ddof=1)
     fullest = np.bincount(np.floor(63 * (x - x.min()) / np.ptp(x)).astype(int)).argmax()
     mode = x.min() + fullest * np.ptp(x) / 63
@@ -62,12 +65,15 @@ def plain_statistics(x):
     }
 
 
-def plain_metrics(unit):
+def reference_metrics(unit):
+    """Return one unit's metrics, other than those of crowns, computed directly."""
     z, first = unit["height"].astype(np.float32).astype(float), unit["first"]
     canopy = z > 1.5
     height, intensity = z[canopy], unit["intensity"][canopy].astype(float)
-    result = {f"height_{name}": value for name, value in plain_statistics(height).items()}
-    result |= {f"intensity_{name}": value for name, value in plain_statistics(intensity).items()}
+    result = {f"height_{name}": value for name, value in reference_statistics(height).items()}
+    result |= {
+        f"intensity_{name}": value for name, value in reference_statistics(intensity).items()
+    }
     for percent in range(100):
         result[f"p{percent}"] = np.percentile(height, percent)
         result[f"intensity_p{percent}"] = np.percentile(intensity, percent)
@@ -96,34 +102,36 @@ def test_every_metric_but_the_crowns_equals_its_plain_formula():
     rng = np.random.default_rng(0)
     units = [random_unit(rng, size) for size in (12, 3000, 57, 400)]
     names = [name for name in ALL if not name.startswith(("top_", "crown_", "surface_"))]
-    expected = pd.DataFrame(map(plain_metrics, units))[names]
-    pd.testing.assert_frame_equal(table(units, names), expected, check_dtype=False, atol=1e-5)
+    expected = pd.DataFrame(map(reference_metrics, units))[names]
+    pd.testing.assert_frame_equal(
+        metric_frame(units, names), expected, check_dtype=False, atol=1e-5
+    )
 
 
 @given(st.lists(st.sampled_from([0, 1, 3, 5, 40, 600]), min_size=1, max_size=6), st.integers(0, 99))
 def test_a_unit_does_not_depend_on_its_neighbours_or_the_order_of_its_returns(sizes, seed):
     rng = np.random.default_rng(seed)
     units = [random_unit(rng, size) for size in sizes]
-    together = table(units).to_numpy()
+    together = metric_frame(units).to_numpy()
     for unit, row in zip(units, together, strict=True):
         order = rng.permutation(len(unit["height"]))
-        alone = table([{name: values[order] for name, values in unit.items()}])
+        alone = metric_frame([{name: values[order] for name, values in unit.items()}])
         np.testing.assert_allclose(alone.iloc[0], row, rtol=1e-5, atol=1e-6)
 
 
-def test_batches_do_not_show(monkeypatch):
+def test_the_batch_size_changes_no_value(monkeypatch):
     rng = np.random.default_rng(1)
     units = [random_unit(rng, size) for size in (0, 500, 20, 0, 0, 0, 90, 30, 250, 0)]
-    whole = table(units)
-    monkeypatch.setattr(compute, "BATCH_RETURNS", 100)
-    monkeypatch.setattr(compute, "BATCH_UNITS", 2)
-    pd.testing.assert_frame_equal(table(units), whole)
+    whole = metric_frame(units)
+    monkeypatch.setattr(compute, "RETURNS_PER_BATCH", 100)
+    monkeypatch.setattr(compute, "UNITS_PER_BATCH", 2)
+    pd.testing.assert_frame_equal(metric_frame(units), whole)
     assert whole.iloc[[0, 3, 9]].isna().all(axis=None)
 
 
 def test_no_units_give_no_rows():
-    none = replace(returns_of([{"height": []}]), starts=np.zeros(1, int), area_m2=np.zeros(0))
-    assert compute_metrics(none, ALL, OPTIONS).shape == (0, len(ALL))
+    no_units = replace(returns_of([{"height": []}]), starts=np.zeros(1, int), area_m2=np.zeros(0))
+    assert compute_metrics(no_units, ALL, OPTIONS).shape == (0, len(ALL))
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -134,7 +142,7 @@ def test_a_metric_needs_only_the_fields_that_it_declares(name):
 
 
 def test_metrics_of_an_absent_field_are_no_data():
-    row = table([{"height": np.arange(10.0)}]).iloc[0]
+    row = metric_frame([{"height": np.arange(10.0)}]).iloc[0]
     assert set(row.index[row.isna()]) == {name for name in ALL if fields_for([name])}
 
 
@@ -143,11 +151,11 @@ def test_cut_offs_are_strict_and_strata_own_their_lower_edge():
     options = MetricOptions(cutoff_m=1.37, cover_cutoff_m=2, strata_m=[1.37, 5])
     expected = {"canopy_returns": 5, "height_min": 2, "cover": 37.5, "share_below_1.37": 1 / 8}
     expected |= {"share_1.37_to_5": 4 / 8, "share_from_5": 3 / 8}
-    assert table([unit], list(expected), options).iloc[0].to_dict() == expected
+    assert metric_frame([unit], list(expected), options).iloc[0].to_dict() == expected
 
 
-def test_a_slight_canopy_has_cover_but_no_statistics():
-    three, four = table(
+def test_under_four_canopy_returns_give_cover_but_no_statistics():
+    three, four = metric_frame(
         [{"height": [0, *range(3, 3 + n)], "first": [1] * (n + 1)} for n in (3, 4)]
     ).iloc
     assert (three["canopy_returns"], three["cover"]) == (3, 75)
@@ -156,7 +164,7 @@ def test_a_slight_canopy_has_cover_but_no_statistics():
 
 
 def test_equal_heights_have_no_spread_and_no_shape():
-    row = table([{"height": [7.3] * 9}]).iloc[0]
+    row = metric_frame([{"height": [7.3] * 9}]).iloc[0]
     assert (row[["height_sd", "height_l2", "height_mad_mode"]] == 0).all()
     assert row["height_mode"] == pytest.approx(7.3)
     assert row[["height_skewness", "height_l_kurtosis", "relief_ratio"]].isna().all()
@@ -164,7 +172,7 @@ def test_equal_heights_have_no_spread_and_no_shape():
 
 def test_level_ground_has_no_aspect_and_a_line_of_returns_no_slope():
     level = random_unit(np.random.default_rng(3), 200) | {"ground": np.full(200, 1234.56)}
-    flat, line = table([level, level | {"y": 2 * level["x"]}]).iloc
+    flat, line = metric_frame([level, level | {"y": 2 * level["x"]}]).iloc
     assert (flat["slope"], flat["northness"]) == (0, 0)
     assert np.isnan([flat["aspect"], line["slope"]]).all()
     assert line["elevation"] == pytest.approx(1234.56)
@@ -173,7 +181,7 @@ def test_level_ground_has_no_aspect_and_a_line_of_returns_no_slope():
 def test_the_layers_set_finds_two_layers():
     rng = np.random.default_rng(4)
     unit = {"height": np.concatenate([rng.normal(5, 1, 500), rng.normal(25, 2, 900)])}
-    row = table([unit], metric_names("layers")).iloc[0]
+    row = metric_frame([unit], metric_names("layers")).iloc[0]
     assert row["layers"] == 2
     assert 8 < row["dividing_height"] < 20
 
@@ -195,8 +203,11 @@ def test_options_are_values_that_can_key_a_cache():
         (lambda: MetricOptions(strata_m=(5, 2)), "rising heights"),
         (lambda: MetricOptions(strata_m=()), "at least one height"),
         (lambda: metric_names("most"), "core, all, layers"),
-        (lambda: table([{"height": [1]}], ["hieght_max"]), "'height_max'"),
-        (lambda: table([{"height": [1]}], ["no_foliage"], MetricOptions()), "dark_intensity"),
+        (lambda: metric_frame([{"height": [1]}], ["hieght_max"]), "'height_max'"),
+        (
+            lambda: metric_frame([{"height": [1]}], ["no_foliage"], MetricOptions()),
+            "dark_intensity",
+        ),
     ],
 )
 def test_mistakes_are_named(call, words):
@@ -205,13 +216,16 @@ def test_mistakes_are_named(call, words):
 
 
 def definitions_in(page, name):
-    """The unit and formula of each row that names a metric, with its capitals filled in."""
+    """Yield the unit and formula of each row of the page that names the metric.
+
+    Capital letters that stand for a number in the row are replaced by the metric's number.
+    """
     name, _, level = re.sub(r"_above_(mean|mode)$", r" \1", name).partition(" ")
     for names, unit, formula in re.findall(r"^\| (`.*?`) \|(.*?)\|(.*?)\|", page, re.MULTILINE):
         for pattern in re.findall(r"`(.*?)`", names):
             pattern = re.sub("[NAB]$|A(?=_)", r"(?P<\g<0>>[0-9.]+)", pattern)
-            if found := re.fullmatch(pattern.replace("KIND", "(?:height|intensity)"), name):
-                for letter, value in found.groupdict().items():
+            if match := re.fullmatch(pattern.replace("KIND", "(?:height|intensity)"), name):
+                for letter, value in match.groupdict().items():
                     formula = re.sub(rf"\b{letter}\b", value, formula)
                 formula = formula.replace("cutoff", level or "cutoff")
                 yield "" if name.startswith("intensity") else unit.strip(), formula.strip()
@@ -224,7 +238,7 @@ def test_the_manual_defines_every_metric_and_no_other():
     for row in re.findall(r"^\| `.*", page.partition("\n## ")[2], re.MULTILINE):
         assert any(any(definitions_in(row, name)) for name in ALL), row
     listed = re.findall(r"\d+", re.search("The percentiles are (.*), interpolated", page)[1])
-    assert {f"p{percent}" for percent in listed} == {it for it in ALL if it[1:].isdigit()}
+    assert {f"p{percent}" for percent in listed} == {name for name in ALL if name[1:].isdigit()}
 
 
 def test_plot_heights_agree_with_the_published_table(shared):
@@ -236,5 +250,7 @@ def test_plot_heights_agree_with_the_published_table(shared):
         inside = np.hypot(np.array(cloud.x) - plot.X, np.array(cloud.y) - plot.Y) <= 15
         units.append({"height": np.array(cloud.z)[inside]})
     # The table is for returns of 2 m and more, which are stored to the centimetre.
-    ours = table(units, ["height_max", "height_mean", "p95"], MetricOptions(cutoff_m=1.995))
-    np.testing.assert_allclose(ours, published[["zmax", "zmean", "zq95"]], atol=0.01)
+    computed = metric_frame(
+        units, ["height_max", "height_mean", "p95"], MetricOptions(cutoff_m=1.995)
+    )
+    np.testing.assert_allclose(computed, published[["zmax", "zmean", "zq95"]], atol=0.01)

@@ -1,3 +1,5 @@
+"""The ``layers`` command, on a row of cells whose layers are known."""
+
 import laspy
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ IDS = ["../two", "<one> $x$", "OPEN", "open", "off"]
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A row of cells: two layers, one layer, open and nearly open. Each is also a square plot."""
+    """Write a row of cells, each also a square plot: two layers, one, open, and nearly open."""
     folder, random = tmp_path_factory.mktemp("layers"), np.random.default_rng(0)
     canopies = [two_layers(random), random.normal(18, 3, 2000), [], [4, 5, 6]]
     cells = [np.append(canopy, np.zeros(1500)) for canopy in canopies]

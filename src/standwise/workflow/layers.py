@@ -1,4 +1,4 @@
-"""Canopy layers of every cell, as a raster."""
+"""The ``layers`` command for cells: map the canopy layer indices as a raster."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +28,30 @@ def map_layers(
     ceiling_m: float = CEILING_M,
     compute: Compute | None = None,
 ) -> MeasuredCells:
-    """Write ``layers.tif``, with a band for each layer index, to the folder ``out``."""
+    """Map the canopy layers, and write ``layers.tif`` with a band for each layer index.
+
+    Parameters
+    ----------
+    lidar
+        The point cloud files, or the folders that hold them.
+    out
+        The folder to write to.
+    cell_m
+        The side of a cell, in metres.
+    families
+        The names of the two distribution families to mix. None means the default pair.
+    cutoff_m
+        Returns above this height are canopy returns.
+    crs, heights, ground, classes, ceiling_m
+        How the lidar is read, as in ``measure_lidar``.
+    compute
+        Where the work runs.
+
+    Returns
+    -------
+    MeasuredCells
+        The indices of the cells, with any notes on the lidar.
+    """
     pair = find_pair(families or DEFAULT_PAIR, compiled=True)
     options, out = MetricOptions(cutoff_m, families=pair.names), Path(out)
     catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)

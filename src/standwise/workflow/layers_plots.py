@@ -1,4 +1,4 @@
-"""Canopy layers of plots: indices, fitted mixtures, a ranking of families, and figures."""
+"""The ``layers`` command for plots: indices, fitted mixtures, ranked families and figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from standwise.io.staging import staged
 from standwise.lidar.layers import DEFAULT_PAIR, FAMILIES, find_family, find_pair, layer_indices
 from standwise.lidar.layers.elimination import rank_pairs
 from standwise.lidar.metrics import MetricOptions
-from standwise.notes import Findings
+from standwise.notes import Findings, Note
 from standwise.progress import announce, tell_notes, track
 from standwise.report.content import Profile
 from standwise.units import LAYERS
@@ -25,7 +25,11 @@ from standwise.workflow.measure import open_lidar, plot_returns, plots_on
 
 @dataclass(frozen=True)
 class PlotLayers:
-    """The tables of ``plot_layers.csv``, ``plot_fits.csv`` and ``family_ranking.csv``."""
+    """The canopy layers of a set of plots.
+
+    ``indices``, ``fits`` and ``ranking`` are the tables of ``plot_layers.csv``, ``plot_fits.csv``
+    and ``family_ranking.csv``. ``families`` names the pair that was fitted.
+    """
 
     families: tuple[str, str]
     indices: pd.DataFrame
@@ -49,13 +53,40 @@ def plot_layers(
     ceiling_m: float = CEILING_M,
     compute: Compute | None = None,
 ) -> PlotLayers:
-    """Fit the plots' profiles, and write their tables and figures to the folder ``out``.
+    """Fit a mixture to each plot's height profile, and write the tables and figures.
 
-    Without ``families``, or with ``candidates`` to try beside the compiled families, pairs are
-    ranked as well. The fits use ``families`` or the default pair whatever the ranking says, so
-    that they match a map made with the same settings.
+    The fits use ``families``, or else the default pair, whatever the ranking says. They therefore
+    match a map that is made with the same settings.
+
+    Parameters
+    ----------
+    lidar
+        The point cloud files, or the folders that hold them.
+    plots
+        The plot sheet.
+    out
+        The folder to write to.
+    families
+        The names of the two distribution families to mix. Without them the default pair is used,
+        and pairs of families are also ranked.
+    candidates
+        Distributions of ``scipy.stats`` to rank beside the compiled families. Giving any turns the
+        ranking on.
+    figures
+        Whether to draw each plot's profile.
+    cutoff_m
+        Returns above this height are canopy returns.
+    crs, heights, ground, classes, ceiling_m
+        How the lidar is read, as in ``measure_lidar``.
+    compute
+        Where the work runs.
+
+    Returns
+    -------
+    PlotLayers
+        The tables that were written.
     """
-    names = find_pair(families or DEFAULT_PAIR).names
+    family_names = find_pair(families or DEFAULT_PAIR).names
     pool = [*FAMILIES, *(find_family(name).name for name in candidates)]
     cutoff_m, out = MetricOptions(cutoff_m).cutoff_m, Path(out)
     catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
@@ -64,17 +95,17 @@ def plot_layers(
     with staged(out, "plot-layers", [Path(plots)]) as folder:
         findings = Findings()
         returns, status = plot_returns(catalog, sheet, (), compute or Compute(), findings=findings)
-        indices = pd.DataFrame(layer_indices(returns, cutoff_m, names), status.index)
+        indices = pd.DataFrame(layer_indices(returns, cutoff_m, family_names), status.index)
         indices = indices.astype({"layers": "Int64"})
         indices.insert(0, "status", status)
-        fits, profiles = plot_layer_fits(returns, status.index, cutoff_m, names, status)
+        fits, profiles = plot_layer_fits(returns, status.index, cutoff_m, family_names, status)
         is_ranked = (not families or bool(candidates)) and (fits["status"] == "ok").any()
-        ranking = rank_pairs(returns, cutoff_m, pool, names) if is_ranked else None
-        result = PlotLayers(names, indices, fits, ranking)
+        ranking = rank_pairs(returns, cutoff_m, pool, family_names) if is_ranked else None
+        result = PlotLayers(family_names, indices, fits, ranking)
         _write_tables(folder, result)
         if figures:
-            _draw(folder / "profiles", profiles, result)
-    tell_notes([*findings.notes, *_remarks(fits)])
+            _draw_profiles(folder / "profiles", profiles, result)
+    tell_notes([*findings.notes, *_fit_notes(fits)])
     announce(f"Wrote the plots' layers to {out}")
     return result
 
@@ -86,35 +117,37 @@ def _write_tables(folder: Path, result: PlotLayers) -> None:
         write_tables(folder, {"family_ranking": result.ranking.round(2)})
 
 
-def _draw(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:
+def _draw_profiles(folder: Path, profiles: list[Profile], result: PlotLayers) -> None:
+    """Save a figure of each plot's profile and fitted components in the folder."""
     from standwise.report.layer_profile import save_profile
 
     folder.mkdir()
-    names = numbered_stems(result.fits.index)
+    file_stems = numbered_stems(result.fits.index)
     for profile in track(profiles, "Drawing profiles", len(profiles)):
         indices, fit = result.indices.loc[profile.plot_id], result.fits.loc[profile.plot_id]
         is_divided = indices["layers"] == 2
-        verdict = f"Two layers, divided at {indices['dividing_height']:.1f} m"
+        two_layer_caption = f"Two layers, divided at {indices['dividing_height']:.1f} m"
         titles = map(str.capitalize, LAYERS) if is_divided else ("Lower part", "Upper part")
         labels = {
             layer: f"{title}: {fit[f'{layer}_family']}, {fit[f'{layer}_weight']:.0%}"
             for layer, title in zip(LAYERS, titles, strict=True)
         }
-        path = folder / f"{names[profile.plot_id]}.png"
+        path = folder / f"{file_stems[profile.plot_id]}.png"
         save_profile(
             path,
             profile,
             labels,
-            verdict if is_divided else "One layer",
+            two_layer_caption if is_divided else "One layer",
             indices["dividing_height"],
         )
 
 
-def _remarks(fits: pd.DataFrame) -> list[str]:
+def _fit_notes(fits: pd.DataFrame) -> list[Note]:
+    """Return notes that count the unfitted plots, the unconverged fits and the outliers."""
     unfitted = fits["status"][fits["status"] != "ok"].value_counts()
     counts = {
-        **{f"Plots with the status '{why}'": count for why, count in unfitted.items()},
+        **{f"Plots with the status '{status}'": count for status, count in unfitted.items()},
         "Plots whose fit did not converge": (~fits["converged"]).sum(),
         "Stray high returns left out of the fits": fits["strays"].sum(),
     }
-    return [f"{what}: {count}." for what, count in counts.items() if count]
+    return [Note(f"{subject}: {count}.") for subject, count in counts.items() if count]

@@ -1,4 +1,4 @@
-"""Plots' fitted mixtures, as a table and as profiles to draw."""
+"""Fit each plot's mixture, and return the fits as a table and as profiles to draw."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from standwise.lidar.layers import DEFAULT_PAIR, find_pair
-from standwise.lidar.layers.fits import SUMMARY, Mixture, Sample, fit_sample, unit_samples
+from standwise.lidar.layers.fits import COMPONENT_COLUMNS, Mixture, Sample, fit_sample, unit_samples
 from standwise.lidar.layers.mixture import MIN_RETURNS
 from standwise.report.content import Profile
 from standwise.returns import Returns
 from standwise.units import LAYERS
 
-DRAWN_BIN_M = 0.5
+FIGURE_BIN_M = 0.5
 
 
 def plot_layer_fits(
@@ -22,26 +22,37 @@ def plot_layer_fits(
     families: Sequence[str] | None = None,
     status: Iterable[str] | None = None,
 ) -> tuple[pd.DataFrame, list[Profile]]:
-    """The table of ``plot_fits.csv``, and the profile of each fitted plot that has a canopy.
+    """Return the table of ``plot_fits.csv``, and a profile for each plot that has a canopy.
 
-    ``status`` is what the lidar said of each plot. Plots that are not ``ok`` keep it, unfitted.
-    Profiles are in metres and shares per metre.
+    ``status`` gives the outcome of reading each plot's lidar. A plot whose status is not ``ok``
+    keeps that status, and gets neither a fit nor a profile. A profile's heights are in metres, and
+    its densities are shares of the canopy returns per metre.
     """
     pair, ids = find_pair(families or DEFAULT_PAIR), pd.Index(plot_ids, name="plot_id")
-    states, rows, profiles = ["ok"] * len(ids) if status is None else status, [], []
-    for plot_id, sample, state in zip(ids, unit_samples(returns, cutoff_m), states, strict=True):
-        mixture = fit_sample(sample, pair) if state == "ok" else None
-        rows.append(_record(sample, mixture) if state == "ok" else {"status": state})
-        if state == "ok" and len(sample.heights):
+    statuses = ["ok"] * len(ids) if status is None else status
+    rows: list[dict[str, object]] = []
+    profiles = []
+    for plot_id, sample, plot_status in zip(
+        ids, unit_samples(returns, cutoff_m), statuses, strict=True
+    ):
+        if plot_status != "ok":
+            rows.append({"status": plot_status})
+            continue
+        mixture = fit_sample(sample, pair)
+        rows.append(_table_row(sample, mixture))
+        if len(sample.heights):
             profiles.append(_profile(plot_id, sample, mixture, cutoff_m))
     parameters = max(pair.first.parameter_names, pair.second.parameter_names, key=len)
-    of_layers = [f"{layer}_{name}" for layer in LAYERS for name in (*SUMMARY, *parameters)]
-    columns = ["status", "returns", "strays", "deviance", "aic", "converged", *of_layers]
+    layer_columns = [
+        f"{layer}_{name}" for layer in LAYERS for name in (*COMPONENT_COLUMNS, *parameters)
+    ]
+    columns = ["status", "returns", "strays", "deviance", "aic", "converged", *layer_columns]
     table = pd.DataFrame(rows, ids, columns)
     return table.astype({"returns": "Int64", "strays": "Int64", "converged": "boolean"}), profiles
 
 
-def _record(sample: Sample, mixture: Mixture | None) -> dict[str, object]:
+def _table_row(sample: Sample, mixture: Mixture | None) -> dict[str, object]:
+    """Return one plot's row of the table. If there is no mixture, the status says why."""
     counts = {"returns": sample.returns, "strays": len(sample.strays)}
     if mixture is not None:
         return {"status": "ok", **counts, **mixture.record()}
@@ -50,9 +61,10 @@ def _record(sample: Sample, mixture: Mixture | None) -> dict[str, object]:
 
 
 def _profile(plot_id: str, sample: Sample, mixture: Mixture | None, cutoff_m: float) -> Profile:
-    bins = int((sample.heights[-1] - cutoff_m) / DRAWN_BIN_M) + 3
-    edges = cutoff_m + DRAWN_BIN_M * np.arange(bins + 1)
+    """Return the histogram of a plot's canopy heights, with the fitted components' densities."""
+    bins = int((sample.heights[-1] - cutoff_m) / FIGURE_BIN_M) + 3  # two empty bins on top
+    edges = cutoff_m + FIGURE_BIN_M * np.arange(bins + 1)
     density = np.histogram(sample.heights, edges, weights=sample.counts, density=True)[0]
-    heights = edges[:-1] + DRAWN_BIN_M / 2
+    heights = edges[:-1] + FIGURE_BIN_M / 2
     layers = {name: getattr(mixture, name).density(heights) for name in LAYERS if mixture}
     return Profile(plot_id, heights, density, layers)

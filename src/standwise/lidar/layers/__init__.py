@@ -1,7 +1,15 @@
-"""Canopy layers from two-component mixtures of the heights of returns.
+"""Canopy layers, found by fitting a two-component mixture distribution to return heights.
 
-The method is that of Jaskierniak et al. (2011), "Extracting LiDAR indices to characterise
-multilayered forest structure using mixture distribution functions".
+The method follows Jaskierniak et al. (2011), "Extracting LiDAR indices to characterise multilayered
+forest structure using mixture distribution functions". For each unit (a plot or a cell), the steps
+are:
+
+1. ``profiles`` counts the canopy returns in thin height bins.
+2. ``mixture`` fits two distribution ``families`` to the counts by maximum likelihood.
+3. ``division`` decides whether the two components are separate layers.
+4. ``indices`` describes the height and density of each layer.
+
+``fits`` reports a plot's mixture in full, and ``elimination`` ranks pairs of families.
 """
 
 from importlib import import_module
@@ -38,6 +46,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name when it is first used."""
     # Every check of settings reads the indices' names, and should not wait for numba to load.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

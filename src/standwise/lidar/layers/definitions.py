@@ -1,11 +1,11 @@
-"""The layer indices by name, and the pair of families that gives them by default."""
+"""The names, units and definitions of the layer indices, and the default pair of families."""
 
 from standwise.units import LAYERS
 
 DEFAULT_PAIR = ("inverse_gaussian", "weibull")
-"""Of the pairs of two-parameter families, the best fit over six real forests."""
+"""This pair fitted six real forests best among the pairs of two-parameter families."""
 
-_OF_A_LAYER = {
+_INDICES_PER_LAYER = {
     "top": ("m", "95th percentile of the heights of the {}'s returns"),
     "median": ("m", "median height of the {}'s returns"),
     "mode": ("m", "height at which the {}'s smoothed profile is densest"),
@@ -14,6 +14,7 @@ _OF_A_LAYER = {
     "share": ("%", "the {}'s returns over all returns above the cut-off"),
     "closure": ("%", "the {}'s returns over those of it and of everything beneath it"),
 }
+"""The unit and definition of each index that both layers have; ``{}`` stands for the layer."""
 
 LAYER_INDICES: dict[str, tuple[str, str]] = {
     "layers": ("", "0 for open ground, 2 if both components carry weight and are apart, else 1"),
@@ -24,7 +25,7 @@ LAYER_INDICES: dict[str, tuple[str, str]] = {
     **{
         f"{layer}_{name}": (unit, formula.format(layer))
         for layer in LAYERS
-        for name, (unit, formula) in _OF_A_LAYER.items()
+        for name, (unit, formula) in _INDICES_PER_LAYER.items()
     },
 }
-"""Each index's unit and definition. Whatever describes a layer that is absent is 0."""
+"""Each index's unit and definition. An index of a layer that is absent is 0."""

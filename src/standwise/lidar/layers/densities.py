@@ -1,9 +1,16 @@
-"""Log densities and their derivatives, as plain loops that are compiled when first used.
+"""The log density of each distribution family, with its derivatives by the parameters.
 
-Every family is written in the same terms, so that one set of starts and bounds serves them all:
-``theta`` is a centre in metres, the log of a spread in metres, and then any shapes. For the
-families of positive values, ``sigma`` is the spread over the centre. A kernel fills ``out[0]`` with
-the log density at each height ``x``, and ``out[1 + j]`` with its derivative by ``theta[j]``.
+Each family has a *kernel*: a plain loop, compiled when first used, with the same four arguments.
+
+- ``theta`` holds the parameters: a centre in metres, the log of a spread in metres, and then any
+  shape parameters. All families use this form, so that they can share starting values and bounds.
+  For the families of positive values, ``sigma`` means the spread divided by the centre.
+- ``x`` and ``log_x`` hold the heights and their logarithms.
+- ``out`` has shape (1 + parameters, heights). The kernel fills ``out[0]`` with the log density, and
+  ``out[1 + j]`` with its derivative by ``theta[j]``.
+
+In the formulas, ``rate`` is one over the scale, ``z`` and ``u`` are standardised heights, and a
+name that holds ``slope`` is a derivative. ``families`` converts ``theta`` to the usual parameters.
 """
 
 from math import asinh, cosh, erfc, exp, lgamma, log, pi, sinh, sqrt, tanh
@@ -18,19 +25,20 @@ LOG_ROOT_TWO_PI = 0.5 * log(2 * pi)
 EULER = float(np.euler_gamma)
 GUMBEL_SD = pi / sqrt(6)
 LOGISTIC_SD = pi / sqrt(3)
-LARGEST_EXPONENT = 150.0
-"""Far tails are flattened here, so that squares of derivatives stay finite."""
+"""These two are the standard deviations of the Gumbel and logistic distributions at scale 1."""
+MAX_EXPONENT = 150.0
+"""Exponents are capped here, so that the squares of derivatives stay finite in the far tails."""
 
 
 @njit(cache=True)
-def off_zero(shape: float) -> float:
-    """Step over the value at which a formula has only a limit."""
+def avoid_zero(shape: float) -> float:
+    """Move a shape parameter just away from zero, where its formula would divide by zero."""
     return shape if abs(shape) > 1e-3 else 1e-3
 
 
 @njit(cache=True)
-def _log_less_digamma(x: float) -> float:
-    """log(x) - digamma(x), by recurrence and then Abramowitz and Stegun 6.3.18."""
+def _log_minus_digamma(x: float) -> float:
+    """Return log(x) - digamma(x), by recurrence and then Abramowitz and Stegun 6.3.18."""
     shifted, total = x, 0.0
     while shifted < 10:
         total += 1 / shifted
@@ -42,9 +50,9 @@ def _log_less_digamma(x: float) -> float:
 
 @njit(cache=True)
 def _log_normal_cdf(z: float) -> tuple[float, float]:
-    """The log of the normal distribution function, and its derivative."""
+    """Return the log of the standard normal distribution function, and its derivative."""
     log_density = -0.5 * z * z - LOG_ROOT_TWO_PI
-    if z < -30:
+    if z < -30:  # erfc would soon underflow, so use the asymptotic series of Mills' ratio
         slope = -z - 1 / z + 2 / (z * z * z)
         return log_density - log(slope), slope
     value = log(0.5 * erfc(-z / sqrt(2)))
@@ -52,6 +60,7 @@ def _log_normal_cdf(z: float) -> tuple[float, float]:
 
 
 def normal(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the normal distribution, given its mean and log standard deviation."""
     rate = exp(-theta[1])
     for i in range(len(x)):
         z = (x[i] - theta[0]) * rate
@@ -61,6 +70,7 @@ def normal(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def logistic(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the logistic distribution, given its mean and log standard deviation."""
     rate = LOGISTIC_SD * exp(-theta[1])
     log_rate = log(rate)
     for i in range(len(x)):
@@ -73,28 +83,31 @@ def logistic(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def gumbel_left(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the left-skewed Gumbel distribution, given its mean and log standard deviation."""
     rate = GUMBEL_SD * exp(-theta[1])
     log_rate = log(rate)
     for i in range(len(x)):
         z = (x[i] - theta[0]) * rate
-        hazard = exp(min(z - EULER, LARGEST_EXPONENT))
+        hazard = exp(min(z - EULER, MAX_EXPONENT))
         out[0, i] = log_rate + z - EULER - hazard
         out[1, i] = (hazard - 1) * rate
         out[2, i] = (hazard - 1) * z - 1
 
 
 def gumbel_right(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the right-skewed Gumbel distribution, given its mean and log standard deviation."""
     rate = GUMBEL_SD * exp(-theta[1])
     log_rate = log(rate)
     for i in range(len(x)):
         z = (x[i] - theta[0]) * rate
-        hazard = exp(min(-z - EULER, LARGEST_EXPONENT))
+        hazard = exp(min(-z - EULER, MAX_EXPONENT))
         out[0, i] = log_rate - z - EULER - hazard
         out[1, i] = (1 - hazard) * rate
         out[2, i] = (1 - hazard) * z - 1
 
 
 def lognormal(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the log-normal distribution with median ``centre`` and log-scale ``sigma``."""
     log_centre = log(theta[0])
     log_rate = log_centre - theta[1]
     rate = exp(log_rate)
@@ -106,31 +119,37 @@ def lognormal(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def gamma(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the gamma distribution, given its mean and log standard deviation."""
     log_mean = log(theta[0])
     shape = exp(2 * (log_mean - theta[1]))
     constant = shape * (log(shape) - 1) - lgamma(shape)
-    constant_slope = _log_less_digamma(shape)
+    constant_slope = _log_minus_digamma(shape)
     for i in range(len(x)):
         excess = x[i] / theta[0] - 1
-        core = log_x[i] - log_mean - excess
-        out[0, i] = constant + shape * core - log_x[i]
-        out[2, i] = -2 * shape * (constant_slope + core)
+        shape_term = log_x[i] - log_mean - excess
+        out[0, i] = constant + shape * shape_term - log_x[i]
+        out[2, i] = -2 * shape * (constant_slope + shape_term)
         out[1, i] = (shape * excess - out[2, i]) / theta[0]
 
 
 def weibull(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the Weibull distribution.
+
+    The centre is the geometric mean, and ``sigma`` is the standard deviation of the log heights.
+    """
     log_centre = log(theta[0])
     shape = GUMBEL_SD * exp(log_centre - theta[1])
     log_shape = log(shape)
     for i in range(len(x)):
         z = (log_x[i] - log_centre) * shape
-        hazard = exp(min(z - EULER, LARGEST_EXPONENT))
+        hazard = exp(min(z - EULER, MAX_EXPONENT))
         out[0, i] = log_shape + z - EULER - hazard - log_x[i]
         out[2, i] = (hazard - 1) * z - 1
         out[1, i] = ((hazard - 1) * shape - out[2, i]) / theta[0]
 
 
 def inverse_gaussian(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the inverse Gaussian distribution, given its mean and log standard deviation."""
     log_mean = log(theta[0])
     precision = exp(2 * (log_mean - theta[1]))
     constant = 1.5 * log_mean - theta[1] - LOG_ROOT_TWO_PI
@@ -143,6 +162,7 @@ def inverse_gaussian(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def exponential(theta: Array, x: Array, log_x: Array, out: Array) -> None:
+    """Evaluate the exponential distribution, whose only parameter is its mean."""
     log_mean = log(theta[0])
     for i in range(len(x)):
         ratio = x[i] / theta[0]
@@ -151,47 +171,69 @@ def exponential(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def student_t(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """The shape is one over the degrees of freedom, which reaches the normal in a short step."""
+    """Evaluate Student's t distribution, given its centre, log scale and shape.
+
+    The shape is one over the degrees of freedom, so that the normal distribution lies a short step
+    away, at zero, rather than at infinity.
+    """
     rate, freedom = exp(-theta[1]), 1 / theta[2]
-    half = 0.5 * freedom
-    constant = lgamma(half + 0.5) - lgamma(half) - 0.5 * log(pi * freedom) - theta[1]
-    digammas = log(1 + theta[2]) - _log_less_digamma(half + 0.5) + _log_less_digamma(half)
+    half_freedom = 0.5 * freedom
+    constant = (
+        lgamma(half_freedom + 0.5) - lgamma(half_freedom) - 0.5 * log(pi * freedom) - theta[1]
+    )
+    digamma_difference = (
+        log(1 + theta[2])
+        - _log_minus_digamma(half_freedom + 0.5)
+        + _log_minus_digamma(half_freedom)
+    )
     for i in range(len(x)):
         z = (x[i] - theta[0]) * rate
-        spread = log(1 + z * z * theta[2])
+        log_term = log(1 + z * z * theta[2])
         slope = (freedom + 1) * z / (freedom + z * z)
-        out[0, i] = constant - (half + 0.5) * spread
+        out[0, i] = constant - (half_freedom + 0.5) * log_term
         out[1, i] = slope * rate
         out[2, i] = slope * z - 1
-        out[3, i] = -half * (freedom * (digammas - spread) + out[2, i])
+        out[3, i] = -half_freedom * (freedom * (digamma_difference - log_term) + out[2, i])
 
 
 def power_exponential(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """Proportional to exp(-|z|^p / p). The shape is log(p)."""
+    """Evaluate the power exponential distribution, which is proportional to exp(-|z|^p / p).
+
+    The shape parameter is log(p).
+    """
     rate, power = exp(-theta[1]), exp(theta[2])
-    argument = 1 + 1 / power
-    constant = -log(2) - theta[2] / power - lgamma(argument) - theta[1]
-    constant_slope = (theta[2] - 1 + log(argument) - _log_less_digamma(argument)) / power
+    gamma_argument = 1 + 1 / power
+    constant = -log(2) - theta[2] / power - lgamma(gamma_argument) - theta[1]
+    constant_slope = (
+        theta[2] - 1 + log(gamma_argument) - _log_minus_digamma(gamma_argument)
+    ) / power
     for i in range(len(x)):
         z = (x[i] - theta[0]) * rate
-        log_size = log(abs(z) + 1e-300)
-        raised = exp(power * log_size)
+        log_abs_z = log(abs(z) + 1e-300)
+        raised = exp(power * log_abs_z)
         out[0, i] = constant - raised / power
         out[1, i] = raised / z * rate if z != 0 else 0.0
         out[2, i] = raised - 1
-        out[3, i] = constant_slope + raised * (1 / power - log_size)
+        out[3, i] = constant_slope + raised * (1 / power - log_abs_z)
 
 
 @njit(cache=True)
 def skew_normal_terms(skewness: float) -> tuple[float, float]:
-    """How many standard deviations the mean lies above the location, and the slant."""
-    size = (2 * abs(skewness) / (4 - pi)) ** (1 / 3)
-    shift = off_zero(size if skewness > 0 else -size)
+    """Convert a skewness to the skew-normal distribution's shift and slant.
+
+    The shift is the number of standard deviations by which the mean lies above the location. The
+    slant is the usual shape parameter, alpha.
+    """
+    magnitude = (2 * abs(skewness) / (4 - pi)) ** (1 / 3)
+    shift = avoid_zero(magnitude if skewness > 0 else -magnitude)
     return shift, sqrt(pi / 2) * shift / sqrt(1 - (pi / 2 - 1) * shift * shift)
 
 
 def skew_normal(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """By mean, standard deviation and skewness: by slant, the likelihood is flat at zero."""
+    """Evaluate the skew-normal distribution, given its mean, log standard deviation and skewness.
+
+    Skewness replaces the usual slant parameter, in which the likelihood is flat at zero.
+    """
     rate = exp(-theta[1])
     shift, slant = skew_normal_terms(theta[2])
     shrink = 1 / sqrt(1 + shift * shift)
@@ -211,23 +253,30 @@ def skew_normal(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def generalised_gamma(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """Prentice's form, whose shape Q is 0 for the log-normal and 1 for the Weibull."""
-    log_centre, q = log(theta[0]), off_zero(theta[2])
+    """Evaluate the generalised gamma distribution in Prentice's form.
+
+    Its shape Q is 0 for the log-normal distribution and 1 for the Weibull.
+    """
+    log_centre, q = log(theta[0]), avoid_zero(theta[2])
     rate, k = exp(log_centre - theta[1]), 1 / (q * q)
     constant = log(abs(q) * rate) + k * (log(k) - 1) - lgamma(k)
-    constant_slope = (1 - 2 * k * _log_less_digamma(k)) / q
+    constant_slope = (1 - 2 * k * _log_minus_digamma(k)) / q
     for i in range(len(x)):
         z = (log_x[i] - log_centre) * rate
-        excess = exp(min(q * z, LARGEST_EXPONENT)) - 1
-        core, slope = k * (q * z - excess), excess / q
-        out[0, i] = constant + core - log_x[i]
+        excess = exp(min(q * z, MAX_EXPONENT)) - 1
+        shape_term, slope = k * (q * z - excess), excess / q
+        out[0, i] = constant + shape_term - log_x[i]
         out[2, i] = slope * z - 1
         out[1, i] = (slope * rate - out[2, i]) / theta[0]
-        out[3, i] = constant_slope - (2 * core + slope * z) / q
+        out[3, i] = constant_slope - (2 * shape_term + slope * z) / q
 
 
 def ex_gaussian(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """A normal plus an exponential. The shape is the exponential's mean over the whole's sd."""
+    """Evaluate the ex-Gaussian distribution: the sum of a normal and an exponential variable.
+
+    The parameters are the sum's mean and log standard deviation, and a shape ``p``, which is the
+    exponential's mean divided by the sum's standard deviation.
+    """
     rate, p = exp(-theta[1]), theta[2]
     q = sqrt(1 - p * p)
     constant = 0.5 / (p * p) - 1.5 - log(p) - theta[1]
@@ -243,59 +292,67 @@ def ex_gaussian(theta: Array, x: Array, log_x: Array, out: Array) -> None:
 
 
 def box_cox_cole_green(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """((x / centre)^nu - 1) / (nu sigma) is normal, truncated so that x is positive.
+    """Evaluate the Box-Cox Cole and Green distribution.
 
-    The shape is nu sigma. It alone sets the truncation, which must be limited to fix the centre.
+    ((x / centre)^nu - 1) / (nu sigma) is normal, truncated so that x is positive. The shape
+    parameter is the product nu sigma, because that alone sets how much is truncated. Bounding it
+    keeps the centre close to the median.
     """
-    log_centre, bend = log(theta[0]), off_zero(theta[2])
+    log_centre, nu_sigma = log(theta[0]), avoid_zero(theta[2])
     rate = exp(log_centre - theta[1])
-    log_kept, hazard = _log_normal_cdf(1 / abs(bend))
-    constant = log(rate) - LOG_ROOT_TWO_PI - log_kept
+    log_untruncated_share, hazard = _log_normal_cdf(1 / abs(nu_sigma))
+    constant = log(rate) - LOG_ROOT_TWO_PI - log_untruncated_share
     for i in range(len(x)):
         u = (log_x[i] - log_centre) * rate
-        raised = exp(min(bend * u, LARGEST_EXPONENT / 2))
-        z = (raised - 1) / bend
-        slope = z * raised - bend
-        out[0, i] = constant + bend * u - log_x[i] - 0.5 * z * z
+        raised = exp(min(nu_sigma * u, MAX_EXPONENT / 2))
+        z = (raised - 1) / nu_sigma
+        slope = z * raised - nu_sigma
+        out[0, i] = constant + nu_sigma * u - log_x[i] - 0.5 * z * z
         out[2, i] = slope * u - 1
         out[1, i] = (slope * rate - out[2, i]) / theta[0]
-        out[3, i] = u + (hazard / abs(bend) - z * (u * raised - z)) / bend
+        out[3, i] = u + (hazard / abs(nu_sigma) - z * (u * raised - z)) / nu_sigma
 
 
 def johnson_su(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """By median and the spread there. The shapes are -gamma / delta and 1 / delta."""
+    """Evaluate Johnson's SU distribution, given its median and the log of its spread there.
+
+    In terms of the usual gamma and delta, the two shapes are -gamma / delta and 1 / delta.
+    """
     rate, skew, tail = exp(-theta[1]), theta[2], theta[3]
-    middle, stretch = sinh(skew), cosh(skew)
-    constant = log(stretch) - theta[1] - LOG_ROOT_TWO_PI
+    sinh_skew, cosh_skew = sinh(skew), cosh(skew)
+    constant = log(cosh_skew) - theta[1] - LOG_ROOT_TWO_PI
     for i in range(len(x)):
         u = (x[i] - theta[0]) * rate
-        w = middle + u * tail * stretch
+        w = sinh_skew + u * tail * cosh_skew
         root = sqrt(1 + w * w)
         z = (asinh(w) - skew) / tail
         slope = (w / root + z / tail) / root
         out[0, i] = constant - log(root) - 0.5 * z * z
-        out[1, i] = slope * tail * stretch * rate
-        out[2, i] = slope * tail * stretch * u - 1
-        out[3, i] = middle / stretch - slope * (stretch + u * tail * middle) + z / tail
-        out[4, i] = z * z / tail - slope * u * stretch
+        out[1, i] = slope * tail * cosh_skew * rate
+        out[2, i] = slope * tail * cosh_skew * u - 1
+        out[3, i] = sinh_skew / cosh_skew - slope * (cosh_skew + u * tail * sinh_skew) + z / tail
+        out[4, i] = z * z / tail - slope * u * cosh_skew
 
 
 def sinh_arcsinh(theta: Array, x: Array, log_x: Array, out: Array) -> None:
-    """Jones and Pewsey's, by median and spread. The shapes are epsilon / delta and log(delta)."""
+    """Evaluate Jones and Pewsey's sinh-arcsinh distribution, given its median and log spread.
+
+    In terms of the usual epsilon and delta, the two shapes are epsilon / delta and log(delta).
+    """
     rate, skew, delta = exp(-theta[1]), theta[2], exp(theta[3])
-    middle, stretch = sinh(skew), cosh(skew)
-    constant, skew_slope = log(stretch) - theta[1] - LOG_ROOT_TWO_PI, tanh(skew)
+    sinh_skew, cosh_skew = sinh(skew), cosh(skew)
+    constant, skew_slope = log(cosh_skew) - theta[1] - LOG_ROOT_TWO_PI, tanh(skew)
     for i in range(len(x)):
         u = (x[i] - theta[0]) * rate
-        w = middle + u * stretch / delta
+        w = sinh_skew + u * cosh_skew / delta
         root = sqrt(1 + w * w)
         angle = delta * (asinh(w) - skew)
-        grown = exp(angle)
-        z, secant = 0.5 * (grown - 1 / grown), 0.5 * (grown + 1 / grown)
-        by_angle = z / secant - z * secant
+        exp_angle = exp(angle)
+        z, cosh_angle = 0.5 * (exp_angle - 1 / exp_angle), 0.5 * (exp_angle + 1 / exp_angle)
+        by_angle = z / cosh_angle - z * cosh_angle
         slope = (w / root - by_angle * delta) / root
-        out[0, i] = constant + log(secant / root) - 0.5 * z * z
-        out[1, i] = slope * stretch / delta * rate
-        out[2, i] = slope * stretch / delta * u - 1
-        out[3, i] = skew_slope - slope * (stretch + u * middle / delta) - by_angle * delta
+        out[0, i] = constant + log(cosh_angle / root) - 0.5 * z * z
+        out[1, i] = slope * cosh_skew / delta * rate
+        out[2, i] = slope * cosh_skew / delta * u - 1
+        out[3, i] = skew_slope - slope * (cosh_skew + u * sinh_skew / delta) - by_angle * delta
         out[4, i] = out[2, i] + 1 + by_angle * angle

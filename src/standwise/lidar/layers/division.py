@@ -1,7 +1,8 @@
-"""Whether a fitted mixture describes two layers, and where they meet. The rule is ours.
+"""Decide whether a fitted mixture describes two canopy layers, and find where they meet.
 
-With thousands of returns AIC nearly always prefers two components, so it cannot decide. A canopy
-has two layers when both components carry weight and there is a valley between them.
+With thousands of returns, AIC nearly always prefers two components to one, so it cannot decide
+this. Standwise uses a rule of its own: a canopy has two layers when both components hold enough
+returns and the height profile has a clear valley between them.
 """
 
 from dataclasses import dataclass
@@ -10,70 +11,94 @@ from math import sqrt
 import numpy as np
 
 from standwise.lidar.layers.densities import Array
-from standwise.lidar.layers.profiles import SMOOTHER
+from standwise.lidar.layers.profiles import SMOOTHING_WEIGHTS
 
 MIN_SEPARATION = 0.25
 MIN_WEIGHT = 0.03
 MIN_LAYER_RETURNS = 8
-STANDARD_ERRORS = 2.0
-"""How clearly the counts must show the valley."""
-BAND = 0.3
-"""The valley and each peak take in the bins that are within this part of the way to the other."""
+MIN_VALLEY_STANDARD_ERRORS = 2.0
+"""The valley's mean count must lie this many standard errors below that of each peak."""
+BAND_FRACTION = 0.3
+"""A bin counts as part of the valley, or of a peak, if its density is within this fraction of the
+way from the one to the other."""
 
 
 @dataclass(frozen=True)
 class Division:
-    """``separation`` is 0 with no valley or too light a layer, and 1 with an empty valley."""
+    """The division of one height profile into layers. The defaults describe a single layer."""
 
     separation: float
+    """The valley's depth: 0 with no valley or too small a layer, and 1 if the valley is empty."""
     height: float = 0.0
-    upper: Array | float = 1.0
-    """The overstorey's part of each bin's returns."""
+    """The height in metres at which the layers meet, or 0 if there is only one."""
+    overstorey_share: Array | float = 1.0
+    """The share of each bin's returns that belongs to the overstorey."""
 
 
 def divide(log_components: Array, heights: Array, counts: Array) -> Division:
-    """Divide a profile, given the log of each component's weighted density at its bins."""
-    low, high = log_components.argmax(axis=1)
-    if low > high:
-        log_components, low = log_components[::-1], high
+    """Divide a height profile into one layer or two.
+
+    ``log_components`` has shape (2, bins), and holds the log of each component's weighted density.
+    ``heights`` and ``counts`` are the bins' mean heights and numbers of returns.
+    """
+    lower_peak, upper_peak = log_components.argmax(axis=1)
+    if lower_peak > upper_peak:
+        log_components, lower_peak = log_components[::-1], upper_peak
     log_density = np.logaddexp(*log_components)
-    upper = np.exp(log_components[1] - log_density)
-    # A long tail must not hand the tree tops to the understorey, or the shrubs to the overstorey.
-    upper[:low] = np.minimum.accumulate(upper[low::-1])[:0:-1]
-    upper[low:] = np.maximum.accumulate(upper[low:])
-    over, total = counts @ upper, counts.sum()
-    if min(over, total - over) < max(MIN_WEIGHT * total, MIN_LAYER_RETURNS):
+    overstorey_share = np.exp(log_components[1] - log_density)
+    # Make the share rise with height, working outwards from the lower peak. Otherwise a long tail
+    # could give the tree tops to the understorey, or the shrubs to the overstorey.
+    overstorey_share[:lower_peak] = np.minimum.accumulate(overstorey_share[lower_peak::-1])[:0:-1]
+    overstorey_share[lower_peak:] = np.maximum.accumulate(overstorey_share[lower_peak:])
+    overstorey_returns, total = counts @ overstorey_share, counts.sum()
+    if min(overstorey_returns, total - overstorey_returns) < max(
+        MIN_WEIGHT * total, MIN_LAYER_RETURNS
+    ):
         return Division(0.0)
     separation = _separation(np.exp(log_density), counts)
     if separation < MIN_SEPARATION:
         return Division(separation)
-    return Division(separation, float(np.interp(0.5, upper, heights)), upper)
+    return Division(separation, float(np.interp(0.5, overstorey_share, heights)), overstorey_share)
 
 
 def _separation(density: Array, counts: Array) -> float:
-    """The valley's depth below the lesser peak, as far as the counts bear the fit out."""
-    # Smoothed, because a thin sheet of branches within one crown layer also makes a valley.
-    reach = len(SMOOTHER) // 2
-    smooth = np.convolve(density, SMOOTHER)[reach:-reach] + 1e-12
-    peaks = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
-    valley = int((smooth / peaks).argmin())
-    fitted = 1 - smooth[valley] / peaks[valley]
-    if fitted < 1e-6:
+    """Return the depth of the fitted density's valley, as a share of the lower of its two peaks.
+
+    The depth is scaled by how far the observed counts confirm it, because two bell curves that are
+    fitted to a flat profile leave a valley that the returns do not have.
+    """
+    # Smooth first, because a thin sheet of branches within one crown layer also makes a valley.
+    margin = len(SMOOTHING_WEIGHTS) // 2
+    smooth = np.convolve(density, SMOOTHING_WEIGHTS)[margin:-margin] + 1e-12
+    highest_below = np.maximum.accumulate(smooth)
+    highest_above = np.maximum.accumulate(smooth[::-1])[::-1]
+    lesser_peak = np.minimum(highest_below, highest_above)
+    valley = int((smooth / lesser_peak).argmin())
+    fitted_depth = 1 - smooth[valley] / lesser_peak[valley]
+    if fitted_depth < 1e-6:
         return 0.0
-    # Two bells fitted to a flat profile leave a valley that the returns do not have.
+
+    # Compare the observed depth with the fitted one, against the peak on each side in turn.
     floor = smooth[valley]
-    in_valley = (smooth < peaks) & (smooth <= floor + BAND * (peaks[valley] - floor))
-    confirmed = 1.0
+    valley_limit = floor + BAND_FRACTION * (lesser_peak[valley] - floor)
+    in_valley = (smooth < lesser_peak) & (smooth <= valley_limit)
+    confirmed_share = 1.0
     for side in (np.arange(valley), np.arange(valley, len(smooth))):
         top = smooth[side].max()
-        in_peak = side[smooth[side] >= top - BAND * (top - floor)]
-        expected = 1 - smooth[in_valley].mean() / smooth[in_peak].mean()
-        confirmed = min(confirmed, _depth(counts[in_valley], counts[in_peak]) / expected)
-    return float(fitted * confirmed)
+        in_peak = side[smooth[side] >= top - BAND_FRACTION * (top - floor)]
+        expected_depth = 1 - smooth[in_valley].mean() / smooth[in_peak].mean()
+        observed_depth = _observed_depth(counts[in_valley], counts[in_peak])
+        confirmed_share = min(confirmed_share, observed_depth / expected_depth)
+    return float(fitted_depth * confirmed_share)
 
 
-def _depth(valley: Array, peak: Array) -> float:
-    """How far the valley's mean count is below the peak's; 0 if that could well be chance."""
-    low, high = valley.sum() / len(valley), peak.sum() / len(peak)
-    variance = low / len(peak) + high / len(valley)  # of their difference, were both at one rate
-    return 1 - low / high if high - low > STANDARD_ERRORS * sqrt(variance) else 0.0
+def _observed_depth(valley: Array, peak: Array) -> float:
+    """Return the share by which the valley's mean count is below the peak's, or 0 if by chance."""
+    valley_mean, peak_mean = valley.sum() / len(valley), peak.sum() / len(peak)
+    # This is the variance of the difference if all the bins have the same Poisson rate.
+    variance = valley_mean / len(peak) + peak_mean / len(valley)
+    return (
+        1 - valley_mean / peak_mean
+        if peak_mean - valley_mean > MIN_VALLEY_STANDARD_ERRORS * sqrt(variance)
+        else 0.0
+    )

@@ -1,6 +1,8 @@
-"""Choose a pair of families for a forest without fitting every pair.
+"""Rank pairs of distribution families for a forest, without fitting every possible pair.
 
-The first step is Jaskierniak et al.'s (2011). The second, and the ranking by AIC, are ours.
+The elimination has two steps. The first, from Jaskierniak et al. (2011), tries every family as the
+overstorey above a normal understorey. The second tries every family as the understorey below the
+best overstoreys. The second step, and the ranking by AIC, are Standwise's own.
 """
 
 from collections.abc import Sequence
@@ -17,17 +19,20 @@ from standwise.lidar.layers.names import find_family, find_pair
 from standwise.progress import track
 from standwise.returns import Returns
 
-KEPT_OVERSTOREYS = 5
-MOST_PLOTS = 200
+OVERSTOREYS_IN_STEP_2 = 5
+MAX_PLOTS = 200
 
 
 @dataclass(frozen=True)
 class _Trial:
+    """The results of fitting one pair of families to every plot."""
+
     pair: Pair
     step: int
     aic: list[float]
-    """For each plot; NaN where the pair has no fit."""
+    """The AIC on each plot, which is NaN where the pair has no fit."""
     converged: int
+    """The number of plots on which the fit converged."""
 
 
 def rank_pairs(
@@ -36,49 +41,70 @@ def rank_pairs(
     pool: Sequence[str] = tuple(FAMILIES),
     beside: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """The pairs that the elimination tried on these plots, from the lowest summed AIC up.
+    """Rank pairs of families by their AIC, summed over the plots.
 
     Step 1 tries every family of the pool above a normal understorey. Step 2 tries every family
-    below each of the best five. The pair ``beside`` is ranked too, as step 0, if neither step
-    reaches it. Of more than 200 plots, 200 evenly spaced ones are used.
+    below each of the five best overstoreys.
+
+    Parameters
+    ----------
+    returns
+        The lidar returns, grouped by plot. Of more than 200 plots, 200 evenly spaced ones are used.
+    cutoff_m
+        Only the returns above this height are fitted.
+    pool
+        The names of the families to try.
+    beside
+        The names of a further pair to rank. It is listed as step 0 if neither step tries it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of ``family_ranking.csv``, with a row for each pair that was tried, best first.
     """
     families = list(dict.fromkeys(map(find_family, pool)))
     if not families:
         raise InputError("The pool of families to rank is empty. Name at least one.")
     normal = FAMILIES["normal"]
-    samples = _usable(unit_samples(returns, cutoff_m), Pair(normal, normal))
-    trials = _try([(normal, family) for family in families], 1, samples, [])
-    best = np.argsort(_aic(trials).sum(axis=1), kind="stable")[:KEPT_OVERSTOREYS]
-    trials += _try([(below, families[i]) for i in best for below in families], 2, samples, trials)
+    samples = _select_samples(unit_samples(returns, cutoff_m), Pair(normal, normal))
+    first_pairs = [(normal, family) for family in families]
+    trials = _fit_new_pairs(first_pairs, samples, step=1, earlier=[])
+    best = np.argsort(_aic_table(trials).sum(axis=1), kind="stable")[:OVERSTOREYS_IN_STEP_2]
+    second_pairs = [(understorey, families[i]) for i in best for understorey in families]
+    trials += _fit_new_pairs(second_pairs, samples, step=2, earlier=trials)
     if beside is not None:
         pair = find_pair(beside)
-        trials += _try([(pair.first, pair.second)], 0, samples, trials)
-    return _ranking(trials)
+        trials += _fit_new_pairs([(pair.first, pair.second)], samples, step=0, earlier=trials)
+    return _ranking_table(trials)
 
 
-def _usable(samples: list[Sample], pair: Pair) -> list[Sample]:
+def _select_samples(samples: list[Sample], pair: Pair) -> list[Sample]:
+    """Return up to ``MAX_PLOTS`` evenly spaced samples of those that the pair can be fitted to."""
     usable = [sample for sample in samples if sample.fit(pair)]
     if not usable:
         raise InputError(
             f"No plot has the {MIN_RETURNS} returns at varied heights above the cut-off that a "
             "mixture needs, so families cannot be ranked. Check the plots' positions."
         )
-    chosen = np.linspace(0, len(usable) - 1, min(len(usable), MOST_PLOTS)).round().astype(int)
+    chosen = np.linspace(0, len(usable) - 1, min(len(usable), MAX_PLOTS)).round().astype(int)
     return [usable[position] for position in chosen]
 
 
-def _try(
-    wanted: list[tuple[Family, Family]], step: int, samples: list[Sample], done: list[_Trial]
+def _fit_new_pairs(
+    candidates: list[tuple[Family, Family]], samples: list[Sample], step: int, earlier: list[_Trial]
 ) -> list[_Trial]:
-    tried = {trial.pair for trial in done}
-    pairs = [pair for families in wanted if (pair := Pair(*families, ordered=True)) not in tried]
-    if step:
-        pairs_in_turn = track(pairs, f"Ranking families, step {step} of 2", len(pairs))
-        return [_trial(pair, step, samples) for pair in pairs_in_turn]
-    return [_trial(pair, step, samples) for pair in pairs]
+    """Fit each (understorey, overstorey) candidate that no earlier trial has fitted."""
+    tried = {trial.pair for trial in earlier}
+    pairs = [Pair(understorey, overstorey, ordered=True) for understorey, overstorey in candidates]
+    new_pairs = [pair for pair in pairs if pair not in tried]
+    if step == 0:  # a single pair needs no progress bar
+        return [_fit_pair(pair, step, samples) for pair in new_pairs]
+    description = f"Ranking families, step {step} of 2"
+    return [_fit_pair(pair, step, samples) for pair in track(new_pairs, description)]
 
 
-def _trial(pair: Pair, step: int, samples: list[Sample]) -> _Trial:
+def _fit_pair(pair: Pair, step: int, samples: list[Sample]) -> _Trial:
+    """Fit one pair to every sample."""
     fits = [sample.fit(pair) for sample in samples]
     aic = [
         sample.deviance(pair, fit) + 2 * pair.size if fit else np.nan
@@ -87,14 +113,18 @@ def _trial(pair: Pair, step: int, samples: list[Sample]) -> _Trial:
     return _Trial(pair, step, aic, sum(fit.converged for fit in fits if fit))
 
 
-def _aic(trials: list[_Trial]) -> np.ndarray:
-    """Pairs by plots. A pair with no fit on a plot takes the worst AIC that any pair has there."""
+def _aic_table(trials: list[_Trial]) -> np.ndarray:
+    """Return the AICs, with shape (pairs, plots).
+
+    A pair that has no fit on a plot takes the worst AIC that any pair has there.
+    """
     aic = pd.DataFrame([trial.aic for trial in trials])
     return aic.fillna(aic.max()).fillna(0).to_numpy()
 
 
-def _ranking(trials: list[_Trial]) -> pd.DataFrame:
-    aic = _aic(trials)
+def _ranking_table(trials: list[_Trial]) -> pd.DataFrame:
+    """Return a row of scores for each trial, from the lowest summed AIC upwards."""
+    aic = _aic_table(trials)
     total = aic.sum(axis=1)
     table = pd.DataFrame(
         {

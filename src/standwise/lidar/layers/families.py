@@ -1,4 +1,9 @@
-"""The distribution families that a canopy layer can have."""
+"""The distribution families that can describe the heights in a canopy layer.
+
+The optimiser sees every family through the same parameters, ``theta``: a centre, a log spread and
+any shapes (see ``densities``). A ``Family`` joins a density to the bounds of those parameters, and
+converts them to the usual location, scale and shapes for reporting.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +16,7 @@ import numpy as np
 
 from standwise.lidar.layers import densities
 from standwise.lidar.layers.densities import EULER, GUMBEL_SD, LOGISTIC_SD, Array
-from standwise.lidar.layers.optimiser import HeldKernel, Kernel, apply_kernel, hold
+from standwise.lidar.layers.optimiser import Kernel, WrappedKernel, apply_kernel, wrap_kernel
 
 MIN_SPREAD_M = 0.2
 """Without a floor, the likelihood grows without limit as a component closes on one height."""
@@ -21,7 +26,7 @@ MAX_CENTRE_M = 1000.0
 
 @dataclass(frozen=True)
 class Shape:
-    """Where the search for a shape starts, and how far it may go."""
+    """The starting value and the bounds of one shape parameter."""
 
     start: float
     lowest: float
@@ -30,23 +35,27 @@ class Shape:
 
 @dataclass(frozen=True)
 class Family:
-    """A density by centre, spread and shapes, as the module ``densities`` describes."""
+    """A family of distributions, such as the normal or the Weibull."""
 
     name: str
     gamlss: str | None
     """The code of the same family in R's gamlss.dist, which is accepted as a name."""
     kernel: Kernel
-    conventional: Callable[..., tuple[Any, ...]]
-    """From centre, spread and shapes to the usual location, scale and shapes: SciPy's, if any."""
+    to_usual_parameters: Callable[..., tuple[Any, ...]]
+    """Converts centre, spread and shapes to location, scale and shapes (SciPy's, if it has
+    them)."""
     shapes: tuple[Shape, ...] = ()
     positive: bool = False
+    """Whether the distribution covers positive values only."""
     has_spread: bool = True
-    exact: Callable[[Array, Array], Array] | None = None
-    """The log density of a family from SciPy, whose kernel is Python and only guides the search."""
+    """False for the exponential distribution, whose centre also sets its spread."""
+    exact_log_density: Callable[[Array, Array], Array] | None = None
+    """Set only for a family from SciPy, whose kernel is an approximation that guides the search."""
 
     @property
     def compiled(self) -> bool:
-        return self.exact is None
+        """Whether the family has a compiled kernel, rather than a slow one that calls SciPy."""
+        return self.exact_log_density is None
 
     @property
     def size(self) -> int:
@@ -55,84 +64,104 @@ class Family:
 
     @property
     def limits(self) -> Array:
-        """Rows of starting, lowest and highest values. A profile supplies the first two starts."""
+        """The starting values, lower bounds and upper bounds, with shape (3, parameters).
+
+        The starts of the centre and the spread are placeholders, which are filled from the data.
+        """
         centre = (0.0, MIN_SPREAD_M if self.positive else -MAX_SPREAD_M, MAX_CENTRE_M)
         spread = (0.0, np.log(MIN_SPREAD_M), np.log(MAX_SPREAD_M))
         shapes = [(shape.start, shape.lowest, shape.highest) for shape in self.shapes]
         return np.array([centre, spread, *shapes][: self.size]).T
 
-    def runnable(self) -> HeldKernel:
-        """The kernel in the form that the search calls."""
-        return _held(self.kernel) if self.compiled else [self.kernel]
+    def wrapped_kernel(self) -> WrappedKernel:
+        """Return the kernel in the form that the optimiser calls."""
+        return _wrap_compiled(self.kernel) if self.compiled else [self.kernel]
 
     def log_density(self, theta: Array, heights: Array) -> Array:
-        """At heights, which must be above zero for a family of positive values."""
-        if self.exact is not None:
-            return self.exact(theta, heights)
+        """Return the log density at heights, which must be above zero for a ``positive`` family."""
+        if self.exact_log_density is not None:
+            return self.exact_log_density(theta, heights)
         out = np.empty((1 + self.size, len(heights)))
         log_heights = np.log(heights) if self.positive else heights
-        apply_kernel(self.runnable(), theta, heights, log_heights, out)
+        apply_kernel(self.wrapped_kernel(), theta, heights, log_heights, out)
         return out[0]
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
-        """A family of positive values has location 0, so its spread counts as a shape."""
+        """The names of the usual parameters: ``loc``, ``scale``, ``shape``, ``shape2`` and so on.
+
+        A family of positive values has one name more than it has parameters, because its location
+        is fixed at 0. Its centre then gives the scale, and its spread gives a shape.
+        """
         names = ("loc", "scale", "shape", *(f"shape{i}" for i in range(2, self.size)))
         return names[: self.size + self.positive]
 
     def parameters(self, theta: Array) -> dict[str, float]:
-        """The usual location, scale and shapes."""
+        """Convert ``theta`` to the usual location, scale and shapes, by name."""
         spread = exp(theta[1]) if self.has_spread else theta[0]
-        values = map(float, self.conventional(theta[0], spread, *theta[2:]))
+        values = map(float, self.to_usual_parameters(theta[0], spread, *theta[2:]))
         return dict(zip(self.parameter_names, values, strict=True))
 
 
 @cache
 def _compile(kernel: Kernel) -> Kernel:
-    # As function pointers, all families share one compiled search, and only those in use compile.
+    """Compile a kernel to a function pointer.
+
+    All families then share one compiled optimiser, and only the families in use are compiled.
+    """
     vector, matrix = numba.float64[::1], numba.float64[:, ::1]
     signature = numba.void(vector, vector, vector, matrix)
     return numba.cfunc(signature, cache=True, error_model="numpy")(kernel)
 
 
 @cache
-def _held(kernel: Kernel) -> HeldKernel:
-    """The list does not keep its function alive: the cache of ``_compile`` does."""
-    return hold(_compile(kernel))
+def _wrap_compiled(kernel: Kernel) -> WrappedKernel:
+    """Return a kernel, compiled and wrapped for the optimiser.
+
+    The wrapper does not keep the compiled function alive. The cache of ``_compile`` does.
+    """
+    return wrap_kernel(_compile(kernel))
 
 
 def _weibull(centre: float, spread: float) -> tuple[float, ...]:
+    """Return the Weibull's location, scale and shape."""
     shape = GUMBEL_SD * centre / spread
     return 0, centre * exp(EULER / shape), shape
 
 
 def _skew_normal(mean: float, sd: float, skewness: float) -> tuple[float, ...]:
+    """Return the skew-normal's location, scale and slant."""
     shift, slant = densities.skew_normal_terms(skewness)
     return mean - shift * sd, sd * sqrt(1 + shift**2), slant
 
 
-def _ex_gaussian(mean: float, sd: float, share: float) -> tuple[float, ...]:
-    rest = sqrt(1 - share**2)
-    return mean - share * sd, rest * sd, share / rest
+def _ex_gaussian(mean: float, sd: float, exponential_part: float) -> tuple[float, ...]:
+    """Return the ex-Gaussian's location, scale and SciPy's shape K."""
+    normal_part = sqrt(1 - exponential_part**2)
+    return mean - exponential_part * sd, normal_part * sd, exponential_part / normal_part
 
 
 def _johnson_su(median: float, spread: float, skew: float, tail: float) -> tuple[float, ...]:
+    """Return Johnson SU's location, scale, gamma and delta."""
     scale = spread / (tail * cosh(skew))
     return median - scale * sinh(skew), scale, -skew / tail, 1 / tail
 
 
 def _sinh_arcsinh(median: float, spread: float, skew: float, tail: float) -> tuple[float, ...]:
+    """Return the sinh-arcsinh's location, scale, epsilon and delta."""
     delta = exp(tail)
     scale = spread * delta / cosh(skew)
     return median - scale * sinh(skew), scale, skew * delta, delta
 
 
 def _generalised_gamma(centre: float, spread: float, q: float) -> tuple[float, ...]:
-    return 0, centre, spread / centre, densities.off_zero(q)
+    """Return the generalised gamma's location, scale, sigma and Q."""
+    return 0, centre, spread / centre, densities.avoid_zero(q)
 
 
-def _box_cox(centre: float, spread: float, bend: float) -> tuple[float, ...]:
-    return 0, centre, spread / centre, densities.off_zero(bend) * centre / spread
+def _box_cox(centre: float, spread: float, nu_sigma: float) -> tuple[float, ...]:
+    """Return the Box-Cox Cole and Green's location, scale, sigma and nu."""
+    return 0, centre, spread / centre, densities.avoid_zero(nu_sigma) * centre / spread
 
 
 _FAMILIES = (
@@ -185,7 +214,7 @@ _FAMILIES = (
         "TF",
         densities.student_t,
         lambda centre, scale, tail: (centre, scale, 1 / tail),
-        (Shape(0.1, 1e-4, 1 / 3),),
+        (Shape(start=0.1, lowest=1e-4, highest=1 / 3),),
     ),
     Family(
         "power_exponential",

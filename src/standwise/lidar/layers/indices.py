@@ -1,4 +1,9 @@
-"""One layer or two, and the indices of each layer, for plots and cells alike."""
+"""The layer indices: the number of canopy layers, and the height and density of each.
+
+Each bin's returns are shared between the understorey and the overstorey according to the fitted
+mixture. The indices are then statistics of each layer's returns. Plots and cells, both called
+units, go through the same code.
+"""
 
 from collections.abc import Sequence
 
@@ -9,65 +14,102 @@ from standwise.lidar.layers.densities import Array
 from standwise.lidar.layers.division import divide
 from standwise.lidar.layers.mixture import Pair
 from standwise.lidar.layers.names import find_pair
-from standwise.lidar.layers.profiles import SMOOTHER, Profiles, bin_heights
+from standwise.lidar.layers.profiles import SMOOTHING_WEIGHTS, Profiles, bin_heights
 from standwise.returns import Returns
 
-BASE, TOP = 0.05, 0.95
+BASE_QUANTILE, TOP_QUANTILE = 0.05, 0.95
 UNITS_PER_BATCH = 1024
 
 
 def layer_indices(
     returns: Returns, cutoff_m: float = 1.5, families: Sequence[str] | None = None
 ) -> dict[str, Array]:
-    """Every index of ``LAYER_INDICES`` for every unit; NaN only where a unit has no returns."""
+    """Return every layer index for every unit (a plot or a cell).
+
+    Parameters
+    ----------
+    returns
+        The lidar returns, grouped by unit. Only their heights are used.
+    cutoff_m
+        Returns above this height are canopy returns.
+    families
+        The names of the two distribution families to mix. None means the default pair.
+
+    Returns
+    -------
+    dict
+        For each name in ``LAYER_INDICES``, an array with a value per unit. A value is NaN only
+        where the unit has no returns.
+    """
     pair = find_pair(families or DEFAULT_PAIR)
     result = {name: np.empty(returns.units) for name in LAYER_INDICES}
-    for first in range(0, returns.units, UNITS_PER_BATCH):
-        starts = returns.starts[first : first + UNITS_PER_BATCH + 1]
+    for first_unit in range(0, returns.units, UNITS_PER_BATCH):
+        starts = returns.starts[first_unit : first_unit + UNITS_PER_BATCH + 1]
         profiles = bin_heights(starts, returns.height, cutoff_m)
         is_empty = profiles.counts.sum(axis=1) + profiles.below == 0
-        for name, values in _indices(profiles, pair).items():
-            result[name][first : first + UNITS_PER_BATCH] = np.where(is_empty, np.nan, values)
+        for name, values in _profile_indices(profiles, pair).items():
+            result[name][first_unit : first_unit + UNITS_PER_BATCH] = np.where(
+                is_empty, np.nan, values
+            )
     return result
 
 
 def _divide_all(profiles: Profiles, pair: Pair) -> tuple[Array, Array, Array]:
-    """Each unit's separation, its dividing height, and the overstorey's part of each bin."""
-    separation, dividing = np.zeros((2, len(profiles.counts)))
-    upper = np.ones_like(profiles.counts)
+    """Fit and divide each unit's profile.
+
+    Returns the separation and the dividing height of each unit, and the overstorey's share of each
+    bin, with shape (units, bins). A unit that cannot be fitted is all overstorey.
+    """
+    separation, dividing_height = np.zeros((2, len(profiles.counts)))
+    overstorey_share = np.ones_like(profiles.counts)
     for unit, (counts, heights) in enumerate(zip(profiles.counts, profiles.means, strict=True)):
         filled = np.flatnonzero(counts)
         if fit := pair.fit(heights[filled], counts[filled]):
             span = slice(filled[0], filled[-1] + 1)
             components = pair.log_components(fit.theta, heights[span])
             division = divide(components, heights[span], counts[span])
-            separation[unit], dividing[unit] = division.separation, division.height
-            upper[unit, span] = division.upper
-    return separation, dividing, upper
+            separation[unit], dividing_height[unit] = division.separation, division.height
+            overstorey_share[unit, span] = division.overstorey_share
+    return separation, dividing_height, overstorey_share
 
 
-def _indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
+def _profile_indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
+    """Return each index by name, with a value for each of the profiles."""
     counts = profiles.counts
-    separation, dividing, upper = _divide_all(profiles, pair)
-    over = counts * upper
-    under = counts - over
+    separation, dividing_height, overstorey_share = _divide_all(profiles, pair)
+    overstorey = counts * overstorey_share
+    understorey = counts - overstorey
+    has_canopy, is_divided = counts.any(axis=1), dividing_height > 0
     indices = {
-        "layers": counts.any(axis=1) + 1.0 * (dividing > 0),
-        "dividing_height": dividing,
+        "layers": has_canopy.astype(float) + is_divided,
+        "dividing_height": dividing_height,
         "layer_separation": separation,
-        **_describe("understorey", under, profiles, profiles.below),
-        **_describe("overstorey", over, profiles, profiles.below + under.sum(axis=1)),
+        **_describe_layer("understorey", understorey, profiles, profiles.below),
+        **_describe_layer(
+            "overstorey", overstorey, profiles, profiles.below + understorey.sum(axis=1)
+        ),
     }
     gap = np.maximum(indices["overstorey_base"] - indices["understorey_top"], 0)
-    lesser = np.minimum(under.sum(axis=1), over.sum(axis=1))
-    indices["layer_gap"] = np.where(lesser > 0, gap, 0)
-    indices["layer_overlap"] = _percent(np.minimum(under, over).sum(axis=1), lesser)
+    smaller_layer_returns = np.minimum(understorey.sum(axis=1), overstorey.sum(axis=1))
+    indices["layer_gap"] = np.where(smaller_layer_returns > 0, gap, 0)
+    indices["layer_overlap"] = _percent(
+        np.minimum(understorey, overstorey).sum(axis=1), smaller_layer_returns
+    )
     return indices
 
 
-def _describe(layer: str, counts: Array, profiles: Profiles, beneath: Array) -> dict[str, Array]:
+def _describe_layer(
+    layer: str, counts: Array, profiles: Profiles, beneath: Array
+) -> dict[str, Array]:
+    """Return one layer's indices, which are zero for a unit that lacks the layer.
+
+    ``counts`` holds the layer's returns in each bin, and ``beneath`` each unit's number of returns
+    under the layer.
+    """
     returns = counts.sum(axis=1)
-    base, median, top = (_quantile(counts, profiles, level) for level in (BASE, 0.5, TOP))
+    base, median, top = (
+        _quantile(counts, profiles, level) for level in (BASE_QUANTILE, 0.5, TOP_QUANTILE)
+    )
     values = {
         "top": top,
         "median": median,
@@ -81,20 +123,24 @@ def _describe(layer: str, counts: Array, profiles: Profiles, beneath: Array) -> 
 
 
 def _quantile(counts: Array, profiles: Profiles, level: float) -> Array:
-    """Within a bin, returns are taken as evenly spread from its lowest to its highest."""
-    reached = np.cumsum(counts, axis=1)
-    wanted = level * reached[:, -1]
-    at = np.arange(len(counts)), (reached >= wanted[:, None]).argmax(axis=1)
-    beyond = _percent(reached[at] - wanted, counts[at]) / 100
-    return profiles.highest[at] - beyond * (profiles.highest[at] - profiles.lowest[at])
+    """Return each unit's height quantile, taking returns as evenly spread within their bin."""
+    cumulative = np.cumsum(counts, axis=1)
+    target_count = level * cumulative[:, -1]
+    target_bin = np.arange(len(counts)), (cumulative >= target_count[:, None]).argmax(axis=1)
+    share_above = _percent(cumulative[target_bin] - target_count, counts[target_bin]) / 100
+    return profiles.highest[target_bin] - share_above * (
+        profiles.highest[target_bin] - profiles.lowest[target_bin]
+    )
 
 
 def _mode(counts: Array, profiles: Profiles) -> Array:
-    padded = np.pad(counts, ((0, 0), (len(SMOOTHER) // 2,) * 2))
+    """Return the height of each unit's densest occupied bin, after smoothing."""
+    padded = np.pad(counts, ((0, 0), (len(SMOOTHING_WEIGHTS) // 2,) * 2))
     bins = counts.shape[1]
-    smooth = sum(weight * padded[:, i : i + bins] for i, weight in enumerate(SMOOTHER))
+    smooth = sum(weight * padded[:, i : i + bins] for i, weight in enumerate(SMOOTHING_WEIGHTS))
     return profiles.means[np.arange(len(counts)), np.where(counts > 0, smooth, 0).argmax(axis=1)]
 
 
 def _percent(part: Array, whole: Array) -> Array:
+    """Return ``part`` as a percentage of ``whole``, or zero where the whole is zero."""
     return np.divide(100 * part, whole, out=np.zeros_like(part), where=whole > 0)

@@ -1,4 +1,9 @@
-"""The maximum-likelihood mixture of two families, found from several deterministic starts."""
+"""Fit a mixture of two distribution families to a height profile by maximum likelihood.
+
+The likelihood can have several maxima, so the fit has two stages. Several fixed starting values are
+first optimised roughly on a coarse profile. The best results are then optimised precisely on the
+full profile, and the best of those is kept.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,37 +13,47 @@ import numpy as np
 from standwise.lidar.layers import starts
 from standwise.lidar.layers.densities import Array
 from standwise.lidar.layers.families import Family
-from standwise.lidar.layers.optimiser import climb
+from standwise.lidar.layers.optimiser import START, maximise_likelihood
 
 MIN_RETURNS = 20
 MIN_BINS = 4
 MIN_COMPONENT_RETURNS = 5
-"""A component of fewer returns describes those returns, not a layer."""
+"""A component with fewer returns than this is too small to be a layer."""
 MAX_LOG_ODDS = 10.0
-LONGEST_STEP_M = 4.0
+"""The bound on the log odds of a component's weight."""
+MAX_CENTRE_STEP_M = 4.0
 COARSE_TOLERANCE = 1e-5
 FINE_TOLERANCE = 1e-8
-"""Tolerances are log likelihood per return, so that point density does not change a fit."""
-RIVAL = 0.003
-"""A coarse maximum within this of the best, per return, may be the best on the thin bins."""
+"""Tolerances are in log likelihood per return, so that point density does not change a fit."""
+CLOSE_TO_BEST = 0.003
+"""A coarse maximum within this much of the best may turn out to be the best on the full profile."""
 SAME_MAXIMUM = 1e-4
+"""Two fits whose log likelihoods per return differ by less than this count as the same maximum."""
 LOG_NEGLIGIBLE = -50.0
-WIDENING, MAX_WIDENINGS = 0.3, 15
+"""A height whose log density is below this counts as outside a component's support."""
+WIDENING = 0.3
+"""Each widening of a starting value adds this much to the log spreads."""
+MAX_WIDENINGS = 15
 
 
 @dataclass(frozen=True)
 class Fit:
-    """``theta`` is the log odds of the pair's first family, then each family's parameters."""
+    """The optimiser's result for one mixture."""
 
     theta: Array
+    """The log odds of the first family's weight, and then each family's parameters."""
     log_likelihood: float
-    """The mean over returns."""
+    """The mean log likelihood per return."""
     converged: bool
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Two families to mix. Either may end up lower; ``ordered`` seeks fits with the first below."""
+    """The two families of a mixture.
+
+    Either family may end up as the lower component. With ``ordered``, fits in which the first
+    family is the lower one are preferred.
+    """
 
     first: Family
     second: Family
@@ -57,13 +72,13 @@ class Pair:
     def compiled(self) -> bool:
         return self.first.compiled and self.second.compiled
 
-    def parts(self, theta: Array) -> tuple[Array, Array]:
-        """The parameters of each family."""
+    def split_parameters(self, theta: Array) -> tuple[Array, Array]:
+        """Return the first family's parameters and the second's, as views of ``theta``."""
         return theta[1 : 1 + self.first.size], theta[1 + self.first.size :]
 
     def log_components(self, theta: Array, heights: Array) -> Array:
-        """A row for each family: the log of its weight times its density."""
-        first, second = self.parts(theta)
+        """Return the log of each component's weight times its density, with shape (2, heights)."""
+        first, second = self.split_parameters(theta)
         rows = np.array(
             [self.first.log_density(first, heights), self.second.log_density(second, heights)]
         )
@@ -71,82 +86,114 @@ class Pair:
         return rows - np.logaddexp(0, theta[0])
 
     def fit(self, heights: Array, counts: Array) -> Fit | None:
-        """The best fit to rising heights, or None if they cannot support two components."""
+        """Return the best fit to ``counts`` of returns at ascending ``heights``.
+
+        The result is None if the returns are too few or too alike to support two components.
+        """
         returns = counts.sum()
         if returns < MIN_RETURNS or len(heights) < MIN_BINS:
             return None
         points = np.array([heights, np.log(heights), counts / returns])
-        thetas = self._starts(points)
+        thetas = self._starting_values(points)
         if self.compiled:
-            coarse = starts.coarsen(points, starts.GROUPS).copy()
+            coarse = starts.coarsen(points, starts.COARSE_BINS).copy()
         else:
-            coarse, thetas = points, np.array([self._covering(theta, heights) for theta in thetas])
-        rough = _sound(self._climb(coarse, thetas, COARSE_TOLERANCE), returns)
-        if not rough:
+            # SciPy's cost lies in the calls, so a coarse profile would save nothing.
+            coarse = points
+            thetas = np.array([self._widen_to_cover(theta, heights) for theta in thetas])
+        rough_fits = _valid_fits(self._maximise(coarse, thetas, COARSE_TOLERANCE), returns)
+        if not rough_fits:
             return None
         if self.ordered:
-            in_order = [fit for fit in rough if fit.theta[1] <= fit.theta[1 + self.first.size]]
-            rough = in_order or rough
-        fits = _sound(self._climb(points, _rivals(rough), FINE_TOLERANCE), returns)
+            in_order = [fit for fit in rough_fits if self._is_first_lower(fit.theta)]
+            rough_fits = in_order or rough_fits
+        precise_fits = self._maximise(points, _leading_maxima(rough_fits), FINE_TOLERANCE)
+        fits = _valid_fits(precise_fits, returns)
         return fits[0] if fits else None
 
     def refine(self, fit: Fit, heights: Array, counts: Array) -> Fit:
-        """The maximum nearest to a fit, on other heights."""
+        """Continue a fit on other heights, such as the unbinned ones, to the nearest maximum."""
         points = np.array([heights, np.log(heights), counts / counts.sum()])
-        refined = _sound(self._climb(points, np.array([fit.theta]), FINE_TOLERANCE), counts.sum())
+        refined = _valid_fits(
+            self._maximise(points, np.array([fit.theta]), FINE_TOLERANCE), counts.sum()
+        )
         return refined[0] if refined else replace(fit, converged=False)
+
+    def _is_first_lower(self, theta: Array) -> bool:
+        """Return whether the first family's centre is no higher than the second's."""
+        first, second = self.split_parameters(theta)
+        return first[0] <= second[0]
 
     @cached_property
     def _limits(self) -> Array:
-        """Rows of starting values, lower bounds, upper bounds and longest steps."""
+        """The starting values, lower bounds, upper bounds and longest steps, as four rows."""
         odds = [[0.0], [-MAX_LOG_ODDS], [MAX_LOG_ODDS]]
         steps = np.ones(self.size)
-        steps[[1, 1 + self.first.size]] = LONGEST_STEP_M
+        steps[[1, 1 + self.first.size]] = MAX_CENTRE_STEP_M
         limits = np.hstack([odds, self.first.limits, self.second.limits])
         return np.ascontiguousarray(np.vstack([limits, steps]))
 
-    def _starts(self, points: Array) -> Array:
-        moments = starts.split_moments(points, starts.CUTS)
+    def _starting_values(self, points: Array) -> Array:
+        """Return a row of ``theta`` for each start of the optimiser."""
+        moments = starts.split_moments(points, starts.QUANTILE_RANGES)
+        log_odds, first_moments, second_moments = moments[:, 0], moments[:, 1:3], moments[:, 3:5]
         if self.first != self.second and not self.ordered:
-            moments = np.vstack([moments, moments[:, [0, 3, 4, 1, 2]] * [-1, 1, 1, 1, 1]])
-        thetas = np.empty((len(moments), self.size))
-        thetas[:] = self._limits[0]
-        thetas[:, 0] = moments[:, 0]
-        for family, place, column in ((self.first, 1, 1), (self.second, 1 + self.first.size, 3)):
-            known = 1 + family.has_spread
-            thetas[:, place : place + known] = moments[:, column : column + known]
+            # Either family may suit either part of the returns, so also try them exchanged.
+            log_odds = np.concatenate([log_odds, -log_odds])
+            first_moments, second_moments = (
+                np.vstack([first_moments, second_moments]),
+                np.vstack([second_moments, first_moments]),
+            )
+        thetas = np.empty((len(log_odds), self.size))
+        thetas[:] = self._limits[START]
+        thetas[:, 0] = log_odds
+        for family, column, family_moments in (
+            (self.first, 1, first_moments),
+            (self.second, 1 + self.first.size, second_moments),
+        ):
+            count = 2 if family.has_spread else 1
+            thetas[:, column : column + count] = family_moments[:, :count]
         return thetas
 
-    def _covering(self, theta: Array, heights: Array) -> Array:
-        """Widen a start until no height is outside both supports, where no slope would lead in."""
+    def _widen_to_cover(self, theta: Array, heights: Array) -> Array:
+        """Widen a start's spreads until every height lies within a component's support.
+
+        Outside both supports the likelihood is flat, and would give the optimiser no direction.
+        """
         for _ in range(MAX_WIDENINGS):
             if self.log_components(theta, heights).max(axis=0).min() > LOG_NEGLIGIBLE:
                 break
-            for part in self.parts(theta):
-                part[1:2] += WIDENING
+            for parameters in self.split_parameters(theta):
+                parameters[1:2] += WIDENING  # the log spread, if the family has one
         return theta
 
-    def _climb(self, points: Array, thetas: Array, tolerance: float) -> list[Fit]:
+    def _maximise(self, points: Array, thetas: Array, tolerance: float) -> list[Fit]:
+        """Optimise each row of ``thetas``, and return the fits in the same order."""
         likelihoods, converged = np.empty(len(thetas)), np.zeros(len(thetas), dtype=bool)
-        search = climb if self.compiled else climb.py_func
-        kernels = self.first.runnable(), self.second.runnable()
+        search = maximise_likelihood if self.compiled else maximise_likelihood.py_func
+        kernels = self.first.wrapped_kernel(), self.second.wrapped_kernel()
         split = 1 + self.first.size
         search(*kernels, split, points, self._limits, tolerance, thetas, likelihoods, converged)
         return list(map(Fit, thetas, likelihoods.tolist(), converged.tolist()))
 
 
-def _sound(fits: list[Fit], returns: float) -> list[Fit]:
-    """The fits in which both components hold some returns, best first."""
-    most = np.log(returns / MIN_COMPONENT_RETURNS - 1)
-    sound = [fit for fit in fits if abs(fit.theta[0]) <= most and fit.log_likelihood > -np.inf]
-    return sorted(sound, key=lambda fit: -fit.log_likelihood)
+def _valid_fits(fits: list[Fit], returns: float) -> list[Fit]:
+    """Return the fits in which both components hold enough returns, best first."""
+    max_log_odds = np.log(returns / MIN_COMPONENT_RETURNS - 1)
+    valid = [
+        fit for fit in fits if abs(fit.theta[0]) <= max_log_odds and fit.log_likelihood > -np.inf
+    ]
+    return sorted(valid, key=lambda fit: -fit.log_likelihood)
 
 
-def _rivals(fits: list[Fit]) -> Array:
-    """The parameters of the best fit, and of the other maxima that come close to it."""
-    kept = fits[:1]
+def _leading_maxima(fits: list[Fit]) -> Array:
+    """Return the parameters of the best fit, and of other distinct maxima that are nearly as good.
+
+    ``fits`` must be sorted with the best first.
+    """
+    leading = fits[:1]
     for fit in fits[1:]:
-        is_close = fit.log_likelihood > fits[0].log_likelihood - RIVAL
-        if is_close and fit.log_likelihood < kept[-1].log_likelihood - SAME_MAXIMUM:
-            kept.append(fit)
-    return np.array([fit.theta for fit in kept])
+        is_close = fit.log_likelihood > fits[0].log_likelihood - CLOSE_TO_BEST
+        if is_close and fit.log_likelihood < leading[-1].log_likelihood - SAME_MAXIMUM:
+            leading.append(fit)
+    return np.array([fit.theta for fit in leading])

@@ -1,4 +1,4 @@
-"""From the names that people give to families and pairs."""
+"""Look up distribution families, and pairs of them, by the names that users type."""
 
 import difflib
 import re
@@ -11,27 +11,28 @@ from standwise.lidar.layers.mixture import Pair
 SCIPY_PREFIX = re.compile(r"scipy(\.stats)?[.:]")
 
 
-def _plain(name: str) -> str:
+def _normalise_spelling(name: str) -> str:
+    """Return the name in lower case and British spelling, without spaces or punctuation."""
     return re.sub(r"[\s_'-]", "", name).casefold().replace("ized", "ised")
 
 
 _SPELLINGS = {
-    _plain(spelling): family
+    _normalise_spelling(spelling): family
     for family in FAMILIES.values()
     for spelling in (family.name, str(family.gamlss))
 }
 
 
 def find_family(name: str) -> Family:
-    """A compiled family by its name or gamlss code, or else a distribution of ``scipy.stats``.
+    """Return a compiled family by its name or gamlss code, or else one of ``scipy.stats``.
 
-    The prefix ``scipy.`` asks for SciPy's where both have the name.
+    Where both have the name, the prefix ``scipy.`` asks for SciPy's.
 
     >>> find_family("Log-normal").name, find_family("WEI").name
     ('lognormal', 'weibull')
     """
-    if _plain(name) in _SPELLINGS:
-        return _SPELLINGS[_plain(name)]
+    if _normalise_spelling(name) in _SPELLINGS:
+        return _SPELLINGS[_normalise_spelling(name)]
     from standwise.lidar.layers.scipy_families import scipy_family
 
     if family := scipy_family(SCIPY_PREFIX.sub("", name.strip())):
@@ -45,7 +46,10 @@ def find_family(name: str) -> Family:
 
 
 def find_pair(names: Sequence[str], compiled: bool = False) -> Pair:
-    """The pair of two named families; ``compiled`` refuses those that are too slow for maps."""
+    """Return the pair of two named families.
+
+    With ``compiled``, families from SciPy are refused, because they are too slow for maps.
+    """
     if isinstance(names, str) or len(names) != 2:
         raise InputError(
             f"A mixture needs two families, not {names!r}. Give a pair such as normal and weibull."

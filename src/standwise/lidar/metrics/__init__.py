@@ -1,4 +1,8 @@
-"""Metrics of plots and cells. Each is a function of the unit's own returns, in any order."""
+"""Area-based lidar metrics, such as height percentiles and canopy cover.
+
+A metric describes one unit, which is a plot or a cell. It depends only on that unit's own returns,
+and not on their order. ``table`` defines every metric, and ``compute`` evaluates them.
+"""
 
 from standwise.lidar.metrics.compute import (
     compute_metrics,

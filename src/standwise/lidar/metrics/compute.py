@@ -1,4 +1,4 @@
-"""Choosing metrics by name, and computing them."""
+"""Look up metrics by name, and compute them for units (plots or cells) in batches."""
 
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,12 +17,14 @@ from standwise.returns import Returns
 DEFAULTS = MetricOptions()
 
 # A batch's working arrays stay in the processor's cache, and memory does not grow with the input.
-BATCH_RETURNS = 2**18
-BATCH_UNITS = 2**13
+RETURNS_PER_BATCH = 2**18
+UNITS_PER_BATCH = 2**13
 
 
 def metric_names(set: str, options: MetricOptions = DEFAULTS) -> tuple[str, ...]:
-    """The names in the set ``core``, ``all`` (which begins with the core) or ``layers``.
+    """Return the metrics' names in the set ``core``, ``all`` or ``layers``.
+
+    The set ``all`` begins with the core metrics, and leaves out the layer indices.
 
     >>> metric_names("core")[:3]
     ('returns', 'canopy_returns', 'height_max')
@@ -35,10 +37,12 @@ def metric_names(set: str, options: MetricOptions = DEFAULTS) -> tuple[str, ...]
 
 
 def is_metric(name: str, options: MetricOptions = DEFAULTS) -> bool:
+    """Return whether a metric of this name exists under these options."""
     return name in metric_table(options)
 
 
 def find_metric(name: str, options: MetricOptions = DEFAULTS) -> Metric:
+    """Return the metric of this name, or raise an error that suggests the nearest name."""
     table = metric_table(options)
     if name in table:
         return table[name]
@@ -52,20 +56,42 @@ def find_metric(name: str, options: MetricOptions = DEFAULTS) -> Metric:
 
 
 def fields_for(names: Iterable[str]) -> frozenset[str]:
-    """The optional fields of ``Returns`` that these metrics read. Strata read none."""
+    """Return the optional fields of ``Returns`` that these metrics read.
+
+    A name that is not in ``METRICS``, such as that of a user's own height stratum, needs none.
+    """
     return frozenset(field for name in names if name in METRICS for field in METRICS[name].fields)
 
 
 def compute_metrics(
     returns: Returns, names: Sequence[str], options: MetricOptions = DEFAULTS
 ) -> Floats:
-    """One row per unit and one column per name.
+    """Compute metrics for every unit (a plot or a cell).
 
-    NaN is no data: the unit has no returns, or too few for the metric, or a field that the metric
-    reads is None.
+    Parameters
+    ----------
+    returns
+        The lidar returns, grouped by unit.
+    names
+        The metrics to compute.
+    options
+        The cut-offs, height strata and other settings that define the metrics.
+
+    Returns
+    -------
+    numpy.ndarray
+        A row per unit and a column per name. A value is NaN if the unit has no returns or too few
+        for the metric, or if ``returns`` lacks a field that the metric reads.
+
+    Examples
+    --------
+    >>> heights = np.float32([0, 1, 12, 14, 16, 18])
+    >>> plot = Returns(starts=np.array([0, 6]), area_m2=np.array([400.0]), height=heights)
+    >>> compute_metrics(plot, ["p50", "canopy_returns"]).tolist()
+    [[15.0, 4.0]]
     """
     metrics = [find_metric(name, options) for name in names]
-    possible = {
+    computable = {
         column: metric
         for column, metric in enumerate(metrics)
         if all(getattr(returns, field) is not None for field in metric.fields)
@@ -73,8 +99,8 @@ def compute_metrics(
     values = np.full((returns.units, len(metrics)), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         for units in _batches(returns):
-            batch = Batch(_take(returns, units), options)
-            for column, metric in possible.items():
+            batch = Batch(_select_units(returns, units), options)
+            for column, metric in computable.items():
                 values[units, column] = metric.compute(batch)
     values[np.isinf(values)] = np.nan
     values[np.diff(returns.starts) == 0] = np.nan
@@ -82,12 +108,14 @@ def compute_metrics(
 
 
 def _batches(returns: Returns) -> Iterator[slice]:
-    by_returns = np.flatnonzero(np.diff(returns.starts // BATCH_RETURNS)) + 1
-    edges = np.union1d(by_returns, [*range(0, returns.units, BATCH_UNITS), returns.units])
+    """Yield slices of the units, so that no batch has too many units or returns."""
+    by_returns = np.flatnonzero(np.diff(returns.starts // RETURNS_PER_BATCH)) + 1
+    edges = np.union1d(by_returns, [*range(0, returns.units, UNITS_PER_BATCH), returns.units])
     return (slice(start, stop) for start, stop in pairwise(edges.tolist()))
 
 
-def _take(returns: Returns, units: slice) -> Returns:
+def _select_units(returns: Returns, units: slice) -> Returns:
+    """Return the returns of a slice of the units, as views of the same arrays."""
     starts = returns.starts[units.start : units.stop + 1]
     arrays = {field.name: getattr(returns, field.name) for field in fields(returns)}
     per_return = {

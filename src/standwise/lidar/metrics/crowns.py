@@ -1,8 +1,15 @@
-"""Tree tops and their crowns, found on the canopy surface.
+"""Metrics of tree tops and crowns, found by watershed segmentation of the canopy height model.
 
-A count of local maxima jumps when a height moves by a centimetre. Here a maximum counts by its
-prominence, which cannot move by more than the heights do (Edelsbrunner and Harer's persistence),
-and every other threshold is a ramp too.
+A *peak* is a local maximum of the canopy surface, and its *basin* is the set of pixels from which
+the way uphill leads to it. A *saddle* is a pass between two basins. A peak's *prominence* is its
+height above the highest saddle that leads to a higher peak.
+
+A plain count of peaks jumps when one height changes by a centimetre. Here each peak counts as a
+fraction of a tree top that grows with its prominence, which changes only gradually with the heights
+(this is Edelsbrunner and Harer's persistence). Every other threshold is gradual too.
+
+A unit is a plot or a cell. Its *inner area* is its area weighted as ``surface`` describes, which
+discounts the rim.
 """
 
 from dataclasses import dataclass
@@ -18,101 +25,122 @@ from standwise.lidar.metrics.surface import (
     PIXEL_M,
     CanopySurfaces,
     canopy_surfaces,
+    filter_3x3,
     ramp,
-    spread,
 )
 
 PROMINENCE_M = (0.0, 0.25)
-"""A maximum counts for nothing at the first prominence, and as a whole top from the second."""
+"""A peak counts as no tree top at the first prominence, and as a whole one from the second."""
 CROWN_BASE = (0.3, 0.5)
-"""A pixel joins its crown between these fractions of the top's height."""
+"""A pixel counts gradually as crown as it rises between these fractions of the top's height."""
 CLASS_RAMP_M = 1.0
+"""The distance over which a threshold of height takes effect."""
 TOP_CLASSES_M = (10, 20, 30)
 RIM_TOP_WEIGHT = 0.01
-"""Tops on the rim decide the mean heights only when there are hardly any others."""
-WIDEST_UNIT_M = 2000
-STACK_PIXELS = 2**17
+"""With this small weight, tops on the rim affect the mean height only if there are few others."""
+MAX_UNIT_WIDTH_M = 2000
+PIXELS_PER_STACK = 2**17
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """The local maxima of a stack of surfaces."""
+    """The local maxima of a stack of canopy surfaces. Each array has a value per peak."""
 
     pixel: NDArray[np.intp]
+    """The peak's position in the flattened stack."""
     strength: Floats
-    """How much of a tree top each is, from 0 to 1."""
+    """The fraction of a tree top that the peak counts as, from 0 to 1."""
     height: Floats
     crown_height: Floats
-    """The height of the top that each belongs to: its own, or that of the crown it is a bump on."""
+    """The peak's own height if it is a tree top, or the top's height if it is a bump on a crown."""
 
 
 def crown_metrics(
     x: NDArray, y: NDArray, height: NDArray, starts: NDArray[np.int64], cutoff_m: float
 ) -> dict[str, Floats]:
+    """Return the metrics of tree tops and crowns by name, each with a value per unit.
+
+    ``x`` and ``y`` are metres from the unit's centre. Unit i has the returns from ``starts[i]`` up
+    to ``starts[i + 1]``.
+    """
     farthest = max(np.abs(x).max(initial=0), np.abs(y).max(initial=0))
-    if farthest > WIDEST_UNIT_M / 2:
+    if farthest > MAX_UNIT_WIDTH_M / 2:
         raise InputError(
             f"A plot or cell has returns {farthest:.0f} m from its centre, but tree tops are "
-            f"found only in units up to {WIDEST_UNIT_M} m across. Use smaller ones."
+            f"found only in units up to {MAX_UNIT_WIDTH_M} m across. Use smaller ones."
         )
     reach = int(farthest / PIXEL_M) + 1
-    per_stack = max(1, STACK_PIXELS // (2 * (reach + FRAME_PIXELS)) ** 2)
+    units_per_stack = max(1, PIXELS_PER_STACK // (2 * (reach + FRAME_PIXELS)) ** 2)
     parts = []
-    for first in range(0, len(starts) - 1, per_stack):
-        edges = starts[first : first + per_stack + 1]
-        rows = slice(edges[0], edges[-1])
-        surfaces = canopy_surfaces(x[rows], y[rows], height[rows], np.diff(edges), reach)
-        parts.append(_summarise(surfaces, cutoff_m))
+    for first_unit in range(0, len(starts) - 1, units_per_stack):
+        stack_starts = starts[first_unit : first_unit + units_per_stack + 1]
+        rows = slice(stack_starts[0], stack_starts[-1])
+        surfaces = canopy_surfaces(x[rows], y[rows], height[rows], np.diff(stack_starts), reach)
+        parts.append(_stack_metrics(surfaces, cutoff_m))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def find_peaks(surfaces: CanopySurfaces) -> tuple[Peaks, NDArray[np.int32]]:
-    """The peaks, and the one that each pixel climbs to, which is -1 on bare or unscanned ground."""
+    """Return the peaks, and the number of each pixel's peak (-1 on bare or unscanned ground)."""
     smooth, columns = surfaces.smooth, surfaces.columns
-    basin, pixel = _climb(smooth, columns)
-    sides = []
+    basin, peak_pixel = _find_basins(smooth, columns)
+
+    # Every pair of neighbouring pixels in different basins is a saddle, at the lower one's height.
+    pixel_pairs = []
     for step in (1, columns, columns + 1, columns - 1):
-        one, other = basin[:-step], basin[step:]
-        border = np.flatnonzero((one != other) & ((one | other) >= 0))
-        sides.append([border, border + step])
-    here, there = np.concatenate(sides, axis=1)
-    saddle = np.minimum(smooth[here], smooth[there])
-    order = _falling_order(saddle)
-    summit = smooth[pixel]
-    prominence, parent = _merge(summit, basin[here[order]], basin[there[order]], saddle[order])
+        this_basin, next_basin = basin[:-step], basin[step:]
+        both_in_basins = (this_basin | next_basin) >= 0  # negative if either is -1
+        border = np.flatnonzero((this_basin != next_basin) & both_in_basins)
+        pixel_pairs.append([border, border + step])
+    first_side, second_side = np.concatenate(pixel_pairs, axis=1)
+    saddle = np.minimum(smooth[first_side], smooth[second_side])
+    order = _descending_order(saddle)
+    summit = smooth[peak_pixel]
+    prominence, parent = _merge_basins(
+        summit, basin[first_side[order]], basin[second_side[order]], saddle[order]
+    )
 
     strength = ramp(prominence, *PROMINENCE_M)
-    height = np.maximum(spread(surfaces.highest, columns)[pixel], summit).astype(np.float64)
+    # Smoothing lowers a top, so its height is the highest unsmoothed pixel about it.
+    unsmoothed = filter_3x3(surfaces.highest, columns)[peak_pixel]
+    height = np.maximum(unsmoothed, summit).astype(np.float64)
+    # A weak peak takes the height of the peak that it joins, through up to three such links.
     crown_height = height
     for _ in range(3):
         crown_height = strength * height + (1 - strength) * crown_height[parent]
-    return Peaks(pixel, strength, height, crown_height), basin
+    return Peaks(peak_pixel, strength, height, crown_height), basin
 
 
-def _falling_order(heights: NDArray[np.float32]) -> NDArray[np.int64]:
-    """A stable order, several times sooner than by argsort: positive floats sort as their bits."""
+def _descending_order(heights: NDArray[np.float32]) -> NDArray[np.int64]:
+    """Return the stable order of positive heights from the highest down.
+
+    Positive floats sort as their bit patterns do. Each key packs the negated bits above the
+    position, and sorting those keys is several times faster than a stable ``argsort``.
+    """
     keys = -heights.view(np.int32).astype(np.int64) << 32 | np.arange(len(heights))
     return np.sort(keys) & 0xFFFFFFFF
 
 
-def _summarise(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Floats]:
+def _stack_metrics(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Floats]:
+    """Return the metrics of tops, crowns and the surface for each unit of one stack."""
     peaks, basin = find_peaks(surfaces)
     inner_m2 = surfaces.integral(np.ones(1, np.float32))
     tops = _top_metrics(peaks, surfaces, inner_m2, cutoff_m)
+    # The height of each pixel's tree. The appended 1 serves the pixels whose basin is -1.
     top_height = np.append(peaks.crown_height, 1).astype(np.float32)[basin]
     # Crowns of trees outside the unit may cover it though it holds no top.
-    count = np.maximum(tops["top_density"] * inner_m2 / 1e4, 1)
+    tree_count = np.maximum(tops["top_density"] * inner_m2 / 1e4, 1)
 
     surface = np.maximum(surfaces.smooth, 0)
-    crown = ramp(surface / top_height, *CROWN_BASE)
-    crown *= ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
-    covered_m2 = surfaces.integral(crown)
+    crown_share = ramp(surface / top_height, *CROWN_BASE)
+    crown_share *= ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    covered_m2 = surfaces.integral(crown_share)
     mean, mean_square = (surfaces.integral(values) / inner_m2 for values in (surface, surface**2))
     metrics = tops | {
-        "top_height_weighted": _ratio(surfaces.integral(crown * top_height), covered_m2),
+        "top_height_weighted": _ratio(surfaces.integral(crown_share * top_height), covered_m2),
         "crown_cover": 100 * covered_m2 / inner_m2,
-        "crown_area": covered_m2 / count,
-        "crown_volume": surfaces.integral(crown * surface) / count,
+        "crown_area": covered_m2 / tree_count,
+        "crown_volume": surfaces.integral(crown_share * surface) / tree_count,
         "surface_mean": mean,
         "surface_sd": np.sqrt(np.maximum(mean_square - mean**2, 0)),
     }
@@ -122,34 +150,44 @@ def _summarise(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Floats]:
 def _top_metrics(
     peaks: Peaks, surfaces: CanopySurfaces, inner_m2: Floats, cutoff_m: float
 ) -> dict[str, Floats]:
-    def total(values: Floats) -> NDArray:
+    """Return the densities and heights of each unit's tree tops."""
+
+    def unit_total(values: Floats) -> NDArray:
         return np.bincount(peaks.pixel // surfaces.columns**2, values, len(inner_m2))
 
     hectares = inner_m2 / 1e4
-    tree = peaks.strength * ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
-    top = tree * surfaces.weight[peaks.pixel]
-    say = top + RIM_TOP_WEIGHT * tree
-    mean, mean_square = (_ratio(total(say * peaks.height**power), total(say)) for power in (1, 2))
+    tree_fraction = peaks.strength * ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
+    top_count = tree_fraction * surfaces.weight[peaks.pixel]
+    height_weight = top_count + RIM_TOP_WEIGHT * tree_fraction
+    mean, mean_square = (
+        _ratio(unit_total(height_weight * peaks.height**power), unit_total(height_weight))
+        for power in (1, 2)
+    )
     metrics = {
-        "top_density": total(top) / hectares,
+        "top_density": unit_total(top_count) / hectares,
         "top_height_mean": mean,
         "top_height_sd": np.sqrt(np.maximum(mean_square - mean**2, 0)),
-        "top_height_squares": total(top * peaks.height**2) / hectares,
+        "top_height_squares": unit_total(top_count * peaks.height**2) / hectares,
     }
     for limit in TOP_CLASSES_M:
         taller = ramp(peaks.height, limit - CLASS_RAMP_M, limit + CLASS_RAMP_M)
-        metrics[f"top_density_above_{limit}"] = total(top * taller) / hectares
+        metrics[f"top_density_above_{limit}"] = unit_total(top_count * taller) / hectares
     metrics["top_density_below_10"] = metrics["top_density"] - metrics["top_density_above_10"]
     return metrics
 
 
 def _ratio(total: Floats, weight: Floats) -> Floats:
+    """Return the total divided by the weight, or zero where there is no weight."""
     return np.divide(total, weight, out=np.zeros(len(total)), where=weight > 0)
 
 
 @njit(cache=True)
-def _climb(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, NDArray]:
-    """Step to the highest neighbour until none is higher: each pixel's peak, and the peaks."""
+def _find_basins(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, NDArray]:
+    """Follow each pixel uphill, by its highest neighbour, to a peak.
+
+    Returns the number of each pixel's peak, or -1 for a pixel with no height above the ground, and
+    the pixel of each peak.
+    """
     uphill = np.empty(len(surface), np.int32)
     basin = np.empty(len(surface), np.int32)
     peaks = np.empty(len(surface), np.intp)
@@ -159,9 +197,9 @@ def _climb(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, NDArray
         basin[pixel] = -1
         if highest > 0:
             for row in (pixel - columns, pixel, pixel + columns):
-                for other in (row - 1, row, row + 1):
-                    if surface[other] > highest:
-                        best, highest = other, surface[other]
+                for neighbour in (row - 1, row, row + 1):
+                    if surface[neighbour] > highest:
+                        best, highest = neighbour, surface[neighbour]
             if best == pixel:
                 basin[pixel], peaks[count] = count, pixel
                 count += 1
@@ -175,16 +213,24 @@ def _climb(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, NDArray
 
 
 @njit(cache=True)
-def _merge(
-    summit: NDArray[np.float32], one: NDArray, other: NDArray, saddle: NDArray[np.float32]
+def _merge_basins(
+    summit: NDArray[np.float32],
+    first_basin: NDArray,
+    second_basin: NDArray,
+    saddle: NDArray[np.float32],
 ) -> tuple[NDArray, NDArray]:
-    """Join basins from the highest saddle down: each peak's prominence, and the peak it joins."""
+    """Join the basins across their saddles, and return each peak's prominence and parent.
+
+    Saddle i lies between ``first_basin[i]`` and ``second_basin[i]``, and the saddles come highest
+    first. When two groups of basins meet, the higher group's peak becomes the parent of the lower
+    group's. A peak that joins no higher one is its own parent, and its prominence is its height.
+    """
     prominence = np.empty(len(summit))
     parent = np.empty(len(summit), np.intp)
     for peak in range(len(summit)):
         prominence[peak], parent[peak] = summit[peak], peak
     for edge in range(len(saddle)):
-        high, low = np.intp(one[edge]), np.intp(other[edge])
+        high, low = np.intp(first_basin[edge]), np.intp(second_basin[edge])
         while parent[high] != high:
             high = parent[high]
         while parent[low] != low:

@@ -1,19 +1,23 @@
-"""Statistics of many samples at once, one sample per unit, by FUSION's definitions."""
+"""Descriptive statistics of many samples at once, following FUSION's definitions.
+
+There is one sample for each unit (a plot or a cell). All samples lie end to end in one array, and
+unit i has ``values[starts[i]:starts[i + 1]]``.
+"""
 
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-FEWEST_VALUES = 4
+MIN_VALUES = 4
 MODE_BINS = 64
 
 Floats = NDArray[np.float64]
 
 
 def unit_sums(values: NDArray, starts: NDArray[np.int64]) -> Floats:
-    """The sum of ``values[starts[i]:starts[i + 1]]`` for each unit, which is zero when empty."""
+    """Return the sum of each unit's values, which is zero for an empty unit."""
     sums = np.zeros(len(starts) - 1)
     filled = starts[1:] > starts[:-1]
     dtype = np.int32 if values.dtype == np.bool_ else np.float64
@@ -21,12 +25,13 @@ def unit_sums(values: NDArray, starts: NDArray[np.int64]) -> Floats:
     return sums
 
 
-def starts_of(counts: NDArray) -> NDArray[np.int64]:
+def starts_from_counts(counts: NDArray) -> NDArray[np.int64]:
+    """Return where each unit's values start, followed by the total number of values."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
 def sort_units(values: NDArray, starts: NDArray[np.int64]) -> NDArray[np.float32]:
-    """A copy that rises within each unit."""
+    """Return a single-precision copy of the values, sorted within each unit."""
     values = values.astype(np.float32)
     # numpy's vectorised sort, even called once per unit, is far faster than a compiled loop's.
     for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
@@ -35,33 +40,43 @@ def sort_units(values: NDArray, starts: NDArray[np.int64]) -> NDArray[np.float32
     return values
 
 
-class Samples:
-    """Values that rise within each unit. Work that statistics share is done once, on demand.
+class LMoments(NamedTuple):
+    """Each unit's L-moments of orders 2 to 4. That of order 1 is the mean."""
 
-    Every statistic is NaN for a unit with fewer than four values.
+    l2: Floats
+    l3: Floats
+    l4: Floats
+
+
+class Samples:
+    """The statistics of each unit's values, which must be sorted within each unit.
+
+    Every statistic is an array with a value per unit, and is NaN for a unit with fewer than four
+    values. Work that several statistics share is done once, when it is first needed.
     """
 
-    def __init__(self, rising: NDArray[np.float32], starts: NDArray[np.int64]) -> None:
-        self.values = rising
+    def __init__(self, sorted_values: NDArray[np.float32], starts: NDArray[np.int64]) -> None:
+        self.values = sorted_values
         self.starts = starts
         self.counts = np.diff(starts)
-        self._enough = self.counts >= FEWEST_VALUES
-        self._n = np.where(self._enough, self.counts, np.nan)
+        self._has_enough = self.counts >= MIN_VALUES
+        self._n = np.where(self._has_enough, self.counts, np.nan)
 
     @classmethod
     def of(cls, values: NDArray, starts: NDArray[np.int64]) -> Self:
+        """Return the samples of values that are not yet sorted."""
         return cls(sort_units(values, starts), starts)
 
     def percentile(self, percent: float) -> Floats:
-        """Linear interpolation at rank p(n - 1)."""
-        last = self.counts[self._enough] - 1
+        """Return a percentile, interpolated linearly at rank p(n - 1)."""
+        last = self.counts[self._has_enough] - 1
         rank = last * percent / 100
         below = rank.astype(np.int64)
-        first = self.starts[:-1][self._enough]
+        first = self.starts[:-1][self._has_enough]
         lower = self.values[first + below].astype(np.float64)
         upper = self.values[first + np.minimum(below + 1, last)]
         result = np.full(len(self.counts), np.nan)
-        result[self._enough] = lower + (rank - below) * (upper - lower)
+        result[self._has_enough] = lower + (rank - below) * (upper - lower)
         return result
 
     @cached_property
@@ -74,11 +89,12 @@ class Samples:
 
     @cached_property
     def mean(self) -> Floats:
-        return self._average(self.values)
+        return self._unit_mean(self.values)
 
     @cached_property
     def variance(self) -> Floats:
-        return self._average(self._squares) * self._n / (self._n - 1)
+        """The sample variance, with the divisor n - 1."""
+        return self._unit_mean(self._squares) * self._n / (self._n - 1)
 
     @property
     def sd(self) -> Floats:
@@ -86,56 +102,63 @@ class Samples:
 
     @property
     def skewness(self) -> Floats:
+        """The sum of cubed deviations, divided by (n - 1) sd³."""
         return self._third_moment * self._n / (self._n - 1) / self.sd**3
 
     @property
     def kurtosis(self) -> Floats:
-        return self._average(self._squares**2) * self._n / (self._n - 1) / self.variance**2
+        """The sum of the deviations' fourth powers, divided by (n - 1) sd⁴."""
+        return self._unit_mean(self._squares**2) * self._n / (self._n - 1) / self.variance**2
 
     @property
     def mean_deviation(self) -> Floats:
-        return self._average(np.abs(self._deviations))
+        """The mean absolute deviation from the mean."""
+        return self._unit_mean(np.abs(self._deviations))
 
     @property
     def quadratic_mean(self) -> Floats:
-        return np.sqrt(self.mean**2 + self._average(self._squares))
+        """The square root of the mean square, found from the central moments."""
+        return np.sqrt(self.mean**2 + self._unit_mean(self._squares))
 
     @property
     def cubic_mean(self) -> Floats:
-        spread = self._average(self._squares)
-        return np.cbrt(self.mean**3 + 3 * self.mean * spread + self._third_moment)
+        """The cube root of the mean cube, found from the central moments."""
+        second_moment = self._unit_mean(self._squares)
+        return np.cbrt(self.mean**3 + 3 * self.mean * second_moment + self._third_moment)
 
     @cached_property
     def mode(self) -> Floats:
         """The lower edge of the fullest of 64 bins, the last of which holds only the maximum."""
         low = np.nan_to_num(self.minimum)
         span = np.where(self.maximum > low, self.maximum - low, np.inf)
-        scaled = (self.values - self._each(low)) * (MODE_BINS - 1) / self._each(span)
-        bins = scaled.astype(np.int64) + self._each(np.arange(len(low)) * MODE_BINS)
+        scaled = (self.values - self._per_value(low)) * (MODE_BINS - 1) / self._per_value(span)
+        bins = scaled.astype(np.int64) + self._per_value(np.arange(len(low)) * MODE_BINS)
         fullest = np.bincount(bins, minlength=len(low) * MODE_BINS).reshape(-1, MODE_BINS).argmax(1)
         return self.minimum + fullest * (self.maximum - self.minimum) / (MODE_BINS - 1)
 
     def median_deviation(self, centre: Floats) -> Floats:
-        return self.of(np.abs(self.values - self._each(centre)), self.starts).percentile(50)
+        """Return the median absolute deviation from each unit's ``centre``."""
+        return self.of(np.abs(self.values - self._per_value(centre)), self.starts).percentile(50)
 
     @cached_property
-    def l_moments(self) -> tuple[Floats, Floats, Floats]:
-        """L2, L3 and L4, from unbiased probability-weighted moments (Hosking 1990).
+    def l_moments(self) -> LMoments:
+        """The L-moments, from the unbiased probability-weighted moments b0 to b3 (Hosking 1990).
 
-        They do not depend on the location, so the deviations stand in for the values, and b0 is 0.
+        L2, L3 and L4 do not depend on the location. The deviations from the mean therefore stand in
+        for the values, which makes b0 zero.
         """
-        rank = np.arange(len(self.values), dtype=np.float64) - self._each(self.starts[:-1])
+        rank = np.arange(len(self.values), dtype=np.float64) - self._per_value(self.starts[:-1])
         weighted, divisor, moments = self._deviations, 1.0, []
         for order in (1, 2, 3):
             weighted, divisor = weighted * rank, divisor * (self._n - order)
-            moments.append(self._average(weighted) / divisor)
+            moments.append(self._unit_mean(weighted) / divisor)
             rank -= 1
         b1, b2, b3 = moments
-        return 2 * b1, 6 * b2 - 6 * b1, 20 * b3 - 30 * b2 + 12 * b1
+        return LMoments(l2=2 * b1, l3=6 * b2 - 6 * b1, l4=20 * b3 - 30 * b2 + 12 * b1)
 
     @cached_property
     def _deviations(self) -> Floats:
-        return self.values - self._each(self.mean)
+        return self.values - self._per_value(self.mean)
 
     @cached_property
     def _squares(self) -> Floats:
@@ -143,10 +166,12 @@ class Samples:
 
     @cached_property
     def _third_moment(self) -> Floats:
-        return self._average(self._squares * self._deviations)
+        return self._unit_mean(self._squares * self._deviations)
 
-    def _each(self, per_unit: NDArray) -> NDArray:
+    def _per_value(self, per_unit: NDArray) -> NDArray:
+        """Repeat each unit's number once for each of the unit's values."""
         return np.repeat(per_unit, self.counts)
 
-    def _average(self, values: NDArray) -> Floats:
+    def _unit_mean(self, values: NDArray) -> Floats:
+        """Return the mean within each unit, or NaN where the unit has too few values."""
         return unit_sums(values, self.starts) / self._n

@@ -1,7 +1,12 @@
-"""The canopy surface of each unit, made from its own returns.
+"""A canopy height model for each unit (a plot or a cell), made from the unit's own returns.
 
-The units' rasters are stacked and flattened, each inside an empty frame. A pixel's neighbours are
-then at fixed offsets, and every filter is a few passes of numpy over one contiguous array.
+Each pixel takes its highest return. Outliers are lowered, pits are filled by a morphological
+closing, and the result is smoothed.
+
+For speed, the square rasters of many units are stacked and flattened into one array, each inside a
+frame of empty pixels. With ``columns`` pixels in a row, a pixel's neighbours then lie at the fixed
+offsets 1 and ``columns``, and every filter is a few passes of numpy over that array. Minus infinity
+marks a pixel that has no value.
 """
 
 from dataclasses import dataclass
@@ -11,32 +16,39 @@ from numpy.typing import NDArray
 
 PIXEL_M = 0.5
 GAP_PIXELS = 4
-"""Gaps between returns are bridged from this far on either side; wider ones are not scanned."""
+"""Gaps between returns are bridged this far from each side. Wider gaps count as not scanned."""
 FRAME_PIXELS = GAP_PIXELS + 1
 RIM_PIXELS = (1, 2, 3)
-"""A pixel gains an equal part of its weight as it lies deeper than each of these."""
-STRAY_M = 4.0
-"""A pixel may stand this far above all others near it. At twice as far it is levelled to them."""
-WIDER_CLOSING = (0.3, 0.7)
-"""Between these shares of empty pixels, pits are filled over five pixels rather than three."""
-SMOOTHING = (0.02, 0.3)
-"""The weight of a neighbour against a pixel's own, with no pixel empty and with all empty."""
+"""A pixel gains a third of its weight for lying further than each of these inside the scanned
+area."""
+OUTLIER_M = 4.0
+"""A pixel may stand this far above all others near it. At twice as far it is levelled with them."""
+WIDE_CLOSING_SHARES = (0.3, 0.7)
+"""As the share of empty pixels rises between these, the closing widens from three pixels to
+five."""
+NEIGHBOUR_WEIGHTS = (0.02, 0.3)
+"""A neighbour's weight in smoothing, relative to the pixel's own: the first if no pixel of the unit
+is empty, and the second if all are."""
 
 Raster = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class CanopySurfaces:
+    """The canopy height models of several units, stacked and flattened."""
+
     columns: int
+    """The number of pixels along each side of one unit's raster, including its frame."""
     highest: Raster
-    """The highest return in each pixel, without strays and with pits filled."""
+    """The highest return in each pixel, with outliers lowered and pits filled."""
     smooth: Raster
-    """The same, smoothed. Both are minus infinity off the scanned area."""
+    """``highest`` after smoothing. Both are minus infinity outside the scanned area."""
     weight: Raster
-    """Rises from 0 on the unit's rim, where a crown's flank would pass for a top, to 1 inside."""
+    """Each pixel's weight, which rises from 0 on the unit's rim to 1 inside. On the rim, the flank
+    of a crown that stands outside would be mistaken for a tree top."""
 
     def integral(self, values: Raster) -> NDArray[np.float64]:
-        """For each unit, the sum of the pixels' values times their weighted areas."""
+        """Return, for each unit, the sum of the pixels' values times their weighted areas in m²."""
         weighted = (self.weight * values).reshape(-1, self.columns**2)
         return weighted.sum(axis=1, dtype=np.float64) * PIXEL_M**2
 
@@ -44,7 +56,11 @@ class CanopySurfaces:
 def canopy_surfaces(
     x: NDArray, y: NDArray, height: NDArray, counts: NDArray[np.int64], reach: int
 ) -> CanopySurfaces:
-    """Rasters that span ``reach`` pixels on each side of each unit's centre, and the frame."""
+    """Build the canopy height model of each unit.
+
+    ``x`` and ``y`` are metres from the unit's centre, and ``counts`` holds each unit's number of
+    returns. Each raster spans ``reach`` pixels on every side of the centre, plus the frame.
+    """
     middle = reach + FRAME_PIXELS
     columns = 2 * middle
     pixel = np.floor(y / PIXEL_M).astype(np.int32) * columns
@@ -54,99 +70,117 @@ def canopy_surfaces(
     np.maximum.at(raster, pixel + np.repeat(centres, counts), np.maximum(height, 0))
 
     occupied = raster > -np.inf
-    scanned = _bridge(occupied, columns)
+    scanned = _scanned_area(occupied, columns)
     empty_share = _empty_share(occupied, scanned, len(counts))
-    _level_strays(raster, columns)
-    # Sparse returns leave a rougher surface, whose bumps would pass for trees.
-    highest = _fill_pits(raster, columns, np.repeat(ramp(empty_share, *WIDER_CLOSING), columns**2))
+    _lower_outliers(raster, columns)
+    # Sparse returns leave a rougher surface, whose bumps would be mistaken for trees. So the
+    # emptier a unit's raster is, the wider its closing and the stronger its smoothing.
+    widening = np.repeat(ramp(empty_share, *WIDE_CLOSING_SHARES), columns**2)
+    highest = _fill_pits(raster, columns, widening)
     highest[~scanned] = -np.inf
-    neighbour = np.interp(empty_share, (0, 1), SMOOTHING).astype(np.float32)
-    smooth = _smooth(highest, columns, np.repeat(neighbour, columns**2))
+    neighbour_weight = np.interp(empty_share, (0, 1), NEIGHBOUR_WEIGHTS).astype(np.float32)
+    smooth = _smooth(highest, columns, np.repeat(neighbour_weight, columns**2))
     scanned &= smooth > -np.inf
     smooth[~scanned] = -np.inf
     return CanopySurfaces(columns, highest, smooth, _inner_weight(scanned, columns))
 
 
 def ramp(values: NDArray, low: float, high: float) -> NDArray:
-    """A threshold without a jump: 0 up to ``low``, rising to 1 at ``high``."""
+    """Apply a gradual threshold, which is 0 up to ``low`` and rises linearly to 1 at ``high``."""
     return np.clip((values - low) / (high - low), 0, 1)
 
 
-def spread(raster: NDArray, columns: int, combine: np.ufunc = np.maximum) -> NDArray:
-    """The maximum, or minimum, of the three by three pixels about each."""
-    return _along(_along(raster, 1, combine), columns, combine)
+def filter_3x3(raster: NDArray, columns: int, combine: np.ufunc = np.maximum) -> NDArray:
+    """Return the maximum, or another ``combine``, of the three by three pixels about each pixel."""
+    return _filter_along(_filter_along(raster, 1, combine), columns, combine)
 
 
-def _along(raster: NDArray, step: int, combine: np.ufunc) -> NDArray:
+def _filter_along(raster: NDArray, step: int, combine: np.ufunc) -> NDArray:
+    """Combine each pixel with its two neighbours at the offset ``step``."""
     result = raster.copy()
     combine(result[step:], raster[:-step], out=result[step:])
     combine(result[:-step], raster[step:], out=result[:-step])
     return result
 
 
-def _octagon_step(mask: NDArray, columns: int, number: int, combine: np.ufunc) -> NDArray:
-    """Crosses and squares in turn add up to an octagon, which treats all outlines much alike."""
-    if number % 2:
-        return spread(mask, columns, combine)
-    return combine(_along(mask, 1, combine), _along(mask, columns, combine))
+def _octagon_step(mask: NDArray, columns: int, step_number: int, combine: np.ufunc) -> NDArray:
+    """Dilate or erode a mask by one pixel, with a square on odd steps and a cross on even ones.
+
+    In turn, crosses and squares add up to an octagon, which treats all directions much alike.
+    """
+    if step_number % 2:
+        return filter_3x3(mask, columns, combine)
+    return combine(_filter_along(mask, 1, combine), _filter_along(mask, columns, combine))
 
 
-def _bridge(occupied: NDArray[np.bool_], columns: int) -> NDArray[np.bool_]:
-    """A morphological closing, which finds the outline of a circle, a square or any polygon."""
+def _scanned_area(occupied: NDArray[np.bool_], columns: int) -> NDArray[np.bool_]:
+    """Return the pixels that count as scanned, by a morphological closing of the occupied ones.
+
+    This recovers the unit's outline, whether it is a circle, a square or any polygon.
+    """
     for combine in (np.logical_or, np.logical_and):
-        for number in range(GAP_PIXELS):
-            occupied = _octagon_step(occupied, columns, number, combine)
+        for step_number in range(GAP_PIXELS):
+            occupied = _octagon_step(occupied, columns, step_number, combine)
     return occupied
 
 
 def _inner_weight(scanned: NDArray[np.bool_], columns: int) -> Raster:
+    """Return each pixel's weight, from the number of erosions of the scanned area it survives."""
     depth = np.zeros(len(scanned), np.uint8)
-    for number in range(max(RIM_PIXELS)):
-        scanned = _octagon_step(scanned, columns, number + 1, np.logical_and)
-        if number + 1 in RIM_PIXELS:
+    for step_number in range(max(RIM_PIXELS)):
+        scanned = _octagon_step(scanned, columns, step_number + 1, np.logical_and)
+        if step_number + 1 in RIM_PIXELS:
             depth += scanned
     return np.divide(depth, len(RIM_PIXELS), dtype=np.float32)
 
 
-def _level_strays(raster: Raster, columns: int) -> None:
-    near = raster
+def _lower_outliers(raster: Raster, columns: int) -> None:
+    """Lower, in place, the pixels that stand far above all others near them."""
+    local_maximum = raster
     for _ in range(GAP_PIXELS - 1):
-        near = spread(near, columns)
-    peaks = np.flatnonzero((raster == near) & (raster > STRAY_M))
+        local_maximum = filter_3x3(local_maximum, columns)
+    peaks = np.flatnonzero((raster == local_maximum) & (raster > OUTLIER_M))
     steps = np.arange(1 - GAP_PIXELS, GAP_PIXELS)
     offsets = (steps[:, None] * columns + steps).ravel()
-    others = raster[peaks[:, None] + offsets[offsets != 0]].max(axis=1, initial=0)
-    raster[peaks] = np.clip(2 * (others + STRAY_M) - raster[peaks], others, raster[peaks])
+    next_highest = raster[peaks[:, None] + offsets[offsets != 0]].max(axis=1, initial=0)
+    # Beyond OUTLIER_M, each further metre of excess lowers the pixel's new height by a metre.
+    raster[peaks] = np.clip(
+        2 * (next_highest + OUTLIER_M) - raster[peaks], next_highest, raster[peaks]
+    )
 
 
 def _empty_share(occupied: NDArray[np.bool_], scanned: NDArray[np.bool_], units: int) -> Raster:
-    hit, area = (mask.reshape(units, -1).sum(axis=1) for mask in (occupied, scanned))
-    return (1 - hit / np.maximum(area, 1)).astype(np.float32)
+    """Return the share of each unit's scanned pixels that hold no return."""
+    occupied_pixels, scanned_pixels = (
+        mask.reshape(units, -1).sum(axis=1) for mask in (occupied, scanned)
+    )
+    return (1 - occupied_pixels / np.maximum(scanned_pixels, 1)).astype(np.float32)
 
 
 def _fill_pits(raster: Raster, columns: int, widening: Raster) -> Raster:
-    narrow, wide = _close(raster, columns, 1), _close(raster, columns, 2)
+    """Blend closings over three and five pixels. ``widening`` is the weight of the wider one."""
+    narrow, wide = _grey_closing(raster, columns, 1), _grey_closing(raster, columns, 2)
     narrow = np.where(narrow > -np.inf, narrow, wide)
     return narrow + widening * (np.maximum(wide, 0) - np.maximum(narrow, 0))
 
 
-def _close(raster: Raster, columns: int, radius: int) -> Raster:
-    """A grey closing, in which pixels without returns have no say."""
+def _grey_closing(raster: Raster, columns: int, radius: int) -> Raster:
+    """Apply a maximum filter and then a minimum filter, ignoring pixels that have no value."""
     for _ in range(radius):
-        raster = spread(raster, columns)
+        raster = filter_3x3(raster, columns)
     unknown = raster == -np.inf
     raster[unknown] = np.inf
     for _ in range(radius):
-        raster = spread(raster, columns, np.minimum)
+        raster = filter_3x3(raster, columns, np.minimum)
     raster[unknown] = -np.inf
     return raster
 
 
-def _smooth(raster: Raster, columns: int, neighbour: Raster) -> Raster:
-    """Two passes of a three-pixel mean along each axis, over the pixels that are known."""
+def _smooth(raster: Raster, columns: int, neighbour_weight: Raster) -> Raster:
+    """Apply a weighted three-pixel mean twice along each axis, ignoring pixels with no value."""
     total, weight = np.maximum(raster, 0), (raster > -np.inf).astype(np.float32)
     for values in (total, weight):
         for step in (1, columns) * 2:
             sides = values[: -2 * step] + values[2 * step :]
-            values[step:-step] += neighbour[step:-step] * sides
+            values[step:-step] += neighbour_weight[step:-step] * sides
     return np.divide(total, weight, out=np.full_like(total, -np.inf), where=weight > 0)

@@ -1,10 +1,16 @@
-"""The table of metrics. Settings, band units, the report and a test of the docs all read it."""
+"""The definition of every metric: its name, unit of measure, formula in words, and code.
+
+The settings, the rasters' band units, the report and a test of the manual all read this table. In
+the formulas, x is a canopy return's height or intensity, n the number of canopy returns, m their
+mean, s their standard deviation, and z the height of any return.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.lidar.metrics.batch import Batch
@@ -14,86 +20,118 @@ from standwise.lidar.metrics.samples import Floats, Samples
 
 @dataclass(frozen=True)
 class Metric:
+    """One metric, with its unit of measure, its formula in words and the code that computes it."""
+
     unit: str
     formula: str
     compute: Callable[[Batch], Floats]
     fields: tuple[str, ...] = ()
-    """The optional fields of ``Returns`` that it reads."""
+    """The optional fields of ``Returns`` that the metric reads."""
     is_count: bool = False
-    """A count grows with the unit's area, so it must not be a predictor."""
+    """A count grows with the area of the plot or cell, so it must not be a predictor."""
 
 
 PERCENTILES = (1, 5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95, 99)
+# The fields of ``Returns`` that the metrics of first returns, and those of terrain, read.
 FIRST = ("first",)
 GROUND = ("x", "y", "ground")
 
-# name: (unit, with {} for that of the values; formula; statistic)
-Statistic = tuple[str, str, Callable[[Samples], Floats]]
+
+class Statistic(NamedTuple):
+    """A statistic that becomes a metric when it is applied to heights or to intensities."""
+
+    unit: str
+    """The unit of measure, in which ``{}`` stands for that of the values."""
+    formula: str
+    compute: Callable[[Samples], Floats]
+
+
 STATISTICS: dict[str, Statistic] = {
-    "min": ("{}", "least value", lambda s: s.minimum),
-    "max": ("{}", "greatest value", lambda s: s.maximum),
-    "mean": ("{}", "m = Σx / n", lambda s: s.mean),
-    "mode": ("{}", "lower edge of the fullest of 64 bins", lambda s: s.mode),
-    "sd": ("{}", "s = √(Σ(x − m)² / (n − 1))", lambda s: s.sd),
-    "variance": ("{}²", "s²", lambda s: s.variance),
-    "cv": ("", "s / m", lambda s: s.sd / s.mean),
-    "iq": ("{}", "P75 − P25", lambda s: s.percentile(75) - s.percentile(25)),
-    "skewness": ("", "Σ(x − m)³ / ((n − 1) s³)", lambda s: s.skewness),
-    "kurtosis": ("", "Σ(x − m)⁴ / ((n − 1) s⁴)", lambda s: s.kurtosis),
-    "aad": ("{}", "mean of abs(x − m)", lambda s: s.mean_deviation),
-    "l1": ("{}", "L-moment of order 1", lambda s: s.mean),
-    "l2": ("{}", "L-moment of order 2", lambda s: s.l_moments[0]),
-    "l3": ("{}", "L-moment of order 3", lambda s: s.l_moments[1]),
-    "l4": ("{}", "L-moment of order 4", lambda s: s.l_moments[2]),
-    "l_cv": ("", "L2 / L1", lambda s: s.l_moments[0] / s.mean),
-    "l_skewness": ("", "L3 / L2", lambda s: s.l_moments[1] / s.l_moments[0]),
-    "l_kurtosis": ("", "L4 / L2", lambda s: s.l_moments[2] / s.l_moments[0]),
+    "min": Statistic("{}", "least value", lambda sample: sample.minimum),
+    "max": Statistic("{}", "greatest value", lambda sample: sample.maximum),
+    "mean": Statistic("{}", "m = Σx / n", lambda sample: sample.mean),
+    "mode": Statistic("{}", "lower edge of the fullest of 64 bins", lambda sample: sample.mode),
+    "sd": Statistic("{}", "s = √(Σ(x − m)² / (n − 1))", lambda sample: sample.sd),
+    "variance": Statistic("{}²", "s²", lambda sample: sample.variance),
+    "cv": Statistic("", "s / m", lambda sample: sample.sd / sample.mean),
+    "iq": Statistic(
+        "{}", "P75 − P25", lambda sample: sample.percentile(75) - sample.percentile(25)
+    ),
+    "skewness": Statistic("", "Σ(x − m)³ / ((n − 1) s³)", lambda sample: sample.skewness),
+    "kurtosis": Statistic("", "Σ(x − m)⁴ / ((n − 1) s⁴)", lambda sample: sample.kurtosis),
+    "aad": Statistic("{}", "mean of abs(x − m)", lambda sample: sample.mean_deviation),
+    "l1": Statistic("{}", "L-moment of order 1", lambda sample: sample.mean),
+    "l2": Statistic("{}", "L-moment of order 2", lambda sample: sample.l_moments.l2),
+    "l3": Statistic("{}", "L-moment of order 3", lambda sample: sample.l_moments.l3),
+    "l4": Statistic("{}", "L-moment of order 4", lambda sample: sample.l_moments.l4),
+    "l_cv": Statistic("", "L2 / L1", lambda sample: sample.l_moments.l2 / sample.mean),
+    "l_skewness": Statistic(
+        "", "L3 / L2", lambda sample: sample.l_moments.l3 / sample.l_moments.l2
+    ),
+    "l_kurtosis": Statistic(
+        "", "L4 / L2", lambda sample: sample.l_moments.l4 / sample.l_moments.l2
+    ),
 }
 HEIGHT_STATISTICS: dict[str, Statistic] = STATISTICS | {
-    "mad_median": ("{}", "median of abs(x − P50)", lambda s: s.median_deviation(s.percentile(50))),
-    "mad_mode": ("{}", "median of abs(x − mode)", lambda s: s.median_deviation(s.mode)),
-    "quadratic_mean": ("{}", "√(Σx² / n)", lambda s: s.quadratic_mean),
-    "cubic_mean": ("{}", "∛(Σx³ / n)", lambda s: s.cubic_mean),
+    "mad_median": Statistic(
+        "{}",
+        "median of abs(x − P50)",
+        lambda sample: sample.median_deviation(sample.percentile(50)),
+    ),
+    "mad_mode": Statistic(
+        "{}",
+        "median of abs(x − mode)",
+        lambda sample: sample.median_deviation(sample.mode),
+    ),
+    "quadratic_mean": Statistic("{}", "√(Σx² / n)", lambda sample: sample.quadratic_mean),
+    "cubic_mean": Statistic("{}", "∛(Σx³ / n)", lambda sample: sample.cubic_mean),
 }
 
 
 def _percentile(percent: int) -> Statistic:
-    return "{}", f"percentile {percent}", lambda s: s.percentile(percent)
+    """Return the statistic for one percentile."""
+    return Statistic("{}", f"percentile {percent}", lambda sample: sample.percentile(percent))
 
 
-def _height(statistic: Statistic) -> Metric:
-    unit, formula, of = statistic
-    return Metric(unit.format("m"), formula, lambda b: of(b.height))
+def _height_metric(statistic: Statistic) -> Metric:
+    """Return the metric that applies a statistic to the heights of the canopy returns."""
+    unit, formula, compute = statistic
+    return Metric(unit.format("m"), formula, lambda batch: compute(batch.height))
 
 
-def _intensity(statistic: Statistic) -> Metric:
-    _, formula, of = statistic
-    return Metric("", formula, lambda b: of(b.intensity), ("intensity",))
+def _intensity_metric(statistic: Statistic) -> Metric:
+    """Return the metric that applies a statistic to the intensities of the canopy returns."""
+    _, formula, compute = statistic
+    return Metric("", formula, lambda batch: compute(batch.intensity), ("intensity",))
 
 
-def _covers(level: str, ending: str) -> dict[str, Metric]:
+def _cover_metrics(level: str, suffix: str) -> dict[str, Metric]:
+    """Return the three cover metrics above a level (see ``Batch.above``), by name."""
     return {
-        f"cover{ending}": Metric(
+        f"cover{suffix}": Metric(
             "%",
             f"first returns above the {level} / first returns",
-            lambda b: 100 * b.count(b.above(level) & b.field("first")) / b.first_counts,
+            lambda batch: (
+                100 * batch.count(batch.above(level) & batch.field("first")) / batch.first_counts
+            ),
             FIRST,
         ),
-        f"cover_all{ending}": Metric(
+        f"cover_all{suffix}": Metric(
             "%",
             f"returns above the {level} / returns",
-            lambda b: 100 * b.count(b.above(level)) / b.counts,
+            lambda batch: 100 * batch.count(batch.above(level)) / batch.counts,
         ),
-        f"cover_all_per_first{ending}": Metric(
+        f"cover_all_per_first{suffix}": Metric(
             "%",
             f"returns above the {level} / first returns",
-            lambda b: 100 * b.count(b.above(level)) / b.first_counts,
+            lambda batch: 100 * batch.count(batch.above(level)) / batch.first_counts,
             FIRST,
         ),
     }
 
 
-def _stratum(lower: float, upper: float) -> tuple[str, Metric]:
+def _stratum_metric(lower: float, upper: float) -> tuple[str, Metric]:
+    """Return the name and the metric of the share of returns between two heights."""
     if lower == -math.inf:
         name, rule = f"share_below_{upper:g}", f"z < {upper:g}"
     elif upper == math.inf:
@@ -101,50 +139,67 @@ def _stratum(lower: float, upper: float) -> tuple[str, Metric]:
     else:
         name, rule = f"share_{lower:g}_to_{upper:g}", f"{lower:g} ≤ z < {upper:g}"
     return name, Metric(
-        "", f"returns with {rule} / returns", lambda b: b.share_from(lower) - b.share_from(upper)
+        "",
+        f"returns with {rule} / returns",
+        lambda batch: batch.share_from(lower) - batch.share_from(upper),
     )
 
 
 def _no_foliage(batch: Batch) -> Floats:
+    """Return the share of each unit's first canopy returns that are darker than the threshold."""
     canopy_first = batch.in_canopy & batch.field("first")
     dark = batch.field("intensity") < batch.options.dark_intensity
     return batch.count(canopy_first & dark) / batch.count(canopy_first)
 
 
-def _crown(name: str, unit: str, formula: str) -> Metric:
-    return Metric(unit, formula, lambda b: b.crowns[name], fields=("x", "y"))
+def _crown_metric(name: str, unit: str, formula: str) -> Metric:
+    return Metric(unit, formula, lambda batch: batch.crowns[name], fields=("x", "y"))
 
 
-def _layer_index(name: str, unit: str, formula: str) -> Metric:
-    return Metric(unit, formula, lambda b: b.layers[name])
+def _layer_metric(name: str, unit: str, formula: str) -> Metric:
+    return Metric(unit, formula, lambda batch: batch.layers[name])
 
 
 COUNTS = {
-    "returns": Metric("", "all returns", lambda b: b.counts, is_count=True),
+    "returns": Metric("", "all returns", lambda batch: batch.counts, is_count=True),
     "canopy_returns": Metric(
-        "", "returns above the cutoff", lambda b: b.canopy_counts, is_count=True
+        "", "returns above the cutoff", lambda batch: batch.canopy_counts, is_count=True
     ),
-    "first_returns": Metric("", "first returns", lambda b: b.first_counts, FIRST, is_count=True),
+    "first_returns": Metric(
+        "", "first returns", lambda batch: batch.first_counts, FIRST, is_count=True
+    ),
     "return_density": Metric(
-        "1/m²", "returns / scanned area", lambda b: b.counts / b.returns.area_m2
+        "1/m²", "returns / scanned area", lambda batch: batch.counts / batch.returns.area_m2
     ),
     "pulse_density": Metric(
-        "1/m²", "first returns / scanned area", lambda b: b.first_counts / b.returns.area_m2, FIRST
+        "1/m²",
+        "first returns / scanned area",
+        lambda batch: batch.first_counts / batch.returns.area_m2,
+        FIRST,
     ),
 }
 HEIGHTS = {
-    **{f"height_{name}": _height(statistic) for name, statistic in HEIGHT_STATISTICS.items()},
+    **{
+        f"height_{name}": _height_metric(statistic) for name, statistic in HEIGHT_STATISTICS.items()
+    },
     "relief_ratio": Metric(
         "",
         "(m − min) / (max − min)",
-        lambda b: (b.height.mean - b.height.minimum) / (b.height.maximum - b.height.minimum),
+        lambda batch: (
+            (batch.height.mean - batch.height.minimum)
+            / (batch.height.maximum - batch.height.minimum)
+        ),
     ),
-    **{f"p{percent}": _height(_percentile(percent)) for percent in PERCENTILES},
+    **{f"p{percent}": _height_metric(_percentile(percent)) for percent in PERCENTILES},
 }
-COVERS = _covers("cutoff", "") | _covers("mean", "_above_mean") | _covers("mode", "_above_mode")
+COVERS = (
+    _cover_metrics("cutoff", "")
+    | _cover_metrics("mean", "_above_mean")
+    | _cover_metrics("mode", "_above_mode")
+)
 INTENSITIES = {
-    **{f"intensity_{name}": _intensity(statistic) for name, statistic in STATISTICS.items()},
-    **{f"intensity_p{percent}": _intensity(_percentile(percent)) for percent in PERCENTILES},
+    **{f"intensity_{name}": _intensity_metric(statistic) for name, statistic in STATISTICS.items()},
+    **{f"intensity_p{percent}": _intensity_metric(_percentile(percent)) for percent in PERCENTILES},
 }
 NO_FOLIAGE = Metric(
     "",
@@ -153,7 +208,7 @@ NO_FOLIAGE = Metric(
     fields=("first", "intensity"),
 )
 CROWNS = {
-    name: _crown(name, unit, formula)
+    name: _crown_metric(name, unit, formula)
     for name, unit, formula in [
         ("top_density", "1/ha", "tops / inner area"),
         ("top_density_below_10", "1/ha", "tops under 10 m / inner area"),
@@ -173,16 +228,20 @@ CROWNS = {
 }
 TERRAIN = {
     "elevation": Metric(
-        "m", "the ground plane at the centre", lambda b: b.terrain.elevation, GROUND
+        "m", "the ground plane at the centre", lambda batch: batch.terrain.elevation, GROUND
     ),
-    "slope": Metric("°", "tilt of the ground plane", lambda b: b.terrain.slope, GROUND),
+    "slope": Metric("°", "tilt of the ground plane", lambda batch: batch.terrain.slope, GROUND),
     "aspect": Metric(
-        "°", "downhill, clockwise from grid north", lambda b: b.terrain.aspect, GROUND
+        "°", "downhill, clockwise from grid north", lambda batch: batch.terrain.aspect, GROUND
     ),
-    "northness": Metric("", "sin(slope) cos(aspect)", lambda b: b.terrain.northness, GROUND),
-    "eastness": Metric("", "sin(slope) sin(aspect)", lambda b: b.terrain.eastness, GROUND),
+    "northness": Metric(
+        "", "sin(slope) cos(aspect)", lambda batch: batch.terrain.northness, GROUND
+    ),
+    "eastness": Metric("", "sin(slope) sin(aspect)", lambda batch: batch.terrain.eastness, GROUND),
 }
-LAYERS = {name: _layer_index(name, *about) for name, about in LAYER_INDICES.items()}
+LAYERS = {
+    name: _layer_metric(name, unit, formula) for name, (unit, formula) in LAYER_INDICES.items()
+}
 CORE = (
     *("returns", "canopy_returns", "height_max", "height_mean", "height_sd"),
     *(f"p{percent}" for percent in (*range(10, 100, 10), 95)),
@@ -192,12 +251,15 @@ CORE = (
 
 @cache
 def metric_table(options: MetricOptions) -> dict[str, Metric]:
-    """Every metric that can be had with these options, which name the strata."""
+    """Return every metric that exists under these options, by name.
+
+    The options decide the names of the height strata, and whether ``no_foliage`` exists.
+    """
     breaks = pairwise((-math.inf, *options.strata_m, math.inf))
-    strata = dict(_stratum(lower, upper) for lower, upper in breaks)
-    proxy = {} if options.dark_intensity is None else {"no_foliage": NO_FOLIAGE}
+    strata = dict(_stratum_metric(lower, upper) for lower, upper in breaks)
+    foliage = {} if options.dark_intensity is None else {"no_foliage": NO_FOLIAGE}
     fusion = COUNTS | HEIGHTS | COVERS | strata | INTENSITIES
-    return fusion | proxy | CROWNS | TERRAIN | LAYERS
+    return fusion | foliage | CROWNS | TERRAIN | LAYERS
 
 
 METRICS = metric_table(MetricOptions(dark_intensity=0))

@@ -1,4 +1,4 @@
-"""The plane that best fits the ground under each unit's returns."""
+"""Terrain metrics, from the plane that best fits the ground under each unit (a plot or a cell)."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ LEVEL_GRADIENT = 1e-6
 
 @dataclass(frozen=True)
 class Planes:
-    """ground = elevation + rise_east * x + rise_north * y, about each unit's centre."""
+    """A ground plane for each unit: ground = elevation + rise_east * x + rise_north * y.
+
+    x and y are metres east and north of the unit's centre.
+    """
 
     elevation: Floats
     rise_east: Floats
@@ -21,28 +24,37 @@ class Planes:
 
     @property
     def gradient(self) -> Floats:
+        """The rise per metre in the steepest direction."""
         return np.hypot(self.rise_east, self.rise_north)
 
     @property
     def slope(self) -> Floats:
+        """The slope in degrees."""
         return np.degrees(np.arctan(self.gradient))
 
     @property
     def aspect(self) -> Floats:
+        """The downhill direction in degrees clockwise from grid north, or NaN on level ground."""
         downhill = np.degrees(np.arctan2(-self.rise_east, -self.rise_north)) % 360
+        # The second modulo is needed because a tiny negative angle rounds to exactly 360.
         return np.where(self.gradient > LEVEL_GRADIENT, downhill % 360, np.nan)
 
     @property
     def northness(self) -> Floats:
+        """The product sin(slope) cos(aspect)."""
         return -self.rise_north / np.hypot(1, self.gradient)
 
     @property
     def eastness(self) -> Floats:
+        """The product sin(slope) sin(aspect)."""
         return -self.rise_east / np.hypot(1, self.gradient)
 
 
 def fit_planes(x: NDArray, y: NDArray, ground: NDArray, starts: NDArray[np.int64]) -> Planes:
-    """Least squares. Returns along one line give their mean elevation and no slope."""
+    """Fit a plane to each unit's ground elevations by least squares.
+
+    A unit whose returns lie along one line gets their mean elevation, and a slope of NaN.
+    """
     counts = np.diff(starts)
 
     def average(values: NDArray) -> Floats:
@@ -51,10 +63,11 @@ def fit_planes(x: NDArray, y: NDArray, ground: NDArray, starts: NDArray[np.int64
     mean_x, mean_y, mean_ground = average(x), average(y), average(ground)
     east, north = x - np.repeat(mean_x, counts), y - np.repeat(mean_y, counts)
     up = ground - np.repeat(mean_ground, counts)
+    # Solve the two normal equations, whose terms are the covariances of x, y and the ground.
     xx, xy, yy = average(east * east), average(east * north), average(north * north)
     xz, yz = average(east * up), average(north * up)
     determinant = xx * yy - xy**2
-    determinant[~(determinant > 1e-4 * (xx + yy) ** 2)] = np.nan
+    determinant[~(determinant > 1e-4 * (xx + yy) ** 2)] = np.nan  # nearly on one line
     rise_east, rise_north = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
-    to_centre = np.nan_to_num(rise_east * mean_x + rise_north * mean_y)
-    return Planes(mean_ground - to_centre, rise_east, rise_north)
+    rise_from_centre = np.nan_to_num(rise_east * mean_x + rise_north * mean_y)
+    return Planes(mean_ground - rise_from_centre, rise_east, rise_north)
