@@ -1,3 +1,5 @@
+"""Fellings, unvisited plots and structures in a simulated forest."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -25,19 +27,21 @@ def test_a_felling_changes_the_truth_but_not_an_earlier_visit():
 
 def test_unvisited_plots_lose_only_their_trees():
     plots, trees = survey_forest(grow_forest(CLEAN))
-    listed, fewer = survey_forest(grow_forest(replace(CLEAN, unvisited_share=0.5)))
+    listed, visited_trees = survey_forest(grow_forest(replace(CLEAN, unvisited_share=0.5)))
     pd.testing.assert_frame_equal(listed, plots)
-    assert fewer["plot_id"].nunique() / trees["plot_id"].nunique() == pytest.approx(0.5, abs=0.15)
-    visited = trees[trees["plot_id"].isin(fewer["plot_id"])]
-    pd.testing.assert_frame_equal(fewer, visited.reset_index(drop=True))
+    assert visited_trees["plot_id"].nunique() / trees["plot_id"].nunique() == pytest.approx(
+        0.5, abs=0.15
+    )
+    visited = trees[trees["plot_id"].isin(visited_trees["plot_id"])]
+    pd.testing.assert_frame_equal(visited_trees, visited.reset_index(drop=True))
 
 
 def test_roofs_and_decks_are_flat_and_classed():
     forest = grow_forest(replace(CLEAN, structures=2))
     returns = pd.concat(pd.DataFrame(vars(cloud)) for _, cloud in scan_forest(forest))
     assert [structure.classification for structure in forest.structures] == [6, 17]
-    for outline, height_m, kind in forest.structures:
-        top = returns[returns["classification"] == kind]
+    for outline, height_m, classification in forest.structures:
+        top = returns[returns["classification"] == classification]
         assert shapely.contains_xy(outline, top.x, top.y).all()
         assert len(top) == pytest.approx(0.5 * outline.area, rel=0.1)
         assert top.z.std() < 0.05

@@ -1,3 +1,5 @@
+"""The simulated forest, its scan and its survey."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +29,8 @@ def returns(forest):
     return table.reset_index(drop=True)
 
 
-def within(returns, outline):
+def inner_returns(returns, outline):
+    """Return the returns, other than noise, that lie at least 8 m inside the outline."""
     inside = shapely.contains_xy(outline.buffer(-8), returns.x, returns.y)
     return returns[inside & (returns.classification <= GROUND)]
 
@@ -72,11 +75,13 @@ def test_the_truth_counts_the_live_trees_inside_each_outline(forest):
 @pytest.mark.parametrize("effect", ["spatial_sd", "stand_sd"])
 def test_unseen_effects_change_diameters_and_not_the_scan(effect):
     plain = {**SMALL, "spatial_sd": 0, "stand_sd": 0, "spatial_range_m": 20, "pulse_density": 0.1}
-    without, with_it = (grow_forest(Scenario(**plain | {effect: sd})) for sd in (0, 0.2))
-    ratio = np.log(with_it.trees.dbh_cm**2 / without.trees.dbh_cm**2)
+    without, with_effect = (grow_forest(Scenario(**plain | {effect: sd})) for sd in (0, 0.2))
+    ratio = np.log(with_effect.trees.dbh_cm**2 / without.trees.dbh_cm**2)
     assert ratio.std() == pytest.approx(0.2, rel=0.4)
     assert (ratio.groupby(without.trees.stand).std().max() < 1e-9) == (effect == "stand_sd")
-    np.testing.assert_array_equal(next(scan_forest(without))[1].z, next(scan_forest(with_it))[1].z)
+    np.testing.assert_array_equal(
+        next(scan_forest(without))[1].z, next(scan_forest(with_effect))[1].z
+    )
 
 
 def test_the_seed_alone_decides_the_trees(forest):
@@ -104,7 +109,7 @@ def test_the_scan_sees_heights_the_understorey_and_the_clearcut(forest, returns)
     truth = true_values(forest)
     low_share = {True: [], False: []}
     for stand in forest.stands.itertuples():
-        heights = within(returns, stand.outline).height
+        heights = inner_returns(returns, stand.outline).height
         if stand.forest_type == "clearcut":
             assert (heights > 1.5).mean() < 0.001
             continue

@@ -1,3 +1,5 @@
+"""The simulation study of the diameter indices."""
+
 import pandas as pd
 import pytest
 

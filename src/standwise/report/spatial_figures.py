@@ -10,7 +10,18 @@ from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, new_figure,
 
 @styled()
 def variogram_figure(variogram: pd.DataFrame) -> Figure:
-    """The table of ``SpatialRegressor.variogram``; a bin's marker grows with its pairs of plots."""
+    """Draw the empirical and the fitted variogram of a spatial model's residuals.
+
+    Parameters
+    ----------
+    variogram
+        The table that ``SpatialRegressor.variogram`` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure in which each distance bin's marker grows with its number of pairs of plots.
+    """
     figure = new_figure(6, 3.6)
     axes = figure.subplots()
     sizes = 10 + 110 * variogram["pairs"] / variogram["pairs"].max()
@@ -24,7 +35,10 @@ def variogram_figure(variogram: pd.DataFrame) -> Figure:
 
 @styled()
 def study_figure(table: pd.DataFrame) -> Figure:
-    """A row of panels for each kind of data and sample: the errors, and the intervals' coverage."""
+    """Draw the spatial study's results, with a row of panels for each kind of data and sample.
+
+    The panels show the errors of points, the errors of the total, and the intervals' coverage.
+    """
     trials = table.groupby(["data", "sample"], sort=False)
     figure = new_figure(9.5, 2.5 * len(trials))
     rows = figure.subfigures(len(trials), squeeze=False)[:, 0]
@@ -34,11 +48,19 @@ def study_figure(table: pd.DataFrame) -> Figure:
         )
         *error_axes, coverage_axes = row.subplots(1, 3, sharey=True)
         targets = results.groupby("target", sort=False)
-        for axes, colour, (target, part) in zip(error_axes, (BLUE, ORANGE), targets, strict=True):
+        for axes, colour, (target, target_results) in zip(
+            error_axes, (BLUE, ORANGE), targets, strict=True
+        ):
             name = "proportion" if (data, target) == ("binary", "total") else target
-            _draw_errors(axes, part, f"RMSPE of {'a' if target == 'point' else 'the'} {name}")
+            article = "a" if target == "point" else "the"
+            _draw_errors(axes, target_results, f"RMSPE of {article} {name}")
             coverage_axes.scatter(
-                part["pic90"], part["method"], 22, colour, label=name, clip_on=False
+                target_results["pic90"],
+                target_results["method"],
+                22,
+                colour,
+                label=name,
+                clip_on=False,
             )
         coverage_axes.axvline(0.9, color=MUTED, linewidth=0.8, linestyle="--", zorder=0)
         coverage_axes.set(title="Coverage of 90% intervals", xlim=(None, 1))
@@ -48,14 +70,14 @@ def study_figure(table: pd.DataFrame) -> Figure:
 
 
 def _draw_errors(axes: Axes, results: pd.DataFrame, title: str) -> None:
-    """The lowest error is green."""
+    """Draw a bar for each method's RMSPE, with the lowest in green."""
     errors = results["rmspe"]
     bars = axes.barh(results["method"], errors, color=np.where(errors == errors.min(), GREEN, GREY))
-    axes.bar_label(bars, fmt=_rounded, padding=3, color=MUTED)
+    axes.bar_label(bars, fmt=_format_error, padding=3, color=MUTED)
     axes.set(title=title, xticks=[])
     axes.margins(x=0.25)
     axes.spines["bottom"].set_visible(False)
 
 
-def _rounded(error: float) -> str:
+def _format_error(error: float) -> str:
     return f"{error:,.0f}" if error >= 1000 else f"{error:.4g}"

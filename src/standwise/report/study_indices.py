@@ -1,4 +1,4 @@
-"""The two figures of the index study."""
+"""The figures of the simulation study of the diameter index H."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,14 @@ from standwise.simulate.indices import Example
 
 @styled()
 def curves_figure(curves: pd.DataFrame) -> Figure:
-    """H against bin width, a line for each kind of error."""
+    """Draw H against bin width, with a line for each kind of error."""
     figure = new_figure(7, 4)
     axes = figure.subplots()
     axes.axhline(0, color=GREY, linewidth=0.8)
     for (sd, bias), curve in curves.groupby(["sd_cm", "bias_cm"]):
-        width, h, spread = curve["bin_cm"], curve["H"], curve["H_sd"]
+        width, h, h_sd = curve["bin_cm"], curve["H"], curve["H_sd"]
         (line,) = axes.plot(width, h, marker="o", markersize=3, label=f"bias {bias:g}, sd {sd:g}")
-        axes.fill_between(width, h - spread, h + spread, color=line.get_color(), alpha=0.15, lw=0)
+        axes.fill_between(width, h - h_sd, h + h_sd, color=line.get_color(), alpha=0.15, lw=0)
     axes.set(xlabel="Bin width (cm)", ylabel="H", xlim=(0, None), ylim=(None, 1))
     axes.set_title("H against bin width; bands are one standard deviation among repetitions")
     axes.grid(axis="y")
@@ -28,7 +28,7 @@ def curves_figure(curves: pd.DataFrame) -> Figure:
 
 @styled()
 def examples_figure(examples: Sequence[Example]) -> Figure:
-    """Observed and predicted densities on a typical plot, at each level of H."""
+    """Draw the observed and predicted densities of a typical plot at each level of error."""
     figure = new_figure(7.5, 4.6)
     panels = figure.subplots(2, 3, sharex=True, sharey=True)
     for axes, example in zip(panels.flat, examples, strict=True):

@@ -1,4 +1,4 @@
-"""A field crew's sheets from a simulated forest, with the errors that a good crew makes."""
+"""Simulate a field survey of circular plots, with the measurement errors of a good crew."""
 
 import numpy as np
 import pandas as pd
@@ -9,53 +9,66 @@ from scipy.spatial import KDTree
 from standwise.simulate.forest import MIN_TALLIED_DBH_CM, Forest
 
 _HEIGHT_SHARE = 0.3
+"""The share of live trees whose height is measured."""
+# The standard deviations of the measurement errors. That of heights is relative.
 _DBH_ERROR_CM = 0.3
 _HEIGHT_ERROR = 0.04
 _STEM_ERROR_M = 0.4
 
 
 def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The plot sheet and the tree sheet of a random sample of circular plots."""
+    """Return the plot sheet and the tree sheet of a random sample of circular plots.
+
+    Trees are tallied about each plot's true centre, while the plot sheet records the centre with a
+    position error.
+    """
     scenario = forest.scenario
     random = scenario.random("survey")
     centres = _place_plots(random, forest)
-    ids = np.array([f"P{n:0{len(str(len(centres)))}}" for n in range(1, len(centres) + 1)])
+    digits = len(str(len(centres)))
+    ids = np.array([f"P{number:0{digits}}" for number in range(1, len(centres) + 1)])
     x, y = random.normal(centres, scenario.position_error_m).round(2).T
     plots = pd.DataFrame({"plot_id": ids, "x": x, "y": y, "radius_m": scenario.plot_radius_m})
     trees = forest.trees
     if scenario.visit_before_felling and len(forest.felled):
         trees = pd.concat([trees, forest.felled]).sort_index()
     stems = KDTree(trees[["x", "y"]].to_numpy(), balanced_tree=False)
-    found = stems.query_ball_point(centres, scenario.plot_radius_m, return_sorted=True)
-    plot = np.repeat(np.arange(len(ids)), [len(rows) for rows in found])
-    trees = trees.iloc[np.concatenate(found).astype(int)]
-    sheet = _measure(random, trees.assign(plot_id=ids[plot]))
+    rows_by_plot = stems.query_ball_point(centres, scenario.plot_radius_m, return_sorted=True)
+    plot_of_tree = np.repeat(np.arange(len(ids)), [len(rows) for rows in rows_by_plot])
+    trees = trees.iloc[np.concatenate(rows_by_plot).astype(int)]
+    sheet = _measure_trees(random, trees.assign(plot_id=ids[plot_of_tree]))
     if scenario.mapped_stems:
-        offsets = trees[["x", "y"]].to_numpy() - centres[plot]
+        offsets = trees[["x", "y"]].to_numpy() - centres[plot_of_tree]
         sheet = sheet.assign(**_map_stems(scenario.random("stem map"), offsets))
-    unvisited = scenario.random("visits").permutation(ids)[
-        : round(scenario.unvisited_share * len(ids))
-    ]
+    unvisited_count = round(scenario.unvisited_share * len(ids))
+    unvisited = scenario.random("visits").permutation(ids)[:unvisited_count]
     tallied = (sheet["dbh_cm"] >= MIN_TALLIED_DBH_CM) & ~sheet["plot_id"].isin(unvisited)
     return plots, sheet[tallied].reset_index(drop=True)
 
 
 def _place_plots(random: np.random.Generator, forest: Forest) -> NDArray[np.float64]:
-    """Random points in the stands, from north to south. Plots overlap only when they must."""
+    """Return random plot centres in the stands, as rows of x and y from north to south.
+
+    Plots overlap only if too few of the candidate points lie far enough apart.
+    """
     scenario = forest.scenario
+    # Draw many more candidates than plots, as some fall outside the stands or near another plot.
     points = random.random((20 * scenario.plots + 200, 2)) * [forest.width_m, forest.height_m]
     points = points[shapely.contains_xy(shapely.union_all(forest.stands["outline"]), *points.T)]
-    index = KDTree(points)
+    point_index = KDTree(points)
     taken, blocked = np.zeros((2, len(points)), dtype=bool)
     for position in range(len(points)):
         if not blocked[position]:
             taken[position] = True
-            blocked[index.query_ball_point(points[position], 2 * scenario.plot_radius_m)] = True
+            blocked[point_index.query_ball_point(points[position], 2 * scenario.plot_radius_m)] = (
+                True
+            )
     chosen = points[np.argsort(~taken, kind="stable")[: scenario.plots]]
     return chosen[np.argsort(-chosen[:, 1])]
 
 
-def _measure(random: np.random.Generator, trees: pd.DataFrame) -> pd.DataFrame:
+def _measure_trees(random: np.random.Generator, trees: pd.DataFrame) -> pd.DataFrame:
+    """Return the tree sheet, with errors in the diameters and in a sample of the heights."""
     dbh = random.normal(trees["dbh_cm"], _DBH_ERROR_CM).round(1)
     height = trees["height_m"] * random.normal(1, _HEIGHT_ERROR, len(trees))
     is_height_tree = trees["live"] & (random.random(len(trees)) < _HEIGHT_SHARE)
@@ -72,6 +85,7 @@ def _measure(random: np.random.Generator, trees: pd.DataFrame) -> pd.DataFrame:
 
 
 def _map_stems(random: np.random.Generator, offsets: NDArray) -> dict[str, NDArray]:
+    """Return each stem's measured azimuth and distance, given its true offset from the centre."""
     east, north = random.normal(offsets, _STEM_ERROR_M).T
     return {
         "azimuth_deg": np.degrees(np.arctan2(east, north)).round() % 360,

@@ -1,7 +1,11 @@
-"""A simulated forest of individual trees, in which every stand's true values are known.
+"""Simulate a forest of individual trees, in which every stand's true values are known.
 
-Heights and crowns, which lidar sees, are drawn first. Diameters then get errors that it cannot
-see: one for each tree, one for each stand, and one that varies smoothly over the ground.
+Heights and crowns, which lidar can see, are drawn first. The diameters are then multiplied by
+random effects that lidar cannot see: one for each tree, one for each stand, and one that varies
+smoothly over the ground. The coefficients are invented, to resemble a Central European upland
+forest.
+
+The order of the random draws fixes the forest that a seed gives, so do not reorder them.
 """
 
 from dataclasses import dataclass
@@ -15,11 +19,12 @@ from numpy.typing import NDArray
 from standwise.simulate.disturbance import (
     Structure,
     build_structures,
+    cleared_for_structures,
     fell_to_seed_trees,
-    in_the_way,
 )
 from standwise.simulate.landscape import (
     MARGIN_M,
+    MEAN_ELEVATION_M,
     Surface,
     draw_stands,
     random_surface,
@@ -36,20 +41,34 @@ from standwise.simulate.species import (
 from standwise.simulate.timber import true_amounts, true_top_height
 
 MIN_TALLIED_DBH_CM = 7.5
-"""Thinner trees stand in the forest and in the scan, but count in no plot and no truth."""
-_FEWEST_STANDS_FOR_CLEARCUT = 4
+"""Thinner trees stand in the forest and appear in the scan, but the plots and the true values leave
+them out."""
+_MIN_STANDS_FOR_CLEARCUT = 4
+_STANDS_PER_CLEARCUT = 40
+_YOUNGEST_AGE, _AGE_SPAN = 18, 112
+_MIN_HEIGHT_FOR_UNDERSTOREY_M = 20
+_MAX_STEMS_PER_HA = 2600
+_BREAST_HEIGHT_M = 1.3
+_DEAD_SHARE = 0.025
+_TREE_EFFECT_SD = 0.16
+"""The standard deviation of each tree's own unseen effect on the log of its basal area."""
 _OWNERS = np.array(["State", "Commune", "Private"])
 
 
 @dataclass(frozen=True)
 class Forest:
-    """Coordinates are metres from the south-west corner of a scan ``width_m`` by ``height_m``.
+    """A simulated forest: its terrain, stands and trees.
 
-    ``stands`` is indexed by ``stand_id`` and has ``forest_type``, ``age``, ``owner``,
-    ``top_height_m``, ``stocking``, ``understorey`` and ``outline``. ``trees`` has ``stand`` (a
-    position among the stands, or -1 on the neighbours' land), ``x``, ``y``, ``species``, ``layer``,
-    ``live``, ``dbh_cm``, ``height_m``, ``crown_radius_m``, ``crown_length_m`` and ``volume_m3``.
-    They are the trees at the time of the flight; ``felled`` has those that were cut just before.
+    Coordinates are metres from the south-west corner of the scanned rectangle, which measures
+    ``width_m`` from west to east and ``height_m`` from south to north.
+
+    ``stands`` is indexed by ``stand_id``, and has the columns ``forest_type``, ``age``, ``owner``,
+    ``top_height_m``, ``stocking``, ``understorey`` and ``outline``.
+
+    ``trees`` holds the trees that stand at the time of the flight, and ``felled`` those that were
+    cut just before it. Both have the columns ``stand`` (a position among the stands, or -1 on the
+    neighbours' land), ``x``, ``y``, ``species``, ``layer``, ``live``, ``dbh_cm``, ``height_m``,
+    ``crown_radius_m``, ``crown_length_m`` and ``volume_m3``.
     """
 
     scenario: Scenario
@@ -74,27 +93,43 @@ def grow_forest(scenario: Scenario) -> Forest:
     cohorts = [
         {"stand": np.full(len(cohort["x"]), position), **cohort}
         for position, stand in enumerate(land.itertuples())
-        for cohort in _cohorts(random, stand)
+        for cohort in _stand_cohorts(random, stand)
     ]
-    trees = pd.DataFrame({key: np.concatenate([c[key] for c in cohorts]) for key in cohorts[0]})
+    trees = pd.DataFrame(
+        {column: np.concatenate([cohort[column] for cohort in cohorts]) for column in cohorts[0]}
+    )
     trees = _shape_trees(random, _open_gaps(random, trees, side), side)
-    trees["dbh_cm"] *= _unseen_factor(scenario, trees, side)
-    form = SPECIES["form"].to_numpy()[trees["species"].cat.codes]
-    trees["volume_m3"] = form * np.pi * (trees["dbh_cm"] / 200) ** 2 * trees["height_m"]
+    trees["dbh_cm"] *= _unseen_diameter_factor(scenario, trees, side)
+    form_factor = SPECIES["form"].to_numpy()[trees["species"].cat.codes]
+    trees["volume_m3"] = form_factor * np.pi * (trees["dbh_cm"] / 200) ** 2 * trees["height_m"]
+    # The neighbours' land was grown as one more stand, the last.
     trees["stand"] = trees["stand"].replace(len(outlines), -1)
     stands = land.iloc[:-1]
     structures = build_structures(scenario, stands)
-    trees = trees[~in_the_way(structures, trees)]
+    trees = trees[~cleared_for_structures(structures, trees)]
     cut = fell_to_seed_trees(scenario, stands, trees)
-    return Forest(scenario, width, height, terrain, stands, trees[~cut], trees[cut], structures)
+    return Forest(
+        scenario=scenario,
+        width_m=width,
+        height_m=height,
+        terrain=terrain,
+        stands=stands,
+        trees=trees[~cut],
+        felled=trees[cut],
+        structures=structures,
+    )
 
 
 def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
-    """Area and attributes of each stand, or of the areas that ``areas`` puts the stands in."""
+    """Return the true area and attributes of each stand.
+
+    With ``areas``, which gives each stand a label such as its owner, there is a row for each label
+    instead. Amounts are per hectare.
+    """
     trees = forest.trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
     timber = true_amounts(trees)
     basal_area = np.pi * (trees["dbh_cm"] / 200) ** 2
-    amounts = {
+    tree_values = {
         "stems": np.ones(len(trees)),
         "basal_area": basal_area,
         "height": basal_area * trees["height_m"],
@@ -102,11 +137,19 @@ def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
         **timber,
     }
     sums = pd.DataFrame(
-        {key: np.bincount(trees["stand"], a, len(forest.stands)) for key, a in amounts.items()},
+        {
+            name: np.bincount(trees["stand"], values, len(forest.stands))
+            for name, values in tree_values.items()
+        },
         index=forest.stands.index,
     ).assign(area_ha=shapely.area(forest.stands["outline"]) / 1e4)
-    top = true_top_height(trees, forest.stands["outline"], np.pi * forest.scenario.plot_radius_m**2)
-    sums = sums.assign(top=sums["area_ha"] * top, topped_ha=sums["area_ha"] * (top > 0))
+    top_height = true_top_height(
+        trees, forest.stands["outline"], np.pi * forest.scenario.plot_radius_m**2
+    )
+    # Top height is averaged by area, over the stands that have one.
+    sums = sums.assign(
+        top=sums["area_ha"] * top_height, area_with_top_height=sums["area_ha"] * (top_height > 0)
+    )
     if areas is not None:
         sums = sums.groupby(areas).sum()
     return pd.DataFrame(
@@ -116,7 +159,7 @@ def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
             "basal_area": sums["basal_area"] / sums["area_ha"],
             "qmd": 200 * np.sqrt(sums["basal_area"] / sums["stems"] / np.pi),
             "lorey_height": sums["height"] / sums["basal_area"],
-            "top_height": sums["top"] / sums["topped_ha"],
+            "top_height": sums["top"] / sums["area_with_top_height"],
             **{name: sums[name] / sums["area_ha"] for name in ("volume", *timber)},
         }
     )
@@ -125,24 +168,28 @@ def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
 def _describe_stands(
     random: np.random.Generator, outlines: NDArray[np.object_], terrain: Surface, scenario: Scenario
 ) -> pd.DataFrame:
-    """Type, age and growth of each stand. The last outline is the neighbours' land."""
+    """Draw each stand's type, age, owner and growth. The last outline is the neighbours' land."""
     count = len(outlines)
     frequency = [kind.frequency for kind in FOREST_TYPES.values()]
-    kind = random.choice(np.array(list(FOREST_TYPES), dtype=object), count, p=frequency)
-    # One age from each equal slice of the rotation, so that even a few stands span it.
-    age = np.round(18 + 112 * (random.permutation(count) + random.random(count)) / count)
-    age = np.where(kind == UNEVEN_AGED, np.maximum(age, 100), age)
-    if count > _FEWEST_STANDS_FOR_CLEARCUT:
-        felled = random.choice(count - 1, max(1, count // 40), replace=False)
-        kind[felled], age[felled] = CLEARCUT, 1
+    forest_type = random.choice(np.array(list(FOREST_TYPES), dtype=object), count, p=frequency)
+    # One age is drawn from each equal slice of the rotation, so that even a few stands span it.
+    age_slice = random.permutation(count) + random.random(count)
+    age = np.round(_YOUNGEST_AGE + _AGE_SPAN * age_slice / count)
+    age = np.where(forest_type == UNEVEN_AGED, np.maximum(age, 100), age)
+    if count > _MIN_STANDS_FOR_CLEARCUT:
+        felled = random.choice(count - 1, max(1, count // _STANDS_PER_CLEARCUT), replace=False)
+        forest_type[felled], age[felled] = CLEARCUT, 1
+    # Site quality is 1 at the mean elevation, and falls uphill.
     x, y = shapely.get_coordinates(shapely.centroid(outlines)).T
-    site = (1 - (terrain.at(x, y) - 750) / 600) * random.lognormal(0, 0.09, count)
+    site = (1 - (terrain.at(x, y) - MEAN_ELEVATION_M) / 600) * random.lognormal(0, 0.09, count)
     top_height = 38 * site * (1 - np.exp(-0.021 * age)) ** 1.35  # a Chapman-Richards curve
-    can_shelter = (top_height > 20) & (kind != UNEVEN_AGED)
+    can_shelter = (top_height > _MIN_HEIGHT_FOR_UNDERSTOREY_M) & (forest_type != UNEVEN_AGED)
+    # The owners hold three sectors about the forest's centre. The bearing is in whole turns.
     bearing = np.arctan2(y - y.mean(), x - x.mean()) / (2 * np.pi) + random.random()
+    digits = len(str(count))
     return pd.DataFrame(
         {
-            "forest_type": kind,
+            "forest_type": forest_type,
             "age": age.astype(int),
             "owner": _OWNERS[np.digitize(bearing % 1, [0.45, 0.78])],
             "top_height_m": top_height,
@@ -150,62 +197,77 @@ def _describe_stands(
             "understorey": can_shelter & (random.random(count) < scenario.understorey_share),
             "outline": outlines,
         },
-        index=pd.Index(
-            [f"S{number:0{len(str(count))}}" for number in range(1, count + 1)], name="stand_id"
-        ),
+        index=pd.Index([f"S{number:0{digits}}" for number in range(1, count + 1)], name="stand_id"),
     )
 
 
-def _cohorts(random: np.random.Generator, stand: Any) -> list[dict[str, NDArray]]:
-    """The stand's trees, as one cohort for each age class."""
+def _stand_cohorts(random: np.random.Generator, stand: Any) -> list[dict[str, NDArray]]:
+    """Draw a stand's trees, as one cohort for each age class and one for any understorey."""
     if stand.forest_type == CLEARCUT:
         return []
-    kind, top = FOREST_TYPES[stand.forest_type], stand.top_height_m
+    forest_type, top_height = FOREST_TYPES[stand.forest_type], stand.top_height_m
+    # Each age class has a top height, and a share of the stand's density.
     if stand.forest_type == UNEVEN_AGED:
-        classes = [(top, 0.5), (0.68 * top, 0.25), (0.4 * top, 0.15)]
+        age_classes = [(top_height, 0.5), (0.68 * top_height, 0.25), (0.4 * top_height, 0.15)]
     else:
-        classes = [(top, 0.85 if stand.understorey else 1.0)]
+        age_classes = [(top_height, 0.85 if stand.understorey else 1.0)]
     cohorts = [
-        _cohort(
-            random, stand.outline, height, share * stand.stocking * kind.density_index, kind.mix
+        _draw_cohort(
+            random,
+            stand.outline,
+            height,
+            share * stand.stocking * forest_type.density_index,
+            forest_type.mix,
         )
-        for height, share in classes
+        for height, share in age_classes
     ]
     if stand.understorey:
-        height = top * random.uniform(0.25, 0.4)
-        index = random.uniform(90, 190)
-        cohorts.append(_cohort(random, stand.outline, height, index, UNDERSTOREY_MIX, below=True))
+        height = top_height * random.uniform(0.25, 0.4)
+        density_index = random.uniform(90, 190)
+        cohorts.append(
+            _draw_cohort(
+                random, stand.outline, height, density_index, UNDERSTOREY_MIX, is_understorey=True
+            )
+        )
     return cohorts
 
 
-def _cohort(
+def _draw_cohort(
     random: np.random.Generator,
     outline: shapely.Geometry,
     top_height_m: float,
     density_index: float,
     mix: dict[str, float],
-    below: bool = False,
+    is_understorey: bool = False,
 ) -> dict[str, NDArray]:
-    """Trees of one age: Weibull diameters, as many as Reineke's rule allows, on Näslund's curve."""
+    """Draw the trees of one age, and return their columns by name.
+
+    The number of stems follows Reineke's rule, the diameters a Weibull distribution, and the
+    heights Näslund's curve. ``mix`` holds the expected share of each species.
+    """
     mean_dbh = 0.62 * top_height_m**1.17 * random.lognormal(0, 0.06)
-    per_ha = min(density_index * (mean_dbh / 25) ** -1.605, 2600)
-    x, y = _scatter(random, outline, per_ha)
-    size = 0.25 + 0.81 * random.weibull(random.uniform(2.6, 4.2), len(x))
-    shares = random.dirichlet(12 * np.array(list(mix.values())))
+    per_ha = min(density_index * (mean_dbh / 25) ** -1.605, _MAX_STEMS_PER_HA)
+    x, y = _scatter_stems(random, outline, per_ha)
+    relative_dbh = 0.25 + 0.81 * random.weibull(random.uniform(2.6, 4.2), len(x))
+    species_shares = random.dirichlet(12 * np.array(list(mix.values())))
+    relative_height = (relative_dbh / (0.3 + 0.785 * relative_dbh)) ** 2
     return {
         "x": x,
         "y": y,
-        "species": random.choice(SPECIES.index.get_indexer(list(mix)), len(x), p=shares),
-        "layer": np.full(len(x), int(below)),
-        "dbh_cm": mean_dbh * size,
-        "height_m": 1.3 + (top_height_m - 1.3) * (size / (0.3 + 0.785 * size)) ** 2,
+        "species": random.choice(SPECIES.index.get_indexer(list(mix)), len(x), p=species_shares),
+        "layer": np.full(len(x), int(is_understorey)),
+        "dbh_cm": mean_dbh * relative_dbh,
+        "height_m": _BREAST_HEIGHT_M + (top_height_m - _BREAST_HEIGHT_M) * relative_height,
     }
 
 
-def _scatter(
+def _scatter_stems(
     random: np.random.Generator, outline: shapely.Geometry, per_ha: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """A shaken lattice: more even than chance, as competition leaves trees."""
+    """Return the x and y of stems on a randomly jittered grid within the outline.
+
+    Such stems are spaced more evenly than at random, as competition leaves real trees.
+    """
     spacing = 100 / np.sqrt(per_ha)
     west, south, east, north = outline.bounds
     lattice = np.mgrid[
@@ -217,26 +279,28 @@ def _scatter(
 
 
 def _open_gaps(random: np.random.Generator, trees: pd.DataFrame, side_m: float) -> pd.DataFrame:
-    """Thin the canopy in patches. The understorey grows thickest where that lets in light."""
+    """Remove trees in patches, so that the understorey is densest where the overstorey is open."""
     shade = random_surface(random, side_m, 18, smoothness=1.5).at(trees["x"], trees["y"])
     shade = np.where(trees["layer"] == 1, -shade, shade)
-    stays = random.random(len(trees)) < 1 / (1 + np.exp(-3.2 - 1.6 * shade))
-    return trees[stays].reset_index(drop=True)
+    survival_chance = 1 / (1 + np.exp(-3.2 - 1.6 * shade))
+    survives = random.random(len(trees)) < survival_chance
+    return trees[survives].reset_index(drop=True)
 
 
 def _shape_trees(random: np.random.Generator, trees: pd.DataFrame, side_m: float) -> pd.DataFrame:
-    """Give each tree its species' build, the vigour of its spot, a crown and its luck."""
+    """Scale each tree by its species and the local soil, give it a crown, and let a few die."""
     count = len(trees)
     traits = {name: column.to_numpy()[trees["species"]] for name, column in SPECIES.items()}
     soil = random_surface(random, side_m, 50, smoothness=1.5).at(trees["x"], trees["y"])
     vigour = np.exp(0.07 * soil) * traits["stature"]
-    height = 1.3 + (trees["height_m"] - 1.3) * vigour * random.lognormal(0, 0.05, count)
+    above_breast_height = trees["height_m"] - _BREAST_HEIGHT_M
+    height = _BREAST_HEIGHT_M + above_breast_height * vigour * random.lognormal(0, 0.05, count)
     dbh = trees["dbh_cm"] * vigour * traits["girth"]
     crown_ratio = traits["crown_ratio"] * random.lognormal(0, 0.15, count) + 0.2 * trees["layer"]
     return trees.assign(
         species=pd.Categorical.from_codes(trees["species"], SPECIES.index),
         layer=pd.Categorical.from_codes(trees["layer"], ["overstorey", "understorey"]),
-        live=random.random(count) > 0.025,
+        live=random.random(count) > _DEAD_SHARE,
         dbh_cm=dbh,
         height_m=height,
         crown_radius_m=(0.8 + traits["crown_spread"] * dbh) * random.lognormal(0, 0.12, count),
@@ -244,11 +308,17 @@ def _shape_trees(random: np.random.Generator, trees: pd.DataFrame, side_m: float
     )
 
 
-def _unseen_factor(scenario: Scenario, trees: pd.DataFrame, side_m: float) -> NDArray[np.float64]:
-    """What multiplies each diameter and leaves no trace in heights or crowns."""
+def _unseen_diameter_factor(
+    scenario: Scenario, trees: pd.DataFrame, side_m: float
+) -> NDArray[np.float64]:
+    """Return a random factor for each diameter, which leaves no trace in heights or crowns."""
     random = scenario.random("unseen")
-    of_tree = random.normal(0, 0.16, len(trees))
-    of_stand = random.standard_normal(scenario.stands + 1)[trees["stand"]]
-    of_place = random_surface(random, side_m, scenario.spatial_range_m).at(trees["x"], trees["y"])
+    tree_effect = random.normal(0, _TREE_EFFECT_SD, len(trees))
+    stand_effect = random.standard_normal(scenario.stands + 1)[trees["stand"]]
+    spatial_effect = random_surface(random, side_m, scenario.spatial_range_m).at(
+        trees["x"], trees["y"]
+    )
     # The effects are on basal area, which goes as the square of the diameter.
-    return np.exp((of_tree + scenario.stand_sd * of_stand + scenario.spatial_sd * of_place) / 2)
+    return np.exp(
+        (tree_effect + scenario.stand_sd * stand_effect + scenario.spatial_sd * spatial_effect) / 2
+    )

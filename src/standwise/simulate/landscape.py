@@ -1,4 +1,7 @@
-"""Random surfaces and stand boundaries, in metres from the south-west corner of the scan."""
+"""Random surfaces, terrain and stand boundaries for a simulated forest.
+
+Coordinates are metres from the south-west corner of the scan.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +12,9 @@ from scipy import fft, ndimage
 
 MARGIN_M = 35.0
 """The scan reaches this far beyond the stands, which keeps every plot inside it."""
+MEAN_ELEVATION_M = 750
 _STEP_M = 5.0
+"""The spacing of a surface's lattice."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Surface:
     values: NDArray[np.float64]
 
     def at(self, x: NDArray, y: NDArray) -> NDArray[np.float64]:
+        """Return the surface's value at each point."""
         nodes = [x / _STEP_M, y / _STEP_M]
         return ndimage.map_coordinates(self.values, nodes, order=1, mode="nearest")
 
@@ -26,49 +32,52 @@ class Surface:
 def random_surface(
     random: np.random.Generator, side_m: float, range_m: float, smoothness: float = 0.5
 ) -> Surface:
-    """A Gaussian field of unit variance and Matérn covariance; smoothness 0.5 is exponential.
+    """Simulate a Gaussian random field with unit variance and a Matérn covariance.
 
-    White noise is filtered by the root of the spectral density, (1 + (k range)²)^-(smoothness + 1),
-    on a lattice padded so that opposite edges are unrelated.
+    A smoothness of 0.5 gives the exponential covariance. White noise is filtered by the square root
+    of the spectral density, (1 + (k range)²)^-(smoothness + 1) at wavenumber k. The lattice is
+    padded so that its opposite edges are unrelated.
     """
     nodes = int(side_m / _STEP_M) + 2
     padded = fft.next_fast_len(nodes + int(4 * range_m / _STEP_M), real=True)
-    wave = 2 * np.pi * range_m * fft.fftfreq(padded, _STEP_M)
-    spectrum = (1 + wave[:, None] ** 2 + wave**2) ** -(smoothness + 1)
+    scaled_wavenumber = 2 * np.pi * range_m * fft.fftfreq(padded, _STEP_M)
+    spectrum = (1 + scaled_wavenumber[:, None] ** 2 + scaled_wavenumber**2) ** -(smoothness + 1)
     gain = np.sqrt(spectrum[:, : padded // 2 + 1] / spectrum.mean())
     noise = random.standard_normal((padded, padded))
     return Surface(fft.irfft2(fft.rfft2(noise) * gain, noise.shape)[:nodes, :nodes])
 
 
 def shape_terrain(random: np.random.Generator, side_m: float) -> Surface:
-    """Hills with slopes of about 20%, and hummocks on them."""
+    """Simulate the ground's elevation: hills with slopes of about 20%, and hummocks on them."""
     hills = random_surface(random, side_m, 150, smoothness=2.5)
     hummocks = random_surface(random, side_m, 8, smoothness=1.5)
-    return Surface(750 + 35 * hills.values + 0.4 * hummocks.values)
+    return Surface(MEAN_ELEVATION_M + 35 * hills.values + 0.4 * hummocks.values)
 
 
 def draw_stands(random: np.random.Generator, area_ha: float, count: int) -> NDArray[np.object_]:
-    """Irregular polygons that cover exactly this area, in reading order from the north-west.
+    """Return ``count`` irregular polygons that together cover exactly ``area_ha``.
 
-    They are the Voronoi cells of a square, with the whole plane then bent smoothly.
+    They are the Voronoi cells of a square, with the whole plane then bent smoothly. They come in
+    rows from north to south, and from west to east within a row.
     """
     square = shapely.box(0, 0, 1, 1)
     cells = _voronoi(random.random((count, 2)), square)
     # One step of Lloyd's relaxation removes slivers but leaves a spread of sizes.
     cells = _voronoi(shapely.get_coordinates(shapely.centroid(cells)), square)
-    width = count**-0.5
-    edges = shapely.segmentize(shapely.union_all(shapely.boundary(cells)), width / 16)
-    for wavelength in (1.5, 0.8, 2.5 * width, 1.2 * width, 0.5 * width):
+    stand_width = count**-0.5
+    edges = shapely.segmentize(shapely.union_all(shapely.boundary(cells)), stand_width / 16)
+    for wavelength in (1.5, 0.8, 2.5 * stand_width, 1.2 * stand_width, 0.5 * stand_width):
         edges = _bend(random, edges, wavelength)
     stands = shapely.get_parts(shapely.polygonize(shapely.get_parts(edges)))
     scale = np.sqrt(area_ha * 1e4 / shapely.area(stands).sum())
     corner = shapely.total_bounds(stands)[:2]
     x, y = shapely.get_coordinates(shapely.centroid(stands)).T
-    ordered = stands[np.lexsort((x, -np.floor(y / width)))]
+    ordered = stands[np.lexsort((x, -np.floor(y / stand_width)))]
     return shapely.transform(ordered, lambda points: (points - corner) * scale + MARGIN_M)
 
 
 def _voronoi(seeds: NDArray[np.float64], frame: shapely.Polygon) -> NDArray[np.object_]:
+    """Return the Voronoi cells of the seeds, clipped to the frame."""
     if len(seeds) == 1:
         return np.array([frame])
     cells = shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=frame)
@@ -79,7 +88,10 @@ def _voronoi(seeds: NDArray[np.float64], frame: shapely.Polygon) -> NDArray[np.o
 def _bend(
     random: np.random.Generator, edges: shapely.Geometry, wavelength: float
 ) -> shapely.Geometry:
-    """Shear the plane along three waves. A shear folds nothing, so edges never come to cross."""
+    """Bend the edges by shearing the plane along three sine waves.
+
+    A shear never folds the plane, so edges cannot come to cross.
+    """
 
     def shear(points: NDArray[np.float64]) -> NDArray[np.float64]:
         for angle in random.uniform(0, np.pi) + np.arange(3) * np.pi / 3:

@@ -1,8 +1,9 @@
-"""An airborne laser scan of a simulated forest.
+"""Simulate an airborne laser scan of a simulated forest.
 
 Pulses fall straight down. Each crown that a pulse enters may intercept part of its energy, at a
-depth that follows the Beer-Lambert law, and what is left reaches the ground. An echo is recorded
-when it is strong enough and far enough below the one before.
+depth that follows the Beer-Lambert law. What is left reaches the *floor*: the ground, a herb or a
+structure. Each interception is a *hit*. A hit is recorded as a return when its echo is strong
+enough, and far enough below the previous return.
 """
 
 import math
@@ -17,13 +18,17 @@ from numpy.typing import NDArray
 from standwise.simulate.forest import Forest
 from standwise.simulate.species import SPECIES
 
-UNCLASSIFIED, GROUND, LOW_NOISE, HIGH_NOISE = 1, 2, 7, 18
-_MOST_RETURNS = 4
+UNCLASSIFIED, GROUND, LOW_NOISE, HIGH_NOISE = 1, 2, 7, 18  # ASPRS classes
+_MAX_RETURNS = 4
 _DEAD_ZONE_M = 1.5
-_WEAKEST_ECHO = 0.14
+"""The sensor cannot record two returns that are closer together than this."""
+_MIN_ECHO_ENERGY = 0.14
+"""The weakest echo that is recorded, as a share of the pulse's energy."""
 _GROUND_REFLECTANCE = 0.5
 _HERB_SHARE = 0.45
+"""The share of the ground that low herbs hide."""
 _NOISE_SHARE = 5e-5
+_RANGE_ERROR_M = 0.03
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,11 @@ class Cloud:
 
 @dataclass(frozen=True)
 class _Pulses:
-    """One pulse somewhere in each cell of a lattice; ``x`` and ``y`` run row by row."""
+    """The pulses of one tile, each at a random place within one cell of a lattice.
+
+    ``corner``, ``spacing`` and ``shape`` describe the lattice, each as a pair for x and y. The
+    pulses' ``x`` and ``y`` run through it row by row.
+    """
 
     corner: NDArray[np.float64]
     spacing: NDArray[np.float64]
@@ -51,7 +60,7 @@ class _Pulses:
 
 
 def scan_forest(forest: Forest) -> Iterator[tuple[tuple[int, int], Cloud]]:
-    """Each tile's south-west corner and returns."""
+    """Yield the south-west corner and the returns of each tile."""
     step = forest.scenario.tile_m
     for south in range(0, math.ceil(forest.height_m), step):
         for west in range(0, math.ceil(forest.width_m), step):
@@ -59,51 +68,62 @@ def scan_forest(forest: Forest) -> Iterator[tuple[tuple[int, int], Cloud]]:
 
 
 def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
+    """Return the point cloud of the tile that has this south-west corner."""
     random = forest.scenario.random("scan", west, south)
-    pulses = _fire(random, forest, west, south)
-    crown_hits = _intercept(random, pulses, forest)
+    pulses = _fire_pulses(random, forest, west, south)
+    crown_pulse, crown_elevation, crown_share, crown_reflectance = _crown_hits(
+        random, pulses, forest
+    )
     ground = forest.terrain.at(pulses.x, pulses.y)
     count = len(ground)
     herb = np.where(random.random(count) < _HERB_SHARE, 0.05 + random.exponential(0.15, count), 0)
-    floor, floor_class = _build_on(herb, ground, pulses, forest)
-    floor_hits = (np.arange(count), floor, np.ones(count), np.full(count, _GROUND_REFLECTANCE))
-    pulse, level, share, reflectance = map(np.concatenate, zip(crown_hits, floor_hits, strict=True))
-    height = np.concatenate([level[:-count] - ground[pulse[:-count]], floor])
+    floor_height, floor_class = _floor_surface(herb, ground, pulses, forest)
+
+    # List the hits on crowns, and then each pulse's hit on the floor, which takes all that is left.
+    pulse = np.concatenate([crown_pulse, np.arange(count)])
+    height = np.concatenate([crown_elevation - ground[crown_pulse], floor_height])
+    share = np.concatenate([crown_share, np.ones(count)])
+    reflectance = np.concatenate([crown_reflectance, np.full(count, _GROUND_REFLECTANCE)])
     # On a slope, the uphill side of a low crown would lie under the ground.
     share[height < 0] = 0
-    echoes, energy = _detect(pulse, height, share)
+
+    # Keep the hits that the sensor records, and number them within each pulse.
+    echoes, energy = _detect_echoes(pulse, height, share)
     pulse, height = pulse[echoes], height[echoes]
-    is_floor = echoes >= len(share) - count
+    is_floor = echoes >= len(crown_pulse)
     classification = np.where(is_floor, floor_class[pulse], UNCLASSIFIED).astype(np.uint8)
-    returns = np.bincount(pulse, minlength=count)
-    number = np.arange(len(pulse)) - (np.cumsum(returns) - returns)[pulse] + 1
-    z = ground[pulse] + height + random.normal(0, 0.03, len(pulse))
+    returns_per_pulse = np.bincount(pulse, minlength=count)
+    pulse_starts = np.cumsum(returns_per_pulse) - returns_per_pulse
+    return_number = np.arange(len(pulse)) - pulse_starts[pulse] + 1
+
+    z = ground[pulse] + height + random.normal(0, _RANGE_ERROR_M, len(pulse))
     _add_noise(random, z, classification, height)
     intensity = 4000 * energy * reflectance[echoes] * random.uniform(0.8, 1.2, len(pulse))
     return Cloud(
-        pulses.x[pulse],
-        pulses.y[pulse],
-        z,
-        intensity.astype(np.uint16),
-        number.astype(np.uint8),
-        returns[pulse].astype(np.uint8),
-        classification,
+        x=pulses.x[pulse],
+        y=pulses.y[pulse],
+        z=z,
+        intensity=intensity.astype(np.uint16),
+        return_number=return_number.astype(np.uint8),
+        number_of_returns=returns_per_pulse[pulse].astype(np.uint8),
+        classification=classification,
     )
 
 
-def _build_on(
+def _floor_surface(
     herb: NDArray, ground: NDArray, pulses: _Pulses, forest: Forest
 ) -> tuple[NDArray, NDArray]:
-    """The height and class of what stops each pulse: the ground, herbs, or a roof or deck."""
+    """Return the height and class of what stops each pulse: ground, a herb, a roof or a deck."""
     height, classification = herb.copy(), np.where(herb == 0, GROUND, UNCLASSIFIED)
-    for outline, height_m, kind in forest.structures:
+    for outline, height_m, structure_class in forest.structures:
         top = forest.terrain.at(*shapely.get_coordinates(outline.centroid).T) + height_m
-        on = shapely.contains_xy(outline, pulses.x, pulses.y) & (top > ground)
-        height[on], classification[on] = top - ground[on], kind
+        on_top = shapely.contains_xy(outline, pulses.x, pulses.y) & (top > ground)
+        height[on_top], classification[on_top] = top - ground[on_top], structure_class
     return height, classification
 
 
-def _fire(random: np.random.Generator, forest: Forest, west: int, south: int) -> _Pulses:
+def _fire_pulses(random: np.random.Generator, forest: Forest, west: int, south: int) -> _Pulses:
+    """Spread pulses over a tile at the scenario's density."""
     corner = np.array([west, south], dtype=float)
     size = np.minimum(np.ceil([forest.width_m, forest.height_m]) - corner, forest.scenario.tile_m)
     shape = np.ceil(size * np.sqrt(forest.scenario.pulse_density)).astype(np.int64)
@@ -114,64 +134,89 @@ def _fire(random: np.random.Generator, forest: Forest, west: int, south: int) ->
     return _Pulses(corner, spacing, shape, x, y)
 
 
-def _intercept(random: np.random.Generator, pulses: _Pulses, forest: Forest) -> tuple[NDArray, ...]:
-    """The pulse, elevation, intercepted share and reflectance of every hit on a crown."""
+def _crown_hits(
+    random: np.random.Generator, pulses: _Pulses, forest: Forest
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Return the pulse, elevation, intercepted share and reflectance of every hit on a crown."""
     trees = forest.trees
-    tree, pulse, radial = _under_crowns(pulses, trees)
+    # These arrays have a value for each crossing: a pulse that passes through a tree's crown.
+    tree, pulse, relative_radius = _pulses_through_crowns(pulses, trees)
     species, live = trees["species"].cat.codes.to_numpy()[tree], trees["live"].to_numpy()[tree]
-    length = trees["crown_length_m"].to_numpy()[tree]
-    surface = 0.8 * length * radial ** SPECIES["crown_shape"].to_numpy()[species]
+    crown_length = trees["crown_length_m"].to_numpy()[tree]
+    entry_depth = 0.8 * crown_length * relative_radius ** SPECIES["crown_shape"].to_numpy()[species]
     foliage = SPECIES["foliage"].to_numpy()[species] * np.where(live, 1, 0.12)
-    # A pulse gets two chances in each crown, so that one tree can give several returns.
-    depth = (
-        surface + np.cumsum(random.standard_exponential((2, len(tree))) * [[1], [2]], 0) / foliage
-    )
-    chance, pair = np.nonzero(depth < length)
-    near, tree = np.unique(tree[pair], return_inverse=True)
-    stems = trees.iloc[near]
-    top = forest.terrain.at(stems["x"], stems["y"]) + stems["height_m"].to_numpy()
-    reflectance = SPECIES["reflectance"].to_numpy()[species[pair]] * np.where(live[pair], 1, 0.5)
-    share = random.uniform(0.2, 0.9, len(pair))
-    return pulse[pair], top[tree] - depth[chance, pair], share, reflectance
+
+    # A pulse gets two chances in each crown, so that one tree can give several returns. The second
+    # free path is twice as long on average. Depths are measured down from the tree's top.
+    free_paths = random.standard_exponential((2, len(tree))) * [[1], [2]]
+    depth = entry_depth + np.cumsum(free_paths, axis=0) / foliage
+    chance, crossing = np.nonzero(depth < crown_length)
+
+    hit_tree_rows, tree_of_hit = np.unique(tree[crossing], return_inverse=True)
+    hit_trees = trees.iloc[hit_tree_rows]
+    top = forest.terrain.at(hit_trees["x"], hit_trees["y"]) + hit_trees["height_m"].to_numpy()
+    live_reflectance = SPECIES["reflectance"].to_numpy()[species[crossing]]
+    reflectance = live_reflectance * np.where(live[crossing], 1, 0.5)
+    share = random.uniform(0.2, 0.9, len(crossing))
+    return pulse[crossing], top[tree_of_hit] - depth[chance, crossing], share, reflectance
 
 
-def _under_crowns(pulses: _Pulses, trees: pd.DataFrame) -> tuple[NDArray, NDArray, NDArray]:
-    """Every tree and pulse that meet, and how far out in the crown, from 0 to 1."""
+def _pulses_through_crowns(
+    pulses: _Pulses, trees: pd.DataFrame
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the tree, the pulse and the relative radius of every crossing of a crown by a pulse.
+
+    The relative radius runs from 0 at the stem to 1 at the edge of the crown.
+    """
     stem, radius = trees[["x", "y"]].to_numpy(), trees["crown_radius_m"].to_numpy()
-    first, last = (
-        np.clip((stem + reach - pulses.corner) // pulses.spacing + end, 0, pulses.shape).astype(int)
-        for reach, end in ((-radius[:, None], 0), (radius[:, None], 1))
-    )
-    columns, rows = (last - first).T
+
+    # Find the box of lattice cells about each crown, as ranges of columns and rows.
+    first_cell = (stem - radius[:, None] - pulses.corner) // pulses.spacing
+    last_cell = (stem + radius[:, None] - pulses.corner) // pulses.spacing
+    box_start = np.clip(first_cell, 0, pulses.shape).astype(int)
+    box_stop = np.clip(last_cell + 1, 0, pulses.shape).astype(int)
+    columns, rows = (box_stop - box_start).T
     cells = columns * rows
+
+    # List every pulse of every box.
     tree = np.repeat(np.arange(len(trees)), cells)
     row, column = np.divmod(np.arange(len(tree)) - (np.cumsum(cells) - cells)[tree], columns[tree])
-    pulse = (first[:, 1] * pulses.shape[0] + first[:, 0])[tree] + row * pulses.shape[0] + column
+    lattice_columns = pulses.shape[0]
+    corner_pulse = box_start[:, 1] * lattice_columns + box_start[:, 0]
+    pulse = corner_pulse[tree] + row * lattice_columns + column
+
+    # Keep those within the crown's circle.
     squared = (pulses.x[pulse] - stem[:, 0][tree]) ** 2 + (pulses.y[pulse] - stem[:, 1][tree]) ** 2
     squared /= radius[tree] ** 2
     inside = np.flatnonzero(squared < 1)
     return tree[inside], pulse[inside], np.sqrt(squared[inside])
 
 
-def _detect(pulse: NDArray, height: NDArray, share: NDArray) -> tuple[NDArray, NDArray]:
-    """The hits that the sensor records, in order of pulse and time, and the energy of each."""
+def _detect_echoes(pulse: NDArray, height: NDArray, share: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the positions of the hits that the sensor records, and the energy of each echo.
+
+    ``share`` is the part of the pulse's remaining energy that each hit intercepts. The result is in
+    order of pulse, and from the top down within a pulse.
+    """
     order = np.argsort(pulse * 1000.0 - height)
     pulse, height, share = pulse[order], height[order], share[order]
-    hit = np.flatnonzero(np.diff(pulse, prepend=-1))
-    left, previous, returns = np.ones(len(hit)), np.full(len(hit), np.inf), np.zeros(len(hit))
     energy = np.zeros(len(pulse))
     has_next = np.append(pulse[1:] == pulse[:-1], False)
+
+    # Follow all pulses down together, one hit at a time, and drop each pulse when it is spent.
+    hit = np.flatnonzero(np.diff(pulse, prepend=-1))  # each pulse's highest hit
+    energy_left, returns = np.ones(len(hit)), np.zeros(len(hit))
+    last_height = np.full(len(hit), np.inf)
     while len(hit):
-        echo = left * share[hit]
-        heard = (echo > _WEAKEST_ECHO) & (previous - height[hit] > _DEAD_ZONE_M)
-        energy[hit[heard]] = echo[heard]
-        left, previous, returns = (
-            left - echo,
-            np.where(heard, height[hit], previous),
-            returns + heard,
-        )
-        going = has_next[hit] & (left > _WEAKEST_ECHO) & (returns < _MOST_RETURNS)
-        hit, left, previous, returns = hit[going] + 1, left[going], previous[going], returns[going]
+        echo = energy_left * share[hit]
+        is_recorded = (echo > _MIN_ECHO_ENERGY) & (last_height - height[hit] > _DEAD_ZONE_M)
+        energy[hit[is_recorded]] = echo[is_recorded]
+        energy_left = energy_left - echo
+        last_height = np.where(is_recorded, height[hit], last_height)
+        returns = returns + is_recorded
+        continues = has_next[hit] & (energy_left > _MIN_ECHO_ENERGY) & (returns < _MAX_RETURNS)
+        hit, returns = hit[continues] + 1, returns[continues]
+        energy_left, last_height = energy_left[continues], last_height[continues]
     recorded = np.flatnonzero(energy)
     return order[recorded], energy[recorded]
 
@@ -179,8 +224,8 @@ def _detect(pulse: NDArray, height: NDArray, share: NDArray) -> tuple[NDArray, N
 def _add_noise(
     random: np.random.Generator, z: NDArray, classification: NDArray, height: NDArray
 ) -> None:
-    """Turn a few returns into birds and echoes from under the ground, flagged as a vendor would."""
-    stray = random.choice(len(z), math.ceil(_NOISE_SHARE * len(z)), replace=False)
-    high = random.random(len(stray)) < 0.5
-    z[stray] += np.where(high, 120, -12) * random.uniform(0.5, 1.5, len(stray)) - height[stray]
-    classification[stray] = np.where(high, HIGH_NOISE, LOW_NOISE)
+    """Move a few returns far above or below the ground, in place, and classify them as noise."""
+    noise = random.choice(len(z), math.ceil(_NOISE_SHARE * len(z)), replace=False)
+    is_high = random.random(len(noise)) < 0.5
+    z[noise] += np.where(is_high, 120, -12) * random.uniform(0.5, 1.5, len(noise)) - height[noise]
+    classification[noise] = np.where(is_high, HIGH_NOISE, LOW_NOISE)

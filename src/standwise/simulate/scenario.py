@@ -24,12 +24,15 @@ _LIMITS = {
     "unvisited_share": (0, 1),
     "structures": (0, 20_000),
 }
-_SMALLEST_MEAN_STAND_HA = 0.1
+_MIN_MEAN_STAND_HA = 0.1
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A forest, its scan and its field survey. Equal settings give equal data."""
+    """The settings of a simulated forest, its scan and its field survey.
+
+    Equal settings always give equal data.
+    """
 
     area_ha: float = 60.0
     """The area of all stands together."""
@@ -41,7 +44,7 @@ class Scenario:
     spatial_sd: float = 0.10
     """Relative standard deviation of basal area that varies smoothly, unseen by the lidar."""
     spatial_range_m: float = 150.0
-    """The distance over which its correlation falls to 1/e."""
+    """The distance over which the correlation of that smooth variation falls to 1/e."""
     stand_sd: float = 0.06
     """Relative standard deviation of basal area between stands, unseen by the lidar."""
     understorey_share: float = 0.4
@@ -51,13 +54,13 @@ class Scenario:
     """Standard deviation of each recorded plot coordinate."""
     tile_m: int = 400
     seed_tree_stands: int = 0
-    """So many of the tallest stands are cut to seed trees before the flight."""
+    """The number of stands, the tallest first, that are cut to seed trees before the flight."""
     visit_before_felling: bool = True
-    """Whether the crew measured those stands while they still stood."""
+    """Whether the crew measured the plots before that felling."""
     unvisited_share: float = 0.0
     """The share of plots that are in the plot sheet, but whose trees nobody measured."""
     structures: int = 0
-    """So many stands hold a building or a bridge, classed as such in the scan."""
+    """The number of stands that hold a building or a bridge, which the scan classifies as such."""
     mapped_stems: bool = False
     """Whether the tree sheet has each stem's azimuth and distance from the plot's true centre."""
 
@@ -69,12 +72,15 @@ class Scenario:
                     f"from {lowest} to {highest:,}" if highest < math.inf else f"{lowest} or more"
                 )
                 raise InputError(f"The simulation's {name} is {value}, but it must be {rule}.")
-        if self.area_ha / self.stands < _SMALLEST_MEAN_STAND_HA:
+        if self.area_ha / self.stands < _MIN_MEAN_STAND_HA:
             raise InputError(
                 f"{self.stands} stands do not fit in {self.area_ha:g} ha: they must average at "
-                f"least {_SMALLEST_MEAN_STAND_HA} ha. Ask for fewer stands or a larger area."
+                f"least {_MIN_MEAN_STAND_HA} ha. Ask for fewer stands or a larger area."
             )
 
     def random(self, step: str, *part: int) -> np.random.Generator:
-        """A stream of its own for each step, so that more plots or pulses leave the trees alone."""
+        """Return the random generator of one named step, or of one ``part`` of it, such as a tile.
+
+        Each step has a separate stream, so that asking for more plots or pulses changes no tree.
+        """
         return np.random.default_rng([self.seed, *step.encode(), *part])

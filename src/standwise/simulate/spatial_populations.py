@@ -1,6 +1,8 @@
-"""Populations that are known in full, and samples of them, after Ver Hoef and Temesgen (2013).
+"""Simulate fully known spatial populations, and draw samples from them.
 
-The form of the simulation is the paper's. Its parameters are not published with it, and are ours.
+A population is a square grid of units, each of which a sample may take as a plot. The form of the
+simulation is that of Ver Hoef and Temesgen (2013). The paper does not publish its parameters, so
+these are ours.
 """
 
 from dataclasses import dataclass
@@ -14,22 +16,24 @@ from scipy.spatial.distance import cdist
 from standwise.models.frame import Floats
 from standwise.models.spatial.covariance import Parameters
 
-DATA = ("gaussian", "count", "binary")
-SAMPLES = ("random", "unbalanced")
-SIDE = 20
+DATA_KINDS = ("gaussian", "count", "binary")
+SAMPLE_DESIGNS = ("random", "unbalanced")
+GRID_SIDE = 20
 
-_CARRIED_OVER = (0, 0.5, 0.5, 0.5, 0, 0.5, 0.5, 0.5)
-"""How much of the covariate before it each covariate contains."""
+_AUTOREGRESSION = (0, 0.5, 0.5, 0.5, 0, 0.5, 0.5, 0.5)
+"""Each covariate contains this multiple of the previous one, so the covariates are correlated."""
 _COEFFICIENTS = np.array([3, 3, 0, 1, 3, 1, 0, 3.0])
-_SHOWN = [0, 1, 2, 4, 6, 7]
-"""The models lack two covariates that matter, and are given two that do not."""
-_COVARIATE_ERRORS = [Parameters("spherical", j, 0.5, 0.25 * j) for j in range(1, 9)]
-_RESPONSE_ERROR = Parameters("spherical", 11.0, 1.1, 2.0)
+MODEL_COVARIATES = [0, 1, 2, 4, 6, 7]
+"""The covariates that the models get. They lack two that matter, and include two that do not."""
+_COVARIATE_ERRORS = [
+    Parameters("spherical", partial_sill=j, nugget=0.5, range=0.25 * j) for j in range(1, 9)
+]
+_RESPONSE_ERROR = Parameters("spherical", partial_sill=11.0, nugget=1.1, range=2.0)
 
 
 @dataclass(frozen=True)
 class Population:
-    """Every field has one row per unit."""
+    """The coordinates, predictors and response of a population, each with a row per unit."""
 
     xy: Floats
     predictors: Floats
@@ -37,25 +41,31 @@ class Population:
 
 
 def simulate_population(data: str, random: np.random.Generator) -> Population:
-    """A 20 by 20 grid on [-1, 1]² with a Gaussian, count or binary response."""
-    covariates, carried = [], np.zeros(SIDE**2)
-    for mean, (share, errors) in enumerate(zip(_CARRIED_OVER, _COVARIATE_ERRORS, strict=True), 1):
-        carried = share * carried + _field(errors, random)
-        covariates.append(mean + carried)
+    """Simulate a 20 by 20 grid on [-1, 1]², with a Gaussian, count or binary response."""
+    covariates, deviation = [], np.zeros(GRID_SIDE**2)
+    for mean, (autoregression, errors) in enumerate(
+        zip(_AUTOREGRESSION, _COVARIATE_ERRORS, strict=True), 1
+    ):
+        deviation = autoregression * deviation + _random_field(errors, random)
+        covariates.append(mean + deviation)
     table = np.column_stack(covariates)
-    response = table @ _COEFFICIENTS + _field(_RESPONSE_ERROR, random)
+    response = table @ _COEFFICIENTS + _random_field(_RESPONSE_ERROR, random)
     standardised = (response - response.mean()) / response.std()
     if data == "count":
         response = random.poisson(np.exp(1 + 0.7 * standardised))
     elif data == "binary":
-        response = random.random(SIDE**2) < special.expit(1.5 * standardised)
-    return Population(_grid(), table[:, _SHOWN], response.astype(np.float64))
+        response = random.random(GRID_SIDE**2) < special.expit(1.5 * standardised)
+    return Population(_grid(), table[:, MODEL_COVARIATES], response.astype(np.float64))
 
 
 def draw_sample(
     xy: Floats, plots: int, sample: str, random: np.random.Generator
 ) -> NDArray[np.bool_]:
-    """Which units are plots. Unbalanced draws go as exp(2 easting), with eastings from -1 to 1."""
+    """Return which units are sampled as plots, without replacement.
+
+    In an ``unbalanced`` sample, a unit's chance is proportional to exp(2 easting), where the
+    eastings are scaled to run from -1 to 1.
+    """
     chances = None
     if sample == "unbalanced":
         chances = special.softmax(4 * (xy[:, 0] - xy[:, 0].min()) / (np.ptp(xy[:, 0]) or 1))
@@ -65,15 +75,18 @@ def draw_sample(
 
 
 def _grid() -> Floats:
-    axis = np.linspace(-1, 1, SIDE)
-    return np.column_stack([np.tile(axis, SIDE), np.repeat(axis, SIDE)])
+    """Return the units' coordinates, with shape (units, 2)."""
+    axis = np.linspace(-1, 1, GRID_SIDE)
+    return np.column_stack([np.tile(axis, GRID_SIDE), np.repeat(axis, GRID_SIDE)])
 
 
-def _field(parameters: Parameters, random: np.random.Generator) -> Floats:
-    return _root(parameters) @ random.standard_normal(SIDE**2)
+def _random_field(parameters: Parameters, random: np.random.Generator) -> Floats:
+    """Draw a Gaussian random field with this covariance on the grid."""
+    return _cholesky_factor(parameters) @ random.standard_normal(GRID_SIDE**2)
 
 
 @cache
-def _root(parameters: Parameters) -> NDArray:
+def _cholesky_factor(parameters: Parameters) -> NDArray:
+    """Return the Cholesky factor of the covariance matrix of the grid's units."""
     spatial = parameters.partial_sill * parameters.correlation(cdist(_grid(), _grid()))
-    return np.linalg.cholesky(spatial + parameters.nugget * np.eye(SIDE**2))
+    return np.linalg.cholesky(spatial + parameters.nugget * np.eye(GRID_SIDE**2))

@@ -1,4 +1,10 @@
-"""Seven ways to predict the units that a sample missed, and the total of all units."""
+"""A simulation that compares k-NN, regression and the spatial linear model.
+
+It follows Ver Hoef and Temesgen (2013). From a sample of a known population, each of seven methods
+predicts two targets: every unit that was not sampled (``point``), and the ``total`` of all units.
+The scores are the root mean squared prediction error (RMSPE), the signed relative bias (SRB) and
+the coverage of 90% prediction intervals (PIC90).
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,24 +13,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from standwise.models.frame import Floats
+from standwise.models.frame import Floats, Indices
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import Z90
 from standwise.models.spatial import SpatialRegressor
 from standwise.simulate.spatial_populations import (
-    SIDE,
+    GRID_SIDE,
     Population,
     draw_sample,
     simulate_population,
 )
 
 METHODS = ("mah1", "mah5", "msn1", "msn5", "best", "regression", "spatial")
+"""k-NN by Mahalanobis distance and by most similar neighbour, each with 1 and 5 donors; the k-NN
+that cross-validates best; least squares; and the spatial linear model."""
 TARGETS = ("point", "total")
 
-_LARGEST_K = 30
+_MAX_K = 30
 
 
 class Estimate(NamedTuple):
+    """One method's predictions of the unsampled units and of the total, with standard errors."""
+
     points: Floats
     points_se: Floats | float
     total: float
@@ -33,7 +43,10 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """One setting of the study. Without a ``population``, each repetition simulates its own."""
+    """One combination of a kind of data and a sampling design.
+
+    Without a ``population``, each repetition simulates a new one.
+    """
 
     data: str
     sample: str
@@ -42,9 +55,10 @@ class Trial:
     population: Population | None = None
 
     def repeat(self, repetitions: range) -> Floats:
-        """Repetitions by methods by targets by the mean error, squared error and coverage.
+        """Run these repetitions, and return an array of shape (repetitions, methods, targets, 3).
 
-        Each repetition has its own random numbers, so the division among workers is immaterial.
+        The last axis holds the mean error, the mean squared error and the coverage. Each repetition
+        has its own random numbers, so results do not depend on how they are shared among workers.
         """
         results = []
         for repetition in repetitions:
@@ -52,41 +66,46 @@ class Trial:
             population = self.population or simulate_population(self.data, random)
             sampled = draw_sample(population.xy, self.plots, self.sample, random)
             estimates = estimate_all(population, sampled)
-            results.append([_errors(estimates[name], population, sampled) for name in METHODS])
+            results.append(
+                [_error_summary(estimates[name], population, sampled) for name in METHODS]
+            )
         return np.array(results)
 
     def summarise(self, results: Floats) -> pd.DataFrame:
-        """RMSPE, SRB and PIC90 of each method. The total of binary data is given as a share."""
-        bias, squares, held = results.mean(axis=0).T
-        spread = np.sqrt(np.maximum(squares - bias**2, 0))
+        """Return the RMSPE, SRB and PIC90 of each method and target, from the output of ``repeat``.
+
+        For binary data, the RMSPE of the total is given as a proportion of the units.
+        """
+        bias, mean_square, coverage = results.mean(axis=0).T
+        error_sd = np.sqrt(np.maximum(mean_square - bias**2, 0))
         table = pd.MultiIndex.from_product(
             [[self.data], [self.sample], TARGETS, METHODS],
             names=["data", "sample", "target", "method"],
         ).to_frame(index=False)
-        table["rmspe"] = np.sqrt(squares).ravel()
-        table["srb"] = (bias / np.where(spread > 0, spread, np.nan)).ravel()
-        table["pic90"] = held.ravel()
+        table["rmspe"] = np.sqrt(mean_square).ravel()
+        table["srb"] = (bias / np.where(error_sd > 0, error_sd, np.nan)).ravel()
+        table["pic90"] = coverage.ravel()
         if self.data == "binary":
-            table.loc[table["target"] == "total", "rmspe"] /= SIDE**2
+            table.loc[table["target"] == "total", "rmspe"] /= GRID_SIDE**2
         return table
 
 
 def estimate_all(population: Population, sampled: NDArray[np.bool_]) -> dict[str, Estimate]:
-    """Each method's answer from the sampled responses alone."""
+    """Return each method's estimate, made from the sampled responses alone."""
     estimates: dict[str, Estimate] = {}
-    tried = []
-    for short, distance in (("mah", "mahalanobis"), ("msn", "msn")):
+    knn_estimates = []
+    for prefix, distance in (("mah", "mahalanobis"), ("msn", "msn")):
         by_k = _neighbour_estimates(population, sampled, distance)
-        estimates |= {f"{short}{k}": by_k[k - 1] for k in (1, 5)}
-        tried += by_k
-    estimates["best"] = min(tried, key=lambda estimate: estimate.total_se)
+        estimates |= {f"{prefix}{k}": by_k[k - 1] for k in (1, 5)}
+        knn_estimates += by_k
+    estimates["best"] = min(knn_estimates, key=lambda estimate: estimate.total_se)
     table = np.column_stack([population.xy, population.predictors])
     for name, covariance in (("regression", "none"), ("spatial", "exponential")):
         model = SpatialRegressor(covariance).fit(table[sampled], population.response[sampled])
         points, points_se = model.predict(table[~sampled], return_std=True)
         # The sampled units are known, so only the others need predicting.
-        rest, total_se = model.predict_total(table[~sampled], finite=False)
-        total = population.response[sampled].sum() + rest
+        unsampled_total, total_se = model.predict_total(table[~sampled], finite=False)
+        total = population.response[sampled].sum() + unsampled_total
         estimates[name] = Estimate(points, points_se, total, total_se)
     return estimates
 
@@ -94,33 +113,48 @@ def estimate_all(population: Population, sampled: NDArray[np.bool_]) -> dict[str
 def _neighbour_estimates(
     population: Population, sampled: NDArray[np.bool_], distance: str
 ) -> list[Estimate]:
-    """The estimates with 1, 2, ... equally weighted donors, with cross-validated errors."""
-    known, units = population.response[sampled], len(sampled)
-    most = min(_LARGEST_K, len(known) - 1)
+    """Return the k-NN estimates for k = 1, 2, and so on, with equally weighted donors.
+
+    A point's standard error is the leave-one-out RMSE. The total's follows from it by the formula
+    for a simple random sample.
+    """
+    observed = population.response[sampled]
+    units, plots = len(sampled), len(observed)
+    max_k = min(_MAX_K, plots - 1)
     # A rare response may be zero on every plot. MSN then learns nothing, and any donors will do.
-    distance = distance if np.ptp(known) else "mahalanobis"
-    model = NeighbourImputer(distance, most, weights="equal", n_jobs=1)
-    model.fit(population.predictors[sampled], known, ids=np.flatnonzero(sampled))
-    held_out, predicted = (
-        known[found.donors].cumsum(axis=1) / np.arange(1, most + 1)
-        for found in (model.own_neighbours(), model.neighbours(population.predictors[~sampled]))
-    )
-    errors = np.sqrt(np.mean((held_out - known[:, None]) ** 2, axis=0))
-    expansion = np.sqrt(units * (units - len(known)) / len(known))
+    distance = distance if np.ptp(observed) else "mahalanobis"
+    model = NeighbourImputer(distance, max_k, weights="equal", n_jobs=1)
+    model.fit(population.predictors[sampled], observed, ids=np.flatnonzero(sampled))
+
+    def mean_for_each_k(donors: Indices) -> Floats:
+        return observed[donors].cumsum(axis=1) / np.arange(1, max_k + 1)
+
+    held_out = mean_for_each_k(model.own_neighbours().donors)
+    predicted = mean_for_each_k(model.neighbours(population.predictors[~sampled]).donors)
+    rmse_by_k = np.sqrt(np.mean((held_out - observed[:, None]) ** 2, axis=0))
+    expansion = np.sqrt(units * (units - plots) / plots)
     return [
-        Estimate(points, error, known.sum() + points.sum(), expansion * error)
-        for points, error in zip(predicted.T, errors, strict=True)
+        Estimate(
+            points=points,
+            points_se=rmse,
+            total=observed.sum() + points.sum(),
+            total_se=expansion * rmse,
+        )
+        for points, rmse in zip(predicted.T, rmse_by_k, strict=True)
     ]
 
 
-def _errors(estimate: Estimate, population: Population, sampled: NDArray[np.bool_]) -> Floats:
-    pairs = (
+def _error_summary(
+    estimate: Estimate, population: Population, sampled: NDArray[np.bool_]
+) -> Floats:
+    """Return the mean error, mean squared error and coverage, as a row for each target."""
+    errors_by_target = (
         (estimate.points - population.response[~sampled], estimate.points_se),
         (estimate.total - population.response.sum(), estimate.total_se),
     )
     return np.array(
         [
             [np.mean(errors), np.mean(errors**2), np.mean(np.abs(errors) <= Z90 * se)]
-            for errors, se in pairs
+            for errors, se in errors_by_target
         ]
     )

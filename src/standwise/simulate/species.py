@@ -10,21 +10,24 @@ import pandas as pd
 
 
 class Species(NamedTuple):
+    """The traits of a simulated species."""
+
     stature: float
     """Height relative to spruce on the same site."""
     girth: float
     """Diameter relative to spruce of the same height."""
     form: float
-    """Stem volume over that of a cylinder of the tree's basal area and height."""
+    """The form factor: stem volume divided by the product of basal area and height."""
     crown_spread: float
     """Metres of crown radius gained for each centimetre of diameter."""
     crown_ratio: float
     """The share of the tree's height that is crown."""
     crown_shape: float
-    """The power of radius by which the crown falls from its top: 1 is a cone, 3 a dome."""
+    """The crown's surface falls from its top as this power of the radius: 1 is a cone, 3 a dome."""
     foliage: float
     """The chance per metre of crown that a pulse is intercepted."""
     reflectance: float
+    """The relative intensity of the foliage's returns."""
 
 
 SPECIES = pd.DataFrame.from_dict(
@@ -41,10 +44,14 @@ SPECIES = pd.DataFrame.from_dict(
 
 
 class ForestType(NamedTuple):
+    """A kind of stand, with its density and its mix of species."""
+
     frequency: float
+    """The chance that a stand is of this type."""
     density_index: float
     """Stems per hectare of a fully stocked stand with a mean diameter of 25 cm (Reineke 1933)."""
     mix: dict[str, float]
+    """The expected share of the stems that each species has."""
 
 
 UNEVEN_AGED = "uneven-aged"

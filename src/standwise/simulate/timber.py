@@ -1,4 +1,7 @@
-"""The demo's products and weights, and their true values. The numbers are invented."""
+"""The demo's timber products and biomass, and the true values that follow from them.
+
+The coefficients are invented, and are not for use on real trees.
+"""
 
 import numpy as np
 import pandas as pd
@@ -20,32 +23,48 @@ WEIGHTS = pd.DataFrame(
     {"density": [0.38, 0.36, 0.43, 0.56, 0.57, 0.52], "crown": [1.3, 1.3, 1.2, 1.35, 1.35, 1.25]},
     SPECIES.index.rename("species"),
 )
+"""Each species' wood density in t/m³, and the factor that expands stem biomass to the whole
+tree."""
 BIOMASS_T = "density * crown * volume_m3"
+"""The equation of a tree's biomass in tonnes, as the demo's project file gives it."""
 
 
 def true_amounts(trees: pd.DataFrame) -> dict[str, pd.Series]:
-    """Of each tree, by attribute."""
+    """Return each tree's true product volumes, value, biomass and carbon, by attribute name."""
     products = []
-    for name, limits in PRODUCTS.items():
-        dbh, top, length, price = (np.full(len(SPECIES), float(it)) for it in limits.values())
-        products.append(Product(name, np.full(len(SPECIES), True), dbh, top, length, price))
+    for name, settings in PRODUCTS.items():
+        by_species = {key: np.full(len(SPECIES), float(value)) for key, value in settings.items()}
+        product = Product(
+            name,
+            takes=np.full(len(SPECIES), True),
+            min_dbh_cm=by_species["min_dbh_cm"],
+            top_cm=by_species["top_cm"],
+            min_length_m=by_species["min_length_m"],
+            price=by_species["price"],
+        )
+        products.append(product)
     bucking = Bucking(tuple(products), generic_taper(len(SPECIES)), STUMP_M)
     sound = trees.assign(break_m=np.nan, cull=0.0, rough_cull=0.0, is_cull_tree=False)
-    cut = Quantities(SPECIES.index, (bucking,))(sound)
+    quantities = Quantities(SPECIES.index, (bucking,))(sound)
     biomass = trees["volume_m3"] * WEIGHTS.prod(axis=1).to_numpy()[trees["species"].cat.codes]
-    amounts = {column.removesuffix("_m3"): values for column, values in cut.items()}
+    amounts = {column.removesuffix("_m3"): values for column, values in quantities.items()}
     return amounts | {"biomass": biomass, "carbon": CARBON_FRACTION * biomass}
 
 
 def true_top_height(trees: pd.DataFrame, outlines: pd.Series, plot_area_m2: float) -> NDArray:
-    """For each stand, the mean over the squares of a plot's size that lie wholly within it.
+    """Return each stand's mean top height over the plot-sized squares that lie wholly within it.
 
-    Taken over a whole stand at once, the thickest trees would be thicker than any plot can show.
+    Top height depends on the size of the plot. Taken over a whole stand at once, the thickest trees
+    would be thicker than any plot can show.
     """
     side = np.sqrt(plot_area_m2)
-    grouped = trees.groupby([trees["stand"], trees["x"] // side * side, trees["y"] // side * side])
-    stand, x, y = (grouped.size().index.get_level_values(level) for level in range(3))
+    by_square = trees.groupby(
+        [trees["stand"], trees["x"] // side * side, trees["y"] // side * side]
+    )
+    stand, x, y = (by_square.size().index.get_level_values(level) for level in range(3))
     is_within = shapely.contains(outlines.to_numpy()[stand], shapely.box(x, y, x + side, y + side))
-    placed = trees.assign(plot_id=grouped.ngroup(), trees_per_ha=1e4 / plot_area_m2)
-    heights = sum_trees(placed, pd.RangeIndex(len(stand)), [ATTRIBUTES["top_height"]])["top_height"]
+    trees_in_squares = trees.assign(plot_id=by_square.ngroup(), trees_per_ha=1e4 / plot_area_m2)
+    heights = sum_trees(trees_in_squares, pd.RangeIndex(len(stand)), [ATTRIBUTES["top_height"]])[
+        "top_height"
+    ]
     return heights.where(is_within).groupby(stand).mean().reindex(range(len(outlines))).to_numpy()

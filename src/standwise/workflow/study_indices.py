@@ -1,4 +1,4 @@
-"""The simulation study of the diameter indices, written to a folder."""
+"""The ``study indices`` command: simulate the diameter indices, and write the results."""
 
 from pathlib import Path
 
@@ -19,9 +19,28 @@ def study_indices(
     smoothing: int = 3,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Write ``indices.csv``, ``indices_bin_width.png`` and ``indices_examples.png``.
+    """Simulate how the indices H and I respond to bin width and to errors in diameters.
 
-    Returns the table: H and I for each kind of error and each bin width.
+    The results are written as ``indices.csv``, ``indices_bin_width.png`` and
+    ``indices_examples.png``.
+
+    Parameters
+    ----------
+    out
+        The folder to write to.
+    plots, trees
+        The number of plots, and the number of trees on each.
+    repetitions
+        How many populations are simulated.
+    smoothing
+        The number of bins in the moving mean that smooths each diameter density.
+    seed
+        The seed of the random numbers.
+
+    Returns
+    -------
+    pandas.DataFrame
+        H and I for each kind of error and each bin width.
     """
     curves = index_curves(plots, trees, repetitions, smoothing, seed)
     examples = index_examples(plots, trees, smoothing, seed)

@@ -1,4 +1,8 @@
-"""The comparison of k-NN, regression and the spatial model, on simulated or fully known data."""
+"""The ``study spatial`` command: compare k-NN, regression and the spatial model by resampling.
+
+The population is simulated, or is a user's table in which every unit's response is known. A unit is
+one row of the population, which a sample may take as a plot.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,15 +24,23 @@ from standwise.notes import Findings
 from standwise.progress import announce
 from standwise.report.spatial_figures import study_figure
 from standwise.report.style import save_figure
-from standwise.simulate.spatial_populations import DATA, SAMPLES, SIDE, Population
+from standwise.simulate.spatial_populations import (
+    DATA_KINDS,
+    GRID_SIDE,
+    MODEL_COVARIATES,
+    SAMPLE_DESIGNS,
+    Population,
+)
 from standwise.simulate.spatial_study import Trial
 
-MOST_UNITS = 20_000
-"""Each repetition sums a covariance over every pair of a table's rows."""
+MAX_UNITS = 20_000
+"""A table's size is limited because each repetition sums a covariance over every pair of its
+rows."""
 
-_BATCH = 20
+_REPETITIONS_PER_TASK = 20
 _SPARE_PLOTS = 5
-_LAYOUT = SheetLayout("table", {axis: PLOTS.quantities[axis] for axis in "xy"}, (), MOST_UNITS)
+"""A sample needs this many more plots than there are predictors."""
+_LAYOUT = SheetLayout("table", {axis: PLOTS.quantities[axis] for axis in "xy"}, (), MAX_UNITS)
 
 
 def study_spatial(
@@ -41,37 +53,59 @@ def study_spatial(
     workers: int | None = None,
     inputs: Sequence[Path] = (),
 ) -> pd.DataFrame:
-    """RMSPE, SRB and PIC90 of seven methods, for points and totals, over repeated samples.
+    """Score seven methods of prediction over repeated samples of a known population.
 
-    ``data`` names the kinds of population to simulate, or is one from ``read_population``.
-    ``plots`` is by default a quarter of the units, and at most 100. With ``out``, the table and a
-    figure are written there as ``study_spatial.csv`` and ``study_spatial.png``, but never over
-    one of the ``inputs``.
+    Parameters
+    ----------
+    out
+        A folder to write ``study_spatial.csv`` and ``study_spatial.png`` to. With None, nothing is
+        written.
+    data
+        The kinds of population to simulate (``gaussian``, ``count``, ``binary`` or ``all``), or a
+        population from ``read_population``.
+    sample
+        The sampling designs: ``random``, ``unbalanced`` or ``all``.
+    repetitions
+        The number of samples to draw for each kind of data and design.
+    plots
+        The size of each sample. The default is a quarter of the units, and at most 100.
+    seed
+        The seed of the random numbers.
+    workers
+        The number of worker processes, which does not affect the results.
+    inputs
+        Files that must not be overwritten.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The root mean squared prediction error (``rmspe``), signed relative bias (``srb``) and
+        coverage of 90% intervals (``pic90``) of each method, for points and for the total.
     """
-    for name, value, least in (
+    for name, value, minimum in (
         ("repetitions", repetitions, 2),
         ("seed", seed, 0),
         ("workers", workers, 1),
     ):
-        if value is not None and value < least:
-            raise InputError(f"{name} is {value}, but it must be at least {least}.")
+        if value is not None and value < minimum:
+            raise InputError(f"{name} is {value}, but it must be at least {minimum}.")
     population = data if isinstance(data, Population) else None
-    kinds = ["table"] if isinstance(data, Population) else _chosen("data", data, DATA)
-    size = _sample_size(plots, population)
+    kinds = ["table"] if isinstance(data, Population) else _expand_choices("data", data, DATA_KINDS)
+    sample_size = _sample_size(plots, population)
     if population and not np.ptp(population.response):
         raise InputError(
             f"The response is {population.response[0]:g} in every row, so no method can do better "
             "than another. Choose a response that varies."
         )
     trials = [
-        Trial(kind, design, size, seed, population)
+        Trial(kind, design, sample_size, seed, population)
         for kind in kinds
-        for design in _chosen("sample", sample, SAMPLES)
+        for design in _expand_choices("sample", sample, SAMPLE_DESIGNS)
     ]
     if out is None:
-        return _run(trials, repetitions, workers)
+        return _run_trials(trials, repetitions, workers)
     with staged(Path(out), "study-spatial", inputs) as folder:
-        table = _run(trials, repetitions, workers)
+        table = _run_trials(trials, repetitions, workers)
         write_tables(folder, {"study_spatial": table})
         save_figure(study_figure(table), folder / "study_spatial.png")
     return table
@@ -83,7 +117,24 @@ def read_population(
     predictors: Sequence[str],
     coordinates: Sequence[str] | None = None,
 ) -> Population:
-    """A table with a row for every unit. Its coordinates are by default found as a plot sheet's."""
+    """Read a population from a table that has a row for every unit.
+
+    Parameters
+    ----------
+    path
+        The table's file.
+    response
+        The name of the column to predict.
+    predictors
+        The names of the predictors' columns.
+    coordinates
+        The names of the columns of x and y. By default they are recognised as in a plot sheet.
+
+    Returns
+    -------
+    Population
+        The value to give to ``study_spatial`` as ``data``.
+    """
     findings = Findings()
     sheet = read_sheet(SheetFile(Path(path)), _LAYOUT, findings)
     if coordinates is None:
@@ -98,7 +149,8 @@ def read_population(
                 "coordinates, the response and the predictors as the table does."
             )
         headers.append(header)
-    if not predictors or headers[2] in headers[3:]:
+    x_header, y_header, response_header, *predictor_headers = headers
+    if not predictors or response_header in predictor_headers:
         raise InputError(f"Name at least one predictor, and not the response '{response}' itself.")
     columns = {header: sheet.own_numbers(header, findings) for header in headers}
     findings.raise_errors()
@@ -108,11 +160,15 @@ def read_population(
     findings.raise_errors()
     for note in findings.notes:
         announce(str(note))
-    table = np.column_stack([columns[header] for header in headers])
-    return Population(table[:, :2], table[:, 3:], table[:, 2])
+    return Population(
+        xy=np.column_stack([columns[x_header], columns[y_header]]),
+        predictors=np.column_stack([columns[header] for header in predictor_headers]),
+        response=columns[response_header].to_numpy(float),
+    )
 
 
-def _chosen(setting: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
+def _expand_choices(setting: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Check the names that a setting was given, and return them with ``all`` expanded."""
     names = [names] if isinstance(names, str) else list(names)
     if not names or set(names) - {*known, "all"}:
         raise InputError(f"{setting} is {names}. Choose from {', '.join(known)} and all.")
@@ -120,20 +176,27 @@ def _chosen(setting: str, names: Sequence[str], known: Sequence[str]) -> list[st
 
 
 def _sample_size(plots: int | None, population: Population | None) -> int:
-    units, predictors = population.predictors.shape if population else (SIDE**2, 6)
-    least = predictors + _SPARE_PLOTS
-    plots = max(min(units // 4, 100), least) if plots is None else plots
-    if not least <= plots < units:
+    """Return the number of plots to sample, after checking that the population allows it."""
+    units, predictors = (
+        population.predictors.shape if population else (GRID_SIDE**2, len(MODEL_COVARIATES))
+    )
+    minimum = predictors + _SPARE_PLOTS
+    plots = max(min(units // 4, 100), minimum) if plots is None else plots
+    if not minimum <= plots < units:
         raise InputError(
             f"Cannot sample {plots} plots from {units} units with {predictors} predictor(s). The "
-            f"sample needs at least {least} plots, and must leave some units to predict."
+            f"sample needs at least {minimum} plots, and must leave some units to predict."
         )
     check_size(plots)
     return plots
 
 
-def _run(trials: list[Trial], repetitions: int, workers: int | None) -> pd.DataFrame:
-    batches = [(range(repetitions)[at : at + _BATCH],) for at in range(0, repetitions, _BATCH)]
+def _run_trials(trials: list[Trial], repetitions: int, workers: int | None) -> pd.DataFrame:
+    """Run each trial's repetitions in batches on the workers, and return the table of scores."""
+    batches = [
+        (range(repetitions)[start : start + _REPETITIONS_PER_TASK],)
+        for start in range(0, repetitions, _REPETITIONS_PER_TASK)
+    ]
     tables = []
     for trial in trials:
         title = f"Drawing {repetitions:,} {trial.sample} samples of {trial.data} data"
