@@ -1,3 +1,5 @@
+"""Diameter densities and their indices, checked against examples worked by hand."""
+
 import itertools
 
 import numpy as np
@@ -88,10 +90,13 @@ def test_frames_are_matched_by_plot_and_bin():
         index_h(observed, observed.loc[["a"]])
 
 
-def test_the_p_value_is_the_share_of_all_deals_that_do_as_well():
+def test_the_p_value_is_the_share_of_all_permutations_that_do_as_well():
     observed, predicted = np.random.default_rng(1).dirichlet(np.ones(4), (2, 5))
-    deals = [index_h(observed, predicted[list(deal)]) for deal in itertools.permutations(range(5))]
-    exact = np.mean(np.array(deals) >= index_h(observed, predicted))
+    h_by_permutation = [
+        index_h(observed, predicted[list(permutation)])
+        for permutation in itertools.permutations(range(5))
+    ]
+    exact = np.mean(np.array(h_by_permutation) >= index_h(observed, predicted))
     assert permutation_p_value(observed, predicted) == pytest.approx(exact, abs=0.02)
     assert permutation_p_value(np.eye(12), np.eye(12), permutations=99) == 0.01
 

@@ -1,3 +1,5 @@
+"""The 0.632+ bootstrap, checked against its formula and against errors on new plots."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,11 +24,13 @@ def plots_of(x):
         (4, 5, 4, 0.368 * 4 + 0.632 * 5),
     ],
 )
-def test_the_blend_is_efron_and_tibshiranis(apparent, out_of_bag, no_information, expected):
+def test_the_estimate_follows_efron_and_tibshiranis_formula(
+    apparent, out_of_bag, no_information, expected
+):
     assert error_632plus(apparent, out_of_bag, no_information) == pytest.approx(expected)
 
 
-def test_it_estimates_the_error_on_new_plots():
+def test_the_bootstrap_estimates_the_error_on_new_plots():
     random = np.random.default_rng(0)
     x = random.normal(size=(2200, 8))
     y = 30 + x[:, :3] @ [5, 3, 2] + random.normal(0, 2, 2200)
@@ -50,19 +54,19 @@ def test_noise_gains_no_skill(estimator):
 
 
 def test_whole_groups_are_drawn_and_missing_values_left_out():
-    seen = []
+    training_counts = []
 
     class Spy(PlotMean):
         def fit(self, plots, attributes):
-            seen.append(plots["x0"].value_counts())
+            training_counts.append(plots["x0"].value_counts())
             return super().fit(plots, attributes)
 
     group = np.repeat(list("abc"), 4).astype(object)
     plots = plots_of(np.repeat([[0], [1], [2]], 4, axis=0)).assign(group=group)
     attributes = pd.DataFrame({"y": [np.nan, *range(11)]}, plots.index)
     table = bootstrap_632plus(Spy(), plots, attributes, resamples=12)
-    assert len(seen) == 13
-    assert all(len(counts) < 3 and (counts % 4 == 0).all() for counts in seen[1:])
+    assert len(training_counts) == 13
+    assert all(len(counts) < 3 and (counts % 4 == 0).all() for counts in training_counts[1:])
     assert table.at["y", "n"] == 11
     assert table.notna().all(axis=None)
     pd.testing.assert_frame_equal(table, bootstrap_632plus(Spy(), plots, attributes, resamples=12))

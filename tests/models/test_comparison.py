@@ -1,10 +1,12 @@
+"""The parts of a comparison: the panel of k-NN models, and the test of differences."""
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from standwise.attributes import plot_column
 from standwise.inventory.model import Inventory
-from standwise.models.comparison.candidates import cross
+from standwise.models.comparison.candidates import knn_combinations
 from standwise.models.comparison.panel import NeighbourPanel
 from standwise.models.comparison.paper import PREDICTOR_SETS, paper_predictors
 from standwise.models.comparison.scoring import within_noise
@@ -13,7 +15,10 @@ from standwise.workflow.compare_trials import rmse_of_other_folds
 
 
 def survey():
-    """Twenty-four plots. The first two are open ground, and only some have a volume."""
+    """Return the metrics and attributes of 24 plots, of which the first two are open ground.
+
+    Only every third plot has a volume.
+    """
     random = np.random.default_rng(0)
     ids = [f"P{number:02}" for number in range(24)]
     metrics = pd.DataFrame(random.uniform([5, 30], [30, 90], (24, 2)), ids, ["p90", "cover"])
@@ -25,26 +30,31 @@ def survey():
 
 @pytest.mark.parametrize("distance", ["mahalanobis", "msn"])
 def test_one_search_gives_what_an_inventory_would_for_every_k(distance):
-    (plots, observed), held = survey(), np.arange(24) % 4 == 0
+    (plots, observed), is_test = survey(), np.arange(24) % 4 == 0
     plots.iloc[4] /= 10  # below the plots with a canopy, so partly open ground
     trees = pd.DataFrame({"plot_id": plots.index, "dbh_cm": 20.0, "trees_per_ha": 25.0})
     attributes = [plot_column(name, "amount") for name in observed]
 
     def fitted(estimator):
         model = Inventory(estimator, attributes, list(plots), ("p90", "cover"))
-        return model.fit_values(plots[~held], observed[~held], trees, observed[~held])
+        return model.fit_values(plots[~is_test], observed[~is_test], trees, observed[~is_test])
 
-    models = cross([distance], [1, 5], [list(plots)], [list(observed)], weights=["equal", "1/d"])
-    panel, in_turn = fitted(NeighbourPanel(models, {})), plots.loc[plots.index[held].repeat(4)]
-    mean = panel.predict(in_turn)
-    lists = panel.tree_lists(in_turn, mean).weights.toarray()
+    models = knn_combinations(
+        [distance], [1, 5], [list(plots)], [list(observed)], weights=["equal", "1/d"]
+    )
+    panel, repeated_plots = (
+        fitted(NeighbourPanel(models, {})),
+        plots.loc[plots.index[is_test].repeat(4)],
+    )
+    mean = panel.predict(repeated_plots)
+    lists = panel.tree_lists(repeated_plots, mean).weights.toarray()
     assert len(panel.estimator_.imputers_) == 1
-    for place, one in enumerate(models):
-        alone = fitted(NeighbourImputer(distance, one.k, weights=one.weights))
-        expected = alone.predict(plots[held])
-        pd.testing.assert_frame_equal(mean[place::4], expected)
-        expected = alone.tree_lists(plots[held], expected).weights.toarray()
-        np.testing.assert_allclose(lists[place::4], expected)
+    for position, model in enumerate(models):
+        alone = fitted(NeighbourImputer(distance, model.k, weights=model.weights))
+        expected = alone.predict(plots[is_test])
+        pd.testing.assert_frame_equal(mean[position::4], expected)
+        expected = alone.tree_lists(plots[is_test], expected).weights.toarray()
+        np.testing.assert_allclose(lists[position::4], expected)
 
 
 def test_a_plots_own_error_is_no_part_of_its_standard_error():
@@ -73,8 +83,8 @@ def test_plots_of_one_group_count_once():
     assert not within_noise(losses, pd.Series(np.arange(100) // 2, ids))[1]
 
 
-def test_a_cross_does_not_repeat_distances_that_ignore_responses():
-    candidates = cross(["euclidean", "msn"], [1, 3], [["p90"]], [["stems"], ["volume"]])
+def test_combinations_do_not_repeat_distances_that_ignore_responses():
+    candidates = knn_combinations(["euclidean", "msn"], [1, 3], [["p90"]], [["stems"], ["volume"]])
     assert len(candidates) == 6
     assert len({candidate.search for candidate in candidates}) == 3
 

@@ -1,3 +1,5 @@
+"""The scores of predictions, checked against their definitions."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,3 +1,5 @@
+"""The ``compare`` command, on a small project whose useful predictor is known."""
+
 from importlib import import_module
 
 import numpy as np
@@ -18,7 +20,7 @@ METRICS = 'predictors = ["p30", "p90", "cover"]\n'
 
 @pytest.fixture
 def project(tmp_path):
-    """Writes a project of thirty plots, whose diameters follow p90 and nothing else."""
+    """Return a function that writes a project of 30 plots, whose diameters depend only on p90."""
     random = np.random.default_rng(0)
     plots = pd.DataFrame(random.uniform(10, 30, (30, 4)), columns=["p30", "p90", "cover", "age"])
     plots = plots.assign(plot_id=[f"P{n:02}" for n in range(30)], area_m2=400, site=["a", "b"] * 15)
@@ -38,12 +40,13 @@ def project(tmp_path):
     return write
 
 
-def compared(path):
+def run_comparison(path):
     return compare_training(prepare_comparison(read_comparison(load_project(path), None)))
 
 
 @pytest.fixture
 def small_forests(monkeypatch):
+    """Grow random forests of only two trees, to keep the tests quick."""
     from standwise.models.neighbours import forest
 
     grow = forest._grow
@@ -52,7 +55,7 @@ def small_forests(monkeypatch):
 
 def test_the_standard_tables(project, small_forests, monkeypatch):
     monkeypatch.setattr(import_module("standwise.workflow.compare"), "FOREST_FOLDS", 3)
-    comparison = compared(project(f'{TREES}[model]\n{METRICS}strata = "site"\nfolds = 4\n'))
+    comparison = run_comparison(project(f'{TREES}[model]\n{METRICS}strata = "site"\nfolds = 4\n'))
     tables = dict(list(comparison.scores.groupby("table", sort=False)))
     assert list(tables) == ["4", "5", "6", "7", "8", "methods"]
     assert len(tables["4"]) == 6 * 4
@@ -61,14 +64,18 @@ def test_the_standard_tables(project, small_forests, monkeypatch):
     assert set(tables["7"]["trees"]) == {"all", "softwood", "hardwood", "PINE", "OAK", "snags"}
     assert set(tables["7"]["strata"]) == {"", "site"}
 
-    blind = tables["5"][["p90" not in names for names in tables["5"]["predictors"]]]
-    assert len(blind) and (blind["H"] < 0.1).all() and not blind["within_noise"].any()
-    eight = tables["8"].set_index("distance")
-    np.testing.assert_allclose(
-        eight["H"], 1 - (eight["I"] / eight.loc["none", "I"]) ** 2, atol=1e-9
+    without_p90 = tables["5"][["p90" not in names for names in tables["5"]["predictors"]]]
+    assert (
+        len(without_p90)
+        and (without_p90["H"] < 0.1).all()
+        and not without_p90["within_noise"].any()
     )
-    assert eight.loc["mahalanobis", "p_value"] < 0.01
-    assert eight.loc[["forest", "msn"], "folds"].tolist() == [3, 4]
+    table_8 = tables["8"].set_index("distance")
+    np.testing.assert_allclose(
+        table_8["H"], 1 - (table_8["I"] / table_8.loc["none", "I"]) ** 2, atol=1e-9
+    )
+    assert table_8.loc["mahalanobis", "p_value"] < 0.01
+    assert table_8.loc[["forest", "msn"], "folds"].tolist() == [3, 4]
     text = " ".join(comparison_text(comparison).split())
     assert "forest distance is slower, and uses 3 folds" in text
     assert "basal area takes its place" in text and "ithin noise of the best" in text
@@ -78,7 +85,7 @@ def test_a_column_named_stratum_serves_and_a_search_that_fails_is_named(project,
     path = project('[model]\nattributes = ["biomass"]\npredictors = ["p90", "flat"]\nfolds = 2\n')
     plots = pd.read_csv(path.parent / "plots.csv").rename(columns={"site": "Stratum"})
     plots.assign(flat=1).to_csv(path.parent / "plots.csv", index=False)
-    comparison = compared(path)
+    comparison = run_comparison(path)
     assert set(comparison.scores.query("table == '7'")["strata"].str.lower()) == {"", "stratum"}
     assert ("flat",) not in set(comparison.scores["predictors"])
     assert "euclidean on flat cannot be fitted" in " ".join(comparison.notes)
@@ -91,17 +98,21 @@ def test_a_cross_agrees_with_validation_in_the_projects_units(project):
     rmse = tables["validation"].set_index(["attribute", "model"])["rmse"]["basal_area"]
     h = tables["validation_diameters"].set_index(["trees", "model"])["H"]["all"]
 
-    scores = compared(path).scores
+    scores = run_comparison(path).scores
     assert scores.loc[scores["table"] == "cross", "k"].tolist() == [3, 8]
     rows = scores.drop_duplicates("method").set_index("method")
-    for ours, theirs in {"knn": "delivered", "regression": "regression", "mean": "mean"}.items():
-        assert rows.loc[ours, "basal_area_rmse"] == pytest.approx(rmse[theirs])
-        assert rows.loc[ours, "H"] == pytest.approx(h[theirs])
+    for method, validation_model in {
+        "knn": "delivered",
+        "regression": "regression",
+        "mean": "mean",
+    }.items():
+        assert rows.loc[method, "basal_area_rmse"] == pytest.approx(rmse[validation_model])
+        assert rows.loc[method, "H"] == pytest.approx(h[validation_model])
 
 
 def test_distances_that_ignore_responses_fill_their_columns(project):
     cross = 'distances = ["euclidean", "msn"]\nresponses = [["stems"], ["qmd:OAK"]]\nmethods = []'
-    comparison = compared(project(f"{TREES}[model]\n{METRICS}[compare]\n{cross}\nfolds = 3"))
+    comparison = run_comparison(project(f"{TREES}[model]\n{METRICS}[compare]\n{cross}\nfolds = 3"))
     rows = [line.split() for line in comparison_text(comparison).splitlines()]
     stems, qmd = (next(row for row in rows if row[:1] == [name]) for name in ("stems", "qmd"))
     assert stems[-2] == qmd[-2] and stems[-1] != qmd[-1]
@@ -136,7 +147,7 @@ def test_names_in_the_table_stay_text(project):
 
 def test_the_standard_tables_without_trees_or_the_papers_metrics(project, small_forests):
     model = '[model]\nattributes = ["biomass"]\npredictors = ["p90", "age"]\nfolds = 2\n'
-    comparison = compared(project(model))
+    comparison = run_comparison(project(model))
     assert [table.name for table in comparison.tables] == ["4", "5", "6", "8", "methods"]
     assert comparison.scores["k"].max() == 15
     assert "ranked by R2" in " ".join(comparison_text(comparison).split())

@@ -10,7 +10,7 @@ from standwise.inventory.validation import bootstrap
 from standwise.models.comparison.candidates import ComparedModel
 from standwise.models.mean import PlotMean
 from standwise.project import load_project
-from standwise.workflow.compare_trials import try_models
+from standwise.workflow.compare_trials import cross_validate_models
 from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.training import prepare_training
@@ -58,7 +58,7 @@ def test_nor_in_a_comparison(tmp_path):
     msn = ComparedModel("knn", "msn", 3, "1/(1+d)", ("p90", "cover"), ("lorey_height", "volume"))
     first = []
     for training in (survey(tmp_path, stretch) for stretch in (1, 1.3)):
-        trials, _ = try_models(training, [msn], {}, training.folds, None)
+        trials, _ = cross_validate_models(training, [msn], {}, training.folds, None)
         first.append(trials[msn].mean.iloc[0])
     np.testing.assert_allclose(*first)
 

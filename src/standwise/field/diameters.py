@@ -1,11 +1,16 @@
-"""Diameter densities, and indices of how well predicted ones agree with observed ones.
+"""Diameter densities, and indices of how well predicted densities agree with observed ones.
 
-Densities and the indices H and I follow Strunk et al. (2017), "An examination of diameter density
-prediction with k-NN and airborne lidar". A table of densities has a row per plot and a column per
-bin, labelled by the bin's centre in centimetres.
+A plot's *diameter density* is the share of its trees in each diameter bin. The densities and the
+indices H and I follow Strunk et al. (2017), "An examination of diameter density prediction with
+k-NN and airborne lidar".
+
+A table of densities has a row per plot and a column per bin, labelled by the bin's centre in
+centimetres. *Tree lists* are held as a matrix of weights with a row per plot and a column per tree
+record, in which each weight is the number of trees per hectare that the record stands for.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -18,13 +23,13 @@ from standwise.errors import InputError
 from standwise.field.attributes import is_live, tree_basal_area_m2
 
 MAX_BINS = 20_000
-MOST_SUM_OF_SHARES = 5
+MAX_SUM_OF_SHARES = 5
 """Shares that were predicted bin by bin need not add up to 1, but they come near it."""
 
 Floats = NDArray[np.float64]
 Amount = Literal["stems", "basal_area"]
 TreeSetDensities = tuple[Floats, pd.DataFrame, pd.DataFrame]
-"""Bin centres, then observed and predicted densities."""
+"""The bin centres, the observed densities and the predicted densities of one set of trees."""
 
 
 def diameter_densities(
@@ -36,14 +41,34 @@ def diameter_densities(
     amount: Amount = "stems",
     proportions: bool = True,
 ) -> pd.DataFrame:
-    """The share of each plot's trees in each diameter bin, smoothed by a centred moving mean.
+    """Return the share of each plot's trees in each diameter bin, smoothed by a moving mean.
 
-    ``trees`` has ``plot_id`` and ``dbh_cm``, and may have ``trees_per_ha`` (otherwise trees count
-    equally) and ``live`` (dead trees are left out). Bins start at zero and own their lower edge.
-    Empty bins are kept at both ends, so smoothing loses nothing and the first centre may be
-    negative. A plot with no trees is a row of zeros. ``amount="basal_area"`` weights trees by
-    basal area, and ``proportions=False`` gives amounts per hectare.
+    Bins start at zero and include their lower edge. Empty bins are kept at both ends so that
+    smoothing loses nothing, and the first centre may therefore be negative.
 
+    Parameters
+    ----------
+    trees
+        A table with the columns ``plot_id`` and ``dbh_cm``. If it has ``trees_per_ha``, trees are
+        weighted by that. If it has ``live``, dead trees are left out.
+    plot_ids
+        The plots to return, in order. The default is every plot in ``trees``.
+    bin_cm
+        The width of a bin.
+    smoothing
+        The number of bins in the centred moving mean. A value of 1 means no smoothing.
+    amount
+        Whether to sum ``stems`` or ``basal_area``.
+    proportions
+        If false, return amounts per hectare instead of shares.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per plot and a column per bin. A plot with no trees is a row of zeros.
+
+    Examples
+    --------
     >>> trees = pd.DataFrame({"plot_id": "a", "dbh_cm": [4, 12, 13, 19]})
     >>> diameter_densities(trees, bin_cm=10, smoothing=1).loc["a"].to_dict()
     {5.0: 0.25, 15.0: 0.75}
@@ -59,25 +84,30 @@ def diameter_densities(
 def tree_bins(
     dbh_cm: ArrayLike, bin_cm: float, smoothing: int, amount: Amount = "stems"
 ) -> tuple[Floats, sparse.csr_array]:
-    """Bin centres, and a trees-by-bins matrix of what one tree adds to each smoothed bin."""
+    """Return the bin centres, and a trees-by-bins matrix of what each tree adds to each bin.
+
+    Smoothing is built in: each tree is spread over the bins of the moving mean's window.
+    """
     dbh = np.asarray(dbh_cm, dtype=float)
     _check_binning(dbh, bin_cm, smoothing, amount)
-    reach = smoothing // 2
-    window = np.full(2 * reach + 1, 1 / smoothing)
+    half_window = smoothing // 2
+    window = np.full(2 * half_window + 1, 1 / smoothing)
     if smoothing % 2 == 0:
         window[[0, -1]] /= 2  # an even window is centred by halving its two end bins
     # Whole inches converted to centimetres lie on the edges, give or take a rounding error.
-    first = np.floor(dbh / bin_cm + 1e-9).astype(np.int64)
-    centres = np.round((np.arange(first.max(initial=0) + len(window)) - reach + 0.5) * bin_cm, 9)
-    size = tree_basal_area_m2(dbh) if amount == "basal_area" else np.ones(len(dbh))
-    columns = (first[:, None] + np.arange(len(window))).ravel()
+    first_column = np.floor(dbh / bin_cm + 1e-9).astype(np.int64)
+    centres = np.round(
+        (np.arange(first_column.max(initial=0) + len(window)) - half_window + 0.5) * bin_cm, 9
+    )
+    tree_amount = tree_basal_area_m2(dbh) if amount == "basal_area" else np.ones(len(dbh))
+    columns = (first_column[:, None] + np.arange(len(window))).ravel()
     starts = np.arange(len(dbh) + 1) * len(window)
-    shares = np.outer(size, window).ravel()
+    shares = np.outer(tree_amount, window).ravel()
     return centres, sparse.csr_array((shares, columns, starts), shape=(len(dbh), len(centres)))
 
 
 def observed_tree_weights(trees: pd.DataFrame, plot_ids: Iterable) -> sparse.csr_array:
-    """The observed tree lists: a plots-by-trees matrix of trees per hectare."""
+    """Return the observed tree lists, as a plots-by-trees matrix of trees per hectare."""
     ids = pd.Index(plot_ids)
     if not ids.is_unique:
         raise InputError(f"Plot '{ids[ids.duplicated()][0]}' is listed twice. List each plot once.")
@@ -96,78 +126,158 @@ def observed_tree_weights(trees: pd.DataFrame, plot_ids: Iterable) -> sparse.csr
 
 
 def as_proportions(amounts: Floats) -> Floats:
-    """Each row over its sum. A row of zeros stays so."""
+    """Divide each row by its sum. A row of zeros is left as it is."""
     totals = amounts.sum(axis=1, keepdims=True)
     return amounts / np.where(totals > 0, totals, 1)
 
 
 def index_h(observed: ArrayLike, predicted: ArrayLike) -> float:
-    """The share of the variation among plots' densities that the predictions explain.
+    """Return H, the share of the variation among plots' densities that the predictions explain.
 
-    H = 1 - sum (p - d)² / sum (m - d)² over plots and bins, for observed d, predicted p and mean
-    observed m. It is 1 for a perfect prediction, 0 for one as good as the mean density, and NaN
-    where the plots do not differ. Like every index here, it leaves out plots with no observed
-    trees, and matches data frames by plot and bin.
+    H = 1 - sum (p - d)² / sum (m - d)² over plots and bins, where d is the observed density, p the
+    predicted, and m the mean of the observed densities.
 
+    Parameters
+    ----------
+    observed, predicted
+        Densities with a row per plot and a column per bin. Data frames are matched by plot and bin.
+        Plots with no observed trees are left out.
+
+    Returns
+    -------
+    float
+        1 for a perfect prediction, 0 for one as good as the mean density, and NaN if the plots do
+        not differ.
+
+    Examples
+    --------
     >>> index_h([[1, 0], [0, 1]], [[0.75, 0.25], [0.25, 0.75]])
     0.75
     """
-    seen, guess = _paired(observed, predicted)
-    baseline = np.square(seen - seen.mean(axis=0)).sum()
-    if baseline <= 1e-20 * np.square(seen).sum():
+    observed_values, predicted_values = _paired_arrays(observed, predicted)
+    baseline = np.square(observed_values - observed_values.mean(axis=0)).sum()
+    if baseline <= 1e-20 * np.square(observed_values).sum():
         return float("nan")
-    return float(1 - np.square(guess - seen).sum() / baseline)
+    return float(1 - np.square(predicted_values - observed_values).sum() / baseline)
 
 
 def index_i(observed: ArrayLike, predicted: ArrayLike) -> float:
-    """The root mean squared difference per plot: I = sqrt(sum (p - d)² / number of plots)."""
-    seen, guess = _paired(observed, predicted)
-    return float(np.sqrt(np.square(guess - seen).sum() / len(seen)))
+    """Return I, the root mean squared difference between densities per plot.
+
+    Parameters
+    ----------
+    observed, predicted
+        Densities, as for ``index_h``.
+
+    Returns
+    -------
+    float
+        sqrt(sum (predicted - observed)² / number of plots), summed over plots and bins.
+
+    Examples
+    --------
+    >>> index_i([[1, 0, 0, 0]], [[0.5, 0.5, 0, 0]]) == 0.5**0.5
+    True
+    """
+    observed_values, predicted_values = _paired_arrays(observed, predicted)
+    return float(
+        np.sqrt(np.square(predicted_values - observed_values).sum() / len(observed_values))
+    )
 
 
 def largest_bin_difference(observed: ArrayLike, predicted: ArrayLike) -> float:
-    """Each plot's largest absolute difference in any bin, averaged over the plots."""
-    seen, guess = _paired(observed, predicted)
-    return float(np.abs(guess - seen).max(axis=1).mean())
+    """Return the mean over plots of the largest absolute difference in any bin.
+
+    Parameters
+    ----------
+    observed, predicted
+        Densities, as for ``index_h``.
+
+    Returns
+    -------
+    float
+        From 0 to 1 if the densities are proportions.
+
+    Examples
+    --------
+    >>> largest_bin_difference([[1, 0, 0]], [[0.5, 0.25, 0.25]])
+    0.5
+    """
+    observed_values, predicted_values = _paired_arrays(observed, predicted)
+    return float(np.abs(predicted_values - observed_values).max(axis=1).mean())
 
 
 def reynolds_index(observed: ArrayLike, predicted: ArrayLike) -> float:
-    """Reynolds' error index: each plot's summed absolute bin differences, averaged over the plots.
+    """Return Reynolds' error index: the mean over plots of the summed absolute differences.
 
-    On proportions it runs from 0 to 2.
+    Parameters
+    ----------
+    observed, predicted
+        Densities, as for ``index_h``.
+
+    Returns
+    -------
+    float
+        From 0 to 2 if the densities are proportions.
+
+    Examples
+    --------
+    >>> reynolds_index([[1, 0, 0]], [[0.5, 0.25, 0.25]])
+    1.0
     """
-    seen, guess = _paired(observed, predicted)
-    return float(np.abs(guess - seen).sum(axis=1).mean())
+    observed_values, predicted_values = _paired_arrays(observed, predicted)
+    return float(np.abs(predicted_values - observed_values).sum(axis=1).mean())
 
 
 def permutation_p_value(
     observed: ArrayLike, predicted: ArrayLike, permutations: int = 4999, seed: int = 0
 ) -> float:
-    """How often predicted tree lists, dealt to the plots at random, reach so high an H.
+    """Return how often the predictions, shuffled among the plots, reach so high an H.
 
-    I ranks the deals in the same order, so this is its p-value too. The actual deal counts as one
-    of them, so the least value is 1 / (permutations + 1).
+    The index I ranks the shuffles in the same order, so this is its p-value too.
+
+    Parameters
+    ----------
+    observed, predicted
+        Densities, as for ``index_h``.
+    permutations
+        The number of random shuffles.
+    seed
+        The seed of the random numbers.
+
+    Returns
+    -------
+    float
+        The p-value. The actual order counts as one more shuffle, so the least value is 1 /
+        (permutations + 1).
+
+    Examples
+    --------
+    >>> permutation_p_value(np.eye(12), np.eye(12), permutations=99)
+    0.01
     """
     if permutations < 1:
         raise InputError(f"permutations is {permutations}. It must be 1 or more.")
-    seen, guess = _paired(observed, predicted)
-    # Of sum (p - d)², only the cross term changes with the deal.
-    agreement = seen @ guess.T
-    plots = np.arange(len(seen))
-    to_reach = agreement.trace() - 1e-12 * abs(agreement.trace())
+    observed_values, predicted_values = _paired_arrays(observed, predicted)
+    # In sum (p - d)², only the sum of the products p d changes with the shuffle.
+    cross_products = observed_values @ predicted_values.T
+    plots = np.arange(len(observed_values))
+    threshold = cross_products.trace() - 1e-12 * abs(cross_products.trace())
     random = np.random.default_rng(seed)
-    reached = sum(
-        agreement[plots, random.permutation(plots)].sum() >= to_reach for _ in range(permutations)
+    at_least_as_good = sum(
+        cross_products[plots, random.permutation(plots)].sum() >= threshold
+        for _ in range(permutations)
     )
-    return float((1 + reached) / (1 + permutations))
+    return float((1 + at_least_as_good) / (1 + permutations))
 
 
 def tree_sets(
     trees: pd.DataFrame, groups: Mapping[str, Sequence[str]] | None = None
 ) -> dict[str, NDArray[np.bool_]]:
-    """Which trees belong to ``all``, each species group, each species and, if any, ``snags``.
+    """Return a mask of the trees in each set: ``all``, each group, each species, and ``snags``.
 
-    Species come in order of the number of plots they grow on. Empty sets are left out.
+    Only ``snags`` holds dead trees. Species come in descending order of the number of plots they
+    grow on, and empty sets are left out. A name that is already taken gets a suffix.
     """
     live = is_live(trees)
     species = trees["species"].fillna("") if "species" in trees else pd.Series("", trees.index)
@@ -184,6 +294,55 @@ def tree_sets(
     return {name: members for name, members in sets.items() if members.any()}
 
 
+@dataclass(frozen=True)
+class BinnedTreeSet:
+    """One set of trees, such as a species, sorted into diameter bins to score predictions of it."""
+
+    centres: Floats
+    bins: sparse.csr_array
+    """What each tree record adds to each bin, which is nothing for a record outside the set."""
+    observed: Floats
+    """The observed densities, with a row per plot."""
+
+    @property
+    def occurs(self) -> NDArray[np.bool_]:
+        """Which plots have any trees of the set."""
+        return np.any(self.observed, axis=1)
+
+    def densities(self, weights: sparse.csr_array) -> Floats:
+        """Return the set's densities in these tree lists.
+
+        ``weights`` may have fewer columns than there are tree records. The rest then weigh nothing.
+        """
+        return as_proportions((weights @ self.bins[: weights.shape[1]]).toarray())
+
+    def scores(self, predicted: Floats) -> dict[str, float]:
+        """Return ``n``, the number of plots where the set occurs, and ``H`` and ``I`` on those."""
+        return {
+            "n": int(self.occurs.sum()),
+            "H": index_h(self.observed, predicted),
+            "I": index_i(self.observed, predicted),
+        }
+
+
+def bin_tree_sets(
+    trees: pd.DataFrame,
+    plot_ids: Iterable,
+    groups: Mapping[str, Sequence[str]] | None,
+    bin_cm: float,
+    smoothing: int,
+) -> dict[str, BinnedTreeSet]:
+    """Sort each of the ``tree_sets`` into diameter bins, and return the results by name."""
+    observed_weights = observed_tree_weights(trees, plot_ids)
+    centres, bins = tree_bins(trees["dbh_cm"], bin_cm, smoothing)
+    binned = {}
+    for name, members in tree_sets(trees, groups).items():
+        member_bins = sparse.diags_array(members.astype(float)) @ bins
+        observed = as_proportions((observed_weights @ member_bins).toarray())
+        binned[name] = BinnedTreeSet(centres, member_bins, observed)
+    return binned
+
+
 def score_tree_lists(
     trees: pd.DataFrame,
     plot_ids: Iterable,
@@ -193,37 +352,62 @@ def score_tree_lists(
     smoothing: int = 3,
     list_of: NDArray[np.intp] | None = None,
 ) -> tuple[pd.DataFrame, dict[str, TreeSetDensities]]:
-    """Score predicted tree lists for all trees, each species group and each species.
+    """Score predicted tree lists by H and I, for all trees, each species group and each species.
 
-    ``weights`` has a row per plot and a column per row of ``trees``: the trees per hectare that
-    the record stands for in that plot's prediction. Returns a table of ``trees``, ``n``, ``H`` and
-    ``I``, and the densities behind each row. A set of trees is scored on the ``n`` plots where it
-    occurs, and a prediction that holds none of it is a density of zeros. Where plots share lists,
-    ``list_of`` gives each plot's row of the weights.
+    A set of trees is scored on the plots where it occurs. A prediction that holds none of the set
+    counts as a density of zeros.
+
+    Parameters
+    ----------
+    trees
+        The tree records, as for ``diameter_densities``, with an optional ``species`` column.
+    plot_ids
+        The plots to score.
+    weights
+        The predicted tree lists, with a row per plot and a column per row of ``trees``. Each weight
+        is the number of trees per hectare that the record stands for in that prediction.
+    groups
+        The species codes in each named group of species.
+    bin_cm, smoothing
+        The bins, as for ``diameter_densities``.
+    list_of
+        Where plots share tree lists, the row of ``weights`` that belongs to each plot.
+
+    Returns
+    -------
+    scores : pandas.DataFrame
+        A row per set of trees, with its name in ``trees``, the number of plots ``n``, ``H`` and
+        ``I``.
+    densities : dict
+        For each set, the bin centres and the tables of observed and predicted densities.
     """
     _check_trees(trees)
     ids = pd.Index(plot_ids, name="plot_id")
-    observed, predicted = observed_tree_weights(trees, ids), sparse.csr_array(weights)
-    list_of = np.arange(predicted.shape[0]) if list_of is None else list_of
-    if (len(list_of), predicted.shape[1]) != observed.shape:
+    binned_sets = bin_tree_sets(trees, ids, groups, bin_cm, smoothing)
+    lists = sparse.csr_array(weights)
+    list_of = np.arange(lists.shape[0]) if list_of is None else list_of
+    if len(list_of) != len(ids) or lists.shape[1] != len(trees):
         raise InputError(
-            f"The weights have shape {predicted.shape}. They need a row per plot and a column per "
-            f"tree record: {observed.shape}."
+            f"The weights have shape {lists.shape}. They need a row per plot and a column per "
+            f"tree record: {(len(ids), len(trees))}."
         )
-    centres, bins = tree_bins(trees["dbh_cm"], bin_cm, smoothing)
     rows, densities = [], {}
-    for name, members in tree_sets(trees, groups).items():
-        member_bins = sparse.diags_array(members.astype(float)) @ bins
-        pair = [as_proportions((lists @ member_bins).toarray()) for lists in (observed, predicted)]
-        occurs, pair[1] = pair[0].any(axis=1), pair[1][list_of]
-        if occurs.any():
-            rows.append((name, int(occurs.sum()), index_h(*pair), index_i(*pair)))
-            seen, guess = (pd.DataFrame(table[occurs], ids[occurs], centres) for table in pair)
-            densities[name] = (centres, seen, guess)
+    for name, tree_set in binned_sets.items():
+        occurs, centres = tree_set.occurs, tree_set.centres
+        if not occurs.any():
+            continue
+        predicted = tree_set.densities(lists)[list_of]
+        rows.append({"trees": name, **tree_set.scores(predicted)})
+        densities[name] = (
+            centres,
+            pd.DataFrame(tree_set.observed[occurs], ids[occurs], centres),
+            pd.DataFrame(predicted[occurs], ids[occurs], centres),
+        )
     return pd.DataFrame(rows, columns=["trees", "n", "H", "I"]), densities
 
 
 def _check_trees(trees: pd.DataFrame) -> None:
+    """Raise an error if the table lacks a needed column, a plot id or a readable number."""
     for name in ("plot_id", "dbh_cm"):
         if not isinstance(trees, pd.DataFrame) or name not in trees:
             raise InputError(
@@ -232,11 +416,13 @@ def _check_trees(trees: pd.DataFrame) -> None:
     if trees["plot_id"].isna().any():
         raise InputError("A tree has no plot_id. Fill it, or leave the tree out.")
     for name, column in trees.filter(["dbh_cm", "trees_per_ha"]).items():
-        if len(odd := column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]):
-            raise InputError(f"A tree's {name} is '{odd.iloc[0]}'. It must be a number.")
+        unreadable = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
+        if len(unreadable):
+            raise InputError(f"A tree's {name} is '{unreadable.iloc[0]}'. It must be a number.")
 
 
 def _check_binning(dbh: Floats, bin_cm: float, smoothing: int, amount: str) -> None:
+    """Raise an error if these diameters cannot be sorted into such bins."""
     if amount not in ("stems", "basal_area"):
         raise InputError(f"amount is '{amount}'. It must be 'stems' or 'basal_area'.")
     if not 0 < bin_cm < np.inf:
@@ -253,8 +439,8 @@ def _check_binning(dbh: Floats, bin_cm: float, smoothing: int, amount: str) -> N
         )
 
 
-def _paired(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
-    """Both tables as arrays on the same bins, for the plots that have trees."""
+def _paired_arrays(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
+    """Check the two tables, and return them as arrays on the same bins, without treeless plots."""
     if any("plot_id" in getattr(table, "columns", ()) for table in (observed, predicted)):
         raise InputError(
             "A table has the column 'plot_id'. Give tables as diameter_densities makes them, with "
@@ -262,30 +448,35 @@ def _paired(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
         )
     if isinstance(observed, pd.DataFrame) and isinstance(predicted, pd.DataFrame):
         observed, predicted = _on_common_bins(observed, predicted)
-    seen, guess = (np.atleast_2d(np.asarray(table, float)) for table in (observed, predicted))
-    if seen.shape != guess.shape or seen.ndim != 2:
+    observed_values, predicted_values = (
+        np.atleast_2d(np.asarray(table, float)) for table in (observed, predicted)
+    )
+    if observed_values.shape != predicted_values.shape or observed_values.ndim != 2:
         raise InputError(
-            f"The observed densities have shape {seen.shape} and the predicted {guess.shape}. "
-            "Both need a row per plot and a column per bin."
+            f"The observed densities have shape {observed_values.shape} and the predicted "
+            f"{predicted_values.shape}. Both need a row per plot and a column per bin."
         )
-    if not (np.isfinite(seen).all() and np.isfinite(guess).all()):
+    if not (np.isfinite(observed_values).all() and np.isfinite(predicted_values).all()):
         raise InputError("The densities hold missing values. Give an empty bin as zero.")
-    has_trees = seen.any(axis=1)
+    has_trees = observed_values.any(axis=1)
     if not has_trees.any():
         raise InputError("No plot has observed trees, so there is nothing to score.")
-    seen, guess = seen[has_trees], guess[has_trees]
-    less, more = sorted(table.sum(axis=1).max() for table in (seen, guess))
-    if np.isclose(less, 1) and more > MOST_SUM_OF_SHARES:
+    observed_values, predicted_values = observed_values[has_trees], predicted_values[has_trees]
+    smaller_sum, larger_sum = sorted(
+        table.sum(axis=1).max() for table in (observed_values, predicted_values)
+    )
+    if np.isclose(smaller_sum, 1) and larger_sum > MAX_SUM_OF_SHARES:
         raise InputError(
-            f"One table holds proportions, and a row of the other adds up to {more:g}. Give both "
-            "as proportions, or both as amounts."
+            f"One table holds proportions, and a row of the other adds up to {larger_sum:g}. "
+            "Give both as proportions, or both as amounts."
         )
-    return seen, guess
+    return observed_values, predicted_values
 
 
 def _on_common_bins(
     observed: pd.DataFrame, predicted: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return both tables with the observed table's plots and the wider table's bins."""
     absent = observed.index.difference(predicted.index)
     if len(absent):
         raise InputError(
@@ -299,6 +490,7 @@ def _on_common_bins(
         )
     if not predicted.index.equals(observed.index):
         predicted = predicted.loc[observed.index]
-    return observed.reindex(columns=wide, fill_value=0), predicted.reindex(
-        columns=wide, fill_value=0
+    return (
+        observed.reindex(columns=wide, fill_value=0),
+        predicted.reindex(columns=wide, fill_value=0),
     )

@@ -1,4 +1,4 @@
-"""Which plots are held out together, and the one loop that refits without them."""
+"""Cross-validation: divide the plots into folds, and run a job with each fold held out."""
 
 from collections.abc import Callable
 
@@ -9,36 +9,36 @@ from standwise.errors import InputError
 from standwise.execution import Compute, Result, run_all
 from standwise.models.frame import Indices
 
-MOST_PLOTS_LEFT_OUT_SINGLY = 300
+MAX_PLOTS_FOR_LEAVE_ONE_OUT = 300
 DEFAULT_FOLDS = 10
 
 
 def make_folds(
     n: int, groups: ArrayLike | None = None, folds: int | None = None, seed: int = 0
 ) -> NDArray[np.int64]:
-    """The fold of each of ``n`` plots, numbered from zero. A group is never split.
+    """Return the fold of each of ``n`` plots, numbered from zero. A group is never split.
 
-    By default each plot or group is its own fold, and above 300 plots there are ten folds.
+    By default each plot or group is a fold by itself, but above 300 plots there are ten folds.
 
     >>> make_folds(4, groups=["b", "a", "b", "c"]).tolist()
     [1, 0, 1, 2]
     """
-    member = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
-    count = len(np.unique(member))
+    group_of_plot = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
+    count = len(np.unique(group_of_plot))
     if count < 2:
         raise InputError(
             f"Validation needs at least two {'plots' if groups is None else 'groups of plots'}, "
             f"and there {'is one' if count else 'are none'}. Add plots, or choose another 'group'."
         )
-    if folds is None and n > MOST_PLOTS_LEFT_OUT_SINGLY:
+    if folds is None and n > MAX_PLOTS_FOR_LEAVE_ONE_OUT:
         folds = DEFAULT_FOLDS
     if folds is None or folds >= count:
-        return member.astype(np.int64)
-    return (np.random.default_rng(seed).permutation(count) % folds)[member]
+        return group_of_plot.astype(np.int64)
+    return (np.random.default_rng(seed).permutation(count) % folds)[group_of_plot]
 
 
 def describe_folds(folds: NDArray[np.int64], groups: ArrayLike | None = None) -> str:
-    """Words to follow "leaving out"."""
+    """Describe the folds in words that can follow "leaving out"."""
     count = len(np.unique(folds))
     if groups is None:
         return "one plot at a time" if count == len(folds) else f"each of {count} folds of plots"
@@ -53,10 +53,13 @@ def run_folds(
     compute: Compute | None = None,
     description: str | None = None,
 ) -> tuple[list[Result], Indices]:
-    """Call ``job(kept rows, held-out rows)`` for each fold.
+    """Call ``job(training_rows, test_rows)`` for each fold.
 
-    Returns the results, and the order that puts their stacked rows back in plot order.
+    Returns the list of results, and the order that puts the results' rows back in plot order once
+    they have been stacked.
     """
-    splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
+    splits = [
+        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)
+    ]
     results = list(run_all(job, splits, compute, description))
-    return results, np.argsort(np.concatenate([held for _, held in splits]))
+    return results, np.argsort(np.concatenate([test_rows for _, test_rows in splits]))

@@ -1,4 +1,8 @@
-"""Which predictors are worth a place in a regression or a distance."""
+"""Variable selection: decide which predictors to use in a regression or a distance.
+
+Every table has a row per plot and a column per predictor. ``z`` is a table whose columns have been
+standardised to a mean of 0 and a standard deviation of 1.
+"""
 
 import numpy as np
 from scipy.linalg import orth
@@ -6,95 +10,123 @@ from scipy.special import fdtrc, stdtrit
 
 from standwise.models.frame import Floats, Indices
 
-COLLINEAR = 3e-3
-"""A column is collinear when earlier ones leave less than this share of its spread. What is left
-is then mostly rounding, which a whitened distance would make into a whole axis."""
-LEAST_NEW_VARIANCE = 1e-3
-ROWS_PER_AXIS, LEAST_FREEDOM = 8, 10
-DECIMALS = 10
+COLLINEARITY_TOLERANCE = 3e-3
+"""A column is collinear if the earlier columns leave less than this share of its standard deviation
+unexplained. What is left is then mostly rounding error, which a Mahalanobis distance would magnify
+into a whole axis."""
+MIN_NEW_VARIANCE = 1e-3
+"""Forward selection skips a column if those already chosen leave less than this share of its
+variance unexplained."""
+ROWS_PER_AXIS = 8
+"""The F test's base model has one principal component for this many rows."""
+MIN_DEGREES_OF_FREEDOM = 10
+CORRELATION_DECIMALS = 10
 """Correlations are rounded, so that among copies of a predictor the first column wins."""
 
 
 def varying_columns(table: Floats) -> np.ndarray:
-    """Which columns differ between rows by more than rounding."""
+    """Return a mask of the columns that differ between rows by more than rounding error."""
     return np.ptp(table, axis=0) > 1e-12 * np.abs(table).max(axis=0)
 
 
-def independent_columns(table: Floats, collinear: float = COLLINEAR) -> Indices:
-    """The columns that are neither constant nor a combination of earlier ones."""
+def independent_columns(table: Floats, tolerance: float = COLLINEARITY_TOLERANCE) -> Indices:
+    """Return the positions of the columns that are neither constant nor collinear.
+
+    The columns are taken from left to right, by Gram-Schmidt orthogonalisation.
+    """
     residuals = table - table.mean(axis=0)
     lengths = np.linalg.norm(residuals, axis=0)
-    kept: list[int] = []
+    independent: list[int] = []
     for column in np.flatnonzero(varying_columns(table)):
-        left = np.linalg.norm(residuals[:, column])
-        if left > collinear * lengths[column] and len(kept) < len(table) - 1:
-            kept.append(int(column))
-            direction = residuals[:, column] / left
+        residual_length = np.linalg.norm(residuals[:, column])
+        if residual_length > tolerance * lengths[column] and len(independent) < len(table) - 1:
+            independent.append(int(column))
+            direction = residuals[:, column] / residual_length
             residuals -= np.outer(direction, direction @ residuals)
-    return np.array(kept, dtype=np.int64)
+    return np.array(independent, dtype=np.int64)
 
 
 def screen_predictors(z: Floats, y: Floats, significance: float, redundancy: float) -> Indices:
-    """The columns to keep of standardised predictors ``z``, the most telling first.
+    """Return the positions of the columns of ``z`` that are worth using to predict ``y``.
 
-    They are those of forward selection, and all others that are correlated with ``y``, less any
-    that is more than ``redundancy`` correlated with an earlier one. Correlation alone would lose
-    a predictor such as cover, which may tell little until height is known.
+    The columns that forward selection chooses come first. All others that are correlated with ``y``
+    at the level ``significance`` follow, the strongest first. A column is then dropped if its
+    correlation with an earlier one exceeds ``redundancy``.
+
+    Forward selection is needed because correlation alone would lose a predictor such as cover,
+    which may explain little until height is known.
     """
     if len(y) < 3 or not np.ptp(y):
         return np.empty(0, dtype=np.intp)
     response = (y - y.mean()) / y.std()
-    strength = (np.abs(response @ z) / len(y)).round(DECIMALS)
-    ranked = np.argsort(-strength, kind="stable")
-    correlated = ranked[strength[ranked] > _critical(len(y) - 2, significance)]
-    chosen = [*_forward(z, response, significance), *correlated.tolist()]
+    correlation = (np.abs(response @ z) / len(y)).round(CORRELATION_DECIMALS)
+    ranked = np.argsort(-correlation, kind="stable")
+    correlated = ranked[correlation[ranked] > _critical_correlation(len(y) - 2, significance)]
+    chosen = [*_forward_selection(z, response, significance), *correlated.tolist()]
     order = np.array(list(dict.fromkeys(chosen)), dtype=np.intp)
-    alike = (np.abs(z[:, order].T @ z[:, order]) / len(y)).round(DECIMALS) > redundancy
+    is_redundant = (np.abs(z[:, order].T @ z[:, order]) / len(y)).round(
+        CORRELATION_DECIMALS
+    ) > redundancy
     is_kept = np.ones(len(order), dtype=bool)
-    for position in np.flatnonzero(np.triu(alike, 1).any(axis=1)):
+    for position in np.flatnonzero(np.triu(is_redundant, 1).any(axis=1)):
         if is_kept[position]:
-            is_kept[position + 1 :] &= ~alike[position, position + 1 :]
+            is_kept[position + 1 :] &= ~is_redundant[position, position + 1 :]
     return order[is_kept]
 
 
-def added_predictors_p_value(z: Floats, more: Floats, y: Floats) -> float:
-    """How often noise would add as much to standardised ``z`` as the columns ``more`` do.
+def added_predictors_p_value(z: Floats, added: Floats, y: Floats) -> float:
+    """Return the p-value of an F test of whether the ``added`` columns help to predict ``y``.
 
-    It is an F test beside the leading principal axes of z. It is NaN if too few rows can tell.
+    The base model is a regression on the leading principal components of ``z``. The result is NaN
+    if there are too few rows for the test.
     """
-    axes = np.linalg.svd(z, full_matrices=False)[0][:, : len(y) // ROWS_PER_AXIS]
-    base = np.column_stack([np.ones(len(y)), axes])
-    bases = orth(base), orth(np.column_stack([base, more]))
-    before, after = (np.sum((y - basis @ (basis.T @ y)) ** 2) for basis in bases)
-    added, freedom = bases[1].shape[1] - bases[0].shape[1], len(y) - bases[1].shape[1]
-    if freedom < LEAST_FREEDOM:
+    left_vectors, _, _ = np.linalg.svd(z, full_matrices=False)
+    base = np.column_stack([np.ones(len(y)), left_vectors[:, : len(y) // ROWS_PER_AXIS]])
+    base_basis, full_basis = orth(base), orth(np.column_stack([base, added]))
+    added_rank = full_basis.shape[1] - base_basis.shape[1]
+    degrees_of_freedom = len(y) - full_basis.shape[1]
+    if degrees_of_freedom < MIN_DEGREES_OF_FREEDOM:
         return np.nan
-    if not (added and np.ptp(y)):
+    if not (added_rank and np.ptp(y)):
         return 1.0
-    after = max(after, 1e-12 * before)
-    return float(fdtrc(added, freedom, max(before - after, 0) / added / (after / freedom)))
+    base_squares = _residual_squares(base_basis, y)
+    # The floor keeps the ratio finite if the full model fits exactly.
+    full_squares = max(_residual_squares(full_basis, y), 1e-12 * base_squares)
+    f_ratio = max(base_squares - full_squares, 0) / added_rank / (full_squares / degrees_of_freedom)
+    return float(fdtrc(added_rank, degrees_of_freedom, f_ratio))
 
 
-def _forward(z: Floats, residual: Floats, significance: float) -> list[int]:
-    """Take the column with the strongest partial correlation, while that is significant."""
+def _residual_squares(basis: Floats, y: Floats) -> float:
+    """Return the residual sum of squares of a regression of ``y`` on orthonormal columns."""
+    return np.sum((y - basis @ (basis.T @ y)) ** 2)
+
+
+def _forward_selection(z: Floats, residual: Floats, significance: float) -> list[int]:
+    """Choose columns one at a time by partial correlation, while the strongest is significant.
+
+    ``residual`` starts as the standardised response. Each chosen column is regressed out of both
+    the response and the other columns.
+    """
     rows, chosen = len(z), []
-    for freedom in range(rows - 2, 1, -1):
-        left, unexplained = (z * z).sum(axis=0), residual @ residual
+    for degrees_of_freedom in range(rows - 2, 1, -1):
+        column_squares, unexplained = (z * z).sum(axis=0), residual @ residual
         if unexplained < 1e-12 * rows:
             break
-        left[left < LEAST_NEW_VARIANCE * rows] = np.inf
-        partial = (np.abs(residual @ z) / np.sqrt(left * unexplained)).round(DECIMALS)
-        best = int(partial.argmax())
-        if partial[best] <= _critical(freedom, significance):
+        column_squares[column_squares < MIN_NEW_VARIANCE * rows] = np.inf
+        partial_correlation = (np.abs(residual @ z) / np.sqrt(column_squares * unexplained)).round(
+            CORRELATION_DECIMALS
+        )
+        best = int(partial_correlation.argmax())
+        if partial_correlation[best] <= _critical_correlation(degrees_of_freedom, significance):
             break
         chosen.append(best)
-        direction = z[:, best] / np.sqrt(left[best])
+        direction = z[:, best] / np.sqrt(column_squares[best])
         z = z - np.outer(direction, direction @ z)
         residual = residual - direction * (direction @ residual)
     return chosen
 
 
-def _critical(freedom: int, significance: float) -> float:
-    """The correlation that just passes a two-sided t test."""
-    t = stdtrit(freedom, 1 - significance / 2)
-    return abs(t) / np.sqrt(freedom + t * t)
+def _critical_correlation(degrees_of_freedom: int, significance: float) -> float:
+    """Return the correlation that is just significant in a two-sided t test."""
+    t = stdtrit(degrees_of_freedom, 1 - significance / 2)
+    return abs(t) / np.sqrt(degrees_of_freedom + t * t)

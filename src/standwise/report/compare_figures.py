@@ -1,4 +1,7 @@
-"""A figure for each table of a comparison. Filled marks are within noise of the best."""
+"""Draw a figure for each table of a comparison.
+
+A filled mark is a model that is within noise of the best, and a hollow mark one that is not.
+"""
 
 import textwrap
 from collections.abc import Iterator
@@ -15,32 +18,36 @@ from standwise.models.neighbours import DISTANCES
 from standwise.report.compare_text import method_labels, row_labels
 from standwise.report.style import GREY, INK, PALETTE, new_figure, styled
 
-MOST_ROWS = 40
-MOST_ATTRIBUTES = 5
+MAX_ROWS = 40
+MAX_ATTRIBUTES = 5
 COLOURS = dict(zip(DISTANCES, np.take(PALETTE, [0, 1, 2, 5, 3, 4]).tolist(), strict=True))
 MARKERS = dict(zip(DISTANCES, "osDPv^", strict=True))
 CRITERIA = {"H": "H", "mean_r2": "Mean R² of the attributes"}
 
 
 def comparison_figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
-    """Each figure, with the last part of its file name."""
+    """Yield the last part of each figure's file name, and the figure."""
     for table, scores in comparison.scored_tables():
         name = f"table{table.name}" if table.name.isdigit() else table.name
-        yield name, _figure(comparison, table, scores)
+        yield name, _table_figure(comparison, table, scores)
 
 
 @styled()
-def _figure(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
+def _table_figure(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
+    """Draw one table as the kind of chart that suits its layout, with a legend and a title."""
     if not table.columns:
-        figure = _panels(comparison, table, scores)
+        figure = _panel_chart(comparison, table, scores)
     elif table.rows == ("k",) and scores["k"].nunique() > 1:
-        figure = _lines(comparison.criterion, scores)
+        figure = _line_chart(comparison.criterion, scores)
     else:
-        figure = _dots(comparison.criterion, table, scores)
-    shown = scores["distance"].unique() if table.columns else []
-    keys = [Line2D([], [], color=COLOURS[n], marker=MARKERS[n], ls="", label=n) for n in shown]
+        figure = _dot_chart(comparison.criterion, table, scores)
+    distances = scores["distance"].unique() if table.columns else []
+    handles = [
+        Line2D([], [], color=COLOURS[name], marker=MARKERS[name], ls="", label=name)
+        for name in distances
+    ]
     if not scores["within_noise"].all():
-        keys.append(
+        handles.append(
             Line2D(
                 [],
                 [],
@@ -52,11 +59,11 @@ def _figure(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> 
             )
         )
     else:
-        keys.append(Line2D([], [], ls="", label="all within noise of the best"))
+        handles.append(Line2D([], [], ls="", label="all within noise of the best"))
     figure.legend(
-        handles=keys,
+        handles=handles,
         loc="outside lower center",
-        ncols=min(len(keys), 5),
+        ncols=min(len(handles), 5),
         columnspacing=1,
         handletextpad=0.2,
     )
@@ -64,13 +71,14 @@ def _figure(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> 
     return figure
 
 
-def _lines(criterion: str, scores: pd.DataFrame) -> Figure:
+def _line_chart(criterion: str, scores: pd.DataFrame) -> Figure:
+    """Draw the criterion against k, with a line for each distance."""
     figure = new_figure(7.5, 4)
     axes = figure.subplots()
-    for distance, own in scores.groupby("distance", sort=False):
-        k = own["k"].to_numpy(float)
-        axes.plot(k, own[criterion], color=COLOURS[distance], linewidth=1.2)
-        _marks(axes, k, own[criterion], own["within_noise"], distance)
+    for distance, distance_scores in scores.groupby("distance", sort=False):
+        k = distance_scores["k"].to_numpy(float)
+        axes.plot(k, distance_scores[criterion], color=COLOURS[distance], linewidth=1.2)
+        _draw_marks(axes, k, distance_scores[criterion], distance_scores["within_noise"], distance)
     axes.set(xlabel="Donors (k)", ylabel=CRITERIA[criterion])
     if scores["k"].nunique() <= 12:
         axes.set_xticks(scores["k"].unique().astype(int))
@@ -78,64 +86,78 @@ def _lines(criterion: str, scores: pd.DataFrame) -> Figure:
     return figure
 
 
-def _dots(criterion: str, table: ScoreTable, scores: pd.DataFrame) -> Figure:
+def _dot_chart(criterion: str, table: ScoreTable, scores: pd.DataFrame) -> Figure:
+    """Draw a row of marks for each row of the table, with a mark for each distance.
+
+    Of a long table, only the rows with the best scores are drawn.
+    """
     by_row = scores.groupby(list(table.rows), sort=False, dropna=False)
-    row, labels = by_row.ngroup(), row_labels(table, scores)
+    row_numbers, labels = by_row.ngroup(), row_labels(table, scores)
     if "k" in labels:
         labels["k"] = "k=" + labels["k"]
     if "strata" in labels:
         labels["strata"] = ("by " + labels["strata"]).replace("by none", "no strata")
-    names = labels.agg("; ".join, axis=1).groupby(row).first()
-    best = scores[criterion].groupby(row).max().fillna(-np.inf)
-    shown = best.nlargest(MOST_ROWS).index.sort_values()
-    wrapped = [textwrap.fill(name, 52, max_lines=3) for name in names[shown]]
-    lines = max(name.count("\n") for name in wrapped) + 1
-    figure = new_figure(8, 1.5 + len(shown) * (0.18 + 0.12 * lines))
+    names = labels.agg("; ".join, axis=1).groupby(row_numbers).first()
+    best_in_row = scores[criterion].groupby(row_numbers).max().fillna(-np.inf)
+    shown_rows = best_in_row.nlargest(MAX_ROWS).index.sort_values()
+    wrapped = [textwrap.fill(name, 52, max_lines=3) for name in names[shown_rows]]
+    lines_per_label = max(name.count("\n") for name in wrapped) + 1
+    figure = new_figure(8, 1.5 + len(shown_rows) * (0.18 + 0.12 * lines_per_label))
     axes = figure.subplots()
     distances = list(scores["distance"].unique())
-    for distance, own in scores[row.isin(shown)].groupby("distance", sort=False):
-        nudge = 0.5 * ((distances.index(distance) + 0.5) / len(distances) - 0.5)
-        place = shown.get_indexer(row[own.index]) + nudge
-        _marks(axes, own[criterion], place, own["within_noise"], distance)
-    _name_rows(axes, wrapped)
-    cut = f" (the best {len(shown)} of {len(names)} rows)" if len(shown) < len(names) else ""
-    axes.set_xlabel(CRITERIA[criterion] + cut)
+    for distance, distance_scores in scores[row_numbers.isin(shown_rows)].groupby(
+        "distance", sort=False
+    ):
+        offset = 0.5 * ((distances.index(distance) + 0.5) / len(distances) - 0.5)
+        y = shown_rows.get_indexer(row_numbers[distance_scores.index]) + offset
+        _draw_marks(axes, distance_scores[criterion], y, distance_scores["within_noise"], distance)
+    _label_rows(axes, wrapped)
+    omission_note = (
+        f" (the best {len(shown_rows)} of {len(names)} rows)"
+        if len(shown_rows) < len(names)
+        else ""
+    )
+    axes.set_xlabel(CRITERIA[criterion] + omission_note)
     return figure
 
 
-def _panels(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
-    """The criterion, and beside it each attribute's RMSE."""
-    attributes = list(comparison.attributes.items())[:MOST_ATTRIBUTES]
+def _panel_chart(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
+    """Draw a row for each model, with the criterion in one panel and each RMSE in another."""
+    attributes = list(comparison.attributes.items())[:MAX_ATTRIBUTES]
     figure = new_figure(max(6, 2.6 + 1.6 * len(attributes)), 1.7 + 0.3 * len(scores))
-    first, *others = figure.subplots(1, 1 + len(attributes), sharey=True)
-    place = np.arange(len(scores))
-    _marks(first, scores[comparison.criterion], place, scores["within_noise"], "")
-    first.set_xlabel(CRITERIA[comparison.criterion])
-    for axes, (name, measure) in zip(others, attributes, strict=True):
-        axes.barh(place, scores[f"{name}_rmse"], height=0.55, color=GREY)
+    criterion_axes, *rmse_axes = figure.subplots(1, 1 + len(attributes), sharey=True)
+    y = np.arange(len(scores))
+    _draw_marks(criterion_axes, scores[comparison.criterion], y, scores["within_noise"], "")
+    criterion_axes.set_xlabel(CRITERIA[comparison.criterion])
+    for axes, (name, measure) in zip(rmse_axes, attributes, strict=True):
+        axes.barh(y, scores[f"{name}_rmse"], height=0.55, color=GREY)
         axes.set_title(textwrap.fill(measure.label, 18), size=9)
         axes.set_xlabel(f"RMSE ({measure.unit})" if measure.unit else "RMSE")
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.grid(axis="x")
     is_methods = table.rows == ("method",)
-    _name_rows(first, method_labels(scores) if is_methods else list(scores[table.rows[0]]))
-    first.margins(x=0.12)
+    _label_rows(
+        criterion_axes, method_labels(scores) if is_methods else list(scores[table.rows[0]])
+    )
+    criterion_axes.margins(x=0.12)
     return figure
 
 
-def _marks(
+def _draw_marks(
     axes: Axes,
     x: pd.Series | np.ndarray,
     y: pd.Series | np.ndarray,
     filled: pd.Series,
     distance: str,
 ) -> None:
+    """Draw filled or hollow marks in the colour and shape of a distance."""
     colour = COLOURS.get(distance, INK)
-    faces = [colour if close else "white" for close in filled]
+    faces = [colour if is_filled else "white" for is_filled in filled]
     axes.scatter(x, y, 26, faces, marker=MARKERS.get(distance, "o"), edgecolors=colour, zorder=3)
 
 
-def _name_rows(axes: Axes, names: list[str]) -> None:
+def _label_rows(axes: Axes, names: list[str]) -> None:
+    """Label the rows of a chart from the top down."""
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid()

@@ -1,4 +1,8 @@
-"""A comparison as plain-text tables."""
+"""Write a comparison of models as plain-text tables.
+
+``scores`` is always the part of ``Comparison.scores`` that belongs to one table. The *criterion* is
+the score that ranks the models.
+"""
 
 import math
 import textwrap
@@ -9,20 +13,21 @@ from typing import Any
 
 import pandas as pd
 
-from standwise.models.comparison.candidates import Comparison, ScoreTable
+from standwise.models.comparison.candidates import Comparison, Names, ScoreTable
 from standwise.report.numbers import decimals_for
 
 WIDTH = 100
-MOST_NAMES = 8
-MOST_ATTRIBUTE_COLUMNS = 5
+MAX_NAMES = 8
+MAX_ATTRIBUTE_COLUMNS = 5
 CRITERIA = {"H": "H", "mean_r2": "mean R2"}
 SETTINGS = ("k", "weights", "predictors", "responses", "strata")
 
 Rows = list[list[str]]
+"""The cells of a table as text, row by row, with the headings first."""
 
 
 def comparison_text(comparison: Comparison) -> str:
-    """Every table, with what it holds fixed and how many of its differences are noise."""
+    """Return the text of ``compare.txt``: an introduction, the notes, and every table."""
     meaning = (
         "H is the share of the variation in diameter distributions that a model explains."
         if comparison.criterion == "H"
@@ -32,12 +37,14 @@ def comparison_text(comparison: Comparison) -> str:
         f"{comparison.plots} plots, leaving out {comparison.scheme}. {meaning} A * marks the best, "
         "and ~ those within noise of it: the plots cannot rule them out at 95% confidence."
     )
-    blocks = [_block(comparison, table, scores) for table, scores in comparison.scored_tables()]
-    return "\n\n".join([_wrapped([opening, *comparison.notes]), *blocks]) + "\n"
+    blocks = [
+        _table_text(comparison, table, scores) for table, scores in comparison.scored_tables()
+    ]
+    return "\n\n".join([_wrap_paragraphs([opening, *comparison.notes]), *blocks]) + "\n"
 
 
 def label(setting: str, value: Any) -> str:
-    """A setting's value in a few words.
+    """Return a setting's value in a few words.
 
     >>> label("responses", ("stems", "stems:oak", "stems:pine:>36", "volume"))
     'stems (all, oak, pine >36), volume'
@@ -46,87 +53,120 @@ def label(setting: str, value: Any) -> str:
         return value or "none"
     if not isinstance(value, tuple):
         return "" if pd.isna(value) else str(value)
-    if len(value) > MOST_NAMES:
+    if len(value) > MAX_NAMES:
         return f"{', '.join(value[:3])} and {len(value) - 3} more"
     words = []
-    for attribute, named in groupby(value, lambda name: name.split(":")[0]):
-        parts = [name.partition(":")[2].replace(":", " ") or "all" for name in named]
-        words.append(attribute if parts == ["all"] else f"{attribute} ({', '.join(parts)})")
+    for attribute, names in groupby(value, lambda name: name.split(":")[0]):
+        subsets = [name.partition(":")[2].replace(":", " ") or "all" for name in names]
+        words.append(attribute if subsets == ["all"] else f"{attribute} ({', '.join(subsets)})")
     return ", ".join(words)
 
 
 def row_labels(table: ScoreTable, scores: pd.DataFrame) -> pd.DataFrame:
-    """Text for the settings that name each row. Sets that differ by one name say so."""
-    labels = pd.DataFrame({name: [label(name, v) for v in scores[name]] for name in table.rows})
+    """Return the text that labels each row, with a column for each of the table's row settings."""
+    labels = pd.DataFrame(
+        {setting: [label(setting, value) for value in scores[setting]] for setting in table.rows}
+    )
     if "predictors" in labels:
-        sets = list(dict.fromkeys(scores["predictors"]))
-        whole = max(sets, key=len)
-        if len(whole) > 4 and all(set(s) <= set(whole) and len(s) >= len(whole) - 1 for s in sets):
-            lacking = (", ".join(set(whole) - set(names)) for names in scores["predictors"])
-            labels["predictors"] = [f"all but {n}" if n else label("", whole) for n in lacking]
-        else:
-            labels["predictors"] = [", ".join(names) for names in scores["predictors"]]
+        labels["predictors"] = _predictor_labels(list(scores["predictors"]))
     if "responses" in labels:
         labels["responses"] = labels["responses"].replace("", "no responses")
     return labels.set_axis(scores.index)
 
 
-def _block(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> str:
+def _predictor_labels(sets: list[Names]) -> list[str]:
+    """Label sets of predictors. Long sets that each lack one name read "all but" that name."""
+    longest = max(sets, key=len)
+    lack_at_most_one = all(
+        set(names) <= set(longest) and len(names) >= len(longest) - 1 for names in sets
+    )
+    if len(longest) <= 4 or not lack_at_most_one:
+        return [", ".join(names) for names in sets]
+    omitted = [", ".join(set(longest) - set(names)) for names in sets]
+    return [f"all but {name}" if name else label("predictors", longest) for name in omitted]
+
+
+def _table_text(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> str:
+    """Return one table's title, rows and closing remarks."""
     if table.columns:
         title = f"{table.title}: {CRITERIA[comparison.criterion]}"
-        rows, left = _grid(comparison, table, scores), len(table.rows)
+        rows, label_columns = _criterion_rows(comparison, table, scores), len(table.rows)
     elif table.rows == ("method",):
-        title, rows, left = table.title, _by_attribute(comparison, scores), 3
+        title, rows, label_columns = table.title, _method_rows(comparison, scores), 3
     else:
-        title, rows, left = table.title, _side_by_side(comparison, table, scores), len(table.rows)
-    remarks = [*_settings(table, scores), *_forest_folds(comparison, scores), *table.remarks]
-    lines = [title, "", *_aligned(rows, left), "", _wrapped([" ".join([*remarks, _noise(scores)])])]
-    return "\n".join(lines)
+        title, rows, label_columns = (
+            table.title,
+            _score_rows(comparison, table, scores),
+            len(table.rows),
+        )
+    remarks = [
+        *_settings_sentences(table, scores),
+        *_forest_folds_sentences(comparison, scores),
+        *table.remarks,
+    ]
+    footer = _wrap_paragraphs([" ".join([*remarks, _noise_sentence(scores)])])
+    return "\n".join([title, "", *_align_columns(rows, label_columns), "", footer])
 
 
-def _grid(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Rows:
-    across = list(scores[table.columns[0]].unique())
-    scores = _beside_every_response_set(table, scores)
+def _criterion_rows(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Rows:
+    """Return a table in which every cell holds one model's criterion."""
+    (column_setting,) = table.columns
+    columns = list(scores[column_setting].unique())
+    scores = _repeat_for_response_sets(table, scores)
     labels = row_labels(table, scores)
-    counted = "trees" in table.rows
-    rows = [[*table.rows, *["n"] * counted, *(f"{name} " for name in across)]]
+    shows_plots = "trees" in table.rows  # each set of trees has its own number of plots
+    plots_heading = ["n"] if shows_plots else []
+    # The space after a heading stands above the mark that follows each score.
+    rows = [[*table.rows, *plots_heading, *(f"{name} " for name in columns)]]
     for _, group in scores.groupby(list(table.rows), sort=False, dropna=False):
-        cells = {row[table.columns[0]]: _marked(row, comparison) for _, row in group.iterrows()}
-        plots = [str(int(group["n"].iloc[0]))] * counted
-        rows.append([*labels.loc[group.index[0]], *plots, *(cells.get(n, "") for n in across)])
+        cells = {
+            row[column_setting]: _format_criterion(row, comparison) for _, row in group.iterrows()
+        }
+        plots = [str(int(group["n"].iloc[0]))] if shows_plots else []
+        values = [cells.get(name, "") for name in columns]
+        rows.append([*labels.loc[group.index[0]], *plots, *values])
     return rows
 
 
-def _beside_every_response_set(table: ScoreTable, scores: pd.DataFrame) -> pd.DataFrame:
-    """Distances that ignore responses are shown on each set's row, which leaves no gaps."""
-    unsteered = scores["responses"].map(len) == 0
-    if "responses" not in table.rows or not unsteered.any():
+def _repeat_for_response_sets(table: ScoreTable, scores: pd.DataFrame) -> pd.DataFrame:
+    """Repeat the models whose distance uses no responses on every response set's row.
+
+    The table then has no gaps.
+    """
+    ignores_responses = scores["responses"].map(len) == 0
+    if "responses" not in table.rows or not ignores_responses.any():
         return scores
-    sets = scores.loc[~unsteered, ["responses"]].drop_duplicates()
-    repeated = scores[unsteered].drop(columns="responses").merge(sets, how="cross")
-    return pd.concat([scores[~unsteered], repeated], ignore_index=True)
+    sets = scores.loc[~ignores_responses, ["responses"]].drop_duplicates()
+    repeated = scores[ignores_responses].drop(columns="responses").merge(sets, how="cross")
+    return pd.concat([scores[~ignores_responses], repeated], ignore_index=True)
 
 
-def _side_by_side(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Rows:
-    shown = {"I": ("I", 3), "p_value": ("p", 4)} if comparison.criterion == "H" else {}
-    for name in list(comparison.attributes)[:MOST_ATTRIBUTE_COLUMNS]:
-        shown[f"{name}_rmse_pct"] = (f"{name} RMSE%", 1)
-    headings = [heading for heading, _ in shown.values()]
+def _score_rows(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Rows:
+    """Return a table with a row for each model and a column for each of several scores."""
+    # Each column of the scores that is shown has a heading and a number of decimals.
+    formats = {"I": ("I", 3), "p_value": ("p", 4)} if comparison.criterion == "H" else {}
+    for name in list(comparison.attributes)[:MAX_ATTRIBUTE_COLUMNS]:
+        formats[f"{name}_rmse_pct"] = (f"{name} RMSE%", 1)
+    headings = [heading for heading, _ in formats.values()]
     rows = [[*table.rows, f"{CRITERIA[comparison.criterion]} ", *headings]]
     for (_, row), names in zip(scores.iterrows(), row_labels(table, scores).values, strict=True):
-        numbers = [_number(row.get(column, math.nan), n) for column, (_, n) in shown.items()]
-        rows.append([*names, _marked(row, comparison), *numbers])
+        numbers = [
+            _format_number(row.get(column, math.nan), decimals)
+            for column, (_, decimals) in formats.items()
+        ]
+        rows.append([*names, _format_criterion(row, comparison), *numbers])
     return rows
 
 
-def _by_attribute(comparison: Comparison, scores: pd.DataFrame) -> Rows:
+def _method_rows(comparison: Comparison, scores: pd.DataFrame) -> Rows:
+    """Return the table of methods, with a row for each method and attribute."""
     criterion = CRITERIA[comparison.criterion]
     rows = [["method", criterion, "attribute", "RMSE", "RMSE%", "bias", "R2", "SRB", "PIC90"]]
     for name, (_, row) in zip(method_labels(scores), scores.iterrows(), strict=True):
-        lead = [name, _marked(row, comparison)]
+        leading_cells = [name, _format_criterion(row, comparison)]
         for attribute, measure in comparison.attributes.items():
             decimals = decimals_for(scores[f"{attribute}_rmse"])
-            kinds = {
+            decimals_by_score = {
                 "rmse": decimals,
                 "rmse_pct": 1,
                 "bias": decimals,
@@ -134,79 +174,95 @@ def _by_attribute(comparison: Comparison, scores: pd.DataFrame) -> Rows:
                 "srb": 2,
                 "pic90": 2,
             }
-            numbers = [_number(row[f"{attribute}_{kind}"], n) for kind, n in kinds.items()]
-            rows.append([*lead, f"{attribute} {measure.unit}".rstrip(), *numbers])
-            lead = ["", ""]
+            numbers = [
+                _format_number(row[f"{attribute}_{kind}"], places)
+                for kind, places in decimals_by_score.items()
+            ]
+            rows.append([*leading_cells, f"{attribute} {measure.unit}".rstrip(), *numbers])
+            leading_cells = ["", ""]
     return rows
 
 
 def method_labels(scores: pd.DataFrame) -> list[str]:
-    """Methods by name, and numbered where one was tried on several sets of predictors."""
-    turn = scores.groupby("method").cumcount() + 1
+    """Return each row's method, numbered if it was tried on several sets of predictors."""
+    number = scores.groupby("method").cumcount() + 1
     repeated = scores["method"].duplicated(keep=False)
-    return list(scores["method"].mask(repeated, scores["method"] + " " + turn.astype(str)))
+    return list(scores["method"].mask(repeated, scores["method"] + " " + number.astype(str)))
 
 
-def _settings(table: ScoreTable, scores: pd.DataFrame) -> list[str]:
-    """Sentences on what the table's rows and columns do not show."""
+def _settings_sentences(table: ScoreTable, scores: pd.DataFrame) -> list[str]:
+    """Return sentences that give the settings which the table's rows and columns do not show."""
     if table.rows == ("method",):
-        alike = defaultdict(list)
+        methods_by_settings = defaultdict(list)
         for name, (_, row) in zip(method_labels(scores), scores.iterrows(), strict=True):
-            alike[_described(row, ("distance", *SETTINGS))].append(name)
-        return [f"For {' and '.join(names)}: {text}." for text, names in alike.items() if text]
+            methods_by_settings[_describe_settings(row, ("distance", *SETTINGS))].append(name)
+        return [
+            f"For {' and '.join(names)}: {text}."
+            for text, names in methods_by_settings.items()
+            if text
+        ]
     fixed = [name for name in SETTINGS if name not in table.rows]
-    fullest = scores.loc[scores["responses"].map(len).idxmax()]
-    return [f"With {described}."] if (described := _described(fullest, fixed)) else []
+    # Some distances use no responses, so describe a model that has them.
+    example = scores.loc[scores["responses"].map(len).idxmax()]
+    description = _describe_settings(example, fixed)
+    return [f"With {description}."] if description else []
 
 
-def _described(row: pd.Series, settings: Sequence[str]) -> str:
+def _describe_settings(row: pd.Series, settings: Sequence[str]) -> str:
+    """List those of the settings that have a value in this row, as in "k 3; strata site"."""
     given = [name for name in settings if row[name] is not pd.NA and row[name]]
     return "; ".join(f"{name} {label(name, row[name])}" for name in given)
 
 
-def _forest_folds(comparison: Comparison, scores: pd.DataFrame) -> list[str]:
+def _forest_folds_sentences(comparison: Comparison, scores: pd.DataFrame) -> list[str]:
+    """Return a sentence if the forest distance used fewer folds than the other models."""
     folds = scores.loc[scores["distance"] == "forest", "folds"]
     if len(folds) and folds.iloc[0] < comparison.scores["folds"].max():
         return [f"The forest distance is slower, and uses {folds.iloc[0]} folds."]
     return []
 
 
-def _noise(scores: pd.DataFrame) -> str:
+def _noise_sentence(scores: pd.DataFrame) -> str:
+    """Return a sentence on how many of the models are within noise of the best."""
     rivals = scores[~scores["best"]]
-    close = int(rivals["within_noise"].sum())
-    each = " for the same trees" if scores["trees"].nunique() > 1 else ""
+    within_noise = int(rivals["within_noise"].sum())
+    qualifier = " for the same trees" if scores["trees"].nunique() > 1 else ""
     if rivals.empty:
         return ""
-    if close == len(rivals):
-        return f"All differences from the best{each} are within noise."
-    if close == 0:
-        return f"The best{each} is ahead of every other by more than noise."
-    return f"Within noise of the best{each}: {close} of the other {len(rivals)}."
+    if within_noise == len(rivals):
+        return f"All differences from the best{qualifier} are within noise."
+    if within_noise == 0:
+        return f"The best{qualifier} is ahead of every other by more than noise."
+    return f"Within noise of the best{qualifier}: {within_noise} of the other {len(rivals)}."
 
 
-def _marked(row: pd.Series, comparison: Comparison) -> str:
+def _format_criterion(row: pd.Series, comparison: Comparison) -> str:
+    """Return a model's criterion, marked * if it is the best and ~ if within noise of the best."""
     if math.isnan(row[comparison.criterion]):
         return "- "
     mark = "*" if row["best"] else "~" if row["within_noise"] else " "
     return f"{row[comparison.criterion]: z.2f}{mark}"
 
 
-def _number(value: float, decimals: int) -> str:
+def _format_number(value: float, decimals: int) -> str:
     return "-" if math.isnan(value) else f"{value:z.{decimals}f}"
 
 
-def _aligned(rows: Rows, left: int) -> list[str]:
-    """Columns padded to one width: the first few to the left, and numbers to the right."""
+def _align_columns(rows: Rows, label_columns: int) -> list[str]:
+    """Return the table's lines, with a rule under the headings.
+
+    The first ``label_columns`` columns are aligned to the left, and the rest to the right.
+    """
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return [
         "  ".join(
-            cell.ljust(width) if place < left else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+            cell.ljust(width) if position < label_columns else cell.rjust(width)
+            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
         ).rstrip()
         for row in ruled
     ]
 
 
-def _wrapped(paragraphs: list[str]) -> str:
+def _wrap_paragraphs(paragraphs: list[str]) -> str:
     return "\n".join(textwrap.fill(text, WIDTH, break_on_hyphens=False) for text in paragraphs)

@@ -1,20 +1,32 @@
-"""Many models, scored on the same held-out plots."""
+"""The ``compare`` command: cross-validate many models on the same plots, and rank them.
+
+``compare_plan`` chooses the models, and ``compare_trials`` cross-validates them.
+"""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.execution import Compute
+from standwise.inventory.model import Inventory
 from standwise.inventory.validation import HeldOut
 from standwise.io.outputs import write_tables
 from standwise.io.staging import staged
-from standwise.models.comparison.candidates import BASELINE, ComparedModel, Comparison, ScoreTable
+from standwise.models.comparison.candidates import (
+    BASELINE,
+    ComparedModel,
+    Comparison,
+    Names,
+    ScoreTable,
+)
 from standwise.models.comparison.paper import FOREST_FOLDS
 from standwise.models.comparison.scoring import PlotScorer, within_noise
 from standwise.models.folds import describe_folds, make_folds
+from standwise.notes import Note
 from standwise.progress import tell_notes
 from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
@@ -23,28 +35,42 @@ from standwise.report.style import save_figure
 from standwise.sources.names import TAKEN, as_predictor
 from standwise.units import Measure
 from standwise.workflow import compare_plan as plan
-from standwise.workflow.compare_trials import lent_trees, try_models
+from standwise.workflow.compare_trials import cross_validate_models, donor_trees
 from standwise.workflow.inputs.checks import left_out
 from standwise.workflow.training import Training
 
-Trials = dict[ComparedModel, HeldOut | None]
+Predictions = dict[ComparedModel, HeldOut | None]
+"""The cross-validated predictions of each model that could be fitted. The baseline has None."""
 
 
 def compare(project: str | Path | Project, compute: Compute | None = None) -> Comparison:
-    """Score the models of ``[compare]``, or else those of Tables 4 to 8 of Strunk et al. (2017).
+    """Cross-validate many models on a project's plots, and rank them.
 
-    Writes ``compare.csv``, ``compare.txt`` and a ``compare_*.png`` for each table into the
-    project's output folder.
+    The models are those that the project's ``[compare]`` section lists, or else those of Tables 4
+    to 8 of Strunk et al. (2017). The files ``compare.csv``, ``compare.txt`` and a ``compare_*.png``
+    for each table are written to the project's output folder.
+
+    Parameters
+    ----------
+    project
+        The project, or the path of its file.
+    compute
+        Where the work runs.
+
+    Returns
+    -------
+    Comparison
+        The result, whose ``scores`` are the rows of ``compare.csv``.
     """
     inputs = plan.read_comparison(load_project(project), compute)
     with staged(inputs.project.output, "compare", inputs.files) as folder:
         training = plan.prepare_comparison(inputs.with_plots_shifted())
         tell_notes(training.notes)
         comparison = compare_training(training, compute or Compute())
-        sets = {
+        sets_as_text = {
             name: comparison.scores[name].map(", ".join) for name in ("predictors", "responses")
         }
-        write_tables(folder, {"compare": comparison.scores.assign(**sets)})
+        write_tables(folder, {"compare": comparison.scores.assign(**sets_as_text)})
         (folder / "compare.txt").write_text(comparison_text(comparison), encoding="utf-8")
         for name, figure in comparison_figures(comparison):
             save_figure(figure, folder / f"compare_{name}.png")
@@ -52,80 +78,147 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
 
 
 def compare_training(training: Training, compute: Compute | None = None) -> Comparison:
-    """The comparison, for plots that are already measured."""
+    """Run the comparison on plots whose predictors have already been measured."""
     project, survey, folds = training.inputs.project, training.survey, training.folds
-    groups, attributes = training.X.get("group"), training.inputs.attributes
-    species = project.trees.groups if project.trees else None
-    bins = project.diameters.bin_cm, project.diameters.smoothing
-    scorer = PlotScorer(survey.observed(attributes), lent_trees(survey), species, *bins)
-    others, forest_folds = plan.other_methods(training), folds
-    if not (project.compare.is_cross or project.compare.folds) and folds.max() >= FOREST_FOLDS:
-        forest_folds = make_folds(len(folds), groups, FOREST_FOLDS, project.model.seed)
-    tables, notes = plan.tables(training, scorer, plan.most_donors(training, folds, forest_folds))
-    models = dict.fromkeys(one for it in tables for one in it.candidates if one != BASELINE)
-    slow = [one for one in models if one.distance == "forest" and forest_folds is not folds]
-    quick = [one for one in models if one not in slow]
-    found, failures = try_models(training, quick, others, folds, compute)
-    if failures and project.compare.is_cross:  # it was asked for by name
-        raise InputError(failures[0])
-    forests, more = try_models(training, slow, {}, forest_folds, compute) if slow else ({}, [])
-    trials: Trials = {BASELINE: None, **found, **forests}
-    tables.append(_methods_table(tables[-1], list(others), trials, scorer))
-    scores = pd.concat([_ranked(it, trials, scorer, training) for it in tables], ignore_index=True)
-    counts = np.where(scores["distance"] == "forest", forest_folds.max(), folds.max()) + 1
-    scores.insert(scores.columns.get_loc("trees"), "folds", counts)
-    typed = {as_predictor(name): name for name in TAKEN}
-    scores["predictors"] = [tuple(typed.get(n, n) for n in it) for it in scores["predictors"]]
-    measures = {one.name: one.measure(project.units) for one in attributes}
+    attributes = training.inputs.attributes
+    scorer = PlotScorer(
+        survey.observed(attributes),
+        donor_trees(survey),
+        groups=project.trees.groups if project.trees else None,
+        bin_cm=project.diameters.bin_cm,
+        smoothing=project.diameters.smoothing,
+    )
+    other_models = plan.other_methods(training)
+    forest_folds = _forest_folds(training)
+    tables, notes = plan.plan_tables(
+        training, scorer, max_donors=plan.count_donors(training, folds, forest_folds)
+    )
+
+    predictions, failures = _cross_validate(training, tables, other_models, forest_folds, compute)
+    tables.append(_methods_table(tables[-1], list(other_models), predictions, scorer))
+
+    ranked_tables = [_rank_table(table, predictions, scorer, training) for table in tables]
+    scores = pd.concat(ranked_tables, ignore_index=True)
+    fold_counts = np.where(scores["distance"] == "forest", forest_folds.max(), folds.max()) + 1
+    scores.insert(scores.columns.get_loc("trees"), "folds", fold_counts)
+    scores["predictors"] = [_original_names(names) for names in scores["predictors"]]
+    measures = {attribute.name: attribute.measure(project.units) for attribute in attributes}
     return Comparison(
-        _in_units(scores, measures),
-        tables,
-        scorer.criterion,
-        measures,
-        len(folds),
-        describe_folds(folds, groups),
-        [*left_out(training.plots["status"]), *notes, *failures, *more],
+        scores=_convert_units(scores, measures),
+        tables=tables,
+        criterion=scorer.criterion,
+        attributes=measures,
+        plots=len(folds),
+        scheme=describe_folds(folds, training.X.get("group")),
+        notes=[str(note) for note in (*left_out(training.plots["status"]), *notes, *failures)],
     )
 
 
+def _forest_folds(training: Training) -> NDArray[np.int64]:
+    """Return the folds for the slow random forest distance.
+
+    They are ``training.folds`` itself, unless those are many and the user has not chosen them or
+    the models in ``[compare]``.
+    """
+    project, folds = training.inputs.project, training.folds
+    if project.compare.is_cross or project.compare.folds or folds.max() < FOREST_FOLDS:
+        return folds
+    return make_folds(len(folds), training.X.get("group"), FOREST_FOLDS, project.model.seed)
+
+
+def _cross_validate(
+    training: Training,
+    tables: list[ScoreTable],
+    other_models: dict[ComparedModel, Inventory],
+    forest_folds: NDArray[np.int64],
+    compute: Compute | None,
+) -> tuple[Predictions, list[Note]]:
+    """Return the predictions of every model, and a note on each search that cannot be fitted."""
+    candidates = dict.fromkeys(model for table in tables for model in table.candidates)
+    knn_models = [model for model in candidates if model != BASELINE]
+    forest_models = []
+    if forest_folds is not training.folds:
+        forest_models = [model for model in knn_models if model.distance == "forest"]
+        knn_models = [model for model in knn_models if model.distance != "forest"]
+
+    results, failures = cross_validate_models(
+        training, knn_models, other_models, training.folds, compute
+    )
+    if failures and training.inputs.project.compare.is_cross:  # the user asked for that model
+        raise InputError(str(failures[0]))
+    if forest_models:
+        forest_results, forest_failures = cross_validate_models(
+            training, forest_models, {}, forest_folds, compute
+        )
+        results |= forest_results
+        failures += forest_failures
+    return {BASELINE: None, **results}, failures
+
+
+def _original_names(predictors: Names) -> Names:
+    """Undo the renaming of predictors whose names are reserved, such as ``x`` to ``x_``."""
+    originals = {as_predictor(name): name for name in TAKEN}
+    return tuple(originals.get(name, name) for name in predictors)
+
+
 def _methods_table(
-    last: ScoreTable, others: list[ComparedModel], trials: Trials, scorer: PlotScorer
+    last_table: ScoreTable,
+    other_models: list[ComparedModel],
+    predictions: Predictions,
+    scorer: PlotScorer,
 ) -> ScoreTable:
-    """The other methods beside one k-NN: the paper's, or the best of a cross."""
-    tried = [one for one in last.candidates if one != BASELINE and one in trials]
-    shown, remarks = [one for one in tried if one.distance == "mahalanobis"], []
-    if last.name == "cross":
-        shown = [min(tried, key=lambda one: scorer.scores(trials[one])[1].sum())]
+    """Return the table that sets the other methods beside one k-NN model.
+
+    That model is the paper's, with the Mahalanobis distance, or else the best of the user's own
+    combinations. ``other_models`` begins with the mean.
+    """
+    fitted = [
+        model for model in last_table.candidates if model != BASELINE and model in predictions
+    ]
+    knn_models, remarks = [model for model in fitted if model.distance == "mahalanobis"], []
+    if last_table.name == "cross":
+        knn_models = [min(fitted, key=lambda model: scorer.scores(predictions[model]).losses.sum())]
         remark = "The knn row is the best above, picked on these plots, so a little optimistic."
-        remarks = [remark] if len(tried) > 1 else []
-    candidates = [others[0], *shown, *others[1:]]
+        remarks = [remark] if len(fitted) > 1 else []
+    mean_model, *other_methods = other_models
+    candidates = [mean_model, *knn_models, *other_methods]
     return ScoreTable(
         "methods", "k-NN beside other methods", candidates, ("method",), remarks=remarks
     )
 
 
-def _ranked(
-    table: ScoreTable, trials: Trials, scorer: PlotScorer, training: Training
+def _rank_table(
+    table: ScoreTable, predictions: Predictions, scorer: PlotScorer, training: Training
 ) -> pd.DataFrame:
-    """A row for each candidate and set of trees, each judged against the best for those trees."""
-    candidates = [one for one in table.candidates if one in trials]
+    """Return a row of settings and scores for each of a table's models and sets of trees.
+
+    The columns ``best`` and ``within_noise`` compare the models on the same set of trees.
+    """
+    models = [model for model in table.candidates if model in predictions]
+    if not models:
+        return pd.DataFrame()
+    settings = pd.DataFrame([{"table": table.name} | asdict(model) for model in models])
+    settings = settings.astype({"k": "Int64"})
+    groups, seed = training.X.get("group"), training.inputs.project.model.seed
     parts = []
-    for trees in table.trees if candidates else ():
-        scored = [scorer.scores(trials[one], trees, table.name == "8") for one in candidates]
-        losses = np.array([loss for _, loss in scored])
-        rows = pd.DataFrame([scores for scores, _ in scored])
-        rows.insert(0, "best", losses.sum(axis=1) <= losses.sum(axis=1).min() * (1 + 1e-9))
-        seed = training.inputs.project.model.seed
-        rows.insert(1, "within_noise", within_noise(losses, training.X.get("group"), seed))
-        settings = pd.DataFrame([{"table": table.name} | asdict(one) for one in candidates])
-        parts.append(pd.concat([settings.astype({"k": "Int64"}).assign(trees=trees), rows], axis=1))
-    return pd.concat(parts) if parts else pd.DataFrame()
+    for trees in table.trees:
+        results = [
+            scorer.scores(predictions[model], trees, with_p_value=table.name == "8")
+            for model in models
+        ]
+        losses = np.array([result.losses for result in results])
+        total_losses = losses.sum(axis=1)
+        rows = pd.DataFrame([result.scores for result in results])
+        rows.insert(0, "best", total_losses <= total_losses.min() * (1 + 1e-9))  # ties are all best
+        rows.insert(1, "within_noise", within_noise(losses, groups, seed))
+        parts.append(pd.concat([settings.assign(trees=trees), rows], axis=1))
+    return pd.concat(parts)
 
 
-def _in_units(scores: pd.DataFrame, attributes: dict[str, Measure]) -> pd.DataFrame:
-    """Errors in the deliverables' units, after the scores that do not belong to one attribute."""
+def _convert_units(scores: pd.DataFrame, attributes: dict[str, Measure]) -> pd.DataFrame:
+    """Convert the errors to the project's units, and move the attributes' columns to the end."""
     kinds = ("rmse", "rmse_pct", "bias", "r2", "srb", "pic90")
-    own = [f"{name}_{kind}" for name in attributes for kind in kinds]
+    attribute_columns = [f"{name}_{kind}" for name in attributes for kind in kinds]
     for name, measure in attributes.items():
         scores[[f"{name}_rmse", f"{name}_bias"]] *= measure.factor
-    return scores[[*scores.columns.drop(own), *own]]
+    return scores[[*scores.columns.drop(attribute_columns), *attribute_columns]]

@@ -1,4 +1,8 @@
-"""Which models a project's comparison holds, given its settings and what its data have."""
+"""Choose the models of a comparison, from the project's settings and from what its data have.
+
+A comparison holds either the user's own combinations from ``[compare]``, called the cross, or the
+standard tables. "The paper" is Strunk et al. (2017), from which the standard tables come.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -16,13 +20,13 @@ from standwise.models.comparison.candidates import (
     ComparedModel,
     Names,
     ScoreTable,
-    cross,
     cross_table,
+    knn_combinations,
 )
 from standwise.models.comparison.panel import stratum_column
 from standwise.models.comparison.scoring import PlotScorer
 from standwise.models.mean import PlotMean
-from standwise.notes import listing
+from standwise.notes import Note, listing
 from standwise.project import Project
 from standwise.project.compare import NO_STRATA
 from standwise.sources.columns import stands_at
@@ -31,23 +35,26 @@ from standwise.workflow.fitting import default_predictors, delivered_model
 from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.training import Training, prepare_training
 
-MOST_MODELS = 1000
-MOST_TREE_SETS = 15
-FEWEST_PLOTS_FOR_A_SPECIES = 10
+MAX_MODELS = 1000
+MAX_TREE_SETS = 15
+MIN_PLOTS_PER_TREE_SET = 10
 
 AGE_NAMES = ("age", "age_yr", "age_years", "stand_age")
 STRATUM_NAMES = ("stratum", "strata")
 SOFTWOOD_NAMES = ("softwood", "softwoods", "conifer", "conifers")
 HARDWOOD_NAMES = ("hardwood", "hardwoods", "broadleaf", "broadleaves", "deciduous")
-LINEAR = {
+LINEAR_METHODS = {
     "regression": {"method": "spatial", "covariance": "none"},
     "spatial": {"method": "spatial"},
 }
-"""The methods that are scored by default and on each set of predictors, as settings of [model]."""
+"""The ``[model]`` settings of the two methods that are compared with k-NN by default."""
 
 
 def read_comparison(project: Project, compute: Compute | None) -> Inputs:
-    """With no strata in ``[model]``, the standard tables take a column that is so named."""
+    """Read a project's inputs for a comparison.
+
+    If ``[model]`` sets no strata, the standard tables use a column named ``stratum`` or ``strata``.
+    """
     project = _with_model(project, folds=project.compare.folds or project.model.folds)
     inputs = read_inputs(project, compute=compute, to_compare=True)
     strata = first_of(STRATUM_NAMES, _sheet_columns(inputs))
@@ -57,63 +64,94 @@ def read_comparison(project: Project, compute: Compute | None) -> Inputs:
 
 
 def prepare_comparison(inputs: Inputs) -> Training:
-    """The plots that have every named predictor, with their strata and any age that all have."""
+    """Measure the plots, and keep those that have every predictor of every model.
+
+    The predictors gain a column of strata, and one of age if every plot has an age.
+    """
     project = inputs.project
     sets = [project.model.predictors or [], *(project.compare.predictors or [])]
-    needing = _with_model(project, predictors=[name for names in sets for name in names])
-    training = prepare_training(replace(inputs, project=needing))
-    X, attributes = training.X, [one.name for one in inputs.attributes]
-    numbers = _sheet_columns(inputs).loc[X.index].select_dtypes("number").dropna(axis=1)
-    age = first_of(AGE_NAMES, (name for name in numbers if not find_name(name, attributes)))
-    columns = {age: numbers[age]} if age and not first_of(AGE_NAMES, X) else {}
+    with_all_predictors = _with_model(
+        project, predictors=[name for names in sets for name in names]
+    )
+    training = prepare_training(replace(inputs, project=with_all_predictors))
+    X, attributes = training.X, [attribute.name for attribute in inputs.attributes]
+    complete_numbers = _sheet_columns(inputs).loc[X.index].select_dtypes("number").dropna(axis=1)
+    # An age that is itself an attribute to predict must not become a predictor.
+    age = first_of(
+        AGE_NAMES, (name for name in complete_numbers if not find_name(name, attributes))
+    )
+    extra_columns = {age: complete_numbers[age]} if age and not first_of(AGE_NAMES, X) else {}
     if project.model.strata:
-        columns[stratum_column(project.model.strata)] = X["stratum"]
-    return replace(training, inputs=inputs, X=X.assign(**columns))
+        extra_columns[stratum_column(project.model.strata)] = X["stratum"]
+    return replace(training, inputs=inputs, X=X.assign(**extra_columns))
 
 
-def most_donors(training: Training, *schemes: NDArray[np.int64]) -> int:
-    """The fewest plots that any fold leaves to learn from, which open ones may not be."""
+def count_donors(training: Training, *fold_schemes: NDArray[np.int64]) -> int:
+    """Return the largest k that every fold can serve: its smallest number of training plots.
+
+    Plots that the rule for open ground sets aside do not count, as they are not donors.
+    """
     model = delivered_model(training).without_stock().set_params(estimator=PlotMean())
-    rule = model.fit(training.X, training.survey).open_ground_
-    kept = (training.X[folds != fold] for folds in schemes for fold in np.unique(folds))
-    return min(len(rule.rows_to_learn_from(plots)) for plots in kept)
+    open_ground = model.fit(training.X, training.survey).open_ground_
+    return min(
+        len(open_ground.rows_to_learn_from(training.X[folds != fold]))
+        for folds in fold_schemes
+        for fold in np.unique(folds)
+    )
 
 
-def tables(training: Training, scorer: PlotScorer, most: int) -> tuple[list[ScoreTable], list[str]]:
-    """The chosen cross; or the paper's tables, and sentences on where they depart from it."""
+def plan_tables(
+    training: Training, scorer: PlotScorer, max_donors: int
+) -> tuple[list[ScoreTable], list[Note]]:
+    """Return the tables of k-NN models, and notes on where they depart from the paper's."""
     project = training.inputs.project
     if project.compare.is_cross:
-        return [_chosen_table(training, most)], []
-    notes: list[str] = []
-    sets = *_predictor_sets(training, notes), *_response_sets(training, scorer, notes)
+        return [_user_table(training, max_donors)], []
+    notes: list[Note] = []
+    predictor_sets, table_6_predictor_sets = _predictor_sets(training, notes)
+    standard_responses, response_sets = _response_sets(training, scorer, notes)
     if not project.model.strata:
-        notes.append("Strata are not compared. To add them, set strata in [model].")
-    common = [
+        notes.append(Note("Strata are not compared.", "To add them, set strata in [model]."))
+    common_sets = [
         name
         for name, plots in scorer.occurrences().items()
-        if name == "all" or plots >= FEWEST_PLOTS_FOR_A_SPECIES
+        if name == "all" or plots >= MIN_PLOTS_PER_TREE_SET
     ]
-    tree_sets = tuple(common[:MOST_TREE_SETS]) if scorer.criterion == "H" else ()
-    return paper.paper_tables(*sets, tree_sets, project.model.strata or "", most), notes
+    tables = paper.paper_tables(
+        predictor_sets=predictor_sets,
+        table_6_predictor_sets=table_6_predictor_sets,
+        standard_responses=standard_responses,
+        response_sets=response_sets,
+        tree_sets=tuple(common_sets[:MAX_TREE_SETS]) if scorer.criterion == "H" else (),
+        strata=project.model.strata or "",
+        max_donors=max_donors,
+    )
+    return tables, notes
 
 
 def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
-    """The mean, and the methods that are not k-NN, each as a project would run it.
+    """Return the unfitted models other than k-NN, each as a project would run it, the mean first.
 
-    The linear models are the paper's, and so have no models of species and sizes.
+    The linear models are used as in the literature, without the further models of species and
+    diameter classes.
     """
-    project, usual = training.inputs.project, delivered_model(training).without_stock()
-    models = {ComparedModel("mean"): Inventory(PlotMean(), usual.attributes, ())}
-    for method in LINEAR if project.compare.methods is None else project.compare.methods:
-        sets = project.compare.predictors if method in LINEAR or not usual.predictors else None
-        for predictors in sets or [project.model.predictors or []]:
-            changed = _with_model(
-                project, predictors=predictors, **LINEAR.get(method, {"method": method})
-            )
-            model = delivered_model(
-                replace(training, inputs=replace(training.inputs, project=changed))
-            )
-            model = model.without_stock() if method in LINEAR else model
+    project, project_model = training.inputs.project, delivered_model(training).without_stock()
+    models = {ComparedModel("mean"): Inventory(PlotMean(), project_model.attributes, ())}
+    methods = LINEAR_METHODS if project.compare.methods is None else project.compare.methods
+    for method in methods:
+        is_linear = method in LINEAR_METHODS
+        settings = LINEAR_METHODS.get(method, {"method": method})
+        # Other methods use the predictors that a run would give them, if there are any.
+        if project.compare.predictors and (is_linear or not project_model.predictors):
+            predictor_sets = project.compare.predictors
+        else:
+            predictor_sets = [project.model.predictors or []]
+        for predictors in predictor_sets:
+            variant = _with_model(project, predictors=predictors, **settings)
+            inputs = replace(training.inputs, project=variant)
+            model = delivered_model(replace(training, inputs=inputs))
+            if is_linear:
+                model = model.without_stock()
             if "x" in training.X or not getattr(model.estimator, "needs_positions", False):
                 models[ComparedModel(method, predictors=tuple(model.predictors))] = model
             elif project.compare.methods:
@@ -125,111 +163,141 @@ def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
 
 
 def _with_model(project: Project, **changes: Any) -> Project:
+    """Return a copy of the project with these settings of ``[model]`` changed."""
     return project.model_copy(update={"model": project.model.model_copy(update=changes)})
 
 
 def _sheet_columns(inputs: Inputs) -> pd.DataFrame:
-    """The columns of the plots, and of the stands in which they lie."""
+    """Return the plot sheet, joined to the columns of the stand in which each plot lies."""
     plots, stands = inputs.survey.plots, inputs.estate.stands
     if stands is None:
         return plots
-    own = pd.DataFrame(stands).drop(columns=plots.columns, errors="ignore").reset_index(drop=True)
-    return plots.join(own.reindex(stands_at(stands, plots)).set_axis(plots.index))
+    stand_columns = (
+        pd.DataFrame(stands).drop(columns=plots.columns, errors="ignore").reset_index(drop=True)
+    )
+    return plots.join(stand_columns.reindex(stands_at(stands, plots)).set_axis(plots.index))
 
 
-def _own_predictors(training: Training) -> Names:
+def _project_predictors(training: Training) -> Names:
+    """Return the predictors that ``[model]`` names, if any."""
     return tuple(map(as_predictor, training.inputs.project.model.predictors or ()))
 
 
-def _own_responses(training: Training) -> Names:
+def _knn_predictors(training: Training) -> Names:
+    """Return the predictors that a run of k-NN would use."""
+    return _project_predictors(training) or tuple(default_predictors("knn", training))
+
+
+def _project_responses(training: Training) -> Names:
+    """Return the responses that ``[model]`` names, or else the project's attributes."""
     inputs = training.inputs
-    return tuple(inputs.project.model.responses or (one.name for one in inputs.attributes))
+    return tuple(
+        inputs.project.model.responses or (attribute.name for attribute in inputs.attributes)
+    )
 
 
-def _chosen_table(training: Training, most_donors: int) -> ScoreTable:
+def _user_table(training: Training, max_donors: int) -> ScoreTable:
+    """Return the table of every combination in ``[compare]``, with ``[model]`` filling the gaps."""
     settings, model = training.inputs.project.compare, training.inputs.project.model
     ks = sorted(settings.k or [model.k])
-    if ks[-1] > most_donors:
+    if ks[-1] > max_donors:
         raise InputError(
-            f"k is {ks[-1]}, but only {most_donors} plots are left to draw on when others are held "
+            f"k is {ks[-1]}, but only {max_donors} plots are left to draw on when others are held "
             "out. Lower k in [compare]."
         )
-    candidates = cross(
-        settings.distances or [model.distance],
-        ks,
-        [tuple(map(as_predictor, names)) for names in settings.predictors or []]
-        or [_own_predictors(training) or default_predictors("knn", training)],
-        settings.responses or [_own_responses(training)],
-        ["" if name == NO_STRATA else name for name in settings.strata or [model.strata or ""]],
-        settings.weights or [model.weights],
+    if settings.predictors:
+        predictor_sets = [tuple(map(as_predictor, names)) for names in settings.predictors]
+    else:
+        predictor_sets = [_knn_predictors(training)]
+    strata = settings.strata or [model.strata or NO_STRATA]
+    candidates = knn_combinations(
+        distances=settings.distances or [model.distance],
+        ks=ks,
+        predictors=predictor_sets,
+        responses=settings.responses or [_project_responses(training)],
+        strata=["" if name == NO_STRATA else name for name in strata],
+        weights=settings.weights or [model.weights],
     )
-    if len(candidates) > MOST_MODELS:
+    if len(candidates) > MAX_MODELS:
         raise InputError(
-            f"[compare] asks for {len(candidates):,} models, and the limit is {MOST_MODELS:,}. "
+            f"[compare] asks for {len(candidates):,} models, and the limit is {MAX_MODELS:,}. "
             "Shorten its lists."
         )
     return cross_table(candidates)
 
 
-def _predictor_sets(training: Training, notes: list[str]) -> tuple[list[Names], list[Names]]:
-    """The sets of Tables 5 and 6."""
-    named = _own_predictors(training)
+def _predictor_sets(training: Training, notes: list[Note]) -> tuple[list[Names], list[Names]]:
+    """Return the sets of predictors of Table 5 and of Table 6, and add to ``notes``."""
+    named = _project_predictors(training)
     usable = [*training.metrics, *named]
     if not {"p30", "p90"} <= set(usable):
-        own = named or tuple(default_predictors("knn", training))
-        notes.append("The project's own predictors stand in for the paper's p30, p90 and cover.")
-        return paper.without_each(own), [own]
-    found = {
+        predictors = _knn_predictors(training)
+        notes.append(
+            Note("The project's own predictors stand in for the paper's p30, p90 and cover.")
+        )
+        return paper.leave_one_out_sets(predictors), [predictors]
+    column_by_role = {
         "age": first_of(AGE_NAMES, training.X),
         "foliage": first_of(["no_foliage"], usable),
         "cover": first_of(["cover", "cover_all"], usable),
     } | {name: first_of([name], usable) for name in ("p30", "p50", "p90")}
-    columns = {role: name for role, name in found.items() if name}
-    if absent := [role for role in found if role not in columns]:
+    columns = {role: name for role, name in column_by_role.items() if name}
+    if absent := [role for role in column_by_role if role not in columns]:
         notes.append(
-            f"Left out of the paper's predictors, as not on every plot: {listing(absent)}."
+            Note(f"Left out of the paper's predictors, as not on every plot: {listing(absent)}.")
         )
     sets = paper.paper_predictors(["p30 p90 cover", *paper.PREDICTOR_SETS], columns)
     if named and set(named) not in map(set, sets):
         sets.append(named)
-    return sets, paper.paper_predictors(paper.STEERED_SETS, columns)
+    return sets, paper.paper_predictors(paper.TABLE_6_PREDICTOR_SETS, columns)
 
 
 def _response_sets(
-    training: Training, scorer: PlotScorer, notes: list[str]
+    training: Training, scorer: PlotScorer, notes: list[Note]
 ) -> tuple[Names, list[Names]]:
-    """The standard responses, and the sets of Table 6."""
-    named = tuple(training.inputs.project.model.responses or ())
+    """Return the standard responses and the sets of Table 6, and add to ``notes``."""
     trees = training.survey.live_trees
     if trees is None or trees.empty:
-        own = _own_responses(training)
-        return own, [own, *((name,) for name in own[: paper.MOST_SETS])]
+        responses = _project_responses(training)
+        singles = [(name,) for name in responses[: paper.MAX_SETS]]
+        return responses, [responses, *singles]
     has_volume = trees["volume_m3"].notna().any()
     if not has_volume:
-        notes.append("The trees have no volume, so basal area takes its place as a response.")
+        notes.append(Note("The trees have no volume, so basal area takes its place as a response."))
     softwood, hardwood = _softwood_and_hardwood(training, scorer, notes)
-    sets = paper.paper_responses(softwood, hardwood, trees["height_m"].notna().any())
-    return ("stems", "volume" if has_volume else "basal_area"), [*sets, named] if named else sets
+    sets = paper.paper_responses(softwood, hardwood, has_heights=trees["height_m"].notna().any())
+    if named := training.inputs.project.model.responses:
+        sets.append(tuple(named))
+    return ("stems", "volume" if has_volume else "basal_area"), sets
 
 
 def _softwood_and_hardwood(
-    training: Training, scorer: PlotScorer, notes: list[str]
+    training: Training, scorer: PlotScorer, notes: list[Note]
 ) -> tuple[str, str | None]:
+    """Return the groups or species that take the roles of softwood and hardwood in Table 6.
+
+    Groups of those names are preferred, then the first two groups, and then the two species with
+    the most basal area. Failing those, all trees count as softwood.
+    """
     settings, trees = training.inputs.project.trees, training.survey.live_trees
     assert settings is not None and trees is not None
-    groups = [name for name in settings.groups if name in scorer.stems and ":" not in name]
+    groups = [name for name in settings.groups if name in scorer.tree_sets and ":" not in name]
     softwood, hardwood = first_of(SOFTWOOD_NAMES, groups), first_of(HARDWOOD_NAMES, groups)
     if softwood and hardwood:
         return softwood, hardwood
+    # A colon separates the parts of a response's name, so names that hold one cannot be used.
     basal_area: pd.Series = (
         (trees["trees_per_ha"] * trees["dbh_cm"] ** 2).groupby(trees["species"]).sum()
     )
     species = [code for code in basal_area.nlargest(2).index if code and ":" not in code]
-    parts = (groups if len(groups) > 1 else species)[:2]
-    if len(parts) < 2:
+    stand_ins = (groups if len(groups) > 1 else species)[:2]
+    if len(stand_ins) < 2:
         return "all", None
+    first, second = stand_ins
     notes.append(
-        f"In Table 6, {parts[0]} and {parts[1]} stand in for softwood and hardwood. To use those, "
-        "name them in [trees.groups]."
+        Note(
+            f"In Table 6, {first} and {second} stand in for softwood and hardwood.",
+            "To use those, name them in [trees.groups].",
+        )
     )
-    return parts[0], parts[1]
+    return first, second

@@ -1,8 +1,9 @@
-"""The held-out predictions of every model in a comparison."""
+"""Cross-validate every model of a comparison on the same folds."""
 
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,93 +18,132 @@ from standwise.models.comparison.candidates import ComparedModel
 from standwise.models.comparison.panel import NeighbourPanel, stratum_column
 from standwise.models.folds import run_folds
 from standwise.models.frame import Indices
+from standwise.notes import Note
 from standwise.survey import Survey
 from standwise.workflow.fitting import delivered_model
 from standwise.workflow.training import Training
 
 
-def lent_trees(survey: Survey) -> pd.DataFrame | None:
-    """The live trees in the order of tree lists, and then the snags, which k-NN lends too."""
+class _FoldResult(NamedTuple):
+    """The predictions of one fold's test plots."""
+
+    panel: HeldOut
+    """The k-NN models' predictions: each plot has a row for every model in turn."""
+    others: dict[ComparedModel, HeldOut]
+    failures: dict[ComparedModel, str]
+    """The reason why each search that failed could not be fitted."""
+
+
+def donor_trees(survey: Survey) -> pd.DataFrame | None:
+    """Return the tree records that k-NN can impute: the live trees, and then the snags.
+
+    The live trees come first, in their usual order, so that other methods' tree lists, which hold
+    no snags, refer to the same rows.
+    """
     if (trees := survey.trees) is None:
         return None
     snags = trees[~trees["live"] & trees["plot_id"].isin(survey.plots.index)]
     return pd.concat([survey.live_trees, snags], ignore_index=True)
 
 
-def try_models(
+def cross_validate_models(
     training: Training,
-    neighbours: Sequence[ComparedModel],
-    others: dict[ComparedModel, Inventory],
+    knn_models: Sequence[ComparedModel],
+    other_models: dict[ComparedModel, Inventory],
     folds: NDArray[np.int64],
     compute: Compute | None,
-) -> tuple[dict[ComparedModel, HeldOut], list[str]]:
-    """The results, and a sentence for each search that could not be fitted in some fold."""
-    panel = _panel(training, neighbours)
-    job = partial(_try_fold, panel, others, training.X, training.survey)
+) -> tuple[dict[ComparedModel, HeldOut], list[Note]]:
+    """Return each model's cross-validated predictions, and notes on the failures.
+
+    A k-NN model is left out, with a note, if its search could not be fitted in some fold.
+    """
+    panel = _panel_inventory(training, knn_models)
+    job = partial(_predict_fold, panel, other_models, training.X, training.survey)
     results, order = run_folds(job, folds, compute, "Comparing models")
-    panels, singles, failed = zip(*results, strict=True)
-    trials = {one: HeldOut.stacked([fold[one] for fold in singles], order) for one in others}
-    failures = {search: why for fold in failed for search, why in fold.items()}
-    together = HeldOut.stacked(panels, np.arange(len(order) * len(neighbours)))
+    predictions = {
+        model: HeldOut.stacked([result.others[model] for result in results], order)
+        for model in other_models
+    }
+    failures = {search: reason for result in results for search, reason in result.failures.items()}
+
+    # Separate the panel's interleaved rows by model, and put each model's back in plot order.
+    all_rows = np.arange(len(order) * len(knn_models))
+    interleaved = HeldOut.stacked([result.panel for result in results], all_rows)
     observed = training.survey.observed(panel.attributes)
-    for place, one in enumerate(neighbours):
-        if one.search not in failures:
-            rows = order * len(neighbours) + place
-            mean, trees = together.mean.iloc[rows], together.trees
+    for position, model in enumerate(knn_models):
+        if model.search not in failures:
+            rows = order * len(knn_models) + position
+            mean = interleaved.mean.iloc[rows]
             se = rmse_of_other_folds(mean - observed, folds)
-            trials[one] = HeldOut(mean, se, None if trees is None else trees[rows])
-    return trials, list(failures.values())
+            trees = None if interleaved.trees is None else interleaved.trees[rows]
+            predictions[model] = HeldOut(mean, se, trees)
+    return predictions, [Note(reason) for reason in failures.values()]
 
 
 def rmse_of_other_folds(errors: pd.DataFrame, folds: NDArray[np.int64]) -> pd.DataFrame:
-    """A standard error for each plot that costs no further search, and owes nothing to its own."""
+    """Return, for each plot and attribute, the RMSE of the plots in all the other folds.
+
+    This serves as a standard error that needs no further search, and that leaves out the plot's
+    own error.
+    """
     squares = errors**2
-    own = squares.groupby(folds)
-    others = squares.count() - own.transform("count")
-    return np.sqrt((squares.sum() - own.transform("sum")).clip(lower=0) / others.where(others > 0))
+    by_fold = squares.groupby(folds)
+    other_count = squares.count() - by_fold.transform("count")
+    other_squares = (squares.sum() - by_fold.transform("sum")).clip(lower=0)
+    return np.sqrt(other_squares / other_count.where(other_count > 0))
 
 
-def _panel(training: Training, models: Sequence[ComparedModel]) -> Inventory:
-    """The project's model, with all the k-NN models for its estimator."""
+def _panel_inventory(training: Training, models: Sequence[ComparedModel]) -> Inventory:
+    """Return the project's inventory model, with a panel of the k-NN models as its estimator."""
     settings = training.inputs.project.model
     shared = {"axes": settings.axes, "radius": settings.radius, "random_state": settings.seed}
-    strata = [stratum_column(one.strata) for one in models if one.strata]
-    responses = dict.fromkeys(name for one in models for name in one.responses)
+    strata = [stratum_column(model.strata) for model in models if model.strata]
+    responses = dict.fromkeys(name for model in models for name in model.responses)
     return (
         delivered_model(training)
         .without_stock()
         .set_params(
             estimator=NeighbourPanel(tuple(models), shared),
-            predictors=[*(name for one in models for name in one.predictors), *strata],
+            predictors=[*(name for model in models for name in model.predictors), *strata],
             covariates=None,
-            responses=[_response(training, name) for name in responses],
+            responses=[_response_attribute(training, name) for name in responses],
         )
     )
 
 
-def _response(training: Training, name: str) -> Attribute:
-    """One that the project names, or a part of the trees from the paper's tables."""
+def _response_attribute(training: Training, name: str) -> Attribute:
+    """Return the attribute of a response's name.
+
+    It is one of the project's, or else a subset of the trees, such as ``stems:pine:>36``.
+    """
     inputs, trees = training.inputs, training.survey.trees
-    if known := ({one.name: one for one in inputs.attributes} | inputs.responses).get(name):
-        return known
+    in_project = {attribute.name: attribute for attribute in inputs.attributes} | inputs.responses
+    if name in in_project:
+        return in_project[name]
     root = root_of(name, ATTRIBUTES)
     assert root and trees is not None and inputs.project.trees
     return part_named(name, root, trees["species"].unique().tolist(), inputs.project.trees.groups)
 
 
-def _try_fold(
+def _predict_fold(
     panel: Inventory,
-    others: dict[ComparedModel, Inventory],
+    other_models: dict[ComparedModel, Inventory],
     X: pd.DataFrame,
     survey: Survey,
-    kept: Indices,
-    held: Indices,
-) -> tuple[HeldOut, dict[ComparedModel, HeldOut], dict[ComparedModel, str]]:
-    known, plots, tested = survey.without(X.index[held]), X.iloc[kept], X.iloc[held]
-    observed, steering = (
-        known.observed(it).iloc[kept] for it in (panel.attributes, panel.responses)
-    )
-    panel = copy(panel).fit_values(plots, observed, lent_trees(survey), steering)
-    in_turn = tested.iloc[np.repeat(np.arange(len(held)), len(panel.estimator.models))]
-    singles = {one: HeldOut.of(clone(it).fit(plots, known), tested) for one, it in others.items()}
-    return HeldOut.of(panel, in_turn), singles, panel.estimator_.failures_
+    training_rows: Indices,
+    test_rows: Indices,
+) -> _FoldResult:
+    """Fit every model to one fold's training plots, and predict its test plots."""
+    # Whatever the survey learns from trees, such as height curves, must exclude the test plots.
+    training_survey = survey.without(X.index[test_rows])
+    training_plots, test_plots = X.iloc[training_rows], X.iloc[test_rows]
+    observed = training_survey.observed(panel.attributes).iloc[training_rows]
+    responses = training_survey.observed(panel.responses).iloc[training_rows]
+    panel = copy(panel).fit_values(training_plots, observed, donor_trees(survey), responses)
+    others = {
+        model: HeldOut.of(clone(inventory).fit(training_plots, training_survey), test_plots)
+        for model, inventory in other_models.items()
+    }
+    once_per_model = np.repeat(np.arange(len(test_rows)), len(panel.estimator.models))
+    panel_predictions = HeldOut.of(panel, test_plots.iloc[once_per_model])
+    return _FoldResult(panel_predictions, others, panel.estimator_.failures_)

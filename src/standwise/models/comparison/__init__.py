@@ -1,1 +1,1 @@
-"""Many models scored on the same held-out plots, and whether their differences are noise."""
+"""Compare many models on the same test plots, and test whether their differences are noise."""

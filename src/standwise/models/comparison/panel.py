@@ -1,7 +1,12 @@
-"""Many k-NN models as one estimator, in which one search serves every k and weighting."""
+"""Many k-NN models as one estimator, so that they can share their searches for neighbours.
+
+Models that differ only in k or in the weighting need one search, for the largest k. Presenting all
+models as a single estimator also lets ``Inventory`` apply its own steps, such as the rule for open
+ground, once for all of them.
+"""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,16 +21,26 @@ from standwise.models.neighbours.weights import Neighbours, weigh
 
 
 def stratum_column(strata: str) -> str:
-    """Where a panel finds the labels of these strata."""
+    """Return the name of the column in which a panel finds the labels of these strata."""
     return f"stratum {strata}"
 
 
-class NeighbourPanel(MultiOutputMixin, BaseEstimator):
-    """Give it each target once for each model, in turn: row i is answered by model i modulo their
-    number. So whatever wraps an estimator serves all the models at the price of one.
+class _Imputed(NamedTuple):
+    """A panel's predicted values and donor weights for the rows of ``X``."""
 
-    ``shared`` has further arguments of ``NeighbourImputer``. A search that cannot be fitted is
-    named in ``failures_``, and predicts nothing.
+    X: pd.DataFrame
+    values: Floats
+    donor_weights: sparse.csr_array
+
+
+class NeighbourPanel(MultiOutputMixin, BaseEstimator):
+    """An estimator that predicts with several k-NN models in turn.
+
+    To predict, repeat each plot's row once for each model. Row i is then predicted by model number
+    ``i % len(models)``.
+
+    ``shared`` holds further arguments of ``NeighbourImputer``, which apply to every model. If a
+    search cannot be fitted, the reason is stored in ``failures_`` and its models predict NaN.
     """
 
     def __init__(self, models: Sequence[ComparedModel], shared: dict[str, Any]) -> None:
@@ -33,7 +48,7 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
         self.shared = shared
 
     def __sklearn_clone__(self) -> "NeighbourPanel":
-        """The settings are never changed, and copying them in every fold would be slow."""
+        """Return an unfitted panel with the same settings, which would be slow to copy."""
         return NeighbourPanel(self.models, self.shared)
 
     def fit(
@@ -43,17 +58,25 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
         responses: pd.DataFrame,
         pooling: pd.DataFrame | None = None,
     ) -> Self:
+        """Fit one imputer for each distinct search.
+
+        ``y`` holds the attributes to predict, and ``responses`` every response that any of the
+        distances is trained on.
+        """
         self.plots_, self.names_ = len(X), y.columns
         self.imputers_: dict[ComparedModel, NeighbourImputer] = {}
         self.failures_: dict[ComparedModel, str] = {}
-        self._last: Any = None
-        # Of the models that share a search, the last has the largest k.
-        widest = {one.search: one.k or 1 for one in sorted(self.models, key=lambda it: it.k or 1)}
-        for search, k in widest.items():
-            steering = responses[list(search.responses)] if search.responses else None
+        self._last_result: _Imputed | None = None
+        # In ascending order of k, each search's entry ends up with the largest k of its models.
+        by_k = sorted(self.models, key=lambda model: model.k or 1)
+        largest_k = {model.search: model.k or 1 for model in by_k}
+        for search, k in largest_k.items():
+            used_responses = responses[list(search.responses)] if search.responses else None
             imputer = NeighbourImputer(search.distance, k, **self.shared)
             try:
-                self.imputers_[search] = imputer.fit(self._seen(X, search), y, steering, pooling)
+                self.imputers_[search] = imputer.fit(
+                    self._search_inputs(X, search), y, used_responses, pooling
+                )
             except InputError as error:
                 self.failures_[search] = (
                     f"{search.distance} on {', '.join(search.predictors)} cannot be fitted. {error}"
@@ -61,33 +84,51 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
         return self
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
-        """The standard errors are left at zero."""
-        mean = pd.DataFrame(self._answer(X)[0], X.index, self.names_)
+        """Return the predictions and, with ``return_std``, placeholder standard errors of zero."""
+        mean = pd.DataFrame(self._impute(X).values, X.index, self.names_)
         return (mean, 0 * mean) if return_std else mean
 
     def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
-        return self._answer(X)[1]
+        """Return the donors' weights, with a row per row of ``X`` and a column per fitted plot."""
+        return self._impute(X).donor_weights
 
-    def _answer(self, X: pd.DataFrame) -> tuple[Floats, sparse.csr_array]:
-        """The last answer is kept, as values and donors are asked for one after the other."""
-        if self._last is not None and self._last[0].equals(X):
-            return self._last[1]
-        count, k = len(self.models), max(one.k or 1 for one in self.models)
-        targets, values = X.iloc[::count], np.full((len(X), len(self.names_)), np.nan)
-        lent = Neighbours(np.zeros((len(X), k), np.int64), *np.zeros((2, len(X), k)))
-        seen = {search: self._seen(targets, search) for search in self.imputers_}
-        found = {search: it.neighbours(seen[search]) for search, it in self.imputers_.items()}
-        for place, one in enumerate(self.models):
-            if (search := one.search) in found:
-                rows, own = slice(place, None, count), slice(one.k)
-                donors, distances, _ = found[search]
-                fewer = weigh(donors[:, own], distances[:, own], one.weights)
-                values[rows] = self.imputers_[search].impute(seen[search], fewer, one.weights)
-                lent.donors[rows, own], lent.weights[rows, own] = fewer.donors, fewer.weights
-        self._last = X, (values, lent.matrix(self.plots_))
-        return self._last[1]
+    def _impute(self, X: pd.DataFrame) -> _Imputed:
+        """Find each row's donors by that row's model, and impute their values.
 
-    def _seen(self, X: pd.DataFrame, search: ComparedModel) -> pd.DataFrame:
-        places = ["x", "y"] if self.shared.get("radius") and "x" in X else []
-        seen = X.take([X.columns.get_loc(name) for name in (*search.predictors, *places)], axis=1)
-        return seen.assign(stratum=X[stratum_column(search.strata)]) if search.strata else seen
+        The last result is cached, because callers ask for values and then for donors.
+        """
+        if self._last_result is not None and self._last_result.X.equals(X):
+            return self._last_result
+        model_count, max_k = len(self.models), max(model.k or 1 for model in self.models)
+        targets = X.iloc[::model_count]
+        inputs = {search: self._search_inputs(targets, search) for search in self.imputers_}
+        nearest = {
+            search: imputer.neighbours(inputs[search]) for search, imputer in self.imputers_.items()
+        }
+
+        values = np.full((len(X), len(self.names_)), np.nan)
+        combined = Neighbours(
+            donors=np.zeros((len(X), max_k), np.int64),
+            distances=np.zeros((len(X), max_k)),
+            weights=np.zeros((len(X), max_k)),
+        )
+        for position, model in enumerate(self.models):
+            search = model.search
+            if search in self.failures_:
+                continue
+            rows, first_k = slice(position, None, model_count), slice(model.k)
+            donors, distances, _ = nearest[search]
+            neighbours = weigh(donors[:, first_k], distances[:, first_k], model.weights)
+            values[rows] = self.imputers_[search].impute(inputs[search], neighbours, model.weights)
+            combined.donors[rows, first_k] = neighbours.donors
+            combined.weights[rows, first_k] = neighbours.weights
+        self._last_result = _Imputed(X, values, combined.matrix(self.plots_))
+        return self._last_result
+
+    def _search_inputs(self, X: pd.DataFrame, search: ComparedModel) -> pd.DataFrame:
+        """Return the columns that a search uses: predictors, and any coordinates and stratum."""
+        coordinates = ["x", "y"] if self.shared.get("radius") and "x" in X else []
+        inputs = X.take(
+            [X.columns.get_loc(name) for name in (*search.predictors, *coordinates)], axis=1
+        )
+        return inputs.assign(stratum=X[stratum_column(search.strata)]) if search.strata else inputs

@@ -1,14 +1,13 @@
-"""The scores of held-out predictions, and which models cannot be told from the best."""
+"""Score the cross-validated predictions of many models, and test which could be the best."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
-from standwise.field import diameters
+from standwise.field.diameters import BinnedTreeSet, bin_tree_sets, permutation_p_value
 from standwise.models.frame import Floats
 from standwise.models.scores import score
 
@@ -16,8 +15,20 @@ SIGN_FLIPS = 1000
 CONFIDENCE = 0.95
 
 
+class Scored(NamedTuple):
+    """One model's scores by name, and the loss on each plot."""
+
+    scores: dict[str, float]
+    losses: Floats
+    """Their sum is proportional to one minus the criterion, so the best model has the least."""
+
+
 class PlotScorer:
-    """Scores predictions of the plots: by H where there are trees, and otherwise by mean R²."""
+    """Scores cross-validated predictions of the plots.
+
+    ``attributes`` holds the observed values, indexed by plot. With ``trees``, models are ranked by
+    the index H of diameter densities. Without, they are ranked by R² averaged over the attributes.
+    """
 
     def __init__(
         self,
@@ -28,91 +39,83 @@ class PlotScorer:
         smoothing: int = 3,
     ) -> None:
         self.attributes = attributes
-        self.bins: dict[str, sparse.csr_array] = {}
-        self.stems: dict[str, Floats] = {}
+        self.tree_sets: dict[str, BinnedTreeSet] = {}
         if trees is not None:
-            observed_tree_weights = diameters.observed_tree_weights(trees, attributes.index)
-            _, bins = diameters.tree_bins(trees["dbh_cm"], bin_cm, smoothing)
-            for name, members in diameters.tree_sets(trees, groups).items():
-                self.bins[name] = sparse.diags_array(members.astype(float)) @ bins
-                self.stems[name] = (observed_tree_weights @ self.bins[name]).toarray()
+            self.tree_sets = bin_tree_sets(trees, attributes.index, groups, bin_cm, smoothing)
 
     @property
     def criterion(self) -> str:
-        return "H" if "all" in self.stems else "mean_r2"
+        """The name of the score that ranks the models."""
+        return "H" if "all" in self.tree_sets else "mean_r2"
 
     def occurrences(self) -> dict[str, int]:
-        """The number of plots on which each set of trees grows."""
-        return {name: int(table.any(axis=1).sum()) for name, table in self.stems.items()}
+        """Return the number of plots on which each set of trees grows."""
+        return {name: int(tree_set.occurs.sum()) for name, tree_set in self.tree_sets.items()}
 
-    def scores(
-        self, held_out: Any, trees: str = "all", with_p_value: bool = False
-    ) -> tuple[dict[str, float], Floats]:
-        """The scores, and each plot's part in what the criterion falls short of one.
+    def scores(self, held_out: Any, trees: str = "all", with_p_value: bool = False) -> Scored:
+        """Score one model's predictions of the set of ``trees``, and for ``all`` of the attributes.
 
-        ``held_out`` has the ``mean``, the ``se``, and as ``trees`` the weights on the first so many
-        trees. None stands for the plots' own mean density.
+        ``held_out`` is a ``HeldOut``, with the predicted ``mean``, its ``se`` and the tree lists
+        ``trees``. None stands for the baseline, which predicts the plots' mean diameter density.
         """
         scores: dict[str, float] = {"n": len(self.attributes)}
         losses = np.zeros(len(self.attributes))
         if held_out is not None and trees == "all":
-            by_attribute, losses = self._attribute_scores(held_out.mean, held_out.se)
-            scores |= by_attribute
-        if trees not in self.stems:
-            return scores, losses
-        observed = diameters.as_proportions(self.stems[trees])
-        occurs = observed.any(axis=1)
+            attribute_scores, losses = self._attribute_scores(held_out.mean, held_out.se)
+            scores |= attribute_scores
+        if trees not in self.tree_sets:
+            return Scored(scores, losses)
+
+        tree_set = self.tree_sets[trees]
+        observed, occurs = tree_set.observed, tree_set.occurs
         if held_out is None:
             predicted = np.tile(observed[occurs].mean(axis=0), (len(observed), 1))
         else:
-            stems = held_out.trees @ self.bins[trees][: held_out.trees.shape[1]]
-            predicted = diameters.as_proportions(stems.toarray())
+            predicted = tree_set.densities(held_out.trees)
             if with_p_value:
-                scores["p_value"] = diameters.permutation_p_value(observed, predicted)
-        scores |= {
-            "n": int(occurs.sum()),
-            "H": diameters.index_h(observed, predicted),
-            "I": diameters.index_i(observed, predicted),
-        }
-        return scores, occurs * np.square(predicted - observed).sum(axis=1)
+                scores["p_value"] = permutation_p_value(observed, predicted)
+        losses = occurs * np.square(predicted - observed).sum(axis=1)
+        return Scored(scores | tree_set.scores(predicted), losses)
 
-    def _attribute_scores(
-        self, mean: pd.DataFrame, se: pd.DataFrame
-    ) -> tuple[dict[str, float], Floats]:
+    def _attribute_scores(self, mean: pd.DataFrame, se: pd.DataFrame) -> Scored:
+        """Score each attribute, and share out 1 - mean R² among the plots as their losses."""
         scores: dict[str, float] = {}
         losses = []
         for name, observed in self.attributes.items():
-            own = score(observed, mean[name], se[name])
-            scores |= {f"{name}_{kind}": value for kind, value in own.items() if kind != "n"}
-            if np.isfinite(own["r2"]):
+            result = score(observed, mean[name], se[name])
+            scores |= {f"{name}_{kind}": value for kind, value in result.items() if kind != "n"}
+            if np.isfinite(result["r2"]):
                 squares = np.nan_to_num((mean[name] - observed).to_numpy() ** 2)
-                losses.append(squares / (squares.sum() or 1) * (1 - own["r2"]))
+                losses.append(squares / (squares.sum() or 1) * (1 - result["r2"]))
         if not losses:
-            return scores | {"mean_r2": np.nan}, np.zeros(len(self.attributes))
-        loss = np.mean(losses, axis=0)
-        return scores | {"mean_r2": float(1 - loss.sum())}, loss
+            return Scored(scores | {"mean_r2": np.nan}, np.zeros(len(self.attributes)))
+        mean_losses = np.mean(losses, axis=0)
+        return Scored(scores | {"mean_r2": float(1 - mean_losses.sum())}, mean_losses)
 
 
 def within_noise(
     losses: Floats, groups: ArrayLike | None = None, seed: int = 0
 ) -> NDArray[np.bool_]:
-    """Which models could be the best, given a row of per-plot losses for each.
+    """Return which models could be the best, given ``losses`` with shape (models, plots).
 
-    A model is ruled out when some rival beats it by more than any of its rivals would by chance,
-    at 95% confidence. Differences are paired by plot and summed by group, and chance is flipping
-    their signs. Taking the most extreme rival allows for the best having been picked afterwards.
+    This is a paired sign-flip permutation test on the maximum statistic. For each model, its losses
+    minus a rival's are summed by group of plots, and the total is standardised. The model is ruled
+    out if the largest such statistic over all rivals exceeds the largest that random signs give, at
+    95% confidence. Taking the largest allows for the best model being picked afterwards.
     """
     if groups is not None:
         losses = pd.DataFrame(losses.T).groupby(np.asarray(groups)).sum().to_numpy().T
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], (losses.shape[1], SIGN_FLIPS))
-    flipped = losses @ signs
-    stays = np.ones(len(losses), bool)
-    for model, own in enumerate(losses):
-        excess = own - losses
+    flipped_totals = losses @ signs
+    could_be_best = np.ones(len(losses), bool)
+    for model, model_losses in enumerate(losses):
+        excess = model_losses - losses
         scale = np.linalg.norm(excess, axis=1)
-        differs = scale > 1e-9 * np.linalg.norm(own)
+        differs = scale > 1e-9 * np.linalg.norm(model_losses)  # skips itself and identical rivals
         if differs.any():
-            worst = (excess.sum(axis=1)[differs] / scale[differs]).max()
-            by_chance = ((flipped[model] - flipped[differs]) / scale[differs, None]).max(axis=0)
-            stays[model] = worst <= 0 or np.mean(by_chance >= worst - 1e-9) > 1 - CONFIDENCE
-    return stays
+            largest_statistic = (excess.sum(axis=1)[differs] / scale[differs]).max()
+            flipped_excess = flipped_totals[model] - flipped_totals[differs]
+            by_chance = (flipped_excess / scale[differs, None]).max(axis=0)
+            p_value = np.mean(by_chance >= largest_statistic - 1e-9)
+            could_be_best[model] = largest_statistic <= 0 or p_value > 1 - CONFIDENCE
+    return could_be_best
