@@ -61,8 +61,10 @@ def test_what_a_run_wrote_is_known_after_it_is_replaced(tmp_path):
             assert is_as_written_by("run", tmp_path, folder / "scores") == (text == "first")
 
 
-def test_the_record_of_the_first_release_is_read(tmp_path):
+def test_the_record_of_the_first_release_does_not_prove_a_file_unchanged(tmp_path):
     write(tmp_path, "run", stale="old")
     (tmp_path / ".standwise/run.json").write_text(json.dumps(["stale"]))
+    with pytest.raises(StandwiseError, match="stale"):
+        write(tmp_path, "run", fresh="new")
+    (tmp_path / "stale").unlink()
     write(tmp_path, "run", fresh="new")
-    assert not (tmp_path / "stale").exists()

@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import json
 import os
 import warnings
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from standwise.errors import InputError
-from standwise.io.staging import WORK_FOLDER
+from standwise.io.manifests import read_manifests
 from standwise.notes import listing
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -76,8 +75,8 @@ def _in_sub_folders(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     ours = {
         parent / name
         for parent in parents
-        for manifest in (parent / WORK_FOLDER).glob("*.json")
-        for name in json.loads(manifest.read_text())
+        for manifest in read_manifests(parent, "*")
+        for name in manifest
     }
     return [path for path in files if path not in ours]
 

@@ -1,25 +1,35 @@
-"""Results replace earlier ones all together or not at all."""
+"""Results replace earlier ones all together or not at all, and never replace the user's files."""
 
-import hashlib
 import json
 import os
 import shutil
 import signal
+import sqlite3
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from standwise.errors import InputError, StandwiseError
 from standwise.execution import ignoring_signals
+from standwise.io.manifests import (
+    WORK_FOLDER,
+    checksum,
+    is_unchanged,
+    manifest_of,
+    read_manifests,
+)
+from standwise.notes import listing
+from standwise.progress import tell_notes
 
-WORK_FOLDER = ".standwise"
-MAX_RECORDED_BYTES = 2**20
-"""A command's record has the checksums of its files up to this size, and the dates of the rest."""
+INVENTORY_COMMANDS = ("run", "validate", "metrics", "plot-metrics", "layers", "plot-layers")
+"""These make some of the same files, and may replace each other's. ``apply`` counts as ``run``."""
 
 
 def cache_folder(output: Path) -> Path:
-    """Where finished lidar blocks wait for the next run into the same output folder."""
+    """Return where finished lidar blocks wait for the next run into the same output folder."""
     return output / WORK_FOLDER / "cache"
 
 
@@ -30,57 +40,49 @@ def staged(
     """Yield an empty folder, whose files move into ``output`` if the block succeeds.
 
     Files that the same command wrote last time and did not write again are removed, so that no
-    stale map lies beside new tables. Other files in ``output`` are left alone, and the command's
-    ``inputs`` are never replaced or removed. The work does not start while another program holds
-    one of those earlier files, or one that matches a pattern in ``replaces``.
+    stale map lies beside new tables. Other files in ``output`` are left alone.
+
+    ``replaces`` has the names, or glob patterns, of the files that the command is going to write.
+    The work does not start if one of these or an earlier result is the user's own, has been edited
+    or is open, or if another command is writing to ``output``. All files are checked again at the
+    end. The command's ``inputs`` are never replaced or removed.
     """
-    work, inputs = output / WORK_FOLDER, list(inputs)
-    # Not a TemporaryDirectory: on Windows the results would inherit its owner-only access list.
-    scratch = work / f"staging-{os.getpid()}-{uuid.uuid4().hex[:8]}"
-    is_new = not output.exists()
+    inputs, replaces = list(inputs), list(replaces)
     try:
-        work.mkdir(parents=True, exist_ok=True)
-        _remove_abandoned(work)
-        matches = [path for pattern in replaces for path in output.glob(pattern)]
-        for path in [*(output / name for name in _earlier(output, command, inputs)), *matches]:
-            # Windows refuses even this move while Excel or a GIS has the file open.
-            _take(path, path)
-        (scratch / "new").mkdir(parents=True)
-        yield scratch / "new"
-        _publish(scratch / "new", scratch / "old", output, command, inputs)
+        with _locked(output) as work:
+            for abandoned in work.glob("staging-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            matches = [path for pattern in replaces for path in output.glob(pattern)]
+            names = [*replaces, *(path.relative_to(output).as_posix() for path in matches)]
+            for name in _files_to_replace(output, command, names, inputs):
+                # Windows refuses even this move while Excel or a GIS has the file open.
+                _take(output / name, output / name)
+            # Not a TemporaryDirectory: on Windows the results would inherit its owner-only access.
+            scratch = work / f"staging-{uuid.uuid4().hex[:8]}"
+            try:
+                (scratch / "new").mkdir(parents=True)
+                yield scratch / "new"
+                _publish(scratch / "new", scratch / "old", output, command, inputs)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         raise StandwiseError(
             f"Could not write the results to {output}: {error.strerror or error}{place}. Check the "
             "free space and your right to write there. Earlier results are as they were."
         ) from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        with suppress(OSError):
-            work.rmdir()
-            if is_new:
-                output.rmdir()
 
 
 def is_as_written_by(command: str, output: Path, file: Path) -> bool:
-    """Whether the last ``command`` into ``output`` wrote a small file of this name and content.
+    """Return whether the last ``command`` into ``output`` wrote a file of this name and content.
 
-    The answer holds even if another command has replaced that file since. Without a record, the
+    The answer holds even if another command has replaced that file since. Without a manifest, the
     file that is there now stands for it.
     """
-    there = output / file.name
-    recorded = _record(output, command).get(file.name) or (there.is_file() and _checksum(there))
-    return bool(recorded) and recorded == _checksum(file)
-
-
-def protect_edits(command: str, output: Path, name: str) -> None:
-    """Refuse to replace a file that people work in, unless it is just as the command wrote it."""
-    path = output / name
-    if path.is_file() and _record(output, command).get(name) != _checksum(path):
-        raise InputError(
-            f"{path} has been changed or is not from `standwise {command}`, and would be replaced. "
-            "Choose another output folder, or move that file."
-        )
+    manifests, there = read_manifests(output, command), output / file.name
+    if any(manifest.get(file.name) for manifest in manifests):
+        return is_unchanged(file.parent, file.name, manifests)
+    return there.is_file() and checksum(there) == checksum(file)
 
 
 def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
@@ -92,6 +94,36 @@ def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -
         )
 
 
+@contextmanager
+def _locked(output: Path) -> Iterator[Path]:
+    """Yield the hidden work folder, which no other command can have meanwhile.
+
+    The operating system frees the lock of a process that dies. A command that fails before it has
+    saved anything leaves no folder behind.
+    """
+    work, is_new = output / WORK_FOLDER, not output.exists()
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(work / "lock").acquire(timeout=0)
+    except Timeout as error:
+        raise StandwiseError(
+            f"Another Standwise command is writing to {output}. Wait until it has finished, or "
+            "choose another output folder."
+        ) from error
+    try:
+        with lock:
+            try:
+                yield work
+            finally:
+                with suppress(OSError):  # on Windows, releasing the lock removes its file
+                    (work / "lock").unlink()
+    finally:
+        with suppress(OSError):
+            work.rmdir()
+            if is_new:
+                output.rmdir()
+
+
 def _inputs_among(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> list[str]:
     present = [path for path in inputs if path.is_file()]
     return [
@@ -101,68 +133,117 @@ def _inputs_among(output: Path, names: Iterable[str], inputs: Iterable[Path]) ->
     ]
 
 
-def _remove_abandoned(work: Path) -> None:
-    """The half-written results of commands that were killed."""
-    for folder in work.glob("staging-[0-9]*-*"):
-        import psutil
-
-        if not psutil.pid_exists(int(folder.name.split("-")[1])):
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _record(output: Path, command: str) -> dict[str, str | None]:
-    """The names of the files that the command last wrote, with their checksums."""
-    path = output / WORK_FOLDER / f"{command}.json"
-    record = json.loads(path.read_bytes()) if path.exists() else {}
-    # Version 0.1.0 listed only the names.
-    return record if isinstance(record, dict) else dict.fromkeys(record)
-
-
-def _checksum(path: Path) -> str:
-    status = path.stat()
-    if status.st_size > MAX_RECORDED_BYTES:
-        return f"{status.st_size} bytes at {status.st_mtime_ns}"
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def _earlier(output: Path, command: str, inputs: list[Path]) -> list[str]:
-    """The command's last results that are still in ``output``, and have not become inputs."""
-    names = [
+def _files_to_replace(
+    output: Path, command: str, names: list[str], inputs: list[Path]
+) -> list[str]:
+    """Return the files that make way for results of these names, or refuse if any must stay."""
+    protect_inputs(output, names, inputs)
+    own = read_manifests(output, command)
+    earlier = {
         name
-        for name in _record(output, command)
+        for manifest in own
+        for name in manifest
         if (output / name).is_file() and (output / name).resolve().is_relative_to(output.resolve())
+    }
+    earlier -= set(_inputs_among(output, earlier, inputs))
+    others = [
+        manifest
+        for other in INVENTORY_COMMANDS
+        if command in INVENTORY_COMMANDS and other != command
+        for manifest in read_manifests(output, other)
     ]
-    return sorted(set(names) - set(_inputs_among(output, names, inputs)))
+    in_the_way = {name for name in names if os.path.lexists(output / name)}
+    for name in {*earlier, *names}:
+        _refuse_open_database(output / name)
+    replaced, users_files = [], []
+    for name in sorted(earlier | in_the_way):
+        try:
+            if is_unchanged(output, name, own):
+                replaced.append(name)
+            elif not is_unchanged(output, name, others):
+                users_files.append(name)
+            elif name in in_the_way:
+                replaced.append(name)
+        except PermissionError as error:
+            raise _in_use(output / name) from error
+    if users_files:
+        raise InputError(
+            f"In {output}, each of these files has been changed or is not known to be from this "
+            f"command, and would be replaced or removed: {listing(users_files, 20)}. Standwise "
+            "never overwrites your files. Move, rename or delete them, or choose another output "
+            "folder. Nothing there was altered."
+        )
+    return replaced
+
+
+def _refuse_open_database(path: Path) -> None:
+    """Refuse a GeoPackage or other SQLite file that is open, or has edits in a side file.
+
+    QGIS keeps saved edits in a write-ahead log until it closes the file. Outside Windows, that log
+    is also the only sign that the file is open.
+    """
+    log, journal = (path.with_name(path.name + suffix) for suffix in ("-wal", "-journal"))
+    for side_file in (log, journal):
+        if side_file.is_file() and side_file.stat().st_size:
+            raise StandwiseError(
+                f"{path} is open in another program, or was not closed properly, and may have "
+                f"edits in {side_file.name}. Close it, or move both files, and run again. Earlier "
+                "results are as they were."
+            )
+    if log.is_file() and path.is_file():
+        # The last connection to close removes the log, so only one that is in use outlasts this.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as database:
+            database.execute("PRAGMA schema_version")
+            if database.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+                return
+        if log.is_file():
+            raise _in_use(path)
 
 
 def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path]) -> None:
-    written = sorted(path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file())
-    protect_inputs(output, written, inputs)
-    record = f"{WORK_FOLDER}/{command}.json"
-    (new / WORK_FOLDER).mkdir(exist_ok=True)
-    (new / record).write_text(json.dumps({name: _checksum(new / name) for name in written}))
-    written.append(record)
-    names = sorted({*_earlier(output, command, inputs), *written})
+    written = manifest_of(new)
+    replaced = _files_to_replace(output, command, list(written), inputs)
+    # An earlier result that stays because it is an input, such as a model, is still the command's.
+    kept = {
+        name: checksum(output / name)
+        for manifest in read_manifests(output, command)
+        for name in _inputs_among(output, manifest, inputs)
+        if is_unchanged(output, name, [manifest])
+    }
+    manifest_path = output / WORK_FOLDER / f"{command}.json"
+    pending = manifest_path.with_suffix(f".{uuid.uuid4().hex[:8]}.json")
     # The few renames that finish a run are not to be stopped halfway.
     with ignoring_signals(signal.SIGINT, signal.SIGTERM), ExitStack() as undo:
-        for name in names:
-            if (output / name).is_file():
+        undo.callback(pending.unlink, missing_ok=True)
+        pending.write_text(json.dumps(kept | written))
+        for name in replaced:
+            if (output / name).is_file():  # on Windows, two spellings may name one file
                 _take(output / name, old / name)
                 undo.callback(_move, old / name, output / name)
         for name in written:
             _move(new / name, output / name)
             undo.callback(_move, output / name, new / name)
+        pending.replace(manifest_path)
         undo.pop_all()
+    for outdated in set(manifest_path.parent.glob(f"{command}*.json")) - {manifest_path}:
+        with suppress(OSError):
+            outdated.unlink()
+    if pyramids := [f"{name}.ovr" for name in replaced if (output / f"{name}.ovr").is_file()]:
+        tell_notes([f"These overviews show the earlier maps; delete them: {listing(pyramids)}."])
 
 
 def _take(result: Path, target: Path) -> None:
     try:
         _move(result, target)
     except PermissionError as error:
-        raise StandwiseError(
-            f"{result} is open in another program, such as Excel or a GIS, or you have no right to "
-            "replace it. Close it, and run again. Earlier results are as they were."
-        ) from error
+        raise _in_use(result) from error
+
+
+def _in_use(result: Path) -> StandwiseError:
+    return StandwiseError(
+        f"{result} is open in another program, such as Excel or a GIS, or you have no right to "
+        "replace it. Close it, and run again. Earlier results are as they were."
+    )
 
 
 def _move(source: Path, target: Path) -> None:

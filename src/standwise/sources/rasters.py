@@ -156,6 +156,10 @@ class Rasters:
     def clips(self, plots: pd.DataFrame) -> None:
         return None
 
+    @property
+    def result_names(self) -> list[str]:
+        return []
+
     def write(self, folder: Path, needed: Sequence[str]) -> None:
         """The user has them already."""
 

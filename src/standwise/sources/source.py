@@ -89,5 +89,9 @@ class Lidar(Protocol):
     def clips(self, plots: pd.DataFrame) -> shapely.Geometry | None:
         """Where there is lidar only for the sake of the plots."""
 
+    @property
+    def result_names(self) -> list[str]:
+        """The names of the files that ``write`` makes."""
+
     def write(self, folder: Path, needed: Sequence[str]) -> None:
         """Deliver the metrics, if they are our work."""

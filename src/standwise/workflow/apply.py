@@ -13,7 +13,7 @@ from standwise.execution import Compute
 from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
-from standwise.io.staging import protect_inputs, staged
+from standwise.io.staging import staged
 from standwise.lidar.metrics.table import TERRAIN
 from standwise.notes import Findings, listing
 from standwise.project.field import StandSettings
@@ -27,6 +27,7 @@ from standwise.workflow.inputs.names import stand_numbers, stand_texts
 from standwise.workflow.inputs.other_lidar import Reading, open_for_model, with_usable_terrain
 from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
+from standwise.workflow.result_names import apply_files
 from standwise.workflow.results import Results, Stopwatch, write_record
 from standwise.workflow.saved import load_model
 
@@ -87,8 +88,8 @@ def apply(
     estate = replace(Estate.of(None, _columns(saved, sheet), sheet, outline), covariates=rasters)
     watch.lap("check")
     files = [Path(path) for path in (model, stands, mask, *paths) if path]
-    protect_inputs(out, ["stands.gpkg", "stands.csv"] if stands else [], files)
-    with staged(out, "run", [*files, *source.paths]) as folder:
+    replaces = apply_files(saved, replace(estate, lidar=source))
+    with staged(out, "run", [*files, *source.paths], replaces) as folder:
         source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
         estate = replace(estate, lidar=source)
         watch.lap("measure_cells")

@@ -42,6 +42,11 @@ from standwise.workflow.training import Training
 Predictions = dict[ComparedModel, HeldOut | None]
 """The cross-validated predictions of each model that could be fitted. The baseline has None."""
 
+FILES = (
+    *("compare.csv", "compare.txt"),
+    *("compare_table[4-8].png", "compare_cross.png", "compare_methods.png"),
+)
+
 
 def compare(project: str | Path | Project, compute: Compute | None = None) -> Comparison:
     """Cross-validate many models on a project's plots, and rank them.
@@ -63,7 +68,7 @@ def compare(project: str | Path | Project, compute: Compute | None = None) -> Co
         The result, whose ``scores`` are the rows of ``compare.csv``.
     """
     inputs = plan.read_comparison(load_project(project), compute)
-    with staged(inputs.project.output, "compare", inputs.files) as folder:
+    with staged(inputs.project.output, "compare", inputs.files, FILES) as folder:
         training = plan.prepare_comparison(inputs.with_plots_shifted())
         tell_notes(training.notes)
         comparison = compare_training(training, compute or Compute())

@@ -16,7 +16,7 @@ from standwise.io.las.classes import Classes
 from standwise.io.outputs import write_stands
 from standwise.io.raster import cell_table
 from standwise.io.sheets.lines import read_lines
-from standwise.io.staging import protect_edits, protect_inputs, staged
+from standwise.io.staging import staged
 from standwise.notes import Findings
 from standwise.planning.stands import DrawnStands, draw_stands
 from standwise.progress import announce
@@ -65,8 +65,6 @@ def delineate(
     dividers = [read_lines(path, target, findings) for path in lines]
     findings.raise_errors()
     inputs = [Path(path) for path in (mask, *lines) if path] + source.paths
-    protect_inputs(out, ["stands.gpkg"], inputs)
-    protect_edits("delineate", out, "stands.gpkg")
     with staged(out, "delineate", inputs, ["stands.gpkg"]) as folder:
         source = source.measured(cell_m)
         if mean_ha * 10_000 < FEWEST_CELLS * source.grid.cell_area_m2:

@@ -1,8 +1,6 @@
 """A simulated forest, written as the files that an analyst would be given."""
 
-import hashlib
 import io
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +10,7 @@ import laspy
 import pandas as pd
 import pyproj
 
-from standwise.errors import InputError
-from standwise.io.staging import WORK_FOLDER, staged
+from standwise.io.staging import staged
 from standwise.simulate.fieldwork import survey_forest
 from standwise.simulate.forest import Forest, grow_forest, true_values
 from standwise.simulate.scan import Cloud, scan_forest
@@ -24,8 +21,8 @@ CRS = "EPSG:25832"
 ORIGIN = (440_000, 5_300_000)
 """Where the forest's own coordinates start in that CRS."""
 
-_CHECKSUMS = Path(WORK_FOLDER, "demo-checksums.json")
-_SHEETS = (
+_FILES = (
+    "tiles/**/*.[lL][aA][sSzZ]",  # the project would read any cloud there as one of its tiles
     "project.toml",
     "plots.csv",
     "trees.csv",
@@ -88,8 +85,7 @@ def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
     ``pulse_density`` and ``seed``. Only the unchanged files of an earlier demo are ever replaced.
     """
     folder, scenario = Path(folder), Scenario(**settings)
-    with staged(folder, "demo") as new:
-        _refuse_to_overwrite(folder)
+    with staged(folder, "demo", replaces=_FILES) as new:
         forest = grow_forest(scenario)
         stands = true_values(forest)
         areas = pd.Series("all", forest.stands.index), forest.stands["owner"]
@@ -99,33 +95,7 @@ def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
         (new / "project.toml").write_text(_PROJECT, encoding="utf-8")
         _write_field_data(new, forest)
         _write_tiles(new / "tiles", forest)
-        (new / WORK_FOLDER).mkdir()
-        (new / _CHECKSUMS).write_text(json.dumps(_checksums(new)))
     return DemoFiles(folder / "project.toml", stands, totals, forest)
-
-
-def _refuse_to_overwrite(folder: Path) -> None:
-    is_demo = (folder / _CHECKSUMS).exists()
-    ours = json.loads((folder / _CHECKSUMS).read_text()) if is_demo else {}
-    taken = [*_SHEETS, "tiles", "results"]
-    if is_demo:
-        foreign = [name for name, digest in _checksums(folder).items() if ours.get(name) != digest]
-    else:
-        foreign = [name for name in taken if (folder / name).exists()]
-    if foreign:
-        raise InputError(
-            f"{folder / foreign[0]} is not as a demo wrote it, and the demo never overwrites your "
-            "files. Name a new folder: standwise demo FOLDER."
-        )
-
-
-def _checksums(folder: Path) -> dict[str, str]:
-    paths = [*(folder / name for name in _SHEETS), *sorted(folder.glob("tiles/*.laz"))]
-    return {
-        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in paths
-        if path.exists()
-    }
 
 
 def _write_field_data(folder: Path, forest: Forest) -> None:

@@ -56,7 +56,7 @@ def map_layers(
     options, out = MetricOptions(cutoff_m, families=pair.names), Path(out)
     catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
-    with staged(out, "layers") as folder:
+    with staged(out, "layers", replaces=["layers.tif"]) as folder:
         cache = cache_folder(out) / "layers"
         names = tuple(LAYER_INDICES)
         cells = measure_cells(catalog, cell_m, names, options, cache, compute or Compute())

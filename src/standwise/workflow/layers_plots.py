@@ -92,7 +92,10 @@ def plot_layers(
     catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
-    with staged(out, "plot-layers", [Path(plots)]) as folder:
+    replaces = ["plot_layers.csv", "plot_fits.csv"]
+    replaces += ["family_ranking.csv"] if candidates or not families else []
+    replaces += ["profiles/[0-9]*_*.png"] if figures else []
+    with staged(out, "plot-layers", [Path(plots)], replaces) as folder:
         findings = Findings()
         returns, status = plot_returns(catalog, sheet, (), compute or Compute(), findings=findings)
         indices = pd.DataFrame(layer_indices(returns, cutoff_m, family_names), status.index)

@@ -57,7 +57,8 @@ def measure_lidar(
     if plots is not None:
         placed = plots_on(catalog, plots, crs)
         return _write_plots(catalog, placed, Path(plots), out, names, options, compute)
-    with staged(out, "metrics") as folder:
+    replaces = [f"{name}.tif" for name in ("metrics", *surfaces.names)]
+    with staged(out, "metrics", replaces=replaces) as folder:
         cache = cache_folder(out) / "metrics"
         cells = measure_cells(catalog, cell_m, names, options, cache, compute, surfaces=surfaces)
         cells.write(folder / "metrics.tif")
@@ -90,7 +91,7 @@ def _write_plots(
 ) -> "pd.DataFrame":
     from standwise.io.outputs import write_tables
 
-    with staged(out, "plot-metrics", [sheet]) as folder:
+    with staged(out, "plot-metrics", [sheet], ["plot_metrics.csv"]) as folder:
         findings = Findings()
         table = measure_plots(catalog, plots, names, options, compute, findings=findings)
         counts = {name: "Int64" for name in names if find_metric(name, options).is_count}

@@ -23,7 +23,7 @@ from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import plots_of
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
-from standwise.io.staging import protect_edits, protect_inputs, staged
+from standwise.io.staging import staged
 from standwise.notes import Findings, listing
 from standwise.planning.cover import centres_within
 from standwise.planning.plots import CellPool, PlotSample, place_plots, pool_size
@@ -75,8 +75,6 @@ def plan(
     old = _read_existing(existing, target, findings)
     findings.raise_errors()
     inputs = [Path(path) for path in (stands, mask, existing, roads) if path]
-    protect_inputs(out, FILES, inputs)
-    protect_edits("plan", out, FILES[0])
     with staged(out, "plan", inputs, FILES) as folder:
         source = source.measured(cell_m)
         forest, eligible = (CellPool(max(MAPPED_CELLS, pool_size(plots)), rng) for _ in range(2))

@@ -13,6 +13,7 @@ import pandas as pd
 from standwise import __version__
 from standwise.errors import StandwiseError
 from standwise.io.files import fingerprint
+from standwise.io.manifests import with_manifest
 from standwise.io.outputs import read_back
 from standwise.notes import Note
 from standwise.sources.source import Lidar
@@ -109,7 +110,8 @@ def write_record(
     notes: Iterable[str],
     equations: Iterable[str],
 ) -> None:
-    record = {
+    """Write ``run.json``. It comes last, as it has the checksums of the files beside it."""
+    record: dict[str, Any] = {
         "version": __version__,
         "started": watch.started.isoformat(timespec="seconds"),
         "settings": settings,
@@ -119,4 +121,5 @@ def write_record(
         "timings": watch.seconds,
         "notes": list(notes),
     }
+    record = with_manifest(record, path.parent)
     path.write_text(json.dumps(record, indent=2, default=str) + "\n", encoding="utf-8")

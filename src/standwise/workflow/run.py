@@ -10,6 +10,7 @@ from standwise.workflow.delivery.deliver import deliver, deliver_plots
 from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.model import SavedModel
+from standwise.workflow.result_names import run_files
 from standwise.workflow.results import Results, Stopwatch, write_record
 from standwise.workflow.saved import save_model
 from standwise.workflow.training import prepare_training
@@ -23,7 +24,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     watch, project, compute = Stopwatch(), load_project(project), compute or Compute()
     inputs = read_inputs(project, to_run=True, compute=compute)
     watch.lap("check")
-    replaces = ["validation*.csv", "plot_*.csv"]
+    replaces = run_files(inputs)
     with staged(project.output, "run", inputs.files, replaces) as folder, one_crew(compute):
         inputs = inputs.with_plots_shifted()
         if inputs.shifts:

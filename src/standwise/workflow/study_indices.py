@@ -42,9 +42,10 @@ def study_indices(
     pandas.DataFrame
         H and I for each kind of error and each bin width.
     """
-    curves = index_curves(plots, trees, repetitions, smoothing, seed)
-    examples = index_examples(plots, trees, smoothing, seed)
-    with staged(Path(out), "study-indices") as folder:
+    replaces = ["indices.csv", "indices_bin_width.png", "indices_examples.png"]
+    with staged(Path(out), "study-indices", replaces=replaces) as folder:
+        curves = index_curves(plots, trees, repetitions, smoothing, seed)
+        examples = index_examples(plots, trees, smoothing, seed)
         write_tables(folder, {"indices": curves})
         save_figure(curves_figure(curves), folder / "indices_bin_width.png")
         save_figure(examples_figure(examples), folder / "indices_examples.png")

@@ -104,7 +104,8 @@ def study_spatial(
     ]
     if out is None:
         return _run_trials(trials, repetitions, workers)
-    with staged(Path(out), "study-spatial", inputs) as folder:
+    replaces = ["study_spatial.csv", "study_spatial.png"]
+    with staged(Path(out), "study-spatial", inputs, replaces) as folder:
         table = _run_trials(trials, repetitions, workers)
         write_tables(folder, {"study_spatial": table})
         save_figure(study_figure(table), folder / "study_spatial.png")

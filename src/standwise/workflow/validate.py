@@ -10,6 +10,7 @@ from standwise.workflow.delivery.deliver import deliver_plots
 from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.presentation import Presentation
+from standwise.workflow.result_names import validate_files
 from standwise.workflow.results import Results
 from standwise.workflow.training import prepare_training
 
@@ -21,7 +22,7 @@ def validate(project: str | Path | Project, compute: Compute | None = None) -> R
     """
     project, compute = load_project(project), compute or Compute()
     output, inputs = project.output, read_inputs(project, compute=compute)
-    with staged(output, "validate", inputs.files, ["validation*.csv", "plot_*.csv"]) as folder:
+    with staged(output, "validate", inputs.files, validate_files(inputs)) as folder:
         inputs = inputs.with_plots_shifted()
         if inputs.shifts:
             inputs.shifts.write(folder)

@@ -137,6 +137,10 @@ class Clouds:
         bounds = np.array([file.bounds for file in self.catalog.files])
         return clipped_land(bounds, plots, self.grid)
 
+    @property
+    def result_names(self) -> list[str]:
+        return [f"{name}.tif" for name in ("metrics", "layers", *self.surfaces.names)]
+
     def write(self, folder: Path, needed: Sequence[str]) -> None:
         """``metrics.tif`` holds all that the model needs, so that it can be applied to that."""
         assert self.cells is not None

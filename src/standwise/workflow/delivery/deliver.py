@@ -26,9 +26,9 @@ from standwise.io.crs import LONGITUDE_LATITUDE, move_points
 from standwise.io.files import fingerprint
 from standwise.io.fvs import open_fvs
 from standwise.io.fvs_sites import stand_sites
+from standwise.io.manifests import WORK_FOLDER
 from standwise.io.outputs import write_stands, write_tables
 from standwise.io.sheets.names import find_name
-from standwise.io.staging import WORK_FOLDER
 from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.models.areas import Land
 from standwise.notes import Note, listing

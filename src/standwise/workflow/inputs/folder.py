@@ -16,6 +16,7 @@ import shapely
 from standwise.errors import InputError
 from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES
 from standwise.io.las.header import FileHeader, read_header
+from standwise.io.manifests import WORK_FOLDER
 from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import NEON_TREES
 from standwise.io.sheets.headers import find_header
@@ -28,7 +29,6 @@ from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS
 from standwise.io.sheets.tables import DATABASES, MAPS, TEXTS, WORKBOOKS, read_tables
 from standwise.io.sheets.tallies import holds_trees
-from standwise.io.staging import WORK_FOLDER
 from standwise.notes import Findings
 
 MAX_DEPTH = 3
