@@ -34,9 +34,12 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     Those that found no forest stay until a visit is chosen, or else a cleared plot would get the
     trees of its earlier visit.
     """
-    if "plot_id" not in sheet.declared and sheet.text("plot_id").duplicated().any():
-        place = (find_name(name, sheet.cells) for name in ("STATECD", "UNITCD", "COUNTYCD", "PLOT"))
-        sheet = with_id_of(sheet, list(filter(None, place)))
+    names = ("STATECD", "UNITCD", "COUNTYCD", "PLOT")
+    place = [header for name in names if (header := find_name(name, sheet.cells))]
+    # A further column of ids may name each visit, and so hide that a plot has several.
+    is_repeated = sheet.text("plot_id").duplicated() | sheet.cells.duplicated(place)
+    if "plot_id" not in sheet.declared and is_repeated.any():
+        sheet = with_id_of(sheet, place)
     is_skipped = sheet.own("PLOT_STATUS_CD").str.startswith("3")
     return _scheduled(without_rows(sheet, is_skipped, "not sampled", findings), findings)
 
@@ -51,7 +54,7 @@ def _scheduled(sheet: Sheet, findings: Findings) -> Sheet:
 
 
 def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
-    """Return the plots under the id of their visit, CN, unless they have a plain id."""
+    """Return the plots under the id of their visit, CN, or a PLOT_ID that serves as one."""
     if {"latitude", "longitude"} <= sheet.columns.keys() and "x" not in sheet.columns:
         findings.advise(
             f"{sheet.name}: the coordinates that FIA publishes are moved by up to a mile. Only "
@@ -59,7 +62,9 @@ def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
         )
     if "plot_id" in sheet.declared or not sheet.id_parts or not sheet.text("plot_id").is_unique:
         return sheet
-    return with_id_of(sheet, [sheet.header("CN", "plot_id")])
+    own = find_name("PLOT_ID", sheet.cells)
+    names_visits = own and pd.concat([sheet.cells, sheet.left_out])[own].is_unique
+    return with_id_of(sheet, [own if own and names_visits else sheet.header("CN", "plot_id")])
 
 
 def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:

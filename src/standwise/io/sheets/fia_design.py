@@ -15,6 +15,7 @@ from standwise.io.sheets.conventions import FIA_PLOTS
 from standwise.io.sheets.fia import CONDITION_HEADERS
 from standwise.io.sheets.footprints import Tally
 from standwise.io.sheets.ids import as_spelled_in, of_plots
+from standwise.io.sheets.left_out import without_rows
 from standwise.io.sheets.names import find_name, key, words_of
 from standwise.io.sheets.numerals import whole_code
 from standwise.io.sheets.related import related_tables
@@ -168,7 +169,7 @@ def _with_tallied_land(
     ids = tally.plots.text("plot_id")
     every_row = pd.concat([trees.cells, trees.left_out])[trees.columns["plot_id"].header]
     has_rows = ids.isin(as_spelled_in(every_row.dropna(), ids))
-    trees = _on_forest(trees, of_plots(trees, tally.plots, visits), conditions, findings)
+    trees = _on_forest(trees, of_plots(trees, tally.plots, visits), forest, findings)
     tally = replace(tally, trees=trees).without(is_other_land, not_forest, findings)
     tally = tally.without(
         (sums["BALIVE"] > 0) & ~has_rows,
@@ -186,16 +187,16 @@ def _with_tallied_land(
     return tally, shares.loc[tally.plots.cells.index].fillna(1.0).clip(upper=1.0)
 
 
-def _on_forest(
-    trees: Sheet, visits: pd.Series, conditions: pd.DataFrame, findings: Findings
-) -> Sheet:
-    """Return the trees without those that some regions tally on other land."""
-    other = conditions.loc[conditions["COND_STATUS_CD"] != FOREST, ["visit", "CONDID"]].dropna()
-    places = pd.MultiIndex.from_arrays([visits, _numbers(trees, "CONDID")])
-    is_outside = pd.Series(places.isin(list(other.itertuples(index=False))), visits.index)
-    if is_outside.any():
-        findings.note(f"{trees.name}: {counted(is_outside.sum(), 'row')} left out, as not forest.")
-    return trees.rows(~is_outside)
+def _on_forest(trees: Sheet, visits: pd.Series, forest: pd.DataFrame, findings: Findings) -> Sheet:
+    """Return the trees that stand on the forest conditions; some regions also tally others."""
+    numbers = _numbers(trees, "CONDID")
+    if forest["CONDID"].isna().any():
+        return trees
+    on_forest = pd.MultiIndex.from_arrays([visits, numbers]).isin(
+        pd.MultiIndex.from_frame(forest[["visit", "CONDID"]])
+    )
+    is_outside = visits.notna() & numbers.notna() & ~on_forest
+    return without_rows(trees, is_outside, "not on forest land, by COND", findings)
 
 
 def _ask_for_conditions(tally: Tally, findings: Findings) -> None:

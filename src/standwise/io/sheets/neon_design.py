@@ -12,6 +12,7 @@ from dataclasses import replace
 import pandas as pd
 import shapely
 
+from standwise.io.sheets.conventions import NEON_PLOTS
 from standwise.io.sheets.footprints import SAME_AREA, Tally
 from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.names import key
@@ -19,7 +20,7 @@ from standwise.io.sheets.neon import NOT_TREES
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.related import related_tables
 from standwise.io.sheets.sheet import Sheet
-from standwise.notes import Findings
+from standwise.notes import Findings, listing
 
 POINT_SPACING_M = 10
 POINTS_IN_ROW = 9
@@ -35,20 +36,25 @@ MOST_UNMEASURED = 0.1
 FEWEST_UNMEASURED = 3
 
 
-def neon_tally(tally: Tally, needs_outlines: bool, findings: Findings) -> Tally:
+def neon_tally(
+    tally: Tally, needs_outlines: bool, default_area_m2: float | None, findings: Findings
+) -> Tally:
     """Return the plots whose trees are all there, with the squares on which they were tallied.
 
-    With ``needs_outlines``, a plot is left out if its squares are not known.
+    With ``needs_outlines``, a plot is left out if its squares are not known. The user's own plot
+    sheet keeps its circles where their size is none of NEON's.
     """
     plots, trees = tally.plots, tally.trees
     tags = _read_tags(tally)
     records = tags if trees is None else pd.concat([tags, _records(trees)], ignore_index=True)
     corners = _subplots_named(plots, records)
     area_m2 = plots.numbers("area_m2", Findings())
+    if "radius_m" not in plots.columns:
+        area_m2 = area_m2.fillna(default_area_m2 or math.nan)
     outlines = [
         _outline(listed, area, kind, corners[plot])
         for plot, listed, area, kind in zip(
-            plots.own("plotID"), plots.own("subplotsSampled"), area_m2, plots.own("plotType"),
+            plots.text("plot_id"), plots.own("subplotsSampled"), area_m2, plots.own("plotType"),
             strict=True,
         )
     ]  # fmt: skip
@@ -58,9 +64,10 @@ def neon_tally(tally: Tally, needs_outlines: bool, findings: Findings) -> Tally:
     if trees is not None:
         tally = _without_missing_trees(tally, _records(trees), tags, findings)
     is_drawn = plots.geometry is not None and plots.geometry.geom_type.str.contains("Polygon").any()
+    is_of_squares = (area_m2 % QUADRANT_M2 == 0) | (plots.convention is NEON_PLOTS)
     if needs_outlines and not is_drawn:
         tally = tally.without(
-            footprints["outline"].isna(),
+            footprints["outline"].isna() & is_of_squares,
             "the tables do not say which of their subplots were sampled",
             findings,
             advice="Give the plots a column subplotsSampled, as in 21_400|39_400, or put "
@@ -146,7 +153,7 @@ def _subplots_named(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter[in
         named[plot][int(subplot)] += 1
     for header in plots.cells.columns:
         if key(header).endswith("absentlist"):
-            for plot, listed in zip(plots.own("plotID"), plots.cells[header], strict=True):
+            for plot, listed in zip(plots.text("plot_id"), plots.cells[header], strict=True):
                 named[plot].update(map(int, set(re.findall(r"(?<![\d_.])\d\d(?!\d)", listed))))
     return named
 
@@ -155,9 +162,12 @@ def _without_missing_trees(
     tally: Tally, measured: pd.DataFrame, tags: pd.DataFrame, findings: Findings
 ) -> Tally:
     """Return the tally without the plots that have trees for which there are no rows."""
-    assert tally.trees is not None
-    plots = tally.plots
-    visits = dict(zip(plots.own("plotID"), plots.own("eventID"), strict=True))
+    plots, trees = tally.plots, tally.trees
+    assert trees is not None
+    ids = plots.text("plot_id")
+    of_trees = trees.own("eventID").groupby(as_spelled_in(trees.text("plot_id"), ids)).first()
+    events = plots.own("eventID").mask(plots.own("eventID") == "", ids.map(of_trees)).fillna("")
+    visits = dict(zip(ids, events, strict=True))
 
     def of_the_visit(records: pd.DataFrame) -> pd.DataFrame:
         plot = as_spelled_in(records["plotID"], visits)
@@ -169,31 +179,37 @@ def _without_missing_trees(
     reports_trees = plots.own("treesPresent").str.match("y|true|present", case=False)
     advice = "Download the tables again for all months of the visit."
     tally = tally.without(
-        reports_trees & ~plots.own("plotID").isin(rows["plotID"]),
-        f"they report trees but have no rows in {tally.trees.name}",
+        reports_trees & ~ids.isin(rows["plotID"]),
+        f"they report trees but have no rows in {trees.name}",
         findings,
         advice,
     )
     is_mapped = ~tags["stemDistance"].str.lower().isin(MISSING) & (tags["cfcOnlyTag"] != "Y")
     mapped = of_the_visit(tags[is_mapped & (tags["eventID"] != "")])
+    mapped = mapped[mapped["plotID"].isin(tally.plots.text("plot_id"))]
+    mapped = mapped[mapped["plotID"].map(visits) != ""]
     mapped = mapped[_in_sampled_subplots(tally, mapped)].drop_duplicates("individualID")
     is_unmeasured = ~mapped["individualID"].isin(measured["individualID"])
     lost = is_unmeasured.groupby(mapped["plotID"]).agg(["sum", "mean"])
     is_incomplete = (lost["sum"] >= FEWEST_UNMEASURED) & (lost["mean"] > MOST_UNMEASURED)
-    return tally.without(
-        plots.own("plotID").isin(lost.index[is_incomplete]),
-        f"over {MOST_UNMEASURED:.0%} of the trees mapped at the visit have no rows in "
-        f"{tally.trees.name if tally.trees else ''}",
-        findings,
-        advice,
+    fact = (
+        f"over {MOST_UNMEASURED:.0%} of the trees mapped at the visit have no rows in {trees.name}"
     )
+    # A table that lacks trees on most plots is an extract, such as of the live ones.
+    if is_incomplete.any() and lost["mean"].median() > 0:
+        findings.note(
+            f"On {listing(lost.index[is_incomplete])}, {fact}. They are not counted.",
+            advice=f"Unless they were removed on purpose: {advice}",
+        )
+        return tally
+    return tally.without(ids.isin(lost.index[is_incomplete]), fact, findings, advice)
 
 
 def _in_sampled_subplots(tally: Tally, plants: pd.DataFrame) -> pd.Series:
     """Return which plants are not known to stand outside the sampled squares."""
     assert tally.footprints is not None
     outlines = tally.footprints["outline"][tally.plots.cells.index]
-    by_plot = dict(zip(tally.plots.own("plotID"), outlines, strict=True))
+    by_plot = dict(zip(tally.plots.text("plot_id"), outlines, strict=True))
     is_inside = [
         by_plot.get(plot) is None
         or math.isnan(subplot)

@@ -53,6 +53,7 @@ def read_field_sheets(
                 findings,
                 needs_outlines=bool(project.lidar or project.covariates),
                 declination_deg=project.plots.declination_deg,
+                default_area_m2=project.plots.size_m2,
             )
             tree_sheet = tally.trees
             plots = plots_of(tally.plots, target, findings, project.plots.size_m2, tally.footprints)
