@@ -50,15 +50,10 @@ def score(
     _require_pairs(observed, predicted=predicted, se=se)
     truth = np.asarray(observed, dtype=np.float64)
     errors = np.asarray(predicted, dtype=np.float64) - truth
-    standard_errors = np.broadcast_to(
-        np.asarray(np.nan if se is None else se, np.float64), errors.shape
-    )
+    given_se = np.asarray(np.nan if se is None else se, np.float64)
     is_complete = np.isfinite(errors)
-    truth, errors, standard_errors = (
-        truth[is_complete],
-        errors[is_complete],
-        standard_errors[is_complete],
-    )
+    standard_errors = np.broadcast_to(given_se, errors.shape)[is_complete]
+    truth, errors = truth[is_complete], errors[is_complete]
     if not len(errors):
         return {"n": 0} | dict.fromkeys(("rmse", "rmse_pct", "bias", "r2", "srb", "pic90"), np.nan)
     rmse, bias = float(np.sqrt(np.mean(errors**2))), float(errors.mean())

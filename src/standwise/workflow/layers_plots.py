@@ -114,6 +114,7 @@ def plot_layers(
 
 
 def _write_tables(folder: Path, result: PlotLayers) -> None:
+    """Write the indices, the fits and any ranking as CSV files."""
     tables = {"plot_layers": result.indices, "plot_fits": result.fits}
     write_tables(folder, {name: table.reset_index() for name, table in tables.items()})
     if result.ranking is not None:

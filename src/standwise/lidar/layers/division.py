@@ -43,7 +43,7 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
     """
     lower_peak, upper_peak = log_components.argmax(axis=1)
     if lower_peak > upper_peak:
-        log_components, lower_peak = log_components[::-1], upper_peak
+        log_components, lower_peak = log_components[::-1], upper_peak  # put the lower one first
     log_density = np.logaddexp(*log_components)
     overstorey_share = np.exp(log_components[1] - log_density)
     # Make the share rise with height, working outwards from the lower peak. Otherwise a long tail
@@ -51,9 +51,8 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
     overstorey_share[:lower_peak] = np.minimum.accumulate(overstorey_share[lower_peak::-1])[:0:-1]
     overstorey_share[lower_peak:] = np.maximum.accumulate(overstorey_share[lower_peak:])
     overstorey_returns, total = counts @ overstorey_share, counts.sum()
-    if min(overstorey_returns, total - overstorey_returns) < max(
-        MIN_WEIGHT * total, MIN_LAYER_RETURNS
-    ):
+    smaller_layer_returns = min(overstorey_returns, total - overstorey_returns)
+    if smaller_layer_returns < max(MIN_WEIGHT * total, MIN_LAYER_RETURNS):
         return Division(0.0)
     separation = _separation(np.exp(log_density), counts)
     if separation < MIN_SEPARATION:
@@ -97,8 +96,5 @@ def _observed_depth(valley: Array, peak: Array) -> float:
     valley_mean, peak_mean = valley.sum() / len(valley), peak.sum() / len(peak)
     # This is the variance of the difference if all the bins have the same Poisson rate.
     variance = valley_mean / len(peak) + peak_mean / len(valley)
-    return (
-        1 - valley_mean / peak_mean
-        if peak_mean - valley_mean > MIN_VALLEY_STANDARD_ERRORS * sqrt(variance)
-        else 0.0
-    )
+    is_significant = peak_mean - valley_mean > MIN_VALLEY_STANDARD_ERRORS * sqrt(variance)
+    return 1 - valley_mean / peak_mean if is_significant else 0.0

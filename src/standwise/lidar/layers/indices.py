@@ -47,10 +47,9 @@ def layer_indices(
         starts = returns.starts[first_unit : first_unit + UNITS_PER_BATCH + 1]
         profiles = bin_heights(starts, returns.height, cutoff_m)
         is_empty = profiles.counts.sum(axis=1) + profiles.below == 0
+        batch = slice(first_unit, first_unit + UNITS_PER_BATCH)
         for name, values in _profile_indices(profiles, pair).items():
-            result[name][first_unit : first_unit + UNITS_PER_BATCH] = np.where(
-                is_empty, np.nan, values
-            )
+            result[name][batch] = np.where(is_empty, np.nan, values)
     return result
 
 
@@ -92,9 +91,8 @@ def _profile_indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
     gap = np.maximum(indices["overstorey_base"] - indices["understorey_top"], 0)
     smaller_layer_returns = np.minimum(understorey.sum(axis=1), overstorey.sum(axis=1))
     indices["layer_gap"] = np.where(smaller_layer_returns > 0, gap, 0)
-    indices["layer_overlap"] = _percent(
-        np.minimum(understorey, overstorey).sum(axis=1), smaller_layer_returns
-    )
+    overlapping_returns = np.minimum(understorey, overstorey).sum(axis=1)
+    indices["layer_overlap"] = _percent(overlapping_returns, smaller_layer_returns)
     return indices
 
 
@@ -128,9 +126,8 @@ def _quantile(counts: Array, profiles: Profiles, level: float) -> Array:
     target_count = level * cumulative[:, -1]
     target_bin = np.arange(len(counts)), (cumulative >= target_count[:, None]).argmax(axis=1)
     share_above = _percent(cumulative[target_bin] - target_count, counts[target_bin]) / 100
-    return profiles.highest[target_bin] - share_above * (
-        profiles.highest[target_bin] - profiles.lowest[target_bin]
-    )
+    lowest, highest = profiles.lowest[target_bin], profiles.highest[target_bin]
+    return highest - share_above * (highest - lowest)
 
 
 def _mode(counts: Array, profiles: Profiles) -> Array:

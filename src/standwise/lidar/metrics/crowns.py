@@ -135,7 +135,8 @@ def _stack_metrics(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Float
     crown_share = ramp(surface / top_height, *CROWN_BASE)
     crown_share *= ramp(surface, cutoff_m, cutoff_m + CLASS_RAMP_M)
     covered_m2 = surfaces.integral(crown_share)
-    mean, mean_square = (surfaces.integral(values) / inner_m2 for values in (surface, surface**2))
+    mean = surfaces.integral(surface) / inner_m2
+    mean_square = surfaces.integral(surface**2) / inner_m2
     metrics = tops | {
         "top_height_weighted": _ratio(surfaces.integral(crown_share * top_height), covered_m2),
         "crown_cover": 100 * covered_m2 / inner_m2,
@@ -159,10 +160,9 @@ def _top_metrics(
     tree_fraction = peaks.strength * ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
     top_count = tree_fraction * surfaces.weight[peaks.pixel]
     height_weight = top_count + RIM_TOP_WEIGHT * tree_fraction
-    mean, mean_square = (
-        _ratio(unit_total(height_weight * peaks.height**power), unit_total(height_weight))
-        for power in (1, 2)
-    )
+    total_weight = unit_total(height_weight)
+    mean = _ratio(unit_total(height_weight * peaks.height), total_weight)
+    mean_square = _ratio(unit_total(height_weight * peaks.height**2), total_weight)
     metrics = {
         "top_density": unit_total(top_count) / hectares,
         "top_height_mean": mean,
