@@ -18,7 +18,7 @@ from projects import forest_project, no_report, read_table, snapshot
 import standwise
 from standwise import Compute, execution
 from standwise.errors import InputError, StandwiseError
-from standwise.execution import one_crew, run_all
+from standwise.execution import run_all, shared_pool
 from standwise.inventory import batches, blocks, drawn, estimates
 from standwise.io.checkpoints import save_checkpoint
 from standwise.workflow.delivery import long_tables
@@ -151,7 +151,7 @@ def test_a_block_is_not_resumed_once_its_lidar_or_the_model_has_changed(
 def test_a_cluster_gives_the_local_result_though_a_worker_is_killed_while_mapping(
     project, expected, tmp_path, monkeypatch
 ):
-    next_result, mapped = execution.Workers.next_result, []
+    next_result, mapped = execution.WorkerPool.next_result, []
 
     def kill_after_one_block(self):
         task, result = next_result(self)
@@ -161,7 +161,7 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed_while_mappin
                 workers[0].kill()
         return task, result
 
-    monkeypatch.setattr(execution.Workers, "next_result", kill_after_one_block)
+    monkeypatch.setattr(execution.WorkerPool, "next_result", kill_after_one_block)
     with local_cluster(tmp_path) as (address, workers):
         found = run(project(tmp_path), Compute(scheduler=address))
         assert is_gone(workers[0])
@@ -187,7 +187,7 @@ def test_a_second_process_shares_the_calls_of_every_step(tmp_path):
         job = partial(meet, tmp_path / name, os.getpid(), name)
         return list(run_all(job, [(number,) for number in range(9)], compute))
 
-    with one_crew(compute := Compute(workers=2), head_start="json"):
+    with shared_pool(compute := Compute(workers=2), head_start="json"):
         numbers, pids = zip(*step("first"), *step("second"), strict=True)
         assert numbers == 2 * tuple(range(9))
         assert len(set(pids)) == 2

@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 
 from standwise import execution
 from standwise.errors import InputError, StandwiseError
-from standwise.execution import Compute, Task, open_workers
+from standwise.execution import Compute, Task, WorkerPool
 from standwise.workflow.measure import measure_lidar, measure_plots, open_lidar
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
@@ -25,17 +25,17 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 PAUSING_COMMAND = """
 import itertools, os, signal, sys
 from standwise.cli import main
-from standwise.execution import Workers
+from standwise.execution import WorkerPool
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
-results, next_result = itertools.count(), Workers.next_result
+results, next_result = itertools.count(), WorkerPool.next_result
 
 def pausing(workers):
     if next(results) == 15:
         os.kill(os.getpid(), signal.SIGSTOP)
     return next_result(workers)
 
-Workers.next_result = pausing
+WorkerPool.next_result = pausing
 main(sys.argv[1:])
 """
 
@@ -135,7 +135,7 @@ def test_a_cluster_gives_the_same_answer_though_a_worker_is_killed(
     cluster, tiles, expected, tmp_path, monkeypatch
 ):
     address, workers = cluster
-    results, next_result = [], execution.Workers.next_result
+    results, next_result = [], execution.WorkerPool.next_result
 
     def kill_part_way(self):
         results.append(next_result(self))
@@ -143,7 +143,7 @@ def test_a_cluster_gives_the_same_answer_though_a_worker_is_killed(
             workers[0].kill()
         return results[-1]
 
-    monkeypatch.setattr(execution.Workers, "next_result", kill_part_way)
+    monkeypatch.setattr(execution.WorkerPool, "next_result", kill_part_way)
     compute = Compute(scheduler=address)
     assert_frame_equal(cells_of(tiles, tmp_path, compute=compute), expected)
     assert len(results) > 30
@@ -162,7 +162,7 @@ def test_a_cluster_tries_again_and_then_names_the_block(cluster, tiles, tmp_path
         return os.getpid()
 
     compute = Compute(scheduler=cluster[0])
-    with open_workers(compute) as workers:
+    with WorkerPool(compute) as workers:
         ((_, pid),) = workers.run([Task("trying", fail_first, (2, tmp_path / "log"))])
     assert pid in [worker.pid for worker in cluster[1]]
     log = tmp_path / "always"
@@ -177,6 +177,6 @@ def test_a_cluster_that_has_lost_every_worker_ends_the_run(cluster, tiles, tmp_p
     address, workers = cluster
     for worker in workers:
         os.killpg(worker.pid, signal.SIGKILL)
-    monkeypatch.setattr(execution.workers, "NO_WORKERS_S", 0)
+    monkeypatch.setattr(execution.cluster, "NO_WORKERS_S", 0)
     with pytest.raises(StandwiseError, match="no workers"):
         measure(tiles, tmp_path, compute=Compute(scheduler=address))

@@ -80,9 +80,9 @@ class Computing:
     @contextmanager
     def started(self) -> Iterator["Compute"]:
         """For a command that validates: a second process loads its libraries as this one does."""
-        from standwise.execution import one_crew
+        from standwise.execution import shared_pool
 
-        with one_crew(compute := self.compute(), head_start="standwise.workflow.run"):
+        with shared_pool(compute := self.compute(), head_start="standwise.workflow.run"):
             yield compute
 
 

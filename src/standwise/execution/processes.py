@@ -1,17 +1,16 @@
 """Worker processes that leave Ctrl-C to their parent, and end with it."""
 
+import importlib
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psutil
-
-from standwise.errors import StandwiseError
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1"),
@@ -24,6 +23,8 @@ WORKER_ENVIRONMENT = {
 
 
 class InProcess(Executor):
+    """An executor that makes each call at once, in the calling thread."""
+
     def submit(self, function: Callable, /, *arguments: Any, **keywords: Any) -> Future:
         future: Future = Future()
         try:
@@ -33,9 +34,39 @@ class InProcess(Executor):
         return future
 
 
+class LocalProcesses(ExitStack):
+    """Processes on this machine, whose calls can be cancelled until one is free to begin them.
+
+    Loky queues calls ahead, where they can no longer be cancelled. So each process has a thread
+    here that gives it one call at a time, and none before the processes have started.
+    """
+
+    count = 0
+
+    def grow(self, count: int, module: str | None = None) -> None:
+        """Replace the processes with ``count`` new ones, if that is more, to import a module."""
+        if count <= self.count:
+            return
+        self.close()
+        self.count, self._executor = count, self.enter_context(_start_processes(count))
+        started = self._executor.submit(_import, module)
+        self._feeders = ThreadPoolExecutor(count, initializer=wait, initargs=([started],))
+        self.callback(self._feeders.shutdown, wait=False, cancel_futures=True)
+
+    def submit(self, function: Callable, /, *arguments: Any) -> Future:
+        """Queue a call for the next process that is free."""
+        executor = self._executor
+        return self._feeders.submit(lambda: executor.submit(function, *arguments).result())
+
+
+def _import(module: str | None) -> None:
+    if module:
+        importlib.import_module(module)
+
+
 @contextmanager
-def process_pool(count: int) -> Iterator[Executor]:
-    """Fresh interpreters, as a fork after decoding LAZ hangs. Loky's need no ``__main__`` guard."""
+def _start_processes(count: int) -> Iterator[Executor]:
+    """Start new interpreters, as a fork after decoding LAZ hangs. Loky's need no main guard."""
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
@@ -51,17 +82,9 @@ def process_pool(count: int) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
-def worker_killed(labels: Iterable[str]) -> StandwiseError:
-    return StandwiseError(
-        f"A worker process was killed while {' or '.join(sorted(labels)[:4])}, most likely for "
-        "lack of memory. Run again with a smaller --memory or fewer --workers: finished blocks "
-        "are kept."
-    )
-
-
 @contextmanager
 def ignoring_signals(*kinds: signal.Signals) -> Iterator[None]:
-    """Only the main thread gets any."""
+    """Ignore these signals within the block. Only the main thread gets any."""
     with ExitStack() as stack:
         for kind in kinds if threading.current_thread() is threading.main_thread() else ():
             stack.callback(signal.signal, kind, signal.signal(kind, signal.SIG_IGN))

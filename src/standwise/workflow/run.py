@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from standwise.execution import Compute, one_blas_thread, one_crew
+from standwise.execution import Compute, one_blas_thread, shared_pool
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
 from standwise.workflow.delivery.deliver import deliver, deliver_plots
@@ -25,7 +25,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     inputs = read_inputs(project, to_run=True, compute=compute)
     watch.lap("check")
     replaces = run_files(inputs)
-    with staged(project.output, "run", inputs.files, replaces) as folder, one_crew(compute):
+    with staged(project.output, "run", inputs.files, replaces) as folder, shared_pool(compute):
         inputs = inputs.with_plots_shifted()
         if inputs.shifts:
             inputs.shifts.write(folder)

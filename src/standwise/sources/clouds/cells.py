@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from standwise.cloud import Box
 from standwise.errors import InputError, StandwiseError
-from standwise.execution import Compute, open_workers
+from standwise.execution import Compute, WorkerPool
 from standwise.grid import Cells, Grid
 from standwise.io.cache_claims import claiming
 from standwise.io.checkpoints import load_checkpoint
@@ -182,7 +182,7 @@ def _sweep(catalog: Catalog, job: CellJob, cache: Path, compute: Compute) -> tup
             sweep = Sweep(catalog, job, cache / "cells", Path(scratch))
             sweep.plan(known)
             if pending := sweep.pending_returns():
-                with open_workers(compute, pending // RETURNS_PER_WORKER) as workers:
+                with WorkerPool(compute, pending // RETURNS_PER_WORKER) as workers:
                     sweep.job = replace(job, memory_gb=workers.memory_gb)
                     for _ in track(_percent(sweep.run(workers)), "Measuring cells", 100):
                         pass

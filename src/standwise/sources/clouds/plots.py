@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from standwise.cloud import REACH, STRAY_REACH, TICKS
 from standwise.errors import InputError
-from standwise.execution import Compute, open_workers
+from standwise.execution import Compute, WorkerPool
 from standwise.io.cache_claims import claiming
 from standwise.io.las.catalog import MAX_COORDINATE_M, Catalog
 from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
@@ -112,7 +112,7 @@ def _cut_plots(
     needed = unread & files_around(catalog, excerpts.boxes, excerpts.to_classify)
     _check_memory(catalog, excerpts.boxes, compute)
     useful = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
-    with open_workers(compute if unread else DEFAULT_COMPUTE, useful) as workers:
+    with WorkerPool(compute if unread else DEFAULT_COMPUTE, useful) as workers:
         reader.read(workers, needed, "Reading the plots' lidar")
         misplaced = reader.with_wrong_bounds(workers, unread - needed)
         reader.read(workers, misplaced, "Reading files whose header bounds are wrong", False)

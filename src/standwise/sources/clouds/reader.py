@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import Box
-from standwise.execution import Task, Workers
+from standwise.execution import Task, WorkerPool
 from standwise.io.arrays import cloud_from
 from standwise.io.checkpoints import load_checkpoint
 from standwise.io.las.catalog import Catalog
@@ -43,7 +43,7 @@ class PlotReader:
             self._keep(file, [load_checkpoint(path) for path in self._paths(file)])
         return set(range(len(self.catalog.files))) - set(self.tallies)
 
-    def with_wrong_bounds(self, workers: Workers, files: Iterable[int]) -> set[int]:
+    def with_wrong_bounds(self, workers: WorkerPool, files: Iterable[int]) -> set[int]:
         lidar = self.catalog.files
         probes = {
             Task(f"sampling {lidar[file].path}", tasks.has_wrong_bounds, (lidar[file],)): file
@@ -51,7 +51,7 @@ class PlotReader:
         }
         return {probes[task] for task, is_wrong in workers.run(probes) if is_wrong}
 
-    def read(self, workers: Workers, files: set[int], title: str, strict: bool = True) -> None:
+    def read(self, workers: WorkerPool, files: set[int], title: str, strict: bool = True) -> None:
         function = tasks.excerpt_piece if strict else tasks.excerpt_if_sound
         jobs = {}
         for file in sorted(files):
@@ -65,7 +65,7 @@ class PlotReader:
         for file, pieces in found.items():
             self._keep(file, pieces)
 
-    def widen(self, workers: Workers, boxes: list[Box]) -> bool:
+    def widen(self, workers: WorkerPool, boxes: list[Box]) -> bool:
         """Read what it takes to classify the ground in these boxes; False if nothing lacked."""
         files = files_around(self.catalog, boxes, True).union(*map(self.files_meeting, boxes))
         lacking = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from standwise.cloud import PATCH, TICKS, Box
-from standwise.execution import Task, Workers
+from standwise.execution import Task, WorkerPool
 from standwise.io.checkpoints import load_checkpoint, save_checkpoint
 from standwise.io.las.catalog import Catalog
 from standwise.sources.clouds import tasks
@@ -64,7 +64,7 @@ class Sweep:
         """About how many returns there are to decode."""
         return sum(self.catalog.files[file].count for file in self._pieces)
 
-    def run(self, workers: Workers) -> Iterator[float]:
+    def run(self, workers: WorkerPool) -> Iterator[float]:
         """Do the work, yielding the share that is done."""
         running: dict[Task, tuple[int, int]] = {}
         while True:

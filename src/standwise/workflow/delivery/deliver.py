@@ -14,7 +14,7 @@ import pandas as pd
 
 from standwise import __version__
 from standwise.errors import InputError
-from standwise.execution import Compute, one_blas_thread, one_crew, run_all
+from standwise.execution import Compute, one_blas_thread, run_all, shared_pool
 from standwise.inventory.batches import AVERAGED_TERRAIN
 from standwise.inventory.blocks import predict_blocks
 from standwise.inventory.drawn import Drawn
@@ -91,7 +91,7 @@ def deliver(
     metrics = list(
         dict.fromkeys([*model.metrics, *filter(lidar.offers, (*AVERAGED_TERRAIN, DENSITY))])
     )
-    with one_crew(compute), one_blas_thread(), _scratch(output, model_file) as scratch:
+    with shared_pool(compute), one_blas_thread(), _scratch(output, model_file) as scratch:
         rasters = without_faulty_land(
             model.inventory, model.metrics, lidar, estate.covariates, compute
         )

@@ -1,0 +1,267 @@
+"""The worker pool, which runs tasks in this process, in local processes or on a Dask cluster."""
+
+import errno
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from standwise.errors import StandwiseError
+from standwise.execution.cluster import connect
+from standwise.execution.compute import Compute
+from standwise.execution.processes import InProcess, LocalProcesses
+from standwise.execution.threads import one_blas_thread
+from standwise.progress import track
+
+Result = TypeVar("Result")
+
+CLUSTER_WORKER_GB = 4.0
+CLUSTER_ATTEMPTS = 3
+WORTH_PROCESSES_S = 4.0
+"""``map`` starts processes when the calls that are left would take longer than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One call of a function."""
+
+    label: str
+    """What it does, for messages: "decoding a.laz"."""
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+class WorkerPool(ExitStack):
+    """Workers that start when they are first needed, and end with the ``with`` block.
+
+    Where one task's result decides the next, use ``submit`` and ``next_result``, or ``run``. This
+    process then only coordinates, unless it is the only worker. Where all the calls are known at
+    the start, use ``map``, in which this process takes its share.
+
+    Unless ``compute`` states a number, ``submit`` starts at most ``useful_workers`` processes.
+    """
+
+    def __init__(self, compute: Compute, useful_workers: int | None = None) -> None:
+        super().__init__()
+        self._compute = compute
+        self._running: dict[Future, tuple[Task, int]] = {}
+        self._processes = self.enter_context(LocalProcesses())
+        self._cluster = (
+            self.enter_context(connect(compute.scheduler)) if compute.scheduler else None
+        )
+        self._local_count = compute.local_workers()
+        if compute.workers is None and useful_workers is not None:
+            self._local_count = max(1, min(self._local_count, useful_workers))
+
+    @property
+    def memory_gb(self) -> float:
+        """The memory that one task may use."""
+        if self._cluster:
+            return self._compute.memory_gb or CLUSTER_WORKER_GB
+        return self._compute.budget_gb() / self._local_count
+
+    @property
+    def has_room(self) -> bool:
+        """Whether to submit a task. One waits behind each worker, so that none is ever idle."""
+        if self._cluster:
+            threads = self._cluster.count_threads()
+            return len(self._running) < 2 * max(1, min(threads, self._compute.workers or threads))
+        return len(self._running) < (2 * self._local_count if self._local_count > 1 else 1)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any task's result has yet to be taken."""
+        return bool(self._running)
+
+    def start(self, count: int, module: str | None = None) -> None:
+        """Start local processes now, and have one import a module, without waiting for them."""
+        self._processes.grow(count, module)
+
+    def submit(self, task: Task, attempt: int = 1) -> None:
+        """Hand a task to the workers."""
+        if self._cluster:
+            future = self._cluster.submit(task.function, *task.arguments)
+        elif self._local_count == 1:
+            future = InProcess().submit(task.function, *task.arguments)
+        else:
+            self.start(self._local_count)
+            future = self._processes.submit(task.function, *task.arguments)
+        self._running[future] = task, attempt
+
+    def next_result(self) -> tuple[Task, Any]:
+        """Wait for any task to finish, and return it with its result. A failure names the task."""
+        while True:
+            if self._cluster:
+                self._cluster.count_threads()  # so as not to wait for ever on one without workers
+            for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
+                task, attempt = self._running.pop(future)
+                try:
+                    return task, future.result()
+                except StandwiseError:
+                    raise
+                except BrokenExecutor as error:
+                    others = (other.label for other, _ in self._running.values())
+                    raise _worker_killed({task.label, *others}) from error
+                except Exception as error:
+                    self._retry_or_fail(task, attempt, error)
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
+        """Yield each task with its result, as they finish."""
+        for task in tasks:
+            if not self.has_room:
+                yield self.next_result()
+            self.submit(task)
+        while self.is_busy:
+            yield self.next_result()
+
+    def map(
+        self, function: Callable[..., Result], calls: Sequence[tuple], cores: int, label: str
+    ) -> Iterator[Result]:
+        """Yield the result of each call, in order. ``cores`` includes this process's own."""
+        if self._cluster:
+            return self._map_on_cluster(function, calls, label)
+        return self._map_locally(function, calls, cores, label)
+
+    def _map_on_cluster(
+        self, function: Callable[..., Result], calls: Sequence[tuple], label: str
+    ) -> Iterator[Result]:
+        pickled, finished, next_to_yield = _PickledFunction(function), {}, 0
+        positions = {Task(label, pickled, call): index for index, call in enumerate(calls)}
+        for task, result in self.run(positions):
+            finished[positions[task]] = result
+            while next_to_yield in finished:
+                yield finished.pop(next_to_yield)
+                next_to_yield += 1
+
+    def _map_locally(
+        self, function: Callable[..., Result], calls: Sequence[tuple], cores: int, label: str
+    ) -> Iterator[Result]:
+        """Go through the calls, and make each one here unless another process has begun it."""
+        futures: dict[int, Future] = {}
+        next_to_yield, seconds_left, last = 0, 0.0, len(calls) - 1
+        try:
+            for index, call in enumerate(calls):
+                helpers = min(cores - 1, last - index)
+                # The first call may have loaded kernels, so a doubtful case is left to the second.
+                is_long = seconds_left > WORTH_PROCESSES_S * (5 if index == 1 else 1)
+                if helpers > self._processes.count and is_long:
+                    _cancel_or_finish(futures)
+                    self.start(helpers, getattr(function, "func", function).__module__)
+                if helpers and self._processes.count and last not in futures:
+                    pickled = _PickledFunction(function)
+                    for later in range(index + 1, len(calls)):
+                        if later not in futures:
+                            futures[later] = self._processes.submit(pickled, *calls[later])
+                if index not in futures or futures[index].cancel():
+                    futures[index], started = Future(), time.process_time()
+                    with one_blas_thread():
+                        futures[index].set_result(function(*call))
+                    seconds_left = (time.process_time() - started) * (last - index)
+                while next_to_yield <= index and (futures[next_to_yield].done() or index == last):
+                    yield futures.pop(next_to_yield).result()
+                    next_to_yield += 1
+        except BrokenExecutor as error:
+            raise _worker_killed([label]) from error
+        finally:
+            for future in futures.values():
+                future.cancel()
+
+    def _retry_or_fail(self, task: Task, attempt: int, error: Exception) -> None:
+        """A cluster's storage and network fail now and then; this machine's failures repeat."""
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StandwiseError(
+                f"The disk of the output folder filled up while {task.label}. Free some space and "
+                "run again: finished blocks are kept, and earlier results are as they were."
+            ) from error
+        if self._cluster:
+            self._cluster.check_connection()
+        dask_has_retried = type(error).__name__ == "KilledWorker"
+        if not self._cluster or dask_has_retried or attempt == CLUSTER_ATTEMPTS:
+            again = " repeatedly" if self._cluster else ""
+            raise StandwiseError(
+                f"The run stopped because {task.label} failed{again}: {type(error).__name__}: "
+                f"{' '.join(str(error).split())}"
+            ) from error
+        self.submit(task, attempt + 1)
+
+
+_shared_pool: ContextVar[WorkerPool | None] = ContextVar("shared_pool", default=None)
+
+
+@contextmanager
+def shared_pool(compute: Compute, head_start: str | None = None) -> Iterator[None]:
+    """Let every ``run_all`` within this block use the same local processes.
+
+    With ``head_start``, one process starts at once and imports that module. A short step then has
+    two cores, though it would not repay the wait for a process.
+    """
+    with _local_pool() as pool, ExitStack() as stack:
+        stack.callback(_shared_pool.reset, _shared_pool.set(pool))
+        # A stated budget may be all taken by the lidar's workers.
+        if head_start and not (compute.scheduler or compute.memory_gb) and compute.cores() > 1:
+            pool.start(1, head_start)
+        yield
+
+
+def run_all(
+    function: Callable[..., Result],
+    calls: Sequence[tuple[Any, ...]],
+    compute: Compute | None,
+    description: str | None = None,
+    alike: bool = True,
+) -> Iterator[Result]:
+    """Yield the result of each call, in order. Without ``compute``, all are made in this process.
+
+    Give the longest calls first, and bind the arguments that all share to the function. With a
+    ``description``, progress is shown, and so is the time left if the calls are ``alike``.
+    """
+
+    def results() -> Iterator[Result]:
+        label = (description or "working").lower()
+        with WorkerPool(compute) if compute and compute.scheduler else _local_pool() as pool:
+            yield from pool.map(function, calls, compute.cores() if compute else 1, label)
+
+    total = len(calls) if alike else None
+    return track(results(), description, total) if description else results()
+
+
+@contextmanager
+def _local_pool() -> Iterator[WorkerPool]:
+    """Yield the shared pool if there is one, or else a new one that has no processes yet."""
+    with ExitStack() as stack:
+        yield _shared_pool.get() or stack.enter_context(WorkerPool(Compute(workers=1)))
+
+
+class _PickledFunction:
+    """A function, with all that is bound to it, that each worker unpickles only once."""
+
+    def __init__(self, function: Callable) -> None:
+        import cloudpickle
+
+        self._content = cloudpickle.dumps(function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return _unpickle(self._content)(*arguments)
+
+
+_unpickle = lru_cache(1)(pickle.loads)
+
+
+def _cancel_or_finish(futures: dict[int, Future]) -> None:
+    """Remove the futures that no process has begun, and wait for the others."""
+    for index in [index for index in reversed(futures) if futures[index].cancel()]:
+        del futures[index]
+    wait(futures.values())
+
+
+def _worker_killed(labels: Iterable[str]) -> StandwiseError:
+    return StandwiseError(
+        f"A worker process was killed while {' or '.join(sorted(labels)[:4])}, most likely for "
+        "lack of memory. Run again with a smaller --memory or fewer --workers: finished blocks "
+        "are kept."
+    )
