@@ -90,9 +90,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
 
 
-def test_the_settings_page_is_current():
-    page = runpy.run_path(str(ROOT / "docs/make_settings.py"))["page"]()
-    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == page
+@pytest.mark.parametrize("name", ["settings", "model-format"])
+def test_generated_pages_are_current(name):
+    page = runpy.run_path(str(ROOT / f"docs/make_{name.replace('-', '_')}.py"))["page"]()
+    assert (ROOT / f"docs/{name}.md").read_text(encoding="utf-8") == page
 
 
 def test_the_api_page_has_every_public_name_and_command():

@@ -17,7 +17,7 @@ MODULES = {
 
 
 def test_no_two_types_share_a_name():
-    """A saved model knows its objects by these names."""
+    """A reader who meets a type should not have to ask which one it is."""
     nodes = (node for nodes in MODULES.values() for node in nodes)
     names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []

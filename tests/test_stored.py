@@ -9,7 +9,7 @@ import pytest
 from stored_models import STORED, apply_to_own_plots, stored_text
 
 import standwise
-from standwise.workflow.saved import FORMAT_VERSION, load_model
+from standwise.workflow.model_file import FORMAT_VERSION, load_model
 
 
 def totals_of(text, folder):

@@ -25,7 +25,7 @@ _PUBLIC = {
     "workflow.validate": ("validate",),
     "workflow.compare": ("compare",),
     "workflow.apply": ("apply",),
-    "workflow.saved": ("load_model",),
+    "workflow.model_file": ("load_model",),
     "workflow.plan": ("plan",),
     "workflow.delineate": ("delineate",),
     "workflow.results": ("Results",),

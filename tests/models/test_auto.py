@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,14 +12,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from standwise import AutoRegressor
 from standwise.errors import InputError
-from standwise.io.model_file import decode, encode
 from standwise.lidar.metrics import METRICS, metric_names
 from standwise.models.auto import variances
-from standwise.models.auto.attribute import Constant, MixedModel
 from standwise.models.auto.scale import Scale
 from standwise.models.auto.solver import Solver
-from standwise.models.auto.terms import MEAN_VARIANCE, TERMS, Places, Terms
+from standwise.models.auto.terms import MEAN_VARIANCE, TERMS
 from standwise.models.methods import METHODS
+from standwise.workflow.model_file.estimator_keys import GAUSSIAN_PROCESS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -83,7 +81,7 @@ def test_the_linear_term_alone_is_ridge_regression(rng):
 
 def test_variances_are_those_that_a_general_optimiser_finds(rng):
     xy, x = rng.uniform(0, 1, (60, 2)), rng.normal(size=(60, 3)) / 3**0.5
-    names = ["linear", "near", "noise"]
+    names = ["linear", "short_range", "noise"]
     likenesses = np.array([x @ x.T, np.exp(-cdist(xy, xy) / 0.2), np.eye(60)])
     values = stats.zscore(x.sum(axis=1) + spatial_field(rng, xy, 0.2) + rng.normal(0, 0.5, 60))
     median, sd = np.transpose([variances.PRIORS[name] for name in names])
@@ -254,9 +252,9 @@ def test_awkward_attributes_and_few_plots_are_fitted_described_and_saved(rng, co
     sentence = next(line for line in method.describe() if line.startswith("exact"))
     assert ("simpler model" in sentence) == (count < 30)
 
-    types = {it.__name__: it for it in (AutoRegressor, Constant, MixedModel, Scale, Places, Terms)}
-    text = json.dumps(encode(method, types), allow_nan=False)
-    saved = json.loads(text, object_hook=partial(decode, types=types))
+    saved = GAUSSIAN_PROCESS.read(
+        json.loads(json.dumps(GAUSSIAN_PROCESS.write(method), allow_nan=False))
+    )
     for again, before in zip(saved.predict(units, return_std=True), (mean, se), strict=True):
         pd.testing.assert_frame_equal(again, before)
     assert saved.describe() == method.describe()

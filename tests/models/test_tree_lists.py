@@ -1,5 +1,4 @@
 import json
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,9 @@ from plot_forests import random_units, trees_on
 from scipy import optimize
 from scipy.sparse import csr_array
 
-from standwise.io.model_file import decode, encode
-from standwise.models.auto.terms import Places, Terms
 from standwise.models.tree_lists import TreeLists
-from standwise.models.tree_lists.donors import Composition, DonorSearch
 from standwise.models.tree_lists.raking import rake
+from standwise.workflow.model_file.keys import TREE_LISTS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -151,7 +148,6 @@ def test_very_few_trees_still_give_consistent_lists_that_can_be_saved(records):
     fitted = TreeLists.fit(trees, PLOTS)
     raked = fitted.draw(ONE, wanted)
     np.testing.assert_allclose(sums(raked.weights, trees)[list(wanted)], raked.targets, rtol=1e-5)
-    types = {it.__name__: it for it in (TreeLists, DonorSearch, Composition, Places, Terms)}
-    text = json.dumps(encode(fitted, types), allow_nan=False)
-    saved = json.loads(text, object_hook=partial(decode, types=types))
+    stored = json.loads(json.dumps(TREE_LISTS.write(fitted), allow_nan=False))
+    saved = TreeLists(fitted.trees, **TREE_LISTS.read(stored))
     np.testing.assert_allclose(saved.draw(ONE, wanted).weights.toarray(), raked.weights.toarray())

@@ -13,7 +13,7 @@ from projects import no_report, write_project
 import standwise
 from standwise.cli import main
 from standwise.execution import Compute
-from standwise.workflow.saved import save_model
+from standwise.workflow.model_file import save_model
 
 HERE = Compute(workers=1)
 SIDE = 160

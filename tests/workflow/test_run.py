@@ -18,7 +18,7 @@ from projects import forest_project, no_report, read_band, read_table
 
 import standwise
 from standwise.models.columnwise import Columnwise
-from standwise.workflow.saved import save_model
+from standwise.workflow.model_file import save_model
 
 SUMS = ["stems", "basal_area", "volume"]
 ATTRIBUTES = ["stems", "basal_area", "qmd", "lorey_height", "top_height", "volume"]

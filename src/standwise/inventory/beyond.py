@@ -105,5 +105,5 @@ def _is_far(plots_m: Floats | None, cells: pd.DataFrame) -> np.ndarray:
     cells_m, is_far = positions(cells), np.zeros(len(cells), bool)
     if plots_m is not None and cells_m is not None and (ranges := spatial_ranges_m(plots_m)):
         known, sites = np.isfinite(cells_m).all(axis=1), plots_m[np.isfinite(plots_m).all(axis=1)]
-        is_far[known] = KDTree(sites).query(cells_m[known])[0] > FAR_RANGES * ranges["far"]
+        is_far[known] = KDTree(sites).query(cells_m[known])[0] > FAR_RANGES * ranges["long_range"]
     return is_far

@@ -87,28 +87,38 @@ class Inventory(BaseEstimator):
         steering: pd.DataFrame | None = None,
     ) -> Self:
         """The same from attributes that are already summed."""
-        estimator = for_tables(self.full_estimator)
-        lends = hasattr(estimator, "donor_weights")
+        lends = hasattr(self.full_estimator, "donor_weights")
         kept = self._given(X, *filter(None, self.canopy), *X.columns.intersection([DENSITY]))
-        self.plots_, self.observed_ = X[kept], observed
+        self.plots_, self.observed_, self.responses_ = X[kept], observed, steering
         reach = 1.0 if lends else REGRESSION_REACH
         self.open_ground_ = OpenGround.fit(X, observed, self.attributes, *self.canopy, reach)
         self.agreement_ = Agreement.fit(observed, self.attributes, apart=not lends)
         rows, seen = self.open_ground_.rows_to_learn_from(X), self.as_seen(X)
-        extras = {"pooling": self.pooling(observed), "responses": steering}
-        self.estimator_ = fit_with(estimator, seen, observed, rows, **extras)
+        self.estimator_ = self.fit_estimator()
         if self.agreement_.splits:
             some = seen.iloc[rows[:: 1 + len(rows) // PLOTS_FOR_GAINS]]
             self.agreement_ = self.agreement_.with_gains(self.estimator_.predict(some))
         self.donors_ = X.index[rows].tolist()
-        self.lists_ = None if trees is None else self.fit_lists(X, trees, lends)
+        self.lists_ = None if trees is None else self.fit_lists(trees)
         return self
 
-    def fit_lists(self, X: pd.DataFrame, trees: pd.DataFrame, lends: bool) -> TreeLists:
-        """An estimator that ``lends`` has its own donors; for any other, they are searched."""
-        if lends:
-            return TreeLists(trees, X.index.tolist())
-        return TreeLists.fit(trees, self.as_seen(X), self.seed, self.covariate_columns)
+    def fit_estimator(self) -> Any:
+        """Return the estimator, fitted to the plots that have a canopy."""
+        rows = self.open_ground_.rows_to_learn_from(self.plots_)
+        return fit_with(
+            for_tables(self.full_estimator),
+            self.as_seen(self.plots_),
+            self.observed_,
+            rows,
+            pooling=self.pooling(self.observed_),
+            responses=self.responses_,
+        )
+
+    def fit_lists(self, trees: pd.DataFrame) -> TreeLists:
+        """Return the source of tree lists. An imputer has its own donors, and needs no search."""
+        if hasattr(self.estimator_, "donor_weights"):
+            return TreeLists(trees, self.plots_.index.tolist())
+        return TreeLists.fit(trees, self.as_seen(self.plots_), self.seed, self.covariate_columns)
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
         """A data frame with a column for each attribute, and if asked, another of their errors."""

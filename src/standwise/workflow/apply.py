@@ -27,9 +27,9 @@ from standwise.workflow.inputs.names import stand_numbers, stand_texts
 from standwise.workflow.inputs.other_lidar import Reading, open_for_model, with_usable_terrain
 from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
+from standwise.workflow.model_file import load_model
 from standwise.workflow.result_names import apply_files
 from standwise.workflow.results import Results, Stopwatch, write_record
-from standwise.workflow.saved import load_model
 
 ELSEWHERE = (
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "

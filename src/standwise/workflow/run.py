@@ -10,9 +10,9 @@ from standwise.workflow.delivery.deliver import deliver, deliver_plots
 from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import read_inputs
 from standwise.workflow.model import SavedModel
+from standwise.workflow.model_file import save_model
 from standwise.workflow.result_names import run_files
 from standwise.workflow.results import Results, Stopwatch, write_record
-from standwise.workflow.saved import save_model
 from standwise.workflow.training import prepare_training
 
 

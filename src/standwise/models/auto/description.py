@@ -14,10 +14,10 @@ from standwise.models.auto.terms import (
 from standwise.models.kriging import Kriging
 
 SOURCES = {
-    "the predictors": ("linear", "curve"),
+    "the predictors": ("linear", "matern"),
     "terrain": ("terrain",),
-    "the covariates": ("covariates", "interplay"),
-    "location": ("near", "far"),
+    "the covariates": ("covariates", "interaction"),
+    "location": ("short_range", "long_range"),
     "the stand": ("stand",),
     "nothing known": ("noise",),
 }
@@ -51,7 +51,7 @@ def _overview(terms: Terms, plots: Places) -> str:
     predictors = "one predictor" if used == 1 else f"{used} predictors"
     parts = {
         f"a ridge regression on {predictors}, held near the plots' range": used,
-        "a smooth curve through plots with like predictors": "curve" in names,
+        "a smooth curve through plots with like predictors": "matern" in names,
         "a regression on the covariates, weighed apart from the rest": "covariates" in names,
         f"spatial terms with ranges of {ranges} m": ranges,
         "an effect of the stand": "stand" in names,

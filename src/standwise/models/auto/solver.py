@@ -21,7 +21,7 @@ from standwise.models.frame import Floats, Indices
 from standwise.models.kriging import Kriging, whitener
 
 KNOTS = 256
-SHARED_TERMS = ("linear", "terrain", "curve", "covariates", "interplay")
+SHARED_TERMS = ("linear", "terrain", "matern", "covariates", "interaction")
 
 
 class Solution(NamedTuple):

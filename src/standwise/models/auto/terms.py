@@ -28,9 +28,9 @@ FENCE = 2.0
 FEWEST_TO_TAME = 10
 FAR_SHARE = 0.25
 
-TERMS = ("linear", "terrain", "curve", "near", "far", "stand", "noise")
+TERMS = ("linear", "terrain", "matern", "short_range", "long_range", "stand", "noise")
 """Likenesses come in stacks, with a layer for each of these."""
-ALL_TERMS = (*TERMS, "covariates", "interplay")
+ALL_TERMS = (*TERMS, "covariates", "interaction")
 """The layers where there are covariates."""
 FILL_PENALTY = 1.0
 MEAN_VARIANCE = 100.0
@@ -137,12 +137,12 @@ class Terms:
         possible = {
             "linear": bool(self.canopy),
             "terrain": bool(self.terrain) and (enough or not self.canopy),
-            "curve": bool(self.canopy) and (enough or dense),
+            "matern": bool(self.canopy) and (enough or dense),
             **dict.fromkeys(self.ranges_m, True),
             "stand": plots.stand is not None,
             "noise": True,
             "covariates": self.covariates is not None,
-            "interplay": self.covariates is not None and bool(self.canopy) and enough,
+            "interaction": self.covariates is not None and bool(self.canopy) and enough,
         }
         return [name for name, chosen in possible.items() if chosen]
 
@@ -166,10 +166,10 @@ class Terms:
         apart = (other.canopy**2).sum(axis=1) - 2 * layers["linear"]
         apart += (one.canopy**2).sum(axis=1)[:, None]
         np.sqrt(np.abs(apart, out=apart), out=apart)
-        np.multiply(1 + apart, np.exp(-apart), out=layers["curve"])
+        np.multiply(1 + apart, np.exp(-apart), out=layers["matern"])
         if one.covariates is not None and other.covariates is not None:
             np.matmul(one.covariates, other.covariates.T, out=layers["covariates"])
-            np.multiply(layers["covariates"], layers["curve"], out=layers["interplay"])
+            np.multiply(layers["covariates"], layers["matern"], out=layers["interaction"])
         if one.stand is not None and other.stand is not None:
             layers["stand"][:] = (one.stand[:, None] == other.stand) & (other.stand >= 0)
         if self.ranges_m and one.xy_m is not None and other.xy_m is not None:
@@ -188,7 +188,7 @@ class Terms:
         }
         if places.covariates is not None and places.unknown is not None:
             length = (places.covariates**2).sum(axis=1) + places.unknown
-            unlike_one |= {"covariates": length, "interplay": length}
+            unlike_one |= {"covariates": length, "interaction": length}
         return np.array([unlike_one.get(term, np.ones(len(places))) for term in self.layers])
 
     def among(self, places: Places) -> Floats:
@@ -235,4 +235,4 @@ def spatial_ranges_m(xy_m: Floats | None) -> dict[str, float]:
         return {}
     spacing = float(np.median(KDTree(sites).query(sites, 2)[0][:, 1]))
     spread = float(np.median(pdist(sites[:: 1 + len(sites) // 500])))
-    return {"near": spacing, "far": max(FAR_SHARE * spread, 2 * spacing)}
+    return {"short_range": spacing, "long_range": max(FAR_SHARE * spread, 2 * spacing)}

@@ -12,13 +12,13 @@ from standwise.models.kriging import whitener
 PRIORS = {
     "linear": (0.5, 2.0),
     "terrain": (0.01, 1.5),
-    "curve": (0.1, 2.0),
-    "near": (0.02, 1.5),
-    "far": (0.01, 1.5),
+    "matern": (0.1, 2.0),
+    "short_range": (0.02, 1.5),
+    "long_range": (0.01, 1.5),
     "stand": (0.02, 1.5),
     "noise": (0.2, 3.0),
     "covariates": (0.003, 2.5),
-    "interplay": (0.002, 2.5),
+    "interaction": (0.002, 2.5),
 }
 """The median of each variance, as a share of the attribute's, and the sd of its logarithm."""
 LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
@@ -27,7 +27,7 @@ PATCH_PLOTS = 16
 LONGEST_STEP = 2.0
 MOST_STEPS = 30
 CLOSE_ENOUGH = 0.02
-SPLIT_PRIOR = {"near": 1.0, "far": 0.5, "stand": 1.25, "noise": 3.0}
+SPLIT_PRIOR = {"short_range": 1.0, "long_range": 0.5, "stand": 1.25, "noise": 3.0}
 """Dirichlet's parameters for how the variance that the predictors leave is split."""
 SPLITS = 61
 LATTICE = (1, 11, 25, 37)

@@ -1,0 +1,67 @@
+"""Make a ``SavedModel`` from the values of a file, and fit whatever the file leaves out."""
+
+from typing import Any
+
+import pandas as pd
+
+from standwise.errors import InputError
+from standwise.field.stock import StockClasses
+from standwise.inventory.agreement import Agreement
+from standwise.inventory.model import Inventory
+from standwise.models.auto import AutoRegressor
+from standwise.models.methods import METHODS
+from standwise.models.side_by_side import SideBySide
+from standwise.models.tree_lists import TreeLists
+from standwise.project.model import ModelSettings
+from standwise.survey import Survey
+from standwise.workflow.model import SavedModel
+from standwise.workflow.model_file.estimator_keys import restorer
+from standwise.workflow.presentation import Presentation
+
+
+def assemble_model(
+    inventory: dict[str, Any], presentation: dict[str, Any], **fields: Any
+) -> SavedModel:
+    """Return the model that has these fields. Its two main parts are given as their own fields."""
+    delivery = Presentation(**presentation)
+    trees, tree_lists = inventory.pop("trees"), inventory.pop("lists_")
+    if isinstance(inventory["estimator"], dict):
+        inventory["estimator"] = _foreign_estimator(fields["method"], inventory["estimator"])
+    model: Inventory = restorer(Inventory, responses_=None, lists_=None)(**inventory)
+    if model.estimator_ is None:
+        model.estimator_ = model.fit_estimator()
+    if tree_lists is not None:
+        model.lists_ = TreeLists(trees, **tree_lists)
+    elif trees is not None:
+        model.lists_ = model.fit_lists(trees)
+    if trees is not None and model.stock is None:
+        _add_stock(model, trees, delivery.class_width_cm)
+    return SavedModel(inventory=model, presentation=delivery, **fields)
+
+
+def _foreign_estimator(method: str, parameters: dict[str, Any]) -> Any:
+    """Return the unfitted estimator of a method that was added from outside the package."""
+    if method not in METHODS:
+        raise InputError(
+            f"The model uses the method '{method}', which is not built in. Add it to METHODS, as "
+            "the program that fitted the model did, before opening the model."
+        )
+    return METHODS[method].estimator(ModelSettings()).set_params(**parameters)
+
+
+def _add_stock(model: Inventory, trees: pd.DataFrame, class_width_cm: float) -> None:
+    """Give a model of format 1, which had no species and sizes, a default model of those."""
+    model.stock = StockClasses.of(trees, class_width_cm)
+    parts = model.stock.parts
+    if not parts:
+        return
+    plots, training = model.plots_, model.donors_
+    names = [part.name for part in parts]
+    observed = model.observed_.join(Survey(plots, trees).observed(parts))
+    added = AutoRegressor().fit(model.as_seen(plots).loc[training], observed.loc[training, names])
+    model.estimator_ = SideBySide(model.estimator_, added)
+    model.attributes, model.observed_ = [*model.attributes, *parts], observed
+    on_open_ground = observed.loc[model.open_ground_.plots, names]
+    model.open_ground_.mean.update(on_open_ground.mean().fillna(0))
+    model.open_ground_.sd.update(on_open_ground.std().fillna(0))
+    model.agreement_.parts.extend(Agreement.fit(observed, parts, apart=True).parts)

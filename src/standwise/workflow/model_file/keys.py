@@ -1,0 +1,310 @@
+"""The keys of a model file, and the field of the code that each one holds.
+
+This file and ``estimator_keys.py`` are the only places that know both. To rename a class or a
+field, change its mention here; the keys stay, so no stored model needs a migration. A key may be
+added within a format if its field has a default. The manual's page on the format is made from here.
+"""
+
+from typing import Any
+
+from standwise.attributes import Attribute, TreeSet
+from standwise.field.stock import StockClasses
+from standwise.inventory.agreement import Agreement
+from standwise.inventory.open_ground import OpenGround
+from standwise.inventory.validation import Validation
+from standwise.lidar.metrics import MetricOptions
+from standwise.models.applicability import Applicability
+from standwise.models.tree_lists.donors import Composition, DonorSearch
+from standwise.sources.covariates import Band, Covariate
+from standwise.workflow.model import SavedModel
+from standwise.workflow.model_file.assembly import assemble_model
+from standwise.workflow.model_file.estimator_keys import (
+    DONOR_POOL,
+    ESTIMATOR_SETTINGS,
+    FITTED_ESTIMATOR,
+    KERNEL,
+    KERNEL_INPUTS,
+    NAMES,
+    VARIANCES,
+)
+from standwise.workflow.model_file.values import (
+    BOOLEAN,
+    INTEGER,
+    MATRIX,
+    NUMBER,
+    PLAIN,
+    TABLE,
+    TEXT,
+    VECTOR,
+    Converted,
+    Key,
+    Record,
+    Section,
+    by_name,
+    list_of,
+    optional,
+)
+
+NAME_TUPLE = list_of(TEXT, tuple)
+NUMBER_TUPLE = list_of(NUMBER, tuple)
+
+ATTRIBUTE = Record(
+    "Attribute",
+    "Something that the model predicts.",
+    lambda trees, **fields: Attribute(trees=TreeSet(**trees), **fields),
+    [
+        Key("name", "name", TEXT, "Its column in every table."),
+        Key("label", "label", TEXT, "What the report calls it."),
+        Key("kind", "kind", optional(TEXT), "`amount` (per hectare) or `size` (a mean of trees)."),
+        Key("unit", "unit", TEXT, "Its SI unit, or that of the user's column."),
+        Key("converted", "is_converted", BOOLEAN, "Whether it changes with US units."),
+        Key("tree_column", "per_tree", optional(TEXT), "What it sums or averages, if of trees."),
+        Key("weighted_by", "weight", optional(TEXT), "The amount that weights a mean."),
+        Key("power", "power", INTEGER, "2 for a quadratic mean."),
+        Key("thickest_per_ha", "thickest", optional(NUMBER), "Only so many trees are averaged."),
+        Key("needs_canopy", "is_stock", BOOLEAN, "Whether it is slight where there is no canopy."),
+        Key("timber", "is_timber", BOOLEAN, "Whether regeneration has none."),
+        Key("part_of", "whole", optional(TEXT), "The amount that contains it."),
+        Key("partition", "split", optional(TEXT), "Parts with the same one add up to that amount."),
+        Key("species", "trees.species", optional(NAME_TUPLE), "The species counted; null is all."),
+        Key("dbh_range_cm", "trees.dbh_cm", NUMBER_TUPLE, "The diameters counted."),
+        Key("canopy_layer", "trees.layer", optional(TEXT), "The layer counted; null is all."),
+        Key("live", "trees.live", BOOLEAN, "False for snags."),
+    ],
+)
+METRIC_SETTINGS = Record(
+    "Metric settings",
+    "How the [metrics](metrics.md) were measured.",
+    MetricOptions,
+    [
+        Key("canopy_cutoff_m", "cutoff_m", NUMBER, "Canopy returns are above this."),
+        Key("cover_above_m", "cover_cutoff_m", NUMBER, "Returns above this are cover."),
+        Key("strata_limits_m", "strata_m", NUMBER_TUPLE, "The heights between the strata."),
+        Key("foliage_intensity", "dark_intensity", optional(NUMBER), "Darker is without foliage."),
+        Key("layer_families", "families", optional(NAME_TUPLE), "Those of the canopy layers."),
+    ],
+)
+BAND = Record(
+    "Band",
+    "One band of a covariate.",
+    Band,
+    [
+        Key("column", "name", TEXT, "Its name as a predictor."),
+        Key("number", "number", INTEGER, "Its number in the file, from 1."),
+        Key("description", "own_name", TEXT, "What the file calls it, if anything."),
+        Key("codes", "classes", optional(list_of(INTEGER, tuple)), "Its classes, if categorical."),
+    ],
+)
+COVARIATE = Record(
+    "Covariate",
+    "A further raster that the model needs.",
+    Covariate,
+    [
+        Key("file", "name", TEXT, "The name of the file that it was fitted on."),
+        Key("bands_in_file", "band_count", INTEGER, "How many that file had."),
+        Key("bands", "bands", list_of(BAND, tuple), "Those in use."),
+    ],
+)
+STOCK_CLASSES = Record(
+    "Stock classes",
+    "The rows and columns of [the stock table](stock.md).",
+    StockClasses,
+    [
+        Key("species", "species", by_name(NAME_TUPLE), "The species' codes in each row."),
+        Key("dbh_limits_cm", "sizes_cm", NUMBER_TUPLE, "The limits between the size classes."),
+    ],
+)
+OPEN_GROUND = Record(
+    "Open ground",
+    "How predictions fall to those of [open ground](methods.md#open-ground).",
+    OpenGround,
+    [
+        Key("trusted_from", "lowest", by_name(NUMBER), "The height and cover where they start to."),
+        Key("height_column", "height", optional(TEXT), "Which of those is the height."),
+        Key("plot_ids", "plots", NAMES, "The plots with no canopy."),
+        Key("mean", "mean", by_name(NUMBER), "Each attribute on open ground."),
+        Key("sd", "sd", by_name(NUMBER), "Its standard deviation there."),
+        Key("timber_attributes", "timber", NAME_TUPLE, "Those that regeneration has none of."),
+        Key("timber_from_m", "regeneration_m", NUMBER, "The canopy height up to which they are 0."),
+    ],
+)
+PARTITION = Converted(
+    "[whole, [parts]]",
+    lambda partition: [partition[0], list(partition[1])],
+    lambda stored: (stored[0], stored[1]),
+)
+RECONCILIATION = Record(
+    "Reconciliation",
+    "How attributes are made to [agree](methods.md#attributes-that-agree).",
+    Agreement,
+    [
+        Key("tree_means", "sizes", NAMES, "The attributes that are absent without trees."),
+        Key("partitions", "parts", list_of(PARTITION), "One part fits in; several add up."),
+        Key("qmd_range_cm", "qmd_range", optional(NUMBER_TUPLE), "The plots' least and greatest."),
+        Key("bias_factors", "gains", optional(by_name(NUMBER)), "On parts, before they add up."),
+    ],
+)
+COMPOSITION = Record(
+    "Composition",
+    "The plots' shares of stems by diameter, or of basal area by species.",
+    Composition,
+    [
+        Key("scores", "scores", MATRIX, "Plots by principal axes."),
+        Key("totals", "amount", VECTOR, "What each plot's shares are of."),
+        VARIANCES,
+    ],
+)
+DONOR_SEARCH = Record(
+    "Donor search",
+    "How the donors of [tree lists](auto.md#tree-lists) are found.",
+    DonorSearch,
+    [
+        Key("kernel", "terms", KERNEL, "That of the compositions."),
+        Key("plots", "plots", KERNEL_INPUTS, "The plots that may donate."),
+        Key("diameters", "diameters", COMPOSITION, "Their diameter distributions."),
+        Key("species", "species", COMPOSITION, "Their species' shares."),
+    ],
+)
+TREE_LISTS = Record(
+    "Tree lists",
+    "Which plots give their trees to tree lists.",
+    dict,
+    [
+        Key("donor_ids", "plot_ids", NAMES, "The plots that may donate."),
+        Key("search", "search", optional(DONOR_SEARCH), "Null for k-NN, which has its own donors."),
+    ],
+)
+APPLICABILITY = Record(
+    "Applicability",
+    "The [dissimilarity index](methods.md#applicability).",
+    Applicability,
+    [
+        Key("predictors", "predictors", NAMES, "The columns that it compares."),
+        Key("pool", "pool", DONOR_POOL, "The plots that cells are compared with."),
+        Key("threshold", "limit", NUMBER, "The distance at which the index is 1."),
+    ],
+)
+DENSITIES = Record(
+    "Diameter densities",
+    "The observed and held-out shares of stems by diameter.",
+    lambda centres, observed, predicted: (centres, observed, predicted),
+    [
+        Key("dbh_cm", "centres", VECTOR, "The middle of each bin.", get=lambda three: three[0]),
+        Key("observed", "observed", TABLE, "Plots by bins.", get=lambda three: three[1]),
+        Key("predicted", "predicted", TABLE, "Plots by bins.", get=lambda three: three[2]),
+    ],
+)
+VALIDATION = Record(
+    "Validation",
+    "The [held-out accuracy](methods.md#validation), which every report of the model repeats.",
+    Validation,
+    [
+        Key("held_out", "scheme", TEXT, "How plots were held out, in words."),
+        Key("all_plots", "plots", TABLE, "Every plot, used or not, with its status and metrics."),
+        Key("observed", "observed", TABLE, "The delivered attributes of the plots in use."),
+        Key("predicted", "predicted", TABLE, "Their held-out predictions."),
+        Key("standard_errors", "se", TABLE, "The errors of those."),
+        Key("scores", "scores", TABLE, "As in `validation.csv`."),
+        Key("diameter_scores", "diameters", optional(TABLE), "As in `validation_diameters.csv`."),
+        Key("stock_scores", "stock", optional(TABLE), "As in `validation_stock.csv`."),
+        Key("diameter_densities", "densities", by_name(DENSITIES), "For each set of trees."),
+    ],
+)
+
+
+def _fitted_estimator(model: SavedModel) -> Any:
+    """Return the fitted estimator, or None if it is of a method from outside the package."""
+    is_foreign = ESTIMATOR_SETTINGS.kind_of(model.inventory.estimator) == "other"
+    return None if is_foreign else model.inventory.estimator_
+
+
+GROUND = Converted(
+    "text, or list of text",
+    lambda ground: ground if isinstance(ground, str) else list(ground),
+    lambda stored: stored if isinstance(stored, str) else tuple(stored),
+)
+DELIVERY_SETTINGS = [
+    Key("title", "presentation.title", TEXT, "The report's title."),
+    Key("units", "presentation.units", TEXT, "`metric` or `us`."),
+    Key("attributes", "presentation.attributes", by_name(ATTRIBUTE), "Those that are delivered."),
+    Key("class_width", "presentation.given_class_width", optional(NUMBER), "As in `[diameters]`."),
+    Key("fvs", "presentation.fvs", PLAIN, "The project's `[fvs]`."),
+    Key("equations", "presentation.equations", NAME_TUPLE, "Sentences on the tree equations."),
+]
+SOURCE_SETTINGS = [
+    Key("crs", "crs", optional(TEXT), "That of the plots' coordinates."),
+    Key("crs_unit_m", "unit_m", NUMBER, "The length of its unit."),
+    Key("cell_size_m", "cell_m", NUMBER, "The side of a cell."),
+    Key("metrics", "options", optional(METRIC_SETTINGS), "Null if another tool made them."),
+    Key("highest_return_m", "ceiling_m", NUMBER, "`ceiling` in `[lidar]`."),
+    Key(
+        "return_classes", "classes", optional(by_name(list_of(INTEGER))), "`classes` in `[lidar]`."
+    ),
+    Key("z_values", "heights", TEXT, "`heights` in `[lidar]`."),
+    Key("ground_from", "ground", GROUND, "`ground` in `[lidar]`."),
+    Key("project_crs", "given_crs", optional(TEXT), "The project's `crs`, with any unit of Z."),
+    Key("band_names", "bands", NAME_TUPLE, "`bands` in `[lidar]`."),
+    Key("stand_predictors", "stand_columns", NAME_TUPLE, "Those that cells take from stands."),
+    Key("strata_column", "strata", optional(TEXT), "`strata` in `[model]`."),
+    Key("covariates", "covariates", list_of(COVARIATE, tuple), "The further rasters."),
+]
+MODEL_SETTINGS = [
+    Key("method", "method", TEXT, "As in `[model]`."),
+    Key("estimator", "inventory.estimator", ESTIMATOR_SETTINGS, "The method's own settings."),
+    Key("seed", "inventory.seed", INTEGER, "As in `[model]`."),
+    Key("attributes", "inventory.attributes", list_of(ATTRIBUTE, tuple), "All that it predicts."),
+    Key("responses", "inventory.responses", list_of(ATTRIBUTE), "Those that steer a distance."),
+    Key("predictors", "inventory.predictors", NAMES, "The columns that it predicts from."),
+    Key(
+        "canopy_columns",
+        "inventory.canopy",
+        list_of(optional(TEXT), tuple),
+        "The columns of canopy height and of cover.",
+    ),
+    Key(
+        "covariate_columns",
+        "inventory.covariates",
+        optional(by_name(NAMES)),
+        "The columns of each covariate.",
+    ),
+    Key("uses_strata", "inventory.is_stratified", BOOLEAN, "Whether it is given the strata."),
+    Key("stock", "inventory.stock", optional(STOCK_CLASSES), "Chosen on opening if null."),
+]
+DATA = [
+    Key("plots", "inventory.plots_", TABLE, "The predictors and reserved columns of each plot."),
+    Key("observed", "inventory.observed_", TABLE, "Their attributes."),
+    Key("responses", "inventory.responses_", optional(TABLE), "Their values that steer."),
+    Key("trees", "inventory.trees", optional(TABLE), "Their live trees."),
+]
+FITTED = [
+    Key("training_plot_ids", "inventory.donors_", NAMES, "The plots that the estimator was given."),
+    Key(
+        "estimator",
+        "inventory.estimator_",
+        optional(FITTED_ESTIMATOR),
+        "Fitted on opening if null.",
+        get=_fitted_estimator,
+    ),
+    Key("open_ground", "inventory.open_ground_", OPEN_GROUND, "Below the plots' canopies."),
+    Key("reconciliation", "inventory.agreement_", RECONCILIATION, "Between the attributes."),
+    Key("tree_lists", "inventory.lists_", optional(TREE_LISTS), "Fitted on opening if null."),
+    Key("applicability", "inventory.applicability_", APPLICABILITY, "How unlike the plots."),
+]
+MODEL = Record(
+    "Model",
+    "The whole of a saved model.",
+    assemble_model,
+    [
+        Section(
+            "settings",
+            [
+                Section("delivery", DELIVERY_SETTINGS),
+                Section("sources", SOURCE_SETTINGS),
+                Section("model", MODEL_SETTINGS),
+            ],
+        ),
+        Section("data", DATA),
+        Section("fitted", FITTED),
+        Key("validation", "validation", VALIDATION, "The evidence for the model."),
+    ],
+)
