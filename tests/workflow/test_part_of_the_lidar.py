@@ -110,3 +110,15 @@ def test_each_owner_of_romeo_malette_alone(shared, tmp_path, owner):
     names = ["report.html", "inventory.xlsx", "stands.gpkg", "totals.csv", "validation.csv"]
     for name in [*names, "model.json", "run.json", "maps/V_ha.tif", "maps/V_ha_se.tif"]:
         assert (results.folder / name).stat().st_size > 0
+
+
+def test_stands_on_a_gap_in_the_lidar_get_a_report_without_totals(strip, tmp_path):
+    model, _, values, west, north, crs = strip
+    values = np.where(np.arange(600) // 100 == 3, np.nan, values)
+    lidar = write_lidar(tmp_path / "gap.tif", values, west, north, crs)
+    outline = shapely.box(west + 6500, north - 300, west + 6900, north - 100)
+    stands = write_polygons(tmp_path / "stands.gpkg", [outline], crs)
+    results = standwise.apply(model, lidar, tmp_path / "out", stands=stands, compute=ALONE)
+    assert results.stands["mapped_pct"].tolist() == [0]
+    assert results.totals["total"].isna().all()
+    assert "No area is mapped" in results.report.read_text(encoding="utf-8")
