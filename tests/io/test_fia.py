@@ -83,6 +83,14 @@ def test_conditions_of_another_download_are_refused(tmp_path):
     assert "row 3 ('2'): PLOT has no CONDPROP_UNADJ" in error_of(tmp_path, plots, trees)
 
 
+def test_a_forest_condition_without_its_share_is_refused(tmp_path):
+    plots, conditions, trees = fia_tables(fia_visit(1, forest=0.5))
+    both_forest = conditions.assign(COND_STATUS_CD=1, CONDPROP_UNADJ=[0.5, None])
+    for damaged in both_forest, conditions.drop(columns="CONDPROP_UNADJ"):
+        damaged.to_csv(tmp_path / "COND.csv", index=False)
+        assert "has no CONDPROP_UNADJ" in error_of(tmp_path, plots, trees)
+
+
 def test_each_tree_is_expanded_by_the_share_of_its_own_frame(tmp_path):
     plots, conditions, trees = fia_tables(fia_visit(1, forest=0.6))
     conditions = conditions.assign(SUBPPROP_UNADJ=[0.6, 0.4], MICRPROP_UNADJ=[0.75, 0.25])

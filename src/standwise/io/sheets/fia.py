@@ -14,7 +14,7 @@ from standwise.notes import Findings, counted
 
 OFF_SCHEDULE = "9999"
 """The INVYR of a visit outside the inventory's panels, which FIA keeps out of its estimates."""
-CONDITION_HEADERS = ("PLT_CN", "COND_STATUS_CD", "CONDPROP_UNADJ")
+CONDITION_HEADERS = ("PLT_CN", "COND_STATUS_CD")
 
 
 def without_condition_tables(parts: list[Sheet]) -> list[Sheet]:

@@ -162,6 +162,7 @@ def _with_tallied_land(
     visits = _visit_numbers(tally, trees, conditions["visit"].unique())
     forest = conditions[conditions["COND_STATUS_CD"] == FOREST]
     sums = forest.groupby("visit")[["BALIVE", PLOT_SHARE, *SHARE_COLUMNS]].sum(min_count=1)
+    sums.loc[forest.loc[forest[PLOT_SHARE].isna(), "visit"].unique(), PLOT_SHARE] = np.nan
     sums = sums.reindex(visits).set_axis(visits.index)
     shares = sums[[PLOT_SHARE, *SHARE_COLUMNS]].apply(lambda share: share.fillna(sums[PLOT_SHARE]))
     is_other_land |= visits.notna() & ~visits.isin(forest["visit"])
