@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from standwise import Project
-from standwise.project.products import FIA_PRODUCTS
 from standwise.units import FOOT_M, POUND_T
 from standwise.workflow.inputs.reading import read_inputs
+from standwise.workflow.inputs.timber.sets.us import US
 
 DATA = Path(os.environ.get("STANDWISE_DATA", Path(__file__).resolve().parents[2] / "shared"))
 PRICES = {"sawlog": (300, "mbf_international"), "pulp": (0.3, "ft3")}
@@ -40,7 +40,7 @@ def survey_of(fia, folder, **settings):
     trees = {"file": folder / "trees.csv", "equations": "us", "region": "221"}
     trees |= {"columns": {"dbh_in": "DIA", "height_ft": "HT"}, "live": [1], "dead": [2]} | settings
     products = {
-        name: FIA_PRODUCTS[name].model_dump(exclude_none=True) | {"price": price, "price_per": per}
+        name: US.products[name].model_dump(exclude_none=True) | {"price": price, "price_per": per}
         for name, (price, per) in PRICES.items()
     }
     plots = {"file": folder / "plots.csv", "area_m2": 1000}

@@ -19,7 +19,7 @@ from standwise.field.timber.quantities import Quantities
 from standwise.field.timber.stems import generic_taper
 from standwise.field.timber.us import UsEquations
 from standwise.units import FOOT_M, INCH_CM
-from standwise.workflow.inputs.timber.sets import us_coefficients
+from standwise.workflow.inputs.timber.sets.us import us_coefficients
 
 FINLAND = {"equations": "finland"}
 TREES = {"species": ["pine", "birch", "spruce"], "dbh_cm": [40, 40, 15], "height_m": [25, 25, 14]}

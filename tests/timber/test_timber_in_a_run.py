@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from fvs_engine import table as fvs_table
 from projects import forest_project, no_report, read_band, read_table
 from sheets import inputs_of
 from timber_sheets import SAW_AND_PULP, sheet_of
@@ -64,6 +65,22 @@ def test_every_amount_is_in_the_deliverables_units(results):
     stands = results.stands
     priced = (90 * stands["sawlog_volume"] + 30 * stands["pulp_volume"]) * 0.3048**3
     assert stands["value"].sum() == pytest.approx(priced.sum(), rel=1e-3)
+
+
+def test_the_report_names_species_and_fvs_gets_their_codes(forest, tmp_path):
+    codes = {"Spruce": "PIRU", "Fir": "12", "Beech": "AB", "Oak": "Quercus montana"}
+    trees = pd.read_csv(forest.project.parent / "trees.csv", dtype=str).replace({"species": codes})
+    trees.to_csv(tmp_path / "coded.csv", index=False)
+    settings = {"file": tmp_path / "coded.csv", "equations": "us", "region": "M220"}
+    results = standwise.run(forest_project(forest, tmp_path, trees=settings, fvs={"variant": "NE"}))
+    applied = tmp_path / "applied"
+    standwise.apply(results.folder / "model.json", [results.folder / "metrics.tif"], applied)
+    for folder in (results.folder, applied):
+        page = (folder / "report.html").read_text("utf-8")
+        assert ">Red spruce (PIRU)<" in page and ">PIRU<" not in page and '"PIRU"' not in page
+    assert "PIRU" in set(read_table(results.folder, "stock")["species"])
+    written = set(fvs_table(results.folder / "fvs.db", "FVS_TreeInit")["Species"])
+    assert written == {"PIRU", "012", "AB", "CO", "OP", "370"}
 
 
 def test_the_report_and_the_record_name_the_equations(results, forest, tmp_path):

@@ -208,7 +208,8 @@ def _notes(
     if unknown:
         notes.append(
             f"fvs.db has the sheet's own codes for {listing(unknown, 30)}, which FVS does not know "
-            "and would grow as 'other'. Give its codes as species in [fvs]."
+            "and would grow as 'other'. Give their Latin names as species in [trees], or FVS's "
+            "codes as species in [fvs]."
         )
     if changed := [f"{name} is {short}" for name, short in ids.items() if name != short]:
         notes.append(

@@ -35,7 +35,29 @@ def spelling(code: str, variant: str | None) -> str:
     return plain if is_known(plain, variant) else code
 
 
+def code_of_number(number: int, variant: str | None) -> str | None:
+    """Return the code by which a variant knows the species of FIA's number, if it does.
+
+    >>> [code_of_number(832, "NE"), code_of_number(73, "PN"), code_of_number(832, "BC")]
+    ['CO', '073', None]
+    """
+    own = variant_species(variant) if variant else {}
+    code = next((code for code, species in own.items() if species == number), f"{number:03}")
+    return code if code in own or is_known(code, variant) else None
+
+
+@cache
+def variant_species(variant: str) -> dict[str, int]:
+    """Return FIA's number for the two-letter code of each species that a variant grows."""
+    pairs = (pair.split(":") for pair in _read("fvs_variants.toml")[variant].split())
+    return {code: int(number) for code, number in pairs}
+
+
 @cache
 def _codes() -> dict[str, set[str]]:
-    text = files("standwise.io").joinpath("fvs_species.toml").read_text(encoding="utf-8")
-    return {region: set(codes.split()) for region, codes in tomllib.loads(text).items()}
+    return {region: set(codes.split()) for region, codes in _read("fvs_species.toml").items()}
+
+
+@cache
+def _read(name: str) -> dict[str, str]:
+    return tomllib.loads(files("standwise.io").joinpath(name).read_text(encoding="utf-8"))

@@ -3,6 +3,7 @@
 The package's own reader takes the locale's encoding, and fails in that of Windows.
 """
 
+import tomllib
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -10,7 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-_SPECIES_TEXT = "COMMON_NAME GENUS SPECIES VARIETY SUBSPECIES SPECIES_SYMBOL SFTWD_HRDWD"
+_SPECIES_TEXT = (
+    "COMMON_NAME GENUS SPECIES VARIETY SUBSPECIES SPECIES_SYMBOL SFTWD_HRDWD WOODLAND "
+    "EAST WEST CARIBBEAN PACIFIC"
+)
 _SPECIES_NUMBERS = "SPCD JENKINS_SPGRPCD WOOD_SPGR_GREENVOL_DRYWT CARBON_RATIO_LIVE"
 
 
@@ -20,6 +24,31 @@ def fia_species() -> pd.DataFrame:
     text = _SPECIES_TEXT.split()
     table = _read("REF_SPECIES", text, usecols=[*text, *_SPECIES_NUMBERS.split()])
     return table.astype({"SPCD": int}).set_index("SPCD").sort_index()
+
+
+def is_woodland(number: int) -> bool:
+    """Return whether FIA measures a species at the root collar, and so has no equations for it."""
+    return bool(fia_species().at[number, "WOODLAND"] == "Y")
+
+
+def latin_synonyms() -> dict[str, int]:
+    """Return FIA's number for each Latin name that its table lacks."""
+    return _names()["latin_synonyms"]
+
+
+def other_names() -> dict[str, int]:
+    """Return FIA's number for each common name or code that its table lacks."""
+    return _names()["other_names"]
+
+
+def extra_common_names() -> dict[str, str]:
+    """Return the English names of some forest trees, by Latin name."""
+    return _names()["common_names"]
+
+
+@cache
+def _names() -> dict[str, Any]:
+    return tomllib.loads((files("standwise.io") / "species_names.toml").read_text(encoding="utf-8"))
 
 
 def species_coefficients(table: int) -> pd.DataFrame:

@@ -1,9 +1,9 @@
 """The keys of ``[trees]`` that say what a tree holds."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
 
 from standwise.project.products import BySpecies
 from standwise.project.section import Code, ProjectPath, Section, at_most_one, refuse_repeats
@@ -30,11 +30,28 @@ def region_code(text: str) -> str | None:
     return found[1] if found else "" if code == "NATIONAL" else None
 
 
+class SpeciesSettings(Section):
+    name: Code | None = None
+    """What the code stands for: a Latin or common name, or a [known code](timber.md#species)."""
+    like: Code | None = None
+    """The species or row whose equations it takes, and whose prices if it has none."""
+    label: str | None = None
+    """What the report calls it; by default its common name."""
+    fvs: Code | None = None
+    """Its code in FVS; by default that of `name`, or else of `like`."""
+
+
+NameOrTable = Annotated[
+    Annotated[Code, Tag("name")] | Annotated[SpeciesSettings, Tag("table")],
+    Discriminator(lambda given: "table" if isinstance(given, dict | Section) else "name"),
+]
+
+
 class EquationSettings(Section):
-    equations: Literal["us", "finland", "pantropical"] | None = None
+    equations: str | None = None
     """A [set of equations](timber.md#sets-of-equations): `us`, `finland` or `pantropical`."""
-    species: dict[str, Code] = {}
-    """What the sheet's codes stand for, as in `{ Fichte = "Picea abies" }`."""
+    species: dict[str, NameOrTable] = {}
+    """What the sheet's codes stand for, as in `{ Fichte = "Picea abies" }`, or a table each."""
     region: Code | None = None
     """For `us`: the ecodivision, such as `M240`, or `national`."""
     planted: bool | None = None

@@ -11,7 +11,7 @@ class FvsSettings(Section):
     year: int | None = Field(default=None, ge=1900, le=2200)
     """The inventory year."""
     species: dict[str, Code] = {}
-    """FVS codes for the sheet's species."""
+    """FVS codes for the sheet's species, where those from `[trees]` will not do."""
     site_index: str | None = None
     """The stands' column of site indices."""
     site_species: str | None = None

@@ -88,10 +88,3 @@ def _have_usable_names(products: dict[str, ProductSettings]) -> dict[str, Produc
 
 
 Products = Annotated[dict[str, ProductSettings], AfterValidator(_have_usable_names)]
-
-FIA_PRODUCTS = {
-    "sawlog": ProductSettings(
-        min_dbh_in={"softwood": 9, "hardwood": 11}, top_in={"softwood": 7, "hardwood": 9}
-    ),
-    "pulp": ProductSettings(min_dbh_in={"other": 5}, top_in={"other": 4}),
-}

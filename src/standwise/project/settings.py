@@ -14,7 +14,7 @@ from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.project.fvs import FvsSettings
 from standwise.project.lidar import LidarSettings
 from standwise.project.model import DiameterSettings, ModelSettings
-from standwise.project.products import FIA_PRODUCTS, Products
+from standwise.project.products import Products
 from standwise.project.section import ProjectPath, Section
 from standwise.project.stock import StockSettings
 
@@ -42,12 +42,6 @@ class Project(Section):
     diameters: DiameterSettings = DiameterSettings()
     compare: CompareSettings = CompareSettings()
     fvs: FvsSettings = FvsSettings()
-
-    @property
-    def products_cut(self) -> Products:
-        """Its own, or else those of its set of equations."""
-        is_us = self.trees is not None and self.trees.equations == "us"
-        return self.products or (FIA_PRODUCTS if is_us else {})
 
     @model_validator(mode="after")
     def _has_trees_to_sum(self) -> Self:

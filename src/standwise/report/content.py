@@ -74,6 +74,8 @@ class Content:
     """Notes that bear on the totals."""
     equations: list[str] = field(default_factory=list)
     """How the trees got their volumes, products and weights."""
+    species_labels: dict[str, str] = field(default_factory=dict)
+    """The common names that the page shows in place of the tables' species codes."""
     technical: list[str] = field(default_factory=list)
     """What the model chose, for a specialist."""
     glossary: dict[str, str] = field(default_factory=dict)

@@ -20,6 +20,7 @@ from standwise.report.numbers import (
     percent,
     size_in_words,
 )
+from standwise.report.species_labels import with_species_labels
 from standwise.report.stand_table import (
     StandColumn,
     column_texts,
@@ -33,7 +34,7 @@ _MOST_ROWS_WITHOUT_SCRIPTS = 200
 
 def write_report(path: str | Path, content: Content) -> None:
     """Write the report of an inventory."""
-    page = render("page.html", _context(hide_sizes_of_bare_stands(content)))
+    page = render("page.html", _context(with_species_labels(hide_sizes_of_bare_stands(content))))
     Path(path).write_text(page, encoding="utf-8")
 
 

@@ -34,7 +34,7 @@ from standwise.workflow.inputs.folder import (
     metric_tables,
     with_more_trees,
 )
-from standwise.workflow.inputs.timber.suggestion import suggested_set
+from standwise.workflow.inputs.timber.suggestion import suggested_equations
 
 PROJECT_FILE = "project.toml"
 
@@ -101,7 +101,7 @@ def _compose(draft: Draft, files: list[Path]) -> None:
     else:
         _lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
     _plots(draft, plots, metrics, needs_place=bool(lidar))
-    _trees(draft, trees, suggested_set(lidar, [plots, stands]))
+    _trees(draft, trees, suggested_equations(lidar, [plots, stands]))
     _stands(draft, stands, mask)
     explained = _explained(plots) if plots and not trees else {}
     _model(draft, plots, bool(trees or explained), has_lidar=bool(lidar or rasters))
@@ -224,7 +224,7 @@ def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place:
     draft.offer('sample = "random"', "if it is one; adds a design-based check of the totals")
 
 
-def _trees(draft: Draft, sheet: Sheet | None, equations: str | None) -> None:
+def _trees(draft: Draft, sheet: Sheet | None, equations: dict[str, str]) -> None:
     draft.section("trees", sheet is not None)
     if sheet is None:
         draft.offer('file = "trees.csv"', "none was found; it needs plot_id and dbh_cm")
@@ -234,10 +234,8 @@ def _trees(draft: Draft, sheet: Sheet | None, equations: str | None) -> None:
     if sheet.source.class_unit:
         draft.ask('class_unit = "cm"', 'The unit of the diameter classes: "cm", "in" or "mm".')
     draft.offer("subplots = [{ below_cm = 7.5, area_m2 = 40 }]", "if small trees had a subplot")
-    if equations:
-        draft.offer(f'equations = "{equations}"', "a published set, suggested by the location")
-    if equations == "us":
-        draft.offer('region = "..."', "its ecodivision, such as M240")
+    for line, comment in equations.items():
+        draft.offer(line, comment)
     if "volume_m3" not in sheet.columns:
         example = 'volume_m3 = { other = "0.45 * basal_area_m2 * height_m" }'
         draft.offer(example, "your own equations, by species")

@@ -55,12 +55,12 @@ class SavedModel:
         project, estate = training.inputs.project, training.inputs.estate
         lidar, columns = estate.lidar, estate.columns
         options = lidar.options if lidar else None
-        equations = training.survey.quantities.sources if training.survey.quantities else ()
+        shown = Presentation.of(project, training.inputs.attributes)
         model.fit(training.X, training.survey).unlikeness(training.X[:1])
         return cls(
             model,
             validation,
-            replace(Presentation.of(project, training.inputs.attributes), equations=equations),
+            shown.with_trees(training.survey.quantities),
             project.model.method,
             options and replace(options, families=options.families or DEFAULT_PAIR),
             project.lidar.ceiling if project.lidar else CEILING_M,

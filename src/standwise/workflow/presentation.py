@@ -1,12 +1,13 @@
 """The units and labels in which results are delivered."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
 
 from standwise.attributes import ATTRIBUTES, Attribute
+from standwise.field.timber.quantities import Quantities
 from standwise.project import Project
 from standwise.units import Measure, basic_measures
 
@@ -24,11 +25,28 @@ class Presentation:
     """The settings in ``[fvs]``."""
     equations: tuple[str, ...] = ()
     """Sentences on how the trees got their quantities."""
+    species_labels: dict[str, str] = field(default_factory=dict)
+    """What the report calls each of the sheet's codes, where that is not the code itself."""
 
     @classmethod
     def of(cls, project: Project, attributes: Iterable[Attribute]) -> Self:
         by_name, width = {one.name: one for one in attributes}, project.diameters.class_width
         return cls(project.name, project.units, by_name, width, project.fvs.model_dump())
+
+    def with_trees(self, quantities: Quantities | None) -> Self:
+        """Return the presentation with the trees' equations, and their labels and FVS codes."""
+        if quantities is None:
+            return self
+        records = quantities.records
+        # FVS's writer ignores case and takes the later of two entries, which is the one of [fvs].
+        codes = {record.code: record.fvs_code for record in records if record.fvs_code}
+        codes |= self.fvs["species"]
+        return replace(
+            self,
+            fvs=self.fvs | {"species": codes},
+            equations=quantities.sources,
+            species_labels={own.code: own.label for own in records if own.label != own.code},
+        )
 
     @property
     def measures(self) -> dict[str, Measure]:

@@ -12,13 +12,8 @@ from standwise.field.timber.quantities import Values
 from standwise.field.timber.stems import LEVELS, along, breast_level, level_of_width
 from standwise.units import BREAST_HEIGHT_M
 
-SPECIES = {
-    "pine": "Pinus sylvestris, Scots pine, Scotch pine, PISY, 130, mänty, tall, furu",
-    "spruce": "Picea abies, Norway spruce, PIAB, 91, kuusi, gran",
-    "birch": "Betula, Betula sp, Betula spp, Betula pendula, Betula pubescens, silver birch, "
-    "downy birch, BEPE, BEPE3, BEPU, BEPU5, koivu, rauduskoivu, hieskoivu, björk, bjørk",
-}
-"""The species in the order of the coefficients, with their other names."""
+SPECIES = ("pine", "spruce", "birch")
+"""In the order of the coefficients."""
 
 _VOLUME = np.array(
     [

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from standwise.field.species import Species
+
 CARBON_FRACTION = 0.47
 """Of dry biomass, where nothing better is known."""
 
@@ -35,6 +37,8 @@ class Quantities:
     steps: tuple[Step, ...] = ()
     sources: tuple[str, ...] = ()
     """Sentences that name the equations and limits."""
+    records: tuple[Species, ...] = ()
+    """What is known of each of ``species``."""
 
     @property
     def columns(self) -> list[str]:

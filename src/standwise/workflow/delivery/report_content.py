@@ -67,6 +67,7 @@ def report_content(
         held_out=fitted.validation.scheme,
         method=[*fitted.words, *plain],
         equations=list(shown.equations),
+        species_labels=shown.species_labels,
         technical=technical,
         glossary=_glossary(technical, fitted),
         notes=list(dict.fromkeys(it.fact for it in notes if it.fact and not it.is_caution)),

@@ -17,6 +17,7 @@ from standwise.project import Project
 from standwise.project.attributes import AttributeSettings
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.names import NamedColumns
+from standwise.workflow.inputs.timber.sets import products_of
 
 MAX_BASAL_AREA_M2_HA = 90.0
 """A median above this, in a column with no unit, is probably in square feet per acre."""
@@ -42,7 +43,7 @@ def attribute_table(project: Project) -> dict[str, Attribute]:
     table = {}
     for name, one in ATTRIBUTES.items():
         table[name] = one
-        for product in project.products_cut if name == "merchantable_volume" else ():
+        for product in products_of(project) if name == "merchantable_volume" else ():
             label = f"{product.replace('_', ' ').capitalize()} volume"
             table[f"{product}_volume"] = timber(f"{product}_volume", label, name, "products")
     for name, said in project.attributes.items():

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from standwise.attributes import codes_among
 from standwise.errors import InputError
 from standwise.field.stock import StockClasses
 from standwise.models.folds import make_folds
@@ -53,10 +52,6 @@ def check_model(
         with findings.attempt():
             is_used = survey.trees["live"] & ~survey.trees["plot_id"].isin(model.exclude_plots)
             stock_classes(project, survey.trees[is_used])
-        found = survey.trees["species"].unique()
-        for group, members in project.trees.groups.items():
-            if absent := [name for name in members if not codes_among([name], found)]:
-                findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")
 
 
 def stock_classes(project: Project, live_trees: pd.DataFrame) -> StockClasses:

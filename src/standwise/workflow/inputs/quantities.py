@@ -16,7 +16,8 @@ from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.audit import audit
 from standwise.workflow.inputs.timber.columns import tree_condition
 from standwise.workflow.inputs.timber.cutting import add_products
-from standwise.workflow.inputs.timber.sets import SETS
+from standwise.workflow.inputs.timber.records import SpeciesReader
+from standwise.workflow.inputs.timber.sets import equation_set, products_of
 from standwise.workflow.inputs.timber.species import SheetSpecies
 
 
@@ -46,32 +47,58 @@ def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
 
 
 def tree_quantities(
-    project: Project, sheet: Sheet, trees: pd.DataFrame, findings: Findings
+    project: Project,
+    sheet: Sheet,
+    trees: pd.DataFrame,
+    findings: Findings,
+    place: tuple[float, float] | None = None,
 ) -> tuple[pd.DataFrame, Quantities]:
     """The trees with their quantities and what those read, and the means to work them out again.
 
-    All live trees get a quantity, or there is an error.
+    All live trees get a quantity, or there is an error. ``place`` is the plots' longitude and
+    latitude, from which a region can be suggested.
     """
     assert project.trees is not None
-    names = pd.Index(trees["species"].unique())
-    species = SheetSpecies(names, names.isin(trees.loc[trees["live"], "species"]), project.trees)
+    species = _read_species(project, sheet, trees)
+    for group, members in project.trees.groups.items():
+        if absent := species.absent(members):
+            findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")
     earlier = len(findings.errors)
     condition = tree_condition(sheet, trees, findings)
     working = trees.join(condition).assign(sheet_volume_m3=trees["volume_m3"])
-    assembly = Assembly(project.trees, sheet, working, species, findings)
-    quantities = Quantities(names)
+    assembly = Assembly(project.trees, sheet, working, species, findings, place)
+    quantities = nothing = Quantities(species.names, records=species.records)
     with findings.attempt():
         _assemble(project, assembly)
         quantities = assembly.finish()
     if len(findings.errors) > earlier:
-        return trees, Quantities(names)
+        return trees, nothing
     values = pd.DataFrame(quantities.evaluate(working), index=trees.index)
     is_optional = quantities.columns == ["volume_m3"] and not _is_volume_wanted(project)
     if is_optional and (lacking := (trees["live"] & values["volume_m3"].isna()).sum()):
         findings.note(f"Volume is left out, as {lacking:,} live trees have none.")
-        return trees.assign(volume_m3=float("nan")), Quantities(names)
+        return trees.assign(volume_m3=float("nan")), nothing
     audit(sheet, trees, quantities, values, findings)
     return trees.assign(**values[[*quantities.reads, *quantities.columns]]), quantities
+
+
+def with_groups_by_code(project: Project, quantities: Quantities | None) -> Project:
+    """Return the project with each group listing the sheet's codes, whatever names it gave."""
+    if project.trees is None or quantities is None:
+        return project
+    groups = {
+        group: [record.code for record in quantities.records if group in record.groups]
+        for group in project.trees.groups
+    }
+    return project.model_copy(update={"trees": project.trees.model_copy(update={"groups": groups})})
+
+
+def _read_species(project: Project, sheet: Sheet, trees: pd.DataFrame) -> SheetSpecies:
+    assert project.trees is not None
+    equations = equation_set(project)
+    flora = equations.flora(project.trees, sheet)
+    flora = flora.for_sheet(trees["species"].unique(), project.fvs.variant)
+    return SheetSpecies.of(trees, SpeciesReader(project.trees, flora, equations.kinds))
 
 
 def _assemble(project: Project, assembly: Assembly) -> None:
@@ -79,11 +106,11 @@ def _assemble(project: Project, assembly: Assembly) -> None:
     settings, findings = assembly.settings, assembly.findings
     formulas = {name: given for name, given in project.attributes.items() if given.per_tree}
     earlier = len(findings.errors)
-    if settings.equations:
-        SETS[settings.equations](assembly)
+    equations = equation_set(project)
+    equations.add(assembly)
     is_set_whole = len(findings.errors) == earlier
-    if products := project.products_cut:
-        add_products(assembly, products)
+    if products := products_of(project):
+        add_products(assembly, products, equations.stump_m)
     _check_names(assembly, formulas, products)
     known = assembly.columns | set(map(own.column_of, formulas))
     given = assembly.trees["sheet_volume_m3"].notna()

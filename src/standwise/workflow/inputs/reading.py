@@ -32,6 +32,7 @@ from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
+from standwise.workflow.inputs.quantities import with_groups_by_code
 from standwise.workflow.inputs.survey import mask_file, read_field_sheets, stand_file
 from standwise.workflow.plot_shifts import PlotShifts, shift_plots
 
@@ -146,6 +147,7 @@ def gather_inputs(
     # Plots may bring their own metrics to rasters, and so need not lie on them.
     for_plots = target if lidar and lidar.options else replace(target, footprint=None)
     plots, trees, quantities = read_field_sheets(project, for_plots, findings)
+    project = with_groups_by_code(project, quantities)
     survey_notes = tuple(findings.notes)
     target = replace(target, crs=target.crs or (plots.crs if plots else None))
     stands, mask = read_areas(project.stands, target, findings)

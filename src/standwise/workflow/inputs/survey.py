@@ -23,6 +23,8 @@ from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.workflow.inputs.quantities import tree_heights, tree_quantities
 from standwise.workflow.inputs.timber.columns import tree_layout
 from standwise.workflow.inputs.timber.own import with_formula_columns
+from standwise.workflow.inputs.timber.sets import equation_set, products_of
+from standwise.workflow.inputs.timber.suggestion import place_of_plots
 
 TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
 
@@ -75,7 +77,8 @@ def _open_plots(settings: PlotSettings, findings: Findings) -> Sheet:
 def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sheet:
     settings = project.trees
     assert settings is not None
-    return read_sheet(_source(settings), tree_layout(project), findings, plots)
+    layout = tree_layout(equation_set(project).columns, has_products=bool(products_of(project)))
+    return read_sheet(_source(settings), layout, findings, plots)
 
 
 def _checked_trees(
@@ -101,7 +104,7 @@ def _checked_trees(
     trees["height_m"] = tree_heights(trees, findings)
     # A tree whose height or volume is unreadable would otherwise be reported twice.
     if len(findings.errors) == earlier_errors:
-        trees, quantities = tree_quantities(project, sheet, trees, findings)
+        trees, quantities = tree_quantities(project, sheet, trees, findings, place_of_plots(plots))
     if len(findings.errors) > earlier_errors:
         return None, None
     _check_stocking(sheet, trees, plots.plots.index, findings)

@@ -228,8 +228,9 @@ DELIVERY_SETTINGS = [
     Key("units", "presentation.units", TEXT, "`metric` or `us`."),
     Key("attributes", "presentation.attributes", by_name(ATTRIBUTE), "Those that are delivered."),
     Key("class_width", "presentation.given_class_width", optional(NUMBER), "As in `[diameters]`."),
-    Key("fvs", "presentation.fvs", PLAIN, "The project's `[fvs]`."),
+    Key("fvs", "presentation.fvs", PLAIN, "The project's `[fvs]`, with all species' codes."),
     Key("equations", "presentation.equations", NAME_TUPLE, "Sentences on the tree equations."),
+    Key("species_labels", "presentation.species_labels", by_name(TEXT), "Names in the report."),
 ]
 SOURCE_SETTINGS = [
     Key("crs", "crs", optional(TEXT), "That of the plots' coordinates."),

@@ -1,6 +1,6 @@
 """A table of the user's, with a row for each species."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ from standwise.io.sheets.names import find_name, toml_text
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.notes import Findings, listing
-from standwise.workflow.inputs.timber.species import SheetSpecies, folded
+from standwise.workflow.inputs.timber.records import folded
+from standwise.workflow.inputs.timber.species import SheetSpecies
 
 MAX_ROWS = 100_000
 
@@ -45,6 +46,7 @@ def read_coefficients(
             rows.setdefault(folded(cell), []).append(row)
     rows.pop("", None)
     chosen = dict(zip(species.names, species.choose(rows), strict=True))
+    _join_namesakes(rows, chosen, species)
     if absent := [name for name in needed if chosen[name] is None]:
         findings.errors.append(
             f"{sheet.name} has no row for {listing(absent, 40)}. Add them, or a row 'other' for "
@@ -59,6 +61,22 @@ def read_coefficients(
             findings.errors += sheet.about(is_own, None, f"{listing(empty)} must be filled in.")
     first = [rows[word][0] if word else -1 for word in chosen.values()]
     return table.reindex(first).set_axis(species.names)
+
+
+def _join_namesakes(
+    rows: dict[str, list[int]], chosen: Mapping[str, str | None], species: SheetSpecies
+) -> None:
+    """Give a species that no row names exactly all the rows of its other names, so that a table
+    with rows for two of its varieties is asked about."""
+    inexact = {
+        word
+        for record in species.records
+        if (word := chosen[record.code]) and word not in record.keys
+    }
+    taxa = {word: species.reader.spellings(word)[-1] for word in rows} if inexact else {}
+    for word in inexact:
+        namesakes = [other for other, taxon in taxa.items() if taxon == taxa[word]]
+        rows[word] = sorted({row for other in namesakes for row in rows[other]})
 
 
 def _naming_columns(others: pd.DataFrame) -> list[str]:

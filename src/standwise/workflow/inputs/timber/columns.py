@@ -1,5 +1,6 @@
 """The columns of the tree sheet that only equations and products read."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -9,45 +10,28 @@ from standwise.io.sheets.layout import SheetLayout, Spellings
 from standwise.io.sheets.names import key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
-from standwise.project import Project
 from standwise.units import FOOT_M
 
-WOOD_DENSITIES = (0.05, 1.5)
-"""The range of the world's woods, in g/cm³."""
 
-
-def _spelt(words: str, factor: float | None = 1.0) -> Spellings:
+def spelt(words: str, factor: float | None = 1.0) -> Spellings:
+    """Return the names of a column, each with the factor from its unit."""
     return dict.fromkeys(words.split(), factor)
 
 
 _DEFECTS = {
-    "cull_pct": _spelt("cull_pct cull_percent defect_pct defect_percent cull defect")
-    | _spelt("cull_fraction defect_fraction", 100.0),
-    "rough_cull_pct": _spelt("rough_cull_pct rough_cull"),
-    "actual_height_m": _spelt("actual_height_m break_height_m")
-    | _spelt("actual_height_ft break_height_ft actualht", FOOT_M)
-    | _spelt("actual_height break_height", None),
-}
-_OF_SETS = {
-    "us": {
-        "crown_ratio_pct": _spelt("crown_ratio_pct crown_ratio cr"),
-        "fia_tree_class": _spelt("fia_tree_class treeclcd"),
-        "decay_class": _spelt("decay_class decaycd"),
-        "planted": _spelt("planted stdorgcd"),
-        "ecodivision": _spelt("ecodivision division ecosubcd ecoprovince province"),
-    },
-    "pantropical": {
-        "wood_density": _spelt("wood_density wood_density_g_cm3 specific_gravity wsg wd")
-        | _spelt("wood_density_kg_m3", 1e-3),
-    },
+    "cull_pct": spelt("cull_pct cull_percent defect_pct defect_percent cull defect")
+    | spelt("cull_fraction defect_fraction", 100.0),
+    "rough_cull_pct": spelt("rough_cull_pct rough_cull"),
+    "actual_height_m": spelt("actual_height_m break_height_m")
+    | spelt("actual_height_ft break_height_ft actualht", FOOT_M)
+    | spelt("actual_height break_height", None),
 }
 
 
-def tree_layout(project: Project) -> SheetLayout:
-    """The usual columns, and those that this project's equations and products can use."""
-    named = project.trees and project.trees.equations
-    defects = _DEFECTS if project.products_cut else {}
-    return replace(TREES, quantities=TREES.quantities | defects | _OF_SETS.get(named or "", {}))
+def tree_layout(of_set: Mapping[str, Spellings], has_products: bool) -> SheetLayout:
+    """Return the usual columns, with those of a set of equations and those that products use."""
+    defects = _DEFECTS if has_products else {}
+    return replace(TREES, quantities={**TREES.quantities, **defects, **of_set})
 
 
 def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.DataFrame:

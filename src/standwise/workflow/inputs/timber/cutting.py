@@ -7,17 +7,19 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.field.timber.products import Bucking, Product, starved
-from standwise.field.timber.stems import STUMP_M, generic_taper
+from standwise.field.timber.stems import BoardFootTaper, generic_taper
 from standwise.notes import listing
 from standwise.project.products import ProductSettings
 from standwise.units import FOOT_M
 from standwise.workflow.inputs.timber.assembly import Assembly
 
-STUMPS_M = {"us": FOOT_M, "finland": 0.1}
 _LIMITS = {"min_dbh": "from trees of", "top": "to a top of", "min_length": "in lengths from"}
 
 
-def add_products(assembly: Assembly, given: Mapping[str, ProductSettings]) -> None:
+def add_products(
+    assembly: Assembly, given: Mapping[str, ProductSettings], usual_stump_m: float
+) -> None:
+    """Add the step that cuts the stems, and the sentences that describe it."""
     settings = assembly.settings
     products = tuple(_product(assembly, name, own) for name, own in given.items())
     for product, earlier in starved(products):
@@ -27,7 +29,7 @@ def add_products(assembly: Assembly, given: Mapping[str, ProductSettings]) -> No
         )
     stump_m = settings.stump_m if settings.stump_ft is None else settings.stump_ft * FOOT_M
     if stump_m is None:
-        stump_m = STUMPS_M.get(settings.equations or "", STUMP_M)
+        stump_m = usual_stump_m
     taper = assembly.taper or generic_taper(len(assembly.species.names))
     has_cull = bool(assembly.sheet.columns.keys() & {"cull_pct", "rough_cull_pct"})
     curve = "" if assembly.taper else ", along a generic taper curve scaled to each tree's volume"
@@ -44,7 +46,7 @@ def add_products(assembly: Assembly, given: Mapping[str, ProductSettings]) -> No
 
 def _product(assembly: Assembly, name: str, given: ProductSettings) -> Product:
     species, findings = assembly.species, assembly.findings
-    if given.log_rule and assembly.settings.equations != "us":
+    if given.log_rule and not isinstance(assembly.taper, BoardFootTaper):
         raise InputError(
             f"In [products], '{name}' is priced by the board foot, which needs the bark and taper "
             'of equations = "us". Set that, or give the price of a cubic metre or foot.'

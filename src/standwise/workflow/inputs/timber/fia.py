@@ -1,78 +1,183 @@
-"""Finding a species in FIA's table, by its number, PLANTS symbol, or Latin or common name."""
+"""FIA's table of species, indexed by each way in which a species is named."""
 
 import difflib
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 
 from standwise.io.sheets.names import key
-from standwise.io.us_tables import fia_species
+from standwise.io.us_tables import extra_common_names, fia_species, latin_synonyms, other_names
 
 _ANY_SPECIES = re.compile(r"[ _]spp?\.?$", re.IGNORECASE)
+_RANKS = ("var", "ssp", "subsp")
+_ABBREVIATIONS = ((2, 2), (3, 3), (4, 3), (4, 4), (1, 99))
+"""The letters that codes take from genus and epithet: ACMA, ACEMAC, ACER.MAC, A. macrophyllum."""
+
+Index = dict[str, list[int]]
 
 
-def fia_number(name: str) -> int | None:
-    """None unless the name is that of just one species, or of a genus that FIA lists as such.
+def by_number(name: str) -> int | None:
+    """Return the species of a number such as ``202``, ``0202`` or ``202.0``."""
+    number = re.fullmatch(r"(\d{1,5})(\.0*)?", name)
+    return int(number[1]) if number and int(number[1]) in fia_species().index else None
 
-    >>> [fia_number(name) for name in ("0202", "psme", "Douglas fir", "Quercus sp.", "white pine")]
-    [202, 202, 202, 800, None]
+
+def by_symbol(name: str) -> int | None:
+    """Return the species of a PLANTS symbol."""
+    return _symbols().get(key(name))
+
+
+def by_latin_name(name: str) -> int | None:
+    """Return the species of a Latin name or a synonym, with or without its authors.
+
+    >>> by_latin_name("Quercus montana Willd."), by_latin_name("Quercus sp.")
+    (832, 800)
+    >>> by_latin_name("Populus balsamifera L. ssp. trichocarpa (Torr. & A. Gray) Brayshaw")
+    747
     """
-    if number := re.fullmatch(r"(\d{1,5})(\.0*)?", name):
-        return int(number[1]) if int(number[1]) in fia_species().index else None
-    found = _numbers().get(key(_ANY_SPECIES.sub(" spp", name)), [])
-    # What follows a Latin name is its author, or a variety that FIA does not tell apart.
-    found = found or _binomials().get(key("".join(name.replace("_", " ").split()[:2])), [])
-    return found[0] if len(found) == 1 else None
+    words = [key(word) for word in re.split(r"[\s_.]+", name)]
+    words = [word for word in words if word not in ("", "x", *_RANKS)] or [""]
+    if words[1:] in ([], ["sp"], ["spp"], ["species"]):
+        return _latin_names().get(f"{words[0]}spp")
+    binomial = words[0] + words[1]
+    # A variety that repeats the epithet is the species itself, whatever FIA lists under it.
+    varieties = [binomial + word for word in words[2:] if word != words[1]]
+    names = _latin_names()
+    return next((names[own] for own in (*varieties, binomial, key(name)) if own in names), None)
+
+
+def by_common_name(name: str) -> list[int]:
+    """Return all species of a common name, which may be inverted, as in ``oak, northern red``."""
+    names = _common_names()
+    inverted = " ".join(reversed(name.split(",")))
+    return names.get(key(name)) or names.get(key(_ANY_SPECIES.sub("", inverted)), [])
+
+
+def by_abbreviation(name: str) -> list[int]:
+    """Return all species whose Latin name a code could be short for.
+
+    >>> by_abbreviation("PICE.MAR"), by_abbreviation("Q. rubra")
+    ([95], [833])
+    """
+    return _abbreviations().get(key(name), [])
+
+
+def by_last_words(name: str) -> list[int]:
+    """Return all species whose common name ends in these words, as many end in ``white pine``."""
+    return _endings().get(key(name), [])
+
+
+def by_near_spelling(name: str) -> list[int]:
+    """Return the species of which a name could be a misspelling, or else its genus."""
+    genus = genus_of(name)
+    latin = {word: [number] for word, number in _latin_names().items()}
+    if genus:
+        epithets = {
+            word.removeprefix(genus): latin[word] for word in latin if word.startswith(genus)
+        }
+        close = difflib.get_close_matches(key(name).removeprefix(genus), epithets, 1, cutoff=0.8)
+        return epithets[close[0]] if close else latin.get(f"{genus}spp", [])
+    names = _common_names() | latin
+    close = difflib.get_close_matches(key(name), names, 1, cutoff=0.88)
+    return names[close[0]] if close else []
+
+
+def genus_of(name: str) -> str | None:
+    """Return the genus, in lower case, that a Latin name begins with."""
+    genus = re.split(r"[\s_.]", name.strip())[0].casefold()
+    return genus if genus in _softwood_genera() else None
 
 
 def common_name(number: int) -> str:
-    return str(fia_species().at[number, "COMMON_NAME"])
+    """Return the first common name of a species."""
+    row = fia_species().loc[number]
+    listed = re.split("[,/]", row["COMMON_NAME"])[0]
+    return extra_common_names().get(f"{row['GENUS']} {row['SPECIES']}", listed)
 
 
-def is_softwood(name: str) -> bool | None:
-    """By the species, or else by the genus that a Latin name begins with; None if not known.
-
-    >>> [is_softwood(name) for name in ("PIAB", "Abies borisii-regis", "oak", "Fichte")]
-    [True, True, False, None]
-    """
-    number = fia_number(name)
-    genus = re.split("[ _]", name)[0] if number is None else fia_species().at[number, "GENUS"]
-    if genus == "Tree" and number:
-        return bool(fia_species().at[number, "SFTWD_HRDWD"] == "S")
-    return _softwood_genera().get(genus.casefold())
+def is_softwood(number: int) -> bool:
+    genus, listed = fia_species().loc[number, ["GENUS", "SFTWD_HRDWD"]]
+    return _softwood_genera().get(genus.casefold(), listed == "S")
 
 
-def candidates(name: str) -> list[int]:
-    """The few species that an unknown name comes nearest to."""
-    numbers, word = _numbers(), key(name)
-    within = [own for own in numbers if len(word) > 3 and word in own]
-    close = within or difflib.get_close_matches(word, numbers, cutoff=0.8)
-    return sorted({number for own in close for number in numbers[own]})[:3]
+def is_softwood_genus(genus: str) -> bool:
+    return _softwood_genera()[genus]
 
 
-@cache
-def _numbers() -> dict[str, list[int]]:
-    symbols, full, short = {}, dict[str, list[int]](), dict[str, list[int]]()
-    for row in fia_species().itertuples():
-        symbols[key(row.SPECIES_SYMBOL)] = [row.Index]
-        latin = f"{row.GENUS} {row.SPECIES}"
-        ranks = [f"{rank} {row.VARIETY}{row.SUBSPECIES}" for rank in ("", "var", "ssp", "subsp")]
-        latins = [f"{latin} {rank}" for rank in ranks] if row.VARIETY or row.SUBSPECIES else [latin]
-        for word in {key(name) for name in (row.COMMON_NAME, *latins)}:
-            full.setdefault(word, []).append(row.Index)
-        names = (*re.split(",|/| and ", row.COMMON_NAME), latin)
-        for word in {key(_ANY_SPECIES.sub("", name)) for name in names}:
-            short.setdefault(word, []).append(row.Index)
-    return short | full | symbols
+def _index(pairs: Iterable[tuple[str, int]]) -> Index:
+    numbers = defaultdict[str, set[int]](set)
+    for name, number in pairs:
+        numbers[key(name)].add(number)
+    return {word: sorted(own) for word, own in numbers.items() if word}
 
 
 @cache
-def _binomials() -> dict[str, list[int]]:
+def _latin_words() -> list[tuple[list[str], int]]:
+    """Return the genus, epithet and any variety of each name, with the plain species first."""
     species = fia_species()
-    return {word: _numbers().get(word, []) for word in map(key, species.GENUS + species.SPECIES)}
+    names = species.GENUS + " " + species.SPECIES + " " + species.VARIETY + species.SUBSPECIES
+    pairs = [*zip(names, species.index, strict=True), *latin_synonyms().items()]
+    words = [
+        ([key(word) for word in name.split() if key(word) not in ("x", *_RANKS)], number)
+        for name, number in pairs
+    ]
+    return sorted(words, key=lambda pair: len(pair[0]))
+
+
+@cache
+def _latin_names() -> dict[str, int]:
+    names: dict[str, int] = {}
+    for words, number in _latin_words():
+        names.setdefault("".join(words), number)
+        # FIA lists a few species only as one of their varieties.
+        names.setdefault("".join(words[:2]), number)
+    return names
+
+
+@cache
+def _abbreviations() -> Index:
+    return _index(
+        (words[0][:genus] + words[1][:epithet], _latin_names()[words[0] + words[1]])
+        for words, _ in _latin_words()
+        for genus, epithet in _ABBREVIATIONS
+        if len(words) > 1
+    )
+
+
+@cache
+def _symbols() -> dict[str, int]:
+    return {key(symbol): number for number, symbol in fia_species()["SPECIES_SYMBOL"].items()}
+
+
+def _listed_common_names() -> list[tuple[str, int]]:
+    return [
+        (_ANY_SPECIES.sub("", part), number)
+        for number, name in fia_species()["COMMON_NAME"].items()
+        for part in re.split(",|/| and ", name)
+    ]
+
+
+@cache
+def _common_names() -> Index:
+    whole = _index((name, number) for number, name in fia_species()["COMMON_NAME"].items())
+    return _index(_listed_common_names()) | whole | _index(other_names().items())
+
+
+@cache
+def _endings() -> Index:
+    names = [(re.split("[ -]|(?=cedar)", name), number) for name, number in _listed_common_names()]
+    return _index(
+        ("".join(words[start:]), number) for words, number in names for start in range(len(words))
+    )
 
 
 @cache
 def _softwood_genera() -> dict[str, bool]:
     """The table classes a few pines as hardwoods, so a genus is decided by any of its species."""
     species = fia_species().query("GENUS != 'Tree'")
-    return (species["SFTWD_HRDWD"] == "S").groupby(species["GENUS"].str.casefold()).any().to_dict()
+    is_listed_soft = species["SFTWD_HRDWD"] == "S"
+    genera = is_listed_soft.groupby(species["GENUS"].str.casefold()).any().to_dict()
+    for name, number in latin_synonyms().items():
+        genera.setdefault(name.split()[0].casefold(), bool(is_listed_soft[number]))
+    return genera

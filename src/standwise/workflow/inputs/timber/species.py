@@ -1,77 +1,76 @@
 """The sheet's species, and which entry of a table by species, group or ``other`` each takes."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from standwise.field.timber import finland
+from standwise.field.species import Species
 from standwise.io.sheets.names import toml_text
 from standwise.notes import Findings, listing
-from standwise.project.field import TreeSettings
-from standwise.workflow.inputs.timber import fia
-
-WOODS = ("softwood", "hardwood")
-
-
-def folded(name: str) -> str:
-    """A name without its case, and with one space between its words.
-
-    >>> folded("Picea_abies"), folded("PICE.MAR"), folded("1.10")
-    ('picea abies', 'pice mar', '1 10')
-    """
-    return " ".join(re.split(r"[\s_.-]+", unicodedata.normalize("NFKC", name).casefold())).strip()
-
-
-_FINNISH = {
-    folded(name): kind
-    for kind, names in finland.SPECIES.items()
-    for name in (kind, *names.split(", "))
-}
+from standwise.workflow.inputs.timber.records import WOODS, SpeciesReader, folded
 
 
 @dataclass
 class SheetSpecies:
-    """Arrays by species follow the order of ``names``."""
+    """The species of a tree sheet. Arrays by species follow the order of ``records``."""
 
-    names: pd.Index
+    records: tuple[Species, ...]
     is_live: NDArray[np.bool_]
     """By species: whether it has a live tree. Nothing is asked about the others."""
-    settings: TreeSettings
+    reader: SpeciesReader
     classed: dict[str, str | None] = field(default_factory=dict)
     """The species that had to be looked up as softwood or hardwood, and the answers."""
 
-    def meant(self, name: str) -> str:
-        return self._meanings.get(folded(name), name)
+    @classmethod
+    def of(cls, trees: pd.DataFrame, reader: SpeciesReader) -> Self:
+        codes = pd.Index(trees["species"].unique())
+        records = list(map(reader.record, codes))
+        is_shared = pd.Index([record.label for record in records]).duplicated(keep=False)
+        distinct = [
+            replace(record, label=f"{record.label} ({record.code})") if shared else record
+            for record, shared in zip(records, is_shared, strict=True)
+        ]
+        return cls(tuple(distinct), codes.isin(trees.loc[trees["live"], "species"]), reader)
 
-    def finnish(self, name: str) -> str | None:
-        return _FINNISH.get(folded(self.meant(name)))
+    @cached_property
+    def names(self) -> pd.Index:
+        """The sheet's codes."""
+        return pd.Index([record.code for record in self.records])
 
     def choose(self, keys: Iterable[str]) -> list[str | None]:
-        """For each species the key that names it, or else its first group, or else ``other``."""
-        known = {word: key for key in keys for word in self._spellings(key)}
+        """Return for each species the key that names it, or else its group, or else ``other``."""
+        keys = list(keys)
+        known = {word: key for key in keys for word in self.reader.spellings(key)}
+        known |= {folded(key): key for key in keys}
         return [
-            next((known[word] for word in self._keys(name, known) if word in known), None)
-            for name in self.names
+            next((known[word] for word in self._keys(record, known) if word in known), None)
+            for record in self.records
         ]
 
     def numbers(self, table: Mapping[str, float]) -> NDArray[np.float64]:
+        """Return each species' value from a table by species, group or ``other``."""
         return np.array([np.nan if key is None else table[key] for key in self.choose(table)])
 
     def unused(self, keys: Iterable[str]) -> list[str]:
-        """The keys that are neither a species of the sheet nor a group."""
-        known = {"other", *WOODS, *self._groups}.union(*self._own.values())
-        return [key for key in keys if known.isdisjoint(self._spellings(key))]
+        """Return the keys that are neither a species of the sheet nor a group."""
+        groups = {"other", *WOODS, *self._groups}
+        return [key for key in self.absent(keys) if folded(key) not in groups]
+
+    def absent(self, names: Iterable[str]) -> list[str]:
+        """Return the names that are of no species of the sheet."""
+        known = {word for record in self.records for word in record.keys}
+        return [name for name in names if known.isdisjoint(self.reader.spellings(name))]
 
     def live_among(self, chosen: Iterable[bool]) -> list[str]:
         return self.names[self.is_live & np.fromiter(chosen, bool)].tolist()
 
     def report_classes(self, findings: Findings) -> None:
+        """Ask about species whose wood was needed and is unknown, or say how each was classed."""
         live = set(self.names[self.is_live])
         softwoods, hardwoods, unknown = (
             [name for name, own in self.classed.items() if own == wood and name in live]
@@ -81,57 +80,37 @@ class SheetSpecies:
             findings.errors.append(
                 f"It is not known whether these species are softwood or hardwood: "
                 f"{listing(unknown, 40)}. In [trees], add those that are softwoods to groups = "
-                f"{{ softwood = [{', '.join(map(toml_text, softwoods))}] }}, or give Latin names, "
-                f'as in species = {{ {toml_text(unknown[0])} = "Picea abies" }}.'
+                f"{{ softwood = [{', '.join(map(toml_text, softwoods))}] }}, or give each its "
+                f"Latin name: species = {{ {self._with_latin_name(unknown[0])} }}."
             )
-        elif self.classed and self.settings.equations != "us":
+        elif self.classed and not self.reader.flora.has_fia_numbers:
             findings.advise(
                 f"Taken as softwood: {listing(softwoods, 40) or 'none'}. "
                 f"Taken as hardwood: {listing(hardwoods, 40) or 'none'}."
             )
 
-    @cached_property
-    def _meanings(self) -> dict[str, str]:
-        return {folded(code): name for code, name in self.settings.species.items()}
+    def _with_latin_name(self, code: str) -> str:
+        """Return the entry to fill in, which keeps the row or equations that the code was given."""
+        given = self.reader.given(code)
+        if row := given.like or given.name:
+            return f'{toml_text(code)} = {{ name = "...", like = {toml_text(row)} }}'
+        return f'{toml_text(code)} = "..."'
 
     @cached_property
-    def _groups(self) -> dict[str, set[str]]:
-        return {
-            folded(group): {word for member in members for word in self._spellings(member)}
-            for group, members in self.settings.groups.items()
-        }
+    def _groups(self) -> set[str]:
+        return set(map(folded, self.reader.settings.groups))
 
-    @cached_property
-    def _own(self) -> dict[str, list[str]]:
-        """What names each species: its code first, and then what that stands for."""
-        own = {name: [folded(name), *self._spellings(self.meant(name))] for name in self.names}
-        if self.settings.equations == "finland":
-            return {name: [*words, self.finnish(name) or words[0]] for name, words in own.items()}
-        return own
-
-    def _spellings(self, name: str) -> list[str]:
-        number = fia.fia_number(name) if self.settings.equations == "us" else None
-        return [folded(name), *([f"FIA {number}"] if number else [])]
-
-    def _keys(self, name: str, wanted: Mapping[str, str]) -> Iterator[str]:
-        own = self._own[name]
-        yield from own
-        yield from (group for group, members in self._groups.items() if members.intersection(own))
+    def _keys(self, record: Species, wanted: Mapping[str, str]) -> Iterator[str]:
+        yield from record.keys
+        yield from map(folded, record.groups)
         if any(wood in wanted and wood not in self._groups for wood in WOODS):
-            yield self._wood(name) or ""
+            yield self._wood(record) or ""
         yield "other"
 
-    def _wood(self, name: str) -> str | None:
+    def _wood(self, record: Species) -> str | None:
         """The user's group of either name decides, and what is not in it is the other."""
         for wood, opposite in (WOODS, WOODS[::-1]):
             if wood in self._groups:
-                return wood if self._groups[wood].intersection(self._own[name]) else opposite
-        meant = self.meant(name)
-        if self.settings.equations == "finland" and (kind := self.finnish(name)):
-            is_softwood: bool | None = kind != "birch"
-        elif self.settings.equations == "us" or not meant[:1].isdigit():
-            is_softwood = fia.is_softwood(meant)
-        else:
-            is_softwood = None  # Other countries number their species too.
-        self.classed[name] = None if is_softwood is None else WOODS[not is_softwood]
-        return self.classed[name]
+                return wood if wood in map(folded, record.groups) else opposite
+        self.classed[record.code] = record.wood
+        return record.wood

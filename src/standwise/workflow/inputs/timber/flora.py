@@ -1,0 +1,181 @@
+"""Which species a name or code stands for, given where the forest grows."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+from standwise.io.fvs_codes import EASTERN_VARIANTS, METRIC_VARIANTS, variant_species
+from standwise.io.us_tables import fia_species
+from standwise.workflow.inputs.timber import fia
+
+MAINLAND = ("EAST", "WEST")
+ISLANDS = ("CARIBBEAN", "PACIFIC")
+"""FIA's lists of the species in each part of the country."""
+_OFTEN_OTHERWISE = ("BB", "BE", "PO", "WB")
+"""Eastern crews mean black birch, beech, poplar and white birch by these, and FVS does not."""
+
+
+class Presence(IntEnum):
+    """How surely a species grows in a region, from the surest down."""
+
+    MODELLED = 0
+    """An FVS variant of the region grows it."""
+    LISTED = 1
+    """FIA lists it for that part of the country."""
+    POSSIBLE = 2
+    """It is of another part of the mainland, or is planted."""
+    TROPICAL = 3
+
+
+@dataclass(frozen=True)
+class Flora:
+    """The trees of a region, by which names are read. The default is a region outside the US."""
+
+    lists: tuple[str, ...] = ()
+    """Those of FIA's lists that apply."""
+    variants: tuple[str, ...] = ()
+    """The FVS variants that cover the region."""
+    variant: str | None = None
+    """The one that the project names, whose two-letter codes come first."""
+    has_fia_numbers: bool = False
+    """Other countries number their species too."""
+    has_plants_symbols: bool = False
+    """Whether the sheet shows that its four-letter codes are PLANTS symbols."""
+
+    def for_sheet(self, codes: Iterable[str], variant: str | None) -> Self:
+        """Return the flora, knowing the FVS variant and the style of the sheet's codes."""
+        numbered = [code for code in codes if re.fullmatch(r"[A-Za-z]{4,5}\d+", code)]
+        flora = replace(self, variant=variant, has_plants_symbols=any(map(fia.by_symbol, numbered)))
+        if variant is None:
+            return flora
+        side = "EAST" if variant in (*EASTERN_VARIANTS, "ON") else "WEST"
+        if self.lists in ((), MAINLAND):
+            return replace(flora, lists=(side,), variants=(variant,))
+        return replace(flora, variants=(variant, *self.variants))
+
+    def find(self, name: str) -> int | None:
+        """Return FIA's number of the species, or None unless the name means just one here.
+
+        >>> west = Flora(("WEST",), ("PN",), has_fia_numbers=True)
+        >>> [west.find(name) for name in ("0202", "DF", "ACMA", "TABR", "POTR", "Douglas fir")]
+        [202, 202, 312, 231, None, 202]
+        """
+        name = name.strip()
+        if name[:1].isdigit():
+            return (fia.by_number(name) or fia.by_symbol(name)) if self.has_fia_numbers else None
+        if number := fia.by_latin_name(name):
+            return number
+        # Abroad, the name of a tree of the US islands may be a local word for another tree.
+        named = fia.by_common_name(name)
+        if named := (named if self.lists else self._of_this_climate(named)):
+            return _only(self._likeliest(named))
+        if coded := self._by_fvs_code(name):
+            return None if self._is_doubtful(name) else _only(coded)
+        if re.fullmatch("[A-Za-z]{4}", name):
+            return self._by_four_letters(name)
+        # Abroad, Sapin is a fir, and not SAPIN, the symbol of the soapberries.
+        is_foreign_word = not self.lists and name.isalpha() and name.istitle()
+        if (number := fia.by_symbol(name)) and not is_foreign_word:
+            return number
+        if re.fullmatch(r"[A-Z]{5}\d*", name):
+            # A fifth letter is a variety's, as in PSMEM.
+            return self._by_four_letters(name[:4])
+        return _only(self._likeliest(self._of_this_climate(fia.by_abbreviation(name))))
+
+    def candidates(self, name: str) -> list[int]:
+        """Return the few species that an unclear name could stand for, the likeliest first."""
+        stem = re.sub(r"\d+$", "", name)
+        symbol = fia.by_symbol(name)
+        coded = [*([symbol] if symbol else []), *(fia.by_abbreviation(stem) if self.lists else [])]
+        found = (
+            self._by_fvs_code(name)
+            or self._of_this_climate([*fia.by_last_words(name), *coded])
+            or (fia.by_near_spelling(name) if len(name) > 4 else [])
+        )
+        found = [number for number in found if self.presence(number) <= Presence.LISTED] or found
+        return sorted(set(found), key=lambda number: (self.presence(number), number))[:3]
+
+    def is_softwood(self, name: str) -> bool | None:
+        """Tell by the species, the genus or the kind of tree; None if the name does not say.
+
+        >>> [Flora().is_softwood(name) for name in ("PIAB", "Abies alba", "Beech", "Fichte")]
+        [True, True, False, None]
+        """
+        if number := self.find(name):
+            return fia.is_softwood(number)
+        if genus := fia.genus_of(name):
+            return fia.is_softwood_genus(genus)
+        named = fia.by_last_words(name)
+        woods = set(map(fia.is_softwood, named))
+        return woods.pop() if len(woods) == 1 and self._of_this_climate(named) else None
+
+    def presence(self, number: int) -> Presence:
+        if number in self._modelled:
+            return Presence.MODELLED
+        if number in self._listed:
+            return Presence.LISTED
+        return Presence.TROPICAL if number in self._tropical else Presence.POSSIBLE
+
+    def _by_four_letters(self, code: str) -> int | None:
+        """Read a PLANTS symbol, or a crew's two letters each of the genus and the epithet.
+
+        They often differ: ACMA is the symbol of a Caribbean acacia, and a crew's bigleaf maple.
+        """
+        symbol = fia.by_symbol(code)
+        if symbol and self.presence(symbol) == Presence.TROPICAL:
+            symbol = None
+        # Abroad, the species that a crew means may well be missing from FIA's table.
+        if not set(self.lists) & set(MAINLAND):
+            return symbol
+        likeliest = self._likeliest([*fia.by_abbreviation(code), *([symbol] if symbol else [])])
+        if symbol and (symbol in likeliest or self.has_plants_symbols):
+            return symbol
+        number, least = _only(likeliest), Presence.MODELLED if symbol else Presence.LISTED
+        return number if number and self.presence(number) <= least else None
+
+    def _by_fvs_code(self, name: str) -> list[int]:
+        code = name.upper()
+        if self.variant == "BC" and len(code) == 3:
+            code = code[:2]  # The third letter is the variety's.
+        if self.variant and code in variant_species(self.variant):
+            return [variant_species(self.variant)[code]]
+        # A Canadian crew's codes are not those of the neighbouring states.
+        tables = map(variant_species, () if self.variant in METRIC_VARIANTS else self.variants)
+        return sorted({table[code] for table in tables if code in table})
+
+    def _is_doubtful(self, code: str) -> bool:
+        if self.variant == "ON":
+            return code.upper() == "CW"  # Cottonwood in FVS, and white cedar to Ontario's crews.
+        return self.variant is None and "EAST" in self.lists and code.upper() in _OFTEN_OTHERWISE
+
+    def _of_this_climate(self, numbers: Iterable[int]) -> list[int]:
+        return [number for number in numbers if self.presence(number) != Presence.TROPICAL]
+
+    def _likeliest(self, numbers: Collection[int]) -> set[int]:
+        best = min(map(self.presence, numbers), default=None)
+        return {number for number in numbers if self.presence(number) == best}
+
+    @cached_property
+    def _modelled(self) -> set[int]:
+        return {number for own in self.variants for number in variant_species(own).values()}
+
+    @cached_property
+    def _listed(self) -> set[int]:
+        return _on_lists(self.lists)
+
+    @cached_property
+    def _tropical(self) -> set[int]:
+        return _on_lists(ISLANDS) - _on_lists(MAINLAND)
+
+
+def _on_lists(lists: Iterable[str]) -> set[int]:
+    """Return the species of some of FIA's lists, each of which marks them with its initial."""
+    species = fia_species()
+    return {number for name in lists for number in species.index[species[name] == name[0]]}
+
+
+def _only(numbers: Collection[int]) -> int | None:
+    return next(iter(numbers)) if len(numbers) == 1 else None

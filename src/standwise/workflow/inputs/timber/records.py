@@ -1,0 +1,151 @@
+"""Making the record of each species from its code in the sheet and what the project says of it."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from standwise.field.species import Species
+from standwise.io.fvs_codes import METRIC_VARIANTS, code_of_number, is_known, variant_species
+from standwise.io.us_tables import extra_common_names, fia_species, is_woodland
+from standwise.project.equations import SpeciesSettings
+from standwise.project.field import TreeSettings
+from standwise.workflow.inputs.timber import fia
+from standwise.workflow.inputs.timber.flora import MAINLAND, Flora
+
+WOODS = ("softwood", "hardwood")
+
+
+def folded(name: str) -> str:
+    """Return a name without its case, and with one space between its words.
+
+    >>> folded("Picea_abies"), folded("PICE.MAR"), folded("1.10")
+    ('picea abies', 'pice mar', '1 10')
+    """
+    return " ".join(re.split(r"[\s_.-]+", unicodedata.normalize("NFKC", name).casefold())).strip()
+
+
+@dataclass(frozen=True)
+class SpeciesReader:
+    """Reads the names of species, in the sheet and in the project's tables and groups alike."""
+
+    settings: TreeSettings
+    flora: Flora
+    kinds: Mapping[str, tuple[str, ...]]
+    """The names of each species of a set of equations that has only a few."""
+
+    def given(self, code: str) -> SpeciesSettings:
+        """Return what the project says of one of the sheet's codes."""
+        return self._given.get(folded(code), SpeciesSettings())
+
+    def record(self, code: str) -> Species:
+        """Return all that is known of one of the sheet's codes."""
+        given = self.given(code)
+        name = given.name or code
+        model = given.like or name
+        kind = self._kind_of.get(folded(model)) or self._kind_of.get(self.spellings(model)[-1])
+        own_keys = [folded(code), *self.spellings(name)]
+        keys = [*own_keys, *self.spellings(model), *filter(None, [kind])]
+        # A species does not join the groups of the one whose equations it borrows.
+        members = own_keys if given.like else keys
+        woods = (self.flora.is_softwood(own) for own in (name, model, kind or ""))
+        is_softwood = next((wood for wood in woods if wood is not None), None)
+        # A woodland species has no equations, so the name that it is given is a stand-in's.
+        own_number = self.flora.find(code)
+        identity = code if own_number and is_woodland(own_number) and not given.like else name
+        return Species(
+            code=code,
+            keys=tuple(dict.fromkeys(keys)),
+            label=given.label or self._label(code, identity),
+            wood=None if is_softwood is None else WOODS[not is_softwood],
+            fia_number=self.flora.find(model),
+            kind=kind,
+            fvs_code=given.fvs or self._fvs_code(code, [identity, model]),
+            groups=tuple(
+                group for group, words in self._groups.items() if words.intersection(members)
+            ),
+        )
+
+    def spellings(self, name: str) -> list[str]:
+        """Return a name, and then the words that it shares with other names of its species."""
+        if number := self.flora.find(name):
+            return [folded(name), f"FIA {number}"]
+        words = folded(name).split()
+        if fia.genus_of(name) and len(words) > 1:
+            return [folded(name), " ".join(words[:2]), f"{words[0][:4]} {words[1][:3]}"]
+        return [folded(name)]
+
+    def _label(self, code: str, name: str) -> str:
+        """Return the common name for a code or a Latin name. Other words are left as they are."""
+        if fia.genus_of(code) and len(folded(code).split()) > 1:
+            common = self._common_name(code)
+            return common if common and not common.endswith(" spp.") else code
+        is_code = (
+            len(code) <= 2 or code.isupper() or re.search(r"\d", code) or fia.by_abbreviation(code)
+        )
+        if not is_code or folded(name) in self.kinds or fia.by_last_words(code):
+            return code
+        # Abroad, a crew's code could happen to be the symbol of an American tree.
+        if name == code and not self._is_american:
+            return code
+        common = self._common_name(name) or (name if fia.genus_of(name) else None)
+        return f"{common} ({code})" if common else code
+
+    def _common_name(self, name: str) -> str | None:
+        number = self.flora.find(name)
+        binomial = " ".join(folded(name).split()[:2]).capitalize()
+        common = fia.common_name(number) if number else extra_common_names().get(binomial)
+        return common and common[0].upper() + common[1:]
+
+    def _fvs_code(self, code: str, names: list[str]) -> str | None:
+        """Return FVS's code for the first name that it knows, unless the sheet's code will do."""
+        if not self._is_american:
+            return None
+        variant = self.flora.variant
+        for number in filter(None, map(self.flora.find, names)):
+            if fvs_code := code_of_number(number, variant):
+                return None if self._reads_as(code, number) else fvs_code
+        return None
+
+    def _reads_as(self, code: str, number: int) -> bool:
+        """Return whether FVS takes the sheet's own code for this species."""
+        variant = self.flora.variant
+        if variant in METRIC_VARIANTS:
+            return len(code) <= 3 and variant_species(variant).get(code[:2].upper()) == number
+        tables = map(variant_species, [variant] if variant else self.flora.variants)
+        return (
+            fia.by_number(code) == number
+            or any(table.get(code.upper()) == number for table in tables)
+            or (
+                code.upper() == fia_species().at[number, "SPECIES_SYMBOL"]
+                and is_known(code.upper(), variant)
+            )
+        )
+
+    @property
+    def _is_american(self) -> bool:
+        return self.flora.has_fia_numbers or bool(set(self.flora.lists) & set(MAINLAND))
+
+    @cached_property
+    def _given(self) -> dict[str, SpeciesSettings]:
+        return {
+            folded(code): SpeciesSettings(name=given) if isinstance(given, str) else given
+            for code, given in self.settings.species.items()
+        }
+
+    @cached_property
+    def _kind_of(self) -> dict[str, str]:
+        return {
+            word: kind
+            for kind, names in self.kinds.items()
+            for name in (kind, *names)
+            for word in ([folded(name)] if name == kind else self.spellings(name))
+        }
+
+    @cached_property
+    def _groups(self) -> dict[str, set[str]]:
+        return {
+            group: {word for member in members for word in self.spellings(member)}
+            for group, members in self.settings.groups.items()
+        }

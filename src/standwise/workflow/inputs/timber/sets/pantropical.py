@@ -1,0 +1,64 @@
+"""The set ``pantropical``: biomass by Chave et al. (2014)."""
+
+import numpy as np
+import pandas as pd
+
+from standwise.field.timber.formulas import Equation, Formula
+from standwise.io.sheets.names import toml_text
+from standwise.notes import listing
+from standwise.workflow.inputs.timber.assembly import Assembly
+from standwise.workflow.inputs.timber.coefficients import read_coefficients
+from standwise.workflow.inputs.timber.columns import spelt
+from standwise.workflow.inputs.timber.flora import ISLANDS, Flora
+from standwise.workflow.inputs.timber.sets.record import EquationSet
+
+WOOD_DENSITIES = (0.05, 1.5)
+"""The range of the world's woods, in g/cm³."""
+
+
+def _add(assembly: Assembly) -> None:
+    assembly.trees["wood_density"] = _wood_densities(assembly)
+    formula = Formula.parse("0.0673 * (wood_density * dbh_cm^2 * height_m)^0.976")
+    assembly.add(
+        Equation("biomass_t", formula, 1e-3, {"wood_density": "wood_density"}),
+        "Biomass is by the pantropical equation of Chave et al. (2014), with height and wood "
+        "density.",
+    )
+
+
+def _wood_densities(assembly: Assembly) -> pd.Series:
+    settings, sheet, trees = assembly.settings, assembly.sheet, assembly.trees
+    species, findings = assembly.species, assembly.findings
+    density = sheet.numbers("wood_density", findings)
+    rule = "must be from {} to {} g/cm³.".format(*WOOD_DENSITIES)
+    findings.errors += sheet.about(
+        density.notna() & ~density.between(*WOOD_DENSITIES),
+        "wood_density",
+        f"{rule} Correct it, or name the column wood_density_kg_m3 if that is its unit.",
+    )
+    needed = trees.loc[trees["live"] & ~sheet.filled("wood_density"), "species"].unique().tolist()
+    table = pd.Series(species.numbers(settings.wood_density or {}), index=species.names)
+    if path := settings.wood_density_file:
+        read = read_coefficients(path, ["wood_density"], species, needed, findings)
+        table = read.get("wood_density", table * np.nan)
+    elif absent := [name for name in needed if np.isnan(table[name])]:
+        findings.errors.append(
+            f"{sheet.name}: trees of {listing(absent, 40)} have no wood density. Give it in a "
+            "column wood_density, or in [trees] by species, as in wood_density = "
+            f"{{ {toml_text(absent[0])} = 0.62, other = 0.58 }}, or as a wood_density_file."
+        )
+    if len(wrong := table.index[table.notna() & ~table.between(*WOOD_DENSITIES)]):
+        findings.errors.append(f"The wood density of {listing(wrong)} {rule}")
+    return trees["species"].map(table).where(density.isna(), density)
+
+
+PANTROPICAL = EquationSet(
+    name="pantropical",
+    add=_add,
+    outline="POLYGON ((-180 -23.44, 180 -23.44, 180 23.44, -180 23.44, -180 -23.44))",
+    columns={
+        "wood_density": spelt("wood_density wood_density_g_cm3 specific_gravity wsg wd")
+        | spelt("wood_density_kg_m3", 1e-3),
+    },
+    flora=lambda settings, sheet: Flora(ISLANDS),
+)
