@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from standwise.models.areas import model_assisted
+from standwise.planning.lattice import Lattices
 from standwise.planning.pivotal import local_pivotal
 from standwise.planning.plots import CellPool, place_plots
 
@@ -65,3 +67,25 @@ def test_the_design_based_check_holds_under_unequal_probabilities():
     )
     assert mean.mean() == pytest.approx(residual.mean(), abs=0.04)
     assert se.mean() == pytest.approx(mean.std(), rel=0.12)
+
+
+@pytest.mark.parametrize("spacing", [0, 1, 1.13, 1.5, 2, 2.3, 3.7, 5, 7.5, 11])
+def test_the_cells_of_a_lattice_keep_their_distance(spacing):
+    cells, lattices = np.argwhere(np.ones((40, 40))), Lattices.with_spacing(spacing)
+    number = lattices.number_of(*cells.T)
+    assert len(np.unique(number)) == lattices.count <= max(np.ceil(spacing) ** 2, 1)
+    assert all(pdist(cells[number == n]).min() >= spacing for n in range(lattices.count))
+
+
+def test_spaced_plots_keep_their_stated_probabilities_on_lattices_of_unequal_size():
+    rng, draws = np.random.default_rng(2), 500
+    places = np.argwhere(np.ones((5, 5)))  # its four lattices differ in size
+    cells, times = np.column_stack([places, rng.random(25)]), np.zeros(25)
+    for _ in range(draws):
+        pool = CellPool(100, rng)
+        pool.add(cells)
+        sample = place_plots(pool, pool, cells[:0], 3, rng, spacing=2)
+        assert pdist(sample.cells[:, :2]).min() >= 2
+        np.testing.assert_allclose(sample.probability, 3 / 25)
+        times[(sample.cells[:, :2] @ [5, 1]).astype(int)] += 1
+    assert (abs(times - draws * 3 / 25) < 3.5 * np.sqrt(draws * 3 / 25)).all()

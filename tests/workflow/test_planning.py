@@ -6,6 +6,7 @@ import rasterio
 import shapely
 from projects import no_report
 from scipy.ndimage import gaussian_filter
+from scipy.spatial.distance import cdist, pdist
 
 import standwise
 from standwise.cli import main
@@ -41,9 +42,11 @@ def test_a_plan_keeps_to_the_stands_and_the_roads(raster, tmp_path, capsys):
     sheet = pd.read_csv(tmp_path / "plan/planned_plots.csv")
     assert list(sheet) == ["plot_id", "x", "y", "longitude", "latitude", "probability"]
     assert sheet["x"].min() > WEST + 1000 and (sheet["y"] - NORTH + 300).abs().max() < 100
-    np.testing.assert_allclose(sheet["probability"], np.full(25, 25 / (250 * 10)))
+    # Of 250 by 10 cells in reach, two columns are on the forest's edge and two rows on the road.
+    np.testing.assert_allclose(sheet["probability"], np.full(25, 25 / (248 * 8)))
     for text in (capsys.readouterr().err, (tmp_path / "plan/plan.html").read_text("utf-8")):
         assert "200.0 ha (67% of the forest) is more than 100 m from a road" in text
+        assert "20.6 ha (7% of the forest) is too near the forest" in text
         assert "50.0 ha of the area has no lidar" in text
     for name, column in (("planned_plots.gpx", "name"), ("planned_plots.gpkg", "plot_id")):
         points = gpd.read_file(tmp_path / "plan" / name, layer=0).to_crs(32617)
@@ -78,7 +81,11 @@ def test_a_seed_repeats_a_plan_and_a_filled_sheet_is_not_replaced(raster, tmp_pa
 @pytest.mark.parametrize(
     ("step", "options", "message"),
     [
-        ("plan", {"plots": 12_000}, "12,000 plots cannot be placed on the 11,950 cells"),
+        ("plan", {"plots": 12_000}, "12,000 plots cannot be placed on the 11,275 cells"),
+        ("plan", {"plots": 90, "spacing_m": 400}, r"so far apart: there is room for \d\d\."),
+        ("plan", {"plots": 5, "spacing_m": -1}, "The spacing is -1 m"),
+        ("plan", {"plots": 5, "mask": "strip"}, "Nowhere is there room"),
+        ("plan", {"plots": 5, "stands_where": {"OWNER": 1}}, "no stands file is given"),
         ("plan", {"plots": 5, "mask": "west", "roads": "road"}, "None of the forest is within 200"),
         ("plan", {"plots": 5, "stands": "far"}, "far.gpkg: nothing in it lies on the lidar.*--crs"),
         ("plan", {"plots": 5, "stands": "void"}, "No cell with lidar"),
@@ -96,6 +103,7 @@ def test_requests_that_cannot_be_met(raster, tmp_path, step, options, message):
         "far": shapely.box(9000, 0, 9500, 800),
         "void": shapely.box(10, 10, 150, 80),
         "road": shapely.LineString([(5000, 0), (5000, 800)]),
+        "strip": shapely.box(500, 100, 900, 120),
         "spot": shapely.Point(50, 50),
     }
     files = {
@@ -167,3 +175,90 @@ def test_a_folder_of_rasters_serves_as_its_files_do(raster, tmp_path):
         for name, lidar in {"a": raster, "b": raster.parent}.items()
     )
     pd.testing.assert_frame_equal(by_file, by_folder)
+
+
+@pytest.fixture
+def polygons(tmp_path):
+    """Two owners' forest with a slip between them, and a lake in the first's."""
+    lake = shapely.Point(WEST + 700, NORTH - 400).buffer(150)
+    first = shapely.box(WEST + 305, NORTH - 700, WEST + 1200, NORTH - 105).difference(lake)
+    second = shapely.box(WEST + 1200.2, NORTH - 700, WEST + 2000, NORTH - 105)
+    columns = {"OWNER": [1, 1, 2], "POLYTYPE": ["FOR", "WAT", "FOR"]}
+    stands = gpd.GeoDataFrame(columns, geometry=[first, lake, second], crs="EPSG:32617")
+    stands.to_file(tmp_path / "polygons.gpkg")
+    return tmp_path / "polygons.gpkg", first, second
+
+
+@pytest.mark.parametrize(("plots", "spacing"), [(250, None), (25, 90)])
+def test_plots_lie_wholly_in_the_forest_and_keep_apart(raster, polygons, tmp_path, plots, spacing):
+    road = layer(tmp_path / "road.gpkg", shapely.LineString([(300, 120), (1300, 680)]))
+    old = np.random.default_rng(0).uniform((320, -700), (1200, -100), (8, 2)) + np.array(
+        [WEST, NORTH]
+    )
+    sheet = pd.DataFrame(old, columns=["x", "y"]).assign(radius_m=[12] * 7 + [30])
+    sheet.to_csv(tmp_path / "old.csv", index_label="plot_id")
+    words = [
+        "plan",
+        raster,
+        "--out",
+        tmp_path / "plan",
+        "--plots",
+        plots,
+        "--bands",
+        "p95,cover,sd",
+    ]
+    words += ["--stands", polygons[0], "--stands-where", "OWNER=1", "--mask-where", "POLYTYPE=FOR"]
+    words += ["--roads", road, "--reach", 900, "--existing", tmp_path / "old.csv"]
+    main(list(map(str, [*words, *(["--spacing", spacing] if spacing else [])])))
+    new = pd.read_csv(tmp_path / "plan/planned_plots.csv")[["x", "y"]].to_numpy()
+    assert len(new) == plots and pdist(new).min() >= (spacing or 24)
+    assert (cdist(new, old) >= np.maximum(spacing or 0, 12 + sheet["radius_m"].to_numpy())).all()
+    assert polygons[1].contains(shapely.buffer(shapely.points(new), 12)).all()
+    assert gpd.read_file(road).geometry[0].distance(shapely.points(new)).min() >= 17
+    assert "metrics p95, cover" in (tmp_path / "plan/plan.html").read_text("utf-8")
+
+
+def test_a_slip_between_stands_is_no_edge_and_no_radius_frees_every_cell(
+    raster, polygons, tmp_path
+):
+    options = {"stands": polygons[0], "mask_where": {"POLYTYPE": "FOR"}}
+    forest = shapely.union_all(
+        [*polygons[1:], shapely.box(WEST + 1199, NORTH - 700, WEST + 1201, NORTH - 105)]
+    )
+    row, column = np.indices((40, 300)).reshape(2, -1)
+    centres = shapely.points(WEST + 20 * column + 10, NORTH - 20 * row - 10)
+    inside = centres[forest.contains(centres)]
+    for radius in (0, 15.5):
+        planned = standwise.plan(raster, tmp_path, 5, radius_m=radius, **options)
+        cells = (forest.boundary.distance(inside) >= radius).sum()
+        assert 5 / planned.tables["planned_plots"]["probability"][0] == pytest.approx(cells, abs=3)
+
+
+def test_chosen_polygons_are_divided_into_stands(raster, polygons, tmp_path):
+    words = ["delineate", raster, "--out", tmp_path, "--bands", "p95,cover,sd", "--metrics", "p95"]
+    words += ["--stands", polygons[0], "--stands-where", "OWNER=1", "--mask-where", "POLYTYPE=FOR"]
+    main(list(map(str, words)))
+    drawn = gpd.read_file(tmp_path / "stands.gpkg").union_all()
+    assert drawn.symmetric_difference(polygons[1]).area < 1
+
+
+@pytest.mark.parametrize("mean_ha", [0.17, 0.3, 0.45])
+def test_a_small_mean_size_is_met(raster, polygons, tmp_path, mean_ha):
+    results = standwise.delineate(raster, tmp_path, mean_ha=mean_ha, mask=polygons[0])
+    assert results.stands["area_ha"].mean() == pytest.approx(mean_ha, rel=0.1)
+    assert not any("mean size" in note for note in results.notes)
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"mean_ha": 0.3, "min_ha": 0.29}, "Lower --min-ha"),
+        ({"mean_ha": 300}, "a whole number of stands"),
+        ({"mean_ha": 200, "lines": True}, "cut the land into more pieces"),
+    ],
+)
+def test_a_mean_size_that_is_missed_is_explained(raster, tmp_path, options, why):
+    if "lines" in options:
+        roads = (shapely.LineString([(x, -9), (x, 900)]) for x in range(500, 6000, 500))
+        options = options | {"lines": layer(tmp_path / "roads.gpkg", *roads)}
+    assert why in standwise.delineate(raster, tmp_path, **options).notes[-1]

@@ -16,6 +16,21 @@ Metrics = Annotated[
     str | None,
     Parameter(help="The metrics to go by, with commas. Default: height, cover and their kin."),
 ]
+Bands = Annotated[
+    str | None,
+    Parameter(help="Names for the bands of rasters that have none, in order, with commas between."),
+]
+StandsWhere = Annotated[
+    list[str] | None,
+    Parameter(help="The stands to use, as OWNER=1. Repeat it for further values.", negative=""),
+]
+MaskWhere = Annotated[
+    list[str] | None,
+    Parameter(
+        help="The same for the mask, as POLYTYPE=FOR. Without --mask, it is made of those stands.",
+        negative="",
+    ),
+]
 Cell = Annotated[float, Parameter(help="Cell size in metres, for point clouds.")]
 
 
@@ -26,12 +41,17 @@ def plan(
     plots: int,
     out: options.Out,
     stands: Path | None = None,
+    stands_where: StandsWhere = None,
     mask: Mask = None,
+    mask_where: MaskWhere = None,
     existing: Path | None = None,
     roads: Path | None = None,
     reach: float | None = None,
+    radius: float | None = None,
+    spacing: float | None = None,
     seed: int = 0,
     metrics: Metrics = None,
+    bands: Bands = None,
     cell: Cell = 20,
     reading: options.Reading = options.AS_DELIVERED,
     computing: options.Computing = options.HERE,
@@ -43,13 +63,17 @@ def plan(
     plots
         How many new plots to place.
     stands
-        Place plots only within these polygons.
+        Place plots wholly within these polygons.
     existing
         A sheet or layer of plots that you have. The new ones fill the gaps that they leave.
     roads
-        Place plots only within reach of these lines.
+        Place plots within reach of these lines, but not on them.
     reach
         The farthest that a plot may be from a road, in metres. Default: 200.
+    radius
+        The plots' radius in metres. Default: that of the existing plots, or 11.28.
+    spacing
+        The least distance between plot centres, in metres. Default: twice the radius.
     seed
         The same seed gives the same plan.
     """
@@ -61,12 +85,17 @@ def plan(
         out,
         plots,
         stands=stands,
+        stands_where=options.assignments(stands_where, "OWNER=1"),
         mask=mask,
+        mask_where=options.assignments(mask_where, "POLYTYPE=FOR"),
         existing=existing,
         roads=roads,
         reach_m=reach,
+        radius_m=radius,
+        spacing_m=spacing,
         seed=seed,
         metrics=options.listed(metrics),
+        bands=options.listed(bands),
         cell_m=cell,
         **reading.arguments(),
         compute=computing.compute(),
@@ -83,9 +112,13 @@ def delineate(
     out: options.Out,
     mean_ha: float = 5,
     min_ha: float | None = None,
+    stands: Path | None = None,
+    stands_where: StandsWhere = None,
     mask: Mask = None,
+    mask_where: MaskWhere = None,
     lines: Annotated[list[Path] | None, Parameter(negative="")] = None,
     metrics: Metrics = None,
+    bands: Bands = None,
     cell: Cell = 20,
     reading: options.Reading = options.AS_DELIVERED,
     computing: options.Computing = options.HERE,
@@ -98,6 +131,8 @@ def delineate(
         The mean size of a stand, in hectares.
     min_ha
         The least size. Default: 0.5, or a fifth of the mean if that is less.
+    stands
+        Existing stands, whose land is to be divided anew.
     lines
         Roads, ownership or other lines or polygons that no stand may cross. May be repeated.
     """
@@ -110,9 +145,13 @@ def delineate(
         out,
         mean_ha=mean_ha,
         min_ha=min_ha,
+        stands=stands,
+        stands_where=options.assignments(stands_where, "OWNER=1"),
         mask=mask,
+        mask_where=options.assignments(mask_where, "POLYTYPE=FOR"),
         lines=lines or (),
         metrics=options.listed(metrics),
+        bands=options.listed(bands),
         cell_m=cell,
         **reading.arguments(),
         compute=computing.compute(),

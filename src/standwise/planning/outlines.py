@@ -78,7 +78,11 @@ def tile(
     area, outline = shapely.area(pieces), shapely.length(pieces)
     first, second, length, on_line = _shared_edges(pieces, lines)
     stand, is_free = np.arange(len(pieces)), ~on_line
-    is_scrap = (area < least) | (2 * area / outline < _NARROWEST)
+    # A sliver has one side along a line or the land's edge. Other narrow pieces are small stands.
+    sides = np.append(first[is_free], second[is_free])
+    free_length = np.bincount(sides, np.tile(length[is_free], 2), len(pieces))
+    is_sliver = (2 * area / outline < _NARROWEST) & (free_length < 0.6 * outline)
+    is_scrap = (area < least) | is_sliver
     stand = _absorb(stand, is_scrap, first[is_free], second[is_free], length[is_free])
     is_enclosed = np.bincount(stand, area)[stand] < least
     stand = _absorb(stand, is_enclosed, first, second, length)

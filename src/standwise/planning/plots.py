@@ -1,7 +1,8 @@
 """A probability sample of cells, spread over the forest's structure and extent.
 
-It is drawn in two phases, so that memory does not grow with the forest: a simple random pool of the
-cells that can be chosen, and the local pivotal method within that pool.
+It is drawn in phases, each with known probabilities: a simple random pool of the cells that can be
+chosen, so that memory does not grow with the forest; one lattice of them, so that plots keep apart;
+and the local pivotal method within that lattice.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from scipy.spatial import KDTree
 
 from standwise.errors import InputError
 from standwise.notes import counted
+from standwise.planning.lattice import Lattices
 from standwise.planning.pivotal import local_pivotal
 from standwise.planning.structure import StructureAxes
 
@@ -23,6 +25,8 @@ COVERED_WEIGHT = 0.1
 ALIKE = 0.4
 """A plot represents the cells whose metrics differ from its own by less, in standard deviations."""
 SIZE_FACTORS = (0.25, 0.5, 1, 2, 4)
+MOST_PASSED_OVER = 0.05
+"""The share of the cells that may be on lattices too small to hold all the plots."""
 
 
 class CellPool:
@@ -61,6 +65,8 @@ class PlotSample:
     probability: NDArray
     represented: pd.Series
     """By number of new plots, the per cent of the forest that is like one of all the plots."""
+    passed_over: float = 0.0
+    """The share of the eligible cells that had no chance, as their lattices are too small."""
 
 
 def pool_size(plots: int) -> int:
@@ -69,15 +75,24 @@ def pool_size(plots: int) -> int:
 
 
 def place_plots(
-    forest: CellPool, eligible: CellPool, existing: NDArray, plots: int, rng: np.random.Generator
+    forest: CellPool,
+    eligible: CellPool,
+    existing: NDArray,
+    plots: int,
+    rng: np.random.Generator,
+    spacing: float = 0.0,
 ) -> PlotSample:
-    """Choose among the eligible cells, away from the ``existing`` ones in structure and place."""
+    """Choose among the eligible cells, away from the ``existing`` ones in structure and place.
+
+    The chosen cells' centres are at least ``spacing`` cells apart.
+    """
     if plots > eligible.seen:
         raise InputError(
             f"{counted(plots, 'plot')} cannot be placed on the {counted(eligible.seen, 'cell')} "
             "that can be chosen. Ask for fewer plots, or allow more land."
         )
-    land, pool = forest.cells, eligible.cells[: pool_size(plots)]
+    lattice, usable = _one_lattice(eligible.cells, Lattices.with_spacing(spacing), plots)
+    land, pool = forest.cells, lattice[: pool_size(plots)]
     structure = StructureAxes.fit(land[:, 2:])
     scale = POSITION_WEIGHT / (np.sqrt(pool[:, :2].var(axis=0).sum()) or 1)
     points, taken = (
@@ -96,8 +111,26 @@ def place_plots(
             sample = some[local_pivotal(some, _probabilities(some, taken, size), rng)]
         distance, _ = KDTree(np.vstack([sample, taken])[:, :-2]).query(judged)
         shares[size] = 100 * np.mean(distance < ALIKE)
-    overall = probability[chosen] * len(pool) / eligible.seen
-    return PlotSample(pool[chosen], overall, pd.Series(shares))
+    overall = probability[chosen] * len(pool) / (usable * eligible.seen)
+    return PlotSample(pool[chosen], overall, pd.Series(shares), 1 - usable)
+
+
+def _one_lattice(cells: NDArray, lattices: Lattices, plots: int) -> tuple[NDArray, float]:
+    """Return the cells of a random lattice, and the share of all that are on ones large enough.
+
+    The cells come in random order, so the first draws a lattice with a chance in proportion to its
+    size. That leaves every cell with the same chance, whatever the sizes of the lattices.
+    """
+    number = lattices.number_of(cells[:, 0], cells[:, 1])
+    _, place, counts = np.unique(number, return_inverse=True, return_counts=True)
+    is_usable = counts[place] >= plots
+    if is_usable.mean() < 1 - MOST_PASSED_OVER:
+        most = int(np.quantile(counts[place], MOST_PASSED_OVER, method="lower"))
+        raise InputError(
+            f"{counted(plots, 'plot')} cannot be placed at random so far apart: there is room for "
+            f"{most:,}. Ask for fewer plots or a smaller --spacing, or allow more land."
+        )
+    return cells[number == number[is_usable.argmax()]], float(is_usable.mean())
 
 
 def _probabilities(points: NDArray, taken: NDArray, plots: int) -> NDArray[np.float64]:

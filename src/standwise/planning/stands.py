@@ -15,6 +15,8 @@ from standwise.planning.regions import find_regions
 
 _SIZE_MARGIN = 1.1
 """Smoothing takes a little from a small region, which must still be large enough afterwards."""
+_FEWEST_CELLS = 2
+"""Smoothing would leave too little of a single cell."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def draw_stands(
         )
     core, count = cells.take(inside), max(round(land.area * cell_ha / mean_ha), 1)
     parted = cuts(core, lines), cuts(core, shapely.get_parts(land.boundary))
-    region = find_regions(core, metrics[inside], *parted, count, least * _SIZE_MARGIN)
+    least_cells = max(least * _SIZE_MARGIN, _FEWEST_CELLS)
+    region = find_regions(core, metrics[inside], *parted, count, least_cells)
     # Borders must reach the edge of the land, so cells that it only touches need regions too.
     touched = cells_touching(land, grid)
     tree = KDTree(np.column_stack([core.row, core.column]), balanced_tree=False)

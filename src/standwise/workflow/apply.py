@@ -16,7 +16,6 @@ from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import staged
 from standwise.lidar.metrics.table import TERRAIN
 from standwise.notes import Findings, listing
-from standwise.project.field import StandSettings
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.sources.rasters import Rasters
 from standwise.units import UNIT_SYSTEMS
@@ -25,6 +24,7 @@ from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
 from standwise.workflow.inputs.other_lidar import Reading, open_for_model, with_usable_terrain
+from standwise.workflow.inputs.planning import stand_settings
 from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import load_model
@@ -67,7 +67,7 @@ def apply(
     """
     watch, findings, out, compute = Stopwatch(), Findings(), Path(out), compute or Compute()
     saved, lidar = _shown_as(load_model(model), units, name), as_paths(lidar)
-    areas = _stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
+    areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     given = Reading(crs, heights, ground, classes, tuple(bands))
@@ -102,27 +102,6 @@ def apply(
         told = results.notes, saved.presentation.equations
         write_record(folder / "run.json", settings, [*files, *source.paths], source, watch, *told)
     return replace(results, folder=out)
-
-
-def _stand_settings(
-    stands: str | Path | None,
-    stand_id: str,
-    group: str | None,
-    where: Mapping[str, Any] | None,
-    mask: str | Path | None,
-    mask_where: Mapping[str, Any] | None,
-) -> StandSettings | None:
-    """The arguments as a project would have them."""
-    if (where and not stands) or (mask_where and not (mask or stands)):
-        role = "stands" if where else "mask"
-        raise InputError(f"Features of the {role} are chosen, but no {role} file is given.")
-    where, mask_where = (
-        {name: list(map(str, np.ravel(it))) for name, it in (chosen or {}).items()}
-        for chosen in (where, mask_where)
-    )
-    given = {"file": stands, "id": stand_id, "group": stands and group, "where": where}
-    given |= {"mask": mask, "mask_where": mask_where}
-    return StandSettings.model_validate(given) if stands or mask else None
 
 
 def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedModel:

@@ -1,7 +1,8 @@
 """``standwise delineate``: stands from the lidar."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -21,12 +22,13 @@ from standwise.notes import Findings
 from standwise.planning.stands import DrawnStands, draw_stands
 from standwise.progress import announce
 from standwise.sources.source import Lidar
-from standwise.workflow.inputs.planning import blocks_of, open_forest, read_area
+from standwise.workflow.inputs.planning import area_files, blocks_of, open_forest, read_area
 from standwise.workflow.results import Results
 
 MIN_HA = 0.5
 MAX_CELLS = 10_000_000
 FEWEST_CELLS = 4
+MEAN_TOLERANCE = 0.1
 
 
 def delineate(
@@ -35,9 +37,13 @@ def delineate(
     *,
     mean_ha: float = 5,
     min_ha: float | None = None,
+    stands: str | Path | None = None,
+    stands_where: Mapping[str, Any] | None = None,
     mask: str | Path | None = None,
+    mask_where: Mapping[str, Any] | None = None,
     lines: Paths = (),
     metrics: Sequence[str] = (),
+    bands: Sequence[str] = (),
     cell_m: float = 20,
     crs: str | None = None,
     heights: str = "elevation",
@@ -49,6 +55,8 @@ def delineate(
 
     No stand crosses the ``lines``, or is smaller than ``min_ha``: by default half a hectare, or a
     fifth of ``mean_ha`` if that is less. The result's ``stands`` have their polygons.
+    The land to divide lies within both ``stands`` and ``mask``. ``stands_where``, ``mask_where``
+    and ``bands`` are as for ``apply``.
     """
     findings, out = Findings(), Path(out)
     min_ha = min(MIN_HA, mean_ha / 5) if min_ha is None else min_ha
@@ -58,13 +66,13 @@ def delineate(
             "must be above 0 and below the mean."
         )
     reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
-    source, names = open_forest(lidar, out, metrics, compute, **reading)
+    source, names = open_forest(lidar, out, metrics, compute, bands, **reading)
     target = source.target.of_command(crs)
-    area = read_area([mask], target, findings)
+    area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
     lines = as_paths(lines)
     dividers = [read_lines(path, target, findings) for path in lines]
     findings.raise_errors()
-    inputs = [Path(path) for path in (mask, *lines) if path] + source.paths
+    inputs = [Path(path) for path in (stands, mask, *lines) if path] + source.paths
     with staged(out, "delineate", inputs, ["stands.gpkg"]) as folder:
         source = source.measured(cell_m)
         if mean_ha * 10_000 < FEWEST_CELLS * source.grid.cell_area_m2:
@@ -76,10 +84,11 @@ def delineate(
         announce("Drawing the stands")
         every_line = np.concatenate([np.empty(0, object), *dividers])
         drawn = draw_stands(cells, values.to_numpy(), mean_ha, min_ha, area, every_line)
-        stands = _table(drawn, source)
-        write_stands(folder / "stands.gpkg", stands, {"area_ha": "ha"})
-    notes = [*source.notes, *findings.notes, *_notes(drawn, stands, area, source, min_ha)]
-    return Results(out, {"stands": stands}, tuple(map(str, notes)))
+        table = _table(drawn, source)
+        write_stands(folder / "stands.gpkg", table, {"area_ha": "ha"})
+    notes = [*source.notes, *findings.notes, *_notes(drawn, table, area, source, min_ha)]
+    notes += _missed_mean(table["area_ha"], mean_ha, min_ha, source.grid.cell_m)
+    return Results(out, {"stands": table}, tuple(map(str, notes)))
 
 
 def _cells_near(
@@ -121,3 +130,22 @@ def _notes(
         f"lies in islands {small} are parts of the nearest stand.": drawn.islands_ha,
     }
     return [f"{ha:,.2f} ha {words}" for words, ha in sentences.items() if ha >= 0.005]
+
+
+def _missed_mean(area_ha: pd.Series, mean_ha: float, min_ha: float, cell_m: float) -> list[str]:
+    """Return a note that says why, if the stands' mean size is not the one asked for."""
+    if abs(area_ha.mean() / mean_ha - 1) <= MEAN_TOLERANCE:
+        return []
+    if len(area_ha) == max(round(area_ha.sum() / mean_ha), 1):
+        why = f"The {area_ha.sum():,.2f} ha allow no nearer mean with a whole number of stands."
+    elif area_ha.mean() < mean_ha:
+        why = (
+            "Lines, gaps and islands cut the land into more pieces than that. Raise --min-ha to "
+            "join them, or give fewer lines."
+        )
+    else:
+        why = (
+            f"Pieces under {min_ha:g} ha, and slivers narrower than a {cell_m:g} m cell, joined "
+            "their neighbours. Lower --min-ha, or use smaller cells."
+        )
+    return [f"The stands' mean size is {area_ha.mean():,.2f} ha, not {mean_ha:g}. {why}"]
