@@ -204,6 +204,15 @@ def test_faults_are_named(tmp_path, tables, name, columns, values, sections, wor
     assert words in error_of(tmp_path, path, path, **sections)
 
 
+def test_a_tree_table_without_rows_is_named(tmp_path, tables):
+    tables["FVS_TreeInit"] = tables["FVS_TreeInit"][:0]
+    stands, points, trees = paths = [tmp_path / f"{name}.csv" for name in tables]
+    for path, frame in zip(paths, tables.values(), strict=True):
+        frame.to_csv(path, index=False)
+    message = error_of(tmp_path, points, [trees, stands])
+    assert "FVS_TreeInit.csv has column names but no rows" in message
+
+
 def test_a_stand_with_two_designs_is_refused_only_if_its_design_is_needed(tmp_path, tables):
     expected = sums_read(tmp_path, saved(tmp_path, tables))
     stands = tables["FVS_StandInit"]

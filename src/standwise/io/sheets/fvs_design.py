@@ -38,6 +38,8 @@ STAND_ROWS = "rows in FVS_StandInit"
 
 def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
     """Return the trees with the design columns of FVS's table of stands or of points."""
+    if table.cells.empty or trees.cells.empty:
+        return trees
     is_of_points = lists_points(table)
     keys_of = point_keys if is_of_points else stand_keys
     tree_keys, table_keys = keys_of(trees), keys_of(table)

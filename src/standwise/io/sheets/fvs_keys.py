@@ -25,6 +25,7 @@ def is_design_table(sheet: Sheet) -> bool:
     headers = set(map(key, sheet.cells))
     has_signature = any(headers.issuperset(words.split()) for words in FVS_PLOTS.signatures)
     has_trees = sheet.filled("dbh_cm").any() or is_filled(sheet, "Diameter").any()
+    has_trees |= sheet.cells.empty and "dbh_cm" in sheet.columns
     return has_signature and not has_trees and not has_diameters(sheet.unread)
 
 
@@ -44,7 +45,7 @@ def is_by_stand(sheet: Sheet) -> bool:
 
 
 def with_own_key(sheet: Sheet) -> Sheet:
-    """Return an FVS table with its plots named by a key that is filled; any other as it is."""
+    """Return an FVS table without blank rows, with its plots named by a key that is filled."""
     if sheet.convention not in (FVS_PLOTS, FVS_TREES):
         return sheet
     if sheet.geometry is None:
