@@ -153,6 +153,14 @@ def test_labels_and_fvs_codes_follow_from_the_record(tmp_path):
     assert shown.fvs["species"] == codes
 
 
+def test_a_species_that_borrows_equations_keeps_its_name_and_groups(tmp_path):
+    settings = us("220", species={"LIBE": {"like": "red maple"}}, groups={"maples": ["316"]})
+    survey = survey_of(tmp_path, {"species": ["LIBE", "RM"], **TREE}, trees=settings)
+    borrower, maple = survey.quantities.records
+    assert survey.trees["biomass_t"].nunique() == 1
+    assert (borrower.label, borrower.groups, maple.groups) == ("LIBE", (), ("maples",))
+
+
 def test_abroad_only_latin_names_and_mapped_codes_get_labels(tmp_path):
     names = ["PICE", "91", "Fichte", "Abies alba", "HET"]
     species = {"HET": "Fagus sylvatica", "Fichte": "Picea abies"}

@@ -46,8 +46,9 @@ class Assembly:
         """Record that the set lacks some species, with the line to write for the one ``code``."""
         self.findings.errors.append(
             f"{self.sheet.name}: the {self.settings.equations} equations have no species "
-            f"{listing(unknown, 40)}. Say in [trees] what each is or whose equations it takes, by "
-            f'{cure}: species = {{ {toml_text(code)} = "{stand_in or "..."}" }}.'
+            f"{listing(unknown, 40)}. Say in [trees] what each is, by {cure}: "
+            f'species = {{ {toml_text(code)} = "{stand_in or "..."}" }}. For one that only borrows '
+            f'the equations of another, write {toml_text(code)} = {{ like = "..." }}.'
         )
 
     def tell_readings(self, taken: Mapping[str, str]) -> None:

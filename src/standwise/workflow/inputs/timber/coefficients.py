@@ -66,8 +66,10 @@ def read_coefficients(
 def _join_namesakes(
     rows: dict[str, list[int]], chosen: Mapping[str, str | None], species: SheetSpecies
 ) -> None:
-    """Give a species that no row names exactly all the rows of its other names, so that a table
-    with rows for two of its varieties is asked about."""
+    """Give a species that no row names exactly all the rows of its other names.
+
+    A table with different rows for two of its varieties is then asked about.
+    """
     inexact = {
         word
         for record in species.records
