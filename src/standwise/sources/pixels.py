@@ -69,7 +69,7 @@ def window_around(
     raster: Any, own_crs: str | None, points: Floats, crs: str | None, margin: int
 ) -> Window | None:
     """Return the pixels within a margin of some points' bounds; None if there are none."""
-    x, y = move_points(*points.T, crs, own_crs)
+    x, y = move_points(points[:, 0], points[:, 1], crs, own_crs)
     is_placed, to = np.isfinite(x) & np.isfinite(y), ~raster.transform
     if not is_placed.any():
         return None
