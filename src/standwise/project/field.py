@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from standwise.io.files import find_files
+from standwise.io.sheets.suffixes import DATABASES, MAPS, OTHER_SHEETS, SHEETS
 from standwise.project.equations import EquationSettings
 from standwise.project.section import Code, ProjectPath, Section, at_most_one, refuse_repeats
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
@@ -21,8 +22,6 @@ Where = dict[str, Value | Annotated[list[Value], Field(min_length=1)]]
 
 Names = str | Annotated[list[str], Field(min_length=1)]
 Files = ProjectPath | Annotated[list[ProjectPath], Field(min_length=1)]
-
-_SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
 
 class SheetSettings(Section):
@@ -39,6 +38,8 @@ class SheetSettings(Section):
     """The layers to read."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, `.` or `,`, if the sheet does not show it."""
+    missing: list[Value] = []
+    """Further [codes for a missing value](field.md#files), as in `["-9"]`."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """The character between cells, if it is unusual."""
     encoding: str | None = None
@@ -47,11 +48,23 @@ class SheetSettings(Section):
     @property
     def paths(self) -> list[Path]:
         """The files, with each folder and pattern replaced by the sheets in it."""
+        return self._files(SHEETS)
+
+    @property
+    def skipped_paths(self) -> list[Path]:
+        """The other files of those folders and patterns that hold tables."""
+        read = set(self.paths)
+        tables = self._files((*SHEETS, *MAPS, *DATABASES, *OTHER_SHEETS))
+        return [path for path in tables if path not in read]
+
+    def _files(self, suffixes: tuple[str, ...]) -> list[Path]:
         paths = []
         for given in self.file if isinstance(self.file, list) else [self.file]:
             is_folder = given.is_dir() and given.suffix.lower() != ".gdb"
             if is_folder or (not given.exists() and "*" in str(given)):
-                found = find_files(given, _SHEET_SUFFIXES, "sheet")
+                suffix = given.suffix.lower()
+                is_of_layers = not is_folder and suffix in (*MAPS, *DATABASES)
+                found = find_files(given, (suffix,) if is_of_layers else suffixes, "sheet")
                 paths += [path for path in found if not path.name.startswith(("~", "."))]
             else:
                 paths.append(given)

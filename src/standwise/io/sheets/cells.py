@@ -11,6 +11,7 @@ import pandas as pd
 
 from standwise.io.sheets.headers import HeaderRow, cell_text
 from standwise.io.sheets.layout import SheetLayout
+from standwise.io.sheets.missing import without_missing_codes
 from standwise.io.sheets.names import key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
@@ -42,7 +43,7 @@ def sheet_under(
         is_record = _is_record(sheet, body, len(header.names), findings)
         sheet = _without_unit_row(replace(sheet, cells=cells[is_record]))
     _check_rivals(sheet, header, findings)
-    return _without_units_in_cells(sheet)
+    return _without_units_in_cells(without_missing_codes(sheet))
 
 
 def _check_rivals(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:

@@ -89,6 +89,13 @@ def with_plot_ids(sheet: Sheet, findings: Findings) -> Sheet:
     return with_id_of(sheet, headers)
 
 
+def id_columns(sheet: Sheet) -> list[str]:
+    """Return the headers that name plots or trees, or may be a part of their names."""
+    own = [sheet.columns[name] for name in ("plot_id", "tree_id") if name in sheet.columns]
+    own += sheet.declared.get("plot_id", [])
+    return [*(column.header for column in own), *_parents(sheet)]
+
+
 def _parents(sheet: Sheet) -> list[str]:
     return [header for header in sheet.unread if _PARENT.fullmatch(plain(header))]
 

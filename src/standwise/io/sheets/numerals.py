@@ -45,6 +45,15 @@ def whole_code(text: str) -> str:
     return re.sub(r"^(\d+)[.,]00?$", r"\1", text)
 
 
+def could_be_code(text: str) -> bool:
+    """Return whether a cell could stand for a missing value, unlike a slip or a remark on a number.
+
+    >>> [could_be_code(text) for text in ("-9", "-1.0", "999.9", "n.m.", "-23.4", "12 cm")]
+    [True, True, True, True, False, False]
+    """
+    return bool(re.fullmatch(r"\D+|[-−]?(0|1|7+|8+|9+)([.,][09]+)?|[-−](\d|\d{3,})([.,]0+)?", text))
+
+
 def doubtful_mark(text: str) -> str | None:
     """The mark in a number such as 1,234, where it could set off decimals or thousands."""
     match = _EITHER.fullmatch(text)

@@ -20,6 +20,7 @@ from standwise.io.sheets.selection import selected
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
 from standwise.io.sheets.tallies import with_diameters
+from standwise.io.sheets.visits import at_visits_of_plots
 from standwise.notes import Findings, listing
 
 
@@ -40,6 +41,7 @@ def read_sheet(
         sheet = with_listed_plot_ids(sheet, plots) or with_tree_plot_ids(sheet, plots, findings)
         sheet = trees_of_visits(sheet, plots, findings)
         sheet = without_unused_plots(sheet, plots, findings)
+        sheet = at_visits_of_plots(sheet, plots, findings)
         return published_trees(selected(sheet, findings), plots, findings)
     if layout.section == "plots":
         parts = without_condition_tables(parts)

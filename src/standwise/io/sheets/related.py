@@ -12,7 +12,8 @@ from standwise.io.sheets.headers import find_header
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import key
 from standwise.io.sheets.sheet import Sheet, SheetFile
-from standwise.io.sheets.tables import DATABASES, TEXTS, WORKBOOKS, RawTable, read_tables
+from standwise.io.sheets.suffixes import DATABASES, TEXTS, WORKBOOKS
+from standwise.io.sheets.tables import RawTable, read_tables
 from standwise.notes import Findings
 
 _ANY_TABLE = SheetLayout("plots", {}, required=(), max_rows=TREES.max_rows)

@@ -59,6 +59,12 @@ def is_visit(cells: pd.Series) -> bool:
     return bool(_VISIT.fullmatch(plain(cells.name))) or as_dates(cells) is not None
 
 
+def is_named_for_visit(name: str, is_dated: bool) -> bool:
+    """Return whether a plain name is that of a visit, or of a date other than a tree's own."""
+    is_of_tree = _OF_THE_TREE.search(name.replace("passage", ""))
+    return bool(_VISIT.fullmatch(name) or is_dated) and not is_of_tree
+
+
 def _codes(cells: pd.DataFrame) -> pd.Series:
     """A number for each distinct row."""
     return cells.groupby(list(cells.columns), sort=False, dropna=False).ngroup()

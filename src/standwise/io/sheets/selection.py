@@ -23,11 +23,23 @@ _DATE_FORMATS = (
 
 
 def selected(sheet: Sheet, findings: Findings) -> Sheet:
-    """The rows that meet every condition. A plot's latest visit is found among the rest's."""
+    """Return the rows that meet every condition.
+
+    A plot's latest visit is found among those that the other conditions leave. A condition that
+    picks some trees of a visit comes after that, or a plot that has lost them would get those of
+    an earlier visit.
+    """
     setting = "mask_where" if sheet.layout.section == "mask" else "where"
     place = f"{setting} in [{sheet.layout.section.replace('mask', 'stands')}]"
     before, where = len(sheet.cells), sheet.source.where
-    for name in sorted(where, key=lambda name: where[name] == LATEST):
+    visits = [_header(sheet, name, place) for name in where if where[name] == LATEST]
+
+    def turn(name: str) -> int:
+        if where[name] == LATEST:
+            return 1
+        return 2 if _varies_within_visits(sheet, _header(sheet, name, place), visits) else 0
+
+    for name in sorted(where, key=turn):
         header = _header(sheet, name, place)
         if where[name] == LATEST and "plot_id" in sheet.columns:
             sheet = sheet.rows(_is_latest(sheet, header))
@@ -43,22 +55,32 @@ def selected(sheet: Sheet, findings: Findings) -> Sheet:
     return sheet
 
 
+def _varies_within_visits(sheet: Sheet, header: str, visits: list[str]) -> bool:
+    if not visits or sheet.layout.section != "trees" or as_dates(sheet.cells[header]) is not None:
+        return False
+    groups = [sheet.text("plot_id"), *(sheet.cells[visit] for visit in visits)]
+    return bool(sheet.cells[header].groupby(groups).nunique().max() > 1)
+
+
 def _listed(values: str | Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
-def where_line(header: str, value: str) -> str:
+def where_line(header: str, value: str | Sequence[str]) -> str:
     """The setting, as it is to be written.
 
     >>> where_line("Survey date", "latest")
     'where = { "Survey date" = "latest" }'
     """
-    return f"where = {{ {toml_key(header)} = {toml_text(value)} }}"
+    written = (
+        toml_text(value) if isinstance(value, str) else f"[{', '.join(map(toml_text, value))}]"
+    )
+    return f"where = {{ {toml_key(header)} = {written} }}"
 
 
 def visit_line(cells: pd.Series) -> str:
     """The setting that keeps one of the visits which a column tells apart."""
-    has_order = _visit_order(cells) is not None
+    has_order = visit_order(cells) is not None
     return where_line(str(cells.name), LATEST if has_order else cells.iloc[-1])
 
 
@@ -124,7 +146,7 @@ def _folded(text: str, is_id: bool) -> str:
     return text.casefold() if is_text else repr(number)
 
 
-def _visit_order(cells: pd.Series) -> pd.Series | None:
+def visit_order(cells: pd.Series) -> pd.Series | None:
     """Visits in units of which those of one visit differ by less than 1."""
     if (dates := as_dates(cells)) is not None:
         return (dates - dates.min()) / ONE_VISIT
@@ -134,7 +156,7 @@ def _visit_order(cells: pd.Series) -> pd.Series | None:
 
 
 def _is_latest(sheet: Sheet, header: str) -> pd.Series:
-    order = _visit_order(sheet.cells[header])
+    order = visit_order(sheet.cells[header])
     plots = sheet.text("plot_id")
     if order is None:
         order = pd.Series(float("nan"), index=plots.index)

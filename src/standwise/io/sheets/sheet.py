@@ -13,9 +13,10 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.io.sheets.conventions import Convention
 from standwise.io.sheets.layout import Column, OwnNames, SheetLayout
-from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.names import find_name, nearest, toml_text
 from standwise.io.sheets.numerals import (
     MISSING,
+    could_be_code,
     decimal_marks,
     doubtful_mark,
     read_number,
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 ROWS_NAMED = 25
 TABLES_NAMED = 5
+MOST_CODES = 3
+"""A crew has only a few codes for a missing value."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class SheetFile:
     """More files of the same sheet."""
     class_unit: str | None = None
     """Of the diameter classes that head the columns of a tally."""
+    missing: Sequence[str] = ()
+    """Further codes for a missing value."""
 
     @property
     def title(self) -> str:
@@ -78,6 +83,8 @@ class Sheet:
     """The cells of the rows that are not to be used."""
     id_parts: tuple[str, ...] = ()
     """The columns that the plot's id was made of, if several."""
+    consulted: set[str] = field(default_factory=set, compare=False)
+    """The headers that were asked for by name so far. Sheets made from this one share the set."""
 
     @cached_property
     def convention(self) -> Convention | None:
@@ -103,8 +110,10 @@ class Sheet:
 
     def own(self, name: str) -> pd.Series:
         """Any column, whatever its case and punctuation; empty text if the sheet lacks it."""
-        header = find_name(name, self.cells.columns)
-        return self.cells[header] if header else pd.Series("", index=self.cells.index, dtype=str)
+        if header := find_name(name, self.cells.columns):
+            self.consulted.add(header)
+            return self.cells[header]
+        return pd.Series("", index=self.cells.index, dtype=str)
 
     def header(self, name: str, setting: str) -> str:
         """The column that a setting names, which must be there."""
@@ -162,7 +171,8 @@ class Sheet:
         values = self.numbers(quantity, findings)
         wrong = values < 0 if or_zero else values <= 0
         rule = "cannot be negative" if or_zero else "must be above zero"
-        findings.errors += self.about(wrong, quantity, f"{rule}. Correct it, or empty the cell.")
+        cure = f"Correct it, or empty the cell.{self.missing_advice(wrong, quantity)}"
+        findings.errors += self.about(wrong, quantity, f"{rule}. {cure}")
         return values.mask(wrong)
 
     def filled(self, quantity: str) -> pd.Series:
@@ -171,6 +181,10 @@ class Sheet:
 
     def own_numbers(self, header: str, findings: Findings) -> pd.Series:
         """Any column as numbers, with an error for each cell that is neither one nor empty."""
+        self.consulted.add(header)
+        return self._parsed(header, findings)
+
+    def _parsed(self, header: str, findings: Findings) -> pd.Series:
         cells = self.cells[header]
         texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
         typed = [text for text in texts if text not in self.stored]
@@ -192,18 +206,19 @@ class Sheet:
         findings.errors += self.about(
             unread & ~unsure,
             header,
-            "is not a number. Write the number alone, without a unit or remark, or empty the cell.",
+            "is not a number. Write the number alone, without a unit or remark, or empty the cell."
+            + self.missing_advice(unread & ~unsure, header),
         )
         return values.rename(header)
 
     def as_numbers(self, header: str) -> pd.Series:
         """Any column, missing wherever it does not hold a number."""
-        return self.own_numbers(header, Findings())
+        return self._parsed(header, Findings())
 
     def if_numbers(self, header: str) -> pd.Series | None:
         """Any column as numbers, if every cell is one or is empty."""
         trial = Findings()
-        numbers = self.own_numbers(header, trial)
+        numbers = self._parsed(header, trial)
         return None if trial.errors else numbers
 
     def typed(self, headers: Iterable[str]) -> pd.DataFrame:
@@ -265,6 +280,20 @@ class Sheet:
             f'{" or ".join(choices)}, or set columns = {{ {choices[0]} = "{header}" }} in '
             f"[{self.layout.section}], with the right unit."
         )
+
+    def missing_advice(self, rows: pd.Series, column: str) -> str:
+        """Return a sentence, after a space, with the line that makes these cells missing values.
+
+        It is empty unless the cells could be codes: a few words, signs or round numbers.
+        """
+        if not rows.any():
+            return ""
+        header = self.columns[column].header if column in self.columns else column
+        codes = self.cells.loc[rows.index[rows], header].map(whole_code).unique().tolist()
+        if len(codes) > MOST_CODES or not all(map(could_be_code, codes)):
+            return ""
+        line = ", ".join(map(toml_text, [*self.source.missing, *codes]))
+        return f" If that means not measured, set missing = [{line}] in [{self.layout.section}]."
 
     def how_to_ignore(self, quantity: str) -> str:
         return (

@@ -15,7 +15,7 @@ from standwise.io.sheets.names import as_list
 from standwise.io.sheets.placement import Target, place, stated_crs
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile, one_spelling
-from standwise.io.sheets.tables import MAPS
+from standwise.io.sheets.suffixes import MAPS
 from standwise.notes import Findings, counted, listing
 
 MAX_POLYGONS = 500_000

@@ -18,15 +18,11 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from standwise.errors import InputError
 from standwise.io.sheets.names import as_list, find_name
 from standwise.io.sheets.sheet import SheetFile
+from standwise.io.sheets.suffixes import DATABASES, MAPS, WORKBOOKS
 from standwise.notes import listing
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
-
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MAPS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".kmz", ".zip")
-DATABASES = (".db", ".sqlite", ".sqlite3")
-TEXTS = (".csv", ".tsv", ".txt")
 
 MAX_SHEET_MB = 100
 MAX_UNPACKED_MB = 1000

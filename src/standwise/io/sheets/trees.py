@@ -6,10 +6,17 @@ from collections.abc import Collection
 import pandas as pd
 
 from standwise.io.sheets.ids import as_spelled_in, likely_cause
+from standwise.io.sheets.missing import ask_about_nines
 from standwise.io.sheets.names import key
 from standwise.io.sheets.repeats import check_repeats
+from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet, one_spelling
-from standwise.io.sheets.status import live_trees, status_quantity, with_status_column
+from standwise.io.sheets.status import live_trees, status_quantity
+from standwise.io.sheets.status_columns import (
+    ask_about_removals,
+    status_columns,
+    with_status_column,
+)
 from standwise.io.sheets.weights import with_count_column
 from standwise.notes import Findings, listing
 from standwise.units import BREAST_HEIGHT_M, LAYERS
@@ -43,11 +50,13 @@ def trees_of(
     ``layer``, and of the design ``count``, ``trees_per_ha``, ``area_m2`` and ``baf_m2_ha``.
     """
     sheet = with_count_column(with_status_column(sheet, findings), findings)
+    sheet.consulted.update(column.header for column in sheet.columns.values())
     ids = _plot_ids(sheet, plot_ids, findings)
     design = _design(sheet, findings)
     has_tree = _has_tree(sheet, design, findings)
     sheet = sheet.rows(has_tree)
     live = live_trees(sheet, live_codes, dead_codes, findings)
+    findings.errors += ask_about_removals(sheet, live)
     trees = pd.DataFrame(
         {
             "plot_id": ids[has_tree],
@@ -61,7 +70,6 @@ def trees_of(
     )
     if len(trees):
         check_repeats(sheet, trees, findings)
-    _note_unread(sheet, findings)
     return trees.join(design)[trees["dbh_cm"].notna() & (trees["plot_id"] != "")]
 
 
@@ -118,11 +126,10 @@ def _diameters(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
     findings.errors += sheet.about(
         (absent & live) | (dbh < 0),
         "dbh_cm",
-        "must be a diameter above zero. Give it, or remove the row.",
+        "must be a diameter above zero. Give it, or remove the row."
+        + sheet.missing_advice((dbh < 0) & ~live, "dbh_cm"),
     )
-    findings.errors += sheet.about(
-        dbh > MAX_DBH_CM, "dbh_cm", "is thicker than any tree. Check the number and its unit."
-    )
+    findings.errors += _too_great(sheet, "dbh_cm", dbh > MAX_DBH_CM, "thicker")
     findings.note(*sheet.about(absent & ~live, None, "left out, as dead and without a diameter."))
     return dbh.where((dbh > 0) & (dbh <= MAX_DBH_CM))
 
@@ -137,10 +144,18 @@ def _heights(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
         "puts a live tree below breast height (1.3 m), where its diameter was taken. Correct it, "
         "or empty the cell to have the height modelled.",
     )
-    findings.errors += sheet.about(
-        height > MAX_HEIGHT_M, "height_m", "is taller than any tree. Check the number and its unit."
-    )
+    findings.errors += _too_great(sheet, "height_m", height > MAX_HEIGHT_M, "taller")
     return height.mask((height == 0) | short | (height > MAX_HEIGHT_M))
+
+
+def _too_great(sheet: Sheet, quantity: str, rows: pd.Series, comparative: str) -> list[str]:
+    """Refuse the rows that are beyond any tree, or else ask about a code such as 999."""
+    if rows.any() or quantity not in sheet.columns:
+        cure = f"Check the number and its unit.{sheet.missing_advice(rows, quantity)}"
+        return sheet.about(rows, quantity, f"is {comparative} than any tree. {cure}")
+    header = sheet.columns[quantity].header
+    # Negative numbers have been refused already.
+    return [] if sheet.as_numbers(header).min() < 0 else ask_about_nines(sheet, header)
 
 
 def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
@@ -161,7 +176,10 @@ def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
     return layers.astype(str)
 
 
-def _note_unread(sheet: Sheet, findings: Findings) -> None:
-    if unread := sheet.unread:
-        all_live = "" if status_quantity(sheet) else " All trees are live."
+def note_unread(sheet: Sheet, findings: Findings) -> None:
+    """List the columns that nothing has used. Call it when all of the trees' values are read."""
+    used = sheet.consulted | set(selecting_columns(sheet))
+    if unread := [header for header in sheet.unread if header not in used]:
+        has_status = status_quantity(sheet) or sheet.consulted & status_columns(sheet).keys()
+        all_live = "" if has_status else " All trees are live."
         findings.advise(f"{sheet.name}: columns not read: {listing(unread)}.{all_live}")

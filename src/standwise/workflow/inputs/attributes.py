@@ -12,6 +12,7 @@ from standwise.field.attributes import given_by
 from standwise.field.timber.board_feet import LOG_RULES
 from standwise.io.outputs import file_stem
 from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.unvisited import ask_about_marked
 from standwise.notes import Findings, listing
 from standwise.project import Project
 from standwise.project.attributes import AttributeSettings
@@ -77,6 +78,11 @@ def read_attributes(
             known[name] = read_attribute(name, project, columns, trees)
             if not known[name].per_tree:
                 values[name] = column_values(known[name], columns, findings)
+    amounts = pd.DataFrame({name: values[name] for name in values if not known[name].is_size})
+    if trees is None and not amounts.empty:
+        empty = amounts.index[amounts.abs().max(axis=1) == 0]
+        empty = empty.difference(project.model.exclude_plots)
+        findings.errors += ask_about_marked(columns.plots.sheet, empty) if len(empty) else []
     return known, values, names
 
 
@@ -149,10 +155,12 @@ def column_values(attribute: Attribute, columns: NamedColumns, findings: Finding
         findings.note(f"'{name}' is missing on {listing(values.index[values.isna()])}.")
     if name not in STANDARD_ATTRIBUTES or not attribute.is_converted:
         return values
+    is_negative = sheet.own_numbers(sheet.columns[name].header, findings) < 0
     findings.errors += sheet.about(
-        sheet.own_numbers(sheet.columns[name].header, findings) < 0,
+        is_negative,
         name,
-        "cannot be negative. Correct it, or empty the cell if it was not measured.",
+        "cannot be negative. Correct it, or empty the cell if it was not measured."
+        + sheet.missing_advice(is_negative, name),
     )
     if sheet.columns[name].factor is None:
         units = {header.lower().rpartition("_")[2] for header in sheet.cells.columns}

@@ -27,7 +27,8 @@ from standwise.io.sheets.names import key, plain
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS
-from standwise.io.sheets.tables import DATABASES, MAPS, TEXTS, WORKBOOKS, read_tables
+from standwise.io.sheets.suffixes import DATABASES, MAPS, SHEETS
+from standwise.io.sheets.tables import read_tables
 from standwise.io.sheets.tallies import holds_trees
 from standwise.notes import Findings
 
@@ -141,7 +142,7 @@ def metric_rasters(files: Iterable[Path]) -> list[FoundRaster]:
 
 def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
     """Every readable text file, worksheet and layer, read as the kind that it seems to be."""
-    paths = [p for p in files if p.suffix.lower() in {*TEXTS, *WORKBOOKS, *MAPS, *DATABASES}]
+    paths = [p for p in files if p.suffix.lower() in {*SHEETS, *MAPS, *DATABASES}]
     sheets: list[Sheet | None] = []
     for path in sorted(paths, key=lambda path: not _is_named(path.stem, *_NAMED))[:MAX_TABLE_FILES]:
         tables = []
@@ -172,16 +173,42 @@ def with_more_trees(trees: Sheet, plots: Sheet | None, files: list[Path]) -> She
     """The tree sheet with the worksheets and files that belong to it, if there are any."""
     source = trees.source
     beside = [p for p in files if p.parent == source.path.parent and p != source.path]
-    beside = [path for path in beside if path.suffix.lower() == source.path.suffix.lower()]
+    beside = _one_of_each_name(beside, like=source.path)
     if trees.convention is NEON_TREES:
         further = [path for path in beside if "mappingandtagging" in key(path.stem)]
     else:
         is_of_plot = plot_named(source.path.stem, plots)
         further = [path for path in beside if is_of_plot and plot_named(path.stem, plots)]
+        further = further or _of_other_plots(trees, plots, beside[:MAX_TABLE_FILES])
     whole = _read(replace(source, part=None, further=further), TREES, plots)
     if whole and (further or whole.origins):
         return replace(whole, source=replace(whole.source, part=None))
     return trees
+
+
+def _one_of_each_name(paths: list[Path], like: Path) -> list[Path]:
+    """Return the files of any kind of sheet, less those that are another one saved anew."""
+    by_name = {like.stem: like}
+    for path in sorted(paths, key=lambda path: path.suffix.lower() != like.suffix.lower()):
+        if path.suffix.lower() in (*SHEETS, like.suffix.lower()):
+            by_name.setdefault(path.stem, path)
+    return sorted(path for path in by_name.values() if path != like)
+
+
+def _of_other_plots(trees: Sheet, plots: Sheet | None, paths: list[Path]) -> list[Path]:
+    """Return the files with the trees of plots that have none so far."""
+    if plots is None or trees.convention:
+        return []
+    known, further = plots.text("plot_id"), []
+    seen = set(as_spelled_in(trees.text("plot_id"), known).dropna())
+    for path in paths if len(seen) < known.nunique() else []:
+        other = _read(SheetFile(path), TREES)
+        if other and {"plot_id", "dbh_cm"} <= other.columns.keys():
+            ids = set(as_spelled_in(other.text("plot_id"), known).dropna())
+            if ids and ids.isdisjoint(seen):
+                further.append(path)
+                seen |= ids
+    return further
 
 
 def metric_tables(plots: Sheet, sheets: list[Sheet]) -> list[Sheet]:

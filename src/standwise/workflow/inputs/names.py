@@ -11,6 +11,7 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.layout import Column
+from standwise.io.sheets.missing import ask_about_nines
 from standwise.io.sheets.names import find_name, nearest
 from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.sheet import Sheet, one_spelling
@@ -128,6 +129,8 @@ def client_columns(stands: StandSheet) -> pd.DataFrame:
 def _numbers(sheet: Sheet, header: str) -> pd.Series:
     findings = Findings()
     values = sheet.own_numbers(header, findings)
+    if sheet.layout.section == "plots":
+        findings.errors += ask_about_nines(sheet, header)
     if findings.errors:
         raise InputError(" ".join(findings.errors))
     return values

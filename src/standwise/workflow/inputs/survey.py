@@ -7,6 +7,7 @@ from standwise.field.designs import trees_per_hectare
 from standwise.field.screening import has_odd_diameter, has_odd_height
 from standwise.field.timber.quantities import Quantities
 from standwise.io.sheets.columns import PLOTS
+from standwise.io.sheets.folders import ask_about_skipped
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.probabilities import with_probabilities
@@ -14,7 +15,7 @@ from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stem_places import stem_places
 from standwise.io.sheets.tally import tally_of
-from standwise.io.sheets.trees import trees_of
+from standwise.io.sheets.trees import note_unread, trees_of
 from standwise.io.sheets.unvisited import ask_about_unvisited
 from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
 from standwise.notes import Findings, counted, listing
@@ -71,14 +72,18 @@ def read_field_sheets(
 
 
 def _open_plots(settings: PlotSettings, findings: Findings) -> Sheet:
-    return read_sheet(_source(settings, settings.crs), PLOTS, findings)
+    sheet = read_sheet(_source(settings, settings.crs), PLOTS, findings)
+    findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
+    return sheet
 
 
 def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sheet:
     settings = project.trees
     assert settings is not None
     layout = tree_layout(equation_set(project).columns, has_products=bool(products_of(project)))
-    return read_sheet(_source(settings), layout, findings, plots)
+    sheet = read_sheet(_source(settings), layout, findings, plots)
+    findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
+    return sheet
 
 
 def _checked_trees(
@@ -109,6 +114,7 @@ def _checked_trees(
         return None, None
     _check_stocking(sheet, trees, plots.plots.index, findings)
     places = stem_places(sheet, trees, plots, findings)
+    note_unread(sheet, findings)
     columns = dict.fromkeys([*TREE_COLUMNS.split(), *quantities.columns, *quantities.reads])
     return trees[list(columns)].join(places).reset_index(drop=True), quantities
 
@@ -137,6 +143,7 @@ def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> Sh
         separator=settings.separator,
         where=settings.where,
         further=further,
+        missing=settings.missing,
         class_unit=settings.class_unit if isinstance(settings, TreeSettings) else None,
     )
 

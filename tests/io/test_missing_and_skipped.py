@@ -1,0 +1,110 @@
+"""Codes for missing values, the files of a folder, and the note on columns that are not read."""
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+from sheets import (
+    advised,
+    basal_areas,
+    basal_areas_read,
+    cruise,
+    error_of,
+    inputs_of,
+    project_of,
+    save_frames,
+)
+
+from standwise.workflow.init import init
+
+PLOTS, TREES = cruise()
+HEIGHTS = (1.3 + 30 * TREES["dbh_cm"] / (TREES["dbh_cm"] + 20)).round(1)
+IS_SKIPPED = TREES.index % 3 == 0
+ALL = pytest.approx(basal_areas(TREES).tolist())
+
+
+@pytest.mark.parametrize("code", ["-9", "-1.0", "-999", "999", "99.9", "n.m.", "?"])
+def test_the_refusal_gives_the_line_that_makes_a_code_missing(tmp_path, code):
+    clean = inputs_of(tmp_path, PLOTS, TREES.assign(height_m=HEIGHTS.mask(IS_SKIPPED)))
+    trees = TREES.assign(height_m=HEIGHTS.astype(str).mask(IS_SKIPPED, code))
+    settings = advised(error_of(tmp_path, PLOTS, trees), "missing")
+    read = inputs_of(tmp_path, PLOTS, trees, trees=settings)
+    pd.testing.assert_frame_equal(read.survey.trees, clean.survey.trees)
+
+
+def test_a_slip_is_not_offered_as_a_code(tmp_path):
+    trees = TREES.assign(height_m=HEIGHTS.mask(TREES.index == 3, -17.4))
+    assert "missing =" not in error_of(tmp_path, PLOTS, trees)
+
+
+@pytest.mark.parametrize("header", ["volume_m3_ha", "timber"])
+@pytest.mark.parametrize("code", [-9, -9999, 9999])
+def test_a_code_in_a_plot_column(tmp_path, header, code):
+    plots = PLOTS.assign(**{header: [210.5, 180, code, 330, 95, 240, 0, 410]})
+    model = {"attributes": [header]}
+    settings = advised(error_of(tmp_path, plots, None, model=model), "missing")
+    read = inputs_of(tmp_path, plots, None, model=model, plots=settings).survey.plots[header]
+    assert read.index[read.isna()].tolist() == ["P03"]
+
+
+def test_codes_spare_ids_statuses_and_counts_of_zero(tmp_path):
+    plots, trees = (frame.replace({"P01": "99"}) for frame in (PLOTS, TREES))
+    trees = trees.assign(status=0, count=np.where(IS_SKIPPED, 0, 1))
+    read = basal_areas_read(tmp_path, plots, trees, trees={"missing": [0, 99], "live": [0]})
+    assert read == pytest.approx(basal_areas(trees[~IS_SKIPPED]).tolist())
+
+
+@pytest.fixture
+def cards(tmp_path):
+    """A folder with the trees of all plots but the last."""
+    (folder := tmp_path / "cards").mkdir()
+    TREES[:-24].to_csv(folder / "north.csv", index=False)
+    return folder
+
+
+def test_a_folder_includes_binary_workbooks(tmp_path, cards):
+    (cards / "south.XLSB").touch()
+    paths = project_of(tmp_path, PLOTS, cards).trees.paths
+    assert [path.name for path in paths] == ["north.csv", "south.XLSB"]
+
+
+def test_other_tables_in_a_folder_are_asked_about(tmp_path, cards):
+    points = gpd.points_from_xy(range(24), range(24), crs=25832)
+    gpd.GeoDataFrame({"id": range(24)}, geometry=points).to_file(cards / "signs.shp")
+    for harmless in ("north.numbers", "photo.jpg"):
+        (cards / harmless).touch()
+    assert len(basal_areas_read(tmp_path, PLOTS, cards)) == 7
+    gpd.GeoDataFrame(TREES[-24:], geometry=points).to_file(cards / "south.gpkg")
+    (cards / "west.fods").touch()
+    assert "west.fods, south.gpkg may hold trees too" in error_of(tmp_path, PLOTS, cards)
+    assert len(basal_areas_read(tmp_path, PLOTS, cards / "*.csv")) == 7
+    assert len(basal_areas_read(tmp_path, PLOTS, cards / "*.gpkg")) == 1
+
+
+@pytest.mark.parametrize("is_by_plot", [True, False])
+def test_init_takes_the_trees_from_every_kind_of_sheet(tmp_path, is_by_plot):
+    PLOTS.to_csv(tmp_path / "plots.csv", index=False)
+    parts = TREES.groupby("plot_id" if is_by_plot else TREES.index // 96)
+    for number, (name, trees) in enumerate(parts):
+        trees = trees.drop(columns="plot_id") if is_by_plot else trees
+        if number % 2:
+            save_frames(tmp_path / f"trees_{name}.xlsx", Sheet1=trees)
+        else:
+            trees.to_csv(tmp_path / f"trees_{name}.csv", index=False)
+    files = advised(init(tmp_path).path.read_text().split("[trees]")[1], "file")["file"]
+    settings = {"file": [tmp_path / name for name in files]}
+    assert basal_areas_read(tmp_path, PLOTS, None, trees=settings) == ALL
+
+
+def test_only_columns_that_nothing_used_are_listed_as_not_read(tmp_path):
+    trees = TREES.rename(columns={"dbh_cm": "dbh1_cm"}).assign(
+        dbh2_cm=TREES["dbh_cm"] + np.where(IS_SKIPPED, 0.4, -0.2),
+        crew="A",
+        sapwood=TREES["dbh_cm"] / 7,
+        remarks="none seen",
+    )
+    (tmp_path / "factors.csv").write_text("species,a\noak,1.5\npine,2\n")
+    formula = {"per_tree": "a * sapwood", "coefficients": tmp_path / "factors.csv"}
+    settings = {"trees": {"where": {"crew": "A"}}, "attributes": {"sap": formula}}
+    notes = map(str, inputs_of(tmp_path, PLOTS, trees, **settings).notes)
+    assert "trees.csv: columns not read: remarks. All trees are live." in notes
