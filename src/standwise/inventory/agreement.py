@@ -1,6 +1,6 @@
 """Attributes are modelled apart, and must still describe one set of trees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from standwise.attributes import Attribute
-from standwise.field.attributes import qmd_cm, tree_basal_area_m2
+from standwise.field.attributes import qmd_cm
+from standwise.inventory.trios import Trio, column_trios
 
 TOLERANCE = 1e-3
 """Plot columns are rounded."""
@@ -16,6 +17,7 @@ GAIN_ROUNDS = 20
 TINY = 1e-12
 QMD_ERRORS = 2
 """Stems and basal area may imply a QMD this many standard errors from the predicted one."""
+STANDARD_TRIO = ("stems", "basal_area", "qmd")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Agreement:
     """The plots' least and greatest QMD, if stems and basal area are predicted apart."""
     gains: dict[str, float] | None = None
     """Factors on the parts that add up to a whole, before they are scaled to it."""
+    trios: tuple[Trio, ...] = ()
+    """Plot columns of QMD, each with its stems and basal area, under any names and units."""
+    is_metric: bool = True
+    """False if a plot column called ``stems``, ``basal_area`` or ``qmd`` has a unit of its own."""
 
     @classmethod
     def fit(cls, observed: pd.DataFrame, attributes: Sequence[Attribute], apart: bool) -> Self:
@@ -47,9 +53,23 @@ class Agreement:
                 within = (name for name in names if not (columns[name] > total + slack).any())
                 agreeing += [(whole, [name]) for name in within]
         qmd = pd.Series(dtype=float)
-        if apart and {"stems", "basal_area"} <= set(observed):
+        standard = [one for one in attributes if one.name in STANDARD_TRIO]
+        is_metric = all(one.is_converted for one in standard)
+        if apart and is_metric and {"stems", "basal_area"} <= set(observed):
             qmd = qmd_cm(observed[observed["basal_area"] > 0]).dropna()
-        return cls(sizes, agreeing, (float(qmd.min()), float(qmd.max())) if len(qmd) else None)
+        qmd_range = (float(qmd.min()), float(qmd.max())) if len(qmd) else None
+        is_whole_trio = is_metric and len(standard) == len(STANDARD_TRIO)
+        others = [one for one in attributes if not (is_whole_trio and one.name == "qmd")]
+        trios = tuple(column_trios(observed, others, apart))
+        return cls(sizes, agreeing, qmd_range, trios=trios, is_metric=is_metric)
+
+    def trios_among(self, names: Iterable[str]) -> list[Trio]:
+        """Return the trios whose stems and basal area are among these attributes."""
+        known, trios = set(names), list(self.trios)
+        pairs = [(trio.stems, trio.basal_area) for trio in trios]
+        if self.is_metric and ("qmd" in known or ("stems", "basal_area") not in pairs):
+            trios.insert(0, Trio(*STANDARD_TRIO, qmd_range=self.qmd_range))
+        return [trio for trio in trios if {trio.stems, trio.basal_area} <= known]
 
     @property
     def splits(self) -> list[tuple[str, list[str]]]:
@@ -83,16 +103,9 @@ class Agreement:
 
         Their ratio must be a believable diameter. Stems give way, being the less well known.
         """
-        if self.qmd_range is None:
-            return mean
-        thinnest, thickest = self.qmd_range
-        stems = mean["stems"].to_numpy()
-        basal_area = np.fmax(mean["basal_area"].to_numpy(), stems * tree_basal_area_m2(thinnest))
-        if "qmd" in mean:
-            qmd, margin = mean["qmd"].to_numpy(), QMD_ERRORS * se["qmd"].to_numpy()
-            thinnest, thickest = (np.clip(qmd + s * margin, *self.qmd_range) for s in (-1, 1))
-        fewest, most = (basal_area / tree_basal_area_m2(d) for d in (thickest, thinnest))
-        return mean.assign(basal_area=basal_area, stems=np.fmin(np.fmax(stems, fewest), most))
+        for trio in self.trios_among(mean):
+            mean = _with_believable_stems(trio, mean, se)
+        return mean
 
     def applied(self, values: pd.DataFrame) -> pd.DataFrame:
         """Parts fit within their whole, QMD follows from it, and without trees there is no size."""
@@ -106,11 +119,27 @@ class Agreement:
             if names[1:]:
                 parts[:, -1] = np.where(parts.sum(axis=1) == 0, total, parts[:, -1])
             table[:, columns] = parts
-        if {"qmd", "stems", "basal_area"} <= set(values):
-            table[:, place("qmd")] = qmd_cm(pd.DataFrame(table, columns=values.columns, copy=False))
+        for trio in self.trios_among(values):
+            if trio.qmd in values:
+                stems, basal_area = table[:, place(trio.stems)], table[:, place(trio.basal_area)]
+                table[:, place(trio.qmd)] = trio.diameter(stems, basal_area)
         if "basal_area" in values and (is_bare := table[:, place("basal_area")] <= 0).any():
             table[np.ix_(is_bare, values.columns.isin(self.sizes))] = np.nan
         return pd.DataFrame(table, values.index, values.columns, copy=False)
+
+
+def _with_believable_stems(trio: Trio, mean: pd.DataFrame, se: pd.DataFrame) -> pd.DataFrame:
+    if trio.qmd_range is None:
+        return mean
+    thinnest, thickest = trio.qmd_range
+    stems = mean[trio.stems].to_numpy()
+    basal_area = np.fmax(mean[trio.basal_area].to_numpy(), stems * trio.basal_area_of_one(thinnest))
+    if trio.qmd in mean:
+        qmd, margin = mean[trio.qmd].to_numpy(), QMD_ERRORS * se[trio.qmd].to_numpy()
+        thinnest, thickest = (np.clip(qmd + sign * margin, *trio.qmd_range) for sign in (-1, 1))
+    fewest, most = (basal_area / trio.basal_area_of_one(size) for size in (thickest, thinnest))
+    stems = np.fmin(np.fmax(stems, fewest), most)
+    return mean.assign(**{trio.basal_area: basal_area, trio.stems: stems})
 
 
 def _depth(name: str | None, wholes: Mapping[str, str | None]) -> int:

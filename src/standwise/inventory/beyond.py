@@ -86,10 +86,14 @@ class Beyond:
             of_density = rate * (weights @ (doublings * values.to_numpy()))
             of_openness = weights @ (self.openness * values.to_numpy()) * (not one.is_size)
             variances[one.name] = np.nan_to_num(error) ** 2 + of_density**2 + of_openness**2
-        if {"qmd", "stems"} <= set(variances):  # QMD goes with the inverse root of the stems
-            stems, qmd = (weights @ mapped[it].fillna(0).to_numpy() for it in ("stems", "qmd"))
-            more = self.model.observed_["stems"].max() * low / np.where(stems > 0, stems, np.inf)
-            variances["qmd"] += np.nan_to_num(qmd * (1 - (1 + more) ** -0.5)) ** 2
+        stems_of = {"qmd": "stems"} | {trio.qmd: trio.stems for trio in self.model.agreement_.trios}
+        for size, count in stems_of.items():
+            if not {size, count} <= set(variances):
+                continue
+            # QMD goes with the inverse root of the stems.
+            stems, qmd = (weights @ mapped[name].fillna(0).to_numpy() for name in (count, size))
+            more = self.model.observed_[count].max() * low / np.where(stems > 0, stems, np.inf)
+            variances[size] += np.nan_to_num(qmd * (1 - (1 + more) ** -0.5)) ** 2
         return pd.DataFrame(variances)
 
 

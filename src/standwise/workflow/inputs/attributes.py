@@ -8,7 +8,7 @@ import pandas as pd
 
 from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of, timber
 from standwise.errors import InputError
-from standwise.field.attributes import given_by
+from standwise.field.attributes import given_by, qmd_cm
 from standwise.field.timber.board_feet import LOG_RULES
 from standwise.io.outputs import file_stem
 from standwise.io.sheets.names import find_name, nearest
@@ -22,6 +22,8 @@ from standwise.workflow.inputs.timber.sets import products_of
 
 MAX_BASAL_AREA_M2_HA = 90.0
 """A median above this, in a column with no unit, is probably in square feet per acre."""
+OTHER_UNITS_QMD = 1.25
+"""A QMD that is off by this factor from that of its stems and basal area is in other units."""
 RESULT_COLUMNS = (
     *("applicability", "counted", "stand_id", "area_ha", "area_acres", "mapped_pct"),
     *("extrapolated_pct", "flag", "leading_species", "composition", "status"),
@@ -83,6 +85,7 @@ def read_attributes(
         empty = amounts.index[amounts.abs().max(axis=1) == 0]
         empty = empty.difference(project.model.exclude_plots)
         findings.errors += ask_about_marked(columns.plots.sheet, empty) if len(empty) else []
+    findings.errors += _ask_about_units_of_trio(known, values, columns)
     return known, values, names
 
 
@@ -164,12 +167,32 @@ def column_values(attribute: Attribute, columns: NamedColumns, findings: Finding
     )
     if sheet.columns[name].factor is None:
         units = {header.lower().rpartition("_")[2] for header in sheet.cells.columns}
-        has_us_units = bool(units & {"ft", "in", "ac", "acre", "acres"}) and "m" not in units
+        has_us_units = bool(units & {"ft", "in", "ac", "acre", "acres", "tpa"}) and "m" not in units
         if has_us_units or (name == "basal_area" and values.median() > MAX_BASAL_AREA_M2_HA):
             raise InputError(sheet.unit_question(name))
         header = sheet.columns[name].header
         findings.note(f"{sheet.name}: '{header}' states no unit, and is read as {attribute.unit}.")
     return values
+
+
+def _ask_about_units_of_trio(
+    known: dict[str, Attribute], values: dict[str, pd.Series], columns: NamedColumns
+) -> list[str]:
+    """Ask for a unit that was assumed, if stems, basal area and QMD show that it is wrong."""
+    sheet, trio = columns.plots.sheet, ("stems", "basal_area", "qmd")
+    if not all(name in values and known[name].is_converted for name in trio):
+        return []
+    given = pd.DataFrame({name: values[name] for name in trio})
+    given = given.where(given > 0)
+    ratio = (qmd_cm(given) / given["qmd"]).median()
+    if not (ratio > OTHER_UNITS_QMD or ratio < 1 / OTHER_UNITS_QMD):
+        return []
+    return [
+        f"{sheet.unit_question(name)} Read as metric, stems and basal area give {ratio:.2g} times "
+        "the sheet's QMD."
+        for name in trio
+        if sheet.columns[name].factor is None
+    ]
 
 
 def mapping_errors(attributes: list[Attribute]) -> list[str]:
