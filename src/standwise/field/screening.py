@@ -16,6 +16,7 @@ from standwise.field.crown_cover import (
     share_above,
     usual_height_m,
 )
+from standwise.field.unitless import UnitlessStock, basal_area_bounds
 from standwise.units import BREAST_HEIGHT_M
 
 HUGE_DBH_CM = 200.0
@@ -99,13 +100,15 @@ def contradictions(
     plots: pd.DataFrame,
     metrics: pd.DataFrame,
     unit_m: float = 1.0,
+    unitless: UnitlessStock | None = None,
 ) -> pd.Series:
     """Why to set a plot aside, for only those whose trees cannot be the ones that were scanned.
 
     ``trees`` and ``plots`` are a survey's. ``metrics`` has, by plot, ``cover``, ``p95`` and any
     other percentiles in metres; with only one of the two, only felling before the flight shows.
     Without trees, ``basal_area``, ``volume``, ``biomass`` or ``stems``, in SI units, are looked for
-    in ``plots``. ``unit_m`` is that of their coordinates.
+    in ``plots``, and a plot that has none is judged by its ``unitless`` stock. ``unit_m`` is the
+    unit of their coordinates.
 
     The cover that the trees' crowns should give is set against the lidar's, both in the upper
     canopy, so that neither seed trees nor undergrowth hide a felling.
@@ -116,6 +119,8 @@ def contradictions(
     cover = lidar["cover"] / (100 if lidar["cover"].max() > 1 else 1)
     if trees is None:
         field = _canopy_of_amounts(plots, top)
+        if unitless is not None:
+            field = _with_unitless(field, unitless, top, cover)
     else:
         # p95 alone may be a tall neighbour's, so it cannot tell that the sheet's trees are too low.
         field = _canopy_of_trees(trees, top, top / 2 if "p50" in metrics else top * 0)
@@ -232,6 +237,24 @@ def _canopy_of_amounts(amounts: pd.DataFrame, top_m: pd.Series) -> pd.DataFrame:
             "is_empty": basal_area == 0,
             "prism_m2_ha": _prism_factor(known["basal_area"]),
         }
+    )
+
+
+def _with_unitless(
+    field: pd.DataFrame, stock: UnitlessStock, top_m: pd.Series, cover: pd.Series
+) -> pd.DataFrame:
+    """Return the canopies, with those that are unknown read from a column that has no unit.
+
+    Each test gets the reading that is kinder to the plot.
+    """
+    bounds = basal_area_bounds(stock, top_m, cover).where(field["standing"].isna(), axis=0)
+    least, most = (cover_of(bounds[end] / BASAL_AREA_PER_LAYER_M2_HA) for end in ("least", "most"))
+    step = _prism_factor(stock.values) * (bounds["least"] / stock.values).median()
+    return field.assign(
+        standing=field["standing"].fillna(least),
+        high=field["high"].fillna(most),
+        is_empty=field["is_empty"] | (bounds["most"] == 0),
+        prism_m2_ha=field["prism_m2_ha"].fillna(step),
     )
 
 

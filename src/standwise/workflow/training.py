@@ -19,6 +19,7 @@ from standwise.workflow.covariate_faults import without_shifted_plots
 from standwise.workflow.inputs.abbreviations import whole_amounts
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs
+from standwise.workflow.inputs.stock_columns import unitless_stock
 
 FLAGS_TOLD = 5
 OTHER_UNIT = 2.2
@@ -64,7 +65,8 @@ def prepare_training(inputs: Inputs) -> Training:
     canopy = _canopy(inputs, X.loc[status == "ok", metrics])
     judged, unit_m = survey.plots.loc[canopy.index], estate.columns.unit_m
     judged = judged.assign(**whole_amounts(judged, inputs.attributes))
-    aside = contradictions(survey.trees, judged, canopy, unit_m)
+    unitless = unitless_stock(judged, inputs.attributes) if survey.trees is None else None
+    aside = contradictions(survey.trees, judged, canopy, unit_m, unitless)
     aside = aside.drop(project.model.include_plots, errors="ignore")
     status[aside.index] = SET_ASIDE
     folds, used = checked_folds(project, status, X.get("group")), status.index[status == "ok"]
