@@ -10,6 +10,8 @@ import standwise
 from standwise.attributes import plot_column
 from standwise.field.attributes import plot_attributes
 from standwise.inventory.agreement import Agreement
+from standwise.project import load_project
+from standwise.workflow.inputs.reading import read_inputs
 
 FORESTERS_CONSTANT = 0.005454154
 """Square feet of basal area for each square inch of diameter."""
@@ -55,7 +57,7 @@ def test_a_unit_that_was_assumed_wrongly_is_asked_about(tmp_path):
 @pytest.mark.parametrize("method", ["auto", "knn"])
 def test_cells_stands_and_totals_agree_without_the_unvisited_plots(forest, tmp_path, method):
     folder = forest.project.parent
-    survey = standwise.read_inputs(standwise.load_project(forest.project)).survey
+    survey = read_inputs(load_project(forest.project)).survey
     sums = plot_attributes(survey.trees, survey.plots.index)
     unvisited = sums.nlargest(8, "lorey_height").index[::3]
     own = pd.DataFrame({"dens": sums["stems"] / 2.471, "BA": sums["basal_area"] * 4.356})

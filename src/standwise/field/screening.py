@@ -249,7 +249,10 @@ def _with_unitless(
     """
     bounds = basal_area_bounds(stock, top_m, cover).where(field["standing"].isna(), axis=0)
     least, most = (cover_of(bounds[end] / BASAL_AREA_PER_LAYER_M2_HA) for end in ("least", "most"))
-    step = _prism_factor(stock.values) * (bounds["least"] / stock.values).median()
+    usual_m2_ha = (
+        BASAL_AREA_PER_LAYER_M2_HA * stock.values / stock.values[stock.values > 0].median()
+    )
+    step = _prism_factor(usual_m2_ha) * np.fmax((bounds["most"] / usual_m2_ha).max(), 1)
     return field.assign(
         standing=field["standing"].fillna(least),
         high=field["high"].fillna(most),

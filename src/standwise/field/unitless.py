@@ -19,6 +19,8 @@ PEERS = 5
 SLIGHT = 0.25
 """Less than this share of the median plot's stock is next to none."""
 LEAST_RANK_CORRELATION = 0.5
+LEAST_DENSITY = 1 / 3
+"""Under large canopies, few plots hold less than this share of the usual stock for their size."""
 MOST_ZEROS = 0.25
 """A column that is zero under a tall canopy more often than this is of some trees only."""
 
@@ -64,11 +66,11 @@ def _follows_the_canopy(relative: pd.Series, top_m: pd.Series, cover: pd.Series)
     bulk = top_m.fillna(0) * cover.fillna(1)
     is_stocked = relative > 0
     ranks = pd.DataFrame({"field": relative, "lidar": bulk})[is_stocked].rank()
-    large = relative[bulk >= bulk[is_stocked].median()].dropna()
+    large = (relative / bulk)[bulk >= bulk[is_stocked].median()].dropna()
     return bool(
         ranks.corr().iloc[0, 1] >= LEAST_RANK_CORRELATION
         and (large == 0).mean() <= MOST_ZEROS
-        and large[large > 0].quantile(0.05) >= SLIGHT
+        and large[large > 0].quantile(0.05) >= LEAST_DENSITY * large[large > 0].median()
     )
 
 

@@ -11,6 +11,7 @@ from standwise.attributes import Attribute, TreeSet
 from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
+from standwise.inventory.trios import Trio
 from standwise.inventory.validation import Validation
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.applicability import Applicability
@@ -133,6 +134,18 @@ PARTITION = Converted(
     lambda partition: [partition[0], list(partition[1])],
     lambda stored: (stored[0], stored[1]),
 )
+TRIO = Record(
+    "QMD column",
+    "A plot column that is the QMD of two other attributes.",
+    Trio,
+    [
+        Key("qmd", "qmd", TEXT, "Its name."),
+        Key("stems", "stems", TEXT, "The attribute that counts its trees."),
+        Key("basal_area", "basal_area", TEXT, "The attribute that is their basal area."),
+        Key("factor", "factor", NUMBER, "Basal area over stems times QMD squared, in their units."),
+        Key("qmd_range", "qmd_range", optional(NUMBER_TUPLE), "The plots' least and greatest."),
+    ],
+)
 RECONCILIATION = Record(
     "Reconciliation",
     "How attributes are made to [agree](methods.md#attributes-that-agree).",
@@ -142,6 +155,8 @@ RECONCILIATION = Record(
         Key("partitions", "parts", list_of(PARTITION), "One part fits in; several add up."),
         Key("qmd_range_cm", "qmd_range", optional(NUMBER_TUPLE), "The plots' least and greatest."),
         Key("bias_factors", "gains", optional(by_name(NUMBER)), "On parts, before they add up."),
+        Key("qmd_columns", "trios", list_of(TRIO, tuple), "Those that follow from two others."),
+        Key("metric_names", "is_metric", BOOLEAN, "Whether stems, basal_area and qmd are metric."),
     ],
 )
 COMPOSITION = Record(
