@@ -72,10 +72,11 @@ def test_the_year_of_establishment_or_of_the_flight_decides_nothing(tmp_path, ye
     assert read == same(TREES)
 
 
-def test_trees_of_a_later_visit_than_the_plot_table_has_are_asked_about(tmp_path):
-    trees = TREES.assign(year=[2021] * 168 + [2022] * 24)
+@pytest.mark.parametrize("year", [2020, 2022])
+def test_trees_of_a_visit_that_the_plot_table_lacks_are_asked_about(tmp_path, year):
+    trees = TREES.assign(year=[2021] * 168 + [year] * 24)
     message = error_of(tmp_path, PLOTS.assign(year=2021), trees, plots=latest("year"))
-    assert "a visit that plots.csv does not have" in message and "170 ('2022')" in message
+    assert "a visit that plots.csv does not have" in message and f"170 ('{year}')" in message
 
 
 def test_visits_that_cannot_be_matched_are_asked_about(tmp_path):

@@ -67,8 +67,10 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
     is_other = after.abs() >= 1 if chosen else after <= -1
     trees.consulted.add(visits.tree_header)
     is_emptied = is_other & ~ids.isin(ids[~is_other])
+    # Where no plot was measured twice, an earlier date is likelier a slip than a clearing.
+    has_remeasured = (is_other & ~is_emptied).any()
     findings.errors += trees.about(
-        is_emptied & ~visits.is_listed & (after >= -visits.slack),
+        is_emptied & ~visits.is_listed & ((after >= -visits.slack) | (not has_remeasured)),
         visits.tree_header,
         f"is a visit that {plots.name} does not have for that plot, and the plot has no trees at "
         f"the {visits.plot_header} given there. Correct one of the two, or add the visit's row.",
@@ -123,6 +125,11 @@ def _on_one_scale(first: pd.Series, second: pd.Series) -> tuple[pd.Series, pd.Se
         are_years = [any(map(_YEAR.fullmatch, cells.unique())) for cells in (first, second)]
         if any(are_years):
             return first_dates.dt.year, second_dates.dt.year, float(not all(are_years))
+        # Read together, both columns take day and month in the same order.
+        both = as_dates(pd.concat([first, second], ignore_index=True).rename(first.name))
+        if both is not None and both.count() == first_dates.count() + second_dates.count():
+            first_dates = both[: len(first)].set_axis(first.index)
+            second_dates = both[len(first) :].set_axis(second.index)
         start = first_dates.min()
         return (first_dates - start) / ONE_VISIT, (second_dates - start) / ONE_VISIT, 0.0
     first_order = visit_order(first) if first_dates is None else first_dates.dt.year
