@@ -23,7 +23,7 @@ from standwise.workflow.delivery.deliver import deliver
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
-from standwise.workflow.inputs.other_lidar import Reading, open_for_model, with_usable_terrain
+from standwise.workflow.inputs.other_lidar import LidarReading, open_for_model, with_usable_terrain
 from standwise.workflow.inputs.planning import stand_settings
 from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
@@ -70,7 +70,7 @@ def apply(
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
-    given = Reading(crs, heights, ground, classes, tuple(bands))
+    given = LidarReading(crs, heights, ground, classes, tuple(bands))
     source, reading = open_for_model(saved, Path(model), lidar, given, out, compute, findings)
     if isinstance(source, Rasters):
         source = _rasters_for(saved, source, findings)

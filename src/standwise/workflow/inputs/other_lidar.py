@@ -41,7 +41,7 @@ LEAST_TERRAIN_COVER = 0.95
 
 
 @dataclass(frozen=True)
-class Reading:
+class LidarReading:
     """How lidar is read. None stands for a setting that was not given."""
 
     crs: str | None = None
@@ -55,15 +55,15 @@ def open_for_model(
     model: SavedModel,
     model_file: Path,
     paths: list[Path],
-    given: Reading,
+    given: LidarReading,
     out: Path,
     compute: Compute,
     findings: Findings,
-) -> tuple[Clouds | Rasters, Reading]:
+) -> tuple[Clouds | Rasters, LidarReading]:
     """Open the lidar, and return it with the settings used: those given, or else the model's."""
     saved = _saved_reading(model, model_file)
 
-    def opened(reading: Reading) -> Clouds | Rasters:
+    def opened(reading: LidarReading) -> Clouds | Rasters:
         settings: dict[str, Any] = vars(reading) | {"ceiling_m": model.ceiling_m}
         return open_source(paths, out, compute, options=model.options, **settings)
 
@@ -108,18 +108,20 @@ def open_for_model(
     return source, used
 
 
-def _saved_reading(model: SavedModel, model_file: Path) -> Reading:
+def _saved_reading(model: SavedModel, model_file: Path) -> LidarReading:
     """Return the model's settings. Early releases kept them only in the record beside the model."""
     if model.classes is not None:
-        return Reading(model.given_crs, model.heights, model.ground, model.classes, model.bands)
+        return LidarReading(
+            model.given_crs, model.heights, model.ground, model.classes, model.bands
+        )
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads(model_file.with_name("run.json").read_text(encoding="utf-8"))
         settings = record["settings"]
         lidar = {key: settings["lidar"][key] for key in ("heights", "ground", "classes", "bands")}
         if lidar["ground"] not in GROUNDS:
             lidar["ground"] = (lidar["ground"],)
-        return Reading(settings["crs"], **lidar)
-    return Reading()
+        return LidarReading(settings["crs"], **lidar)
+    return LidarReading()
 
 
 def _merged_classes(saved: Classes, given: Classes) -> Classes:
@@ -129,7 +131,9 @@ def _merged_classes(saved: Classes, given: Classes) -> Classes:
     return kept | dict(given)
 
 
-def _for_clouds(catalog: Catalog, used: Reading, given: Reading, saved: Reading) -> Reading:
+def _for_clouds(
+    catalog: Catalog, used: LidarReading, given: LidarReading, saved: LidarReading
+) -> LidarReading:
     """Add those of the model's settings that depend on what the files hold."""
     lacks_z_unit = all(file.z_unit_is_assumed for file in catalog.files)
     if lacks_z_unit and not given.crs and saved.crs and given_reference(saved.crs).z_unit_m:
@@ -149,7 +153,7 @@ def _is_normalised(catalog: Catalog) -> bool:
     return all(folder.heights == "above-ground" for folder in folders)
 
 
-def _has_terrain_rasters(reading: Reading) -> bool:
+def _has_terrain_rasters(reading: LidarReading) -> bool:
     return reading.ground is not None and reading.ground not in GROUNDS
 
 
@@ -162,10 +166,14 @@ def _terrain_fits(catalog: Catalog) -> bool:
 
 
 def _tell_settings(
-    source: Clouds | Rasters, used: Reading, given: Reading, saved: Reading, findings: Findings
+    source: Clouds | Rasters,
+    used: LidarReading,
+    given: LidarReading,
+    saved: LidarReading,
+    findings: Findings,
 ) -> None:
     names = ("crs", "heights", "ground", "classes") if isinstance(source, Clouds) else ("bands",)
-    defaults = Reading(None, "elevation", "auto", {}, ())
+    defaults = LidarReading(None, "elevation", "auto", {}, ())
     taken = [
         f"{name} = {json.dumps(value, default=str)}"
         for name in names
