@@ -37,7 +37,7 @@ def accuracy(options):
         X, survey = forest.sample(options.plots, seed)
         others, _ = forest.sample(20_000, 1000 + seed, ~forest.truth.index.isin(X.index))
         for name, most in (("exact", options.plots), ("districts", 1000)):
-            with patch("standwise.models.auto.districts.MOST_EXACT", most):
+            with patch("standwise.models.gaussian_process.blocks.MAX_EXACT_PLOTS", most):
                 model = forest.model(AutoRegressor()).fit(X, survey)
                 errors = model.predict(others) - forest.truth.loc[others.index]
                 found = forest.estimates(model)

@@ -36,7 +36,7 @@ _PUBLIC = {
     "workflow.study_spatial": ("study_spatial",),
     "lidar.metrics": ("MetricOptions",),
     "lidar.layers": ("fit_mixture", "rank_pairs"),
-    "models.auto": ("AutoRegressor",),
+    "models.gaussian_process": ("AutoRegressor",),
     "models.neighbours": ("NeighbourImputer",),
     "models.spatial": ("SpatialRegressor",),
     "models.ridge": ("ScreenedRidge",),

@@ -14,7 +14,7 @@ from standwise.attributes import ATTRIBUTES, timber
 from standwise.inventory.errors import AreaErrors, with_shared_errors
 from standwise.inventory.model import Inventory
 from standwise.models.areas import model_assisted
-from standwise.models.auto.terms import covariance
+from standwise.models.gaussian_process.kernel import covariance
 from standwise.models.scores import score
 
 ESTIMATORS = [AutoRegressor(), NeighbourImputer(), SpatialRegressor(amounts=True), ScreenedRidge()]
@@ -30,17 +30,17 @@ def test_sampled_errors_are_close_to_those_from_the_full_matrices(land):
     auto = AreaErrors.of(model).default.estimator_
     stands = stands_of(box(0, 0, 120, 120), box(120, 0, 480, 480))
     units = land.units.assign(stand=np.where(land.units["x"] < 120, "s0", "s1"))
-    mixed, places = auto.models_["basal_area"], auto.terms_.places(units)
+    mixed, places = auto.models_["basal_area"], auto.kernel_.inputs(units)
     among, between, own = (
         covariance(mixed.variances, it)
         for it in (
-            auto.terms_.among(auto.plots_),
-            auto.terms_.between(places, auto.plots_),
-            auto.terms_.among(places),
+            auto.kernel_.among(auto.plots_),
+            auto.kernel_.between(places, auto.plots_),
+            auto.kernel_.among(places),
         )
     )
     errors = own - between @ np.linalg.solve(among, between.T)
-    slopes = mixed.scale.slope(model.predict(units)["basal_area"].to_numpy()) * mixed.se_factor
+    slopes = mixed.transform.slope(model.predict(units)["basal_area"].to_numpy()) * mixed.se_factor
     found = land.estimates(model, stands).se["basal_area"]
     small, large = (units["x"] < 120) & (units["y"] < 120), units["x"] > 120
     for row, inside, tolerance in ((0, small, 0.01), (1, large, 0.08)):

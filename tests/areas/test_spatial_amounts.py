@@ -6,13 +6,13 @@ import pytest
 from landscapes import landscape
 
 from standwise import InputError, SpatialRegressor
-from standwise.models.columnwise import for_tables
+from standwise.models.columnwise import as_inventory_model
 from standwise.models.scores import score
 from standwise.models.spread import Spread
 
 
 def fitted(plots, observed, covariance="exponential"):
-    return for_tables(SpatialRegressor(covariance, amounts=True)).fit(plots, observed)
+    return as_inventory_model(SpatialRegressor(covariance, amounts=True)).fit(plots, observed)
 
 
 @pytest.fixture(scope="module")

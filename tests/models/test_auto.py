@@ -13,10 +13,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from standwise import AutoRegressor
 from standwise.errors import InputError
 from standwise.lidar.metrics import METRICS, metric_names
-from standwise.models.auto import variances
-from standwise.models.auto.scale import Scale
-from standwise.models.auto.solver import Solver
-from standwise.models.auto.terms import MEAN_VARIANCE, TERMS
+from standwise.models.gaussian_process import variances
+from standwise.models.gaussian_process.kernel import BASIC_COMPONENTS, MEAN_VARIANCE
+from standwise.models.gaussian_process.solver import Solver
+from standwise.models.gaussian_process.transform import PowerTransform
 from standwise.models.methods import METHODS
 from standwise.workflow.model_file.estimator_keys import GAUSSIAN_PROCESS
 
@@ -75,24 +75,24 @@ def test_the_linear_term_alone_is_ridge_regression(rng):
     ridge = Ridge(fitted["noise"] / fitted["linear"]).fit(
         method.plots_.canopy, signed["basal_area"]
     )
-    expected = ridge.predict(method.terms_.places(cells).canopy)
+    expected = ridge.predict(method.kernel_.inputs(cells).canopy)
     np.testing.assert_allclose(method.predict(cells)["basal_area"], expected, atol=0.01)
 
 
 def test_variances_are_those_that_a_general_optimiser_finds(rng):
     xy, x = rng.uniform(0, 1, (60, 2)), rng.normal(size=(60, 3)) / 3**0.5
     names = ["linear", "short_range", "noise"]
-    likenesses = np.array([x @ x.T, np.exp(-cdist(xy, xy) / 0.2), np.eye(60)])
+    matrices = np.array([x @ x.T, np.exp(-cdist(xy, xy) / 0.2), np.eye(60)])
     values = stats.zscore(x.sum(axis=1) + spatial_field(rng, xy, 0.2) + rng.normal(0, 0.5, 60))
     median, sd = np.transpose([variances.PRIORS[name] for name in names])
 
     def deviance(logs):
-        covariance = np.tensordot(np.exp(logs), likenesses, 1) + MEAN_VARIANCE
+        covariance = np.tensordot(np.exp(logs), matrices, 1) + MEAN_VARIANCE
         prior = stats.norm.logpdf(logs, np.log(median), sd).sum()
         return -2 * (stats.multivariate_normal.logpdf(values, cov=covariance) + prior)
 
-    stack = np.zeros((len(TERMS), 60, 60))
-    stack[[TERMS.index(name) for name in names]] = likenesses
+    stack = np.zeros((len(BASIC_COMPONENTS), 60, 60))
+    stack[[BASIC_COMPONENTS.index(name) for name in names]] = matrices
     ours = list(variances.fit_variances(names, stack, values)[0].values())
     assert deviance(np.log(ours)) < optimize.minimize(deviance, np.log(median)).fun + 0.1
 
@@ -101,21 +101,21 @@ def test_variances_are_those_that_a_general_optimiser_finds(rng):
 def test_inner_held_out_values_equal_those_of_solving_without_the_plots(rng, groups):
     plots = random_units(rng, 40)
     method = AutoRegressor().fit(plots, basal_areas(rng, plots))
-    model = replace(method.models_["basal_area"], ratio=1.0, se_factor=1.0)
-    mean, se = model.scale.back(
-        *Solver.of(method.terms_, method.plots_).solve([model], groups)[1][0, 2:]
+    model = replace(method.models_["basal_area"], bias_factor=1.0, se_factor=1.0)
+    mean, se = model.transform.back(
+        *Solver.build(method.kernel_, method.plots_).solve([model], groups)[1][0][2:]
     )
     left_out = 1 if groups is None else 4
     method.models_["basal_area"] = replace(
         model, rows=model.rows[left_out:], values=model.values[left_out:]
     )
-    del method._kriged
+    del method._posterior
     refitted = method.predict(plots[:1], return_std=True)
     np.testing.assert_allclose([mean[0], se[0]], np.ravel(refitted))
 
 
 def test_the_way_back_from_square_roots_adds_the_variance():
-    scale = Scale(power=0.5, shift=0, centre=10, spread=1, least=0, most=400)
+    scale = PowerTransform(power=0.5, shift=0, mean=10, sd=1, minimum=0, maximum=400)
     mean, sd = scale.back(np.array([2.0]), np.array([1.5]))
     np.testing.assert_allclose([mean[0], sd[0] ** 2], [144 + 1.5, 4 * 144 * 1.5 + 2 * 1.5**2])
 
@@ -131,7 +131,7 @@ def test_the_scale_follows_the_errors(rng):
         }
     )
     models = AutoRegressor().fit(plots, attributes).models_
-    assert [model.scale.power for model in models.values()] == [1, 0.25, 1]
+    assert [model.transform.power for model in models.values()] == [1, 0.25, 1]
 
 
 def test_the_spatial_term_helps_near_plots_and_does_no_harm_far_away(rng):
@@ -185,7 +185,7 @@ def test_a_rare_species_is_never_predicted_far_worse_than_by_its_mean(rng):
         values = pd.DataFrame({"yew": present * rng.lognormal(1, 1, 215)}, units.index)
         method = AutoRegressor().fit(units[:15], values[:15])
         errors = method.predict(units) - values
-        assert method.models_["yew"].scale.power == 0.5
+        assert method.models_["yew"].transform.power == 0.5
         assert rmse(errors[15:]) < 1.5 * rmse(values[15:] - values[:15].mean())
 
 

@@ -104,6 +104,6 @@ def test_cells_that_break_a_rule_are_marked():
     plots, attributes, _ = survey()
     model = NeighbourImputer(radius=200).fit(plots.assign(stratum="pine"), attributes)
     cells = plots[:3].assign(stratum=["pine", "larch", None], x=[*plots["x"][:2], 9000])
-    (strata, outside), (radius, far) = model.doubts(cells).items()
+    (strata, outside), (radius, far) = model.diagnostics(cells).items()
     assert "(pine)" in strata and outside.tolist() == [False, True, True]
     assert "no plot within 200 m" in radius and far.tolist() == [False, False, True]

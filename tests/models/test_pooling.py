@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from standwise.models.auto import AutoRegressor
-from standwise.models.columnwise import for_tables
+from standwise.models.columnwise import as_inventory_model
+from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.ridge import ScreenedRidge
 from standwise.models.spatial import SpatialRegressor
 
@@ -21,7 +21,7 @@ def forest(units=5000):
 
 def fitted(estimator, plots, observed):
     pooling = observed["basal_area"].to_frame("lorey_height")
-    return for_tables(estimator).fit(plots, observed, pooling=pooling)
+    return as_inventory_model(estimator).fit(plots, observed, pooling=pooling)
 
 
 def pooled_height(values):

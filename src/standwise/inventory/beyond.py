@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from standwise.inventory.model import DENSITY, Inventory
-from standwise.models.auto.terms import spatial_ranges_m
 from standwise.models.frame import Floats, positions
+from standwise.models.gaussian_process.kernel import spatial_ranges_m
 
 ORDINARY, ORDINARY_LOW = 0.03, 0.015
 """So much of any forest lies beyond a sample of it, and the model's own errors allow for that."""

@@ -139,7 +139,9 @@ def _predict_block(
     path = folder / f"block-{digest(X, repr(counts), *places, *parts)}"
     if is_intact(path):
         return MappedBlock.load(grid, path, parcels.index)
-    counts.update({("doubt", why): int(rows[own].sum()) for why, rows in model.doubts(X).items()})
+    counts.update(
+        {("doubt", why): int(rows[own].sum()) for why, rows in model.diagnostics(X).items()}
+    )
     mean, se = model.predict(X, return_std=True)
     maps = mean.join(se.add_suffix("_se")).assign(**{APPLICABILITY: model.unlikeness(X)})
     sums = _sums(model, land, cells, shares, maps, is_counted)

@@ -13,8 +13,8 @@ from standwise.inventory.beyond import Beyond
 from standwise.inventory.model import Inventory
 from standwise.models.areas.sample import AreaSample
 from standwise.models.areas.sums import weights_of
-from standwise.models.auto import MOST_PLOTS, AutoRegressor
 from standwise.models.frame import Floats, Indices
+from standwise.models.gaussian_process import MAX_PLOTS, AutoRegressor
 
 TRUST = 0.85
 """The share of a squared distance from the default model that is put down to the estimate."""
@@ -32,7 +32,7 @@ class AreaErrors:
     @classmethod
     def of(cls, model: Inventory) -> Self:
         rows = np.random.default_rng(model.seed).permutation(len(model.plots_))
-        rows = np.sort(rows[:MOST_PLOTS])
+        rows = np.sort(rows[:MAX_PLOTS])
         default = clone(model).set_params(estimator=AutoRegressor(model.seed, for_areas=True))
         return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
 

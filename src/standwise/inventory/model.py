@@ -17,9 +17,10 @@ from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
 from standwise.models.applicability import Applicability
-from standwise.models.columnwise import fit_with, for_tables
+from standwise.models.columnwise import as_inventory_model, fit_on_rows
+from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.frame import RESERVED, Floats
-from standwise.models.gaps import AroundGaps
+from standwise.models.protocol import InventoryModel
 from standwise.models.tree_lists import Raked, TreeLists
 from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
@@ -87,7 +88,7 @@ class Inventory(BaseEstimator):
         steering: pd.DataFrame | None = None,
     ) -> Self:
         """The same from attributes that are already summed."""
-        lends = hasattr(self.full_estimator, "donor_weights")
+        lends = self.full_estimator.is_imputer
         kept = self._given(X, *filter(None, self.canopy), *X.columns.intersection([DENSITY]))
         self.plots_, self.observed_, self.responses_ = X[kept], observed, steering
         reach = 1.0 if lends else REGRESSION_REACH
@@ -105,8 +106,8 @@ class Inventory(BaseEstimator):
     def fit_estimator(self) -> Any:
         """Return the estimator, fitted to the plots that have a canopy."""
         rows = self.open_ground_.rows_to_learn_from(self.plots_)
-        return fit_with(
-            for_tables(self.full_estimator),
+        return fit_on_rows(
+            self.full_estimator,
             self.as_seen(self.plots_),
             self.observed_,
             rows,
@@ -116,7 +117,7 @@ class Inventory(BaseEstimator):
 
     def fit_lists(self, trees: pd.DataFrame) -> TreeLists:
         """Return the source of tree lists. An imputer has its own donors, and needs no search."""
-        if hasattr(self.estimator_, "donor_weights"):
+        if self.estimator_.is_imputer:
             return TreeLists(trees, self.plots_.index.tolist())
         return TreeLists.fit(trees, self.as_seen(self.plots_), self.seed, self.covariate_columns)
 
@@ -144,12 +145,12 @@ class Inventory(BaseEstimator):
         return [name for names in (self.covariates or {}).values() for name in names]
 
     @property
-    def full_estimator(self) -> BaseEstimator:
-        """As it is fitted: told of the stock table's parts, and able to take covariates."""
-        estimator, parts = self.estimator, self.stock.parts if self.stock else []
-        if parts and "parts" in estimator.get_params(deep=False):
-            estimator = clone(estimator).set_params(parts=[one.name for one in parts])
-        return AroundGaps(estimator, self.covariates) if self.covariates else estimator
+    def full_estimator(self) -> InventoryModel:
+        """The unfitted estimator, told of the stock table's parts and able to take covariates."""
+        parts = [part.name for part in self.stock.parts] if self.stock else []
+        if self.covariates:
+            return WithCovariates(self.estimator, self.covariates, parts)
+        return as_inventory_model(self.estimator).with_columns(parts, covariates=())
 
     @property
     def wholes(self) -> list[Attribute]:
@@ -189,9 +190,9 @@ class Inventory(BaseEstimator):
         """Above 1, a unit is beyond the plots. Open ground is not predicted from them, so is 0."""
         return self.applicability_.score(self.as_seen(X)) * (self.open_ground_.forest_share(X) > 0)
 
-    def doubts(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
+    def diagnostics(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
         """The units that the estimator could not treat as it was told to, by what was amiss."""
-        return self.estimator_.doubts(self.as_seen(X)) if hasattr(self.estimator_, "doubts") else {}
+        return self.estimator_.diagnostics(self.as_seen(X))
 
     def tree_lists(
         self,
@@ -207,7 +208,7 @@ class Inventory(BaseEstimator):
         assert self.lists_ is not None
         lists, share = self.lists_, self.open_ground_.forest_share(X)
         others = [one for one in self.attributes if is_listed(one) and one.name not in SUMS]
-        if not hasattr(self.estimator_, "donor_weights"):
+        if not self.estimator_.is_imputer:
             raked = lists.draw(self.as_seen(X), targets, areas, share, others, class_width_cm)
         else:
             mix = sparse.eye_array(len(X), format="csr") if areas is None else areas
@@ -233,8 +234,7 @@ class Inventory(BaseEstimator):
                 "reweighted as little as possible so that they add up to the stand's estimates."
             )
         labels = {one.name: one.label for one in (*self.attributes, *self.responses)}
-        can_say = hasattr(self.estimator_, "describe")
-        return plain, self.estimator_.describe(labels) if can_say else []
+        return plain, self.estimator_.describe(labels)
 
     def _given(self, X: pd.DataFrame, *others: str) -> list[str]:
         reserved = (it for it in RESERVED if it in X and (self.is_stratified or it != "stratum"))

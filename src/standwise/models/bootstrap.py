@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator
 
 from standwise.errors import InputError
 from standwise.execution import Compute, run_all
-from standwise.models.columnwise import fit_with, for_tables
+from standwise.models.columnwise import as_inventory_model, fit_on_rows
 from standwise.models.folds import make_folds
 from standwise.models.frame import Floats, Indices, group_numbers, require_same_order
 
@@ -115,7 +115,7 @@ def _fit_and_predict(
 ) -> Floats:
     """Fit a copy of the estimator to the training rows, and return test rows by attributes."""
     responses = y if relearn is None else relearn(test_rows)[y.columns]
-    model = fit_with(for_tables(estimator), X, responses, training_rows, pooling=pooling)
+    model = fit_on_rows(as_inventory_model(estimator), X, responses, training_rows, pooling=pooling)
     return np.asarray(model.predict(X.iloc[test_rows]), float).reshape(len(test_rows), -1)
 
 

@@ -7,15 +7,25 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 
+from standwise.models.protocol import InventoryModel
 
-class PlotMean(MultiOutputMixin, BaseEstimator):
-    def fit(self, X: pd.DataFrame, y: pd.DataFrame) -> Self:
-        self.plots_, self.mean_, self.se_ = len(X), y.mean(), y.std() * np.sqrt(1 + 1 / y.count())
+
+class PlotMean(MultiOutputMixin, BaseEstimator, InventoryModel):
+    """Predicts the mean of the plots everywhere. It is an imputer for which all plots donate."""
+
+    is_imputer = True
+
+    def __init__(self) -> None:
+        """It has no parameters."""
+
+    def fit(self, X: pd.DataFrame, y: pd.DataFrame, **ignored: pd.DataFrame | None) -> Self:
+        self.plot_count_, self.mean_ = len(X), y.mean()
+        self.se_ = y.std() * np.sqrt(1 + 1 / y.count())
         return self
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
-        mean, se = (pd.DataFrame(it.to_dict(), X.index) for it in (self.mean_, self.se_))
+        mean, se = (pd.DataFrame(row.to_dict(), X.index) for row in (self.mean_, self.se_))
         return (mean, se) if return_std else mean
 
     def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
-        return sparse.csr_array(np.full((len(X), self.plots_), 1 / self.plots_))
+        return sparse.csr_array(np.full((len(X), self.plot_count_), 1 / self.plot_count_))

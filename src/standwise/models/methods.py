@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.lidar.metrics.table import TERRAIN
-from standwise.models import auto, spatial
-from standwise.models.auto import AutoRegressor
+from standwise.models import gaussian_process, spatial
+from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.ridge import ScreenedRidge
 from standwise.models.spatial import SpatialRegressor
@@ -24,7 +24,10 @@ class Method:
     """Its default predictors, of those that can be had. ``top_`` is all that begin so."""
     words: str
     """What it does, for the client."""
-    most_plots: int | None = None
+    max_plots: Callable[[Any], int | None] = lambda settings: None
+    """The greatest number of plots that it takes with these settings, if there is a limit."""
+    min_training_plots: Callable[[Any], int] = lambda settings: 0
+    """The number of plots that it needs in every fold, if that is more than any model does."""
     is_bootstrapped: bool = False
     """Validation adds the 0.632+ bootstrap."""
 
@@ -60,7 +63,7 @@ METHODS: dict[str, Method] = {
         ),
         "Each attribute is predicted from the height, cover and structure of the canopy, "
         + _CORRECTED,
-        auto.MOST_PLOTS,
+        max_plots=lambda settings: gaussian_process.MAX_PLOTS,
     ),
     "knn": Method(
         lambda model: NeighbourImputer(
@@ -69,12 +72,14 @@ METHODS: dict[str, Method] = {
         ),
         ("p30", "p90", "cover"),  # those of Strunk et al. (2017)
         "Each cell takes the measurements of the plots whose lidar is most like its own.",
+        min_training_plots=lambda settings: settings.k,
     ),
     "spatial": Method(
         lambda model: SpatialRegressor(model.covariance, smoothness=1.5, amounts=True),
         ("p30", "p90", "cover", "top_density"),
         f"Each attribute is predicted from a few lidar summaries, {_CORRECTED}",
-        spatial.MOST_PLOTS,
+        # The limit is that of a covariance among the plots, which plain regression does not have.
+        max_plots=lambda settings: None if settings.covariance == "none" else spatial.MOST_PLOTS,
     ),
     "ridge": Method(
         lambda model: ScreenedRidge(random_state=model.seed),

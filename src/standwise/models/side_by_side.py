@@ -1,19 +1,44 @@
-"""Two fitted models of different attributes, as one."""
+"""Join two fitted models of different attributes into one."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from standwise.models.protocol import InventoryModel
 
 
-class SideBySide:
-    """A fitted model, with a second one that predicts further attributes from the same columns."""
+class SideBySide(InventoryModel):
+    """A fitted model, with a second one that predicts further attributes from the same columns.
 
-    def __init__(self, main: Any, added: Any) -> None:
+    A model that was saved in format 1 gains species and sizes in this way. In all but its
+    predictions, the pair behaves as the main model does.
+    """
+
+    def __init__(self, main: InventoryModel, added: InventoryModel) -> None:
         self.main, self.added = main, added
-        abilities = filter(partial(hasattr, main), ("describe", "doubts", "donor_weights"))
-        vars(self).update({name: getattr(main, name) for name in abilities})
 
-    def predict(self, X: pd.DataFrame, return_std: bool) -> tuple[pd.DataFrame, ...]:
-        both = [model.predict(X, return_std=True) for model in (self.main, self.added)]
-        return tuple(pd.concat(tables, axis=1) for tables in zip(*both, strict=True))
+    @property
+    def is_imputer(self) -> bool:
+        return self.main.is_imputer
+
+    def fit(self, X: pd.DataFrame, y: pd.DataFrame, **tables: pd.DataFrame | None) -> Self:
+        raise TypeError("The two models are fitted before they are joined.")
+
+    def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        main_mean, main_se = self.main.predict(X, return_std=True)
+        added_mean, added_se = self.added.predict(X, return_std=True)
+        mean = pd.concat([main_mean, added_mean], axis=1)
+        return (mean, pd.concat([main_se, added_se], axis=1)) if return_std else mean
+
+    def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
+        return self.main.donor_weights(X)
+
+    def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        return self.main.diagnostics(X)
+
+    def describe(self, labels: Mapping[str, str]) -> list[str]:
+        return self.main.describe(labels)

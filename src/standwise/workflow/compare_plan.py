@@ -152,7 +152,7 @@ def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
             model = delivered_model(replace(training, inputs=inputs))
             if is_linear:
                 model = model.without_stock()
-            if "x" in training.X or not getattr(model.estimator, "needs_positions", False):
+            if "x" in training.X or not model.full_estimator.needs_positions:
                 models[ComparedModel(method, predictors=tuple(model.predictors))] = model
             elif project.compare.methods:
                 raise InputError(

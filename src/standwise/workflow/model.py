@@ -68,7 +68,7 @@ class SavedModel:
             columns.unit_m,
             lidar.grid.cell_m if lidar else float(np.sqrt(validation.plots["area_m2"].median())),
             tuple(name for name in model.predictors if name in columns.of_stands),
-            project.model.strata if hasattr(model.estimator, "doubts") else None,
+            project.model.strata if model.estimator_.is_imputer else None,
             tuple(raster.covariate for raster in estate.covariates),
             **_reading_settings(project),
         )

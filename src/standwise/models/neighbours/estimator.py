@@ -40,12 +40,13 @@ from standwise.models.neighbours.pool import (
 from standwise.models.neighbours.responses import DonorValues, response_frame
 from standwise.models.neighbours.spaces import Space, is_composition
 from standwise.models.neighbours.weights import WEIGHTINGS, Neighbours, weigh
+from standwise.models.protocol import InventoryModel
 from standwise.models.screening import independent_columns
 
 OWN_FOLDS = 5
 
 
-class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryModel):
     """Impute any number of responses, numeric or categorical, from the k most alike plots.
 
     Of the reserved columns of ``X`` it reads x and y for a radius; stratum, to which donors keep
@@ -80,6 +81,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
     >>> model.ids_[model.neighbours(target).donors].tolist()
     [['c', 'b']]
     """
+
+    is_imputer = True
 
     def __init__(
         self,
@@ -274,9 +277,9 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator):
         from outside their own groups (Ver Hoef and Temesgen 2013). A category has none."""
         return self.donors_.errors(self.own_neighbours())
 
-    def doubts(self, X: ArrayLike) -> dict[str, Flags]:
+    def diagnostics(self, X: ArrayLike) -> dict[str, Flags]:
         """The rows that cannot keep to a stratum or the radius, by words to follow "N cells"."""
-        return self.pool_.doubts(self._frame(X, None, None))
+        return self.pool_.diagnostics(self._frame(X, None, None))
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:
         """Sentences on the search. ``labels`` has words for any predictors and responses."""

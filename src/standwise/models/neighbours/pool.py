@@ -60,7 +60,7 @@ class DonorPool:
             columns = np.where(np.isinf(squares), columns[:, :1], columns)
         return columns, np.sqrt(squares)
 
-    def doubts(self, targets: pd.DataFrame) -> dict[str, Flags]:
+    def diagnostics(self, targets: pd.DataFrame) -> dict[str, Flags]:
         doubts = {}
         if self.strata is not None:
             known = sorted(set(self.strata) - {""})

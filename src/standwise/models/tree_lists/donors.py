@@ -1,7 +1,7 @@
 """Which plots lend their trees to a unit or a stand, and with what weight.
 
 A plot has two profiles: its diameter density, and its species' shares of basal area. Both are
-kriged with the default model's terms. The donors are the plots that weigh most in that kriging,
+kriged with the default model's kernel. The donors are the plots that weigh most in that kriging,
 reweighted so that their mix has about the kriged profiles.
 """
 
@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csc_array
 
-from standwise.models.auto.terms import Places, Terms, covariance
-from standwise.models.auto.variances import fit_variances, sample_of_plots
 from standwise.models.frame import Floats
+from standwise.models.gaussian_process.kernel import Kernel, KernelInputs, covariance
+from standwise.models.gaussian_process.variances import fit_variances, sample_of_plots
 from standwise.models.kriging import whitener
 from standwise.models.tree_lists.raking import rake
 
@@ -41,7 +41,7 @@ class Composition:
     variances: dict[str, float]
 
     @classmethod
-    def fit(cls, amounts: Floats, terms: Terms, plots: Places, seed: int) -> Self:
+    def fit(cls, amounts: Floats, kernel: Kernel, plots: KernelInputs, seed: int) -> Self:
         amount = amounts.sum(axis=1)
         shares = amounts / amount[:, None]
         axes, lengths, _ = np.linalg.svd(shares - shares.mean(axis=0), full_matrices=False)
@@ -49,8 +49,12 @@ class Composition:
         scores = axes[:, :kept] * lengths[:kept] * np.sqrt(len(plots))
         scores /= np.linalg.norm(lengths[:kept])
         sample = sample_of_plots(plots, seed)
-        stack = terms.among(plots.take(sample))
-        return cls(scores, amount, fit_variances(terms.names(plots), stack, scores[sample])[0])
+        stack = kernel.among(plots.take(sample))
+        return cls(
+            scores,
+            amount,
+            fit_variances(kernel.supported_components(plots), stack, scores[sample])[0],
+        )
 
     def inverse(self, among_plots: Floats) -> Floats:
         white = whitener(covariance(self.variances, among_plots))
@@ -64,8 +68,8 @@ class Composition:
 
 @dataclass(frozen=True)
 class DonorSearch:
-    terms: Terms
-    plots: Places
+    kernel: Kernel
+    plots: KernelInputs
     diameters: Composition
     species: Composition
 
@@ -79,17 +83,17 @@ class DonorSearch:
         covariates: Sequence[str] = (),
     ) -> Self:
         """``plot`` is the position of each tree's plot, and every plot has trees."""
-        terms = Terms.fit(plots, covariates)
-        places = terms.places(plots)
+        kernel = Kernel.fit(plots, covariates)
+        places = kernel.inputs(plots)
         stems, dbh_cm = (trees[name].to_numpy(np.float64) for name in ("trees_per_ha", "dbh_cm"))
         by_size = _tally(plot, (dbh_cm / BIN_CM).astype(np.intp) + 1, stems)
         by_size = uniform_filter1d(by_size, SMOOTHING_BINS, axis=1, mode="constant")
         species = pd.factorize(trees["species"], sort=True, use_na_sentinel=False)[0]
         by_species = _tally(plot, species, stems * dbh_cm**2)
         profiles = (
-            Composition.fit(amounts, terms, places, seed) for amounts in (by_size, by_species)
+            Composition.fit(amounts, kernel, places, seed) for amounts in (by_size, by_species)
         )
-        return cls(terms, places, *profiles)
+        return cls(kernel, places, *profiles)
 
     def among(self, rows: NDArray[np.intp]) -> Self:
         """The same search in only some of the plots."""
@@ -97,19 +101,19 @@ class DonorSearch:
             replace(it, scores=it.scores[rows], amount=it.amount[rows])
             for it in (self.diameters, self.species)
         )
-        return type(self)(self.terms, self.plots.take(rows), *profiles)
+        return type(self)(self.kernel, self.plots.take(rows), *profiles)
 
     def kriging_weights(self, units: pd.DataFrame, areas: csc_array) -> Floats:
         """For each profile, the weight of each plot in each area's prediction."""
         profiles = (self.diameters, self.species)
         sums = np.zeros((len(profiles), areas.shape[0], len(self.plots)))
         totals = np.zeros((len(profiles), areas.shape[0], 1))
-        places = self.terms.places(units)
+        places = self.kernel.inputs(units)
         for rows in (slice(i, i + UNITS_AT_ONCE) for i in range(0, len(units), UNITS_AT_ONCE)):
             part = areas[:, rows].tocsr()
             touched = np.flatnonzero(np.diff(part.indptr))
             part = part[touched]
-            stack = self.terms.between(places.take(rows), self.plots)
+            stack = self.kernel.between(places.take(rows), self.plots)
             for number, profile in enumerate(profiles):
                 with_plots = covariance(profile.variances, stack)
                 # A cell counts in its stand's profile by how much it holds.
@@ -120,7 +124,7 @@ class DonorSearch:
 
     @cached_property
     def _inverses(self) -> Floats:
-        among = self.terms.among(self.plots)
+        among = self.kernel.among(self.plots)
         return np.array([self.diameters.inverse(among), self.species.inverse(among)])
 
     def donors(

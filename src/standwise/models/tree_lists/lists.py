@@ -11,8 +11,8 @@ from scipy.sparse import csc_array, csr_array, diags_array, eye_array, vstack
 
 from standwise.attributes import Attribute
 from standwise.errors import InputError
-from standwise.models.auto.districts import Districts
 from standwise.models.frame import Floats, Indices
+from standwise.models.gaussian_process.blocks import PlotBlocks
 from standwise.models.tree_lists.donors import DonorSearch
 from standwise.models.tree_lists.lending import MET, SUMS, Lender, lendable
 
@@ -75,10 +75,10 @@ class TreeLists:
         mix = csc_array(mix if share is None else mix @ diags_array(share, dtype=float))
         if mix.shape[0] != len(targets):
             raise InputError(f"There are {len(targets)} rows of targets for {mix.shape[0]} lists.")
-        if self.search is None or len(districts := Districts.of(self.search.plots)) == 1:
+        if self.search is None or len(districts := PlotBlocks.split(self.search.plots)) == 1:
             return self._draw(units, targets, mix, others, class_width_cm)
         # In a large survey, a list is drawn from the district in which most of its area lies.
-        holding = districts.holding(self.search.terms.places(units), self.search.plots)
+        holding = districts.locate(self.search.kernel.inputs(units), self.search.plots)
         home = (mix @ eye_array(len(districts), format="csr")[holding]).toarray().argmax(axis=1)
         plot, parts = pd.Index(self.plot_ids).get_indexer(self.trees["plot_id"]), []
         for number in np.unique(home):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.field.stock import StockClasses
+from standwise.models.columnwise import as_inventory_model
 from standwise.models.folds import make_folds
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, listing
@@ -37,7 +38,7 @@ def check_model(
             )
     estimator, unplaced = METHODS[model.method].estimator(model), ids[survey.plots["x"].isna()]
     if (
-        getattr(estimator, "needs_positions", False)
+        as_inventory_model(estimator).needs_positions
         and len(unplaced)
         and not (lidar and lidar.options)
     ):
@@ -92,16 +93,18 @@ def checked_folds(
             f"used.{why} Add plots, or check their coordinates and CRS."
         )
     method = METHODS[model.method]
-    estimator = method.estimator(model)
-    # The limits are those of a covariance among the plots, which plain regression does not have.
-    if len(used) > (method.most_plots or np.inf) and getattr(estimator, "needs_positions", True):
+    max_plots = method.max_plots(model)
+    if max_plots is not None and len(used) > max_plots:
         raise InputError(
             f"There are {len(used):,} plots, but the method '{model.method}' takes at most "
-            f"{method.most_plots:,}. Split the project by region, or choose another method."
+            f"{max_plots:,}. Split the project by region, or choose another method."
         )
     labels = None if groups is None else groups[used].to_numpy(object)
     folds = make_folds(len(used), labels, model.folds, model.seed)
-    largest, fewest = int(np.bincount(folds).max()), max(FEWEST_KEPT, getattr(estimator, "k", 0))
+    largest, fewest = (
+        int(np.bincount(folds).max()),
+        max(FEWEST_KEPT, method.min_training_plots(model)),
+    )
     if len(folds) - largest < fewest:
         raise InputError(
             f"{largest} of the {len(folds)} plots are held out together, and this model needs at "

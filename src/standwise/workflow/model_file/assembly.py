@@ -8,7 +8,7 @@ from standwise.errors import InputError
 from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.model import Inventory
-from standwise.models.auto import AutoRegressor
+from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.methods import METHODS
 from standwise.models.side_by_side import SideBySide
 from standwise.models.tree_lists import TreeLists

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from standwise.models.auto import AutoRegressor
-from standwise.models.auto.attribute import Constant, MixedModel
-from standwise.models.auto.scale import Scale
-from standwise.models.auto.terms import CovariateScaling, Places, Terms
 from standwise.models.columnwise import Columnwise
-from standwise.models.gaps import AroundGaps
+from standwise.models.covariate_gaps import WithCovariates
+from standwise.models.gaussian_process import AutoRegressor
+from standwise.models.gaussian_process.attribute import AttributeMean, AttributeProcess
+from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
+from standwise.models.gaussian_process.scaling import CovariateScaling
+from standwise.models.gaussian_process.transform import PowerTransform
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.neighbours.forest import LeafSharing
 from standwise.models.neighbours.pool import DonorPool
@@ -170,27 +171,39 @@ COVARIATE_SCALING = Record(
     [
         Key("scaling", "scaling", SCALING, SCALING_MEANING),
         Key("fill_slopes", "slopes", MATRIX, "Canopy predictors by covariates."),
-        Key("fill_variances", "unexplained", VECTOR, "What that regression leaves of each."),
+        Key("fill_variances", "residual_variances", VECTOR, "What that regression leaves of each."),
     ],
 )
 KERNEL = Record(
     "Kernel",
     "What the kernel learned from the plots' predictors and positions.",
-    Terms,
+    Kernel,
     [
-        Key("canopy_predictors", "canopy", NAMES, "The predictors other than terrain."),
-        Key("terrain_predictors", "terrain", NAMES, "The predictors of terrain."),
+        Key("canopy_predictors", "canopy_predictors", NAMES, "The predictors other than terrain."),
+        Key("terrain_predictors", "terrain_predictors", NAMES, "The predictors of terrain."),
         Key("scaling", "scaling", SCALING, SCALING_MEANING),
         Key("spatial_ranges_m", "ranges_m", by_name(NUMBER), "`short_range` and `long_range`."),
-        Key("plot_area_m2", "area_m2", optional(NUMBER), "The area that has the noise variance."),
-        Key("stand_labels", "stands", optional(list_of(LABEL)), "The stands that hold plots."),
-        Key("covariate_scaling", "covariates", optional(COVARIATE_SCALING), "Null without any."),
+        Key(
+            "plot_area_m2",
+            "plot_area_m2",
+            optional(NUMBER),
+            "The area that has the noise variance.",
+        ),
+        Key(
+            "stand_labels", "stand_labels", optional(list_of(LABEL)), "The stands that hold plots."
+        ),
+        Key(
+            "covariate_scaling",
+            "covariate_scaling",
+            optional(COVARIATE_SCALING),
+            "Null without any.",
+        ),
     ],
 )
 KERNEL_INPUTS = Record(
     "Kernel inputs",
     "The plots as the kernel takes them, with a row for each.",
-    Places,
+    KernelInputs,
     [
         Key("canopy", "canopy", MATRIX, "Standardised canopy predictors."),
         Key("terrain", "terrain", MATRIX, "Standardised terrain predictors."),
@@ -198,7 +211,7 @@ KERNEL_INPUTS = Record(
         Key("stand", "stand", optional(POSITIONS), "Places in `stand_labels`, or -1."),
         Key("relative_noise", "noise", VECTOR, "Each plot's multiple of the noise variance."),
         Key("covariates", "covariates", optional(MATRIX), "Standardised, with gaps filled."),
-        Key("gap_variance", "unknown", optional(VECTOR), "What those gaps may hide."),
+        Key("gap_variance", "gap_variance", optional(VECTOR), "What those gaps may hide."),
     ],
 )
 VARIANCES = Key(
@@ -211,41 +224,41 @@ VARIANCES = Key(
 TRANSFORM = Record(
     "Power transform",
     "t = ((y + shift) ^ power − mean) / sd.",
-    Scale,
+    PowerTransform,
     [
         Key("power", "power", NUMBER, "1, 0.5 or 0.25."),
         Key("shift", "shift", NUMBER, "Added before the root is taken."),
-        Key("mean", "centre", NUMBER, "The plots' mean after the power."),
-        Key("sd", "spread", NUMBER, "Their standard deviation."),
-        Key("minimum", "least", NUMBER, "The plots' least y."),
-        Key("maximum", "most", NUMBER, "Their greatest y."),
+        Key("mean", "mean", NUMBER, "The plots' mean after the power."),
+        Key("sd", "sd", NUMBER, "Their standard deviation."),
+        Key("minimum", "minimum", NUMBER, "The plots' least y."),
+        Key("maximum", "maximum", NUMBER, "Their greatest y."),
     ],
 )
 ATTRIBUTE_PROCESS = Record(
     "Attribute process",
     "The Gaussian process of one attribute.",
-    MixedModel,
+    AttributeProcess,
     [
         Key("plot_rows", "rows", POSITIONS, "The plots on which the attribute is known."),
         Key("observed", "values", VECTOR, "Its values there."),
-        Key("transform", "scale", TRANSFORM, "The scale on which it is modelled."),
+        Key("transform", "transform", TRANSFORM, "The scale on which it is modelled."),
         VARIANCES,
-        Key("bias_factor", "ratio", NUMBER, "Multiplies predictions."),
+        Key("bias_factor", "bias_factor", NUMBER, "Multiplies predictions."),
         Key("error_factor", "se_factor", NUMBER, "Multiplies standard errors."),
     ],
 )
 ATTRIBUTE_MEAN = Record(
     "Attribute mean",
     "An attribute that does not vary, or is known on too few plots.",
-    Constant,
+    AttributeMean,
     [
-        Key("plot_count", "plots", INTEGER, "The number of plots on which it is known."),
+        Key("plot_count", "plot_count", INTEGER, "The number of plots on which it is known."),
         Key("mean", "mean", optional(NUMBER), "Null without any."),
         Key("sd", "sd", optional(NUMBER), "Null with fewer than two."),
     ],
 )
 ATTRIBUTE_MODEL = OneOf(
-    {"process": (MixedModel, ATTRIBUTE_PROCESS), "mean": (Constant, ATTRIBUTE_MEAN)}
+    {"process": (AttributeProcess, ATTRIBUTE_PROCESS), "mean": (AttributeMean, ATTRIBUTE_MEAN)}
 )
 GAUSSIAN_PROCESS = Record(
     "Gaussian process",
@@ -254,7 +267,7 @@ GAUSSIAN_PROCESS = Record(
     [
         Section("settings", GAUSSIAN_PROCESS_SETTINGS.keys),
         PREDICTORS,
-        Key("kernel", "terms_", KERNEL, "Shared by all attributes."),
+        Key("kernel", "kernel_", KERNEL, "Shared by all attributes."),
         Key("plots", "plots_", KERNEL_INPUTS, "Those that it learned from."),
         Key("exact", "is_exact_", BOOLEAN, "False where a large survey is solved in blocks."),
         Key("attributes", "models_", by_name(ATTRIBUTE_MODEL), "The model of each attribute."),
@@ -447,16 +460,17 @@ JOINT_MODEL = OneOf(
 WITH_COVARIATES = Record(
     "Model with covariates",
     "A model that is fitted again, without a covariate, for the cells that lack it.",
-    restorer(AroundGaps),
+    restorer(WithCovariates),
     [
         Key("settings", "estimator", ESTIMATOR_SETTINGS, "Those of every fit."),
         Key("covariate_columns", "covariates", by_name(NAMES), "The columns of each raster."),
+        Key("shared_variance", "parts", NAMES, "Attributes that share one pattern of errors."),
         Key("rasters_used", "used_", NAMES, "The rasters that tell something on the plots."),
-        Key("columns_unused", "idle_columns_", NAMES, "The columns of the others."),
+        Key("columns_unused", "unused_columns_", NAMES, "The columns of the others."),
         Key("plots", "plots_", TABLE, "The plots' predictors and reserved columns."),
-        Key("observed", "y_", TABLE, "Their attributes."),
-        Key("further", "extras_", by_name(optional(TABLE)), "Their `pooling` and `responses`."),
-        Key("full_fit", "whole_", JOINT_MODEL, "The fit with all the covariates."),
+        Key("observed", "observed_", TABLE, "Their attributes."),
+        Key("further", "fit_tables_", by_name(optional(TABLE)), "Their `pooling` and `responses`."),
+        Key("full_fit", "full_fit_", JOINT_MODEL, "The fit with all the covariates."),
     ],
 )
 SIDE_BY_SIDE = Record(
@@ -471,7 +485,7 @@ SIDE_BY_SIDE = Record(
 FITTED_ESTIMATOR = OneOf(
     {
         **JOINT_MODEL.kinds,
-        "with_covariates": (AroundGaps, WITH_COVARIATES),
+        "with_covariates": (WithCovariates, WITH_COVARIATES),
         "side_by_side": (SideBySide, SIDE_BY_SIDE),
     }
 )

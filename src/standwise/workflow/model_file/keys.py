@@ -174,7 +174,7 @@ DONOR_SEARCH = Record(
     "How the donors of [tree lists](auto.md#tree-lists) are found.",
     DonorSearch,
     [
-        Key("kernel", "terms", KERNEL, "That of the compositions."),
+        Key("kernel", "kernel", KERNEL, "That of the compositions."),
         Key("plots", "plots", KERNEL_INPUTS, "The plots that may donate."),
         Key("diameters", "diameters", COMPOSITION, "Their diameter distributions."),
         Key("species", "species", COMPOSITION, "Their species' shares."),

@@ -10,9 +10,9 @@ from scipy import linalg
 
 from standwise import AutoRegressor
 from standwise.models.applicability import Applicability
-from standwise.models.auto.districts import Districts
-from standwise.models.auto.solver import Solver
-from standwise.models.auto.terms import MEAN_VARIANCE
+from standwise.models.gaussian_process.blocks import PlotBlocks
+from standwise.models.gaussian_process.kernel import MEAN_VARIANCE
+from standwise.models.gaussian_process.solver import Solver
 from standwise.models.tree_lists import TreeLists
 
 
@@ -26,39 +26,39 @@ def divide(monkeypatch):
     """Call it, and 200 plots are a large survey."""
 
     def patch():
-        monkeypatch.setattr("standwise.models.auto.districts.MOST_EXACT", 100)
-        monkeypatch.setattr("standwise.models.auto.districts.DISTRICT_PLOTS", 60)
-        monkeypatch.setattr("standwise.models.auto.solver.KNOTS", 20)
+        monkeypatch.setattr("standwise.models.gaussian_process.blocks.MAX_EXACT_PLOTS", 100)
+        monkeypatch.setattr("standwise.models.gaussian_process.blocks.MAX_BLOCK_PLOTS", 60)
+        monkeypatch.setattr("standwise.models.gaussian_process.solver.INDUCING_POINTS", 20)
 
     return patch
 
 
-def test_every_plot_lies_in_its_own_district(land):
+def test_every_plot_lies_in_its_own_block(land):
     jittered = land.plots.assign(**land.plots[["x", "y"]].add(np.linspace(0, 1, 200), axis=0))
     plots = AutoRegressor().fit(jittered, land.observed).plots_
-    districts = Districts.of(plots, 30)
-    assert list(map(len, districts.rows)) == [25] * 8
-    holding = districts.holding(plots, plots)
-    assert all((holding[rows] == number).all() for number, rows in enumerate(districts.rows))
+    blocks = PlotBlocks.split(plots, 30)
+    assert list(map(len, blocks.rows)) == [25] * 8
+    holding = blocks.locate(plots, plots)
+    assert all((holding[rows] == number).all() for number, rows in enumerate(blocks.rows))
 
 
 def test_the_solution_is_that_of_the_full_matrices(land, divide):
     divide()
     fitted = AutoRegressor().fit(land.plots, land.observed)
-    model, solver = fitted.models_["basal_area"], Solver.of(fitted.terms_, fitted.plots_)
-    weights, parts = solver.weights([model])[0], list(map(solver.district, range(4)))
-    priors = [np.full(axes.shape[1], weights[layer]) for layer, axes in solver.axes.items()]
+    model, solver = fitted.models_["basal_area"], Solver.build(fitted.kernel_, fitted.plots_)
+    weights, parts = solver.variance_table([model])[0], list(map(solver.block, range(4)))
+    priors = [np.full(axes.shape[1], weights[layer]) for layer, axes in solver.projections.items()]
     features, rows = np.vstack([it.features for it in parts]), np.hstack([it.rows for it in parts])
     full = features * np.hstack([MEAN_VARIANCE, *priors]) @ features.T
-    full += linalg.block_diag(*(np.tensordot(weights, it.likenesses, 1) for it in parts))
-    inverse, values = np.linalg.inv(full), model.scale.forward(model.values)[rows]
+    full += linalg.block_diag(*(np.tensordot(weights, it.local_stack, 1) for it in parts))
+    inverse, values = np.linalg.inv(full), model.transform.forward(model.values)[rows]
     (solution,), (held_out,) = solver.solve([model])
-    np.testing.assert_allclose(solution.solved[rows], inverse @ values, atol=1e-8)
-    np.testing.assert_allclose(held_out[1, rows], 1 / inverse.diagonal())
+    np.testing.assert_allclose(solution.plot_weights[rows], inverse @ values, atol=1e-8)
+    np.testing.assert_allclose(held_out.variance[rows], 1 / inverse.diagonal())
 
 
 def test_maps_and_errors_are_close_to_the_exact_ones(land, divide, monkeypatch):
-    monkeypatch.setattr("standwise.models.auto.variances.PATCH_PLOTS", 200)
+    monkeypatch.setattr("standwise.models.gaussian_process.variances.PATCH_PLOTS", 200)
     found = []
     for prepare in (lambda: None, divide):
         prepare()
@@ -70,7 +70,7 @@ def test_maps_and_errors_are_close_to_the_exact_ones(land, divide, monkeypatch):
     assert (other_areas / areas).stack().between(0.85, 1.35).all()
 
 
-def test_an_attribute_may_be_unknown_in_a_whole_district(land, divide):
+def test_an_attribute_may_be_unknown_in_a_whole_block(land, divide):
     divide()
     observed = land.observed.where(land.plots["x"] < 200)
     model = AutoRegressor().fit(land.plots.assign(group=np.arange(200) // 4), observed)
@@ -85,7 +85,7 @@ def test_plots_without_coordinates_are_divided_too(land, divide, columns):
     assert (mean - land.truth).std().item() < 4.5
 
 
-def test_trees_are_lent_by_the_plots_of_the_district(land, divide):
+def test_trees_are_lent_by_the_plots_of_the_block(land, divide):
     divide()
     trees = pd.DataFrame({"plot_id": np.repeat(land.plots.index, 10), "species": "spruce"})
     trees = trees.assign(dbh_cm=np.random.default_rng(0).gamma(10, 2.5, 2000), trees_per_ha=50.0)

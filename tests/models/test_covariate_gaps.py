@@ -5,7 +5,7 @@ from scipy import sparse
 
 from standwise import AutoRegressor
 from standwise.models.areas.sample import AreaSample
-from standwise.models.gaps import AroundGaps
+from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.neighbours import NeighbourImputer
 
 IMAGE = {"image": ["noise"]}
@@ -17,7 +17,7 @@ def test_each_unit_has_the_donors_of_the_fit_that_predicts_it():
     y = basal_areas(rng, plots)
     for units in (plots, cells):
         units.loc[units.index[::3], "noise"] = np.nan
-    model = AroundGaps(NeighbourImputer(), IMAGE).fit(plots, y)
+    model = WithCovariates(NeighbourImputer(), IMAGE).fit(plots, y)
     np.testing.assert_allclose(model.donor_weights(cells) @ y.to_numpy(), model.predict(cells))
 
 
@@ -33,7 +33,7 @@ def test_an_area_under_cloud_has_the_error_of_the_model_without_the_image():
         sample = AreaSample(pd.Index([7, 3]), sizes, weights, np.zeros(2), units, stands)
         return model.area_variances(sample, model.predict(units))["basal_area"]
 
-    found = variances(AroundGaps(AutoRegressor(), IMAGE).fit(plots, y), cells)
+    found = variances(WithCovariates(AutoRegressor(), IMAGE).fit(plots, y), cells)
     whole = variances(AutoRegressor(covariates=["noise"]).fit(plots, y), cells)
     bare = AutoRegressor().fit(plots.drop(columns="noise"), y)
     np.testing.assert_allclose(found, [whole[7], variances(bare, cells.drop(columns="noise"))[3]])
@@ -43,9 +43,9 @@ def test_a_raster_of_noise_does_not_dilute_one_that_tells():
     rng, names = np.random.default_rng(0), [f"band{number}" for number in range(20)]
     plots = random_units(rng, 80)
     y = basal_areas(rng, plots).mul(np.exp(0.3 * plots["noise"]), axis=0)
-    alone = AroundGaps(AutoRegressor(), IMAGE).fit(plots, y).predict(plots)
+    alone = WithCovariates(AutoRegressor(), IMAGE).fit(plots, y).predict(plots)
     plots[names] = rng.normal(size=(80, 20))
-    model = AroundGaps(AutoRegressor(), IMAGE | {"static": names}).fit(plots, y)
+    model = WithCovariates(AutoRegressor(), IMAGE | {"static": names}).fit(plots, y)
     pd.testing.assert_frame_equal(model.predict(plots), alone)
     assert "static adds nothing" in model.describe({})[-1]
 
@@ -57,6 +57,6 @@ def test_many_cloudy_images_need_few_fits():
         units[names] = np.where(
             rng.random((len(units), 6)) < 0.5, np.nan, rng.random((len(units), 6))
         )
-    model = AroundGaps(NeighbourImputer(), {name: [name] for name in names})
+    model = WithCovariates(NeighbourImputer(), {name: [name] for name in names})
     assert model.fit(plots, basal_areas(rng, plots)).predict(cells).notna().all(axis=None)
     assert len(model._fits) <= 1 + 6 + 15 + 1

@@ -1,0 +1,226 @@
+"""Let any estimator use covariates that have gaps, such as clouds in a satellite image.
+
+A *covariate* here is one raster, which gives one or more columns. A unit that lacks a covariate is
+predicted by a fit that was made without it. That is the "pattern submodel" approach to missing
+predictors, and it gives such a unit the larger error that it should have.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.impute import KNNImputer
+from sklearn.preprocessing import StandardScaler
+
+from standwise.models.areas.sample import AreaSample
+from standwise.models.columnwise import as_inventory_model
+from standwise.models.frame import Indices, predictors_of
+from standwise.models.protocol import InventoryModel
+from standwise.models.screening import added_predictors_p_value
+
+SIGNIFICANCE = 0.05
+MAX_MISSING_COVARIATES = 2
+"""A unit that lacks more goes without all that have gaps on the plots, so that fits stay few."""
+
+
+class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
+    """Fits an estimator again, on first use, for each set of covariates that some units lack.
+
+    Parameters
+    ----------
+    estimator
+        If it takes gaps in covariates, a unit lacks a covariate only when it has none of its
+        columns. Any other estimator needs all the columns, and learns from plots whose gaps are
+        filled from the plots most like them.
+    covariates
+        The columns of each covariate, by its name.
+    parts
+        The attributes that are species or sizes of one whole, for the estimator to be told of.
+    """
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        covariates: Mapping[str, Sequence[str]],
+        parts: Sequence[str] = (),
+    ) -> None:
+        self.estimator = estimator
+        self.covariates = covariates
+        self.parts = parts
+
+    @property
+    def is_imputer(self) -> bool:
+        return as_inventory_model(self.estimator).is_imputer
+
+    @property
+    def needs_positions(self) -> bool:
+        return as_inventory_model(self.estimator).needs_positions
+
+    def fit(
+        self,
+        X: pd.DataFrame,
+        y: pd.DataFrame,
+        pooling: pd.DataFrame | None = None,
+        responses: pd.DataFrame | None = None,
+    ) -> Self:
+        """Keep the plots for later fits, choose the covariates to use, and fit with all of them."""
+        self.plots_, self.observed_ = X, y
+        self.fit_tables_ = {"pooling": pooling, "responses": responses}
+        self.__dict__.pop("_fits", None)
+        self.used_ = self._informative() if self._inner_takes_gaps else list(self.covariates)
+        unused = [name for name in self.covariates if name not in self.used_]
+        self.unused_columns_ = self._columns_of(unused)
+        self.full_fit_ = self._fit_without(())
+        return self
+
+    def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        names = self.observed_.columns
+        means, errors = np.empty((2, len(X), len(names)))
+        for fit, rows, units in self._by_pattern(X):
+            means[rows], errors[rows] = fit.predict(units, return_std=True)
+        mean, se = (pd.DataFrame(values, X.index, names) for values in (means, errors))
+        return (mean, se) if return_std else mean
+
+    def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
+        weights, order = [], []
+        for fit, rows, units in self._by_pattern(X):
+            weights.append(fit.donor_weights(units))
+            order.append(rows)
+        return sparse.vstack(weights, "csr")[np.argsort(np.concatenate(order))]
+
+    def area_variances(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
+        """Return the error variance of each area's mean. The estimator must be the default one.
+
+        The parts of an area that have different fits rest on the same plots. Their errors are
+        therefore taken to be fully correlated, so that their standard errors add up.
+        """
+        names = self.observed_.columns
+        se = pd.DataFrame(np.nan, sample.areas, names)
+        for fit, rows, cells in self._by_pattern(sample.cells):
+            share = sample.weights[:, rows].sum(axis=1)
+            has_part = share > 0
+            if not has_part.any():
+                continue
+            weights = sparse.diags_array(1 / share[has_part]) @ sample.weights[has_part][:, rows]
+            part = replace(
+                sample,
+                areas=sample.areas[has_part],
+                size=(sample.size * share)[has_part],
+                weights=sparse.csr_array(weights),
+                foreign=sample.foreign[has_part],
+                cells=cells,
+                stand=sample.stand[rows],
+            )
+            se_of_part = np.sqrt(fit.area_variances(part, mapped.iloc[rows]))
+            se = se.add(se_of_part.mul(share[has_part], axis=0), fill_value=0)
+        return se.loc[sample.areas, names] ** 2
+
+    def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        flags = {
+            f"are predicted without the covariate {name}, because of gaps": is_left_out
+            for name, is_left_out in zip(self.used_, self._left_out(X).T, strict=True)
+            if is_left_out.any()
+        }
+        for fit, rows, units in self._by_pattern(X):
+            for reason, is_flagged in fit.diagnostics(units).items():
+                flags.setdefault(reason, np.zeros(len(X), bool))[rows] = is_flagged
+        return flags
+
+    def describe(self, labels: Mapping[str, str]) -> list[str]:
+        return self.full_fit_.describe(labels) + [
+            f"{name} adds nothing on the plots, and is left out."
+            for name in self.covariates
+            if name not in self.used_
+        ]
+
+    def _informative(self) -> list[str]:
+        """Return the covariates to use: those that pass an F test, or all if none does.
+
+        The default model gives all covariates one shared weight. Where some are informative, the
+        others would only dilute them.
+        """
+        if len(self.covariates) == 1:
+            return list(self.covariates)
+        plots = predictors_of(self.plots_)
+        z = ((plots - plots.mean()) / plots.std()).fillna(0)
+        lidar = z.drop(columns=self._columns_of(list(self.covariates))).to_numpy()
+        p_values = {}
+        for name in self.covariates:
+            columns = self._columns_of([name])
+            added, has_values = z[columns].to_numpy(), plots[columns].notna().any(axis=1).to_numpy()
+            by_attribute = []
+            for values in self.observed_.to_numpy(float).T:
+                rows = has_values & np.isfinite(values)
+                if rows.any():
+                    roots = np.sign(values[rows]) * np.abs(values[rows]) ** 0.5
+                    by_attribute.append(added_predictors_p_value(lidar[rows], added[rows], roots))
+            # Bonferroni's correction for testing every attribute. It is NaN if none can be tested.
+            p_values[name] = pd.Series(by_attribute, dtype=float).min() * self.observed_.shape[1]
+        if not any(p_value < SIGNIFICANCE for p_value in p_values.values()):
+            return list(self.covariates)
+        return [name for name, p_value in p_values.items() if not p_value >= SIGNIFICANCE]
+
+    @cached_property
+    def _inner_takes_gaps(self) -> bool:
+        return as_inventory_model(self.estimator).takes_covariate_gaps
+
+    @cached_property
+    def _fits(self) -> dict[tuple[str, ...], Any]:
+        """The fits made so far, by the columns that each goes without."""
+        return {(): self.full_fit_}
+
+    def _columns_of(self, covariates: Sequence[str]) -> list[str]:
+        return [column for name in covariates for column in self.covariates[name]]
+
+    def _fit_without(self, columns: tuple[str, ...]) -> InventoryModel:
+        plots = self._drop(self.plots_, columns)
+        remaining = [name for name in self._columns_of(list(self.covariates)) if name in plots]
+        model = as_inventory_model(self.estimator).with_columns(self.parts, remaining)
+        if not self._inner_takes_gaps:
+            plots = _fill_gaps(plots)
+        return model.fit(plots, self.observed_, **self.fit_tables_)
+
+    def _lacks(self, X: pd.DataFrame) -> NDArray[np.bool_]:
+        """Return units by the covariates in use: whether the unit lacks the covariate."""
+        is_lacking = np.all if self._inner_takes_gaps else np.any
+        gaps = [X[self._columns_of([name])].isna().to_numpy() for name in self.used_]
+        return np.column_stack([is_lacking(columns, axis=1) for columns in gaps])
+
+    def _left_out(self, X: pd.DataFrame) -> NDArray[np.bool_]:
+        """Return units by the covariates in use: whether the unit is predicted without it."""
+        left_out = self._lacks(X)
+        lacks_many = left_out.sum(axis=1) > MAX_MISSING_COVARIATES
+        if lacks_many.any():
+            left_out[lacks_many] |= self._lacks(self.plots_).any(axis=0)
+        return left_out
+
+    def _by_pattern(self, X: pd.DataFrame) -> Iterator[tuple[Any, Indices, pd.DataFrame]]:
+        """Yield each fit that the units need, with its rows, and those units as it takes them."""
+        left_out = pd.DataFrame(self._left_out(X))
+        for rows in left_out.groupby(list(left_out.columns)).indices.values():
+            names = [self.used_[place] for place in np.flatnonzero(left_out.iloc[rows[0]])]
+            columns = tuple(self._columns_of(names))
+            if columns not in self._fits:
+                self._fits[columns] = self._fit_without(columns)
+            yield self._fits[columns], rows, self._drop(X.iloc[rows], columns)
+
+    def _drop(self, X: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
+        return X.drop(columns=[*columns, *self.unused_columns_])
+
+
+def _fill_gaps(plots: pd.DataFrame) -> pd.DataFrame:
+    """Fill each gap in the plots' predictors with the mean of the five most similar plots."""
+    predictors = predictors_of(plots)
+    if predictors.notna().all(axis=None):
+        return plots
+    empty_columns = predictors.columns[predictors.count() == 0]
+    values = predictors.fillna(dict.fromkeys(empty_columns, 0))
+    scaler = StandardScaler().fit(values)
+    filled = scaler.inverse_transform(KNNImputer().fit_transform(scaler.transform(values)))
+    return plots.fillna(pd.DataFrame(filled, predictors.index, predictors.columns))

@@ -1,0 +1,157 @@
+"""Fit the Gaussian process of each attribute: its transform, variances and calibration."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from standwise.models.frame import Floats, Indices
+from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
+from standwise.models.gaussian_process.transform import POWERS, PowerTransform
+from standwise.models.gaussian_process.variances import (
+    fit_variances,
+    posterior_mean_variances,
+    sample_of_plots,
+)
+from standwise.models.pooling import pooling_shift
+
+MIN_PLOTS = 5
+"""An attribute that is known on fewer plots is predicted as their mean."""
+SQUARE_ROOT_PREFERENCE = 4.0
+"""Another power must beat square roots by this much deviance, which is about a test at 5%."""
+MAX_ZERO_SHARE = 0.2
+"""An attribute that is zero on a greater share of the plots always takes square roots."""
+MAX_BIAS_FACTOR = 1.25
+"""The back-transform errs by a few percent. A factor far from 1 is the luck of a few plots."""
+ALLOWANCE_WEIGHT, MAX_ALLOWANCE = 5.0, 0.5
+"""Errors of areas are widened by this many times the relative variance of the error factor. For
+normal errors that comes to 10 / plots, which is near the usual allowance for fitting."""
+
+
+@dataclass(frozen=True)
+class AttributeMean:
+    """The model of an attribute that does not vary, or is known on too few plots to fit."""
+
+    plot_count: int
+    mean: float | None
+    sd: float | None
+
+    @property
+    def se(self) -> float:
+        """The standard error of the mean as a prediction of another unit."""
+        return np.nan if self.sd is None else self.sd * np.sqrt(1 + 1 / self.plot_count)
+
+
+@dataclass(frozen=True)
+class AttributeProcess:
+    """The Gaussian process of one attribute."""
+
+    rows: Indices
+    """The plots on which the attribute is known."""
+    values: Floats
+    """Its values on those plots."""
+    transform: PowerTransform
+    variances: dict[str, float]
+    """The variance of each kernel component, on the transformed scale."""
+    bias_factor: float = 1.0
+    """Makes the held-out predictions add up to the observations."""
+    se_factor: float = 1.0
+    """Makes the standard errors as large as the held-out errors."""
+
+    def back(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Return predictions and their standard errors, from those on the transformed scale."""
+        mean, se = self.transform.back(mean, variance)
+        return mean * self.bias_factor, se * self.se_factor
+
+
+class CrossValidated(NamedTuple):
+    """Every plot's prediction from the other plots, on an attribute's transformed scale."""
+
+    mean: Floats
+    variance: Floats
+    mean_without_group: Floats
+    variance_without_group: Floats
+    """These two leave out the plot's whole group, such as its cluster."""
+
+
+def fit_attributes(
+    observed: Floats, kernel: Kernel, plots: KernelInputs, seed: int, for_areas: bool
+) -> list[AttributeMean | AttributeProcess]:
+    """Choose the transform and variances of each column. The results are yet to be calibrated."""
+    models: list[AttributeMean | AttributeProcess] = []
+    previous_rows = np.zeros(0, np.intp)
+    for column in observed.T:
+        rows = np.flatnonzero(np.isfinite(column))
+        values = column[rows]
+        if len(rows) < MIN_PLOTS or np.ptp(values) <= 1e-9 * np.abs(values).max():
+            mean = float(values.mean()) if len(rows) else None
+            sd = float(values.std(ddof=1)) if len(rows) > 1 else None
+            models.append(AttributeMean(len(rows), mean, sd))
+            continue
+        if not np.array_equal(rows, previous_rows):  # most attributes share one stack
+            previous_rows, known = rows, plots.take(rows)
+            sample = sample_of_plots(known, seed)
+            components, stack = kernel.supported_components(known), kernel.among(known.take(sample))
+        transform, variances = _choose_transform(values, sample, components, stack)
+        if for_areas:
+            transformed = transform.forward(values[sample])
+            variances = posterior_mean_variances(variances, stack, transformed)
+        models.append(AttributeProcess(rows, values, transform, variances))
+    return models
+
+
+def _choose_transform(
+    values: Floats, sample: Indices, components: list[str], stack: Floats
+) -> tuple[PowerTransform, dict[str, float]]:
+    """Return the power under which the untransformed values are most probable, with its variances.
+
+    This is Box and Cox's rule. The slope of the transform makes the powers' deviances comparable.
+    """
+    trials, deviances, variances = [], [], None
+    for power in _candidate_powers(values):
+        transform = PowerTransform.fit(values, power)
+        transformed = transform.forward(values[sample])
+        variances, deviance = fit_variances(components, stack, transformed, start=variances)
+        preference = SQUARE_ROOT_PREFERENCE if power == 0.5 else 0
+        deviances.append(deviance + 2 * np.log(transform.slope(values[sample])).sum() - preference)
+        trials.append((transform, variances))
+    return trials[int(np.argmin(deviances))]
+
+
+def _candidate_powers(values: Floats) -> list[float]:
+    if values.min() < 0:
+        return [1.0]
+    # With many zeros the likelihood always favours the steepest root, and its back-transform is
+    # then unstable.
+    return [0.5] if np.mean(values == 0) > MAX_ZERO_SHARE else list(POWERS)
+
+
+def calibrate(
+    process: AttributeProcess, held_out: CrossValidated, weights: Floats | None, for_areas: bool
+) -> AttributeProcess:
+    """Return the process with the bias and error factors that its held-out plots call for.
+
+    ``weights`` are given for an attribute whose mean over plots is a weighted one.
+    """
+    values, rows, transform = process.values, process.rows, process.transform
+    bias_factor = 1.0
+    if transform.minimum >= 0:
+        mean, _ = transform.back(held_out.mean[rows], held_out.variance[rows])
+        shift = pooling_shift(values - mean, None if weights is None else weights[rows])
+        ratio = (values.mean() + shift) / mean.mean()
+        bias_factor = float(np.clip(ratio, 1 / MAX_BIAS_FACTOR, MAX_BIAS_FACTOR))
+
+    mean, se = transform.back(
+        held_out.mean_without_group[rows], held_out.variance_without_group[rows]
+    )
+    squared_errors = (bias_factor * mean - values) ** 2
+    variance_ratio = squared_errors.sum() / np.sum(se**2)
+    # The held-out errors are a little too small, because the variances, the power and the bias
+    # factor were all fitted to these plots.
+    allowance = (len(process.variances) + 2) / len(values)
+    if for_areas:
+        # Every area shares the error of this one ratio, which is large if a few plots decide it.
+        scatter = np.sum((squared_errors - variance_ratio * se**2) ** 2)
+        allowance = min(ALLOWANCE_WEIGHT * scatter / squared_errors.sum() ** 2, MAX_ALLOWANCE)
+    se_factor = float(np.sqrt((1 + allowance) * variance_ratio))
+    return replace(process, bias_factor=bias_factor, se_factor=se_factor)

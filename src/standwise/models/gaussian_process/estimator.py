@@ -1,0 +1,213 @@
+"""The default model as a scikit-learn regressor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from standwise.errors import InputError
+from standwise.execution import one_blas_thread
+from standwise.models import frame
+from standwise.models.areas.sample import AreaSample
+from standwise.models.gaussian_process.area_errors import area_variances
+from standwise.models.gaussian_process.attribute import (
+    AttributeMean,
+    AttributeProcess,
+    CrossValidated,
+    calibrate,
+    fit_attributes,
+)
+from standwise.models.gaussian_process.blocks import PlotBlocks
+from standwise.models.gaussian_process.description import describe_models
+from standwise.models.gaussian_process.kernel import Kernel
+from standwise.models.gaussian_process.posterior import Posterior
+from standwise.models.gaussian_process.solver import Solver
+from standwise.models.protocol import InventoryModel
+
+MAX_PLOTS = 50_000
+
+
+class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryModel):
+    """Gaussian process regression on lidar metrics, position and stand, with nothing to tune.
+
+    Each response is the sum of a ridge regression, a smooth curve, spatial patterns, an effect of
+    the stand and noise. Restricted maximum likelihood chooses the weight of each part, and a power
+    transform of the response.
+
+    Parameters
+    ----------
+    random_state
+        Seeds the choice of the plots that settle the variances, when there are over 400.
+    covariates
+        The columns of ``X`` that may or may not help, such as the bands of an image. They are
+        weighed as a group of their own, and may have missing values.
+    for_areas
+        Whether to average the variances over their plausible splits, as the errors of areas need.
+    parts
+        Responses of one kind, such as species, whose errors by unit may share one pattern. Each
+        then adds little to the time of a map.
+
+    Examples
+    --------
+    >>> plots = pd.DataFrame({"p90": np.arange(10.0, 30)})
+    >>> model = AutoRegressor().fit(plots, 2 * plots["p90"])
+    >>> model.predict(pd.DataFrame({"p90": [20.0]})).round()
+    array([40.])
+    """
+
+    takes_covariate_gaps = True
+
+    def __init__(
+        self,
+        random_state: int = 0,
+        covariates: Sequence[str] = (),
+        for_areas: bool = False,
+        parts: Sequence[str] = (),
+    ) -> None:
+        self.random_state = random_state
+        self.covariates = covariates
+        self.for_areas = for_areas
+        self.parts = parts
+
+    def with_columns(self, parts: Sequence[str], covariates: Sequence[str]) -> Self:
+        return clone(self).set_params(parts=list(parts), covariates=list(covariates))
+
+    @one_blas_thread()
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any,
+        pooling: pd.DataFrame | None = None,
+        responses: pd.DataFrame | None = None,
+    ) -> Self:
+        """Fit a Gaussian process to each response.
+
+        Parameters
+        ----------
+        X
+            A row of predictors for each plot. A data frame may also have the reserved columns
+            ``x`` and ``y`` (in metres), ``area_m2``, ``stand`` and ``group``.
+        y
+            One response or several. A data frame may have missing values.
+        pooling
+            For any response whose mean over plots is a weighted one, a column of the weights under
+            the same name. Lorey's height, for example, is weighted by basal area.
+        responses
+            Ignored. It is for the estimators that learn a distance.
+
+        Returns
+        -------
+        AutoRegressor
+            The fitted estimator.
+        """
+        if y is None:
+            raise InputError("The model requires y to be passed, but the target y is None.")
+        y, pooling = frame.from_polars(y), frame.from_polars(pooling)
+        frame.require_same_order(X, y=y, pooling=pooling)
+        plots = frame.checked_frame(self, X, reset=True)
+        if not 0 < len(plots) <= MAX_PLOTS:
+            raise InputError(
+                f"There are {len(plots):,} plots, but the default model takes from 1 to "
+                f"{MAX_PLOTS:,}. Split the project by region, or use the method 'knn'."
+            )
+        self.y_shape_ = None
+        if not isinstance(y, pd.DataFrame):
+            values = check_array(y, ensure_2d=False, input_name="y")
+            self.y_shape_, y = values.shape[1:], pd.DataFrame(values)
+        check_consistent_length(plots, y)
+
+        self.kernel_ = Kernel.fit(plots, self._checked_covariates(plots))
+        self.plots_ = self.kernel_.inputs(plots)
+        self.is_exact_ = len(PlotBlocks.split(self.plots_)) == 1
+        models = fit_attributes(
+            y.to_numpy(float), self.kernel_, self.plots_, self.random_state, self.for_areas
+        )
+        self.models_ = dict(zip(y, models, strict=True))
+
+        groups = None
+        if "group" in plots:
+            groups, _ = pd.factorize(plots["group"], use_na_sentinel=False)
+        posterior, held_out = self._solve(groups)
+        for (name, process), predicted in zip(self._processes.items(), held_out, strict=True):
+            weights = pooling[name].to_numpy() if pooling is not None and name in pooling else None
+            self.models_[name] = calibrate(process, predicted, weights, self.for_areas)
+        self._posterior = replace(posterior, processes=list(self._processes.values()))
+        return self
+
+    @one_blas_thread()
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Predict each response. One that was never negative on the plots is not predicted so.
+
+        Parameters
+        ----------
+        X
+            A row for each unit, with the predictors of the fit and any of the reserved columns.
+        return_std
+            Whether to return the standard errors too.
+
+        Returns
+        -------
+        mean, or (mean, se)
+            Data frames if the fit's ``y`` was one, and otherwise arrays with the shape of its rows.
+        """
+        units = frame.checked_frame(self, X, reset=False)
+        means, errors = self._posterior.predict(self.kernel_.inputs(units))
+        for row, model in enumerate(self.models_.values()):
+            if isinstance(model, AttributeMean):
+                means = np.insert(means, row, np.array(model.mean, float), axis=0)
+                errors = np.insert(errors, row, model.se, axis=0)
+        mean, se = (self._shaped_like_y(values.T, units.index) for values in (means, errors))
+        return (mean, se) if return_std else mean
+
+    @one_blas_thread()
+    def area_variances(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
+        """Return the error variance of each area's mean, given the map in the sample's cells."""
+        names = list(self._processes)
+        variances = area_variances(self._posterior, sample, mapped[names].to_numpy(float))
+        table = pd.DataFrame(variances, sample.areas, names)
+        for name, model in self.models_.items():
+            if isinstance(model, AttributeMean):
+                # So few plots cannot show that the errors of an area's cells would cancel.
+                table[name] = model.se**2
+        return table[list(self.models_)]
+
+    def describe(self, labels: Mapping[str, str] | None = None) -> list[str]:
+        """Return sentences on what was chosen. ``labels`` gives the responses other names."""
+        models = {(labels or {}).get(name, name): model for name, model in self.models_.items()}
+        return describe_models(models, self.kernel_, self.plots_)
+
+    @property
+    def _processes(self) -> dict[str, AttributeProcess]:
+        """The models that are more than a mean."""
+        models = self.models_.items()
+        return {name: model for name, model in models if isinstance(model, AttributeProcess)}
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        """The solved processes. They are not saved, so a model that was opened solves them anew."""
+        posterior, _ = self._solve()
+        return posterior
+
+    def _solve(self, groups: frame.Indices | None = None) -> tuple[Posterior, list[CrossValidated]]:
+        solver = Solver.build(self.kernel_, self.plots_, self.is_exact_)
+        alike = [number for number, name in enumerate(self._processes) if name in self.parts]
+        return Posterior.solve(solver, list(self._processes.values()), alike, groups)
+
+    def _checked_covariates(self, plots: pd.DataFrame) -> Sequence[str]:
+        names = [self.covariates] if isinstance(self.covariates, str) else self.covariates
+        if absent := [str(name) for name in names if name not in frame.predictors_of(plots)]:
+            raise InputError(
+                f"The covariates {', '.join(absent)} are not among the predictors in X."
+            )
+        return names
+
+    def _shaped_like_y(self, values: frame.Floats, index: pd.Index) -> Any:
+        if self.y_shape_ is None:
+            return pd.DataFrame(values, index, list(self.models_))
+        return values.reshape(len(index), *self.y_shape_)

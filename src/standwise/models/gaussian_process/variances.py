@@ -1,0 +1,140 @@
+"""Estimate the variance of each kernel component, by restricted maximum likelihood (REML).
+
+Each variance has a weak log-normal prior, so one that the plots cannot support shrinks away.
+"""
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from standwise.models.frame import Floats, Indices
+from standwise.models.gaussian_process.blocks import PlotBlocks
+from standwise.models.gaussian_process.kernel import (
+    ALL_COMPONENTS,
+    MEAN_VARIANCE,
+    KernelInputs,
+    covariance,
+)
+from standwise.models.kriging import whitener
+
+PRIORS = {
+    "linear": (0.5, 2.0),
+    "terrain": (0.01, 1.5),
+    "matern": (0.1, 2.0),
+    "short_range": (0.02, 1.5),
+    "long_range": (0.01, 1.5),
+    "stand": (0.02, 1.5),
+    "noise": (0.2, 3.0),
+    "covariates": (0.003, 2.5),
+    "interaction": (0.002, 2.5),
+}
+"""The median of each variance, as a share of the attribute's, and the sd of its logarithm."""
+MAX_SAMPLE_PLOTS = 400
+"""So many plots settle the variances well enough, and the cost grows with the cube of them."""
+PATCH_PLOTS = 16
+
+# Newton's method on the log variances.
+LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
+MAX_STEP_LENGTH = 2.0
+MAX_STEPS = 30
+MIN_GAIN = 0.02
+"""The search ends when a step promises less than this gain in the log probability."""
+
+SPLIT_PRIOR = {"short_range": 1.0, "long_range": 0.5, "stand": 1.25, "noise": 3.0}
+"""The parameters of a Dirichlet prior on how the variance that the predictors leave is split."""
+SPLIT_COUNT = 61
+LATTICE_STEPS = (1, 11, 25, 37)
+"""They give a lattice of that many points, which fills the unit cube more evenly than chance."""
+
+
+def sample_of_plots(plots: KernelInputs, seed: int) -> Indices:
+    """Return the rows of the plots from which variances are estimated.
+
+    A large survey is sampled in patches of neighbours. A simple random sample of it would have
+    hardly any plots close together, and so could not show a short-range pattern.
+    """
+    random = np.random.default_rng(seed)
+    if len(PlotBlocks.split(plots)) == 1:
+        return np.sort(random.permutation(len(plots))[:MAX_SAMPLE_PLOTS])
+    patches = PlotBlocks.split(plots, PATCH_PLOTS).rows
+    shuffled = np.concatenate([patches[number] for number in random.permutation(len(patches))])
+    return np.sort(shuffled[:MAX_SAMPLE_PLOTS])
+
+
+def fit_variances(
+    components: list[str], stack: Floats, values: Floats, start: dict[str, float] | None = None
+) -> tuple[dict[str, float], float]:
+    """Return the most probable variance of each component, and the deviance at those variances.
+
+    The deviance is -2 log of the likelihood times the prior. ``stack`` is that of the plots, and
+    ``values`` is their standardised attribute. It may have several columns, which then share the
+    variances; the columns' own variances must add up to 1.
+
+    The search is Newton's method with the average information matrix (Gilmour, Thompson and Cullis
+    1995) in place of the Hessian, and with steps halved until they gain.
+    """
+    prior_median, prior_sd = np.transpose([PRIORS[name] for name in components])
+    prior_mean, prior_precision = np.log(prior_median), 1 / prior_sd**2
+    values = values.reshape(len(values), -1)
+    matrices = stack[[ALL_COMPONENTS.index(name) for name in components]]
+    flat = matrices.reshape(len(components), -1)
+
+    def evaluate(logs: Floats) -> tuple[float, Floats]:
+        """Return the deviance at these log variances, and the covariance's whitening matrix."""
+        white = whitener((np.exp(logs) @ flat).reshape(matrices.shape[1:]) + MEAN_VARIANCE)
+        deviance = np.sum((white @ values) ** 2) - 2 * np.log(white.diagonal()).sum()
+        return deviance + prior_precision @ (logs - prior_mean) ** 2, white
+
+    def newton_step(logs: Floats, white: Floats) -> tuple[Floats, Floats]:
+        """Return the gradient of the log probability, and the step toward its maximum."""
+        variances = np.exp(logs)
+        solved = white.T @ (white @ values)
+        fitted = variances[:, None, None] * (matrices @ solved)  # each component's part of values
+        traces = variances * (flat @ (white.T @ white).ravel())
+        gradient = ((fitted * solved).sum(axis=(1, 2)) - traces) / 2
+        gradient -= prior_precision * (logs - prior_mean)
+        whitened = (white @ fitted).reshape(len(components), -1)
+        information = whitened @ whitened.T / 2 + np.diag(prior_precision)
+        step = np.linalg.solve(information, gradient)
+        return gradient, step * (MAX_STEP_LENGTH / max(MAX_STEP_LENGTH, np.abs(step).max()))
+
+    logs = prior_mean if start is None else np.log([start[name] for name in components])
+    deviance, white = evaluate(logs)
+    for _ in range(MAX_STEPS):
+        gradient, step = newton_step(logs, white)
+        has_gained = False
+        while not has_gained and gradient @ step > MIN_GAIN:
+            trial = np.clip(logs + step, *LOG_BOUNDS)
+            trial_deviance, trial_white = evaluate(trial)
+            has_gained = trial_deviance < deviance
+            step /= 2
+        if not has_gained:
+            break
+        logs, deviance, white = trial, trial_deviance, trial_white
+    return dict(zip(components, np.exp(logs).tolist(), strict=True)), float(deviance)
+
+
+def posterior_mean_variances(
+    variances: dict[str, float], stack: Floats, values: Floats
+) -> dict[str, float]:
+    """Return the variances averaged over every plausible split of the residual variance.
+
+    Plots can seldom tell noise, which averages out over a stand, from a spatial pattern or a stand
+    effect, which does not. The single most probable split therefore makes some inventories far too
+    sure of their stands. Here splits are drawn from the prior and weighted by their likelihood
+    (importance sampling), each at the overall level of variance that suits it best.
+    """
+    residual = [name for name in SPLIT_PRIOR if name in variances]
+    lattice = np.outer(np.arange(SPLIT_COUNT), LATTICE_STEPS[: len(residual)])
+    uniform = (lattice + SPLIT_COUNT // 2 + 0.5) / SPLIT_COUNT % 1
+    # Gamma variables divided by their sum follow a Dirichlet distribution.
+    splits = gammaincinv([SPLIT_PRIOR[name] for name in residual], uniform)
+    splits *= sum(variances[name] for name in residual) / splits.sum(axis=1, keepdims=True)
+    trials, log_likelihoods, freedom = [], [], len(values) - 1
+    for split in splits:
+        trial = variances | dict(zip(residual, split, strict=True))
+        white = whitener(covariance(trial, stack))
+        level = np.sum((white @ values) ** 2) / freedom
+        trials.append(level * np.array(list(trial.values())))
+        log_likelihoods.append(np.log(white.diagonal()).sum() - freedom / 2 * np.log(level))
+    weights = np.exp(log_likelihoods - np.max(log_likelihoods))
+    return dict(zip(variances, np.average(trials, axis=0, weights=weights).tolist(), strict=True))

@@ -1,0 +1,75 @@
+"""What an inventory asks of the model of its attributes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import clone
+
+
+@runtime_checkable
+class InventoryModel(Protocol):
+    """A scikit-learn estimator of a whole table of attributes.
+
+    Only ``fit`` and ``predict`` have no default. An estimator inherits from this class, and
+    overrides whatever else it can do. An ordinary regressor of one response needs none of this:
+    ``as_inventory_model`` wraps it so that it is fitted once for each attribute.
+    """
+
+    @property
+    def is_imputer(self) -> bool:
+        """Whether its predictions are means of real plots, as in k-NN.
+
+        Its attributes then agree with each other as they are, and its donors give the tree lists.
+        """
+        return False
+
+    @property
+    def takes_covariate_gaps(self) -> bool:
+        """Whether covariates may have missing values. If not, the plots' gaps are filled for it."""
+        return False
+
+    @property
+    def needs_positions(self) -> bool:
+        """Whether every plot and cell must have ``x`` and ``y``."""
+        return False
+
+    def with_columns(self, parts: Sequence[str], covariates: Sequence[str]) -> Self:
+        """Return an unfitted copy that is told of special columns, if it has any use for that.
+
+        ``parts`` are the attributes that are species or sizes of one whole, and ``covariates`` are
+        the predictors that do not come from the lidar.
+        """
+        return clone(self)
+
+    def fit(
+        self,
+        X: pd.DataFrame,
+        y: pd.DataFrame,
+        *,
+        pooling: pd.DataFrame | None = None,
+        responses: pd.DataFrame | None = None,
+    ) -> Self:
+        """Learn the attributes ``y`` from the plots ``X``, whose columns ``models.frame`` explains.
+
+        ``pooling`` has a column of weights for each attribute whose mean over plots is a weighted
+        one, and ``responses`` are what a distance should be learned from. Either may be ignored.
+        """
+
+    def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        """Return a data frame of the attributes, and if asked, another of their standard errors."""
+
+    def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
+        """Return units by plots: each plot's weight in each prediction. Only an imputer has any."""
+        raise TypeError(f"{type(self).__name__} is not an imputer, and has no donors.")
+
+    def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        """Flag the units that could not be predicted as intended, by words to follow "N cells"."""
+        return {}
+
+    def describe(self, labels: Mapping[str, str]) -> list[str]:
+        """Return sentences for the report on what was fitted. ``labels`` names the attributes."""
+        return []
