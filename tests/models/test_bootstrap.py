@@ -57,7 +57,7 @@ def test_whole_groups_are_drawn_and_missing_values_left_out():
     training_counts = []
 
     class Spy(PlotMean):
-        def fit(self, plots, attributes):
+        def fit(self, plots, attributes, **tables):
             training_counts.append(plots["x0"].value_counts())
             return super().fit(plots, attributes)
 
