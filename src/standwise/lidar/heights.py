@@ -85,8 +85,12 @@ class Heights:
             ground = self.terrain(x, y)
         if self.found.was_used and not self._rasters:
             own = state[y // PATCH, x // PATCH]
-            on_roof = self.found.on_roof(x, y, z) & (own != DELIVERED) & ~is_open
+            found, on_roof = np.flatnonzero(own != DELIVERED), np.zeros(len(x), np.bool_)
+            on_roof[found], ledge = self.found.raised_surfaces(x[found], y[found], z[found])
+            on_roof &= ~is_open
             is_open |= on_roof
+            is_lifted = (ground[found] != NO_GROUND) & ~is_open[found] & (ledge > ground[found])
+            ground[found[is_lifted]] = ledge[is_lifted]
             has_ground = (ground != NO_GROUND) | is_open
             for name, chosen in (
                 ("classified", (own == LACKING) & has_ground),

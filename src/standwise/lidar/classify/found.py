@@ -42,12 +42,15 @@ class FoundGround:
             ground[chosen] = self.square(key).under(east, south)
         return ground
 
-    def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
-        found = np.zeros(len(x), np.bool_)
-        if any(square.roofs.max() > NO_GROUND for square in self._squares.values()):
-            for key, chosen, east, south in self.by_square(x, y):
-                found[chosen] = self.square(key).on_roof(east, south, z[chosen])
-        return found
+    def raised_surfaces(
+        self, x: NDArray, y: NDArray, z: NDArray
+    ) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
+        """Return which returns are on a roof, and the level of any ledge under each."""
+        on_roof, ledge = np.zeros(len(x), np.bool_), np.empty(len(x), np.int32)
+        for key, chosen, east, south in self.by_square(x, y):
+            on_roof[chosen] = self.square(key).on_roof(east, south, z[chosen])
+            ledge[chosen] = self.square(key).ledge_under(east, south, z[chosen])
+        return on_roof, ledge
 
     def by_square(self, x: NDArray, y: NDArray) -> Iterator[tuple[int, NDArray, NDArray, NDArray]]:
         """Yield each square's key, its points, and their place from the corner of its margin."""

@@ -24,6 +24,7 @@ class Sheets:
     """Points joined to their neighbours wherever no step lies between. All is by point."""
 
     points: NDArray[np.int32]
+    label: NDArray[np.int64]
     size: NDArray[np.int64]
     is_raised: NDArray[np.bool_]
     """Its sheet falls away on most sides, as a roof or a crown does and a cliff top does not."""
@@ -44,7 +45,7 @@ class Sheets:
         is_roof = is_raised & (size >= SMALLEST_ROOF)
         bulge = linked.only(is_roof[label][linked.start]).bulges()[0]
         is_roof &= np.bincount(label, abs(bulge) < TICKS / 20) > 0.6 * size
-        return cls(points, size[label], is_raised[label], is_roof[label])
+        return cls(points, label, size[label], is_raised[label], is_roof[label])
 
     @property
     def is_backed(self) -> NDArray[np.bool_]:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import PATCH, SQUARE_MARGIN, TICKS, Box
-from standwise.lidar.classify.densify import densify, levels
+from standwise.lidar.classify.densify import cliff_tops, densify, has_cliff, levels
+from standwise.lidar.classify.floors import missed_floors, near_floors
 from standwise.lidar.classify.mesh import SPAN, Mesh, surface_of
 from standwise.lidar.classify.seeds import COARSE, Sheets, choose_seeds, lowest_of
 from standwise.lidar.delaunay import Triangulation
@@ -22,6 +23,7 @@ DENSIFIED = Box(0, 0, SPAN, SPAN).padded(PATCH - SQUARE_MARGIN)
 SLAB = 15 * TICKS // 10
 ON_GROUND = 15 * TICKS // 100
 FEWEST_JUDGED = 20
+MOST_CLIMBS = 3
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,18 @@ class SquareGround:
         coarse = lowest_of(points, COARSE)
         sheets = Sheets.of(points[coarse])
         near = DENSIFIED.holds(points[:, 0], points[:, 1])
-        chosen, bulge = _trimmed(points, _grown(points, near, coarse, sheets))
-        surface = surface_of(points[chosen])
+        is_floor, is_roof = np.zeros((2, len(points)), np.bool_)
+        seeds = coarse[choose_seeds(sheets)]
+        for _ in range(MOST_CLIMBS):
+            on_hill = near_floors(points, is_floor)
+            grown = _grown(points, near, coarse, sheets, seeds, is_floor, on_hill)
+            chosen, bulge = _trimmed(points, grown, on_hill)
+            surface = surface_of(points[chosen])
+            is_ground = np.bincount(chosen, minlength=len(points)) > 0
+            is_missed, is_roof[near] = missed_floors(points[near], is_ground[near], surface)
+            if not is_missed.any():
+                break
+            is_floor[near] |= is_missed
         is_canopy, may_be_canopy = _canopy_patches(
             points[near],
             goes_on[near],
@@ -51,7 +63,8 @@ class SquareGround:
             np.cumsum(near)[chosen[near[chosen]]] - 1,
             bulge[near[chosen]],
         )
-        roofs = sheets.points[sheets.is_roof]
+        is_roof[coarse[sheets.is_roof & ~_in_sheets_of(is_floor, coarse, sheets)]] = True
+        roofs = points[is_roof]
         if len(roofs):
             surface = surface_of(np.concatenate([points[chosen], _beneath(roofs, surface)]))
         is_canopy = may_be_canopy if is_wary else is_canopy
@@ -66,23 +79,55 @@ class SquareGround:
     def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
         return abs(z - self.roofs[y // COARSE, x // COARSE]) < 2 * SLAB
 
+    def ledge_under(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.int32]:
+        """Return the level of a roof or cliff top that a return may stand on, or ``NO_GROUND``.
 
-def _grown(points: NDArray, near: NDArray, coarse: NDArray, sheets: Sheets) -> NDArray[np.int64]:
-    """The points that densification takes."""
-    x, y, z = points.T
+        Where the edge runs between two ground returns is unknown, so the higher side is assumed.
+        What seems a roof may be a mesa, with trees on it.
+        """
+        ledge = self.roofs[y // COARSE, x // COARSE]
+        ledge[ledge > z] = NO_GROUND
+        if has_cliff(self.surface.points, self.surface.vertex):
+            top = cliff_tops(self.surface.points, self.surface.vertex, self.surface.twin, x, y)
+            ledge = np.fmax(ledge, np.minimum(top, z)).astype(np.int32)
+        return ledge
+
+
+def _coarse_cells(points: NDArray, coarse: NDArray) -> NDArray[np.int64]:
+    """Return the place in ``coarse`` of the lowest point of each point's coarse cell."""
+    x, y, _ = points.T
     cells = np.zeros((SPAN // COARSE,) * 2, np.int64)
     cells[y[coarse] // COARSE, x[coarse] // COARSE] = np.arange(len(coarse))
-    cell = cells[y // COARSE, x // COARSE]
-    is_seed = np.zeros(len(points), np.bool_)
-    is_seed[coarse[choose_seeds(sheets)]] = True
-    tried = np.flatnonzero(is_seed | (near & ~sheets.is_barred[cell]))
-    is_backed = sheets.is_backed[cell] & (z - sheets.points[cell, 2] < SLAB)
-    taken = tried[densify(points[tried], is_seed[tried], is_backed[tried])]
+    return cells[y // COARSE, x // COARSE]
+
+
+def _in_sheets_of(is_floor: NDArray, coarse: NDArray, sheets: Sheets) -> NDArray:
+    """Return which coarse points are in a sheet of which a good part has proved to be ground."""
+    shares = np.bincount(sheets.label, is_floor[coarse]) / np.bincount(sheets.label)
+    return shares[sheets.label] > 0.25
+
+
+def _grown(
+    points: NDArray,
+    near: NDArray,
+    coarse: NDArray,
+    sheets: Sheets,
+    seeds: NDArray,
+    is_floor: NDArray,
+    on_hill: NDArray,
+) -> NDArray[np.int64]:
+    """Return the points that densification takes, from the seeds and from known floors."""
+    cell, is_seed = _coarse_cells(points, coarse), is_floor.copy()
+    is_seed[seeds] = True
+    is_freed = _in_sheets_of(is_floor, coarse, sheets) & sheets.is_barred
+    tried = np.flatnonzero(is_seed | (near & (is_freed | ~sheets.is_barred)[cell]))
+    is_backed = (sheets.is_backed | is_freed)[cell] & (points[:, 2] - sheets.points[cell, 2] < SLAB)
+    taken = tried[densify(points[tried], is_seed[tried], is_backed[tried], on_hill[tried])]
     x, y, z = np.ascontiguousarray(points[taken].T)
     return taken[~find_pits(x, y, z, (SPAN, SPAN))]
 
 
-def _trimmed(points: NDArray, chosen: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+def _trimmed(points: NDArray, chosen: NDArray, on_hill: NDArray) -> tuple[NDArray[np.int64], NDArray]:
     """Without the low vegetation that densification has climbed; and how the others bulge."""
     for _ in range(2):
         mesh = Mesh.of(points[chosen])
@@ -90,7 +135,7 @@ def _trimmed(points: NDArray, chosen: NDArray) -> tuple[NDArray[np.int64], NDArr
         gentle = mesh.only(abs(fall) < np.maximum(1.5 * length, SLAB))  # or cliffs would be shaved
         bulge, distance, roughness = gentle.bulges()
         is_kept = (bulge < 0.1 * TICKS + 0.12 * distance + roughness / 2) & (gentle.degrees() > 2)
-        is_kept |= mesh.degrees() < 4
+        is_kept |= (mesh.degrees() < 4) | on_hill[chosen]
         chosen, bulge = chosen[is_kept], bulge[is_kept]
     return chosen, bulge
 
