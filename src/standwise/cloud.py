@@ -41,7 +41,9 @@ OPEN = 0x20
 NOT_LAST = 0x40
 """Its pulse went on to give another return."""
 
-DAY_S, WEEK_S = 86_400.0, 604_800.0
+HOUR_S, DAY_S, WEEK_S = 3_600.0, 86_400.0, 604_800.0
+LATEST_WEEK_TIME_S = 2 * WEEK_S
+"""A scanner may count on when the week ends during a flight."""
 STANDARD_TIME_ZERO = date(2011, 9, 14)
 NO_DAY = -(2**15)
 SEASON_DAYS = 120
@@ -158,11 +160,20 @@ class Flight(NamedTuple):
     """The day in its header."""
 
     @classmethod
-    def of(cls, times: Sequence[float], created: date | None) -> Self:
-        """From rising GPS times. A header's flag for their kind is often wrong, so they tell."""
-        dated = [time for time in times if not 0 < time < WEEK_S]
+    def of(cls, times: Sequence[float], created: date | None, is_standard: bool = True) -> Self:
+        """Make it from rising GPS times, and the header's flag for their kind.
+
+        Writers often leave the flag unset, so times that no week can hold are standard in any case.
+        """
+        dated = [time for time in times if is_standard or not 0 < time < LATEST_WEEK_TIME_S]
         days = [STANDARD_TIME_ZERO + timedelta(seconds=time) for time in dated]
         return cls(max(dated or times, default=0), tuple(days), created)
+
+    @property
+    def may_lack_year(self) -> bool:
+        """Whether its times, if any, could all be of the week, as LAS 1.4 forces the flag on."""
+        first_s = (self.days[0] - STANDARD_TIME_ZERO).days * DAY_S if self.days else 0
+        return first_s >= 0 and self.last_time_s < LATEST_WEEK_TIME_S
 
 
 @dataclass(frozen=True)
@@ -196,6 +207,7 @@ class SortedCloud:
     ``intensity`` and ``time`` (microseconds of the GPS week; 0 if none). ``x``, ``y`` and ``time``
     keep only their low 32 bits, which is enough to tell the distance from a value nearby. A piece
     whose times span more than a season also has ``day``, counted from the zero of standard time.
+    One with times of the week that span hours has ``hour``, from 1 to 168, or 0 for no time.
     """
 
     patch_row: NDArray[np.int64]

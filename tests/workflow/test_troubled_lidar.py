@@ -16,6 +16,7 @@ from clouds import (
     forest,
     hills,
     measure,
+    patch,
     slope,
     write,
     write_tiles,
@@ -207,6 +208,64 @@ def test_odd_times_within_a_file_make_no_second_survey(tmp_path, odd, time_s):
     clean = write(tmp_path / "a.laz", points)
     points.loc[points.eval(odd), "gps_time"] = time_s
     assert "survey" not in assert_same(write(tmp_path / "b.laz", points), clean, tmp_path)
+
+
+def with_time_flag(path, is_standard):
+    patch(path, 6, "<B", path.read_bytes()[6] & ~1 | is_standard)
+    return path
+
+
+@pytest.mark.parametrize("flags", [(0, 0), (1, 1), (0, 1)])
+@pytest.mark.parametrize("later_s", [604_900, 100])
+def test_a_flight_over_the_end_of_the_week_stays_one(tmp_path, later_s, flags):
+    lines = [flown(forest(), 604_700 - 1e5), flown(forest(1), later_s - 1e5)]
+    paths = [
+        with_time_flag(write(tmp_path / f"{index}.laz", lines[index]), flags[index])
+        for index in (0, 1)
+    ]
+    clean = write(tmp_path / "clean.laz", pd.concat(lines).assign(gps_time=1e5))
+    assert "survey" not in assert_same(paths, clean, tmp_path)
+    together = write(tmp_path / "both.laz", pd.concat(lines))
+    assert_frame_equal(cells_of(together, tmp_path), cells_of(clean, tmp_path))
+
+
+def test_copies_match_whether_or_not_week_time_starts_again(tmp_path):
+    paths = [write(tmp_path / f"{at}.laz", flown(forest(), at - 1e5)) for at in (604_900, 100)]
+    assert "Duplicates dropped" in assert_same(paths, paths[0], tmp_path)
+
+
+def test_the_flag_dates_a_survey_of_september_2011(tmp_path):
+    older = write(tmp_path / "a.laz", flown(forest(), -YEAR_S))
+    newer = with_time_flag(write(tmp_path / "b.laz", forest(1)), True)
+    assert "newer by its GPS times" in assert_same([older, newer], newer, tmp_path)
+
+
+@pytest.mark.parametrize(("point_format", "is_sorted"), [(1, False), (1, True), (6, False)])
+@pytest.mark.parametrize(
+    ("change", "later_s", "reason"),
+    [("felled", 3e5, "without the trees"), ("felled", -8e4, "without"), ("raised", 3e5, "datums")],
+)
+def test_two_flights_with_week_time_in_one_file_are_told_apart(
+    tmp_path, monkeypatch, change, later_s, reason, point_format, is_sorted
+):
+    monkeypatch.setattr(chunks, "PIECE_RETURNS", 1)
+    newer = flown(forest(1, density=6), later_s)
+    if change == "felled":
+        newer.loc[newer["x"] < WEST + 110, "z"] -= newer["height"]
+    else:
+        newer["z"] += 1.5
+    both = pd.concat([forest(density=6), newer])
+    path = write(tmp_path / "both.laz", both.sort_values("x") if is_sorted else both, point_format)
+    notes = assert_same(path, write(tmp_path / "clean.laz", newer), tmp_path)
+    assert "Where surveys overlap within both.laz" in notes
+    assert reason in notes
+
+
+@pytest.mark.parametrize("terrain", [hills, steep])
+def test_two_days_of_one_survey_in_one_file_merge(tmp_path, terrain):
+    days = [forest(terrain=terrain, density=0.7), flown(forest(1, terrain=terrain, density=6), 9e4)]
+    clean = write(tmp_path / "clean.laz", pd.concat(days).assign(gps_time=1e5))
+    assert "survey" not in assert_same(write(tmp_path / "b.laz", pd.concat(days)), clean, tmp_path)
 
 
 def test_without_a_year_in_the_times_the_headers_dates_tell(tmp_path):

@@ -21,6 +21,7 @@ from standwise.lidar.delaunay import triangulate
 from standwise.lidar.doubts import doubted_patches, is_off_zero
 from standwise.lidar.ground import NO_GROUND, Terrain, ground_under
 from standwise.lidar.grouping import kept_within
+from standwise.lidar.planes import RAISED, on_raised_planes
 from standwise.lidar.raster_ground import RasterGround
 from standwise.lidar.stack import Part, Stack
 from standwise.lidar.strays import find_isolated, find_pits
@@ -64,9 +65,17 @@ class Heights:
                 state = doubts if rule.ground == "auto" else state
                 delivered = _delivered(ground, box, max(shape))
                 self.terrain = partial(_mixed, delivered, self.found.under, state)
+        counted = cleaner.kept.copy()  # isolated returns are dropped only within the box
         cleaner.drop_isolated(box, self.terrain)
-        self.returns = stack.take(kept_within(stack.columns, cleaner.kept, box))
+        chosen = kept_within(stack.columns, cleaner.kept, box)
+        self.returns = stack.take(chosen)
         self._measure(state)
+        height = self.returns.columns["height"]
+        is_raised = (height > RAISED) & (height < -NO_GROUND // 2)
+        if len(roofs := on_raised_planes(stack.columns, counted, chosen, is_raised, shape)):
+            height[roofs] = 0
+            x, y = (self.returns.columns[axis][roofs] for axis in "xy")
+            self.remarks.append(("roofs", (x, y)))
         if not rule.normalise:
             self._check_zero(rule)
 

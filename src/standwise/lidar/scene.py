@@ -7,8 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import PATCH, REACH, RETURN_NUMBER, TICKS, Box, Columns, HeightRule
+from standwise.cloud import (
+    PATCH,
+    REACH,
+    RETURN_NUMBER,
+    STRAY_REACH,
+    TICKS,
+    Box,
+    Columns,
+    HeightRule,
+)
 from standwise.lidar.coverage import PIXEL, Coverage, find_coverage
+from standwise.lidar.flights import split_flights
 from standwise.lidar.ground import NO_GROUND, Terrain
 from standwise.lidar.grouping import taken
 from standwise.lidar.heights import Heights, Places, Remark
@@ -96,7 +106,11 @@ def build_scene(parts: Sequence[Part], box: Box, rule: HeightRule) -> Scene:
         return scene, heights.returns
 
     stack = Stack.gather(parts, frame)
-    surveys, rulings = split_surveys(stack, not rule.normalise)
+    rulings: list[Precedence] = []
+    if flights := split_flights(parts, stack, box.padded(STRAY_REACH).seen_from(frame)):
+        parts, rulings = flights
+        stack = Stack.gather(parts, frame)
+    surveys, rulings = split_surveys(stack, not rule.normalise, rulings)
     if len(surveys) == 1:
         return of_survey(stack)[0]
     del stack

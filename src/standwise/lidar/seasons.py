@@ -39,9 +39,9 @@ def split_seasons(parts: Sequence[Part]) -> list[Part]:
 
 def lowest_of_each_season(columns: Columns) -> NDArray[np.int64]:
     """The lowest returns of two surveys together would be those of neither."""
-    if "day" not in columns:
+    if "day" not in columns and "hour" not in columns:
         return lowest_returns(columns)
-    period, found = columns["day"] // SEASON_DAYS, []
+    period, found = columns["day"] // SEASON_DAYS if "day" in columns else columns["hour"], []
     for own in (np.flatnonzero(period == each) for each in np.unique(period)):
         found.append(own[lowest_returns({name: values[own] for name, values in columns.items()})])
     return np.concatenate(found)

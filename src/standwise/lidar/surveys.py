@@ -35,9 +35,9 @@ class Precedence:
 
 
 def split_surveys(
-    stack: Stack, wants_heights: bool
+    stack: Stack, wants_heights: bool, known: Iterable[Precedence] = ()
 ) -> tuple[list[set[Provenance]], list[Precedence]]:
-    """The files of each survey, the preferred first, and why."""
+    """The files of each survey, the preferred first, and why. ``known`` rulings hold."""
     if len(stack.sources) < 2:
         return [set(stack.sources)], []
     ground = stack.take(stack.ground)
@@ -45,8 +45,11 @@ def split_surveys(
         _File(source, stack.file(index), ground.file(index), _extent(stack.file(index)))
         for index, source in enumerate(stack.sources)
     ]
-    agreed, rulings = [], []
+    agreed, rulings = [], list(known)
+    settled = [{ruling.taken, ruling.left} for ruling in rulings]
     for one, other in combinations(files, 2):
+        if {one.source, other.source} in settled:
+            continue
         step = _step(one, other)
         if ruling := _rule(one, other, step, wants_heights):
             rulings.append(ruling)
@@ -171,11 +174,11 @@ def _rule(one: _File, other: _File, step: float | None, wants_heights: bool) -> 
 
 def _dated_apart(one: Flight, other: Flight) -> tuple[bool, str] | None:
     """Whether the first is the newer, and what shows it; None if they may be of one season."""
-    if one.days and other.days:
+    if not (one.may_lack_year and other.may_lack_year):
+        if not (one.days and other.days):
+            return bool(one.days), "dated"
         gap = max(one.days[0] - other.days[-1], other.days[0] - one.days[-1])
         return (one.days > other.days, "flown") if gap.days > SEASON_DAYS else None
-    if one.days or other.days:
-        return bool(one.days), "dated"
     if one.created and other.created and abs((one.created - other.created).days) > YEAR_DAYS:
         return one.created > other.created, "created"
     return None

@@ -68,7 +68,7 @@ class LidarFile:
         (x_step, y_step, z_step), (x, y, z) = self.header.scales, self.header.offsets
         steps = (x_step * across, y_step * across, z_step * up)
         offsets = (x * across, y * across, z * up)
-        flight = Flight.of(self.header.times, self.header.created)
+        flight = Flight.of(self.header.times, self.header.created, self.header.has_standard_time)
         return Provenance(self.rank, steps, offsets, self.fingerprint, flight)
 
 

@@ -53,6 +53,8 @@ class FileHeader:
     fingerprint: str
     times: tuple[float, ...]
     """The GPS times of a few returns, in order."""
+    has_standard_time: bool
+    """The header's flag says that they are not times of the week."""
     created: date | None
 
 
@@ -98,6 +100,7 @@ def _read(path: Path, stream: BinaryIO) -> FileHeader:
         pieces=len(split_pieces(chunks)),
         fingerprint=_fingerprint(stream),
         times=_times(stream, chunks, header.point_format.id),
+        has_standard_time=bool(header.global_encoding.gps_time_type),
         created=header.creation_date,
     )
 

@@ -13,7 +13,7 @@ import lazrs
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import DAY_S, SEASON_DAYS, TICKS, Box, Columns
+from standwise.cloud import DAY_S, HOUR_S, SEASON_DAYS, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
 from standwise.io.las.chunks import Chunk, damaged, split_pieces
@@ -27,6 +27,7 @@ ON_REQUEST = {
     "intensity": lazrs.SELECTIVE_DECOMPRESS_INTENSITY,
     "time": lazrs.SELECTIVE_DECOMPRESS_GPS_TIME,
     "day": 0,  # it comes only with the time
+    "hour": lazrs.SELECTIVE_DECOMPRESS_GPS_TIME,
 }
 TIMED_EVERY = 50
 
@@ -42,7 +43,14 @@ class Points:
 
 
 def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> Points:
-    """``optional`` may hold ``intensity`` and ``time``. Two seasons bring both, and ``day``."""
+    """``optional`` may hold ``intensity`` and ``time``. Two seasons bring both, and ``day``.
+
+    Times of the week that are hours apart bring ``hour``.
+    """
+    has_week_time = bool(file.header.times) and file.provenance.flight.may_lack_year
+    # The older formats decode the time in any case, so asking for it saves a second reading.
+    if has_week_time and file.header.point_format < FIRST_EXTENDED_FORMAT:
+        optional = [*optional, "hour"]
     try:
         with file.path.open("rb") as stream:
             pieces = split_pieces(chunks_of(file.header, stream))
@@ -50,7 +58,11 @@ def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> P
                 raise damaged(file.path, "it has changed since the run began")
             points = _read(file, stream, pieces[piece], optional)
             if points.span_s > SEASON_DAYS * DAY_S:
-                points = _read(file, stream, pieces[piece], ON_REQUEST)
+                points = _read(file, stream, pieces[piece], ["intensity", "time", "day"])
+            elif points.span_s < HOUR_S:
+                points.columns.pop("hour", None)
+            elif has_week_time and "hour" not in optional:
+                points = _read(file, stream, pieces[piece], [*optional, "hour"])
             in_doubt = piece == len(pieces) - 1 and not file.header.count_adds_up
             if in_doubt and _is_garbled(file.header, stream, pieces[-1][-1]):
                 raise damaged(file.path, f"it does not hold the {file.count:,} points it claims")
@@ -88,7 +100,7 @@ def _read(
     columns = {
         name: np.empty(total * (name in wanted), kind) for name, kind in COLUMN_TYPES.items()
     }
-    selection = ALWAYS | sum(ON_REQUEST[name] for name in optional)
+    selection = ALWAYS | sum({ON_REQUEST[name] for name in optional})
     layout = (header.point_size, header.point_format >= FIRST_EXTENDED_FORMAT)
     time_position = TIME_POSITION[header.point_format]
     roles = np.frombuffer(file.roles, np.uint8)

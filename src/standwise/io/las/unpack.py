@@ -4,7 +4,16 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from standwise.cloud import DAY_S, GROUND, NO_DAY, NOT_LAST, OPEN, WEEK_S
+from standwise.cloud import (
+    DAY_S,
+    GROUND,
+    HOUR_S,
+    LATEST_WEEK_TIME_S,
+    NO_DAY,
+    NOT_LAST,
+    OPEN,
+    WEEK_S,
+)
 from standwise.io.las.classes import IGNORED, NOISE
 
 COLUMN_TYPES = {
@@ -15,6 +24,7 @@ COLUMN_TYPES = {
     "intensity": "u2",
     "time": "u4",
     "day": "i2",
+    "hour": "u1",
 }
 TALLIES = ("withheld", "noise", "ground", "numbered", "blank", "ignored", "open")
 STANDARD_TIME_SHIFT_S = 1e9
@@ -43,9 +53,10 @@ def _microseconds(seconds: float) -> int:
     """The low bits of the time of the GPS week, however it was saved; 0 if there is none."""
     if not 0 < abs(seconds) < 1e12:
         return 0
-    if not 0 < seconds < WEEK_S:  # the header's flag for standard time is often wrong
+    # Copies must match even if only one has the header's flag for standard time.
+    if not 0 < seconds < LATEST_WEEK_TIME_S:
         seconds += STANDARD_TIME_SHIFT_S % WEEK_S
-        seconds -= WEEK_S * np.floor(seconds / WEEK_S)
+    seconds -= WEEK_S * np.floor(seconds / WEEK_S)
     return max(int(seconds * 1e6 + 0.5) & 0xFFFFFFFF, 1)
 
 
@@ -66,6 +77,7 @@ def unpack(
     intensity: NDArray[np.uint16],
     time: NDArray[np.uint32],
     day: NDArray[np.int16],
+    hour: NDArray[np.uint8],
 ) -> tuple[int, tuple[float, ...]]:
     """Fill the columns from point records (ASPRS LAS 1.4 R15, tables 7 and 16)."""
     left = top = low = np.inf
@@ -101,6 +113,10 @@ def unpack(
             time[kept] = _microseconds(seconds)
             if len(day):
                 day[kept] = seconds // DAY_S if 0 < abs(seconds) < MAX_TIME_S else NO_DAY
+        if len(hour):
+            seconds = _double(raw, at + time_position)
+            is_of_week = 0 < seconds < LATEST_WEEK_TIME_S
+            hour[kept] = 1 + int(seconds / HOUR_S) % int(WEEK_S / HOUR_S) if is_of_week else 0
         kept += 1
     tallies[2] += grounds
     tallies[3] += numbered

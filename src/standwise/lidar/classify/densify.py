@@ -18,7 +18,9 @@ CLIFF_HEIGHT, CLIFF_GRADIENT = 4 * TICKS, 2.0
 WAITING, CHOSEN, TAKEN = 0, 1, 2
 
 
-def densify(points: NDArray, is_seed: NDArray, is_backed: NDArray, on_hill: NDArray) -> NDArray[np.bool_]:
+def densify(
+    points: NDArray, is_seed: NDArray, is_backed: NDArray, on_hill: NDArray
+) -> NDArray[np.bool_]:
     """Which points are ground. They are rows of x, y and z, each near the one before.
 
     A point that is backed by others may lie any distance below the triangles, and one on a
@@ -33,7 +35,12 @@ def densify(points: NDArray, is_seed: NDArray, is_backed: NDArray, on_hill: NDAr
 
 @njit(cache=True, nogil=True)
 def _densify(
-    points: NDArray, vertex: NDArray, twin: NDArray, state: NDArray, is_backed: NDArray, on_hill: NDArray
+    points: NDArray,
+    vertex: NDArray,
+    twin: NDArray,
+    state: NDArray,
+    is_backed: NDArray,
+    on_hill: NDArray,
 ) -> None:
     """In each round, every triangle that has changed takes the lowest point that fits it."""
     queue = np.empty(2 * len(points) + 3, np.uint32)
@@ -66,7 +73,13 @@ def _densify(
                     points, vertex, twin, start, points[point, 0], points[point, 1]
                 )
                 scores[point] = _score(
-                    points, vertex, twin, first, int(point), is_backed[point - CORNERS], on_hill[point - CORNERS]
+                    points,
+                    vertex,
+                    twin,
+                    first,
+                    int(point),
+                    is_backed[point - CORNERS],
+                    on_hill[point - CORNERS],
                 )
                 rival = best[first >> 2]
                 if scores[point] < (scores[rival] if rival else np.inf):
@@ -89,7 +102,13 @@ def _level(points: NDArray, vertex: NDArray, first: int, x: float, y: float) -> 
 
 @njit(cache=True, nogil=True, inline="always", error_model="numpy")
 def _score(
-    points: NDArray, vertex: NDArray, twin: NDArray, first: int, point: int, is_backed: bool, on_hill: bool
+    points: NDArray,
+    vertex: NDArray,
+    twin: NDArray,
+    first: int,
+    point: int,
+    is_backed: bool,
+    on_hill: bool,
 ) -> float:
     """The gradient by which a point is above its triangle; infinite if it does not fit."""
     x, y, z = points[point, 0], points[point, 1], points[point, 2]

@@ -21,6 +21,7 @@ STEEPEST, HILLSIDE = 3.5, 0.5
 LEFT_ABOVE, ON_FLOOR, SHARP, TREE = TICKS // 4, TICKS // 2, 15 * TICKS // 100, 3 * TICKS
 FEWEST_POINTS, SMALLEST_BARE_M2 = 12, 150
 BESIDE = 6 * TICKS
+STEEP, STEEP_FALL = 1.2, 6 * TICKS
 WOODED = 0.15
 """Trees give this share of the lowest returns over a floor, which walls and chimneys do not."""
 
@@ -28,7 +29,7 @@ WOODED = 0.15
 def missed_floors(
     points: NDArray[np.int32], is_ground: NDArray[np.bool_], surface: Triangulation
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Return which of the lowest returns are ground that ``surface`` missed, and which are roofs."""
+    """Return which lowest returns are ground that ``surface`` missed, and which are roofs."""
     height = points[:, 2] - levels(surface.points, surface.vertex, surface.twin, points)
     # Beyond the outermost ground, as on a hill at the lidar's edge, the nearest ground serves.
     if len(outside := np.flatnonzero(np.isnan(height))) and is_ground.any():
@@ -62,6 +63,13 @@ def missed_floors(
             elif is_bare and low > TREE / 2:
                 is_roof[sheet] = True
     return is_missed, is_roof & ~is_missed
+
+
+def steep_ground(points: NDArray[np.int32], ground: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the ground points at the top of high, steep slopes, whose crests may be cut off."""
+    mesh = Mesh.of(points[ground])
+    length, fall = mesh.steps()
+    return ground[mesh.start[(fall > STEEP_FALL) & (fall > STEEP * length)]]
 
 
 def near_floors(points: NDArray[np.int32], is_floor: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -101,7 +109,10 @@ def _smooth_sheets(points: NDArray[np.int32], cell: int) -> list[tuple[NDArray[n
     # Chance makes single points smooth, and their neighbours then outnumber them.
     found = np.flatnonzero((size >= FEWEST_POINTS) & (4 * smooth >= size))
     return [
-        (np.flatnonzero(label == each), float(np.quantile(gradient[label[mesh.start] == each], 0.8)))
+        (
+            np.flatnonzero(label == each),
+            float(np.quantile(gradient[label[mesh.start] == each], 0.8)),
+        )
         for each in found
     ]
 

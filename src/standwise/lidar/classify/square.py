@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from standwise.cloud import PATCH, SQUARE_MARGIN, TICKS, Box
 from standwise.lidar.classify.densify import cliff_tops, densify, has_cliff, levels
-from standwise.lidar.classify.floors import missed_floors, near_floors
+from standwise.lidar.classify.floors import missed_floors, near_floors, steep_ground
 from standwise.lidar.classify.mesh import SPAN, Mesh, surface_of
 from standwise.lidar.classify.seeds import COARSE, Sheets, choose_seeds, lowest_of
 from standwise.lidar.delaunay import Triangulation
@@ -53,7 +53,8 @@ class SquareGround:
             surface = surface_of(points[chosen])
             is_ground = np.bincount(chosen, minlength=len(points)) > 0
             is_missed, is_roof[near] = missed_floors(points[near], is_ground[near], surface)
-            if not is_missed.any():
+            is_missed[(np.cumsum(near) - 1)[steep_ground(points, chosen[near[chosen]])]] = True
+            if not (is_missed & ~is_floor[near]).any():
                 break
             is_floor[near] |= is_missed
         is_canopy, may_be_canopy = _canopy_patches(
@@ -127,7 +128,9 @@ def _grown(
     return taken[~find_pits(x, y, z, (SPAN, SPAN))]
 
 
-def _trimmed(points: NDArray, chosen: NDArray, on_hill: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+def _trimmed(
+    points: NDArray, chosen: NDArray, on_hill: NDArray
+) -> tuple[NDArray[np.int64], NDArray]:
     """Without the low vegetation that densification has climbed; and how the others bulge."""
     for _ in range(2):
         mesh = Mesh.of(points[chosen])

@@ -17,6 +17,7 @@ SURVEY_REASONS = {
     "dated": "being the only one whose GPS times show a year",
     "created": "being newer by the date in its header, as the GPS times show no year",
     "datum": "as their vertical datums differ",
+    "felled": "being the flight without the trees, as times of the week do not show which is newer",
     "normalised": "as one has elevations and the other heights above the ground",
     "classified": "being the copy with classified ground",
 }
