@@ -25,7 +25,7 @@ from scipy import ndimage
 
 from standwise import validate, write_demo
 from standwise.execution import Compute
-from standwise.field.coregistration import FEWEST_STEMS, coregister
+from standwise.field.coregistration import MIN_MAPPED_STEMS, coregister
 from standwise.field.stem_maps import StemMap, pixel_centres
 from standwise.project import load_project
 from standwise.workflow.inputs.reading import read_inputs
@@ -125,7 +125,7 @@ def traunstein(_, draws):
         for plot, centre in centres.items():
             own = trees.assign(east_m=trees["x"] - centre.real, north_m=trees["y"] - centre.imag)
             own = own[np.hypot(own["east_m"], own["north_m"]) <= radius_m]
-            if len(own) >= FEWEST_STEMS:
+            if len(own) >= MIN_MAPPED_STEMS:
                 places = centre + error[plot] + axis + 1j * axis[:, None]
                 column, row = to_pixel * (places.real, places.imag)
                 stems[plot] = StemMap.of(own, shapely.Point(0, 0).buffer(radius_m))

@@ -43,10 +43,10 @@ def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFram
     >>> plot_attributes(trees, ["a", "b"]).round(1).to_dict("list")
     {'stems': [50.0, 0.0], 'basal_area': [4.9, 0.0], 'qmd': [35.4, nan]}
     """
-    return sum_trees(trees, plot_ids, given_by(trees, ATTRIBUTES.values()))
+    return sum_trees(trees, plot_ids, available_attributes(trees, ATTRIBUTES.values()))
 
 
-def given_by(trees: pd.DataFrame, attributes: Iterable[Attribute]) -> list[Attribute]:
+def available_attributes(trees: pd.DataFrame, attributes: Iterable[Attribute]) -> list[Attribute]:
     """Those that the trees give on at least one plot."""
     live = trees[is_live(trees)]
     plot = pd.factorize(live["plot_id"])[0]

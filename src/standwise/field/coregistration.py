@@ -13,7 +13,7 @@ import pandas as pd
 
 from standwise.field.stem_maps import PIXEL_M, Raster, StemMap, crown_relief, match, pixel_centres
 
-FEWEST_STEMS = 3
+MIN_MAPPED_STEMS = 3
 NEAR_M = 2.0
 """Positions this close are one: trees lean, and a smaller move would gain nothing."""
 LEAST_CONFIDENCE = 0.75

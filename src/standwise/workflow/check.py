@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.attributes import Attribute
-from standwise.field.attributes import given_by, sum_trees
+from standwise.field.attributes import available_attributes, sum_trees
 from standwise.io.crs import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
@@ -129,7 +129,7 @@ def _trees(inputs: Inputs) -> Facts:
     trees = inputs.survey.trees
     if trees is None:
         return {}
-    given = given_by(trees, attribute_table(inputs.project).values())
+    given = available_attributes(trees, attribute_table(inputs.project).values())
     means = sum_trees(trees, inputs.survey.plots.index, given).mean().fillna(0.0).round(1)
     return {
         "live": int(trees["live"].sum()),

@@ -6,7 +6,7 @@ import pandas as pd
 from standwise.attributes import ATTRIBUTES
 from standwise.errors import InputError
 from standwise.execution import Compute
-from standwise.field.attributes import given_by
+from standwise.field.attributes import available_attributes
 from standwise.field.diameters import score_tree_lists
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import (
@@ -41,7 +41,7 @@ def delivered_model(training: Training) -> Inventory:
         stock = stock_classes(inputs.project, trees)
         wholes = [one.whole for one in inputs.attributes if one.per_tree and one.whole]
         names = [name for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
-        needed = given_by(trees, (ATTRIBUTES[name] for name in names))
+        needed = available_attributes(trees, (ATTRIBUTES[name] for name in names))
         attributes |= {one.name: one for one in needed if one.name not in attributes}
         attributes |= {one.name: one for one in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))

@@ -9,7 +9,7 @@ import shapely
 from shapely.affinity import translate
 
 from standwise.execution import Compute
-from standwise.field.coregistration import FEWEST_STEMS, IN_PLACE, Registration, coregister
+from standwise.field.coregistration import IN_PLACE, MIN_MAPPED_STEMS, Registration, coregister
 from standwise.field.stem_maps import PIXEL_M, Raster, StemMap, pixel_centres
 from standwise.io.las.catalog import Catalog
 from standwise.io.outputs import numbered_stems, write_tables
@@ -60,7 +60,7 @@ def shift_plots(
     outlines = {plot: _outline_m(row, catalog.unit_m) for plot, row in plots.iterrows()}
     stems = _stem_maps(survey.trees, outlines)
     table = pd.DataFrame(np.nan, plots.index, ["east_m", "north_m", "confidence"])
-    table = table.assign(applied=False, reason=f"fewer than {FEWEST_STEMS} mapped live stems")
+    table = table.assign(applied=False, reason=f"fewer than {MIN_MAPPED_STEMS} mapped live stems")
     registration, surfaces = None, {}
     if stems:
         reach_m = pd.Series({plot: _reach_m(outlines[plot]) + search_m + 1 for plot in stems})
@@ -82,7 +82,7 @@ def _stem_maps(trees: pd.DataFrame, outlines: dict[str, shapely.Geometry]) -> di
     for plot, stems in trees[trees["live"]].dropna(subset="east_m").groupby("plot_id"):
         if (
             shapely.contains_xy(outlines[plot], stems["east_m"], stems["north_m"]).sum()
-            >= FEWEST_STEMS
+            >= MIN_MAPPED_STEMS
         ):
             maps[plot] = StemMap.of(stems, outlines[plot])
     return maps

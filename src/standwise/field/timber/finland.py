@@ -38,7 +38,7 @@ _MEAN_WIDTHS = np.array(
 )
 """By species: the mean diameter at those shares of the height, over that at a fifth of it."""
 _LARGEST_CORRECTION = 0.1
-LEAST_STUMP_M = 0.1
+MIN_STUMP_M = 0.1
 _STUMP_CM = np.array([[0.4456, 0.09522], [0.5089, 0.56], [0.4862, 0.497936]])
 """By species: the stump's height for each centimetre of diameter and each metre of height."""
 _PAIRS = list(combinations_with_replacement(range(3), 2))
@@ -76,7 +76,7 @@ class FinnishEquations:
         at_breast = [along(table, kind, breast_level(height)) for table in _tables()[0]]
         thickness = dbh / (weights * at_breast).sum(axis=0)
         stump_m = (_STUMP_CM[kind].T * [dbh, height]).sum(axis=0) / 100
-        stump_m = stump_m.clip(LEAST_STUMP_M, height / 2)
+        stump_m = stump_m.clip(MIN_STUMP_M, height / 2)
         return FinnishStems(kind, weights, height, thickness, stump_m)
 
 

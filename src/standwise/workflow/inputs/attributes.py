@@ -8,7 +8,7 @@ import pandas as pd
 
 from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of, timber
 from standwise.errors import InputError
-from standwise.field.attributes import given_by, qmd_cm
+from standwise.field.attributes import available_attributes, qmd_cm
 from standwise.field.timber.board_feet import LOG_RULES
 from standwise.io.outputs import file_stem
 from standwise.io.sheets.names import find_name, nearest
@@ -105,7 +105,7 @@ def attribute_names(
         spare += [
             name for name in project.model.predictors or [] if name not in STANDARD_ATTRIBUTES
         ]
-        given = given_by(trees, attribute_table(project).values())
+        given = available_attributes(trees, attribute_table(project).values())
         names = [one.name for one in given if not find_name(one.name, spare)]
     if not (names or project.attributes):
         raise InputError(
@@ -125,7 +125,12 @@ def read_attribute(
     named = [*(model.attributes or []), *(model.responses or []), *model.per_hectare]
     is_meant = is_column and not said.per_tree and name in [*named, *project.attributes]
     is_standard = root is not None and root.name in STANDARD_ATTRIBUTES
-    if root and trees is not None and given_by(trees, [root]) and (is_standard or not is_meant):
+    if (
+        root
+        and trees is not None
+        and available_attributes(trees, [root])
+        and (is_standard or not is_meant)
+    ):
         assert project.trees is not None
         found = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
         if found.trees.layer:

@@ -11,11 +11,11 @@ from standwise.field.timber.quantities import Quantities, SheetVolume
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
-from standwise.workflow.inputs.timber import own
+from standwise.workflow.inputs.timber import user_equations
 from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.audit import audit
+from standwise.workflow.inputs.timber.bucking import add_products
 from standwise.workflow.inputs.timber.columns import tree_condition
-from standwise.workflow.inputs.timber.cutting import add_products
 from standwise.workflow.inputs.timber.records import SpeciesReader
 from standwise.workflow.inputs.timber.sets import equation_set, products_of
 from standwise.workflow.inputs.timber.species import SheetSpecies
@@ -112,7 +112,7 @@ def _assemble(project: Project, assembly: Assembly) -> None:
     if products := products_of(project):
         add_products(assembly, products, equations.stump_m)
     _check_names(assembly, formulas, products)
-    known = assembly.columns | set(map(own.column_of, formulas))
+    known = assembly.columns | set(map(user_equations.column_of, formulas))
     given = assembly.trees["sheet_volume_m3"].notna()
     known |= {"volume_m3"} if settings.volume_equations or given.any() else set()
     known |= {"carbon_t"} if "biomass_t" in known else set()
@@ -124,16 +124,16 @@ def _assemble(project: Project, assembly: Assembly) -> None:
     is_overruled = settings.carbon_fraction or "biomass" in formulas
     needs_carbon = is_overruled or "carbon_t" not in assembly.columns
     if "biomass_t" in known and "carbon" not in formulas and needs_carbon:
-        own.add_carbon(assembly)
+        user_equations.add_carbon(assembly)
     for name, formula in formulas.items():
         with findings.attempt():
-            own.add_per_tree(assembly, name, formula, known)
-    own.add_volume_equations(assembly, known)
+            user_equations.add_per_tree(assembly, name, formula, known)
+    user_equations.add_volume_equations(assembly, known)
     if given.any():
         which = "Volume is" if given.all() else f"The volume of {counted(given.sum(), 'tree')} is"
         assembly.add(SheetVolume(), f"{which} that of the tree sheet.")
     if is_set_whole:
-        assembly.species.report_classes(findings)
+        assembly.species.report_wood_classes(findings)
 
 
 def _check_names(assembly: Assembly, formulas: Collection[str], products: Collection[str]) -> None:
@@ -141,7 +141,7 @@ def _check_names(assembly: Assembly, formulas: Collection[str], products: Collec
     taken = {*assembly.trees.columns, *assembly.columns, *cut} - {"value"}
     taken |= {one.name for one in ATTRIBUTES.values() if one.is_size} | {"stems", "basal_area"}
     taken |= {"stand_id", "stem", "basal_area_m2", "dbh_class"}
-    taken |= {column for column, _ in own.STANDARD.values()}
+    taken |= {column for column, _ in user_equations.STANDARD.values()}
     if clashes := [name for name in formulas if name in taken]:
         raise InputError(
             f"In [attributes], per_tree cannot give {listing(clashes)}, which the tree sheet, the "

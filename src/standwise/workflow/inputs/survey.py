@@ -23,9 +23,9 @@ from standwise.project import Project
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.workflow.inputs.quantities import tree_heights, tree_quantities
 from standwise.workflow.inputs.timber.columns import tree_layout
-from standwise.workflow.inputs.timber.own import with_formula_columns
 from standwise.workflow.inputs.timber.sets import equation_set, products_of
 from standwise.workflow.inputs.timber.suggestion import place_of_plots
+from standwise.workflow.inputs.timber.user_equations import with_formula_columns
 
 TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
 

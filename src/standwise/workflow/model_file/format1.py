@@ -20,7 +20,7 @@ from standwise.attributes import (
     plot_column,
     root_of,
 )
-from standwise.field.attributes import given_by
+from standwise.field.attributes import available_attributes
 from standwise.models.applicability import shrunk_space
 from standwise.models.neighbours.pool import id_order
 from standwise.sources.names import as_predictor, without_canopy_gaps
@@ -194,7 +194,9 @@ def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) ->
         label = f"{root.label} ({', '.join(selectors)})"
         weight = root.weight and name.replace(root.name, root.weight, 1)
         return replace(attribute, name=name, label=label, weight=weight, per_tree=None)
-    is_summed = trees is not None and given_by(trees, [attribute]) and not attribute.trees.layer
+    is_summed = (
+        trees is not None and available_attributes(trees, [attribute]) and not attribute.trees.layer
+    )
     return attribute if is_summed else replace(attribute, per_tree=None)
 
 

@@ -51,7 +51,7 @@ class Assembly:
             f'the equations of another, write {toml_text(code)} = {{ like = "..." }}.'
         )
 
-    def tell_readings(self, taken: Mapping[str, str]) -> None:
+    def note_readings(self, taken: Mapping[str, str]) -> None:
         """Note how each code was read, since a crew's code may be another species' symbol."""
         if told := [
             f"{code} as {own}" for code, own in taken.items() if folded(code) != folded(own)

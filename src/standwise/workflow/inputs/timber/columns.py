@@ -13,18 +13,18 @@ from standwise.notes import Findings
 from standwise.units import FOOT_M
 
 
-def spelt(words: str, factor: float | None = 1.0) -> Spellings:
+def column_spellings(words: str, factor: float | None = 1.0) -> Spellings:
     """Return the names of a column, each with the factor from its unit."""
     return dict.fromkeys(words.split(), factor)
 
 
 _DEFECTS = {
-    "cull_pct": spelt("cull_pct cull_percent defect_pct defect_percent cull defect")
-    | spelt("cull_fraction defect_fraction", 100.0),
-    "rough_cull_pct": spelt("rough_cull_pct rough_cull"),
-    "actual_height_m": spelt("actual_height_m break_height_m")
-    | spelt("actual_height_ft break_height_ft actualht", FOOT_M)
-    | spelt("actual_height break_height", None),
+    "cull_pct": column_spellings("cull_pct cull_percent defect_pct defect_percent cull defect")
+    | column_spellings("cull_fraction defect_fraction", 100.0),
+    "rough_cull_pct": column_spellings("rough_cull_pct rough_cull"),
+    "actual_height_m": column_spellings("actual_height_m break_height_m")
+    | column_spellings("actual_height_ft break_height_ft actualht", FOOT_M)
+    | column_spellings("actual_height break_height", None),
 }
 
 

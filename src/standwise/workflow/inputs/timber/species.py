@@ -69,7 +69,7 @@ class SheetSpecies:
     def live_among(self, chosen: Iterable[bool]) -> list[str]:
         return self.names[self.is_live & np.fromiter(chosen, bool)].tolist()
 
-    def report_classes(self, findings: Findings) -> None:
+    def report_wood_classes(self, findings: Findings) -> None:
         """Ask about species whose wood was needed and is unknown, or say how each was classed."""
         live = set(self.names[self.is_live])
         softwoods, hardwoods, unknown = (

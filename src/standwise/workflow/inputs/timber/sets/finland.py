@@ -3,7 +3,7 @@
 import pandas as pd
 
 from standwise.field.species import Species
-from standwise.field.timber.finland import LEAST_STUMP_M, SPECIES, FinnishEquations
+from standwise.field.timber.finland import MIN_STUMP_M, SPECIES, FinnishEquations
 from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
@@ -21,7 +21,7 @@ def _add(assembly: Assembly) -> None:
     if unknown := species.live_among(kind is None for kind in kinds.values()):
         first = species.records[species.names.get_loc(unknown[0])]
         assembly.ask_about_species(unknown, "pine, spruce or birch", first.code, _stand_in(first))
-    assembly.tell_readings({code: kind for code, kind in kinds.items() if kind})
+    assembly.note_readings({code: kind for code, kind in kinds.items() if kind})
     assembly.taper = equations = FinnishEquations(
         pd.Index(SPECIES).get_indexer(list(kinds.values()))
     )
@@ -39,6 +39,6 @@ FINLAND = EquationSet(
     outline="POLYGON ((19.4 59.9, 23 59.7, 27.8 60.4, 31.6 62.9, 29.6 65, 30.1 67.7, 28.5 68.3, "
     "29.3 69.5, 27.9 70.1, 25.8 69.7, 24.9 68.6, 20.6 69.1, 23.5 67.9, 24.1 65.8, 20.6 63.2, "
     "19.4 59.9))",
-    stump_m=LEAST_STUMP_M,
+    stump_m=MIN_STUMP_M,
     kinds={kind: tuple(names.split(", ")) for kind, names in _OTHER_NAMES.items()},
 )

@@ -8,7 +8,7 @@ from standwise.io.sheets.names import toml_text
 from standwise.notes import listing
 from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.coefficients import read_coefficients
-from standwise.workflow.inputs.timber.columns import spelt
+from standwise.workflow.inputs.timber.columns import column_spellings
 from standwise.workflow.inputs.timber.flora import ISLANDS, Flora
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
@@ -57,8 +57,8 @@ PANTROPICAL = EquationSet(
     add=_add,
     outline="POLYGON ((-180 -23.44, 180 -23.44, 180 23.44, -180 23.44, -180 -23.44))",
     columns={
-        "wood_density": spelt("wood_density wood_density_g_cm3 specific_gravity wsg wd")
-        | spelt("wood_density_kg_m3", 1e-3),
+        "wood_density": column_spellings("wood_density wood_density_g_cm3 specific_gravity wsg wd")
+        | column_spellings("wood_density_kg_m3", 1e-3),
     },
     flora=lambda settings, sheet: Flora(ISLANDS),
 )

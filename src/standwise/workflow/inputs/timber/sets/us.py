@@ -17,7 +17,7 @@ from standwise.project.field import TreeSettings
 from standwise.project.products import ProductSettings
 from standwise.workflow.inputs.timber import fia
 from standwise.workflow.inputs.timber.assembly import Assembly
-from standwise.workflow.inputs.timber.columns import spelt
+from standwise.workflow.inputs.timber.columns import column_spellings
 from standwise.workflow.inputs.timber.flora import Flora
 from standwise.workflow.inputs.timber.sets.ecoregions import divisions_near, flora_of
 from standwise.workflow.inputs.timber.sets.record import EquationSet
@@ -85,7 +85,7 @@ def _fia_numbers(assembly: Assembly, tables: us.UsTables) -> dict[str, int]:
     if unknown := [record for record in species.records if record.code in codes]:
         cure = "FIA's number, a PLANTS symbol, or a Latin or common name"
         assembly.ask_about_species(list(map(described, unknown)), cure, unknown[0].code)
-    assembly.tell_readings({code: fia.common_name(own) for code, own in usable.items() if own})
+    assembly.note_readings({code: fia.common_name(own) for code, own in usable.items() if own})
     return usable
 
 
@@ -151,11 +151,11 @@ US = EquationSet(
     "-117.2 32.5, -125 38, -125 48.4)), "
     "((-141 70, -141 60.3, -135.5 59.8, -130 56, -130.6 54.7, -168 53, -168 71, -141 70)))",
     columns={
-        "crown_ratio_pct": spelt("crown_ratio_pct crown_ratio cr"),
-        "fia_tree_class": spelt("fia_tree_class treeclcd"),
-        "decay_class": spelt("decay_class decaycd"),
-        "planted": spelt("planted stdorgcd"),
-        "ecodivision": spelt("ecodivision division ecosubcd ecoprovince province"),
+        "crown_ratio_pct": column_spellings("crown_ratio_pct crown_ratio cr"),
+        "fia_tree_class": column_spellings("fia_tree_class treeclcd"),
+        "decay_class": column_spellings("decay_class decaycd"),
+        "planted": column_spellings("planted stdorgcd"),
+        "ecodivision": column_spellings("ecodivision division ecosubcd ecoprovince province"),
     },
     products={
         "sawlog": ProductSettings(min_dbh_in=us.SAWLOG_DBH_IN, top_in=us.SAWLOG_TOP_IN),
