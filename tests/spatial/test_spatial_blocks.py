@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from standwise.models.patches import sample_in_patches
 from standwise.models.spatial import blocks
 from standwise.models.spatial.covariance import Parameters
-from standwise.models.spatial.search import patches
 
 SHAPES = [Parameters("exponential", 1, 0, value) for value in (20.0, 300.0, 1e4, 1e6)]
 SHAPES.append(Parameters("spherical", 1, 0, 700.0))
@@ -43,6 +43,6 @@ def test_sums_within_areas(corners, tolerance):
 
 def test_thinned_plots_keep_their_neighbours_and_their_extent():
     xy = np.random.default_rng(0).uniform(0, 1000, (2000, 2))
-    kept = xy[patches(xy, 400)]
+    kept = xy[sample_in_patches(xy, count=400, max_patch_size=20, seed=0)]
     whole, thinned = (np.median(np.sort(cdist(kept, plots))[:, 1]) for plots in (xy, kept))
     assert len(kept) == 400 and thinned < 1.3 * whole and np.ptp(kept, axis=0).min() > 800

@@ -7,6 +7,7 @@ import numpy as np
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.kernel import KernelInputs
+from standwise.models.patches import split_compactly
 
 MAX_EXACT_PLOTS = 1000
 """So many plots are one block, in which the model is exact."""
@@ -31,17 +32,8 @@ class PlotBlocks:
         """Return blocks of at most so many plots. By default, a small survey is one block."""
         if not max_plots:
             max_plots = MAX_EXACT_PLOTS if len(plots) <= MAX_EXACT_PLOTS else MAX_BLOCK_PLOTS
-        parts, axes, values = [np.arange(len(plots))], [], []
-        while len(parts[-1]) > max_plots:  # the last part is always the largest
-            halves, positions = [], _positions(plots, plots)
-            for rows in parts:
-                axis, half = np.ptp(positions[rows], axis=0).argmax(), len(rows) // 2
-                ordered = rows[np.argsort(positions[rows, axis], kind="stable")]
-                axes.append(axis)
-                values.append(positions[ordered[half - 1 : half + 1], axis].mean())
-                halves += [np.sort(ordered[:half]), np.sort(ordered[half:])]
-            parts = halves
-        return cls(parts, np.array(axes, np.intp), np.array(values))
+        partition = split_compactly(positions_to_split(plots, plots), max_plots)
+        return cls(partition.rows, partition.cut_axes, partition.cut_values)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,12 +42,12 @@ class PlotBlocks:
         """Return the number of each unit's block. ``plots`` are those that were split."""
         node, levels = np.zeros(len(units), np.intp), len(self).bit_length() - 1
         for _ in range(levels):
-            position = _positions(units, plots)[np.arange(len(units)), self.cut_axes[node]]
+            position = positions_to_split(units, plots)[np.arange(len(units)), self.cut_axes[node]]
             node = 2 * node + 1 + (position > self.cut_values[node])
         return node - len(self.cut_axes)
 
 
-def _positions(units: KernelInputs, plots: KernelInputs) -> Floats:
+def positions_to_split(units: KernelInputs, plots: KernelInputs) -> Floats:
     """Return the units' places in the space that is cut.
 
     That is the map, if the plots have coordinates. Otherwise the plots of one stand belong

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from standwise.models.frame import Floats, Indices
-from standwise.models.gaussian_process.blocks import PlotBlocks
+from standwise.models.gaussian_process.blocks import PlotBlocks, positions_to_split
 from standwise.models.gaussian_process.kernel import (
     ALL_COMPONENTS,
     MEAN_VARIANCE,
@@ -15,6 +15,7 @@ from standwise.models.gaussian_process.kernel import (
     covariance,
 )
 from standwise.models.kriging import whitener
+from standwise.models.patches import sample_in_patches
 
 PRIORS = {
     "linear": (0.5, 2.0),
@@ -49,15 +50,11 @@ LATTICE_STEPS = (1, 11, 25, 37)
 def sample_of_plots(plots: KernelInputs, seed: int) -> Indices:
     """Return the rows of the plots from which variances are estimated.
 
-    A large survey is sampled in patches of neighbours. A simple random sample of it would have
-    hardly any plots close together, and so could not show a short-range pattern.
+    A large survey is sampled in patches of neighbours, which can show a short-range pattern.
     """
-    random = np.random.default_rng(seed)
     if len(PlotBlocks.split(plots)) == 1:
-        return np.sort(random.permutation(len(plots))[:MAX_SAMPLE_PLOTS])
-    patches = PlotBlocks.split(plots, PATCH_PLOTS).rows
-    shuffled = np.concatenate([patches[number] for number in random.permutation(len(patches))])
-    return np.sort(shuffled[:MAX_SAMPLE_PLOTS])
+        return np.sort(np.random.default_rng(seed).permutation(len(plots))[:MAX_SAMPLE_PLOTS])
+    return sample_in_patches(positions_to_split(plots, plots), MAX_SAMPLE_PLOTS, PATCH_PLOTS, seed)
 
 
 def fit_variances(

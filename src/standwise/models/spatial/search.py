@@ -13,7 +13,8 @@ from scipy import optimize, special
 
 from standwise.errors import InputError
 from standwise.execution import one_blas_thread
-from standwise.models.frame import Floats, Indices
+from standwise.models.frame import Floats
+from standwise.models.patches import sample_in_patches
 from standwise.models.spatial.covariance import COVARIANCES, Parameters, Sites
 from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, DevianceTerms, Likelihood
 
@@ -89,7 +90,7 @@ def estimate(
         for share in (_STAND_SHARES if stand_effect else [0.0])
     ]
     if len(sites) > _GRID_PLOTS:
-        some = patches(sites.xy, _GRID_PLOTS)
+        some = sample_in_patches(sites.xy, _GRID_PLOTS, _PATCH_PLOTS, seed=0)
         dips = _dips(
             Likelihood(sites.take(some), response[some], restricted), shapes, ranges, fixed
         )
@@ -100,15 +101,6 @@ def estimate(
     if stand_effect:
         found.append(_best_nugget(likelihood, Parameters(covariance, 0, 0, np.inf, 1.5, 1), fixed))
     return min(found, key=_deviance)
-
-
-def patches(xy: Floats, most: int) -> Indices:
-    """So many of the sites, in patches all over the area, so that close neighbours stay close."""
-    strips = int(np.sqrt(len(xy) / _PATCH_PLOTS))
-    strip = np.argsort(np.argsort(xy[:, 0], kind="stable")) * strips // len(xy)
-    patch = np.argsort(np.lexsort((xy[:, 1], strip))) // _PATCH_PLOTS
-    turn = np.random.default_rng(0).permutation(patch.max() + 1)
-    return np.sort(np.argsort(turn[patch], kind="stable")[:most])
 
 
 def _one_to_a_place(sites: Sites, response: Floats) -> tuple[Sites, Floats]:
