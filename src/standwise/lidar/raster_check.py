@@ -12,6 +12,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.spatial import KDTree
 
 from standwise.cloud import PATCH, SQUARE, SQUARE_MARGIN, TICKS
+from standwise.lidar.classify.mesh import SPAN
 from standwise.lidar.classify.seeds import lowest_of
 from standwise.lidar.grouping import pooled
 
@@ -43,14 +44,14 @@ class Verdict:
     @classmethod
     def of(cls, lowest: NDArray, rise: NDArray, is_ground: NDArray[np.bool_]) -> Self:
         """Judge by the lowest return of each square metre, and its ``rise`` above the raster."""
-        evidence = np.flatnonzero(is_ground)
-        evidence = evidence[lowest_of(lowest[evidence], CELL)]
+        ground, rises = lowest[is_ground], rise[is_ground]
+        floor, middle = lowest_of(ground, CELL), _middle_of_each_cell(ground, rises)
         offset, misfit, spread = np.zeros((3, SIDE, SIDE))
-        if is_checked := len(evidence) >= FEWEST_POINTS:
-            tree, rises = KDTree(lowest[evidence, :2]), rise[evidence]
-            level, spread = _local_rise(tree, rises, _cell_centres())
+        if is_checked := len(floor) >= FEWEST_POINTS:
+            level, spread = _local_rise(ground[floor], rises[floor], _cell_centres())
             level, spread = level.reshape(SIDE, SIDE), spread.reshape(SIDE, SIDE)
-            offsets = _constant_offsets(_local_rise(tree, rises, tree.data)[0])
+            usual, _ = _local_rise(ground[middle], rises[middle], ground[middle, :2])
+            offsets = _constant_offsets(usual)
             offset = offsets[abs(level[..., np.newaxis] - offsets).argmin(axis=-1)]
             misfit = abs(level - offset)
         # A smaller misfit counts if the ground returns agree on it, which shrubs do not.
@@ -100,14 +101,22 @@ def may_be_canopy_top(rise: NDArray, height: NDArray) -> bool:
     return bool(np.median(abs(rise[is_above] - np.median(rise[is_above]))) > SAME_OFFSET)
 
 
+def _middle_of_each_cell(points: NDArray, rise: NDArray) -> NDArray[np.int64]:
+    """Return the point with the median rise in each cell. The lowest would bias an offset."""
+    cell = points[:, 1] // CELL * (SPAN // CELL) + points[:, 0] // CELL
+    order = np.lexsort((rise, cell))
+    _, first, counts = np.unique(cell[order], return_index=True, return_counts=True)
+    return order[first + (counts - 1) // 2]
+
+
 def _cell_centres() -> NDArray[np.int64]:
     row, column = np.indices((SIDE, SIDE)).reshape(2, -1) + FIRST_JUDGED
     return np.column_stack([column, row]) * CELL + CELL // 2
 
 
-def _local_rise(tree: KDTree, rises: NDArray, places: NDArray) -> tuple[NDArray, NDArray]:
+def _local_rise(ground: NDArray, rises: NDArray, places: NDArray) -> tuple[NDArray, NDArray]:
     """Return the median rise of the ground returns nearest each place, and their deviation."""
-    nearest = rises[tree.query(places, min(NEIGHBOURS, len(rises)))[1]]
+    nearest = rises[KDTree(ground[:, :2]).query(places, min(NEIGHBOURS, len(rises)))[1]]
     level = np.median(nearest, axis=1)
     return level, np.median(abs(nearest - level[:, np.newaxis]), axis=1)
 

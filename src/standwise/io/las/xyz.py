@@ -43,9 +43,9 @@ def _read_grid(path: Path, stamp: tuple[int, ...]) -> tuple[NDArray[np.float32],
             f"The points in {path} do not lie on a regular grid. Give terrain as a grid, or leave "
             "out ground (--ground) to use the lidar's own."
         )
-    row, column = np.rint(row).astype(int), np.rint(column).astype(int)
-    values = np.full((row.max() + 1, column.max() + 1), np.nan, np.float32)
-    values[row, column] = z
+    pixels = np.rint([row, column]).astype(int)
+    values = np.full(pixels.max(axis=1) + 1, np.nan, np.float32)
+    values[tuple(pixels)] = z
     width, height = width or height or 1, height or width or 1
     return values, rasterio.Affine(width, 0, x.min() - width / 2, 0, -height, y.max() + height / 2)
 

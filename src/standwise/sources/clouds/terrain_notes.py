@@ -29,9 +29,9 @@ def terrain_notes(catalog: Catalog, units: Counter[str]) -> list[str]:
     findings: dict[tuple[str, int], list[_Finding]] = defaultdict(list)
     for key, count in units.items():
         match key.split():
-            case ["terrain", outcome, raster, offset, column, row]:
+            case ["terrain", outcome, number, offset, column, row]:
                 finding = _Finding(int(offset) / TICKS, int(column), int(row), count)
-                findings[outcome, int(raster)].append(finding)
+                findings[outcome, int(number)].append(finding)
     notes = []
     for (outcome, raster), found in sorted(findings.items()):
         name, where = paths[raster].name, _extent(found, catalog.unit_m)
