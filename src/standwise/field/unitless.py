@@ -14,10 +14,8 @@ from standwise.field.crown_cover import BASAL_AREA_PER_LAYER_M2_HA
 FEWEST_STOCKED = 5
 CLOSED_COVER = 0.7
 """Beyond this, cover no longer tells how much basal area there is."""
-PEERS = 5
-"""A zero is compared with so many plots, which are the next lower in the lidar."""
-SLIGHT = 0.25
-"""Less than this share of the median plot's stock is next to none."""
+CLEARLY_TALLER = 1.15
+"""Canopies that differ by this factor are of different heights."""
 LEAST_RANK_CORRELATION = 0.5
 LEAST_DENSITY = 1 / 3
 """Under large canopies, few plots hold less than this share of the usual stock for their size."""
@@ -54,7 +52,8 @@ def basal_area_bounds(stock: UnitlessStock, top_m: pd.Series, cover: pd.Series) 
     bounds["most"] = usual_m2_ha * np.maximum(relative, relative ** (2 / 3))
     if not stock.is_whole:
         # Thin trees hold no timber, so a zero counts only where lower canopies hold plenty.
-        bounds["most"] = bounds["most"].where((relative == 0) & _is_above_stock(relative, top_m))
+        is_tall = top_m > _stocked_from_m(relative, top_m, cover)
+        bounds["most"] = bounds["most"].where((relative == 0) & is_tall)
     return bounds
 
 
@@ -74,8 +73,16 @@ def _follows_the_canopy(relative: pd.Series, top_m: pd.Series, cover: pd.Series)
     )
 
 
-def _is_above_stock(relative: pd.Series, top_m: pd.Series) -> pd.Series:
-    """Return for each plot whether the stocked plots next below it in height hold plenty."""
-    by_height = relative[top_m.dropna().sort_values(kind="stable").index]
-    peers = by_height[by_height > 0].rolling(PEERS, min_periods=2).median()
-    return peers.reindex(by_height.index).ffill().reindex(relative.index) >= SLIGHT
+def _stocked_from_m(relative: pd.Series, top_m: pd.Series, cover: pd.Series) -> float:
+    """Return the canopy height above which the plots that hold anything seldom hold little.
+
+    Timber sets in gradually, so slight values mark the heights at which a zero may be true.
+    """
+    is_stocked = (relative > 0) & (top_m > 0)
+    heights = top_m[is_stocked]
+    density = relative[is_stocked] / (heights * cover[is_stocked].fillna(1))
+    is_slight = density < LEAST_DENSITY * density[heights >= heights.median()].median()
+    by_height = is_slight[heights.sort_values(kind="stable").index].astype(float)
+    # A lone slight value among full ones is a gap, and says nothing of that height.
+    is_usual = by_height.rolling(FEWEST_STOCKED, center=True, min_periods=1).sum() > 1
+    return float(np.fmax(heights.min(), CLEARLY_TALLER * heights[is_slight & is_usual].max()))
