@@ -1,5 +1,7 @@
 """Made-up report content of any size, so that the report is tested without an inventory."""
 
+from dataclasses import replace
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import shapely
 from scipy.stats import norm
 
 from standwise.attributes import ATTRIBUTES, timber
+from standwise.estimation.diagnostics import diagnose
 from standwise.field.stand_tables import species_mix
 from standwise.grid import Cells, Grid
 from standwise.report.content import Content, Densities, Profile
@@ -35,7 +38,9 @@ def make_content(
     """A square of side by side square stands, named S1, S2, ... from the north-west."""
     random = np.random.default_rng(0)
     known = ATTRIBUTES | PRODUCTS
-    measures = basic_measures(units) | {name: it.measure(units) for name, it in known.items()}
+    measures = basic_measures(units) | {
+        name: attribute.measure(units) for name, attribute in known.items()
+    }
     attributes = {name: measures[name] for name in means}
     across = side * cells_per_stand
     grid = Grid(None, 20, 1000, 5000, across, across, unit_m)
@@ -47,12 +52,13 @@ def make_content(
     stands["extrapolated_pct"] = 100 * (maps["applicability"] > 1).groupby(owner).mean()
     stand_tables = _stand_tables(random, stands, species)
     stands = stands.join(species_mix(stand_tables), on="stand_id")
-    amounts = [name for name, it in attributes.items() if it.total_unit is not None]
+    amounts = [name for name, measure in attributes.items() if measure.total_unit is not None]
     for name in means:
         maps[name] = stands[name].to_numpy()[owner] * random.normal(1, 0.15, len(cells))
         maps[f"{name}_se"] = 0.15 * maps[name]
     plots = _plots(random, grid, means)
-    return Content(
+    content = Content(
+        diagnostics=None,
         title="Test forest",
         version="1.0",
         attributes=attributes,
@@ -82,6 +88,22 @@ def make_content(
         profiles=[_profile(plots.index[0])],
         facts={"Cell size": "20 m"},
     )
+    return diagnosed(content)
+
+
+def diagnosed(content):
+    """Return the content with the diagnostics of its tables, which a test may have changed."""
+    diagnostics = diagnose(
+        content.attributes,
+        validation=content.validation,
+        plot_predictions=content.plot_predictions,
+        plot_count=len(content.used_plots),
+        totals=content.totals,
+        stands=content.stands,
+        design_check=content.design_check,
+        extrapolated_pct=content.extrapolated_pct,
+    )
+    return replace(content, diagnostics=diagnostics)
 
 
 def _stands(random, grid, side, means):

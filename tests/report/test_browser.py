@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
-from report_content import SIZES, TIMBER_MEANS, make_content
+from report_content import SIZES, TIMBER_MEANS, diagnosed, make_content
 
 from standwise.report.page import write_report
 from standwise.report.stand_sheets import MOST_SHEETS
@@ -71,7 +71,7 @@ def tab():
 def written(tmp_path_factory):
     def written(content):
         path = tmp_path_factory.mktemp("browser") / "report.html"
-        write_report(path, content)
+        write_report(path, diagnosed(content))
         return path.as_uri()
 
     return written
@@ -109,7 +109,7 @@ def page(visit, address):
 
 def names(page):
     return page.eval_on_selector_all(
-        f"{ROWS} th", "all => all.map(it => it.firstChild.textContent)"
+        f"{ROWS} th", "all => all.map(node => node.firstChild.textContent)"
     )
 
 
@@ -121,11 +121,11 @@ def cells_of(page, query):
     """A table's rows by their first cell."""
     read = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText))"
     rows = page.eval_on_selector_all(f"{query} tr", read)
-    return {row[0]: row[1:] for row in ([" ".join(it.split()) for it in row] for row in rows)}
+    return {row[0]: row[1:] for row in ([" ".join(cell.split()) for cell in row] for row in rows)}
 
 
 def figures(cell):
-    return [float(it.replace(",", "")) for it in cell.split("±")]
+    return [float(part.replace(",", "")) for part in cell.split("±")]
 
 
 def open_sheet(page, name):
@@ -190,7 +190,7 @@ def test_a_sheet_shows_its_own_place_diameters_and_cautions(content, page):
     open_sheet(page, "S20")
     assert "S20" in page.locator("#locator .names text").all_text_contents()
     trees = content.stand_tables.query("stand_id == 'S20'")
-    bars = " ".join(it.get_attribute("d") for it in page.locator(".chart g path").all())
+    bars = " ".join(path.get_attribute("d") for path in page.locator(".chart g path").all())
     assert sum(map(float, re.findall(r"v([\d.]+)", bars))) == pytest.approx(
         trees.stems.sum(), abs=1
     )
@@ -252,7 +252,7 @@ def test_the_map_is_used_and_moved_by_keyboard(page):
     def press(*keys):
         for key in keys:
             page.keyboard.press(key)
-        return [float(it) for it in drawing.get_attribute("viewBox").split()]
+        return [float(part) for part in drawing.get_attribute("viewBox").split()]
 
     page.focus("[aria-label='Zoom out']")
     press("Tab", *["ArrowUp"] * 8, *["ArrowLeft"] * 8, "ArrowDown", "ArrowRight")
@@ -278,7 +278,7 @@ def test_focus_is_never_under_the_menu(page):
 
 
 def test_the_maps_change_with_the_attribute(page):
-    colours = "all => all.map(it => getComputedStyle(it).fill)"
+    colours = "all => all.map(node => getComputedStyle(node).fill)"
     before = page.eval_on_selector_all("#stand-shapes path", colours)
     page.select_option("#stand-map select", label="Stems")
     assert page.eval_on_selector_all("#stand-shapes path", colours) != before
@@ -345,13 +345,13 @@ def test_cells_without_data_are_hatched_and_have_a_key(page):
 
 
 def test_no_text_of_a_chart_is_cut(page):
-    sources = page.eval_on_selector_all("img", "all => all.map(it => it.src)")
+    sources = page.eval_on_selector_all("img", "all => all.map(node => node.src)")
     charts = [base64.b64decode(source.split(",")[1]).decode() for source in sources]
     assert any(">200,000<" in chart for chart in charts)
     page.set_content("".join(chart[chart.index("<svg") :] for chart in charts))
     cut = """all => all.filter((text) => {
-      const [it, frame] = [text, text.ownerSVGElement].map((node) => node.getBoundingClientRect());
-      return it.left < frame.left - 1 || it.right > frame.right + 1 || it.top < frame.top - 1;
+      const [box, frame] = [text, text.ownerSVGElement].map((node) => node.getBoundingClientRect());
+      return box.left < frame.left - 1 || box.right > frame.right + 1 || box.top < frame.top - 1;
     }).map((text) => text.textContent)"""
     assert page.eval_on_selector_all("text", cut) == []
 
@@ -376,7 +376,7 @@ def test_on_a_phone_nothing_is_hidden_without_a_cue(visit, address):
     for link in page.locator("nav a").all():
         expect(link).to_be_in_viewport(ratio=1)
     expect(page.locator("#stock .cue:visible")).to_have_count(2)
-    heights = "all => all.map(it => it.getBoundingClientRect().height)"
+    heights = "all => all.map(node => node.getBoundingClientRect().height)"
     labels = page.eval_on_selector_all("#stand-map .names text", heights)
     assert len(labels) >= 59
     assert min(labels) >= 12
@@ -391,7 +391,7 @@ def test_on_a_phone_a_swiped_row_keeps_its_name_and_opens(visit, address):
     row.locator("td").last.tap()
     expect(page.locator("#sheet-name")).to_have_text("Stand S05")
     expect(page.locator("#locator")).to_be_in_viewport(ratio=1)
-    assert page.eval_on_selector("#sheet", "it => it.scrollWidth") == PHONE["width"]
+    assert page.eval_on_selector("#sheet", "node => node.scrollWidth") == PHONE["width"]
 
 
 def test_a_preview_without_scripts_still_lists_the_stands(tab, address):

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from report_content import TIMBER_MEANS, make_content
+from report_content import TIMBER_MEANS, diagnosed, make_content
 
 from standwise.report.maps import draw_cell_maps
 from standwise.report.numbers import attributes_of, leading_attributes
 from standwise.report.page import write_report
+from standwise.report.remarks import accuracy_remarks, diameter_remark, total_cautions
 from standwise.report.stand_sheets import distributions_of
-from standwise.report.stand_table import hide_sizes_of_bare_stands
-from standwise.report.verdicts import accuracy_remarks, cautions, diameter_remark
+from standwise.report.stand_table import hide_tree_means_of_bare_stands
 
 NO_TREES = {
     "stock": None,
@@ -35,7 +35,7 @@ def content():
 @pytest.fixture
 def render(tmp_path):
     def render(content):
-        write_report(tmp_path / "report.html", content)
+        write_report(tmp_path / "report.html", diagnosed(content))
         return (tmp_path / "report.html").read_text(encoding="utf-8")
 
     return render
@@ -50,13 +50,13 @@ def with_scores(content, model, **scores):
     validation = content.validation.copy()
     chosen = (validation.model == model) & (validation.attribute == "basal_area")
     validation.loc[chosen, list(scores)] = list(scores.values())
-    return replace(content, validation=validation)
+    return diagnosed(replace(content, validation=validation))
 
 
-def verdict(content):
+def remarks_and_headings(content):
     attributes = attributes_of(content)
     remarks = accuracy_remarks(content, attributes[1])
-    headings = [caution.heading for caution in cautions(content, attributes)]
+    headings = [caution.heading for caution in total_cautions(content, attributes)]
     return " ".join(remark.text for remark in remarks), headings
 
 
@@ -134,7 +134,7 @@ def test_us_units_and_a_crs_in_feet(render):
 
 
 def test_a_sound_model_gets_no_caution(content):
-    text, headings = verdict(content)
+    text, headings = remarks_and_headings(content)
     pairs = content.plot_predictions.query("attribute == 'basal_area'")
     closer = sum(abs(pairs.predicted - pairs.observed) < 4.5)
     assert f"4.5 m²/ha, or 15% of the plots' mean; {closer} of 60 plots were off by less." in text
@@ -144,7 +144,7 @@ def test_a_sound_model_gets_no_caution(content):
 
 
 @pytest.mark.parametrize(
-    ("model", "scores", "said", "heading"),
+    ("model", "scores", "expected", "heading"),
     [
         ("mean", {"rmse": 4.6}, "no better than using the average", "The lidar adds little."),
         ("mean", {"rmse": 3.0}, "50% worse than using the average", "The lidar adds little."),
@@ -160,9 +160,9 @@ def test_a_sound_model_gets_no_caution(content):
         ("delivered", {"rmse": np.nan}, "Too few plots", None),
     ],
 )
-def test_a_weak_model_is_called_weak(content, model, scores, said, heading):
-    text, headings = verdict(with_scores(content, model, **scores))
-    assert said in text
+def test_a_weak_model_is_called_weak(content, model, scores, expected, heading):
+    text, headings = remarks_and_headings(with_scores(content, model, **scores))
+    assert expected in text
     assert headings == ([heading] if heading else [])
 
 
@@ -173,8 +173,8 @@ def test_a_warning_in_a_closed_tab_is_marked_on_its_button(content, render):
 
 def test_extrapolation_and_a_disagreeing_sample_are_raised_beside_the_totals(content):
     check = pd.DataFrame({"attribute": ["volume", "stems"], "mean": [290, 705], "mean_se": 8.0})
-    doubtful = replace(content, extrapolated_pct=40.0, design_check=check)
-    unlike, disagrees = cautions(doubtful, attributes_of(content))
+    doubtful = diagnosed(replace(content, extrapolated_pct=40.0, design_check=check))
+    unlike, disagrees = total_cautions(doubtful, attributes_of(content))
     assert unlike.text.startswith("40% of the mapped area")
     assert "estimate of volume differs" in disagrees.text
 
@@ -206,7 +206,9 @@ def test_classes_are_drawn_about_their_middles(content, shift):
 def test_a_stand_without_stems_shows_no_mean_diameter(content):
     stands = content.stands.assign(stems=[0.2, *[500] * 8], qmd=40.0)
     attributes = content.attributes | {"qmd": content.measures["qmd"]}
-    shown = hide_sizes_of_bare_stands(replace(content, stands=stands, attributes=attributes)).stands
+    shown = hide_tree_means_of_bare_stands(
+        replace(content, stands=stands, attributes=attributes)
+    ).stands
     assert list(shown.qmd.isna()) == [True] + [False] * 8
     assert shown.volume.notna().all()
 
@@ -222,7 +224,9 @@ def test_a_stand_without_stems_shows_no_mean_diameter(content):
 def test_the_report_leads_with_what_there_is_of_timber_carbon_and_value(names, leading):
     content = make_content(means=TIMBER_MEANS)
     content = replace(content, attributes={name: content.attributes[name] for name in names})
-    assert [it.name for it in leading_attributes(content, attributes_of(content))] == leading
+    assert [
+        attribute.name for attribute in leading_attributes(content, attributes_of(content))
+    ] == leading
 
 
 def test_plot_columns_alone_are_reported_as_the_crew_gave_them(content, render):

@@ -1,1 +1,1 @@
-"""Figures and the HTML report. No statistics are computed here."""
+"""Figures and the HTML report, which format and word results that are computed elsewhere."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from standwise.estimation.diagnostics import Diagnostics
 from standwise.grid import Cells
 from standwise.units import Measure
 
@@ -63,6 +64,8 @@ class Content:
     """The model in plain words."""
     notes: list[str]
     """What was left out, assumed or odd, and why."""
+    diagnostics: Diagnostics
+    """The tests and judgements of these tables, which the report puts into words."""
     validation_stock: pd.DataFrame | None = None
     stock: pd.DataFrame | None = None
     """Of more stands than get a sheet, only the rows of ``all`` are read."""

@@ -13,14 +13,12 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
+from standwise.estimation.diagnostics import MIN_STAND_MAPPED_PCT, margin_90
 from standwise.grid import Cells
-from standwise.models.scores import Z90
 from standwise.report.content import Content
 from standwise.report.numbers import ShownAttribute, number
 from standwise.report.sheet import WIDTH, MapSheet, sheet_for_cells, sheet_for_polygons
 
-WHOLLY_MAPPED_PCT = 95
-"""A stand with less of its area mapped is marked as partly mapped."""
 _MOST_PIXELS = 700
 _MOST_OUTLINES = 600
 _MOST_LEGEND_LETTERS = 36
@@ -102,7 +100,7 @@ def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandM
     shown = outlines[mapped] if is_a_corner else outlines
     sheet = sheet_for_polygons(shown, content.cells.grid.unit_m)
     paths = sheet.paths(outlines)
-    partly = "".join(paths[i] for i in np.flatnonzero(mapped & (mapped_pct < WHOLLY_MAPPED_PCT)))
+    partly = "".join(paths[i] for i in np.flatnonzero(mapped & (mapped_pct < MIN_STAND_MAPPED_PCT)))
     values = [stands[attribute.name].to_numpy(dtype=float) for attribute in attributes]
     legends = [legend_for(a.heading, v) for a, v in zip(attributes, values, strict=True)]
     classes = [legend.classify(v).tolist() for legend, v in zip(legends, values, strict=True)]
@@ -123,7 +121,7 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
     for attribute in attributes:
         mean = table[attribute.name].to_numpy(dtype=float)
         values[attribute.name] = canvas.paint(legend_for(attribute.heading, mean[counted]), mean)
-        margin = Z90 * table[f"{attribute.name}_se"].to_numpy(dtype=float)
+        margin = margin_90(table[f"{attribute.name}_se"].to_numpy(dtype=float))
         title = f"90% margin of error (± {attribute.unit})".replace(" (± )", "")
         margins[attribute.name] = canvas.paint(legend_for(title, margin[counted], "BuPu"), margin)
     extrapolation = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from standwise.models.scores import Z90
+from standwise.estimation.diagnostics import interval_90, margin_90
 from standwise.report.content import Content
 from standwise.units import Measure
 
@@ -65,7 +65,9 @@ def with_margins(values: ArrayLike, errors: ArrayLike, decimals: ArrayLike) -> l
     >>> with_margins([1234.5, -2, float("nan")], [10, float("nan"), 1], [0, 1, 1])
     ['1,234±16', '−2.0', '–']
     """
-    columns = np.broadcast_arrays(np.asarray(values, float), Z90 * np.asarray(errors), decimals)
+    columns = np.broadcast_arrays(
+        np.asarray(values, float), margin_90(np.asarray(errors)), decimals
+    )
     return [
         f"{value:z,.{digits}f}±{margin:,.{digits}f}".replace("-", "−")
         if math.isfinite(value + margin)
@@ -124,7 +126,8 @@ class ShownAttribute:
         """The 90% interval, as "12.1 to 14.3"."""
         if not math.isfinite(value + se):
             return MISSING
-        return f"{self.text(max(value - Z90 * se, self.lowest))} to {self.text(value + Z90 * se)}"
+        low, high = interval_90(value, se, self.lowest)
+        return f"{self.text(low)} to {self.text(high)}"
 
 
 def attributes_of(content: Content) -> list[ShownAttribute]:

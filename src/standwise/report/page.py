@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from standwise.estimation.diagnostics import STAND_EXTRAPOLATED_PCT
 from standwise.notes import counted
-from standwise.report import charts, stand_sheets, stock_table, tables, terms, verdicts
+from standwise.report import charts, remarks, stand_sheets, stock_table, tables, terms
 from standwise.report.content import Content
 from standwise.report.maps import draw_cell_maps, draw_stand_map
 from standwise.report.numbers import (
@@ -24,7 +25,7 @@ from standwise.report.species_labels import with_species_labels
 from standwise.report.stand_table import (
     StandColumn,
     column_texts,
-    hide_sizes_of_bare_stands,
+    hide_tree_means_of_bare_stands,
     stand_columns,
 )
 
@@ -34,7 +35,9 @@ _MOST_ROWS_WITHOUT_SCRIPTS = 200
 
 def write_report(path: str | Path, content: Content) -> None:
     """Write the report of an inventory."""
-    page = render("page.html", _context(with_species_labels(hide_sizes_of_bare_stands(content))))
+    page = render(
+        "page.html", _context(with_species_labels(hide_tree_means_of_bare_stands(content)))
+    )
     Path(path).write_text(page, encoding="utf-8")
 
 
@@ -66,13 +69,13 @@ def _context(content: Content) -> dict[str, Any]:
         "attributes": attributes,
         "today": date.today(),
         "feet": feet,
-        "model_names": verdicts.MODEL_NAMES,
+        "model_names": remarks.MODEL_NAMES,
         "fewest_plots": tables.FEWEST_PLOTS,
         "most_sheets": stand_sheets.MOST_SHEETS,
-        "much_unlike_pct": stand_sheets.MUCH_UNLIKE_PCT,
-        "model_cautions": verdicts.model_cautions(content, attributes),
-        "cautions": verdicts.cautions(content, attributes),
-        "in_brief": verdicts.in_brief(content, attributes[0]),
+        "much_unlike_pct": STAND_EXTRAPOLATED_PCT,
+        "model_cautions": remarks.model_cautions(content, attributes),
+        "cautions": remarks.total_cautions(content, attributes),
+        "small_area_summary": remarks.small_area_summary(content, attributes[0]),
         "headlines": tables.headlines(content, leading),
         "tree_sizes": tables.headlines(content, [one for one in attributes if not one.has_total]),
         "layout": layout,
@@ -86,9 +89,9 @@ def _context(content: Content) -> dict[str, Any]:
         **_stand_context(content, attributes, leading, layout, feet),
         "accuracy": [_accuracy(content, attribute) for attribute in attributes],
         "validation_table": tables.validation_table(content, attributes),
-        "stock_remarks": verdicts.stock_remarks(content),
+        "stock_remarks": remarks.stock_remarks(content),
         "stock_scores": tables.stock_score_table(content),
-        "diameter_remark": verdicts.diameter_remark(content),
+        "diameter_remark": remarks.diameter_remark(content),
         "diameter_tables": tables.diameter_tables(content),
         "density_charts": charts.density_charts(content),
         "example_charts": charts.example_charts(content),
@@ -148,12 +151,12 @@ def _plain_table(names: list[str], columns: dict[str, StandColumn]) -> tables.Ta
 
 
 def _accuracy(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
-    scores = verdicts.scores_of(content, attribute)
-    remarks = verdicts.accuracy_remarks(content, attribute)
+    scores = remarks.ordered_scores(content, attribute)
+    sentences = remarks.accuracy_remarks(content, attribute)
     return {
         "attribute": attribute,
         "image": charts.scatter_chart(content.plot_predictions, attribute),
-        "remarks": remarks,
-        "has_warning": any(remark.is_warning for remark in remarks),
+        "remarks": sentences,
+        "has_warning": any(remark.is_warning for remark in sentences),
         "errors": scores["rmse"].to_dict(),
     }

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from standwise.estimation.diagnostics import (
+    MIN_STAND_MAPPED_PCT,
+    is_masked_out,
+    is_much_extrapolated,
+)
 from standwise.report.content import Content
-from standwise.report.maps import WHOLLY_MAPPED_PCT
 from standwise.report.numbers import percent
 from standwise.report.style import PALETTE
 
 MOST_SHEETS = 5000
 """With more stands the page would be too large to send, and they too small to see on a map."""
-MUCH_UNLIKE_PCT = 10
 FLAGS = {
     "unlike": (
         "mostly unlike the plots",
@@ -66,26 +69,16 @@ class Distributions:
     basal area, its first class, and its stems in each class."""
 
 
-def is_much_unlike(stands: pd.DataFrame) -> pd.Series:
-    """By the percentage as it is printed, so that the tables cannot seem to disagree."""
-    return stands["extrapolated_pct"].round() >= MUCH_UNLIKE_PCT
-
-
-def is_masked_out(stands: pd.DataFrame) -> pd.Series:
-    """Return whether the mask excludes all of each stand, so that it has nothing to map."""
-    return stands["area"] == 0
-
-
 def has_cautions(stands: pd.DataFrame) -> pd.Series:
-    is_partial = ~(stands["mapped_pct"] >= WHOLLY_MAPPED_PCT) & ~is_masked_out(stands)
-    return is_partial | is_much_unlike(stands) | (_flags(stands) != "")
+    is_partial = ~(stands["mapped_pct"] >= MIN_STAND_MAPPED_PCT) & ~is_masked_out(stands)
+    return is_partial | is_much_extrapolated(stands) | (_flags(stands) != "")
 
 
 def stand_cautions(stands: pd.DataFrame) -> list[list[str]]:
     columns = (
         is_masked_out(stands),
         stands["mapped_pct"],
-        stands["extrapolated_pct"].where(is_much_unlike(stands)),
+        stands["extrapolated_pct"].where(is_much_extrapolated(stands)),
         _flags(stands),
     )
     return [_cautions(*stand) for stand in zip(*columns, strict=True)]
@@ -101,7 +94,7 @@ def _cautions(masked_out: bool, mapped_pct: float, unlike_pct: float, flags: str
     if not mapped_pct > 0:
         return ["This stand is not mapped: it has no usable lidar inside the forest."]
     found = [FLAG_WORDS.get(flag, f"Flagged: {flag}.") for flag in flags.split("; ") if flag]
-    if mapped_pct < WHOLLY_MAPPED_PCT:
+    if mapped_pct < MIN_STAND_MAPPED_PCT:
         found.append(
             f"Only {percent(mapped_pct)} of this stand is mapped. The figures describe that part, "
             "and the totals are not scaled up to the rest."

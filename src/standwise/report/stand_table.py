@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
+from standwise.estimation.diagnostics import without_tree_means_of_bare_stands
 from standwise.report.content import Content
 from standwise.report.numbers import MISSING, ShownAttribute, number, percent, with_margins
 
@@ -23,13 +23,11 @@ class StandColumn:
     """It is shown only on request."""
 
 
-def hide_sizes_of_bare_stands(content: Content) -> Content:
-    """A clearcut's trace of trees comes from its neighbours' crowns, so their size says nothing."""
-    if content.stands is None or "stems" not in content.attributes:
+def hide_tree_means_of_bare_stands(content: Content) -> Content:
+    """Return the content with no tree means, such as QMD, in stands that have no stems."""
+    if content.stands is None:
         return content
-    stands = content.stands.copy()
-    sizes = [name for name, measure in content.attributes.items() if measure.total_unit is None]
-    stands.loc[stands["stems"].round() == 0, sizes] = np.nan
+    stands = without_tree_means_of_bare_stands(content.stands, content.attributes)
     return replace(content, stands=stands)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from standwise.models.scores import Z90
+from standwise.estimation.diagnostics import is_much_extrapolated, margin_90_pct
 from standwise.report.content import Content
 from standwise.report.numbers import (
     MISSING,
@@ -15,9 +15,8 @@ from standwise.report.numbers import (
     percent,
     with_margins,
 )
-from standwise.report.stand_sheets import is_much_unlike
+from standwise.report.remarks import MODEL_NAMES, ordered_scores, stock_part_names
 from standwise.report.stand_table import area_decimals_of
-from standwise.report.verdicts import MODEL_NAMES, scores_of, stock_part_names
 
 FEWEST_PLOTS = 5
 """The scores of a species on fewer plots are noise, and are not printed."""
@@ -73,7 +72,7 @@ def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headli
                     attribute,
                     with_margins(mean, mean_se, attribute.decimals)[0],
                     attribute.total_texts(total, total_se)[0] if attribute.has_total else "",
-                    percent(100 * Z90 * mean_se / abs(mean), 1) if mean else MISSING,
+                    percent(margin_90_pct(mean, mean_se), 1) if mean else MISSING,
                 )
             )
     return found
@@ -131,7 +130,7 @@ def validation_table(content: Content, attributes: list[ShownAttribute]) -> Tabl
             percent(100 * row.pic90),
         ]
         for attribute in attributes
-        for position, row in enumerate(scores_of(content, attribute).itertuples())
+        for position, row in enumerate(ordered_scores(content, attribute).itertuples())
     ]
     return Table(header, rows, labels=2)
 
@@ -177,7 +176,7 @@ def extrapolation_table(content: Content) -> Table:
     header = ["Stand", f"Area ({content.measures['area'].unit})", "Unlike the plots"]
     if content.stands is None:
         return Table(header, [])
-    stands = content.stands[is_much_unlike(content.stands)]
+    stands = content.stands[is_much_extrapolated(content.stands)]
     worst = stands.sort_values(["extrapolated_pct", "area"], ascending=False)
     area_decimals = area_decimals_of(content.stands)
     columns = worst["stand_id"], worst["area"], worst["extrapolated_pct"]

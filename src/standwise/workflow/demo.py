@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from standwise.estimation.diagnostics import interval_90
 from standwise.execution import Compute
-from standwise.models.scores import Z90, score
+from standwise.models.scores import score
 from standwise.notes import counted
 from standwise.progress import announce
 from standwise.project import load_project
@@ -44,12 +45,12 @@ def demo(
     files = write_demo(folder, **settings)
     results = run(files.project, compute)
     overall = results.totals.query("area == 'all'").set_index("attribute")
-    margin = Z90 * overall["mean_se"]
+    low, high = interval_90(overall["mean"], overall["mean_se"], lowest=0)
     forest = pd.DataFrame(
         {
             "estimate": overall["mean"],
-            "low": (overall["mean"] - margin).clip(lower=0),
-            "high": overall["mean"] + margin,
+            "low": low,
+            "high": high,
             "truth": files.totals.loc["all", overall.index],
         }
     )

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from standwise.estimation.diagnostics import margin_90
 from standwise.inventory.validation import DELIVERED
-from standwise.models.scores import Z90
 from standwise.workflow.inputs.checks import left_out
 from standwise.workflow.results import Results
 
@@ -62,7 +62,7 @@ def _interval(value: float, se: float, unit: str) -> str:
     if pd.isna(value):
         return ""
     decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 3
-    return f"{value:,.{decimals}f} ± {Z90 * se:,.{decimals}f} {unit}".strip()
+    return f"{value:,.{decimals}f} ± {margin_90(se):,.{decimals}f} {unit}".strip()
 
 
 def _text(table: pd.DataFrame) -> str:

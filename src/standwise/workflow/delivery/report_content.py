@@ -7,6 +7,7 @@ import pandas as pd
 
 from standwise import __version__
 from standwise.attributes import ATTRIBUTES, Attribute
+from standwise.estimation.diagnostics import diagnose
 from standwise.grid import Cells
 from standwise.inventory.estimates import Estimates
 from standwise.io.crs import describe_crs
@@ -35,13 +36,17 @@ def report_content(
     shown, totals, (cells, bands) = fitted.presentation, tables["totals"], maps
     area, dbh, height = (shown.measures[name].factor for name in ("area", "dbh", "height"))
     grid, (plain, technical) = cells.grid, fitted.inventory.describe()
+    attributes = {name: shown.measure(name) for name in fitted.attributes}
+    stands = None if stands is None else _stands(stands, estate, area)
+    extrapolated_pct = float(estimates.areas["extrapolated_pct"].iloc[-1])
+    design_check = _design_check(totals)
     return Content(
         title=shown.title,
         version=__version__,
-        attributes={name: shown.measure(name) for name in fitted.attributes},
+        attributes=attributes,
         measures=shown.measures,
         totals=totals.assign(mapped_area=totals["area_ha"] * area),
-        stands=None if stands is None else _stands(stands, estate, area),
+        stands=stands,
         stand_tables=tables.get("stand_tables"),
         class_width=shown.class_width,
         cells=cells,
@@ -73,8 +78,18 @@ def report_content(
         notes=list(dict.fromkeys(it.fact for it in notes if it.fact and not it.is_caution)),
         cautions=[note.fact for note in notes if note.is_caution],
         profiles=[_in_units(profile, height) for profile in profiles],
-        extrapolated_pct=float(estimates.areas["extrapolated_pct"].iloc[-1]),
-        design_check=_design_check(totals),
+        extrapolated_pct=extrapolated_pct,
+        design_check=design_check,
+        diagnostics=diagnose(
+            attributes,
+            validation=tables["validation"],
+            plot_predictions=tables["plot_predictions"],
+            plot_count=int((plots["status"] == "ok").sum()),
+            totals=totals,
+            stands=stands,
+            design_check=design_check,
+            extrapolated_pct=extrapolated_pct,
+        ),
         facts={"Coordinate system": describe_crs(grid.crs), "Cell size": f"{grid.cell_m:g} m"},
     )
 
