@@ -1,4 +1,4 @@
-"""The report's charts. Each is one small panel, so that the page can reflow them."""
+"""Draw the report's charts. Each is one small SVG panel, so that the page can reflow them."""
 
 import io
 from dataclasses import dataclass
@@ -17,16 +17,22 @@ from standwise.report.maps import data_uri
 from standwise.report.numbers import ShownAttribute, number, percent
 from standwise.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, styled
 
-_MOST_PANELS = 8
-_MOST_BARS = 45
-_MOST_POINTS = 1500
+_MAX_PANELS = 8
+_MAX_PROFILE_BARS = 45
+_MAX_VECTOR_POINTS = 1500
+"""A scatter chart with more points is drawn as pixels, to keep the page small."""
+_MAX_DIAMETER_CLASSES = 60
+_MIN_VISIBLE_SHARE = 0.004
+"""A density below this share of its peak is too thin to see."""
 _DIGIT_INCHES = 0.075
-_MEASURED = "#c9d2ca"
+_OBSERVED_COLOUR = "#c9d2ca"
 _LAYER_COLOURS = {"understorey": ORANGE, "overstorey": GREEN}
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart's caption, as a title and a detail, and its image as a data URI."""
+
     title: str
     detail: str
     image: str
@@ -34,7 +40,7 @@ class Chart:
 
 @styled()
 def scatter_chart(predictions: pd.DataFrame, attribute: ShownAttribute) -> str:
-    """Observed against held-out predicted values, as an image."""
+    """Draw the test plots' observed values against their predictions, and return the image."""
     pairs = predictions.loc[predictions["attribute"] == attribute.name, ["predicted", "observed"]]
     values = pairs.dropna().to_numpy(dtype=float)
     unit = f" ({attribute.unit})" if attribute.unit else ""
@@ -42,7 +48,7 @@ def scatter_chart(predictions: pd.DataFrame, attribute: ShownAttribute) -> str:
     low, high = values.min(initial=0), values.max(initial=0) or 1
     limits = (low - 0.03 * (high - low), high + 0.05 * (high - low))
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
-    is_crowded = len(values) > _MOST_POINTS
+    is_crowded = len(values) > _MAX_VECTOR_POINTS
     size = 4 if is_crowded else 17
     x, y = values.T
     axes.scatter(x, y, s=size, color=GREEN, alpha=0.6, linewidths=0, rasterized=is_crowded)
@@ -52,7 +58,11 @@ def scatter_chart(predictions: pd.DataFrame, attribute: ShownAttribute) -> str:
 
 @styled()
 def density_charts(content: Content) -> list[Chart]:
-    """The mean observed and predicted distribution of all trees, groups and common species."""
+    """Draw the mean observed and predicted diameter distributions.
+
+    There is a chart for all trees, then for each group of species, and then for the commonest
+    species.
+    """
     scores = content.validation_diameters
     if scores is None:
         return []
@@ -66,21 +76,26 @@ def density_charts(content: Content) -> list[Chart]:
             f"H {number(scores['H'][name], 2)} · I {number(scores['I'][name], 3)}",
             _density_image(content, content.densities[name], slice(None)),
         )
-        for name in names[:_MOST_PANELS]
+        for name in names[:_MAX_PANELS]
         if len(content.densities[name].observed)
     ]
 
 
 @styled()
 def example_charts(content: Content) -> list[Chart]:
-    """Single plots from good to bad, since a mean over plots hides their errors."""
+    """Draw the diameter distributions of four plots, from the best predicted to the worst.
+
+    A mean over the plots would hide their errors.
+    """
     densities = content.densities.get("all")
     if densities is None or len(densities.observed) < 4:
         return []
-    squares = (densities.predicted.to_numpy() - densities.observed.to_numpy()) ** 2
-    ranked = np.argsort(squares.sum(axis=1))
-    shares = {"Best": 0, "Better than most": 0.25, "Typical": 0.5, "Worst": 1}
-    rows = {title: ranked[round(share * (len(ranked) - 1))] for title, share in shares.items()}
+    squared_errors = (densities.predicted.to_numpy() - densities.observed.to_numpy()) ** 2
+    ranked = np.argsort(squared_errors.sum(axis=1))
+    quantiles = {"Best": 0, "Better than most": 0.25, "Typical": 0.5, "Worst": 1}
+    rows = {
+        title: ranked[round(quantile * (len(ranked) - 1))] for title, quantile in quantiles.items()
+    }
     return [
         Chart(
             title,
@@ -93,43 +108,51 @@ def example_charts(content: Content) -> list[Chart]:
 
 @styled()
 def species_charts(content: Content) -> list[Chart]:
-    """Stems by diameter class on the plots, for the commonest species."""
+    """Draw the plots' stems by diameter class, for each of the commonest species."""
     trees = content.trees
     if trees is None or trees.empty:
         return []
-    width = max(content.class_width, trees["dbh"].max() / 60)
+    width = max(content.class_width, trees["dbh"].max() / _MAX_DIAMETER_CLASSES)
     # From the smallest tree, since a class that the caliper limit cuts would look half empty.
     edges = np.arange(trees["dbh"].min(), trees["dbh"].max() + 2 * width, width)
     stems = trees.groupby("species")["stems"].sum()
     charts = []
-    for species, total in stems.nlargest(_MOST_PANELS).items():
-        own = trees[trees["species"] == species]
-        counts, _ = np.histogram(own["dbh"], edges, weights=own["stems"] / len(content.used_plots))
+    for species, total in stems.nlargest(_MAX_PANELS).items():
+        records = trees[trees["species"] == species]
+        counts, _ = np.histogram(
+            records["dbh"], edges, weights=records["stems"] / len(content.used_plots)
+        )
         axes = _panel(_diameter_label(content), f"Stems {content.measures['stems'].unit}")
         axes.stairs(counts, edges, fill=True, color=GREEN, alpha=0.85)
         axes.set_xlim(0, edges[-1])
-        detail = f"{percent(100 * total / stems.sum())} of stems · {counted(len(own), 'tree')}"
+        detail = f"{percent(100 * total / stems.sum())} of stems · {counted(len(records), 'tree')}"
         charts.append(Chart(str(species) or "Species not recorded", detail, _as_image(axes)))
     return charts
 
 
 @styled()
 def profile_charts(content: Content) -> list[Chart]:
-    """Canopy profiles of plots spread from the lowest canopy to the tallest."""
+    """Draw the canopy profiles of a few plots, spread from the lowest canopy to the tallest."""
     profiles = [profile for profile in content.profiles if np.nansum(profile.density) > 0]
     profiles.sort(key=lambda profile: np.average(profile.heights, weights=profile.density))
-    picks = np.linspace(0, len(profiles) - 1, min(len(profiles), _MOST_PANELS)).round()
+    picks = np.linspace(0, len(profiles) - 1, min(len(profiles), _MAX_PANELS)).round()
     chosen = [profiles[int(pick)] for pick in picks]
     top = max((profile.heights.max() for profile in chosen), default=0)
     unit = content.measures["height"].unit
-    return [Chart(f"Plot {p.plot_id}", "", _profile_image(p, top, unit)) for p in chosen]
+    return [
+        Chart(f"Plot {profile.plot_id}", "", _profile_image(profile, top, unit))
+        for profile in chosen
+    ]
 
 
 def _profile_image(profile: Profile, top: float, unit: str) -> str:
+    """Draw a height profile as bars, with a curve for each canopy layer. ``top`` is a height."""
     axes = _panel("Share of returns", f"Height ({unit})", height=2.3)
     bars = pd.DataFrame({"height": profile.heights, "density": profile.density})
-    bars = bars.groupby(bars.index // (len(bars) // _MOST_BARS + 1)).mean()
-    axes.fill_betweenx(bars["height"], bars["density"], step="mid", color=_MEASURED, linewidth=0)
+    bars = bars.groupby(bars.index // (len(bars) // _MAX_PROFILE_BARS + 1)).mean()
+    axes.fill_betweenx(
+        bars["height"], bars["density"], step="mid", color=_OBSERVED_COLOUR, linewidth=0
+    )
     for name, density in profile.layers.items():
         axes.plot(density, profile.heights, color=_LAYER_COLOURS.get(name, BLUE))
     axes.set(xlim=(0, None), ylim=(0, 1.05 * top), xticks=[])
@@ -137,20 +160,21 @@ def _profile_image(profile: Profile, top: float, unit: str) -> str:
 
 
 def _density_image(content: Content, densities: Densities, rows: slice | list) -> str:
+    """Draw the observed and predicted distributions, averaged over the plots in ``rows``."""
     observed, predicted = (
         100 * frame.iloc[rows].mean().to_numpy()
         for frame in (densities.observed, densities.predicted)
     )
     axes = _panel(_diameter_label(content), "Share of stems (%)")
-    axes.fill_between(densities.centres, observed, step="mid", color=_MEASURED, linewidth=0)
+    axes.fill_between(densities.centres, observed, step="mid", color=_OBSERVED_COLOUR, linewidth=0)
     axes.plot(densities.centres, predicted, color=GREEN)
-    axes.set(xlim=(0, _last_seen(densities.centres, observed + predicted)), ylim=(0, None))
+    axes.set(xlim=(0, _diameter_axis_end(densities.centres, observed + predicted)), ylim=(0, None))
     return _as_image(axes)
 
 
-def _last_seen(centres: NDArray, density: NDArray) -> float:
-    """Where a distribution's tail becomes too thin to see."""
-    visible = centres[density > 0.004 * density.max()]
+def _diameter_axis_end(centres: NDArray, density: NDArray) -> float:
+    """Return a diameter just beyond where a distribution's tail becomes too thin to see."""
+    visible = centres[density > _MIN_VISIBLE_SHARE * density.max()]
     return 1.1 * (visible if visible.size else centres).max()
 
 
@@ -159,6 +183,7 @@ def _diameter_label(content: Content) -> str:
 
 
 def _panel(x_label: str, y_label: str, width: float = 2.7, height: float = 1.9) -> Axes:
+    """Return the empty axes of a new chart of this size in inches."""
     matplotlib.rcParams["font.family"] = "sans-serif"
     matplotlib.rcParams["font.sans-serif"] = ["Arial", "Liberation Sans", "DejaVu Sans"]
     axes = Figure(figsize=(width, height)).add_subplot()
@@ -166,15 +191,20 @@ def _panel(x_label: str, y_label: str, width: float = 2.7, height: float = 1.9) 
     axes.set_ylabel(y_label, color=MUTED)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(_tick))
+        axis.set_major_formatter(FuncFormatter(_tick_label))
     return axes
 
 
-def _make_room(figure: Figure, axes: Axes) -> None:
-    """Margins for the longest ticks. Panels with short ones line up, as no layout engine's do."""
+def _set_margins(figure: Figure, axes: Axes) -> None:
+    """Set margins that fit the longest tick labels.
+
+    Unlike a layout engine, this gives all panels with short labels the same margins, so that they
+    line up. The numbers are in inches.
+    """
     width, height = figure.get_size_inches()
     x_inches, y_inches = (
-        _DIGIT_INCHES * max((len(_tick(at)) for at in axis.get_majorticklocs()), default=0)
+        _DIGIT_INCHES
+        * max((len(_tick_label(tick)) for tick in axis.get_majorticklocs()), default=0)
         for axis in (axes.xaxis, axes.yaxis)
     )
     left, right = max(0.58, 0.36 + y_inches), max(0.1, x_inches / 2)
@@ -183,15 +213,16 @@ def _make_room(figure: Figure, axes: Axes) -> None:
         axes.locator_params(axis="x", nbins=3)
 
 
-def _tick(value: float, _: int | None = None) -> str:
+def _tick_label(value: float, _: int | None = None) -> str:
     return f"{value:,.10g}".replace("-", "−")
 
 
 def _as_image(axes: Axes) -> str:
+    """Return the chart as the data URI of an SVG image."""
     buffer = io.BytesIO()
     figure = axes.get_figure(root=True)
     assert figure is not None
-    _make_room(figure, axes)
+    _set_margins(figure, axes)
     figure.savefig(
         buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
     )

@@ -1,4 +1,4 @@
-"""Everything that the report shows, already computed and in the deliverables' units."""
+"""The content of the report: all that it shows, already computed and in the delivered units."""
 
 from dataclasses import dataclass, field
 
@@ -14,7 +14,11 @@ from standwise.units import Measure
 
 @dataclass(frozen=True)
 class Densities:
-    """Observed and held-out diameter densities of one set of trees: a row per plot."""
+    """The observed and predicted diameter distributions of one set of trees, such as a species.
+
+    Both tables have a row for each plot and a column for each diameter bin, whose middles are
+    ``centres``. Each plot was predicted as a test plot, without its own trees.
+    """
 
     centres: NDArray[np.float64]
     observed: pd.DataFrame
@@ -33,8 +37,12 @@ class Profile:
 
 @dataclass(frozen=True)
 class Content:
-    """Tables have the columns of the CSV files of the same name, but areas are named ``area``
-    (in ``totals``, ``area`` names the area and ``mapped_area`` measures it)."""
+    """The tables, maps and sentences from which the report is written.
+
+    Tables have the columns of the CSV files of the same name, with two exceptions. In ``stands``,
+    the size of a stand is named ``area``. In ``totals``, ``area`` is the name of the area, and
+    ``mapped_area`` is its size.
+    """
 
     title: str
     version: str
@@ -43,7 +51,7 @@ class Content:
     """How ``area``, ``dbh``, ``height``, ``stems`` and ``basal_area`` are shown."""
     totals: pd.DataFrame
     stands: gpd.GeoDataFrame | None
-    """Without the client's columns, and with ``group`` if the stands are grouped."""
+    """The stands lack the client's columns, and have ``group`` if they are grouped."""
     stand_tables: pd.DataFrame | None
     """``dbh_class`` is the middle of a class ``class_width`` wide."""
     class_width: float
@@ -68,7 +76,7 @@ class Content:
     """The tests and judgements of these tables, which the report puts into words."""
     validation_stock: pd.DataFrame | None = None
     stock: pd.DataFrame | None = None
-    """Of more stands than get a sheet, only the rows of ``all`` are read."""
+    """If there are too many stands for each to get a sheet, only the rows of ``all`` are read."""
     products: list[str] = field(default_factory=list)
     """The attributes that are products cut from the stems, from the best down, and board feet."""
     plot_columns: list[str] = field(default_factory=list)
@@ -84,16 +92,18 @@ class Content:
     glossary: dict[str, str] = field(default_factory=dict)
     """The meaning of each metric that ``technical`` names."""
     extrapolated_pct: float = float("nan")
+    """The share of the mapped area that is unlike the plots."""
     profiles: list[Profile] = field(default_factory=list)
     design_check: pd.DataFrame | None = None
     """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""
     facts: dict[str, str] = field(default_factory=dict)
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""
     counted: NDArray[np.bool_] | None = None
-    """Per cell, whether it counts in the totals. The maps are framed on these; None means all."""
+    """Whether each cell counts in the totals; None means that all do. Maps frame these cells."""
 
     @property
     def used_plots(self) -> pd.DataFrame:
+        """The rows of ``plots`` that the model was fitted to."""
         return self.plots[self.plots["status"] == "ok"]
 
     @property
@@ -104,4 +114,5 @@ class Content:
 
     @property
     def mapped_area(self) -> float:
+        """The size of the whole mapped area, or zero if nothing is mapped."""
         return float(self.overall["mapped_area"].astype(float).fillna(0).max())

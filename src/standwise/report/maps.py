@@ -1,4 +1,7 @@
-"""The report's maps: stands as vector paths, cells as small indexed images."""
+"""Draw the report's maps: stands as SVG paths, and cells as small PNG images.
+
+Positions are in the drawing units of a ``MapSheet``, which ``sheet.py`` describes.
+"""
 
 import base64
 import io
@@ -19,16 +22,20 @@ from standwise.report.content import Content
 from standwise.report.numbers import ShownAttribute, number
 from standwise.report.sheet import WIDTH, MapSheet, sheet_for_cells, sheet_for_polygons
 
-_MOST_PIXELS = 700
-_MOST_OUTLINES = 600
-_MOST_LEGEND_LETTERS = 36
+_MAX_PIXELS_ACROSS = 700
+_MAX_OUTLINES = 600
+_MAX_LEGEND_LETTERS = 36
 _NO_DATA = 15
+"""The transparent entry of an image's palette."""
 _LABEL_TOLERANCE = 20
+"""How precisely a stand's name is placed, in drawing units."""
+_MIN_MAPPED_SHARE = 0.1
+"""If less of the stands' area is in mapped stands, the map is framed on those alone."""
 
 
 @dataclass(frozen=True)
 class Legend:
-    """Colour classes; ``breaks`` lie between them, so the first and last are open-ended."""
+    """A map's colour classes. ``breaks`` lie between them, so the outer two are open-ended."""
 
     title: str
     breaks: list[float]
@@ -36,18 +43,22 @@ class Legend:
 
     @property
     def labels(self) -> list[str]:
-        decimals = max((len(f"{b:.8f}".rstrip("0").split(".")[1]) for b in self.breaks), default=0)
+        """The label of each break. Every second one is blank if they would not all fit."""
+        fractions = [f"{value:.8f}".rstrip("0").partition(".")[2] for value in self.breaks]
+        decimals = max(map(len, fractions), default=0)
         labels = [number(value, decimals) for value in self.breaks]
-        is_crowded = len(labels) * max(map(len, labels), default=0) > _MOST_LEGEND_LETTERS
+        is_crowded = len(labels) * max(map(len, labels), default=0) > _MAX_LEGEND_LETTERS
         return ["" if is_crowded and place % 2 else text for place, text in enumerate(labels)]
 
     def classify(self, values: NDArray) -> NDArray[np.int64]:
-        """The class of each value, or -1 where it is missing."""
+        """Return the class of each value, or -1 where the value is missing."""
         return np.where(np.isnan(values), -1, np.digitize(values, self.breaks, right=True))
 
 
 @dataclass(frozen=True)
 class CellMap:
+    """A map of one value on the cells: its legend, and its image as a data URI."""
+
     legend: Legend
     image: str
 
@@ -60,14 +71,19 @@ class CellMaps:
     size: tuple[float, float]
     cells_per_pixel: int
     outlines: str
+    """The stand boundaries as one SVG path. It is empty if none are drawn."""
     plots: list[list[int]]
+    """The x and y of each field plot on the sheet."""
     values: dict[str, CellMap]
     margins: dict[str, CellMap]
+    """These two hold each attribute's predictions and their 90% margins."""
     extrapolation: CellMap | None
 
 
 @dataclass(frozen=True)
 class StandMap:
+    """The map of the stands: an SVG path for each stand, and a legend for each attribute."""
+
     sheet: MapSheet
     paths: list[str]
     partly_mapped: str
@@ -80,35 +96,50 @@ class StandMap:
 
 
 def legend_for(title: str, values: NDArray, colormap: str = "YlGn") -> Legend:
-    """Up to ten round classes over the values, ignoring the most extreme."""
+    """Return a legend of up to ten classes with round breaks, ignoring the most extreme values."""
     known = values[np.isfinite(values)]
     low, high = np.percentile(known, [1, 99]) if known.size else (0, 0)
-    if high - low <= 0.02 * abs(high):
+    if high - low <= 0.02 * abs(high):  # nearly constant values need a wider range
         low, high = low - (0.2 * abs(low)), high + (0.2 * abs(high) or 1)
     breaks = MaxNLocator(9, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)[1:-1]
     shades = colormaps[colormap](np.linspace(0.12, 0.88, len(breaks) + 1))
-    return Legend(title, [float(b) for b in breaks], [to_hex(shade) for shade in shades])
+    return Legend(title, [float(value) for value in breaks], [to_hex(shade) for shade in shades])
 
 
 def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandMap:
-    """The stands, framed on those that are mapped unless they make a fair part of them all."""
+    """Draw the stands. If only a small part of them is mapped, the map shows that part."""
     stands = content.stands
     assert stands is not None
     outlines, mapped_pct = stands.geometry.to_numpy(), stands["mapped_pct"].to_numpy()
-    mapped = mapped_pct > 0
-    is_a_corner = 0 < stands["area"][mapped].sum() < 0.1 * stands["area"].sum()
-    shown = outlines[mapped] if is_a_corner else outlines
-    sheet = sheet_for_polygons(shown, content.cells.grid.unit_m)
+    is_mapped = mapped_pct > 0
+    little_is_mapped = (
+        0 < stands["area"][is_mapped].sum() < _MIN_MAPPED_SHARE * stands["area"].sum()
+    )
+    framed = outlines[is_mapped] if little_is_mapped else outlines
+    sheet = sheet_for_polygons(framed, content.cells.grid.unit_m)
     paths = sheet.paths(outlines)
-    partly = "".join(paths[i] for i in np.flatnonzero(mapped & (mapped_pct < MIN_STAND_MAPPED_PCT)))
-    values = [stands[attribute.name].to_numpy(dtype=float) for attribute in attributes]
-    legends = [legend_for(a.heading, v) for a, v in zip(attributes, values, strict=True)]
-    classes = [legend.classify(v).tolist() for legend, v in zip(legends, values, strict=True)]
-    return StandMap(sheet, paths, partly, _circles(outlines, sheet), legends, classes)
+    partly_mapped = np.flatnonzero(is_mapped & (mapped_pct < MIN_STAND_MAPPED_PCT))
+    legends, classes = [], []
+    for attribute in attributes:
+        values = stands[attribute.name].to_numpy(dtype=float)
+        legend = legend_for(attribute.heading, values)
+        legends.append(legend)
+        classes.append(legend.classify(values).tolist())
+    return StandMap(
+        sheet=sheet,
+        paths=paths,
+        partly_mapped="".join(paths[stand] for stand in partly_mapped),
+        circles=_label_circles(outlines, sheet),
+        legends=legends,
+        classes=classes,
+    )
 
 
 def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMaps | None:
-    """Each attribute, its margin of error and the extrapolation, framed on the counted cells."""
+    """Draw maps of each attribute, of its margin of error, and of extrapolation.
+
+    They are framed on the cells that count in the totals. Return None if there are no cells.
+    """
     cells, table = content.cells, content.maps
     if not len(cells):
         return None
@@ -122,13 +153,13 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
         mean = table[attribute.name].to_numpy(dtype=float)
         values[attribute.name] = canvas.paint(legend_for(attribute.heading, mean[counted]), mean)
         margin = margin_90(table[f"{attribute.name}_se"].to_numpy(dtype=float))
-        title = f"90% margin of error (± {attribute.unit})".replace(" (± )", "")
+        title = "90% margin of error" + (f" (± {attribute.unit})" if attribute.unit else "")
         margins[attribute.name] = canvas.paint(legend_for(title, margin[counted], "BuPu"), margin)
     extrapolation = None
     if "applicability" in table and table["applicability"].notna().any():
         legend = Legend("Distance from the plots", [1, 2], ["#d5e5d0", "#eaa85c", "#a8382c"])
         distance = np.where(counted, table["applicability"].to_numpy(dtype=float), np.nan)
-        extrapolation = canvas.paint(legend, canvas.one_per_pixel(distance))
+        extrapolation = canvas.paint(legend, canvas.sample_one_per_pixel(distance))
     outlines, plots = _outlines(content, sheet), _plot_marks(content, sheet)
     return CellMaps(
         sheet, canvas.size, canvas.cells_per_pixel, outlines, plots, values, margins, extrapolation
@@ -136,11 +167,16 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
 
 
 class Canvas:
-    """The pixel of each cell on a sheet. On a large one, a pixel is the mean of its cells."""
+    """An image over a sheet, on which values of the cells can be painted.
+
+    On a large map a pixel covers ``cells_per_pixel`` cells each way, and shows their mean.
+    ``shown`` says which cells lie on the sheet, and ``pixel`` holds the flat pixel index of each of
+    those.
+    """
 
     def __init__(self, sheet: MapSheet, cells: Cells) -> None:
         cell = cells.grid.cell * sheet.scale
-        self.cells_per_pixel = math.ceil(WIDTH / cell / _MOST_PIXELS)
+        self.cells_per_pixel = math.ceil(WIDTH / cell / _MAX_PIXELS_ACROSS)
         pixel = cell * self.cells_per_pixel
         self.columns = math.ceil(WIDTH / pixel)
         self.rows = math.ceil(sheet.height * sheet.scale / pixel)
@@ -150,15 +186,20 @@ class Canvas:
         column, row = (placed[self.shown] // pixel).astype(int).T
         self.pixel = row * self.columns + column
 
-    def one_per_pixel(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The rest as missing. This keeps the share of scattered extremes, which a mean hides."""
+    def sample_one_per_pixel(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the values with all but one cell of each pixel set to missing.
+
+        Such a sample keeps the share of scattered extremes, which a mean would hide.
+        """
         known = ~np.isnan(values[self.shown])
-        _, first = np.unique(self.pixel[known], return_index=True)
-        cells, kept = np.flatnonzero(self.shown)[known][first], np.full(len(values), np.nan)
-        kept[cells] = values[cells]
-        return kept
+        _, first_in_pixel = np.unique(self.pixel[known], return_index=True)
+        sampled_cells = np.flatnonzero(self.shown)[known][first_in_pixel]
+        sample = np.full(len(values), np.nan)
+        sample[sampled_cells] = values[sampled_cells]
+        return sample
 
     def paint(self, legend: Legend, values: NDArray[np.float64]) -> CellMap:
+        """Return a map of one value for each cell, in the colours of the legend."""
         known = ~np.isnan(values[self.shown])
         pixel, count = self.pixel[known], self.rows * self.columns
         cells = np.bincount(pixel, minlength=count)
@@ -172,20 +213,23 @@ class Canvas:
         return CellMap(legend, data_uri("image/png", buffer.getvalue()))
 
 
-def data_uri(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+def data_uri(media_type: str, data: bytes) -> str:
+    """Return a URI that embeds a file's bytes in the page."""
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
 def _outlines(content: Content, sheet: MapSheet) -> str:
-    """Stand boundaries, unless there are so many that they would hide the map."""
+    """Return the stand boundaries as an SVG path, or nothing if they would hide the map."""
     if content.stands is None:
         return ""
     outlines = content.stands.geometry.to_numpy()
-    in_view = np.unique(shapely.STRtree(outlines).query(shapely.box(*sheet.frames.T))[1])
-    return "".join(sheet.paths(outlines[in_view])) if len(in_view) <= _MOST_OUTLINES else ""
+    _, in_frames = shapely.STRtree(outlines).query(shapely.box(*sheet.frames.T))
+    in_view = np.unique(in_frames)
+    return "".join(sheet.paths(outlines[in_view])) if len(in_view) <= _MAX_OUTLINES else ""
 
 
-def _circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
+def _label_circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
+    """Return the x, y and radius of the largest circle in each stand, or [] if off the sheet."""
     tolerance = _LABEL_TOLERANCE / sheet.scale
     radii = shapely.maximum_inscribed_circle(shapely.simplify(outlines, tolerance), tolerance)
     centres = sheet.place(*shapely.get_coordinates(shapely.get_point(radii, 0)).T)
@@ -194,6 +238,7 @@ def _circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
 
 
 def _plot_marks(content: Content, sheet: MapSheet) -> list[list[int]]:
+    """Return the x and y of each used plot that lies on the sheet."""
     x, y = content.used_plots.reindex(columns=["x", "y"]).to_numpy(dtype=float).T
     placed = sheet.place(x, y)
     return np.rint(placed[~np.isnan(placed[:, 0])]).astype(int).tolist()

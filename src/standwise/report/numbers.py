@@ -1,4 +1,4 @@
-"""Numbers and intervals as the report prints them."""
+"""Format numbers, margins and intervals, and choose the order in which attributes are shown."""
 
 import math
 from dataclasses import dataclass
@@ -11,20 +11,24 @@ from standwise.report.content import Content
 from standwise.units import Measure
 
 MISSING = "–"
-_MOST_LEADING, _FEWEST_LEADING = 6, 5
+_MIN_LEADING_ATTRIBUTES = 5
+_MAX_LEADING_ATTRIBUTES = 6
+_MAX_DECIMALS = 6
 _VOLUMES = ("volume", "merchantable_volume", "net_volume")
 
 
 def decimals_for(values: ArrayLike) -> int:
-    """The decimals that give a typical one of these values three significant digits."""
-    sizes = np.abs(np.asarray(values, dtype=float))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    typical = float(f"{sizes.mean():.3g}") if sizes.size else 100
-    return min(max(2 - math.floor(math.log10(typical)), 0), 6)
+    """Return the number of decimals that gives a typical value three significant digits."""
+    magnitudes = np.abs(np.asarray(values, dtype=float))
+    magnitudes = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
+    if not magnitudes.size:
+        return 0
+    typical = float(f"{magnitudes.mean():.3g}")
+    return min(max(2 - math.floor(math.log10(typical)), 0), _MAX_DECIMALS)
 
 
 def number(value: float, decimals: int | None = None) -> str:
-    """A number with thousands separators and a true minus sign.
+    """Format a number with thousands separators and a true minus sign.
 
     >>> number(12345.6), number(-0.02871), number(-0.001, 1), number(float("nan"))
     ('12,346', '−0.0287', '0.0', '–')
@@ -36,7 +40,7 @@ def number(value: float, decimals: int | None = None) -> str:
 
 
 def percent(value: float, decimals: int = 0) -> str:
-    """A percentage that rounding never turns into all or nothing.
+    """Format a percentage, so that rounding does not turn it into 0% or 100%.
 
     >>> percent(12.3), percent(0.2), percent(99.8), percent(100)
     ('12%', '<1%', '>99%', '100%')
@@ -51,7 +55,7 @@ def percent(value: float, decimals: int = 0) -> str:
 
 
 def size_in_words(size: str, unit: str) -> str:
-    """A size of the stock table, which holds its lower limit.
+    """Put a size class of the stock table into words. A class includes its lower limit.
 
     >>> [size_in_words(size, "in") for size in ("<7", "7-11", ">11")]
     ['under 7 in', '7 to 11 in', 'from 11 in']
@@ -60,19 +64,21 @@ def size_in_words(size: str, unit: str) -> str:
 
 
 def with_margins(values: ArrayLike, errors: ArrayLike, decimals: ArrayLike) -> list[str]:
-    """Values with the 90% margins of their standard errors, which the page sets apart.
+    """Format values with the 90% margins of their standard errors.
+
+    The page later splits each text at the "±", to set the margin in smaller type.
 
     >>> with_margins([1234.5, -2, float("nan")], [10, float("nan"), 1], [0, 1, 1])
     ['1,234±16', '−2.0', '–']
     """
-    columns = np.broadcast_arrays(
-        np.asarray(values, float), margin_90(np.asarray(errors)), decimals
-    )
+    margins = margin_90(np.asarray(errors))
+    arrays = np.broadcast_arrays(np.asarray(values, float), margins, decimals)
+    columns = [array.ravel().tolist() for array in arrays]
     return [
         f"{value:z,.{digits}f}±{margin:,.{digits}f}".replace("-", "−")
         if math.isfinite(value + margin)
         else number(value, digits)
-        for value, margin, digits in zip(*(it.ravel().tolist() for it in columns), strict=True)
+        for value, margin, digits in zip(*columns, strict=True)
     ]
 
 
@@ -96,10 +102,12 @@ class ShownAttribute:
 
     @property
     def has_total(self) -> bool:
+        """Whether the attribute is an amount per area, and not a tree mean such as QMD."""
         return self.measure.total_unit is not None
 
     @property
     def heading(self) -> str:
+        """The label with the unit, for a column or a legend."""
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
     @property
@@ -109,21 +117,24 @@ class ShownAttribute:
         return self.label if is_name else self.label[0].lower() + self.label[1:]
 
     def text(self, value: float) -> str:
+        """Format a value with the attribute's number of decimals."""
         return number(value, self.decimals)
 
     def with_unit(self, value: float) -> str:
+        """Format a value, followed by the attribute's unit."""
         return f"{self.text(value)} {self.unit}".rstrip()
 
     def total_decimals(self, totals: ArrayLike) -> NDArray[np.int64]:
-        """For three significant digits, but no more than its means have."""
+        """Return each total's decimals: enough for three digits, but no more than a mean has."""
         digits = np.floor(np.log10(np.fmax(np.abs(np.asarray(totals, dtype=float)), 1e-9)))
         return np.clip(2 - digits, 0, self.decimals).astype(int)
 
     def total_texts(self, totals: ArrayLike, errors: ArrayLike) -> list[str]:
+        """Format totals with the 90% margins of their standard errors."""
         return with_margins(totals, errors, self.total_decimals(totals))
 
     def interval(self, value: float, se: float) -> str:
-        """The 90% interval, as "12.1 to 14.3"."""
+        """Format the 90% interval, as in "12.1 to 14.3"."""
         if not math.isfinite(value + se):
             return MISSING
         low, high = interval_90(value, se, self.lowest)
@@ -131,29 +142,34 @@ class ShownAttribute:
 
 
 def attributes_of(content: Content) -> list[ShownAttribute]:
-    """The attributes, with timber, carbon and value first, as those are what an owner looks for."""
-    observed = dict(list(content.plot_predictions.groupby("attribute")["observed"]))
-    usual = [*_VOLUMES, *content.products, "biomass", "carbon", "value", "basal_area"]
-    names = [
-        name for name in dict.fromkeys([*usual, *content.attributes]) if name in content.attributes
-    ]
-    return [
-        ShownAttribute(
-            name,
-            content.attributes[name],
-            decimals_for(observed.get(name, [])),
-            -math.inf if np.any(np.asarray(observed.get(name, [])) < 0) else 0.0,
-        )
-        for name in names
-    ]
+    """Return the attributes in the report's order.
+
+    Timber, carbon and value come first, as those are what an owner looks for.
+    """
+    observed_by_name = dict(list(content.plot_predictions.groupby("attribute")["observed"]))
+    first_names = [*_VOLUMES, *content.products, "biomass", "carbon", "value", "basal_area"]
+    attributes = []
+    for name in dict.fromkeys([*first_names, *content.attributes]):
+        if name in content.attributes:
+            observed = np.asarray(observed_by_name.get(name, []))
+            lowest = -math.inf if np.any(observed < 0) else 0.0
+            measure = content.attributes[name]
+            attributes.append(ShownAttribute(name, measure, decimals_for(observed), lowest))
+    return attributes
 
 
 def leading_attributes(content: Content, attributes: list[ShownAttribute]) -> list[ShownAttribute]:
-    """The few that open the report: timber, carbon and value, and then whatever else there is."""
-    names = [one.name for one in attributes]
-    kinds = (_VOLUMES, ("carbon", "biomass"), ("value",))
-    chosen = [own[0] for kind in kinds if (own := [name for name in kind if name in names])]
-    chosen += content.products[: _MOST_LEADING - len(chosen)]
+    """Return the few attributes that open the report.
+
+    These are one volume, carbon or else biomass, value and the products. If that makes too few,
+    other attributes are added.
+    """
+    names = [attribute.name for attribute in attributes]
+    chosen = []
+    for alternatives in (_VOLUMES, ("carbon", "biomass"), ("value",)):
+        if available := [name for name in alternatives if name in names]:
+            chosen.append(available[0])
+    chosen += content.products[: _MAX_LEADING_ATTRIBUTES - len(chosen)]
     others = [name for name in names if name not in (*chosen, *_VOLUMES, "biomass")]
-    chosen += others[: max(_FEWEST_LEADING - len(chosen), 0)]
-    return [one for one in attributes if one.name in chosen]
+    chosen += others[: max(_MIN_LEADING_ATTRIBUTES - len(chosen), 0)]
+    return [attribute for attribute in attributes if attribute.name in chosen]

@@ -1,4 +1,8 @@
-"""The report: one HTML file that needs no network and prints well."""
+"""Write the report: one HTML file that needs no network and prints well.
+
+The other modules of this package make its tables, charts, maps and sentences. This one hands them
+to the Jinja template ``templates/page.html``, which includes the other templates and the scripts.
+"""
 
 from datetime import date
 from itertools import islice
@@ -30,18 +34,17 @@ from standwise.report.stand_table import (
 )
 
 _ZOOM_LEVELS = 8
-_MOST_ROWS_WITHOUT_SCRIPTS = 200
+_MAX_ROWS_WITHOUT_SCRIPTS = 200
 
 
 def write_report(path: str | Path, content: Content) -> None:
     """Write the report of an inventory."""
-    page = render(
-        "page.html", _context(with_species_labels(hide_tree_means_of_bare_stands(content)))
-    )
-    Path(path).write_text(page, encoding="utf-8")
+    content = with_species_labels(hide_tree_means_of_bare_stands(content))
+    Path(path).write_text(render("page.html", _context(content)), encoding="utf-8")
 
 
 def render(template: str, context: dict[str, Any]) -> str:
+    """Return a template filled with the variables in ``context``. All text is escaped as HTML."""
     environment = Environment(
         loader=PackageLoader("standwise.report"),
         autoescape=True,
@@ -60,6 +63,7 @@ def render(template: str, context: dict[str, Any]) -> str:
 
 
 def _context(content: Content) -> dict[str, Any]:
+    """Return the variables that the report's templates use."""
     attributes = attributes_of(content)
     leading = leading_attributes(content, attributes)
     layout = stock_table.stock_layout(content, attributes)
@@ -70,14 +74,16 @@ def _context(content: Content) -> dict[str, Any]:
         "today": date.today(),
         "feet": feet,
         "model_names": remarks.MODEL_NAMES,
-        "fewest_plots": tables.FEWEST_PLOTS,
-        "most_sheets": stand_sheets.MOST_SHEETS,
-        "much_unlike_pct": STAND_EXTRAPOLATED_PCT,
+        "min_plots_per_species": tables.MIN_PLOTS_PER_SPECIES,
+        "max_sheets": stand_sheets.MOST_SHEETS,
+        "stand_extrapolated_pct": STAND_EXTRAPOLATED_PCT,
         "model_cautions": remarks.model_cautions(content, attributes),
         "cautions": remarks.total_cautions(content, attributes),
         "small_area_summary": remarks.small_area_summary(content, attributes[0]),
         "headlines": tables.headlines(content, leading),
-        "tree_sizes": tables.headlines(content, [one for one in attributes if not one.has_total]),
+        "tree_means": tables.headlines(
+            content, [attribute for attribute in attributes if not attribute.has_total]
+        ),
         "layout": layout,
         "stock_cells": stock_table.forest_stock(content, layout),
         "species_shares": stock_table.species_shares(content, layout),
@@ -87,7 +93,7 @@ def _context(content: Content) -> dict[str, Any]:
         "design_table": tables.design_table(content, attributes),
         "cell_maps": draw_cell_maps(content, attributes),
         **_stand_context(content, attributes, leading, layout, feet),
-        "accuracy": [_accuracy(content, attribute) for attribute in attributes],
+        "accuracy": [_accuracy_card(content, attribute) for attribute in attributes],
         "validation_table": tables.validation_table(content, attributes),
         "stock_remarks": remarks.stock_remarks(content),
         "stock_scores": tables.stock_score_table(content),
@@ -111,6 +117,10 @@ def _stand_context(
     layout: stock_table.StockLayout,
     feet: bool,
 ) -> dict[str, Any]:
+    """Return the variables for the stand table, the stand map and the stands' sheets.
+
+    ``stand_data`` goes into the page as JSON, from which the scripts draw all three.
+    """
     stands = content.stands
     if stands is None or stands.empty:
         return {"stand_data": None, "stand_map": None}
@@ -123,7 +133,11 @@ def _stand_context(
         "columns": columns,
         "doubtful": np.flatnonzero(stand_sheets.has_cautions(stands)).tolist(),
     }
-    context = {"stand_data": data, "plain_stands": _plain_table(names, columns), "stand_map": None}
+    context = {
+        "stand_data": data,
+        "plain_stands": _table_without_scripts(names, columns),
+        "stand_map": None,
+    }
     if not has_sheets:
         return context
     stand_map = draw_stand_map(content, attributes)
@@ -131,7 +145,7 @@ def _stand_context(
         "circles": stand_map.circles,
         "classes": stand_map.classes,
         "colours": [legend.colours for legend in stand_map.legends],
-        "scaleBars": [stand_map.sheet.scale_bar(feet, 2**n) for n in range(_ZOOM_LEVELS)],
+        "scaleBars": [stand_map.sheet.scale_bar(feet, 2**level) for level in range(_ZOOM_LEVELS)],
     }
     data["sheets"] = {
         "stocks": stock_table.stand_stocks(content, layout),
@@ -142,15 +156,20 @@ def _stand_context(
     return context | {"stand_map": stand_map}
 
 
-def _plain_table(names: list[str], columns: dict[str, StandColumn]) -> tables.Table:
-    """The first stands, for the previews of mail programs, which run no scripts."""
-    shown = sorted((it for it in columns.values() if not it.is_extra), key=lambda it: not it.names)
-    rows = islice(zip(names, *map(column_texts, shown), strict=True), _MOST_ROWS_WITHOUT_SCRIPTS)
-    header = ["Stand", *(f"{it.heading} ({it.unit})" if it.unit else it.heading for it in shown)]
-    return tables.Table(header, list(map(list, rows)), 1 + sum(bool(it.names) for it in shown))
+def _table_without_scripts(names: list[str], columns: dict[str, StandColumn]) -> tables.Table:
+    """Return a table of the first stands, for previews in mail programs, which run no scripts."""
+    shown = [column for column in columns.values() if not column.is_extra]
+    word_columns = [column for column in shown if column.names]
+    shown = word_columns + [column for column in shown if not column.names]
+    headings = [
+        f"{column.heading} ({column.unit})" if column.unit else column.heading for column in shown
+    ]
+    rows = islice(zip(names, *map(column_texts, shown), strict=True), _MAX_ROWS_WITHOUT_SCRIPTS)
+    return tables.Table(["Stand", *headings], list(map(list, rows)), labels=1 + len(word_columns))
 
 
-def _accuracy(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
+def _accuracy_card(content: Content, attribute: ShownAttribute) -> dict[str, Any]:
+    """Return what the Accuracy section shows of an attribute: a chart, remarks and the RMSEs."""
     scores = remarks.ordered_scores(content, attribute)
     sentences = remarks.accuracy_remarks(content, attribute)
     return {

@@ -1,4 +1,4 @@
-"""The page of a plan: where the plots are, and how much of the forest they represent."""
+"""Write the page of a plan: where the plots are, and how much of the forest they represent."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,13 +15,19 @@ from standwise.report.page import render
 from standwise.report.sheet import MapSheet, sheet_for_cells
 from standwise.sources.names import HEIGHTS, our_name
 
-_CELLS_IN_PIXEL = 6
-_MOST_LABELS = 150
+_SAMPLED_CELLS_PER_PIXEL = 6
+_MAX_LABELS = 150
 _OUT_OF_REACH = Legend("Could not be chosen", [], ["#d4d7d3"])
 
 
 @dataclass(frozen=True)
 class PlanContent:
+    """All that the page of a plan shows.
+
+    ``forest`` holds cells of the whole forest, and ``eligible`` those where a plot could be placed.
+    ``planned`` and ``existing`` are tables of plots, with their ``x`` and ``y``.
+    """
+
     grid: Grid
     metrics: list[str]
     forest: CellPool
@@ -36,39 +42,42 @@ class PlanContent:
 def write_plan(path: Path, content: PlanContent) -> None:
     """Write one HTML file that needs no network."""
     forest, eligible = content.forest.cells, content.eligible.cells
-    # Of a large forest there is only a sample of cells, so a pixel must hold several.
-    thinned = content.forest.seen / len(forest)
-    step = math.ceil(math.sqrt(_CELLS_IN_PIXEL * thinned)) if thinned > 1 else 1
+    # A row of these arrays holds a cell's grid row and column, and then its metrics. For a large
+    # forest they hold only a sample of the cells, so a pixel must be ``step`` cells wide.
+    thinning = content.forest.seen / len(forest)
+    step = math.ceil(math.sqrt(_SAMPLED_CELLS_PER_PIXEL * thinning)) if thinning > 1 else 1
     pixels = pd.DataFrame(forest[:, :2] // step).drop_duplicates().to_numpy()
-    sheet = sheet_for_cells(_coarse(content.grid, pixels, step))
-    below, above = (
-        Canvas(sheet, _coarse(content.grid, cells[:, :2] // step, step))
+    sheet = sheet_for_cells(_coarse_cells(content.grid, pixels, step))
+    forest_canvas, eligible_canvas = (
+        Canvas(sheet, _coarse_cells(content.grid, cells[:, :2] // step, step))
         for cells in (forest, eligible)
     )
-    shown = np.nan_to_num(eligible[:, 2]).astype(float)
+    first_metric = np.nan_to_num(eligible[:, 2]).astype(float)
     name = content.metrics[0]
     title = f"Canopy height ({name})" if our_name(name) in HEIGHTS else name
     context = {
         "content": content,
         "sheet": sheet,
-        "size": below.size,
-        "rest": below.paint(_OUT_OF_REACH, np.zeros(len(forest))),
-        "map": above.paint(legend_for(title, shown), shown),
-        "planned": _marks(sheet, content.planned.set_index("plot_id")),
-        "existing": _marks(sheet, content.existing),
-        "has_labels": len(content.planned) <= _MOST_LABELS,
+        "size": forest_canvas.size,
+        "rest": forest_canvas.paint(_OUT_OF_REACH, np.zeros(len(forest))),
+        "map": eligible_canvas.paint(legend_for(title, first_metric), first_metric),
+        "planned": _plot_marks(sheet, content.planned.set_index("plot_id")),
+        "existing": _plot_marks(sheet, content.existing),
+        "has_labels": len(content.planned) <= _MAX_LABELS,
         "cell_ha": content.grid.cell_area_m2 / 10_000,
         "alike": ALIKE,
     }
     path.write_text(render("plan.html", context), encoding="utf-8")
 
 
-def _coarse(grid: Grid, places: NDArray, step: int) -> Cells:
+def _coarse_cells(grid: Grid, places: NDArray, step: int) -> Cells:
+    """Return the cells at these rows and columns of a grid with cells ``step`` times as wide."""
     west, _, _, north = grid.bounds
     coarse = replace(grid, cell_m=grid.cell_m * step, west=0, north=0, origin=(west, north))
     return Cells(coarse, *places.T.astype(np.int64))
 
 
-def _marks(sheet: MapSheet, plots: pd.DataFrame) -> list[tuple[str, int, int]]:
+def _plot_marks(sheet: MapSheet, plots: pd.DataFrame) -> list[tuple[str, int, int]]:
+    """Return the id, x and y of each plot that lies on the sheet."""
     placed = pd.DataFrame(sheet.place(*plots[["x", "y"]].to_numpy(float).T), plots.index)
     return list(placed.dropna().round().astype(int).itertuples(name=None))

@@ -1,7 +1,10 @@
-"""Where things go on a map.
+"""Lay out a map: convert coordinates to positions on a sheet.
 
-Land that lies in blocks far apart would be specks on one true map. Such blocks are cut out and laid
-side by side on one sheet, at one scale.
+A *sheet* is the area of an SVG drawing, measured in drawing units from its top left. It has one or
+more *frames*, each of which shows a rectangle of land.
+
+Land that lies in blocks far apart would be specks on one true map. Such blocks get a frame each,
+and are laid side by side at one scale. All bounds here are (west, south, east, north).
 """
 
 import math
@@ -17,21 +20,28 @@ from standwise.units import FOOT_M
 
 WIDTH = 20_000
 """The width of every sheet in drawing units, enough for whole numbers to survive zooming in."""
-_DETAIL = 4
-_LOWEST_SHAPE = 0.6
-_WORTH_CUTTING = 2.5
+_SIMPLIFY_TOLERANCE = 4
+"""Outlines lose any detail that is smaller than this many drawing units."""
+_MIN_HEIGHT_TO_WIDTH = 0.6
+_MIN_ENLARGEMENT = 2.5
 """Blocks are cut out only if that draws them this many times larger."""
 _MILE_M = 5280 * FOOT_M
 
 
 class ScaleBar(NamedTuple):
+    """A scale bar's length as a percentage of the map's width, and its label."""
+
     percent: float
     label: str
 
 
 @dataclass(frozen=True)
 class MapSheet:
-    """Frames of land, as bounds in the CRS, and how far right and down each lies on the sheet."""
+    """The layout of a map. All lengths are in the unit of the CRS, which is ``unit_m`` metres.
+
+    ``frames`` has a row of bounds for each frame. ``offsets`` has a row with how far right and down
+    the frame's north-west corner lies on the sheet.
+    """
 
     frames: NDArray[np.float64]
     offsets: NDArray[np.float64]
@@ -46,6 +56,7 @@ class MapSheet:
 
     @property
     def view_box(self) -> str:
+        """The ``viewBox`` attribute of the SVG drawing."""
         return f"0 0 {WIDTH} {self.height * self.scale:.0f}"
 
     @property
@@ -55,56 +66,66 @@ class MapSheet:
         return np.rint(np.hstack([self.offsets, sizes]) * self.scale).astype(int).tolist()
 
     def place(self, x: NDArray, y: NDArray) -> NDArray[np.float64]:
-        """Points in drawing units; NaN for those in no frame."""
+        """Return a row of x and y in drawing units for each point, or NaN if it is in no frame."""
         placed = np.full((len(x), 2), np.nan)
         order = np.argsort(x)
         spans = np.searchsorted(x[order], self.frames[:, [0, 2]])
-        for block, (first, last) in enumerate(spans):
+        for frame, (first, last) in enumerate(spans):
             rows = order[first:last]
-            rows = rows[(y[rows] > self.frames[block, 1]) & (y[rows] < self.frames[block, 3])]
-            placed[rows] = self._shift(np.column_stack([x[rows], y[rows]]), block)
+            rows = rows[(y[rows] > self.frames[frame, 1]) & (y[rows] < self.frames[frame, 3])]
+            placed[rows] = self._to_drawing_units(np.column_stack([x[rows], y[rows]]), frame)
         return placed
 
     def paths(self, polygons: NDArray[np.object_]) -> list[str]:
-        """Each polygon as SVG path data: what lies in the frames, without invisible detail."""
+        """Return each polygon as SVG path data, clipped to the frames and simplified."""
         frames = shapely.box(*self.frames.T)
-        block, owner = shapely.STRtree(polygons).query(frames)
-        simple = shapely.simplify(polygons[owner], _DETAIL / self.scale)
-        pieces = shapely.intersection(shapely.make_valid(simple), frames[block])
-        parts, piece = shapely.get_parts(pieces, return_index=True)
-        rings, part = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
+        # A piece is what one polygon has in one frame. It may have several parts, and they rings.
+        frame_of_piece, polygon_of_piece = shapely.STRtree(polygons).query(frames)
+        simplified = shapely.simplify(polygons[polygon_of_piece], _SIMPLIFY_TOLERANCE / self.scale)
+        pieces = shapely.intersection(shapely.make_valid(simplified), frames[frame_of_piece])
+        parts, piece_of_part = shapely.get_parts(pieces, return_index=True)
+        rings, part_of_ring = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
         paths = [""] * len(polygons)
-        for ring, pair in zip(rings, piece[part], strict=True):
-            points = np.rint(self._shift(shapely.get_coordinates(ring)[:-1], block[pair]))
-            steps = np.diff(points.astype(int), axis=0, prepend=0).ravel().tolist()
-            moves = " ".join(map(str, steps[2:])).replace(" -", "-")
-            paths[owner[pair]] += f"M{steps[0]} {steps[1]}l{moves}z"
+        for ring, piece in zip(rings, piece_of_part[part_of_ring], strict=True):
+            corners = shapely.get_coordinates(ring)[:-1]
+            points = np.rint(self._to_drawing_units(corners, frame_of_piece[piece])).astype(int)
+            # Steps from each point to the next take fewer digits than the points themselves.
+            start_x, start_y, *steps = np.diff(points, axis=0, prepend=0).ravel().tolist()
+            moves = " ".join(map(str, steps)).replace(" -", "-")
+            paths[polygon_of_piece[piece]] += f"M{start_x} {start_y}l{moves}z"
         return paths
 
     def scale_bar(self, feet: bool, zoom: float = 1) -> ScaleBar:
-        """A round length of at most a quarter of the width in view."""
+        """Return a scale bar of a round length, at most a quarter of the width in view."""
         view_m = self.width * self.unit_m / zoom
-        small, large = (("ft", FOOT_M), ("mi", _MILE_M)) if feet else (("m", 1.0), ("km", 1000.0))
-        unit, unit_m = large if view_m / 4 >= large[1] else small
-        most = view_m / 4 / unit_m
-        power = 10 ** math.floor(math.log10(most))
-        length = max(step * power for step in (1, 2, 5) if step * power <= most)
+        unit, unit_m = ("mi", _MILE_M) if feet else ("km", 1000.0)
+        if view_m / 4 < unit_m:
+            unit, unit_m = ("ft", FOOT_M) if feet else ("m", 1.0)
+        max_length = view_m / 4 / unit_m
+        power = 10 ** math.floor(math.log10(max_length))
+        length = max(step * power for step in (1, 2, 5) if step * power <= max_length)
         return ScaleBar(round(100 * length * unit_m / view_m, 2), f"{length:,g} {unit}")
 
-    def _shift(self, points: NDArray[np.float64], block: int) -> NDArray[np.float64]:
-        north_west = self.frames[block, [0, 3]]
-        return ((points - north_west) * [1, -1] + self.offsets[block]) * self.scale
+    def _to_drawing_units(self, points: NDArray[np.float64], frame: int) -> NDArray[np.float64]:
+        """Return the positions on the sheet of points that lie in one frame."""
+        north_west = self.frames[frame, [0, 3]]
+        return ((points - north_west) * [1, -1] + self.offsets[frame]) * self.scale
 
 
 def sheet_for_polygons(polygons: NDArray[np.object_], unit_m: float) -> MapSheet:
+    """Return a sheet that shows all these polygons."""
     parts = shapely.get_parts(polygons)
     side = math.sqrt(shapely.area(parts).sum())
-    return _arrange(shapely.bounds(parts), side, side / 1000, unit_m)
+    return _arrange(shapely.bounds(parts), side=side, step=side / 1000, unit_m=unit_m)
 
 
 def sheet_for_cells(cells: Cells) -> MapSheet:
-    """A sheet on which cell edges keep to one lattice, so that one image can hold them all."""
+    """Return a sheet that shows all these cells.
+
+    Cell edges in all its frames keep to one lattice, so that one image can hold them all.
+    """
     grid, side = cells.grid, math.sqrt(len(cells))
+    # There are too many cells to arrange one by one, so take the bounds of square patches of them.
     patch = math.ceil(side / 16)
     key = cells.row // patch * (cells.column.max() + 1) + cells.column // patch
     order = np.argsort(key)
@@ -112,29 +133,34 @@ def sheet_for_cells(cells: Cells) -> MapSheet:
     centres = np.column_stack(grid.centres(cells.row[order], cells.column[order]))
     lowest, highest = np.minimum.reduceat(centres, starts), np.maximum.reduceat(centres, starts)
     bounds = np.hstack([lowest - grid.cell / 2, highest + grid.cell / 2])
-    return _arrange(bounds, side * grid.cell, grid.cell, grid.unit_m)
+    return _arrange(bounds, side=side * grid.cell, step=grid.cell, unit_m=grid.unit_m)
 
 
 def _arrange(bounds: NDArray[np.float64], side: float, step: float, unit_m: float) -> MapSheet:
-    """Frame these bounds, whose land would fill a square of this side, in whole steps."""
+    """Return a sheet that shows these boxes, in one frame or in a frame for each distant block.
+
+    ``side`` is the side of a square with the area of the land. Margins and padding are whole
+    multiples of ``step``.
+    """
     outward = np.array([-1, -1, 1, 1])
     margin = step * math.ceil(side / 30 / step)
     reach = max(side / 4, margin) * outward
-    blocks = _merge(bounds + reach) - reach + margin * outward
-    whole = np.hstack([blocks[:, :2].min(axis=0), blocks[:, 2:].max(axis=0)])
-    offsets, packed = _pack(blocks[:, 2:] - blocks[:, :2], margin)
-    size = whole[2:] - whole[:2]
-    if size.max() > _WORTH_CUTTING * packed.max():
-        padding = _padding(packed, step)
-        width, height = packed + 2 * padding
+    # Boxes that touch when widened by the reach form one block, which then keeps only the margin.
+    blocks = _merge_touching(bounds + reach) - reach + margin * outward
+    true_bounds = np.hstack([blocks[:, :2].min(axis=0), blocks[:, 2:].max(axis=0)])
+    offsets, packed_size = _pack_in_rows(blocks[:, 2:] - blocks[:, :2], margin)
+    true_size = true_bounds[2:] - true_bounds[:2]
+    if true_size.max() > _MIN_ENLARGEMENT * packed_size.max():
+        padding = _padding(packed_size, step)
+        width, height = packed_size + 2 * padding
         return MapSheet(blocks, offsets + padding, width, height, unit_m)
-    padding = _padding(size, step)
-    frame = whole + np.tile(padding, 2) * outward
-    width, height = size + 2 * padding
+    padding = _padding(true_size, step)
+    frame = true_bounds + np.tile(padding, 2) * outward
+    width, height = true_size + 2 * padding
     return MapSheet(frame[None], np.zeros((1, 2)), width, height, unit_m)
 
 
-def _merge(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
+def _merge_touching(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
     """Join boxes that touch into their common bounds, until none do."""
     while True:
         merged = shapely.bounds(shapely.get_parts(shapely.union_all(shapely.box(*bounds.T))))
@@ -143,13 +169,13 @@ def _merge(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
         bounds = merged
 
 
-def _pack(sizes: NDArray[np.float64], gap: float) -> tuple[NDArray, NDArray]:
-    """Offsets that lay boxes in rows, tallest first, and the size that they then take."""
-    limit = max(1.3 * math.sqrt((sizes + gap).prod(axis=1).sum()), sizes[:, 0].max())
+def _pack_in_rows(sizes: NDArray[np.float64], gap: float) -> tuple[NDArray, NDArray]:
+    """Lay boxes in rows, tallest first. Return their offsets and the size that they take."""
+    row_width = max(1.3 * math.sqrt((sizes + gap).prod(axis=1).sum()), sizes[:, 0].max())
     offsets = np.zeros_like(sizes)
     left = top = bottom = 0.0
     for box in np.argsort(-sizes[:, 1], kind="stable"):
-        if left + sizes[box, 0] > limit:
+        if left + sizes[box, 0] > row_width:
             left, top = 0.0, bottom + gap
         offsets[box] = left, top
         left, bottom = left + sizes[box, 0] + gap, max(bottom, top + sizes[box, 1])
@@ -157,6 +183,7 @@ def _pack(sizes: NDArray[np.float64], gap: float) -> tuple[NDArray, NDArray]:
 
 
 def _padding(size: NDArray[np.float64], step: float) -> NDArray[np.float64]:
-    """What to add on each side so that the sheet is neither taller than wide nor a thin strip."""
-    wanted = np.maximum(size, [size[1], _LOWEST_SHAPE * size[0]])
-    return step * np.round((wanted - size) / 2 / step)
+    """Return what to add on each side, so that a sheet is neither taller than wide nor a strip."""
+    width, height = size
+    padded_size = np.maximum(size, [height, _MIN_HEIGHT_TO_WIDTH * width])
+    return step * np.round((padded_size - size) / 2 / step)

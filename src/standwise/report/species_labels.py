@@ -1,4 +1,4 @@
-"""Showing species by their common names."""
+"""Replace species codes by common names in the report's content."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,9 @@ _SPECIES_COLUMNS = {
 
 def with_species_labels(content: Content) -> Content:
     """Return the content with each species' label in place of its code, in every table."""
-    labels = {code: own for code, own in content.species_labels.items() if code not in (ALL, OTHER)}
+    labels = {
+        code: label for code, label in content.species_labels.items() if code not in (ALL, OTHER)
+    }
     if not labels:
         return content
     tables: dict[str, Any] = {}
@@ -26,5 +28,5 @@ def with_species_labels(content: Content) -> Content:
         if (table := getattr(content, name)) is not None and column in table:
             renamed = {code: labels.get(code, code) for code in table[column].dropna().unique()}
             tables[name] = table.assign(**{column: table[column].map(renamed)})
-    densities = {labels.get(code, code): own for code, own in content.densities.items()}
+    densities = {labels.get(code, code): density for code, density in content.densities.items()}
     return replace(content, densities=densities, **tables)

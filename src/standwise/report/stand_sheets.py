@@ -1,4 +1,4 @@
-"""What a stand's own sheet shows beside its stock: its cautions and its diameters."""
+"""Prepare the cautions and the diameter chart of each stand's sheet, its one-page summary."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from standwise.report.numbers import percent
 from standwise.report.style import PALETTE
 
 MOST_SHEETS = 5000
-"""With more stands the page would be too large to send, and they too small to see on a map."""
+"""The most stands that get a sheet each, and a map. More would make the page too large to send."""
 FLAGS = {
     "unlike": (
         "mostly unlike the plots",
@@ -45,12 +45,13 @@ FLAGS = {
         "another height.",
     ),
 }
-"""By column of the areas: the words in ``stands.csv``, and those on the stand's sheet."""
-FLAG_WORDS = dict(FLAGS.values())
+"""For each flag's column in the table of areas: its short text in ``stands.csv``, and its
+explanation on the stand's sheet."""
+_FLAG_EXPLANATIONS = dict(FLAGS.values())
 
-_MOST_CLASSES = 40
-_MOST_SPECIES_IN_STAND = 7
-_OTHER = -1
+_MAX_CLASSES = 40
+_MAX_SPECIES_PER_STAND = 7
+_POOLED_SPECIES = -1
 
 
 @dataclass(frozen=True)
@@ -58,56 +59,69 @@ class Distributions:
     """Stems by diameter class. A stand's minor species are pooled, to keep the page small."""
 
     species: list[str]
-    """From the most basal area to the least; the first few have a colour of their own."""
+    """The names, from the most basal area to the least. Only the first few have a colour."""
     colours: list[str]
     start: float
     """The lower edge of class 0, at or just below zero."""
     class_width: float
     classes: int
     stands: list[list[list[Any]]]
-    """By stand and species, from the leading one down: its position (-1: others), its share of the
-    basal area, its first class, and its stems in each class."""
+    """For each stand, a series for each of its species, from the leading one down.
+
+    A series is a list of four items, which is shorter in JSON than a record: the species' position
+    in ``species`` (-1 for the pooled ones), its share of the basal area as text, its first diameter
+    class, and its stems in each class from there on.
+    """
 
 
 def has_cautions(stands: pd.DataFrame) -> pd.Series:
+    """Return whether each stand is flagged, not wholly mapped, or much unlike the plots."""
     is_partial = ~(stands["mapped_pct"] >= MIN_STAND_MAPPED_PCT) & ~is_masked_out(stands)
     return is_partial | is_much_extrapolated(stands) | (_flags(stands) != "")
 
 
 def stand_cautions(stands: pd.DataFrame) -> list[list[str]]:
+    """Return the cautions of each stand, as sentences."""
     columns = (
         is_masked_out(stands),
         stands["mapped_pct"],
         stands["extrapolated_pct"].where(is_much_extrapolated(stands)),
         _flags(stands),
     )
-    return [_cautions(*stand) for stand in zip(*columns, strict=True)]
+    return [_cautions_of_stand(*stand) for stand in zip(*columns, strict=True)]
 
 
 def _flags(stands: pd.DataFrame) -> pd.Series:
+    """Return each stand's flags, separated by semicolons, or "" if it has none."""
     return stands.reindex(columns=["flag"])["flag"].astype(object).fillna("")
 
 
-def _cautions(masked_out: bool, mapped_pct: float, unlike_pct: float, flags: str) -> list[str]:
+def _cautions_of_stand(
+    masked_out: bool, mapped_pct: float, unlike_pct: float, flags: str
+) -> list[str]:
+    """Return one stand's cautions. ``unlike_pct`` is NaN if it is too small to mention."""
     if masked_out:
         return ["This stand lies outside the forest mask, so it is no part of the inventory."]
     if not mapped_pct > 0:
         return ["This stand is not mapped: it has no usable lidar inside the forest."]
-    found = [FLAG_WORDS.get(flag, f"Flagged: {flag}.") for flag in flags.split("; ") if flag]
+    cautions = [
+        _FLAG_EXPLANATIONS.get(flag, f"Flagged: {flag}.") for flag in flags.split("; ") if flag
+    ]
     if mapped_pct < MIN_STAND_MAPPED_PCT:
-        found.append(
+        cautions.append(
             f"Only {percent(mapped_pct)} of this stand is mapped. The figures describe that part, "
             "and the totals are not scaled up to the rest."
         )
     if not math.isnan(unlike_pct):
-        found.append(
+        cautions.append(
             f"On {percent(unlike_pct)} of its mapped area the lidar is unlike that of the field "
             "plots. Errors there may be larger than the margins say."
         )
-    return found
+    return cautions
 
 
 def distributions_of(content: Content) -> Distributions | None:
+    """Return the stands' diameter distributions, or None if there are no stands or no trees."""
     table = content.stand_tables
     if content.stands is None or table is None or not (table["stems"] > 0).any():
         return None
@@ -116,49 +130,55 @@ def distributions_of(content: Content) -> Distributions | None:
     width = content.class_width
     lower_edges = table["dbh_class"].to_numpy() - width / 2
     start = lower_edges.min() - width * math.ceil(round(lower_edges.min() / width, 6))
-    own_class = np.rint((lower_edges - start) / width).astype(int)
-    joined = own_class.max() // _MOST_CLASSES + 1
+    table_class = np.rint((lower_edges - start) / width).astype(int)
+    classes_per_bar = table_class.max() // _MAX_CLASSES + 1
     rows = pd.DataFrame(
         {
             "stand": pd.Index(content.stands["stand_id"]).get_indexer(table["stand_id"]),
             "species": species.get_indexer(table["species"]),
-            "size": own_class // joined,
+            "dbh_class": table_class // classes_per_bar,
             "stems": table["stems"].to_numpy(),
             "basal_area": table["basal_area"].to_numpy(),
         }
     )
     return Distributions(
-        [str(name) or "Species not recorded" for name in species],
-        list(PALETTE[: len(species)]),
-        float(start),
-        float(width * joined),
-        int(rows["size"].max() + 1),
-        _series_by_stand(_pool_minor_species(rows), len(content.stands)),
+        species=[str(name) or "Species not recorded" for name in species],
+        colours=list(PALETTE[: len(species)]),
+        start=float(start),
+        class_width=float(width * classes_per_bar),
+        classes=int(rows["dbh_class"].max() + 1),
+        stands=_series_by_stand(_pool_minor_species(rows), len(content.stands)),
     )
 
 
 def _pool_minor_species(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows with each stand's minor species, by basal area, relabelled as one."""
     basal_area = rows.groupby(["stand", "species"])["basal_area"].sum()
     rank = basal_area.groupby("stand").rank(method="first", ascending=False).rename("rank")
-    is_minor = rows.join(rank, on=["stand", "species"])["rank"] > _MOST_SPECIES_IN_STAND
-    return rows.assign(species=rows["species"].mask(is_minor, _OTHER))
+    is_minor = rows.join(rank, on=["stand", "species"])["rank"] > _MAX_SPECIES_PER_STAND
+    return rows.assign(species=rows["species"].mask(is_minor, _POOLED_SPECIES))
 
 
-def _series_by_stand(rows: pd.DataFrame, stands: int) -> list[list[list[Any]]]:
+def _series_by_stand(rows: pd.DataFrame, stand_count: int) -> list[list[list[Any]]]:
+    """Return the series of ``Distributions.stands``, from rows by stand, species and class."""
     groups = rows.groupby(["stand", "species"])
     basal_area = groups["basal_area"].sum()
     shares = 100 * basal_area / basal_area.groupby("stand").transform("sum")
-    counts = np.zeros((len(shares), rows["size"].max() + 1))
-    np.add.at(counts, (groups.ngroup(), rows["size"]), rows["stems"])
-    stand, species = (shares.index.get_level_values(it).to_numpy() for it in (0, 1))
-    order = np.lexsort((-shares.to_numpy(), species == _OTHER))
-    counts = counts.round(1)
-    first, last = (
-        (counts > 0).argmax(axis=1),
-        counts.shape[1] - (counts > 0)[:, ::-1].argmax(axis=1),
-    )
-    series: list[list[list[Any]]] = [[] for _ in range(stands)]
+    stand = shares.index.get_level_values("stand").to_numpy()
+    species = shares.index.get_level_values("species").to_numpy()
+
+    # The stems have a row for each series and a column for each class. Empty ends are cut off.
+    stems = np.zeros((len(shares), rows["dbh_class"].max() + 1))
+    np.add.at(stems, (groups.ngroup(), rows["dbh_class"]), rows["stems"])
+    stems = stems.round(1)
+    first = (stems > 0).argmax(axis=1)
+    end = stems.shape[1] - (stems > 0)[:, ::-1].argmax(axis=1)
+
+    # The largest share comes first, and the pooled species last.
+    order = np.lexsort((-shares.to_numpy(), species == _POOLED_SPECIES))
+    series: list[list[list[Any]]] = [[] for _ in range(stand_count)]
     for row, share in zip(order, shares.to_numpy()[order].tolist(), strict=True):
-        shown = [value or 0 for value in counts[row, first[row] : last[row]].tolist()]
-        series[stand[row]].append([int(species[row]), percent(share), int(first[row]), shown])
+        # In JSON, 0 is shorter than 0.0.
+        counts = [count or 0 for count in stems[row, first[row] : end[row]].tolist()]
+        series[stand[row]].append([int(species[row]), percent(share), int(first[row]), counts])
     return series

@@ -1,4 +1,7 @@
-"""The stand table's columns. Figures are rounded here, once, and sorted by unrounded ranks."""
+"""Prepare the columns of the report's table of stands.
+
+Figures are rounded here, once. The page sorts by the ranks of the unrounded values.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -11,16 +14,18 @@ from standwise.report.numbers import MISSING, ShownAttribute, number, percent, w
 
 @dataclass(frozen=True)
 class StandColumn:
+    """A column of the stand table, as the page's script reads it. It has figures or names."""
+
     heading: str
     unit: str
     ranks: list[int]
-    """Of each stand, from 0; -1 where it has no value."""
+    """Each stand's rank among the distinct values, from 0. It is -1 if the stand has no value."""
     figures: str | None = None
-    """Of each stand, joined by bars."""
+    """In a column of numbers, the text of each stand, joined by "|"."""
     names: list[str] | None = None
     """In a column of words, the word of each rank."""
     is_extra: bool = False
-    """It is shown only on request."""
+    """Whether the column is hidden until the reader asks for all attributes."""
 
 
 def hide_tree_means_of_bare_stands(content: Content) -> Content:
@@ -34,39 +39,49 @@ def hide_tree_means_of_bare_stands(content: Content) -> Content:
 def stand_columns(
     content: Content, attributes: list[ShownAttribute], leading: list[ShownAttribute]
 ) -> dict[str, StandColumn]:
-    """Under our own names, and the attributes under their positions, which cannot clash."""
+    """Return the columns of the stand table, by key.
+
+    An attribute's key is its position in ``attributes``, as its name might be that of another
+    column.
+    """
     stands = content.stands
     assert stands is not None
-    columns = _words(stands, "leading_species", "Leading species")
+    columns = _word_column(stands, "leading_species", "Leading species")
     decimals = area_decimals_of(stands)
     areas = [number(area, decimals) for area in stands["area"].tolist()]
-    columns["area"] = _figures("Area", content.measures["area"].unit, stands["area"], areas)
-    for position, one in enumerate(attributes):
-        texts = with_margins(stands[one.name], stands[f"{one.name}_se"], one.decimals)
-        column = _figures(one.label, one.unit, stands[one.name], texts)
-        columns[str(position)] = replace(column, is_extra=one not in leading)
-    columns |= _words(stands, "group", "Group")
+    columns["area"] = _number_column("Area", content.measures["area"].unit, stands["area"], areas)
+    for position, attribute in enumerate(attributes):
+        texts = with_margins(
+            stands[attribute.name], stands[f"{attribute.name}_se"], attribute.decimals
+        )
+        column = _number_column(attribute.label, attribute.unit, stands[attribute.name], texts)
+        columns[str(position)] = replace(column, is_extra=attribute not in leading)
+    columns |= _word_column(stands, "group", "Group")
     for name, heading in (("mapped_pct", "Mapped"), ("extrapolated_pct", "Unlike the plots")):
-        columns[name] = _figures(heading, "", stands[name], list(map(percent, stands[name])))
+        columns[name] = _number_column(heading, "", stands[name], list(map(percent, stands[name])))
     return columns
 
 
 def area_decimals_of(stands: pd.DataFrame) -> int:
+    """Return the decimals for the stands' areas: one if nine in ten are 10 or more, else two."""
     return 1 if stands["area"].quantile(0.1) >= 10 else 2
 
 
 def column_texts(column: StandColumn) -> list[str]:
+    """Return the text that a column shows for each stand."""
     if column.names is None:
         return (column.figures or "").split("|")
     return [column.names[rank] if rank >= 0 else MISSING for rank in column.ranks]
 
 
-def _words(stands: pd.DataFrame, name: str, heading: str) -> dict[str, StandColumn]:
-    """Nothing, if no stand has a word there."""
+def _word_column(stands: pd.DataFrame, name: str, heading: str) -> dict[str, StandColumn]:
+    """Return a column of words under its name, or an empty dictionary if no stand has a word."""
     ranks, names = pd.factorize(stands.get(name, pd.Series()).replace("", None), sort=True)
     column = StandColumn(heading, "", ranks.tolist(), names=list(map(str, names)))
     return {name: column} if len(names) else {}
 
 
-def _figures(heading: str, unit: str, values: pd.Series, texts: list[str]) -> StandColumn:
-    return StandColumn(heading, unit, pd.factorize(values, sort=True)[0].tolist(), "|".join(texts))
+def _number_column(heading: str, unit: str, values: pd.Series, texts: list[str]) -> StandColumn:
+    """Return a column that shows ``texts`` and is sorted by ``values``."""
+    ranks, _ = pd.factorize(values, sort=True)
+    return StandColumn(heading, unit, ranks.tolist(), figures="|".join(texts))

@@ -1,4 +1,9 @@
-"""Stock by species, product and size: one layout for the whole forest and for each stand."""
+"""Prepare the stock tables: amounts by species, product and size class.
+
+The whole forest and each stand share one layout. There is a row for each amount, such as volume,
+and then a row for each size class of the first amount that is divided into classes. The columns are
+the mean per area, the total, and the total of each species.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,22 +16,26 @@ from standwise.field.stock import ALL, OTHER
 from standwise.report.content import Content
 from standwise.report.numbers import ShownAttribute, with_margins
 
+_MEAN_COLUMN, _TOTAL_COLUMN, _FIRST_SPECIES_COLUMN = range(3)
+
 
 class StockRow(NamedTuple):
+    """A row of the stock table: an amount, in one size class or in all."""
+
     attribute: ShownAttribute
     size: str = ALL
 
 
 @dataclass(frozen=True)
 class StockLayout:
-    """A row has a mean, a total, and the total of each species."""
+    """The rows and the species columns of the stock tables."""
 
     amounts: list[StockRow]
     divided: ShownAttribute | None = None
     """The first amount that is known by species and size."""
     species: list[str] = field(default_factory=list)
     sizes: list[StockRow] = field(default_factory=list)
-    """The divided amount by diameter."""
+    """A row for each size class of the divided amount."""
 
     @property
     def rows(self) -> list[StockRow]:
@@ -38,85 +47,115 @@ class StockLayout:
 
 
 def stock_layout(content: Content, attributes: list[ShownAttribute]) -> StockLayout:
-    amounts = [one for one in attributes if one.has_total]
-    rows, stock = [StockRow(one) for one in amounts], _entries(content, "all")
-    held = [one for one in amounts if one.name in set(stock["attribute"])]
-    if not held:
-        return StockLayout(rows)
-    first = stock[stock["attribute"] == held[0].name]
-    by_species = first[(first["size"] == ALL) & (first["species"] != ALL)]
+    """Choose the rows and columns of the stock tables, from the stock of the whole forest."""
+    amounts = [attribute for attribute in attributes if attribute.has_total]
+    amount_rows = [StockRow(amount) for amount in amounts]
+    stock = _stock_at(content, level="all")
+    divided = next((amount for amount in amounts if amount.name in set(stock["attribute"])), None)
+    if divided is None:
+        return StockLayout(amount_rows)
+    parts = stock[stock["attribute"] == divided.name]
+    by_species = parts[(parts["size"] == ALL) & (parts["species"] != ALL)]
     species = list(by_species.sort_values("total", ascending=False, kind="stable")["species"])
     species.sort(key=lambda name: name == OTHER)
-    sizes = first.loc[(first["species"] == ALL) & (first["size"] != ALL), "size"]
+    sizes = parts.loc[(parts["species"] == ALL) & (parts["size"] != ALL), "size"]
+    # A single species or size class would only repeat the total.
     return StockLayout(
-        rows,
-        held[0],
-        species if species[1:] else [],
-        [StockRow(held[0], size) for size in sizes] if len(sizes) > 1 else [],
+        amounts=amount_rows,
+        divided=divided,
+        species=species if len(species) > 1 else [],
+        sizes=[StockRow(divided, size) for size in sizes] if len(sizes) > 1 else [],
     )
 
 
 def forest_stock(content: Content, layout: StockLayout) -> list[list[str]]:
-    """The cells of each row."""
+    """Return the texts of the whole forest's stock table, as a list for each row."""
     overall = content.overall
-    wholes = {
-        name: row.to_numpy(dtype=float).reshape(2, 2, 1)
-        for name, row in overall[["mean", "total", "mean_se", "total_se"]].iterrows()
-    }
-    return _cells(layout, wholes, _entries(content, "all"), pd.Index([ALL]))[0].tolist()
+    undivided = {amount.name: overall.loc[[amount.name]] for amount, _ in layout.amounts}
+    (table,) = _table_texts(layout, undivided, _stock_at(content, level="all"), pd.Index([ALL]))
+    return table.tolist()
 
 
 def species_shares(content: Content, layout: StockLayout) -> list[float]:
-    """Each species' percentage of the divided amount."""
+    """Return each species' percentage of the divided amount, in the order of the columns."""
     if layout.divided is None:
         return []
-    stock = _entries(content, "all")
-    own = stock[(stock["attribute"] == layout.divided.name) & (stock["size"] == ALL)]
-    totals = own.set_index("species")["total"]
+    stock = _stock_at(content, level="all")
+    parts = stock[(stock["attribute"] == layout.divided.name) & (stock["size"] == ALL)]
+    totals = parts.set_index("species")["total"]
     return list((100 * totals[layout.species] / totals[ALL]).fillna(0))
 
 
 def stand_stocks(content: Content, layout: StockLayout) -> list[str]:
-    """The cells of each stand's table, row after row, joined by bars."""
+    """Return the texts of each stand's stock table, row after row and joined by "|"."""
     stands = content.stands
     assert stands is not None
     hectares = stands["area"] * stands["mapped_pct"] / 100 / content.measures["area"].factor
-    wholes = {}
-    for attribute, _ in layout.amounts:
-        means = stands[[attribute.name, f"{attribute.name}_se"]].to_numpy(dtype=float).T
-        totals = means * hectares.to_numpy() * attribute.measure.areas_per_ha
-        wholes[attribute.name] = np.stack([means, totals], axis=1)
-    cells = _cells(layout, wholes, _entries(content, "stand"), pd.Index(stands["stand_id"]))
-    return ["|".join(table.ravel()) for table in cells]
+    undivided = {}
+    for amount, _ in layout.amounts:
+        mean, mean_se = stands[amount.name], stands[f"{amount.name}_se"]
+        undivided[amount.name] = pd.DataFrame(
+            {
+                "mean": mean,
+                "mean_se": mean_se,
+                "total": mean * hectares * amount.measure.areas_per_ha,
+                "total_se": mean_se * hectares * amount.measure.areas_per_ha,
+            }
+        )
+    stock = _stock_at(content, level="stand")
+    tables = _table_texts(layout, undivided, stock, pd.Index(stands["stand_id"]))
+    return ["|".join(table.ravel()) for table in tables]
 
 
-def _entries(content: Content, level: str) -> pd.DataFrame:
+def _stock_at(content: Content, level: str) -> pd.DataFrame:
+    """Return the stock rows of the whole forest (level ``all``) or of the stands (``stand``)."""
     if content.stock is None:
         return pd.DataFrame(columns=["area", "species", "size", "attribute"])
     return content.stock[content.stock["level"] == level]
 
 
-def _cells(
-    layout: StockLayout, wholes: dict[str, NDArray], entries: pd.DataFrame, areas: pd.Index
+def _table_texts(
+    layout: StockLayout, undivided: dict[str, pd.DataFrame], stock: pd.DataFrame, areas: pd.Index
 ) -> NDArray[np.object_]:
-    """Areas by rows by columns. ``wholes`` are values and errors, by mean and total, by area."""
-    cells = np.full((len(areas), len(layout.rows), 2 + len(layout.species)), "", dtype=object)
-    groups = dict(list(entries.groupby(["attribute", "size"], observed=True)))
-    for position, (attribute, size) in enumerate(layout.rows):
-        figures = np.full((2, cells.shape[2], len(areas)), np.nan)
-        if (own := groups.get((attribute.name, size))) is not None:
-            area = areas.get_indexer(own["area"])
-            column = 1 + pd.Index([ALL, *layout.species]).get_indexer(own["species"])
-            shown = (column > 0) & (area >= 0)
-            figures[:, column[shown], area[shown]] = own[["total", "total_se"]].to_numpy()[shown].T
-            whole = shown & (column == 1)
-            figures[:, 0, area[whole]] = own[["mean", "mean_se"]].to_numpy()[whole].T
+    """Return the texts of these areas' stock tables, with shape (areas, rows, columns).
+
+    For each amount, ``undivided`` has a row for each area, with the ``mean``, ``total`` and their
+    ``_se`` over all species and sizes. ``stock`` has the figures by species and size.
+    """
+    column_count = _FIRST_SPECIES_COLUMN + len(layout.species)
+    texts = np.full((len(areas), len(layout.rows), column_count), "", dtype=object)
+    parts_by_row = dict(list(stock.groupby(["attribute", "size"], observed=True)))
+    for row, (amount, size) in enumerate(layout.rows):
+        whole, parts = undivided[amount.name], parts_by_row.get((amount.name, size))
+        values, errors = _figures_by_column(parts, layout.species, areas)
         if size == ALL:
-            figures[:, :2] = wholes[attribute.name]
-        decimals = attribute.total_decimals(wholes[attribute.name][0, 1])
-        is_divided = own is not None or size != ALL
-        for column in range(cells.shape[2] if is_divided else 2):
-            digits = decimals if column else attribute.decimals
-            values, errors = figures[:, column]
-            cells[:, position, column] = with_margins(values, errors, digits)
-    return cells
+            for column, name in ((_MEAN_COLUMN, "mean"), (_TOTAL_COLUMN, "total")):
+                values[column], errors[column] = whole[name], whole[f"{name}_se"]
+        total_decimals = amount.total_decimals(whole["total"])
+        # An amount that is not known by species leaves the species' columns blank.
+        is_divided = parts is not None or size != ALL
+        for column in range(column_count if is_divided else _FIRST_SPECIES_COLUMN):
+            decimals = amount.decimals if column == _MEAN_COLUMN else total_decimals
+            texts[:, row, column] = with_margins(values[column], errors[column], decimals)
+    return texts
+
+
+def _figures_by_column(
+    parts: pd.DataFrame | None, species: list[str], areas: pd.Index
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the values and standard errors of one table row, each with shape (columns, areas).
+
+    ``parts`` holds the stock rows of one amount and size class. What it lacks is NaN.
+    """
+    values, errors = np.full((2, _FIRST_SPECIES_COLUMN + len(species), len(areas)), np.nan)
+    if parts is None:
+        return values, errors
+    area = areas.get_indexer(parts["area"])
+    position = pd.Index([ALL, *species]).get_indexer(parts["species"])
+    column = _TOTAL_COLUMN + position
+    is_shown = (position >= 0) & (area >= 0)
+    is_all_species = is_shown & (column == _TOTAL_COLUMN)
+    for figures, total, mean in ((values, "total", "mean"), (errors, "total_se", "mean_se")):
+        figures[column[is_shown], area[is_shown]] = parts[total].to_numpy()[is_shown]
+        figures[_MEAN_COLUMN, area[is_all_species]] = parts[mean].to_numpy()[is_all_species]
+    return values, errors

@@ -62,11 +62,19 @@ def styled() -> Iterator[None]:
 
 
 def new_figure(width: float = 7.0, height: float = 4.0) -> Figure:
-    """An empty figure of this size in inches, which lays out its own panels."""
+    """Return an empty figure of this size in inches, which lays out its own panels."""
     return Figure(figsize=(width, height), layout="constrained")
 
 
 def save_figure(figure: Figure, path: str | Path) -> None:
-    """Write a figure in the format of the path's suffix."""
+    """Write a figure to a file, in the look that all Standwise figures share.
+
+    Parameters
+    ----------
+    figure
+        A matplotlib figure, such as that of ``variogram_figure``.
+    path
+        The file to write. Its suffix chooses the format, such as ``.png``, ``.svg`` or ``.pdf``.
+    """
     with styled():
         figure.savefig(path)

@@ -1,4 +1,4 @@
-"""The report's small tables, as text ready to print."""
+"""Make the report's small tables, as text that is ready to print."""
 
 import math
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from standwise.report.numbers import (
 from standwise.report.remarks import MODEL_NAMES, ordered_scores, stock_part_names
 from standwise.report.stand_table import area_decimals_of
 
-FEWEST_PLOTS = 5
+MIN_PLOTS_PER_SPECIES = 5
 """The scores of a species on fewer plots are noise, and are not printed."""
-_SPREAD = ["Minimum", "Median", "Mean", "Maximum", "Standard deviation"]
+_SUMMARY_HEADINGS = ["Minimum", "Median", "Mean", "Maximum", "Standard deviation"]
 _METRICS = {
     "height_max": "Highest return (m)",
     "p90": "90th height percentile (m)",
@@ -34,7 +34,7 @@ _METRICS = {
 
 @dataclass(frozen=True)
 class Table:
-    """The first ``labels`` columns are words and the rest numbers."""
+    """A table of texts. Its first ``labels`` columns hold words, and the others numbers."""
 
     header: list[str]
     rows: list[list[str]]
@@ -49,25 +49,27 @@ class Headline:
     mean: str
     total: str
     margin: str
-    """In percent of either."""
+    """The 90% margin as a percentage, which is the same for the mean and the total."""
 
 
 def stock_score_table(content: Content) -> Table:
+    """Return the RMSE of each species and size class, beside that of the plots' average mix."""
     if (scores := content.validation_stock) is None:
         return Table([], [])
     unit, columns = content.measures["basal_area"].unit, ["mean", "rmse", "plain_mix_rmse"]
     header = ["Basal area of", f"Plots' mean ({unit})", "RMSE", "RMSE of the average mix"]
     values = zip(stock_part_names(content), scores[columns].to_numpy(), strict=True)
-    return Table(header, [[name, *(number(it, 1) for it in row)] for name, row in values])
+    return Table(header, [[name, *(number(value, 1) for value in row)] for name, row in values])
 
 
 def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headline]:
-    overall, found = content.overall, []
+    """Return a headline for each of these attributes that has an estimate."""
+    overall, lines = content.overall, []
     for attribute in attributes:
         row = overall.loc[attribute.name, ["mean", "mean_se", "total", "total_se"]]
         mean, mean_se, total, total_se = row.astype(float)
         if math.isfinite(mean):
-            found.append(
+            lines.append(
                 Headline(
                     attribute,
                     with_margins(mean, mean_se, attribute.decimals)[0],
@@ -75,48 +77,53 @@ def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headli
                     percent(margin_90_pct(mean, mean_se), 1) if mean else MISSING,
                 )
             )
-    return found
+    return lines
 
 
 def group_table(content: Content, attributes: list[ShownAttribute]) -> Table:
-    """For each group of stands, the total of attributes that have one, and else the mean."""
+    """Return a table of the groups of stands, with the totals of amounts and the tree means."""
     totals = content.totals[content.totals["area"] != "all"]
     areas = totals.groupby("area", sort=False)["mapped_area"].max()
     header = ["Group", f"Mapped area ({content.measures['area'].unit})"]
     decimals = decimals_for(areas)
     columns = [list(map(str, areas.index)), [number(area, decimals) for area in areas]]
-    for one in attributes:
-        own = totals[totals["attribute"] == one.name].set_index("area").reindex(areas.index)
-        if one.has_total:
-            header.append(f"{one.label} ({one.measure.total_unit or 'total'})")
-            columns.append(one.total_texts(own["total"], own["total_se"]))
+    for attribute in attributes:
+        figures = (
+            totals[totals["attribute"] == attribute.name].set_index("area").reindex(areas.index)
+        )
+        if attribute.has_total:
+            header.append(f"{attribute.label} ({attribute.measure.total_unit or 'total'})")
+            columns.append(attribute.total_texts(figures["total"], figures["total_se"]))
         else:
-            header.append(one.heading)
-            columns.append(with_margins(own["mean"], own["mean_se"], one.decimals))
+            header.append(attribute.heading)
+            columns.append(with_margins(figures["mean"], figures["mean_se"], attribute.decimals))
     return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
 
 def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
+    """Return the design-based estimates beside the map's means. It has no rows without them."""
     header = ["Attribute", "Map's mean", "Corrected mean", "Its 90% interval", "Corrected total"]
     if content.design_check is None:
         return Table(header, [])
     check = content.design_check.dropna(subset="mean").set_index("attribute")
-    rows = [
-        [
-            attribute.heading,
-            attribute.text(content.overall["mean"][attribute.name]),
-            attribute.text(row["mean"]),
-            attribute.interval(row["mean"], row["mean_se"]),
-            *attribute.total_texts(row["total"], row["total_se"]),
-        ]
-        for attribute in attributes
-        if attribute.name in check.index
-        for row in [check.loc[attribute.name]]
-    ]
+    rows = []
+    for attribute in attributes:
+        if attribute.name in check.index:
+            estimate = check.loc[attribute.name]
+            rows.append(
+                [
+                    attribute.heading,
+                    attribute.text(content.overall["mean"][attribute.name]),
+                    attribute.text(estimate["mean"]),
+                    attribute.interval(estimate["mean"], estimate["mean_se"]),
+                    *attribute.total_texts(estimate["total"], estimate["total_se"]),
+                ]
+            )
     return Table(header, rows)
 
 
 def validation_table(content: Content, attributes: list[ShownAttribute]) -> Table:
+    """Return the validation's scores, with a row for each attribute and model."""
     header = ["Attribute", "Model", "Plots", "RMSE", "RMSE %", "Bias", "R²", "Intervals held"]
     rows = [
         [
@@ -136,43 +143,56 @@ def validation_table(content: Content, attributes: list[ShownAttribute]) -> Tabl
 
 
 def diameter_tables(content: Content) -> list[Table]:
-    """A table of H and one of I, with a row for each set of trees and a column for each model."""
+    """Return tables of the indices H and I, with a row for each set of trees, by model."""
     scores = content.validation_diameters
     if scores is None or scores.empty:
         return []
     plots = {name: len(densities.observed) for name, densities in content.densities.items()}
-    trees = [t for t in scores["trees"].unique() if t == "all" or plots.get(t, 0) >= FEWEST_PLOTS]
+    trees = [
+        name
+        for name in scores["trees"].unique()
+        if name == "all" or plots.get(name, 0) >= MIN_PLOTS_PER_SPECIES
+    ]
     models = scores["model"].unique()
     tables = []
     for index, decimals in (("H", 2), ("I", 3)):
         values = scores.pivot(index="trees", columns="model", values=index).loc[trees, models]
         rows = [
-            ["All trees" if name == "all" else str(name), *(number(v, decimals) for v in row)]
+            [
+                "All trees" if name == "all" else str(name),
+                *(number(value, decimals) for value in row),
+            ]
             for name, *row in values.itertuples()
         ]
-        tables.append(Table([f"Index {index}", *(MODEL_NAMES.get(m, m) for m in models)], rows))
+        tables.append(
+            Table([f"Index {index}", *(MODEL_NAMES.get(model, model) for model in models)], rows)
+        )
     return tables
 
 
 def plot_table(content: Content, attributes: list[ShownAttribute]) -> Table:
-    """The field measurements, after Table 1 of Strunk et al. (2017)."""
+    """Return a summary of the field measurements, after Table 1 of Strunk et al. (2017)."""
     plots = content.used_plots
-    rows = [_spread(a.heading, plots[a.name]) for a in attributes if a.name in plots]
+    rows = [
+        _summary_row(attribute.heading, plots[attribute.name])
+        for attribute in attributes
+        if attribute.name in plots
+    ]
     if content.trees is not None and len(content.trees):
         label = f"Diameter of the measured trees ({content.measures['dbh'].unit})"
-        rows.append(_spread(label, content.trees["dbh"]))
-    return Table(["Measured in the field", *_SPREAD], rows)
+        rows.append(_summary_row(label, content.trees["dbh"]))
+    return Table(["Measured in the field", *_SUMMARY_HEADINGS], rows)
 
 
 def metric_table(content: Content) -> Table:
-    """The plots' lidar metrics, after Table 3 of Strunk et al. (2017)."""
+    """Return a summary of the plots' lidar metrics, after Table 3 of Strunk et al. (2017)."""
     plots = content.used_plots
-    rows = [_spread(label, plots[name]) for name, label in _METRICS.items() if name in plots]
-    return Table(["Measured by lidar", *_SPREAD], rows)
+    rows = [_summary_row(label, plots[name]) for name, label in _METRICS.items() if name in plots]
+    return Table(["Measured by lidar", *_SUMMARY_HEADINGS], rows)
 
 
 def extrapolation_table(content: Content) -> Table:
-    """Every stand that is much unlike the plots, the most so first."""
+    """Return the stands that are much unlike the plots, with the largest share first."""
     header = ["Stand", f"Area ({content.measures['area'].unit})", "Unlike the plots"]
     if content.stands is None:
         return Table(header, [])
@@ -188,6 +208,7 @@ def extrapolation_table(content: Content) -> Table:
 
 
 def unused_plot_table(content: Content) -> Table:
+    """Return the plots that were left out of the model, with a row for each reason."""
     unused = content.plots[content.plots["status"] != "ok"]
     rows = [
         [str(reason), ", ".join(map(str, plots.index)), f"{len(plots):,}"]
@@ -196,6 +217,7 @@ def unused_plot_table(content: Content) -> Table:
     return Table(["Reason", "Plots left out of the model", "Count"], rows, labels=2)
 
 
-def _spread(label: str, values: pd.Series) -> list[str]:
+def _summary_row(label: str, values: pd.Series) -> list[str]:
+    """Return a row with the label and the statistics in ``_SUMMARY_HEADINGS``."""
     summary = values.dropna().astype(float).agg(["min", "median", "mean", "max", "std"])
     return [label, *(number(value, decimals_for(values)) for value in summary)]

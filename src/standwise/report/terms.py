@@ -1,4 +1,4 @@
-"""Which trees are counted, and what each attribute means."""
+"""The report's sentences on which trees are counted, and on what each attribute means."""
 
 from standwise.report.content import Content
 from standwise.report.numbers import ShownAttribute, number
@@ -27,6 +27,7 @@ _PLOT_COLUMN = "As the plot sheet gives it: it includes whatever the field crew 
 
 
 def counted_trees(content: Content) -> str:
+    """Return a sentence or two on which trees the figures count."""
     if content.trees is None or content.trees.empty:
         return "The figures count the trees that the plot sheet counts."
     smallest = f"{number(content.trees['dbh'].min(), 1)} {content.measures['dbh'].unit}"
@@ -37,7 +38,7 @@ def counted_trees(content: Content) -> str:
 
 
 def meanings(content: Content, attributes: list[ShownAttribute]) -> dict[str, str]:
-    """Labels that share a meaning are listed together."""
+    """Return the meaning of each attribute by its label. Labels that share a meaning are joined."""
     labels: dict[str, list[str]] = {}
     for attribute in attributes:
         if meaning := _meaning(content, attribute.name):
@@ -46,6 +47,7 @@ def meanings(content: Content, attributes: list[ShownAttribute]) -> dict[str, st
 
 
 def _meaning(content: Content, name: str) -> str | None:
+    """Return what an attribute means, or None if it is the user's own formula."""
     if name in _SIZES_AND_COUNTS:
         return _SIZES_AND_COUNTS[name]
     if name in content.plot_columns:
