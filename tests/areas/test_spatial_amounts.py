@@ -7,8 +7,8 @@ from landscapes import landscape
 
 from standwise import InputError, SpatialRegressor
 from standwise.models.columnwise import as_inventory_model
+from standwise.models.error_growth import ErrorGrowth
 from standwise.models.scores import score
-from standwise.models.spread import Spread
 
 
 def fitted(plots, observed, covariance="exponential"):
@@ -34,7 +34,7 @@ def test_spread_is_found_where_it_exists_and_only_there():
     predicted = random.uniform(10, 60, 2000)
     noise, ends = random.normal(size=2000), np.array([15.0, 60.0])
     for sd, ratio in ((0.15 * predicted, 4), (2.0, 1)):
-        low, high = Spread.fit(predicted + sd * noise, predicted).scale(ends)
+        low, high = ErrorGrowth.fit(predicted + sd * noise, predicted).scale(ends)
         assert high / low == pytest.approx(ratio, rel=0.25)
 
 

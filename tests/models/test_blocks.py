@@ -9,7 +9,7 @@ from landscapes import landscape
 from scipy import linalg
 
 from standwise import AutoRegressor
-from standwise.models.applicability import Applicability
+from standwise.models.dissimilarity import DissimilarityIndex
 from standwise.models.gaussian_process.blocks import PlotBlocks
 from standwise.models.gaussian_process.kernel import MEAN_VARIANCE
 from standwise.models.gaussian_process.solver import Solver
@@ -113,8 +113,8 @@ def test_parts_that_share_their_errors_keep_their_means(land):
 
 
 def test_applicability_keeps_to_a_sample_of_many_plots(land, monkeypatch):
-    monkeypatch.setattr("standwise.models.applicability.MOST_PLOTS", 70)
-    judge = Applicability.fit(land.plots)
+    monkeypatch.setattr("standwise.models.dissimilarity.MAX_PLOTS", 70)
+    judge = DissimilarityIndex.fit(land.plots)
     assert len(judge.pool.predictors) <= 70
     assert (judge.score(land.units) > 1).mean() < 0.2
     assert judge.score(land.units.assign(height=60.0)).min() > 1

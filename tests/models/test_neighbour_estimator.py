@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from standwise.errors import InputError
 from standwise.models.neighbours import DISTANCES, WEIGHTINGS, NeighbourImputer
 from standwise.models.neighbours import forest as forests
-from standwise.models.neighbours.kernels import smallest_in_rows
-from standwise.models.neighbours.spaces import rao_p_values
+from standwise.models.neighbours.compiled import smallest_in_rows
+from standwise.models.neighbours.projections import rao_p_values
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -43,7 +43,7 @@ def test_pure_noise_gains_no_skill_in_validation(distance):
     model = NeighbourImputer(distance, k=5, trees=20)
     model.fit(X, noise)
     held_out = cross_val_predict(model, X, noise, cv=KFold(5))
-    own = np.column_stack([model.own_neighbours().mean(column) for column in noise.T])
+    own = np.column_stack([model.held_out_neighbours().mean(column) for column in noise.T])
 
     def skill(predicted):
         return np.mean([np.corrcoef(noise[:, j], predicted[:, j])[0, 1] for j in range(2)])
@@ -221,7 +221,7 @@ def test_more_predictors_than_plots_still_fits(distance, plots):
     X, y = random.normal(size=(plots, 15)), random.gamma(2, size=(plots, 8))
     model = NeighbourImputer(distance, k=2, trees=3).fit(X, y)
     assert np.isfinite(model.predict(random.normal(size=(4, 15)))).all()
-    assert np.isfinite(model.own_neighbours().weights).all()
+    assert np.isfinite(model.held_out_neighbours().weights).all()
 
 
 def test_raos_test_of_one_response_is_the_f_test_of_its_regression():
@@ -235,7 +235,7 @@ def test_msn_keeps_a_strong_last_axis_and_drops_an_empty_one():
 
     def axes(responses, **options):
         return (
-            NeighbourImputer("msn", **options).fit(X[:, :2], responses).pool_.measure.axes.shape[1]
+            NeighbourImputer("msn", **options).fit(X[:, :2], responses).pool_.distance.axes.shape[1]
         )
 
     assert axes(y) == 2

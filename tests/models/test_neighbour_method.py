@@ -55,7 +55,7 @@ def test_a_value_that_no_donor_has_comes_from_the_nearest_plots_that_do():
 def test_treeless_plots_shape_no_gradient():
     plots, attributes, _ = survey()
     with_open, without = (
-        NeighbourImputer("gnn", k=1).fit(plots[first:], attributes[first:]).pool_.measure.axes
+        NeighbourImputer("gnn", k=1).fit(plots[first:], attributes[first:]).pool_.distance.axes
         for first in (0, 4)
     )
     np.testing.assert_allclose(np.abs(with_open), np.abs(without))

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from standwise.models.patches import sample_in_patches
-from standwise.models.spatial import blocks
+from standwise.models.spatial import grid_sums
 from standwise.models.spatial.covariance import Parameters
 
 SHAPES = [Parameters("exponential", 1, 0, value) for value in (20.0, 300.0, 1e4, 1e6)]
@@ -35,7 +35,7 @@ def test_sums_within_areas(corners, tolerance):
     distances = cdist(lattice, lattice) * 20
     expected = [np.diag(weights @ shape.correlation(distances) @ weights.T) for shape in SHAPES]
     ours = [
-        [blocks.within_area(b[b > 0], lattice[b > 0], 20.0, shape) for b in weights]
+        [grid_sums.within_area(b[b > 0], lattice[b > 0], 20.0, shape) for b in weights]
         for shape in SHAPES
     ]
     np.testing.assert_allclose(ours, expected, rtol=tolerance)

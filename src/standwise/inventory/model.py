@@ -16,9 +16,9 @@ from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import StockClasses
 from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
-from standwise.models.applicability import Applicability
 from standwise.models.columnwise import as_inventory_model, fit_on_rows
 from standwise.models.covariate_gaps import WithCovariates
+from standwise.models.dissimilarity import DissimilarityIndex
 from standwise.models.frame import RESERVED, Floats
 from standwise.models.protocol import InventoryModel
 from standwise.models.tree_lists import Raked, TreeLists
@@ -183,8 +183,10 @@ class Inventory(BaseEstimator):
         return observed[list(weighted.values())].set_axis(list(weighted), axis=1)
 
     @cached_property
-    def applicability_(self) -> Applicability:
-        return Applicability.fit(self.as_seen(self.plots_).drop(columns=self.covariate_columns))
+    def applicability_(self) -> DissimilarityIndex:
+        return DissimilarityIndex.fit(
+            self.as_seen(self.plots_).drop(columns=self.covariate_columns)
+        )
 
     def unlikeness(self, X: pd.DataFrame) -> Floats:
         """Above 1, a unit is beyond the plots. Open ground is not predicted from them, so is 0."""

@@ -22,7 +22,7 @@ class Method:
     """From the settings in ``[model]``."""
     metrics: tuple[str, ...]
     """Its default predictors, of those that can be had. ``top_`` is all that begin so."""
-    words: str
+    description: str
     """What it does, for the client."""
     max_plots: Callable[[Any], int | None] = lambda settings: None
     """The greatest number of plots that it takes with these settings, if there is a limit."""
@@ -79,7 +79,7 @@ METHODS: dict[str, Method] = {
         ("p30", "p90", "cover", "top_density"),
         f"Each attribute is predicted from a few lidar summaries, {_CORRECTED}",
         # The limit is that of a covariance among the plots, which plain regression does not have.
-        max_plots=lambda settings: None if settings.covariance == "none" else spatial.MOST_PLOTS,
+        max_plots=lambda settings: None if settings.covariance == "none" else spatial.MAX_PLOTS,
     ),
     "ridge": Method(
         lambda model: ScreenedRidge(random_state=model.seed),

@@ -14,6 +14,7 @@ from scipy.special import ndtri, stdtrit
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from standwise.errors import InputError
+from standwise.models.error_growth import ErrorGrowth
 from standwise.models.folds import make_folds
 from standwise.models.frame import (
     Floats,
@@ -30,7 +31,6 @@ from standwise.models.frame import (
 )
 from standwise.models.pooling import pooling_shift
 from standwise.models.screening import screen_predictors
-from standwise.models.spread import Spread
 
 PENALTIES = np.logspace(3, -5, 25)
 """Added to the diagonal of the predictors' correlation matrix. A tie goes to the strongest."""
@@ -134,7 +134,7 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         mean = self.regression_.predict(x)
         if not return_std:
             return mean
-        spread = Spread(self.growth_, 1.0, self.level_) if self.growth_ else Spread()
+        spread = ErrorGrowth(self.growth_, 1.0, self.level_) if self.growth_ else ErrorGrowth()
         return mean, np.sqrt(self.variance_) * spread.scale(mean)
 
     def describe(self) -> str:
@@ -219,7 +219,7 @@ def _error_model(held_out: Floats, observed: Floats) -> tuple[float, float, floa
     """
     if len(observed) < 2:
         return 0.0, np.nan, 0.0
-    spread = Spread.fit(observed, held_out, GROWTHS.tolist(), [1.0])
+    spread = ErrorGrowth.fit(observed, held_out, GROWTHS.tolist(), [1.0])
     variance = np.mean(((held_out - observed) / spread.scale(held_out)) ** 2)
     # A variance from few errors is itself uncertain: widen normal 90% intervals to Student's.
     widening = (stdtrit(len(observed) - 1, 0.95) / ndtri(0.95)) ** 2

@@ -129,7 +129,7 @@ def _neighbour_estimates(
     def mean_for_each_k(donors: Indices) -> Floats:
         return observed[donors].cumsum(axis=1) / np.arange(1, max_k + 1)
 
-    held_out = mean_for_each_k(model.own_neighbours().donors)
+    held_out = mean_for_each_k(model.held_out_neighbours().donors)
     predicted = mean_for_each_k(model.neighbours(population.predictors[~sampled]).donors)
     rmse_by_k = np.sqrt(np.mean((held_out - observed[:, None]) ** 2, axis=0))
     expansion = np.sqrt(units * (units - plots) / plots)

@@ -84,7 +84,7 @@ class SavedModel:
 
     @property
     def words(self) -> list[str]:
-        words = [METHODS[self.method].words] if self.method in METHODS else []
+        words = [METHODS[self.method].description] if self.method in METHODS else []
         if files := listing(one.name for one in self.covariates):
             words.append(f"The model is also given the values of {files}, where there are any.")
         return words

@@ -19,7 +19,7 @@ from standwise.io.sheets.names import find_name, nearest
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
-from standwise.models.spatial.search import check_size
+from standwise.models.spatial.search import check_plot_count
 from standwise.notes import Findings
 from standwise.progress import announce
 from standwise.report.spatial_figures import study_figure
@@ -188,7 +188,7 @@ def _sample_size(plots: int | None, population: Population | None) -> int:
             f"Cannot sample {plots} plots from {units} units with {predictors} predictor(s). The "
             f"sample needs at least {minimum} plots, and must leave some units to predict."
         )
-    check_size(plots)
+    check_plot_count(plots)
     return plots
 
 

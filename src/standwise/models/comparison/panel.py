@@ -17,7 +17,7 @@ from standwise.errors import InputError
 from standwise.models.comparison.candidates import ComparedModel
 from standwise.models.frame import Floats
 from standwise.models.neighbours import NeighbourImputer
-from standwise.models.neighbours.weights import Neighbours, weigh
+from standwise.models.neighbours.weights import Neighbours, weigh_donors
 
 
 def stratum_column(strata: str) -> str:
@@ -118,7 +118,7 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
                 continue
             rows, first_k = slice(position, None, model_count), slice(model.k)
             donors, distances, _ = nearest[search]
-            neighbours = weigh(donors[:, first_k], distances[:, first_k], model.weights)
+            neighbours = weigh_donors(donors[:, first_k], distances[:, first_k], model.weights)
             values[rows] = self.imputers_[search].impute(inputs[search], neighbours, model.weights)
             combined.donors[rows, first_k] = neighbours.donors
             combined.weights[rows, first_k] = neighbours.weights

@@ -7,10 +7,10 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.models.frame import Floats
-from standwise.models.neighbours import spaces
-from standwise.models.neighbours.forest import LeafSharing
+from standwise.models.neighbours import projections
+from standwise.models.neighbours.forest import ForestDistance
+from standwise.models.neighbours.projections import ProjectedDistance, ProjectionRule
 from standwise.models.neighbours.responses import coded
-from standwise.models.neighbours.spaces import Projection, Space
 from standwise.models.screening import varying_columns
 
 
@@ -19,23 +19,23 @@ class Distance:
     """One way to measure likeness. The forest alone has no projection."""
 
     label: str
-    projection: Projection | None
+    projection: ProjectionRule | None
     uses_responses: bool
 
 
 DISTANCES = {
-    "euclidean": Distance("Euclidean", spaces.euclidean, False),
-    "mahalanobis": Distance("Mahalanobis", spaces.mahalanobis, False),
-    "msn": Distance("most-similar-neighbour", spaces.msn, True),
-    "msn2": Distance("variance-weighted most-similar-neighbour", spaces.msn2, True),
-    "gnn": Distance("gradient-nearest-neighbour", spaces.gnn, True),
+    "euclidean": Distance("Euclidean", projections.euclidean, False),
+    "mahalanobis": Distance("Mahalanobis", projections.mahalanobis, False),
+    "msn": Distance("most-similar-neighbour", projections.msn, True),
+    "msn2": Distance("variance-weighted most-similar-neighbour", projections.msn2, True),
+    "gnn": Distance("gradient-nearest-neighbour", projections.gnn, True),
     "forest": Distance("random-forest", None, True),
 }
 
 
 def fit_distance(
     name: str, predictors: Floats, responses: pd.DataFrame, axes: int | None, trees: int, seed: int
-) -> Space | LeafSharing:
+) -> ProjectedDistance | ForestDistance:
     """Learn the named distance from these plots alone."""
     distance = DISTANCES[name]
     if not varying_columns(predictors).any():
@@ -54,8 +54,8 @@ def fit_distance(
         changing = [
             block for block in _as_numbers(responses) if varying_columns(_filled(block)).any()
         ]
-        return LeafSharing.fit(predictors, changing, trees, seed)
-    return Space.fit(predictors, table, distance.projection, axes)
+        return ForestDistance.fit(predictors, changing, trees, seed)
+    return ProjectedDistance.fit(predictors, table, distance.projection, axes)
 
 
 def response_matrix(responses: pd.DataFrame) -> Floats:

@@ -28,18 +28,18 @@ from standwise.models.frame import (
     with_columns,
 )
 from standwise.models.neighbours.distances import DISTANCES, fit_distance, response_matrix
-from standwise.models.neighbours.forest import LeafSharing
+from standwise.models.neighbours.forest import ForestDistance
 from standwise.models.neighbours.pool import (
-    CHUNK_TARGETS,
+    TARGETS_PER_CHUNK,
     DonorPool,
     Flags,
     id_order,
     positions_for,
     stratum_names,
 )
+from standwise.models.neighbours.projections import ProjectedDistance, is_composition
 from standwise.models.neighbours.responses import DonorValues, response_frame
-from standwise.models.neighbours.spaces import Space, is_composition
-from standwise.models.neighbours.weights import WEIGHTINGS, Neighbours, weigh
+from standwise.models.neighbours.weights import WEIGHTINGS, Neighbours, weigh_donors
 from standwise.models.protocol import InventoryModel
 from standwise.models.screening import independent_columns
 
@@ -204,7 +204,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
             if has.any():
                 unlike = np.zeros(lacking.sum(), bool), has[self.order_]
                 donors, distances = self.pool_.search(targets[lacking], k, unlike)
-                others = weigh(self.order_[donors], distances, weights)
+                others = weigh_donors(self.order_[donors], distances, weights)
                 values[lacking, column] = offered.combine(others, column)
         return values
 
@@ -246,7 +246,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
         """Targets by fitted plots: the weight of each plot's trees in the target's tree list."""
         return self.neighbours(X).matrix(len(self.ids_))
 
-    def own_neighbours(self) -> Neighbours:
+    def held_out_neighbours(self) -> Neighbours:
         """Each fitted plot's donors among the plots outside its group, or among all others.
 
         A distance that learns from responses would put a plot beside those that share its values,
@@ -264,18 +264,18 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
                     measure = self._measure(pool.predictors[~held], order[~held])
                 except InputError:  # nothing varies in the rest, so all of it is equally near
                     nowhere = np.zeros(self.n_features_in_)
-                    measure = Space(nowhere, nowhere[:, None])
-                pool = replace(pool, measure=measure)
+                    measure = ProjectedDistance(nowhere, nowhere[:, None])
+                pool = replace(pool, distance=measure)
             rows = order[held]
             found = pool.search(self.plots_.iloc[rows], self.k, (group[held], group))
             donors[rows], distances[rows] = found
-        return weigh(order[donors], distances, self.weights)
+        return weigh_donors(order[donors], distances, self.weights)
 
     @cached_property
     def errors(self) -> Floats:
         """Each response's standard error: the root mean squared error of the fitted plots, imputed
         from outside their own groups (Ver Hoef and Temesgen 2013). A category has none."""
-        return self.donors_.errors(self.own_neighbours())
+        return self.donors_.errors(self.held_out_neighbours())
 
     def diagnostics(self, X: ArrayLike) -> dict[str, Flags]:
         """The rows that cannot keep to a stratum or the radius, by words to follow "N cells"."""
@@ -296,10 +296,10 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
             f"{weighted}, by the {distance.label} distance d on {', '.join(predictors)}."
         ]
         steered = f"The distance was learned from {', '.join(responses)}"
-        if isinstance(pool.measure, LeafSharing):
+        if isinstance(pool.distance, ForestDistance):
             return [*sentences, f"{steered}, with {self.trees} trees for each.", *pool.rules()]
         if distance.uses_responses:
-            axes = pool.measure.axes.shape[1]
+            axes = pool.distance.axes.shape[1]
             sentences.append(f"{steered}, and has {axes} {'axis' if axes == 1 else 'axes'}.")
         if self.is_paired_:
             sentences.append(
@@ -309,7 +309,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
             sentences.append(f"Left out as constant or implied by the other predictors: {dropped}.")
         return sentences + pool.rules()
 
-    def _measure(self, predictors: Floats, rows: Indices) -> Space | LeafSharing:
+    def _measure(self, predictors: Floats, rows: Indices) -> ProjectedDistance | ForestDistance:
         responses = self.responses_
         if DISTANCES[self.distance].uses_responses:
             responses = responses.take(rows)
@@ -317,12 +317,12 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
 
     def _search(self, targets: pd.DataFrame) -> Neighbours:
         donors, distances = self.pool_.search(targets, self.k)
-        return weigh(self.order_[donors], distances, self.weights)
+        return weigh_donors(self.order_[donors], distances, self.weights)
 
     def _in_chunks(self, work: Callable[[slice], None], rows: int) -> None:
-        if rows <= CHUNK_TARGETS:
+        if rows <= TARGETS_PER_CHUNK:
             return work(slice(None))
-        return in_threads(work, rows, CHUNK_TARGETS, max(self.n_jobs or 0, 0) or None)
+        return in_threads(work, rows, TARGETS_PER_CHUNK, max(self.n_jobs or 0, 0) or None)
 
     def _as_array(self, table: pd.DataFrame) -> np.ndarray:
         values = table.to_numpy()

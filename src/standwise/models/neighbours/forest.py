@@ -10,8 +10,8 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from standwise.models.frame import Floats, Indices
-from standwise.models.neighbours.kernels import find_leaves, squared_unshared
-from standwise.models.neighbours.spaces import Ruler
+from standwise.models.neighbours.compiled import find_leaves, squared_unshared
+from standwise.models.neighbours.projections import Ruler
 
 LEAF_PLOTS = 5
 PREDICTOR_SHARE = 0.5
@@ -19,7 +19,7 @@ PREDICTOR_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class LeafSharing:
+class ForestDistance:
     """The nodes of all trees, end to end. Trees see predictors less ``centre``, over ``spread``."""
 
     centre: Floats

@@ -14,13 +14,13 @@ from scipy.spatial import KDTree
 
 from standwise.errors import InputError
 from standwise.models.frame import Floats, Indices, positions, predictor_values, predictors_of
-from standwise.models.neighbours.forest import LeafSharing
-from standwise.models.neighbours.kernels import smallest_in_rows, squared_distances
-from standwise.models.neighbours.spaces import Ruler, Space
+from standwise.models.neighbours.compiled import smallest_in_rows, squared_distances
+from standwise.models.neighbours.forest import ForestDistance
+from standwise.models.neighbours.projections import ProjectedDistance, Ruler
 
 SMALL_STRATUM = 10
 """A stratum with fewer plots than this draws on all plots (Strunk et al. 2017)."""
-CHUNK_TARGETS = 16_384
+TARGETS_PER_CHUNK = 16_384
 """The rows that a thread searches at a time, which bounds memory."""
 BLOCK_DISTANCES = 400_000
 
@@ -32,7 +32,7 @@ class DonorPool:
     """Plots and a fitted distance. Of plots that are equally near, the earlier donates."""
 
     predictors: Floats
-    measure: Space | LeafSharing
+    distance: ProjectedDistance | ForestDistance
     strata: NDArray[np.object_] | None = None
     xy: Floats | None = None
     radius: float | None = None
@@ -96,7 +96,7 @@ class DonorPool:
 
     @cached_property
     def _ruler(self) -> Ruler:
-        return self.measure.ruler(self.predictors)
+        return self.distance.ruler(self.predictors)
 
     def _allowed(
         self, targets: pd.DataFrame, unlike: tuple[NDArray, NDArray] | None

@@ -74,7 +74,7 @@ class Neighbours(NamedTuple):
         return np.where(most > 0, offered[np.arange(len(offered)), winner], np.nan)
 
 
-def weigh(donors: Indices, distances: Floats, weighting: str) -> Neighbours:
+def weigh_donors(donors: Indices, distances: Floats, weighting: str) -> Neighbours:
     """Add normalised weights to the result of a search."""
     weights = WEIGHTINGS[weighting](distances)
     return Neighbours(donors, distances, weights / np.einsum("tk->t", weights)[:, None])

@@ -2,6 +2,6 @@
 
 from standwise.models.spatial.covariance import COVARIANCES, Parameters
 from standwise.models.spatial.estimator import SpatialRegressor
-from standwise.models.spatial.search import MOST_PLOTS
+from standwise.models.spatial.search import MAX_PLOTS
 
-__all__ = ["COVARIANCES", "MOST_PLOTS", "Parameters", "SpatialRegressor"]
+__all__ = ["COVARIANCES", "MAX_PLOTS", "Parameters", "SpatialRegressor"]

@@ -8,10 +8,10 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.models import frame
+from standwise.models.error_growth import ErrorGrowth
 from standwise.models.frame import Floats
 from standwise.models.screening import independent_columns
 from standwise.models.spatial.covariance import Sites
-from standwise.models.spread import Spread
 
 _COLLINEAR = 1e-6
 """Metrics are held in single precision, so an exact dependence shows only to about 1e-7."""
@@ -42,7 +42,7 @@ class SiteLayout:
     stands: list[Any]
     plot_area_m2: float | None
     """The area whose nugget is the model's."""
-    spread: Spread
+    spread: ErrorGrowth
     trend: Floats
     """Least-squares coefficients, whose prediction sets the size of each unit's error."""
     is_bent: bool
@@ -63,11 +63,11 @@ class SiteLayout:
                 f"{len(plots)} sample plots cannot fit {table.shape[1]} predictors and an "
                 "intercept and still show their error. Use fewer predictors, or more plots."
             )
-        spread, trend, is_bent = Spread(), np.zeros(width), False
+        spread, trend, is_bent = ErrorGrowth(), np.zeros(width), False
         if amounts and is_spatial and len(plots) >= _PLOTS_FOR_SPREAD + width:
             matrix = design.matrix(predictors)
             trend[:] = np.linalg.lstsq(matrix, values)[0]
-            spread = Spread.fit(values, matrix @ trend)
+            spread = ErrorGrowth.fit(values, matrix @ trend)
             bent = np.c_[matrix, spread.bend(matrix @ trend)]
             is_bent = width in independent_columns(bent, _COLLINEAR)
         stands = frame.labels_in(plots, "stand") if is_spatial else []

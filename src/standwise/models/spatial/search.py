@@ -18,7 +18,7 @@ from standwise.models.patches import sample_in_patches
 from standwise.models.spatial.covariance import COVARIANCES, Parameters, Sites
 from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, DevianceTerms, Likelihood
 
-MOST_PLOTS = 6000
+MAX_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
 
 SMOOTHNESS_BOUNDS = (0.2, 5.0)
@@ -54,10 +54,10 @@ class Optimum:
 _deviance = attrgetter("deviance")
 
 
-def check_size(plots: int) -> None:
-    if plots > MOST_PLOTS:
+def check_plot_count(plots: int) -> None:
+    if plots > MAX_PLOTS:
         raise InputError(
-            f"The spatial model was given {plots:,} plots, and takes at most {MOST_PLOTS:,}: its "
+            f"The spatial model was given {plots:,} plots, and takes at most {MAX_PLOTS:,}: its "
             "memory grows with the square of their number and its time with the cube. Fit regions "
             "separately, or choose a model with no spatial covariance."
         )
@@ -78,7 +78,7 @@ def estimate(
         likelihood = Likelihood(sites, response, restricted)
         shape = Parameters(covariance, 0.0, 0.0, fixed.range or np.inf)
         return _best_nugget(likelihood, shape, replace(fixed, partial_sill=0.0))
-    check_size(len(sites))
+    check_plot_count(len(sites))
     if fixed.nugget == 0:
         sites, response = _one_to_a_place(sites, response)
     likelihood = Likelihood(sites, response, restricted)

@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 
 from standwise.errors import InputError
 from standwise.models.frame import Floats, Indices
-from standwise.models.spatial.blocks import within_area
 from standwise.models.spatial.covariance import Parameters, Sites
+from standwise.models.spatial.grid_sums import within_area
 
 MOST_SCATTERED_UNITS = 100_000
 """Off a grid every pair of units is visited, which past this number takes minutes."""

@@ -11,23 +11,23 @@ from sklearn.base import BaseEstimator
 
 from standwise.models.columnwise import Columnwise
 from standwise.models.covariate_gaps import WithCovariates
+from standwise.models.error_growth import ErrorGrowth
 from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.gaussian_process.attribute import AttributeMean, AttributeProcess
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
 from standwise.models.gaussian_process.scaling import CovariateScaling
 from standwise.models.gaussian_process.transform import PowerTransform
 from standwise.models.neighbours import NeighbourImputer
-from standwise.models.neighbours.forest import LeafSharing
+from standwise.models.neighbours.forest import ForestDistance
 from standwise.models.neighbours.pool import DonorPool
+from standwise.models.neighbours.projections import ProjectedDistance
 from standwise.models.neighbours.responses import DonorValues
-from standwise.models.neighbours.spaces import Space
 from standwise.models.ridge import BoundedRegression, ScreenedRidge
 from standwise.models.side_by_side import SideBySide
 from standwise.models.spatial import Parameters, SpatialRegressor
 from standwise.models.spatial.covariance import Sites
 from standwise.models.spatial.field import RandomField
 from standwise.models.spatial.layout import Design, SiteLayout
-from standwise.models.spread import Spread
 from standwise.workflow.model_file.values import (
     BOOLEAN,
     INTEGER,
@@ -279,7 +279,7 @@ GAUSSIAN_PROCESS = Record(
 PROJECTION = Record(
     "Projection",
     "A distance that is Euclidean in (predictors − centre) × axes.",
-    Space,
+    ProjectedDistance,
     [
         Key("centre", "centre", VECTOR, "The plots' mean of each predictor."),
         Key("axes", "axes", MATRIX, "Predictors by axes."),
@@ -288,7 +288,7 @@ PROJECTION = Record(
 RANDOM_FOREST = Record(
     "Random forest",
     "The nodes of all trees of the forest distance, end to end.",
-    LeafSharing,
+    ForestDistance,
     [
         Key("centre", "centre", VECTOR, "Subtracted from each predictor."),
         Key("sd", "spread", VECTOR, "Each predictor is then divided by this."),
@@ -298,14 +298,16 @@ RANDOM_FOREST = Record(
         Key("children", "children", POSITIONS, "Two for each node. A leaf leads to itself."),
     ],
 )
-DISTANCE = OneOf({"projection": (Space, PROJECTION), "forest": (LeafSharing, RANDOM_FOREST)})
+DISTANCE = OneOf(
+    {"projection": (ProjectedDistance, PROJECTION), "forest": (ForestDistance, RANDOM_FOREST)}
+)
 DONOR_POOL = Record(
     "Donor pool",
     "Plots in the order that settles ties, and the distance between them.",
     DonorPool,
     [
         Key("predictor_values", "predictors", MATRIX, "Plots by predictors."),
-        Key("distance", "measure", DISTANCE, "The fitted distance."),
+        Key("distance", "distance", DISTANCE, "The fitted distance."),
         Key("strata", "strata", optional(OBJECTS), "Each plot's stratum."),
         Key("xy_m", "xy", optional(MATRIX), "Each plot's position, if there is a radius."),
         Key("radius_m", "radius", optional(NUMBER), "The search radius."),
@@ -358,7 +360,7 @@ COVARIANCE = Record(
 ERROR_GROWTH = Record(
     "Error growth",
     "The error variance is in proportion to 1 − share + share × (prediction / typical) ^ power.",
-    Spread,
+    ErrorGrowth,
     [
         Key("share", "share", NUMBER, "From 0 to 1."),
         Key("power", "power", NUMBER, "1 or 2."),

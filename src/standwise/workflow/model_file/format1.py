@@ -21,7 +21,7 @@ from standwise.attributes import (
     root_of,
 )
 from standwise.field.attributes import available_attributes
-from standwise.models.applicability import shrunk_space
+from standwise.models.dissimilarity import shrunk_mahalanobis
 from standwise.models.neighbours.pool import id_order
 from standwise.sources.names import as_predictor, without_canopy_gaps
 from standwise.survey import Survey
@@ -201,7 +201,7 @@ def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) ->
 
 
 def _applicability(stored: Json) -> Json:
-    distance = DISTANCE.write(shrunk_space(np.array(stored["plots"], float)))
+    distance = DISTANCE.write(shrunk_mahalanobis(np.array(stored["plots"], float)))
     return {
         "predictors": stored["predictors"],
         "pool": {"predictor_values": _matrix(stored["plots"]), "distance": distance},

@@ -14,7 +14,7 @@ from standwise.inventory.open_ground import OpenGround
 from standwise.inventory.trios import Trio
 from standwise.inventory.validation import Validation
 from standwise.lidar.metrics import MetricOptions
-from standwise.models.applicability import Applicability
+from standwise.models.dissimilarity import DissimilarityIndex
 from standwise.models.tree_lists.donors import Composition, DonorSearch
 from standwise.sources.covariates import Band, Covariate
 from standwise.workflow.model import SavedModel
@@ -192,7 +192,7 @@ TREE_LISTS = Record(
 APPLICABILITY = Record(
     "Applicability",
     "The [dissimilarity index](methods.md#applicability).",
-    Applicability,
+    DissimilarityIndex,
     [
         Key("predictors", "predictors", NAMES, "The columns that it compares."),
         Key("pool", "pool", DONOR_POOL, "The plots that cells are compared with."),

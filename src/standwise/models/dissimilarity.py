@@ -9,18 +9,18 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.execution import in_threads
 from standwise.models.frame import Floats, Indices, group_numbers, predictor_values, predictors_of
-from standwise.models.neighbours.pool import CHUNK_TARGETS, DonorPool, id_order
-from standwise.models.neighbours.spaces import Space
+from standwise.models.neighbours.pool import TARGETS_PER_CHUNK, DonorPool, id_order
+from standwise.models.neighbours.projections import ProjectedDistance
 from standwise.models.screening import varying_columns
 
 SHRINKAGE = 0.5
 MOST_REFITS = 50
-MOST_PLOTS = 2000
+MAX_PLOTS = 2000
 """A larger survey is judged by an even sample of its plots, which bounds the cost of a cell."""
 
 
 @dataclass(frozen=True)
-class Applicability:
+class DissimilarityIndex:
     """A unit's distance to the nearest plot over ``limit``, so that above 1 it is extrapolated.
 
     The distance is Mahalanobis's with the correlations shrunk halfway to none. Unshrunk, it is
@@ -35,7 +35,7 @@ class Applicability:
 
     @classmethod
     def fit(cls, X: pd.DataFrame) -> Self:
-        X = X.iloc[id_order(X.index)[:: -(-len(X) // MOST_PLOTS)]]
+        X = X.iloc[id_order(X.index)[:: -(-len(X) // MAX_PLOTS)]]
         predictors, order = predictors_of(X), np.arange(len(X))
         values = predictor_values(predictors)
         distances = _held_out_distances(values, group_numbers(X, order))
@@ -43,7 +43,7 @@ class Applicability:
         if len(distances):
             lower, upper = np.percentile(distances, [25, 75])
             limit = float(min(distances.max(), upper + 1.5 * (upper - lower)))
-        return cls(list(predictors), DonorPool(values, shrunk_space(values)), limit)
+        return cls(list(predictors), DonorPool(values, shrunk_mahalanobis(values)), limit)
 
     def score(self, X: pd.DataFrame) -> Floats:
         """0 on a plot's own values, and 1 as far out as a held-out plot ordinarily lies at most."""
@@ -54,11 +54,11 @@ class Applicability:
         def fill(rows: slice) -> None:
             nearest[rows] = self.pool.search(targets.iloc[rows], 1)[1][:, 0]
 
-        in_threads(fill, len(X), CHUNK_TARGETS, None)
+        in_threads(fill, len(X), TARGETS_PER_CHUNK, None)
         return nearest / self.limit
 
 
-def shrunk_space(values: Floats) -> Space:
+def shrunk_mahalanobis(values: Floats) -> ProjectedDistance:
     centre, kept = values.mean(axis=0), varying_columns(values)
     axes = np.zeros((len(centre), max(1, kept.sum())))
     if kept.any():
@@ -67,7 +67,7 @@ def shrunk_space(values: Floats) -> Space:
         variances, directions = np.linalg.eigh(z.T @ z / (len(z) - 1))
         shrunk = (1 - SHRINKAGE) * variances + SHRINKAGE
         axes[kept] = directions / np.sqrt(shrunk) / spread[:, None]
-    return Space(centre, axes)
+    return ProjectedDistance(centre, axes)
 
 
 def _held_out_distances(values: Floats, groups: Indices) -> Floats:
@@ -80,7 +80,7 @@ def _held_out_distances(values: Floats, groups: Indices) -> Floats:
     for fold in np.unique(groups % MOST_REFITS):
         held = groups % MOST_REFITS == fold
         squares = np.empty((held.sum(), len(values)))
-        shrunk_space(values[~held] if (~held).any() else values).ruler(values)(
+        shrunk_mahalanobis(values[~held] if (~held).any() else values).ruler(values)(
             values[held], squares
         )
         squares[(groups[held, None] == groups) | (squares < 1e-18)] = np.inf

@@ -13,12 +13,12 @@ import numpy as np
 from scipy.special import fdtrc
 
 from standwise.models.frame import Floats
-from standwise.models.neighbours.kernels import squared_distances
+from standwise.models.neighbours.compiled import squared_distances
 from standwise.models.screening import independent_columns, varying_columns
 
 SIGNIFICANCE = 0.05
 
-Projection = Callable[[Floats, Floats, int | None], Floats]
+ProjectionRule = Callable[[Floats, Floats, int | None], Floats]
 """From Z, the responses and a fixed number of axes or None, to a predictors-by-axes matrix."""
 Ruler = Callable[[Floats, Floats], None]
 """Given targets' predictors, fills a matrix with their squared distances to every donor."""
@@ -26,7 +26,7 @@ _NOTHING = 1e-7
 
 
 @dataclass(frozen=True)
-class Space:
+class ProjectedDistance:
     """Coordinates are ``(predictors - centre) @ axes``. A dropped predictor's row is zero."""
 
     centre: Floats
@@ -34,7 +34,7 @@ class Space:
 
     @classmethod
     def fit(
-        cls, predictors: Floats, responses: Floats, projection: Projection, axes: int | None
+        cls, predictors: Floats, responses: Floats, projection: ProjectionRule, axes: int | None
     ) -> Self:
         kept = independent_columns(predictors)
         centre, spread = predictors.mean(axis=0), predictors[:, kept].std(axis=0, ddof=1)

@@ -13,7 +13,7 @@ _POWERS = (1.0, 2.0)
 
 
 @dataclass(frozen=True)
-class Spread:
+class ErrorGrowth:
     """The variance is in proportion to 1 - share + share (prediction / typical) ^ power."""
 
     share: float = 0.0

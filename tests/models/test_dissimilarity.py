@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from standwise.models.applicability import Applicability
+from standwise.models.dissimilarity import DissimilarityIndex
 
 
 def metrics(n, seed, height=0.0, cover=0.0):
@@ -15,7 +15,7 @@ def metrics(n, seed, height=0.0, cover=0.0):
 
 @pytest.mark.parametrize("plots", [20, 200])
 def test_cells_like_the_plots_pass_and_unlike_ones_do_not(plots):
-    fitted = [Applicability.fit(metrics(plots, seed)) for seed in range(1, 4)]
+    fitted = [DissimilarityIndex.fit(metrics(plots, seed)) for seed in range(1, 4)]
 
     def flagged(**shift):
         return np.mean([model.score(metrics(500, 0, **shift)) > 1 for model in fitted])
@@ -29,12 +29,14 @@ def test_the_limit_comes_from_other_groups():
     plots = metrics(30, 1).take(np.repeat(np.arange(30), 2))
     jittered = plots.reset_index(drop=True) + metrics(60, 2) / 100
     groups = np.repeat(np.arange(30), 2).astype(object)
-    alone, grouped = (Applicability.fit(jittered.assign(group=group)) for group in (None, groups))
+    alone, grouped = (
+        DissimilarityIndex.fit(jittered.assign(group=group)) for group in (None, groups)
+    )
     assert grouped.limit > 10 * alone.limit
 
 
 def test_repeated_and_constant_values_leave_a_usable_limit():
     plots = pd.DataFrame({"age": [10.0, 10, 20, 20, 30, 30], "cover": 100.0})
     cells = pd.DataFrame({"cover": 100.0, "age": [20.0, 25, 80]})
-    same, between, beyond = Applicability.fit(plots).score(cells)
+    same, between, beyond = DissimilarityIndex.fit(plots).score(cells)
     assert same == 0 and 0 < between < 1 < beyond
