@@ -68,10 +68,10 @@ def test_blocks_may_overlap_and_overhang(tmp_path, side):
     ]
     write_raster(tmp_path / "a.tif", grid, ["a", "b"], blocks, ["m", "%"])
     with rasterio.open(tmp_path / "a.tif") as raster:
-        found = raster.read(window=((0, 300), (side - 300, side)))
+        read_values = raster.read(window=((0, 300), (side - 300, side)))
         assert (raster.descriptions, raster.units) == (("a", "b"), ("m", "%"))
         assert raster.crs.to_epsg() == 2154 and np.isnan(raster.nodata)
-    np.testing.assert_array_equal(found, values[:, 10:, :300])
+    np.testing.assert_array_equal(read_values, values[:, 10:, :300])
 
 
 @pytest.mark.parametrize("side", [300, 30_000])
@@ -96,8 +96,10 @@ def test_distant_cells_make_a_small_file(tmp_path):
     write_raster(tmp_path / "a.tif", grid, ["stems"], cell_blocks(cells, stems))
     assert (tmp_path / "a.tif").stat().st_size < 500_000
     with rasterio.open(tmp_path / "a.tif") as raster:
-        found = [value for (value,) in raster.sample([*cells.centres_m(), (250_000, 5_800_000)])]
-    np.testing.assert_array_equal(found, [1, 2, np.nan, np.nan])
+        read_values = [
+            value for (value,) in raster.sample([*cells.centres_m(), (250_000, 5_800_000)])
+        ]
+    np.testing.assert_array_equal(read_values, [1, 2, np.nan, np.nan])
     again = open_rasters(tmp_path / "a.tif")
     tables = [again.cells_in(window, ["stems"])[1] for window in again.windows(["stems"])]
     assert [table["stems"].tolist() for table in tables] == [[2], [1]]

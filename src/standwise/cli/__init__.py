@@ -18,7 +18,7 @@ RESEND_SECONDS = 0.02
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a subcommand; a failure that the user can cure is one message and a non-zero status."""
+    """Run a subcommand. A failure that the user can cure gives a message and a non-zero status."""
     from standwise.cli.app import app
     from standwise.errors import StandwiseError
     from standwise.progress import show_progress
@@ -29,9 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="nearest")
     # A batch system stops a job with SIGTERM; clean up after it as after Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _interrupts_that_stick(), show_progress():
+        with _resending_lost_interrupts(), show_progress():
             app(arguments)
     except StandwiseError as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -40,10 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
         sys.exit(130)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        signal.signal(signal.SIGTERM, previous_handler)
 
 
 def _nearest_ascii(error: UnicodeError) -> tuple[bytes, int]:
+    """Return ASCII for a character that cannot be encoded, and the position at which to go on."""
     assert isinstance(error, UnicodeEncodeError)
     sign = error.object[error.start]
     nearest = unicodedata.normalize("NFKD", sign).encode("ascii", "ignore")
@@ -51,18 +52,18 @@ def _nearest_ascii(error: UnicodeError) -> tuple[bytes, int]:
 
 
 @contextmanager
-def _interrupts_that_stick() -> Iterator[None]:
-    """Python prints and drops a Ctrl-C that lands in a finaliser, so send it again."""
-    usual = sys.unraisablehook
+def _resending_lost_interrupts() -> Iterator[None]:
+    """Send a Ctrl-C again if it lands in a finaliser, where Python would print it and drop it."""
+    previous_hook = sys.unraisablehook
 
     def resend(failure: "sys.UnraisableHookArgs") -> None:
         if failure.exc_type is KeyboardInterrupt:
             threading.Timer(RESEND_SECONDS, _thread.interrupt_main).start()
         else:
-            usual(failure)
+            previous_hook(failure)
 
     sys.unraisablehook = resend
     try:
         yield
     finally:
-        sys.unraisablehook = usual
+        sys.unraisablehook = previous_hook

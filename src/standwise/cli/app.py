@@ -17,6 +17,7 @@ COMMANDS = {
     "metrics": ("metrics", "Measure lidar metrics on cells or plots."),
     "layers": ("layers", "Find canopy layers on cells or plots."),
 }
+"""For each subcommand, the module in this package that has its function, and its line of help."""
 STUDIES = {
     "indices": ("study_indices", "How the index H responds to bin width and error."),
     "spatial": ("study_spatial", "The spatial linear model against k-NN and regression."),
@@ -24,6 +25,7 @@ STUDIES = {
 
 
 def _register(parent: App, commands: dict[str, tuple[str, str]]) -> None:
+    """Add commands to an app by their import paths, so that none is imported yet."""
     for position, (name, (module, text)) in enumerate(commands.items()):
         parent.command(f"standwise.cli.{module}:{name}", name=name, help=text, sort_key=position)
 

@@ -5,7 +5,9 @@ from pathlib import Path
 from standwise.cli import options
 
 
-def compare(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
+def compare(
+    project: Path, /, *, computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS
+) -> None:
     """Score many models on the same held-out plots.
 
     With no [compare] section, this makes the standard tables of k, distance, predictors, responses,

@@ -14,7 +14,7 @@ def demo(
     plots: int = 75,
     density: float = 2,
     seed: int = 0,
-    computing: options.Computing = options.HERE,
+    computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Simulate a forest, run the inventory on its files, and compare with the truth.
 

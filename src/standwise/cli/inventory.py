@@ -11,7 +11,9 @@ from standwise.cli import options
 
 @Parameter(name="*", group="Reading the lidar (by default, as the model's project did)")
 @dataclass(frozen=True, kw_only=True)
-class ModelReading:
+class ApplyLidarOptions:
+    """The options of ``apply`` for reading point clouds. None keeps the model's own setting."""
+
     crs: str | None = None
     """The CRS of inputs that carry none, as EPSG:2154."""
     heights: Literal["elevation", "above-ground"] | None = None
@@ -22,10 +24,12 @@ class ModelReading:
     """Class numbers in place of the model's, as ground=2,8. Repeat it for open or ignore."""
 
 
-AS_THE_MODEL = ModelReading()
+DEFAULT_APPLY_LIDAR_OPTIONS = ApplyLidarOptions()
 
 
-def run(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
+def run(
+    project: Path, /, *, computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS
+) -> None:
     """Make the whole inventory: maps, stand tables, tree lists, totals and a report.
 
     Parameters
@@ -40,7 +44,9 @@ def run(project: Path, /, *, computing: options.Computing = options.HERE) -> Non
         print(summary(run_project(project, compute)))
 
 
-def validate(project: Path, /, *, computing: options.Computing = options.HERE) -> None:
+def validate(
+    project: Path, /, *, computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS
+) -> None:
     """Score the model on held-out plots, and map nothing.
 
     Parameters
@@ -67,12 +73,12 @@ def apply(
     stands_where: options.Repeated = None,
     mask: Path | None = None,
     mask_where: options.Repeated = None,
-    reading: ModelReading = AS_THE_MODEL,
+    reading: ApplyLidarOptions = DEFAULT_APPLY_LIDAR_OPTIONS,
     bands: str | None = None,
     covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
     units: Literal["metric", "us"] | None = None,
-    computing: options.Computing = options.HERE,
+    computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Apply a saved model to other lidar, or to GeoTIFFs of its metrics.
 
@@ -117,7 +123,7 @@ def apply(
         crs=reading.crs,
         heights=reading.heights,
         ground=reading.ground,
-        classes=options.Reading(classes=reading.classes).arguments()["classes"],
+        classes=options.class_numbers(reading.classes),
         bands=options.listed(bands),
         covariates=covariates or (),
         name=name,

@@ -8,7 +8,7 @@ from standwise.errors import InputError
 if TYPE_CHECKING:
     from standwise.workflow.layers_plots import PlotLayers
 
-SHOWN_PAIRS = 5
+MAX_SHOWN_PAIRS = 5
 
 
 def layers(
@@ -21,10 +21,10 @@ def layers(
     candidates: str | None = None,
     figures: bool = True,
     cell: options.Cell = 20,
-    reading: options.Reading = options.AS_DELIVERED,
+    reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
     cutoff: options.Cutoff = 1.5,
     ceiling: options.Ceiling = 120,
-    computing: options.Computing = options.HERE,
+    computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Find canopy layers: layers.tif for every cell, or tables and figures for plots.
 
@@ -52,8 +52,10 @@ def layers(
     if plots is not None:
         from standwise.workflow.layers_plots import plot_layers
 
-        pool = options.listed(candidates)
-        _summarise(plot_layers(lidar, plots, out, candidates=pool, figures=figures, **settings))
+        candidate_names = options.listed(candidates)
+        _print_summary(
+            plot_layers(lidar, plots, out, candidates=candidate_names, figures=figures, **settings)
+        )
     elif candidates:
         raise InputError("Families are ranked on plots only. Add --plots, or drop --candidates.")
     else:
@@ -62,17 +64,18 @@ def layers(
         map_layers(lidar, out, cell_m=cell, **settings)
 
 
-def _summarise(result: "PlotLayers") -> None:
+def _print_summary(result: "PlotLayers") -> None:
+    """Print how many plots have each number of layers, and the best pairs of families."""
     counts = result.indices["layers"].value_counts()
-    two, one, none = (counts.get(layers, 0) for layers in (2, 1, 0))
-    first, second = result.families
-    print(f"Plots with two layers: {two}; with one: {one}; open: {none}.")
-    print(f"The mixtures are of {first} and {second}.")
+    two_layers, one_layer, no_layer = (counts.get(layers, 0) for layers in (2, 1, 0))
+    understorey, overstorey = result.families
+    print(f"Plots with two layers: {two_layers}; with one: {one_layer}; open: {no_layer}.")
+    print(f"The mixtures are of {understorey} and {overstorey}.")
     if result.ranking is None:
         return
     table = result.ranking
-    is_used = (table["understorey"] == first) & (table["overstorey"] == second)
-    shown = table[is_used | (table["rank"] <= SHOWN_PAIRS)]
+    is_used = (table["understorey"] == understorey) & (table["overstorey"] == overstorey)
+    shown = table[is_used | (table["rank"] <= MAX_SHOWN_PAIRS)]
     columns = ["rank", "understorey", "overstorey", "parameters", "delta_aic"]
     print(f"\nOf {len(table)} pairs ranked by AIC:\n")
     print(shown[columns].to_string(index=False, float_format="{:,.0f}".format))

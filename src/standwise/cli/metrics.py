@@ -18,7 +18,7 @@ def metrics(
     plots: options.Plots = None,
     cell: options.Cell = 20,
     set: Literal["core", "all"] = "core",
-    reading: options.Reading = options.AS_DELIVERED,
+    reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
     cutoff: options.Cutoff = 1.5,
     cover_cutoff: float | None = None,
     strata: str | None = None,
@@ -27,7 +27,7 @@ def metrics(
     terrain: Switch = False,
     canopy_height: Switch = False,
     pixel: float = 1,
-    computing: options.Computing = options.HERE,
+    computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Measure lidar: metrics.tif for every cell, or plot_metrics.csv for plots.
 
@@ -51,7 +51,7 @@ def metrics(
     from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions
     from standwise.workflow.measure import Surfaces, measure_lidar
 
-    strata_m = FUSION_STRATA_M if strata is None else _heights(strata)
+    strata_m = FUSION_STRATA_M if strata is None else _parse_strata(strata)
     measure_lidar(
         lidar,
         out,
@@ -66,7 +66,8 @@ def metrics(
     )
 
 
-def _heights(text: str) -> tuple[float, ...]:
+def _parse_strata(text: str) -> tuple[float, ...]:
+    """Return the heights in the text of ``--strata``, in metres."""
     try:
         return tuple(float(part) for part in text.split(","))
     except ValueError as error:

@@ -1,4 +1,7 @@
-"""Options that several commands share."""
+"""Options that several commands share.
+
+Cyclopts makes each field of the two dataclasses an option, with the field's docstring as its help.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,12 +30,15 @@ Ceiling = Annotated[float, Parameter(help="Returns higher than this many metres 
 
 
 def listed(text: str | None) -> list[str]:
-    """The names between commas."""
+    """Return the names in a list with commas between. None gives an empty list."""
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
 def assignments(given: list[str] | None, example: str) -> dict[str, list[str]]:
-    """The values that each name is given, by options that read NAME=VALUE."""
+    """Parse repeated options of the form NAME=VALUE, and return the values of each name.
+
+    ``example`` is shown in the error for an option without an equals sign.
+    """
     values: dict[str, list[str]] = {}
     for text in given or ():
         name, sign, value = text.partition("=")
@@ -42,9 +48,22 @@ def assignments(given: list[str] | None, example: str) -> dict[str, list[str]]:
     return values
 
 
+def class_numbers(given: list[str] | None) -> dict[str, list[int | str]]:
+    """Parse ``--classes`` options such as ground=2,8, and return the classes of each role.
+
+    Anything that is not a number stays text, for the check of the settings to judge.
+    """
+    return {
+        role: [int(text) if text.isdecimal() else text for text in listed(",".join(values))]
+        for role, values in assignments(given, "ground=2,8").items()
+    }
+
+
 @Parameter(name="*", group="Reading the lidar")
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class LidarOptions:
+    """The options that say how point clouds are read."""
+
     crs: str | None = None
     """The CRS of inputs that carry none, as EPSG:2154."""
     heights: Literal["elevation", "above-ground"] = "elevation"
@@ -55,16 +74,15 @@ class Reading:
     """Class numbers in place of the usual ones, as ground=2,8. Repeat it for open or ignore."""
 
     def arguments(self) -> dict[str, Any]:
-        classes = {
-            role: [int(it) if it.isdecimal() else it for it in listed(",".join(numbers))]
-            for role, numbers in assignments(self.classes, "ground=2,8").items()
-        }
-        return vars(self) | {"classes": classes}
+        """Return the options as keyword arguments for the public functions."""
+        return vars(self) | {"classes": class_numbers(self.classes)}
 
 
 @Parameter(name="*", group="Computing")
 @dataclass(frozen=True, kw_only=True)
-class Computing:
+class ComputeOptions:
+    """The options that say where the work runs."""
+
     workers: int | None = None
     """Processes to use. Default: the cores that memory allows."""
     scheduler: str | None = None
@@ -73,17 +91,23 @@ class Computing:
     """Memory budget in GB. Default: 80% of what is free."""
 
     def compute(self) -> "Compute":
+        """Return the options as a ``Compute``."""
         from standwise.execution import Compute
 
         return Compute(self.workers, self.scheduler, self.memory)
 
     @contextmanager
     def started(self) -> Iterator["Compute"]:
-        """For a command that validates: a second process loads its libraries as this one does."""
+        """Yield the ``Compute``, with a worker process already starting.
+
+        The worker loads its libraries while this process does, and so is ready for the validation.
+        """
         from standwise.execution import shared_pool
 
-        with shared_pool(compute := self.compute(), head_start="standwise.workflow.run"):
+        compute = self.compute()
+        with shared_pool(compute, head_start="standwise.workflow.run"):
             yield compute
 
 
-AS_DELIVERED, HERE = Reading(), Computing()
+DEFAULT_LIDAR_OPTIONS = LidarOptions()
+DEFAULT_COMPUTE_OPTIONS = ComputeOptions()

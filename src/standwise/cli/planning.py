@@ -53,8 +53,8 @@ def plan(
     metrics: Metrics = None,
     bands: Bands = None,
     cell: Cell = 20,
-    reading: options.Reading = options.AS_DELIVERED,
-    computing: options.Computing = options.HERE,
+    reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
+    computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Place field plots: a probability sample spread over the forest's structure and extent.
 
@@ -120,8 +120,8 @@ def delineate(
     metrics: Metrics = None,
     bands: Bands = None,
     cell: Cell = 20,
-    reading: options.Reading = options.AS_DELIVERED,
-    computing: options.Computing = options.HERE,
+    reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
+    computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Draw stands: compact polygons of even height, cover and roughness.
 

@@ -12,7 +12,7 @@ def indices(
     smoothing: int = 3,
     seed: int = 0,
 ) -> None:
-    """Simulate how the diameter index H answers to bin width and to errors.
+    """Simulate how the diameter index H responds to bin width and to errors.
 
     Parameters
     ----------
@@ -32,9 +32,8 @@ def indices(
     from standwise.workflow.study_indices import study_indices
 
     curves = study_indices(out, plots, trees, repetitions, smoothing, seed)
-    table = curves.pivot(index="bin_cm", columns=["sd_cm", "bias_cm"], values="H").sort_index(
-        axis=1
-    )
+    table = curves.pivot(index="bin_cm", columns=["sd_cm", "bias_cm"], values="H")
+    table = table.sort_index(axis=1)
     table.columns = [f"({bias:g}, {sd:g})" for sd, bias in table.columns]
     print("H by bin width, for errors in diameters of (bias, standard deviation) cm\n")
     print(table.round(2).reset_index().to_string(index=False, col_space=8))

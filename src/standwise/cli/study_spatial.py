@@ -8,19 +8,21 @@ from cyclopts import Parameter
 from standwise.cli.options import listed
 from standwise.errors import InputError
 
-_SEVERAL = Parameter(consume_multiple=True, negative=())
+_SEVERAL_VALUES = Parameter(consume_multiple=True, negative=())
 
 
 def spatial(
     *,
     out: Path = Path("study-spatial"),
-    data: Annotated[list[Literal["gaussian", "count", "binary", "all"]] | None, _SEVERAL] = None,
-    sample: Annotated[list[Literal["random", "unbalanced", "all"]] | None, _SEVERAL] = None,
+    data: Annotated[
+        list[Literal["gaussian", "count", "binary", "all"]] | None, _SEVERAL_VALUES
+    ] = None,
+    sample: Annotated[list[Literal["random", "unbalanced", "all"]] | None, _SEVERAL_VALUES] = None,
     repetitions: int = 2000,
     plots: int | None = None,
     table: Path | None = None,
     response: str | None = None,
-    predictors: Annotated[list[str] | None, _SEVERAL] = None,
+    predictors: Annotated[list[str] | None, _SEVERAL_VALUES] = None,
     coordinates: Annotated[tuple[str, str] | None, Parameter(negative=())] = None,
     seed: int = 0,
     workers: int | None = None,
@@ -75,13 +77,14 @@ def spatial(
     )
     for (kind, design), part in results.groupby(["data", "sample"], sort=False):
         wide = part.pivot(columns="method", index="target", values=["rmspe", "srb", "pic90"])
-        wide = wide.stack(level=0)[part["method"].unique()].rename_axis(
-            columns=None, index=[None] * 2
-        )
+        # The table gets a row for each target and score, and a column for each method.
+        wide = wide.stack(level=0)[part["method"].unique()]
+        wide = wide.rename_axis(columns=None, index=[None, None])
         print(f"\n{kind.capitalize()} data, {design} sample")
-        print(wide.to_string(float_format=_rounded))
+        print(wide.to_string(float_format=_format_score))
     print(f"\nWrote {out / 'study_spatial.csv'} and {out / 'study_spatial.png'}")
 
 
-def _rounded(value: float) -> str:
+def _format_score(value: float) -> str:
+    """Format a score with three decimals, or with one if it is 100 or more."""
     return f"{value:.3f}" if abs(value) < 100 else f"{value:,.1f}"

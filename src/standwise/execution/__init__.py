@@ -1,4 +1,7 @@
-"""The only parallelism, and the only Dask."""
+"""Run work in parallel: in threads, in local processes, or on a Dask cluster.
+
+No other package starts workers or imports Dask.
+"""
 
 from standwise.execution.compute import Compute
 from standwise.execution.pool import Result, Task, WorkerPool, run_all, shared_pool

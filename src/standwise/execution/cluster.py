@@ -1,4 +1,4 @@
-"""A Dask cluster as the place where a pool's tasks run."""
+"""Connect to a Dask cluster, on which a worker pool can then run its tasks."""
 
 import logging
 import time
@@ -9,8 +9,9 @@ from typing import Any
 
 from standwise.errors import InputError, StandwiseError
 
-CONNECT_S = 10
+CONNECT_TIMEOUT_S = 10
 NO_WORKERS_S = 60
+"""A run fails when its cluster has had no workers for this many seconds."""
 _CHECK_EVERY_S = 2
 
 
@@ -24,6 +25,7 @@ class DaskCluster:
         self._last_checked, self._last_seen_workers = -float("inf"), time.monotonic()
 
     def submit(self, function: Callable, /, *arguments: Any) -> Future:
+        """Send a call to the cluster, and return its future."""
         try:
             return self._executor.submit(function, *arguments)
         except Exception:
@@ -31,7 +33,10 @@ class DaskCluster:
             raise
 
     def count_threads(self) -> int:
-        """Return how many tasks the cluster can run at once. Fail if it long has no workers."""
+        """Return how many tasks the cluster can run at once.
+
+        Raise an error if the scheduler is lost, or has had no workers for too long.
+        """
         now = time.monotonic()
         if now - self._last_checked < _CHECK_EVERY_S:
             return self._threads
@@ -40,19 +45,19 @@ class DaskCluster:
         try:
             self._threads = sum(self._client.nthreads().values())
         except (OSError, RuntimeError) as error:
-            raise self._lost("was lost") from error
+            raise self._scheduler_error("was lost") from error
         if self._threads:
             self._last_seen_workers = now
         elif now - self._last_seen_workers > NO_WORKERS_S:
-            raise self._lost(f"has had no workers for {NO_WORKERS_S} seconds")
+            raise self._scheduler_error(f"has had no workers for {NO_WORKERS_S} seconds")
         return self._threads
 
     def check_connection(self) -> None:
         """Raise an error if the scheduler is lost."""
         if self._client.status != "running":
-            raise self._lost("was lost")
+            raise self._scheduler_error("was lost")
 
-    def _lost(self, finding: str) -> StandwiseError:
+    def _scheduler_error(self, finding: str) -> StandwiseError:
         return StandwiseError(
             f"The Dask scheduler at {self._address} {finding}. Check the cluster and run again: "
             "finished blocks are kept."
@@ -69,7 +74,7 @@ def connect(address: str) -> Iterator[DaskCluster]:
             "A scheduler needs Dask. Install it with: pip install 'standwise[dask]'"
         ) from error
     try:
-        client = Client(address, timeout=CONNECT_S, set_as_default=False)
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address}: {error}. Give the address that "

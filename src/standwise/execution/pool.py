@@ -21,8 +21,11 @@ from standwise.progress import track
 Result = TypeVar("Result")
 
 CLUSTER_WORKER_GB = 4.0
+"""The memory that a task on a cluster may use, unless a budget is stated."""
 CLUSTER_ATTEMPTS = 3
-WORTH_PROCESSES_S = 4.0
+FIRST_CALL_ALLOWANCE = 5
+"""The first call may load compiled kernels, and so take this many times as long as the others."""
+MIN_SECONDS_FOR_PROCESSES = 4.0
 """``map`` starts processes when the calls that are left would take longer than this."""
 
 
@@ -67,7 +70,7 @@ class WorkerPool(ExitStack):
 
     @property
     def has_room(self) -> bool:
-        """Whether to submit a task. One waits behind each worker, so that none is ever idle."""
+        """Whether another task may be submitted. One waits behind each worker, so none is idle."""
         if self._cluster:
             threads = self._cluster.count_threads()
             return len(self._running) < 2 * max(1, min(threads, self._compute.workers or threads))
@@ -130,6 +133,7 @@ class WorkerPool(ExitStack):
     def _map_on_cluster(
         self, function: Callable[..., Result], calls: Sequence[tuple], label: str
     ) -> Iterator[Result]:
+        """Run the calls on the cluster, and hold back results until their turn has come."""
         pickled, finished, next_to_yield = _PickledFunction(function), {}, 0
         positions = {Task(label, pickled, call): index for index, call in enumerate(calls)}
         for task, result in self.run(positions):
@@ -146,22 +150,26 @@ class WorkerPool(ExitStack):
         next_to_yield, seconds_left, last = 0, 0.0, len(calls) - 1
         try:
             for index, call in enumerate(calls):
-                helpers = min(cores - 1, last - index)
-                # The first call may have loaded kernels, so a doubtful case is left to the second.
-                is_long = seconds_left > WORTH_PROCESSES_S * (5 if index == 1 else 1)
-                if helpers > self._processes.count and is_long:
+                other_processes = min(cores - 1, last - index)
+                # Start more processes if the last call's time shows that they will repay the wait.
+                allowance = FIRST_CALL_ALLOWANCE if index == 1 else 1
+                is_long = seconds_left > MIN_SECONDS_FOR_PROCESSES * allowance
+                if other_processes > self._processes.count and is_long:
                     _cancel_or_finish(futures)
-                    self.start(helpers, getattr(function, "func", function).__module__)
-                if helpers and self._processes.count and last not in futures:
+                    self.start(other_processes, getattr(function, "func", function).__module__)
+                # Offer all later calls to the processes.
+                if other_processes and self._processes.count and last not in futures:
                     pickled = _PickledFunction(function)
                     for later in range(index + 1, len(calls)):
                         if later not in futures:
                             futures[later] = self._processes.submit(pickled, *calls[later])
+                # Make this call here, unless a process has begun it.
                 if index not in futures or futures[index].cancel():
                     futures[index], started = Future(), time.process_time()
                     with one_blas_thread():
                         futures[index].set_result(function(*call))
                     seconds_left = (time.process_time() - started) * (last - index)
+                # Yield the results that are ready. After the last call, wait for the rest.
                 while next_to_yield <= index and (futures[next_to_yield].done() or index == last):
                     yield futures.pop(next_to_yield).result()
                     next_to_yield += 1
@@ -172,7 +180,11 @@ class WorkerPool(ExitStack):
                 future.cancel()
 
     def _retry_or_fail(self, task: Task, attempt: int, error: Exception) -> None:
-        """A cluster's storage and network fail now and then; this machine's failures repeat."""
+        """Submit a failed task again, or raise an error that names it.
+
+        Only tasks on a cluster are tried again, as its storage and network fail now and then. A
+        failure on this machine would repeat.
+        """
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise StandwiseError(
                 f"The disk of the output folder filled up while {task.label}. Free some space and "
@@ -201,7 +213,8 @@ def shared_pool(compute: Compute, head_start: str | None = None) -> Iterator[Non
     two cores, though it would not repay the wait for a process.
     """
     with _local_pool() as pool, ExitStack() as stack:
-        stack.callback(_shared_pool.reset, _shared_pool.set(pool))
+        token = _shared_pool.set(pool)
+        stack.callback(_shared_pool.reset, token)
         # A stated budget may be all taken by the lidar's workers.
         if head_start and not (compute.scheduler or compute.memory_gb) and compute.cores() > 1:
             pool.start(1, head_start)
@@ -218,7 +231,8 @@ def run_all(
     """Yield the result of each call, in order. Without ``compute``, all are made in this process.
 
     Give the longest calls first, and bind the arguments that all share to the function. With a
-    ``description``, progress is shown, and so is the time left if the calls are ``alike``.
+    ``description``, progress is shown, and so is the time left if the calls are ``alike`` in
+    how long they take.
     """
 
     def results() -> Iterator[Result]:
@@ -260,6 +274,7 @@ def _cancel_or_finish(futures: dict[int, Future]) -> None:
 
 
 def _worker_killed(labels: Iterable[str]) -> StandwiseError:
+    """Return the error for a worker process that died during one of these tasks."""
     return StandwiseError(
         f"A worker process was killed while {' or '.join(sorted(labels)[:4])}, most likely for "
         "lack of memory. Run again with a smaller --memory or fewer --workers: finished blocks "

@@ -44,7 +44,10 @@ class LocalProcesses(ExitStack):
     count = 0
 
     def grow(self, count: int, module: str | None = None) -> None:
-        """Replace the processes with ``count`` new ones, if that is more, to import a module."""
+        """Replace the processes with ``count`` new ones, unless there are that many already.
+
+        If a ``module`` is named, one of the new processes imports it at once.
+        """
         if count <= self.count:
             return
         self.close()
@@ -66,11 +69,15 @@ def _import(module: str | None) -> None:
 
 @contextmanager
 def _start_processes(count: int) -> Iterator[Executor]:
-    """Start new interpreters, as a fork after decoding LAZ hangs. Loky's need no main guard."""
+    """Yield an executor with ``count`` new interpreters, and kill them afterwards.
+
+    A forked process would hang once LAZ has been decoded. Unlike the standard library's, Loky's new
+    interpreters need no ``if __name__ == "__main__"`` guard in the user's script.
+    """
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        count, initializer=_serve, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
+        count, initializer=_prepare_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
     )
     try:
         # The first task starts the processes, which then ignore Ctrl-C from their first moment.
@@ -84,22 +91,24 @@ def _start_processes(count: int) -> Iterator[Executor]:
 
 @contextmanager
 def ignoring_signals(*kinds: signal.Signals) -> Iterator[None]:
-    """Ignore these signals within the block. Only the main thread gets any."""
+    """Ignore these signals within the block. Other threads than the main one get no signals."""
     with ExitStack() as stack:
-        for kind in kinds if threading.current_thread() is threading.main_thread() else ():
-            stack.callback(signal.signal, kind, signal.signal(kind, signal.SIG_IGN))
+        if threading.current_thread() is threading.main_thread():
+            for kind in kinds:
+                previous_handler = signal.signal(kind, signal.SIG_IGN)
+                stack.callback(signal.signal, kind, previous_handler)
         yield
 
 
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+def _prepare_worker(parent: int) -> None:
+    """Make this worker ignore Ctrl-C, and exit when the process with the id ``parent`` ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def watch() -> None:
+    def exit_with_parent() -> None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(parent)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.2)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Threads within one process: our own, and those of the linear algebra."""
+"""Threads within one process: our own, and those of the linear algebra library (BLAS)."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,16 +10,22 @@ from threadpoolctl import ThreadpoolController
 
 from standwise.execution.processes import InProcess
 
-MOST_THREADS = 8
+MAX_THREADS = 8
 
 
 def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int | None) -> None:
-    """Share the rows of an array among the cores, for work that frees the interpreter's lock."""
+    """Call ``work`` on slices of ``step`` rows each, in several threads, until all are done.
+
+    This helps only if the work releases the interpreter's lock, as NumPy does. If ``threads`` is
+    None, there is one for each core, but only one in a worker process.
+    """
     from loky import cpu_count
 
     chunks = [slice(start, start + step) for start in range(0, rows, step)]
     is_worker = os.environ.get("OMP_NUM_THREADS") == "1"
-    count = min(threads or (1 if is_worker else min(cpu_count(), MOST_THREADS)), len(chunks))
+    if not threads:
+        threads = 1 if is_worker else min(cpu_count(), MAX_THREADS)
+    count = min(threads, len(chunks))
     with one_blas_thread(), ThreadPoolExecutor(count) if count > 1 else InProcess() as pool:
         list(pool.map(work, chunks))
 
@@ -29,9 +35,10 @@ _blas_pools = cache(ThreadpoolController)
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Also a decorator. NumPy and SciPy each bring a BLAS, whose idle threads spin.
+    """Limit the linear algebra to one thread within the block. It also works as a decorator.
 
-    Calling the two in turn on a busy machine is ten times slower with threads than without.
+    NumPy and SciPy each bring a BLAS, whose idle threads keep a core busy. Calling the two in turn
+    on a busy machine is ten times slower with threads than without.
     """
     import scipy.linalg  # noqa: F401  # only a BLAS that is loaded can be limited
 

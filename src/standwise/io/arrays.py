@@ -1,4 +1,9 @@
-"""Named arrays in one file that appears whole or not at all, and is read without copying."""
+"""Save named arrays in one file, which appears whole or not at all and is read without copying.
+
+The file starts with the length of its header, in eight bytes. The header is JSON, with any *facts*
+that the caller adds and the name, type and shape of each array. The arrays' bytes follow, each
+padded to a multiple of ``ALIGNMENT``.
+"""
 
 import json
 import math
@@ -48,21 +53,25 @@ def load_arrays(path: Path) -> tuple[dict[str, NDArray], Any]:
     position = 8 + int.from_bytes(content[:8], "little")
     facts, layout = json.loads(content[8:position])
     arrays = {}
-    for name, kind, shape in layout:
+    for name, dtype, shape in layout:
         position += -position % ALIGNMENT
-        arrays[name] = np.frombuffer(content, kind, math.prod(shape), position).reshape(shape)
+        arrays[name] = np.frombuffer(content, dtype, math.prod(shape), position).reshape(shape)
         position += arrays[name].nbytes
     return arrays, facts
 
 
 def cloud_arrays(cloud: SortedCloud) -> dict[str, NDArray]:
+    """Return a cloud's index and columns as named arrays, ready to be saved."""
     return {name: getattr(cloud, name) for name in CLOUD_INDEX} | cloud.columns
 
 
 def cloud_from(arrays: Mapping[str, NDArray]) -> SortedCloud:
+    """Return the cloud whose arrays ``cloud_arrays`` gave."""
     columns = {name: array for name, array in arrays.items() if name not in CLOUD_INDEX}
     return SortedCloud(arrays["patch_row"], arrays["patch_column"], arrays["starts"], columns)
 
 
 def load_cloud(path: Path) -> SortedCloud:
-    return cloud_from(load_arrays(path)[0])
+    """Read a cloud from a file of its arrays."""
+    arrays, _ = load_arrays(path)
+    return cloud_from(arrays)

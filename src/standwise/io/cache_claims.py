@@ -1,4 +1,4 @@
-"""Keeps a cache folder small, without removing the checkpoints of another project that shares it.
+"""Keep a cache folder small, without removing the checkpoints of another project that shares it.
 
 Each project leaves a claim in the folder, which lists the checkpoints that it last used. A project
 is known by the folders of its lidar and by its path to the cache, which may be a link.
@@ -45,12 +45,13 @@ def claiming(folder: Path | None, lidar_files: Iterable[Path]) -> Iterator[set[P
 
 @contextmanager
 def _wait_for(lock: FileLock) -> Iterator[None]:
+    """Hold a lock within the block, and tell the user if that means waiting for another run."""
     try:
-        held = lock.acquire(timeout=0)
+        acquired = lock.acquire(timeout=0)
     except Timeout:
         announce("Waiting for another run that is using the same lidar cache")
-        held = lock.acquire()
-    with held:
+        acquired = lock.acquire()
+    with acquired:
         yield
 
 
@@ -63,12 +64,14 @@ def _claimed_names(claim: Path) -> set[str]:
 
 
 def _is_folder(path: str) -> bool:
+    """Return whether a folder exists. One that cannot be checked is taken to exist."""
     with suppress(OSError):
         return Path(path).is_dir()
     return True  # another user's folder may be closed to us
 
 
 def _remove_unclaimed(folder: Path) -> None:
+    """Remove the files of a cache folder that no project claims."""
     claimed = set().union(*map(_claimed_names, folder.glob("claim-*")))
     for path in folder.iterdir():
         if path.name not in claimed:

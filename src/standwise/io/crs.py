@@ -1,4 +1,4 @@
-"""Coordinate systems: their names and units, and the one that a set of files shares."""
+"""Coordinate reference systems (CRSs): their names and units, and the one that files share."""
 
 import math
 from collections.abc import Sequence
@@ -15,16 +15,19 @@ from standwise.io.las.crs import Reference, split_crs, unit_of
 
 LONGITUDE_LATITUDE = "EPSG:4326"
 SAME_PLACE_M = 0.01
+"""Two CRSs are equivalent if changing between them moves a point by less than this."""
 MAX_STRETCH = 1.02
+"""Web Mercator is refused where it lengthens distances by more than this factor."""
+EQUATOR_RADIUS_M = 6_378_137
 
 
 def parse_crs(text: str | CRS) -> CRS:
-    """The horizontal part of a CRS."""
+    """Parse a CRS, and return its horizontal part."""
     return _parse(text).to_2d()
 
 
 def given_reference(text: str | None) -> Reference:
-    """The CRS that the user gave for files without one, with its unit of Z."""
+    """Return the CRS that the user gave for files without one, with its unit of Z."""
     return Reference() if text is None else split_crs(_parse(text))
 
 
@@ -37,9 +40,13 @@ def _parse(text: str | CRS) -> CRS:
         ) from error
 
 
-def common_crs(found: Sequence[tuple[Path, CRS | None]], place: tuple[float, float]) -> CRS:
-    """The CRS that all files share. ``place`` is a point in the first of them."""
-    lacking = [path for path, crs in found if crs is None]
+def common_crs(file_crss: Sequence[tuple[Path, CRS | None]], place: tuple[float, float]) -> CRS:
+    """Return the CRS that all files share, from pairs of a file and its CRS.
+
+    ``place`` is a point in the first file. Raise an error if a file has no CRS, if the files
+    differ, or if their CRS distorts areas.
+    """
+    lacking = [path for path, crs in file_crss if crs is None]
     if lacking:
         raise InputError(
             f"No readable CRS is recorded in {file_names(lacking)}, so the units and the place are "
@@ -48,13 +55,13 @@ def common_crs(found: Sequence[tuple[Path, CRS | None]], place: tuple[float, flo
     groups: list[tuple[CRS, list[Path]]] = []
     # Files with the same records share one object, so each distinct CRS is compared only once.
     group_of: dict[int, list[Path]] = {}
-    for path, crs in found:
+    for path, crs in file_crss:
         assert crs is not None
         if id(crs) not in group_of:
-            alike = [paths for other, paths in groups if _same(other, crs, place)]
-            if not alike:
-                groups.append((crs, []))
-            group_of[id(crs)] = alike[0] if alike else groups[-1][1]
+            matches = [paths for known, paths in groups if _are_equivalent(known, crs, place)]
+            group_of[id(crs)] = matches[0] if matches else []
+            if not matches:
+                groups.append((crs, group_of[id(crs)]))
         group_of[id(crs)].append(path)
     for crs, paths in groups:
         _check_true_to_scale(crs, paths, place)
@@ -64,23 +71,25 @@ def common_crs(found: Sequence[tuple[Path, CRS | None]], place: tuple[float, flo
             f"The files are in different CRSs: {parts}. Reproject them to one CRS, or run each "
             "group on its own."
         )
-    return groups[0][0]
+    shared_crs, _ = groups[0]
+    return shared_crs
 
 
-def _same(one: CRS, other: CRS, place: tuple[float, float]) -> bool:
-    """Two descriptions are of one CRS if changing between them moves nothing."""
-    if one.equals(other, ignore_axis_order=True):
+def _are_equivalent(first: CRS, second: CRS, place: tuple[float, float]) -> bool:
+    """Return whether two CRSs are equal, or changing between them does not move ``place``."""
+    if first.equals(second, ignore_axis_order=True):
         return True
-    if not (one.is_projected and other.is_projected):
+    if not (first.is_projected and second.is_projected):
         return False
     try:
-        moved = Transformer.from_crs(one, other, always_xy=True).transform(*place)
+        moved = Transformer.from_crs(first, second, always_xy=True).transform(*place)
     except ProjError:
         return False
-    return math.dist(moved, place) * unit_of(one) < SAME_PLACE_M
+    return math.dist(moved, place) * unit_of(first) < SAME_PLACE_M
 
 
 def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]) -> None:
+    """Refuse a CRS in degrees, and Web Mercator where it would distort areas."""
     cure = "Reproject to a local CRS in metres or feet, such as the UTM zone."
     if crs.is_geographic:
         raise InputError(
@@ -88,7 +97,9 @@ def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]
             f"need a projected CRS. {cure}"
         )
     if crs.coordinate_operation and "Pseudo Mercator" in crs.coordinate_operation.method_name:
-        stretch = math.cosh(min(abs(place[1]) / 6_378_137, 10))
+        _, northing = place
+        # This is Mercator's scale factor. The limit keeps a wrong northing from overflowing.
+        stretch = math.cosh(min(abs(northing) / EQUATOR_RADIUS_M, 10))
         if stretch > MAX_STRETCH:
             raise InputError(
                 f"The CRS of {file_names(paths)} is {crs.name}, which makes areas there "
@@ -97,7 +108,7 @@ def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]
 
 
 def describe_crs(crs: str | CRS | None) -> str:
-    """A short name for people.
+    """Return a short name of a CRS, for messages and the report.
 
     >>> describe_crs("EPSG:31983")
     'SIRGAS 2000 / UTM zone 23S (EPSG:31983)'
@@ -110,12 +121,15 @@ def describe_crs(crs: str | CRS | None) -> str:
 
 
 def unit_m(crs: str | None) -> float:
-    """Metres in one unit of a projected CRS; coordinates without one are taken as metres."""
+    """Return the metres in one unit of a projected CRS. Without a CRS, the unit is the metre."""
     return unit_of(parse_crs(crs)) if crs else 1.0
 
 
-def move_points(x: NDArray, y: NDArray, source: str | None, goal: str | None) -> NDArray:
-    """The x and y in another CRS, as two rows."""
-    if source is None or goal is None or CRS(source).equals(goal):
+def move_points(x: NDArray, y: NDArray, source: str | None, target: str | None) -> NDArray:
+    """Transform points to another CRS, and return an array with a row of x and a row of y.
+
+    If either CRS is unknown, the points stay as they are.
+    """
+    if source is None or target is None or CRS(source).equals(target):
         return np.array([x, y])
-    return np.array(Transformer.from_crs(source, goal, always_xy=True).transform(x, y))
+    return np.array(Transformer.from_crs(source, target, always_xy=True).transform(x, y))

@@ -1,4 +1,4 @@
-"""Files, folders and patterns, as a list of files."""
+"""Find the files that paths, folders and patterns stand for, and take their fingerprints."""
 
 import glob
 import hashlib
@@ -18,19 +18,22 @@ RASTER_SUFFIXES = (".asc", ".img", ".vrt", ".tiff", ".tif")
 
 
 def as_paths(given: Paths) -> list[Path]:
+    """Return one path, or several, as a list."""
     return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 def find_files(
     sources: Paths, suffixes: Sequence[str], kind: str, nested: bool = False
 ) -> list[Path]:
-    """Each file once, in an order that does not depend on how they were listed.
+    """Return the files with these suffixes that some files, folders or patterns stand for.
 
-    With ``nested``, a folder includes its sub-folders, less hidden ones and our own results.
+    Each file comes once, in an order that does not depend on how they were listed. ``kind`` names
+    the files in errors, as in "lidar". With ``nested``, a folder includes its sub-folders, except
+    for hidden ones and Standwise's own results.
     """
     if not (listed := as_paths(sources)):
         raise InputError(f"No {kind} files were given. Give files, folders or patterns.")
-    found: dict[Path, Path] = {}
+    by_resolved_path: dict[Path, Path] = {}
     for source in listed:
         files = _expand(source.expanduser(), suffixes)
         if nested and source.expanduser().is_dir():
@@ -38,13 +41,13 @@ def find_files(
         if not files and not source.exists() and not _is_pattern(source):
             raise InputError(f"The {kind} file or folder {source} does not exist. Check the path.")
         if not files:
-            pattern = f"; for sub-folders, use a pattern such as 'folder/**/*{suffixes[-1]}'"
+            hint = f"; for sub-folders, use a pattern such as 'folder/**/*{suffixes[-1]}'"
             raise InputError(
                 f"There is no {' or '.join(suffixes)} file in {source}. Check the path"
-                f"{'' if nested and source.is_dir() else pattern}."
+                f"{'' if nested and source.is_dir() else hint}."
             )
-        found |= {path.resolve(): path.absolute() for path in files}
-    return sorted(found.values())
+        by_resolved_path |= {path.resolve(): path.absolute() for path in files}
+    return sorted(by_resolved_path.values())
 
 
 def _is_pattern(path: Path) -> bool:
@@ -52,6 +55,7 @@ def _is_pattern(path: Path) -> bool:
 
 
 def _expand(source: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Return the files that one file, folder or pattern stands for."""
     if source.is_file():
         return [source]
     if source.is_dir():
@@ -62,27 +66,30 @@ def _expand(source: Path, suffixes: Sequence[str]) -> list[Path]:
         pattern = Path(glob.escape(str(base)), source.relative_to(base))
         # A delivery may mix .laz and .LAZ, and *.laz must not lose half of it.
         if source.suffix.lower() in suffixes and _is_pattern(source):
-            either = "".join(f"[{letter.lower()}{letter.upper()}]" for letter in source.suffix[1:])
-            pattern = pattern.with_suffix(f".{either}")
+            any_case = "".join(
+                f"[{letter.lower()}{letter.upper()}]" for letter in source.suffix[1:]
+            )
+            pattern = pattern.with_suffix(f".{any_case}")
     matches = map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207
     return [path for path in matches if path.suffix.lower() in suffixes and not path.is_dir()]
 
 
 def _in_sub_folders(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Return the files in a folder's sub-folders, except those that a command wrote."""
     files = _expand(folder / "*" / "**" / "*", suffixes)
     parents = {parent for path in files for parent in path.parents} - {folder, *folder.parents}
     # Only what a command wrote is left out: people also send results to the folder of their tiles.
-    ours = {
+    results = {
         parent / name
         for parent in parents
         for manifest in read_manifests(parent, "*")
         for name in manifest
     }
-    return [path for path in files if path not in ours]
+    return [path for path in files if path not in results]
 
 
 def file_names(paths: Iterable[Path]) -> str:
-    """The first few, for a message."""
+    """Return the names of the first few files, for a message."""
     return listing((path.name for path in paths), limit=5)
 
 
@@ -93,23 +100,23 @@ def raster_files(path: Path) -> list[Path]:
     """
     import rasterio
 
-    found, waiting = {path.resolve()}, [path]
+    files, waiting = {path.resolve()}, [path]
     while waiting:
         with (
             suppress(rasterio.errors.RasterioError),
             warnings.catch_warnings(action="ignore"),
             rasterio.open(waiting.pop()) as raster,
         ):
-            new = {Path(name).resolve() for name in raster.files} - found
-            found |= new
+            new = {Path(name).resolve() for name in raster.files} - files
+            files |= new
             # Only a VRT has rasters behind it, and opening a grid of text would scan it all.
             if raster.driver == "VRT":
                 waiting += [file for file in new if file.suffix != ".xyz" and file.is_file()]
-    return sorted(found)
+    return sorted(files)
 
 
 def fingerprint(path: Path) -> str:
-    """The SHA-256 of a file. That of a shapefile, a VRT or a folder covers all its parts."""
+    """Return the SHA-256 of a file. That of a shapefile, a VRT or a folder covers all its parts."""
     parts = [path]
     if path.is_dir():
         parts = list(path.rglob("*"))

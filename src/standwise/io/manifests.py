@@ -23,7 +23,7 @@ opens a GeoPackage. See section 1.3 of SQLite's "Database File Format"."""
 
 _LARGE_FILE_BYTES = 2**24
 _large_file_checksums: dict[tuple[int, ...], str] = {}
-"""So that a command reads a large file once, unless it changes."""
+"""Checksums are remembered, so that a command reads a large file once unless it changes."""
 
 _COARSEST_FILE_TIME_NS = 2 * 10**9
 
@@ -39,10 +39,10 @@ def checksum(path: Path) -> str:
         if header.startswith(_SQLITE_START):
             for part in _SQLITE_BOOKKEEPING:
                 header[part] = bytes(len(header[part]))
-        found = hashlib.file_digest(stream, lambda: hashlib.sha256(header)).hexdigest()
+        digest = hashlib.file_digest(stream, lambda: hashlib.sha256(header)).hexdigest()
     if status.st_size > _LARGE_FILE_BYTES:
-        _large_file_checksums[state] = found
-    return found
+        _large_file_checksums[state] = digest
+    return digest
 
 
 def manifest_of(folder: Path) -> Manifest:
@@ -74,7 +74,9 @@ def is_unchanged(output: Path, name: str, manifests: Iterable[Manifest]) -> bool
     }
     if not recorded or path.is_symlink() or not path.is_file():
         return False
-    return checksum(path) in recorded or any(_fits_0_2(path, value) for value in recorded)
+    return checksum(path) in recorded or any(
+        _matches_version_0_2(path, value) for value in recorded
+    )
 
 
 def with_manifest(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -84,6 +86,7 @@ def with_manifest(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _manifest_in_record(output: Path) -> Manifest:
+    """Return the manifest in ``run.json``, or an empty one if that is absent or was edited."""
     record = _read_json(output / RUN_RECORD)
     if not isinstance(record, dict) or record.pop("checksum", "") != _checksum_of_record(record):
         return {}
@@ -91,6 +94,7 @@ def _manifest_in_record(output: Path) -> Manifest:
 
 
 def _checksum_of_record(record: Mapping[str, Any]) -> str:
+    """Return the SHA-256 of a record's JSON text."""
     return hashlib.sha256(json.dumps(record, default=str).encode()).hexdigest()
 
 
@@ -103,17 +107,22 @@ def _read_json(path: Path) -> Any:
 
 
 def _as_manifest(content: Any) -> Manifest:
+    """Return the manifest in a JSON file's content, or an empty one if it holds none."""
     if isinstance(content, list):  # version 0.1.0 listed only names, which prove nothing
         return dict.fromkeys(map(str, content))
     return content if isinstance(content, dict) else {}
 
 
-def _fits_0_2(path: Path, recorded: str) -> bool:
-    """Version 0.2.0 recorded the plain SHA-256 of a small file, and the date of a large one."""
+def _matches_version_0_2(path: Path, recorded: str) -> bool:
+    """Return whether a file matches what version 0.2.0 recorded of it.
+
+    That was the plain SHA-256 of a small file, and the size and date of a large one.
+    """
     status = path.stat()
     if dated := re.fullmatch(r"(\d+) bytes at (\d+)", recorded):
+        size, modified_ns = map(int, dated.groups())
         # Another file system may round the date down. An edit can only make it later.
-        rounding = int(dated[2]) - status.st_mtime_ns
-        return status.st_size == int(dated[1]) and 0 <= rounding < _COARSEST_FILE_TIME_NS
+        rounding = modified_ns - status.st_mtime_ns
+        return status.st_size == size and 0 <= rounding < _COARSEST_FILE_TIME_NS
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest() == recorded

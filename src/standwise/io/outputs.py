@@ -1,4 +1,4 @@
-"""Result tables as CSV, and stands and plots as map layers."""
+"""Write result tables as CSV files, and stands and plots as map layers."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 DIGITS = 10
 ESTIMATE_DIGITS = 5
-"""Enough for sums across tables to agree within 0.01%."""
-FILE_NAME_LENGTH = 40
-_BATCH_ROWS = 250_000
+"""The significant digits of other numbers, and of estimates. Five are enough for sums across
+tables to agree within 0.01%."""
+MAX_ID_LENGTH = 40
+_ROWS_PER_BATCH = 250_000
 _FORMULA = re.compile(r"\s*(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)[=+@-].", re.DOTALL)
+"""Text that a spreadsheet would run: it starts with =, +, - or @, and is not a plain number."""
 
 
 def write_tables(
@@ -45,73 +47,79 @@ def append_table(path: Path, table: pd.DataFrame, estimated: Collection[str] = (
 
     with path.open("ab") as file:
         if not file.tell():
-            titles = {str(n): [as_text(str(title))] for n, title in enumerate(table.columns)}
+            # Polars needs distinct names, so columns go by position and the header is a plain row.
+            titles = {
+                str(position): [escape_formula(str(title))]
+                for position, title in enumerate(table.columns)
+            }
             pl.DataFrame(titles).write_csv(file, include_header=False)
-        for start in range(0, len(table), _BATCH_ROWS):
-            batch = table.iloc[start : start + _BATCH_ROWS]
+        for start in range(0, len(table), _ROWS_PER_BATCH):
+            batch = table.iloc[start : start + _ROWS_PER_BATCH]
             columns = {
-                str(n): _column(it, ESTIMATE_DIGITS if name in estimated else DIGITS)
-                for n, (name, it) in enumerate(batch.items())
+                str(position): _csv_column(column, ESTIMATE_DIGITS if name in estimated else DIGITS)
+                for position, (name, column) in enumerate(batch.items())
             }
             pl.DataFrame(columns).write_csv(file, include_header=False)
 
 
 def read_back(path: Path, texts: Collection[str]) -> pd.DataFrame:
-    """A table as it was before it was written, if its columns are these ``texts`` and numbers."""
+    """Read a table that ``append_table`` wrote. All columns but ``texts`` must hold numbers."""
     names = pd.read_csv(path, nrows=0).columns
-    numbers = {name: [""] for name in names if name not in texts}
-    kinds = {name: float if name in numbers else "category" for name in names}
-    table = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=numbers)
-    for name in names.difference(list(numbers)):
-        table[name] = table[name].map(as_typed).astype("category")
+    na_values = {name: [""] for name in names if name not in texts}
+    dtypes = {name: float if name in na_values else "category" for name in names}
+    table = pd.read_csv(path, dtype=dtypes, keep_default_na=False, na_values=na_values)
+    for name in names.difference(list(na_values)):
+        table[name] = table[name].map(unescape_formula).astype("category")
     return table
 
 
-def as_text(text: str) -> str:
-    """An apostrophe in front of whatever a spreadsheet would run as a formula.
+def escape_formula(text: str) -> str:
+    """Put an apostrophe in front of text that a spreadsheet would run as a formula.
 
-    >>> [as_text(text) for text in ("=1+1", "-A1", "@home", "-12.5", "-", "a=b")]
+    >>> [escape_formula(text) for text in ("=1+1", "-A1", "@home", "-12.5", "-", "a=b")]
     ["'=1+1", "'-A1", "'@home", '-12.5', '-', 'a=b']
     """
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def as_typed(text: str) -> str:
-    """The text without the apostrophe that ``as_text`` gave it.
+def unescape_formula(text: str) -> str:
+    """Return the text without the apostrophe that ``escape_formula`` gave it.
 
-    >>> [as_typed(text) for text in ("'=1+1", "'-A1", "'t Loo", "'-12.5")]
+    >>> [unescape_formula(text) for text in ("'=1+1", "'-A1", "'t Loo", "'-12.5")]
     ['=1+1', '-A1', "'t Loo", "'-12.5"]
     """
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
-def _column(column: pd.Series, digits: int) -> "pl.Series":
+def _csv_column(column: pd.Series, digits: int) -> "pl.Series":
+    """Return a column ready for Polars to write, with numbers rounded and text escaped."""
     import polars as pl
 
     if column.dtype.kind == "f":
         if column.dtype == np.float32:
             return pl.Series(column.to_numpy(), nan_to_null=True)
-        values = _rounded(column.to_numpy(float, na_value=np.nan), digits)
+        values = _round_to_digits(column.to_numpy(float, na_value=np.nan), digits)
         return pl.Series(values, nan_to_null=True)
     if column.dtype.kind in "iu" and not column.hasnans:
         return pl.Series(column.to_numpy())
     codes, distinct = pd.factorize(column)
     # A missing value has the code -1.
-    texts = [*(as_text(str(value)) or None for value in distinct), None]
+    texts = [*(escape_formula(str(value)) or None for value in distinct), None]
     return pl.Series(texts, dtype=pl.String).gather(codes)
 
 
-def _rounded(values: NDArray, digits: int) -> NDArray:
+def _round_to_digits(values: NDArray, digits: int) -> NDArray:
+    """Round to a number of significant digits, but keep all digits before the decimal point."""
     with np.errstate(all="ignore"):
         scale = 10 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)
         return np.where(np.isfinite(scale), np.rint(values * scale) / scale, values)
 
 
 def write_stands(path: Path, stands: "gpd.GeoDataFrame", units: Mapping[str, str]) -> None:
-    """``units`` gives those of the columns, for the layer's description and metadata."""
+    """Write the stands as a GeoPackage. The columns' ``units`` go into the layer's metadata."""
     description = "; ".join(f"{name} in {unit}" for name, unit in units.items())
     # A column of the user's may have the name that GeoPackage gives its own.
-    options = {"DESCRIPTION": description, "FID": _unused("fid", stands.columns)}
+    options = {"DESCRIPTION": description, "FID": _unused_name("fid", stands.columns)}
     _save_layer(
         stands,
         path,
@@ -136,6 +144,7 @@ def write_points(stem: Path, plots: pd.DataFrame, crs: str | None) -> None:
 
 
 def _save_layer(table: "gpd.GeoDataFrame", path: Path, **options: object) -> None:
+    """Write a map layer. A failure becomes an ``OSError``, as it does for any other file."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
@@ -146,7 +155,7 @@ def _save_layer(table: "gpd.GeoDataFrame", path: Path, **options: object) -> Non
 
 
 def file_stem(name: str) -> str:
-    """The name without the signs that a file name cannot hold.
+    """Return the name with the signs replaced that a file name cannot hold.
 
     >>> file_stem("basal_area:softwood:>41"), file_stem("../G m²/ha")
     ('basal_area_softwood_over41', '___G_m²_ha')
@@ -155,17 +164,22 @@ def file_stem(name: str) -> str:
 
 
 def numbered_stems(ids: pd.Index) -> dict[str, str]:
-    """A file name for each id. The row number keeps apart ids that differ in case or unfit signs.
+    """Return a file name, without a suffix, for each id.
+
+    It starts with the row number, which keeps apart ids that differ only in case or in signs that
+    a file name cannot hold.
 
     >>> numbered_stems(pd.Index(["a/1.5", "A 1.5"]))
     {'a/1.5': '1_a_1.5', 'A 1.5': '2_A_1.5'}
     """
-    plain = (re.sub(r"[^\w.-]+", "_", name)[:FILE_NAME_LENGTH] for name in ids)
-    stems = (f"{row:0{len(str(len(ids)))}}_{name}" for row, name in enumerate(plain, 1))
+    digits = len(str(len(ids)))
+    safe_names = (re.sub(r"[^\w.-]+", "_", name)[:MAX_ID_LENGTH] for name in ids)
+    stems = (f"{row:0{digits}}_{name}" for row, name in enumerate(safe_names, 1))
     return dict(zip(ids, stems, strict=True))
 
 
-def _unused(name: str, taken: Iterable[str]) -> str:
+def _unused_name(name: str, taken: Iterable[str]) -> str:
+    """Return the name, with underscores added until it differs from the taken ones in any case."""
     folded = {other.casefold() for other in taken}
     while name in folded:
         name += "_"

@@ -1,4 +1,9 @@
-"""Results replace earlier ones all together or not at all, and never replace the user's files."""
+"""Stage a command's results, so that they replace earlier ones all together or not at all.
+
+A command writes into a hidden staging folder, and its files are moved into the output folder only
+when it has succeeded. The manifests of ``manifests.py`` tell earlier results from the user's own
+files, which are never replaced.
+"""
 
 import json
 import os
@@ -56,7 +61,7 @@ def staged(
             names = [*replaces, *(path.relative_to(output).as_posix() for path in matches)]
             for name in _files_to_replace(output, command, names, inputs):
                 # Windows refuses even this move while Excel or a GIS has the file open.
-                _take(output / name, output / name)
+                _move_unless_open(output / name, output / name)
             # Not a TemporaryDirectory: on Windows the results would inherit its owner-only access.
             scratch = work / f"staging-{uuid.uuid4().hex[:8]}"
             try:
@@ -79,17 +84,17 @@ def is_as_written_by(command: str, output: Path, file: Path) -> bool:
     The answer holds even if another command has replaced that file since. Without a manifest, the
     file that is there now stands for it.
     """
-    manifests, there = read_manifests(output, command), output / file.name
+    manifests, existing = read_manifests(output, command), output / file.name
     if any(manifest.get(file.name) for manifest in manifests):
         return is_unchanged(file.parent, file.name, manifests)
-    return there.is_file() and checksum(there) == checksum(file)
+    return existing.is_file() and checksum(existing) == checksum(file)
 
 
 def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
     """Refuse results whose names in ``output`` are those of inputs."""
-    if taken := _inputs_among(output, names, inputs):
+    if clashes := _inputs_among(output, names, inputs):
         raise InputError(
-            f"{output / taken[0]} is an input, and a result of the same name would replace it. "
+            f"{output / clashes[0]} is an input, and a result of the same name would replace it. "
             "Choose another output folder, or move or rename that file."
         )
 
@@ -125,6 +130,7 @@ def _locked(output: Path) -> Iterator[Path]:
 
 
 def _inputs_among(output: Path, names: Iterable[str], inputs: Iterable[Path]) -> list[str]:
+    """Return those of the names in ``output`` that are the same file as one of the inputs."""
     present = [path for path in inputs if path.is_file()]
     return [
         name
@@ -138,15 +144,15 @@ def _files_to_replace(
 ) -> list[str]:
     """Return the files that make way for results of these names, or refuse if any must stay."""
     protect_inputs(output, names, inputs)
-    own = read_manifests(output, command)
+    own_manifests = read_manifests(output, command)
     earlier = {
         name
-        for manifest in own
+        for manifest in own_manifests
         for name in manifest
         if (output / name).is_file() and (output / name).resolve().is_relative_to(output.resolve())
     }
     earlier -= set(_inputs_among(output, earlier, inputs))
-    others = [
+    other_manifests = [
         manifest
         for other in INVENTORY_COMMANDS
         if command in INVENTORY_COMMANDS and other != command
@@ -158,14 +164,14 @@ def _files_to_replace(
     replaced, users_files = [], []
     for name in sorted(earlier | in_the_way):
         try:
-            if is_unchanged(output, name, own):
+            if is_unchanged(output, name, own_manifests):
                 replaced.append(name)
-            elif not is_unchanged(output, name, others):
+            elif not is_unchanged(output, name, other_manifests):
                 users_files.append(name)
-            elif name in in_the_way:
+            elif name in in_the_way:  # another command's unchanged result
                 replaced.append(name)
         except PermissionError as error:
-            raise _in_use(output / name) from error
+            raise _in_use_error(output / name) from error
     if users_files:
         raise InputError(
             f"In {output}, each of these files has been changed or is not known to be from this "
@@ -197,14 +203,18 @@ def _refuse_open_database(path: Path) -> None:
             if database.execute("PRAGMA journal_mode").fetchone() != ("wal",):
                 return
         if log.is_file():
-            raise _in_use(path)
+            raise _in_use_error(path)
 
 
 def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path]) -> None:
+    """Move the staged files from ``new`` into ``output``, and record their manifest.
+
+    The results that they replace are first moved to ``old``. If any move fails, all are undone.
+    """
     written = manifest_of(new)
     replaced = _files_to_replace(output, command, list(written), inputs)
     # An earlier result that stays because it is an input, such as a model, is still the command's.
-    kept = {
+    staying = {
         name: checksum(output / name)
         for manifest in read_manifests(output, command)
         for name in _inputs_among(output, manifest, inputs)
@@ -215,10 +225,10 @@ def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path
     # The few renames that finish a run are not to be stopped halfway.
     with ignoring_signals(signal.SIGINT, signal.SIGTERM), ExitStack() as undo:
         undo.callback(pending.unlink, missing_ok=True)
-        pending.write_text(json.dumps(kept | written))
+        pending.write_text(json.dumps(staying | written))
         for name in replaced:
             if (output / name).is_file():  # on Windows, two spellings may name one file
-                _take(output / name, old / name)
+                _move_unless_open(output / name, old / name)
                 undo.callback(_move, old / name, output / name)
         for name in written:
             _move(new / name, output / name)
@@ -228,18 +238,20 @@ def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path
     for outdated in set(manifest_path.parent.glob(f"{command}*.json")) - {manifest_path}:
         with suppress(OSError):
             outdated.unlink()
-    if pyramids := [f"{name}.ovr" for name in replaced if (output / f"{name}.ovr").is_file()]:
-        tell_notes([f"These overviews show the earlier maps; delete them: {listing(pyramids)}."])
+    if overviews := [f"{name}.ovr" for name in replaced if (output / f"{name}.ovr").is_file()]:
+        tell_notes([f"These overviews show the earlier maps; delete them: {listing(overviews)}."])
 
 
-def _take(result: Path, target: Path) -> None:
+def _move_unless_open(result: Path, target: Path) -> None:
+    """Move an earlier result, or tell the user that another program has it open."""
     try:
         _move(result, target)
     except PermissionError as error:
-        raise _in_use(result) from error
+        raise _in_use_error(result) from error
 
 
-def _in_use(result: Path) -> StandwiseError:
+def _in_use_error(result: Path) -> StandwiseError:
+    """Return the error for a result that cannot be replaced because it is open."""
     return StandwiseError(
         f"{result} is open in another program, such as Excel or a GIS, or you have no right to "
         "replace it. Close it, and run again. Earlier results are as they were."

@@ -1,4 +1,4 @@
-"""Tables as an Excel workbook in which text stays text."""
+"""Write tables as an Excel workbook, in which text stays text and is never run as a formula."""
 
 import math
 from collections.abc import Mapping
@@ -20,18 +20,19 @@ def write_workbook(path: str | Path, tables: Mapping[str, pd.DataFrame]) -> None
     try:
         with Workbook(path, {"in_memory": True}) as workbook:
             for name, table in tables.items():
-                worksheet = _lay_out(workbook, name, table)
+                worksheet = _add_worksheet(workbook, name, table)
                 for position, (_, column) in enumerate(table.items()):
                     _write_column(worksheet, position, column)
     except FileCreateError as error:
         raise error.args[0] from None
 
 
-def _lay_out(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksheet:
+def _add_worksheet(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksheet:
+    """Add a worksheet with a table's headings, column formats and filter, but no values yet."""
     worksheet = workbook.add_worksheet(name)
     heading = workbook.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EFE6"})
     for position, (title, column) in enumerate(table.items()):
-        pattern, width = _appearance(column)
+        pattern, width = _format_and_width(column)
         # The filter's button covers about three characters.
         width = min(max(width + 1, len(str(title)) + 4), 80)
         worksheet.set_column(
@@ -44,22 +45,28 @@ def _lay_out(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksheet:
     return worksheet
 
 
-def _appearance(column: pd.Series) -> tuple[str, int]:
-    """A number format that shows a typical value to three digits or more, and the width for it."""
+def _format_and_width(column: pd.Series) -> tuple[str, int]:
+    """Return a column's Excel number format, and its width in characters.
+
+    The format shows a typical value to three significant digits or more.
+    """
     if column.dtype.kind not in "fiu":
         longest = max((len(str(value)) for value in column.unique()), default=0)
         return "General" if column.dtype == object else "@", longest
     values = column.to_numpy(float, na_value=np.nan)
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    if not len(sizes):
+    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if not len(magnitudes):
         return "0", 1
-    is_whole = (sizes == sizes.round()).all()
-    decimals = 0 if is_whole else int(np.clip(2 - math.floor(math.log10(np.median(sizes))), 1, 6))
-    pattern = ("#,##0" if sizes.max() >= 10_000 else "0") + ("." + "0" * decimals) * (decimals > 0)
-    return pattern, len(f"-{sizes.max():,.{decimals}f}")
+    is_whole = (magnitudes == magnitudes.round()).all()
+    pattern, decimals = "#,##0" if magnitudes.max() >= 10_000 else "0", 0
+    if not is_whole:
+        decimals = int(np.clip(2 - math.floor(math.log10(np.median(magnitudes))), 1, 6))
+        pattern += "." + "0" * decimals
+    return pattern, len(f"-{magnitudes.max():,.{decimals}f}")
 
 
 def _write_column(worksheet: Worksheet, position: int, column: pd.Series) -> None:
+    """Write a column's values below its heading. Missing and infinite numbers stay empty."""
     rows = np.flatnonzero(column.notna()) + 1
     for row, value in zip(rows.tolist(), column.dropna().tolist(), strict=True):
         if isinstance(value, bool | np.bool_):
@@ -71,6 +78,7 @@ def _write_column(worksheet: Worksheet, position: int, column: pd.Series) -> Non
 
 
 def _write_text(worksheet: Worksheet, row: int, position: int, text: str, *style: Any) -> None:
+    """Write a cell that holds exactly this text."""
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would take this for markup of its own, and copy it into the file unescaped.
         worksheet.write_rich_string(row, position, text[0], text[1], text[2:], *style)

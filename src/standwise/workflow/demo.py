@@ -37,9 +37,22 @@ class Demo:
 def demo(
     folder: str | Path = "standwise-demo", compute: Compute | None = None, **settings: Any
 ) -> Demo:
-    """Write a simulated forest, run the ordinary inventory on its files, and compare.
+    """Simulate a forest, run the ordinary inventory on its files, and compare with the truth.
 
-    ``settings`` are those of ``write_demo``.
+    Parameters
+    ----------
+    folder
+        Where to write the input files and the results.
+    compute
+        Where the work runs.
+    **settings
+        The settings of ``write_demo``, such as ``area_ha``, ``plots`` and ``seed``.
+
+    Returns
+    -------
+    Demo
+        The ``files`` that were written, the inventory's ``results``, and the tables ``forest`` and
+        ``stands``, which compare the estimates with the truth.
     """
     announce("Growing, scanning and surveying a forest")
     files = write_demo(folder, **settings)
@@ -63,15 +76,19 @@ def demo(
 
 
 def comparison(finished: Demo) -> str:
-    """The estimates beside the truth, as text for a terminal."""
-    whole, stands, table = {}, {}, attribute_table(load_project(finished.files.project))
+    """Return the estimates beside the truth, as text for a terminal."""
+    forest_rows, stand_rows, attributes = (
+        {},
+        {},
+        attribute_table(load_project(finished.files.project)),
+    )
     for name, row in finished.forest.iterrows():
-        measure, scores = table[name], finished.stands.loc[name]
-        label, decimals = f"{measure.label} ({measure.unit})", decimals_for([row["truth"]])
+        attribute, scores = attributes[name], finished.stands.loc[name]
+        label, decimals = f"{attribute.label} ({attribute.unit})", decimals_for([row["truth"]])
         estimate, low, high, truth = (number(value, decimals) for value in row)
-        held = "yes" if row["low"] <= row["truth"] <= row["high"] else "no"
-        whole[label] = estimate, f"{low} to {high}", truth, held
-        stands[label] = (
+        is_inside = "yes" if row["low"] <= row["truth"] <= row["high"] else "no"
+        forest_rows[label] = estimate, f"{low} to {high}", truth, is_inside
+        stand_rows[label] = (
             number(scores["rmse"], decimals),
             percent(scores["rmse_pct"]),
             percent(100 * scores["pic90"]),
@@ -79,9 +96,9 @@ def comparison(finished: Demo) -> str:
     scenario = finished.files.forest.scenario
     paragraphs = [
         f"Means over {scenario.area_ha:g} ha, from {counted(scenario.plots, 'plot')}",
-        _aligned(whole, ["Estimate", "90% interval", "Truth", "Inside"]),
+        _aligned(forest_rows, ["Estimate", "90% interval", "Truth", "Inside"]),
         f"\nErrors in the means of {counted(scenario.stands, 'stand')}",
-        _aligned(stands, ["RMSE", "Relative", "Truth inside interval"]),
+        _aligned(stand_rows, ["RMSE", "Relative", "Truth inside interval"]),
         "\nAbout one 90% interval in ten should miss the truth.",
         f"Report:  {finished.results.report}",
         f"Project: {finished.files.project.absolute()}",
@@ -90,5 +107,6 @@ def comparison(finished: Demo) -> str:
 
 
 def _aligned(rows: Mapping[str, tuple[str, ...]], header: list[str]) -> str:
+    """Return rows of texts, each with its label, as a table with aligned columns."""
     table = pd.DataFrame.from_dict(rows, orient="index", columns=header)
     return table.to_string(col_space={name: len(name) + 2 for name in header})

@@ -1,4 +1,4 @@
-"""A simulated forest, written as the files that an analyst would be given."""
+"""Write a simulated forest as the files that an analyst would be given."""
 
 import io
 from dataclasses import dataclass
@@ -79,26 +79,37 @@ class DemoFiles:
 
 
 def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
-    """Simulate a forest and write its tiles, sheets, stands, project file and truth.
+    """Simulate a forest, and write its tiles, sheets, stands, project file and truth.
 
-    ``settings`` are the fields of ``Scenario``, such as ``area_ha``, ``stands``, ``plots``,
-    ``pulse_density`` and ``seed``. Only the unchanged files of an earlier demo are ever replaced.
+    Parameters
+    ----------
+    folder
+        Where to write the files. Only the unchanged files of an earlier demo are ever replaced.
+    **settings
+        The fields of ``Scenario``, such as ``area_ha``, ``stands``, ``plots``, ``pulse_density``
+        and ``seed``.
+
+    Returns
+    -------
+    DemoFiles
+        The path of the ``project`` file, and the true values of the ``stands`` and ``totals``.
     """
     folder, scenario = Path(folder), Scenario(**settings)
-    with staged(folder, "demo", replaces=_FILES) as new:
+    with staged(folder, "demo", replaces=_FILES) as staging:
         forest = grow_forest(scenario)
         stands = true_values(forest)
         areas = pd.Series("all", forest.stands.index), forest.stands["owner"]
         totals = pd.concat([true_values(forest, names) for names in areas]).rename_axis("area")
-        stands.to_csv(new / "true_stands.csv", float_format="%.4f")
-        totals.to_csv(new / "true_totals.csv", float_format="%.4f")
-        (new / "project.toml").write_text(_PROJECT, encoding="utf-8")
-        _write_field_data(new, forest)
-        _write_tiles(new / "tiles", forest)
+        stands.to_csv(staging / "true_stands.csv", float_format="%.4f")
+        totals.to_csv(staging / "true_totals.csv", float_format="%.4f")
+        (staging / "project.toml").write_text(_PROJECT, encoding="utf-8")
+        _write_field_data(staging, forest)
+        _write_tiles(staging / "tiles", forest)
     return DemoFiles(folder / "project.toml", stands, totals, forest)
 
 
 def _write_field_data(folder: Path, forest: Forest) -> None:
+    """Write the plot and tree sheets, the table of wood properties, and the stand polygons."""
     plots, trees = survey_forest(forest)
     plots[["x", "y"]] = (plots[["x", "y"]] + list(ORIGIN)).round(2)
     plots.to_csv(folder / "plots.csv", index=False)
@@ -113,12 +124,14 @@ def _write_field_data(folder: Path, forest: Forest) -> None:
 
 
 def _write_tiles(folder: Path, forest: Forest) -> None:
+    """Scan the forest, and write a LAZ file for each tile."""
     folder.mkdir()
     for (west, south), cloud in scan_forest(forest):
         (folder / f"{ORIGIN[0] + west}_{ORIGIN[1] + south}.laz").write_bytes(_as_laz(cloud))
 
 
 def _as_laz(cloud: Cloud) -> bytes:
+    """Return the bytes of a LAZ file that holds the cloud, to the centimetre."""
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.scales, header.offsets = [0.01] * 3, [*ORIGIN, 0]
     header.add_crs(pyproj.CRS(CRS))

@@ -12,14 +12,17 @@ from standwise.project import Project
 from standwise.units import Measure, basic_measures
 
 CLASS_WIDTHS = {"metric": 5.0, "us": 2.0}
+"""The default width of a diameter class, in centimetres or inches."""
 
 
 @dataclass(frozen=True)
 class Presentation:
+    """How results are shown: their title, units, attributes and labels. A model keeps it."""
+
     title: str = "Forest inventory"
     units: str = "metric"
     attributes: dict[str, Attribute] = field(default_factory=dict)
-    """Those that are delivered."""
+    """The attributes that are delivered, by name."""
     given_class_width: float | None = None
     fvs: dict[str, Any] = field(default_factory=dict)
     """The settings in ``[fvs]``."""
@@ -30,8 +33,14 @@ class Presentation:
 
     @classmethod
     def of(cls, project: Project, attributes: Iterable[Attribute]) -> Self:
-        by_name, width = {one.name: one for one in attributes}, project.diameters.class_width
-        return cls(project.name, project.units, by_name, width, project.fvs.model_dump())
+        """Return the presentation that a project's settings ask for."""
+        return cls(
+            title=project.name,
+            units=project.units,
+            attributes={attribute.name: attribute for attribute in attributes},
+            given_class_width=project.diameters.class_width,
+            fvs=project.fvs.model_dump(),
+        )
 
     def with_trees(self, quantities: Quantities | None) -> Self:
         """Return the presentation with the trees' equations, and their labels and FVS codes."""
@@ -45,15 +54,19 @@ class Presentation:
             self,
             fvs=self.fvs | {"species": codes},
             equations=quantities.sources,
-            species_labels={own.code: own.label for own in records if own.label != own.code},
+            species_labels={
+                record.code: record.label for record in records if record.label != record.code
+            },
         )
 
     @property
     def measures(self) -> dict[str, Measure]:
+        """The unit and conversion factor of area, diameter, height and the like."""
         return basic_measures(self.units)
 
     @property
     def class_width(self) -> float:
+        """The width of a diameter class, in the delivered unit."""
         return self.given_class_width or CLASS_WIDTHS[self.units]
 
     @property
@@ -61,14 +74,17 @@ class Presentation:
         return self.class_width / self.measures["dbh"].factor
 
     def measure(self, name: str) -> Measure:
+        """Return an attribute's label, unit and conversion factor."""
         return (self.attributes.get(name) or ATTRIBUTES[name]).measure(self.units)
 
     def convert(self, values: pd.DataFrame) -> pd.DataFrame:
-        """A table with a column per attribute, from SI units."""
+        """Convert a table with a column for each attribute from SI units to the delivered ones."""
         return values * [self.measure(name).factor for name in values]
 
     @property
     def column_units(self) -> dict[str, str]:
         """The unit of each attribute's columns and maps, where it has one."""
         units = {name: self.measure(name).unit for name in self.attributes}
-        return {name + end: unit for name, unit in units.items() for end in ("", "_se") if unit}
+        return {
+            name + suffix: unit for name, unit in units.items() for suffix in ("", "_se") if unit
+        }

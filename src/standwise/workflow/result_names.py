@@ -41,17 +41,20 @@ def apply_files(model: SavedModel, estate: Estate) -> list[str]:
 
 
 def _plot_files(has_trees: bool) -> list[str]:
+    """Return the tables on the plots and the validation."""
     names = ["validation.csv", "plot_predictions.csv", "plot_attributes.csv", "plot_metrics.csv"]
     return names + (["validation_diameters.csv", "validation_stock.csv"] if has_trees else [])
 
 
 def _map_files(attributes: list[str], species: list[str]) -> list[str]:
+    """Return the maps of attributes, their errors, applicability and the species' shares."""
     names = [*attributes, *(f"{name}_se" for name in attributes), APPLICABILITY]
     names += [f"share_{name}" for name in species]
     return [f"maps/{file_stem(name)}.tif" for name in names]
 
 
 def _area_files(estate: Estate, has_trees: bool) -> list[str]:
+    """Return the report, the lidar's rasters, and the files on stands and totals."""
     assert estate.lidar is not None
     names = ["report.html", "inventory.xlsx", "totals.csv", *estate.lidar.result_names]
     if estate.stands is not None:

@@ -1,4 +1,4 @@
-"""What a command hands back, and its record in ``run.json``."""
+"""The results that a command returns, and its record in ``run.json``."""
 
 import json
 import time
@@ -21,10 +21,13 @@ from standwise.sources.source import Lidar
 
 @dataclass(frozen=True)
 class TableFile:
+    """A result table that is too long to keep in memory, and the time when its file was written."""
+
     path: Path
     written_ns: int
 
     def read(self) -> pd.DataFrame:
+        """Read the table, or raise an error if its file has changed since it was written."""
         if not self.path.is_file() or self.path.stat().st_mtime_ns != self.written_ns:
             raise StandwiseError(
                 f"{self.path} has been changed or removed since this run, and the table was too "
@@ -34,7 +37,7 @@ class TableFile:
 
 
 class ResultTables(Mapping[str, pd.DataFrame]):
-    """A long table is read from its file each time that it is asked for."""
+    """The result tables by name. A long one is read from its file each time it is asked for."""
 
     def __init__(self, tables: Mapping[str, pd.DataFrame | TableFile]) -> None:
         self._tables = tables
@@ -55,41 +58,58 @@ class ResultTables(Mapping[str, pd.DataFrame]):
 
 @dataclass(frozen=True)
 class Results:
-    """The tables that were written to ``folder``, by the names of their files."""
+    """What ``run``, ``validate``, ``apply``, ``plan`` and ``delineate`` return.
+
+    Attributes
+    ----------
+    folder
+        The output folder.
+    tables
+        The tables that were written, as data frames named like their files, without ``.csv``.
+    notes
+        Sentences on what was left out, assumed or odd.
+    cautions
+        The notes that bear on the totals.
+    """
 
     folder: Path
     tables: Mapping[str, pd.DataFrame] = field(repr=False)
     notes: tuple[str, ...]
-    """What was left out, assumed or odd."""
     cautions: tuple[str, ...] = ()
-    """Those of the notes that bear on the totals."""
 
     @classmethod
     def of(
         cls, folder: Path, tables: Mapping[str, pd.DataFrame | TableFile], notes: Iterable[Note]
     ) -> Self:
+        """Return the results with these tables, and with each distinct note as text."""
         notes = list(dict.fromkeys(notes))
         cautions = tuple(str(note) for note in notes if note.is_caution)
         return cls(folder, ResultTables(tables), tuple(map(str, notes)), cautions)
 
     @property
     def validation(self) -> pd.DataFrame:
+        """The table of ``validation.csv``: the scores of each model and attribute."""
         return self.tables["validation"]
 
     @property
     def totals(self) -> pd.DataFrame:
+        """The table of ``totals.csv``: the means and totals of the whole area and of each group."""
         return self.tables["totals"]
 
     @property
     def stands(self) -> pd.DataFrame:
+        """The table of ``stands.csv``, with a row for each stand."""
         return self.tables["stands"]
 
     @property
     def report(self) -> Path:
+        """The path of ``report.html``."""
         return self.folder / "report.html"
 
 
 class Stopwatch:
+    """The time when a command started, and the seconds that each of its steps took."""
+
     def __init__(self) -> None:
         self.started = datetime.now(UTC)
         self.seconds: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""A few lines of results for the terminal."""
+"""Summarise a command's results in a few lines for the terminal."""
 
 import pandas as pd
 
@@ -9,6 +9,7 @@ from standwise.workflow.results import Results
 
 
 def summary(results: Results) -> str:
+    """Return the notes, the unused plots, the accuracy, the cautions and the totals as text."""
     notes = (note for note in results.notes if note not in results.cautions)
     parts = ["\n".join(f"Note: {note}" for note in notes), _left_out(results), _accuracy(results)]
     parts.append("\n".join(f"Caution: {caution}" for caution in results.cautions))
@@ -20,10 +21,12 @@ def summary(results: Results) -> str:
 
 
 def _left_out(results: Results) -> str:
+    """Return lines on the plots that were left out of the model."""
     return "\n".join(left_out(results.tables["plot_metrics"].set_index("plot_id")["status"]))
 
 
 def _accuracy(results: Results) -> str:
+    """Return a table of each model's relative RMSE by attribute, and its index H."""
     scores = results.validation
     table = scores.set_index(["attribute", "model"])["rmse_pct"].unstack(sort=False)
     table = table.map(lambda value: f"{value:.1f}%" if pd.notna(value) else "")
@@ -31,18 +34,19 @@ def _accuracy(results: Results) -> str:
         index_h = diameters[diameters["trees"] == "all"].set_index("model")["H"].dropna()
         table.loc["diameters (H)"] = index_h.map("{:.2f}".format)
     plots = scores.loc[scores["model"] == DELIVERED, "n"].max()
-    return f"Held-out RMSE on {plots} plots\n{_text(table.fillna(''))}"
+    return f"Held-out RMSE on {plots} plots\n{_table_text(table.fillna(''))}"
 
 
 def _totals(totals: pd.DataFrame) -> str:
+    """Return a table of the whole area's means and totals, or "" if nothing is mapped."""
     whole = totals[totals["area"] == "all"].set_index("attribute").dropna(subset="mean")
     if whole.empty:
         return ""
     table = pd.DataFrame(
         {
-            "mean": [_interval(row.mean, row.mean_se, row.unit) for row in whole.itertuples()],
+            "mean": [_with_margin(row.mean, row.mean_se, row.unit) for row in whole.itertuples()],
             "total": [
-                _interval(row.total, row.total_se, row.total_unit) for row in whole.itertuples()
+                _with_margin(row.total, row.total_se, row.total_unit) for row in whole.itertuples()
             ],
         },
         whole.index,
@@ -55,15 +59,16 @@ def _totals(totals: pd.DataFrame) -> str:
     )
     mapped_pct = round(first["mapped_pct"], 1)
     share = "" if mapped_pct >= 100 else f", {mapped_pct:g}% of the whole"
-    return f"The mapped area ({area}{share}), with 90% intervals\n{_text(table)}"
+    return f"The mapped area ({area}{share}), with 90% intervals\n{_table_text(table)}"
 
 
-def _interval(value: float, se: float, unit: str) -> str:
+def _with_margin(value: float, se: float, unit: str) -> str:
+    """Format a value with its 90% margin and its unit."""
     if pd.isna(value):
         return ""
     decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 3
     return f"{value:,.{decimals}f} ± {margin_90(se):,.{decimals}f} {unit}".strip()
 
 
-def _text(table: pd.DataFrame) -> str:
+def _table_text(table: pd.DataFrame) -> str:
     return table.rename_axis(index=None, columns=None).to_string(col_space=11)

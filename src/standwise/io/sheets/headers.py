@@ -7,7 +7,7 @@ from typing import Any
 
 from python_calamine import CellError
 
-from standwise.io.outputs import as_typed
+from standwise.io.outputs import unescape_formula
 from standwise.io.sheets.layout import Column, SheetLayout
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.tables import RawTable
@@ -36,7 +36,9 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else repr(value)
     text = value.value if isinstance(value, CellError) else str(value)
-    return as_typed(" ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split()))
+    return unescape_formula(
+        " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    )
 
 
 def find_header(table: RawTable, layout: SheetLayout, source: SheetFile) -> HeaderRow:

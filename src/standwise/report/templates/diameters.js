@@ -1,19 +1,25 @@
+// The chart on a stand's sheet: stems by diameter class, stacked by species.
+// `distributions` is the Distributions of stand_sheets.py.
+
 const { distributions, units } = data.sheets;
-const POOLED = "#b4bab5";
+const POOLED_COLOUR = "#b4bab5";
 const GREYS = ["#7d857f", "#d5d9d5", "#565e58", "#99a09a"];
 
+// Return a stand's species, each with its name, colour, share of the basal area, first diameter
+// class, and stems in each class from there on.
 function speciesOf(stand) {
-  let greys = 0;
+  let greysUsed = 0;
   return (distributions?.stands[stand] ?? []).map(([species, share, first, counts]) => ({
     share,
     first,
     counts,
     name: distributions.species[species] ?? "Other species",
-    colour: distributions.colours[species] ?? (species < 0 ? POOLED : GREYS[greys++ % GREYS.length]),
+    colour: distributions.colours[species] ?? (species < 0 ? POOLED_COLOUR : GREYS[greysUsed++ % GREYS.length]),
   }));
 }
 
-// Stacked bars in data units: a class is 1 wide, and y counts stems downwards from zero.
+// Return a path of bars for each species, the height of the tallest stack, and the number of classes
+// up to the last with stems. A class is 1 wide, and y is minus the stems, as SVG counts downwards.
 function stackedBars(species) {
   const tops = new Array(distributions.classes).fill(0);
   const paths = species.map(({ first, counts, colour }) => {
@@ -21,45 +27,48 @@ function stackedBars(species) {
       const top = (tops[first + offset] += count);
       return count ? `M${first + offset + 0.06} ${-top.toFixed(1)}h.88v${count}h-.88z` : "";
     });
-    return shape("path", { d: bars.join(""), fill: colour });
+    return svgElement("path", { d: bars.join(""), fill: colour });
   });
-  const used = tops.findLastIndex((top) => top > 0) + 1;
-  return { paths, tallest: Math.max(...tops, 0.1), used };
+  const usedClasses = tops.findLastIndex((top) => top > 0) + 1;
+  return { paths, tallest: Math.max(...tops, 0.1), usedClasses };
 }
 
-function ticks(highest, about) {
-  const power = 10 ** Math.floor(Math.log10(highest / about));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= highest / about);
+// Return roughly `roughCount` round numbers from zero to `highest`, for an axis.
+function ticks(highest, roughCount) {
+  const power = 10 ** Math.floor(Math.log10(highest / roughCount));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= highest / roughCount);
   const count = Math.floor(highest / step) + 1;
   return Array.from({ length: count }, (_, index) => Number((index * step).toPrecision(6)));
 }
 
+// Return the SVG chart of these species, with its axes.
 function diameterChart(species) {
   const [left, top, width, height] = [44, 24, 370, 160];
-  const { paths, tallest, used } = stackedBars(species);
-  const thickest = distributions.start + (used + 1) * distributions.class_width;
-  const [x, y] = [width / thickest, height / tallest];
-  const origin = left + distributions.start * x;
+  const { paths, tallest, usedClasses } = stackedBars(species);
+  const maxDiameter = distributions.start + (usedClasses + 1) * distributions.class_width;
+  const [xScale, yScale] = [width / maxDiameter, height / tallest];
+  const origin = left + distributions.start * xScale;
   const base = top + height;
-  const label = (text, x, y, anchor) => shape("text", { x, y, "text-anchor": anchor }, text);
-  return shape(
+  const label = (text, x, y, anchor) => svgElement("text", { x, y, "text-anchor": anchor }, text);
+  return svgElement(
     "svg",
     { class: "chart", viewBox: "0 0 430 222", role: "img", "aria-label": "Stems by diameter" },
     ...ticks(tallest, 5).flatMap((stems) => [
-      shape("path", { class: "rule", d: `M${left} ${base - stems * y}h${width}` }),
-      label(stems.toLocaleString("en"), left - 6, base - stems * y + 4, "end"),
+      svgElement("path", { class: "rule", d: `M${left} ${base - stems * yScale}h${width}` }),
+      label(stems.toLocaleString("en"), left - 6, base - stems * yScale + 4, "end"),
     ]),
-    shape(
+    svgElement(
       "g",
-      { transform: `translate(${origin} ${base}) scale(${x * distributions.class_width} ${y})` },
+      { transform: `translate(${origin} ${base}) scale(${xScale * distributions.class_width} ${yScale})` },
       ...paths,
     ),
-    ...ticks(thickest, 9).map((dbh) => label(dbh, left + dbh * x, base + 15, "middle")),
+    ...ticks(maxDiameter, 9).map((dbh) => label(dbh, left + dbh * xScale, base + 15, "middle")),
     label(`Stems ${units.stems}`, 0, 11, "start"),
     label(`Diameter (${units.dbh})`, left + width / 2, base + 33, "middle"),
   );
 }
 
+// Return a stand's chart and its key, or nothing if the stand has no trees.
 function diameterFigure(stand) {
   const species = speciesOf(stand);
   if (!species.length) return [];

@@ -1,16 +1,22 @@
+// What every report needs: builders of elements, the tabs, and a cue on tables that scroll.
+// The page joins its scripts into one, so each can use the names of those before it.
+
+// Return a new HTML element. Children that are strings stay text, and are never read as markup.
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
 }
 
-function shape(tag, attributes = {}, ...children) {
+// Return a new SVG element.
+function svgElement(tag, attributes = {}, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
 }
 
+// Show the tab at position `chosen` in a section, and hide its other tabs.
 function showTab(section, chosen) {
   section.querySelectorAll(".tabs button").forEach((button, index) => {
     button.setAttribute("aria-pressed", index === chosen);

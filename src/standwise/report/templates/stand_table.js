@@ -1,5 +1,8 @@
+// The table of stands, with its sorting, filters, search and pages.
+// `data` is the stand_data of page.py, and a `stand` is a position in its lists.
+
 const PAGE_ROWS = 50;
-const MOST_PRINTED = 5000;
+const MAX_PRINTED_ROWS = 5000;
 const data = JSON.parse(document.getElementById("data").textContent);
 const columns = data.keys.map((key) => data.columns[key]);
 const section = document.getElementById("stands");
@@ -10,22 +13,27 @@ const filters = [...section.querySelectorAll("[data-filter]")];
 const doubtful = new Set(data.doubtful);
 const mappedTexts = data.columns.mapped_pct.figures.split("|");
 const isUnmapped = (stand) => mappedTexts[stand] === "0%";
+// The table's state: all stands in their sorted order, at first with the unmapped last, and the page.
 const view = { order: [...data.names.keys()].sort((a, b) => isUnmapped(a) - isUnmapped(b)), page: 0 };
 
-const whole = (count) => count.toLocaleString("en");
+const formatCount = (count) => count.toLocaleString("en");
 const addressOf = (stand) => `#stand=${encodeURIComponent(data.names[stand])}`;
 
+// Return the text that a column shows for a stand.
 function textOf(column, stand) {
   if (column.names) return column.names[column.ranks[stand]] ?? "–";
   column.texts ??= column.figures.split("|");
   return column.texts[stand];
 }
 
-function estimate(text) {
+// Return the nodes for a text such as "320±11", with the margin in smaller type.
+function estimateNodes(text) {
   const [value, margin] = text.split("±");
   return margin ? [value, element("small", {}, ` ±\u00a0${margin}`)] : [value];
 }
 
+// Sort by the heading at this position; 0 is the stands' names. Numbers start with the largest and
+// words with A, and a second click reverses the order. Stands without a value always come last.
 function sortBy(position) {
   const column = columns[position - 1];
   const before = headings[position].getAttribute("aria-sort");
@@ -43,26 +51,29 @@ function sortBy(position) {
   showPage(0);
 }
 
-// So that "s5" finds S05 and S-05, and "foret" finds Forêt.
-const bare = (name) =>
+// Return a name without case, accents, separators and leading zeros, so that "s5" finds S05 and
+// S-05, and "foret" finds Forêt.
+const searchKey = (name) =>
   name.normalize("NFD").toLowerCase().replace(/(^|\D)0+(?=\d)/g, "$1").replace(/[\p{M}\s_-]/gu, "");
 
-function matching() {
-  let found = view.order;
+// Return the stands that pass the filters and the search, in sorted order with exact matches first.
+function matchingStands() {
+  let stands = view.order;
   for (const { selectedIndex, dataset } of filters) {
     const { ranks } = data.columns[dataset.filter];
-    if (selectedIndex) found = found.filter((stand) => ranks[stand] === selectedIndex - 1);
+    if (selectedIndex) stands = stands.filter((stand) => ranks[stand] === selectedIndex - 1);
   }
   const typed = search.value.trim().toLowerCase();
-  if (!typed) return found;
-  const wanted = bare(typed) || typed;
-  view.bareNames ??= data.names.map(bare);
-  const isExact = (stand) => view.bareNames[stand] === wanted;
-  return found
-    .filter((it) => view.bareNames[it].includes(wanted) || data.names[it].toLowerCase().includes(typed))
+  if (!typed) return stands;
+  const typedKey = searchKey(typed) || typed;
+  view.searchKeys ??= data.names.map(searchKey);
+  const isExact = (stand) => view.searchKeys[stand] === typedKey;
+  return stands
+    .filter((stand) => view.searchKeys[stand].includes(typedKey) || data.names[stand].toLowerCase().includes(typed))
     .sort((a, b) => isExact(b) - isExact(a));
 }
 
+// Return a stand's table row. If the stand has a sheet, a click anywhere on the row opens it.
 function rowOf(stand) {
   const name = data.names[stand];
   const label = [data.sheets ? element("a", { href: addressOf(stand) }, name) : name];
@@ -70,35 +81,37 @@ function rowOf(stand) {
   const cells = columns.map((column, position) => {
     const text = textOf(column, stand);
     const { className } = headings[position + 1];
-    return element("td", { className }, ...(column.names ? [text] : estimate(text)));
+    return element("td", { className }, ...(column.names ? [text] : estimateNodes(text)));
   });
   const row = element("tr", {}, element("th", { scope: "row" }, ...label), ...cells);
   if (data.sheets) row.onclick = (event) => event.target.href || label[0].click();
   return row;
 }
 
-function showRows(found, first, count) {
-  const shown = found.slice(first, first + count);
+// Fill the table with `count` of these stands from position `first`, and say which are shown.
+function showRows(stands, first, count) {
+  const shown = stands.slice(first, first + count);
   standTable.tBodies[0].replaceChildren(...shown.map(rowOf));
-  const chosen = filters.filter((it) => it.selectedIndex).map((it) => it.value);
+  const chosen = filters.filter((filter) => filter.selectedIndex).map((filter) => filter.value);
   const terms = [...chosen, search.value.trim()].filter(Boolean).map((term) => `“${term}”`);
-  section.querySelector("output").value = found.length
-    ? `Stands ${whole(first + 1)} to ${whole(first + shown.length)} of ${whole(found.length)}` +
+  section.querySelector("output").value = stands.length
+    ? `Stands ${formatCount(first + 1)} to ${formatCount(first + shown.length)} of ${formatCount(stands.length)}` +
       (terms.length ? ` that match ${terms.join(" and ")}` : "")
     : "No stand matches";
 }
 
+// Show one page of the matching stands, counted from 0.
 function showPage(page) {
-  const found = matching();
+  const stands = matchingStands();
   view.page = page;
-  showRows(found, page * PAGE_ROWS, PAGE_ROWS);
+  showRows(stands, page * PAGE_ROWS, PAGE_ROWS);
   const [previous, next] = section.querySelectorAll("[data-turn]");
   previous.disabled = page === 0;
-  next.disabled = (page + 1) * PAGE_ROWS >= found.length;
-  previous.hidden = next.hidden = found.length <= PAGE_ROWS;
+  next.disabled = (page + 1) * PAGE_ROWS >= stands.length;
+  previous.hidden = next.hidden = stands.length <= PAGE_ROWS;
 }
 
-// An address that names a stand without a sheet leads to its row.
+// Search the table for a name, with no filter, and scroll to the result.
 function findInTable(name) {
   search.value = name;
   for (const filter of filters) filter.selectedIndex = 0;
@@ -106,8 +119,11 @@ function findInTable(name) {
   section.scrollIntoView();
 }
 
+// Return the name in an address that ends like "#stand=S05", or null if there is none.
 const addressedName = () => new URLSearchParams(location.hash.slice(1)).get("stand");
-function followToTable() {
+
+// If the address names a stand that has no sheet, show its row.
+function followAddressToTable() {
   const name = addressedName();
   if (name !== null && !(data.sheets && data.names.includes(name))) findInTable(name);
 }
@@ -124,9 +140,9 @@ section.querySelector("[type=checkbox]")?.addEventListener("change", (event) => 
   standTable.classList.toggle("wide", event.target.checked);
 });
 addEventListener("beforeprint", () => {
-  if (!document.querySelector("dialog[open]")) showRows(matching(), 0, MOST_PRINTED);
+  if (!document.querySelector("dialog[open]")) showRows(matchingStands(), 0, MAX_PRINTED_ROWS);
 });
 addEventListener("afterprint", () => showPage(view.page));
-addEventListener("hashchange", followToTable);
+addEventListener("hashchange", followAddressToTable);
 showPage(0);
-followToTable();
+followAddressToTable();
