@@ -13,7 +13,9 @@ def all_cells(rasters):
     return rasters.cells_in(rasters.grid, rasters.names)
 
 
-def foreign(path, values, corner=(1003.5, 2007.25), size=(10, 10), names=(), **profile):
+def write_foreign_raster(
+    path, values, corner=(1003.5, 2007.25), size=(10, 10), names=(), **profile
+):
     values = np.array(values, ndmin=3)
     profile = {"crs": "EPSG:2154", "dtype": values.dtype} | profile
     transform = Affine(size[0], 0, corner[0], 0, -size[1], corner[1])
@@ -80,13 +82,13 @@ def test_a_full_disk_is_an_error(tmp_path, side, limit):
     resource = pytest.importorskip("resource")
     grid = Grid("EPSG:2154", 20, 0, 300_000, side, side)
     blocks = [(grid.window(0, 0, 300, 300), np.random.default_rng(0).random((1, 300, 300), "f4"))]
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    previous_limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(OSError):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, usual[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, previous_limits[1]))
         try:
             write_raster(tmp_path / "a.tif", grid, ["a"], blocks)
         finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+            resource.setrlimit(resource.RLIMIT_FSIZE, previous_limits)
 
 
 def test_distant_cells_make_a_small_file(tmp_path):
@@ -106,8 +108,12 @@ def test_distant_cells_make_a_small_file(tmp_path):
 
 
 def test_rasters_of_other_tools_keep_their_own_grid(tmp_path):
-    foreign(tmp_path / "p90.tif", np.array([[5, -9999], [7, 8]], np.int16), nodata=-9999)
-    foreign(tmp_path / "rest.tif", [[[1.0, 2.0]], [[3.0, 4.0]]], (1013.5, 2007.25), names="ab")
+    write_foreign_raster(
+        tmp_path / "p90.tif", np.array([[5, -9999], [7, 8]], np.int16), nodata=-9999
+    )
+    write_foreign_raster(
+        tmp_path / "rest.tif", [[[1.0, 2.0]], [[3.0, 4.0]]], (1013.5, 2007.25), names="ab"
+    )
     rasters = open_rasters(tmp_path)
     cells, table = rasters.cells_in(rasters.grid, ["p90", "b"])
     assert rasters.names == ("p90", "a", "b")
@@ -126,8 +132,10 @@ def test_rasters_of_other_tools_keep_their_own_grid(tmp_path):
 
 
 def test_tiles_of_one_band_are_joined_and_scaled(tmp_path):
-    foreign(tmp_path / "west.tif", np.ones((300, 300)), (0, 0), names=["cover"], crs=None)
-    east = foreign(
+    write_foreign_raster(
+        tmp_path / "west.tif", np.ones((300, 300)), (0, 0), names=["cover"], crs=None
+    )
+    east = write_foreign_raster(
         tmp_path / "east.tif", np.full((1, 1), 250, np.uint8), (3000, 0), names=["cover"]
     )
     with rasterio.open(east, "r+") as raster:
@@ -150,15 +158,15 @@ def test_tiles_of_one_band_are_joined_and_scaled(tmp_path):
     ],
 )
 def test_rasters_that_do_not_fit_together(tmp_path, other, message):
-    foreign(tmp_path / "a.tif", [[1.0]])
-    foreign(tmp_path / "b.tif", **{"values": [[2.0]]} | other)
+    write_foreign_raster(tmp_path / "a.tif", [[1.0]])
+    write_foreign_raster(tmp_path / "b.tif", **{"values": [[2.0]]} | other)
     with pytest.raises(InputError, match=message) as error:
         all_cells(open_rasters(tmp_path))
     assert "b.tif" in str(error.value)
 
 
 def test_a_cut_raster_is_named(tmp_path):
-    path = foreign(tmp_path / "a.tif", np.ones((200, 200)))
+    path = write_foreign_raster(tmp_path / "a.tif", np.ones((200, 200)))
     path.write_bytes(path.read_bytes()[:100_000])
     with pytest.raises(InputError, match=r"Cannot read the raster .*a\.tif"):
         all_cells(open_rasters(path))

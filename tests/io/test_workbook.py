@@ -6,7 +6,7 @@ from python_calamine import CalamineWorkbook
 from standwise.io.workbook import write_workbook
 
 
-def written(tmp_path, tables):
+def write_and_open(tmp_path, tables):
     write_workbook(tmp_path / "book.xlsx", tables)
     assert [path.name for path in tmp_path.iterdir()] == ["book.xlsx"]
     return openpyxl.load_workbook(tmp_path / "book.xlsx")
@@ -15,7 +15,7 @@ def written(tmp_path, tables):
 def test_text_stays_text(tmp_path):
     texts = ["=1+1", "{=SUM(A1)}", "<script>", "007", "1.10", "mailto:a", "NA", "<r>a&b</r>"]
     table = pd.DataFrame({"=id": texts, "category": pd.Categorical(texts)})
-    for column in written(tmp_path, {"stands": table})["stands"].columns:
+    for column in write_and_open(tmp_path, {"stands": table})["stands"].columns:
         assert [cell.value for cell in column[1:]] == texts
         assert {cell.data_type for cell in column} == {"s"}
 
@@ -29,7 +29,7 @@ def test_numbers_keep_their_precision_and_are_shown_readably(tmp_path):
             "moved": [True, False, True],
         }
     )
-    sheet = written(tmp_path, {"totals": table})["totals"]
+    sheet = write_and_open(tmp_path, {"totals": table})["totals"]
     assert list(sheet.values)[1:] == [
         (1234567.891, 0.875, 96, True),
         (None, 0.5, None, False),

@@ -48,7 +48,8 @@ class Compute:
             raise InputError(f"The number of workers is {self.workers}, but it must be 1 or more.")
         if self.memory_gb is not None and not MIN_BUDGET_GB <= self.memory_gb < float("inf"):
             raise InputError(
-                f"The memory budget is {self.memory_gb} GB, but it must be {MIN_BUDGET_GB} GB or more."
+                f"The memory budget is {self.memory_gb} GB, but it must be "
+                f"{MIN_BUDGET_GB} GB or more."
             )
 
     def budget_gb(self) -> float:

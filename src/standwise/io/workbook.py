@@ -58,7 +58,8 @@ def _format_and_width(column: pd.Series) -> tuple[str, int]:
     if not len(magnitudes):
         return "0", 1
     is_whole = (magnitudes == magnitudes.round()).all()
-    pattern, decimals = "#,##0" if magnitudes.max() >= 10_000 else "0", 0
+    pattern = "#,##0" if magnitudes.max() >= 10_000 else "0"
+    decimals = 0
     if not is_whole:
         decimals = int(np.clip(2 - math.floor(math.log10(np.median(magnitudes))), 1, 6))
         pattern += "." + "0" * decimals
