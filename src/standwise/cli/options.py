@@ -48,7 +48,7 @@ def assignments(given: list[str] | None, example: str) -> dict[str, list[str]]:
     return values
 
 
-def class_numbers(given: list[str] | None) -> dict[str, list[int | str]]:
+def class_numbers(given: list[str] | None) -> dict[str, list[Any]]:
     """Parse ``--classes`` options such as ground=2,8, and return the classes of each role.
 
     Anything that is not a number stays text, for the check of the settings to judge.
