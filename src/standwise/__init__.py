@@ -51,12 +51,14 @@ _PUBLIC = {
         "permutation_p_value",
     ),
 }
+"""The public names, by the module that defines them."""
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names}
 
 __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name on its first use."""
     if name not in _MODULES:
         raise AttributeError(f"module 'standwise' has no attribute '{name}'")
     return getattr(import_module(f"standwise.{_MODULES[name]}"), name)

@@ -1,4 +1,8 @@
-"""Somewhere for numba to keep compiled kernels, as it refuses to load them without one."""
+"""A writable folder for the functions that numba compiles, which it calls kernels.
+
+Numba keeps compiled code beside the source. If it can write neither there nor to a folder that it
+is given, it refuses to load the functions.
+"""
 
 import atexit
 import os
@@ -8,7 +12,10 @@ from pathlib import Path
 
 
 def provide_kernel_cache() -> None:
-    """For a read-only install: the user's cache folder, or else one that lasts for this run."""
+    """Give numba a cache folder, if the package is installed read-only and none is set.
+
+    That is the user's cache folder if possible, and otherwise one that lasts for this run.
+    """
     if os.access(Path(__file__).parent, os.W_OK) or os.environ.get("NUMBA_CACHE_DIR"):
         return
     # The environment carries the choice to worker processes.
@@ -18,7 +25,8 @@ def provide_kernel_cache() -> None:
 
 
 def _users_folder() -> str | None:
-    with suppress(OSError, RuntimeError):  # the second if there is no home at all
+    """Return numba's folder among the user's caches, or None if it cannot be written."""
+    with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home folder.
         caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
         folder = Path(caches or Path.home() / ".cache", "numba")
         folder.mkdir(parents=True, exist_ok=True)
@@ -28,7 +36,10 @@ def _users_folder() -> str | None:
 
 
 def _temporary_folder() -> str:
-    """A new and private one, as numba runs whatever it finds there."""
+    """Return a folder that is removed on exit.
+
+    It must be new and private, because numba runs whatever it finds there.
+    """
     import shutil
     import tempfile
 

@@ -1,4 +1,4 @@
-"""What is wrong or odd in the inputs, gathered so that the user hears it all at once."""
+"""Notes and errors about the inputs, gathered so that the user gets them all at once."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,17 +9,20 @@ from standwise.errors import InputError
 
 @dataclass(frozen=True)
 class Note:
-    """Something odd, assumed or left out. The client reads the fact, the analyst the advice too.
+    """A remark on something that was odd, assumed or left out.
+
+    It has two readers. The client who receives the report sees only the fact. The analyst who runs
+    the inventory also sees the advice.
 
     >>> str(Note("Plot 7 is empty.", "Was it visited?"))
     'Plot 7 is empty. Was it visited?'
     """
 
     fact: str = ""
-    """Empty where the note is on how a file was read, and says nothing of the forest."""
+    """This is empty if the note is only about how a file was read, and not about the forest."""
     advice: str = ""
     is_caution: bool = False
-    """It bears on the totals, and so stands above them."""
+    """Whether the note bears on the totals, in which case it is shown above them."""
 
     def __str__(self) -> str:
         return f"{self.fact} {self.advice}".strip()
@@ -27,16 +30,17 @@ class Note:
 
 @dataclass
 class Findings:
-    """Errors stop a run. Notes say what was odd, assumed or left out."""
+    """The errors and notes gathered so far. Errors stop a run, and notes do not."""
 
     errors: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
     def note(self, *facts: str, advice: str = "") -> None:
+        """Add a note for each fact, all with the same advice."""
         self.notes += [Note(fact, advice) for fact in facts]
 
     def advise(self, *advice: str) -> None:
-        """Notes for the analyst alone."""
+        """Add notes that only the analyst sees."""
         self.notes += [Note(advice=words) for words in advice]
 
     @contextmanager
@@ -49,6 +53,7 @@ class Findings:
                 self.errors.append(str(error))
 
     def raise_errors(self) -> None:
+        """Raise one ``InputError`` that lists all the errors, if there are any."""
         if len(self.errors) == 1:
             raise InputError(self.errors[0])
         if self.errors:
@@ -57,7 +62,7 @@ class Findings:
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:
-    """The first few items, and how many more there are.
+    """Return the first ``limit`` items as text, and say how many more there are.
 
     >>> listing("abcde", limit=3)
     'a, b, c and 2 more'
@@ -68,7 +73,7 @@ def listing(items: Iterable[object], limit: int = 12) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """A count with its noun.
+    """Return a count with its noun, in the singular or the plural.
 
     >>> counted(1, "plot"), counted(1200, "tree")
     ('1 plot', '1,200 trees')

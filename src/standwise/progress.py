@@ -12,27 +12,40 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 LOG_SECONDS = 60
+"""The least time between two lines of progress in a log file."""
 
-_shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
+_is_shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
 
 
 @contextmanager
 def show_progress(shown: bool = True) -> Iterator[None]:
-    """Draw progress for the steps that run inside this block."""
-    token = _shown.set(shown)
+    """Show the progress of the steps that run inside a ``with`` block, on standard error.
+
+    Parameters
+    ----------
+    shown
+        False silences the steps again, within an outer block that shows progress.
+
+    Examples
+    --------
+    >>> with show_progress():
+    ...     total = sum(track(range(4), "Adding"))
+    """
+    token = _is_shown.set(shown)
     try:
         yield
     finally:
-        _shown.reset(token)
+        _is_shown.reset(token)
 
 
 def announce(text: str) -> None:
     """Say which step is starting, or what it found."""
-    if _shown.get():
+    if _is_shown.get():
         print(text, file=sys.stderr, flush=True)
 
 
 def tell_notes(notes: Iterable[object]) -> None:
+    """Print each note, if progress is being shown."""
     for note in notes:
         announce(f"Note: {note}")
 
@@ -43,31 +56,39 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     Give ``total`` if the items have no length.
     """
     total = total or length_hint(items) or None
-    if not _shown.get():
+    if not _is_shown.get():
         yield from items
     elif sys.stderr.isatty():
-        yield from _under_bar(items, description, total)
+        yield from _track_with_bar(items, description, total)
     else:
-        yield from _logged(items, description, total)
+        yield from _track_in_log(items, description, total)
 
 
-def _under_bar(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+def _track_with_bar(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+    """Yield the items, while drawing a progress bar in the terminal."""
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn, TimeRemainingColumn
 
     *bar, _ = Progress.get_default_columns()
-    taken = TimeElapsedColumn()
-    times = (taken, "taken,", TimeRemainingColumn(), "left") if total else (taken, "taken")
+    elapsed = TimeElapsedColumn()
+    times = (elapsed, "taken,", TimeRemainingColumn(), "left") if total else (elapsed, "taken")
     # Rich's own period of 30 s gives no estimate for items that take longer.
-    with Progress(*bar, *times, console=Console(stderr=True), speed_estimate_period=3600) as shown:
-        yield from shown.track(items, total, description=description)
+    with Progress(
+        *bar, *times, console=Console(stderr=True), speed_estimate_period=3600
+    ) as progress:
+        yield from progress.track(items, total, description=description)
 
 
-def _logged(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+def _track_in_log(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+    """Yield the items, while printing the share done and the time left about once a minute."""
     announce(description)
-    started = said = monotonic()
+    started = last_logged = monotonic()
     for done, item in enumerate(items, 1):
         yield item
-        if total and done < total and (now := monotonic()) - said >= LOG_SECONDS:
-            said, left = now, timedelta(seconds=round((now - started) * (total / done - 1)))
-            announce(f"{description}: {done / total:.0%}, {left} left")
+        if not total or done >= total:
+            continue
+        now = monotonic()
+        if now - last_logged >= LOG_SECONDS:
+            last_logged = now
+            time_left = timedelta(seconds=round((now - started) * (total / done - 1)))
+            announce(f"{description}: {done / total:.0%}, {time_left} left")

@@ -1,4 +1,4 @@
-"""The checked field data: SI units, text ids, nothing left to guess."""
+"""The field data after reading and checking, in metric units and with ids as text."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -36,49 +36,62 @@ class Survey:
     notes: tuple[Note, ...] = ()
     """What was odd, assumed or left out."""
     quantities: Quantities | None = None
-    """Gives, for any rows of ``trees``, the columns that rest on their heights."""
+    """The equations that give volume, biomass and the like for any rows of ``trees``."""
     dividing_height: pd.Series | None = None
-    """Between the canopy layers of each plot, from the lidar."""
+    """The height in metres between the canopy layers of each plot, from the lidar."""
 
     @cached_property
     def live_trees(self) -> pd.DataFrame | None:
-        """Those on ``plots``. Trees of plots that were left out only shape the height curves."""
+        """The live trees on ``plots``. Trees of excluded plots only serve the height curves."""
         trees = self.trees
         if trees is None:
             return None
         return trees[trees["live"] & trees["plot_id"].isin(self.plots.index)].reset_index(drop=True)
 
     def observed(self, attributes: Iterable[Attribute]) -> pd.DataFrame:
-        """A row for each plot and a column for each attribute."""
-        attributes, known = list(attributes), self._summed
-        if new := [one for one in attributes if one.per_tree and one not in known]:
-            table = sum_trees(self.trees, self.plots.index, new, self.dividing_height)
-            known |= {one: table[one.name].to_numpy() for one in new}
-        columns = {it.name: known[it] if it.per_tree else self.plots[it.name] for it in attributes}
+        """Return the field values, with a row for each plot and a column for each attribute.
+
+        An attribute is either summed from the trees or taken from a column of the plot sheet.
+        """
+        attributes = list(attributes)
+        cache = self._plot_values
+        uncached = [
+            attribute for attribute in attributes if attribute.per_tree and attribute not in cache
+        ]
+        if uncached:
+            table = sum_trees(self.trees, self.plots.index, uncached, self.dividing_height)
+            cache |= {attribute: table[attribute.name].to_numpy() for attribute in uncached}
+        columns = {
+            attribute.name: cache[attribute] if attribute.per_tree else self.plots[attribute.name]
+            for attribute in attributes
+        }
         return pd.DataFrame(columns, self.plots.index, dtype=float)
 
     def without(self, held_out: Iterable[str]) -> Self:
-        """The other plots get the heights and volumes that they would have had without these.
+        """Return the survey with its heights and volumes modelled without the test plots.
 
-        Missing heights are modelled from all plots, so otherwise a held-out plot would help to
-        predict itself. If too few measured trees are left for a curve, the others keep theirs.
+        Missing heights are modelled from all plots, so in cross-validation a test plot would
+        otherwise help to predict itself. The test plots, whose ids are ``held_out``, stay in the
+        survey unchanged. If too few measured trees are left for a curve, nothing changes.
         """
         if (trees := self.trees) is None:
             return self
-        is_held, is_measured = trees["plot_id"].isin(held_out), trees["height_measured"]
-        is_modelled = ~is_held & ~is_measured & trees["height_m"].notna()
-        if not is_modelled.any() or not (is_held & is_measured).any():
+        is_test, is_measured = trees["plot_id"].isin(held_out), trees["height_measured"]
+        is_modelled = ~is_test & ~is_measured & trees["height_m"].notna()
+        if not is_modelled.any() or not (is_test & is_measured).any():
             return self
-        filled = fill_heights(trees.assign(height_m=trees["height_m"].where(is_measured))[~is_held])
+        as_measured = trees.assign(height_m=trees["height_m"].where(is_measured))
+        filled = fill_heights(as_measured[~is_test])
         if not filled.sample:
             return self
         trees = trees.assign(height_m=filled.height_m.combine_first(trees["height_m"]))
         if self.quantities is not None:
             revised = self.quantities(trees[is_modelled]).reindex(trees.index)
-            old = trees[revised.columns]
-            trees = trees.assign(**revised.where(old.notna()).fillna(old))
+            previous = trees[revised.columns]
+            trees = trees.assign(**revised.where(previous.notna()).fillna(previous))
         return replace(self, trees=trees)
 
     @cached_property
-    def _summed(self) -> dict[Attribute, object]:
+    def _plot_values(self) -> dict[Attribute, object]:
+        """A cache of the attributes that have been summed from the trees so far."""
         return {}

@@ -1,4 +1,7 @@
-"""The units that deliverables are given in."""
+"""Units of measurement, and the conversion of results from metric to US units.
+
+A constant such as ``FOOT_M`` is the first unit expressed in the second: one foot in metres.
+"""
 
 from dataclasses import dataclass
 
@@ -12,7 +15,7 @@ SHORT_TON_T = 2000 * POUND_T
 LAYERS = ("understorey", "overstorey")
 UNIT_SYSTEMS = ("metric", "us")
 STANDARD_ATTRIBUTES = ("stems", "basal_area", "qmd", "lorey_height", "volume")
-"""Those that a plot sheet may give under any of their usual names and units."""
+"""The attributes that a plot sheet may give under any of their usual names and units."""
 
 _US_UNITS = {
     "cm": ("in", 1 / INCH_CM),
@@ -22,6 +25,7 @@ _US_UNITS = {
     "m³": ("ft³", FOOT_M**-3),
     "t": ("tons", 1 / SHORT_TON_T),
 }
+"""The US counterpart of each metric unit, and the factor that converts to it."""
 
 
 @dataclass(frozen=True)
@@ -36,29 +40,35 @@ class Measure:
 
     @property
     def areas_per_ha(self) -> float:
-        """What turns a shown mean times hectares into a total."""
+        """The units of area in a hectare. A shown mean, times this and hectares, is a total."""
         if self.total_unit is None:
             return float("nan")
         return 1 / ACRE_HA if self.unit.endswith("acre") else 1.0
 
 
 def measure_in(system: str, label: str, unit: str, counts: str = "") -> Measure:
-    """A metric unit in either system. ``counts`` is what "per ha" counts.
+    """Return how a quantity with a metric ``unit`` is shown in the system ``metric`` or ``us``.
+
+    ``counts`` names what is counted if the unit is only "per ha", as in "trees".
 
     >>> shown = measure_in("us", "Basal area", "m²/ha")
     >>> shown.unit, round(shown.factor, 3), shown.total_unit
     ('ft²/acre', 4.356, 'ft²')
     """
-    ends = [end for end in ("/ha", "per ha", "/acre", "per acre") if unit.endswith(end)]
-    amount, per, factor = unit.removesuffix(ends[0] if ends else ""), "".join(ends), 1.0
+    suffixes = ("/ha", "per ha", "/acre", "per acre")
+    per_area = next((suffix for suffix in suffixes if unit.endswith(suffix)), "")
+    amount, factor = unit.removesuffix(per_area), 1.0
     if system == "us":
         amount, factor = _US_UNITS.get(amount, (amount, 1.0))
-        per, factor = per.replace("ha", "acre"), factor * (ACRE_HA if "ha" in per else 1.0)
-    return Measure(label, amount + per, factor, (amount.strip() or counts) if per else None)
+        if "ha" in per_area:
+            per_area = per_area.replace("ha", "acre")
+            factor *= ACRE_HA
+    total_unit = (amount.strip() or counts) if per_area else None
+    return Measure(label, amount + per_area, factor, total_unit)
 
 
 def basic_measures(system: str) -> dict[str, Measure]:
-    """How areas and single trees are shown."""
+    """Return how areas, the sizes of single trees, stems and basal area are shown."""
     return {
         "area": measure_in(system, "Area", "ha"),
         "dbh": measure_in(system, "Diameter", "cm"),

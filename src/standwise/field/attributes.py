@@ -1,4 +1,9 @@
-"""Per-hectare attributes of plots, from their trees."""
+"""The attributes of plots, such as basal area and Lorey's height, computed from their trees.
+
+An attribute is either an *amount* per hectare, which is a sum over the trees, or a *tree mean*,
+such as the quadratic mean diameter (QMD). Each record of a tree table counts as many times as its
+expansion factor ``trees_per_ha`` says.
+"""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -13,11 +18,12 @@ from standwise.field.layers import tree_layers
 
 Diameters = TypeVar("Diameters", float, np.ndarray, pd.Series)
 
-_ALWAYS = ("stem", "basal_area_m2", "dbh_cm")
+_ALWAYS_AVAILABLE = ("stem", "basal_area_m2", "dbh_cm")
+"""The values of single trees that need nothing but a diameter."""
 
 
 def tree_basal_area_m2(dbh_cm: Diameters) -> Diameters:
-    """The area of a stem's cross-section at breast height.
+    """Return the area of a stem's cross-section at breast height.
 
     >>> round(tree_basal_area_m2(30.0), 4)
     0.0707
@@ -26,19 +32,36 @@ def tree_basal_area_m2(dbh_cm: Diameters) -> Diameters:
 
 
 def qmd_cm(amounts: pd.DataFrame) -> pd.Series:
-    """The quadratic mean diameter of ``stems`` and ``basal_area``; missing without stems."""
+    """Return the quadratic mean diameter from the columns ``stems`` and ``basal_area``.
+
+    It is missing in rows without stems.
+    """
     stems, basal_area = (amounts[name].to_numpy(float) for name in ("stems", "basal_area"))
-    squares = basal_area / np.where(stems > 0, stems, np.nan) / np.pi
-    return pd.Series(200 * np.sqrt(squares), amounts.index)
+    squared_radius_m2 = basal_area / np.where(stems > 0, stems, np.nan) / np.pi
+    return pd.Series(200 * np.sqrt(squared_radius_m2), amounts.index)
 
 
 def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFrame:
-    """``stems``, ``basal_area``, ``qmd`` and the other attributes that the live trees give.
+    """Return the stems, basal area, QMD and other attributes of each plot's live trees.
 
-    A plot without trees has zero amounts, and no QMD or height. Height and volume are left out
-    when no plot has them, and are missing on a plot where any live tree lacks them, since a sum
-    over the other trees would be too low.
+    Parameters
+    ----------
+    trees
+        A row for each tree, with ``plot_id``, ``dbh_cm`` and the expansion factor
+        ``trees_per_ha``. It may also have ``live``, ``height_m`` and the ``volume_m3`` of one tree.
+    plot_ids
+        All plots, including those without trees.
 
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each plot, and a column for each attribute, in metric units. A plot without trees
+        has zero amounts, and no QMD or height. Height and volume are left out when no plot has
+        them. They are missing on a plot where any live tree lacks them, since a sum over the other
+        trees would be too low.
+
+    Examples
+    --------
     >>> trees = pd.DataFrame({"plot_id": "a", "dbh_cm": [30.0, 40.0], "trees_per_ha": 25.0})
     >>> plot_attributes(trees, ["a", "b"]).round(1).to_dict("list")
     {'stems': [50.0, 0.0], 'basal_area': [4.9, 0.0], 'qmd': [35.4, nan]}
@@ -47,19 +70,28 @@ def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFram
 
 
 def available_attributes(trees: pd.DataFrame, attributes: Iterable[Attribute]) -> list[Attribute]:
-    """Those that the trees give on at least one plot."""
+    """Return the attributes that can be computed from the live trees of at least one plot."""
     live = trees[is_live(trees)]
-    plot = pd.factorize(live["plot_id"])[0]
+    plot_numbers, _ = pd.factorize(live["plot_id"])
+
+    def is_available(column: str) -> bool:
+        if column in _ALWAYS_AVAILABLE:
+            return True
+        plot_sums = np.bincount(plot_numbers, per_tree(live, column))
+        return bool(np.isfinite(plot_sums).any())
+
     return [
-        one
-        for one in attributes
-        if one.per_tree in _ALWAYS
-        or (one.per_tree and np.isfinite(np.bincount(plot, per_tree(live, one.per_tree))).any())
+        attribute
+        for attribute in attributes
+        if attribute.per_tree and is_available(attribute.per_tree)
     ]
 
 
 def per_tree(trees: pd.DataFrame, column: str) -> NDArray[np.float64]:
-    """A column of the trees, or their ``basal_area_m2``, or 1 for each ``stem``."""
+    """Return each tree's value of a column, or NaN if the table lacks that column.
+
+    Two names need no column: ``basal_area_m2`` comes from the diameter, and ``stem`` is always 1.
+    """
     if column == "basal_area_m2":
         return tree_basal_area_m2(trees["dbh_cm"].to_numpy(float))
     if column in trees:
@@ -67,15 +99,15 @@ def per_tree(trees: pd.DataFrame, column: str) -> NDArray[np.float64]:
     return np.full(len(trees), 1.0 if column == "stem" else np.nan)
 
 
-def belongs(trees: pd.DataFrame, chosen: TreeSet) -> NDArray[np.bool_]:
-    """Which trees are of the set's status, species and diameters."""
-    dbh = trees["dbh_cm"].to_numpy(float).round(9)
-    members = (
-        (is_live(trees) == chosen.live) & ~(dbh < chosen.dbh_cm[0]) & ~(dbh >= chosen.dbh_cm[1])
-    )
-    if chosen.species is not None:
-        members &= trees["species"].isin(chosen.species).to_numpy()
-    return members
+def belongs(trees: pd.DataFrame, tree_set: TreeSet) -> NDArray[np.bool_]:
+    """Return whether each tree has the status, species and diameter of a set of trees."""
+    # Rounded, so that a change of units cannot move a tree on a limit across it.
+    dbh_cm = trees["dbh_cm"].to_numpy(float).round(9)
+    lower_cm, upper_cm = tree_set.dbh_cm
+    is_member = (is_live(trees) == tree_set.live) & ~(dbh_cm < lower_cm) & ~(dbh_cm >= upper_cm)
+    if tree_set.species is not None:
+        is_member &= trees["species"].isin(tree_set.species).to_numpy()
+    return is_member
 
 
 def sum_trees(
@@ -84,49 +116,68 @@ def sum_trees(
     attributes: Iterable[Attribute],
     dividing_height: pd.Series | None = None,
 ) -> pd.DataFrame:
-    """A row for each plot. ``dividing_height``, by plot, is for attributes of layers.
+    """Return a table of attributes, with a row for each plot.
 
-    Layers add up to their whole, so all are missing where a live tree's layer cannot be told.
+    An amount is the weighted sum of the trees' values. A tree mean is their weighted power mean, so
+    that a power of 2 gives the QMD.
+
+    ``dividing_height`` is the height between each plot's canopy layers, which only attributes of
+    one layer need. Layers must add up to their whole, so they are all missing on a plot where the
+    layer of any live tree is unknown.
     """
     ids = pd.Index(plot_ids, name="plot_id")
-    plot, stems = ids.get_indexer(trees["plot_id"]), trees["trees_per_ha"].to_numpy(float)
+    plot_numbers, stems = ids.get_indexer(trees["plot_id"]), trees["trees_per_ha"].to_numpy(float)
     dbh, columns = trees["dbh_cm"].to_numpy(float), {}
-    for one in attributes:
-        assert one.per_tree is not None
-        weights, values = stems, per_tree(trees, one.per_tree)
-        if one.trees.layer:
+    for attribute in attributes:
+        assert attribute.per_tree is not None
+        weights, values = stems, per_tree(trees, attribute.per_tree)
+        if attribute.trees.layer:
             layers = tree_layers(trees, dividing_height).to_numpy()
-            weights = weights * np.where(layers == "", np.nan, layers == one.trees.layer)
-        if root := root_of(one.weight or "", ATTRIBUTES):
-            weights = weights * per_tree(trees, root.per_tree or "")
-        rows = belongs(trees, one.trees) & (plot >= 0)
-        if one.thickest:
-            weights = weights * rows
-            weights[rows] *= _among_thickest(plot[rows], dbh[rows], weights[rows], one.thickest)
-        total, weight = (
-            np.bincount(plot[rows], amounts[rows], len(ids)).astype(float)
-            for amounts in (weights * values**one.power, weights)
+            weights = weights * np.where(layers == "", np.nan, layers == attribute.trees.layer)
+        if weighting_attribute := root_of(attribute.weight or "", ATTRIBUTES):
+            weights = weights * per_tree(trees, weighting_attribute.per_tree or "")
+        is_counted = belongs(trees, attribute.trees) & (plot_numbers >= 0)
+        if attribute.thickest:
+            weights = weights * is_counted
+            weights[is_counted] *= _share_among_thickest(
+                plot_numbers[is_counted], dbh[is_counted], weights[is_counted], attribute.thickest
+            )
+        total, total_weight = (
+            np.bincount(plot_numbers[is_counted], amounts[is_counted], len(ids)).astype(float)
+            for amounts in (weights * values**attribute.power, weights)
         )
-        if one.is_size:
-            total = (total / np.where(weight > 0, weight, np.nan)) ** (1 / one.power)
-        columns[one.name] = total
+        if attribute.is_size:
+            total = (total / np.where(total_weight > 0, total_weight, np.nan)) ** (
+                1 / attribute.power
+            )
+        columns[attribute.name] = total
     return pd.DataFrame(columns, ids)
 
 
-def _among_thickest(plot: NDArray, dbh: NDArray, stems: NDArray, limit: float) -> NDArray:
-    """The share of each record that is within its plot's limit. Equal diameters share alike."""
-    classes, member = np.unique(plot - 1j * dbh, return_inverse=True)
-    count, plots = np.bincount(member, np.nan_to_num(stems)), classes.real
-    before = count.cumsum() - count
-    thicker = before - before[np.searchsorted(plots, plots)]
-    return ((limit - thicker) / np.where(count > 0, count, 1)).clip(0, 1)[member]
+def _share_among_thickest(
+    plot_numbers: NDArray, dbh: NDArray, stems: NDArray, max_stems: float
+) -> NDArray:
+    """Return the share of each record that is among its plot's ``max_stems`` thickest per hectare.
+
+    Top height is a mean over those trees. Records of equal diameter get equal shares.
+    """
+    # Complex numbers sort by their real part first, so this sorts by plot and falling diameter.
+    classes, class_of_record = np.unique(plot_numbers - 1j * dbh, return_inverse=True)
+    class_stems = np.bincount(class_of_record, np.nan_to_num(stems))
+    stems_before = class_stems.cumsum() - class_stems
+    first_class_of_plot = np.searchsorted(classes.real, classes.real)
+    thicker_stems = stems_before - stems_before[first_class_of_plot]
+    shares = (max_stems - thicker_stems) / np.where(class_stems > 0, class_stems, 1)
+    return shares.clip(0, 1)[class_of_record]
 
 
 def is_live(trees: pd.DataFrame) -> NDArray[np.bool_]:
-    """Without a ``live`` column, every tree is."""
+    """Return whether each tree is alive. Without a ``live`` column, all trees are."""
     if "live" not in trees:
         return np.ones(len(trees), bool)
     live = trees["live"]
-    if live.dtype != bool and len(odd := live[~live.astype(object).isin([True, False])]):
-        raise InputError(f"A tree's live is '{odd.iloc[0]}'. It must be True or False, or 1 or 0.")
+    if live.dtype != bool and len(invalid := live[~live.astype(object).isin([True, False])]):
+        raise InputError(
+            f"A tree's live is '{invalid.iloc[0]}'. It must be True or False, or 1 or 0."
+        )
     return live.to_numpy(bool)

@@ -1,7 +1,7 @@
-"""How much ground a plot's crowns cover, by the field sheet and by the lidar.
+"""Crown cover of plots, as estimated from their trees and as seen by the lidar.
 
-The allometry is ours and rough. It only has to tell a standing forest from a felled one, and
-where a crown is.
+The equations for crown radius and height are our own, and are rough. They only have to tell a
+standing forest from a felled one, and to show where a crown is.
 """
 
 import re
@@ -16,26 +16,30 @@ BASAL_AREA_PER_LAYER_M2_HA = 25.0
 
 
 def crown_radius_m(dbh_cm: pd.Series) -> pd.Series:
+    """Return the typical crown radius of trees of these diameters."""
     return 0.8 + 0.07 * dbh_cm.clip(upper=100)
 
 
 def usual_height_m(dbh_cm: pd.Series) -> pd.Series:
-    """A middling height, for trees that have none: 9 m at 7.5 cm, and 28 m at 50 cm."""
+    """Return a typical height for each diameter: 9 m at 7.5 cm, and 28 m at 50 cm."""
     return BREAST_HEIGHT_M + 48 * dbh_cm / (dbh_cm + 40)
 
 
 def crown_layers(dbh_cm: pd.Series, trees_per_ha: pd.Series) -> pd.Series:
-    """The area of so many crowns over the area of the ground."""
+    """Return the crown area of each record per unit of ground area, ignoring overlap."""
     return trees_per_ha * np.pi * crown_radius_m(dbh_cm) ** 2 / 1e4
 
 
 def cover_of(layers: pd.Series) -> pd.Series:
-    """The share of the ground under crowns that overlap at random (Crookston and Stage 1999)."""
+    """Return the share of the ground under crowns that overlap at random.
+
+    ``layers`` is the summed crown area per unit of ground area (Crookston and Stage 1999).
+    """
     return 1 - np.exp(-layers)
 
 
 def share_above(metrics: pd.DataFrame, level_m: pd.Series) -> pd.Series:
-    """The share of each plot's canopy returns above a level, from whatever percentiles there are.
+    """Return the share of each plot's canopy returns above a height, from its percentiles.
 
     Returns grow denser upward, so ranks are interpolated on squared heights. None lie above the
     highest percentile, and all lie above any level where the plot has no percentile.
@@ -45,10 +49,10 @@ def share_above(metrics: pd.DataFrame, level_m: pd.Series) -> pd.Series:
     """
     ranks = sorted(int(name[1:]) for name in metrics if re.fullmatch(r"p[1-9]\d?", str(name)))
     heights = metrics[[f"p{rank}" for rank in ranks]].to_numpy(float).clip(min=0)
-    below = [
+    percent_below = [
         np.interp(level**2, [0, *row**2], [0, *ranks], right=100)
         if len(row) and np.isfinite(row).all()
         else 0
         for level, row in zip(level_m, heights, strict=True)
     ]
-    return pd.Series(1 - np.array(below, float) / 100, metrics.index)
+    return pd.Series(1 - np.array(percent_below, float) / 100, metrics.index)

@@ -1,4 +1,13 @@
-"""Heights of unmeasured trees, from height-diameter curves."""
+"""Heights of unmeasured trees, from a mixed-effects height-diameter model.
+
+The curve is h = 1.3 + a (d / (d + 20))^b, for a height of h metres and a diameter of d cm. It is a
+straight line between log(h - 1.3) and the *transformed diameter* log(d / (d + 20)). All trees share
+one line, which may bend a little. Each species and each plot has random effects on the level and
+the slope, so it departs from the shared line only as far as its measured trees show.
+
+The variances of the random effects are fixed below, and the residual variance is estimated. The
+effects are then their best linear unbiased predictions (BLUP).
+"""
 
 from dataclasses import dataclass
 
@@ -12,9 +21,10 @@ from standwise.field.screening import has_odd_height
 from standwise.units import BREAST_HEIGHT_M
 
 MIN_TREES = 10
-"""Measured trees needed for any curve."""
-BEND_CM = 20.0
+"""The fewest measured trees from which a curve is fitted."""
+DIAMETER_OFFSET_CM = 20.0
 TYPICAL_SLOPE = 1.0
+"""The prior mean of the exponent b."""
 
 # Standard deviations of log height: the usual one of a tree about its curve, and those of each
 # departure from the forest's curve. Their ratios decide how many trees it takes to move a curve.
@@ -23,128 +33,159 @@ FOREST_SD = 1.0
 SPECIES_LEVEL_SD, SPECIES_SLOPE_SD = 0.2, 0.3
 PLOT_LEVEL_SD, PLOT_SLOPE_SD = 0.15, 0.3
 SPECIES_ON_PLOT_SD = 0.08
+PRIOR_TREES = 5
+"""In the estimate of the residual variance, ``TREE_SD`` weighs as much as this many trees."""
 
-_USED = ("plot_id", "species", "dbh_cm", "height_m", "trees_per_ha", "live")
+_MODEL_COLUMNS = ("plot_id", "species", "dbh_cm", "height_m", "trees_per_ha", "live")
 
 
 @dataclass(frozen=True)
 class FilledHeights:
+    """The heights of a table of trees, with the gaps filled."""
+
     height_m: pd.Series
-    """Measured where it was, modelled for the other live trees."""
+    """The measured height where there is one, and the modelled height of other live trees."""
     sample: int
     """The number of trees that the curves were fitted to."""
 
 
 def fill_heights(trees: pd.DataFrame) -> FilledHeights:
-    """Model the missing heights of live trees as h = 1.3 + a (d / (d + 20))^b.
+    """Return the trees' heights, with modelled ones for the live trees that have none.
 
-    In logarithms this is a line, free to bend a little. It is fitted to ordinary measured heights
-    as a mixed model: each species and plot departs from it as far as its own trees show.
-    With too few measured trees, nothing is filled.
+    Implausible heights, such as those of broken trees, are left out of the fit. With fewer than
+    ``MIN_TREES`` measured trees, nothing is filled.
     """
-    live = trees.filter(_USED)[trees["live"]]
-    sample = _has_ordinary_height(live).to_numpy()
-    if sample.sum() < MIN_TREES or live["height_m"].notna().all():
+    live = trees.filter(_MODEL_COLUMNS)[trees["live"]]
+    is_sample = _has_ordinary_height(live).to_numpy()
+    if is_sample.sum() < MIN_TREES or live["height_m"].notna().all():
         return FilledHeights(trees["height_m"], 0)
-    size = _size(live["dbh_cm"])
-    terms = _terms(live, size, sample)
-    above = live["height_m"].to_numpy()[sample] - BREAST_HEIGHT_M
-    departure = np.log(above) - TYPICAL_SLOPE * size[sample]
+    transformed_dbh = _transform_diameter(live["dbh_cm"])
+    design = _design_matrix(live, transformed_dbh, is_sample)
+    above_breast_m = live["height_m"].to_numpy()[is_sample] - BREAST_HEIGHT_M
+    departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh[is_sample]
     departure -= departure.mean()
-    scatter = _scatter(live[sample], size[sample], departure)
-    # Damped least squares on terms scaled by their standard deviations is the mixed model's BLUP.
-    effects = lsqr(terms[sample], departure, scatter, atol=1e-8, btol=1e-8, iter_lim=2000)[0]
-    curve = np.exp(TYPICAL_SLOPE * size + terms @ effects)
-    # Lorey's height and volume weight heights by basal area, so that is the mean to get right.
-    weight = live["dbh_cm"].to_numpy()[sample] ** 2
-    curve *= (weight @ above) / (weight @ curve[sample])
+    residual_sd = _residual_sd(live[is_sample], transformed_dbh[is_sample], departure)
+    # Damped least squares on columns scaled by their standard deviations gives the BLUP.
+    effects, *_ = lsqr(
+        design[is_sample], departure, damp=residual_sd, atol=1e-8, btol=1e-8, iter_lim=2000
+    )
+    curve = np.exp(TYPICAL_SLOPE * transformed_dbh + design @ effects)
+    # A ratio removes the bias of going back from logarithms. It is weighted by basal area, as the
+    # heights are in Lorey's height and in volume.
+    weight = live["dbh_cm"].to_numpy()[is_sample] ** 2
+    curve *= (weight @ above_breast_m) / (weight @ curve[is_sample])
     modelled = pd.Series(BREAST_HEIGHT_M + curve, index=live.index)
-    return FilledHeights(trees["height_m"].fillna(modelled), int(sample.sum()))
+    return FilledHeights(trees["height_m"].fillna(modelled), int(is_sample.sum()))
 
 
 def shared_height_error(trees: pd.DataFrame) -> float:
-    """The relative standard error that the curves leave in the plots' pooled Lorey's height.
+    """Return the relative standard error that the curves leave in the pooled Lorey's height.
 
-    The measured trees set the level of the modelled ones, so this error never averages out over an
-    area. It is that of the gap between two weighted means of departures from the curves.
+    The measured trees set the level of all modelled heights, so this error never averages out over
+    an area. It is the standard error of the difference between the weighted mean residuals of the
+    measured and of the modelled trees, times the modelled trees' share of the weight.
     """
     live = trees[trees["live"] & trees["height_m"].notna()]
-    measured = live["height_measured"].to_numpy()
-    sample = measured & _has_ordinary_height(live)
-    if measured.all() or not sample.any():
+    is_measured = live["height_measured"].to_numpy()
+    is_sample = is_measured & _has_ordinary_height(live)
+    if is_measured.all() or not is_sample.any():
         return 0.0
-    size = _size(live["dbh_cm"][sample])
-    above = live["height_m"][sample].to_numpy() - BREAST_HEIGHT_M
-    scatter = _scatter(live[sample], size, np.log(above) - TYPICAL_SLOPE * size)
+    transformed_dbh = _transform_diameter(live["dbh_cm"][is_sample])
+    above_breast_m = live["height_m"][is_sample].to_numpy() - BREAST_HEIGHT_M
+    departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh
+    residual_sd = _residual_sd(live[is_sample], transformed_dbh, departure)
     weight = live["trees_per_ha"] * live["dbh_cm"] ** 2 * live["height_m"]
-    inverse_sizes = sum(
-        (weight[part] ** 2).sum() / weight[part].sum() ** 2 for part in (sample, ~measured)
+    # Each term is one over Kish's effective sample size of a weighted mean.
+    inverse_sample_sizes = sum(
+        (weight[part] ** 2).sum() / weight[part].sum() ** 2 for part in (is_sample, ~is_measured)
     )
-    return float(scatter * np.sqrt(inverse_sizes) * weight[~measured].sum() / weight.sum())
+    return float(
+        residual_sd * np.sqrt(inverse_sample_sizes) * weight[~is_measured].sum() / weight.sum()
+    )
 
 
 def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
+    """Return whether each tree has a height that is plausible enough to fit a curve to."""
     return (live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)
 
 
-def _size(dbh_cm: pd.Series | NDArray) -> NDArray[np.float64]:
+def _transform_diameter(dbh_cm: pd.Series | NDArray) -> NDArray[np.float64]:
+    """Return log(d / (d + 20)), in which the logarithm of height is about linear."""
     dbh = np.asarray(dbh_cm, float)
-    return np.log(dbh / (dbh + BEND_CM))
+    return np.log(dbh / (dbh + DIAMETER_OFFSET_CM))
 
 
-def _scatter(measured: pd.DataFrame, size: NDArray, departure: NDArray) -> float:
-    """The standard deviation about a common slope, among trees of one species on one plot."""
-    pair = _pairs(measured)[2]
-    within = np.transpose([it - _group_means(pair, it) for it in (size, departure)])
-    residual = within[:, 1] - within[:, :1] @ np.linalg.lstsq(within[:, :1], within[:, 1])[0]
-    freedom = max(len(measured) - (pair.max() + 1) - 1, 0)
-    # The usual value counts as a few more trees, and so stands in when hardly any share a plot.
-    return float(np.sqrt((residual @ residual + 5 * TREE_SD**2) / (freedom + 5)))
+def _residual_sd(measured: pd.DataFrame, transformed_dbh: NDArray, departure: NDArray) -> float:
+    """Return the standard deviation of log height among trees of one species on one plot.
 
-
-def _terms(live: pd.DataFrame, size: NDArray, sample: NDArray) -> sparse.csr_array:
-    """A column for each effect, times its standard deviation.
-
-    A plot's mean diameter, by basal area, is a term because older stands are taller at any one
-    diameter. Without it, the steep rise of height across plots would pass for that within them.
+    ``departure`` is each tree's log height less the typical curve. It is regressed on the
+    transformed diameter, with one slope for all and an intercept for each species on each plot.
     """
-    (plot, species, pair), dbh = _pairs(live), live["dbh_cm"].to_numpy(float)
+    _, _, group = _group_numbers(measured)
+    centred_dbh = (transformed_dbh - _group_means(group, transformed_dbh))[:, None]
+    centred_departure = departure - _group_means(group, departure)
+    slope, *_ = np.linalg.lstsq(centred_dbh, centred_departure)
+    residual = centred_departure - centred_dbh @ slope
+    degrees_of_freedom = max(len(measured) - (group.max() + 1) - 1, 0)
+    # The prior decides when hardly any measured trees share a plot.
+    sum_of_squares = residual @ residual + PRIOR_TREES * TREE_SD**2
+    return float(np.sqrt(sum_of_squares / (degrees_of_freedom + PRIOR_TREES)))
+
+
+def _design_matrix(
+    live: pd.DataFrame, transformed_dbh: NDArray, is_sample: NDArray
+) -> sparse.csr_array:
+    """Return the design matrix, with a row for each tree and a column for each effect.
+
+    Each column is multiplied by the prior standard deviation of its effect. ``is_sample`` marks the
+    trees to which the model is fitted.
+    """
+    plot, species, species_on_plot = _group_numbers(live)
+    dbh_cm = live["dbh_cm"].to_numpy(float)
     stems = live.reindex(columns=["trees_per_ha"])["trees_per_ha"].fillna(1).to_numpy()
-    stand = _size(_group_means(plot, dbh, dbh**2 * stems))
-    # A plot whose measured trees are all of one size learns no slope from them.
-    centre = _group_means(plot, size, sample)
-    centre = np.where(np.isnan(centre), size, centre)
-    # The line may bend, but only among the sizes that were measured.
-    bend = (size.clip(size[sample].min(), size[sample].max()) - size[sample].mean()) ** 2
+    sample_dbh = transformed_dbh[is_sample]
+    centred_dbh = transformed_dbh - sample_dbh.mean()
+    # A plot's mean diameter, by basal area, is a predictor because older stands are taller at any
+    # one diameter. Without it, the steep rise of height across plots would pass for that within.
+    plot_dbh = _transform_diameter(_group_means(plot, dbh_cm, dbh_cm**2 * stems))
+    # Centred on its measured trees, a plot learns no slope from them if they are all of one size.
+    plot_centre = _group_means(plot, transformed_dbh, is_sample)
+    plot_centre = np.where(np.isnan(plot_centre), transformed_dbh, plot_centre)
+    # The line may bend, but only among the diameters that were measured.
+    bend = (transformed_dbh.clip(sample_dbh.min(), sample_dbh.max()) - sample_dbh.mean()) ** 2
     # Height falls off faster among a plot's thinner trees. One slope would overstate top height.
-    thinner = (size - stand).clip((size - stand)[sample].min(), 0)
+    relative_dbh = transformed_dbh - plot_dbh
+    suppression = relative_dbh.clip(relative_dbh[is_sample].min(), 0)
+
+    # Each term is a pair: the group of each tree, and the tree's value in that group's column.
     forest = np.zeros(len(live), dtype=int)
-    effects = [
+    terms = [
         (forest, FOREST_SD),
-        (forest, FOREST_SD * (size - size[sample].mean())),
-        (forest, FOREST_SD * (stand - stand[sample].mean())),
+        (forest, FOREST_SD * centred_dbh),
+        (forest, FOREST_SD * (plot_dbh - plot_dbh[is_sample].mean())),
         (forest, FOREST_SD * bend),
-        (forest, FOREST_SD * thinner),
+        (forest, FOREST_SD * suppression),
         (species, SPECIES_LEVEL_SD),
-        (species, SPECIES_SLOPE_SD * (size - size[sample].mean())),
+        (species, SPECIES_SLOPE_SD * centred_dbh),
         (plot, PLOT_LEVEL_SD),
-        (plot, PLOT_SLOPE_SD * (size - centre)),
-        (pair, SPECIES_ON_PLOT_SD),
+        (plot, PLOT_SLOPE_SD * (transformed_dbh - plot_centre)),
+        (species_on_plot, SPECIES_ON_PLOT_SD),
     ]
-    offsets = np.cumsum([0, *(groups.max() + 1 for groups, _ in effects)])
-    columns = np.transpose([groups for groups, _ in effects]) + offsets[:-1]
-    values = np.transpose([np.broadcast_to(it, len(live)) for _, it in effects])
-    starts = np.arange(len(live) + 1) * len(effects)
-    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(live), offsets[-1]))
+    offsets = np.cumsum([0, *(groups.max() + 1 for groups, _ in terms)])
+    columns = np.transpose([groups for groups, _ in terms]) + offsets[:-1]
+    values = np.transpose([np.broadcast_to(value, len(live)) for _, value in terms])
+    row_starts = np.arange(len(live) + 1) * len(terms)
+    shape = (len(live), offsets[-1])
+    return sparse.csr_array((values.ravel(), columns.ravel(), row_starts), shape)
 
 
-def _pairs(trees: pd.DataFrame) -> tuple[NDArray, NDArray, NDArray]:
-    """Numbers for each tree's plot, its species, and the two together."""
+def _group_numbers(trees: pd.DataFrame) -> tuple[NDArray, NDArray, NDArray]:
+    """Return numbers for each tree's plot, for its species, and for the two together."""
     plot, species = (pd.factorize(trees[name])[0] for name in ("plot_id", "species"))
     return plot, species, pd.factorize(plot * (species.max() + 1) + species)[0]
 
 
 def _group_means(group: NDArray, values: NDArray, weights: NDArray | float = 1.0) -> NDArray:
-    """For each member; missing in a group that has no weight."""
+    """Return for each value the weighted mean of its group, or NaN if the group has no weight."""
     total = np.bincount(group, np.broadcast_to(weights, len(group)))
     return (np.bincount(group, values * weights) / np.where(total > 0, total, np.nan))[group]

@@ -7,15 +7,17 @@ from standwise.units import LAYERS
 
 
 def tree_layers(trees: pd.DataFrame, dividing_height: pd.Series | None = None) -> pd.Series:
-    """Each tree's layer: the crew's ``layer``, or else by its plot's dividing height in metres.
+    """Return each tree's layer: the crew's ``layer``, or else by its plot's dividing height (m).
 
     A tree shorter than the dividing height is understorey. That height is 0 on a plot with one
     layer, so there all trees are overstorey. The layer is empty where neither rule can tell.
     """
     columns = trees.reindex(columns=["plot_id", "height_m", "layer"])
-    known = {} if dividing_height is None else dividing_height
-    limit = columns["plot_id"].map(known).to_numpy(float)
-    height = columns["height_m"].to_numpy(float)
-    by_height = np.select([height < limit, (height >= limit) | (limit == 0)], LAYERS, "")
+    heights_by_plot = {} if dividing_height is None else dividing_height
+    dividing_m = columns["plot_id"].map(heights_by_plot).to_numpy(float)
+    height_m = columns["height_m"].to_numpy(float)
+    by_height = np.select(
+        [height_m < dividing_m, (height_m >= dividing_m) | (dividing_m == 0)], LAYERS, ""
+    )
     layers = np.where(columns["layer"].isin(LAYERS), columns["layer"], by_height)
     return pd.Series(layers, trees.index, dtype=str, name="layer")

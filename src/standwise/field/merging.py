@@ -1,4 +1,4 @@
-"""Shorter tree lists with the same stems, basal area, Lorey's height and volume."""
+"""Merging tree records, to shorten a tree list and keep its stems, basal area and volume."""
 
 import numpy as np
 import pandas as pd
@@ -7,20 +7,36 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 
 CLASS_WIDTHS_CM = 0.01 * 2 ** (np.arange(72) / 4)
-"""From a tenth of a millimetre to wider than any tree."""
+"""The widths of diameter class to try, from a tenth of a millimetre to wider than any tree."""
 
 
 def merge_records(
     tree_lists: pd.DataFrame, limit: int, sizes: NDArray | None = None
 ) -> pd.DataFrame:
-    """At most ``limit`` records in each stand; stands within it are left as they are.
+    """Return tree lists with at most ``limit`` records in each stand.
 
-    ``tree_lists`` has ``stand_id``, ``species``, ``dbh_cm`` and ``trees_per_ha``, and may have
-    ``height_m`` and amounts such as ``volume_m3``. Trees of one species merge within the narrowest
-    diameter classes that fit the limit. A merged record has their summed stems, quadratic mean
-    diameter, Lorey's height and mean amounts, so that all are kept for each species. Records of no
-    trees go. ``sizes`` numbers classes of diameter that stay apart, as long as they fit.
+    Trees of one species are merged within the narrowest diameter classes that meet the limit. A
+    merged record has their summed stems, quadratic mean diameter, Lorey's height and mean amounts,
+    so the stand keeps all of these for each species.
 
+    Parameters
+    ----------
+    tree_lists
+        A row for each record, with ``stand_id``, ``species``, ``dbh_cm`` and ``trees_per_ha``. It
+        may also have ``height_m``, and amounts of one tree such as ``volume_m3``.
+    limit
+        The most records that a stand may have. Stands within the limit are not merged.
+    sizes
+        A number for the size class of each record. Records of different classes are not merged,
+        unless there are too many pairs of species and class for the limit.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The merged records, with the same columns. Records that stand for no trees are left out.
+
+    Examples
+    --------
     >>> trees = pd.DataFrame(
     ...     {"stand_id": "a", "species": "PIAB", "dbh_cm": [30.0, 40.0], "trees_per_ha": 10.0}
     ... )
@@ -29,26 +45,31 @@ def merge_records(
     """
     has_trees = tree_lists["trees_per_ha"] > 0
     trees = tree_lists if has_trees.all() else tree_lists[has_trees]
-    stand, names = pd.factorize(trees["stand_id"])
-    if np.bincount(stand).max(initial=0) <= limit:
+    stand_numbers, stand_ids = pd.factorize(trees["stand_id"])
+    if np.bincount(stand_numbers).max(initial=0) <= limit:
         return trees.reset_index(drop=True)
     species = pd.factorize(trees["species"], use_na_sentinel=False)[0]
     dbh = trees["dbh_cm"].to_numpy(float)
     if sizes is not None:
-        kinds = species * (sizes.max() + 1) + sizes[has_trees.to_numpy()]
-        species = kinds if len(np.unique(kinds)) < limit else species
-    stands = np.split(np.argsort(stand, kind="stable"), np.cumsum(np.bincount(stand))[:-1])
+        species_and_size = species * (sizes.max() + 1) + sizes[has_trees.to_numpy()]
+        species = species_and_size if len(np.unique(species_and_size)) < limit else species
+    rows_by_stand = np.split(
+        np.argsort(stand_numbers, kind="stable"), np.cumsum(np.bincount(stand_numbers))[:-1]
+    )
     order, starts = [], []
-    for name, rows in zip(names, stands, strict=True):
+    for stand_id, rows in zip(stand_ids, rows_by_stand, strict=True):
         if len(rows) > limit:
             rows = rows[np.lexsort((dbh[rows], species[rows]))]
         order.append(rows)
-        starts.append(_class_starts(species[rows], dbh[rows], limit, name))
-    return _merged(trees, np.concatenate(order), np.flatnonzero(np.concatenate(starts)))
+        starts.append(_class_starts(species[rows], dbh[rows], limit, stand_id))
+    return _merge_runs(trees, np.concatenate(order), np.flatnonzero(np.concatenate(starts)))
 
 
 def _class_starts(species: NDArray, dbh: NDArray, limit: int, stand: str) -> NDArray[np.bool_]:
-    """Which of one stand's sorted records begin a merged record."""
+    """Return whether each of one stand's records begins a merged record.
+
+    The records must be sorted by species and then by diameter.
+    """
     if len(dbh) <= limit:
         return np.ones(len(dbh), dtype=bool)
     new_species = species[1:] != species[:-1]
@@ -63,20 +84,25 @@ def _class_starts(species: NDArray, dbh: NDArray, limit: int, stand: str) -> NDA
     )
 
 
-def _merged(trees: pd.DataFrame, order: NDArray, starts: NDArray) -> pd.DataFrame:
+def _merge_runs(trees: pd.DataFrame, order: NDArray, starts: NDArray) -> pd.DataFrame:
+    """Return one record for each run of trees.
+
+    ``order`` sorts the rows of ``trees``, and ``starts`` has the first sorted row of each run.
+    """
+
     def column(name: str) -> NDArray:
         return trees[name].to_numpy(float)[order]
 
     def mean(values: NDArray, weights: NDArray) -> NDArray:
         return np.add.reduceat(values * weights, starts) / np.add.reduceat(weights, starts)
 
-    stems, squares = column("trees_per_ha"), column("dbh_cm") ** 2
+    stems, dbh_squared = column("trees_per_ha"), column("dbh_cm") ** 2
     merged = trees.iloc[order[starts]].reset_index(drop=True)
     merged["trees_per_ha"] = np.add.reduceat(stems, starts)
-    merged["dbh_cm"] = np.sqrt(mean(squares, stems))
+    merged["dbh_cm"] = np.sqrt(mean(dbh_squared, stems))
     if "height_m" in trees:
-        merged["height_m"] = mean(column("height_m"), stems * squares)
-    done = ["stand_id", "species", "dbh_cm", "height_m", "trees_per_ha"]
-    for name in trees.select_dtypes(float).columns.difference(done):
+        merged["height_m"] = mean(column("height_m"), stems * dbh_squared)
+    not_averaged = ["stand_id", "species", "dbh_cm", "height_m", "trees_per_ha"]
+    for name in trees.select_dtypes(float).columns.difference(not_averaged):
         merged[name] = mean(column(name), stems)
     return merged

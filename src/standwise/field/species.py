@@ -8,18 +8,19 @@ class Species:
     """A species of the tree sheet, with all that is known of it."""
 
     code: str
-    """As the sheet has it, and as the delivered tables do."""
+    """The code as it stands in the tree sheet and in the delivered tables."""
     keys: tuple[str, ...]
-    """The words by which a table or a group can name it, from the most particular down."""
+    """The words by which a table or a group can name the species, the most specific first."""
     label: str
-    """What the report calls it."""
+    """The name of the species in the report."""
     wood: str | None = None
     """``softwood`` or ``hardwood``, if its name tells."""
     fia_number: int | None = None
-    """Of the species whose equations it takes: itself, unless the project names another."""
+    """The species whose equations it takes, as numbered by the US Forest Inventory and Analysis
+    (FIA). That is the species itself, unless the project names another."""
     kind: str | None = None
-    """Which of its own few species a set of equations takes it for."""
+    """In a set of equations for only a few species, the one that it counts as, such as birch."""
     fvs_code: str | None = None
-    """What to give FVS in place of ``code``, if anything."""
+    """The code to give the Forest Vegetation Simulator, if ``code`` will not do."""
     groups: tuple[str, ...] = ()
     """The project's groups that list it, under any of its names."""

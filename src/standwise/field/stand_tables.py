@@ -1,4 +1,4 @@
-"""Stems and basal area by species and diameter class."""
+"""Stand tables: stems and basal area by species and diameter class."""
 
 from collections.abc import Mapping
 
@@ -8,21 +8,23 @@ from numpy.typing import NDArray
 
 from standwise.field.attributes import tree_basal_area_m2
 
-NAMED_SHARE = 0.045
-"""A species is named in a stand's composition if it rounds to 5%."""
+MIN_SHARE_IN_COMPOSITION = 0.045
+"""A stand's composition names the species whose share of basal area rounds to 5% or more."""
 
 
 def diameter_classes(dbh_cm: NDArray, class_width_cm: float) -> NDArray[np.int64]:
-    """A diameter converted from inches may fall a rounding error short of its class."""
+    """Return the class of each diameter, as the number of class widths to the class's middle."""
+    # A diameter that was converted from inches may fall a rounding error short of its class.
     return np.floor(dbh_cm / class_width_cm + 0.5 + 1e-9).astype(np.int64)
 
 
 def stand_table(
     tree_lists: pd.DataFrame, class_width_cm: float, amounts: Mapping[str, str] | None = None
 ) -> pd.DataFrame:
-    """A row for each stand, species and class, with further ``amounts`` from columns of the trees.
+    """Return the stems and basal area per hectare of each stand, species and diameter class.
 
-    A class is named by its middle, a multiple of the width, and includes its lower limit.
+    A class is named by its middle, which is a multiple of the width, and includes its lower limit.
+    ``amounts`` maps the names of further amounts to the tree columns that they are summed from.
 
     >>> trees = pd.DataFrame(
     ...     {"stand_id": "a", "species": "PIAB", "dbh_cm": [7.5, 12.4, 12.5], "trees_per_ha": 10}
@@ -45,16 +47,19 @@ def stand_table(
 
 
 def species_mix(stand_tables: pd.DataFrame) -> pd.DataFrame:
-    """Each stand's ``leading_species`` by basal area, and its ``composition`` in words.
+    """Return each stand's ``leading_species`` by basal area, and its ``composition`` in words.
 
     >>> rows = pd.DataFrame({"stand_id": "a", "species": list("xyz"), "basal_area": [6, 13.6, 0.4]})
     >>> species_mix(rows).loc["a"].tolist()
     ['y', 'y 68%, x 30%']
     """
-    amounts = stand_tables.groupby(["stand_id", "species"], observed=True)["basal_area"].sum()
-    shares = (amounts / amounts.groupby(level=0).transform("sum")).rename("share").reset_index()
+    basal_area = stand_tables.groupby(["stand_id", "species"], observed=True)["basal_area"].sum()
+    shares = (
+        (basal_area / basal_area.groupby(level=0).transform("sum")).rename("share").reset_index()
+    )
     shares = shares.sort_values("share", ascending=False, kind="stable").astype({"species": str})
-    shares = shares[(shares["share"] >= NAMED_SHARE) | ~shares["stand_id"].duplicated()]
+    is_leading = ~shares["stand_id"].duplicated()
+    shares = shares[(shares["share"] >= MIN_SHARE_IN_COMPOSITION) | is_leading]
     shares["words"] = (shares["species"] + shares["share"].map(" {:.0%}".format)).str.strip() + ", "
     stands = shares.groupby(shares["stand_id"].astype(str))
     words = stands["words"].sum().str.removesuffix(", ")

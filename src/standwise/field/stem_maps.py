@@ -1,8 +1,11 @@
-"""How well the canopy drawn from a plot's stems matches the lidar's, at every shift.
+"""Matching a plot's stem map to the lidar's canopy, by masked normalised cross-correlation.
 
-Rasters are square, with rows running north and the plot's recorded centre on the corner that the
-four middle pixels share. Only the pattern counts: a correlation is blind to the canopy's height and
-to the amount of timber, and no measured height is used.
+A canopy is drawn from the mapped stems, and correlated with the lidar's at every shift. Only the
+pattern of the crowns counts. A correlation is blind to the canopy's height and to the amount of
+timber, and no measured height is used.
+
+Rasters are square, with rows running north. The plot's recorded centre is the corner that the four
+middle pixels share.
 """
 
 from dataclasses import dataclass, replace
@@ -16,11 +19,13 @@ from scipy import fft, ndimage
 from standwise.field.crown_cover import crown_radius_m, usual_height_m
 
 PIXEL_M = 0.5
-"""That of the lidar's canopy surface."""
+"""The pixel size, which is also that of the lidar's canopy surface."""
 RIM_M = 1.0
+"""The mapped ground is taken to reach this far beyond the farthest stem."""
 DETAIL_M, TREND_M = 0.4, 4.0
-"""Finer detail is branches, and a wider trend is the stand; between them lie the crowns."""
-LEAST_OVERLAP = 0.5
+"""Crowns lie between these two scales. Finer detail is branches, and wider trends are stands."""
+MIN_OVERLAP = 0.5
+"""A shift is scored only if the lidar covers more than this share of the mapped ground."""
 
 Raster = NDArray[np.float64]
 
@@ -32,12 +37,16 @@ class StemMap:
     east_m: Raster
     north_m: Raster
     crown_m: Raster
+    """The radius of each crown."""
     height_m: Raster
     mapped: shapely.Geometry
 
     @classmethod
     def of(cls, stems: pd.DataFrame, outline_m: shapely.Geometry) -> "StemMap":
-        """Crews may map only an inner circle, so the map ends just beyond its farthest stem."""
+        """Return the stem map of a plot's trees, given its outline in metres from its centre.
+
+        Crews may map only an inner circle, so the map ends just beyond its farthest stem.
+        """
         east, north, dbh = stems["east_m"], stems["north_m"], stems["dbh_cm"]
         reached = shapely.Point(0, 0).buffer(np.hypot(east, north).max() + RIM_M)
         east, north, crown, height = np.array(
@@ -46,71 +55,99 @@ class StemMap:
         return cls(east, north, crown, height, outline_m & reached)
 
     def turned(self, degrees: float) -> "StemMap":
-        """With this much added to every azimuth."""
+        """Return the stem map with this many degrees added to every azimuth."""
         place = (self.east_m + 1j * self.north_m) * np.exp(-1j * np.radians(degrees))
         return replace(self, east_m=place.real, north_m=place.imag)
 
     def canopy(self) -> Raster:
-        """Each crown as a paraboloid as tall as its tree; missing beyond the mapped ground."""
+        """Return a raster of canopy height, with each crown as a paraboloid as tall as its tree.
+
+        Pixels beyond the mapped ground are NaN.
+        """
         axis = pixel_centres(2 * int(np.abs(self.mapped.bounds).max() / PIXEL_M + 1))
         canopy = np.zeros((len(axis), len(axis)))
         stems = zip(self.east_m, self.north_m, self.crown_m, self.height_m, strict=True)
         for east, north, crown, height in stems:
             rows = slice(*axis.searchsorted([north - crown, north + crown]))
             columns = slice(*axis.searchsorted([east - crown, east + crown]))
-            out = ((axis[rows, None] - north) ** 2 + (axis[columns] - east) ** 2) / crown**2
-            top = height * (1 - out)
+            squared_distance = (axis[rows, None] - north) ** 2 + (axis[columns] - east) ** 2
+            top = height * (1 - squared_distance / crown**2)
             np.maximum(canopy[rows, columns], top, out=canopy[rows, columns])
         return np.where(shapely.contains_xy(self.mapped, axis, axis[:, None]), canopy, np.nan)
 
 
 def pixel_centres(pixels: int) -> Raster:
-    """Metres from the middle of so many pixels."""
+    """Return the centres of a row of pixels, in metres from the middle of the row."""
     return (np.arange(pixels) - (pixels - 1) / 2) * PIXEL_M
 
 
 def crown_relief(surface: Raster) -> Raster:
-    """A canopy surface at the scale of crowns, missing where it is."""
-    known = np.isfinite(surface)
-    both = np.stack([np.where(known, surface, 0.0), known])
-    fine, coarse = (
-        ndimage.gaussian_filter(both, scale / PIXEL_M, mode="constant", truncate=2.5, axes=(1, 2))
-        for scale in (DETAIL_M, TREND_M)
-    )
+    """Return a canopy surface filtered to the scale of crowns, by a difference of Gaussians.
+
+    Missing pixels stay missing, and do not affect their neighbours.
+    """
+    is_known = np.isfinite(surface)
+    heights_and_weights = np.stack([np.where(is_known, surface, 0.0), is_known])
+
+    def smooth(scale_m: float) -> Raster:
+        heights, weights = ndimage.gaussian_filter(
+            heights_and_weights, scale_m / PIXEL_M, mode="constant", truncate=2.5, axes=(1, 2)
+        )
+        return heights[is_known] / weights[is_known]
+
     relief = np.full(surface.shape, np.nan)
-    relief[known] = fine[0][known] / fine[1][known] - coarse[0][known] / coarse[1][known]
+    relief[is_known] = smooth(DETAIL_M) - smooth(TREND_M)
     return relief
 
 
 def match(stems: StemMap, relief: Raster, steps: int) -> Raster:
-    """The correlation at each shift of up to ``steps`` pixels, in standard deviations of chance.
+    """Return a z-score of how well a stem map matches the lidar's ``relief``, at every shift.
 
-    Each is Pearson's over the pixels known in both (Padfield 2012), with Fisher's transform. Its
-    variance by chance is the sum of the products of the two autocorrelations, over the number of
-    pixels (Bartlett 1935). It is missing where the lidar holds too little of the plot.
+    The result has ``2 * steps + 1`` rows and columns, with no shift in the middle. Each score is
+    Pearson's correlation over the pixels known in both rasters (Padfield 2012), after Fisher's
+    transform and divided by its standard deviation under chance. It is NaN where the lidar covers
+    too little of the plot.
     """
     drawn = crown_relief(stems.canopy())
     side = len(drawn) + 2 * steps
-    wide = np.pad(relief, max(side - len(relief), 0) // 2, constant_values=np.nan)
-    start = (len(wide) - side) // 2
-    scanned = wide[start : start + side, start : start + side]
+    scanned = _centred_square(relief, side)
     shape = (fft.next_fast_len(side, real=True),) * 2
-    ours, theirs = (fft.rfft2(_powers(raster), shape) for raster in (drawn, scanned))
-    products = ours[[0, 1, 0, 2, 0, 1]].conj() * theirs[[0, 0, 1, 0, 2, 1]]
-    count, a, b, aa, bb, ab = fft.irfft2(products, shape)[:, : 2 * steps + 1, : 2 * steps + 1]
-    enough = count > LEAST_OVERLAP * np.isfinite(drawn).sum()
+    drawn_spectra = fft.rfft2(_powers(drawn), shape)
+    scanned_spectra = fft.rfft2(_powers(scanned), shape)
+
+    # A correlation needs six sums over the overlap, of the drawn values x and the scanned values y.
+    # Each is the cross-correlation of a power of x with a power of y, which FFTs give at once.
+    powers_of_x, powers_of_y = [0, 1, 0, 2, 0, 1], [0, 0, 1, 0, 2, 1]
+    products = drawn_spectra[powers_of_x].conj() * scanned_spectra[powers_of_y]
+    sums = fft.irfft2(products, shape)[:, : 2 * steps + 1, : 2 * steps + 1]
+    count, sum_x, sum_y, sum_xx, sum_yy, sum_xy = sums
+    is_scored = count > MIN_OVERLAP * np.isfinite(drawn).sum()
     count = count.clip(min=1)
-    spread = (aa - a**2 / count) * (bb - b**2 / count)
-    enough &= spread > 1e-6 * count**2
-    if not enough.any():
+    spread = (sum_xx - sum_x**2 / count) * (sum_yy - sum_y**2 / count)
+    is_scored &= spread > 1e-6 * count**2  # A flat surface has no correlation.
+    if not is_scored.any():
         return np.full(count.shape, np.nan)
-    correlation = (ab - a * b / count) / np.sqrt(np.where(enough, spread, np.nan))
-    own, other = (fft.irfft2(abs(spectra[1]) ** 2, shape) for spectra in (ours, theirs))
-    pixels_per_sample = (own * other).sum() / (own[0, 0] * other[0, 0])
-    samples = (count / pixels_per_sample - 3).clip(min=0)
-    return np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(samples)
+    correlation = (sum_xy - sum_x * sum_y / count) / np.sqrt(np.where(is_scored, spread, np.nan))
+
+    # Neighbouring pixels are alike, so it takes several to make one independent sample. Their
+    # number is the sum of the products of the two autocorrelations (Bartlett 1935).
+    autocovariance_x = fft.irfft2(abs(drawn_spectra[1]) ** 2, shape)
+    autocovariance_y = fft.irfft2(abs(scanned_spectra[1]) ** 2, shape)
+    at_no_lag = autocovariance_x[0, 0] * autocovariance_y[0, 0]
+    pixels_per_sample = (autocovariance_x * autocovariance_y).sum() / at_no_lag
+    # Fisher's transform of a correlation among n samples has a variance of 1 / (n - 3).
+    precision = (count / pixels_per_sample - 3).clip(min=0)
+    return np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(precision)
+
+
+def _centred_square(raster: Raster, side: int) -> Raster:
+    """Return the middle ``side`` rows and columns of a raster, padded with NaN if it is smaller."""
+    padded = np.pad(raster, max(side - len(raster), 0) // 2, constant_values=np.nan)
+    start = (len(padded) - side) // 2
+    return padded[start : start + side, start : start + side]
 
 
 def _powers(raster: Raster) -> Raster:
+    """Return a stack of the raster to the powers 0, 1 and 2, with 0 in its missing pixels."""
     values = np.nan_to_num(raster)
     return np.stack([np.isfinite(raster), values, values**2])

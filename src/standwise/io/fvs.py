@@ -1,4 +1,8 @@
-"""Tree lists as an input database for the Forest Vegetation Simulator."""
+"""Writing tree lists as an input database for the Forest Vegetation Simulator (FVS).
+
+The database is a SQLite file with a table of stands and a table of trees. FVS has a *variant* for
+each region, which decides the species codes and the units.
+"""
 
 import hashlib
 import re
@@ -27,9 +31,11 @@ MAX_RECORDS = 2000
 MERGED_RECORDS = 1000
 """What to merge tree lists down to, leaving room for split records and for regeneration."""
 MAX_TREES_PER_ACRE = 1000.0
+"""FVS warns of a record that stands for more trees than this."""
 MAX_ID_LENGTH = 26
-_MOST_VALUES = 999
-"""In one statement, in any SQLite."""
+_STATEMENTS_PER_BATCH = 100
+_MAX_VALUES_PER_STATEMENT = 999
+"""The most values that every version of SQLite takes in one statement."""
 
 # A negative factor of 1, one plot of unit area and no break diameter leave the counts as they are.
 _SCHEMA = """
@@ -56,14 +62,33 @@ def write_fvs(
     species: Mapping[str, str] | None = None,
     sites: pd.DataFrame | None = None,
 ) -> list[str]:
-    """Write the stands and their trees, and return notes on what FVS will still need.
+    """Write stands and their trees as an input database for FVS.
 
-    ``tree_lists`` has ``stand_id``, ``species``, ``dbh_cm``, ``height_m`` and ``trees_per_ha``,
-    merged to ``MERGED_RECORDS`` a stand. A stand without trees is written as bare ground, so leave
-    unmapped stands out of ``stand_ids``. ``species`` gives FVS codes for the lists' own.
-    ``sites`` is indexed by stand id, and has any of ``elevation_m``, ``slope_deg``, ``aspect_deg``,
-    ``longitude``, ``latitude``, ``location``, ``site_species``, and ``site_index_m`` or else
-    ``site_index`` in the variant's unit.
+    Parameters
+    ----------
+    path
+        The database to write. An existing file is replaced.
+    tree_lists
+        A row for each record, with ``stand_id``, ``species``, ``dbh_cm``, ``height_m`` and
+        ``trees_per_ha``. Reduce it first with ``merge_records(tree_lists, MERGED_RECORDS)``.
+    stand_ids
+        The stands to write. A stand without trees is written as bare ground, so leave out stands
+        that were not mapped.
+    variant
+        The two letters of the FVS variant, such as ``PN``.
+    year
+        The year of the inventory.
+    species
+        The FVS code for each species of the tree lists whose own code FVS does not know.
+    sites
+        A table indexed by stand id, with any of ``elevation_m``, ``slope_deg``, ``aspect_deg``,
+        ``longitude``, ``latitude``, ``location``, ``site_species``, and ``site_index_m`` or else
+        ``site_index`` in the variant's unit.
+
+    Returns
+    -------
+    list of str
+        Notes on what FVS will still need.
     """
     with open_fvs(path, stand_ids, variant, year, species, sites) as database:
         database.add(tree_lists)
@@ -79,7 +104,10 @@ def open_fvs(
     species: Mapping[str, str] | None = None,
     sites: pd.DataFrame | None = None,
 ) -> Iterator["FvsDatabase"]:
-    """As ``write_fvs``, for tree lists that come in batches: ``add`` each within the block."""
+    """Create a database as ``write_fvs`` does, for tree lists that come in batches.
+
+    Call the database's ``add`` with each batch, inside the ``with`` block.
+    """
     Path(path).unlink(missing_ok=True)
     try:
         with closing(sqlite3.connect(path)) as connection, connection:
@@ -93,7 +121,7 @@ def open_fvs(
 
 
 class FvsDatabase:
-    """A database that has its stands, and takes their trees."""
+    """An open database whose stands have been written, and to which trees can be added."""
 
     def __init__(
         self,
@@ -106,8 +134,8 @@ class FvsDatabase:
     ) -> None:
         self._connection, self._ids = connection, _fvs_ids(stand_ids)
         self._variant, self._year = variant and variant.upper(), year
-        self._given = {name.casefold(): code for name, code in species.items()}
-        self._unknown: set[str] = set()
+        self._given_codes = {name.casefold(): code for name, code in species.items()}
+        self._unknown_species: set[str] = set()
         sites = (pd.DataFrame() if sites is None else sites).reindex(list(self._ids))
         if "site_species" in sites:
             sites["site_species"] = sites["site_species"].map(self._code, na_action="ignore")
@@ -123,74 +151,89 @@ class FvsDatabase:
             tree_lists["stand_id"].isin(listed) & (tree_lists["trees_per_ha"] > 1e-9)
         ]
         codes = {name: self._code(name) for name in trees["species"].unique()}
-        records = _records(trees, self._ids, codes, self._variant in METRIC_VARIANTS)
+        records = _tree_records(trees, self._ids, codes, self._variant in METRIC_VARIANTS)
         self._insert("FVS_TreeInit", records)
 
     @property
     def notes(self) -> list[str]:
-        """What FVS will still need."""
-        notes = _notes(self._ids, self._variant, self._year, sorted(self._unknown))
+        """Notes on what FVS will still need."""
+        notes = _notes(self._ids, self._variant, self._year, sorted(self._unknown_species))
         return notes + site_notes(self._sites, self._variant in METRIC_VARIANTS)
 
     def _code(self, name: str) -> str:
-        code = spelling(self._given.get(name.casefold(), name), self._variant)
-        if name.casefold() not in self._given and not is_known(code, self._variant):
-            self._unknown.add(name)
+        """Return the code to write for a species, and remember the species if FVS lacks it."""
+        code = spelling(self._given_codes.get(name.casefold(), name), self._variant)
+        if name.casefold() not in self._given_codes and not is_known(code, self._variant):
+            self._unknown_species.add(name)
         return code
 
     def _insert(self, name: str, table: pd.DataFrame) -> None:
-        """Many rows to a statement take half the time."""
-        head, row = (
-            f"INSERT INTO {name} ({', '.join(table)})",
-            f"({','.join('?' * table.shape[1])})",
-        )
-        rows = _MOST_VALUES // table.shape[1]
-        for start in range(0, len(table), 100 * rows):
+        """Insert the rows of a table. Putting many rows in each statement halves the time."""
+        insert = f"INSERT INTO {name} ({', '.join(table)})"
+        placeholders = f"({','.join('?' * table.shape[1])})"
+        rows_per_statement = _MAX_VALUES_PER_STATEMENT // table.shape[1]
+        rows_per_batch = _STATEMENTS_PER_BATCH * rows_per_statement
+        for start in range(0, len(table), rows_per_batch):
             # SQLite stores NaN as NULL, for which FVS uses its own estimate or default.
-            values = table.iloc[start : start + 100 * rows].to_numpy(object)
-            for some in np.split(values, range(rows, len(values), rows)):
-                statement = f"{head} VALUES {','.join([row] * len(some))}"
-                self._connection.execute(statement, some.ravel().tolist())
+            batch = table.iloc[start : start + rows_per_batch].to_numpy(object)
+            for rows in np.split(batch, range(rows_per_statement, len(batch), rows_per_statement)):
+                statement = f"{insert} VALUES {','.join([placeholders] * len(rows))}"
+                self._connection.execute(statement, rows.ravel().tolist())
 
 
-def _fvs_ids(names: list[str]) -> dict[str, str]:
-    """Each id itself, if FVS can put it in its keyword file and queries; or else a stand-in."""
-    plain = {name: re.sub(r"[^!-~]|'", "_", name) for name in names}
-    uses = Counter(plain.values())
-    return {
-        name: text
-        if len(text) <= MAX_ID_LENGTH and (text == name or uses[text] == 1)
-        else f"{text[: MAX_ID_LENGTH - 9]}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-        for name, text in plain.items()
-    }
+def _fvs_ids(stand_ids: list[str]) -> dict[str, str]:
+    """Return for each stand an id that FVS can put in its keyword file and its queries.
+
+    Spaces, apostrophes and characters outside ASCII become underscores. An id that is too long, or
+    that this makes the same as another, is shortened and ends in a checksum.
+    """
+    plain_ids = {stand_id: re.sub(r"[^!-~]|'", "_", stand_id) for stand_id in stand_ids}
+    uses = Counter(plain_ids.values())
+    fvs_ids = {}
+    for stand_id, plain_id in plain_ids.items():
+        is_distinct = plain_id == stand_id or uses[plain_id] == 1
+        if len(plain_id) <= MAX_ID_LENGTH and is_distinct:
+            fvs_ids[stand_id] = plain_id
+        else:
+            suffix = f"~{hashlib.sha256(stand_id.encode()).hexdigest()[:8]}"
+            fvs_ids[stand_id] = plain_id[: MAX_ID_LENGTH - len(suffix)] + suffix
+    return fvs_ids
 
 
-def _records(
+def _tree_records(
     trees: pd.DataFrame, ids: Mapping[str, str], codes: Mapping[str, str], is_metric: bool
 ) -> pd.DataFrame:
-    """In the variant's units, with dense records split so that none draws its warning."""
-    area_ha, dbh_cm, height_m = (1, 1, 1) if is_metric else (ACRE_HA, INCH_CM, FOOT_M)
+    """Return the rows of ``FVS_TreeInit``, in the variant's units.
+
+    A record of more than ``MAX_TREES_PER_ACRE`` is split into equal parts.
+    """
+    area_unit_ha, dbh_unit_cm, height_unit_m = (
+        (1, 1, 1) if is_metric else (ACRE_HA, INCH_CM, FOOT_M)
+    )
     per_ha = trees["trees_per_ha"].to_numpy(float)
     parts = np.ceil(per_ha * ACRE_HA / MAX_TREES_PER_ACRE).astype(np.int64)
-    stand, names = pd.factorize(trees["stand_id"])
-    sizes = np.bincount(stand, weights=parts, minlength=len(names))
-    if (sizes > MAX_RECORDS).any():
+    stand_numbers, stand_ids = pd.factorize(trees["stand_id"])
+    records_per_stand = np.bincount(stand_numbers, weights=parts, minlength=len(stand_ids))
+    is_too_long = records_per_stand > MAX_RECORDS
+    if is_too_long.any():
         raise InputError(
             f"FVS takes {MAX_RECORDS:,} tree records a stand, and these stands need more: "
-            f"{listing(names[sizes > MAX_RECORDS])}. Reduce them with merge_records first."
+            f"{listing(stand_ids[is_too_long])}. Reduce them with merge_records first."
         )
-    order = np.argsort(stand, kind="stable")
+    order = np.argsort(stand_numbers, kind="stable")
     rows = np.repeat(order, parts[order])
-    kind, kinds = pd.factorize(trees["species"])
+    records_before_stand = (np.cumsum(records_per_stand) - records_per_stand).astype(int)
+    species_numbers, species = pd.factorize(trees["species"])
     return pd.DataFrame(
         {
-            "Stand_ID": pd.Categorical([ids[name] for name in names]).take(stand[rows]),
-            "Tree_ID": np.arange(1, len(rows) + 1)
-            - (np.cumsum(sizes) - sizes).astype(int)[stand[rows]],
-            "Tree_Count": (per_ha * area_ha / parts)[rows],
-            "Species": pd.Categorical([codes[name] for name in kinds]).take(kind[rows]),
-            "DBH": trees["dbh_cm"].to_numpy(float)[rows] / dbh_cm,
-            "Ht": trees["height_m"].to_numpy(float)[rows] / height_m,
+            "Stand_ID": pd.Categorical([ids[name] for name in stand_ids]).take(stand_numbers[rows]),
+            "Tree_ID": np.arange(1, len(rows) + 1) - records_before_stand[stand_numbers[rows]],
+            "Tree_Count": (per_ha * area_unit_ha / parts)[rows],
+            "Species": pd.Categorical([codes[name] for name in species]).take(
+                species_numbers[rows]
+            ),
+            "DBH": trees["dbh_cm"].to_numpy(float)[rows] / dbh_unit_cm,
+            "Ht": trees["height_m"].to_numpy(float)[rows] / height_unit_m,
         },
         copy=False,
     )
@@ -199,6 +242,7 @@ def _records(
 def _notes(
     ids: Mapping[str, str], variant: str | None, year: int | None, unknown: list[str]
 ) -> list[str]:
+    """Return notes on a missing variant or year, on unknown species and on renamed stands."""
     notes = []
     if absent := [name for name, value in (("variant", variant), ("year", year)) if not value]:
         notes.append(

@@ -9,7 +9,9 @@ EASTERN_VARIANTS = ("CS", "LS", "NE", "SN")
 
 
 def is_known(code: str, variant: str | None) -> bool:
-    """Without a variant, whether any of them knows the code. In the east, any two letters pass.
+    """Return whether a variant of FVS knows a species code, or without one, whether any does.
+
+    In the eastern variants, any two letters pass.
 
     >>> [is_known(code, "PN") for code in ("DF", "202", "PSME", "FASY")], is_known("FDI", "BC")
     ([True, True, True, False], True)
@@ -25,7 +27,7 @@ def is_known(code: str, variant: str | None) -> bool:
 
 
 def spelling(code: str, variant: str | None) -> str:
-    """A code that FVS knows as it is written there, and any other unchanged.
+    """Return a code as FVS spells it, or unchanged if FVS does not know it.
 
     >>> [spelling(code, "PN") for code in ("psme", "15", "202.0", "Fichte")]
     ['PSME', '015', '202', 'Fichte']
@@ -41,9 +43,11 @@ def code_of_number(number: int, variant: str | None) -> str | None:
     >>> [code_of_number(832, "NE"), code_of_number(73, "PN"), code_of_number(832, "BC")]
     ['CO', '073', None]
     """
-    own = variant_species(variant) if variant else {}
-    code = next((code for code, species in own.items() if species == number), f"{number:03}")
-    return code if code in own or is_known(code, variant) else None
+    numbers_by_code = variant_species(variant) if variant else {}
+    code = next(
+        (code for code, species in numbers_by_code.items() if species == number), f"{number:03}"
+    )
+    return code if code in numbers_by_code or is_known(code, variant) else None
 
 
 @cache
@@ -55,6 +59,7 @@ def variant_species(variant: str) -> dict[str, int]:
 
 @cache
 def _codes() -> dict[str, set[str]]:
+    """Return the known codes of the ``east``, of the ``west`` and of each metric variant."""
     return {region: set(codes.split()) for region, codes in _read("fvs_species.toml").items()}
 
 

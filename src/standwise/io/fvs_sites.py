@@ -16,11 +16,21 @@ USUAL_NAMES = {
     "site_species": ("site_species", "site_spp", "site_sp", "si_species"),
     "location": ("fvs_location", "fvs_loc", "location", "location_code", "loc_code"),
 }
-SITE_INDEX_GAP = 45
-"""Hardly any forest has a site index above this in metres, or only lower ones in feet."""
+"""The names under which each of these columns of the stands is found without a setting."""
+SITE_INDEX_UNIT_LIMIT = 45
+"""Site indices in metres are hardly ever above this, and those in feet hardly ever all below."""
+MAX_SITE_CLASS = 7
+"""FVS takes a site index up to this for the number of a site class."""
 
-_FACTS = ["location", "site_species", "site_index", "site_index_m", "elevation_m", "slope_deg"]
-_FACTS += ["aspect_deg", "longitude", "latitude"]
+_SITE_COLUMNS = [
+    "location",
+    "site_species",
+    "site_index",
+    "site_index_m",
+    "elevation_m",
+    "slope_deg",
+]
+_SITE_COLUMNS += ["aspect_deg", "longitude", "latitude"]
 
 
 def stand_sites(
@@ -29,31 +39,31 @@ def stand_sites(
     site_species: str | None = None,
     location: str | int | None = None,
 ) -> pd.DataFrame:
-    """The ``sites`` of ``write_fvs`` that the stands' own columns give, by ``stand_id``.
+    """Return the ``sites`` for ``write_fvs`` from the stands' own columns, by ``stand_id``.
 
     The arguments are the keys of ``[fvs]``. A column that is not named is found by its usual
     names, and a number as ``location`` holds for every stand.
     """
     stands = stands.set_index("stand_id")
     sites = pd.DataFrame(index=stands.index)
-    if column := _find(stands, "site_index", site_index):
-        heights = _numbers(stands[column], must_be=site_index is not None)
+    if column := _find_column(stands, "site_index", site_index):
+        heights = _positive_numbers(stands[column], refuse_text=site_index is not None)
         if unit := re.search(r"[\W_](m|ft)\W*$", column.casefold()):
             sites["site_index_m"] = heights * (FOOT_M if unit[1] == "ft" else 1)
         else:
             sites["site_index"] = heights
-    if column := _find(stands, "site_species", site_species):
+    if column := _find_column(stands, "site_species", site_species):
         sites["site_species"] = stands[column].map(str, na_action="ignore").replace("", None)
     if isinstance(location, int):
         sites["location"] = location
-    elif column := _find(stands, "location", location):
-        sites["location"] = _numbers(stands[column], must_be=location is not None)
+    elif column := _find_column(stands, "location", location):
+        sites["location"] = _positive_numbers(stands[column], refuse_text=location is not None)
     return sites
 
 
 def site_columns(sites: pd.DataFrame, is_metric: bool) -> pd.DataFrame:
-    """The columns of ``FVS_StandInit``, in the variant's units."""
-    sites = sites.reindex(columns=_FACTS)
+    """Return the sites as columns of ``FVS_StandInit``, in the variant's units."""
+    sites = sites.reindex(columns=_SITE_COLUMNS)
     numbers = sites.drop(columns="site_species").astype(float)
     length_m = 1 if is_metric else FOOT_M
     return pd.DataFrame(
@@ -72,7 +82,7 @@ def site_columns(sites: pd.DataFrame, is_metric: bool) -> pd.DataFrame:
 
 
 def site_notes(columns: pd.DataFrame, is_metric: bool) -> list[str]:
-    """What is missing from the result of ``site_columns``, or looks to be in the wrong unit."""
+    """Return notes on what the result of ``site_columns`` lacks, or has in the wrong unit."""
     names = {"Location": "location", "Site_Index": "site index", "ElevFt": "elevation"}
     names |= {"Elevation": "elevation", "Slope": "slope", "Aspect": "aspect"}
     gaps = {names[name]: columns[name].isna().sum() for name in columns if name in names}
@@ -86,8 +96,9 @@ def site_notes(columns: pd.DataFrame, is_metric: bool) -> list[str]:
         note += " site_index and location in [fvs] name the stands' columns that give them."
     notes = [note]
     typical = columns["Site_Index"].dropna().quantile(0.9)
-    # Up to 7, FVS takes the number for a site class.
-    if typical > SITE_INDEX_GAP if is_metric else 7 < typical < SITE_INDEX_GAP:
+    looks_like_feet = typical > SITE_INDEX_UNIT_LIMIT
+    looks_like_metres = MAX_SITE_CLASS < typical < SITE_INDEX_UNIT_LIMIT
+    if looks_like_feet if is_metric else looks_like_metres:
         unit, other, end = ("metres", "feet", "_ft") if is_metric else ("feet", "metres", "_m")
         notes.append(
             f"FVS will read the stands' site indices, such as {typical:.0f}, in {unit}. If they "
@@ -96,7 +107,8 @@ def site_notes(columns: pd.DataFrame, is_metric: bool) -> list[str]:
     return notes
 
 
-def _find(stands: pd.DataFrame, key: str, given: str | None) -> str | None:
+def _find_column(stands: pd.DataFrame, key: str, given: str | None) -> str | None:
+    """Return the stands' column for a key of ``[fvs]``: the given one, or one of a usual name."""
     if given is None:
         return next(filter(None, (find_name(name, stands) for name in USUAL_NAMES[key])), None)
     if (column := find_name(given, stands)) is None:
@@ -107,11 +119,14 @@ def _find(stands: pd.DataFrame, key: str, given: str | None) -> str | None:
     return column
 
 
-def _numbers(column: pd.Series, must_be: bool) -> pd.Series:
-    """Map layers often hold 0 or -9999 for a missing value."""
+def _positive_numbers(column: pd.Series, refuse_text: bool) -> pd.Series:
+    """Return a column as numbers, with NaN for text unless ``refuse_text`` makes that an error.
+
+    Map layers often hold 0 or -9999 for a missing value, so these become NaN too.
+    """
     numbers = pd.to_numeric(column, errors="coerce").astype(float)
     words = column[numbers.isna() & column.notna() & (column != "")]
-    if must_be and len(words):
+    if refuse_text and len(words):
         raise InputError(
             f"FVS needs numbers in the stands' column '{column.name}', which has "
             f"{listing(words.unique(), 5)}. Correct them, or name another column in [fvs]."

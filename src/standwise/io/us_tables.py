@@ -20,7 +20,7 @@ _SPECIES_NUMBERS = "SPCD JENKINS_SPGRPCD WOOD_SPGR_GREENVOL_DRYWT CARBON_RATIO_L
 
 @cache
 def fia_species() -> pd.DataFrame:
-    """By FIA's number."""
+    """Return the species of the US Forest Inventory and Analysis (FIA), indexed by number."""
     text = _SPECIES_TEXT.split()
     table = _read("REF_SPECIES", text, usecols=[*text, *_SPECIES_NUMBERS.split()])
     return table.astype({"SPCD": int}).set_index("SPCD").sort_index()
@@ -52,16 +52,22 @@ def _names() -> dict[str, Any]:
 
 
 def species_coefficients(table: int) -> pd.DataFrame:
+    """Return one of the paper's tables of coefficients, by species, division and stand origin."""
     text = ["DIVISION", "STDORGCD"]
     return _read(f"Table S{table}a", text).set_index(["SPCD", *text])
 
 
 def group_coefficients(table: int) -> pd.DataFrame:
+    """Return one of the paper's tables of coefficients, by the species groups of Jenkins et al."""
     return _read(f"Table S{table}b", index_col="JENKINS_SPGRPCD")
 
 
 def decay_shares() -> pd.DataFrame:
-    """What is left of wood, bark and branches, and the carbon in it, by H or S and decay class."""
+    """Return the shares that remain of dead trees' wood density, bark and branches.
+
+    A fourth column has the carbon fraction. The index is ``H`` or ``S``, for hardwood or softwood,
+    and the decay class.
+    """
     carbon = _read("Table S10b")
     classes = [carbon["S/H"].str[0].rename("class"), carbon["Decay code"].rename("DECAYCD")]
     shares = _read("WOOD_DENSITY_PROPORTIONS", index_col=["class", "DECAYCD"]).sort_index()
@@ -69,12 +75,14 @@ def decay_shares() -> pd.DataFrame:
 
 
 def mean_crown_ratios() -> pd.Series:
+    """Return the mean crown ratio as a share of 1, by province and by whether hardwood."""
     table = _read("Table S11", ["Division"])
     return table.set_index(["Division", table["HWD Y/N"] == "Y"])["Mean CR"] / 100
 
 
 def _read(name: str, text: Sequence[str] = (), **options: Any) -> pd.DataFrame:
-    (path,) = (own for own in (files("nsvb") / "data").iterdir() if own.name.startswith(name))
+    """Read the package's file whose name begins with ``name``. The ``text`` columns stay text."""
+    (path,) = (entry for entry in (files("nsvb") / "data").iterdir() if entry.name.startswith(name))
     with path.open("rb") as file:
         table = pd.read_csv(file, dtype=dict.fromkeys(text, str), **options)
     return table.assign(**{column: table[column].fillna("").str.strip() for column in text})

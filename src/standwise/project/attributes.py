@@ -8,6 +8,8 @@ from standwise.project.section import ProjectPath, Section
 
 
 class AttributeSettings(Section):
+    """The settings of one attribute. A `size` is a tree mean, such as Lorey's height."""
+
     kind: Literal["size", "amount"] | None = None
     """A `size`, such as a height, or an `amount` per hectare."""
     unit: str | None = None
@@ -24,7 +26,7 @@ class AttributeSettings(Section):
     """A sheet of the formula's coefficients, by species."""
 
     @model_validator(mode="after")
-    def _is_one_thing(self) -> Self:
+    def _check_consistent(self) -> Self:
         if self.coefficients and not self.per_tree:
             raise ValueError("'coefficients' are for a formula. Give it as per_tree.")
         if self.per_tree and (self.kind == "size" or self.weight):

@@ -11,9 +11,10 @@ NO_STRATA = "none"
 
 
 class CompareSettings(Section):
-    """Setting any of the first six lists asks for their cross instead of the standard tables.
+    """The models that ``compare`` scores.
 
-    A list that is not set then takes its one value from ``[model]``.
+    Setting any of the first six lists asks for every combination of their values, instead of the
+    standard tables. A list that is not set then takes its one value from ``[model]``.
     """
 
     distances: list[str] | None = Field(default=None, min_length=1)
@@ -35,6 +36,7 @@ class CompareSettings(Section):
 
     @property
     def is_cross(self) -> bool:
+        """Whether every combination of the lists is asked for, instead of the standard tables."""
         lists = self.distances, self.k, self.weights, self.predictors, self.responses, self.strata
         return any(lists)
 
@@ -54,7 +56,7 @@ class CompareSettings(Section):
 
     @field_validator("distances", "weights", "methods")
     @classmethod
-    def _are_known(cls, given: list[str] | None, info: ValidationInfo) -> list[str] | None:
+    def _check_known(cls, given: list[str] | None, info: ValidationInfo) -> list[str] | None:
         known = choices()
         known["distances"] = known["distance"]
         known["methods"] = ["regression", *(name for name in known["method"] if name != "knn")]

@@ -4,6 +4,8 @@ from standwise.project.section import ProjectPath, Section
 
 
 class CovariateSettings(Section):
+    """A raster that is used as a predictor beside the lidar."""
+
     file: ProjectPath
     """A further raster [to predict from](covariates.md)."""
     bands: list[str] = []

@@ -1,4 +1,4 @@
-"""The keys of ``[trees]`` that say what a tree holds."""
+"""The keys of ``[trees]`` that choose the equations for volume, biomass and carbon."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -9,7 +9,7 @@ from standwise.project.products import BySpecies
 from standwise.project.section import Code, ProjectPath, Section, at_most_one, refuse_repeats
 from standwise.units import FOOT_M
 
-_SET_OF = {
+_SET_NEEDED_BY_KEY = {
     "region": "us",
     "planted": "us",
     "board_feet": "us",
@@ -17,20 +17,28 @@ _SET_OF = {
     "wood_density_file": "pantropical",
 }
 _DIVISIONS = "M?(12|13|21|22|23|24|25|26|31|32|33|34|41|42)"
+"""A pattern for the start of an ecodivision's code. M marks mountains."""
 
 
 def region_code(text: str) -> str | None:
-    """A division or province of the US Forest Service's ecoregions; empty for the whole nation.
+    """Return the code of a division or province of the US Forest Service's ecoregions.
+
+    The result is empty for ``national``, and None if the text names no region.
 
     >>> [region_code(text) for text in ("m240", "221Ac", "national", "Oregon")]
     ['M240', '221', '', None]
     """
     code = text.strip().upper().removesuffix(".0")
-    found = re.fullmatch(rf"({_DIVISIONS}\d)[A-Z]{{0,2}}", code)
-    return found[1] if found else "" if code == "NATIONAL" else None
+    if code == "NATIONAL":
+        return ""
+    # Up to two letters may follow, for the section and subsection.
+    match = re.fullmatch(rf"(?P<region>{_DIVISIONS}\d)[A-Z]{{0,2}}", code)
+    return match["region"] if match else None
 
 
 class SpeciesSettings(Section):
+    """What the project says of one of the tree sheet's species codes."""
+
     name: Code | None = None
     """What the code stands for: a Latin or common name, or a [known code](timber.md#species)."""
     like: Code | None = None
@@ -45,9 +53,12 @@ NameOrTable = Annotated[
     Annotated[Code, Tag("name")] | Annotated[SpeciesSettings, Tag("table")],
     Discriminator(lambda given: "table" if isinstance(given, dict | Section) else "name"),
 ]
+"""An entry of ``[trees.species]``, which is either a name or a table of settings."""
 
 
 class EquationSettings(Section):
+    """The part of ``[trees]`` that is about equations and species."""
+
     equations: str | None = None
     """A [set of equations](timber.md#sets-of-equations): `us`, `finland` or `pantropical`."""
     species: dict[str, NameOrTable] = {}
@@ -78,19 +89,19 @@ class EquationSettings(Section):
 
     @property
     def volume_equations(self) -> dict[str, tuple[str, float]]:
-        """Each volume equation, with the cubic metres in its unit."""
+        """The volume equation of each species or group, with the cubic metres in its unit."""
         tables = (self.volume_m3, 1.0), (self.volume_dm3, 1e-3), (self.volume_ft3, FOOT_M**3)
         return {name: (table[name], unit) for table, unit in tables for name in table}
 
     @model_validator(mode="after")
-    def _has_one_equation_each(self) -> Self:
+    def _check_one_equation_each(self) -> Self:
         names = [*self.volume_m3, *self.volume_dm3, *self.volume_ft3]
         refuse_repeats(names, "has two volume equations")
         return self
 
     @field_validator("region")
     @classmethod
-    def _is_a_region(cls, region: str | None) -> str | None:
+    def _check_region(cls, region: str | None) -> str | None:
         if region is not None and region_code(region) is None:
             raise ValueError(
                 f'\'{region}\' is no ecodivision. Give a code such as "220" or "M240", or '
@@ -99,8 +110,8 @@ class EquationSettings(Section):
         return region
 
     @model_validator(mode="after")
-    def _suits_its_set(self) -> Self:
-        for name, needed in _SET_OF.items():
+    def _check_keys_suit_set(self) -> Self:
+        for name, needed in _SET_NEEDED_BY_KEY.items():
             if getattr(self, name) is not None and self.equations != needed:
                 raise ValueError(f"'{name}' has no effect without equations = \"{needed}\".")
         at_most_one(self, "wood_density", "wood_density_file")

@@ -6,6 +6,8 @@ from standwise.project.section import Code, Section, one_of
 
 
 class FvsSettings(Section):
+    """The settings of the database for the Forest Vegetation Simulator (FVS)."""
+
     variant: str | None = None
     """The two letters of the [FVS](fvs.md) variant."""
     year: int | None = Field(default=None, ge=1900, le=2200)
@@ -15,13 +17,13 @@ class FvsSettings(Section):
     site_index: str | None = None
     """The stands' column of site indices."""
     site_species: str | None = None
-    """Their column of site species."""
+    """The stands' column of site species."""
     location: int | str | None = None
     """FVS's location code, or the stands' column of them."""
 
     @field_validator("variant")
     @classmethod
-    def _known_variant(cls, value: str | None) -> str | None:
+    def _check_variant(cls, value: str | None) -> str | None:
         from standwise.io.fvs import VARIANTS
 
         return value and one_of(value.strip().upper(), VARIANTS)

@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 Paths = Annotated[
     list[ProjectPath], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
+"""A list of paths, which may be written as a single path."""
 
 
 class LidarSettings(Section):
+    """Where the lidar is, how it is read, and which metrics are computed from it."""
+
     files: Paths = []
     """LAS or LAZ files, folders or patterns. Sub-folders count."""
     rasters: Paths = []
@@ -55,7 +58,7 @@ class LidarSettings(Section):
     """The pixel size of both, in metres."""
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_consistent(self) -> Self:
         if bool(self.files) == bool(self.rasters):
             raise ValueError("Give either 'files' or 'rasters'.")
         if self.rasters and (self.terrain or self.canopy_height):
@@ -65,16 +68,17 @@ class LidarSettings(Section):
         check_ground(self.ground, self.heights)
         check_classes(self.classes)
         if self.strata is not None or self.families is not None:
-            self.options()
+            self.options()  # This raises an error if the strata or families are unusable.
         return self
 
     def open(self, crs: str | None) -> Catalog:
-        """The point clouds, to be read as these settings say. ``crs`` is the project's."""
+        """Return the catalogue of the point clouds. ``crs`` serves for files that have none."""
         return open_lidar(
             self.files, crs, self.heights, self.ceiling, ground=self.ground, classes=self.classes
         )
 
     def options(self) -> "MetricOptions":
+        """Return the options for computing metrics that these settings give."""
         from standwise.lidar.metrics.options import FUSION_STRATA_M, MetricOptions
 
         families = None

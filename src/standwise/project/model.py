@@ -6,7 +6,7 @@ from standwise.project.section import Code, Section, one_of
 
 
 def choices() -> dict[str, list[str]]:
-    """The values of the settings that name a row in one of the models' tables."""
+    """Return the allowed values of ``method``, ``distance``, ``weights`` and ``covariance``."""
     from standwise.models.methods import METHODS
     from standwise.models.neighbours import DISTANCES, WEIGHTINGS
     from standwise.models.spatial import COVARIANCES
@@ -20,6 +20,8 @@ def choices() -> dict[str, list[str]]:
 
 
 class ModelSettings(Section):
+    """Which model predicts which attributes, from which plots, and how it is validated."""
+
     method: str = "auto"
     """[The model](choosing.md): `auto`, `knn`, `spatial` or `ridge`."""
     attributes: list[str] | None = Field(default=None, min_length=1)
@@ -31,7 +33,7 @@ class ModelSettings(Section):
     responses: list[str] | None = Field(default=None, min_length=1)
     """For `knn`: what [steers the distance](neighbours.md#response-sets)."""
     distance: str = "mahalanobis"
-    """For `knn`: how likeness is measured."""
+    """For `knn`: how the distance between a cell and a plot is measured."""
     k: PositiveInt = 3
     """For `knn`: the number of donors."""
     weights: str = "1/(1+d)"
@@ -59,11 +61,13 @@ class ModelSettings(Section):
 
     @field_validator("method", "distance", "weights", "covariance")
     @classmethod
-    def _is_known(cls, value: str, info: ValidationInfo) -> str:
+    def _check_known(cls, value: str, info: ValidationInfo) -> str:
         return one_of(value, choices()[str(info.field_name)])
 
 
 class DiameterSettings(Section):
+    """The classes in which diameter distributions are scored and tabulated."""
+
     bin_cm: float = Field(default=2.54, ge=0.1)
     """Bin width of the densities that H and I score."""
     smoothing: PositiveInt = 3

@@ -1,4 +1,4 @@
-"""``[products]``: what stems are cut into, and what it fetches."""
+"""The ``[products]`` section: the products into which stems are bucked, and their prices."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -10,20 +10,24 @@ from standwise.units import FOOT_M, INCH_CM, LAYERS
 
 
 def _as_table(given: Any) -> Any:
+    """Return a single value as a table that gives it to all species."""
     return given if isinstance(given, dict) else {"other": given}
 
 
 BySpecies = Annotated[dict[str, NonNegativeFloat], BeforeValidator(_as_table)]
 """One number for all, or a table by species, group or ``other``."""
 
-_LIMITS = {
+_US_LIMITS = {
     "min_dbh_cm": ("min_dbh_in", INCH_CM),
     "top_cm": ("top_in", INCH_CM),
     "min_length_m": ("min_length_ft", FOOT_M),
 }
+"""For each metric limit, the key that gives it in US units, and the factor from those."""
 
 
 class ProductSettings(Section):
+    """The limits and price of one product."""
+
     top_cm: BySpecies | None = None
     """The least top diameter over bark; required. Limits and prices may be tables by species."""
     top_in: BySpecies | None = None
@@ -47,28 +51,30 @@ class ProductSettings(Section):
     """Whether it gives board feet. By default, if its name contains `saw` or `veneer`."""
 
     def limit(self, name: str) -> dict[str, float]:
-        """One of the metric limits by species, in whichever unit it was given."""
-        us_name, factor = _LIMITS[name]
+        """Return a limit by species in metric units, given its metric key. It is 0 if not set."""
+        us_name, factor = _US_LIMITS[name]
         if (table := getattr(self, us_name)) is not None:
             return {species: factor * size for species, size in table.items()}
         return getattr(self, name) or {"other": 0.0}
 
     @property
     def log_rule(self) -> str | None:
+        """The log rule of the price, if that is for a thousand board feet (mbf)."""
         unit, _, rule = (self.price_per or "").partition("_")
         return rule if unit == "mbf" else None
 
     def is_sawn(self, name: str) -> bool:
+        """Return whether the product, which is called ``name``, gives board feet."""
         by_name = re.search("saw|veneer", name, re.IGNORECASE)
         return bool(self.log_rule or (by_name if self.sawn is None else self.sawn))
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        for name, (us_name, _) in _LIMITS.items():
+    def _check_complete(self) -> Self:
+        for name, (us_name, _) in _US_LIMITS.items():
             at_most_one(self, name, us_name)
         if not (self.top_cm or self.top_in):
             raise ValueError("Give the least top diameter, as top_cm or top_in; 0 is the tip.")
-        is_us = any(getattr(self, us_name) for us_name, _ in _LIMITS.values())
+        is_us = any(getattr(self, us_name) for us_name, _ in _US_LIMITS.values())
         if self.price and is_us and not self.price_per:
             raise ValueError(
                 'Say what the price is for, as in price_per = "mbf_scribner", "ft3" or "m3".'
@@ -76,7 +82,8 @@ class ProductSettings(Section):
         return self
 
 
-def _have_usable_names(products: dict[str, ProductSettings]) -> dict[str, ProductSettings]:
+def _check_product_names(products: dict[str, ProductSettings]) -> dict[str, ProductSettings]:
+    """Return the products, after checking that each name can be part of a new column's name."""
     taken = ["merchantable", "net", "sheet", *LAYERS]
     for name in products:
         if not name.isidentifier():
@@ -87,4 +94,4 @@ def _have_usable_names(products: dict[str, ProductSettings]) -> dict[str, Produc
     return products
 
 
-Products = Annotated[dict[str, ProductSettings], AfterValidator(_have_usable_names)]
+Products = Annotated[dict[str, ProductSettings], AfterValidator(_check_product_names)]

@@ -16,14 +16,14 @@ from pydantic import (
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else lists them all."""
+    """Return a sentence that offers the nearest known word, or else lists them all."""
     words = list(known)
     nearest = difflib.get_close_matches(word.lower(), words, n=1, cutoff=0.5)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from {', '.join(words)}."
 
 
 def one_of(value: str, known: Iterable[str]) -> str:
-    """The value, if it is known; for validators that read one of the methods' tables."""
+    """Return the value if it is known, and otherwise raise a ``ValueError`` with a suggestion."""
     words = list(known)
     if value not in words:
         raise ValueError(f"'{value}' is not known. {suggestion(value, words)}")
@@ -31,6 +31,7 @@ def one_of(value: str, known: Iterable[str]) -> str:
 
 
 def _beside_project(path: Path, info: ValidationInfo) -> Path:
+    """Return a path, with a relative one taken from the folder of the project file."""
     return Path((info.context or {}).get("folder", ""), path.expanduser())
 
 
@@ -65,6 +66,7 @@ Settings = TypeVar("Settings", bound=Section)
 
 
 def at_most_one(section: Settings, *names: str) -> Settings:
+    """Return the section, or raise a ``ValueError`` if it sets more than one of these keys."""
     given = [name for name in names if getattr(section, name) is not None]
     if len(given) > 1:
         raise ValueError(f"Give only one of {' and '.join(given)}.")
@@ -72,6 +74,7 @@ def at_most_one(section: Settings, *names: str) -> Settings:
 
 
 def refuse_repeats(names: list[str], rule: str) -> None:
+    """Raise a ``ValueError`` if a name occurs twice in any case. ``rule`` words the fault."""
     folded = [name.casefold() for name in names]
     for name in names:
         if folded.count(name.casefold()) > 1:

@@ -20,7 +20,11 @@ from standwise.project.stock import StockSettings
 
 
 class Project(Section):
-    """Settings as the project file gives them, with paths resolved."""
+    """The settings of a project file, with its paths resolved.
+
+    Each key and section of the file is an attribute, as listed on the manual's page of settings. A
+    project cannot be changed, so use ``model_copy(update=...)`` to make one with other settings.
+    """
 
     name: str = "Forest inventory"
     """The title of the report."""
@@ -44,10 +48,9 @@ class Project(Section):
     fvs: FvsSettings = FvsSettings()
 
     @model_validator(mode="after")
-    def _has_trees_to_sum(self) -> Self:
-        if not self.trees and (
-            self.products or any(it.per_tree for it in self.attributes.values())
-        ):
+    def _check_has_tree_sheet(self) -> Self:
+        has_formulas = any(attribute.per_tree for attribute in self.attributes.values())
+        if not self.trees and (self.products or has_formulas):
             raise ValueError("[products] and per_tree need a tree sheet. Add [trees].")
         return self
 
@@ -61,7 +64,23 @@ class Project(Section):
 
 
 def load_project(source: str | Path | Project) -> Project:
-    """Read and check a project file. Settings that are already loaded pass through."""
+    """Read and check a project file.
+
+    Parameters
+    ----------
+    source
+        The path of the TOML file. A ``Project`` is returned as it is.
+
+    Returns
+    -------
+    Project
+        The settings, with relative paths taken from the file's folder.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or a setting is unknown or unusable.
+    """
     if isinstance(source, Project):
         return source
     path = Path(source)
@@ -79,10 +98,11 @@ def load_project(source: str | Path | Project) -> Project:
             f"{path} is not valid TOML: {error}. Text needs quotes, and paths need forward slashes."
         ) from error
     except ValidationError as error:
-        raise InputError(f"{path}: {_problems(error)}") from error
+        raise InputError(f"{path}: {_describe_problems(error)}") from error
 
 
-def _problems(error: ValidationError) -> str:
+def _describe_problems(error: ValidationError) -> str:
+    """Return a sentence on each setting that failed validation."""
     sentences = []
     for problem in error.errors():
         place = ".".join(str(part) for part in problem["loc"])

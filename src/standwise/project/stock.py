@@ -8,6 +8,8 @@ from standwise.project.section import Code, Section
 
 
 class StockSettings(Section):
+    """The species and size classes of the stock tables."""
+
     species: list[Code] | None = Field(default=None, max_length=20)
     """Up to 20 species or groups to [list](stock.md). By default the main six."""
     sizes_cm: list[PositiveFloat] | None = Field(default=None, max_length=12)
@@ -15,7 +17,8 @@ class StockSettings(Section):
 
     @field_validator("sizes_cm")
     @classmethod
-    def _in_order(cls, sizes: list[float] | None) -> list[float] | None:
+    def _sort_sizes(cls, sizes: list[float] | None) -> list[float] | None:
+        """Return the sizes in rising order, and refuse two that are within 1% of each other."""
         sizes = sizes and sorted(set(sizes))
         for lower, upper in pairwise(sizes or ()):
             if upper < 1.01 * lower:

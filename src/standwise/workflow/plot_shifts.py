@@ -1,4 +1,7 @@
-"""Move plots to where their mapped stems stand in the lidar. The user's files are not changed."""
+"""Moving plots to where their mapped stems match the lidar. The user's files are not changed.
+
+This module gathers the inputs and reports the result. The method is in ``field.coregistration``.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,13 +22,16 @@ from standwise.progress import announce
 from standwise.sources.clouds.plots import plot_returns
 from standwise.survey import Survey
 
-LEAST_SCANNED = 0.97
+MIN_SCANNED_SHARE = 0.97
+"""A move is refused if it would leave less of a plot scanned than this, and less than before."""
 
 
 @dataclass(frozen=True)
 class PlotShifts:
+    """The moved plots, with all that is needed to report and draw their moves."""
+
     plots: pd.DataFrame
-    """The survey's, as moved."""
+    """The survey's plots, at their new positions."""
     notes: list[Note]
     table: pd.DataFrame
     """Every plot's row of ``plot_shifts.csv``."""
@@ -34,7 +40,7 @@ class PlotShifts:
     surfaces: dict[str, Raster]
 
     def write(self, folder: Path) -> None:
-        """``plot_shifts.csv``, and in ``plot_shifts`` a figure of each plot that was looked for."""
+        """Write ``plot_shifts.csv``, and a figure of each plot that was searched for."""
         from standwise.report.plot_shift import save_shifts
 
         applied = self.table["applied"].map({True: "true", False: "false"})
@@ -52,7 +58,7 @@ class PlotShifts:
 def shift_plots(
     survey: Survey, catalog: Catalog, search_m: float, compute: Compute, cache: Path | None = None
 ) -> PlotShifts | None:
-    """Co-register the plots. None if no stem has a position, or ``search_m`` is 0."""
+    """Co-register the plots. Return None if no stem has a position, or ``search_m`` is 0."""
     if survey.trees is None or "east_m" not in survey.trees or not search_m:
         return None
     announce("Finding the plots' stems in the lidar")
@@ -64,34 +70,35 @@ def shift_plots(
     registration, surfaces = None, {}
     if stems:
         reach_m = pd.Series({plot: _reach_m(outlines[plot]) + search_m + 1 for plot in stems})
-        surfaces = _surfaces(catalog, plots.loc[list(stems)], reach_m, compute, cache)
+        surfaces = _canopy_surfaces(catalog, plots.loc[list(stems)], reach_m, compute, cache)
         registration = coregister(stems, surfaces, search_m)
         table.loc[registration.shifts.index] = registration.shifts
     for plot, shift in table[table["applied"]].iterrows():
         outline = outlines[plot]
-        there = _scanned(surfaces[plot], translate(outline, shift["east_m"], shift["north_m"]))
-        if there < min(LEAST_SCANNED, _scanned(surfaces[plot], outline)):
+        moved_outline = translate(outline, shift["east_m"], shift["north_m"])
+        scanned_before = _scanned_share(surfaces[plot], outline)
+        scanned_after = _scanned_share(surfaces[plot], moved_outline)
+        if scanned_after < min(MIN_SCANNED_SHARE, scanned_before):
             table.loc[plot, ["applied", "reason"]] = False, "the lidar ends too near"
     notes = _notes(table, registration.compass_deg if registration else 0)
-    moved = _moved(plots, table.loc[table["applied"], ["east_m", "north_m"]] / catalog.unit_m)
+    moved = _move_plots(plots, table.loc[table["applied"], ["east_m", "north_m"]] / catalog.unit_m)
     return PlotShifts(moved, notes, table, registration, stems, surfaces)
 
 
 def _stem_maps(trees: pd.DataFrame, outlines: dict[str, shapely.Geometry]) -> dict[str, StemMap]:
+    """Return the stem map of each plot that has enough mapped live stems within its outline."""
     maps = {}
     for plot, stems in trees[trees["live"]].dropna(subset="east_m").groupby("plot_id"):
-        if (
-            shapely.contains_xy(outlines[plot], stems["east_m"], stems["north_m"]).sum()
-            >= MIN_MAPPED_STEMS
-        ):
+        is_inside = shapely.contains_xy(outlines[plot], stems["east_m"], stems["north_m"])
+        if is_inside.sum() >= MIN_MAPPED_STEMS:
             maps[plot] = StemMap.of(stems, outlines[plot])
     return maps
 
 
-def _surfaces(
+def _canopy_surfaces(
     catalog: Catalog, plots: pd.DataFrame, radius_m: pd.Series, compute: Compute, cache: Path | None
 ) -> dict[str, Raster]:
-    """The canopy within a radius of each plot's centre; missing where it is not scanned."""
+    """Return the canopy height within a radius of each plot's centre, NaN where unscanned."""
     circles = plots[["x", "y"]].assign(area_m2=np.pi * radius_m**2)
     cache = cache and cache / "surroundings"
     returns, _ = plot_returns(catalog, circles, ("x", "y"), compute, cache, least_covered=0.01)
@@ -106,22 +113,25 @@ def _surfaces(
 
 
 def _outline_m(plot: pd.Series, unit_m: float) -> shapely.Geometry:
-    """In metres from the plot's centre."""
+    """Return a plot's outline, in metres from its centre."""
     if not isinstance(plot["outline"], shapely.Geometry):
         return shapely.Point(0, 0).buffer(np.sqrt(plot["area_m2"] / np.pi))
     return shapely.transform(plot["outline"], lambda xy: (xy - (plot["x"], plot["y"])) * unit_m)
 
 
 def _reach_m(outline_m: shapely.Geometry) -> float:
+    """Return the distance from a plot's centre to the farthest point of its outline."""
     return np.hypot(*shapely.get_coordinates(outline_m).T).max()
 
 
-def _scanned(surface: Raster, outline_m: shapely.Geometry) -> float:
+def _scanned_share(surface: Raster, outline_m: shapely.Geometry) -> float:
+    """Return the share of the pixels within an outline that have a canopy height."""
     axis = pixel_centres(len(surface))
     return np.isfinite(surface[shapely.contains_xy(outline_m, axis, axis[:, None])]).mean()
 
 
-def _moved(plots: pd.DataFrame, shifts: pd.DataFrame) -> pd.DataFrame:
+def _move_plots(plots: pd.DataFrame, shifts: pd.DataFrame) -> pd.DataFrame:
+    """Return the plots with their centres and outlines shifted, in the units of the CRS."""
     plots = plots.copy()
     plots.loc[shifts.index, ["x", "y"]] += shifts.to_numpy()
     for plot, east, north in shifts.itertuples():
@@ -131,6 +141,7 @@ def _moved(plots: pd.DataFrame, shifts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _notes(table: pd.DataFrame, compass_deg: float) -> list[Note]:
+    """Return notes on how many plots moved, on the compass, and on why other plots stayed."""
     moved = table[table["applied"]]
     fact = "The mapped stems moved no plot."
     if len(moved):

@@ -1,29 +1,35 @@
-"""Laasasenaho's (1982) volumes and taper curves for pine, spruce and birch, over bark."""
+"""Laasasenaho's (1982) volume equations and taper curves for pine, spruce and birch, over bark.
+
+Each species has a mean taper curve. A tree's own curve is that plus a cubic correction, which
+follows from the tree's diameter and height. The correction is a weighted sum of two fixed cubics,
+so three tabulated curves serve all trees of a species. ``stems`` defines *level* and *width*.
+"""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
 from standwise.field.timber.quantities import Values
-from standwise.field.timber.stems import LEVELS, along, breast_level, level_of_width
+from standwise.field.timber.stems import LEVELS, breast_level, level_of_width, value_at_level
 from standwise.units import BREAST_HEIGHT_M
 
 SPECIES = ("pine", "spruce", "birch")
-"""In the order of the coefficients."""
+"""The species, in the order of the rows of the tables below."""
 
-_VOLUME = np.array(
+_VOLUME_COEFFICIENTS = np.array(
     [
         [0.036089, 2.01395, 0.99676, 2.07025, -1.07209],
         [0.022927, 1.91505, 0.99146, 2.82541, -1.53547],
         [0.011197, 2.10253, 0.98600, 3.98519, -2.65900],
     ]
 )
-_POWERS = [1, 2, 3, 5, 8, 13, 21, 34]
-_TAPER = [
+_TAPER_POWERS = [1, 2, 3, 5, 8, 13, 21, 34]
+_TAPER_COEFFICIENTS = [
     [2.1288, -0.63157, -1.6082, 2.4886, -2.4147, 2.3619, -1.7539, 1.0817],
     [2.3366, -3.2684, 3.6513, -2.2608, 0, 2.1501, -2.7412, 1.8876],
     [0.93838, 4.1060, -7.8517, 7.8993, -7.5018, 6.3863, -4.3918, 2.1604],
@@ -36,44 +42,47 @@ _MEAN_WIDTHS = np.array(
         [1.084544, 0.8417135, 0.4577622],
     ]
 )
-"""By species: the mean diameter at those shares of the height, over that at a fifth of it."""
-_LARGEST_CORRECTION = 0.1
+"""The mean diameter at each of the corrected levels, over that at a fifth of the height."""
+_MAX_CORRECTION = 0.1
 MIN_STUMP_M = 0.1
 _STUMP_CM = np.array([[0.4456, 0.09522], [0.5089, 0.56], [0.4862, 0.497936]])
 """By species: the stump's height for each centimetre of diameter and each metre of height."""
-_PAIRS = list(combinations_with_replacement(range(3), 2))
+_CURVE_PAIRS = list(combinations_with_replacement(range(3), 2))
+"""The pairs of the three curves, whose products make up the square of their weighted sum."""
 
 
 @dataclass(frozen=True)
 class FinnishEquations:
+    """The step that gives volumes by these equations, and also their taper model."""
+
     kind: NDArray[np.intp]
-    """By species: its position in ``SPECIES``, or -1 if it is none of them."""
+    """For each species of the sheet, its position in ``SPECIES``, or -1 if it is none of them."""
     reads = ("dbh_cm", "height_m")
     gives = ("volume_m3",)
 
     def __call__(self, trees: Values) -> Values:
-        """dm³ = a d^b c^d h^e (h - 1.3)^f."""
+        """Return each tree's volume, which in dm³ is a dbh^b c^dbh h^e (h - 1.3)^f."""
         kind, dbh, height = self.kind[trees["species"]], trees["dbh_cm"], trees["height_m"]
-        a, b, c, e, f = _VOLUME[kind].T
+        a, b, c, e, f = _VOLUME_COEFFICIENTS[kind].T
         # Under 3 to 4 m the equation grows without bound as trees get shorter, so these keep the
         # form that it has at its lowest point.
-        tall = np.maximum(height, BREAST_HEIGHT_M * e / (e + f))
-        dm3 = a * dbh**b * c**dbh * tall**e * (tall - BREAST_HEIGHT_M) ** f * height / tall
-        return {"volume_m3": np.where(kind < 0, np.nan, dm3 / 1000)}
+        usable_height = np.maximum(height, BREAST_HEIGHT_M * e / (e + f))
+        volume_dm3 = a * dbh**b * c**dbh * usable_height**e * (usable_height - BREAST_HEIGHT_M) ** f
+        volume_dm3 = volume_dm3 * height / usable_height
+        return {"volume_m3": np.where(kind < 0, np.nan, volume_dm3 / 1000)}
 
     def stems(self, trees: Values) -> "FinnishStems":
         """Return each tree's stem: its species' mean curve, corrected by diameter and height."""
-        kind, dbh, height = (
-            self.kind[trees["species"]].clip(min=0),
-            trees["dbh_cm"],
-            trees["height_m"],
-        )
+        kind = self.kind[trees["species"]].clip(min=0)
+        dbh, height = trees["dbh_cm"], trees["height_m"]
         mean = _MEAN_WIDTHS[kind].T
         corrected = mean + _corrections(kind, dbh, height)
         # The corrected curve is scaled to meet the mean one at a tenth of the height.
         _, middle, upper = corrected * mean[0] / corrected[0] - mean
         weights = np.array([np.ones(len(kind)), middle, upper])
-        at_breast = [along(table, kind, breast_level(height)) for table in _tables()[0]]
+        at_breast = [
+            value_at_level(table, kind, breast_level(height)) for table in _tables().widths
+        ]
         thickness = dbh / (weights * at_breast).sum(axis=0)
         stump_m = (_STUMP_CM[kind].T * [dbh, height]).sum(axis=0) / 100
         stump_m = stump_m.clip(MIN_STUMP_M, height / 2)
@@ -100,24 +109,28 @@ class FinnishStems:
 
     @cached_property
     def _stump_and_whole(self) -> tuple[NDArray, NDArray]:
+        """The integrals of the squared width up to the stump, and up to the tip."""
         return self._integral_to(self.stump_m), self._integral_to(self.height_m)
 
     def _integral_to(self, height_m: NDArray) -> NDArray[np.float64]:
         """Return the integral of the squared width from the ground to a height."""
         total, level = np.zeros(len(self.kind)), height_m / self.height_m
-        for (first, second), table in zip(_PAIRS, _tables()[1], strict=True):
+        for (first, second), table in zip(_CURVE_PAIRS, _tables().integrals, strict=True):
             weight = self.weights[first] * self.weights[second] * (1 if first == second else 2)
-            total += weight * along(table, self.kind, level)
+            total += weight * value_at_level(table, self.kind, level)
         return total
 
     def height_to(self, diameter_cm: NDArray) -> NDArray[np.float64]:
-        mean, middle, upper = _tables()[0]
-        first = self.kind * len(LEVELS)
+        """Return how far up each stem is at least this thick; 0 if it is nowhere."""
+        mean, middle, upper = _tables().widths
+        row_start = self.kind * len(LEVELS)
 
         def width_at(position: NDArray) -> NDArray:
-            cell = first + position
-            bend = self.weights[1] * middle.take(cell) + self.weights[2] * upper.take(cell)
-            return mean.take(cell) + bend
+            flat_index = row_start + position
+            correction = self.weights[1] * middle.take(flat_index) + self.weights[2] * upper.take(
+                flat_index
+            )
+            return mean.take(flat_index) + correction
 
         return self.height_m * level_of_width(width_at, diameter_cm / self.thickness_cm)
 
@@ -148,28 +161,38 @@ def _corrections(kind: NDArray, d: NDArray, h: NDArray) -> NDArray[np.float64]:
     ]
     # fmt: on
     by_species = [np.array(rows) for rows in (pine, spruce, birch)]
-    return np.choose(kind, by_species).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+    return np.choose(kind, by_species).clip(-_MAX_CORRECTION, _MAX_CORRECTION)
+
+
+class _CurveTables(NamedTuple):
+    widths: NDArray[np.float64]
+    """The three curves, by curve, species and level."""
+    integrals: NDArray[np.float64]
+    """The integral of each of the ``_CURVE_PAIRS`` from the ground, by pair, species and level."""
 
 
 @cache
-def _tables() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return the three curves, and the integrals of their ``_PAIRS`` from the ground up.
+def _tables() -> _CurveTables:
+    """Tabulate the three curves of each species, and the integrals of their products.
 
-    Each is tabulated by species and level. The curves are polynomials in the share of the height
-    that lies above a level. The first is the species' mean. The others are cubics that are 0 at
-    the tip, and 1 at the middle or the upper of the corrected levels and 0 at the other two.
+    The curves are polynomials in the share of the height that lies above a level. The first is the
+    species' mean. The others are cubics that are 0 at the tip, and 1 at the middle or the upper of
+    the corrected levels and 0 at the other two.
     """
     lower, middle, upper = 1 - _CORRECTED_LEVELS
     cubics = []
     for peak, zero in ((middle, upper), (upper, middle)):
         cubic = Polynomial.fromroots([0, lower, zero])
         cubics.append(cubic / cubic(peak))
-    coefficients = np.zeros((len(_TAPER), _POWERS[-1] + 1))
-    coefficients[:, _POWERS] = _TAPER
-    curves = [[Polynomial(row), *cubics] for row in coefficients]
-    widths = [[own[part](1 - LEVELS) for own in curves] for part in range(3)]
+    coefficients = np.zeros((len(_TAPER_COEFFICIENTS), _TAPER_POWERS[-1] + 1))
+    coefficients[:, _TAPER_POWERS] = _TAPER_COEFFICIENTS
+    curves_by_species = [[Polynomial(row), *cubics] for row in coefficients]
+    widths = [[curves[part](1 - LEVELS) for curves in curves_by_species] for part in range(3)]
     integrals = [
-        [-(own[first] * own[second]).integ(lbnd=1)(1 - LEVELS) for own in curves]
-        for first, second in _PAIRS
+        [
+            -(curves[first] * curves[second]).integ(lbnd=1)(1 - LEVELS)
+            for curves in curves_by_species
+        ]
+        for first, second in _CURVE_PAIRS
     ]
-    return np.array(widths), np.array(integrals)
+    return _CurveTables(np.array(widths), np.array(integrals))

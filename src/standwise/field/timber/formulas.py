@@ -20,8 +20,9 @@ from standwise.field.timber.quantities import Values
 from standwise.units import FOOT_M, INCH_CM
 
 MAX_LENGTH = 500
+"""The most characters that a formula may have."""
 
-_SIZES = {
+_TREE_SIZES = {
     "dbh_cm": ("dbh_cm", 1.0, 1),
     "dbh_mm": ("dbh_cm", 10.0, 1),
     "dbh_m": ("dbh_cm", 0.01, 1),
@@ -31,7 +32,7 @@ _SIZES = {
     "basal_area_m2": ("dbh_cm", math.pi / 200**2, 2),
     "pi": ("dbh_cm", math.pi, 0),
 }
-"""Each is a factor times a power of a column."""
+"""The names that any formula may use. Each is (column, factor, power): factor * column^power."""
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -57,16 +58,18 @@ _FUNCTIONS: dict[str, np.ufunc] = {
 }
 RULE = (
     f"An equation has up to {MAX_LENGTH} characters: numbers with decimal points, + - * / ^, "
-    f"brackets, < and >, the functions {', '.join(_FUNCTIONS)}, the sizes {', '.join(_SIZES)}, "
+    f"brackets, < and >, the functions {', '.join(_FUNCTIONS)}, "
+    f"the sizes {', '.join(_TREE_SIZES)}, "
     "and the names of coefficients, of other quantities and of the tree sheet's columns."
 )
+"""The sentence by which error messages say what a formula may contain."""
 _COMMA_IN_NUMBER = re.compile(r"(?<![\w.])(\d+),(\d+)(?![\d.])")
 _UNREADABLE = (SyntaxError, ValueError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
 class Formula:
-    """Checked arithmetic.
+    """An arithmetic expression that has been parsed and checked.
 
     >>> formula = Formula.parse("form * basal_area_m2 * height_m")
     >>> formula.names
@@ -77,7 +80,7 @@ class Formula:
 
     body: ast.expr
     names: tuple[str, ...]
-    """Its variables, other than the trees' sizes."""
+    """The names of its variables, other than the trees' sizes."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -91,16 +94,19 @@ class Formula:
 
     @classmethod
     def of_column(cls, header: str) -> Self:
-        """A lone variable, whose name may have spaces and brackets."""
-        return cls(ast.Name(header), () if header.lower() in _SIZES else (header,))
+        """Return the formula that is just one variable, whose name may have spaces and brackets."""
+        return cls(ast.Name(header), () if header.lower() in _TREE_SIZES else (header,))
 
     def __call__(self, values: Values) -> NDArray[np.float64]:
-        """Missing where a variable is, or where the arithmetic has no result."""
+        """Return the formula's value for each tree.
+
+        It is NaN where a variable is missing, or where the arithmetic has no finite result.
+        """
 
         def variable(name: str) -> NDArray:
             if name in self.names:
                 return values[name]
-            column, factor, power = _SIZES[name.lower()]
+            column, factor, power = _TREE_SIZES[name.lower()]
             return factor * values[column] ** power
 
         with np.errstate(all="ignore"):
@@ -115,13 +121,13 @@ def _parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
     names: dict[str, None] = {}
 
     def record(name: str) -> float:
-        if name.lower() not in _SIZES:
+        if name.lower() not in _TREE_SIZES:
             names[name] = None
         return 1.0
 
     body = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body
     with np.errstate(all="ignore"):
-        _evaluate(body, record)
+        _evaluate(body, record)  # A trial run, which refuses unknown operations and finds names.
     return body, tuple(names)
 
 
@@ -136,7 +142,7 @@ def _explain(text: str, error: Exception) -> str:
     if number := _COMMA_IN_NUMBER.search(text):
         whole, rest = number.groups()
         could_be_thousands = len(rest) == 3 and not whole.startswith("0")
-        thousands = f", or {whole}{rest} if the comma marks thousands" * could_be_thousands
+        thousands = f", or {whole}{rest} if the comma marks thousands" if could_be_thousands else ""
         return (
             f"{number[0]} has a decimal comma. Write every number with a decimal point, as in "
             f"{whole}.{rest}{thousands}. A comma only parts the two arguments of min and max."
@@ -147,6 +153,11 @@ def _explain(text: str, error: Exception) -> str:
 
 
 def _evaluate(node: ast.expr, variable: Callable[[str], NDArray | float]) -> NDArray | float:
+    """Return the value of a syntax tree, or raise a ``ValueError`` if it is not plain arithmetic.
+
+    ``variable`` returns the value of a name.
+    """
+
     def value(part: ast.expr) -> NDArray | float:
         return _evaluate(part, variable)
 
@@ -173,18 +184,18 @@ def _evaluate(node: ast.expr, variable: Callable[[str], NDArray | float]) -> NDA
 
 @dataclass(frozen=True)
 class Equation:
-    """A formula that gives one column. A result below zero counts as zero."""
+    """A step that computes one column by a formula. A result below zero counts as zero."""
 
     column: str
     formula: Formula
     factor: float = 1.0
-    """From the formula's unit to the column's."""
+    """The factor from the formula's unit to the column's."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """The column that each of these names stands for."""
+    """The column of the trees that each of the formula's variables stands for."""
     coefficients: Mapping[str, NDArray] = field(default_factory=dict)
-    """The other names' values, by species."""
+    """The values of each of the formula's coefficients, by species."""
     applies: NDArray[np.bool_] | None = None
-    """By species, if not to all. The others keep what an earlier step gave them."""
+    """Whether it applies to each species; None for all. The others keep their earlier value."""
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -195,19 +206,20 @@ class Equation:
         return (self.column,)
 
     def __call__(self, trees: Values) -> Values:
+        """Return the column, and flags on the trees for which the formula was negative."""
         species = trees["species"]
         rows = slice(None) if self.applies is None else np.flatnonzero(self.applies[species])
         values = {size: trees[size][rows] for size in ("dbh_cm", "height_m")}
         values |= {name: trees[column][rows] for name, column in self.variables.items()}
         values |= {name: table[species[rows]] for name, table in self.coefficients.items()}
-        own = self.factor * self.formula(values)
+        unclipped = self.factor * self.formula(values)
         result = np.full(len(species), trees.get(self.column, np.nan))
-        result[rows] = own.clip(min=0)
-        was_negative = np.full(len(species), trees.get(negative(self.column), False))
-        was_negative[rows] = own < 0
-        return {self.column: result, negative(self.column): was_negative}
+        result[rows] = unclipped.clip(min=0)
+        was_negative = np.full(len(species), trees.get(negative_flag(self.column), False))
+        was_negative[rows] = unclipped < 0
+        return {self.column: result, negative_flag(self.column): was_negative}
 
 
-def negative(column: str) -> str:
-    """The name of the marks on trees whose equation for this column fell below zero."""
+def negative_flag(column: str) -> str:
+    """Return the name of the flags on trees whose equation for this column fell below zero."""
     return f"{column} < 0"

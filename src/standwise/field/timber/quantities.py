@@ -1,4 +1,8 @@
-"""Everything that follows from the trees' heights, as one call that validation can repeat."""
+"""The chain of steps that computes each tree's quantities, such as volume, biomass and value.
+
+The quantities depend on modelled heights. The chain is one callable object, so that validation can
+run it again with the heights of each fold.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,14 +15,17 @@ from numpy.typing import NDArray
 from standwise.field.species import Species
 
 CARBON_FRACTION = 0.47
-"""Of dry biomass, where nothing better is known."""
+"""Carbon's share of dry biomass, where nothing better is known."""
 
 Values = Mapping[str, NDArray]
 """Columns of some trees. ``species`` is each tree's position in ``Quantities.species``."""
 
 
 class Step(Protocol):
-    """An equation, a set of them, or the cutting of products."""
+    """One computation on trees: an equation, a set of equations, or bucking.
+
+    It takes the columns that it ``reads``, and returns the columns that it ``gives``.
+    """
 
     @property
     def reads(self) -> tuple[str, ...]: ...
@@ -31,7 +38,7 @@ class Step(Protocol):
 
 @dataclass(frozen=True)
 class Quantities:
-    """A project's steps, in an order in which each finds what it reads."""
+    """A project's steps, ordered so that each comes after those whose results it reads."""
 
     species: pd.Index
     steps: tuple[Step, ...] = ()
@@ -42,25 +49,26 @@ class Quantities:
 
     @property
     def columns(self) -> list[str]:
+        """The columns that the steps give."""
         return list(dict.fromkeys(column for step in self.steps for column in step.gives))
 
     @property
     def reads(self) -> list[str]:
-        """The columns that the trees must bring."""
-        read: dict[str, None] = {}
-        given = {"species"}
+        """The columns that the steps need from the tree table, since no earlier step gives them."""
+        needed: dict[str, None] = {}
+        available = {"species"}
         for step in self.steps:
-            read |= dict.fromkeys(column for column in step.reads if column not in given)
-            given.update(step.gives)
-        return list(read)
+            needed |= dict.fromkeys(column for column in step.reads if column not in available)
+            available.update(step.gives)
+        return list(needed)
 
     def __call__(self, trees: pd.DataFrame) -> pd.DataFrame:
-        """The quantities of one tree of each row; missing where they cannot be had."""
+        """Return the quantities of one tree of each row, with NaN where they cannot be computed."""
         values = self.evaluate(trees)
         return pd.DataFrame({column: values[column] for column in self.columns}, index=trees.index)
 
     def evaluate(self, trees: pd.DataFrame) -> Values:
-        """The same, with all that the steps read and worked out on the way."""
+        """Run the steps, and return the quantities with all inputs and intermediate results."""
         values = {column: trees[column].to_numpy() for column in self.reads}
         values["species"] = self.species.get_indexer(trees["species"])
         if (values["species"] < 0).any():
@@ -73,11 +81,11 @@ class Quantities:
 
 @dataclass(frozen=True)
 class SheetVolume:
-    """A volume in the tree sheet overrules every equation."""
+    """The step by which a volume in the tree sheet overrules every equation."""
 
     reads = ("sheet_volume_m3",)
     gives = ("volume_m3",)
 
     def __call__(self, trees: Values) -> Values:
-        given = trees["sheet_volume_m3"]
-        return {"volume_m3": np.where(np.isnan(given), trees.get("volume_m3", np.nan), given)}
+        in_sheet = trees["sheet_volume_m3"]
+        return {"volume_m3": np.where(np.isnan(in_sheet), trees.get("volume_m3", np.nan), in_sheet)}

@@ -28,6 +28,7 @@ _COEFFICIENTS = {
     "hickory": (-1.24, -0.00385, 3.1648, 0.0312, 2.3888, 0.6067),
     "other hardwoods": (0.03, -0.00196, 3.3236, 0.0263, 2.4162, 0.6012),
 }
+"""The coefficients b0 to b5 of each group of species."""
 _RED_OAKS = (806, 809, 812, 813, 817, 827, 830, 831, 833, 834, 837)
 _FIA_NUMBERS = {
     "white and red pine": (125, 129),
@@ -51,8 +52,8 @@ _GROUPS = {number: group for group, numbers in _FIA_NUMBERS.items() for number i
 
 def coefficients(fia_number: int, is_hardwood: bool) -> tuple[float, ...]:
     """Return the six coefficients of the group that a species belongs to."""
-    rest = "other hardwoods" if is_hardwood else "other softwoods"
-    return _COEFFICIENTS[_GROUPS.get(fia_number, rest)]
+    default_group = "other hardwoods" if is_hardwood else "other softwoods"
+    return _COEFFICIENTS[_GROUPS.get(fia_number, default_group)]
 
 
 def international(b: NDArray, dbh_in: NDArray, sawlog_height_ft: NDArray) -> NDArray[np.float64]:

@@ -1,7 +1,9 @@
-"""The shapes of stems: the diameter at any height, and the share of the volume below it.
+"""Taper curves: a stem's diameter at any height, and the share of its volume below that height.
 
-Most taper curves only stretch with a tree's height and thickness. So each shape is tabulated once,
-and cutting any stem is a look-up.
+Most taper curves only stretch with a tree's height and thickness. So each *shape* is tabulated
+once, and bucking any stem is a look-up. A *level* is a height as a share of the tree's height. A
+*width* is a diameter in the shape's own scale, which a stem's ``thickness_cm`` turns into
+centimetres.
 """
 
 from collections.abc import Callable
@@ -15,34 +17,37 @@ from standwise.field.timber.quantities import Values
 from standwise.units import BREAST_HEIGHT_M
 
 STUMP_M = 0.3
-"""Unless a set of equations has its own."""
+"""The height of the stump, unless a set of equations has its own."""
 LEVELS = np.linspace(0, 1, 513) ** 2
-"""Shares of a tree's height. They lie closest near the ground, where stems curve most."""
+"""The tabulated levels. They lie closest near the ground, where stems curve most."""
 _STEPS = len(LEVELS) - 1
 
 
 @dataclass(frozen=True)
 class Shapes:
-    """A row for each shape, and a column for each of the ``LEVELS``."""
+    """Tables of stem shapes, with a row for each shape and a column for each of the ``LEVELS``."""
 
     width: NDArray[np.float64]
-    """Proportional to the diameter over bark, and never rising."""
+    """The width, which is proportional to the diameter over bark and never rises upward."""
     share: NDArray[np.float64]
-    """Of the volume, from 0 at the ground to 1 at the tip."""
+    """The share of the volume below each level, from 0 at the ground to 1 at the tip."""
 
     @classmethod
     def of(cls, width: NDArray, share: NDArray) -> Self:
-        """Where a fitted curve narrows towards the ground, the stem is taken not to."""
+        """Return the shapes, made cylindrical where a fitted curve narrows towards the ground."""
         return cls(np.maximum.accumulate(width[:, ::-1], axis=1)[:, ::-1].copy(), share)
 
 
-def along(table: NDArray, shape: NDArray, level: NDArray) -> NDArray[np.float64]:
-    """Each tree's row of a table, at a share of its height."""
+def value_at_level(table: NDArray, shape: NDArray, level: NDArray) -> NDArray[np.float64]:
+    """Return a table's value for each tree, by linear interpolation between the ``LEVELS``.
+
+    ``shape`` is each tree's row of the table, and ``level`` is the share of its height to read at.
+    """
     position = np.sqrt(level.clip(0, 1)) * _STEPS
-    below = np.fmin(position, _STEPS - 1).astype(np.intp)
-    cell = shape * len(LEVELS) + below
-    lower = table.take(cell)
-    return lower + (position - below) * (table.take(cell + 1) - lower)
+    column_below = np.fmin(position, _STEPS - 1).astype(np.intp)
+    flat_index = shape * len(LEVELS) + column_below
+    lower = table.take(flat_index)
+    return lower + (position - column_below) * (table.take(flat_index + 1) - lower)
 
 
 def level_of_width(width_at: Callable[[NDArray], NDArray], width: NDArray) -> NDArray[np.float64]:
@@ -50,13 +55,14 @@ def level_of_width(width_at: Callable[[NDArray], NDArray], width: NDArray) -> ND
 
     ``width_at`` takes a position in ``LEVELS`` for each stem, and returns the widths there.
     """
+    # A binary search finds the last level that is wide enough, for all stems at once.
     position, stride = np.zeros(len(width), dtype=np.intp), _STEPS // 2
     while stride:
         position += stride * (width_at(position + stride) >= width)
         stride //= 2
     lower = width_at(position)
-    beyond = (lower - width) / np.maximum(lower - width_at(position + 1), 1e-300)
-    return ((position + beyond.clip(0, 1)) / _STEPS) ** 2
+    fraction_of_step = (lower - width) / np.maximum(lower - width_at(position + 1), 1e-300)
+    return ((position + fraction_of_step.clip(0, 1)) / _STEPS) ** 2
 
 
 def breast_level(height_m: NDArray) -> NDArray[np.float64]:
@@ -66,7 +72,7 @@ def breast_level(height_m: NDArray) -> NDArray[np.float64]:
 
 
 class Stems(Protocol):
-    """The stems of some trees, ready to be cut."""
+    """The stems of some trees, ready for bucking. Each array has a value for each tree."""
 
     @property
     def height_m(self) -> NDArray[np.float64]: ...
@@ -83,31 +89,37 @@ class Stems(Protocol):
 
 @dataclass(frozen=True)
 class StretchedStems:
-    """Some trees, each as a shape that is stretched to its size."""
+    """The stems of some trees, each as a tabulated shape that is stretched to the tree's size."""
 
     shapes: Shapes
     shape: NDArray[np.intp]
+    """Each tree's row in ``shapes``."""
     height_m: NDArray[np.float64]
     thickness_cm: NDArray[np.float64]
     """The diameter over bark for a width of 1."""
 
     @classmethod
     def through_dbh(cls, shapes: Shapes, shape: NDArray, trees: Values) -> Self:
+        """Return stems that pass through each tree's diameter at breast height."""
         height = trees["height_m"]
-        width = along(shapes.width, shape, breast_level(height))
+        width = value_at_level(shapes.width, shape, breast_level(height))
         return cls(shapes, shape, height, trees["dbh_cm"] / width)
 
     def share_below(self, height_m: NDArray) -> NDArray[np.float64]:
-        return along(self.shapes.share, self.shape, height_m / self.height_m)
+        """Return the share of each stem's volume that lies below a height."""
+        return value_at_level(self.shapes.share, self.shape, height_m / self.height_m)
 
     def height_to(self, diameter_cm: NDArray) -> NDArray[np.float64]:
-        widths, first = self.shapes.width, self.shape * len(LEVELS)
+        """Return how far up each stem is at least this thick; 0 if it is nowhere."""
+        widths, row_start = self.shapes.width, self.shape * len(LEVELS)
         width = diameter_cm / self.thickness_cm
-        return self.height_m * level_of_width(lambda position: widths.take(first + position), width)
+        return self.height_m * level_of_width(
+            lambda position: widths.take(row_start + position), width
+        )
 
 
 class Taper(Protocol):
-    """What knows the stems of trees."""
+    """A taper model, which gives the stems of trees from the columns that it ``reads``."""
 
     @property
     def reads(self) -> tuple[str, ...]: ...
@@ -125,11 +137,11 @@ class BoardFootTaper(Taper, Protocol):
 
 @dataclass(frozen=True)
 class TaperBySpecies:
-    """Stems that pass through each tree's diameter at breast height."""
+    """A taper model with one shape for each species."""
 
     shapes: Shapes
     shape: NDArray[np.intp]
-    """By species."""
+    """Each species' row in ``shapes``."""
     reads = ("dbh_cm", "height_m")
 
     def stems(self, trees: Values) -> Stems:
@@ -137,21 +149,29 @@ class TaperBySpecies:
 
 
 def ratio_share(alpha: NDArray, beta: NDArray) -> NDArray[np.float64]:
-    """Shapes whose share of the volume below a level t is (1 - (1 - t)^alpha)^beta.
+    """Return the share of the volume below each of the ``LEVELS``, by the volume ratio model.
 
-    Westfall et al. 2024, equation 6.
+    The share below a level t is (1 - (1 - t)^alpha)^beta (Westfall et al. 2024, equation 6). The
+    result has a row for each pair of coefficients.
     """
     return (1 - (1 - LEVELS) ** alpha[:, None]) ** beta[:, None]
 
 
 def ratio_width(alpha: NDArray, beta: NDArray) -> NDArray[np.float64]:
-    """The root of that share's slope: the diameter, in that of a cylinder of the same volume."""
+    """Return the width at each of the ``LEVELS`` that the volume ratio model implies.
+
+    The slope of ``ratio_share`` is proportional to the cross-section. Its square root is the
+    diameter, as a multiple of that of a cylinder with the stem's height and volume.
+    """
     above, alpha, beta = 1 - LEVELS.clip(min=LEVELS[1]), alpha[:, None], beta[:, None]
     return np.sqrt(alpha * beta * above ** (alpha - 1) * (1 - above**alpha) ** (beta - 1))
 
 
 def generic_taper(species: int) -> TaperBySpecies:
-    """One shape for all: the middle of the US national equations' species groups."""
+    """Return a taper model that gives the same shape to this number of species.
+
+    The shape is in the middle of those of the species groups in the US national equations.
+    """
     alpha, beta = np.array([2.3]), np.array([0.89])
     shapes = Shapes.of(ratio_width(alpha, beta), ratio_share(alpha, beta))
     return TaperBySpecies(shapes, np.zeros(species, dtype=np.intp))

@@ -1,7 +1,11 @@
 """The US national volume and biomass equations (NSVB; Westfall et al. 2024), as FIA applies them.
 
-The coefficients and model forms are those of the ``nsvb`` package. Its estimators take one tree at
-a time and cut only FIA's products, so the steps that join the models are taken here.
+FIA is the Forest Inventory and Analysis programme of the US Forest Service. The coefficients and
+model forms are those of the ``nsvb`` package. Its estimators take one tree at a time and cut only
+FIA's products, so this module joins the models itself.
+
+Coefficients depend on a tree's *kind*: its species, its region, and whether it was planted. The
+column ``us_kind`` numbers the kinds.
 """
 
 from collections.abc import Mapping
@@ -15,7 +19,13 @@ from numpy.typing import NDArray
 from standwise.field.timber import scott
 from standwise.field.timber.board_feet import board_feet
 from standwise.field.timber.quantities import Values
-from standwise.field.timber.stems import Shapes, StretchedStems, along, ratio_share, ratio_width
+from standwise.field.timber.stems import (
+    Shapes,
+    StretchedStems,
+    ratio_share,
+    ratio_width,
+    value_at_level,
+)
 from standwise.units import FOOT_M, INCH_CM, POUND_T
 
 FIRST_HARDWOOD = 300
@@ -28,6 +38,7 @@ WATER_LB_FT3 = 62.4
 ROTTEN_CLASS = 3
 """Rotten cull in a live tree weighs as much as dead wood of this decay class."""
 _MODELS = {"wood": 1, "over_bark": 3, "bark_lb": 6, "branches_lb": 7, "tree_lb": 8}
+"""The number of the table of coefficients for each model. The first two give cubic feet."""
 _OVER_BARK_RATIO, _WOOD_RATIO = 4, 5
 TABLES = (*_MODELS.values(), _OVER_BARK_RATIO, _WOOD_RATIO)
 """The numbers of the paper's tables of coefficients."""
@@ -35,38 +46,48 @@ TABLES = (*_MODELS.values(), _OVER_BARK_RATIO, _WOOD_RATIO)
 
 @dataclass(frozen=True)
 class UsTables:
+    """The published tables of the equations."""
+
     species: pd.DataFrame
     """FIA's ``REF_SPECIES``, by number."""
     by_species: Mapping[int, pd.DataFrame]
     """Each of the ``TABLES``, by species, division and origin; the last two may be empty."""
     by_group: Mapping[int, pd.DataFrame]
-    """The same for species without their own, by Jenkins' group."""
+    """The same for species without their own coefficients, by the groups of Jenkins et al."""
     decay: pd.DataFrame
-    """By ``H`` or ``S`` and decay class: what is left of wood, bark and branches, and carbon."""
+    """The shares that remain of a dead tree's wood density, bark and branches, and its carbon
+    fraction. It is indexed by ``H`` or ``S`` (hardwood or softwood) and decay class."""
     crown_ratio: pd.Series
-    """The mean, by province and whether hardwood."""
+    """The mean crown ratio, by province and by whether the tree is a hardwood."""
 
     def covers(self, number: int) -> bool:
-        """Woodland species, which are measured at the root collar, have no equations."""
+        """Return whether there are equations for the species with this FIA number.
+
+        Woodland species, which are measured at the root collar, have none.
+        """
         row = self.species.loc[number]
         has_group = row["JENKINS_SPGRPCD"] in self.by_group[1].index
         return has_group and pd.notna(row["WOOD_SPGR_GREENVOL_DRYWT"])
 
     def coefficients(self, table: int, kinds: pd.DataFrame) -> pd.DataFrame:
-        """For each kind of tree, the most particular row that there is."""
-        own = self.by_species[table]
-        position = {key: row for row, key in enumerate(own.index)}
+        """Return the most specific row of a table of coefficients for each kind of tree.
+
+        A row for the species in its division comes first, then the species' national row, and then
+        that of its group. At each place, a row for the stand's origin comes before a general one.
+        """
+        species_rows = self.by_species[table]
+        position = {key: row for row, key in enumerate(species_rows.index)}
         groups = self.species["JENKINS_SPGRPCD"].reindex(kinds["number"])
-        fallback = len(own) + self.by_group[table].index.get_indexer(groups)
+        group_rows = len(species_rows) + self.by_group[table].index.get_indexer(groups)
         rows = []
-        for kind, group_row in zip(kinds.itertuples(), fallback, strict=True):
+        for kind, group_row in zip(kinds.itertuples(), group_rows, strict=True):
             places, origins = (kind.region[:-1] + "0", ""), (str(int(kind.planted)), "")
             keys = [(kind.number, place, origin) for place in places for origin in origins]
             rows.append(next((position[key] for key in keys if key in position), group_row))
-        return pd.concat([own, self.by_group[table]], ignore_index=True).iloc[rows]
+        return pd.concat([species_rows, self.by_group[table]], ignore_index=True).iloc[rows]
 
     def mean_crown_ratio(self, region: str, is_hardwood: bool) -> float:
-        """That of a province, or the mean of a division's provinces."""
+        """Return the mean crown ratio of a province, or the mean over a division's provinces."""
         ratios = self.crown_ratio.xs(is_hardwood, level=1)
         within = ratios[ratios.index.str.startswith(region.removesuffix("0"))]
         return float(within.mean() if len(within) else ratios["UNDEFINED"])
@@ -74,17 +95,24 @@ class UsTables:
 
 @dataclass(frozen=True)
 class UsEquations:
-    """Coefficients for each kind of tree, which is a species in a region, planted or not."""
+    """The step that gives volume, biomass and carbon by these equations, and their taper model.
+
+    Each array has a row for each kind of tree.
+    """
 
     models: Mapping[str, Mapping[str, NDArray]]
+    """The coefficients of each of the ``_MODELS``, by their names."""
     shapes: Shapes
     wood_width: NDArray[np.float64]
-    """As ``shapes.width``, inside the bark."""
+    """The same as ``shapes.width``, but inside the bark."""
     density: NDArray[np.float64]
-    """Missing for a species that is not known."""
+    """The specific gravity of the wood. It is NaN for a species that is not known."""
     crown_ratio: NDArray[np.float64]
-    left: NDArray[np.float64]
-    """By kind and decay class (0 is live, -1 unknown): wood, bark, branches; and their carbon."""
+    decay_shares: NDArray[np.float64]
+    """The four columns of ``UsTables.decay``, by kind and decay class.
+
+    Class 0 is a live tree, and 1 to 5 are FIA's. The last, -1, is unknown and holds NaN.
+    """
     is_hardwood: NDArray[np.bool_]
     scott: NDArray[np.float64]
     """The coefficients of Scott's board feet; missing for kinds whose logs are only scaled."""
@@ -101,55 +129,73 @@ class UsEquations:
         species = tables.species.reindex(kinds["number"])
         density = species["WOOD_SPGR_GREENVOL_DRYWT"].to_numpy()
         is_hardwood = kinds["number"].to_numpy() >= FIRST_HARDWOOD
+        # In the model forms, wdsg is the wood's specific gravity, and k is the diameter in inches
+        # at which a segmented model changes its exponent.
         shared = {"wdsg": density, "k": np.where(is_hardwood, 11.0, 9.0)}
         rows = {
-            table: {name: own.to_numpy() for name, own in tables.coefficients(table, kinds).items()}
+            table: {
+                name: column.to_numpy()
+                for name, column in tables.coefficients(table, kinds).items()
+            }
             for table in TABLES
         }
-        over, wood = ((rows[n]["alpha"], rows[n]["beta"]) for n in (_OVER_BARK_RATIO, _WOOD_RATIO))
-        left = np.full((len(kinds), 7, 4), np.nan)
-        left[:, 0, :3], left[:, 0, 3] = 1.0, species["CARBON_RATIO_LIVE"]
-        left[:, 1:6] = np.stack([tables.decay.loc[kind] for kind in "SH"])[is_hardwood.astype(int)]
+        over_bark_ratio, wood_ratio = (
+            (rows[table]["alpha"], rows[table]["beta"]) for table in (_OVER_BARK_RATIO, _WOOD_RATIO)
+        )
+        decay_shares = np.full((len(kinds), 7, 4), np.nan)
+        decay_shares[:, 0, :3] = 1.0  # A live tree has all its wood, bark and branches.
+        decay_shares[:, 0, 3] = species["CARBON_RATIO_LIVE"]
+        softwood_and_hardwood = np.stack([tables.decay.loc["S"], tables.decay.loc["H"]])
+        decay_shares[:, 1:6] = softwood_and_hardwood[is_hardwood.astype(int)]
         places = list(zip(kinds["region"], is_hardwood, strict=True))
-        crowns = {place: tables.mean_crown_ratio(*place) for place in set(places)}
+        crown_ratios = {place: tables.mean_crown_ratio(*place) for place in set(places)}
         takes_scott = kinds["region"].isin(scott.REGIONS) if by_scott is None else by_scott
-        of_scott = np.array(list(map(scott.coefficients, kinds["number"], is_hardwood)))
+        scott_coefficients = np.array(list(map(scott.coefficients, kinds["number"], is_hardwood)))
         return cls(
-            {name: rows[table] | shared for name, table in _MODELS.items()},
-            Shapes.of(ratio_width(*over), ratio_share(*wood)),
-            ratio_width(*wood),
-            density,
-            np.array([crowns[place] for place in places]),
-            left,
-            is_hardwood,
-            np.where(np.reshape(takes_scott, (-1, 1)), of_scott, np.nan),
+            models={name: rows[table] | shared for name, table in _MODELS.items()},
+            shapes=Shapes.of(ratio_width(*over_bark_ratio), ratio_share(*wood_ratio)),
+            wood_width=ratio_width(*wood_ratio),
+            density=density,
+            crown_ratio=np.array([crown_ratios[place] for place in places]),
+            decay_shares=decay_shares,
+            is_hardwood=is_hardwood,
+            scott=np.where(np.reshape(takes_scott, (-1, 1)), scott_coefficients, np.nan),
         )
 
     def __call__(self, trees: Values) -> Values:
-        """The whole stem's wood, and the weight of what stands (the paper's steps 7 to 11)."""
+        """Return the wood volume of each whole stem, and the biomass and carbon that still stand.
+
+        The biomass of a sound tree is reduced for a broken top, rot and decay, as in steps 7 to 11
+        of the paper.
+        """
         kind, height = trees["us_kind"], trees["height_m"]
         wood_ft3 = self._predict("wood", trees)
-        wood = wood_ft3 * self.density[kind] * WATER_LB_FT3
-        bark, branches = self._predict("bark_lb", trees), self._predict("branches_lb", trees)
+        wood_lb = wood_ft3 * self.density[kind] * WATER_LB_FT3
+        bark_lb, branches_lb = self._predict("bark_lb", trees), self._predict("branches_lb", trees)
 
-        level = np.fmin(trees["break_m"] / height, 1)
-        stem_left = along(self.shapes.share, kind, level)
-        measured = 1 - level * (1 - trees["crown_ratio"])
-        crown = np.where(np.isnan(measured), self.crown_ratio[kind], measured)
-        crown_left = np.where(level < 1, (1 - (1 - level) / crown).clip(0, 1), 1)
+        # A broken top takes a share of the stem and of the crown. The crew's crown ratio is of the
+        # height that stands, so it is restated for the whole tree.
+        break_level = np.fmin(trees["break_m"] / height, 1)
+        stem_left = value_at_level(self.shapes.share, kind, break_level)
+        measured_crown_ratio = 1 - break_level * (1 - trees["crown_ratio"])
+        crown_ratio = np.where(
+            np.isnan(measured_crown_ratio), self.crown_ratio[kind], measured_crown_ratio
+        )
+        crown_left = np.where(break_level < 1, (1 - (1 - break_level) / crown_ratio).clip(0, 1), 1)
 
         decay = trees["decay_class"]
-        density_left, bark_left, branches_left, carbon = self.left[kind, decay].T
-        rot = (decay == 0) * trees["cull"] * (1 - self.left[kind, ROTTEN_CLASS, 0])
-        standing = stem_left * (wood * (1 - rot) + bark * bark_left)
-        standing += branches * branches_left * crown_left
-        share = density_left * standing / (wood + bark + branches)
-        biomass = self._predict("tree_lb", trees) * share * POUND_T
-        volume = np.where(np.isnan(wood), np.nan, wood_ft3 * FOOT_M**3)
-        return {"volume_m3": volume, "biomass_t": biomass, "carbon_t": biomass * carbon}
+        density_left, bark_left, branches_left, carbon_fraction = self.decay_shares[kind, decay].T
+        is_live, rotten_density = decay == 0, self.decay_shares[kind, ROTTEN_CLASS, 0]
+        lost_to_rot = is_live * trees["cull"] * (1 - rotten_density)
+        standing_lb = stem_left * (wood_lb * (1 - lost_to_rot) + bark_lb * bark_left)
+        standing_lb += branches_lb * branches_left * crown_left
+        standing_share = density_left * standing_lb / (wood_lb + bark_lb + branches_lb)
+        biomass = self._predict("tree_lb", trees) * standing_share * POUND_T
+        volume = np.where(np.isnan(wood_lb), np.nan, wood_ft3 * FOOT_M**3)
+        return {"volume_m3": volume, "biomass_t": biomass, "carbon_t": biomass * carbon_fraction}
 
     def stems(self, trees: Values) -> StretchedStems:
-        """Top diameters are over bark, and volumes under it."""
+        """Return the trees' stems, whose diameters are over bark and whose volumes are under it."""
         height = trees["height_m"]
         volume = self._predict("over_bark", trees) * FOOT_M**3
         return StretchedStems(self.shapes, trees["us_kind"], height, _cylinder_cm(volume, height))
@@ -172,17 +218,17 @@ class UsEquations:
     def _scott_per_scaled_foot(self, trees: Values) -> NDArray[np.float64]:
         """Return Scott's board feet over the log scale of FIA's sawlog; 1 for trees without one."""
         kind, dbh_in = trees["us_kind"], trees["dbh_cm"] / INCH_CM
-        least_dbh_in, top_in = (
+        min_dbh_in, top_in = (
             np.where(self.is_hardwood[kind], limit["hardwood"], limit["softwood"])
             for limit in (SAWLOG_DBH_IN, SAWLOG_TOP_IN)
         )
         top_m = self.stems(trees).height_to(top_in * INCH_CM)
         # FIA gives the equations the height of the sawlog's top above the ground, not its length.
-        whole = scott.international(self.scott[kind], dbh_in, top_m / FOOT_M)
+        by_scott = scott.international(self.scott[kind], dbh_in, top_m / FOOT_M)
         with_volume = {**trees, "volume_m3": self._predict("wood", trees) * FOOT_M**3}
         scaled = self._scale_logs(with_volume, np.full(len(kind), STUMP_M), top_m)["international"]
-        is_sawtimber = (dbh_in.round(6) >= least_dbh_in) & (scaled > 0) & (whole > 0)
-        return np.divide(whole, scaled, out=np.ones(len(kind)), where=is_sawtimber)
+        is_sawtimber = (dbh_in.round(6) >= min_dbh_in) & (scaled > 0) & (by_scott > 0)
+        return np.divide(by_scott, scaled, out=np.ones(len(kind)), where=is_sawtimber)
 
     def _scale_logs(self, trees: Values, start_m: NDArray, end_m: NDArray) -> Values:
         """Scale the logs between two heights, inside the bark of a stem of the tree's volume."""
@@ -190,11 +236,14 @@ class UsEquations:
         cylinder_cm = _cylinder_cm(trees["volume_m3"], height)
 
         def diameter_cm(rows: NDArray, height_m: NDArray) -> NDArray:
-            return cylinder_cm[rows] * along(self.wood_width, kind[rows], height_m / height[rows])
+            return cylinder_cm[rows] * value_at_level(
+                self.wood_width, kind[rows], height_m / height[rows]
+            )
 
         return board_feet(start_m, end_m, diameter_cm)
 
     def _predict(self, model: str, trees: Values) -> NDArray[np.float64]:
+        """Return each tree's prediction by one of the ``_MODELS``, in cubic feet or pounds."""
         from nsvb.models import MODEL_MAP
 
         table, kind = self.models[model], trees["us_kind"]
@@ -203,10 +252,11 @@ class UsEquations:
         for form in set(table["model"]):
             rows = np.flatnonzero(forms == form)
             kinds = kind[rows]
-            coefficients: dict[str, Any] = {name: own[kinds] for name, own in table.items()}
+            coefficients: dict[str, Any] = {name: by_kind[kinds] for name, by_kind in table.items()}
             result[rows] = MODEL_MAP[form](inches[rows], feet[rows], **coefficients)
         return result
 
 
 def _cylinder_cm(volume_m3: NDArray, height_m: NDArray) -> NDArray[np.float64]:
+    """Return the diameter of a cylinder of this volume and height."""
     return 200 * np.sqrt(volume_m3 / height_m / np.pi)

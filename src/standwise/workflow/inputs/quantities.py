@@ -1,4 +1,8 @@
-"""What the tree sheet lacks: heights from curves, and all that follows from equations."""
+"""Completing the tree table with modelled heights, and with volume and other quantities.
+
+A *quantity* is what one tree holds, such as its volume, biomass or value. It comes from a named set
+of equations, from the user's own formulas, or from bucking the stem into products.
+"""
 
 from collections.abc import Collection
 
@@ -20,23 +24,31 @@ from standwise.workflow.inputs.timber.records import SpeciesReader
 from standwise.workflow.inputs.timber.sets import equation_set, products_of
 from standwise.workflow.inputs.timber.species import SheetSpecies
 
+MAX_EXTRAPOLATED_SHARE = 0.1
+"""A note is given if more of the modelled trees lie outside the measured trees' diameters."""
+
 
 def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
+    """Return the trees' heights with the missing ones modelled, and note how that went."""
     filled = fill_heights(trees)
     missing = (trees["live"] & trees["height_m"].isna()).sum()
     if filled.sample:
-        measured = trees[trees["live"]].groupby("plot_id")["height_measured"].any()
-        bare = f" No height was measured on {counted((~measured).sum(), 'plot')}."
-        findings.note(
+        plot_has_height = trees[trees["live"]].groupby("plot_id")["height_measured"].any()
+        fact = (
             f"The heights of {counted(missing, 'live tree')} are modelled from "
-            f"{filled.sample:,} measured ones.{'' if measured.all() else bare}"
+            f"{filled.sample:,} measured ones."
         )
-        sampled = trees.loc[trees["live"] & trees["height_measured"], "dbh_cm"]
-        modelled = trees.loc[trees["live"] & ~trees["height_measured"], "dbh_cm"]
-        if (beyond := ~modelled.between(sampled.min(), sampled.max())).mean() > 0.1:
+        if not plot_has_height.all():
+            fact += f" No height was measured on {counted((~plot_has_height).sum(), 'plot')}."
+        findings.note(fact)
+        measured_dbh = trees.loc[trees["live"] & trees["height_measured"], "dbh_cm"]
+        modelled_dbh = trees.loc[trees["live"] & ~trees["height_measured"], "dbh_cm"]
+        thinnest, thickest = measured_dbh.min(), measured_dbh.max()
+        is_outside = ~modelled_dbh.between(thinnest, thickest)
+        if is_outside.mean() > MAX_EXTRAPOLATED_SHARE:
             findings.note(
-                f"Heights were measured on trees of {sampled.min():.0f} to {sampled.max():.0f} cm. "
-                f"Those of {counted(beyond.sum(), 'tree')} outside that range may be biased."
+                f"Heights were measured on trees of {thinnest:.0f} to {thickest:.0f} cm. "
+                f"Those of {counted(is_outside.sum(), 'tree')} outside that range may be biased."
             )
     elif missing and trees["height_measured"].any():
         findings.note(
@@ -53,31 +65,32 @@ def tree_quantities(
     findings: Findings,
     place: tuple[float, float] | None = None,
 ) -> tuple[pd.DataFrame, Quantities]:
-    """The trees with their quantities and what those read, and the means to work them out again.
+    """Return the trees with their quantities, and the equations that can compute them again.
 
-    All live trees get a quantity, or there is an error. ``place`` is the plots' longitude and
-    latitude, from which a region can be suggested.
+    The trees also gain the columns that the equations read. Either all live trees get a quantity,
+    or ``findings`` gets an error. ``place`` is the plots' longitude and latitude, from which a
+    region can be suggested.
     """
     assert project.trees is not None
     species = _read_species(project, sheet, trees)
     for group, members in project.trees.groups.items():
         if absent := species.absent(members):
             findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")
-    earlier = len(findings.errors)
+    errors_before = len(findings.errors)
     condition = tree_condition(sheet, trees, findings)
-    working = trees.join(condition).assign(sheet_volume_m3=trees["volume_m3"])
-    assembly = Assembly(project.trees, sheet, working, species, findings, place)
-    quantities = nothing = Quantities(species.names, records=species.records)
+    equation_inputs = trees.join(condition).assign(sheet_volume_m3=trees["volume_m3"])
+    assembly = Assembly(project.trees, sheet, equation_inputs, species, findings, place)
+    quantities = no_quantities = Quantities(species.names, records=species.records)
     with findings.attempt():
         _assemble(project, assembly)
         quantities = assembly.finish()
-    if len(findings.errors) > earlier:
-        return trees, nothing
-    values = pd.DataFrame(quantities.evaluate(working), index=trees.index)
+    if len(findings.errors) > errors_before:
+        return trees, no_quantities
+    values = pd.DataFrame(quantities.evaluate(equation_inputs), index=trees.index)
     is_optional = quantities.columns == ["volume_m3"] and not _is_volume_wanted(project)
     if is_optional and (lacking := (trees["live"] & values["volume_m3"].isna()).sum()):
         findings.note(f"Volume is left out, as {lacking:,} live trees have none.")
-        return trees.assign(volume_m3=float("nan")), nothing
+        return trees.assign(volume_m3=float("nan")), no_quantities
     audit(sheet, trees, quantities, values, findings)
     return trees.assign(**values[[*quantities.reads, *quantities.columns]]), quantities
 
@@ -94,6 +107,7 @@ def with_groups_by_code(project: Project, quantities: Quantities | None) -> Proj
 
 
 def _read_species(project: Project, sheet: Sheet, trees: pd.DataFrame) -> SheetSpecies:
+    """Return the species of the tree sheet, as the project's set of equations reads them."""
     assert project.trees is not None
     equations = equation_set(project)
     flora = equations.flora(project.trees, sheet)
@@ -102,44 +116,57 @@ def _read_species(project: Project, sheet: Sheet, trees: pd.DataFrame) -> SheetS
 
 
 def _assemble(project: Project, assembly: Assembly) -> None:
-    """From the general to the particular, since a later step overrules an earlier one."""
+    """Add the steps of the set of equations, the products and the user's formulas.
+
+    They are added from the general to the particular, since a later step overrules an earlier one.
+    """
     settings, findings = assembly.settings, assembly.findings
-    formulas = {name: given for name, given in project.attributes.items() if given.per_tree}
-    earlier = len(findings.errors)
+    formulas = {name: section for name, section in project.attributes.items() if section.per_tree}
+    errors_before = len(findings.errors)
     equations = equation_set(project)
     equations.add(assembly)
-    is_set_whole = len(findings.errors) == earlier
+    set_has_no_errors = len(findings.errors) == errors_before
     if products := products_of(project):
         add_products(assembly, products, equations.stump_m)
     _check_names(assembly, formulas, products)
-    known = assembly.columns | set(map(user_equations.column_of, formulas))
-    given = assembly.trees["sheet_volume_m3"].notna()
-    known |= {"volume_m3"} if settings.volume_equations or given.any() else set()
-    known |= {"carbon_t"} if "biomass_t" in known else set()
-    if products and "volume_m3" not in known:
+    known_columns = assembly.columns | set(map(user_equations.column_of, formulas))
+    has_sheet_volume = assembly.trees["sheet_volume_m3"].notna()
+    if settings.volume_equations or has_sheet_volume.any():
+        known_columns.add("volume_m3")
+    if "biomass_t" in known_columns:
+        known_columns.add("carbon_t")
+    if products and "volume_m3" not in known_columns:
         raise InputError(
             "[products] are cut from the trees' volume, and there is none. Name a set of "
             "equations in [trees], or give your own, or a column volume_m3."
         )
-    is_overruled = settings.carbon_fraction or "biomass" in formulas
-    needs_carbon = is_overruled or "carbon_t" not in assembly.columns
-    if "biomass_t" in known and "carbon" not in formulas and needs_carbon:
+    overrules_carbon_of_set = settings.carbon_fraction or "biomass" in formulas
+    needs_carbon = overrules_carbon_of_set or "carbon_t" not in assembly.columns
+    if "biomass_t" in known_columns and "carbon" not in formulas and needs_carbon:
         user_equations.add_carbon(assembly)
     for name, formula in formulas.items():
         with findings.attempt():
-            user_equations.add_per_tree(assembly, name, formula, known)
-    user_equations.add_volume_equations(assembly, known)
-    if given.any():
-        which = "Volume is" if given.all() else f"The volume of {counted(given.sum(), 'tree')} is"
-        assembly.add(SheetVolume(), f"{which} that of the tree sheet.")
-    if is_set_whole:
+            user_equations.add_per_tree(assembly, name, formula, known_columns)
+    user_equations.add_volume_equations(assembly, known_columns)
+    if has_sheet_volume.any():
+        subject = "Volume"
+        if not has_sheet_volume.all():
+            subject = f"The volume of {counted(has_sheet_volume.sum(), 'tree')}"
+        assembly.add(SheetVolume(), f"{subject} is that of the tree sheet.")
+    if set_has_no_errors:
         assembly.species.report_wood_classes(findings)
 
 
 def _check_names(assembly: Assembly, formulas: Collection[str], products: Collection[str]) -> None:
-    cut = [f"{name}_volume" for name in ("merchantable", "net", *products)] if products else []
-    taken = {*assembly.trees.columns, *assembly.columns, *cut} - {"value"}
-    taken |= {one.name for one in ATTRIBUTES.values() if one.is_size} | {"stems", "basal_area"}
+    """Raise an ``InputError`` if a formula has the name of an existing column or attribute."""
+    product_volumes = (
+        [f"{name}_volume" for name in ("merchantable", "net", *products)] if products else []
+    )
+    taken = {*assembly.trees.columns, *assembly.columns, *product_volumes} - {"value"}
+    taken |= {attribute.name for attribute in ATTRIBUTES.values() if attribute.is_size} | {
+        "stems",
+        "basal_area",
+    }
     taken |= {"stand_id", "stem", "basal_area_m2", "dbh_class"}
     taken |= {column for column, _ in user_equations.STANDARD.values()}
     if clashes := [name for name in formulas if name in taken]:
@@ -150,5 +177,6 @@ def _check_names(assembly: Assembly, formulas: Collection[str], products: Collec
 
 
 def _is_volume_wanted(project: Project) -> bool:
+    """Return whether the model predicts any volume or uses one as a response."""
     named = [*(project.model.attributes or ["volume"]), *(project.model.responses or [])]
     return any("volume" in name for name in named)

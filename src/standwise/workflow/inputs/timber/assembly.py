@@ -1,4 +1,4 @@
-"""The steps of a project's quantities, while they are being put together."""
+"""Collecting the steps that compute a project's tree quantities, and putting them in order."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,31 +19,41 @@ from standwise.workflow.inputs.timber.species import SheetSpecies
 
 @dataclass
 class Assembly:
+    """The steps that have been collected so far, and the inputs from which more are made."""
+
     settings: TreeSettings
     sheet: Sheet
     trees: pd.DataFrame
-    """It gains the columns that the steps read."""
+    """The tree table. Whatever adds a step also adds the columns that the step reads."""
     species: SheetSpecies
     findings: Findings
     place: tuple[float, float] | None = None
     """The plots' longitude and latitude, if known."""
     steps: list[Step] = field(default_factory=list)
-    """Of those that give the same column, the later overrules."""
+    """Of two steps that give the same column, the later overrules the earlier."""
     sources: list[str] = field(default_factory=list)
+    """Sentences for the report that name the equations and limits."""
     taper: Taper | None = None
 
     @property
     def columns(self) -> set[str]:
+        """The columns that the steps so far give."""
         return {column for step in self.steps for column in step.gives}
 
     def add(self, step: Step, source: str = "") -> None:
+        """Add a step, with any sentence that describes it in the report."""
         self.steps.append(step)
-        self.sources += filter(None, [source])
+        if source:
+            self.sources.append(source)
 
     def ask_about_species(
         self, unknown: list[str], cure: str, code: str, stand_in: str | None = None
     ) -> None:
-        """Record that the set lacks some species, with the line to write for the one ``code``."""
+        """Record the error that the set of equations lacks the ``unknown`` species.
+
+        ``cure`` says how the user can name a species. The message shows the setting to write for
+        the species ``code``, filled in with ``stand_in`` if there is one.
+        """
         self.findings.errors.append(
             f"{self.sheet.name}: the {self.settings.equations} equations have no species "
             f"{listing(unknown, 40)}. Say in [trees] what each is, by {cure}: "
@@ -51,31 +61,47 @@ class Assembly:
             f'the equations of another, write {toml_text(code)} = {{ like = "..." }}.'
         )
 
-    def note_readings(self, taken: Mapping[str, str]) -> None:
+    def note_readings(self, names_by_code: Mapping[str, str]) -> None:
         """Note how each code was read, since a crew's code may be another species' symbol."""
-        if told := [
-            f"{code} as {own}" for code, own in taken.items() if folded(code) != folded(own)
-        ]:
-            self.findings.advise(f"The equations take {listing(told, 60)}.")
+        readings = [
+            f"{code} as {name}"
+            for code, name in names_by_code.items()
+            if folded(code) != folded(name)
+        ]
+        if readings:
+            self.findings.advise(f"The equations take {listing(readings, 60)}.")
 
     def finish(self) -> Quantities:
+        """Return the steps as one chain that can be run, with the sentences that describe it."""
+        sources = list(self.sources)
+        if self.steps:
+            sources.append("The errors leave out those of the equations themselves.")
+        return Quantities(
+            species=self.species.names,
+            steps=self._ordered_steps(),
+            sources=tuple(sources),
+            records=self.species.records,
+        )
+
+    def _ordered_steps(self) -> tuple[Step, ...]:
+        """Return the steps so that each follows those that it reads from or overrules."""
         steps = self.steps
         order = TopologicalSorter[int]()
-        for later, step in enumerate(steps):
-            own, read = set(step.gives), set(step.reads) - set(step.gives)
-            for other, giver in enumerate(steps):
-                if read & set(giver.gives) or (other < later and own & set(giver.gives)):
-                    order.add(later, other)
-            order.add(later)
+        for position, step in enumerate(steps):
+            outputs = set(step.gives)
+            inputs = set(step.reads) - outputs
+            for other_position, other in enumerate(steps):
+                reads_from_other = not inputs.isdisjoint(other.gives)
+                overrules_other = other_position < position and not outputs.isdisjoint(other.gives)
+                if reads_from_other or overrules_other:
+                    order.add(position, other_position)
+            order.add(position)
         try:
-            ordered = tuple(steps[position] for position in order.static_order())
+            return tuple(steps[position] for position in order.static_order())
         except CycleError as error:
-            names = dict.fromkeys(steps[position].gives[0] for position in error.args[1])
+            _, cycle = error.args
+            names = dict.fromkeys(steps[position].gives[0] for position in cycle)
             raise InputError(
                 f"The formulas of {listing(names)} need each other's results. Give one of them "
                 "from the trees' sizes alone."
             ) from error
-        caveat = ["The errors leave out those of the equations themselves."] * bool(steps)
-        return Quantities(
-            self.species.names, ordered, (*self.sources, *caveat), self.species.records
-        )

@@ -1,10 +1,10 @@
-"""Whether every live tree got its quantities, and whether a tree could hold them."""
+"""Quality checks that every live tree got its quantities, and that these are plausible."""
 
 import pandas as pd
 
 from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.heights import MIN_TREES
-from standwise.field.timber.formulas import Equation, negative
+from standwise.field.timber.formulas import Equation, negative_flag
 from standwise.field.timber.quantities import Quantities
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
@@ -14,6 +14,11 @@ _UNITS = {
     "biomass_t": ("weights", "that of a cylinder of water", "t, kg or lb"),
     "carbon_t": ("weights of carbon", "that of a cylinder of water", "t, kg or lb"),
 }
+"""For each column whose unit is checked, the words of the message: what the column holds, what
+it is compared with, and the units that it may have."""
+
+MIN_FORM_FACTOR, MAX_FORM_FACTOR = 0.05, 3
+"""The plausible range of a tree's amount over the volume of a cylinder of its size."""
 
 
 def audit(
@@ -23,22 +28,26 @@ def audit(
     values: pd.DataFrame,
     findings: Findings,
 ) -> None:
-    """``values`` is all that the quantities worked out."""
+    """Add errors and notes on quantities that are missing, negative or in the wrong unit.
+
+    ``values`` holds the result of ``quantities.evaluate`` for the trees.
+    """
     live = trees["live"]
     _check_complete(sheet, trees, quantities, values, findings)
-    earlier = len(findings.errors)
+    errors_before = len(findings.errors)
     for column in quantities.columns:
-        below = live & values.get(negative(column), False)
+        was_negative = live & values.get(negative_flag(column), False)
         if column == "volume_m3":
-            below &= trees["volume_m3"].isna()
-        if below.any():
+            was_negative &= trees["volume_m3"].isna()
+        if was_negative.any():
             name = column.removesuffix("_m3").removesuffix("_t")
+            dbh_cm = trees.loc[was_negative, "dbh_cm"]
             findings.note(
-                f"The {name} equations are negative for {counted(below.sum(), 'live tree')} of up "
-                f"to {trees.loc[below, 'dbh_cm'].max():.1f} cm, which get no {name}."
+                f"The {name} equations are negative for {counted(len(dbh_cm), 'live tree')} of up "
+                f"to {dbh_cm.max():.1f} cm, which get no {name}."
             )
         # One wrong unit would otherwise be reported again for all that follows from it.
-        if column in _UNITS and len(findings.errors) == earlier:
+        if column in _UNITS and len(findings.errors) == errors_before:
             _check_unit(sheet, trees, values[column], findings)
     if {"volume_m3", "merchantable_volume_m3"} <= set(quantities.columns):
         findings.errors += sheet.about(
@@ -56,7 +65,7 @@ def _check_complete(
     values: pd.DataFrame,
     findings: Findings,
 ) -> None:
-    """A tree is named once, for the first thing that it lacks."""
+    """Add errors for the live trees that lack a quantity, naming each for the first cause only."""
     lacking = trees["live"] & values[quantities.columns].isna().any(axis=1)
     if "volume_m3" in quantities.columns:
         has_equation = pd.Series(False, index=trees.index)
@@ -64,16 +73,16 @@ def _check_complete(
             if "volume_m3" in step.gives and "sheet_volume_m3" not in step.reads:
                 applies = step.applies if isinstance(step, Equation) else None
                 has_equation |= True if applies is None else applies[values["species"]]
-        without = lacking & ~has_equation & values["volume_m3"].isna()
+        lacks_equation = lacking & ~has_equation & values["volume_m3"].isna()
         findings.errors += sheet.about(
-            without,
+            lacks_equation,
             None,
             "no volume, though other live trees have one, so the plots' volumes would be too low. "
             f"Fill them in, or give [trees.volume_m3] an equation for "
-            f'{listing(trees.loc[without, "species"].unique())}; other = "0" there '
+            f'{listing(trees.loc[lacks_equation, "species"].unique())}; other = "0" there '
             "says that such trees have no volume.",
         )
-        lacking &= ~without
+        lacking &= ~lacks_equation
     findings.errors += sheet.about(
         lacking & trees["height_m"].isna(),
         None,
@@ -93,22 +102,25 @@ def _check_complete(
 
 
 def _check_unit(sheet: Sheet, trees: pd.DataFrame, amount: pd.Series, findings: Findings) -> None:
-    """A tree cannot hold much more than its stem's cylinder, so this catches a wrong unit."""
+    """Check the unit of an amount, by comparing it with a cylinder of each tree's size.
+
+    Far too much is an error, and far too little gets a note.
+    """
     noun, measure, units = _UNITS[str(amount.name)]
     cylinder = tree_basal_area_m2(trees["dbh_cm"]) * trees["height_m"].fillna(trees["dbh_cm"])
     totals = pd.DataFrame({"amount": amount, "cylinder": cylinder})[amount > 0]
     totals = totals.groupby(trees["species"]).sum()
-    form = totals["amount"] / totals["cylinder"]
+    form_factor = totals["amount"] / totals["cylinder"]
     # The branches of a sapling can far outweigh its stem, so weights are judged all together.
-    if amount.name != "volume_m3" and len(form):
-        form[:] = totals["amount"].sum() / totals["cylinder"].sum()
-    for wrong, found, text in (
-        (form > 3, findings.errors.append, "over three times"),
-        (form < 0.05, findings.note, "under a twentieth of"),
+    if amount.name != "volume_m3" and len(form_factor):
+        form_factor[:] = totals["amount"].sum() / totals["cylinder"].sum()
+    for is_wrong, report, text in (
+        (form_factor > MAX_FORM_FACTOR, findings.errors.append, "over three times"),
+        (form_factor < MIN_FORM_FACTOR, findings.note, "under a twentieth of"),
     ):
-        if wrong.any():
-            found(
-                f"{sheet.name}: the {noun} of {listing(form.index[wrong])} are {text} {measure} "
-                f"of the trees' diameter and height. Check the unit of the column or equation: "
-                f"{units}."
+        if is_wrong.any():
+            report(
+                f"{sheet.name}: the {noun} of {listing(form_factor.index[is_wrong])} are {text} "
+                f"{measure} of the trees' diameter and height. Check the unit of the column or "
+                f"equation: {units}."
             )

@@ -1,4 +1,4 @@
-"""From ``[products]`` to the limits and prices of each species."""
+"""Setting up the bucking step, from the limits and prices in ``[products]``."""
 
 from collections.abc import Mapping
 
@@ -6,96 +6,112 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
-from standwise.field.timber.products import Bucking, Product, starved
+from standwise.field.timber.products import Bucking, Product, unreachable_products
 from standwise.field.timber.stems import BoardFootTaper, generic_taper
 from standwise.notes import listing
 from standwise.project.products import ProductSettings
 from standwise.units import FOOT_M
 from standwise.workflow.inputs.timber.assembly import Assembly
 
-_LIMITS = {"min_dbh": "from trees of", "top": "to a top of", "min_length": "in lengths from"}
+_LIMIT_PHRASES = {"min_dbh": "from trees of", "top": "to a top of", "min_length": "in lengths from"}
 
 
 def add_products(
-    assembly: Assembly, given: Mapping[str, ProductSettings], usual_stump_m: float
+    assembly: Assembly, product_settings: Mapping[str, ProductSettings], default_stump_m: float
 ) -> None:
     """Add the step that cuts the stems, and the sentences that describe it."""
     settings = assembly.settings
-    products = tuple(_product(assembly, name, own) for name, own in given.items())
-    for product, earlier in starved(products):
+    products = tuple(
+        _read_product(assembly, name, section) for name, section in product_settings.items()
+    )
+    for product, rivals in unreachable_products(products):
+        rival_names = listing(rival.name for rival in rivals)
         assembly.findings.errors.append(
-            f"In [products], '{product.name}' can get no wood: {listing(p.name for p in earlier)} "
+            f"In [products], '{product.name}' can get no wood: {rival_names} "
             "is cut first, and its limits are no tighter. List the products from the best down."
         )
     stump_m = settings.stump_m if settings.stump_ft is None else settings.stump_ft * FOOT_M
     if stump_m is None:
-        stump_m = usual_stump_m
+        stump_m = default_stump_m
     taper = assembly.taper or generic_taper(len(assembly.species.names))
     has_cull = bool(assembly.sheet.columns.keys() & {"cull_pct", "rough_cull_pct"})
-    curve = "" if assembly.taper else ", along a generic taper curve scaled to each tree's volume"
-    cull = " Net volume and value are less the sheet's cull." * has_cull
+    taper_phrase = (
+        "" if assembly.taper else ", along a generic taper curve scaled to each tree's volume"
+    )
+    cull_sentence = " Net volume and value are less the sheet's cull." if has_cull else ""
     assembly.add(
         Bucking(products, taper, stump_m, has_cull),
-        f"Stems are cut from a stump of {stump_m:.2g} m up{curve}.{cull}",
+        f"Stems are cut from a stump of {stump_m:.2g} m up{taper_phrase}.{cull_sentence}",
     )
-    assembly.sources += [_described(name, own) for name, own in given.items()]
-    unpriced = [name for name, own in given.items() if not own.price]
-    if 0 < len(unpriced) < len(given):
+    assembly.sources += [
+        _describe_product(name, section) for name, section in product_settings.items()
+    ]
+    unpriced = [name for name, section in product_settings.items() if not section.price]
+    if 0 < len(unpriced) < len(product_settings):
         assembly.findings.note(f"Value leaves out {listing(unpriced)}, for lack of a price.")
 
 
-def _product(assembly: Assembly, name: str, given: ProductSettings) -> Product:
+def _read_product(assembly: Assembly, name: str, settings: ProductSettings) -> Product:
+    """Return a product with its limits and price by species, and report any that are missing."""
     species, findings = assembly.species, assembly.findings
-    if given.log_rule and not isinstance(assembly.taper, BoardFootTaper):
+    if settings.log_rule and not isinstance(assembly.taper, BoardFootTaper):
         raise InputError(
             f"In [products], '{name}' is priced by the board foot, which needs the bark and taper "
             'of equations = "us". Set that, or give the price of a cubic metre or foot.'
         )
-    takes = np.array([key is not None for key in species.choose(given.species or ["other"])])
-    keys = list(given.species)
+    takes = np.array([key is not None for key in species.choose(settings.species or ["other"])])
+    named_species = list(settings.species)
 
     def by_species(setting: str, table: Mapping[str, float]) -> NDArray[np.float64]:
-        keys.extend(table)
+        named_species.extend(table)
         values = species.numbers(table)
         absent = species.live_among(takes & np.isnan(values))
         # What is neither softwood nor hardwood is asked about once, for all products.
-        if absent := [own for own in absent if species.classed.get(own, "") is not None]:
+        if absent := [code for code in absent if species.wood_classes.get(code, "") is not None]:
             findings.errors.append(
                 f"In [products], '{name}' has no {setting} for {listing(absent, 40)}. Add them or "
                 "'other' to its table, or leave them out of the product's species."
             )
         return values
 
-    dbh = by_species("least diameter", given.limit("min_dbh_cm"))
-    top = by_species("top diameter", given.limit("top_cm"))
-    length = by_species("least length", given.limit("min_length_m"))
-    unit = 1000 if given.log_rule else FOOT_M**3 if given.price_per == "ft3" else 1
-    price = by_species("price", given.price) / unit if given.price else None
-    if unused := species.unused(dict.fromkeys(keys)):
+    dbh = by_species("least diameter", settings.limit("min_dbh_cm"))
+    top = by_species("top diameter", settings.limit("top_cm"))
+    length = by_species("least length", settings.limit("min_length_m"))
+    price = (
+        by_species("price", settings.price) / _priced_amount(settings) if settings.price else None
+    )
+    if unused := species.unused(dict.fromkeys(named_species)):
         findings.note(
             f"The product {name} names {listing(unused)}, of which there is no tree.",
             advice=f"The sheet's species are {listing(species.names, 40)}.",
         )
     if (takes & (dbh > 0) & (top > dbh)).any():
         findings.advise(f"The top of {name} is thicker than its thinnest tree. Are they swapped?")
-    return Product(name, takes, dbh, top, length, price, given.log_rule, given.is_sawn(name))
+    return Product(name, takes, dbh, top, length, price, settings.log_rule, settings.is_sawn(name))
 
 
-def _described(name: str, given: ProductSettings) -> str:
-    """The limits as they were given."""
+def _priced_amount(settings: ProductSettings) -> float:
+    """Return the number of board feet or cubic metres that a product's price is for."""
+    if settings.log_rule:
+        return 1000
+    return FOOT_M**3 if settings.price_per == "ft3" else 1
+
+
+def _describe_product(name: str, settings: ProductSettings) -> str:
+    """Return a sentence on a product's limits and price, in the units that the user gave."""
 
     def listed(table: Mapping[str, float], unit: str) -> str:
         if list(table) == ["other"]:
             return f"{table['other']:g} {unit}"
         return " or ".join(f"{number:g} {unit} ({key})" for key, number in table.items())
 
-    parts = [f"of {listing(given.species, 40)}"] if given.species else []
-    for limit, words in _LIMITS.items():
-        for setting, table in given:
+    parts = [f"of {listing(settings.species, 40)}"] if settings.species else []
+    for limit, words in _LIMIT_PHRASES.items():
+        for setting, table in settings:
             if table and setting.startswith(limit):
                 parts.append(f"{words} {listed(table, setting.removeprefix(f'{limit}_'))}")
-    if given.price:
-        unit = (given.price_per or "m3").replace("3", "³")
-        per = f"1,000 board feet {given.log_rule.title()}" if given.log_rule else unit
-        parts.append(f"at {listed(given.price, f'per {per}')}")
+    if settings.price:
+        unit = (settings.price_per or "m3").replace("3", "³")
+        per = f"1,000 board feet {settings.log_rule.title()}" if settings.log_rule else unit
+        parts.append(f"at {listed(settings.price, f'per {per}')}")
     return f"{name[0].upper()}{name[1:]}: {', '.join(parts)}."

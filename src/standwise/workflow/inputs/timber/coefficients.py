@@ -1,4 +1,4 @@
-"""A table of the user's, with a row for each species."""
+"""Reading the user's table of coefficients, which has a row for each species or group."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ import pandas as pd
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import find_name, toml_text
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.sheet import SheetFile
+from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.notes import Findings, listing
 from standwise.workflow.inputs.timber.records import folded
 from standwise.workflow.inputs.timber.species import SheetSpecies
@@ -24,51 +24,66 @@ def read_coefficients(
     needed: Collection[str],
     findings: Findings,
 ) -> pd.DataFrame:
-    """Those of the names that are columns of the file, for each of the sheet's species.
+    """Return the coefficients of a file, with a row for each species of the tree sheet.
 
-    A row is known by any of its columns that hold text or codes, so a table may have both a code
-    and a name. The ``needed`` species must have a whole row.
+    The result has a column for each of the ``names`` that the file has. A row of the file is found
+    by any of its columns of text or codes, so it may have both a code and a name. It is an error if
+    one of the ``needed`` species has no complete row.
     """
     layout = SheetLayout("coefficients", {name: {name: None} for name in names}, (), MAX_ROWS)
     sheet = read_sheet(SheetFile(path), layout, findings)
-    headers = {name: own for name in names if (own := find_name(name, sheet.cells.columns))}
+    headers = {name: header for name in names if (header := find_name(name, sheet.cells.columns))}
     if not headers:
         findings.errors.append(
             f"{sheet.name} has no column {listing(names) or 'that the formula uses'}. Its columns "
             f"are {listing(sheet.cells.columns, 40)}."
         )
-    numbers = {name: sheet.own_numbers(own, findings) for name, own in headers.items()}
+    numbers = {name: sheet.own_numbers(header, findings) for name, header in headers.items()}
     table = pd.DataFrame(numbers, index=sheet.cells.index)
-    others = sheet.typed(sheet.cells.columns.drop(list(headers.values())))
-    rows: dict[str, list[int]] = {}
-    for header in _naming_columns(others):
-        for row, cell in sheet.cells[header].items():
-            rows.setdefault(folded(cell), []).append(row)
-    rows.pop("", None)
-    chosen = dict(zip(species.names, species.choose(rows), strict=True))
-    _join_namesakes(rows, chosen, species)
-    if absent := [name for name in needed if chosen[name] is None]:
+    rows_by_name = _rows_by_name(sheet, coefficient_headers=list(headers.values()))
+    row_names = dict(zip(species.names, species.choose(rows_by_name), strict=True))
+    _join_namesakes(rows_by_name, row_names, species)
+    if absent := [name for name in needed if row_names[name] is None]:
         findings.errors.append(
             f"{sheet.name} has no row for {listing(absent, 40)}. Add them, or a row 'other' for "
             "all the rest. Or in [trees], put them in groups named as rows, or say which row each "
             f'takes: species = {{ {toml_text(absent[0])} = "..." }}.'
         )
-    for word in dict.fromkeys(word for name in needed if (word := chosen[name])):
-        own, is_own = table.loc[rows[word]], table.index.to_series().isin(rows[word])
-        if len(own.drop_duplicates()) > 1:
-            findings.errors += sheet.about(is_own, None, f"'{word}' has different rows. Keep one.")
-        elif len(empty := own.columns[own.isna().any()]) and not findings.errors:
-            findings.errors += sheet.about(is_own, None, f"{listing(empty)} must be filled in.")
-    first = [rows[word][0] if word else -1 for word in chosen.values()]
-    return table.reindex(first).set_axis(species.names)
+    for row_name in dict.fromkeys(row_name for name in needed if (row_name := row_names[name])):
+        candidates, is_candidate = (
+            table.loc[rows_by_name[row_name]],
+            table.index.to_series().isin(rows_by_name[row_name]),
+        )
+        if len(candidates.drop_duplicates()) > 1:
+            findings.errors += sheet.about(
+                is_candidate, None, f"'{row_name}' has different rows. Keep one."
+            )
+        elif len(empty := candidates.columns[candidates.isna().any()]) and not findings.errors:
+            findings.errors += sheet.about(
+                is_candidate, None, f"{listing(empty)} must be filled in."
+            )
+    first_rows = [rows_by_name[row_name][0] if row_name else -1 for row_name in row_names.values()]
+    return table.reindex(first_rows).set_axis(species.names)
+
+
+def _rows_by_name(sheet: Sheet, coefficient_headers: list[str]) -> dict[str, list[int]]:
+    """Return the rows of the file in which each name or code of a species stands."""
+    other_columns = sheet.typed(sheet.cells.columns.drop(coefficient_headers))
+    rows: dict[str, list[int]] = {}
+    for header in _naming_columns(other_columns):
+        for row, cell in sheet.cells[header].items():
+            rows.setdefault(folded(cell), []).append(row)
+    rows.pop("", None)
+    return rows
 
 
 def _join_namesakes(
     rows: dict[str, list[int]], chosen: Mapping[str, str | None], species: SheetSpecies
 ) -> None:
-    """Give a species that no row names exactly all the rows of its other names.
+    """Extend ``rows``, so that a species which no row names exactly gets all rows of its synonyms.
 
-    A table with different rows for two of its varieties is then asked about.
+    If the table has different rows for two varieties of that species, the user is then asked which
+    to keep.
     """
     inexact = {
         word
@@ -81,11 +96,15 @@ def _join_namesakes(
         rows[word] = sorted({row for other in namesakes for row in rows[other]})
 
 
-def _naming_columns(others: pd.DataFrame) -> list[str]:
-    """Columns of text; of numbers only the first or ``species``, lest a count pass for a code."""
-    named = find_name("species", others.columns)
+def _naming_columns(columns: pd.DataFrame) -> list[str]:
+    """Return the headers of the columns that may name species.
+
+    All columns of text may. A column of numbers may only if it is called ``species``, or is the
+    first where none is, so that a count cannot pass for a code.
+    """
+    species_header = find_name("species", columns.columns)
     return [
         header
-        for header, column in others.items()
-        if column.dtype != np.float64 or header == (named or others.columns[0])
+        for header, column in columns.items()
+        if column.dtype != np.float64 or header == (species_header or columns.columns[0])
     ]

@@ -14,7 +14,10 @@ from standwise.units import FOOT_M
 
 
 def column_spellings(words: str, factor: float | None = 1.0) -> Spellings:
-    """Return the names of a column, each with the factor from its unit."""
+    """Return the space-separated names of a column, each with the factor from its unit.
+
+    A factor of None means that the name does not say which unit the column has.
+    """
     return dict.fromkeys(words.split(), factor)
 
 
@@ -28,39 +31,47 @@ _DEFECTS = {
 }
 
 
-def tree_layout(of_set: Mapping[str, Spellings], has_products: bool) -> SheetLayout:
+def tree_layout(columns_of_set: Mapping[str, Spellings], has_products: bool) -> SheetLayout:
     """Return the usual columns, with those of a set of equations and those that products use."""
     defects = _DEFECTS if has_products else {}
-    return replace(TREES, quantities={**TREES.quantities, **defects, **of_set})
+    return replace(TREES, quantities={**TREES.quantities, **defects, **columns_of_set})
 
 
 def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.DataFrame:
-    """Cull, breaks and decay. A tree of which the sheet says nothing is sound and whole."""
-    crown = _percent(sheet, "crown_ratio_pct", findings)
+    """Return each tree's cull, broken top, crown ratio and decay, as the equations read them.
+
+    Cull and crown ratio are shares of 1. The decay class is 0 for a live tree, and -1 for a dead
+    tree without one. A tree of which the sheet says nothing is sound and whole.
+    """
+    crown = _read_percent(sheet, "crown_ratio_pct", findings)
     is_dead = ~trees["live"].reindex(sheet.cells.index, fill_value=True)
-    decay = _code(sheet.rows(is_dead), "decay_class", 0, 5, findings)
+    decay = _read_fia_code(sheet.rows(is_dead), "decay_class", 0, 5, findings)
     _ask_unit_of_cull(sheet, findings)
     condition = pd.DataFrame(
         {
-            "cull": _percent(sheet, "cull_pct", findings).fillna(0) / 100,
-            "rough_cull": _percent(sheet, "rough_cull_pct", findings).fillna(0) / 100,
+            "cull": _read_percent(sheet, "cull_pct", findings).fillna(0) / 100,
+            "rough_cull": _read_percent(sheet, "rough_cull_pct", findings).fillna(0) / 100,
             "break_m": sheet.positive("actual_height_m", findings, or_zero=True).replace(0, None),
             "crown_ratio": crown.where(crown > 0) / (100 if crown.max() > 1 else 1),
             "decay_class": decay.where(decay > 0).fillna(-1),
-            "is_cull_tree": _code(sheet, "fia_tree_class", 1, 4, findings) >= 3,
+            "is_cull_tree": _read_fia_code(sheet, "fia_tree_class", 1, 4, findings) >= 3,
         }
     ).loc[trees.index]
     return condition.fillna({"decay_class": 0}).astype({"decay_class": int, "break_m": float})
 
 
-def _percent(sheet: Sheet, quantity: str, findings: Findings) -> pd.Series:
+def _read_percent(sheet: Sheet, quantity: str, findings: Findings) -> pd.Series:
+    """Return a column of percentages, and add an error for values outside 0 to 100."""
     values = sheet.numbers(quantity, findings)
     rule = f"must be a percentage, from 0 to 100. Correct it, or {sheet.how_to_ignore(quantity)}."
     findings.errors += sheet.about((values < 0) | (values > 100), quantity, rule)
     return values
 
 
-def _code(sheet: Sheet, quantity: str, low: int, high: int, findings: Findings) -> pd.Series:
+def _read_fia_code(
+    sheet: Sheet, quantity: str, low: int, high: int, findings: Findings
+) -> pd.Series:
+    """Return a column of FIA's codes, and add an error for any but ``low`` to ``high``."""
     values = sheet.numbers(quantity, Findings())
     findings.errors += sheet.about(
         sheet.filled(quantity) & ~values.isin(range(low, high + 1)),
@@ -71,7 +82,10 @@ def _code(sheet: Sheet, quantity: str, low: int, high: int, findings: Findings) 
 
 
 def _ask_unit_of_cull(sheet: Sheet, findings: Findings) -> None:
-    """A bare name over numbers up to 1 could be percentages, fractions or marks."""
+    """Add an error or a note if the name of the cull column does not give its unit.
+
+    Under a bare name such as ``cull``, numbers up to 1 could be percentages, fractions or flags.
+    """
     header = sheet.columns["cull_pct"].header if "cull_pct" in sheet.columns else ""
     is_fia = "spcd" in map(key, sheet.cells.columns)
     is_bare = key(header) in ("cull", "defect") and not ("cull_pct" in sheet.declared or is_fia)

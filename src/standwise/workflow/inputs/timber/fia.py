@@ -1,4 +1,9 @@
-"""FIA's table of species, indexed by each way in which a species is named."""
+"""Looking up species in FIA's table, by each way in which a species is named.
+
+FIA is the Forest Inventory and Analysis programme of the US Forest Service, and a species is
+returned as its FIA number. A PLANTS symbol is a code such as ``PSME``, from the USDA's database of
+plants. Names are compared without their case, spaces and punctuation.
+"""
 
 import difflib
 import re
@@ -44,7 +49,8 @@ def by_latin_name(name: str) -> int | None:
     # A variety that repeats the epithet is the species itself, whatever FIA lists under it.
     varieties = [binomial + word for word in words[2:] if word != words[1]]
     names = _latin_names()
-    return next((names[own] for own in (*varieties, binomial, key(name)) if own in names), None)
+    spellings = (*varieties, binomial, key(name))
+    return next((names[spelling] for spelling in spellings if spelling in names), None)
 
 
 def by_common_name(name: str) -> list[int]:
@@ -97,19 +103,22 @@ def common_name(number: int) -> str:
 
 
 def is_softwood(number: int) -> bool:
+    """Return whether a species is a softwood, by its genus if that is known."""
     genus, listed = fia_species().loc[number, ["GENUS", "SFTWD_HRDWD"]]
     return _softwood_genera().get(genus.casefold(), listed == "S")
 
 
 def is_softwood_genus(genus: str) -> bool:
+    """Return whether a genus, as ``genus_of`` gives it, is of softwoods."""
     return _softwood_genera()[genus]
 
 
 def _index(pairs: Iterable[tuple[str, int]]) -> Index:
+    """Return the numbers of all species that have each name, from pairs of name and number."""
     numbers = defaultdict[str, set[int]](set)
     for name, number in pairs:
         numbers[key(name)].add(number)
-    return {word: sorted(own) for word, own in numbers.items() if word}
+    return {word: sorted(species) for word, species in numbers.items() if word}
 
 
 @cache
@@ -127,6 +136,7 @@ def _latin_words() -> list[tuple[list[str], int]]:
 
 @cache
 def _latin_names() -> dict[str, int]:
+    """Return the species of each Latin name, whose words are run together."""
     names: dict[str, int] = {}
     for words, number in _latin_words():
         names.setdefault("".join(words), number)
@@ -137,6 +147,7 @@ def _latin_names() -> dict[str, int]:
 
 @cache
 def _abbreviations() -> Index:
+    """Return the species that each abbreviation of a Latin name could stand for."""
     return _index(
         (words[0][:genus] + words[1][:epithet], _latin_names()[words[0] + words[1]])
         for words, _ in _latin_words()
@@ -147,10 +158,12 @@ def _abbreviations() -> Index:
 
 @cache
 def _symbols() -> dict[str, int]:
+    """Return the species of each PLANTS symbol."""
     return {key(symbol): number for number, symbol in fia_species()["SPECIES_SYMBOL"].items()}
 
 
 def _listed_common_names() -> list[tuple[str, int]]:
+    """Return pairs of common name and species. An entry of the table may list several names."""
     return [
         (_ANY_SPECIES.sub("", part), number)
         for number, name in fia_species()["COMMON_NAME"].items()
@@ -160,12 +173,14 @@ def _listed_common_names() -> list[tuple[str, int]]:
 
 @cache
 def _common_names() -> Index:
+    """Return the species of each common name, including names that FIA's table lacks."""
     whole = _index((name, number) for number, name in fia_species()["COMMON_NAME"].items())
     return _index(_listed_common_names()) | whole | _index(other_names().items())
 
 
 @cache
 def _endings() -> Index:
+    """Return the species whose common names end in each run of words."""
     names = [(re.split("[ -]|(?=cedar)", name), number) for name, number in _listed_common_names()]
     return _index(
         ("".join(words[start:]), number) for words, number in names for start in range(len(words))
@@ -174,7 +189,10 @@ def _endings() -> Index:
 
 @cache
 def _softwood_genera() -> dict[str, bool]:
-    """The table classes a few pines as hardwoods, so a genus is decided by any of its species."""
+    """Return whether each genus is of softwoods.
+
+    The table classes a few pines as hardwoods, so a genus is softwood if any of its species is.
+    """
     species = fia_species().query("GENUS != 'Tree'")
     is_listed_soft = species["SFTWD_HRDWD"] == "S"
     genera = is_listed_soft.groupby(species["GENUS"].str.casefold()).any().to_dict()

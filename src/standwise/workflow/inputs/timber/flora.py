@@ -1,4 +1,9 @@
-"""Which species a name or code stands for, given where the forest grows."""
+"""Deciding which species a name or code stands for, given where the forest grows.
+
+The same code can mean different species, so the one that most surely grows in the region is taken.
+That is judged from the species lists of FIA (see ``fia``), and from the species of the regional
+*variants* of the Forest Vegetation Simulator (FVS). "Abroad" means outside the US.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -14,7 +19,7 @@ from standwise.workflow.inputs.timber import fia
 MAINLAND = ("EAST", "WEST")
 ISLANDS = ("CARIBBEAN", "PACIFIC")
 """FIA's lists of the species in each part of the country."""
-_OFTEN_OTHERWISE = ("BB", "BE", "PO", "WB")
+_AMBIGUOUS_EASTERN_CODES = ("BB", "BE", "PO", "WB")
 """Eastern crews mean black birch, beech, poplar and white birch by these, and FVS does not."""
 
 
@@ -28,6 +33,7 @@ class Presence(IntEnum):
     POSSIBLE = 2
     """It is of another part of the mainland, or is planted."""
     TROPICAL = 3
+    """FIA lists it only for the Caribbean or Pacific islands."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,13 @@ class Flora:
     """The trees of a region, by which names are read. The default is a region outside the US."""
 
     lists: tuple[str, ...] = ()
-    """Those of FIA's lists that apply."""
+    """The names of FIA's lists of species that apply to the region."""
     variants: tuple[str, ...] = ()
     """The FVS variants that cover the region."""
     variant: str | None = None
-    """The one that the project names, whose two-letter codes come first."""
+    """The variant that the project names. Its two-letter codes take precedence."""
     has_fia_numbers: bool = False
-    """Other countries number their species too."""
+    """Whether a numeric code is FIA's number. Other countries number their species too."""
     has_plants_symbols: bool = False
     """Whether the sheet shows that its four-letter codes are PLANTS symbols."""
 
@@ -70,10 +76,12 @@ class Flora:
             return number
         # Abroad, the name of a tree of the US islands may be a local word for another tree.
         named = fia.by_common_name(name)
-        if named := (named if self.lists else self._of_this_climate(named)):
-            return _only(self._likeliest(named))
+        if not self.lists:
+            named = self._without_tropical(named)
+        if named:
+            return _single(self._likeliest(named))
         if coded := self._by_fvs_code(name):
-            return None if self._is_doubtful(name) else _only(coded)
+            return None if self._is_doubtful(name) else _single(coded)
         if re.fullmatch("[A-Za-z]{4}", name):
             return self._by_four_letters(name)
         # Abroad, Sapin is a fir, and not SAPIN, the symbol of the soapberries.
@@ -83,23 +91,28 @@ class Flora:
         if re.fullmatch(r"[A-Z]{5}\d*", name):
             # A fifth letter is a variety's, as in PSMEM.
             return self._by_four_letters(name[:4])
-        return _only(self._likeliest(self._of_this_climate(fia.by_abbreviation(name))))
+        return _single(self._likeliest(self._without_tropical(fia.by_abbreviation(name))))
 
     def candidates(self, name: str) -> list[int]:
-        """Return the few species that an unclear name could stand for, the likeliest first."""
-        stem = re.sub(r"\d+$", "", name)
+        """Return up to three species that an unclear name could stand for, the likeliest first."""
         symbol = fia.by_symbol(name)
-        coded = [*([symbol] if symbol else []), *(fia.by_abbreviation(stem) if self.lists else [])]
-        found = (
-            self._by_fvs_code(name)
-            or self._of_this_climate([*fia.by_last_words(name), *coded])
-            or (fia.by_near_spelling(name) if len(name) > 4 else [])
-        )
-        found = [number for number in found if self.presence(number) <= Presence.LISTED] or found
-        return sorted(set(found), key=lambda number: (self.presence(number), number))[:3]
+        by_code = [symbol] if symbol else []
+        if self.lists:
+            by_code += fia.by_abbreviation(re.sub(r"\d+$", "", name))
+        numbers = self._by_fvs_code(name)
+        if not numbers:
+            numbers = self._without_tropical([*fia.by_last_words(name), *by_code])
+        if not numbers and len(name) > 4:
+            numbers = fia.by_near_spelling(name)
+        regional = [number for number in numbers if self.presence(number) <= Presence.LISTED]
+        return sorted(set(regional or numbers), key=lambda number: (self.presence(number), number))[
+            :3
+        ]
 
     def is_softwood(self, name: str) -> bool | None:
-        """Tell by the species, the genus or the kind of tree; None if the name does not say.
+        """Return whether a name is a softwood's, or None if the name does not say.
+
+        The species decides, or else the genus, or else a last word such as "pine".
 
         >>> [Flora().is_softwood(name) for name in ("PIAB", "Abies alba", "Beech", "Fichte")]
         [True, True, False, None]
@@ -110,9 +123,10 @@ class Flora:
             return fia.is_softwood_genus(genus)
         named = fia.by_last_words(name)
         woods = set(map(fia.is_softwood, named))
-        return woods.pop() if len(woods) == 1 and self._of_this_climate(named) else None
+        return woods.pop() if len(woods) == 1 and self._without_tropical(named) else None
 
     def presence(self, number: int) -> Presence:
+        """Return how surely a species grows in the region."""
         if number in self._modelled:
             return Presence.MODELLED
         if number in self._listed:
@@ -133,10 +147,13 @@ class Flora:
         likeliest = self._likeliest([*fia.by_abbreviation(code), *([symbol] if symbol else [])])
         if symbol and (symbol in likeliest or self.has_plants_symbols):
             return symbol
-        number, least = _only(likeliest), Presence.MODELLED if symbol else Presence.LISTED
-        return number if number and self.presence(number) <= least else None
+        number = _single(likeliest)
+        # To overrule a symbol, the crew's reading must be surer than it need be otherwise.
+        required = Presence.MODELLED if symbol else Presence.LISTED
+        return number if number and self.presence(number) <= required else None
 
     def _by_fvs_code(self, name: str) -> list[int]:
+        """Return the species that a two-letter code means in the region's variants of FVS."""
         code = name.upper()
         if self.variant == "BC" and len(code) == 3:
             code = code[:2]  # The third letter is the variety's.
@@ -147,20 +164,27 @@ class Flora:
         return sorted({table[code] for table in tables if code in table})
 
     def _is_doubtful(self, code: str) -> bool:
+        """Return whether the region's crews often use a code otherwise than FVS does."""
         if self.variant == "ON":
             return code.upper() == "CW"  # Cottonwood in FVS, and white cedar to Ontario's crews.
-        return self.variant is None and "EAST" in self.lists and code.upper() in _OFTEN_OTHERWISE
+        return (
+            self.variant is None
+            and "EAST" in self.lists
+            and code.upper() in _AMBIGUOUS_EASTERN_CODES
+        )
 
-    def _of_this_climate(self, numbers: Iterable[int]) -> list[int]:
+    def _without_tropical(self, numbers: Iterable[int]) -> list[int]:
+        """Return the species, leaving out those that grow only on tropical islands elsewhere."""
         return [number for number in numbers if self.presence(number) != Presence.TROPICAL]
 
     def _likeliest(self, numbers: Collection[int]) -> set[int]:
+        """Return those of the species that most surely grow in the region."""
         best = min(map(self.presence, numbers), default=None)
         return {number for number in numbers if self.presence(number) == best}
 
     @cached_property
     def _modelled(self) -> set[int]:
-        return {number for own in self.variants for number in variant_species(own).values()}
+        return {number for variant in self.variants for number in variant_species(variant).values()}
 
     @cached_property
     def _listed(self) -> set[int]:
@@ -177,5 +201,6 @@ def _on_lists(lists: Iterable[str]) -> set[int]:
     return {number for name in lists for number in species.index[species[name] == name[0]]}
 
 
-def _only(numbers: Collection[int]) -> int | None:
+def _single(numbers: Collection[int]) -> int | None:
+    """Return the species if there is exactly one, and otherwise None."""
     return next(iter(numbers)) if len(numbers) == 1 else None

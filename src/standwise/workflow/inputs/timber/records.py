@@ -33,7 +33,7 @@ class SpeciesReader:
     settings: TreeSettings
     flora: Flora
     kinds: Mapping[str, tuple[str, ...]]
-    """The names of each species of a set of equations that has only a few."""
+    """For a set of equations with only a few species: each of them, with its other names."""
 
     def given(self, code: str) -> SpeciesSettings:
         """Return what the project says of one of the sheet's codes."""
@@ -43,14 +43,14 @@ class SpeciesReader:
         """Return all that is known of one of the sheet's codes."""
         given = self.given(code)
         name = given.name or code
-        model = given.like or name
-        kind = self._kind_of.get(folded(model)) or self._kind_of.get(self.spellings(model)[-1])
+        equation_species = given.like or name
+        kind = self._kind_of.get(folded(equation_species))
+        kind = kind or self._kind_of.get(self.spellings(equation_species)[-1])
         own_keys = [folded(code), *self.spellings(name)]
-        keys = [*own_keys, *self.spellings(model), *filter(None, [kind])]
+        keys = [*own_keys, *self.spellings(equation_species), *filter(None, [kind])]
         # A species does not join the groups of the one whose equations it borrows.
         members = own_keys if given.like else keys
-        woods = (self.flora.is_softwood(own) for own in (name, model, kind or ""))
-        is_softwood = next((wood for wood in woods if wood is not None), None)
+
         # A woodland species has no equations, so the name that it is given is a stand-in's.
         own_number = self.flora.find(code)
         identity = code if own_number and is_woodland(own_number) and not given.like else name
@@ -58,23 +58,33 @@ class SpeciesReader:
             code=code,
             keys=tuple(dict.fromkeys(keys)),
             label=given.label or self._label(code, identity),
-            wood=None if is_softwood is None else WOODS[not is_softwood],
-            fia_number=self.flora.find(model),
+            wood=self._wood([name, equation_species, kind or ""]),
+            fia_number=self.flora.find(equation_species),
             kind=kind,
-            fvs_code=given.fvs or self._fvs_code(code, [identity, model]),
+            fvs_code=given.fvs or self._fvs_code(code, [identity, equation_species]),
             groups=tuple(
                 group for group, words in self._groups.items() if words.intersection(members)
             ),
         )
 
     def spellings(self, name: str) -> list[str]:
-        """Return a name, and then the words that it shares with other names of its species."""
+        """Return the forms under which a name is looked up, from itself to the most general.
+
+        The last form, such as ``FIA 202``, is shared by all names of the species.
+        """
         if number := self.flora.find(name):
             return [folded(name), f"FIA {number}"]
         words = folded(name).split()
         if fia.genus_of(name) and len(words) > 1:
             return [folded(name), " ".join(words[:2]), f"{words[0][:4]} {words[1][:3]}"]
         return [folded(name)]
+
+    def _wood(self, names: list[str]) -> str | None:
+        """Return ``softwood`` or ``hardwood``, by the first of the names that tells."""
+        for name in names:
+            if (is_softwood := self.flora.is_softwood(name)) is not None:
+                return "softwood" if is_softwood else "hardwood"
+        return None
 
     def _label(self, code: str, name: str) -> str:
         """Return the common name for a code or a Latin name. Other words are left as they are."""
@@ -93,6 +103,7 @@ class SpeciesReader:
         return f"{common} ({code})" if common else code
 
     def _common_name(self, name: str) -> str | None:
+        """Return the capitalised English name of a species, if one is known."""
         number = self.flora.find(name)
         binomial = " ".join(folded(name).split()[:2]).capitalize()
         common = fia.common_name(number) if number else extra_common_names().get(binomial)
@@ -125,10 +136,12 @@ class SpeciesReader:
 
     @property
     def _is_american(self) -> bool:
+        """Whether the forest is known to be in the US or Canada."""
         return self.flora.has_fia_numbers or bool(set(self.flora.lists) & set(MAINLAND))
 
     @cached_property
     def _given(self) -> dict[str, SpeciesSettings]:
+        """The settings of ``[trees.species]``, by folded code."""
         return {
             folded(code): SpeciesSettings(name=given) if isinstance(given, str) else given
             for code, given in self.settings.species.items()
@@ -136,6 +149,7 @@ class SpeciesReader:
 
     @cached_property
     def _kind_of(self) -> dict[str, str]:
+        """The one of ``kinds`` that each spelling stands for."""
         return {
             word: kind
             for kind, names in self.kinds.items()
@@ -145,6 +159,7 @@ class SpeciesReader:
 
     @cached_property
     def _groups(self) -> dict[str, set[str]]:
+        """The spellings of the members of each of the project's groups."""
         return {
             group: {word for member in members for word in self.spellings(member)}
             for group, members in self.settings.groups.items()

@@ -1,4 +1,8 @@
-"""The sheet's species, and which entry of a table by species, group or ``other`` each takes."""
+"""The species of a tree sheet, and how each is looked up in the project's tables.
+
+Limits, prices and equations are tables whose keys are species, groups, ``softwood``, ``hardwood``
+or ``other``. A species takes the most specific key that fits it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,13 +25,14 @@ class SheetSpecies:
 
     records: tuple[Species, ...]
     is_live: NDArray[np.bool_]
-    """By species: whether it has a live tree. Nothing is asked about the others."""
+    """Whether each species has a live tree. The user is not asked about those that have none."""
     reader: SpeciesReader
-    classed: dict[str, str | None] = field(default_factory=dict)
+    wood_classes: dict[str, str | None] = field(default_factory=dict)
     """The species that had to be looked up as softwood or hardwood, and the answers."""
 
     @classmethod
     def of(cls, trees: pd.DataFrame, reader: SpeciesReader) -> Self:
+        """Return the species of a tree table. Species with the same label get their codes added."""
         codes = pd.Index(trees["species"].unique())
         records = list(map(reader.record, codes))
         is_shared = pd.Index([record.label for record in records]).duplicated(keep=False)
@@ -67,13 +72,18 @@ class SheetSpecies:
         return [name for name in names if known.isdisjoint(self.reader.spellings(name))]
 
     def live_among(self, chosen: Iterable[bool]) -> list[str]:
+        """Return the codes of the species that have live trees, among those that a mask chooses."""
         return self.names[self.is_live & np.fromiter(chosen, bool)].tolist()
 
     def report_wood_classes(self, findings: Findings) -> None:
-        """Ask about species whose wood was needed and is unknown, or say how each was classed."""
+        """Say which species were taken as softwood or hardwood, or ask about those not known."""
         live = set(self.names[self.is_live])
         softwoods, hardwoods, unknown = (
-            [name for name, own in self.classed.items() if own == wood and name in live]
+            [
+                name
+                for name, wood_class in self.wood_classes.items()
+                if wood_class == wood and name in live
+            ]
             for wood in (*WOODS, None)
         )
         if unknown:
@@ -83,7 +93,7 @@ class SheetSpecies:
                 f"{{ softwood = [{', '.join(map(toml_text, softwoods))}] }}, or give each its "
                 f"Latin name: species = {{ {self._with_latin_name(unknown[0])} }}."
             )
-        elif self.classed and not self.reader.flora.has_fia_numbers:
+        elif self.wood_classes and not self.reader.flora.has_fia_numbers:
             findings.advise(
                 f"Taken as softwood: {listing(softwoods, 40) or 'none'}. "
                 f"Taken as hardwood: {listing(hardwoods, 40) or 'none'}."
@@ -101,6 +111,10 @@ class SheetSpecies:
         return set(map(folded, self.reader.settings.groups))
 
     def _keys(self, record: Species, wanted: Mapping[str, str]) -> Iterator[str]:
+        """Yield the keys that fit a species, the most specific first.
+
+        Softwood or hardwood is looked up only if the table, ``wanted``, has such a key.
+        """
         yield from record.keys
         yield from map(folded, record.groups)
         if any(wood in wanted and wood not in self._groups for wood in WOODS):
@@ -108,9 +122,13 @@ class SheetSpecies:
         yield "other"
 
     def _wood(self, record: Species) -> str | None:
-        """The user's group of either name decides, and what is not in it is the other."""
+        """Return whether a species counts as ``softwood`` or ``hardwood``, or None if unknown.
+
+        If the user has a group of either name, it decides, and all other species are the opposite.
+        Otherwise the species' name decides, and the answer is kept for ``report_wood_classes``.
+        """
         for wood, opposite in (WOODS, WOODS[::-1]):
             if wood in self._groups:
                 return wood if wood in map(folded, record.groups) else opposite
-        self.classed[record.code] = record.wood
+        self.wood_classes[record.code] = record.wood
         return record.wood

@@ -19,8 +19,10 @@ from standwise.workflow.inputs.timber.sets import set_at
 def suggested_equations(lidar: list[LidarFolder], sheets: list[Sheet | None]) -> dict[str, str]:
     """Return lines for ``[trees]`` with their comments, by the first input that has a place."""
     places: list[tuple[Any, Any]] = []
-    for own in (folder.headers[0] for folder in lidar if folder.headers):
-        places.append((read_reference(dict(own.projection), own.prefers_wkt).crs, own.bounds[:2]))
+    # Each place is a CRS and a point in it. The first two bounds are the south-west corner.
+    for header in (folder.headers[0] for folder in lidar if folder.headers):
+        reference = read_reference(dict(header.projection), header.prefers_wkt)
+        places.append((reference.crs, header.bounds[:2]))
     for sheet in filter(None, sheets):
         if sheet.geometry is not None:
             places.append((stated_crs(sheet), sheet.geometry.total_bounds[:2]))
@@ -40,6 +42,7 @@ def place_of_plots(plots: PlotSheet) -> tuple[float, float] | None:
 
 
 def _in_degrees(crs: str | None, x: float, y: float) -> tuple[float, float] | None:
+    """Return a point's longitude and latitude, or None if they cannot be had."""
     if crs and np.isfinite(x + y):
         with suppress(ProjError):
             longitude, latitude = move_points(np.array(x), np.array(y), crs, LONGITUDE_LATITUDE)

@@ -20,62 +20,79 @@ from standwise.units import FOOT_M, POUND_T
 from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.coefficients import read_coefficients
 
-_M3 = {"m3": 1.0, "dm3": 1e-3, "ft3": FOOT_M**3}
-_T = {"t": 1.0, "kg": 1e-3, "lb": POUND_T}
+_VOLUME_UNITS_M3 = {"m3": 1.0, "dm3": 1e-3, "ft3": FOOT_M**3}
+_WEIGHT_UNITS_T = {"t": 1.0, "kg": 1e-3, "lb": POUND_T}
 STANDARD = {
-    "volume": ("volume_m3", _M3),
-    "merchantable_volume": ("merchantable_volume_m3", _M3),
-    "net_volume": ("net_volume_m3", _M3),
-    "biomass": ("biomass_t", _T),
-    "carbon": ("carbon_t", _T),
+    "volume": ("volume_m3", _VOLUME_UNITS_M3),
+    "merchantable_volume": ("merchantable_volume_m3", _VOLUME_UNITS_M3),
+    "net_volume": ("net_volume_m3", _VOLUME_UNITS_M3),
+    "biomass": ("biomass_t", _WEIGHT_UNITS_T),
+    "carbon": ("carbon_t", _WEIGHT_UNITS_T),
 }
 """The standard attributes that a formula may give: their columns, and its possible units."""
 
 
 def column_of(name: str) -> str:
+    """Return the name of the tree column that an attribute's formula gives."""
     return STANDARD[name][0] if name in STANDARD else name
 
 
 def formula_of(text: str, sheet: Sheet) -> Formula:
-    header = next((own for own in sheet.cells if own.casefold() == text.strip().casefold()), None)
+    """Return the formula of a text, which is either a header of the tree sheet or arithmetic."""
+    header = next(
+        (column for column in sheet.cells if column.casefold() == text.strip().casefold()), None
+    )
     return Formula.of_column(header) if header else Formula.parse(text)
 
 
 def with_formula_columns(sheet: Sheet, project: Project) -> Sheet:
-    """The sheet, knowing that the columns which formulas name are read, and are no counts."""
-    for given in project.attributes.values():
+    """Return the sheet with the columns that formulas use marked as read.
+
+    Otherwise such a column could be taken for an unread count of trees.
+    """
+    for section in project.attributes.values():
         # A coefficient may have the name of a column, and a faulty formula is reported later.
-        if given.per_tree and not given.coefficients:
+        if section.per_tree and not section.coefficients:
             with suppress(InputError):
-                names = formula_of(given.per_tree, sheet).names
+                names = formula_of(section.per_tree, sheet).names
                 for header in filter(None, (find_name(name, sheet.unread) for name in names)):
                     sheet = sheet.reading(f"sheet:{header}", header)
     return sheet
 
 
-def add_per_tree(assembly: Assembly, name: str, given: AttributeSettings, known: set[str]) -> None:
-    """``known`` are the columns of all the project's quantities."""
-    assert given.per_tree is not None
-    trees, needs = assembly.trees, assembly.trees["live"]
+def add_per_tree(
+    assembly: Assembly, name: str, section: AttributeSettings, known_columns: set[str]
+) -> None:
+    """Add the step for an attribute that has a ``per_tree`` formula.
+
+    ``known_columns`` are the columns of all the project's quantities, which the formula may use.
+    """
+    assert section.per_tree is not None
+    trees, is_needed = assembly.trees, assembly.trees["live"]
     if name == "volume":
-        has_own = assembly.species.choose(assembly.settings.volume_equations)
-        needs = needs & trees["sheet_volume_m3"].isna()
-        needs &= trees["species"].isin(assembly.species.live_among(not own for own in has_own))
-    equation = _equation(
-        assembly, column_of(name), given.per_tree, given.coefficients, needs, known
+        # The sheet's volumes and the equations by species overrule this formula.
+        volume_keys = assembly.species.choose(assembly.settings.volume_equations)
+        is_needed = is_needed & trees["sheet_volume_m3"].isna()
+        without_equation = assembly.species.live_among(not entry for entry in volume_keys)
+        is_needed &= trees["species"].isin(without_equation)
+    equation = _read_equation(
+        assembly, column_of(name), section.per_tree, section.coefficients, is_needed, known_columns
     )
-    unit = f", in {given.unit}" if given.unit else ""
-    table = f", with the coefficients of {given.coefficients.name}" if given.coefficients else ""
+    unit = f", in {section.unit}" if section.unit else ""
+    table = (
+        f", with the coefficients of {section.coefficients.name}" if section.coefficients else ""
+    )
     assembly.add(
-        replace(equation, factor=_factor(name, given.unit)),
-        f"A tree's {name} is {given.per_tree}{unit}{table}.",
+        replace(equation, factor=_unit_factor(name, section.unit)),
+        f"A tree's {name} is {section.per_tree}{unit}{table}.",
     )
 
 
-def _factor(name: str, unit: str | None) -> float:
+def _unit_factor(name: str, unit: str | None) -> float:
+    """Return the factor from the unit of an attribute's formula to that of its column."""
     if name not in STANDARD:
         return 1.0
-    units = STANDARD[name][1]
+    _, units = STANDARD[name]
     if (word := key((unit or "").split("/")[0])) not in units:
         raise InputError(
             f"In [attributes.{name}], unit must say what per_tree gives for one tree: "
@@ -84,26 +101,28 @@ def _factor(name: str, unit: str | None) -> float:
     return units[word]
 
 
-def add_volume_equations(assembly: Assembly, known: set[str]) -> None:
-    given, species, trees = assembly.settings.volume_equations, assembly.species, assembly.trees
-    chosen = np.array(species.choose(given))
-    for name, (text, unit_m3) in given.items():
+def add_volume_equations(assembly: Assembly, known_columns: set[str]) -> None:
+    """Add a step for each volume equation in ``[trees]`` that applies to any species."""
+    equations, species, trees = assembly.settings.volume_equations, assembly.species, assembly.trees
+    chosen = np.array(species.choose(equations))
+    for name, (text, unit_m3) in equations.items():
         if (applies := chosen == name).any():
-            needs = trees["live"] & trees["sheet_volume_m3"].isna()
-            needs &= trees["species"].isin(species.names[applies])
-            equation = _equation(assembly, "volume_m3", text, None, needs, known)
-            unit = next(unit for unit, factor in _M3.items() if factor == unit_m3)
+            is_needed = trees["live"] & trees["sheet_volume_m3"].isna()
+            is_needed &= trees["species"].isin(species.names[applies])
+            equation = _read_equation(assembly, "volume_m3", text, None, is_needed, known_columns)
+            unit = next(unit for unit, factor in _VOLUME_UNITS_M3.items() if factor == unit_m3)
             assembly.add(
                 replace(equation, factor=unit_m3, applies=applies),
                 f"The volume of {listing(species.names[applies])} is {text}, in {unit}.",
             )
-    if unused := species.unused(given):
+    if unused := species.unused(equations):
         assembly.findings.note(
             f"The volume equations for {listing(unused)} are not used: no such species or group."
         )
 
 
 def add_carbon(assembly: Assembly) -> None:
+    """Add the step that gives carbon as a fixed share of biomass."""
     fraction = assembly.settings.carbon_fraction or CARBON_FRACTION
     assembly.add(
         Equation("carbon_t", Formula.of_column("biomass"), fraction, {"biomass": "biomass_t"}),
@@ -111,21 +130,35 @@ def add_carbon(assembly: Assembly) -> None:
     )
 
 
-def _equation(
-    assembly: Assembly, column: str, text: str, path: Path | None, needs: pd.Series, known: set[str]
+def _read_equation(
+    assembly: Assembly,
+    column: str,
+    text: str,
+    path: Path | None,
+    is_needed: pd.Series,
+    known_columns: set[str],
 ) -> Equation:
-    """A name is a coefficient, or else another quantity, or else a column of the tree sheet."""
+    """Return the step that computes a column by a formula, with each of its names resolved.
+
+    A name is a coefficient in the file at ``path``, or else another quantity, or else a column of
+    the tree sheet. ``is_needed`` marks the trees for which the formula must give a value.
+    """
     formula, trees = formula_of(text, assembly.sheet), assembly.trees
     coefficients: Mapping[str, pd.Series] = {}
     if path:
-        needed = trees.loc[needs, "species"].unique().tolist()
-        table = read_coefficients(path, formula.names, assembly.species, needed, assembly.findings)
+        needed_species = trees.loc[is_needed, "species"].unique().tolist()
+        table = read_coefficients(
+            path, formula.names, assembly.species, needed_species, assembly.findings
+        )
         if table.columns.empty:
             return Equation(column, formula)
         coefficients = dict(table.items())
-    others = known - ({column} - assembly.columns)
+    # A formula may use its own column only if an earlier step gives it.
+    quantities = known_columns - ({column} - assembly.columns)
     variables = {
-        name: name if name in others else _sheet_column(assembly, name, text, needs, others)
+        name: name
+        if name in quantities
+        else _add_sheet_column(assembly, name, text, is_needed, quantities)
         for name in formula.names
         if name not in coefficients
     }
@@ -133,22 +166,22 @@ def _equation(
     return Equation(column, formula, variables=variables, coefficients=by_species)
 
 
-def _sheet_column(
-    assembly: Assembly, name: str, text: str, needs: pd.Series, others: Collection[str]
+def _add_sheet_column(
+    assembly: Assembly, name: str, text: str, is_needed: pd.Series, quantities: Collection[str]
 ) -> str:
-    """Give the trees this column of their sheet, and say under which name."""
+    """Copy a column of the sheet that a formula uses to the trees, and return its name there."""
     sheet, findings = assembly.sheet, assembly.findings
     if (header := find_name(name, sheet.cells.columns)) is None:
         raise InputError(
             f"Cannot read the equation '{text[:80]}': '{name}' is not known."
-            f"{nearest(name, [*sorted(others), *sheet.cells.columns])} {RULE}"
+            f"{nearest(name, [*sorted(quantities), *sheet.cells.columns])} {RULE}"
         )
     if (column := f"sheet:{header}") not in assembly.trees:
-        earlier = len(findings.errors)
+        errors_before = len(findings.errors)
         assembly.trees[column] = sheet.own_numbers(header, findings)
-        if len(findings.errors) == earlier:
+        if len(findings.errors) == errors_before:
             findings.errors += sheet.about(
-                needs & assembly.trees[column].isna(),
+                is_needed & assembly.trees[column].isna(),
                 header,
                 "is empty, so the sums that use it would be too low. Fill it in, with 0 if none.",
             )

@@ -24,13 +24,14 @@ _VARIANTS = {
 }
 """The FVS variants that cover a division, by its first two digits."""
 _ALASKAN = ("M241", "M244", "M245")
+"""The provinces of division M240 that lie in Alaska."""
 _LISTS = {
     **dict.fromkeys(("21", "22", "23", "25"), ("EAST",)),
     **dict.fromkeys(("12", "13", "24", "26", "34"), ("WEST",)),
     "41": ("EAST", "CARIBBEAN"),
     "42": ISLANDS,
 }
-"""FIA's lists of species. The plains and deserts, which are not here, have both of the mainland."""
+"""FIA's lists of species for each division. The plains and deserts take both mainland lists."""
 
 _PLACES = {
     "130": "-147.7 64.8, -145.3 66.6, -155.6 63, -150 61.6, -145.5 62.1, -158 60",
@@ -77,7 +78,8 @@ _PLACES = {
     "410": "-80.8 25.8",
 }
 """The longitudes and latitudes of some places in each division. They only sketch the map."""
-_NEARLY_AS_NEAR = 1.5
+_MAX_DISTANCE_RATIO = 1.5
+"""A second division is offered if it is less than this many times as far as the nearest."""
 
 
 def divisions_near(longitude: float, latitude: float) -> list[str]:
@@ -93,7 +95,7 @@ def divisions_near(longitude: float, latitude: float) -> list[str]:
         ).T
         distances[division] = np.hypot(east * np.cos(np.radians(latitude)), north).min()
     nearest, second = sorted(distances, key=distances.__getitem__)[:2]
-    is_close = distances[second] < _NEARLY_AS_NEAR * distances[nearest]
+    is_close = distances[second] < _MAX_DISTANCE_RATIO * distances[nearest]
     return [nearest, second] if is_close else [nearest]
 
 

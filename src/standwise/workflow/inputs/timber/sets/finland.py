@@ -16,6 +16,7 @@ _OTHER_NAMES = {
 
 
 def _add(assembly: Assembly) -> None:
+    """Add the step for volume and the taper model, and ask about species that they lack."""
     species = assembly.species
     kinds = {record.code: record.kind for record in species.records}
     if unknown := species.live_among(kind is None for kind in kinds.values()):

@@ -17,6 +17,7 @@ WOOD_DENSITIES = (0.05, 1.5)
 
 
 def _add(assembly: Assembly) -> None:
+    """Add the step for biomass, and the column of wood densities that it reads."""
     assembly.trees["wood_density"] = _wood_densities(assembly)
     formula = Formula.parse("0.0673 * (wood_density * dbh_cm^2 * height_m)^0.976")
     assembly.add(
@@ -27,6 +28,7 @@ def _add(assembly: Assembly) -> None:
 
 
 def _wood_densities(assembly: Assembly) -> pd.Series:
+    """Return each tree's wood density in g/cm³: the sheet's, or else that of its species."""
     settings, sheet, trees = assembly.settings, assembly.sheet, assembly.trees
     species, findings = assembly.species, assembly.findings
     density = sheet.numbers("wood_density", findings)
@@ -37,19 +39,21 @@ def _wood_densities(assembly: Assembly) -> pd.Series:
         f"{rule} Correct it, or name the column wood_density_kg_m3 if that is its unit.",
     )
     needed = trees.loc[trees["live"] & ~sheet.filled("wood_density"), "species"].unique().tolist()
-    table = pd.Series(species.numbers(settings.wood_density or {}), index=species.names)
+    by_species = pd.Series(species.numbers(settings.wood_density or {}), index=species.names)
     if path := settings.wood_density_file:
-        read = read_coefficients(path, ["wood_density"], species, needed, findings)
-        table = read.get("wood_density", table * np.nan)
-    elif absent := [name for name in needed if np.isnan(table[name])]:
+        from_file = read_coefficients(path, ["wood_density"], species, needed, findings)
+        by_species = from_file.get("wood_density", by_species * np.nan)
+    elif absent := [name for name in needed if np.isnan(by_species[name])]:
         findings.errors.append(
             f"{sheet.name}: trees of {listing(absent, 40)} have no wood density. Give it in a "
             "column wood_density, or in [trees] by species, as in wood_density = "
             f"{{ {toml_text(absent[0])} = 0.62, other = 0.58 }}, or as a wood_density_file."
         )
-    if len(wrong := table.index[table.notna() & ~table.between(*WOOD_DENSITIES)]):
-        findings.errors.append(f"The wood density of {listing(wrong)} {rule}")
-    return trees["species"].map(table).where(density.isna(), density)
+    if len(
+        implausible := by_species.index[by_species.notna() & ~by_species.between(*WOOD_DENSITIES)]
+    ):
+        findings.errors.append(f"The wood density of {listing(implausible)} {rule}")
+    return trees["species"].map(by_species).where(density.isna(), density)
 
 
 PANTROPICAL = EquationSet(

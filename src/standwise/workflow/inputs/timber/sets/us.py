@@ -23,11 +23,13 @@ from standwise.workflow.inputs.timber.sets.ecoregions import divisions_near, flo
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
 _PLANTATION_PINES = (111, 131)
+"""Slash and loblolly pine, which have other equations when they are planted."""
 _PLANTED = dict.fromkeys(("1", "1.0", "yes", "y", "true", "planted"), True)
 _PLANTED |= dict.fromkeys(("0", "0.0", "no", "n", "false", "natural"), False)
 
 
 def _add(assembly: Assembly) -> None:
+    """Add the step for volume, biomass and carbon, and the taper model."""
     trees, tables = assembly.trees, us_coefficients()
     # The region comes first, since it decides what the species' codes mean.
     region = _regions(assembly)
@@ -53,6 +55,7 @@ def _add(assembly: Assembly) -> None:
 
 @cache
 def us_coefficients() -> us.UsTables:
+    """Read the tables of the US national equations."""
     return us.UsTables(
         us_tables.fia_species(),
         {table: us_tables.species_coefficients(table) for table in us.TABLES},
@@ -72,8 +75,8 @@ def _fia_numbers(assembly: Assembly, tables: us.UsTables) -> dict[str, int]:
 
     def candidates(record: Species) -> list[int]:
         given = species.reader.given(record.code)
-        found = species.reader.flora.candidates(given.like or given.name or record.code)
-        return [number for number in found if tables.covers(number)]
+        numbers = species.reader.flora.candidates(given.like or given.name or record.code)
+        return [number for number in numbers if tables.covers(number)]
 
     def described(record: Species) -> str:
         if record.fia_number:
@@ -85,22 +88,27 @@ def _fia_numbers(assembly: Assembly, tables: us.UsTables) -> dict[str, int]:
     if unknown := [record for record in species.records if record.code in codes]:
         cure = "FIA's number, a PLANTS symbol, or a Latin or common name"
         assembly.ask_about_species(list(map(described, unknown)), cure, unknown[0].code)
-    assembly.note_readings({code: fia.common_name(own) for code, own in usable.items() if own})
+    assembly.note_readings(
+        {code: fia.common_name(number) for code, number in usable.items() if number}
+    )
     return usable
 
 
 def _flora(settings: TreeSettings, sheet: Sheet) -> Flora:
+    """Return the flora of the project's region, or else of the regions in the tree sheet."""
     regions = [settings.region] if settings.region else sheet.text("ecodivision").unique()
     return flora_of(region_code(region) or "" for region in regions)
 
 
 def _offers(longitude: float, latitude: float) -> dict[str, str]:
+    """Return the line for ``region`` that ``init`` offers for a place, with its comment."""
     likeliest, *others = divisions_near(longitude, latitude)
     doubt = "".join(f", or perhaps {other}" for other in others)
     return {f'region = "{likeliest}"': f"the ecodivision by the location{doubt}; check it on a map"}
 
 
 def _regions(assembly: Assembly) -> pd.Series | str:
+    """Return the project's region, or else each tree's from the sheet. Empty means national."""
     sheet, given = assembly.sheet, assembly.settings.region
     if given is not None:
         return region_code(given) or ""
@@ -125,20 +133,21 @@ def _regions(assembly: Assembly) -> pd.Series | str:
 
 
 def _planted(assembly: Assembly, numbers: pd.Series) -> pd.Series:
+    """Return whether each tree takes the equations of plantations, given its FIA number."""
     sheet, given = assembly.sheet, assembly.settings.planted
-    matters = numbers.isin(_PLANTATION_PINES)
+    is_plantation_pine = numbers.isin(_PLANTATION_PINES)
     marked = sheet.text("planted").str.casefold().map(_PLANTED)
     assembly.findings.errors += sheet.about(
-        matters & sheet.filled("planted") & marked.isna(),
+        is_plantation_pine & sheet.filled("planted") & marked.isna(),
         "planted",
         "must be yes or no, or 1 or 0.",
     )
-    if given is None and (matters & marked.isna()).any():
+    if given is None and (is_plantation_pine & marked.isna()).any():
         assembly.findings.note(
             "Loblolly and slash pines take the equations of natural stands.",
             advice="Plantations have others: set planted in [trees], or add a column planted.",
         )
-    return matters & marked.astype("boolean").fillna(bool(given)).astype(bool)
+    return is_plantation_pine & marked.astype("boolean").fillna(bool(given)).astype(bool)
 
 
 US = EquationSet(
