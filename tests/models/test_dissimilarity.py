@@ -32,7 +32,7 @@ def test_the_limit_comes_from_other_groups():
     alone, grouped = (
         DissimilarityIndex.fit(jittered.assign(group=group)) for group in (None, groups)
     )
-    assert grouped.limit > 10 * alone.limit
+    assert grouped.threshold > 10 * alone.threshold
 
 
 def test_repeated_and_constant_values_leave_a_usable_limit():

@@ -35,7 +35,7 @@ def test_sums_within_areas(corners, tolerance):
     distances = cdist(lattice, lattice) * 20
     expected = [np.diag(weights @ shape.correlation(distances) @ weights.T) for shape in SHAPES]
     ours = [
-        [grid_sums.within_area(b[b > 0], lattice[b > 0], 20.0, shape) for b in weights]
+        [grid_sums.correlation_sum_on_grid(b[b > 0], lattice[b > 0], 20.0, shape) for b in weights]
         for shape in SHAPES
     ]
     np.testing.assert_allclose(ours, expected, rtol=tolerance)

@@ -122,7 +122,7 @@ def test_a_general_optimiser_finds_nothing_better(covariance, estimation, fixed)
 def test_a_grid_searched_on_some_plots_leads_to_the_optimum_of_all(monkeypatch):
     table, response = simulate(plots=200)
     whole = SpatialRegressor().fit(table, response)
-    monkeypatch.setattr("standwise.models.spatial.search._GRID_PLOTS", 20)
+    monkeypatch.setattr("standwise.models.spatial.search.MAX_GRID_PLOTS", 20)
     assert SpatialRegressor().fit(table, response).deviance_ == pytest.approx(whole.deviance_)
 
 

@@ -1,5 +1,11 @@
-"""How unlike the plots a cell is, judged against how unlike each other the plots are."""
+"""The dissimilarity index, which shows where a map is extrapolated beyond the plots.
 
+The index of a unit (a plot or a cell) is its distance to the nearest plot in the space of the
+predictors. That distance is divided by a threshold, which comes from how far the plots lie from
+each other. The idea is that of the area of applicability (Meyer and Pebesma 2021).
+"""
+
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,75 +20,83 @@ from standwise.models.neighbours.projections import ProjectedDistance
 from standwise.models.screening import varying_columns
 
 SHRINKAGE = 0.5
-MOST_REFITS = 50
+"""How far the predictors' correlations are shrunk toward zero."""
+MAX_REFITS = 50
+"""The plots are held out in at most this many folds."""
 MAX_PLOTS = 2000
 """A larger survey is judged by an even sample of its plots, which bounds the cost of a cell."""
 
 
 @dataclass(frozen=True)
 class DissimilarityIndex:
-    """A unit's distance to the nearest plot over ``limit``, so that above 1 it is extrapolated.
+    """A unit's distance to the nearest plot over ``threshold``. Above 1, it is extrapolated.
 
-    The distance is Mahalanobis's with the correlations shrunk halfway to none. Unshrunk, it is
-    noise when there are nearly as many predictors as plots; fully shrunk, twenty height percentiles
-    outvote one measure of cover.
+    The distance is Mahalanobis's, with the correlations shrunk halfway to none. Unshrunk, it is
+    noise when there are nearly as many predictors as plots. Fully shrunk, it lets twenty height
+    percentiles outvote one measure of cover.
     """
 
     predictors: list[str]
     pool: DonorPool
-    limit: float
-    """The upper whisker of the plots' distances to their nearest plot outside their own group."""
+    threshold: float
+    """The upper box-plot whisker of the plots' distances to the nearest plot of another group."""
 
     @classmethod
     def fit(cls, X: pd.DataFrame) -> Self:
-        X = X.iloc[id_order(X.index)[:: -(-len(X) // MAX_PLOTS)]]
+        """Learn the distance and the threshold from a data frame of plots."""
+        step = math.ceil(len(X) / MAX_PLOTS)
+        X = X.iloc[id_order(X.index)[::step]]
         predictors, order = predictors_of(X), np.arange(len(X))
         values = predictor_values(predictors)
         distances = _held_out_distances(values, group_numbers(X, order))
-        limit = 1.0  # one standard deviation, if too few plots differ to hold any out
+        threshold = 1.0  # one standard deviation, if too few plots differ to hold any out
         if len(distances):
             lower, upper = np.percentile(distances, [25, 75])
-            limit = float(min(distances.max(), upper + 1.5 * (upper - lower)))
-        return cls(list(predictors), DonorPool(values, shrunk_mahalanobis(values)), limit)
+            threshold = float(min(distances.max(), upper + 1.5 * (upper - lower)))
+        return cls(list(predictors), DonorPool(values, shrunk_mahalanobis(values)), threshold)
 
     def score(self, X: pd.DataFrame) -> Floats:
-        """0 on a plot's own values, and 1 as far out as a held-out plot ordinarily lies at most."""
+        """Return the index of each unit: 0 at a plot's own values, and 1 at the threshold."""
         if absent := [str(name) for name in self.predictors if name not in X]:
             raise InputError(f"The units to score lack the predictors {', '.join(absent)}.")
         targets, nearest = X[self.predictors], np.empty(len(X))
 
         def fill(rows: slice) -> None:
-            nearest[rows] = self.pool.search(targets.iloc[rows], 1)[1][:, 0]
+            _, distances = self.pool.search(targets.iloc[rows], k=1)
+            nearest[rows] = distances[:, 0]
 
         in_threads(fill, len(X), TARGETS_PER_CHUNK, None)
-        return nearest / self.limit
+        return nearest / self.threshold
 
 
 def shrunk_mahalanobis(values: Floats) -> ProjectedDistance:
+    """Return the Mahalanobis distance of plots by predictors, with their correlations shrunk."""
     centre, kept = values.mean(axis=0), varying_columns(values)
     axes = np.zeros((len(centre), max(1, kept.sum())))
     if kept.any():
-        spread = values[:, kept].std(axis=0, ddof=1)
-        z = (values - centre)[:, kept] / spread
+        sd = values[:, kept].std(axis=0, ddof=1)
+        z = (values - centre)[:, kept] / sd
         variances, directions = np.linalg.eigh(z.T @ z / (len(z) - 1))
         shrunk = (1 - SHRINKAGE) * variances + SHRINKAGE
-        axes[kept] = directions / np.sqrt(shrunk) / spread[:, None]
+        axes[kept] = directions / np.sqrt(shrunk) / sd[:, None]
     return ProjectedDistance(centre, axes)
 
 
 def _held_out_distances(values: Floats, groups: Indices) -> Floats:
-    """Each plot's distance to the nearest outside its group, in a space fitted without it.
+    """Return each plot's distance to the nearest plot outside its group, where there is one.
 
-    A space fits its own plots more snugly than it fits cells, hence the refits. A plot's exact
-    twins are passed over: with predictors such as age alone, they would make every distance zero.
+    The distance is fitted again without the plot, since it suits its own plots better than it suits
+    cells. Plots with exactly the same predictors are passed over: with predictors such as age
+    alone, they would make every distance zero.
     """
-    nearest = np.empty(len(values))
-    for fold in np.unique(groups % MOST_REFITS):
-        held = groups % MOST_REFITS == fold
-        squares = np.empty((held.sum(), len(values)))
-        shrunk_mahalanobis(values[~held] if (~held).any() else values).ruler(values)(
-            values[held], squares
-        )
-        squares[(groups[held, None] == groups) | (squares < 1e-18)] = np.inf
-        nearest[held] = np.sqrt(squares.min(axis=1))
+    nearest, folds = np.empty(len(values)), groups % MAX_REFITS
+    for fold in np.unique(folds):
+        is_test = folds == fold
+        training = values if is_test.all() else values[~is_test]
+        fill_squared_distances = shrunk_mahalanobis(training).to_donors(values)
+        squares = np.empty((is_test.sum(), len(values)))
+        fill_squared_distances(values[is_test], squares)
+        is_same_group, is_identical = groups[is_test, None] == groups, squares < 1e-18
+        squares[is_same_group | is_identical] = np.inf
+        nearest[is_test] = np.sqrt(squares.min(axis=1))
     return nearest[np.isfinite(nearest)]

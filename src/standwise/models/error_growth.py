@@ -1,4 +1,4 @@
-"""How the size of errors grows with the prediction."""
+"""A variance function: how the size of errors grows with the prediction (heteroscedasticity)."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,19 +8,23 @@ import numpy as np
 
 from standwise.models.frame import Floats
 
-_SHARES = (0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95)
-_POWERS = (1.0, 2.0)
+CANDIDATE_SHARES = (0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95)
+CANDIDATE_POWERS = (1.0, 2.0)
 
 
 @dataclass(frozen=True)
 class ErrorGrowth:
-    """The variance is in proportion to 1 - share + share (prediction / typical) ^ power."""
+    """An error variance in proportion to 1 - share + share (prediction / typical) ^ power.
+
+    ``share`` is the part of the variance that grows, so the default of zero is a constant variance.
+    ``typical`` is the plots' mean prediction, at which the expression is 1.
+    """
 
     share: float = 0.0
     power: float = 1.0
     typical: float = 1.0
-    least: float = 0.0
-    most: float = 0.0
+    min_prediction: float = 0.0
+    max_prediction: float = 0.0
     """The range of the plots' predictions."""
 
     @classmethod
@@ -28,29 +32,40 @@ class ErrorGrowth:
         cls,
         observed: Floats,
         predicted: Floats,
-        shares: Iterable[float] = _SHARES,
-        powers: Sequence[float] = _POWERS,
+        shares: Iterable[float] = CANDIDATE_SHARES,
+        powers: Sequence[float] = CANDIDATE_POWERS,
     ) -> Self:
-        """The likeliest spread for independent normal errors; constant for a signed attribute."""
-        squares, level = (observed - predicted) ** 2, np.maximum(predicted, 0)
-        if observed.min() < 0 or not level.any() or not squares.any():
+        """Return the likeliest of the candidate shares and powers, for independent normal errors.
+
+        An attribute that can be negative gets a constant variance.
+        """
+        squared_errors, level = (observed - predicted) ** 2, np.maximum(predicted, 0)
+        if observed.min() < 0 or not level.any() or not squared_errors.any():
             return cls()
 
-        def deviance(spread: Self) -> float:
-            variances = spread.scale(level) ** 2
-            return np.log(variances).sum() + len(level) * np.log(np.mean(squares / variances))
+        def deviance(growth: Self) -> float:
+            variances = growth.scale(level) ** 2
+            return np.log(variances).sum() + len(level) * np.log(
+                np.mean(squared_errors / variances)
+            )
 
         typical = float(level.mean())
-        best = min((cls(s, power, typical) for s in shares for power in powers), key=deviance)
-        return replace(best, least=float(predicted.min()), most=float(predicted.max()))
+        candidates = [cls(share, power, typical) for share in shares for power in powers]
+        best = min(candidates, key=deviance)
+        return replace(
+            best, min_prediction=float(predicted.min()), max_prediction=float(predicted.max())
+        )
 
     def scale(self, predicted: Floats) -> Floats:
-        """The standard deviation at these predictions, over that at a typical one."""
+        """Return the error's standard deviation at these predictions, over the typical one."""
         level = np.maximum(predicted, 0) / self.typical
         return np.sqrt(1 - self.share + self.share * level**self.power)
 
-    def bend(self, predicted: Floats) -> Floats:
-        """How far the scale is from a straight line; zero beyond the plots' predictions."""
-        ends = np.array([self.least, self.most])
+    def curvature(self, predicted: Floats) -> Floats:
+        """Return how far the scale is from a straight line across the plots' predictions.
+
+        It is zero at both ends of their range, and beyond.
+        """
+        ends = np.array([self.min_prediction, self.max_prediction])
         line = np.interp(predicted, ends, self.scale(ends))
         return np.round(self.scale(np.clip(predicted, *ends)) - line, 12)

@@ -1,7 +1,15 @@
-"""The data frame that every estimator takes: a row for each plot or cell.
+"""The data frame that every estimator takes: a row for each *unit*, which is a plot or a cell.
 
-Its columns are predictors, but for the reserved ones. Each of those may be absent, and an estimator
-ignores any that it has no use for.
+Its columns are predictors, except for these *reserved* ones. Each of them may be absent, and an
+estimator ignores any that it has no use for.
+
+============  ========================================================================
+``x``, ``y``  The unit's position.
+``area_m2``   Its area.
+``stand``     The label of its stand.
+``stratum``   The label of its stratum.
+``group``     A label for plots that are held out together, such as those of a cluster.
+============  ========================================================================
 """
 
 import sys
@@ -17,10 +25,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from standwise.errors import InputError
 
 Floats = NDArray[np.float64]
+"""An array of real numbers, of any shape."""
 Indices = NDArray[np.intp]
+"""An array of whole numbers, of any shape: positions in another array, or codes for labels."""
 
 RESERVED = ("x", "y", "area_m2", "stand", "stratum", "group")
-"""Position, size, and labels. Plots of one group are held out together."""
 
 
 def from_polars(table: Any) -> Any:
@@ -34,7 +43,11 @@ def from_polars(table: Any) -> Any:
 
 
 def checked_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pd.DataFrame:
-    """``X`` as a data frame, whose predictors are those of the fit unless this is the fit."""
+    """Return ``X`` as a data frame, after checking its predictors against the estimator's.
+
+    ``reset`` is true in a fit, as in scikit-learn. The predictors' names are then recorded on the
+    estimator. Otherwise they must be those that were recorded.
+    """
     if not reset and not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator, "n_features_in_")
     X = from_polars(X)
@@ -52,7 +65,7 @@ def checked_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pd.DataFrame
 
 
 def checked_response(X: pd.DataFrame, y: Any) -> Floats:
-    """One finite number for each row."""
+    """Return a copy of ``y`` as an array, after checking that each row has one finite number."""
     is_plain = isinstance(y, np.ndarray) and y.shape == (len(X),) and y.dtype == float
     if not (is_plain and len(y) and np.isfinite(y).all()):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
@@ -61,20 +74,23 @@ def checked_response(X: pd.DataFrame, y: Any) -> Floats:
 
 
 def has_ids(X: pd.DataFrame) -> bool:
-    """Whether the index names the rows, and does not merely number them."""
+    """Return whether the index names the rows, and does not merely number them."""
     return X.index.name is not None or X.index.dtype.kind not in "iu"
 
 
 def is_predictor(X: pd.DataFrame) -> NDArray[np.bool_]:
+    """Return for each column whether it is a predictor, and not a reserved column."""
     return np.array([name not in RESERVED for name in X.columns.tolist()], bool)
 
 
 def predictors_of(X: pd.DataFrame) -> pd.DataFrame:
-    return X if (kept := is_predictor(X)).all() else X.take(np.flatnonzero(kept), axis=1)
+    """Return the data frame without its reserved columns."""
+    kept = is_predictor(X)
+    return X if kept.all() else X.take(np.flatnonzero(kept), axis=1)
 
 
 def with_columns(X: pd.DataFrame, **columns: Any) -> pd.DataFrame:
-    """Fill reserved columns from the arguments that are not None."""
+    """Return the data frame with a column for each keyword argument that is not None."""
     given = {name: np.asarray(values) for name, values in columns.items() if values is not None}
     for name, values in given.items():
         if values.shape != (len(X),):
@@ -85,7 +101,7 @@ def with_columns(X: pd.DataFrame, **columns: Any) -> pd.DataFrame:
 
 
 def predictor_values(predictors: pd.DataFrame) -> Floats:
-    """The predictors as an array of finite numbers, or an error that names one that is not."""
+    """Return the predictors as an array, or raise an error that names one that is not finite."""
     try:
         values = predictors.to_numpy(float)
     except (TypeError, ValueError) as error:
@@ -103,33 +119,46 @@ def predictor_values(predictors: pd.DataFrame) -> Floats:
 
 
 def positions(X: pd.DataFrame) -> Floats | None:
+    """Return an array of units by x and y, or None if the data frame has no coordinates."""
     if "x" not in X or "y" not in X:
         return None
     return np.column_stack([X["x"].to_numpy(float), X["y"].to_numpy(float)])
 
 
 def labels_in(X: pd.DataFrame, name: str) -> list:
-    """The distinct labels of a reserved column, in order, with numbers before the rest."""
-    labels = pd.factorize(X[name])[1].tolist() if name in X else []
-    return sorted(labels, key=lambda it: (0, it) if isinstance(it, int | float) else (1, str(it)))
+    """Return the distinct labels of a reserved column, sorted with numbers before the rest."""
+    if name not in X:
+        return []
+
+    def sort_key(label: Any) -> tuple[int, Any]:
+        return (0, label) if isinstance(label, int | float) else (1, str(label))
+
+    _, labels = pd.factorize(X[name])
+    return sorted(labels.tolist(), key=sort_key)
 
 
 def label_codes(X: pd.DataFrame, name: str, labels: list) -> Indices:
-    """The position of each row's label among these, or -1."""
+    """Return the position in ``labels`` of each row's label in a column, or -1 if it is absent."""
     if name not in X or not labels:
         return np.full(len(X), -1)
     codes, present = pd.factorize(X[name])
     places = {label: place for place, label in enumerate(labels)}
+    # A missing label has the code -1, which picks the -1 that is added at the end.
     return np.array([*(places.get(label, -1) for label in present.tolist()), -1])[codes]
 
 
 def typical_area_m2(X: pd.DataFrame) -> float | None:
+    """Return the median area of the units, or None if none has an area."""
     areas = X["area_m2"].to_numpy(float) if "area_m2" in X else np.zeros(0)
     return float(np.median(areas[areas > 0])) if (areas > 0).any() else None
 
 
 def relative_noise(X: pd.DataFrame, typical_m2: float | None) -> Floats:
-    """Noise is a matter of which trees fall in a unit, so its variance falls as the unit grows."""
+    """Return each unit's noise variance, as a multiple of that of a unit of the typical area.
+
+    Noise comes from which trees happen to fall in a unit, so its variance is in inverse proportion
+    to the area. A unit without an area gets 1.
+    """
     noise = np.ones(len(X))
     if typical_m2 and "area_m2" in X:
         areas = X["area_m2"].to_numpy(float)
@@ -138,7 +167,10 @@ def relative_noise(X: pd.DataFrame, typical_m2: float | None) -> Floats:
 
 
 def require_same_order(X: object, **others: object) -> None:
-    """Estimators pair rows by position, so labels that say otherwise are a mistake."""
+    """Raise an error if a pandas argument has the row labels of ``X`` in another order.
+
+    Estimators pair rows by position, so such an argument would be paired with the wrong plots.
+    """
     if not isinstance(X, pd.DataFrame):
         return
     for name, other in others.items():
@@ -151,8 +183,10 @@ def require_same_order(X: object, **others: object) -> None:
 
 
 def group_numbers(X: pd.DataFrame, order: Indices) -> Indices:
-    """A number for the group of each row, taken in this order. A row in no group has its own, and
-    so has every row if there is only one group."""
+    """Return a number for each row's group, with the rows taken in the given order.
+
+    A row in no group gets a number of its own. So does every row if all are in one group.
+    """
     codes = np.full(len(X), -1)
     if "group" in X:
         codes = pd.factorize(np.asarray(X["group"])[order])[0]

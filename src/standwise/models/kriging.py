@@ -1,4 +1,18 @@
-"""Kriging at a known covariance (Ver Hoef and Temesgen 2013): the one solver of every model."""
+"""Kriging at a known covariance: the one solver that every model uses.
+
+Kriging is best linear unbiased prediction (see Ver Hoef and Temesgen 2013). It predicts by a
+regression, plus the part of the observations' residuals that their covariance carries over to the
+target. The docstrings here use this notation:
+
+- S is the covariance matrix of the observations, and X is their design matrix.
+- W is the *whitening* matrix, with W'W = S⁻¹. Multiplying by W makes the errors independent with
+  variance 1, so that generalised least squares becomes ordinary least squares.
+- V is the covariance of the estimated coefficients, and R is its *root*: R R' = V.
+- For a target, c is its covariance with each observation and x is its row of the design. Then d = x
+  - X'S⁻¹c is the part of x that the observations' kriging weights do not reproduce.
+
+A target is a plot or a cell, or a weighted sum of them.
+"""
 
 from functools import cached_property
 
@@ -9,11 +23,12 @@ from scipy.linalg import blas, lapack
 
 from standwise.models.frame import Floats, Indices
 
-_BANDS = 6
+BAND_COUNT = 6
+"""In single precision, the triangular W is multiplied in this many bands of columns."""
 
 
 def whitener(covariance: Floats) -> Floats:
-    """The lower triangular W for which W'W is the inverse of the covariance."""
+    """Return the lower triangular W for which W'W is the inverse of the covariance."""
     if not len(covariance):
         return covariance
     factor = linalg.cholesky(covariance.T, lower=True, check_finite=False)
@@ -21,11 +36,19 @@ def whitener(covariance: Floats) -> Floats:
 
 
 class Kriging:
-    """Observations with their covariance S factorised, ready to predict any weighted sum.
+    """Observations with their covariance factorised, ready to predict any target.
 
-    For independent errors, ``covariance`` may be only the diagonal. ``design`` holds the columns X
-    of a regression; without it the mean is zero. If it was fitted to more than these observations,
-    ``regression`` gives its coefficients and the root of their covariance.
+    Parameters
+    ----------
+    covariance
+        S, or for independent errors only its diagonal.
+    response
+        The observed values.
+    design
+        X. Without it the mean is zero, which is simple kriging.
+    regression
+        The coefficients and R, if the regression was fitted to more than these observations. By
+        default it is fitted here, by generalised least squares.
     """
 
     def __init__(
@@ -37,88 +60,105 @@ class Kriging:
     ) -> None:
         self.response = response
         self.white = whitener(covariance) if covariance.ndim == 2 else covariance**-0.5
-        basis, self._root = np.zeros((len(response), 0)), np.zeros((0, 0))
+        basis, self._covariance_root = np.zeros((len(response), 0)), np.zeros((0, 0))
         residuals = self.whiten(response[:, None])[:, 0]
         if design is not None and regression is not None:
-            (self.coefficients, self._root), basis = regression, self.whiten(design)
-            residuals, basis = residuals - basis @ self.coefficients, basis @ self._root
+            self.coefficients, self._covariance_root = regression
+            whitened_design = self.whiten(design)
+            residuals = residuals - whitened_design @ self.coefficients
+            basis = whitened_design @ self._covariance_root
         else:
             if design is not None:
                 basis, triangle = np.linalg.qr(self.whiten(design))
-                self._root = linalg.solve_triangular(triangle, np.eye(len(triangle)))
+                self._covariance_root = linalg.solve_triangular(triangle, np.eye(len(triangle)))
             projected = basis.T @ residuals
-            self.coefficients, residuals = self._root @ projected, residuals - basis @ projected
-        # S⁻¹ times the residuals, and then S⁻¹X times the root of V.
-        self._solved = self.whiten(np.column_stack([residuals, basis]), True)
+            self.coefficients = self._covariance_root @ projected
+            residuals = residuals - basis @ projected
+        # Either way, the residuals are whitened and the basis is W X R. So the first column here
+        # is S⁻¹ times the residuals, and the other columns are S⁻¹ X R.
+        self._solved = self.whiten(np.column_stack([residuals, basis]), transposed=True)
         self._diagonal = (covariance.diagonal() if covariance.ndim == 2 else covariance).copy()
 
     @property
     def solved(self) -> Floats:
-        """S⁻¹ times the residuals."""
+        """S⁻¹ times the regression's residuals. Times c, it is what kriging adds to a target."""
         return self._solved[:, 0]
 
     @property
     def coefficient_covariance(self) -> Floats:
-        return self._root @ self._root.T
+        """V, the covariance matrix of the regression's coefficients."""
+        return self._covariance_root @ self._covariance_root.T
 
     def predict(
         self,
         covariances: Floats | None,
         variances: Floats,
         design: Floats | None = None,
-        single: bool = False,
+        single_precision: bool = False,
     ) -> tuple[Floats, Floats]:
-        """Predictions and error variances of units, or of weighted sums b'y, a row for each.
+        """Return each target's prediction and its error variance.
 
-        The arguments are the covariance c with each observation (None if there is none), the own
-        variance b'Sb, and b'X. The error variance is b'Sb - c'S⁻¹c + d'Vd, where d = X'b - X'S⁻¹c.
-        ``single`` precision halves the time of c'S⁻¹c, and leaves about five digits of the error
+        ``covariances`` has c as a row for each target, or is None if all are zero. ``variances``
+        has each target's own variance v, and ``design`` has its x. The error variance is v - c'S⁻¹c
+        + d'Vd.
+
+        ``single_precision`` halves the time of c'S⁻¹c. It leaves about five digits of the error,
         where the nugget is not tiny.
         """
         design = np.zeros((len(variances), 0)) if design is None else design
-        mean, unexplained = design @ self.coefficients, design @ self._root
+        mean, regression_error = design @ self.coefficients, design @ self._covariance_root
         if covariances is not None:
             products = covariances @ self._solved
-            mean, unexplained = mean + products[:, 0], unexplained - products[:, 1:]
-            variances = variances - self._explained(covariances, single)
-        return mean, np.maximum(variances + np.vecdot(unexplained, unexplained), 0.0)
+            mean, regression_error = mean + products[:, 0], regression_error - products[:, 1:]
+            variances = variances - self._explained_variance(covariances, single_precision)
+        return mean, np.maximum(variances + np.vecdot(regression_error, regression_error), 0.0)
 
     def explain(self, covariances: Floats, design: Floats) -> tuple[Floats, Floats]:
-        """The parts of that variance, c'S⁻¹c and d times the root of V, which add up over sets of
-        observations that are independent but for the regression."""
-        rest = design @ self._root - covariances @ self._solved[:, 1:]
-        return self._explained(covariances, False), rest
+        """Return two parts of each target's error variance: c'S⁻¹c, and the row d'R.
+
+        The arguments are those of ``predict``. The parts are kept apart so that they can be added
+        up over blocks of observations that are independent but for the regression.
+        """
+        regression_error = design @ self._covariance_root - covariances @ self._solved[:, 1:]
+        return self._explained_variance(covariances, False), regression_error
 
     def held_out(self, groups: Indices | None = None) -> tuple[Floats, Floats]:
-        """Each observation predicted without it or its group, and the variance (Dubrule 1983).
+        """Return each observation's prediction from the others, and its error variance.
 
-        Both are NaN for an observation that alone determines a coefficient.
+        ``groups`` numbers the observations that are held out together. Both results are NaN for
+        an observation that alone determines a coefficient.
+
+        Nothing is fitted again (Dubrule 1983). With P = S⁻¹ - S⁻¹XVX'S⁻¹, a group's errors have
+        the inverse of its part of P as their covariance, and are that times its part of Py.
         """
-        white, fixed = self.white, self._solved[:, 1:]
+        white, solved_design = self.white, self._solved[:, 1:]
         precision = np.einsum("ij,ij->j", white, white) if white.ndim == 2 else white**2
-        rest = precision - np.vecdot(fixed, fixed)
-        variance = 1 / np.where(rest < 1e-10 * precision, np.nan, rest)
+        p_diagonal = precision - np.vecdot(solved_design, solved_design)
+        variance = 1 / np.where(p_diagonal < 1e-10 * precision, np.nan, p_diagonal)
         error = variance * self.solved
-        for group in () if groups is None else np.flatnonzero(np.bincount(groups) > 1):
-            own = np.flatnonzero(groups == group)
-            errors = np.linalg.inv(white[:, own].T @ white[:, own] - fixed[own] @ fixed[own].T)
-            error[own], variance[own] = errors @ self.solved[own], errors.diagonal()
+        groups_of_several = () if groups is None else np.flatnonzero(np.bincount(groups) > 1)
+        for group in groups_of_several:
+            rows = np.flatnonzero(groups == group)
+            p_block = white[:, rows].T @ white[:, rows]
+            p_block -= solved_design[rows] @ solved_design[rows].T
+            covariance = np.linalg.inv(p_block)
+            error[rows], variance[rows] = covariance @ self.solved[rows], covariance.diagonal()
         return self.response - error, variance
 
     def whiten(self, columns: Floats, transposed: bool = False) -> Floats:
-        """W or its transpose times the columns."""
+        """Return W, or its transpose, times a matrix with a row for each observation."""
         if self.white.ndim == 1:
             return columns * self.white[:, None]
         return blas.dtrmm(1.0, self.white, columns, lower=True, trans_a=transposed)
 
-    def _explained(self, covariances: Floats, single: bool) -> Floats:
-        """c'S⁻¹c for each row c."""
-        if not single:
+    def _explained_variance(self, covariances: Floats, single_precision: bool) -> Floats:
+        """Return c'S⁻¹c for each row c: the variance that the observations explain of a target."""
+        if not single_precision:
             whitened = self.whiten(covariances.T).T
             return np.vecdot(whitened, whitened)
         columns = np.empty(covariances.shape, np.float32)
         np.multiply(covariances, 1 / self._sill, out=columns)
-        columns, explained = _flushed(columns), np.zeros(len(columns))
+        columns, explained = _flush_tiny_values(columns), np.zeros(len(columns))
         for band in self._bands:
             part = columns[:, : len(band)] @ band
             explained += np.vecdot(part, part)
@@ -126,21 +166,22 @@ class Kriging:
 
     @cached_property
     def _sill(self) -> float:
+        """A typical variance, by which values are divided to suit single precision."""
         return float(np.median(self._diagonal))
 
     @cached_property
     def _bands(self) -> list[NDArray[np.float32]]:
-        """W' for a sill of one, in bands of columns that leave out most of its zeros.
+        """W' in single precision for a sill of one, in bands of columns that omit most zeros.
 
         NumPy multiplies these without holding the interpreter's lock, so threads can share a map.
         """
-        upper = _flushed((self.white * np.sqrt(self._sill)).T.astype(np.float32))
-        width = 16 * -(-len(upper) // (16 * _BANDS))
+        upper = _flush_tiny_values((self.white * np.sqrt(self._sill)).T.astype(np.float32))
+        width = 16 * -(-len(upper) // (16 * BAND_COUNT))  # rounded up to a multiple of 16
         ends = range(width, len(upper) + width, width)
         return [np.ascontiguousarray(upper[:end, end - width : end]) for end in ends]
 
 
-def _flushed(values: NDArray[np.float32]) -> NDArray[np.float32]:
+def _flush_tiny_values(values: NDArray[np.float32]) -> NDArray[np.float32]:
     """Round the tiniest values to zero in place: their products would be slow subnormal numbers."""
     values += 1e-8
     values -= 1e-8

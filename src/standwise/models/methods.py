@@ -1,4 +1,7 @@
-"""The table of methods that a project can choose. Nothing else asks which one it has."""
+"""The table of the methods that a project can choose with ``method`` in ``[model]``.
+
+All that differs between methods is stated here, so that other code need not ask which one it has.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,38 +21,41 @@ from standwise.units import LAYERS
 
 @dataclass(frozen=True)
 class Method:
+    """One method of prediction: its estimator, its default predictors and its limits."""
+
     estimator: Callable[[Any], BaseEstimator]
-    """From the settings in ``[model]``."""
+    """Makes an unfitted estimator from the settings in ``[model]``."""
     metrics: tuple[str, ...]
-    """Its default predictors, of those that can be had. ``top_`` is all that begin so."""
+    """Its default predictors. A name that ends in ``_`` stands for all that begin with it."""
     description: str
-    """What it does, for the client."""
+    """A sentence for the client's report on what the method does."""
     max_plots: Callable[[Any], int | None] = lambda settings: None
     """The greatest number of plots that it takes with these settings, if there is a limit."""
     min_training_plots: Callable[[Any], int] = lambda settings: 0
     """The number of plots that it needs in every fold, if that is more than any model does."""
     is_bootstrapped: bool = False
-    """Validation adds the 0.632+ bootstrap."""
+    """Whether validation adds the 0.632+ bootstrap."""
 
     def predictors(self, available: Iterable[str]) -> list[str]:
-        """
+        """Return the method's default predictors among the available metrics.
+
         >>> METHODS["auto"].predictors(["returns", "height_max", "p90", "top_density", "aspect"])
         ['p90', 'top_density']
         """
         available = list(available)
-        families = tuple(name for name in self.metrics if name.endswith("_"))
-        if not families:
+        prefixes = tuple(name for name in self.metrics if name.endswith("_"))
+        if not prefixes:
             return [name for name in self.metrics if name in available]
-        return [name for name in available if name in self.metrics or name.startswith(families)]
+        return [name for name in available if name in self.metrics or name.startswith(prefixes)]
 
 
-_TREE_TOPS = ("top_", "crown_", "surface_")
-_LAYERS = tuple(
+_TREE_TOP_PREFIXES = ("top_", "crown_", "surface_")
+_LAYER_METRICS = tuple(
     f"{layer}_{index}"
     for layer in LAYERS
     for index in ("top", "median", "base", "depth", "share", "closure")
 )
-_CORRECTED = "and corrected by nearby plots as far as the plots show that this helps."
+_SPATIAL_CLAUSE = "and corrected by nearby plots as far as the plots show that this helps."
 
 METHODS: dict[str, Method] = {
     # Counts, densities of returns and intensities describe the flight as much as the forest, and
@@ -59,10 +65,15 @@ METHODS: dict[str, Method] = {
         (
             *("p10", "p30", "p50", "p70", "p90", "p95", "height_mean", "height_sd", "height_cv"),
             *("cover", "cover_all", "cover_above_mean", "cover_all_above_mean", "no_foliage"),
-            *("share_", *_TREE_TOPS, *_LAYERS, *(name for name in TERRAIN if name != "aspect")),
+            *(
+                "share_",
+                *_TREE_TOP_PREFIXES,
+                *_LAYER_METRICS,
+                *(name for name in TERRAIN if name != "aspect"),
+            ),
         ),
         "Each attribute is predicted from the height, cover and structure of the canopy, "
-        + _CORRECTED,
+        + _SPATIAL_CLAUSE,
         max_plots=lambda settings: gaussian_process.MAX_PLOTS,
     ),
     "knn": Method(
@@ -77,14 +88,14 @@ METHODS: dict[str, Method] = {
     "spatial": Method(
         lambda model: SpatialRegressor(model.covariance, smoothness=1.5, amounts=True),
         ("p30", "p90", "cover", "top_density"),
-        f"Each attribute is predicted from a few lidar summaries, {_CORRECTED}",
+        f"Each attribute is predicted from a few lidar summaries, {_SPATIAL_CLAUSE}",
         # The limit is that of a covariance among the plots, which plain regression does not have.
         max_plots=lambda settings: None if settings.covariance == "none" else spatial.MAX_PLOTS,
     ),
     "ridge": Method(
         lambda model: ScreenedRidge(random_state=model.seed),
         (
-            *("height_mean", "height_sd", "cover", *_TREE_TOPS, *LAYER_INDICES),
+            *("height_mean", "height_sd", "cover", *_TREE_TOP_PREFIXES, *LAYER_INDICES),
             *(f"p{level}" for level in (10, 20, 30, 40, 50, 60, 70, 80, 90, 95)),
         ),
         "Each attribute is predicted from the lidar summaries that the plots show to matter, each "

@@ -1,7 +1,9 @@
-"""Lorey's height of several units is their mean weighted by basal area, and is fitted as such.
+"""Remove the bias from a tree mean, such as Lorey's height, that is averaged with weights.
 
-A plot with more basal area than predicted is usually taller than predicted too. So predictions that
-are right on average, plot by plot, pool to a height that is too low.
+To *pool* plots or cells is to take their trees together. The Lorey's height of the pooled trees is
+the mean of the units' heights, weighted by basal area. A plot with more basal area than predicted
+is usually taller than predicted too. So predictions that are right on average, plot by plot, pool
+to a height that is too low.
 """
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 
 def pooling_shift(residuals: NDArray[np.float64], weights: NDArray[np.float64] | None) -> float:
-    """How much more held-out residuals amount to when weighted than when not.
+    """Return what to add to predictions: the weighted mean held-out residual less the plain mean.
 
     >>> pooling_shift(np.array([-1.0, 1.0]), np.array([10.0, 30.0]))
     0.5

@@ -1,7 +1,11 @@
 """Ridge regression on screened predictors, as in Jaskierniak et al. (2011).
 
-Screening looks at the response, so errors of a model screened on all plots flatter it. Here the
-folds that choose the penalty and measure the error each screen afresh.
+Screening keeps the predictors that are significantly correlated with the response. Ridge regression
+then shrinks their coefficients by a penalty, which cross-validation chooses.
+
+Screening looks at the response, so a model that was screened on all plots would seem better in
+cross-validation than it is. Here each of the folds that choose the penalty and measure the error
+screens afresh.
 """
 
 from dataclasses import dataclass, replace
@@ -34,33 +38,37 @@ from standwise.models.screening import screen_predictors
 
 PENALTIES = np.logspace(3, -5, 25)
 """Added to the diagonal of the predictors' correlation matrix. A tie goes to the strongest."""
-GROWTHS = np.linspace(0, 0.9, 10)
+GROWTH_SHARES = np.linspace(0, 0.9, 10)
+"""The candidates for the share of the error variance that grows with the prediction."""
 
 
 @dataclass(frozen=True)
 class BoundedRegression:
-    """A regression on the columns ``kept``, each held between its limits, as is the result.
+    """A linear regression whose predictors and predictions are clipped, to limit extrapolation.
 
-    It may have a column of coefficients and an intercept for each of several penalties.
+    It uses the columns ``kept``, each between its lower and upper bound, and predicts between
+    ``floor`` and ``ceiling``. It may have a column of coefficients and an intercept for each of
+    several penalties.
     """
 
     kept: Indices
-    lowest: Floats
-    highest: Floats
+    lower_bounds: Floats
+    upper_bounds: Floats
     coefficients: Floats
     intercept: Any
     floor: float
     ceiling: float
 
     def predict(self, x: Floats) -> Floats:
-        held = np.clip(x[:, self.kept], self.lowest, self.highest)
-        return np.clip(held @ self.coefficients + self.intercept, self.floor, self.ceiling)
+        """Return the predictions for an array of rows by all predictors."""
+        clipped = np.clip(x[:, self.kept], self.lower_bounds, self.upper_bounds)
+        return np.clip(clipped @ self.coefficients + self.intercept, self.floor, self.ceiling)
 
 
 class ScreenedRidge(RegressorMixin, BaseEstimator):
     """Screen the predictors, then shrink their coefficients by a penalty that folds choose.
 
-    Of the reserved columns of ``X`` it reads group, whose plots stay together in those folds.
+    A column ``group`` of ``X`` is not a predictor: plots of one group stay together in the folds.
 
     Parameters
     ----------
@@ -82,6 +90,13 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         The chosen penalty, on the scale of the predictors' correlation matrix.
     held_out_
         Each row's prediction from the inner folds, at that penalty.
+
+    Examples
+    --------
+    >>> plots = pd.DataFrame({"p90": np.arange(10.0, 30), "slope": [5.0, 20, 20, 5] * 5})
+    >>> model = ScreenedRidge().fit(plots, 12 * plots["p90"] + [4, 4, -4, -4] * 5)
+    >>> plots.columns[model.support_].tolist()
+    ['p90']
     """
 
     def __init__(
@@ -105,20 +120,39 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         pooling: ArrayLike | None = None,
     ) -> Self:
-        """``groups`` fills the reserved column. ``pooling`` has the weights by which plots pool,
-        as basal area is for Lorey's height."""
+        """Screen the predictors, choose the penalty, and fit the regression and its errors.
+
+        Parameters
+        ----------
+        X
+            The plots' predictors.
+        y
+            The response on each plot.
+        groups
+            A label for each plot, in place of the column ``group``.
+        pooling
+            Each plot's weight in a mean of the response over plots, as basal area is for Lorey's
+            height. The intercept is shifted so that such means are unbiased.
+
+        Returns
+        -------
+        ScreenedRidge
+            This estimator, fitted.
+        """
         self._check_settings()
         require_same_order(X, y=y, groups=groups, pooling=pooling)
         plots = checked_frame(self, X, reset=True)
         if not self.n_features_in_:
             raise InputError("Ridge regression needs at least one predictor. Name some.")
         x, response = predictor_values(predictors_of(plots)), checked_response(plots, y)
-        held_out = self._held_out(x, response, _members(plots, x, response, groups))
+        held_out = self._cross_validate(x, response, _fold_groups(plots, x, response, groups))
         best = int(np.argmin(((held_out - response[:, None]) ** 2).sum(axis=0)))
         self.held_out_, self.penalty_ = held_out[:, best], float(PENALTIES[best])
-        self.level_, self.variance_, self.growth_ = _error_model(self.held_out_, response)
+        self.typical_prediction_, self.error_variance_, self.error_growth_ = _fit_errors(
+            self.held_out_, response
+        )
         weights = None if pooling is None else np.asarray(pooling, float)
-        path = self._path(x, response)
+        path = self._fit_all_penalties(x, response)
         self.intercept_ = float(path.intercept[best])
         self.intercept_ += pooling_shift(response - self.held_out_, weights)
         coefficients = path.coefficients[:, best]
@@ -129,22 +163,39 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """A response that was never negative is never predicted negative."""
+        """Predict the response. One that was never negative is never predicted negative.
+
+        Parameters
+        ----------
+        X
+            The predictors of the rows to predict.
+        return_std
+            Whether to return the standard errors too.
+
+        Returns
+        -------
+        array, or a pair of arrays
+            The predictions, and if asked, their standard errors.
+        """
         x = predictor_values(predictors_of(checked_frame(self, X, reset=False)))
         mean = self.regression_.predict(x)
         if not return_std:
             return mean
-        spread = ErrorGrowth(self.growth_, 1.0, self.level_) if self.growth_ else ErrorGrowth()
-        return mean, np.sqrt(self.variance_) * spread.scale(mean)
+        growth = ErrorGrowth()
+        if self.error_growth_:
+            growth = ErrorGrowth(self.error_growth_, power=1.0, typical=self.typical_prediction_)
+        return mean, np.sqrt(self.error_variance_) * growth.scale(mean)
 
     def describe(self) -> str:
-        """To follow the name of the response and a colon."""
+        """Return sentences with the equation, to follow the name of the response and a colon."""
         kept = self.regression_.kept
         if not len(kept):
             return "no predictor passed screening, so it is given the plots' mean."
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         terms = zip(self.regression_.coefficients, names[kept], strict=True)
-        equation = "".join(f" {'−' if b < 0 else '+'} {abs(b):.5g} × {name}" for b, name in terms)
+        equation = "".join(
+            f" {'−' if slope < 0 else '+'} {abs(slope):.5g} × {name}" for slope, name in terms
+        )
         return (
             f"a ridge regression on the {len(kept)} of {len(names)} predictors that screening "
             f"kept, with the penalty {self.penalty_:.2g} that cross-validation chose. Before any "
@@ -165,62 +216,70 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
             if not holds:
                 raise InputError(f"'{name}' is {getattr(self, name)!r}, but it must be {rule}.")
 
-    def _held_out(self, x: Floats, y: Floats, members: Indices) -> Floats:
-        """Each row's prediction under each penalty, screened and fitted without its fold."""
+    def _cross_validate(self, x: Floats, y: Floats, group_codes: Indices) -> Floats:
+        """Return rows by penalties: predictions that are screened and fitted without their fold."""
         predicted = np.full((len(y), len(PENALTIES)), np.nan)
         if len(y) < 2:
             return predicted
-        folds = make_folds(len(y), members, self.folds, self.random_state)
-        for held in (folds == fold for fold in np.unique(folds)):
-            predicted[held] = self._path(x[~held], y[~held]).predict(x[held])
+        folds = make_folds(len(y), group_codes, self.folds, self.random_state)
+        for is_test in (folds == fold for fold in np.unique(folds)):
+            predicted[is_test] = self._fit_all_penalties(x[~is_test], y[~is_test]).predict(
+                x[is_test]
+            )
         return predicted
 
-    def _path(self, x: Floats, y: Floats) -> BoundedRegression:
+    def _fit_all_penalties(self, x: Floats, y: Floats) -> BoundedRegression:
+        """Screen the predictors, and return the ridge regression at each of ``PENALTIES``."""
         centre = x.mean(axis=0)
         varies = np.ptp(x, axis=0) > 1e-9 * np.abs(centre)
         scale = np.where(varies, x.std(axis=0), np.inf)
         z = (x - centre) / scale
         covariance = z.T @ (y - y.mean()) / len(y)
         kept = screen_predictors(z, y, self.significance, self.redundancy)
-        values, vectors = np.linalg.eigh(z[:, kept].T @ z[:, kept] / len(y))
-        rotated = (vectors.T @ covariance[kept])[:, None] / (values[:, None] + PENALTIES)
-        coefficients = vectors @ rotated / scale[kept, None]
+        # In the eigenvectors of the correlation matrix, each penalty costs only a division.
+        eigenvalues, eigenvectors = np.linalg.eigh(z[:, kept].T @ z[:, kept] / len(y))
+        rotated = (eigenvectors.T @ covariance[kept])[:, None] / (eigenvalues[:, None] + PENALTIES)
+        coefficients = eigenvectors @ rotated / scale[kept, None]
         intercepts = y.mean() - centre[kept] @ coefficients
-        floor, ceiling = map(float, self._limits(y))
+        floor, ceiling = map(float, self._bounds(y))
         floor = max(floor, 0.0) if y.min() >= 0 else floor
         return BoundedRegression(
-            kept, *self._limits(x[:, kept]), coefficients, intercepts, floor, ceiling
+            kept, *self._bounds(x[:, kept]), coefficients, intercepts, floor, ceiling
         )
 
-    def _limits(self, values: Floats) -> tuple[Floats, Floats]:
+    def _bounds(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the minimum and maximum of each column, widened by the margin."""
         slack = self.margin * np.ptp(values, axis=0)
         return values.min(axis=0) - slack, values.max(axis=0) + slack
 
 
-def _members(plots: pd.DataFrame, x: Floats, y: Floats, groups: ArrayLike | None) -> Indices:
-    """Each row's group, or its rank by id or else by value, so that order does not matter.
+def _fold_groups(plots: pd.DataFrame, x: Floats, y: Floats, groups: ArrayLike | None) -> Indices:
+    """Return a number for each row, such that rows with one number stay together in a fold.
 
-    Given groups are numbered by their labels, and those of the column by their lowest index.
+    The numbers do not depend on the order of the rows. The ``groups`` argument is numbered by its
+    labels, and the column ``group`` by each group's lowest id. Without groups, each row has its
+    rank by id, or if there are no ids, by its values.
     """
-    members = np.zeros(len(y), np.intp)
+    group_codes = np.zeros(len(y), np.intp)
     if groups is not None:
         labels = with_columns(plots, groups=groups)["groups"]
-        members = pd.factorize(labels, sort=True, use_na_sentinel=False)[0]
+        group_codes = pd.factorize(labels, sort=True, use_na_sentinel=False)[0]
     elif "group" in plots or has_ids(plots):
         order = plots.index.argsort(kind="stable")
-        members[order] = group_numbers(plots, order)
-    return members if members.any() else np.argsort(np.lexsort([y, *x.T[::-1]]))
+        group_codes[order] = group_numbers(plots, order)
+    return group_codes if group_codes.any() else np.argsort(np.lexsort([y, *x.T[::-1]]))
 
 
-def _error_model(held_out: Floats, observed: Floats) -> tuple[float, float, float]:
-    """The level, variance and growth that are likeliest for normal held-out errors.
+def _fit_errors(held_out: Floats, observed: Floats) -> tuple[float, float, float]:
+    """Return the typical prediction, the error variance there, and the share of it that grows.
 
-    The variance at a prediction m is ``variance (1 - growth + growth m / level)``.
+    They are the likeliest for normal held-out errors. The variance at a prediction m is ``variance
+    * (1 - share + share * m / typical)``.
     """
     if len(observed) < 2:
         return 0.0, np.nan, 0.0
-    spread = ErrorGrowth.fit(observed, held_out, GROWTHS.tolist(), [1.0])
-    variance = np.mean(((held_out - observed) / spread.scale(held_out)) ** 2)
+    growth = ErrorGrowth.fit(observed, held_out, shares=GROWTH_SHARES.tolist(), powers=[1.0])
+    variance = np.mean(((held_out - observed) / growth.scale(held_out)) ** 2)
     # A variance from few errors is itself uncertain: widen normal 90% intervals to Student's.
     widening = (stdtrit(len(observed) - 1, 0.95) / ndtri(0.95)) ** 2
-    return spread.typical, float(variance * widening), spread.share
+    return growth.typical, float(variance * widening), growth.share

@@ -1,4 +1,8 @@
-"""The compiled loops of the search. Each works on a block of targets that fits in the cache."""
+"""The compiled loops of the search for donors.
+
+Each works on a batch of targets that fits in the processor's cache, and most write their results
+into arrays that the caller gives.
+"""
 
 import numpy as np
 from numba import njit
@@ -9,11 +13,16 @@ from standwise.models.frame import Floats, Indices
 RELATIVE_TIE = 1e-10
 ABSOLUTE_TIE = 1e-20
 LANES = 32
+"""A row is dealt into this many interleaved sets, whose minima the processor finds in parallel."""
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def squared_distances(targets: Floats, donors_by_axis: Floats, out: Floats) -> None:
-    """Fill targets by donors. Differences, unlike a matrix product, keep near zeros exact."""
+    """Fill ``out``, which is targets by donors, with squared Euclidean distances.
+
+    ``targets`` has a row for each target, and ``donors_by_axis`` a column for each donor. Taking
+    differences keeps distances near zero exact, which a matrix product would not.
+    """
     for target in range(targets.shape[0]):
         row = out[target]
         for donor in range(len(row)):
@@ -26,14 +35,16 @@ def squared_distances(targets: Floats, donors_by_axis: Floats, out: Floats) -> N
 
 
 def smallest_in_rows(squares: Floats, columns: Indices, values: Floats) -> None:
-    """Fill each row's smallest values in order, and their columns. Ties go to the lower column.
+    """Find the k smallest of each row of ``squares``, in order. Ties go to the lower column.
 
+    ``values`` and ``columns`` are rows by k, and are filled with those values and where they stand.
     Infinite values are never taken: a row that runs out is padded with infinity, in column 0.
     """
     k = columns.shape[1]
     ceilings = np.full(len(squares), np.inf)
     if squares.shape[1] >= 4 * LANES >= 8 * k:
-        # Lanes' minima are values of the row, so their k-th least bounds the row's k-th least.
+        # A shortcut for long rows and small k. The lanes' minima are values of the row, so no
+        # value above the k-th smallest of them can be among the row's k smallest.
         minima = np.empty((len(squares), LANES))
         _lane_minima(squares, minima)
         minima.sort()
@@ -45,7 +56,10 @@ def smallest_in_rows(squares: Floats, columns: Indices, values: Floats) -> None:
 
 @njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
 def _lane_minima(squares: Floats, minima: Floats) -> None:
-    """Lane j holds every column that is j past a multiple of ``LANES``, short of the last few."""
+    """Fill ``minima``, which is rows by lanes, with the smallest value in each lane of each row.
+
+    Lane j holds every column that is j past a multiple of ``LANES``, short of the last few.
+    """
     lanes = minima.shape[1]
     for row in range(squares.shape[0]):
         for lane in range(lanes):
@@ -58,6 +72,7 @@ def _lane_minima(squares: Floats, minima: Floats) -> None:
 
 @njit(cache=True, nogil=True)
 def _insert_below(squares: Floats, ceilings: Floats, columns: Indices, values: Floats) -> None:
+    """Insertion-sort each row's values that are below its ceiling into its k smallest."""
     k = columns.shape[1]
     candidates = np.empty(squares.shape[1], np.uint64)
     for row in range(squares.shape[0]):
@@ -83,7 +98,10 @@ def _insert_below(squares: Floats, ceilings: Floats, columns: Indices, values: F
 def find_leaves(
     rows: Floats, roots: Indices, feature: Indices, threshold: Floats, children: Indices
 ) -> Indices:
-    """The leaf of each row in each tree. A leaf is a node that is its own child."""
+    """Return trees by rows: the leaf in which each row of predictors falls in each tree.
+
+    The arrays of nodes are those of ``ForestDistance``. A leaf is a node that is its own child.
+    """
     leaves = np.empty((len(roots), rows.shape[0]), np.int64)
     for tree in range(len(roots)):
         nodes = leaves[tree]
@@ -96,13 +114,15 @@ def find_leaves(
             for row in range(len(nodes)):
                 node = nodes[row]
                 child = children[2 * node + (rows[row, feature[node]] > threshold[node])]
-                moved |= child ^ node
+                moved |= child ^ node  # stays zero only when every row is at its leaf
                 nodes[row] = child
     return leaves
 
 
 @njit(cache=True, nogil=True)
-def squared_unshared(leaves: Indices, starts: Indices, members: Indices, out: Floats) -> None:
+def squared_forest_distances(
+    leaves: Indices, starts: Indices, members: Indices, out: Floats
+) -> None:
     """Fill targets by donors with the squared share of trees in which they are in different leaves.
 
     ``members[starts[leaf]:starts[leaf + 1]]`` are the donors in a leaf, so only those are visited.

@@ -1,4 +1,8 @@
-"""The forest distance: one minus the share of trees in which two rows fall in the same leaf."""
+"""The random-forest distance (Crookston and Finley 2008).
+
+Regression trees are grown for each response. The distance between two rows of predictors is the
+share of those trees in which the rows fall in different leaves.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,22 +14,27 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from standwise.models.frame import Floats, Indices
-from standwise.models.neighbours.compiled import find_leaves, squared_unshared
-from standwise.models.neighbours.projections import Ruler
+from standwise.models.neighbours.compiled import find_leaves, squared_forest_distances
+from standwise.models.neighbours.projections import DistanceFiller
 
-LEAF_PLOTS = 5
+MIN_LEAF_PLOTS = 5
 PREDICTOR_SHARE = 0.5
 """The share of the predictors, rounded up, that each split chooses among."""
 
 
 @dataclass(frozen=True)
 class ForestDistance:
-    """The nodes of all trees, end to end. Trees see predictors less ``centre``, over ``spread``."""
+    """A fitted forest, as arrays that hold the nodes of all its trees end to end.
+
+    The trees split on standardised predictors: ``(predictors - centre) / sd``.
+    """
 
     centre: Floats
-    spread: Floats
+    sd: Floats
     roots: Indices
+    """The first node of each tree."""
     feature: Indices
+    """The predictor that each node compares with its threshold."""
     threshold: Floats
     children: Indices
     """Node n leads to ``children[2n]`` up to its threshold, and ``children[2n + 1]`` above."""
@@ -37,9 +46,9 @@ class ForestDistance:
         A category comes as indicator columns, on which least squares splits as Gini's index does.
         """
         # scikit-learn splits in single precision, which raw map coordinates would not survive.
-        centre, spread = predictors.mean(axis=0), predictors.std(axis=0)
-        spread[spread == 0] = 1
-        z = ((predictors - centre) / spread).astype(np.float32)
+        centre, sd = predictors.mean(axis=0), predictors.std(axis=0)
+        sd[sd == 0] = 1
+        z = ((predictors - centre) / sd).astype(np.float32)
         random = np.random.RandomState(np.random.MT19937(seed))
         grown = [tree for response in responses for tree in _grow(z, response, trees, random)]
         sizes = [tree.node_count for tree in grown]
@@ -50,19 +59,22 @@ class ForestDistance:
                 np.concatenate([tree.children_right for tree in grown]),
             ]
         )
+        # Number the children across all trees. A leaf, which has -1, becomes its own child.
         itself = np.arange(len(children))[:, None]
         children = np.where(children < 0, itself, children + np.repeat(roots, sizes)[:, None])
         feature = np.concatenate([tree.feature for tree in grown]).clip(0).astype(np.int64)
         threshold = np.concatenate([tree.threshold for tree in grown])
-        return cls(centre, spread, roots, feature, threshold, children.ravel())
+        return cls(centre, sd, roots, feature, threshold, children.ravel())
 
     def leaves(self, predictors: Floats) -> Indices:
-        """Trees by rows."""
-        z = np.ascontiguousarray((predictors - self.centre) / self.spread)
+        """Return trees by rows: the leaf in which each row of predictors falls in each tree."""
+        z = np.ascontiguousarray((predictors - self.centre) / self.sd)
         return find_leaves(z, self.roots, self.feature, self.threshold, self.children)
 
-    def ruler(self, donors: Floats) -> Ruler:
+    def to_donors(self, donors: Floats) -> DistanceFiller:
+        """Return a function that fills in the squared distances from targets to these donors."""
         leaves = self.leaves(donors).ravel()
+        # List the donors leaf by leaf, with the place in that list where each node's donors start.
         members = np.argsort(leaves, kind="stable") % len(donors)
         starts = np.append(0, np.bincount(leaves, minlength=len(self.feature)).cumsum())
         return partial(self._squared_distances, starts, members)
@@ -70,19 +82,24 @@ class ForestDistance:
     def _squared_distances(
         self, starts: np.ndarray, members: np.ndarray, targets: Floats, out: Floats
     ) -> None:
-        squared_unshared(self.leaves(targets), starts, members, out)
+        squared_forest_distances(self.leaves(targets), starts, members, out)
 
 
 def _grow(z: np.ndarray, response: Floats, trees: int, random: np.random.RandomState) -> list[Any]:
-    """Bagged trees, grown one by one: on a few hundred plots, the checks that
-    ``RandomForestRegressor`` repeats for every tree cost several times the growing."""
+    """Return scikit-learn's trees for one response, each grown on a bootstrap sample of plots.
+
+    ``z`` holds the standardised predictors. The trees are grown one by one because, on a few
+    hundred plots, the checks that ``RandomForestRegressor`` repeats for every tree cost several
+    times as much as the growing.
+    """
     known = ~np.isnan(response).any(axis=1)
     z, response = z[known], response[known] - response[known].mean(axis=0)
-    # Equal splits are told apart by the last digits, which follow the order of a sum of trees.
+    # A response's last digits depend on the order in which a plot's trees were summed. Rounding
+    # keeps them from deciding between equally good splits.
     response = (response / np.abs(response).max()).round(9)
     model = DecisionTreeRegressor(
         # A small survey needs smaller leaves, or its trees could not split at all.
-        min_samples_leaf=int(np.clip(len(z) // 10, 1, LEAF_PLOTS)),
+        min_samples_leaf=int(np.clip(len(z) // 10, 1, MIN_LEAF_PLOTS)),
         max_features=int(np.ceil(PREDICTOR_SHARE * z.shape[1])),
         random_state=random,
     )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,30 @@ from standwise.errors import InputError
 from standwise.models.frame import Floats, Indices, positions, predictor_values, predictors_of
 from standwise.models.neighbours.compiled import smallest_in_rows, squared_distances
 from standwise.models.neighbours.forest import ForestDistance
-from standwise.models.neighbours.projections import ProjectedDistance, Ruler
+from standwise.models.neighbours.projections import DistanceFiller, ProjectedDistance
 
-SMALL_STRATUM = 10
+MIN_STRATUM_PLOTS = 10
 """A stratum with fewer plots than this draws on all plots (Strunk et al. 2017)."""
 TARGETS_PER_CHUNK = 16_384
 """The rows that a thread searches at a time, which bounds memory."""
-BLOCK_DISTANCES = 400_000
+DISTANCES_PER_BATCH = 400_000
 
 Flags = NDArray[np.bool_]
 
 
+class Exclusion(NamedTuple):
+    """Labels that bar some donations: a plot may not donate to a target with the same label."""
+
+    target_labels: NDArray
+    plot_labels: NDArray
+
+
 @dataclass(frozen=True)
 class DonorPool:
-    """Plots and a fitted distance. Of plots that are equally near, the earlier donates."""
+    """The plots that may donate, with a fitted distance and any strata or search radius.
+
+    Each array has a row for each plot. Of plots that are equally near, the earlier one donates.
+    """
 
     predictors: Floats
     distance: ProjectedDistance | ForestDistance
@@ -38,47 +48,52 @@ class DonorPool:
     radius: float | None = None
 
     def search(
-        self, targets: pd.DataFrame, k: int, unlike: tuple[NDArray, NDArray] | None = None
+        self, targets: pd.DataFrame, k: int, exclusion: Exclusion | None = None
     ) -> tuple[Indices, Floats]:
-        """Each target's k nearest plots, and their distances.
+        """Return the rows of each target's k nearest plots, and their distances.
 
-        ``unlike`` has a label for each target and for each plot: equal labels bar a donation.
+        Both are targets by k. If a target has fewer than k eligible plots, the spare places repeat
+        the nearest, at an infinite distance.
         """
         predictors = predictor_values(predictors_of(targets))
-        allowed = self._allowed(targets, unlike)
-        columns, squares = np.empty((len(targets), k), np.int64), np.empty((len(targets), k))
-        step = max(1, BLOCK_DISTANCES // len(self.predictors))
-        scratch = np.empty((min(step, len(targets)), len(self.predictors)))
-        for start in range(0, len(targets), step):
-            rows = slice(start, start + step)
-            block = scratch[: len(columns[rows])]
-            self._ruler(predictors[rows], block)
-            if allowed is not None:
-                np.putmask(block, ~allowed(rows), np.inf)
-            smallest_in_rows(block, columns[rows], squares[rows])
-        if allowed is not None:
-            columns = np.where(np.isinf(squares), columns[:, :1], columns)
-        return columns, np.sqrt(squares)
+        eligible = self._eligibility(targets, exclusion)
+        donors, squares = np.empty((len(targets), k), np.int64), np.empty((len(targets), k))
+        batch_size = max(1, DISTANCES_PER_BATCH // len(self.predictors))
+        scratch = np.empty((min(batch_size, len(targets)), len(self.predictors)))
+        for start in range(0, len(targets), batch_size):
+            rows = slice(start, start + batch_size)
+            batch = scratch[: len(donors[rows])]
+            self._fill_squared_distances(predictors[rows], batch)
+            if eligible is not None:
+                np.putmask(batch, ~eligible(rows), np.inf)
+            smallest_in_rows(batch, donors[rows], squares[rows])
+        if eligible is not None:
+            donors = np.where(np.isinf(squares), donors[:, :1], donors)
+        return donors, np.sqrt(squares)
 
     def diagnostics(self, targets: pd.DataFrame) -> dict[str, Flags]:
-        doubts = {}
+        """Flag the targets that cannot keep to a stratum or the radius.
+
+        Each key is a phrase to follow "N cells" in a note.
+        """
+        flags = {}
         if self.strata is not None:
             known = sorted(set(self.strata) - {""})
             listed = ", ".join(known[:10]) + (" and others" if known[10:] else "")
-            words = f"are in none of the plots' strata ({listed}), and drew on all plots"
-            doubts[words] = ~pd.Index(stratum_names(targets), object).isin(known)
+            phrase = f"are in none of the plots' strata ({listed}), and drew on all plots"
+            flags[phrase] = ~pd.Index(stratum_names(targets), object).isin(known)
         if self.radius:
-            words = f"have no plot within {self.radius:g} m, and were searched without the radius"
-            nearest = KDTree(self.xy).query(positions_for(self.radius, targets))[0]
-            doubts[words] = nearest > self.radius
-        return doubts
+            phrase = f"have no plot within {self.radius:g} m, and were searched without the radius"
+            nearest, _ = KDTree(self.xy).query(positions_for_radius(self.radius, targets))
+            flags[phrase] = nearest > self.radius
+        return flags
 
-    def rules(self) -> list[str]:
-        """Sentences on who may donate to whom."""
+    def describe_rules(self) -> list[str]:
+        """Return sentences for the report on how strata and the radius limit the donors."""
         sentences = []
         if self.strata is not None:
             sentences.append(
-                f"Strata with {SMALL_STRATUM} plots or more "
+                f"Strata with {MIN_STRATUM_PLOTS} plots or more "
                 f"({', '.join(self._large_strata) or 'there is none'}) draw on their own plots, "
                 "and any other on all plots."
             )
@@ -92,52 +107,61 @@ class DonorPool:
     def _large_strata(self) -> list[str]:
         """The strata that have enough plots to keep to themselves."""
         counts = Counter(() if self.strata is None else self.strata)
-        return sorted(name for name, count in counts.items() if name and count >= SMALL_STRATUM)
+        return sorted(name for name, count in counts.items() if name and count >= MIN_STRATUM_PLOTS)
 
     @cached_property
-    def _ruler(self) -> Ruler:
-        return self.distance.ruler(self.predictors)
+    def _fill_squared_distances(self) -> DistanceFiller:
+        return self.distance.to_donors(self.predictors)
 
-    def _allowed(
-        self, targets: pd.DataFrame, unlike: tuple[NDArray, NDArray] | None
+    def _eligibility(
+        self, targets: pd.DataFrame, exclusion: Exclusion | None
     ) -> Callable[[slice], Flags] | None:
-        """Which plots may donate to some rows of the targets, or None if all may."""
-        large = self._large_strata
-        if not (large or unlike or self.radius):
+        """Return a function that flags the plots that may donate, or None if all may.
+
+        The function takes a slice of the targets, and returns those targets by plots.
+        """
+        large_strata = self._large_strata
+        if not (large_strata or exclusion or self.radius):
             return None
-        if large:
-            names = pd.Index(large, object)
-            own, theirs = map(names.get_indexer, (stratum_names(targets), self.strata))
-            theirs[theirs < 0] = -2
-        xy = positions_for(self.radius, targets)
+        if large_strata:
+            names = pd.Index(large_strata, object)
+            target_strata, plot_strata = map(
+                names.get_indexer, (stratum_names(targets), self.strata)
+            )
+            plot_strata[plot_strata < 0] = -2  # so as not to match a target's -1 for any other
+        xy = positions_for_radius(self.radius, targets)
 
-        def allowed(rows: slice) -> Flags:
-            may = np.ones((len(range(len(targets))[rows]), len(self.predictors)), bool)
-            if unlike:
-                may = unlike[0][rows, None] != unlike[1]
-            if large:
-                may = _narrowed(may, own[rows, None] == theirs, SMALL_STRATUM)
+        def eligible(rows: slice) -> Flags:
+            target_count = len(range(len(targets))[rows])
+            may_donate = np.ones((target_count, len(self.predictors)), bool)
+            if exclusion:
+                may_donate = exclusion.target_labels[rows, None] != exclusion.plot_labels
+            if large_strata:
+                is_in_stratum = target_strata[rows, None] == plot_strata
+                may_donate = _apply_rule(may_donate, is_in_stratum, min_donors=MIN_STRATUM_PLOTS)
             if self.radius and xy is not None and self.xy is not None:
-                squares = np.empty(may.shape)
+                squares = np.empty(may_donate.shape)
                 squared_distances(xy[rows], np.ascontiguousarray(self.xy.T), squares)
-                may = _narrowed(may, squares <= self.radius**2, 1)
-            return may
+                may_donate = _apply_rule(may_donate, squares <= self.radius**2, min_donors=1)
+            return may_donate
 
-        return allowed
-
-
-def _narrowed(may: Flags, rule: Flags, least: int) -> Flags:
-    """Apply a rule to the targets that it leaves at least so many donors."""
-    narrow = may & rule
-    too_few = narrow.sum(axis=1, dtype=np.int32) < least
-    narrow[too_few] = may[too_few]
-    return narrow
+        return eligible
 
 
-def positions_for(radius: float | None, X: pd.DataFrame) -> Floats | None:
+def _apply_rule(may_donate: Flags, rule: Flags, min_donors: int) -> Flags:
+    """Return ``may_donate`` narrowed by a rule, for the targets that it leaves enough donors."""
+    narrowed = may_donate & rule
+    too_few = narrowed.sum(axis=1, dtype=np.int32) < min_donors
+    narrowed[too_few] = may_donate[too_few]
+    return narrowed
+
+
+def positions_for_radius(radius: float | None, X: pd.DataFrame) -> Floats | None:
+    """Return the positions that a search radius needs, or None if there is no radius."""
     if radius is None:
         return None
-    if (xy := positions(X)) is None or not np.isfinite(xy).all():
+    xy = positions(X)
+    if xy is None or not np.isfinite(xy).all():
         raise InputError(
             f"A search radius ({radius:g}) needs the x and y of every plot and target. "
             "Give the coordinates, or remove the radius."
@@ -146,7 +170,10 @@ def positions_for(radius: float | None, X: pd.DataFrame) -> Floats | None:
 
 
 def stratum_names(X: pd.DataFrame) -> NDArray[np.object_]:
-    """Strata as text, empty where missing. The number 1.0 in a sheet is the 1 of a polygon."""
+    """Return each row's stratum as text, which is empty where it is missing.
+
+    A spreadsheet's 1.0 and a polygon's 1 both become "1", so that they match.
+    """
     if "stratum" not in X:
         return np.full(len(X), "", object)
     codes, labels = pd.factorize(X["stratum"])
@@ -158,7 +185,7 @@ def stratum_names(X: pd.DataFrame) -> NDArray[np.object_]:
 
 
 def id_order(ids: pd.Index | NDArray) -> Indices:
-    """Positions from the lowest id to the highest. Digits count by value: P9 is below P10."""
+    """Return the order that sorts the ids. Digits count by their value, so P9 comes before P10."""
     if ids.dtype.kind in "iuf":
         return np.argsort(np.asarray(ids), kind="stable")
     keys = [_natural_key(str(name)) for name in ids.tolist()]
@@ -167,5 +194,6 @@ def id_order(ids: pd.Index | NDArray) -> Indices:
 
 @lru_cache(maxsize=8192)
 def _natural_key(name: str) -> tuple[list[Any], str]:
+    """Return a sort key in which each run of digits is a number."""
     parts = re.split(r"([0-9]+)", name)
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name

@@ -1,7 +1,11 @@
 """Distances that are Euclidean after a linear projection of the standardised predictors Z.
 
-Each function here returns the matrix that takes Z into its space. The definitions are those of
-yaImpute (Crookston and Finley), except where a comment says otherwise.
+``euclidean``, ``mahalanobis``, ``msn``, ``msn2`` and ``gnn`` each return the matrix of predictors
+by axes that projects Z. They all take Z, the responses (both with a row for each plot), and a
+number of axes or None, whether or not they use them.
+
+The definitions are those of yaImpute (Crookston and Finley 2008), except where a comment says
+otherwise.
 """
 
 from collections.abc import Callable
@@ -17,17 +21,22 @@ from standwise.models.neighbours.compiled import squared_distances
 from standwise.models.screening import independent_columns, varying_columns
 
 SIGNIFICANCE = 0.05
+"""The level of the test that decides how many canonical axes are kept."""
 
 ProjectionRule = Callable[[Floats, Floats, int | None], Floats]
 """From Z, the responses and a fixed number of axes or None, to a predictors-by-axes matrix."""
-Ruler = Callable[[Floats, Floats], None]
+DistanceFiller = Callable[[Floats, Floats], None]
 """Given targets' predictors, fills a matrix with their squared distances to every donor."""
-_NOTHING = 1e-7
+MIN_SINGULAR_VALUE = 1e-7
+"""A smaller singular value is only rounding error, and gives no axis."""
 
 
 @dataclass(frozen=True)
 class ProjectedDistance:
-    """Coordinates are ``(predictors - centre) @ axes``. A dropped predictor's row is zero."""
+    """The Euclidean distance between the coordinates ``(predictors - centre) @ axes``.
+
+    The row of ``axes`` is zero for a predictor that was left out.
+    """
 
     centre: Floats
     axes: Floats
@@ -36,14 +45,16 @@ class ProjectedDistance:
     def fit(
         cls, predictors: Floats, responses: Floats, projection: ProjectionRule, axes: int | None
     ) -> Self:
+        """Standardise the plots' predictors, leave out collinear ones, and learn the projection."""
         kept = independent_columns(predictors)
-        centre, spread = predictors.mean(axis=0), predictors[:, kept].std(axis=0, ddof=1)
-        projected = projection((predictors - centre)[:, kept] / spread, responses, axes)
+        centre, sd = predictors.mean(axis=0), predictors[:, kept].std(axis=0, ddof=1)
+        projected = projection((predictors - centre)[:, kept] / sd, responses, axes)
         matrix = np.zeros((len(centre), projected.shape[1]))
-        matrix[kept] = projected / spread[:, None]
+        matrix[kept] = projected / sd[:, None]
         return cls(centre, matrix)
 
-    def ruler(self, donors: Floats) -> Ruler:
+    def to_donors(self, donors: Floats) -> DistanceFiller:
+        """Return a function that fills in the squared distances from targets to these donors."""
         by_axis = np.ascontiguousarray(self.coordinates(donors).T)
         return partial(self._squared_distances, by_axis)
 
@@ -51,38 +62,48 @@ class ProjectedDistance:
         squared_distances(self.coordinates(targets), donors_by_axis, out)
 
     def coordinates(self, predictors: Floats) -> Floats:
+        """Return the position of each row of predictors on each axis."""
         return (predictors - self.centre) @ self.axes
 
 
 def euclidean(z: Floats, responses: Floats, axes: int | None) -> Floats:
-    """Z as it is."""
+    """Return the projection that leaves Z as it is."""
     return np.eye(z.shape[1])
 
 
 def mahalanobis(z: Floats, responses: Floats, axes: int | None) -> Floats:
-    """Z whitened by its covariance."""
+    """Return the projection that whitens Z: its axes are uncorrelated and have variance 1."""
     _, singular, directions = np.linalg.svd(z, full_matrices=False)
     return directions.T * np.sqrt(len(z) - 1) / singular
 
 
 def msn(z: Floats, responses: Floats, axes: int | None) -> Floats:
-    """Most similar neighbour: canonical variates of unit variance, each times its correlation."""
+    """Return the most-similar-neighbour projection (Moeur and Stage 1995).
+
+    Its axes are the canonical variates of Z, each multiplied by its canonical correlation.
+    """
     variates, correlations = _canonical_variates(z, responses, axes)
     return variates * correlations
 
 
 def msn2(z: Floats, responses: Floats, axes: int | None) -> Floats:
-    """The same variates, each times rho / sqrt(1 - rho²)."""
+    """Return the projection of ``msn`` with each axis divided by √(1 - its correlation²)."""
     variates, correlations = _canonical_variates(z, responses, axes)
     return variates * correlations / np.sqrt(1 - correlations**2)
 
 
 def _canonical_variates(z: Floats, responses: Floats, axes: int | None) -> tuple[Floats, Floats]:
+    """Return the projection onto Z's canonical variates, and their canonical correlations.
+
+    These variates are the combinations of predictors, of variance 1, that correlate best with
+    combinations of the responses. Unless ``axes`` is given, the leading ones that are significant
+    are kept, and at least one.
+    """
     whitening = mahalanobis(z, responses, None)
     responses = responses[:, independent_columns(responses)]
     basis = np.linalg.qr(responses - responses.mean(axis=0)).Q
-    cross = (z @ whitening).T @ basis / np.sqrt(len(z) - 1)
-    rotation, correlations, _ = np.linalg.svd(cross, full_matrices=False)
+    cross_correlations = (z @ whitening).T @ basis / np.sqrt(len(z) - 1)
+    rotation, correlations, _ = np.linalg.svd(cross_correlations, full_matrices=False)
     # A response that is also a predictor correlates perfectly, and would get infinite weight.
     correlations = np.minimum(correlations, 1 - 1e-9)
     if axes is None:
@@ -91,52 +112,61 @@ def _canonical_variates(z: Floats, responses: Floats, axes: int | None) -> tuple
     return whitening @ rotation[:, :axes], correlations[:axes]
 
 
-def rao_p_values(correlations: Floats, responses: int, predictors: int, donors: int) -> Floats:
-    """For each canonical axis, Rao's F test that it and all later ones have no correlation."""
+def rao_p_values(
+    correlations: Floats, response_count: int, predictor_count: int, plot_count: int
+) -> Floats:
+    """Return for each canonical axis the p value of it and all later axes having no correlation.
+
+    The test is Rao's F approximation to Wilks's lambda. The letters are those of the formulas in
+    docs/neighbours.md.
+    """
     earlier = np.arange(len(correlations))
-    a, b = responses - earlier, predictors - earlier
-    wilks = np.cumprod((1 - correlations**2)[::-1])[::-1]
+    a, b = response_count - earlier, predictor_count - earlier
+    wilks_lambda = np.cumprod((1 - correlations**2)[::-1])[::-1]
     # yaImpute takes t = 0 where this takes 1, which makes it drop a last axis however strong.
     t = np.ones(len(a))
     large = a**2 + b**2 > 5
     t[large] = np.sqrt(((a * b) ** 2 - 4)[large] / (a**2 + b**2 - 5)[large])
-    free = donors - len(correlations) - 1 - (abs(responses - predictors) + 1) / 2
+    free = plot_count - len(correlations) - 1 - (abs(response_count - predictor_count) + 1) / 2
     df1, df2 = a * b, t * free - (a * b - 2) / 2
-    statistic = (np.maximum(wilks, 1e-300) ** (-1 / t) - 1) * df2 / df1
+    statistic = (np.maximum(wilks_lambda, 1e-300) ** (-1 / t) - 1) * df2 / df1
     return np.where(df2 > 0, fdtrc(df1, df2, statistic), 1.0)
 
 
 def gnn(z: Floats, responses: Floats, axes: int | None) -> Floats:
-    """Gradient nearest neighbour: linear-combination scores of canonical correspondence analysis.
+    """Return the gradient-nearest-neighbour projection (Ohmann and Gregory 2002).
 
-    Each constrained axis is multiplied by the root of its share of the eigenvalues. Plots with no
-    amount of any response say nothing about composition; they shape no axis, but remain donors.
+    Its axes are the linear-combination scores of canonical correspondence analysis, each multiplied
+    by the root of its share of the eigenvalues. Plots with no amount of any response say nothing
+    about composition. They shape no axis, but remain donors.
     """
-    amounts = responses if is_composition(responses) else _doubled(responses)
+    amounts = responses if is_composition(responses) else _with_complements(responses)
     occupied = amounts.sum(axis=1) > 0
     shares = amounts[occupied][:, amounts.any(axis=0)] / amounts.sum()
-    rows, columns = shares.sum(axis=1), shares.sum(axis=0)
-    expected = np.outer(rows, columns)
-    weighted = np.sqrt(rows)[:, None] * (z[occupied] - rows @ z[occupied])
+    plot_weights, response_weights = shares.sum(axis=1), shares.sum(axis=0)
+    expected = np.outer(plot_weights, response_weights)
+    # Regress the table's chi-square residuals on the predictors, with plots weighted by totals.
+    weighted = np.sqrt(plot_weights)[:, None] * (z[occupied] - plot_weights @ z[occupied])
     basis, singular, directions = np.linalg.svd(weighted, full_matrices=False)
-    spanned = singular > _NOTHING * max(singular[0], 1)
+    spanned = singular > MIN_SINGULAR_VALUE * max(singular[0], 1)
     fitted = basis[:, spanned].T @ ((shares - expected) / np.sqrt(expected))
-    rotation, roots, _ = np.linalg.svd(fitted, full_matrices=False)
-    kept = np.flatnonzero(roots > _NOTHING)[:axes]
+    # The principal axes of the fitted values are the constrained axes.
+    rotation, root_eigenvalues, _ = np.linalg.svd(fitted, full_matrices=False)
+    kept = np.flatnonzero(root_eigenvalues > MIN_SINGULAR_VALUE)[:axes]
     scores = (directions[spanned].T / singular[spanned]) @ rotation[:, kept]
-    return scores * roots[kept] / np.linalg.norm(roots[kept])
+    return scores * root_eigenvalues[kept] / np.linalg.norm(root_eigenvalues[kept])
 
 
 def is_composition(responses: Floats) -> bool:
-    """Whether the responses are amounts, none negative, whose proportions differ between plots."""
+    """Return whether the responses are non-negative amounts whose proportions vary by plot."""
     occupied = responses[responses.any(axis=1)]
     if (responses < 0).any() or not len(occupied):
         return False
     return bool(varying_columns(occupied / occupied.sum(axis=1, keepdims=True)).any())
 
 
-def _doubled(responses: Floats) -> Floats:
-    """Each response as its distances from both ends of its range, which makes it a composition."""
-    changing = responses[:, varying_columns(responses)]
-    scaled = (changing - changing.min(axis=0)) / np.ptp(changing, axis=0)
+def _with_complements(responses: Floats) -> Floats:
+    """Return each response scaled from 0 to 1, and 1 minus that, which form a composition."""
+    varying = responses[:, varying_columns(responses)]
+    scaled = (varying - varying.min(axis=0)) / np.ptp(varying, axis=0)
     return np.hstack([scaled, 1 - scaled])

@@ -1,4 +1,4 @@
-"""What the plots have to give, and how donors' values combine."""
+"""The responses that plots donate, and how the values of several donors are combined."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,41 +13,47 @@ from standwise.models.neighbours.weights import Neighbours
 
 @dataclass(frozen=True)
 class DonorValues:
-    """Plots by responses. The lists have an entry for each response."""
+    """The values of the responses on the plots. Each list has an entry for each response."""
 
     names: pd.Index
     values: Floats
+    """Plots by responses. A category is held as its position among its levels."""
     levels: list[pd.Index | None]
+    """The levels of a category, or None for a number."""
     pooling: list[Floats | None]
+    """Further weights of the plots, as basal area is for Lorey's height, or None."""
 
     @classmethod
-    def of(cls, responses: pd.DataFrame, pooling: pd.DataFrame | None) -> Self:
+    def from_responses(cls, responses: pd.DataFrame, pooling: pd.DataFrame | None) -> Self:
+        """Encode a table of responses. ``pooling`` has a column of weights for some of them."""
         weights = [
             pooling[name].to_numpy(float) if pooling is not None and name in pooling else None
             for name in responses.columns.tolist()
         ]
-        return cls(responses.columns, *coded(responses), weights)
+        return cls(responses.columns, *encode_responses(responses), weights)
 
-    def combine(self, found: Neighbours, column: int) -> Floats:
-        """NaN for a target none of whose donors has the response."""
+    def combine(self, neighbours: Neighbours, column: int) -> Floats:
+        """Return one response for each target: its donors' mean or vote, or NaN if none has it."""
         if self.levels[column] is not None:
-            return found.vote(self.values[:, column])
-        return found.mean(self.values[:, column], self.pooling[column])
+            return neighbours.vote(self.values[:, column])
+        return neighbours.mean(self.values[:, column], self.pooling[column])
 
-    def can_give(self, column: int) -> np.ndarray:
+    def can_donate(self, column: int) -> np.ndarray:
+        """Return whether each plot has a value of one response, and a positive weight for it."""
         weights = self.pooling[column]
         return ~np.isnan(self.values[:, column]) & (weights is None or weights > 0)
 
-    def errors(self, own: Neighbours) -> Floats:
-        """Each response's root mean squared error, from the plots' own donors."""
+    def errors(self, held_out: Neighbours) -> Floats:
+        """Return each response's root mean squared error, from the plots' held-out donors."""
         errors = np.full(len(self.names), np.nan)
         for column, observed in enumerate(self.values.T):
-            squares = (self.combine(own, column) - observed) ** 2
-            if self.levels[column] is None and not np.isnan(squares).all():
-                errors[column] = np.sqrt(np.nanmean(squares))
+            squared_errors = (self.combine(held_out, column) - observed) ** 2
+            if self.levels[column] is None and not np.isnan(squared_errors).all():
+                errors[column] = np.sqrt(np.nanmean(squared_errors))
         return errors
 
-    def decoded(self, values: Floats, index: pd.Index) -> pd.DataFrame:
+    def decode(self, values: Floats, index: pd.Index) -> pd.DataFrame:
+        """Return an array of targets by responses as a data frame, with categories by name."""
         table = pd.DataFrame(values, index, self.names, copy=False)
         for column, levels in enumerate(self.levels):
             if levels is not None:
@@ -55,10 +61,10 @@ class DonorValues:
         return table
 
 
-def coded(responses: pd.DataFrame) -> tuple[Floats, list[pd.Index | None]]:
-    """The responses as numbers, and the levels that these stand for in each that is a category.
+def encode_responses(responses: pd.DataFrame) -> tuple[Floats, list[pd.Index | None]]:
+    """Return the responses as numbers, and the levels of each, or None if it is no category.
 
-    Text, booleans and pandas categoricals are categories. What is missing is NaN.
+    Text, booleans and pandas categoricals are categories. A missing value is NaN.
     """
     levels: list[pd.Index | None] = [None] * responses.shape[1]
     for column, dtype in enumerate(responses.dtypes.tolist()):
@@ -69,17 +75,24 @@ def coded(responses: pd.DataFrame) -> tuple[Floats, list[pd.Index | None]]:
     return responses.to_numpy(float, copy=True, na_value=np.nan), levels
 
 
-def response_frame(given: Any, rows: int, name: str) -> pd.DataFrame:
-    """A data frame may have a column of numbers that no plot has, which is not predicted."""
-    labelled = isinstance(given, pd.DataFrame | pd.Series)
-    table = pd.DataFrame(given if labelled else np.array(given)).infer_objects()
-    if len(table) != rows or not table.shape[1] or not table.columns.is_unique:
+def response_frame(responses: Any, row_count: int, name: str) -> pd.DataFrame:
+    """Return responses as a checked data frame. ``name`` is the argument's name, for errors.
+
+    Only a data frame may have a column of numbers that no plot has, which is then not predicted.
+    """
+    is_labelled = isinstance(responses, pd.DataFrame | pd.Series)
+    table = pd.DataFrame(responses if is_labelled else np.array(responses)).infer_objects()
+    if len(table) != row_count or not table.shape[1] or not table.columns.is_unique:
         raise InputError(
-            f"{name} has shape {table.shape}. It needs {rows} rows like X, and distinct columns."
+            f"{name} has shape {table.shape}. It needs {row_count} rows like X, and distinct "
+            "columns."
         )
-    values, levels = coded(table)
-    needed = np.array([own is not None or not isinstance(given, pd.DataFrame) for own in levels])
-    if (unfit := np.isinf(values).any(axis=0) | (np.isnan(values).all(axis=0) & needed)).any():
+    values, levels = encode_responses(table)
+    must_have_values = np.array(
+        [categories is not None or not isinstance(responses, pd.DataFrame) for categories in levels]
+    )
+    unfit = np.isinf(values).any(axis=0) | (np.isnan(values).all(axis=0) & must_have_values)
+    if unfit.any():
         raise InputError(
             f"Column '{table.columns[unfit][0]}' of {name} is infinite somewhere, or missing (NaN) "
             "throughout. Correct it or leave it out."

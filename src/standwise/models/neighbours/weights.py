@@ -11,7 +11,7 @@ from standwise.models.frame import Floats, Indices
 
 
 def _inverse(distances: Floats) -> Floats:
-    """1/d, or its limit where a target coincides with donors: those share all the weight."""
+    """Return 1/d. Where a target coincides with some donors, those share all the weight."""
     coincides = distances == 0
     return np.where(coincides[:, :1], coincides, 1 / np.where(coincides, 1, distances))
 
@@ -25,7 +25,7 @@ WEIGHTINGS: dict[str, Callable[[Floats], Floats]] = {
 
 
 class Neighbours(NamedTuple):
-    """A row per target, nearest donor first.
+    """The donors of some targets. Each array is targets by k, with the nearest donor first.
 
     Where a stratum or radius leaves fewer than k donors, the spare places repeat the nearest with
     an infinite distance and no weight.
@@ -38,7 +38,7 @@ class Neighbours(NamedTuple):
     """Each row sums to one."""
 
     def nearest(self, k: int) -> "Neighbours":
-        """What a search for fewer donors would have found."""
+        """Return what a search for only k donors would have found."""
         if not 1 <= k <= self.donors.shape[1]:
             raise InputError(f"k is {k}. This search serves from 1 to {self.donors.shape[1]}.")
         weights = self.weights[:, :k]
@@ -46,35 +46,42 @@ class Neighbours(NamedTuple):
         return Neighbours(self.donors[:, :k], self.distances[:, :k], shares)
 
     def matrix(self, plots: int) -> sparse.csr_array:
-        """The weights as targets by fitted plots, to multiply into any table of the plots."""
+        """Return the weights as a sparse matrix of targets by all the ``plots`` fitted plots."""
         rows = np.repeat(np.arange(len(self.donors)), self.donors.shape[1])
         places = (rows, self.donors.ravel())
         return sparse.csr_array((self.weights.ravel(), places), shape=(len(self.donors), plots))
 
     def mean(self, values: Floats, sizes: Floats | None = None) -> Floats:
-        """The weighted mean over the donors that have a value; NaN if none has.
+        """Return each target's weighted mean over the donors that have a value, or NaN if none has.
 
-        ``sizes`` multiplies the plots' weights, as basal area does for Lorey's height.
+        ``values`` has a value for each fitted plot. ``sizes`` multiplies the plots' weights, as
+        basal area does for Lorey's height.
         """
         missing = np.isnan(values)
         if sizes is None and not missing.any():
             return np.einsum("tk,tk->t", self.weights, values[self.donors])
-        counts = np.where(missing, 0, 1 if sizes is None else np.nan_to_num(sizes))
-        total = self.mean(counts.astype(float))
-        return self.mean(np.nan_to_num(values) * counts) / np.where(total > 0, total, np.nan)
+        factors = np.where(missing, 0, 1 if sizes is None else np.nan_to_num(sizes))
+        total = self.mean(factors.astype(float))
+        return self.mean(np.nan_to_num(values) * factors) / np.where(total > 0, total, np.nan)
 
     def vote(self, codes: Floats) -> Floats:
-        """The category with the largest summed weight; of equals, that of the nearest donor."""
-        offered = codes[self.donors]
+        """Return each target's category with the largest summed weight, from the plots' codes.
+
+        Of equal categories, that of the nearest donor wins. It is NaN if no donor has a category.
+        """
+        donor_codes = codes[self.donors]
         sums = np.column_stack(
-            [(self.weights * (offered == place[:, None])).sum(axis=1) for place in offered.T]
+            [
+                (self.weights * (donor_codes == candidate[:, None])).sum(axis=1)
+                for candidate in donor_codes.T
+            ]
         )
-        most = sums.max(axis=1)
-        winner = (sums >= most[:, None] * (1 - 1e-12)).argmax(axis=1)
-        return np.where(most > 0, offered[np.arange(len(offered)), winner], np.nan)
+        largest = sums.max(axis=1)
+        winner = (sums >= largest[:, None] * (1 - 1e-12)).argmax(axis=1)
+        return np.where(largest > 0, donor_codes[np.arange(len(donor_codes)), winner], np.nan)
 
 
 def weigh_donors(donors: Indices, distances: Floats, weighting: str) -> Neighbours:
-    """Add normalised weights to the result of a search."""
+    """Return the result of a search with weights that sum to one, by a rule of ``WEIGHTINGS``."""
     weights = WEIGHTINGS[weighting](distances)
     return Neighbours(donors, distances, weights / np.einsum("tk->t", weights)[:, None])

@@ -25,19 +25,30 @@ from standwise.models.pooling import pooling_shift
 from standwise.models.spatial.covariance import COVARIANCES
 from standwise.models.spatial.field import RandomField
 from standwise.models.spatial.layout import SiteLayout
-from standwise.models.spatial.search import Fixed, estimate
+from standwise.models.spatial.search import FixedParameters, estimate_parameters
 from standwise.models.spatial.summary import Summary, coefficient_table
 
-_LEAST_REPEATS = 5
+MIN_REPEATED_STAND_PLOTS = 5
 """Plots that must share a stand with an earlier one before stands get an effect."""
+MIN_STANDS = 3
+"""The plots must also lie in this many stands."""
+PARAMETER_LIMITS = {
+    "partial_sill": (0, np.inf),
+    "nugget": (0, np.inf),
+    "range": (1e-12, np.inf),
+    "smoothness": (0.1, 20),
+}
+"""A fixed parameter must be at least the first number, and below the second."""
 
 
 class SpatialRegressor(RegressorMixin, BaseEstimator):
     """Linear regression with spatially correlated errors, which predicts by kriging.
 
-    Of the reserved columns of ``X`` it reads x and y; stand, whose plots may share an effect; and
-    area_m2, as a large plot has a small nugget. With no predictors this is ordinary kriging.
-    Constant and collinear predictors are left out.
+    This is the spatial linear model, or universal kriging (Ver Hoef and Temesgen 2013). With no
+    predictors it is ordinary kriging. Constant and collinear predictors are left out.
+
+    Some columns of ``X`` are not predictors. ``x`` and ``y`` are the coordinates. Plots with the
+    same ``stand`` may share a random effect, and a larger ``area_m2`` gives a smaller nugget.
 
     Parameters
     ----------
@@ -98,70 +109,123 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def needs_positions(self) -> bool:
+        """Whether plots and cells need coordinates, as they do for all but plain regression."""
         return self.covariance != "none"
 
     @one_blas_thread()
     def fit(self, X: ArrayLike, y: ArrayLike, pooling: ArrayLike | None = None) -> Self:
-        """``pooling`` has the weights by which plots pool, as basal area is for Lorey's height.
+        """Estimate the covariance parameters and the regression.
 
-        Plain regression ignores them.
+        Parameters
+        ----------
+        X
+            The plots' coordinates and predictors.
+        y
+            The response on each plot.
+        pooling
+            Each plot's weight in a mean of the response over plots, as basal area is for Lorey's
+            height. Predictions are shifted so that such means are unbiased. Plain regression
+            ignores these weights.
+
+        Returns
+        -------
+        SpatialRegressor
+            This estimator, fitted.
         """
         fixed = self._checked_settings()
         require_same_order(X, y=y, pooling=pooling)
-        given = checked_frame(self, X, reset=True)
-        self.coordinates_ = self._coordinate_columns(given.columns.tolist())
-        plots, values = self._positioned(given), checked_response(given, y)
+        table = checked_frame(self, X, reset=True)
+        self.coordinates_ = self._coordinate_columns(table.columns.tolist())
+        plots, values = self._with_xy(table), checked_response(table, y)
         weights = None if pooling is None else np.array(pooling, float)
         self.layout_ = SiteLayout.fit(plots, values, self.amounts, self.needs_positions)
         sites, scale = self.layout_.sites(plots)
+
         restricted = self.estimation == "reml"
-        has_stands = 2 < len(self.layout_.stands) <= (sites.stand >= 0).sum() - _LEAST_REPEATS
-        optimum = estimate(sites, values / scale, self.covariance, fixed, restricted, has_stands)
+        stand_count = len(self.layout_.stands)
+        repeated_plots = (sites.stand >= 0).sum() - stand_count
+        has_stand_effect = stand_count >= MIN_STANDS and repeated_plots >= MIN_REPEATED_STAND_PLOTS
+        optimum = estimate_parameters(
+            sites, values / scale, self.covariance, fixed, restricted, has_stand_effect
+        )
         self.field_ = RandomField(sites, values / scale, optimum.parameters)
         if weights is not None and self.needs_positions:
-            shift = pooling_shift(values - scale * self.field_.kriging.held_out()[0], weights)
+            held_out, _ = self.field_.kriging.held_out()
+            shift = pooling_shift(values - scale * held_out, weights)
             self.field_ = replace(self.field_, response=(values + shift) / scale)
-        self.parameters_, self.deviance_ = optimum.parameters, optimum.deviance
-        self.deviance_ += 2 * float(np.log(scale).sum())
-        estimated = self._free_parameters() + has_stands + (not restricted) * sites.design.shape[1]
-        self.aic_ = self.deviance_ + 2 * estimated
+
+        self.parameters_ = optimum.parameters
+        # The second term (a Jacobian) makes this the deviance of the response before its division.
+        self.deviance_ = optimum.deviance + 2 * float(np.log(scale).sum())
+        parameter_count = self._count_free_parameters() + int(has_stand_effect)
+        if not restricted:
+            parameter_count += sites.design.shape[1]
+        self.aic_ = self.deviance_ + 2 * parameter_count
         self.never_negative_ = bool(self.amounts and values.min() >= 0)
-        self.training_ = given.copy(), values, weights
+        self.training_ = table.copy(), values, weights
         return self
 
     @property
     def intercept_(self) -> float:
+        """The regression's intercept, for predictors that are not centred."""
         centre, estimates = self.layout_.design.centre, self.field_.kriging.coefficients
         return float(estimates[0] - estimates[1 : 1 + len(centre)] @ centre)
 
     @property
     def coef_(self) -> Floats:
+        """The coefficient of each column of ``X``, or zero for a column that is not used."""
         layout, estimates = self.layout_, self.field_.kriging.coefficients[1:]
         by_name = dict(zip(layout.used, estimates, strict=False))
-        return np.array([by_name.get(name, 0.0) for name in self.training_[0].columns])
+        plots, _, _ = self.training_
+        return np.array([by_name.get(name, 0.0) for name in plots.columns])
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """Predict a new observation at each row, with its standard error if asked."""
-        targets = self._positioned(checked_frame(self, X, reset=False))
+        """Predict a new observation at each row.
+
+        Parameters
+        ----------
+        X
+            The coordinates and predictors of the places to predict.
+        return_std
+            Whether to return the standard errors too.
+
+        Returns
+        -------
+        array, or a pair of arrays
+            The predictions, and if asked, their standard errors.
+        """
+        targets = self._with_xy(checked_frame(self, X, reset=False))
         sites, scale = self.layout_.sites(targets)
-        mean, se = self._unscaled(*self.field_.predict(sites), scale)
+        mean, se = self._to_response_scale(*self.field_.predict(sites), scale)
         return (mean, se) if return_std else mean
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R² of the predictions."""
+        """Return the R² of the predictions for ``X`` against the observed ``y``."""
         require_same_order(X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
 
     def predict_total(
         self, X: ArrayLike, weights: ArrayLike | None = None, finite: bool = True
     ) -> tuple[float, float]:
-        """The sum of the response over the rows, or a weighted sum, and its standard error.
+        """Predict the sum of the response over the rows, by block kriging.
 
-        With ``finite``, a row that is in every column the same as a plot is that plot, and its
-        value is known: finite-population block kriging (Ver Hoef 2008). No row is cut off at zero.
+        Parameters
+        ----------
+        X
+            The coordinates and predictors of every unit of the area.
+        weights
+            A factor for each row, by default 1. Weights that add up to 1 give a mean.
+        finite
+            Whether a row that equals a plot in every column is that plot, so that its value is
+            known. This is finite-population block kriging (Ver Hoef 2008).
+
+        Returns
+        -------
+        total, standard_error
+            No row's prediction is cut off at zero in this sum.
         """
         require_same_order(X, weights=weights)
-        targets = self._positioned(checked_frame(self, X, reset=False))
+        targets = self._with_xy(checked_frame(self, X, reset=False))
         factors = np.ones(len(targets)) if weights is None else np.asarray(weights, np.float64)
         if factors.shape != (len(targets),) or not np.isfinite(factors).all():
             raise InputError(
@@ -170,70 +234,98 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
             )
         sites, scale = self.layout_.with_stands_of(targets).sites(targets)
         total, variance = self.field_.total(sites, factors * scale, finite)
-        return total, (variance * self._inflation()) ** 0.5
+        return total, (variance * self._variance_inflation()) ** 0.5
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
-        """Each plot's prediction from the others and its standard error, in closed form.
+        """Predict each plot from all the others, in closed form.
 
-        The covariance parameters stay as fitted to all plots; ``refit_by_fold`` frees them too.
+        The covariance parameters stay as fitted to all plots. ``refit_by_fold`` frees them too.
+
+        Returns
+        -------
+        mean, standard_error
+            Arrays with a value for each plot.
         """
         check_is_fitted(self)
-        # The intercept's column is one over the scale.
-        return self._unscaled(*self.field_.kriging.held_out(), 1 / self.field_.sites.design[:, 0])
+        mean, variance = self.field_.kriging.held_out()
+        scale = 1 / self.field_.sites.design[:, 0]  # the intercept's column was divided by it
+        return self._to_response_scale(mean, variance, scale)
 
     def refit_by_fold(self, folds: ArrayLike) -> tuple[Floats, Floats]:
-        """Each plot's prediction and standard error from a new fit without its fold."""
+        """Cross-validate: predict each plot from a new fit to the plots outside its fold.
+
+        Parameters
+        ----------
+        folds
+            A label for each plot. Plots with the same label are held out together.
+
+        Returns
+        -------
+        mean, standard_error
+            Arrays with a value for each plot.
+        """
         check_is_fitted(self)
         plots, values, weights = self.training_
         require_same_order(plots, folds=folds)
-        numbers, labels = pd.factorize(np.ravel(folds), use_na_sentinel=False)
-        if len(numbers) != len(plots) or len(labels) < 2:
+        fold_numbers, labels = pd.factorize(np.ravel(folds), use_na_sentinel=False)
+        if len(fold_numbers) != len(plots) or len(labels) < 2:
             raise InputError(
-                f"Got {len(numbers)} labels in {len(labels)} folds; give one label for each of the "
-                f"{len(plots)} plots, in at least two folds."
+                f"Got {len(fold_numbers)} labels in {len(labels)} folds; give one label for each "
+                f"of the {len(plots)} plots, in at least two folds."
             )
 
-        def refit(kept: Indices, held: Indices) -> tuple[Floats, Floats]:
-            pooling = None if weights is None else weights[kept]
-            model = clone(self).fit(plots.iloc[kept], values[kept], pooling)
-            return model.predict(plots.iloc[held], return_std=True)
+        def refit(training: Indices, test: Indices) -> tuple[Floats, Floats]:
+            pooling = None if weights is None else weights[training]
+            model = clone(self).fit(plots.iloc[training], values[training], pooling)
+            return model.predict(plots.iloc[test], return_std=True)
 
-        parts, order = run_folds(refit, numbers)
+        parts, order = run_folds(refit, fold_numbers)
         mean, se = np.hstack(parts)[:, order]
         return mean, se
 
     def variogram(self, bins: int = 15, max_distance: float | None = None) -> pd.DataFrame:
-        """``distance``, ``semivariance`` of the residuals, ``fitted`` and ``pairs``, by bin.
+        """Return the variogram of the residuals, beside that of the fitted covariance.
 
-        The bins reach half the greatest distance between plots, unless told otherwise.
+        Parameters
+        ----------
+        bins
+            The number of distance bins, which are of equal width.
+        max_distance
+            Where the last bin ends. By default, at half the greatest distance between plots.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each bin, the mean ``distance``, the ``semivariance`` of the residuals, the
+            ``fitted`` semivariance and the number of ``pairs``.
         """
         check_is_fitted(self)
         return self.field_.variogram(bins, max_distance)
 
     def summary(self) -> Summary:
-        """The coefficients with their errors, the covariance parameters and the AIC."""
+        """Return the coefficients with their errors, the covariance parameters and the AIC."""
         check_is_fitted(self)
         layout, field = self.layout_, self.field_
-        plots, width = field.sites.design.shape
-        raw = np.eye(width)
-        raw[0, 1 : 1 + len(layout.used)] = np.negative(layout.design.centre)
+        plot_count, coefficient_count = field.sites.design.shape
+        # This matrix turns the coefficients of centred predictors into those of the given ones.
+        uncentre = np.eye(coefficient_count)
+        uncentre[0, 1 : 1 + len(layout.used)] = np.negative(layout.design.centre)
         table = coefficient_table(
-            ["intercept", *map(_name, layout.used), "spread"][:width],
-            raw @ field.kriging.coefficients,
-            raw @ field.kriging.coefficient_covariance @ raw.T,
-            plots - width,
+            ["intercept", *map(_column_name, layout.used), "spread"][:coefficient_count],
+            uncentre @ field.kriging.coefficients,
+            uncentre @ field.kriging.coefficient_covariance @ uncentre.T,
+            plot_count - coefficient_count,
         )
-        dropped = list(map(_name, layout.unused))
+        dropped = list(map(_column_name, layout.unused))
         return Summary(
-            table, dropped, self.parameters_, self.estimation, plots, self.deviance_, self.aic_
+            table, dropped, self.parameters_, self.estimation, plot_count, self.deviance_, self.aic_
         )
 
     def describe(self) -> str:
-        """One sentence, to follow the name of the response and a colon."""
+        """Return a sentence on the fit, to follow the name of the response and a colon."""
         check_is_fitted(self)
-        used, unused = (
-            ", ".join(map(_name, it)) for it in (self.layout_.used, self.layout_.unused)
-        )
+        used = ", ".join(map(_column_name, self.layout_.used))
+        unused = ", ".join(map(_column_name, self.layout_.unused))
         clauses = [f"a least-squares regression on {used or 'no predictor'}"]
         if self.needs_positions:
             clauses = [
@@ -241,86 +333,108 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
                 f"covariance, fitted by {self.estimation.upper()}",
                 self.field_.describe(),
             ]
-        if self.layout_.spread.share:
+        if self.layout_.error_growth.share:
             clauses.append("errors grow with the prediction")
         if unused:
             clauses.append(f"left out as constant, collinear or too many for the plots: {unused}")
         return "; ".join(clauses) + "."
 
-    def _unscaled(self, mean: Floats, variance: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    def _to_response_scale(
+        self, mean: Floats, variance: Floats, scale: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return predictions and standard errors in the response's unit, from divided ones."""
         mean = np.maximum(mean, 0) if self.never_negative_ else mean
-        return scale * mean, scale * np.sqrt(variance * self._inflation())
+        return scale * mean, scale * np.sqrt(variance * self._variance_inflation())
 
-    def _inflation(self) -> float:
-        """What estimating the covariance adds to the variance of a prediction.
+    def _variance_inflation(self) -> float:
+        """Return the factor by which estimating the covariance raises a prediction's variance.
 
-        The sill makes the error Student's t. Each parameter of the shape costs about one degree of
-        freedom in the prediction, and flatters the fitted variance by as much again.
+        An estimated sill makes the error Student's t, whose variance is f / (f - 2) for f degrees
+        of freedom. Each other parameter costs the prediction about one degree of freedom, and
+        makes the fitted variance too small by as much again.
         """
-        plots, width = self.field_.sites.design.shape
-        shapes = 2 * self.needs_positions + (self.parameters_.stand_variance > 0)
-        return (plots - width + 2 * shapes) / max(plots - width - 2, 0.5) if self.amounts else 1.0
+        if not self.amounts:
+            return 1.0
+        plot_count, coefficient_count = self.field_.sites.design.shape
+        freedom = plot_count - coefficient_count
+        other_parameters = 2 if self.needs_positions else 0  # the range and the nugget's share
+        if self.parameters_.stand_variance > 0:
+            other_parameters += 1
+        return (freedom + 2 * other_parameters) / max(freedom - 2, 0.5)
 
-    def _positioned(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame with its coordinates in the reserved columns."""
+    def _with_xy(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the data frame with its coordinate columns renamed to ``x`` and ``y``."""
         if self.coordinates_ in ([], ["x", "y"]):
             return frame
         names = frame.columns.tolist()
         chosen = [names[key] if isinstance(key, int) else key for key in self.coordinates_]
         if unused := [name for name in "xy" if name in names and name not in chosen]:
             frame = frame.drop(columns=unused)
-        axes = dict(zip(chosen, "xy", strict=True))
-        return frame.set_axis([axes.get(name, name) for name in frame.columns.tolist()], axis=1)
+        new_names = dict(zip(chosen, "xy", strict=True))
+        return frame.set_axis(
+            [new_names.get(name, name) for name in frame.columns.tolist()], axis=1
+        )
 
     def _coordinate_columns(self, names: list) -> list[str | int]:
-        """Named columns are not taken by position unasked: a predictor would pass for one."""
+        """Return which two of these columns are the coordinates, or none if none are needed.
+
+        Named columns are taken by position only on request, as a predictor could pass for one.
+        """
         wanted = self.coordinates
-        is_named = any(isinstance(name, str) for name in names)
-        if wanted is None and is_named:
-            pairs = ({"x", "y"}, {"easting", "northing"})
-            found = ([name for name in names if str(name).lower() in pair] for pair in pairs)
-            wanted = next((pair for pair in found if len(pair) == 2), [])
-            wanted = ["x", "y"] if {"x", "y"} <= set(names) else wanted
-            if not wanted and self.needs_positions:
-                raise InputError(
-                    f"The {self.covariance} covariance needs coordinates, and there are no columns "
-                    f"x and y, or easting and northing, among {', '.join(map(str, names))}. Add "
-                    'them, name the two with `coordinates`, or set covariance = "none". Longitude '
-                    "and latitude must be projected first."
-                )
-        wanted = (0, 1) if wanted is None else wanted
-        labels = names if is_named else list(range(len(names)))
-        known: dict[str | int, Any] = {_name(label): label for label in labels}
-        known |= {place: labels[place] for place in range(-len(names), len(names))}
-        columns = [known[key] for key in wanted if key in known]
-        sizes = (2,) if self.needs_positions else (0, 2)
-        if len(set(columns)) != len(wanted) or len(wanted) not in sizes:
+        has_names = any(isinstance(name, str) for name in names)
+        if wanted is None:
+            wanted = self._usual_coordinate_names(names) if has_names else (0, 1)
+        labels = names if has_names else list(range(len(names)))
+        label_by_key: dict[str | int, Any] = {_column_name(label): label for label in labels}
+        label_by_key |= {place: labels[place] for place in range(-len(names), len(names))}
+        columns = [label_by_key[key] for key in wanted if key in label_by_key]
+        allowed_counts = (2,) if self.needs_positions else (0, 2)
+        if len(set(columns)) != len(wanted) or len(wanted) not in allowed_counts:
             raise InputError(
                 f"The coordinates {tuple(wanted)} are not two columns of X, which has "
-                f"{len(names)} feature(s): {', '.join(map(_name, names))}. Name them with "
+                f"{len(names)} feature(s): {', '.join(map(_column_name, names))}. Name them with "
                 "`coordinates`."
             )
         return columns
 
-    def _free_parameters(self) -> int:
+    def _usual_coordinate_names(self, names: list) -> list[str]:
+        """Return the columns named x and y, or else easting and northing, in either case."""
+        if {"x", "y"} <= set(names):
+            return ["x", "y"]
+        for pair in ({"x", "y"}, {"easting", "northing"}):
+            matches = [name for name in names if str(name).lower() in pair]
+            if len(matches) == 2:
+                return matches
+        if self.needs_positions:
+            raise InputError(
+                f"The {self.covariance} covariance needs coordinates, and there are no columns "
+                f"x and y, or easting and northing, among {', '.join(map(str, names))}. Add "
+                'them, name the two with `coordinates`, or set covariance = "none". Longitude '
+                "and latitude must be projected first."
+            )
+        return []
+
+    def _count_free_parameters(self) -> int:
+        """Return how many of the nugget, partial sill, range and smoothness are estimated."""
         values = [self.nugget]
         if self.covariance != "none" and self.partial_sill != 0:
             values += [self.partial_sill, self.range]
             values += [self.smoothness] if self.covariance == "matern" else []
         return values.count(None)
 
-    def _checked_settings(self) -> Fixed:
-        for name, known in (("covariance", tuple(COVARIANCES)), ("estimation", ("reml", "ml"))):
-            if getattr(self, name) not in known:
+    def _checked_settings(self) -> FixedParameters:
+        """Return the fixed parameters, or raise an error for a setting that is not valid."""
+        for name, choices in (("covariance", tuple(COVARIANCES)), ("estimation", ("reml", "ml"))):
+            if getattr(self, name) not in choices:
                 raise InputError(
-                    f"There is no {name} {getattr(self, name)!r}. Choose from {', '.join(known)}."
+                    f"There is no {name} {getattr(self, name)!r}. Choose from {', '.join(choices)}."
                 )
-        fixed = Fixed(self.partial_sill, self.nugget, self.range, self.smoothness)
+        fixed = FixedParameters(self.partial_sill, self.nugget, self.range, self.smoothness)
         for name, value in vars(fixed).items():
-            least, most = _LIMITS[name]
-            if value is not None and not (isinstance(value, Real) and least <= float(value) < most):
+            low, high = PARAMETER_LIMITS[name]
+            if value is not None and not (isinstance(value, Real) and low <= float(value) < high):
                 raise InputError(
-                    f"{name} is {value!r}; it must be at least {least:g} and below {most:g}, or "
+                    f"{name} is {value!r}; it must be at least {low:g} and below {high:g}, or "
                     "None to estimate it."
                 )
         if self.nugget == 0 and (self.partial_sill == 0 or self.covariance == "none"):
@@ -328,13 +442,6 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         return fixed
 
 
-def _name(column: object) -> str:
+def _column_name(column: object) -> str:
+    """Return a column's name, or x0, x1 and so on for the columns of an array."""
     return column if isinstance(column, str) else f"x{column}"
-
-
-_LIMITS = {
-    "partial_sill": (0, np.inf),
-    "nugget": (0, np.inf),
-    "range": (1e-12, np.inf),
-    "smoothness": (0.1, 20),
-}

@@ -1,4 +1,4 @@
-"""Observations under a known covariance, and what follows from them."""
+"""Predict from observations whose covariance is known, and check them against that covariance."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,78 +11,103 @@ from standwise.execution import in_threads, one_blas_thread
 from standwise.models.frame import Floats
 from standwise.models.kriging import Kriging
 from standwise.models.spatial.covariance import Parameters, Sites
-from standwise.models.spatial.totals import sum_covariances
+from standwise.models.spatial.totals import covariances_of_sum
 
-_CHUNK_VALUES = 2**17
+COVARIANCES_PER_BATCH = 2**17
 """Covariances held at once: few enough to stay in the processor's cache."""
-_MAP_TARGETS = 10_000
-_SAFE_NUGGET_SHARE = 0.01
-"""For so many targets and with such a nugget, kriging is partly in single precision."""
+MIN_SINGLE_PRECISION_TARGETS = 10_000
+MIN_SINGLE_PRECISION_NUGGET_SHARE = 0.01
+"""Kriging is partly in single precision if the targets are so many that speed matters, and the
+nugget is a large enough share of the sill to keep the equations well conditioned."""
+MIN_REPORTED_SHARE = 0.005
+"""A smaller share of the variance would be printed as 0%, and is not mentioned."""
 
 
 @dataclass(frozen=True)
 class RandomField:
+    """The response at the plots' sites, with the covariance parameters of its errors."""
+
     sites: Sites
     response: Floats
     parameters: Parameters
 
     @property
     def kriging(self) -> Kriging:
+        """The kriging system of the plots, which is factorised on first use."""
         return self._kriging
 
     def predict(self, targets: Sites) -> tuple[Floats, Floats]:
-        """The prediction and its error variance for a new observation at each target."""
+        """Return the prediction and its error variance for a new observation at each target."""
         parameters, kriging = self.parameters, self.kriging
         mean, variance = np.empty(len(targets)), parameters.variances(targets)
         if parameters.nugget == parameters.sill:
+            # The errors are independent, so the plots tell only of the regression.
             return kriging.predict(None, variance, targets.design)
-        safe = parameters.nugget > _SAFE_NUGGET_SHARE * parameters.sill
-        single = safe and len(targets) >= _MAP_TARGETS
+        is_well_conditioned = (
+            parameters.nugget > MIN_SINGLE_PRECISION_NUGGET_SHARE * parameters.sill
+        )
+        single_precision = is_well_conditioned and len(targets) >= MIN_SINGLE_PRECISION_TARGETS
 
         def fill(rows: slice) -> None:
             chunk = targets.take(rows)
             covariances = parameters.between(chunk, self.sites)
             mean[rows], variance[rows] = kriging.predict(
-                covariances, variance[rows], chunk.design, single
+                covariances, variance[rows], chunk.design, single_precision
             )
 
-        step = max(256, _CHUNK_VALUES // len(self.sites))
-        in_threads(fill, len(targets), step, None if single else 1)
+        batch_size = max(256, COVARIANCES_PER_BATCH // len(self.sites))
+        in_threads(fill, len(targets), batch_size, None if single_precision else 1)
         return mean, variance
 
     def total(self, units: Sites, weights: Floats, finite: bool) -> tuple[float, float]:
-        """The predicted sum and its error variance. With ``finite``, units may be plots."""
-        covariances, variance = sum_covariances(self.parameters, self.sites, units, weights, finite)
+        """Return the predicted weighted sum over the units, and its error variance.
+
+        With ``finite``, a unit that equals a plot in every respect is taken to be that plot.
+        """
+        covariances, variance = covariances_of_sum(
+            self.parameters, self.sites, units, weights, finite
+        )
         design = (weights @ units.design)[None]
-        total, error = self.kriging.predict(covariances[None], np.array([variance]), design)
-        return float(total[0]), float(error[0])
+        total, error_variance = self.kriging.predict(
+            covariances[None], np.array([variance]), design
+        )
+        return float(total[0]), float(error_variance[0])
 
     def variogram(self, bins: int, max_distance: float | None) -> pd.DataFrame:
-        """Matheron's estimator in bins of equal width; bins with no pairs are left out.
+        """Return the residuals' variogram beside the fitted one, with a row for each distance bin.
 
+        This is Matheron's estimator in bins of equal width, and bins with no pairs are left out.
         The fitted curve is that of sites in different stands.
         """
         distances, parameters = pdist(self.sites.xy), self.parameters
-        halves = pdist(self._residuals()[:, None], "sqeuclidean") / 2
+        semivariances = pdist(self._residuals()[:, None], "sqeuclidean") / 2
         curve = parameters.sill - parameters.partial_sill * parameters.correlation(distances)
-        limits = (0.0, max_distance or distances.max() / 2 or 1.0)
-        pairs, distance, observed, fitted = (
-            np.histogram(distances, bins, limits, weights=values)[0]
-            for values in (None, distances, halves, curve)
-        )
-        sums = pd.DataFrame({"distance": distance, "semivariance": observed, "fitted": fitted})
-        filled = pairs > 0
-        table = sums[filled].div(pairs[filled], axis=0).assign(pairs=pairs[filled])
+        if not max_distance:
+            max_distance = distances.max() / 2 or 1.0  # 1 if all plots are at one place
+
+        def sum_by_bin(values: Floats | None) -> Floats:
+            return np.histogram(distances, bins, (0.0, max_distance), weights=values)[0]
+
+        pairs = sum_by_bin(None)
+        by_pair = {"distance": distances, "semivariance": semivariances, "fitted": curve}
+        sums = pd.DataFrame({name: sum_by_bin(values) for name, values in by_pair.items()})
+        has_pairs = pairs > 0
+        table = sums[has_pairs].div(pairs[has_pairs], axis=0).assign(pairs=pairs[has_pairs])
         return table.reset_index(drop=True)
 
     def describe(self) -> str:
+        """Return a clause on how much of the error variance is spatial, or shared within stands."""
         parameters, parts = self.parameters, []
         if np.allclose(self._residuals(), 0, atol=1e-9 * np.abs(self.response).max()):
             return "the regression fits every plot exactly, which leaves no error to model"
-        if (share := parameters.partial_sill / parameters.sill) >= 0.005:
-            parts.append(f"{share:.0%} is spatial, with a range of {parameters.range:,.0f} m")
-        if (share := parameters.stand_variance / parameters.sill) >= 0.005:
-            parts.append(f"{share:.0%} is shared within stands")
+        spatial_share = parameters.partial_sill / parameters.sill
+        if spatial_share >= MIN_REPORTED_SHARE:
+            parts.append(
+                f"{spatial_share:.0%} is spatial, with a range of {parameters.range:,.0f} m"
+            )
+        stand_share = parameters.stand_variance / parameters.sill
+        if stand_share >= MIN_REPORTED_SHARE:
+            parts.append(f"{stand_share:.0%} is shared within stands")
         text = "of the error variance, " + ", and ".join(parts)
         return text if parts else "the errors show no spatial pattern"
 
@@ -93,7 +118,8 @@ class RandomField:
     @one_blas_thread()
     def _kriging(self) -> Kriging:
         parameters = self.parameters
-        covariance = (
-            parameters.variances if parameters.nugget == parameters.sill else parameters.among
-        )
-        return Kriging(covariance(self.sites), self.response, self.sites.design)
+        if parameters.nugget == parameters.sill:  # independent errors need only the diagonal
+            covariance = parameters.variances(self.sites)
+        else:
+            covariance = parameters.among(self.sites)
+        return Kriging(covariance, self.response, self.sites.design)

@@ -1,4 +1,17 @@
-"""Sums of correlations over the cells of an area, without a cell-by-cell matrix."""
+"""Sum the correlations between all pairs of an area's cells, without a cell-by-cell matrix.
+
+The variance of a weighted sum over cells needs b'Rb, for the weights b and the correlation matrix
+R. On a square grid, a correlation depends only on the *lag*: the offset in rows and columns between
+two cells. So b'Rb is the sum over lags of the correlation, times the summed products of the weights
+that lie at that lag. Those products are the autocorrelation of the raster of weights, which a fast
+Fourier transform (FFT) gives.
+
+A wide area is cut into square *tiles*. Pairs of cells in the same or touching tiles are summed
+exactly. For the others, cells are merged into small square *lumps*, which is a close approximation
+at such distances.
+
+Throughout, ``cells`` is an array with the row and column of each cell.
+"""
 
 from collections.abc import Iterator
 
@@ -10,98 +23,125 @@ from scipy.spatial.distance import cdist
 from standwise.models.frame import Floats, Indices
 from standwise.models.spatial.covariance import Parameters
 
-TILE = 1024
+TILE_CELLS = 1024
 """The side, in cells, of the largest raster that is transformed."""
-_CHUNK_VALUES = 2**18
+LUMP_CELLS = TILE_CELLS // 16
+"""The side of a lump."""
+PAIRS_PER_BATCH = 2**18
 
 
-def within_area(weights: Floats, lattice: Indices, cell: float, shape: Parameters) -> float:
-    """b'Rb for positive weights b, and the correlation R.
+def correlation_sum_on_grid(
+    weights: Floats, cells: Indices, cell_size: float, parameters: Parameters
+) -> float:
+    """Return b'Rb for the cells' positive weights b and their spatial correlation matrix R."""
+    total = 0.0
+    for distances, products in _weights_by_distance(cells, weights):
+        total += float(parameters.correlation(distances * cell_size) @ products)
+    return total
 
-    ``lattice`` holds each cell's row and column. The sum is that of the correlation at each lag
-    times the autocorrelation of the weights, which an FFT gives.
+
+def _weights_by_distance(cells: Indices, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield distances in cells, with the summed products of the weights that lie so far apart.
+
+    An area wider than a tile is taken a tile at a time, so that empty land in it costs nothing.
     """
-    pairs = _pairs(lattice, weights)
-    return float(sum(shape.correlation(lags * cell) @ masses for lags, masses in pairs))
-
-
-def _pairs(places: Indices, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Distances in cells, with the summed products of the weights that lie so far apart.
-
-    An area wider than a tile is taken a tile at a time, so that its bounding box costs nothing.
-    """
-    places = places - places.min(axis=0)
-    if places.max() < TILE:
-        yield _tile_pairs(places, weights, places, weights)
+    cells = cells - cells.min(axis=0)
+    if cells.max() < TILE_CELLS:
+        yield _between_tiles(cells, weights, cells, weights)
         return
-    order, starts = _group(places // TILE)
+    order, starts = _group_equal_rows(cells // TILE_CELLS)
     members = np.split(order, starts[1:])
-    tiles = places[order[starts]] // TILE
-    for position, own in enumerate(members):
-        adjacent = np.abs(tiles[: position + 1] - tiles[position]).max(axis=1) <= 1
-        for other in (members[index] for index in np.flatnonzero(adjacent)):
-            lags, masses = _tile_pairs(places[own], weights[own], places[other], weights[other])
-            yield lags, masses if other is own else 2 * masses
-    yield from _distant_pairs(places, weights)
+    tiles = cells[order[starts]] // TILE_CELLS
+    for tile, rows in enumerate(members):
+        touches = np.abs(tiles[: tile + 1] - tiles[tile]).max(axis=1) <= 1
+        for other_tile in np.flatnonzero(touches):
+            other_rows = members[other_tile]
+            distances, products = _between_tiles(
+                cells[rows], weights[rows], cells[other_rows], weights[other_rows]
+            )
+            # Two different tiles are visited once, and stand for both orders of the pair.
+            yield distances, products if other_tile == tile else 2 * products
+    yield from _between_distant_tiles(cells, weights)
 
 
-def _tile_pairs(
+def _between_tiles(
     first: Indices, first_weights: Floats, second: Indices, second_weights: Floats
 ) -> tuple[Floats, Floats]:
-    corners = first.min(axis=0), second.min(axis=0)
-    spans = first.max(axis=0) - corners[0], second.max(axis=0) - corners[1]
-    size = spans[0] + spans[1] + 1
-    if len(first) * len(second) <= size.prod():
+    """Return the distances between two sets of cells, and the products of weights at each."""
+    first_corner, second_corner = first.min(axis=0), second.min(axis=0)
+    first_span, second_span = first.max(axis=0) - first_corner, second.max(axis=0) - second_corner
+    lag_counts = first_span + second_span + 1
+    if len(first) * len(second) <= lag_counts.prod():  # there are fewer pairs than lags
         return cdist(first, second).ravel(), np.outer(first_weights, second_weights).ravel()
-    padded = [fft.next_fast_len(int(side), real=True) for side in size]
-    spectrum = _spectrum(first - corners[0], first_weights, padded)
-    spectrum *= _spectrum(corners[1] + spans[1] - second, second_weights, padded)
-    masses = fft.irfft2(spectrum, padded)[: size[0], : size[1]]
-    least = corners[0] - corners[1] - spans[1]
-    rows, columns = (np.arange(side) + lag for side, lag in zip(size, least, strict=True))
-    if (corners[0] == corners[1]).all() and first_weights is second_weights:
-        # Lags of either sign are equally far, so one quadrant can hold them all.
-        row, column = spans[0]
-        masses = masses[row:, column:] + masses[row:, column::-1]
-        masses[1:] *= 2
-        masses[:, 0] /= 2
-        rows, columns = rows[row:], columns[column:]
-    return np.sqrt(rows[:, None] ** 2 + columns**2).ravel(), masses.ravel()
+
+    # Convolving one raster with the other, turned half a circle, gives the products at each lag.
+    padded = [fft.next_fast_len(int(count), real=True) for count in lag_counts]
+    spectrum = _spectrum(first - first_corner, first_weights, padded)
+    spectrum *= _spectrum(second_corner + second_span - second, second_weights, padded)
+    products = fft.irfft2(spectrum, padded)[: lag_counts[0], : lag_counts[1]]
+    lowest_lags = first_corner - second_corner - second_span
+    row_lags, column_lags = (
+        np.arange(count) + lowest for count, lowest in zip(lag_counts, lowest_lags, strict=True)
+    )
+    if (first_corner == second_corner).all() and first_weights is second_weights:
+        # A set with itself is symmetric, so the quadrant of positive lags can hold all four.
+        zero_row, zero_column = first_span
+        products = products[zero_row:, zero_column:] + products[zero_row:, zero_column::-1]
+        products[1:] *= 2
+        products[:, 0] /= 2
+        row_lags, column_lags = row_lags[zero_row:], column_lags[zero_column:]
+    return np.sqrt(row_lags[:, None] ** 2 + column_lags**2).ravel(), products.ravel()
 
 
-def _spectrum(places: Indices, weights: Floats, shape: list[int]) -> NDArray[np.complex128]:
+def _spectrum(cells: Indices, weights: Floats, shape: list[int]) -> NDArray[np.complex128]:
+    """Return the Fourier transform of a raster of this shape that holds the cells' weights."""
     raster = np.zeros(shape)
-    raster[places[:, 0], places[:, 1]] = weights
+    raster[cells[:, 0], cells[:, 1]] = weights
     return fft.rfft2(raster)
 
 
-def _distant_pairs(places: Indices, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """The pairs in tiles that do not touch, as lumps a sixteenth of a tile wide."""
-    order, starts = _group(places // (TILE // 16))
-    mass, centre, spread = _moments(places[order].astype(np.float64), weights[order], starts)
-    tiles = places[order[starts]] // TILE
-    step = max(1, _CHUNK_VALUES // len(mass))
-    for rows in (slice(start, start + step) for start in range(0, len(mass), step)):
-        apart = cdist(tiles[rows], tiles, "chebyshev") > 1
-        squares = cdist(centre[rows], centre, "sqeuclidean") + spread[rows, None] + spread
-        yield np.sqrt(squares[apart]), np.outer(mass[rows], mass)[apart]
+def _between_distant_tiles(cells: Indices, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield distances and products of weights for the lumps in tiles that do not touch."""
+    order, starts = _group_equal_rows(cells // LUMP_CELLS)
+    lump_weights, centres, variances = _lump_moments(
+        cells[order].astype(np.float64), weights[order], starts
+    )
+    tiles = cells[order[starts]] // TILE_CELLS
+    batch_size = max(1, PAIRS_PER_BATCH // len(lump_weights))
+    for rows in (
+        slice(start, start + batch_size) for start in range(0, len(lump_weights), batch_size)
+    ):
+        is_distant = cdist(tiles[rows], tiles, "chebyshev") > 1
+        squared_distances = (
+            cdist(centres[rows], centres, "sqeuclidean") + variances[rows, None] + variances
+        )
+        yield (
+            np.sqrt(squared_distances[is_distant]),
+            np.outer(lump_weights[rows], lump_weights)[is_distant],
+        )
 
 
-def _group(keys: Indices) -> tuple[Indices, Indices]:
-    """An order that brings equal rows together, and where each set of them starts in it."""
+def _group_equal_rows(keys: Indices) -> tuple[Indices, Indices]:
+    """Return an order that brings equal rows together, and where each group starts in it."""
     keys = keys - keys.min(axis=0)
     flat = np.ravel_multi_index(tuple(keys.T), tuple(keys.max(axis=0) + 1))
     order = np.argsort(flat, kind="stable")
     return order, np.flatnonzero(np.diff(flat[order], prepend=-1))
 
 
-def _moments(points: Floats, weights: Floats, starts: Indices) -> tuple[Floats, Floats, Floats]:
-    """The weight, centre and variance along one axis of each run of points.
+def _lump_moments(
+    points: Floats, weights: Floats, starts: Indices
+) -> tuple[Floats, Floats, Floats]:
+    """Return each lump's total weight, its centre, and the variance of its points along one axis.
 
-    The mean distance from afar to a lump is close to the root of the squared distance to its
-    centre plus that variance.
+    The points are sorted by lump, and ``starts`` has the first of each. The mean distance from afar
+    to a lump is close to the root of the squared distance to its centre plus that variance.
     """
-    mass = np.add.reduceat(weights, starts)
-    centre = np.add.reduceat(points * weights[:, None], starts) / mass[:, None]
-    offsets = points - np.repeat(centre, np.diff(starts, append=len(points)), axis=0)
-    return mass, centre, np.add.reduceat(np.vecdot(offsets, offsets) * weights, starts) / mass / 2
+    totals = np.add.reduceat(weights, starts)
+    centres = np.add.reduceat(points * weights[:, None], starts) / totals[:, None]
+    offsets = points - np.repeat(centres, np.diff(starts, append=len(points)), axis=0)
+    return (
+        totals,
+        centres,
+        np.add.reduceat(np.vecdot(offsets, offsets) * weights, starts) / totals / 2,
+    )

@@ -1,4 +1,9 @@
-"""From the rows of a data frame to the sites of a spatial linear model."""
+"""Turn the rows of a data frame into the sites of a spatial linear model.
+
+Where errors grow with the prediction, each row of the design and its response are divided by the
+*scale* of that row's error. This is weighted least squares: the errors of the divided rows all have
+one size, as the covariance assumes.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,11 +18,11 @@ from standwise.models.frame import Floats
 from standwise.models.screening import independent_columns
 from standwise.models.spatial.covariance import Sites
 
-_COLLINEAR = 1e-6
+COLLINEARITY_TOLERANCE = 1e-6
 """Metrics are held in single precision, so an exact dependence shows only to about 1e-7."""
-_SPARE_PLOTS = 3
+MIN_SPARE_PLOTS = 3
 """Plots kept beyond the number of coefficients, so that the error has a finite variance."""
-_PLOTS_FOR_SPREAD = 10
+MIN_SPARE_PLOTS_FOR_GROWTH = 10
 """With fewer plots than this beyond the coefficients, all errors are taken to be of one size."""
 
 
@@ -26,70 +31,95 @@ class Design:
     """An intercept, and the centred predictors that each add something to those before them."""
 
     kept: list[int]
+    """The positions of those predictors among all."""
     centre: list[float]
+    """Their means on the plots."""
 
     def matrix(self, predictors: Floats) -> Floats:
+        """Return the design matrix for an array of units by all predictors."""
         return np.column_stack([np.ones(len(predictors)), predictors[:, self.kept] - self.centre])
 
 
 @dataclass(frozen=True)
 class SiteLayout:
-    """The regression's columns and the size of the errors, by which the columns are divided."""
+    """How a unit (a plot or a cell) becomes a site: its regression columns, scale and stand."""
 
     predictors: list[Any]
     design: Design
     is_spatial: bool
     stands: list[Any]
+    """The labels of the stands that may have an effect."""
     plot_area_m2: float | None
     """The area whose nugget is the model's."""
-    spread: ErrorGrowth
+    error_growth: ErrorGrowth
     trend: Floats
     """Least-squares coefficients, whose prediction sets the size of each unit's error."""
-    is_bent: bool
-    """An error that all plots share is in proportion to the spread, so the design must span the
-    spread: it spans the trend, and gains the spread's bend. Otherwise a very long range would stand
-    in for that column, and leave a bias far from the plots."""
+    has_curvature_column: bool
+    """Whether the design has an extra column: the departure of the scale from a straight line.
+
+    An error that all plots share is in proportion to the scale, so the design must be able to
+    represent the scale. The predictors give its straight part, and this column gives the rest.
+    Otherwise a very long range would stand in for the column, and leave a bias far from the plots.
+    """
 
     @classmethod
     def fit(cls, plots: pd.DataFrame, values: Floats, amounts: bool, is_spatial: bool) -> Self:
+        """Choose the predictors, and learn from the plots how errors grow with the prediction.
+
+        ``values`` is the response. ``amounts`` is the setting of ``SpatialRegressor``, and
+        ``is_spatial`` is false for plain regression.
+        """
         table = frame.predictors_of(plots)
         predictors = frame.predictor_values(table)
-        most = max(len(plots) - 1 - _SPARE_PLOTS, 0) if amounts else None
-        kept = independent_columns(predictors, _COLLINEAR)[:most]
+        max_predictors = max(len(plots) - 1 - MIN_SPARE_PLOTS, 0) if amounts else None
+        kept = independent_columns(predictors, COLLINEARITY_TOLERANCE)[:max_predictors]
         design = Design(kept.tolist(), predictors.mean(axis=0)[kept].tolist())
-        width = 1 + len(kept)
-        if len(plots) <= width:
+        coefficient_count = 1 + len(kept)
+        if len(plots) <= coefficient_count:
             raise InputError(
                 f"{len(plots)} sample plots cannot fit {table.shape[1]} predictors and an "
                 "intercept and still show their error. Use fewer predictors, or more plots."
             )
-        spread, trend, is_bent = ErrorGrowth(), np.zeros(width), False
-        if amounts and is_spatial and len(plots) >= _PLOTS_FOR_SPREAD + width:
+        error_growth, trend, has_curvature_column = (
+            ErrorGrowth(),
+            np.zeros(coefficient_count),
+            False,
+        )
+        if amounts and is_spatial and len(plots) >= MIN_SPARE_PLOTS_FOR_GROWTH + coefficient_count:
             matrix = design.matrix(predictors)
             trend[:] = np.linalg.lstsq(matrix, values)[0]
-            spread = ErrorGrowth.fit(values, matrix @ trend)
-            bent = np.c_[matrix, spread.bend(matrix @ trend)]
-            is_bent = width in independent_columns(bent, _COLLINEAR)
+            error_growth = ErrorGrowth.fit(values, matrix @ trend)
+            with_curvature = np.c_[matrix, error_growth.curvature(matrix @ trend)]
+            has_curvature_column = coefficient_count in independent_columns(
+                with_curvature, COLLINEARITY_TOLERANCE
+            )
         stands = frame.labels_in(plots, "stand") if is_spatial else []
         area_m2 = frame.typical_area_m2(plots) if is_spatial else None
         names = table.columns.tolist()
-        return cls(names, design, is_spatial, stands, area_m2, spread, trend, is_bent)
+        return cls(
+            names, design, is_spatial, stands, area_m2, error_growth, trend, has_curvature_column
+        )
 
     @property
     def used(self) -> list[Any]:
+        """The names of the predictors in the regression."""
         return [self.predictors[column] for column in self.design.kept]
 
     @property
     def unused(self) -> list[Any]:
+        """The names of the predictors that were left out."""
         return [name for name in self.predictors if name not in self.used]
 
     def with_stands_of(self, units: pd.DataFrame) -> Self:
-        """In a sum, the units of a stand share its effect even if it has no plot."""
+        """Return a layout that also knows the stands of these units.
+
+        In a sum, the units of a stand share its effect even if the stand has no plot.
+        """
         stands = dict.fromkeys([*self.stands, *frame.labels_in(units, "stand")])
         return replace(self, stands=list(stands)) if self.is_spatial else self
 
     def sites(self, units: pd.DataFrame) -> tuple[Sites, Floats]:
-        """The units on the model's scale, and what they were divided by."""
+        """Return the units as sites, and the scale by which each one's row was divided."""
         xy = frame.positions(units)
         if self.is_spatial and (xy is None or not np.isfinite(xy).all()):
             raise InputError(
@@ -99,10 +129,14 @@ class SiteLayout:
             )
         matrix = self.design.matrix(frame.predictor_values(frame.predictors_of(units)))
         scale = np.ones(len(units))
-        if self.spread.share:
-            level = matrix @ self.trend
-            matrix = np.column_stack([matrix, self.spread.bend(level)]) if self.is_bent else matrix
-            scale = self.spread.scale(level)
+        if self.error_growth.share:
+            predicted = matrix @ self.trend
+            matrix = (
+                np.column_stack([matrix, self.error_growth.curvature(predicted)])
+                if self.has_curvature_column
+                else matrix
+            )
+            scale = self.error_growth.scale(predicted)
             matrix /= scale[:, None]
         xy = np.zeros((len(units), 2)) if xy is None else xy
         noise = frame.relative_noise(units, self.plot_area_m2)

@@ -1,8 +1,11 @@
 """The likelihood of a spatial linear model, for many nugget shares at the price of one.
 
-The covariance is v ((1 - s) K + s I) for a total variance v, a nugget share s and a correlation
-matrix K. One orthogonal reduction makes K tridiagonal and leaves I alone, so after it each share
-costs time in proportion to the number of plots, not to its cube.
+The covariance is v ((1 - s) K + s I), for a total variance v, a nugget share s and a correlation
+matrix K. One rotation (Householder's reduction) makes K tridiagonal and leaves I alone. After that,
+each share costs time in proportion to the number of plots, not to its cube.
+
+Plots of different areas have different nuggets. Each plot is first weighted so that its nugget is
+that of the others, which gives the I above.
 """
 
 from collections.abc import Callable
@@ -16,7 +19,7 @@ from scipy.spatial.distance import cdist
 from standwise.models.frame import Floats
 from standwise.models.spatial.covariance import Parameters, Sites
 
-LEAST_NUGGET_SHARE = 1e-8
+MIN_NUGGET_SHARE = 1e-8
 """Keeps the covariance invertible when plots coincide or the correlation is very smooth."""
 
 
@@ -25,18 +28,19 @@ class DevianceTerms:
     """The parts of the deviance at a total variance of one, for each nugget share."""
 
     log_determinant: Floats
-    squares: Floats
+    sum_of_squares: Floats
     """The generalised sum of squared residuals."""
-    freedom: int
+    degrees_of_freedom: int
 
     def deviance(self, variance: Floats) -> Floats:
-        """Minus twice the log likelihood (Harville 1977 for the restricted one)."""
-        scale = self.freedom * np.log(2 * np.pi * variance)
-        return self.log_determinant + scale + self.squares / variance
+        """Return minus twice the log likelihood at these total variances (Harville 1977)."""
+        scale = self.degrees_of_freedom * np.log(2 * np.pi * variance)
+        return self.log_determinant + scale + self.sum_of_squares / variance
 
     @property
     def best_variance(self) -> Floats:
-        return self.squares / self.freedom
+        """The total variance that minimises the deviance, for each nugget share."""
+        return self.sum_of_squares / self.degrees_of_freedom
 
 
 class Likelihood:
@@ -45,63 +49,87 @@ class Likelihood:
     def __init__(self, sites: Sites, response: Floats, restricted: bool = True) -> None:
         self.sites = sites
         self._restricted = restricted
-        self._freedom = len(sites) - restricted * sites.design.shape[1]
+        # REML spends a degree of freedom on each coefficient.
+        self._degrees_of_freedom = len(sites) - (sites.design.shape[1] if restricted else 0)
         self._weight = sites.noise**-0.5
-        # An orthonormal design and its residuals give the same fit without cancellation.
+        # An orthonormal design and its least-squares residuals give the same fit as the design and
+        # the response do, and lose no digits to cancellation.
         basis, triangle = np.linalg.qr(sites.design * self._weight[:, None])
         weighted = response * self._weight
         self._columns = np.column_stack([basis, weighted - basis @ (basis.T @ weighted)])
-        self._least_squares = 1e-24 * float(weighted @ weighted) + 1e-100
-        self._constant = np.log(sites.noise).sum()
-        self._constant += restricted * 2 * np.log(np.abs(np.diag(triangle))).sum()
+        # This keeps the deviance finite when the regression fits every plot exactly.
+        self._min_sum_of_squares = 1e-24 * float(weighted @ weighted) + 1e-100
+        # The weighting and the change of basis both alter the determinants. This undoes that.
+        self._log_determinant_offset = np.log(sites.noise).sum()
+        if restricted:
+            self._log_determinant_offset += 2 * np.log(np.abs(np.diag(triangle))).sum()
 
     @cached_property
     def distances(self) -> Floats:
+        """The matrix of distances between the sites."""
         return cdist(self.sites.xy, self.sites.xy)
 
     def profile(self, shape: Parameters) -> Callable[[Floats], DevianceTerms]:
-        """The terms as a function of nugget shares. ``shape`` has no nugget and a sill of one."""
-        diagonal, beside, columns = self._reduce(shape)
-        size, width = columns.shape
+        """Return a function that gives the deviance's terms for an array of nugget shares.
+
+        ``shape`` gives the correlations. It has no nugget, and a sill of one.
+        """
+        diagonal, off_diagonal, columns = self._tridiagonalise(shape)
+        site_count, column_count = columns.shape
 
         def terms(shares: Floats) -> DevianceTerms:
-            # The shares' systems are laid end to end, so that one call solves them all.
-            rest = 1 - shares[:, None]
+            # The shares' systems are laid end to end, so that one call of LAPACK's tridiagonal
+            # solver does them all. The pivots of each system multiply to its determinant.
+            correlated_shares = 1 - shares[:, None]
             pivots, _, solved, _ = lapack.dptsv(
-                (rest * diagonal + shares[:, None]).ravel(),
-                (rest * beside).ravel()[:-1],
+                (correlated_shares * diagonal + shares[:, None]).ravel(),
+                (correlated_shares * off_diagonal).ravel()[:-1],
                 np.tile(columns.T, len(shares)).T,
                 overwrite_b=True,
             )
-            products = solved.T.reshape(width, len(shares), size).transpose(1, 0, 2) @ columns
-            return self._terms(np.log(pivots).reshape(-1, size).sum(axis=1), products)
+            products = (
+                solved.T.reshape(column_count, len(shares), site_count).transpose(1, 0, 2) @ columns
+            )
+            return self._terms(np.log(pivots).reshape(-1, site_count).sum(axis=1), products)
 
         return terms
 
     def _terms(self, log_determinant: Floats, products: Floats) -> DevianceTerms:
-        products[:, -1, -1] += self._least_squares
+        """Return the deviance's terms from log|S| and [X y]' S⁻¹ [X y], for each nugget share.
+
+        S is the covariance, X the design and y the response. In the Cholesky factor of those
+        products, the last squared pivot is the generalised sum of squared residuals. The others
+        multiply to |X' S⁻¹ X|, which REML needs.
+        """
+        products[:, -1, -1] += self._min_sum_of_squares
         pivots = np.diagonal(np.linalg.cholesky(products), axis1=1, axis2=2) ** 2
         if self._restricted:
             log_determinant += np.log(pivots[:, :-1]).sum(axis=1)
-        return DevianceTerms(log_determinant + self._constant, pivots[:, -1], self._freedom)
+        return DevianceTerms(
+            log_determinant + self._log_determinant_offset, pivots[:, -1], self._degrees_of_freedom
+        )
 
-    def _reduce(self, shape: Parameters) -> tuple[Floats, Floats, Floats]:
-        """The tridiagonal form of the correlations, and the data in its basis."""
-        size = len(self.sites)
+    def _tridiagonalise(self, shape: Parameters) -> tuple[Floats, Floats, Floats]:
+        """Return the diagonal and off-diagonal of the rotated correlations, and the rotated data.
+
+        The off-diagonal ends with an extra zero, which separates systems that are laid end to end.
+        """
+        site_count = len(self.sites)
         if not (shape.partial_sill or shape.stand_variance):
-            return np.zeros(size), np.zeros(size), self._columns
+            return np.zeros(site_count), np.zeros(site_count), self._columns
         matrix = shape.correlation(self.distances)
         if shape.stand_variance:
             matrix *= shape.partial_sill
-            same = self.sites.share_stand(self.sites)
-            np.add(matrix, shape.stand_variance, out=matrix, where=same)
+            same_stand = self.sites.share_stand(self.sites)
+            np.add(matrix, shape.stand_variance, out=matrix, where=same_stand)
         np.fill_diagonal(matrix, 1.0)
         matrix *= self._weight
         matrix *= self._weight[:, None]
-        reflectors, diagonal, beside, scalars, _ = lapack.dsytrd(
-            matrix.T, lower=True, lwork=32 * size, overwrite_a=True
+        reflectors, diagonal, off_diagonal, scalars, _ = lapack.dsytrd(
+            matrix.T, lower=True, lwork=32 * site_count, overwrite_a=True
         )
+        # Apply the same rotation to the data. It leaves the first row as it is.
         rotated, *_ = lapack.dormqr(
             "L", "T", reflectors[1:, :-1], scalars, self._columns[1:], self._columns.shape[1]
         )
-        return diagonal, np.append(beside, 0.0), np.vstack([self._columns[:1], rotated])
+        return diagonal, np.append(off_diagonal, 0.0), np.vstack([self._columns[:1], rotated])

@@ -1,12 +1,22 @@
-"""The covariance parameters of greatest likelihood.
+"""Estimate the covariance parameters of a spatial linear model, by REML or maximum likelihood.
 
-The likelihood often has several optima in the range, so every range of a grid is tried with every
-nugget share, and each promising dip is then followed to its bottom.
+Both minimise the *deviance*, which is minus twice the log likelihood. The search separates three
+things:
+
+- The *shape* of the correlations: the range, the smoothness, and how the correlated variance is
+  split between space and stands. It is held as ``Parameters`` with no nugget and a sill of one.
+- The *nugget share*: the part of the total variance that is independent from plot to plot. Many
+  shares can be tried cheaply for one shape.
+- The total variance, whose best value follows from the other two in closed form.
+
+The deviance often has several local minima in the range. So a grid of shapes is tried first, and
+each promising local minimum is then refined.
 """
 
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -16,27 +26,31 @@ from standwise.execution import one_blas_thread
 from standwise.models.frame import Floats
 from standwise.models.patches import sample_in_patches
 from standwise.models.spatial.covariance import COVARIANCES, Parameters, Sites
-from standwise.models.spatial.likelihood import LEAST_NUGGET_SHARE, DevianceTerms, Likelihood
+from standwise.models.spatial.likelihood import MIN_NUGGET_SHARE, DevianceTerms, Likelihood
 
 MAX_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
 
 SMOOTHNESS_BOUNDS = (0.2, 5.0)
 
-_SMOOTHNESSES = (0.25, 0.5, 1.5, 4.0)
-_STAND_SHARES = (0.0, 1 / 3, 2 / 3)
-_SHARE_LOGITS = np.array([-18.4, -14, -11, -9, -7, *np.arange(-5.5, 4), 5, 8, 18.4])
-_PROMISING = 2.0
-"""How far above the grid's lowest deviance a dip may lie and still be followed."""
-_MOST_DIPS = 3
-_GRID_PLOTS = 1500
-"""With more plots, the grid is searched on this many, and its dips are followed on all."""
-_PATCH_PLOTS = 20
+GRID_SMOOTHNESSES = (0.25, 0.5, 1.5, 4.0)
+GRID_STAND_SHARES = (0.0, 1 / 3, 2 / 3)
+"""The shares of the correlated variance that are tried for the stand effect."""
+GRID_NUGGET_LOGITS = np.array([-18.4, -14, -11, -9, -7, *np.arange(-5.5, 4), 5, 8, 18.4])
+"""The logits of the nugget shares that are tried first, from 1e-8 to almost 1."""
+MAX_DEVIANCE_GAP = 2.0
+"""How far above the grid's lowest deviance a local minimum may lie and still be refined."""
+MAX_STARTS = 3
+"""The number of local minima that are refined at most."""
+MAX_GRID_PLOTS = 1500
+"""With more plots, the grid is searched on a sample of this many, and refined on all."""
+PATCH_PLOTS = 20
+"""That sample is drawn in patches of at most this many neighbours."""
 
 
 @dataclass(frozen=True)
-class Fixed:
-    """The parameters that are given; the others are estimated."""
+class FixedParameters:
+    """The covariance parameters that the user has given. Those that are None are estimated."""
 
     partial_sill: float | None = None
     nugget: float | None = None
@@ -46,6 +60,8 @@ class Fixed:
 
 @dataclass(frozen=True)
 class Optimum:
+    """The best parameters that a search has found, with their deviance."""
+
     parameters: Parameters
     deviance: float
     """Minus twice the log likelihood, restricted or not."""
@@ -54,72 +70,98 @@ class Optimum:
 _deviance = attrgetter("deviance")
 
 
-def check_plot_count(plots: int) -> None:
-    if plots > MAX_PLOTS:
+def check_plot_count(plot_count: int) -> None:
+    """Raise an error if there are more plots than a spatial covariance can be fitted to."""
+    if plot_count > MAX_PLOTS:
         raise InputError(
-            f"The spatial model was given {plots:,} plots, and takes at most {MAX_PLOTS:,}: its "
-            "memory grows with the square of their number and its time with the cube. Fit regions "
-            "separately, or choose a model with no spatial covariance."
+            f"The spatial model was given {plot_count:,} plots, and takes at most {MAX_PLOTS:,}: "
+            "its memory grows with the square of their number and its time with the cube. Fit "
+            "regions separately, or choose a model with no spatial covariance."
         )
 
 
 @one_blas_thread()
-def estimate(
+def estimate_parameters(
     sites: Sites,
     response: Floats,
     covariance: str,
-    fixed: Fixed | None = None,
+    fixed: FixedParameters | None = None,
     restricted: bool = True,
     stand_effect: bool = False,
 ) -> Optimum:
-    """Maximise the likelihood over the parameters that are not fixed."""
-    fixed = fixed or Fixed()
+    """Return the parameters of greatest likelihood, given those that are fixed.
+
+    ``covariance`` is a key of ``COVARIANCES``. The likelihood is REML's if ``restricted``, and
+    ``stand_effect`` lets the plots of one stand share a random effect.
+    """
+    fixed = fixed or FixedParameters()
     if covariance == "none" or fixed.partial_sill == 0:
         likelihood = Likelihood(sites, response, restricted)
-        shape = Parameters(covariance, 0.0, 0.0, fixed.range or np.inf)
-        return _best_nugget(likelihood, shape, replace(fixed, partial_sill=0.0))
+        shape = Parameters(covariance, partial_sill=0.0, nugget=0.0, range=fixed.range or np.inf)
+        return _fit_variances(likelihood, shape, replace(fixed, partial_sill=0.0))
     check_plot_count(len(sites))
     if fixed.nugget == 0:
-        sites, response = _one_to_a_place(sites, response)
+        sites, response = _merge_coincident_sites(sites, response)
     likelihood = Likelihood(sites, response, restricted)
-    ranges = np.array([fixed.range]) if fixed.range else _ranges(likelihood.distances, covariance)
-    free_smoothness = covariance == "matern" and fixed.smoothness is None
-    shapes = [
-        Parameters(covariance, 1 - share, 0.0, ranges[0], smoothness, share)
-        for smoothness in (_SMOOTHNESSES if free_smoothness else [fixed.smoothness or 1.5])
-        for share in (_STAND_SHARES if stand_effect else [0.0])
-    ]
-    if len(sites) > _GRID_PLOTS:
-        some = sample_in_patches(sites.xy, _GRID_PLOTS, _PATCH_PLOTS, seed=0)
-        dips = _dips(
-            Likelihood(sites.take(some), response[some], restricted), shapes, ranges, fixed
-        )
-        dips = list(dict.fromkeys(_walk(likelihood, dip, ranges, fixed) for dip in dips))
+
+    # Lay out the grid: each of these shapes is tried at each of the ranges.
+    if fixed.range:
+        ranges = np.array([fixed.range])
     else:
-        dips = _dips(likelihood, shapes, ranges, fixed)
-    found = [_descend(likelihood, dip, ranges, fixed, free_smoothness) for dip in dips]
+        ranges = _grid_of_ranges(likelihood.distances, covariance)
+    is_smoothness_free = covariance == "matern" and fixed.smoothness is None
+    shapes = [
+        Parameters(
+            covariance,
+            partial_sill=1 - stand_share,
+            nugget=0.0,
+            range=ranges[0],
+            smoothness=smoothness,
+            stand_variance=stand_share,
+        )
+        for smoothness in (GRID_SMOOTHNESSES if is_smoothness_free else [fixed.smoothness or 1.5])
+        for stand_share in (GRID_STAND_SHARES if stand_effect else [0.0])
+    ]
+
+    # Find its local minima. Those of a sample may lie a few steps from those of all the plots.
+    if len(sites) > MAX_GRID_PLOTS:
+        rows = sample_in_patches(sites.xy, MAX_GRID_PLOTS, PATCH_PLOTS, seed=0)
+        sample_likelihood = Likelihood(sites.take(rows), response[rows], restricted)
+        sample_minima = _local_minima(sample_likelihood, shapes, ranges, fixed)
+        minima = [_walk_downhill(likelihood, shape, ranges, fixed) for shape in sample_minima]
+        starts = list(dict.fromkeys(minima))  # two walks may end at the same shape
+    else:
+        starts = _local_minima(likelihood, shapes, ranges, fixed)
+
+    optima = [_refine(likelihood, start, ranges, fixed, is_smoothness_free) for start in starts]
     if stand_effect:
-        found.append(_best_nugget(likelihood, Parameters(covariance, 0, 0, np.inf, 1.5, 1), fixed))
-    return min(found, key=_deviance)
+        only_stands = Parameters(
+            covariance, partial_sill=0, nugget=0, range=np.inf, stand_variance=1
+        )
+        optima.append(_fit_variances(likelihood, only_stands, fixed))
+    return min(optima, key=_deviance)
 
 
-def _one_to_a_place(sites: Sites, response: Floats) -> tuple[Sites, Floats]:
-    """Without a nugget a place cannot have two values, so coincident sites count as their mean."""
-    _, first, place = np.unique(sites.xy, axis=0, return_index=True, return_inverse=True)
+def _merge_coincident_sites(sites: Sites, response: Floats) -> tuple[Sites, Floats]:
+    """Return the sites and response with all the sites at one place replaced by their mean.
+
+    Without a nugget, the model cannot have two different values at one place.
+    """
+    _, first_rows, place = np.unique(sites.xy, axis=0, return_index=True, return_inverse=True)
     columns = np.column_stack([response, sites.design])
     means = np.column_stack(
         [np.bincount(place, column) / np.bincount(place) for column in columns.T]
     )
-    if len(first) <= sites.design.shape[1]:
+    if len(first_rows) <= sites.design.shape[1]:
         raise InputError(
-            f"The plots lie at {len(first)} place(s), too few to fit {sites.design.shape[1]} "
+            f"The plots lie at {len(first_rows)} place(s), too few to fit {sites.design.shape[1]} "
             "coefficient(s) when the nugget is fixed at 0. Leave the nugget free."
         )
-    return replace(sites.take(first), design=means[:, 1:]), means[:, 0]
+    return replace(sites.take(first_rows), design=means[:, 1:]), means[:, 0]
 
 
 def _spacing_and_extent(distances: Floats) -> tuple[float, float]:
-    """The distance between close neighbours, and between the farthest two sites."""
+    """Return the distance between close neighbours, and that between the farthest two sites."""
     extent = float(distances.max())
     if not extent:
         return 1.0, 1.0
@@ -127,58 +169,71 @@ def _spacing_and_extent(distances: Floats) -> tuple[float, float]:
     return max(float(np.quantile(nearest, 0.05)), 1e-6 * extent), extent
 
 
-def _ranges(distances: Floats, covariance: str) -> Floats:
-    """From where neighbours are all but independent to where the variogram is a straight line."""
+def _grid_of_ranges(distances: Floats, covariance: str) -> Floats:
+    """Return the ranges to try, in a geometric series.
+
+    At the shortest, neighbouring plots are all but independent. At the longest, the variogram is a
+    straight line over the whole survey.
+    """
     spacing, extent = _spacing_and_extent(distances)
     shortest, longest = spacing / 3, 2 * extent
     steps = np.log(longest / shortest) / np.log(COVARIANCES[covariance].range_step)
     return np.append(np.geomspace(shortest, longest, int(steps) + 2), 10 * extent)
 
 
-def _dips(
-    likelihood: Likelihood, shapes: list[Parameters], ranges: Floats, fixed: Fixed
+def _local_minima(
+    likelihood: Likelihood, shapes: list[Parameters], ranges: Floats, fixed: FixedParameters
 ) -> list[Parameters]:
-    """The shapes at the lowest local minima along the ranges."""
+    """Return the shapes at the lowest local minima of the deviance along the grid of ranges."""
     grid = [[replace(shape, range=float(value)) for shape in shapes] for value in ranges]
-    deviances = np.array(
-        [[_best_nugget(likelihood, shape, fixed, 0).deviance for shape in row] for row in grid]
-    )
+    deviances = np.empty((len(ranges), len(shapes)))
+    for row, shapes_at_range in enumerate(grid):
+        for column, shape in enumerate(shapes_at_range):
+            optimum = _fit_variances(likelihood, shape, fixed, refinements=0)
+            deviances[row, column] = optimum.deviance
     lowest = deviances.min(axis=1)
     padded = np.pad(lowest, 1, constant_values=np.inf)
-    is_dip = (lowest < padded[:-2]) & (lowest <= padded[2:]) & (lowest < lowest.min() + _PROMISING)
-    rows = sorted(np.flatnonzero(is_dip), key=lowest.__getitem__)[:_MOST_DIPS]
+    is_minimum = (lowest < padded[:-2]) & (lowest <= padded[2:])
+    is_promising = is_minimum & (lowest < lowest.min() + MAX_DEVIANCE_GAP)
+    rows = sorted(np.flatnonzero(is_promising), key=lambda row: lowest[row])[:MAX_STARTS]
     return [grid[row][deviances[row].argmin()] for row in rows]
 
 
-def _walk(likelihood: Likelihood, start: Parameters, ranges: Floats, fixed: Fixed) -> Parameters:
-    """Step along the grid of ranges until neither neighbour is better."""
+def _walk_downhill(
+    likelihood: Likelihood, start: Parameters, ranges: Floats, fixed: FixedParameters
+) -> Parameters:
+    """Step along the grid of ranges until neither neighbour is better, and return that shape."""
 
     @cache
     def deviance(position: int) -> float:
         shape = replace(start, range=float(ranges[position]))
-        return _best_nugget(likelihood, shape, fixed).deviance
+        return _fit_variances(likelihood, shape, fixed).deviance
 
-    here, best = -1, int(np.searchsorted(ranges, start.range))
-    while best != here:
-        here = best
-        best = min((here, max(here - 1, 0), min(here + 1, len(ranges) - 1)), key=deviance)
-    return replace(start, range=float(ranges[here]))
+    current, best = -1, int(np.searchsorted(ranges, start.range))
+    while best != current:
+        current = best
+        best = min((current, max(current - 1, 0), min(current + 1, len(ranges) - 1)), key=deviance)
+    return replace(start, range=float(ranges[current]))
 
 
-def _descend(
-    likelihood: Likelihood, start: Parameters, ranges: Floats, fixed: Fixed, free_smoothness: bool
+def _refine(
+    likelihood: Likelihood,
+    start: Parameters,
+    ranges: Floats,
+    fixed: FixedParameters,
+    is_smoothness_free: bool,
 ) -> Optimum:
-    """The best parameters near a point of the grid."""
-    tried = [_best_nugget(likelihood, start, fixed)]
+    """Return the best parameters near a shape of the grid, by optimising range and smoothness."""
+    tried = [_fit_variances(likelihood, start, fixed)]
 
     def deviance(log_range: float, log_smoothness: float | None = None) -> float:
         shape = replace(start, range=fixed.range or float(np.exp(log_range)))
         if log_smoothness is not None:
             shape = replace(shape, smoothness=float(np.exp(log_smoothness)))
-        tried.append(_best_nugget(likelihood, shape, fixed))
+        tried.append(_fit_variances(likelihood, shape, fixed))
         return tried[-1].deviance
 
-    if free_smoothness:
+    if is_smoothness_free:
         point = np.log([start.range, start.smoothness])
         optimize.minimize(
             lambda logs: deviance(*logs),
@@ -194,43 +249,60 @@ def _descend(
     return min(tried, key=_deviance)
 
 
-def _best_nugget(
-    likelihood: Likelihood, shape: Parameters, fixed: Fixed, zooms: int = 2
-) -> Optimum:
-    """The best variances for one shape of the correlations, on ever finer grids of shares."""
-    profile = likelihood.profile(shape)
+class _Trial(NamedTuple):
+    """The outcome of trying several nugget shares with one shape."""
 
-    def evaluate(shares: Floats) -> tuple[int, Floats, Optimum]:
-        terms = profile(shares)
-        variances = _variances(terms, shares, fixed)
+    deviances: Floats
+    best: int
+    """The position of the share with the lowest deviance."""
+    optimum: Optimum
+
+
+def _fit_variances(
+    likelihood: Likelihood, shape: Parameters, fixed: FixedParameters, refinements: int = 2
+) -> Optimum:
+    """Return the best nugget and sill for one shape of the correlations.
+
+    A coarse grid of nugget shares is tried first. Each refinement lays a finer grid between the
+    neighbours of the best share, and a parabola through the last three gives one more to try.
+    """
+    terms_at = likelihood.profile(shape)
+
+    def try_shares(shares: Floats) -> _Trial:
+        terms = terms_at(shares)
+        variances = _total_variances(terms, shares, fixed)
         deviances = terms.deviance(variances)
         best = int(deviances.argmin())
         share, variance = float(shares[best]), float(variances[best])
         parameters = replace(shape.times((1 - share) * variance), nugget=share * variance)
-        return best, deviances, Optimum(parameters, float(deviances[best]))
+        return _Trial(deviances, best, Optimum(parameters, float(deviances[best])))
 
-    if (share := _fixed_share(fixed)) is not None:
-        return evaluate(np.array([max(share, LEAST_NUGGET_SHARE)]))[2]
-    logits = _SHARE_LOGITS
-    best, deviances, optimum = evaluate(special.expit(logits))
-    for _ in range(zooms):
-        low, high = logits.take([best - 1, best + 1], mode="clip")
+    fixed_share = _fixed_nugget_share(fixed)
+    if fixed_share is not None:
+        return try_shares(np.array([max(fixed_share, MIN_NUGGET_SHARE)])).optimum
+    logits = GRID_NUGGET_LOGITS
+    trial = try_shares(special.expit(logits))
+    optimum = trial.optimum
+    for _ in range(refinements):
+        low, high = logits.take([trial.best - 1, trial.best + 1], mode="clip")
         logits = np.linspace(low, high, 9)
-        best, deviances, finer = evaluate(special.expit(logits))
-        optimum = min(optimum, finer, key=_deviance)
-    if 0 < best < len(logits) - 1:
-        vertex = _vertex(logits[best - 1 : best + 2], deviances[best - 1 : best + 2])
-        optimum = min(optimum, evaluate(special.expit([vertex]))[2], key=_deviance)
+        trial = try_shares(special.expit(logits))
+        optimum = min(optimum, trial.optimum, key=_deviance)
+    if 0 < trial.best < len(logits) - 1:
+        around_best = slice(trial.best - 1, trial.best + 2)
+        logit = _parabola_minimum(logits[around_best], trial.deviances[around_best])
+        optimum = min(optimum, try_shares(special.expit([logit])).optimum, key=_deviance)
     return optimum
 
 
-def _vertex(x: Floats, y: Floats) -> float:
-    """Where the parabola through three points is lowest, given that the middle one is."""
+def _parabola_minimum(x: Floats, y: Floats) -> float:
+    """Return the x at which a parabola through three points is lowest. The middle y is least."""
     left, right = (x[1] - x[0]) * (y[2] - y[1]), (x[2] - x[1]) * (y[0] - y[1])
     return x[1] + ((x[2] - x[1]) * right - (x[1] - x[0]) * left) / (2 * (left + right))
 
 
-def _fixed_share(fixed: Fixed) -> float | None:
+def _fixed_nugget_share(fixed: FixedParameters) -> float | None:
+    """Return the nugget share that the fixed parameters imply, or None if they leave it free."""
     if fixed.partial_sill == 0:
         return 1.0
     if fixed.nugget == 0:
@@ -240,8 +312,8 @@ def _fixed_share(fixed: Fixed) -> float | None:
     return None
 
 
-def _variances(terms: DevianceTerms, shares: Floats, fixed: Fixed) -> Floats:
-    """The total variance at each nugget share: what a fixed part implies, or else the best."""
+def _total_variances(terms: DevianceTerms, shares: Floats, fixed: FixedParameters) -> Floats:
+    """Return the total variance at each nugget share: as a fixed part implies, or else the best."""
     if fixed.partial_sill:
         return fixed.partial_sill / (1 - shares)
     if fixed.nugget:

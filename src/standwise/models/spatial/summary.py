@@ -12,6 +12,8 @@ from standwise.models.spatial.covariance import Parameters
 
 @dataclass(frozen=True, repr=False)
 class Summary:
+    """The coefficients, covariance parameters and AIC of a fit, which print as a short report."""
+
     coefficients: pd.DataFrame
     """``estimate``, ``se``, ``t`` and ``p`` of the intercept and each predictor in use."""
     dropped: list[str]
@@ -42,10 +44,13 @@ class Summary:
 
 
 def coefficient_table(
-    names: list[str], estimates: Floats, covariance: Floats, freedom: int
+    names: list[str], estimates: Floats, covariance: Floats, degrees_of_freedom: int
 ) -> pd.DataFrame:
-    """Wald tests, which take the covariance parameters as known."""
+    """Return each coefficient with its standard error, t and two-sided p value.
+
+    These are Wald tests, which take the covariance parameters as known.
+    """
     errors = np.sqrt(np.diag(covariance))
-    ratios = estimates / errors
-    chances = 2 * stats.t.sf(np.abs(ratios), freedom)
-    return pd.DataFrame({"estimate": estimates, "se": errors, "t": ratios, "p": chances}, names)
+    t_values = estimates / errors
+    p_values = 2 * stats.t.sf(np.abs(t_values), degrees_of_freedom)
+    return pd.DataFrame({"estimate": estimates, "se": errors, "t": t_values, "p": p_values}, names)

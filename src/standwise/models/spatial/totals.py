@@ -1,4 +1,8 @@
-"""The covariances of one weighted sum over any set of units, for block kriging."""
+"""The covariances of a weighted sum over units (plots or cells), which block kriging needs.
+
+In the finite-population form (Ver Hoef 2008), a unit may itself be one of the plots. Its value is
+then known, since it shares even its nugget with that plot.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,71 +11,95 @@ from scipy.spatial.distance import cdist
 from standwise.errors import InputError
 from standwise.models.frame import Floats, Indices
 from standwise.models.spatial.covariance import Parameters, Sites
-from standwise.models.spatial.grid_sums import within_area
+from standwise.models.spatial.grid_sums import correlation_sum_on_grid
 
-MOST_SCATTERED_UNITS = 100_000
+MAX_SCATTERED_UNITS = 100_000
 """Off a grid every pair of units is visited, which past this number takes minutes."""
 
-_FEW_UNITS = 500
-_CHUNK_VALUES = 2**18
+MAX_UNITS_WITHOUT_FFT = 500
+PAIRS_PER_BATCH = 2**18
 
 
-def sum_covariances(
+def covariances_of_sum(
     parameters: Parameters, plots: Sites, units: Sites, weights: Floats, finite: bool
 ) -> tuple[Floats, float]:
-    """A sum's covariance with each plot, and its variance. With ``finite``, units may be plots."""
+    """Return the covariance of a weighted sum of units with each plot, and the sum's variance.
+
+    With ``finite``, a unit that equals a plot in every respect is taken to be that plot.
+    """
     units, weights = units.take(weights != 0), weights[weights != 0]
-    by_stand = np.bincount(units.stand + 1, weights, plots.stand.max() + 2).astype(np.float64)
-    by_stand[0] = 0
-    own = parameters.nugget * units.noise + parameters.stand_variance * (units.stand < 0)
-    variance = own @ weights**2 + parameters.stand_variance * (by_stand @ by_stand)
-    covariances = parameters.stand_variance * by_stand[plots.stand + 1]
+    # The total weight in each stand. Place 0 is for the units in no stand, which share no effect.
+    stand_weights = np.bincount(units.stand + 1, weights, plots.stand.max() + 2).astype(np.float64)
+    stand_weights[0] = 0
+    unshared_variances = parameters.nugget * units.noise + parameters.stand_variance * (
+        units.stand < 0
+    )
+    variance = unshared_variances @ weights**2 + parameters.stand_variance * (
+        stand_weights @ stand_weights
+    )
+    covariances = parameters.stand_variance * stand_weights[plots.stand + 1]
     if parameters.partial_sill and len(units):
-        variance += parameters.partial_sill * _within(units.xy, weights, parameters)
-        covariances += parameters.partial_sill * _summed(units.xy, weights, plots.xy, parameters)
+        variance += parameters.partial_sill * _correlation_sum(units.xy, weights, parameters)
+        covariances += parameters.partial_sill * _correlations_with(
+            units.xy, weights, plots.xy, parameters
+        )
     if finite:
-        pairs = _identities(units).merge(_identities(plots), on=list(_identities(plots))[:-1])
-        covariances[pairs["row_y"]] += (own * weights)[pairs["row_x"]]
+        unit_table, plot_table = _identities(units), _identities(plots)
+        compared = list(plot_table.columns.drop("row"))
+        pairs = unit_table.merge(plot_table, on=compared, suffixes=("_of_unit", "_of_plot"))
+        covariances[pairs["row_of_plot"]] += (unshared_variances * weights)[pairs["row_of_unit"]]
     return covariances, variance
 
 
 def _identities(sites: Sites) -> pd.DataFrame:
-    """What tells a site from the others, with identical ones numbered, and then its row."""
+    """Return a table of all that identifies each site, and its ``row``.
+
+    ``repeat`` numbers identical sites, so that each plot is matched with at most one unit.
+    """
     table = pd.DataFrame(np.column_stack([sites.xy, sites.design, sites.noise, sites.stand]))
     return table.assign(repeat=table.groupby(list(table)).cumcount(), row=table.index)
 
 
-def _summed(xy: Floats, weights: Floats, others: Floats, parameters: Parameters) -> Floats:
-    """The weighted sum of the units' correlations with each of the other places."""
-    step = max(1, _CHUNK_VALUES // len(others))
-    chunks = (slice(start, start + step) for start in range(0, len(xy), step))
-    total = np.zeros(len(others))
-    for rows in chunks:
-        total += weights[rows] @ parameters.correlation(cdist(xy[rows], others))
+def _correlations_with(
+    xy: Floats, weights: Floats, other_xy: Floats, parameters: Parameters
+) -> Floats:
+    """Return the weighted sum of the units' correlations with each of some other places."""
+    batch_size = max(1, PAIRS_PER_BATCH // len(other_xy))
+    batches = (slice(start, start + batch_size) for start in range(0, len(xy), batch_size))
+    total = np.zeros(len(other_xy))
+    for rows in batches:
+        total += weights[rows] @ parameters.correlation(cdist(xy[rows], other_xy))
     return total
 
 
-def _within(xy: Floats, weights: Floats, parameters: Parameters) -> float:
-    """b'Rb: by FFT for positive weights on a square grid, and otherwise pair by pair."""
-    if len(xy) > _FEW_UNITS and weights.min() > 0 and (grid := _square_grid(xy)):
-        return within_area(weights, *grid, parameters)
-    if len(xy) > MOST_SCATTERED_UNITS:
+def _correlation_sum(xy: Floats, weights: Floats, parameters: Parameters) -> float:
+    """Return b'Rb for the weights b and the units' correlation matrix R.
+
+    Many positive weights on a square grid are summed by FFT, and any others pair by pair.
+    """
+    if len(xy) > MAX_UNITS_WITHOUT_FFT and weights.min() > 0:
+        grid = _square_grid(xy)
+        if grid is not None:
+            cells, cell_size = grid
+            return correlation_sum_on_grid(weights, cells, cell_size, parameters)
+    if len(xy) > MAX_SCATTERED_UNITS:
         raise InputError(
             f"A total over {len(xy):,} units needs positive weights and one unit to each cell of a "
-            f"square grid; otherwise the limit is {MOST_SCATTERED_UNITS:,}. Put the units on a "
+            f"square grid; otherwise the limit is {MAX_SCATTERED_UNITS:,}. Put the units on a "
             "grid, or total smaller areas."
         )
-    return float(_summed(xy, weights, xy, parameters) @ weights)
+    return float(_correlations_with(xy, weights, xy, parameters) @ weights)
 
 
 def _square_grid(xy: Floats) -> tuple[Indices, float] | None:
-    """Each place's row and column and the cell size, if the places are distinct cells of a grid."""
+    """Return the rows and columns, and the cell size, if the places are distinct grid cells."""
     offsets = xy - xy.min(axis=0)
     gaps = np.concatenate([np.diff(np.unique(axis)) for axis in offsets.T])
     if not len(gaps) or offsets.max() > 1e7 * gaps.min():
         return None
-    cell = offsets.max() / np.round(offsets.max() / gaps.min())
-    lattice = np.round(offsets / cell).astype(np.int64)
-    if np.abs(offsets / cell - lattice).max() > 1e-6 or pd.DataFrame(lattice).duplicated().any():
+    # The smallest gap is the cell size. Dividing the whole extent gives it with less rounding.
+    cell_size = offsets.max() / np.round(offsets.max() / gaps.min())
+    cells = np.round(offsets / cell_size).astype(np.int64)
+    if np.abs(offsets / cell_size - cells).max() > 1e-6 or pd.DataFrame(cells).duplicated().any():
         return None
-    return lattice, float(cell)
+    return cells, float(cell_size)

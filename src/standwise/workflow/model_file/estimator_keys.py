@@ -291,7 +291,7 @@ RANDOM_FOREST = Record(
     ForestDistance,
     [
         Key("centre", "centre", VECTOR, "Subtracted from each predictor."),
-        Key("sd", "spread", VECTOR, "Each predictor is then divided by this."),
+        Key("sd", "sd", VECTOR, "Each predictor is then divided by this."),
         Key("roots", "roots", POSITIONS, "The first node of each tree."),
         Key("split_predictor", "feature", POSITIONS, "The predictor that each node tests."),
         Key("split_value", "threshold", VECTOR, "The value that it is compared with."),
@@ -365,8 +365,8 @@ ERROR_GROWTH = Record(
         Key("share", "share", NUMBER, "From 0 to 1."),
         Key("power", "power", NUMBER, "1 or 2."),
         Key("typical", "typical", NUMBER, "The plots' mean prediction."),
-        Key("minimum", "least", NUMBER, "Their least prediction."),
-        Key("maximum", "most", NUMBER, "Their greatest prediction."),
+        Key("minimum", "min_prediction", NUMBER, "Their least prediction."),
+        Key("maximum", "max_prediction", NUMBER, "Their greatest prediction."),
     ],
 )
 REGRESSION_DESIGN = Record(
@@ -380,9 +380,14 @@ REGRESSION_DESIGN = Record(
         Key("spatial", "is_spatial", BOOLEAN, "False for plain regression."),
         Key("stand_labels", "stands", list_of(LABEL), "The stands that hold plots."),
         Key("plot_area_m2", "plot_area_m2", optional(NUMBER), "The area that has the nugget."),
-        Key("error_growth", "spread", ERROR_GROWTH, "Each row is divided by its root."),
+        Key("error_growth", "error_growth", ERROR_GROWTH, "Each row is divided by its root."),
         Key("trend", "trend", VECTOR, "The coefficients that give the prediction for that."),
-        Key("growth_column", "is_bent", BOOLEAN, "Whether that growth has a column of its own."),
+        Key(
+            "growth_column",
+            "has_curvature_column",
+            BOOLEAN,
+            "Whether that growth has a column of its own.",
+        ),
     ],
 )
 OBSERVATIONS = Record(
@@ -425,16 +430,18 @@ RIDGE_MODEL = Record(
         Section("settings", RIDGE_SETTINGS.keys),
         PREDICTORS,
         Key("used", "regression_.kept", POSITIONS, "The places of those that screening kept."),
-        Key("lower_bounds", "regression_.lowest", VECTOR, "Each is held above this."),
-        Key("upper_bounds", "regression_.highest", VECTOR, "Each is held below this."),
+        Key("lower_bounds", "regression_.lower_bounds", VECTOR, "Each is held above this."),
+        Key("upper_bounds", "regression_.upper_bounds", VECTOR, "Each is held below this."),
         Key("coefficients", "regression_.coefficients", VECTOR, "In the predictors' own units."),
         Key("intercept", "regression_.intercept", NUMBER, "In the attribute's unit."),
         Key("minimum", "regression_.floor", NUMBER, "The least prediction."),
         Key("maximum", "regression_.ceiling", NUMBER, "The greatest prediction."),
         Key("penalty", "penalty_", NUMBER, "The one that the inner folds chose."),
-        Key("error_variance", "variance_", NUMBER, "That of a typical prediction."),
-        Key("typical_prediction", "level_", NUMBER, "The plots' mean prediction."),
-        Key("error_growth", "growth_", NUMBER, "The share of the variance that grows with it."),
+        Key("error_variance", "error_variance_", NUMBER, "That of a typical prediction."),
+        Key("typical_prediction", "typical_prediction_", NUMBER, "The plots' mean prediction."),
+        Key(
+            "error_growth", "error_growth_", NUMBER, "The share of the variance that grows with it."
+        ),
     ],
 )
 

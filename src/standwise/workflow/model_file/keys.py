@@ -196,7 +196,7 @@ APPLICABILITY = Record(
     [
         Key("predictors", "predictors", NAMES, "The columns that it compares."),
         Key("pool", "pool", DONOR_POOL, "The plots that cells are compared with."),
-        Key("threshold", "limit", NUMBER, "The distance at which the index is 1."),
+        Key("threshold", "threshold", NUMBER, "The distance at which the index is 1."),
     ],
 )
 DENSITIES = Record(
