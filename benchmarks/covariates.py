@@ -111,7 +111,7 @@ def inventories(seed, options):
             listed = enumerate(rasters.get(case, []))
             files = [write_raster(Path(folder, f"{case}{n}.tif"), bands) for n, bands in listed]
             demo.project.write_text("\n".join([project, model, *files]))
-            with patch("standwise.workflow.delivery.deliver.write_report"):
+            with patch("standwise.workflow.publish.deliverables.write_report"):
                 stands = run(demo.project, Compute(workers=1)).stands.set_index("stand_id")
             for name in ATTRIBUTES:
                 errors = {"error": stands[name] - truth[name], "se": stands[f"{name}_se"]}

@@ -7,7 +7,6 @@ import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import geopandas as gpd
 import numpy as np
@@ -18,11 +17,10 @@ import shapely
 from scipy import ndimage
 
 from standwise.attributes import ATTRIBUTES, plot_column
-from standwise.execution import Compute
+from standwise.estimation.estimates import estimate_areas
 from standwise.field.attributes import sum_trees
 from standwise.grid import Cells, Grid
-from standwise.inventory.blocks import predict_blocks
-from standwise.inventory.estimates import estimate_areas
+from standwise.inventory.maps import predict_cells
 from standwise.inventory.model import Inventory
 from standwise.models.areas import Land
 from standwise.sources.columns import Columns
@@ -78,18 +76,13 @@ class Population:
         predictors = predictors or list(self.metrics)
         return Inventory(estimator, attributes or self.attributes, predictors, self.canopy)
 
-    def estimates(self, model, folder=None):
-        """What a fitted model says of each stand, and last of them all, as in a run.
-
-        Its tree lists can be read only from a folder that is given.
-        """
+    def estimates(self, model):
+        """What a fitted model says of each stand, and last of them all, as in a run."""
         labels = pd.DataFrame({"stand": self.stands["stand_id"]})
-        others, here = [Columns(None, 1.0, pd.DataFrame(), labels)], Compute(workers=1)
-        land, names = Land.of(self.stands, None, self.grid), list(self.metrics)
-        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            folder = Path(folder or scratch)
-            mapped = predict_blocks(model, self, names, others, land, None, folder, here)
-            return estimate_areas(model, mapped, others, 5.0, here)
+        sources = [Columns(None, 1.0, pd.DataFrame(), labels)]
+        land = Land.of(self.stands, None, self.grid)
+        maps = predict_cells(model, self, list(self.metrics), sources, land)
+        return estimate_areas(model, maps, land, 5.0)
 
 
 def traunstein():

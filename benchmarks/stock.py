@@ -4,7 +4,6 @@ python benchmarks/stock.py [--samples 32] [--plots 50] [--method auto] [--first-
 """
 
 import argparse
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -28,11 +27,10 @@ def inventory(forest, options, seed):
     estimator = METHODS[options.method].estimator(ModelSettings())
     predictors = METHODS[options.method].predictors(forest.metrics)
     model = forest.model(estimator, predictors, [*forest.attributes, *classes.parts])
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        found = forest.estimates(model.set_params(stock=classes).fit(X, survey), folder)
-        stock, tables = found.stock, found.stock_of(np.arange(len(found.areas)))
-        stand_tables = pd.concat(found.lists.batches("stand_tables"), ignore_index=True)
-    rows = stock.rows(tables, stock.errors(tables, found.se), 1.0)
+    found = forest.estimates(model.set_params(stock=classes).fit(X, survey))
+    stock, (tables, errors) = found.stock, found.stock_tables(np.arange(len(found.areas)))
+    stand_tables = pd.concat(found.lists.batches("stand_tables"), ignore_index=True)
+    rows = stock.rows(tables, errors, 1.0)
     rows["area"] = found.areas["name"].to_numpy()[rows["area"]]
     trees = forest.trees.assign(area=forest.stand[forest.trees["plot_id"]].to_numpy(), stems=1.0)
     main = trees["species"].where(trees["species"].isin(classes.species), "other")

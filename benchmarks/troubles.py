@@ -49,7 +49,9 @@ def troubled_stands(forest):
 
 
 def scores(demo):
-    with patch("standwise.workflow.delivery.deliver.write_report"):  # much of a small run's time
+    with patch(
+        "standwise.workflow.publish.deliverables.write_report"
+    ):  # much of a small run's time
         results = run(demo.project, ONE_CORE)
     errors = results.stands.set_index("stand_id")["basal_area"] - demo.stands["basal_area"]
     total = results.totals.query("area == 'all' and attribute == 'basal_area'")["mean"].item()

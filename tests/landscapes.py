@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import geopandas as gpd
 import numpy as np
@@ -13,10 +11,9 @@ import shapely
 from scipy.spatial.distance import cdist
 
 from standwise.attributes import ATTRIBUTES, plot_column
-from standwise.execution import Compute
+from standwise.estimation.estimates import estimate_areas
 from standwise.grid import Cells, Grid
-from standwise.inventory.blocks import predict_blocks
-from standwise.inventory.estimates import estimate_areas
+from standwise.inventory.maps import predict_cells
 from standwise.inventory.model import Inventory
 from standwise.models.areas import Land
 from standwise.sources.columns import Columns
@@ -63,12 +60,10 @@ class Landscape:
 
     def estimates(self, model, stands, mask=None):
         labels = pd.DataFrame() if stands is None else pd.DataFrame({"stand": stands["stand_id"]})
-        others, here = [Columns(None, 1.0, pd.DataFrame(), labels)], Compute(workers=1)
+        sources = [Columns(None, 1.0, pd.DataFrame(), labels)]
         land = Land.of(stands, mask, self.grid)
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            names = list(self.units.columns.intersection(["height", "pulse_density"]))
-            mapped = predict_blocks(model, self, names, others, land, None, Path(folder), here)
-            return estimate_areas(model, mapped, others, 5.0, here)
+        names = list(self.units.columns.intersection(["height", "pulse_density"]))
+        return estimate_areas(model, predict_cells(model, self, names, sources, land), land, 5.0)
 
 
 def landscape(seed, plots=60, spatial_sd=2.0, stand_sd=2.0, nugget_sd=3.0):

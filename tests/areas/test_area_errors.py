@@ -11,7 +11,7 @@ from shapely import box
 
 from standwise import AutoRegressor, NeighbourImputer, ScreenedRidge, SpatialRegressor
 from standwise.attributes import ATTRIBUTES, timber
-from standwise.inventory.errors import AreaErrors, with_shared_errors
+from standwise.estimation.errors import AreaErrors, with_shared_errors
 from standwise.inventory.model import Inventory
 from standwise.models.areas import model_assisted
 from standwise.models.gaussian_process.kernel import covariance
@@ -101,7 +101,7 @@ def test_a_part_that_is_fitted_into_its_whole_errs_by_as_much_as_it_was_moved(la
     parts = [timber(name, name, "basal_area", "products") for name in ("part", "rest")]
     model = Inventory(AutoRegressor(), [ATTRIBUTES["basal_area"], *parts], ["height"])
     usual = land.estimates(model.fit_values(land.plots, observed), land.stands)
-    model.agreement_ = replace(model.agreement_, gains={"part": 3.0})
+    model.reconciliation_ = replace(model.reconciliation_, bias_factors={"part": 3.0})
     moved = land.estimates(model, land.stands)
     shift = moved.mean["part"] - usual.mean["part"]
     assert (shift > 1.645 * usual.se["part"]).all()

@@ -8,7 +8,7 @@ from landscapes import landscape
 from shapely import box
 
 from standwise import AutoRegressor, NeighbourImputer
-from standwise.workflow.delivery.cautions import beyond_the_plots
+from standwise.estimation.notes import extrapolation_cautions
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,10 @@ def flagged(found, flag):
 
 
 def test_an_ordinary_forest_has_no_flag_or_caution(land):
-    assert beyond_the_plots(land.estimates(land.fitted(AutoRegressor()), land.stands).areas) == []
+    assert (
+        extrapolation_cautions(land.estimates(land.fitted(AutoRegressor()), land.stands).areas)
+        == []
+    )
 
 
 @pytest.mark.parametrize("estimator", [AutoRegressor(), NeighbourImputer()], ids=["auto", "knn"])
@@ -57,7 +60,7 @@ def test_a_tiny_stand_unlike_the_plots_is_named_in_a_caution(land):
     stands = land.stands.copy()
     stands.loc[0, "geometry"] = box(0, 0, 15, 15)
     found = changed(land, "height", 60.0, ["s0"]).estimates(land.fitted(AutoRegressor()), stands)
-    (note,) = beyond_the_plots(found.areas)
+    (note,) = extrapolation_cautions(found.areas)
     assert note.is_caution and "1 stand (s0)" in note.fact
 
 
@@ -71,11 +74,11 @@ def test_sparse_pulses_widen_the_errors_of_their_stands_and_of_the_total(land):
     assert (found.se / found.mean)["basal_area"][:8].min() > 0.2
     assert found.se["basal_area"].iloc[-1] > 0.1 * found.mean["basal_area"].iloc[-1]
     np.testing.assert_allclose(found.se[8:16], usual.se[8:16])
-    assert "pulse density" in beyond_the_plots(found.areas)[0].fact
+    assert "pulse density" in extrapolation_cautions(found.areas)[0].fact
 
 
 def test_plots_in_one_corner_draw_a_caution(land):
     near = (land.units["x"] < 240) & (land.units["y"] < 240)
     model = replace(land, plots=land.units[near][::3], observed=land.truth[near][::3])
-    notes = beyond_the_plots(land.estimates(model.fitted(AutoRegressor()), land.stands).areas)
+    notes = extrapolation_cautions(land.estimates(model.fitted(AutoRegressor()), land.stands).areas)
     assert "far from any plot" in notes[-1].fact

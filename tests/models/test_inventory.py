@@ -4,8 +4,8 @@ import pytest
 
 from standwise import AutoRegressor, NeighbourImputer, ScreenedRidge, SpatialRegressor
 from standwise.attributes import ATTRIBUTES, part_named
-from standwise.inventory.agreement import Agreement
 from standwise.inventory.model import Inventory
+from standwise.inventory.reconciliation import Reconciliation
 from standwise.survey import Survey
 
 METHODS = [
@@ -70,7 +70,7 @@ def test_a_plot_felled_before_the_flight_gives_no_trees_to_open_ground(method):
     mean = model.predict(cells((0, 0)))
     assert mean.loc[0, ["stems", "basal_area"]].tolist() == [0, 0]
     assert model.tree_lists(cells((0, 0)), mean).weights.sum() == 0
-    assert "20" not in [*model.donors_, *model.open_ground_.plots]
+    assert "20" not in [*model.training_ids_, *model.open_ground_.plot_ids]
 
 
 def test_layers_add_up_to_their_whole_and_only_true_parts_are_held_within_it():
@@ -78,7 +78,7 @@ def test_layers_add_up_to_their_whole_and_only_true_parts_are_held_within_it():
     names += ["basal_area:PIAB", "basal_area:snags"]
     attributes = [part_named(name, ATTRIBUTES["basal_area"], ["PIAB"], {}) for name in names]
     observed = pd.DataFrame([[30, 5, 25, 30, 0], [2, 2, 0, 1, 9]], columns=names)
-    agreement = Agreement.fit(observed, attributes, apart=True)
+    agreement = Reconciliation.fit(observed, attributes)
     predicted = pd.DataFrame([[20, 5, 20, 22, 25], [20, 4, 12, 7, 0], [0] * 5], columns=names)
     expected = [[20, 4, 16, 20, 25], [20, 5, 15, 7, 0], [0] * 5]
-    np.testing.assert_allclose(agreement.applied(predicted), expected)
+    np.testing.assert_allclose(agreement.reconcile(predicted), expected)

@@ -13,8 +13,8 @@ from timber_sheets import SAW_AND_PULP, sheet_of
 import standwise
 from standwise.attributes import ATTRIBUTES, plot_column, timber
 from standwise.field.attributes import plot_attributes
-from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
+from standwise.inventory.reconciliation import Reconciliation
 
 PRODUCTS = {
     "veneer": {"min_dbh_cm": 300, "top_cm": 60},
@@ -151,9 +151,9 @@ def test_products_agree_in_whatever_order_they_are_asked_for():
     parts = [timber(name, name, "merchantable_volume", "products") for name in ("saw", "pulp")]
     attributes = [*parts, ATTRIBUTES["merchantable_volume"], ATTRIBUTES["volume"]]
     names = [one.name for one in attributes]
-    agreement = Agreement.fit(pd.DataFrame([[6, 2, 8, 9]], columns=names), attributes, apart=True)
+    agreement = Reconciliation.fit(pd.DataFrame([[6, 2, 8, 9]], columns=names), attributes)
     predicted = pd.DataFrame([[3.0, 1, 12, 8], [0, 0, 2, 5]], columns=names)
-    assert agreement.applied(predicted).to_numpy().tolist() == [[6, 2, 8, 8], [0, 2, 2, 5]]
+    assert agreement.reconcile(predicted).to_numpy().tolist() == [[6, 2, 8, 8], [0, 2, 2, 5]]
 
 
 @pytest.mark.parametrize(("place", "name"), [("24.3,61.8", "finland"), ("7.9,48", None)])

@@ -9,7 +9,7 @@ from sheets import error_of
 import standwise
 from standwise.attributes import plot_column
 from standwise.field.attributes import plot_attributes
-from standwise.inventory.agreement import Agreement
+from standwise.inventory.reconciliation import Reconciliation
 from standwise.project import load_project
 from standwise.workflow.inputs.reading import read_inputs
 
@@ -23,7 +23,7 @@ BASAL_AREA = STEMS * np.pi * (QMD / 200) ** 2
 def agreement(**columns):
     kinds = ("amount", "amount", "size")
     attributes = [plot_column(name, kind) for name, kind in zip(columns, kinds, strict=True)]
-    return Agreement.fit(pd.DataFrame(columns), attributes, apart=True)
+    return Reconciliation.fit(pd.DataFrame(columns), attributes)
 
 
 @pytest.mark.parametrize(
@@ -37,14 +37,14 @@ def agreement(**columns):
 )
 def test_qmd_follows_from_stems_and_basal_area(columns, diameter):
     predicted = pd.DataFrame([[400.0, 20.0, 99.0], [0.0, 0.0, 99.0]], columns=list(columns))
-    derived = agreement(**columns).applied(predicted).iloc[:, 2]
+    derived = agreement(**columns).reconcile(predicted).iloc[:, 2]
     assert derived.tolist() == pytest.approx([diameter, np.nan], rel=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("other", [0.93 * QMD, 1.3 * QMD, RNG.permutation(QMD)])
 def test_another_diameter_is_left_alone(other):
     predicted = pd.DataFrame({"N": [400.0], "G": 20.0, "D": 99.0})
-    assert agreement(N=STEMS, G=BASAL_AREA, D=other).applied(predicted).equals(predicted)
+    assert agreement(N=STEMS, G=BASAL_AREA, D=other).reconcile(predicted).equals(predicted)
 
 
 def test_a_unit_that_was_assumed_wrongly_is_asked_about(tmp_path):

@@ -16,7 +16,7 @@ from standwise.cli import main
 from standwise.io.las import points as las_points
 from standwise.io.staging import staged
 from standwise.sources.clouds import tasks
-from standwise.workflow.delivery import deliver
+from standwise.workflow.publish import deliverables
 
 QUICK = {"method": "knn", "attributes": ["basal_area"]}
 
@@ -77,7 +77,7 @@ def test_a_full_disk(fails, monkeypatch):
     def fill(path, content):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
-    monkeypatch.setattr(deliver, "write_report", fill)
+    monkeypatch.setattr(deliverables, "write_report", fill)
     status, message = fails(units="us")
     assert status == 1
     assert "No space left on device" in message
@@ -102,7 +102,7 @@ def test_ctrl_c_even_while_garbage_is_collected(fails, monkeypatch, request):
         for _ in range(500):
             time.sleep(0.01)
 
-    monkeypatch.setattr(deliver, "write_report", interrupt)
+    monkeypatch.setattr(deliverables, "write_report", interrupt)
     assert fails(units="us")[0] == 130
 
 

@@ -18,10 +18,11 @@ from projects import forest_project, no_report, read_table, snapshot
 import standwise
 from standwise import Compute, execution
 from standwise.errors import InputError, StandwiseError
+from standwise.estimation import batches, estimates, stand_lists
 from standwise.execution import run_all, shared_pool
-from standwise.inventory import batches, blocks, drawn, estimates
+from standwise.io import workspace
 from standwise.io.checkpoints import save_checkpoint
-from standwise.workflow.delivery import long_tables
+from standwise.workflow.publish import long_tables
 
 ALONE, COLUMNS, STANDS = Compute(workers=1), 1500, 24
 LONG = ("stand_tables", "stock", "tree_lists")
@@ -74,10 +75,14 @@ def fvs_trees(results):
 def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
     project, expected, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(batches, "CELLS_AT_ONCE", 500)
-    monkeypatch.setattr(estimates, "STOCKS_AT_ONCE", 5)
-    monkeypatch.setattr(drawn, "ROWS_AT_ONCE", 300)
-    for name, value in {"HELD_ROWS": 10, "MOST_SHEETS": 1, "STOCK_AREAS_AT_ONCE": 7}.items():
+    monkeypatch.setattr(batches, "CELLS_PER_BATCH", 500)
+    monkeypatch.setattr(estimates, "STOCK_TABLES_PER_READ", 5)
+    monkeypatch.setattr(stand_lists, "ROWS_PER_READ", 300)
+    for name, value in {
+        "MAX_ROWS_IN_MEMORY": 10,
+        "MOST_SHEETS": 1,
+        "STOCK_AREAS_PER_BATCH": 7,
+    }.items():
         monkeypatch.setattr(long_tables, name, value)
     found = run(project(tmp_path))
     assert_same_results(found, expected)
@@ -91,25 +96,26 @@ def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
         found.tables["stock"]
 
 
-def counting(monkeypatch, module, stop_at=None):
-    """The files that the module's step saves."""
-    saved, save = [], save_checkpoint
+def record_checkpoints(monkeypatch, stop_at_batch=None):
+    """Return the lists that will gather the files of mapped blocks, and of estimated batches."""
+    saved = {"block": [], "summary": [], "batch": []}
 
-    def counted(path, *content):
-        if len(saved) == stop_at:
+    def save(path, *content):
+        kind = path.name.partition("-")[0]
+        if kind == "batch" and len(saved[kind]) == stop_at_batch:
             raise KeyboardInterrupt
-        saved.append(path)
-        save(path, *content)
+        saved[kind].append(path)
+        save_checkpoint(path, *content)
 
-    monkeypatch.setattr(module, "save_checkpoint", counted)
-    return saved
+    monkeypatch.setattr(workspace, "save_checkpoint", save)
+    return saved["block"], saved["batch"]
 
 
 def test_a_stopped_run_resumes_and_makes_damaged_files_again(
     project, expected, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(batches, "CELLS_AT_ONCE", 500)
-    mapped, finished = counting(monkeypatch, blocks), counting(monkeypatch, batches, stop_at=2)
+    monkeypatch.setattr(batches, "CELLS_PER_BATCH", 500)
+    mapped, finished = record_checkpoints(monkeypatch, stop_at_batch=2)
     with pytest.raises(KeyboardInterrupt):
         run(project(tmp_path))
     assert len(mapped) == 6
@@ -118,7 +124,7 @@ def test_a_stopped_run_resumes_and_makes_damaged_files_again(
         content = path.read_bytes()
         header = 8 + int.from_bytes(content[:8], "little")
         path.write_bytes(content[:header].ljust(len(content), b"\0"))
-    again, rest = counting(monkeypatch, blocks), counting(monkeypatch, batches)
+    again, rest = record_checkpoints(monkeypatch)
     assert_same_results(run(project(tmp_path)), expected)
     assert again == [mapped[1], mapped[3]]
     assert set(rest) & set(finished) == {finished[0]}
@@ -129,8 +135,7 @@ def test_a_block_is_not_resumed_once_its_lidar_or_the_model_has_changed(
     project, expected, tmp_path, monkeypatch
 ):
     def stopped(model):
-        mapped = counting(monkeypatch, blocks)
-        counting(monkeypatch, batches, stop_at=0)
+        mapped, _ = record_checkpoints(monkeypatch, stop_at_batch=0)
         with pytest.raises(KeyboardInterrupt):
             standwise.apply(model, [lidar], tmp_path / "out", compute=ALONE)
         return len(mapped)

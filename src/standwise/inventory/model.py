@@ -1,4 +1,4 @@
-"""The delivered model: an estimator with open ground, agreeing attributes and tree lists."""
+"""The model of a forest: an estimator, with open ground, reconciled attributes and tree lists."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -8,14 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 from standwise.attributes import Attribute
 from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import StockClasses
-from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
+from standwise.inventory.reconciliation import Reconciliation
 from standwise.models.columnwise import as_inventory_model, fit_on_rows
 from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.dissimilarity import DissimilarityIndex
@@ -25,31 +26,40 @@ from standwise.models.tree_lists import Raked, TreeLists
 from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
 
-PLOTS_FOR_GAINS = 500
-DENSITY = "pulse_density"
+PULSE_DENSITY = "pulse_density"
+MAX_PLOTS_FOR_BIAS_FACTORS = 500
 REGRESSION_REACH = 0.8
-"""A regression falls by itself just below the plots, and that must not count twice."""
+"""A regression is trusted down to this share of the plots' lowest canopy. It falls by itself just
+below the plots, and that fall must not count twice."""
 
 
 class Inventory(BaseEstimator):
-    """Any regressor whose ``predict`` takes ``return_std``, as a model of a forest.
+    """Makes any regressor into a model of a forest.
+
+    The regressor predicts each attribute. Around it, this class gives open ground no trees,
+    reconciles the attributes with each other, and makes tree lists that add up to them. A
+    validation fold is a ``clone`` of it, so all of that is learned inside the fold.
 
     Parameters
     ----------
     estimator
-        If it has ``donor_weights``, it predicts means of real plots, which lend their trees.
+        An ``InventoryModel``, or any regressor whose ``predict`` takes ``return_std``.
+    attributes
+        What to predict.
     predictors
-        The columns that it is given, with the reserved ones.
+        The columns that the estimator is given, beside the reserved ones.
     canopy
-        The columns of height and cover that tell open ground from forest, where there are any.
+        The columns of height and of cover that tell open ground from forest, if there are any.
     responses
-        For an estimator that takes any: what steers it. By default the attributes.
+        The attributes from which an estimator learns a distance. By default, all of them.
     is_stratified
-        Whether it is given the ``stratum``.
+        Whether the estimator is given the column ``stratum``.
+    seed
+        Seeds the random choices around the estimator.
     stock
-        The species and sizes of its stock table, whose parts are among the attributes.
+        The species and sizes of the stock table, whose parts are among the attributes.
     covariates
-        The further columns that it is given, by the raster that they are of. They may have gaps.
+        The further columns that the estimator is given, by their raster. They may have gaps.
     """
 
     def __init__(
@@ -75,70 +85,146 @@ class Inventory(BaseEstimator):
         self.covariates = covariates
 
     def fit(self, X: pd.DataFrame, survey: Survey) -> Self:
-        """Learn from the plots of ``X`` alone, which is indexed by id."""
-        steering = survey.observed(self.responses).loc[X.index] if self.responses else None
+        """Learn from the survey's plots that are in ``X``, which is indexed by plot id."""
+        responses = survey.observed(self.responses).loc[X.index] if self.responses else None
         observed = survey.observed(self.attributes).loc[X.index]
-        return self.fit_values(X, observed, survey.live_trees, steering)
+        return self.fit_values(X, observed, survey.live_trees, responses)
 
     def fit_values(
         self,
         X: pd.DataFrame,
         observed: pd.DataFrame,
         trees: pd.DataFrame | None = None,
-        steering: pd.DataFrame | None = None,
+        responses: pd.DataFrame | None = None,
     ) -> Self:
-        """The same from attributes that are already summed."""
-        lends = self.full_estimator.is_imputer
-        kept = self._given(X, *filter(None, self.canopy), *X.columns.intersection([DENSITY]))
-        self.plots_, self.observed_, self.responses_ = X[kept], observed, steering
-        reach = 1.0 if lends else REGRESSION_REACH
-        self.open_ground_ = OpenGround.fit(X, observed, self.attributes, *self.canopy, reach)
-        self.agreement_ = Agreement.fit(observed, self.attributes, apart=not lends)
-        rows, seen = self.open_ground_.rows_to_learn_from(X), self.as_seen(X)
+        """Learn from plots whose attributes, and any responses, are already summed."""
+        is_imputer = self.full_estimator.is_imputer
+        further = [*filter(None, self.canopy), *X.columns.intersection([PULSE_DENSITY])]
+        self.plots_ = X[self._estimator_columns(X, further)]
+        self.observed_, self.responses_ = observed, responses
+        height, cover = self.canopy
+        reach = 1.0 if is_imputer else REGRESSION_REACH
+        self.open_ground_ = OpenGround.fit(X, observed, self.attributes, height, cover, reach)
+        rows = self.open_ground_.training_rows(X)
+        self.training_ids_ = X.index[rows].tolist()
         self.estimator_ = self.fit_estimator()
-        if self.agreement_.splits:
-            some = seen.iloc[rows[:: 1 + len(rows) // PLOTS_FOR_GAINS]]
-            self.agreement_ = self.agreement_.with_gains(self.estimator_.predict(some))
-        self.donors_ = X.index[rows].tolist()
-        self.lists_ = None if trees is None else self.fit_lists(trees)
+        self.reconciliation_ = Reconciliation.fit(observed, self.attributes, is_imputer)
+        if self.reconciliation_.complete_partitions:
+            sample = X.iloc[rows[:: 1 + len(rows) // MAX_PLOTS_FOR_BIAS_FACTORS]]
+            predicted = self.estimator_.predict(self.estimator_input(sample))
+            self.reconciliation_ = self.reconciliation_.with_bias_factors(predicted)
+        self.tree_lists_ = None if trees is None else self.fit_tree_lists(trees)
         return self
 
     def fit_estimator(self) -> Any:
         """Return the estimator, fitted to the plots that have a canopy."""
-        rows = self.open_ground_.rows_to_learn_from(self.plots_)
         return fit_on_rows(
             self.full_estimator,
-            self.as_seen(self.plots_),
+            self.estimator_input(self.plots_),
             self.observed_,
-            rows,
-            pooling=self.pooling(self.observed_),
+            self.open_ground_.training_rows(self.plots_),
+            pooling=self.pooling_weights(self.observed_),
             responses=self.responses_,
         )
 
-    def fit_lists(self, trees: pd.DataFrame) -> TreeLists:
-        """Return the source of tree lists. An imputer has its own donors, and needs no search."""
+    def fit_tree_lists(self, trees: pd.DataFrame) -> TreeLists:
+        """Return the maker of tree lists. An imputer has its own donors, and needs no search."""
         if self.estimator_.is_imputer:
             return TreeLists(trees, self.plots_.index.tolist())
-        return TreeLists.fit(trees, self.as_seen(self.plots_), self.seed, self.covariate_columns)
+        plots = self.estimator_input(self.plots_)
+        return TreeLists.fit(trees, plots, self.seed, self.covariate_columns)
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
-        """A data frame with a column for each attribute, and if asked, another of their errors."""
-        mean, se = self.estimator_.predict(self.as_seen(X), return_std=True)
-        mean, se = self.open_ground_.blend(
-            self.agreement_.gained(mean), se, X, self.agreement_.sizes
-        )
-        mean = self.agreement_.applied(self.agreement_.plausible(mean, se))
+        """Return a data frame of the attributes, and if asked, another of their standard errors."""
+        reconciliation = self.reconciliation_
+        mean, se = self.estimator_.predict(self.estimator_input(X), return_std=True)
+        mean = reconciliation.without_bias(mean)
+        mean, se = self.open_ground_.blend(mean, se, X, reconciliation.tree_means)
+        mean = reconciliation.reconcile(reconciliation.with_plausible_stems(mean, se))
         return (mean, se.where(mean.notna())) if return_std else mean
 
-    def predict_apart(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Each attribute as its own model gives it, before they are made to agree."""
-        mean, se = self.estimator_.predict(self.as_seen(X), return_std=True)
-        return self.open_ground_.blend(mean, se, X, self.agreement_.sizes)[0]
+    def predict_unreconciled(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return each attribute as its own model gives it, before they are made to agree."""
+        mean, se = self.estimator_.predict(self.estimator_input(X), return_std=True)
+        mean, _ = self.open_ground_.blend(mean, se, X, self.reconciliation_.tree_means)
+        return mean
+
+    def tree_lists(
+        self,
+        X: pd.DataFrame,
+        targets: pd.DataFrame,
+        areas: sparse.csr_array | None = None,
+        class_width_cm: float | None = None,
+    ) -> Raked:
+        """Return tree lists that add up to the targets, as weights on the plots' ``trees``.
+
+        There is a list for each unit of ``X``. If ``areas`` is given, there is one for each of its
+        rows instead, which hold the weights of the units in an area.
+        """
+        assert self.tree_lists_ is not None
+        lists = self.tree_lists_
+        others = [
+            attribute
+            for attribute in self.attributes
+            if is_listed(attribute) and attribute.name not in SUMS
+        ]
+        if not self.estimator_.is_imputer:
+            share = self.open_ground_.forest_share(X)
+            raked = lists.draw(
+                self.estimator_input(X), targets, areas, share, others, class_width_cm
+            )
+        elif areas is None:  # a single unit's donors add up to its values as they are
+            weights = self._donor_weights(X) @ observed_tree_weights(lists.trees, lists.plot_ids)
+            return Raked(weights, targets, np.zeros(len(X), bool))
+        else:
+            donors = (areas @ self._donor_weights(X)).toarray()
+            raked = lists.rake(donors, targets, others, class_width_cm)
+        return replace(raked, targets=self.reconciliation_.reconcile(raked.targets))
+
+    def _donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
+        """Return units by all plots: an imputer's donors, blended with the plots on open ground."""
+        share, open_plots = self.open_ground_.forest_share(X), self.open_ground_.plot_ids
+        forest = sparse.diags_array(share) @ self.estimator_.donor_weights(self.estimator_input(X))
+        open_share = (1 - share)[:, None] / max(len(open_plots), 1)
+        open_ground = sparse.csr_array(np.repeat(open_share, len(open_plots), axis=1))
+        columns = self.plots_.index.get_indexer([*self.training_ids_, *open_plots])
+        to_all_plots = sparse.eye_array(len(self.plots_), format="csr")[columns]
+        return sparse.hstack([forest, open_ground], "csr") @ to_all_plots
+
+    @cached_property
+    def applicability_(self) -> DissimilarityIndex:
+        """The dissimilarity index, which is fitted on first use as validation has no need of it."""
+        plots = self.estimator_input(self.plots_)
+        return DissimilarityIndex.fit(plots.drop(columns=self.covariate_columns))
+
+    def dissimilarity(self, X: pd.DataFrame) -> Floats:
+        """Return each unit's dissimilarity index, which is above 1 where the model extrapolates.
+
+        Open ground is not predicted from the forested plots, so its index is 0.
+        """
+        has_canopy = self.open_ground_.forest_share(X) > 0
+        return self.applicability_.score(self.estimator_input(X)) * has_canopy
+
+    def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        """Flag the units that the estimator could not predict as intended, by the reason."""
+        return self.estimator_.diagnostics(self.estimator_input(X))
+
+    def describe(self) -> tuple[list[str], list[str]]:
+        """Return plain sentences for a client, and technical ones on what the estimator chose."""
+        plain = self.open_ground_.describe()
+        if self.tree_lists_ is not None:
+            plain.append(
+                "A stand's tree list is made of real trees from the plots most like its cells, "
+                "reweighted as little as possible so that they add up to the stand's estimates."
+            )
+        attributes = (*self.attributes, *self.responses)
+        labels = {attribute.name: attribute.label for attribute in attributes}
+        return plain, self.estimator_.describe(labels)
 
     @property
-    def columns(self) -> list[str]:
+    def required_columns(self) -> list[str]:
         """What every unit must have: the predictors, and the columns that show open ground."""
-        return list(dict.fromkeys([*self.predictors, *self.open_ground_.lowest]))
+        return list(dict.fromkeys([*self.predictors, *self.open_ground_.trusted_from]))
 
     @property
     def covariate_columns(self) -> list[str]:
@@ -153,91 +239,46 @@ class Inventory(BaseEstimator):
         return as_inventory_model(self.estimator).with_columns(parts, covariates=())
 
     @property
-    def wholes(self) -> list[Attribute]:
+    def tree_sums(self) -> list[Attribute]:
         """The amounts that are sums over all the trees of a list."""
-        return [one for one in self.attributes if is_listed(one) and not one.is_narrowed]
+        return [
+            attribute
+            for attribute in self.attributes
+            if is_listed(attribute) and not attribute.is_narrowed
+        ]
 
     @property
     def trees(self) -> pd.DataFrame | None:
-        return None if self.lists_ is None else self.lists_.trees
+        """The plots' live trees, if there is a tree sheet."""
+        return None if self.tree_lists_ is None else self.tree_lists_.trees
 
     def without_trees(self) -> Self:
-        """A fitted copy that maps alike, and is far smaller to send to a worker."""
+        """Return a fitted copy that gives the same maps, and is far smaller to send to a worker."""
         light = copy(self)
-        light.lists_ = None
+        light.tree_lists_ = None
         return light
 
     def without_stock(self) -> "Inventory":
-        """An unfitted copy that leaves species and sizes to the tree lists, as the baselines do."""
+        """Return an unfitted copy that, like the baselines, does not model species and sizes."""
         parts = self.stock.parts if self.stock else []
-        attributes = [one for one in self.attributes if one not in parts]
+        attributes = [attribute for attribute in self.attributes if attribute not in parts]
         return clone(self).set_params(attributes=attributes, stock=None)
 
-    def as_seen(self, X: pd.DataFrame) -> pd.DataFrame:
-        """The columns that the estimator is given."""
-        return X[self._given(X)]
+    def estimator_input(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return the columns of ``X`` that the estimator is given."""
+        return X[self._estimator_columns(X)]
 
-    def pooling(self, observed: pd.DataFrame) -> pd.DataFrame:
-        """The weights by which plots pool, for each attribute that has any."""
-        weighted = {one.name: one.weight for one in self.attributes if one.weight in observed}
-        return observed[list(weighted.values())].set_axis(list(weighted), axis=1)
+    def pooling_weights(self, observed: pd.DataFrame) -> pd.DataFrame:
+        """Return the plots' weights for each attribute whose mean over plots is a weighted one."""
+        weighted_by = {
+            attribute.name: attribute.weight
+            for attribute in self.attributes
+            if attribute.weight in observed
+        }
+        return observed[list(weighted_by.values())].set_axis(list(weighted_by), axis=1)
 
-    @cached_property
-    def applicability_(self) -> DissimilarityIndex:
-        return DissimilarityIndex.fit(
-            self.as_seen(self.plots_).drop(columns=self.covariate_columns)
-        )
-
-    def unlikeness(self, X: pd.DataFrame) -> Floats:
-        """Above 1, a unit is beyond the plots. Open ground is not predicted from them, so is 0."""
-        return self.applicability_.score(self.as_seen(X)) * (self.open_ground_.forest_share(X) > 0)
-
-    def diagnostics(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
-        """The units that the estimator could not treat as it was told to, by what was amiss."""
-        return self.estimator_.diagnostics(self.as_seen(X))
-
-    def tree_lists(
-        self,
-        X: pd.DataFrame,
-        targets: pd.DataFrame,
-        areas: sparse.csr_array | None = None,
-        class_width_cm: float | None = None,
-    ) -> Raked:
-        """Weights on ``trees`` that add up to the targets.
-
-        There is a list for each unit, or for each row of ``areas``, whose weights average units.
-        """
-        assert self.lists_ is not None
-        lists, share = self.lists_, self.open_ground_.forest_share(X)
-        others = [one for one in self.attributes if is_listed(one) and one.name not in SUMS]
-        if not self.estimator_.is_imputer:
-            raked = lists.draw(self.as_seen(X), targets, areas, share, others, class_width_cm)
-        else:
-            mix = sparse.eye_array(len(X), format="csr") if areas is None else areas
-            ids, bare = pd.Index(lists.plot_ids), self.open_ground_.plots
-            rows = ids.get_indexer([*self.donors_, *bare])
-            donors = sparse.diags_array(share) @ self.estimator_.donor_weights(self.as_seen(X))
-            of_bare = np.repeat((1 - share)[:, None] / max(len(bare), 1), len(bare), axis=1)
-            lent = mix @ sparse.hstack([donors, sparse.csr_array(of_bare)], "csr")
-            lent = lent @ sparse.eye_array(len(ids), format="csr")[rows]
-            if areas is None:  # a single unit's donors add up to its values as they are
-                return Raked(
-                    lent @ observed_tree_weights(lists.trees, ids), targets, np.zeros(len(X), bool)
-                )
-            raked = lists.rake(lent.toarray(), targets, others, class_width_cm)
-        return replace(raked, targets=self.agreement_.applied(raked.targets))
-
-    def describe(self) -> tuple[list[str], list[str]]:
-        """What is done around the estimator, in plain words, and what the estimator chose."""
-        plain = self.open_ground_.describe()
-        if self.lists_ is not None:
-            plain.append(
-                "A stand's tree list is made of real trees from the plots most like its cells, "
-                "reweighted as little as possible so that they add up to the stand's estimates."
-            )
-        labels = {one.name: one.label for one in (*self.attributes, *self.responses)}
-        return plain, self.estimator_.describe(labels)
-
-    def _given(self, X: pd.DataFrame, *others: str) -> list[str]:
-        reserved = (it for it in RESERVED if it in X and (self.is_stratified or it != "stratum"))
-        return list(dict.fromkeys([*self.predictors, *self.covariate_columns, *others, *reserved]))
+    def _estimator_columns(self, X: pd.DataFrame, further: Sequence[str] = ()) -> list[str]:
+        reserved = [name for name in RESERVED if name in X]
+        if not self.is_stratified and "stratum" in reserved:
+            reserved.remove("stratum")
+        return list(dict.fromkeys([*self.predictors, *self.covariate_columns, *further, *reserved]))

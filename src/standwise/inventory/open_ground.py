@@ -1,7 +1,9 @@
-"""Open ground is not forest, even when no plot lies in the open.
+"""Give open ground no trees, even when no plot lies in the open.
 
 A model can only repeat or extend what its plots hold, so by itself it gives a clearcut or a lake
-the trees of the most open plot. Here each unit is a blend of the model's forest and open ground.
+the trees of the most open plot. Here each unit's prediction is a blend of the model's and that of
+open ground. The model's weight, the *forest share*, falls from one to zero as the canopy gets lower
+or thinner than on any plot.
 """
 
 from collections.abc import Sequence
@@ -13,127 +15,151 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.attributes import Attribute
+from standwise.models.frame import Floats, Indices
 
-FELLED_SHARE = 0.25
+MAX_OPEN_STOCK_SHARE = 0.25
 """A plot with no canopy cannot hold more than this share of the forested plots' median stock."""
-
-FEWEST_FORESTED = 10
-"""With fewer plots that have a canopy, a method learns from the open plots too."""
-
-REGENERATION_M = 4.0
+MIN_FORESTED_PLOTS = 10
+"""With fewer plots that have a canopy, the estimator learns from the open plots too."""
+REGENERATION_HEIGHT_M = 4.0
 """A lower canopy holds no merchantable timber, unless a plot shows that it does."""
 
 
 @dataclass(frozen=True)
 class OpenGround:
-    """What the plots show of the lowest canopies and of ground with none."""
+    """What the plots show of the lowest canopies, and of ground with none."""
 
-    lowest: dict[str, float]
-    """The least height and cover at which the model is trusted alone, by column."""
-    height: str | None
+    trusted_from: dict[str, float]
+    """The least height and the least cover at which the model is trusted alone, by column."""
+    height_column: str | None
     """Which of those columns is the height."""
-    plots: list[str]
-    """The ids of the plots with no canopy, but for any that hold a forest's trees."""
+    plot_ids: list[str]
+    """The plots that are open ground."""
     mean: dict[str, float]
-    """The attributes on those plots; without such plots, no trees."""
     sd: dict[str, float]
+    """Each attribute on those plots. Without any, amounts are zero and tree means are missing."""
     timber: tuple[str, ...] = ()
-    """The attributes that are zero up to the height ``regeneration_m``."""
-    regeneration_m: float = REGENERATION_M
+    """The attributes that are zero up to the canopy height ``timber_from_m``."""
+    timber_from_m: float = REGENERATION_HEIGHT_M
 
     @classmethod
     def fit(
         cls,
-        predictors: pd.DataFrame,
+        plots: pd.DataFrame,
         observed: pd.DataFrame,
         attributes: Sequence[Attribute],
         height: str | None,
         cover: str | None,
         reach: float = 1.0,
     ) -> Self:
-        """The model is trusted down to ``reach`` times the least of the plots with a canopy."""
-        canopy = predictors[[name for name in (height, cover) if name]]
-        is_open = ~(canopy.to_numpy(float) > 0).all(axis=1)
-        lowest = {} if is_open.all() else (reach * canopy[~is_open].min()).to_dict()
-        no_trees = {one.name: 0.0 for one in attributes if not one.is_size}
+        """Learn from the plots' columns of ``height`` and ``cover``, either of which may be None.
+
+        The model is trusted down to ``reach`` times the least values among the forested plots.
+        """
+        canopy = plots[[name for name in (height, cover) if name]]
+        has_canopy = (canopy.to_numpy(float) > 0).all(axis=1)
+        trusted_from = (reach * canopy[has_canopy].min()).to_dict() if has_canopy.any() else {}
+        no_trees = {attribute.name: 0.0 for attribute in attributes if not attribute.is_size}
         mean = {name: no_trees.get(name, np.nan) for name in observed}
-        sd = dict(mean)
+        sd, is_open = dict(mean), ~has_canopy
         if is_open.any():
-            stock = observed[[one.name for one in attributes if one.is_stock]]
-            is_open &= ~_holds_forest(stock, ~is_open)
+            stock = observed[[attribute.name for attribute in attributes if attribute.is_stock]]
+            is_open &= ~_holds_forest(stock, has_canopy)
             means = observed[is_open].mean().fillna(no_trees)
             mean, sd = means.to_dict(), observed[is_open].std().fillna(means.abs()).to_dict()
-        found = cls(lowest, height, canopy.index[is_open].tolist(), mean, sd)
-        timber = [one.name for one in attributes if one.is_timber]
-        if not timber or height not in lowest:
-            return found
+        ground = cls(trusted_from, height, canopy.index[is_open].tolist(), mean, sd)
+
+        timber = [attribute.name for attribute in attributes if attribute.is_timber]
+        if not timber or height not in trusted_from:
+            return ground
         has_timber = (observed[timber] > 0).any(axis=1).to_numpy() & (canopy[height] > 0)
-        limit = np.fmin(REGENERATION_M, 0.9 * canopy.loc[has_timber, height].min())
-        return replace(found, timber=tuple(timber), regeneration_m=float(limit))
+        limit = np.fmin(REGENERATION_HEIGHT_M, 0.9 * canopy.loc[has_timber, height].min())
+        return replace(ground, timber=tuple(timber), timber_from_m=float(limit))
 
     @property
-    def cover(self) -> str | None:
-        return next((name for name in self.lowest if name != self.height), None)
+    def cover_column(self) -> str | None:
+        return next((name for name in self.trusted_from if name != self.height_column), None)
 
-    def forest_share(self, predictors: pd.DataFrame) -> NDArray[np.float64]:
-        """One within the plots' range, falling to zero with height and with cover below it.
+    def forest_share(self, units: pd.DataFrame) -> Floats:
+        """Return the model's weight in each unit: one within the plots' range, and less below it.
 
-        The fall starts gently, as the lowest plot of a sample is no cliff in the forest.
+        The fall starts gently, as the lowest plot of a sample marks no cliff in the forest.
         """
-        share = np.ones(len(predictors))
-        for name in self.lowest:
-            share *= _smooth_step(self.ratio(predictors, name))
+        share = np.ones(len(units))
+        for name in self.trusted_from:
+            share *= _smooth_step(self.share_of_trusted(units, name))
         return share
 
-    def rows_to_learn_from(self, plots: pd.DataFrame) -> NDArray[np.intp]:
-        """The plots with a canopy, if there are enough.
+    def training_rows(self, plots: pd.DataFrame) -> Indices:
+        """Return the plots for the estimator to learn from: those with a canopy, if enough have.
 
         Stems rise as a canopy gets lower, and then drop to none. No regression can follow that,
         and none has to, as it is never asked about open ground.
         """
-        forested = self.forest_share(plots) > 0
-        return np.flatnonzero(forested | (forested.sum() < FEWEST_FORESTED))
+        is_forested = self.forest_share(plots) > 0
+        return np.flatnonzero(is_forested | (is_forested.sum() < MIN_FORESTED_PLOTS))
 
     def blend(
-        self, mean: pd.DataFrame, se: pd.DataFrame, units: pd.DataFrame, sizes: Sequence[str]
+        self, mean: pd.DataFrame, se: pd.DataFrame, units: pd.DataFrame, tree_means: Sequence[str]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Amounts follow the forest's share. Sizes follow the height, and need some canopy."""
-        share, stature = self.forest_share(units)[:, None], self.ratio(units, self.height)[:, None]
-        value, error, is_size = mean.to_numpy(), se.to_numpy(), mean.columns.isin(sizes)
-        bare, doubt = (np.array([it[name] for name in mean]) for it in (self.mean, self.sd))
-        amounts = share * value + (1 - share) * bare
-        amount_errors = np.sqrt(share * error**2 + (1 - share) * doubt**2)
+        """Blend the model's predictions and their standard errors with those of open ground.
+
+        Amounts are weighted by the forest share. The ``tree_means``, such as heights and diameters,
+        instead shrink with the canopy's height, and take open ground's value only without a canopy.
+        """
+        share = self.forest_share(units)[:, None]
+        values, errors = mean.to_numpy(), se.to_numpy()
+        open_mean = np.array([self.mean[name] for name in mean])
+        open_sd = np.array([self.sd[name] for name in mean])
+
+        amounts = share * values + (1 - share) * open_mean
+        amount_errors = np.sqrt(share * errors**2 + (1 - share) * open_sd**2)
         if self.timber:
-            above = units[self.height].to_numpy(np.float64)[:, None] / self.regeneration_m - 1
-            grown = np.where(mean.columns.isin(self.timber), _smooth_step(2 * above), 1)
-            amounts, amount_errors = amounts * grown, amount_errors * np.sqrt(grown)
-        value = np.where(is_size, np.where(share > 0, value * stature, bare), amounts)
-        error = np.where(is_size, np.where(share > 0, error, doubt), amount_errors)
-        return pd.DataFrame(value, *mean.axes), pd.DataFrame(error, *mean.axes)
+            # Timber rises from none at the limit to the model's at one and a half times it.
+            heights = units[self.height_column].to_numpy(np.float64)[:, None]
+            rise = _smooth_step(2 * (heights / self.timber_from_m - 1))
+            factor = np.where(mean.columns.isin(self.timber), rise, 1)
+            amounts, amount_errors = amounts * factor, amount_errors * np.sqrt(factor)
+
+        relative_height = self.share_of_trusted(units, self.height_column)[:, None]
+        sizes = np.where(share > 0, values * relative_height, open_mean)
+        size_errors = np.where(share > 0, errors, open_sd)
+        is_tree_mean = mean.columns.isin(tree_means)
+        return (
+            pd.DataFrame(np.where(is_tree_mean, sizes, amounts), mean.index, mean.columns),
+            pd.DataFrame(np.where(is_tree_mean, size_errors, amount_errors), se.index, se.columns),
+        )
 
     def describe(self) -> list[str]:
-        if not self.lowest:
+        """Return plain sentences on these rules, for the report."""
+        if not self.trusted_from:
             return []
-        given = "the mean of the open plots" if self.plots else "no trees"
-        return [
+        given = "the mean of the open plots" if self.plot_ids else "no trees"
+        sentences = [
             f"Ground with no canopy is given {given}. Where the canopy is lower or more open than "
-            "on any forested plot, predictions fall smoothly toward that.",
-            *[f"A canopy under {self.regeneration_m:.2g} m has no timber."] * bool(self.timber),
+            "on any forested plot, predictions fall smoothly toward that."
         ]
+        if self.timber:
+            sentences.append(f"A canopy under {self.timber_from_m:.2g} m has no timber.")
+        return sentences
 
-    def ratio(self, predictors: pd.DataFrame, name: str | None) -> NDArray[np.float64]:
-        """The height or cover as a share of the least that is trusted, up to one."""
-        if name is None or name not in self.lowest:
-            return np.ones(len(predictors))
-        return np.clip(predictors[name].to_numpy(np.float64) / self.lowest[name], 0, 1)
+    def share_of_trusted(self, units: pd.DataFrame, column: str | None) -> Floats:
+        """Return each unit's height or cover as a share of the least that is trusted, up to one."""
+        if column is None or column not in self.trusted_from:
+            return np.ones(len(units))
+        return np.clip(units[column].to_numpy(np.float64) / self.trusted_from[column], 0, 1)
 
 
-def _smooth_step(ratio: NDArray[np.float64]) -> NDArray[np.float64]:
+def _smooth_step(ratio: Floats) -> Floats:
+    """Rise from 0 at a ratio of 0 to 1 at a ratio of 1, with a level start and end."""
     ratio = ratio.clip(0, 1)
     return ratio**2 * (3 - 2 * ratio)
 
 
 def _holds_forest(stock: pd.DataFrame, has_canopy: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A plot felled before the flight, or misplaced, must not give its trees to every clearcut."""
+    """Return which plots hold too much to be open ground, whatever the lidar shows.
+
+    A plot that was felled before the flight, or misplaced, must not give its trees to clearcuts.
+    """
     typical = stock[has_canopy].median()
-    return (stock > FELLED_SHARE * typical.where(typical > 0)).any(axis=1).to_numpy()
+    return (stock > MAX_OPEN_STOCK_SHARE * typical.where(typical > 0)).any(axis=1).to_numpy()

@@ -1,4 +1,4 @@
-"""Held-out accuracy: everything is refitted without the plots that it is judged on."""
+"""Cross-validation: everything is fitted again without the plots that it is tested on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from standwise.models.tree_lists.lending import tree_amounts
 from standwise.survey import Survey
 
 DELIVERED = "delivered"
+"""The name, among the baselines, of the model that makes the maps."""
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,19 @@ class HeldOut:
 
     @classmethod
     def of(cls, model: Inventory, plots: pd.DataFrame, with_lists: bool = True) -> "HeldOut":
+        """Predict test plots with a fitted model."""
         mean, se = model.predict(plots, return_std=True)
-        with_lists &= model.trees is not None
-        return cls(mean, se, model.tree_lists(plots, mean).weights if with_lists else None)
+        has_lists = with_lists and model.trees is not None
+        return cls(mean, se, model.tree_lists(plots, mean).weights if has_lists else None)
 
     @classmethod
     def stacked(cls, folds: Sequence["HeldOut"], order: Indices) -> "HeldOut":
-        mean, se, trees = zip(*((it.mean, it.se, it.trees) for it in folds), strict=True)
-        lists = None if trees[0] is None else sparse.vstack(trees, "csr")[order]
-        return cls(pd.concat(mean).iloc[order], pd.concat(se).iloc[order], lists)
+        """Join the predictions of all folds, and put their rows in this order."""
+        mean = pd.concat([fold.mean for fold in folds]).iloc[order]
+        se = pd.concat([fold.se for fold in folds]).iloc[order]
+        if folds[0].trees is None:
+            return cls(mean, se, None)
+        return cls(mean, se, sparse.vstack([fold.trees for fold in folds], "csr")[order])
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,15 @@ class Validation:
     """The plots in use by id, with the attributes that are delivered."""
     predicted: pd.DataFrame
     se: pd.DataFrame
+    """The held-out predictions of those attributes, and their standard errors."""
     scores: pd.DataFrame
+    """A row for each model and attribute."""
     diameters: pd.DataFrame | None
+    """The indices H and I, for each model and set of trees."""
     densities: dict[str, TreeSetDensities]
+    """The observed and held-out diameter densities of each set of trees."""
     scheme: str
-    """How plots were held out, to follow "leaving out"."""
+    """How plots were held out, in words to follow "leaving out"."""
     stock: pd.DataFrame | None = None
     """The scores of each species and size."""
 
@@ -73,51 +82,65 @@ def cross_validate(
     folds: NDArray[np.int64],
     compute: Compute | None = None,
 ) -> dict[str, HeldOut]:
-    """Each model on the same folds. ``X`` has a row for each of the survey's plots."""
-    results, order = run_folds(partial(_try_fold, models, X, survey), folds, compute, "Validating")
+    """Return each model's held-out predictions. ``X`` and ``folds`` have a row for each plot."""
+    results, order = run_folds(partial(_test_fold, models, X, survey), folds, compute, "Validating")
     return {name: HeldOut.stacked([fold[name] for fold in results], order) for name in models}
 
 
-def _try_fold(
-    models: Mapping[str, Inventory], X: pd.DataFrame, survey: Survey, kept: Indices, held: Indices
+def _test_fold(
+    models: Mapping[str, Inventory],
+    X: pd.DataFrame,
+    survey: Survey,
+    training: Indices,
+    test: Indices,
 ) -> dict[str, HeldOut]:
-    known, plots, tested = survey.without(X.index[held]), X.iloc[kept], X.iloc[held]
-    return {
-        name: HeldOut.of(clone(it).fit(plots, known), tested, with_lists=bool(it.predictors))
-        for name, it in models.items()
-    }
+    """Fit every model to the training plots of one fold, and predict its test plots."""
+    survey, training_plots, test_plots = (
+        survey.without(X.index[test]),
+        X.iloc[training],
+        X.iloc[test],
+    )
+    predictions = {}
+    for name, model in models.items():
+        fitted = clone(model).fit(training_plots, survey)
+        predictions[name] = HeldOut.of(fitted, test_plots, with_lists=bool(model.predictors))
+    return predictions
 
 
 def mean_lists(survey: Survey, folds: NDArray[np.int64]) -> tuple[sparse.csr_array, Indices]:
-    """The tree lists of a model without predictors: one for each fold, and which each plot has."""
-    numbers, own = np.unique(folds, return_inverse=True)
-    others = np.arange(len(numbers))[:, None] != own
-    weights = sparse.csr_array(others / others.sum(axis=1, keepdims=True))
-    return weights @ observed_tree_weights(survey.live_trees, survey.plots.index), own
+    """Return the tree lists of the model without predictors, and the row of each plot's list.
+
+    That model gives all test plots of a fold the same list: the mean of the training plots.
+    """
+    numbers, fold_of_plot = np.unique(folds, return_inverse=True)
+    is_training = np.arange(len(numbers))[:, None] != fold_of_plot
+    weights = sparse.csr_array(is_training / is_training.sum(axis=1, keepdims=True))
+    return weights @ observed_tree_weights(survey.live_trees, survey.plots.index), fold_of_plot
 
 
 def score_stock(
     model: Inventory, survey: Survey, held_out: HeldOut, folds: NDArray[np.int64]
 ) -> pd.DataFrame | None:
-    """The basal area of each species and size in the held-out tree lists, beside the plain mix.
+    """Score the basal area of each species and size class in the held-out tree lists.
 
-    That gives every plot its predicted basal area in the shares that the other plots have.
+    The baseline is the *plain mix*, which splits each plot's predicted basal area in the shares
+    that the training plots have. The model helps if it beats that in a one-sided test at 5%.
     """
     parts, trees = model.stock.parts if model.stock else [], survey.live_trees
     if not parts or trees is None or held_out.trees is None:
         return None
-    observed, rows = survey.observed([*parts, ATTRIBUTES["basal_area"]]), []
-    others = (observed.sum() - observed.groupby(folds).transform("sum")).clip(lower=0)
-    for one in parts:
-        seen, predicted = observed[one.name], held_out.trees @ tree_amounts(trees, one)
-        plain = held_out.mean["basal_area"] * others[one.name] / others["basal_area"]
-        gain = (plain - seen) ** 2 - (predicted - seen) ** 2
-        gains = gain.groupby(folds).sum()
-        scores = {name: score(seen, predicted)[name] for name in ("n", "rmse", "rmse_pct", "bias")}
+    table, rows = survey.observed([*parts, ATTRIBUTES["basal_area"]]), []
+    in_training = (table.sum() - table.groupby(folds).transform("sum")).clip(lower=0)
+    for part in parts:
+        observed, predicted = table[part.name], held_out.trees @ tree_amounts(trees, part)
+        plain_mix = held_out.mean["basal_area"] * in_training[part.name] / in_training["basal_area"]
+        gains = ((plain_mix - observed) ** 2 - (predicted - observed) ** 2).groupby(folds).sum()
+        scores = score(observed, predicted)
         rows.append(
-            {"species": ALL, "size": ALL, "attribute": "basal_area", one.split: part_label(one)}
-            | {"mean": seen.mean(), **scores}
-            | {"plain_mix_rmse": score(seen, plain)["rmse"]}
+            {"species": ALL, "size": ALL, "attribute": "basal_area", part.split: part_label(part)}
+            | {"mean": observed.mean()}
+            | {name: scores[name] for name in ("n", "rmse", "rmse_pct", "bias")}
+            | {"plain_mix_rmse": score(observed, plain_mix)["rmse"]}
             | {"lidar_helps": bool(gains.mean() > Z90 * gains.sem())}
         )
     return pd.DataFrame(rows)
@@ -126,13 +149,13 @@ def score_stock(
 def bootstrap(
     model: Inventory, X: pd.DataFrame, survey: Survey, attributes: Sequence[Attribute]
 ) -> pd.DataFrame:
-    """The 0.632+ scores of the model's estimator alone."""
+    """Return the 0.632+ bootstrap scores of the model's estimator alone."""
     observed = survey.observed(attributes)
     return bootstrap_632plus(
         model.full_estimator,
-        model.as_seen(X),
+        model.estimator_input(X),
         observed,
         seed=model.seed,
-        relearn=lambda held: survey.without(X.index[held]).observed(attributes),
-        pooling=model.pooling(observed),
+        relearn=lambda test: survey.without(X.index[test]).observed(attributes),
+        pooling=model.pooling_weights(observed),
     )

@@ -113,7 +113,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
                 areas=sample.areas[has_part],
                 size=(sample.size * share)[has_part],
                 weights=sparse.csr_array(weights),
-                foreign=sample.foreign[has_part],
+                outside_share=sample.outside_share[has_part],
                 cells=cells,
                 stand=sample.stand[rows],
             )

@@ -64,7 +64,7 @@ class CellMap:
 
 
 @dataclass(frozen=True)
-class CellMaps:
+class CellMapImages:
     """Maps that share one sheet, on which each image is ``size`` drawing units wide and high."""
 
     sheet: MapSheet
@@ -135,7 +135,7 @@ def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandM
     )
 
 
-def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMaps | None:
+def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMapImages | None:
     """Draw maps of each attribute, of its margin of error, and of extrapolation.
 
     They are framed on the cells that count in the totals. Return None if there are no cells.
@@ -161,7 +161,7 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
         distance = np.where(counted, table["applicability"].to_numpy(dtype=float), np.nan)
         extrapolation = canvas.paint(legend, canvas.sample_one_per_pixel(distance))
     outlines, plots = _outlines(content, sheet), _plot_marks(content, sheet)
-    return CellMaps(
+    return CellMapImages(
         sheet, canvas.size, canvas.cells_per_pixel, outlines, plots, values, margins, extrapolation
     )
 

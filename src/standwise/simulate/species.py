@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 
-class Species(NamedTuple):
+class SimulatedSpecies(NamedTuple):
     """The traits of a simulated species."""
 
     stature: float
@@ -32,12 +32,12 @@ class Species(NamedTuple):
 
 SPECIES = pd.DataFrame.from_dict(
     {
-        "Spruce": Species(1.00, 1.00, 0.47, 0.052, 0.50, 1.2, 0.60, 0.42),
-        "Fir": Species(1.00, 1.08, 0.49, 0.056, 0.48, 1.5, 0.65, 0.46),
-        "Pine": Species(0.90, 1.10, 0.45, 0.058, 0.30, 2.0, 0.35, 0.36),
-        "Beech": Species(0.94, 0.98, 0.50, 0.092, 0.50, 2.8, 0.70, 0.66),
-        "Oak": Species(0.88, 1.15, 0.52, 0.085, 0.42, 3.0, 0.50, 0.60),
-        "Birch": Species(0.88, 0.80, 0.42, 0.075, 0.45, 2.2, 0.30, 0.56),
+        "Spruce": SimulatedSpecies(1.00, 1.00, 0.47, 0.052, 0.50, 1.2, 0.60, 0.42),
+        "Fir": SimulatedSpecies(1.00, 1.08, 0.49, 0.056, 0.48, 1.5, 0.65, 0.46),
+        "Pine": SimulatedSpecies(0.90, 1.10, 0.45, 0.058, 0.30, 2.0, 0.35, 0.36),
+        "Beech": SimulatedSpecies(0.94, 0.98, 0.50, 0.092, 0.50, 2.8, 0.70, 0.66),
+        "Oak": SimulatedSpecies(0.88, 1.15, 0.52, 0.085, 0.42, 3.0, 0.50, 0.60),
+        "Birch": SimulatedSpecies(0.88, 0.80, 0.42, 0.075, 0.45, 2.2, 0.30, 0.56),
     },
     orient="index",
 )

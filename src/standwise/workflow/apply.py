@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.execution import Compute
+from standwise.execution import Compute, shared_pool
 from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
@@ -19,7 +19,6 @@ from standwise.notes import Findings, listing
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.sources.rasters import Rasters
 from standwise.units import UNIT_SYSTEMS
-from standwise.workflow.delivery.deliver import deliver
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
@@ -28,8 +27,10 @@ from standwise.workflow.inputs.planning import stand_settings
 from standwise.workflow.inputs.reading import Estate, read_areas
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import load_model
+from standwise.workflow.publish.deliverables import Destination, publish
 from standwise.workflow.result_names import apply_files
-from standwise.workflow.results import Results, Stopwatch, write_record
+from standwise.workflow.results import Results, write_record
+from standwise.workflow.stages import Job, estimate, predict
 
 ELSEWHERE = (
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
@@ -65,13 +66,13 @@ def apply(
     ``covariates`` has a raster for each of the model's. ``stands_where`` and ``mask_where`` choose
     features, as in ``{"OWNER": [1, 5]}``; without a ``mask``, the latter are those of ``stands``.
     """
-    watch, findings, out, compute = Stopwatch(), Findings(), Path(out), compute or Compute()
+    job, findings, out = Job(compute or Compute()), Findings(), Path(out)
     saved, lidar = _shown_as(load_model(model), units, name), as_paths(lidar)
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.note(ELSEWHERE)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     given = LidarReading(crs, heights, ground, classes, tuple(bands))
-    source, reading = open_for_model(saved, Path(model), lidar, given, out, compute, findings)
+    source, reading = open_for_model(saved, Path(model), lidar, given, out, job.compute, findings)
     if isinstance(source, Rasters):
         source = _rasters_for(saved, source, findings)
     elif saved.options is None:
@@ -86,22 +87,33 @@ def apply(
         rasters = covariates_for(saved.covariates, *how)
     findings.raise_errors()
     estate = replace(Estate.of(None, _columns(saved, sheet), sheet, outline), covariates=rasters)
-    watch.lap("check")
+    job.watch.lap("check")
     files = [Path(path) for path in (model, stands, mask, *paths) if path]
     replaces = apply_files(saved, replace(estate, lidar=source))
-    with staged(out, "run", [*files, *source.paths], replaces) as folder:
+    with staged(out, "run", [*files, *source.paths], replaces) as folder, shared_pool(job.compute):
         source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
         estate = replace(estate, lidar=source)
-        watch.lap("measure_cells")
+        job.watch.lap("measure_cells")
         findings.note(*source.notes)
-        results = deliver(folder, saved, Path(model), estate, findings.notes, out, compute, watch)
+        land, destination = estate.land(), Destination(folder, out)
+        with job.with_checkpoints(out, Path(model)) as job:
+            maps = predict(saved, estate, land, job)
+            estimates = estimate(saved, maps, land, job)
+            results = publish(saved, estate, maps, estimates, findings.notes, destination, job)
         settings = {"model": model, "lidar": lidar, **vars(reading), "covariates": paths}
         settings |= {"stands": stands, "stand_id": stand_id, "stand_group": stand_group}
         settings |= {"stands_where": stands_where, "mask": mask, "mask_where": mask_where}
         settings |= {"units": saved.presentation.units}
-        told = results.notes, saved.presentation.equations
-        write_record(folder / "run.json", settings, [*files, *source.paths], source, watch, *told)
-    return replace(results, folder=out)
+        write_record(
+            folder / "run.json",
+            settings=settings,
+            files=[*files, *source.paths],
+            lidar=source,
+            watch=job.watch,
+            notes=results.notes,
+            equations=saved.presentation.equations,
+        )
+    return results
 
 
 def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedModel:

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import shapely
-from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 from rasterio import Affine
 from rasterio.features import shapes
@@ -18,9 +17,10 @@ from standwise.grid import Cells, Grid
 from standwise.inventory.image_check import WINDOW, ExpectedImage, shifted_plots
 from standwise.inventory.model import Inventory
 from standwise.lidar.metrics.table import TERRAIN
+from standwise.models.areas import Land
 from standwise.notes import Note, counted, listing
 from standwise.sources.covariates import CovariateRaster
-from standwise.sources.source import CellReader, Lidar
+from standwise.sources.source import CellReader, Lidar, Source
 
 STRIDE = 3
 """A block is searched cell by cell only if a sample with this spacing looks suspect."""
@@ -61,7 +61,7 @@ def without_faulty_land(
     plots, screened = model.plots_, []
     forested = plots[model.open_ground_.forest_share(plots) > 0]
     # Roads, water and clearings look like no forest, so only a canopy like the plots' is judged.
-    least_canopy = forested[list(model.open_ground_.lowest)].quantile(0.1)
+    least_canopy = forested[list(model.open_ground_.trusted_from)].quantile(0.1)
     # Only the canopy shapes an image. Terrain would hide a fault that follows the land.
     canopy = [name for name in metrics if name not in TERRAIN]
     for raster in rasters:
@@ -120,27 +120,29 @@ def _search_block(
 
 
 def flag_faulty_land(
-    areas: pd.DataFrame, stands: GeoDataFrame | None, rasters: Sequence[CovariateRaster]
+    areas: pd.DataFrame, land: Land, sources: Sequence[Source]
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Return the estimates' areas with ``without_covariate`` set, and a caution for each fault."""
-    flagged, notes = set(), []
-    for raster in (raster for raster in rasters if raster.left_out is not None):
+    is_stand = areas["kind"] == "stand"
+    is_flagged, notes = pd.Series(False, areas.index), []
+    for raster in sources:
+        if not isinstance(raster, CovariateRaster) or raster.left_out is None:
+            continue
         where = f"{shapely.area(raster.left_out) * raster.unit_m**2 / 10_000:,.0f} ha"
-        if stands is not None:
-            outlines = stands.geometry.to_numpy()
-            parts = shapely.get_parts(raster.left_out)
+        if is_stand.any():
+            outlines, parts = land.stand_outlines, shapely.get_parts(raster.left_out)
             stand, part = shapely.STRtree(parts).query(outlines, predicate="intersects")
-            shared = shapely.area(shapely.intersection(outlines[stand], parts[part]))
-            shares = np.bincount(stand, shared, len(outlines)) / shapely.area(outlines)
-            if not shares.any():
+            overlaps = shapely.area(shapely.intersection(outlines[stand], parts[part]))
+            faulty_area = np.bincount(stand, overlaps, len(outlines))
+            if not faulty_area.any():
                 continue
-            if len(names := stands["stand_id"][shares > FLAGGED_SHARE]):
-                where = f"{counted(len(names), 'stand')} ({listing(names)})"
-                flagged |= set(names)
+            flagged = np.flatnonzero(faulty_area > FLAGGED_SHARE * shapely.area(outlines))
+            if len(flagged):
+                where = f"{counted(len(flagged), 'stand')} ({listing(areas['name'][flagged])})"
+                is_flagged[flagged] = True
         fact = (
             f"{raster.path.name} is far beyond the range of the plots' values, for the canopy that "
             f"the lidar shows, in {where}. It is left out there, so those figures are less precise."
         )
         notes.append(Note(fact, CURE, is_caution=True))
-    is_flagged = (areas["kind"] == "stand") & areas["name"].isin(flagged)
     return areas.assign(without_covariate=is_flagged), notes

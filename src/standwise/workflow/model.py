@@ -56,7 +56,7 @@ class SavedModel:
         lidar, columns = estate.lidar, estate.columns
         options = lidar.options if lidar else None
         shown = Presentation.of(project, training.inputs.attributes)
-        model.fit(training.X, training.survey).unlikeness(training.X[:1])
+        model.fit(training.X, training.survey).dissimilarity(training.X[:1])
         return cls(
             model,
             validation,
@@ -80,7 +80,7 @@ class SavedModel:
     @property
     def metrics(self) -> list[str]:
         """What the lidar must give."""
-        return [name for name in self.inventory.columns if name not in self.stand_columns]
+        return [name for name in self.inventory.required_columns if name not in self.stand_columns]
 
     @property
     def words(self) -> list[str]:
@@ -97,7 +97,7 @@ class SavedModel:
         ``area_m2``, ``stand`` (the id that the project gave it) and ``stratum``.
         """
         X = pd.DataFrame(X)
-        needed = [*self.inventory.columns, *self.inventory.covariate_columns]
+        needed = [*self.inventory.required_columns, *self.inventory.covariate_columns]
         lacking, taken = set(needed) - set(X.columns), set(TAKEN) - {"x", "y", "area_m2"}
         X = X.rename(columns={it: as_predictor(it) for it in taken if as_predictor(it) in lacking})
         if absent := [name for name in needed if name not in X]:

@@ -4,7 +4,7 @@ Each function returns names or glob patterns within the output folder.
 """
 
 from standwise.field.stock import OTHER, part_label
-from standwise.inventory.blocks import APPLICABILITY
+from standwise.inventory.maps import APPLICABILITY
 from standwise.io.outputs import file_stem
 from standwise.workflow.inputs.reading import Estate, Inputs
 from standwise.workflow.model import SavedModel

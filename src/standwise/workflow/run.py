@@ -1,54 +1,104 @@
-"""``standwise run``: from lidar, sheets and polygons to all the deliverables."""
+"""``standwise run``: from lidar, sheets and polygons to all the deliverables, in five stages."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from standwise.execution import Compute, one_blas_thread, shared_pool
+from standwise.execution import Compute, shared_pool
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
-from standwise.workflow.delivery.deliver import deliver, deliver_plots
-from standwise.workflow.fitting import delivered_model, validate_model
-from standwise.workflow.inputs.reading import read_inputs
+from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.model import SavedModel
-from standwise.workflow.model_file import save_model
+from standwise.workflow.publish.deliverables import (
+    Destination,
+    publish,
+    publish_model,
+    publish_validation,
+)
 from standwise.workflow.result_names import run_files
-from standwise.workflow.results import Results, Stopwatch, write_record
-from standwise.workflow.training import prepare_training
+from standwise.workflow.results import Results, write_record
+from standwise.workflow.stages import Job, estimate, fit, predict
+from standwise.workflow.training import Training, prepare_training
 
 
 def run(project: str | Path | Project, compute: Compute | None = None) -> Results:
-    """Make the whole inventory. Without ``[lidar]``, the job ends with the saved model.
+    """Make the whole inventory: maps, stand tables, tree lists, totals and the report.
 
-    The project's output folder changes only once every result is complete.
+    The project's output folder changes only once every result is complete. Without ``[lidar]``,
+    the job ends with the saved model and its validation.
+
+    Parameters
+    ----------
+    project
+        The path of a project file, or a ``Project`` from ``load_project``.
+    compute
+        Where the work runs. By default, on all the cores of this machine.
+
+    Returns
+    -------
+    Results
+        The tables that were written, with the notes and cautions.
     """
-    watch, project, compute = Stopwatch(), load_project(project), compute or Compute()
-    inputs = read_inputs(project, to_run=True, compute=compute)
-    watch.lap("check")
-    replaces = run_files(inputs)
-    with staged(project.output, "run", inputs.files, replaces) as folder, shared_pool(compute):
-        inputs = inputs.with_plots_shifted()
-        if inputs.shifts:
-            inputs.shifts.write(folder)
-            watch.lap("shift_plots")
-        inputs = inputs.with_cells_measured()
-        watch.lap("measure_cells")
-        training = prepare_training(inputs)
-        watch.lap("measure_plots")
-        inventory = delivered_model(training)
-        validation = validate_model(inventory, training, compute)
-        watch.lap("validate")
-        with one_blas_thread():
-            model = SavedModel.fit(inventory, training, validation)
-        save_model(model, saved := folder / "model.json")
-        watch.lap("fit")
-        if inputs.estate.lidar is None:
-            results = deliver_plots(folder, validation, model.presentation, training.notes)
+    project, job = load_project(project), Job(compute or Compute())
+
+    # 1. Read the sheets, polygons and headers, and once those are sound, the lidar itself.
+    inputs = read_inputs(project, to_run=True, compute=job.compute)
+    job.watch.lap("check")
+    with (
+        staged(project.output, "run", inputs.files, run_files(inputs)) as folder,
+        shared_pool(job.compute),
+    ):
+        training, destination = _measure_lidar(inputs, job), Destination(folder, project.output)
+        estate = training.inputs.estate
+
+        # 2. Fit the model, and validate it.
+        model = fit(training, job)
+        model_file = publish_model(model, training, destination)
+
+        if estate.lidar is None:
+            results = publish_validation(
+                model.validation, model.presentation, training, destination
+            )
         else:
-            how = project.output, compute, watch
-            results = deliver(folder, model, saved, inputs.estate, training.notes, *how, training)
-        settings = project.model_dump(mode="json")
-        settings["model"] |= {"attributes": model.attributes, "predictors": inventory.predictors}
-        settings["lidar"] = settings["lidar"] and settings["lidar"] | {"cell": model.cell_m}
-        record, told = folder / "run.json", (results.notes, model.presentation.equations)
-        write_record(record, settings, inputs.files, inputs.estate.lidar, watch, *told)
-    return replace(results, folder=project.output)
+            land = estate.land()
+            with job.with_checkpoints(project.output, model_file) as job:
+                # 3. Predict every cell.
+                maps = predict(model, estate, land, job)
+
+                # 4. Estimate the stands, their groups and the whole.
+                estimates = estimate(model, maps, land, job, training)
+
+                # 5. Publish.
+                results = publish(
+                    model, estate, maps, estimates, training.notes, destination, job, training
+                )
+
+        write_record(
+            folder / "run.json",
+            settings=_settings_used(project, model),
+            files=inputs.files,
+            lidar=estate.lidar,
+            watch=job.watch,
+            notes=results.notes,
+            equations=model.presentation.equations,
+        )
+    return results
+
+
+def _measure_lidar(inputs: Inputs, job: Job) -> Training:
+    """Move the plots to their mapped stems, and measure the lidar in every cell and plot."""
+    inputs = inputs.with_plots_shifted()
+    if inputs.shifts:
+        job.watch.lap("shift_plots")
+    inputs = inputs.with_cells_measured()
+    job.watch.lap("measure_cells")
+    training = prepare_training(inputs)
+    job.watch.lap("measure_plots")
+    return training
+
+
+def _settings_used(project: Project, model: SavedModel) -> dict:
+    """Return the project's settings, with the choices that it left open filled in."""
+    settings = project.model_dump(mode="json")
+    settings["model"] |= {"attributes": model.attributes, "predictors": model.inventory.predictors}
+    if settings["lidar"]:
+        settings["lidar"]["cell"] = model.cell_m
+    return settings

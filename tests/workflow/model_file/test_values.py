@@ -17,9 +17,9 @@ from standwise.workflow.model_file.values import (
     TEXT,
     VECTOR,
     Key,
+    KeyGroup,
     OneOf,
     Record,
-    Section,
     by_name,
     list_of,
     optional,
@@ -89,7 +89,7 @@ TREE = Record(
     "Tree",
     "",
     Tree,
-    [Key("species", "code", TEXT, ""), Section("sizes", [Key("dbh_cm", "dbh", NUMBER, "")])],
+    [Key("species", "code", TEXT, ""), KeyGroup("sizes", [Key("dbh_cm", "dbh", NUMBER, "")])],
 )
 
 

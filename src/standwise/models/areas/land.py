@@ -70,6 +70,11 @@ class Land:
         return cell_shares(cells, self.parcels["outline"].to_numpy())
 
     @property
+    def stand_outlines(self) -> Geometries:
+        """The part of each stand within the mask. These are the first parcels."""
+        return self.parcels["outline"].to_numpy()[: (self.areas["kind"] == "stand").sum()]
+
+    @property
     def in_all(self) -> Indices:
         """The parcels of the whole area, which do not overlap."""
         return np.sort(self.members[[-1]].indices)

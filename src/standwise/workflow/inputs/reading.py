@@ -17,6 +17,7 @@ from standwise.io.sheets.ids import unused_plots
 from standwise.io.sheets.placement import Target, parse_crs
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import cache_folder, protect_inputs
+from standwise.models.areas import Land
 from standwise.notes import Findings, Note
 from standwise.project import Project
 from standwise.project.compare import NO_STRATA
@@ -61,6 +62,11 @@ class Estate:
         if sheet is None:
             return cls(lidar, columns, mask=mask)
         return cls(lidar, columns, sheet.stands, mask, client_columns(sheet))
+
+    def land(self) -> Land:
+        """Return the stands, their groups and the whole, on the grid of the measured lidar."""
+        assert self.lidar is not None
+        return Land.of(self.stands, self.mask, self.lidar.grid)
 
     @property
     def sources(self) -> list[Source]:

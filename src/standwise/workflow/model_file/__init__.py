@@ -88,7 +88,7 @@ def _try_model(model: SavedModel) -> None:
     inventory = model.inventory
     plots = inventory.plots_[:3]
     mean = inventory.predict(plots)
-    inventory.unlikeness(plots)
+    inventory.dissimilarity(plots)
     if inventory.trees is not None:
         inventory.tree_lists(plots, mean)
 

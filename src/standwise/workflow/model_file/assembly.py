@@ -6,8 +6,8 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.field.stock import StockClasses
-from standwise.inventory.agreement import Agreement
 from standwise.inventory.model import Inventory
+from standwise.inventory.reconciliation import Reconciliation
 from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.methods import METHODS
 from standwise.models.side_by_side import SideBySide
@@ -24,16 +24,16 @@ def assemble_model(
 ) -> SavedModel:
     """Return the model that has these fields. Its two main parts are given as their own fields."""
     delivery = Presentation(**presentation)
-    trees, tree_lists = inventory.pop("trees"), inventory.pop("lists_")
+    trees, tree_lists = inventory.pop("trees"), inventory.pop("tree_lists_")
     if isinstance(inventory["estimator"], dict):
         inventory["estimator"] = _foreign_estimator(fields["method"], inventory["estimator"])
-    model: Inventory = restorer(Inventory, responses_=None, lists_=None)(**inventory)
+    model: Inventory = restorer(Inventory, responses_=None, tree_lists_=None)(**inventory)
     if model.estimator_ is None:
         model.estimator_ = model.fit_estimator()
     if tree_lists is not None:
-        model.lists_ = TreeLists(trees, **tree_lists)
+        model.tree_lists_ = TreeLists(trees, **tree_lists)
     elif trees is not None:
-        model.lists_ = model.fit_lists(trees)
+        model.tree_lists_ = model.fit_tree_lists(trees)
     if trees is not None and model.stock is None:
         _add_stock(model, trees, delivery.class_width_cm)
     return SavedModel(inventory=model, presentation=delivery, **fields)
@@ -55,13 +55,15 @@ def _add_stock(model: Inventory, trees: pd.DataFrame, class_width_cm: float) -> 
     parts = model.stock.parts
     if not parts:
         return
-    plots, training = model.plots_, model.donors_
+    plots, training = model.plots_, model.training_ids_
     names = [part.name for part in parts]
     observed = model.observed_.join(Survey(plots, trees).observed(parts))
-    added = AutoRegressor().fit(model.as_seen(plots).loc[training], observed.loc[training, names])
+    added = AutoRegressor().fit(
+        model.estimator_input(plots).loc[training], observed.loc[training, names]
+    )
     model.estimator_ = SideBySide(model.estimator_, added)
     model.attributes, model.observed_ = [*model.attributes, *parts], observed
-    on_open_ground = observed.loc[model.open_ground_.plots, names]
+    on_open_ground = observed.loc[model.open_ground_.plot_ids, names]
     model.open_ground_.mean.update(on_open_ground.mean().fillna(0))
     model.open_ground_.sd.update(on_open_ground.std().fillna(0))
-    model.agreement_.parts.extend(Agreement.fit(observed, parts, apart=True).parts)
+    model.reconciliation_.partitions.extend(Reconciliation.fit(observed, parts).partitions)

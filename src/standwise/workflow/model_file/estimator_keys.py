@@ -40,9 +40,9 @@ from standwise.workflow.model_file.values import (
     TEXT,
     VECTOR,
     Key,
+    KeyGroup,
     OneOf,
     Record,
-    Section,
     by_name,
     list_of,
     optional,
@@ -265,7 +265,7 @@ GAUSSIAN_PROCESS = Record(
     "The fitted default model.",
     restorer(AutoRegressor, y_shape_=None),
     [
-        Section("settings", GAUSSIAN_PROCESS_SETTINGS.keys),
+        KeyGroup("settings", GAUSSIAN_PROCESS_SETTINGS.keys),
         PREDICTORS,
         Key("kernel", "kernel_", KERNEL, "Shared by all attributes."),
         Key("plots", "plots_", KERNEL_INPUTS, "Those that it learned from."),
@@ -328,7 +328,7 @@ NEAREST_NEIGHBOURS = Record(
     "A fitted k-NN model.",
     restorer(NeighbourImputer, y_is_frame_=True, y_is_flat_=False, needs_strata_=False),
     [
-        Section("settings", NEIGHBOUR_SETTINGS.keys),
+        KeyGroup("settings", NEIGHBOUR_SETTINGS.keys),
         PREDICTORS,
         Key("plots", "plots_", TABLE, "The plots' predictors and reserved columns."),
         Key("plot_ids", "ids_", OBJECTS, "Their ids."),
@@ -410,7 +410,7 @@ SPATIAL_MODEL = Record(
         **fields, parameters_=fields["field_"].parameters
     ),
     [
-        Section("settings", SPATIAL_SETTINGS.keys),
+        KeyGroup("settings", SPATIAL_SETTINGS.keys),
         PREDICTORS,
         Key("regression", "layout_", REGRESSION_DESIGN, "Its columns."),
         Key("observations", "field_", OBSERVATIONS, "What it krigs from."),
@@ -427,7 +427,7 @@ RIDGE_MODEL = Record(
         regression_=BoundedRegression(**regression_), **fields
     ),
     [
-        Section("settings", RIDGE_SETTINGS.keys),
+        KeyGroup("settings", RIDGE_SETTINGS.keys),
         PREDICTORS,
         Key("used", "regression_.kept", POSITIONS, "The places of those that screening kept."),
         Key("lower_bounds", "regression_.lower_bounds", VECTOR, "Each is held above this."),

@@ -9,8 +9,8 @@ from typing import Any
 
 from standwise.attributes import Attribute, TreeSet
 from standwise.field.stock import StockClasses
-from standwise.inventory.agreement import Agreement
 from standwise.inventory.open_ground import OpenGround
+from standwise.inventory.reconciliation import Reconciliation
 from standwise.inventory.trios import Trio
 from standwise.inventory.validation import Validation
 from standwise.lidar.metrics import MetricOptions
@@ -39,8 +39,8 @@ from standwise.workflow.model_file.values import (
     VECTOR,
     Converted,
     Key,
+    KeyGroup,
     Record,
-    Section,
     by_name,
     list_of,
     optional,
@@ -120,13 +120,18 @@ OPEN_GROUND = Record(
     "How predictions fall to those of [open ground](methods.md#open-ground).",
     OpenGround,
     [
-        Key("trusted_from", "lowest", by_name(NUMBER), "The height and cover where they start to."),
-        Key("height_column", "height", optional(TEXT), "Which of those is the height."),
-        Key("plot_ids", "plots", NAMES, "The plots with no canopy."),
+        Key(
+            "trusted_from",
+            "trusted_from",
+            by_name(NUMBER),
+            "The height and cover where they start to.",
+        ),
+        Key("height_column", "height_column", optional(TEXT), "Which of those is the height."),
+        Key("plot_ids", "plot_ids", NAMES, "The plots with no canopy."),
         Key("mean", "mean", by_name(NUMBER), "Each attribute on open ground."),
         Key("sd", "sd", by_name(NUMBER), "Its standard deviation there."),
         Key("timber_attributes", "timber", NAME_TUPLE, "Those that regeneration has none of."),
-        Key("timber_from_m", "regeneration_m", NUMBER, "The canopy height up to which they are 0."),
+        Key("timber_from_m", "timber_from_m", NUMBER, "The canopy height up to which they are 0."),
     ],
 )
 PARTITION = Converted(
@@ -149,12 +154,17 @@ TRIO = Record(
 RECONCILIATION = Record(
     "Reconciliation",
     "How attributes are made to [agree](methods.md#attributes-that-agree).",
-    Agreement,
+    Reconciliation,
     [
-        Key("tree_means", "sizes", NAMES, "The attributes that are absent without trees."),
-        Key("partitions", "parts", list_of(PARTITION), "One part fits in; several add up."),
+        Key("tree_means", "tree_means", NAMES, "The attributes that are absent without trees."),
+        Key("partitions", "partitions", list_of(PARTITION), "One part fits in; several add up."),
         Key("qmd_range_cm", "qmd_range", optional(NUMBER_TUPLE), "The plots' least and greatest."),
-        Key("bias_factors", "gains", optional(by_name(NUMBER)), "On parts, before they add up."),
+        Key(
+            "bias_factors",
+            "bias_factors",
+            optional(by_name(NUMBER)),
+            "On parts, before they add up.",
+        ),
         Key("qmd_columns", "trios", list_of(TRIO, tuple), "Those that follow from two others."),
         Key("metric_names", "is_metric", BOOLEAN, "Whether stems, basal_area and qmd are metric."),
     ],
@@ -293,7 +303,12 @@ DATA = [
     Key("trees", "inventory.trees", optional(TABLE), "Their live trees."),
 ]
 FITTED = [
-    Key("training_plot_ids", "inventory.donors_", NAMES, "The plots that the estimator was given."),
+    Key(
+        "training_plot_ids",
+        "inventory.training_ids_",
+        NAMES,
+        "The plots that the estimator was given.",
+    ),
     Key(
         "estimator",
         "inventory.estimator_",
@@ -302,8 +317,8 @@ FITTED = [
         get=_fitted_estimator,
     ),
     Key("open_ground", "inventory.open_ground_", OPEN_GROUND, "Below the plots' canopies."),
-    Key("reconciliation", "inventory.agreement_", RECONCILIATION, "Between the attributes."),
-    Key("tree_lists", "inventory.lists_", optional(TREE_LISTS), "Fitted on opening if null."),
+    Key("reconciliation", "inventory.reconciliation_", RECONCILIATION, "Between the attributes."),
+    Key("tree_lists", "inventory.tree_lists_", optional(TREE_LISTS), "Fitted on opening if null."),
     Key("applicability", "inventory.applicability_", APPLICABILITY, "How unlike the plots."),
 ]
 MODEL = Record(
@@ -311,16 +326,16 @@ MODEL = Record(
     "The whole of a saved model.",
     assemble_model,
     [
-        Section(
+        KeyGroup(
             "settings",
             [
-                Section("delivery", DELIVERY_SETTINGS),
-                Section("sources", SOURCE_SETTINGS),
-                Section("model", MODEL_SETTINGS),
+                KeyGroup("delivery", DELIVERY_SETTINGS),
+                KeyGroup("sources", SOURCE_SETTINGS),
+                KeyGroup("model", MODEL_SETTINGS),
             ],
         ),
-        Section("data", DATA),
-        Section("fitted", FITTED),
+        KeyGroup("data", DATA),
+        KeyGroup("fitted", FITTED),
         Key("validation", "validation", VALIDATION, "The evidence for the model."),
     ],
 )

@@ -175,11 +175,11 @@ class Key:
 
 
 @dataclass(frozen=True)
-class Section:
+class KeyGroup:
     """Some keys of a record that stand together under a key of their own."""
 
     name: str
-    keys: Sequence["Key | Section"]
+    keys: Sequence["Key | KeyGroup"]
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class Record:
     build: Callable[..., Any]
     """Makes the object from its fields, given as keywords. A field with a dot comes in a dictionary
     under its first part. A key that a file lacks is left out, so that its default applies."""
-    keys: Sequence[Key | Section]
+    keys: Sequence[Key | KeyGroup]
 
     @property
     def words(self) -> str:
@@ -225,10 +225,10 @@ class Record:
 
 
 def _paths(
-    keys: Sequence[Key | Section], sections: tuple[str, ...]
+    keys: Sequence[Key | KeyGroup], sections: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Key]]:
     for key in keys:
-        if isinstance(key, Section):
+        if isinstance(key, KeyGroup):
             yield from _paths(key.keys, (*sections, key.name))
         else:
             yield sections, key

@@ -29,7 +29,7 @@ class Stock:
 
     @classmethod
     def of(cls, model: Inventory) -> Self | None:
-        classes, trees, amounts = model.stock, model.trees, model.wholes
+        classes, trees, amounts = model.stock, model.trees, model.tree_sums
         if classes is None or trees is None:
             return None
         values = np.nan_to_num([tree_amounts(trees, one) for one in amounts]).T

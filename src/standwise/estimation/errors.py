@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
+from standwise.estimation.extrapolation import Extrapolation
 from standwise.field.heights import shared_height_error
-from standwise.inventory.beyond import Beyond
 from standwise.inventory.model import Inventory
 from standwise.models.areas.sample import AreaSample
 from standwise.models.areas.sums import weights_of
@@ -38,17 +38,17 @@ class AreaErrors:
 
     def of_areas(self, sample: AreaSample, mapped: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """By area: the default model's ``se``, the map's ``distance`` from that model, and the
-        shares that are ``beyond`` the plots. ``mapped`` is the map in the sample's cells."""
+        shares of ``extrapolation``. ``mapped`` is the map in the sample's cells."""
         variances = self.default.estimator_.area_variances(sample, mapped)
-        beyond = Beyond.of(self.model, sample.cells)
+        beyond = Extrapolation.of(self.model, sample.cells)
         variances += beyond.variances(sample.weights, mapped).set_axis(sample.areas)
         # The foreign part of a straddling cell may differ as much as the plots do.
         among_plots = self.model.observed_[variances.columns].var().fillna(0)
-        own = self.default.predict_apart(sample.cells)
+        own = self.default.predict_unreconciled(sample.cells)
         return {
-            "se": np.sqrt(variances + np.outer(sample.foreign.round(9) ** 2, among_plots)),
+            "se": np.sqrt(variances + np.outer(sample.outside_share.round(9) ** 2, among_plots)),
             "distance": self._means(sample, mapped) - self._means(sample, own),
-            "beyond": pd.DataFrame(beyond.shares(sample.weights), sample.areas),
+            "extrapolation": pd.DataFrame(beyond.shares(sample.weights), sample.areas),
         }
 
     def _means(self, sample: AreaSample, values: pd.DataFrame) -> pd.DataFrame:
@@ -76,7 +76,7 @@ def with_boundary_errors(
     the plots differ, but by no more than the stand holds. And crowns hang over the rim of any area,
     even one that holds nothing. That rim is at least twice the root of its cells.
     """
-    amounts = mean.columns.difference(model.agreement_.sizes)
+    amounts = mean.columns.difference(model.reconciliation_.tree_means)
     sd, rim = model.observed_[amounts].std().fillna(0), np.maximum(straddling, 2 * np.sqrt(cells))
     squares = (np.fmin(mean[amounts].abs(), sd.to_numpy()) ** 2).mul(straddling, axis=0)
     squares += np.outer(rim, (OVERHANG * sd) ** 2)

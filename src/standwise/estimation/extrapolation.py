@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from standwise.inventory.model import DENSITY, Inventory
+from standwise.inventory.model import PULSE_DENSITY, Inventory
 from standwise.models.frame import Floats, positions
 from standwise.models.gaussian_process.kernel import spatial_ranges_m
 
@@ -33,7 +33,7 @@ FAR_RANGES = 2
 
 
 @dataclass(frozen=True)
-class Beyond:
+class Extrapolation:
     """Each field has a value for each cell."""
 
     model: Inventory
@@ -49,15 +49,17 @@ class Beyond:
     @classmethod
     def of(cls, model: Inventory, cells: pd.DataFrame) -> Self:
         ground, plots = model.open_ground_, model.plots_
-        unlike, is_low = model.unlikeness(cells) - 1, np.zeros(len(cells), bool)
-        if ground.height in ground.lowest:
-            height = cells[ground.height].to_numpy()
-            forested = plots[ground.height][ground.forest_share(plots) > 0]
+        unlike, is_low = model.dissimilarity(cells) - 1, np.zeros(len(cells), bool)
+        if ground.height_column in ground.trusted_from:
+            height = cells[ground.height_column].to_numpy()
+            forested = plots[ground.height_column][ground.forest_share(plots) > 0]
             unlike = np.maximum(unlike, (1 - height / forested.min()) / LOWER)
             is_low = height < forested.quantile(LOW_QUANTILE)
         has_canopy = (share := ground.forest_share(cells)) > 0
         # A few bushes in a clearcut are no young forest.
-        unlike = np.clip(unlike, 0, 1) * has_canopy * ground.ratio(cells, ground.cover)
+        unlike = (
+            np.clip(unlike, 0, 1) * has_canopy * ground.share_of_trusted(cells, ground.cover_column)
+        )
         factor = np.where(has_canopy, _density_factor(plots, cells), 1)
         return cls(model, unlike, is_low, 1 - share, factor, _is_far(positions(plots), cells))
 
@@ -86,7 +88,9 @@ class Beyond:
             of_density = rate * (weights @ (doublings * values.to_numpy()))
             of_openness = weights @ (self.openness * values.to_numpy()) * (not one.is_size)
             variances[one.name] = np.nan_to_num(error) ** 2 + of_density**2 + of_openness**2
-        stems_of = {"qmd": "stems"} | {trio.qmd: trio.stems for trio in self.model.agreement_.trios}
+        stems_of = {"qmd": "stems"} | {
+            trio.qmd: trio.stems for trio in self.model.reconciliation_.trios
+        }
         for size, count in stems_of.items():
             if not {size, count} <= set(variances):
                 continue
@@ -98,9 +102,12 @@ class Beyond:
 
 
 def _density_factor(plots: pd.DataFrame, cells: pd.DataFrame) -> Floats:
-    if DENSITY not in plots or DENSITY not in cells:
+    if PULSE_DENSITY not in plots or PULSE_DENSITY not in cells:
         return np.ones(len(cells))
-    known, own = (it[DENSITY].where(it[DENSITY] > 0).clip(0, DENSE_ENOUGH) for it in (plots, cells))
+    known, own = (
+        it[PULSE_DENSITY].where(it[PULSE_DENSITY] > 0).clip(0, DENSE_ENOUGH)
+        for it in (plots, cells)
+    )
     least, most = known.quantile(DENSITY_QUANTILES)
     return np.fmax(np.maximum(least / own, own / most).to_numpy(float), 1)
 

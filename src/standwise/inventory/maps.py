@@ -1,0 +1,235 @@
+"""Predict every cell with a fitted model, one block at a time, so that no step holds them all."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from standwise.errors import InputError
+from standwise.execution import Compute, run_all
+from standwise.grid import Cells, Grid
+from standwise.inventory.model import Inventory
+from standwise.io.checkpoints import Arrays, as_arrays, digest
+from standwise.io.workspace import IN_MEMORY, Piece, Workspace
+from standwise.models.areas import Land
+from standwise.models.areas.cutting import cell_shares
+from standwise.models.areas.sums import REACH
+from standwise.notes import Note, counted, listing
+from standwise.sources.source import CellReader, Lidar, Source
+
+APPLICABILITY = "applicability"
+"""The name of the map of the dissimilarity index."""
+INVENTORIED = "counted"
+"""The name of the map that is 1 where a cell counts in the totals."""
+
+
+@dataclass(frozen=True)
+class MappedBlock:
+    """The predictions of one block's cells, and of those in a margin of ``REACH`` around it.
+
+    The piece has two tables, with a row for each cell that could be predicted. ``map`` has every
+    attribute, its ``_se``, and the two maps named above. ``cell`` has these columns:
+
+    - ``row`` and ``column``, in the block with its margin;
+    - ``source_row``, the cell's place among those that ``read_metrics`` gives;
+    - ``stand``, the position of the stand that holds most of it, or -1;
+    - ``is_own``, false in the margin and in lidar that only surrounds a plot;
+    - ``is_shown``, false in the margin and outside the mask.
+    """
+
+    grid: Grid
+    """The block without its margin."""
+    piece: Piece
+    read_metrics: CellReader | None
+
+    def cells(self) -> Cells:
+        """Return the cells of the piece."""
+        arrays = self.piece.arrays
+        row, column = arrays["cell row"].astype(np.int64), arrays["cell column"].astype(np.int64)
+        return Cells(self.grid.padded(REACH), row, column)
+
+
+@dataclass(frozen=True)
+class CellMaps:
+    """A model's predictions for all the cells of the lidar, in SI units."""
+
+    grid: Grid
+    blocks: list[MappedBlock]
+    sources: Sequence[Source]
+    """Those that gave the cells their other predictors."""
+    cell_count: int
+    has_clips: bool
+    """Whether some of the lidar is there only for the sake of the plots."""
+    notes: list[Note]
+
+    def without_sources(self) -> "CellMaps":
+        """Return a copy that can only be ``read``, and is far smaller to send to a worker."""
+        blocks = [replace(block, read_metrics=None) for block in self.blocks]
+        return replace(self, blocks=blocks, sources=())
+
+    def read(self, names: Sequence[str]) -> Iterator[tuple[Cells, pd.DataFrame]]:
+        """Yield each block's cells within the mask, and their values in the named maps."""
+        for block in self.blocks:
+            arrays = block.piece.arrays
+            is_shown = arrays["cell is_shown"]
+            values = {name: arrays[f"map {name}"][is_shown] for name in names}
+            yield block.cells().take(is_shown).on(self.grid), pd.DataFrame(values, copy=False)
+
+
+@dataclass(frozen=True)
+class _CellCounts:
+    """How many of the cells of one block, or of several, were mapped or left out."""
+
+    cells: Counter[str]
+    """Those that were ``scanned``, ``mapped``, ``incomplete`` or in ``clips`` around plots."""
+    lacking: Counter[str]
+    """The predictors that some cells have no value of."""
+    flagged: Counter[str]
+    """The cells that the model could not predict as intended, by the reason."""
+
+    def __add__(self, other: "_CellCounts") -> "_CellCounts":
+        return _CellCounts(
+            self.cells + other.cells, self.lacking + other.lacking, self.flagged + other.flagged
+        )
+
+
+def predict_cells(
+    model: Inventory,
+    lidar: Lidar,
+    metrics: Sequence[str],
+    sources: Sequence[Source],
+    land: Land,
+    *,
+    clips: shapely.Geometry | None = None,
+    workspace: Workspace = IN_MEMORY,
+    compute: Compute | None = None,
+) -> CellMaps:
+    """Map every attribute and its standard error.
+
+    Parameters
+    ----------
+    model
+        The fitted model.
+    lidar, metrics
+        The source that decides which cells there are, and the columns to take from it.
+    sources
+        Those that give the cells any further predictors.
+    land
+        The stands, whose ids and columns may be predictors, and the mask.
+    clips
+        Where there is lidar only around plots. Cells there are mapped, but are part of no area.
+    workspace
+        Where the blocks are kept. A folder must serve this model alone.
+    compute
+        Where the blocks are predicted. By default, in this process.
+    """
+    model.dissimilarity(model.plots_[:1])  # what is fitted on first use goes to the workers ready
+    calls = [
+        (grid, read_metrics, land.within(grid.padded(REACH)))
+        for grid, read_metrics in lidar.blocks(metrics, REACH)
+    ]
+    job = partial(_predict_block, model.without_trees(), sources, clips, workspace)
+    blocks, counts = [], _CellCounts(Counter(), Counter(), Counter())
+    results = run_all(job, calls, compute, "Mapping")
+    for (grid, read_metrics, _), (piece, block_counts) in zip(calls, results, strict=True):
+        counts += block_counts
+        if piece is not None:
+            blocks.append(MappedBlock(grid, piece, read_metrics))
+    _require_mapped_cells(counts)
+    cell_count, has_clips = counts.cells["mapped"], clips is not None
+    return CellMaps(lidar.grid, blocks, sources, cell_count, has_clips, _notes(counts))
+
+
+def _predict_block(
+    model: Inventory,
+    sources: Sequence[Source],
+    clips: shapely.Geometry | None,
+    workspace: Workspace,
+    grid: Grid,
+    read_metrics: CellReader,
+    land: Land,
+) -> tuple[Piece | None, _CellCounts]:
+    """Return the piece of a ``MappedBlock``, or None if no cell of the block can be predicted."""
+    cells, metrics = read_metrics()
+    cells = cells.on(grid.padded(REACH))
+    shares, in_block = land.shares(cells), cells.on(grid).within_grid()
+    stand = land.stand_of(shares)
+    X = pd.concat([metrics, *(source.at_cells(cells, stand) for source in sources)], axis=1)
+    gaps = X[model.required_columns].isna()
+    is_complete = ~gaps.any(axis=1).to_numpy()
+    is_clipped = np.zeros(len(cells), bool)
+    if clips is not None:
+        is_clipped = shapely.intersects_xy(clips, *cells.grid.centres(cells.row, cells.column))
+    cell_counts = Counter(
+        scanned=int(in_block.sum()),
+        mapped=int((in_block & is_complete).sum()),
+        incomplete=int((in_block & ~is_complete & (shares.sum(axis=0) > 0)).sum()),
+        clips=int((in_block & is_complete & is_clipped).sum()),
+    )
+    lacking = Counter(name for name in gaps if gaps[name][in_block].any())
+    if not cell_counts["mapped"]:
+        return None, _CellCounts(cell_counts, lacking, Counter())
+
+    columns = {
+        "row": cells.row.astype(np.int32),
+        "column": cells.column.astype(np.int32),
+        "source_row": np.arange(len(cells), dtype=np.int32),
+        "stand": stand.astype(np.int32),
+        "is_own": in_block & ~is_clipped,
+        "is_shown": in_block & _is_in_mask(land, cells),
+    }
+    table, X = pd.DataFrame(columns)[is_complete], X[is_complete].reset_index(drop=True)
+    is_inventoried = (columns["is_own"] & (shares[land.in_all].sum(axis=0) > 0))[is_complete]
+
+    def predict() -> tuple[Arrays, dict[str, int]]:
+        mean, se = model.predict(X, return_std=True)
+        further = {APPLICABILITY: model.dissimilarity(X), INVENTORIED: is_inventoried}
+        maps = mean.join(se.add_suffix("_se")).assign(**further).astype(np.float32)
+        flagged = {
+            reason: int(is_flagged[in_block[is_complete]].sum())
+            for reason, is_flagged in model.diagnostics(X).items()
+        }
+        return as_arrays({"map": maps, "cell": table}), flagged
+
+    piece = workspace.piece(f"block-{digest(repr(grid), X, table, is_inventoried)}", predict)
+    _, flagged = piece.load()
+    return piece, _CellCounts(cell_counts, lacking, Counter(flagged))
+
+
+def _is_in_mask(land: Land, cells: Cells) -> NDArray[np.bool_]:
+    """Return whether at least half of each cell lies in the mask."""
+    if land.mask is None:
+        return np.ones(len(cells), dtype=bool)
+    return cell_shares(cells, np.array([land.mask])).sum(axis=0) >= 0.5 - 1e-9
+
+
+def _require_mapped_cells(counts: _CellCounts) -> None:
+    if not counts.cells["scanned"]:
+        raise InputError(
+            "No cell is scanned over at least half its area, so there is nothing to map. Add the "
+            "lidar of the forest or choose a smaller 'cell'; `standwise validate` needs neither."
+        )
+    if not counts.cells["mapped"]:
+        raise InputError(
+            f"No cell can be mapped, as each lacks a value of {listing(counts.lacking)}. Give "
+            "lidar and stands that have them, or fit a model with other predictors."
+        )
+
+
+def _notes(counts: _CellCounts) -> list[Note]:
+    """Return a note on each kind of cell that was left out, or not predicted as intended."""
+    facts = []
+    if count := counts.cells["incomplete"]:
+        facts.append(
+            f"Left unmapped for want of {listing(counts.lacking)}: {counted(count, 'cell')}."
+        )
+    if count := counts.cells["clips"]:
+        facts.append(f"Left out of the totals as clips around plots: {counted(count, 'cell')}.")
+    for reason, count in counts.flagged.items():
+        facts.append(f"{count:,} of {counts.cells['mapped']:,} cells {reason.rstrip('.')}.")
+    return [Note(fact) for fact in facts]

@@ -1,1 +1,0 @@
-"""From a fitted model and measured cells to maps, tables and the report."""

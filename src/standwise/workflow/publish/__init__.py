@@ -1,0 +1,1 @@
+"""The last stage: write maps, tables, the workbook, the FVS database and the report."""

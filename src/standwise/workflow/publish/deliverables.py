@@ -1,0 +1,190 @@
+"""Write all the deliverables of an inventory. Every figure in them is already estimated."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+
+from standwise.estimation.estimates import Estimates
+from standwise.execution import Compute, one_blas_thread, run_all
+from standwise.inventory.maps import CellMaps
+from standwise.inventory.validation import Validation
+from standwise.io.outputs import write_stands, write_tables
+from standwise.io.workbook import MAX_ROWS, write_workbook
+from standwise.notes import Note
+from standwise.report.content import Profile
+from standwise.report.page import write_report
+from standwise.workflow.inputs.reading import Estate
+from standwise.workflow.layers_tables import plot_layer_fits
+from standwise.workflow.model import SavedModel
+from standwise.workflow.model_file import save_model
+from standwise.workflow.presentation import Presentation
+from standwise.workflow.publish.fvs import fvs_writer
+from standwise.workflow.publish.long_tables import long_tables, write_batches
+from standwise.workflow.publish.maps import map_writers
+from standwise.workflow.publish.report_content import report_content
+from standwise.workflow.publish.tables import Tables, area_tables, plot_tables
+from standwise.workflow.results import Results, TableFile
+from standwise.workflow.stages import Job
+from standwise.workflow.training import Training
+
+Writer = Callable[[], list[Note] | None]
+"""Writes one or more files, and may return advice on them. It can be sent to a worker."""
+
+ESTIMATED_TABLES = ("totals", "stock", "stand_tables", "tree_lists")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where results are written, and where they will be once all of them are complete."""
+
+    staging: Path
+    output: Path
+
+
+def publish_model(model: SavedModel, training: Training, destination: Destination) -> Path:
+    """Write ``model.json`` and any shifts of the plots, and return the model's file."""
+    path = destination.staging / "model.json"
+    save_model(model, path)
+    publish_shifts(training, destination)
+    return path
+
+
+def publish_shifts(training: Training, destination: Destination) -> None:
+    """Write the table and pictures of the plots that were moved to match the lidar, if any."""
+    if training.inputs.shifts:
+        training.inputs.shifts.write(destination.staging)
+
+
+def publish_validation(
+    validation: Validation, presentation: Presentation, training: Training, destination: Destination
+) -> Results:
+    """Write only the tables of the plots, for a job that makes no maps."""
+    tables = plot_tables(validation, presentation)
+    write_tables(destination.staging, tables)
+    return Results.of(destination.output, tables, training.notes)
+
+
+@one_blas_thread()
+def publish(
+    model: SavedModel,
+    estate: Estate,
+    maps: CellMaps,
+    estimates: Estimates,
+    input_notes: Iterable[Note],
+    destination: Destination,
+    job: Job,
+    training: Training | None = None,
+) -> Results:
+    """Write the metrics, maps, tables, workbook, FVS database and report.
+
+    ``training`` is given if the plots' own lidar is at hand, so that their canopy layers are shown.
+    """
+    folder, presentation, lidar = destination.staging, model.presentation, estate.lidar
+    assert lidar is not None
+    lidar.write(folder, model.metrics)
+    job.watch.lap("write_metrics")
+
+    in_memory, streamed = long_tables(estimates, presentation)
+    tables = area_tables(estimates, estate.client_columns, presentation) | in_memory
+    tables |= plot_tables(model.validation, presentation)
+    too_long = [*(name for name, table in tables.items() if len(table) > MAX_ROWS), *streamed]
+    notes = [*input_notes, *estimates.notes]
+    notes += [
+        Note(f"{name}.csv is not in the workbook, as it has more than {MAX_ROWS:,} rows.")
+        for name in too_long
+    ]
+    stands = _stands_with_outlines(estate, tables)
+    # The first batch of a streamed stock table has the whole forest's, which the report needs.
+    first_stock = {"stock": next(streamed["stock"]())} if "stock" in streamed else {}
+    content = report_content(model, estate, maps, estimates, stands, tables | first_stock, notes)
+    content = replace(content, profiles=_publish_plot_layers(model, training, folder))
+
+    # The slowest files come first, so that the workers finish together.
+    paths = {name: folder / f"{name}.csv" for name in streamed}
+    writers: list[Writer] = [partial(write_report, folder / "report.html", content)]
+    if estimates.lists is not None:
+        writers.append(fvs_writer(folder / "fvs.db", model, estate, estimates))
+    writers += [partial(write_batches, paths[name], streamed[name]) for name in reversed(streamed)]
+    writers.append(partial(write_tables, folder, tables, _estimated_columns(tables, presentation)))
+    writers.append(_workbook_writer(folder / "inventory.xlsx", presentation, tables, notes))
+    writers += map_writers(folder / "maps", maps, presentation, model.inventory.attributes)
+    if stands is not None:
+        units = presentation.column_units
+        writers.append(partial(write_stands, folder / "stands.gpkg", stands, units))
+    local = Compute() if job.compute.scheduler else job.compute
+    calls = [(writer,) for writer in writers]
+    for advice in run_all(_write, calls, local, "Writing the results", alike=False):
+        notes += advice or []
+    job.watch.lap("write")
+
+    on_disk = {
+        name: TableFile(destination.output.absolute() / path.name, path.stat().st_mtime_ns)
+        for name, path in paths.items()
+    }
+    return Results.of(destination.output, tables | on_disk, notes)
+
+
+def _write(writer: Writer) -> list[Note] | None:
+    return writer()
+
+
+def _publish_plot_layers(
+    model: SavedModel, training: Training | None, folder: Path
+) -> list[Profile]:
+    """Write ``plot_fits.csv``, and return the used plots' profiles in the report's units."""
+    if training is None or training.returns is None or model.options is None:
+        return []
+    plots, options = training.plots, model.options
+    fits, profiles = plot_layer_fits(
+        training.returns, plots.index, options.cutoff_m, options.families, plots["status"]
+    )
+    write_tables(folder, {"plot_fits": fits.reset_index()})
+    factor = model.presentation.measures["height"].factor
+    return [
+        Profile(
+            profile.plot_id,
+            heights=profile.heights * factor,
+            density=profile.density / factor,
+            layers={layer: density / factor for layer, density in profile.layers.items()},
+        )
+        for profile in profiles
+        if profile.plot_id in training.X.index
+    ]
+
+
+def _estimated_columns(tables: Tables, presentation: Presentation) -> dict[str, list[str]]:
+    """Return the columns that are written with few digits. A client's own columns keep theirs."""
+    endings = ("", "_se", "_total")
+    of_stands = [name + ending for name in presentation.attributes for ending in endings]
+    columns = {name: list(tables.get(name, ())) for name in ESTIMATED_TABLES}
+    return columns | {"stands": [*of_stands, "mapped_pct", "extrapolated_pct"]}
+
+
+def _stands_with_outlines(estate: Estate, tables: Tables) -> gpd.GeoDataFrame | None:
+    if estate.stands is None:
+        return None
+    outlines = estate.stands.geometry
+    return gpd.GeoDataFrame(tables["stands"], geometry=outlines.to_numpy(), crs=outlines.crs)
+
+
+def _workbook_writer(
+    path: Path, presentation: Presentation, tables: Tables, notes: list[Note]
+) -> Writer:
+    """Return the writer of the tables that are short enough, with sheets of units and of notes."""
+    units = []
+    for name in presentation.attributes:
+        measure = presentation.measure(name)
+        units.append((name, measure.unit or "as in the plot sheet", measure.label))
+    dbh_unit, width = presentation.measures["dbh"].unit, presentation.class_width
+    units.append(
+        ("dbh_class", f"{dbh_unit}, the middle of a class {width:g} wide", "Diameter class")
+    )
+    sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
+    sheets["units"] = pd.DataFrame(units, columns=["column", "unit", "label"])
+    facts = [note.fact for note in dict.fromkeys(notes) if note.fact]
+    sheets["notes"] = pd.DataFrame({"note": facts}, dtype=str)
+    return partial(write_workbook, path, sheets)

@@ -1,0 +1,117 @@
+"""The tables with many rows for each stand: stand tables, the stock table and tree lists.
+
+They are made a batch of stands at a time. One that is too long to hold in memory is *streamed*:
+its batches are made again as they are written.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from standwise.attributes import ATTRIBUTES
+from standwise.estimation.estimates import Estimates
+from standwise.io.outputs import append_table
+from standwise.report.stand_sheets import MOST_SHEETS
+from standwise.units import ACRE_HA
+from standwise.workflow.presentation import Presentation
+from standwise.workflow.publish.tables import Tables, area_names
+
+Batches = Callable[[], Iterator[pd.DataFrame]]
+"""Yields the batches of a table anew, each time that it is called."""
+
+MAX_ROWS_IN_MEMORY = 100_000
+STOCK_AREAS_PER_BATCH = 500
+LEVELS = ("all", "group", "stand")
+US_TREE_COLUMNS = {
+    "dbh_cm": ("dbh_in", "dbh"),
+    "height_m": ("height_ft", "height"),
+    "trees_per_ha": ("trees_per_acre", "stems"),
+}
+"""The US name of each column of a tree list, and the measure that converts it."""
+
+
+def long_tables(
+    estimates: Estimates, presentation: Presentation
+) -> tuple[Tables, dict[str, Batches]]:
+    """Return the tables that are held in memory, and those that are streamed.
+
+    If the report has a sheet for each stand, the two tables that the sheets need are always held.
+    """
+    in_memory: Tables = {}
+    streamed: dict[str, Batches] = {}
+    if estimates.lists is None:
+        return in_memory, streamed
+    has_sheets = (estimates.areas["kind"] == "stand").sum() <= MOST_SHEETS
+    makers = {"stand_tables": _stand_tables, "stock": _stock, "tree_lists": _tree_lists}
+    if estimates.stock is None:
+        del makers["stock"]
+    for name, make_batches in makers.items():
+        limit = math.inf if has_sheets and name != "tree_lists" else MAX_ROWS_IN_MEMORY
+        batches = []
+        for batch in make_batches(estimates, presentation):
+            batches.append(batch)
+            if sum(map(len, batches)) > limit:
+                streamed[name] = partial(make_batches, estimates, presentation)
+                break
+        else:
+            in_memory[name] = pd.concat(batches, ignore_index=True)
+    return in_memory, streamed
+
+
+def write_batches(path: Path, batches: Batches) -> None:
+    """Write a streamed table as a CSV file."""
+    for table in batches():
+        append_table(path, table, list(table))
+
+
+def _stand_tables(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+    assert estimates.lists is not None
+    for table in estimates.lists.batches("stand_tables"):
+        amounts = list(table.columns.drop(["stand_id", "species", "dbh_class"]))
+        table[amounts] = presentation.convert(table[amounts])
+        table["dbh_class"] = (table["dbh_class"] * presentation.measures["dbh"].factor).round(6)
+        yield table
+
+
+def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+    """Yield the stock table of the mapped areas: the whole first, then groups, then stands."""
+    stock, mapped = estimates.stock, estimates.areas[estimates.areas["cells"] > 0]
+    assert stock is not None
+    areas = pd.concat([mapped[mapped["kind"] == level] for level in LEVELS])
+    names, levels = pd.Categorical(area_names(areas)), pd.Categorical(areas["kind"])
+    measures = [presentation.measure(name) for name in stock.names]
+    factors = np.array([measure.factor for measure in measures])
+    areas_per_ha = np.array([measure.areas_per_ha for measure in measures])
+    for start in range(0, len(areas), STOCK_AREAS_PER_BATCH):
+        mean, se = estimates.stock_tables(areas.index[start:][:STOCK_AREAS_PER_BATCH].to_numpy())
+        table = stock.rows(mean * factors, se * factors, presentation.measures["dbh"].factor)
+        area = start + table.pop("area").to_numpy()
+        to_total = areas["mapped_ha"].to_numpy()[area] * areas_per_ha[table["attribute"].cat.codes]
+        table.insert(0, "area", names.take(area))
+        table.insert(1, "level", levels.take(area))
+        yield table.assign(total=table["mean"] * to_total, total_se=table["mean_se"] * to_total)
+
+
+def _tree_lists(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+    assert estimates.lists is not None
+    for table in estimates.lists.batches("tree_lists"):
+        yield _in_us_units(table, presentation) if presentation.units == "us" else table
+
+
+def _in_us_units(trees: pd.DataFrame, presentation: Presentation) -> pd.DataFrame:
+    """Convert and rename the columns of a tree list."""
+    names, factors = {}, {}
+    for column, (us_name, measure) in US_TREE_COLUMNS.items():
+        names[column], factors[column] = us_name, presentation.measures[measure].factor
+    for attribute in (ATTRIBUTES | presentation.attributes).values():
+        column = attribute.per_tree or ""
+        if column in trees and column not in names:
+            names[column] = re.sub("_t$", "_tons", re.sub("_m3$", "_ft3", column))
+            factors[column] = attribute.measure("us").factor / ACRE_HA  # of a tree, not per acre
+    converted = {column: trees[column] * factor for column, factor in factors.items()}
+    return trees.assign(**converted).rename(columns=names)

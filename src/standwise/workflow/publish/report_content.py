@@ -1,0 +1,148 @@
+"""Gather what the report shows, in the units of the deliverables."""
+
+import re
+
+import geopandas as gpd
+import pandas as pd
+
+from standwise import __version__
+from standwise.attributes import ATTRIBUTES, Attribute
+from standwise.estimation.diagnostics import diagnose
+from standwise.estimation.estimates import Estimates
+from standwise.inventory.maps import INVENTORIED, CellMaps
+from standwise.io.crs import describe_crs
+from standwise.lidar.metrics import find_metric, metric_names
+from standwise.notes import Note
+from standwise.report.content import Content, Densities
+from standwise.sources.columns import plots_in
+from standwise.workflow.inputs.reading import Estate
+from standwise.workflow.model import SavedModel
+from standwise.workflow.publish.maps import overview
+from standwise.workflow.publish.tables import Tables
+
+ASSISTED_COLUMNS = {f"assisted_{name}": name for name in ("mean", "mean_se", "total", "total_se")}
+
+
+def report_content(
+    model: SavedModel,
+    estate: Estate,
+    maps: CellMaps,
+    estimates: Estimates,
+    stands: gpd.GeoDataFrame | None,
+    tables: Tables,
+    notes: list[Note],
+) -> Content:
+    """Return the report's content. ``stands`` is the table of that name, with the outlines."""
+    assert estate.lidar is not None
+    presentation, totals, grid = model.presentation, tables["totals"], maps.grid
+    area_factor, dbh_factor = (presentation.measures[name].factor for name in ("area", "dbh"))
+    cells, drawn_maps = overview(maps, presentation)
+    plots = plots_in(grid.crs, model.validation.plots, model.crs)
+    plain, technical = model.inventory.describe()
+    attributes = {name: presentation.measure(name) for name in model.attributes}
+    stands = None if stands is None else _stands(stands, estate, area_factor)
+    extrapolated_pct = float(estimates.areas["extrapolated_pct"].iloc[-1])
+    design_check = _design_check(totals)
+    delivered = presentation.attributes.values()
+    facts = {"Coordinate system": describe_crs(grid.crs), "Cell size": f"{grid.cell_m:g} m"}
+    return Content(
+        title=presentation.title,
+        version=__version__,
+        attributes=attributes,
+        measures=presentation.measures,
+        totals=totals.assign(mapped_area=totals["area_ha"] * area_factor),
+        stands=stands,
+        stand_tables=tables.get("stand_tables"),
+        class_width=presentation.class_width,
+        cells=cells,
+        counted=drawn_maps[INVENTORIED].to_numpy() > 0,
+        maps=drawn_maps,
+        plots=_plots(model, plots),
+        trees=_trees(model),
+        plot_predictions=tables["plot_predictions"],
+        validation=tables["validation"],
+        validation_diameters=tables.get("validation_diameters"),
+        validation_stock=tables.get("validation_stock"),
+        stock=tables.get("stock"),
+        products=[attribute.name for attribute in delivered if _is_product(attribute)],
+        plot_columns=[
+            attribute.name
+            for attribute in delivered
+            if attribute.per_tree is None or model.inventory.trees is None
+        ],
+        densities={
+            name: Densities(centres * dbh_factor, observed, predicted)
+            for name, (centres, observed, predicted) in model.validation.densities.items()
+        },
+        held_out=model.validation.scheme,
+        method=[*model.words, *plain],
+        equations=list(presentation.equations),
+        species_labels=presentation.species_labels,
+        technical=technical,
+        glossary=_glossary(technical, model),
+        notes=list(dict.fromkeys(note.fact for note in notes if note.fact and not note.is_caution)),
+        cautions=[note.fact for note in notes if note.is_caution],
+        extrapolated_pct=extrapolated_pct,
+        design_check=design_check,
+        diagnostics=diagnose(
+            attributes,
+            validation=tables["validation"],
+            plot_predictions=tables["plot_predictions"],
+            plot_count=int((plots["status"] == "ok").sum()),
+            totals=totals,
+            stands=stands,
+            design_check=design_check,
+            extrapolated_pct=extrapolated_pct,
+        ),
+        facts=facts | estate.lidar.credits(),
+    )
+
+
+def _stands(stands: gpd.GeoDataFrame, estate: Estate, area_factor: float) -> gpd.GeoDataFrame:
+    """Return the stands without the client's columns, which come last, and with their groups."""
+    assert estate.stands is not None
+    columns = stands.columns.drop(stands.geometry.name)
+    client_count = 0 if estate.client_columns is None else estate.client_columns.shape[1]
+    table = stands.drop(columns=columns[len(columns) - client_count :])
+    if "group" in estate.stands:
+        table["group"] = estate.stands["group"].to_numpy()
+    return table.assign(area=table["area_ha"] * area_factor)
+
+
+def _is_product(attribute: Attribute) -> bool:
+    is_board_feet = attribute.name in ATTRIBUTES and attribute.name.startswith("board_feet")
+    return attribute.split == "products" or is_board_feet
+
+
+def _glossary(sentences: list[str], model: SavedModel) -> dict[str, str]:
+    """Return the definition of each of our own metrics that the sentences name."""
+    if model.options is None:
+        return {}
+    words = set(re.findall(r"\w+(?:\.\w+)*", " ".join(sentences)))
+    named = sorted(words.intersection(model.metrics))
+    return {name: find_metric(name, model.options).formula for name in named}
+
+
+def _plots(model: SavedModel, plots: pd.DataFrame) -> pd.DataFrame:
+    """Return each plot's status, position, observed attributes and main metrics."""
+    metrics = list(metric_names("core")) if model.options else model.metrics
+    table = plots[["status", "x", "y"]].join(model.presentation.convert(model.validation.observed))
+    return table.join(plots[[name for name in metrics if name in plots and name not in table]])
+
+
+def _trees(model: SavedModel) -> pd.DataFrame | None:
+    trees, measures = model.inventory.trees, model.presentation.measures
+    if trees is None:
+        return None
+    return trees[["plot_id", "species"]].assign(
+        dbh=trees["dbh_cm"] * measures["dbh"].factor,
+        stems=trees["trees_per_ha"] * measures["stems"].factor,
+    )
+
+
+def _design_check(totals: pd.DataFrame) -> pd.DataFrame | None:
+    """Return the design-based estimates among the totals, if the plots are a random sample."""
+    if "assisted_mean" not in totals:
+        return None
+    table = totals[["attribute", *ASSISTED_COLUMNS]].rename(columns=ASSISTED_COLUMNS)
+    return table.dropna(subset="mean")

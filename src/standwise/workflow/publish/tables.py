@@ -1,0 +1,142 @@
+"""The tables of plots, stands and totals, by file name and in the units of the deliverables."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from standwise.estimation.estimates import Estimates
+from standwise.field.stand_tables import species_mix
+from standwise.inventory.validation import Validation
+from standwise.report.stand_sheets import FLAGS
+from standwise.workflow.presentation import Presentation
+
+Tables = dict[str, pd.DataFrame]
+
+
+def plot_tables(validation: Validation, presentation: Presentation) -> Tables:
+    """Return the tables of the plots' values, and of the model's scores on them."""
+    columns = {
+        "observed": presentation.convert(validation.observed).stack(),
+        "predicted": presentation.convert(validation.predicted).stack(),
+        "se": presentation.convert(validation.se).stack(),
+    }
+    predictions = pd.DataFrame(columns).rename_axis(["plot_id", "attribute"]).reset_index()
+    scores = validation.scores.copy()
+    measures = [presentation.measure(name) for name in scores["attribute"]]
+    factors = [measure.factor for measure in measures]
+    scores[["rmse", "bias"]] = scores[["rmse", "bias"]].mul(factors, axis=0)
+    tables = {
+        "validation": scores.assign(unit=[measure.unit for measure in measures]),
+        "validation_diameters": validation.diameters,
+        "validation_stock": _stock_scores(validation.stock, presentation),
+        "plot_predictions": predictions,
+        "plot_attributes": presentation.convert(validation.observed).reset_index(),
+        "plot_metrics": validation.plots.drop(columns=["x", "y", "area_m2"]).reset_index(),
+    }
+    return {name: table for name, table in tables.items() if table is not None}
+
+
+def area_tables(
+    estimates: Estimates, client_columns: pd.DataFrame | None, presentation: Presentation
+) -> Tables:
+    """Return ``totals``, and if there are stands, ``stands`` with the client's own columns last."""
+    tables = {"totals": _totals(estimates, presentation)}
+    if (estimates.areas["kind"] == "stand").any():
+        tables["stands"] = _with_client_columns(_stands(estimates, presentation), client_columns)
+    return tables
+
+
+def area_names(areas: pd.DataFrame) -> pd.Series:
+    """Return the areas' names. A group called ``all`` is renamed, as that means the whole area."""
+    is_taken = (areas["kind"] == "group") & areas["name"].str.fullmatch(r"all( \(group\))*")
+    return areas["name"].mask(is_taken, areas["name"] + " (group)")
+
+
+def _with_client_columns(stands: pd.DataFrame, client_columns: pd.DataFrame | None) -> pd.DataFrame:
+    """Add the client's columns. One whose name is taken, in any case, gains ``_client``."""
+    if client_columns is None:
+        return stands
+    taken, renamed = {"geometry", "geom", *map(str.casefold, stands.columns)}, {}
+    for name, column in client_columns.items():
+        while name.casefold() in taken:
+            name += "_client"
+        renamed[name] = column
+        taken.add(name.casefold())
+    return stands.assign(**renamed)
+
+
+def _stands(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
+    areas, names = estimates.areas, list(presentation.attributes)
+    table = pd.DataFrame(
+        {"stand_id": areas["name"]} | _area_columns(areas["area_ha"], presentation)
+    )
+    table["mapped_pct"] = _mapped_pct(areas)
+    table["extrapolated_pct"] = areas["extrapolated_pct"]
+    mean, se = (
+        presentation.convert(estimates.mean[names]),
+        presentation.convert(estimates.se[names]),
+    )
+    for name in names:
+        table[name], table[f"{name}_se"] = mean[name], se[name]
+    for name in names:
+        measure = presentation.measure(name)
+        if measure.total_unit is not None:
+            table[f"{name}_total"] = mean[name] * areas["mapped_ha"] * measure.areas_per_ha
+    if estimates.lists is not None:
+        mix = pd.concat(map(species_mix, estimates.lists.batches("stand_tables")))
+        table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
+    flags = pd.Series("", areas.index)
+    for column, (words, _) in FLAGS.items():
+        flags = flags.mask(areas[column], flags + f"{words}; ")
+    table["flag"] = flags.str.removesuffix("; ")
+    return table[areas["kind"] == "stand"]
+
+
+def _stock_scores(scores: pd.DataFrame | None, presentation: Presentation) -> pd.DataFrame | None:
+    """Convert the scores of species and sizes, and the diameters in the sizes' names."""
+    if scores is None:
+        return None
+    measure, dbh_factor = presentation.measure("basal_area"), presentation.measures["dbh"].factor
+
+    def converted(diameter: re.Match) -> str:
+        return f"{float(diameter[0]) * dbh_factor:.4g}"
+
+    amounts = ["mean", "rmse", "bias", "plain_mix_rmse"]
+    table = scores.assign(size=scores["size"].str.replace(r"[\d.]+", converted, regex=True))
+    return table.assign(**table[amounts] * measure.factor, unit=measure.unit)
+
+
+def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
+    """Return a row for each attribute of the whole area, and then of each group."""
+    areas = estimates.areas
+    areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
+    is_all, parts = areas["kind"] == "all", []
+    for name in presentation.attributes:
+        measure = presentation.measure(name)
+        part = pd.DataFrame({"area": area_names(areas), "attribute": name})
+        part = part.assign(**_area_columns(areas["mapped_ha"], presentation))
+        by_prefix = {"": (estimates.mean[name], estimates.se[name])}
+        if estimates.assisted is not None:
+            mean, se = estimates.assisted.reindex([name]).iloc[0]
+            by_prefix["assisted_"] = (np.where(is_all, mean, np.nan), np.where(is_all, se, np.nan))
+        to_total = areas["mapped_ha"] * measure.areas_per_ha
+        for prefix, (mean, se) in by_prefix.items():
+            part[f"{prefix}mean"] = mean * measure.factor
+            part[f"{prefix}mean_se"] = se * measure.factor
+            part[f"{prefix}total"] = part[f"{prefix}mean"] * to_total
+            part[f"{prefix}total_se"] = part[f"{prefix}mean_se"] * to_total
+        part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
+        parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
+    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _area_columns(hectares: pd.Series, presentation: Presentation) -> dict[str, pd.Series]:
+    columns = {"area_ha": hectares}
+    if presentation.units == "us":
+        columns["area_acres"] = hectares * presentation.measures["area"].factor
+    return columns
+
+
+def _mapped_pct(areas: pd.DataFrame) -> pd.Series:
+    return 100 * (areas["mapped_ha"] / areas["area_ha"]).fillna(0.0)

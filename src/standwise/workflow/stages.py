@@ -1,0 +1,155 @@
+"""The three stages between reading a project and publishing its results: fit, predict, estimate.
+
+Each takes the values of the stage before it. None reads an input file by name, or writes a result.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+import shapely
+
+from standwise import __version__
+from standwise.errors import InputError
+from standwise.estimation.batches import AVERAGED_TERRAIN
+from standwise.estimation.design_check import RandomSample, check_design
+from standwise.estimation.estimates import Estimates, estimate_areas
+from standwise.estimation.notes import extrapolation_cautions, tree_list_notes
+from standwise.execution import Compute, one_blas_thread
+from standwise.inventory.maps import CellMaps, predict_cells
+from standwise.inventory.model import PULSE_DENSITY
+from standwise.io.checkpoints import digest
+from standwise.io.files import fingerprint
+from standwise.io.manifests import WORK_FOLDER
+from standwise.io.workspace import IN_MEMORY, Workspace
+from standwise.models.areas import Land
+from standwise.notes import Note
+from standwise.sources.columns import plots_in
+from standwise.workflow.covariate_faults import flag_faulty_land, without_faulty_land
+from standwise.workflow.fitting import delivered_model, validate_model
+from standwise.workflow.inputs.reading import Estate
+from standwise.workflow.model import SavedModel
+from standwise.workflow.results import Stopwatch
+from standwise.workflow.training import Training
+
+
+@dataclass(frozen=True)
+class Job:
+    """How the stages are run: their processes, their checkpoints and their stopwatch."""
+
+    compute: Compute
+    workspace: Workspace = IN_MEMORY
+    watch: Stopwatch = field(default_factory=Stopwatch)
+
+    @contextmanager
+    def with_checkpoints(self, output: Path, model_file: Path) -> Iterator["Job"]:
+        """Yield this job with a folder of checkpoints for one model, and remove that at the end.
+
+        The folder is beside the results, so that a cluster's workers see it too. It outlasts a
+        run that is stopped or fails, unless the inputs were at fault.
+        """
+        root = output.absolute() / WORK_FOLDER / "blocks"
+        folder = root / digest(__version__, fingerprint(model_file))
+        for of_other_model in set(root.glob("*")) - {folder}:
+            shutil.rmtree(of_other_model, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield replace(self, workspace=Workspace(folder))
+        except InputError:
+            shutil.rmtree(root, ignore_errors=True)
+            raise
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def fit(training: Training, job: Job) -> SavedModel:
+    """Validate the project's model on held-out plots, and then fit it to all of them."""
+    inventory = delivered_model(training)
+    validation = validate_model(inventory, training, job.compute)
+    job.watch.lap("validate")
+    with one_blas_thread():
+        model = SavedModel.fit(inventory, training, validation)
+    job.watch.lap("fit")
+    return model
+
+
+@one_blas_thread()
+def predict(model: SavedModel, estate: Estate, land: Land, job: Job) -> CellMaps:
+    """Map every attribute and its standard error, in all the cells of the estate's lidar."""
+    inventory, lidar = model.inventory, estate.lidar
+    assert lidar is not None
+    covariates = without_faulty_land(
+        inventory, model.metrics, lidar, estate.covariates, job.compute
+    )
+    # Estimation reports the terrain of areas, and widens the errors of another pulse density.
+    further = [name for name in (*AVERAGED_TERRAIN, PULSE_DENSITY) if lidar.offers(name)]
+    plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
+    maps = predict_cells(
+        inventory,
+        lidar,
+        metrics=list(dict.fromkeys([*model.metrics, *further])),
+        sources=replace(estate, covariates=covariates).sources,
+        land=land,
+        clips=lidar.clips(plots) if estate.stands is None else None,
+        workspace=job.workspace,
+        compute=job.compute,
+    )
+    job.watch.lap("map")
+    return maps
+
+
+@one_blas_thread()
+def estimate(
+    model: SavedModel, maps: CellMaps, land: Land, job: Job, training: Training | None = None
+) -> Estimates:
+    """Estimate the means, errors and tree lists of any areas, and note what is odd about them.
+
+    Given the ``training`` plots, and if those are a random sample, it adds the design-based check.
+    """
+    estimates = estimate_areas(
+        model.inventory,
+        maps,
+        land,
+        model.presentation.class_width_cm,
+        workspace=job.workspace,
+        compute=job.compute,
+    )
+    areas, notes = flag_faulty_land(estimates.areas, land, maps.sources)
+    notes += [*maps.notes, *extrapolation_cautions(areas), *tree_list_notes(areas)]
+    if not areas["mapped_ha"].iloc[-1] > 0:
+        covered = "only the plots" if maps.has_clips else "none of the area to inventory"
+        notes.append(Note(f"The lidar covers {covered}, so there are no totals."))
+    if not model.inventory.open_ground_.trusted_from:
+        fact = "Open ground cannot be told from these metrics, and is predicted as forest."
+        notes.append(Note(fact, "Name canopy_height and canopy_cover in [model], or give a mask."))
+    assisted = None
+    if training is not None and training.inputs.project.plots.sample == "random":
+        attributes = training.inputs.attributes
+        amounts = [attribute.name for attribute in attributes if not attribute.is_size]
+        sample = _random_sample(model, training)
+        assisted, design_notes = check_design(estimates.mean.iloc[-1], sample, amounts)
+        notes += design_notes
+    job.watch.lap("estimate")
+    return replace(estimates, areas=areas, assisted=assisted, notes=notes)
+
+
+def _random_sample(model: SavedModel, training: Training) -> RandomSample:
+    """Return the plots that lie in the inventoried area, with their held-out predictions.
+
+    Plots outside the stands or the mask are no sample of the area that the totals describe. Those
+    without coordinates are taken to lie in it, as the project says that they sample it.
+    """
+    X, plots, mask = training.X, training.survey.plots, training.inputs.estate.mask
+    inside = X["stand"].notna() if "stand" in X else pd.Series(True, X.index)
+    if mask is not None:
+        inside &= shapely.intersects_xy(mask, plots["x"], plots["y"])
+    inside |= plots["x"].isna()
+    return RandomSample(
+        observed=model.validation.observed[inside],
+        held_out=model.validation.predicted[inside],
+        groups=X["group"][inside] if "group" in X else None,
+        probabilities=plots["probability"][inside] if "probability" in plots else None,
+        unplaced_count=int(plots["x"].isna().sum()),
+    )
