@@ -44,6 +44,7 @@ for keywords in glob.glob("*.key"):
 
 
 def table(path, name):
+    """Return a table of a SQLite database."""
     with closing(sqlite3.connect(path)) as database:
         return pd.read_sql(f"SELECT * FROM {name}", database)
 
@@ -57,8 +58,8 @@ def grow(folder, stands, table="FVS_StandInit", key="Stand_ID", lists_trees=Fals
             stand=stand,
             table=table,
             key=key,
-            output="TREELIDB\n" * lists_trees,
-            listing="TREELIST           0\n" * lists_trees,
+            output="TREELIDB\n" if lists_trees else "",
+            listing="TREELIST           0\n" if lists_trees else "",
         )
         (folder / f"stand{number}.key").write_text(keywords)
     subprocess.run([sys.executable, "-c", ENGINE], cwd=folder, check=True, capture_output=True)
@@ -66,7 +67,7 @@ def grow(folder, stands, table="FVS_StandInit", key="Stand_ID", lists_trees=Fals
 
 
 def engine_sums(folder, stands, **selection):
-    """Stems and basal area per acre that the engine reads from fvs.db, less its seedlings."""
+    """Return the stems and basal area per acre that FVS reads from fvs.db, less its seedlings."""
     grow(folder, stands, lists_trees=True, **selection)
     trees = table(folder / "out.db", "FVS_TreeList")
     trees = trees[trees["Year"] == trees.groupby("StandID")["Year"].transform("min")]

@@ -1,3 +1,5 @@
+"""Compiled functions work even if no folder of the install or the user can be written."""
+
 import os
 import shutil
 import subprocess

@@ -11,19 +11,22 @@ SAW_AND_PULP = {
 
 
 def sheet_of(columns):
+    """Return the text of a tree sheet with these columns, all on the one plot."""
     return pd.DataFrame(columns).assign(plot_id=1).to_csv(index=False)
 
 
 def survey_of(folder, columns, **sections):
+    """Return the survey that a project with these sections reads from the trees."""
     return inputs_of(folder, PLOT, sheet_of(columns), **sections).survey
 
 
 def trees_with(folder, columns, **sections):
+    """Return the tree table, with its quantities, that a project with these sections reads."""
     return survey_of(folder, columns, **sections).trees
 
 
 def refusal(folder, columns, **sections):
-    """The one problem that the user is told of."""
+    """Return the error message that the trees cause, and check that it names just one problem."""
     message = error_of(folder, PLOT, sheet_of(columns), **sections)
     assert "problems" not in message, message
     return message

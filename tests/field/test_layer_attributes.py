@@ -1,3 +1,5 @@
+"""Attributes of the understorey and the overstorey, summed from the trees."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +14,10 @@ DIVIDING = pd.Series({"a": 12.0, "b": 0.0, "bare": 0.0})
 
 
 def by_layer(trees, dividing_height=DIVIDING):
-    roots = [ATTRIBUTES["basal_area"], ATTRIBUTES["volume"]]
-    parts = [part_named(f"{layer}_{it.name}", it, [], {}) for it in roots for layer in LAYERS]
+    wholes = [ATTRIBUTES["basal_area"], ATTRIBUTES["volume"]]
+    parts = [
+        part_named(f"{layer}_{whole.name}", whole, [], {}) for whole in wholes for layer in LAYERS
+    ]
     return sum_trees(trees, IDS, parts, dividing_height)
 
 

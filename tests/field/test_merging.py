@@ -1,3 +1,5 @@
+"""Merging tree records keeps each species' sums, and as much detail as the limit allows."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,11 +40,13 @@ def test_merging_keeps_every_sum_of_every_species(records, limit, seed):
     pd.testing.assert_frame_equal(by_species(merged), by_species(lists), rtol=1e-9)
 
 
-def test_merging_takes_no_more_detail_than_it_must():
+def test_merging_loses_no_more_detail_than_it_must():
     lists = tree_lists(2000).query("trees_per_ha > 0")
     merged = merge_records(lists, 300)
     assert 240 < (merged["stand_id"] == "a").sum() <= 300
-    np.testing.assert_allclose(*(t.query("stand_id == 'c'")["dbh_cm"] for t in (merged, lists)))
+    np.testing.assert_allclose(
+        *(table.query("stand_id == 'c'")["dbh_cm"] for table in (merged, lists))
+    )
 
 
 def test_species_are_never_merged():

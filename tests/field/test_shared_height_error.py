@@ -1,3 +1,5 @@
+"""The error that modelled heights leave in the plots' Lorey's height and top height."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from standwise.field.attributes import plot_attributes
 from standwise.field.heights import fill_heights, shared_height_error
 
 
-def test_it_matches_the_spread_over_choices_of_height_trees():
+def test_the_shared_error_matches_the_spread_over_choices_of_height_trees():
     random = np.random.default_rng(0)
     dbh_cm = random.gamma(6, 4, 400) + 7
     trees = pd.DataFrame({"plot_id": np.arange(400) // 20, "dbh_cm": dbh_cm})
@@ -27,7 +29,7 @@ def test_modelled_heights_give_the_top_height_of_real_plots(shared):
     trees = trees.dropna(subset="height_m").assign(live=True, trees_per_ha=14.15)
     true, errors = plot_attributes(trees, ids := trees["plot_id"].unique())["top_height"], []
     for random in map(np.random.default_rng, range(5)):
-        some = trees.assign(height_m=trees["height_m"].where(random.random(len(trees)) < 0.3))
-        filled = trees.assign(height_m=fill_heights(some).height_m)
+        subsampled = trees.assign(height_m=trees["height_m"].where(random.random(len(trees)) < 0.3))
+        filled = trees.assign(height_m=fill_heights(subsampled).height_m)
         errors.append((plot_attributes(filled, ids)["top_height"] - true).mean())
     assert abs(np.mean(errors)) < 0.4

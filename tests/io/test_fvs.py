@@ -1,3 +1,5 @@
+"""The database for FVS, checked by reading it back and by running the real simulator on it."""
+
 import re
 
 import numpy as np
@@ -142,7 +144,7 @@ def test_metric_variants_get_metric_units(tmp_path, variant, code):
     assert "site index (for 1 of 2 stands)" in notes[1]
 
 
-def test_site_columns_that_are_named_must_serve(tmp_path):
+def test_a_named_site_column_must_exist_and_hold_numbers(tmp_path):
     stands = pd.DataFrame({"stand_id": ["a"], "location": "North ridge", "bonitet": 24.0})
     assert stand_sites(stands)["location"].isna().all()
     with pytest.raises(InputError, match="North ridge"):

@@ -1,4 +1,4 @@
-"""The named sets against their authors' figures, and what they ask about."""
+"""The named sets of equations, checked against their authors' figures, and their messages."""
 
 import locale
 import pickle
@@ -22,7 +22,7 @@ TREE = {"dbh_cm": 40.0, "height_m": 25.0}
 
 @pytest.fixture(scope="module")
 def rhode_island(shared, tmp_path_factory):
-    """FIA's table, and our trees from its measurements."""
+    """Return FIA's table, and the trees that Standwise computes from its measurements."""
     fia = pd.read_csv(shared / "data/trees/fia_rhode_island.csv")
     measured = fia.loc[:, "DIVISION":"ROUGHCULL"].astype({"SPCD": int})
     settings = {"equations": "us", "columns": {"dbh_in": "DIA", "height_ft": "HT"}}
@@ -41,7 +41,7 @@ def rhode_island(shared, tmp_path_factory):
         ("carbon_t", "CARBON_AG", POUND_T, True),
     ],
 )
-def test_fia_gets_the_same(rhode_island, column, theirs, unit, with_breaks):
+def test_quantities_match_fias_published_values(rhode_island, column, theirs, unit, with_breaks):
     fia, trees = rhode_island
     is_broken = fia["ACTUALHT"] < fia["HT"]
     ours, theirs = trees[column] / unit, fia[theirs].fillna(0)
@@ -104,14 +104,14 @@ def test_all_regions_and_conditions_agree_with_nsvbs_own_estimators(tmp_path):
     columns["status"] = np.where(decay, "dead", "live")
     trees = trees_with(tmp_path, columns, trees={"equations": "us"})
 
-    def theirs(estimator, **more):
-        return estimator(number, inches, feet, division, stdorgcd=planted, **more)
+    def by_nsvb(estimator, **options):
+        return estimator(number, inches, feet, division, stdorgcd=planted, **options)
 
-    weight = theirs(estimators.agb_predicted_reduced, cull=cull, ah=actual, decaycd=decay, cr=0.4)
-    net = theirs(estimators.merchantable_inside_bark_volume_sound, cull=cull, ah=actual)
-    sawlog = np.nan_to_num(theirs(estimators.sawlog_inside_bark_volume_sound, ah=actual))
-    whole = theirs(estimators.total_inside_bark_wood_volume)
-    carbon = theirs(estimators.carbon_content, cull=cull, ah=actual, decaycd=decay, cr=0.4)
+    weight = by_nsvb(estimators.agb_predicted_reduced, cull=cull, ah=actual, decaycd=decay, cr=0.4)
+    net = by_nsvb(estimators.merchantable_inside_bark_volume_sound, cull=cull, ah=actual)
+    sawlog = np.nan_to_num(by_nsvb(estimators.sawlog_inside_bark_volume_sound, ah=actual))
+    whole = by_nsvb(estimators.total_inside_bark_wood_volume)
+    carbon = by_nsvb(estimators.carbon_content, cull=cull, ah=actual, decaycd=decay, cr=0.4)
     assert trees["volume_m3"].to_numpy() == pytest.approx(whole * FT3)
     assert trees["net_volume_m3"].to_numpy() == pytest.approx(net * FT3, rel=1e-4)
     assert trees["sawlog_volume_m3"].to_numpy() == pytest.approx(sawlog * FT3, rel=1e-4)
@@ -145,7 +145,7 @@ def test_what_is_not_known_is_asked_about(tmp_path, settings, species, words):
     assert words in refusal(tmp_path, {"species": [species], **TREE}, trees=settings)
 
 
-def test_an_unknown_snag_stops_nothing(tmp_path):
+def test_a_dead_tree_of_unknown_species_is_no_error(tmp_path):
     columns = {"species": ["316", "?"], "status": ["live", "dead"], **TREE}
     trees = trees_with(tmp_path, columns, trees=US)
     assert trees[["volume_m3", "sawlog_volume_m3", "biomass_t"]].isna().sum(axis=1).tolist() == [
@@ -211,7 +211,7 @@ def test_finnish_saplings_shrink_with_their_height(tmp_path):
     assert volume.is_monotonic_increasing and (volume < np.pi * 0.01**2 * heights).all()
 
 
-def test_the_weighed_tropical_trees(shared, tmp_path):
+def test_pantropical_biomass_matches_weighed_trees(shared, tmp_path):
     weighed = pd.read_csv(shared / "data/trees/tropical_weighed.csv")
     measured = weighed.drop(columns="biomass_kg").query("height_m >= 1.3")
     trees = trees_with(tmp_path, measured, trees={"equations": "pantropical"})
@@ -231,7 +231,7 @@ def test_wood_density_from_a_column_and_then_a_table(tmp_path):
         assert trees["biomass_t"].to_numpy() == pytest.approx(expected)
 
 
-def test_any_rows_can_be_worked_out_again_elsewhere(tmp_path):
+def test_pickled_equations_recompute_any_rows(tmp_path):
     columns = {"species": ["316", "129", "833"], "volume_m3": [None, 1.5, None], **TREE}
     survey = survey_of(tmp_path, columns | {"cull": [0, 5, 10]}, trees=US)
     quantities, rows = pickle.loads(pickle.dumps(survey.quantities)), survey.trees.iloc[[2, 1]]

@@ -21,7 +21,7 @@ MEASURED = TREES | {"volume_m3": [1.2, None]}
         ("pi * (dbh_mm / 2000)^2 / basal_area_m2", 1.0),
     ],
 )
-def test_equations(equation, volume):
+def test_formulas_give_the_values_computed_by_hand(equation, volume):
     sizes = {"dbh_cm": np.array([40.0]), "height_m": np.array([20.0])}
     assert Formula.parse(equation)(sizes) == pytest.approx(volume, 1e-4)
 
@@ -102,10 +102,10 @@ def test_french_volume_from_the_published_table(shared, tmp_path):
         "a,b,species\n0.5,2,softwood\n-0.25,1,hardwood\n,,unmeasured\n",
     ],
 )
-def test_tables_as_people_save_them(tmp_path, table):
+def test_coefficients_are_read_however_the_table_was_saved(tmp_path, table):
     (tmp_path / "own.csv").write_bytes(table.encode("cp1252"))
-    own = {"per_tree": "20 + a * dbh_cm^b", "coefficients": tmp_path / "own.csv"}
-    assert trees_with(tmp_path, TREES, attributes={"own": own})["own"].tolist() == [820, 10]
+    section = {"per_tree": "20 + a * dbh_cm^b", "coefficients": tmp_path / "own.csv"}
+    assert trees_with(tmp_path, TREES, attributes={"own": section})["own"].tolist() == [820, 10]
 
 
 @pytest.mark.parametrize(
@@ -120,8 +120,8 @@ def test_tables_as_people_save_them(tmp_path, table):
 )
 def test_a_faulty_table_gets_one_message(tmp_path, table, words):
     (tmp_path / "own.csv").write_text(table)
-    own = {"per_tree": "a * dbh_cm", "coefficients": tmp_path / "own.csv"}
-    assert words in refusal(tmp_path, TREES, attributes={"own": own})
+    section = {"per_tree": "a * dbh_cm", "coefficients": tmp_path / "own.csv"}
+    assert words in refusal(tmp_path, TREES, attributes={"own": section})
 
 
 def test_columns_and_other_quantities_in_any_order(tmp_path):

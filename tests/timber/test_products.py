@@ -1,4 +1,4 @@
-"""Bucking: what holds for any tree and any rules, and what a project is told."""
+"""Bucking: the invariants for any tree and any rules, and the messages on faulty products."""
 
 from dataclasses import replace
 from functools import cache
@@ -27,7 +27,7 @@ TREES = {"species": ["pine", "birch", "spruce"], "dbh_cm": [40, 40, 15], "height
 
 @cache
 def any_trees():
-    """From saplings to giants, however stout or slender, and some broken or rotten."""
+    """Return trees from saplings to giants, stout or slender, and some broken or rotten."""
     random, count = np.random.default_rng(0), 600
     kind = random.integers(0, 3, count)
     dbh, height = np.exp(random.uniform(np.log([0.5, 1.3]), np.log([400, 110]), (count, 2))).T
@@ -46,6 +46,7 @@ def any_trees():
 
 @cache
 def equations(name):
+    """Return the volume equations and the taper model of a set, or of the generic taper."""
     finnish = FinnishEquations(np.arange(3))
     if name != "us":
         return finnish, finnish if name == "finland" else generic_taper(3)
@@ -54,6 +55,7 @@ def equations(name):
 
 
 def cut(name, products, stump_m):
+    """Return the quantities of all the test trees, bucked with the named set of equations."""
     volume, taper = equations(name)
     steps = volume, Bucking(tuple(products), taper, stump_m, has_cull=True)
     return Quantities(pd.RangeIndex(3), steps)(any_trees())
@@ -65,10 +67,11 @@ def by_species(values):
 
 @st.composite
 def rules(draw):
-    limits = [by_species(st.floats(0, most)) for most in (60, 50, 12, 200)]
-    one = st.tuples(by_species(st.booleans()), *limits, st.none(), st.booleans())
-    drawn = draw(st.lists(one, min_size=1, max_size=4))
-    return [Product(f"p{position}", *own) for position, own in enumerate(drawn)]
+    """Draw a list of one to four products with random limits."""
+    limits = [by_species(st.floats(0, maximum)) for maximum in (60, 50, 12, 200)]
+    product_fields = st.tuples(by_species(st.booleans()), *limits, st.none(), st.booleans())
+    drawn = draw(st.lists(product_fields, min_size=1, max_size=4))
+    return [Product(f"p{position}", *fields) for position, fields in enumerate(drawn)]
 
 
 SETS = st.sampled_from(["us", "finland", "generic"])
@@ -97,14 +100,17 @@ def test_a_looser_rule_never_gives_less(name, products, data):
     looser = [*products[:position], replace(product, **{limit: value})]
     # A longer log may leave a top that is too short for the products after it.
     later = [
-        replace(own, min_length_m=np.zeros(3), is_sawn=False) for own in products[position + 1 :]
+        replace(other, min_length_m=np.zeros(3), is_sawn=False)
+        for other in products[position + 1 :]
     ]
-    before, after = (cut(name, [*own, *later], 0.3) for own in (products[: position + 1], looser))
+    before, after = (
+        cut(name, [*earlier, *later], 0.3) for earlier in (products[: position + 1], looser)
+    )
     columns = [product.column, "merchantable_volume_m3", *before.filter(like="board_feet")]
     assert (after[columns] >= before[columns] * (1 - 1e-12) - 1e-12).all(axis=None)
 
 
-def test_log_rules_give_their_tables():
+def test_log_rules_match_their_published_tables():
     """Two 16 ft logs of 20 and 10 inches, then 7 ft that make no log."""
 
     def diameter_cm(rows, height_m):
@@ -165,7 +171,7 @@ def test_the_generic_curve_cuts_a_users_volume_much_as_the_true_one(tmp_path):
         ({"a": {"top_cm": 7, "price": 5, "price_per": "mbf_doyle"}}, "priced by the board foot"),
     ],
 )
-def test_products_that_cannot_be_get_one_message(tmp_path, products, words):
+def test_impossible_products_get_one_message(tmp_path, products, words):
     assert words in refusal(tmp_path, TREES, trees=FINLAND, products=products)
 
 
@@ -174,11 +180,11 @@ def test_products_need_a_volume_and_known_woods(tmp_path):
     columns = TREES | {"species": ["Abies alba", "12", "Fichte"], "volume_m3": [1.5, 1.5, 0.1]}
     products = {"logs": {"top_cm": {"softwood": 7, "hardwood": 60}}}
     assert "softwood or hardwood: 12, Fichte." in refusal(tmp_path, columns, products=products)
-    for told in (
+    for tree_settings in (
         {"species": {"Fichte": "Picea abies", "12": "Betula"}},
         {"groups": {"hardwood": [12]}},
     ):
-        trees = trees_with(tmp_path, columns, products=products, trees=told)
+        trees = trees_with(tmp_path, columns, products=products, trees=tree_settings)
         assert (trees["logs_volume_m3"] > 0).tolist() == [True, False, True]
 
 
@@ -198,6 +204,6 @@ def test_a_misspelt_species_is_noted(tmp_path):
         ({"trees": {"region": "220"}}, "no effect without"),
     ],
 )
-def test_settings_that_cannot_be_meant(tmp_path, sections, words):
+def test_contradictory_or_incomplete_settings_are_refused(tmp_path, sections, words):
     with pytest.raises(ValidationError, match=words):
         project_of(tmp_path, **sections)

@@ -66,7 +66,7 @@ def test_a_name_takes_the_equations_of_the_species_that_grows_there(tmp_path, re
         ("220", "Xyz", set()),
     ],
 )
-def test_a_doubtful_name_is_asked_about_and_only_its_like_is_offered(
+def test_an_ambiguous_name_is_refused_with_only_plausible_suggestions(
     tmp_path, region, name, offered
 ):
     message = refusal(tmp_path, {"species": [name], **TREE}, trees=us(region))

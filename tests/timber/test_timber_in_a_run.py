@@ -27,9 +27,9 @@ PARTS = [f"{name}_volume" for name in PRODUCTS]
 @pytest.fixture(scope="module")
 def results(forest, tmp_path_factory):
     trees = {"equations": "us", "region": "M220", "species": {"Beech": "American beech"}}
-    own = {"bark": {"per_tree": "0.1 * volume_m3", "unit": "m3"}}
+    attributes = {"bark": {"per_tree": "0.1 * volume_m3", "unit": "m3"}}
     folder = tmp_path_factory.mktemp("timber")
-    sections = {"trees": trees, "products": PRODUCTS, "attributes": own, "units": "us"}
+    sections = {"trees": trees, "products": PRODUCTS, "attributes": attributes, "units": "us"}
     return standwise.run(forest_project(forest, folder, **sections))
 
 
@@ -45,7 +45,9 @@ def test_products_add_up_within_the_volume_everywhere(results):
         predictions.pivot(index="plot_id", columns="attribute", values="predicted"),
         stock.pivot(index=["level", "area", "species", "size"], columns="attribute", values="mean"),
         read_table(results.folder, "stand_tables"),
-        read_table(results.folder, "tree_lists").rename(columns=lambda it: it.removesuffix("_ft3")),
+        read_table(results.folder, "tree_lists").rename(
+            columns=lambda column: column.removesuffix("_ft3")
+        ),
     ):
         whole = table["merchantable_volume"]
         assert whole.sum() > 0 and (whole <= table["volume"] * (1 + 1e-5)).all()
@@ -86,8 +88,11 @@ def test_the_report_names_species_and_fvs_gets_their_codes(forest, tmp_path):
 def test_the_report_and_the_record_name_the_equations(results, forest, tmp_path):
     with no_report():
         standwise.apply(results.folder / "model.json", [results.folder / "metrics.tif"], tmp_path)
-    records = [json.loads((it / "run.json").read_text()) for it in (results.folder, tmp_path)]
-    for text in (*(" ".join(it["equations"]) for it in records), results.report.read_text("utf-8")):
+    texts = [results.report.read_text("utf-8")]
+    for folder in (results.folder, tmp_path):
+        record = json.loads((folder / "run.json").read_text())
+        texts.append(" ".join(record["equations"]))
+    for text in texts:
         assert "Westfall" in text and "to a top of 18 cm" in text and "errors leave out" in text
 
 
@@ -102,7 +107,8 @@ def test_every_quantity_follows_the_heights_of_a_fold(tmp_path):
     settings = {"trees": {"equations": "us", "region": "210"}, "products": SAW_AND_PULP}
     inputs = inputs_of(tmp_path, *sheets, **settings)
     whole, fold = (
-        it.observed(inputs.attributes) for it in (inputs.survey, inputs.survey.without(["2"]))
+        survey.observed(inputs.attributes)
+        for survey in (inputs.survey, inputs.survey.without(["2"]))
     )
     following = ["top_height", "sawlog_volume", "board_feet_international", "biomass", "carbon"]
     assert (fold.loc["3", following] < 0.97 * whole.loc["3", following]).all()
@@ -150,7 +156,7 @@ def test_regeneration_has_no_timber_unless_a_plot_shows_some():
 def test_products_agree_in_whatever_order_they_are_asked_for():
     parts = [timber(name, name, "merchantable_volume", "products") for name in ("saw", "pulp")]
     attributes = [*parts, ATTRIBUTES["merchantable_volume"], ATTRIBUTES["volume"]]
-    names = [one.name for one in attributes]
+    names = [attribute.name for attribute in attributes]
     agreement = Reconciliation.fit(pd.DataFrame([[6, 2, 8, 9]], columns=names), attributes)
     predicted = pd.DataFrame([[3.0, 1, 12, 8], [0, 0, 2, 5]], columns=names)
     assert agreement.reconcile(predicted).to_numpy().tolist() == [[6, 2, 8, 8], [0, 2, 2, 5]]

@@ -28,15 +28,19 @@ def inputs(demo):
 
 
 def shifted(inputs, error_m=4.5, search_m=10, **changes):
+    """Misplace each plot by ``error_m`` in its own direction, and co-register the plots."""
     survey = replace(inputs.survey, **changes)
-    by = error_m * np.exp(2.4j * np.arange(len(survey.plots)))
-    plots = survey.plots.assign(x=survey.plots["x"] + by.real, y=survey.plots["y"] + by.imag)
+    errors = error_m * np.exp(2.4j * np.arange(len(survey.plots)))
+    plots = survey.plots.assign(
+        x=survey.plots["x"] + errors.real, y=survey.plots["y"] + errors.imag
+    )
     return shift_plots(
         replace(survey, plots=plots), inputs.estate.lidar.catalog, search_m, Compute(workers=1)
     )
 
 
 def distance_m(inputs, shifts):
+    """Return each plot's distance from its true position, after co-registration."""
     return np.hypot(*(shifts.plots[["x", "y"]] - inputs.survey.plots[["x", "y"]]).values.T)
 
 
@@ -76,7 +80,7 @@ def test_no_plot_moves_farther_than_allowed(inputs):
     assert shifted(inputs, search_m=0) is None
 
 
-def test_measured_heights_and_expansion_have_no_say(inputs):
+def test_measured_heights_and_expansion_factors_do_not_affect_the_shifts(inputs):
     trees = inputs.survey.trees.assign(height_m=5.0, trees_per_ha=1.0, volume_m3=9.0)
     pd.testing.assert_frame_equal(shifted(inputs, trees=trees).table, shifted(inputs).table)
 
@@ -128,11 +132,11 @@ def test_a_run_measures_plots_where_it_finds_them(demo, inputs, tmp_path):
     def stands_of(plots):
         return stands_at(inputs.estate.stands, plots)
 
-    found = read_inputs(load_project(project)).with_plots_shifted()
-    assert (stands_of(recorded) != stands_of(found.survey.plots)).any()
+    registered = read_inputs(load_project(project)).with_plots_shifted()
+    assert (stands_of(recorded) != stands_of(registered.survey.plots)).any()
     labels = inputs.estate.columns.of_stands["stand"].tolist()
-    assert found.estate.columns.of_plots["stand"].fillna("").tolist() == [
-        [*labels, ""][position] for position in stands_of(found.survey.plots)
+    assert registered.estate.columns.of_plots["stand"].fillna("").tolist() == [
+        [*labels, ""][position] for position in stands_of(registered.survey.plots)
     ]
 
     def cover(folder, **plots):

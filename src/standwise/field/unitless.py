@@ -1,7 +1,12 @@
-"""A plot column of growing stock in no known unit, as evidence of the canopy that a plot had.
+"""Bounds on a plot's basal area, from a plot column of growing stock whose unit is unknown.
 
-Such a column says only how a plot stands among the others. So the median plot is taken to hold the
-basal area that the median cover suggests, and every other plot its multiple of that.
+The check of plots against the lidar needs to know roughly how much canopy each plot should have. A
+column without a unit says only how a plot compares with the others. So the median plot is taken to
+hold the basal area that the median lidar cover suggests, and every other plot a multiple of that.
+
+Throughout, ``top_m`` is each plot's canopy height in the lidar, and ``cover`` is its canopy cover
+as a share of 1. A plot is *stocked* if its value is above zero, and ``relative`` is each value over
+that of the median stocked plot.
 """
 
 from dataclasses import dataclass
@@ -11,16 +16,16 @@ import pandas as pd
 
 from standwise.field.crown_cover import BASAL_AREA_PER_LAYER_M2_HA
 
-FEWEST_STOCKED = 5
+MIN_STOCKED_PLOTS = 5
 CLOSED_COVER = 0.7
-"""Beyond this, cover no longer tells how much basal area there is."""
+"""Above this cover, the canopy is closed and no longer tells how much basal area there is."""
 CLEARLY_TALLER = 1.15
 """Canopies that differ by this factor are of different heights."""
-LEAST_RANK_CORRELATION = 0.5
-LEAST_DENSITY = 1 / 3
+MIN_RANK_CORRELATION = 0.5
+MIN_RELATIVE_DENSITY = 1 / 3
 """Under large canopies, few plots hold less than this share of the usual stock for their size."""
-MOST_ZEROS = 0.25
-"""A column that is zero under a tall canopy more often than this is of some trees only."""
+MAX_ZERO_SHARE = 0.25
+"""A column that is zero under large canopies more often than this counts only some trees."""
 
 
 @dataclass(frozen=True)
@@ -29,24 +34,26 @@ class UnitlessStock:
 
     values: pd.Series
     is_whole: bool
-    """Whether its name says that it is of all trees. If not, its values must show that."""
+    """Whether the column's name says that it counts all trees. If not, its values must show it."""
 
 
 def basal_area_bounds(stock: UnitlessStock, top_m: pd.Series, cover: pd.Series) -> pd.DataFrame:
     """Return the ``least`` and the ``most`` basal area, in m²/ha, that each plot's value can mean.
 
-    The column may rise as basal area does, or as volume does, so both readings are taken. Either
-    bound is missing where the column cannot tell. ``cover`` is a share of 1.
+    The column may be proportional to basal area. Or it may be proportional to volume, in which case
+    basal area goes as its 2/3 power. Both readings are taken. A bound is missing where the column
+    cannot tell.
     """
     values = stock.values.reindex(top_m.index)
     values = values.where(values >= 0)
     bounds = pd.DataFrame(np.nan, top_m.index, ["least", "most"])
-    if (values > 0).sum() < FEWEST_STOCKED:
+    if (values > 0).sum() < MIN_STOCKED_PLOTS:
         return bounds
     relative = values / values[values > 0].median()
     if not (stock.is_whole or _follows_the_canopy(relative, top_m, cover)):
         return bounds
     usual_cover = np.fmin(cover[values > 0].median(), CLOSED_COVER)
+    # This inverts the cover of crowns that overlap at random.
     usual_m2_ha = -BASAL_AREA_PER_LAYER_M2_HA * np.log(1 - usual_cover)
     bounds["least"] = usual_m2_ha * np.minimum(relative, relative ** (2 / 3))
     bounds["most"] = usual_m2_ha * np.maximum(relative, relative ** (2 / 3))
@@ -58,31 +65,35 @@ def basal_area_bounds(stock: UnitlessStock, top_m: pd.Series, cover: pd.Series) 
 
 
 def _follows_the_canopy(relative: pd.Series, top_m: pd.Series, cover: pd.Series) -> bool:
-    """Return whether the plots rank in a column as in the lidar, as they do not for one species.
+    """Return whether a column follows the lidar closely enough to be a count of all trees.
 
-    Under the larger canopies, a species also has every share down to none.
+    The plots must rank in the column much as they do by the canopy's bulk, which is its height
+    times its cover. Under the larger canopies, the column must also seldom be small or zero, as a
+    column for one species would be.
     """
     bulk = top_m.fillna(0) * cover.fillna(1)
     is_stocked = relative > 0
     ranks = pd.DataFrame({"field": relative, "lidar": bulk})[is_stocked].rank()
-    large = (relative / bulk)[bulk >= bulk[is_stocked].median()].dropna()
+    density_of_large = (relative / bulk)[bulk >= bulk[is_stocked].median()].dropna()
+    positive = density_of_large[density_of_large > 0]
     return bool(
-        ranks.corr().iloc[0, 1] >= LEAST_RANK_CORRELATION
-        and (large == 0).mean() <= MOST_ZEROS
-        and large[large > 0].quantile(0.05) >= LEAST_DENSITY * large[large > 0].median()
+        ranks.corr().loc["field", "lidar"] >= MIN_RANK_CORRELATION
+        and (density_of_large == 0).mean() <= MAX_ZERO_SHARE
+        and positive.quantile(0.05) >= MIN_RELATIVE_DENSITY * positive.median()
     )
 
 
 def _stocked_from_m(relative: pd.Series, top_m: pd.Series, cover: pd.Series) -> float:
-    """Return the canopy height above which the plots that hold anything seldom hold little.
+    """Return the canopy height above which stocked plots seldom have only a slight value.
 
-    Timber sets in gradually, so slight values mark the heights at which a zero may be true.
+    A young stand gains timber gradually. So a zero may well be true at the heights where other
+    plots have slight values.
     """
     is_stocked = (relative > 0) & (top_m > 0)
     heights = top_m[is_stocked]
     density = relative[is_stocked] / (heights * cover[is_stocked].fillna(1))
-    is_slight = density < LEAST_DENSITY * density[heights >= heights.median()].median()
+    is_slight = density < MIN_RELATIVE_DENSITY * density[heights >= heights.median()].median()
     by_height = is_slight[heights.sort_values(kind="stable").index].astype(float)
     # A lone slight value among full ones is a gap, and says nothing of that height.
-    is_usual = by_height.rolling(FEWEST_STOCKED, center=True, min_periods=1).sum() > 1
+    is_usual = by_height.rolling(MIN_STOCKED_PLOTS, center=True, min_periods=1).sum() > 1
     return float(np.fmax(heights.min(), CLEARLY_TALLER * heights[is_slight & is_usual].max()))

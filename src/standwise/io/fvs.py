@@ -132,6 +132,7 @@ class FvsDatabase:
         species: Mapping[str, str],
         sites: pd.DataFrame | None,
     ) -> None:
+        """Write the table of stands. The arguments are those of ``write_fvs``."""
         self._connection, self._ids = connection, _fvs_ids(stand_ids)
         self._variant, self._year = variant and variant.upper(), year
         self._given_codes = {name.casefold(): code for name, code in species.items()}

@@ -27,6 +27,7 @@ class AttributeSettings(Section):
 
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:
+        """Refuse coefficients without a formula, and a formula for a tree mean."""
         if self.coefficients and not self.per_tree:
             raise ValueError("'coefficients' are for a formula. Give it as per_tree.")
         if self.per_tree and (self.kind == "size" or self.weight):

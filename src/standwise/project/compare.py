@@ -48,6 +48,7 @@ class CompareSettings(Section):
     @field_validator("predictors", "responses", mode="before")
     @classmethod
     def _one_set_is_a_list(cls, given: Any) -> Any:
+        """Return a plain list of names as a list of one set, and refuse an empty set."""
         if not isinstance(given, list) or not given:
             return given
         if [] in given:

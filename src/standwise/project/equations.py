@@ -111,6 +111,7 @@ class EquationSettings(Section):
 
     @model_validator(mode="after")
     def _check_keys_suit_set(self) -> Self:
+        """Refuse a key that belongs to another set of equations, or that is given in two ways."""
         for name, needed in _SET_NEEDED_BY_KEY.items():
             if getattr(self, name) is not None and self.equations != needed:
                 raise ValueError(f"'{name}' has no effect without equations = \"{needed}\".")

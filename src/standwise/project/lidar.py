@@ -59,6 +59,7 @@ class LidarSettings(Section):
 
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:
+        """Refuse settings that contradict each other."""
         if bool(self.files) == bool(self.rasters):
             raise ValueError("Give either 'files' or 'rasters'.")
         if self.rasters and (self.terrain or self.canopy_height):

@@ -70,6 +70,7 @@ class ProductSettings(Section):
 
     @model_validator(mode="after")
     def _check_complete(self) -> Self:
+        """Require a top diameter, one unit for each limit, and a clear unit for the price."""
         for name, (us_name, _) in _US_LIMITS.items():
             at_most_one(self, name, us_name)
         if not (self.top_cm or self.top_in):

@@ -50,6 +50,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
+        """Refuse keys that the section does not have, and suggest the nearest for each."""
         if isinstance(given, dict):
             unknown = [key for key in given if key not in cls.model_fields]
             if unknown:

@@ -63,6 +63,7 @@ def _read_product(assembly: Assembly, name: str, settings: ProductSettings) -> P
     named_species = list(settings.species)
 
     def by_species(setting: str, table: Mapping[str, float]) -> NDArray[np.float64]:
+        """Return a setting's value for each species, and report the species that lack one."""
         named_species.extend(table)
         values = species.numbers(table)
         absent = species.live_among(takes & np.isnan(values))
