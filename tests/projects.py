@@ -37,7 +37,7 @@ def forest_project(forest, folder, **changes):
 
 def no_report():
     """Drawing the report is much of a small run's time."""
-    return patch("standwise.workflow.publish.deliverables.write_report")
+    return patch("standwise.workflow.publish.deliverables.write_report", return_value=None)
 
 
 def read_table(folder, name):
