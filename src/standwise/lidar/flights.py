@@ -14,7 +14,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, HOUR_S, PATCH, TICKS, Box, Columns, Provenance, SortedCloud
-from standwise.lidar.stack import Part, Stack
+from standwise.lidar.merged_cloud import MergedCloud, Piece
 from standwise.lidar.surveys import DATUM_STEP, Precedence
 
 HOURS = 168
@@ -25,8 +25,8 @@ FELLED_HEIGHT, FELLED_CELLS = 4 * TICKS, 14
 
 
 def split_flights(
-    parts: Sequence[Part], stack: Stack, whole: Box
-) -> tuple[list[Part], list[Precedence]] | None:
+    parts: Sequence[Piece], stack: MergedCloud, whole: Box
+) -> tuple[list[Piece], list[Precedence]] | None:
     """Return the parts with each flight as a file, and rulings on fellings; None if all agree.
 
     ``whole`` is the part of the stack's frame in which no return has been left out.

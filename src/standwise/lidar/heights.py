@@ -16,15 +16,15 @@ from standwise.cloud import (
     Box,
     HeightRule,
 )
-from standwise.lidar.classify.found import FoundGround
+from standwise.lidar.classify.classifier import GroundClassifier
 from standwise.lidar.delaunay import triangulate
-from standwise.lidar.doubts import doubted_patches, is_off_zero
 from standwise.lidar.ground import NO_GROUND, Terrain, ground_under
 from standwise.lidar.grouping import kept_within
+from standwise.lidar.merged_cloud import MergedCloud, Piece
+from standwise.lidar.outliers import find_isolated, find_pits
 from standwise.lidar.planes import RAISED, on_raised_planes
+from standwise.lidar.quality_checks import doubted_patches, is_off_zero
 from standwise.lidar.raster_ground import RasterGround
-from standwise.lidar.stack import Part, Stack
-from standwise.lidar.strays import find_isolated, find_pits
 
 FAR_BELOW, HIGH_ABOVE = -3 * TICKS, 6 * TICKS
 HEIGHTS_OFF = TICKS // 2
@@ -41,10 +41,10 @@ class Heights:
     """``returns`` are those in the box, with ``height``, and ``ground`` unless Z is a height."""
 
     def __init__(
-        self, parts: Sequence[Part], stack: Stack, frame: Box, box: Box, rule: HeightRule
+        self, parts: Sequence[Piece], stack: MergedCloud, frame: Box, box: Box, rule: HeightRule
     ) -> None:
         self.remarks: list[Remark] = []
-        self.found = FoundGround(parts, stack.sources, frame, box, rule.ground != "classify")
+        self.found = GroundClassifier(parts, stack.sources, frame, box, rule.ground != "classify")
         self._rasters: RasterGround | None = None
         shape, box = (frame.bottom - frame.top, frame.right - frame.left), box.seen_from(frame)
         cleaner = _Cleaner(stack, shape, np.ones(len(stack.columns["x"]), np.bool_), self.remarks)
@@ -125,7 +125,7 @@ class Heights:
 
 @dataclass(frozen=True)
 class _Cleaner:
-    stack: Stack
+    stack: MergedCloud
     shape: tuple[int, int]
     kept: NDArray[np.bool_]
     remarks: list[Remark]
@@ -137,7 +137,7 @@ class _Cleaner:
             (name, (self.stack.columns["x"][chosen], self.stack.columns["y"][chosen]))
         )
 
-    def sound_ground(self) -> tuple[Stack, NDArray[np.uint8]]:
+    def sound_ground(self) -> tuple[MergedCloud, NDArray[np.uint8]]:
         """The ground less its strays, and by patch whether it is wrong or lacking."""
         ground = self.stack.ground
         is_wrong, is_lacking = doubted_patches(self.stack.columns, ground, self.shape)
@@ -159,7 +159,7 @@ class _Cleaner:
         self.drop("low_strays", isolated[heights < FAR_BELOW])
 
 
-def _delivered(ground: Stack, box: Box, span: int) -> Terrain:
+def _delivered(ground: MergedCloud, box: Box, span: int) -> Terrain:
     # An exact copy merges with its original in the triangulation. One that another file has
     # rounded differently would stand beside it, and change the triangles around.
     chosen = box.padded(GROUND_REACH).holds(ground.columns["x"], ground.columns["y"])
@@ -184,7 +184,7 @@ def _mixed(
     return ground
 
 
-def _own_ground(cleaner: _Cleaner, box: Box, found: FoundGround) -> Terrain:
+def _own_ground(cleaner: _Cleaner, box: Box, found: GroundClassifier) -> Terrain:
     """Return the delivered ground, or the classified one where that is lacking or wrong."""
     ground, state = cleaner.sound_ground()
     return partial(_mixed, _delivered(ground, box, max(cleaner.shape)), found.under, state)

@@ -20,16 +20,16 @@ from standwise.cloud import (
     Box,
     SortedCloud,
 )
+from standwise.lidar.acquisitions import lowest_of_each_season
 from standwise.lidar.coverage import PIXEL
 from standwise.lidar.scene import Scene
-from standwise.lidar.seasons import lowest_of_each_season
 from standwise.returns import Returns
 
 LEAST_COVERED = 0.95
 RIM_SPACINGS = 2.0
 """A cloud clipped to its plot thins out at the rim, so this many return spacings are not judged."""
 
-OK, OFF, PARTLY, GROUNDLESS = "ok", "off the lidar", "partly covered", "no ground"
+OK, OFF_LIDAR, PARTLY_COVERED, GROUNDLESS = "ok", "off the lidar", "partly covered", "no ground"
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Outline:
     y: int
     area_m2: float
     polygon: Any = None
-    least_covered: float = LEAST_COVERED
+    min_covered_share: float = LEAST_COVERED
 
     @property
     def radius_m(self) -> float:
@@ -82,7 +82,7 @@ def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> 
     return cloud.subset(chosen)
 
 
-def plot_unit(
+def clip_plot(
     scene: Scene, outline: Outline, wanted: Collection[str]
 ) -> tuple[Returns, str, Counter[str]]:
     """One plot's returns, its status, and what was dropped. An unusable plot has no returns."""
@@ -93,10 +93,10 @@ def plot_unit(
     order = np.flatnonzero(keys == 0)
     covered = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
     usable = covered * len(order) / max(len(order) + groundless, 1)
-    if covered < outline.least_covered:
-        status = PARTLY if tally["seen"] else OFF
+    if covered < outline.min_covered_share:
+        status = PARTLY_COVERED if tally["seen"] else OFF_LIDAR
     else:
-        status = OK if usable >= outline.least_covered else GROUNDLESS
+        status = OK if usable >= outline.min_covered_share else GROUNDLESS
     order = order if status == OK else order[:0]
     area_m2 = np.array([outline.area_m2 * (usable if status == OK else 1)])
     centre = (np.array([x]), np.array([y]))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, PATCH, SQUARE, SQUARE_MARGIN, Box, TerrainModel, TerrainSample
-from standwise.lidar.classify.found import FoundGround
+from standwise.lidar.classify.classifier import GroundClassifier
 from standwise.lidar.classify.mesh import SPAN
 from standwise.lidar.classify.square import DENSIFIED, ON_GROUND, SquareGround
 from standwise.lidar.ground import HALF, NO_GROUND, Terrain, ground_under
@@ -49,7 +49,11 @@ class RasterGround:
     """Terrain under the points of a frame. ``own_ground`` makes the cloud's, if it is needed."""
 
     def __init__(
-        self, model: TerrainModel, frame: Box, found: FoundGround, own_ground: Callable[[], Terrain]
+        self,
+        model: TerrainModel,
+        frame: Box,
+        found: GroundClassifier,
+        own_ground: Callable[[], Terrain],
     ) -> None:
         self._model, self._frame, self._found = model, frame, found
         self._own_ground = cache(own_ground)

@@ -17,13 +17,13 @@ from standwise.cloud import (
     Columns,
     HeightRule,
 )
+from standwise.lidar.acquisitions import split_seasons
 from standwise.lidar.coverage import PIXEL, Coverage, find_coverage
 from standwise.lidar.flights import split_flights
 from standwise.lidar.ground import NO_GROUND, Terrain
 from standwise.lidar.grouping import taken
 from standwise.lidar.heights import Heights, Places, Remark
-from standwise.lidar.seasons import split_seasons
-from standwise.lidar.stack import Part, Stack
+from standwise.lidar.merged_cloud import MergedCloud, Piece
 from standwise.lidar.surveys import Precedence, split_surveys
 from standwise.returns import Returns
 
@@ -91,11 +91,11 @@ def metres(ticks: NDArray[np.int32]) -> NDArray[np.float32]:
     return np.divide(ticks, np.float32(TICKS), dtype=np.float32)
 
 
-def build_scene(parts: Sequence[Part], box: Box, rule: HeightRule) -> Scene:
+def build_scene(parts: Sequence[Piece], box: Box, rule: HeightRule) -> Scene:
     """``parts`` must hold every return within reach of the box, and of its squares' margins."""
     parts, frame = split_seasons(parts), box.padded(REACH).snapped(PATCH)
 
-    def of_survey(stack: Stack) -> tuple[Scene, Stack]:
+    def of_survey(stack: MergedCloud) -> tuple[Scene, MergedCloud]:
         x, y = stack.columns["x"], stack.columns["y"]
         coverage = find_coverage(x, y, frame.right - frame.left, frame.bottom - frame.top)
         heights = Heights(parts, stack, frame, box, rule)
@@ -105,17 +105,17 @@ def build_scene(parts: Sequence[Part], box: Box, rule: HeightRule) -> Scene:
         )
         return scene, heights.returns
 
-    stack = Stack.gather(parts, frame)
+    stack = MergedCloud.gather(parts, frame)
     rulings: list[Precedence] = []
     if flights := split_flights(parts, stack, box.padded(STRAY_REACH).seen_from(frame)):
         parts, rulings = flights
-        stack = Stack.gather(parts, frame)
+        stack = MergedCloud.gather(parts, frame)
     surveys, rulings = split_surveys(stack, not rule.normalise, rulings)
     if len(surveys) == 1:
         return of_survey(stack)[0]
     del stack
     stacks = (
-        Stack.gather([part for part in parts if part[0] in files], frame) for files in surveys
+        MergedCloud.gather([part for part in parts if part[0] in files], frame) for files in surveys
     )
     scene, _ = of_survey(next(stacks))
     for stack in stacks:
@@ -123,7 +123,7 @@ def build_scene(parts: Sequence[Part], box: Box, rule: HeightRule) -> Scene:
     return scene
 
 
-def _filled_in(scene: Scene, older: Scene, files: Stack, rulings: list[Precedence]) -> Scene:
+def _filled_in(scene: Scene, older: Scene, files: MergedCloud, rulings: list[Precedence]) -> Scene:
     """The scene, with the older survey's returns where it has not looked."""
     left = older.coverage.beyond(scene.coverage)
 

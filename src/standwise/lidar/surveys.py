@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import SEASON_DAYS, TICKS, Box, Columns, Flight, Provenance
-from standwise.lidar.stack import Stack
+from standwise.lidar.merged_cloud import MergedCloud
 
 YEAR_DAYS = 300
 CELL = 2 * TICKS
@@ -35,7 +35,7 @@ class Precedence:
 
 
 def split_surveys(
-    stack: Stack, wants_heights: bool, known: Iterable[Precedence] = ()
+    stack: MergedCloud, wants_heights: bool, known: Iterable[Precedence] = ()
 ) -> tuple[list[set[Provenance]], list[Precedence]]:
     """The files of each survey, the preferred first, and why. ``known`` rulings hold."""
     if len(stack.sources) < 2:
@@ -190,7 +190,7 @@ def _share_pulses(one: _File, other: _File) -> bool:
     columns = {name: np.concatenate([part[name] for part in parts]) for name in one.returns}
     columns["z"][:] = 0
     counts = [len(part["z"]) for part in parts]
-    copies = Stack(columns, [one.source, other.source], np.cumsum([0, *counts])).copies()
+    copies = MergedCloud(columns, [one.source, other.source], np.cumsum([0, *counts])).copies()
     return len(copies) > min(counts) / 4
 
 

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from standwise.cloud import PATCH, SQUARE_MARGIN, TICKS, Box
 from standwise.lidar.classify.densify import cliff_tops, densify, has_cliff, levels
-from standwise.lidar.classify.floors import missed_floors, near_floors, steep_ground
 from standwise.lidar.classify.mesh import SPAN, Mesh, surface_of
+from standwise.lidar.classify.missed_ground import missed_floors, near_floors, steep_ground
 from standwise.lidar.classify.seeds import COARSE, Sheets, choose_seeds, lowest_of
 from standwise.lidar.delaunay import Triangulation
 from standwise.lidar.ground import NO_GROUND, ground_under
 from standwise.lidar.grouping import pooled
-from standwise.lidar.strays import find_pits
+from standwise.lidar.outliers import find_pits
 
 DENSIFIED = Box(0, 0, SPAN, SPAN).padded(PATCH - SQUARE_MARGIN)
 """The rest of the margin only gives seeds, and shows where a large roof ends."""

@@ -87,7 +87,7 @@ def plot_returns(
 
     outlines, excerpts = plan_excerpts(catalog, plots, cache)
     if least_covered is not None:
-        outlines = [replace(outline, least_covered=least_covered) for outline in outlines]
+        outlines = [replace(outline, min_covered_share=least_covered) for outline in outlines]
     reader = PlotReader(catalog, excerpts, cache is not None or "intensity" in fields)
     with claiming(excerpts.folder, (file.path for file in catalog.files)) as checkpoints:
         units = _cut_plots(reader, outlines, fields, compute)
@@ -105,7 +105,7 @@ def _cut_plots(
     reader: PlotReader, outlines: list["Outline"], fields: Collection[str], compute: Compute
 ) -> list[tuple[Returns, str, Counter[str]]]:
     """Return each plot's returns, status and tally, reading the files that the cache lacks."""
-    from standwise.lidar.plots import OFF, PARTLY
+    from standwise.lidar.plots import OFF_LIDAR, PARTLY_COVERED
 
     catalog, excerpts = reader.catalog, reader.excerpts
     unread = reader.take_cached()
@@ -117,7 +117,11 @@ def _cut_plots(
         misplaced = reader.with_wrong_bounds(workers, unread - needed)
         reader.read(workers, misplaced, "Reading files whose header bounds are wrong", False)
         units = [reader.cut(outline, fields) for outline in outlines]
-        short = [index for index, (_, state, _) in enumerate(units) if state in (OFF, PARTLY)]
+        short = [
+            index
+            for index, (_, state, _) in enumerate(units)
+            if state in (OFF_LIDAR, PARTLY_COVERED)
+        ]
         boxes = np.array([outlines[index].box for index in short], np.int64)
         doubted = (unread - needed - misplaced) & files_within(catalog, boxes, DOUBTED_REACH)
         reader.read(workers, doubted, "Looking further for plots that lack returns", False)

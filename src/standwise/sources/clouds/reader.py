@@ -79,7 +79,7 @@ class PlotReader:
         return bool(lacking)
 
     def cut(self, outline: "Outline", fields: Collection[str]) -> tuple[Returns, str, Counter[str]]:
-        from standwise.lidar.plots import plot_unit, surroundings
+        from standwise.lidar.plots import clip_plot, surroundings
         from standwise.lidar.scene import build_scene
 
         parts = [
@@ -87,7 +87,7 @@ class PlotReader:
             for file in sorted(self.files_meeting(surroundings(outline.box, True)))
             for arrays, _ in self._pieces[file]
         ]
-        return plot_unit(build_scene(parts, outline.box, self.catalog.rule), outline, fields)
+        return clip_plot(build_scene(parts, outline.box, self.catalog.rule), outline, fields)
 
     def files_meeting(self, box: Box) -> set[int]:
         return set(

@@ -28,8 +28,8 @@ from standwise.sources.clouds.job import (
 )
 
 if TYPE_CHECKING:
+    from standwise.lidar.merged_cloud import Piece
     from standwise.lidar.scene import Scene
-    from standwise.lidar.stack import Part
 
 WINDOW_BYTES = 5.5e8
 IDLE_BYTES = 3e8
@@ -197,7 +197,7 @@ def _place(window: Grid, grid: Grid) -> tuple[slice, slice]:
     return slice(row, row + window.rows), slice(column, column + window.columns)
 
 
-def _windows(grid: Grid, parts: Sequence["Part"], memory_gb: float) -> Iterator[Grid]:
+def _windows(grid: Grid, parts: Sequence["Piece"], memory_gb: float) -> Iterator[Grid]:
     """Halve a block until the returns of each part, and those around it, fit in memory."""
     needed = _bytes_needed(parts, Box.of_grid(grid).padded(REACH))
     room = memory_gb * 1e9 - IDLE_BYTES
@@ -221,7 +221,7 @@ def _windows(grid: Grid, parts: Sequence["Part"], memory_gb: float) -> Iterator[
         yield grid
 
 
-def _bytes_needed(parts: Sequence["Part"], box: Box) -> int:
+def _bytes_needed(parts: Sequence["Piece"], box: Box) -> int:
     needed = 0
     for _, load in parts:
         cloud = load()

@@ -13,12 +13,12 @@ from standwise.cloud import GROUND, Box, Columns, Provenance, SortedCloud, low_b
 from standwise.lidar.duplicates import find_copies
 from standwise.lidar.grouping import lowest_returns, taken
 
-Part = tuple[Provenance, Callable[[], SortedCloud]]
+Piece = tuple[Provenance, Callable[[], SortedCloud]]
 """A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
 
 
 @dataclass(frozen=True)
-class Stack:
+class MergedCloud:
     """File ``i`` is ``starts[i]:starts[i + 1]``. Coordinates count from the frame's corner."""
 
     columns: Columns
@@ -26,7 +26,7 @@ class Stack:
     starts: NDArray[np.int64]
 
     @classmethod
-    def gather(cls, parts: Sequence[Part], frame: Box) -> Self:
+    def gather(cls, parts: Sequence[Piece], frame: Box) -> Self:
         """``frame`` is of whole patches."""
         parts = sorted(parts, key=lambda part: (part[0].rank, part[0].flight))
         counts: Counter[Provenance] = Counter()
@@ -49,7 +49,7 @@ class Stack:
         return cls(columns, list(counts), np.cumsum([0, *counts.values()]))
 
     @classmethod
-    def gather_lowest(cls, parts: Sequence[Part], frame: Box) -> Self:
+    def gather_lowest(cls, parts: Sequence[Piece], frame: Box) -> Self:
         """Only the lowest return of each square metre of each piece."""
         thinned = [(source, _thinned(load(), frame)) for source, load in parts]
         return cls.gather([(source, partial(replace, cloud)) for source, cloud in thinned], frame)
@@ -59,10 +59,10 @@ class Stack:
         """The returns that are classed as ground."""
         return np.flatnonzero(self.columns["kind"] & GROUND > 0)
 
-    def take(self, chosen: NDArray[np.int64]) -> "Stack":
+    def take(self, chosen: NDArray[np.int64]) -> "MergedCloud":
         """``chosen`` is in rising order."""
         columns = {name: taken(values, chosen) for name, values in self.columns.items()}
-        return Stack(columns, self.sources, np.searchsorted(chosen, self.starts))
+        return MergedCloud(columns, self.sources, np.searchsorted(chosen, self.starts))
 
     def file(self, index: int) -> Columns:
         run = slice(*self.starts[index : index + 2])

@@ -18,13 +18,13 @@ from standwise.cloud import (
     SortedCloud,
 )
 from standwise.lidar.grouping import lowest_returns
-from standwise.lidar.stack import Part
+from standwise.lidar.merged_cloud import Piece
 
 LEAST_SHARE = 0.005
 """Fewer of a piece's returns than this are faulty times rather than a survey."""
 
 
-def split_seasons(parts: Sequence[Part]) -> list[Part]:
+def split_seasons(parts: Sequence[Piece]) -> list[Piece]:
     """Each season of a piece that has days stands as a file of its own."""
     plain, seasons = [], []
     for part in parts:
@@ -47,7 +47,7 @@ def lowest_of_each_season(columns: Columns) -> NDArray[np.int64]:
     return np.concatenate(found)
 
 
-def _seasons(source: Provenance, load: Callable[[], SortedCloud]) -> Iterator[Part]:
+def _seasons(source: Provenance, load: Callable[[], SortedCloud]) -> Iterator[Piece]:
     """Returns with no time, or with a faulty one, go with the newest."""
     day = load().columns.get("day")
     if day is None:

@@ -11,16 +11,16 @@ from standwise.lidar.classify.mesh import SPAN
 from standwise.lidar.classify.square import SquareGround
 from standwise.lidar.ground import NO_GROUND
 from standwise.lidar.grouping import group, lowest_returns
-from standwise.lidar.stack import Part, Stack
+from standwise.lidar.merged_cloud import MergedCloud, Piece
 from standwise.lidar.surveys import split_surveys
 
 
-class FoundGround:
+class GroundClassifier:
     """Squares are classified when first asked for. Points are in the box, in the frame's ticks."""
 
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[Piece],
         survey: Sequence[Provenance],
         frame: Box,
         box: Box,
@@ -88,7 +88,7 @@ class FoundGround:
     @cached_property
     def _lowest(self) -> Columns:
         """Of every square metre, row after row. Files further out may be of other surveys too."""
-        stack = Stack.gather_lowest(self._parts, self._wide)
+        stack = MergedCloud.gather_lowest(self._parts, self._wide)
         ours = max(split_surveys(stack, False)[0], key=lambda survey: len(survey & self._survey))
         is_ours = np.repeat([source in ours for source in stack.sources], np.diff(stack.starts))
         columns = stack.take(np.flatnonzero(is_ours)).columns
