@@ -1,3 +1,5 @@
+"""The k-NN imputer against SciPy, scikit-learn's conventions and small worked examples."""
+
 import tracemalloc
 
 import numpy as np
@@ -21,12 +23,14 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def sample(n=60, seed=0):
+    """Return four correlated predictors, and two responses that follow the first two."""
     random = np.random.default_rng(seed)
     X = random.normal(size=(n, 4)) @ np.triu(np.ones((4, 4)))
     return X, np.exp(X[:, :2] / 2 + random.normal(0, 0.2, (n, 2)))
 
 
 def line(*values):
+    """Return the values as a single predictor."""
     return np.array(values, float)[:, None]
 
 
@@ -43,12 +47,14 @@ def test_pure_noise_gains_no_skill_in_validation(distance):
     model = NeighbourImputer(distance, k=5, trees=20)
     model.fit(X, noise)
     held_out = cross_val_predict(model, X, noise, cv=KFold(5))
-    own = np.column_stack([model.held_out_neighbours().mean(column) for column in noise.T])
+    without_own_group = np.column_stack(
+        [model.held_out_neighbours().mean(column) for column in noise.T]
+    )
 
     def skill(predicted):
         return np.mean([np.corrcoef(noise[:, j], predicted[:, j])[0, 1] for j in range(2)])
 
-    assert skill(held_out) < 0.15 and skill(own) < 0.15
+    assert skill(held_out) < 0.15 and skill(without_own_group) < 0.15
     if distance == "forest":
         # Merely passing over the plot itself, with no refit, would have flattered.
         others = model.neighbours(X).donors[:, 1:]
@@ -58,10 +64,10 @@ def test_pure_noise_gains_no_skill_in_validation(distance):
 def test_mahalanobis_agrees_with_scipy_across_chunks_and_threads():
     X, y = sample(30)
     targets = sample(40_000, seed=1)[0]
-    found = NeighbourImputer(k=4, n_jobs=2).fit(X, y).neighbours(targets)
+    neighbours = NeighbourImputer(k=4, n_jobs=2).fit(X, y).neighbours(targets)
     expected = cdist(targets, X, "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
-    assert np.array_equal(found.donors, expected.argsort(axis=1)[:, :4])
-    np.testing.assert_allclose(found.distances, np.sort(expected, axis=1)[:, :4])
+    assert np.array_equal(neighbours.donors, expected.argsort(axis=1)[:, :4])
+    np.testing.assert_allclose(neighbours.distances, np.sort(expected, axis=1)[:, :4])
 
 
 @given(st.integers(1, 300), st.integers(1, 12), st.integers(2, 200))
@@ -86,7 +92,7 @@ def test_the_forest_distance_is_the_share_of_unshared_leaves(monkeypatch):
 
     monkeypatch.setattr(forests, "DecisionTreeRegressor", Recorded)
     (X, y), targets = sample(), sample(25, seed=1)[0]
-    found = NeighbourImputer("forest", k=6, trees=10).fit(X, y).neighbours(targets)
+    neighbours = NeighbourImputer("forest", k=6, trees=10).fit(X, y).neighbours(targets)
 
     def leaves(rows):
         z = ((rows - X.mean(axis=0)) / X.std(axis=0)).astype(np.float32)
@@ -94,8 +100,10 @@ def test_the_forest_distance_is_the_share_of_unshared_leaves(monkeypatch):
 
     assert len(grown) == 20
     expected = cdist(leaves(targets), leaves(X), "hamming")
-    np.testing.assert_allclose(found.distances, np.sort(expected, axis=1)[:, :6])
-    np.testing.assert_allclose(found.distances, np.take_along_axis(expected, found.donors, 1))
+    np.testing.assert_allclose(neighbours.distances, np.sort(expected, axis=1)[:, :6])
+    np.testing.assert_allclose(
+        neighbours.distances, np.take_along_axis(expected, neighbours.donors, 1)
+    )
 
 
 def test_memory_beyond_the_result_does_not_grow_with_the_targets():
@@ -119,9 +127,9 @@ def test_memory_beyond_the_result_does_not_grow_with_the_targets():
 )
 def test_weights_at_distances_one_and_two(weights, ratio):
     model = NeighbourImputer(k=2, weights=weights).fit(line(-2, 0, 2), [0, 0, 0])
-    found = model.neighbours(line(4))
-    np.testing.assert_allclose(found.distances, [[1, 2]])
-    np.testing.assert_allclose(found.weights, np.array([[ratio, 1]]) / (ratio + 1))
+    neighbours = model.neighbours(line(4))
+    np.testing.assert_allclose(neighbours.distances, [[1, 2]])
+    np.testing.assert_allclose(neighbours.weights, np.array([[ratio, 1]]) / (ratio + 1))
 
 
 @pytest.mark.parametrize("weights", ["1/d", "1/d^2"])
@@ -190,8 +198,8 @@ def test_a_radius_limits_donors_until_none_is_in_reach():
     model = NeighbourImputer(k=2, weights="equal", radius=50).fit(X, X[:, 0], xy=xy)
     places = [[300, 0], [250, 0], [9000, 0]]
     assert model.predict(line(0, 0, 0), xy=places).tolist() == [3, 2.5, 0.5]
-    found = model.neighbours(line(0), xy=places[:1])
-    assert found.donors.tolist() == [[3, 3]] and found.weights.tolist() == [[1, 0]]
+    neighbours = model.neighbours(line(0), xy=places[:1])
+    assert neighbours.donors.tolist() == [[3, 3]] and neighbours.weights.tolist() == [[1, 0]]
 
 
 @pytest.mark.parametrize("distance", ["euclidean", "mahalanobis", "msn", "msn2", "gnn"])
@@ -210,7 +218,7 @@ def test_constant_and_collinear_predictors_are_dropped(distance):
 def test_the_rounding_of_an_implied_predictor_does_not_choose_donors(decimals):
     low, high = np.random.default_rng(0).normal([[10], [25]], 5, (2, 120))
     X = np.column_stack([low, high, high - low]).round(decimals)
-    three, two = (NeighbourImputer().fit(X[:80, :it], high[:80]) for it in (3, 2))
+    three, two = (NeighbourImputer().fit(X[:80, :columns], high[:80]) for columns in (3, 2))
     np.testing.assert_allclose(three.predict(X[80:]), two.predict(X[80:, :2]))
 
 

@@ -8,6 +8,7 @@ from standwise.models.neighbours import NeighbourImputer
 
 
 def sums(trees, plots):
+    """Return each plot's stems, basal area and Lorey's height from its trees."""
     basal_area = trees["trees_per_ha"] * np.pi * (trees["dbh_cm"] / 200) ** 2
     parts = {"stems": trees["trees_per_ha"], "basal_area": basal_area}
     table = pd.DataFrame(parts | {"lorey_height": basal_area * trees["height_m"]})
@@ -16,7 +17,7 @@ def sums(trees, plots):
 
 
 def survey(n=40, seed=0):
-    """Plots whose trees follow their first predictor. The lowest four are treeless."""
+    """Return plots, attributes and trees that follow p90. The lowest four plots are treeless."""
     random = np.random.default_rng(seed)
     ids = pd.Index([f"P{number:03}" for number in range(n)], name="plot_id")
     height = np.sort(random.uniform(5, 30, n))
@@ -79,7 +80,7 @@ def test_a_distance_that_learns_noise_does_not_shrink_the_standard_error(distanc
     assert se[0] > 0.95 * noise.std()
 
 
-def test_separate_responses_steer_the_distance_and_are_described():
+def test_the_distance_is_learned_from_separate_responses_and_described():
     plots, attributes, _ = survey()
     model = NeighbourImputer("msn", k=1).fit(plots[:30], attributes[:30], plots[["cover"]][:30])
     cover = plots["cover"].to_numpy()
@@ -95,8 +96,8 @@ def test_the_arguments_fill_the_reserved_columns():
     strata, model = np.resize(["fir", "oak"], 40), NeighbourImputer(radius=300)
     whole = plots.assign(stratum=pd.Categorical(strata))
     expected = model.fit(whole, attributes).predict(whole)
-    bare, given = plots[["p90", "cover"]], {"strata": strata, "xy": plots[["x", "y"]]}
-    assert model.fit(bare, attributes, **given).predict(bare, **given).equals(expected)
+    bare, arguments = plots[["p90", "cover"]], {"strata": strata, "xy": plots[["x", "y"]]}
+    assert model.fit(bare, attributes, **arguments).predict(bare, **arguments).equals(expected)
     assert not NeighbourImputer().fit(bare, attributes).predict(bare).equals(expected)
 
 

@@ -22,12 +22,12 @@ def test_moscow_donors_distances_and_predictions(shared, distance):
     donors = plots.drop(targets.index)
     model = NeighbourImputer(distance, k=5).fit(donors[PREDICTORS], donors[RESPONSES])
 
-    found = model.neighbours(targets[PREDICTORS])
+    neighbours = model.neighbours(targets[PREDICTORS])
     expected = reference(shared, "moscow_neighbours", distance).pivot(
         index="target", columns="rank"
     )
-    assert np.array_equal(model.ids_[found.donors], expected["donor"].loc[targets.index])
-    np.testing.assert_allclose(found.distances, expected["d"].loc[targets.index], atol=1e-6)
+    assert np.array_equal(model.ids_[neighbours.donors], expected["donor"].loc[targets.index])
+    np.testing.assert_allclose(neighbours.distances, expected["d"].loc[targets.index], atol=1e-6)
 
     totals = reference(shared, "moscow_predictions", distance).set_index("target")["Total_BA"]
     predicted = model.predict(targets[PREDICTORS])["Total_BA"]

@@ -1,3 +1,5 @@
+"""Predicted Lorey's heights are unbiased when they are averaged with basal area as weights."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from standwise.models.spatial import SpatialRegressor
 
 
 def forest(units=5000):
-    """Where the trees happen to be big, both basal area and height are above their expectation."""
+    """Return units whose basal area and height both exceed expectation where trees are big."""
     random = np.random.default_rng(0)
     p95, luck = random.uniform(20, 30, units), random.uniform(-1, 1, units)
     attributes = pd.DataFrame(

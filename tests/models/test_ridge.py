@@ -1,3 +1,5 @@
+"""Screened ridge regression against scikit-learn, simulated truth and awkward data."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from standwise.models.scores import score
 
 
 def forest(count, seed=0):
-    """Volume rises with height and cover, and so does its error."""
+    """Return predictors, and a volume that rises with height and cover, as does its error."""
     random = np.random.default_rng(seed)
     x = pd.DataFrame(random.uniform(0, 30, (count, 6)), columns=["height", "cover", *"abcd"])
     mean = 20 + 12 * x["height"] + 6 * x["cover"]
@@ -28,9 +30,9 @@ def test_coefficients_are_scikit_learns_on_the_kept_predictors():
     x, y = forest(80)
     ridge = ScreenedRidge().fit(x, y)
     kept = x.loc[:, ridge.support_]
-    theirs = Ridge(alpha=ridge.penalty_ * len(x)).fit(kept / kept.std(ddof=0), y)
-    np.testing.assert_allclose(ridge.coef_[ridge.support_] * kept.std(ddof=0), theirs.coef_)
-    np.testing.assert_allclose(ridge.predict(x), theirs.predict(kept / kept.std(ddof=0)))
+    reference = Ridge(alpha=ridge.penalty_ * len(x)).fit(kept / kept.std(ddof=0), y)
+    np.testing.assert_allclose(ridge.coef_[ridge.support_] * kept.std(ddof=0), reference.coef_)
+    np.testing.assert_allclose(ridge.predict(x), reference.predict(kept / kept.std(ddof=0)))
 
 
 def test_screening_drops_noise_constants_and_copies():
@@ -42,7 +44,7 @@ def test_screening_drops_noise_constants_and_copies():
     ]
 
 
-def test_screening_keeps_a_predictor_that_tells_only_beside_another():
+def test_screening_keeps_a_predictor_that_is_useful_only_with_another():
     signal, haze = np.random.default_rng(3).normal(size=(2, 100))
     haze -= signal * np.cov(signal, haze)[0, 1] / signal.var(ddof=1)
     x = np.column_stack([signal + haze, haze])
@@ -56,16 +58,16 @@ def test_noise_gains_no_skill_and_no_confidence_from_many_predictors():
     assert ScreenedRidge().fit(x[:50], y).predict(x[50:], return_std=True)[1] > 0.9 * y.std()
 
 
-def test_intervals_hold_for_small_and_large_predictions():
+def test_intervals_cover_for_small_and_large_predictions():
     new_x, new_y = forest(4000, seed=99)
-    held = []
+    coverage = []
     for seed in range(10):
         mean, se = ScreenedRidge().fit(*forest(120, seed)).predict(new_x, return_std=True)
-        held.append((np.abs(mean - new_y) < 1.645 * se).groupby(new_x["height"] > 15).mean())
-    assert np.mean(held, axis=0) == pytest.approx([0.9, 0.9], abs=0.035)
+        coverage.append((np.abs(mean - new_y) < 1.645 * se).groupby(new_x["height"] > 15).mean())
+    assert np.mean(coverage, axis=0) == pytest.approx([0.9, 0.9], abs=0.035)
 
 
-def test_copies_in_one_group_do_not_vouch_for_each_other():
+def test_copies_in_one_group_are_held_out_together():
     random = np.random.default_rng(2)
     x, y = random.normal(size=(25, 200)), random.normal(size=25)
     groups = np.repeat(np.arange(25), 4)
@@ -80,8 +82,8 @@ def test_copies_in_one_group_do_not_vouch_for_each_other():
 
 def test_extrapolation_is_bounded_and_never_negative():
     x, y = forest(80)
-    wild = pd.DataFrame(1e6 * np.array([[-1] * 6, [1] * 6]), columns=x.columns)
-    low, high = ScreenedRidge().fit(x, y).predict(wild)
+    outliers = pd.DataFrame(1e6 * np.array([[-1] * 6, [1] * 6]), columns=x.columns)
+    low, high = ScreenedRidge().fit(x, y).predict(outliers)
     assert low == 0
     assert y.max() < high <= y.max() + 0.25 * np.ptp(y)
 

@@ -1,3 +1,5 @@
+"""Delineated stands find true stands, cover the land exactly, and keep to their side of lines."""
+
 import numpy as np
 import pytest
 import shapely
@@ -14,7 +16,7 @@ CELLS = Cells(GRID, *np.nonzero(np.ones(GRID.shape)))
 NO_LINES = np.empty(0, object)
 
 
-def owner(polygons, cells=CELLS):
+def stand_of_each_cell(polygons, cells=CELLS):
     return shapely.STRtree(polygons).nearest(shapely.points(cells.centres_m()))
 
 
@@ -23,13 +25,13 @@ def test_true_stands_are_found_under_noise():
     truth = KDTree(rng.random((12, 2)) * 1200).query(CELLS.centres_m())[1]
     means = np.column_stack([np.arange(12) % 4 * 8, np.arange(12) // 4 * 30, np.zeros(12)])
     metrics = means[truth] + rng.normal(0, [2, 8, 5], (len(CELLS), 3))
-    found = owner(draw_stands(CELLS, metrics, 12, 0.5, None, NO_LINES).polygons)
-    assert found.max() == 11
-    agreeing = sum(np.bincount(truth[found == stand]).max() for stand in range(12))
+    assigned = stand_of_each_cell(draw_stands(CELLS, metrics, 12, 0.5, None, NO_LINES).polygons)
+    assert assigned.max() == 11
+    agreeing = sum(np.bincount(truth[assigned == stand]).max() for stand in range(12))
     assert agreeing > 0.95 * len(CELLS)
 
 
-def test_even_land_is_divided_into_compact_stands_of_the_size_asked_for():
+def test_uniform_land_is_divided_into_compact_stands_of_the_size_asked_for():
     stands = draw_stands(CELLS, np.ones((len(CELLS), 2)), 6, 1, None, NO_LINES).polygons
     area = shapely.area(stands)
     assert len(stands) == 24 and area.max() < 3 * 60_000
@@ -62,11 +64,11 @@ def test_stands_tile_the_land_and_keep_to_their_side_of_lines(seed, on_cell_edge
 
 def test_shared_edges_have_no_steps():
     height = (CELLS.row > CELLS.column)[:, None] * 20.0
-    one, other = draw_stands(CELLS, height, 72, 1, None, NO_LINES).polygons
-    assert one.intersection(other).length == pytest.approx(1190 * np.sqrt(2), rel=0.02)
+    first, second = draw_stands(CELLS, height, 72, 1, None, NO_LINES).polygons
+    assert first.intersection(second).length == pytest.approx(1190 * np.sqrt(2), rel=0.02)
 
 
-def test_pieces_under_the_least_size_join_a_stand_and_are_counted():
+def test_pieces_under_the_minimum_size_join_a_stand_and_are_counted():
     mask = shapely.box(0, 0, 600, 600).union(shapely.box(705, 5, 755, 45))
     parcel = shapely.box(100, 100, 160, 150).boundary
     drawn = draw_stands(CELLS, np.ones((len(CELLS), 1)), 9, 1, mask, np.array([parcel]))

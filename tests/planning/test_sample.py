@@ -1,3 +1,5 @@
+"""Samples of plots hold each cell with its stated probability, and keep their spacing."""
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -21,14 +23,14 @@ def test_points_are_drawn_with_their_probabilities():
 
 
 def test_a_pool_is_a_simple_random_sample():
-    rng, times = np.random.default_rng(0), np.zeros(100)
+    rng, times_chosen = np.random.default_rng(0), np.zeros(100)
     for _ in range(1000):
         pool = CellPool(10, rng)
         for block in np.split(np.arange(100)[:, None], [3, 40, 41, 80]):
             pool.add(block)
-        times[pool.cells[:, 0]] += 1
-    assert (pool.seen, times.sum()) == (100, 10_000)
-    assert abs(times - 100).max() < 4 * np.sqrt(90)
+        times_chosen[pool.cells[:, 0]] += 1
+    assert (pool.seen, times_chosen.sum()) == (100, 10_000)
+    assert abs(times_chosen - 100).max() < 4 * np.sqrt(90)
 
 
 def test_cells_are_drawn_with_their_stated_probabilities_beside_existing_plots():
@@ -36,16 +38,16 @@ def test_cells_are_drawn_with_their_stated_probabilities_beside_existing_plots()
     cells = np.column_stack([np.argwhere(np.ones((6, 5))), np.arange(30) // 15 * 20])
     pool = CellPool(100, rng)
     pool.add(cells)
-    times, stated = np.zeros(30), np.zeros(30)
+    times_chosen, stated = np.zeros(30), np.zeros(30)
     for _ in range(draws):
         sample = place_plots(pool, pool, cells[[1, 7, 13]], 3, rng)
-        at = sample.cells[:, 0] * 5 + sample.cells[:, 1]
-        times[at] += 1
-        stated[at] = sample.probability
+        chosen = sample.cells[:, 0] * 5 + sample.cells[:, 1]
+        times_chosen[chosen] += 1
+        stated[chosen] = sample.probability
     assert stated.sum() == pytest.approx(3, abs=0.1)
     assert stated[15:].sum() > 2 * stated[:15].sum(), "the tall half has no plots yet"
     stated = np.where(stated > 0, stated, stated[stated > 0].min())
-    assert (abs(times - draws * stated) < 4 * np.sqrt(draws * stated)).all()
+    assert (abs(times_chosen - draws * stated) < 4 * np.sqrt(draws * stated)).all()
 
 
 def test_as_many_plots_as_cells_take_them_all():
@@ -63,7 +65,10 @@ def test_the_design_based_check_holds_under_unequal_probabilities():
     residual, probability = 4 * is_gap + rng.normal(size=2000), np.where(is_gap, 0.1, 0.02)
     samples = (np.flatnonzero(rng.random(2000) < probability) for _ in range(400))
     mean, se = np.transpose(
-        [model_assisted(0, residual[it], 0 * it, probability=probability[it]) for it in samples]
+        [
+            model_assisted(0, residual[rows], 0 * rows, probability=probability[rows])
+            for rows in samples
+        ]
     )
     assert mean.mean() == pytest.approx(residual.mean(), abs=0.04)
     assert se.mean() == pytest.approx(mean.std(), rel=0.12)
@@ -80,12 +85,12 @@ def test_the_cells_of_a_lattice_keep_their_distance(spacing):
 def test_spaced_plots_keep_their_stated_probabilities_on_lattices_of_unequal_size():
     rng, draws = np.random.default_rng(2), 500
     places = np.argwhere(np.ones((5, 5)))  # its four lattices differ in size
-    cells, times = np.column_stack([places, rng.random(25)]), np.zeros(25)
+    cells, times_chosen = np.column_stack([places, rng.random(25)]), np.zeros(25)
     for _ in range(draws):
         pool = CellPool(100, rng)
         pool.add(cells)
         sample = place_plots(pool, pool, cells[:0], 3, rng, spacing=2)
         assert pdist(sample.cells[:, :2]).min() >= 2
         np.testing.assert_allclose(sample.probability, 3 / 25)
-        times[(sample.cells[:, :2] @ [5, 1]).astype(int)] += 1
-    assert (abs(times - draws * 3 / 25) < 3.5 * np.sqrt(draws * 3 / 25)).all()
+        times_chosen[(sample.cells[:, :2] @ [5, 1]).astype(int)] += 1
+    assert (abs(times_chosen - draws * 3 / 25) < 3.5 * np.sqrt(draws * 3 / 25)).all()

@@ -18,6 +18,7 @@ TRUE = Parameters("exponential", partial_sill=9.0, nugget=2.0, range=150.0)
 
 
 def simulate(seed=0, plots=60, parameters=TRUE):
+    """Return plots, and a response that is linear in height with spatially correlated errors."""
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.uniform(0, 1000, (plots, 2)), columns=["x", "y"])
     table["height"] = random.uniform(10, 30, plots)
@@ -31,6 +32,7 @@ def sites_of(table):
 
 
 def plain_deviance(sites, response, parameters, restricted):
+    """Return minus twice the log likelihood, by the textbook formula with full matrices."""
     matrix, design = parameters.among(sites), sites.design
     information = design.T @ np.linalg.solve(matrix, design)
     mean = design @ np.linalg.solve(information, design.T @ np.linalg.solve(matrix, response))
@@ -103,14 +105,16 @@ def test_a_general_optimiser_finds_nothing_better(covariance, estimation, fixed)
     def deviance(parameters):
         return plain_deviance(sites, response, parameters, estimation == "reml")
 
-    def of_logs(logs):
+    def deviance_at_logs(logs):
         return deviance(
             Parameters(covariance, **fixed, **dict(zip(free, np.exp(logs), strict=True)))
         )
 
     limits = np.log(list(free.values()))
     starts = np.random.default_rng(0).uniform(*limits.T, (3, len(free)))
-    best = min(optimize.minimize(of_logs, start, bounds=limits, tol=1e-5).fun for start in starts)
+    best = min(
+        optimize.minimize(deviance_at_logs, start, bounds=limits, tol=1e-5).fun for start in starts
+    )
     assert model.deviance_ == pytest.approx(deviance(model.parameters_))
     assert model.deviance_ < best + 1e-3
     assert {name: getattr(model.parameters_, name) for name in fixed} == pytest.approx(
@@ -277,7 +281,7 @@ def test_a_named_predictor_never_passes_for_a_coordinate():
 
 
 def stands_of_amounts(plots, seed=0):
-    """Amounts whose errors grow with the height, are shared in 12 stands, and shrink with area."""
+    """Return amounts whose errors grow with height, are shared in stands, and shrink with area."""
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.uniform(0, 1000, (plots, 2)), columns=["x", "y"])
     stand, area = random.integers(12, size=plots), random.choice([100.0, 400.0], plots)
@@ -286,12 +290,17 @@ def stands_of_amounts(plots, seed=0):
     return table, (table["height"] * (10 + errors)).to_numpy()
 
 
-def test_intervals_of_amounts_hold_for_low_and_tall_and_for_small_and_large_units():
+def test_intervals_of_amounts_cover_for_low_and_tall_and_for_small_and_large_units():
     model = SpatialRegressor(amounts=True).fit(*stands_of_amounts(300))
     cells, truth = stands_of_amounts(4000, seed=1)
     mean, se = model.predict(cells, return_std=True)
-    held = pd.Series(np.abs(mean - truth) < 1.645 * se)
-    assert held.groupby([cells["height"] > 15, cells["area_m2"]]).mean().between(0.84, 0.97).all()
+    is_covered = pd.Series(np.abs(mean - truth) < 1.645 * se)
+    assert (
+        is_covered.groupby([cells["height"] > 15, cells["area_m2"]])
+        .mean()
+        .between(0.84, 0.97)
+        .all()
+    )
     assert (model.predict(cells.drop(columns="stand"), return_std=True)[1] > se).all()
     assert model.predict(cells.assign(height=-50.0)).tolist() == [0] * len(cells)
     assert "shared within stands; errors grow" in model.describe()

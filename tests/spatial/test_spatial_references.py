@@ -13,9 +13,10 @@ FAMILIES = ["exponential", "spherical", "gaussian", "none"]
 
 @pytest.fixture(scope="module")
 def plots(shared):
+    """Return the training plots and the test plots, which are every sixth."""
     table = pd.read_csv(shared / "data/quatre_montagnes/published.csv", index_col="plot_id")
-    held = np.arange(1, len(table) + 1) % 6 == 0
-    return table[~held], table[held]
+    is_test = np.arange(1, len(table) + 1) % 6 == 0
+    return table[~is_test], table[is_test]
 
 
 def reference(shared, name, covariance):

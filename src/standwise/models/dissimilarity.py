@@ -2,7 +2,7 @@
 
 The index of a unit (a plot or a cell) is its distance to the nearest plot in the space of the
 predictors. That distance is divided by a threshold, which comes from how far the plots lie from
-each other. The idea is that of the area of applicability (Meyer and Pebesma 2021).
+each other. It resembles the area of applicability (Meyer and Pebesma 2021).
 """
 
 import math

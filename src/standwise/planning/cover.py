@@ -1,4 +1,7 @@
-"""Which cells lie under polygons."""
+"""Find the cells that lie under polygons, and convert shapes to and from cell units.
+
+In *cell units*, x counts columns and y counts rows from the grid's north-west corner.
+"""
 
 from itertools import product
 from typing import Any
@@ -11,22 +14,27 @@ from rasterio.features import rasterize
 
 from standwise.grid import Cells, Grid
 
-_BLOCK = 512
+BLOCK_CELLS = 512
+"""Land is rasterised in squares of this side, so that the space between its parts costs nothing."""
 
 
 def to_cell_units(shapes: Any, grid: Grid) -> Any:
-    """Shapes with x in columns and y in rows from the grid's north-west corner."""
+    """Return shapes that are in the grid's map coordinates in cell units."""
     west, _, _, north = grid.bounds
     return shapely.transform(shapes, lambda xy: (xy - (west, north)) / (grid.cell, -grid.cell))
 
 
 def from_cell_units(shapes: Any, grid: Grid) -> Any:
+    """Return shapes that are in cell units in the grid's map coordinates."""
     west, _, _, north = grid.bounds
     return shapely.transform(shapes, lambda xy: xy * (grid.cell, -grid.cell) + (west, north))
 
 
 def centres_within(polygons: shapely.STRtree | None, cells: Cells) -> NDArray[np.bool_]:
-    """For the cells of one block, whether the centre is in any of the polygons. None holds all."""
+    """Return whether the centre of each cell is in any of the polygons. None stands for all land.
+
+    The cells should be those of one block, since their whole bounding box is rasterised.
+    """
     if polygons is None or not len(cells):
         return np.ones(len(cells), bool)
     top, left = int(cells.row.min()), int(cells.column.min())
@@ -34,30 +42,36 @@ def centres_within(polygons: shapely.STRtree | None, cells: Cells) -> NDArray[np
     block = cells.grid.window(top, left, int(row.max()) + 1, int(column.max()) + 1)
     west, _, _, north = block.bounds
     transform = Affine(block.cell, 0, west, 0, -block.cell, north)
-    return _burn(polygons, block.bounds, block.shape, transform, all_touched=False)[row, column]
+    return _rasterise(polygons, block.bounds, block.shape, transform, all_touched=False)[
+        row, column
+    ]
 
 
 def cells_touching(land: shapely.Geometry, grid: Grid) -> Cells:
-    """The cells that hold any of the land, which is in cell units, row after row."""
+    """Return the cells that hold any of the land, row after row. The land is in cell units."""
     parts = shapely.get_parts(land)
-    corners = {
-        corner
-        for left, top, right, bottom in (shapely.bounds(parts) // _BLOCK).astype(int).tolist()
-        for corner in product(range(top, bottom + 1), range(left, right + 1))
-    }
-    tree, found = shapely.STRtree(parts), []
-    for top, left in np.array(list(corners)) * _BLOCK:
-        bounds, transform = (left, top, left + _BLOCK, top + _BLOCK), Affine.translation(left, top)
-        touched = _burn(tree, bounds, (_BLOCK, _BLOCK), transform, all_touched=True)
-        found.append(np.argwhere(touched) + np.array([top, left]))
-    row, column = np.vstack(found).T
+    blocks: set[tuple[int, int]] = set()
+    for left, top, right, bottom in (shapely.bounds(parts) // BLOCK_CELLS).astype(int).tolist():
+        blocks.update(product(range(top, bottom + 1), range(left, right + 1)))
+    tree, touched_by_block = shapely.STRtree(parts), []
+    for top, left in np.array(list(blocks)) * BLOCK_CELLS:
+        is_touched = _rasterise(
+            tree,
+            bounds=(left, top, left + BLOCK_CELLS, top + BLOCK_CELLS),
+            shape=(BLOCK_CELLS, BLOCK_CELLS),
+            transform=Affine.translation(left, top),
+            all_touched=True,
+        )
+        touched_by_block.append(np.argwhere(is_touched) + np.array([top, left]))
+    row, column = np.vstack(touched_by_block).T
     order = np.lexsort((column, row))
     return Cells(grid, row[order], column[order])
 
 
-def _burn(
+def _rasterise(
     polygons: shapely.STRtree, bounds: tuple, shape: tuple, transform: Affine, all_touched: bool
 ) -> NDArray[np.bool_]:
+    """Return a raster of the cells whose centres are in the polygons, or that touch them at all."""
     near = shapely.clip_by_rect(polygons.geometries[polygons.query(shapely.box(*bounds))], *bounds)
     near = near[shapely.area(near) > 0]
     if not len(near):

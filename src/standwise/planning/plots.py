@@ -1,8 +1,12 @@
-"""A probability sample of cells, spread over the forest's structure and extent.
+"""Place plots as a probability sample of cells, spread over the forest's structure and extent.
 
-It is drawn in phases, each with known probabilities: a simple random pool of the cells that can be
-chosen, so that memory does not grow with the forest; one lattice of them, so that plots keep apart;
-and the local pivotal method within that lattice.
+The sample is drawn in three phases, each with known probabilities:
+
+1. A simple random *pool* of the eligible cells, so that memory does not grow with the forest.
+2. One lattice of those cells, so that plots keep apart.
+3. The local pivotal method within that lattice.
+
+Here an array of cells has a row for each cell: its row in the grid, its column, and its metrics.
 """
 
 from dataclasses import dataclass
@@ -18,59 +22,74 @@ from standwise.planning.lattice import Lattices
 from standwise.planning.pivotal import local_pivotal
 from standwise.planning.structure import StructureAxes
 
+POSITION, METRICS = slice(0, 2), slice(2, None)
+"""The columns of an array of cells."""
+
 POSITION_WEIGHT = 0.2
-"""The spread of the land's extent against that of its structure."""
+"""The standard deviation that position is scaled to, where that of structure is about 1."""
 COVERED_WEIGHT = 0.1
-"""The chance of a cell that an existing plot stands for, against that of a cell in a gap."""
-ALIKE = 0.4
-"""A plot represents the cells whose metrics differ from its own by less, in standard deviations."""
+"""The chance of a cell that is like an existing plot, relative to that of any other cell."""
+MAX_REPRESENTED_DISTANCE = 0.4
+"""A plot represents the cells whose structure is this close to its own, in standard deviations."""
+MAX_JUDGED_CELLS = 20_000
+"""The share of the forest that is represented is measured on so many cells."""
 SIZE_FACTORS = (0.25, 0.5, 1, 2, 4)
-MOST_PASSED_OVER = 0.05
+"""That share is also given for these multiples of the number of plots."""
+MAX_PASSED_OVER_SHARE = 0.05
 """The share of the cells that may be on lattices too small to hold all the plots."""
 
 
 class CellPool:
-    """A simple random sample of the cells that are added, each a row, a column and its metrics."""
+    """A simple random sample of at most ``size`` of all the cells that are added to it.
+
+    This is reservoir sampling: each cell gets a random key, and those with the lowest keys are
+    kept. ``seen`` counts all the cells that were added.
+    """
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self.size, self.seen, self._rng = size, 0, rng
-        self._keys, self._parts, self._highest = [np.empty(0)], list[NDArray](), 1.0
+        self._keys, self._parts, self._max_key = [np.empty(0)], list[NDArray](), 1.0
 
     def add(self, cells: NDArray) -> None:
+        """Offer an array of cells to the sample."""
         keys = self._rng.random(len(cells))
         self.seen += len(cells)
-        self._parts.append(cells[keys < self._highest])
-        self._keys.append(keys[keys < self._highest])
+        self._parts.append(cells[keys < self._max_key])
+        self._keys.append(keys[keys < self._max_key])
         if sum(map(len, self._keys)) > 2 * self.size:
             self._trim()
 
     @property
     def cells(self) -> NDArray:
-        """In random order, so that the first of them are a random sample too."""
+        """The sample, in random order, so that its first cells are a random sample too."""
         self._trim()
         return self._parts[0]
 
     def _trim(self) -> None:
+        """Keep only the cells with the lowest keys, sorted by key."""
         keys = np.concatenate(self._keys)
         kept = np.argsort(keys)[: self.size]
         self._keys, self._parts = [keys[kept]], [np.vstack(self._parts)[kept]]
         if len(kept) == self.size:
-            self._highest = keys[kept[-1]]
+            self._max_key = keys[kept[-1]]
 
 
 @dataclass(frozen=True)
 class PlotSample:
+    """The cells that were chosen for plots, and how well they represent the forest."""
+
     cells: NDArray
-    """Rows as in a ``CellPool``, from north to south."""
+    """The array of the chosen cells, from north to south."""
     probability: NDArray
+    """The inclusion probability of each, over all three phases."""
     represented: pd.Series
-    """By number of new plots, the per cent of the forest that is like one of all the plots."""
+    """By number of new plots, the per cent of the forest that a new or existing plot represents."""
     passed_over: float = 0.0
     """The share of the eligible cells that had no chance, as their lattices are too small."""
 
 
 def pool_size(plots: int) -> int:
-    """A pool so large that drawing it adds at most a twentieth of a random sample's variance."""
+    """Return a size at which pooling adds at most a twentieth of a random sample's variance."""
     return 20_000 + 20 * plots
 
 
@@ -82,64 +101,98 @@ def place_plots(
     rng: np.random.Generator,
     spacing: float = 0.0,
 ) -> PlotSample:
-    """Choose among the eligible cells, away from the ``existing`` ones in structure and place.
+    """Choose cells for new plots, favouring those unlike the ``existing`` in structure and place.
 
-    The chosen cells' centres are at least ``spacing`` cells apart.
+    The cells are chosen from ``eligible``, while ``forest`` defines the axes of structure and is
+    what the plots should represent. The chosen cells' centres are at least ``spacing`` cells apart.
     """
     if plots > eligible.seen:
         raise InputError(
             f"{counted(plots, 'plot')} cannot be placed on the {counted(eligible.seen, 'cell')} "
             "that can be chosen. Ask for fewer plots, or allow more land."
         )
-    lattice, usable = _one_lattice(eligible.cells, Lattices.with_spacing(spacing), plots)
-    land, pool = forest.cells, lattice[: pool_size(plots)]
-    structure = StructureAxes.fit(land[:, 2:])
-    scale = POSITION_WEIGHT / (np.sqrt(pool[:, :2].var(axis=0).sum()) or 1)
-    points, taken = (
-        np.hstack([structure.scores(cells[:, 2:]), scale * cells[:, :2]])
-        for cells in (pool, existing)
-    )
-    probability = _probabilities(points, taken, plots)
+    lattice, usable_share = _draw_lattice(eligible.cells, Lattices.with_spacing(spacing), plots)
+    forest_metrics, candidates = forest.cells[:, METRICS], lattice[: pool_size(plots)]
+    structure = StructureAxes.fit(forest_metrics)
+    position_sd = np.sqrt(candidates[:, POSITION].var(axis=0).sum())
+    scale = POSITION_WEIGHT / (position_sd or 1)
+
+    def as_points(cells: NDArray) -> NDArray:
+        """Return the cells in the space that plots are spread over: structure, then position."""
+        return np.hstack([structure.scores(cells[:, METRICS]), scale * cells[:, POSITION]])
+
+    points, existing_points = as_points(candidates), as_points(existing)
+    probability = _inclusion_probabilities(points, existing_points, plots)
     chosen = local_pivotal(points, probability, rng)
-    chosen = chosen[np.lexsort((pool[chosen, 1], pool[chosen, 0]))]
-    judged, shares = structure.scores(land[:20_000, 2:]), {}
-    for size in sorted({min(max(round(plots * it), 1), len(pool)) for it in SIZE_FACTORS}):
-        some = points[: 2_000 + 5 * size]
-        if size == plots:
-            sample = points[chosen]
-        else:
-            sample = some[local_pivotal(some, _probabilities(some, taken, size), rng)]
-        distance, _ = KDTree(np.vstack([sample, taken])[:, :-2]).query(judged)
-        shares[size] = 100 * np.mean(distance < ALIKE)
-    overall = probability[chosen] * len(pool) / (usable * eligible.seen)
-    return PlotSample(pool[chosen], overall, pd.Series(shares), 1 - usable)
+    row, column = candidates[chosen, POSITION].T
+    chosen = chosen[np.lexsort((column, row))]
+
+    # Measure how much of the forest this sample represents, and how much other sizes would.
+    forest_scores, represented = structure.scores(forest_metrics[:MAX_JUDGED_CELLS]), {}
+    sizes = {min(max(round(plots * factor), 1), len(candidates)) for factor in SIZE_FACTORS}
+    for size in sorted(sizes):
+        sample = (
+            points[chosen] if size == plots else _trial_sample(points, existing_points, size, rng)
+        )
+        represented[size] = _represented_pct(forest_scores, np.vstack([sample, existing_points]))
+
+    overall_probability = probability[chosen] * len(candidates) / (usable_share * eligible.seen)
+    return PlotSample(
+        cells=candidates[chosen],
+        probability=overall_probability,
+        represented=pd.Series(represented),
+        passed_over=1 - usable_share,
+    )
 
 
-def _one_lattice(cells: NDArray, lattices: Lattices, plots: int) -> tuple[NDArray, float]:
+def _trial_sample(
+    points: NDArray, existing_points: NDArray, size: int, rng: np.random.Generator
+) -> NDArray:
+    """Return the points of a sample of another size, drawn from a smaller pool to save time."""
+    pool = points[: 2_000 + 5 * size]
+    return pool[local_pivotal(pool, _inclusion_probabilities(pool, existing_points, size), rng)]
+
+
+def _represented_pct(forest_scores: NDArray, plot_points: NDArray) -> float:
+    """Return the per cent of the forest's cells whose structure is close to that of a plot."""
+    plot_scores = plot_points[:, : forest_scores.shape[1]]  # position plays no part here
+    distance, _ = KDTree(plot_scores).query(forest_scores)
+    return 100 * np.mean(distance < MAX_REPRESENTED_DISTANCE)
+
+
+def _draw_lattice(cells: NDArray, lattices: Lattices, plots: int) -> tuple[NDArray, float]:
     """Return the cells of a random lattice, and the share of all that are on ones large enough.
 
     The cells come in random order, so the first draws a lattice with a chance in proportion to its
     size. That leaves every cell with the same chance, whatever the sizes of the lattices.
     """
-    number = lattices.number_of(cells[:, 0], cells[:, 1])
-    _, place, counts = np.unique(number, return_inverse=True, return_counts=True)
+    lattice_numbers = lattices.number_of(*cells[:, POSITION].T)
+    _, place, counts = np.unique(lattice_numbers, return_inverse=True, return_counts=True)
     is_usable = counts[place] >= plots
-    if is_usable.mean() < 1 - MOST_PASSED_OVER:
-        most = int(np.quantile(counts[place], MOST_PASSED_OVER, method="lower"))
+    if is_usable.mean() < 1 - MAX_PASSED_OVER_SHARE:
+        max_plots = int(np.quantile(counts[place], MAX_PASSED_OVER_SHARE, method="lower"))
         raise InputError(
             f"{counted(plots, 'plot')} cannot be placed at random so far apart: there is room for "
-            f"{most:,}. Ask for fewer plots or a smaller --spacing, or allow more land."
+            f"{max_plots:,}. Ask for fewer plots or a smaller --spacing, or allow more land."
         )
-    return cells[number == number[is_usable.argmax()]], float(is_usable.mean())
+    return cells[lattice_numbers == lattice_numbers[is_usable.argmax()]], float(is_usable.mean())
 
 
-def _probabilities(points: NDArray, taken: NDArray, plots: int) -> NDArray[np.float64]:
-    """They add up to the number of plots. An existing plot covers its even share of the points."""
+def _inclusion_probabilities(
+    points: NDArray, existing_points: NDArray, plots: int
+) -> NDArray[np.float64]:
+    """Return each point's probability of being chosen. They add up to the number of new plots.
+
+    Each existing plot covers the points nearest to it, as many as it would stand for if all the
+    plots shared them equally. Covered points get a lower probability.
+    """
     weight = np.ones(len(points))
-    if len(taken):
-        share = max(len(points) // (plots + len(taken)), 1)
-        weight[KDTree(points).query(taken, share)[1]] = COVERED_WEIGHT
+    if len(existing_points):
+        points_per_plot = max(len(points) // (plots + len(existing_points)), 1)
+        _, covered = KDTree(points).query(existing_points, points_per_plot)
+        weight[covered] = COVERED_WEIGHT
     probability = plots * weight / weight.sum()
-    if (is_certain := probability > 1).any():
+    is_certain = probability > 1
+    if is_certain.any():  # all uncovered points are taken, and the covered ones share the rest
         probability = np.where(is_certain, 1, (plots - is_certain.sum()) / (~is_certain).sum())
     return probability

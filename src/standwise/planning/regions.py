@@ -1,7 +1,12 @@
-"""Cells merged into regions that are even inside and compact.
+"""Group cells into regions that are compact, and uniform in structure. They become the stands.
 
-Merging and the moves after it lower one sum: the squared differences of cells from their region's
-mean, in structure and in position, plus a price for each cell edge between two regions.
+Neighbouring cells and regions are first merged by Ward's method (Ward 1963), and cells on the
+borders are then moved between regions. Both steps lower one cost. It is the sum of the squared
+differences of cells from their region's mean, in structure and in position, plus a price for each
+cell edge between two regions.
+
+An *edge* joins two neighbouring cells or regions. Edges are held as the arrays ``first`` and
+``second``, which have the numbers of their two ends.
 """
 
 import numpy as np
@@ -13,105 +18,133 @@ from standwise.grid import Cells
 from standwise.planning.structure import StructureAxes
 
 EDGE_PRICE = 0.18
-"""As a share of the metrics' variance. A higher price gives plainer, less even stands."""
+"""The cost of a cell edge on a border, as a share of the metrics' variance. A higher price gives
+simpler outlines and less uniform stands."""
 POSITION_WEIGHT = 0.15
-"""The side of a mean stand counts as this many standard deviations, which divides even land."""
-_CAREFUL_FROM = 16
-_MERGED_SHARE = 0.3
-"""Once a stand is only that many regions, a round merges only this cheapest share of the pairs."""
-_SWEEPS = 20
+"""The side of an average stand counts as this many standard deviations of structure, so that
+uniform land is divided into compact stands."""
+CAREFUL_REGIONS_PER_STAND = 16
+CAREFUL_MERGE_SHARE = 0.3
+"""Once there are fewer regions per stand than that, a round merges only this cheapest share of
+the pairs that it could."""
+BORDER_SWEEPS = 20
+"""The number of times that each cell is offered to the regions beside it."""
+MAX_CORRELATED_EDGES = 200_000
+"""The metrics' weights come from an even sample of at most so many edges."""
 RING = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
-"""Rows and columns to the neighbours, clockwise from the east; even ones share an edge."""
+"""The rows and columns from a cell to its eight neighbours, clockwise from the east. Those at even
+places share an edge with it. The *sides* 0 to 3 (east, south, west, north) are at twice their
+number."""
+EAST, SOUTH = 0, 2
+"""Places in ``RING``."""
 
 
 def neighbours_of(cells: Cells) -> NDArray[np.int32]:
-    """Each cell's ``RING``, with -1 for none. The cells come row after row."""
+    """Return cells by ``RING``: the number of each neighbour, or -1 where there is none.
+
+    The cells must be sorted row after row.
+    """
     width = cells.grid.columns + 2
     keys = cells.row * width + cells.column
     ring = np.empty((len(cells), len(RING)), np.int32)
     for side, (down, right) in enumerate(RING):
         wanted = keys + down * width + right
-        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        ring[:, side] = np.where(keys[found] == wanted, found, -1)
+        places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        ring[:, side] = np.where(keys[places] == wanted, places, -1)
     return ring
 
 
 def find_regions(
-    cells: Cells, metrics: NDArray, is_cut: NDArray, is_gap: NDArray, count: int, least_cells: float
+    cells: Cells, metrics: NDArray, is_cut: NDArray, is_gap: NDArray, count: int, min_cells: float
 ) -> NDArray[np.int64]:
-    """A region for each cell.
+    """Return the number of each cell's region, aiming at ``count`` of at least ``min_cells``.
 
-    ``is_cut`` says if a line parts it from the next cell east, and south; no region lies on both
-    sides of that. ``is_gap`` says the same of other land, which a region may go around.
+    ``is_cut`` and ``is_gap`` have two columns, for each cell's east and south side. ``is_cut``
+    says that a line, such as a road, runs along that side: no region lies on both sides of it.
+    ``is_gap`` says that land outside the forest does, which a region may go around.
     """
+    # Cells with a gap between them are not neighbours, in either direction.
     ring = neighbours_of(cells)
-    first, side = np.nonzero((ring[:, [0, 2]] >= 0) & is_gap)
+    first, side = np.nonzero((ring[:, [EAST, SOUTH]] >= 0) & is_gap)
     ring[ring[first, 2 * side], 2 * side + 4] = -1
     ring[first, 2 * side] = -1
-    first, side = np.nonzero(ring[:, [0, 2]] >= 0)
+
+    # List the edges, and mark on all four sides of each cell where a line bars the way.
+    first, side = np.nonzero(ring[:, [EAST, SOUTH]] >= 0)
     first = first.astype(np.int32)
-    second, cut = ring[first, 2 * side], is_cut[first, side]
+    second, is_edge_cut = ring[first, 2 * side], is_cut[first, side]
     is_barred = np.zeros((len(cells), 4), bool)
-    is_barred[first[cut], side[cut]] = is_barred[second[cut], side[cut] + 2] = True
-    scores = StructureAxes.fit(metrics, _coherence(metrics, first, second)).scores(metrics)
+    is_barred[first[is_edge_cut], side[is_edge_cut]] = True
+    is_barred[second[is_edge_cut], side[is_edge_cut] + 2] = True
+
+    scores = StructureAxes.fit(metrics, _metric_weights(metrics, first, second)).scores(metrics)
     position = np.column_stack([cells.row, cells.column]) * np.sqrt(count / len(cells))
     values = np.hstack([scores, POSITION_WEIGHT * position])
-    region = _merge(values, first, second, np.where(cut, -np.inf, EDGE_PRICE), count, least_cells)
+    saving = np.where(is_edge_cut, -np.inf, EDGE_PRICE)
+    region = _merge_regions(values, first, second, saving, count, min_cells)
+
     sizes = np.bincount(region).astype(float)
     sums = np.column_stack([np.bincount(region, column) for column in values.T])
-    for _ in range(_SWEEPS):
-        _move_cells(region, values, ring, is_barred, sums, sizes, max(least_cells, 1))
+    for _ in range(BORDER_SWEEPS):
+        _move_cells(region, values, ring, is_barred, sums, sizes, max(min_cells, 1))
     return region
 
 
-def _coherence(metrics: NDArray, first: NDArray, second: NDArray) -> NDArray[np.float64]:
-    """A weight for each metric: one that jumps from cell to cell says little about stands."""
-    step = len(first) // 200_000 + 1
+def _metric_weights(metrics: NDArray, first: NDArray, second: NDArray) -> NDArray[np.float64]:
+    """Return a weight for each metric, from its rank correlation between neighbouring cells.
+
+    A metric that jumps from cell to cell says little about stands, and gets little weight.
+    """
+    step = len(first) // MAX_CORRELATED_EDGES + 1
     here, there = pd.DataFrame(metrics[first[::step]]), pd.DataFrame(metrics[second[::step]])
     with np.errstate(invalid="ignore"):
         return here.rank().corrwith(there.rank()).fillna(0).clip(lower=0.1).to_numpy() ** 4
 
 
-def _merge(
-    values: NDArray, first: NDArray, second: NDArray, saving: NDArray, count: int, least: float
+def _merge_regions(
+    values: NDArray, first: NDArray, second: NDArray, saving: NDArray, count: int, min_cells: float
 ) -> NDArray[np.int64]:
-    """Ward's merging of neighbours, less the ``saving`` of their shared edges, in rounds.
+    """Merge neighbours in rounds by Ward's method, and return the number of each cell's region.
 
-    It ends when ``count`` regions are large enough, and no small one has a neighbour to join.
+    ``values`` is cells by axes. ``saving`` is what the removal of each edge takes off the cost, and
+    is minus infinity for an edge that must stay. Merging ends when ``count`` regions are large
+    enough, and no small one has a neighbour to join.
     """
-    means, sizes, steps = values.copy(), np.ones(len(values)), []
+    means, sizes, renumberings = values.copy(), np.ones(len(values)), []
     tie_breaker = np.random.default_rng(0)
     while True:
         cost = _ward_costs(means, sizes, first, second) - saving
         cost += tie_breaker.random(len(cost)) * 1e-6
-        excess = (sizes >= least).sum() - count
-        if excess <= 0:
-            cost[np.minimum(sizes[first], sizes[second]) >= least] = np.inf
+        excess = (sizes >= min_cells).sum() - count
+        if excess <= 0:  # from here on, only regions that are too small are merged
+            cost[np.minimum(sizes[first], sizes[second]) >= min_cells] = np.inf
         pairs = _best_pairs(first, second, cost, len(sizes))
         if not len(pairs):
             break
-        if len(sizes) < _CAREFUL_FROM * count:
-            pairs = pairs[np.argsort(cost[pairs])[: int(len(pairs) * _MERGED_SHARE) + 1]]
-        pairs = pairs[: excess if excess > 0 else None]
-        kept, gone = first[pairs], second[pairs]
-        share = sizes[gone] / (sizes[kept] + sizes[gone])
-        means[kept] += (means[gone] - means[kept]) * share[:, None]
-        sizes[kept] += sizes[gone]
-        sizes[gone] = 0
-        number = np.cumsum(sizes > 0, dtype=np.int32) - 1
-        number[gone] = number[kept]
-        steps.append(number)
+        if len(sizes) < CAREFUL_REGIONS_PER_STAND * count:
+            pairs = pairs[np.argsort(cost[pairs])[: int(len(pairs) * CAREFUL_MERGE_SHARE) + 1]]
+        if excess > 0:
+            pairs = pairs[:excess]
+        kept, absorbed = first[pairs], second[pairs]
+        share = sizes[absorbed] / (sizes[kept] + sizes[absorbed])
+        means[kept] += (means[absorbed] - means[kept]) * share[:, None]
+        sizes[kept] += sizes[absorbed]
+        sizes[absorbed] = 0
+        new_numbers = np.cumsum(sizes > 0, dtype=np.int32) - 1
+        new_numbers[absorbed] = new_numbers[kept]
+        renumberings.append(new_numbers)
         means, sizes = means[sizes > 0], sizes[sizes > 0]
-        first, second, saving = join_edges(number[first], number[second], saving)
+        first, second, saving = join_edges(new_numbers[first], new_numbers[second], saving)
+    # Trace the final regions back through the rounds to the cells.
     region = np.arange(len(sizes))
-    for number in reversed(steps):
-        region = region[number]
+    for new_numbers in reversed(renumberings):
+        region = region[new_numbers]
     return region
 
 
-def _best_pairs(first: NDArray, second: NDArray, cost: NDArray, regions: int) -> NDArray:
-    """The edges that are the cheapest of both their regions."""
-    best = np.full(regions, np.inf)
+def _best_pairs(first: NDArray, second: NDArray, cost: NDArray, region_count: int) -> NDArray:
+    """Return the edges that are the cheapest of both their regions. No two share a region."""
+    best = np.full(region_count, np.inf)
     np.minimum.at(best, first, cost)
     np.minimum.at(best, second, cost)
     return np.flatnonzero((cost == best[first]) & (cost == best[second]) & np.isfinite(cost))
@@ -120,24 +153,28 @@ def _best_pairs(first: NDArray, second: NDArray, cost: NDArray, regions: int) ->
 def join_edges(
     first: NDArray, second: NDArray, weight: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """One edge for each two different regions, with the sum of the weights."""
-    between = first != second
-    low, high = np.minimum(first, second)[between], np.maximum(first, second)[between]
+    """Return one edge for each pair of different regions: its two ends, and its summed weight."""
+    is_between = first != second
+    low, high = np.minimum(first, second)[is_between], np.maximum(first, second)[is_between]
     keys = low.astype(np.int64) << 32 | high
     order = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return low[order[starts]], high[order[starts]], np.add.reduceat(weight[between][order], starts)
+    return (
+        low[order[starts]],
+        high[order[starts]],
+        np.add.reduceat(weight[is_between][order], starts),
+    )
 
 
 @njit(cache=True, nogil=True)
 def _ward_costs(means: NDArray, sizes: NDArray, first: NDArray, second: NDArray) -> NDArray:
-    """What merging each two regions would add to the squared differences (Ward 1963)."""
+    """Return what merging the two regions of each edge would add to the squared differences."""
     costs = np.zeros(len(first))
     for edge in range(len(first)):
-        one, other = first[edge], second[edge]
+        region, neighbour = first[edge], second[edge]
         for axis in range(means.shape[1]):
-            costs[edge] += (means[one, axis] - means[other, axis]) ** 2
-        costs[edge] /= 1 / sizes[one] + 1 / sizes[other]
+            costs[edge] += (means[region, axis] - means[neighbour, axis]) ** 2
+        costs[edge] /= 1 / sizes[region] + 1 / sizes[neighbour]
     return costs
 
 
@@ -149,42 +186,51 @@ def _move_cells(
     is_barred: NDArray,
     sums: NDArray,
     sizes: NDArray,
-    least: float,
+    min_cells: float,
 ) -> None:
-    """Give each cell on a border to the region beside it that lowers the sum most."""
+    """Move each cell on a border to the region beside it that lowers the cost most.
+
+    ``region`` is changed in place, as are each region's ``sums`` of values and ``sizes`` in cells.
+    """
     around = np.empty(8, np.int64)
     for cell in range(len(region)):
-        own = region[cell]
+        current = region[cell]
         for side in range(8):
             around[side] = region[ring[cell, side]] if ring[cell, side] >= 0 else -1
-        if sizes[own] - 1 < least or not _can_leave(around, own):
+        if sizes[current] - 1 < min_cells or not _can_leave(around, current):
             continue
-        best, lowest = own, np.inf
-        for side in range(-1, 4):
-            other = own if side < 0 else around[2 * side]
-            if other < 0 or (side >= 0 and other == own):
+        best, lowest = current, np.inf
+        for side in range(-1, 4):  # -1 stands for staying in the current region
+            candidate = current if side < 0 else around[2 * side]
+            if candidate < 0 or (side >= 0 and candidate == current):
                 continue
             cost = 0.0
             for edge in range(4):
-                if around[2 * edge] == other:
+                if around[2 * edge] == candidate:
                     cost += np.inf if is_barred[cell, edge] else -EDGE_PRICE
             for axis in range(values.shape[1]):
-                cost += (values[cell, axis] - sums[other, axis] / sizes[other]) ** 2
+                cost += (values[cell, axis] - sums[candidate, axis] / sizes[candidate]) ** 2
             if cost < lowest:
-                best, lowest = other, cost
-        if best != own:
+                best, lowest = candidate, cost
+        if best != current:
             region[cell] = best
-            sizes[own] -= 1
+            sizes[current] -= 1
             sizes[best] += 1
-            sums[own] -= values[cell]
+            sums[current] -= values[cell]
             sums[best] += values[cell]
 
 
 @njit(cache=True, nogil=True)
-def _can_leave(around: NDArray, own: int) -> bool:
-    """Whether a cell is on its region's edge, and the region stays in one piece without it."""
+def _can_leave(around: NDArray, current: int) -> bool:
+    """Return whether a cell is on its region's edge, and the region stays connected without it.
+
+    ``around`` has the regions of the cell's ``RING``. The neighbours in the cell's own region must
+    form exactly one unbroken run around it.
+    """
     pieces = 0
     for side in range(0, 8, 2):
-        if around[side] == own and not (around[side - 1] == own and around[side - 2] == own):
+        if around[side] == current and not (
+            around[side - 1] == current and around[side - 2] == current
+        ):
             pieces += 1
     return pieces == 1

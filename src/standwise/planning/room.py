@@ -1,4 +1,4 @@
-"""The cells on which there is room for a whole plot."""
+"""Find the cells on which there is room for a whole plot."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ HALF_ROAD_M = 5.0
 """A road is a line in its file, and is taken to be cleared this far to each side."""
 SLIVER_M = 0.5
 """Gaps between polygons of up to twice this width are slips in drawing, and no edge of forest."""
-_ROUNDING = 1.01
+BUFFER_MARGIN = 1.01
 """A buffer's curves are drawn as chords, which cut inside the true distance."""
 
 
@@ -28,6 +28,7 @@ class Room:
     interior: shapely.STRtree | None
     """The forest less a plot's radius along its edge; None if the lidar alone bounds it."""
     obstacles: shapely.STRtree
+    """The zones around roads and existing plots in which no plot may be centred."""
 
     @classmethod
     def of(
@@ -39,9 +40,14 @@ class Room:
         radius_m: float,
         unit_m: float,
     ) -> Self:
-        """``plots`` are the centres of existing plots, each with the distance to keep from it."""
-        interior, sliver, scale = None, SLIVER_M / unit_m, _ROUNDING / unit_m
+        """Return the room for plots of ``radius_m`` in a forest, among its roads and plots.
+
+        ``plots`` are the centres of existing plots, each with the distance to keep from it. The
+        shapes are in map units, of which one is ``unit_m`` metres.
+        """
+        interior, sliver, scale = None, SLIVER_M / unit_m, BUFFER_MARGIN / unit_m
         if forest is not None and radius_m:
+            # Growing the forest first closes the slivers between its polygons.
             inner = forest.buffer(sliver, join_style="mitre").buffer(-sliver - radius_m * scale)
             interior = shapely.STRtree(shapely.get_parts(inner))
         verges = shapely.buffer(roads, (radius_m + HALF_ROAD_M) * scale if radius_m else 0)
@@ -53,13 +59,14 @@ class Room:
         return math.ceil(self.radius_m / cell_m - 0.5)
 
     def holds(self, cells: Cells) -> NDArray[np.bool_]:
-        """Return whether a plot fits on each cell. These are all the cells with lidar in a block.
+        """Return whether a plot fits on each cell, given all the cells with lidar in a block.
 
-        The answer is right but for the ``margin`` along the block's edge.
+        The answer is not valid within the ``margin`` of the block's edge, so pad the block by that.
         """
         cell_m, margin = cells.grid.cell_m, self.margin(cells.grid.cell_m)
-        across = np.maximum(np.abs(np.arange(-margin, margin + 1)) - 0.5, 0) * cell_m
-        under_plot = np.hypot(*np.meshgrid(across, across)) < max(self.radius_m, 1e-9)
+        # The distance along one axis from a plot's centre to the near edge of each cell around it.
+        gaps_m = np.maximum(np.abs(np.arange(-margin, margin + 1)) - 0.5, 0) * cell_m
+        under_plot = np.hypot(*np.meshgrid(gaps_m, gaps_m)) < max(self.radius_m, 1e-9)
         has_lidar = np.zeros(cells.grid.shape, bool)
         has_lidar[cells.row, cells.column] = True
         on_lidar = ndimage.binary_erosion(has_lidar, under_plot)[cells.row, cells.column]

@@ -1,4 +1,4 @@
-"""Stands from the cells of a forest."""
+"""Delineate stands: group a forest's cells into regions, and turn those into polygons."""
 
 from dataclasses import dataclass
 
@@ -10,23 +10,25 @@ from scipy.spatial import KDTree
 from standwise.errors import InputError
 from standwise.grid import Cells
 from standwise.planning.cover import cells_touching, from_cell_units, to_cell_units
-from standwise.planning.outlines import cuts, footprint, smooth_borders, tile
+from standwise.planning.outlines import crossed_sides, cut_into_stands, footprint, smooth_borders
 from standwise.planning.regions import find_regions
 
-_SIZE_MARGIN = 1.1
+SIZE_MARGIN = 1.1
 """Smoothing takes a little from a small region, which must still be large enough afterwards."""
-_FEWEST_CELLS = 2
+MIN_REGION_CELLS = 2
 """Smoothing would leave too little of a single cell."""
 
 
 @dataclass(frozen=True)
 class DrawnStands:
+    """The stands that were delineated, and the land that was too small to be a stand of its own."""
+
     polygons: NDArray
     """In the CRS of the cells, from north to south."""
     across_lines_ha: float
-    """Land that lines enclose in pieces under the least size, which joined a stand across one."""
+    """Land that lines enclose in pieces under the minimum size, which joined a stand across one."""
     islands_ha: float
-    """Islands under the least size, which became parts of the nearest stand."""
+    """Islands under the minimum size, which became parts of the nearest stand."""
 
 
 def draw_stands(
@@ -37,28 +39,41 @@ def draw_stands(
     mask: shapely.Geometry | None,
     lines: NDArray,
 ) -> DrawnStands:
-    """Divide the land under the cells, within the mask. The cells come row after row."""
+    """Divide the land under the cells into stands of about ``mean_ha``, and at least ``min_ha``.
+
+    The cells are sorted row after row, and ``metrics`` has a row for each. Only land within any
+    ``mask`` is divided, and stands do not cross the ``lines``. Both are in map coordinates.
+    """
     grid = cells.grid
     cell_ha = grid.cell_area_m2 / 10_000
-    least, lines = min_ha / cell_ha, shapely.get_parts(to_cell_units(lines, grid))
-    land, inside = footprint(cells, least), np.ones(len(cells), bool)
+    min_cells, lines = min_ha / cell_ha, shapely.get_parts(to_cell_units(lines, grid))
+    land, inside = footprint(cells, min_cells), np.ones(len(cells), bool)
     if mask is not None:
         parts = shapely.get_parts(land.intersection(to_cell_units(mask, grid)))
         land = shapely.multipolygons(parts[shapely.area(parts) > 0])
         inside = shapely.intersects_xy(land, cells.column + 0.5, cells.row + 0.5)
-    if land.area < least or not inside.any():
+    if land.area < min_cells or not inside.any():
         raise InputError(
             f"The land to divide is {land.area * cell_ha:.3g} ha, too little for a stand of "
             f"{min_ha:g} ha. Give more lidar or a larger mask, or lower the least size."
         )
-    core, count = cells.take(inside), max(round(land.area * cell_ha / mean_ha), 1)
-    parted = cuts(core, lines), cuts(core, shapely.get_parts(land.boundary))
-    least_cells = max(least * _SIZE_MARGIN, _FEWEST_CELLS)
-    region = find_regions(core, metrics[inside], *parted, count, least_cells)
+    inner_cells = cells.take(inside)
+    region = find_regions(
+        inner_cells,
+        metrics[inside],
+        is_cut=crossed_sides(inner_cells, lines),
+        is_gap=crossed_sides(inner_cells, shapely.get_parts(land.boundary)),
+        count=max(round(land.area * cell_ha / mean_ha), 1),
+        min_cells=max(min_cells * SIZE_MARGIN, MIN_REGION_CELLS),
+    )
     # Borders must reach the edge of the land, so cells that it only touches need regions too.
     touched = cells_touching(land, grid)
-    tree = KDTree(np.column_stack([core.row, core.column]), balanced_tree=False)
-    nearest = tree.query(np.column_stack([touched.row, touched.column]))[1]
-    stands, across, islands = tile(land, smooth_borders(touched, region[nearest]), lines, least)
-    order = np.lexsort(shapely.get_coordinates(shapely.centroid(stands)).T)
-    return DrawnStands(from_cell_units(stands[order], grid), across * cell_ha, islands * cell_ha)
+    tree = KDTree(np.column_stack([inner_cells.row, inner_cells.column]), balanced_tree=False)
+    _, nearest = tree.query(np.column_stack([touched.row, touched.column]))
+    stands = cut_into_stands(land, smooth_borders(touched, region[nearest]), lines, min_cells)
+    order = np.lexsort(shapely.get_coordinates(shapely.centroid(stands.polygons)).T)
+    return DrawnStands(
+        polygons=from_cell_units(stands.polygons[order], grid),
+        across_lines_ha=stands.across_lines_area * cell_ha,
+        islands_ha=stands.islands_area * cell_ha,
+    )

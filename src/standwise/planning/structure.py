@@ -1,4 +1,7 @@
-"""Canopy structure as a few axes, from any metrics, whether or not their meaning is known."""
+"""Summarise canopy structure as the principal components of any metrics.
+
+The metrics need not have known names or meanings.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,9 +9,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_AXES = 5
-_TAIL = 0.002
-_MOST_FITTED = 200_000
+MAX_AXES = 5
+WINSORISED_SHARE = 0.002
+"""This share of the cells at each end of a metric's range is treated as outliers."""
+MAX_FITTED_CELLS = 200_000
+"""The axes of a larger forest are fitted to an even sample of its cells."""
 
 
 @dataclass(frozen=True)
@@ -17,27 +22,37 @@ class StructureAxes:
 
     low: NDArray
     high: NDArray
+    """Each metric is winsorised at its ``low`` and ``high``."""
     centre: NDArray
     axes: NDArray
+    """Metrics by axes. It standardises and weights the centred metrics, and rotates them."""
 
     @classmethod
     def fit(cls, metrics: NDArray, weights: NDArray | float = 1.0) -> Self:
-        """``metrics`` has a row for each cell, and ``weights`` share the variance among them."""
-        metrics = metrics[:: len(metrics) // _MOST_FITTED + 1].astype(float)
+        """Find the axes of an array of cells by metrics.
+
+        Each metric's share of the total variance is in proportion to its weight.
+        """
+        metrics = metrics[:: len(metrics) // MAX_FITTED_CELLS + 1].astype(float)
         metrics[:, np.isnan(metrics).all(axis=0)] = 0
-        low, high = np.nanquantile(metrics, [_TAIL, 1 - _TAIL], axis=0)
-        metrics = _within(metrics, low, high)
-        spread = np.where(high > low, metrics.std(axis=0), np.inf)
+        low, high = np.nanquantile(metrics, [WINSORISED_SHARE, 1 - WINSORISED_SHARE], axis=0)
+        metrics = _winsorise(metrics, low, high)
+        sd = np.where(high > low, metrics.std(axis=0), np.inf)
         shares = weights * (high > low)
-        centre, scale = metrics.mean(axis=0), np.sqrt(shares / (shares.sum() or 1)) / spread
-        standard = (metrics - centre) * scale
-        _, directions = np.linalg.eigh(standard.T @ standard)
-        return cls(low, high, centre, scale[:, None] * directions[:, -MOST_AXES:])
+        centre, scale = metrics.mean(axis=0), np.sqrt(shares / (shares.sum() or 1)) / sd
+        standardised = (metrics - centre) * scale
+        _, directions = np.linalg.eigh(standardised.T @ standardised)
+        return cls(low, high, centre, scale[:, None] * directions[:, -MAX_AXES:])
 
     def scores(self, metrics: NDArray) -> NDArray[np.float64]:
-        return (_within(metrics, self.low, self.high) - self.centre) @ self.axes
+        """Return cells by axes: the position of each cell on each axis."""
+        return (_winsorise(metrics, self.low, self.high) - self.centre) @ self.axes
 
 
-def _within(metrics: NDArray, low: NDArray, high: NDArray) -> NDArray[np.float64]:
-    """A bird is no tall forest, and a height that is missing is that of open ground."""
+def _winsorise(metrics: NDArray, low: NDArray, high: NDArray) -> NDArray[np.float64]:
+    """Return the metrics clipped to their limits, with each missing value at the lower limit.
+
+    Clipping keeps an outlier, such as a bird, from passing for tall forest. A height is missing on
+    open ground, for which the lower limit is right.
+    """
     return np.fmin(np.fmax(metrics, low), high)

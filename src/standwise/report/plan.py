@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.grid import Cells, Grid
-from standwise.planning.plots import ALIKE, CellPool, PlotSample
+from standwise.planning.plots import MAX_REPRESENTED_DISTANCE, CellPool, PlotSample
 from standwise.report.maps import Canvas, Legend, legend_for
 from standwise.report.page import render
 from standwise.report.sheet import MapSheet, sheet_for_cells
@@ -65,7 +65,7 @@ def write_plan(path: Path, content: PlanContent) -> None:
         "existing": _plot_marks(sheet, content.existing),
         "has_labels": len(content.planned) <= _MAX_LABELS,
         "cell_ha": content.grid.cell_area_m2 / 10_000,
-        "alike": ALIKE,
+        "alike": MAX_REPRESENTED_DISTANCE,
     }
     path.write_text(render("plan.html", context), encoding="utf-8")
 

@@ -13,7 +13,7 @@ SHAPES.append(Parameters("spherical", 1, 0, 700.0))
 
 
 def ragged(random, corners, side):
-    """Patches of cells with holes, and two areas: uneven weights on all cells, and on a few."""
+    """Return patches of cells with holes, and two rows of weights: on all cells, and on a few."""
     patch = np.mgrid[:side, : side + 5].reshape(2, -1).T
     lattice = np.vstack([patch[random.random(len(patch)) < 0.8] + corner for corner in corners])
     weights = random.uniform(0.5, 1.5, (2, len(lattice)))
