@@ -80,24 +80,24 @@ class SiteLayout:
                 f"{len(plots)} sample plots cannot fit {table.shape[1]} predictors and an "
                 "intercept and still show their error. Use fewer predictors, or more plots."
             )
-        error_growth, trend, has_curvature_column = (
-            ErrorGrowth(),
-            np.zeros(coefficient_count),
-            False,
-        )
+        error_growth, trend = ErrorGrowth(), np.zeros(coefficient_count)
+        has_curvature_column = False
         if amounts and is_spatial and len(plots) >= MIN_SPARE_PLOTS_FOR_GROWTH + coefficient_count:
             matrix = design.matrix(predictors)
             trend[:] = np.linalg.lstsq(matrix, values)[0]
             error_growth = ErrorGrowth.fit(values, matrix @ trend)
             with_curvature = np.c_[matrix, error_growth.curvature(matrix @ trend)]
-            has_curvature_column = coefficient_count in independent_columns(
-                with_curvature, COLLINEARITY_TOLERANCE
-            )
-        stands = frame.labels_in(plots, "stand") if is_spatial else []
-        area_m2 = frame.typical_area_m2(plots) if is_spatial else None
-        names = table.columns.tolist()
+            independent = independent_columns(with_curvature, COLLINEARITY_TOLERANCE)
+            has_curvature_column = coefficient_count in independent  # that is the last column
         return cls(
-            names, design, is_spatial, stands, area_m2, error_growth, trend, has_curvature_column
+            predictors=table.columns.tolist(),
+            design=design,
+            is_spatial=is_spatial,
+            stands=frame.labels_in(plots, "stand") if is_spatial else [],
+            plot_area_m2=frame.typical_area_m2(plots) if is_spatial else None,
+            error_growth=error_growth,
+            trend=trend,
+            has_curvature_column=has_curvature_column,
         )
 
     @property

@@ -31,18 +31,16 @@ def covariances_of_sum(
     # The total weight in each stand. Place 0 is for the units in no stand, which share no effect.
     stand_weights = np.bincount(units.stand + 1, weights, plots.stand.max() + 2).astype(np.float64)
     stand_weights[0] = 0
-    unshared_variances = parameters.nugget * units.noise + parameters.stand_variance * (
-        units.stand < 0
-    )
-    variance = unshared_variances @ weights**2 + parameters.stand_variance * (
-        stand_weights @ stand_weights
-    )
+    # What a unit shares with no other is its nugget, and if it is in no stand, its stand effect.
+    unshared_variances = parameters.nugget * units.noise
+    unshared_variances += parameters.stand_variance * (units.stand < 0)
+    variance = unshared_variances @ weights**2
+    variance += parameters.stand_variance * (stand_weights @ stand_weights)
     covariances = parameters.stand_variance * stand_weights[plots.stand + 1]
     if parameters.partial_sill and len(units):
         variance += parameters.partial_sill * _correlation_sum(units.xy, weights, parameters)
-        covariances += parameters.partial_sill * _correlations_with(
-            units.xy, weights, plots.xy, parameters
-        )
+        correlations = _correlations_with(units.xy, weights, plots.xy, parameters)
+        covariances += parameters.partial_sill * correlations
     if finite:
         unit_table, plot_table = _identities(units), _identities(plots)
         compared = list(plot_table.columns.drop("row"))
