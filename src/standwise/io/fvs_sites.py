@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.notes import listing
 from standwise.units import FOOT_M
 
@@ -113,8 +113,8 @@ def _find_column(stands: pd.DataFrame, key: str, given: str | None) -> str | Non
         return next(filter(None, (find_name(name, stands) for name in USUAL_NAMES[key])), None)
     if (column := find_name(given, stands)) is None:
         raise InputError(
-            f"The stands have no column '{given}'.{nearest(given, stands)} Set {key} in [fvs] to "
-            f"one of their columns: {listing(stands, 40)}."
+            f"The stands have no column '{given}'.{did_you_mean(given, stands)} Set {key} in "
+            f"[fvs] to one of their columns: {listing(stands, 40)}."
         )
     return column
 

@@ -14,9 +14,9 @@ from standwise.io.las.crs import read_reference
 from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import FIA_PLOTS
 from standwise.io.sheets.fia_design import is_by_magnetic_north
-from standwise.io.sheets.names import find_name, key, toml_key, toml_text
+from standwise.io.sheets.names import find_name, name_key, toml_key, toml_text
 from standwise.io.sheets.placement import stated_crs
-from standwise.io.sheets.selection import LATEST, where_line
+from standwise.io.sheets.selection import LATEST, where_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
@@ -206,13 +206,17 @@ def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place:
         draft.ask("radius_m = 12", "The plots' radius, unless a column that you name gives it.")
     visit = find_name("INVYR", sheet.cells) or find_name("eventID", sheet.cells)
     if visit and not sheet.text("plot_id").is_unique:
-        draft.ask(where_line(visit, LATEST), "Which visit to the plots is nearest to the flight.")
+        draft.ask(
+            where_setting(visit, LATEST), "Which visit to the plots is nearest to the flight."
+        )
     if needs_place and sheet.convention is FIA_PLOTS and is_by_magnetic_north(sheet).any():
         draft.ask(
             "declination_deg = -10",
             "The magnetic declination, negative if west: FIA laid out the subplots by compass.",
         )
-    clusters = [own for own in sheet.cells if re.fullmatch("(cluster|tract)(id|no)?", key(own))]
+    clusters = [
+        own for own in sheet.cells if re.fullmatch("(cluster|tract)(id|no)?", name_key(own))
+    ]
     if (
         clusters
         and sheet.cells[clusters[0]].nunique() > 1
@@ -250,7 +254,7 @@ def _stands(draft: Draft, sheet: Sheet | None, mask: Sheet | None) -> None:
         draft.set("id", _stand_id(sheet), f"its columns: {listing(sheet.cells.columns, 10)}")
         draft.offer('group = "owner"', "a column by which to total the stands")
         if mask is None and (forest := forest_class(sheet)):
-            line = f"mask_{where_line(*forest)}"
+            line = f"mask_{where_setting(*forest)}"
             draft.lines.append(_line(line, "only this land is mapped and summed; check it"))
     if mask is not None:
         _file(draft, mask, "mask", "mask_")
@@ -264,7 +268,7 @@ def _stand_id(sheet: Sheet) -> str:
         column = typed[header]
         is_text = column.dtype != float
         is_code = is_text or (column.dropna() % 1 == 0).all()
-        return is_code, column.nunique(), "stand" in key(header), is_text
+        return is_code, column.nunique(), "stand" in name_key(header), is_text
 
     return find_name("stand_id", typed) or max(typed, key=merit, default="stand_id")
 

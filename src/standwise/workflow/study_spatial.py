@@ -15,7 +15,7 @@ from standwise.execution import Compute, run_all
 from standwise.io.outputs import write_tables
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
@@ -146,18 +146,18 @@ def read_population(
     for name in (*coordinates, response, *predictors):
         if (header := find_name(name, sheet.cells)) is None:
             raise InputError(
-                f"{sheet.name} has no column '{name}'.{nearest(name, sheet.cells)} Name the "
+                f"{sheet.name} has no column '{name}'.{did_you_mean(name, sheet.cells)} Name the "
                 "coordinates, the response and the predictors as the table does."
             )
         headers.append(header)
     x_header, y_header, response_header, *predictor_headers = headers
     if not predictors or response_header in predictor_headers:
         raise InputError(f"Name at least one predictor, and not the response '{response}' itself.")
-    columns = {header: sheet.own_numbers(header, findings) for header in headers}
+    columns = {header: sheet.column_numbers(header, findings) for header in headers}
     findings.raise_errors()
     for header, values in columns.items():
         rule = "is empty. Resampling needs every value: fill it in, or remove the row."
-        findings.errors += sheet.about(values.isna(), header, rule)
+        findings.errors += sheet.row_messages(values.isna(), header, rule)
     findings.raise_errors()
     for note in findings.notes:
         announce(str(note))

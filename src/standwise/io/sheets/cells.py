@@ -11,8 +11,8 @@ import pandas as pd
 
 from standwise.io.sheets.headers import HeaderRow, cell_text
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.missing import without_missing_codes
-from standwise.io.sheets.names import key
+from standwise.io.sheets.missing_codes import without_missing_codes
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
 from standwise.notes import Findings, listing
@@ -23,7 +23,7 @@ _SUMMARIES = {
 }  # fmt: skip
 
 
-def sheet_under(
+def sheet_below_header(
     header: HeaderRow, name: str, source: SheetFile, layout: SheetLayout, findings: Findings
 ) -> Sheet:
     """The records of one table, indexed by the row numbers that the user sees."""
@@ -50,7 +50,7 @@ def _check_rivals(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:
     """Of several columns for one quantity the first is read, unless they have the same name."""
     for quantity, (used, *others) in header.matches.items():
         is_doubled = header.names.count(used.header) > 1
-        if is_doubled or any(key(other.header) == key(used.header) for other in others):
+        if is_doubled or any(name_key(other.header) == name_key(used.header) for other in others):
             findings.errors.append(
                 f"{sheet.name} has more than one column '{used.header}'. Rename or remove the "
                 "others."
@@ -91,7 +91,7 @@ def _without_units_in_cells(sheet: Sheet) -> Sheet:
             continue
         cells = sheet.cells[column.header]
         found = [_WITH_UNIT.fullmatch(cell) for cell in cells[sheet.filled(quantity)].unique()]
-        units = {key(match["unit"]) for match in found if match}
+        units = {name_key(match["unit"]) for match in found if match}
         if len(units) != 1 or not (column.factor or all(found)):
             continue
         if read := sheet.layout.with_unit_row({quantity: column}, {column.header: units.pop()}):
@@ -115,24 +115,24 @@ def _is_record(
     ids, summary = sheet.text("plot_id"), pd.Series(False, index=cells.index)
     for row in reversed(cells.index[record]):
         label = ids[row] or next(cell for cell in cells.loc[row] if cell)
-        if key(label) not in _SUMMARIES:
+        if name_key(label) not in _SUMMARIES:
             break
         summary[row] = True
-    findings.note(*sheet.about(summary, None, "left out, as a summary of the rows above."))
+    findings.note(*sheet.row_messages(summary, None, "left out, as a summary of the rows above."))
     record &= ~summary
     if sheet.separator is None or not record.any():
         return record
     lengths = pd.Series([len(row) for row in body], index=cells.index)
     spills = pd.Series([any(map(str.strip, row[width:])) for row in body], index=cells.index)
     long = record & (spills | (lengths > max(width, lengths[record].mode()[0])))
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         long,
         None,
         f"more cells than the header's {width}. Put quotes around any decimal number or text "
         f"that contains {sheet.separator!r}.",
     )
     findings.note(
-        *sheet.about(
+        *sheet.row_messages(
             record & (lengths < min(width, len(cells.columns))),
             None,
             "fewer cells than the header, so the last ones are read as empty. Is the file whole?",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
@@ -58,11 +58,11 @@ def has_angles(cells: pd.Series) -> bool:
 
 def angles(sheet: Sheet, header: str, axis: str, findings: Findings) -> pd.Series:
     """A column of longitudes or latitudes, in decimal degrees."""
-    if (numbers := sheet.if_numbers(header)) is not None:
+    if (numbers := sheet.numbers_or_none(header)) is not None:
         return numbers
     cells, plain = sheet.cells[header], sheet.as_numbers(header)
     values = plain.fillna(cells.map(lambda cell: read_angle(cell, _HEMISPHERES[axis])[0]))
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         values.isna() & ~cells.str.lower().isin(MISSING),
         header,
         f"is not a {axis}. Write decimal degrees, or as in 12°34'56.7\"{_HEMISPHERES[axis][0]}.",
@@ -93,7 +93,9 @@ def corner_columns(sheet: Sheet) -> list[tuple[str, str]]:
     """The headers of each corner's X and Y, as in x1 and y1, or of a box's bounds."""
     corners: dict[str, dict[bool, str]] = {}
     for header in sheet.unread:
-        if match := _AXIS_FIRST.fullmatch(key(header)) or _CORNER_FIRST.fullmatch(key(header)):
+        if match := _AXIS_FIRST.fullmatch(name_key(header)) or _CORNER_FIRST.fullmatch(
+            name_key(header)
+        ):
             is_x = match["axis"].startswith(("x", "e", "lo"))
             corners.setdefault(match["corner"], {})[is_x] = header
     pairs = {name: (both[True], both[False]) for name, both in corners.items() if len(both) == 2}
@@ -118,7 +120,7 @@ def has_corner_rows(sheet: Sheet, points: pd.Series) -> bool:
     ids = sheet.text("plot_id")
     if ids.value_counts().min() < 3 or not (shapely.get_type_id(points) == 0).all():
         return False
-    if any(_CORNER_WORD.fullmatch(key(header)) for header in sheet.unread):
+    if any(_CORNER_WORD.fullmatch(name_key(header)) for header in sheet.unread):
         return True
     is_circle = "radius_m" in sheet.columns
     outlines = points.groupby(ids).agg(lambda corners: outline_of(corners.to_numpy()))

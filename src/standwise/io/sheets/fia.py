@@ -40,13 +40,13 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     is_repeated = sheet.text("plot_id").duplicated() | sheet.cells.duplicated(place)
     if "plot_id" not in sheet.declared and is_repeated.any():
         sheet = with_id_of(sheet, place)
-    is_skipped = sheet.own("PLOT_STATUS_CD").str.startswith("3")
+    is_skipped = sheet.column_text("PLOT_STATUS_CD").str.startswith("3")
     return _scheduled(without_rows(sheet, is_skipped, "not sampled", findings), findings)
 
 
 def _scheduled(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the rows whose INVYR is a year, unless the user chose the others or has no more."""
-    is_off = sheet.own("INVYR").str.startswith(OFF_SCHEDULE)
+    is_off = sheet.column_text("INVYR").str.startswith(OFF_SCHEDULE)
     chosen = [value for values in sheet.source.where.values() for value in as_list(values)]
     if OFF_SCHEDULE in chosen or is_off.all():
         return sheet
@@ -71,29 +71,29 @@ def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
     """Return the trees of the plot table's visits, which they name by PLT_CN whatever the id."""
     if plots is None or plots.convention is not FIA_PLOTS:
         return _scheduled(sheet, findings)
-    all_visits = pd.concat([plots.cells, plots.left_out])[plots.own("CN").name]
-    visits = as_spelled_in(sheet.own("PLT_CN"), all_visits)
+    all_visits = pd.concat([plots.cells, plots.left_out])[plots.column_text("CN").name]
+    visits = as_spelled_in(sheet.column_text("PLT_CN"), all_visits)
     if visits.isna().all() or not all_visits.is_unique:
         return _scheduled(sheet, findings)
-    ids = visits.map(dict(zip(plots.own("CN"), plots.text("plot_id"), strict=True)))
+    ids = visits.map(dict(zip(plots.column_text("CN"), plots.text("plot_id"), strict=True)))
     is_other = visits.notna() & ids.isna()
     if is_other.any():
         findings.advise(
             f"{sheet.name}: {counted(is_other.sum(), 'row')} left out with their plots' visits."
         )
     if "plot_id" not in sheet.declared:
-        header = sheet.own("PLT_CN").name
-        if plots.text("plot_id").name != plots.own("CN").name:
+        header = sheet.column_text("PLT_CN").name
+        if plots.text("plot_id").name != plots.column_text("CN").name:
             header, ids = f"plot of {header}", ids.fillna(sheet.cells[header]).astype(str)
             sheet = replace(sheet, cells=sheet.cells.assign(**{header: ids}))
         sheet = with_id_of(sheet, [header])
-    return sheet.rows(~is_other)
+    return sheet.keep_rows(~is_other)
 
 
 def sampled_trees(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the standing trees of the sample."""
-    is_gone = sheet.own("STATUSCD").str.fullmatch(r"[03](\.0)?")
-    is_unweighted = sheet.own("TPA_UNADJ").str.lower().isin(MISSING)
+    is_gone = sheet.column_text("STATUSCD").str.fullmatch(r"[03](\.0)?")
+    is_unweighted = sheet.column_text("TPA_UNADJ").str.lower().isin(MISSING)
     is_gone |= is_unweighted & (not is_unweighted.all())
     if find_name("SUBP", sheet.cells):
         # These are taken from a subplot's or microplot's centre, and so cannot place the plot.

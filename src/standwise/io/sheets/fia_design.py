@@ -14,10 +14,10 @@ import shapely
 from standwise.io.sheets.conventions import FIA_PLOTS
 from standwise.io.sheets.fia import CONDITION_HEADERS
 from standwise.io.sheets.footprints import Tally
-from standwise.io.sheets.ids import as_spelled_in, of_plots
+from standwise.io.sheets.ids import as_spelled_in, plot_values_for_trees
 from standwise.io.sheets.left_out import without_rows
-from standwise.io.sheets.names import find_name, key, words_of
-from standwise.io.sheets.numerals import whole_code
+from standwise.io.sheets.names import find_name, name_key, words_of
+from standwise.io.sheets.numerals import without_zero_decimals
 from standwise.io.sheets.related import related_tables
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted
@@ -106,16 +106,23 @@ def _numbers(sheet: Sheet, name: str) -> pd.Series:
 def _by_plot(tally: Tally, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
     """Group values of the trees by the row of their plot."""
     assert tally.trees is not None
-    rows = of_plots(tally.trees, tally.plots, tally.plots.cells.index.to_series())
+    rows = plot_values_for_trees(tally.trees, tally.plots, tally.plots.cells.index.to_series())
     return values.groupby(rows.astype("Int64"))
 
 
 def _visit_numbers(tally: Tally, trees: Sheet, known: Collection[str]) -> pd.Series:
     """Return each plot's PLT_CN as ``known`` spells it, from its own row or else from its trees."""
     plots = tally.plots
-    of_trees = _by_plot(tally, trees.own("PLT_CN")).first().reindex(plots.cells.index).fillna("")
+    of_trees = (
+        _by_plot(tally, trees.column_text("PLT_CN")).first().reindex(plots.cells.index).fillna("")
+    )
     visits = pd.Series(np.nan, plots.cells.index, dtype=str)
-    for cells in (plots.own("PLT_CN"), plots.own("CN"), plots.text("plot_id"), of_trees):
+    for cells in (
+        plots.column_text("PLT_CN"),
+        plots.column_text("CN"),
+        plots.text("plot_id"),
+        of_trees,
+    ):
         visits = visits.fillna(as_spelled_in(cells, known))
     return visits
 
@@ -123,10 +130,10 @@ def _visit_numbers(tally: Tally, trees: Sheet, known: Collection[str]) -> pd.Ser
 def _read_conditions(plots: Sheet, trees: Sheet, findings: Findings) -> pd.DataFrame | None:
     """Read COND, from the same database or folder as the plots or trees."""
     paths = [path for s in (plots, trees) for path in (s.source.path, *s.source.further)]
-    states = {key(path.stem).removesuffix(end) for path in paths for end in ("plot", "tree")}
+    states = {name_key(path.stem).removesuffix(end) for path in paths for end in ("plot", "tree")}
 
     def is_of_the_state(stem: str) -> bool:
-        return key(stem).endswith("cond") and key(stem).removesuffix("cond") in states
+        return name_key(stem).endswith("cond") and name_key(stem).removesuffix("cond") in states
 
     def is_of_conditions(stem: str) -> bool:
         return any(word.startswith("cond") for word in words_of(stem))
@@ -140,7 +147,7 @@ def _read_conditions(plots: Sheet, trees: Sheet, findings: Findings) -> pd.DataF
     names = ("CONDID", "COND_STATUS_CD", "BALIVE", PLOT_SHARE, *SHARE_COLUMNS)
     frames = [
         pd.DataFrame({name: _numbers(table, name) for name in names}).assign(
-            visit=table.own("PLT_CN").map(whole_code)
+            visit=table.column_text("PLT_CN").map(without_zero_decimals)
         )
         for table in tables
     ]
@@ -170,7 +177,7 @@ def _with_tallied_land(
     ids = tally.plots.text("plot_id")
     every_row = pd.concat([trees.cells, trees.left_out])[trees.columns["plot_id"].header]
     has_rows = ids.isin(as_spelled_in(every_row.dropna(), ids))
-    trees = _on_forest(trees, of_plots(trees, tally.plots, visits), forest, findings)
+    trees = _on_forest(trees, plot_values_for_trees(trees, tally.plots, visits), forest, findings)
     tally = replace(tally, trees=trees).without(is_other_land, not_forest, findings)
     tally = tally.without(
         (sums["BALIVE"] > 0) & ~has_rows,
@@ -179,7 +186,7 @@ def _with_tallied_land(
         advice="Check that the table of trees is whole.",
     )
     is_unknown = shares[PLOT_SHARE].isna() & (has_rows | (tally.plots.convention is FIA_PLOTS))
-    findings.errors += tally.plots.about(
+    findings.errors += tally.plots.row_messages(
         is_unknown[tally.plots.cells.index],
         "plot_id",
         f"has no {PLOT_SHARE} in the COND table, so it is not known how much of the plot was "
@@ -250,9 +257,14 @@ def _is_by_subplot(tally: Tally) -> bool:
         return False
     trees = tally.trees
     is_split = (
-        trees.text("plot_id").groupby(trees.own("PLT_CN")).nunique().drop("", errors="ignore")
+        trees.text("plot_id")
+        .groupby(trees.column_text("PLT_CN"))
+        .nunique()
+        .drop("", errors="ignore")
     )
-    return bool((is_split > 1).any() and _by_plot(tally, trees.own("SUBP")).nunique().max() == 1)
+    return bool(
+        (is_split > 1).any() and _by_plot(tally, trees.column_text("SUBP")).nunique().max() == 1
+    )
 
 
 def _is_national(tally: Tally) -> pd.Series:
@@ -295,15 +307,15 @@ def _subplots_north(
 def _expanded(tally: Tally, shares: pd.DataFrame) -> Tally:
     """Return the tally with each tree's TPA_UNADJ divided by the tallied share of its frame."""
     trees = tally.trees
-    if trees is None or key(trees.text("trees_per_ha").name or "") != "tpaunadj":
+    if trees is None or name_key(trees.text("trees_per_ha").name or "") != "tpaunadj":
         return tally
     shares, per_acre = shares.loc[tally.plots.cells.index], _numbers(trees, "TPA_UNADJ")
-    share = of_plots(trees, tally.plots, shares[PLOT_SHARE])
+    share = plot_values_for_trees(trees, tally.plots, shares[PLOT_SHARE])
     for name, factor in SHARE_COLUMNS.items():
-        of_frame = of_plots(trees, tally.plots, shares[name])
+        of_frame = plot_values_for_trees(trees, tally.plots, shares[name])
         share = share.mask(((per_acre / factor - 1).abs() < ROUNDING) & (of_frame > 0), of_frame)
-    if not (share < 1).any() or trees.if_numbers(trees.text("trees_per_ha").name) is None:
+    if not (share < 1).any() or trees.numbers_or_none(trees.text("trees_per_ha").name) is None:
         return tally
     column = trees.columns["trees_per_ha"]
     trees = trees.with_numbers("trees_per_ha", column.header, per_acre / share.fillna(1.0))
-    return replace(tally, trees=trees.reading("trees_per_ha", column.header, column.factor))
+    return replace(tally, trees=trees.with_quantity("trees_per_ha", column.header, column.factor))

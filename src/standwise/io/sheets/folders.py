@@ -6,12 +6,12 @@ from pathlib import Path
 
 from standwise.errors import InputError
 from standwise.io.files import file_names
+from standwise.io.sheets.diameters import holds_trees
 from standwise.io.sheets.headers import find_header
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.suffixes import OTHER_SHEETS
 from standwise.io.sheets.tables import read_tables
-from standwise.io.sheets.tallies import holds_trees
 
 
 def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path]) -> list[str]:
@@ -43,7 +43,7 @@ def _has_records(path: Path, sheet: Sheet) -> bool:
         for table in read_tables(source, layout.max_rows):
             header = find_header(table, layout, source)
             # Stands and roads have a column "id" too.
-            ids = [own for own in header.matches.get("plot_id", []) if key(own.header) != "id"]
+            ids = [own for own in header.matches.get("plot_id", []) if name_key(own.header) != "id"]
             is_of_plots = layout.section == "plots" and ids and not holds_trees(header.names)
             if is_of_plots or "dbh_cm" in header.matches:
                 return True

@@ -43,8 +43,8 @@ class Tally:
         )
         trees = self.trees
         if trees is not None:
-            trees = trees.rows(~as_spelled_in(trees.text("plot_id"), all_ids).isin(ids))
-        return Tally(self.plots.rows(~rows), trees, self.footprints)
+            trees = trees.keep_rows(~as_spelled_in(trees.text("plot_id"), all_ids).isin(ids))
+        return Tally(self.plots.keep_rows(~rows), trees, self.footprints)
 
 
 def placed_footprints(footprints: pd.DataFrame, shapes: pd.Series, crs: str | None) -> pd.Series:

@@ -19,9 +19,9 @@ from standwise.io.sheets.fvs_keys import (
     point_keys,
     stand_keys,
 )
-from standwise.io.sheets.ids import of_plots
-from standwise.io.sheets.names import find_name, key
-from standwise.io.sheets.numerals import whole_code
+from standwise.io.sheets.ids import plot_values_for_trees
+from standwise.io.sheets.names import find_name, name_key
+from standwise.io.sheets.numerals import without_zero_decimals
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
@@ -79,14 +79,14 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
 def _design_text(table: Sheet, name: str, findings: Findings) -> pd.Series:
     """Return a design column with its numbers written in one way, whatever the file's was."""
     if name not in DESIGN_NUMBERS:
-        return table.own(name)
+        return table.column_text(name)
     return _numbers(table, name, findings).map(repr, na_action="ignore").astype(str).fillna("")
 
 
 def _numbers(sheet: Sheet, name: str, findings: Findings) -> pd.Series:
     """Return a column as numbers, which are all missing if the sheet lacks it."""
     if header := find_name(name, sheet.cells):
-        return sheet.own_numbers(header, findings)
+        return sheet.column_numbers(header, findings)
     return pd.Series(float("nan"), index=sheet.cells.index)
 
 
@@ -101,8 +101,8 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
     is_metric = _is_metric(sheet, plots)
     for quantity in {"dbh_cm", "height_m"} & sheet.columns.keys() - sheet.declared.keys():
         header = sheet.columns[quantity].header
-        if is_metric and key(header) in ("dbh", "diameter", "ht"):
-            sheet = sheet.reading(quantity, header)
+        if is_metric and name_key(header) in ("dbh", "diameter", "ht"):
+            sheet = sheet.with_quantity(quantity, header)
     if "count" in sheet.columns:
         count = sheet.positive("count", findings, or_zero=True)
         sheet = sheet.with_numbers("count", "trees of the record", count.replace(0, 1))
@@ -112,7 +112,7 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
     if factor.notna().any():
         return sheet.with_numbers("trees_per_ha", "trees per ha by the design", factor)
     if "count" not in sheet.declared:
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             sheet.numbers("count", findings) % 1 > 0,
             None,
             "Tree_Count is not a whole number, and the design is not given. List the table "
@@ -123,9 +123,9 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
 
 
 def _is_metric(sheet: Sheet, plots: Sheet | None) -> bool:
-    sources = [sheet.own(OF_POINT.format("Variant")), sheet.own("Variant")]
+    sources = [sheet.column_text(OF_POINT.format("Variant")), sheet.column_text("Variant")]
     if plots is not None:
-        sources.insert(0, of_plots(sheet, plots, plots.own("Variant")))
+        sources.insert(0, plot_values_for_trees(sheet, plots, plots.column_text("Variant")))
     variants = pd.concat(sources, axis=1).astype(str).replace("", None).bfill(axis=1).iloc[:, 0]
     is_metric = variants.dropna().str.upper().str.removeprefix("FVS").isin(METRIC_VARIANTS)
     if is_metric.any() and not is_metric.all():
@@ -146,7 +146,9 @@ def _designs(
         of_point = _numbers(sheet, OF_POINT.format(name), findings)
         own[name] = of_point * float("nan") if is_by_stand(sheet) else of_point
         if plots is not None:
-            given = of_plots(sheet, plots, _numbers(plots, name, findings)).astype(float)
+            given = plot_values_for_trees(sheet, plots, _numbers(plots, name, findings)).astype(
+                float
+            )
             own[name] = given.fillna(own[name])
     return pd.DataFrame(own), pd.DataFrame(of_stand)
 
@@ -159,9 +161,9 @@ def _per_hectare(
     design = own.fillna(of_stand)
     large, small, limit = (design[name] for name in DESIGN_NUMBERS[:3])
     has_design = large.notna() | small.notna()
-    findings.errors += sheet.about(
-        ~has_design & ~sheet.own(STAND_ROWS).isin(["", "0", "1"]),
-        str(sheet.own("Stand_ID").name),
+    findings.errors += sheet.row_messages(
+        ~has_design & ~sheet.column_text(STAND_ROWS).isin(["", "0", "1"]),
+        str(sheet.column_text("Stand_ID").name),
         "has several rows in FVS_StandInit, so its design is not known. Keep one row each.",
     )
     hectares, cm, m2 = (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
@@ -176,7 +178,7 @@ def _per_hectare(
         points = _points_in_stand(sheet, design["Num_Plots"], findings)
     else:
         points = _points_in_plot(sheet, plots, own["Num_Plots"], of_stand["Num_Plots"], findings)
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         factor.isna() & (dbh_cm > 0) & (points > 1) & design.notna().any(axis=1),
         "plot_id",
         "has several sample points, but no Basal_Area_Factor or Inv_Plot_Size for a tree of this "
@@ -188,16 +190,16 @@ def _per_hectare(
 def _points_with_records(sheet: Sheet, groups: str) -> pd.Series:
     """Return how many points have records in each tree's group, counting records left out."""
     records = replace(sheet, cells=pd.concat([sheet.cells, sheet.left_out]))
-    points = records.own("Plot_ID")
-    points = points.where(points != "", records.own("StandPlot_ID"))
-    points = points.map({point: whole_code(point) for point in points.unique()})
-    return points.groupby(records.own(groups)).transform("nunique")[sheet.cells.index]
+    points = records.column_text("Plot_ID")
+    points = points.where(points != "", records.column_text("StandPlot_ID"))
+    points = points.map({point: without_zero_decimals(point) for point in points.unique()})
+    return points.groupby(records.column_text(groups)).transform("nunique")[sheet.cells.index]
 
 
 def _points_in_stand(sheet: Sheet, stated: pd.Series, findings: Findings) -> pd.Series:
     """Return ``Num_Plots``, or else the points that have records. One means counts per stand."""
     counted = _points_with_records(sheet, sheet.columns["plot_id"].header)
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         (stated != 1) & (stated < counted) & (counted > 1),
         "plot_id",
         "has trees on more points than its Num_Plots. Correct Num_Plots, or the trees' Plot_ID.",
@@ -215,8 +217,10 @@ def _points_in_plot(
     in_plot = _points_with_records(sheet, sheet.columns["plot_id"].header)
     in_stand = _points_with_records(sheet, "Stand_ID")
     if plots is not None and find_name("Stand_ID", plots.cells):
-        every = pd.concat([plots.cells, plots.left_out])[plots.own("Stand_ID").name]
-        listed = of_plots(sheet, plots, plots.own("Stand_ID").map(every.value_counts()))
+        every = pd.concat([plots.cells, plots.left_out])[plots.column_text("Stand_ID").name]
+        listed = plot_values_for_trees(
+            sheet, plots, plots.column_text("Stand_ID").map(every.value_counts())
+        )
         in_stand = in_stand.clip(lower=listed.astype(float))
     is_copied = (stated > 1) & ((stated == of_stand) | (stated == in_stand))
     is_copied &= (in_plot.max() == 1) & (in_stand > 1)

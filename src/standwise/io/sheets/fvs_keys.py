@@ -10,11 +10,11 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.io.sheets.conventions import FVS_PLOTS, FVS_TREES
+from standwise.io.sheets.diameters import has_diameters
 from standwise.io.sheets.ids import as_spelled_in, joined_ids, with_id_of
-from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.names import find_name, name_key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet
-from standwise.io.sheets.tallies import has_diameters
 
 ID_COLUMNS = ("Plot_ID", "StandPlot_ID", "Stand_ID")
 """The columns that may name a plot, in order of preference."""
@@ -22,7 +22,7 @@ ID_COLUMNS = ("Plot_ID", "StandPlot_ID", "Stand_ID")
 
 def is_design_table(sheet: Sheet) -> bool:
     """Return whether this is FVS's table of stands or of points, as opposed to its trees."""
-    headers = set(map(key, sheet.cells))
+    headers = set(map(name_key, sheet.cells))
     has_signature = any(headers.issuperset(words.split()) for words in FVS_PLOTS.signatures)
     has_trees = sheet.filled("dbh_cm").any() or is_filled(sheet, "Diameter").any()
     has_trees |= sheet.cells.empty and "dbh_cm" in sheet.columns
@@ -31,7 +31,7 @@ def is_design_table(sheet: Sheet) -> bool:
 
 def is_filled(sheet: Sheet, name: str) -> pd.Series:
     """Return which rows have a value in a column that the sheet may lack."""
-    return ~sheet.own(name).str.lower().isin(MISSING)
+    return ~sheet.column_text(name).str.lower().isin(MISSING)
 
 
 def lists_points(table: Sheet) -> bool:
@@ -41,7 +41,7 @@ def lists_points(table: Sheet) -> bool:
 
 def is_by_stand(sheet: Sheet) -> bool:
     """Return whether each of the sheet's plots is a whole FVS stand."""
-    return key(sheet.columns["plot_id"].header) in ("standid", "standcn")
+    return name_key(sheet.columns["plot_id"].header) in ("standid", "standcn")
 
 
 def with_own_key(sheet: Sheet) -> Sheet:
@@ -53,16 +53,18 @@ def with_own_key(sheet: Sheet) -> Sheet:
         sheet = replace(sheet, cells=sheet.cells[(sheet.cells != "").any(axis=1)])
     if "plot_id" in sheet.declared:
         return sheet
-    if "plot_id" in sheet.columns and key(sheet.text("plot_id").name) not in map(key, ID_COLUMNS):
+    if "plot_id" in sheet.columns and name_key(sheet.text("plot_id").name) not in map(
+        name_key, ID_COLUMNS
+    ):
         return sheet
     filled = {name: is_filled(sheet, name).sum() for name in ID_COLUMNS}
     best = max(ID_COLUMNS[:2], key=filled.__getitem__) if lists_points(sheet) else "Stand_ID"
     if not filled[best]:
         return sheet
-    headers = [str(sheet.own(best).name)]
+    headers = [str(sheet.column_text(best).name)]
     if sheet.convention is FVS_PLOTS and best == "Plot_ID":
-        stands = sheet.own("Stand_ID")
-        if stands.groupby(sheet.own("Plot_ID")).nunique().max() > 1:
+        stands = sheet.column_text("Stand_ID")
+        if stands.groupby(sheet.column_text("Plot_ID")).nunique().max() > 1:
             headers.insert(0, str(stands.name))
     return with_id_of(sheet, headers)
 
@@ -137,4 +139,4 @@ def with_listed_plot_ids(trees: Sheet, plots: Sheet | None) -> Sheet | None:
     ids = ids.mask(is_namesake, ids + " (" + tree_keys[0] + ")")
     header = find_name(str(listed.name), trees.cells) or str(listed.name)
     trees = replace(trees, cells=trees.cells.assign(**{header: ids.astype(str)}))
-    return with_id_of(trees, [header]).rows(~(is_namesake & rows.notna()))
+    return with_id_of(trees, [header]).keep_rows(~(is_namesake & rows.notna()))

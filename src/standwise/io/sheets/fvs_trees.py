@@ -9,7 +9,7 @@ from standwise.io.sheets.fvs_design import STAND_ROWS, with_fvs_design, without_
 from standwise.io.sheets.fvs_keys import is_by_stand, is_filled, point_keys
 from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.left_out import without_rows
-from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.names import find_name, name_key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 from standwise.units import BREAST_HEIGHT_M, FOOT_M
@@ -26,7 +26,7 @@ def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Shee
     """Return the records that FVS counts on the plots, less seedlings, with their expansion."""
     if plots is not None and plots.convention is FVS_PLOTS:
         is_unlisted = _is_on_unlisted_point(sheet, plots)
-        stands = listing(sheet.own("Stand_ID")[is_unlisted].unique(), 6)
+        stands = listing(sheet.column_text("Stand_ID")[is_unlisted].unique(), 6)
         reason = f"on points that {plots.name} does not list, in the stands {stands}"
         sheet = without_rows(sheet, is_unlisted, reason, findings)
     sheet = without_rows(sheet, _is_off_plot(sheet), "site trees off the plot", findings)
@@ -48,13 +48,13 @@ def _without_impossible_heights(sheet: Sheet, findings: Findings) -> Sheet:
     if not is_short.any():
         return sheet
     fact = "is below breast height, but the tree has a diameter. Its height is modelled."
-    findings.note(*sheet.about(is_short, "height_m", fact))
+    findings.note(*sheet.row_messages(is_short, "height_m", fact))
     heights = sheet.text("height_m").mask(is_short, "")
     return replace(sheet, cells=sheet.cells.assign(**{str(heights.name): heights}))
 
 
 def _codes(sheet: Sheet, name: str) -> pd.Series:
-    return pd.to_numeric(sheet.own(name), errors="coerce")
+    return pd.to_numeric(sheet.column_text(name), errors="coerce")
 
 
 def _is_off_plot(sheet: Sheet) -> pd.Series:
@@ -69,7 +69,7 @@ def _is_off_plot(sheet: Sheet) -> pd.Series:
 def _with_either_diameter(sheet: Sheet) -> Sheet:
     """Return the trees with ``Diameter`` in place of a ``DBH`` that is empty or 0, as FVS does."""
     header, other = sheet.columns["dbh_cm"].header, find_name("Diameter", sheet.cells)
-    if key(header) != "dbh" or other is None or "dbh_cm" in sheet.declared:
+    if name_key(header) != "dbh" or other is None or "dbh_cm" in sheet.declared:
         return sheet
     is_lacking = ~is_filled(sheet, header) | (sheet.as_numbers(header) == 0)
     diameters = sheet.cells[header].mask(is_lacking, sheet.cells[other])
@@ -85,11 +85,11 @@ def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
     """
     plot_ids = as_spelled_in(sheet.text("plot_id"), plots.text("plot_id"))
     is_stray = plot_ids.isna()
-    stands, points = sheet.own("Stand_ID"), point_keys(sheet)[1]
+    stands, points = sheet.column_text("Stand_ID"), point_keys(sheet)[1]
     every_plot = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
-    listed_stands = every_plot.own("Stand_ID")
+    listed_stands = every_plot.column_text("Stand_ID")
     listed = as_spelled_in(stands, listed_stands.unique()).map(listed_stands.value_counts())
-    is_described = sheet.own(STAND_ROWS) == "1"
+    is_described = sheet.column_text(STAND_ROWS) == "1"
     if is_by_stand(plots):
         return is_stray & is_described & listed.isna()
     stray_points = points.where(is_stray).groupby(stands).transform("nunique")

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from standwise.io.sheets.names import find_name, plain
-from standwise.io.sheets.numerals import read_number, whole_code
+from standwise.io.sheets.names import find_name, unaccented_key
+from standwise.io.sheets.numerals import read_number, without_zero_decimals
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted
 
@@ -36,10 +36,10 @@ def as_spelled_in(ids: pd.Series, known: Collection[str]) -> pd.Series:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[ _/-]+", "-", whole_code(name).casefold())
+    return re.sub(r"[ _/-]+", "-", without_zero_decimals(name).casefold())
 
 
-def of_plots(trees: Sheet, plots: Sheet, values: pd.Series) -> pd.Series:
+def plot_values_for_trees(trees: Sheet, plots: Sheet, values: pd.Series) -> pd.Series:
     """Values of the plot sheet's rows, for each row of the tree sheet."""
     by_plot = dict(zip(plots.text("plot_id"), values, strict=True))
     return as_spelled_in(trees.text("plot_id"), by_plot).map(by_plot)
@@ -57,7 +57,7 @@ def plot_named(title: str, plots: Sheet | None) -> str | None:
 def joined_ids(sheet: Sheet, headers: Sequence[str]) -> pd.Series:
     """Several columns as one id, such as ``North-7``; empty where they all are."""
     first, *others = (
-        cells.map({cell: whole_code(cell) for cell in cells.unique()}).astype(str)
+        cells.map({cell: without_zero_decimals(cell) for cell in cells.unique()}).astype(str)
         for cells in (sheet.cells[header] for header in headers)
     )
     return first.str.cat(others, sep="-").str.strip("-").rename("-".join(headers))
@@ -66,10 +66,10 @@ def joined_ids(sheet: Sheet, headers: Sequence[str]) -> pd.Series:
 def with_id_of(sheet: Sheet, headers: Sequence[str]) -> Sheet:
     """The sheet with its plots known by these columns."""
     if len(headers) == 1:
-        return replace(sheet, id_parts=()).reading("plot_id", headers[0])
+        return replace(sheet, id_parts=()).with_quantity("plot_id", headers[0])
     ids = joined_ids(sheet, headers)
     sheet = replace(sheet, cells=sheet.cells.assign(**{ids.name: ids}), id_parts=tuple(headers))
-    return sheet.reading("plot_id", ids.name)
+    return sheet.with_quantity("plot_id", ids.name)
 
 
 def with_plot_ids(sheet: Sheet, findings: Findings) -> Sheet:
@@ -97,7 +97,7 @@ def id_columns(sheet: Sheet) -> list[str]:
 
 
 def _parents(sheet: Sheet) -> list[str]:
-    return [header for header in sheet.unread if _PARENT.fullmatch(plain(header))]
+    return [header for header in sheet.unread if _PARENT.fullmatch(unaccented_key(header))]
 
 
 def with_tree_plot_ids(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
@@ -108,7 +108,10 @@ def with_tree_plot_ids(sheet: Sheet, plots: Sheet | None, findings: Findings) ->
     if plots is None or "plot_id" not in sheet.columns:
         return sheet
     own = sheet.columns["plot_id"].header
-    same = [own if plain(own) == plain(h) else find_name(h, sheet.cells) for h in plots.id_parts]
+    same = [
+        own if unaccented_key(own) == unaccented_key(h) else find_name(h, sheet.cells)
+        for h in plots.id_parts
+    ]
     choices: list[list[str | None]] = [[own], same, [*same[:-1], own]]
     choices += [[parent, own] for parent in _parents(sheet)]
     if sheet.convention and not declared:
@@ -141,10 +144,10 @@ def without_unused_plots(sheet: Sheet, plots: Sheet | None, findings: Findings) 
     gone = as_spelled_in(sheet.text("plot_id"), [*unused, *plots.text("plot_id")]).isin(unused)
     if gone.any():
         findings.advise(f"{sheet.name}: {counted(gone.sum(), 'row')} left out with their plots.")
-    return sheet.rows(~gone)
+    return sheet.keep_rows(~gone)
 
 
-def likely_cause(unknown: Collection[str], known: Collection[str]) -> str:
+def explain_unknown_ids(unknown: Collection[str], known: Collection[str]) -> str:
     """Why ids may not be among the known ones, as a sentence after a space; or nothing."""
     for name in [*unknown, *known]:
         if _DATE.fullmatch(name):

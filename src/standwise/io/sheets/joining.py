@@ -6,25 +6,25 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.conventions import NEON_TREES
+from standwise.io.sheets.diameters import has_diameters
 from standwise.io.sheets.fvs_design import with_design_table
 from standwise.io.sheets.fvs_keys import is_design_table, lists_points
 from standwise.io.sheets.ids import as_spelled_in, with_plot_ids
-from standwise.io.sheets.names import find_name, key
-from standwise.io.sheets.selection import selected
+from standwise.io.sheets.names import find_name, name_key
+from standwise.io.sheets.selection import select_rows
 from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.status import status_quantity
-from standwise.io.sheets.tallies import has_diameters
 from standwise.notes import Findings, counted, listing
 
 
-def stacked(parts: list[Sheet]) -> Sheet:
+def stack_tables(parts: list[Sheet]) -> Sheet:
     """Tables of one kind below each other, under the headers that the first to have them uses."""
     first = parts[0]
     if len(parts) == 1:
         return first
-    columns, headers, frames = dict(first.columns), {key(own): own for own in first.cells}, []
+    columns, headers, frames = dict(first.columns), {name_key(own): own for own in first.cells}, []
     for part in parts:
-        names = {own: headers.setdefault(key(own) or own, own) for own in part.cells}
+        names = {own: headers.setdefault(name_key(own) or own, own) for own in part.cells}
         for quantity, column in part.columns.items():
             common = columns.setdefault(quantity, replace(column, header=names[column.header]))
             if common.factor != column.factor:
@@ -67,26 +67,26 @@ def _stacked_shapes(parts: list[Sheet]) -> pd.Series | None:
 def has_other_columns(first: Sheet, second: Sheet) -> bool:
     """Whether two tables tell different things, rather than the same of different records."""
     ours, theirs = (
-        {*sheet.columns, *map(key, sheet.unread)} - {"plot_id", "x", "y"}
+        {*sheet.columns, *map(name_key, sheet.unread)} - {"plot_id", "x", "y"}
         for sheet in (first, second)
     )
     return bool(theirs - ours) and len(ours & theirs) <= len(ours | theirs) / 2
 
 
-def joined_plots(parts: list[Sheet], findings: Findings) -> Sheet:
+def join_plot_tables(parts: list[Sheet], findings: Findings) -> Sheet:
     """Tables of different plots are stacked, and those of the same plots joined by id."""
     kinds: list[list[Sheet]] = []
     for part in parts:
         kind = next((kind for kind in kinds if _continues(kind[0], part)), None)
         kinds.append([part]) if kind is None else kind.append(part)
     # A layer comes first, so that the plots keep their shapes.
-    sheet, *sides = sorted(map(stacked, kinds), key=lambda kind: kind.geometry is None)
+    sheet, *sides = sorted(map(stack_tables, kinds), key=lambda kind: kind.geometry is None)
     for side in sides:
         if lacking := [table.name for table in (sheet, side) if "plot_id" not in table.columns]:
             raise InputError(f"{lacking[0]} has no column plot_id, by which to join it. Add one.")
         where = {name: v for name, v in side.source.where.items() if find_name(name, side.cells)}
         side = with_plot_ids(replace(side, source=replace(side.source, where=where)), Findings())
-        side = selected(side, Findings())
+        side = select_rows(side, Findings())
         ids = with_plot_ids(sheet, Findings()).text("plot_id")
         keys = as_spelled_in(side.text("plot_id"), ids).fillna(side.text("plot_id"))
         own = side.cells.columns.drop(side.columns["plot_id"].header)
@@ -95,20 +95,20 @@ def joined_plots(parts: list[Sheet], findings: Findings) -> Sheet:
 
 
 def _continues(first: Sheet, second: Sheet) -> bool:
-    if set(map(key, first.cells)) == set(map(key, second.cells)):
+    if set(map(name_key, first.cells)) == set(map(name_key, second.cells)):
         return True
     is_same_plots = as_spelled_in(second.text("plot_id"), first.text("plot_id")).notna().any()
     return not is_same_plots and not has_other_columns(first, second)
 
 
-def joined_trees(parts: list[Sheet], findings: Findings) -> Sheet:
+def join_tree_tables(parts: list[Sheet], findings: Findings) -> Sheet:
     """Tables with diameters are stacked. Any other adds columns, by tree or by FVS stand."""
     designs = [part for part in parts if is_design_table(part)]
     if 0 < len(designs) < len(parts):
-        sheet = joined_trees([part for part in parts if not is_design_table(part)], findings)
+        sheet = join_tree_tables([part for part in parts if not is_design_table(part)], findings)
         for is_of_points in (False, True):
             if tables := [table for table in designs if lists_points(table) == is_of_points]:
-                sheet = with_design_table(sheet, stacked(tables), findings)
+                sheet = with_design_table(sheet, stack_tables(tables), findings)
         return sheet
     is_main = ["dbh_cm" in part.columns or has_diameters(part.cells.columns) for part in parts]
     mains = [part for part, main in zip(parts, is_main, strict=True) if main]
@@ -119,8 +119,8 @@ def joined_trees(parts: list[Sheet], findings: Findings) -> Sheet:
             "all a column status."
         )
     if not (mains and sides):
-        return stacked(parts)
-    sheet, side = stacked(mains), stacked(sides)
+        return stack_tables(parts)
+    sheet, side = stack_tables(mains), stack_tables(sides)
     if not all({"plot_id", "tree_id"} <= table.columns.keys() for table in (sheet, side)):
         raise InputError(
             f"{listing(part.name for part in sides)} has no diameters, nor a plot_id and tree_id "
@@ -129,8 +129,10 @@ def joined_trees(parts: list[Sheet], findings: Findings) -> Sheet:
         )
     if sheet.convention is NEON_TREES:
         # A tree is mapped again when it is identified anew, and the last record stands.
-        last = side.text("tree_id")[side.own("date").sort_values().index].duplicated(keep="last")
-        side = side.rows(~last.sort_index())
+        last = side.text("tree_id")[side.column_text("date").sort_values().index].duplicated(
+            keep="last"
+        )
+        side = side.keep_rows(~last.sort_index())
     ids, keys = (table.text("plot_id") + " " + table.text("tree_id") for table in (sheet, side))
     return _beside(sheet, ids, side, keys, "tree", findings)
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from standwise.errors import InputError
 from standwise.io.sheets.conventions import Convention
-from standwise.io.sheets.names import as_list, find_name, key, nearest
+from standwise.io.sheets.names import as_list, did_you_mean, find_name, name_key
 
 Spellings = dict[str, float | None]
 """Headers in order of preference, each with its factor to SI; None where it states no unit."""
-OwnNames = Mapping[str, str | Sequence[str]]
+ColumnMapping = Mapping[str, str | Sequence[str]]
 """The user's headers by expected name: one, several, or empty text to do without."""
 
 
@@ -36,20 +36,20 @@ class SheetLayout:
     @cached_property
     def _by_key(self) -> dict[str, tuple[str, float | None]]:
         return {
-            key(spelling): (quantity, factor)
+            name_key(spelling): (quantity, factor)
             for quantity, spellings in self.quantities.items()
             for spelling, factor in spellings.items()
         }
 
     def convention(self, headers: Iterable[str]) -> Convention | None:
         """The programme whose table has these headers."""
-        keys = set(map(key, headers))
+        keys = set(map(name_key, headers))
         for convention in self.conventions:
             if any(keys.issuperset(words.split()) for words in convention.signatures):
                 return convention
         return None
 
-    def declared(self, headers: Iterable[str], mapping: OwnNames) -> dict[str, list[Column]]:
+    def declared(self, headers: Iterable[str], mapping: ColumnMapping) -> dict[str, list[Column]]:
         """The columns that a mapping gives for each quantity that it mentions."""
         names = list(headers)
         columns = {}
@@ -59,7 +59,7 @@ class SheetLayout:
             columns[quantity] = [Column(header, factor) for header in found]
         return columns
 
-    def match(self, headers: Iterable[str], mapping: OwnNames) -> dict[str, list[Column]]:
+    def match(self, headers: Iterable[str], mapping: ColumnMapping) -> dict[str, list[Column]]:
         """The headers that hold each quantity, best first. The user's mapping overrules."""
         names = [name for name in headers if name]
         mapped = self.declared(names, mapping)
@@ -71,26 +71,27 @@ class SheetLayout:
         free: dict[str, list[str]] = {}
         for name in names:
             if name not in taken:
-                free.setdefault(key(name), []).append(name)
+                free.setdefault(name_key(name), []).append(name)
         found: dict[str, list[Column]] = {}
         for spelling, (quantity, factor) in self._by_key.items():
             for name in free.get(spelling, []):
                 found.setdefault(quantity, []).append(Column(name, factor))
         for spelling, own in convention.columns.items() if convention else ():
             quantity, factor = self._meaning(spelling)
-            if key(own) in free and not any(other.factor for other in found.get(quantity, [])):
-                found[quantity] = [Column(free[key(own)][0], factor)]
+            if name_key(own) in free and not any(other.factor for other in found.get(quantity, [])):
+                found[quantity] = [Column(free[name_key(own)][0], factor)]
         return {quantity: columns for quantity, columns in (found | mapped).items() if columns}
 
     def _meaning(self, spelling: str) -> tuple[str, float | None]:
-        if key(spelling) not in self._by_key:
+        if name_key(spelling) not in self._by_key:
             known = [name for spellings in self.quantities.values() for name in spellings]
             raise InputError(
                 f"In [{self.section}] columns, '{spelling}' is not an expected column."
-                f"{nearest(spelling, known)} Write the expected name on the left and the sheet's "
-                f"own on the right. The expected columns are {', '.join(self.quantities)}."
+                f"{did_you_mean(spelling, known)} Write the expected name on the left and the "
+                "sheet's own on the right. The expected columns are "
+                f"{', '.join(self.quantities)}."
             )
-        return self._by_key[key(spelling)]
+        return self._by_key[name_key(spelling)]
 
     def with_unit_row(
         self, columns: Mapping[str, Column], units: Mapping[str, str]
@@ -98,12 +99,12 @@ class SheetLayout:
         """The columns, given a row of units by header; None if it is not one, or contradicts."""
         result = dict(columns)
         for quantity, column in columns.items():
-            unit = key(units[column.header])
+            unit = name_key(units[column.header])
             words = [word for word, factor in self.quantities[quantity].items() if factor is None]
             if not (unit and words):
                 continue
             stems = words if column.factor else [column.header]
-            factors = [self._by_key.get(key(stem) + unit, (None, None))[1] for stem in stems]
+            factors = [self._by_key.get(name_key(stem) + unit, (None, None))[1] for stem in stems]
             factor = column.factor or factors[0]
             if factor is None or factor not in factors:
                 return None

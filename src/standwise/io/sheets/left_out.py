@@ -11,4 +11,4 @@ def without_rows(sheet: Sheet, rows: pd.Series, reason: str, findings: Findings)
     if rows.any():
         count = counted(rows.sum(), "row")
         findings.note(f"{sheet.name}: {count} left out, as {reason}.")
-    return sheet.rows(~rows)
+    return sheet.keep_rows(~rows)

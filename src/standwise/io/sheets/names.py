@@ -7,22 +7,22 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 
-def key(name: str) -> str:
+def name_key(name: str) -> str:
     """A name without its case, spaces and punctuation.
 
-    >>> key("Basal area (m²/ha) ") == key("basal_area_m2_ha")
+    >>> name_key("Basal area (m²/ha) ") == name_key("basal_area_m2_ha")
     True
     """
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def plain(name: str) -> str:
+def unaccented_key(name: str) -> str:
     """The key of a name without its accents, to compare with words of any language.
 
-    >>> plain("Stückzahl / ha"), plain("État")
+    >>> unaccented_key("Stückzahl / ha"), unaccented_key("État")
     ('stuckzahlha', 'etat')
     """
-    return key(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name)))
+    return name_key(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name)))
 
 
 def words_of(name: str) -> list[str]:
@@ -32,7 +32,8 @@ def words_of(name: str) -> list[str]:
     (['is', 'snag'], ['pocet', 'stromu', 'ks'])
     """
     return [
-        plain(word) for word in re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+        unaccented_key(word)
+        for word in re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
     ]
 
 
@@ -46,14 +47,14 @@ def find_name(name: str, known: Iterable[str]) -> str | None:
     names = list(known)
     if name in names:
         return name
-    alike = [other for other in names if key(other) == key(name)]
+    alike = [other for other in names if name_key(other) == name_key(name)]
     return alike[0] if len(alike) == 1 else None
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A question that offers the nearest known name after a space, or nothing."""
-    by_key = {key(other): other for other in known}
-    close = difflib.get_close_matches(key(name), by_key, n=1)
+    by_key = {name_key(other): other for other in known}
+    close = difflib.get_close_matches(name_key(name), by_key, n=1)
     return f" Did you mean '{by_key[close[0]]}'?" if close else ""
 
 

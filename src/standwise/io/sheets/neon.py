@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from standwise.io.sheets.ids import of_plots
+from standwise.io.sheets.ids import plot_values_for_trees
 from standwise.io.sheets.left_out import without_rows
-from standwise.io.sheets.names import find_name, key
+from standwise.io.sheets.names import find_name, name_key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet
@@ -18,10 +18,10 @@ _UTM_ZONE = re.compile(r"(\d\d?)N?")
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the visits on which all trees were tallied."""
-    is_partial = sheet.own("dataCollected").str.contains(
+    is_partial = sheet.column_text("dataCollected").str.contains(
         "dendrometer|partial|non.?woody", case=False
     )
-    is_skipped = ~sheet.own("samplingImpractical").str.lower().isin({"ok", *MISSING})
+    is_skipped = ~sheet.column_text("samplingImpractical").str.lower().isin({"ok", *MISSING})
     return without_rows(sheet, is_partial | is_skipped, "not sampled in full", findings)
 
 
@@ -30,10 +30,14 @@ def published_plots(sheet: Sheet) -> Sheet:
     if (
         sheet.source.crs
         or sheet.geometry is not None
-        or key(sheet.text("x").name or "") != "easting"
+        or name_key(sheet.text("x").name or "") != "easting"
     ):
         return sheet
-    zones = {int(match[1]) for zone in sheet.own("utmZone") if (match := _UTM_ZONE.fullmatch(zone))}
+    zones = {
+        int(match[1])
+        for zone in sheet.column_text("utmZone")
+        if (match := _UTM_ZONE.fullmatch(zone))
+    }
     if len(zones) == 1:
         # WGS 84, in the northern hemisphere.
         return replace(sheet, source=replace(sheet.source, crs=f"EPSG:{32600 + zones.pop()}"))
@@ -46,14 +50,14 @@ def published_plots(sheet: Sheet) -> Sheet:
 def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
     """Return the standing trees of the plots' visits, with the area of the small ones' subplots."""
     if plots and find_name("eventID", plots.cells) and find_name("eventID", sheet.cells):
-        visit = of_plots(sheet, plots, plots.own("eventID"))
-        is_other = visit.notna() & (visit != sheet.own("eventID"))
+        visit = plot_values_for_trees(sheet, plots, plots.column_text("eventID"))
+        is_other = visit.notna() & (visit != sheet.column_text("eventID"))
         sheet = without_rows(sheet, is_other, "of other visits than the plot sheet's", findings)
-    is_gone = sheet.own("plantStatus").str.match("lost|down|removed|no longer", case=False)
+    is_gone = sheet.column_text("plantStatus").str.match("lost|down|removed|no longer", case=False)
     sheet = without_rows(sheet, is_gone, "fallen, removed or lost", findings)
-    is_other = sheet.own("growthForm").str.contains(NOT_TREES, case=False)
+    is_other = sheet.column_text("growthForm").str.contains(NOT_TREES, case=False)
     sheet = without_rows(sheet, is_other, "not trees, by their growth form", findings)
-    is_small = sheet.own("growthForm").str.contains("sapling|small", case=False)
+    is_small = sheet.column_text("growthForm").str.contains("sapling|small", case=False)
     is_low = is_small & ~sheet.filled("dbh_cm")
     sheet = without_rows(sheet, is_low, "saplings measured only at their base", findings)
     is_small = is_small[~is_low]
@@ -61,19 +65,21 @@ def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Shee
         return sheet
     nested = "totalSampledAreaShrubSapling"
     if header := find_name(nested, sheet.cells):
-        area = sheet.own_numbers(header, findings)
+        area = sheet.column_numbers(header, findings)
     elif plots and (header := find_name(nested, plots.cells)):
-        area = of_plots(sheet, plots, plots.own_numbers(header, findings))
+        area = plot_values_for_trees(sheet, plots, plots.column_numbers(header, findings))
     else:
-        if "growthform" not in map(key, selecting_columns(sheet)):
+        if "growthform" not in map(name_key, selecting_columns(sheet)):
             findings.errors.append(
                 f"{sheet.name} has small trees, which NEON tallies on nested subplots. Give the "
                 f"plot sheet their area as {nested}, as vst_perplotperyear has it. Or choose the "
                 'forms to use in [trees]: where = { growthForm = "single bole tree" }, or a list.'
             )
         return sheet
-    is_known = of_plots(sheet, plots, plots.text("plot_id")).notna() if plots else False
-    findings.errors += sheet.about(
+    is_known = (
+        plot_values_for_trees(sheet, plots, plots.text("plot_id")).notna() if plots else False
+    )
+    findings.errors += sheet.row_messages(
         is_small & is_known & ~(area > 0), "plot_id", f"has small trees but no {nested}. Give it."
     )
     return sheet.with_numbers("plot_area_m2", "area of the subplot", area.where(is_small))

@@ -15,7 +15,7 @@ import shapely
 from standwise.io.sheets.conventions import NEON_PLOTS
 from standwise.io.sheets.footprints import SAME_AREA, Tally
 from standwise.io.sheets.ids import as_spelled_in
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.neon import NOT_TREES
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.related import related_tables
@@ -54,7 +54,8 @@ def neon_tally(
     outlines = [
         _outline(listed, area, kind, corners[plot])
         for plot, listed, area, kind in zip(
-            plots.text("plot_id"), plots.own("subplotsSampled"), area_m2, plots.own("plotType"),
+            plots.text("plot_id"), plots.column_text("subplotsSampled"), area_m2,
+            plots.column_text("plotType"),
             strict=True,
         )
     ]  # fmt: skip
@@ -127,8 +128,8 @@ def _records(sheet: Sheet) -> pd.DataFrame:
     """Return what all the rows of a table of plants say of their place, used or not."""
     whole = replace(sheet, cells=pd.concat([sheet.cells, sheet.left_out], ignore_index=True))
     names = ("plotID", "eventID", "individualID", "growthForm", "stemDistance", "cfcOnlyTag")
-    records = pd.DataFrame({name: whole.own(name) for name in names}).fillna("")
-    subplots = whole.own("subplotID").str.extract(r"^(\d\d)")[0]
+    records = pd.DataFrame({name: whole.column_text(name) for name in names}).fillna("")
+    subplots = whole.column_text("subplotID").str.extract(r"^(\d\d)")[0]
     return records.assign(subplot=pd.to_numeric(subplots))
 
 
@@ -139,7 +140,7 @@ def _read_tags(tally: Tally) -> pd.DataFrame:
         sheets,
         "vst_mappingandtagging",
         ("plotID", "individualID"),
-        lambda stem: "mappingandtagging" in key(stem),
+        lambda stem: "mappingandtagging" in name_key(stem),
     )
     frames = [_records(table) for table in tables] or [_records(tally.plots)[:0]]
     return pd.concat(frames, ignore_index=True)
@@ -152,7 +153,7 @@ def _subplots_named(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter[in
     for plot, subplot in zip(plants["plotID"], plants["subplot"], strict=True):
         named[plot][int(subplot)] += 1
     for header in plots.cells.columns:
-        if key(header).endswith("absentlist"):
+        if name_key(header).endswith("absentlist"):
             for plot, listed in zip(plots.text("plot_id"), plots.cells[header], strict=True):
                 named[plot].update(map(int, set(re.findall(r"(?<![\d_.])\d\d(?!\d)", listed))))
     return named
@@ -165,8 +166,14 @@ def _without_missing_trees(
     plots, trees = tally.plots, tally.trees
     assert trees is not None
     ids = plots.text("plot_id")
-    of_trees = trees.own("eventID").groupby(as_spelled_in(trees.text("plot_id"), ids)).first()
-    events = plots.own("eventID").mask(plots.own("eventID") == "", ids.map(of_trees)).fillna("")
+    of_trees = (
+        trees.column_text("eventID").groupby(as_spelled_in(trees.text("plot_id"), ids)).first()
+    )
+    events = (
+        plots.column_text("eventID")
+        .mask(plots.column_text("eventID") == "", ids.map(of_trees))
+        .fillna("")
+    )
     visits = dict(zip(ids, events, strict=True))
 
     def of_the_visit(records: pd.DataFrame) -> pd.DataFrame:
@@ -176,7 +183,7 @@ def _without_missing_trees(
         return records.assign(plotID=plot)[is_same & plot.notna()]
 
     rows = of_the_visit(measured[~measured["growthForm"].str.contains(NOT_TREES, case=False)])
-    reports_trees = plots.own("treesPresent").str.match("y|true|present", case=False)
+    reports_trees = plots.column_text("treesPresent").str.match("y|true|present", case=False)
     advice = "Download the tables again for all months of the visit."
     tally = tally.without(
         reports_trees & ~ids.isin(rows["plotID"]),

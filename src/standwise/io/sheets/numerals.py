@@ -36,11 +36,11 @@ def read_number(text: str, decimal: str) -> float:
     return value if math.isfinite(value) else math.nan
 
 
-def whole_code(text: str) -> str:
+def without_zero_decimals(text: str) -> str:
     """A code without the decimal that an export gave it.
 
-    >>> whole_code("108.0"), whole_code("2,00"), whole_code("1.10"), whole_code("007")
-    ('108', '2', '1.10', '007')
+    >>> [without_zero_decimals(text) for text in ("108.0", "2,00", "1.10", "007")]
+    ['108', '2', '1.10', '007']
     """
     return re.sub(r"^(\d+)[.,]00?$", r"\1", text)
 

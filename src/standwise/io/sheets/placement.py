@@ -168,7 +168,7 @@ def _check_overlap(
             "longitude; exchange the two."
         )
     elif mistaken.any():
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             pd.Series(mistaken, index=sheet.cells.index),
             None,
             "X and Y look swapped: far off the lidar as given, and on it the other way round. "

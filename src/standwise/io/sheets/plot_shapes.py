@@ -15,7 +15,7 @@ from standwise.io.sheets.coordinates import (
     outline_of,
     rounding_m,
 )
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.placement import Target, stated_crs
 from standwise.io.sheets.sheet import Sheet
@@ -44,11 +44,13 @@ def plot_shapes(
     if corners:
         outlines = pd.Series(map(outline_of, points.to_numpy()), index=points.index, dtype=object)
         is_lacking = outlines.isna() | points.iloc[:, :4].isna().any(axis=1)
-        findings.errors += sheet.about(is_lacking, "plot_id", "lacks a corner. Give them all.")
+        findings.errors += sheet.row_messages(
+            is_lacking, "plot_id", "lacks a corner. Give them all."
+        )
         return outlines, crs
     for header in pairs[0] if target.footprint is not None else ():
         is_empty = sheet.cells[header].str.lower().isin(MISSING)
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             is_empty, header, "is empty. Give the plot's centre or remove the plot."
         )
     return points.iloc[:, 0], crs
@@ -63,13 +65,15 @@ def _centre_columns(sheet: Sheet) -> tuple[str, str] | None:
 
 def _is_in_degrees(sheet: Sheet, x: str) -> bool:
     is_named = "longitude" in sheet.columns and sheet.columns["longitude"].header == x
-    is_corner = x in sheet.unread and "lon" in key(x)
+    is_corner = x in sheet.unread and "lon" in name_key(x)
     return is_named or is_corner or has_angles(sheet.cells[x])
 
 
 def _points(sheet: Sheet, pair: tuple[str, str], in_degrees: bool, findings: Findings) -> pd.Series:
     x, y = (
-        angles(sheet, header, axis, findings) if in_degrees else sheet.own_numbers(header, findings)
+        angles(sheet, header, axis, findings)
+        if in_degrees
+        else sheet.column_numbers(header, findings)
         for header, axis in zip(pair, ("longitude", "latitude"), strict=True)
     )
     points = pd.Series(shapely.points(x.fillna(0), y.fillna(0)), index=x.index)
@@ -96,7 +100,7 @@ def from_corner_rows(
     outlines = points.groupby(ids).agg(lambda corners: outline_of(corners.to_numpy()))
     said = sheet.cells.mask(sheet.cells == "").groupby(ids.to_numpy()).transform("first").fillna("")
     first = ~ids.duplicated()
-    sheet = replace(sheet, cells=said).rows(first)
+    sheet = replace(sheet, cells=said).keep_rows(first)
     findings.note(f"{sheet.name} has a row for each corner of a plot.")
     return sheet, ids[first].map(outlines)
 
@@ -127,7 +131,7 @@ def _drawn_shapes(sheet: Sheet, target: Target, findings: Findings) -> pd.Series
     is_point = (shapely.get_num_coordinates(shapes) == 1) & (shapely.get_dimensions(shapes) == 0)
     shapes = shapes.where(is_point, repaired_polygons(sheet, findings))
     if target.footprint is not None:
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             shapes.isna(),
             "plot_id",
             "has neither one point nor a polygon. Draw or remove the plot.",

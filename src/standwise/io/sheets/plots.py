@@ -12,14 +12,14 @@ from standwise.io.crs import unit_m
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.coordinates import has_corner_rows
 from standwise.io.sheets.footprints import placed_footprints
-from standwise.io.sheets.ids import likely_cause
-from standwise.io.sheets.names import key, toml_text
+from standwise.io.sheets.ids import explain_unknown_ids
+from standwise.io.sheets.names import name_key, toml_text
 from standwise.io.sheets.placement import Target, place
 from standwise.io.sheets.plot_shapes import check_rounding, from_corner_rows, plot_shapes
+from standwise.io.sheets.programme_design import apply_programme_design
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.selection import as_dates, visit_line
+from standwise.io.sheets.selection import as_dates, visit_setting
 from standwise.io.sheets.sheet import Sheet, SheetFile
-from standwise.io.sheets.tally import tally_of
 from standwise.notes import Findings
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
@@ -57,7 +57,7 @@ def read_plots(
     """
     findings = Findings()
     sheet = read_sheet(SheetFile(Path(path), columns or {}), PLOTS, findings)
-    tally = tally_of(sheet, None, findings, needs_outlines=footprint is not None)
+    tally = apply_programme_design(sheet, None, findings, needs_outlines=footprint is not None)
     target = Target(to_crs, None, footprint, headers_hold).of_command(crs)
     read = plots_of(tally.plots, target, findings, footprints=tally.footprints)
     findings.raise_errors()
@@ -110,13 +110,13 @@ def _by_plot(sheet: Sheet, values: pd.Series) -> pd.Series:
 
 def _check_ids(sheet: Sheet, findings: Findings) -> None:
     ids = sheet.text("plot_id")
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         ids == "", "plot_id", "is empty. Name the plot or remove the row."
     )
     repeated = ids.duplicated(keep=False) & (ids != "")
     if repeated.any():
-        cause = likely_cause([], ids[repeated].unique())
-        findings.errors += sheet.about(
+        cause = explain_unknown_ids([], ids[repeated].unique())
+        findings.errors += sheet.row_messages(
             repeated, "plot_id", f"is repeated.{cause} {_cure_for_repeats(sheet, repeated)}"
         )
 
@@ -126,10 +126,10 @@ def _cure_for_repeats(sheet: Sheet, repeated: pd.Series) -> str:
     cells, own = sheet.cells[repeated], sheet.columns["plot_id"].header
     telling = [header for header in sheet.unread if not cells[[own, header]].duplicated().any()]
     for header in telling:
-        if as_dates(cells[header]) is not None or key(header) in ("visit", "eventid"):
+        if as_dates(cells[header]) is not None or name_key(header) in ("visit", "eventid"):
             return (
                 "Of several visits, keep the one nearest to the flight in [plots], as in "
-                f"{visit_line(cells[header])}."
+                f"{visit_setting(cells[header])}."
             )
     codes = [header for header in telling if cells[header].nunique() <= len(cells) / 2]
     if codes:
@@ -152,14 +152,14 @@ def _areas(sheet: Sheet, drawn: pd.Series, default: float | None, findings: Find
         for name in ("area_m2", "radius_m")
     )
     circle = math.pi * radius**2
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         (circle / area - 1).abs() > 0.05,
         "radius_m",
         f"does not give the area that stands beside it. Correct one, or "
         f"{sheet.how_to_ignore('radius_m')}.",
     )
     area = area.fillna(circle).fillna(drawn).fillna(default or math.nan)
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         area.notna() & ~area.between(*PLOT_AREAS_M2),
         "plot_id",
         "is smaller than 1 m² or larger than 100 ha. Check the unit of its radius or area.",
@@ -177,7 +177,7 @@ def missing_sizes(sheet: Sheet, rows: pd.Series, purpose: str) -> list[str]:
     cure = f"Plots need a size {purpose}: give a column radius_m or area_m2, or set it in [plots]."
     if not sizes and rows.all():
         return [f"{sheet.name} has no radius or area. {cure}"]
-    return sheet.about(rows, "plot_id", f"has no radius or area. {cure}")
+    return sheet.row_messages(rows, "plot_id", f"has no radius or area. {cure}")
 
 
 def _own_columns(sheet: Sheet) -> pd.DataFrame:

@@ -12,8 +12,8 @@ def with_probabilities(plots: PlotSheet, findings: Findings) -> PlotSheet:
     sheet = plots.sheet
     if (header := find_name("probability", sheet.cells.columns)) is None:
         return plots
-    values = sheet.own_numbers(header, findings)
-    findings.errors += sheet.about(
+    values = sheet.column_numbers(header, findings)
+    findings.errors += sheet.row_messages(
         (values <= 0) | (values > 1),
         header,
         "must be above 0 and at most 1. Empty it for a plot that was not drawn at random.",

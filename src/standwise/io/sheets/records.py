@@ -3,23 +3,23 @@
 from dataclasses import replace
 
 from standwise.errors import InputError
-from standwise.io.sheets.choosing import sheets_in
+from standwise.io.sheets.diameters import with_diameters
 from standwise.io.sheets.fia import without_condition_tables
 from standwise.io.sheets.fvs_keys import with_listed_plot_ids
 from standwise.io.sheets.ids import with_plot_ids, with_tree_plot_ids, without_unused_plots
-from standwise.io.sheets.joining import joined_plots, joined_trees, stacked
+from standwise.io.sheets.joining import join_plot_tables, join_tree_tables, stack_tables
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.names import as_list, find_name, nearest
+from standwise.io.sheets.names import as_list, did_you_mean, find_name
 from standwise.io.sheets.programmes import (
     published_plots,
     published_trees,
     sampled_plots,
     trees_of_visits,
 )
-from standwise.io.sheets.selection import selected
+from standwise.io.sheets.selection import select_rows
 from standwise.io.sheets.sheet import Sheet, SheetFile
+from standwise.io.sheets.table_choice import choose_tables
 from standwise.io.sheets.tables import too_many_rows
-from standwise.io.sheets.tallies import with_diameters
 from standwise.io.sheets.visits import at_visits_of_plots
 from standwise.notes import Findings, listing
 
@@ -34,20 +34,20 @@ def read_sheet(
     parts = [
         part
         for path in (source.path, *source.further)
-        for part in sheets_in(replace(source, path=path), layout, plots, findings)
+        for part in choose_tables(replace(source, path=path), layout, plots, findings)
     ]
     if layout.section == "trees":
-        sheet = _whole(with_diameters(joined_trees(parts, findings), findings))
+        sheet = _whole(with_diameters(join_tree_tables(parts, findings), findings))
         sheet = with_listed_plot_ids(sheet, plots) or with_tree_plot_ids(sheet, plots, findings)
         sheet = trees_of_visits(sheet, plots, findings)
         sheet = without_unused_plots(sheet, plots, findings)
         sheet = at_visits_of_plots(sheet, plots, findings)
-        return published_trees(selected(sheet, findings), plots, findings)
+        return published_trees(select_rows(sheet, findings), plots, findings)
     if layout.section == "plots":
         parts = without_condition_tables(parts)
-        sheet = with_plot_ids(_whole(joined_plots(parts, findings)), findings)
-        return published_plots(selected(sampled_plots(sheet, findings), findings), findings)
-    return selected(_whole(stacked(parts)), findings)
+        sheet = with_plot_ids(_whole(join_plot_tables(parts, findings)), findings)
+        return published_plots(select_rows(sampled_plots(sheet, findings), findings), findings)
+    return select_rows(_whole(stack_tables(parts)), findings)
 
 
 def _whole(sheet: Sheet) -> Sheet:
@@ -56,7 +56,7 @@ def _whole(sheet: Sheet) -> Sheet:
     if not names and sheet.geometry is None:
         raise InputError(f"{sheet.name} is empty. Export it again with its names and records.")
     problems = [
-        f"has no column '{own}', which the project file names.{nearest(own, names)}"
+        f"has no column '{own}', which the project file names.{did_you_mean(own, names)}"
         for owns in sheet.source.columns.values()
         for own in as_list(owns)
         if find_name(own, names) is None

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from standwise.errors import InputError
-from standwise.io.sheets.cells import sheet_under
+from standwise.io.sheets.cells import sheet_below_header
 from standwise.io.sheets.columns import TREES
 from standwise.io.sheets.headers import find_header
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.suffixes import DATABASES, TEXTS, WORKBOOKS
 from standwise.io.sheets.tables import RawTable, read_tables
@@ -35,10 +35,10 @@ def related_tables(
         for sheet in sheets
         for path in (sheet.source.path, *sheet.source.further)
     }
-    needed = set(map(key, headers))
+    needed = set(map(name_key, headers))
     for candidates in (_within(sources, table_name), _beside(sources, is_named_so)):
         tables = [_as_sheet(source, table) for source, table in candidates]
-        if found := [table for table in tables if needed <= set(map(key, table.cells))]:
+        if found := [table for table in tables if needed <= set(map(name_key, table.cells))]:
             return found
     return []
 
@@ -67,4 +67,6 @@ def _beside(
 def _as_sheet(source: SheetFile, table: RawTable) -> Sheet:
     header = find_header(table, _ANY_TABLE, source)
     name = source.path.name + (f" ({table.part})" if table.part else "")
-    return sheet_under(header, name, replace(source, part=table.part), _ANY_TABLE, Findings())
+    return sheet_below_header(
+        header, name, replace(source, part=table.part), _ANY_TABLE, Findings()
+    )

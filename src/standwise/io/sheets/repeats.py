@@ -8,8 +8,8 @@ from scipy.special import chdtr
 
 from standwise.io.sheets.conventions import FVS_TREES
 from standwise.io.sheets.ids import STAND_WORDS
-from standwise.io.sheets.names import plain, toml_text
-from standwise.io.sheets.selection import ONE_VISIT, as_dates, selecting_columns, visit_line
+from standwise.io.sheets.names import toml_text, unaccented_key
+from standwise.io.sheets.selection import ONE_VISIT, as_dates, selecting_columns, visit_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
@@ -34,9 +34,9 @@ MOST_FORKS = 4
 
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Forks may share a tree's number, but rows entered twice or two visits double a plot."""
-    places = [header for header in sheet.unread if _SUBPLOT.match(plain(header))]
+    places = [header for header in sheet.unread if _SUBPLOT.match(unaccented_key(header))]
     if sheet.convention is FVS_TREES:
-        places += [sheet.own(name).name for name in ("Plot_ID", "StandPlot_ID")]
+        places += [sheet.column_text(name).name for name in ("Plot_ID", "StandPlot_ID")]
     places = [h for h in places if h and sheet.cells[h].nunique() < len(sheet.cells) / 2]
     tags = _codes(sheet.cells[places].assign(plot=trees["plot_id"], tag=sheet.text("tree_id")))
     tags = tags.where(sheet.filled("tree_id") & (tags.map(tags.value_counts()) <= MOST_FORKS))
@@ -46,7 +46,7 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
     findings.errors += errors
     if not errors:
         findings.note(
-            *sheet.about(
+            *sheet.row_messages(
                 tags.duplicated() & tags.notna(),
                 "tree_id",
                 "comes again within its plot. Every row is counted as a stem.",
@@ -56,7 +56,7 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
 
 def is_visit(cells: pd.Series) -> bool:
     """Whether a column is named for the visit, or holds dates or years."""
-    return bool(_VISIT.fullmatch(plain(cells.name))) or as_dates(cells) is not None
+    return bool(_VISIT.fullmatch(unaccented_key(cells.name))) or as_dates(cells) is not None
 
 
 def is_named_for_visit(name: str, is_dated: bool) -> bool:
@@ -85,17 +85,17 @@ def _several_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[
             break
     if not later.any():
         is_again = tags.duplicated() & tags.notna() & _is_remeasured(tags, trees, is_exact=False)
-        return sheet.about(
+        return sheet.row_messages(
             is_again,
             "tree_id",
             "comes again with nearly the same diameter, as on a second visit. Keep the visit "
             f"nearest to the flight, or {sheet.how_to_ignore('visit')}.",
         )
-    return sheet.about(
+    return sheet.row_messages(
         later,
         header,
         "differs within a plot, so its trees would be counted for each visit. Choose the one "
-        f"nearest to the flight in [trees], as in {visit_line(sheet.cells[header])}; or "
+        f"nearest to the flight in [trees], as in {visit_setting(sheet.cells[header])}; or "
         f"{sheet.how_to_ignore('visit')}.",
     )
 
@@ -113,7 +113,7 @@ def _splits_a_plot(values: pd.Series, plots: pd.Series) -> bool:
 
 def _tells_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> bool:
     """By its name, by its dates, or because the same trees come under each of its values."""
-    plots, name = trees["plot_id"], plain(cells.name)
+    plots, name = trees["plot_id"], unaccented_key(cells.name)
     counts = cells.groupby(plots).nunique()
     if counts.max() < 2 or counts.median() > 8:
         return False
@@ -170,9 +170,12 @@ def _several_stands(sheet: Sheet, trees: pd.DataFrame) -> list[str]:
     """Plots of the same number in different stands would be taken for one."""
     for header in [] if "plot_id" in sheet.declared else sheet.unread:
         cells, plots = sheet.cells[header], trees["plot_id"]
-        if _STAND.fullmatch(plain(header)) and (cells.groupby(plots).nunique() > 1).mean() > 0.5:
+        if (
+            _STAND.fullmatch(unaccented_key(header))
+            and (cells.groupby(plots).nunique() > 1).mean() > 0.5
+        ):
             own = toml_text(sheet.columns["plot_id"].header)
-            return sheet.about(
+            return sheet.row_messages(
                 _differs(cells, plots),
                 header,
                 "differs within most plots. If their numbers start again in each, set columns = "
@@ -194,13 +197,13 @@ def _entered_twice(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[s
         is_most = same.groupby(plots).transform("mean") > 0.4
         pasted = same & (is_most | (rows.duplicated() & (not has_forks)))
         if pasted.any():
-            return sheet.about(
+            return sheet.row_messages(
                 pasted,
                 "tree_id",
                 "comes again with the same diameter. Remove the second entries, or "
                 f"{sheet.how_to_ignore('tree_id')}.",
             )
-    return sheet.about(
+    return sheet.row_messages(
         _in_pasted_run(rows, plots) | _in_doubled_plot(rows, plots),
         None,
         "earlier rows come again, more of them than chance explains. Remove the second entries; "

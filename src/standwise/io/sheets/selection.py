@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.names import find_name, key, toml_key, toml_text
+from standwise.io.sheets.names import find_name, name_key, toml_key, toml_text
 from standwise.io.sheets.numerals import read_number
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
@@ -22,7 +22,7 @@ _DATE_FORMATS = (
 )  # fmt: skip
 
 
-def selected(sheet: Sheet, findings: Findings) -> Sheet:
+def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the rows that meet every condition.
 
     A plot's latest visit is found among those that the other conditions leave. A condition that
@@ -42,9 +42,9 @@ def selected(sheet: Sheet, findings: Findings) -> Sheet:
     for name in sorted(where, key=turn):
         header = _header(sheet, name, place)
         if where[name] == LATEST and "plot_id" in sheet.columns:
-            sheet = sheet.rows(_is_latest(sheet, header))
+            sheet = sheet.keep_rows(_is_latest(sheet, header))
         else:
-            sheet = sheet.rows(_has_value(sheet, header, _listed(where[name]), place))
+            sheet = sheet.keep_rows(_has_value(sheet, header, _listed(where[name]), place))
     if len(sheet.cells) < before:
         rule = " and ".join(f"{name} is {' or '.join(_listed(where[name]))}" for name in where)
         rows = "rows" if sheet.geometry is None else "features"
@@ -66,10 +66,10 @@ def _listed(values: str | Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
-def where_line(header: str, value: str | Sequence[str]) -> str:
+def where_setting(header: str, value: str | Sequence[str]) -> str:
     """The setting, as it is to be written.
 
-    >>> where_line("Survey date", "latest")
+    >>> where_setting("Survey date", "latest")
     'where = { "Survey date" = "latest" }'
     """
     written = (
@@ -78,10 +78,10 @@ def where_line(header: str, value: str | Sequence[str]) -> str:
     return f"where = {{ {toml_key(header)} = {written} }}"
 
 
-def visit_line(cells: pd.Series) -> str:
+def visit_setting(cells: pd.Series) -> str:
     """The setting that keeps one of the visits which a column tells apart."""
     has_order = visit_order(cells) is not None
-    return where_line(str(cells.name), LATEST if has_order else cells.iloc[-1])
+    return where_setting(str(cells.name), LATEST if has_order else cells.iloc[-1])
 
 
 def selecting_columns(sheet: Sheet) -> list[str]:
@@ -91,7 +91,11 @@ def selecting_columns(sheet: Sheet) -> list[str]:
 def as_dates(cells: pd.Series) -> pd.Series | None:
     """A column of dates or years as times. Day and month are read so that they lie closest."""
     texts = pd.Series([text for text in cells.unique() if re.search(r"\d", text)], dtype=str)
-    if "dat" in key(str(cells.name)) and len(texts) and texts.str.fullmatch(r"[34]\d{4}").all():
+    if (
+        "dat" in name_key(str(cells.name))
+        and len(texts)
+        and texts.str.fullmatch(r"[34]\d{4}").all()
+    ):
         # A spreadsheet's count of days.
         return pd.to_datetime(pd.to_numeric(cells, errors="coerce"), unit="D", origin="1899-12-30")
     days = texts.str.replace(r"[T ]\d\d?:\d\d.*|(?<=^\d{4})[.,]0$", "", regex=True)
@@ -116,8 +120,8 @@ def _header(sheet: Sheet, name: str, place: str) -> str:
     quantity = next(iter(sheet.layout.match([name], {})), None)
     if quantity in sheet.columns:
         return sheet.columns[quantity].header
-    dates = [header for header in sheet.cells.columns if "date" in key(header)]
-    return dates[0] if key(name) == "year" and len(dates) == 1 else sheet.header(name, place)
+    dates = [header for header in sheet.cells.columns if "date" in name_key(header)]
+    return dates[0] if name_key(name) == "year" and len(dates) == 1 else sheet.header(name, place)
 
 
 def _has_value(sheet: Sheet, header: str, values: Sequence[str], place: str) -> pd.Series:

@@ -12,15 +12,15 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.conventions import Convention
-from standwise.io.sheets.layout import Column, OwnNames, SheetLayout
-from standwise.io.sheets.names import find_name, nearest, toml_text
+from standwise.io.sheets.layout import Column, ColumnMapping, SheetLayout
+from standwise.io.sheets.names import did_you_mean, find_name, toml_text
 from standwise.io.sheets.numerals import (
     MISSING,
     could_be_code,
     decimal_marks,
     doubtful_mark,
     read_number,
-    whole_code,
+    without_zero_decimals,
 )
 from standwise.notes import Findings, listing
 
@@ -38,7 +38,7 @@ class SheetFile:
     """A file, and what the user has said about reading it."""
 
     path: Path
-    columns: OwnNames = field(default_factory=dict)
+    columns: ColumnMapping = field(default_factory=dict)
     part: str | Sequence[str] | None = None
     """The worksheets or layers."""
     encoding: str | None = None
@@ -108,7 +108,7 @@ class Sheet:
         assert self.geometry is not None
         return pd.Series(self.geometry.to_numpy(), index=self.cells.index)
 
-    def own(self, name: str) -> pd.Series:
+    def column_text(self, name: str) -> pd.Series:
         """Any column, whatever its case and punctuation; empty text if the sheet lacks it."""
         if header := find_name(name, self.cells.columns):
             self.consulted.add(header)
@@ -120,11 +120,11 @@ class Sheet:
         if header := find_name(name, self.cells.columns):
             return header
         raise InputError(
-            f"{self.name} has no column '{name}'.{nearest(name, self.cells.columns)} Set "
+            f"{self.name} has no column '{name}'.{did_you_mean(name, self.cells.columns)} Set "
             f"{setting} to one of its columns: {listing(self.cells.columns, 40)}."
         )
 
-    def rows(self, kept: pd.Series) -> "Sheet":
+    def keep_rows(self, kept: pd.Series) -> "Sheet":
         """The sheet with only these rows."""
         if kept.all():
             return self
@@ -132,7 +132,7 @@ class Sheet:
         left_out = pd.concat([self.left_out, self.cells[~kept]])
         return replace(self, cells=self.cells[kept], geometry=geometry, left_out=left_out)
 
-    def reading(self, quantity: str, header: str, factor: float | None = 1.0) -> "Sheet":
+    def with_quantity(self, quantity: str, header: str, factor: float | None = 1.0) -> "Sheet":
         """The sheet with this column as an expected quantity."""
         return replace(self, columns=self.columns | {quantity: Column(header, factor)})
 
@@ -142,7 +142,7 @@ class Sheet:
         texts = {value: f"{value:.10f}" for value in values.dropna().unique()}
         cells = self.cells.assign(**{header: values.map(texts).fillna("").astype(str)})
         stored = self.stored | set(texts.values())
-        return replace(self, cells=cells, stored=stored).reading(quantity, header)
+        return replace(self, cells=cells, stored=stored).with_quantity(quantity, header)
 
     def origin(self, header: str | None = None) -> pd.DataFrame:
         """The ``table`` and ``row`` in which the user finds the cells of a column."""
@@ -161,7 +161,7 @@ class Sheet:
         """An expected column in SI units; missing where empty, unreadable or absent."""
         column = self.columns.get(quantity)
         if column and column.factor is not None:
-            return self.own_numbers(column.header, findings) * column.factor
+            return self.column_numbers(column.header, findings) * column.factor
         if column and self.filled(quantity).any():
             findings.errors.append(self.unit_question(quantity))
         return pd.Series(math.nan, index=self.cells.index)
@@ -172,14 +172,14 @@ class Sheet:
         wrong = values < 0 if or_zero else values <= 0
         rule = "cannot be negative" if or_zero else "must be above zero"
         cure = f"Correct it, or empty the cell.{self.missing_advice(wrong, quantity)}"
-        findings.errors += self.about(wrong, quantity, f"{rule}. {cure}")
+        findings.errors += self.row_messages(wrong, quantity, f"{rule}. {cure}")
         return values.mask(wrong)
 
     def filled(self, quantity: str) -> pd.Series:
         """Which rows say anything but 'no value' in an expected column."""
         return ~self.text(quantity).str.lower().isin(MISSING)
 
-    def own_numbers(self, header: str, findings: Findings) -> pd.Series:
+    def column_numbers(self, header: str, findings: Findings) -> pd.Series:
         """Any column as numbers, with an error for each cell that is neither one nor empty."""
         self.consulted.add(header)
         return self._parsed(header, findings)
@@ -197,13 +197,13 @@ class Sheet:
         values = cells.map(read).astype(float)
         unread = values.isna() & cells.isin(texts)
         unsure = cells.isin([text for text in cells[unread].unique() if doubtful_mark(text)])
-        findings.errors += self.about(
+        findings.errors += self.row_messages(
             unsure,
             header,
             'could have decimals or thousands. Set decimal = "," or decimal = "." in '
             f"[{self.layout.section}].",
         )
-        findings.errors += self.about(
+        findings.errors += self.row_messages(
             unread & ~unsure,
             header,
             "is not a number. Write the number alone, without a unit or remark, or empty the cell."
@@ -215,7 +215,7 @@ class Sheet:
         """Any column, missing wherever it does not hold a number."""
         return self._parsed(header, Findings())
 
-    def if_numbers(self, header: str) -> pd.Series | None:
+    def numbers_or_none(self, header: str) -> pd.Series | None:
         """Any column as numbers, if every cell is one or is empty."""
         trial = Findings()
         numbers = self._parsed(header, trial)
@@ -225,7 +225,7 @@ class Sheet:
         """These columns as numbers where every cell is one or is empty, and otherwise as text."""
         columns = {}
         for header in headers:
-            numbers = self.if_numbers(header)
+            numbers = self.numbers_or_none(header)
             columns[header] = self.cells[header] if numbers is None else numbers
         return pd.DataFrame(columns, index=self.cells.index)
 
@@ -245,7 +245,7 @@ class Sheet:
         ids = [self.columns[name].header for name in self.columns if name.endswith("_id")]
         return decimal_marks(set(self.cells.drop(columns=ids).to_numpy().ravel()) - self.stored)
 
-    def about(self, rows: pd.Series, column: str | None, text: str) -> list[str]:
+    def row_messages(self, rows: pd.Series, column: str | None, text: str) -> list[str]:
         """One sentence on the chosen rows of a column (expected or own), or none without rows."""
         if not rows.any():
             return []
@@ -262,7 +262,7 @@ class Sheet:
     def refuse(self, rows: pd.Series, column: str | None, text: str) -> None:
         """Raise that sentence, for a fault past which nothing more can be checked."""
         if rows.any():
-            raise InputError(self.about(rows, column, text)[0])
+            raise InputError(self.row_messages(rows, column, text)[0])
 
     def _rows_named(self, numbers: pd.Series, header: str | None) -> str:
         named = [str(number) for number in numbers]
@@ -289,7 +289,9 @@ class Sheet:
         if not rows.any():
             return ""
         header = self.columns[column].header if column in self.columns else column
-        codes = self.cells.loc[rows.index[rows], header].map(whole_code).unique().tolist()
+        codes = (
+            self.cells.loc[rows.index[rows], header].map(without_zero_decimals).unique().tolist()
+        )
         if len(codes) > MOST_CODES or not all(map(could_be_code, codes)):
             return ""
         line = ", ".join(map(toml_text, [*self.source.missing, *codes]))
@@ -309,13 +311,13 @@ def _value(text: str, decimals: Mapping[str, str | None]) -> float:
     return read_number(text, ",") if math.isnan(value) else value
 
 
-def one_spelling(codes: pd.Series) -> pd.Series:
+def unify_spelling(codes: pd.Series) -> pd.Series:
     """Codes that differ only in case or a final full stop, in their commonest spelling; 1.0 is 1.
 
-    >>> one_spelling(pd.Series(["PIAB", "piab.", "PIAB", "ULsp"])).tolist()
+    >>> unify_spelling(pd.Series(["PIAB", "piab.", "PIAB", "ULsp"])).tolist()
     ['PIAB', 'PIAB', 'PIAB', 'ULsp']
     """
-    codes = codes.map({code: whole_code(code) for code in codes.unique()})
+    codes = codes.map({code: without_zero_decimals(code) for code in codes.unique()})
     counts = codes.value_counts()
     folded = {
         code: unicodedata.normalize("NFKC", code).casefold().rstrip(".") for code in counts.index

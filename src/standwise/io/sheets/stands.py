@@ -14,7 +14,7 @@ from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import as_list
 from standwise.io.sheets.placement import Target, place, stated_crs
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.sheet import Sheet, SheetFile, one_spelling
+from standwise.io.sheets.sheet import Sheet, SheetFile, unify_spelling
 from standwise.io.sheets.suffixes import MAPS
 from standwise.notes import Findings, counted, listing
 
@@ -55,7 +55,7 @@ def read_stands(
         sheet, headers = replace(sheet, cells=sheet.cells.join(joined)), [joined.name]
     ids = _ids(sheet, headers[0], findings)
     shapes = repaired_polygons(sheet, findings)
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         shapes.isna(), ids.name, "has no polygon. Draw the stand or remove the feature."
     )
     shapes, crs = place(sheet, shapes, stated_crs(sheet), target, findings)
@@ -63,7 +63,7 @@ def read_stands(
     own = sheet.cells.columns.drop([ids.name, "stand_id", "group", "geometry"], errors="ignore")
     table = agreed(sheet.typed(own), ids).assign(stand_id=merged.index)
     if group:
-        groups = one_spelling(sheet.cells[_column(sheet, group, "group", target)]).replace(
+        groups = unify_spelling(sheet.cells[_column(sheet, group, "group", target)]).replace(
             "", "(none)"
         )
         table["group"] = _by_stand(sheet, ids, groups)
@@ -77,7 +77,9 @@ def read_mask(source: SheetFile, target: Target, findings: Findings) -> shapely.
     """The union of a file's polygons, in the target's CRS."""
     sheet = _read_polygons(source, MASK, findings)
     shapes = repaired_polygons(sheet, findings)
-    findings.note(*sheet.about(shapes.isna(), None, "left out of the mask, having no polygon."))
+    findings.note(
+        *sheet.row_messages(shapes.isna(), None, "left out of the mask, having no polygon.")
+    )
     shapes, _ = place(sheet, shapes, stated_crs(sheet), target, findings)
     return shapely.union_all(_valid(shapes).to_numpy())
 
@@ -87,7 +89,7 @@ def repaired_polygons(sheet: Sheet, findings: Findings) -> pd.Series:
     shapes = sheet.shapes
     repaired = _valid(shapes)
     findings.note(
-        *sheet.about(
+        *sheet.row_messages(
             repaired.notna() & ~shapely.is_valid(shapes), None, "an invalid polygon was repaired."
         )
     )
@@ -131,7 +133,7 @@ def _column(sheet: Sheet, name: str, setting: str, target: Target) -> str:
 def _ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
     ids = sheet.cells[header]
     findings.note(
-        *sheet.about(
+        *sheet.row_messages(
             ids == "",
             ids.name,
             "is empty, so the stand is called 'unnamed' and its feature's number.",

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from standwise.io.sheets.names import plain, words_of
-from standwise.io.sheets.numerals import whole_code
+from standwise.io.sheets.names import unaccented_key, words_of
+from standwise.io.sheets.numerals import without_zero_decimals
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
@@ -14,7 +14,7 @@ ANY_OTHER = "*"
 
 
 def _words(text: str) -> frozenset[str]:
-    return frozenset(map(plain, text.split()))
+    return frozenset(map(unaccented_key, text.split()))
 
 
 LIVE_WORDS = _words(
@@ -72,18 +72,19 @@ def live_trees(
         return pd.Series(True, index=sheet.cells.index)
     cells = sheet.text(quantity)
     codes = dict(sheet.convention.is_live) if sheet.convention else {}
-    if plain(cells.name) not in ("statuscd", "history"):
+    if unaccented_key(cells.name) not in ("statuscd", "history"):
         codes = {}
     codes |= {
-        whole_code(code).casefold(): code in live_codes for code in [*live_codes, *dead_codes]
+        without_zero_decimals(code).casefold(): code in live_codes
+        for code in [*live_codes, *dead_codes]
     }
 
     def meaning_of(cell: str) -> bool | None:
-        code = whole_code(cell).casefold()
+        code = without_zero_decimals(cell).casefold()
         if code in codes:
             return codes[code]
-        if quantity != "status" and plain(code) in YES_WORDS | NO_WORDS:
-            return (plain(code) in YES_WORDS) == (quantity == "live")
+        if quantity != "status" and unaccented_key(code) in YES_WORDS | NO_WORDS:
+            return (unaccented_key(code) in YES_WORDS) == (quantity == "live")
         said = is_live(cell)
         return codes.get(ANY_OTHER) if said is None else said
 
@@ -92,7 +93,7 @@ def live_trees(
         meaning[""] = True
         findings.note(f"{sheet.name} marks no tree as live, so unmarked trees are live.")
     unknown = cells.isin([cell for cell, value in meaning.items() if value is None])
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         unknown,
         quantity,
         "is neither live nor dead. Write one of those words, or list the crew's codes in [trees], "

@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from standwise.io.sheets.names import plain, toml_text, words_of
-from standwise.io.sheets.numerals import MISSING, whole_code
-from standwise.io.sheets.selection import selecting_columns, where_line
+from standwise.io.sheets.names import toml_text, unaccented_key, words_of
+from standwise.io.sheets.numerals import MISSING, without_zero_decimals
+from standwise.io.sheets.selection import selecting_columns, where_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.status import (
     ANY_OTHER,
@@ -63,7 +63,7 @@ def with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
     sure = [header for header in headers if found[header]]
     if sure and not (given or doubt):
         findings.advise(f"{sheet.name}: '{sure[0]}' is read as the trees' status.")
-        return sheet.reading(found[sure[0]], sure[0])
+        return sheet.with_quantity(found[sure[0]], sure[0])
     if headers:
         findings.errors.append(_question(sheet, headers[0], doubt))
     return sheet
@@ -103,8 +103,8 @@ def ask_about_removals(sheet: Sheet, live: pd.Series) -> list[str]:
             return [
                 f"{sheet.name}: '{header}' seems to tell removed trees, some of which would be "
                 f"counted as live. Choose the rows of standing trees in [trees], as in "
-                f"{where_line(header, standing)}; or if none was removed before the flight, list "
-                f"all its values there: {listing(map(toml_text, counts.index), 20)}."
+                f"{where_setting(header, standing)}; or if none was removed before the flight, "
+                f"list all its values there: {listing(map(toml_text, counts.index), 20)}."
             ]
     return []
 
@@ -115,7 +115,7 @@ def _codes(column: pd.Series) -> list[str]:
 
 def _name(header: str) -> str:
     """Return a plain header without its year."""
-    return plain(re.sub(r"(?<![a-zA-Z])[tT]\d|\d", "", header))
+    return unaccented_key(re.sub(r"(?<![a-zA-Z])[tT]\d|\d", "", header))
 
 
 def _year(header: str) -> int:
@@ -135,8 +135,10 @@ def _of_the_diameters_year(sheet: Sheet, headers: list[str]) -> tuple[list[str],
     """Return the status columns of the diameters' year, and a sentence if that is in doubt."""
     diameters = sheet.columns["dbh_cm"].header
     year = _year(diameters)
-    is_earlier = bool(_EARLIER.search(plain(diameters)))
-    headers = [h for h in headers if bool(_EARLIER.search(plain(h))) == is_earlier] or headers
+    is_earlier = bool(_EARLIER.search(unaccented_key(diameters)))
+    headers = [
+        h for h in headers if bool(_EARLIER.search(unaccented_key(h))) == is_earlier
+    ] or headers
     if same := [header for header in headers if year and _year(header) == year]:
         return same, ""
     if undated := [header for header in headers if not _year(header)]:
@@ -172,7 +174,7 @@ def _says_all_live(sheet: Sheet, quantity: str) -> bool:
 def _sure_meaning(header: str, codes: list[str]) -> str | None:
     if not 0 < len(codes) < 50:
         return None
-    words = {plain(whole_code(code)) for code in codes}
+    words = {unaccented_key(without_zero_decimals(code)) for code in codes}
     name = [word for word in words_of(re.sub(r"\d", "", header)) if word not in FILLERS]
     if words <= YES_WORDS | NO_WORDS and len(name) == 1 and name[0] in LIVE_WORDS | DEAD_WORDS:
         is_total = name == ["tot"] and words == {"1"}
@@ -184,7 +186,7 @@ def _sure_meaning(header: str, codes: list[str]) -> str | None:
 
 def _is_named(header: str, codes: list[str]) -> bool:
     """Return whether a column's name, or its pair of codes, is that of a status."""
-    words, name = set(map(plain, codes)), _name(header)
+    words, name = set(map(unaccented_key, codes)), _name(header)
     patterns = (_STATUS_NAME, _HEALTH_NAME, _REMOVAL_NAME)
     is_by_codes = words == {"a", "d"} or bool(words & LIVE_WORDS)
     return is_by_codes or name in LIVE_WORDS or any(form.fullmatch(name) for form in patterns)
@@ -192,7 +194,7 @@ def _is_named(header: str, codes: list[str]) -> bool:
 
 def _dead_codes(codes: list[str], is_named: bool) -> list[str]:
     dead = [code for code in codes if is_live(code) is False]
-    return [code for code in dead if is_named or plain(code) not in _WEAK_WORDS]
+    return [code for code in dead if is_named or unaccented_key(code) not in _WEAK_WORDS]
 
 
 def _is_likely(sheet: Sheet, header: str, codes: list[str], by_name: bool) -> bool:
@@ -202,7 +204,7 @@ def _is_likely(sheet: Sheet, header: str, codes: list[str], by_name: bool) -> bo
     is_named = by_name and _is_named(header, codes)
     if _dead_codes(codes, is_named):
         return True
-    if not is_named or all(is_live(code) or plain(code) in SOUND_WORDS for code in codes):
+    if not is_named or all(is_live(code) or unaccented_key(code) in SOUND_WORDS for code in codes):
         return False
     if _HEALTH_NAME.fullmatch(name) or _REMOVAL_NAME.fullmatch(name):
         # Whole plots are felled, or killed.
@@ -211,7 +213,7 @@ def _is_likely(sheet: Sheet, header: str, codes: list[str], by_name: bool) -> bo
 
 
 def _is_unmarked(code: str) -> bool:
-    return code.lower() in MISSING or plain(whole_code(code)) in NO_WORDS
+    return code.lower() in MISSING or unaccented_key(without_zero_decimals(code)) in NO_WORDS
 
 
 def _question(sheet: Sheet, header: str, doubt: str) -> str:
@@ -233,8 +235,8 @@ def _code_settings(column: pd.Series) -> str:
         live = [code for code in column.unique() if _is_unmarked(code)]
         dead = [code for code in codes if code not in live]
     else:
-        live = [code for code in codes if plain(code).startswith(("l", "v"))]
-        dead = [code for code in codes if plain(code).startswith(("d", "m"))]
+        live = [code for code in codes if unaccented_key(code).startswith(("l", "v"))]
+        dead = [code for code in codes if unaccented_key(code).startswith(("d", "m"))]
     if not (live and dead and {*live, *dead} >= {*codes}):
         live, dead = ["1"], ["2"]
     live_list, dead_list = (", ".join(map(toml_text, some[:20])) for some in (live, dead))

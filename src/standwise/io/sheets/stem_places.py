@@ -24,7 +24,7 @@ def stem_places(
     doubts = Findings()
 
     def numbers(quantity: str) -> pd.Series:
-        return sheet.own_numbers(sheet.columns[quantity].header, doubts).reindex(trees.index)
+        return sheet.column_numbers(sheet.columns[quantity].header, doubts).reindex(trees.index)
 
     places = pd.Series(np.nan, trees.index, complex)
     if {"azimuth_deg", "distance_m"} <= sheet.columns.keys():

@@ -6,10 +6,10 @@ from collections.abc import Collection
 import pandas as pd
 
 from standwise.io.sheets.ids import as_spelled_in
-from standwise.io.sheets.names import plain, toml_text
-from standwise.io.sheets.numerals import MISSING, whole_code
+from standwise.io.sheets.names import toml_text, unaccented_key
+from standwise.io.sheets.numerals import MISSING, without_zero_decimals
 from standwise.io.sheets.repeats import is_visit
-from standwise.io.sheets.selection import LATEST, selecting_columns, where_line
+from standwise.io.sheets.selection import LATEST, selecting_columns, where_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.io.sheets.status import NO_WORDS, YES_WORDS
 from standwise.io.sheets.visits import plots_visited_with, visit_columns
@@ -76,9 +76,9 @@ def _of_other_visits(sheet: Sheet, plot_sheet: Sheet, empty: Collection[str]) ->
         if len(lacking):
             return [
                 f"{sheet.name}: {listing(lacking)} would count as empty ground, having trees only "
-                f"for another {header}. Set {where_line(header, LATEST)} in [trees] to take each "
-                "plot's last visit, or list them as exclude_plots in [model]. Mark a plot that "
-                "was found empty by a row with only its id and visit."
+                f"for another {header}. Set {where_setting(header, LATEST)} in [trees] to take "
+                "each plot's last visit, or list them as exclude_plots in [model]. Mark a plot "
+                "that was found empty by a row with only its id and visit."
             ]
     return []
 
@@ -90,11 +90,16 @@ def _exclusion(ids: pd.Series) -> str:
 def _said_in_words(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
     """Ask about a remark or a flag. ``empty_ids`` is missing on the rows of plots with trees."""
     for header in sheet.cells.columns.difference(selecting_columns(sheet)):
-        words = sheet.cells.loc[empty_ids.notna(), header].map(whole_code).map(plain).astype(str)
-        is_flag = _DONE_NAME.fullmatch(plain(header))
+        words = (
+            sheet.cells.loc[empty_ids.notna(), header]
+            .map(without_zero_decimals)
+            .map(unaccented_key)
+            .astype(str)
+        )
+        is_flag = _DONE_NAME.fullmatch(unaccented_key(header))
         marked = words.str.fullmatch(_NOT_DONE) | (words.isin(NO_WORDS) & bool(is_flag))
         if marked.any():
-            return sheet.about(
+            return sheet.row_messages(
                 marked,
                 header,
                 "says that a plot without trees was not measured, but it would count as empty "
@@ -109,15 +114,15 @@ def _coded(sheet: Sheet, is_empty: pd.Series) -> list[str]:
         return []
     dates, selecting = visit_columns(sheet, like=[]), selecting_columns(sheet)
     for header in (header for header in sheet.unread if header not in selecting):
-        codes, name = sheet.cells[header].map(whole_code), plain(header)
-        words, measured = codes.map(plain), codes[~is_empty].unique().tolist()
+        codes, name = sheet.cells[header].map(without_zero_decimals), unaccented_key(header)
+        words, measured = codes.map(unaccented_key), codes[~is_empty].unique().tolist()
         is_flag = _DONE_NAME.fullmatch(name)
         if (is_flag or _ACCESS_NAME.fullmatch(name)) and len(measured) <= MOST_ACCESS_CODES:
             marked = is_empty & ~words.isin(words[~is_empty]) & ~words.str.fullmatch(_TREELESS)
             marked &= ~(words.isin(YES_WORDS - {"1"}) & bool(is_flag))
             kept = codes[~marked].unique().tolist()
             cure = (
-                f"If it was not measured, set {where_line(header, kept)} in [plots]; if it was "
+                f"If it was not measured, set {where_setting(header, kept)} in [plots]; if it was "
                 "found empty, add its code to that list."
             )
         elif header in dates:
@@ -130,7 +135,7 @@ def _coded(sheet: Sheet, is_empty: pd.Series) -> list[str]:
         else:
             continue
         if marked.any():
-            return sheet.about(
+            return sheet.row_messages(
                 marked,
                 header,
                 "may say that a plot without trees was not visited, as no plot with trees has that "

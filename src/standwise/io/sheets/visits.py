@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from standwise.io.sheets.ids import as_spelled_in
-from standwise.io.sheets.names import find_name, plain
+from standwise.io.sheets.names import find_name, unaccented_key
 from standwise.io.sheets.repeats import is_named_for_visit, is_visit
 from standwise.io.sheets.selection import (
     LATEST,
@@ -69,7 +69,7 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
     is_emptied = is_other & ~ids.isin(ids[~is_other])
     # Where no plot was measured twice, an earlier date is likelier a slip than a clearing.
     has_remeasured = (is_other & ~is_emptied).any()
-    findings.errors += trees.about(
+    findings.errors += trees.row_messages(
         is_emptied & ~visits.is_listed & ((after >= -visits.slack) | (not has_remeasured)),
         visits.tree_header,
         f"is a visit that {plots.name} does not have for that plot, and the plot has no trees at "
@@ -80,7 +80,7 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
             f"{trees.name}: {counted(is_other.sum(), 'row')} left out, as of other visits than "
             f"the {visits.plot_header} of their plots in {plots.name}."
         )
-    return trees.rows(~is_other)
+    return trees.keep_rows(~is_other)
 
 
 def plots_visited_with(trees: Sheet, header: str, plots: Sheet) -> set[str]:
@@ -106,7 +106,7 @@ def _chosen_visit_columns(sheet: Sheet) -> list[str]:
 
 
 def _tells_visit(cells: pd.Series) -> bool:
-    name = plain(str(cells.name))
+    name = unaccented_key(str(cells.name))
     is_named_for_date = re.fullmatch(r".*(dat[aeo]|datum|fecha|year|pvm).*", name)
     return is_named_for_visit(name, is_dated=bool(is_named_for_date) and is_visit(cells))
 

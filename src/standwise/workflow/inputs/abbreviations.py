@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from standwise.attributes import Attribute
-from standwise.io.sheets.names import plain
+from standwise.io.sheets.names import unaccented_key
 
 _PER_HA = "(per)?ha"
 _NAMES = (
@@ -36,7 +36,7 @@ def whole_amounts(plots: pd.DataFrame, attributes: Iterable[Attribute]) -> dict[
         for one in attributes
         for pattern, _, _, unit, _, _ in _NAMES
         if one.unit == unit and unit in _WHOLES and not (one.per_tree or one.is_timber)
-        if re.fullmatch(pattern, plain(one.name)) and _WHOLES[unit] not in plots
+        if re.fullmatch(pattern, unaccented_key(one.name)) and _WHOLES[unit] not in plots
     }
 
 
@@ -50,7 +50,9 @@ def explained_columns(numbers: pd.DataFrame, headers: list[str]) -> dict[str, di
     explained = {}
     for header, values in numbers.items():
         for pattern, label, kind, unit, low, high in _NAMES:
-            is_named = re.fullmatch(pattern, plain(header)) and low <= values.median() <= high
+            is_named = (
+                re.fullmatch(pattern, unaccented_key(header)) and low <= values.median() <= high
+            )
             # Unlike stems, the density of wood or canopy varies little among plots.
             is_stems = label != "Stems" or values.std() > 0.25 * values.mean()
             if is_named and is_stems and is_metric:

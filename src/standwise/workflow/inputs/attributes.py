@@ -11,7 +11,7 @@ from standwise.errors import InputError
 from standwise.field.attributes import available_attributes, qmd_cm
 from standwise.field.timber.board_feet import LOG_RULES
 from standwise.io.outputs import file_stem
-from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.io.sheets.unvisited import ask_about_marked
 from standwise.notes import Findings, listing
 from standwise.project import Project
@@ -147,7 +147,7 @@ def read_attribute(
     else:
         headers = columns.plots.sheet.cells.columns
         raise InputError(
-            f"The attribute '{name}' is not known.{nearest(name, [*table, *headers])} Name "
+            f"The attribute '{name}' is not known.{did_you_mean(name, [*table, *headers])} Name "
             f"one of {listing(table, 40)}, a part such as basal_area:softwood:26-36 or "
             f"understorey_volume, or a plot column: {listing(headers, 40)}."
         )
@@ -163,8 +163,8 @@ def column_values(attribute: Attribute, columns: NamedColumns, findings: Finding
         findings.note(f"'{name}' is missing on {listing(values.index[values.isna()])}.")
     if name not in STANDARD_ATTRIBUTES or not attribute.is_converted:
         return values
-    is_negative = sheet.own_numbers(sheet.columns[name].header, findings) < 0
-    findings.errors += sheet.about(
+    is_negative = sheet.column_numbers(sheet.columns[name].header, findings) < 0
+    findings.errors += sheet.row_messages(
         is_negative,
         name,
         "cannot be negative. Correct it, or empty the cell if it was not measured."

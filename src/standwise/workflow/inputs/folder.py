@@ -19,17 +19,17 @@ from standwise.io.las.header import FileHeader, read_header
 from standwise.io.manifests import WORK_FOLDER
 from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import NEON_TREES
+from standwise.io.sheets.diameters import holds_trees
 from standwise.io.sheets.headers import find_header
 from standwise.io.sheets.ids import as_spelled_in, plot_named
 from standwise.io.sheets.joining import has_other_columns
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.names import key, plain
+from standwise.io.sheets.names import name_key, unaccented_key
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stands import STANDS
 from standwise.io.sheets.suffixes import DATABASES, MAPS, SHEETS
 from standwise.io.sheets.tables import read_tables
-from standwise.io.sheets.tallies import holds_trees
 from standwise.notes import Findings
 
 MAX_DEPTH = 3
@@ -175,7 +175,7 @@ def with_more_trees(trees: Sheet, plots: Sheet | None, files: list[Path]) -> She
     beside = [p for p in files if p.parent == source.path.parent and p != source.path]
     beside = _one_of_each_name(beside, like=source.path)
     if trees.convention is NEON_TREES:
-        further = [path for path in beside if "mappingandtagging" in key(path.stem)]
+        further = [path for path in beside if "mappingandtagging" in name_key(path.stem)]
     else:
         is_of_plot = plot_named(source.path.stem, plots)
         further = [path for path in beside if is_of_plot and plot_named(path.stem, plots)]
@@ -229,8 +229,8 @@ def metric_tables(plots: Sheet, sheets: list[Sheet]) -> list[Sheet]:
 def forest_class(stands: Sheet) -> tuple[str, str] | None:
     """The column that tells forest from other land among the stands, and its word for forest."""
     for header, cells in stands.cells.items():
-        classes = cells.unique() if _LAND_TYPE.fullmatch(plain(header)) else []
-        forest = [name for name in classes if plain(name) in _FOREST]
+        classes = cells.unique() if _LAND_TYPE.fullmatch(unaccented_key(header)) else []
+        forest = [name for name in classes if unaccented_key(name) in _FOREST]
         if len(forest) == 1 and len(classes) > 1:
             return header, forest[0]
     return None
@@ -251,7 +251,7 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
     """The likeliest ``plots``, ``trees``, ``stands`` or ``mask``; the first of equals."""
 
     def merit(sheet: Sheet) -> tuple[bool, bool, bool, int]:
-        is_exact = key(sheet.source.title) == role
+        is_exact = name_key(sheet.source.title) == role
         return (
             "plot_id" in sheet.columns,
             is_exact,
@@ -269,4 +269,4 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
 
 
 def _is_named(title: str, *roles: str) -> bool:
-    return any(word in key(title) for role in roles for word in _NAMED[role])
+    return any(word in name_key(title) for role in roles for word in _NAMED[role])

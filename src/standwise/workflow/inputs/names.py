@@ -11,10 +11,10 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.layout import Column
-from standwise.io.sheets.missing import ask_about_nines
-from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.missing_codes import ask_about_nines
+from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.io.sheets.plots import PlotSheet
-from standwise.io.sheets.sheet import Sheet, one_spelling
+from standwise.io.sheets.sheet import Sheet, unify_spelling
 from standwise.io.sheets.stands import StandSheet, agreed
 from standwise.notes import Findings, listing
 from standwise.sources.columns import stands_at
@@ -58,7 +58,7 @@ class NamedColumns:
             texts["plots"] = self.plots.sheet.cells[column.header]
         if header and self.stands:
             texts["stands"] = self.stands.sheet.cells[header]
-        spelled = one_spelling(pd.concat(texts)).replace("", None) if texts else None
+        spelled = unify_spelling(pd.concat(texts)).replace("", None) if texts else None
         labels, of_stands = pd.Series(None, self.plots.plots.index, dtype=str), None
         if column and spelled is not None:
             labels = self.plots.by_plot(spelled["plots"])
@@ -89,7 +89,7 @@ class NamedColumns:
             )
         raise InputError(
             f"{sheet} has no column '{name}', which the project file needs."
-            f"{nearest(name, self.headers)} There are {listing(self.headers, 40)}."
+            f"{did_you_mean(name, self.headers)} There are {listing(self.headers, 40)}."
         )
 
 
@@ -128,7 +128,7 @@ def client_columns(stands: StandSheet) -> pd.DataFrame:
 
 def _numbers(sheet: Sheet, header: str) -> pd.Series:
     findings = Findings()
-    values = sheet.own_numbers(header, findings)
+    values = sheet.column_numbers(header, findings)
     if sheet.layout.section == "plots":
         findings.errors += ask_about_nines(sheet, header)
     if findings.errors:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.names import find_name, nearest
+from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.lidar.metrics import is_metric, metric_names
 from standwise.models.comparison.panel import stratum_column
 from standwise.notes import Findings, counted, listing
@@ -102,7 +102,7 @@ def _on_plots(
         known = dict.fromkeys([*columns.headers, *metrics])
         raise InputError(
             f"The predictor '{name}' is not {'a metric or ' if metrics else ''}a column of the "
-            f"plots or stands.{nearest(name, known)} There are {listing(known, 40)}."
+            f"plots or stands.{did_you_mean(name, known)} There are {listing(known, 40)}."
         )
     values = columns.numbers(name)
     if values.isna().any():

@@ -7,17 +7,17 @@ from standwise.field.designs import trees_per_hectare
 from standwise.field.screening import has_odd_diameter, has_odd_height
 from standwise.field.timber.quantities import Quantities
 from standwise.io.sheets.columns import PLOTS
+from standwise.io.sheets.expansion_columns import ask_about_factors, ask_about_prism
 from standwise.io.sheets.folders import ask_about_skipped
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.probabilities import with_probabilities
+from standwise.io.sheets.programme_design import apply_programme_design
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stem_places import stem_places
-from standwise.io.sheets.tally import tally_of
-from standwise.io.sheets.trees import note_unread, trees_of
+from standwise.io.sheets.trees import note_unread, read_trees
 from standwise.io.sheets.unvisited import ask_about_unvisited
-from standwise.io.sheets.weights import ask_about_factors, ask_about_prism
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
@@ -50,7 +50,7 @@ def read_field_sheets(
         tree_sheet = _open_trees(project, plot_sheet, tree_findings) if project.trees else None
     if plot_sheet is not None:
         with findings.attempt():
-            tally = tally_of(
+            tally = apply_programme_design(
                 plot_sheet,
                 tree_sheet,
                 findings,
@@ -94,7 +94,7 @@ def _checked_trees(
     assert settings is not None
     sheet = with_formula_columns(sheet, project)
     ids = None if plots is None else plots.plots.index
-    trees = trees_of(sheet, ids, findings, settings.live, settings.dead)
+    trees = read_trees(sheet, ids, findings, settings.live, settings.dead)
     if len(findings.errors) == earlier_errors and not trees["live"].any():
         findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
     if plots is None or trees.empty:
@@ -179,10 +179,12 @@ def _expansion(
 
 def _note_odd_trees(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     findings.note(
-        *sheet.about(has_odd_diameter(trees), "dbh_cm", "is unusually large. The tree is kept.")
+        *sheet.row_messages(
+            has_odd_diameter(trees), "dbh_cm", "is unusually large. The tree is kept."
+        )
     )
     findings.note(
-        *sheet.about(
+        *sheet.row_messages(
             has_odd_height(trees),
             "height_m",
             "is unusual for the diameter. The tree is kept, but does not shape the height curves.",

@@ -50,7 +50,7 @@ def audit(
         if column in _UNITS and len(findings.errors) == errors_before:
             _check_unit(sheet, trees, values[column], findings)
     if {"volume_m3", "merchantable_volume_m3"} <= set(quantities.columns):
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             live & (values["merchantable_volume_m3"] > values["volume_m3"] * (1 + 1e-9)),
             None,
             "the merchantable volume is above the volume. Check the units of both, or cap the "
@@ -74,7 +74,7 @@ def _check_complete(
                 applies = step.applies if isinstance(step, Equation) else None
                 has_equation |= True if applies is None else applies[values["species"]]
         lacks_equation = lacking & ~has_equation & values["volume_m3"].isna()
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             lacks_equation,
             None,
             "no volume, though other live trees have one, so the plots' volumes would be too low. "
@@ -83,7 +83,7 @@ def _check_complete(
             "says that such trees have no volume.",
         )
         lacking &= ~lacks_equation
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         lacking & trees["height_m"].isna(),
         None,
         f"no height, which the equations need. Give the heights of at least {MIN_TREES} live "
@@ -92,7 +92,7 @@ def _check_complete(
     lacking &= trees["height_m"].notna()
     for column in quantities.columns:
         failed = lacking & values[column].isna()
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             failed,
             None,
             f"the equation for {column} gives no number. Check it for a division by zero, or a "

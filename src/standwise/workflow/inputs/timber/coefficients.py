@@ -38,7 +38,7 @@ def read_coefficients(
             f"{sheet.name} has no column {listing(names) or 'that the formula uses'}. Its columns "
             f"are {listing(sheet.cells.columns, 40)}."
         )
-    numbers = {name: sheet.own_numbers(header, findings) for name, header in headers.items()}
+    numbers = {name: sheet.column_numbers(header, findings) for name, header in headers.items()}
     table = pd.DataFrame(numbers, index=sheet.cells.index)
     rows_by_name = _rows_by_name(sheet, coefficient_headers=list(headers.values()))
     row_names = dict(zip(species.names, species.choose(rows_by_name), strict=True))
@@ -55,11 +55,11 @@ def read_coefficients(
             table.index.to_series().isin(rows_by_name[row_name]),
         )
         if len(candidates.drop_duplicates()) > 1:
-            findings.errors += sheet.about(
+            findings.errors += sheet.row_messages(
                 is_candidate, None, f"'{row_name}' has different rows. Keep one."
             )
         elif len(empty := candidates.columns[candidates.isna().any()]) and not findings.errors:
-            findings.errors += sheet.about(
+            findings.errors += sheet.row_messages(
                 is_candidate, None, f"{listing(empty)} must be filled in."
             )
     first_rows = [rows_by_name[row_name][0] if row_name else -1 for row_name in row_names.values()]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from standwise.io.sheets.columns import TREES
 from standwise.io.sheets.layout import SheetLayout, Spellings
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 from standwise.units import FOOT_M
@@ -45,7 +45,7 @@ def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.
     """
     crown = _read_percent(sheet, "crown_ratio_pct", findings)
     is_dead = ~trees["live"].reindex(sheet.cells.index, fill_value=True)
-    decay = _read_fia_code(sheet.rows(is_dead), "decay_class", 0, 5, findings)
+    decay = _read_fia_code(sheet.keep_rows(is_dead), "decay_class", 0, 5, findings)
     _ask_unit_of_cull(sheet, findings)
     condition = pd.DataFrame(
         {
@@ -64,7 +64,7 @@ def _read_percent(sheet: Sheet, quantity: str, findings: Findings) -> pd.Series:
     """Return a column of percentages, and add an error for values outside 0 to 100."""
     values = sheet.numbers(quantity, findings)
     rule = f"must be a percentage, from 0 to 100. Correct it, or {sheet.how_to_ignore(quantity)}."
-    findings.errors += sheet.about((values < 0) | (values > 100), quantity, rule)
+    findings.errors += sheet.row_messages((values < 0) | (values > 100), quantity, rule)
     return values
 
 
@@ -73,7 +73,7 @@ def _read_fia_code(
 ) -> pd.Series:
     """Return a column of FIA's codes, and add an error for any but ``low`` to ``high``."""
     values = sheet.numbers(quantity, Findings())
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         sheet.filled(quantity) & ~values.isin(range(low, high + 1)),
         quantity,
         f"must be FIA's code, {low} to {high}. Correct it, or {sheet.how_to_ignore(quantity)}.",
@@ -87,8 +87,10 @@ def _ask_unit_of_cull(sheet: Sheet, findings: Findings) -> None:
     Under a bare name such as ``cull``, numbers up to 1 could be percentages, fractions or flags.
     """
     header = sheet.columns["cull_pct"].header if "cull_pct" in sheet.columns else ""
-    is_fia = "spcd" in map(key, sheet.cells.columns)
-    is_bare = key(header) in ("cull", "defect") and not ("cull_pct" in sheet.declared or is_fia)
+    is_fia = "spcd" in map(name_key, sheet.cells.columns)
+    is_bare = name_key(header) in ("cull", "defect") and not (
+        "cull_pct" in sheet.declared or is_fia
+    )
     if is_bare and 0 < sheet.numbers("cull_pct", Findings()).max() <= 1:
         findings.errors.append(
             f"{sheet.name}: '{header}' is never above 1. Say what it is in [trees], with columns = "

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from standwise.io.sheets.names import key
+from standwise.io.sheets.names import name_key
 from standwise.io.us_tables import extra_common_names, fia_species, latin_synonyms, other_names
 
 _ANY_SPECIES = re.compile(r"[ _]spp?\.?$", re.IGNORECASE)
@@ -30,7 +30,7 @@ def by_number(name: str) -> int | None:
 
 def by_symbol(name: str) -> int | None:
     """Return the species of a PLANTS symbol."""
-    return _symbols().get(key(name))
+    return _symbols().get(name_key(name))
 
 
 def by_latin_name(name: str) -> int | None:
@@ -41,7 +41,7 @@ def by_latin_name(name: str) -> int | None:
     >>> by_latin_name("Populus balsamifera L. ssp. trichocarpa (Torr. & A. Gray) Brayshaw")
     747
     """
-    words = [key(word) for word in re.split(r"[\s_.]+", name)]
+    words = [name_key(word) for word in re.split(r"[\s_.]+", name)]
     words = [word for word in words if word not in ("", "x", *_RANKS)] or [""]
     if words[1:] in ([], ["sp"], ["spp"], ["species"]):
         return _latin_names().get(f"{words[0]}spp")
@@ -49,7 +49,7 @@ def by_latin_name(name: str) -> int | None:
     # A variety that repeats the epithet is the species itself, whatever FIA lists under it.
     varieties = [binomial + word for word in words[2:] if word != words[1]]
     names = _latin_names()
-    spellings = (*varieties, binomial, key(name))
+    spellings = (*varieties, binomial, name_key(name))
     return next((names[spelling] for spelling in spellings if spelling in names), None)
 
 
@@ -57,7 +57,7 @@ def by_common_name(name: str) -> list[int]:
     """Return all species of a common name, which may be inverted, as in ``oak, northern red``."""
     names = _common_names()
     inverted = " ".join(reversed(name.split(",")))
-    return names.get(key(name)) or names.get(key(_ANY_SPECIES.sub("", inverted)), [])
+    return names.get(name_key(name)) or names.get(name_key(_ANY_SPECIES.sub("", inverted)), [])
 
 
 def by_abbreviation(name: str) -> list[int]:
@@ -66,12 +66,12 @@ def by_abbreviation(name: str) -> list[int]:
     >>> by_abbreviation("PICE.MAR"), by_abbreviation("Q. rubra")
     ([95], [833])
     """
-    return _abbreviations().get(key(name), [])
+    return _abbreviations().get(name_key(name), [])
 
 
 def by_last_words(name: str) -> list[int]:
     """Return all species whose common name ends in these words, as many end in ``white pine``."""
-    return _endings().get(key(name), [])
+    return _endings().get(name_key(name), [])
 
 
 def by_near_spelling(name: str) -> list[int]:
@@ -82,10 +82,12 @@ def by_near_spelling(name: str) -> list[int]:
         epithets = {
             word.removeprefix(genus): latin[word] for word in latin if word.startswith(genus)
         }
-        close = difflib.get_close_matches(key(name).removeprefix(genus), epithets, 1, cutoff=0.8)
+        close = difflib.get_close_matches(
+            name_key(name).removeprefix(genus), epithets, 1, cutoff=0.8
+        )
         return epithets[close[0]] if close else latin.get(f"{genus}spp", [])
     names = _common_names() | latin
-    close = difflib.get_close_matches(key(name), names, 1, cutoff=0.88)
+    close = difflib.get_close_matches(name_key(name), names, 1, cutoff=0.88)
     return names[close[0]] if close else []
 
 
@@ -117,7 +119,7 @@ def _index(pairs: Iterable[tuple[str, int]]) -> Index:
     """Return the numbers of all species that have each name, from pairs of name and number."""
     numbers = defaultdict[str, set[int]](set)
     for name, number in pairs:
-        numbers[key(name)].add(number)
+        numbers[name_key(name)].add(number)
     return {word: sorted(species) for word, species in numbers.items() if word}
 
 
@@ -128,7 +130,7 @@ def _latin_words() -> list[tuple[list[str], int]]:
     names = species.GENUS + " " + species.SPECIES + " " + species.VARIETY + species.SUBSPECIES
     pairs = [*zip(names, species.index, strict=True), *latin_synonyms().items()]
     words = [
-        ([key(word) for word in name.split() if key(word) not in ("x", *_RANKS)], number)
+        ([name_key(word) for word in name.split() if name_key(word) not in ("x", *_RANKS)], number)
         for name, number in pairs
     ]
     return sorted(words, key=lambda pair: len(pair[0]))
@@ -159,7 +161,7 @@ def _abbreviations() -> Index:
 @cache
 def _symbols() -> dict[str, int]:
     """Return the species of each PLANTS symbol."""
-    return {key(symbol): number for number, symbol in fia_species()["SPECIES_SYMBOL"].items()}
+    return {name_key(symbol): number for number, symbol in fia_species()["SPECIES_SYMBOL"].items()}
 
 
 def _listed_common_names() -> list[tuple[str, int]]:

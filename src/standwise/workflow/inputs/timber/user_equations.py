@@ -11,7 +11,7 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.field.timber.formulas import RULE, Equation, Formula
 from standwise.field.timber.quantities import CARBON_FRACTION
-from standwise.io.sheets.names import find_name, key, nearest
+from standwise.io.sheets.names import did_you_mean, find_name, name_key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
 from standwise.project import Project
@@ -56,7 +56,7 @@ def with_formula_columns(sheet: Sheet, project: Project) -> Sheet:
             with suppress(InputError):
                 names = formula_of(section.per_tree, sheet).names
                 for header in filter(None, (find_name(name, sheet.unread) for name in names)):
-                    sheet = sheet.reading(f"sheet:{header}", header)
+                    sheet = sheet.with_quantity(f"sheet:{header}", header)
     return sheet
 
 
@@ -93,7 +93,7 @@ def _unit_factor(name: str, unit: str | None) -> float:
     if name not in STANDARD:
         return 1.0
     _, units = STANDARD[name]
-    if (word := key((unit or "").split("/")[0])) not in units:
+    if (word := name_key((unit or "").split("/")[0])) not in units:
         raise InputError(
             f"In [attributes.{name}], unit must say what per_tree gives for one tree: "
             f"{', '.join(units)}."
@@ -174,13 +174,13 @@ def _add_sheet_column(
     if (header := find_name(name, sheet.cells.columns)) is None:
         raise InputError(
             f"Cannot read the equation '{text[:80]}': '{name}' is not known."
-            f"{nearest(name, [*sorted(quantities), *sheet.cells.columns])} {RULE}"
+            f"{did_you_mean(name, [*sorted(quantities), *sheet.cells.columns])} {RULE}"
         )
     if (column := f"sheet:{header}") not in assembly.trees:
         errors_before = len(findings.errors)
-        assembly.trees[column] = sheet.own_numbers(header, findings)
+        assembly.trees[column] = sheet.column_numbers(header, findings)
         if len(findings.errors) == errors_before:
-            findings.errors += sheet.about(
+            findings.errors += sheet.row_messages(
                 is_needed & assembly.trees[column].isna(),
                 header,
                 "is empty, so the sums that use it would be too low. Fill it in, with 0 if none.",

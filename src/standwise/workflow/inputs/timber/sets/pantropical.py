@@ -33,7 +33,7 @@ def _wood_densities(assembly: Assembly) -> pd.Series:
     species, findings = assembly.species, assembly.findings
     density = sheet.numbers("wood_density", findings)
     rule = "must be from {} to {} g/cm³.".format(*WOOD_DENSITIES)
-    findings.errors += sheet.about(
+    findings.errors += sheet.row_messages(
         density.notna() & ~density.between(*WOOD_DENSITIES),
         "wood_density",
         f"{rule} Correct it, or name the column wood_density_kg_m3 if that is its unit.",

@@ -126,7 +126,7 @@ def _regions(assembly: Assembly) -> pd.Series | str:
         )
     cells = sheet.text("ecodivision")
     codes = cells.map({cell: region_code(cell) for cell in cells.unique()})
-    assembly.findings.errors += sheet.about(
+    assembly.findings.errors += sheet.row_messages(
         codes.isna(), "ecodivision", f"is no ecodivision. {cure}, or correct the column."
     )
     return codes.fillna("")
@@ -137,7 +137,7 @@ def _planted(assembly: Assembly, numbers: pd.Series) -> pd.Series:
     sheet, given = assembly.sheet, assembly.settings.planted
     is_plantation_pine = numbers.isin(_PLANTATION_PINES)
     marked = sheet.text("planted").str.casefold().map(_PLANTED)
-    assembly.findings.errors += sheet.about(
+    assembly.findings.errors += sheet.row_messages(
         is_plantation_pine & sheet.filled("planted") & marked.isna(),
         "planted",
         "must be yes or no, or 1 or 0.",

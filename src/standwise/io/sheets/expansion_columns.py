@@ -8,8 +8,8 @@ import pandas as pd
 
 from standwise.field.attributes import tree_basal_area_m2
 from standwise.io.sheets.conventions import NEON_TREES
-from standwise.io.sheets.names import plain, toml_text, words_of
-from standwise.io.sheets.selection import selecting_columns, where_line
+from standwise.io.sheets.names import toml_text, unaccented_key, words_of
+from standwise.io.sheets.selection import selecting_columns, where_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 from standwise.units import ACRE_HA, FOOT_M
@@ -56,12 +56,12 @@ def with_count_column(sheet: Sheet, findings: Findings) -> Sheet:
     if "count" in sheet.columns | sheet.declared or "trees_per_ha" in sheet.columns:
         return sheet
     counts = {h: values for h in sheet.unread if (values := _as_counts(sheet, h)) is not None}
-    sure = [header for header in counts if _SURE_COUNT.fullmatch(plain(header))]
+    sure = [header for header in counts if _SURE_COUNT.fullmatch(unaccented_key(header))]
     plots = sheet.text("plot_id")
     measured = {h: values for h, values in counts.items() if not _is_numbering(values, plots)}
     if len(sure) == 1 and sure[0] in measured:
         findings.note(f"{sheet.name}: '{sure[0]}' is read as the number of trees on each row.")
-        return sheet.reading("count", sure[0])
+        return sheet.with_quantity("count", sure[0])
     likely = sure or [h for h, values in measured.items() if _is_like_count(sheet, h, values)]
     if not likely and measured and _lists_classes(sheet):
         likely = list(measured)
@@ -80,7 +80,7 @@ def _numbers(sheet: Sheet, header: str) -> pd.Series | None:
     """A column of numbers, some of which are above zero and none below."""
     if sheet.cells[header].head(100).str.contains(r"^[^\W\d]{5}").any():
         return None
-    values = sheet.if_numbers(header)
+    values = sheet.numbers_or_none(header)
     return values if values is not None and values.max() > 0 and values.min() >= 0 else None
 
 
@@ -107,7 +107,7 @@ def _is_like_count(sheet: Sheet, header: str, values: pd.Series) -> bool:
     """By its name, unless it grows with the diameter as a tree's own weight does."""
     telling = "".join(word for word in words_of(header) if not _COUNT_FILLERS.fullmatch(word))
     telling = re.sub(f"^(stamm|baum|{_TREES})|{_TREES}$", "", telling)
-    if _ONE.fullmatch(plain(header)) or (telling and not _MAYBE_COUNT.fullmatch(telling)):
+    if _ONE.fullmatch(unaccented_key(header)) or (telling and not _MAYBE_COUNT.fullmatch(telling)):
         return False
     return not _rises(values, _diameters(sheet))
 
@@ -133,13 +133,13 @@ def _lists_classes(sheet: Sheet) -> bool:
 
 def _ask_in_or_out(sheet: Sheet, findings: Findings) -> None:
     for header in sheet.unread:
-        if not _IN_OR_OUT.fullmatch(plain(header)) or header in selecting_columns(sheet):
+        if not _IN_OR_OUT.fullmatch(unaccented_key(header)) or header in selecting_columns(sheet):
             continue
         if len(values := sheet.cells[header].value_counts()) > 1:
             findings.errors.append(
                 f"{sheet.name}: '{header}' seems to tell trees outside their plot. Choose the "
-                f"rows to count in [trees], as in {where_line(header, values.index[0])}, or list "
-                f"several of its values: {listing(values.index)}."
+                f"rows to count in [trees], as in {where_setting(header, values.index[0])}, or "
+                f"list several of its values: {listing(values.index)}."
             )
 
 
@@ -153,7 +153,11 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
     is_fixed = used.round(3).groupby(trees["plot_id"]).nunique().max() == 1
     for header in sheet.unread:
         cells = sheet.cells[header][trees.index]
-        if is_fixed and _NEST.fullmatch(plain(header)) and _is_stepped(cells, trees["dbh_cm"]):
+        if (
+            is_fixed
+            and _NEST.fullmatch(unaccented_key(header))
+            and _is_stepped(cells, trees["dbh_cm"])
+        ):
             findings.errors.append(
                 f"{sheet.name}: '{header}' puts thin and thick trees on different plots "
                 f"({listing(cells.unique())}), but all are expanded alike. Give the sizes in "
@@ -176,7 +180,9 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
 def ask_about_prism(plots: Sheet, findings: Findings) -> None:
     """Ask about a plot column that would make prism plots of what are taken for fixed ones."""
     for header in [] if "baf_m2_ha" in plots.declared else plots.unread:
-        if _PRISM.fullmatch(plain(header)) and not re.search(r"(?i)ppt|precip|temp", header):
+        if _PRISM.fullmatch(unaccented_key(header)) and not re.search(
+            r"(?i)ppt|precip|temp", header
+        ):
             values = _numbers(plots, header)
             if values is not None and values.nunique() <= 6:
                 findings.errors.append(
@@ -189,7 +195,7 @@ def ask_about_prism(plots: Sheet, findings: Findings) -> None:
 def _is_other_design(header: str, values: pd.Series, trees: pd.DataFrame, used: pd.Series) -> bool:
     given = (values > 0) & used.notna()
     values, used, dbh = values[given], used[given], trees["dbh_cm"][given]
-    is_named = _FACTOR.fullmatch(plain(header))
+    is_named = _FACTOR.fullmatch(unaccented_key(header))
     if values.empty or (values == 1).all():
         return False
     is_prism = _is_prism(values * dbh**2, trees["plot_id"][given]) and _rises(-values, dbh)

@@ -9,7 +9,7 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
 
-def tally_of(
+def apply_programme_design(
     plots: Sheet,
     trees: Sheet | None,
     findings: Findings,

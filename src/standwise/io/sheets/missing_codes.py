@@ -53,4 +53,4 @@ def ask_about_nines(sheet: Sheet, header: str) -> list[str]:
         elif extreme >= 999 or (extreme >= 99 and rows.sum() > 1):
             is_code |= rows & (len(others) >= 5 and extreme > 2 * others.max() > 0)
     advice = sheet.missing_advice(is_code, header)
-    return sheet.about(is_code, header, f"looks like a code and not a measurement.{advice}")
+    return sheet.row_messages(is_code, header, f"looks like a code and not a measurement.{advice}")

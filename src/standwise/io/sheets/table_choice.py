@@ -7,24 +7,24 @@ from dataclasses import replace
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.io.sheets.cells import sheet_under
+from standwise.io.sheets.cells import sheet_below_header
 from standwise.io.sheets.conventions import DATABASE_TABLES, FVS_TREES
+from standwise.io.sheets.diameters import has_diameters, holds_trees
 from standwise.io.sheets.fvs_keys import is_design_table, with_own_key
 from standwise.io.sheets.headers import HeaderRow, find_header
 from standwise.io.sheets.ids import plot_named, with_tree_plot_ids
 from standwise.io.sheets.joining import has_other_columns
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.names import key, plain, toml_text
+from standwise.io.sheets.names import name_key, toml_text, unaccented_key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.status import is_live, status_quantity
 from standwise.io.sheets.tables import read_tables
-from standwise.io.sheets.tallies import has_diameters, holds_trees
 from standwise.notes import Findings, listing
 
 _SUPERSEDED = re.compile(r"old|backup|copy|previous|original|example|template|^(trees?)?\d{4}$")
 
 
-def sheets_in(
+def choose_tables(
     source: SheetFile, layout: SheetLayout, plots: Sheet | None, findings: Findings
 ) -> list[Sheet]:
     """The tables of one file that the user names, or else those that must be meant."""
@@ -39,7 +39,7 @@ def sheets_in(
         part = header.table.part if len(tables) > 1 or source.part else None
         name = source.path.name + (f" ({part})" if part else "")
         remarks[name] = Findings()
-        sheet = sheet_under(header, name, replace(source, part=part), layout, remarks[name])
+        sheet = sheet_below_header(header, name, replace(source, part=part), layout, remarks[name])
         sheet = with_own_key(sheet)
         is_one_of_many = len(headers) > 1 or source.further
         sheets.append(_with_title(sheet, plots) if is_one_of_many else sheet)
@@ -63,11 +63,11 @@ def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None)
             fitting = [h for h in fitting if "plot_id" in h.matches] or fitting
         if fitting and (
             layout.convention(fitting[0].names) is FVS_TREES
-            or key(fitting[0].table.part or "") == "fvstreeinit"
+            or name_key(fitting[0].table.part or "") == "fvstreeinit"
         ):
             others = [h for h in headers if not any(h is found for found in fitting)]
             for title in ("standinit", "plotinit"):
-                fitting += [h for h in others if title in key(h.table.part or "")][:1]
+                fitting += [h for h in others if title in name_key(h.table.part or "")][:1]
     elif layout.section == "plots":
         fitting = [h for h in headers if "plot_id" in h.matches]
         fitting = [h for h in fitting if not holds_trees(h.names)] or fitting
@@ -88,7 +88,7 @@ def _with_title(sheet: Sheet, plots: Sheet | None) -> Sheet:
         told["status"] = "dead"
     for quantity, value in told.items():
         sheet = replace(sheet, cells=sheet.cells.assign(**{quantity: value}))
-        sheet = sheet.reading(quantity, quantity)
+        sheet = sheet.with_quantity(quantity, quantity)
     return sheet
 
 
@@ -102,7 +102,7 @@ def _meant(sheets: list[Sheet], plots: Sheet | None, findings: Findings) -> list
     sheets = [sheet for sheet in sheets if len(sheet.cells)] or sheets[:1]
     section = sheets[0].layout.section
     named = [
-        sheet for sheet in sheets if key(sheet.source.title).rstrip("s") == section.rstrip("s")
+        sheet for sheet in sheets if name_key(sheet.source.title).rstrip("s") == section.rstrip("s")
     ]
     main = named[0] if named else sheets[0]
     others = [sheet for sheet in sheets if sheet is not main]
@@ -127,8 +127,13 @@ def _extends(main: Sheet, other: Sheet) -> bool:
     if "plot_id" not in main.columns or other.geometry is not None:
         return False
     if ids.isdisjoint(more):
-        return len({re.sub(r"(?<!\d)\d\d?$", "", key(s.source.title)) for s in (main, other)}) == 1
-    is_same_id = key(main.columns["plot_id"].header) == key(other.columns["plot_id"].header)
+        return (
+            len({re.sub(r"(?<!\d)\d\d?$", "", name_key(s.source.title)) for s in (main, other)})
+            == 1
+        )
+    is_same_id = name_key(main.columns["plot_id"].header) == name_key(
+        other.columns["plot_id"].header
+    )
     return is_same_id and more.is_unique and has_other_columns(main, other)
 
 
@@ -140,7 +145,7 @@ def _more_trees(
     ids = _plot_ids(main, plots)
     seen, known = set(ids), set(plots.text("plot_id")) if plots else None
     for other in others:
-        if re.search("standinit|plotinit", key(other.source.title)):
+        if re.search("standinit|plotinit", name_key(other.source.title)):
             kept += [other] if is_design_table(other) else []
             continue
         before, ids = ids, _plot_ids(other, plots)
@@ -165,7 +170,7 @@ def _is_superseded(main: Sheet, other: Sheet, shared: set[str]) -> bool:
     """Of the same plots: an earlier state, an extract, the dead trees, or a row for each."""
     ids = other.text("plot_id")
     is_summary = len(shared) == len(ids) >= 0.8 * main.text("plot_id").nunique() > 1
-    is_apart = bool(_SUPERSEDED.search(plain(other.source.title))) or _is_of_dead(other)
+    is_apart = bool(_SUPERSEDED.search(unaccented_key(other.source.title))) or _is_of_dead(other)
     return bool(shared) and (is_apart or is_summary or _is_copy(main, other))
 
 
@@ -199,7 +204,7 @@ def _check_other_worksheets(chosen: Sheet, plots: Sheet, findings: Findings) -> 
             header = find_header(table, chosen.layout, source)
             if "dbh_cm" in header.matches and table.part != chosen.source.part:
                 part = replace(source, part=table.part)
-                other = sheet_under(header, "", part, chosen.layout, Findings())
+                other = sheet_below_header(header, "", part, chosen.layout, Findings())
                 ids = set(_plot_ids(_with_title(other, plots), plots))
                 # Another visit to the same plots may well have found trees where none are now.
                 if len(ids & lacking) > len(ids) / 2:

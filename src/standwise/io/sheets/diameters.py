@@ -9,7 +9,7 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.columns import DIAMETER_UNITS, TREES
-from standwise.io.sheets.names import key, toml_text
+from standwise.io.sheets.names import name_key, toml_text
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 
@@ -77,7 +77,7 @@ def _tally(sheet: Sheet, classes: dict[str, re.Match[str]], findings: Findings) 
         own for own in odd if own not in middles and not (sheet.as_numbers(own) % 1 > 0).any()
     ]
     for header in unknown:
-        findings.errors += sheet.about(
+        findings.errors += sheet.row_messages(
             sheet.as_numbers(header) > 0,
             header,
             "counts trees of an open class, or of one that is not clear. Head it with their mean "
@@ -90,7 +90,7 @@ def _tally(sheet: Sheet, classes: dict[str, re.Match[str]], findings: Findings) 
     cells = sheet.cells.drop(columns=unknown)
     sheet = _long(replace(sheet, cells=cells), "dbh_cm", middles)
     sheet = replace(sheet, stored=sheet.stored | set(middles.values()))
-    return sheet.reading("dbh_cm", sheet.columns["dbh_cm"].header, DIAMETER_UNITS[unit])
+    return sheet.with_quantity("dbh_cm", sheet.columns["dbh_cm"].header, DIAMETER_UNITS[unit])
 
 
 def _middles(classes: dict[str, re.Match[str]]) -> dict[str, str]:
@@ -114,15 +114,15 @@ def _long(sheet: Sheet, quantity: str, values: dict[str, str]) -> Sheet:
     cells = cells.assign(**{label: headers.map(values).astype(str), "tallied": counts.to_numpy()})
     origin = sheet.origin().loc[rows].reset_index(drop=True)
     columns = {name: column for name, column in sheet.columns.items() if column.header in cells}
-    names = {name: own for name, own in sheet.source.columns.items() if key(name) != "count"}
+    names = {name: own for name, own in sheet.source.columns.items() if name_key(name) != "count"}
     source = replace(sheet.source, columns=names)
     sheet = replace(sheet, source=source, cells=cells, columns=columns, origins={None: origin})
-    return sheet.reading(quantity, label).reading("count", "tallied")
+    return sheet.with_quantity(quantity, label).with_quantity("count", "tallied")
 
 
 def _readings(headers: Iterable[str]) -> dict[str, re.Match[str]]:
     """The columns of a first and a second diameter, or of a second alone."""
-    found = {header: match for header in headers if (match := _READING.fullmatch(key(header)))}
+    found = {header: match for header in headers if (match := _READING.fullmatch(name_key(header)))}
     marks = {match["mark"] for match in found.values()}
     # Beside a diameter, a lone d2 may be anything.
     is_second = marks == {"2"} and all(match["word"] != "d" for match in found.values())
@@ -153,7 +153,7 @@ def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
             f"unit; to use one alone, set columns = {{ dbh_cm = {one} }}. A second stem needs a "
             "row of its own."
         )
-        return sheet.reading("dbh_cm", first.name, factors[first.name] or 1.0)
+        return sheet.with_quantity("dbh_cm", first.name, factors[first.name] or 1.0)
     return _with_mean(sheet, factors, findings)
 
 
@@ -167,7 +167,9 @@ def _agree(first: pd.Series, second: pd.Series) -> bool:
 def _with_mean(sheet: Sheet, factors: dict[str, float | None], findings: Findings) -> Sheet:
     if not all(factors.values()):
         raise InputError(f"In [trees] columns, give {listing(factors)} a unit, as in dbh_cm.")
-    both = pd.DataFrame({own: sheet.own_numbers(own, findings) * factors[own] for own in factors})
+    both = pd.DataFrame(
+        {own: sheet.column_numbers(own, findings) * factors[own] for own in factors}
+    )
     # A second reading of 0 was not taken, and a negative one is to be refused as a diameter.
     mean = both.where(both > 0).mean(axis=1).mask((both < 0).any(axis=1), both.min(axis=1))
     findings.note(f"{sheet.name}: a diameter is the mean of {' and '.join(factors)}.")
