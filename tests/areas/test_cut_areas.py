@@ -16,13 +16,14 @@ from standwise.units import FOOT_M
 
 
 def squares(cells):
+    """Return the outline of each cell."""
     x, y = cells.grid.centres(cells.row, cells.column)
     half = cells.grid.cell / 2
     return box(x - half, y - half, x + half, y + half)
 
 
-def tangle(random, snapped):
-    """A polygon with parts and holes that overhangs the grid, perhaps with corners on its lines."""
+def random_polygon(random, snapped):
+    """Return a polygon with parts and holes that overhangs the grid, perhaps on its lines."""
     points = random.uniform(-60, 260, (12, 2))
     points = np.round(points / 20) * 20 if snapped else points
     shape = shapely.make_valid(shapely.Polygon(points))
@@ -33,7 +34,7 @@ def tangle(random, snapped):
 def test_shares_equal_the_areas_of_intersection(seed, snapped):
     random = np.random.default_rng(seed)
     cells = all_cells(10, 9).take(random.permutation(90)[:70])
-    shapes = np.array([tangle(random, snapped) for _ in range(3)])
+    shapes = np.array([random_polygon(random, snapped) for _ in range(3)])
     expected = shapely.area(shapely.intersection(shapes[:, None], squares(cells))) / 400
     np.testing.assert_allclose(cell_shares(cells, shapes).toarray(), expected, atol=2e-7)
 

@@ -1,4 +1,4 @@
-"""Stands as sums that merge: however the blocks and the land are cut."""
+"""The sums of stands, which must not depend on how the blocks and the land are divided."""
 
 from dataclasses import replace
 
@@ -15,11 +15,11 @@ from sklearn.linear_model import BayesianRidge
 from standwise import AutoRegressor
 from standwise.models.areas.cutting import cell_shares
 
-WHOLE = box(0, 0, 480, 480)
+WHOLE_AREA = box(0, 0, 480, 480)
 
 
 class Proportional(BayesianRidge):
-    """Any attribute is its plots' ratio times the height, so that cells mix as their parts do."""
+    """A model that is proportional to height, so that a cell is the mean of its parts."""
 
     def fit(self, X, y):
         self.ratio_ = y.sum() / X["height"].sum()
@@ -30,14 +30,15 @@ class Proportional(BayesianRidge):
 
 
 def patchwork(outlines, heights):
-    """A landscape whose cells are the mix of these even stands, with a model that knows it."""
+    """Return a landscape of uniform stands with these heights, and a model that fits it exactly."""
     land = landscape(0)
     height = np.array(heights, float) @ cell_shares(land.cells, np.array(outlines)).toarray()
     model = replace(land, observed=land.plots[["height"]].set_axis(["basal_area"], axis=1))
     return replace(land, units=land.units.assign(height=height)), model.fitted(Proportional())
 
 
-def tiles(random, count, area=WHOLE):
+def random_stands(random, count, area=WHOLE_AREA):
+    """Return polygons that cover the area without overlapping."""
     seeds = shapely.multipoints(random.uniform(0, 480, (count, 2)))
     return shapely.intersection(
         shapely.get_parts(shapely.voronoi_polygons(seeds, extend_to=area)), area
@@ -49,9 +50,9 @@ def tiles(random, count, area=WHOLE):
 def test_estimates_do_not_depend_on_the_blocks(seed, side):
     land, random = landscape(0), np.random.default_rng(seed)
     land.observed = land.observed.assign(lorey_height=land.plots["height"])
-    outlines = [*tiles(random, 7, box(15, 25, 455, 600)), box(100, 100, 170, 190)]
+    outlines = [*random_stands(random, 7, box(15, 25, 455, 600)), box(100, 100, 170, 190)]
     stands, model = stands_of(*outlines, group=list("aabbabab")), land.fitted(AutoRegressor())
-    whole, cut = (replace(land, side=it).estimates(model, stands) for it in (256, side))
+    whole, cut = (replace(land, side=cells).estimates(model, stands) for cells in (256, side))
     for part in ("areas", "mean", "se"):
         pd.testing.assert_frame_equal(getattr(cut, part), getattr(whole, part), rtol=1e-7)
 
@@ -61,26 +62,28 @@ def test_estimates_do_not_depend_on_the_blocks(seed, side):
 def test_stands_add_up_to_the_map_however_the_land_is_cut(seed, count):
     land, area = landscape(seed % 3), box(13, 27, 450, 466)
     model = land.fitted(Proportional())
-    found = land.estimates(model, stands_of(*tiles(np.random.default_rng(seed), count, area)))
-    totals = found.mean["basal_area"] * found.areas["mapped_ha"]
+    estimates = land.estimates(
+        model, stands_of(*random_stands(np.random.default_rng(seed), count, area))
+    )
+    totals = estimates.mean["basal_area"] * estimates.areas["mapped_ha"]
     on_map = cell_shares(land.cells, np.array([area])) @ model.predict(land.units)["basal_area"]
     assert totals.iloc[:-1].sum() == pytest.approx(totals.iloc[-1])
     assert totals.iloc[-1] == pytest.approx(0.04 * on_map[0])
 
 
-def test_a_straddling_cell_gives_each_side_its_own():
+def test_a_straddling_cell_gives_each_stand_its_own_trees():
     outlines = [box(0, 0, 150, 480), box(150, 0, 333, 480), box(333, 0, 480, 480)]
     land, model = patchwork(outlines, [0, 40, 10])
-    found = land.estimates(model, stands_of(*outlines))
-    np.testing.assert_allclose(found.mean["basal_area"][:3], [0, 40, 10])
+    estimates = land.estimates(model, stands_of(*outlines))
+    np.testing.assert_allclose(estimates.mean["basal_area"][:3], [0, 40, 10])
 
 
 def test_a_wood_among_fields_is_not_thinned_by_its_edge():
     wood = shapely.Point(235, 247).buffer(62)
     land, model = patchwork([wood], [30])
     for stands, mask in ((stands_of(wood), None), (None, wood)):
-        found = land.estimates(model, stands, mask)
-        assert found.mean["basal_area"].iloc[-1] == pytest.approx(30, rel=0.01)
+        estimates = land.estimates(model, stands, mask)
+        assert estimates.mean["basal_area"].iloc[-1] == pytest.approx(30, rel=0.01)
 
 
 def test_a_sliver_beside_a_clearcut_does_not_take_the_trees_of_its_whole_cell():

@@ -1,4 +1,8 @@
-"""The design-based check of a map's mean."""
+"""The model-assisted estimate of an area's mean, which is a design-based check of a map.
+
+This is the difference estimator of Särndal, Swensson and Wretman (1992). If the plots are a random
+sample of the area, their mean residual estimates the bias of the map, even if the model is wrong.
+"""
 
 import numpy as np
 import pandas as pd
@@ -12,26 +16,56 @@ def model_assisted(
     group: ArrayLike | None = None,
     probability: ArrayLike | None = None,
 ) -> tuple[float, float]:
-    """The mean of an area whose plots are a random sample of it, and its standard error.
+    """Return the model-assisted mean of an area, and its standard error.
 
-    It is the map's mean plus the mean held-out residual: the difference estimator of Särndal,
-    Swensson and Wretman (1992). Groups are the sampling units, and may differ in size. A plot
-    counts by the inverse of its ``probability`` of being chosen, and not at all without one.
+    The estimate is the map's mean plus the mean held-out residual of the plots, which must be a
+    random sample of the area. A plot that lacks a value or a probability is left out.
 
+    Parameters
+    ----------
+    map_mean
+        The mean of the map over the area.
+    observed
+        The value that was measured on each plot.
+    held_out
+        The prediction for each plot, from a model that was fitted without that plot.
+    group
+        The cluster of each plot, if plots were sampled in clusters. Clusters may differ in size. A
+        plot without a label is a cluster of its own.
+    probability
+        Each plot's probability of being chosen. The plot is weighted by its inverse. By default,
+        all plots have the same weight.
+
+    Returns
+    -------
+    mean : float
+        The estimate, which is NaN if no plot can be used.
+    standard_error : float
+        Its standard error, which is NaN if there are fewer than two clusters.
+
+    Examples
+    --------
     >>> model_assisted(30.0, observed=[21, 33], held_out=[20, 30])
     (32.0, 1.0)
     """
     residuals = np.asarray(observed, np.float64) - np.asarray(held_out, np.float64)
-    cluster = np.arange(len(residuals))
+    plot_count = len(residuals)
+    cluster = np.arange(plot_count)
     if group is not None:
-        numbers, _ = pd.factorize(np.asarray(group))
-        cluster = np.where(numbers < 0, cluster + len(cluster), numbers)
-    weights = np.ones(len(residuals)) if probability is None else 1 / np.asarray(probability, float)
-    known = np.isfinite(residuals * weights)
-    if not known.any():
+        group_codes, _ = pd.factorize(np.asarray(group))
+        # A plot without a label gets a number that no group has.
+        cluster = np.where(group_codes < 0, cluster + plot_count, group_codes)
+    weights = np.ones(plot_count) if probability is None else 1 / np.asarray(probability, float)
+    is_usable = np.isfinite(residuals * weights)
+    if not is_usable.any():
         return np.nan, np.nan
-    residuals, shares = residuals[known], weights[known] / weights[known].sum()
-    mean = shares @ residuals
-    sums = np.bincount(pd.factorize(cluster[known])[0], shares * (residuals - mean))
-    variance = len(sums) / (len(sums) - 1) * (sums @ sums) if len(sums) > 1 else np.nan
-    return float(map_mean + mean), float(np.sqrt(variance))
+    residuals, weights = residuals[is_usable], weights[is_usable] / weights[is_usable].sum()
+    mean_residual = weights @ residuals
+    # The variance of a weighted mean, linearised, with clusters taken as drawn with replacement.
+    cluster_codes, _ = pd.factorize(cluster[is_usable])
+    deviations = np.bincount(cluster_codes, weights * (residuals - mean_residual))
+    cluster_count = len(deviations)
+    variance = np.nan
+    if cluster_count > 1:
+        variance = cluster_count / (cluster_count - 1) * (deviations @ deviations)
+    return float(map_mean + mean_residual), float(np.sqrt(variance))

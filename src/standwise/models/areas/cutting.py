@@ -1,4 +1,13 @@
-"""The exact share of each cell that lies in each polygon."""
+"""Cell coverage fractions: the exact share of each cell that lies in each polygon.
+
+The method is signed-area accumulation, which follows from Green's theorem and is also used to draw
+fonts. A polygon's edges are cut at the grid lines into *segments*, each inside one cell. A segment
+adds the area to its east to its own cell, and its whole height to every cell farther east in the
+row. Heights are signed, so the polygon's eastern side takes away what its western side has added.
+A running sum along each row then gives the shares.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -9,87 +18,125 @@ from standwise.grid import Cells, Grid
 from standwise.models.frame import Floats, Indices
 
 Geometries = NDArray[np.object_]
+"""An array of shapely geometries."""
 
-_ROUNDING = 1e-7
-"""A share this small is the rounding of an edge that runs along a grid line."""
+_MIN_SHARE = 1e-7
+"""A smaller share is only the rounding error of an edge that runs along a grid line."""
+_X, _Y = 0, 1
+"""The two axes of a point."""
+
+
+class _Segments(NamedTuple):
+    """Straight parts of outlines, measured in cells east and south of the grid's corner."""
+
+    geometry: Indices
+    """The position of the geometry that each segment belongs to."""
+    start: Floats
+    end: Floats
+    """Both have a row of x and y for each segment."""
 
 
 def cell_shares(cells: Cells, geometries: Geometries) -> sparse.csr_array:
-    """Geometries by cells. The cost follows the outlines and the cells, not any bounding box.
+    """Return a matrix of geometries by cells: the share of the cell that lies in the geometry.
 
-    By Green's theorem, a stretch of outline inside one cell adds the area to its east in that cell,
-    and its whole height to every cell farther east in the row; opposite sides cancel.
+    The time taken depends on the length of the outlines and the number of cells. It does not
+    depend on any bounding box, so a stand may have parts that lie far apart.
     """
-    shape = (len(geometries), len(cells))
-    owner, start, end = _edges(geometries, cells.grid)
-    if not (len(owner) and len(cells)):
+    shape, grid = (len(geometries), len(cells)), cells.grid
+    segments = _edges(geometries, grid)
+    if len(segments.geometry) == 0 or len(cells) == 0:
         return sparse.csr_array(shape)
-    for axis in (1, 0):
-        owner, start, end = _split(owner, start, end, axis, cells.grid.shape[1 - axis])
-    middle, height = (start + end) / 2, end[:, 1] - start[:, 1]
+    segments = _split_at_grid_lines(segments, axis=_Y, cell_count=grid.rows)
+    segments = _split_at_grid_lines(segments, axis=_X, cell_count=grid.columns)
+
+    # A *key* numbers the cells row after row. Each row has two spare columns, for the segments on
+    # the grid's eastern border.
+    row_length = grid.columns + 2
+    middle = (segments.start + segments.end) / 2
     column, row = np.floor(middle).astype(np.int64).T
-    width = cells.grid.columns + 2
-    place = np.minimum(row, cells.grid.rows - 1) * width + column
-    # Each stretch changes the covered share at its own cell, and again at the next.
-    inside = height * (column + 1 - middle[:, 0])
-    owner, place = np.tile(owner, 2), np.concatenate([place, place + 1])
-    order = np.lexsort((place, owner))
-    shares = np.cumsum(np.concatenate([inside, height - inside])[order])[:-1]
-    owner, place = owner[order], place[order]
-    covered = np.flatnonzero((shares > _ROUNDING) & (place[1:] > place[:-1]))
-    keys = cells.row.astype(np.int64) * width + cells.column
-    by_key = np.argsort(keys, kind="stable")
-    first, last = np.searchsorted(keys[by_key], [place[covered], place[covered + 1]])
-    found, run = runs(first, last - first)
-    values = np.where(shares > 1 - _ROUNDING, 1.0, shares)[covered][run]
-    return sparse.csr_array((values, (owner[covered][run], by_key[found])), shape=shape)
+    segment_key = np.minimum(row, grid.rows - 1) * row_length + column
 
+    # Each segment changes the covered share at its own cell, and again at the next cell.
+    height = segments.end[:, _Y] - segments.start[:, _Y]
+    area_to_east = height * (column + 1 - middle[:, _X])
+    change = np.concatenate([area_to_east, height - area_to_east])
+    key = np.concatenate([segment_key, segment_key + 1])
+    geometry = np.tile(segments.geometry, 2)
+    order = np.lexsort((key, geometry))
+    geometry, key = geometry[order], key[order]
 
-def runs(starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
-    """Every integer of each run, and the run that it belongs to.
+    # The running sum is the share of every cell in the span from one change to the next.
+    share = np.cumsum(change[order])[:-1]
+    spans = np.flatnonzero((share > _MIN_SHARE) & (key[1:] > key[:-1]))
+    share = np.where(share > 1 - _MIN_SHARE, 1.0, share)
 
-    >>> [part.tolist() for part in runs(np.array([5, 9]), np.array([2, 1]))]
-    [[5, 6, 9], [0, 0, 1]]
-    """
-    owner = np.repeat(np.arange(len(starts)), lengths)
-    return np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner], owner
+    # Look up the cells of each covered span.
+    cell_key = cells.row.astype(np.int64) * row_length + cells.column
+    cells_by_key = np.argsort(cell_key, kind="stable")
+    first, stop = np.searchsorted(cell_key[cells_by_key], [key[spans], key[spans + 1]])
+    position, span_number = _expand_ranges(first, stop - first)
+    span = spans[span_number]
+    return sparse.csr_array((share[span], (geometry[span], cells_by_key[position])), shape=shape)
 
 
 def polygons_of(geometries: Geometries) -> tuple[Geometries, Indices]:
-    """The simple polygons within geometries of any kind, and the position that each came from."""
-    parts, owner = shapely.get_parts(geometries, return_index=True)
-    parts, inner = shapely.get_parts(parts, return_index=True)
-    kept = shapely.area(parts) > 0
-    return parts[kept], owner[inner][kept]
+    """Return the single polygons in geometries of any kind, and the position of each one's source.
+
+    Points, lines and empty polygons are left out.
+    """
+    # This takes two steps, because a collection may hold multipolygons.
+    parts, geometry_of_part = shapely.get_parts(geometries, return_index=True)
+    polygons, part_of_polygon = shapely.get_parts(parts, return_index=True)
+    has_area = shapely.area(polygons) > 0
+    return polygons[has_area], geometry_of_part[part_of_polygon][has_area]
 
 
-def _edges(geometries: Geometries, grid: Grid) -> tuple[Indices, Floats, Floats]:
-    """Each edge's geometry and ends, in columns and rows from the grid's north-west corner."""
-    polygons, owner = polygons_of(geometries)
-    rings, polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
+def _edges(geometries: Geometries, grid: Grid) -> _Segments:
+    """Return the edges of the geometries. Those of holes run the other way round."""
+    polygons, geometry_of_polygon = polygons_of(geometries)
+    rings, polygon_of_ring = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
+    points, ring_of_point = shapely.get_coordinates(rings, return_index=True)
     west, _, _, north = grid.bounds
     points = (points - (west, north)) / (grid.cell, -grid.cell)
-    joined = ring[1:] == ring[:-1]
-    return owner[polygon[ring[1:][joined]]], points[:-1][joined], points[1:][joined]
+    # Two successive points make an edge if they are in the same ring.
+    is_edge = ring_of_point[1:] == ring_of_point[:-1]
+    geometry = geometry_of_polygon[polygon_of_ring[ring_of_point[1:][is_edge]]]
+    return _Segments(geometry, start=points[:-1][is_edge], end=points[1:][is_edge])
 
 
-def _split(
-    owner: Indices, start: Floats, end: Floats, axis: int, cells: int
-) -> tuple[Indices, Floats, Floats]:
-    """Cut edges at the grid lines across one axis, and press what lies beyond onto the border."""
-    low, high = np.sort([start[:, axis], end[:, axis]], axis=0)
-    first = np.floor(np.clip(low, -1, cells)).astype(np.int64)
-    last = np.floor(np.clip(high, -1, cells)).astype(np.int64)
-    band, edge = runs(first, last - first + 1)
-    lower = np.where(band < 0, -np.inf, band)
-    upper = np.where(band < cells, band + 1, np.inf)
-    start, end = start[edge], end[edge]
+def _split_at_grid_lines(segments: _Segments, axis: int, cell_count: int) -> _Segments:
+    """Cut segments wherever their coordinate on one axis is a whole number.
+
+    The grid has ``cell_count`` cells along that axis. The parts that lie beyond the grid are moved
+    onto its border, so that every outline stays closed.
+    """
+    other_axis = 1 - axis
+    # A *band* is a row or a column. Bands -1 and ``cell_count`` are all that lies beyond the grid.
+    low, high = np.sort([segments.start[:, axis], segments.end[:, axis]], axis=0)
+    first_band = np.floor(np.clip(low, -1, cell_count)).astype(np.int64)
+    last_band = np.floor(np.clip(high, -1, cell_count)).astype(np.int64)
+    band, source = _expand_ranges(first_band, last_band - first_band + 1)
+    band_start = np.where(band < 0, -np.inf, band)
+    band_end = np.where(band < cell_count, band + 1, np.inf)
+
+    # Copy each segment for every band that it meets, and slide the copy's ends into that band.
+    start, end = segments.start[source], segments.end[source]
     step = end - start
-    crosses = step[:, axis] != 0
-    slope = np.divide(step[:, 1 - axis], step[:, axis], out=np.zeros(len(edge)), where=crosses)
+    slope = np.zeros(len(source))
+    np.divide(step[:, other_axis], step[:, axis], out=slope, where=step[:, axis] != 0)
     for point in (start, end):
-        cut = np.clip(point[:, axis], lower, upper)
-        point[:, 1 - axis] += (cut - point[:, axis]) * slope
-        point[:, axis] = np.clip(cut, 0, cells)
-    return owner[edge], start, end
+        in_band = np.clip(point[:, axis], band_start, band_end)
+        point[:, other_axis] += (in_band - point[:, axis]) * slope
+        point[:, axis] = np.clip(in_band, 0, cell_count)
+    return _Segments(segments.geometry[source], start, end)
+
+
+def _expand_ranges(starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
+    """Return every integer of several ranges, and the number of the range that each belongs to.
+
+    >>> [part.tolist() for part in _expand_ranges(np.array([5, 9]), np.array([2, 1]))]
+    [[5, 6, 9], [0, 0, 1]]
+    """
+    range_number = np.repeat(np.arange(len(starts)), lengths)
+    lengths_before = np.cumsum(lengths) - lengths
+    return np.arange(len(range_number)) + (starts - lengths_before)[range_number], range_number

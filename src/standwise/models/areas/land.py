@@ -1,8 +1,17 @@
-"""The land to inventory: stands, groups of stands and the whole, made of parcels."""
+"""The land to inventory, as areas that are made of parcels.
+
+An *area* is anything that gets an estimate: a stand, a group of stands, or ``all``, the whole. Only
+the land within the *mask* counts, if there is a mask.
+
+Stands may overlap. The land that two stands share counts for both of them, but in a group or in
+``all`` it counts once, as part of the smaller stand. Areas are therefore made of *parcels*. Each
+stand is a parcel, and a stand that overlaps smaller ones has further parcels for what is left of it
+in its group and in ``all``. With no stands, there is a single parcel.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,141 +27,201 @@ from standwise.models.frame import Floats, Indices
 if TYPE_CHECKING:
     import geopandas as gpd
 
+_M2_PER_HA = 1e4
+
 
 @dataclass(frozen=True)
 class Land:
-    """A parcel is a stand within the mask, or what its overlaps leave of it for a group or for all.
-
-    Land in two stands counts for both, but once in a group or in ``all``, as part of the smaller.
-    With no stands there is one parcel.
-    """
+    """The areas to estimate, their parcels, and the mask."""
 
     areas: pd.DataFrame
-    """Stands, then groups, then ``all``: ``name``, ``kind``, and ``area_ha`` within the mask."""
+    """A row for each stand, then for each group, and last for ``all``. The columns are ``name``,
+    ``kind``, and ``area_ha`` within the mask, which is NaN with neither stands nor a mask."""
     parcels: pd.DataFrame
-    """``outline``, and the row of its ``stand`` among the areas, or -1."""
+    """A row for each parcel, with its ``outline`` and its ``stand``. The stand is given as its row
+    among the areas, or as -1 if there are no stands."""
     members: sparse.csr_array
-    """Areas by parcels."""
+    """A matrix of areas by parcels, which is 1 where the parcel is part of the area."""
     mask: shapely.Geometry | None
 
     @classmethod
     def of(
         cls, stands: "gpd.GeoDataFrame | None", mask: shapely.Geometry | None, grid: Grid
     ) -> Self:
-        """``stands`` has ``stand_id`` and perhaps ``group``. All are in the grid's CRS."""
+        """Return the land of some stands within a mask. Both are in the grid's CRS.
+
+        ``stands`` has the column ``stand_id``, and may have ``group``.
+        """
         if stands is None:
             areas = pd.DataFrame({"name": ["all"], "kind": "all"})
-            members, owner = sparse.csr_array([[1.0]]), np.array([-1])
+            members, stand = sparse.csr_array([[1.0]]), np.array([-1])
             outlines = np.array([shapely.box(*grid.bounds) if mask is None else mask])
         else:
-            areas, members, outlines, owner = _stand_parcels(stands, mask)
-        hectares = members @ shapely.area(outlines) * grid.unit_m**2 / 1e4
+            areas, members, outlines, stand = _stand_parcels(stands, mask)
+        hectares = members @ shapely.area(outlines) * grid.unit_m**2 / _M2_PER_HA
         areas["area_ha"] = np.nan if stands is None and mask is None else hectares
-        return cls(areas, pd.DataFrame({"outline": outlines, "stand": owner}), members, mask)
+        return cls(areas, pd.DataFrame({"outline": outlines, "stand": stand}), members, mask)
 
     def within(self, block: Grid) -> Self:
-        """Only what bears on the block. Areas and parcels keep their labels."""
+        """Return the land clipped to a block of cells, with a margin of one cell.
+
+        The areas and parcels that remain keep their index labels, and ``all`` always remains.
+        """
         bounds = block.padded(1).bounds
-        near = np.sort(self._index.query(shapely.box(*bounds)))
-        members = self.members[:, near]
-        rows = np.union1d(np.flatnonzero(np.diff(members.indptr)), [len(self.areas) - 1])
-        parcels = self.parcels.iloc[near]
+        parcel_rows = np.sort(self._parcel_index.query(shapely.box(*bounds)))
+        members = self.members[:, parcel_rows]
+        parcel_counts = np.diff(members.indptr)
+        area_rows = np.union1d(np.flatnonzero(parcel_counts), [len(self.areas) - 1])
+        parcels = self.parcels.iloc[parcel_rows]
         return replace(
             self,
-            areas=self.areas.iloc[rows],
+            areas=self.areas.iloc[area_rows],
             parcels=parcels.assign(outline=shapely.clip_by_rect(parcels["outline"], *bounds)),
-            members=members[rows],
+            members=members[area_rows],
             mask=None if self.mask is None else shapely.clip_by_rect(self.mask, *bounds),
         )
 
     def shares(self, cells: Cells) -> sparse.csr_array:
-        """Parcels by cells: the share of the cell that lies in the parcel."""
+        """Return a matrix of parcels by cells: the share of the cell that lies in the parcel."""
         return cell_shares(cells, self.parcels["outline"].to_numpy())
 
     @property
     def stand_outlines(self) -> Geometries:
         """The part of each stand within the mask. These are the first parcels."""
-        return self.parcels["outline"].to_numpy()[: (self.areas["kind"] == "stand").sum()]
+        stand_count = (self.areas["kind"] == "stand").sum()
+        return self.parcels["outline"].to_numpy()[:stand_count]
 
     @property
     def in_all(self) -> Indices:
-        """The parcels of the whole area, which do not overlap."""
+        """The positions of the parcels that make up ``all``. These parcels do not overlap."""
         return np.sort(self.members[[-1]].indices)
 
     def stand_of(self, shares: sparse.csr_array) -> Indices:
-        """For each cell, the stand with the most of it, or -1."""
+        """Return the stand that covers most of each cell, or -1 if none covers any of it.
+
+        ``shares`` is the result of the method of that name.
+        """
         entries = shares[self.in_all].tocoo()
+        # Sort by cell and then by falling share. Rounding lets the earlier parcel win a tie.
         order = np.lexsort((-entries.data.round(9), entries.col))
-        first = order[np.diff(entries.col[order], prepend=-1) > 0]
-        stand = np.full(shares.shape[1], -1)
-        owner = self.parcels["stand"].to_numpy()[self.in_all]
-        stand[entries.col[first]] = owner[entries.row[first]]
-        return stand
+        is_first_of_cell = np.diff(entries.col[order], prepend=-1) > 0
+        largest = order[is_first_of_cell]
+        stand_of_parcel = self.parcels["stand"].to_numpy()[self.in_all]
+        stand_of_cell = np.full(shares.shape[1], -1)
+        stand_of_cell[entries.col[largest]] = stand_of_parcel[entries.row[largest]]
+        return stand_of_cell
 
     def table(self, mapped_ha: Floats) -> pd.DataFrame:
-        """The areas, with the hectares that are mapped of each."""
+        """Return the table of areas, with the hectares that the map covers as ``mapped_ha``."""
         area_ha = self.areas["area_ha"].fillna(pd.Series(mapped_ha))
         # Rounding must not make a wholly mapped area look partly mapped, or more than mapped.
-        mapped = area_ha.where(mapped_ha > (1 - 1e-6) * area_ha, mapped_ha)
-        return self.areas.assign(area_ha=area_ha, mapped_ha=mapped)
+        is_wholly_mapped = mapped_ha > (1 - 1e-6) * area_ha
+        return self.areas.assign(
+            area_ha=area_ha, mapped_ha=area_ha.where(is_wholly_mapped, mapped_ha)
+        )
 
     @cached_property
-    def _index(self) -> shapely.STRtree:
+    def _parcel_index(self) -> shapely.STRtree:
         return shapely.STRtree(self.parcels["outline"].to_numpy())
 
 
 @dataclass(frozen=True)
 class Areas:
+    """Stands, groups and the whole, with the weights that average a map over each of them."""
+
     table: pd.DataFrame
-    """``name``, ``kind`` (stand, group or all), ``area_ha`` within the mask, and ``mapped_ha``."""
+    """A row for each area: its ``name``, its ``kind`` (stand, group or all), its ``area_ha`` within
+    the mask, and the ``mapped_ha`` that the cells cover."""
     weights: sparse.csr_array
-    """Areas by cells; a row sums to one, or is empty when nothing of the area is mapped."""
+    """A matrix of areas by cells. A row sums to one, or is empty if the area has no cells."""
 
 
 def cut_areas(
     cells: Cells, stands: "gpd.GeoDataFrame | None", mask: shapely.Geometry | None = None
 ) -> Areas:
-    """Weights that average any map over the interior cells of each stand, group and the whole."""
+    """Return the weights that average any map over each stand, each group and the whole.
+
+    A stand's mean is that of its interior cells. Cells on its boundary are used only if it has too
+    little interior. Groups and the whole weight their stands by mapped area.
+
+    Parameters
+    ----------
+    cells
+        The cells of the map that have values.
+    stands
+        Polygons in the CRS of the cells, with the column ``stand_id`` and optionally ``group``.
+        With None, the only area is the whole.
+    mask
+        The land that counts, in the same CRS. By default, all land counts.
+
+    Returns
+    -------
+    Areas
+        Its ``table`` lists the areas, and ``weights @ values`` gives their means of a map.
+
+    Examples
+    --------
+    >>> grid = Grid(crs=None, cell_m=20, west=0, north=1, rows=1, columns=3)
+    >>> cells = Cells(grid, np.array([0, 0, 0]), np.array([0, 1, 2]))
+    >>> areas = cut_areas(cells, stands=None, mask=shapely.box(0, 0, 40, 20))
+    >>> areas.weights @ np.array([10, 30, 80])
+    array([20.])
+    """
     land = Land.of(stands, mask, cells.grid)
     shares = land.shares(cells)
-    mapped = shares.sum(axis=1)
-    size = land.members @ mapped
-    makeup = sparse.diags_array(1 / np.where(size > 0, size, 1)) @ land.members * mapped
-    weights = sparse.csr_array(makeup @ interior_weights(shares, mapped))
-    return Areas(land.table(size * cells.grid.cell_area_m2 / 1e4), weights)
+    cells_in_parcel = shares.sum(axis=1)
+    cells_in_area = land.members @ cells_in_parcel
+    divide_by_area = sparse.diags_array(1 / np.where(cells_in_area > 0, cells_in_area, 1))
+    # This is a matrix of areas by parcels: the parcel's share of the area's mapped land.
+    parcel_weights = divide_by_area @ land.members * cells_in_parcel
+    weights = sparse.csr_array(parcel_weights @ interior_weights(shares, cells_in_parcel))
+    return Areas(land.table(cells_in_area * cells.grid.cell_area_m2 / _M2_PER_HA), weights)
 
 
-def _stand_parcels(
-    stands: "gpd.GeoDataFrame", mask: shapely.Geometry | None
-) -> tuple[pd.DataFrame, sparse.csr_array, Geometries, Indices]:
-    """The areas' names, the parcels in each area, and each parcel's outline and stand."""
+class _StandParcels(NamedTuple):
+    """The areas and parcels of some stands, as ``Land`` describes them."""
+
+    areas: pd.DataFrame
+    members: sparse.csr_array
+    outlines: Geometries
+    stand_of_parcel: Indices
+
+
+def _stand_parcels(stands: "gpd.GeoDataFrame", mask: shapely.Geometry | None) -> _StandParcels:
+    """Clip the stands to the mask, and make the parcels of the stands, the groups and ``all``."""
     geometries = stands.geometry.to_numpy()
     if mask is not None:
         geometries = within_mask(geometries, mask)
-    count = len(geometries)
-    group, names = pd.factorize(stands.get("group", pd.Series([None] * count)), sort=True)
+    stand_count = len(geometries)
+    stand_rows = np.arange(stand_count)
+    group_labels = stands.get("group", pd.Series([None] * stand_count))
+    group, group_names = pd.factorize(group_labels, sort=True)
+    has_group = group >= 0
     pairs = overlaps(geometries)
-    in_one_group = pairs[(group[pairs[:, 0]] == group[pairs[:, 1]]) & (group[pairs[:, 0]] >= 0)]
-    outlines, owner, parcel = (
-        list(geometries),
-        list(range(count)),
-        np.tile(np.arange(count), (3, 1)),
-    )
-    for level, shared in ((1, in_one_group), (2, pairs)):
-        for position, remainder in remainders(geometries, shared).items():
-            parcel[level, position] = len(outlines)
+    larger, smaller = pairs.T
+    pairs_in_one_group = pairs[(group[larger] == group[smaller]) & has_group[larger]]
+
+    # A stand's own parcel also serves its group and ``all``, unless it loses land there.
+    outlines, stand_of_parcel = list(geometries), list(range(stand_count))
+    parcel_in_group, parcel_in_all = stand_rows.copy(), stand_rows.copy()
+    for parcel, overlapping in ((parcel_in_group, pairs_in_one_group), (parcel_in_all, pairs)):
+        for stand, remainder in remainders(geometries, overlapping).items():
+            parcel[stand] = len(outlines)
             outlines.append(remainder)
-            owner.append(position)
-    area = np.array([np.arange(count), count + group, np.full(count, count + len(names))])
-    listed = np.ones(area.shape, dtype=bool)
-    listed[1] = group >= 0
-    table = pd.DataFrame(
+            stand_of_parcel.append(stand)
+
+    areas = pd.DataFrame(
         {
-            "name": [*stands["stand_id"], *names, "all"],
-            "kind": ["stand"] * count + ["group"] * len(names) + ["all"],
+            "name": [*stands["stand_id"], *group_names, "all"],
+            "kind": ["stand"] * stand_count + ["group"] * len(group_names) + ["all"],
         }
     )
+    group_rows, all_rows = stand_count + group[has_group], np.full(stand_count, len(areas) - 1)
+    rows = np.concatenate([stand_rows, group_rows, all_rows])
+    columns = np.concatenate([stand_rows, parcel_in_group[has_group], parcel_in_all])
     members = sparse.csr_array(
-        (np.ones(listed.sum()), (area[listed], parcel[listed])), shape=(len(table), len(outlines))
+        (np.ones(len(rows)), (rows, columns)), shape=(len(areas), len(outlines))
     )
-    return table, members, np.array(outlines, dtype=object), np.array(owner, dtype=np.int64)
+    return _StandParcels(
+        areas, members, np.array(outlines, dtype=object), np.array(stand_of_parcel, dtype=np.int64)
+    )

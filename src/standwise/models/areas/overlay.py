@@ -1,4 +1,4 @@
-"""Stands within a mask, and without the land that they share."""
+"""Polygon overlay: clip stands to a mask, and remove the land that they share with each other."""
 
 from collections.abc import Iterator
 
@@ -8,54 +8,75 @@ from numpy.typing import NDArray
 
 from standwise.models.areas.cutting import Geometries, polygons_of
 
-_MOST_VERTICES = 2000
-_DEEPEST_SPLIT = 12
+_MAX_PIECE_VERTICES = 2000
+_MAX_HALVINGS = 12
 _ROUNDING_WIDTH = 0.01
 """A strip this narrow, in metres or feet, lies between two roundings of the same boundary."""
+_INTERIORS_SHARE_AREA = "2********"
+"""The DE-9IM pattern of two geometries whose interiors meet in an area."""
 
 
 def within_mask(geometries: Geometries, mask: shapely.Geometry) -> Geometries:
     """Return the part of each geometry in the mask, which is empty if it only borders the mask."""
     shapely.prepare(mask)
-    crossing = np.flatnonzero(~shapely.contains_properly(mask, geometries))
-    polygons, _ = polygons_of(np.array([mask]))
-    pieces = np.array([piece for polygon in polygons for piece in _small(polygon)], dtype=object)
-    tree = shapely.STRtree(pieces)
+    to_clip = np.flatnonzero(~shapely.contains_properly(mask, geometries))
+    mask_polygons, _ = polygons_of(np.array([mask]))
+    mask_pieces = np.array(
+        [piece for polygon in mask_polygons for piece in _subdivide(polygon)], dtype=object
+    )
+    piece_index = shapely.STRtree(mask_pieces)
     clipped = geometries.copy()
-    for position in crossing:
-        parts = shapely.intersection(geometries[position], pieces[tree.query(geometries[position])])
-        inside = shapely.union_all(polygons_of(parts)[0])
+    for position in to_clip:
+        geometry = geometries[position]
+        nearby_pieces = mask_pieces[piece_index.query(geometry)]
+        parts, _ = polygons_of(shapely.intersection(geometry, nearby_pieces))
+        inside = shapely.union_all(parts)
+        # The area of a thin strip is its width times half its perimeter.
         is_rounding = inside.area < _ROUNDING_WIDTH * inside.length / 2
         clipped[position] = shapely.Polygon() if is_rounding else inside
     return clipped
 
 
-def _small(polygon: shapely.Geometry, depth: int = 0) -> Iterator[shapely.Geometry]:
-    """Halve an intricate polygon again and again, so that no stand has to meet all of it."""
-    if shapely.get_num_coordinates(polygon) <= _MOST_VERTICES or depth == _DEEPEST_SPLIT:
+def _subdivide(polygon: shapely.Geometry, halvings: int = 0) -> Iterator[shapely.Geometry]:
+    """Yield a polygon in pieces of few vertices, by halving it again and again.
+
+    An intersection takes time for every vertex, so each stand should meet only the nearby part of
+    an intricate mask.
+    """
+    if shapely.get_num_coordinates(polygon) <= _MAX_PIECE_VERTICES or halvings == _MAX_HALVINGS:
         yield polygon
         return
     west, south, east, north = polygon.bounds
-    x, y = (west + east) / 2, (south + north) / 2
+    middle_x, middle_y = (west + east) / 2, (south + north) / 2
     if east - west > north - south:
-        halves = shapely.box([west, x], south, [x, east], north)
+        halves = shapely.box([west, middle_x], south, [middle_x, east], north)
     else:
-        halves = shapely.box(west, [south, y], east, [y, north])
-    for part in polygons_of(shapely.intersection(polygon, halves))[0]:
-        yield from _small(part, depth + 1)
+        halves = shapely.box(west, [south, middle_y], east, [middle_y, north])
+    parts, _ = polygons_of(shapely.intersection(polygon, halves))
+    for part in parts:
+        yield from _subdivide(part, halvings + 1)
 
 
 def overlaps(geometries: Geometries) -> NDArray[np.int64]:
-    """A row for each two geometries that share land: the one that yields it, then the smaller."""
-    rank = np.argsort(np.argsort(shapely.area(geometries), kind="stable"))
-    pairs = shapely.STRtree(geometries).query(geometries).T
-    pairs = pairs[rank[pairs[:, 0]] > rank[pairs[:, 1]]]
-    return pairs[shapely.relate_pattern(*geometries[pairs.T], "2********")]
+    """Return a row for each two geometries that share land: the larger's position, the smaller's.
+
+    Of two with the same area, the later one counts as the larger.
+    """
+    area_rank = np.argsort(np.argsort(shapely.area(geometries), kind="stable"))
+    first, second = shapely.STRtree(geometries).query(geometries)
+    first_is_larger = area_rank[first] > area_rank[second]
+    larger, smaller = first[first_is_larger], second[first_is_larger]
+    overlap = shapely.relate_pattern(geometries[larger], geometries[smaller], _INTERIORS_SHARE_AREA)
+    return np.column_stack([larger, smaller])[overlap]
 
 
 def remainders(geometries: Geometries, pairs: NDArray[np.int64]) -> dict[int, shapely.Geometry]:
-    """What is left of each geometry that yields land in these overlaps."""
-    left: dict[int, shapely.Geometry] = {}
+    """Return what is left of each larger geometry, by its position, without the smaller ones.
+
+    ``pairs`` are rows from ``overlaps``.
+    """
+    remaining: dict[int, shapely.Geometry] = {}
     for larger, smaller in pairs.tolist():
-        left[larger] = left.get(larger, geometries[larger]).difference(geometries[smaller])
-    return left
+        outline = remaining.get(larger, geometries[larger])
+        remaining[larger] = outline.difference(geometries[smaller])
+    return remaining

@@ -1,11 +1,17 @@
-"""What a block of cells adds to each parcel. The sums of blocks merge by addition.
+"""What a block of cells adds to each parcel. The sums of several blocks merge by addition.
 
-A cell that straddles a boundary holds the trees of both sides. Its amount is shared among the
-stands that meet in it, by their area in the cell times the mean of their whole cells nearby. So a
-clearcut gets nothing, and stands add up to the map however the land is cut.
+An *interior* cell lies wholly in a parcel, and counts as it is. A cell that straddles a boundary
+holds the trees of both sides, and the part of it in one parcel is a *fragment*. The cell's amount
+is shared among its fragments, in proportion to their area times the mean of their own stand's
+interior cells nearby. So a clearcut gets none of its neighbour's trees, and the stands add up to
+the map however the land is divided.
+
+An *amount* is a per-hectare attribute, such as basal area. A *tree mean*, such as Lorey's height,
+is averaged with an amount as its weight. It is that weight which is shared among the fragments.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,20 +25,35 @@ from standwise.models.areas.sample import WHOLE
 from standwise.models.frame import Floats, Indices
 
 REACH = 2
-"""How many cells away is nearby. A block needs this margin."""
+"""Cells up to this many rows and columns away are nearby. A block needs this margin."""
 OPEN_RATIO = 0.25
-"""At the outer edge a cell counts by its area, unless one side has under this share of the other's
-amount, as where a wood meets a field."""
+"""On the outer edge of the inventory a cell counts by its area, unless one side has less than this
+share of the other side's amount, as where a wood meets a field."""
 
-_NOBODY = -2
+_OUTSIDE, _INSIDE = 0, 1
+_STRADDLING = -2
+"""The label of a cell that is not wholly in any one stand, or on one side of the outer edge."""
+
+
+class _Fragments(NamedTuple):
+    """The parts of straddling cells. Each array has an item for each fragment."""
+
+    parcel: Indices
+    cell: Indices
+    share: Floats
+    """The share of the cell that lies in the parcel."""
 
 
 def weights_of(values: pd.DataFrame, attributes: Sequence[Attribute]) -> pd.DataFrame:
-    """What each place's value counts for in a mean: nothing where there is none."""
-    weights = values[[one.name for one in attributes]].notna().astype(float)
-    for one in attributes:
-        if one.weight in values:
-            weights[one.name] *= values[one.weight].fillna(0)
+    """Return the weight that each row's value of each attribute has in a mean.
+
+    The weight is 0 where the value is missing. Otherwise it is 1, or the value of the attribute
+    that this one is weighted by, as Lorey's height is by basal area.
+    """
+    weights = values[[attribute.name for attribute in attributes]].notna().astype(float)
+    for attribute in attributes:
+        if attribute.weight in values:
+            weights[attribute.name] *= values[attribute.weight].fillna(0)
     return weights
 
 
@@ -44,58 +65,138 @@ def parcel_sums(
     attributes: Sequence[Attribute],
     counted: NDArray[np.bool_],
 ) -> tuple[Floats, Floats]:
-    """Parcels by attributes: weighted sums over the ``counted`` cells, and those of the weights."""
-    values = mapped[[one.name for one in attributes]].fillna(0).to_numpy(float)
-    weights, is_size = weights_of(mapped, attributes).to_numpy(), [it.is_size for it in attributes]
-    amounts = np.where(is_size, weights, values)
-    entries = shares.tocoo()
-    straddles = (entries.data < WHOLE) & counted[entries.col]
-    whole = shares.multiply(shares >= WHOLE).multiply(counted).tocsr()
-    parcel, cell, share = (part[straddles] for part in (entries.row, entries.col, entries.data))
-    stand, owned = land.parcels["stand"].to_numpy(), shares[land.in_all]
-    is_in_one_stand = (owned >= WHOLE).sum(axis=0) > 0
-    owner = np.where(is_in_one_stand, land.stand_of(shares), _NOBODY)
-    near = _nearby(cells, cell, stand[parcel], owner)
-    typical = near @ amounts
-    # A stand with no whole cell nearby takes the cell as it is, and the others share the rest.
-    claims = share * (np.diff(near.indptr) > 0) * np.isin(parcel, land.in_all)
-    by_cell = sparse.csr_array((claims, (cell, np.arange(len(cell)))), (len(cells), len(cell)))
-    claimed, area = (by_cell @ typical)[cell], by_cell.sum(axis=1)[cell, None]
-    is_shared = (claimed > 0) & (np.diff(near.indptr) > 0)[:, None]
-    is_shared &= ((by_cell @ (typical < 0))[cell] == 0) & (amounts[cell] >= 0)
-    ratio = np.where(is_shared, typical * area / np.where(is_shared, claimed, 1), 1)
-    own = _inside(cells, owned.sum(axis=0), amounts, counted)[cell] * ratio
-    # A size is that of the stand's own side of the boundary.
-    sizes = (near @ (values * weights)) / np.where(typical > 0, typical, np.nan)
-    sizes = np.where(np.isnan(sizes), values[cell], sizes)
-    by_parcel = sparse.csr_array((share, (parcel, np.arange(len(cell)))), (len(stand), len(cell)))
+    """Return the sums of the weighted values and the sums of the weights, as parcels by attributes.
+
+    The first divided by the second is a parcel's mean. ``shares`` is a matrix of parcels by cells,
+    and ``mapped`` has the predictions for the cells. Only the ``counted`` cells are summed. The
+    others are the block's margin, and serve as their neighbours.
+    """
+    values = mapped[[attribute.name for attribute in attributes]].fillna(0).to_numpy(float)
+    weights = weights_of(mapped, attributes).to_numpy()
+    weighted_values = values * weights
+    is_tree_mean = [attribute.is_size for attribute in attributes]
+    amounts = np.where(is_tree_mean, weights, values)
+
+    # Share out the amounts of the straddling cells.
+    fragments = _fragments(shares, counted)
+    neighbours = _interior_neighbours(land, cells, shares, fragments)
+    nearby_amounts = neighbours @ amounts
+    inventoried_share = shares[land.in_all].sum(axis=0)
+    inventoried_amounts = _inventoried_amounts(cells, inventoried_share, amounts, counted)
+    factors = _sharing_factors(land, fragments, amounts, nearby_amounts, _has_entries(neighbours))
+    fragment_amounts = inventoried_amounts[fragments.cell] * factors
+
+    # A fragment has the tree means of its own stand nearby, or failing that those of its cell.
+    nearby_weights = np.where(nearby_amounts > 0, nearby_amounts, np.nan)
+    tree_means = (neighbours @ weighted_values) / nearby_weights
+    tree_means = np.where(np.isnan(tree_means), values[fragments.cell], tree_means)
+    fragment_values = np.where(is_tree_mean, fragment_amounts * tree_means, fragment_amounts)
+    fragment_weights = np.where(is_tree_mean, fragment_amounts, weights[fragments.cell])
+
+    interior_shares = shares.multiply(shares >= WHOLE).multiply(counted).tocsr()
+    fragment_shares = _summing_matrix(fragments.parcel, fragments.share, len(land.parcels))
     return (
-        whole @ (values * weights) + by_parcel @ np.where(is_size, own * sizes, own),
-        whole @ weights + by_parcel @ np.where(is_size, own, weights[cell]),
+        interior_shares @ weighted_values + fragment_shares @ fragment_values,
+        interior_shares @ weights + fragment_shares @ fragment_weights,
     )
 
 
-def _inside(cells: Cells, covered: Floats, amounts: Floats, counted: NDArray[np.bool_]) -> Floats:
-    """The amounts per hectare in the part of each cell that is inventoried."""
-    rim = np.flatnonzero((covered > 0) & (covered < WHOLE) & counted)
-    side = np.select([covered >= WHOLE, covered <= 1 - WHOLE], [1, 0], _NOBODY)
-    near = [_nearby(cells, rim, np.full(len(rim), own), side) for own in (1, 0)]
-    inner, outer = (weights @ amounts for weights in near)
-    least, most = np.minimum(inner, outer), np.maximum(inner, outer)
-    has_both = np.all([np.diff(weights.indptr) > 0 for weights in near], axis=0)[:, None]
-    is_edge = has_both & (least >= 0) & (least < OPEN_RATIO * most)
-    mixed = covered[rim, None] * inner + (1 - covered[rim, None]) * outer
-    inside = amounts.copy()
-    inside[rim] *= np.where(is_edge, inner / np.where(is_edge, mixed, 1), 1)
-    return inside
+def _fragments(shares: sparse.csr_array, counted: NDArray[np.bool_]) -> _Fragments:
+    """Return the fragments of the counted cells."""
+    entries = shares.tocoo()
+    straddles = (entries.data < WHOLE) & counted[entries.col]
+    return _Fragments(entries.row[straddles], entries.col[straddles], entries.data[straddles])
 
 
-def _nearby(cells: Cells, centres: Indices, wanted: Indices, owner: Indices) -> sparse.csr_array:
-    """For each centre, even weights on the nearby cells of the wanted owner, if there are any."""
-    index = np.full(np.add(cells.grid.shape, 2 * REACH), -1)
-    index[cells.row + REACH, cells.column + REACH] = np.arange(len(cells))
-    down, across = np.divmod(np.arange((2 * REACH + 1) ** 2), 2 * REACH + 1)
-    found = index[cells.row[centres, None] + down, cells.column[centres, None] + across]
-    centre, place = np.nonzero((found >= 0) & (owner[found] == wanted[:, None]))
+def _interior_neighbours(
+    land: Land, cells: Cells, shares: sparse.csr_array, fragments: _Fragments
+) -> sparse.csr_array:
+    """Return fragments by cells: weights that average the nearby interior cells of its stand."""
+    is_interior = (shares[land.in_all] >= WHOLE).sum(axis=0) > 0
+    stand_of_cell = np.where(is_interior, land.stand_of(shares), _STRADDLING)
+    stand_of_fragment = land.parcels["stand"].to_numpy()[fragments.parcel]
+    return _neighbour_weights(cells, fragments.cell, stand_of_fragment, stand_of_cell)
+
+
+def _sharing_factors(
+    land: Land,
+    fragments: _Fragments,
+    amounts: Floats,
+    nearby_amounts: Floats,
+    has_neighbours: NDArray[np.bool_],
+) -> Floats:
+    """Return fragments by attributes: the fragment's amount as a multiple of its cell's.
+
+    The factor is the amount of the fragment's stand nearby, divided by the area-weighted mean of
+    that amount over the fragments of the cell. The cell's total is therefore kept. A fragment with
+    no interior cell nearby takes the cell's amount as it is, and the others share the rest.
+    """
+    cell = fragments.cell
+    # Only the parcels of the whole area enter the mean, because the others repeat their land.
+    sharing_area = fragments.share * has_neighbours * np.isin(fragments.parcel, land.in_all)
+    sum_by_cell = _summing_matrix(cell, sharing_area, len(amounts))
+    expected_total = (sum_by_cell @ nearby_amounts)[cell]
+    shared_area = sum_by_cell.sum(axis=1)[cell, None]
+    # Proportions have no meaning if any of the values is negative.
+    none_is_negative = ((sum_by_cell @ (nearby_amounts < 0))[cell] == 0) & (amounts[cell] >= 0)
+    is_shared = (expected_total > 0) & has_neighbours[:, None] & none_is_negative
+    divisor = np.where(is_shared, expected_total, 1)
+    return np.where(is_shared, nearby_amounts * shared_area / divisor, 1)
+
+
+def _inventoried_amounts(
+    cells: Cells, inventoried_share: Floats, amounts: Floats, counted: NDArray[np.bool_]
+) -> Floats:
+    """Return cells by attributes: the amounts per hectare in the inventoried part of each cell.
+
+    They differ from the cell's own amounts only on the outer edge of the inventory, and only where
+    the land on one side is open (see ``OPEN_RATIO``).
+    """
+    edge_cells = np.flatnonzero((inventoried_share > 0) & (inventoried_share < WHOLE) & counted)
+    side = np.select(
+        [inventoried_share >= WHOLE, inventoried_share <= 1 - WHOLE],
+        [_INSIDE, _OUTSIDE],
+        default=_STRADDLING,
+    )
+    inner_cells = _neighbour_weights(cells, edge_cells, np.full(len(edge_cells), _INSIDE), side)
+    outer_cells = _neighbour_weights(cells, edge_cells, np.full(len(edge_cells), _OUTSIDE), side)
+    inner_mean, outer_mean = inner_cells @ amounts, outer_cells @ amounts
+    lower, higher = np.minimum(inner_mean, outer_mean), np.maximum(inner_mean, outer_mean)
+    has_both_sides = _has_entries(inner_cells) & _has_entries(outer_cells)
+    has_open_side = has_both_sides[:, None] & (lower >= 0) & (lower < OPEN_RATIO * higher)
+    inner_share = inventoried_share[edge_cells, None]
+    mixed_mean = inner_share * inner_mean + (1 - inner_share) * outer_mean
+    divisor = np.where(has_open_side, mixed_mean, 1)
+    inventoried = amounts.copy()
+    inventoried[edge_cells] *= np.where(has_open_side, inner_mean / divisor, 1)
+    return inventoried
+
+
+def _neighbour_weights(
+    cells: Cells, centres: Indices, wanted_labels: Indices, cell_labels: Indices
+) -> sparse.csr_array:
+    """Return centres by cells: equal weights on the nearby cells that have the wanted label.
+
+    ``centres`` are positions among the cells, and each has its own wanted label. A row sums to
+    one, or is empty if no nearby cell has the label.
+    """
+    # This raster has a margin, and holds the position of each cell, or -1 where there is no cell.
+    cell_at = np.full(np.add(cells.grid.shape, 2 * REACH), -1)
+    cell_at[cells.row + REACH, cells.column + REACH] = np.arange(len(cells))
+    window_side = 2 * REACH + 1
+    down, across = np.divmod(np.arange(window_side**2), window_side)
+    windows = cell_at[cells.row[centres, None] + down, cells.column[centres, None] + across]
+    is_wanted = (windows >= 0) & (cell_labels[windows] == wanted_labels[:, None])
+    centre, place = np.nonzero(is_wanted)
     weights = 1 / np.bincount(centre)[centre]
-    return sparse.csr_array((weights, (centre, found[centre, place])), (len(centres), len(cells)))
+    return sparse.csr_array((weights, (centre, windows[centre, place])), (len(centres), len(cells)))
+
+
+def _summing_matrix(rows: Indices, weights: Floats, row_count: int) -> sparse.csr_array:
+    """Return the matrix that adds each item, times its weight, to the row that is given for it."""
+    return sparse.csr_array((weights, (rows, np.arange(len(rows)))), (row_count, len(rows)))
+
+
+def _has_entries(matrix: sparse.csr_array) -> NDArray[np.bool_]:
+    """Return whether each row of a sparse matrix holds anything."""
+    return np.diff(matrix.indptr) > 0
