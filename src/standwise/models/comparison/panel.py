@@ -18,6 +18,7 @@ from standwise.models.comparison.candidates import ComparedModel
 from standwise.models.frame import Floats
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.neighbours.weights import Neighbours, weigh_donors
+from standwise.models.protocol import InventoryModel
 
 
 def stratum_column(strata: str) -> str:
@@ -33,7 +34,7 @@ class _Imputed(NamedTuple):
     donor_weights: sparse.csr_array
 
 
-class NeighbourPanel(MultiOutputMixin, BaseEstimator):
+class NeighbourPanel(MultiOutputMixin, BaseEstimator, InventoryModel):
     """An estimator that predicts with several k-NN models in turn.
 
     To predict, repeat each plot's row once for each model. Row i is then predicted by model number
@@ -42,6 +43,8 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
     ``shared`` holds further arguments of ``NeighbourImputer``, which apply to every model. If a
     search cannot be fitted, the reason is stored in ``failures_`` and its models predict NaN.
     """
+
+    is_imputer = True
 
     def __init__(self, models: Sequence[ComparedModel], shared: dict[str, Any]) -> None:
         self.models = models
@@ -55,7 +58,7 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
         self,
         X: pd.DataFrame,
         y: pd.DataFrame,
-        responses: pd.DataFrame,
+        responses: pd.DataFrame | None = None,
         pooling: pd.DataFrame | None = None,
     ) -> Self:
         """Fit one imputer for each distinct search.
@@ -71,7 +74,9 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator):
         by_k = sorted(self.models, key=lambda model: model.k or 1)
         largest_k = {model.search: model.k or 1 for model in by_k}
         for search, k in largest_k.items():
-            used_responses = responses[list(search.responses)] if search.responses else None
+            used_responses = None
+            if search.responses and responses is not None:
+                used_responses = responses[list(search.responses)]
             imputer = NeighbourImputer(search.distance, k, **self.shared)
             try:
                 self.imputers_[search] = imputer.fit(
