@@ -94,7 +94,7 @@ def count_donors(training: Training, *fold_schemes: NDArray[np.int64]) -> int:
     model = delivered_model(training).without_stock().set_params(estimator=PlotMean())
     open_ground = model.fit(training.X, training.survey).open_ground_
     return min(
-        len(open_ground.rows_to_learn_from(training.X[folds != fold]))
+        len(open_ground.training_rows(training.X[folds != fold]))
         for folds in fold_schemes
         for fold in np.unique(folds)
     )
