@@ -16,7 +16,7 @@ import rasterio.features
 import shapely
 from scipy import ndimage
 
-from standwise.attributes import ATTRIBUTES, plot_column
+from standwise.attributes import ATTRIBUTES
 from standwise.estimation.estimates import estimate_areas
 from standwise.field.attributes import sum_trees
 from standwise.grid import Cells, Grid
@@ -25,6 +25,7 @@ from standwise.inventory.model import Inventory
 from standwise.models.areas import Land
 from standwise.sources.columns import Columns
 from standwise.survey import Survey
+from standwise.workflow.inputs.column_meanings import plot_column
 
 DATA = Path(os.environ.get("STANDWISE_DATA", Path(__file__).parents[2] / "shared")) / "data"
 CELL_M = 20

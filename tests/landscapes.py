@@ -10,13 +10,14 @@ import pandas as pd
 import shapely
 from scipy.spatial.distance import cdist
 
-from standwise.attributes import ATTRIBUTES, plot_column
+from standwise.attributes import ATTRIBUTES
 from standwise.estimation.estimates import estimate_areas
 from standwise.grid import Cells, Grid
 from standwise.inventory.maps import predict_cells
 from standwise.inventory.model import Inventory
 from standwise.models.areas import Land
 from standwise.sources.columns import Columns
+from standwise.workflow.inputs.column_meanings import plot_column
 
 
 def all_cells(rows, columns, cell_m=20.0, unit_m=1.0):

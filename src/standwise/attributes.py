@@ -1,4 +1,14 @@
-"""What an inventory estimates. A name is parsed once, and from then on the record says it all."""
+"""The attributes that an inventory estimates, such as basal area or Lorey's height.
+
+An attribute is of one of two kinds. An *amount* is a sum over trees for each hectare, such as
+volume. A *tree mean* is an average over trees, such as the quadratic mean diameter (QMD). Settings
+and saved models call the second kind ``"size"``.
+
+``ATTRIBUTES`` holds the standard attributes. A project can also name a *part* of one, which counts
+only some trees, as in ``stems:softwood:26-36`` or ``understorey_volume``. The standard attribute is
+then the part's *root*. A name is parsed once, into an ``Attribute``, and all later steps read that
+record.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,54 +23,72 @@ Kind = Literal["amount", "size"]
 
 @dataclass(frozen=True)
 class TreeSet:
-    """Which trees count. By default, all that live."""
+    """The trees that an attribute counts. By default, these are all live trees."""
 
     species: tuple[str, ...] | None = None
+    """The species' codes, or None for every species."""
     dbh_cm: tuple[float, float] = (0.0, float("inf"))
-    """From the first up to, but without, the second."""
+    """The range of diameters. It includes its lower limit, and excludes its upper limit."""
     layer: str | None = None
+    """The canopy layer, or None for every layer."""
     live: bool = True
+    """True for live trees, and False for snags."""
 
 
 @dataclass(frozen=True)
 class Attribute:
+    """A quantity to estimate, with how it follows from the trees and relates to the others."""
+
     name: str
+    """The name in settings, and in the columns and files of the results."""
     label: str
+    """The name in the report and in figures."""
     kind: Kind | None
-    """An amount is per area, and open ground dilutes it. A size is of the trees, and absent
-    without them. None is a plot column that nobody has explained, and that cannot be mapped."""
+    """``"amount"`` is per unit of area, and so is zero on open ground. ``"size"`` is a tree mean,
+    which is missing where there are no trees. None marks a plot column whose kind is unknown, and
+    which therefore cannot be mapped."""
     unit: str = ""
+    """The metric unit, or for a user's own plot column, the unit that it came in."""
     per_tree: str | None = None
-    """The column of the trees that an amount sums, or a size averages. None for a plot column."""
+    """The column of the tree table that an amount sums, or that a tree mean averages. It is None
+    if the attribute is read from a column of the plot sheet."""
     weight: str | None = None
-    """The amount that weights a size, among trees and among places. By default, stems or area."""
+    """For a tree mean: the amount that weights it, as basal area weights Lorey's height. Without
+    one, trees are weighted by their number per hectare, and places by their stems or area."""
     power: int = 1
-    """2 makes a size the quadratic mean."""
+    """For a tree mean: 1 for the arithmetic mean, and 2 for the quadratic mean."""
     is_stock: bool = False
-    """Like basal area, and unlike stems, it is slight where there is no canopy."""
+    """Whether this measures the growing stock, which is small wherever there is no canopy. Basal
+    area and volume do. The number of stems does not, since saplings can be many."""
     trees: TreeSet = field(default_factory=TreeSet)
+    """The trees that are counted."""
     whole: str | None = None
-    """The amount that this is a part of."""
+    """The name of the amount that this is a part of, and so cannot exceed."""
     split: str | None = None
-    """Parts of one whole with the same split, such as its layers, add up to it."""
+    """The way in which the whole is divided, such as ``"layers"`` or ``"products"``. The parts
+    that have the same whole and the same split add up to that whole."""
     is_converted: bool = True
-    """A user's own column keeps its unit in either system."""
+    """Whether results are converted when US units are asked for. A user's own column is not."""
     is_timber: bool = False
-    """Only trees of some size hold it, so regeneration has none."""
+    """Whether only trees of merchantable size contribute, so that a young stand has none."""
     thickest: float | None = None
-    """For a size: the number of trees per hectare, from the thickest down, that it averages."""
+    """For a tree mean: how many trees per hectare it averages, taken from the thickest down. It is
+    100 for top height, and None for a mean of all trees."""
 
     @property
     def is_size(self) -> bool:
+        """Whether this is a tree mean, and not an amount."""
         return self.kind == "size"
 
     @property
     def is_narrowed(self) -> bool:
-        """Whether it is of some species, diameters or layer, or of snags, and not of all trees."""
+        """Whether this counts only some species, some diameters, one layer or snags."""
         return self.trees != TreeSet()
 
     def measure(self, system: str) -> Measure:
-        """Stems count trees, also where they are a plot column.
+        """Return the label, units and conversion factors of this attribute in a system of units.
+
+        The total of stems is a number of trees, even if they are read from a plot column.
 
         >>> replace(ATTRIBUTES["stems"], per_tree=None).measure("us").total_unit
         'trees'
@@ -70,59 +98,68 @@ class Attribute:
 
 
 def timber(name: str, label: str, whole: str | None = None, split: str | None = None) -> Attribute:
-    """A volume that is cut from the stems."""
+    """Return the attribute for a volume of timber, which sums the trees' column ``NAME_m3``."""
     return Attribute(
-        name, label, "amount", "m³/ha", f"{name}_m3", whole=whole, split=split, is_timber=True
+        name,
+        label,
+        kind="amount",
+        unit="m³/ha",
+        per_tree=f"{name}_m3",
+        whole=whole,
+        split=split,
+        is_timber=True,
     )
+
+
+def _board_feet(log_rule: str) -> Attribute:
+    name = f"board_feet_{log_rule.lower()}"
+    label = f"Board feet, {log_rule}"
+    return Attribute(name, label, "amount", "bd ft/ha", per_tree=name, is_timber=True)
 
 
 ATTRIBUTES: dict[str, Attribute] = {
-    row.name: row
-    for row in (
-        Attribute("stems", "Stems", "amount", "per ha", "stem"),
-        Attribute("basal_area", "Basal area", "amount", "m²/ha", "basal_area_m2", is_stock=True),
-        Attribute("qmd", "Quadratic mean diameter", "size", "cm", "dbh_cm", power=2),
-        Attribute("lorey_height", "Lorey's height", "size", "m", "height_m", "basal_area"),
-        Attribute("top_height", "Top height", "size", "m", "height_m", thickest=100.0),
-        Attribute("volume", "Volume", "amount", "m³/ha", "volume_m3", is_stock=True),
-        timber("merchantable_volume", "Merchantable volume", "volume"),
-        timber("net_volume", "Net merchantable volume", "merchantable_volume"),
-        *(
-            Attribute(name, f"Board feet, {rule}", "amount", "bd ft/ha", name, is_timber=True)
-            for rule in ("International", "Scribner", "Doyle")
-            for name in [f"board_feet_{rule.lower()}"]
+    attribute.name: attribute
+    for attribute in (
+        Attribute("stems", "Stems", "amount", "per ha", per_tree="stem"),
+        Attribute(
+            "basal_area", "Basal area", "amount", "m²/ha", per_tree="basal_area_m2", is_stock=True
         ),
-        Attribute("biomass", "Biomass", "amount", "t/ha", "biomass_t", is_stock=True),
-        Attribute("carbon", "Carbon", "amount", "t/ha", "carbon_t", whole="biomass"),
-        Attribute("value", "Value", "amount", "per ha", "value", is_timber=True),
+        Attribute("qmd", "Quadratic mean diameter", "size", "cm", per_tree="dbh_cm", power=2),
+        Attribute(
+            "lorey_height", "Lorey's height", "size", "m", per_tree="height_m", weight="basal_area"
+        ),
+        Attribute("top_height", "Top height", "size", "m", per_tree="height_m", thickest=100.0),
+        Attribute("volume", "Volume", "amount", "m³/ha", per_tree="volume_m3", is_stock=True),
+        timber("merchantable_volume", "Merchantable volume", whole="volume"),
+        timber("net_volume", "Net merchantable volume", whole="merchantable_volume"),
+        _board_feet("International"),
+        _board_feet("Scribner"),
+        _board_feet("Doyle"),
+        Attribute("biomass", "Biomass", "amount", "t/ha", per_tree="biomass_t", is_stock=True),
+        Attribute("carbon", "Carbon", "amount", "t/ha", per_tree="carbon_t", whole="biomass"),
+        Attribute("value", "Value", "amount", "per ha", per_tree="value", is_timber=True),
     )
 }
-"""Each is a default wherever the trees have its column."""
+"""The standard attributes, by name. Each is estimated by default if the trees have its column."""
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
-_RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMBER}")
-_SIZE_WORDS = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
-_STOCK_WORDS = re.compile(r"basal.*|volum.*|biomass.*|ba|g|v|vol|agb")
-_TIMBER_WORDS = re.compile(r".*merch.*|saw(log|timber).*|pulp(wood)?|[gn]mv")
-_COUNTED = re.compile(r"stems?|trees|n|nb|count|dens\w*|basal\w*|ba|g|vol\w*|v|biomass\w*|agb")
-_LENGTHS = ("m", "cm", "mm", "ft", "in")
-_AREAS = {"ha": "ha", "tph": "ha", "ac": "acre", "acre": "acre", "tpa": "acre"}
-_PER_AREA = re.compile(rf"\s*(/|\bper\b)?\s*\b({'|'.join(_AREAS)})(\b|⁻).*", re.I)
-_AMOUNTS = {"m2": "m²", "m3": "m³", "ft2": "ft²", "ft3": "ft³", "t": "t", "mg": "t", "kg": "kg"}
+_DIAMETER_RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMBER}")
+"""The four forms of a range: ``26-36``; ``>41``; ``41+`` or ``41-``; and ``<10`` or ``-10``."""
 
 
 def root_of(name: str, table: Mapping[str, Attribute]) -> Attribute | None:
-    """The row of the table that the name is, or is a part of.
+    """Return the attribute in ``table`` that has this name, or of which the name is a part.
 
     >>> [root_of(name, ATTRIBUTES).name for name in ("understorey_volume", "stems:softwood:26-36")]
     ['volume', 'stems']
     """
-    root = name.split(":")[0].strip()
-    return table.get(root) or table.get(re.sub(f"^({'|'.join(LAYERS)})_", "", root))
+    before_selectors = name.split(":")[0].strip()
+    without_layer = re.sub(f"^({'|'.join(LAYERS)})_", "", before_selectors)
+    return table.get(before_selectors) or table.get(without_layer)
 
 
 def codes_among(wanted: Iterable[str], species: Iterable[str]) -> tuple[str, ...]:
-    """The species that a project's codes name, whatever their case.
+    """Return the codes in ``species`` that match a wanted code, ignoring case.
 
     >>> codes_among(["piab", "LADE"], ["FASY", "PIAB"])
     ('PIAB',)
@@ -134,17 +171,18 @@ def codes_among(wanted: Iterable[str], species: Iterable[str]) -> tuple[str, ...
 def part_named(
     name: str, root: Attribute, species: Collection[str], groups: Mapping[str, Sequence[str]]
 ) -> Attribute:
-    """``LAYER_ATTRIBUTE``, or ``ATTRIBUTE[:TREES][:RANGE]``, among these species and groups.
+    """Return the part of ``root`` that a name describes, or ``root`` itself if it names no part.
 
-    ``TREES`` is ``all``, ``snags``, a group or a species. ``RANGE`` is ``26-36``, ``>41`` or
-    ``<10``, in centimetres.
+    The name is ``LAYER_ATTRIBUTE`` or ``ATTRIBUTE[:TREES][:RANGE]``. ``TREES`` is ``all``,
+    ``snags``, one of the ``groups`` or one of the ``species``. ``RANGE`` is a range of diameters in
+    centimetres, such as ``26-36``, ``>41`` or ``<10``.
 
     >>> part = part_named("stems:piab:26-36", ATTRIBUTES["stems"], ["PIAB", "FASY"], {})
     >>> part.label, part.trees.species, part.trees.dbh_cm
     ('Stems (piab, 26-36)', ('PIAB',), (26.0, 36.0))
     """
-    first, *selectors = (part.strip() for part in name.split(":"))
-    layer = first.removesuffix(root.name).rstrip("_") or None
+    before_selectors, *selectors = (part.strip() for part in name.split(":"))
+    layer = before_selectors.removesuffix(root.name).rstrip("_") or None
     if not (layer or selectors):
         return root
     if len(selectors) > 2:
@@ -154,12 +192,13 @@ def part_named(
         )
     trees = TreeSet(layer=layer)
     for selector in selectors:
-        trees = _narrowed(trees, selector, name, species, groups)
+        trees = _apply_selector(trees, selector, name, species, groups)
     return replace(
         root,
         name=name,
         label=f"{root.label} ({', '.join(filter(None, [*selectors, layer]))})",
-        weight=root.weight and name.replace(root.name, root.weight, 1),
+        # The Lorey's height of some trees is weighted by the basal area of the same trees.
+        weight=name.replace(root.name, root.weight, 1) if root.weight else None,
         is_stock=False,
         trees=trees,
         whole=root.name if trees.live and not root.is_size else None,
@@ -167,67 +206,32 @@ def part_named(
     )
 
 
-def _narrowed(
+def _apply_selector(
     trees: TreeSet,
     selector: str,
     name: str,
     species: Collection[str],
     groups: Mapping[str, Sequence[str]],
 ) -> TreeSet:
+    """Return the trees that remain after one selector, which is a piece of ``name``."""
     codes = groups.get(selector, [selector])
     if selector == "all":
         return trees
     if selector in groups or codes_among(codes, species):
-        among = species if trees.species is None else trees.species
-        return replace(trees, species=codes_among(codes, among))
+        remaining = species if trees.species is None else trees.species
+        return replace(trees, species=codes_among(codes, remaining))
     if selector == "snags":
         return replace(trees, live=False)
-    if match := _RANGE.fullmatch(selector.replace(" ", "")):
-        lower = float(match[1] or match[3] or match[4] or 0)
-        upper = float(match[2] or match[5] or "inf")
+    if match := _DIAMETER_RANGE.fullmatch(selector.replace(" ", "")):
+        start, end, greater_than, and_over, less_than = match.groups()
+        lower = float(start or greater_than or and_over or 0)
+        upper = float(end or less_than or "inf")
         if lower >= upper:
             raise InputError(f"In '{name}', write the smaller diameter first.")
-        return replace(trees, dbh_cm=(max(lower, trees.dbh_cm[0]), min(upper, trees.dbh_cm[1])))
+        earlier_lower, earlier_upper = trees.dbh_cm
+        return replace(trees, dbh_cm=(max(lower, earlier_lower), min(upper, earlier_upper)))
     raise InputError(
         f"In '{name}', '{selector}' is not a species, a group under [trees.groups], or a range "
         f"such as 26-36, >41 or <10. The plots have: "
         f"{', '.join(['all', *groups, *sorted(filter(None, species))])}."
     )
-
-
-def plot_column(name: str, kind: Kind | None = None, unit: str | None = None) -> Attribute:
-    """A user's own column. What is not given follows from its unit or its name, if either tells.
-
-    >>> [(it.kind, it.unit) for it in map(plot_column, ["G (m2/ha)", "TPA", "H100 (m)", "lor"])]
-    [('amount', 'm²/ha'), ('amount', 'per acre'), ('size', 'm'), (None, '')]
-    """
-    words = _words(name)
-    stated = _words(f"_ in {unit}") if unit else words
-    area, length = _AREAS.get(stated[-1]), stated[-1] if stated[1:] else ""
-    # In "stems_dbh_10" or "BA over 20 cm", the size only says which trees are counted.
-    is_limit = not unit and _COUNTED.fullmatch(words[0])
-    is_size = (length in _LENGTHS or names_a_size(name)) and not is_limit
-    kind = kind or ("amount" if area else "size" if is_size else None)
-    amount = next((_AMOUNTS[word] for word in stated[-3:] if word in _AMOUNTS), "")
-    if kind != "amount":
-        unit = unit or (length if length in _LENGTHS else "")
-    else:
-        if unit:
-            own = _PER_AREA.sub("", unit.replace("_", " "))
-            amount = _AMOUNTS.get(" ".join(_words(own)), own)
-        area = area or _AREAS.get(words[-1], "ha")
-        unit = f"{amount}/{area}" if amount else f"per {area}"
-    is_stock = kind == "amount" and any(map(_STOCK_WORDS.fullmatch, words))
-    column = Attribute(name, name, kind, unit, is_stock=is_stock, is_converted=False)
-    return replace(column, is_timber=kind != "size" and any(map(_TIMBER_WORDS.fullmatch, words)))
-
-
-def names_a_size(name: str) -> bool:
-    """Whether it has a word for a height or a diameter, or ends in a unit of length."""
-    words = _words(name)
-    return any(map(_SIZE_WORDS.fullmatch, words)) or (len(words) > 1 and words[-1] in _LENGTHS)
-
-
-def _words(name: str) -> list[str]:
-    plain = re.sub(r"(ha|ac|acre)(-1|⁻¹)", r"\1", name.lower().replace("²", "2").replace("³", "3"))
-    return re.findall(r"[^\W_]+", plain) or [""]

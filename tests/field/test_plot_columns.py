@@ -1,7 +1,7 @@
 import pytest
 
-from standwise.attributes import plot_column
 from standwise.units import UNIT_SYSTEMS
+from standwise.workflow.inputs.column_meanings import plot_column
 
 
 @pytest.mark.parametrize(

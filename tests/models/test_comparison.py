@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from standwise.attributes import plot_column
 from standwise.inventory.model import Inventory
 from standwise.models.comparison.candidates import knn_combinations
 from standwise.models.comparison.panel import NeighbourPanel
@@ -12,6 +11,7 @@ from standwise.models.comparison.paper import PREDICTOR_SETS, paper_predictors
 from standwise.models.comparison.scoring import within_noise
 from standwise.models.neighbours import NeighbourImputer
 from standwise.workflow.compare_trials import rmse_of_other_folds
+from standwise.workflow.inputs.column_meanings import plot_column
 
 
 def survey():

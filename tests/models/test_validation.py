@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from standwise.attributes import plot_column
 from standwise.errors import InputError
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import cross_validate
 from standwise.models.folds import describe_folds, make_folds
 from standwise.models.mean import PlotMean
 from standwise.survey import Survey
+from standwise.workflow.inputs.column_meanings import plot_column
 
 
 @given(st.lists(st.sampled_from("abcdefghijkl"), min_size=2), st.none() | st.integers(2, 5))

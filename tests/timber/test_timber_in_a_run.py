@@ -11,10 +11,11 @@ from sheets import inputs_of
 from timber_sheets import SAW_AND_PULP, sheet_of
 
 import standwise
-from standwise.attributes import ATTRIBUTES, plot_column, timber
+from standwise.attributes import ATTRIBUTES, timber
 from standwise.field.attributes import plot_attributes
 from standwise.inventory.open_ground import OpenGround
 from standwise.inventory.reconciliation import Reconciliation
+from standwise.workflow.inputs.column_meanings import plot_column
 
 PRODUCTS = {
     "veneer": {"min_dbh_cm": 300, "top_cm": 60},

@@ -7,10 +7,10 @@ from projects import no_report, read_band, read_table, write_project
 from sheets import error_of
 
 import standwise
-from standwise.attributes import plot_column
 from standwise.field.attributes import plot_attributes
 from standwise.inventory.reconciliation import Reconciliation
 from standwise.project import load_project
+from standwise.workflow.inputs.column_meanings import plot_column
 from standwise.workflow.inputs.reading import read_inputs
 
 FORESTERS_CONSTANT = 0.005454154

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from standwise.attributes import plot_column
 from standwise.field.screening import contradictions
-from standwise.workflow.inputs.stock_columns import unitless_stock
+from standwise.workflow.inputs.column_meanings import plot_column, unitless_stock
 
 
 def forest(seed=0, plots=60):

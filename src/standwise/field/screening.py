@@ -1,8 +1,15 @@
-"""Trees and plots that are odd, and plots that cannot be what the lidar saw.
+"""Quality checks of trees and plots, by themselves and against the lidar.
 
-The odd are kept and listed. A plot is set aside only on physical evidence, never for a model's
-residual, which would flatter the validation.
+Unusual trees, and plots whose heights disagree with the lidar's, are reported but kept. A plot is
+set aside only if it *contradicts* the lidar, which means that its trees cannot be those that were
+scanned. The evidence for that is physical. A model's residual is never used, since leaving out the
+plots that fit badly would flatter the validation.
+
+Throughout, ``top_m`` is each plot's canopy height in the lidar, which is the 95th percentile
+``p95``, and a cover is a share of 1. ``docs/plots.md`` gives the rules in words.
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,80 +26,116 @@ from standwise.field.crown_cover import (
 from standwise.field.unitless import UnitlessStock, basal_area_bounds
 from standwise.units import BREAST_HEIGHT_M
 
-HUGE_DBH_CM = 200.0
-SLENDERNESS = (15.0, 250.0)
-"""The ordinary range of a live tree's height above breast height over its diameter."""
+MAX_USUAL_DBH_CM = 200.0
+MIN_SLENDERNESS, MAX_SLENDERNESS = 15.0, 250.0
+"""The ordinary range of a live tree's height above breast height, divided by its diameter."""
+MIN_DBH_FOR_SLENDERNESS_CM = 5.0
+"""Thinner trees vary too much in shape to be judged."""
 
-HEIGHT_GAP_M = 8.0
-HEIGHT_GAP_SHARE = 0.35
+MIN_HEIGHT_GAP_M = 8.0
+MEASURED_HEIGHT_GAP_SHARE, MODELLED_HEIGHT_GAP_SHARE = 0.35, 0.5
+"""Two heights disagree if they differ by those metres, and by this share of the greater."""
 
 COVER_FACTOR = 3.0
 """Two covers contradict each other when one is this many times the other, and the gap is wide."""
-LEAST_COVER_GAP = 0.3
-"""What neighbours' crowns and a few metres of GPS error can add to a plot's cover, or take."""
+MIN_COVER_GAP = 0.3
+"""Neighbours' crowns and a few metres of GPS error can change a plot's cover by this much."""
 CHANCE_TREES = 3.0
-"""So many canopy trees can fall just inside or outside a tally by chance."""
-FELLING_M, NEAR_FACTOR, NEAR_GAP_SHARE = 250.0, 1.75, 2 / 3
-"""This near a plot that is clearly felled, less is enough: fellings take whole stands."""
-LOWEST_FOREST_M = 8.0
+"""This many canopy trees can fall just inside or outside a plot by chance."""
+NEAR_FELLING_M, NEAR_COVER_FACTOR, NEAR_GAP_SHARE = 250.0, 1.75, 2 / 3
+"""Fellings take whole stands. So this near to a clear contradiction, less evidence is enough."""
+MIN_FOREST_HEIGHT_M = 8.0
 """A lower canopy may be all shrubs and saplings."""
-FEWEST_FOR_TYPICAL = 5
+DEFAULT_SAPLING_HEIGHT_M = 13.0
+"""How tall a tree can be and still be too thin to tally, if the caliper limit is about 10 cm."""
+DEFAULT_TREES_PER_HA = 25.0
+"""What one tallied tree stands for if the plot's area is unknown, as on a plot of 400 m²."""
+MIN_PLOTS_FOR_TYPICAL = 5
+"""The fewest plots, or different values, from which anything is concluded about the survey."""
+
+
+@dataclass(frozen=True)
+class _FieldCanopy:
+    """The canopy that the field data imply. Each series has a value for each plot."""
+
+    live_cover: pd.Series
+    """The cover of the live canopy trees. It is missing where it cannot be judged."""
+    crown_base_m: pd.Series
+    """The height above which most of that cover lies."""
+    upper_cover: pd.Series
+    """The cover of all trees, live or dead, that reach the upper half of the lidar's canopy."""
+    sapling_height_m: pd.Series
+    """A tree can be this tall and still be too thin to tally."""
+    is_empty: pd.Series
+    """Whether the plot has no trees."""
+    prism_factor_m2_ha: pd.Series
+    """The basal area that one tree adds, if the plots' sums look like those of a prism cruise."""
 
 
 def has_odd_height(trees: pd.DataFrame) -> pd.Series:
-    """Live trees that are very stubby or very slender; saplings are too variable to judge."""
+    """Return which live trees are very short or very tall for their diameter."""
     slenderness = 100 * (trees["height_m"] - BREAST_HEIGHT_M) / trees["dbh_cm"]
-    odd = (slenderness < SLENDERNESS[0]) | (slenderness > SLENDERNESS[1])
-    return trees["live"] & (trees["dbh_cm"] >= 5) & odd
+    is_odd = (slenderness < MIN_SLENDERNESS) | (slenderness > MAX_SLENDERNESS)
+    return trees["live"] & (trees["dbh_cm"] >= MIN_DBH_FOR_SLENDERNESS_CM) & is_odd
 
 
 def has_odd_diameter(trees: pd.DataFrame) -> pd.Series:
-    """Huge trees, and those three times as thick as nearly all others, as by a slipped decimal."""
-    dbh = trees["dbh_cm"]
-    return dbh > min(HUGE_DBH_CM, 3 * dbh.quantile(0.99, interpolation="lower"))
+    """Return which trees are huge, or three times as thick as nearly all the others.
+
+    The usual cause is a slipped decimal point.
+    """
+    dbh_cm = trees["dbh_cm"]
+    return dbh_cm > min(MAX_USUAL_DBH_CM, 3 * dbh_cm.quantile(0.99, interpolation="lower"))
 
 
 def height_disagreements(trees: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
-    """The plots whose heights are at odds with the lidar's: a doubt, short of a contradiction.
+    """Return the plots whose tallest live tree is far from the lidar's height.
 
-    ``metrics`` has ``height_max`` and ``p95`` by plot, and may have ``cover``. The result has
-    ``field_height_m`` (the tallest live tree), ``lidar_height_m`` and a ``reason`` for each flagged
-    plot. The lidar is too low if its highest return is far below the tallest tree, and too high if
-    its 95th percentile is far above it, which one stray return or a neighbour's branch is not.
-    Far is over 8 m and 35% of the greater height, or 50% where the tallest tree's height is
-    modelled. A sheet with no heights shows only plots that are bare on one side.
+    ``metrics`` has ``height_max`` and ``p95`` by plot, and may have ``cover`` in percent. The
+    result has ``field_height_m``, ``lidar_height_m`` and a ``reason`` for each such plot.
+
+    The lidar is too low if even its highest return is far below the tree. It is too high if its
+    95th percentile is far above the tree, which one stray return or a neighbour's branch does not
+    cause. If the sheet has no heights, only plots that are bare on one side can be found.
     """
-    live = trees[trees["live"]].sort_values("height_m").groupby("plot_id")
-    tallest = live[["height_m", "height_measured"]].last().reindex(metrics.index)
-    is_treeless = ~metrics.index.isin(live.size().index)
-    field = tallest["height_m"].mask(is_treeless, 0.0)
-    share = np.where(tallest["height_measured"].eq(True), HEIGHT_GAP_SHARE, 0.5)
+    live_by_plot = trees[trees["live"]].sort_values("height_m").groupby("plot_id")
+    tallest = live_by_plot[["height_m", "height_measured"]].last().reindex(metrics.index)
+    is_treeless = ~metrics.index.isin(live_by_plot.size().index)
+    field_m = tallest["height_m"].mask(is_treeless, 0.0)
+    gap_share = np.where(
+        tallest["height_measured"].eq(True), MEASURED_HEIGHT_GAP_SHARE, MODELLED_HEIGHT_GAP_SHARE
+    )
+
+    def is_far_above(greater_m: pd.Series, lesser_m: pd.Series) -> pd.Series:
+        return greater_m - lesser_m > np.maximum(MIN_HEIGHT_GAP_M, gap_share * greater_m)
+
     # Height metrics are missing where there is no canopy.
-    top, upper = metrics["height_max"].fillna(0.0), metrics["p95"].fillna(0.0)
-    is_closed = metrics.get("cover", 100.0) >= 25
-    has_big_trees = live["dbh_cm"].max().reindex(metrics.index) >= 20
-    too_low = (field - top > np.maximum(HEIGHT_GAP_M, share * field)) | (has_big_trees & (top < 3))
-    too_high = (upper - field > np.maximum(HEIGHT_GAP_M, share * upper)) & is_closed
+    highest_m, top_m = metrics["height_max"].fillna(0.0), metrics["p95"].fillna(0.0)
+    # A tree of 20 cm cannot stand under 3 m, whether or not its height is known.
+    has_big_trees = live_by_plot["dbh_cm"].max().reindex(metrics.index) >= 20
+    is_too_low = is_far_above(field_m, highest_m) | (has_big_trees & (highest_m < 3))
+    # A sparse canopy may be only the neighbours' branches.
+    is_too_high = is_far_above(top_m, field_m) & (metrics.get("cover", 100.0) >= 25)
     reasons = np.where(
-        too_low,
+        is_too_low,
         "the lidar is much lower than the trees: felled before the flight, or misplaced",
         "the lidar is much higher than the trees: felled before the visit, or misplaced",
     )
-    table = pd.DataFrame(
-        {"field_height_m": field, "lidar_height_m": top.where(too_low, upper), "reason": reasons}
-    )
-    return table[too_low | too_high]
+    lidar_m = highest_m.where(is_too_low, top_m)
+    table = pd.DataFrame({"field_height_m": field_m, "lidar_height_m": lidar_m, "reason": reasons})
+    return table[is_too_low | is_too_high]
 
 
 def height_ratio(trees: pd.DataFrame | None, metrics: pd.DataFrame) -> float | None:
-    """The median of the lidar's ``p95`` over Lorey's height, which is near 1 if units are right.
+    """Return the median ratio of the lidar's ``p95`` to Lorey's height.
 
-    None with fewer than five plots that have both a canopy and a measured height.
+    It is near 1 if both are in the same unit. It is None if fewer than five plots have both a
+    canopy and a measured height.
     """
     if trees is None:
         return None
-    measured = trees["plot_id"].isin(trees.loc[trees["height_measured"] & trees["live"], "plot_id"])
-    return _typical_ratio(metrics, trees[measured])
+    plots_with_heights = trees.loc[trees["height_measured"] & trees["live"], "plot_id"]
+    return _median_height_ratio(metrics, trees[trees["plot_id"].isin(plots_with_heights)])
 
 
 def contradictions(
@@ -102,185 +145,217 @@ def contradictions(
     unit_m: float = 1.0,
     unitless: UnitlessStock | None = None,
 ) -> pd.Series:
-    """Why to set a plot aside, for only those whose trees cannot be the ones that were scanned.
+    """Return the reason for setting aside each plot whose trees cannot be those that were scanned.
 
-    ``trees`` and ``plots`` are a survey's. ``metrics`` has, by plot, ``cover``, ``p95`` and any
-    other percentiles in metres; with only one of the two, only felling before the flight shows.
-    Without trees, ``basal_area``, ``volume``, ``biomass`` or ``stems``, in SI units, are looked for
-    in ``plots``, and a plot that has none is judged by its ``unitless`` stock. ``unit_m`` is the
-    unit of their coordinates.
+    The cover that the trees' crowns should give is compared with the lidar's. Both are taken in the
+    upper canopy, so that neither seed trees nor undergrowth hide a felling.
 
-    The cover that the trees' crowns should give is set against the lidar's, both in the upper
-    canopy, so that neither seed trees nor undergrowth hide a felling.
+    ``trees`` and ``plots`` are those of a survey, and ``unit_m`` is the unit of their coordinates.
+    Without trees, ``plots`` is searched for ``basal_area``, ``volume``, ``biomass`` or ``stems`` in
+    metric units, and a plot that has none of them is judged by its ``unitless`` stock.
+
+    ``metrics`` has ``cover``, ``p95`` and any other percentiles in metres, by plot. If it lacks
+    either of the first two, only a felling before the flight can be found.
     """
     metrics = metrics.reindex(plots.index)
     lidar = metrics.reindex(columns=["cover", "p95"]).astype(float)
-    top = lidar["p95"]
+    top_m = lidar["p95"]
     cover = lidar["cover"] / (100 if lidar["cover"].max() > 1 else 1)
     if trees is None:
-        field = _canopy_of_amounts(plots, top)
+        field = _canopy_from_amounts(plots, top_m)
         if unitless is not None:
-            field = _with_unitless(field, unitless, top, cover)
+            field = _fill_from_unitless_stock(field, unitless, top_m, cover)
     else:
         # p95 alone may be a tall neighbour's, so it cannot tell that the sheet's trees are too low.
-        field = _canopy_of_trees(trees, top, top / 2 if "p50" in metrics else top * 0)
+        upper_level_m = top_m / 2 if "p50" in metrics else top_m * 0
+        field = _canopy_from_trees(trees, top_m, upper_level_m)
 
     def cover_above(level_m: pd.Series) -> pd.Series:
         return cover * share_above(metrics, level_m)
 
-    seen = cover_above(field["level_m"])
-    # Species, leaf-off flights and sensors move all plots alike.
-    usual = (seen / field["standing"])[field["standing"] > LEAST_COVER_GAP].dropna()
-    scale = np.clip(usual.median(), 0.5, 2) if len(usual) >= FEWEST_FOR_TYPICAL else 1.0
-    gap = min(scale, 1) * _chance_cover(trees, field.join(plots["area_m2"]), top)
-    seen = seen.mask(cover.isna() & (top < field["level_m"]), 0.0)
+    crown_cover = cover_above(field.crown_base_m)
+    scale = _median_cover_ratio(crown_cover, field.live_cover)
+    min_gap = min(scale, 1) * _chance_cover_gap(trees, field, plots["area_m2"], top_m)
     xy_m = plots.reindex(columns=["x", "y"]) * unit_m
-    felled = _far_exceeds(field["standing"] * min(scale, 1), seen, gap, xy_m)
 
-    is_tall = top.notna() & (share_above(metrics, field["sapling_m"]) > 1 / 3)
-    high = cover_above(top / 2).where(is_tall & ~field["is_empty"])
-    untallied = _far_exceeds(high, field["high"] * max(scale, 1), gap, xy_m)
-    # One tree above the caliper limit belies an empty sheet.
-    closed = field["is_empty"] & (cover_above(np.minimum(top / 2, LOWEST_FOREST_M)) > gap)
-    unvisited = closed & top.notna() & (share_above(metrics, field["sapling_m"]) > 0.1)
-    if unvisited.sum() > 1:  # where plots were skipped, a thicket is likelier skipped than empty
-        unvisited |= closed & (top > LOWEST_FOREST_M)
-    untallied |= unvisited
+    # Felled before the flight: the sheet has a canopy that the lidar lacks.
+    crown_cover = crown_cover.mask(cover.isna() & (top_m < field.crown_base_m), 0.0)
+    lidar_lacks_trees = _far_exceeds(field.live_cover * min(scale, 1), crown_cover, min_gap, xy_m)
+
+    # Felled before the visit: the lidar has a canopy, too tall for saplings, that the sheet lacks.
+    share_above_saplings = share_above(metrics, field.sapling_height_m)
+    is_tall = top_m.notna() & (share_above_saplings > 1 / 3)
+    upper_cover = cover_above(top_m / 2).where(is_tall & ~field.is_empty)
+    sheet_lacks_trees = _far_exceeds(upper_cover, field.upper_cover * max(scale, 1), min_gap, xy_m)
+
+    # Not visited: the sheet is empty, which even one tree above the caliper limit contradicts.
+    has_canopy = cover_above(np.minimum(top_m / 2, MIN_FOREST_HEIGHT_M)) > min_gap
+    is_empty_under_canopy = field.is_empty & has_canopy
+    is_unvisited = is_empty_under_canopy & top_m.notna() & (share_above_saplings > 0.1)
+    if is_unvisited.sum() > 1:
+        # Once the crew is known to have skipped plots, a thicket is likelier skipped than empty.
+        is_unvisited |= is_empty_under_canopy & (top_m > MIN_FOREST_HEIGHT_M)
 
     reasons = {}
-    for plot in plots.index[felled]:
+    for plot in plots.index[lidar_lacks_trees]:
         reasons[plot] = (
-            f"its trees should cover {field['standing'][plot]:.0%} of it, but the lidar shows "
-            f"{seen[plot]:.0%} at their height: felled before the flight, or misplaced"
+            f"its trees should cover {field.live_cover[plot]:.0%} of it, but the lidar shows "
+            f"{crown_cover[plot]:.0%} at their height: felled before the flight, or misplaced"
         )
-    for plot in plots.index[untallied & ~felled]:
-        canopy = f"the lidar shows {cover[plot]:.0%} cover, {top[plot]:.0f} m tall"
+    for plot in plots.index[(sheet_lacks_trees | is_unvisited) & ~lidar_lacks_trees]:
+        canopy = f"the lidar shows {cover[plot]:.0%} cover, {top_m[plot]:.0f} m tall"
         reasons[plot] = (
             f"it has no trees, but {canopy}: not visited, felled before the visit, or misplaced"
-            if field["is_empty"][plot]
-            else f"its tall trees should cover {field['high'][plot]:.0%} of it, but {canopy}: "
+            if field.is_empty[plot]
+            else f"its tall trees should cover {field.upper_cover[plot]:.0%} of it, but {canopy}: "
             "felled before the visit, or misplaced"
         )
     return pd.Series(reasons, dtype=str, name="reason").rename_axis("plot_id").sort_index()
 
 
+def _median_cover_ratio(lidar_cover: pd.Series, field_cover: pd.Series) -> float:
+    """Return the survey's typical ratio of the lidar's cover to the trees', from 0.5 to 2.
+
+    Species, leaf-off flights and sensors change the cover of all plots alike.
+    """
+    ratios = (lidar_cover / field_cover)[field_cover > MIN_COVER_GAP].dropna()
+    return np.clip(ratios.median(), 0.5, 2) if len(ratios) >= MIN_PLOTS_FOR_TYPICAL else 1.0
+
+
 def _far_exceeds(
-    greater: pd.Series, lesser: pd.Series, gap: pd.Series, xy_m: pd.DataFrame
+    greater: pd.Series, lesser: pd.Series, min_gap: pd.Series, xy_m: pd.DataFrame
 ) -> pd.Series:
-    clear = (greater > COVER_FACTOR * lesser) & (greater - lesser > gap)
-    likely = (greater > NEAR_FACTOR * lesser) & (greater - lesser > NEAR_GAP_SHARE * gap)
-    likely[likely] = (cdist(xy_m[likely], xy_m[clear]) < FELLING_M).any(axis=1)
-    return clear | likely
+    """Return where one cover clearly exceeds another, or probably does so near a clear case."""
+    gap = greater - lesser
+    is_clear = (greater > COVER_FACTOR * lesser) & (gap > min_gap)
+    is_likely = (greater > NEAR_COVER_FACTOR * lesser) & (gap > NEAR_GAP_SHARE * min_gap)
+    is_likely[is_likely] = (cdist(xy_m[is_likely], xy_m[is_clear]) < NEAR_FELLING_M).any(axis=1)
+    return is_clear | is_likely
 
 
 def _lorey_height(trees: pd.DataFrame) -> pd.Series:
+    """Return each plot's mean height of live trees, weighted by their basal area."""
     live = trees[trees["live"] & trees["height_m"].notna()]
     weight = live["trees_per_ha"] * live["dbh_cm"] ** 2
-    plot = live["plot_id"]
-    return (weight * live["height_m"]).groupby(plot).sum() / weight.groupby(plot).sum()
+    plot_id = live["plot_id"]
+    return (weight * live["height_m"]).groupby(plot_id).sum() / weight.groupby(plot_id).sum()
 
 
-def _typical_ratio(metrics: pd.DataFrame, trees: pd.DataFrame) -> float | None:
+def _median_height_ratio(metrics: pd.DataFrame, trees: pd.DataFrame) -> float | None:
+    """Return the median of ``p95`` over Lorey's height, or None if too few plots have both."""
     if "p95" not in metrics:
         return None
     ratios = metrics["p95"] / _lorey_height(trees)
     ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
-    return float(ratios.median()) if len(ratios) >= FEWEST_FOR_TYPICAL else None
+    return float(ratios.median()) if len(ratios) >= MIN_PLOTS_FOR_TYPICAL else None
 
 
-def _canopy_of_trees(trees: pd.DataFrame, top_m: pd.Series, high_m: pd.Series) -> pd.DataFrame:
-    """What the sheet says of each plot's canopy, in heights as the lidar gives them.
+def _canopy_from_trees(
+    trees: pd.DataFrame, top_m: pd.Series, upper_level_m: pd.Series
+) -> _FieldCanopy:
+    """Return the canopy that each plot's trees imply, with their heights scaled to the lidar's.
 
-    ``standing`` is the cover of the live canopy trees, most of which lies above ``level_m``.
-    ``high`` is that of all trees, dead ones too, above ``high_m``.
-    A tree as tall as ``sapling_m`` can be too thin to tally.
+    The trees that are taller than ``upper_level_m`` make up the upper cover.
     """
+    plots = top_m.index
     trees = trees.assign(height_m=trees["height_m"].fillna(usual_height_m(trees["dbh_cm"])))
-    trees["height_m"] *= _typical_ratio(top_m.to_frame("p95"), trees) or 1.0
-    plot, height = trees["plot_id"], trees["height_m"]
+    trees["height_m"] *= _median_height_ratio(top_m.to_frame("p95"), trees) or 1.0
+    plot_id, height_m = trees["plot_id"], trees["height_m"]
     layers = crown_layers(trees["dbh_cm"], trees["trees_per_ha"])
 
-    def cover(counted: pd.Series) -> pd.Series:
-        return cover_of(layers[counted].groupby(plot).sum().reindex(top_m.index, fill_value=0.0))
+    def cover_of_trees(is_counted: pd.Series) -> pd.Series:
+        return cover_of(layers[is_counted].groupby(plot_id).sum().reindex(plots, fill_value=0.0))
 
-    lorey = _lorey_height(trees).reindex(top_m.index, fill_value=0.0)
+    lorey_m = _lorey_height(trees).reindex(plots, fill_value=0.0)
+    # The thinnest trees of the survey show the caliper limit.
     thinnest = trees[trees["dbh_cm"] <= trees["dbh_cm"].quantile(0.02)]
-    at_limit = np.fmax(usual_height_m(thinnest["dbh_cm"]).median(), thinnest["height_m"].median())
-    standing = cover(trees["live"] & (height > plot.map(lorey) / 2))
-    return pd.DataFrame(
-        {
-            "standing": standing.where(lorey >= LOWEST_FOREST_M),
-            "level_m": lorey / 3,
-            "high": cover(height > plot.map(high_m)),
-            "sapling_m": np.fmax(LOWEST_FOREST_M, 1.2 * at_limit),
-            "is_empty": ~top_m.index.isin(plot),
-        }
+    height_at_limit_m = np.fmax(
+        usual_height_m(thinnest["dbh_cm"]).median(), thinnest["height_m"].median()
+    )
+    live_cover = cover_of_trees(trees["live"] & (height_m > plot_id.map(lorey_m) / 2))
+    return _FieldCanopy(
+        live_cover=live_cover.where(lorey_m >= MIN_FOREST_HEIGHT_M),
+        crown_base_m=lorey_m / 3,
+        upper_cover=cover_of_trees(height_m > plot_id.map(upper_level_m)),
+        sapling_height_m=pd.Series(np.fmax(MIN_FOREST_HEIGHT_M, 1.2 * height_at_limit_m), plots),
+        is_empty=pd.Series(~plots.isin(plot_id), plots),
+        prism_factor_m2_ha=pd.Series(np.nan, plots),
     )
 
 
-def _canopy_of_amounts(amounts: pd.DataFrame, top_m: pd.Series) -> pd.DataFrame:
-    """The same from a plot's sums, for a caliper limit of about 10 cm."""
-    known = amounts.reindex(top_m.index, columns=["basal_area", "volume", "biomass", "stems"])
+def _canopy_from_amounts(amounts: pd.DataFrame, top_m: pd.Series) -> _FieldCanopy:
+    """Return the canopy that each plot's basal area implies, or else its volume or biomass."""
+    plots = top_m.index
+    known = amounts.reindex(plots, columns=["basal_area", "volume", "biomass", "stems"])
     known = known.apply(pd.to_numeric, errors="coerce")
+    # A tonne of biomass is about two cubic metres.
     volume = known["volume"].fillna(2 * known["biomass"])
-    # 50 m³/ha stand on about 9 m²/ha, and 300 on 29, or on less if the trees are tall.
-    implied = np.fmin(0.65 * volume ** (2 / 3), volume / (0.45 * top_m))
-    basal_area = known["basal_area"].fillna(implied)
+    # 50 m³/ha stand on about 9 m²/ha, and 300 on 29. Tall trees (form factor 0.45) need less.
+    implied_by_volume = np.fmin(0.65 * volume ** (2 / 3), volume / (0.45 * top_m))
+    basal_area = known["basal_area"].fillna(implied_by_volume)
+    # The number of stems tells the basal area only if it is zero.
     basal_area = basal_area.fillna(known["stems"].where(known["stems"] == 0))
     cover = cover_of(basal_area / BASAL_AREA_PER_LAYER_M2_HA)
-    return pd.DataFrame(
-        {
-            "standing": cover,
-            "level_m": LOWEST_FOREST_M / 3,
-            "high": cover,
-            "sapling_m": 13.0,
-            "is_empty": basal_area == 0,
-            "prism_m2_ha": _prism_factor(known["basal_area"]),
-        }
+    return _FieldCanopy(
+        live_cover=cover,
+        crown_base_m=pd.Series(MIN_FOREST_HEIGHT_M / 3, plots),
+        upper_cover=cover,
+        sapling_height_m=pd.Series(DEFAULT_SAPLING_HEIGHT_M, plots),
+        is_empty=basal_area == 0,
+        prism_factor_m2_ha=pd.Series(_prism_factor(known["basal_area"]), plots),
     )
 
 
-def _with_unitless(
-    field: pd.DataFrame, stock: UnitlessStock, top_m: pd.Series, cover: pd.Series
-) -> pd.DataFrame:
-    """Return the canopies, with those that are unknown read from a column that has no unit.
+def _fill_from_unitless_stock(
+    field: _FieldCanopy, stock: UnitlessStock, top_m: pd.Series, cover: pd.Series
+) -> _FieldCanopy:
+    """Return the canopy, with its unknown plots filled in from a column that has no unit.
 
-    Each test gets the reading that is kinder to the plot.
+    Such a column only gives bounds. Each test gets the bound that is likelier to keep the plot.
     """
-    bounds = basal_area_bounds(stock, top_m, cover).where(field["standing"].isna(), axis=0)
-    least, most = (cover_of(bounds[end] / BASAL_AREA_PER_LAYER_M2_HA) for end in ("least", "most"))
-    usual_m2_ha = (
-        BASAL_AREA_PER_LAYER_M2_HA * stock.values / stock.values[stock.values > 0].median()
-    )
-    step = _prism_factor(usual_m2_ha) * np.fmax((bounds["most"] / usual_m2_ha).max(), 1)
-    return field.assign(
-        standing=field["standing"].fillna(least),
-        high=field["high"].fillna(most),
-        is_empty=field["is_empty"] | (bounds["most"] == 0),
-        prism_m2_ha=field["prism_m2_ha"].fillna(step),
+    bounds = basal_area_bounds(stock, top_m, cover).where(field.live_cover.isna(), axis=0)
+    least_cover = cover_of(bounds["least"] / BASAL_AREA_PER_LAYER_M2_HA)
+    most_cover = cover_of(bounds["most"] / BASAL_AREA_PER_LAYER_M2_HA)
+    # A prism's steps are looked for once the values are scaled to the size of basal areas.
+    median_stock = stock.values[stock.values > 0].median()
+    scaled_m2_ha = BASAL_AREA_PER_LAYER_M2_HA * stock.values / median_stock
+    prism_factor = _prism_factor(scaled_m2_ha) * np.fmax((bounds["most"] / scaled_m2_ha).max(), 1)
+    return replace(
+        field,
+        live_cover=field.live_cover.fillna(least_cover),
+        upper_cover=field.upper_cover.fillna(most_cover),
+        is_empty=field.is_empty | (bounds["most"] == 0),
+        prism_factor_m2_ha=field.prism_factor_m2_ha.fillna(prism_factor),
     )
 
 
 def _prism_factor(basal_area: pd.Series) -> float:
-    """The step in which a prism's basal areas rise; missing if they are not so."""
+    """Return the step by which the basal areas rise, as a prism's do, or NaN if they have none."""
     values = np.unique(basal_area.dropna().round(1))
-    if len(values) < FEWEST_FOR_TYPICAL:
+    if len(values) < MIN_PLOTS_FOR_TYPICAL:
         return np.nan
     steps = np.diff(values)
-    counts = steps / steps.min()
-    return steps.min() if np.allclose(counts, counts.round(), atol=0.15) else np.nan
+    multiples = steps / steps.min()
+    return steps.min() if np.allclose(multiples, multiples.round(), atol=0.15) else np.nan
 
 
-def _chance_cover(trees: pd.DataFrame | None, field: pd.DataFrame, top_m: pd.Series) -> pd.Series:
-    """The gap in cover that chance can make: wider for tall trees, small plots and big prisms."""
-    dbh_cm = 1.4 * np.fmax(top_m, 3 * field["level_m"])
-    per_ha = (1e4 / field["area_m2"].astype(float)).fillna(25.0)
+def _chance_cover_gap(
+    trees: pd.DataFrame | None, field: _FieldCanopy, area_m2: pd.Series, top_m: pd.Series
+) -> pd.Series:
+    """Return the gap between the two covers that chance alone can make on each plot.
+
+    It is the cover of a few canopy trees, so it grows with tall trees, small plots and big prisms.
+    """
+    # A canopy tree has about 1.4 cm of diameter for each metre of height.
+    dbh_cm = 1.4 * np.fmax(top_m, 3 * field.crown_base_m)
+    trees_per_ha = (1e4 / area_m2.astype(float)).fillna(DEFAULT_TREES_PER_HA)
     if trees is None:
-        per_ha = np.fmax(per_ha, field["prism_m2_ha"] / tree_basal_area_m2(dbh_cm))
+        trees_per_ha = np.fmax(trees_per_ha, field.prism_factor_m2_ha / tree_basal_area_m2(dbh_cm))
     elif len(trees):
-        # The least among trees of about that size, since a record may count several.
-        size = np.log2(trees["dbh_cm"].clip(lower=1)).mul(4).round() / 4
-        least = trees["trees_per_ha"].groupby(size).min().dropna()
-        tallied = np.interp(np.log2(dbh_cm.clip(lower=1)), least.index, least)
-        per_ha = np.fmax(per_ha, tallied)
-    return np.fmax(LEAST_COVER_GAP, CHANCE_TREES * crown_layers(dbh_cm, per_ha))
+        # A record may count several trees, so the least factor in each class is that of one tree.
+        # There are four diameter classes to each doubling.
+        log_dbh_class = np.log2(trees["dbh_cm"].clip(lower=1)).mul(4).round() / 4
+        least_factors = trees["trees_per_ha"].groupby(log_dbh_class).min().dropna()
+        factor = np.interp(np.log2(dbh_cm.clip(lower=1)), least_factors.index, least_factors)
+        trees_per_ha = np.fmax(trees_per_ha, factor)
+    return np.fmax(MIN_COVER_GAP, CHANCE_TREES * crown_layers(dbh_cm, trees_per_ha))

@@ -20,7 +20,7 @@ from standwise.io.sheets.selection import LATEST, where_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
-from standwise.workflow.inputs.abbreviations import explained_columns
+from standwise.workflow.inputs.column_meanings import explained_columns
 from standwise.workflow.inputs.folder import (
     FoundRaster,
     LidarFolder,

@@ -16,10 +16,9 @@ from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
 from standwise.sources.source import PlotValues
 from standwise.survey import Survey
 from standwise.workflow.covariate_faults import without_shifted_plots
-from standwise.workflow.inputs.abbreviations import whole_amounts
 from standwise.workflow.inputs.checks import checked_folds
+from standwise.workflow.inputs.column_meanings import unitless_stock, whole_amounts
 from standwise.workflow.inputs.reading import Inputs
-from standwise.workflow.inputs.stock_columns import unitless_stock
 
 FLAGS_TOLD = 5
 OTHER_UNIT = 2.2

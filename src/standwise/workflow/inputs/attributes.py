@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from standwise.attributes import ATTRIBUTES, Attribute, part_named, plot_column, root_of, timber
+from standwise.attributes import ATTRIBUTES, Attribute, part_named, root_of, timber
 from standwise.errors import InputError
 from standwise.field.attributes import available_attributes, qmd_cm
 from standwise.field.timber.board_feet import LOG_RULES
@@ -17,6 +17,7 @@ from standwise.notes import Findings, listing
 from standwise.project import Project
 from standwise.project.attributes import AttributeSettings
 from standwise.units import STANDARD_ATTRIBUTES
+from standwise.workflow.inputs.column_meanings import plot_column
 from standwise.workflow.inputs.names import NamedColumns
 from standwise.workflow.inputs.timber.sets import products_of
 

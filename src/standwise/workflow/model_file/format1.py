@@ -12,20 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from standwise.attributes import (
-    ATTRIBUTES,
-    Attribute,
-    names_a_size,
-    part_named,
-    plot_column,
-    root_of,
-)
+from standwise.attributes import ATTRIBUTES, Attribute, part_named, root_of
 from standwise.field.attributes import available_attributes
 from standwise.models.dissimilarity import shrunk_mahalanobis
 from standwise.models.neighbours.pool import id_order
 from standwise.sources.names import as_predictor, without_canopy_gaps
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
+from standwise.workflow.inputs.column_meanings import names_a_tree_mean, plot_column
 from standwise.workflow.model_file.estimator_keys import DISTANCE
 from standwise.workflow.model_file.format2 import rename_components
 from standwise.workflow.model_file.keys import ATTRIBUTE
@@ -187,7 +181,9 @@ def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) ->
     root = root_of(name, ATTRIBUTES)
     if root is None or root.name not in STANDARD_ATTRIBUTES:
         column = plot_column(name, "amount" if name in per_hectare else None)
-        return replace(column, kind=column.kind or ("size" if names_a_size(name) else "amount"))
+        return replace(
+            column, kind=column.kind or ("size" if names_a_tree_mean(name) else "amount")
+        )
     first, *selectors = (part.strip() for part in name.split(":"))
     attribute = part_named(first, root, [], {})
     if selectors:  # which species a group held was not stored
