@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import shapely
 
@@ -16,6 +17,7 @@ from standwise.io.sheets.placement import Target, place, stated_crs
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import Sheet, SheetFile, unify_spelling
 from standwise.io.sheets.suffixes import MAPS
+from standwise.models.areas.overlay import overlaps
 from standwise.notes import Findings, counted, listing
 
 MAX_POLYGONS = 500_000
@@ -69,7 +71,7 @@ def read_stands(
         table["group"] = _by_stand(sheet, ids, groups)
     table = table[["stand_id", *table.columns.drop("stand_id")]].reset_index(drop=True)
     stands = gpd.GeoDataFrame(table, geometry=merged.to_numpy(), crs=crs)
-    findings.note(*_overlaps(sheet.name, stands, unit_m(crs)))
+    _note_overlaps(sheet.name, stands, unit_m(crs), findings)
     return StandSheet(sheet, ids, stands)
 
 
@@ -166,17 +168,20 @@ def agreed(features: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
     return stands.first().mask(stands.nunique() > 1)
 
 
-def _overlaps(name: str, stands: gpd.GeoDataFrame, unit: float) -> list[str]:
+def _note_overlaps(name: str, stands: gpd.GeoDataFrame, unit: float, findings: Findings) -> None:
+    """Note the stands that share more than a sliver. ``unit`` is that of the CRS, in metres."""
     shapes = stands.geometry.to_numpy()
-    first, second = shapely.STRtree(shapes).query(shapes, predicate="intersects")
-    first, second = first[first < second], second[first < second]
-    shared = shapely.area(shapely.intersection(shapes[first], shapes[second])) * unit**2
+    # Pairs are named in the order of the file.
+    first, second = np.unique(np.sort(overlaps(shapes), axis=1), axis=0).T
+    shared_m2 = shapely.area(shapely.intersection(shapes[first], shapes[second])) * unit**2
+    is_noted = shared_m2 > SLIVER_M2
     ids = stands["stand_id"].to_numpy()
-    real = shared > SLIVER_M2
-    pairs = [f"{a} and {b}" for a, b in zip(ids[first[real]], ids[second[real]], strict=True)]
-    if not pairs:
-        return []
-    return [
-        f"{name}: stands overlap in {counted(len(pairs), 'pair')}, by {shared.sum() / 1e4:.3g} ha "
-        f"({listing(pairs, 6)}). Each stand keeps its whole area, and totals count it once."
+    pairs = [
+        f"{a} and {b}" for a, b in zip(ids[first[is_noted]], ids[second[is_noted]], strict=True)
     ]
+    if pairs:
+        findings.note(
+            f"{name}: stands overlap in {counted(len(pairs), 'pair')}, by "
+            f"{shared_m2.sum() / 1e4:.3g} ha ({listing(pairs, 6)}). Each stand keeps its whole "
+            "area, and totals count it once."
+        )
