@@ -15,6 +15,7 @@ from sheets import inputs_of
 from standwise.grid import Grid
 from standwise.io.raster import write_raster
 from standwise.io.sheets.fia_design import subplot_outline
+from standwise.io.sheets.footprints import magnetic_declination_deg
 from standwise.lidar.metrics import MetricOptions, compute_metrics
 from standwise.sources.clouds.clips import find_clips
 from standwise.workflow.measure import measure_plots, open_lidar, plots_on
@@ -24,6 +25,8 @@ LONGITUDE, LATITUDE = -120.05123, 45.81234
 UTM, IN_FEET = "EPSG:32610", "EPSG:2286"
 US_FOOT_M = 1200 / 3937
 TREE_M, AROUND_M = 30.0, 8.0
+DECLINATION_DEG = {2010: 15.90, 2020: 14.68}
+"""At that place in the middle of the year, by NOAA's World Magnetic Model, which we do not use."""
 
 
 def scan(folder, is_tallied, crs=UTM):
@@ -71,21 +74,70 @@ def fia_inputs(folder, lidar, *visits, **settings):
 @pytest.mark.parametrize("crs", [UTM, IN_FEET])
 def test_fias_four_subplots_by_true_north(tmp_path, crs):
     lidar, count = scan(tmp_path, on_subplots(0, 120, 240), crs)
-    inputs = fia_inputs(tmp_path, lidar, fia_visit(1, DECLINATION=16.5), declination_deg=15)
+    inputs = fia_inputs(tmp_path, lidar, fia_visit(1, DECLINATION=16.5))
     assert_only_the_tallied_returns(measured_in(inputs).iloc[0], count)
 
 
-def test_fias_subplots_by_magnetic_north(tmp_path):
-    lidar, count = scan(tmp_path, on_subplots(-14, 106, 226))
-    inputs = fia_inputs(tmp_path, lidar, fia_visit(1), declination_deg=-14)
+@pytest.mark.parametrize("crs", [UTM, IN_FEET])
+def test_fias_subplots_by_magnetic_north(tmp_path, crs):
+    azimuths = np.array([0, 120, 240]) + DECLINATION_DEG[2020]
+    lidar, count = scan(tmp_path, on_subplots(*azimuths), crs)
+    inputs = fia_inputs(tmp_path, lidar, fia_visit(1, year=2020))
     assert_only_the_tallied_returns(measured_in(inputs).iloc[0], count)
-    notes = fia_inputs(tmp_path, lidar, fia_visit(1)).notes
-    assert any("declination_deg" in note.advice for note in notes)
+    assert any("about 15° east" in note.fact for note in inputs.notes)
+
+
+def bearing_of_subplot_2(survey):
+    """Return the true bearing of the first plot's northern subplot, in degrees."""
+    subplot = survey.plots["outline"].iloc[0].geoms[1].centroid
+    degrees = Transformer.from_crs(survey.crs, 4326, always_xy=True).transform(subplot.x, subplot.y)
+    return Geod(ellps="WGS84").inv(LONGITUDE, LATITUDE, *degrees)[0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "bearing"),
+    [
+        ({"STATECD": 41}, 0.0),
+        ({"STATECD": 41, "DECLINATION": 0}, DECLINATION_DEG[2020]),
+        ({"MEASYEAR": 2010}, DECLINATION_DEG[2010]),
+    ],
+)
+def test_the_plot_table_tells_which_north_was_used(tmp_path, columns, bearing):
+    survey = fia_inputs(tmp_path, None, fia_visit(1, year=2020, **columns)).survey
+    assert bearing_of_subplot_2(survey) == pytest.approx(bearing, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "year_laid_out"), [({}, 2010), ({"forest": 0}, 2020), ({"DESIGNCD": 100}, 2020)]
+)
+def test_subplots_stay_where_they_were_first_laid_out(tmp_path, earlier, year_laid_out):
+    visits = fia_visit(1, plot=7, year=2010, **earlier), fia_visit(2, plot=7, year=2020)
+    survey = fia_inputs(tmp_path, None, *visits, where={"INVYR": "latest"}).survey
+    assert bearing_of_subplot_2(survey) == pytest.approx(DECLINATION_DEG[year_laid_out], abs=0.1)
+
+
+@pytest.mark.parametrize(("state", "bearing"), [(41, 0.0), (16, DECLINATION_DEG[2010])])
+def test_the_trees_tell_the_north_of_a_users_own_plot_sheet(tmp_path, state, bearing):
+    plots, conditions, trees = fia_tables(fia_visit(1, year=2010))
+    conditions.to_csv(tmp_path / "COND.csv", index=False)
+    plots = pd.DataFrame({"plot_id": plots["CN"], "latitude": LATITUDE, "longitude": LONGITUDE})
+    survey = inputs_of(tmp_path, plots, trees.assign(STATECD=state)).survey
+    assert bearing_of_subplot_2(survey) == pytest.approx(bearing, abs=0.1)
+
+
+def test_declinations_are_those_of_the_world_magnetic_model():
+    """The values are the test values of WMM2020, for sea level in the middle of 2022."""
+    longitude, latitude = np.array([0.0, 120, -120]), np.array([80.0, 0, -80])
+    angles = magnetic_declination_deg(longitude, latitude, np.full(3, 2022))
+    assert angles == pytest.approx([0.01, -0.06, 69.13], abs=0.15)
 
 
 def test_a_partly_forested_plot_is_its_whole_subplots_or_is_left_out(tmp_path):
     lidar, count = scan(tmp_path, on_subplots(120))
-    visits = fia_visit(1, forest=0.5, subplots=(1, 3)), fia_visit(2, forest=0.6, subplots=(1, 2, 3))
+    visits = (
+        fia_visit(1, forest=0.5, subplots=(1, 3), DECLINATION=16.5),
+        fia_visit(2, forest=0.6, subplots=(1, 2, 3), DECLINATION=16.5),
+    )
     measured = measured_in(fia_inputs(tmp_path, lidar, *visits))
     assert measured.index.tolist() == ["1"]
     assert_only_the_tallied_returns(measured.iloc[0], count)

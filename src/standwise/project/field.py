@@ -130,8 +130,6 @@ class PlotSettings(SizeSettings, SheetSettings):
     """The prism's basal area factor, where the sheet gives none."""
     baf_ft2_ac: PositiveFloat | None = None
     """The same in square feet per acre."""
-    declination_deg: float | None = Field(default=None, ge=-90, le=90)
-    """Magnetic north, in degrees east of true north, for [FIA's subplots](field.md#fia)."""
 
     @property
     def prism_m2_ha(self) -> float | None:

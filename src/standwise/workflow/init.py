@@ -13,7 +13,6 @@ from standwise.errors import InputError, StandwiseError
 from standwise.io.las.crs import read_reference
 from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import FIA_PLOTS
-from standwise.io.sheets.fia_design import is_by_magnetic_north
 from standwise.io.sheets.names import find_name, name_key, toml_key, toml_text
 from standwise.io.sheets.placement import stated_crs
 from standwise.io.sheets.selection import LATEST, where_setting
@@ -208,11 +207,6 @@ def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place:
     if visit and not sheet.text("plot_id").is_unique:
         draft.ask(
             where_setting(visit, LATEST), "Which visit to the plots is nearest to the flight."
-        )
-    if needs_place and sheet.convention is FIA_PLOTS and is_by_magnetic_north(sheet).any():
-        draft.ask(
-            "declination_deg = -10",
-            "The magnetic declination, negative if west: FIA laid out the subplots by compass.",
         )
     clusters = [
         own for own in sheet.cells if re.fullmatch("(cluster|tract)(id|no)?", name_key(own))

@@ -15,6 +15,21 @@ from standwise.notes import Findings, counted
 OFF_SCHEDULE = "9999"
 """The INVYR of a visit outside the inventory's panels, which FIA keeps out of its estimates."""
 CONDITION_HEADERS = ("PLT_CN", "COND_STATUS_CD")
+PLOT_NUMBER_HEADERS = ("STATECD", "UNITCD", "COUNTYCD", "PLOT")
+"""Together these identify a plot, whatever the visit."""
+NOT_FOREST_OR_NOT_SAMPLED = (2, 3)
+"""The values of PLOT_STATUS_CD at which no trees are tallied."""
+
+
+def optional_numbers(sheet: Sheet, name: str) -> pd.Series:
+    """Return a column of numbers, which are all missing if the sheet lacks the column."""
+    header = find_name(name, sheet.cells)
+    return sheet.as_numbers(header) if header else pd.Series(float("nan"), sheet.cells.index)
+
+
+def has_national_design(plots: Sheet) -> pd.Series:
+    """Return which rows state the four-subplot design, which all have since field guide 1.0."""
+    return (optional_numbers(plots, "DESIGNCD") == 1) | (optional_numbers(plots, "MANUAL") >= 1)
 
 
 def without_condition_tables(parts: list[Sheet]) -> list[Sheet]:
@@ -34,8 +49,7 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     Those that found no forest stay until a visit is chosen, or else a cleared plot would get the
     trees of its earlier visit.
     """
-    names = ("STATECD", "UNITCD", "COUNTYCD", "PLOT")
-    place = [header for name in names if (header := find_name(name, sheet.cells))]
+    place = [header for name in PLOT_NUMBER_HEADERS if (header := find_name(name, sheet.cells))]
     # A further column of ids may name each visit, and so hide that a plot has several.
     is_repeated = sheet.text("plot_id").duplicated() | sheet.cells.duplicated(place)
     if "plot_id" not in sheet.declared and is_repeated.any():

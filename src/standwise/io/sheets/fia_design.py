@@ -12,11 +12,17 @@ import pandas as pd
 import shapely
 
 from standwise.io.sheets.conventions import FIA_PLOTS
-from standwise.io.sheets.fia import CONDITION_HEADERS
+from standwise.io.sheets.fia import (
+    CONDITION_HEADERS,
+    NOT_FOREST_OR_NOT_SAMPLED,
+    has_national_design,
+    optional_numbers,
+)
+from standwise.io.sheets.fia_compass import magnetic_years
 from standwise.io.sheets.footprints import Tally
 from standwise.io.sheets.ids import as_spelled_in, plot_values_for_trees
 from standwise.io.sheets.left_out import without_rows
-from standwise.io.sheets.names import find_name, name_key, words_of
+from standwise.io.sheets.names import name_key, words_of
 from standwise.io.sheets.numerals import without_zero_decimals
 from standwise.io.sheets.related import related_tables
 from standwise.io.sheets.sheet import Sheet
@@ -42,9 +48,7 @@ FOREST = 1
 """The COND_STATUS_CD of accessible forest land."""
 
 
-def fia_tally(
-    tally: Tally, needs_outlines: bool, declination_deg: float | None, findings: Findings
-) -> Tally:
+def fia_tally(tally: Tally, needs_outlines: bool, findings: Findings) -> Tally:
     """Return the plots with their subplots' outlines, and the trees for each tallied hectare.
 
     With ``needs_outlines``, a plot is left out unless the tallied part of it can be drawn.
@@ -71,18 +75,17 @@ def fia_tally(
             f"{plots.name}: only the forest was tallied on {counted(count, 'plot')} with other "
             "land, so their figures are for each hectare of forest."
         )
-    is_national = _is_national(tally)
-    north = _subplots_north(tally.plots, is_national, declination_deg, needs_outlines, findings)
-    outlines = [
-        subplot_outline(subplots[row], north[row]) if subplots[row] else None for row in north.index
-    ]
-    area_m2 = shares["SUBPPROP_UNADJ"] * SUBPLOT_M2 * len(SUBPLOT_AZIMUTHS)
-    footprints = pd.DataFrame({"outline": outlines}, north.index).assign(area_m2=area_m2)
-    return replace(_expanded(tally, shares), footprints=footprints[is_national])
+    rows = tally.plots.cells.index
+    outlines = [subplot_outline(subplots[row]) if subplots[row] else None for row in rows]
+    footprints = pd.DataFrame({"outline": outlines}, rows).assign(
+        area_m2=shares["SUBPPROP_UNADJ"] * SUBPLOT_M2 * len(SUBPLOT_AZIMUTHS),
+        magnetic_year=magnetic_years(tally),
+    )
+    return replace(_expanded(tally, shares), footprints=footprints[_is_national(tally)])
 
 
-def subplot_outline(numbers: Collection[int], north_deg: float = 0.0) -> shapely.Geometry:
-    """Return these subplots in metres from the centre, for a compass whose north is ``north_deg``.
+def subplot_outline(numbers: Collection[int]) -> shapely.Geometry:
+    """Return these subplots, in metres east and north of the centre by the crew's compass.
 
     >>> [round(edge, 1) for edge in subplot_outline([1, 2, 3, 4]).bounds]
     [-39.0, -25.6, 39.0, 43.9]
@@ -91,16 +94,10 @@ def subplot_outline(numbers: Collection[int], north_deg: float = 0.0) -> shapely
     for number in numbers:
         azimuth = SUBPLOT_AZIMUTHS[number]
         distance = 0.0 if azimuth is None else SUBPLOT_SPACING_M
-        angle = math.radians((azimuth or 0.0) + north_deg)
+        angle = math.radians(azimuth or 0.0)
         centre = shapely.Point(distance * math.sin(angle), distance * math.cos(angle))
         circles.append(centre.buffer(SUBPLOT_RADIUS_M, quad_segs=32))
     return shapely.MultiPolygon(circles)
-
-
-def _numbers(sheet: Sheet, name: str) -> pd.Series:
-    """Return a column of numbers, all missing if the sheet lacks it."""
-    header = find_name(name, sheet.cells)
-    return sheet.as_numbers(header) if header else pd.Series(np.nan, sheet.cells.index)
 
 
 def _by_plot(tally: Tally, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
@@ -146,7 +143,7 @@ def _read_conditions(plots: Sheet, trees: Sheet, findings: Findings) -> pd.DataF
     findings.advise(*(f"{table.name} is read as FIA's table of conditions." for table in tables))
     names = ("CONDID", "COND_STATUS_CD", "BALIVE", PLOT_SHARE, *SHARE_COLUMNS)
     frames = [
-        pd.DataFrame({name: _numbers(table, name) for name in names}).assign(
+        pd.DataFrame({name: optional_numbers(table, name) for name in names}).assign(
             visit=table.column_text("PLT_CN").map(without_zero_decimals)
         )
         for table in tables
@@ -159,7 +156,7 @@ def _with_tallied_land(
     tally: Tally, trees: Sheet, findings: Findings
 ) -> tuple[Tally, pd.DataFrame]:
     """Return the plots that have tallied forest, and its share of each of their frames."""
-    is_other_land = _numbers(tally.plots, "PLOT_STATUS_CD").isin([2, 3])
+    is_other_land = optional_numbers(tally.plots, "PLOT_STATUS_CD").isin(NOT_FOREST_OR_NOT_SAMPLED)
     conditions = _read_conditions(tally.plots, trees, findings)
     not_forest = "not forest, where FIA tallies no trees"
     if conditions is None:
@@ -197,7 +194,7 @@ def _with_tallied_land(
 
 def _on_forest(trees: Sheet, visits: pd.Series, forest: pd.DataFrame, findings: Findings) -> Sheet:
     """Return the trees that stand on the forest conditions; some regions also tally others."""
-    numbers = _numbers(trees, "CONDID")
+    numbers = optional_numbers(trees, "CONDID")
     if forest["CONDID"].isna().any():
         return trees
     on_forest = pd.MultiIndex.from_arrays([visits, numbers]).isin(
@@ -211,9 +208,9 @@ def _ask_for_conditions(tally: Tally, findings: Findings) -> None:
     """Ask for COND if the trees are mapped to conditions, and some plot may have other land."""
     assert tally.trees is not None
     plots, trees = tally.plots, tally.trees
-    stocked = _by_plot(tally, _numbers(trees, "SUBP")).nunique()
+    stocked = _by_plot(tally, optional_numbers(trees, "SUBP")).nunique()
     has_gap = stocked.reindex(plots.cells.index, fill_value=0) < len(SUBPLOT_AZIMUTHS)
-    conditions = _numbers(trees, "CONDID")
+    conditions = optional_numbers(trees, "CONDID")
     cure = (
         "Put FIA's table COND beside the plots or trees, in a file such as RI_COND.csv, or in the "
         "same database."
@@ -234,7 +231,7 @@ def _tallied_subplots(tally: Tally, shares: pd.DataFrame) -> pd.Series:
     these are wholly forest and the others have none.
     """
     assert tally.trees is not None
-    numbers = _by_plot(tally, _numbers(tally.trees, "SUBP")).unique()
+    numbers = _by_plot(tally, optional_numbers(tally.trees, "SUBP")).unique()
     subplots: list[tuple[int, ...] | None] = []
     for row, share in shares["SUBPPROP_UNADJ"].items():
         stocked = tuple(number for number in SUBPLOT_AZIMUTHS if number in numbers.get(row, ()))
@@ -247,7 +244,7 @@ def _tallied_subplots(tally: Tally, shares: pd.DataFrame) -> pd.Series:
 
 
 def _has_national_factors(trees: Sheet) -> bool:
-    factors = _numbers(trees, "TPA_UNADJ") / SHARE_COLUMNS["SUBPPROP_UNADJ"]
+    factors = optional_numbers(trees, "TPA_UNADJ") / SHARE_COLUMNS["SUBPPROP_UNADJ"]
     return bool(((factors - 1).abs() < ROUNDING).any())
 
 
@@ -270,38 +267,12 @@ def _is_by_subplot(tally: Tally) -> bool:
 def _is_national(tally: Tally) -> pd.Series:
     """Return which plots have the four subplots, as all do since version 1 of the field guide."""
     plots, trees = tally.plots, tally.trees
-    design, manual = _numbers(plots, "DESIGNCD"), _numbers(plots, "MANUAL")
     if trees is None:
         is_likely = plots.convention is FIA_PLOTS
     else:
-        has_subplots = plots.convention is FIA_PLOTS or _numbers(trees, "SUBP").max() > 1
+        has_subplots = plots.convention is FIA_PLOTS or optional_numbers(trees, "SUBP").max() > 1
         is_likely = has_subplots and _has_national_factors(trees)
-    return (design == 1) | (manual >= 1) | (design.isna() & is_likely)
-
-
-def is_by_magnetic_north(plots: Sheet) -> pd.Series:
-    """Return which plots were laid out by an uncorrected compass, as in most of the country."""
-    return _numbers(plots, "DECLINATION").fillna(0) == 0
-
-
-def _subplots_north(
-    plots: Sheet,
-    is_national: pd.Series,
-    declination_deg: float | None,
-    needs_outlines: bool,
-    findings: Findings,
-) -> pd.Series:
-    """Return the true bearing of each plot's subplot 2."""
-    is_magnetic = is_by_magnetic_north(plots)
-    count = (is_magnetic & is_national).sum()
-    if needs_outlines and count and declination_deg is None:
-        findings.note(
-            f"The subplots of {counted(count, 'FIA plot')} are placed by true north, though FIA "
-            "lays out plots without a DECLINATION by magnetic north. Each degree between the two "
-            "moves the outer subplots by 0.6 m.",
-            advice="Set declination_deg in [plots] to the local declination, negative if west.",
-        )
-    return is_magnetic * (declination_deg or 0.0)
+    return has_national_design(plots) | (optional_numbers(plots, "DESIGNCD").isna() & is_likely)
 
 
 def _expanded(tally: Tally, shares: pd.DataFrame) -> Tally:
@@ -309,7 +280,7 @@ def _expanded(tally: Tally, shares: pd.DataFrame) -> Tally:
     trees = tally.trees
     if trees is None or name_key(trees.text("trees_per_ha").name or "") != "tpaunadj":
         return tally
-    shares, per_acre = shares.loc[tally.plots.cells.index], _numbers(trees, "TPA_UNADJ")
+    shares, per_acre = shares.loc[tally.plots.cells.index], optional_numbers(trees, "TPA_UNADJ")
     share = plot_values_for_trees(trees, tally.plots, shares[PLOT_SHARE])
     for name, factor in SHARE_COLUMNS.items():
         of_frame = plot_values_for_trees(trees, tally.plots, shares[name])

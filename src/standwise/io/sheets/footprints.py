@@ -1,9 +1,11 @@
 """The ground on which a programme tallies its trees, and where that ground lies on the map."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import ppigrf
 import shapely
 from shapely.affinity import affine_transform
 
@@ -15,6 +17,9 @@ from standwise.notes import Findings, counted, listing
 SAME_AREA = 0.05
 """A drawn polygon within this share of the tallied area is taken to be the tallied ground."""
 _STEP_DEGREES = 1e-4
+"""The short step along a meridian whose direction on the map is taken for true north."""
+LAST_IGRF_YEAR = 2029
+"""The last whole year that the 14th International Geomagnetic Reference Field covers."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,10 @@ class Tally:
     plots: Sheet
     trees: Sheet | None = None
     footprints: pd.DataFrame | None = None
-    """For rows of the plot sheet, ``area_m2`` and ``outline``: a polygon in metres east and true
-    north of the plot's centre. Either is missing where the programme's design does not tell it."""
+    """The tallied ground, for rows of the plot sheet. ``area_m2`` is its area, and ``outline`` is a
+    polygon in metres east and north of the plot's centre. Either is missing where the programme's
+    design does not tell it. North is true north, unless an optional column ``magnetic_year`` gives
+    the year in which the plot was laid out by magnetic north."""
 
     def without(
         self, rows: pd.Series, reason: str, findings: Findings, advice: str = ""
@@ -47,7 +54,9 @@ class Tally:
         return Tally(self.plots.keep_rows(~rows), trees, self.footprints)
 
 
-def placed_footprints(footprints: pd.DataFrame, shapes: pd.Series, crs: str | None) -> pd.Series:
+def placed_footprints(
+    footprints: pd.DataFrame, shapes: pd.Series, crs: str | None, findings: Findings
+) -> pd.Series:
     """Return each plot's footprint on the map, about the centre of its point or polygon.
 
     It is None for a plot with no footprint or no place, and for one that is drawn at the tallied
@@ -59,12 +68,62 @@ def placed_footprints(footprints: pd.DataFrame, shapes: pd.Series, crs: str | No
     is_placed = footprints["outline"].notna() & shapes.notna() & ~is_drawn
     placed = pd.Series([None] * len(shapes), index=shapes.index, dtype=object)
     centres = shapely.get_coordinates(shapely.centroid(shapes[is_placed].to_numpy()))
-    bearings = true_north_bearings(centres, crs)
+    years = footprints.reindex(columns=["magnetic_year"])["magnetic_year"][is_placed]
+    declinations = _declinations(centres, years.to_numpy(dtype=float), crs, findings)
+    bearings = true_north_bearings(centres, crs) + np.radians(declinations)
     for row, (x, y), bearing in zip(shapes.index[is_placed], centres, bearings, strict=True):
         cosine, sine = np.cos(bearing) / unit, np.sin(bearing) / unit
         matrix = [cosine, sine, -sine, cosine, x, y]
         placed[row] = affine_transform(footprints.at[row, "outline"], matrix)
     return placed
+
+
+def _declinations(
+    centres: np.ndarray, years: np.ndarray, crs: str | None, findings: Findings
+) -> np.ndarray:
+    """Return the degrees by which to turn each plot from true north, and note them.
+
+    A plot whose year is missing was laid out by true north, and is not turned.
+    """
+    declinations = np.zeros(len(centres))
+    is_magnetic = ~np.isnan(years)
+    if not is_magnetic.any():
+        return declinations
+    if crs is None or parse_crs(crs).geodetic_crs is None:
+        findings.note(
+            f"The subplots of {counted(is_magnetic.sum(), 'plot')} are placed by grid north, since "
+            "magnetic north cannot be found without knowing where on Earth they lie.",
+            advice="Set crs in the project file to the projected CRS of the plots.",
+        )
+        return declinations
+    longitude, latitude = move_points(centres[:, 0], centres[:, 1], crs, LONGITUDE_LATITUDE)
+    # A point outside the projection's domain is off the lidar whichever way it faces.
+    is_magnetic &= np.isfinite(longitude) & np.isfinite(latitude)
+    if is_magnetic.any():
+        angles = magnetic_declination_deg(
+            longitude[is_magnetic], latitude[is_magnetic], years[is_magnetic]
+        )
+        declinations[is_magnetic] = angles
+        median = np.median(angles)
+        findings.note(
+            f"The subplots of {counted(len(angles), 'plot')} are placed by magnetic north, which "
+            f"was about {abs(median):.0f}° {'west' if median < 0 else 'east'} of true north."
+        )
+    return declinations
+
+
+def magnetic_declination_deg(
+    longitude: np.ndarray, latitude: np.ndarray, years: np.ndarray
+) -> np.ndarray:
+    """Return the angle of magnetic north, east of true north, at each place in its year.
+
+    It is that of the International Geomagnetic Reference Field (IGRF), at sea level on 1 July.
+    """
+    distinct_years, year_of_place = np.unique(np.fmin(years, LAST_IGRF_YEAR), return_inverse=True)
+    dates = [datetime(int(year), 7, 1) for year in distinct_years]
+    # Each component of the field has a row for each date and a column for each place.
+    east, north, _ = ppigrf.igrf(longitude, latitude, 0.0, dates)
+    return np.degrees(np.arctan2(east, north))[year_of_place, np.arange(len(years))]
 
 
 def true_north_bearings(points: np.ndarray, crs: str | None) -> np.ndarray:

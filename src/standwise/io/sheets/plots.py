@@ -89,7 +89,7 @@ def plots_of(
     area = _areas(sheet, shapely.area(outlines) * unit_m(crs) ** 2, default_area_m2, findings)
     if footprints is not None:
         footprints = footprints.reindex(shapes.index)
-        placed = placed_footprints(footprints, shapes, crs)
+        placed = placed_footprints(footprints, shapes, crs, findings)
         outlines = placed.where(placed.notna(), outlines)
         area = footprints["area_m2"].astype(float).fillna(area)
     if target.footprint is not None and area.isna().any():

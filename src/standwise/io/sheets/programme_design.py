@@ -15,7 +15,6 @@ def apply_programme_design(
     findings: Findings,
     *,
     needs_outlines: bool,
-    declination_deg: float | None = None,
     default_area_m2: float | None = None,
 ) -> Tally:
     """Return the sheets with FIA's or NEON's design applied; any others are left as they are.
@@ -27,7 +26,7 @@ def apply_programme_design(
     if plots.convention is NEON_PLOTS or convention is NEON_TREES:
         tally = neon_tally(tally, needs_outlines, default_area_m2, findings)
     elif convention is FIA_TREES or convention is FIA_PLOTS:
-        tally = fia_tally(tally, needs_outlines, declination_deg, findings)
+        tally = fia_tally(tally, needs_outlines, findings)
     if tally.plots.cells.empty and not plots.cells.empty:
         reasons = " ".join(str(note) for note in findings.notes[earlier_notes:] if note.fact)
         raise InputError(f"No plot can be used. {reasons}")

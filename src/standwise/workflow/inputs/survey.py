@@ -55,7 +55,6 @@ def read_field_sheets(
                 tree_sheet,
                 findings,
                 needs_outlines=bool(project.lidar or project.covariates),
-                declination_deg=project.plots.declination_deg,
                 default_area_m2=project.plots.size_m2,
             )
             tree_sheet = tally.trees
