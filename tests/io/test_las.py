@@ -43,7 +43,7 @@ def wkt(template, code, vertical, version="WKT1_GDAL"):
 
 
 def decode(file):
-    pieces = [read_piece(file, n, ["intensity"]).columns for n in range(file.header.pieces)]
+    pieces = [read_piece(file, n, ["intensity"]).columns for n in range(file.header.piece_count)]
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 

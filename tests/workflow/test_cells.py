@@ -119,7 +119,7 @@ def test_pieces_and_windows_change_nothing(tmp_path, monkeypatch):
     expected = cells_of(path, tmp_path)
     monkeypatch.setattr(chunks, "PIECE_RETURNS", 1)
     monkeypatch.setattr(tasks, "WINDOW_BYTES", 2e6)
-    assert read_header(path).pieces == 3
+    assert read_header(path).piece_count == 3
     assert_same(cells_of(path, tmp_path), expected)
 
 

@@ -1,4 +1,4 @@
-"""A set of lidar files, known by their headers."""
+"""The catalog of a survey: its lidar files as their headers describe them, and how to read them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,33 +13,49 @@ from standwise.cloud import TICKS, Box, Flight, HeightRule, Provenance, TerrainM
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.files import CLOUD_SUFFIXES, Paths, file_names, find_files
-from standwise.io.las.classes import Classes, check_classes, class_roles, widespread_classes
+from standwise.io.las.classes import (
+    VEGETATION,
+    Classes,
+    check_classes,
+    class_roles,
+    widespread_classes,
+)
 from standwise.io.las.header import FileHeader, read_header
+from standwise.notes import Note
 
 if TYPE_CHECKING:
     import shapely
 
 HEIGHTS = ("elevation", "above-ground")
+"""The values of the setting ``heights``."""
 GROUNDS = ("auto", "delivered", "classify")
+"""The values of the setting ``ground``, besides the paths of terrain rasters."""
 CEILING_M = 120.0
-"""Higher than any tree: the tallest known is 116 m."""
+"""The default height above which a return is noise. The tallest known tree is 116 m."""
 MAX_EXTENT_M = 1e7
 MAX_COORDINATE_M = 1e8
-SLIT_M = 0.25
+FOOTPRINT_MARGIN_M = 0.25
+"""A tile's bounds are those of its returns. This margin closes the slits between neighbours."""
+MAX_ABUTTING_STEPS = 4
+"""Files whose bounds overlap by only this many steps of their coordinates merely adjoin."""
 
 
 @dataclass(frozen=True)
 class LidarFile:
+    """One file of a catalog, with all that is needed to decode it."""
+
     header: FileHeader
     unit_m: float
+    """The unit of X and Y, in metres."""
     z_unit_m: float
     z_unit_is_assumed: bool
-    """Neither the file nor the user has said it, so it is that of X and Y."""
+    """Whether neither the file nor the user gave the unit of Z, so that of X and Y was taken."""
     roles: bytes
-    """What each class number is taken for."""
+    """The role of each class number, from ``class_roles``."""
     rank: int = 0
+    """The position in the catalog. A return in several files is kept from that of lowest rank."""
     overlaps: bool = False
-    """Whether another file covers some of its area, so that they may share returns."""
+    """Whether another file covers some of this file's area, so that they may share returns."""
 
     @property
     def path(self) -> Path:
@@ -47,58 +63,82 @@ class LidarFile:
 
     @property
     def bounds(self) -> Bounds:
-        """As the header claims them, in the units of the CRS."""
+        """The bounds that the header claims, in the units of the CRS."""
         return self.header.bounds
 
     @property
     def count(self) -> int:
+        """The number of points."""
         return self.header.count
 
     @property
     def fingerprint(self) -> str:
+        """A digest that changes whenever the file does."""
         return self.header.fingerprint
 
     @property
     def box(self) -> Box:
-        return _claimed_box(self.header, self.unit_m)
+        """The bounds that the header claims, in ticks and widened by one step of the coordinates.
+
+        Writers often take the bounds before they round the coordinates.
+        """
+        x1, y1, x2, y2 = self.header.bounds
+        (west, east), (south, north) = sorted([x1, x2]), sorted([y1, y2])
+        margin = round(self.horizontal_step) + 1
+        return Box.of_bounds((west, south, east, north), self.unit_m).padded(margin)
+
+    @property
+    def horizontal_step(self) -> float:
+        """The resolution of X or of Y, whichever is coarser, in ticks."""
+        x_scale, y_scale, _ = self.header.scales
+        return max(x_scale, y_scale) * self.unit_m * TICKS
 
     @property
     def provenance(self) -> Provenance:
-        across, up = self.unit_m * TICKS, self.z_unit_m * TICKS
-        (x_step, y_step, z_step), (x, y, z) = self.header.scales, self.header.offsets
-        steps = (x_step * across, y_step * across, z_step * up)
-        offsets = (x * across, y * across, z * up)
-        flight = Flight.of(self.header.times, self.header.created, self.header.has_standard_time)
-        return Provenance(self.rank, steps, offsets, self.fingerprint, flight)
+        """The facts by which this file's returns are compared with those of other files."""
+        header, xy_ticks, z_ticks = self.header, self.unit_m * TICKS, self.z_unit_m * TICKS
+        (x_scale, y_scale, z_scale), (x_offset, y_offset, z_offset) = header.scales, header.offsets
+        return Provenance(
+            rank=self.rank,
+            step=(x_scale * xy_ticks, y_scale * xy_ticks, z_scale * z_ticks),
+            offset=(x_offset * xy_ticks, y_offset * xy_ticks, z_offset * z_ticks),
+            fingerprint=self.fingerprint,
+            flight=Flight.of(header.times, header.created, header.has_standard_time),
+        )
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """Lidar files in one CRS, with the settings that ``open_lidar`` was given for them."""
+
     files: tuple[LidarFile, ...]
     crs: str
-    """Horizontal, as WKT."""
+    """The horizontal CRS, as WKT."""
     unit_m: float
+    """The unit of that CRS, in metres."""
     heights: str = "elevation"
     ceiling_m: float = CEILING_M
     notes: tuple[str, ...] = ()
+    """Sentences on what was assumed or skipped in opening the files."""
     ground: str | TerrainModel = "auto"
 
     @property
     def rule(self) -> HeightRule:
+        """How the returns get their heights above the ground."""
         return HeightRule(self.heights == "elevation", self.ground, self.ceiling_m)
 
     @property
     def boxes(self) -> NDArray[np.int64]:
+        """The box of each file, as a row of its four edges in ticks."""
         return np.array([file.box for file in self.files])
 
     @cached_property
     def footprint(self) -> "shapely.Geometry":
-        """The ground that the headers claim, in the units of the CRS; returns may cover less."""
+        """The land that the headers claim, in the units of the CRS. The returns may cover less."""
         import shapely
 
-        # Tiles' bounds are those of their returns, which leaves slits between neighbours.
-        slack = np.array([-1, -1, 1, 1]) * SLIT_M / self.unit_m
-        return shapely.union_all([shapely.box(*(file.bounds + slack)) for file in self.files])
+        margin = np.array([-1, -1, 1, 1]) * FOOTPRINT_MARGIN_M / self.unit_m
+        return shapely.union_all([shapely.box(*(file.bounds + margin)) for file in self.files])
 
 
 def open_lidar(
@@ -110,12 +150,30 @@ def open_lidar(
     ground: Paths = "auto",
     classes: Classes | None = None,
 ) -> Catalog:
-    """Find LAS and LAZ files, also in sub-folders, and check their headers.
+    """Find LAS and LAZ files, check their headers, and return their catalog.
 
-    ``crs`` serves for files that carry none. ``heights`` says what Z holds: ``elevation``, or
-    ``above-ground``. Returns more than ``ceiling_m`` above the ground are dropped as noise.
-    ``ground`` is ``auto``, ``delivered``, ``classify``, or the paths of terrain rasters.
-    ``classes`` has lists of class numbers to replace those of ``ground``, ``open`` or ``ignore``.
+    Parameters
+    ----------
+    sources
+        Files, folders or patterns. Folders are searched with their sub-folders.
+    crs
+        The CRS of files that carry none. A compound CRS also sets the unit of Z for all files.
+    heights
+        What Z holds: ``elevation``, or ``above-ground`` if it is already a height.
+    ceiling_m
+        Returns that are higher than this above the ground are dropped as noise.
+    ground
+        Where the ground comes from. ``delivered`` takes the files' ground returns, ``classify``
+        finds the ground anew, and ``auto`` classifies only where the delivered ground is lacking
+        or wrong. Anything else is the path of terrain rasters, or several paths.
+    classes
+        Lists of class numbers that replace the usual ones, under ``ground``, ``open`` or
+        ``ignore``.
+
+    Returns
+    -------
+    Catalog
+        The files and settings, as ``measure_cells`` and ``measure_plots`` take them.
     """
     from standwise.io.crs import common_crs
     from standwise.io.las.crs import unit_of
@@ -127,86 +185,91 @@ def open_lidar(
         raise InputError(f"The ceiling is {ceiling_m} m, but it must be a height above zero.")
     check_ground(ground, heights)
     check_classes(classes or {})
+
     paths = find_files(sources, CLOUD_SUFFIXES, "lidar", nested=True)
     headers, notes = _headers_with_points(paths)
-    references, more_notes = file_references(headers, crs)
-    shared = common_crs(
-        [(header.path, found.crs) for header, found in zip(headers, references, strict=True)],
-        headers[0].bounds[:2],
+    references, crs_notes = file_references(headers, crs)
+    declared = list(zip(headers, references, strict=True))
+    west, south, _, _ = headers[0].bounds
+    shared_crs = common_crs(
+        [(header.path, reference.crs) for header, reference in declared], (west, south)
     )
-    unit_m = unit_of(shared)
+    unit_m = unit_of(shared_crs)
     for header in headers:
         _check_extent(header, unit_m)
+
     widespread = widespread_classes(headers, unit_m)
-    files = _ranked(
-        [
-            LidarFile(
-                header,
-                unit_m,
-                found.z_unit_m or unit_m,
-                not found.z_unit_m,
-                class_roles(classes or {}, header.point_format, widespread),
-            )
-            for header, found in zip(headers, references, strict=True)
-        ]
+    unranked = [
+        LidarFile(
+            header,
+            unit_m,
+            z_unit_m=reference.z_unit_m or unit_m,
+            z_unit_is_assumed=not reference.z_unit_m,
+            roles=class_roles(classes or {}, header.point_format, widespread),
+        )
+        for header, reference in declared
+    ]
+    files = _rank_files(unranked)
+    notes += [*_notes_on_assumptions(files, widespread), *crs_notes]
+    catalog = Catalog(
+        files, shared_crs.to_wkt(), unit_m, heights, float(ceiling_m), tuple(map(str, notes))
     )
-    notes += [*_assumptions(files, widespread), *more_notes]
-    catalog = Catalog(files, shared.to_wkt(), unit_m, heights, float(ceiling_m), tuple(notes))
     if ground in GROUNDS:
         return replace(catalog, ground=str(ground))
     from standwise.io.las.terrain import open_terrain
 
-    return replace(catalog, ground=open_terrain(ground, shared, catalog.boxes, files[0].z_unit_m))
+    terrain = open_terrain(ground, shared_crs, catalog.boxes, files[0].z_unit_m)
+    return replace(catalog, ground=terrain)
 
 
 def check_ground(ground: Paths, heights: str) -> None:
-    if (
-        isinstance(ground, str)
-        and ground.isalpha()
-        and ground not in GROUNDS
-        and not Path(ground).exists()
-    ):
+    """Refuse a misspelt ``ground``, and one that conflicts with ``heights``."""
+    is_unknown_word = isinstance(ground, str) and ground.isalpha() and ground not in GROUNDS
+    if is_unknown_word and not Path(str(ground)).exists():
         raise InputError(
             f"ground is '{ground}', but it must be {', '.join(GROUNDS)} or "
             f"the path of terrain rasters."
         )
-    if heights != "elevation" and ground not in GROUNDS[:2]:
+    if heights != "elevation" and ground not in ("auto", "delivered"):
         raise InputError(
             'With heights = "above-ground", Z needs no ground. Leave out one of the two settings.'
         )
 
 
-def _assumptions(files: Sequence[LidarFile], widespread: list[int]) -> Iterator[str]:
+def _notes_on_assumptions(files: Sequence[LidarFile], widespread: list[int]) -> Iterator[Note]:
+    """Yield notes on a doubtful unit of Z, and on classes that were kept against the default."""
     assumed = [file.path for file in files if file.z_unit_is_assumed]
     if assumed and any(file.unit_m != 1 or file.z_unit_m != 1 for file in files):
-        yield (
-            f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken. If it "
-            'is another, give a compound crs, such as "EPSG:26910+6360".'
+        yield Note(
+            f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken.",
+            advice='If it is another, give a compound crs, such as "EPSG:26910+6360".',
         )
     for number in widespread:
-        if not all(file.roles[number] for file in files):
-            yield (
+        if any(file.roles[number] == VEGETATION for file in files):
+            yield Note(
                 f"Class {number} is spread over too much of the lidar to be structures, and was "
                 "kept like unclassified returns."
             )
 
 
-def _headers_with_points(paths: list[Path]) -> tuple[list[FileHeader], list[str]]:
+def _headers_with_points(paths: list[Path]) -> tuple[list[FileHeader], list[Note]]:
+    """Return the headers of the files that have points, and a note on any that have none."""
     headers = [read_header(path) for path in paths]
     empty = [header.path for header in headers if not header.count]
     if len(empty) == len(headers):
         raise InputError(
             f"There are no points in {file_names(empty)}. Give files that hold returns."
         )
-    notes = [f"Skipped for having no points: {file_names(empty)}."] if empty else []
+    notes = [Note(f"Skipped for having no points: {file_names(empty)}.")] if empty else []
     return [header for header in headers if header.count], notes
 
 
 def _check_extent(header: FileHeader, unit_m: float) -> None:
-    west, south, east, north = edges = [edge * unit_m for edge in header.bounds]
-    on_earth = all(abs(edge) < MAX_COORDINATE_M for edge in edges)
-    if not on_earth or max(abs(east - west), abs(north - south)) > MAX_EXTENT_M:
-        west, south, east, north = header.bounds
+    """Refuse a header whose bounds cannot be those of a place on Earth."""
+    west, south, east, north = header.bounds
+    is_on_earth = all(abs(edge * unit_m) < MAX_COORDINATE_M for edge in header.bounds)
+    extent_m = max(abs(east - west), abs(north - south)) * unit_m
+    if not is_on_earth or extent_m > MAX_EXTENT_M:
         raise InputError(
             f"The header of {header.path} claims an impossible extent: X from {west:g} to "
             f"{east:g} and Y from {south:g} to {north:g}. A file may span "
@@ -214,20 +277,17 @@ def _check_extent(header: FileHeader, unit_m: float) -> None:
         )
 
 
-def _claimed_box(header: FileHeader, unit_m: float) -> Box:
-    (west, east), (south, north) = sorted(header.bounds[::2]), sorted(header.bounds[1::2])
-    # Writers often take the bounds before rounding the coordinates.
-    slack = round(max(header.scales[:2]) * unit_m * TICKS) + 1
-    return Box.of_bounds((west, south, east, north), unit_m).padded(slack)
+def _rank_files(files: list[LidarFile]) -> tuple[LidarFile, ...]:
+    """Return the files in order, each with its ``rank`` and whether it ``overlaps`` another.
 
-
-def _ranked(files: list[LidarFile]) -> tuple[LidarFile, ...]:
-    """Finer files come first, so theirs is the copy of a return that is kept."""
+    Files with finer coordinates come first, so that the best copy of a shared return is kept.
+    """
     files = sorted(files, key=lambda file: file.header.scales)
     boxes = np.array([file.box for file in files])
+    ranked = []
     for rank, file in enumerate(files):
-        abutting = round(4 * max(file.header.scales[:2]) * file.unit_m * TICKS)
-        meets = file.box.padded(-abutting).meets(boxes)
-        meets[rank] = False
-        files[rank] = replace(file, rank=rank, overlaps=bool(meets.any()))
-    return tuple(files)
+        interior = file.box.padded(-round(MAX_ABUTTING_STEPS * file.horizontal_step))
+        is_overlapped = interior.meets(boxes)
+        is_overlapped[rank] = False
+        ranked.append(replace(file, rank=rank, overlaps=bool(is_overlapped.any())))
+    return tuple(ranked)

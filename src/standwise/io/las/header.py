@@ -1,4 +1,8 @@
-"""LAS and LAZ headers, checked against the size of their file before any point is read."""
+"""Read the header of a LAS or LAZ file, and check it against the file before any point is read.
+
+A file begins with a fixed header. Then come *variable-length records* (VLRs), which describe the
+CRS and the compression, and then the points. LAS 1.4 may add *extended* records (EVLRs) at the end.
+"""
 
 import hashlib
 import math
@@ -11,133 +15,154 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from standwise.errors import InputError
 from standwise.grid import Bounds
-from standwise.io.las.chunks import Chunk, damaged, read_chunks, split_pieces, spread
+from standwise.io.las.chunks import Chunk, damage_error, evenly_spaced, read_chunks, split_pieces
 
 if TYPE_CHECKING:
     from laspy import LasHeader
 
-MAX_SCALE = 100
-STALE_REACH = 5000
-SHORTEST_HEADER = 227
-RECORD_HEADER = 54
-EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
-UNCHUNKED = b"\x01\x00"
-PROJECTION = "LASF_Projection"
-FINGERPRINT_BYTES = 2**16
+# The layout of a file, from the specification.
+MIN_HEADER_BYTES = 227
+VLR_HEADER_BYTES = 54
+START_AND_VLR_COUNT = struct.Struct("<96xII")
+"""In the header: the byte at which the points start, and the number of VLRs."""
 LEGACY_COUNTS = struct.Struct("<107x6I")
+"""In the header: the number of points, and those of return numbers 1 to 5, as before LAS 1.4."""
+EVLR_HEADER = struct.Struct("<2x16sHQ32x")
+"""The user id, record id and length of an extended record."""
+PROJECTION_USER_ID = "LASF_Projection"
+UNCHUNKED_COMPRESSOR = b"\x01\x00"
 FIRST_EXTENDED_FORMAT = 6
+"""LAS 1.4 added the point formats from this one on, whose records have another layout."""
 TIME_POSITION = (0, 20, 0, 20, 20, 20, 22, 22, 22, 22, 22)
-"""In a record, by point format; 0 if it has no GPS time."""
-TIMED_CHUNKS = 8
+"""For each point format, the byte of a record at which the GPS time starts, or 0 if it has none."""
+
+MAX_SCALE = 100
+"""A header with a coarser step between coordinates is taken to be damaged."""
+MAX_EMPTY_BYTES = 64
+"""A file without points may still have this many bytes after its header, as a chunk table."""
+STALE_BOUNDS_MARGIN = 5000
+"""A point that a stale header leaves out may be this far outside its bounds, in their units."""
+MAX_GPS_TIME_S = 1e10
+CHUNKS_SAMPLED_FOR_TIME = 8
+FINGERPRINT_BYTES = 2**16
 
 
 @dataclass(frozen=True)
 class FileHeader:
+    """What is known of a file before its points are decoded. Lengths are in the file's units."""
+
     path: Path
     count: int
+    """The number of points."""
     count_adds_up: bool
-    """Whether the counts by return number confirm it."""
+    """Whether the header's counts by return number add up to the number of points."""
     bounds: Bounds
     z_range: tuple[float, float]
     scales: tuple[float, float, float]
     offsets: tuple[float, float, float]
+    """For X, Y and Z. A coordinate is the stored integer times its scale, plus its offset."""
     point_format: int
     point_size: int
+    """The bytes in one point's record."""
     points_start: int
+    """The byte at which the points begin."""
     laszip: bytes | None
-    """The compressor's record; None for plain LAS."""
+    """The record that describes the compression, or None for plain LAS."""
     projection: tuple[tuple[int, bytes], ...]
-    """The records that describe the CRS, by their id."""
+    """The id and content of each record that describes the CRS."""
     prefers_wkt: bool
-    pieces: int
+    """Whether the header says that the CRS is given as WKT, and not as GeoTIFF keys."""
+    piece_count: int
+    """The number of pieces in which the file is decoded."""
     fingerprint: str
+    """A digest that changes whenever the file does."""
     times: tuple[float, ...]
-    """The GPS times of a few returns, in order."""
+    """The GPS times of a few returns, in rising order."""
     has_standard_time: bool
-    """The header's flag says that they are not times of the week."""
+    """Whether the header says that GPS times are standard times, and not seconds of the week."""
     created: date | None
 
 
 def read_header(path: Path) -> FileHeader:
+    """Read the header of a file. Raise ``InputError`` if it cannot be read or is damaged."""
     try:
         with path.open("rb") as stream:
-            return _read(path, stream)
+            return _read_open_file(path, stream)
     except OSError as error:
         raise InputError(f"Cannot read the lidar file {path}: {error.strerror}.") from error
 
 
-def _read(path: Path, stream: BinaryIO) -> FileHeader:
-    size = os.fstat(stream.fileno()).st_size
-    header = _parse(path, stream, size)
+def _read_open_file(path: Path, stream: BinaryIO) -> FileHeader:
+    file_size = os.fstat(stream.fileno()).st_size
+    header = _parse(path, stream, file_size)
     scales, offsets = header.scales.tolist(), header.offsets.tolist()
-    if not all(map(math.isfinite, offsets)) or not all(0 < step <= MAX_SCALE for step in scales):
-        raise damaged(path, f"its header has the scales {scales} and the offsets {offsets}")
+    if not all(map(math.isfinite, offsets)) or not all(0 < scale <= MAX_SCALE for scale in scales):
+        raise damage_error(path, f"its header has the scales {scales} and the offsets {offsets}")
     laszip = _laszip_record(path, header)
     start, count = header.offset_to_point_data, header.point_count
     if laszip is None:
-        _check_plain_size(path, stream, header, size)
-    has_data = count > 0 or size > start + 64
-    chunks = (
-        read_chunks(path, stream, start, count, header.point_format.size, laszip)
-        if has_data
-        else []
-    )
-    (west, south, low), (east, north, high) = header.mins.tolist(), header.maxs.tolist()
+        _check_plain_size(path, stream, header, file_size)
+    chunks = []
+    if count > 0 or file_size > start + MAX_EMPTY_BYTES:
+        chunks = read_chunks(path, stream, start, count, header.point_format.size, laszip)
+    (west, south, lowest), (east, north, highest) = header.mins.tolist(), header.maxs.tolist()
     return FileHeader(
         path=path,
         count=count,
         count_adds_up=sum(header.number_of_points_by_return.tolist()) == count,
         bounds=(west, south, east, north),
-        z_range=(low, high),
+        z_range=(lowest, highest),
         scales=tuple(scales),
         offsets=tuple(offsets),
         point_format=header.point_format.id,
         point_size=header.point_format.size,
         points_start=start,
         laszip=laszip,
-        projection=tuple(_projection_records(path, stream, header, size).items()),
+        projection=tuple(_projection_records(path, stream, header, file_size).items()),
         prefers_wkt=bool(header.global_encoding.wkt),
-        pieces=len(split_pieces(chunks)),
+        piece_count=len(split_pieces(chunks)),
         fingerprint=_fingerprint(stream),
-        times=_times(stream, chunks, header.point_format.id),
+        times=_sample_times(stream, chunks, header.point_format.id),
         has_standard_time=bool(header.global_encoding.gps_time_type),
         created=header.creation_date,
     )
 
 
-def _parse(path: Path, stream: BinaryIO, size: int) -> "LasHeader":
+def _parse(path: Path, stream: BinaryIO, file_size: int) -> "LasHeader":
+    """Parse the header and the VLRs with laspy, once it is clear that they fit in the file."""
     import laspy
 
-    start = stream.read(SHORTEST_HEADER)
-    if start and not start.startswith(b"LASF"):
+    first_bytes = stream.read(MIN_HEADER_BYTES)
+    if first_bytes and not first_bytes.startswith(b"LASF"):
         raise InputError(f"{path} is not a LAS or LAZ file: it does not begin with 'LASF'.")
-    if len(start) < SHORTEST_HEADER:
-        raise damaged(path, f"it has only {size} bytes")
+    if len(first_bytes) < MIN_HEADER_BYTES:
+        raise damage_error(path, f"it has only {file_size} bytes")
     # laspy would allocate and loop for whatever these two numbers claim.
-    points_start, records = struct.unpack_from("<II", start, 96)
-    if points_start > size or records * RECORD_HEADER > points_start:
-        raise damaged(path, f"its header describes more than its {size:,} bytes can hold")
+    points_start, vlr_count = START_AND_VLR_COUNT.unpack_from(first_bytes)
+    if points_start > file_size or vlr_count * VLR_HEADER_BYTES > points_start:
+        raise damage_error(path, f"its header describes more than its {file_size:,} bytes can hold")
     stream.seek(0)
     try:
         header = laspy.LasHeader.read_from(stream, read_evlrs=False)
     except (laspy.LaspyException, ValueError, OverflowError, struct.error) as error:
-        raise damaged(path, f"its header cannot be read ({error!r})") from error
+        raise damage_error(path, f"its header cannot be read ({error!r})") from error
     # Where the two counts of LAS 1.4 differ, the legacy one holds unless it is 0 (R15, 2.1).
-    count, *by_return = LEGACY_COUNTS.unpack_from(start)
-    if count and count != header.point_count < 2**32:
-        header.point_count = count
-        header.number_of_points_by_return[:] = by_return + [0] * 10
+    legacy_count, *legacy_by_return = LEGACY_COUNTS.unpack_from(first_bytes)
+    if legacy_count and legacy_count != header.point_count and header.point_count < 2**32:
+        header.point_count = legacy_count
+        header.number_of_points_by_return[:] = legacy_by_return + [0] * 10  # for returns 6 to 15
     return header
 
 
 def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
+    """Return the record that describes the compression, or None if the file is not compressed."""
     if not header.are_points_compressed:
         return None
     records = header.vlrs.get("LasZipVlr")
     if not records:
-        raise damaged(path, "it is compressed but does not say how")
+        raise damage_error(path, "it is compressed but does not say how")
     record = bytes(records[0].record_data)
-    if record.startswith(UNCHUNKED):
+    if record.startswith(UNCHUNKED_COMPRESSOR):
         raise InputError(
             f"The lidar file {path} is in the first version of LAZ, which has no chunks. Compress "
             "it again with a current laszip."
@@ -145,63 +170,82 @@ def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
     return record
 
 
-def _check_plain_size(path: Path, stream: BinaryIO, header: "LasHeader", size: int) -> None:
-    later = [header.start_of_waveform_data_packet_record]
-    later += [header.start_of_first_evlr] if header.number_of_evlrs else []
-    start = header.offset_to_point_data
-    end = min([size, *(position for position in later if position >= start)])
-    held, spare = divmod(end - start, header.point_format.size)
-    if held > header.point_count:
+def _check_plain_size(path: Path, stream: BinaryIO, header: "LasHeader", file_size: int) -> None:
+    """Refuse an uncompressed file that holds more or fewer points than its header claims."""
+    later_sections = [header.start_of_waveform_data_packet_record]
+    if header.number_of_evlrs:
+        later_sections.append(header.start_of_first_evlr)
+    start, point_size = header.offset_to_point_data, header.point_format.size
+    end = min([file_size, *(position for position in later_sections if position >= start)])
+    capacity, spare_bytes = divmod(end - start, point_size)
+    if capacity > header.point_count:
         # Padding after the points is harmless; points that the count leaves out are not.
-        stream.seek(start + header.point_count * header.point_format.size)
-        record = stream.read(header.point_format.size)
-        if not any(record) or (spare and not _could_be_point(record, header)):
+        stream.seek(start + header.point_count * point_size)
+        next_record = stream.read(point_size)
+        is_zeros = not any(next_record)
+        if is_zeros or (spare_bytes and not _could_be_point(next_record, header)):
             return
-    if held != header.point_count:
-        raise damaged(path, f"its header claims {header.point_count:,} points but it has {held:,}")
+    if capacity != header.point_count:
+        raise damage_error(
+            path, f"its header claims {header.point_count:,} points but it has {capacity:,}"
+        )
 
 
 def _could_be_point(record: bytes, header: "LasHeader") -> bool:
-    """Generous, as a stale count comes with stale bounds."""
-    place = header.scales * struct.unpack_from("<3i", record) + header.offsets
-    return bool(all(header.mins - STALE_REACH < place) and all(place < header.maxs + STALE_REACH))
+    """Return whether some bytes, read as a point, lie anywhere near the header's bounds.
+
+    The margin is wide, because a header with a stale count has stale bounds too.
+    """
+    xyz = header.scales * struct.unpack_from("<3i", record) + header.offsets
+    lowest, highest = header.mins - STALE_BOUNDS_MARGIN, header.maxs + STALE_BOUNDS_MARGIN
+    return bool(all(lowest < xyz) and all(xyz < highest))
 
 
-def _times(stream: BinaryIO, chunks: list[Chunk], point_format: int) -> tuple[float, ...]:
-    """The first point of a chunk is never compressed."""
-    position = TIME_POSITION[point_format]
+def _sample_times(stream: BinaryIO, chunks: list[Chunk], point_format: int) -> tuple[float, ...]:
+    """Return the GPS times of the first points of a few chunks, in rising order.
+
+    This needs no decoding, because the first point of a chunk is never compressed.
+    """
+    time_position = TIME_POSITION[point_format]
+    if not time_position:
+        return ()
     times: list[float] = []
-    for chunk in spread(chunks, TIMED_CHUNKS) if position else ():
-        stream.seek(chunk.position + position)
+    for chunk in evenly_spaced(chunks, CHUNKS_SAMPLED_FOR_TIME):
+        stream.seek(chunk.position + time_position)
         times += struct.unpack("<d", stream.read(8))
-    return tuple(sorted(time for time in times if 0 < abs(time) < 1e10))
+    return tuple(sorted(time for time in times if 0 < abs(time) < MAX_GPS_TIME_S))
 
 
 def _projection_records(
-    path: Path, stream: BinaryIO, header: "LasHeader", size: int
+    path: Path, stream: BinaryIO, header: "LasHeader", file_size: int
 ) -> dict[int, bytes]:
+    """Return the VLRs and extended records that describe the CRS, by their record id."""
     records = {
         record.record_id: bytes(record.record_data_bytes())
         for record in header.vlrs
-        if record.user_id == PROJECTION
+        if record.user_id == PROJECTION_USER_ID
     }
-    # Read here because laspy loads every extended record, and waveforms can be gigabytes.
+    # laspy would load every extended record, and those of waveforms can be gigabytes.
     position = header.start_of_first_evlr
     for _ in range(header.number_of_evlrs):
-        if position + EXTENDED_RECORD.size > size:
-            raise damaged(path, "it ends before its extended records")
+        if position + EVLR_HEADER.size > file_size:
+            raise damage_error(path, "it ends before its extended records")
         stream.seek(position)
-        user, record_id, length = EXTENDED_RECORD.unpack(stream.read(EXTENDED_RECORD.size))
-        position += EXTENDED_RECORD.size + length
-        if position > size:
-            raise damaged(path, "it ends within its extended records")
-        if user.rstrip(b"\0") == PROJECTION.encode():
+        user_id, record_id, length = EVLR_HEADER.unpack(stream.read(EVLR_HEADER.size))
+        position += EVLR_HEADER.size + length
+        if position > file_size:
+            raise damage_error(path, "it ends within its extended records")
+        if user_id.rstrip(b"\0") == PROJECTION_USER_ID.encode():
             records[record_id] = stream.read(length)
     return records
 
 
 def _fingerprint(stream: BinaryIO) -> str:
-    """Any write changes it: unlike the time of writing, that of last change cannot be set back."""
+    """Return a digest of a file's size, times and inode, and of its first and last bytes.
+
+    A program can set back the modification time. The time of the last status change (``ctime``)
+    cannot be set back, so it is included too.
+    """
     status = os.fstat(stream.fileno())
     identity = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
     digest = hashlib.sha256(repr(identity).encode())

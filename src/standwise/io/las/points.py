@@ -1,4 +1,4 @@
-"""Decoding a piece of a LAS or LAZ file onto the lattice, without the classes to be dropped.
+"""Read one piece of a LAS or LAZ file into columns, and check it for damage.
 
 Chunks are read by their position in the file's table, never by seeking to a point, which goes
 wrong in files with chunks of varying size.
@@ -16,146 +16,200 @@ from numpy.typing import NDArray
 from standwise.cloud import DAY_S, HOUR_S, SEASON_DAYS, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
-from standwise.io.las.chunks import Chunk, damaged, split_pieces
+from standwise.io.las.chunks import TABLE_POINTER_BYTES, Chunk, damage_error, split_pieces
 from standwise.io.las.header import FIRST_EXTENDED_FORMAT, TIME_POSITION, FileHeader
-from standwise.io.las.records import ALWAYS, chunks_of, decode, sample_records
+from standwise.io.las.records import BASIC_FIELDS, chunks_of, decode, sample_records
 from standwise.io.las.unpack import COLUMN_TYPES, MAX_TIME_S, TALLIES, unpack
 
-MAX_BLANK_RECORDS = 10
-PROBED_CHUNKS, PROBED_RETURNS = 5, 500
-ON_REQUEST = {
+OPTIONAL_FIELDS = {
     "intensity": lazrs.SELECTIVE_DECOMPRESS_INTENSITY,
     "time": lazrs.SELECTIVE_DECOMPRESS_GPS_TIME,
-    "day": 0,  # it comes only with the time
+    "day": 0,  # This column is only ever read together with the time.
     "hour": lazrs.SELECTIVE_DECOMPRESS_GPS_TIME,
 }
-TIMED_EVERY = 50
+"""For each optional column, the field that must be decompressed."""
+MAX_BLANK_RECORDS = 10
+"""More records of zeros than this are the mark of an unfinished download."""
+MAX_Z_TICKS = 2**30
+"""Z, and the difference between any two values of it, must fit in 32 bits."""
+MAX_RECOMPRESSION_BYTES = 16
+"""A sound chunk that is compressed again has its old size, to within this many bytes."""
+SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK = 5, 500
+"""The sample of a file by which the bounds in its header are checked."""
+RETURNS_PER_SAMPLED_TIME = 50
 
 
 @dataclass(frozen=True)
 class Points:
+    """The returns of one piece of a file, without those that were dropped."""
+
     columns: Columns
     box: Box | None
-    """The true extent of the returns that were kept."""
+    """The true extent of these returns, or None if there are none."""
     tally: Counter[str]
+    """The number of returns that were ``kept``, and the counts that ``TALLIES`` names."""
     span_s: float
-    """Between the first and last GPS times in a sample of the piece, and of its file."""
+    """The seconds between the first and last GPS times in a sample of the piece and of its file."""
 
 
 def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> Points:
-    """``optional`` may hold ``intensity`` and ``time``. Two seasons bring both, and ``day``.
+    """Read the piece of a file that has this number. Raise ``InputError`` if it is damaged.
 
-    Times of the week that are hours apart bring ``hour``.
+    The columns are ``x``, ``y``, ``z`` and ``kind``, and those in ``optional``, which may name
+    ``intensity`` and ``time``. More are added if the piece may hold several acquisitions.
     """
-    has_week_time = bool(file.header.times) and file.provenance.flight.may_lack_year
-    # The older formats decode the time in any case, so asking for it saves a second reading.
-    if has_week_time and file.header.point_format < FIRST_EXTENDED_FORMAT:
-        optional = [*optional, "hour"]
     try:
         with file.path.open("rb") as stream:
             pieces = split_pieces(chunks_of(file.header, stream))
-            if len(pieces) != file.header.pieces:
-                raise damaged(file.path, "it has changed since the run began")
-            points = _read(file, stream, pieces[piece], optional)
-            if points.span_s > SEASON_DAYS * DAY_S:
-                points = _read(file, stream, pieces[piece], ["intensity", "time", "day"])
-            elif points.span_s < HOUR_S:
-                points.columns.pop("hour", None)
-            elif has_week_time and "hour" not in optional:
-                points = _read(file, stream, pieces[piece], [*optional, "hour"])
-            in_doubt = piece == len(pieces) - 1 and not file.header.count_adds_up
-            if in_doubt and _is_garbled(file.header, stream, pieces[-1][-1]):
-                raise damaged(file.path, f"it does not hold the {file.count:,} points it claims")
+            if len(pieces) != file.header.piece_count:
+                raise damage_error(file.path, "it has changed since the run began")
+            chunks = pieces[piece]
+            points = _read_with_acquisition_times(file, stream, chunks, optional)
+            # If the header's count is wrong, the last chunk is decoded short of its end or past it.
+            is_count_doubtful = piece == len(pieces) - 1 and not file.header.count_adds_up
+            if is_count_doubtful and _is_garbled(file.header, stream, chunks[-1]):
+                raise damage_error(
+                    file.path, f"it does not hold the {file.count:,} points it claims"
+                )
             if points.tally["blank"] > MAX_BLANK_RECORDS:
-                raise damaged(file.path, "many of its points are nothing but zeros")
+                raise damage_error(file.path, "many of its points are nothing but zeros")
             return points
     except OSError as error:
         raise InputError(f"Cannot read the lidar file {file.path}: {error.strerror}.") from error
 
 
 def headers_hold(files: Collection[LidarFile]) -> bool:
-    """Whether a small sample of each file lies within the bounds that its header claims."""
-    return not any(map(strays_from_bounds, files))
+    """Return whether a small sample of each file lies within the bounds that its header claims."""
+    return not any(map(has_returns_outside_bounds, files))
 
 
-def strays_from_bounds(file: LidarFile) -> bool:
-    """Whether a small sample, spread through the file, has a return outside the header's bounds."""
-    source = file.provenance
-    for records in sample_records(file.header, PROBED_CHUNKS, PROBED_RETURNS):
-        x, y = (
-            records[name] * source.step[axis] + source.offset[axis]
-            for axis, name in enumerate("xy")
-        )
-        if not file.box.holds(x, -y).all():
+def has_returns_outside_bounds(file: LidarFile) -> bool:
+    """Return whether a small sample of a file has a return outside the header's bounds."""
+    provenance = file.provenance
+    (x_step, y_step, _), (x_offset, y_offset, _) = provenance.step, provenance.offset
+    for records in sample_records(file.header, SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK):
+        east, north = records["x"] * x_step + x_offset, records["y"] * y_step + y_offset
+        if not file.box.holds(east, -north).all():
             return True
     return False
 
 
-def _read(
+def _read_with_acquisition_times(
     file: LidarFile, stream: BinaryIO, chunks: list[Chunk], optional: Collection[str]
 ) -> Points:
-    header, source = file.header, file.provenance
-    total = sum(chunk.count for chunk in chunks)
+    """Read some chunks, with any further columns that are needed to tell acquisitions apart.
+
+    Times that span more than a season add ``intensity``, ``time`` and ``day``. Times of the week
+    that span an hour or more add ``hour``. The span is known only once the chunks have been read,
+    so they may be read twice.
+    """
+    has_week_time = bool(file.header.times) and file.provenance.flight.may_lack_year
+    # The older formats decode the time in any case, so asking for it saves a second reading.
+    if has_week_time and file.header.point_format < FIRST_EXTENDED_FORMAT:
+        optional = [*optional, "hour"]
+    points = _read_columns(file, stream, chunks, optional)
+    if points.span_s > SEASON_DAYS * DAY_S:
+        return _read_columns(file, stream, chunks, ["intensity", "time", "day"])
+    if points.span_s < HOUR_S:
+        points.columns.pop("hour", None)
+    elif has_week_time and "hour" not in optional:
+        return _read_columns(file, stream, chunks, [*optional, "hour"])
+    return points
+
+
+def _read_columns(
+    file: LidarFile, stream: BinaryIO, chunks: list[Chunk], optional: Collection[str]
+) -> Points:
+    """Decode some chunks, one after another, into the basic columns and these optional ones."""
+    header, provenance = file.header, file.provenance
+    return_count = sum(chunk.count for chunk in chunks)
     wanted = ["x", "y", "z", "kind", *optional]
     columns = {
-        name: np.empty(total * (name in wanted), kind) for name, kind in COLUMN_TYPES.items()
+        name: np.empty(return_count if name in wanted else 0, dtype)
+        for name, dtype in COLUMN_TYPES.items()
     }
-    selection = ALWAYS | sum({ON_REQUEST[name] for name in optional})
-    layout = (header.point_size, header.point_format >= FIRST_EXTENDED_FORMAT)
+    fields = BASIC_FIELDS
+    for name in optional:
+        fields |= OPTIONAL_FIELDS[name]
     time_position = TIME_POSITION[header.point_format]
     roles = np.frombuffer(file.roles, np.uint8)
     buffer = np.empty(max(chunk.count for chunk in chunks) * header.point_size, np.uint8)
     tallies = np.zeros(len(TALLIES), np.int64)
-    kept, boxes, times = 0, [], [np.array(header.times)]
+    kept, boxes, sampled_times = 0, [], [np.array(header.times)]
     for chunk in chunks:
-        raw = buffer[: chunk.count * header.point_size]
-        # Where the time is skipped, a chunk's returns all have that of its first.
-        decode(header, stream, chunk, selection | ON_REQUEST["time"] * (chunk is chunks[-1]), raw)
+        # If the time is not decompressed, all returns of a chunk get that of its first. The last
+        # chunk's times are therefore always decompressed, so that the sample reaches the end.
+        if chunk is chunks[-1]:
+            fields |= OPTIONAL_FIELDS["time"]
+        records = buffer[: chunk.count * header.point_size]
+        decode(header, stream, chunk, fields, out=records)
         if time_position:
-            sample = raw.reshape(chunk.count, -1)[::TIMED_EVERY, time_position : time_position + 8]
-            times.append(sample.copy().view("<f8").ravel())
-        free = [column[kept:] for column in columns.values()]
+            sample = records.reshape(chunk.count, -1)[::RETURNS_PER_SAMPLED_TIME]
+            time_bytes = sample[:, time_position : time_position + 8]
+            sampled_times.append(time_bytes.copy().view("<f8").ravel())
+        unfilled_columns = {name: column[kept:] for name, column in columns.items()}
         count, extent = unpack(
-            raw, *layout, time_position, roles, source.step, source.offset, tallies, *free
+            records,
+            record_size=header.point_size,
+            is_extended=header.point_format >= FIRST_EXTENDED_FORMAT,
+            time_position=time_position,
+            roles=roles,
+            step=provenance.step,
+            offset=provenance.offset,
+            tallies=tallies,
+            **unfilled_columns,
         )
         if count:
             boxes.append(_checked_box(file, stream, chunk, extent))
         kept += count
-    tally = Counter(dict(zip(TALLIES, tallies.tolist(), strict=True), kept=kept))
-    box = Box.around(boxes) if boxes else None
-    return Points({name: columns[name][:kept] for name in wanted}, box, tally, _span(times))
+    return Points(
+        columns={name: columns[name][:kept] for name in wanted},
+        box=Box.around(boxes) if boxes else None,
+        tally=Counter(dict(zip(TALLIES, tallies.tolist(), strict=True), kept=kept)),
+        span_s=_time_span_s(np.concatenate(sampled_times)),
+    )
 
 
-def _span(samples: list[NDArray[np.float64]]) -> float:
-    times = np.concatenate(samples)
+def _time_span_s(times: NDArray[np.float64]) -> float:
+    """Return the seconds between the first and last of the GPS times that are usable."""
     times = times[(times != 0) & (abs(times) < MAX_TIME_S)]
     return float(np.ptp(times)) if len(times) else 0
 
 
 def _checked_box(file: LidarFile, stream: BinaryIO, chunk: Chunk, extent: tuple[float, ...]) -> Box:
-    """Returns outside the header's bounds mean either wrong bounds or a garbled chunk."""
-    left, top, right, bottom, low, high = extent
-    if max(map(abs, extent[:4])) > MAX_COORDINATE_M * TICKS or max(-low, high) >= 2**30:
-        raise damaged(file.path, "it has points at impossible coordinates")
+    """Return the box of a chunk's returns, after checking their extent for signs of damage.
+
+    Returns outside the header's bounds mean either that the bounds are wrong, which is harmless,
+    or that the chunk is garbled.
+    """
+    left, top, right, bottom, lowest, highest = extent
+    farthest = max(abs(left), abs(top), abs(right), abs(bottom))
+    if farthest > MAX_COORDINATE_M * TICKS or max(-lowest, highest) >= MAX_Z_TICKS:
+        raise damage_error(file.path, "it has points at impossible coordinates")
     box = Box(int(left), int(top), int(right) + 1, int(bottom) + 1)
     floor, ceiling = (z * file.z_unit_m * TICKS for z in file.header.z_range)
-    as_claimed = (
-        Box.around([box, file.box]) == file.box and floor - TICKS < low <= high < ceiling + TICKS
-    )
-    if not as_claimed and _is_garbled(file.header, stream, chunk):
-        raise damaged(file.path, f"the points from byte {chunk.position:,} on are garbled")
+    is_within_bounds = Box.around([box, file.box]) == file.box
+    is_within_z_range = floor - TICKS < lowest and highest < ceiling + TICKS  # to within a metre
+    if not (is_within_bounds and is_within_z_range) and _is_garbled(file.header, stream, chunk):
+        raise damage_error(file.path, f"the points from byte {chunk.position:,} on are garbled")
     return box
 
 
 def _is_garbled(header: FileHeader, stream: BinaryIO, chunk: Chunk) -> bool:
-    """LAZ has no checksum, but the points of a sound chunk compress to the same size again."""
+    """Return whether a compressed chunk decodes to other points than were written.
+
+    LAZ has no checksum, but the points of a sound chunk compress to the same size again.
+    """
     if header.laszip is None:
         return False
-    raw = np.empty(chunk.count * header.point_size, np.uint8)
-    decode(header, stream, chunk, lazrs.SELECTIVE_DECOMPRESS_ALL, raw)
-    one_chunk = header.laszip[:12] + chunk.count.to_bytes(4, "little") + header.laszip[16:]
+    records = np.empty(chunk.count * header.point_size, np.uint8)
+    decode(header, stream, chunk, lazrs.SELECTIVE_DECOMPRESS_ALL, out=records)
+    # Bytes 12 to 15 of the compressor's record are the number of points in a chunk.
+    as_one_chunk = header.laszip[:12] + chunk.count.to_bytes(4, "little") + header.laszip[16:]
     try:
-        again = lazrs.compress_points(lazrs.LazVlr(one_chunk), raw, False)
-    except lazrs.LazrsError:  # an old version of LAZ that can be read but not written
+        recompressed = lazrs.compress_points(lazrs.LazVlr(as_one_chunk), records, False)
+    except lazrs.LazrsError:  # An old version of LAZ can be read but not written.
         return False
-    return abs(int.from_bytes(again[:8], "little") - 8 - chunk.size) > 16
+    table_position = int.from_bytes(recompressed[:TABLE_POINTER_BYTES], "little")
+    new_size = table_position - TABLE_POINTER_BYTES
+    return abs(new_size - chunk.size) > MAX_RECOMPRESSION_BYTES

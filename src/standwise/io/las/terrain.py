@@ -1,4 +1,8 @@
-"""Terrain rasters that stand in for the ground returns, in any CRS and unit."""
+"""Open and sample the terrain rasters that a user gives in place of the lidar's ground returns.
+
+The rasters may be in any CRS and unit. They are interpolated bilinearly. Each raster gives a sum of
+weighted elevations and the sum of its weights, so a point between two tiles can draw on both.
+"""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -14,135 +18,181 @@ from rasterio.windows import Window
 from standwise.cloud import PATCH, TICKS, Box, TerrainSample
 from standwise.errors import InputError
 from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files, raster_files
-from standwise.io.las.crs import UNITS, Reference, split_crs, unit_of
+from standwise.io.las.crs import FOOT, US_SURVEY_FOOT, Reference, split_crs, unit_of
 from standwise.io.las.xyz import opened_xyz
 from standwise.io.metric_rasters import opened_raster
 
-LAND_M = (-500, 9000)
+MIN_ELEVATION_M, MAX_ELEVATION_M = -500, 9000
 """Elevations beyond these are fill values, declared or not."""
 NEAR_ZERO_M = 2
-"""A zero is an elevation if a pixel beside it has another value as small as this."""
-XYZ = ".xyz"
-BAND_UNITS = {
+"""A zero is a true elevation, and not fill, if a pixel beside it is not zero but is this near."""
+WINDOW_MARGIN_PIXELS = 2
+"""Interpolation needs one pixel around a point, and the test for fill needs one more."""
+XYZ_SUFFIX = ".xyz"
+BAND_UNITS_M = {
     **dict.fromkeys(["m", "metre", "meter", "metres", "meters"], 1.0),
-    **dict.fromkeys(["ft", "foot", "feet"], UNITS[9002][1]),
-    **dict.fromkeys(["us survey foot", "us-ft", "ftus", "foot_us"], UNITS[9003][1]),
+    **dict.fromkeys(["ft", "foot", "feet"], FOOT.metres),
+    **dict.fromkeys(["us survey foot", "us-ft", "ftus", "foot_us"], US_SURVEY_FOOT.metres),
     "cm": 0.01,
 }
 
 
 @dataclass(frozen=True)
 class TerrainRaster:
+    """One raster of elevations."""
+
     path: Path
     stamps: tuple[tuple[int, ...], ...]
-    """The size and times of change of every file that it is read from."""
+    """The size and times of change of every file that it is read from, for the cache's key."""
     crs: str
     z_unit_m: float
     box: Box
+    """A box around the raster, in ticks of the lidar's CRS."""
 
 
 @dataclass(frozen=True)
 class TerrainRasters:
+    """The rasters under a survey. This implements ``standwise.cloud.TerrainModel``."""
+
     files: tuple[TerrainRaster, ...]
     crs: str
-    """The lidar's."""
     unit_m: float
+    """The CRS of the lidar, and its unit in metres."""
 
     @property
     def paths(self) -> list[Path]:
         return [file.path for file in self.files]
 
     def sample(self, frame: Box, x: NDArray, y: NDArray) -> Iterator[TerrainSample]:
-        """Sample each raster at ticks from the corner of a frame of patches."""
+        """Yield each raster's sample at some points, given in ticks from the corner of a frame.
+
+        The frame must consist of whole patches.
+        """
         for number, file in enumerate(self.files):
             if not frame.meets(np.array(file.box)):
                 continue
-            if len(near := np.flatnonzero(file.box.seen_from(frame).holds(x, y))):
-                with _opened(file.path) as raster:
-                    places = self._in_pixels(file, ~raster.transform, frame, x[near], y[near])
-                    sums = _weighted(raster, file.z_unit_m, *places)
-                yield TerrainSample(number, near, *sums)
+            near = np.flatnonzero(file.box.seen_from(frame).holds(x, y))
+            if not len(near):
+                continue
+            with _open_raster(file.path) as raster:
+                to_pixels = ~raster.transform
+                row, column = self._pixel_positions(file, to_pixels, frame, x[near], y[near])
+                total, weight, fill_weight = _bilinear_sums(raster, file.z_unit_m, row, column)
+            yield TerrainSample(number, near, total, weight, fill_weight)
 
-    def _in_pixels(
-        self, file: TerrainRaster, inverse: Any, frame: Box, x: NDArray, y: NDArray
+    def _pixel_positions(
+        self, file: TerrainRaster, to_pixels: Any, frame: Box, x: NDArray, y: NDArray
     ) -> tuple[NDArray, NDArray]:
-        """Only the corners of patches are reprojected, as no projection bends within one."""
+        """Return the fractional row and column of each point in a raster.
+
+        Only the corners of the frame's patches are reprojected, and the points are interpolated
+        between them, because no projection bends noticeably within a patch.
+        """
         from scipy.ndimage import map_coordinates
 
-        across, down = (
-            np.arange(start, stop + 1, PATCH) / (TICKS * self.unit_m)
-            for start, stop in (frame[::2], frame[1::2])
+        ticks_per_unit = TICKS * self.unit_m
+        east = np.arange(frame.left, frame.right + 1, PATCH) / ticks_per_unit
+        south = np.arange(frame.top, frame.bottom + 1, PATCH) / ticks_per_unit
+        to_raster_crs = Transformer.from_crs(self.crs, file.crs, always_xy=True)
+        corner_x, corner_y = to_raster_crs.transform(*np.meshgrid(east, -south))
+        corner_column, corner_row = _apply_affine(to_pixels, corner_x, corner_y)
+        in_patches = np.array([y, x]) / PATCH
+        return (
+            map_coordinates(corner_row, in_patches, order=1),
+            map_coordinates(corner_column, in_patches, order=1),
         )
-        transformer = Transformer.from_crs(self.crs, file.crs, always_xy=True)
-        column, row = _apply(inverse, *transformer.transform(*np.meshgrid(across, -down)))
-        places = np.array([y, x]) / PATCH
-        return map_coordinates(row, places, order=1), map_coordinates(column, places, order=1)
-
-
-def _opened(path: Path) -> AbstractContextManager[Any]:
-    return opened_xyz(path) if path.suffix.lower() == XYZ else opened_raster(path)
-
-
-def _apply(affine: Any, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
-    return affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f
-
-
-def _weighted(raster: Any, unit_m: float, row: NDArray, column: NDArray) -> NDArray:
-    """Return the bilinear sums of the elevations in ticks, their weights, and those of fill."""
-    from scipy.ndimage import map_coordinates, maximum_filter
-
-    top, left = (max(0, int(values.min()) - 2) for values in (row, column))
-    bottom, right = min(raster.height, int(row.max()) + 3), min(raster.width, int(column.max()) + 3)
-    sums = np.zeros((3, len(row)))
-    if bottom <= top or right <= left:
-        return sums
-    window = Window(left, top, right - left, bottom - top)
-    stored = raster.read(1, window=window, masked=True, out_dtype="f8").filled(np.nan)
-    metres = (stored * raster.scales[0] + raster.offsets[0]) * unit_m
-    is_fill = stored == 0
-    if is_fill.any():
-        is_fill &= ~maximum_filter((abs(metres - metres[is_fill][0]) < NEAR_ZERO_M) & ~is_fill, 3)
-    has_data = (metres > LAND_M[0]) & (metres < LAND_M[1]) & ~is_fill
-    places = np.array([row - top, column - left]) - 0.5
-    for index, layer in enumerate((np.where(has_data, metres * TICKS, 0), has_data, is_fill)):
-        if layer.any():
-            sums[index] = map_coordinates(layer * 1.0, places, order=1, mode="grid-constant")
-    return sums
 
 
 def open_terrain(
-    sources: Paths, crs: CRS, lidar: NDArray[np.int64], z_unit_m: float
+    sources: Paths, lidar_crs: CRS, lidar_boxes: NDArray[np.int64], lidar_z_unit_m: float
 ) -> TerrainRasters:
-    """The rasters that meet the ``lidar``'s boxes. One without a CRS takes its CRS and unit."""
-    paths = find_files(sources, (XYZ, *RASTER_SUFFIXES), "terrain")
-    files = [_describe(path, crs, z_unit_m) for path in paths]
-    files = [file for file in files if file.box.meets(lidar).any()]
+    """Find terrain rasters, and return those that lie under any of the lidar's files.
+
+    A raster without a CRS is taken to have the lidar's CRS and unit of Z.
+    """
+    paths = find_files(sources, (XYZ_SUFFIX, *RASTER_SUFFIXES), "terrain")
+    files = [_describe_raster(path, lidar_crs, lidar_z_unit_m) for path in paths]
+    files = [file for file in files if file.box.meets(lidar_boxes).any()]
     if not files:
         raise InputError(
             f"The terrain in {file_names(paths)} lies nowhere under the lidar. Check the files and "
             "their CRS."
         )
-    return TerrainRasters(tuple(files), crs.to_wkt(), unit_of(crs))
+    return TerrainRasters(tuple(files), lidar_crs.to_wkt(), unit_of(lidar_crs))
 
 
-def _describe(path: Path, lidar_crs: CRS, lidar_z_unit_m: float) -> TerrainRaster:
-    with _opened(path) as raster:
+def _describe_raster(path: Path, lidar_crs: CRS, lidar_z_unit_m: float) -> TerrainRaster:
+    """Read the CRS, the unit of elevation and the extent of a raster."""
+    with _open_raster(path) as raster:
         if raster.count != 1:
             raise InputError(
                 f"The terrain raster {path} has {raster.count} bands. Give one of elevations alone."
             )
-        found = split_crs(CRS.from_wkt(raster.crs.to_wkt())) if raster.crs else Reference()
-        crs = found.crs or lidar_crs
-        rim = np.meshgrid(*(np.linspace(-1, side + 1, 9) for side in (raster.width, raster.height)))
-        x, y = Transformer.from_crs(crs, lidar_crs, always_xy=True).transform(
-            *_apply(raster.transform, *rim)
-        )
-        said = BAND_UNITS.get((raster.units[0] or "").lower()) or found.z_unit_m
-    assumed = lidar_z_unit_m if found.crs is None else 1.0 if crs.is_geographic else unit_of(crs)
-    x, y = (np.nan_to_num(values, posinf=0, neginf=0) for values in (x, y))
-    box = Box.of_bounds((x.min(), y.min(), x.max(), y.max()), unit_of(lidar_crs)).padded(PATCH)
-    parts = [path] if path.suffix.lower() == XYZ else filter(Path.exists, raster_files(path))
+        declared = split_crs(CRS.from_wkt(raster.crs.to_wkt())) if raster.crs else Reference()
+        crs = declared.crs or lidar_crs
+        box = _box_on_lidar(raster, crs, lidar_crs)
+        band_unit = (raster.units[0] or "").lower()
+    if declared.crs is None:
+        assumed_unit_m = lidar_z_unit_m
+    else:
+        assumed_unit_m = 1.0 if crs.is_geographic else unit_of(crs)
+    z_unit_m = BAND_UNITS_M.get(band_unit) or declared.z_unit_m or assumed_unit_m
+    parts = [path] if path.suffix.lower() == XYZ_SUFFIX else filter(Path.exists, raster_files(path))
     stamps = tuple(
         (status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in map(Path.stat, parts)
     )
-    return TerrainRaster(path, stamps, crs.to_wkt(), said or assumed, box)
+    return TerrainRaster(path, stamps, crs.to_wkt(), z_unit_m, box)
+
+
+def _box_on_lidar(raster: Any, crs: CRS, lidar_crs: CRS) -> Box:
+    """Return a box around a raster, with a margin, in ticks of the lidar's CRS."""
+    # A mesh of points is reprojected, because the raster's edges may bend.
+    column, row = np.meshgrid(
+        np.linspace(-1, raster.width + 1, 9), np.linspace(-1, raster.height + 1, 9)
+    )
+    to_lidar_crs = Transformer.from_crs(crs, lidar_crs, always_xy=True)
+    x, y = to_lidar_crs.transform(*_apply_affine(raster.transform, column, row))
+    x, y = (np.nan_to_num(values, posinf=0, neginf=0) for values in (x, y))
+    return Box.of_bounds((x.min(), y.min(), x.max(), y.max()), unit_of(lidar_crs)).padded(PATCH)
+
+
+def _open_raster(path: Path) -> AbstractContextManager[Any]:
+    return opened_xyz(path) if path.suffix.lower() == XYZ_SUFFIX else opened_raster(path)
+
+
+def _apply_affine(affine: Any, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+    """Return points after an affine transform, such as that from pixels to map coordinates."""
+    return affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f
+
+
+def _bilinear_sums(raster: Any, z_unit_m: float, row: NDArray, column: NDArray) -> NDArray:
+    """Return three sums over the four pixels around each point, as three rows.
+
+    They are the weighted elevations in ticks, the weights of the pixels that have an elevation,
+    and the weights of the pixels that hold zero as fill.
+    """
+    from scipy.ndimage import map_coordinates, maximum_filter
+
+    top = max(0, int(row.min()) - WINDOW_MARGIN_PIXELS)
+    left = max(0, int(column.min()) - WINDOW_MARGIN_PIXELS)
+    bottom = min(raster.height, int(row.max()) + 1 + WINDOW_MARGIN_PIXELS)
+    right = min(raster.width, int(column.max()) + 1 + WINDOW_MARGIN_PIXELS)
+    sums = np.zeros((3, len(row)))
+    if bottom <= top or right <= left:
+        return sums
+    window = Window(left, top, right - left, bottom - top)
+    stored = raster.read(1, window=window, masked=True, out_dtype="f8").filled(np.nan)
+    metres = (stored * raster.scales[0] + raster.offsets[0]) * z_unit_m
+    is_fill = stored == 0
+    if is_fill.any():
+        level_of_zero_m = metres[is_fill][0]
+        is_nearly_zero = (abs(metres - level_of_zero_m) < NEAR_ZERO_M) & ~is_fill
+        is_fill &= ~maximum_filter(is_nearly_zero, size=3)
+    has_data = (metres > MIN_ELEVATION_M) & (metres < MAX_ELEVATION_M) & ~is_fill
+    # A pixel's value belongs to its centre, which is half a pixel from its corner.
+    positions = np.array([row - top, column - left]) - 0.5
+    for index, layer in enumerate((np.where(has_data, metres * TICKS, 0), has_data, is_fill)):
+        if layer.any():
+            values = np.asarray(layer, float)
+            sums[index] = map_coordinates(values, positions, order=1, mode="grid-constant")
+    return sums

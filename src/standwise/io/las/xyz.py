@@ -16,8 +16,11 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 
-MOST_PIXELS_PER_LINE = 1000
-"""A tile on a border may be nearly empty. Scattered points imply a far emptier grid."""
+MAX_PIXELS_PER_LINE = 1000
+"""A file whose grid would have more pixels than this for each line holds scattered points. The
+limit is high, because a tile on a border may be nearly empty."""
+MAX_OFF_GRID_PIXELS = 0.1
+"""How far a point may be from the centre of its pixel."""
 CACHED_TILES = 9
 
 
@@ -37,8 +40,10 @@ def _read_grid(path: Path, stamp: tuple[int, ...]) -> tuple[NDArray[np.float32],
     """Return the pixels and their transform. ``stamp`` keeps a changed file out of the cache."""
     x, y, z = _read_lines(path).T
     (column, width), (row, height) = _grid_positions(x), _grid_positions(-y)
-    is_on_grid = max(abs(index - np.rint(index)).max() for index in (column, row)) < 0.1
-    if not is_on_grid or (row.max() + 1) * (column.max() + 1) > MOST_PIXELS_PER_LINE * len(z):
+    off_grid_pixels = max(abs(index - np.rint(index)).max() for index in (column, row))
+    is_on_grid = off_grid_pixels < MAX_OFF_GRID_PIXELS
+    pixel_count = (row.max() + 1) * (column.max() + 1)
+    if not is_on_grid or pixel_count > MAX_PIXELS_PER_LINE * len(z):
         raise InputError(
             f"The points in {path} do not lie on a regular grid. Give terrain as a grid, or leave "
             "out ground (--ground) to use the lidar's own."
@@ -46,6 +51,7 @@ def _read_grid(path: Path, stamp: tuple[int, ...]) -> tuple[NDArray[np.float32],
     pixels = np.rint([row, column]).astype(int)
     values = np.full(pixels.max(axis=1) + 1, np.nan, np.float32)
     values[tuple(pixels)] = z
+    # A single row or column has no step of its own, so its pixels are taken to be square.
     width, height = width or height or 1, height or width or 1
     return values, rasterio.Affine(width, 0, x.min() - width / 2, 0, -height, y.max() + height / 2)
 
@@ -58,14 +64,14 @@ def _read_lines(path: Path) -> NDArray[np.float64]:
         with path.open(encoding="utf-8-sig", errors="replace") as stream:
             first, second = stream.readline(), stream.readline()
         line = (second.strip() or first).strip()
-        has_commas_between = len(re.split(r"(?<!,)\s+(?!,)", line)) < 3
-        separator = ";" if ";" in line else "," if has_commas_between else r"\s+"
+        separator = _separator(line)
+        has_heading = not re.match(r"\s*[-+.\d]", first)
         table = pd.read_csv(
             path,
             sep=separator,
             decimal="," if separator != "," and "," in line else ".",
             header=None,
-            skiprows=0 if re.match(r"\s*[-+.\d]", first) else 1,
+            skiprows=1 if has_heading else 0,
             usecols=[0, 1, 2],
             dtype=float,
             encoding_errors="replace",
@@ -77,6 +83,15 @@ def _read_lines(path: Path) -> NDArray[np.float64]:
             f"Cannot read the terrain in {path}: {error}. Each line must hold an X, a Y and a Z."
         ) from error
     return table.to_numpy()
+
+
+def _separator(line: str) -> str:
+    """Return what separates the numbers in a line: a semicolon, a comma or white space."""
+    if ";" in line:
+        return ";"
+    # Spaces beside a comma do not count. If other spaces give three fields, commas are decimals.
+    fields = re.split(r"(?<!,)\s+(?!,)", line)
+    return "," if len(fields) < 3 else r"\s+"
 
 
 def _grid_positions(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:

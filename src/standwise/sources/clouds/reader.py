@@ -56,7 +56,7 @@ class PlotReader:
         jobs = {}
         for file in sorted(files):
             lidar = self.catalog.files[file]
-            for piece in range(lidar.header.pieces):
+            for piece in range(lidar.header.piece_count):
                 arguments = (code_version(), self.excerpts, lidar, piece, self.intensity)
                 jobs[Task(f"decoding {lidar.path}", function, arguments)] = file
         found = defaultdict(list)
@@ -100,7 +100,7 @@ class PlotReader:
 
     def _paths(self, file: int) -> list[Path]:
         lidar = self.catalog.files[file]
-        paths = (self.excerpts.path(lidar, piece) for piece in range(lidar.header.pieces))
+        paths = (self.excerpts.path(lidar, piece) for piece in range(lidar.header.piece_count))
         return [path for path in paths if path]
 
     def _keep(self, file: int, pieces: list[tasks.Excerpt | None]) -> None:

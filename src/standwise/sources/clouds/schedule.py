@@ -119,12 +119,12 @@ class Sweep:
     def _request(self, file: int) -> None:
         if file not in self._pieces:
             self._pieces[file] = {}
-            for piece in range(self.catalog.files[file].header.pieces):
+            for piece in range(self.catalog.files[file].header.piece_count):
                 heapq.heappush(self._to_decode, (self._turn[file], file, piece))
 
     def _decoded_piece(self, file: int, piece: int, footprint: Footprint) -> None:
         self._pieces[file][piece] = footprint
-        if len(self._pieces[file]) < self.catalog.files[file].header.pieces:
+        if len(self._pieces[file]) < self.catalog.files[file].header.piece_count:
             return
         self._decoded.add(file)
         blocks = self._waiting.pop(file, [])

@@ -72,10 +72,10 @@ def excerpt_if_sound(
 
 
 def has_wrong_bounds(file: LidarFile) -> bool:
-    from standwise.io.las.points import strays_from_bounds
+    from standwise.io.las.points import has_returns_outside_bounds
 
     try:
-        return strays_from_bounds(file)
+        return has_returns_outside_bounds(file)
     except InputError:
         return False
 
