@@ -74,7 +74,9 @@ def rmse_pct(folder, survey):
 def trial(folder, inputs, survey, with_rmse=True):
     """``inputs`` hold the true centres, and ``survey`` the recorded ones."""
     started = time.process_time()
-    shifts = shift_plots(survey, inputs.estate.lidar.catalog, 10, ONE_CORE)
+    with tempfile.TemporaryDirectory() as cache:
+        lidar = replace(inputs.sources.lidar, compute=ONE_CORE, cache=Path(cache))
+        shifts = shift_plots(survey, lidar, 10)
     found = time.process_time()
     with tempfile.TemporaryDirectory() as figures:
         shifts.write(Path(figures))

@@ -5,6 +5,8 @@ from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import standwise
 
 ROOT = Path(standwise.__file__).parent
@@ -45,3 +47,40 @@ def test_only_one_package_starts_threads_or_processes():
         if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in parallel
     }
     assert users == {"standwise.execution"}
+
+
+def asks_kind_of_lidar(node):
+    """Return whether some code names a kind of lidar, or tells the kind from a sign of it."""
+    kinds = {"Clouds", "Rasters", "LIDAR_KINDS"}
+    match node:
+        case ast.alias(name=name) | ast.Name(id=name) | ast.Attribute(attr=name) if name in kinds:
+            return True
+        case ast.Attribute(attr="files" | "rasters" | "catalog", value=owner):
+            return ast.unparse(owner).split(".")[-1] == "lidar"
+        case ast.Call(func=ast.Name(id="isinstance" | "getattr" | "hasattr" | "type"), args=args):
+            return ast.unparse(args[0]).split(".")[-1] == "lidar"
+    return False
+
+
+def test_only_the_sources_know_which_kind_of_lidar_they_are():
+    """Other code asks what the lidar offers, so that a new kind needs no change there."""
+    branches = [
+        f"{name}:{node.lineno}"
+        for name, nodes in MODULES.items()
+        for node in nodes
+        if not name.startswith("standwise.sources") and asks_kind_of_lidar(node)
+    ]
+    assert branches == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from standwise.sources.rasters import Rasters",
+        "isinstance(source, clouds.Clouds)",
+        "project.lidar.rasters",
+        "getattr(sources.lidar, 'assumed', None)",
+    ],
+)
+def test_a_branch_on_the_kind_of_lidar_is_recognised(code):
+    assert any(map(asks_kind_of_lidar, ast.walk(ast.parse(code))))

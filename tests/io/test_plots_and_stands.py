@@ -105,7 +105,7 @@ def test_stands_are_repaired_joined_and_named(tmp_path):
     ids, owners = ["007", "7", "007", None, "1.10"], ["A", "a", "A", None, "B"]
     path = save_layer(tmp_path / "stands.gpkg", shapes, Code=ids, owner=owners)
     inputs = inputs_of(tmp_path, stands={"file": path, "id": "code", "group": "OWNER"})
-    stands = inputs.estate.stands
+    stands = inputs.boundaries.stands
     assert stands["stand_id"].tolist() == ["007", "7", "unnamed 4", "1.10"]
     assert stands["group"].tolist() == ["A", "A", "(none)", "B"]
     assert stands.is_valid.all() and stands.area.tolist() == [20_000, 5_000, 15_000, 10_000]
@@ -120,7 +120,7 @@ def test_stands_are_repaired_joined_and_named(tmp_path):
 def test_features_of_one_stand_must_agree_on_what_is_used(tmp_path):
     shapes = [square(50), square(200)]
     path = save_layer(tmp_path / "stands.gpkg", shapes, stand_id=["a", "a"], age=[20, 60])
-    assert inputs_of(tmp_path, stands={"file": path}).estate.stands["age"].isna().all()
+    assert inputs_of(tmp_path, stands={"file": path}).boundaries.stands["age"].isna().all()
     message = error_of(tmp_path, stands={"file": path}, model={"predictors": ["age"]})
     assert "features 1 ('20'), 2 ('60'): age differs" in message
 
@@ -133,17 +133,17 @@ def test_stands_and_mask_are_reprojected_from_their_layers(tmp_path):
     save_layer(path, [Point(X, Y)], layer="gates")
     layers = {"file": path, "mask": path, "mask_layer": "forest"}
     inputs = inputs_of(tmp_path, crs=UTM, stands=layers, model={"predictors": ["age"]})
-    assert inputs.estate.stands.geometry[0].hausdorff_distance(square(50)) < 0.01
-    assert inputs.estate.mask.area == pytest.approx(14_000)
-    assert inputs.estate.columns.of_stands.set_index("stand")["age"].to_dict() == {"12": 35.5}
-    assert inputs.estate.columns.of_plots["age"].dropna().to_dict() == {"007": 35.5}
+    assert inputs.boundaries.stands.geometry[0].hausdorff_distance(square(50)) < 0.01
+    assert inputs.boundaries.mask.area == pytest.approx(14_000)
+    assert inputs.sources.columns.of_stands.set_index("stand")["age"].to_dict() == {"12": 35.5}
+    assert inputs.sources.columns.of_plots["age"].dropna().to_dict() == {"007": 35.5}
     assert "as in mask_layer" in error_of(tmp_path, stands={"file": path, "mask": path})
 
 
 def test_a_crs_setting_overrules_a_wrong_label(tmp_path):
     path = save_layer(tmp_path / "stands.gpkg", [square(0)], "EPSG:4326", stand_id=["a"])
     assert '"EPSG:..." in [stands]' in error_of(tmp_path, crs=UTM, stands={"file": path})
-    stands = inputs_of(tmp_path, crs=UTM, stands={"file": path, "crs": UTM}).estate.stands
+    stands = inputs_of(tmp_path, crs=UTM, stands={"file": path, "crs": UTM}).boundaries.stands
     assert stands.geometry[0].equals(square(0))
 
 

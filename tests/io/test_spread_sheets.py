@@ -261,7 +261,7 @@ def test_packed_stands(tmp_path, packed, name):
             archive.write(path, path.name if "kml" in name else f"delivery/GIS data/{path.name}")
         archive.writestr("__MACOSX/._stands.shp", "")
     settings = {"file": tmp_path / packed, "id": "Name"}
-    stands = inputs_of(tmp_path, PLOTS, TREES, crs=UTM, stands=settings).estate.stands
+    stands = inputs_of(tmp_path, PLOTS, TREES, crs=UTM, stands=settings).boundaries.stands
     assert stands["stand_id"].tolist() == ["a", "b", "c"]
     assert stands.area.tolist() == pytest.approx([10_000] * 3)
 
@@ -273,11 +273,11 @@ def test_stands_and_a_mask_by_attribute(tmp_path):
         "id": ["block", "unit"],
     }
     inputs = inputs_of(tmp_path, PLOTS, TREES, stands=settings | {"mask_where": {"kind": "FOR"}})
-    assert inputs.estate.stands["stand_id"].tolist() == ["1-a", "1-b", "2-a"]
-    assert inputs.estate.mask.area == 20_000
+    assert inputs.boundaries.stands["stand_id"].tolist() == ["1-a", "1-b", "2-a"]
+    assert inputs.boundaries.mask.area == 20_000
     stands = inputs_of(
         tmp_path, PLOTS, TREES, stands=settings | {"where": {"block": 2}}
-    ).estate.stands
+    ).boundaries.stands
     assert stands.geometry.tolist() == SQUARES[2:]
     message = error_of(tmp_path, PLOTS, TREES, stands=settings | {"mask_where": {"kind": "F"}})
     assert "Set mask_where in [stands] to what it has: FOR, WAT, for" in message

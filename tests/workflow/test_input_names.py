@@ -52,13 +52,13 @@ def test_a_column_that_looks_american_is_not_taken_as_metric(tmp_path, sheet):
 
 def test_groups_stay_text(tmp_path):
     inputs = inputs_of(tmp_path, COLUMNS, None, plots={"group": "Cluster"})
-    assert inputs.estate.columns.of_plots["group"].tolist() == ["1.1", "1.10"]
+    assert inputs.sources.columns.of_plots["group"].tolist() == ["1.1", "1.10"]
 
 
 def test_strata_are_spelled_alike_on_plots_and_stands(tmp_path):
     shapes = [box(0, 0, 9, 9), box(9, 0, 20, 9)]
     path = save_layer(tmp_path / "s.gpkg", shapes, stand_id=["a", "b"], OWNER=["STATE", "forêt"])
-    columns = inputs_of(tmp_path, stands={"file": path}, model={"strata": "owner"}).estate.columns
+    columns = inputs_of(tmp_path, stands={"file": path}, model={"strata": "owner"}).sources.columns
     assert set(columns.of_stands["stratum"]) == set(columns.of_plots["stratum"])
 
 

@@ -1,6 +1,8 @@
 """Plots of a simulated forest, recorded some metres off, are found again by their stems."""
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -34,9 +36,9 @@ def shifted(inputs, error_m=4.5, search_m=10, **changes):
     plots = survey.plots.assign(
         x=survey.plots["x"] + errors.real, y=survey.plots["y"] + errors.imag
     )
-    return shift_plots(
-        replace(survey, plots=plots), inputs.estate.lidar.catalog, search_m, Compute(workers=1)
-    )
+    with TemporaryDirectory() as cache:
+        lidar = replace(inputs.sources.lidar, compute=Compute(workers=1), cache=Path(cache))
+        return shift_plots(replace(survey, plots=plots), lidar, search_m)
 
 
 def distance_m(inputs, shifts):
@@ -130,12 +132,12 @@ def test_a_run_measures_plots_where_it_finds_them(demo, inputs, tmp_path):
     assert any("moved to where the mapped stems" in note for note in moved.notes)
 
     def stands_of(plots):
-        return stands_at(inputs.estate.stands, plots)
+        return stands_at(inputs.boundaries.stands, plots)
 
     registered = read_inputs(load_project(project)).with_plots_shifted()
     assert (stands_of(recorded) != stands_of(registered.survey.plots)).any()
-    labels = inputs.estate.columns.of_stands["stand"].tolist()
-    assert registered.estate.columns.of_plots["stand"].fillna("").tolist() == [
+    labels = inputs.sources.columns.of_stands["stand"].tolist()
+    assert registered.sources.columns.of_plots["stand"].fillna("").tolist() == [
         [*labels, ""][position] for position in stands_of(registered.survey.plots)
     ]
 

@@ -61,7 +61,7 @@ def assert_only_the_tallied_returns(measured, count):
 
 
 def measured_in(inputs):
-    return inputs.estate.lidar.at_plots(inputs.survey.plots).measured
+    return inputs.sources.lidar.at_plots(inputs.survey.plots).measured
 
 
 def fia_inputs(folder, lidar, *visits, **settings):
@@ -190,7 +190,7 @@ def test_rasters_and_covariates_are_read_under_the_quadrants(tmp_path):
     covariates = [{"file": tmp_path / "image.tif"}]
     lidar = {"rasters": [tmp_path / "p95.tif"]}
     inputs = inputs_of(tmp_path, plots, trees, lidar=lidar, covariates=covariates)
-    on_image = inputs.estate.covariates[0].at_plots(inputs.survey.plots).predictors.iloc[0, 0]
+    on_image = inputs.sources.covariates[0].at_plots(inputs.survey.plots).predictors.iloc[0, 0]
     # The plot is turned 2.1° against the pixels, which puts 3.7% of it on their neighbours.
     expected = TREE_M - 0.037 * (TREE_M - AROUND_M)
     assert [measured_in(inputs).at["A", "p95"], on_image] == pytest.approx([expected] * 2, abs=0.1)

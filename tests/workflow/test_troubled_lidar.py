@@ -98,7 +98,12 @@ def test_the_classes_of_a_project_replace_the_defaults_also_in_the_cache(tmp_pat
     assert by_centre(measure(path, tmp_path / "cache"))["cover"].max() == 0
     assert by_centre(measure(path, tmp_path / "cache", classes={"open": []}))["cover"].min() > 70
     settings = LidarSettings(files=[path], classes={"open": []})
-    assert measure_plots(settings.open(None), PLOTS, CORE)["cover"].min() > 70
+    assert (
+        measure_plots(open_lidar(settings.files, classes=settings.classes), PLOTS, CORE)[
+            "cover"
+        ].min()
+        > 70
+    )
     for classes in ({"ground": [2], "open": [2]}, {"ground": [256]}, {"roof": [6]}):
         with pytest.raises(InputError, match="classes has"):
             open_lidar(path, classes=classes)

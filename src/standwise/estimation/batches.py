@@ -18,7 +18,7 @@ from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
 from standwise.io.workspace import Piece, Workspace
 from standwise.models.areas.sample import AreaSample, interior_weights, lowest_ranks
 from standwise.models.frame import Indices
-from standwise.sources.source import Source
+from standwise.sources.source import AddedSource
 
 CELLS_PER_BATCH = 20_000
 TREES_PER_BATCH = 2_000_000
@@ -50,7 +50,7 @@ class BatchJob:
     """All that the batches share, which is sent to each worker once."""
 
     errors: AreaErrors
-    sources: Sequence[Source]
+    sources: Sequence[AddedSource]
     stock: Stock | None
     class_width_cm: float
     workspace: Workspace
@@ -123,7 +123,7 @@ def _plan_batches(
 
 
 def _merge_samples(
-    blocks: list[BlockSummary], sources: Sequence[Source], areas: pd.DataFrame
+    blocks: list[BlockSummary], sources: Sequence[AddedSource], areas: pd.DataFrame
 ) -> tuple[AreaSample, pd.DataFrame]:
     """Return the areas' samples, merged from what each block offers, and the map in those cells."""
     chosen = pd.DataFrame()

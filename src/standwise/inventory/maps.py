@@ -20,7 +20,7 @@ from standwise.models.areas import Land
 from standwise.models.areas.cutting import cell_shares
 from standwise.models.areas.sums import REACH
 from standwise.notes import Note, counted, listing
-from standwise.sources.source import CellReader, Lidar, Source
+from standwise.sources.source import AddedSource, CellReader, Lidar
 
 APPLICABILITY = "applicability"
 """The name of the map of the dissimilarity index."""
@@ -60,7 +60,7 @@ class CellMaps:
 
     grid: Grid
     blocks: list[MappedBlock]
-    sources: Sequence[Source]
+    sources: Sequence[AddedSource]
     """Those that gave the cells their other predictors."""
     cell_count: int
     has_clips: bool
@@ -102,7 +102,7 @@ def predict_cells(
     model: Inventory,
     lidar: Lidar,
     metrics: Sequence[str],
-    sources: Sequence[Source],
+    sources: Sequence[AddedSource],
     land: Land,
     *,
     clips: shapely.Geometry | None = None,
@@ -147,7 +147,7 @@ def predict_cells(
 
 def _predict_block(
     model: Inventory,
-    sources: Sequence[Source],
+    sources: Sequence[AddedSource],
     clips: shapely.Geometry | None,
     workspace: Workspace,
     grid: Grid,

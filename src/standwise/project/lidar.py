@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from standwise.io.las.catalog import CEILING_M, Catalog, check_ground, open_lidar
+from standwise.io.las.catalog import CEILING_M, check_ground
 from standwise.io.las.classes import check_classes
 from standwise.project.section import ProjectPath, Section
 
@@ -72,11 +72,10 @@ class LidarSettings(Section):
             self.options()  # This raises an error if the strata or families are unusable.
         return self
 
-    def open(self, crs: str | None) -> Catalog:
-        """Return the catalogue of the point clouds. ``crs`` serves for files that have none."""
-        return open_lidar(
-            self.files, crs, self.heights, self.ceiling, ground=self.ground, classes=self.classes
-        )
+    @property
+    def key(self) -> str:
+        """The key that lists the paths of the lidar."""
+        return "rasters" if self.rasters else "files"
 
     def options(self) -> "MetricOptions":
         """Return the options for computing metrics that these settings give."""

@@ -1,37 +1,121 @@
-"""Lidar from a list of paths, whichever kind it is."""
+"""The kinds of lidar, and the choice among them. This is the only code that tells them apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from standwise.execution import Compute
-from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths, as_paths
-from standwise.io.las.catalog import open_lidar
+from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths
+from standwise.io.las.catalog import CEILING_M, open_lidar
+from standwise.io.las.classes import Classes
 from standwise.io.metric_rasters import open_rasters
 from standwise.io.staging import cache_folder
 from standwise.lidar.metrics import MetricOptions
-from standwise.sources.clouds.source import Clouds
+from standwise.sources.clouds.job import Surfaces
+from standwise.sources.clouds.source import Clouds, cloud_metrics
 from standwise.sources.rasters import Rasters
+from standwise.sources.source import Lidar
 
 
-def open_source(
-    paths: Paths,
-    out: Path,
-    compute: Compute,
-    crs: str | None = None,
-    bands: Sequence[str] | None = (),
-    options: MetricOptions | None = None,
-    **reading: Any,
-) -> Clouds | Rasters:
-    """Rasters if the paths name nothing else. ``reading`` goes to ``open_lidar``."""
-    paths = as_paths(paths)
-    if all(map(_names_rasters, paths)):
-        return Rasters(open_rasters(paths, crs, bands))
-    catalog = open_lidar(paths, crs, **reading)
-    return Clouds(catalog, options or MetricOptions(), cache_folder(out) / "inventory", compute)
+@dataclass(frozen=True)
+class LidarRequest:
+    """The lidar to open, and how to read it. Each kind of lidar takes the fields that it needs.
+
+    Fields without a docstring are the settings of ``[lidar]``, or the project's ``crs``.
+    """
+
+    paths: Sequence[Path]
+    output: Path
+    """The folder of the results, in which checkpoints are kept."""
+    compute: Compute = field(default_factory=Compute)
+    key: str | None = None
+    """The key of ``[lidar]`` that lists the paths. It is None if they come from a command."""
+    crs: str | None = None
+    heights: str = "elevation"
+    ground: Paths = "auto"
+    classes: Classes | None = None
+    ceiling_m: float = CEILING_M
+    bands: Sequence[str] | None = ()
+    """Names for bands that have none. With None, such bands are numbered."""
+    options: MetricOptions | None = None
+    """How metrics are to be computed. With None, the defaults serve."""
+    surfaces: Surfaces = field(default_factory=Surfaces)
+    """The terrain and canopy height rasters to write."""
+    metric_set: str = "core"
+    """The metrics to write, besides those that the model needs."""
+    cover: str | None = None
+    """The metric of canopy cover, if its name does not tell."""
+    expects_own_metrics: bool = False
+    """Whether any ready-made metrics are taken to be a ``metrics.tif`` from Standwise."""
 
 
-def _names_rasters(path: Path) -> bool:
+@dataclass(frozen=True)
+class LidarKind:
+    """A row of ``LIDAR_KINDS``."""
+
+    key: str
+    """The key of ``[lidar]`` under which a project lists such files."""
+    recognises: Callable[[Path], bool]
+    """Returns whether a file, folder or pattern is of this kind."""
+    open: Callable[[LidarRequest], Lidar]
+    usual_metrics: Callable[[MetricOptions], tuple[str, ...]] | None = None
+    """Returns the metrics that such lidar gives. It is None if only its files can tell."""
+
+
+def open_source(request: LidarRequest) -> Lidar:
+    """Open the lidar, whichever kind it is."""
+    return _kind_of(request).open(request)
+
+
+def usual_metrics(request: LidarRequest) -> tuple[str, ...] | None:
+    """Return the metrics that the lidar would give, if they are known without opening it."""
+    find_metrics = _kind_of(request).usual_metrics
+    return find_metrics(request.options or MetricOptions()) if find_metrics else None
+
+
+def _kind_of(request: LidarRequest) -> LidarKind:
+    """Return the last kind that recognises all the paths.
+
+    If no kind does, the first is returned, so that it can say what is wrong with them.
+    """
+    kinds = [kind for kind in LIDAR_KINDS.values() if request.key in (None, kind.key)]
+    recognising = (kind for kind in reversed(kinds) if all(map(kind.recognises, request.paths)))
+    return next(recognising, kinds[0])
+
+
+def _open_clouds(request: LidarRequest) -> Clouds:
+    catalog = open_lidar(
+        request.paths,
+        request.crs,
+        request.heights,
+        request.ceiling_m,
+        ground=request.ground,
+        classes=request.classes,
+    )
+    return Clouds(
+        catalog,
+        options=request.options or MetricOptions(),
+        cache=cache_folder(request.output) / "inventory",
+        compute=request.compute,
+        surfaces=request.surfaces,
+        metric_set=request.metric_set,
+    )
+
+
+def _open_metric_rasters(request: LidarRequest) -> Rasters:
+    rasters = open_rasters(request.paths, request.crs, request.bands)
+    return Rasters(rasters, cover=request.cover, are_own_metrics=request.expects_own_metrics)
+
+
+def _holds_only_rasters(path: Path) -> bool:
+    """Return whether a path is a raster, or a folder with rasters and no point clouds."""
     files = path.rglob("*") if path.is_dir() else [path]
     suffixes = {file.suffix.lower() for file in files}
     return suffixes.isdisjoint(CLOUD_SUFFIXES) and not suffixes.isdisjoint(RASTER_SUFFIXES)
+
+
+LIDAR_KINDS = {
+    "point clouds": LidarKind("files", lambda path: True, _open_clouds, cloud_metrics),
+    "metric rasters": LidarKind("rasters", _holds_only_rasters, _open_metric_rasters),
+}
+"""The kinds of lidar, from the most general to the most particular."""

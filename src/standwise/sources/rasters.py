@@ -1,10 +1,14 @@
-"""Rasters of metrics as the source of an inventory."""
+"""Rasters of metrics as the lidar of an inventory.
+
+Each pixel is a cell, and each band is a metric. Plots either bring their own values of the bands,
+as columns of the plot sheet, or take the mean of the pixels under them.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +19,7 @@ from standwise.grid import Cells, Grid
 from standwise.io.metric_rasters import MetricRasters
 from standwise.io.sheets.placement import Target
 from standwise.models.areas.cutting import cell_shares
-from standwise.notes import listing
+from standwise.notes import Findings, Note, listing
 from standwise.sources.columns import plot_outlines
 from standwise.sources.names import (
     COVERS,
@@ -26,172 +30,199 @@ from standwise.sources.names import (
     without_canopy_gaps,
 )
 from standwise.sources.pixels import covered_means
-from standwise.sources.source import BLOCK_CELLS, CellReader, PlotValues
+from standwise.sources.source import (
+    BLOCK_CELLS,
+    CellReader,
+    LidarDescription,
+    LidarInfo,
+    PlotMetrics,
+    PlotValues,
+)
 
-OPEN_SHARE_OF_COVER = 0.05
-OTHER_UNIT = 2.3
-"""Heights that differ by this factor are in different units, such as feet and metres."""
-OTHER_SCALE = 8.0
-"""The same for any other metric, whose range differs more from forest to forest."""
+MAX_OPEN_COVER_SHARE = 0.05
+"""A cell is open ground if its cover is at most this share of the greatest cover."""
+MAX_HEIGHT_RATIO = 2.3
+"""Heights that differ by more than this factor are in different units, such as feet and metres."""
+MAX_METRIC_RATIO = 8.0
+"""The limit for any other metric, whose range differs more from forest to forest."""
+MIN_PAIRED_PLOTS = 5
+"""With this many plots on the rasters, scales are compared at the plots themselves."""
 
 
 @dataclass(frozen=True)
 class Rasters:
+    """A ``Lidar`` that reads its metrics from rasters."""
+
     rasters: MetricRasters
     cover: str | None = None
-    """The band of cover, if its name does not tell."""
-    of_plots: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """The bands that the plot sheet has too."""
-    sampled: tuple[str, ...] = ()
+    """The band of canopy cover, if its name does not tell."""
+    plot_values: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The plots' own values of some bands."""
+    sampled_bands: tuple[str, ...] = ()
     """The bands that plots take from the rasters."""
-    are_ours: bool = False
-    """They are a run's own ``metrics.tif``."""
-    assumed: Mapping[str, float] = field(default_factory=dict)
-    """Metrics that these files cannot give, and what every cell takes instead."""
-    options: None = None
+    are_own_metrics: bool = False
+    """Whether the rasters are a ``metrics.tif`` that Standwise wrote."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(map(as_predictor, self.rasters.names))
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.rasters.notes
+    @cached_property
+    def info(self) -> LidarInfo:
+        names, grid = self._names, self.grid
+        return LidarInfo(
+            names=names,
+            target=Target(grid.crs, None, shapely.box(*grid.bounds)),
+            unit_m=grid.unit_m,
+            description=LidarDescription(
+                summary=f"Rasters of {grid.cell_m:g} m cells",
+                details=f"Bands: {listing(names)}.",
+                facts={"bands": list(names), "cell_m": grid.cell_m},
+            ),
+            notes=tuple(map(Note, self.rasters.notes)),
+            fixed_cell_m=grid.cell_m,
+            settings=("bands",),
+            paths=tuple(file.path for file in self.rasters.files),
+        )
 
     @property
     def grid(self) -> Grid:
         return self.rasters.grid
 
-    @property
-    def unit_m(self) -> float:
-        return self.grid.unit_m
-
-    @property
-    def target(self) -> Target:
-        return Target(self.grid.crs, None, shapely.box(*self.grid.bounds))
-
-    def offers(self, name: str) -> bool:
-        return name in self.names
-
-    def facts(self) -> dict[str, Any]:
-        return {"bands": list(self.names), "cell_m": self.grid.cell_m}
-
-    def credits(self) -> dict[str, str]:
-        return {"Lidar": "metrics made elsewhere"}
-
-    @property
-    def paths(self) -> list[Path]:
-        return [file.path for file in self.rasters.files]
-
-    def fingerprints(self) -> dict[str, str]:
-        return {}
+    def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
+        """Take over the plots' own values, and check that the bands are on the same scale."""
+        must_sample = known.lacking and known.plots is not None
+        if must_sample and self._plot_means(known.plots, known.lacking).isna().all(axis=None):
+            raise InputError(
+                f"{known.sheet_name} has no column for {listing(known.lacking)}, and no plot lies "
+                "on the rasters. Give the plots those metrics under the bands' names, or their "
+                "coordinates."
+            )
+        findings.errors += self._scale_errors(known.values, known.plots)
+        return replace(self, plot_values=known.values, sampled_bands=known.lacking)
 
     def at_plots(self, plots: pd.DataFrame) -> PlotValues:
-        table = self.under(plots, self.sampled).join(self.of_plots)
-        table = table[[name for name in self.names if name in table]]
+        """Return the plots' own values, and the means under them of the sampled bands."""
+        table = self._plot_means(plots, self.sampled_bands).join(self.plot_values)
+        table = table[[name for name in self._names if name in table]]
         status = pd.Series("ok", plots.index, name="status")
-        if self.sampled:
-            status[table[list(self.sampled)].isna().all(axis=1)] = "off the rasters"
-        predictors = self._filled(table.dropna(axis=1, how="all"))
+        if self.sampled_bands:
+            status[table[list(self.sampled_bands)].isna().all(axis=1)] = "off the rasters"
+        predictors = self._zero_open_ground(table.dropna(axis=1, how="all"))
         return PlotValues(pd.concat([status, table], axis=1), predictors)
 
-    def under(self, plots: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-        """Each plot's area-weighted mean of these bands, where they cover half of it."""
-        table = pd.DataFrame(np.nan, plots.index, list(names))
+    def measured(
+        self, cell_m: float | None, plots: pd.DataFrame | None = None, only: Sequence[str] = ()
+    ) -> Self:
+        """Return the rasters as they are, since their cells have been measured already."""
+        return self
+
+    def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
+        """Yield each block in which these metrics may have data, and its reader."""
+        # Workers need no plots, and should not each sample the rasters for the greatest cover.
+        for_workers = replace(self, plot_values=pd.DataFrame())
+        vars(for_workers)["_greatest_cover"] = self._greatest_cover
+        bands = self._find_bands(names)
+        for block in self.rasters.windows(list(bands.values())):
+            yield block, partial(for_workers._read_window, block.padded(margin), bands)
+
+    def write(self, folder: Path, needed: Sequence[str]) -> None:
+        """Write nothing, since the user has these metrics already."""
+
+    def _plot_means(self, plots: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+        """Return each plot's area-weighted mean of these bands, where they cover half of it."""
+        means = pd.DataFrame(np.nan, plots.index, list(names))
         placed = plots.dropna(subset=["x", "y"])
         if not (len(names) and len(placed)):
-            return table
-        outlines, grid = plot_outlines(placed, self.unit_m), self.grid
-        corners = np.array(grid.locate(placed["x"], placed["y"])) // BLOCK_CELLS
-        for rows in placed.groupby(list(corners)).indices.values():
-            bounds = shapely.total_bounds(outlines[rows])
-            (top, bottom), (left, right) = grid.locate(bounds[[0, 2]], bounds[[3, 1]])
+            return means
+        grid = self.grid
+        outlines = plot_outlines(placed, grid.unit_m)
+        # The plots of one block are read together, in the least window that holds them.
+        block_indices = np.array(grid.locate(placed["x"], placed["y"])) // BLOCK_CELLS
+        for rows in placed.groupby(list(block_indices)).indices.values():
+            west, south, east, north = shapely.total_bounds(outlines[rows])
+            (top, bottom), (left, right) = grid.locate(
+                np.array([west, east]), np.array([north, south])
+            )
             window = grid.window(top, left, bottom - top + 1, right - left + 1)
-            cells, values = self._read(window, self._bands(names))
+            cells, values = self._read_window(window, self._find_bands(names))
             shares = cell_shares(cells, outlines[rows])
-            pixels = shapely.area(outlines[rows]) / grid.cell**2
-            table.loc[placed.index[rows]] = covered_means(shares, values.to_numpy(float), pixels)
-        return table
+            areas = shapely.area(outlines[rows]) / grid.cell**2
+            means.loc[placed.index[rows]] = covered_means(shares, values.to_numpy(float), areas)
+        return means
 
-    def scale_errors(self, given: pd.DataFrame, plots: pd.DataFrame | None = None) -> list[str]:
-        """The bands that are on another scale than the plots' values of them.
+    def _scale_errors(self, plot_values: pd.DataFrame, plots: pd.DataFrame | None) -> list[str]:
+        """Return an error for each band that is on another scale than the plots' values of it.
 
-        They are compared at the plots, or if too few lie on the rasters, by their upper values.
+        The 95th percentiles are compared: at the plots if enough of them lie on the rasters, and
+        otherwise between the plots and a sample of all the cells.
         """
-        bands = self._bands(list(given))
-        there = pd.DataFrame() if plots is None else self.under(plots, list(bands.values()))
+        bands = self._find_bands(list(plot_values))
+        means = pd.DataFrame() if plots is None else self._plot_means(plots, list(bands.values()))
         errors = []
         for name, band in bands.items():
-            ours, theirs = given[name].abs(), there.get(band, pd.Series(dtype=float)).abs()
-            if is_paired := theirs.count() >= 5:
-                ours, theirs = ours[theirs.notna()], theirs[ours.notna()]
+            on_plots = plot_values[name].abs()
+            on_raster = means.get(band, pd.Series(dtype=float)).abs()
+            if on_raster.count() >= MIN_PAIRED_PLOTS:
+                on_plots, on_raster = on_plots[on_raster.notna()], on_raster[on_plots.notna()]
             else:
-                theirs = self.rasters.sample[band].abs()
-            upper = [values[values > 0].quantile(0.95) for values in (theirs, ours)]
-            ratio, kind = upper[0] / upper[1], our_name(band)
-            is_height = kind in ("height_mean", "height_max") or (
-                kind[1:].isdigit() and kind[0] == "p"
-            )
-            # Away from the plots, the forest may simply be younger than they are.
-            most = OTHER_UNIT if is_height else OTHER_SCALE
-            least = 1 / (most if is_paired or plots is not None else OTHER_SCALE)
-            if ratio > most or ratio < least:
+                on_raster = self.rasters.sample[band].abs()
+            raster_top = on_raster[on_raster > 0].quantile(0.95)
+            plot_top = on_plots[on_plots > 0].quantile(0.95)
+            max_ratio = MAX_HEIGHT_RATIO if _is_height(band) else MAX_METRIC_RATIO
+            # Another forest may simply be much younger than the plots.
+            min_ratio = 1 / (MAX_METRIC_RATIO if plots is None else max_ratio)
+            ratio = raster_top / plot_top
+            if ratio > max_ratio or ratio < min_ratio:
                 errors.append(
-                    f"The band '{band}' reaches {upper[0]:.3g}, and the plots' values of it reach "
-                    f"{upper[1]:.3g}, so they are on different scales: a fraction and a "
+                    f"The band '{band}' reaches {raster_top:.3g}, and the plots' values of it "
+                    f"reach {plot_top:.3g}, so they are on different scales: a fraction and a "
                     "percentage, say, or feet and metres. Give both in the same unit."
                 )
         return errors
 
-    def measured(self, cell_m: float | None, plots: pd.DataFrame | None = None) -> Self:
-        return self
-
-    def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
-        light = replace(self, of_plots=pd.DataFrame())
-        vars(light)["_full_cover"] = self._full_cover
-        bands = self._bands(names)
-        for block in self.rasters.windows(list(bands.values())):
-            yield block, partial(light._read, block.padded(margin), bands)
-
-    def clips(self, plots: pd.DataFrame) -> None:
-        return None
-
-    @property
-    def result_names(self) -> list[str]:
-        return []
-
-    def write(self, folder: Path, needed: Sequence[str]) -> None:
-        """The user has them already."""
-
-    def _bands(self, names: Sequence[str]) -> dict[str, str]:
+    def _find_bands(self, names: Sequence[str]) -> dict[str, str]:
+        """Return the band that holds each metric, which may have another tool's name for it."""
         bands = {name: same_metric(name, self.rasters.names) for name in names}
         if absent := [name for name, band in bands.items() if band is None]:
             raise InputError(
                 f"The model needs {listing(absent)}, and the rasters have only "
-                f"{listing(self.names, 40)}. Give rasters with those bands."
+                f"{listing(self._names, 40)}. Give rasters with those bands."
             )
         return {name: band for name, band in bands.items() if band}
 
-    def _read(self, window: Grid, bands: Mapping[str, str]) -> tuple[Cells, pd.DataFrame]:
+    def _read_window(self, window: Grid, bands: Mapping[str, str]) -> tuple[Cells, pd.DataFrame]:
+        """Read the cells that have data. ``bands`` gives the band of each metric."""
         # Cover tells open ground from gaps in the lidar, even if the model has no use for it.
-        read = list(dict.fromkeys(filter(None, [*bands.values(), self._cover])))
-        cells, values = self.rasters.cells_in(window, read)
-        metrics = self._filled(values)[list(bands.values())].set_axis(list(bands), axis=1)
-        return cells, metrics.assign(**{k: v for k, v in self.assumed.items() if k in bands})
+        to_read = list(dict.fromkeys(filter(None, [*bands.values(), self._cover_band])))
+        cells, values = self.rasters.cells_in(window, to_read)
+        metrics = self._zero_open_ground(values)[list(bands.values())]
+        return cells, metrics.set_axis(list(bands), axis=1)
 
-    def _filled(self, metrics: pd.DataFrame) -> pd.DataFrame:
-        """In metrics made elsewhere, only a cover near zero tells open ground from a gap."""
-        if self.are_ours:
+    def _zero_open_ground(self, metrics: pd.DataFrame) -> pd.DataFrame:
+        """Set to zero the metrics that are missing only because there is no canopy.
+
+        In metrics made elsewhere, only a cover near zero tells open ground from a gap in the data.
+        """
+        if self.are_own_metrics:
             return without_canopy_gaps(metrics)
-        if self._cover not in metrics:
+        if self._cover_band not in metrics:
             return metrics
-        is_open = metrics[self._cover] <= OPEN_SHARE_OF_COVER * self._full_cover
+        is_open = metrics[self._cover_band] <= MAX_OPEN_COVER_SHARE * self._greatest_cover
         return metrics.mask(metrics.isna().mul(is_open, axis=0), 0)
 
     @property
-    def _cover(self) -> str | None:
-        return (self.cover and same_metric(self.cover, self.names)) or first_of(COVERS, self.names)
+    def _names(self) -> tuple[str, ...]:
+        return tuple(map(as_predictor, self.rasters.names))
+
+    @property
+    def _cover_band(self) -> str | None:
+        named = same_metric(self.cover, self._names) if self.cover else None
+        return named or first_of(COVERS, self._names)
 
     @cached_property
-    def _full_cover(self) -> float:
-        return self.rasters.sample[self._cover].max() if self._cover else np.nan
+    def _greatest_cover(self) -> float:
+        """The cover of a closed canopy, which may be a fraction or a percentage."""
+        return self.rasters.sample[self._cover_band].max() if self._cover_band else np.nan
+
+
+def _is_height(band: str) -> bool:
+    """Return whether a band is the mean, the maximum or a percentile of the heights."""
+    name = our_name(band)
+    return name in ("height_mean", "height_max") or (name[:1] == "p" and name[1:].isdigit())

@@ -1,7 +1,17 @@
-"""What is asked of a source of predictors."""
+"""The protocol of a source of predictors, and the records that pass through it.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+Every source gives values at plots. For the cells, a source has one of two roles:
+
+- The ``Lidar`` decides which cells there are, and reads them block by block. An inventory has at
+  most one, such as point clouds or rasters of metrics.
+- An ``AddedSource`` gives further values for those cells. Covariates and columns are of this kind.
+
+All that differs between kinds of lidar is stated in the ``LidarInfo`` of each, so that other code
+asks what the lidar offers and never what it is.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -12,86 +22,160 @@ from numpy.typing import NDArray
 from standwise.grid import Cells, Grid
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions
+from standwise.notes import Findings, Note
 from standwise.returns import Returns
 
 BLOCK_CELLS = 256
+"""The usual side of a block, in cells."""
 
 CellReader = Callable[[], tuple[Cells, pd.DataFrame]]
-"""Small enough to send to a worker, where it reads the cells that have data."""
+"""Reads the cells of one block that have data, and their metrics. It is sent to a worker."""
 
 
 @dataclass(frozen=True)
 class PlotValues:
+    """What one source gives for the plots. Both tables have a row for each plot."""
+
     measured: pd.DataFrame
-    """``status``, which is ``ok`` or why a plot cannot be used, and the values as measured."""
+    """The values as measured, and ``status``, which is ``ok`` or why a plot cannot be used."""
     predictors: pd.DataFrame
-    """The values as a model takes them, in which only true gaps are missing."""
-    notes: tuple[str, ...] = ()
+    """The values as a model takes them: open ground is zero, and only true gaps are missing."""
+    notes: tuple[Note, ...] = ()
     returns: Returns | None = None
+    """The point cloud of every plot, if the source has one."""
+
+
+@dataclass(frozen=True)
+class PlotMetrics:
+    """Metrics that the plots have already, from their sheet or from a saved model."""
+
+    values: pd.DataFrame
+    """A row for each plot, and a column for each metric."""
+    plots: pd.DataFrame | None = None
+    """Where the plots lie. It is None if they belong to another forest."""
+    lacking: tuple[str, ...] = ()
+    """The metrics that the plots lack, and must take from the lidar."""
+    sheet_name: str = ""
+
+
+@dataclass(frozen=True)
+class LidarDescription:
+    """What users are told about the lidar."""
+
+    summary: str
+    """A phrase for ``check``, such as "Rasters of 20 m cells"."""
+    details: str = ""
+    """Any further sentences for ``check``."""
+    credit: str = "metrics made elsewhere"
+    """A phrase for the report."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values for ``check --json``."""
+
+
+@dataclass(frozen=True)
+class LidarElevations:
+    """What the files of the lidar say about Z, if it is read from them."""
+
+    are_normalised: bool
+    """Whether Z is read as height above the ground, which shows no terrain."""
+    unit_is_assumed: bool
+    """Whether none of the files records the unit of Z."""
+    terrain_cover: Callable[[], float]
+    """Returns the share of the lidar's area that lies on the terrain rasters in use."""
+
+
+@dataclass(frozen=True)
+class LidarInfo:
+    """What some lidar is and offers. The defaults suit metrics that were made elsewhere."""
+
+    names: tuple[str, ...]
+    """The metrics that it gives."""
+    target: Target
+    """Its CRS and footprint, in which plots and stands are placed."""
+    unit_m: float
+    """The length of a unit of X and Y."""
+    description: LidarDescription
+    notes: tuple[Note, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Settings that the files contradict."""
+
+    options: MetricOptions | None = None
+    """How Standwise computes the metrics. It is None if they were made elsewhere."""
+    can_compute: Callable[[str], bool] = lambda name: False
+    """Returns whether it offers a metric that is not among ``names``."""
+    fixed_cell_m: float | None = None
+    """The size of its cells, if that cannot be chosen."""
+    assumed_metrics: tuple[str, ...] = ()
+    """The metrics that are not measured, but given one value in every cell."""
+    elevations: LidarElevations | None = None
+    read_surroundings: Callable[[pd.DataFrame], Returns] | None = None
+    """Reads the returns in circles around plots, with their positions. None if it has none."""
+    find_clips: Callable[[pd.DataFrame], shapely.Geometry | None] = lambda plots: None
+    """Takes the plots, and returns the land that has lidar only for their sake."""
+
+    settings: tuple[str, ...] = ()
+    """The keys of ``[lidar]``, and ``crs``, that say how its files are read."""
+    paths: tuple[Path, ...] = ()
+    """Those of its files that a result could overwrite."""
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    """The fingerprint of each of its other files, by path."""
+    result_names: tuple[str, ...] = ()
+    """The names of the files that ``Lidar.write`` makes."""
+
+    @property
+    def computes_metrics(self) -> bool:
+        """Whether the metrics are Standwise's own, and so are measured on the plots too."""
+        return self.options is not None
+
+    @property
+    def has_returns(self) -> bool:
+        """Whether single returns can be read, which canopy layers and plot shifts need."""
+        return self.read_surroundings is not None
+
+    def offers(self, name: str) -> bool:
+        """Return whether the lidar can give this metric."""
+        return name in self.names or self.can_compute(name)
 
 
 class Source(Protocol):
-    """Adds predictors to plots and to the lidar's cells."""
+    """Anything that gives predictors."""
 
-    def at_plots(self, plots: pd.DataFrame) -> PlotValues: ...
+    def at_plots(self, plots: pd.DataFrame) -> PlotValues:
+        """Return the values at plots, which have ``x``, ``y``, ``area_m2`` and ``outline``."""
+
+
+class AddedSource(Source, Protocol):
+    """A source that adds predictors to the cells of the lidar."""
 
     def at_cells(self, cells: Cells, stand: NDArray) -> pd.DataFrame:
-        """``stand`` is the position of each cell's stand, or -1."""
+        """Return a row for each cell. ``stand`` is the position of each cell's stand, or -1."""
 
 
-class Lidar(Protocol):
-    """The source that decides which cells there are: point clouds, or rasters of their metrics."""
-
-    @property
-    def options(self) -> MetricOptions | None:
-        """How the metrics are measured; None if they were made elsewhere."""
+class Lidar(Source, Protocol):
+    """The source that decides which cells there are."""
 
     @property
-    def names(self) -> Sequence[str]: ...
-
-    @property
-    def notes(self) -> Sequence[str]: ...
-
-    @property
-    def target(self) -> Target:
-        """Where stands must lie."""
-
-    @property
-    def unit_m(self) -> float: ...
+    def info(self) -> LidarInfo:
+        """What this lidar is and offers."""
 
     @property
     def grid(self) -> Grid:
-        """Known once ``measured``."""
+        """The grid of the cells, which is known once they are ``measured``."""
 
-    def offers(self, name: str) -> bool: ...
+    def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
+        """Return the lidar ready for plots that have these metrics, and report any mismatch."""
 
-    def facts(self) -> dict[str, Any]:
-        """What ``check`` reports."""
+    def measured(
+        self, cell_m: float | None, plots: pd.DataFrame | None = None, only: Sequence[str] = ()
+    ) -> Self:
+        """Return the lidar ready to give its cells. This is where any long work is done.
 
-    def credits(self) -> dict[str, str]:
-        """What the report says of it."""
-
-    @property
-    def paths(self) -> list[Path]:
-        """The files that a result could replace."""
-
-    def fingerprints(self) -> dict[str, str]:
-        """Those of any other files."""
-
-    def at_plots(self, plots: pd.DataFrame) -> PlotValues: ...
-
-    def measured(self, cell_m: float | None, plots: pd.DataFrame | None = None) -> Self:
-        """Ready to give cells. ``plots`` are those that ``at_plots`` will be asked for."""
+        ``plots`` are those that ``at_plots`` will be asked for. If ``only`` names some metrics, no
+        others will be asked for.
+        """
 
     def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
-        """Each block with data. Its reader gives the cells of the block padded by the margin."""
-
-    def clips(self, plots: pd.DataFrame) -> shapely.Geometry | None:
-        """Where there is lidar only for the sake of the plots."""
-
-    @property
-    def result_names(self) -> list[str]:
-        """The names of the files that ``write`` makes."""
+        """Yield each block with data, and a reader of it with a margin of so many cells."""
 
     def write(self, folder: Path, needed: Sequence[str]) -> None:
-        """Deliver the metrics, if they are our work."""
+        """Write the files of ``info.result_names``, which include the ``needed`` metrics."""

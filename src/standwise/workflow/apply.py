@@ -14,17 +14,15 @@ from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import staged
-from standwise.lidar.metrics.table import TERRAIN
-from standwise.notes import Findings, listing
+from standwise.notes import Findings
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
-from standwise.sources.rasters import Rasters
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
 from standwise.workflow.inputs.other_lidar import LidarReading, open_for_model, with_usable_terrain
 from standwise.workflow.inputs.planning import stand_settings
-from standwise.workflow.inputs.reading import Estate, read_areas
+from standwise.workflow.inputs.reading import Boundaries, Sources, read_areas
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import load_model
 from standwise.workflow.publish.deliverables import Destination, publish
@@ -73,33 +71,29 @@ def apply(
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     given = LidarReading(crs, heights, ground, classes, tuple(bands))
     source, reading = open_for_model(saved, Path(model), lidar, given, out, job.compute, findings)
-    if isinstance(source, Rasters):
-        source = _rasters_for(saved, source, findings)
-    elif saved.options is None:
-        raise InputError(
-            "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
-            f"rasters made in the same way, with the bands {listing(saved.metrics, 40)}."
-        )
-    target, paths = source.target.of_command(reading.crs), as_paths(covariates)
+    target, paths = source.info.target.of_command(reading.crs), as_paths(covariates)
     sheet, outline = read_areas(areas, target, findings)
     with findings.attempt():
-        how = saved.inventory.plots_, paths, target, source.unit_m, findings
-        rasters = covariates_for(saved.covariates, *how)
+        rasters = covariates_for(
+            saved.covariates, saved.inventory.plots_, paths, target, source.info.unit_m, findings
+        )
     findings.raise_errors()
-    estate = replace(Estate.of(None, _columns(saved, sheet), sheet, outline), covariates=rasters)
+    columns, boundaries = _columns(saved, sheet), Boundaries.of(sheet, outline)
     job.watch.lap("check")
-    files = [Path(path) for path in (model, stands, mask, *paths) if path]
-    replaces = apply_files(saved, replace(estate, lidar=source))
-    with staged(out, "run", [*files, *source.paths], replaces) as folder, shared_pool(job.compute):
+    files = [Path(path) for path in (model, stands, mask, *paths, *source.info.paths) if path]
+    replaces = apply_files(saved, source, boundaries)
+    with staged(out, "run", files, replaces) as folder, shared_pool(job.compute):
         source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
-        estate = replace(estate, lidar=source)
         job.watch.lap("measure_cells")
-        findings.note(*source.notes)
-        land, destination = estate.land(), Destination(folder, out)
+        findings.notes += source.info.notes
+        sources, land = Sources(source, columns, rasters), boundaries.land(source.grid)
+        destination = Destination(folder, out)
         with job.with_checkpoints(out, Path(model)) as job:
-            maps = predict(saved, estate, land, job)
+            maps = predict(saved, sources, land, job)
             estimates = estimate(saved, maps, land, job)
-            results = publish(saved, estate, maps, estimates, findings.notes, destination, job)
+            results = publish(
+                saved, source, boundaries, maps, estimates, findings.notes, destination, job
+            )
         settings = {"model": model, "lidar": lidar, **vars(reading), "covariates": paths}
         settings |= {"stands": stands, "stand_id": stand_id, "stand_group": stand_group}
         settings |= {"stands_where": stands_where, "mask": mask, "mask_where": mask_where}
@@ -107,7 +101,7 @@ def apply(
         write_record(
             folder / "run.json",
             settings=settings,
-            files=[*files, *source.paths],
+            files=files,
             lidar=source,
             watch=job.watch,
             notes=results.notes,
@@ -123,18 +117,6 @@ def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedM
     if units and units != shown.units:
         shown = replace(shown, units=units, given_class_width=None)
     return replace(model, presentation=shown)
-
-
-def _rasters_for(model: SavedModel, rasters: Rasters, findings: Findings) -> Rasters:
-    # The terrain of other land differs freely, and normalised lidar has none.
-    compared = [name for name in model.metrics if not (model.options and name in TERRAIN)]
-    findings.errors += rasters.scale_errors(model.inventory.plots_[compared])
-    if abs(rasters.grid.cell_m / model.cell_m - 1) > 0.05:
-        findings.note(
-            f"The cells are {rasters.grid.cell_m:g} m and the model's were {model.cell_m:.3g} m. "
-            "Metrics depend on the size of a cell, so the predictions may be biased."
-        )
-    return replace(rasters, cover=model.inventory.canopy[1], are_ours=model.options is not None)
 
 
 def _columns(model: SavedModel, sheet: StandSheet | None) -> Columns:

@@ -51,20 +51,22 @@ def check(project: str | Path | Project) -> Audit:
     with findings.attempt():
         inputs = gather_inputs(load_project(project), findings)
     if inputs is not None:
-        lidar = inputs.estate.lidar
-        footprint = lidar.target.footprint if lidar else None
-        findings.note(*(lidar.notes if lidar else ()))
+        lidar = inputs.sources.lidar
+        footprint = lidar.info.target.footprint if lidar else None
+        findings.notes += lidar.info.notes if lidar else ()
         facts = {
             "lidar": _lidar(inputs, footprint),
             "covariates": _covariates(inputs),
-            "plots": _plots(inputs, footprint if lidar and lidar.options else None, findings),
+            "plots": _plots(
+                inputs, footprint if inputs.sources.computes_metrics else None, findings
+            ),
             "trees": _trees(inputs),
             "stands": _stands(inputs, footprint, findings),
             "model": _model(inputs) if not findings.errors else {},
         }
         with findings.attempt():
             # Without point clouds to read, all that could refuse the plots is known by now.
-            if not (findings.errors or (lidar and lidar.options)):
+            if not (findings.errors or inputs.sources.computes_metrics):
                 delivered_model(training := prepare_training(inputs))
                 findings.notes += training.notes
     notes = [str(note) for note in dict.fromkeys(findings.notes)]
@@ -72,11 +74,13 @@ def check(project: str | Path | Project) -> Audit:
 
 
 def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
-    if footprint is None or (lidar := inputs.estate.lidar) is None:
+    if footprint is None or (lidar := inputs.sources.lidar) is None:
         return {}
-    area_ha = round(footprint.area * lidar.unit_m**2 / 1e4, 2)
-    facts = {"crs": describe_crs(inputs.survey.crs), "unit_m": lidar.unit_m, "area_ha": area_ha}
-    return facts | lidar.facts()
+    unit_m, description = lidar.info.unit_m, lidar.info.description
+    crs, area_ha = describe_crs(inputs.survey.crs), round(footprint.area * unit_m**2 / 1e4, 2)
+    text = f"{description.summary} over {area_ha:,.1f} ha, in {crs}. {description.details}"
+    facts = {"crs": crs, "unit_m": unit_m, "area_ha": area_ha, "description": text.strip()}
+    return facts | dict(description.facts)
 
 
 def _covariates(inputs: Inputs) -> Facts:
@@ -86,7 +90,7 @@ def _covariates(inputs: Inputs) -> Facts:
             "columns": raster.covariate.columns,
             "on_plots": len(raster.at_plots(inputs.survey.plots).predictors.dropna(how="all")),
         }
-        for raster in inputs.estate.covariates
+        for raster in inputs.sources.covariates
     }
 
 
@@ -95,7 +99,7 @@ def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Finding
     facts: Facts = {"count": len(plots), "with_coordinates": int(plots["x"].notna().sum())}
     if plots["area_m2"].notna().any():
         facts["median_area_m2"] = round(float(plots["area_m2"].median()), 1)
-    status, columns = pd.Series("ok", plots.index), inputs.estate.columns
+    status, columns = pd.Series("ok", plots.index), inputs.sources.columns
     status[plots.index.isin(inputs.project.model.exclude_plots)] = EXCLUDED
     if footprint is not None and not findings.errors:
         shares = _shares(plot_outlines(plots, columns.unit_m), footprint)
@@ -143,14 +147,16 @@ def _trees(inputs: Inputs) -> Facts:
 
 
 def _stands(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
-    if inputs.estate.stands is None:
+    if inputs.boundaries.stands is None:
         return {}
-    shapes = inputs.estate.stands.geometry.to_numpy()
-    hectares = np.nan_to_num(shapely.area(shapes)) * inputs.estate.columns.unit_m**2 / 1e4
+    shapes = inputs.boundaries.stands.geometry.to_numpy()
+    hectares = np.nan_to_num(shapely.area(shapes)) * inputs.sources.columns.unit_m**2 / 1e4
     facts: Facts = {"count": len(shapes), "area_ha": round(float(hectares.sum()), 2)}
     if footprint is not None and not findings.errors:
         shares = _shares(shapes, footprint)
-        facts |= _coverage(pd.Index(inputs.estate.stands["stand_id"]), shares, "stand", findings)
+        facts |= _coverage(
+            pd.Index(inputs.boundaries.stands["stand_id"]), shares, "stand", findings
+        )
         facts["on_lidar_ha"] = round(float(shares @ hectares), 2)
     return facts
 

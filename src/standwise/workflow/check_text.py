@@ -34,15 +34,7 @@ def describe_audit(audit: Audit, width: int = 100) -> str:
 
 
 def _lidar(facts: Facts) -> str:
-    place = f"over {facts['area_ha']:,.1f} ha, in {facts['crs']}"
-    if "bands" in facts:
-        return f"Rasters of {facts['cell_m']:g} m cells {place}. Bands: {listing(facts['bands'])}."
-    z_units = " and ".join(map(_unit, facts["z_unit_m"]))
-    z_holds = "elevation" if facts["heights"] == "elevation" else "height above the ground"
-    return (
-        f"{counted(facts['files'], 'file')} with {facts['returns']:,} returns {place}. X and Y are "
-        f"in {_unit(facts['unit_m'])}; Z is {z_holds}, in {z_units}."
-    )
+    return facts["description"]
 
 
 def _covariate(name: str, facts: Facts) -> str:
@@ -50,10 +42,6 @@ def _covariate(name: str, facts: Facts) -> str:
         f"{name}, a covariate in {facts['crs']}, with values on "
         f"{counted(facts['on_plots'], 'plot')}: {listing(facts['columns'])}."
     )
-
-
-def _unit(metres: float) -> str:
-    return {1.0: "metres", 0.3048: "feet"}.get(round(metres, 4), f"units of {metres:g} m")
 
 
 def _plots(facts: Facts) -> str:

@@ -169,7 +169,7 @@ def _with_model(project: Project, **changes: Any) -> Project:
 
 def _sheet_columns(inputs: Inputs) -> pd.DataFrame:
     """Return the plot sheet, joined to the columns of the stand in which each plot lies."""
-    plots, stands = inputs.survey.plots, inputs.estate.stands
+    plots, stands = inputs.survey.plots, inputs.boundaries.stands
     if stands is None:
         return plots
     stand_columns = (

@@ -20,7 +20,7 @@ from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.areas import Land
 from standwise.notes import Note, counted, listing
 from standwise.sources.covariates import CovariateRaster
-from standwise.sources.source import CellReader, Lidar, Source
+from standwise.sources.source import AddedSource, CellReader, Lidar
 
 STRIDE = 3
 """A block is searched cell by cell only if a sample with this spacing looks suspect."""
@@ -120,7 +120,7 @@ def _search_block(
 
 
 def flag_faulty_land(
-    areas: pd.DataFrame, land: Land, sources: Sequence[Source]
+    areas: pd.DataFrame, land: Land, sources: Sequence[AddedSource]
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Return the estimates' areas with ``without_covariate`` set, and a caution for each fault."""
     is_stand = areas["kind"] == "stand"

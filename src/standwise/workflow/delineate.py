@@ -67,14 +67,14 @@ def delineate(
         )
     reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
     source, names = open_forest(lidar, out, metrics, compute, bands, **reading)
-    target = source.target.of_command(crs)
+    target = source.info.target.of_command(crs)
     area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
     lines = as_paths(lines)
     dividers = [read_lines(path, target, findings) for path in lines]
     findings.raise_errors()
-    inputs = [Path(path) for path in (stands, mask, *lines) if path] + source.paths
+    inputs = [Path(path) for path in (stands, mask, *lines) if path] + list(source.info.paths)
     with staged(out, "delineate", inputs, ["stands.gpkg"]) as folder:
-        source = source.measured(cell_m)
+        source = source.measured(cell_m, only=names)
         if mean_ha * 10_000 < FEWEST_CELLS * source.grid.cell_area_m2:
             raise InputError(
                 f"Stands of {mean_ha:g} ha cannot be drawn from cells of {source.grid.cell_m:g} m. "
@@ -86,7 +86,7 @@ def delineate(
         drawn = draw_stands(cells, values.to_numpy(), mean_ha, min_ha, area, every_line)
         table = _table(drawn, source)
         write_stands(folder / "stands.gpkg", table, {"area_ha": "ha"})
-    notes = [*source.notes, *findings.notes, *_notes(drawn, table, area, source, min_ha)]
+    notes = [*source.info.notes, *findings.notes, *_notes(drawn, table, area, source, min_ha)]
     notes += _missed_mean(table["area_ha"], mean_ha, min_ha, source.grid.cell_m)
     return Results(out, {"stands": table}, tuple(map(str, notes)))
 
@@ -109,7 +109,7 @@ def _table(drawn: DrawnStands, lidar: Lidar) -> gpd.GeoDataFrame:
     count = len(drawn.polygons)
     columns = {
         "stand_id": [f"S{number:0{len(str(count))}}" for number in range(1, count + 1)],
-        "area_ha": shapely.area(drawn.polygons) * lidar.unit_m**2 / 10_000,
+        "area_ha": shapely.area(drawn.polygons) * lidar.info.unit_m**2 / 10_000,
     }
     return gpd.GeoDataFrame(columns, geometry=drawn.polygons, crs=lidar.grid.crs)
 
@@ -121,7 +121,7 @@ def _notes(
     lidar: Lidar,
     min_ha: float,
 ) -> list[str]:
-    asked_ha = 0 if area is None else area.area * lidar.unit_m**2 / 10_000
+    asked_ha = 0 if area is None else area.area * lidar.info.unit_m**2 / 10_000
     small = f"under {min_ha:g} ha, which"
     sentences = {
         "of the mask has no lidar, and so no stands.": asked_ha - stands["area_ha"].sum(),

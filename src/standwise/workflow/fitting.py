@@ -65,14 +65,14 @@ def delivered_model(training: Training) -> Inventory:
         is_stratified=True,
         seed=settings.seed,
         stock=stock,
-        covariates={it.covariate.name: it.covariate.columns for it in inputs.estate.covariates},
+        covariates={it.covariate.name: it.covariate.columns for it in inputs.sources.covariates},
     )
 
 
 def default_predictors(method: str, training: Training) -> list[str]:
     """The method's own choice among our metrics; of metrics made elsewhere, it takes them all."""
-    metrics, lidar = training.metrics, training.inputs.estate.lidar
-    if not (lidar and lidar.options):
+    metrics = training.metrics
+    if not training.inputs.sources.computes_metrics:
         chosen = METHODS[method].predictors(metrics)
         return chosen if "p90" in chosen and "cover" in chosen else metrics
     chosen = METHODS[method].predictors([*metrics, "cover"])
@@ -91,9 +91,9 @@ def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory
 
     They have their usual metrics, or where there is no point cloud, the delivered model's.
     """
-    lidar, folds = training.inputs.estate.lidar, training.folds
+    computes_metrics, folds = training.inputs.sources.computes_metrics, training.folds
     knn, regression = (
-        default_predictors(method, training) if lidar and lidar.options else model.predictors
+        default_predictors(method, training) if computes_metrics else model.predictors
         for method in ("knn", "spatial")
     )
     k = min(PAPER_DONORS, int(len(folds) - np.bincount(folds).max()))

@@ -52,9 +52,9 @@ class SavedModel:
 
     @classmethod
     def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
-        project, estate = training.inputs.project, training.inputs.estate
-        lidar, columns = estate.lidar, estate.columns
-        options = lidar.options if lidar else None
+        project, sources = training.inputs.project, training.inputs.sources
+        lidar, columns = sources.lidar, sources.columns
+        options = lidar.info.options if lidar else None
         shown = Presentation.of(project, training.inputs.attributes)
         model.fit(training.X, training.survey).dissimilarity(training.X[:1])
         return cls(
@@ -69,7 +69,7 @@ class SavedModel:
             lidar.grid.cell_m if lidar else float(np.sqrt(validation.plots["area_m2"].median())),
             tuple(name for name in model.predictors if name in columns.of_stands),
             project.model.strata if model.estimator_.is_imputer else None,
-            tuple(raster.covariate for raster in estate.covariates),
+            tuple(raster.covariate for raster in sources.covariates),
             **_reading_settings(project),
         )
 

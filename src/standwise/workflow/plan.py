@@ -83,16 +83,16 @@ def plan(
     findings, out, rng = Findings(), Path(out), np.random.default_rng(seed)
     reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
     source, names = open_forest(lidar, out, metrics, compute, bands, **reading)
-    target = source.target.of_command(crs)
+    target = source.info.target.of_command(crs)
     reach_m = reach_m or REACH_M
     area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
     road_lines = read_lines(Path(roads), target, findings) if roads else np.empty(0, object)
-    reach = shapely.buffer(road_lines, reach_m / source.unit_m) if roads else None
+    reach = shapely.buffer(road_lines, reach_m / source.info.unit_m) if roads else None
     old = _read_existing(existing, target, findings)
     findings.raise_errors()
     inputs = [Path(path) for path in (stands, mask, existing, roads) if path]
     with staged(out, "plan", inputs, FILES) as folder:
-        source = source.measured(cell_m)
+        source = source.measured(cell_m, only=names)
         grid = source.grid
         radius_m = _usual_radius_m(old, grid) if radius_m is None else radius_m
         spacing_m = 2 * radius_m if spacing_m is None else spacing_m
@@ -116,7 +116,7 @@ def plan(
             )
         sample = place_plots(forest, eligible, taken.to_numpy(), plots, rng, spacing)
         planned = _table(sample, source.grid, set(old.index))
-        notes = [*source.notes, *map(str, findings.notes)]
+        notes = list(map(str, [*source.info.notes, *findings.notes]))
         notes += _left_out(grid, area, forest, in_reach, reach_m)
         cramped = in_reach - eligible.seen * (1 - sample.passed_over)
         notes += _without_room(grid, cramped, forest.seen, radius_m, spacing_m)

@@ -3,6 +3,7 @@
 This module gathers the inputs and reports the result. The method is in ``field.coregistration``.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,15 +12,14 @@ import pandas as pd
 import shapely
 from shapely.affinity import translate
 
-from standwise.execution import Compute
 from standwise.field.coregistration import IN_PLACE, MIN_MAPPED_STEMS, Registration, coregister
 from standwise.field.stem_maps import PIXEL_M, Raster, StemMap, pixel_centres
-from standwise.io.las.catalog import Catalog
 from standwise.io.outputs import numbered_stems, write_tables
 from standwise.lidar.metrics.surface import canopy_surfaces
 from standwise.notes import Note, counted, listing
 from standwise.progress import announce
-from standwise.sources.clouds.plots import plot_returns
+from standwise.returns import Returns
+from standwise.sources.source import Lidar
 from standwise.survey import Survey
 
 MIN_SCANNED_SHARE = 0.97
@@ -55,22 +55,25 @@ class PlotShifts:
             save_shifts(paths, registration, self.stems, self.surfaces)
 
 
-def shift_plots(
-    survey: Survey, catalog: Catalog, search_m: float, compute: Compute, cache: Path | None = None
-) -> PlotShifts | None:
-    """Co-register the plots. Return None if no stem has a position, or ``search_m`` is 0."""
-    if survey.trees is None or "east_m" not in survey.trees or not search_m:
+def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | None:
+    """Co-register the plots.
+
+    Return None if the lidar has no returns, no stem has a position, or ``search_m`` is 0.
+    """
+    read_surroundings, unit_m = lidar.info.read_surroundings, lidar.info.unit_m
+    has_stem_maps = survey.trees is not None and "east_m" in survey.trees
+    if read_surroundings is None or not has_stem_maps or not search_m:
         return None
     announce("Finding the plots' stems in the lidar")
     plots = survey.plots
-    outlines = {plot: _outline_m(row, catalog.unit_m) for plot, row in plots.iterrows()}
+    outlines = {plot: _outline_m(row, unit_m) for plot, row in plots.iterrows()}
     stems = _stem_maps(survey.trees, outlines)
     table = pd.DataFrame(np.nan, plots.index, ["east_m", "north_m", "confidence"])
     table = table.assign(applied=False, reason=f"fewer than {MIN_MAPPED_STEMS} mapped live stems")
     registration, surfaces = None, {}
     if stems:
         reach_m = pd.Series({plot: _reach_m(outlines[plot]) + search_m + 1 for plot in stems})
-        surfaces = _canopy_surfaces(catalog, plots.loc[list(stems)], reach_m, compute, cache)
+        surfaces = _canopy_surfaces(read_surroundings, plots.loc[list(stems)], reach_m)
         registration = coregister(stems, surfaces, search_m)
         table.loc[registration.shifts.index] = registration.shifts
     for plot, shift in table[table["applied"]].iterrows():
@@ -81,7 +84,7 @@ def shift_plots(
         if scanned_after < min(MIN_SCANNED_SHARE, scanned_before):
             table.loc[plot, ["applied", "reason"]] = False, "the lidar ends too near"
     notes = _notes(table, registration.compass_deg if registration else 0)
-    moved = _move_plots(plots, table.loc[table["applied"], ["east_m", "north_m"]] / catalog.unit_m)
+    moved = _move_plots(plots, table.loc[table["applied"], ["east_m", "north_m"]] / unit_m)
     return PlotShifts(moved, notes, table, registration, stems, surfaces)
 
 
@@ -96,12 +99,11 @@ def _stem_maps(trees: pd.DataFrame, outlines: dict[str, shapely.Geometry]) -> di
 
 
 def _canopy_surfaces(
-    catalog: Catalog, plots: pd.DataFrame, radius_m: pd.Series, compute: Compute, cache: Path | None
+    read_surroundings: Callable[[pd.DataFrame], Returns], plots: pd.DataFrame, radius_m: pd.Series
 ) -> dict[str, Raster]:
     """Return the canopy height within a radius of each plot's centre, NaN where unscanned."""
     circles = plots[["x", "y"]].assign(area_m2=np.pi * radius_m**2)
-    cache = cache and cache / "surroundings"
-    returns, _ = plot_returns(catalog, circles, ("x", "y"), compute, cache, least_covered=0.01)
+    returns = read_surroundings(circles)
     assert returns.x is not None and returns.y is not None
     surfaces = {}
     for plot, start, end in zip(plots.index, returns.starts, returns.starts[1:], strict=False):

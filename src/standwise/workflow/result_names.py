@@ -6,14 +6,15 @@ Each function returns names or glob patterns within the output folder.
 from standwise.field.stock import OTHER, part_label
 from standwise.inventory.maps import APPLICABILITY
 from standwise.io.outputs import file_stem
-from standwise.workflow.inputs.reading import Estate, Inputs
+from standwise.sources.source import Lidar
+from standwise.workflow.inputs.reading import Boundaries, Inputs
 from standwise.workflow.model import SavedModel
 
 
 def validate_files(inputs: Inputs) -> list[str]:
     """Return the files of ``validate``."""
-    names, lidar = _plot_files(has_trees=inputs.survey.trees is not None), inputs.estate.lidar
-    if inputs.survey.trees is not None and lidar and lidar.options:
+    names = _plot_files(has_trees=inputs.survey.trees is not None)
+    if inputs.survey.trees is not None and inputs.sources.has_returns:
         names += ["plot_shifts.csv", "plot_shifts/[0-9]*_*.png"]
     return names
 
@@ -21,23 +22,23 @@ def validate_files(inputs: Inputs) -> list[str]:
 def run_files(inputs: Inputs) -> list[str]:
     """Return the files of ``run``."""
     names = [*validate_files(inputs), "model.json", "run.json"]
-    lidar, trees = inputs.estate.lidar, inputs.survey.trees
+    lidar, trees = inputs.sources.lidar, inputs.survey.trees
     if lidar is None:
         return names
     # Which species get a map of their own is not known until plots have been set aside.
     codes = [] if trees is None else [*trees["species"].unique(), OTHER]
     species = [*codes, *(inputs.project.stock.species or ())]
-    names += ["plot_fits.csv"] if lidar.options else []
+    names += ["plot_fits.csv"] if lidar.info.has_returns else []
     names += _map_files([attribute.name for attribute in inputs.attributes], species)
-    return names + _area_files(inputs.estate, has_trees=trees is not None)
+    return names + _area_files(lidar, inputs.boundaries, has_trees=trees is not None)
 
 
-def apply_files(model: SavedModel, estate: Estate) -> list[str]:
+def apply_files(model: SavedModel, lidar: Lidar, boundaries: Boundaries) -> list[str]:
     """Return the files of ``apply``."""
     has_trees = model.inventory.trees is not None
     species = [part_label(part) for part in model.inventory.attributes if part.split == "species"]
     maps = _map_files(model.attributes, species)
-    return [*_plot_files(has_trees), *maps, *_area_files(estate, has_trees), "run.json"]
+    return [*_plot_files(has_trees), *maps, *_area_files(lidar, boundaries, has_trees), "run.json"]
 
 
 def _plot_files(has_trees: bool) -> list[str]:
@@ -53,11 +54,10 @@ def _map_files(attributes: list[str], species: list[str]) -> list[str]:
     return [f"maps/{file_stem(name)}.tif" for name in names]
 
 
-def _area_files(estate: Estate, has_trees: bool) -> list[str]:
+def _area_files(lidar: Lidar, boundaries: Boundaries, has_trees: bool) -> list[str]:
     """Return the report, the lidar's rasters, and the files on stands and totals."""
-    assert estate.lidar is not None
-    names = ["report.html", "inventory.xlsx", "totals.csv", *estate.lidar.result_names]
-    if estate.stands is not None:
+    names = ["report.html", "inventory.xlsx", "totals.csv", *lidar.info.result_names]
+    if boundaries.stands is not None:
         names += ["stands.csv", "stands.gpkg"]
     if has_trees:
         names += ["stock.csv", "stand_tables.csv", "tree_lists.csv", "fvs.db"]

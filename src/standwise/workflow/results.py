@@ -136,7 +136,7 @@ def write_record(
         "started": watch.started.isoformat(timespec="seconds"),
         "settings": settings,
         "inputs": {str(file): fingerprint(file) for file in files}
-        | (lidar.fingerprints() if lidar else {}),
+        | dict(lidar.info.fingerprints if lidar else {}),
         "equations": list(equations),
         "timings": watch.seconds,
         "notes": list(notes),

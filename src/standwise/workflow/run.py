@@ -47,35 +47,43 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
         shared_pool(job.compute),
     ):
         training, destination = _measure_lidar(inputs, job), Destination(folder, project.output)
-        estate = training.inputs.estate
+        sources, boundaries = training.inputs.sources, training.inputs.boundaries
 
         # 2. Fit the model, and validate it.
         model = fit(training, job)
         model_file = publish_model(model, training, destination)
 
-        if estate.lidar is None:
+        if sources.lidar is None:
             results = publish_validation(
                 model.validation, model.presentation, training, destination
             )
         else:
-            land = estate.land()
+            land = boundaries.land(sources.lidar.grid)
             with job.with_checkpoints(project.output, model_file) as job:
                 # 3. Predict every cell.
-                maps = predict(model, estate, land, job)
+                maps = predict(model, sources, land, job)
 
                 # 4. Estimate the stands, their groups and the whole.
                 estimates = estimate(model, maps, land, job, training)
 
                 # 5. Publish.
                 results = publish(
-                    model, estate, maps, estimates, training.notes, destination, job, training
+                    model,
+                    sources.lidar,
+                    boundaries,
+                    maps,
+                    estimates,
+                    training.notes,
+                    destination,
+                    job,
+                    training,
                 )
 
         write_record(
             folder / "run.json",
             settings=_settings_used(project, model),
             files=inputs.files,
-            lidar=estate.lidar,
+            lidar=sources.lidar,
             watch=job.watch,
             notes=results.notes,
             equations=model.presentation.equations,

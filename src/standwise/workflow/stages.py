@@ -30,7 +30,7 @@ from standwise.notes import Note
 from standwise.sources.columns import plots_in
 from standwise.workflow.covariate_faults import flag_faulty_land, without_faulty_land
 from standwise.workflow.fitting import delivered_model, validate_model
-from standwise.workflow.inputs.reading import Estate
+from standwise.workflow.inputs.reading import Sources
 from standwise.workflow.model import SavedModel
 from standwise.workflow.results import Stopwatch
 from standwise.workflow.training import Training
@@ -76,23 +76,24 @@ def fit(training: Training, job: Job) -> SavedModel:
 
 
 @one_blas_thread()
-def predict(model: SavedModel, estate: Estate, land: Land, job: Job) -> CellMaps:
-    """Map every attribute and its standard error, in all the cells of the estate's lidar."""
-    inventory, lidar = model.inventory, estate.lidar
+def predict(model: SavedModel, sources: Sources, land: Land, job: Job) -> CellMaps:
+    """Map every attribute and its standard error, in all the cells of the lidar."""
+    inventory, lidar = model.inventory, sources.lidar
     assert lidar is not None
     covariates = without_faulty_land(
-        inventory, model.metrics, lidar, estate.covariates, job.compute
+        inventory, model.metrics, lidar, sources.covariates, job.compute
     )
     # Estimation reports the terrain of areas, and widens the errors of another pulse density.
-    further = [name for name in (*AVERAGED_TERRAIN, PULSE_DENSITY) if lidar.offers(name)]
+    further = [name for name in (*AVERAGED_TERRAIN, PULSE_DENSITY) if lidar.info.offers(name)]
     plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
+    has_stands = (land.areas["kind"] == "stand").any()
     maps = predict_cells(
         inventory,
         lidar,
         metrics=list(dict.fromkeys([*model.metrics, *further])),
-        sources=replace(estate, covariates=covariates).sources,
+        sources=replace(sources, covariates=covariates).added,
         land=land,
-        clips=lidar.clips(plots) if estate.stands is None else None,
+        clips=None if has_stands else lidar.info.find_clips(plots),
         workspace=job.workspace,
         compute=job.compute,
     )
@@ -141,7 +142,7 @@ def _random_sample(model: SavedModel, training: Training) -> RandomSample:
     Plots outside the stands or the mask are no sample of the area that the totals describe. Those
     without coordinates are taken to lie in it, as the project says that they sample it.
     """
-    X, plots, mask = training.X, training.survey.plots, training.inputs.estate.mask
+    X, plots, mask = training.X, training.survey.plots, training.inputs.boundaries.mask
     inside = X["stand"].notna() if "stand" in X else pd.Series(True, X.index)
     if mask is not None:
         inside &= shapely.intersects_xy(mask, plots["x"], plots["y"])

@@ -45,11 +45,11 @@ class Training:
 
 def prepare_training(inputs: Inputs) -> Training:
     """Keep the plots that have every predictor, and whose trees the lidar could have seen."""
-    project, survey, estate = inputs.project, inputs.survey, inputs.estate
-    sources: list = [estate.lidar, *estate.sources] if estate.lidar else estate.sources
-    found: list[PlotValues] = [source.at_plots(survey.plots) for source in sources]
+    project, survey, sources = inputs.project, inputs.survey, inputs.sources
+    in_order: list = [sources.lidar, *sources.added] if sources.lidar else sources.added
+    found: list[PlotValues] = [source.at_plots(survey.plots) for source in in_order]
     X, measured = pd.concat([it.predictors for it in found], axis=1), found[0].measured
-    metrics = list(found[0].predictors) if estate.lidar else []
+    metrics = list(found[0].predictors) if sources.lidar else []
     status = measured["status"].mask(measured.index.isin(project.model.exclude_plots), EXCLUDED)
     named = [as_predictor(name) for name in project.model.predictors or []]
     if metrics and (absent := [name for name in named if name not in X]):
@@ -57,12 +57,12 @@ def prepare_training(inputs: Inputs) -> Training:
             f"The predictor '{absent[0]}' cannot be had from this lidar on any plot. First-return "
             "metrics need return numbers, and terrain metrics need elevations. Choose another."
         )
-    for name in [*(named or metrics), *estate.columns.of_plots.select_dtypes("number")]:
+    for name in [*(named or metrics), *sources.columns.of_plots.select_dtypes("number")]:
         status = status.mask(
             (status == "ok") & X.reindex(columns=[name])[name].isna(), f"no value of {name}"
         )
     canopy = _canopy(inputs, X.loc[status == "ok", metrics])
-    judged, unit_m = survey.plots.loc[canopy.index], estate.columns.unit_m
+    judged, unit_m = survey.plots.loc[canopy.index], sources.columns.unit_m
     judged = judged.assign(**whole_amounts(judged, inputs.attributes))
     unitless = unitless_stock(judged, inputs.attributes) if survey.trees is None else None
     aside = contradictions(survey.trees, judged, canopy, unit_m, unitless)
@@ -74,12 +74,12 @@ def prepare_training(inputs: Inputs) -> Training:
         status=status, flag=pd.concat([aside, flags])
     )
     plots = plots.fillna({"flag": ""}).join(measured.drop(columns="status"))
-    plots = plots.join(X[[name for it in estate.covariates for name in it.covariate.columns]])
-    X, shifted = without_shifted_plots(X.loc[used], estate.covariates)
+    plots = plots.join(X[[name for it in sources.covariates for name in it.covariate.columns]])
+    X, shifted = without_shifted_plots(X.loc[used], sources.covariates)
     X = X.copy()  # in one piece, which every fold slices faster
     X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
     told = [
-        *(estate.lidar.notes if estate.lidar else ()),
+        *(sources.lidar.info.notes if sources.lidar else ()),
         *(it for one in found for it in one.notes),
     ]
     return Training(
@@ -92,7 +92,7 @@ def prepare_training(inputs: Inputs) -> Training:
         plots,
         folds,
         found[0].returns,
-        (*map(Note, told), *inputs.notes, *shifted, *_screening_notes(aside, flags)),
+        (*told, *inputs.notes, *shifted, *_screening_notes(aside, flags)),
     )
 
 
@@ -105,8 +105,8 @@ def canopy_columns(model: ModelSettings, metrics: Iterable[str]) -> tuple[str | 
 
 def _canopy(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
     """The lidar's evidence of the canopy, once its heights are seen to be in the trees' unit."""
-    model, lidar = inputs.project.model, inputs.estate.lidar
-    if not (lidar and lidar.options):
+    model = inputs.project.model
+    if not inputs.sources.computes_metrics:
         columns = dict(zip(("p95", "cover"), canopy_columns(model, metrics), strict=True))
         known = {ours: metrics[name] for ours, name in columns.items() if name in metrics}
         return pd.DataFrame(known, metrics.index)

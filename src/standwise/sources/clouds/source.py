@@ -1,11 +1,11 @@
-"""Point clouds as the source of an inventory."""
+"""Point clouds as the lidar of an inventory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -18,142 +18,220 @@ from standwise.io.las.catalog import Catalog
 from standwise.io.las.points import headers_hold
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, fields_for, is_metric, metric_names
-from standwise.notes import Findings, counted
+from standwise.notes import Findings, Note, counted
+from standwise.returns import Returns
 from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.clips import clipped_land
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.plots import plot_returns, plot_table
 from standwise.sources.names import without_canopy_gaps
-from standwise.sources.source import BLOCK_CELLS, CellReader, PlotValues
+from standwise.sources.source import (
+    BLOCK_CELLS,
+    CellReader,
+    LidarDescription,
+    LidarElevations,
+    LidarInfo,
+    PlotMetrics,
+    PlotValues,
+)
 
 CELL_STEP_M = 0.5
+"""The default size of a cell is a multiple of this."""
 
 
 @dataclass(frozen=True)
 class Clouds:
+    """A ``Lidar`` that computes its metrics from LAS or LAZ files."""
+
     catalog: Catalog
     options: MetricOptions
     cache: Path
-    """Cells and plots share it, so that a file decoded for one serves the other."""
+    """The folder of checkpoints. Cells and plots share it, so that each file is decoded once."""
     compute: Compute = field(default_factory=Compute)
     surfaces: Surfaces = field(default_factory=Surfaces)
     metric_set: str = "core"
     """The metrics to write, besides those that the model needs."""
-    assumed: Mapping[str, float] = field(default_factory=dict)
-    """Metrics that these files cannot give, and what every cell takes instead."""
     cells: MeasuredCells | None = None
-    only: tuple[str, ...] = ()
-    """The metrics to measure, where no model will follow."""
+    """It is None until the cells are ``measured``."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        """All that any model can ask for, so that a change of model measures nothing again."""
-        sets = metric_names("all", self.options), metric_names("layers", self.options)
-        return self.only or tuple(dict.fromkeys([*sets[0], *sets[1]]))
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return (*self.catalog.notes, *(self.cells.notes if self.cells else ()))
-
-    @property
-    def target(self) -> Target:
-        catalog = self.catalog
-        return Target(catalog.crs, None, catalog.footprint, partial(headers_hold, catalog.files))
-
-    @property
-    def unit_m(self) -> float:
-        return self.catalog.unit_m
+    @cached_property
+    def info(self) -> LidarInfo:
+        catalog, files = self.catalog, self.catalog.files
+        notes = (*catalog.notes, *(self.cells.notes if self.cells else ()))
+        return LidarInfo(
+            names=cloud_metrics(self.options),
+            target=Target(catalog.crs, None, catalog.footprint, partial(headers_hold, files)),
+            unit_m=catalog.unit_m,
+            description=_describe(catalog),
+            notes=tuple(map(Note, notes)),
+            errors=_height_errors(catalog),
+            options=self.options,
+            can_compute=partial(is_metric, options=self.options),
+            elevations=LidarElevations(
+                are_normalised=catalog.heights == "above-ground",
+                unit_is_assumed=all(file.z_unit_is_assumed for file in files),
+                terrain_cover=partial(_terrain_cover, catalog),
+            ),
+            read_surroundings=self._read_surroundings,
+            find_clips=self._find_clips,
+            settings=("crs", "heights", "ground", "classes"),
+            fingerprints={str(file.path): file.fingerprint for file in files},
+            result_names=tuple(
+                f"{name}.tif" for name in ("metrics", "layers", *self.surfaces.names)
+            ),
+        )
 
     @property
     def grid(self) -> Grid:
         assert self.cells is not None
         return self.cells.grid
 
-    def offers(self, name: str) -> bool:
-        return is_metric(name, self.options)
-
-    def facts(self) -> dict[str, Any]:
-        files = self.catalog.files
-        return {
-            "files": len(files),
-            "returns": sum(int(file.count) for file in files),
-            "z_unit_m": sorted({float(file.z_unit_m) for file in files}),
-            "heights": self.catalog.heights,
-        }
-
-    def credits(self) -> dict[str, str]:
-        facts = self.facts()
-        return {
-            "Lidar": f"{counted(facts['returns'], 'return')} in {counted(facts['files'], 'file')}"
-        }
-
-    @property
-    def paths(self) -> list[Path]:
-        return []
-
-    def fingerprints(self) -> dict[str, str]:
-        return {str(file.path): file.fingerprint for file in self.catalog.files}
+    def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
+        """Return the clouds as they are, since plots and cells are measured in the same way."""
+        return self
 
     def at_plots(self, plots: pd.DataFrame) -> PlotValues:
-        fields, findings = fields_for(self.names), Findings()
+        """Read the returns of each plot, and compute its metrics."""
+        fields, findings = fields_for(self.info.names), Findings()
         returns, status = plot_returns(
             self.catalog, plots, fields, self.compute, self.cache, findings=findings
         )
-        table = plot_table(returns, status, self.names, self.options)
+        table = plot_table(returns, status, self.info.names, self.options)
         metrics = table.drop(columns="status").dropna(axis=1, how="all").astype(float)
-        # The cells' counts of dropped returns include those around the plots.
-        notes = () if self.cells else tuple(map(str, findings.notes))
+        # The cells' notes on dropped returns already count those around the plots.
+        notes = () if self.cells else tuple(findings.notes)
         return PlotValues(table, without_canopy_gaps(metrics), notes, returns)
 
-    def measured(self, cell_m: float | None, plots: pd.DataFrame | None = None) -> Self:
-        """Metrics and errors depend on the size of a unit, so by default cells match the plots.
-
-        Rounding lets the measured cells outlast small changes to the plots.
-        """
-        side = np.nan if plots is None else np.sqrt(plots["area_m2"].median())
-        if not cell_m and np.isnan(side):
-            raise InputError("The plots have no size to give the cells. Set 'cell' in [lidar].")
-        cell_m = cell_m or max(round(side / CELL_STEP_M), 1) * CELL_STEP_M
-        how = self.names, self.options, self.cache, self.compute
-        cells = measure_cells(self.catalog, cell_m, *how, surfaces=self.surfaces, plots=plots)
+    def measured(
+        self, cell_m: float | None, plots: pd.DataFrame | None = None, only: Sequence[str] = ()
+    ) -> Self:
+        """Compute the metrics of every cell. By default, cells have the size of the plots."""
+        cells = measure_cells(
+            self.catalog,
+            cell_m or _cell_size_like(plots),
+            tuple(only) or self.info.names,
+            self.options,
+            self.cache,
+            self.compute,
+            surfaces=self.surfaces,
+            plots=plots,
+        )
         return replace(self, cells=cells)
 
     def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
-        """Measured blocks are small, so a square of them makes one."""
+        """Yield each block and its reader.
+
+        Cells were measured in small squares, so several of those are joined into one block.
+        """
         assert self.cells is not None
         entries, side = self.cells.entries, self.cells.job.layout.side
-        keys = pd.DataFrame(list(entries), columns=["row", "column"])
-        span, reach = max(1, BLOCK_CELLS // side), -(-margin // side)
-        for _, some in keys.groupby(list((keys - keys.min()).to_numpy().T // span)):
-            (top, left), (bottom, right) = some.min().tolist(), (some.max() + 1).tolist()
-            corner = {"west": left * side, "north": -top * side}
-            shape = {"rows": (bottom - top) * side, "columns": (right - left) * side}
-            block = replace(self.grid, **corner, **shape)
+        squares = pd.DataFrame(list(entries), columns=["row", "column"])
+        squares_per_block, reach = max(1, BLOCK_CELLS // side), -(-margin // side)
+        block_indices = (squares - squares.min()).to_numpy().T // squares_per_block
+        for _, members in squares.groupby(list(block_indices)):
+            (top, left), (bottom, right) = members.min().tolist(), (members.max() + 1).tolist()
+            block = replace(
+                self.grid,
+                west=left * side,
+                north=-top * side,
+                rows=(bottom - top) * side,
+                columns=(right - left) * side,
+            )
             near = product(range(top - reach, bottom + reach), range(left - reach, right + reach))
-            part = replace(self.cells, entries={it: entries[it] for it in near if it in entries})
-            yield block, partial(_read, part, block.padded(margin), names, self.assumed)
-
-    def clips(self, plots: pd.DataFrame) -> shapely.Geometry | None:
-        bounds = np.array([file.bounds for file in self.catalog.files])
-        return clipped_land(bounds, plots, self.grid)
-
-    @property
-    def result_names(self) -> list[str]:
-        return [f"{name}.tif" for name in ("metrics", "layers", *self.surfaces.names)]
+            part = replace(
+                self.cells, entries={key: entries[key] for key in near if key in entries}
+            )
+            yield block, partial(_read_window, part, block.padded(margin), names)
 
     def write(self, folder: Path, needed: Sequence[str]) -> None:
-        """``metrics.tif`` holds all that the model needs, so that it can be applied to that."""
+        """Write the metrics, the canopy layers and any surfaces.
+
+        ``metrics.tif`` holds all that the model needs, so that the model can be applied to it.
+        """
         assert self.cells is not None
-        shown = dict.fromkeys([*metric_names(self.metric_set, self.options), *needed])
-        self.cells.write(folder / "metrics.tif", list(shown))
+        names = dict.fromkeys([*metric_names(self.metric_set, self.options), *needed])
+        self.cells.write(folder / "metrics.tif", list(names))
         self.cells.write(folder / "layers.tif", metric_names("layers", self.options))
         self.cells.write_surfaces(folder)
 
+    def _read_surroundings(self, circles: pd.DataFrame) -> Returns:
+        """Read the returns in each circle, even if little of it was scanned."""
+        cache = self.cache / "surroundings"
+        returns, _ = plot_returns(
+            self.catalog, circles, ("x", "y"), self.compute, cache, least_covered=0.01
+        )
+        return returns
 
-def _read(
-    measured: MeasuredCells, window: Grid, names: Sequence[str], assumed: Mapping[str, float]
+    def _find_clips(self, plots: pd.DataFrame) -> shapely.Geometry | None:
+        bounds = np.array([file.bounds for file in self.catalog.files])
+        return clipped_land(bounds, plots, self.grid)
+
+
+def cloud_metrics(options: MetricOptions) -> tuple[str, ...]:
+    """Return the metrics to measure. They are all measured, so that any model can follow."""
+    return tuple(dict.fromkeys([*metric_names("all", options), *metric_names("layers", options)]))
+
+
+def _cell_size_like(plots: pd.DataFrame | None) -> float:
+    """Return the side in metres of a cell with about the area of the median plot.
+
+    Metrics and errors depend on the area that they describe, so cells should match the plots.
+    The side is rounded, so that the measured cells outlast small changes to the plots.
+    """
+    side_m = np.nan if plots is None else np.sqrt(plots["area_m2"].median())
+    if np.isnan(side_m):
+        raise InputError("The plots have no size to give the cells. Set 'cell' in [lidar].")
+    return max(round(side_m / CELL_STEP_M), 1) * CELL_STEP_M
+
+
+def _read_window(
+    measured: MeasuredCells, window: Grid, names: Sequence[str]
 ) -> tuple[Cells, pd.DataFrame]:
+    """Read the measured cells that lie in a window, and their metrics."""
     cells, metrics = measured.table(names)
-    inside = (cells := cells.on(window)).within_grid()
-    metrics = metrics[inside].reset_index(drop=True).assign(**assumed)
-    return cells.take(inside), without_canopy_gaps(metrics)
+    cells = cells.on(window)
+    inside = cells.within_grid()
+    return cells.take(inside), without_canopy_gaps(metrics[inside].reset_index(drop=True))
+
+
+def _describe(catalog: Catalog) -> LidarDescription:
+    """Describe the files from their headers."""
+    files, return_count = catalog.files, sum(int(file.count) for file in catalog.files)
+    z_units_m = sorted({float(file.z_unit_m) for file in files})
+    z_units = " and ".join(map(_unit_name, z_units_m))
+    z_holds = "elevation" if catalog.heights == "elevation" else "height above the ground"
+    return LidarDescription(
+        summary=f"{counted(len(files), 'file')} with {return_count:,} returns",
+        details=f"X and Y are in {_unit_name(catalog.unit_m)}; Z is {z_holds}, in {z_units}.",
+        credit=f"{counted(return_count, 'return')} in {counted(len(files), 'file')}",
+        facts={
+            "files": len(files),
+            "returns": return_count,
+            "z_unit_m": z_units_m,
+            "heights": catalog.heights,
+        },
+    )
+
+
+def _unit_name(length_m: float) -> str:
+    return {1.0: "metres", 0.3048: "feet"}.get(round(length_m, 4), f"units of {length_m:g} m")
+
+
+def _height_errors(catalog: Catalog) -> tuple[str, ...]:
+    """Return an error if Z is said to be height above the ground, but is far too high for that."""
+    lowest_m = min(file.header.z_range[0] * file.z_unit_m for file in catalog.files)
+    if catalog.heights == "above-ground" and lowest_m > catalog.ceiling_m:
+        return (
+            f"The lowest return of the lidar is at {lowest_m:,.0f} m, so Z is not a height "
+            'above the ground. Set heights = "elevation" in [lidar].',
+        )
+    return ()
+
+
+def _terrain_cover(catalog: Catalog) -> float:
+    """Return the share of the files' area that lies on the terrain rasters, if there are any."""
+    if isinstance(catalog.ground, str):
+        return 0.0
+    terrain = shapely.union_all([shapely.box(*file.box) for file in catalog.ground.files])  # type: ignore[attr-defined]
+    lidar = shapely.union_all([shapely.box(*file.box) for file in catalog.files])
+    return terrain.intersection(lidar).area / lidar.area

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
@@ -134,8 +135,6 @@ def read_attribute(
     ):
         assert project.trees is not None
         found = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
-        if found.trees.layer:
-            _check_layers(name, project, trees)
     elif root and is_standard and is_column and not said.unit:
         found = replace(part_named(name.split(":")[0], root, [], {}), name=name, per_tree=None)
     elif is_column:
@@ -225,11 +224,16 @@ def mapping_errors(attributes: list[Attribute]) -> list[str]:
     return errors
 
 
-def _check_layers(name: str, project: Project, trees: pd.DataFrame) -> None:
-    unmarked = trees[trees["live"] & (trees["layer"] == "")]
-    has_clouds = project.lidar and project.lidar.files
-    if len(unmarked) and not (has_clouds and trees["height_m"].notna().any()):
-        raise InputError(
-            f"The attribute '{name}' needs the layer of every live tree. Give the tree sheet a "
-            "column layer, or give both [lidar] files and tree heights, from which it is found."
-        )
+def layer_errors(
+    attributes: Iterable[Attribute], trees: pd.DataFrame, has_returns: bool
+) -> list[str]:
+    """Return an error for each attribute of a canopy layer, if some tree's layer cannot be told."""
+    are_all_marked = not (trees["live"] & (trees["layer"] == "")).any()
+    if are_all_marked or (has_returns and trees["height_m"].notna().any()):
+        return []
+    return [
+        f"The attribute '{attribute.name}' needs the layer of every live tree. Give the tree sheet "
+        "a column layer, or give both [lidar] files and tree heights, from which it is found."
+        for attribute in attributes
+        if attribute.per_tree and attribute.trees.layer
+    ]

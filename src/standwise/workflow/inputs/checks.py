@@ -40,15 +40,15 @@ def check_model(
     if (
         as_inventory_model(estimator).needs_positions
         and len(unplaced)
-        and not (lidar and lidar.options)
+        and not (lidar and lidar.info.computes_metrics)
     ):
         findings.errors.append(
             f"This {model.method} model needs the plots' coordinates, and the plot sheet has none "
             f"for {listing(unplaced, 6)}. Give columns x and y, or name them in [plots] columns."
         )
     for name in filter(None, (model.canopy_height, model.canopy_cover)):
-        if lidar and not lidar.offers(name):
-            findings.errors.append(str(unknown_canopy(name, lidar.names)))
+        if lidar and not lidar.info.offers(name):
+            findings.errors.append(str(unknown_canopy(name, lidar.info.names)))
     if survey.trees is not None and project.trees:
         with findings.attempt():
             is_used = survey.trees["live"] & ~survey.trees["plot_id"].isin(model.exclude_plots)

@@ -1,54 +1,73 @@
-"""Other lidar for a saved model, read as the model's own lidar was."""
+"""Other lidar for a saved model, read in the way that the model's own lidar was read.
+
+A setting that the user gives comes first, and then what the files say of themselves. The settings
+of the model's project fill the gaps, wherever they suit the new files.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.io.crs import given_reference
 from standwise.io.files import Paths
-from standwise.io.las.catalog import GROUNDS, Catalog
+from standwise.io.las.catalog import GROUNDS
 from standwise.io.las.classes import Classes
 from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, Note, listing
-from standwise.sources.clouds.source import Clouds
-from standwise.sources.opening import open_source
-from standwise.sources.rasters import Rasters
+from standwise.sources.assumed import WithAssumedMetrics
+from standwise.sources.opening import LidarRequest, open_source
+from standwise.sources.source import Lidar, LidarInfo, PlotMetrics
 from standwise.workflow.inputs.folder import lidar_folders
 from standwise.workflow.model import SavedModel
 
-NO_TERRAIN = (
+NO_TERRAIN = Note(
     "This lidar, or part of it, has heights above the ground and shows no terrain, so every cell "
     "is given the typical elevation and slope of the plots. The errors do not allow for that."
 )
-NO_TERRAIN_ON_PLOTS = (
+NO_TERRAIN_ON_PLOTS = Note(
     "The model's own lidar had heights above the ground and showed no terrain, so the terrain of "
     "this lidar is not used."
 )
-AT_ZERO_M, NEAR_ZERO_M = 0.5, 5.0
-"""Normalised ground is within the first of zero. A real shore also has land up to the second."""
-TREE_HEIGHT_M = 2.0
-LEAST_TERRAIN_COVER = 0.95
+OTHER_GROUND = Note(
+    "The model's heights were measured above terrain rasters, and these above the lidar's own "
+    "ground, so the predictions may be biased.",
+    "Give this lidar's terrain rasters with --ground.",
+    is_caution=True,
+)
+AT_ZERO_M = 0.5
+"""The ground of normalised lidar lies within this distance of zero."""
+NEAR_ZERO_M = 5.0
+"""A real shore has ground at zero too, but also much land between there and this elevation."""
+MIN_TREE_HEIGHT_M = 2.0
+MIN_TERRAIN_COVER = 0.95
+"""The model's terrain rasters serve again if they lie under this share of the new lidar."""
+CELL_SIZE_TOLERANCE = 0.05
+"""Cells get a note if their size differs from that of the model's by more than this share."""
 
 
 @dataclass(frozen=True)
 class LidarReading:
-    """How lidar is read. None stands for a setting that was not given."""
+    """The settings that say how lidar is read. None stands for one that was not given."""
 
     crs: str | None = None
     heights: str | None = None
     ground: Paths | None = None
     classes: Classes | None = None
     bands: Sequence[str] = ()
+
+
+DEFAULT_READING = LidarReading(heights="elevation", ground="auto", classes={})
+
+Opener = Callable[[LidarReading], Lidar]
+"""Opens the same files with any settings."""
 
 
 def open_for_model(
@@ -59,53 +78,44 @@ def open_for_model(
     out: Path,
     compute: Compute,
     findings: Findings,
-) -> tuple[Clouds | Rasters, LidarReading]:
-    """Open the lidar, and return it with the settings used: those given, or else the model's."""
+) -> tuple[Lidar, LidarReading]:
+    """Open the lidar and check that it suits the model. Return it with the settings used."""
     saved = _saved_reading(model, model_file)
+    _, cover = model.inventory.canopy
+    request = LidarRequest(
+        paths,
+        out,
+        compute,
+        ceiling_m=model.ceiling_m,
+        options=model.options,
+        cover=cover,
+        expects_own_metrics=model.options is not None,
+    )
 
-    def opened(reading: LidarReading) -> Clouds | Rasters:
-        settings: dict[str, Any] = vars(reading) | {"ceiling_m": model.ceiling_m}
-        return open_source(paths, out, compute, options=model.options, **settings)
+    def open_with(reading: LidarReading) -> Lidar:
+        return open_source(replace(request, **vars(reading)))
 
     used = replace(
         given,
-        heights=given.heights or "elevation",
-        ground=given.ground or "auto",
+        heights=given.heights or DEFAULT_READING.heights,
+        ground=given.ground or DEFAULT_READING.ground,
         classes=_merged_classes(saved.classes or {}, given.classes or {}),
     )
-    # What the files say of themselves comes first, so the model's CRS and bands only fill gaps.
-    fallbacks = [
-        replace(used, crs=used.crs or saved.crs),
-        replace(used, bands=used.bands or saved.bands),
-        replace(used, crs=used.crs or saved.crs, bands=used.bands or saved.bands),
-    ]
-    try:
-        source = opened(used)
-    except InputError:
-        for fallback in (other for other in fallbacks if other != used):
-            with suppress(InputError):
-                source, used = opened(fallback), fallback
-                break
-        else:
-            raise
-    if isinstance(source, Clouds):
-        fitting = _for_clouds(source.catalog, used, given, saved)
-        if fitting != used:
-            source, used = opened(fitting), fitting
-        if not given.ground and used.heights == "elevation" and _has_terrain_rasters(saved):
-            with suppress(InputError):
-                on_terrain = opened(replace(used, ground=saved.ground))
-                if isinstance(on_terrain, Clouds) and _terrain_fits(on_terrain.catalog):
-                    source, used = on_terrain, replace(used, ground=saved.ground)
-            if used.ground != saved.ground:
-                fact = (
-                    "The model's heights were measured above terrain rasters, and these above the "
-                    "lidar's own ground, so the predictions may be biased."
-                )
-                advice = "Give this lidar's terrain rasters with --ground."
-                findings.notes.append(Note(fact, advice, is_caution=True))
-    _tell_settings(source, used, given, saved, findings)
-    return source, used
+    lidar, used = _open_filling_gaps(open_with, used, saved)
+    suitable = _with_saved_elevation_settings(lidar.info, used, given, saved)
+    if suitable != used:
+        lidar, used = open_with(suitable), suitable
+    may_use_terrain = lidar.info.elevations and not given.ground and used.heights == "elevation"
+    if may_use_terrain and saved.ground is not None and saved.ground not in GROUNDS:
+        # The model's heights were measured above terrain rasters, which may lie under these too.
+        with suppress(InputError):
+            on_terrain = open_with(replace(used, ground=saved.ground))
+            if _lies_on_its_terrain(on_terrain.info):
+                lidar, used = on_terrain, replace(used, ground=saved.ground)
+        if used.ground != saved.ground:
+            findings.notes.append(OTHER_GROUND)
+    _note_saved_settings(lidar.info, used, given, saved, findings)
+    return _matched_to_model(lidar, model, findings), used
 
 
 def _saved_reading(model: SavedModel, model_file: Path) -> LidarReading:
@@ -125,21 +135,45 @@ def _saved_reading(model: SavedModel, model_file: Path) -> LidarReading:
 
 
 def _merged_classes(saved: Classes, given: Classes) -> Classes:
-    """Return the saved lists, with each given list in place of the one for its role."""
-    moved = {number for numbers in given.values() for number in numbers}
-    kept = {role: [n for n in numbers if n not in moved] for role, numbers in saved.items()}
-    return kept | dict(given)
+    """Return the saved lists of classes, with each given list in place of the one for its role."""
+    given_numbers = {number for numbers in given.values() for number in numbers}
+    remaining = {
+        role: [number for number in numbers if number not in given_numbers]
+        for role, numbers in saved.items()
+    }
+    return remaining | dict(given)
 
 
-def _for_clouds(
-    catalog: Catalog, used: LidarReading, given: LidarReading, saved: LidarReading
+def _open_filling_gaps(
+    open_with: Opener, reading: LidarReading, saved: LidarReading
+) -> tuple[Lidar, LidarReading]:
+    """Open the lidar, with the model's CRS or band names only if it fails without them."""
+    try:
+        return open_with(reading), reading
+    except InputError:
+        crs, bands = reading.crs or saved.crs, reading.bands or saved.bands
+        for fallback in (
+            replace(reading, crs=crs),
+            replace(reading, bands=bands),
+            replace(reading, crs=crs, bands=bands),
+        ):
+            with suppress(InputError):
+                if fallback != reading:
+                    return open_with(fallback), fallback
+        raise
+
+
+def _with_saved_elevation_settings(
+    info: LidarInfo, used: LidarReading, given: LidarReading, saved: LidarReading
 ) -> LidarReading:
-    """Add those of the model's settings that depend on what the files hold."""
-    lacks_z_unit = all(file.z_unit_is_assumed for file in catalog.files)
-    if lacks_z_unit and not given.crs and saved.crs and given_reference(saved.crs).z_unit_m:
+    """Add the model's settings for Z and the ground, as far as they suit what the files hold."""
+    if info.elevations is None:
+        return used
+    saved_has_z_unit = saved.crs and given_reference(saved.crs).z_unit_m
+    if info.elevations.unit_is_assumed and not given.crs and saved_has_z_unit:
         used = replace(used, crs=saved.crs)
     may_be_heights = saved.heights == "above-ground" and used.ground in ("auto", "delivered")
-    if may_be_heights and not given.heights and _is_normalised(catalog):
+    if may_be_heights and not given.heights and _looks_normalised(info):
         used = replace(used, heights="above-ground")
     if not given.ground and saved.ground in GROUNDS:
         needs_elevations = saved.ground == "classify"
@@ -148,67 +182,80 @@ def _for_clouds(
     return used
 
 
-def _is_normalised(catalog: Catalog) -> bool:
-    folders = lidar_folders(file.path for file in catalog.files)
+def _looks_normalised(info: LidarInfo) -> bool:
+    """Return whether the returns in every folder look like heights above the ground."""
+    folders = lidar_folders(map(Path, info.fingerprints))
     return all(folder.heights == "above-ground" for folder in folders)
 
 
-def _has_terrain_rasters(reading: LidarReading) -> bool:
-    return reading.ground is not None and reading.ground not in GROUNDS
-
-
-def _terrain_fits(catalog: Catalog) -> bool:
+def _lies_on_its_terrain(info: LidarInfo) -> bool:
     """Return whether the files hold elevations, and the terrain rasters lie under them."""
-    rasters = shapely.union_all([shapely.box(*file.box) for file in catalog.ground.files])  # type: ignore[union-attr]
-    lidar = shapely.union_all([shapely.box(*file.box) for file in catalog.files])
-    is_covered = rasters.intersection(lidar).area >= LEAST_TERRAIN_COVER * lidar.area
-    return is_covered and not _is_normalised(catalog)
+    if info.elevations is None or info.elevations.terrain_cover() < MIN_TERRAIN_COVER:
+        return False
+    return not _looks_normalised(info)
 
 
-def _tell_settings(
-    source: Clouds | Rasters,
+def _note_saved_settings(
+    info: LidarInfo,
     used: LidarReading,
     given: LidarReading,
     saved: LidarReading,
     findings: Findings,
 ) -> None:
-    names = ("crs", "heights", "ground", "classes") if isinstance(source, Clouds) else ("bands",)
-    defaults = LidarReading(None, "elevation", "auto", {}, ())
-    taken = [
-        f"{name} = {json.dumps(value, default=str)}"
-        for name in names
-        if (value := getattr(used, name)) not in (getattr(given, name), getattr(defaults, name))
+    """Tell the analyst which settings came from the model, or that it has none to give."""
+    from_model = [
+        f"{name} = {json.dumps(getattr(used, name), default=str)}"
+        for name in info.settings
+        if getattr(used, name) not in (getattr(given, name), getattr(DEFAULT_READING, name))
     ]
-    if taken:
-        findings.advise(f"The lidar is read as in the model's project, with {'; '.join(taken)}.")
-    if isinstance(source, Clouds) and saved.classes is None and not given.classes:
+    if from_model:
+        settings = "; ".join(from_model)
+        findings.advise(f"The lidar is read as in the model's project, with {settings}.")
+    if "classes" in info.settings and saved.classes is None and not given.classes:
         findings.advise(
             "This model is from an earlier release, and its run.json is not beside it. If its "
             "project set classes, ground or a vertical crs, give the same options here."
         )
 
 
-def with_usable_terrain(
-    model: SavedModel, lidar: Clouds | Rasters, findings: Findings
-) -> Clouds | Rasters:
+def _matched_to_model(lidar: Lidar, model: SavedModel, findings: Findings) -> Lidar:
+    """Check that the lidar's metrics are made like the model's, and are on the same scale."""
+    if lidar.info.computes_metrics and model.options is None:
+        raise InputError(
+            "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
+            f"rasters made in the same way, with the bands {listing(model.metrics, 40)}."
+        )
+    # The terrain of other land differs freely, and normalised lidar has none.
+    compared = [name for name in model.metrics if not (model.options and name in TERRAIN)]
+    lidar = lidar.matched_to(PlotMetrics(model.inventory.plots_[compared]), findings)
+    cell_m = lidar.info.fixed_cell_m
+    if cell_m and abs(cell_m / model.cell_m - 1) > CELL_SIZE_TOLERANCE:
+        findings.note(
+            f"The cells are {cell_m:g} m and the model's were {model.cell_m:.3g} m. "
+            "Metrics depend on the size of a cell, so the predictions may be biased."
+        )
+    return lidar
+
+
+def with_usable_terrain(model: SavedModel, lidar: Lidar, findings: Findings) -> Lidar:
     """Give measured lidar the plots' typical terrain, if it or the model's own lidar shows none.
 
-    Normalised heights that are read as elevations put the forest on a plain at sea level.
+    Normalised heights that are read as elevations would put the forest on a plain at sea level.
     """
     if model.options is None:
         return lidar
     terrain = [name for name in model.metrics if name in TERRAIN]
     plots = model.validation.plots
-    were_level = _lies_at_zero(_counts_by_level(plots), share=0.9)
+    typical = plots[terrain].median().to_dict()
+    plots_were_normalised = _lies_at_zero(_counts_by_elevation(plots), min_share=0.9)
     if not _shows_terrain(lidar):
-        if terrain and not were_level:
+        if terrain and not plots_were_normalised:
             _require_optional_terrain(model, terrain)
-            findings.note(NO_TERRAIN)
-        unknown: Mapping[str, float] = dict.fromkeys(TERRAIN, np.nan)
-        return replace(lidar, assumed={**unknown, **plots[terrain].median()})
-    if terrain and were_level:
-        findings.note(NO_TERRAIN_ON_PLOTS)
-        return replace(lidar, assumed=plots[terrain].median().to_dict())
+            findings.notes.append(NO_TERRAIN)
+        return WithAssumedMetrics(lidar, dict.fromkeys(TERRAIN, np.nan) | typical)
+    if terrain and plots_were_normalised:
+        findings.notes.append(NO_TERRAIN_ON_PLOTS)
+        return WithAssumedMetrics(lidar, typical)
     return lidar
 
 
@@ -222,29 +269,32 @@ def _require_optional_terrain(model: SavedModel, terrain: list[str]) -> None:
         )
 
 
-def _shows_terrain(lidar: Clouds | Rasters) -> bool:
-    if isinstance(lidar, Clouds) and lidar.catalog.heights == "above-ground":
+def _shows_terrain(lidar: Lidar) -> bool:
+    """Return whether the cells have real elevations, and no part of them is normalised."""
+    info = lidar.info
+    if info.elevations and info.elevations.are_normalised:
         return False
-    if not lidar.offers("elevation"):
-        return True  # a model that needs it refuses these rasters when it reads them
-    names = ["elevation", *filter(lidar.offers, ["height_max"])]
+    if not info.offers("elevation"):
+        return True  # A model that needs the elevation refuses this lidar when it reads the cells.
+    names = ["elevation", "height_max"] if info.offers("height_max") else ["elevation"]
     counts, has_elevations = np.zeros(3), False
     for _, read in lidar.blocks(names):
         _, metrics = read()
-        counts += _counts_by_level(metrics)
+        counts += _counts_by_elevation(metrics)
         has_elevations |= bool(metrics["elevation"].notna().any())
-    return has_elevations and not _lies_at_zero(counts)
+    return has_elevations and not _lies_at_zero(counts, min_share=0.005)
 
 
-def _counts_by_level(units: pd.DataFrame) -> np.ndarray:
+def _counts_by_elevation(metrics: pd.DataFrame) -> np.ndarray:
     """Count the wooded plots or cells whose ground is at zero, near zero, and farther from it."""
-    if "height_max" in units:
-        units = units[~(units["height_max"].fillna(0) < TREE_HEIGHT_M)]
-    level = units.reindex(columns=["elevation"])["elevation"].dropna().abs()
-    return np.histogram(level, [0, AT_ZERO_M, NEAR_ZERO_M, np.inf])[0]
+    if "height_max" in metrics:
+        metrics = metrics[metrics["height_max"] >= MIN_TREE_HEIGHT_M]
+    distance_m = metrics.reindex(columns=["elevation"])["elevation"].dropna().abs()
+    counts, _ = np.histogram(distance_m, [0, AT_ZERO_M, NEAR_ZERO_M, np.inf])
+    return counts
 
 
-def _lies_at_zero(counts: np.ndarray, share: float = 0.005) -> bool:
+def _lies_at_zero(counts: np.ndarray, min_share: float) -> bool:
     """Return whether over this share of the ground is at zero, with no slope leading up from it."""
     at_zero, near_zero, _ = counts
-    return bool(at_zero > 3 * near_zero and at_zero > share * counts.sum())
+    return bool(at_zero > 3 * near_zero and at_zero > min_share * counts.sum())

@@ -1,7 +1,6 @@
 """The lidar, mask and lines that ``plan`` and ``delineate`` start from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,15 @@ import shapely
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Cells
-from standwise.io.files import Paths
+from standwise.io.files import Paths, as_paths
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.stands import read_mask
 from standwise.notes import Findings, listing
 from standwise.progress import track
 from standwise.project.field import StandSettings
-from standwise.sources.clouds.source import Clouds
 from standwise.sources.names import COVERS, HEIGHTS, first_of, same_metric
-from standwise.sources.opening import open_source
+from standwise.sources.opening import LidarRequest, open_source
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.survey import mask_file, stand_file
 
@@ -37,18 +35,19 @@ def open_forest(
     **reading: Any,
 ) -> tuple[Lidar, list[str]]:
     """The lidar and the metrics to go by: those given, or those of its structure, or else all."""
-    lidar = open_source(paths, out, compute or Compute(), bands=bands or None, **reading)
-    if absent := [name for name in metrics if same_metric(name, lidar.names) is None]:
-        raise InputError(
-            f"The lidar has no metric {listing(absent)}. Choose from {listing(lidar.names, 40)}."
-        )
-    found = [first_of(spellings, lidar.names) for spellings in STRUCTURE]
+    lidar = open_source(
+        LidarRequest(as_paths(paths), out, compute or Compute(), bands=bands or None, **reading)
+    )
+    if absent := [name for name in metrics if same_metric(name, lidar.info.names) is None]:
+        known = listing(lidar.info.names, 40)
+        raise InputError(f"The lidar has no metric {listing(absent)}. Choose from {known}.")
+    found = [first_of(spellings, lidar.info.names) for spellings in STRUCTURE]
     if metrics:
-        found = [same_metric(name, lidar.names) for name in metrics]
+        found = [same_metric(name, lidar.info.names) for name in metrics]
     elif not all(found[:2]):
-        found = list(lidar.names)
+        found = list(lidar.info.names)
     names = list(dict.fromkeys(filter(None, found)))
-    return replace(lidar, only=tuple(names)) if isinstance(lidar, Clouds) else lidar, names
+    return lidar, names
 
 
 def area_files(

@@ -1,103 +1,113 @@
-"""Where each predictor and label that a project names comes from, and whether it can serve."""
+"""The predictors and labels that a project names, found in the lidar, the plots or the stands.
+
+A label is a column of text that groups plots or cells, such as their stand or stratum.
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.names import did_you_mean, find_name
-from standwise.lidar.metrics import is_metric, metric_names
 from standwise.models.comparison.panel import stratum_column
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.sources.columns import host_stands
 from standwise.sources.names import as_predictor, same_metric
-from standwise.sources.rasters import Rasters
-from standwise.sources.source import Lidar
+from standwise.sources.source import PlotMetrics
 from standwise.workflow.inputs.names import NamedColumns, stand_header, stand_numbers, stand_texts
 
 
-def rasters_with_plots(
-    rasters: Rasters,
-    named: Iterable[str],
-    attributes: list[str],
-    columns: NamedColumns,
-    findings: Findings,
-) -> Rasters:
-    """Plots bring their own values of the bands. Without any, they take them from the rasters."""
+@dataclass(frozen=True)
+class ColumnValues:
+    """Some columns by name: their values on the plots, and in the stands if those have them."""
+
+    of_plots: dict[str, pd.Series] = field(default_factory=dict)
+    of_stands: dict[str, pd.Series] = field(default_factory=dict)
+
+
+def sheet_metrics(
+    metrics: Sequence[str], named: Iterable[str], attributes: list[str], columns: NamedColumns
+) -> PlotMetrics:
+    """Find the columns of the plot sheet that hold metrics which were made elsewhere.
+
+    If the sheet has none of the ``metrics``, the plots take them all from the lidar. Otherwise
+    they take only those that the project has ``named``. The ``attributes`` are never metrics.
+    """
     sheet, plots = columns.plots.sheet, columns.plots.plots
-    answers = columns.headers_of(attributes)
-    bands = [name for name in rasters.names if not find_name(name, [*attributes, *answers])]
-    own = [header for header in sheet.cells.columns if header not in answers]
-    headers = {band: header for band in bands if (header := same_metric(band, own))}
-    values = {band: columns.numbers(header) for band, header in headers.items()}
-    given, named = pd.DataFrame(values, plots.index), set(map(as_predictor, named))
-    sampled = [band for band in bands if band not in headers and (band in named or not headers)]
-    if sampled and rasters.under(plots, sampled).isna().all(axis=None):
-        raise InputError(
-            f"{sheet.name} has no column for {listing(sampled)}, and no plot lies on the rasters. "
-            "Give the plots those metrics under the bands' names, or their coordinates."
-        )
-    findings.errors += rasters.scale_errors(given, plots)
-    return replace(rasters, of_plots=given, sampled=tuple(sampled))
+    attribute_headers = columns.headers_of(attributes)
+    metrics = [name for name in metrics if not find_name(name, [*attributes, *attribute_headers])]
+    other_headers = [header for header in sheet.cells.columns if header not in attribute_headers]
+    headers = {name: header for name in metrics if (header := same_metric(name, other_headers))}
+    values = {name: columns.numbers(header) for name, header in headers.items()}
+    wanted = set(map(as_predictor, named)) if headers else set(metrics)
+    lacking = tuple(name for name in metrics if name in wanted and name not in headers)
+    return PlotMetrics(pd.DataFrame(values, plots.index), plots, lacking, sheet.name)
 
 
 def named_predictors(
     names: Iterable[str],
-    project: Project,
-    lidar: Lidar | None,
+    metrics: Sequence[str],
+    are_computed: bool,
     attributes: list[str],
     columns: NamedColumns,
     to_map: bool,
     findings: Findings,
-) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
-    """Those that the lidar does not give: on the plots, and where they have them, in the stands."""
-    of_plots, of_stands = {}, {}
-    answers = columns.headers_of(attributes)
-    options = project.lidar.options() if project.lidar and project.lidar.files else None
-    metrics = metric_names("all", options) if options else lidar.names if lidar else ()
+) -> ColumnValues:
+    """Read those of the named predictors that the lidar does not give.
+
+    ``metrics`` are what the lidar gives, and ``are_computed`` says whether Standwise makes them.
+    With ``to_map``, the stands must have the others too, since cells take them from their stands.
+    """
+    values = ColumnValues()
+    attribute_headers = columns.headers_of(attributes)
     for name in dict.fromkeys(names):
         with findings.attempt():
-            if options and is_metric(name, options):
+            predictor = as_predictor(name)
+            if are_computed and name in metrics:
                 if columns.of_plots(name):
                     findings.note(f"The predictor '{name}' is the metric, not the plot column.")
-            elif find_name(name, {*attributes, *answers}):
+            elif find_name(name, {*attributes, *attribute_headers}):
                 raise InputError(
                     f"'{name}' is both an attribute and a predictor, so it would predict itself. "
                     "Take it out of predictors in [model]."
                 )
-            elif as_predictor(name) not in metrics:
-                of_plots[as_predictor(name)] = _on_plots(name, metrics, columns, findings)
+            elif predictor not in metrics:
+                values.of_plots[predictor] = _plot_predictor(name, metrics, columns, findings)
                 if to_map or stand_header(columns.stands, name):
-                    of_stands[as_predictor(name)] = _in_stands(name, columns, to_map, findings)
-    return of_plots, of_stands
+                    values.of_stands[predictor] = _stand_predictor(name, columns, to_map, findings)
+    return values
 
 
 def named_labels(
     project: Project, strata: Sequence[str], columns: NamedColumns, to_map: bool, findings: Findings
-) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
-    """The reserved columns of labels and any further ``strata``, on plots and in stands."""
-    of_plots, of_stands = {}, {}
+) -> ColumnValues:
+    """Read the labels ``stand``, ``group`` and ``stratum``, and any further ``strata``."""
+    values = ColumnValues()
     if columns.stands:
         ids = columns.stands.stands["stand_id"]
-        of_stands["stand"] = ids.iloc[host_stands(columns.stands.stands)].set_axis(ids.index)
-        of_plots["stand"] = columns.at_plots(of_stands["stand"])
-    roles = {"group": project.plots.group, "stratum": project.model.strata}
-    for role, name in (roles | {stratum_column(name): name for name in strata}).items():
+        values.of_stands["stand"] = ids.iloc[host_stands(columns.stands.stands)].set_axis(ids.index)
+        values.of_plots["stand"] = columns.at_plots(values.of_stands["stand"])
+    names_by_label = {"group": project.plots.group, "stratum": project.model.strata}
+    names_by_label |= {stratum_column(name): name for name in strata}
+    for label, name in names_by_label.items():
+        if not name:
+            continue
         with findings.attempt():
-            if name:
-                of_plots[role], in_stands = _labels(name, role.split()[0], columns)
-                if role == "stratum" and to_map:
-                    stand_texts(columns.stands, name)
-                if role == "stratum" and in_stands is not None:
-                    of_stands[role] = in_stands
-    return of_plots, of_stands
+            role = "group" if label == "group" else "stratum"
+            values.of_plots[label], of_stands = _read_labels(name, role, columns)
+            if label == "stratum" and to_map:
+                stand_texts(columns.stands, name)  # This raises an error if the stands lack it.
+            if label == "stratum" and of_stands is not None:
+                values.of_stands[label] = of_stands
+    return values
 
 
-def _on_plots(
+def _plot_predictor(
     name: str, metrics: Sequence[str], columns: NamedColumns, findings: Findings
 ) -> pd.Series:
+    """Read a predictor on the plots, and note the plots that lack it."""
     if not (columns.of_plots(name) or stand_header(columns.stands, name)):
         known = dict.fromkeys([*columns.headers, *metrics])
         raise InputError(
@@ -112,23 +122,29 @@ def _on_plots(
     return values
 
 
-def _in_stands(name: str, columns: NamedColumns, to_map: bool, findings: Findings) -> pd.Series:
+def _stand_predictor(
+    name: str, columns: NamedColumns, to_map: bool, findings: Findings
+) -> pd.Series:
+    """Read a predictor in the stands, and note the stands that cannot be mapped without it."""
     values = stand_numbers(columns.stands, name)
-    if to_map and (absent := values.isna()).any():
+    is_missing = values.isna()
+    if to_map and is_missing.any():
         findings.note(
-            f"The predictor '{name}' is missing in {counted(absent.sum(), 'stand')}, which "
-            f"cannot be mapped: {listing(absent.index[absent])}."
+            f"The predictor '{name}' is missing in {counted(is_missing.sum(), 'stand')}, which "
+            f"cannot be mapped: {listing(values.index[is_missing])}."
         )
     return values
 
 
-def _labels(name: str, role: str, columns: NamedColumns) -> tuple[pd.Series, pd.Series | None]:
-    (labels, in_stands), sheet = columns.labels(name), columns.plots.sheet
-    lacking = sheet.text("plot_id").isin(labels.index[labels.isna()])
-    sheet.refuse(lacking, "plot_id", f"has no {name}. Give every plot a {role}.")
-    if role == "group" and labels.nunique() < 2:
+def _read_labels(name: str, role: str, columns: NamedColumns) -> tuple[pd.Series, pd.Series | None]:
+    """Return a label of the plots, which all must have it, and of the stands if they have it."""
+    of_plots, of_stands = columns.labels(name)
+    sheet = columns.plots.sheet
+    is_lacking = sheet.text("plot_id").isin(of_plots.index[of_plots.isna()])
+    sheet.refuse(is_lacking, "plot_id", f"has no {name}. Give every plot a {role}.")
+    if role == "group" and of_plots.nunique() < 2:
         raise InputError(
             f"All plots have the same {name}, so none would be left when that group is held out. "
             "Choose another group in [plots], or none."
         )
-    return labels, in_stands
+    return of_plots, of_stands

@@ -1,7 +1,12 @@
-"""Everything that a project names, read and checked before any long work."""
+"""The first stage of a run: everything that a project names, read and checked before any long work.
+
+It gives the survey (the plots and their trees), the sources of predictors, and the boundaries of
+the land. Of the lidar, only the headers are read.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 import shapely
@@ -10,24 +15,25 @@ from geopandas import GeoDataFrame
 from standwise.attributes import Attribute
 from standwise.errors import InputError
 from standwise.execution import Compute
+from standwise.grid import Grid
 from standwise.io.crs import unit_m
 from standwise.io.fvs_sites import stand_sites
-from standwise.io.metric_rasters import open_rasters
 from standwise.io.sheets.ids import unused_plots
 from standwise.io.sheets.placement import Target, parse_crs
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
-from standwise.io.staging import cache_folder, protect_inputs
+from standwise.io.staging import protect_inputs
+from standwise.lidar.metrics import is_metric
 from standwise.models.areas import Land
 from standwise.notes import Findings, Note
 from standwise.project import Project
 from standwise.project.compare import NO_STRATA
 from standwise.project.field import StandSettings
+from standwise.project.lidar import LidarSettings
 from standwise.sources.clouds.job import Surfaces
-from standwise.sources.clouds.source import Clouds
 from standwise.sources.columns import Columns, stands_at
 from standwise.sources.covariates import CovariateRaster
-from standwise.sources.rasters import Rasters
-from standwise.sources.source import Lidar, Source
+from standwise.sources.opening import LidarRequest, open_source, usual_metrics
+from standwise.sources.source import AddedSource, Lidar
 from standwise.survey import Survey
 from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors
@@ -39,89 +45,122 @@ from standwise.workflow.plot_shifts import PlotShifts, shift_plots
 
 
 @dataclass(frozen=True)
-class Estate:
-    """The land to map, all in the lidar's CRS."""
+class Sources:
+    """All the sources of an inventory's predictors."""
 
     lidar: Lidar | None
     columns: Columns
+    covariates: tuple[CovariateRaster, ...] = ()
+
+    @property
+    def added(self) -> list[AddedSource]:
+        """The sources that add predictors to the cells of the lidar."""
+        return [self.columns, *self.covariates]
+
+    @property
+    def computes_metrics(self) -> bool:
+        """Whether there is lidar from which Standwise computes its own metrics."""
+        return self.lidar is not None and self.lidar.info.computes_metrics
+
+    @property
+    def has_returns(self) -> bool:
+        """Whether there is lidar that has single returns."""
+        return self.lidar is not None and self.lidar.info.has_returns
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    """The stands and the mask that bound the land to inventory, in the lidar's CRS."""
+
     stands: GeoDataFrame | None = None
     """``stand_id``, ``group`` if one is set, the file's other columns, and valid polygons."""
     mask: shapely.Geometry | None = None
     client_columns: pd.DataFrame | None = None
-    """The stands' own, to be handed back."""
-    covariates: tuple[CovariateRaster, ...] = ()
+    """The columns of the stand file as it stores them, which the results hand back."""
 
     @classmethod
-    def of(
-        cls,
-        lidar: Lidar | None,
-        columns: Columns,
-        sheet: StandSheet | None,
-        mask: shapely.Geometry | None,
-    ) -> "Estate":
-        if sheet is None:
-            return cls(lidar, columns, mask=mask)
-        return cls(lidar, columns, sheet.stands, mask, client_columns(sheet))
+    def of(cls, sheet: StandSheet | None, mask: shapely.Geometry | None) -> Self:
+        """Return the boundaries that a stand file and a mask give."""
+        return cls(mask=mask) if sheet is None else cls(sheet.stands, mask, client_columns(sheet))
 
-    def land(self) -> Land:
-        """Return the stands, their groups and the whole, on the grid of the measured lidar."""
-        assert self.lidar is not None
-        return Land.of(self.stands, self.mask, self.lidar.grid)
-
-    @property
-    def sources(self) -> list[Source]:
-        """All that add to the lidar."""
-        return [self.columns, *self.covariates]
+    def land(self, grid: Grid) -> Land:
+        """Return the areas to estimate: the stands, their groups and the whole."""
+        return Land.of(self.stands, self.mask, grid)
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """All that a project names, read and checked."""
+
     project: Project
     survey: Survey
-    estate: Estate
+    """The ``plots`` and ``trees`` as they were read."""
+    sources: Sources
+    boundaries: Boundaries
     attributes: list[Attribute]
-    """Those to deliver."""
+    """The attributes to deliver."""
     responses: dict[str, Attribute]
-    """Those that only steer a distance."""
+    """The attributes that are named as the responses of a nearest-neighbour distance."""
     files: list[Path]
-    """All that a result could be mistaken for."""
+    """The input files, which no result may overwrite."""
     notes: tuple[Note, ...]
-    """All that was odd, assumed or left out, but for the lidar's own notes."""
+    """What was odd, assumed or left out. The lidar keeps its own notes."""
     shifts: PlotShifts | None = None
 
-    def with_plots_shifted(self) -> "Inputs":
-        """Plots go to where their mapped stems are in the lidar, perhaps in another stand."""
-        clouds, columns, stands = self.estate.lidar, self.estate.columns, self.estate.stands
-        if not isinstance(clouds, Clouds):
-            return self
-        how = self.project.plots.search_m, clouds.compute, clouds.cache
-        if (shifts := shift_plots(self.survey, clouds.catalog, *how)) is None:
+    def with_plots_shifted(self) -> Self:
+        """Move the plots to where the lidar shows their mapped stems, perhaps in another stand."""
+        lidar, columns, stands = self.sources.lidar, self.sources.columns, self.boundaries.stands
+        shifts = shift_plots(self.survey, lidar, self.project.plots.search_m) if lidar else None
+        if shifts is None:
             return self
         if stands is not None:
             labels = columns.of_stands["stand"].reindex(stands_at(stands, shifts.plots))
             columns = replace(columns, of_plots=columns.of_plots.assign(stand=labels.to_numpy()))
-        survey, estate = (
-            replace(self.survey, plots=shifts.plots),
-            replace(self.estate, columns=columns),
+        return replace(
+            self,
+            survey=replace(self.survey, plots=shifts.plots),
+            sources=replace(self.sources, columns=columns),
+            notes=(*self.notes, *shifts.notes),
+            shifts=shifts,
         )
-        notes = (*self.notes, *shifts.notes)
-        return replace(self, survey=survey, estate=estate, notes=notes, shifts=shifts)
 
-    def with_cells_measured(self) -> "Inputs":
-        """The plots' returns are set aside on the way, so that each file is decoded once."""
-        if self.estate.lidar is None or self.project.lidar is None:
+    def with_cells_measured(self) -> Self:
+        """Measure the lidar in every cell.
+
+        The plots' returns are set aside on the way, so that each file is decoded only once.
+        """
+        if self.sources.lidar is None or self.project.lidar is None:
             return self
-        lidar = self.estate.lidar.measured(self.project.lidar.cell, self.survey.plots)
-        return replace(self, estate=replace(self.estate, lidar=lidar))
+        lidar = self.sources.lidar.measured(self.project.lidar.cell, self.survey.plots)
+        return replace(self, sources=replace(self.sources, lidar=lidar))
 
 
 def read_inputs(
     project: Project, to_run: bool = False, compute: Compute | None = None, to_compare: bool = False
 ) -> Inputs:
-    """Read the sheets, polygons and lidar headers, and raise all their problems as one error.
+    """Read and check the sheets, polygons and lidar headers of a project.
 
-    ``to_run`` also checks what a whole run needs beyond validation, such as that cells can be given
-    every predictor. ``to_compare`` also reads the columns that ``[compare]`` names.
+    Parameters
+    ----------
+    project
+        The settings, from ``load_project``.
+    to_run
+        Whether to check what a whole run needs beyond validation, such as that the cells can be
+        given every predictor.
+    compute
+        Where any later work on the lidar runs. By default, on all the cores of this machine.
+    to_compare
+        Whether to read the columns that ``[compare]`` names as well.
+
+    Returns
+    -------
+    Inputs
+        Its ``survey`` has the ``plots`` and ``trees`` as they were read.
+
+    Raises
+    ------
+    InputError
+        If the inputs have any problems. The one error lists them all.
     """
     findings = Findings()
     inputs = gather_inputs(project, findings, to_run, compute, to_compare)
@@ -137,24 +176,33 @@ def gather_inputs(
     compute: Compute | None = None,
     to_compare: bool = False,
 ) -> Inputs | None:
-    """As much as can be read, with each problem in the findings; None without a plot sheet."""
+    """Read as much as can be read, and add each problem to the findings.
+
+    The result is None if there is no usable plot sheet.
+    """
     with findings.attempt():
         parse_crs(project.crs or "EPSG:4326")
     if findings.errors:
         return None
-    lidar = None
     with findings.attempt():
         if to_run and project.lidar and project.stands and project.stands.file:
             # Any other such clash is caught before publishing; this one is worth saying at once.
             protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
+
+    lidar = None
     with findings.attempt():
-        lidar = _open_lidar(project, compute or Compute(), findings)
-    target = replace(lidar.target if lidar else Target(), default_crs=project.crs)
-    # Plots may bring their own metrics to rasters, and so need not lie on them.
-    for_plots = target if lidar and lidar.options else replace(target, footprint=None)
-    plots, trees, quantities = read_field_sheets(project, for_plots, findings)
+        if project.lidar:
+            lidar = open_source(_lidar_request(project, project.lidar, compute or Compute()))
+            findings.errors += lidar.info.errors
+    target = replace(lidar.info.target if lidar else Target(), default_crs=project.crs)
+
+    # Plots may bring their own values of metrics made elsewhere, and so need not lie on the lidar.
+    must_be_on_lidar = lidar is not None and lidar.info.computes_metrics
+    plot_target = target if must_be_on_lidar else replace(target, footprint=None)
+    plots, trees, quantities = read_field_sheets(project, plot_target, findings)
     project = with_groups_by_code(project, quantities)
     survey_notes = tuple(findings.notes)
+
     target = replace(target, crs=target.crs or (plots.crs if plots else None))
     stands, mask = read_areas(project.stands, target, findings)
     with findings.attempt():
@@ -163,104 +211,148 @@ def gather_inputs(
             stand_sites(stands.stands, fvs.site_index, fvs.site_species, fvs.location)
     if plots is None:
         return None
+
     survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities)
-    unit = lidar.unit_m if lidar else unit_m(target.crs)
-    no_columns = Columns(target.crs, unit, pd.DataFrame(), pd.DataFrame())
-    estate = Estate.of(lidar, no_columns, stands, mask)
+    xy_unit_m = lidar.info.unit_m if lidar else unit_m(target.crs)
     inputs = Inputs(
-        project, survey, estate, [], {}, [*project.sheets, *(lidar.paths if lidar else ())], ()
+        project,
+        survey,
+        sources=Sources(lidar, Columns(target.crs, xy_unit_m, pd.DataFrame(), pd.DataFrame())),
+        boundaries=Boundaries.of(stands, mask),
+        attributes=[],
+        responses={},
+        files=[*project.sheets, *(lidar.info.paths if lidar else ())],
+        notes=(),
     )
     columns = NamedColumns(plots, stands)
     inputs = _with_covariates(inputs, columns, findings)
-    inputs = _with_names(inputs, columns, findings, to_run, to_compare)
-    check_model(project, survey, lidar, findings, left_out=unused_plots(plots.sheet))
+    inputs = _with_named_columns(inputs, columns, findings, to_run, to_compare)
+    check_model(project, survey, inputs.sources.lidar, findings, unused_plots(plots.sheet))
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 
 
+def _lidar_request(project: Project, settings: LidarSettings, compute: Compute) -> LidarRequest:
+    """Return the project's lidar and the settings for reading it."""
+    return LidarRequest(
+        paths=getattr(settings, settings.key),
+        key=settings.key,
+        output=project.output,
+        compute=compute,
+        crs=project.crs,
+        heights=settings.heights,
+        ground=settings.ground,
+        classes=settings.classes,
+        ceiling_m=settings.ceiling,
+        bands=settings.bands,
+        options=settings.options(),
+        surfaces=Surfaces(settings.terrain, settings.canopy_height, settings.pixel),
+        metric_set=settings.set,
+        cover=project.model.canopy_cover,
+    )
+
+
 def _with_covariates(inputs: Inputs, columns: NamedColumns, findings: Findings) -> Inputs:
-    project, estate, plots = inputs.project, inputs.estate, inputs.survey.plots
-    others = [*columns.headers, *(estate.lidar.names if estate.lidar else ())]
-    footprint = estate.lidar.target.footprint if estate.lidar else None
-    rasters = read_covariates(project, plots, estate.columns, others, findings, footprint)
+    """Add the project's covariates to the sources."""
+    project, sources, lidar = inputs.project, inputs.sources, inputs.sources.lidar
+    rasters = read_covariates(
+        project,
+        inputs.survey.plots,
+        sources.columns,
+        other_names=[*columns.headers, *(lidar.info.names if lidar else ())],
+        findings=findings,
+        footprint=lidar.info.target.footprint if lidar else None,
+    )
     return replace(
         inputs,
         project=without_bands(project, rasters, findings),
-        estate=replace(estate, covariates=rasters),
+        sources=replace(sources, covariates=rasters),
         files=[*inputs.files, *(raster.path for raster in rasters)],
     )
 
 
-def _with_names(
+def _with_named_columns(
     inputs: Inputs, columns: NamedColumns, findings: Findings, to_run: bool, to_compare: bool
 ) -> Inputs:
     """Add the attributes, predictors and labels that the project names.
 
-    Names that a broken file might have explained are not judged.
+    A name is not reported as unknown if a file that could not be read might have had it.
     """
-    project, survey, lidar = inputs.project, inputs.survey, inputs.estate.lidar
+    project, survey, lidar = inputs.project, inputs.survey, inputs.sources.lidar
     model, compare, to_map = project.model, project.compare, to_run and bool(project.lidar)
-    wanted, steering, strata = list(model.predictors or []), list(model.responses or []), []
+    predictor_names, response_names = list(model.predictors or []), list(model.responses or [])
+    strata = []
     if to_compare:
-        wanted += [name for names in compare.predictors or [] for name in names]
-        steering += [name for names in compare.responses or [] for name in names]
+        predictor_names += [name for names in compare.predictors or [] for name in names]
+        response_names += [name for names in compare.responses or [] for name in names]
         strata = [name for name in compare.strata or [] if name != NO_STRATA]
-    known, values, names = attributes.read_attributes(
-        project, steering, columns, survey.trees, findings
+
+    known, plot_values, attribute_names = attributes.read_attributes(
+        project, response_names, columns, survey.trees, findings
     )
-    delivered = [known[name] for name in names if name in known]
-    findings.errors += attributes.mapping_errors(delivered) if to_map else []
-    lacks_stands = project.stands and project.stands.file and columns.stands is None
-    if lacks_stands or (project.lidar and project.lidar.rasters and lidar is None):
+    delivered = [known[name] for name in attribute_names if name in known]
+    if to_map:
+        findings.errors += attributes.mapping_errors(delivered)
+    lidar_is_unread = project.lidar is not None and lidar is None
+    if survey.trees is not None and not lidar_is_unread:
+        has_returns = inputs.sources.has_returns
+        findings.errors += attributes.layer_errors(known.values(), survey.trees, has_returns)
+    if project.stands and project.stands.file and columns.stands is None:
         return inputs
+
     with findings.attempt():
-        if isinstance(lidar, Rasters):
-            bands = [*wanted, *filter(None, (model.canopy_height, model.canopy_cover))]
-            lidar = predictors.rasters_with_plots(lidar, bands, names, columns, findings)
-    if to_run and not (project.lidar or wanted):
+        if lidar and not lidar.info.computes_metrics:
+            named = [*predictor_names, *filter(None, (model.canopy_height, model.canopy_cover))]
+            in_sheet = predictors.sheet_metrics(lidar.info.names, named, attribute_names, columns)
+            lidar = lidar.matched_to(in_sheet, findings)
+    if to_run and not (project.lidar or predictor_names):
         findings.errors.append(str(no_predictors(columns.headers)))
-    numbers = predictors.named_predictors(wanted, project, lidar, names, columns, to_map, findings)
+    numbers = predictors.ColumnValues()
+    if (metrics := _lidar_metrics(project, lidar, predictor_names)) is not None:
+        are_computed = lidar_is_unread or inputs.sources.computes_metrics
+        numbers = predictors.named_predictors(
+            predictor_names, metrics, are_computed, attribute_names, columns, to_map, findings
+        )
     labels = predictors.named_labels(project, strata, columns, to_map, findings)
-    in_stands = {name: column.to_numpy() for name, column in (numbers[1] | labels[1]).items()}
-    source = replace(
-        inputs.estate.columns,
-        of_plots=pd.DataFrame(numbers[0] | labels[0], survey.plots.index),
-        of_stands=pd.DataFrame(in_stands),
+    of_stands = numbers.of_stands | labels.of_stands
+    column_source = replace(
+        inputs.sources.columns,
+        of_plots=pd.DataFrame(numbers.of_plots | labels.of_plots, survey.plots.index),
+        of_stands=pd.DataFrame({name: values.to_numpy() for name, values in of_stands.items()}),
     )
     return replace(
         inputs,
-        survey=replace(survey, plots=survey.plots.assign(**values)),
-        estate=replace(inputs.estate, lidar=lidar, columns=source),
+        survey=replace(survey, plots=survey.plots.assign(**plot_values)),
+        sources=replace(inputs.sources, lidar=lidar, columns=column_source),
         attributes=delivered,
-        responses={name: known[name] for name in steering if name in known},
+        responses={name: known[name] for name in response_names if name in known},
     )
 
 
-def _open_lidar(project: Project, compute: Compute, findings: Findings) -> Lidar | None:
-    if (settings := project.lidar) is None:
-        return None
-    if settings.rasters:
-        rasters = open_rasters(settings.rasters, project.crs, settings.bands)
-        return Rasters(rasters, project.model.canopy_cover)
-    catalog = settings.open(project.crs)
-    floors = [file.header.z_range[0] * file.z_unit_m for file in catalog.files]
-    if catalog.heights == "above-ground" and min(floors) > catalog.ceiling_m:
-        findings.errors.append(
-            f"The lowest return of the lidar is at {min(floors):,.0f} m, so Z is not a height "
-            'above the ground. Set heights = "elevation" in [lidar].'
-        )
-    surfaces = Surfaces(settings.terrain, settings.canopy_height, settings.pixel)
-    cache = cache_folder(project.output) / "inventory"
-    return Clouds(catalog, settings.options(), cache, compute, surfaces, settings.set)
+def _lidar_metrics(project: Project, lidar: Lidar | None, named: list[str]) -> list[str] | None:
+    """Return the lidar's metrics, with any other ``named`` ones that it can compute.
+
+    If the lidar could not be opened, return those that it usually has, or None if that is unknown.
+    """
+    if lidar:
+        return [*lidar.info.names, *filter(lidar.info.can_compute, named)]
+    if project.lidar is None:
+        return []
+    usual = usual_metrics(_lidar_request(project, project.lidar, Compute()))
+    options = project.lidar.options()
+    return (
+        None if usual is None else [*usual, *(name for name in named if is_metric(name, options))]
+    )
 
 
 def read_areas(
     settings: StandSettings | None, target: Target, findings: Findings
 ) -> tuple[StandSheet | None, shapely.Geometry | None]:
+    """Read the stands and the mask. Each is None if it is not given or cannot be read."""
     stands = mask = None
     with findings.attempt():
         if settings and settings.file:
-            source = stand_file(settings)
-            stands = read_stands(source, settings.id, settings.group, target, findings)
+            file = stand_file(settings)
+            stands = read_stands(file, settings.id, settings.group, target, findings)
     with findings.attempt():
         if settings and settings.mask:
             mask = read_mask(mask_file(settings), target, findings)

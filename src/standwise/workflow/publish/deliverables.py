@@ -17,7 +17,8 @@ from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.notes import Note
 from standwise.report.content import Profile
 from standwise.report.page import write_report
-from standwise.workflow.inputs.reading import Estate
+from standwise.sources.source import Lidar
+from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import save_model
@@ -71,7 +72,8 @@ def publish_validation(
 @one_blas_thread()
 def publish(
     model: SavedModel,
-    estate: Estate,
+    lidar: Lidar,
+    boundaries: Boundaries,
     maps: CellMaps,
     estimates: Estimates,
     input_notes: Iterable[Note],
@@ -83,13 +85,12 @@ def publish(
 
     ``training`` is given if the plots' own lidar is at hand, so that their canopy layers are shown.
     """
-    folder, presentation, lidar = destination.staging, model.presentation, estate.lidar
-    assert lidar is not None
+    folder, presentation = destination.staging, model.presentation
     lidar.write(folder, model.metrics)
     job.watch.lap("write_metrics")
 
     in_memory, streamed = long_tables(estimates, presentation)
-    tables = area_tables(estimates, estate.client_columns, presentation) | in_memory
+    tables = area_tables(estimates, boundaries.client_columns, presentation) | in_memory
     tables |= plot_tables(model.validation, presentation)
     too_long = [*(name for name, table in tables.items() if len(table) > MAX_ROWS), *streamed]
     notes = [*input_notes, *estimates.notes]
@@ -97,17 +98,19 @@ def publish(
         Note(f"{name}.csv is not in the workbook, as it has more than {MAX_ROWS:,} rows.")
         for name in too_long
     ]
-    stands = _stands_with_outlines(estate, tables)
+    stands = _stands_with_outlines(boundaries, tables)
     # The first batch of a streamed stock table has the whole forest's, which the report needs.
     first_stock = {"stock": next(streamed["stock"]())} if "stock" in streamed else {}
-    content = report_content(model, estate, maps, estimates, stands, tables | first_stock, notes)
+    content = report_content(
+        model, lidar, boundaries, maps, estimates, stands, tables | first_stock, notes
+    )
     content = replace(content, profiles=_publish_plot_layers(model, training, folder))
 
     # The slowest files come first, so that the workers finish together.
     paths = {name: folder / f"{name}.csv" for name in streamed}
     writers: list[Writer] = [partial(write_report, folder / "report.html", content)]
     if estimates.lists is not None:
-        writers.append(fvs_writer(folder / "fvs.db", model, estate, estimates))
+        writers.append(fvs_writer(folder / "fvs.db", model, lidar, boundaries.stands, estimates))
     writers += [partial(write_batches, paths[name], streamed[name]) for name in reversed(streamed)]
     writers.append(partial(write_tables, folder, tables, _estimated_columns(tables, presentation)))
     writers.append(_workbook_writer(folder / "inventory.xlsx", presentation, tables, notes))
@@ -164,10 +167,10 @@ def _estimated_columns(tables: Tables, presentation: Presentation) -> dict[str, 
     return columns | {"stands": [*of_stands, "mapped_pct", "extrapolated_pct"]}
 
 
-def _stands_with_outlines(estate: Estate, tables: Tables) -> gpd.GeoDataFrame | None:
-    if estate.stands is None:
+def _stands_with_outlines(boundaries: Boundaries, tables: Tables) -> gpd.GeoDataFrame | None:
+    if boundaries.stands is None:
         return None
-    outlines = estate.stands.geometry
+    outlines = boundaries.stands.geometry
     return gpd.GeoDataFrame(tables["stands"], geometry=outlines.to_numpy(), crs=outlines.crs)
 
 

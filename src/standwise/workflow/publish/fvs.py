@@ -17,21 +17,21 @@ from standwise.io.fvs import open_fvs
 from standwise.io.fvs_sites import stand_sites
 from standwise.io.sheets.names import find_name
 from standwise.notes import Note
-from standwise.workflow.inputs.reading import Estate
+from standwise.sources.source import Lidar
 from standwise.workflow.model import SavedModel
 
 
 def fvs_writer(
-    path: Path, model: SavedModel, estate: Estate, estimates: Estimates
+    path: Path, model: SavedModel, lidar: Lidar, stands: GeoDataFrame | None, estimates: Estimates
 ) -> Callable[[], list[Note]]:
     """Return a function that writes the database, and returns advice on it."""
     assert estimates.lists is not None
     settings, areas = model.presentation.fvs, estimates.areas[estimates.areas["listed"]]
     # Another tool's slope may be in percent, and its elevation in feet.
-    is_measured = model.options is not None and not getattr(estate.lidar, "assumed", None)
+    is_measured = model.options is not None and not lidar.info.assumed_metrics
     sites = _terrain(areas.set_index("name").filter(AVERAGED_TERRAIN if is_measured else []))
-    if estate.stands is not None:
-        sites = sites.join(_sites_of_stands(estate.stands, settings))
+    if stands is not None:
+        sites = sites.join(_sites_of_stands(stands, settings))
     return partial(_write_database, path, estimates.lists, areas["name"], settings, sites)
 
 

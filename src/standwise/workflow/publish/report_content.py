@@ -15,7 +15,8 @@ from standwise.lidar.metrics import find_metric, metric_names
 from standwise.notes import Note
 from standwise.report.content import Content, Densities
 from standwise.sources.columns import plots_in
-from standwise.workflow.inputs.reading import Estate
+from standwise.sources.source import Lidar
+from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.model import SavedModel
 from standwise.workflow.publish.maps import overview
 from standwise.workflow.publish.tables import Tables
@@ -25,7 +26,8 @@ ASSISTED_COLUMNS = {f"assisted_{name}": name for name in ("mean", "mean_se", "to
 
 def report_content(
     model: SavedModel,
-    estate: Estate,
+    lidar: Lidar,
+    boundaries: Boundaries,
     maps: CellMaps,
     estimates: Estimates,
     stands: gpd.GeoDataFrame | None,
@@ -33,14 +35,13 @@ def report_content(
     notes: list[Note],
 ) -> Content:
     """Return the report's content. ``stands`` is the table of that name, with the outlines."""
-    assert estate.lidar is not None
     presentation, totals, grid = model.presentation, tables["totals"], maps.grid
     area_factor, dbh_factor = (presentation.measures[name].factor for name in ("area", "dbh"))
     cells, drawn_maps = overview(maps, presentation)
     plots = plots_in(grid.crs, model.validation.plots, model.crs)
     plain, technical = model.inventory.describe()
     attributes = {name: presentation.measure(name) for name in model.attributes}
-    stands = None if stands is None else _stands(stands, estate, area_factor)
+    stands = None if stands is None else _stands(stands, boundaries, area_factor)
     extrapolated_pct = float(estimates.areas["extrapolated_pct"].iloc[-1])
     design_check = _design_check(totals)
     delivered = presentation.attributes.values()
@@ -94,18 +95,20 @@ def report_content(
             design_check=design_check,
             extrapolated_pct=extrapolated_pct,
         ),
-        facts=facts | estate.lidar.credits(),
+        facts=facts | {"Lidar": lidar.info.description.credit},
     )
 
 
-def _stands(stands: gpd.GeoDataFrame, estate: Estate, area_factor: float) -> gpd.GeoDataFrame:
+def _stands(
+    stands: gpd.GeoDataFrame, boundaries: Boundaries, area_factor: float
+) -> gpd.GeoDataFrame:
     """Return the stands without the client's columns, which come last, and with their groups."""
-    assert estate.stands is not None
+    assert boundaries.stands is not None
     columns = stands.columns.drop(stands.geometry.name)
-    client_count = 0 if estate.client_columns is None else estate.client_columns.shape[1]
+    client_count = 0 if boundaries.client_columns is None else boundaries.client_columns.shape[1]
     table = stands.drop(columns=columns[len(columns) - client_count :])
-    if "group" in estate.stands:
-        table["group"] = estate.stands["group"].to_numpy()
+    if "group" in boundaries.stands:
+        table["group"] = boundaries.stands["group"].to_numpy()
     return table.assign(area=table["area_ha"] * area_factor)
 
 

@@ -1,0 +1,54 @@
+"""Lidar of any kind, with a fixed value in place of some of its metrics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from standwise.grid import Cells, Grid
+from standwise.notes import Findings
+from standwise.sources.source import CellReader, Lidar, LidarInfo, PlotMetrics, PlotValues
+
+
+@dataclass(frozen=True)
+class WithAssumedMetrics:
+    """A ``Lidar`` whose cells all take these values. In all else it is the lidar that it wraps."""
+
+    lidar: Lidar
+    values: Mapping[str, float]
+
+    def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
+        """Yield the lidar's blocks, with readers that put in the assumed values."""
+        values = {name: value for name, value in self.values.items() if name in names}
+        for block, read in self.lidar.blocks(names, margin):
+            yield block, partial(_read_with_values, read, values)
+
+    @property
+    def info(self) -> LidarInfo:
+        return replace(self.lidar.info, assumed_metrics=tuple(self.values))
+
+    @property
+    def grid(self) -> Grid:
+        return self.lidar.grid
+
+    def at_plots(self, plots: pd.DataFrame) -> PlotValues:
+        return self.lidar.at_plots(plots)
+
+    def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
+        return replace(self, lidar=self.lidar.matched_to(known, findings))
+
+    def measured(
+        self, cell_m: float | None, plots: pd.DataFrame | None = None, only: Sequence[str] = ()
+    ) -> Self:
+        return replace(self, lidar=self.lidar.measured(cell_m, plots, only))
+
+    def write(self, folder: Path, needed: Sequence[str]) -> None:
+        self.lidar.write(folder, needed)
+
+
+def _read_with_values(read: CellReader, values: Mapping[str, float]) -> tuple[Cells, pd.DataFrame]:
+    cells, metrics = read()
+    return cells, metrics.assign(**values)
