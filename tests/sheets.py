@@ -39,7 +39,7 @@ def is_measure(header):
 
 
 def as_french_excel(text, names=None):
-    """Semicolons, decimal commas, Windows encoding, a title, empty rows and French headers."""
+    """Return CSV text as French Excel saves it, with a title, empty rows and any new headers."""
     header, *rows = rows_of(text)
     body = [
         [
@@ -56,7 +56,7 @@ def as_french_excel(text, names=None):
 
 
 def save_workbook(path, **texts):
-    """A worksheet for each CSV text, with measures stored as numbers."""
+    """Save a worksheet for each CSV text, with measures stored as numbers."""
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     for name, text in texts.items():
@@ -66,7 +66,9 @@ def save_workbook(path, **texts):
             sheet.append(row)
         for row in rows:
             cells = zip(header, row, strict=True)
-            sheet.append([float(cell) if cell and is_measure(own) else cell for own, cell in cells])
+            sheet.append(
+                [float(cell) if cell and is_measure(title) else cell for title, cell in cells]
+            )
     book.save(path)
     return path
 
@@ -78,7 +80,7 @@ def save_layer(path, shapes, crs="EPSG:25832", layer=None, **columns):
 
 
 def project_of(folder, plot_sheet=PLOTS, tree_sheet=TREES, **sections):
-    """A project of sheets as frames, text, bytes or paths; other keywords are its sections."""
+    """Return a project of sheets given as frames, text, bytes or paths, and any other sections."""
     for name, sheet in (("plots", plot_sheet), ("trees", tree_sheet)):
         path = sheet = sheet.to_csv(index=False) if isinstance(sheet, pd.DataFrame) else sheet
         if isinstance(sheet, str | bytes):
@@ -94,13 +96,14 @@ def inputs_of(folder, *sheets, **sections):
 
 
 def error_of(folder, *sheets, **sections):
+    """Return the message with which the sheets are refused."""
     with pytest.raises(InputError) as caught:
         inputs_of(folder, *sheets, **sections)
     return str(caught.value)
 
 
 def cruise(seed=0, plots=8, trees=24):
-    """Plots of 400 m² and their trees, as frames."""
+    """Return simulated plots of 400 m² and their trees, as two frames."""
     rng = np.random.default_rng(seed)
     ids = [f"P{number + 1:02}" for number in range(plots)]
     x, y = rng.uniform(100, 900, (2, plots)).round(2)
@@ -116,17 +119,18 @@ def cruise(seed=0, plots=8, trees=24):
 
 
 def basal_areas(trees, per_hectare=25):
-    """Of each plot, in m²/ha."""
+    """Return the basal area of each plot, in m²/ha."""
     return (np.pi * trees["dbh_cm"] ** 2 / 40_000 * per_hectare).groupby(trees["plot_id"]).sum()
 
 
 def basal_areas_read(folder, *sheets, **sections):
+    """Read the sheets, and return the live basal area of each plot that has trees."""
     trees = inputs_of(folder, *sheets, **sections).survey.trees.query("live")
     return basal_areas(trees, trees["trees_per_ha"]).tolist()
 
 
 def save_frames(path, **frames):
-    """A workbook with a worksheet for each frame."""
+    """Save a workbook with a worksheet for each frame."""
     with pd.ExcelWriter(path, engine="openpyxl") as book:
         for name, frame in frames.items():
             frame.to_excel(book, sheet_name=name, index=False)
@@ -134,6 +138,6 @@ def save_frames(path, **frames):
 
 
 def advised(message, setting):
-    """The first value that a message gives for a setting, as the project file would have it."""
+    """Return the first value that a message suggests for a setting, parsed as TOML."""
     line = re.search(rf"{setting} = (\{{.*?\}}|\[.*?\]|\".*?\")", message)
     return tomllib.loads(line[0])

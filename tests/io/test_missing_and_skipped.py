@@ -20,7 +20,7 @@ from standwise.workflow.init import init
 PLOTS, TREES = cruise()
 HEIGHTS = (1.3 + 30 * TREES["dbh_cm"] / (TREES["dbh_cm"] + 20)).round(1)
 IS_SKIPPED = TREES.index % 3 == 0
-ALL = pytest.approx(basal_areas(TREES).tolist())
+TRUE_BASAL_AREAS = pytest.approx(basal_areas(TREES).tolist())
 
 
 @pytest.mark.parametrize("code", ["-9", "-1.0", "-999", "999", "99.9", "n.m.", "?"])
@@ -93,7 +93,7 @@ def test_init_takes_the_trees_from_every_kind_of_sheet(tmp_path, is_by_plot):
             trees.to_csv(tmp_path / f"trees_{name}.csv", index=False)
     files = advised(init(tmp_path).path.read_text().split("[trees]")[1], "file")["file"]
     settings = {"file": [tmp_path / name for name in files]}
-    assert basal_areas_read(tmp_path, PLOTS, None, trees=settings) == ALL
+    assert basal_areas_read(tmp_path, PLOTS, None, trees=settings) == TRUE_BASAL_AREAS
 
 
 def test_only_columns_that_nothing_used_are_listed_as_not_read(tmp_path):

@@ -13,6 +13,8 @@ from standwise.io.sheets.numerals import read_number
 
 
 def rewritten(separator=",", cell="{}", end="\n"):
+    """Return a function that saves CSV text with another separator, cell format or line end."""
+
     def write(text):
         rows = ([cell.format(value) for value in row] for row in rows_of(text))
         return "".join(separator.join(row) + end for row in rows)
@@ -21,10 +23,11 @@ def rewritten(separator=",", cell="{}", end="\n"):
 
 
 def with_header(change):
+    """Return a function that applies a change to the first line of CSV text."""
     return lambda text: change(text.partition("\n")[0]) + "\n" + text.partition("\n")[2]
 
 
-SAVINGS = {
+WAYS_TO_SAVE = {
     "semicolons": rewritten(";"),
     "tabs": rewritten("\t"),
     "bars": rewritten("|"),
@@ -75,7 +78,7 @@ def test_the_clean_sheets_read_as_written(clean):
     assert clean.trees["trees_per_ha"].tolist() == [25, 25, 25, 20]
 
 
-@pytest.mark.parametrize("save", SAVINGS.values(), ids=SAVINGS)
+@pytest.mark.parametrize("save", WAYS_TO_SAVE.values(), ids=WAYS_TO_SAVE)
 def test_text_files_however_saved(tmp_path, clean, save):
     assert_same(inputs_of(tmp_path, save(PLOTS), save(TREES)).survey, clean)
 
@@ -133,7 +136,7 @@ def test_numbers_in_any_notation(thousandths, marks):
 
 
 @pytest.mark.parametrize("text", ["898 205,687", "1,23,456", "1_000", "inf", "1e999", "10²", "."])
-def test_what_is_not_a_number_with_a_decimal_point(text):
+def test_malformed_numbers_are_not_read(text):
     assert pd.isna(read_number(text, "."))
 
 
@@ -193,7 +196,7 @@ def test_damaged_and_absent_files(tmp_path, name):
     assert f"{name} cannot be read" in error_of(tmp_path, tmp_path / name)
 
 
-def test_the_limits(tmp_path):
+def test_files_beyond_the_size_limits_are_refused(tmp_path):
     assert "more than 100,000 rows" in error_of(tmp_path, "plot_id\n" + "a\n" * 200_001)
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(tables.MAX_SHEET_MB * 10**6 + 1)
@@ -208,15 +211,20 @@ def test_quatre_montagnes_from_french_excel_and_as_a_workbook(tmp_path, shared):
     folder = shared / "data" / "quatre_montagnes"
     plots, trees = ((folder / name).read_text() for name in ("plots.csv", "trees.csv"))
     clean = inputs_of(tmp_path, plots, trees).survey
-    of_plots = {"plot_id": "Placette", "radius_m": "Rayon (m)", "x": "X Lambert", "y": "Y Lambert"}
-    of_trees = {"plot_id": "Placette", "dbh_cm": "Diamètre", "height_m": "Hauteur"}
-    of_trees |= {"species": "Essence", "status": "État"}
+    plot_headers = {
+        "plot_id": "Placette",
+        "radius_m": "Rayon (m)",
+        "x": "X Lambert",
+        "y": "Y Lambert",
+    }
+    tree_headers = {"plot_id": "Placette", "dbh_cm": "Diamètre", "height_m": "Hauteur"}
+    tree_headers |= {"species": "Essence", "status": "État"}
     french = inputs_of(
         tmp_path,
-        as_french_excel(plots, of_plots),
-        as_french_excel(trees.replace("live", "Vivant").replace("dead", "mort"), of_trees),
-        plots={"columns": of_plots},
-        trees={"columns": of_trees},
+        as_french_excel(plots, plot_headers),
+        as_french_excel(trees.replace("live", "Vivant").replace("dead", "mort"), tree_headers),
+        plots={"columns": plot_headers},
+        trees={"columns": tree_headers},
     )
     workbook = save_workbook(tmp_path / "crew.xlsx", plots=plots, trees=trees)
     for survey in french.survey, inputs_of(tmp_path, workbook, workbook).survey:
@@ -225,7 +233,7 @@ def test_quatre_montagnes_from_french_excel_and_as_a_workbook(tmp_path, shared):
         assert survey.trees.equals(clean.trees)
 
     published = pd.read_csv(folder / "published.csv", index_col="plot_id")["G_m2_ha"]
-    ours = plot_attributes(clean.trees, published.index)
-    gaps = (ours["basal_area"] / published - 1).abs()
+    computed = plot_attributes(clean.trees, published.index)
+    gaps = (computed["basal_area"] / published - 1).abs()
     assert (gaps < 1e-4).sum() == 92  # The other four do not follow from the published trees.
-    assert ours["lorey_height"].notna().all()
+    assert computed["lorey_height"].notna().all()

@@ -25,8 +25,8 @@ from standwise.io.sheets.plots import read_plots
 from standwise.workflow.check import check
 
 PLOTS, TREES = cruise()
-RIGHT = pytest.approx(basal_areas(TREES).tolist())
-BY_PLOT = dict(list(TREES.groupby("plot_id")))
+TRUE_BASAL_AREAS = pytest.approx(basal_areas(TREES).tolist())
+TREES_BY_PLOT = dict(list(TREES.groupby("plot_id")))
 UTM = "EPSG:25832"
 
 
@@ -35,9 +35,9 @@ UTM = "EPSG:25832"
 def test_trees_that_continue_on_another_worksheet(tmp_path, names, cut):
     rest = TREES[cut:].rename(columns={"dbh_cm": "DBH (cm)"}).iloc[:, ::-1]
     path = save_frames(tmp_path / "crew.xlsx", **{names[0]: TREES[:cut], names[1]: rest})
-    assert basal_areas_read(tmp_path, PLOTS, path) == RIGHT
+    assert basal_areas_read(tmp_path, PLOTS, path) == TRUE_BASAL_AREAS
     settings = advised(error_of(tmp_path, PLOTS, path, trees={"sheet": names[0]}), "sheet")
-    assert basal_areas_read(tmp_path, PLOTS, path, trees=settings) == RIGHT
+    assert basal_areas_read(tmp_path, PLOTS, path, trees=settings) == TRUE_BASAL_AREAS
 
 
 def test_a_fault_is_found_by_its_own_worksheet_and_row(tmp_path):
@@ -53,23 +53,29 @@ def test_other_worksheets_of_the_same_plots(tmp_path):
     path, thin = tmp_path / "crew.xlsx", TREES["dbh_cm"] < 18
     others = {"Heights": TREES[::4], "Trees 2018": TREES.assign(dbh_cm=TREES["dbh_cm"] - 1)}
     others["Means"] = TREES.groupby("plot_id", as_index=False)["dbh_cm"].mean()
-    assert basal_areas_read(tmp_path, PLOTS, save_frames(path, Trees=TREES, **others)) == RIGHT
+    assert (
+        basal_areas_read(tmp_path, PLOTS, save_frames(path, Trees=TREES, **others))
+        == TRUE_BASAL_AREAS
+    )
     save_frames(path, Trees=TREES[~thin], Saplings=TREES[thin])
     assert 'sheet = ["Trees", "Saplings"]' in error_of(tmp_path, PLOTS, path)
-    assert basal_areas_read(tmp_path, PLOTS, path, trees={"sheet": ["Trees", "Saplings"]}) == RIGHT
+    assert (
+        basal_areas_read(tmp_path, PLOTS, path, trees={"sheet": ["Trees", "Saplings"]})
+        == TRUE_BASAL_AREAS
+    )
 
 
 def test_dead_trees_on_a_worksheet_of_their_own(tmp_path):
     path = save_frames(tmp_path / "crew.xlsx", Trees=TREES, Snags=cruise(1, trees=3)[1])
     for settings in {}, {"sheet": ["Trees", "Snags"]}:
-        assert basal_areas_read(tmp_path, PLOTS, path, trees=settings) == RIGHT
+        assert basal_areas_read(tmp_path, PLOTS, path, trees=settings) == TRUE_BASAL_AREAS
 
 
 @pytest.mark.parametrize("title", ["{}", "Plot {}"])
 def test_a_worksheet_for_each_plot(tmp_path, title):
-    frames = {title.format(plot): trees.iloc[:, 1:] for plot, trees in BY_PLOT.items()}
+    frames = {title.format(plot): trees.iloc[:, 1:] for plot, trees in TREES_BY_PLOT.items()}
     path = save_frames(tmp_path / "crew.xlsx", Plots=PLOTS, **frames)
-    assert basal_areas_read(tmp_path, path, path) == RIGHT
+    assert basal_areas_read(tmp_path, path, path) == TRUE_BASAL_AREAS
     frames["Pl. 8"] = frames.pop(title.format("P08"))
     save_frames(path, Plots=PLOTS, **frames)
     assert "The unknown plots are Pl. 8" in error_of(tmp_path, path, path)
@@ -78,9 +84,9 @@ def test_a_worksheet_for_each_plot(tmp_path, title):
 @pytest.mark.parametrize("given", ["cards", "cards/*.csv"])
 def test_a_file_for_each_plot(tmp_path, given):
     (tmp_path / "cards").mkdir()
-    for plot, trees in BY_PLOT.items():
+    for plot, trees in TREES_BY_PLOT.items():
         trees.iloc[:, 1:].to_csv(tmp_path / "cards" / f"trees_{plot}.csv", index=False)
-    assert basal_areas_read(tmp_path, PLOTS, tmp_path / given) == RIGHT
+    assert basal_areas_read(tmp_path, PLOTS, tmp_path / given) == TRUE_BASAL_AREAS
     assert len(project_of(tmp_path, PLOTS, tmp_path / given).sheets) == 9
 
 
@@ -121,30 +127,31 @@ def test_two_caliper_readings(tmp_path, names):
     gap = np.random.default_rng(0).integers(-9, 10, len(TREES)) / 10
     readings = dict(zip(names, (TREES["dbh_cm"] + gap, TREES["dbh_cm"] - gap), strict=True))
     trees = TREES.drop(columns="dbh_cm").assign(**readings)
-    assert basal_areas_read(tmp_path, PLOTS, trees) == RIGHT
+    assert basal_areas_read(tmp_path, PLOTS, trees) == TRUE_BASAL_AREAS
 
 
 def test_two_diameters_that_may_be_two_visits(tmp_path):
     trees = TREES.assign(dbh1_cm=TREES["dbh_cm"] - 1, dbh2_cm=TREES["dbh_cm"] + 1)
-    assert basal_areas_read(tmp_path, PLOTS, trees) == RIGHT
+    assert basal_areas_read(tmp_path, PLOTS, trees) == TRUE_BASAL_AREAS
     trees = trees.drop(columns="dbh_cm")
     settings = advised(error_of(tmp_path, PLOTS, trees), "columns")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == RIGHT
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == TRUE_BASAL_AREAS
 
 
 def numbered_within(frame, name):
+    """Replace the plot ids by numbers that start again in each unit of the column ``name``."""
     number = frame["plot_id"].str[1:].astype(int) - 1
     return frame.drop(columns="plot_id").assign(Plot=number % 4 + 1, **{name: number // 4 + 10})
 
 
 def test_an_id_of_two_columns(tmp_path):
     plots, trees = numbered_within(PLOTS, "Stand"), numbered_within(TREES, "STAND")
-    assert basal_areas_read(tmp_path, plots, trees) == RIGHT
+    assert basal_areas_read(tmp_path, plots, trees) == TRUE_BASAL_AREAS
     assert inputs_of(tmp_path, plots, trees).survey.plots.index[-1] == "11-4"
     assert "differs within most plots" in error_of(tmp_path, plots[:4], trees)
     plots, trees = numbered_within(PLOTS, "erdo"), numbered_within(TREES, "erdo")
     settings = advised(error_of(tmp_path, plots, trees), "columns")
-    assert basal_areas_read(tmp_path, plots, trees, plots=settings) == RIGHT
+    assert basal_areas_read(tmp_path, plots, trees, plots=settings) == TRUE_BASAL_AREAS
 
 
 def test_codes_that_gained_a_decimal(tmp_path):
@@ -191,7 +198,7 @@ def test_plots_that_are_not_chosen_take_their_trees_along(tmp_path):
     assert read == pytest.approx(basal_areas(TREES)[:4].tolist())
     visits = pd.concat([PLOTS.assign(year=2024), PLOTS.assign(year=2019, area_m2=100)])
     settings = advised(error_of(tmp_path, visits, TREES), "where")
-    assert basal_areas_read(tmp_path, visits, TREES, plots=settings) == RIGHT
+    assert basal_areas_read(tmp_path, visits, TREES, plots=settings) == TRUE_BASAL_AREAS
 
 
 CORNERS = {"sw": (-10, -10), "ne": (10, 10), "se": (10, -10), "nw": (-10, 10)}
@@ -283,7 +290,7 @@ def test_stands_and_a_mask_by_attribute(tmp_path):
     assert "Set mask_where in [stands] to what it has: FOR, WAT, for" in message
 
 
-MAY_ASK = {
+EXPECTED_QUESTIONS = {
     "rows_entered_twice": "comes again with the same diameter",
     "two_visits_by_date": 'where = { date = "latest" }',
     "trees_on_two_worksheets": 'sheet = ["Trees", "Trees (2)"]',
@@ -296,8 +303,8 @@ def test_odd_deliveries_give_the_means_of_clean_ones(shared):
     for case in sorted((shared / "cases" / "sheets").iterdir()):
         clean, odd = (check(case / name / "project.toml") for name in ("clean", "odd"))
         assert clean.ok, clean.errors
-        if case.name in MAY_ASK:
-            assert MAY_ASK[case.name] in odd.errors[0]
+        if case.name in EXPECTED_QUESTIONS:
+            assert EXPECTED_QUESTIONS[case.name] in odd.errors[0]
         else:
             assert odd.ok, odd.errors
             means = clean.facts["trees"]["plot_means"]

@@ -8,10 +8,11 @@ PLOTS, TREES = cruise()
 RNG = np.random.default_rng(2)
 DIED_EARLY = RNG.random(len(TREES)) < 0.1
 IS_DEAD = DIED_EARLY | (RNG.random(len(TREES)) < 0.2)
-LIVE = pytest.approx(basal_areas(TREES[~IS_DEAD]).tolist())
+LIVE_BASAL_AREAS = pytest.approx(basal_areas(TREES[~IS_DEAD]).tolist())
 
 
-def followed(message):
+def advised_settings(message):
+    """Return the settings for the status column that an error message suggests."""
     return advised(message, "columns") | advised(message, "live") | advised(message, "dead")
 
 
@@ -27,15 +28,15 @@ def test_codes_of_health_and_removal_are_asked_about(tmp_path, header):
     settings = advised(error_of(tmp_path, PLOTS, trees), "columns")
     assert (
         basal_areas_read(tmp_path, PLOTS, trees, trees=settings | {"live": [1], "dead": [6]})
-        == LIVE
+        == LIVE_BASAL_AREAS
     )
 
 
 @pytest.mark.parametrize(("standing", "gone"), [("", "x"), ("no", "yes"), ("0", "1"), ("", "2019")])
 def test_the_advice_on_removed_trees_can_be_followed(tmp_path, standing, gone):
     trees = TREES.assign(harvested=np.where(IS_DEAD, gone, standing))
-    settings = followed(error_of(tmp_path, PLOTS, trees))
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == LIVE
+    settings = advised_settings(error_of(tmp_path, PLOTS, trees))
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == LIVE_BASAL_AREAS
 
 
 def test_the_removal_of_whole_plots_is_asked_about(tmp_path):
@@ -48,10 +49,10 @@ def test_removals_beside_a_status(tmp_path):
         status=np.where(DIED_EARLY, "dead", "live"), removal=np.where(IS_DEAD, 11, 0)
     )
     settings = advised(error_of(tmp_path, PLOTS, trees), "where")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == LIVE
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == LIVE_BASAL_AREAS
 
 
-def test_columns_that_tell_no_death_are_left_in_peace(tmp_path):
+def test_columns_that_mark_no_dead_trees_are_not_asked_about(tmp_path):
     codes = RNG.integers(1, 4, len(TREES))
     trees = TREES.assign(
         health=RNG.choice(["good", "poor"], len(TREES)),
@@ -62,15 +63,16 @@ def test_columns_that_tell_no_death_are_left_in_peace(tmp_path):
     )
     assert basal_areas_read(tmp_path, PLOTS, trees) == pytest.approx(basal_areas(TREES).tolist())
     trees = trees.assign(status=np.where(IS_DEAD, "dead", "live"), vigour=codes)
-    assert basal_areas_read(tmp_path, PLOTS, trees) == LIVE
+    assert basal_areas_read(tmp_path, PLOTS, trees) == LIVE_BASAL_AREAS
 
 
-def by_year(diameters, old, new, live, dead):
+def trees_with_two_statuses(diameters, old, new, live, dead):
     statuses = {old: np.where(DIED_EARLY, dead, live), new: np.where(IS_DEAD, dead, live)}
     return TREES.assign(**statuses).rename(columns={"dbh_cm": diameters})
 
 
-YEARS = [
+# Each row names the diameters, an older status, and the status of the diameters' year.
+HEADERS_BY_YEAR = [
     ("DBH_2023", "Status_2018", "Status_2023"),
     ("bhd23", "Zustand 2018", "Zustand 2023"),
     ("d1.3_2003", "etat98", "etat03"),
@@ -79,20 +81,20 @@ YEARS = [
 ]
 
 
-@pytest.mark.parametrize("headers", YEARS)
+@pytest.mark.parametrize("headers", HEADERS_BY_YEAR)
 def test_the_status_is_that_of_the_diameters_year(tmp_path, headers):
     columns = {"dbh_cm": headers[0]}
-    trees = by_year(*headers, "alive", "dead")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees={"columns": columns}) == LIVE
-    trees = by_year(*headers, "LI", "DS")
-    settings = followed(error_of(tmp_path, PLOTS, trees, trees={"columns": columns}))
+    trees = trees_with_two_statuses(*headers, "alive", "dead")
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees={"columns": columns}) == LIVE_BASAL_AREAS
+    trees = trees_with_two_statuses(*headers, "LI", "DS")
+    settings = advised_settings(error_of(tmp_path, PLOTS, trees, trees={"columns": columns}))
     settings["columns"] |= columns
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == LIVE
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == LIVE_BASAL_AREAS
 
 
 @pytest.mark.parametrize("diameters", ["dbh", "dbh_2024"])
 def test_statuses_of_no_matching_year_are_asked_about(tmp_path, diameters):
-    trees = by_year(diameters, "status_2018", "status_2023", "alive", "dead")
+    trees = trees_with_two_statuses(diameters, "status_2018", "status_2023", "alive", "dead")
     message = error_of(tmp_path, PLOTS, trees, trees={"columns": {"dbh_cm": diameters}})
     assert f"of the year in which '{diameters}' was measured" in message
     assert advised(message, "columns") == {"columns": {"status": "status_2023"}}
@@ -100,5 +102,5 @@ def test_statuses_of_no_matching_year_are_asked_about(tmp_path, diameters):
 
 def test_a_named_status_that_is_older_than_the_diameters_is_refused(tmp_path):
     columns = {"dbh_cm": "DBH_2023", "status": "Status_2018"}
-    trees = by_year(*YEARS[0], "alive", "dead")
+    trees = trees_with_two_statuses(*HEADERS_BY_YEAR[0], "alive", "dead")
     assert 'status = "Status_2023"' in error_of(tmp_path, PLOTS, trees, trees={"columns": columns})

@@ -1,10 +1,12 @@
+"""The tree sheet is read in metric units, and each fault is reported with its row."""
+
 import math
 
 import pytest
 from sheets import PLOTS, TREES, error_of, inputs_of
 
 
-def trees_of(folder, sheet, **settings):
+def trees_read(folder, sheet, **settings):
     return inputs_of(folder, PLOTS, sheet, trees=settings).survey.trees
 
 
@@ -19,7 +21,7 @@ def trees_of(folder, sheet, **settings):
     ],
 )
 def test_units_in_headers(tmp_path, headers, cells, columns):
-    tree = trees_of(tmp_path, f"plot_id,{headers}\n7,{cells}\n", columns=columns).iloc[0]
+    tree = trees_read(tmp_path, f"plot_id,{headers}\n7,{cells}\n", columns=columns).iloc[0]
     assert (tree["dbh_cm"], tree["height_m"]) == pytest.approx((25.4, 15.24))
 
 
@@ -27,7 +29,7 @@ def test_a_measure_without_a_unit_is_asked_about(tmp_path):
     message = error_of(tmp_path, PLOTS, "plot_id,DBH,height\n7,10,50\n")
     assert "'DBH' does not state its unit. Rename it dbh_cm or dbh_in or dbh_mm" in message
     assert "'height' does not state its unit" in message
-    ignored = trees_of(tmp_path, "plot_id,dbh_cm,height\n7,10,50\n", columns={"height_m": ""})
+    ignored = trees_read(tmp_path, "plot_id,dbh_cm,height\n7,10,50\n", columns={"height_m": ""})
     assert ignored["height_m"].isna().all()
 
 
@@ -89,7 +91,7 @@ def test_codes_and_ids_in_any_case(tmp_path):
 )
 def test_ways_to_tell_dead_trees(tmp_path, header, live, dead, settings):
     sheet = f"plot_id,dbh_cm,{header}\n7,20,{live}\n7,30,{dead}\n"
-    assert trees_of(tmp_path, sheet, **settings)["live"].tolist() == [True, False]
+    assert trees_read(tmp_path, sheet, **settings)["live"].tolist() == [True, False]
 
 
 @pytest.mark.parametrize("cells", [("1", "0"), ("live", "")])
@@ -115,19 +117,19 @@ def test_a_live_tree_needs_its_diameter_and_a_sheet_a_live_tree(tmp_path):
 
 
 def test_a_species_code_is_not_taken_for_a_row_of_totals(tmp_path):
-    assert trees_of(tmp_path, "species,plot_id,dbh_cm\nSUM,7,30\nSum,,30\n").shape[0] == 1
+    assert trees_read(tmp_path, "species,plot_id,dbh_cm\nSUM,7,30\nSum,,30\n").shape[0] == 1
 
 
 def test_trees_are_not_counted_twice(tmp_path):
     sheet = "plot_id,tree_id,dbh_cm,year\n7,1,30,2019\n7,2,20,2019\n"
-    assert len(trees_of(tmp_path, sheet + "7,2,12,2019\n")) == 3
+    assert len(trees_read(tmp_path, sheet + "7,2,12,2019\n")) == 3
     assert "row 4 ('2024'): year differs" in error_of(tmp_path, PLOTS, sheet + "7,1,32,2024\n")
     assert "rows 5 ('1'), 6 ('2'): tree_id comes again" in error_of(tmp_path, PLOTS, sheet * 2)
 
 
-def test_layers(tmp_path):
+def test_words_for_canopy_layers_are_read(tmp_path):
     sheet = "plot_id,dbh_cm,layer\n7,9,Understory\n7,30,O\n7,20,\n"
-    assert trees_of(tmp_path, sheet)["layer"].tolist() == ["understorey", "overstorey", ""]
+    assert trees_read(tmp_path, sheet)["layer"].tolist() == ["understorey", "overstorey", ""]
     assert "row 5 ('middle')" in error_of(tmp_path, PLOTS, sheet + "7,15,middle\n")
 
 

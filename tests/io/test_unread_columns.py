@@ -1,4 +1,4 @@
-"""A column that would change the sums is read or asked about; any other is left in peace."""
+"""A column that would change the sums is read or asked about; any other is ignored."""
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,14 @@ IS_THIN = TREES["dbh_cm"] < 18
 TAGS = np.tile(np.arange(24) + 101, 8)
 
 
-def same(trees, per_hectare=25):
+def approx_basal_areas(trees, per_hectare=25):
     return pytest.approx(basal_areas(trees, per_hectare).tolist(), rel=1e-3)
 
 
 @pytest.mark.parametrize("header", ["Anzahl", "Stückzahl", "n_trees", "Effectif", "Nb arbres"])
 def test_sure_counts_are_read(tmp_path, header):
     trees = TREES.assign(**{header: COUNTS})
-    assert basal_areas_read(tmp_path, PLOTS, trees) == same(TREES, 25 * COUNTS)
+    assert basal_areas_read(tmp_path, PLOTS, trees) == approx_basal_areas(TREES, 25 * COUNTS)
 
 
 @pytest.mark.parametrize(
@@ -29,15 +29,19 @@ def test_sure_counts_are_read(tmp_path, header):
 def test_likely_counts_are_asked_about(tmp_path, header):
     trees = TREES.assign(**{header: COUNTS})
     settings = advised(error_of(tmp_path, PLOTS, trees), "columns")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == same(TREES, 25 * COUNTS)
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees={"columns": {"count": ""}}) == same(TREES)
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == approx_basal_areas(
+        TREES, 25 * COUNTS
+    )
+    assert basal_areas_read(
+        tmp_path, PLOTS, trees, trees={"columns": {"count": ""}}
+    ) == approx_basal_areas(TREES)
 
 
 def test_a_count_is_known_by_its_rows_being_classes(tmp_path):
     classed = TREES.assign(dbh_cm=TREES["dbh_cm"] // 4 * 4)
     tally = classed.value_counts().rename("darab").reset_index()
     settings = advised(error_of(tmp_path, PLOTS, tally), "columns")
-    assert basal_areas_read(tmp_path, PLOTS, tally, trees=settings) == same(classed)
+    assert basal_areas_read(tmp_path, PLOTS, tally, trees=settings) == approx_basal_areas(classed)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,7 @@ def test_expansion_factors_by_name_or_contents(tmp_path, header, values, meaning
     assert f"'{header}' seems to give what each tree stands for" in error_of(tmp_path, PLOTS, trees)
     factor = values if meaning == "trees_per_ha" else np.where(IS_THIN, 100, 25)
     read = basal_areas_read(tmp_path, PLOTS, trees, trees={"columns": {meaning: header}})
-    assert read == same(TREES, factor)
+    assert read == approx_basal_areas(TREES, factor)
 
 
 def test_subplots_that_are_named_but_have_no_size(tmp_path):
@@ -64,7 +68,7 @@ def test_subplots_that_are_named_but_have_no_size(tmp_path):
     assert "puts thin and thick trees on different plots" in error_of(tmp_path, PLOTS, trees)
     settings = {"subplots": [{"below_cm": 18, "area_m2": 100}]}
     read = basal_areas_read(tmp_path, PLOTS, trees, trees=settings)
-    assert read == same(TREES, np.where(IS_THIN, 100, 25))
+    assert read == approx_basal_areas(TREES, np.where(IS_THIN, 100, 25))
 
 
 def test_a_prism_on_the_plot_sheet(tmp_path):
@@ -91,7 +95,7 @@ def test_a_prism_on_the_plot_sheet(tmp_path):
 )
 def test_sure_statuses_are_read(tmp_path, header, live, dead):
     trees = TREES.assign(**{header: np.where(IS_DEAD, dead, live)})
-    assert basal_areas_read(tmp_path, PLOTS, trees) == same(TREES[~IS_DEAD])
+    assert basal_areas_read(tmp_path, PLOTS, trees) == approx_basal_areas(TREES[~IS_DEAD])
 
 
 @pytest.mark.parametrize(
@@ -107,16 +111,21 @@ def test_likely_statuses_are_asked_about(tmp_path, header, live, dead):
     trees = TREES.assign(**{header: np.where(IS_DEAD, dead, live)})
     settings = advised(error_of(tmp_path, PLOTS, trees), "columns")
     settings |= {"live": ["*"], "dead": [dead]}
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == same(TREES[~IS_DEAD])
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == approx_basal_areas(
+        TREES[~IS_DEAD]
+    )
 
 
 def test_trees_outside_their_plot(tmp_path):
     trees = TREES.assign(in_plot=np.where(IS_DEAD, "no", "yes"))
     settings = advised(error_of(tmp_path, PLOTS, trees), "where")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == same(TREES[~IS_DEAD])
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == approx_basal_areas(
+        TREES[~IS_DEAD]
+    )
 
 
 def two_visits(header, first, second, **more):
+    """Return the trees of an earlier visit, thinner and shuffled, and then the present trees."""
     earlier = TREES.assign(dbh_cm=(TREES["dbh_cm"] - RNG.uniform(0.5, 2, len(TREES))).round(1))
     return pd.concat(
         [
@@ -143,7 +152,7 @@ def two_visits(header, first, second, **more):
 def test_two_visits_are_asked_about(tmp_path, header, first, second, more):
     trees = two_visits(header, first, second, **more)
     settings = advised(error_of(tmp_path, PLOTS, trees), "where")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == same(TREES)
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == approx_basal_areas(TREES)
 
 
 def test_two_visits_that_no_column_tells_apart(tmp_path):
@@ -156,7 +165,7 @@ def test_a_plot_that_lacks_the_chosen_visit_is_not_empty_ground(tmp_path):
     where = {"where": {"year": 2023}}
     assert "P08 would count as empty ground" in error_of(tmp_path, PLOTS, trees, trees=where)
     read = basal_areas_read(tmp_path, PLOTS, trees, trees=where, model={"exclude_plots": ["P08"]})
-    assert read == same(TREES.iloc[:-24])
+    assert read == approx_basal_areas(TREES.iloc[:-24])
     assert len(basal_areas_read(tmp_path, PLOTS, trees, trees={"where": {"date": "latest"}})) == 8
     message = error_of(tmp_path, PLOTS, trees, trees={"where": {"date": 2024}})
     assert "no row has '2024' as its date" in message and "2023-06-12" in message
@@ -169,7 +178,9 @@ def test_a_plot_marked_as_unvisited_is_not_empty_ground(tmp_path, header, done, 
     plots = PLOTS.assign(**{header: [done] * 7 + [missed]})
     model = advised(error_of(tmp_path, plots, TREES[:-24]), "exclude_plots")
     assert model == {"exclude_plots": ["P08"]}
-    assert basal_areas_read(tmp_path, plots, TREES[:-24], model=model) == same(TREES[:-24])
+    assert basal_areas_read(tmp_path, plots, TREES[:-24], model=model) == approx_basal_areas(
+        TREES[:-24]
+    )
 
 
 @pytest.mark.parametrize(
@@ -187,7 +198,7 @@ def test_rows_entered_twice(tmp_path, twice):
     message = error_of(tmp_path, PLOTS, trees)
     assert "Remove the second entries" in message
     read = basal_areas_read(tmp_path, PLOTS, trees, trees=advised(message, "columns"))
-    assert read == same(trees.reset_index())
+    assert read == approx_basal_areas(trees.reset_index())
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -10,7 +10,7 @@ STANDING = TREES[TREES["plot_id"] < "P07"]
 """The last two plots were cleared between the visits."""
 
 
-def same(trees):
+def approx_basal_areas(trees):
     return pytest.approx(basal_areas(trees).tolist())
 
 
@@ -39,7 +39,7 @@ def test_a_cleared_plot_has_no_trees_at_its_latest_visit(
 ):
     sheets = visited_twice(*of_plots), visited_twice(*of_trees, EARLIER, STANDING)
     settings = {"plots": latest(of_plots[0]), "trees": latest(of_trees[0]) if trees_say_so else {}}
-    assert basal_areas_read(tmp_path, *sheets, **settings) == same(STANDING)
+    assert basal_areas_read(tmp_path, *sheets, **settings) == approx_basal_areas(STANDING)
     assert len(inputs_of(tmp_path, *sheets, **settings).survey.plots) == 8
 
 
@@ -55,21 +55,21 @@ def test_a_cleared_plot_has_no_trees_at_its_latest_visit(
 def test_other_ways_to_give_the_visit(tmp_path, plots, plot_settings, tree_settings):
     trees = visited_twice("year", 2016, 2021, EARLIER, STANDING)
     read = basal_areas_read(tmp_path, plots, trees, plots=plot_settings, trees=tree_settings)
-    assert read == same(STANDING)
+    assert read == approx_basal_areas(STANDING)
 
 
 def test_a_plot_that_was_not_revisited_keeps_its_trees(tmp_path):
     plots = visited_twice("year", 2016, 2021, later=PLOTS[:7])
     trees = visited_twice("year", 2016, 2021, EARLIER, STANDING)
     read = basal_areas_read(tmp_path, plots, trees, plots=latest("year"), trees=latest("year"))
-    assert read == same(pd.concat([STANDING, EARLIER[-24:]]))
+    assert read == approx_basal_areas(pd.concat([STANDING, EARLIER[-24:]]))
 
 
 @pytest.mark.parametrize("year", [2016, 2023])
 def test_the_year_of_establishment_or_of_the_flight_decides_nothing(tmp_path, year):
     trees = visited_twice("year", 2016, 2021, EARLIER, TREES)
     read = basal_areas_read(tmp_path, PLOTS.assign(year=year), trees, trees=latest("year"))
-    assert read == same(TREES)
+    assert read == approx_basal_areas(TREES)
 
 
 @pytest.mark.parametrize("year", [2020, 2022])
@@ -90,7 +90,7 @@ def test_a_plot_that_has_lost_the_chosen_trees_does_not_go_back_in_time(tmp_path
     trees = visited_twice("year", 2016, 2021, EARLIER, later)
     where = {"where": {"species": "oak", "year": "latest"}}
     oaks = later.query("species == 'oak'")
-    assert basal_areas_read(tmp_path, PLOTS, trees, trees=where) == same(oaks)
+    assert basal_areas_read(tmp_path, PLOTS, trees, trees=where) == approx_basal_areas(oaks)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_remark_or_the_lack_of_a_date_is_asked_about(tmp_path, header, done, m
     plots = PLOTS.assign(**{header: [done] * 6 + [missed, done]})
     model = advised(error_of(tmp_path, plots, STANDING), "exclude_plots")
     assert model == {"exclude_plots": ["P07"]}
-    assert basal_areas_read(tmp_path, plots, STANDING, model=model) == same(STANDING)
+    assert basal_areas_read(tmp_path, plots, STANDING, model=model) == approx_basal_areas(STANDING)
 
 
 def test_a_remark_in_the_tree_sheet_is_asked_about(tmp_path):

@@ -17,6 +17,7 @@ Value = Annotated[
     str,
     BeforeValidator(lambda value: str(value) if isinstance(value, int | float | date) else value),
 ]
+"""A cell's value as text. The project file may also give it as a number or a date."""
 Where = dict[str, Value | Annotated[list[Value], Field(min_length=1)]]
 """Columns, each with the value or values that a row must have."""
 
@@ -25,7 +26,7 @@ Files = ProjectPath | Annotated[list[ProjectPath], Field(min_length=1)]
 
 
 class SheetSettings(Section):
-    """What plot and tree sheets share."""
+    """The settings that ``[plots]`` and ``[trees]`` share, which say how to read a sheet."""
 
     file: Files
     columns: dict[str, Names] = {}
@@ -58,14 +59,16 @@ class SheetSettings(Section):
         return [path for path in tables if path not in read]
 
     def _files(self, suffixes: tuple[str, ...]) -> list[Path]:
+        """Return the named files, and those with these suffixes in any folder or pattern."""
         paths = []
         for given in self.file if isinstance(self.file, list) else [self.file]:
             is_folder = given.is_dir() and given.suffix.lower() != ".gdb"
             if is_folder or (not given.exists() and "*" in str(given)):
                 suffix = given.suffix.lower()
-                is_of_layers = not is_folder and suffix in (*MAPS, *DATABASES)
-                found = find_files(given, (suffix,) if is_of_layers else suffixes, "sheet")
-                paths += [path for path in found if not path.name.startswith(("~", "."))]
+                is_layer_pattern = not is_folder and suffix in (*MAPS, *DATABASES)
+                matches = find_files(given, (suffix,) if is_layer_pattern else suffixes, "sheet")
+                # Lock files and hidden files are not sheets.
+                paths += [path for path in matches if not path.name.startswith(("~", "."))]
             else:
                 paths.append(given)
         return list(dict.fromkeys(paths))
@@ -77,16 +80,17 @@ class SizeSettings(Section):
     radius_m: PositiveFloat | None = None
     """The radius in metres, where the sheet gives no size."""
     radius_ft: PositiveFloat | None = None
-    """The same in feet."""
+    """The radius in feet."""
     area_m2: PositiveFloat | None = None
-    """Or the area in square metres."""
+    """The area in square metres, instead of a radius."""
     area_ha: PositiveFloat | None = None
-    """The same in hectares."""
+    """The area in hectares."""
     area_acres: PositiveFloat | None = None
-    """The same in acres."""
+    """The area in acres."""
 
     @property
     def size_m2(self) -> float | None:
+        """The area in square metres, however it was given, or None if no size was given."""
         radius = self.radius_m or (self.radius_ft or 0) * FOOT_M
         hectares = self.area_ha or (self.area_acres or 0) * ACRE_HA
         return self.area_m2 or math.pi * radius**2 or hectares * 1e4 or None
@@ -100,12 +104,13 @@ class Subplot(SizeSettings):
     """A nested plot on which the smaller trees were measured."""
 
     below_cm: PositiveFloat | None = None
-    """Thinner trees were measured on the subplot only."""
+    """Trees below this diameter, in centimetres, were measured on the subplot only."""
     below_in: PositiveFloat | None = None
-    """The same in inches."""
+    """That diameter in inches."""
 
     @property
     def limit_cm(self) -> float:
+        """The diameter below which trees were measured on this subplot, in centimetres."""
         return self.below_cm or (self.below_in or 0) * INCH_CM
 
     @model_validator(mode="after")
@@ -116,6 +121,8 @@ class Subplot(SizeSettings):
 
 
 class PlotSettings(SizeSettings, SheetSettings):
+    """The section ``[plots]``: the plot sheet, and the design that all plots share."""
+
     file: Files
     """The [plot sheet](field.md#plot-sheet), or several."""
     crs: str | None = None
@@ -129,10 +136,11 @@ class PlotSettings(SizeSettings, SheetSettings):
     baf_m2_ha: PositiveFloat | None = None
     """The prism's basal area factor, where the sheet gives none."""
     baf_ft2_ac: PositiveFloat | None = None
-    """The same in square feet per acre."""
+    """The prism's basal area factor in square feet per acre."""
 
     @property
     def prism_m2_ha(self) -> float | None:
+        """The basal area factor in m²/ha, in whichever unit it was given, or None."""
         return self.baf_m2_ha or (self.baf_ft2_ac or 0) * FOOT_M**2 / ACRE_HA or None
 
     @model_validator(mode="after")
@@ -141,6 +149,8 @@ class PlotSettings(SizeSettings, SheetSettings):
 
 
 class TreeSettings(EquationSettings, SheetSettings):
+    """The section ``[trees]``: the tree sheet, its codes, and the equations for its trees."""
+
     file: Files
     """The [tree sheet](field.md#tree-sheet), or several."""
     class_unit: Literal["cm", "mm", "in"] | None = None
@@ -150,22 +160,25 @@ class TreeSettings(EquationSettings, SheetSettings):
     live: list[Code] = []
     """Status codes of live trees; `"*"` is any not listed as dead."""
     dead: list[Code] = []
-    """Those of trees that are dead or gone."""
+    """Status codes of trees that are dead or gone."""
     subplots: list[Subplot] = []
     """[Nested plots](field.md#plot-designs) for small trees."""
 
     @model_validator(mode="after")
-    def _says_each_thing_once(self) -> Self:
+    def _has_no_repeats(self) -> Self:
         refuse_repeats([*set(self.live), *set(self.dead)], "is listed as both live and dead")
-        refuse_repeats([f"{one.limit_cm:g} cm" for one in self.subplots], "limits two subplots")
+        limits = [f"{subplot.limit_cm:g} cm" for subplot in self.subplots]
+        refuse_repeats(limits, "limits two subplots")
         return self
 
 
 class StandSettings(Section):
+    """The section ``[stands]``: the stand polygons and the forest mask."""
+
     file: ProjectPath | None = None
-    """Stand polygons."""
+    """A file of stand polygons."""
     layer: Names | None = None
-    """Their layer or layers."""
+    """The layer or layers of the stands."""
     where: Where = {}
     """The features to use, as in `{ OWNER = [1, 5] }`."""
     crs: str | None = None
@@ -175,7 +188,7 @@ class StandSettings(Section):
     group: str | None = None
     """A column that groups stands for totals, such as the owner."""
     mask: ProjectPath | None = None
-    """Forest polygons: predict only here."""
+    """A file of forest polygons. Nothing is predicted outside them."""
     mask_layer: Names | None = None
     """The mask's layer or layers."""
     mask_where: Where = {}
@@ -185,10 +198,13 @@ class StandSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _masks_by_its_own_file(cls, given: Any) -> Any:
+    def _take_mask_from_stand_file(cls, given: Any) -> Any:
+        """Let ``mask_where`` without a ``mask`` choose features of the stand file."""
         if isinstance(given, dict) and given.get("mask_where") and not given.get("mask"):
-            own = {"mask": "file", "mask_layer": "layer", "mask_crs": "crs"}
-            return given | {name: given.get(name) or given.get(own[name]) for name in own}
+            fallbacks = {"mask": "file", "mask_layer": "layer", "mask_crs": "crs"}
+            return given | {
+                key: given.get(key) or given.get(fallback) for key, fallback in fallbacks.items()
+            }
         return given
 
     @model_validator(mode="after")

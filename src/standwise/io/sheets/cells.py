@@ -1,4 +1,7 @@
-"""From one table to a sheet: the rows under its header that hold records, as text."""
+"""Turn one raw table into a sheet: the rows below its header that hold records, as text.
+
+Empty rows, repeated headers, a row of units and closing totals are not records, and are dropped.
+"""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +20,8 @@ from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
 from standwise.notes import Findings, listing
 
-_WITH_UNIT = re.compile(r"(?P<number>[\d.,]*\d) ?(?P<unit>[a-zA-Z][a-zA-Z²³23/ ]*\.?)")
-_SUMMARIES = {
+_NUMBER_WITH_UNIT = re.compile(r"(?P<number>[\d.,]*\d) ?(?P<unit>[a-zA-Z][a-zA-Z²³23/ ]*\.?)")
+_SUMMARY_LABELS = {
     "total", "totals", "grandtotal", "sum", "mean", "average", "somme", "moyenne", "summe",
 }  # fmt: skip
 
@@ -26,28 +29,41 @@ _SUMMARIES = {
 def sheet_below_header(
     header: HeaderRow, name: str, source: SheetFile, layout: SheetLayout, findings: Findings
 ) -> Sheet:
-    """The records of one table, indexed by the row numbers that the user sees."""
+    """Return the records of one table, indexed by the row numbers that the user sees."""
     table = header.table
-    first = 1 if table.is_layer else header.position + 2
     body = table.rows[header.position + 1 :]
+    # Many rows may turn out to be empty, so the exact limit is applied later.
     if len(body) > 2 * layout.max_rows:
         raise too_many_rows(source, layout.max_rows)
-    cells = _cells(body, header.names, first)
-    geometry = None if table.geometry is None else table.geometry.set_axis(cells.index)
-    columns = {quantity: found[0] for quantity, found in header.matches.items()}
-    typed = () if table.separator else body
-    fractions = {cell for row in typed for cell in row if isinstance(cell, float) and cell % 1}
-    stored = frozenset(map(cell_text, fractions))
-    sheet = Sheet(source, layout, name, cells, columns, table.separator, geometry, stored)
+    first_row = 1 if table.is_layer else header.position + 2
+    cells = _text_frame(body, header.names, first_row)
+    sheet = Sheet(
+        source=source,
+        layout=layout,
+        name=name,
+        cells=cells,
+        columns={quantity: candidates[0] for quantity, candidates in header.matches.items()},
+        separator=table.separator,
+        geometry=None if table.geometry is None else table.geometry.set_axis(cells.index),
+        stored=frozenset() if table.separator else _stored_fractions(body),
+    )
     if not table.is_layer:
-        is_record = _is_record(sheet, body, len(header.names), findings)
+        is_record = _is_record(sheet, findings)
+        if sheet.separator is not None and is_record.any():
+            _check_row_lengths(sheet, body, is_record, len(header.names), findings)
         sheet = _without_unit_row(replace(sheet, cells=cells[is_record]))
-    _check_rivals(sheet, header, findings)
+    _check_competing_columns(sheet, header, findings)
     return _without_units_in_cells(without_missing_codes(sheet))
 
 
-def _check_rivals(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:
-    """Of several columns for one quantity the first is read, unless they have the same name."""
+def _stored_fractions(body: Sequence[Sequence[Any]]) -> frozenset[str]:
+    """Return the text of the cells that the file stores as numbers with decimals."""
+    fractions = {cell for row in body for cell in row if isinstance(cell, float) and cell % 1}
+    return frozenset(map(cell_text, fractions))
+
+
+def _check_competing_columns(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:
+    """Note which of several columns for one quantity is read, or refuse two of the same name."""
     for quantity, (used, *others) in header.matches.items():
         is_doubled = header.names.count(used.header) > 1
         if is_doubled or any(name_key(other.header) == name_key(used.header) for other in others):
@@ -56,16 +72,22 @@ def _check_rivals(sheet: Sheet, header: HeaderRow, findings: Findings) -> None:
                 "others."
             )
         elif others and others[0].factor and quantity not in sheet.declared:
-            rivals = listing(other.header for other in others)
-            findings.note(f"{sheet.name}: '{used.header}' is read, and not {rivals}.")
+            not_read = listing(other.header for other in others)
+            findings.note(f"{sheet.name}: '{used.header}' is read, and not {not_read}.")
 
 
-def _cells(body: Sequence[Sequence[Any]], names: list[str], first_row: int) -> pd.DataFrame:
+def _text_frame(body: Sequence[Sequence[Any]], names: list[str], first_row: int) -> pd.DataFrame:
+    """Return rows of any length as a data frame of text, with a unique name for each column.
+
+    A column that has neither a name nor any content is dropped.
+    """
     columns: dict[str, list[str]] = {}
-    by_column = chain(zip_longest(*body, fillvalue=""), repeat(("",) * len(body)))
-    for position, (name, values) in enumerate(zip(names, by_column, strict=False)):
-        known = cache(cell_text)
-        column = [known(value) if type(value) is str else cell_text(value) for value in values]
+    # The header may be longer than every row, so empty columns follow those of the rows.
+    raw_columns = chain(zip_longest(*body, fillvalue=""), repeat(("",) * len(body)))
+    for position, (name, values) in enumerate(zip(names, raw_columns, strict=False)):
+        # Only strings are cached, because a cache would take 1 and True for the same value.
+        cached_text = cache(cell_text)
+        column = [cached_text(cell) if type(cell) is str else cell_text(cell) for cell in values]
         if name in columns or (not name and any(column)):
             name = f"{name} (column {position + 1})".strip()
         if name:
@@ -74,7 +96,7 @@ def _cells(body: Sequence[Sequence[Any]], names: list[str], first_row: int) -> p
 
 
 def _without_unit_row(sheet: Sheet) -> Sheet:
-    """A first row with units, but no plot and no number, belongs to the header."""
+    """Treat the first row as part of the header if it has units, but no plot id and no number."""
     if sheet.cells.empty or sheet.filled("plot_id").iloc[0]:
         return sheet
     units = sheet.cells.iloc[0].to_dict()
@@ -85,57 +107,77 @@ def _without_unit_row(sheet: Sheet) -> Sheet:
 
 
 def _without_units_in_cells(sheet: Sheet) -> Sheet:
-    """A unit typed after the numbers must be the header's, or be in every cell if it has none."""
+    """Remove a unit that was typed after the numbers of a column, as in "23 cm".
+
+    The unit must be the one that the header states. If the header states none, every filled cell
+    must have the same unit. Other cells are left as they are, and are refused later.
+    """
     for quantity, column in sheet.columns.items():
-        if None not in sheet.layout.quantities[quantity].values():
+        needs_unit = None in sheet.layout.quantities[quantity].values()
+        if not needs_unit:
             continue
         cells = sheet.cells[column.header]
-        found = [_WITH_UNIT.fullmatch(cell) for cell in cells[sheet.filled(quantity)].unique()]
-        units = {name_key(match["unit"]) for match in found if match}
-        if len(units) != 1 or not (column.factor or all(found)):
+        texts = cells[sheet.filled(quantity)].unique()
+        matches = [match for text in texts if (match := _NUMBER_WITH_UNIT.fullmatch(text))]
+        units = {name_key(match["unit"]) for match in matches}
+        if len(units) != 1 or not (column.factor or len(matches) == len(texts)):
             continue
-        if read := sheet.layout.with_unit_row({quantity: column}, {column.header: units.pop()}):
-            bare = cells.map({match[0]: match["number"] for match in found if match}).fillna(cells)
-            cells = sheet.cells.assign(**{column.header: bare})
-            sheet = replace(sheet, cells=cells, columns=sheet.columns | read)
+        with_unit = sheet.layout.with_unit_row({quantity: column}, {column.header: units.pop()})
+        if with_unit:
+            numbers = cells.map({match.group(): match["number"] for match in matches}).fillna(cells)
+            all_cells = sheet.cells.assign(**{column.header: numbers})
+            sheet = replace(sheet, cells=all_cells, columns=sheet.columns | with_unit)
     return sheet
 
 
-def _is_record(
-    sheet: Sheet, body: Sequence[Sequence[Any]], width: int, findings: Findings
-) -> pd.Series:
-    """False for empty and ruled rows, repeats of the header, and totals at the end."""
+def _is_record(sheet: Sheet, findings: Findings) -> pd.Series:
+    """Return False for empty and ruled rows, repeats of the header, and totals at the end."""
     cells = sheet.cells
-    record = pd.Series(False, index=cells.index)
+    is_record = pd.Series(False, index=cells.index)
     for _, column in cells.items():
-        record[~record] = column[~record].str.contains(r"[^\W_]")
+        # A record has a letter or a digit in some cell.
+        is_record[~is_record] = column[~is_record].str.contains(r"[^\W_]")
     headers = [column.header for column in sheet.columns.values()]
     if headers:
-        record &= ~(cells[headers] == headers).all(axis=1)
-    ids, summary = sheet.text("plot_id"), pd.Series(False, index=cells.index)
-    for row in reversed(cells.index[record]):
-        label = ids[row] or next(cell for cell in cells.loc[row] if cell)
-        if name_key(label) not in _SUMMARIES:
+        is_record &= ~(cells[headers] == headers).all(axis=1)
+    plot_ids, is_summary = sheet.text("plot_id"), pd.Series(False, index=cells.index)
+    for row in reversed(cells.index[is_record]):
+        label = plot_ids[row] or next(cell for cell in cells.loc[row] if cell)
+        if name_key(label) not in _SUMMARY_LABELS:
             break
-        summary[row] = True
-    findings.note(*sheet.row_messages(summary, None, "left out, as a summary of the rows above."))
-    record &= ~summary
-    if sheet.separator is None or not record.any():
-        return record
-    lengths = pd.Series([len(row) for row in body], index=cells.index)
-    spills = pd.Series([any(map(str.strip, row[width:])) for row in body], index=cells.index)
-    long = record & (spills | (lengths > max(width, lengths[record].mode()[0])))
+        is_summary[row] = True
+    findings.note(
+        *sheet.row_messages(is_summary, None, "left out, as a summary of the rows above.")
+    )
+    return is_record & ~is_summary
+
+
+def _check_row_lengths(
+    sheet: Sheet,
+    body: Sequence[Sequence[Any]],
+    is_record: pd.Series,
+    width: int,
+    findings: Findings,
+) -> None:
+    """Refuse the rows of a text file that are longer than its header, and note shorter ones.
+
+    ``width`` is the number of cells in the header. Empty cells beyond it are accepted if the row
+    is no longer than the commonest length, as when every row ends with a separator.
+    """
+    index = sheet.cells.index
+    lengths = pd.Series([len(row) for row in body], index=index)
+    has_extra_text = pd.Series([any(map(str.strip, row[width:])) for row in body], index=index)
+    usual_length = lengths[is_record].mode()[0]
     findings.errors += sheet.row_messages(
-        long,
+        is_record & (has_extra_text | (lengths > max(width, usual_length))),
         None,
         f"more cells than the header's {width}. Put quotes around any decimal number or text "
         f"that contains {sheet.separator!r}.",
     )
     findings.note(
         *sheet.row_messages(
-            record & (lengths < min(width, len(cells.columns))),
+            is_record & (lengths < min(width, len(sheet.cells.columns))),
             None,
             "fewer cells than the header, so the last ones are read as empty. Is the file whole?",
         )
     )
-    return record

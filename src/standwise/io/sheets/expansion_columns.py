@@ -1,4 +1,13 @@
-"""Columns that are not read, but say how many trees a row stands for."""
+"""Find columns with unexpected names that say how many trees a row stands for.
+
+Two kinds of column do so. A *count* is the number of tallied trees on the row. An *expansion
+factor* is the trees per hectare that one tallied tree stands for, and may also be given as a plot
+size or a prism factor. If either were overlooked, every sum would be wrong. So each column that
+holds no expected quantity is judged by its name and its values. It is read if it is surely a count,
+and otherwise the user is asked.
+
+The patterns are matched against headers in lower case, without accents, spaces or punctuation.
+"""
 
 import math
 import re
@@ -14,70 +23,93 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 from standwise.units import ACRE_HA, FOOT_M
 
-_TREES = "(trees?|stems?|tiges?|arbres?|baume|stamme|arboles|arvores|individuos|alberi|piante)"
-_SURE_COUNT = re.compile(
+_TREE_WORDS = "(trees?|stems?|tiges?|arbres?|baume|stamme|arboles|arvores|individuos|alberi|piante)"
+_CERTAIN_COUNT = re.compile(
     r"anzahl|anz|stuck(zahl)?|stk|effectifs?|cantidad|quantidade|qtde?|antal+|aantal|lukumaara|lkm"
     r"|kpl|liczba|pocet|frequency|frequence|frecuencia|frequencia|haufigkeit|cnt|counts|tallied"
     r"|(n|no|nb|nbr|num|number|nombre|numero|anzahl|count|qty)(of|de|d|di)?"
     r"(trees|arbres|baume|arboles|arvores|individuos|alberi|piante)|treetally|baumzahl"
 )
-_MAYBE_COUNT = re.compile(
+_POSSIBLE_COUNT = re.compile(
     rf"no?|nb|nbr|nr|num(ber|ero)?|nombre|freq|qty|quantit[ye]|amount|menge|mult\w*|rep(eat)?s?"
-    rf"|weight|wt|poids|gewicht|peso|cnt|count|tally|{_SURE_COUNT.pattern}|{_TREES}|stammzahl"
+    rf"|weight|wt|poids|gewicht|peso|cnt|count|tally|{_CERTAIN_COUNT.pattern}|{_TREE_WORDS}|stammzahl"
     r"|количество|число|株数|本数"
 )
 _COUNT_FILLERS = re.compile(
-    f"of|de|d|di|der|total|stamm|baum|ind|individuals?|trad|puiden|stromu|drzew|деревьев|{_TREES}"
+    f"of|de|d|di|der|total|stamm|baum|ind|individuals?|trad|puiden|stromu|drzew|деревьев|{_TREE_WORDS}"
 )
-_ONE = re.compile("(stem|tree|tige|arbre|stamm|baum|ind|individual)(no|nr|num|number)?")
+_TREE_NUMBER = re.compile("(stem|tree|tige|arbre|stamm|baum|ind|individual)(no|nr|num|number)?")
 """These number the trees, or the stems of a fork."""
-_FACTOR = re.compile(
+_FACTOR_HEADER = re.compile(
     r"(?!.*(form|bark|rind|biomas|carbon|taper|vol|crown|kron|houpp|copa|basal(?!areaf)|price|kg))"
     r"(tp[ah].*|.*tp[ah]|ef|xf|exp|fe|fexp|w|wt|wgt"
     r"|.*(expan|expf|fa[ck]tor|facteur|fator|fattore|hochrech|repr[ae]s|ponder|blowup).*"
     r"|.*(baf|prism|relas[ck]op|radius|rayon|radio|raio|raggio|radie).*"
     r"|\w*weight|poids|gewicht\w*|peso|vikt|paino|scale|per(ha|ac|acre)|plotha"
-    rf"|(exp|n|nb|nrep|stammzahl|anzahl|arb|ind|stammar|runkoluku|{_TREES})(per|pro|par|por|je)?"
+    rf"|(exp|n|nb|nrep|stammzahl|anzahl|arb|ind|stammar|runkoluku|{_TREE_WORDS})(per|pro|par|por|je)?"
     r"(ha|ac|acre)(rep\w*)?"
     r"|.*(plot|placette|parcela|probe|kreis|sampled?).*(area|size|surf|flache).*"
     r"|(area|surface|superficie|flache)(placette|parcela|m2)?)"
 )
-_NEST = re.compile(r"((sub|micro)?plot|nest|circle|cercle|kreis|probekreis)(type|size|kind|id)?")
-_PRISM = re.compile(r".*(baf|basalareafactor|prism|relas[ck]op|zahlfaktor|zahlbreite|anglecount).*")
+_NESTED_PLOT_HEADER = re.compile(
+    r"((sub|micro)?plot|nest|circle|cercle|kreis|probekreis)(type|size|kind|id)?"
+)
+_PRISM_HEADER = re.compile(
+    r".*(baf|basalareafactor|prism|relas[ck]op|zahlfaktor|zahlbreite|anglecount).*"
+)
 _IN_OR_OUT = re.compile(r"in(side)?plot|inout|inorout|out(side)?(of)?plot|outside|borderline")
 
-EXPECTED_TIES = 8.0
-"""Rows without a tie, where chance would give so many, are classes and not single trees."""
+MIN_EXPECTED_TIES = 8.0
+"""If chance would give more pairs of equal rows than this, and there are none, rows are classes."""
+MIN_RANK_CORRELATION = 0.7
+"""A column rises with the diameter if their Spearman correlation is above this."""
+EXPANSION_TOLERANCE = 0.03
+"""Two expansion factors agree if they differ by less than this share, which allows for rounding."""
+MAX_PRISM_FACTORS = 6
+"""A cruise uses only a few different prisms."""
 
 
 def with_count_column(sheet: Sheet, findings: Findings) -> Sheet:
-    """A column that surely counts trees is read. One that may is asked about."""
-    _ask_in_or_out(sheet, findings)
-    if "count" in sheet.columns | sheet.declared or "trees_per_ha" in sheet.columns:
+    """Return the sheet with any column read that surely counts trees, or ask about a likely one."""
+    _ask_about_trees_outside(sheet, findings)
+    if "count" in sheet.columns or "count" in sheet.declared or "trees_per_ha" in sheet.columns:
         return sheet
-    counts = {h: values for h in sheet.unread if (values := _as_counts(sheet, h)) is not None}
-    sure = [header for header in counts if _SURE_COUNT.fullmatch(unaccented_key(header))]
+    whole_numbers = {
+        header: values
+        for header in sheet.unread
+        if (values := _as_counts(sheet, header)) is not None
+    }
+    certain = [
+        header for header in whole_numbers if _CERTAIN_COUNT.fullmatch(unaccented_key(header))
+    ]
     plots = sheet.text("plot_id")
-    measured = {h: values for h, values in counts.items() if not _is_numbering(values, plots)}
-    if len(sure) == 1 and sure[0] in measured:
-        findings.note(f"{sheet.name}: '{sure[0]}' is read as the number of trees on each row.")
-        return sheet.with_quantity("count", sure[0])
-    likely = sure or [h for h, values in measured.items() if _is_like_count(sheet, h, values)]
-    if not likely and measured and _lists_classes(sheet):
-        likely = list(measured)
+    candidates = {
+        header: values
+        for header, values in whole_numbers.items()
+        if not _is_numbering(values, plots)
+    }
+    if len(certain) == 1 and certain[0] in candidates:
+        findings.note(f"{sheet.name}: '{certain[0]}' is read as the number of trees on each row.")
+        return sheet.with_quantity("count", certain[0])
+    likely = certain or [
+        header for header, values in candidates.items() if _is_like_count(sheet, header, values)
+    ]
+    if not likely and candidates and _lists_classes(sheet):
+        likely = list(candidates)
     if likely:
         names = [toml_text(header) for header in likely]
         is_by_species = len(names) > 1 and "species" not in sheet.columns
-        line = f"[{', '.join(names)}]" if is_by_species else names[0]
+        value = f"[{', '.join(names)}]" if is_by_species else names[0]
         findings.errors.append(
             f"{sheet.name}: {listing(names)} may count the trees of each row. If so, set "
-            f'columns = {{ count = {line} }} in [trees]; if a row is one tree, count = "".'
+            f'columns = {{ count = {value} }} in [trees]; if a row is one tree, count = "".'
         )
     return sheet
 
 
-def _numbers(sheet: Sheet, header: str) -> pd.Series | None:
-    """A column of numbers, some of which are above zero and none below."""
+def _non_negative_numbers(sheet: Sheet, header: str) -> pd.Series | None:
+    """Return a column as numbers if some are above zero and none is below, and else None."""
+    # A word among the first cells spares the work of parsing the whole column.
     if sheet.cells[header].head(100).str.contains(r"^[^\W\d]{5}").any():
         return None
     values = sheet.numbers_or_none(header)
@@ -85,16 +117,23 @@ def _numbers(sheet: Sheet, header: str) -> pd.Series | None:
 
 
 def _as_counts(sheet: Sheet, header: str) -> pd.Series | None:
-    """Whole numbers that would change a sum, and are not just the size of each plot's list."""
-    values = _numbers(sheet, header)
+    """Return a column as numbers if it could count the trees of each row, and else None.
+
+    It must hold whole numbers that are not all 1, and that do not just repeat the number of rows
+    that each plot has.
+    """
+    values = _non_negative_numbers(sheet, header)
     if values is None or (values % 1 > 0).any() or (values.dropna() == 1).all():
         return None
-    rows = values.groupby(sheet.text("plot_id")).transform("size")
-    return None if (values == rows).mean() > 0.8 else values
+    rows_in_plot = values.groupby(sheet.text("plot_id")).transform("size")
+    return None if (values == rows_in_plot).mean() > 0.8 else values
 
 
 def _is_numbering(values: pd.Series, plots: pd.Series) -> bool:
-    """Whether these number the trees, or belong to the plot."""
+    """Return whether whole numbers are labels of the trees or of the plot, rather than counts.
+
+    Labels mostly go up by one, or are large and nearly all different, or never vary within a plot.
+    """
     by_plot = values.groupby(plots)
     if by_plot.size().max() < 3:
         return False
@@ -104,34 +143,51 @@ def _is_numbering(values: pd.Series, plots: pd.Series) -> bool:
 
 
 def _is_like_count(sheet: Sheet, header: str, values: pd.Series) -> bool:
-    """By its name, unless it grows with the diameter as a tree's own weight does."""
-    telling = "".join(word for word in words_of(header) if not _COUNT_FILLERS.fullmatch(word))
-    telling = re.sub(f"^(stamm|baum|{_TREES})|{_TREES}$", "", telling)
-    if _ONE.fullmatch(unaccented_key(header)) or (telling and not _MAYBE_COUNT.fullmatch(telling)):
+    """Return whether a column's name suggests a count.
+
+    A column that rises with the diameter is ruled out, because it may be a tree's own weight.
+    """
+    core_name = "".join(word for word in words_of(header) if not _COUNT_FILLERS.fullmatch(word))
+    core_name = re.sub(f"^(stamm|baum|{_TREE_WORDS})|{_TREE_WORDS}$", "", core_name)
+    if _TREE_NUMBER.fullmatch(unaccented_key(header)) or (
+        core_name and not _POSSIBLE_COUNT.fullmatch(core_name)
+    ):
         return False
-    return not _rises(values, _diameters(sheet))
+    return not _rises_with_diameter(values, _diameters(sheet))
 
 
 def _diameters(sheet: Sheet) -> pd.Series:
     return sheet.as_numbers(sheet.columns["dbh_cm"].header)
 
 
-def _rises(values: pd.Series, dbh: pd.Series) -> bool:
-    return values.nunique() > 4 and dbh.nunique() > 1 and values.rank().corr(dbh.rank()) > 0.7
+def _rises_with_diameter(values: pd.Series, dbh: pd.Series) -> bool:
+    """Return whether a column has many values, which are larger for thicker trees."""
+    return (
+        values.nunique() > 4
+        and dbh.nunique() > 1
+        and values.rank().corr(dbh.rank()) > MIN_RANK_CORRELATION
+    )
 
 
 def _lists_classes(sheet: Sheet) -> bool:
-    """Whether diameters come in a few classes, each only once for a plot and species."""
-    rows = pd.DataFrame({name: sheet.text(name) for name in ("plot_id", "species", "status")})
+    """Return whether the rows are diameter classes, which need a count, rather than single trees.
+
+    With only a few distinct diameters, single trees of one plot, species and status would often
+    tie. Classes never do.
+    """
+    groups = pd.DataFrame({name: sheet.text(name) for name in ("plot_id", "species", "status")})
     dbh = sheet.text("dbh_cm")
-    if "tree_id" in sheet.columns or rows.assign(dbh=dbh).duplicated().any():
+    if "tree_id" in sheet.columns or groups.assign(dbh=dbh).duplicated().any():
         return False
-    sizes, shares = rows.value_counts(), dbh.value_counts(normalize=True)
-    ties = (sizes * (sizes - 1) / 2).sum() * (shares**2).sum()
-    return len(shares) < len(dbh) / 4 and ties > EXPECTED_TIES
+    group_sizes, diameter_shares = groups.value_counts(), dbh.value_counts(normalize=True)
+    pairs_within_groups = (group_sizes * (group_sizes - 1) / 2).sum()
+    chance_of_tie = (diameter_shares**2).sum()
+    has_few_diameters = len(diameter_shares) < len(dbh) / 4
+    return has_few_diameters and pairs_within_groups * chance_of_tie > MIN_EXPECTED_TIES
 
 
-def _ask_in_or_out(sheet: Sheet, findings: Findings) -> None:
+def _ask_about_trees_outside(sheet: Sheet, findings: Findings) -> None:
+    """Ask about a column such as ``in_plot``, which marks trees that must not be counted."""
     for header in sheet.unread:
         if not _IN_OR_OUT.fullmatch(unaccented_key(header)) or header in selecting_columns(sheet):
             continue
@@ -145,17 +201,17 @@ def _ask_in_or_out(sheet: Sheet, findings: Findings) -> None:
 
 def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Ask about a column that gives the trees another expansion than their ``trees_per_ha``."""
-    design = {"trees_per_ha", "plot_radius_m", "plot_area_m2", "baf_m2_ha"}
-    is_given = "trees_per_ha" in sheet.columns or design & sheet.declared.keys()
+    design_quantities = {"trees_per_ha", "plot_radius_m", "plot_area_m2", "baf_m2_ha"}
+    is_given = "trees_per_ha" in sheet.columns or design_quantities & sheet.declared.keys()
     if is_given or sheet.convention is NEON_TREES:
         return
-    used = trees["trees_per_ha"] / trees["count"]
-    is_fixed = used.round(3).groupby(trees["plot_id"]).nunique().max() == 1
+    expansion = trees["trees_per_ha"] / trees["count"]
+    is_fixed = expansion.round(3).groupby(trees["plot_id"]).nunique().max() == 1
     for header in sheet.unread:
         cells = sheet.cells[header][trees.index]
         if (
             is_fixed
-            and _NEST.fullmatch(unaccented_key(header))
+            and _NESTED_PLOT_HEADER.fullmatch(unaccented_key(header))
             and _is_stepped(cells, trees["dbh_cm"])
         ):
             findings.errors.append(
@@ -165,8 +221,8 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
                 'alike, set columns = { trees_per_ha = "" }.'
             )
             return
-        values = _numbers(sheet, header)
-        if values is not None and _is_other_design(header, values[trees.index], trees, used):
+        values = _non_negative_numbers(sheet, header)
+        if values is not None and _is_other_design(header, values[trees.index], trees, expansion):
             findings.errors.append(
                 f"{sheet.name}: the column '{header}' seems to give what each tree stands for "
                 f"({listing(sheet.cells[header].unique(), 4)}), and the plots' design gives "
@@ -179,68 +235,91 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
 
 def ask_about_prism(plots: Sheet, findings: Findings) -> None:
     """Ask about a plot column that would make prism plots of what are taken for fixed ones."""
-    for header in [] if "baf_m2_ha" in plots.declared else plots.unread:
-        if _PRISM.fullmatch(unaccented_key(header)) and not re.search(
-            r"(?i)ppt|precip|temp", header
-        ):
-            values = _numbers(plots, header)
-            if values is not None and values.nunique() <= 6:
-                findings.errors.append(
-                    f"{plots.name}: '{header}' seems to be a prism's factor. Set columns = "
-                    f"{{ baf_m2_ha = {toml_text(header)} }} in [plots], or with baf_ft2_ac on the "
-                    'left. If the plots are fixed, set baf_m2_ha = "" there.'
-                )
+    if "baf_m2_ha" in plots.declared:
+        return
+    for header in plots.unread:
+        # PRISM is also the name of a climate data set.
+        is_climate = re.search(r"(?i)ppt|precip|temp", header)
+        if is_climate or not _PRISM_HEADER.fullmatch(unaccented_key(header)):
+            continue
+        values = _non_negative_numbers(plots, header)
+        if values is not None and values.nunique() <= MAX_PRISM_FACTORS:
+            findings.errors.append(
+                f"{plots.name}: '{header}' seems to be a prism's factor. Set columns = "
+                f"{{ baf_m2_ha = {toml_text(header)} }} in [plots], or with baf_ft2_ac on the "
+                'left. If the plots are fixed, set baf_m2_ha = "" there.'
+            )
 
 
-def _is_other_design(header: str, values: pd.Series, trees: pd.DataFrame, used: pd.Series) -> bool:
-    given = (values > 0) & used.notna()
-    values, used, dbh = values[given], used[given], trees["dbh_cm"][given]
-    is_named = _FACTOR.fullmatch(unaccented_key(header))
+def _is_other_design(
+    header: str, values: pd.Series, trees: pd.DataFrame, expansion: pd.Series
+) -> bool:
+    """Return whether a column looks like an expansion factor that contradicts the one in use.
+
+    ``expansion`` is the trees per hectare that the plots' design gives to one tallied tree. A
+    column looks like a factor if it is named so, if it falls with the diameter as a prism's factor
+    does, or if it changes in steps with the diameter as that of nested plots does.
+    """
+    is_given = (values > 0) & expansion.notna()
+    values, expansion, trees = values[is_given], expansion[is_given], trees[is_given]
     if values.empty or (values == 1).all():
         return False
-    is_prism = _is_prism(values * dbh**2, trees["plot_id"][given]) and _rises(-values, dbh)
-    if not (is_prism or (is_named and not _rises(values, dbh)) or _is_stepped(values, dbh)):
+    dbh = trees["dbh_cm"]
+    has_factor_name = bool(_FACTOR_HEADER.fullmatch(unaccented_key(header)))
+    is_named_factor = has_factor_name and not _rises_with_diameter(values, dbh)
+    has_equal_basal_areas = _is_constant_within_plots(values * dbh**2, trees["plot_id"])
+    is_prism = has_equal_basal_areas and _rises_with_diameter(-values, dbh)
+    if not (is_prism or is_named_factor or _is_stepped(values, dbh)):
         return False
-    readings = _per_hectare(values, dbh)
-    agrees = (readings.div(used, axis=0) - 1).abs() < 0.03
-    if agrees.all().any() or np.allclose(values, trees["trees_per_ha"][given], rtol=0.03):
+
+    # The column is harmless if some reading of it gives the expansion that is used anyway.
+    readings = _possible_expansions(values, dbh)
+    agrees = (readings.div(expansion, axis=0) - 1).abs() < EXPANSION_TOLERANCE
+    if agrees.all().any() or np.allclose(values, trees["trees_per_ha"], rtol=EXPANSION_TOLERANCE):
         return False
-    if is_prism or is_named:
+    if is_prism or has_factor_name:
         return True
-    # Steps may be prices or classes too. Those of a design give thin trees the greater weight.
-    thin, thick = dbh.idxmin(), dbh.idxmax()
-    is_design = agrees[values == values[thick]].all() & (
-        readings.loc[thin] > 1.5 * readings.loc[thick]
-    )
-    return values[thin] >= max(10, 2 * values[thick]) or (is_design.any() and values[thick] > 5)
+
+    # Steps may also be prices or classes. Those of nested plots give thin trees the greater weight,
+    # and small numbers are more likely to be the codes of classes.
+    thinnest, thickest = dbh.idxmin(), dbh.idxmax()
+    if values[thinnest] >= max(10, 2 * values[thickest]):
+        return True
+    agrees_for_thick_trees = agrees[values == values[thickest]].all()
+    favours_thin_trees = readings.loc[thinnest] > 1.5 * readings.loc[thickest]
+    return (agrees_for_thick_trees & favours_thin_trees).any() and values[thickest] > 5
 
 
-def _is_prism(basal_area: pd.Series, plots: pd.Series) -> bool:
-    """Whether most trees of a plot stand for the same basal area."""
-    by_plot = basal_area.groupby(plots)
-    is_same = (basal_area / by_plot.transform("median") - 1).abs() < 0.02
-    return by_plot.size().median() >= 3 and is_same.mean() > 0.7
+def _is_constant_within_plots(values: pd.Series, plots: pd.Series) -> bool:
+    """Return whether plots have several trees, and most are within 2% of their plot's median."""
+    by_plot = values.groupby(plots)
+    is_near_median = (values / by_plot.transform("median") - 1).abs() < 0.02
+    return by_plot.size().median() >= 3 and is_near_median.mean() > 0.7
 
 
-def _per_hectare(values: pd.Series, dbh_cm: pd.Series) -> pd.DataFrame:
-    """The expansion that a column would give, in each of the ways to state one."""
-    factor = pd.DataFrame(
+def _possible_expansions(values: pd.Series, dbh_cm: pd.Series) -> pd.DataFrame:
+    """Return the trees per hectare that the values give, in a column for each way to read them."""
+    by_prism = values / tree_basal_area_m2(dbh_cm)
+    by_radius = 1e4 / (math.pi * values**2)
+    return pd.DataFrame(
         {
-            "per_area": values,
-            "area": 1 / values,
-            "prism": values / tree_basal_area_m2(dbh_cm),
+            "trees_per_ha": values,
+            "trees_per_acre": values / ACRE_HA,
+            "area_ha": 1 / values,
+            "area_acres": 1 / values / ACRE_HA,
+            "area_m2": 1e4 / values,
+            "radius_m": by_radius,
+            "radius_ft": by_radius / FOOT_M**2,
+            "baf_m2_ha": by_prism,
+            "baf_ft2_ac": by_prism * FOOT_M**2 / ACRE_HA,
         }
-    )
-    in_us_units = factor.mul([1, 1, FOOT_M**2]) / ACRE_HA
-    circle = 1e4 / (math.pi * values**2)
-    return pd.concat(
-        [factor, in_us_units, 1e4 / values, circle, circle / FOOT_M**2], axis=1, ignore_index=True
     )
 
 
 def _is_stepped(values: pd.Series, dbh: pd.Series) -> bool:
-    """Whether there are a few values, each for a range of diameters."""
+    """Return whether a column has two to four values, each for its own range of diameters."""
     if not 2 <= values.nunique() <= 4 or len(values) < 20:
         return False
-    ranges = dbh.groupby(values).agg(["min", "max"]).sort_values("min").to_numpy()
-    return bool((ranges[1:, 0] >= ranges[:-1, 1]).all())
+    ranges = dbh.groupby(values).agg(["min", "max"]).sort_values("min")
+    starts, ends = ranges["min"].to_numpy(), ranges["max"].to_numpy()
+    return bool((starts[1:] >= ends[:-1]).all())

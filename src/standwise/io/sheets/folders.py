@@ -1,4 +1,4 @@
-"""The tables of a folder that are not read with its sheets."""
+"""Ask about the files of a folder that are not read, but may hold more plots or trees."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,11 +20,14 @@ def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path
     A file with the name of one that is read is taken to be its copy, or a part of its shapefile.
     """
     layers = [path for path in skipped if path.suffix.lower() not in OTHER_SHEETS]
-    copied = {path.with_suffix("") for path in read}
-    known = copied | {path.with_suffix("") for path in layers}
-    doubtful = [path for path in skipped if path.with_suffix("") not in known]
+    read_stems = {path.with_suffix("") for path in read}
+    known_stems = read_stems | {path.with_suffix("") for path in layers}
+    # A layer or database can be opened to see what it holds. Any other table has to be asked about.
+    doubtful = [path for path in skipped if path.with_suffix("") not in known_stems]
     doubtful += [
-        path for path in layers if path.with_suffix("") not in copied and _has_records(path, sheet)
+        path
+        for path in layers
+        if path.with_suffix("") not in read_stems and _has_records(path, sheet)
     ]
     if not doubtful:
         return []
@@ -43,8 +46,11 @@ def _has_records(path: Path, sheet: Sheet) -> bool:
         for table in read_tables(source, layout.max_rows):
             header = find_header(table, layout, source)
             # Stands and roads have a column "id" too.
-            ids = [own for own in header.matches.get("plot_id", []) if name_key(own.header) != "id"]
-            is_of_plots = layout.section == "plots" and ids and not holds_trees(header.names)
-            if is_of_plots or "dbh_cm" in header.matches:
+            id_columns = header.matches.get("plot_id", [])
+            has_plot_id = any(name_key(column.header) != "id" for column in id_columns)
+            lists_plots = (
+                layout.section == "plots" and has_plot_id and not holds_trees(header.names)
+            )
+            if lists_plots or "dbh_cm" in header.matches:
                 return True
     return False

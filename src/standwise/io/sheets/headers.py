@@ -1,4 +1,4 @@
-"""The row of a table that names its columns."""
+"""Find the row of a table that names its columns, and turn cells into text."""
 
 import re
 import unicodedata
@@ -12,9 +12,9 @@ from standwise.io.sheets.layout import Column, SheetLayout
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.tables import RawTable
 
-HEADER_WITHIN_ROWS = 50
+MAX_ROWS_SEARCHED = 50
 
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
+_INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,14 @@ class HeaderRow:
 
     table: RawTable
     position: int
+    """The row's place in the table, counted from 0."""
     names: list[str]
     matches: dict[str, list[Column]]
+    """For each expected quantity, the columns that could hold it, with the best first."""
 
 
 def cell_text(value: Any) -> str:
-    """A cell as trimmed text. A whole number loses the decimals that its file type gave it.
+    """Return a cell as trimmed text. A whole number loses the decimals that its file gave it.
 
     >>> cell_text(7.0), cell_text(1.1), cell_text(" 007\u00a0")
     ('7', '1.1', '007')
@@ -36,22 +38,25 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else repr(value)
     text = value.value if isinstance(value, CellError) else str(value)
-    return unescape_formula(
-        " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
-    )
+    visible = unicodedata.normalize("NFC", _INVISIBLE_CHARACTERS.sub("", text))
+    return unescape_formula(" ".join(visible.split()))
 
 
 def find_header(table: RawTable, layout: SheetLayout, source: SheetFile) -> HeaderRow:
-    """The row near the top with the most expected names, and then with the most cells."""
-    headers = [HeaderRow(table, 0, [], {})]
-    for position, row in enumerate(table.rows[: 1 if table.is_layer else HEADER_WITHIN_ROWS]):
+    """Return the row near the top of a table that is most likely to be its header."""
+    candidates = [HeaderRow(table, position=0, names=[], matches={})]
+    rows_searched = 1 if table.is_layer else MAX_ROWS_SEARCHED
+    for position, row in enumerate(table.rows[:rows_searched]):
         names = [cell_text(cell) for cell in row]
-        headers.append(HeaderRow(table, position, names, layout.match(names, source.columns)))
+        candidates.append(HeaderRow(table, position, names, layout.match(names, source.columns)))
+    return max(candidates, key=_header_score)
 
-    def merit(header: HeaderRow) -> tuple[int, int]:
-        words = sum(any(sign.isalpha() for sign in name) for name in header.names)
-        is_several = words > 1 or sum(map(bool, header.names)) > 3
-        # A lone word is a title, and a cell such as "live" or "dead" is a record's status.
-        return len(header.matches.keys() - {"live", "dead"}) * is_several, words
 
-    return max(headers, key=merit)
+def _header_score(header: HeaderRow) -> tuple[int, int]:
+    """Return a row's number of expected names and, to break ties, its cells that have letters."""
+    cells_with_letters = sum(any(map(str.isalpha, name)) for name in header.names)
+    filled_cells = sum(map(bool, header.names))
+    could_be_title = cells_with_letters <= 1 and filled_cells <= 3
+    # A cell that says "live" or "dead" is more often a tree's status than a header.
+    expected_names = len(header.matches.keys() - {"live", "dead"})
+    return 0 if could_be_title else expected_names, cells_with_letters

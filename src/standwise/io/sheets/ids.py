@@ -1,4 +1,8 @@
-"""Plot ids: made of several columns, and matched between sheets."""
+"""Build plot ids from one or more columns, and match the ids of the tree and plot sheets.
+
+Plot numbers often start again in each stand or cluster. A column that names such a larger unit is
+called a *parent* here, and its value becomes part of the id, as in ``North-7``.
+"""
 
 import math
 import re
@@ -12,10 +16,13 @@ from standwise.io.sheets.numerals import read_number, without_zero_decimals
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted
 
+MIN_SHARE_OF_REPEATED_IDS = 0.3
+"""Parent columns are tried only if this share of the plot rows have an id that is not unique."""
+
 STAND_WORDS = (
     "stand|compartment|cpt|cmpt|peuplement|bestand|abteilung|rodal|talhao|kuvio|avdelning|vak"
 )
-_PARENT = re.compile(
+_PARENT_HEADER = re.compile(
     f"({STAND_WORDS}|cluster|tract|trakt|grappe|conglomerado|block|bloc|bloco|site|forest|foret"
     "|farm|fazenda|unit|transect|line|stratum)(id|no|nr|num|number|name|code)?"
 )
@@ -27,44 +34,54 @@ _DATE = re.compile(
 
 
 def as_spelled_in(ids: pd.Series, known: Collection[str]) -> pd.Series:
-    """Each id as the known ones have it, in their case and with their ".0"; or else missing."""
-    exact = set(known)
-    folded = pd.Series(list(exact), index=[_folded(name) for name in exact], dtype=str)
-    alike = folded[~folded.index.duplicated(keep=False)].to_dict()
-    spelled = {name: name if name in exact else alike.get(_folded(name)) for name in ids.unique()}
-    return ids.map(spelled).astype(str)
+    """Return each id as it is spelled among the known ids, or a missing value if it is not there.
+
+    An id may differ from a known one in case, in separators or by a final ".0", provided that it
+    matches only one of them.
+    """
+    known_ids = set(known)
+    by_key = pd.Series(list(known_ids), index=[_id_key(name) for name in known_ids], dtype=str)
+    unambiguous = by_key[~by_key.index.duplicated(keep=False)].to_dict()
+    spellings = {
+        name: name if name in known_ids else unambiguous.get(_id_key(name)) for name in ids.unique()
+    }
+    return ids.map(spellings).astype(str)
 
 
-def _folded(name: str) -> str:
+def _id_key(name: str) -> str:
+    """Return an id in lower case, without a final ".0", and with "-" for any separator."""
     return re.sub(r"[ _/-]+", "-", without_zero_decimals(name).casefold())
 
 
 def plot_values_for_trees(trees: Sheet, plots: Sheet, values: pd.Series) -> pd.Series:
-    """Values of the plot sheet's rows, for each row of the tree sheet."""
+    """Return the value of each tree's plot, given a value for each row of the plot sheet."""
     by_plot = dict(zip(plots.text("plot_id"), values, strict=True))
     return as_spelled_in(trees.text("plot_id"), by_plot).map(by_plot)
 
 
 def plot_named(title: str, plots: Sheet | None) -> str | None:
-    """The plot after which a worksheet or file is named, as in "P7", "Plot P7" or "trees_P7"."""
+    """Return the plot that a worksheet or file is named after, as in "Plot P7" or "trees_P7"."""
     if plots is None:
         return None
-    without_word = re.sub(r"^([^\W\d_]{4,}[\W_]*)+", "", title)
-    found = as_spelled_in(pd.Series([title, without_word]), plots.text("plot_id").unique())
-    return next(iter(found.dropna()), None)
+    without_leading_words = re.sub(r"^([^\W\d_]{4,}[\W_]*)+", "", title)
+    candidates = pd.Series([title, without_leading_words])
+    matches = as_spelled_in(candidates, plots.text("plot_id").unique()).dropna()
+    return next(iter(matches), None)
 
 
 def joined_ids(sheet: Sheet, headers: Sequence[str]) -> pd.Series:
-    """Several columns as one id, such as ``North-7``; empty where they all are."""
-    first, *others = (
-        cells.map({cell: without_zero_decimals(cell) for cell in cells.unique()}).astype(str)
-        for cells in (sheet.cells[header] for header in headers)
-    )
+    """Join several columns into one id, such as ``North-7``. It is empty where they all are."""
+    parts = []
+    for header in headers:
+        cells = sheet.cells[header]
+        codes = {cell: without_zero_decimals(cell) for cell in cells.unique()}
+        parts.append(cells.map(codes).astype(str))
+    first, *others = parts
     return first.str.cat(others, sep="-").str.strip("-").rename("-".join(headers))
 
 
 def with_id_of(sheet: Sheet, headers: Sequence[str]) -> Sheet:
-    """The sheet with its plots known by these columns."""
+    """Return the sheet with its plot id taken from these columns."""
     if len(headers) == 1:
         return replace(sheet, id_parts=()).with_quantity("plot_id", headers[0])
     ids = joined_ids(sheet, headers)
@@ -73,14 +90,16 @@ def with_id_of(sheet: Sheet, headers: Sequence[str]) -> Sheet:
 
 
 def with_plot_ids(sheet: Sheet, findings: Findings) -> Sheet:
-    """Where plot numbers start again in each stand or cluster, that is part of the id."""
+    """Return the plot sheet with parent columns added to its id, where they tell plots apart."""
     declared = [column.header for column in sheet.declared.get("plot_id", [])]
     if len(declared) > 1:
         return with_id_of(sheet, declared)
-    if "plot_id" not in sheet.columns or sheet.text("plot_id").duplicated(keep=False).mean() < 0.3:
+    if "plot_id" not in sheet.columns:
+        return sheet
+    if sheet.text("plot_id").duplicated(keep=False).mean() < MIN_SHARE_OF_REPEATED_IDS:
         return sheet
     headers = [sheet.columns["plot_id"].header]
-    for parent in reversed(_parents(sheet)):
+    for parent in reversed(_parent_columns(sheet)):
         distinct = joined_ids(sheet, [parent, *headers]).nunique()
         if distinct > sheet.cells.groupby(headers).ngroups:
             headers.insert(0, parent)
@@ -91,64 +110,80 @@ def with_plot_ids(sheet: Sheet, findings: Findings) -> Sheet:
 
 def id_columns(sheet: Sheet) -> list[str]:
     """Return the headers that name plots or trees, or may be a part of their names."""
-    own = [sheet.columns[name] for name in ("plot_id", "tree_id") if name in sheet.columns]
-    own += sheet.declared.get("plot_id", [])
-    return [*(column.header for column in own), *_parents(sheet)]
+    columns = [sheet.columns[name] for name in ("plot_id", "tree_id") if name in sheet.columns]
+    columns += sheet.declared.get("plot_id", [])
+    return [column.header for column in columns] + _parent_columns(sheet)
 
 
-def _parents(sheet: Sheet) -> list[str]:
-    return [header for header in sheet.unread if _PARENT.fullmatch(unaccented_key(header))]
+def _parent_columns(sheet: Sheet) -> list[str]:
+    return [header for header in sheet.unread if _PARENT_HEADER.fullmatch(unaccented_key(header))]
 
 
 def with_tree_plot_ids(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
-    """The trees with the column, or columns, by which most of the plots are found."""
+    """Return the tree sheet with its plot id taken from the columns that match the most plots."""
     declared = [column.header for column in sheet.declared.get("plot_id", [])]
     if len(declared) > 1:
         return with_id_of(sheet, declared)
     if plots is None or "plot_id" not in sheet.columns:
         return sheet
-    own = sheet.columns["plot_id"].header
-    same = [
-        own if unaccented_key(own) == unaccented_key(h) else find_name(h, sheet.cells)
-        for h in plots.id_parts
-    ]
-    choices: list[list[str | None]] = [[own], same, [*same[:-1], own]]
-    choices += [[parent, own] for parent in _parents(sheet)]
-    if sheet.convention and not declared:
-        choices += [[find_name(name, sheet.cells)] for name in sheet.convention.plot_ids]
-    known = [*plots.text("plot_id"), *unused_plots(plots)]
+    known_ids = [*plots.text("plot_id"), *unused_plots(plots)]
 
-    def found(headers: list[str]) -> int:
-        distinct = replace(sheet, cells=sheet.cells[headers].drop_duplicates())
-        return as_spelled_in(with_id_of(distinct, headers).text("plot_id"), known).nunique()
+    def count_matched_plots(headers: list[str]) -> int:
+        distinct_rows = replace(sheet, cells=sheet.cells[headers].drop_duplicates())
+        ids = with_id_of(distinct_rows, headers).text("plot_id")
+        return as_spelled_in(ids, known_ids).nunique()
 
-    usable = [list(filter(None, choice)) for choice in choices if choice and all(choice)]
-    usable = [headers for headers in usable if len(set(headers)) == len(headers)]
-    best = max(usable, key=found) if len(usable) > 1 else [own]
-    if best != [own]:
+    default = [sheet.columns["plot_id"].header]
+    candidates = _candidate_id_columns(sheet, plots, is_declared=bool(declared))
+    best = max(candidates, key=count_matched_plots) if len(candidates) > 1 else default
+    if best != default:
         findings.advise(f"{sheet.name}: a tree's plot is read from {' and '.join(best)}.")
     return with_id_of(sheet, best)
 
 
+def _candidate_id_columns(trees: Sheet, plots: Sheet, is_declared: bool) -> list[list[str]]:
+    """Return the sets of tree columns that could make up the plot id, with the likeliest first."""
+    id_header = trees.columns["plot_id"].header
+    # These are the tree sheet's names for the columns that the plot sheet's id was made of.
+    parts = [
+        id_header
+        if unaccented_key(id_header) == unaccented_key(part)
+        else find_name(part, trees.cells)
+        for part in plots.id_parts
+    ]
+    candidates: list[list[str | None]] = [[id_header], parts, [*parts[:-1], id_header]]
+    candidates += [[parent, id_header] for parent in _parent_columns(trees)]
+    if trees.convention and not is_declared:
+        candidates += [[find_name(name, trees.cells)] for name in trees.convention.plot_ids]
+    complete = [list(filter(None, headers)) for headers in candidates if headers and all(headers)]
+    return [headers for headers in complete if len(set(headers)) == len(headers)]
+
+
 def unused_plots(sheet: Sheet) -> set[str]:
-    """The plots of which every row was left out."""
+    """Return the ids of the plots of which every row was left out."""
     if sheet.left_out is None:
         return set()
     return set(sheet.left_out[sheet.columns["plot_id"].header]) - set(sheet.text("plot_id"))
 
 
 def without_unused_plots(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
-    """The trees, less those of plots that the plot sheet has but leaves out."""
+    """Return the tree sheet without the trees of plots that the plot sheet has but leaves out."""
     if plots is None or not (unused := unused_plots(plots)):
         return sheet
-    gone = as_spelled_in(sheet.text("plot_id"), [*unused, *plots.text("plot_id")]).isin(unused)
-    if gone.any():
-        findings.advise(f"{sheet.name}: {counted(gone.sum(), 'row')} left out with their plots.")
-    return sheet.keep_rows(~gone)
+    ids = as_spelled_in(sheet.text("plot_id"), [*unused, *plots.text("plot_id")])
+    is_unused = ids.isin(unused)
+    if is_unused.any():
+        findings.advise(
+            f"{sheet.name}: {counted(is_unused.sum(), 'row')} left out with their plots."
+        )
+    return sheet.keep_rows(~is_unused)
 
 
 def explain_unknown_ids(unknown: Collection[str], known: Collection[str]) -> str:
-    """Why ids may not be among the known ones, as a sentence after a space; or nothing."""
+    """Return a sentence that says why ids may not match the known ones, or else empty text.
+
+    The sentence starts with a space, so that it can be put straight into a message.
+    """
     for name in [*unknown, *known]:
         if _DATE.fullmatch(name):
             return (

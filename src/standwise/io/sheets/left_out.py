@@ -1,4 +1,4 @@
-"""Leaving rows out of a sheet, with a note that says how many and why."""
+"""Leave rows out of a sheet, with a note that says how many and why."""
 
 import pandas as pd
 

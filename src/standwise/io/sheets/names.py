@@ -1,4 +1,4 @@
-"""Names as people spell them, and as the project file must."""
+"""Compare names as people spell them, and write them as the project file needs them."""
 
 import difflib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 
 def name_key(name: str) -> str:
-    """A name without its case, spaces and punctuation.
+    """Return a name without its case, spaces and punctuation, for comparing it with others.
 
     >>> name_key("Basal area (m²/ha) ") == name_key("basal_area_m2_ha")
     True
@@ -17,7 +17,7 @@ def name_key(name: str) -> str:
 
 
 def unaccented_key(name: str) -> str:
-    """The key of a name without its accents, to compare with words of any language.
+    """Return the key of a name without its accents, for comparing with words of any language.
 
     >>> unaccented_key("Stückzahl / ha"), unaccented_key("État")
     ('stuckzahlha', 'etat')
@@ -26,24 +26,28 @@ def unaccented_key(name: str) -> str:
 
 
 def words_of(name: str) -> list[str]:
-    """The plain words of a name or phrase.
+    """Split a name or phrase into words, in lower case and without accents.
 
     >>> words_of("isSnag"), words_of("Počet_stromů (ks)")
     (['is', 'snag'], ['pocet', 'stromu', 'ks'])
     """
-    return [
-        unaccented_key(word)
-        for word in re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
-    ]
+    split_at_capitals = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+    return [unaccented_key(word) for word in re.findall(r"[^\W_]+", split_at_capitals)]
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:
-    """A setting that may give no name, one or several."""
-    return [name for name in ([names] if isinstance(names, str) else names or []) if name]
+    """Return a setting that gives no name, one name or several as a list, without empty names."""
+    if isinstance(names, str):
+        names = [names]
+    return [name for name in names or [] if name]
 
 
 def find_name(name: str, known: Iterable[str]) -> str | None:
-    """The known name that is this one, or the only one that differs in case or punctuation."""
+    """Return the known name that matches this one, or None.
+
+    An exact match comes first. A name that differs in case or punctuation counts only if it is the
+    only such name.
+    """
     names = list(known)
     if name in names:
         return name
@@ -52,17 +56,17 @@ def find_name(name: str, known: Iterable[str]) -> str | None:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A question that offers the nearest known name after a space, or nothing."""
+    """Return " Did you mean ...?" with the closest known name, or empty text if none is close."""
     by_key = {name_key(other): other for other in known}
     close = difflib.get_close_matches(name_key(name), by_key, n=1)
     return f" Did you mean '{by_key[close[0]]}'?" if close else ""
 
 
 def toml_text(text: str) -> str:
-    """A value of the user's, as the project file must have it."""
+    """Return text as a quoted TOML string, ready to be pasted into the project file."""
     return json.dumps(text, ensure_ascii=False)
 
 
 def toml_key(name: str) -> str:
-    """The same for a key, which needs no quotes if it is plain."""
+    """Return a name as a TOML key, with quotes only if it needs them."""
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_text(name)

@@ -1,4 +1,9 @@
-"""From the files that a user names to one sheet, with a row for each record that is to be used."""
+"""Read the files that a user names into one sheet, with a row for each record that is to be used.
+
+This is the way into the package. ``read_sheet`` chooses the tables of each file
+(``table_choice``), combines them (``joining``), settles the plot ids (``ids``), and keeps the rows
+that the user (``selection``) and any inventory programme (``programmes``) ask for.
+"""
 
 from dataclasses import replace
 
@@ -27,9 +32,9 @@ from standwise.notes import Findings, listing
 def read_sheet(
     source: SheetFile, layout: SheetLayout, findings: Findings, plots: Sheet | None = None
 ) -> Sheet:
-    """The tables in the files that have the layout's columns, as one. Raises if there is none.
+    """Read the tables that have the layout's columns as one sheet, or raise an ``InputError``.
 
-    For trees, the ``plots`` tell which tables and columns are meant.
+    When trees are read, ``plots`` helps to tell which tables, id columns and visits are meant.
     """
     parts = [
         part
@@ -37,7 +42,8 @@ def read_sheet(
         for part in choose_tables(replace(source, path=path), layout, plots, findings)
     ]
     if layout.section == "trees":
-        sheet = _whole(with_diameters(join_tree_tables(parts, findings), findings))
+        sheet = with_diameters(join_tree_tables(parts, findings), findings)
+        sheet = _require_columns_and_rows(sheet)
         sheet = with_listed_plot_ids(sheet, plots) or with_tree_plot_ids(sheet, plots, findings)
         sheet = trees_of_visits(sheet, plots, findings)
         sheet = without_unused_plots(sheet, plots, findings)
@@ -45,21 +51,22 @@ def read_sheet(
         return published_trees(select_rows(sheet, findings), plots, findings)
     if layout.section == "plots":
         parts = without_condition_tables(parts)
-        sheet = with_plot_ids(_whole(join_plot_tables(parts, findings)), findings)
+        sheet = _require_columns_and_rows(join_plot_tables(parts, findings))
+        sheet = with_plot_ids(sheet, findings)
         return published_plots(select_rows(sampled_plots(sheet, findings), findings), findings)
-    return select_rows(_whole(stack_tables(parts)), findings)
+    return select_rows(_require_columns_and_rows(stack_tables(parts)), findings)
 
 
-def _whole(sheet: Sheet) -> Sheet:
-    """The sheet, if it has the columns that it must have, and rows."""
+def _require_columns_and_rows(sheet: Sheet) -> Sheet:
+    """Return the sheet as it is, or raise an error if it lacks a needed column or has no rows."""
     names, layout = list(sheet.cells.columns), sheet.layout
     if not names and sheet.geometry is None:
         raise InputError(f"{sheet.name} is empty. Export it again with its names and records.")
     problems = [
-        f"has no column '{own}', which the project file names.{did_you_mean(own, names)}"
-        for owns in sheet.source.columns.values()
-        for own in as_list(owns)
-        if find_name(own, names) is None
+        f"has no column '{header}', which the project file names.{did_you_mean(header, names)}"
+        for headers in sheet.source.columns.values()
+        for header in as_list(headers)
+        if find_name(header, names) is None
     ]
     missing = [quantity for quantity in layout.required if quantity not in sheet.columns]
     if missing and not problems:

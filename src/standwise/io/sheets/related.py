@@ -1,4 +1,4 @@
-"""A programme's further tables, found among a project's files or beside them."""
+"""Find a programme's further tables, such as FIA's ``COND``, in or beside a project's files."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -23,27 +23,35 @@ def related_tables(
     sheets: Iterable[Sheet],
     table_name: str,
     headers: Iterable[str],
-    is_named_so: Callable[[str], bool],
+    accepts_stem: Callable[[str], bool],
 ) -> list[Sheet]:
     """Read the tables with these headers that came with the sheets.
 
     They are sought under ``table_name`` in the sheets' own databases and workbooks, and then in
-    the files of the same folders whose stem passes ``is_named_so``.
+    the files of the same folders whose stem passes ``accepts_stem``.
     """
     sources = {
         path: sheet.source
         for sheet in sheets
         for path in (sheet.source.path, *sheet.source.further)
     }
-    needed = set(map(name_key, headers))
-    for candidates in (_within(sources, table_name), _beside(sources, is_named_so)):
+    needed_keys = set(map(name_key, headers))
+    for candidates in (
+        _tables_in_same_files(sources, table_name),
+        _tables_in_same_folders(sources, accepts_stem),
+    ):
         tables = [_as_sheet(source, table) for source, table in candidates]
-        if found := [table for table in tables if needed <= set(map(name_key, table.cells))]:
-            return found
+        if matching := [
+            table for table in tables if needed_keys <= set(map(name_key, table.cells))
+        ]:
+            return matching
     return []
 
 
-def _within(sources: dict[Path, SheetFile], name: str) -> Iterator[tuple[SheetFile, RawTable]]:
+def _tables_in_same_files(
+    sources: dict[Path, SheetFile], name: str
+) -> Iterator[tuple[SheetFile, RawTable]]:
+    """Yield the table of this name from each database or workbook that has one."""
     for path in sources:
         if path.suffix.lower() in DATABASES + WORKBOOKS:
             source = SheetFile(path, part=name)
@@ -52,19 +60,21 @@ def _within(sources: dict[Path, SheetFile], name: str) -> Iterator[tuple[SheetFi
                 yield source, read_tables(source, _ANY_TABLE.max_rows)[0]
 
 
-def _beside(
-    sources: dict[Path, SheetFile], is_named_so: Callable[[str], bool]
+def _tables_in_same_folders(
+    sources: dict[Path, SheetFile], accepts_stem: Callable[[str], bool]
 ) -> Iterator[tuple[SheetFile, RawTable]]:
+    """Yield the tables of those text files and workbooks nearby whose stem is accepted."""
     for folder, neighbour in {path.parent: source for path, source in sources.items()}.items():
         for path in sorted(folder.iterdir()):
             is_sheet = path.suffix.lower() in TEXTS + WORKBOOKS and path.name[0] not in ".~"
-            if is_sheet and is_named_so(path.stem):
+            if is_sheet and accepts_stem(path.stem):
                 source = SheetFile(path, encoding=neighbour.encoding, decimal=neighbour.decimal)
                 for table in read_tables(source, _ANY_TABLE.max_rows):
                     yield source, table
 
 
 def _as_sheet(source: SheetFile, table: RawTable) -> Sheet:
+    """Turn a raw table into a sheet, without expecting any particular columns."""
     header = find_header(table, _ANY_TABLE, source)
     name = source.path.name + (f" ({table.part})" if table.part else "")
     return sheet_below_header(

@@ -1,4 +1,17 @@
-"""Trees that would be counted twice: on two visits, or entered again."""
+"""Find trees that would be counted twice.
+
+There are three usual causes, which are tested in this order:
+
+1. The sheet holds several visits to the same plots.
+2. Plots of different stands have the same number, and so are taken for one plot.
+3. Rows were entered or pasted twice.
+
+Repeats can also be innocent. The stems of a forked tree may share its number, and two trees may
+have the same species and diameter. So most tests ask for more repetition than chance would give.
+
+``trees`` is the table that ``read_trees`` builds. ``tags`` has an integer for each combination of
+plot, subplot and tree number, and is missing where a row has no usable tree number.
+"""
 
 import re
 
@@ -13,36 +26,46 @@ from standwise.io.sheets.selection import ONE_VISIT, as_dates, selecting_columns
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
-_VISIT = re.compile(
+_VISIT_HEADER = re.compile(
     r"(?!.*(height|diam|dbh|point|by$|crew))"
     r"(.*(visit|census|campa[gin]|kampagne|aufnahme|inventur|remeas|occasion|medicao|medicion).*"
     r"|(inv|inventory|inventaire|inventario|survey|measurement|meas|mesure|messung|cycle|ciclo"
     r"|periode?|round|passage|event|season|saison|time|yr|jahr|annee|an|ano|anno|ar|vuosi|rok|jaar)"
     r"(id|no|nr|num|number|yr|round|period)?)"
 )
-_OF_THE_TREE = re.compile(
+_TREE_EVENT = re.compile(
     r"plant|pflanz|birth|estab|origin|germ|regen|cohort|death|died|dead|mort|fell|cut|harvest|tag"
     r"|first|recruit|ingrow|edit|modif|updat|creat|enter|prev|core|pith|age|alter"
 )
-_SUBPLOT = re.compile(r"sub(p|plot|parcela)|quad|sector|sektor|nest|point|stem|tige|fuste|bole")
-_STAND = re.compile(f"({STAND_WORDS})(id|no|nr|number)?")
+"""Words that show a date to be of an event in a tree's life or record, and not of a visit."""
+_SUBPLOT_HEADER = re.compile(
+    r"sub(p|plot|parcela)|quad|sector|sektor|nest|point|stem|tige|fuste|bole"
+)
+_STAND_HEADER = re.compile(f"({STAND_WORDS})(id|no|nr|number)?")
 
-PASTED_NATS = 25.0
-"""A run of rows that chance repeats once in e to this power was pasted."""
-MOST_FORKS = 4
+MAX_ROWS_PER_TAG = 4
+"""A tree number that comes more often than this within a plot does not identify a tree."""
+MAX_VISITS = 8
+"""A column with more values than this within a plot is not taken for the visit."""
+MAX_VISITS_WITHOUT_TAGS = 4
+"""The same limit, where only the diameters can show that the trees are the same."""
+MIN_REMEASURED_TREES = 10
+MIN_REMEASURED_CORRELATION = 0.93
+"""Two visits to the same trees give log diameters that correlate better than this within plots."""
+MIN_PASTED_SURPRISE = 25.0
+"""A run of rows was pasted if the chance of its repeating is below e to minus this power."""
+MIN_DISTINCT_ROWS_IN_RUN = 6
+MIN_DISTINCT_ROWS_DOUBLED = 14
+"""With this many different rows, it is no accident if each comes an even number of times."""
 
 
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
-    """Forks may share a tree's number, but rows entered twice or two visits double a plot."""
-    places = [header for header in sheet.unread if _SUBPLOT.match(unaccented_key(header))]
-    if sheet.convention is FVS_TREES:
-        places += [sheet.column_text(name).name for name in ("Plot_ID", "StandPlot_ID")]
-    places = [h for h in places if h and sheet.cells[h].nunique() < len(sheet.cells) / 2]
-    tags = _codes(sheet.cells[places].assign(plot=trees["plot_id"], tag=sheet.text("tree_id")))
-    tags = tags.where(sheet.filled("tree_id") & (tags.map(tags.value_counts()) <= MOST_FORKS))
-    errors = _several_visits(sheet, trees, tags) or _several_stands(sheet, trees)
+    """Add an error if trees seem to be counted twice, or else a note on any repeated numbers."""
+    tags = _tree_tags(sheet, trees)
+    errors = _ask_about_visits(sheet, trees, tags) or _ask_about_stands(sheet, trees)
+    # With tree_id = "", the user has said that every row is a tree.
     if not errors and sheet.declared.get("tree_id") != []:
-        errors = _entered_twice(sheet, trees, tags)
+        errors = _ask_about_double_entries(sheet, trees, tags)
     findings.errors += errors
     if not errors:
         findings.note(
@@ -54,88 +77,133 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
         )
 
 
+def _tree_tags(sheet: Sheet, trees: pd.DataFrame) -> pd.Series:
+    """Return an integer for each combination of plot, subplot and tree number, or else NaN."""
+    subplot_headers = [
+        header for header in sheet.unread if _SUBPLOT_HEADER.match(unaccented_key(header))
+    ]
+    if sheet.convention is FVS_TREES:
+        subplot_headers += [sheet.column_text(name).name for name in ("Plot_ID", "StandPlot_ID")]
+    # A column that differs on most rows is not a subplot, and would make every tag unique.
+    subplot_headers = [
+        header
+        for header in subplot_headers
+        if header and sheet.cells[header].nunique() < len(sheet.cells) / 2
+    ]
+    parts = sheet.cells[subplot_headers].assign(plot=trees["plot_id"], tag=sheet.text("tree_id"))
+    tags = _number_distinct_rows(parts)
+    rows_per_tag = tags.map(tags.value_counts())
+    return tags.where(sheet.filled("tree_id") & (rows_per_tag <= MAX_ROWS_PER_TAG))
+
+
 def is_visit(cells: pd.Series) -> bool:
-    """Whether a column is named for the visit, or holds dates or years."""
-    return bool(_VISIT.fullmatch(unaccented_key(cells.name))) or as_dates(cells) is not None
+    """Return whether a column is named for the visit, or holds dates or years."""
+    return bool(_VISIT_HEADER.fullmatch(unaccented_key(cells.name))) or as_dates(cells) is not None
 
 
 def is_named_for_visit(name: str, is_dated: bool) -> bool:
-    """Return whether a plain name is that of a visit, or of a date other than a tree's own."""
-    is_of_tree = _OF_THE_TREE.search(name.replace("passage", ""))
-    return bool(_VISIT.fullmatch(name) or is_dated) and not is_of_tree
+    """Return whether a header's key names a visit, or a date that is not of a tree's own event."""
+    return bool(_VISIT_HEADER.fullmatch(name) or is_dated) and not _names_tree_event(name)
 
 
-def _codes(cells: pd.DataFrame) -> pd.Series:
-    """A number for each distinct row."""
+def _names_tree_event(name: str) -> bool:
+    """Return whether a header's key speaks of something such as planting, death or tagging."""
+    # "passage" is French for a visit, but has "age" in it.
+    return bool(_TREE_EVENT.search(name.replace("passage", "")))
+
+
+def _number_distinct_rows(cells: pd.DataFrame) -> pd.Series:
+    """Return an integer for each row, which is the same for rows with the same cells."""
     return cells.groupby(list(cells.columns), sort=False, dropna=False).ngroup()
 
 
-def _several_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[str]:
+def _ask_about_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[str]:
+    """Ask about several visits to a plot, shown by a column or by trees that come again."""
     if sheet.declared.get("visit") == []:
         return []
-    plots = trees["plot_id"]
-    visits = sheet.text("visit").where(sheet.filled("visit"))
-    header, later = visits.name, visits.notna() & _differs(visits, plots)
-    if later.any() and (dates := as_dates(sheet.text("visit"))) is not None:
-        later &= (dates - dates.groupby(plots).transform("first")).abs() >= ONE_VISIT
-    is_settled = later.any() or (sheet.convention and "visit" in sheet.columns)
-    for other in [] if is_settled else sheet.unread:
-        if other not in selecting_columns(sheet) and _tells_visits(sheet.cells[other], trees, tags):
-            header, later = other, _differs(sheet.cells[other], plots)
-            break
-    if not later.any():
-        is_again = tags.duplicated() & tags.notna() & _is_remeasured(tags, trees, is_exact=False)
+    header, is_other_visit = _find_other_visits(sheet, trees, tags)
+    if is_other_visit.any():
         return sheet.row_messages(
-            is_again,
-            "tree_id",
-            "comes again with nearly the same diameter, as on a second visit. Keep the visit "
-            f"nearest to the flight, or {sheet.how_to_ignore('visit')}.",
+            is_other_visit,
+            header,
+            "differs within a plot, so its trees would be counted for each visit. Choose the one "
+            f"nearest to the flight in [trees], as in {visit_setting(sheet.cells[header])}; or "
+            f"{sheet.how_to_ignore('visit')}.",
         )
+    if not _is_remeasured(tags, trees, allow_identical=False):
+        return []
     return sheet.row_messages(
-        later,
-        header,
-        "differs within a plot, so its trees would be counted for each visit. Choose the one "
-        f"nearest to the flight in [trees], as in {visit_setting(sheet.cells[header])}; or "
-        f"{sheet.how_to_ignore('visit')}.",
+        tags.duplicated() & tags.notna(),
+        "tree_id",
+        "comes again with nearly the same diameter, as on a second visit. Keep the visit "
+        f"nearest to the flight, or {sheet.how_to_ignore('visit')}.",
     )
 
 
-def _differs(values: pd.Series, plots: pd.Series) -> pd.Series:
+def _find_other_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> tuple[str, pd.Series]:
+    """Return the column of visits, and which rows are of another visit than their plot's first row.
+
+    The expected column ``visit`` is tried first, and then every column that is not read.
+    """
+    plots = trees["plot_id"]
+    visits = sheet.text("visit").where(sheet.filled("visit"))
+    is_other_visit = visits.notna() & _differs_from_first(visits, plots)
+    if is_other_visit.any() and (dates := as_dates(sheet.text("visit"))) is not None:
+        is_other_visit &= (dates - dates.groupby(plots).transform("first")).abs() >= ONE_VISIT
+    is_settled = is_other_visit.any() or (sheet.convention and "visit" in sheet.columns)
+    if not is_settled:
+        for header in sheet.unread:
+            cells = sheet.cells[header]
+            if header not in selecting_columns(sheet) and _separates_visits(cells, trees, tags):
+                return header, _differs_from_first(cells, plots)
+    return visits.name, is_other_visit
+
+
+def _differs_from_first(values: pd.Series, plots: pd.Series) -> pd.Series:
+    """Return which rows have another value than the first of their plot."""
     return values != values.groupby(plots).transform("first")
 
 
 def _splits_a_plot(values: pd.Series, plots: pd.Series) -> bool:
-    """Whether more of some plot's rows depart from its commonest value than slips would explain."""
-    sizes = values.groupby(plots).value_counts().groupby(level=0).agg(["max", "sum"])
-    rest = sizes["sum"] - sizes["max"]
-    return bool(((rest >= 2) & (rest >= 0.2 * sizes["sum"])).any())
+    """Return whether some plot has more rows off its commonest value than slips would explain.
+
+    That takes at least two rows, and at least a fifth of the plot's rows.
+    """
+    counts = values.groupby(plots).value_counts().groupby(level=0).agg(["max", "sum"])
+    other_rows = counts["sum"] - counts["max"]
+    return bool(((other_rows >= 2) & (other_rows >= 0.2 * counts["sum"])).any())
 
 
-def _tells_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> bool:
-    """By its name, by its dates, or because the same trees come under each of its values."""
+def _separates_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> bool:
+    """Return whether a column tells several visits apart.
+
+    The evidence is its dates, its name, or that the same trees come under each of its values.
+    """
     plots, name = trees["plot_id"], unaccented_key(cells.name)
-    counts = cells.groupby(plots).nunique()
-    if counts.max() < 2 or counts.median() > 8:
+    values_per_plot = cells.groupby(plots).nunique()
+    if values_per_plot.max() < 2 or values_per_plot.median() > MAX_VISITS:
         return False
-    if not _OF_THE_TREE.search(name.replace("passage", "")):
+    if not _names_tree_event(name):
         dates = as_dates(cells)
         if dates is not None:
-            is_late = dates.groupby(plots).transform("max") - dates >= ONE_VISIT
-            if _splits_a_plot(is_late, plots):
+            is_earlier_visit = dates.groupby(plots).transform("max") - dates >= ONE_VISIT
+            if _splits_a_plot(is_earlier_visit, plots):
                 return True
-        elif _VISIT.fullmatch(name) and _splits_a_plot(cells[cells != ""], plots):
-            return counts.max() <= 8
+        elif _VISIT_HEADER.fullmatch(name) and _splits_a_plot(cells[cells != ""], plots):
+            return values_per_plot.max() <= MAX_VISITS
     if tags.notna().any():
-        is_told = not pd.concat([tags, cells], axis=1)[tags.notna()].duplicated().any()
-        return is_told and _is_remeasured(tags, trees)
-    return counts.max() <= 4 and _has_same_trees(cells, trees)
+        tags_with_values = pd.concat([tags, cells], axis=1)[tags.notna()]
+        separates_repeated_tags = not tags_with_values.duplicated().any()
+        return separates_repeated_tags and _is_remeasured(tags, trees)
+    return values_per_plot.max() <= MAX_VISITS_WITHOUT_TAGS and _has_same_trees(cells, trees)
 
 
 def _has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
-    """Whether a column's two commonest values split the plots more evenly than chance ever does.
+    """Return whether the same trees seem to come under a column's two commonest values.
 
-    Within a plot and species, two parts of different trees differ in mean diameter by about its
-    standard error. Two visits differ by little more than their common growth.
+    Within a plot and species, two sets of different trees differ in mean diameter by about the
+    standard error of that difference. Two visits to the same trees differ by little more than their
+    common growth. So this is a chi-squared test for differences that vary too *little*.
     """
     first, second = (
         trees["dbh_cm"][cells == value].groupby([trees["plot_id"], trees["species"]])
@@ -146,92 +214,134 @@ def _has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
     gaps, variances = gaps[variances > 0], variances[variances > 0]
     if len(gaps) < 3:
         return False
+    # The median gap is the growth. For different trees, these squares would average about 1.
     squares = (gaps - gaps.median()) ** 2 / variances
-    return squares.mean() < 0.3 and chdtr(len(squares) - 1, squares.sum()) < 1e-5
+    lower_tail_probability = chdtr(len(squares) - 1, squares.sum())
+    return squares.mean() < 0.3 and lower_tail_probability < 1e-5
 
 
-def _is_remeasured(tags: pd.Series, trees: pd.DataFrame, is_exact: bool = True) -> bool:
-    """Whether the second diameter under a tag follows the first, as those of other trees do not.
+def _is_remeasured(tags: pd.Series, trees: pd.DataFrame, allow_identical: bool = True) -> bool:
+    """Return whether the rows that share a tag have diameters as alike as one tree's would be.
 
-    Without ``is_exact``, diameters that are mostly the very same do not count.
+    Without ``allow_identical``, the answer is False if most pairs have the very same diameter,
+    which points to double entry and not to a second visit.
     """
-    before = trees["dbh_cm"].groupby(tags).shift()
-    pairs = pd.DataFrame({"before": before, "after": trees["dbh_cm"]}).dropna()
-    if len(pairs) < 10 or (not is_exact and (pairs["before"] == pairs["after"]).mean() > 0.5):
+    previous_dbh = trees["dbh_cm"].groupby(tags).shift()
+    pairs = pd.DataFrame({"before": previous_dbh, "after": trees["dbh_cm"]}).dropna()
+    if len(pairs) < MIN_REMEASURED_TREES:
         return False
+    if not allow_identical and (pairs["before"] == pairs["after"]).mean() > 0.5:
+        return False
+    # A second visit repeats about half of a plot's rows, and forks repeat only a few.
     plots = trees["plot_id"][pairs.index]
-    is_most = plots.map(plots.value_counts()) > 0.3 * plots.map(trees["plot_id"].value_counts())
-    within = np.log(pairs) - np.log(pairs).groupby(plots).transform("mean")
-    within = within[is_most]
-    return len(within) >= 10 and within.std().min() > 0 and within.corr().iloc[0, 1] > 0.93
+    pairs_in_plot = plots.map(plots.value_counts())
+    rows_in_plot = plots.map(trees["plot_id"].value_counts())
+    # Plot means are removed, since any two trees of one plot tend to be alike.
+    deviations = np.log(pairs) - np.log(pairs).groupby(plots).transform("mean")
+    deviations = deviations[pairs_in_plot > 0.3 * rows_in_plot]
+    return (
+        len(deviations) >= MIN_REMEASURED_TREES
+        and deviations.std().min() > 0
+        and deviations.corr().loc["before", "after"] > MIN_REMEASURED_CORRELATION
+    )
 
 
-def _several_stands(sheet: Sheet, trees: pd.DataFrame) -> list[str]:
-    """Plots of the same number in different stands would be taken for one."""
-    for header in [] if "plot_id" in sheet.declared else sheet.unread:
-        cells, plots = sheet.cells[header], trees["plot_id"]
-        if (
-            _STAND.fullmatch(unaccented_key(header))
-            and (cells.groupby(plots).nunique() > 1).mean() > 0.5
-        ):
-            own = toml_text(sheet.columns["plot_id"].header)
+def _ask_about_stands(sheet: Sheet, trees: pd.DataFrame) -> list[str]:
+    """Ask about a column of stands that differs within most plots.
+
+    It suggests that plots of the same number in different stands are being taken for one.
+    """
+    if "plot_id" in sheet.declared:
+        return []
+    plots = trees["plot_id"]
+    for header in sheet.unread:
+        if not _STAND_HEADER.fullmatch(unaccented_key(header)):
+            continue
+        stands = sheet.cells[header]
+        has_several_stands = stands.groupby(plots).nunique() > 1
+        if has_several_stands.mean() > 0.5:
+            id_header = toml_text(sheet.columns["plot_id"].header)
             return sheet.row_messages(
-                _differs(cells, plots),
+                _differs_from_first(stands, plots),
                 header,
                 "differs within most plots. If their numbers start again in each, set columns = "
-                f"{{ plot_id = [{toml_text(header)}, {own}] }} in [plots] and [trees]; if not, "
-                f"columns = {{ plot_id = {own} }} in [trees].",
+                f"{{ plot_id = [{toml_text(header)}, {id_header}] }} in [plots] and [trees]; if "
+                f"not, columns = {{ plot_id = {id_header} }} in [trees].",
             )
     return []
 
 
-def _entered_twice(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[str]:
+def _ask_about_double_entries(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[str]:
+    """Ask about rows that were entered twice, judging by tree numbers and then by whole rows."""
     plots = trees["plot_id"]
-    signs = trees[["plot_id", "species", "dbh_cm", "height_m", "live"]]
-    # A database numbers every row anew, whatever is in it.
-    others = [h for h in sheet.cells.columns if not sheet.cells[h].is_unique]
-    rows = _codes(pd.concat([signs, sheet.cells[others]], axis=1, ignore_index=True))
-    if (tagged := tags.notna() & trees["dbh_cm"].notna()).any():
-        same = signs[["dbh_cm"]].assign(tag=tags).duplicated() & tagged
-        has_forks = (tags.duplicated() & tagged & ~same).any()
-        is_most = same.groupby(plots).transform("mean") > 0.4
-        pasted = same & (is_most | (rows.duplicated() & (not has_forks)))
-        if pasted.any():
+    measurements = trees[["plot_id", "species", "dbh_cm", "height_m", "live"]]
+    # A database gives every row a new number, so columns without any repeat are ignored.
+    headers = [header for header in sheet.cells.columns if not sheet.cells[header].is_unique]
+    contents = pd.concat([measurements, sheet.cells[headers]], axis=1, ignore_index=True)
+    row_codes = _number_distinct_rows(contents)
+    is_tagged = tags.notna() & trees["dbh_cm"].notna()
+    if is_tagged.any():
+        repeats_diameter = trees[["dbh_cm"]].assign(tag=tags).duplicated() & is_tagged
+        # If forks share a number in this sheet, two of their stems may be equal by chance. A repeat
+        # then counts only where nearly half of the plot's rows are repeats.
+        has_forks = (tags.duplicated() & is_tagged & ~repeats_diameter).any()
+        is_plot_doubled = repeats_diameter.groupby(plots).transform("mean") > 0.4
+        is_exact_copy = row_codes.duplicated() & (not has_forks)
+        is_second_entry = repeats_diameter & (is_plot_doubled | is_exact_copy)
+        if is_second_entry.any():
             return sheet.row_messages(
-                pasted,
+                is_second_entry,
                 "tree_id",
                 "comes again with the same diameter. Remove the second entries, or "
                 f"{sheet.how_to_ignore('tree_id')}.",
             )
     return sheet.row_messages(
-        _in_pasted_run(rows, plots) | _in_doubled_plot(rows, plots),
+        _in_pasted_run(row_codes, plots) | _in_doubled_plot(row_codes, plots),
         None,
         "earlier rows come again, more of them than chance explains. Remove the second entries; "
         'or if each is a tree, set columns = { tree_id = "" } in [trees].',
     )
 
 
-def _in_pasted_run(rows: pd.Series, plots: pd.Series) -> pd.Series:
-    """Rows that repeat a run of earlier ones of their plot, too long and varied to be chance."""
+def _in_pasted_run(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
+    """Return which rows repeat an earlier run of their plot that is too long to be chance.
+
+    ``row_codes`` is the same integer for rows with the same contents.
+    """
     order = plots.sort_values(kind="stable").index
-    row, plot = rows[order], plots[order]
-    position = pd.Series(np.arange(len(row)), index=order)
-    first = position.groupby([row, row.shift(-1, fill_value=-1), row.shift(-2, fill_value=-1)])
-    offset = position - first.transform("first")
-    offset = offset.where(offset > 0).groupby(plot).ffill(limit=2).fillna(0).astype(int)
-    offset = offset.where(row.to_numpy() == row.to_numpy()[position - offset], 0)
-    run = (offset != offset.shift()).cumsum()[offset > 0]
-    share = row.map(row.value_counts()) / plot.map(plot.value_counts())
-    # Sorted rows repeat their neighbours as a matter of course.
-    surprise = -np.log(share).where(row != row.shift(), 0).groupby(run).transform("sum")
-    is_varied = row.groupby(run).transform("nunique") >= 6
-    return ((surprise > PASTED_NATS) & is_varied).reindex(rows.index, fill_value=False)
+    codes, plots = row_codes[order], plots[order]
+    position = pd.Series(np.arange(len(codes)), index=order)
+
+    # For each three rows in a row, find how far back the same three first occur.
+    triples = [codes, codes.shift(-1, fill_value=-1), codes.shift(-2, fill_value=-1)]
+    lag = position - position.groupby(triples).transform("first")
+    # The last two rows of a run start no repeated triple, so they take the lag of the row before.
+    lag = lag.where(lag > 0).groupby(plots).ffill(limit=2).fillna(0).astype(int)
+    lag = lag.where(codes.to_numpy() == codes.to_numpy()[position - lag], 0)
+    run_numbers = (lag != lag.shift()).cumsum()[lag > 0]
+
+    # A row matches by chance with a probability equal to its share of the plot's rows. The surprise
+    # of a run is minus the log of their product. A row that equals the one above it adds nothing,
+    # because sorted rows repeat their neighbours as a matter of course.
+    share = codes.map(codes.value_counts()) / plots.map(plots.value_counts())
+    log_chance = np.log(share).where(codes != codes.shift(), 0)
+    surprise = -log_chance.groupby(run_numbers).transform("sum")
+    is_varied = codes.groupby(run_numbers).transform("nunique") >= MIN_DISTINCT_ROWS_IN_RUN
+    is_pasted = (surprise > MIN_PASTED_SURPRISE) & is_varied
+    return is_pasted.reindex(row_codes.index, fill_value=False)
 
 
-def _in_doubled_plot(rows: pd.Series, plots: pd.Series) -> pd.Series:
-    """Second entries on plots where every row comes an even number of times, in any order."""
-    is_even = (rows.map(rows.value_counts()) % 2 == 0).groupby(plots).transform("all")
-    kinds = rows.groupby(plots).transform("nunique")
-    # A sheet of small plots is judged as a whole.
-    is_sure = (kinds >= 14) | (is_even.all() and rows.nunique() >= 14 and kinds.max() > 1)
-    return is_even & is_sure & (rows.groupby(rows).cumcount() % 2 == 1)
+def _in_doubled_plot(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
+    """Return the second entries on plots where every row comes an even number of times."""
+    occurrences = row_codes.map(row_codes.value_counts())
+    is_plot_even = (occurrences % 2 == 0).groupby(plots).transform("all")
+    distinct_in_plot = row_codes.groupby(plots).transform("nunique")
+    # Small plots prove nothing one by one, so a sheet of them is judged as a whole.
+    is_sheet_doubled = (
+        is_plot_even.all()
+        and row_codes.nunique() >= MIN_DISTINCT_ROWS_DOUBLED
+        and distinct_in_plot.max() > 1
+    )
+    is_beyond_chance = (distinct_in_plot >= MIN_DISTINCT_ROWS_DOUBLED) | is_sheet_doubled
+    is_second_entry = row_codes.groupby(row_codes).cumcount() % 2 == 1
+    return is_plot_even & is_beyond_chance & is_second_entry

@@ -1,4 +1,8 @@
-"""The setting ``where``: which rows of a sheet to use."""
+"""Apply the setting ``where``, which says which rows of a sheet to use.
+
+A condition names a column and the values to keep, or else "latest" for each plot's last visit. So
+this module also reads columns of dates, and puts visits in order.
+"""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +19,15 @@ LATEST = "latest"
 ONE_VISIT = pd.Timedelta(days=200)
 """A crew may need weeks to finish a plot; a second visit comes in another season."""
 
+MIN_SHARE_OF_DATES = 0.9
+"""A format must read more than this share of a column's distinct texts that have digits."""
+
+_SPREADSHEET_DAY = r"[34]\d{4}"
+"""A date as a spreadsheet counts it, in days since the end of 1899. These span 1982 to 2036."""
+_TIME_OR_DECIMAL = r"[T ]\d\d?:\d\d.*|(?<=^\d{4})[.,]0$"
+"""A time of day after a date, or ".0" after a year."""
+_DATE_SHAPE = r"\d{4}|\d{8}|\d{4}-\d\d|\w+(\W+\w+){2}|\w+ \d{4}"
+"""A quick test that spares most columns from being tried in every format."""
 _DATE_FORMATS = (
     "%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y",
     "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y",
@@ -25,49 +38,56 @@ _DATE_FORMATS = (
 def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the rows that meet every condition.
 
-    A plot's latest visit is found among those that the other conditions leave. A condition that
-    picks some trees of a visit comes after that, or a plot that has lost them would get those of
-    an earlier visit.
+    The conditions are applied in three steps:
+
+    1. Those that keep or drop whole visits.
+    2. "latest", which finds each plot's last visit among those that remain.
+    3. Those that pick some trees of a visit. If these came earlier, a plot that has lost all such
+       trees would get the trees of an earlier visit.
     """
-    setting = "mask_where" if sheet.layout.section == "mask" else "where"
-    place = f"{setting} in [{sheet.layout.section.replace('mask', 'stands')}]"
-    before, where = len(sheet.cells), sheet.source.where
-    visits = [_header(sheet, name, place) for name in where if where[name] == LATEST]
+    section, where = sheet.layout.section, sheet.source.where
+    setting = "mask_where in [stands]" if section == "mask" else f"where in [{section}]"
+    rows_before = len(sheet.cells)
+    visit_headers = [
+        _resolve_header(sheet, name, setting) for name in where if where[name] == LATEST
+    ]
 
-    def turn(name: str) -> int:
+    def step(name: str) -> int:
         if where[name] == LATEST:
-            return 1
-        return 2 if _varies_within_visits(sheet, _header(sheet, name, place), visits) else 0
+            return 2
+        header = _resolve_header(sheet, name, setting)
+        return 3 if _varies_within_visits(sheet, header, visit_headers) else 1
 
-    for name in sorted(where, key=turn):
-        header = _header(sheet, name, place)
+    for name in sorted(where, key=step):
+        header = _resolve_header(sheet, name, setting)
         if where[name] == LATEST and "plot_id" in sheet.columns:
             sheet = sheet.keep_rows(_is_latest(sheet, header))
         else:
-            sheet = sheet.keep_rows(_has_value(sheet, header, _listed(where[name]), place))
-    if len(sheet.cells) < before:
-        rule = " and ".join(f"{name} is {' or '.join(_listed(where[name]))}" for name in where)
-        rows = "rows" if sheet.geometry is None else "features"
+            sheet = sheet.keep_rows(_has_value(sheet, header, _as_values(where[name]), setting))
+    if len(sheet.cells) < rows_before:
+        rule = " and ".join(f"{name} is {' or '.join(_as_values(where[name]))}" for name in where)
+        noun = "rows" if sheet.geometry is None else "features"
         findings.note(
-            f"{sheet.name}: {len(sheet.cells):,} of {before:,} {rows} are used for the "
-            f"{sheet.layout.section}, where {rule}."
+            f"{sheet.name}: {len(sheet.cells):,} of {rows_before:,} {noun} are used for the "
+            f"{section}, where {rule}."
         )
     return sheet
 
 
 def _varies_within_visits(sheet: Sheet, header: str, visits: list[str]) -> bool:
+    """Return whether a column, other than a date, differs among the trees of one plot visit."""
     if not visits or sheet.layout.section != "trees" or as_dates(sheet.cells[header]) is not None:
         return False
     groups = [sheet.text("plot_id"), *(sheet.cells[visit] for visit in visits)]
     return bool(sheet.cells[header].groupby(groups).nunique().max() > 1)
 
 
-def _listed(values: str | Sequence[str]) -> Sequence[str]:
+def _as_values(values: str | Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
 def where_setting(header: str, value: str | Sequence[str]) -> str:
-    """The setting, as it is to be written.
+    """Return the line of the project file that keeps the rows with this value, or these values.
 
     >>> where_setting("Survey date", "latest")
     'where = { "Survey date" = "latest" }'
@@ -79,97 +99,119 @@ def where_setting(header: str, value: str | Sequence[str]) -> str:
 
 
 def visit_setting(cells: pd.Series) -> str:
-    """The setting that keeps one of the visits which a column tells apart."""
+    """Return a ``where`` line that keeps one of the visits in a column: the latest, if possible."""
     has_order = visit_order(cells) is not None
     return where_setting(str(cells.name), LATEST if has_order else cells.iloc[-1])
 
 
 def selecting_columns(sheet: Sheet) -> list[str]:
-    return [_header(sheet, name, "where") for name in sheet.source.where]
+    """Return the headers of the columns that ``where`` names, in the order of its conditions."""
+    return [_resolve_header(sheet, name, "where") for name in sheet.source.where]
 
 
 def as_dates(cells: pd.Series) -> pd.Series | None:
-    """A column of dates or years as times. Day and month are read so that they lie closest."""
+    """Return a column of dates or years as timestamps, or None if it holds something else.
+
+    One format is used for the whole column. It is the one that reads the most cells. Where day
+    and month could be swapped, it is the one that puts the dates closest together.
+    """
     texts = pd.Series([text for text in cells.unique() if re.search(r"\d", text)], dtype=str)
-    if (
-        "dat" in name_key(str(cells.name))
-        and len(texts)
-        and texts.str.fullmatch(r"[34]\d{4}").all()
-    ):
-        # A spreadsheet's count of days.
-        return pd.to_datetime(pd.to_numeric(cells, errors="coerce"), unit="D", origin="1899-12-30")
-    days = texts.str.replace(r"[T ]\d\d?:\d\d.*|(?<=^\d{4})[.,]0$", "", regex=True)
-    if (
-        texts.empty
-        or not days.str.fullmatch(r"\d{4}|\d{8}|\d{4}-\d\d|\w+(\W+\w+){2}|\w+ \d{4}").any()
-    ):
+    if texts.empty:
         return None
-    readings = [pd.to_datetime(days, format=form, errors="coerce") for form in _DATE_FORMATS]
-    readings = [times.where(times.dt.year.between(1900, 2100)) for times in readings]
-    readings = [times for times in readings if times.notna().mean() > 0.9]
+    if "dat" in name_key(str(cells.name)) and texts.str.fullmatch(_SPREADSHEET_DAY).all():
+        return pd.to_datetime(pd.to_numeric(cells, errors="coerce"), unit="D", origin="1899-12-30")
+    days = texts.str.replace(_TIME_OR_DECIMAL, "", regex=True)
+    if not days.str.fullmatch(_DATE_SHAPE).any():
+        return None
+    readings = []
+    for date_format in _DATE_FORMATS:
+        times = pd.to_datetime(days, format=date_format, errors="coerce")
+        times = times.where(times.dt.year.between(1900, 2100))
+        if times.notna().mean() > MIN_SHARE_OF_DATES:
+            readings.append(times)
     if not readings:
         return None
     best = min(readings, key=lambda times: (times.isna().sum(), (times - times.min()).mean()))
     return best.set_axis(texts).reindex(cells).set_axis(cells.index)
 
 
-def _header(sheet: Sheet, name: str, place: str) -> str:
-    """A column by its own name or its expected one; ``year`` is also that of a lone date."""
+def _resolve_header(sheet: Sheet, name: str, setting: str) -> str:
+    """Return the header of the column that a condition names.
+
+    The name may be the header itself, or a spelling of an expected column. ``year`` also stands
+    for the sheet's column of dates, if it has only one.
+    """
     if header := find_name(name, sheet.cells.columns):
         return header
     quantity = next(iter(sheet.layout.match([name], {})), None)
     if quantity in sheet.columns:
         return sheet.columns[quantity].header
-    dates = [header for header in sheet.cells.columns if "date" in name_key(header)]
-    return dates[0] if name_key(name) == "year" and len(dates) == 1 else sheet.header(name, place)
+    date_headers = [header for header in sheet.cells.columns if "date" in name_key(header)]
+    if name_key(name) == "year" and len(date_headers) == 1:
+        return date_headers[0]
+    return sheet.header(name, setting)
 
 
-def _has_value(sheet: Sheet, header: str, values: Sequence[str], place: str) -> pd.Series:
+def _has_value(sheet: Sheet, header: str, values: Sequence[str], setting: str) -> pd.Series:
+    """Return which rows have one of the values. A year or month matches every date within it.
+
+    A value that no row has is probably mistyped, and raises an error.
+    """
     cells = sheet.cells[header]
-    is_id = header == getattr(sheet.columns.get("plot_id"), "header", None)
-    folded = cells.map({cell: _folded(cell, is_id) for cell in cells.unique()})
+    is_id = "plot_id" in sheet.columns and header == sheet.columns["plot_id"].header
+    keys = cells.map({cell: _value_key(cell, is_id) for cell in cells.unique()})
     dates = None if is_id else as_dates(cells)
-    kept = pd.Series(False, index=cells.index)
+    is_kept = pd.Series(False, index=cells.index)
     for value in values:
-        found = folded == _folded(value, is_id)
+        is_match = keys == _value_key(value, is_id)
         if dates is not None and re.fullmatch(r"\d{4}(-\d\d){0,2}", value):
-            found |= dates.dt.strftime("%Y-%m-%d").str.startswith(value)
-        if not found.any():
+            is_match |= dates.dt.strftime("%Y-%m-%d").str.startswith(value)
+        if not is_match.any():
             raise InputError(
-                f"{sheet.name}: no row has '{value}' as its {header}. Set {place} to what it "
+                f"{sheet.name}: no row has '{value}' as its {header}. Set {setting} to what it "
                 f"has: {listing(cells.value_counts().index, 20)}."
             )
-        kept |= found
-    return kept
+        is_kept |= is_match
+    return is_kept
 
 
-def _folded(text: str, is_id: bool) -> str:
-    """Text in any case, and a number in any notation; but 007 is not 7, nor the id 1.10 1.1."""
+def _value_key(text: str, is_id: bool) -> str:
+    """Return a value in a form that ignores the case of text and the notation of a number.
+
+    Plot ids and numbers with a leading zero stay text, so 007 is not 7 and the id 1.10 is not 1.1.
+    """
     number = read_number(text.replace(",", "."), ".")
     is_text = is_id or pd.isna(number) or re.match(r"0\d", text)
     return text.casefold() if is_text else repr(number)
 
 
 def visit_order(cells: pd.Series) -> pd.Series | None:
-    """Visits in units of which those of one visit differ by less than 1."""
+    """Return a column of visits as numbers that grow with time, or None if it has no numbers.
+
+    The rows of one visit differ by less than 1. A label such as "visit 2" gives its only number,
+    and a label with several numbers gives its year.
+    """
     if (dates := as_dates(cells)) is not None:
         return (dates - dates.min()) / ONE_VISIT
-    years, alone = (cells.str.extract(form)[0] for form in (r"((?:19|20)\d\d)", r"^\D*(\d+)\D*$"))
-    numbers = alone.fillna(years).astype(float)
+    only_numbers = cells.str.extract(r"^\D*(\d+)\D*$", expand=False)
+    years = cells.str.extract(r"((?:19|20)\d\d)", expand=False)
+    numbers = only_numbers.fillna(years).astype(float)
     return numbers if numbers.notna().any() else None
 
 
 def _is_latest(sheet: Sheet, header: str) -> pd.Series:
+    """Return which rows belong to the last visit to their plot."""
     order = visit_order(sheet.cells[header])
     plots = sheet.text("plot_id")
     if order is None:
         order = pd.Series(float("nan"), index=plots.index)
     latest = order.groupby(plots).transform("max")
-    several = sheet.cells[header].groupby(plots).transform("nunique") > 1
+    has_several_visits = sheet.cells[header].groupby(plots).transform("nunique") > 1
     sheet.refuse(
-        order.isna() & several,
+        order.isna() & has_several_visits,
         header,
         "is not a date, year or number, so the latest visit is not known. Correct it, or name "
         "the visit in where.",
     )
+    # The negation keeps the rows without a date, whose plots have only one visit.
     return ~(latest - order >= 1)

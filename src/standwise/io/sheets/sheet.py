@@ -1,4 +1,13 @@
-"""A table of text cells that knows its rows' numbers, so that every complaint can name them."""
+"""The sheet: a table of text cells that can name its rows as the user sees them.
+
+Cells stay text until a number is asked for, so that ids such as ``007`` are not changed, and a
+message can quote what was typed. A column is reached in one of two ways:
+
+- by its *quantity*, if it is one that Standwise expects, such as ``dbh_cm``. ``text``, ``filled``,
+  ``numbers`` and ``positive`` take a quantity, and the last two convert to metric units.
+- by its *header*, as the file has it. ``column_text``, ``column_numbers``, ``as_numbers`` and
+  ``numbers_or_none`` take a header, and convert no units.
+"""
 
 import math
 import unicodedata
@@ -27,9 +36,10 @@ from standwise.notes import Findings, listing
 if TYPE_CHECKING:
     from geopandas import GeoSeries
 
-ROWS_NAMED = 25
-TABLES_NAMED = 5
-MOST_CODES = 3
+MAX_ROWS_NAMED = 25
+MAX_TABLES_NAMED = 5
+"""A message names this many rows and tables, and counts the rest."""
+MAX_MISSING_CODES = 3
 """A crew has only a few codes for a missing value."""
 
 
@@ -40,18 +50,18 @@ class SheetFile:
     path: Path
     columns: ColumnMapping = field(default_factory=dict)
     part: str | Sequence[str] | None = None
-    """The worksheets or layers."""
+    """The worksheets, database tables or layers to read."""
     encoding: str | None = None
     decimal: str | None = None
     crs: str | None = None
-    """Overrules the file's own."""
+    """A CRS that overrules the one in the file."""
     separator: str | None = None
     where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """The rows to use, by the values of their columns."""
     further: Sequence[Path] = ()
-    """More files of the same sheet."""
+    """Further files that belong to the same sheet."""
     class_unit: str | None = None
-    """Of the diameter classes that head the columns of a tally."""
+    """The unit of the diameter classes that head the columns of a tally."""
     missing: Sequence[str] = ()
     """Further codes for a missing value."""
 
@@ -63,22 +73,25 @@ class SheetFile:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Trimmed text under unique headers, with a unique index."""
+    """A table of trimmed text, with unique headers and a unique index."""
 
     source: SheetFile
     layout: SheetLayout
     name: str
+    """What messages call the sheet, such as ``cruise.xlsx (Trees)``."""
     cells: pd.DataFrame
     columns: dict[str, Column]
-    """Where the expected quantities are."""
+    """The column of each expected quantity that the sheet has."""
     separator: str | None = None
-    """Of a text file."""
+    """The character between the cells, if the sheet came from a text file."""
     geometry: "GeoSeries | None" = None
     stored: frozenset[str] = frozenset()
-    """Cells that the file stores as numbers. Their point is ours, and says nothing of the rest."""
+    """The text of the cells that the file stores as numbers. Standwise wrote their decimal point,
+    so they are never ambiguous, and say nothing about the decimal mark of typed cells."""
     origins: Mapping[str | None, pd.DataFrame] = field(default_factory=dict)
-    """The ``table`` and ``row`` where the user sees each record, if that is not its index: under
-    None, and under its own header for a column that was joined from another table."""
+    """The ``table`` and ``row`` where the user sees each record. The key None holds those of the
+    sheet as a whole, and a column that was joined from another table has an entry under its header.
+    The mapping is empty if the index already gives the user's row numbers."""
     left_out: pd.DataFrame | None = None
     """The cells of the rows that are not to be used."""
     id_parts: tuple[str, ...] = ()
@@ -88,11 +101,12 @@ class Sheet:
 
     @cached_property
     def convention(self) -> Convention | None:
+        """The convention of the programme, such as FIA, whose table this is, or None."""
         return self.layout.convention(self.cells.columns)
 
     @cached_property
     def declared(self) -> dict[str, list[Column]]:
-        """The columns of each quantity that the user has named or declined."""
+        """The columns that the user has named for each quantity. Mapping it to "" gives none."""
         return self.layout.declared(self.cells.columns, self.source.columns)
 
     @property
@@ -109,14 +123,14 @@ class Sheet:
         return pd.Series(self.geometry.to_numpy(), index=self.cells.index)
 
     def column_text(self, name: str) -> pd.Series:
-        """Any column, whatever its case and punctuation; empty text if the sheet lacks it."""
+        """Return a column by name, in any case and punctuation, or empty text if it is absent."""
         if header := find_name(name, self.cells.columns):
             self.consulted.add(header)
             return self.cells[header]
         return pd.Series("", index=self.cells.index, dtype=str)
 
     def header(self, name: str, setting: str) -> str:
-        """The column that a setting names, which must be there."""
+        """Return the header of the column that a setting names, or raise an error if absent."""
         if header := find_name(name, self.cells.columns):
             return header
         raise InputError(
@@ -125,7 +139,7 @@ class Sheet:
         )
 
     def keep_rows(self, kept: pd.Series) -> "Sheet":
-        """The sheet with only these rows."""
+        """Return the sheet with only these rows. The others are remembered in ``left_out``."""
         if kept.all():
             return self
         geometry = None if self.geometry is None else self.geometry[kept]
@@ -133,32 +147,35 @@ class Sheet:
         return replace(self, cells=self.cells[kept], geometry=geometry, left_out=left_out)
 
     def with_quantity(self, quantity: str, header: str, factor: float | None = 1.0) -> "Sheet":
-        """The sheet with this column as an expected quantity."""
+        """Return the sheet with this column read as an expected quantity."""
         return replace(self, columns=self.columns | {quantity: Column(header, factor)})
 
     def with_numbers(self, quantity: str, header: str, values: pd.Series) -> "Sheet":
-        """The sheet with a further column, which holds an expected quantity in SI units."""
-        # So many decimals cannot be taken for thousands.
+        """Return the sheet with a new column, which holds an expected quantity in metric units."""
+        # With ten decimals, the point cannot be mistaken for a separator of thousands.
         texts = {value: f"{value:.10f}" for value in values.dropna().unique()}
         cells = self.cells.assign(**{header: values.map(texts).fillna("").astype(str)})
         stored = self.stored | set(texts.values())
         return replace(self, cells=cells, stored=stored).with_quantity(quantity, header)
 
     def origin(self, header: str | None = None) -> pd.DataFrame:
-        """The ``table`` and ``row`` in which the user finds the cells of a column."""
+        """Return the ``table`` and ``row`` in which the user finds each cell of a column."""
         index = self.cells.index
         if None not in self.origins:
             return pd.DataFrame({"table": self.name, "row": index}, index=index)
         return self.origins.get(header, self.origins[None]).loc[index]
 
     def text(self, quantity: str) -> pd.Series:
-        """An expected column as it is written; empty text if the sheet lacks it."""
+        """Return an expected column as it is written, or empty text if the sheet lacks it."""
         if quantity not in self.columns:
             return pd.Series("", index=self.cells.index, dtype=str)
         return self.cells[self.columns[quantity].header]
 
     def numbers(self, quantity: str, findings: Findings) -> pd.Series:
-        """An expected column in SI units; missing where empty, unreadable or absent."""
+        """Return an expected column in metric units, with NaN where it is empty or absent.
+
+        A cell that is not a number, or a filled column without a unit, gives NaN and an error.
+        """
         column = self.columns.get(quantity)
         if column and column.factor is not None:
             return self.column_numbers(column.header, findings) * column.factor
@@ -167,70 +184,83 @@ class Sheet:
         return pd.Series(math.nan, index=self.cells.index)
 
     def positive(self, quantity: str, findings: Findings, or_zero: bool = False) -> pd.Series:
-        """The same, for a quantity that cannot be negative."""
+        """Return an expected column in metric units, with an error for each value not above zero.
+
+        ``or_zero`` allows zeros. The values that are refused become NaN.
+        """
         values = self.numbers(quantity, findings)
-        wrong = values < 0 if or_zero else values <= 0
+        is_refused = values < 0 if or_zero else values <= 0
         rule = "cannot be negative" if or_zero else "must be above zero"
-        cure = f"Correct it, or empty the cell.{self.missing_advice(wrong, quantity)}"
-        findings.errors += self.row_messages(wrong, quantity, f"{rule}. {cure}")
-        return values.mask(wrong)
+        cure = f"Correct it, or empty the cell.{self.missing_advice(is_refused, quantity)}"
+        findings.errors += self.row_messages(is_refused, quantity, f"{rule}. {cure}")
+        return values.mask(is_refused)
 
     def filled(self, quantity: str) -> pd.Series:
-        """Which rows say anything but 'no value' in an expected column."""
+        """Return which rows have a value in an expected column, rather than a blank or "NA"."""
         return ~self.text(quantity).str.lower().isin(MISSING)
 
     def column_numbers(self, header: str, findings: Findings) -> pd.Series:
-        """Any column as numbers, with an error for each cell that is neither one nor empty."""
+        """Return a column as numbers, with an error for each filled cell that is not a number."""
         self.consulted.add(header)
-        return self._parsed(header, findings)
+        return self._parse_numbers(header, findings)
 
-    def _parsed(self, header: str, findings: Findings) -> pd.Series:
+    def _parse_numbers(self, header: str, findings: Findings) -> pd.Series:
+        """Read a column as numbers, without recording that it was consulted."""
         cells = self.cells[header]
         texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
-        typed = [text for text in texts if text not in self.stored]
-        doubtful = {mark for text in typed if (mark := doubtful_mark(text))}
-        decimals = {mark: self._decimal(mark, typed) for mark in doubtful}
-        read = {
-            text: read_number(text, ".") if text in self.stored else _value(text, decimals)
+        typed_texts = [text for text in texts if text not in self.stored]
+        doubtful_marks = {mark for text in typed_texts if (mark := doubtful_mark(text))}
+        decimals = {mark: self._decimal_mark(mark, typed_texts) for mark in doubtful_marks}
+        number_by_text = {
+            text: read_number(text, ".")
+            if text in self.stored
+            else _read_typed_number(text, decimals)
             for text in texts
         }
-        values = cells.map(read).astype(float)
-        unread = values.isna() & cells.isin(texts)
-        unsure = cells.isin([text for text in cells[unread].unique() if doubtful_mark(text)])
+        values = cells.map(number_by_text).astype(float)
+        is_unread = values.isna() & cells.isin(texts)
+        is_ambiguous = cells.isin(
+            [text for text in cells[is_unread].unique() if doubtful_mark(text)]
+        )
+        is_not_number = is_unread & ~is_ambiguous
         findings.errors += self.row_messages(
-            unsure,
+            is_ambiguous,
             header,
             'could have decimals or thousands. Set decimal = "," or decimal = "." in '
             f"[{self.layout.section}].",
         )
         findings.errors += self.row_messages(
-            unread & ~unsure,
+            is_not_number,
             header,
             "is not a number. Write the number alone, without a unit or remark, or empty the cell."
-            + self.missing_advice(unread & ~unsure, header),
+            + self.missing_advice(is_not_number, header),
         )
         return values.rename(header)
 
     def as_numbers(self, header: str) -> pd.Series:
-        """Any column, missing wherever it does not hold a number."""
-        return self._parsed(header, Findings())
+        """Return a column as numbers, with NaN and no error wherever a cell is not a number."""
+        return self._parse_numbers(header, Findings())
 
     def numbers_or_none(self, header: str) -> pd.Series | None:
-        """Any column as numbers, if every cell is one or is empty."""
+        """Return a column as numbers, or None if any filled cell is not a number."""
         trial = Findings()
-        numbers = self._parsed(header, trial)
+        numbers = self._parse_numbers(header, trial)
         return None if trial.errors else numbers
 
     def typed(self, headers: Iterable[str]) -> pd.DataFrame:
-        """These columns as numbers where every cell is one or is empty, and otherwise as text."""
+        """Return these columns, each as numbers if all its filled cells are, and else as text."""
         columns = {}
         for header in headers:
             numbers = self.numbers_or_none(header)
             columns[header] = self.cells[header] if numbers is None else numbers
         return pd.DataFrame(columns, index=self.cells.index)
 
-    def _decimal(self, mark: str, column: list[str]) -> str | None:
-        """The decimal mark with which to read 1.234 or 1,234, or None if it stays in doubt."""
+    def _decimal_mark(self, mark: str, column: list[str]) -> str | None:
+        """Return the decimal mark with which to read 1.234 or 1,234, or None if it is in doubt.
+
+        ``mark`` is the point or comma in that number. The evidence is tried in this order: the
+        user's setting, the column's other cells, the whole sheet, and the file's separator.
+        """
         if self.source.decimal:
             return self.source.decimal
         if proven := decimal_marks(column):
@@ -238,41 +268,53 @@ class Sheet:
             return mark if proven == {mark} else None
         if len(self._proven_marks) == 1:
             return next(iter(self._proven_marks))
-        return mark if mark == ("," if self.separator == ";" else ".") else None
+        usual_mark = "," if self.separator == ";" else "."
+        return mark if mark == usual_mark else None
 
     @cached_property
     def _proven_marks(self) -> set[str]:
+        """The decimal marks that the typed cells of the whole sheet, apart from ids, prove."""
         ids = [self.columns[name].header for name in self.columns if name.endswith("_id")]
         return decimal_marks(set(self.cells.drop(columns=ids).to_numpy().ravel()) - self.stored)
 
     def row_messages(self, rows: pd.Series, column: str | None, text: str) -> list[str]:
-        """One sentence on the chosen rows of a column (expected or own), or none without rows."""
+        """Return a list with one message about the marked rows, or an empty list if there are none.
+
+        ``column`` is a quantity, a header, or None for whole rows. The message reads like
+        "trees.csv, row 7 ('-3'): height_m cannot be negative.", where ``text`` is the ending.
+        """
         if not rows.any():
             return []
         header = self.columns[column].header if column and column in self.columns else column
         origins = self.origin(header).loc[rows.index[rows]].drop_duplicates()
         places = [
-            f"{table}, {self._rows_named(found['row'], header)}"
-            for table, found in origins.groupby("table", sort=False)
+            f"{table}, {self._name_rows(table_origins['row'], header)}"
+            for table, table_origins in origins.groupby("table", sort=False)
         ]
-        more = f"; and {len(places) - TABLES_NAMED} more tables" * (len(places) > TABLES_NAMED)
+        location = "; ".join(places[:MAX_TABLES_NAMED])
+        if len(places) > MAX_TABLES_NAMED:
+            location += f"; and {len(places) - MAX_TABLES_NAMED} more tables"
         subject = f"{header} " if header else ""
-        return [f"{'; '.join(places[:TABLES_NAMED])}{more}: {subject}{text}"]
+        return [f"{location}: {subject}{text}"]
 
     def refuse(self, rows: pd.Series, column: str | None, text: str) -> None:
-        """Raise that sentence, for a fault past which nothing more can be checked."""
+        """Raise an error about any marked rows, for a fault after which nothing can be checked."""
         if rows.any():
             raise InputError(self.row_messages(rows, column, text)[0])
 
-    def _rows_named(self, numbers: pd.Series, header: str | None) -> str:
-        named = [str(number) for number in numbers]
+    def _name_rows(self, numbers: pd.Series, header: str | None) -> str:
+        """Return text such as "rows 3 ('x'), 9 ('y')", which quotes the cells of the column."""
+        labels = [str(number) for number in numbers]
         if header in self.cells:
-            for position, cell in enumerate(self.cells.loc[numbers.index[:ROWS_NAMED], header]):
-                named[position] += f" ('{cell[:40]}')" if cell else ""
-        word = ("row" if self.geometry is None else "feature") + "s" * (len(named) > 1)
-        return f"{word} {listing(named, ROWS_NAMED)}"
+            for position, cell in enumerate(self.cells.loc[numbers.index[:MAX_ROWS_NAMED], header]):
+                if cell:
+                    labels[position] += f" ('{cell[:40]}')"
+        noun = "row" if self.geometry is None else "feature"
+        plural = "s" if len(labels) > 1 else ""
+        return f"{noun}{plural} {listing(labels, MAX_ROWS_NAMED)}"
 
     def unit_question(self, quantity: str) -> str:
+        """Return the message that asks for the unit of a column whose header states none."""
         header = self.columns[quantity].header
         choices = self.layout.with_units(quantity)
         return (
@@ -292,18 +334,23 @@ class Sheet:
         codes = (
             self.cells.loc[rows.index[rows], header].map(without_zero_decimals).unique().tolist()
         )
-        if len(codes) > MOST_CODES or not all(map(could_be_code, codes)):
+        if len(codes) > MAX_MISSING_CODES or not all(map(could_be_code, codes)):
             return ""
         line = ", ".join(map(toml_text, [*self.source.missing, *codes]))
         return f" If that means not measured, set missing = [{line}] in [{self.layout.section}]."
 
     def how_to_ignore(self, quantity: str) -> str:
+        """Return the clause of a message that tells how to do without an expected column."""
         return (
             f'set columns = {{ {quantity} = "" }} in [{self.layout.section}] to ignore the column'
         )
 
 
-def _value(text: str, decimals: Mapping[str, str | None]) -> float:
+def _read_typed_number(text: str, decimals: Mapping[str, str | None]) -> float:
+    """Read a number with either decimal mark, or return NaN.
+
+    ``decimals`` gives the decimal mark to use for the point or comma of a number such as 1,234.
+    """
     if mark := doubtful_mark(text):
         decimal = decimals[mark]
         return read_number(text, decimal) if decimal else math.nan
@@ -312,17 +359,17 @@ def _value(text: str, decimals: Mapping[str, str | None]) -> float:
 
 
 def unify_spelling(codes: pd.Series) -> pd.Series:
-    """Codes that differ only in case or a final full stop, in their commonest spelling; 1.0 is 1.
+    """Give codes that differ only in case, a final full stop or ".0" their commonest spelling.
 
     >>> unify_spelling(pd.Series(["PIAB", "piab.", "PIAB", "ULsp"])).tolist()
     ['PIAB', 'PIAB', 'PIAB', 'ULsp']
     """
     codes = codes.map({code: without_zero_decimals(code) for code in codes.unique()})
     counts = codes.value_counts()
-    folded = {
+    keys = {
         code: unicodedata.normalize("NFKC", code).casefold().rstrip(".") for code in counts.index
     }
     commonest: dict[str, str] = {}
-    for code in sorted(folded, key=lambda code: (-counts[code], code)):
-        commonest.setdefault(folded[code], code)
-    return codes.map({code: commonest[folded[code]] for code in folded}).astype(str)
+    for code in sorted(keys, key=lambda code: (-counts[code], code)):
+        commonest.setdefault(keys[code], code)
+    return codes.map({code: commonest[keys[code]] for code in keys}).astype(str)

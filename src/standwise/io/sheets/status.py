@@ -1,4 +1,4 @@
-"""Whether a tree is live or dead, in the words and codes that crews use."""
+"""Tell live trees from dead ones, by the words and codes that crews use in many languages."""
 
 from collections.abc import Collection
 
@@ -13,37 +13,42 @@ ANY_OTHER = "*"
 """In the setting ``live``, every code that is not dead."""
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
+    """Return the space-separated words, in lower case and without accents."""
     return frozenset(map(unaccented_key, text.split()))
 
 
-LIVE_WORDS = _words(
+LIVE_WORDS = _word_set(
     "live alive living vivant vivante vif lebend lebendig vivo viva levande levende levend elava "
     "zywe zywy zivy живое живой жив 活立木"
 )
-DEAD_WORDS = _words(
+DEAD_WORDS = _word_set(
     "dead snag snags standingdead deadstanding mort morts morte mortes chandelle tot totholz "
     "abgestorben durrling muerto muerta morto morta dod dood kuollut kelo martwe martwy mrtvy "
     "souse død сухостой мертвое 枯死 枯立木"
 )
-GONE_WORDS = _words("cut stump harvested removed felled fallen down downed")
+GONE_WORDS = _word_set("cut stump harvested removed felled fallen down downed")
 """These mean dead in a column of statuses, but "marked to be cut" or "sprout" in another."""
-DRY_WORDS = _words("sec seco seca secco durr chablis windthrow windthrown")
-SOUND_WORDS = _words(
+DRY_WORDS = _word_set("sec seco seca secco durr chablis windthrow windthrown")
+"""These also mean dead only in a column of statuses. Elsewhere "dry" may describe the site."""
+SOUND_WORDS = _word_set(
     "healthy normal ok good fair poor excellent sound damaged broken leaning forked sick diseased "
     "dying declining stressed sain gesund sano sadia bueno bon gut regular malo mauvais schlecht "
     "unhealthy vigorous vital weak high medium moderate average low moyen mittel krank malade"
 )
-FILLERS = _words(
+"""These describe the health of a tree that is alive."""
+FILLERS = _word_set(
     "is flag standing tree trees recent recently long old stehend stehendes arbre bois arbol arvore"
 )
-_PARTS = _words("top tops branch branches limb limbs crown leader fork side")
-YES_WORDS = _words("yes y true t 1 x ja j oui si sim vrai wahr")
-NO_WORDS = _words("no n false f 0 nein nej non nao faux falsch")
+"""These are skipped, so that "standing dead tree" is read as "dead"."""
+_TREE_PARTS = _word_set("top tops branch branches limb limbs crown leader fork side")
+"""When one of these follows "dead", the tree itself may be alive."""
+YES_WORDS = _word_set("yes y true t 1 x ja j oui si sim vrai wahr")
+NO_WORDS = _word_set("no n false f 0 nein nej non nao faux falsch")
 
 
 def is_live(cell: str) -> bool | None:
-    """What a word or phrase says of a tree, in a column of statuses; None if that is not sure.
+    """Return whether a status says that a tree is live, or None if the words leave it in doubt.
 
     >>> is_live("Live, dead top"), is_live("Standing dead"), is_live("dead top"), is_live("D")
     (True, False, None, False)
@@ -51,52 +56,62 @@ def is_live(cell: str) -> bool | None:
     words = [word for word in words_of(cell) if word not in FILLERS]
     if not words:
         return None
-    if words[0] in LIVE_WORDS or words == ["l"]:
-        return None if {"or", "not"} & {*words} else True
-    is_gone = len(words) == 1 and words[0] in {"d", *GONE_WORDS, *DRY_WORDS}
-    is_dead = words[0] in DEAD_WORDS and not {*words[1:2]} & {"or", *_PARTS}
+    first, *rest = words
+    if first in LIVE_WORDS or words == ["l"]:
+        return None if "or" in rest or "not" in rest else True
+    is_gone = not rest and first in {"d", *GONE_WORDS, *DRY_WORDS}
+    is_qualified = bool(rest) and rest[0] in {"or", *_TREE_PARTS}
+    is_dead = first in DEAD_WORDS and not is_qualified
     return False if is_gone or is_dead else None
 
 
 def status_quantity(sheet: Sheet) -> str | None:
-    """Which of the three expected columns tells dead trees, if any does."""
+    """Return which of the expected columns "status", "live" and "dead" the sheet has, if any."""
     return next((name for name in ("status", "live", "dead") if name in sheet.columns), None)
 
 
 def live_trees(
     sheet: Sheet, live_codes: Collection[str], dead_codes: Collection[str], findings: Findings
 ) -> pd.Series:
-    """Which rows are live. The crew's codes come first, then a programme's, and then words."""
+    """Return which rows are live trees, with an error for each status that is not understood.
+
+    A status is looked up among the user's codes, then among a programme's codes, and then read as
+    words. If the sheet has no status, all trees are live.
+    """
     quantity = status_quantity(sheet)
     if quantity is None:
         return pd.Series(True, index=sheet.cells.index)
     cells = sheet.text(quantity)
-    codes = dict(sheet.convention.is_live) if sheet.convention else {}
-    if unaccented_key(cells.name) not in ("statuscd", "history"):
-        codes = {}
-    codes |= {
+    live_by_code: dict[str, bool] = {}
+    # A programme's codes hold only in its own column, which is FIA's STATUSCD or FVS's History.
+    if sheet.convention and unaccented_key(cells.name) in ("statuscd", "history"):
+        live_by_code = dict(sheet.convention.is_live)
+    live_by_code |= {
         without_zero_decimals(code).casefold(): code in live_codes
         for code in [*live_codes, *dead_codes]
     }
 
-    def meaning_of(cell: str) -> bool | None:
+    def read_status(cell: str) -> bool | None:
         code = without_zero_decimals(cell).casefold()
-        if code in codes:
-            return codes[code]
+        if code in live_by_code:
+            return live_by_code[code]
         if quantity != "status" and unaccented_key(code) in YES_WORDS | NO_WORDS:
             return (unaccented_key(code) in YES_WORDS) == (quantity == "live")
-        said = is_live(cell)
-        return codes.get(ANY_OTHER) if said is None else said
+        live_by_words = is_live(cell)
+        return live_by_code.get(ANY_OTHER) if live_by_words is None else live_by_words
 
-    meaning = {cell: meaning_of(cell) for cell in cells.unique().tolist()}
-    if meaning.get("", False) is None and True not in meaning.values():
-        meaning[""] = True
+    live_by_cell = {cell: read_status(cell) for cell in cells.unique().tolist()}
+    has_unexplained_blanks = "" in live_by_cell and live_by_cell[""] is None
+    if has_unexplained_blanks and True not in live_by_cell.values():
+        live_by_cell[""] = True
         findings.note(f"{sheet.name} marks no tree as live, so unmarked trees are live.")
-    unknown = cells.isin([cell for cell, value in meaning.items() if value is None])
+    unknown = cells.isin([cell for cell, value in live_by_cell.items() if value is None])
     findings.errors += sheet.row_messages(
         unknown,
         quantity,
         "is neither live nor dead. Write one of those words, or list the crew's codes in [trees], "
         'as in live = ["1", ""] and dead = ["2"].',
     )
-    return cells.map({cell: value is not False for cell, value in meaning.items()}).astype(bool)
+    return cells.map({cell: value is not False for cell, value in live_by_cell.items()}).astype(
+        bool
+    )

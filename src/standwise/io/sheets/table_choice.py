@@ -1,4 +1,10 @@
-"""Which of a file's worksheets or layers hold the sheet. None with records is lost in silence."""
+"""Choose which of a file's worksheets, database tables or layers make up a sheet.
+
+If the user names none, the tables that have the expected columns are the candidates. One of them is
+the *main* table. Each of the others is added if it continues the main table, is passed over with a
+note if it is plainly something else, and is otherwise a *rival*, about which the user is asked. So
+a table that holds records is never lost in silence.
+"""
 
 import re
 from contextlib import suppress
@@ -21,84 +27,118 @@ from standwise.io.sheets.status import is_live, status_quantity
 from standwise.io.sheets.tables import read_tables
 from standwise.notes import Findings, listing
 
-_SUPERSEDED = re.compile(r"old|backup|copy|previous|original|example|template|^(trees?)?\d{4}$")
+MIN_SHARE_OF_COPIED_ROWS = 0.9
+"""A table is a copy or an extract if the main table has this share of its rows."""
+MIN_SHARE_OF_SUMMARISED_PLOTS = 0.8
+"""A table is a summary if it has exactly one row for each of this share of the plots."""
+
+_SUPERSEDED_TITLE = re.compile(
+    r"old|backup|copy|previous|original|example|template|^(trees?)?\d{4}$"
+)
 
 
 def choose_tables(
     source: SheetFile, layout: SheetLayout, plots: Sheet | None, findings: Findings
 ) -> list[Sheet]:
-    """The tables of one file that the user names, or else those that must be meant."""
+    """Read the tables of one file that the user names, or else those that must be meant."""
     tables = read_tables(source, layout.max_rows, DATABASE_TABLES.get(layout.section, ()))
     if not tables:
         raise InputError(f"{source.path} holds no table. Export it again.")
     headers = [find_header(table, layout, source) for table in tables]
     if not source.part:
-        headers = _fitting(headers, layout, plots)
-    remarks, sheets = {}, []
+        headers = _candidate_tables(headers, layout, plots)
+    # Findings are kept apart at first, so that those of tables that are not used can be dropped.
+    findings_by_table, sheets = {}, []
     for header in headers:
         part = header.table.part if len(tables) > 1 or source.part else None
         name = source.path.name + (f" ({part})" if part else "")
-        remarks[name] = Findings()
-        sheet = sheet_below_header(header, name, replace(source, part=part), layout, remarks[name])
+        table_findings = findings_by_table[name] = Findings()
+        sheet = sheet_below_header(header, name, replace(source, part=part), layout, table_findings)
         sheet = with_own_key(sheet)
         is_one_of_many = len(headers) > 1 or source.further
-        sheets.append(_with_title(sheet, plots) if is_one_of_many else sheet)
+        sheets.append(_with_columns_from_title(sheet, plots) if is_one_of_many else sheet)
     if len(sheets) > 1 and not source.part:
-        sheets = _meant(sheets, plots, findings)
+        sheets = _choose_among_candidates(sheets, plots, findings)
     if isinstance(source.part, str) and layout.section == "trees" and plots:
         _check_other_worksheets(sheets[0], plots, findings)
     for sheet in sheets:
-        findings.errors += remarks[sheet.name].errors
-        findings.notes += remarks[sheet.name].notes
+        findings.errors += findings_by_table[sheet.name].errors
+        findings.notes += findings_by_table[sheet.name].notes
     return sheets
 
 
-def _fitting(headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None) -> list[HeaderRow]:
-    """The tables that have the layout's columns, or else the one that comes nearest."""
+def _candidate_tables(
+    headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None
+) -> list[HeaderRow]:
+    """Return the tables that have the layout's columns, or else the one that comes nearest."""
     if layout.section == "trees":
-        fitting = [h for h in headers if "dbh_cm" in h.matches]
-        fitting = fitting or [h for h in headers if has_diameters(h.names)]
-        without_ids = [h.table.part or "" for h in fitting if "plot_id" not in h.matches]
-        if not any(plot_named(title, plots) for title in without_ids):
-            fitting = [h for h in fitting if "plot_id" in h.matches] or fitting
-        if fitting and (
-            layout.convention(fitting[0].names) is FVS_TREES
-            or name_key(fitting[0].table.part or "") == "fvstreeinit"
-        ):
-            others = [h for h in headers if not any(h is found for found in fitting)]
-            for title in ("standinit", "plotinit"):
-                fitting += [h for h in others if title in name_key(h.table.part or "")][:1]
+        candidates = _candidate_tree_tables(headers, layout, plots)
     elif layout.section == "plots":
-        fitting = [h for h in headers if "plot_id" in h.matches]
-        fitting = [h for h in fitting if not holds_trees(h.names)] or fitting
+        with_ids = [header for header in headers if "plot_id" in header.matches]
+        candidates = [header for header in with_ids if not holds_trees(header.names)] or with_ids
     else:
-        fitting = [h for h in headers if h.table.has_polygons]
-    return fitting or [max(headers, key=lambda header: (len(header.matches), len(header.names)))]
+        candidates = [header for header in headers if header.table.has_polygons]
+    return candidates or [max(headers, key=lambda header: (len(header.matches), len(header.names)))]
 
 
-def _with_title(sheet: Sheet, plots: Sheet | None) -> Sheet:
-    """Trees with the plot, or the death, that only the name of their table tells."""
-    is_trees = "dbh_cm" in sheet.columns or has_diameters(sheet.cells.columns)
-    if sheet.layout.section != "trees" or not is_trees:
+def _candidate_tree_tables(
+    headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None
+) -> list[HeaderRow]:
+    """Return the tables that have diameters, followed by FVS's tables of the sampling design."""
+
+    def title(header: HeaderRow) -> str:
+        return header.table.part or ""
+
+    candidates = [header for header in headers if "dbh_cm" in header.matches]
+    if not candidates:
+        candidates = [header for header in headers if has_diameters(header.names)]
+    # Tables without a plot id give way to those with one, unless they are named after plots.
+    without_ids = [header for header in candidates if "plot_id" not in header.matches]
+    if not any(plot_named(title(header), plots) for header in without_ids):
+        candidates = [header for header in candidates if "plot_id" in header.matches] or candidates
+    if not candidates:
+        return []
+    first = candidates[0]
+    if layout.convention(first.names) is FVS_TREES or name_key(title(first)) == "fvstreeinit":
+        others = [header for header in headers if all(header is not used for used in candidates)]
+        for design_title in ("standinit", "plotinit"):
+            matching = [header for header in others if design_title in name_key(title(header))]
+            candidates += matching[:1]
+    return candidates
+
+
+def _with_columns_from_title(sheet: Sheet, plots: Sheet | None) -> Sheet:
+    """Add a plot id or a status to trees that have it only in the name of their table.
+
+    Examples are a worksheet named "Plot 7", and one named "Dead trees".
+    """
+    has_trees = "dbh_cm" in sheet.columns or has_diameters(sheet.cells.columns)
+    if sheet.layout.section != "trees" or not has_trees:
         return sheet
-    title, told = sheet.source.title, {}
+    title, new_columns = sheet.source.title, {}
     if "plot_id" not in sheet.columns:
-        told["plot_id"] = plot_named(title, plots) or title
-    if _is_of_dead(sheet) and status_quantity(sheet) is None:
-        told["status"] = "dead"
-    for quantity, value in told.items():
+        new_columns["plot_id"] = plot_named(title, plots) or title
+    if _title_says_dead(sheet) and status_quantity(sheet) is None:
+        new_columns["status"] = "dead"
+    for quantity, value in new_columns.items():
         sheet = replace(sheet, cells=sheet.cells.assign(**{quantity: value}))
-        sheet = sheet.with_quantity(quantity, quantity)
+        sheet = sheet.with_quantity(quantity, header=quantity)
     return sheet
 
 
-def _is_of_dead(sheet: Sheet) -> bool:
-    words = re.findall(r"[^\W\d_]{3,}", sheet.source.title)
-    return {is_live(word) for word in words} - {None} == {False}
+def _title_says_dead(sheet: Sheet) -> bool:
+    """Return whether a table's name has a word for dead, and none for live."""
+    meanings = {is_live(word) for word in re.findall(r"[^\W\d_]{3,}", sheet.source.title)}
+    return False in meanings and True not in meanings
 
 
-def _meant(sheets: list[Sheet], plots: Sheet | None, findings: Findings) -> list[Sheet]:
-    """The main table, and those that continue it or add columns to it. Rivals are asked about."""
+def _choose_among_candidates(
+    sheets: list[Sheet], plots: Sheet | None, findings: Findings
+) -> list[Sheet]:
+    """Return the main table and those that add rows or columns to it, or ask about rivals.
+
+    The main table is the one named after the section, such as "Trees", or else the first.
+    """
     sheets = [sheet for sheet in sheets if len(sheet.cells)] or sheets[:1]
     section = sheets[0].layout.section
     named = [
@@ -107,83 +147,115 @@ def _meant(sheets: list[Sheet], plots: Sheet | None, findings: Findings) -> list
     main = named[0] if named else sheets[0]
     others = [sheet for sheet in sheets if sheet is not main]
     if section == "trees":
-        kept, rivals = _more_trees(main, others, plots, is_named=bool(named))
+        added, rivals = _sort_tree_tables(main, others, plots, is_main_named=bool(named))
+    elif main.source.path.suffix.lower() in (".kml", ".kmz") and not named:
+        # The folders of a KML file come as layers, and all of them belong together.
+        added, rivals = others, []
     else:
-        is_kml = main.source.path.suffix.lower() in (".kml", ".kmz")
-        # The folders of a KML file come as layers.
-        kept = others if is_kml and not named else [s for s in others if _extends(main, s)]
-        rivals = [] if named else [s for s in others if not any(s is own for own in kept)]
+        added, rivals = [], []
+        for other in others:
+            if _extends_plots(main, other):
+                added.append(other)
+            elif not named:
+                rivals.append(other)
     if rivals:
-        raise InputError(_choice([main, *kept, *rivals]))
-    used = {sheet.name for sheet in (main, *kept)}
-    if unused := [s.source.title for s in others if s.name not in used and s.geometry is None]:
-        findings.advise(f"{main.name} holds the {section}. Not read: {listing(unused)}.")
-    return [main, *kept]
+        raise InputError(_ask_which_table([main, *added, *rivals]))
+    used_names = {sheet.name for sheet in (main, *added)}
+    unused_titles = [
+        other.source.title
+        for other in others
+        if other.name not in used_names and other.geometry is None
+    ]
+    if unused_titles:
+        findings.advise(f"{main.name} holds the {section}. Not read: {listing(unused_titles)}.")
+    return [main, *added]
 
 
-def _extends(main: Sheet, other: Sheet) -> bool:
-    """Whether a table has more columns for the same plots, or is "Plots (2)" with more plots."""
-    ids, more = set(main.text("plot_id")), other.text("plot_id")
+def _extends_plots(main: Sheet, other: Sheet) -> bool:
+    """Return whether a table has more columns for the same plots, or more plots.
+
+    A table of other plots counts only if its name differs by a number, as "Plots (2)" does.
+    """
     if "plot_id" not in main.columns or other.geometry is not None:
         return False
-    if ids.isdisjoint(more):
-        return (
-            len({re.sub(r"(?<!\d)\d\d?$", "", name_key(s.source.title)) for s in (main, other)})
-            == 1
-        )
-    is_same_id = name_key(main.columns["plot_id"].header) == name_key(
-        other.columns["plot_id"].header
-    )
-    return is_same_id and more.is_unique and has_other_columns(main, other)
+    other_ids = other.text("plot_id")
+    if set(main.text("plot_id")).isdisjoint(other_ids):
+        return _unnumbered_title(main) == _unnumbered_title(other)
+    main_header, other_header = main.columns["plot_id"].header, other.columns["plot_id"].header
+    has_same_id = name_key(main_header) == name_key(other_header)
+    return has_same_id and other_ids.is_unique and has_other_columns(main, other)
 
 
-def _more_trees(
-    main: Sheet, others: list[Sheet], plots: Sheet | None, is_named: bool
+def _unnumbered_title(sheet: Sheet) -> str:
+    """Return the key of a table's name without a final number of one or two digits."""
+    return re.sub(r"(?<!\d)\d\d?$", "", name_key(sheet.source.title))
+
+
+def _sort_tree_tables(
+    main: Sheet, others: list[Sheet], plots: Sheet | None, is_main_named: bool
 ) -> tuple[list[Sheet], list[Sheet]]:
-    """The tables that go on where the main one ends, and those that may repeat its trees."""
-    kept, rivals = [], []
+    """Return the tables that continue the main one, and the rivals that may repeat its trees.
+
+    If the main table is named "Trees", old versions of it and tables of unknown plots are in
+    neither list.
+    """
+    added, rivals = [], []
     ids = _plot_ids(main, plots)
-    seen, known = set(ids), set(plots.text("plot_id")) if plots else None
+    seen_plots = set(ids)
+    known_plots = set(plots.text("plot_id")) if plots else set()
     for other in others:
         if re.search("standinit|plotinit", name_key(other.source.title)):
-            kept += [other] if is_design_table(other) else []
+            if is_design_table(other):
+                added.append(other)
             continue
-        before, ids = ids, _plot_ids(other, plots)
-        shared = seen.intersection(ids)
-        # A long list may break off in the middle of a plot.
-        is_split = shared == {*before[-1:]} == {ids.iloc[0]} and len(seen | set(ids)) > 1
-        if is_named and (_is_superseded(main, other, shared) or (known and not known & {*ids})):
+        previous_ids, ids = ids, _plot_ids(other, plots)
+        shared_plots = seen_plots.intersection(ids)
+        has_only_unknown_plots = bool(known_plots) and known_plots.isdisjoint(ids)
+        if is_main_named and (_is_superseded(main, other, shared_plots) or has_only_unknown_plots):
             continue
-        if not shared or (is_split and not _is_copy(main, other)):
-            kept.append(other)
-            seen.update(ids)
+        # A long list may break off in the middle of a plot, and go on in the next table.
+        resumes_last_plot = shared_plots == set(previous_ids.tail(1)) == {ids.iloc[0]}
+        is_split_list = resumes_last_plot and len(seen_plots | set(ids)) > 1
+        if not shared_plots or (is_split_list and not _is_copy(main, other)):
+            added.append(other)
+            seen_plots.update(ids)
         else:
             rivals.append(other)
-    return kept, rivals
+    return added, rivals
 
 
 def _plot_ids(sheet: Sheet, plots: Sheet | None) -> pd.Series:
+    """Return the plot id of each row of a tree table, without making any notes."""
     return with_tree_plot_ids(sheet, plots, Findings()).text("plot_id")
 
 
-def _is_superseded(main: Sheet, other: Sheet, shared: set[str]) -> bool:
-    """Of the same plots: an earlier state, an extract, the dead trees, or a row for each."""
-    ids = other.text("plot_id")
-    is_summary = len(shared) == len(ids) >= 0.8 * main.text("plot_id").nunique() > 1
-    is_apart = bool(_SUPERSEDED.search(unaccented_key(other.source.title))) or _is_of_dead(other)
-    return bool(shared) and (is_apart or is_summary or _is_copy(main, other))
+def _is_superseded(main: Sheet, other: Sheet, shared_plots: set[str]) -> bool:
+    """Return whether another table of the main table's plots can safely be passed over.
+
+    It can if it is an old version, a list of the dead trees, a summary with a row for each plot,
+    or a copy.
+    """
+    if not shared_plots:
+        return False
+    min_plots = MIN_SHARE_OF_SUMMARISED_PLOTS * main.text("plot_id").nunique()
+    is_summary = len(shared_plots) == len(other.cells) >= min_plots > 1
+    is_old = bool(_SUPERSEDED_TITLE.search(unaccented_key(other.source.title)))
+    return is_old or _title_says_dead(other) or is_summary or _is_copy(main, other)
 
 
 def _is_copy(main: Sheet, other: Sheet) -> bool:
-    signs = ("plot_id", "tree_id", "species", "dbh_cm", "status")
-    both = [name for name in signs if name in main.columns and name in other.columns]
-    if "dbh_cm" not in both:
+    """Return whether nearly all the trees of another table are also in the main one."""
+    identifying = ("plot_id", "tree_id", "species", "dbh_cm", "status")
+    shared = [name for name in identifying if name in main.columns and name in other.columns]
+    if "dbh_cm" not in shared:
         return False
-    ours, theirs = (pd.MultiIndex.from_arrays(list(map(s.text, both))) for s in (main, other))
-    return bool(theirs.isin(ours).mean() >= 0.9)
+    main_rows = pd.MultiIndex.from_arrays([main.text(name) for name in shared])
+    other_rows = pd.MultiIndex.from_arrays([other.text(name) for name in shared])
+    return bool(other_rows.isin(main_rows).mean() >= MIN_SHARE_OF_COPIED_ROWS)
 
 
-def _choice(sheets: list[Sheet]) -> str:
+def _ask_which_table(sheets: list[Sheet]) -> str:
+    """Return the message that asks the user to name one of these tables, or several."""
     first, titles = sheets[0], [sheet.source.title for sheet in sheets]
     setting = "sheet" if first.geometry is None else "layer"
     setting = f"mask_{setting}" if first.layout.section == "mask" else setting
@@ -196,22 +268,30 @@ def _choice(sheets: list[Sheet]) -> str:
 
 
 def _check_other_worksheets(chosen: Sheet, plots: Sheet, findings: Findings) -> None:
-    """Plots whose trees are on another worksheet than the one named would count as empty."""
-    lacking = set(plots.text("plot_id")) - set(_plot_ids(chosen, plots))
-    source, elsewhere = replace(chosen.source, part=None), []
+    """Refuse a named worksheet if the trees of some plots are on another one.
+
+    Those plots would otherwise count as empty.
+    """
+    treeless_plots = set(plots.text("plot_id")) - set(_plot_ids(chosen, plots))
+    if not treeless_plots:
+        return
+    source, layout = replace(chosen.source, part=None), chosen.layout
+    other_titles = []
     with suppress(InputError):
-        for table in read_tables(source, chosen.layout.max_rows) if lacking else []:
-            header = find_header(table, chosen.layout, source)
-            if "dbh_cm" in header.matches and table.part != chosen.source.part:
-                part = replace(source, part=table.part)
-                other = sheet_below_header(header, "", part, chosen.layout, Findings())
-                ids = set(_plot_ids(_with_title(other, plots), plots))
-                # Another visit to the same plots may well have found trees where none are now.
-                if len(ids & lacking) > len(ids) / 2:
-                    elsewhere.append(other.source.title)
-    if elsewhere:
-        titles = ", ".join(map(toml_text, [chosen.source.title, *elsewhere]))
+        for table in read_tables(source, layout.max_rows):
+            header = find_header(table, layout, source)
+            if "dbh_cm" not in header.matches or table.part == chosen.source.part:
+                continue
+            table_source = replace(source, part=table.part)
+            other = sheet_below_header(header, "", table_source, layout, Findings())
+            ids = set(_plot_ids(_with_columns_from_title(other, plots), plots))
+            # Another visit to the same plots may well have found trees where none are now. So a
+            # table counts only if most of its plots are among those without trees.
+            if len(ids & treeless_plots) > len(ids) / 2:
+                other_titles.append(other.source.title)
+    if other_titles:
+        titles = ", ".join(map(toml_text, [chosen.source.title, *other_titles]))
         findings.errors.append(
-            f"{chosen.name} has no trees for plots that have them on {listing(elsewhere)}. Set "
+            f"{chosen.name} has no trees for plots that have them on {listing(other_titles)}. Set "
             f"sheet = [{titles}] in [trees], or list only the first if those plots are empty."
         )

@@ -1,4 +1,7 @@
-"""The raw rows of text files, workbooks, databases and map layers."""
+"""Read the raw rows of text files, workbooks, databases and map layers.
+
+Nothing is interpreted here: titles, headers and totals are all still among the rows.
+"""
 
 import csv
 import io
@@ -30,14 +33,16 @@ MAX_CELLS = 30_000_000
 MAX_MAP_MB = 2000
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-"""A few accents among numbers cannot tell one Windows code page from another, so there is one."""
-_KML_DISPLAY = (
+"""The encodings that are detected. Only the Western code page of Windows is among them, because a
+few accents among numbers are too little to tell one code page from another."""
+_KML_DISPLAY_FIELDS = (
     "timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility",
     "drawOrder", "icon", "snippet",
 )  # fmt: skip
 
-Preferred = Sequence[Sequence[str]]
-"""Sets of tables, of which the first that a file has is all that need be read."""
+PreferredTables = Sequence[Sequence[str]]
+"""Sets of table names, in order of preference. Each set starts with its main table. If a file has
+records in a main table, only that set is read, and not the programme's whole database."""
 
 
 @dataclass(frozen=True)
@@ -45,26 +50,32 @@ class RawTable:
     """A text file, worksheet or layer. A layer's first row is its field names."""
 
     part: str | None
+    """The name of the worksheet, database table or layer."""
     rows: Sequence[Sequence[Any]]
     separator: str | None = None
     geometry: "GeoSeries | None" = None
     is_layer: bool = False
+    """Whether the table has fields, as map layers and database tables do, and so no titles."""
 
     @property
     def has_polygons(self) -> bool:
         return self.geometry is not None and (shapely.get_dimensions(self.geometry) == 2).any()
 
 
-def read_tables(source: SheetFile, max_rows: int, preferred: Preferred = ()) -> list[RawTable]:
-    """Every table in the file, or those that the source names."""
+def read_tables(
+    source: SheetFile, max_rows: int, preferred: PreferredTables = ()
+) -> list[RawTable]:
+    """Read the tables that the source names, or else the preferred ones, or else all."""
     suffix = source.path.suffix.lower()
     _require_file(source.path, MAX_MAP_MB if suffix in MAPS + DATABASES else MAX_SHEET_MB)
     try:
         if suffix in MAPS:
-            return _layers(source, max_rows)
+            return _read_layers(source, max_rows)
         if suffix in DATABASES:
-            return _database(source, max_rows, preferred)
-        return _worksheets(source, preferred) if suffix in WORKBOOKS else [_text(source, max_rows)]
+            return _read_database(source, max_rows, preferred)
+        if suffix in WORKBOOKS:
+            return _read_workbook(source, preferred)
+        return [_read_text(source, max_rows)]
     except OSError as error:
         raise InputError(
             f"Cannot read {source.path}: {error.strerror or error}. Check that it is a file that "
@@ -73,6 +84,7 @@ def read_tables(source: SheetFile, max_rows: int, preferred: Preferred = ()) -> 
 
 
 def too_many_rows(source: SheetFile, max_rows: int) -> InputError:
+    """Return the error for a file that has more rows than its kind may have."""
     return InputError(
         f"{source.path} has more than {max_rows:,} rows, which is the limit for this kind of "
         "file. Keep only the rows of this inventory."
@@ -90,13 +102,14 @@ def _require_file(path: Path, limit_mb: int) -> None:
         )
 
 
-def _text(source: SheetFile, max_rows: int) -> RawTable:
+def _read_text(source: SheetFile, max_rows: int) -> RawTable:
+    """Read a delimited text file, detecting its encoding and separator unless they are given."""
     raw = source.path.read_bytes()
     if raw.count(b"\n") > 2 * max_rows:
         raise too_many_rows(source, max_rows)
-    lines = io.StringIO(_decoded(source, raw), newline=None)
+    lines = io.StringIO(_decode(source, raw), newline=None)
     sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
-    separator, quote = _dialect(source, sample)
+    separator, quote = _detect_dialect(source, sample)
     lines.seek(0)
     rows: list[list[str]] = []
     try:
@@ -113,7 +126,8 @@ def _text(source: SheetFile, max_rows: int) -> RawTable:
     return RawTable(None, rows, separator)
 
 
-def _decoded(source: SheetFile, raw: bytes) -> str:
+def _decode(source: SheetFile, raw: bytes) -> str:
+    """Return the bytes of a file as text, without a byte order mark or null characters."""
     from chardet import detect
 
     encoding = (
@@ -129,8 +143,8 @@ def _decoded(source: SheetFile, raw: bytes) -> str:
         ) from error
 
 
-def _dialect(source: SheetFile, sample: str) -> tuple[str, str]:
-    """The characters between cells and around them."""
+def _detect_dialect(source: SheetFile, sample: str) -> tuple[str, str]:
+    """Return the character that separates the cells of a text, and the one that quotes them."""
     from clevercsv import Detector
 
     if not sample:
@@ -141,13 +155,16 @@ def _dialect(source: SheetFile, sample: str) -> tuple[str, str]:
             f"It is not clear what separates the cells of {source.path}. Say so in the project "
             'file, as in separator = ";".'
         )
-    # The library gives empty text for what the sample does not use. No cell holds a null.
+    # The library gives empty text for a character that the sample does not use. A file of one
+    # column then gets the null character as its separator, since no cell can hold that.
     delimiter, quote = (dialect.delimiter, dialect.quotechar) if dialect else ("", "")
     return source.separator or delimiter or "\0", quote or '"'
 
 
-def _database(source: SheetFile, max_rows: int, preferred: Preferred) -> list[RawTable]:
-    def table(name: str) -> RawTable:
+def _read_database(source: SheetFile, max_rows: int, preferred: PreferredTables) -> list[RawTable]:
+    """Read tables of an SQLite database."""
+
+    def read_table(name: str) -> RawTable:
         quoted = name.replace('"', '""')
         cursor = database.execute(f'SELECT * FROM "{quoted}" LIMIT {max_rows + 1}')
         rows = [["" if cell is None else cell for cell in row] for row in cursor]
@@ -156,44 +173,60 @@ def _database(source: SheetFile, max_rows: int, preferred: Preferred) -> list[Ra
     try:
         with closing(sqlite3.connect(source.path)) as database:
             listed = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            return _chosen(source, [name for (name,) in listed], "table", preferred, table)
+            return _read_chosen(
+                source, [name for (name,) in listed], "table", preferred, read_table
+            )
     except sqlite3.Error as error:
         raise InputError(
             f"{source.path} cannot be read as an SQLite database ({error}). Export its tables."
         ) from error
 
 
-def _chosen(
+def _read_chosen(
     source: SheetFile,
     names: list[str],
     kind: str,
-    preferred: Preferred,
-    read: Callable[[str], RawTable],
+    preferred: PreferredTables,
+    read_table: Callable[[str], RawTable],
 ) -> list[RawTable]:
-    """The tables that the user names, or else the first preferred set with records, or all."""
-    for part in as_list(source.part):
-        if find_name(part, names) is None:
-            raise InputError(f"{source.path} has no {kind} '{part}'. It has {listing(names)}.")
-    for wanted in [as_list(source.part)] if source.part else preferred:
-        found = [find_name(name, names) for name in wanted]
-        tables = [read(name) for name in found if name] if found[0] else []
-        if source.part or (tables and any(any(row) for row in tables[0].rows[1:])):
-            return tables
-    return [read(name) for name in names]
+    """Read the tables that the user names, or else the first preferred set with records, or all.
+
+    ``names`` lists the file's tables, and ``kind`` is what messages call one, such as "worksheet".
+    """
+    if source.part:
+        chosen = []
+        for part in as_list(source.part):
+            name = find_name(part, names)
+            if name is None:
+                raise InputError(f"{source.path} has no {kind} '{part}'. It has {listing(names)}.")
+            chosen.append(name)
+        return [read_table(name) for name in chosen]
+    for table_set in preferred:
+        main_name, *other_names = (find_name(name, names) for name in table_set)
+        if main_name:
+            main = read_table(main_name)
+            if any(any(row) for row in main.rows[1:]):
+                return [main, *(read_table(name) for name in other_names if name)]
+    return [read_table(name) for name in names]
 
 
-def _worksheets(source: SheetFile, preferred: Preferred) -> list[RawTable]:
-    def table(name: str) -> RawTable:
+def _read_workbook(source: SheetFile, preferred: PreferredTables) -> list[RawTable]:
+    """Read worksheets of a workbook. A hidden worksheet is read only if the user names it."""
+
+    def read_table(name: str) -> RawTable:
         return RawTable(name, _worksheet_rows(source, workbook, name))
 
     try:
         _refuse_huge_workbook(source)
         with CalamineWorkbook.from_path(source.path) as workbook:
-            sheets = workbook.sheets_metadata
-            names = [s.name for s in sheets if source.part or s.visible == SheetVisibleEnum.Visible]
+            names = [
+                worksheet.name
+                for worksheet in workbook.sheets_metadata
+                if source.part or worksheet.visible == SheetVisibleEnum.Visible
+            ]
             # Only FVS's names are a programme's own; anyone may call a worksheet "Tree".
-            of_fvs = [wanted for wanted in preferred if wanted[0].startswith("FVS")]
-            return _chosen(source, names, "worksheet", of_fvs, table)
+            fvs_tables = [table_set for table_set in preferred if table_set[0].startswith("FVS")]
+            return _read_chosen(source, names, "worksheet", fvs_tables, read_table)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source.path} cannot be read as a workbook ({error}). Save it again as xlsx, "
@@ -202,7 +235,7 @@ def _worksheets(source: SheetFile, preferred: Preferred) -> list[RawTable]:
 
 
 def _worksheet_rows(source: SheetFile, workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
-    """The cells from A1 on. A value that is merged down over several rows is given to each."""
+    """Return the cells from A1 on. A value merged down over several rows is given to each."""
     knows_merges = source.path.suffix.lower() != ".ods"
     worksheet = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
     last_row, last_column = worksheet.end or (0, 0)
@@ -212,13 +245,16 @@ def _worksheet_rows(source: SheetFile, workbook: CalamineWorkbook, name: str) ->
             f"and the limit is {MAX_CELLS:,} cells. Delete any stray cells far from the table."
         )
     rows: list[list[Any]] = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
-    for (top, left), (bottom, _) in worksheet.merged_cell_ranges if knows_merges else []:
-        for row in rows[top + 1 : bottom + 1] if left <= last_column else []:
-            row[left] = rows[top][left]
+    merged_ranges = worksheet.merged_cell_ranges if knows_merges else []
+    for (top, left), (bottom, _) in merged_ranges:
+        if left <= last_column:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
     return rows
 
 
 def _refuse_huge_workbook(source: SheetFile) -> None:
+    """Refuse a workbook that would unpack to more than the limit. Most kinds are zip files."""
     if not zipfile.is_zipfile(source.path):
         return
     with zipfile.ZipFile(source.path) as archive:
@@ -229,10 +265,11 @@ def _refuse_huge_workbook(source: SheetFile) -> None:
             )
 
 
-def _layers(source: SheetFile, max_rows: int) -> list[RawTable]:
+def _read_layers(source: SheetFile, max_rows: int) -> list[RawTable]:
+    """Read layers of a map file, or of the files in a zipped folder."""
     import pyogrio
 
-    def table(name: str) -> RawTable:
+    def read_table(name: str) -> RawTable:
         dataset, layer = places[name]
         info = pyogrio.read_info(dataset, layer=layer)
         if info["features"] > max_rows:
@@ -245,21 +282,21 @@ def _layers(source: SheetFile, max_rows: int) -> list[RawTable]:
         if info["fid_column"] and info["fid_column"] not in frame:
             frame[info["fid_column"]] = frame.index
         if "KML" in info["driver"]:
-            frame = frame.drop(columns=list(_KML_DISPLAY), errors="ignore")
+            frame = frame.drop(columns=list(_KML_DISPLAY_FIELDS), errors="ignore")
         cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
         return RawTable(name, [list(frame.columns), *cells], None, geometry, is_layer=True)
 
     with _reading_map(source):
         places: dict[str, tuple[str, str]] = {}
-        for dataset in _datasets(source.path):
+        for dataset in _gdal_datasets(source.path):
             for layer in pyogrio.list_layers(dataset)[:, 0]:
                 name = f"{Path(dataset).parent.name}/{layer}" if layer in places else layer
                 places[name] = dataset, layer
-        return _chosen(source, list(places), "layer", (), table)
+        return _read_chosen(source, list(places), "layer", (), read_table)
 
 
-def _datasets(path: Path) -> list[str]:
-    """The map files at any depth of a zipped folder, as GDAL names them; or the file itself."""
+def _gdal_datasets(path: Path) -> list[str]:
+    """Return GDAL's names for the map files at any depth of a zipped folder, or the file itself."""
     if path.suffix.lower() != ".zip":
         return [str(path)]
     with zipfile.ZipFile(path) as archive:
@@ -274,6 +311,7 @@ def _datasets(path: Path) -> list[str]:
 
 @contextmanager
 def _reading_map(source: SheetFile) -> Iterator[None]:
+    """Turn GDAL's errors into an ``InputError``, and silence its warnings."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:

@@ -1,4 +1,7 @@
-"""The tree sheet: each record checked and in SI units, before any design is applied."""
+"""Read the tree sheet into a table of checked trees in metric units.
+
+The plot design is not applied here, so a tree has trees per hectare only if its row gives them.
+"""
 
 import math
 from collections.abc import Collection
@@ -23,14 +26,16 @@ from standwise.units import BREAST_HEIGHT_M, LAYERS
 
 MAX_HEIGHT_M = 130.0
 MAX_DBH_CM = 1200.0
-SEEDLING_M = 1.4
-"""Breast height is 1.3 m, 4.5 feet or 1.4 m, by country."""
+MAX_SEEDLING_HEIGHT_M = 1.4
+"""The highest breast height in use. It is 1.3 m, 4.5 feet or 1.4 m, depending on the country."""
 UNKNOWN_SPECIES = "unknown"
 
 _LAYER_WORDS = {
     word: layer
-    for layer, stem, other in zip(LAYERS, ("under", "over"), ("lower", "upper"), strict=True)
-    for word in (layer, f"{stem}story", stem, stem[0], other)
+    for layer, synonyms in zip(
+        LAYERS, ("understory under u lower", "overstory over o upper"), strict=True
+    )
+    for word in (layer, *synonyms.split())
 }
 
 
@@ -41,9 +46,10 @@ def read_trees(
     live_codes: Collection[str] = (),
     dead_codes: Collection[str] = (),
 ) -> pd.DataFrame:
-    """One row per tree, with the index of ``sheet.cells``. What is wrong goes to the findings.
+    """Return a row for each tree of the sheet, and add any faults to the findings.
 
-    That index is unique however the sheet was put together, so any further column lines up with
+    ``plot_ids`` are the ids of the plot sheet, and the codes are the crew's own for the status.
+    The result keeps the index of ``sheet.cells``, so any further column of the sheet lines up with
     the trees: ``sheet.column_numbers(header, findings).reindex(trees.index)``.
 
     The columns are ``plot_id``, ``species``, ``dbh_cm``, ``live``, ``height_m``, ``volume_m3``,
@@ -51,8 +57,8 @@ def read_trees(
     """
     sheet = with_count_column(with_status_column(sheet, findings), findings)
     sheet.consulted.update(column.header for column in sheet.columns.values())
-    ids = _plot_ids(sheet, plot_ids, findings)
-    design = _design(sheet, findings)
+    ids = _read_plot_ids(sheet, plot_ids, findings)
+    design = _read_design(sheet, findings)
     has_tree = _has_tree(sheet, design, findings)
     sheet = sheet.keep_rows(has_tree)
     live = live_trees(sheet, live_codes, dead_codes, findings)
@@ -61,11 +67,11 @@ def read_trees(
         {
             "plot_id": ids[has_tree],
             "species": unify_spelling(sheet.text("species")).replace("", UNKNOWN_SPECIES),
-            "dbh_cm": _diameters(sheet, live, findings),
+            "dbh_cm": _read_diameters(sheet, live, findings),
             "live": live,
-            "height_m": _heights(sheet, live, findings),
+            "height_m": _read_heights(sheet, live, findings),
             "volume_m3": sheet.positive("volume_m3", findings, or_zero=True),
-            "layer": _layers(sheet, findings),
+            "layer": _read_layers(sheet, findings),
         }
     )
     if len(trees):
@@ -73,8 +79,8 @@ def read_trees(
     return trees.join(design)[trees["dbh_cm"].notna() & (trees["plot_id"] != "")]
 
 
-def _plot_ids(sheet: Sheet, known: Collection[str] | None, findings: Findings) -> pd.Series:
-    """Each tree's plot as the plot sheet spells it; empty if there is no such plot."""
+def _read_plot_ids(sheet: Sheet, known: Collection[str] | None, findings: Findings) -> pd.Series:
+    """Return each tree's plot as the plot sheet spells it, or empty text if it is not there."""
     ids = sheet.text("plot_id")
     findings.errors += sheet.row_messages(
         ids == "", "plot_id", "is empty. Name the plot on every row."
@@ -83,17 +89,18 @@ def _plot_ids(sheet: Sheet, known: Collection[str] | None, findings: Findings) -
         return ids
     matched = as_spelled_in(ids, known)
     unknown = matched.isna() & (ids != "")
-    strangers = ids[unknown].unique()
+    unknown_ids = ids[unknown].unique()
     findings.errors += sheet.row_messages(
         unknown,
         "plot_id",
-        f"is not in the plot sheet.{explain_unknown_ids(strangers, known)} Correct the id, "
-        f"add the plot, or remove its trees. The unknown plots are {listing(strangers)}.",
+        f"is not in the plot sheet.{explain_unknown_ids(unknown_ids, known)} Correct the id, "
+        f"add the plot, or remove its trees. The unknown plots are {listing(unknown_ids)}.",
     )
     return matched.fillna("").astype(str)
 
 
-def _design(sheet: Sheet, findings: Findings) -> pd.DataFrame:
+def _read_design(sheet: Sheet, findings: Findings) -> pd.DataFrame:
+    """Return what each row itself says about the number of trees that it stands for."""
     radius = sheet.positive("plot_radius_m", findings)
     return pd.DataFrame(
         {
@@ -106,9 +113,9 @@ def _design(sheet: Sheet, findings: Findings) -> pd.DataFrame:
 
 
 def _has_tree(sheet: Sheet, design: pd.DataFrame, findings: Findings) -> pd.Series:
-    """False for rows that count no tree, such as the one by which crews mark an empty plot."""
-    signs = ("dbh_cm", "species", "height_m", "status", "tree_id")
-    described = pd.concat(map(sheet.filled, signs), axis=1).any(axis=1)
+    """Return False for seedlings, and for rows that count no tree, as on an empty plot."""
+    descriptors = ("dbh_cm", "species", "height_m", "status", "tree_id")
+    described = pd.concat(map(sheet.filled, descriptors), axis=1).any(axis=1)
     has_tree = described & (design["count"] != 0) & (design["trees_per_ha"] != 0)
     findings.note(
         *sheet.row_messages(
@@ -116,13 +123,14 @@ def _has_tree(sheet: Sheet, design: pd.DataFrame, findings: Findings) -> pd.Seri
         )
     )
     height, dbh = (sheet.numbers(name, Findings()) for name in ("height_m", "dbh_cm"))
-    is_seedling = has_tree & (height > 0) & (height <= SEEDLING_M)
+    is_seedling = has_tree & (height > 0) & (height <= MAX_SEEDLING_HEIGHT_M)
     is_seedling &= ~sheet.filled("dbh_cm") | (dbh == 0)
     findings.note(*sheet.row_messages(is_seedling, None, "left out, as below breast height."))
     return has_tree & ~is_seedling
 
 
-def _diameters(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
+def _read_diameters(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
+    """Return the diameters in cm, or NaN where one is absent or refused. Live trees need one."""
     dbh = sheet.numbers("dbh_cm", findings)
     absent = ~sheet.filled("dbh_cm") | (dbh == 0)
     findings.errors += sheet.row_messages(
@@ -131,14 +139,15 @@ def _diameters(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
         "must be a diameter above zero. Give it, or remove the row."
         + sheet.missing_advice((dbh < 0) & ~live, "dbh_cm"),
     )
-    findings.errors += _too_great(sheet, "dbh_cm", dbh > MAX_DBH_CM, "thicker")
+    findings.errors += _check_upper_limit(sheet, "dbh_cm", dbh > MAX_DBH_CM, "thicker")
     findings.note(
         *sheet.row_messages(absent & ~live, None, "left out, as dead and without a diameter.")
     )
     return dbh.where((dbh > 0) & (dbh <= MAX_DBH_CM))
 
 
-def _heights(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
+def _read_heights(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
+    """Return the heights in metres, or NaN where one was not measured or is refused."""
     height = sheet.positive("height_m", findings, or_zero=True)
     findings.note(
         *sheet.row_messages(height == 0, "height_m", "is 0, which is read as not measured.")
@@ -150,12 +159,12 @@ def _heights(sheet: Sheet, live: pd.Series, findings: Findings) -> pd.Series:
         "puts a live tree below breast height (1.3 m), where its diameter was taken. Correct it, "
         "or empty the cell to have the height modelled.",
     )
-    findings.errors += _too_great(sheet, "height_m", height > MAX_HEIGHT_M, "taller")
+    findings.errors += _check_upper_limit(sheet, "height_m", height > MAX_HEIGHT_M, "taller")
     return height.mask((height == 0) | short | (height > MAX_HEIGHT_M))
 
 
-def _too_great(sheet: Sheet, quantity: str, rows: pd.Series, comparative: str) -> list[str]:
-    """Refuse the rows that are beyond any tree, or else ask about a code such as 999."""
+def _check_upper_limit(sheet: Sheet, quantity: str, rows: pd.Series, comparative: str) -> list[str]:
+    """Refuse the marked rows as larger than any tree, or else ask about a code such as 999."""
     if rows.any() or quantity not in sheet.columns:
         cure = f"Check the number and its unit.{sheet.missing_advice(rows, quantity)}"
         return sheet.row_messages(rows, quantity, f"is {comparative} than any tree. {cure}")
@@ -164,7 +173,8 @@ def _too_great(sheet: Sheet, quantity: str, rows: pd.Series, comparative: str) -
     return [] if sheet.as_numbers(header).min() < 0 else ask_about_nines(sheet, header)
 
 
-def _layers(sheet: Sheet, findings: Findings) -> pd.Series:
+def _read_layers(sheet: Sheet, findings: Findings) -> pd.Series:
+    """Return each tree's canopy layer, or empty text where the sheet gives none."""
     cells = sheet.text("layer")
     layers = cells.map({cell: _LAYER_WORDS.get(name_key(cell), "") for cell in cells.unique()})
     unknown = sheet.filled("layer") & (layers == "")

@@ -1,4 +1,11 @@
-"""Plots without trees that were not measured, and so must not count as empty ground."""
+"""Ask about plots that have no trees because they were not measured.
+
+A plot without trees counts as empty ground. If the crew never reached it, that zero would bias the
+inventory. Four signs of this are looked for: trees only at another visit, a remark such as "no
+access", a code of access that only treeless plots have, and a missing date.
+
+The patterns are matched against text in lower case, without accents, spaces or punctuation.
+"""
 
 import re
 from collections.abc import Collection
@@ -15,9 +22,10 @@ from standwise.io.sheets.status import NO_WORDS, YES_WORDS
 from standwise.io.sheets.visits import plots_visited_with, visit_columns
 from standwise.notes import listing
 
-MOST_ACCESS_CODES = 6
+MAX_ACCESS_CODES = 6
+"""A column in which the plots with trees have more values than this is not a code of access."""
 
-_DONE = (
+_MEASURED = (
     "visit|measur|sampl|survey|cruis|mesur|invent|aufgenommen|gemessen|medid|reach|assess|besucht"
     "|muestread|amostrad|rilevat|misurat|mitattu|bezocht|gemeten"
 )
@@ -25,54 +33,63 @@ _ACCESS = (
     "ac+es+|zugang|begehbar|erreichbar|toegank|bereikbaar|tillgang|tilgjeng|tilgaeng|atkom|dostep"
     "|dostup|pristup|saavutetta|доступ"
 )
-_NOT_DONE = re.compile(
-    rf"(plot)?((not|non|un|nicht|nao|no|ej|ei|niet|ikke)({_DONE}|{_ACCESS})|(in|on|o|u|nie|ne|не)"
+_NOT_MEASURED_REMARK = re.compile(
+    rf"(plot)?((not|non|un|nicht|nao|no|ej|ei|niet|ikke)({_MEASURED}|{_ACCESS})|(in|on|o|u|nie|ne|не)"
     rf"({_ACCESS})|(sin|sem|kein|pasd)({_ACCESS})|(access|entry)(denied|refused)|deniedaccess).*"
 )
-_DONE_NAME = re.compile(rf"(is|was)?({_DONE})(ed|ee?|o|a)?|accessible")
-_ACCESS_NAME = re.compile(
+_MEASURED_HEADER = re.compile(rf"(is|was)?({_MEASURED})(ed|ee?|o|a)?|accessible")
+"""The header of a yes-or-no column such as ``visited``."""
+_ACCESS_HEADER = re.compile(
     r"(?!.*(dist|time|road|route|km|minut|date|by$|stand|owner|protect|gps|gnss))"
     rf"(.*({_ACCESS}|nonrespon|nonsampl|notsampl|skipped|denied|refus|hazard).*"
-    rf"|(plot|is|was|not|un|non)?({_DONE})(ed|ee?|o|a)?(cd|code|flag)"
-    rf"|(not|un|non)({_DONE})(ed|ee?|o|a)?"
-    rf"|(plot|field|aufnahme|punkt|({_DONE})\w*?)?(status|statut|estado|etat)"
+    rf"|(plot|is|was|not|un|non)?({_MEASURED})(ed|ee?|o|a)?(cd|code|flag)"
+    rf"|(not|un|non)({_MEASURED})(ed|ee?|o|a)?"
+    rf"|(plot|field|aufnahme|punkt|({_MEASURED})\w*?)?(status|statut|estado|etat)"
     r"(cd|code|placette|parcela)?)"
 )
-_TREELESS = re.compile(
+_TREELESS_CODE = re.compile(
     r".*(clear|cut|fell|harvest|empty|treeless|notree|stocked|nonforest|open|regen|young|burn"
     r"|kahl|blosse|leer|coupe|vide|vaci|vazi).*"
 )
+"""A code that explains why a measured plot has no trees, such as "clearcut"."""
 
 
 def ask_about_unvisited(trees: Sheet, plots: Sheet, empty: Collection[str]) -> list[str]:
-    """Ask about those of the plots without trees that either sheet shows were not measured."""
+    """Ask about the plots without trees that either sheet shows were not measured.
+
+    ``empty`` holds the ids of the plots without trees.
+    """
     if not len(empty):
         return []
     return (
-        _of_other_visits(trees, plots, empty)
+        _ask_about_other_visits(trees, plots, empty)
         or ask_about_marked(plots, empty)
-        or _said_in_words(trees, as_spelled_in(trees.text("plot_id"), empty))
+        or _ask_about_remarks(trees, as_spelled_in(trees.text("plot_id"), empty))
     )
 
 
 def ask_about_marked(plots: Sheet, empty: Collection[str]) -> list[str]:
     """Ask about those of the plots without trees that the plot sheet marks as not measured."""
     ids = plots.text("plot_id")
-    return _said_in_words(plots, ids.where(ids.isin(empty))) or _coded(plots, ids.isin(empty))
+    return _ask_about_remarks(plots, ids.where(ids.isin(empty))) or _ask_about_codes(
+        plots, ids.isin(empty)
+    )
 
 
-def _of_other_visits(sheet: Sheet, plot_sheet: Sheet, empty: Collection[str]) -> list[str]:
+def _ask_about_other_visits(sheet: Sheet, plot_sheet: Sheet, empty: Collection[str]) -> list[str]:
+    """Ask about plots that have trees, but not at the visit that ``where`` names."""
     if sheet.left_out is None:
         return []
     rows = pd.concat([sheet.cells, sheet.left_out])
     plots = rows[sheet.columns["plot_id"].header]
     for name, header in zip(sheet.source.where, selecting_columns(sheet), strict=True):
-        is_of_visits = header == sheet.text("visit").name or is_visit(rows[header])
-        if not is_of_visits or sheet.source.where[name] == LATEST:
+        holds_visits = header == sheet.text("visit").name or is_visit(rows[header])
+        if not holds_visits or sheet.source.where[name] == LATEST:
             continue
         is_chosen = rows[header].isin(sheet.cells[header])
         doubtful = set(empty) - plots_visited_with(sheet, header, plot_sheet)
-        lacking = as_spelled_in(plots[~plots.isin(plots[is_chosen])], doubtful).dropna().unique()
+        without_chosen_visit = plots[~plots.isin(plots[is_chosen])]
+        lacking = as_spelled_in(without_chosen_visit, doubtful).dropna().unique()
         if len(lacking):
             return [
                 f"{sheet.name}: {listing(lacking)} would count as empty ground, having trees only "
@@ -83,12 +100,16 @@ def _of_other_visits(sheet: Sheet, plot_sheet: Sheet, empty: Collection[str]) ->
     return []
 
 
-def _exclusion(ids: pd.Series) -> str:
+def _exclusion_setting(ids: pd.Series) -> str:
+    """Return the setting that excludes these plots, as text for a message."""
     return f"exclude_plots = [{', '.join(map(toml_text, ids.unique()))}] in [model]"
 
 
-def _said_in_words(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
-    """Ask about a remark or a flag. ``empty_ids`` is missing on the rows of plots with trees."""
+def _ask_about_remarks(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
+    """Ask about a remark such as "not visited", or a "no" in a column such as ``visited``.
+
+    ``empty_ids`` has the plot id of each row, and is missing on the rows of plots with trees.
+    """
     for header in sheet.cells.columns.difference(selecting_columns(sheet)):
         words = (
             sheet.cells.loc[empty_ids.notna(), header]
@@ -96,30 +117,35 @@ def _said_in_words(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
             .map(unaccented_key)
             .astype(str)
         )
-        is_flag = _DONE_NAME.fullmatch(unaccented_key(header))
-        marked = words.str.fullmatch(_NOT_DONE) | (words.isin(NO_WORDS) & bool(is_flag))
+        is_flag = _MEASURED_HEADER.fullmatch(unaccented_key(header))
+        marked = words.str.fullmatch(_NOT_MEASURED_REMARK) | (words.isin(NO_WORDS) & bool(is_flag))
         if marked.any():
+            exclusion = _exclusion_setting(empty_ids[marked.index[marked]])
             return sheet.row_messages(
                 marked,
                 header,
                 "says that a plot without trees was not measured, but it would count as empty "
-                f"ground. Remove the row, or set {_exclusion(empty_ids[marked.index[marked]])}.",
+                f"ground. Remove the row, or set {exclusion}.",
             )
     return []
 
 
-def _coded(sheet: Sheet, is_empty: pd.Series) -> list[str]:
+def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
     """Ask about a code of access, or the lack of a visit's date, that only empty plots have."""
     if sheet.convention or is_empty.all():
         return []
     dates, selecting = visit_columns(sheet, like=[]), selecting_columns(sheet)
     for header in (header for header in sheet.unread if header not in selecting):
         codes, name = sheet.cells[header].map(without_zero_decimals), unaccented_key(header)
-        words, measured = codes.map(unaccented_key), codes[~is_empty].unique().tolist()
-        is_flag = _DONE_NAME.fullmatch(name)
-        if (is_flag or _ACCESS_NAME.fullmatch(name)) and len(measured) <= MOST_ACCESS_CODES:
-            marked = is_empty & ~words.isin(words[~is_empty]) & ~words.str.fullmatch(_TREELESS)
-            marked &= ~(words.isin(YES_WORDS - {"1"}) & bool(is_flag))
+        words, codes_with_trees = codes.map(unaccented_key), codes[~is_empty].unique().tolist()
+        is_flag = _MEASURED_HEADER.fullmatch(name)
+        if (is_flag or _ACCESS_HEADER.fullmatch(name)) and len(
+            codes_with_trees
+        ) <= MAX_ACCESS_CODES:
+            marked = is_empty & ~words.isin(words[~is_empty]) & ~words.str.fullmatch(_TREELESS_CODE)
+            if is_flag:
+                # A yes says that the plot was measured. A 1 could be any crew's code.
+                marked &= ~words.isin(YES_WORDS - {"1"})
             kept = codes[~marked].unique().tolist()
             cure = (
                 f"If it was not measured, set {where_setting(header, kept)} in [plots]; if it was "
@@ -128,9 +154,10 @@ def _coded(sheet: Sheet, is_empty: pd.Series) -> list[str]:
         elif header in dates:
             is_blank = codes.str.lower().isin(MISSING)
             marked = is_blank & is_empty & (not is_blank[~is_empty].any())
+            exclusion = _exclusion_setting(sheet.text("plot_id")[marked])
             cure = (
-                f"If it was not measured, set {_exclusion(sheet.text('plot_id')[marked])}; if it "
-                "was found empty, fill in its visit."
+                f"If it was not measured, set {exclusion}; if it was "
+                "found empty, fill in its visit."
             )
         else:
             continue

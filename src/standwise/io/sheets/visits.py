@@ -1,7 +1,14 @@
-"""The plot table decides which visit is used, and the trees follow it."""
+"""Keep the trees of the visit that the plot table gives each plot.
+
+Where plots were measured more than once, both tables may have a column of dates, years or visit
+numbers. The two columns are put on a *common scale*, on which the rows of one visit differ by less
+than 1, and trees of other visits are left out. This matters most for a plot that was cleared: its
+latest trees are those of an earlier visit, and it must count as empty.
+"""
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -18,23 +25,35 @@ from standwise.io.sheets.selection import (
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 
+MIN_SHARE_OF_MATCHED_TREES = 0.25
+"""Two columns describe the same visits only if the plot table lists that of this share of trees."""
+
 _YEAR = re.compile(r"\d{4}([.,]0)?")
 
 
+class _CommonScale(NamedTuple):
+    """The visits of the rows of both tables, as numbers that can be compared."""
+
+    tree_visits: pd.Series
+    plot_visits: pd.Series
+    slack: float
+    """1 where years are compared with dates, since a visit can run into the next year, or 0."""
+
+
 @dataclass(frozen=True)
-class _Visits:
-    """The visits of both tables, on a scale where the rows of one visit differ by less than 1."""
+class _VisitMatch:
+    """A column of visits in the tree table, compared with one in the plot table."""
 
     tree_header: str
     plot_header: str
-    of_trees: pd.Series
-    """For each row of the tree table."""
-    used: pd.Series
-    """For each plot, the visit of the row that is used."""
+    tree_visits: pd.Series
+    """The visit of each row of the tree table, on the common scale."""
+    visit_by_plot: pd.Series
+    """For each plot id, the visit of the row that is used, on the common scale."""
     is_listed: pd.Series
     """For each tree, whether the plot table has a row for its visit, used or not."""
     slack: float
-    """1 where years are compared with dates, since a visit can run into the next year."""
+    """As in ``_CommonScale``."""
 
 
 def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
@@ -45,125 +64,158 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
     """
     if plots is None or not all("plot_id" in sheet.columns for sheet in (trees, plots)):
         return trees
-    latest, chosen = _latest_columns(trees), _chosen_visit_columns(plots)
-    if not latest and (not chosen or trees.convention or _chosen_visit_columns(trees)):
+    tree_headers, plot_headers = _latest_columns(trees), _chosen_visit_columns(plots)
+    if not tree_headers and (not plot_headers or trees.convention or _chosen_visit_columns(trees)):
         return trees
     ids = as_spelled_in(trees.text("plot_id"), plots.text("plot_id"))
-    pairs = [
-        visits
-        for tree_header in latest or visit_columns(trees, like=chosen)
-        for plot_header in dict.fromkeys([*chosen, *visit_columns(plots, like=[tree_header])])
-        if (visits := _compared(trees, tree_header, plots, plot_header, ids))
-    ]
-    if not chosen:
-        # The one date of a plot may be that of its establishment, or of the flight.
-        pairs = [visits for visits in pairs if _is_mostly_latest(visits, ids)]
-    visits = max(pairs, key=lambda pair: pair.is_listed.sum(), default=None)
-    if visits is None or (chosen and visits.is_listed[ids.notna()].mean() < 0.25):
-        if latest and chosen:
-            findings.errors += _ask_about_fewer_visits(trees, latest[0], plots, chosen[0], ids)
+    match = _best_match(trees, tree_headers, plots, plot_headers, ids)
+    if match is None:
+        if tree_headers and plot_headers:
+            findings.errors += _ask_about_fewer_visits(
+                trees, tree_headers[0], plots, plot_headers[0], ids
+            )
         return trees
-    after = visits.of_trees - ids.map(visits.used)
-    is_other = after.abs() >= 1 if chosen else after <= -1
-    trees.consulted.add(visits.tree_header)
-    is_emptied = is_other & ~ids.isin(ids[~is_other])
+    trees.consulted.add(match.tree_header)
+    visits_later = match.tree_visits - ids.map(match.visit_by_plot)
+    # If the user chose no visit of the plots, trees that are later than their plot's date stay.
+    is_other_visit = visits_later.abs() >= 1 if plot_headers else visits_later <= -1
+    is_plot_emptied = is_other_visit & ~ids.isin(ids[~is_other_visit])
     # Where no plot was measured twice, an earlier date is likelier a slip than a clearing.
-    has_remeasured = (is_other & ~is_emptied).any()
+    has_remeasured_plots = (is_other_visit & ~is_plot_emptied).any()
+    could_be_slip = (visits_later >= -match.slack) | (not has_remeasured_plots)
     findings.errors += trees.row_messages(
-        is_emptied & ~visits.is_listed & ((after >= -visits.slack) | (not has_remeasured)),
-        visits.tree_header,
+        is_plot_emptied & ~match.is_listed & could_be_slip,
+        match.tree_header,
         f"is a visit that {plots.name} does not have for that plot, and the plot has no trees at "
-        f"the {visits.plot_header} given there. Correct one of the two, or add the visit's row.",
+        f"the {match.plot_header} given there. Correct one of the two, or add the visit's row.",
     )
-    if is_other.any():
+    if is_other_visit.any():
         findings.note(
-            f"{trees.name}: {counted(is_other.sum(), 'row')} left out, as of other visits than "
-            f"the {visits.plot_header} of their plots in {plots.name}."
+            f"{trees.name}: {counted(is_other_visit.sum(), 'row')} left out, as of other visits "
+            f"than the {match.plot_header} of their plots in {plots.name}."
         )
-    return trees.keep_rows(~is_other)
+    return trees.keep_rows(~is_other_visit)
+
+
+def _best_match(
+    trees: Sheet, tree_headers: list[str], plots: Sheet, plot_headers: list[str], ids: pd.Series
+) -> _VisitMatch | None:
+    """Return the pair of visit columns that agree on the most trees, or None if no pair agrees.
+
+    The headers are those by which ``where`` chooses visits in each table, and either list may be
+    empty. ``ids`` has each tree's plot as the plot table spells it.
+    """
+    matches = []
+    for tree_header in tree_headers or visit_columns(trees, like=plot_headers):
+        candidates = [*plot_headers, *visit_columns(plots, like=[tree_header])]
+        for plot_header in dict.fromkeys(candidates):
+            if match := _match_visits(trees, tree_header, plots, plot_header, ids):
+                matches.append(match)
+    if not plot_headers:
+        # The one date of a plot may be that of its establishment, or of the flight.
+        matches = [match for match in matches if _is_mostly_latest(match, ids)]
+    if not matches:
+        return None
+    best = max(matches, key=lambda match: match.is_listed.sum())
+    if plot_headers and best.is_listed[ids.notna()].mean() < MIN_SHARE_OF_MATCHED_TREES:
+        return None
+    return best
 
 
 def plots_visited_with(trees: Sheet, header: str, plots: Sheet) -> set[str]:
-    """Return the plots that, by the plot table, were visited when the trees in use were."""
+    """Return the plots that the plot table dates to one of the visits of the trees in use."""
     visited: set[str] = set()
     for plot_header in visit_columns(plots, like=[header]):
-        if scale := _on_one_scale(trees.cells[header].drop_duplicates(), plots.cells[plot_header]):
-            of_trees, of_plots, _ = scale
-            gaps = abs(of_plots.to_numpy()[:, None] - of_trees.to_numpy())
+        scale = _on_common_scale(trees.cells[header].drop_duplicates(), plots.cells[plot_header])
+        if scale:
+            gaps = abs(scale.plot_visits.to_numpy()[:, None] - scale.tree_visits.to_numpy())
             visited.update(plots.text("plot_id")[(gaps < 1).any(axis=1)])
     return visited
 
 
 def _latest_columns(sheet: Sheet) -> list[str]:
+    """Return the columns that ``where`` sets to "latest"."""
     conditions = zip(selecting_columns(sheet), sheet.source.where.values(), strict=True)
     return [header for header, value in conditions if value == LATEST]
 
 
 def _chosen_visit_columns(sheet: Sheet) -> list[str]:
     """Return the columns by which ``where`` chooses among visits."""
-    named = [header for header in selecting_columns(sheet) if _tells_visit(sheet.cells[header])]
+    named = [header for header in selecting_columns(sheet) if _is_visit_column(sheet.cells[header])]
     return list(dict.fromkeys([*_latest_columns(sheet), *named]))
 
 
-def _tells_visit(cells: pd.Series) -> bool:
+def _is_visit_column(cells: pd.Series) -> bool:
+    """Return whether a column is named for the visit, or is named for a date and holds dates."""
     name = unaccented_key(str(cells.name))
     is_named_for_date = re.fullmatch(r".*(dat[aeo]|datum|fecha|year|pvm).*", name)
     return is_named_for_visit(name, is_dated=bool(is_named_for_date) and is_visit(cells))
 
 
 def visit_columns(sheet: Sheet, like: list[str]) -> list[str]:
-    """Return the columns that may tell the visit, first those named as in the other table."""
+    """Return the columns that may give the visit, starting with those named as in ``like``."""
     same = filter(None, (find_name(name, sheet.cells.columns) for name in like))
-    others = (header for header, cells in sheet.cells.items() if _tells_visit(cells))
+    others = (header for header, cells in sheet.cells.items() if _is_visit_column(cells))
     return list(dict.fromkeys([*same, *others]))
 
 
-def _on_one_scale(first: pd.Series, second: pd.Series) -> tuple[pd.Series, pd.Series, float] | None:
-    """Return two columns of dates, years or visit numbers on one scale, and its slack."""
-    first_dates, second_dates = as_dates(first), as_dates(second)
-    if first_dates is not None and second_dates is not None:
-        are_years = [any(map(_YEAR.fullmatch, cells.unique())) for cells in (first, second)]
-        if any(are_years):
-            return first_dates.dt.year, second_dates.dt.year, float(not all(are_years))
-        # Read together, both columns take day and month in the same order.
-        both = as_dates(pd.concat([first, second], ignore_index=True).rename(first.name))
-        if both is not None and both.count() == first_dates.count() + second_dates.count():
-            first_dates = both[: len(first)].set_axis(first.index)
-            second_dates = both[len(first) :].set_axis(second.index)
-        start = first_dates.min()
-        return (first_dates - start) / ONE_VISIT, (second_dates - start) / ONE_VISIT, 0.0
-    first_order = visit_order(first) if first_dates is None else first_dates.dt.year
-    second_order = visit_order(second) if second_dates is None else second_dates.dt.year
-    if first_order is None or second_order is None:
-        return None
-    return first_order, second_order, 0.0
+def _on_common_scale(tree_cells: pd.Series, plot_cells: pd.Series) -> _CommonScale | None:
+    """Put two columns of dates, years or visit numbers on one scale, or return None."""
+    tree_dates, plot_dates = as_dates(tree_cells), as_dates(plot_cells)
+    if tree_dates is None or plot_dates is None:
+        tree_visits = visit_order(tree_cells) if tree_dates is None else tree_dates.dt.year
+        plot_visits = visit_order(plot_cells) if plot_dates is None else plot_dates.dt.year
+        if tree_visits is None or plot_visits is None:
+            return None
+        return _CommonScale(tree_visits, plot_visits, slack=0.0)
+    are_years = [any(map(_YEAR.fullmatch, cells.unique())) for cells in (tree_cells, plot_cells)]
+    if any(are_years):
+        slack = 0.0 if all(are_years) else 1.0
+        return _CommonScale(tree_dates.dt.year, plot_dates.dt.year, slack)
+    # Read together, both columns take day and month in the same order.
+    both = as_dates(pd.concat([tree_cells, plot_cells], ignore_index=True).rename(tree_cells.name))
+    if both is not None and both.count() == tree_dates.count() + plot_dates.count():
+        tree_dates = both[: len(tree_cells)].set_axis(tree_cells.index)
+        plot_dates = both[len(tree_cells) :].set_axis(plot_cells.index)
+    start = tree_dates.min()
+    return _CommonScale(
+        (tree_dates - start) / ONE_VISIT, (plot_dates - start) / ONE_VISIT, slack=0.0
+    )
 
 
-def _all_rows(plots: Sheet, header: str) -> pd.DataFrame:
+def _all_plot_visits(plots: Sheet, header: str) -> pd.DataFrame:
     """Return the ``plot`` and ``visit`` of the rows in use, followed by those left out."""
     rows = pd.concat([plots.cells, plots.left_out], ignore_index=True)
     ids = rows[plots.columns["plot_id"].header]
     return pd.DataFrame({"plot": ids, "visit": rows[header]}).fillna("")
 
 
-def _compared(
+def _match_visits(
     trees: Sheet, tree_header: str, plots: Sheet, plot_header: str, ids: pd.Series
-) -> _Visits | None:
-    rows = _all_rows(plots, plot_header)
-    scale = _on_one_scale(trees.cells[tree_header], rows["visit"].rename(plot_header))
+) -> _VisitMatch | None:
+    """Compare one column of each table, or return None if they have no common scale."""
+    plot_rows = _all_plot_visits(plots, plot_header)
+    scale = _on_common_scale(trees.cells[tree_header], plot_rows["visit"].rename(plot_header))
     if scale is None:
         return None
-    of_trees, rows["visit"], slack = scale
-    used = rows[: len(plots.cells)].groupby("plot")["visit"].max()
-    pairs = pd.DataFrame({"plot": ids, "own": of_trees, "row": ids.index}).merge(rows, on="plot")
-    listed = pairs.loc[(pairs["own"] - pairs["visit"]).abs() < 1, "row"]
-    is_listed = ids.index.to_series().isin(listed)
-    return _Visits(tree_header, plot_header, of_trees, used, is_listed, slack)
+    plot_rows["visit"] = scale.plot_visits
+    rows_in_use = plot_rows[: len(plots.cells)]
+    tree_rows = pd.DataFrame({"plot": ids, "tree_visit": scale.tree_visits, "row": ids.index})
+    pairs = tree_rows.merge(plot_rows, on="plot")
+    listed_rows = pairs.loc[(pairs["tree_visit"] - pairs["visit"]).abs() < 1, "row"]
+    return _VisitMatch(
+        tree_header=tree_header,
+        plot_header=plot_header,
+        tree_visits=scale.tree_visits,
+        visit_by_plot=rows_in_use.groupby("plot")["visit"].max(),
+        is_listed=ids.index.to_series().isin(listed_rows),
+        slack=scale.slack,
+    )
 
 
-def _is_mostly_latest(visits: _Visits, ids: pd.Series) -> bool:
+def _is_mostly_latest(match: _VisitMatch, ids: pd.Series) -> bool:
     """Return whether most plots' visit is the last one at which they have trees."""
-    gaps = (visits.of_trees.groupby(ids).max() - visits.used).dropna()
+    gaps = (match.tree_visits.groupby(ids).max() - match.visit_by_plot).dropna()
     return bool((gaps.abs() < 1).mean() > 0.5)
 
 
@@ -171,9 +223,11 @@ def _ask_about_fewer_visits(
     trees: Sheet, tree_header: str, plots: Sheet, plot_header: str, ids: pd.Series
 ) -> list[str]:
     """Ask about plots that have trees at only some of their visits, if it is not known which."""
-    of_trees = trees.cells[tree_header].groupby(ids).nunique()
-    of_plots = _all_rows(plots, plot_header).groupby("plot")["visit"].nunique()
-    fewer = of_trees.index[of_trees < of_plots.reindex(of_trees.index)]
+    visits_with_trees = trees.cells[tree_header].groupby(ids).nunique()
+    listed_visits = _all_plot_visits(plots, plot_header).groupby("plot")["visit"].nunique()
+    fewer = visits_with_trees.index[
+        visits_with_trees < listed_visits.reindex(visits_with_trees.index)
+    ]
     if fewer.empty:
         return []
     return [
