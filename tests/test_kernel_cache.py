@@ -12,8 +12,8 @@ import standwise
 
 PROGRAM = """
 import numba, numpy
-from standwise.lidar.grouping import group
-print(group(numpy.array([1, 0], "i4"), 2)[0].tolist(), numba.config.CACHE_DIR, sep="\\n")
+from standwise.lidar.grouping import group_by_key
+print(group_by_key(numpy.array([1, 0], "i4"), 2)[0].tolist(), numba.config.CACHE_DIR, sep="\\n")
 """
 
 

@@ -1,1 +1,18 @@
-"""Heights and metrics from point clouds."""
+"""Turn lidar returns into heights above the ground, and heights into metrics.
+
+Start at ``scene``, whose ``build_scene`` takes the returns of one box through these steps:
+
+1. ``merged_cloud`` gathers the returns of all files in and around the box.
+2. ``acquisitions``, ``flights`` and ``surveys`` separate surveys that overlap, and rank them.
+3. ``heights`` normalises each survey. It drops ``duplicates`` and ``outliers``, and gives roofs
+   (``planes``) a height of zero. The ground is the delivered one (``ground``, ``quality_checks``),
+   one that is classified here (``classify``), or that of terrain rasters (``raster_ground``).
+4. ``coverage`` finds the land that was scanned.
+
+``cells`` and ``plots`` then group a scene's returns by *unit*, which is a plot or a cell, for
+``metrics`` and ``layers``.
+
+Lengths are whole *ticks* of 0.1 mm unless their names say otherwise, and y points south. A *patch*
+is a square of 20 m, and a *frame* is a box of whole patches from whose corner coordinates count.
+``standwise.cloud`` defines these terms.
+"""

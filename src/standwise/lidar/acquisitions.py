@@ -1,4 +1,9 @@
-"""Surveys that were merged into one file, parted again by the days of their returns."""
+"""Split a file that holds several acquisitions, by the dates of its returns.
+
+An *acquisition* is a run of flying days with no gap longer than ``SEASON_DAYS``. Each is then
+treated as a file of its own, so that ``surveys`` can choose between them. For files whose GPS times
+show no date, see ``flights``.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -20,56 +25,67 @@ from standwise.cloud import (
 from standwise.lidar.grouping import lowest_returns
 from standwise.lidar.merged_cloud import Piece
 
-LEAST_SHARE = 0.005
-"""Fewer of a piece's returns than this are faulty times rather than a survey."""
+MIN_ACQUISITION_SHARE = 0.005
+"""Days that hold no more than this share of a piece's returns are taken for faulty times."""
 
 
-def split_seasons(parts: Sequence[Piece]) -> list[Piece]:
-    """Each season of a piece that has days stands as a file of its own."""
-    plain, seasons = [], []
-    for part in parts:
-        if found := list(_seasons(*part)):
-            seasons += found
+def split_acquisitions(pieces: Sequence[Piece]) -> list[Piece]:
+    """Return the pieces, with each one that has a ``day`` column replaced by its acquisitions."""
+    unsplit, acquisitions = [], []
+    for source, load in pieces:
+        of_piece = list(_acquisitions_of(source, load))
+        if of_piece:
+            acquisitions += of_piece
         else:
-            plain.append(part)
-    ground_shares = {np.mean(load().columns["kind"] & GROUND > 0) for _, load in seasons}
-    # Ground alone, and a cloud without any, were merged so that one would serve the other.
-    return list(parts) if ground_shares == {0, 1} else plain + seasons
+            unsplit.append((source, load))
+    ground_shares = {np.mean(load().columns["kind"] & GROUND > 0) for _, load in acquisitions}
+    if ground_shares == {0, 1}:
+        # One acquisition is only ground and another has none, so they were merged on purpose.
+        return list(pieces)
+    return unsplit + acquisitions
 
 
-def lowest_of_each_season(columns: Columns) -> NDArray[np.int64]:
-    """The lowest returns of two surveys together would be those of neither."""
+def lowest_of_each_acquisition(columns: Columns) -> NDArray[np.int64]:
+    """Return the indices of the lowest return of each square metre, in each period of flying.
+
+    The lowest returns of two surveys together would not give the ground of either.
+    """
     if "day" not in columns and "hour" not in columns:
         return lowest_returns(columns)
-    period, found = columns["day"] // SEASON_DAYS if "day" in columns else columns["hour"], []
-    for own in (np.flatnonzero(period == each) for each in np.unique(period)):
-        found.append(own[lowest_returns({name: values[own] for name, values in columns.items()})])
-    return np.concatenate(found)
+    periods = columns["day"] // SEASON_DAYS if "day" in columns else columns["hour"]
+    lowest = []
+    for period in np.unique(periods):
+        indices = np.flatnonzero(periods == period)
+        period_columns = {name: values[indices] for name, values in columns.items()}
+        lowest.append(indices[lowest_returns(period_columns)])
+    return np.concatenate(lowest)
 
 
-def _seasons(source: Provenance, load: Callable[[], SortedCloud]) -> Iterator[Piece]:
-    """Returns with no time, or with a faulty one, go with the newest."""
+def _acquisitions_of(source: Provenance, load: Callable[[], SortedCloud]) -> Iterator[Piece]:
+    """Yield each acquisition of a piece as a piece, or nothing if the piece has no days."""
     day = load().columns.get("day")
     if day is None:
         return
     days, counts = np.unique(day[day != NO_DAY].astype(int), return_counts=True)
     breaks = np.flatnonzero(np.diff(days) > SEASON_DAYS) + 1
-    spans = [
-        (int(run[0]), int(run[-1]))
-        for run, held in zip(np.split(days, breaks), np.split(counts, breaks), strict=True)
-        if held.sum() > LEAST_SHARE * len(day)
+    runs = zip(np.split(days, breaks), np.split(counts, breaks), strict=True)
+    day_ranges = [
+        (int(run_days[0]), int(run_days[-1]))
+        for run_days, run_counts in runs
+        if run_counts.sum() > MIN_ACQUISITION_SHARE * len(day)
     ]
-    for index, span in enumerate(spans):
-        flight = Flight.of([(each + 0.5) * DAY_S for each in span], source.flight.created)
-        yield replace(source, flight=flight), partial(_in_season, load, spans, index)
+    for number, (first_day, last_day) in enumerate(day_ranges):
+        noons_s = [(first_day + 0.5) * DAY_S, (last_day + 0.5) * DAY_S]
+        flight = Flight.of(noons_s, source.flight.created)
+        yield replace(source, flight=flight), partial(_load_acquisition, load, day_ranges, number)
 
 
-def _in_season(
-    load: Callable[[], SortedCloud], spans: list[tuple[int, int]], index: int
+def _load_acquisition(
+    load: Callable[[], SortedCloud], day_ranges: list[tuple[int, int]], number: int
 ) -> SortedCloud:
+    """Load one acquisition of a piece. Returns with no time or a faulty one go with the newest."""
     cloud = load()
     day = cloud.columns["day"]
-    season = np.select(
-        [(first <= day) & (day <= last) for first, last in spans], range(len(spans)), len(spans) - 1
-    )
-    return cloud.subset(season == index)
+    is_in_range = [(first <= day) & (day <= last) for first, last in day_ranges]
+    acquisition = np.select(is_in_range, range(len(day_ranges)), default=len(day_ranges) - 1)
+    return cloud.subset(acquisition == number)

@@ -1,4 +1,4 @@
-"""The returns of a scene as the cells of a grid, and as fine surfaces."""
+"""Group the returns of a scene by grid cell, and draw its terrain and canopy height models."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,76 +10,86 @@ from numpy.typing import NDArray
 from standwise.cloud import cell_edges
 from standwise.grid import Grid
 from standwise.lidar.ground import NO_GROUND
-from standwise.lidar.grouping import cell_keys, group
+from standwise.lidar.grouping import cell_keys, group_by_key
 from standwise.lidar.scene import Scene, metres
 from standwise.returns import Returns
 
-LEAST_SCANNED = 0.5
+MIN_USABLE_SHARE = 0.5
+"""A cell has data if this share of it is scanned and has ground."""
 
 
 def cell_returns(
     scene: Scene, grid: Grid, fields: Collection[str]
 ) -> tuple[Returns, NDArray[np.bool_], Counter[str]]:
-    """A unit for each cell, row after row; which of them are scanned enough; and what was dropped.
+    """Return the returns grouped by cell, whether each cell has data, and counts for the notes.
 
-    The part of a cell whose returns have no ground counts as unscanned.
+    Cells run row after row. The part of a cell whose returns have no ground counts as unscanned.
     """
-    across, down = _edges(scene, grid)
-    unit_of = partial(cell_keys, across=across, down=down)
-    keys, groundless, tally = scene.screen(unit_of, grid.rows * grid.columns)
-    order, starts = group(keys, grid.rows * grid.columns)
+    x_edges, y_edges = _edges(scene, grid)
+    cell_count = grid.rows * grid.columns
+    cell_of = partial(cell_keys, x_edges=x_edges, y_edges=y_edges)
+    keys, without_ground, tally = scene.assign_to_units(cell_of, cell_count)
+    order, starts = group_by_key(keys, cell_count)
     counts = np.diff(starts)
-    scanned = scene.coverage.allowing_thin().shares(across, down).ravel()
-    usable = scanned * counts / np.maximum(counts + groundless, 1)
-    has_data = usable >= LEAST_SCANNED
-    is_edge = scanned < LEAST_SCANNED
-    tally["edge_cells"] = int(np.count_nonzero(is_edge & (counts + groundless > 0)))
-    tally["groundless_cells"] = int(np.count_nonzero(~has_data & ~is_edge & (groundless > 0)))
-    area_m2 = np.where(counts > 0, usable, 1) * grid.cell_area_m2
-    return scene.returns(order, starts, area_m2, _centres(scene, grid), fields), has_data, tally
+    scanned_share = scene.coverage.with_sparse_patches().cell_shares(x_edges, y_edges).ravel()
+    usable_share = scanned_share * counts / np.maximum(counts + without_ground, 1)
+    has_data = usable_share >= MIN_USABLE_SHARE
+    is_edge = scanned_share < MIN_USABLE_SHARE
+    tally["edge_cells"] = int(np.count_nonzero(is_edge & (counts + without_ground > 0)))
+    tally["groundless_cells"] = int(np.count_nonzero(~has_data & ~is_edge & (without_ground > 0)))
+    area_m2 = np.where(counts > 0, usable_share, 1) * grid.cell_area_m2
+    returns = scene.grouped_returns(order, starts, area_m2, _centres(scene, grid), fields)
+    return returns, has_data, tally
 
 
 def terrain_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
-    """The elevation of the ground at the centre of each scanned pixel."""
+    """Return the ground's elevation in metres at each pixel's centre, or NaN if it is unknown."""
     assert scene.terrain is not None
     x, y = _centres(scene, pixels)
     ground = scene.terrain(x, y)
-    known = (ground != NO_GROUND) & scene.coverage.allowing_thin().at(x, y)
-    return np.where(known, metres(ground), np.float32(np.nan)).reshape(pixels.shape)
+    is_known = (ground != NO_GROUND) & scene.coverage.with_sparse_patches().is_scanned_at(x, y)
+    return np.where(is_known, metres(ground), np.float32(np.nan)).reshape(pixels.shape)
 
 
 def canopy_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
-    """The highest return in each pixel, and not below zero. The scene must reach a pixel further.
+    """Return the height in metres of the highest return in each pixel, which is at least zero.
 
     A scanned pixel with no return takes the mean of those of its eight neighbours that have one.
+    The scene must therefore reach one pixel beyond the grid.
     """
     wider = pixels.window(-1, -1, pixels.rows + 2, pixels.columns + 2)
-    across, down = _edges(scene, wider)
-    keys, _, _ = scene.screen(
-        partial(cell_keys, across=across, down=down), wider.rows * wider.columns
-    )
-    order, starts = group(keys, wider.rows * wider.columns)
-    filled = np.diff(starts) > 0
-    highest = np.zeros(len(filled), np.float32)
+    x_edges, y_edges = _edges(scene, wider)
+    pixel_count = wider.rows * wider.columns
+    pixel_of = partial(cell_keys, x_edges=x_edges, y_edges=y_edges)
+    keys, _, _ = scene.assign_to_units(pixel_of, pixel_count)
+    order, starts = group_by_key(keys, pixel_count)
+    has_return = np.diff(starts) > 0
+    highest = np.zeros(pixel_count, np.float32)
     heights = scene.columns["height"].take(order)
-    highest[filled] = metres(np.maximum.reduceat(heights, starts[:-1][filled]).clip(0))
-    highest, filled = highest.reshape(wider.shape), filled.reshape(wider.shape)
-    neighbours = _sum_of_nine(filled.astype(np.float32))
-    scanned = scene.coverage.allowing_thin().at(*_centres(scene, pixels)).reshape(pixels.shape)
-    mean = _sum_of_nine(highest) / np.where(scanned & (neighbours > 0), neighbours, np.nan)
-    return np.where(filled[1:-1, 1:-1], highest[1:-1, 1:-1], mean)
+    highest[has_return] = metres(np.maximum.reduceat(heights, starts[:-1][has_return]).clip(0))
+    highest, has_return = highest.reshape(wider.shape), has_return.reshape(wider.shape)
+
+    neighbours = _sum_3_by_3(has_return.astype(np.float32))
+    is_scanned = scene.coverage.with_sparse_patches().is_scanned_at(*_centres(scene, pixels))
+    can_fill = is_scanned.reshape(pixels.shape) & (neighbours > 0)
+    mean = _sum_3_by_3(highest) / np.where(can_fill, neighbours, np.nan)
+    return np.where(has_return[1:-1, 1:-1], highest[1:-1, 1:-1], mean)
 
 
-def _sum_of_nine(values: NDArray) -> NDArray:
+def _sum_3_by_3(values: NDArray) -> NDArray:
+    """Return the sum of each pixel and its eight neighbours, leaving out the outermost pixels."""
     rows = values[:-2] + values[1:-1] + values[2:]
     return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
 
 
 def _centres(scene: Scene, grid: Grid) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    x, y = np.meshgrid(*((edges[:-1] + edges[1:]) // 2 for edges in _edges(scene, grid)))
+    """Return x and y of each cell's centre, row after row, in the scene's frame."""
+    x_edges, y_edges = _edges(scene, grid)
+    x, y = np.meshgrid((x_edges[:-1] + x_edges[1:]) // 2, (y_edges[:-1] + y_edges[1:]) // 2)
     return x.ravel().astype(np.int32), y.ravel().astype(np.int32)
 
 
 def _edges(scene: Scene, grid: Grid) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    across, down = cell_edges(grid)
-    return across - scene.frame.left, down - scene.frame.top
+    """Return the edges of a grid's columns and those of its rows, in the scene's frame."""
+    x_edges, y_edges = cell_edges(grid)
+    return x_edges - scene.frame.left, y_edges - scene.frame.top

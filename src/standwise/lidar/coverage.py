@@ -1,8 +1,9 @@
-"""Where the lidar has looked.
+"""Find the land that the lidar has scanned, as a raster of 0.5 m pixels.
 
-A place is unscanned if it lies in a square of 20 m that holds no return. So sparse lidar, ponds and
+A place is unscanned if it lies in any square of 20 m that holds no return. In image processing,
+this is the morphological closing of the pixels that have returns. So sparse lidar, ponds and
 rivers count as scanned, while the edge of a survey stays sharp. File extents play no part. Where
-the returns are so thin that such squares occur by chance, being near a return is enough.
+the returns are so sparse that empty squares occur by chance, being near a return is enough.
 """
 
 from dataclasses import dataclass
@@ -15,80 +16,95 @@ from numpy.typing import NDArray
 from standwise.cloud import PATCH, TICKS
 
 PIXEL = TICKS // 2
-GAP = 20 * TICKS
-SLIVER = 3 * TICKS
-THIN_PIXELS = 25
-"""Returns are thin where none of the 5 x 5 patches around has this many pixels with a return,"""
-THIN_PATCHES = 4
-"""but this many of those patches have one: a stray return is not a survey."""
+MIN_GAP = 20 * TICKS
+"""The side of the smallest empty square that counts as unscanned."""
+SLIVER_WIDTH = 3 * TICKS
+"""A survey that reaches no further than this beyond a preferred survey adds nothing to it."""
+MIN_PIXELS_IF_DENSE = 25
+"""Lidar is sparse where none of the 5 by 5 patches around has this many pixels with a return."""
+MIN_PATCHES_IF_SPARSE = 4
+"""This many of those patches must have a return, so that one outlier is not taken for a survey."""
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """Pixels counted from the same corner as the returns."""
+    """Two rasters over a frame: the pixels that hold a return, and those that count as scanned."""
 
     occupied: NDArray[np.bool_]
     scanned: NDArray[np.bool_]
 
-    def allowing_thin(self) -> "Coverage":
-        """Also the thin patches beside a return. It takes every return within two patches."""
+    def with_sparse_patches(self) -> "Coverage":
+        """Return the coverage in which patches of sparse lidar near a return are scanned too.
+
+        The result for a patch depends on all the returns within two patches of it.
+        """
         side = PATCH // PIXEL
         by_row = self.occupied.reshape(-1, side, self.occupied.shape[1]).sum(axis=1, dtype=np.uint8)
-        counts = by_row.reshape(len(by_row), -1, side).sum(axis=2)
-        around = sliding_window_view(np.pad(counts, 2), (5, 5))
-        is_thin = around.max(axis=(2, 3)) < THIN_PIXELS
-        is_thin &= np.count_nonzero(around, axis=(2, 3)) >= THIN_PATCHES
-        is_thin &= around[:, :, 1:4, 1:4].any(axis=(2, 3))
-        if not is_thin.any():
+        pixels_per_patch = by_row.reshape(len(by_row), -1, side).sum(axis=2)
+        around = sliding_window_view(np.pad(pixels_per_patch, 2), (5, 5))
+        is_sparse = around.max(axis=(2, 3)) < MIN_PIXELS_IF_DENSE
+        is_sparse &= np.count_nonzero(around, axis=(2, 3)) >= MIN_PATCHES_IF_SPARSE
+        is_sparse &= around[:, :, 1:4, 1:4].any(axis=(2, 3))  # a return in or beside the patch
+        if not is_sparse.any():
             return self
-        return Coverage(self.occupied, self.scanned | is_thin.repeat(side, 0).repeat(side, 1))
+        return Coverage(self.occupied, self.scanned | is_sparse.repeat(side, 0).repeat(side, 1))
 
-    def beyond(self, other: "Coverage") -> NDArray[np.bool_]:
-        """The pixels that the other leaves to this one, less slivers along an edge of both."""
-        taken = other.allowing_thin().scanned
-        clear = self.allowing_thin().scanned & ~_widened(taken, SLIVER // PIXEL)
-        return _widened(clear, 2 * SLIVER // PIXEL) & ~taken
+    def pixels_beyond(self, preferred: "Coverage") -> NDArray[np.bool_]:
+        """Return the pixels that this survey has scanned and a preferred survey has not.
 
-    def shares(self, across: NDArray, down: NDArray) -> NDArray[np.float64]:
-        """The scanned share of each cell between these edges, by the pixels centred in it."""
-        columns, rows = ((edges + PIXEL // 2 - 1) // PIXEL for edges in (across, down))
+        Slivers are left out, which arise where both surveys end at the same edge.
+        """
+        is_taken = preferred.with_sparse_patches().scanned
+        is_clear = self.with_sparse_patches().scanned & ~_dilate(is_taken, SLIVER_WIDTH // PIXEL)
+        return _dilate(is_clear, 2 * SLIVER_WIDTH // PIXEL) & ~is_taken
+
+    def cell_shares(self, x_edges: NDArray, y_edges: NDArray) -> NDArray[np.float64]:
+        """Return the scanned share of each cell between these edges, by its pixels' centres."""
+        columns, rows = ((edges + PIXEL // 2 - 1) // PIXEL for edges in (x_edges, y_edges))
         pixels = self.scanned[rows[0] : rows[-1], columns[0] : columns[-1]]
         by_column = np.add.reduceat(pixels, columns[:-1] - columns[0], axis=1, dtype=np.int32)
         counts = np.add.reduceat(by_column, rows[:-1] - rows[0], axis=0)
         return counts / np.outer(np.diff(rows), np.diff(columns))
 
-    def at(self, x: NDArray, y: NDArray) -> NDArray[np.bool_]:
+    def is_scanned_at(self, x: NDArray, y: NDArray) -> NDArray[np.bool_]:
+        """Return whether each point lies on scanned land."""
         return self.scanned[y // PIXEL, x // PIXEL]
 
 
 def find_coverage(x: NDArray[np.int32], y: NDArray[np.int32], width: int, height: int) -> Coverage:
-    """The morphological closing of the pixels with returns, in a frame of whole patches.
+    """Return the coverage of the returns in a frame of this width and height, in ticks.
 
-    It is right from ``GAP`` inside the rim.
+    The result is not valid within ``MIN_GAP`` of the frame's edge.
     """
-    pixels = np.zeros((height // PIXEL, width // PIXEL), np.bool_)
-    _mark(x, y, pixels)
-    side = GAP // PIXEL
-    empty_squares = _spread(~pixels, side, np.logical_and)
-    return Coverage(pixels, ~_spread(np.pad(empty_squares, side - 1), side, np.logical_or))
+    occupied = np.zeros((height // PIXEL, width // PIXEL), np.bool_)
+    _mark_pixels(x, y, occupied)
+    side = MIN_GAP // PIXEL
+    empty_squares = _reduce_squares(~occupied, side, np.logical_and)
+    in_empty_square = _reduce_squares(np.pad(empty_squares, side - 1), side, np.logical_or)
+    return Coverage(occupied, scanned=~in_empty_square)
 
 
-def _widened(pixels: NDArray[np.bool_], by: int) -> NDArray[np.bool_]:
-    return _spread(np.pad(pixels, by), 2 * by + 1, np.logical_or)
+def _dilate(pixels: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
+    """Return a mask grown by ``radius`` pixels on every side."""
+    return _reduce_squares(np.pad(pixels, radius), 2 * radius + 1, np.logical_or)
 
 
-def _spread(pixels: NDArray, side: int, combine: np.ufunc) -> NDArray[np.bool_]:
-    """Combine every square of pixels into its top left one, doubling the square at each step."""
-    done = 1
-    while done < side:
-        step = min(done, side - done)
+def _reduce_squares(pixels: NDArray, side: int, combine: np.ufunc) -> NDArray[np.bool_]:
+    """Combine every square of ``side`` by ``side`` pixels into its top left pixel.
+
+    The squares double at each step, so few steps are needed. The raster shrinks by ``side - 1``.
+    """
+    side_so_far = 1
+    while side_so_far < side:
+        step = min(side_so_far, side - side_so_far)
         pixels = combine(pixels[step:], pixels[:-step])
         pixels = combine(pixels[:, step:], pixels[:, :-step])
-        done += step
+        side_so_far += step
     return pixels
 
 
 @njit(cache=True, nogil=True)
-def _mark(x: NDArray, y: NDArray, pixels: NDArray) -> None:
+def _mark_pixels(x: NDArray, y: NDArray, pixels: NDArray) -> None:
+    """Set the pixel of each return."""
     for index in range(len(x)):
         pixels[np.uint32(y[index]) // np.uint32(PIXEL), np.uint32(x[index]) // np.uint32(PIXEL)] = 1

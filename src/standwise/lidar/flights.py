@@ -1,13 +1,15 @@
-"""Flights in one file with times of the week, parted where they disagree.
+"""Split a file whose GPS times are times of the week into flights, if those flights disagree.
 
-Such times show no year, so flights hours apart may be of one survey or of two. They stay merged
-unless their ground is at different levels, or one has forest where the other has none.
+Such times show no year, so flights that are hours apart may be of one survey or of two. They stay
+merged unless their ground is at different levels, or one has forest where the other has none.
+Flights are compared in cells of 5 m.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -15,122 +17,165 @@ from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, HOUR_S, PATCH, TICKS, Box, Columns, Provenance, SortedCloud
 from standwise.lidar.merged_cloud import MergedCloud, Piece
-from standwise.lidar.surveys import DATUM_STEP, Precedence
+from standwise.lidar.surveys import MAX_STEP_WITHIN_SURVEY, Precedence
 
-HOURS = 168
+HOURS_PER_WEEK = 168
+MIN_HOUR_SHARE = 0.005
+"""An hour counts as flown if it has more than this share of a file's returns."""
 CELL = PATCH // 4
-LEAST_SHARE, FEWEST_RETURNS, FEWEST_CELLS = 0.005, 3, 4
-FELLED_HEIGHT, FELLED_CELLS = 4 * TICKS, 14
-"""By how much the mean return is lower after a felling, in how many of a patch's 16 cells."""
+MIN_RETURNS_PER_CELL = 3
+MIN_COMMON_CELLS = 4
+"""The ground of two flights is compared only if they have this many cells in common."""
+SUSPECT_STEP = MAX_STEP_WITHIN_SURVEY * 0.8
+"""Flights whose ground is roughly this far apart are split, and ``surveys`` then looks closer."""
+MIN_FELLED_HEIGHT = 4 * TICKS
+"""A cell may have been felled if its mean return is lower by more than this."""
+MIN_FELLED_CELLS = 14
+"""A patch has been felled if this many of its 16 cells have."""
+
+
+class _CellSummary(NamedTuple):
+    """The returns of one flight, summarised in rasters of cells."""
+
+    returns: NDArray
+    z_sum: NDArray
+    ground_returns: NDArray
+    ground_z_sum: NDArray
+    z_min: NDArray
+
+
+Z_MIN = _CellSummary._fields.index("z_min")
 
 
 def split_flights(
-    parts: Sequence[Piece], stack: MergedCloud, whole: Box
+    pieces: Sequence[Piece], cloud: MergedCloud, complete_box: Box
 ) -> tuple[list[Piece], list[Precedence]] | None:
-    """Return the parts with each flight as a file, and rulings on fellings; None if all agree.
+    """Return the pieces with disagreeing flights as separate files, or None if all flights agree.
 
-    ``whole`` is the part of the stack's frame in which no return has been left out.
+    The second result says which flight to prefer wherever a felling was seen. ``complete_box`` is
+    the part of the cloud's frame in which no return has been left out.
     """
-    if "hour" not in stack.columns:
+    if "hour" not in cloud.columns:
         return None
-    flights: dict[Provenance, list[tuple[Provenance, NDArray]]] = {}
-    rulings = []
-    for index, source in enumerate(stack.sources):
-        columns = stack.file(index)
-        flight_of = _flight_of_hours(columns["hour"])
-        if not flight_of.any():
+    # For each file that must be split: the facts of its flights, and the hours of each.
+    flights_of: dict[Provenance, dict[Provenance, NDArray]] = {}
+    precedences = []
+    for file, source in enumerate(cloud.sources):
+        columns = cloud.file_columns(file)
+        flight_of_hour = _number_flights(columns["hour"])
+        if not flight_of_hour.any():
             continue
-        own = [_as_flight(source, flight_of == flight) for flight in range(flight_of.max() + 1)]
-        cells, may_differ = _cell_summaries(columns, flight_of), False
-        for first, second in combinations(range(len(own)), 2):
-            step = _ground_step(cells[first], cells[second])
-            may_differ |= abs(step) > DATUM_STEP * 0.8
-            felled = [
-                _count_felled(cells[first], cells[second], step, whole),
-                _count_felled(cells[second], cells[first], -step, whole),
-            ]
-            if any(felled):
-                # A forest is felled in a day and takes decades to grow.
-                bare, wooded = (first, second) if felled[0] > felled[1] else (second, first)
-                rulings.append(Precedence(own[bare][0], own[wooded][0], "felled"))
+        hours = [flight_of_hour == number for number in range(flight_of_hour.max() + 1)]
+        flights = [_flight_source(source, is_flight_hour) for is_flight_hour in hours]
+        summaries = _summarise_cells(columns, flight_of_hour)
+        may_differ = False
+        for first, second in combinations(range(len(flights)), 2):
+            step = _ground_step(summaries[first], summaries[second])
+            may_differ |= abs(step) > SUSPECT_STEP
+            bare_in_first = _count_felled(summaries[first], summaries[second], step, complete_box)
+            bare_in_second = _count_felled(summaries[second], summaries[first], -step, complete_box)
+            if bare_in_first or bare_in_second:
+                # A forest is felled in a day and takes decades to grow, so the bare one is newer.
+                bare, wooded = (
+                    (first, second) if bare_in_first > bare_in_second else (second, first)
+                )
+                precedences.append(Precedence(flights[bare], flights[wooded], "felled"))
                 may_differ = True
         if may_differ:
-            flights[source] = own
-    if not flights:
+            flights_of[source] = dict(zip(flights, hours, strict=True))
+    if not flights_of:
         return None
-    split = [part for part in parts if part[0] not in flights]
-    for source, load in parts:
-        for flight, is_own in flights.get(source, ()):
-            split.append((flight, partial(_in_hours, load, is_own)))
-    return split, rulings
+    split = [(source, load) for source, load in pieces if source not in flights_of]
+    for source, load in pieces:
+        for flight, is_flight_hour in flights_of.get(source, {}).items():
+            split.append((flight, partial(_load_hours, load, is_flight_hour)))
+    return split, precedences
 
 
-def _flight_of_hours(hour: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """Number the flights by hour. One ends at an hour without returns, but not with the week.
+def _number_flights(hour: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Return the number of the flight that each hour of the week belongs to.
 
-    Hour 0 is that of returns without a time, which go with the first flight.
+    A flight ends at an hour without returns, but may run on over the end of the week. Hour 0 is
+    that of returns without a time, which go with the first flight.
     """
-    is_flown = np.bincount(hour, minlength=HOURS + 1)[1:] > LEAST_SHARE * len(hour)
-    begins = is_flown & ~np.roll(is_flown, 1)
-    return np.append(0, (np.cumsum(begins) - 1) % max(begins.sum(), 1))
+    is_flown = np.bincount(hour, minlength=HOURS_PER_WEEK + 1)[1:] > MIN_HOUR_SHARE * len(hour)
+    is_start = is_flown & ~np.roll(is_flown, 1)
+    return np.append(0, (np.cumsum(is_start) - 1) % max(is_start.sum(), 1))
 
 
-def _as_flight(source: Provenance, is_own: NDArray) -> tuple[Provenance, NDArray]:
-    start_s = float(np.argmax(is_own[1:] & ~np.roll(is_own[1:], 1)) * HOUR_S)
-    return replace(source, flight=source.flight._replace(last_time_s=start_s)), is_own
+def _flight_source(source: Provenance, is_flight_hour: NDArray) -> Provenance:
+    """Return a file's facts with the starting time of one flight, which sets that flight apart."""
+    in_week = is_flight_hour[1:]
+    start_s = float(np.argmax(in_week & ~np.roll(in_week, 1)) * HOUR_S)
+    return replace(source, flight=source.flight._replace(last_time_s=start_s))
 
 
-def _in_hours(load: Callable[[], SortedCloud], is_own: NDArray[np.bool_]) -> SortedCloud:
+def _load_hours(load: Callable[[], SortedCloud], is_flight_hour: NDArray[np.bool_]) -> SortedCloud:
+    """Load the returns of a piece that were recorded in the hours of one flight."""
     cloud = load()
     hour = cloud.columns.get("hour", np.zeros(len(cloud.columns["x"]), np.uint8))
-    return cloud.subset(is_own[hour])
+    return cloud.subset(is_flight_hour[hour])
 
 
-def _cell_summaries(columns: Columns, flight_of: NDArray) -> NDArray[np.float64]:
-    """Return, by flight and cell: returns, their summed Z, ground returns, theirs, and least Z."""
+def _summarise_cells(columns: Columns, flight_of_hour: NDArray) -> list[_CellSummary]:
+    """Return the summary of each flight of a file, in rasters of whole patches."""
     x, y, z, kind, hour = (columns[name] for name in ("x", "y", "z", "kind", "hour"))
     shape = [(int(values.max()) // PATCH + 1) * (PATCH // CELL) for values in (y, x)]
-    cells = np.zeros((flight_of.max() + 1, *shape, 5))
-    cells[..., 4] = np.inf
-    _summarise(x, y, z, kind, hour, flight_of, cells)
-    return np.moveaxis(cells, -1, 1)
+    cells = np.zeros((flight_of_hour.max() + 1, *shape, len(_CellSummary._fields)))
+    cells[..., Z_MIN] = np.inf
+    _add_to_cells(x, y, z, kind, hour, flight_of_hour, cells)
+    return [_CellSummary(*rasters) for rasters in np.moveaxis(cells, -1, 1)]
 
 
 @njit(cache=True, nogil=True)
-def _summarise(
+def _add_to_cells(
     x: NDArray,
     y: NDArray,
     z: NDArray,
     kind: NDArray,
     hour: NDArray,
-    flight_of: NDArray,
+    flight_of_hour: NDArray,
     cells: NDArray,
 ) -> None:
+    """Add each return to ``cells``, which is flights by rows by columns by summary fields."""
     for index in range(len(x)):
-        flight, row, column = flight_of[hour[index]], y[index] // CELL, x[index] // CELL
+        flight, row, column = flight_of_hour[hour[index]], y[index] // CELL, x[index] // CELL
         is_ground = kind[index] & GROUND > 0
-        for term, value in enumerate((1, 1 * z[index], 1 * is_ground, z[index] * is_ground * 1)):
-            cells[flight, row, column, term] += value
-        cells[flight, row, column, 4] = min(cells[flight, row, column, 4], z[index])
+        # Multiplying by 1 gives all four terms one type, which a compiled loop needs.
+        for field, value in enumerate((1, 1 * z[index], 1 * is_ground, z[index] * is_ground * 1)):
+            cells[flight, row, column, field] += value
+        cells[flight, row, column, Z_MIN] = min(cells[flight, row, column, Z_MIN], z[index])
 
 
-def _ground_step(first: NDArray, second: NDArray) -> float:
-    """Return about how far the first flight's ground, or else its floor, is above the second's."""
-    if (both := (first[2] > 0) & (second[2] > 0)).sum() >= FEWEST_CELLS:
-        return float(np.median(first[3][both] / first[2][both] - second[3][both] / second[2][both]))
-    both = np.minimum(first[0], second[0]) >= FEWEST_RETURNS
-    return float(np.median(first[4][both] - second[4][both])) if both.sum() >= FEWEST_CELLS else 0
+def _ground_step(first: _CellSummary, second: _CellSummary) -> float:
+    """Return roughly how far the first flight's ground is above the second's, or 0 if unknown.
+
+    Without enough ground returns, the lowest returns of the cells are compared.
+    """
+    in_both = (first.ground_returns > 0) & (second.ground_returns > 0)
+    if in_both.sum() >= MIN_COMMON_CELLS:
+        first_level = first.ground_z_sum[in_both] / first.ground_returns[in_both]
+        second_level = second.ground_z_sum[in_both] / second.ground_returns[in_both]
+        return float(np.median(first_level - second_level))
+    in_both = np.minimum(first.returns, second.returns) >= MIN_RETURNS_PER_CELL
+    if in_both.sum() >= MIN_COMMON_CELLS:
+        return float(np.median(first.z_min[in_both] - second.z_min[in_both]))
+    return 0
 
 
-def _count_felled(bare: NDArray, wooded: NDArray, step: float, whole: Box) -> int:
-    """Count the patches in which the first flight has next to none of the second's canopy."""
+def _count_felled(bare: _CellSummary, wooded: _CellSummary, step: float, box: Box) -> int:
+    """Count the whole patches of a box in which ``bare`` has next to none of ``wooded``'s canopy.
+
+    ``step`` is how far the ground of ``bare`` is above that of ``wooded``.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
-        level = bare[1] / bare[0]
-        loss = wooded[1] / wooded[0] + step - level
-        is_felled = (loss > FELLED_HEIGHT) & (level - bare[4] < loss / 2)
-    is_felled &= np.minimum(bare[0], wooded[0]) >= FEWEST_RETURNS
+        bare_mean = bare.z_sum / bare.returns
+        height_lost = wooded.z_sum / wooded.returns + step - bare_mean
+        height_left = bare_mean - bare.z_min
+        is_felled = (height_lost > MIN_FELLED_HEIGHT) & (height_left < height_lost / 2)
+    is_felled &= np.minimum(bare.returns, wooded.returns) >= MIN_RETURNS_PER_CELL
     side = PATCH // CELL
-    counts = is_felled.reshape(len(is_felled) // side, side, -1, side).sum(axis=(1, 3))
-    top, left = (-(-edge // PATCH) for edge in (whole.top, whole.left))
-    inside = counts[top : whole.bottom // PATCH, left : whole.right // PATCH]
-    return int(np.count_nonzero(inside >= FELLED_CELLS))
+    felled_cells = is_felled.reshape(len(is_felled) // side, side, -1, side).sum(axis=(1, 3))
+    top, left = (box.top + PATCH - 1) // PATCH, (box.left + PATCH - 1) // PATCH
+    inside = felled_cells[top : box.bottom // PATCH, left : box.right // PATCH]
+    return int(np.count_nonzero(inside >= MIN_FELLED_CELLS))

@@ -1,4 +1,13 @@
-"""The elevation of the ground under any point, from the ground returns around it."""
+"""Interpolate the ground's elevation in a triangulated irregular network (TIN) of ground returns.
+
+Interpolation is linear within a *small* triangle, which is one whose circumradius is at most
+``TRIANGLE_RADIUS``. Larger triangles span gaps or the edge of the data, so there the nearest ground
+return is used. ``delaunay`` describes the arrays ``points``, ``vertex`` and ``twin``.
+
+A search through the triangulation starts from a *hint*: what was last found in the same cell of a
+coarse grid. That keeps searches short, in whatever order the points come. A point's cell is its
+coordinates shifted right by ``shift`` bits, and -1 means that a cell has no hint.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,105 +17,127 @@ from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import NEAREST_GROUND, TRIANGLE_RADIUS
-from standwise.lidar.delaunay import CORNERS, INDEX, Triangulation, edge_areas, following
+from standwise.lidar.delaunay import (
+    CORNERS,
+    NON_NEGATIVE,
+    TRIANGLE_MASK,
+    Triangulation,
+    edge_areas,
+    next_edge,
+)
 
 NO_GROUND = -(2**30)
-# Slightly off round numbers, so that rounding errors cannot decide the ties of gridded data.
-TRUSTED = 4.000001 * TRIANGLE_RADIUS**2
-BATCH = 128
-HALF = 0.500123
+"""The elevation of a place whose ground is unknown. It is far below any real one."""
+WALKS_PER_BATCH = 128
+
+# These two are slightly off round numbers, so that rounding errors cannot decide the ties that
+# gridded data have.
+MAX_SQUARED_DIAMETER = 4.000001 * TRIANGLE_RADIUS**2
+ROUNDING_HALF = 0.500123
 
 Terrain = Callable[[NDArray[np.int32], NDArray[np.int32]], NDArray[np.int32]]
-"""The elevation under points, or ``NO_GROUND``."""
+"""A function of x and y that returns the ground's elevation there in ticks, or ``NO_GROUND``."""
 
 
 def ground_under(
     surface: Triangulation, x: NDArray[np.int32], y: NDArray[np.int32]
 ) -> NDArray[np.int32]:
-    """Linear in a trusted triangle, else the nearest ground in range, else ``NO_GROUND``."""
+    """Return the ground's elevation under each point, in ticks.
+
+    It is linear within a small triangle. Elsewhere it is that of the nearest ground return within
+    ``NEAREST_GROUND``, or else ``NO_GROUND``.
+    """
     elevation = np.full(len(x), NO_GROUND, np.int32)
-    if len(surface.points) == CORNERS or not len(x):
+    points, vertex, twin = surface.points, surface.vertex, surface.twin
+    if len(points) == CORNERS or not len(x):
         return elevation
-    span = int(surface.points[2, 0]) // 3
-    # Walks start from what was last found in the same small square, in whatever order points come.
-    squares = max(len(surface.points), len(x) // 4)
-    shift = max(0, round(math.log2(span / math.sqrt(squares))))
-    seeds = np.full(((span >> shift) + 1,) * 2, -1, np.int32)
-    mesh = (surface.points, surface.vertex, surface.twin)
-    edge_from = np.empty(len(surface.points), np.int32)
-    _sow(surface.points, surface.vertex, shift, seeds, edge_from)
-    found = np.empty(len(x), np.uint32)
-    _locate(*mesh, shift, seeds, x, y, found, np.empty(BATCH, np.uint32))
-    _interpolate(*mesh, x, y, found, elevation)
-    outside = np.flatnonzero(elevation == NO_GROUND)
-    seeds[:] = -1
-    _take_nearest(*mesh, edge_from, shift, seeds, x, y, outside, elevation)
+    span = int(points[2, 0]) // 3  # The third corner lies at three times the span.
+    hint_count = max(len(points), len(x) // 4)
+    shift = max(0, round(math.log2(span / math.sqrt(hint_count))))
+    hints_per_side = (span >> shift) + 1
+    hints = np.full((hints_per_side, hints_per_side), -1, np.int32)
+    edge_from = np.empty(len(points), np.int32)
+    _index_triangles(points, vertex, shift, hints, edge_from)
+
+    triangles, walking = np.empty(len(x), np.uint32), np.empty(WALKS_PER_BATCH, np.uint32)
+    _find_triangles(points, vertex, twin, shift, hints, x, y, triangles, walking)
+    _interpolate(points, vertex, twin, x, y, triangles, elevation)
+
+    remaining = np.flatnonzero(elevation == NO_GROUND)
+    hints[:] = -1  # From here on, the hints are points and not triangles.
+    _take_nearest(points, vertex, twin, edge_from, shift, hints, x, y, remaining, elevation)
     return elevation
 
 
 @njit(cache=True, nogil=True)
-def _sow(points: NDArray, vertex: NDArray, shift: int, seeds: NDArray, edge_from: NDArray) -> None:
-    """Note an edge out of each point, and a triangle in or near each square."""
-    for first in range(0, len(vertex), 4):
-        a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
-        edge_from[a], edge_from[b], edge_from[c] = first, first + 1, first + 2
+def _index_triangles(
+    points: NDArray, vertex: NDArray, shift: int, hints: NDArray, edge_from: NDArray
+) -> None:
+    """Fill ``edge_from`` with an edge out of each point, and ``hints`` with nearby triangles."""
+    for triangle in range(0, len(vertex), 4):
+        a, b, c = vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]
+        edge_from[a], edge_from[b], edge_from[c] = triangle, triangle + 1, triangle + 2
         if min(a, min(b, c)) >= CORNERS:
             column = np.uint32((points[a, 0] + points[b, 0] + points[c, 0]) * (1 / 3)) >> shift
             row = np.uint32((points[a, 1] + points[b, 1] + points[c, 1]) * (1 / 3)) >> shift
-            seeds[row & INDEX, column & INDEX] = first
+            hints[row & NON_NEGATIVE, column & NON_NEGATIVE] = triangle
 
 
 @njit(cache=True, nogil=True)
-def _locate(
+def _find_triangles(
     points: NDArray,
     vertex: NDArray,
     twin: NDArray,
     shift: int,
-    seeds: NDArray,
+    hints: NDArray,
     x: NDArray,
     y: NDArray,
-    found: NDArray,
+    triangles: NDArray,
     walking: NDArray,
 ) -> None:
-    """Walk to the triangle of each point, named by its first edge.
+    """Fill ``triangles`` with the triangle that holds each point.
 
-    A batch of walks advances together and without branches, so the processor overlaps their steps.
+    This is the walk of ``delaunay.find_triangle``. A batch of walks advances together and without
+    branches, so that the processor overlaps their steps. ``walking`` lists the unfinished ones.
     """
-    first = 0
+    triangle = 0
     for start in range(0, len(x), len(walking)):
         count = min(len(walking), len(x) - start)
         for slot in range(count):
-            index = (start + slot) & INDEX
-            seed = seeds[(y[index] >> shift) & INDEX, (x[index] >> shift) & INDEX]
-            first = seed if seed >= 0 else first
-            walking[slot], found[index] = index, first
+            index = (start + slot) & NON_NEGATIVE
+            hint = hints[(y[index] >> shift) & NON_NEGATIVE, (x[index] >> shift) & NON_NEGATIVE]
+            triangle = hint if hint >= 0 else triangle
+            walking[slot], triangles[index] = index, triangle
         while count:
-            left = 0
+            unfinished = 0
             for slot in range(count):
                 index = walking[slot]
-                first = found[index]
-                ab, bc, ca = edge_areas(points, vertex, first, x[index], y[index])
-                least = min(ab, min(bc, ca))
-                beyond = twin[first + (ab != least) * (1 + (bc != least))] & -4
-                goes_on = int(least < 0)
-                found[index], walking[left & INDEX] = first + (beyond - first) * goes_on, index
-                left += goes_on
-            count = left
+                triangle = triangles[index]
+                ab, bc, ca = edge_areas(points, vertex, triangle, x[index], y[index])
+                smallest = min(ab, min(bc, ca))
+                beyond = twin[triangle + (ab != smallest) * (1 + (bc != smallest))] & TRIANGLE_MASK
+                goes_on = int(smallest < 0)
+                triangles[index] = triangle + (beyond - triangle) * goes_on
+                walking[unfinished & NON_NEGATIVE] = index
+                unfinished += goes_on
+            count = unfinished
         for index in range(start, min(start + len(walking), len(x))):
-            seeds[(y[index] >> shift) & INDEX, (x[index] >> shift) & INDEX] = found[index]
+            row, column = (y[index] >> shift) & NON_NEGATIVE, (x[index] >> shift) & NON_NEGATIVE
+            hints[row, column] = triangles[index]
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _is_trusted(points: NDArray, vertex: NDArray, first: int) -> bool:
-    """The circumradius is the product of the sides over four times the area.
+def _is_small(points: NDArray, vertex: NDArray, triangle: int) -> bool:
+    """Return whether a triangle's circumradius is at most ``TRIANGLE_RADIUS``.
 
-    The corners are too far away for any of their triangles to pass.
+    The circumradius is the product of the sides over four times the area. The corners are too far
+    away for any of their triangles to pass.
     """
-    a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
+    a, b, c = vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]
     bx, by = points[b, 0] - points[a, 0], points[b, 1] - points[a, 1]
     cx, cy = points[c, 0] - points[a, 0], points[c, 1] - points[a, 1]
-    sides = (bx * bx + by * by) * (cx * cx + cy * cy) * ((bx - cx) ** 2 + (by - cy) ** 2)
-    return sides <= TRUSTED * (bx * cy - by * cx) ** 2
+    squared_sides = (bx * bx + by * by) * (cx * cx + cy * cy) * ((bx - cx) ** 2 + (by - cy) ** 2)
+    return squared_sides <= MAX_SQUARED_DIAMETER * (bx * cy - by * cx) ** 2
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -116,20 +147,22 @@ def _interpolate(
     twin: NDArray,
     x: NDArray,
     y: NDArray,
-    found: NDArray,
+    triangles: NDArray,
     elevation: NDArray,
 ) -> None:
+    """Fill ``elevation`` by linear interpolation, for the points that lie in small triangles."""
     for index in range(len(x)):
-        first = found[index]
-        ab, bc, ca = edge_areas(points, vertex, first, x[index], y[index])
-        usable = _is_trusted(points, vertex, first)
-        if not usable and ab * bc * ca == 0:  # on an edge, either triangle's trust will do
-            beyond = twin[first + (0 if ab == 0 else 1 if bc == 0 else 2)] & -4
-            usable = _is_trusted(points, vertex, beyond)
-        if usable:
-            a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
+        triangle = triangles[index]
+        ab, bc, ca = edge_areas(points, vertex, triangle, x[index], y[index])
+        is_usable = _is_small(points, vertex, triangle)
+        if not is_usable and ab * bc * ca == 0:
+            # The point is on an edge, so it is enough that the triangle beyond is small.
+            beyond = twin[triangle + (0 if ab == 0 else 1 if bc == 0 else 2)] & TRIANGLE_MASK
+            is_usable = _is_small(points, vertex, beyond)
+        if is_usable:
+            a, b, c = vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]
             rise = ca * (points[b, 2] - points[a, 2]) + ab * (points[c, 2] - points[a, 2])
-            elevation[index] = points[a, 2] + np.floor(rise / (ab + bc + ca) + HALF)
+            elevation[index] = points[a, 2] + np.floor(rise / (ab + bc + ca) + ROUNDING_HALF)
 
 
 @njit(cache=True, nogil=True)
@@ -139,37 +172,38 @@ def _take_nearest(
     twin: NDArray,
     edge_from: NDArray,
     shift: int,
-    seeds: NDArray,
+    hints: NDArray,
     x: NDArray,
     y: NDArray,
-    chosen: NDArray,
+    indices: NDArray,
     elevation: NDArray,
 ) -> None:
-    """Step to ever nearer neighbours, which in a Delaunay triangulation ends at the nearest point.
+    """Fill ``elevation`` at ``indices`` from the nearest ground return, if that is near enough.
 
-    Of equally near points the first by x and then y is taken.
+    The search steps to ever nearer neighbours, which in a Delaunay triangulation ends at the
+    nearest point. Of equally near points, the first by x and then y is taken.
     """
     best = CORNERS
-    for index in chosen:
+    for index in indices:
         row, column = y[index] >> shift, x[index] >> shift
-        if seeds[row, column] >= 0:
-            best = seeds[row, column]
-        best_x, best_y = points[best, 0] - x[index], points[best, 1] - y[index]
-        least = best_x * best_x + best_y * best_y
+        if hints[row, column] >= 0:
+            best = hints[row, column]
+        best_dx, best_dy = points[best, 0] - x[index], points[best, 1] - y[index]
+        best_squared = best_dx * best_dx + best_dy * best_dy
         centre = -1
         while centre != best:
             centre = best
             edge = edge_from[centre]
-            while True:
-                other = vertex[following(edge)]
-                east, south = points[other, 0] - x[index], points[other, 1] - y[index]
-                distance = east * east + south * south
-                is_earlier = east < best_x or (east == best_x and south < best_y)
-                if distance < least or (distance == least and is_earlier):
-                    best, best_x, best_y, least = other, east, south, distance
-                edge = following(twin[edge])
+            while True:  # Go once around the centre's neighbours.
+                neighbour = vertex[next_edge(edge)]
+                dx, dy = points[neighbour, 0] - x[index], points[neighbour, 1] - y[index]
+                squared = dx * dx + dy * dy
+                is_earlier = dx < best_dx or (dx == best_dx and dy < best_dy)
+                if squared < best_squared or (squared == best_squared and is_earlier):
+                    best, best_dx, best_dy, best_squared = neighbour, dx, dy, squared
+                edge = next_edge(twin[edge])
                 if edge == edge_from[centre]:
                     break
-        seeds[row, column] = best
-        if least <= NEAREST_GROUND**2:
+        hints[row, column] = best
+        if best_squared <= NEAREST_GROUND**2:
             elevation[index] = points[best, 2]

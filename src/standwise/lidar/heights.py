@@ -1,4 +1,9 @@
-"""The returns of one survey, without their noise and with their heights."""
+"""Normalise one survey: drop its noise, and give each return its height above the ground.
+
+The ground is one of three kinds. *Delivered* ground is the files' own ground class. *Classified*
+ground is found by ``classify``. The third kind comes from terrain rasters. Under the default
+setting, each patch uses delivered ground unless the quality checks find that lacking or wrong.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,67 +24,99 @@ from standwise.cloud import (
 from standwise.lidar.classify.classifier import GroundClassifier
 from standwise.lidar.delaunay import triangulate
 from standwise.lidar.ground import NO_GROUND, Terrain, ground_under
-from standwise.lidar.grouping import kept_within
+from standwise.lidar.grouping import kept_in_box
 from standwise.lidar.merged_cloud import MergedCloud, Piece
 from standwise.lidar.outliers import find_isolated, find_pits
-from standwise.lidar.planes import RAISED, on_raised_planes
-from standwise.lidar.quality_checks import doubted_patches, is_off_zero
+from standwise.lidar.planes import MIN_PLANE_HEIGHT, on_raised_planes
+from standwise.lidar.quality_checks import check_delivered_ground, ground_is_off_zero
 from standwise.lidar.raster_ground import RasterGround
 
-FAR_BELOW, HIGH_ABOVE = -3 * TICKS, 6 * TICKS
-HEIGHTS_OFF = TICKS // 2
-"""How far from zero the ground may be in normalised files."""
-SAMPLED = 16
+LOW_OUTLIER_HEIGHT = -3 * TICKS
+"""An isolated return below this height is dropped."""
+HIGH_OUTLIER_HEIGHT = 6 * TICKS
+"""An isolated return that is far above all others is dropped only if it is above this height."""
+MAX_GROUND_HEIGHT = TICKS // 2
+"""How far from zero the ground may be in files that are said to hold heights."""
+ZERO_CHECK_STRIDE = 16
+"""The result of that check is recorded at one in this many returns, which saves time."""
+
 DELIVERED, LACKING, WRONG = range(3)
+"""The *ground status* of a patch: its delivered ground is used, is lacking, or is wrong."""
 
-Places = tuple[NDArray[np.int32], NDArray[np.int32]]
-Remark = tuple[str, Places]
-"""What befell some returns, and where they are, to be counted for the notes."""
+Positions = tuple[NDArray[np.int32], NDArray[np.int32]]
+"""x and y of some returns."""
+Event = tuple[str, Positions]
+"""The name of something that happened to returns, and where they are. Those that lie in plots or
+cells are counted under that name, and ``sources.clouds`` turns the counts into notes."""
 
 
-class Heights:
-    """``returns`` are those in the box, with ``height``, and ``ground`` unless Z is a height."""
+class NormalisedSurvey:
+    """The cleaned returns of one survey in a box, with their heights.
+
+    ``cloud`` has the survey's returns in the frame. Classification needs a wider area, which it
+    reads from the ``pieces``.
+
+    Attributes
+    ----------
+    returns
+        The kept returns in the box, with ``height``, and with ``ground`` unless Z is a height.
+    terrain
+        The ground under any point of the box, or None if Z is a height.
+    events
+        What was dropped or changed, and where.
+    """
 
     def __init__(
-        self, parts: Sequence[Piece], stack: MergedCloud, frame: Box, box: Box, rule: HeightRule
+        self, pieces: Sequence[Piece], cloud: MergedCloud, frame: Box, box: Box, rule: HeightRule
     ) -> None:
-        self.remarks: list[Remark] = []
-        self.found = GroundClassifier(parts, stack.sources, frame, box, rule.ground != "classify")
-        self._rasters: RasterGround | None = None
-        shape, box = (frame.bottom - frame.top, frame.right - frame.left), box.seen_from(frame)
-        cleaner = _Cleaner(stack, shape, np.ones(len(stack.columns["x"]), np.bool_), self.remarks)
-        cleaner.drop("copies", stack.copies(box.padded(STRAY_REACH)))
+        self.events: list[Event] = []
         self.terrain: Terrain | None = None
-        state = np.full([side // PATCH for side in shape], DELIVERED, np.uint8)
-        if not isinstance(rule.ground, str):
-            # The rasters may or may not need the cloud's ground, so finding it must drop nothing.
-            spare = _Cleaner(stack, shape, cleaner.kept.copy(), [])
-            own_ground = partial(_own_ground, spare, box, self.found)
-            self._rasters = RasterGround(rule.ground, frame, self.found, own_ground)
-            self.terrain = self._rasters.under
-        elif rule.ground == "classify":
-            self.terrain, state[:] = self.found.under, LACKING
-        else:
-            ground, doubts = cleaner.sound_ground()
-            if rule.normalise:
-                state = doubts if rule.ground == "auto" else state
-                delivered = _delivered(ground, box, max(shape))
-                self.terrain = partial(_mixed, delivered, self.found.under, state)
-        counted = cleaner.kept.copy()  # isolated returns are dropped only within the box
+        self._rasters: RasterGround | None = None
+        self._classifier = GroundClassifier(
+            pieces, cloud.sources, frame, box, uses_ground_class=rule.ground != "classify"
+        )
+        shape = (frame.bottom - frame.top, frame.right - frame.left)
+        box = box.seen_from(frame)
+        cleaner = _Cleaner(cloud, shape, np.ones(len(cloud.columns["x"]), np.bool_), self.events)
+        cleaner.drop("copies", cloud.duplicates(box.padded(STRAY_REACH)))
+        status = self._choose_terrain(cleaner, frame, box, rule)
+        # Isolated returns are dropped only within the box. Roofs are sought with all of them still
+        # in place, so that the result does not depend on where the box ends.
+        is_counted = cleaner.is_kept.copy()
         cleaner.drop_isolated(box, self.terrain)
-        chosen = kept_within(stack.columns, cleaner.kept, box)
-        self.returns = stack.take(chosen)
-        self._measure(state)
-        height = self.returns.columns["height"]
-        is_raised = (height > RAISED) & (height < -NO_GROUND // 2)
-        if len(roofs := on_raised_planes(stack.columns, counted, chosen, is_raised, shape)):
-            height[roofs] = 0
-            x, y = (self.returns.columns[axis][roofs] for axis in "xy")
-            self.remarks.append(("roofs", (x, y)))
+        kept = kept_in_box(cloud.columns, cleaner.is_kept, box)
+        self.returns = cloud.take(kept)
+        self._add_heights(status)
+        self._flatten_roofs(cloud, is_counted, kept, shape)
         if not rule.normalise:
-            self._check_zero(rule)
+            self._check_ground_is_at_zero(rule)
 
-    def _measure(self, state: NDArray) -> None:
+    def _choose_terrain(
+        self, cleaner: "_Cleaner", frame: Box, box: Box, rule: HeightRule
+    ) -> NDArray[np.uint8]:
+        """Set ``terrain`` as the rule asks, and return the ground status of each patch."""
+        status = np.full([side // PATCH for side in cleaner.shape], DELIVERED, np.uint8)
+        if not isinstance(rule.ground, str):
+            # The rasters may or may not need the lidar's ground, so making it must drop nothing.
+            spare = _Cleaner(cleaner.cloud, cleaner.shape, cleaner.is_kept.copy(), events=[])
+            make_lidar_terrain = partial(_lidar_terrain, spare, box, self._classifier)
+            self._rasters = RasterGround(rule.ground, frame, self._classifier, make_lidar_terrain)
+            self.terrain = self._rasters.ground_under
+        elif rule.ground == "classify":
+            self.terrain = self._classifier.ground_under
+            status[:] = LACKING
+        else:
+            ground, checked_status = cleaner.clean_ground()
+            if rule.normalise:
+                if rule.ground == "auto":
+                    status = checked_status
+                delivered = _delivered_terrain(ground, box, span=max(cleaner.shape))
+                classified = self._classifier.ground_under
+                self.terrain = partial(_ground_by_status, delivered, classified, status)
+        return status
+
+    def _add_heights(self, status: NDArray) -> None:
+        """Add the columns ``height`` and ``ground``. Returns on roofs get a height of zero."""
         columns = self.returns.columns
         x, y, z = (columns[axis] for axis in "xyz")
         is_open = columns["kind"] & OPEN > 0
@@ -89,102 +126,142 @@ class Heights:
         if self._rasters:
             levels = self._rasters.levels(x, y)
             ground = levels.ground
-            self.remarks += self._rasters.remarks(x, y, levels)
+            self.events += self._rasters.events(x, y, levels)
         else:
             ground = self.terrain(x, y)
-        if self.found.was_used and not self._rasters:
-            own = state[y // PATCH, x // PATCH]
-            found, on_roof = np.flatnonzero(own != DELIVERED), np.zeros(len(x), np.bool_)
-            on_roof[found], ledge = self.found.raised_surfaces(x[found], y[found], z[found])
-            on_roof &= ~is_open
-            is_open |= on_roof
-            is_lifted = (ground[found] != NO_GROUND) & ~is_open[found] & (ledge > ground[found])
-            ground[found[is_lifted]] = ledge[is_lifted]
-            has_ground = (ground != NO_GROUND) | is_open
-            for name, chosen in (
-                ("classified", (own == LACKING) & has_ground),
-                ("reclassified", (own == WRONG) & has_ground),
-                ("unclassifiable", (own != DELIVERED) & ~has_ground),
-                ("roofs", on_roof),
-            ):
-                self.remarks.append((name, (x[chosen], y[chosen])))
+            if self._classifier.was_used:
+                self._apply_roofs_and_ledges(status[y // PATCH, x // PATCH], ground, is_open)
+        # A roof needs no ground beneath it, so where there is none it is its own ground.
         roofs = np.flatnonzero(is_open)
         ground[roofs] = np.where(ground[roofs] == NO_GROUND, z[roofs], ground[roofs])
         columns["ground"], columns["height"] = ground, z - ground
         columns["height"][roofs] = 0
 
-    def _check_zero(self, rule: HeightRule) -> None:
-        """Remark, file by file, whether the ground of given heights is at zero."""
-        found = None if rule.ground == "delivered" else self.found.under
-        for index, source in enumerate(self.returns.sources):
-            columns = self.returns.file(index)
-            verdict = "off_zero" if is_off_zero(columns, HEIGHTS_OFF, found) else "on_zero"
-            places = columns["x"][::SAMPLED], columns["y"][::SAMPLED]
-            self.remarks.append((f"{verdict} {source.fingerprint}", places))
+    def _apply_roofs_and_ledges(self, status: NDArray, ground: NDArray, is_open: NDArray) -> None:
+        """Apply what classification found, and record the returns whose ground was classified.
+
+        All three arrays have a value for each return. In place, returns on roofs become open, and
+        the ground under returns that stand on a roof or a cliff top is raised to that level.
+        """
+        x, y, z = (self.returns.columns[axis] for axis in "xyz")
+        classified = np.flatnonzero(status != DELIVERED)
+        on_roof = np.zeros(len(x), np.bool_)
+        on_roof[classified], ledge = self._classifier.roofs_and_ledges(
+            x[classified], y[classified], z[classified]
+        )
+        on_roof &= ~is_open
+        is_open |= on_roof
+        is_on_ledge = (ground[classified] != NO_GROUND) & (ledge > ground[classified])
+        is_on_ledge &= ~is_open[classified]
+        ground[classified[is_on_ledge]] = ledge[is_on_ledge]
+        has_ground = (ground != NO_GROUND) | is_open
+        for name, is_affected in (
+            ("classified", (status == LACKING) & has_ground),
+            ("reclassified", (status == WRONG) & has_ground),
+            ("unclassifiable", (status != DELIVERED) & ~has_ground),
+            ("roofs", on_roof),
+        ):
+            self.events.append((name, (x[is_affected], y[is_affected])))
+
+    def _flatten_roofs(
+        self, cloud: MergedCloud, is_counted: NDArray, kept: NDArray, shape: tuple[int, int]
+    ) -> None:
+        """Give a height of zero to the returns on raised planes, such as roofs without a class."""
+        x, y, height = (self.returns.columns[name] for name in ("x", "y", "height"))
+        has_ground = height < -NO_GROUND // 2
+        is_raised = (height > MIN_PLANE_HEIGHT) & has_ground
+        roofs = on_raised_planes(cloud.columns, is_counted, kept, is_raised, shape)
+        if len(roofs):
+            height[roofs] = 0
+            self.events.append(("roofs", (x[roofs], y[roofs])))
+
+    def _check_ground_is_at_zero(self, rule: HeightRule) -> None:
+        """Record, for each file that is said to hold heights, whether its ground is at zero."""
+        classified = None if rule.ground == "delivered" else self._classifier.ground_under
+        for file, source in enumerate(self.returns.sources):
+            columns = self.returns.file_columns(file)
+            is_off = ground_is_off_zero(columns, MAX_GROUND_HEIGHT, classified)
+            result = "off_zero" if is_off else "on_zero"
+            positions = columns["x"][::ZERO_CHECK_STRIDE], columns["y"][::ZERO_CHECK_STRIDE]
+            self.events.append((f"{result} {source.fingerprint}", positions))
 
 
 @dataclass(frozen=True)
 class _Cleaner:
-    stack: MergedCloud
+    """Drops returns from a cloud by clearing ``is_kept``, and records them in ``events``."""
+
+    cloud: MergedCloud
     shape: tuple[int, int]
-    kept: NDArray[np.bool_]
-    remarks: list[Remark]
+    """The frame's height and width in ticks."""
+    is_kept: NDArray[np.bool_]
+    events: list[Event]
 
-    def drop(self, name: str, chosen: NDArray[np.int64]) -> None:
-        chosen = chosen[self.kept[chosen]]
-        self.kept[chosen] = False
-        self.remarks.append(
-            (name, (self.stack.columns["x"][chosen], self.stack.columns["y"][chosen]))
-        )
+    def drop(self, event_name: str, indices: NDArray[np.int64]) -> None:
+        """Drop the returns at these indices, unless they have been dropped already."""
+        indices = indices[self.is_kept[indices]]
+        self.is_kept[indices] = False
+        x, y = self.cloud.columns["x"][indices], self.cloud.columns["y"][indices]
+        self.events.append((event_name, (x, y)))
 
-    def sound_ground(self) -> tuple[MergedCloud, NDArray[np.uint8]]:
-        """The ground less its strays, and by patch whether it is wrong or lacking."""
-        ground = self.stack.ground
-        is_wrong, is_lacking = doubted_patches(self.stack.columns, ground, self.shape)
-        x, y, z = (self.stack.columns[axis][ground] for axis in "xyz")
-        # Under a wrong ground, the pits are the true one.
-        is_judged = ~is_wrong[y // PATCH, x // PATCH]
-        is_pit, is_spike = (find_pits(x, y, sign * z, self.shape) & is_judged for sign in (1, -1))
+    def clean_ground(self) -> tuple[MergedCloud, NDArray[np.uint8]]:
+        """Return the delivered ground without its outliers, and the ground status of each patch.
+
+        Pits are dropped from the cloud. Spikes stay in it, but no longer count as ground.
+        """
+        ground = self.cloud.ground_indices
+        is_wrong, is_lacking = check_delivered_ground(self.cloud.columns, ground, self.shape)
+        x, y, z = (self.cloud.columns[axis][ground] for axis in "xyz")
+        # Where the ground class is wrong, what look like pits are the true ground.
+        is_tested = ~is_wrong[y // PATCH, x // PATCH]
+        is_pit = find_pits(x, y, z, self.shape) & is_tested
+        is_spike = find_pits(x, y, -z, self.shape) & is_tested
         self.drop("low_strays", ground[is_pit])
-        doubts = np.select([is_wrong, is_lacking], [WRONG, LACKING], DELIVERED).astype(np.uint8)
-        return self.stack.take(ground[~is_pit & ~is_spike]), doubts
+        status = np.select([is_wrong, is_lacking], [WRONG, LACKING], DELIVERED).astype(np.uint8)
+        return self.cloud.take(ground[~is_pit & ~is_spike]), status
 
     def drop_isolated(self, box: Box, terrain: Terrain | None) -> None:
-        x, y, z = (self.stack.columns[axis] for axis in "xyz")
-        isolated, is_aloft = find_isolated(self.stack.columns, self.kept, self.shape)
-        inside = box.holds(x[isolated], y[isolated])
-        isolated, is_aloft = isolated[inside], is_aloft[inside]
+        """Drop the isolated returns in a box that are far above the canopy or below the ground."""
+        x, y, z = (self.cloud.columns[axis] for axis in "xyz")
+        isolated, is_floating = find_isolated(self.cloud.columns, self.is_kept, self.shape)
+        is_inside = box.holds(x[isolated], y[isolated])
+        isolated, is_floating = isolated[is_inside], is_floating[is_inside]
         heights = z[isolated] - (terrain(x[isolated], y[isolated]) if terrain else 0)
-        self.drop("high_strays", isolated[is_aloft & (heights > HIGH_ABOVE)])
-        self.drop("low_strays", isolated[heights < FAR_BELOW])
+        self.drop("high_strays", isolated[is_floating & (heights > HIGH_OUTLIER_HEIGHT)])
+        self.drop("low_strays", isolated[heights < LOW_OUTLIER_HEIGHT])
 
 
-def _delivered(ground: MergedCloud, box: Box, span: int) -> Terrain:
-    # An exact copy merges with its original in the triangulation. One that another file has
+def _delivered_terrain(ground: MergedCloud, box: Box, span: int) -> Terrain:
+    """Return the terrain in a box, from the triangulation of the ground returns in and near it."""
+    is_used = box.padded(GROUND_REACH).holds(ground.columns["x"], ground.columns["y"])
+    # An exact duplicate merges with its original in the triangulation. One that another file has
     # rounded differently would stand beside it, and change the triangles around.
-    chosen = box.padded(GROUND_REACH).holds(ground.columns["x"], ground.columns["y"])
     if any(max(ground.sources[0].tolerance(other)) > 1 for other in ground.sources[1:]):
-        chosen[ground.copies()] = False
-    x, y, z = (ground.columns[axis][chosen] for axis in "xyz")
+        is_used[ground.duplicates()] = False
+    x, y, z = (ground.columns[axis][is_used] for axis in "xyz")
     return partial(ground_under, triangulate(x, y, z, span))
 
 
-def _mixed(
-    delivered: Terrain, found: Terrain, state: NDArray, x: NDArray, y: NDArray
+def _ground_by_status(
+    delivered: Terrain, classified: Terrain, status: NDArray, x: NDArray, y: NDArray
 ) -> NDArray[np.int32]:
-    """Where no ground is found, that of the neighbours serves as far as it reaches."""
+    """Return the delivered ground, or the classified one in patches where it is lacking or wrong.
+
+    Where it is lacking and classification finds none either, the delivered ground of neighbouring
+    patches is used as far as it reaches.
+    """
     ground = delivered(x, y)
-    # The patches on the rim of a frame are beyond the box, and judged on too little.
-    if state[2:-2, 2:-2].any():
-        own = state[y // PATCH, x // PATCH]
-        ground[own == WRONG] = NO_GROUND
-        doubted = np.flatnonzero(own)
-        level = found(x[doubted], y[doubted])
-        ground[doubted] = np.where(level == NO_GROUND, ground[doubted], level)
+    # The two outermost patches of a frame are beyond the box, and their status is not valid.
+    if (status[2:-2, 2:-2] != DELIVERED).any():
+        point_status = status[y // PATCH, x // PATCH]
+        ground[point_status == WRONG] = NO_GROUND
+        replaced = np.flatnonzero(point_status != DELIVERED)
+        level = classified(x[replaced], y[replaced])
+        ground[replaced] = np.where(level == NO_GROUND, ground[replaced], level)
     return ground
 
 
-def _own_ground(cleaner: _Cleaner, box: Box, found: GroundClassifier) -> Terrain:
-    """Return the delivered ground, or the classified one where that is lacking or wrong."""
-    ground, state = cleaner.sound_ground()
-    return partial(_mixed, _delivered(ground, box, max(cleaner.shape)), found.under, state)
+def _lidar_terrain(cleaner: _Cleaner, box: Box, classifier: GroundClassifier) -> Terrain:
+    """Return the terrain that the lidar gives by itself, as under ``ground = "auto"``."""
+    ground, status = cleaner.clean_ground()
+    delivered = _delivered_terrain(ground, box, span=max(cleaner.shape))
+    return partial(_ground_by_status, delivered, classifier.ground_under, status)

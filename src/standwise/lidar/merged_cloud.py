@@ -1,4 +1,4 @@
-"""The returns of several files in one frame."""
+"""Gather the returns of several files in one frame, remembering which file each came from."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,70 +10,86 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, Box, Columns, Provenance, SortedCloud, low_bits
-from standwise.lidar.duplicates import find_copies
-from standwise.lidar.grouping import lowest_returns, taken
+from standwise.lidar.duplicates import find_duplicates
+from standwise.lidar.grouping import fast_take, lowest_returns
 
 Piece = tuple[Provenance, Callable[[], SortedCloud]]
-"""A piece of a file, and how to open it. Pieces are opened one at a time, as there may be many."""
+"""A piece of a file: the facts of the file, and a function that loads the piece's returns. There
+may be many pieces, so they are loaded one at a time."""
 
 
 @dataclass(frozen=True)
 class MergedCloud:
-    """File ``i`` is ``starts[i]:starts[i + 1]``. Coordinates count from the frame's corner."""
+    """The returns of several files, one file after another. x and y count from a frame's corner."""
 
     columns: Columns
     sources: list[Provenance]
+    """The facts of each file."""
     starts: NDArray[np.int64]
+    """The returns of file ``i`` are ``starts[i]:starts[i + 1]`` of each column."""
 
     @classmethod
-    def gather(cls, parts: Sequence[Piece], frame: Box) -> Self:
-        """``frame`` is of whole patches."""
-        parts = sorted(parts, key=lambda part: (part[0].rank, part[0].flight))
+    def gather(cls, pieces: Sequence[Piece], frame: Box) -> Self:
+        """Return the pieces' returns in a frame of whole patches, with the files in order of rank.
+
+        A column that only some files have is zero for the others.
+        """
+        pieces = sorted(pieces, key=_rank_and_flight)
         counts: Counter[Provenance] = Counter()
-        types = {axis: np.dtype("i4") for axis in "xyz"} | {"kind": np.dtype("u1")}
-        for source, load in parts:
+        dtypes = {axis: np.dtype("i4") for axis in "xyz"} | {"kind": np.dtype("u1")}
+        for source, load in pieces:
             cloud = load()
             counts[source] += cloud.count(frame)
-            types |= {name: values.dtype for name, values in cloud.columns.items()}
-        columns = {name: np.zeros(counts.total(), kind) for name, kind in types.items()}
-        filled = 0
-        for _, load in parts:
+            dtypes |= {name: values.dtype for name, values in cloud.columns.items()}
+        columns = {name: np.zeros(counts.total(), dtype) for name, dtype in dtypes.items()}
+        start = 0
+        for _, load in pieces:
             cloud = load()
             for run in cloud.runs(frame):
+                stop = start + run.stop - run.start
                 for name, values in cloud.columns.items():
-                    columns[name][filled : filled + run.stop - run.start] = values[run]
-                filled += run.stop - run.start
+                    columns[name][start:stop] = values[run]
+                start = stop
         columns["x"] -= low_bits(frame.left)
         columns["y"] -= low_bits(frame.top)
-        counts = +counts
-        return cls(columns, list(counts), np.cumsum([0, *counts.values()]))
+        sources = [source for source, count in counts.items() if count > 0]
+        return cls(columns, sources, np.cumsum([0, *(counts[source] for source in sources)]))
 
     @classmethod
-    def gather_lowest(cls, parts: Sequence[Piece], frame: Box) -> Self:
-        """Only the lowest return of each square metre of each piece."""
-        thinned = [(source, _thinned(load(), frame)) for source, load in parts]
+    def gather_lowest(cls, pieces: Sequence[Piece], frame: Box) -> Self:
+        """Return only the lowest return of each square metre of each piece in a frame."""
+        thinned = [(source, _thin_to_lowest(load(), frame)) for source, load in pieces]
+        # These clouds are in memory already, so loading one is only a shallow copy.
         return cls.gather([(source, partial(replace, cloud)) for source, cloud in thinned], frame)
 
     @cached_property
-    def ground(self) -> NDArray[np.int64]:
-        """The returns that are classed as ground."""
+    def ground_indices(self) -> NDArray[np.int64]:
+        """The indices of the returns that are classed as ground."""
         return np.flatnonzero(self.columns["kind"] & GROUND > 0)
 
-    def take(self, chosen: NDArray[np.int64]) -> "MergedCloud":
-        """``chosen`` is in rising order."""
-        columns = {name: taken(values, chosen) for name, values in self.columns.items()}
-        return MergedCloud(columns, self.sources, np.searchsorted(chosen, self.starts))
+    def take(self, indices: NDArray[np.int64]) -> "MergedCloud":
+        """Return the returns at these indices, which must be in rising order."""
+        columns = {name: fast_take(values, indices) for name, values in self.columns.items()}
+        return MergedCloud(columns, self.sources, np.searchsorted(indices, self.starts))
 
-    def file(self, index: int) -> Columns:
-        run = slice(*self.starts[index : index + 2])
+    def file_columns(self, file: int) -> Columns:
+        """Return the columns of one file, which is given by its position in ``sources``."""
+        run = slice(self.starts[file], self.starts[file + 1])
         return {name: values[run] for name, values in self.columns.items()}
 
-    def copies(self, box: Box | None = None) -> NDArray[np.int64]:
-        return find_copies(self.columns, self.sources, self.starts, box)
+    def duplicates(self, box: Box | None = None) -> NDArray[np.int64]:
+        """Return the indices of the returns that repeat an earlier file's, in a box or anywhere."""
+        return find_duplicates(self.columns, self.sources, self.starts, box)
 
 
-def _thinned(cloud: SortedCloud, frame: Box) -> SortedCloud:
-    chosen = np.zeros(len(cloud.columns["x"]), np.bool_)
+def _rank_and_flight(piece: Piece) -> tuple:
+    source, _ = piece
+    return source.rank, source.flight
+
+
+def _thin_to_lowest(cloud: SortedCloud, frame: Box) -> SortedCloud:
+    """Return the lowest return of each square metre of a cloud within a frame."""
+    is_lowest = np.zeros(len(cloud.columns["x"]), np.bool_)
     for run in cloud.runs(frame):
-        chosen[run][lowest_returns(cloud.columns_of(run, frame))] = True
-    return cloud.subset(chosen)
+        is_lowest[run][lowest_returns(cloud.columns_of(run, frame))] = True
+    return cloud.subset(is_lowest)

@@ -1,6 +1,11 @@
-"""Noise that is not classed as such, known by its isolation.
+"""Find noise that is not classed as such: isolated returns, and pits in the ground class.
 
-Voxels and cells are fixed to the map, as a frame is of whole patches.
+``find_isolated`` is an isolated-voxel filter. A voxel is 5 by 5 m wide and 3 m high. A *column* is
+a vertical stack of voxels, and a *level* is a voxel's place in it.
+
+``find_pits`` compares each ground return with a robust plane through the ground around it.
+
+A frame is made of whole patches, so voxels and cells are fixed to the map, whatever the tiling.
 """
 
 import numpy as np
@@ -9,203 +14,241 @@ from numpy.typing import NDArray
 
 from standwise.cloud import TICKS, Columns
 
-COLUMN, LEVEL = 5 * TICKS, 3 * TICKS
+VOXEL_WIDTH, VOXEL_HEIGHT = 5 * TICKS, 3 * TICKS
+PADDING = 2
+"""This many empty columns surround the frame, so that every voxel in it has neighbours."""
 LEVELS = 128
-"""Levels wrap round, which confuses only returns far above any ceiling."""
-TALLEST = 40
-"""The levels that a tree may span."""
-FEWEST_JUDGED, MOST_STRAYS, GAP_LEVELS = 30, 12, 3
-SUPPORTED, LONELY, ALOFT = 1, 2, 3
+"""Levels wrap round after this many, which confuses only returns far above any ceiling."""
+MAX_TREE_LEVELS = 40
+"""The number of levels that a tree may span."""
+MIN_RETURNS_TO_TEST = 30
+"""No voxel is isolated if the 3 by 3 columns around it hold fewer returns than this."""
+MAX_ISOLATED_RETURNS = 12
+"""More returns than this in 3 by 3 by 3 voxels are never isolated."""
+MIN_GAP_LEVELS = 3
+"""An isolated voxel is floating if this many levels part it from every supported voxel around."""
+SUPPORTED, ISOLATED, FLOATING = 1, 2, 3
+"""The states of a voxel that holds returns. An empty voxel has the state 0."""
 
-CELL = 25 * TICKS // 10
-RINGS, ENOUGH_CELLS, FEWEST_CELLS, COMPANIONS = 7, 12, 5, 2
-LEAST_DEPTH = 25 * TICKS // 10
-EMPTY = -(2**63)
+PIT_CELL = 25 * TICKS // 10
+"""The ground around a possible pit is taken from the highest return in cells of this side."""
+MAX_RINGS, WANTED_CELLS = 7, 12
+"""Rings of cells are added around the return until this many cells with ground are found."""
+MIN_CELLS = 5
+"""A return with fewer such cells around it is not tested."""
+MIN_LEVEL_CELLS = 2
+"""A return that is level with this many of those cells is no pit."""
+MIN_PIT_DEPTH = 25 * TICKS // 10
+UNSET = -(2**63)
 
 
 def find_isolated(
-    columns: Columns, counted: NDArray[np.bool_], shape: tuple[int, int]
+    columns: Columns, is_counted: NDArray[np.bool_], shape: tuple[int, int]
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """The returns with few others around, and which of those are high above all the rest.
+    """Return the indices of the isolated returns, and whether each floats high above all the rest.
 
-    ``shape`` is the frame's height and width in ticks.
+    Only the returns marked in ``is_counted`` take part. ``shape`` is the frame's height and width
+    in ticks.
     """
-    rows, across = (side // COLUMN + 4 for side in shape)
-    counts, verdicts = np.zeros((2, rows, across, LEVELS), np.uint8)
-    totals = np.zeros((rows, across), np.int32)
+    rows, width = (side // VOXEL_WIDTH + 2 * PADDING for side in shape)
+    voxel_counts, states = np.zeros((2, rows, width, LEVELS), np.uint8)
+    column_counts = np.zeros((rows, width), np.int32)
     x, y, z = (columns[axis] for axis in "xyz")
     voxel = np.empty(len(x), np.uint32)
-    _count(x, y, z, counted, across, voxel, counts.ravel(), totals.ravel())
-    _judge_voxels(counts, totals, verdicts)
-    isolated = _in_isolated(voxel, counted, verdicts.ravel())
-    return isolated, verdicts.ravel()[voxel[isolated]] == ALOFT
+    _count_voxels(x, y, z, is_counted, width, voxel, voxel_counts.ravel(), column_counts.ravel())
+    _classify_voxels(voxel_counts, column_counts, states)
+    isolated = _in_isolated_voxels(voxel, is_counted, states.ravel())
+    return isolated, states.ravel()[voxel[isolated]] == FLOATING
 
 
 @njit(cache=True, nogil=True)
-def _count(
+def _count_voxels(
     x: NDArray,
     y: NDArray,
     z: NDArray,
-    counted: NDArray,
-    across: int,
+    is_counted: NDArray,
+    width: int,
     voxel: NDArray,
-    counts: NDArray,
-    totals: NDArray,
+    voxel_counts: NDArray,
+    column_counts: NDArray,
 ) -> None:
+    """Fill ``voxel`` with each return's voxel, and count the returns of each voxel and column."""
     for index in range(len(x)):
-        column = (
-            (np.uint32(y[index]) // np.uint32(COLUMN) + 2) * across
-            + np.uint32(x[index]) // np.uint32(COLUMN)
-            + 2
-        )
-        level = np.uint32(z[index] + 2**30) // np.uint32(LEVEL) & (LEVELS - 1)
+        row = np.uint32(y[index]) // np.uint32(VOXEL_WIDTH) + PADDING
+        column = row * width + np.uint32(x[index]) // np.uint32(VOXEL_WIDTH) + PADDING
+        # Adding 2³⁰ makes every Z positive.
+        level = np.uint32(z[index] + 2**30) // np.uint32(VOXEL_HEIGHT) & (LEVELS - 1)
         voxel[index] = column * LEVELS + level
     for index in range(len(x)):
-        counts[voxel[index]] += counted[index] & (counts[voxel[index]] < 255)
-        totals[voxel[index] // np.uint32(LEVELS)] += counted[index]
+        # A voxel's count is one byte, and so stops at 255.
+        voxel_counts[voxel[index]] += is_counted[index] & (voxel_counts[voxel[index]] < 255)
+        column_counts[voxel[index] // np.uint32(LEVELS)] += is_counted[index]
 
 
 @njit(cache=True, nogil=True)
-def _in_isolated(voxel: NDArray, counted: NDArray, verdicts: NDArray) -> NDArray[np.int64]:
-    found = [
+def _in_isolated_voxels(voxel: NDArray, is_counted: NDArray, states: NDArray) -> NDArray[np.int64]:
+    """Return the indices of the counted returns whose voxels are isolated or floating."""
+    indices = [
         index
         for index in range(len(voxel))
-        if verdicts[voxel[index]] > SUPPORTED and counted[index]
+        if states[voxel[index]] > SUPPORTED and is_counted[index]
     ]
-    return np.array(found, np.int64)
+    return np.array(indices, np.int64)
 
 
 @njit(cache=True, nogil=True)
-def _judge_voxels(counts: NDArray, totals: NDArray, verdicts: NDArray) -> None:
-    """A voxel is lonely if the 27 around hold at most one return in a hundred of their columns."""
-    lonely = []
-    for row in range(2, len(totals) - 2):
-        for column in range(2, totals.shape[1] - 2):
-            if not totals[row, column]:
+def _classify_voxels(voxel_counts: NDArray, column_counts: NDArray, states: NDArray) -> None:
+    """Fill ``states`` for every voxel that holds returns.
+
+    A voxel is isolated if the 27 voxels around it hold at most one return, plus 1% of the returns
+    in their nine columns.
+    """
+    isolated = []
+    for row in range(PADDING, len(column_counts) - PADDING):
+        for column in range(PADDING, column_counts.shape[1] - PADDING):
+            if not column_counts[row, column]:
                 continue
-            total = totals[row - 1 : row + 2, column - 1 : column + 2].sum()
-            few = min(1 + total // 100, MOST_STRAYS) if total >= FEWEST_JUDGED else 0
+            total = column_counts[row - 1 : row + 2, column - 1 : column + 2].sum()
+            limit = min(1 + total // 100, MAX_ISOLATED_RETURNS)
+            if total < MIN_RETURNS_TO_TEST:
+                limit = 0
             for level in range(LEVELS):
-                if counts[row, column, level]:
-                    verdicts[row, column, level] = SUPPORTED
+                if voxel_counts[row, column, level]:
+                    states[row, column, level] = SUPPORTED
                     if (
-                        counts[row, column, level] <= few
-                        and _around(counts, row, column, level) <= few
+                        voxel_counts[row, column, level] <= limit
+                        and _count_around(voxel_counts, row, column, level) <= limit
                     ):
-                        verdicts[row, column, level] = LONELY
-                        lonely.append((row, column, level))
-    for row, column, level in lonely:
-        # In thin lidar, one return may be all that there is of a lone tree.
-        near = totals[row - 1 : row + 2, column - 1 : column + 2]
-        gap = GAP_LEVELS + FEWEST_JUDGED * np.count_nonzero(near) // near.sum()
-        if _is_aloft(verdicts, row, column, level, gap):
-            verdicts[row, column, level] = ALOFT
+                        states[row, column, level] = ISOLATED
+                        isolated.append((row, column, level))
+    for row, column, level in isolated:
+        # In sparse lidar, one return may be all that there is of a lone tree, so the gap is wider.
+        nearby = column_counts[row - 1 : row + 2, column - 1 : column + 2]
+        gap = MIN_GAP_LEVELS + MIN_RETURNS_TO_TEST * np.count_nonzero(nearby) // nearby.sum()
+        if _is_floating(states, row, column, level, gap):
+            states[row, column, level] = FLOATING
 
 
 @njit(cache=True, nogil=True)
-def _around(counts: NDArray, row: int, column: int, level: int) -> int:
+def _count_around(voxel_counts: NDArray, row: int, column: int, level: int) -> int:
+    """Return the number of returns in a voxel and its 26 neighbours."""
     total = 0
     for down in range(row - 1, row + 2):
         for across in range(column - 1, column + 2):
             for up in range(level - 1, level + 2):
-                total += counts[down, across, up % LEVELS]
+                total += voxel_counts[down, across, up % LEVELS]
     return total
 
 
 @njit(cache=True, nogil=True)
-def _is_aloft(verdicts: NDArray, row: int, column: int, level: int, gap: int) -> bool:
-    """Whether this many levels lie between it and everything supported around."""
-    own, foot = verdicts[row, column], level
-    # A snag or a bare spire is a string of lonely returns, and is judged by its foot.
-    while foot > level - TALLEST and (own[(foot - 1) % LEVELS] or own[(foot - 2) % LEVELS]):
+def _is_floating(states: NDArray, row: int, column: int, level: int, gap: int) -> bool:
+    """Return whether a voxel is more than ``gap`` levels above all supported voxels around it."""
+    column_states, foot = states[row, column], level
+    # A snag or a bare spire is a string of isolated returns, so the gap is measured from its foot.
+    while foot > level - MAX_TREE_LEVELS and (
+        column_states[(foot - 1) % LEVELS] or column_states[(foot - 2) % LEVELS]
+    ):
         foot -= 1
     for down in range(row - 1, row + 2):
         for across in range(column - 1, column + 2):
-            for up in range(foot - gap, level + TALLEST):
-                if verdicts[down, across, up % LEVELS] == SUPPORTED:
+            for up in range(foot - gap, level + MAX_TREE_LEVELS):
+                if states[down, across, up % LEVELS] == SUPPORTED:
                     return False
     return True
 
 
 def find_pits(x: NDArray, y: NDArray, z: NDArray, shape: tuple[int, int]) -> NDArray[np.bool_]:
-    """Which ground returns lie far below the ground around them. For spikes, give ``-z``."""
-    highest = np.full([side // CELL + 2 * RINGS for side in shape], EMPTY)
+    """Return whether each ground return lies far below the ground around it.
+
+    To find spikes instead, pass ``-z``. ``shape`` is the frame's height and width in ticks.
+    """
+    highest = np.full([side // PIT_CELL + 2 * MAX_RINGS for side in shape], UNSET)
+    safe_level = np.full(highest.shape, UNSET)
     is_pit = np.zeros(len(x), np.bool_)
-    _find_pits(x, y, z, highest, np.full(highest.shape, EMPTY), is_pit)
+    _find_pits(x, y, z, highest, safe_level, is_pit)
     return is_pit
 
 
 @njit(cache=True, nogil=True)
 def _find_pits(
-    x: NDArray, y: NDArray, z: NDArray, highest: NDArray, sound: NDArray, is_pit: NDArray
+    x: NDArray, y: NDArray, z: NDArray, highest: NDArray, safe_level: NDArray, is_pit: NDArray
 ) -> None:
-    """``highest`` packs each cell's top return; ``sound`` is a level from which it has no pit."""
+    """Fill ``is_pit``, using two rasters of cells as working space.
+
+    ``highest`` packs each cell's highest return into one number: its Z, and then its x and y within
+    the cell in 16 bits each. No return at or above a cell's ``safe_level`` is a pit, which spares
+    most returns the test.
+    """
     for index in range(len(x)):
-        row, column = y[index] // CELL + RINGS, x[index] // CELL + RINGS
-        packed = np.int64(z[index]) << 32 | x[index] % CELL << 16 | y[index] % CELL
+        row, column = y[index] // PIT_CELL + MAX_RINGS, x[index] // PIT_CELL + MAX_RINGS
+        packed = np.int64(z[index]) << 32 | x[index] % PIT_CELL << 16 | y[index] % PIT_CELL
         highest[row, column] = max(highest[row, column], packed)
-    around = np.empty(((2 * RINGS + 1) ** 2, 3))
+    neighbours = np.empty(((2 * MAX_RINGS + 1) ** 2, 3))
     for index in range(len(x)):
-        row, column = y[index] // CELL + RINGS, x[index] // CELL + RINGS
-        if sound[row, column] != EMPTY and z[index] >= sound[row, column]:
+        row, column = y[index] // PIT_CELL + MAX_RINGS, x[index] // PIT_CELL + MAX_RINGS
+        if safe_level[row, column] != UNSET and z[index] >= safe_level[row, column]:
             continue
-        count = _nearest_cells(highest, row, column, around)
-        above, level, top = 0, 0, -np.inf
-        for other in range(count):
-            top = max(top, around[other, 2])
-            above += around[other, 2] - z[index] > LEAST_DEPTH
-            level += abs(around[other, 2] - z[index]) < LEAST_DEPTH
-        if count < FEWEST_CELLS or 2 * above < count:
-            sound[row, column] = min(z[index], max(top - LEAST_DEPTH, -(2**31)))
+        count = _gather_neighbours(highest, row, column, neighbours)
+        cells_above, level_cells, top = 0, 0, -np.inf
+        for neighbour in range(count):
+            top = max(top, neighbours[neighbour, 2])
+            cells_above += neighbours[neighbour, 2] - z[index] > MIN_PIT_DEPTH
+            level_cells += abs(neighbours[neighbour, 2] - z[index]) < MIN_PIT_DEPTH
+        if count < MIN_CELLS or 2 * cells_above < count:
+            safe_level[row, column] = min(z[index], max(top - MIN_PIT_DEPTH, -(2**31)))
             continue
-        if level >= COMPANIONS:  # the foot of a cliff, or a gully
+        if level_cells >= MIN_LEVEL_CELLS:  # This is the foot of a cliff, or a gully.
             continue
-        for other in range(count):
-            around[other, 0] -= x[index] % CELL
-            around[other, 1] -= y[index] % CELL
-            around[other, 2] -= z[index]
-        depth, roughness = _trimmed_plane(around[:count])
-        is_pit[index] = depth > LEAST_DEPTH + 4 * roughness
+        # With the return as the origin, the plane's level there is the return's depth below it.
+        for neighbour in range(count):
+            neighbours[neighbour, 0] -= x[index] % PIT_CELL
+            neighbours[neighbour, 1] -= y[index] % PIT_CELL
+            neighbours[neighbour, 2] -= z[index]
+        depth, roughness = _fit_trimmed_plane(neighbours[:count])
+        is_pit[index] = depth > MIN_PIT_DEPTH + 4 * roughness
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _nearest_cells(highest: NDArray, row: int, column: int, around: NDArray) -> int:
-    """Fill in the top returns of whole rings of cells until there are enough."""
+def _gather_neighbours(highest: NDArray, row: int, column: int, neighbours: NDArray) -> int:
+    """Fill ``neighbours`` with the highest returns of the cells around one, and return how many.
+
+    Whole rings of cells are added until there are enough. Each row is x and y from the corner of
+    the central cell, and Z.
+    """
     count = 0
-    for ring in range(1, RINGS + 1):
+    for ring in range(1, MAX_RINGS + 1):
         for down in range(-ring, ring + 1):
             for across in range(-ring, ring + 1, 1 if abs(down) == ring else 2 * ring):
                 packed = highest[row + down, column + across]
-                around[count, 0] = across * CELL + (packed >> 16 & 0xFFFF)
-                around[count, 1] = down * CELL + (packed & 0xFFFF)
-                around[count, 2] = packed >> 32
-                count += packed != EMPTY
-        if count >= ENOUGH_CELLS:
+                neighbours[count, 0] = across * PIT_CELL + (packed >> 16 & 0xFFFF)
+                neighbours[count, 1] = down * PIT_CELL + (packed & 0xFFFF)
+                neighbours[count, 2] = packed >> 32
+                count += packed != UNSET  # An empty cell's row is overwritten by the next.
+        if count >= WANTED_CELLS:
             break
     return count
 
 
 @njit(cache=True, nogil=True)
-def _trimmed_plane(points: NDArray) -> tuple[float, float]:
-    """Fit the three quarters that fit best (Rousseeuw's least trimmed squares).
+def _fit_trimmed_plane(points: NDArray) -> tuple[float, float]:
+    """Return a robust plane's level at the origin, and the largest residual of the points in it.
 
-    Gives the plane's level at the origin, and the largest residual of those points.
+    The plane is fitted to the three quarters of the points that fit it best, in four rounds
+    (Rousseeuw's least trimmed squares).
     """
     x, y, z = points[:, 0], points[:, 1], points[:, 2]
-    kept = (3 * len(z) + 3) // 4
+    kept_count = (3 * len(z) + 3) // 4
     level = np.median(z)
-    misfit = np.abs(z - level)
+    residuals = np.abs(z - level)
     for _ in range(4):
-        fits = misfit <= np.partition(misfit, kept - 1)[kept - 1]
-        mean_x, mean_y, mean_z = x[fits].mean(), y[fits].mean(), z[fits].mean()
-        east, south, up = x[fits] - mean_x, y[fits] - mean_y, z[fits] - mean_z
+        is_kept = residuals <= np.partition(residuals, kept_count - 1)[kept_count - 1]
+        mean_x, mean_y, mean_z = x[is_kept].mean(), y[is_kept].mean(), z[is_kept].mean()
+        dx, dy, dz = x[is_kept] - mean_x, y[is_kept] - mean_y, z[is_kept] - mean_z
         # A square metre more of spread keeps the plane of points on a line from tipping over.
-        xx, yy = (east * east).sum() + TICKS**2, (south * south).sum() + TICKS**2
-        xy, xz, yz = (east * south).sum(), (east * up).sum(), (south * up).sum()
-        rise_x, rise_y = (
-            (xz * yy - yz * xy) / (xx * yy - xy**2),
-            (yz * xx - xz * xy) / (xx * yy - xy**2),
-        )
-        level = mean_z - rise_x * mean_x - rise_y * mean_y
-        misfit = np.abs(z - level - rise_x * x - rise_y * y)
-    return level, np.partition(misfit, kept - 1)[kept - 1]
+        xx, yy = (dx * dx).sum() + TICKS**2, (dy * dy).sum() + TICKS**2
+        xy, xz, yz = (dx * dy).sum(), (dx * dz).sum(), (dy * dz).sum()
+        determinant = xx * yy - xy**2
+        slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
+        level = mean_z - slope_x * mean_x - slope_y * mean_y
+        residuals = np.abs(z - level - slope_x * x - slope_y * y)
+    return level, np.partition(residuals, kept_count - 1)[kept_count - 1]

@@ -1,7 +1,17 @@
-"""Smooth planes that no pulse passes through, such as roofs without a class and bare rock.
+"""Find smooth planes that no pulse passes through, such as roofs without a class and bare rock.
 
-Windows are fixed to the map, as a frame is of whole patches, and sums are of whole ticks. So
-neither the tiling nor the order of returns can change the result.
+The work is done in cells of one square metre:
+
+1. A quick test picks the *seeds*: cells around which the returns are thin enough to be a plane.
+2. A plane is fitted by least squares to the returns around each seed. If they fit it closely, it
+   is fitted again to all returns near it within a window of 15 by 15 m.
+3. The plane is accepted if it is still smooth, is large, ends sharply and has no returns beneath.
+
+A plane is a tuple of its level at an ``origin`` and its slopes in x and y. The returns of each cell
+form a linked list: ``heads`` has the first return of each cell, and ``links`` the one after each.
+
+Windows are fixed to the map, since a frame is made of whole patches, and sums are of whole ticks.
+So neither the tiling nor the order of returns can change the result.
 """
 
 import numpy as np
@@ -9,104 +19,129 @@ from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, NOT_LAST, OPEN, TICKS, Columns
+from standwise.lidar.grouping import INT32_MAX
 
-RAISED = 15 * TICKS // 10
+MIN_PLANE_HEIGHT = 15 * TICKS // 10
 """A lower plane is the ground itself, or makes no difference to the canopy."""
-REACH = 7
+WINDOW_RADIUS = 7
 """A plane is followed this many metres. Twice that lies within the returns that a plot keeps."""
-WIDEST_WINDOW, FEWEST_FITTED, FEWEST_CELLS = 3, 12, 20
-STEEPEST = 1.8
-ROUGHEST, ON_PLANE, NEAR_PLANE = 0.075 * TICKS, 0.2 * TICKS, 0.7 * TICKS
-NONE, TOP = -1, 2**31 - 1
-EMPTY, OPAQUE, PASSED, COVERED, JOINED = range(5)
-"""What a square metre holds: nothing, the plane, returns beneath it, or only returns above it."""
+MAX_SEED_RADIUS, MIN_SEED_RETURNS = 3, 12
+"""The first fit takes cells up to this many metres from the seed, to get this many returns."""
+MIN_PLANE_CELLS = 20
+MAX_SLOPE = 1.8
+"""As rise over run, this is about 60°."""
+MAX_ROUGHNESS = 0.075 * TICKS
+"""The largest standard deviation of returns about a plane."""
+ON_PLANE, NEAR_PLANE = 0.2 * TICKS, 0.7 * TICKS
+"""The distances within which a return is on a plane, and near it."""
+MIN_SPREAD = 0.3 * TICKS
+"""Returns that spread less than about this far across their main direction lie on a line."""
+END_OF_LIST = -1
+
+EMPTY, OPAQUE, PIERCED, COVERED, CONNECTED = range(5)
+"""The states of a cell in a window. It is empty, or its lowest return is on the plane (opaque),
+well below it (pierced) or anywhere else (covered). Opaque cells that join the seed become
+connected."""
 
 
 def on_raised_planes(
     columns: Columns,
-    counted: NDArray[np.bool_],
-    chosen: NDArray[np.int64],
+    is_counted: NDArray[np.bool_],
+    candidates: NDArray[np.int64],
     is_raised: NDArray[np.bool_],
     shape: tuple[int, int],
 ) -> NDArray[np.int64]:
-    """Return the places in ``chosen`` of the raised returns on a plane of the ``counted`` ones.
+    """Return the positions in ``candidates`` of the returns that are raised and lie on a plane.
 
-    ``shape`` is the frame's height and width in ticks.
+    Planes are fitted to all returns marked in ``is_counted``. ``candidates`` has indices of
+    returns, and ``is_raised`` says whether each of those is high enough above the ground. ``shape``
+    is the frame's height and width in ticks.
     """
     x, y, z, kind = (columns[name] for name in ("x", "y", "z", "kind"))
     cells = tuple(side // TICKS for side in shape)
-    low, high = np.full(cells, TOP, np.int32), np.full(cells, -TOP, np.int32)
-    _find_ranges(x, y, z, kind, counted, low, high)
-    is_thin = _thin_windows(low, high)
-    if not is_thin.any():
-        return chosen[:0]
-    first, following = np.full(cells, NONE, np.int32), np.empty(len(x), np.int32)
-    _chain_cells(x, y, counted, first, following)
+    z_min, z_max = np.full(cells, INT32_MAX, np.int32), np.full(cells, -INT32_MAX, np.int32)
+    _find_z_ranges(x, y, z, kind, is_counted, z_min, z_max)
+    is_seed = _find_seeds(z_min, z_max)
+    if not is_seed.any():
+        return candidates[:0]
+    heads, links = np.full(cells, END_OF_LIST, np.int32), np.empty(len(x), np.int32)
+    _link_returns(x, y, is_counted, heads, links)
     has_raised, on_plane = np.zeros(cells, np.bool_), np.zeros(len(x), np.bool_)
-    _mark_cells(x, y, chosen, is_raised, has_raised)
-    _find_planes(x, y, z, first, following, low, high, np.argwhere(is_thin), has_raised, on_plane)
-    return np.flatnonzero(on_plane[chosen] & is_raised) if on_plane.any() else chosen[:0]
+    _mark_raised_cells(x, y, candidates, is_raised, has_raised)
+    _find_planes(x, y, z, heads, links, z_min, z_max, np.argwhere(is_seed), has_raised, on_plane)
+    return np.flatnonzero(on_plane[candidates] & is_raised) if on_plane.any() else candidates[:0]
 
 
 @njit(cache=True, nogil=True)
-def _find_ranges(
-    x: NDArray, y: NDArray, z: NDArray, kind: NDArray, counted: NDArray, low: NDArray, high: NDArray
+def _find_z_ranges(
+    x: NDArray,
+    y: NDArray,
+    z: NDArray,
+    kind: NDArray,
+    is_counted: NDArray,
+    z_min: NDArray,
+    z_max: NDArray,
 ) -> None:
-    """Note the range of Z in each square metre.
+    """Fill ``z_min`` and ``z_max`` with the range of Z in each cell.
 
-    It has no top if a return is classed as ground or roof, or if its pulse went on.
+    A cell cannot be near a seed if one of its returns is classed as ground or roof, or is not the
+    last of its pulse. Such a cell is given a huge maximum.
     """
     for index in range(len(x)):
-        if counted[index]:
+        if is_counted[index]:
             row = np.uint32(y[index]) // np.uint32(TICKS)
             column = np.uint32(x[index]) // np.uint32(TICKS)
-            low[row, column] = min(low[row, column], z[index])
-            top = TOP if kind[index] & (GROUND | OPEN | NOT_LAST) else z[index]
-            high[row, column] = max(high[row, column], top)
+            z_min[row, column] = min(z_min[row, column], z[index])
+            top = INT32_MAX if kind[index] & (GROUND | OPEN | NOT_LAST) else z[index]
+            z_max[row, column] = max(z_max[row, column], top)
 
 
 @njit(cache=True, nogil=True)
-def _thin_windows(low: NDArray, high: NDArray) -> NDArray[np.bool_]:
-    """Return the middles, at every other metre, of the windows of 3 m that a plane could fill."""
-    is_thin = np.zeros(low.shape, np.bool_)
-    for row in range(REACH + 1, len(low) - REACH, 2):
-        for column in range(REACH + 1, low.shape[1] - REACH, 2):
-            if high[row, column] < TOP:
-                bottom, top = _range_around(low, high, row, column, 1)
-                is_thin[row, column] = 0 <= top - bottom <= STEEPEST * 3 * TICKS
-    return is_thin
+def _find_seeds(z_min: NDArray, z_max: NDArray) -> NDArray[np.bool_]:
+    """Return the cells, at every other metre, where Z varies over 3 by 3 m as a plane may."""
+    is_seed = np.zeros(z_min.shape, np.bool_)
+    for row in range(WINDOW_RADIUS + 1, len(z_min) - WINDOW_RADIUS, 2):
+        for column in range(WINDOW_RADIUS + 1, z_min.shape[1] - WINDOW_RADIUS, 2):
+            if z_max[row, column] < INT32_MAX:
+                bottom, top = _z_range_around(z_min, z_max, row, column, 1)
+                is_seed[row, column] = 0 <= top - bottom <= MAX_SLOPE * 3 * TICKS
+    return is_seed
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _range_around(low: NDArray, high: NDArray, row: int, column: int, half: int) -> tuple[int, int]:
-    bottom, top = TOP, -TOP
-    for down in range(row - half, row + half + 1):
-        for across in range(column - half, column + half + 1):
-            place = np.uint32(down), np.uint32(across)
-            bottom, top = min(bottom, low[place]), max(top, high[place])
+def _z_range_around(
+    z_min: NDArray, z_max: NDArray, row: int, column: int, radius: int
+) -> tuple[int, int]:
+    """Return the lowest and highest Z in the cells up to ``radius`` from a cell."""
+    bottom, top = INT32_MAX, -INT32_MAX
+    for down in range(row - radius, row + radius + 1):
+        for across in range(column - radius, column + radius + 1):
+            cell = np.uint32(down), np.uint32(across)
+            bottom, top = min(bottom, z_min[cell]), max(top, z_max[cell])
     return bottom, top
 
 
 @njit(cache=True, nogil=True)
-def _chain_cells(
-    x: NDArray, y: NDArray, counted: NDArray, first: NDArray, following: NDArray
+def _link_returns(
+    x: NDArray, y: NDArray, is_counted: NDArray, heads: NDArray, links: NDArray
 ) -> None:
-    """Link the returns of each square metre into a list."""
+    """Link the counted returns of each cell into a list."""
     for index in range(len(x)):
-        if counted[index]:
+        if is_counted[index]:
             row = np.uint32(y[index]) // np.uint32(TICKS)
             column = np.uint32(x[index]) // np.uint32(TICKS)
-            following[index], first[row, column] = first[row, column], index
+            links[index], heads[row, column] = heads[row, column], index
 
 
 @njit(cache=True, nogil=True)
-def _mark_cells(
-    x: NDArray, y: NDArray, chosen: NDArray, is_raised: NDArray, has_raised: NDArray
+def _mark_raised_cells(
+    x: NDArray, y: NDArray, candidates: NDArray, is_raised: NDArray, has_raised: NDArray
 ) -> None:
-    for place, index in enumerate(chosen):
+    """Set ``has_raised`` for the cells that hold a raised candidate."""
+    for position, index in enumerate(candidates):
         row = np.uint32(y[np.uint64(index)]) // np.uint32(TICKS)
         column = np.uint32(x[np.uint64(index)]) // np.uint32(TICKS)
-        has_raised[row, column] |= is_raised[place]
+        has_raised[row, column] |= is_raised[position]
 
 
 @njit(cache=True, nogil=True)
@@ -114,148 +149,176 @@ def _find_planes(
     x: NDArray,
     y: NDArray,
     z: NDArray,
-    first: NDArray,
-    following: NDArray,
-    low: NDArray,
-    high: NDArray,
-    middles: NDArray,
+    heads: NDArray,
+    links: NDArray,
+    z_min: NDArray,
+    z_max: NDArray,
+    seeds: NDArray,
     has_raised: NDArray,
     on_plane: NDArray,
 ) -> None:
-    """Widen each window until it has enough returns to fit a plane, and follow the smooth ones."""
-    sums, state = np.zeros(10, np.int64), np.empty((2 * REACH + 1, 2 * REACH + 1), np.uint8)
-    for row, column in middles:
-        for half in range(1, WIDEST_WINDOW + 1):
-            bottom, top = _range_around(low, high, row, column, half)
-            if top - bottom > STEEPEST * (2 * half + 1) * TICKS:
+    """Fit a plane at each seed, and set ``on_plane`` for the returns of those that are accepted."""
+    moments = np.zeros(10, np.int64)
+    states = np.empty((2 * WINDOW_RADIUS + 1, 2 * WINDOW_RADIUS + 1), np.uint8)
+    for row, column in seeds:
+        # Widen the seed until it has enough returns, and then try it once.
+        for radius in range(1, MAX_SEED_RADIUS + 1):
+            bottom, top = _z_range_around(z_min, z_max, row, column, radius)
+            if top - bottom > MAX_SLOPE * (2 * radius + 1) * TICKS:
                 break
             origin = (column * TICKS, row * TICKS, bottom)
-            _sum_window(x, y, z, first, following, half, origin, (0.0, 0.0, 0.0), np.inf, sums)
-            if sums[0] < FEWEST_FITTED:
+            _sum_moments(x, y, z, heads, links, radius, origin, (0.0, 0.0, 0.0), np.inf, moments)
+            return_count = moments[0]
+            if return_count < MIN_SEED_RETURNS:
                 continue
-            plane, roughness = _fit(sums)
-            around = has_raised[row - REACH : row + REACH + 1, column - REACH : column + REACH + 1]
-            if roughness < ROUGHEST and around.any():
-                _sum_window(x, y, z, first, following, REACH, origin, plane, ON_PLANE, sums)
-                plane, roughness = _fit(sums)
-                is_smooth = roughness < ROUGHEST
-                if is_smooth and _is_opaque(x, y, z, first, following, origin, plane, state):
-                    _mark_plane(x, y, z, first, following, origin, plane, state, on_plane)
+            plane, roughness = _fit_plane(moments)
+            raised_in_window = has_raised[
+                row - WINDOW_RADIUS : row + WINDOW_RADIUS + 1,
+                column - WINDOW_RADIUS : column + WINDOW_RADIUS + 1,
+            ]
+            if roughness < MAX_ROUGHNESS and raised_in_window.any():
+                _sum_moments(x, y, z, heads, links, WINDOW_RADIUS, origin, plane, ON_PLANE, moments)
+                plane, roughness = _fit_plane(moments)
+                is_smooth = roughness < MAX_ROUGHNESS
+                if is_smooth and _is_solid(x, y, z, heads, links, origin, plane, states):
+                    _mark_plane(x, y, z, heads, links, origin, plane, states, on_plane)
             break
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _above(x: int, y: int, z: int, origin: tuple, plane: tuple) -> float:
-    """Return a point's height above a plane: its level at the origin, and its two gradients."""
-    return z - origin[2] - plane[0] - plane[1] * (x - origin[0]) - plane[2] * (y - origin[1])
+def _height_above(x: int, y: int, z: int, origin: tuple, plane: tuple) -> float:
+    """Return a point's height above a plane."""
+    origin_x, origin_y, origin_z = origin
+    level, slope_x, slope_y = plane
+    return z - origin_z - level - slope_x * (x - origin_x) - slope_y * (y - origin_y)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _cell_of(origin: tuple) -> tuple[int, int]:
+    """Return the row and column of a plane's seed."""
+    origin_x, origin_y, _ = origin
+    return origin_y // TICKS, origin_x // TICKS
 
 
 @njit(cache=True, nogil=True)
-def _sum_window(
+def _sum_moments(
     x: NDArray,
     y: NDArray,
     z: NDArray,
-    first: NDArray,
-    following: NDArray,
-    half: int,
+    heads: NDArray,
+    links: NDArray,
+    radius: int,
     origin: tuple,
     plane: tuple,
     tolerance: float,
-    sums: NDArray,
+    moments: NDArray,
 ) -> None:
-    """Sum the moments of the returns near a plane, in the cells up to ``half`` from the origin."""
-    sums[:] = 0
-    row, column = origin[1] // TICKS, origin[0] // TICKS
-    for down in range(row - half, row + half + 1):
-        for across in range(column - half, column + half + 1):
-            index = first[down, across]
-            while index != NONE:
-                if abs(_above(x[index], y[index], z[index], origin, plane)) <= tolerance:
-                    east, south = x[index] - origin[0], y[index] - origin[1]
-                    up = z[index] - origin[2]
-                    squares = east * east, south * south, up * up
-                    products = east * south, east * up, south * up
-                    for term, value in enumerate((1, east, south, up, *squares, *products)):
-                        sums[term] += value
-                index = following[index]
+    """Sum the moments of the returns within ``tolerance`` of a plane and ``radius`` of its seed.
+
+    They are the sums of 1, x, y, z, xx, yy, zz, xy, xz and yz, counted from the origin.
+    """
+    moments[:] = 0
+    origin_x, origin_y, origin_z = origin
+    row, column = _cell_of(origin)
+    for down in range(row - radius, row + radius + 1):
+        for across in range(column - radius, column + radius + 1):
+            index = heads[down, across]
+            while index != END_OF_LIST:
+                if abs(_height_above(x[index], y[index], z[index], origin, plane)) <= tolerance:
+                    dx, dy, dz = x[index] - origin_x, y[index] - origin_y, z[index] - origin_z
+                    squares = dx * dx, dy * dy, dz * dz
+                    products = dx * dy, dx * dz, dy * dz
+                    for term, value in enumerate((1, dx, dy, dz, *squares, *products)):
+                        moments[term] += value
+                index = links[index]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _fit(sums: NDArray) -> tuple[tuple[float, float, float], float]:
-    """Return the least-squares plane and the deviation from it; infinite for points on a line."""
-    count = sums[0]
-    x, y, z = sums[1] / count, sums[2] / count, sums[3] / count
-    xx, yy, zz = sums[4] / count - x * x, sums[5] / count - y * y, sums[6] / count - z * z
-    xy, xz, yz = sums[7] / count - x * y, sums[8] / count - x * z, sums[9] / count - y * z
+def _fit_plane(moments: NDArray) -> tuple[tuple[float, float, float], float]:
+    """Return the least-squares plane and the residuals' standard deviation.
+
+    The deviation is infinite for points on a line, which define no plane.
+    """
+    count, sum_x, sum_y, sum_z, sum_xx, sum_yy, sum_zz, sum_xy, sum_xz, sum_yz = moments
+    # The means, the variances and the covariances.
+    x, y, z = sum_x / count, sum_y / count, sum_z / count
+    xx, yy, zz = sum_xx / count - x * x, sum_yy / count - y * y, sum_zz / count - z * z
+    xy, xz, yz = sum_xy / count - x * y, sum_xz / count - x * z, sum_yz / count - y * z
     determinant = xx * yy - xy * xy
-    if not determinant > (0.3 * TICKS) ** 2 * (xx + yy):
+    if not determinant > MIN_SPREAD**2 * (xx + yy):
         return (z, 0.0, 0.0), np.inf
-    rise_x, rise_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
-    variance = max(zz - rise_x * xz - rise_y * yz, 0) * count / (count - 3)
-    return (z - rise_x * x - rise_y * y, rise_x, rise_y), np.sqrt(variance)
+    slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
+    variance = max(zz - slope_x * xz - slope_y * yz, 0) * count / (count - 3)
+    return (z - slope_x * x - slope_y * y, slope_x, slope_y), np.sqrt(variance)
 
 
 @njit(cache=True, nogil=True)
-def _is_opaque(
+def _is_solid(
     x: NDArray,
     y: NDArray,
     z: NDArray,
-    first: NDArray,
-    following: NDArray,
+    heads: NDArray,
+    links: NDArray,
     origin: tuple,
     plane: tuple,
-    state: NDArray,
+    states: NDArray,
 ) -> bool:
-    """Return whether the plane is large, ends sharply, and has no return beneath its middle.
+    """Return whether a plane is large, ends sharply, and has no return beneath its interior.
 
-    ``state`` is left with the cells that are joined to the origin on the plane.
+    ``states`` is filled with the state of each cell of the window.
     """
-    top, left, side = origin[1] // TICKS - REACH, origin[0] // TICKS - REACH, len(state)
-    on = near = 0
+    seed_row, seed_column = _cell_of(origin)
+    top, left, side = seed_row - WINDOW_RADIUS, seed_column - WINDOW_RADIUS, len(states)
+    returns_on = returns_near = 0
     for row in range(side):
         for column in range(side):
-            index, least = first[top + row, left + column], np.inf
-            while index != NONE:
-                height = _above(x[index], y[index], z[index], origin, plane)
-                on += abs(height) <= ON_PLANE
-                near += ON_PLANE < abs(height) <= NEAR_PLANE
-                least, index = min(least, height), following[index]
-            if least < -NEAR_PLANE:
-                state[row, column] = PASSED
+            index, lowest = heads[top + row, left + column], np.inf
+            while index != END_OF_LIST:
+                height = _height_above(x[index], y[index], z[index], origin, plane)
+                returns_on += abs(height) <= ON_PLANE
+                returns_near += ON_PLANE < abs(height) <= NEAR_PLANE
+                lowest, index = min(lowest, height), links[index]
+            if lowest < -NEAR_PLANE:
+                states[row, column] = PIERCED
+            elif abs(lowest) <= ON_PLANE:
+                states[row, column] = OPAQUE
             else:
-                is_opaque = abs(least) <= ON_PLANE
-                state[row, column] = OPAQUE if is_opaque else EMPTY if least == np.inf else COVERED
-    # A smooth crown or sward curves away from its tangent plane, and so stays near it.
-    if 4 * near > on or _join(state) < FEWEST_CELLS:
+                states[row, column] = EMPTY if lowest == np.inf else COVERED
+    # A smooth crown or sward curves away from its tangent plane, and so has many returns near it.
+    if 4 * returns_near > returns_on or _connect_to_seed(states) < MIN_PLANE_CELLS:
         return False
     for row in range(1, side - 1):
         for column in range(1, side - 1):
-            if state[row, column] == PASSED and _is_surrounded(state, row, column):
+            if states[row, column] == PIERCED and _is_interior(states, row, column):
                 return False
     return True
 
 
 @njit(cache=True, nogil=True)
-def _join(state: NDArray) -> int:
-    """Join the cells on the plane to the middle one, across gaps of a cell, and count them."""
-    waiting, count, side = [(REACH, REACH)], 0, len(state)
-    while waiting:
-        row, column = waiting.pop()
+def _connect_to_seed(states: NDArray) -> int:
+    """Mark the opaque cells that join the seed as connected, and return how many there are.
+
+    This is a flood fill that may jump over one empty cell.
+    """
+    pending, count, side = [(WINDOW_RADIUS, WINDOW_RADIUS)], 0, len(states)
+    while pending:
+        row, column = pending.pop()
         for down in range(max(row - 2, 0), min(row + 3, side)):
             for across in range(max(column - 2, 0), min(column + 3, side)):
-                between = state[(row + down) // 2, (column + across) // 2]
-                if state[down, across] == OPAQUE and between not in (PASSED, COVERED):
-                    state[down, across] = JOINED
-                    waiting.append((down, across))
+                between = states[(row + down) // 2, (column + across) // 2]
+                if states[down, across] == OPAQUE and between not in (PIERCED, COVERED):
+                    states[down, across] = CONNECTED
+                    pending.append((down, across))
                     count += 1
     return count
 
 
 @njit(cache=True, nogil=True)
-def _is_surrounded(state: NDArray, row: int, column: int) -> bool:
+def _is_interior(states: NDArray, row: int, column: int) -> bool:
     """Return whether the plane lies in all four quarters around a cell, as it cannot at an edge."""
-    for rows in (state[:row], state[row + 1 :]):
-        if not ((rows[:, :column] == JOINED).any() and (rows[:, column + 1 :] == JOINED).any()):
+    for rows in (states[:row], states[row + 1 :]):
+        to_left, to_right = rows[:, :column], rows[:, column + 1 :]
+        if not ((to_left == CONNECTED).any() and (to_right == CONNECTED).any()):
             return False
     return True
 
@@ -265,21 +328,22 @@ def _mark_plane(
     x: NDArray,
     y: NDArray,
     z: NDArray,
-    first: NDArray,
-    following: NDArray,
+    heads: NDArray,
+    links: NDArray,
     origin: tuple,
     plane: tuple,
-    state: NDArray,
+    states: NDArray,
     on_plane: NDArray,
 ) -> None:
-    """Mark the returns on the plane in the joined cells, and in those on the eaves beside them."""
-    top, left, side = origin[1] // TICKS - REACH, origin[0] // TICKS - REACH, len(state)
+    """Set ``on_plane`` for a plane's returns in the connected cells and the eaves beside them."""
+    seed_row, seed_column = _cell_of(origin)
+    top, left, side = seed_row - WINDOW_RADIUS, seed_column - WINDOW_RADIUS, len(states)
     for row in range(side):
         for column in range(side):
-            beside = state[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
-            if state[row, column] == JOINED or (beside == JOINED).any():
-                index = first[top + row, left + column]
-                while index != NONE:
-                    height = _above(x[index], y[index], z[index], origin, plane)
+            nearby = states[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
+            if states[row, column] == CONNECTED or (nearby == CONNECTED).any():
+                index = heads[top + row, left + column]
+                while index != END_OF_LIST:
+                    height = _height_above(x[index], y[index], z[index], origin, plane)
                     on_plane[index] |= abs(height) <= 1.5 * ON_PLANE
-                    index = following[index]
+                    index = links[index]

@@ -1,4 +1,4 @@
-"""The returns of plots: circles or polygons, and whether the lidar covers them."""
+"""Clip the returns of circular or polygonal plots, and check that the lidar covers them."""
 
 import math
 from collections import Counter
@@ -20,41 +20,53 @@ from standwise.cloud import (
     Box,
     SortedCloud,
 )
-from standwise.lidar.acquisitions import lowest_of_each_season
+from standwise.lidar.acquisitions import lowest_of_each_acquisition
 from standwise.lidar.coverage import PIXEL
 from standwise.lidar.scene import Scene
 from standwise.returns import Returns
 
-LEAST_COVERED = 0.95
+MIN_COVERED_SHARE = 0.95
+"""A plot has metrics if this share of it is scanned and has ground."""
 RIM_SPACINGS = 2.0
-"""A cloud clipped to its plot thins out at the rim, so this many return spacings are not judged."""
+"""A cloud that was clipped to its plot thins out at the rim. A rim as wide as this many spacings
+between returns is therefore left out of the covered share."""
 
-OK, OFF_LIDAR, PARTLY_COVERED, GROUNDLESS = "ok", "off the lidar", "partly covered", "no ground"
+# The values of a plot's status.
+OK = "ok"
+OFF_LIDAR = "off the lidar"
+PARTLY_COVERED = "partly covered"
+WITHOUT_GROUND = "no ground"
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A circle of this area, or a shapely polygon in ticks east and north of the centre."""
+    """The boundary of a plot, whose centre is at ``x`` and ``y`` in ticks."""
 
     x: int
     y: int
     area_m2: float
     polygon: Any = None
-    min_covered_share: float = LEAST_COVERED
+    """A shapely polygon in ticks east and north of the centre, or None for a circle."""
+    min_covered_share: float = MIN_COVERED_SHARE
 
     @property
     def radius_m(self) -> float:
+        """The radius of a circle with the plot's area."""
         return math.sqrt(self.area_m2 / math.pi)
 
     @property
     def box(self) -> Box:
+        """The box around the plot, with a tick to spare."""
         radius = self.radius_m * TICKS
         bounds = (-radius, -radius, radius, radius) if self.polygon is None else self.polygon.bounds
         left, top, right, bottom = Box.of_bounds(bounds, 1 / TICKS).padded(1)
         return Box(self.x + left, self.y + top, self.x + right, self.y + bottom)
 
     def holds(self, x: NDArray, y: NDArray, inset_m: float = 0) -> NDArray[np.bool_]:
-        """Which points, in ticks from the centre, are inside or on the outline."""
+        """Return whether each point is inside or on the outline, once that is moved in by an inset.
+
+        The points are in ticks east and south of the centre.
+        """
         if self.polygon is None:
             radius = round(max(self.radius_m - inset_m, 0) * TICKS)
             return x.astype(np.int64) ** 2 + y.astype(np.int64) ** 2 <= radius**2
@@ -65,59 +77,86 @@ class Outline:
 
 
 def surroundings(box: Box, to_classify: bool) -> Box:
-    """Where the returns lie that can change a plot in this box."""
+    """Return the box of all returns that can affect a plot in ``box``.
+
+    It is wider if the ground is to be classified.
+    """
     return box.snapped(SQUARE).padded(SQUARE_MARGIN) if to_classify else box.padded(REACH)
 
 
 def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> SortedCloud:
-    """What plots need of a cloud: the returns near them; further out, ground and the lowest."""
-    chosen = np.zeros(len(cloud.columns["x"]), np.bool_)
-    for edges in boxes[cloud.extent.padded(SQUARE + SQUARE_MARGIN).meets(boxes)].tolist():
-        frame = surroundings(Box(*edges), to_classify).snapped(PATCH)
-        near = Box(*edges).padded(STRAY_REACH).seen_from(frame)
+    """Return the part of a cloud that plots need. ``boxes`` has a row of edges for each plot.
+
+    That is every return in or near a plot. Further out, it is only the ground returns and the
+    lowest return of each square metre.
+    """
+    is_needed = np.zeros(len(cloud.columns["x"]), np.bool_)
+    is_in_reach = cloud.extent.padded(SQUARE + SQUARE_MARGIN).meets(boxes)
+    for edges in boxes[is_in_reach].tolist():
+        box = Box(*edges)
+        frame = surroundings(box, to_classify).snapped(PATCH)
+        near = box.padded(STRAY_REACH).seen_from(frame)
         for run in cloud.runs(frame):
             columns = cloud.columns_of(run, frame)
-            chosen[run] |= near.holds(columns["x"], columns["y"]) | (columns["kind"] & GROUND > 0)
-            chosen[run][lowest_of_each_season(columns)] = True
-    return cloud.subset(chosen)
+            is_ground = columns["kind"] & GROUND > 0
+            is_needed[run] |= near.holds(columns["x"], columns["y"]) | is_ground
+            is_needed[run][lowest_of_each_acquisition(columns)] = True
+    return cloud.subset(is_needed)
 
 
 def clip_plot(
-    scene: Scene, outline: Outline, wanted: Collection[str]
+    scene: Scene, outline: Outline, wanted_fields: Collection[str]
 ) -> tuple[Returns, str, Counter[str]]:
-    """One plot's returns, its status, and what was dropped. An unusable plot has no returns."""
-    x, y = outline.x - scene.frame.left, outline.y - scene.frame.top
-    keys, (groundless,), tally = scene.screen(
-        lambda east, south: outline.holds(east - x, south - y).astype(np.int32) - 1, 1
-    )
-    order = np.flatnonzero(keys == 0)
-    covered = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
-    usable = covered * len(order) / max(len(order) + groundless, 1)
-    if covered < outline.min_covered_share:
+    """Return one plot's returns, its status, and counts for the notes.
+
+    A plot whose status is not ``OK`` has no returns.
+    """
+    centre_x, centre_y = outline.x - scene.frame.left, outline.y - scene.frame.top
+
+    def unit_of(x: NDArray, y: NDArray) -> NDArray[np.int32]:
+        """Return 0 for the points in the plot, and -1 for all others."""
+        return outline.holds(x - centre_x, y - centre_y).astype(np.int32) - 1
+
+    keys, (without_ground,), tally = scene.assign_to_units(unit_of, unit_count=1)
+    inside = np.flatnonzero(keys == 0)
+    covered_share = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
+    usable_share = covered_share * len(inside) / max(len(inside) + without_ground, 1)
+    if covered_share < outline.min_covered_share:
         status = PARTLY_COVERED if tally["seen"] else OFF_LIDAR
     else:
-        status = OK if usable >= outline.min_covered_share else GROUNDLESS
-    order = order if status == OK else order[:0]
-    area_m2 = np.array([outline.area_m2 * (usable if status == OK else 1)])
-    centre = (np.array([x]), np.array([y]))
-    return scene.returns(order, np.array([0, len(order)]), area_m2, centre, wanted), status, tally
+        status = OK if usable_share >= outline.min_covered_share else WITHOUT_GROUND
+    if status != OK:
+        inside, usable_share = inside[:0], 1
+    returns = scene.grouped_returns(
+        order=inside,
+        starts=np.array([0, len(inside)]),
+        area_m2=np.array([outline.area_m2 * usable_share]),
+        centres=(np.array([centre_x]), np.array([centre_y])),
+        fields=wanted_fields,
+    )
+    return returns, status, tally
 
 
-def _covered_share(scene: Scene, outline: Outline, count: int) -> float:
+def _covered_share(scene: Scene, outline: Outline, return_count: int) -> float:
+    """Return the scanned share of a plot, leaving out its rim."""
     left, top, right, bottom = outline.box.seen_from(scene.frame)
     x, y = np.meshgrid(np.arange(left, right, PIXEL), np.arange(top, bottom, PIXEL))
     east, south = x + scene.frame.left - outline.x, y + scene.frame.top - outline.y
-    inset_m = min(RIM_SPACINGS * math.sqrt(outline.area_m2 / count), outline.radius_m / 3)
-    judged = outline.holds(east, south, inset_m)
-    if not judged.any():  # a strip narrower than the rim
-        judged = outline.holds(east, south)
-    return float(scene.coverage.at(x[judged], y[judged]).mean()) if judged.any() else 1.0
+    spacing_m = math.sqrt(outline.area_m2 / return_count)
+    rim_m = min(RIM_SPACINGS * spacing_m, outline.radius_m / 3)
+    is_tested = outline.holds(east, south, inset_m=rim_m)
+    if not is_tested.any():  # The plot is a strip that is narrower than its rims.
+        is_tested = outline.holds(east, south)
+    if not is_tested.any():
+        return 1.0
+    return float(scene.coverage.is_scanned_at(x[is_tested], y[is_tested]).mean())
 
 
 def join_units(units: Sequence[Returns]) -> Returns:
+    """Join the returns of single plots into one ``Returns``, with a unit for each plot."""
     arrays = {}
-    for field in fields(Returns)[1:]:
-        found = [getattr(unit, field.name) for unit in units]
-        if found[0] is not None:
-            arrays[field.name] = np.concatenate(found)
+    for field in fields(Returns)[1:]:  # The first field, the units' starts, is made anew.
+        parts = [getattr(unit, field.name) for unit in units]
+        if parts[0] is not None:
+            arrays[field.name] = np.concatenate(parts)
     return Returns(np.cumsum([0, *(len(unit.height) for unit in units)]), **arrays)

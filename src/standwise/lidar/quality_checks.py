@@ -1,4 +1,4 @@
-"""Where the delivered ground, or the heights that were given, cannot be believed."""
+"""Quality checks of what the files deliver: their ground class, and heights that are normalised."""
 
 import numpy as np
 from numba import njit
@@ -7,81 +7,97 @@ from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, OPEN, PATCH, TICKS, Columns
 from standwise.lidar.ground import NO_GROUND, Terrain
-from standwise.lidar.grouping import lowest_in, pooled
+from standwise.lidar.grouping import INT32_MAX, lowest_per_cell, window_sum
 
-UNDERCUT = 2 * TICKS
-MOST_UNDERCUT, FEWEST_UNDERCUT = 0.12, 10
-"""The share of the ground's square metres that cliffs and noise may undercut, and a least count."""
-TOP = 2**31 - 1
+UNDERCUT_DEPTH = 2 * TICKS
+"""A ground return is *undercut* if its square metre has another return more than this below it."""
+MAX_UNDERCUT_SHARE = 0.12
+"""Cliffs and noise may undercut this share of the square metres that have ground."""
+MAX_UNDERCUT_COUNT = 10
+"""This many undercut square metres are tolerated, whatever their share."""
 
 
-def doubted_patches(
+def check_delivered_ground(
     columns: Columns, ground: NDArray[np.int64], shape: tuple[int, int]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Where much of the cloud lies below the ground; and in or beside 40 m without ground.
+    """Return two rasters of patches: where the ground class is wrong, and where it is lacking.
 
-    Both are right from two patches inside the frame.
+    It is wrong where much of the cloud lies below it, and lacking in or beside 40 m without ground.
+    ``ground`` has the indices of the ground returns, and ``shape`` is the frame's height and width
+    in ticks. The results are not valid in the two outermost patches of the frame.
     """
-    lowest = np.full([side // TICKS for side in shape], TOP, np.int32)
-    counts = np.zeros((3, *(side // PATCH for side in shape)), np.int64)
+    height, width = shape
+    lowest = np.full((height // TICKS, width // TICKS), INT32_MAX, np.int32)
+    ground_state = np.zeros(lowest.shape, np.uint8)
+    counts = np.zeros((3, height // PATCH, width // PATCH), np.int64)
     x, y, z, kind = (columns[name] for name in ("x", "y", "z", "kind"))
-    _count_cells(x, y, z, kind, ground, lowest, np.zeros(lowest.shape, np.uint8), counts)
-    filled, grounded, undercut = counts
-    is_wrong = pooled(undercut, 1) > np.maximum(
-        MOST_UNDERCUT * pooled(grounded, 1), FEWEST_UNDERCUT
-    )
-    is_bare = (filled > 0) & (grounded == 0)
-    fours = sliding_window_view(is_bare, (2, 2)).all(axis=(2, 3))
-    near_four = sliding_window_view(np.pad(fours, 2), (4, 4)).any(axis=(2, 3))
-    return is_wrong, near_four | (pooled((filled > 0) & (pooled(grounded, 1) == 0), 1) > 0)
+    _count_square_metres(x, y, z, kind, ground, lowest, ground_state, counts)
+    with_returns, with_ground, undercut = counts
+
+    ground_nearby = window_sum(with_ground, 1)
+    max_undercut = np.maximum(MAX_UNDERCUT_SHARE * ground_nearby, MAX_UNDERCUT_COUNT)
+    is_wrong = window_sum(undercut, 1) > max_undercut
+
+    # A gap is 2 by 2 patches that have returns and no ground.
+    lacks_ground = (with_returns > 0) & (with_ground == 0)
+    is_gap = sliding_window_view(lacks_ground, (2, 2)).all(axis=(2, 3))
+    is_near_gap = sliding_window_view(np.pad(is_gap, 2), (4, 4)).any(axis=(2, 3))
+    # A small or narrow cloud has no room for a gap, so one patch far from any ground counts too.
+    is_far_from_ground = (with_returns > 0) & (ground_nearby == 0)
+    return is_wrong, is_near_gap | (window_sum(is_far_from_ground, 1) > 0)
 
 
 @njit(cache=True, nogil=True)
-def _count_cells(
+def _count_square_metres(
     x: NDArray,
     y: NDArray,
     z: NDArray,
     kind: NDArray,
     ground: NDArray,
     lowest: NDArray,
-    seen: NDArray,
+    ground_state: NDArray,
     counts: NDArray,
 ) -> None:
-    """By patch: square metres with a return, with ground, and with a return far below ground."""
+    """Count each patch's square metres with a return, with ground, and with undercut ground.
+
+    Those are the three rasters of ``counts``. ``lowest`` and ``ground_state`` are working space by
+    square metre. The state is 0 without ground, 1 with ground, and 2 if that ground is undercut.
+    """
     side = PATCH // TICKS
     for index in range(len(x)):
-        row, column = (
-            np.uint32(y[index]) // np.uint32(TICKS),
-            np.uint32(x[index]) // np.uint32(TICKS),
-        )
-        lowest[row, column] = min(lowest[row, column], TOP if kind[index] & OPEN else z[index])
+        row = np.uint32(y[index]) // np.uint32(TICKS)
+        column = np.uint32(x[index]) // np.uint32(TICKS)
+        elevation = INT32_MAX if kind[index] & OPEN else z[index]
+        lowest[row, column] = min(lowest[row, column], elevation)
     for index in ground:
         down, across = y[index] // TICKS, x[index] // TICKS
-        seen[down, across] = max(
-            seen[down, across], 1 + (z[index] - lowest[down, across] > UNDERCUT)
-        )
+        is_undercut = z[index] - lowest[down, across] > UNDERCUT_DEPTH
+        ground_state[down, across] = max(ground_state[down, across], 1 + is_undercut)
     for down in range(len(lowest)):
         for across in range(lowest.shape[1]):
-            counts[0, down // side, across // side] += lowest[down, across] < TOP
-            counts[1, down // side, across // side] += seen[down, across] > 0
-            counts[2, down // side, across // side] += seen[down, across] > 1
+            counts[0, down // side, across // side] += lowest[down, across] < INT32_MAX
+            counts[1, down // side, across // side] += ground_state[down, across] > 0
+            counts[2, down // side, across // side] += ground_state[down, across] > 1
 
 
-def is_off_zero(columns: Columns, tolerance: int, found: Terrain | None) -> bool:
-    """Whether the ground of returns with a given ``height`` is plainly above or below zero.
+def ground_is_off_zero(columns: Columns, tolerance: int, classified: Terrain | None) -> bool:
+    """Return whether most of the ground is plainly above, or plainly below, a ``height`` of zero.
 
-    The ground is that of their class, or else what is ``found``. A canopy alone proves nothing.
+    That shows that Z holds elevations and not heights. The ground is that of the ground class, or
+    else the ``classified`` terrain. A cloud of canopy alone proves nothing, and so passes.
     """
     x, y, z, height = (columns[name] for name in ("x", "y", "z", "height"))
-    floors = height[lowest_in(x, y, height, PATCH)]
-    if 2 * np.count_nonzero(abs(floors) <= tolerance) > len(floors):
+    patch_minima = height[lowest_per_cell(x, y, height, PATCH)]
+    if 2 * np.count_nonzero(abs(patch_minima) <= tolerance) > len(patch_minima):
         return False
-    ground = height[columns["kind"] & GROUND > 0]
-    if not len(ground) and found:
-        lowest = lowest_in(x, y, z, PATCH // 4)
-        level = found(x[lowest], y[lowest])
-        ground = (height[lowest] - z[lowest] + level)[level != NO_GROUND]
-        if 2 * len(ground) < len(lowest):
+    ground_heights = height[columns["kind"] & GROUND > 0]
+    if not len(ground_heights) and classified:
+        lowest = lowest_per_cell(x, y, z, PATCH // 4)
+        level = classified(x[lowest], y[lowest])
+        ground_heights = (height[lowest] - z[lowest] + level)[level != NO_GROUND]
+        if 2 * len(ground_heights) < len(lowest):
             return False
-    ground = ground[ground < -NO_GROUND // 2]
-    return 2 * max(np.sum(ground > tolerance), np.sum(ground < -tolerance)) > len(ground)
+    # A height that was measured from NO_GROUND is huge, and says nothing.
+    ground_heights = ground_heights[ground_heights < -NO_GROUND // 2]
+    above, below = np.sum(ground_heights > tolerance), np.sum(ground_heights < -tolerance)
+    return 2 * max(above, below) > len(ground_heights)

@@ -1,6 +1,10 @@
-"""Judging a terrain raster by the cloud's own ground, in one square of the map and its margin.
+"""Check a terrain raster against the lidar's own ground, in one square of the map.
 
-Coordinates are ticks from the corner of the margin, and points are rows of x, y and z.
+The evidence is the lowest return of each square metre, and its *residual*: its height above the
+raster. The square is checked in cells of 4 m. A raster that is off by a constant gets an offset.
+Where it is wrong in any other way, the lidar's ground takes its place.
+
+Points are rows of x, y and z. Their coordinates are ticks from the corner of the square's margin.
 """
 
 from dataclasses import dataclass
@@ -12,140 +16,184 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.spatial import KDTree
 
 from standwise.cloud import PATCH, SQUARE, SQUARE_MARGIN, TICKS
-from standwise.lidar.classify.mesh import SPAN
-from standwise.lidar.classify.seeds import lowest_of
-from standwise.lidar.grouping import pooled
+from standwise.lidar.classify.mesh import WINDOW_SIDE, lowest_points
+from standwise.lidar.grouping import window_sum
 
 CELL = 4 * TICKS
-"""Each cell of this side has one verdict, and gives at most one ground return as evidence."""
+"""Each cell of this side has one result, and gives at most one ground return as evidence."""
 RIM_CELLS = 2
-"""Where the verdict changes, the true border may lie this many cells away."""
-FIRST_JUDGED, SIDE = SQUARE_MARGIN // CELL - RIM_CELLS, SQUARE // CELL + 2 * RIM_CELLS
-NEIGHBOURS, FEWEST_POINTS = 9, 5
-AGREES, WRONG, FAR_OFF = TICKS // 4, TICKS, 2 * TICKS
-SAME_OFFSET = 15 * TICKS // 100
-MOST_BURIED, FEWEST_BURIED = 0.12, 10
-"""The share of a patch's square metres that noise may put under the terrain, and a least count."""
+"""Where the result changes, the true border may lie this many cells away."""
+FIRST_CELL, CELLS_PER_SIDE = SQUARE_MARGIN // CELL - RIM_CELLS, SQUARE // CELL + 2 * RIM_CELLS
+"""The cells that are checked are those of the square and of a rim around it."""
+NEIGHBOURS = 9
+"""A place's residual is the median over this many of the nearest ground returns."""
+MIN_GROUND_POINTS = 5
+AGREEMENT = TICKS // 4
+"""Two elevations agree if they differ by no more than this."""
+MAX_ERROR = TICKS
+"""A raster that is further off than this, after its offset, is wrong."""
+GROSS_ERROR = 2 * TICKS
+"""A raster that is further off than this is not used even where the lidar has no ground."""
+OFFSET_TOLERANCE = 15 * TICKS // 100
+"""Residuals within this distance of an offset count as having that offset."""
+MIN_OFFSET_SHARE = 0.1
+"""An offset applies only if about this share of the ground has it."""
+MAX_BURIED_SHARE, MAX_BURIED_COUNT = 0.12, 10
+"""Noise may put this share of the square metres around a cell under the terrain, or this many."""
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """What to do with one raster in the cells of one square. The arrays include a rim."""
+class RasterCheck:
+    """How to use one raster in one square. Each array has a value for each checked cell."""
 
     offset: NDArray[np.float64]
     """The ticks to add to the raster."""
-    is_doubted: NDArray[np.bool_]
-    """The cloud's ground serves wherever it differs from the corrected raster."""
-    is_far_off: NDArray[np.bool_]
-    """The raster cannot serve, even where the cloud has no ground."""
+    is_suspect: NDArray[np.bool_]
+    """Here the lidar's ground is used wherever it differs from the corrected raster."""
+    is_unusable: NDArray[np.bool_]
+    """Here the raster is not used, even where the lidar has no ground."""
     is_checked: bool
-    """Whether there was enough ground to judge by."""
+    """Whether there was enough ground to check the raster."""
 
     @classmethod
-    def of(cls, lowest: NDArray, rise: NDArray, is_ground: NDArray[np.bool_]) -> Self:
-        """Judge by the lowest return of each square metre, and its ``rise`` above the raster."""
-        ground, rises = lowest[is_ground], rise[is_ground]
-        floor, middle = lowest_of(ground, CELL), _middle_of_each_cell(ground, rises)
-        offset, misfit, spread = np.zeros((3, SIDE, SIDE))
-        if is_checked := len(floor) >= FEWEST_POINTS:
-            level, spread = _local_rise(ground[floor], rises[floor], _cell_centres())
-            level, spread = level.reshape(SIDE, SIDE), spread.reshape(SIDE, SIDE)
-            usual, _ = _local_rise(ground[middle], rises[middle], ground[middle, :2])
-            offsets = _constant_offsets(usual)
-            offset = offsets[abs(level[..., np.newaxis] - offsets).argmin(axis=-1)]
-            misfit = abs(level - offset)
-        # A smaller misfit counts if the ground returns agree on it, which shrubs do not.
-        is_wrong = (misfit > WRONG) | ((misfit > WRONG / 2) & (spread < SAME_OFFSET / 2))
-        is_buried = _buried_cells(lowest, rise, offset)
+    def of(cls, points: NDArray, residuals: NDArray, is_ground: NDArray[np.bool_]) -> Self:
+        """Check a raster by the lowest return of each square metre, and its residual."""
+        ground, ground_residuals = points[is_ground], residuals[is_ground]
+        lowest = lowest_points(ground, CELL)
+        is_checked = len(lowest) >= MIN_GROUND_POINTS
+        shape = (CELLS_PER_SIDE, CELLS_PER_SIDE)
+        offset, error, spread = np.zeros((3, *shape))
+        if is_checked:
+            local, spread = _local_medians(
+                ground[lowest], ground_residuals[lowest], _cell_centres()
+            )
+            local, spread = local.reshape(shape), spread.reshape(shape)
+            typical = _median_point_per_cell(ground, ground_residuals)
+            smoothed, _ = _local_medians(
+                ground[typical], ground_residuals[typical], places=ground[typical, :2]
+            )
+            # Each cell takes the candidate offset that is nearest to its own residual.
+            candidates = _candidate_offsets(smoothed)
+            offset = candidates[abs(local[..., np.newaxis] - candidates).argmin(axis=-1)]
+            error = abs(local - offset)
+        # Half the error is enough if the ground returns agree on it closely, which shrubs do not.
+        is_wrong = (error > MAX_ERROR) | ((error > MAX_ERROR / 2) & (spread < OFFSET_TOLERANCE / 2))
+        is_buried = _buried_cells(points, residuals, offset)
         window = 2 * RIM_CELLS + 1
-        is_border = maximum_filter(offset, window) != minimum_filter(offset, window)
-        is_doubted = maximum_filter(is_wrong | is_buried, window) | is_border
-        return cls(offset, is_doubted, (misfit > FAR_OFF) | is_buried, is_checked)
+        is_offset_border = maximum_filter(offset, window) != minimum_filter(offset, window)
+        return cls(
+            offset=offset,
+            is_suspect=maximum_filter(is_wrong | is_buried, window) | is_offset_border,
+            is_unusable=(error > GROSS_ERROR) | is_buried,
+            is_checked=is_checked,
+        )
+
+    @classmethod
+    def unchecked(cls) -> Self:
+        """Return the result for a square without evidence, where the raster is used as it is."""
+        return cls.of(np.empty((0, 3), np.int32), np.empty(0), np.empty(0, np.bool_))
 
     @property
-    def is_sound(self) -> bool:
-        return self.is_checked and not self.is_doubted.any() and not self.offset.any()
+    def has_passed(self) -> bool:
+        """Whether the raster was checked, and needs no correction anywhere in the square."""
+        return self.is_checked and not self.is_suspect.any() and not self.offset.any()
 
 
 def cells_of(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the row and column of points in the arrays of a verdict."""
-    return y // CELL - FIRST_JUDGED, x // CELL - FIRST_JUDGED
+    """Return the row and column of each point in the arrays of a ``RasterCheck``."""
+    return y // CELL - FIRST_CELL, x // CELL - FIRST_CELL
 
 
-def believable_ground(
-    lowest: NDArray, rise: NDArray, is_ground: NDArray[np.bool_], height: NDArray
+def correct_for_undergrowth(
+    points: NDArray, residuals: NDArray, is_ground: NDArray[np.bool_], height: NDArray
 ) -> NDArray[np.bool_]:
-    """Return the ground returns, less those that are really vegetation over a sound raster.
+    """Return ``is_ground``, corrected where undergrowth over a sound raster was taken for ground.
 
-    ``height`` is above the cloud's ground, or NaN. Under dense vegetation the few pulses that
-    reach the ground look like noise, but noise does not lie on the raster.
+    ``height`` is above the classified ground, or NaN. Under dense vegetation, the few pulses that
+    reach the ground look like low noise. But noise does not lie on the raster, so if most returns
+    beneath the classified ground do, they are the true ground.
     """
-    is_beneath = (height < -AGREES) & ~is_ground
-    is_missed = is_beneath & (abs(rise) <= AGREES)
+    is_beneath = (height < -AGREEMENT) & ~is_ground
+    is_missed = is_beneath & (abs(residuals) <= AGREEMENT)
     if 2 * is_missed.sum() <= is_beneath.sum():
         return is_ground
-    distance, nearest = KDTree(lowest[is_missed, :2]).query(lowest[:, :2])
-    # What is far higher above the raster than that vegetation is, may be on another raster's part.
-    is_vegetation = (rise > AGREES) & (rise < -3 * height[is_missed][nearest])
-    return (is_ground & ~(is_vegetation & (distance < 3 * PATCH))) | is_missed
+    distance, nearest = KDTree(points[is_missed, :2]).query(points[:, :2])
+    undergrowth_height = -height[is_missed][nearest]
+    # Ground far higher than that undergrowth is kept, as this part of the raster may be wrong.
+    is_undergrowth = (residuals > AGREEMENT) & (residuals < 3 * undergrowth_height)
+    is_undergrowth &= distance < 3 * PATCH
+    return (is_ground & ~is_undergrowth) | is_missed
 
 
-def may_be_canopy_top(rise: NDArray, height: NDArray) -> bool:
-    """Return whether a surface with nothing over it rises unevenly above the raster.
+def may_be_canopy_top(residuals: NDArray, height: NDArray) -> bool:
+    """Return whether a surface with next to nothing over it rises unevenly above the raster.
 
-    That is what the canopy of a photogrammetric cloud does, which can pass for ground.
+    The canopy of a photogrammetric cloud does that, and can pass for ground. ``height`` is above
+    the classified ground, or NaN.
     """
-    is_above = (rise > FAR_OFF) & ~np.isnan(height)
-    if not is_above.any() or np.mean(height[is_above] > FAR_OFF) > 0.02:
+    is_above = (residuals > GROSS_ERROR) & ~np.isnan(height)
+    if not is_above.any():
         return False
-    return bool(np.median(abs(rise[is_above] - np.median(rise[is_above]))) > SAME_OFFSET)
+    vegetated_share = np.mean(height[is_above] > GROSS_ERROR)
+    if vegetated_share > 0.02:
+        return False
+    unevenness = np.median(abs(residuals[is_above] - np.median(residuals[is_above])))
+    return bool(unevenness > OFFSET_TOLERANCE)
 
 
-def _middle_of_each_cell(points: NDArray, rise: NDArray) -> NDArray[np.int64]:
-    """Return the point with the median rise in each cell. The lowest would bias an offset."""
-    cell = points[:, 1] // CELL * (SPAN // CELL) + points[:, 0] // CELL
-    order = np.lexsort((rise, cell))
-    _, first, counts = np.unique(cell[order], return_index=True, return_counts=True)
-    return order[first + (counts - 1) // 2]
+def _median_point_per_cell(points: NDArray, residuals: NDArray) -> NDArray[np.int64]:
+    """Return the point with the median residual in each cell. The lowest would bias an offset."""
+    cell = points[:, 1] // CELL * (WINDOW_SIDE // CELL) + points[:, 0] // CELL
+    order = np.lexsort((residuals, cell))
+    _, starts, counts = np.unique(cell[order], return_index=True, return_counts=True)
+    return order[starts + (counts - 1) // 2]
 
 
 def _cell_centres() -> NDArray[np.int64]:
-    row, column = np.indices((SIDE, SIDE)).reshape(2, -1) + FIRST_JUDGED
+    """Return a row of x and y for the centre of each checked cell."""
+    row, column = np.indices((CELLS_PER_SIDE, CELLS_PER_SIDE)).reshape(2, -1) + FIRST_CELL
     return np.column_stack([column, row]) * CELL + CELL // 2
 
 
-def _local_rise(ground: NDArray, rises: NDArray, places: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the median rise of the ground returns nearest each place, and their deviation."""
-    nearest = rises[KDTree(ground[:, :2]).query(places, min(NEIGHBOURS, len(rises)))[1]]
-    level = np.median(nearest, axis=1)
-    return level, np.median(abs(nearest - level[:, np.newaxis]), axis=1)
+def _local_medians(ground: NDArray, residuals: NDArray, places: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the median residual of the ground nearest each place, and its median deviation."""
+    _, nearest = KDTree(ground[:, :2]).query(places, min(NEIGHBOURS, len(residuals)))
+    nearby = residuals[nearest]
+    median = np.median(nearby, axis=1)
+    return median, np.median(abs(nearby - median[:, np.newaxis]), axis=1)
 
 
-def _constant_offsets(levels: NDArray) -> NDArray[np.float64]:
-    """Return the offsets, in whole centimetres, that parts of the raster have: 0, one, or both."""
-    off = np.sort(levels[abs(levels) > AGREES])
-    if len(off) < FEWEST_POINTS:
+def _candidate_offsets(residuals: NDArray) -> NDArray[np.float64]:
+    """Return the offsets that parts of the raster may have: zero, one constant, or both.
+
+    The constant is the mode of the residuals that disagree with the raster, in whole centimetres.
+    """
+    disagreeing = np.sort(residuals[abs(residuals) > AGREEMENT])
+    if len(disagreeing) < MIN_GROUND_POINTS:
         return np.zeros(1)
-    ends = np.searchsorted(off, off + 2 * SAME_OFFSET)
-    start = int(np.argmax(ends - np.arange(len(off))))
-    is_alike = abs(levels - np.median(off[start : ends[start]])) <= SAME_OFFSET
-    offset = np.round(np.median(levels[is_alike]), -2)
-    share, share_at_zero = is_alike.mean(), np.mean(abs(levels) <= SAME_OFFSET)
-    is_distinct = abs(offset) > WRONG / 2 or share > share_at_zero
-    if abs(offset) <= AGREES or share < 0.1 or 2 * is_alike.sum() < len(off) or not is_distinct:
+    # Find the interval, twice the tolerance wide, that holds the most of them.
+    ends = np.searchsorted(disagreeing, disagreeing + 2 * OFFSET_TOLERANCE)
+    start = int(np.argmax(ends - np.arange(len(disagreeing))))
+    mode = np.median(disagreeing[start : ends[start]])
+    has_offset = abs(residuals - mode) <= OFFSET_TOLERANCE
+    offset = np.round(np.median(residuals[has_offset]), -2)  # A centimetre is 100 ticks.
+
+    share, share_at_zero = has_offset.mean(), np.mean(abs(residuals) <= OFFSET_TOLERANCE)
+    is_common = share >= MIN_OFFSET_SHARE and 2 * has_offset.sum() >= len(disagreeing)
+    is_distinct = abs(offset) > MAX_ERROR / 2 or share > share_at_zero
+    if abs(offset) <= AGREEMENT or not is_common or not is_distinct:
         return np.zeros(1)
-    return np.array([0, offset] if share_at_zero > 0.1 or abs(offset) > WRONG else [offset])
+    may_be_partial = share_at_zero > MIN_OFFSET_SHARE or abs(offset) > MAX_ERROR
+    return np.array([0, offset] if may_be_partial else [offset])
 
 
-def _buried_cells(lowest: NDArray, rise: NDArray, offset: NDArray) -> NDArray[np.bool_]:
-    """Return the cells in which more returns lie far under the corrected raster than noise does."""
-    row, column = cells_of(lowest[:, 0], lowest[:, 1])
-    inside = (np.minimum(row, column) >= 0) & (np.maximum(row, column) < SIDE)
-    cell = (row * SIDE + column)[inside]
-    is_under = rise[inside] - offset.ravel()[cell] < -FAR_OFF
-    filled, under = (
-        np.bincount(chosen, minlength=SIDE**2).reshape(SIDE, SIDE)
-        for chosen in (cell, cell[is_under])
-    )
-    most = np.maximum(MOST_BURIED * pooled(filled, 2), FEWEST_BURIED)
-    return (pooled(under, 2) > most) & (under > 0)
+def _buried_cells(points: NDArray, residuals: NDArray, offset: NDArray) -> NDArray[np.bool_]:
+    """Return the cells where more returns lie far under the corrected raster than noise would."""
+    row, column = cells_of(points[:, 0], points[:, 1])
+    is_inside = (np.minimum(row, column) >= 0) & (np.maximum(row, column) < CELLS_PER_SIDE)
+    cell = (row * CELLS_PER_SIDE + column)[is_inside]
+    is_buried = residuals[is_inside] - offset.ravel()[cell] < -GROSS_ERROR
+    total = np.bincount(cell, minlength=offset.size).reshape(offset.shape)
+    buried = np.bincount(cell[is_buried], minlength=offset.size).reshape(offset.shape)
+    limit = np.maximum(MAX_BURIED_SHARE * window_sum(total, 2), MAX_BURIED_COUNT)
+    return (window_sum(buried, 2) > limit) & (buried > 0)

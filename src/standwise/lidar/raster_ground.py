@@ -1,6 +1,8 @@
-"""The ground from terrain rasters, corrected or replaced where the cloud shows them to be wrong.
+"""Take the ground from terrain rasters, and correct or replace it where the lidar shows it wrong.
 
-Rasters are judged in the fixed squares of the classification, so tiling cannot change the result.
+``raster_check`` compares a raster with the lidar's ground. This module chooses the ground returns
+for that check, and applies its results. Rasters are checked in the fixed squares that ``classify``
+uses, so the tiling cannot change the result.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,170 +13,204 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, PATCH, SQUARE, SQUARE_MARGIN, Box, TerrainModel, TerrainSample
+from standwise.lidar.classify.canopy_check import ON_GROUND
 from standwise.lidar.classify.classifier import GroundClassifier
-from standwise.lidar.classify.mesh import SPAN
-from standwise.lidar.classify.square import DENSIFIED, ON_GROUND, SquareGround
-from standwise.lidar.ground import HALF, NO_GROUND, Terrain, ground_under
-from standwise.lidar.grouping import pooled
+from standwise.lidar.classify.mesh import WINDOW_SIDE
+from standwise.lidar.classify.square import DENSIFIED_BOX, SquareGround
+from standwise.lidar.ground import NO_GROUND, ROUNDING_HALF, Terrain, ground_under
+from standwise.lidar.grouping import window_sum
 from standwise.lidar.raster_check import (
-    AGREES,
-    FAR_OFF,
-    Verdict,
-    believable_ground,
+    AGREEMENT,
+    GROSS_ERROR,
+    RasterCheck,
     cells_of,
+    correct_for_undergrowth,
     may_be_canopy_top,
 )
 
-LEAST_WEIGHT = 0.2
-"""The share of a point's four pixels that must have data: at a raster's corner it is a quarter."""
-LEAST_GROUND_SHARE, LEAST_SURE_SHARE = 0.8, 0.25
-"""With less of a square classified as ground, only that beyond doubt counts; with less of that,
-it may all be canopy."""
+MIN_WEIGHT = 0.2
+"""The bilinear weight of a point's four pixels that must have data. At a raster's corner it is a
+quarter."""
+FULL_WEIGHT = 0.99
+"""A return is evidence about a raster only if that raster has more than this weight there."""
+MIN_GROUND_SHARE = 0.8
+"""If less of a square is classified as ground, only the part that is surely ground is trusted."""
+MIN_SURE_GROUND_SHARE = 0.25
+"""If less of a square is surely ground, it may all be canopy, and none of it is trusted."""
+
 UNCHECKED, SOUND, SHIFTED, REPLACED, LOST = range(5)
-OUTCOMES = ("unchecked", "sound", "shifted", "replaced", "lost")
+"""The *outcome* at a point. The raster is used unchecked, used as checked, or moved by an offset;
+or it is wrong, and the lidar's ground replaces it or the point is left without ground."""
+OUTCOME_NAMES = ("unchecked", "sound", "shifted", "replaced", "lost")
 
 
 @dataclass(frozen=True)
 class RasterLevels:
-    """The ground under some points, and how each came by it."""
+    """The ground under some points, and where it came from. Each array has a value per point."""
 
     ground: NDArray[np.int32]
     raster: NDArray[np.int64]
-    """The number of the raster with most weight, or -1 if none has data."""
+    """The number of the raster with the most weight, or -1 if none has data."""
     outcome: NDArray[np.int64]
     offset: NDArray[np.float64]
+    """The ticks that were added to that raster."""
 
 
 class RasterGround:
-    """Terrain under the points of a frame. ``own_ground`` makes the cloud's, if it is needed."""
+    """The ground that terrain rasters give to the points of a frame.
+
+    ``make_lidar_terrain`` returns the lidar's own terrain. It is called only if that is needed.
+    """
 
     def __init__(
         self,
         model: TerrainModel,
         frame: Box,
-        found: GroundClassifier,
-        own_ground: Callable[[], Terrain],
+        classifier: GroundClassifier,
+        make_lidar_terrain: Callable[[], Terrain],
     ) -> None:
-        self._model, self._frame, self._found = model, frame, found
-        self._own_ground = cache(own_ground)
-        self._verdicts: dict[int, dict[int, Verdict]] = {}
+        self._model, self._frame, self._classifier = model, frame, classifier
+        self._make_lidar_terrain = cache(make_lidar_terrain)
+        self._checks: dict[int, dict[int, RasterCheck]] = {}  # by square, and then by raster
 
-    def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+    def ground_under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return the ground's elevation under each point in ticks, or ``NO_GROUND``."""
         return self.levels(x, y).ground
 
     def levels(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> RasterLevels:
-        total, weight, filled, greatest, offset = np.zeros((5, len(x)))
+        """Return the ground under each point, with its raster, outcome and offset."""
+        weighted_sum, weight, zeros_weight, leading_weight, offset = np.zeros((5, len(x)))
         raster, outcome = np.full(len(x), -1), np.full(len(x), UNCHECKED)
-        is_doubted, is_far_off = np.zeros((2, len(x)), np.bool_)
+        is_suspect, is_unusable = np.zeros((2, len(x)), np.bool_)
         for sample in self._model.sample(self._frame, x, y):
-            for verdict, own, cells in self._verdicts_at(sample, x, y):
-                chosen, share = sample.points[own], sample.weight[own]
-                shift = verdict.offset[cells]
-                # Each raster is corrected before they blend along their common edge.
-                total[chosen] += sample.total[own] + share * shift
-                weight[chosen] += share
-                filled[chosen] += sample.filled[own]
-                is_doubted[chosen] |= verdict.is_doubted[cells] & (share > 0)
-                is_far_off[chosen] |= verdict.is_far_off[cells] & (share > 0)
-                share = share + sample.filled[own]
-                leads = share > greatest[chosen]
-                chosen = chosen[leads]
-                greatest[chosen], offset[chosen] = share[leads], shift[leads]
-                raster[chosen], outcome[chosen] = sample.raster, verdict.is_checked
+            for check, in_square, cells in self._checks_at(sample, x, y):
+                points, sample_weight = sample.points[in_square], sample.weight[in_square]
+                sample_offset = check.offset[cells]
+                # Each raster is corrected before rasters blend along their common edge.
+                weighted_sum[points] += sample.total[in_square] + sample_weight * sample_offset
+                weight[points] += sample_weight
+                zeros_weight[points] += sample.filled[in_square]
+                is_suspect[points] |= check.is_suspect[cells] & (sample_weight > 0)
+                is_unusable[points] |= check.is_unusable[cells] & (sample_weight > 0)
+                # A point is reported under the raster that has the most weight there.
+                whole_weight = sample_weight + sample.filled[in_square]
+                leads = whole_weight > leading_weight[points]
+                led = points[leads]
+                leading_weight[led], offset[led] = whole_weight[leads], sample_offset[leads]
+                raster[led] = sample.raster
+                outcome[led] = SOUND if check.is_checked else UNCHECKED
         outcome[offset != 0] = SHIFTED
-        has_data = weight >= LEAST_WEIGHT
-        level = np.floor(total / np.maximum(weight, LEAST_WEIGHT) + HALF)
+        has_data = weight >= MIN_WEIGHT
+        level = np.floor(weighted_sum / np.maximum(weight, MIN_WEIGHT) + ROUNDING_HALF)
         ground = np.where(has_data, level, NO_GROUND).astype(np.int32)
-        is_filled = ~has_data & (weight + filled >= LEAST_WEIGHT)
-        raster[~has_data & ~is_filled] = -1
-        if len(doubted := np.flatnonzero(is_filled | (is_doubted & has_data))):
-            own = self._own_ground()(x[doubted], y[doubted])
-            differs = abs(own.astype(np.int64) - ground[doubted]) > AGREES
-            is_wrong = np.where(own == NO_GROUND, (is_far_off | is_filled)[doubted], differs)
-            wrong, own = doubted[is_wrong], own[is_wrong]
-            ground[wrong], outcome[wrong] = own, np.where(own == NO_GROUND, LOST, REPLACED)
+        # Some rasters hold zeros in place of missing elevations.
+        is_zero_filled = ~has_data & (weight + zeros_weight >= MIN_WEIGHT)
+        raster[~has_data & ~is_zero_filled] = -1
+
+        suspects = np.flatnonzero(is_zero_filled | (is_suspect & has_data))
+        if len(suspects):
+            lidar_ground = self._make_lidar_terrain()(x[suspects], y[suspects])
+            differs = abs(lidar_ground.astype(np.int64) - ground[suspects]) > AGREEMENT
+            must_go = (is_unusable | is_zero_filled)[suspects]
+            is_wrong = np.where(lidar_ground == NO_GROUND, must_go, differs)
+            wrong, replacement = suspects[is_wrong], lidar_ground[is_wrong]
+            ground[wrong] = replacement
+            outcome[wrong] = np.where(replacement == NO_GROUND, LOST, REPLACED)
         return RasterLevels(ground, raster, outcome, offset)
 
-    def remarks(self, x: NDArray, y: NDArray, levels: RasterLevels) -> Iterator[tuple[str, tuple]]:
-        """Group the points by outcome, raster, offset in ticks, and column and row of square."""
-        for key, chosen, _, _ in self._found.by_square(x, y):
-            left, top, _, _ = self._found.window(key).padded(-SQUARE_MARGIN)
-            while len(chosen):
-                outcome, raster, offset = (
-                    values[chosen] for values in (levels.outcome, levels.raster, levels.offset)
+    def events(self, x: NDArray, y: NDArray, levels: RasterLevels) -> Iterator[tuple[str, tuple]]:
+        """Yield a name and the positions of each group of points that fared alike, for the notes.
+
+        The name is ``terrain``, the outcome and the raster's number. If the raster was changed, the
+        offset in ticks and the column and row of the square follow.
+        """
+        for square, remaining, _, _ in self._classifier.by_square(x, y):
+            left, top, _, _ = self._classifier.window(square).padded(-SQUARE_MARGIN)
+            while len(remaining):
+                first = remaining[0]
+                outcome, raster = levels.outcome[first], levels.raster[first]
+                offset = levels.offset[first]
+                is_alike = (
+                    (levels.outcome[remaining] == outcome)
+                    & (levels.raster[remaining] == raster)
+                    & (levels.offset[remaining] == offset)
                 )
-                is_alike = (outcome == outcome[0]) & (raster == raster[0]) & (offset == offset[0])
-                alike, chosen = chosen[is_alike], chosen[~is_alike]
-                if raster[0] >= 0:
-                    name = f"terrain {OUTCOMES[outcome[0]]} {raster[0]}"
-                    if outcome[0] >= SHIFTED:
-                        name += f" {offset[0]:.0f} {left // SQUARE} {top // SQUARE}"
+                alike, remaining = remaining[is_alike], remaining[~is_alike]
+                if raster >= 0:
+                    name = f"terrain {OUTCOME_NAMES[outcome]} {raster}"
+                    if outcome in (SHIFTED, REPLACED, LOST):
+                        name += f" {offset:.0f} {left // SQUARE} {top // SQUARE}"
                     yield name, (x[alike], y[alike])
 
-    def _verdicts_at(
+    def _checks_at(
         self, sample: TerrainSample, x: NDArray, y: NDArray
-    ) -> Iterator[tuple[Verdict, NDArray, tuple[NDArray, NDArray]]]:
-        """Yield each square's verdict, which of the sample's points are there, and their cells."""
-        for key, chosen, east, south in self._found.by_square(x[sample.points], y[sample.points]):
-            if key not in self._verdicts:
-                self._verdicts[key] = self._judge(key)
-            verdict = self._verdicts[key].get(sample.raster)
-            yield verdict or _no_verdict(), chosen, cells_of(east, south)
+    ) -> Iterator[tuple[RasterCheck, NDArray, tuple[NDArray, NDArray]]]:
+        """Yield each square's check, the sample's points in that square, and their cells."""
+        squares = self._classifier.by_square(x[sample.points], y[sample.points])
+        for square, in_square, window_x, window_y in squares:
+            if square not in self._checks:
+                self._checks[square] = self._check_square(square)
+            check = self._checks[square].get(sample.raster) or RasterCheck.unchecked()
+            yield check, in_square, cells_of(window_x, window_y)
 
-    def _judge(self, key: int) -> dict[int, Verdict]:
-        """Judge each raster in a square. Delivered ground can confirm one without classifying."""
-        lowest, kind = self._found.lowest_around(key)
-        verdicts = {}
-        for sample in self._model.sample(self._found.window(key), lowest[:, 0], lowest[:, 1]):
-            is_whole = sample.weight > 0.99
-            chosen = sample.points[is_whole]
-            points, is_delivered = lowest[chosen], kind[chosen] & GROUND > 0
-            rise = points[:, 2] - sample.total[is_whole] / sample.weight[is_whole]
-            verdict = Verdict.of(points, rise, is_delivered)
-            is_remote = ~_near_delivered(points, is_delivered) & _in_densified(points)
-            if not verdict.is_sound or is_remote.any():
-                is_ground = self._ground_among(key, points, rise, is_delivered)
-                verdict = Verdict.of(points, rise, is_ground)
-            verdicts[sample.raster] = verdict
-        return verdicts
+    def _check_square(self, square: int) -> dict[int, RasterCheck]:
+        """Check each raster in a square.
+
+        If delivered ground covers the square and confirms a raster, nothing needs classifying.
+        """
+        lowest, kind = self._classifier.lowest_in_window(square)
+        window = self._classifier.window(square)
+        checks = {}
+        for sample in self._model.sample(window, lowest[:, 0], lowest[:, 1]):
+            is_covered = sample.weight > FULL_WEIGHT
+            covered = sample.points[is_covered]
+            points, is_delivered = lowest[covered], kind[covered] & GROUND > 0
+            residuals = points[:, 2] - sample.total[is_covered] / sample.weight[is_covered]
+            check = RasterCheck.of(points, residuals, is_delivered)
+            lacks_delivered = ~_near_delivered(points, is_delivered) & _in_densified_box(points)
+            if not check.has_passed or lacks_delivered.any():
+                is_ground = self._ground_among(square, points, residuals, is_delivered)
+                check = RasterCheck.of(points, residuals, is_ground)
+            checks[sample.raster] = check
+        return checks
 
     def _ground_among(
-        self, key: int, points: NDArray, rise: NDArray, is_delivered: NDArray[np.bool_]
+        self, square: int, points: NDArray, residuals: NDArray, is_delivered: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
         """Return which of the lowest returns are ground, by their class or else as classified."""
-        square, (x, y, z) = self._found.square(key), np.ascontiguousarray(points.T)
-        level, is_inside = ground_under(square.surface, x, y), _in_densified(points)
+        classified = self._classifier.square_ground(square)
+        x, y, z = np.ascontiguousarray(points.T)
+        level, is_inside = ground_under(classified.surface, x, y), _in_densified_box(points)
         height = np.where((level != NO_GROUND) & is_inside, z - level, np.nan)
-        is_sure = _surely_ground(square, points) & (not may_be_canopy_top(rise, height))
-        is_found = is_sure & (abs(height) <= ON_GROUND) & ~_near_delivered(points, is_delivered)
-        is_ground = is_found | (is_delivered & is_inside & ~(is_sure & (height > FAR_OFF)))
-        return believable_ground(points, rise, is_ground, height)
+        is_trusted = _is_trusted(classified, points) & (not may_be_canopy_top(residuals, height))
+        is_classified = is_trusted & (abs(height) <= ON_GROUND)
+        is_classified &= ~_near_delivered(points, is_delivered)
+        is_refuted = is_trusted & (height > GROSS_ERROR)
+        is_ground = is_classified | (is_delivered & is_inside & ~is_refuted)
+        return correct_for_undergrowth(points, residuals, is_ground, height)
 
 
-def _no_verdict() -> Verdict:
-    return Verdict.of(np.empty((0, 3), np.int32), np.empty(0), np.empty(0, np.bool_))
-
-
-def _surely_ground(square: SquareGround, points: NDArray) -> NDArray[np.bool_]:
-    """Return the points under which the classified ground is sure enough to overrule a raster."""
-    patches, is_inside = (points[:, 1] // PATCH, points[:, 0] // PATCH), _in_densified(points)
-    for doubted, least_share in (
-        (square.is_canopy, LEAST_GROUND_SHARE),
-        (square.may_be_canopy, LEAST_SURE_SHARE),
+def _is_trusted(classified: SquareGround, points: NDArray) -> NDArray[np.bool_]:
+    """Return whether the classified ground under each point is sure enough to overrule a raster."""
+    patches = (points[:, 1] // PATCH, points[:, 0] // PATCH)
+    is_inside = _in_densified_box(points)
+    for is_excluded, min_share in (
+        (classified.is_canopy, MIN_GROUND_SHARE),
+        (classified.may_be_canopy, MIN_SURE_GROUND_SHARE),
     ):
-        is_sure = is_inside & ~doubted[patches]
-        if is_sure.sum() >= least_share * is_inside.sum():
-            return is_sure
+        is_trusted = is_inside & ~is_excluded[patches]
+        if is_trusted.sum() >= min_share * is_inside.sum():
+            return is_trusted
     return np.zeros(len(points), np.bool_)
 
 
-def _in_densified(points: NDArray) -> NDArray[np.bool_]:
-    return DENSIFIED.holds(points[:, 0], points[:, 1])
+def _in_densified_box(points: NDArray) -> NDArray[np.bool_]:
+    return DENSIFIED_BOX.holds(points[:, 0], points[:, 1])
 
 
 def _near_delivered(points: NDArray, is_delivered: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return which points have delivered ground in their patch or in one beside it."""
+    """Return whether each point has delivered ground in its patch or in one beside it."""
     row, column = points[:, 1] // PATCH, points[:, 0] // PATCH
-    has_ground = np.zeros((SPAN // PATCH,) * 2, np.bool_)
+    has_ground = np.zeros((WINDOW_SIDE // PATCH, WINDOW_SIDE // PATCH), np.bool_)
     has_ground[row[is_delivered], column[is_delivered]] = True
-    return pooled(has_ground, 1)[row, column] > 0
+    return window_sum(has_ground, 1)[row, column] > 0

@@ -1,7 +1,9 @@
-"""Which files are of one survey, and which survey serves where two cover the same place.
+"""Group files into surveys, and rank the surveys for the places where they overlap.
 
 Files are of different surveys if they overlap and were flown months apart, or if their ground is
-at different levels. All others merge, as the flight lines and tiles of one survey do.
+at different levels. All others merge, as the flight lines and tiles of one survey do. Each pair of
+files is compared, and a pair that differs gives a ``Precedence``. A *step* is the height of one
+file's ground above another's, as arises between two vertical datums.
 """
 
 import math
@@ -16,70 +18,90 @@ from numpy.typing import NDArray
 from standwise.cloud import SEASON_DAYS, TICKS, Box, Columns, Flight, Provenance
 from standwise.lidar.merged_cloud import MergedCloud
 
-YEAR_DAYS = 300
+MAX_HEADER_GAP_DAYS = 300
+"""Files without dated GPS times are of different surveys if their headers are further apart."""
 CELL = 2 * TICKS
-FEWEST_CELLS = 4
-DATUM_STEP = TICKS // 2
-"""Flight lines of one survey agree better than this."""
-SEAM_STEP = 5 * TICKS
-"""Where files only meet, or have no ground class, slopes and trees can make smaller steps."""
+"""The ground of two files is compared in cells of this side."""
+MIN_COMMON_CELLS = 4
+MAX_STEP_WITHIN_SURVEY = TICKS // 2
+"""The flight lines of one survey agree better than this."""
+MAX_STEP_AT_SEAM = 5 * TICKS
+"""Where files only meet, slopes can make steps up to this height. Where files overlap without a
+ground class, trees can make steps of half of it."""
+
+Survey = set[Provenance]
+"""The files of one survey."""
 
 
 @dataclass(frozen=True)
 class Precedence:
-    """Two files of different surveys."""
+    """The finding that two files are of different surveys, and which of them is used."""
 
-    taken: Provenance
-    left: Provenance
+    preferred: Provenance
+    superseded: Provenance
     reason: str
+    """The word by which the notes look up their explanation, such as ``flown`` or ``datum``."""
+
+    @property
+    def files(self) -> set[Provenance]:
+        return {self.preferred, self.superseded}
 
 
 def split_surveys(
-    stack: MergedCloud, wants_heights: bool, known: Iterable[Precedence] = ()
-) -> tuple[list[set[Provenance]], list[Precedence]]:
-    """The files of each survey, the preferred first, and why. ``known`` rulings hold."""
-    if len(stack.sources) < 2:
-        return [set(stack.sources)], []
-    ground = stack.take(stack.ground)
-    files = [
-        _File(source, stack.file(index), ground.file(index), _extent(stack.file(index)))
-        for index, source in enumerate(stack.sources)
-    ]
-    agreed, rulings = [], list(known)
-    settled = [{ruling.taken, ruling.left} for ruling in rulings]
-    for one, other in combinations(files, 2):
-        if {one.source, other.source} in settled:
+    cloud: MergedCloud, prefers_normalised: bool, known: Iterable[Precedence] = ()
+) -> tuple[list[Survey], list[Precedence]]:
+    """Return the surveys of a cloud in order of preference, and the precedences that part them.
+
+    ``prefers_normalised`` says whether files of heights are preferred to files of elevations. Pairs
+    of files that already have a ``known`` precedence are not compared again.
+    """
+    if len(cloud.sources) < 2:
+        return [set(cloud.sources)], []
+    ground = cloud.take(cloud.ground_indices)
+    files = []
+    for index, source in enumerate(cloud.sources):
+        returns = cloud.file_columns(index)
+        files.append(_File(source, returns, ground.file_columns(index), _extent(returns)))
+    agreeing_pairs, precedences = [], list(known)
+    settled_pairs = [precedence.files for precedence in precedences]
+    for first, second in combinations(files, 2):
+        if {first.source, second.source} in settled_pairs:
             continue
-        step = _step(one, other)
-        if ruling := _rule(one, other, step, wants_heights):
-            rulings.append(ruling)
+        step = _ground_step(first, second)
+        if precedence := _find_precedence(first, second, step, prefers_normalised):
+            precedences.append(precedence)
         elif step is not None:
-            agreed.append((one.source, other.source))
-    if not rulings:
-        return [set(stack.sources)], []
-    return _ordered(_grouped(stack.sources, agreed, rulings), rulings), rulings
+            agreeing_pairs.append((first.source, second.source))
+    if not precedences:
+        return [set(cloud.sources)], []
+    surveys = _group_files(cloud.sources, agreeing_pairs, precedences)
+    return _rank_surveys(surveys, precedences), precedences
 
 
 @dataclass(frozen=True)
 class _File:
+    """One file's returns within the frame, and those of them that are classed as ground."""
+
     source: Provenance
     returns: Columns
     ground: Columns
     extent: Box
 
-    def shared_with(self, other: "_File") -> Box:
-        """The whole cells within both extents. It is inside out if they only meet."""
-        (left, top, _, _), (_, _, right, bottom) = (
-            np.maximum(self.extent, other.extent).tolist(),
-            np.minimum(self.extent, other.extent).tolist(),
-        )
-        return Box(
-            *(edge // CELL * CELL for edge in (left + CELL - 1, top + CELL - 1, right, bottom))
-        )
+    def overlap_with(self, other: "_File") -> Box:
+        """Return the box of the whole cells in both extents. It is inside out if there are none."""
+        left, top, _, _ = np.maximum(self.extent, other.extent).tolist()
+        _, _, right, bottom = np.minimum(self.extent, other.extent).tolist()
+        edges = (left + CELL - 1, top + CELL - 1, right, bottom)
+        return Box(*(edge // CELL * CELL for edge in edges))
+
+    @property
+    def has_ground(self) -> bool:
+        return len(self.ground["z"]) > 0
 
     @property
     def is_normalised(self) -> bool:
-        if len(self.ground["z"]):
+        """Whether Z is a height: nearly all the ground, or else the lowest 1%, is close to zero."""
+        if self.has_ground:
             return bool(np.mean(abs(self.ground["z"]) < TICKS // 4) > 0.9)
         return bool(abs(np.quantile(self.returns["z"], 0.01)) < TICKS // 2)
 
@@ -93,132 +115,175 @@ def _has_area(box: Box) -> bool:
     return box.left < box.right and box.top < box.bottom
 
 
-def _step(one: _File, other: _File) -> float | None:
-    """How far the first's ground is above the other's: 0 if they agree, None if they are apart."""
-    shared = one.shared_with(other)
-    if _has_area(shared):
-        rises = _rises(one.ground, other.ground, shared)
-        if len(rises) >= FEWEST_CELLS:
-            middle = np.median(rises)
-            spread = max(1.5 * np.median(abs(rises - middle)), DATUM_STEP / 2)
-            return float(middle) * (abs(middle) > DATUM_STEP + 4 * spread / math.sqrt(len(rises)))
-        # The lowest returns in wider cells, most of which reach the ground.
-        rises = _rises(one.returns, other.returns, shared, 3 * CELL)
-        if len(rises) >= FEWEST_CELLS:
-            return _plain_step(rises, SEAM_STEP // 2)
-    seam = shared.padded(2 * CELL)
+def _ground_step(first: _File, second: _File) -> float | None:
+    """Return how far the first file's ground is above the second's.
+
+    The result is 0 if they agree, and None if they have too little in common to be compared.
+    """
+    overlap = first.overlap_with(second)
+    if _has_area(overlap):
+        differences = _level_differences(first.ground, second.ground, overlap)
+        if len(differences) >= MIN_COMMON_CELLS:
+            # The median must pass the limit by four standard errors. 1.5 times the median absolute
+            # deviation estimates the standard deviation.
+            median = np.median(differences)
+            spread = max(1.5 * np.median(abs(differences - median)), MAX_STEP_WITHIN_SURVEY / 2)
+            limit = MAX_STEP_WITHIN_SURVEY + 4 * spread / math.sqrt(len(differences))
+            return float(median) if abs(median) > limit else 0.0
+        # Without ground, use the lowest returns of wider cells, most of which reach the ground.
+        differences = _level_differences(first.returns, second.returns, overlap, cell_side=3 * CELL)
+        if len(differences) >= MIN_COMMON_CELLS:
+            return _uniform_step(differences, min_step=MAX_STEP_AT_SEAM // 2)
+    # Files that only meet are compared in neighbouring cells along their seam.
+    seam = overlap.padded(2 * CELL)
     if not _has_area(seam):
         return None
-    rises = _rises(one.ground, other.ground, seam, reach=1)
-    return _plain_step(rises, SEAM_STEP) if len(rises) >= 2 * FEWEST_CELLS else None
+    differences = _level_differences(first.ground, second.ground, seam, radius=1)
+    if len(differences) < 2 * MIN_COMMON_CELLS:
+        return None
+    return _uniform_step(differences, min_step=MAX_STEP_AT_SEAM)
 
 
-def _plain_step(rises: NDArray, least: int) -> float:
-    """A step of much the same height nearly everywhere, which neither cliffs nor trees make."""
-    low, middle, high = np.quantile(rises, [0.2, 0.5, 0.8])
-    return float(middle) * (abs(middle) > max(least, 2 * (high - low)))
+def _uniform_step(differences: NDArray, min_step: int) -> float:
+    """Return the median difference if it is large and much the same everywhere, and otherwise 0.
+
+    Neither cliffs nor trees make a step that is the same everywhere.
+    """
+    low, median, high = np.quantile(differences, [0.2, 0.5, 0.8])
+    return float(median) if abs(median) > max(min_step, 2 * (high - low)) else 0.0
 
 
-def _rises(one: Columns, other: Columns, box: Box, cell: int = CELL, reach: int = 0) -> NDArray:
-    """The differences of the lowest returns, in cells at most ``reach`` apart."""
-    mine, theirs = (
-        _floors(one, box, cell),
-        np.pad(_floors(other, box, cell), reach, constant_values=np.nan),
+def _level_differences(
+    first: Columns, second: Columns, box: Box, cell_side: int = CELL, radius: int = 0
+) -> NDArray:
+    """Return the first's lowest Z less the second's, for all cells at most ``radius`` apart."""
+    first_levels = _lowest_levels(first, box, cell_side)
+    second_levels = np.pad(_lowest_levels(second, box, cell_side), radius, constant_values=np.nan)
+    rows, columns = first_levels.shape
+    differences = np.array(
+        [
+            first_levels - second_levels[down : down + rows, across : across + columns]
+            for down, across in product(range(2 * radius + 1), repeat=2)
+        ]
     )
-    rows, columns = mine.shape
-    shifts = product(range(2 * reach + 1), repeat=2)
-    rises = np.array(
-        [mine - theirs[down : down + rows, across : across + columns] for down, across in shifts]
-    )
-    return rises[~np.isnan(rises)]
+    return differences[~np.isnan(differences)]
 
 
-def _floors(columns: Columns, box: Box, cell: int) -> NDArray[np.float64]:
-    x, y, z = _within(columns, box, "xyz").values()
-    rows, across = (box.bottom - box.top - 1) // cell + 1, (box.right - box.left - 1) // cell + 1
-    floors = np.full(rows * across, np.inf)
-    np.minimum.at(floors, (y - box.top) // cell * across + (x - box.left) // cell, z.astype(float))
-    return np.where(floors < np.inf, floors, np.nan).reshape(rows, across)
+def _lowest_levels(returns: Columns, box: Box, cell_side: int) -> NDArray[np.float64]:
+    """Return a raster of the lowest Z in each cell of a box, with NaN where there is no return."""
+    x, y, z = _clip(returns, box, "xyz").values()
+    rows = (box.bottom - box.top - 1) // cell_side + 1
+    columns = (box.right - box.left - 1) // cell_side + 1
+    cell = (y - box.top) // cell_side * columns + (x - box.left) // cell_side
+    levels = np.full(rows * columns, np.inf)
+    np.minimum.at(levels, cell, z.astype(float))
+    return np.where(levels < np.inf, levels, np.nan).reshape(rows, columns)
 
 
-def _within(columns: Columns, box: Box, names: Iterable[str]) -> Columns:
+def _clip(columns: Columns, box: Box, names: Iterable[str]) -> Columns:
+    """Return the named columns of the returns in a box."""
     inside = np.flatnonzero(box.holds(columns["x"], columns["y"]))
     return {name: columns[name].take(inside) for name in names}
 
 
-def _rule(one: _File, other: _File, step: float | None, wants_heights: bool) -> Precedence | None:
-    """None if the files are of one survey."""
+def _find_precedence(
+    first: _File, second: _File, step: float | None, prefers_normalised: bool
+) -> Precedence | None:
+    """Return which of two files is preferred and why, or None if they are of one survey."""
 
     def prefer(is_first: bool, reason: str) -> Precedence:
-        taken, left = (one, other) if is_first else (other, one)
-        return Precedence(taken.source, left.source, reason)
+        preferred, superseded = (first, second) if is_first else (second, first)
+        return Precedence(preferred.source, superseded.source, reason)
 
-    mine, theirs = one.source.flight, other.source.flight
-    overlap = _has_area(one.shared_with(other))
-    if overlap and (dated := _dated_apart(mine, theirs)) and not _share_pulses(one, other):
-        return prefer(*dated)
-    if step and one.is_normalised != other.is_normalised:
-        return prefer(one.is_normalised == wants_heights, "normalised")
+    first_flight, second_flight = first.source.flight, second.source.flight
+    overlap = first.overlap_with(second)
+    overlaps = _has_area(overlap)
+    by_date = _compare_dates(first_flight, second_flight) if overlaps else None
+    if by_date and not _share_pulses(first, second):
+        is_first_newer, reason = by_date
+        return prefer(is_first_newer, reason)
+    if step and first.is_normalised != second.is_normalised:
+        return prefer(first.is_normalised == prefers_normalised, "normalised")
     if step:
-        is_tie = mine.last_time_s == theirs.last_time_s or (overlap and _share_pulses(one, other))
-        return prefer(step < 0 if is_tie else mine.last_time_s > theirs.last_time_s, "datum")
-    classed = [len(file.ground["z"]) > 0 for file in (one, other)]
-    if overlap and classed[0] != classed[1]:
-        has_ground = len(
-            _within((one if classed[0] else other).ground, one.shared_with(other), "z")["z"]
-        )
-        if has_ground and _share_pulses(one, other):
-            return prefer(classed[0], "classified")
+        is_same_time = first_flight.last_time_s == second_flight.last_time_s
+        if is_same_time or (overlaps and _share_pulses(first, second)):
+            return prefer(step < 0, "datum")  # Neither is later, so the lower is used.
+        return prefer(first_flight.last_time_s > second_flight.last_time_s, "datum")
+    if overlaps and first.has_ground != second.has_ground:
+        classified = first if first.has_ground else second
+        has_ground_in_overlap = overlap.holds(classified.ground["x"], classified.ground["y"]).any()
+        if has_ground_in_overlap and _share_pulses(first, second):
+            return prefer(first.has_ground, "classified")
     return None
 
 
-def _dated_apart(one: Flight, other: Flight) -> tuple[bool, str] | None:
-    """Whether the first is the newer, and what shows it; None if they may be of one season."""
-    if not (one.may_lack_year and other.may_lack_year):
-        if not (one.days and other.days):
-            return bool(one.days), "dated"
-        gap = max(one.days[0] - other.days[-1], other.days[0] - one.days[-1])
-        return (one.days > other.days, "flown") if gap.days > SEASON_DAYS else None
-    if one.created and other.created and abs((one.created - other.created).days) > YEAR_DAYS:
-        return one.created > other.created, "created"
+def _compare_dates(first: Flight, second: Flight) -> tuple[bool, str] | None:
+    """Return whether the first flight counts as the newer, and the reason.
+
+    The result is None if both may be of one acquisition.
+    """
+    if not (first.may_lack_year and second.may_lack_year):
+        if not (first.days and second.days):
+            return bool(first.days), "dated"
+        gap = max(first.days[0] - second.days[-1], second.days[0] - first.days[-1])
+        return (first.days > second.days, "flown") if gap.days > SEASON_DAYS else None
+    if not (first.created and second.created):
+        return None
+    if abs((first.created - second.created).days) > MAX_HEADER_GAP_DAYS:
+        return first.created > second.created, "created"
     return None
 
 
-def _share_pulses(one: _File, other: _File) -> bool:
-    """Whether they have the same returns where they overlap, whatever their Z."""
-    parts = [_within(file.returns, one.shared_with(other), file.returns) for file in (one, other)]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in one.returns}
+def _share_pulses(first: _File, second: _File) -> bool:
+    """Return whether two files have the same returns where they overlap, whatever their Z.
+
+    It is enough that over a quarter of the returns of the sparser file are in both.
+    """
+    overlap = first.overlap_with(second)
+    clips = [_clip(file.returns, overlap, names=file.returns) for file in (first, second)]
+    columns = {name: np.concatenate([clip[name] for clip in clips]) for name in first.returns}
     columns["z"][:] = 0
-    counts = [len(part["z"]) for part in parts]
-    copies = MergedCloud(columns, [one.source, other.source], np.cumsum([0, *counts])).copies()
-    return len(copies) > min(counts) / 4
+    counts = [len(clip["z"]) for clip in clips]
+    both = MergedCloud(columns, [first.source, second.source], np.cumsum([0, *counts]))
+    return len(both.duplicates()) > min(counts) / 4
 
 
-def _grouped(
+def _group_files(
     sources: list[Provenance],
-    agreed: list[tuple[Provenance, Provenance]],
-    rulings: list[Precedence],
-) -> list[set[Provenance]]:
-    """Join files that no ruling parts: first those seen to agree, and the nearest in time."""
+    agreeing_pairs: list[tuple[Provenance, Provenance]],
+    precedences: list[Precedence],
+) -> list[Survey]:
+    """Join files into surveys, but never two files that a precedence parts.
 
-    def distance(pair: tuple[Provenance, Provenance]) -> tuple[bool, float]:
-        return pair not in seen, abs(pair[0].flight.last_time_s - pair[1].flight.last_time_s)
+    Pairs whose ground was seen to agree are joined first, and then the pairs nearest in time.
+    """
+    agreeing = set(agreeing_pairs)
 
-    seen, survey_of = set(agreed), {source: {source} for source in sources}
-    for one, other in sorted(combinations(sources, 2), key=distance):
-        joined = survey_of[one] | survey_of[other]
-        if other not in survey_of[one] and not any(
-            {ruling.taken, ruling.left} <= joined for ruling in rulings
-        ):
+    def joining_order(pair: tuple[Provenance, Provenance]) -> tuple[bool, float]:
+        first, second = pair
+        return pair not in agreeing, abs(first.flight.last_time_s - second.flight.last_time_s)
+
+    survey_of = {source: {source} for source in sources}
+    for first, second in sorted(combinations(sources, 2), key=joining_order):
+        if second in survey_of[first]:
+            continue
+        joined = survey_of[first] | survey_of[second]
+        if not any(precedence.files <= joined for precedence in precedences):
             survey_of |= dict.fromkeys(joined, joined)
+    # The files of a survey share one set, which is listed once.
     return list({id(survey): survey for survey in survey_of.values()}.values())
 
 
-def _ordered(surveys: list[set[Provenance]], rulings: list[Precedence]) -> list[set[Provenance]]:
-    def wins(one: set[Provenance], other: set[Provenance]) -> int:
-        return sum(ruling.taken in one and ruling.left in other for ruling in rulings)
+def _rank_surveys(surveys: list[Survey], precedences: list[Precedence]) -> list[Survey]:
+    """Sort the surveys. Of any two, the one whose files are more often preferred comes first."""
 
-    def order(one: set[Provenance], other: set[Provenance]) -> int:
-        return wins(other, one) - wins(one, other)
+    def wins(survey: Survey, rival: Survey) -> int:
+        return sum(
+            precedence.preferred in survey and precedence.superseded in rival
+            for precedence in precedences
+        )
 
-    return sorted(surveys, key=cmp_to_key(order))
+    def compare(first: Survey, second: Survey) -> int:
+        return wins(second, first) - wins(first, second)
+
+    return sorted(surveys, key=cmp_to_key(compare))

@@ -1,4 +1,4 @@
-"""The ground that classification finds under the points of a frame."""
+"""Classify the squares that a box touches, and look up the ground under its points."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,90 +7,107 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import GROUND, NOT_LAST, SQUARE, SQUARE_MARGIN, TICKS, Box, Columns, Provenance
-from standwise.lidar.classify.mesh import SPAN
+from standwise.lidar.classify.mesh import WINDOW_SIDE
 from standwise.lidar.classify.square import SquareGround
 from standwise.lidar.ground import NO_GROUND
-from standwise.lidar.grouping import group, lowest_returns
+from standwise.lidar.grouping import group_by_key, lowest_returns
 from standwise.lidar.merged_cloud import MergedCloud, Piece
 from standwise.lidar.surveys import split_surveys
 
 
 class GroundClassifier:
-    """Squares are classified when first asked for. Points are in the box, in the frame's ticks."""
+    """The classified ground of one survey in a box. A square is classified when first needed.
+
+    Squares are numbered row after row. Points must lie in the box, and count from the corner of the
+    frame. With ``uses_ground_class``, the test for canopy is stricter in a window that has
+    delivered ground.
+    """
 
     def __init__(
         self,
-        parts: Sequence[Piece],
+        pieces: Sequence[Piece],
         survey: Sequence[Provenance],
         frame: Box,
         box: Box,
-        heeds_classes: bool,
+        uses_ground_class: bool,
     ) -> None:
-        self._parts, self._survey = parts, set(survey)
-        self._heeds_classes = heeds_classes
-        self._wide = box.snapped(SQUARE).padded(SQUARE_MARGIN)
-        self._inner = box.snapped(SQUARE).seen_from(frame)
-        self._squares: dict[int, SquareGround] = {}
+        self._pieces, self._survey = pieces, set(survey)
+        self._uses_ground_class = uses_ground_class
+        self._windows_on_map = box.snapped(SQUARE).padded(SQUARE_MARGIN)
+        self._squares_in_frame = box.snapped(SQUARE).seen_from(frame)
+        self._classified: dict[int, SquareGround] = {}
 
     @property
     def was_used(self) -> bool:
-        return bool(self._squares)
+        """Whether any square has been classified."""
+        return bool(self._classified)
 
-    def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+    def ground_under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return the ground's elevation under each point in ticks, or ``NO_GROUND``."""
         ground = np.full(len(x), NO_GROUND, np.int32)
-        for key, chosen, east, south in self.by_square(x, y):
-            ground[chosen] = self.square(key).under(east, south)
+        for square, indices, window_x, window_y in self.by_square(x, y):
+            ground[indices] = self.square_ground(square).ground_under(window_x, window_y)
         return ground
 
-    def raised_surfaces(
+    def roofs_and_ledges(
         self, x: NDArray, y: NDArray, z: NDArray
     ) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
-        """Return which returns are on a roof, and the level of any ledge under each."""
+        """Return whether each return is on a roof, and any roof or cliff level under it."""
         on_roof, ledge = np.zeros(len(x), np.bool_), np.empty(len(x), np.int32)
-        for key, chosen, east, south in self.by_square(x, y):
-            on_roof[chosen] = self.square(key).on_roof(east, south, z[chosen])
-            ledge[chosen] = self.square(key).ledge_under(east, south, z[chosen])
+        for square, indices, window_x, window_y in self.by_square(x, y):
+            ground = self.square_ground(square)
+            on_roof[indices] = ground.is_on_roof(window_x, window_y, z[indices])
+            ledge[indices] = ground.ledge_under(window_x, window_y, z[indices])
         return on_roof, ledge
 
     def by_square(self, x: NDArray, y: NDArray) -> Iterator[tuple[int, NDArray, NDArray, NDArray]]:
-        """Yield each square's key, its points, and their place from the corner of its margin."""
-        left, top, right, bottom = self._inner
-        across, down = (right - left) // SQUARE, (bottom - top) // SQUARE
-        order, starts = group((y - top) // SQUARE * across + (x - left) // SQUARE, across * down)
-        for key in np.flatnonzero(np.diff(starts)).tolist():
-            row, column = divmod(key, across)
-            chosen = order[starts[key] : starts[key + 1]]
-            east = x.take(chosen) - (left + column * SQUARE - SQUARE_MARGIN)
-            south = y.take(chosen) - (top + row * SQUARE - SQUARE_MARGIN)
-            yield key, chosen, east, south
+        """Yield each square's number, its points' indices, and their x and y in its window."""
+        left, top, right, bottom = self._squares_in_frame
+        columns, rows = (right - left) // SQUARE, (bottom - top) // SQUARE
+        square_of_point = (y - top) // SQUARE * columns + (x - left) // SQUARE
+        order, starts = group_by_key(square_of_point, columns * rows)
+        for square in np.flatnonzero(np.diff(starts)).tolist():
+            row, column = divmod(square, columns)
+            indices = order[starts[square] : starts[square + 1]]
+            window_x = x.take(indices) - (left + column * SQUARE - SQUARE_MARGIN)
+            window_y = y.take(indices) - (top + row * SQUARE - SQUARE_MARGIN)
+            yield square, indices, window_x, window_y
 
-    def window(self, key: int) -> Box:
-        """Return a square with its margin, on the map."""
-        row, column = divmod(key, (self._inner.right - self._inner.left) // SQUARE)
-        left, top = self._wide.left + column * SQUARE, self._wide.top + row * SQUARE
-        return Box(left, top, left + SPAN, top + SPAN)
+    def window(self, square: int) -> Box:
+        """Return the box of a square with its margin, on the map."""
+        columns = (self._squares_in_frame.right - self._squares_in_frame.left) // SQUARE
+        row, column = divmod(square, columns)
+        left = self._windows_on_map.left + column * SQUARE
+        top = self._windows_on_map.top + row * SQUARE
+        return Box(left, top, left + WINDOW_SIDE, top + WINDOW_SIDE)
 
-    def lowest_around(self, key: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-        """Return the lowest return of each square metre of a window, and the kind of each."""
-        left, top, right, bottom = self.window(key).seen_from(self._wide)
+    def lowest_in_window(self, square: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+        """Return the lowest return of each square metre of a window as points, and their kinds."""
+        left, top, right, bottom = self.window(square).seen_from(self._windows_on_map)
         x, y, z, kind = (self._lowest[name] for name in ("x", "y", "z", "kind"))
-        first, last = np.searchsorted(y // TICKS, [top // TICKS, bottom // TICKS])
-        chosen = first + np.flatnonzero((x[first:last] >= left) & (x[first:last] < right))
-        return np.column_stack([x[chosen] - left, y[chosen] - top, z[chosen]]), kind[chosen]
+        start, stop = np.searchsorted(y // TICKS, [top // TICKS, bottom // TICKS])
+        inside = start + np.flatnonzero((x[start:stop] >= left) & (x[start:stop] < right))
+        return np.column_stack([x[inside] - left, y[inside] - top, z[inside]]), kind[inside]
 
-    def square(self, key: int) -> SquareGround:
-        if key not in self._squares:
-            points, kind = self.lowest_around(key)
-            is_wary = self._heeds_classes and bool((kind & GROUND).any())
-            self._squares[key] = SquareGround.find(points, kind & NOT_LAST > 0, is_wary)
-        return self._squares[key]
+    def square_ground(self, square: int) -> SquareGround:
+        """Return the ground of a square, classifying it if that has not been done."""
+        if square not in self._classified:
+            points, kind = self.lowest_in_window(square)
+            self._classified[square] = SquareGround.classify(
+                points,
+                is_not_last=kind & NOT_LAST > 0,
+                is_strict=self._uses_ground_class and bool((kind & GROUND).any()),
+            )
+        return self._classified[square]
 
     @cached_property
     def _lowest(self) -> Columns:
-        """Of every square metre, row after row. Files further out may be of other surveys too."""
-        stack = MergedCloud.gather_lowest(self._parts, self._wide)
-        ours = max(split_surveys(stack, False)[0], key=lambda survey: len(survey & self._survey))
-        is_ours = np.repeat([source in ours for source in stack.sources], np.diff(stack.starts))
-        columns = stack.take(np.flatnonzero(is_ours)).columns
-        chosen = lowest_returns(columns)
-        return {name: values[chosen] for name, values in columns.items()}
+        """The survey's lowest return in each square metre of all the windows, row after row."""
+        cloud = MergedCloud.gather_lowest(self._pieces, self._windows_on_map)
+        # The windows reach beyond the frame to more files, so the surveys are told apart again.
+        surveys, _ = split_surveys(cloud, prefers_normalised=False)
+        files = max(surveys, key=lambda survey: len(survey & self._survey))
+        in_survey = np.repeat([source in files for source in cloud.sources], np.diff(cloud.starts))
+        columns = cloud.take(np.flatnonzero(in_survey)).columns
+        lowest = lowest_returns(columns)
+        return {name: values[lowest] for name, values in columns.items()}

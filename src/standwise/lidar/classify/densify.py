@@ -1,4 +1,10 @@
-"""Progressive densification of a triangulation (Axelsson 2000), from seeds that are ground."""
+"""Grow the ground from seeds, by progressive densification of a triangulation (Axelsson 2000).
+
+The seeds are triangulated. In each round, every triangle takes the one point within it that is
+lowest among those close enough to its plane, until no triangle takes any. What is close enough
+grows with the point's distance from the triangle's nearest vertex, so the limits are slopes, given
+as rise over run. ``delaunay`` describes the arrays ``points``, ``vertex`` and ``twin``.
+"""
 
 import math
 
@@ -7,30 +13,48 @@ from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import NEAREST_GROUND, TICKS
-from standwise.lidar.classify.mesh import SPAN
-from standwise.lidar.delaunay import CORNERS, edge_areas, enclosure, insert, walk
+from standwise.lidar.classify.mesh import WINDOW_SIDE
+from standwise.lidar.delaunay import (
+    CORNER_ENTRIES,
+    CORNERS,
+    TRIANGLE_MASK,
+    Triangulation,
+    edge_areas,
+    empty_triangulation,
+    find_triangle,
+    insert_point,
+)
 
-NOISE, MOST_RISE, SLACK_BELOW = 0.03 * TICKS, 1.5 * TICKS, 0.5 * TICKS
-CLIMB, CLIMB_BEYOND, DESCENT, STEEPEST = 0.17, 0.1, 0.4, 1.5
-"""Gradients, from the nearest corner: above a triangle, above a slope carried on, and below."""
+TOLERANCE_ABOVE, SLOPE_ABOVE, MAX_ABOVE = 0.03 * TICKS, 0.17, 1.5 * TICKS
+"""A point may be above its triangle by this tolerance plus this slope (about 10°), up to the
+limit."""
 HILL_FACTOR = 3
-CLIFF_HEIGHT, CLIFF_GRADIENT = 4 * TICKS, 2.0
-WAITING, CHOSEN, TAKEN = 0, 1, 2
+"""On a steep hill, a point may be this many times as far above its triangle."""
+TOLERANCE_BELOW, SLOPE_BELOW = 0.5 * TICKS, 0.4
+"""A point that may be noise can be below its triangle by this tolerance plus this slope."""
+SLOPE_ABOVE_EXTRAPOLATED = 0.1
+"""This replaces ``SLOPE_ABOVE`` where a point is compared with ground that is extrapolated."""
+MAX_EXTRAPOLATED_SLOPE = 1.5
+"""The ground is not extrapolated to a point that is more steeply above or below the vertex."""
+
+WAITING, SEED, ACCEPTED = 0, 1, 2
+"""The states of a point."""
 
 
 def densify(
-    points: NDArray, is_seed: NDArray, is_backed: NDArray, on_hill: NDArray
+    points: NDArray, is_seed: NDArray, is_supported: NDArray, on_hill: NDArray
 ) -> NDArray[np.bool_]:
-    """Which points are ground. They are rows of x, y and z, each near the one before.
+    """Return whether each point is ground. For speed, each should be near the one before it.
 
-    A point that is backed by others may lie any distance below the triangles, and one on a
-    steep hill further above them than others.
+    A point that is supported by its neighbours may lie any distance below the triangles. One on a
+    steep hill may lie further above them than other points.
     """
-    mesh = enclosure(len(points), SPAN)
+    mesh = empty_triangulation(len(points), WINDOW_SIDE)
     mesh.points[CORNERS:] = points
-    state = np.concatenate([np.full(CORNERS, TAKEN), is_seed * CHOSEN]).astype(np.uint8)
-    _densify(mesh.points, mesh.vertex, mesh.twin, state, is_backed, on_hill)
-    return state[CORNERS:] == TAKEN
+    state = np.concatenate([np.full(CORNERS, ACCEPTED), np.where(is_seed, SEED, WAITING)])
+    state = state.astype(np.uint8)
+    _densify(mesh.points, mesh.vertex, mesh.twin, state, is_supported, on_hill)
+    return state[CORNERS:] == ACCEPTED
 
 
 @njit(cache=True, nogil=True)
@@ -39,63 +63,68 @@ def _densify(
     vertex: NDArray,
     twin: NDArray,
     state: NDArray,
-    is_backed: NDArray,
+    is_supported: NDArray,
     on_hill: NDArray,
 ) -> None:
-    """In each round, every triangle that has changed takes the lowest point that fits it."""
-    queue = np.empty(2 * len(points) + 3, np.uint32)
-    home = np.zeros(len(points), np.int64)
-    changed, best = np.zeros(len(vertex) // 4, np.int32), np.zeros(len(vertex) // 4, np.int32)
+    """Insert the seeds and then, round after round, each changed triangle's best point."""
+    flip_queue = np.empty(2 * len(points) + 3, np.uint32)
+    triangle_of = np.zeros(len(points), np.int64)
     scores = np.empty(len(points))
-    waiting = np.flatnonzero(state == WAITING)
-    chosen, used, turn = np.flatnonzero(state == CHOSEN), 8, 0
-    while len(chosen):
-        turn += 1
-        for new in chosen:
-            first = walk(points, vertex, twin, home[new], points[new, 0], points[new, 1])
-            used = insert(points, vertex, twin, queue, int(new), first, used)
-            state[new] = TAKEN
-            around = first
+    # These two have an entry for each triangle, at ``triangle >> 2``. A best point of 0 is none.
+    changed_in_round = np.zeros(len(vertex) // 4, np.int32)
+    best_point = np.zeros(len(vertex) // 4, np.int32)
+    waiting, to_insert = np.flatnonzero(state == WAITING), np.flatnonzero(state == SEED)
+    used, round_number = CORNER_ENTRIES, 0
+    while len(to_insert):
+        round_number += 1
+        # Insert the chosen points, and mark the triangles around each as changed.
+        for new in to_insert:
+            x, y = points[new, 0], points[new, 1]
+            triangle = find_triangle(points, vertex, twin, triangle_of[new], x, y)
+            used = insert_point(points, vertex, twin, flip_queue, int(new), triangle, used)
+            state[new] = ACCEPTED
+            around = triangle
             while True:
-                changed[around >> 2], best[around >> 2] = turn, 0
-                around = twin[around + 1] & -4
-                if around == first:
+                changed_in_round[around >> 2], best_point[around >> 2] = round_number, 0
+                around = twin[around + 1] & TRIANGLE_MASK
+                if around == triangle:
                     break
-        count = first = 0
+        # Score the waiting points whose triangles have changed, and keep each triangle's best.
+        waiting_count = triangle = 0
         for point in waiting:
-            if state[point] == TAKEN:
+            if state[point] == ACCEPTED:
                 continue
-            waiting[count] = point
-            count += 1
-            if changed[home[point] >> 2] == turn:
-                start = first if turn == 1 else home[point]
-                first = home[point] = walk(
-                    points, vertex, twin, start, points[point, 0], points[point, 1]
-                )
+            waiting[waiting_count] = point
+            waiting_count += 1
+            if changed_in_round[triangle_of[point] >> 2] == round_number:
+                # In the first round no point has a triangle, so the previous point's is the start.
+                start = triangle if round_number == 1 else triangle_of[point]
+                x, y = points[point, 0], points[point, 1]
+                triangle = triangle_of[point] = find_triangle(points, vertex, twin, start, x, y)
                 scores[point] = _score(
                     points,
                     vertex,
                     twin,
-                    first,
+                    triangle,
                     int(point),
-                    is_backed[point - CORNERS],
+                    is_supported[point - CORNERS],
                     on_hill[point - CORNERS],
                 )
-                rival = best[first >> 2]
+                rival = best_point[triangle >> 2]
                 if scores[point] < (scores[rival] if rival else np.inf):
-                    best[first >> 2] = point
-        waiting = waiting[:count]
-        triangles = used // 4
-        chosen = best[:triangles][(changed[:triangles] == turn) & (best[:triangles] > 0)].astype(
-            np.int64
-        )
+                    best_point[triangle >> 2] = point
+        waiting = waiting[:waiting_count]
+        best, has_changed = best_point[: used // 4], changed_in_round[: used // 4] == round_number
+        to_insert = best[has_changed & (best > 0)].astype(np.int64)
 
 
 @njit(cache=True, nogil=True, inline="always", error_model="numpy")
-def _level(points: NDArray, vertex: NDArray, first: int, x: float, y: float) -> float:
-    """The triangle's elevation at a point; NaN if it touches a corner."""
-    a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
-    ab, bc, ca = edge_areas(points, vertex, first, x, y)
+def _level_in_triangle(
+    points: NDArray, vertex: NDArray, triangle: int, x: float, y: float
+) -> float:
+    """Return a triangle's elevation at x and y, or NaN if it touches one of the far corners."""
+    a, b, c = vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]
+    ab, bc, ca = edge_areas(points, vertex, triangle, x, y)
     level = (bc * points[a, 2] + ca * points[b, 2] + ab * points[c, 2]) / (ab + bc + ca)
     return level if min(a, min(b, c)) >= CORNERS else np.nan
 
@@ -105,81 +134,63 @@ def _score(
     points: NDArray,
     vertex: NDArray,
     twin: NDArray,
-    first: int,
+    triangle: int,
     point: int,
-    is_backed: bool,
+    is_supported: bool,
     on_hill: bool,
 ) -> float:
-    """The gradient by which a point is above its triangle; infinite if it does not fit."""
+    """Return the slope by which a point is above its triangle, or infinity if it is not ground.
+
+    The point with the lowest score is taken. One that fits only the extrapolated ground has 1 added
+    to its score, so that points which fit the triangle itself come first.
+    """
     x, y, z = points[point, 0], points[point, 1], points[point, 2]
-    nearest, least = 0, np.inf
-    for edge in range(first, first + 3):
-        corner = vertex[edge]
-        squared = (points[corner, 0] - x) ** 2 + (points[corner, 1] - y) ** 2
-        if squared < least:
-            nearest, least = corner, squared
-    distance = math.sqrt(least)
-    rise = z - _level(points, vertex, first, x, y)
-    up = min(NOISE + CLIMB * distance, MOST_RISE) * (HILL_FACTOR if on_hill else 1)
-    down = np.inf if is_backed else SLACK_BELOW + DESCENT * distance
-    if -down <= rise <= up:
-        return rise / distance
+    nearest, nearest_squared = 0, np.inf
+    for edge in range(triangle, triangle + 3):
+        candidate = vertex[edge]
+        squared = (points[candidate, 0] - x) ** 2 + (points[candidate, 1] - y) ** 2
+        if squared < nearest_squared:
+            nearest, nearest_squared = candidate, squared
+    distance = math.sqrt(nearest_squared)
+    height = z - _level_in_triangle(points, vertex, triangle, x, y)
+    max_above = min(TOLERANCE_ABOVE + SLOPE_ABOVE * distance, MAX_ABOVE)
+    if on_hill:
+        max_above *= HILL_FACTOR
+    max_below = np.inf if is_supported else TOLERANCE_BELOW + SLOPE_BELOW * distance
+    if -max_below <= height <= max_above:
+        return height / distance
+
+    # At the edge of a cliff or of the data, the triangle is no guide. The slope behind its nearest
+    # vertex is then extrapolated, by mirroring the point in that vertex.
     if (
         nearest < CORNERS
-        or abs(z - points[nearest, 2]) > STEEPEST * distance
+        or abs(z - points[nearest, 2]) > MAX_EXTRAPOLATED_SLOPE * distance
         or distance > NEAREST_GROUND
     ):
         return np.inf
-    if not is_backed and not np.isnan(rise):
+    if not is_supported and not np.isnan(height):
         return np.inf
-    # At the edge of a cliff or of the data, the slope behind the nearest corner is carried on.
     mirror_x, mirror_y = 2 * points[nearest, 0] - x, 2 * points[nearest, 1] - y
-    behind = _level(
-        points, vertex, walk(points, vertex, twin, first, mirror_x, mirror_y), mirror_x, mirror_y
-    )
-    rise = z - points[nearest, 2] - (0 if np.isnan(behind) else points[nearest, 2] - behind)
-    up = min(NOISE + CLIMB_BEYOND * distance, MOST_RISE)
-    return 1 + rise / distance if -down <= rise <= up else np.inf
+    mirror_triangle = find_triangle(points, vertex, twin, triangle, mirror_x, mirror_y)
+    mirror_level = _level_in_triangle(points, vertex, mirror_triangle, mirror_x, mirror_y)
+    expected_rise = 0 if np.isnan(mirror_level) else points[nearest, 2] - mirror_level
+    height = z - points[nearest, 2] - expected_rise
+    max_above = min(TOLERANCE_ABOVE + SLOPE_ABOVE_EXTRAPOLATED * distance, MAX_ABOVE)
+    return 1 + height / distance if -max_below <= height <= max_above else np.inf
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def cliff_tops(points: NDArray, vertex: NDArray, twin: NDArray, x: NDArray, y: NDArray) -> NDArray:
-    """Return the highest corner of each place's triangle if that spans a cliff, and else NaN."""
-    found, first = np.full(len(x), np.nan), 0
-    for index in range(len(x)):
-        first = walk(points, vertex, twin, first, x[index], y[index])
-        if spans_cliff(points, vertex, first):
-            a, b, c = vertex[first], vertex[first + 1], vertex[first + 2]
-            found[index] = max(points[a, 2], points[b, 2], points[c, 2])
-    return found
+def surface_levels(surface: Triangulation, places: NDArray) -> NDArray:
+    """Return a surface's elevation under each of some points, or NaN outside its triangles.
+
+    Unlike ``ground.ground_under``, this interpolates in triangles of any size.
+    """
+    return _surface_levels(surface.points, surface.vertex, surface.twin, places)
 
 
 @njit(cache=True, nogil=True)
-def has_cliff(points: NDArray, vertex: NDArray) -> bool:
-    count = 0
-    for first in range(0, len(vertex), 4):
-        count += spans_cliff(points, vertex, first)
-    return count > 0
-
-
-@njit(cache=True, nogil=True, inline="always")
-def spans_cliff(points: NDArray, vertex: NDArray, first: int) -> bool:
-    """Return whether one of the triangle's edges falls further and more steeply than a slope."""
-    if min(vertex[first], vertex[first + 1], vertex[first + 2]) < CORNERS:
-        return False
-    for edge in range(3):
-        start, end = vertex[first + edge], vertex[first + (edge + 1) % 3]
-        length = math.hypot(points[start, 0] - points[end, 0], points[start, 1] - points[end, 1])
-        if abs(points[start, 2] - points[end, 2]) > max(CLIFF_HEIGHT, CLIFF_GRADIENT * length):
-            return True
-    return False
-
-
-@njit(cache=True, nogil=True)
-def levels(points: NDArray, vertex: NDArray, twin: NDArray, places: NDArray) -> NDArray:
-    """Linear in triangles of any size, and NaN outside them."""
-    found, first = np.empty(len(places)), 0
+def _surface_levels(points: NDArray, vertex: NDArray, twin: NDArray, places: NDArray) -> NDArray:
+    levels, triangle = np.empty(len(places)), 0
     for index, (x, y, _) in enumerate(places):
-        first = walk(points, vertex, twin, first, x, y)
-        found[index] = _level(points, vertex, first, x, y)
-    return found
+        triangle = find_triangle(points, vertex, twin, triangle, x, y)
+        levels[index] = _level_in_triangle(points, vertex, triangle, x, y)
+    return levels

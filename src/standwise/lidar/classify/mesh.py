@@ -1,115 +1,152 @@
-"""Points with their Delaunay neighbours. Points are rows of x, y and z in ticks."""
+"""Join points to their Delaunay neighbours, and measure how smooth the surface is at each point.
+
+Points are rows of x, y and z in ticks, within the window of a square.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import SQUARE, SQUARE_MARGIN, TICKS
-from standwise.lidar.delaunay import CORNERS, Triangulation, following, triangulate
+from standwise.lidar.delaunay import CORNERS, Triangulation, next_edge, triangulate
+from standwise.lidar.grouping import lowest_per_cell
 
-SPAN = SQUARE + 2 * SQUARE_MARGIN
+WINDOW_SIDE = SQUARE + 2 * SQUARE_MARGIN
+MIN_PLANE_NEIGHBOURS = 5
+"""A point with fewer neighbours may lie in their plane by chance."""
+SMOOTH_RESIDUAL = TICKS / 20
+"""A point that is closer than this to its neighbours' plane is as smooth as a roof or bare soil."""
 
 
-def surface_of(points: NDArray[np.int32]) -> Triangulation:
+def triangulate_points(points: NDArray[np.int32]) -> Triangulation:
+    """Return the Delaunay triangulation of points in a window."""
     x, y, z = np.ascontiguousarray(points.T)
-    return triangulate(x, y, z, SPAN)
+    return triangulate(x, y, z, WINDOW_SIDE)
+
+
+def lowest_points(points: NDArray[np.int32], cell_side: int) -> NDArray[np.int64]:
+    """Return the index of the lowest point of each cell that has points, row after row."""
+    x, y, z = np.ascontiguousarray(points.T)
+    return lowest_per_cell(x, y, z, cell_side)
+
+
+class LocalPlanes(NamedTuple):
+    """How each point lies to a plane through its neighbours, in ticks. All is 0 if it has none."""
+
+    residual: NDArray
+    """The point's height above the plane."""
+    distance: NDArray
+    """The weighted mean distance to the neighbours."""
+    roughness: NDArray
+    """The standard deviation of the neighbours about the plane."""
 
 
 @dataclass(frozen=True)
 class Mesh:
-    """Edges inside the hull are there in both directions."""
+    """A graph of points and directed edges. An edge inside the hull is there in both directions."""
 
     points: NDArray[np.int32]
     start: NDArray[np.int64]
+    """The index of the point at which each edge starts."""
     end: NDArray[np.int64]
 
     @classmethod
     def of(cls, points: NDArray[np.int32]) -> Self:
+        """Return the mesh of the points' Delaunay edges."""
+        # The triangulation reorders the points, so each carries its index in place of its Z.
         numbered = points.copy()
         numbered[:, 2] = np.arange(len(points))
-        surface = surface_of(numbered)
-        return cls(points, *_edges(surface.points, surface.vertex))
+        triangulation = triangulate_points(numbered)
+        start, end = _list_edges(triangulation.points, triangulation.vertex)
+        return cls(points, start, end)
 
-    def only(self, edges: NDArray[np.bool_]) -> "Mesh":
-        return Mesh(self.points, self.start[edges], self.end[edges])
+    def with_edges(self, is_kept: NDArray[np.bool_]) -> "Mesh":
+        """Return the mesh of the same points with only some of the edges."""
+        return Mesh(self.points, self.start[is_kept], self.end[is_kept])
 
-    def steps(self) -> tuple[NDArray, NDArray]:
-        """The length of each edge on the map, and how far it falls."""
-        x, y, z = (values[self.start] - values[self.end] for values in self.points.T.astype(float))
-        return np.sqrt(x * x + y * y), z
+    def lengths_and_drops(self) -> tuple[NDArray, NDArray]:
+        """Return each edge's length on the map, and how far its end is below its start."""
+        axes = self.points.T.astype(float)
+        dx, dy, drop = (values[self.start] - values[self.end] for values in axes)
+        return np.sqrt(dx * dx + dy * dy), drop
 
-    def degrees(self) -> NDArray[np.int64]:
+    def neighbour_counts(self) -> NDArray[np.int64]:
+        """Return the number of edges that start at each point."""
         return np.bincount(self.start, minlength=len(self.points))
 
     def components(self) -> NDArray[np.int64]:
-        """A label for each point, from 0 up, that those joined by edges share."""
-        roots = _roots(self.start, self.end, len(self.points))
-        return (np.cumsum(roots == np.arange(len(roots))) - 1)[roots]
+        """Return the number of each point's connected component, counted from 0."""
+        roots = _find_roots(self.start, self.end, len(self.points))
+        is_root = roots == np.arange(len(roots))
+        return (np.cumsum(is_root) - 1)[roots]
 
-    def bulges(self) -> tuple[NDArray, NDArray, NDArray]:
-        """How far each point is above its neighbours' plane; their distance; their roughness."""
-        return _bulges(self.points, self.start, self.end)
+    def local_planes(self) -> LocalPlanes:
+        """Fit a plane to the neighbours of each point."""
+        return LocalPlanes(*_fit_local_planes(self.points, self.start, self.end))
 
 
 @njit(cache=True, nogil=True)
-def _edges(points: NDArray, vertex: NDArray) -> tuple[NDArray, NDArray]:
+def _list_edges(points: NDArray, vertex: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the indices, stored as Z, at the start and end of each edge between real points."""
     start, end, count = np.empty(len(vertex), np.int64), np.empty(len(vertex), np.int64), 0
-    for first in range(0, len(vertex), 4):
-        if min(vertex[first], vertex[first + 1], vertex[first + 2]) >= CORNERS:
-            for edge in range(first, first + 3):
-                start[count], end[count] = (
-                    points[vertex[edge], 2],
-                    points[vertex[following(edge)], 2],
-                )
+    for triangle in range(0, len(vertex), 4):
+        if min(vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]) >= CORNERS:
+            for edge in range(triangle, triangle + 3):
+                start[count] = points[vertex[edge], 2]
+                end[count] = points[vertex[next_edge(edge)], 2]
                 count += 1
     return start[:count], end[:count]
 
 
 @njit(cache=True, nogil=True)
-def _roots(start: NDArray, end: NDArray, count: int) -> NDArray[np.int64]:
-    """Union and find. A parent comes before its child."""
-    parent = np.arange(count)
+def _find_roots(start: NDArray, end: NDArray, point_count: int) -> NDArray[np.int64]:
+    """Return the lowest index in each point's connected component, by union-find."""
+    parent = np.arange(point_count)
     for edge in range(len(start)):
-        one, other = start[edge], end[edge]
-        while parent[one] != one:
-            parent[one] = parent[parent[one]]
-            one = parent[one]
-        while parent[other] != other:
-            other = parent[other]
-        parent[max(one, other)] = min(one, other)
-    for point in range(count):
+        first, second = start[edge], end[edge]
+        while parent[first] != first:
+            parent[first] = parent[parent[first]]
+            first = parent[first]
+        while parent[second] != second:
+            second = parent[second]
+        parent[max(first, second)] = min(first, second)
+    # A parent comes before its child, so one pass takes every point to its root.
+    for point in range(point_count):
         parent[point] = parent[parent[point]]
     return parent
 
 
 @njit(cache=True, nogil=True)
-def _bulges(points: NDArray, start: NDArray, end: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Least squares, in which the nearer neighbours count for more."""
-    sums = np.zeros((len(points), 11))
+def _fit_local_planes(
+    points: NDArray, start: NDArray, end: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the arrays of ``LocalPlanes``, by least squares that favour near neighbours."""
+    # Sum the weighted moments of each point's neighbours, in metres from the point.
+    moments = np.zeros((len(points), 11))
     for edge in range(len(start)):
-        one, other = start[edge], end[edge]
-        x = (points[other, 0] - points[one, 0]) / TICKS
-        y = (points[other, 1] - points[one, 1]) / TICKS
-        z = (points[other, 2] - points[one, 2]) / TICKS
+        point, neighbour = start[edge], end[edge]
+        x = (points[neighbour, 0] - points[point, 0]) / TICKS
+        y = (points[neighbour, 1] - points[point, 1]) / TICKS
+        z = (points[neighbour, 2] - points[point, 2]) / TICKS
         distance = np.sqrt(x * x + y * y)
         weight = 1 / (distance + 0.5) ** 2
-        for index, term in enumerate(
+        for term, value in enumerate(
             (1.0, distance, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z)
         ):
-            sums[one, index] += weight * term
-    found = np.zeros((3, len(points)))
-    for point in np.flatnonzero(sums[:, 0]):
-        for index in range(1, 11):
-            sums[point, index] /= sums[point, 0]
-        _, distance, x, y, z, xx, yy, zz, xy, xz, yz = sums[point]
+            moments[point, term] += weight * value
+    residuals, distances, roughness = np.zeros((3, len(points)))
+    for point in np.flatnonzero(moments[:, 0]):
+        for term in range(1, 11):
+            moments[point, term] /= moments[point, 0]
+        _, distance, x, y, z, xx, yy, zz, xy, xz, yz = moments[point]
         # The small addition keeps the plane of points on a line from tipping over.
         xx, yy, zz = xx - x * x + 1e-3, yy - y * y + 1e-3, zz - z * z
         xy, xz, yz = xy - x * y, xz - x * z, yz - y * z
         determinant = xx * yy - xy * xy
-        rise_x, rise_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
-        found[0, point], found[1, point] = rise_x * x + rise_y * y - z, distance
-        found[2, point] = np.sqrt(max(zz - rise_x * xz - rise_y * yz, 0))
-    return found[0] * TICKS, found[1] * TICKS, found[2] * TICKS
+        slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
+        residuals[point], distances[point] = slope_x * x + slope_y * y - z, distance
+        roughness[point] = np.sqrt(max(zz - slope_x * xz - slope_y * yz, 0))
+    return residuals * TICKS, distances * TICKS, roughness * TICKS

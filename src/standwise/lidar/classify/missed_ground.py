@@ -1,143 +1,217 @@
-"""Smooth surfaces that densification left above the ground: steep hills, mesas and roofs.
+"""Find smooth surfaces that densification left above the ground: steep hills, mesas and roofs.
 
 Densification climbs by shallow angles, so it stops at the foot of a steep slope. What it leaves
-is told from canopy by being a smooth, sharp floor to the returns, with no ground beneath.
+differs from canopy in three ways: it is smooth, few returns lie just above or below it, and it has
+no ground beneath. Such a surface is ground if it has trees on it or rises from the ground around.
+It is a roof if it is bare and stands clear of the ground. Slopes are given as rise over run.
 """
+
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from standwise.cloud import TICKS
-from standwise.lidar.classify.densify import levels
-from standwise.lidar.classify.mesh import Mesh, surface_of
-from standwise.lidar.classify.seeds import lowest_of
+from standwise.lidar.classify.densify import surface_levels
+from standwise.lidar.classify.mesh import (
+    MIN_PLANE_NEIGHBOURS,
+    Mesh,
+    lowest_points,
+    triangulate_points,
+)
 from standwise.lidar.delaunay import Triangulation
 
-CELLS = (TICKS, 2 * TICKS, 4 * TICKS, 6 * TICKS)
-"""The fewer returns reach the ground, the wider the cells whose lowest ones show it."""
-STEEPEST, HILLSIDE = 3.5, 0.5
-"""Gradients: the most within a surface, and the least of a bare hill, which no ramp reaches."""
-LEFT_ABOVE, ON_FLOOR, SHARP, TREE = TICKS // 4, TICKS // 2, 15 * TICKS // 100, 3 * TICKS
-FEWEST_POINTS, SMALLEST_BARE_M2 = 12, 150
-BESIDE = 6 * TICKS
-STEEP, STEEP_FALL = 1.2, 6 * TICKS
-WOODED = 0.15
-"""Trees give this share of the lowest returns over a floor, which walls and chimneys do not."""
+CELL_SIDES = (TICKS, 2 * TICKS, 4 * TICKS, 6 * TICKS)
+"""Surfaces are sought among the lowest points of cells of each of these sides. The fewer returns
+reach the ground, the wider the cells must be to show it."""
+MIN_MISSED_HEIGHT = TICKS // 4
+"""A point that is no higher above the classified ground has not been missed."""
+MAX_SURFACE_SLOPE = 3.5
+MIN_HILL_SLOPE = 0.5
+"""A hill is steeper than this, which no ramp to a building is."""
+ON_SURFACE = TICKS // 2
+"""A point within this height of a surface lies on it."""
+SURFACE_NOISE = 15 * TICKS // 100
+MIN_TREE_HEIGHT = 3 * TICKS
+MIN_SURFACE_POINTS = 12
+MIN_BARE_AREA_M2 = 150
+MIN_WOODED_SHARE = 0.15
+"""Trees give this share of the lowest returns over a surface, which walls and chimneys do not."""
+HILL_MARGIN = 6 * TICKS
+"""Points within this distance of missed ground are densified as points on a hill."""
+MIN_CREST_SLOPE, MIN_CREST_DROP = 1.2, 6 * TICKS
 
 
-def missed_floors(
-    points: NDArray[np.int32], is_ground: NDArray[np.bool_], surface: Triangulation
+def find_missed_surfaces(
+    points: NDArray[np.int32], is_ground: NDArray[np.bool_], ground: Triangulation
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Return which lowest returns are ground that ``surface`` missed, and which are roofs."""
-    height = points[:, 2] - levels(surface.points, surface.vertex, surface.twin, points)
-    # Beyond the outermost ground, as on a hill at the lidar's edge, the nearest ground serves.
-    if len(outside := np.flatnonzero(np.isnan(height))) and is_ground.any():
-        nearest = KDTree(points[is_ground, :2]).query(points[outside, :2])[1]
-        height[outside] = points[outside, 2] - points[is_ground, 2][nearest]
+    """Return whether each point is ground that densification missed, and whether it is a roof.
+
+    ``is_ground`` and its triangulation ``ground`` are what densification found.
+    """
+    height = _heights_above_ground(points, is_ground, ground)
     is_missed, is_roof = np.zeros((2, len(points)), np.bool_)
-    for cell in CELLS:
-        left = lowest_of(points, cell)
-        left = left[_without_spikes(points[left])]
-        left = left[~is_ground[left] & (height[left] > LEFT_ABOVE)]
-        for sheet, gradient in _smooth_sheets(points[left], cell):
-            sheet = left[sheet]
-            low, high = np.quantile(height[sheet], [0.02, 0.98])
-            if high < TREE:  # undergrowth can be as smooth
-                continue
-            above = _heights_above(points[sheet], points, cell)
-            inside = np.flatnonzero(~np.isnan(above))
-            above = above[inside]
-            floor = np.count_nonzero(abs(above) <= ON_FLOOR)
-            blur = np.count_nonzero((abs(above) > ON_FLOOR) & (above < TREE))
-            is_pierced = np.sum(is_ground[inside] & (above < -TREE / 2)) > floor / 100
-            if floor < FEWEST_POINTS or is_pierced or 3 * blur > floor:
-                continue
-            # A hill rises from the ground, and a roof stands on walls.
-            is_hill = gradient > HILLSIDE and low < high / 3
-            wooded = _count_scattered(points[inside[above >= TREE]]) / len(inside)
-            is_large = len(sheet) * (cell / TICKS) ** 2 >= SMALLEST_BARE_M2
-            is_bare = is_large and _is_sharp(points[inside], gradient)
-            if wooded > WOODED or (is_hill and (is_bare or wooded > WOODED / 5)):
-                is_missed[sheet] = True
-            elif is_bare and low > TREE / 2:
-                is_roof[sheet] = True
+    for cell_side in CELL_SIDES:
+        candidates = lowest_points(points, cell_side)
+        candidates = candidates[_without_spikes(points[candidates])]
+        candidates = candidates[~is_ground[candidates] & (height[candidates] > MIN_MISSED_HEIGHT)]
+        for members, slope in _smooth_surfaces(points[candidates], cell_side):
+            surface = candidates[members]
+            kind = _identify_surface(surface, slope, cell_side, points, height, is_ground)
+            if kind == "ground":
+                is_missed[surface] = True
+            elif kind == "roof":
+                is_roof[surface] = True
     return is_missed, is_roof & ~is_missed
 
 
-def steep_ground(points: NDArray[np.int32], ground: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return the ground points at the top of high, steep slopes, whose crests may be cut off."""
+def crest_points(points: NDArray[np.int32], ground: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return those of the ``ground`` indices that are at the top of a high, steep slope.
+
+    The crest beside such a point may have been cut off.
+    """
     mesh = Mesh.of(points[ground])
-    length, fall = mesh.steps()
-    return ground[mesh.start[(fall > STEEP_FALL) & (fall > STEEP * length)]]
+    length, drop = mesh.lengths_and_drops()
+    return ground[mesh.start[(drop > MIN_CREST_DROP) & (drop > MIN_CREST_SLOPE * length)]]
 
 
-def near_floors(points: NDArray[np.int32], is_floor: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return the points on or beside missed floors, where the ground may bend sharply."""
-    if not is_floor.any():
-        return is_floor
-    tree = KDTree(points[is_floor, :2])
-    return np.isfinite(tree.query(points[:, :2], distance_upper_bound=BESIDE)[0])
+def near_missed_ground(
+    points: NDArray[np.int32], is_missed: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Return whether each point is on or beside missed ground, where the land may bend sharply."""
+    if not is_missed.any():
+        return is_missed
+    tree = KDTree(points[is_missed, :2])
+    distance, _ = tree.query(points[:, :2], distance_upper_bound=HILL_MARGIN)
+    return np.isfinite(distance)
+
+
+def _heights_above_ground(points: NDArray, is_ground: NDArray, ground: Triangulation) -> NDArray:
+    """Return each point's height above the classified ground, or NaN if there is no ground."""
+    height = points[:, 2] - surface_levels(ground, points)
+    # Beyond the outermost ground, as on a hill at the lidar's edge, the nearest ground is used.
+    outside = np.flatnonzero(np.isnan(height))
+    if len(outside) and is_ground.any():
+        _, nearest = KDTree(points[is_ground, :2]).query(points[outside, :2])
+        height[outside] = points[outside, 2] - points[is_ground, 2][nearest]
+    return height
+
+
+def _identify_surface(
+    surface: NDArray[np.int64],
+    slope: float,
+    cell_side: int,
+    points: NDArray,
+    height: NDArray,
+    is_ground: NDArray,
+) -> Literal["ground", "roof", "vegetation"]:
+    """Return what a smooth surface is. ``surface`` has the indices of its points.
+
+    ``height`` is each point's height above the classified ground.
+    """
+    foot_height, top_height = np.quantile(height[surface], [0.02, 0.98])
+    if top_height < MIN_TREE_HEIGHT:  # Undergrowth can be just as smooth.
+        return "vegetation"
+    above = _heights_above_surface(points[surface], points, cell_side)
+    inside = np.flatnonzero(~np.isnan(above))
+    above = above[inside]
+    on_count = np.count_nonzero(abs(above) <= ON_SURFACE)
+    off_count = np.count_nonzero((abs(above) > ON_SURFACE) & (above < MIN_TREE_HEIGHT))
+    ground_beneath = np.sum(is_ground[inside] & (above < -MIN_TREE_HEIGHT / 2))
+    if on_count < MIN_SURFACE_POINTS or ground_beneath > on_count / 100 or 3 * off_count > on_count:
+        return "vegetation"
+
+    # A hill rises from the ground, and a roof stands on walls.
+    is_hill = slope > MIN_HILL_SLOPE and foot_height < top_height / 3
+    wooded_share = _count_scattered(points[inside[above >= MIN_TREE_HEIGHT]]) / len(inside)
+    is_large = len(surface) * (cell_side / TICKS) ** 2 >= MIN_BARE_AREA_M2
+    is_bare = is_large and _is_bare(points[inside], slope)
+    if wooded_share > MIN_WOODED_SHARE:
+        return "ground"
+    if is_hill and (is_bare or wooded_share > MIN_WOODED_SHARE / 5):
+        return "ground"
+    return "roof" if is_bare and foot_height > MIN_TREE_HEIGHT / 2 else "vegetation"
 
 
 def _without_spikes(points: NDArray[np.int32]) -> NDArray[np.int64]:
-    """Return the points less those far above their neighbours: canopy, where no pulse got down."""
+    """Return the indices of the points that are not far above the plane of their neighbours.
+
+    Such spikes are canopy, in cells where no pulse reached the ground. Far is 1 m plus a quarter of
+    the distance to the neighbours.
+    """
     kept = np.arange(len(points))
     for _ in range(2):
-        bulge, distance, _ = Mesh.of(points[kept]).bulges()
-        kept = kept[bulge < TICKS + distance / 4]
+        residual, distance, _ = Mesh.of(points[kept]).local_planes()
+        kept = kept[residual < TICKS + distance / 4]
     return kept
 
 
-def _smooth_sheets(points: NDArray[np.int32], cell: int) -> list[tuple[NDArray[np.int64], float]]:
-    """Return groups of joined points that lie in their neighbours' planes, with their gradients."""
-    if len(points) < FEWEST_POINTS:
+def _smooth_surfaces(
+    points: NDArray[np.int32], cell_side: int
+) -> list[tuple[NDArray[np.int64], float]]:
+    """Return the indices and the slope of each group of joined points that is smooth.
+
+    A point is smooth if it lies in the plane of its neighbours. A group's slope is the 80th
+    percentile of those of its edges.
+    """
+    if len(points) < MIN_SURFACE_POINTS:
         return []
     mesh = Mesh.of(points)
-    length, fall = mesh.steps()
-    is_link = (abs(fall) < STEEPEST * length + SHARP) & (length < 2 * cell + 2 * TICKS)
-    mesh, gradient = mesh.only(is_link), (abs(fall) / length)[is_link]
-    bulge, distance, roughness = mesh.bulges()
-    degrees = mesh.degrees()
-    steepness = np.bincount(mesh.start, gradient, len(points)) / np.maximum(degrees, 1)
-    slack = TICKS / 10 + distance * (0.08 + 0.1 * np.minimum(steepness, 1))
-    is_smooth = (np.maximum(abs(bulge), roughness) < slack) & (degrees >= 5)
-    is_kept = is_smooth[mesh.start]
-    mesh, gradient = mesh.only(is_kept), gradient[is_kept]
+    length, drop = mesh.lengths_and_drops()
+    is_link = abs(drop) < MAX_SURFACE_SLOPE * length + SURFACE_NOISE
+    is_link &= length < 2 * cell_side + 2 * TICKS
+    mesh, edge_slope = mesh.with_edges(is_link), (abs(drop) / length)[is_link]
+
+    residual, distance, roughness = mesh.local_planes()
+    neighbours = mesh.neighbour_counts()
+    mean_slope = np.bincount(mesh.start, edge_slope, len(points)) / np.maximum(neighbours, 1)
+    # The tolerance is 0.1 m, plus from 8% of the distance on the flat to 18% of it at 45°.
+    tolerance = TICKS / 10 + distance * (0.08 + 0.1 * np.minimum(mean_slope, 1))
+    is_smooth = np.maximum(abs(residual), roughness) < tolerance
+    is_smooth &= neighbours >= MIN_PLANE_NEIGHBOURS
+
+    starts_smooth = is_smooth[mesh.start]
+    mesh, edge_slope = mesh.with_edges(starts_smooth), edge_slope[starts_smooth]
     label = mesh.components()
-    size, smooth = np.bincount(label), np.bincount(label, is_smooth)
-    # Chance makes single points smooth, and their neighbours then outnumber them.
-    found = np.flatnonzero((size >= FEWEST_POINTS) & (4 * smooth >= size))
-    return [
-        (
-            np.flatnonzero(label == each),
-            float(np.quantile(gradient[label[mesh.start] == each], 0.8)),
-        )
-        for each in found
-    ]
+    size, smooth_count = np.bincount(label), np.bincount(label, is_smooth)
+    surfaces = []
+    # Chance makes single points smooth, but their neighbours then far outnumber them.
+    for group in np.flatnonzero((size >= MIN_SURFACE_POINTS) & (4 * smooth_count >= size)):
+        slope = float(np.quantile(edge_slope[label[mesh.start] == group], 0.8))
+        surfaces.append((np.flatnonzero(label == group), slope))
+    return surfaces
 
 
 def _count_scattered(points: NDArray[np.int32]) -> int:
-    """Count the points that are not level with their nearest, as an upper storey's would be."""
+    """Count the points that are not level with their nearest neighbour.
+
+    Returns from trees are scattered in this way, and those from a building's upper storey are not.
+    """
     if len(points) < 2:
         return 0
-    nearest = KDTree(points[:, :2]).query(points[:, :2], 2)[1][:, 1]
-    return int(np.count_nonzero(abs(points[:, 2] - points[nearest, 2]) > ON_FLOOR))
+    _, self_and_nearest = KDTree(points[:, :2]).query(points[:, :2], 2)
+    nearest = self_and_nearest[:, 1]
+    return int(np.count_nonzero(abs(points[:, 2] - points[nearest, 2]) > ON_SURFACE))
 
 
-def _heights_above(sheet: NDArray[np.int32], points: NDArray[np.int32], cell: int) -> NDArray:
-    """Return each point's height above a sheet, or NaN if it is not among the sheet's points."""
-    low, high = sheet[:, :2].min(axis=0), sheet[:, :2].max(axis=0)
+def _heights_above_surface(
+    surface_points: NDArray[np.int32], points: NDArray[np.int32], cell_side: int
+) -> NDArray:
+    """Return each point's height above a surface, or NaN if it is not over or under the surface."""
+    surface_xy = surface_points[:, :2]
+    (left, top), (right, bottom) = surface_xy.min(axis=0), surface_xy.max(axis=0)
     x, y = points[:, 0], points[:, 1]
-    near = np.flatnonzero((x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1]))
-    near = near[KDTree(sheet[:, :2]).query(points[near, :2])[0] <= cell + TICKS / 2]
-    surface, heights = surface_of(sheet), np.full(len(points), np.nan)
-    level = levels(surface.points, surface.vertex, surface.twin, points[near])
+    near = np.flatnonzero((x >= left) & (x <= right) & (y >= top) & (y <= bottom))
+    distance, _ = KDTree(surface_xy).query(points[near, :2])
+    near = near[distance <= cell_side + TICKS / 2]
+    level = surface_levels(triangulate_points(surface_points), points[near])
+    heights = np.full(len(points), np.nan)
     heights[near] = points[near, 2] - level
     return heights
 
 
-def _is_sharp(points: NDArray[np.int32], gradient: float) -> bool:
-    """Return whether the points are as smooth as bare ground is, and no canopy."""
-    bulge, _, _ = Mesh.of(points).bulges()
-    return bool(np.median(abs(bulge)) < SHARP / 2 * max(1, 2 * gradient))
+def _is_bare(points: NDArray[np.int32], slope: float) -> bool:
+    """Return whether points are as smooth as bare ground of this slope, which no canopy is."""
+    residual = Mesh.of(points).local_planes().residual
+    return bool(np.median(abs(residual)) < SURFACE_NOISE / 2 * max(1, 2 * slope))

@@ -1,4 +1,9 @@
-"""The returns that are surely ground, and the surfaces that surely are not."""
+"""Choose the seeds of densification, and set aside the surfaces that are surely not ground.
+
+The lowest return of each coarse cell is joined to its neighbours wherever no step lies between
+them. This divides the points into *segments*. A segment that ends in a drop on most sides is
+*raised*: it is a roof or a crown. Seeds come from the other segments.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,97 +12,133 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import PATCH, TICKS
-from standwise.lidar.classify.mesh import Mesh
-from standwise.lidar.grouping import lowest_in
+from standwise.lidar.classify.mesh import (
+    MIN_PLANE_NEIGHBOURS,
+    SMOOTH_RESIDUAL,
+    Mesh,
+    lowest_points,
+)
+from standwise.lidar.grouping import lowest_per_cell
 
-COARSE, COARSER = 2 * TICKS, 6 * TICKS
-LONGEST_LINK = 10 * TICKS
-SMALL, SMALLEST_ROOF, LARGE = 6, 25, 50
-"""Sizes of sheets, in points."""
+COARSE_CELL = 2 * TICKS
+SPARSE_GROUND_CELL = 6 * TICKS
+"""Under a closed canopy, the lowest returns of cells of this side may still show the ground."""
+MAX_LINK_LENGTH = 10 * TICKS
+MIN_SEGMENT_POINTS = 6
+"""A smaller segment may be noise."""
+MIN_ROOF_POINTS = 25
+LARGE_SEGMENT_POINTS = 50
+MAX_ROOF_AREA = (150 * TICKS) ** 2
+MIN_WALL_HEIGHT = 1.5 * TICKS
+"""A *wall* is an edge between two segments that drops by more than this, at over 45°."""
 SECTORS = 16
-LARGEST_ROOF = (150 * TICKS) ** 2
-WALL = 1.5 * TICKS
+"""The number of directions from a segment's centre in which a wall is looked for."""
+WALL_TO_RIM = 3 * TICKS
+"""A segment ends at a wall if one is within this distance of its furthest point in that sector."""
+MIN_WALLED_SHARE = 0.6
+MIN_SMOOTH_SHARE = 0.6
+"""A raised segment is a roof if more than this share of its points are smooth."""
+MIN_SEEDS = 6
+"""With no more seeds than this, none is dropped for standing out from the others."""
 
 
 @dataclass(frozen=True)
-class Sheets:
-    """Points joined to their neighbours wherever no step lies between. All is by point."""
+class Segments:
+    """Points divided into segments. Each array has a value for each point, about its segment."""
 
     points: NDArray[np.int32]
     label: NDArray[np.int64]
     size: NDArray[np.int64]
+    """The number of points in the segment."""
     is_raised: NDArray[np.bool_]
-    """Its sheet falls away on most sides, as a roof or a crown does and a cliff top does not."""
+    """The segment falls away on most sides, as a roof or a crown does and a cliff top does not."""
     is_roof: NDArray[np.bool_]
 
     @classmethod
     def of(cls, points: NDArray[np.int32]) -> Self:
+        """Divide points into segments, and find those that are raised and those that are roofs."""
         mesh = Mesh.of(points)
-        length, fall = mesh.steps()
-        linked = mesh.only(_is_link(length, fall))
-        label = linked.components()
+        length, drop = mesh.lengths_and_drops()
+        links = mesh.with_edges(_is_link(length, drop))
+        label = links.components()
         size = np.bincount(label)
-        is_wall = (fall > WALL) & (fall > length) & (length < LONGEST_LINK)
-        is_wall &= label[mesh.start] != label[mesh.end]
-        # Low noise must not make a raised sheet of the ground.
-        is_wall &= (size[label[mesh.start]] < LARGE) | (size[label[mesh.end]] >= SMALL)
-        is_raised = _walled_share(points, label, mesh.start[is_wall]) > 0.6
-        is_roof = is_raised & (size >= SMALLEST_ROOF)
-        bulge = linked.only(is_roof[label][linked.start]).bulges()[0]
-        is_roof &= np.bincount(label, abs(bulge) < TICKS / 20) > 0.6 * size
+        upper, lower = label[mesh.start], label[mesh.end]
+        is_wall = (drop > MIN_WALL_HEIGHT) & (drop > length) & (length < MAX_LINK_LENGTH)
+        is_wall &= upper != lower
+        # The drops from the ground to low noise must not make the ground a raised segment.
+        is_wall &= (size[upper] < LARGE_SEGMENT_POINTS) | (size[lower] >= MIN_SEGMENT_POINTS)
+        is_raised = _walled_share(points, label, wall_tops=mesh.start[is_wall]) > MIN_WALLED_SHARE
+        is_roof = is_raised & (size >= MIN_ROOF_POINTS)
+        residual = links.with_edges(is_roof[label][links.start]).local_planes().residual
+        is_roof &= np.bincount(label, abs(residual) < SMOOTH_RESIDUAL) > MIN_SMOOTH_SHARE * size
         return cls(points, label, size[label], is_raised[label], is_roof[label])
 
     @property
-    def is_backed(self) -> NDArray[np.bool_]:
-        """Too many points agree with it for it to be noise."""
-        return (self.size >= SMALL) & ~self.is_raised
+    def is_supported(self) -> NDArray[np.bool_]:
+        """Whether each point is in a segment that is not raised, and too large to be noise."""
+        return (self.size >= MIN_SEGMENT_POINTS) & ~self.is_raised
 
     @property
-    def is_barred(self) -> NDArray[np.bool_]:
-        return (self.size >= SMALL) & self.is_raised
+    def is_object(self) -> NDArray[np.bool_]:
+        """Whether each point is on a roof or a crown, and so is kept out of the ground."""
+        return (self.size >= MIN_SEGMENT_POINTS) & self.is_raised
 
 
-def _is_link(length: NDArray, fall: NDArray) -> NDArray[np.bool_]:
-    return (abs(fall) < np.minimum(0.3 * TICKS + 0.4 * length, 2 * TICKS)) & (length < LONGEST_LINK)
+def _is_link(length: NDArray, drop: NDArray) -> NDArray[np.bool_]:
+    """Return whether each edge is short and gentle enough to lie within one surface."""
+    max_drop = np.minimum(0.3 * TICKS + 0.4 * length, 2 * TICKS)  # 0.3 m and a 40% slope, up to 2 m
+    return (abs(drop) < max_drop) & (length < MAX_LINK_LENGTH)
 
 
-def _walled_share(points: NDArray, label: NDArray, on_wall: NDArray) -> NDArray[np.float64]:
-    """The share of the directions from each sheet's centre in which it ends at a wall.
+def _walled_share(points: NDArray, label: NDArray, wall_tops: NDArray) -> NDArray[np.float64]:
+    """Return the share of the directions from each segment's centre in which it ends at a wall.
 
-    It is 0 for a sheet too large for a roof, such as a plateau above a winding cliff.
+    It is 0 for a segment that is too large for a roof, such as a plateau above a winding cliff.
+    ``wall_tops`` has the indices of the points at the top of walls.
     """
     size = np.bincount(label)
-    x, y = (values - (np.bincount(label, values) / size)[label] for values in points.T[:2])
-    radius = np.sqrt(x * x + y * y)
-    sector = (
-        label * SECTORS + np.floor(np.arctan2(y, x) * SECTORS / (2 * np.pi)).astype(int) % SECTORS
-    )
+    dx, dy = (values - (np.bincount(label, values) / size)[label] for values in points.T[:2])
+    radius = np.sqrt(dx * dx + dy * dy)
+    direction = np.floor(np.arctan2(dy, dx) * SECTORS / (2 * np.pi)).astype(int) % SECTORS
+    sector = label * SECTORS + direction
+    # How far out the furthest point and the furthest wall are, by segment and direction.
     rim, wall = np.full((2, len(size) * SECTORS), -np.inf)
     np.maximum.at(rim, sector, radius)
-    np.maximum.at(wall, sector[on_wall], radius[on_wall])
-    walled, used = (
-        found.reshape(-1, SECTORS).sum(axis=1) for found in (wall > rim - 3 * TICKS, rim >= 0)
-    )
-    area = np.pi * np.mean(rim.reshape(-1, SECTORS).clip(0) ** 2, axis=1)
-    return walled / used * (area < LARGEST_ROOF)
+    np.maximum.at(wall, sector[wall_tops], radius[wall_tops])
+    rim, wall = rim.reshape(-1, SECTORS), wall.reshape(-1, SECTORS)
+    walled_sectors, used_sectors = (wall > rim - WALL_TO_RIM).sum(axis=1), (rim >= 0).sum(axis=1)
+    area = np.pi * np.mean(rim.clip(0) ** 2, axis=1)
+    return np.where(area < MAX_ROOF_AREA, walled_sectors / used_sectors, 0)
 
 
-def choose_seeds(sheets: Sheets) -> NDArray[np.int64]:
-    """The lowest likely point of each patch, less those that stand out from the others."""
-    points = sheets.points
-    is_likely = sheets.is_backed | (_on_plane(points) & ~sheets.is_barred)
-    # A patch with no likely point offers its lowest, as if that lay above any other.
-    order = points[:, 2] + np.where(is_likely, 0, 2**29).astype(np.int32)
-    offered = np.flatnonzero(~sheets.is_barred)
-    x, y = np.ascontiguousarray(points[offered, :2].T)
-    seeds = offered[lowest_in(x, y, order[offered], PATCH)]
-    is_sure = sheets.size >= max(LARGE, sheets.size.max(initial=0) / 10)
-    while len(seeds) > SMALL:
-        mesh = Mesh.of(points[seeds])
-        bulge, distance, _ = mesh.bulges()
-        excess = np.where(is_sure[seeds], 0, abs(bulge) - TICKS - distance / 4)
-        excess[(bulge < 0) & sheets.is_backed[seeds]] = 0
-        # A bad seed makes its neighbours look bad too, so only the worst around goes.
+def choose_seeds(segments: Segments) -> NDArray[np.int64]:
+    """Return the indices of the seeds: the lowest point in each patch that is likely to be ground.
+
+    Seeds that stand out from the others are left out.
+    """
+    points = segments.points
+    is_likely = segments.is_supported | (_is_sparse_ground(points) & ~segments.is_object)
+    # Unlikely points rank above all others, so one is chosen only if its patch has no likely point.
+    rank = points[:, 2] + np.where(is_likely, 0, 2**29).astype(np.int32)
+    candidates = np.flatnonzero(~segments.is_object)
+    x, y = np.ascontiguousarray(points[candidates, :2].T)
+    seeds = candidates[lowest_per_cell(x, y, rank[candidates], PATCH)]
+    return _drop_outlying_seeds(segments, seeds)
+
+
+def _drop_outlying_seeds(segments: Segments, seeds: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the seeds without those that are far from the plane of their neighbours.
+
+    Far is over 1 m plus a quarter of the distance to the neighbours. Seeds in the largest segments
+    always stay, and so do supported seeds that lie below the plane.
+    """
+    is_sure = segments.size >= max(LARGE_SEGMENT_POINTS, segments.size.max(initial=0) / 10)
+    while len(seeds) > MIN_SEEDS:
+        mesh = Mesh.of(segments.points[seeds])
+        residual, distance, _ = mesh.local_planes()
+        excess = np.where(is_sure[seeds], 0, abs(residual) - TICKS - distance / 4)
+        excess[(residual < 0) & segments.is_supported[seeds]] = 0
+        # A bad seed makes its neighbours look bad too, so each round drops only the worst around.
         is_worst = excess > 0
         is_worst[mesh.start[excess[mesh.end] > excess[mesh.start]]] = False
         if not is_worst.any():
@@ -106,18 +147,17 @@ def choose_seeds(sheets: Sheets) -> NDArray[np.int64]:
     return seeds
 
 
-def _on_plane(points: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Lone hits on the ground under a closed canopy lie on a plane, which noise does not."""
-    lowest = lowest_of(points, COARSER)
+def _is_sparse_ground(points: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Return whether each point is one of the few that reach the ground under a closed canopy.
+
+    Such points lie within 0.2 m of a common plane, which noise does not.
+    """
+    lowest = lowest_points(points, SPARSE_GROUND_CELL)
     mesh = Mesh.of(points[lowest])
-    length, fall = mesh.steps()
-    linked = mesh.only((abs(fall) < length) & (length < 2 * LONGEST_LINK))
-    bulge, _, roughness = linked.bulges()
-    found = np.zeros(len(points), np.bool_)
-    found[lowest] = (linked.degrees() >= 5) & (np.maximum(abs(bulge), roughness) < TICKS / 5)
-    return found
-
-
-def lowest_of(points: NDArray[np.int32], cell: int) -> NDArray[np.int64]:
-    x, y, z = np.ascontiguousarray(points.T)
-    return lowest_in(x, y, z, cell)
+    length, drop = mesh.lengths_and_drops()
+    links = mesh.with_edges((abs(drop) < length) & (length < 2 * MAX_LINK_LENGTH))
+    residual, _, roughness = links.local_planes()
+    is_planar = np.maximum(abs(residual), roughness) < TICKS / 5
+    is_ground = np.zeros(len(points), np.bool_)
+    is_ground[lowest] = (links.neighbour_counts() >= MIN_PLANE_NEIGHBOURS) & is_planar
+    return is_ground

@@ -1,4 +1,7 @@
-"""The ground of one square. Coordinates count from the corner of its margin."""
+"""Classify the ground of one square. Coordinates count from the corner of its window.
+
+The *coarse* points are the lowest of each coarse cell. Only they are divided into segments.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,84 +12,114 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import PATCH, SQUARE_MARGIN, TICKS, Box
-from standwise.lidar.classify.densify import cliff_tops, densify, has_cliff, levels
-from standwise.lidar.classify.mesh import SPAN, Mesh, surface_of
-from standwise.lidar.classify.missed_ground import missed_floors, near_floors, steep_ground
-from standwise.lidar.classify.seeds import COARSE, Sheets, choose_seeds, lowest_of
+from standwise.lidar.classify.canopy_check import LOW_LAYER, find_canopy_patches
+from standwise.lidar.classify.cliffs import cliff_tops, has_cliff
+from standwise.lidar.classify.densify import densify, surface_levels
+from standwise.lidar.classify.mesh import WINDOW_SIDE, Mesh, lowest_points, triangulate_points
+from standwise.lidar.classify.missed_ground import (
+    crest_points,
+    find_missed_surfaces,
+    near_missed_ground,
+)
+from standwise.lidar.classify.seeds import COARSE_CELL, Segments, choose_seeds
 from standwise.lidar.delaunay import Triangulation
 from standwise.lidar.ground import NO_GROUND, ground_under
-from standwise.lidar.grouping import pooled
 from standwise.lidar.outliers import find_pits
 
-DENSIFIED = Box(0, 0, SPAN, SPAN).padded(PATCH - SQUARE_MARGIN)
-"""The rest of the margin only gives seeds, and shows where a large roof ends."""
-SLAB = 15 * TICKS // 10
-ON_GROUND = 15 * TICKS // 100
-FEWEST_JUDGED = 20
-MOST_CLIMBS = 3
+DENSIFIED_BOX = Box(0, 0, WINDOW_SIDE, WINDOW_SIDE).padded(PATCH - SQUARE_MARGIN)
+"""The square and one patch around it. The rest of the window only gives seeds, and shows where a
+large roof ends."""
+MAX_PASSES = 3
+"""Densification runs at most this often, each time with the ground that it had missed."""
+MIN_MISSED_SHARE = 0.25
+"""A raised segment is ground after all if more than this share of it is missed ground."""
+ON_ROOF = 3 * TICKS
+"""A return within this height of the roof level of its coarse cell is part of the roof."""
+EAVES_CELLS = 2
+"""A roof's level extends this many coarse cells beyond its points."""
 
 
 @dataclass(frozen=True)
 class SquareGround:
+    """The result of classifying one square. Its rasters cover the whole window."""
+
     surface: Triangulation
     is_canopy: NDArray[np.bool_]
-    """By patch: what was found is not ground, but the underside of a canopy."""
+    """By patch: the surface is the underside of a canopy, so the patch has no ground."""
     may_be_canopy: NDArray[np.bool_]
-    roofs: NDArray[np.int32]
-    """The elevation of any roof in or beside each coarse cell."""
+    """By patch: the surface is canopy, or there is some doubt that it is ground."""
+    roof_levels: NDArray[np.int32]
+    """By coarse cell: the elevation of any roof in or beside the cell, or ``NO_GROUND``."""
 
     @classmethod
-    def find(cls, points: NDArray[np.int32], goes_on: NDArray[np.bool_], is_wary: bool) -> Self:
-        """From the lowest return of each square metre, and whether its pulse went further.
+    def classify(
+        cls, points: NDArray[np.int32], is_not_last: NDArray[np.bool_], is_strict: bool
+    ) -> Self:
+        """Classify a square from the lowest return of each square metre of its window.
 
-        ``is_wary`` is for land whose vendor has looked for ground, and found it only nearby.
+        ``is_not_last`` says whether each point's pulse went on. With ``is_strict``, all that may be
+        canopy counts as canopy. That is for land where the vendor has looked for ground, and found
+        it only nearby.
         """
-        coarse = lowest_of(points, COARSE)
-        sheets = Sheets.of(points[coarse])
-        near = DENSIFIED.holds(points[:, 0], points[:, 1])
-        is_floor, is_roof = np.zeros((2, len(points)), np.bool_)
-        seeds = coarse[choose_seeds(sheets)]
-        for _ in range(MOST_CLIMBS):
-            on_hill = near_floors(points, is_floor)
-            grown = _grown(points, near, coarse, sheets, seeds, is_floor, on_hill)
-            chosen, bulge = _trimmed(points, grown, on_hill)
-            surface = surface_of(points[chosen])
-            is_ground = np.bincount(chosen, minlength=len(points)) > 0
-            is_missed, is_roof[near] = missed_floors(points[near], is_ground[near], surface)
-            is_missed[(np.cumsum(near) - 1)[steep_ground(points, chosen[near[chosen]])]] = True
-            if not (is_missed & ~is_floor[near]).any():
+        coarse = lowest_points(points, COARSE_CELL)
+        segments = Segments.of(points[coarse])
+        seeds = coarse[choose_seeds(segments)]
+        # The inner points are those in the densified box. This is each one's index among them.
+        is_inner = DENSIFIED_BOX.holds(points[:, 0], points[:, 1])
+        inner_index = np.cumsum(is_inner) - 1
+        is_missed, is_roof = np.zeros((2, len(points)), np.bool_)
+        for _ in range(MAX_PASSES):
+            on_hill = near_missed_ground(points, is_missed)
+            ground = _grow_ground(points, is_inner, coarse, segments, seeds, is_missed, on_hill)
+            ground, residuals = _drop_low_vegetation(points, ground, on_hill)
+            inner_ground = ground[is_inner[ground]]
+            surface = triangulate_points(points[ground])
+            is_ground = np.bincount(ground, minlength=len(points)) > 0
+            is_missed_now, is_roof[is_inner] = find_missed_surfaces(
+                points[is_inner], is_ground[is_inner], surface
+            )
+            is_missed_now[inner_index[crest_points(points, inner_ground)]] = True
+            if not (is_missed_now & ~is_missed[is_inner]).any():
                 break
-            is_floor[near] |= is_missed
-        is_canopy, may_be_canopy = _canopy_patches(
-            points[near],
-            goes_on[near],
+            is_missed[is_inner] |= is_missed_now
+
+        is_canopy, may_be_canopy = find_canopy_patches(
+            points[is_inner],
+            is_not_last[is_inner],
             surface,
-            np.cumsum(near)[chosen[near[chosen]]] - 1,
-            bulge[near[chosen]],
+            ground=inner_index[inner_ground],
+            residuals=residuals[is_inner[ground]],
         )
-        is_roof[coarse[sheets.is_roof & ~_in_sheets_of(is_floor, coarse, sheets)]] = True
+        is_roof[coarse[segments.is_roof & ~_in_missed_segment(is_missed, coarse, segments)]] = True
         roofs = points[is_roof]
         if len(roofs):
-            surface = surface_of(np.concatenate([points[chosen], _beneath(roofs, surface)]))
-        is_canopy = may_be_canopy if is_wary else is_canopy
-        return cls(surface, is_canopy, may_be_canopy, _roof_levels(roofs))
+            under_roofs = _ground_under_roofs(roofs, surface)
+            surface = triangulate_points(np.concatenate([points[ground], under_roofs]))
+        return cls(
+            surface=surface,
+            is_canopy=may_be_canopy if is_strict else is_canopy,
+            may_be_canopy=may_be_canopy,
+            roof_levels=_roof_levels(roofs),
+        )
 
-    def under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+    def ground_under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return the ground's elevation under each point in ticks, or ``NO_GROUND``."""
         ground = ground_under(self.surface, x, y)
         if self.is_canopy.any():
             ground[self.is_canopy[y // PATCH, x // PATCH]] = NO_GROUND
         return ground
 
-    def on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
-        return abs(z - self.roofs[y // COARSE, x // COARSE]) < 2 * SLAB
+    def is_on_roof(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.bool_]:
+        """Return whether each return is part of a roof."""
+        return abs(z - self.roof_levels[y // COARSE_CELL, x // COARSE_CELL]) < ON_ROOF
 
     def ledge_under(self, x: NDArray, y: NDArray, z: NDArray) -> NDArray[np.int32]:
-        """Return the level of a roof or cliff top that a return may stand on, or ``NO_GROUND``.
+        """Return the level of a roof or cliff top that each return may stand on, or ``NO_GROUND``.
 
-        Where the edge runs between two ground returns is unknown, so the higher side is assumed.
-        What seems a roof may be a mesa, with trees on it.
+        It is unknown where a cliff's edge runs between two ground returns, so the higher side is
+        assumed. Roofs count because what seems a roof may be a mesa, with trees on it.
         """
-        ledge = self.roofs[y // COARSE, x // COARSE]
+        ledge = self.roof_levels[y // COARSE_CELL, x // COARSE_CELL]
         ledge[ledge > z] = NO_GROUND
         if has_cliff(self.surface.points, self.surface.vertex):
             top = cliff_tops(self.surface.points, self.surface.vertex, self.surface.twin, x, y)
@@ -94,103 +127,94 @@ class SquareGround:
         return ledge
 
 
-def _coarse_cells(points: NDArray, coarse: NDArray) -> NDArray[np.int64]:
-    """Return the place in ``coarse`` of the lowest point of each point's coarse cell."""
-    x, y, _ = points.T
-    cells = np.zeros((SPAN // COARSE,) * 2, np.int64)
-    cells[y[coarse] // COARSE, x[coarse] // COARSE] = np.arange(len(coarse))
-    return cells[y // COARSE, x // COARSE]
+def _coarse_point_of(points: NDArray, coarse: NDArray) -> NDArray[np.int64]:
+    """Return, for each point, the position in ``coarse`` of the lowest point of its coarse cell."""
+    row, column = points[:, 1] // COARSE_CELL, points[:, 0] // COARSE_CELL
+    cells = np.zeros((WINDOW_SIDE // COARSE_CELL, WINDOW_SIDE // COARSE_CELL), np.int64)
+    cells[row[coarse], column[coarse]] = np.arange(len(coarse))
+    return cells[row, column]
 
 
-def _in_sheets_of(is_floor: NDArray, coarse: NDArray, sheets: Sheets) -> NDArray:
-    """Return which coarse points are in a sheet of which a good part has proved to be ground."""
-    shares = np.bincount(sheets.label, is_floor[coarse]) / np.bincount(sheets.label)
-    return shares[sheets.label] > 0.25
+def _in_missed_segment(is_missed: NDArray, coarse: NDArray, segments: Segments) -> NDArray:
+    """Return whether each coarse point is in a segment that has proved to be missed ground."""
+    shares = np.bincount(segments.label, is_missed[coarse]) / np.bincount(segments.label)
+    return shares[segments.label] > MIN_MISSED_SHARE
 
 
-def _grown(
+def _grow_ground(
     points: NDArray,
-    near: NDArray,
+    is_inner: NDArray,
     coarse: NDArray,
-    sheets: Sheets,
+    segments: Segments,
     seeds: NDArray,
-    is_floor: NDArray,
+    is_missed: NDArray,
     on_hill: NDArray,
 ) -> NDArray[np.int64]:
-    """Return the points that densification takes, from the seeds and from known floors."""
-    cell, is_seed = _coarse_cells(points, coarse), is_floor.copy()
-    is_seed[seeds] = True
-    is_freed = _in_sheets_of(is_floor, coarse, sheets) & sheets.is_barred
-    tried = np.flatnonzero(is_seed | (near & (is_freed | ~sheets.is_barred)[cell]))
-    is_backed = (sheets.is_backed | is_freed)[cell] & (points[:, 2] - sheets.points[cell, 2] < SLAB)
-    taken = tried[densify(points[tried], is_seed[tried], is_backed[tried], on_hill[tried])]
-    x, y, z = np.ascontiguousarray(points[taken].T)
-    return taken[~find_pits(x, y, z, (SPAN, SPAN))]
+    """Return the indices of the ground that grows from the seeds and from any missed ground.
 
-
-def _trimmed(
-    points: NDArray, chosen: NDArray, on_hill: NDArray
-) -> tuple[NDArray[np.int64], NDArray]:
-    """Without the low vegetation that densification has climbed; and how the others bulge."""
-    for _ in range(2):
-        mesh = Mesh.of(points[chosen])
-        length, fall = mesh.steps()
-        gentle = mesh.only(abs(fall) < np.maximum(1.5 * length, SLAB))  # or cliffs would be shaved
-        bulge, distance, roughness = gentle.bulges()
-        is_kept = (bulge < 0.1 * TICKS + 0.12 * distance + roughness / 2) & (gentle.degrees() > 2)
-        is_kept |= (mesh.degrees() < 4) | on_hill[chosen]
-        chosen, bulge = chosen[is_kept], bulge[is_kept]
-    return chosen, bulge
-
-
-def _canopy_patches(
-    points: NDArray, goes_on: NDArray, surface: Triangulation, ground: NDArray, bulge: NDArray
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Where the surface is surely canopy, and where it may be.
-
-    Real ground stops pulses, is a sharp floor to the returns, and is smooth or often hit.
+    Pits are left out.
     """
-    x, y, z = np.ascontiguousarray(points.T)
-    height, side = z - ground_under(surface, x, y), SPAN // PATCH
-    patch = y // PATCH * side + x // PATCH
-
-    def count(chosen: NDArray | slice) -> NDArray:
-        return np.bincount(patch[chosen], minlength=side**2).reshape(side, side)
-
-    found, passed = count(ground), pooled(count(ground[goes_on[ground]]), 1)
-    is_porous = (passed > 0.15 * pooled(found, 1)) & (passed > 3)
-    floor, above = count(abs(height) <= ON_GROUND), count((height > ON_GROUND) & (height < SLAB))
-    smooth = count(ground[abs(bulge) < TICKS / 20])
-    # Where returns are numbered, the first test is the surer, and shrubs must not fail this one.
-    least_share = 0.47 if goes_on.any() else 0.51
-    is_blurred = pooled(floor, 2) < least_share * pooled(floor + above, 2)
-    is_blurred &= (pooled(above, 2) > FEWEST_JUDGED) & (pooled(2 * smooth - found, 2) < 0)
-    is_rough = pooled(count(ground[abs(bulge) > TICKS / 5]), 2) > np.maximum(
-        pooled(found, 2) / 2, FEWEST_JUDGED
+    coarse_point = _coarse_point_of(points, coarse)
+    is_seed = is_missed.copy()
+    is_seed[seeds] = True
+    # A hill may have been set aside as an object, and is now let back in.
+    is_readmitted = _in_missed_segment(is_missed, coarse, segments) & segments.is_object
+    is_allowed = (is_readmitted | ~segments.is_object)[coarse_point]
+    candidates = np.flatnonzero(is_seed | (is_inner & is_allowed))
+    # A point shares the support of its cell's lowest point, unless it is far above that point.
+    is_supported = (segments.is_supported | is_readmitted)[coarse_point]
+    is_supported &= points[:, 2] - segments.points[coarse_point, 2] < LOW_LAYER
+    is_accepted = densify(
+        points[candidates], is_seed[candidates], is_supported[candidates], on_hill[candidates]
     )
-    is_rough &= pooled(found, 2) < 0.15 * pooled(count(slice(None)), 2)
-    is_canopy = (is_porous | is_blurred | is_rough) & (floor > 0)
-    # Sharp ground outweighs the canopy beside it in those sums, so patches also vote as equals.
-    sharpness = np.where(2 * smooth > found, 1, floor / np.maximum(floor + above, 1) - least_share)
-    votes = sharpness.clip(-0.08, 0.08) * np.minimum(floor + above, FEWEST_JUDGED)
-    is_dubious = pooled((pooled(votes, 1) < 0) & (floor > 0), 1) > 0
-    is_canopy |= is_dubious & (pooled(is_canopy, 2) > 0)
-    return is_canopy, is_canopy | is_dubious
+    ground = candidates[is_accepted]
+    x, y, z = np.ascontiguousarray(points[ground].T)
+    return ground[~find_pits(x, y, z, (WINDOW_SIDE, WINDOW_SIDE))]
 
 
-def _beneath(roofs: NDArray[np.int32], surface: Triangulation) -> NDArray[np.int32]:
-    """Points on the ground under roofs, which may be wider than a trusted triangle."""
-    points = roofs[lowest_of(roofs, PATCH // 2)]
-    level = levels(surface.points, surface.vertex, surface.twin, points)
+def _drop_low_vegetation(
+    points: NDArray, ground: NDArray, on_hill: NDArray
+) -> tuple[NDArray[np.int64], NDArray]:
+    """Return the ``ground`` indices without the low vegetation that densification has climbed.
+
+    The second result is the height of each remaining point above the plane of its neighbours.
+    """
+    for _ in range(2):
+        mesh = Mesh.of(points[ground])
+        length, drop = mesh.lengths_and_drops()
+        # Steep edges are left out, or the tops of cliffs would be dropped too.
+        gentle = mesh.with_edges(abs(drop) < np.maximum(1.5 * length, LOW_LAYER))
+        residuals, distance, roughness = gentle.local_planes()
+        # Ground may stand 0.1 m above the plane, and more where it is sparse or rough.
+        tolerance = 0.1 * TICKS + 0.12 * distance + roughness / 2
+        is_kept = (residuals < tolerance) & (gentle.neighbour_counts() > 2)
+        # Points on hills stay, and so do those with too few neighbours to be tested.
+        is_kept |= (mesh.neighbour_counts() < 4) | on_hill[ground]
+        ground, residuals = ground[is_kept], residuals[is_kept]
+    return ground, residuals
+
+
+def _ground_under_roofs(roofs: NDArray[np.int32], surface: Triangulation) -> NDArray[np.int32]:
+    """Return interpolated ground points, about every 10 m under roofs.
+
+    Without them, the triangles under a wide roof would be too large for ``ground_under``.
+    """
+    points = roofs[lowest_points(roofs, PATCH // 2)]
+    level = surface_levels(surface, points)
     return np.column_stack([points[:, :2], np.rint(level)])[~np.isnan(level)].astype(np.int32)
 
 
 def _roof_levels(roofs: NDArray[np.int32]) -> NDArray[np.int32]:
-    """A cell on the eaves has its lowest return on the ground, and so takes its neighbour's."""
-    found = np.full((SPAN // COARSE + 4,) * 2, NO_GROUND, np.int32)
-    row, column = roofs[:, 1] // COARSE + 2, roofs[:, 0] // COARSE + 2
-    for down, across in sorted(
-        product(range(-2, 3), repeat=2), key=lambda step: -math.hypot(*step)
-    ):
-        found[row + down, column + across] = roofs[:, 2]
-    return found[2:-2, 2:-2]
+    """Return a raster of the roof level in each coarse cell, or ``NO_GROUND`` far from any roof.
+
+    A cell on the eaves has its lowest return on the ground, and so takes the nearest roof's level.
+    """
+    side = WINDOW_SIDE // COARSE_CELL + 2 * EAVES_CELLS
+    levels = np.full((side, side), NO_GROUND, np.int32)
+    row = roofs[:, 1] // COARSE_CELL + EAVES_CELLS
+    column = roofs[:, 0] // COARSE_CELL + EAVES_CELLS
+    # The furthest shifts come first, so that nearer roof points overwrite them.
+    shifts = product(range(-EAVES_CELLS, EAVES_CELLS + 1), repeat=2)
+    for down, across in sorted(shifts, key=lambda shift: -math.hypot(*shift)):
+        levels[row + down, column + across] = roofs[:, 2]
+    return levels[EAVES_CELLS:-EAVES_CELLS, EAVES_CELLS:-EAVES_CELLS]
