@@ -1,9 +1,14 @@
-"""Codes for missing values, the files of a folder, and the note on columns that are not read."""
+"""Codes for missing values, the files of a folder or zip, and the note on unread columns."""
+
+import io
+import struct
+import zipfile
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+from shapely import box
 from sheets import (
     advised,
     basal_areas,
@@ -13,6 +18,7 @@ from sheets import (
     inputs_of,
     project_of,
     save_frames,
+    save_layer,
 )
 
 from standwise.workflow.init import init
@@ -66,6 +72,92 @@ def test_a_folder_includes_binary_workbooks(tmp_path, cards):
     (cards / "south.XLSB").touch()
     paths = project_of(tmp_path, PLOTS, cards).trees.paths
     assert [path.name for path in paths] == ["north.csv", "south.XLSB"]
+
+
+def as_xlsb(frame):
+    """Return the smallest binary workbook that holds a frame, with record types from [MS-XLSB]."""
+
+    def record(kind, body=b""):
+        kind_bytes = [kind] if kind < 128 else [kind % 128 + 128, kind // 128]
+        return bytes([*kind_bytes, len(body)]) + body
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    rows = [list(frame.columns), *frame.to_numpy().tolist()]
+    extent = struct.pack("<4I", 0, len(rows) - 1, 0, frame.shape[1] - 1)
+    sheet = record(129) + record(148, extent) + record(145)
+    for row_number, row in enumerate(rows):
+        sheet += record(0, struct.pack("<I13x", row_number))
+        for column_number, value in enumerate(row):
+            place = struct.pack("<I4x", column_number)
+            if isinstance(value, str):
+                sheet += record(6, place + text(value))
+            else:
+                sheet += record(5, place + struct.pack("<d", value))
+    sheet += record(146) + record(130)
+    sheet_list = record(143) + record(156, bytes(8) + text("rId1") + text("South")) + record(144)
+    relationship = (
+        '<Relationships><Relationship Id="rId1" Type="{}" Target="{}"/></Relationships>'
+    ).format
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    parts = {
+        "_rels/.rels": relationship(f"{kinds}/officeDocument", "xl/workbook.bin"),
+        "xl/_rels/workbook.bin.rels": relationship(f"{kinds}/worksheet", "worksheets/sheet1.bin"),
+        "xl/workbook.bin": record(131) + sheet_list + record(132),
+        "xl/worksheets/sheet1.bin": sheet,
+    }
+    return save_zip(io.BytesIO(), parts).getvalue()
+
+
+def save_zip(target, contents):
+    with zipfile.ZipFile(target, "w") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+    return target
+
+
+def as_xlsx(frame):
+    return save_frames(io.BytesIO(), Sheet1=frame).getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("south.XLSB", as_xlsb),
+        ("south.xlsm", as_xlsx),
+        ("south.tsv", lambda frame: frame.to_csv(sep="\t", index=False)),
+        ("south.txt", lambda frame: frame.to_csv(sep=";", decimal=",", index=False)),
+    ],
+)
+def test_every_kind_of_sheet_in_a_zip_is_read(tmp_path, name, save):
+    contents = {
+        "cards/north.csv": TREES[:-24].to_csv(index=False),
+        f"cards/{name}": save(TREES[-24:]),
+        f"cards/~${name}": "a lock file",
+        "readme.txt": '"Cards of 2024, as the crew saved them.',
+    }
+    path = save_zip(tmp_path / "cards.zip", contents)
+    assert basal_areas_read(tmp_path, PLOTS, path) == TRUE_BASAL_AREAS
+
+
+def test_zipped_workbooks_with_worksheets_of_one_name_are_all_read(tmp_path):
+    contents = {
+        f"crew{crew}.xlsx": as_xlsx(trees) for crew, trees in TREES.groupby(TREES.index // 48)
+    }
+    path = save_zip(tmp_path / "cards.zip", contents)
+    assert basal_areas_read(tmp_path, PLOTS, path) == TRUE_BASAL_AREAS
+
+
+def test_a_damaged_workbook_in_a_zip_is_named_unless_it_comes_with_polygons(tmp_path):
+    damaged = {"south.xlsb": "cut off"}
+    path = save_zip(tmp_path / "cards.zip", damaged | {"north.csv": TREES.to_csv(index=False)})
+    assert "cards.zip (south.xlsb) cannot be read as a workbook" in error_of(tmp_path, PLOTS, path)
+    square = box(500_000, 5_500_000, 501_000, 5_501_000)
+    layer = save_layer(tmp_path / "stands.gpkg", [square], stand_id=["a"])
+    path = save_zip(tmp_path / "stands.zip", damaged | {layer.name: layer.read_bytes()})
+    stands = inputs_of(tmp_path, PLOTS, TREES, stands={"file": path}).boundaries.stands
+    assert stands["stand_id"].tolist() == ["a"]
 
 
 def test_other_tables_in_a_folder_are_asked_about(tmp_path, cards):

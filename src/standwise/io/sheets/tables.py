@@ -10,9 +10,11 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import shapely
@@ -21,7 +23,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from standwise.errors import InputError
 from standwise.io.sheets.names import as_list, find_name
 from standwise.io.sheets.sheet import SheetFile
-from standwise.io.sheets.suffixes import DATABASES, MAPS, WORKBOOKS
+from standwise.io.sheets.suffixes import DATABASES, MAPS, SHEETS, WORKBOOKS
 from standwise.notes import listing
 
 if TYPE_CHECKING:
@@ -39,6 +41,9 @@ _KML_DISPLAY_FIELDS = (
     "timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility",
     "drawOrder", "icon", "snippet",
 )  # fmt: skip
+
+_ZIPPED_FOR_GDAL = {*MAPS, ".csv"} - {".zip", ".json"}
+"""GDAL reads these kinds of file inside a zip. Other text files and workbooks are unpacked."""
 
 PreferredTables = Sequence[Sequence[str]]
 """Sets of table names, in order of preference. Each set starts with its main table. If a file has
@@ -266,47 +271,100 @@ def _refuse_huge_workbook(source: SheetFile) -> None:
 
 
 def _read_layers(source: SheetFile, max_rows: int) -> list[RawTable]:
-    """Read layers of a map file, or of the files in a zipped folder."""
+    """Read layers of a map file, or the layers and sheets of a zipped folder."""
     import pyogrio
 
+    readers: dict[str, Callable[[], RawTable]] = {}
+
+    def add_reader(name: str, file: PurePosixPath, reader: Callable[[], RawTable]) -> None:
+        """List a table under its own name or, if that is taken, with its folder or its file."""
+        choices = (name, f"{file.parent.name}/{name}".lstrip("/"), f"{file}/{name}")
+        readers[next(choice for choice in choices if choice not in readers)] = reader
+
     def read_table(name: str) -> RawTable:
-        dataset, layer = places[name]
-        info = pyogrio.read_info(dataset, layer=layer)
-        if info["features"] > max_rows:
-            raise too_many_rows(source, max_rows)
-        frame = pyogrio.read_dataframe(
-            dataset, layer=layer, encoding=source.encoding, force_2d=True, fid_as_index=True,
-            on_invalid="fix",
-        )  # fmt: skip
-        geometry = frame.pop("geometry") if info["geometry_type"] else None
-        if info["fid_column"] and info["fid_column"] not in frame:
-            frame[info["fid_column"]] = frame.index
-        if "KML" in info["driver"]:
-            frame = frame.drop(columns=list(_KML_DISPLAY_FIELDS), errors="ignore")
-        cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-        return RawTable(name, [list(frame.columns), *cells], None, geometry, is_layer=True)
+        return replace(readers[name](), part=name)
 
     with _reading_map(source):
-        places: dict[str, tuple[str, str]] = {}
-        for dataset in _gdal_datasets(source.path):
-            for layer in pyogrio.list_layers(dataset)[:, 0]:
-                name = f"{Path(dataset).parent.name}/{layer}" if layer in places else layer
-                places[name] = dataset, layer
-        return _read_chosen(source, list(places), "layer", (), read_table)
+        members = _zip_members(source.path)
+        has_polygons = False
+        for file, dataset in _gdal_datasets(source.path, members).items():
+            for layer, geometry_type in pyogrio.list_layers(dataset):
+                add_reader(layer, file, partial(_read_layer, source, dataset, layer, max_rows))
+                has_polygons |= "Polygon" in (geometry_type or "")
+        for member in members:
+            file = PurePosixPath(member)
+            suffix = file.suffix.lower()
+            if suffix not in SHEETS or suffix in _ZIPPED_FOR_GDAL or file.name[0] in ".~":
+                continue
+            try:
+                for table in _read_zipped_sheet(source, member, max_rows):
+                    add_reader(table.part or file.stem, file, partial(replace, table))
+            except InputError:
+                # A licence or a legend that comes with a map need not be a readable table.
+                if not (has_polygons or suffix == ".txt" or source.part):
+                    raise
+        return _read_chosen(source, list(readers), "layer", (), read_table)
 
 
-def _gdal_datasets(path: Path) -> list[str]:
-    """Return GDAL's names for the map files at any depth of a zipped folder, or the file itself."""
+def _read_layer(source: SheetFile, dataset: str, layer: str, max_rows: int) -> RawTable:
+    """Read one layer of a data set that GDAL can open."""
+    import pyogrio
+
+    info = pyogrio.read_info(dataset, layer=layer)
+    if info["features"] > max_rows:
+        raise too_many_rows(source, max_rows)
+    frame = pyogrio.read_dataframe(
+        dataset, layer=layer, encoding=source.encoding, force_2d=True, fid_as_index=True,
+        on_invalid="fix",
+    )  # fmt: skip
+    geometry = frame.pop("geometry") if info["geometry_type"] else None
+    if info["fid_column"] and info["fid_column"] not in frame:
+        frame[info["fid_column"]] = frame.index
+    if "KML" in info["driver"]:
+        frame = frame.drop(columns=list(_KML_DISPLAY_FIELDS), errors="ignore")
+    cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    return RawTable(layer, [list(frame.columns), *cells], geometry=geometry, is_layer=True)
+
+
+def _zip_members(path: Path) -> list[str]:
+    """Return the names of the files in a zipped folder, or none for any other kind of file."""
     if path.suffix.lower() != ".zip":
-        return [str(path)]
+        return []
     with zipfile.ZipFile(path) as archive:
-        members = [PurePosixPath(name) for name in archive.namelist() if "__MACOSX" not in name]
+        return sorted(name for name in archive.namelist() if "__MACOSX" not in name)
+
+
+def _read_zipped_sheet(source: SheetFile, member: str, max_rows: int) -> list[RawTable]:
+    """Unpack one text file or workbook of a zipped folder, and read all its tables."""
+    shown_path = f"{source.path} ({member})"
+    with zipfile.ZipFile(source.path) as archive, TemporaryDirectory() as folder:
+        if archive.getinfo(member).file_size > MAX_SHEET_MB * 10**6:
+            raise InputError(
+                f"{shown_path} is larger than the limit of {MAX_SHEET_MB:,} MB. Keep only the rows "
+                "and columns of this inventory."
+            )
+        try:
+            path = Path(archive.extract(member, folder))
+        except RuntimeError as error:  # It has a password, or an unsupported compression.
+            raise InputError(f"{shown_path} cannot be unpacked. Unzip it yourself.") from error
+        try:
+            return read_tables(replace(source, path=path, part=None), max_rows)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), shown_path)) from error
+
+
+def _gdal_datasets(path: Path, members: list[str]) -> dict[PurePosixPath, str]:
+    """Return GDAL's name for each map file among the members of a zip, or for the file itself."""
+    if path.suffix.lower() != ".zip":
+        return {PurePosixPath(path.name): str(path)}
+    files = set(map(PurePosixPath, members))
     # A file geodatabase is a folder.
-    inside = {
-        place for member in members for place in (member, member.parent)
-        if place.suffix.lower() in {*MAPS, ".csv", ".xlsx"} - {".zip", ".json"}
-    }  # fmt: skip
-    return [f"/vsizip/{path.absolute().as_posix()}/{place}" for place in sorted(inside)]
+    places = files | {file.parent for file in files}
+    return {
+        place: f"/vsizip/{path.absolute().as_posix()}/{place}"
+        for place in sorted(places)
+        if place.suffix.lower() in _ZIPPED_FOR_GDAL
+    }
 
 
 @contextmanager
