@@ -195,9 +195,8 @@ def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
     if main and not (second > 0).any():
         return sheet
     are_named_as_calipers = {match["mark"] for match in readings.values()} in _CALIPER_MARKS
-    if not all(factors.values()) or not (
-        are_named_as_calipers or _are_caliper_readings(first, second)
-    ):
+    have_units = all(factors.values())
+    if not (have_units and (are_named_as_calipers or _are_caliper_readings(first, second))):
         first_name, second_name = map(toml_text, factors)
         findings.errors.append(
             f"{sheet.name} has two diameters, {first_name} and {second_name}. If they are caliper "

@@ -147,11 +147,11 @@ def _is_like_count(sheet: Sheet, header: str, values: pd.Series) -> bool:
 
     A column that rises with the diameter is ruled out, because it may be a tree's own weight.
     """
+    # The core of a name such as "number of trees" is what remains without "of" and "trees".
     core_name = "".join(word for word in words_of(header) if not _COUNT_FILLERS.fullmatch(word))
     core_name = re.sub(f"^(stamm|baum|{_TREE_WORDS})|{_TREE_WORDS}$", "", core_name)
-    if _TREE_NUMBER.fullmatch(unaccented_key(header)) or (
-        core_name and not _POSSIBLE_COUNT.fullmatch(core_name)
-    ):
+    names_something_else = core_name and not _POSSIBLE_COUNT.fullmatch(core_name)
+    if names_something_else or _TREE_NUMBER.fullmatch(unaccented_key(header)):
         return False
     return not _rises_with_diameter(values, _diameters(sheet))
 

@@ -116,6 +116,7 @@ def id_columns(sheet: Sheet) -> list[str]:
 
 
 def _parent_columns(sheet: Sheet) -> list[str]:
+    """Return the unread headers that name a unit of several plots, such as a stand or cluster."""
     return [header for header in sheet.unread if _PARENT_HEADER.fullmatch(unaccented_key(header))]
 
 

@@ -1,4 +1,4 @@
-"""Applying the plot design of the programme whose tables an inventory uses."""
+"""Apply the plot design of FIA or NEON, if the sheets are the tables of either programme."""
 
 from standwise.errors import InputError
 from standwise.io.sheets.conventions import FIA_PLOTS, FIA_TREES, NEON_PLOTS, NEON_TREES

@@ -41,9 +41,8 @@ def related_tables(
         _tables_in_same_folders(sources, accepts_stem),
     ):
         tables = [_as_sheet(source, table) for source, table in candidates]
-        if matching := [
-            table for table in tables if needed_keys <= set(map(name_key, table.cells))
-        ]:
+        matching = [table for table in tables if needed_keys <= set(map(name_key, table.cells))]
+        if matching:
             return matching
     return []
 
@@ -64,7 +63,9 @@ def _tables_in_same_folders(
     sources: dict[Path, SheetFile], accepts_stem: Callable[[str], bool]
 ) -> Iterator[tuple[SheetFile, RawTable]]:
     """Yield the tables of those text files and workbooks nearby whose stem is accepted."""
-    for folder, neighbour in {path.parent: source for path, source in sources.items()}.items():
+    # A further table is read with the encoding and decimal mark of a sheet in its folder.
+    source_by_folder = {path.parent: source for path, source in sources.items()}
+    for folder, neighbour in source_by_folder.items():
         for path in sorted(folder.iterdir()):
             is_sheet = path.suffix.lower() in TEXTS + WORKBOOKS and path.name[0] not in ".~"
             if is_sheet and accepts_stem(path.stem):

@@ -111,12 +111,8 @@ def _ask_about_remarks(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
     ``empty_ids`` has the plot id of each row, and is missing on the rows of plots with trees.
     """
     for header in sheet.cells.columns.difference(selecting_columns(sheet)):
-        words = (
-            sheet.cells.loc[empty_ids.notna(), header]
-            .map(without_zero_decimals)
-            .map(unaccented_key)
-            .astype(str)
-        )
+        cells = sheet.cells.loc[empty_ids.notna(), header]
+        words = cells.map(without_zero_decimals).map(unaccented_key).astype(str)
         is_flag = _MEASURED_HEADER.fullmatch(unaccented_key(header))
         marked = words.str.fullmatch(_NOT_MEASURED_REMARK) | (words.isin(NO_WORDS) & bool(is_flag))
         if marked.any():
@@ -134,30 +130,26 @@ def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
     """Ask about a code of access, or the lack of a visit's date, that only empty plots have."""
     if sheet.convention or is_empty.all():
         return []
-    dates, selecting = visit_columns(sheet, like=[]), selecting_columns(sheet)
-    for header in (header for header in sheet.unread if header not in selecting):
+    date_headers, selecting = visit_columns(sheet, like=[]), selecting_columns(sheet)
+    for header in sheet.unread:
+        if header in selecting:
+            continue
         codes, name = sheet.cells[header].map(without_zero_decimals), unaccented_key(header)
-        words, codes_with_trees = codes.map(unaccented_key), codes[~is_empty].unique().tolist()
-        is_flag = _MEASURED_HEADER.fullmatch(name)
-        if (is_flag or _ACCESS_HEADER.fullmatch(name)) and len(
-            codes_with_trees
-        ) <= MAX_ACCESS_CODES:
-            marked = is_empty & ~words.isin(words[~is_empty]) & ~words.str.fullmatch(_TREELESS_CODE)
-            if is_flag:
-                # A yes says that the plot was measured. A 1 could be any crew's code.
-                marked &= ~words.isin(YES_WORDS - {"1"})
-            kept = codes[~marked].unique().tolist()
+        is_flag = bool(_MEASURED_HEADER.fullmatch(name))
+        has_access_name = is_flag or _ACCESS_HEADER.fullmatch(name)
+        if has_access_name and codes[~is_empty].nunique(dropna=False) <= MAX_ACCESS_CODES:
+            marked = _has_unexplained_code(codes, is_empty, is_flag)
+            setting = where_setting(header, codes[~marked].unique().tolist())
             cure = (
-                f"If it was not measured, set {where_setting(header, kept)} in [plots]; if it was "
-                "found empty, add its code to that list."
+                f"If it was not measured, set {setting} in [plots]; if it was found empty, add its "
+                "code to that list."
             )
-        elif header in dates:
+        elif header in date_headers:
             is_blank = codes.str.lower().isin(MISSING)
             marked = is_blank & is_empty & (not is_blank[~is_empty].any())
-            exclusion = _exclusion_setting(sheet.text("plot_id")[marked])
+            setting = _exclusion_setting(sheet.text("plot_id")[marked])
             cure = (
-                f"If it was not measured, set {exclusion}; if it was "
-                "found empty, fill in its visit."
+                f"If it was not measured, set {setting}; if it was found empty, fill in its visit."
             )
         else:
             continue
@@ -169,3 +161,16 @@ def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
                 f"value. It would count as empty ground. {cure}",
             )
     return []
+
+
+def _has_unexplained_code(codes: pd.Series, is_empty: pd.Series, is_flag: bool) -> pd.Series:
+    """Return the empty plots whose code no plot with trees has, and does not say why it is empty.
+
+    ``is_flag`` says that the column is a yes-or-no one, such as ``visited``.
+    """
+    words = codes.map(unaccented_key)
+    marked = is_empty & ~words.isin(words[~is_empty]) & ~words.str.fullmatch(_TREELESS_CODE)
+    if is_flag:
+        # A yes says that the plot was measured. A 1 could be any crew's code.
+        marked &= ~words.isin(YES_WORDS - {"1"})
+    return marked
