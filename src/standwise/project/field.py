@@ -32,7 +32,7 @@ class SheetSettings(Section):
     columns: dict[str, Names] = {}
     """The sheet's [own column names](field.md#columns), as in `dbh_in = "DBH"`."""
     where: Where = {}
-    """The [rows to use](field.md#choosing-rows), as in `{ year = 2024 }`."""
+    """The [rows to use](files.md#choosing-rows), as in `{ year = 2024 }`."""
     sheet: Names | None = None
     """The worksheets or database tables to read."""
     layer: Names | None = None
@@ -40,7 +40,7 @@ class SheetSettings(Section):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, `.` or `,`, if the sheet does not show it."""
     missing: list[Value] = []
-    """Further [codes for a missing value](field.md#files), as in `["-9"]`."""
+    """More [codes for a missing value](files.md#missing-values), as in `["-9"]`."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """The character between cells, if it is unusual."""
     encoding: str | None = None
