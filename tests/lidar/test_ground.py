@@ -1,3 +1,5 @@
+"""The triangulation and the ground interpolated in it, against SciPy and exact arithmetic."""
+
 from fractions import Fraction
 
 import numpy as np
@@ -14,35 +16,38 @@ from standwise.lidar.ground import NO_GROUND, ground_under
 SPAN = 200 * TICKS
 
 
-def columns(points):
+def as_columns(points):
     return [np.ascontiguousarray(column, np.int32) for column in np.transpose(points)]
 
 
 def surface_of(places, z=0, span=SPAN):
-    return triangulate(*columns(places), np.broadcast_to(z, len(places)).astype(np.int32), span)
+    return triangulate(*as_columns(places), np.broadcast_to(z, len(places)).astype(np.int32), span)
 
 
 def circumradii(corners):
+    """Return the circumradius of each triangle, given as three rows of x and y."""
     sides = corners - np.roll(corners, 1, axis=1)
     area = abs(sides[:, 0, 0] * sides[:, 1, 1] - sides[:, 0, 1] * sides[:, 1, 0]) / 2
     with np.errstate(divide="ignore"):
         return np.linalg.norm(sides, axis=2).prod(axis=1) / (4 * area)
 
 
-def trusted(corners):
+def small_triangles(corners):
+    """Return the set of the triangles that are small enough to interpolate in."""
     corners = corners[circumradii(corners.astype(float)) <= TRIANGLE_RADIUS]
     return {frozenset(map(tuple, triangle)) for triangle in corners.astype(int).tolist()}
 
 
 def our_triangles(places, span=SPAN):
     surface = surface_of(places, span=span)
-    return trusted(surface.points[surface.vertex.reshape(-1, 4)[:, :3], :2])
+    return small_triangles(surface.points[surface.vertex.reshape(-1, 4)[:, :3], :2])
 
 
 def lattice(side, step):
     return np.indices((side, side)).reshape(2, -1).T * step
 
 
+# The points with whole coordinates on a circle of radius 65.
 RING = [(x, y) for x in range(-65, 66) for y in range(-65, 66) if x * x + y * y == 65**2]
 DEGENERATE = {
     "square grid": lattice(25, TICKS),
@@ -55,32 +60,37 @@ DEGENERATE = {
 
 
 @given(st.integers(0, 10**6), st.integers(3, 600))
-def test_triangles_are_scipys(seed, count):
+def test_the_triangles_match_those_of_scipy(seed, count):
     places = np.random.default_rng(seed).integers(0, SPAN // 2, (count, 2))
-    assert our_triangles(places) == trusted(places[Delaunay(places - places.mean(0)).simplices])
+    assert our_triangles(places) == small_triangles(
+        places[Delaunay(places - places.mean(0)).simplices]
+    )
 
 
 @pytest.mark.parametrize("name", DEGENERATE)
 def test_degenerate_points_give_scipys_circles_in_any_order(name):
     places = DEGENERATE[name]
-    ours = our_triangles(places)
+    our_set = our_triangles(places)
     unique = np.unique(places, axis=0)
-    theirs = trusted(unique[Delaunay(unique - unique.mean(0)).simplices])
+    scipy_set = small_triangles(unique[Delaunay(unique - unique.mean(0)).simplices])
     # Points on one circle can be joined in many ways, but always within the same circles.
-    radii = [np.sort(circumradii(np.array([*map(list, found)], float))) for found in (ours, theirs)]
-    assert len(ours) > 0
+    radii = [
+        np.sort(circumradii(np.array([*map(list, triangles)], float)))
+        for triangles in (our_set, scipy_set)
+    ]
+    assert len(our_set) > 0
     np.testing.assert_allclose(*radii, rtol=1e-9)
     for seed in range(3):
-        assert our_triangles(np.random.default_rng(seed).permutation(places), MAX_SPAN) == ours
+        assert our_triangles(np.random.default_rng(seed).permutation(places), MAX_SPAN) == our_set
 
 
 @given(st.integers(0, 10**6))
 def test_the_circle_test_is_exact_a_tick_from_a_huge_circle(seed):
     random = np.random.default_rng(seed)
     ring = sorted(RING, key=lambda point: np.arctan2(point[1], point[0]))
-    chosen = np.array(ring)[np.sort(random.choice(len(ring), 4, replace=False))] * 500_001
-    chosen[:, random.integers(2)] += random.integers(-1, 2, 4)
-    (ax, ay), (bx, by), (cx, cy) = [map(Fraction, row) for row in (chosen[:3] - chosen[3]).tolist()]
+    points = np.array(ring)[np.sort(random.choice(len(ring), 4, replace=False))] * 500_001
+    points[:, random.integers(2)] += random.integers(-1, 2, 4)
+    (ax, ay), (bx, by), (cx, cy) = [map(Fraction, row) for row in (points[:3] - points[3]).tolist()]
     exact = (
         (ax**2 + ay**2) * (bx * cy - by * cx)
         + (bx**2 + by**2) * (cx * ay - cy * ax)
@@ -93,33 +103,33 @@ def test_the_circle_test_is_exact_a_tick_from_a_huge_circle(seed):
 def test_ground_is_linear_then_nearest_then_missing(seed, count):
     random = np.random.default_rng(seed)
     places, z = random.integers(0, SPAN // 2, (count, 2)), random.integers(0, 10**6, count)
-    asked = random.integers(0, SPAN * 3 // 4, (500, 2))
+    queries = random.integers(0, SPAN * 3 // 4, (500, 2))
     mesh = Delaunay(places - SPAN / 4)
-    triangle = mesh.find_simplex(asked - SPAN / 4)
-    small = circumradii(places[mesh.simplices].astype(float)) <= TRIANGLE_RADIUS
-    distance, nearest = KDTree(places).query(asked)
+    triangle = mesh.find_simplex(queries - SPAN / 4)
+    is_small = circumradii(places[mesh.simplices].astype(float)) <= TRIANGLE_RADIUS
+    distance, nearest = KDTree(places).query(queries)
     expected = np.where(
-        (triangle >= 0) & small[triangle],
-        LinearNDInterpolator(mesh, z)(asked - SPAN / 4),
+        (triangle >= 0) & is_small[triangle],
+        LinearNDInterpolator(mesh, z)(queries - SPAN / 4),
         np.where(distance <= NEAREST_GROUND, z[nearest], NO_GROUND),
     )
     np.testing.assert_allclose(
-        ground_under(surface_of(places, z), *columns(asked)), expected, 0, 0.51
+        ground_under(surface_of(places, z), *as_columns(queries)), expected, 0, 0.51
     )
 
 
 def test_collinear_ground_gives_the_nearest_point():
     places = np.array([(x, 50 * TICKS) for x in range(0, SPAN, TICKS)])
-    asked = [(73_000, 55 * TICKS), (1_508_000, 31 * TICKS), (0, 71 * TICKS), (5000, 50 * TICKS)]
-    found = ground_under(surface_of(places, np.arange(200)), *columns(asked))
-    assert found.tolist() == [7, 151, NO_GROUND, 0]
+    queries = [(73_000, 55 * TICKS), (1_508_000, 31 * TICKS), (0, 71 * TICKS), (5000, 50 * TICKS)]
+    elevations = ground_under(surface_of(places, np.arange(200)), *as_columns(queries))
+    assert elevations.tolist() == [7, 151, NO_GROUND, 0]
 
 
 def test_the_lowest_of_repeated_ground_points_counts():
     places = np.repeat([(0, 0), (TICKS, 0), (0, TICKS)], 3, axis=0)
     surface = surface_of(places, np.array([5, 1, 9, 2, 8, 8, 7, 6, 3]))
-    assert ground_under(surface, *columns(places[::3])).tolist() == [1, 2, 3]
+    assert ground_under(surface, *as_columns(places[::3])).tolist() == [1, 2, 3]
 
 
-def test_no_ground_at_all():
-    assert ground_under(surface_of(np.empty((0, 2))), *columns([(1, 1)])).tolist() == [NO_GROUND]
+def test_no_ground_returns_give_no_ground():
+    assert ground_under(surface_of(np.empty((0, 2))), *as_columns([(1, 1)])).tolist() == [NO_GROUND]

@@ -32,7 +32,8 @@ LANDFORMS = {
 }
 
 
-def scanned(terrain, density, ground_share):
+def scan_forest(terrain, density, ground_share):
+    """Return a cloud of trees up to ``TALLEST_M`` on a terrain, with 3 cm of noise."""
     random = np.random.default_rng(3)
     points = forest(3, 120, 120, density, ground_share, terrain)
     points["height"] = (points["height"] > 0) * TALLEST_M * random.beta(5, 2, len(points))
@@ -42,26 +43,27 @@ def scanned(terrain, density, ground_share):
 
 
 def landform(name):
+    """Return the terrain of a landform, as a function of x and y."""
     return lambda x, y: 300 + LANDFORMS[name](np.hypot(x - WEST - 57, y - SOUTH - 64))
 
 
 @pytest.mark.parametrize(("density", "ground_share"), [(2, 0.3), (8, 0.4)])
 @pytest.mark.parametrize("name", LANDFORMS)
 def test_trees_on_steep_landforms_keep_their_height(tmp_path, name, density, ground_share):
-    points = scanned(landform(name), density, ground_share).assign(classification=1)
-    found = cells_of(write(tmp_path / "a.laz", points), tmp_path)
-    assert len(found) == 36
-    assert found["height_max"].max() < TALLEST_M + 2
-    np.testing.assert_allclose(found["p90"], TALLEST_M * 0.907, atol=0.8)
+    points = scan_forest(landform(name), density, ground_share).assign(classification=1)
+    cells = cells_of(write(tmp_path / "a.laz", points), tmp_path)
+    assert len(cells) == 36
+    assert cells["height_max"].max() < TALLEST_M + 2
+    np.testing.assert_allclose(cells["p90"], TALLEST_M * 0.907, atol=0.8)
 
 
 @pytest.mark.parametrize("name", LANDFORMS)
 def test_bare_landforms_have_no_canopy(tmp_path, name):
-    points = scanned(landform(name), 2, 1).assign(classification=1)
-    found = cells_of(write(tmp_path / "a.laz", points), tmp_path)
+    points = scan_forest(landform(name), 2, 1).assign(classification=1)
+    cells = cells_of(write(tmp_path / "a.laz", points), tmp_path)
     # Ground is sought once in a square metre, over which the mesa's side falls by 2.5 m.
-    assert not (found["height_max"] > 2.5).any()
-    assert found["cover"].mean() < 0.3
+    assert not (cells["height_max"] > 2.5).any()
+    assert cells["cover"].mean() < 0.3
 
 
 def with_building(points, pitch, angle=0.5, half_length=14, half_width=6):
@@ -80,7 +82,7 @@ def with_building(points, pitch, angle=0.5, half_length=14, half_width=6):
 @pytest.mark.parametrize("pitch", [0, 0.3, 1])
 @pytest.mark.parametrize("delivery", ["classified", "raw", "heights"])
 def test_a_roof_without_a_class_is_open_ground(tmp_path, delivery, pitch, density):
-    points, _ = with_building(scanned(slope, density, 1), pitch)
+    points, _ = with_building(scan_forest(slope, density, 1), pitch)
     if delivery == "raw":
         points["classification"] = 1
     if delivery == "heights":
@@ -93,34 +95,34 @@ def test_a_roof_without_a_class_is_open_ground(tmp_path, delivery, pitch, densit
 
 
 def test_a_roof_in_a_forest_gives_what_its_class_would_however_tiled(tmp_path, monkeypatch):
-    points = scanned(slope, 4, 0.3)
+    points = scan_forest(slope, 4, 0.3)
     points, is_roof = with_building(
         points[((points[["x", "y"]] % 20).round(2) != 0).all(axis=1)], 0.6
     )
-    whole = cells_of(write(tmp_path / "a.laz", points), tmp_path)
+    untiled = cells_of(write(tmp_path / "a.laz", points), tmp_path)
     classed = points.assign(classification=points["classification"].mask(is_roof, 6))
     expected = cells_of(write(tmp_path / "b.laz", classed), tmp_path)
-    np.testing.assert_allclose(whole["cover"], expected["cover"], atol=1)
+    np.testing.assert_allclose(untiled["cover"], expected["cover"], atol=1)
     tiles = write_tiles(tmp_path / "in", points.sample(frac=1, random_state=0), [55], [47], 3)
     monkeypatch.setattr(tasks, "WINDOW_BYTES", 1e6)
-    assert_frame_equal(cells_of(tiles, tmp_path), whole)
+    assert_frame_equal(cells_of(tiles, tmp_path), untiled)
     outline = shapely.box(WEST + 60, SOUTH + 40, WEST + 80, SOUTH + 60)
-    found = measure_plots(open_lidar(tiles), circles((70, 50)).assign(outline=outline), CORE)
-    np.testing.assert_allclose(found[list(CORE)].iloc[0], whole.loc[(70, 50)], rtol=1e-6)
+    on_plot = measure_plots(open_lidar(tiles), circles((70, 50)).assign(outline=outline), CORE)
+    np.testing.assert_allclose(on_plot[list(CORE)].iloc[0], untiled.loc[(70, 50)], rtol=1e-6)
 
 
 @pytest.mark.parametrize(("density", "ground_share"), [(1, 0.3), (4, 0.03), (10, 0.01)])
 def test_an_even_canopy_that_pulses_pass_through_is_canopy(tmp_path, density, ground_share):
-    points = scanned(slope, density, ground_share)
+    points = scan_forest(slope, density, ground_share)
     points["z"] += np.where(points["height"] > 0, 15 - points["height"], 0)
-    found = cells_of(write(tmp_path / "a.laz", points), tmp_path)
-    assert found["cover"].mean() == pytest.approx(100 * (1 - ground_share), abs=1)
+    cells = cells_of(write(tmp_path / "a.laz", points), tmp_path)
+    assert cells["cover"].mean() == pytest.approx(100 * (1 - ground_share), abs=1)
 
 
-def test_the_known_steep_hill(shared, tmp_path):
-    found = cells_of(shared / "cases/more/steep_hill/hill.laz", tmp_path)
-    assert len(found) == 25
-    assert found["height_max"].max() <= 21
+def test_a_known_steep_hill_adds_nothing_to_tree_heights(shared, tmp_path):
+    cells = cells_of(shared / "cases/more/steep_hill/hill.laz", tmp_path)
+    assert len(cells) == 25
+    assert cells["height_max"].max() <= 21
 
 
 @pytest.mark.parametrize(
