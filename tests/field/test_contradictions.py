@@ -15,9 +15,9 @@ CLOSED, SEED_CROWN, THICKET = (85, 26), (10, 28), (80, 6)
 
 def lidar(layers):
     heights = [np.linspace(0.55 * top, top, 10 * cover) for cover, top in layers]
-    found = np.percentile(np.concatenate(heights), RANKS) if layers else [np.nan] * len(RANKS)
+    percentiles = np.percentile(np.concatenate(heights), RANKS) if layers else [np.nan] * len(RANKS)
     cover = sum(cover for cover, _ in layers)
-    return dict(zip([f"p{rank}" for rank in RANKS], found, strict=True), cover=cover)
+    return dict(zip([f"p{rank}" for rank in RANKS], percentiles, strict=True), cover=cover)
 
 
 def survey(cohorts, layers, area_m2=400.0, live=True, others=CLOSED):
@@ -74,9 +74,9 @@ FORMS = [as_given, without_heights, from_rasters, basal_area_only, volume_only]
     ],
 )
 def test_a_felled_or_unvisited_plot_is_set_aside(form, cohorts, layers, reason):
-    found = contradictions(*form(*survey(cohorts, layers)))
-    assert found.index.tolist() == ["x"]
-    assert reason in found["x"]
+    reasons = contradictions(*form(*survey(cohorts, layers)))
+    assert reasons.index.tolist() == ["x"]
+    assert reason in reasons["x"]
 
 
 @pytest.mark.parametrize("form", [as_given, without_heights])

@@ -32,7 +32,7 @@ def test_a_name_tells_the_kind_and_unit_or_nothing_is_assumed(name, kind, unit):
 
 
 @pytest.mark.parametrize(
-    ("name", "said", "kind", "unit"),
+    ("name", "settings", "kind", "unit"),
     [
         ("lor", {"unit": "m"}, "size", "m"),
         ("age", {"kind": "size", "unit": "years"}, "size", "years"),
@@ -50,8 +50,8 @@ def test_a_name_tells_the_kind_and_unit_or_nothing_is_assumed(name, kind, unit):
         ("height_classes", {"kind": "amount"}, "amount", "per ha"),
     ],
 )
-def test_what_is_said_comes_before_the_name(name, said, kind, unit):
-    column = plot_column(name, **said)
+def test_a_given_kind_or_unit_comes_before_the_name(name, settings, kind, unit):
+    column = plot_column(name, **settings)
     assert (column.kind, column.unit) == (kind, unit)
 
 
@@ -68,5 +68,5 @@ def test_stems_are_no_stock_as_open_ground_may_hold_many():
 
 
 @pytest.mark.parametrize("name", ["stems_dbh_10", "BA over 20 cm", "N_height_5m"])
-def test_a_size_that_only_limits_a_count_does_not_make_it_a_size(name):
+def test_a_diameter_that_only_limits_a_count_does_not_make_it_a_tree_mean(name):
     assert plot_column(name).kind is None

@@ -66,8 +66,8 @@ def test_conditions_are_found_however_the_tables_come(tmp_path, form):
     else:
         conditions.to_csv(tmp_path / "COND.csv", index=False)
         plots = pd.DataFrame({"plot_id": plots["CN"]})
-    found = basal_area_of(inputs_of(tmp_path, plots, trees).survey)
-    assert found.tolist() == pytest.approx([STOCKED, STOCKED, 0], rel=1e-4)
+    basal_areas = basal_area_of(inputs_of(tmp_path, plots, trees).survey)
+    assert basal_areas.tolist() == pytest.approx([STOCKED, STOCKED, 0], rel=1e-4)
 
 
 def test_conditions_are_asked_for_when_a_plot_may_have_other_land(tmp_path):
@@ -121,9 +121,9 @@ def test_the_latest_visit_is_a_real_year_and_a_cleared_plot_does_not_go_back(tmp
         year = plots["INVYR"].astype(str) if further_id == "of the visit" else ""
         plots["PLOT_ID"] = "ID" + plots["PLOT"].astype(str) + year
         trees["PLOT_ID"] = trees["SUBP"]
-    found = basal_area_of(survey_of(tmp_path, *tables, plots=LATEST))
+    basal_areas = basal_area_of(survey_of(tmp_path, *tables, plots=LATEST))
     name = "ID12020" if further_id == "of the visit" else "247064093010002"
-    assert found.to_dict() == pytest.approx({name: STOCKED}, rel=1e-4)
+    assert basal_areas.to_dict() == pytest.approx({name: STOCKED}, rel=1e-4)
     assert "INVYR" in error_of(tmp_path, plots, trees)
 
 

@@ -72,5 +72,5 @@ def test_coordinates_in_feet_give_metres(tmp_path):
 def test_unusable_positions_stop_nothing(tmp_path, columns, note):
     inputs = survey_of(tmp_path, columns)
     assert "east_m" not in inputs.survey.trees and len(inputs.survey.trees) == len(METRES)
-    told = [str(note) for note in inputs.notes if "place plots" in str(note)]
-    assert len(told) == bool(note) and all(note in words for words in told)
+    messages = [str(note) for note in inputs.notes if "place plots" in str(note)]
+    assert len(messages) == bool(note) and all(note in message for message in messages)

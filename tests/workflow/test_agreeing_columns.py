@@ -60,10 +60,12 @@ def test_cells_stands_and_totals_agree_without_the_unvisited_plots(forest, tmp_p
     survey = read_inputs(load_project(forest.project)).survey
     sums = plot_attributes(survey.trees, survey.plots.index)
     unvisited = sums.nlargest(8, "lorey_height").index[::3]
-    own = pd.DataFrame({"dens": sums["stems"] / 2.471, "BA": sums["basal_area"] * 4.356})
-    own["Dq"] = sums["qmd"] / 2.54
-    own.loc[unvisited] = 0
-    read_table(folder, "plots").join(own, on="plot_id").to_csv(tmp_path / "plots.csv", index=False)
+    us_columns = pd.DataFrame({"dens": sums["stems"] / 2.471, "BA": sums["basal_area"] * 4.356})
+    us_columns["Dq"] = sums["qmd"] / 2.54
+    us_columns.loc[unvisited] = 0
+    read_table(folder, "plots").join(us_columns, on="plot_id").to_csv(
+        tmp_path / "plots.csv", index=False
+    )
     project = write_project(
         tmp_path,
         lidar={"files": [str(folder / "tiles")]},
@@ -76,7 +78,7 @@ def test_cells_stands_and_totals_agree_without_the_unvisited_plots(forest, tmp_p
         results = standwise.run(project)
     status = results.tables["plot_metrics"].set_index("plot_id")["status"]
     assert set(status.index[status == "set aside"]) == set(unvisited)
-    cells = {name: read_band(results.folder / f"maps/{name}.tif").ravel() for name in own}
+    cells = {name: read_band(results.folder / f"maps/{name}.tif").ravel() for name in us_columns}
     totals = results.totals.pivot(index="area", columns="attribute", values="mean")
     saved = standwise.load_model(results.folder / "model.json")
     again = saved.predict(results.tables["plot_metrics"])

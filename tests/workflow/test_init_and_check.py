@@ -143,7 +143,7 @@ def test_init_with_rasters_and_plots_in_two_tables(tmp_path):
     settings = settings_of(draft)
     assert settings["plots"]["file"] == ["plots.csv", "als.csv"]
     assert settings["stands"]["mask_where"] == {"land_use": "Forest"}
-    kinds = {name: said["kind"] for name, said in settings["attributes"].items()}
+    kinds = {name: section["kind"] for name, section in settings["attributes"].items()}
     assert kinds == {"G_ha": "amount", "HL": "size", "dens": "amount"}
     assert len(draft.questions) == 1 and "avg, p95" in draft.questions[0]
     text = draft.path.read_text(encoding="utf-8")

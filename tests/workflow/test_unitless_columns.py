@@ -34,9 +34,9 @@ def test_unvisited_and_felled_plots_are_set_aside(name, factor):
     values = factor * VOLUME.mask(VOLUME.index.isin(UNVISITED), 0)
     metrics = METRICS.copy()
     metrics.loc["P47"] = [2.5, 4]
-    found = set_aside(metrics, **{name: values})
-    assert found.index.tolist() == sorted([*UNVISITED, "P47"])
-    assert "not visited" in found["P25"] and "before the flight" in found["P47"]
+    reasons = set_aside(metrics, **{name: values})
+    assert reasons.index.tolist() == sorted([*UNVISITED, "P47"])
+    assert "not visited" in reasons["P25"] and "before the flight" in reasons["P47"]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,4 +1,8 @@
-"""A first project file for a folder of inputs."""
+"""The ``init`` step, which drafts a project file from the files in a folder.
+
+``inputs/folder.py`` works out what each file appears to be. This module writes the settings for
+them, section by section, and marks what the user still has to fill in.
+"""
 
 import json
 import re
@@ -47,31 +51,51 @@ class Draft:
     questions: list[str] = field(default_factory=list)
 
     def section(self, name: str, is_used: bool = True) -> None:
+        """Start a section, which is commented out unless it ``is_used``."""
         self.lines += ["", f"{'' if is_used else '# '}[{name}]"]
 
     def set(self, name: str, value: object, comment: str = "") -> None:
-        self.lines.append(_line(f"{name} = {json.dumps(value, ensure_ascii=False)}", comment))
+        """Write a setting with its value."""
+        self.lines.append(
+            _with_comment(f"{name} = {json.dumps(value, ensure_ascii=False)}", comment)
+        )
 
     def offer(self, setting: str, comment: str = "") -> None:
-        self.lines.append(_line(f"# {setting}", comment))
+        """Write an optional setting, commented out."""
+        self.lines.append(_with_comment(f"# {setting}", comment))
 
     def ask(self, setting: str, question: str) -> None:
+        """Write a setting that the user must fill in, commented out under its question."""
         self.lines += [f"# {line}" for line in textwrap.wrap(f"FILL IN: {question}", 98)]
         self.offer(setting)
         self.questions.append(question)
 
     def relative(self, path: Path) -> str:
+        """Return a path as the project file must give it."""
         return path.relative_to(self.path.parent).as_posix()
 
 
 def init(folder: str | Path = ".") -> Draft:
-    """Write ``project.toml`` into a folder, from what its files tell. It never replaces one."""
+    """Write a first ``project.toml`` into a folder, from what the folder's files tell.
+
+    An existing project file is never replaced.
+
+    Parameters
+    ----------
+    folder
+        The folder that holds the lidar, the sheets and the stands, or whose subfolders do.
+
+    Returns
+    -------
+    Draft
+        The ``path`` of the new file, and the ``questions`` that it leaves for the user to answer.
+    """
     draft = Draft(Path(folder, PROJECT_FILE))
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the lidar and sheets.")
     if draft.path.exists():
         raise InputError(f"{draft.path} exists and is left as it is. Move it away to start afresh.")
-    _compose(draft, input_files(Path(folder)))
+    _write_project(draft, input_files(Path(folder)))
     try:
         with draft.path.open("x", encoding="utf-8") as file:
             file.write("\n".join(draft.lines) + "\n")
@@ -80,7 +104,8 @@ def init(folder: str | Path = ".") -> Draft:
     return draft
 
 
-def _compose(draft: Draft, files: list[Path]) -> None:
+def _write_project(draft: Draft, files: list[Path]) -> None:
+    """Choose among the files, and write every section of the draft."""
     folders = lidar_folders(files)
     lidar = choose_lidar(folders)
     rasters = [] if lidar else metric_rasters(files)
@@ -92,32 +117,37 @@ def _compose(draft: Draft, files: list[Path]) -> None:
     # Point clouds give the plots their metrics.
     metrics = metric_tables(plots, sheets) if plots and not lidar else []
     draft.lines.append("# A Standwise project. Paths are relative to this file.")
-    _crs(draft, lidar, rasters, sheets)
+    _write_crs(draft, lidar, rasters, sheets)
     draft.set("output", "results")
     draft.set("units", "metric", 'of the deliverables; or "us"')
     if rasters:
-        _rasters(draft, rasters, metrics or ([plots] if plots else []))
+        _write_rasters(draft, rasters, metrics or ([plots] if plots else []))
     else:
-        _lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
-    _plots(draft, plots, metrics, needs_place=bool(lidar))
-    _trees(draft, trees, suggested_equations(lidar, [plots, stands]))
-    _stands(draft, stands, mask)
-    explained = _explained(plots) if plots and not trees else {}
-    _model(draft, plots, bool(trees or explained), has_lidar=bool(lidar or rasters))
-    _attributes(draft, explained)
+        _write_lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
+    _write_plots(draft, plots, metrics, needs_place=bool(lidar))
+    _write_trees(draft, trees, suggested_equations(lidar, [plots, stands]))
+    _write_stands(draft, stands, mask)
+    explained = _recognised_attributes(plots) if plots and not trees else {}
+    _write_model(
+        draft, plots, has_attributes=bool(trees or explained), has_lidar=bool(lidar or rasters)
+    )
+    _write_attributes(draft, explained)
 
 
-def _line(setting: str, comment: str) -> str:
+def _with_comment(setting: str, comment: str) -> str:
     return f"{setting:32}  # {comment}" if comment else setting
 
 
-def _crs(
+def _write_crs(
     draft: Draft, lidar: list[LidarFolder], rasters: list[FoundRaster], sheets: list[Sheet]
 ) -> None:
+    """Offer ``crs`` if the lidar has one. Otherwise take it from a map layer, or ask for it."""
     if not all(raster.has_crs for raster in rasters):
         draft.ask('crs = "EPSG:..."', "The CRS of the rasters, which their files do not give.")
         return
-    records = {(own.projection, own.prefers_wkt) for folder in lidar for own in folder.headers}
+    records = {
+        (header.projection, header.prefers_wkt) for folder in lidar for header in folder.headers
+    }
     if all(read_reference(dict(projection), wkt).crs for projection, wkt in records):
         draft.offer('crs = "EPSG:..."', "for inputs that carry none")
         return
@@ -131,7 +161,8 @@ def _crs(
     draft.ask('crs = "EPSG:..."', "The CRS of the lidar, which its files do not give.")
 
 
-def _lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFolder]) -> None:
+def _write_lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFolder]) -> None:
+    """Write ``[lidar]`` for the chosen folders of point clouds, and name the others."""
     draft.section("lidar", bool(chosen))
     if not chosen:
         draft.offer('files = ["tiles"]', "none was found; without lidar a run ends at validation")
@@ -146,11 +177,14 @@ def _lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFolder]) -
     draft.offer("cell = 20", "metres; by default a cell has the median plot's area")
 
 
-def _rasters(draft: Draft, rasters: list[FoundRaster], tables: list[Sheet]) -> None:
+def _write_rasters(draft: Draft, rasters: list[FoundRaster], tables: list[Sheet]) -> None:
+    """Write ``[lidar]`` for rasters of metrics, which ``tables`` hold for the plots."""
     draft.section("lidar")
     draft.set("rasters", [draft.relative(raster.path) for raster in rasters], "of metrics")
-    # Percentiles are too much alike to be told by their values.
-    for raster in [it for it in rasters if len(it.bands) > 1 and not all(it.bands)][:1]:
+    # Bands without names must be asked about, as percentiles are too alike to be told by value.
+    unnamed = [raster for raster in rasters if len(raster.bands) > 1 and not all(raster.bands)]
+    if unnamed:
+        raster = unnamed[0]
         columns = [header for table in tables for header in table.unread]
         draft.ask(
             f"bands = {json.dumps(['...'] * len(raster.bands))}",
@@ -159,9 +193,10 @@ def _rasters(draft: Draft, rasters: list[FoundRaster], tables: list[Sheet]) -> N
         )
 
 
-def _file(
+def _write_file(
     draft: Draft, sheet: Sheet, setting: str = "file", prefix: str = "", more: Sequence[Sheet] = ()
 ) -> None:
+    """Write the files of a sheet and of ``more`` sheets, and the worksheet or layer to read."""
     paths = [sheet.source.path, *sheet.source.further, *(other.source.path for other in more)]
     names = [draft.relative(path) for path in paths]
     draft.set(setting, names if len(names) > 1 else names[0])
@@ -169,14 +204,16 @@ def _file(
         draft.set(prefix + ("sheet" if sheet.geometry is None else "layer"), sheet.source.part)
 
 
-def _columns(draft: Draft, sheet: Sheet, needed: list[str], with_units: list[str]) -> None:
-    """Ask for the columns that were not recognised, or that state no unit."""
+def _ask_about_columns(
+    draft: Draft, sheet: Sheet, needed: list[str], with_units: list[str]
+) -> None:
+    """Ask for the ``needed`` columns that are missing, and those ``with_units`` that lack one."""
     unknown = {name: "..." for name in needed if name not in sheet.columns}
     for name in with_units:
         if name in sheet.columns and sheet.columns[name].factor is None:
             unknown[name] = sheet.columns[name].header
     if unknown:
-        pairs = (f"{name} = {toml_text(own)}" for name, own in unknown.items())
+        pairs = (f"{name} = {toml_text(header)}" for name, header in unknown.items())
         draft.ask(
             f"columns = {{ {', '.join(pairs)} }}",
             f"Which columns of {sheet.source.path.name} are {listing(unknown)}; change the unit in "
@@ -184,12 +221,15 @@ def _columns(draft: Draft, sheet: Sheet, needed: list[str], with_units: list[str
         )
 
 
-def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place: bool) -> None:
+def _write_plots(
+    draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place: bool
+) -> None:
+    """Write ``[plots]``. With ``needs_place``, the plots must have coordinates and a size."""
     draft.section("plots")
     if sheet is None:
         draft.ask('file = "plots.csv"', "The plot sheet, with plot_id, x, y and radius_m.")
         return
-    _file(draft, sheet, more=metrics)
+    _write_file(draft, sheet, more=metrics)
     needed = list(PLOTS.required)
     if needs_place and sheet.geometry is None and "longitude" not in sheet.columns:
         needed += ["x", "y"]
@@ -200,7 +240,7 @@ def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place:
         or sheet.convention is FIA_PLOTS
         or any(sheet.columns[name].factor for name in sizes)
     )
-    _columns(draft, sheet, needed, [] if is_sized else sizes)
+    _ask_about_columns(draft, sheet, needed, with_units=[] if is_sized else sizes)
     if needs_place and not (is_sized or sizes):
         draft.ask("radius_m = 12", "The plots' radius, unless a column that you name gives it.")
     visit = find_name("INVYR", sheet.cells) or find_name("eventID", sheet.cells)
@@ -208,27 +248,29 @@ def _plots(draft: Draft, sheet: Sheet | None, metrics: list[Sheet], needs_place:
         draft.ask(
             where_setting(visit, LATEST), "Which visit to the plots is nearest to the flight."
         )
-    clusters = [
-        own for own in sheet.cells if re.fullmatch("(cluster|tract)(id|no)?", name_key(own))
-    ]
-    if (
-        clusters
-        and sheet.cells[clusters[0]].nunique() > 1
-        and sheet.cells[clusters[0]].ne("").all()
-    ):
-        draft.set("group", clusters[0], "these plots are held out together in validation")
+    if cluster_header := _cluster_column(sheet):
+        draft.set("group", cluster_header, "these plots are held out together in validation")
     else:
         draft.offer('group = "cluster_id"', "plots to hold out together in validation")
     draft.offer('sample = "random"', "if it is one; adds a design-based check of the totals")
 
 
-def _trees(draft: Draft, sheet: Sheet | None, equations: dict[str, str]) -> None:
+def _cluster_column(sheet: Sheet) -> str | None:
+    """Return the column that is named for clusters, if it is filled and has several of them."""
+    for header, cells in sheet.cells.items():
+        if re.fullmatch("(cluster|tract)(id|no)?", name_key(header)):
+            return header if cells.nunique() > 1 and cells.ne("").all() else None
+    return None
+
+
+def _write_trees(draft: Draft, sheet: Sheet | None, equations: dict[str, str]) -> None:
+    """Write ``[trees]``. ``equations`` holds settings to offer, each with its comment."""
     draft.section("trees", sheet is not None)
     if sheet is None:
         draft.offer('file = "trees.csv"', "none was found; it needs plot_id and dbh_cm")
         return
-    _file(draft, sheet)
-    _columns(draft, sheet, list(TREES.required), list(sheet.columns))
+    _write_file(draft, sheet)
+    _ask_about_columns(draft, sheet, needed=list(TREES.required), with_units=list(sheet.columns))
     if sheet.source.class_unit:
         draft.ask('class_unit = "cm"', 'The unit of the diameter classes: "cm", "in" or "mm".')
     draft.offer("subplots = [{ below_cm = 7.5, area_m2 = 40 }]", "if small trees had a subplot")
@@ -239,23 +281,29 @@ def _trees(draft: Draft, sheet: Sheet | None, equations: dict[str, str]) -> None
         draft.offer(example, "your own equations, by species")
 
 
-def _stands(draft: Draft, sheet: Sheet | None, mask: Sheet | None) -> None:
+def _write_stands(draft: Draft, sheet: Sheet | None, mask: Sheet | None) -> None:
+    """Write ``[stands]``, with the mask if there is one."""
     draft.section("stands", bool(sheet or mask))
     if sheet is None:
         draft.offer('file = "stands.gpkg"', "none was found; totals are then for the whole map")
     else:
-        _file(draft, sheet)
-        draft.set("id", _stand_id(sheet), f"its columns: {listing(sheet.cells.columns, 10)}")
+        _write_file(draft, sheet)
+        draft.set(
+            "id", _likeliest_stand_id(sheet), f"its columns: {listing(sheet.cells.columns, 10)}"
+        )
         draft.offer('group = "owner"', "a column by which to total the stands")
         if mask is None and (forest := forest_class(sheet)):
             line = f"mask_{where_setting(*forest)}"
-            draft.lines.append(_line(line, "only this land is mapped and summed; check it"))
+            draft.lines.append(_with_comment(line, "only this land is mapped and summed; check it"))
     if mask is not None:
-        _file(draft, mask, "mask", "mask_")
+        _write_file(draft, mask, setting="mask", prefix="mask_")
 
 
-def _stand_id(sheet: Sheet) -> str:
-    """``stand_id``, or else the column with the most distinct codes; names before numbers."""
+def _likeliest_stand_id(sheet: Sheet) -> str:
+    """Return ``stand_id`` if there is such a column, or else the one with the most distinct codes.
+
+    Among equals, a header with "stand" in it comes first, and then text comes before numbers.
+    """
     typed = sheet.typed(sheet.cells.columns)
 
     def merit(header: str) -> tuple[bool, int, bool, bool]:
@@ -267,7 +315,8 @@ def _stand_id(sheet: Sheet) -> str:
     return find_name("stand_id", typed) or max(typed, key=merit, default="stand_id")
 
 
-def _model(draft: Draft, plots: Sheet | None, has_attributes: bool, has_lidar: bool) -> None:
+def _write_model(draft: Draft, plots: Sheet | None, has_attributes: bool, has_lidar: bool) -> None:
+    """Write ``[model]``, and ask what to predict and from what if the files do not tell."""
     draft.section("model")
     draft.set("method", "auto", 'or "knn", "spatial", "ridge"')
     if plots is None:
@@ -282,14 +331,17 @@ def _model(draft: Draft, plots: Sheet | None, has_attributes: bool, has_lidar: b
         draft.ask('predictors = ["..."]', "The plot columns to predict from, as there is no lidar.")
 
 
-def _explained(plots: Sheet) -> dict[str, dict[str, str]]:
-    """The plot columns that are surely attributes, beside the standard ones."""
+def _recognised_attributes(plots: Sheet) -> dict[str, dict[str, str]]:
+    """Return the settings of the plot columns that are clearly attributes, if not standard ones."""
     standard = {plots.columns[name].header for name in STANDARD_ATTRIBUTES if name in plots.columns}
-    own = [header for header in plots.cells.columns if header not in standard]
-    return explained_columns(plots.typed(own).select_dtypes("number"), list(plots.cells.columns))
+    other_headers = [header for header in plots.cells.columns if header not in standard]
+    return explained_columns(
+        plots.typed(other_headers).select_dtypes("number"), list(plots.cells.columns)
+    )
 
 
-def _attributes(draft: Draft, explained: dict[str, dict[str, str]]) -> None:
+def _write_attributes(draft: Draft, explained: dict[str, dict[str, str]]) -> None:
+    """Write an ``[attributes]`` section for each plot column that was recognised."""
     if explained:
         draft.lines += ["", "# These plot columns are mapped too, as what their names suggest."]
     for name, settings in explained.items():

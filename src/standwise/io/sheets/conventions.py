@@ -1,4 +1,8 @@
-"""What the columns and codes of FIA, FVS and NEON mean, by their own documentation."""
+"""The columns and codes of three programmes' tables, as their own documentation defines them.
+
+The programmes are the US Forest Inventory and Analysis (FIA), the Forest Vegetation Simulator (FVS)
+and the National Ecological Observatory Network (NEON).
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,19 +10,21 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Convention:
-    """A programme's table, which is known by a set of headers that no other has."""
+    """How to recognise one of a programme's tables by its headers, and how to read it."""
 
     name: str
     signatures: tuple[str, ...]
-    """Each lists headers, in lower case and without punctuation."""
+    """A table follows the convention if it has all the headers of any one signature. They are
+    separated by spaces, in lower case and without punctuation."""
     columns: Mapping[str, str]
-    """As the setting ``columns``, but only for what no other header or setting gives."""
+    """The programme's header for each expected column, in the form of the setting ``columns``. An
+    entry is used only if no other header or setting gives that quantity."""
     design: tuple[str, ...] = ()
-    """Columns that look like expected ones, but follow the programme's own rules."""
+    """Headers that look like expected columns, but are read by the programme's own rules."""
     plot_ids: tuple[str, ...] = ()
     """Further columns by which the plot sheet may know a tree's plot."""
     is_live: Mapping[str, bool] = field(default_factory=dict)
-    """By status code."""
+    """Whether each status code means a live tree."""
 
 
 FIA_PLOTS = Convention("FIA", ("cn statecd countycd plot invyr",), {})
@@ -48,6 +54,7 @@ FVS_TREES = Convention(
     },
     design=("Basal_Area_Factor",),
     plot_ids=("StandPlot_ID", "Stand_ID"),
+    # History codes 6 to 9 are dead trees, and an empty code is a live one.
     is_live={code: code < "6" for code in ["", *"0123456789"]},
 )  # fmt: skip
 

@@ -1,4 +1,9 @@
-"""The rows and ids of FIA's tables of plots and trees."""
+"""Choosing the rows of FIA's tables of plots and trees, and linking the trees to their plots.
+
+FIA is the US Forest Inventory and Analysis programme. Its table PLOT has a row for each *visit* to
+a plot, identified by the control number CN. The tables TREE and COND (the conditions, or kinds of
+land, on a plot) name their visit in PLT_CN.
+"""
 
 from dataclasses import replace
 
@@ -33,7 +38,7 @@ def has_national_design(plots: Sheet) -> pd.Series:
 
 
 def without_condition_tables(parts: list[Sheet]) -> list[Sheet]:
-    """Return the tables of a plot sheet other than COND, which has no row for each plot."""
+    """Return the tables of a plot sheet without COND, whose rows are conditions and not plots."""
     others = [
         part
         for part in parts
@@ -49,17 +54,19 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     Those that found no forest stay until a visit is chosen, or else a cleared plot would get the
     trees of its earlier visit.
     """
-    place = [header for name in PLOT_NUMBER_HEADERS if (header := find_name(name, sheet.cells))]
+    number_headers = [
+        header for name in PLOT_NUMBER_HEADERS if (header := find_name(name, sheet.cells))
+    ]
     # A further column of ids may name each visit, and so hide that a plot has several.
-    is_repeated = sheet.text("plot_id").duplicated() | sheet.cells.duplicated(place)
+    is_repeated = sheet.text("plot_id").duplicated() | sheet.cells.duplicated(number_headers)
     if "plot_id" not in sheet.declared and is_repeated.any():
-        sheet = with_id_of(sheet, place)
+        sheet = with_id_of(sheet, number_headers)
     is_skipped = sheet.column_text("PLOT_STATUS_CD").str.startswith("3")
-    return _scheduled(without_rows(sheet, is_skipped, "not sampled", findings), findings)
+    return _without_off_schedule(without_rows(sheet, is_skipped, "not sampled", findings), findings)
 
 
-def _scheduled(sheet: Sheet, findings: Findings) -> Sheet:
-    """Return the rows whose INVYR is a year, unless the user chose the others or has no more."""
+def _without_off_schedule(sheet: Sheet, findings: Findings) -> Sheet:
+    """Leave out the visits off the schedule, unless the user chose them or there are no others."""
     is_off = sheet.column_text("INVYR").str.startswith(OFF_SCHEDULE)
     chosen = [value for values in sheet.source.where.values() for value in as_list(values)]
     if OFF_SCHEDULE in chosen or is_off.all():
@@ -76,24 +83,26 @@ def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
         )
     if "plot_id" in sheet.declared or not sheet.id_parts or not sheet.text("plot_id").is_unique:
         return sheet
-    own = find_name("PLOT_ID", sheet.cells)
-    names_visits = own and pd.concat([sheet.cells, sheet.left_out])[own].is_unique
-    return with_id_of(sheet, [own if own and names_visits else sheet.header("CN", "plot_id")])
+    id_header = find_name("PLOT_ID", sheet.cells)
+    is_id_of_visit = id_header and pd.concat([sheet.cells, sheet.left_out])[id_header].is_unique
+    return with_id_of(
+        sheet, [id_header if id_header and is_id_of_visit else sheet.header("CN", "plot_id")]
+    )
 
 
 def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
     """Return the trees of the plot table's visits, which they name by PLT_CN whatever the id."""
     if plots is None or plots.convention is not FIA_PLOTS:
-        return _scheduled(sheet, findings)
+        return _without_off_schedule(sheet, findings)
     all_visits = pd.concat([plots.cells, plots.left_out])[plots.column_text("CN").name]
     visits = as_spelled_in(sheet.column_text("PLT_CN"), all_visits)
     if visits.isna().all() or not all_visits.is_unique:
-        return _scheduled(sheet, findings)
+        return _without_off_schedule(sheet, findings)
     ids = visits.map(dict(zip(plots.column_text("CN"), plots.text("plot_id"), strict=True)))
-    is_other = visits.notna() & ids.isna()
-    if is_other.any():
+    is_unused = visits.notna() & ids.isna()
+    if is_unused.any():
         findings.advise(
-            f"{sheet.name}: {counted(is_other.sum(), 'row')} left out with their plots' visits."
+            f"{sheet.name}: {counted(is_unused.sum(), 'row')} left out with their plots' visits."
         )
     if "plot_id" not in sheet.declared:
         header = sheet.column_text("PLT_CN").name
@@ -101,17 +110,20 @@ def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
             header, ids = f"plot of {header}", ids.fillna(sheet.cells[header]).astype(str)
             sheet = replace(sheet, cells=sheet.cells.assign(**{header: ids}))
         sheet = with_id_of(sheet, [header])
-    return sheet.keep_rows(~is_other)
+    return sheet.keep_rows(~is_unused)
 
 
 def sampled_trees(sheet: Sheet, findings: Findings) -> Sheet:
     """Return the standing trees of the sample."""
+    # STATUSCD 0 is a tree that is not in the sample, and 3 is one that was removed.
     is_gone = sheet.column_text("STATUSCD").str.fullmatch(r"[03](\.0)?")
     is_unweighted = sheet.column_text("TPA_UNADJ").str.lower().isin(MISSING)
     is_gone |= is_unweighted & (not is_unweighted.all())
     if find_name("SUBP", sheet.cells):
-        # These are taken from a subplot's or microplot's centre, and so cannot place the plot.
-        mapping = {"azimuth_deg", "distance_m"} - sheet.declared.keys()
-        columns = {name: column for name, column in sheet.columns.items() if name not in mapping}
+        # Stems are mapped from a subplot's or microplot's centre, and so cannot place the plot.
+        stem_positions = {"azimuth_deg", "distance_m"} - sheet.declared.keys()
+        columns = {
+            name: column for name, column in sheet.columns.items() if name not in stem_positions
+        }
         sheet = replace(sheet, columns=columns)
     return without_rows(sheet, is_gone, "removed, fallen or not in the sample", findings)

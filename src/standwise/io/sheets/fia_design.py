@@ -1,6 +1,12 @@
 """FIA's plot design: four subplots, of which only the accessible forest is tallied.
 
 The rules are those of the FIADB user guide (Burrill et al.) for the tables PLOT, COND and TREE.
+Saplings are tallied on a microplot within each subplot, and in some regions large trees on a
+macroplot around it. These three sizes are called *frames* here. A tree's TPA_UNADJ is the trees per
+acre that it stands for if all of its frame was tallied.
+
+Throughout, ``shares`` has a row for each plot. It holds the tallied share of each frame, and of the
+plot as a whole, under the names of COND's columns.
 """
 
 import math
@@ -43,7 +49,7 @@ SHARE_COLUMNS = {
 """A condition's share of the subplots, microplots and macroplots, with a tree's TPA_UNADJ there."""
 PLOT_SHARE = "CONDPROP_UNADJ"
 ROUNDING = 0.002
-"""Of shares and expansion factors, as a proportion."""
+"""Shares and expansion factors that differ by less than this proportion are taken as equal."""
 FOREST = 1
 """The COND_STATUS_CD of accessible forest land."""
 
@@ -63,7 +69,7 @@ def fia_tally(tally: Tally, needs_outlines: bool, findings: Findings) -> Tally:
     is_by_subplot = _is_by_subplot(tally)
     if is_by_subplot:
         tally = tally.without(is_partial, "their FIA plot is only partly forest", findings)
-        return _expanded(tally, shares / len(SUBPLOT_AZIMUTHS))
+        return _rescale_expansion(tally, shares / len(SUBPLOT_AZIMUTHS))
     if needs_outlines:
         tally = tally.without(
             is_partial & subplots.isna(),
@@ -81,7 +87,7 @@ def fia_tally(tally: Tally, needs_outlines: bool, findings: Findings) -> Tally:
         area_m2=shares["SUBPPROP_UNADJ"] * SUBPLOT_M2 * len(SUBPLOT_AZIMUTHS),
         magnetic_year=magnetic_years(tally),
     )
-    return replace(_expanded(tally, shares), footprints=footprints[_is_national(tally)])
+    return replace(_rescale_expansion(tally, shares), footprints=footprints[_is_national(tally)])
 
 
 def subplot_outline(numbers: Collection[int]) -> shapely.Geometry:
@@ -100,7 +106,7 @@ def subplot_outline(numbers: Collection[int]) -> shapely.Geometry:
     return shapely.MultiPolygon(circles)
 
 
-def _by_plot(tally: Tally, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
+def _group_by_plot(tally: Tally, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
     """Group values of the trees by the row of their plot."""
     assert tally.trees is not None
     rows = plot_values_for_trees(tally.trees, tally.plots, tally.plots.cells.index.to_series())
@@ -110,15 +116,18 @@ def _by_plot(tally: Tally, values: pd.Series) -> "pd.api.typing.SeriesGroupBy":
 def _visit_numbers(tally: Tally, trees: Sheet, known: Collection[str]) -> pd.Series:
     """Return each plot's PLT_CN as ``known`` spells it, from its own row or else from its trees."""
     plots = tally.plots
-    of_trees = (
-        _by_plot(tally, trees.column_text("PLT_CN")).first().reindex(plots.cells.index).fillna("")
+    from_trees = (
+        _group_by_plot(tally, trees.column_text("PLT_CN"))
+        .first()
+        .reindex(plots.cells.index)
+        .fillna("")
     )
     visits = pd.Series(np.nan, plots.cells.index, dtype=str)
     for cells in (
         plots.column_text("PLT_CN"),
         plots.column_text("CN"),
         plots.text("plot_id"),
-        of_trees,
+        from_trees,
     ):
         visits = visits.fillna(as_spelled_in(cells, known))
     return visits
@@ -126,29 +135,37 @@ def _visit_numbers(tally: Tally, trees: Sheet, known: Collection[str]) -> pd.Ser
 
 def _read_conditions(plots: Sheet, trees: Sheet, findings: Findings) -> pd.DataFrame | None:
     """Read COND, from the same database or folder as the plots or trees."""
-    paths = [path for s in (plots, trees) for path in (s.source.path, *s.source.further)]
-    states = {name_key(path.stem).removesuffix(end) for path in paths for end in ("plot", "tree")}
+    paths = [
+        path for sheet in (plots, trees) for path in (sheet.source.path, *sheet.source.further)
+    ]
+    state_prefixes = {
+        name_key(path.stem).removesuffix(end) for path in paths for end in ("plot", "tree")
+    }
 
     def is_of_the_state(stem: str) -> bool:
-        return name_key(stem).endswith("cond") and name_key(stem).removesuffix("cond") in states
+        return (
+            name_key(stem).endswith("cond")
+            and name_key(stem).removesuffix("cond") in state_prefixes
+        )
 
     def is_of_conditions(stem: str) -> bool:
         return any(word.startswith("cond") for word in words_of(stem))
 
     sheets = [plots, trees]
+    # RI_COND is preferred beside RI_PLOT, since a folder may hold several states.
     tables = related_tables(sheets, "COND", CONDITION_HEADERS, is_of_the_state)
     tables = tables or related_tables(sheets, "COND", CONDITION_HEADERS, is_of_conditions)
     if not tables:
         return None
     findings.advise(*(f"{table.name} is read as FIA's table of conditions." for table in tables))
     names = ("CONDID", "COND_STATUS_CD", "BALIVE", PLOT_SHARE, *SHARE_COLUMNS)
-    frames = [
+    conditions_by_table = [
         pd.DataFrame({name: optional_numbers(table, name) for name in names}).assign(
             visit=table.column_text("PLT_CN").map(without_zero_decimals)
         )
         for table in tables
     ]
-    conditions = pd.concat(frames, ignore_index=True)
+    conditions = pd.concat(conditions_by_table, ignore_index=True)
     return conditions[conditions["CONDID"].isna() | ~conditions.duplicated(["visit", "CONDID"])]
 
 
@@ -166,23 +183,26 @@ def _with_tallied_land(
     visits = _visit_numbers(tally, trees, conditions["visit"].unique())
     forest = conditions[conditions["COND_STATUS_CD"] == FOREST]
     sums = forest.groupby("visit")[["BALIVE", PLOT_SHARE, *SHARE_COLUMNS]].sum(min_count=1)
+    # One forest condition without a share makes the sum unknown.
     sums.loc[forest.loc[forest[PLOT_SHARE].isna(), "visit"].unique(), PLOT_SHARE] = np.nan
     sums = sums.reindex(visits).set_axis(visits.index)
     shares = sums[[PLOT_SHARE, *SHARE_COLUMNS]].apply(lambda share: share.fillna(sums[PLOT_SHARE]))
     is_other_land |= visits.notna() & ~visits.isin(forest["visit"])
     is_other_land |= shares["SUBPPROP_UNADJ"] == 0
     ids = tally.plots.text("plot_id")
-    every_row = pd.concat([trees.cells, trees.left_out])[trees.columns["plot_id"].header]
-    has_rows = ids.isin(as_spelled_in(every_row.dropna(), ids))
-    trees = _on_forest(trees, plot_values_for_trees(trees, tally.plots, visits), forest, findings)
+    all_tree_plot_ids = pd.concat([trees.cells, trees.left_out])[trees.columns["plot_id"].header]
+    has_tree_rows = ids.isin(as_spelled_in(all_tree_plot_ids.dropna(), ids))
+    trees = _trees_on_forest(
+        trees, plot_values_for_trees(trees, tally.plots, visits), forest, findings
+    )
     tally = replace(tally, trees=trees).without(is_other_land, not_forest, findings)
     tally = tally.without(
-        (sums["BALIVE"] > 0) & ~has_rows,
+        (sums["BALIVE"] > 0) & ~has_tree_rows,
         f"COND reports live trees on them but {trees.name} has none",
         findings,
         advice="Check that the table of trees is whole.",
     )
-    is_unknown = shares[PLOT_SHARE].isna() & (has_rows | (tally.plots.convention is FIA_PLOTS))
+    is_unknown = shares[PLOT_SHARE].isna() & (has_tree_rows | (tally.plots.convention is FIA_PLOTS))
     findings.errors += tally.plots.row_messages(
         is_unknown[tally.plots.cells.index],
         "plot_id",
@@ -192,7 +212,9 @@ def _with_tallied_land(
     return tally, shares.loc[tally.plots.cells.index].fillna(1.0).clip(upper=1.0)
 
 
-def _on_forest(trees: Sheet, visits: pd.Series, forest: pd.DataFrame, findings: Findings) -> Sheet:
+def _trees_on_forest(
+    trees: Sheet, visits: pd.Series, forest: pd.DataFrame, findings: Findings
+) -> Sheet:
     """Return the trees that stand on the forest conditions; some regions also tally others."""
     numbers = optional_numbers(trees, "CONDID")
     if forest["CONDID"].isna().any():
@@ -208,7 +230,7 @@ def _ask_for_conditions(tally: Tally, findings: Findings) -> None:
     """Ask for COND if the trees are mapped to conditions, and some plot may have other land."""
     assert tally.trees is not None
     plots, trees = tally.plots, tally.trees
-    stocked = _by_plot(tally, optional_numbers(trees, "SUBP")).nunique()
+    stocked = _group_by_plot(tally, optional_numbers(trees, "SUBP")).nunique()
     has_gap = stocked.reindex(plots.cells.index, fill_value=0) < len(SUBPLOT_AZIMUTHS)
     conditions = optional_numbers(trees, "CONDID")
     cure = (
@@ -231,7 +253,7 @@ def _tallied_subplots(tally: Tally, shares: pd.DataFrame) -> pd.Series:
     these are wholly forest and the others have none.
     """
     assert tally.trees is not None
-    numbers = _by_plot(tally, optional_numbers(tally.trees, "SUBP")).unique()
+    numbers = _group_by_plot(tally, optional_numbers(tally.trees, "SUBP")).unique()
     subplots: list[tuple[int, ...] | None] = []
     for row, share in shares["SUBPPROP_UNADJ"].items():
         stocked = tuple(number for number in SUBPLOT_AZIMUTHS if number in numbers.get(row, ()))
@@ -244,6 +266,7 @@ def _tallied_subplots(tally: Tally, shares: pd.DataFrame) -> pd.Series:
 
 
 def _has_national_factors(trees: Sheet) -> bool:
+    """Return whether any tree has the TPA_UNADJ of the four national subplots."""
     factors = optional_numbers(trees, "TPA_UNADJ") / SHARE_COLUMNS["SUBPPROP_UNADJ"]
     return bool(((factors - 1).abs() < ROUNDING).any())
 
@@ -253,19 +276,20 @@ def _is_by_subplot(tally: Tally) -> bool:
     if tally.trees is None or not _has_national_factors(tally.trees):
         return False
     trees = tally.trees
-    is_split = (
+    plots_per_visit = (
         trees.text("plot_id")
         .groupby(trees.column_text("PLT_CN"))
         .nunique()
         .drop("", errors="ignore")
     )
     return bool(
-        (is_split > 1).any() and _by_plot(tally, trees.column_text("SUBP")).nunique().max() == 1
+        (plots_per_visit > 1).any()
+        and _group_by_plot(tally, trees.column_text("SUBP")).nunique().max() == 1
     )
 
 
 def _is_national(tally: Tally) -> pd.Series:
-    """Return which plots have the four subplots, as all do since version 1 of the field guide."""
+    """Return which plots have the four subplots, by their stated design or else by their trees."""
     plots, trees = tally.plots, tally.trees
     if trees is None:
         is_likely = plots.convention is FIA_PLOTS
@@ -275,7 +299,7 @@ def _is_national(tally: Tally) -> pd.Series:
     return has_national_design(plots) | (optional_numbers(plots, "DESIGNCD").isna() & is_likely)
 
 
-def _expanded(tally: Tally, shares: pd.DataFrame) -> Tally:
+def _rescale_expansion(tally: Tally, shares: pd.DataFrame) -> Tally:
     """Return the tally with each tree's TPA_UNADJ divided by the tallied share of its frame."""
     trees = tally.trees
     if trees is None or name_key(trees.text("trees_per_ha").name or "") != "tpaunadj":
@@ -283,6 +307,7 @@ def _expanded(tally: Tally, shares: pd.DataFrame) -> Tally:
     shares, per_acre = shares.loc[tally.plots.cells.index], optional_numbers(trees, "TPA_UNADJ")
     share = plot_values_for_trees(trees, tally.plots, shares[PLOT_SHARE])
     for name, factor in SHARE_COLUMNS.items():
+        # A tree's TPA_UNADJ tells on which frame it was tallied.
         of_frame = plot_values_for_trees(trees, tally.plots, shares[name])
         share = share.mask(((per_acre / factor - 1).abs() < ROUNDING) & (of_frame > 0), of_frame)
     if not (share < 1).any() or trees.numbers_or_none(trees.text("trees_per_ha").name) is None:

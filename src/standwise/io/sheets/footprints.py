@@ -59,8 +59,8 @@ def placed_footprints(
 ) -> pd.Series:
     """Return each plot's footprint on the map, about the centre of its point or polygon.
 
-    It is None for a plot with no footprint or no place, and for one that is drawn at the tallied
-    size, whose polygon knows better how the plot lies.
+    It is None for a plot with no footprint or no place. It is also None for a plot that is drawn at
+    the tallied size, since the drawn polygon shows better how that plot lies.
     """
     unit = unit_m(crs)
     drawn_m2 = shapely.area(shapes.to_numpy()) * unit**2
@@ -72,6 +72,7 @@ def placed_footprints(
     declinations = _declinations(centres, years.to_numpy(dtype=float), crs, findings)
     bearings = true_north_bearings(centres, crs) + np.radians(declinations)
     for row, (x, y), bearing in zip(shapes.index[is_placed], centres, bearings, strict=True):
+        # Turn the outline clockwise, scale it to the CRS's unit, and move it to the centre.
         cosine, sine = np.cos(bearing) / unit, np.sin(bearing) / unit
         matrix = [cosine, sine, -sine, cosine, x, y]
         placed[row] = affine_transform(footprints.at[row, "outline"], matrix)

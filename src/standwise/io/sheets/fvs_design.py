@@ -3,6 +3,10 @@
 The rules are those of FVS's keyword DESIGN. A record counts for its tally times the factor of its
 prism or fixed plot, divided by the number of sample points. FVS takes the design from
 ``FVS_StandInit`` when it runs a stand, and from ``FVS_PlotInit`` when it runs a point.
+
+Trees below the diameter ``Brk_DBH`` are tallied on a fixed plot, whose area is the inverse of
+``Inv_Plot_Size``. Larger ones are tallied by ``Basal_Area_Factor``. ``Num_Plots`` is the number of
+sample points.
 """
 
 from dataclasses import replace
@@ -29,8 +33,9 @@ from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 DESIGN_NUMBERS = ("Basal_Area_Factor", "Inv_Plot_Size", "Brk_DBH", "Num_Plots")
 DESIGN_COLUMNS = ("Variant", *DESIGN_NUMBERS)
 DEFAULT_INVERSE_ACRES, DEFAULT_BREAK_IN = 300.0, 5.0
+"""By default, FVS takes trees under 5 inches to be tallied on a plot of 1/300 acre."""
 
-OF_POINT = "{} in FVS_PlotInit"
+POINT_HEADER = "{} in FVS_PlotInit"
 """The header under which the trees hold a design column of their point."""
 STAND_ROWS = "rows in FVS_StandInit"
 """The header under which the trees hold the number of rows that describe their stand."""
@@ -46,21 +51,24 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
     design = pd.DataFrame(
         {name: _design_text(table, name, findings) for name in DESIGN_COLUMNS}, dtype=str
     )
-    is_first = ~pd.concat([design, *table_keys], axis=1, ignore_index=True).duplicated()
-    table_keys = [keys[is_first] for keys in table_keys]
+    is_first = ~pd.concat([design, *table_keys.in_order], axis=1, ignore_index=True).duplicated()
+    table_keys = table_keys.of_rows(is_first)
     rows = matching_rows(tree_keys, table_keys)
     columns = {
-        OF_POINT.format(name) if is_of_points else name: rows.map(design[name]).fillna("")
+        POINT_HEADER.format(name) if is_of_points else name: rows.map(design[name]).fillna("")
         for name in DESIGN_COLUMNS
         if find_name(name, table.cells)
     }
     if not is_of_points:
-        namesakes = tree_keys[1].map(table_keys[1].value_counts()).fillna(0)
-        stand_rows = namesakes.where(namesakes > 1, 0).mask(rows.notna(), 1).astype(int)
-        if not stand_rows.any() and (tree_keys[1] != "").any():
+        rows_with_same_id = tree_keys.id.map(table_keys.id.value_counts()).fillna(0)
+        # A tree that matches no one row has either no row of its stand, or several.
+        stand_rows = (
+            rows_with_same_id.where(rows_with_same_id > 1, 0).mask(rows.notna(), 1).astype(int)
+        )
+        if not stand_rows.any() and (tree_keys.id != "").any():
             raise InputError(
-                f"No stand of {table.name} ({listing(table_keys[1], 3)}) is in {trees.name} "
-                f"({listing(tree_keys[1].unique(), 3)}). Give both tables the same Stand_ID."
+                f"No stand of {table.name} ({listing(table_keys.id, 3)}) is in {trees.name} "
+                f"({listing(tree_keys.id.unique(), 3)}). Give both tables the same Stand_ID."
             )
         columns[STAND_ROWS] = stand_rows
     added = {name: cells for name, cells in columns.items() if not find_name(name, trees.cells)}
@@ -71,7 +79,7 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
     return replace(
         trees,
         cells=cells,
-        columns={name: found[0] for name, found in matches.items()} | known,
+        columns={name: candidates[0] for name, candidates in matches.items()} | known,
         stored=trees.stored | set(design[list(DESIGN_NUMBERS)].to_numpy().ravel()),
     )
 
@@ -92,7 +100,7 @@ def _numbers(sheet: Sheet, name: str, findings: Findings) -> pd.Series:
 
 def without_working_columns(sheet: Sheet) -> Sheet:
     """Return the trees without the columns that were added only to work out their expansion."""
-    working = [STAND_ROWS, *map(OF_POINT.format, DESIGN_COLUMNS)]
+    working = [STAND_ROWS, *map(POINT_HEADER.format, DESIGN_COLUMNS)]
     return replace(sheet, cells=sheet.cells.drop(columns=working, errors="ignore"))
 
 
@@ -105,10 +113,11 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
             sheet = sheet.with_quantity(quantity, header)
     if "count" in sheet.columns:
         count = sheet.positive("count", findings, or_zero=True)
+        # FVS reads a count of 0 as one tree.
         sheet = sheet.with_numbers("count", "trees of the record", count.replace(0, 1))
     if "trees_per_ha" in sheet.columns | sheet.declared:
         return sheet
-    factor = _per_hectare(sheet, plots, is_metric, findings)
+    factor = _trees_per_hectare(sheet, plots, is_metric, findings)
     if factor.notna().any():
         return sheet.with_numbers("trees_per_ha", "trees per ha by the design", factor)
     if "count" not in sheet.declared:
@@ -123,7 +132,8 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
 
 
 def _is_metric(sheet: Sheet, plots: Sheet | None) -> bool:
-    sources = [sheet.column_text(OF_POINT.format("Variant")), sheet.column_text("Variant")]
+    """Return whether the stands' variants of FVS are metric. A mix of the two kinds is refused."""
+    sources = [sheet.column_text(POINT_HEADER.format("Variant")), sheet.column_text("Variant")]
     if plots is not None:
         sources.insert(0, plot_values_for_trees(sheet, plots, plots.column_text("Variant")))
     variants = pd.concat(sources, axis=1).astype(str).replace("", None).bfill(axis=1).iloc[:, 0]
@@ -139,45 +149,52 @@ def _is_metric(sheet: Sheet, plots: Sheet | None) -> bool:
 def _designs(
     sheet: Sheet, plots: Sheet | None, findings: Findings
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return for each tree the design that is stated for its own plot, and that of its stand."""
-    own, of_stand = {}, {}
+    """Return two tables by tree: the design stated for its plot, and that of its stand."""
+    of_plot, of_stand = {}, {}
     for name in DESIGN_NUMBERS:
         of_stand[name] = _numbers(sheet, name, findings)
-        of_point = _numbers(sheet, OF_POINT.format(name), findings)
-        own[name] = of_point * float("nan") if is_by_stand(sheet) else of_point
+        of_point = _numbers(sheet, POINT_HEADER.format(name), findings)
+        of_plot[name] = of_point * float("nan") if is_by_stand(sheet) else of_point
         if plots is not None:
             given = plot_values_for_trees(sheet, plots, _numbers(plots, name, findings)).astype(
                 float
             )
-            own[name] = given.fillna(own[name])
-    return pd.DataFrame(own), pd.DataFrame(of_stand)
+            of_plot[name] = given.fillna(of_plot[name])
+    return pd.DataFrame(of_plot), pd.DataFrame(of_stand)
 
 
-def _per_hectare(
+def _trees_per_hectare(
     sheet: Sheet, plots: Sheet | None, is_metric: bool, findings: Findings
 ) -> pd.Series:
     """Return the trees per hectare for each tallied tree; missing where the design lacks."""
-    own, of_stand = _designs(sheet, plots, findings)
-    design = own.fillna(of_stand)
-    large, small, limit = (design[name] for name in DESIGN_NUMBERS[:3])
-    has_design = large.notna() | small.notna()
+    of_plot, of_stand = _designs(sheet, plots, findings)
+    design = of_plot.fillna(of_stand)
+    large_tree_design, inverse_small_plot = design["Basal_Area_Factor"], design["Inv_Plot_Size"]
+    has_design = large_tree_design.notna() | inverse_small_plot.notna()
     findings.errors += sheet.row_messages(
         ~has_design & ~sheet.column_text(STAND_ROWS).isin(["", "0", "1"]),
         str(sheet.column_text("Stand_ID").name),
         "has several rows in FVS_StandInit, so its design is not known. Keep one row each.",
     )
-    hectares, cm, m2 = (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
+    land_unit_ha, dbh_unit_cm, basal_area_unit_m2 = (
+        (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
+    )
     dbh_cm = sheet.numbers("dbh_cm", Findings())
-    # A negative factor is the inverse of a fixed plot's area.
-    large = (large * m2 / tree_basal_area_m2(dbh_cm)).where(large > 0, -large) / hectares
-    small = (small / hectares).fillna(DEFAULT_INVERSE_ACRES / ACRE_HA)
-    is_small = (dbh_cm - (limit * cm).fillna(DEFAULT_BREAK_IN * INCH_CM)).round(6) < 0
-    factor = small.where(is_small, large)
+    by_prism = large_tree_design * basal_area_unit_m2 / tree_basal_area_m2(dbh_cm)
+    # A negative Basal_Area_Factor is the inverse of a fixed plot's area.
+    large_factor = by_prism.where(large_tree_design > 0, -large_tree_design) / land_unit_ha
+    small_factor = (inverse_small_plot / land_unit_ha).fillna(DEFAULT_INVERSE_ACRES / ACRE_HA)
+    break_cm = (design["Brk_DBH"] * dbh_unit_cm).fillna(DEFAULT_BREAK_IN * INCH_CM)
+    # Rounding keeps a tree that is exactly at the break among the large ones.
+    is_small = (dbh_cm - break_cm).round(6) < 0
+    factor = small_factor.where(is_small, large_factor)
     factor = factor.where((factor > 0) & has_design.any())
     if is_by_stand(sheet):
         points = _points_in_stand(sheet, design["Num_Plots"], findings)
     else:
-        points = _points_in_plot(sheet, plots, own["Num_Plots"], of_stand["Num_Plots"], findings)
+        points = _points_in_plot(
+            sheet, plots, of_plot["Num_Plots"], of_stand["Num_Plots"], findings
+        )
     findings.errors += sheet.row_messages(
         factor.isna() & (dbh_cm > 0) & (points > 1) & design.notna().any(axis=1),
         "plot_id",
@@ -187,17 +204,21 @@ def _per_hectare(
     return factor / points
 
 
-def _points_with_records(sheet: Sheet, groups: str) -> pd.Series:
+def _points_with_records(sheet: Sheet, group_header: str) -> pd.Series:
     """Return how many points have records in each tree's group, counting records left out."""
     records = replace(sheet, cells=pd.concat([sheet.cells, sheet.left_out]))
     points = records.column_text("Plot_ID")
     points = points.where(points != "", records.column_text("StandPlot_ID"))
     points = points.map({point: without_zero_decimals(point) for point in points.unique()})
-    return points.groupby(records.column_text(groups)).transform("nunique")[sheet.cells.index]
+    return points.groupby(records.column_text(group_header)).transform("nunique")[sheet.cells.index]
 
 
 def _points_in_stand(sheet: Sheet, stated: pd.Series, findings: Findings) -> pd.Series:
-    """Return ``Num_Plots``, or else the points that have records. One means counts per stand."""
+    """Return each tree's ``Num_Plots``, or else the number of its stand's points with records.
+
+    A ``Num_Plots`` of 1 is accepted for any number of points. It says that the counts are already
+    those of the whole stand.
+    """
     counted = _points_with_records(sheet, sheet.columns["plot_id"].header)
     findings.errors += sheet.row_messages(
         (stated != 1) & (stated < counted) & (counted > 1),
@@ -217,18 +238,18 @@ def _points_in_plot(
     in_plot = _points_with_records(sheet, sheet.columns["plot_id"].header)
     in_stand = _points_with_records(sheet, "Stand_ID")
     if plots is not None and find_name("Stand_ID", plots.cells):
-        every = pd.concat([plots.cells, plots.left_out])[plots.column_text("Stand_ID").name]
-        listed = plot_values_for_trees(
-            sheet, plots, plots.column_text("Stand_ID").map(every.value_counts())
+        all_stand_ids = pd.concat([plots.cells, plots.left_out])[plots.column_text("Stand_ID").name]
+        listed_points = plot_values_for_trees(
+            sheet, plots, plots.column_text("Stand_ID").map(all_stand_ids.value_counts())
         )
-        in_stand = in_stand.clip(lower=listed.astype(float))
-    is_copied = (stated > 1) & ((stated == of_stand) | (stated == in_stand))
-    is_copied &= (in_plot.max() == 1) & (in_stand > 1)
-    if is_copied.any():
+        in_stand = in_stand.clip(lower=listed_points.astype(float))
+    repeats_the_stand = (stated > 1) & ((stated == of_stand) | (stated == in_stand))
+    repeats_the_stand &= (in_plot.max() == 1) & (in_stand > 1)
+    if repeats_the_stand.any():
         findings.note(
             f"{sheet.name}: the plots' Num_Plots is that of their stands, so each plot is read as "
             "one point."
         )
     # A stand that claims fewer points than it has gives counts per acre of the whole stand.
     share = (of_stand.where(of_stand > 0) / in_stand).clip(upper=1).fillna(1)
-    return stated.mask(is_copied, 1).where(stated > 0, in_plot * share)
+    return stated.mask(repeats_the_stand, 1).where(stated > 0, in_plot * share)

@@ -5,7 +5,7 @@ FVS selects records with queries that the user may change. The usual ones go by 
 be empty.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -16,8 +16,28 @@ from standwise.io.sheets.names import find_name, name_key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet
 
-ID_COLUMNS = ("Plot_ID", "StandPlot_ID", "Stand_ID")
+POINT_ID_COLUMNS = ("Plot_ID", "StandPlot_ID")
+ID_COLUMNS = (*POINT_ID_COLUMNS, "Stand_ID")
 """The columns that may name a plot, in order of preference."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The keys by which each row names its stand or point. A key is empty where a row lacks it."""
+
+    control_number: pd.Series
+    id: pd.Series
+    other_id: pd.Series | None = None
+    """A point's id in its second form."""
+
+    @property
+    def in_order(self) -> list[pd.Series]:
+        """The keys in the order in which they are tried."""
+        return [key for key in (self.control_number, self.id, self.other_id) if key is not None]
+
+    def of_rows(self, is_kept: pd.Series) -> "Keys":
+        """Return the keys of only some rows."""
+        return Keys(*(key[is_kept] for key in self.in_order))
 
 
 def is_design_table(sheet: Sheet) -> bool:
@@ -53,38 +73,38 @@ def with_own_key(sheet: Sheet) -> Sheet:
         sheet = replace(sheet, cells=sheet.cells[(sheet.cells != "").any(axis=1)])
     if "plot_id" in sheet.declared:
         return sheet
-    if "plot_id" in sheet.columns and name_key(sheet.text("plot_id").name) not in map(
-        name_key, ID_COLUMNS
-    ):
+    fvs_ids = [name_key(name) for name in ID_COLUMNS]
+    if "plot_id" in sheet.columns and name_key(sheet.text("plot_id").name) not in fvs_ids:
         return sheet
     filled = {name: is_filled(sheet, name).sum() for name in ID_COLUMNS}
-    best = max(ID_COLUMNS[:2], key=filled.__getitem__) if lists_points(sheet) else "Stand_ID"
+    best = max(POINT_ID_COLUMNS, key=filled.__getitem__) if lists_points(sheet) else "Stand_ID"
     if not filled[best]:
         return sheet
     headers = [str(sheet.column_text(best).name)]
     if sheet.convention is FVS_PLOTS and best == "Plot_ID":
+        # Points that are numbered anew in each stand need the stand in their id.
         stands = sheet.column_text("Stand_ID")
         if stands.groupby(sheet.column_text("Plot_ID")).nunique().max() > 1:
             headers.insert(0, str(stands.name))
     return with_id_of(sheet, headers)
 
 
-def stand_keys(sheet: Sheet) -> list[pd.Series]:
-    """Return the keys of each row's stand: first its control number, then its id."""
-    return [_key(sheet, "Stand_CN"), _key(sheet, "Stand_ID")]
+def stand_keys(sheet: Sheet) -> Keys:
+    """Return the keys of each row's stand."""
+    return Keys(control_number=_key(sheet, "Stand_CN"), id=_key(sheet, "Stand_ID"))
 
 
-def point_keys(sheet: Sheet) -> list[pd.Series]:
-    """Return the keys of each row's sample point: first its control number, then its ids.
+def point_keys(sheet: Sheet) -> Keys:
+    """Return the keys of each row's sample point.
 
     By custom ``StandPlot_ID`` is the stand's id and the point's, so either stands in for the other.
     """
-    whole, parts = _key(sheet, "StandPlot_ID"), _key(sheet, "Stand_ID", "Plot_ID")
-    return [
-        _key(sheet, "StandPlot_CN"),
-        whole.where(whole != "", parts),
-        parts.where(parts != "", whole),
-    ]
+    stated, joined = _key(sheet, "StandPlot_ID"), _key(sheet, "Stand_ID", "Plot_ID")
+    return Keys(
+        control_number=_key(sheet, "StandPlot_CN"),
+        id=stated.where(stated != "", joined),
+        other_id=joined.where(joined != "", stated),
+    )
 
 
 def _key(sheet: Sheet, *names: str) -> pd.Series:
@@ -96,21 +116,22 @@ def _key(sheet: Sheet, *names: str) -> pd.Series:
     return joined_ids(sheet, headers).where(is_whole, "")
 
 
-def matching_rows(tree_keys: list[pd.Series], table_keys: list[pd.Series]) -> pd.Series:
+def matching_rows(tree_keys: Keys, table_keys: Keys) -> pd.Series:
     """Return for each tree the label of its row in a table, or a missing value.
 
     Keys are tried in order, and a key that several rows share matches none of them.
     """
-    by_number, *by_ids = map(_rows_by_key, tree_keys, table_keys)
+    by_number, *by_ids = map(_rows_by_key, tree_keys.in_order, table_keys.in_order)
     rows = by_number
     for by_id in by_ids:
         # A stand keeps its id from visit to visit, but each visit has its own control number.
-        is_other_visit = (tree_keys[0] != "") & by_id.isin(by_number.dropna())
+        is_other_visit = (tree_keys.control_number != "") & by_id.isin(by_number.dropna())
         rows = rows.fillna(by_id.mask(is_other_visit))
     return rows
 
 
 def _rows_by_key(tree_keys: pd.Series, table_keys: pd.Series) -> pd.Series:
+    """Return for each tree the label of the only row with its key, or a missing value."""
     usable = table_keys[(table_keys != "") & ~table_keys.duplicated(keep=False)]
     rows = dict(zip(usable, usable.index, strict=True))
     return as_spelled_in(tree_keys, rows).map(rows).astype(float)
@@ -132,11 +153,11 @@ def with_listed_plot_ids(trees: Sheet, plots: Sheet | None) -> Sheet | None:
     if rows.isna().all():
         return None
     listed = table.text("plot_id")
-    ids = rows.map(listed).fillna(tree_keys[1])
+    ids = rows.map(listed).fillna(tree_keys.id)
     is_used = rows.isin(plots.cells.index)
     # Trees of another visit have the id of a plot that is used, and must not be added to it.
     is_namesake = ~is_used & as_spelled_in(ids, plots.text("plot_id")).notna()
-    ids = ids.mask(is_namesake, ids + " (" + tree_keys[0] + ")")
+    ids = ids.mask(is_namesake, ids + " (" + tree_keys.control_number + ")")
     header = find_name(str(listed.name), trees.cells) or str(listed.name)
     trees = replace(trees, cells=trees.cells.assign(**{header: ids.astype(str)}))
     return with_id_of(trees, [header]).keep_rows(~(is_namesake & rows.notna()))

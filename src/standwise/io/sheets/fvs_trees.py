@@ -20,6 +20,8 @@ US_BREAST_HEIGHT_M = 4.5 * FOOT_M
 SITE_TREE_DAMAGE, OFF_PLOT_SEVERITIES = 28, (3, 4)
 """The damage code that marks a site tree, and the severities that put it off the plot."""
 NONSTOCKABLE_TREE_VALUE = 8
+"""A live record with this TreeValue is no tree, but marks a point where none can grow."""
+FIRST_DEAD_HISTORY = 6
 
 
 def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
@@ -31,7 +33,7 @@ def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Shee
         sheet = without_rows(sheet, is_unlisted, reason, findings)
     sheet = without_rows(sheet, _is_off_plot(sheet), "site trees off the plot", findings)
     is_marker = _codes(sheet, "TreeValue") == NONSTOCKABLE_TREE_VALUE
-    is_marker &= ~(_codes(sheet, "History") >= 6)
+    is_marker &= ~(_codes(sheet, "History") >= FIRST_DEAD_HISTORY)
     sheet = without_rows(sheet, is_marker, "marks of nonstockable points", findings)
     sheet = with_fvs_design(_with_either_diameter(sheet), plots, findings)
     is_seedling = sheet.numbers("dbh_cm", Findings()).between(0, SEEDLING_CM)
@@ -54,10 +56,12 @@ def _without_impossible_heights(sheet: Sheet, findings: Findings) -> Sheet:
 
 
 def _codes(sheet: Sheet, name: str) -> pd.Series:
+    """Return a column of numeric codes, missing where it has none."""
     return pd.to_numeric(sheet.column_text(name), errors="coerce")
 
 
 def _is_off_plot(sheet: Sheet) -> pd.Series:
+    """Return which records are site trees that were measured outside the plot."""
     marks = [
         (_codes(sheet, f"Damage{number}") == SITE_TREE_DAMAGE)
         & _codes(sheet, f"Severity{number}").isin(OFF_PLOT_SEVERITIES)
@@ -84,16 +88,20 @@ def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
     the point is a further one. Otherwise the tree stays, and is reported as of an unknown plot.
     """
     plot_ids = as_spelled_in(sheet.text("plot_id"), plots.text("plot_id"))
-    is_stray = plot_ids.isna()
-    stands, points = sheet.column_text("Stand_ID"), point_keys(sheet)[1]
+    is_unlisted = plot_ids.isna()
+    stands, points = sheet.column_text("Stand_ID"), point_keys(sheet).id
     every_plot = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
     listed_stands = every_plot.column_text("Stand_ID")
-    listed = as_spelled_in(stands, listed_stands.unique()).map(listed_stands.value_counts())
+    listed_points = as_spelled_in(stands, listed_stands.unique()).map(listed_stands.value_counts())
     is_described = sheet.column_text(STAND_ROWS) == "1"
     if is_by_stand(plots):
-        return is_stray & is_described & listed.isna()
-    stray_points = points.where(is_stray).groupby(stands).transform("nunique")
-    has_room = (points != "") & (listed + stray_points <= _codes(sheet, "Num_Plots"))
+        return is_unlisted & is_described & listed_points.isna()
+    unlisted_points = points.where(is_unlisted).groupby(stands).transform("nunique")
+    # The stand's Num_Plots may leave room for points that are not listed.
+    has_room = (points != "") & (listed_points + unlisted_points <= _codes(sheet, "Num_Plots"))
+    # Or the plot table may omit the whole stand.
     all_have_trees = plots.text("plot_id").isin(plot_ids).all()
-    is_other_stand = listed.isna() & (is_described | (all_have_trees & (stray_points > 1)))
-    return is_stray & (has_room | (is_other_stand & (listed_stands != "").all()))
+    is_other_stand = listed_points.isna() & (
+        is_described | (all_have_trees & (unlisted_points > 1))
+    )
+    return is_unlisted & (has_room | (is_other_stand & (listed_stands != "").all()))

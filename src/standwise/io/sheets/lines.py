@@ -1,4 +1,4 @@
-"""Roads, ownership boundaries and other lines."""
+"""Reading roads, ownership boundaries and other lines from a map layer."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ LINES = replace(STANDS, section="lines")
 
 
 def read_lines(path: Path, target: Target, findings: Findings) -> NDArray:
-    """The lines of a map layer and the outlines of its polygons, in the target's CRS."""
+    """Read the lines of a map layer and the outlines of its polygons, in the target's CRS."""
     sheet = read_sheet(SheetFile(path), LINES, findings)
     if sheet.geometry is None or not (shapely.get_dimensions(sheet.geometry) > 0).any():
         raise InputError(
@@ -26,6 +26,7 @@ def read_lines(path: Path, target: Target, findings: Findings) -> NDArray:
             "or GeoJSON file."
         )
     shapes, _ = place(sheet, sheet.shapes, stated_crs(sheet), target, findings)
+    # A collection may itself hold multi-part geometries, so it is split twice.
     parts = shapely.get_parts(shapely.get_parts(shapely.force_2d(shapes.to_numpy())))
     outlines = shapely.get_parts(shapely.boundary(parts[shapely.get_dimensions(parts) == 2]))
     lines = np.append(parts[shapely.get_dimensions(parts) == 1], outlines)

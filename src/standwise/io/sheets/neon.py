@@ -1,7 +1,14 @@
-"""The plots and trees of NEON's vegetation structure tables."""
+"""Choosing the rows of NEON's vegetation structure tables.
+
+NEON is the US National Ecological Observatory Network. Its table vst_perplotperyear has a row for
+each visit to a plot, and vst_apparentindividual has the measured plants. A visit is named by its
+eventID.
+"""
 
 import re
 from dataclasses import replace
+
+import pandas as pd
 
 from standwise.io.sheets.ids import plot_values_for_trees
 from standwise.io.sheets.left_out import without_rows
@@ -26,7 +33,10 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
 
 
 def published_plots(sheet: Sheet) -> Sheet:
-    """Return the plots in the CRS of their utmZone, or by latitude and longitude if they differ."""
+    """Return the plots in the CRS of their utmZone.
+
+    Plots that lie in several zones are read by their latitude and longitude instead.
+    """
     if (
         sheet.source.crs
         or sheet.geometry is not None
@@ -58,28 +68,37 @@ def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Shee
     is_other = sheet.column_text("growthForm").str.contains(NOT_TREES, case=False)
     sheet = without_rows(sheet, is_other, "not trees, by their growth form", findings)
     is_small = sheet.column_text("growthForm").str.contains("sapling|small", case=False)
-    is_low = is_small & ~sheet.filled("dbh_cm")
-    sheet = without_rows(sheet, is_low, "saplings measured only at their base", findings)
-    is_small = is_small[~is_low]
+    is_without_dbh = is_small & ~sheet.filled("dbh_cm")
+    sheet = without_rows(sheet, is_without_dbh, "saplings measured only at their base", findings)
+    return _with_nested_areas(sheet, plots, is_small[~is_without_dbh], findings)
+
+
+def _with_nested_areas(
+    sheet: Sheet, plots: Sheet | None, is_small: pd.Series, findings: Findings
+) -> Sheet:
+    """Return the trees with the area of the nested subplots of the small ones."""
     if not is_small.any() or sheet.columns.keys() & {"plot_area_m2", "trees_per_ha"}:
         return sheet
-    nested = "totalSampledAreaShrubSapling"
-    if header := find_name(nested, sheet.cells):
+    area_name = "totalSampledAreaShrubSapling"
+    if header := find_name(area_name, sheet.cells):
         area = sheet.column_numbers(header, findings)
-    elif plots and (header := find_name(nested, plots.cells)):
+    elif plots and (header := find_name(area_name, plots.cells)):
         area = plot_values_for_trees(sheet, plots, plots.column_numbers(header, findings))
     else:
         if "growthform" not in map(name_key, selecting_columns(sheet)):
             findings.errors.append(
                 f"{sheet.name} has small trees, which NEON tallies on nested subplots. Give the "
-                f"plot sheet their area as {nested}, as vst_perplotperyear has it. Or choose the "
-                'forms to use in [trees]: where = { growthForm = "single bole tree" }, or a list.'
+                f"plot sheet their area as {area_name}, as vst_perplotperyear has it. Or choose "
+                'the forms to use in [trees]: where = { growthForm = "single bole tree" }, or a '
+                "list."
             )
         return sheet
-    is_known = (
+    is_on_known_plot = (
         plot_values_for_trees(sheet, plots, plots.text("plot_id")).notna() if plots else False
     )
     findings.errors += sheet.row_messages(
-        is_small & is_known & ~(area > 0), "plot_id", f"has small trees but no {nested}. Give it."
+        is_small & is_on_known_plot & ~(area > 0),
+        "plot_id",
+        f"has small trees but no {area_name}. Give it.",
     )
     return sheet.with_numbers("plot_area_m2", "area of the subplot", area.where(is_small))

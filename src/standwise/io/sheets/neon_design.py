@@ -1,6 +1,8 @@
 """NEON's plot design: squares on a grid of points, and the plots whose trees are missing.
 
-The rules are those of NEON's protocol for vegetation structure, NEON.DOC.000987.
+The rules are those of NEON's protocol for vegetation structure, NEON.DOC.000987. Trees are
+tallied on a square of 20 m, or on some of the four quadrants of a square of 40 m. *Tags* are the
+rows of the table vst_mappingandtagging, which says where each plant stands.
 """
 
 import math
@@ -25,15 +27,17 @@ from standwise.notes import Findings, listing
 POINT_SPACING_M = 10
 POINTS_IN_ROW = 9
 CENTRE_POINT = 41
-"""The points are numbered in rows from the south-west, and a subplot after its south-west one."""
+"""The grid's points are numbered in rows from the south-west. A subplot has the number of the point
+at its south-west corner."""
 QUADRANTS = (21, 23, 39, 41)
 QUADRANT_M2 = 400
 SMALL_SUBPLOTS = (31, 32, 40)
 """With 41, these are the 10 m squares of a 20 m plot."""
 
-MOST_UNMEASURED = 0.1
+MAX_UNMEASURED_SHARE = 0.1
 """A few of the trees mapped at a visit may have no row; more means that rows are lost."""
-FEWEST_UNMEASURED = 3
+MIN_UNMEASURED_TREES = 3
+"""Fewer trees than this without a row never make a plot incomplete."""
 
 
 def neon_tally(
@@ -46,14 +50,14 @@ def neon_tally(
     """
     plots, trees = tally.plots, tally.trees
     tags = _read_tags(tally)
-    records = tags if trees is None else pd.concat([tags, _records(trees)], ignore_index=True)
-    corners = _subplots_named(plots, records)
+    records = tags if trees is None else pd.concat([tags, _plant_records(trees)], ignore_index=True)
+    plant_counts = _plants_by_subplot(plots, records)
     area_m2 = plots.numbers("area_m2", Findings())
     if "radius_m" not in plots.columns:
         area_m2 = area_m2.fillna(default_area_m2 or math.nan)
     outlines = [
-        _outline(listed, area, kind, corners[plot])
-        for plot, listed, area, kind in zip(
+        _outline(listed, area, plot_type, plant_counts[plot])
+        for plot, listed, area, plot_type in zip(
             plots.text("plot_id"), plots.column_text("subplotsSampled"), area_m2,
             plots.column_text("plotType"),
             strict=True,
@@ -63,7 +67,7 @@ def neon_tally(
     footprints["area_m2"] = area_m2.fillna(footprints["outline"].map(shapely.area))
     tally = replace(tally, footprints=footprints)
     if trees is not None:
-        tally = _without_missing_trees(tally, _records(trees), tags, findings)
+        tally = _without_missing_trees(tally, _plant_records(trees), tags, findings)
     is_drawn = plots.geometry is not None and plots.geometry.geom_type.str.contains("Polygon").any()
     is_of_squares = (area_m2 % QUADRANT_M2 == 0) | (plots.convention is NEON_PLOTS)
     if needs_outlines and not is_drawn:
@@ -91,41 +95,47 @@ def subplot_square(point: int, area_m2: float) -> shapely.Geometry:
 
 
 def _outline(
-    listed: str, area_m2: float, plot_type: str, named: Counter[int]
+    listed: str, area_m2: float, plot_type: str, plant_counts: Counter[int]
 ) -> shapely.Geometry | None:
-    """Return the squares that the plot lists, or else those that its area and its plants imply."""
+    """Return the squares that the plot lists, or else those that its area and its plants imply.
+
+    ``listed`` is the plot's subplotsSampled, such as ``21_400|39_400``, and ``plant_counts`` gives
+    the number of its plants in each subplot. The result is None if neither settles the squares.
+    """
     subplots = re.findall(r"(?<![\d_.])(\d\d)(?:_(\d+))?", listed)
     if subplots:
         areas = [float(size) if size else area_m2 / len(subplots) for _, size in subplots]
         if sum(areas) > 0 and not abs(sum(areas) / area_m2 - 1) > SAME_AREA:
             return _union(zip((int(point) for point, _ in subplots), areas, strict=True))
-    count = area_m2 / QUADRANT_M2
-    in_large, in_small = (
-        sum(named[point] for point in points if point != CENTRE_POINT)
+    quadrant_count = area_m2 / QUADRANT_M2
+    in_quadrants, in_small_subplots = (
+        sum(plant_counts[point] for point in points if point != CENTRE_POINT)
         for points in (QUADRANTS, SMALL_SUBPLOTS)
     )
+    # A "distributed" plot is always the central square of 20 m.
     is_distributed = plot_type.lower() == "distributed"
-    if (count == 1 and (is_distributed or in_large <= in_small)) or (
-        is_distributed and math.isnan(count)
+    if (quadrant_count == 1 and (is_distributed or in_quadrants <= in_small_subplots)) or (
+        is_distributed and math.isnan(quadrant_count)
     ):
         return subplot_square(SMALL_SUBPLOTS[0], QUADRANT_M2)
-    if count not in (1, 2, 3, 4):
+    if quadrant_count not in (1, 2, 3, 4):
         return None
-    ranked = sorted(QUADRANTS, key=lambda point: -named[point])
-    chosen, others = ranked[: int(count)], ranked[int(count) :]
+    ranked = sorted(QUADRANTS, key=lambda point: -plant_counts[point])
+    chosen, others = ranked[: int(quadrant_count)], ranked[int(quadrant_count) :]
     # A stray record may name a quadrant that was not sampled.
-    if others and named[chosen[-1]] <= 2 * named[others[0]]:
+    if others and plant_counts[chosen[-1]] <= 2 * plant_counts[others[0]]:
         return None
     return _union((point, QUADRANT_M2) for point in chosen)
 
 
 def _union(subplots: Iterable[tuple[int, float]]) -> shapely.Geometry:
+    """Return the outline of some subplots, each given as its corner point and its area."""
     squares = [subplot_square(point, area_m2) for point, area_m2 in subplots]
     return shapely.union_all(squares).simplify(0)
 
 
-def _records(sheet: Sheet) -> pd.DataFrame:
-    """Return what all the rows of a table of plants say of their place, used or not."""
+def _plant_records(sheet: Sheet) -> pd.DataFrame:
+    """Return the plot, visit and subplot of each row of a table of plants, even if left out."""
     whole = replace(sheet, cells=pd.concat([sheet.cells, sheet.left_out], ignore_index=True))
     names = ("plotID", "eventID", "individualID", "growthForm", "stemDistance", "cfcOnlyTag")
     records = pd.DataFrame({name: whole.column_text(name) for name in names}).fillna("")
@@ -142,21 +152,22 @@ def _read_tags(tally: Tally) -> pd.DataFrame:
         ("plotID", "individualID"),
         lambda stem: "mappingandtagging" in name_key(stem),
     )
-    frames = [_records(table) for table in tables] or [_records(tally.plots)[:0]]
+    frames = [_plant_records(table) for table in tables] or [_plant_records(tally.plots)[:0]]
     return pd.concat(frames, ignore_index=True)
 
 
-def _subplots_named(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter[int]]:
+def _plants_by_subplot(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter[int]]:
     """Count each plot's plants by subplot, over all visits: the sampled subplots never change."""
-    named: dict[str, Counter[int]] = defaultdict(Counter)
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
     plants = records.dropna(subset="subplot").drop_duplicates(["plotID", "individualID", "subplot"])
     for plot, subplot in zip(plants["plotID"], plants["subplot"], strict=True):
-        named[plot][int(subplot)] += 1
+        counts[plot][int(subplot)] += 1
+    # The subplots that are listed as having no plants were sampled too.
     for header in plots.cells.columns:
         if name_key(header).endswith("absentlist"):
             for plot, listed in zip(plots.text("plot_id"), plots.cells[header], strict=True):
-                named[plot].update(map(int, set(re.findall(r"(?<![\d_.])\d\d(?!\d)", listed))))
-    return named
+                counts[plot].update(map(int, set(re.findall(r"(?<![\d_.])\d\d(?!\d)", listed))))
+    return counts
 
 
 def _without_missing_trees(
@@ -166,50 +177,55 @@ def _without_missing_trees(
     plots, trees = tally.plots, tally.trees
     assert trees is not None
     ids = plots.text("plot_id")
-    of_trees = (
+    events_of_trees = (
         trees.column_text("eventID").groupby(as_spelled_in(trees.text("plot_id"), ids)).first()
     )
     events = (
         plots.column_text("eventID")
-        .mask(plots.column_text("eventID") == "", ids.map(of_trees))
+        .mask(plots.column_text("eventID") == "", ids.map(events_of_trees))
         .fillna("")
     )
     visits = dict(zip(ids, events, strict=True))
 
     def of_the_visit(records: pd.DataFrame) -> pd.DataFrame:
+        """Return the records of each plot's chosen visit, and those whose visit is unknown."""
         plot = as_spelled_in(records["plotID"], visits)
         visit = plot.map(visits)
         is_same = (visit == records["eventID"]) | (visit == "") | (records["eventID"] == "")
         return records.assign(plotID=plot)[is_same & plot.notna()]
 
-    rows = of_the_visit(measured[~measured["growthForm"].str.contains(NOT_TREES, case=False)])
+    tree_rows = of_the_visit(measured[~measured["growthForm"].str.contains(NOT_TREES, case=False)])
     reports_trees = plots.column_text("treesPresent").str.match("y|true|present", case=False)
     advice = "Download the tables again for all months of the visit."
     tally = tally.without(
-        reports_trees & ~ids.isin(rows["plotID"]),
+        reports_trees & ~ids.isin(tree_rows["plotID"]),
         f"they report trees but have no rows in {trees.name}",
         findings,
         advice,
     )
+    # Plants that are tagged only for sampling foliage (cfcOnlyTag) are never measured.
     is_mapped = ~tags["stemDistance"].str.lower().isin(MISSING) & (tags["cfcOnlyTag"] != "Y")
     mapped = of_the_visit(tags[is_mapped & (tags["eventID"] != "")])
     mapped = mapped[mapped["plotID"].isin(tally.plots.text("plot_id"))]
     mapped = mapped[mapped["plotID"].map(visits) != ""]
     mapped = mapped[_in_sampled_subplots(tally, mapped)].drop_duplicates("individualID")
     is_unmeasured = ~mapped["individualID"].isin(measured["individualID"])
-    lost = is_unmeasured.groupby(mapped["plotID"]).agg(["sum", "mean"])
-    is_incomplete = (lost["sum"] >= FEWEST_UNMEASURED) & (lost["mean"] > MOST_UNMEASURED)
+    unmeasured = is_unmeasured.groupby(mapped["plotID"]).agg(["sum", "mean"])
+    is_incomplete = (unmeasured["sum"] >= MIN_UNMEASURED_TREES) & (
+        unmeasured["mean"] > MAX_UNMEASURED_SHARE
+    )
     fact = (
-        f"over {MOST_UNMEASURED:.0%} of the trees mapped at the visit have no rows in {trees.name}"
+        f"over {MAX_UNMEASURED_SHARE:.0%} of the trees mapped at the visit have no rows "
+        f"in {trees.name}"
     )
     # A table that lacks trees on most plots is an extract, such as of the live ones.
-    if is_incomplete.any() and lost["mean"].median() > 0:
+    if is_incomplete.any() and unmeasured["mean"].median() > 0:
         findings.note(
-            f"On {listing(lost.index[is_incomplete])}, {fact}. They are not counted.",
+            f"On {listing(unmeasured.index[is_incomplete])}, {fact}. They are not counted.",
             advice=f"Unless they were removed on purpose: {advice}",
         )
         return tally
-    return tally.without(ids.isin(lost.index[is_incomplete]), fact, findings, advice)
+    return tally.without(ids.isin(unmeasured.index[is_incomplete]), fact, findings, advice)
 
 
 def _in_sampled_subplots(tally: Tally, plants: pd.DataFrame) -> pd.Series:

@@ -1,4 +1,4 @@
-"""The plot sheet: ids, places, sizes, and the user's own columns."""
+"""Reading the plot sheet: the plots' ids, places and sizes, and the user's own columns."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -24,8 +24,10 @@ from standwise.notes import Findings
 from standwise.survey import Survey
 from standwise.units import STANDARD_ATTRIBUTES
 
-PLOT_AREAS_M2 = (1.0, 1e6)
-"""Beyond these, a plot's size is a mistake of units."""
+MIN_PLOT_AREA_M2, MAX_PLOT_AREA_M2 = 1.0, 1e6
+"""A size beyond these limits is taken for a mistake of units."""
+MAX_AREA_MISMATCH = 0.05
+"""A plot's stated area and that of its stated radius may differ by this share."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class PlotSheet:
     crs: str | None
 
     def by_plot(self, values: pd.Series) -> pd.Series:
-        """Values of the sheet's rows, in the order of the plots."""
+        """Return values of the sheet's rows, indexed by plot and in the order of the plots."""
         return _by_plot(self.sheet, values)
 
 
@@ -58,10 +60,10 @@ def read_plots(
     findings = Findings()
     sheet = read_sheet(SheetFile(Path(path), columns or {}), PLOTS, findings)
     tally = apply_programme_design(sheet, None, findings, needs_outlines=footprint is not None)
-    target = Target(to_crs, None, footprint, headers_hold).of_command(crs)
-    read = plots_of(tally.plots, target, findings, footprints=tally.footprints)
+    target = Target(crs=to_crs, footprint=footprint, headers_hold=headers_hold).of_command(crs)
+    plot_sheet = plots_of(tally.plots, target, findings, footprints=tally.footprints)
     findings.raise_errors()
-    return Survey(read.plots, None, read.crs, tuple(findings.notes))
+    return Survey(plot_sheet.plots, None, plot_sheet.crs, tuple(findings.notes))
 
 
 def plots_of(
@@ -71,18 +73,21 @@ def plots_of(
     default_area_m2: float | None = None,
     footprints: pd.DataFrame | None = None,
 ) -> PlotSheet:
-    """Check a plot sheet. What is wrong goes to the findings, and is missing in the result.
+    """Check a plot sheet, and return its plots with their places and sizes.
 
-    ``footprints`` are those of a ``Tally``, and overrule the sizes of the plots that have them.
+    Anything that is wrong is recorded in the findings, and is missing in the result. ``footprints``
+    are those of a ``Tally``, and overrule the sizes of the plots that have them.
     """
     has_size = bool(default_area_m2 or sheet.columns.keys() & {"radius_m", "area_m2"})
-    shapes, stated = plot_shapes(sheet, target, has_size, findings)
+    shapes, stated_crs = plot_shapes(sheet, target, has_size, findings)
     if has_corner_rows(sheet, shapes):
         sheet, shapes = from_corner_rows(sheet, shapes, findings)
     _check_ids(sheet, findings)
-    given, shapes, crs = shapes, shapes.map(lambda _: None), target.crs
+    # If the shapes cannot be placed they stay None, and the rest of the sheet is still checked.
+    given = shapes
+    shapes, crs = given.map(lambda _: None), target.crs
     with findings.attempt():
-        shapes, crs = place(sheet, given, stated, target, findings)
+        shapes, crs = place(sheet, given, stated_crs, target, findings)
     is_polygon = pd.Series(shapely.get_dimensions(shapes.to_numpy()) == 2, index=shapes.index)
     outlines = shapes.where(is_polygon, None)
     centres = shapely.centroid(shapes.to_numpy())
@@ -94,21 +99,25 @@ def plots_of(
         area = footprints["area_m2"].astype(float).fillna(area)
     if target.footprint is not None and area.isna().any():
         findings.errors += missing_sizes(sheet, area.isna(), "to be measured in the lidar")
-    check_rounding(sheet, area, stated, target, findings)
+    check_rounding(sheet, area, stated_crs, target, findings)
     table = _own_columns(sheet).assign(
         x=shapely.get_x(centres), y=shapely.get_y(centres), area_m2=area, outline=outlines
     )
-    first = ["x", "y", "area_m2", "outline"]
-    return PlotSheet(sheet, _by_plot(sheet, table[[*first, *table.columns.drop(first)]]), crs)
+    leading_columns = ["x", "y", "area_m2", "outline"]
+    return PlotSheet(
+        sheet, _by_plot(sheet, table[[*leading_columns, *table.columns.drop(leading_columns)]]), crs
+    )
 
 
 def _by_plot(sheet: Sheet, values: pd.Series) -> pd.Series:
+    """Index values by sorted plot id, leaving out the rows whose id is empty or repeated."""
     ids = sheet.text("plot_id")
     usable = (ids != "") & ~ids.duplicated()
     return values[usable].set_axis(pd.Index(ids[usable], name="plot_id")).sort_index()
 
 
 def _check_ids(sheet: Sheet, findings: Findings) -> None:
+    """Record an error for plot ids that are empty or repeated."""
     ids = sheet.text("plot_id")
     findings.errors += sheet.row_messages(
         ids == "", "plot_id", "is empty. Name the plot or remove the row."
@@ -122,18 +131,24 @@ def _check_ids(sheet: Sheet, findings: Findings) -> None:
 
 
 def _cure_for_repeats(sheet: Sheet, repeated: pd.Series) -> str:
-    """The line to add, if a column of dates or codes tells the rows of one id apart."""
-    cells, own = sheet.cells[repeated], sheet.columns["plot_id"].header
-    telling = [header for header in sheet.unread if not cells[[own, header]].duplicated().any()]
-    for header in telling:
+    """Return advice on repeated ids.
+
+    If a column of dates or codes tells the rows of one id apart, the advice gives the setting that
+    uses that column.
+    """
+    cells, id_header = sheet.cells[repeated], sheet.columns["plot_id"].header
+    distinguishing = [
+        header for header in sheet.unread if not cells[[id_header, header]].duplicated().any()
+    ]
+    for header in distinguishing:
         if as_dates(cells[header]) is not None or name_key(header) in ("visit", "eventid"):
             return (
                 "Of several visits, keep the one nearest to the flight in [plots], as in "
                 f"{visit_setting(cells[header])}."
             )
-    codes = [header for header in telling if cells[header].nunique() <= len(cells) / 2]
+    codes = [header for header in distinguishing if cells[header].nunique() <= len(cells) / 2]
     if codes:
-        both = f"[{toml_text(codes[0])}, {toml_text(own)}]"
+        both = f"[{toml_text(codes[0])}, {toml_text(id_header)}]"
         return (
             f"If a plot is known by two columns, set columns = {{ plot_id = {both} }} in [plots]."
         )
@@ -144,7 +159,10 @@ def _cure_for_repeats(sheet: Sheet, repeated: pd.Series) -> str:
 
 
 def _areas(sheet: Sheet, drawn: pd.Series, default: float | None, findings: Findings) -> pd.Series:
-    """From a column, or else the polygon, or else the setting. A size with no unit is not used."""
+    """Return each plot's area in m², from a column, or else its polygon, or else the setting.
+
+    A column that does not state its unit is not used.
+    """
     area, radius = (
         sheet.positive(name, findings)
         if name in sheet.columns and sheet.columns[name].factor
@@ -153,14 +171,14 @@ def _areas(sheet: Sheet, drawn: pd.Series, default: float | None, findings: Find
     )
     circle = math.pi * radius**2
     findings.errors += sheet.row_messages(
-        (circle / area - 1).abs() > 0.05,
+        (circle / area - 1).abs() > MAX_AREA_MISMATCH,
         "radius_m",
         f"does not give the area that stands beside it. Correct one, or "
         f"{sheet.how_to_ignore('radius_m')}.",
     )
     area = area.fillna(circle).fillna(drawn).fillna(default or math.nan)
     findings.errors += sheet.row_messages(
-        area.notna() & ~area.between(*PLOT_AREAS_M2),
+        area.notna() & ~area.between(MIN_PLOT_AREA_M2, MAX_PLOT_AREA_M2),
         "plot_id",
         "is smaller than 1 m² or larger than 100 ha. Check the unit of its radius or area.",
     )
@@ -168,7 +186,11 @@ def _areas(sheet: Sheet, drawn: pd.Series, default: float | None, findings: Find
 
 
 def missing_sizes(sheet: Sheet, rows: pd.Series, purpose: str) -> list[str]:
-    """Why these plots have no size, and the cure; nothing if their cells are known to be wrong."""
+    """Return the errors for these rows, which have no size.
+
+    A row whose size is filled in but wrong is skipped, since it has an error already. ``purpose``
+    completes the sentence "Plots need a size ...".
+    """
     sizes = [name for name in ("radius_m", "area_m2") if name in sheet.columns]
     for name in sizes:
         if sheet.columns[name].factor is None:
@@ -181,9 +203,11 @@ def missing_sizes(sheet: Sheet, rows: pd.Series, purpose: str) -> list[str]:
 
 
 def _own_columns(sheet: Sheet) -> pd.DataFrame:
-    """The sheet's other columns, and those that spell a standard attribute again in SI units."""
-    read = [sheet.columns[name].header for name in ("plot_id", "x", "y") if name in sheet.columns]
-    table = sheet.typed(sheet.cells.columns.drop([*read, "plot_id"], errors="ignore"))
+    """Return the sheet's other columns, and its standard attributes again in metric units."""
+    id_and_place = [
+        sheet.columns[name].header for name in ("plot_id", "x", "y") if name in sheet.columns
+    ]
+    table = sheet.typed(sheet.cells.columns.drop([*id_and_place, "plot_id"], errors="ignore"))
     standard = {
         name: table[column.header] * (column.factor or 1.0)
         for name, column in sheet.columns.items()

@@ -1,4 +1,4 @@
-"""The chance with which each plot of a random sample was chosen."""
+"""Reading the inclusion probability of each plot of a random sample."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from standwise.notes import Findings, counted
 
 
 def with_probabilities(plots: PlotSheet, findings: Findings) -> PlotSheet:
-    """The plots with ``probability`` as checked numbers, if their sheet has that column."""
+    """Return the plots with ``probability`` as checked numbers, if their sheet has that column."""
     sheet = plots.sheet
     if (header := find_name("probability", sheet.cells.columns)) is None:
         return plots

@@ -1,4 +1,8 @@
-"""The rows and plot designs of FIA, FVS and NEON tables, as their publishers mean them."""
+"""The steps of reading a sheet at which the rules of FIA, FVS or NEON apply.
+
+Each function passes the sheet on to the module of its programme, and leaves any other sheet as it
+is.
+"""
 
 from standwise.io.sheets import fia, fvs_trees, neon
 from standwise.io.sheets.conventions import FIA_PLOTS, FIA_TREES, FVS_TREES, NEON_PLOTS, NEON_TREES
@@ -9,7 +13,7 @@ from standwise.units import BREAST_HEIGHT_M
 
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
-    """Without the visits on which no whole tally was made, which would count as empty ground."""
+    """Leave out the visits without a whole tally, which would otherwise count as empty ground."""
     if sheet.convention is FIA_PLOTS:
         return fia.sampled_plots(sheet, findings)
     if sheet.convention is NEON_PLOTS:
@@ -30,7 +34,7 @@ def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
 
 
 def published_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
-    """The standing trees of the sample that reach breast height, with their expansion."""
+    """Return the standing trees of the sample that reach breast height, with their expansion."""
     if sheet.convention is None or not {"plot_id", "dbh_cm"} <= sheet.columns.keys():
         return sheet
     findings.advise(f"{sheet.name} is read as {sheet.convention.name}'s table of trees.")

@@ -1,4 +1,7 @@
-"""Stand polygons and forest masks."""
+"""Reading stand polygons and forest masks from map layers.
+
+A *feature* is one row of a layer. The features that have the same id are joined into one stand.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +41,7 @@ class StandSheet:
     stands: gpd.GeoDataFrame
 
     def by_stand(self, values: pd.Series) -> pd.Series:
-        """Values of the features, one for each stand. A stand's features must agree."""
+        """Return one value for each stand, from those of its features, which must agree."""
         return _by_stand(self.sheet, self.ids, values)
 
 
@@ -49,25 +52,33 @@ def read_stands(
     target: Target,
     findings: Findings,
 ) -> StandSheet:
-    """Valid polygons in the target's CRS, one row for each id."""
+    """Read the stands as valid polygons in the target's CRS, with one row for each id.
+
+    ``id_column`` names one column, or several that together make the id. ``group`` names a column
+    by which stands are totalled.
+    """
     sheet = _read_polygons(source, STANDS, findings)
-    headers = [_column(sheet, name, "id", target) for name in as_list(id_column) or [""]]
+    headers = [
+        _header_for_setting(sheet, name, "id", target) for name in as_list(id_column) or [""]
+    ]
     if len(headers) > 1:
         joined = joined_ids(sheet, headers)
         sheet, headers = replace(sheet, cells=sheet.cells.join(joined)), [joined.name]
-    ids = _ids(sheet, headers[0], findings)
+    ids = _stand_ids(sheet, headers[0], findings)
     shapes = repaired_polygons(sheet, findings)
     findings.errors += sheet.row_messages(
         shapes.isna(), ids.name, "has no polygon. Draw the stand or remove the feature."
     )
     shapes, crs = place(sheet, shapes, stated_crs(sheet), target, findings)
-    merged = _valid(shapes).groupby(ids, sort=False).agg(_united)
-    own = sheet.cells.columns.drop([ids.name, "stand_id", "group", "geometry"], errors="ignore")
-    table = agreed(sheet.typed(own), ids).assign(stand_id=merged.index)
+    merged = _make_valid(shapes).groupby(ids, sort=False).agg(_union)
+    other_headers = sheet.cells.columns.drop(
+        [ids.name, "stand_id", "group", "geometry"], errors="ignore"
+    )
+    table = common_values(sheet.typed(other_headers), ids).assign(stand_id=merged.index)
     if group:
-        groups = unify_spelling(sheet.cells[_column(sheet, group, "group", target)]).replace(
-            "", "(none)"
-        )
+        groups = unify_spelling(
+            sheet.cells[_header_for_setting(sheet, group, "group", target)]
+        ).replace("", "(none)")
         table["group"] = _by_stand(sheet, ids, groups)
     table = table[["stand_id", *table.columns.drop("stand_id")]].reset_index(drop=True)
     stands = gpd.GeoDataFrame(table, geometry=merged.to_numpy(), crs=crs)
@@ -76,20 +87,20 @@ def read_stands(
 
 
 def read_mask(source: SheetFile, target: Target, findings: Findings) -> shapely.Geometry:
-    """The union of a file's polygons, in the target's CRS."""
+    """Read the union of a file's polygons, in the target's CRS."""
     sheet = _read_polygons(source, MASK, findings)
     shapes = repaired_polygons(sheet, findings)
     findings.note(
         *sheet.row_messages(shapes.isna(), None, "left out of the mask, having no polygon.")
     )
     shapes, _ = place(sheet, shapes, stated_crs(sheet), target, findings)
-    return shapely.union_all(_valid(shapes).to_numpy())
+    return shapely.union_all(_make_valid(shapes).to_numpy())
 
 
 def repaired_polygons(sheet: Sheet, findings: Findings) -> pd.Series:
-    """Each feature's valid polygon or multipolygon; None where it encloses nothing."""
+    """Return each feature's valid polygon or multipolygon, or None where it encloses nothing."""
     shapes = sheet.shapes
-    repaired = _valid(shapes)
+    repaired = _make_valid(shapes)
     findings.note(
         *sheet.row_messages(
             repaired.notna() & ~shapely.is_valid(shapes), None, "an invalid polygon was repaired."
@@ -98,7 +109,8 @@ def repaired_polygons(sheet: Sheet, findings: Findings) -> pd.Series:
     return repaired
 
 
-def _valid(shapes: pd.Series) -> pd.Series:
+def _make_valid(shapes: pd.Series) -> pd.Series:
+    """Repair invalid shapes, and keep only their polygons. A shape without area becomes None."""
     valid = shapes.to_numpy(dtype=object, copy=True)
     broken = ~shapely.is_valid(valid)
     # Unlike the default method, this one keeps the area that overlapping parts share.
@@ -109,11 +121,12 @@ def _valid(shapes: pd.Series) -> pd.Series:
     return pd.Series(valid, index=shapes.index)
 
 
-def _united(shapes: pd.Series) -> shapely.Geometry | None:
+def _union(shapes: pd.Series) -> shapely.Geometry | None:
     return shapes.iloc[0] if len(shapes) == 1 else shapely.union_all(shapes.to_numpy())
 
 
 def _read_polygons(source: SheetFile, layout: SheetLayout, findings: Findings) -> Sheet:
+    """Read a map layer, and refuse it if it has no polygons."""
     if source.path.suffix.lower() in MAPS or not source.path.exists():
         sheet = read_sheet(source, layout, findings)
         if sheet.geometry is not None and (shapely.get_dimensions(sheet.geometry) == 2).any():
@@ -124,7 +137,8 @@ def _read_polygons(source: SheetFile, layout: SheetLayout, findings: Findings) -
     )
 
 
-def _column(sheet: Sheet, name: str, setting: str, target: Target) -> str:
+def _header_for_setting(sheet: Sheet, name: str, setting: str, target: Target) -> str:
+    """Return the header of the column that a setting names, which must be there."""
     if sheet.cells.columns.empty:
         raise InputError(f"{sheet.name} has no columns. A shapefile needs its .dbf beside it.")
     return sheet.header(
@@ -132,7 +146,8 @@ def _column(sheet: Sheet, name: str, setting: str, target: Target) -> str:
     )
 
 
-def _ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
+def _stand_ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
+    """Return each feature's stand id. A feature without one is named for its number."""
     ids = sheet.cells[header]
     findings.note(
         *sheet.row_messages(
@@ -152,6 +167,7 @@ def _ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
 
 
 def _by_stand(sheet: Sheet, ids: pd.Series, values: pd.Series) -> pd.Series:
+    """Return one value for each stand, and refuse a stand whose features differ."""
     stands = values.groupby(ids.rename("stand_id"), sort=False)
     sheet.refuse(
         stands.transform("nunique") > 1,
@@ -162,8 +178,8 @@ def _by_stand(sheet: Sheet, ids: pd.Series, values: pd.Series) -> pd.Series:
     return stands.first()
 
 
-def agreed(features: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
-    """A row for each stand; missing where its features differ."""
+def common_values(features: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+    """Return a row for each stand, with a missing value wherever its features differ."""
     stands = features.groupby(ids, sort=False)
     return stands.first().mask(stands.nunique() > 1)
 

@@ -1,4 +1,9 @@
-"""Where each stem stands on its plot. No sum needs this, so what is unclear never stops a run."""
+"""Reading where each stem stands on its plot.
+
+Stem positions only help to correct the plots' GPS positions. So a position that cannot be read
+never stops a run: its error is turned into advice. Offsets are held as complex numbers, with metres
+east of the plot's centre as the real part and metres north as the imaginary part.
+"""
 
 import numpy as np
 import pandas as pd
@@ -11,76 +16,100 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 from standwise.units import FOOT_M
 
-FARTHEST_M = 200.0
+MAX_STEM_DISTANCE_M = 200.0
 """Coordinates smaller than this are offsets, and no stem is farther from its plot's centre."""
+DEGREES_PER_GRAD = 0.9
+MIN_SHARE_OVER_360 = 0.03
+"""Azimuths are in grads if this share is over 360. In grads, about a tenth of them are."""
 
 
 def stem_places(
     sheet: Sheet, trees: pd.DataFrame, plots: PlotSheet, findings: Findings
 ) -> pd.DataFrame:
-    """``east_m`` and ``north_m`` from the plot's centre; no columns if no stem has a place."""
-    own = plots.plots.reindex(trees["plot_id"]).set_axis(trees.index)
-    radius_m = np.sqrt(own["area_m2"] / np.pi)
-    doubts = Findings()
+    """Return each stem's ``east_m`` and ``north_m`` from its plot's centre.
+
+    The result has no columns if no stem has a position.
+    """
+    plot_of_tree = plots.plots.reindex(trees["plot_id"]).set_axis(trees.index)
+    radius_m = np.sqrt(plot_of_tree["area_m2"] / np.pi)
+    problems = Findings()
 
     def numbers(quantity: str) -> pd.Series:
-        return sheet.column_numbers(sheet.columns[quantity].header, doubts).reindex(trees.index)
+        return sheet.column_numbers(sheet.columns[quantity].header, problems).reindex(trees.index)
 
-    places = pd.Series(np.nan, trees.index, complex)
+    offsets = pd.Series(np.nan, trees.index, complex)
     if {"azimuth_deg", "distance_m"} <= sheet.columns.keys():
         azimuth, distance = numbers("azimuth_deg"), numbers("distance_m")
-        # Only grads go past 360, and a tenth of them do.
-        degree = 0.9 if azimuth.between(361, 400).mean() > 0.03 else 1.0
-        azimuth *= sheet.columns["azimuth_deg"].factor or degree
+        is_in_grads = azimuth.between(361, 400).mean() > MIN_SHARE_OVER_360
+        guessed_factor = DEGREES_PER_GRAD if is_in_grads else 1.0
+        azimuth *= sheet.columns["azimuth_deg"].factor or guessed_factor
         distance = distance.where(distance >= 0)
-        distance *= _metres(sheet, "distance_m", distance / radius_m, doubts)
-        places = distance * 1j * np.exp(-1j * np.radians(azimuth.where(azimuth.abs() <= 360)))
+        distance *= _unit_in_metres(sheet, "distance_m", distance / radius_m, problems)
+        offsets = distance * 1j * np.exp(-1j * np.radians(azimuth.where(azimuth.abs() <= 360)))
     elif sheet.geometry is not None:
         points = shapely.centroid(pd.Series(sheet.geometry, dtype=object).reindex(trees.index))
-        places = _on_the_map(sheet, points, own, plots, doubts)
+        offsets = _offsets_from_map(sheet, points, plot_of_tree, plots, problems)
     elif {"x", "y"} <= sheet.columns.keys():
         x, y = numbers("x"), numbers("y")
-        if np.hypot(x, y).median() > FARTHEST_M:
+        if np.hypot(x, y).median() > MAX_STEM_DISTANCE_M:
             points = pd.Series(shapely.points(x.fillna(0), y.fillna(0)), trees.index)
-            places = _on_the_map(sheet, points, own, plots, doubts)
+            offsets = _offsets_from_map(sheet, points, plot_of_tree, plots, problems)
         elif min(x.quantile(0.05), y.quantile(0.05)) < 0:
-            places = (x + 1j * y) * _metres(sheet, "x", np.hypot(x, y) / radius_m, doubts)
+            # Offsets from the centre are often negative, and those from a corner are not.
+            offsets = (x + 1j * y) * _unit_in_metres(
+                sheet, "x", np.hypot(x, y) / radius_m, problems
+            )
         elif x.notna().any():
-            doubts.errors.append(
+            problems.errors.append(
                 f"{sheet.name}: the stems' x and y are not from the plot's centre."
             )
-    findings.advise(*(f"{doubt} Such stems do not help to place plots." for doubt in doubts.errors))
-    findings.notes += doubts.notes
-    places = places.where(places.abs() < FARTHEST_M)
+    findings.advise(
+        *(f"{problem} Such stems do not help to place plots." for problem in problems.errors)
+    )
+    findings.notes += problems.notes
+    offsets = offsets.where(offsets.abs() < MAX_STEM_DISTANCE_M)
     # A sheet may only repeat the plot's own position on each of its rows.
-    places = places.where(places.groupby(trees["plot_id"]).transform("nunique") > 1).dropna()
-    offsets = {"east_m": places.to_numpy().real, "north_m": places.to_numpy().imag}
-    return pd.DataFrame(offsets if len(places) else {}, places.index).reindex(trees.index)
+    offsets = offsets.where(offsets.groupby(trees["plot_id"]).transform("nunique") > 1).dropna()
+    columns = {"east_m": offsets.to_numpy().real, "north_m": offsets.to_numpy().imag}
+    return pd.DataFrame(columns if len(offsets) else {}, offsets.index).reindex(trees.index)
 
 
-def _metres(sheet: Sheet, quantity: str, in_radii: pd.Series, doubts: Findings) -> float:
-    """A column's unit: as stated, or else the one that puts the outer stems at the plot's rim."""
+def _unit_in_metres(sheet: Sheet, quantity: str, in_radii: pd.Series, problems: Findings) -> float:
+    """Return the length in metres of a column's unit, or NaN if it cannot be told.
+
+    If the column states no unit, it gets the one that puts the outer stems near the plot's rim.
+    ``in_radii`` is each stem's distance as written, divided by its plot's radius in metres.
+    """
     column = sheet.columns[quantity]
     if column.factor or not sheet.filled(quantity).any():
         return column.factor or np.nan
     for unit, factor in (("metres", 1.0), ("feet", FOOT_M)):
         if 0.6 < factor * in_radii.quantile(0.95) < 1.4:
-            doubts.advise(f"{sheet.name}: by the plots' size, '{column.header}' is in {unit}.")
+            problems.advise(f"{sheet.name}: by the plots' size, '{column.header}' is in {unit}.")
             return factor
-    doubts.errors.append(sheet.unit_question(quantity))
+    problems.errors.append(sheet.unit_question(quantity))
     return np.nan
 
 
-def _on_the_map(
-    sheet: Sheet, points: pd.Series, own: pd.DataFrame, plots: PlotSheet, doubts: Findings
+def _offsets_from_map(
+    sheet: Sheet,
+    points: pd.Series,
+    plot_of_tree: pd.DataFrame,
+    plots: PlotSheet,
+    problems: Findings,
 ) -> pd.Series:
-    """Offsets of points in their file's CRS, or else in that of the plots' file."""
+    """Return the offsets of stems that are given in map coordinates.
+
+    They are taken to be in their own file's CRS, or else in that of the plots' file.
+    """
     crs = stated_crs(sheet) or stated_crs(plots.sheet)
-    places = pd.Series(np.nan, points.index, complex)
-    with doubts.attempt():
-        moved = place(sheet, points, crs, Target(plots.crs), Findings())[0].to_numpy()
-        east, north = shapely.get_x(moved) - own["x"], shapely.get_y(moved) - own["y"]
-        places = (east + 1j * north) * unit_m(plots.crs)
-    if places.abs().min() > FARTHEST_M:
-        doubts.errors.append(f"{sheet.name}: the stems' coordinates are not in the plots' CRS.")
-    return places
+    offsets = pd.Series(np.nan, points.index, complex)
+    with problems.attempt():
+        placed, _ = place(sheet, points, crs, Target(plots.crs), Findings())
+        moved = placed.to_numpy()
+        east = shapely.get_x(moved) - plot_of_tree["x"]
+        north = shapely.get_y(moved) - plot_of_tree["y"]
+        offsets = (east + 1j * north) * unit_m(plots.crs)
+    if offsets.abs().min() > MAX_STEM_DISTANCE_M:
+        problems.errors.append(f"{sheet.name}: the stems' coordinates are not in the plots' CRS.")
+    return offsets

@@ -1,4 +1,8 @@
-"""What a project's attributes are, and their values where they are columns of the plots."""
+"""Working out a project's attributes from its settings and sheets.
+
+An attribute is either computed from the trees or read from a column of the plot sheet. This module
+decides which, and reads and checks the values of the columns.
+"""
 
 import json
 import re
@@ -24,14 +28,15 @@ from standwise.workflow.inputs.timber.sets import products_of
 
 MAX_BASAL_AREA_M2_HA = 90.0
 """A median above this, in a column with no unit, is probably in square feet per acre."""
-OTHER_UNITS_QMD = 1.25
+MAX_QMD_RATIO = 1.25
 """A QMD that is off by this factor from that of its stems and basal area is in other units."""
 RESULT_COLUMNS = (
     *("applicability", "counted", "stand_id", "area_ha", "area_acres", "mapped_pct"),
     *("extrapolated_pct", "flag", "leading_species", "composition", "status"),
     *("geometry", "geom"),
 )
-_NEEDS = {
+"""Names that the results use for other things, and that no attribute may therefore have."""
+_NEEDED_FOR_TREE_COLUMN = {
     "height_m": "tree heights: give the tree sheet a column height_m",
     "volume_m3": "tree volumes: give the tree sheet a column volume_m3, or equations in [trees]",
     "merchantable_volume_m3": "[products]",
@@ -44,21 +49,22 @@ _NEEDS = {
 
 
 def attribute_table(project: Project) -> dict[str, Attribute]:
-    """The built-in attributes, with the project's products and its own sums over trees."""
+    """Return the standard attributes, with the project's products and its own sums over trees."""
     table = {}
-    for name, one in ATTRIBUTES.items():
-        table[name] = one
-        for product in products_of(project) if name == "merchantable_volume" else ():
-            label = f"{product.replace('_', ' ').capitalize()} volume"
-            table[f"{product}_volume"] = timber(f"{product}_volume", label, name, "products")
-    for name, said in project.attributes.items():
-        if name == "value" or (said.per_tree and name not in table):
+    for name, attribute in ATTRIBUTES.items():
+        table[name] = attribute
+        if name == "merchantable_volume":
+            for product in products_of(project):
+                label = f"{product.replace('_', ' ').capitalize()} volume"
+                volume = timber(f"{product}_volume", label, whole=name, split="products")
+                table[volume.name] = volume
+    for name, settings in project.attributes.items():
+        if name == "value" or (settings.per_tree and name not in table):
             # Sums are per hectare, whatever area the unit may name.
-            unit = plot_column(
-                "", "amount", re.split(r"/|\bper\b", said.unit or "")[0].strip()
-            ).unit
-            own = table.get(name) or Attribute(name, name, "amount", per_tree=name)
-            table[name] = replace(own, unit=unit)
+            numerator = re.split(r"/|\bper\b", settings.unit or "")[0].strip()
+            unit = plot_column("", kind="amount", unit=numerator).unit
+            attribute = table.get(name) or Attribute(name, name, "amount", per_tree=name)
+            table[name] = replace(attribute, unit=unit)
     return table
 
 
@@ -69,7 +75,12 @@ def read_attributes(
     trees: pd.DataFrame | None,
     findings: Findings,
 ) -> tuple[dict[str, Attribute], dict[str, pd.Series], list[str]]:
-    """All that are named, the values of those that are plot columns, and which to deliver."""
+    """Read every attribute that the project names anywhere.
+
+    The result has three parts: the attributes by name, the values on the plots of those that are
+    plot columns, and the names of those to deliver. All are empty if the project's trees could not
+    be read.
+    """
     if project.trees and trees is None:
         return {}, {}, []
     known, values, names = {}, {}, []
@@ -84,9 +95,11 @@ def read_attributes(
                 values[name] = column_values(known[name], columns, findings)
     amounts = pd.DataFrame({name: values[name] for name in values if not known[name].is_size})
     if trees is None and not amounts.empty:
+        # A plot whose amounts are all zero may be marked in the sheet as not visited.
         empty = amounts.index[amounts.abs().max(axis=1) == 0]
         empty = empty.difference(project.model.exclude_plots)
-        findings.errors += ask_about_marked(columns.plots.sheet, empty) if len(empty) else []
+        if len(empty):
+            findings.errors += ask_about_marked(columns.plots.sheet, empty)
     findings.errors += _ask_about_units_of_trio(known, values, columns)
     return known, values, names
 
@@ -94,21 +107,33 @@ def read_attributes(
 def attribute_names(
     project: Project, columns: NamedColumns, trees: pd.DataFrame | None
 ) -> list[str]:
-    """Those that the project names, or else all that it explains or that can be had."""
+    """Return the names of the attributes to deliver.
+
+    They are those of ``attributes`` in ``[model]``. By default, they are all that the sheets give,
+    and all that have a section under ``[attributes]``.
+    """
     if project.model.attributes:
         return list(dict.fromkeys(project.model.attributes))
     sheet = columns.plots.sheet
     if trees is None:
         names = [name for name in STANDARD_ATTRIBUTES if sheet.filled(name).any()]
     else:
-        priced = {it.log_rule for it in project.products.values() if it.log_rule}
-        spare = [f"board_feet_{it}" for it in LOG_RULES if it not in (priced or {"international"})]
+        rules_in_use = {
+            product.log_rule for product in project.products.values() if product.log_rule
+        }
+        left_out = [
+            f"board_feet_{rule}"
+            for rule in LOG_RULES
+            if rule not in (rules_in_use or {"international"})
+        ]
         # A plot column may be a predictor under a name that the trees could give too.
-        spare += [
+        left_out += [
             name for name in project.model.predictors or [] if name not in STANDARD_ATTRIBUTES
         ]
-        given = available_attributes(trees, attribute_table(project).values())
-        names = [one.name for one in given if not find_name(one.name, spare)]
+        available = available_attributes(trees, attribute_table(project).values())
+        names = [
+            attribute.name for attribute in available if not find_name(attribute.name, left_out)
+        ]
     if not (names or project.attributes):
         raise InputError(
             f"There is nothing to predict. Add a [trees] sheet, or name columns of {sheet.name} "
@@ -120,28 +145,39 @@ def attribute_names(
 def read_attribute(
     name: str, project: Project, columns: NamedColumns, trees: pd.DataFrame | None
 ) -> Attribute:
-    """For a standard attribute the trees come first; a column that is named keeps its meaning."""
-    said = project.attributes.get(find_name(name, project.attributes) or "", AttributeSettings())
+    """Return the attribute that a name stands for.
+
+    If both the trees and a plot column could give it, a standard attribute is taken from the trees.
+    Any other is taken from the column, provided that the project names it.
+    """
+    settings = project.attributes.get(
+        find_name(name, project.attributes) or "", AttributeSettings()
+    )
     table, model = attribute_table(project), project.model
     root, is_column = root_of(name, table), columns.of_plots(name) is not None
     named = [*(model.attributes or []), *(model.responses or []), *model.per_hectare]
-    is_meant = is_column and not said.per_tree and name in [*named, *project.attributes]
+    is_asked_as_column = (
+        is_column and not settings.per_tree and name in [*named, *project.attributes]
+    )
     is_standard = root is not None and root.name in STANDARD_ATTRIBUTES
     if (
         root
         and trees is not None
         and available_attributes(trees, [root])
-        and (is_standard or not is_meant)
+        and (is_standard or not is_asked_as_column)
     ):
+        # It is computed from the trees.
         assert project.trees is not None
-        found = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
-    elif root and is_standard and is_column and not said.unit:
-        found = replace(part_named(name.split(":")[0], root, [], {}), name=name, per_tree=None)
+        attribute = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
+    elif root and is_standard and is_column and not settings.unit:
+        # It is a standard attribute, read from a plot column.
+        attribute = replace(part_named(name.split(":")[0], root, [], {}), name=name, per_tree=None)
     elif is_column:
-        kind = said.kind or ("amount" if name in project.model.per_hectare else None)
-        found = replace(plot_column(name, kind, said.unit), weight=said.weight)
+        # It is one of the user's own plot columns.
+        kind = settings.kind or ("amount" if name in project.model.per_hectare else None)
+        attribute = replace(plot_column(name, kind, settings.unit), weight=settings.weight)
     elif root:
-        need = _NEEDS.get(root.per_tree or "", f"the trees' {root.per_tree}")
+        need = _NEEDED_FOR_TREE_COLUMN.get(root.per_tree or "", f"the trees' {root.per_tree}")
         need = "a [trees] sheet, or a plot column of that name" if trees is None else need
         raise InputError(f"The attribute '{name}' needs {need}.")
     else:
@@ -151,12 +187,12 @@ def read_attribute(
             f"one of {listing(table, 40)}, a part such as basal_area:softwood:26-36 or "
             f"understorey_volume, or a plot column: {listing(headers, 40)}."
         )
-    is_timber = found.is_timber if said.timber is None else said.timber
-    return replace(found, label=said.label or found.label, is_timber=is_timber)
+    is_timber = attribute.is_timber if settings.timber is None else settings.timber
+    return replace(attribute, label=settings.label or attribute.label, is_timber=is_timber)
 
 
 def column_values(attribute: Attribute, columns: NamedColumns, findings: Findings) -> pd.Series:
-    """An attribute that is a plot column; in SI units if it is a standard one."""
+    """Read an attribute from its plot column. A standard one is checked, and is in metric units."""
     name, sheet = attribute.name, columns.plots.sheet
     values = columns.numbers(name)
     if values.isna().any():
@@ -190,7 +226,7 @@ def _ask_about_units_of_trio(
     given = pd.DataFrame({name: values[name] for name in trio})
     given = given.where(given > 0)
     ratio = (qmd_cm(given) / given["qmd"]).median()
-    if not (ratio > OTHER_UNITS_QMD or ratio < 1 / OTHER_UNITS_QMD):
+    if not (ratio > MAX_QMD_RATIO or ratio < 1 / MAX_QMD_RATIO):
         return []
     return [
         f"{sheet.unit_question(name)} Read as metric, stems and basal area give {ratio:.2g} times "
@@ -201,19 +237,23 @@ def _ask_about_units_of_trio(
 
 
 def mapping_errors(attributes: list[Attribute]) -> list[str]:
-    """What keeps these attributes from being mapped."""
-    errors, names = [], [one.name for one in attributes]
-    for one in attributes:
-        key = one.name if one.name.isascii() and one.name.isidentifier() else json.dumps(one.name)
-        if one.kind is None:
+    """Return an error for each thing that keeps these attributes from being mapped."""
+    errors, names = [], [attribute.name for attribute in attributes]
+    for attribute in attributes:
+        is_bare_key = attribute.name.isascii() and attribute.name.isidentifier()
+        key = attribute.name if is_bare_key else json.dumps(attribute.name)
+        if attribute.kind is None:
             errors.append(
-                f"What is '{one.name}'? That decides what open ground does to it. Add "
+                f"What is '{attribute.name}'? That decides what open ground does to it. Add "
                 f'[attributes.{key}] to the project file, with the line kind = "size" if it '
                 'describes the trees, as a height, a diameter or an age does, or kind = "amount" '
                 "if it is per hectare."
             )
-        if one.weight and not one.is_converted and one.weight not in names:
-            errors.append(f"The weight of '{one.name}' must be an attribute: {listing(names)}.")
+        if attribute.weight and not attribute.is_converted and attribute.weight not in names:
+            errors.append(
+                f"The weight of '{attribute.name}' must be an attribute: {listing(names)}."
+            )
+    # Each attribute gives three columns, whose names must differ even as file names on Windows.
     ends = ("", "_se", "_total")
     taken = pd.Series([*RESULT_COLUMNS, *(name + end for end in ends for name in names)])
     if len(clashes := taken[taken.map(file_stem).str.casefold().duplicated()]):

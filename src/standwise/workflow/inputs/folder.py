@@ -1,4 +1,8 @@
-"""What the files in a folder appear to be."""
+"""Guessing what the files in a folder are, so that ``init`` can draft a project.
+
+Nothing here reports an error. A file that cannot be read is passed over, and ``check`` names it
+later if the project uses it.
+"""
 
 import os
 import re
@@ -34,11 +38,17 @@ from standwise.notes import Findings
 
 MAX_DEPTH = 3
 MAX_TABLE_FILES = 40
-SMALLEST_CELL = 4
+MIN_METRIC_CELL = 4
 """Finer rasters are images or surfaces, and not metrics of plot-sized cells."""
+MAX_LOWEST_HEIGHT_M = 10
+"""If the files' lowest Z is usually farther than this from zero, Z is an elevation."""
+GROUND_TOLERANCE_M = 0.2
+"""Where Z is a height above ground, the ground's returns are this near to zero."""
+SAMPLED_RETURNS = 200_000
+GROUND_CLASS = 2
 
 _ANY_SHEET = SheetLayout("sheets", {}, required=(), max_rows=TREES.max_rows)
-_NAMED = {
+_WORDS_FOR_ROLE = {
     "plots": ("plot", "placette", "parcela", "probe", "koeala"),
     "trees": ("tree", "arbre", "tige", "arbol", "arvore", "baum"),
     "stands": ("stand", "peuplement", "bestand", "rodal", "talh", "compartment"),
@@ -50,10 +60,13 @@ _FOREST = ("for", "forest", "forested", "foret", "wald", "bosque", "floresta")
 
 @dataclass(frozen=True)
 class LidarFolder:
+    """A folder of point clouds."""
+
     path: Path
     headers: list[FileHeader]
-    """Of the files that can be read."""
+    """The headers of the files that can be read."""
     heights: str
+    """What Z holds: ``"elevation"`` or ``"above-ground"``."""
 
     @property
     def footprint(self) -> shapely.Geometry:
@@ -62,67 +75,90 @@ class LidarFolder:
 
 @dataclass(frozen=True)
 class FoundRaster:
+    """A raster that may hold lidar metrics."""
+
     path: Path
     bands: tuple[str | None, ...]
-    """The name of each, if it has one."""
+    """The name of each band, or None for a band without one."""
     has_crs: bool
 
 
 def input_files(folder: Path) -> list[Path]:
-    """The files a few levels down, less hidden ones, lock files and earlier results."""
+    """Return the files a few levels down, without hidden files, lock files and earlier results."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         place = Path(parent)
         is_output = place != folder and WORK_FOLDER in folders
         is_deep = len(place.relative_to(folder).parts) >= MAX_DEPTH
-        folders[:] = [] if is_output or is_deep else [own for own in folders if own[0] not in "._"]
-        files += [] if is_output else [place / name for name in names if name[0] not in ".~"]
+        # Changing the list in place tells os.walk which folders to enter.
+        if is_output or is_deep:
+            folders.clear()
+        folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+        if not is_output:
+            files += [place / name for name in names if not name.startswith((".", "~"))]
     return sorted(files, key=lambda path: (len(path.parts), path))
 
 
 def lidar_folders(files: Iterable[Path]) -> list[LidarFolder]:
-    """The folders with LAS or LAZ files, and whether their Z is elevation or height."""
-    found: dict[Path, list[FileHeader]] = defaultdict(list)
+    """Return the folders with LAS or LAZ files, and whether their Z is elevation or height."""
+    by_folder: dict[Path, list[FileHeader]] = defaultdict(list)
     for path in files:
         if path.suffix.lower() in CLOUD_SUFFIXES:
-            headers = found[path.parent]
+            headers = by_folder[path.parent]
             # `check` names a damaged file.
             with suppress(InputError):
-                headers += [header for header in [read_header(path)] if header.count]
-    return [LidarFolder(path, headers, _heights(headers)) for path, headers in found.items()]
+                header = read_header(path)
+                if header.count:
+                    headers.append(header)
+    return [LidarFolder(path, headers, _kind_of_z(headers)) for path, headers in by_folder.items()]
 
 
-def _heights(headers: list[FileHeader]) -> str:
-    """``above-ground`` only on evidence, because normalising heights again does no harm."""
-    if not headers or np.median([abs(header.z_range[0]) for header in headers]) > 10:
+def _kind_of_z(headers: list[FileHeader]) -> str:
+    """Return whether Z is ``"elevation"`` or ``"above-ground"``.
+
+    The second needs evidence, because taking heights for elevations does no harm: they are just
+    normalised again.
+    """
+    if (
+        not headers
+        or np.median([abs(header.z_range[0]) for header in headers]) > MAX_LOWEST_HEIGHT_M
+    ):
         return "elevation"
     try:
         with laspy.open(max(headers, key=lambda header: header.count).path) as reader:
-            points = reader.read_points(200_000)
+            points = reader.read_points(SAMPLED_RETURNS)
     except (laspy.LaspyException, RuntimeError, ValueError):
         return "elevation"
     z = np.asarray(points.z)
-    ground = z[np.asarray(points.classification) == 2]
-    is_level = (
-        np.percentile(np.abs(ground), 95) < 0.2 if len(ground) else np.mean(abs(z) < 0.2) > 0.01
-    )
+    ground = z[np.asarray(points.classification) == GROUND_CLASS]
+    if len(ground):
+        is_level = np.percentile(np.abs(ground), 95) < GROUND_TOLERANCE_M
+    else:
+        # Even under a closed canopy, over one return in a hundred comes from the ground.
+        is_level = np.mean(abs(z) < GROUND_TOLERANCE_M) > 0.01
     return "above-ground" if is_level else "elevation"
 
 
 def choose_lidar(folders: list[LidarFolder]) -> list[LidarFolder]:
-    """Those of one kind of Z: elevations, unless only the heights cover much of the ground."""
+    """Return the folders to use, which must all have the same kind of Z.
+
+    Elevations are preferred if they cover nine tenths of the files of heights. Otherwise the kind
+    that covers more ground is taken.
+    """
     raw = [folder for folder in folders if folder.heights == "elevation"]
     normalised = [folder for folder in folders if folder.heights != "elevation"]
     covered = shapely.union_all([folder.footprint for folder in raw])
-    centres = [shapely.box(*h.bounds).centroid for folder in normalised for h in folder.headers]
+    centres = [
+        shapely.box(*header.bounds).centroid for folder in normalised for header in folder.headers
+    ]
     if not centres or (raw and shapely.intersects(covered, centres).mean() >= 0.9):
         return raw
-    rival = shapely.union_all([folder.footprint for folder in normalised])
-    return raw if covered.area > rival.area else normalised
+    covered_by_heights = shapely.union_all([folder.footprint for folder in normalised])
+    return raw if covered.area > covered_by_heights.area else normalised
 
 
 def metric_rasters(files: Iterable[Path]) -> list[FoundRaster]:
-    """The rasters of that cell size in which there are the most bands, less images and masks."""
+    """Return the rasters of the cell size that has the most bands, without images and masks."""
     import rasterio
 
     by_cell: dict[float, list[FoundRaster]] = defaultdict(list)
@@ -135,19 +171,26 @@ def metric_rasters(files: Iterable[Path]) -> list[FoundRaster]:
             rasterio.open(path) as raster,
         ):
             cell = round(raster.res[0], 3)
-            if cell >= SMALLEST_CELL and not (raster.count > 1 and raster.dtypes[0] == "uint8"):
+            is_image = raster.count > 1 and raster.dtypes[0] == "uint8"
+            if cell >= MIN_METRIC_CELL and not is_image:
                 by_cell[cell].append(FoundRaster(path, raster.descriptions, bool(raster.crs)))
-    return max(by_cell.values(), key=lambda found: sum(len(it.bands) for it in found), default=[])
+    return max(
+        by_cell.values(),
+        key=lambda rasters: sum(len(raster.bands) for raster in rasters),
+        default=[],
+    )
 
 
 def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
-    """Every readable text file, worksheet and layer, read as the kind that it seems to be."""
-    paths = [p for p in files if p.suffix.lower() in {*SHEETS, *MAPS, *DATABASES}]
+    """Read every text file, worksheet and layer as the kind of sheet that it seems to be."""
+    paths = [path for path in files if path.suffix.lower() in {*SHEETS, *MAPS, *DATABASES}]
     sheets: list[Sheet | None] = []
-    for path in sorted(paths, key=lambda path: not _is_named(path.stem, *_NAMED))[:MAX_TABLE_FILES]:
+    # If there are too many files, those that are named for a role are read first.
+    paths.sort(key=lambda path: not _is_named(path.stem, *_WORDS_FOR_ROLE))
+    for path in paths[:MAX_TABLE_FILES]:
         tables = []
         if path.suffix.lower() in DATABASES:
-            whole = (_read(SheetFile(path), layout) for layout in (PLOTS, TREES))
+            whole = (_try_reading(SheetFile(path), layout) for layout in (PLOTS, TREES))
             sheets += [sheet for sheet in whole if sheet and sheet.convention]
             continue
         with suppress(InputError):
@@ -156,12 +199,17 @@ def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
             source = SheetFile(path, part=table.part if len(tables) > 1 else None)
             names = find_header(table, _ANY_SHEET, source).names
             if layout := _likely_layout(source, names, table.has_polygons):
-                sheets.append(_read(source, layout))
+                sheets.append(_try_reading(source, layout))
     return [sheet for sheet in sheets if sheet]
 
 
-def _read(source: SheetFile, layout: SheetLayout, plots: Sheet | None = None) -> Sheet | None:
-    """None if it cannot be read. A tally that needs a ``class_unit`` is given one."""
+def _try_reading(
+    source: SheetFile, layout: SheetLayout, plots: Sheet | None = None
+) -> Sheet | None:
+    """Read a sheet leniently, or return None if it cannot be read.
+
+    A tally by diameter class is tried again in centimetres, if it needs a ``class_unit``.
+    """
     for unit in (None, "cm") if layout is TREES else (None,):
         with suppress(InputError):
             lenient = replace(layout, required=())
@@ -170,24 +218,27 @@ def _read(source: SheetFile, layout: SheetLayout, plots: Sheet | None = None) ->
 
 
 def with_more_trees(trees: Sheet, plots: Sheet | None, files: list[Path]) -> Sheet:
-    """The tree sheet with the worksheets and files that belong to it, if there are any."""
+    """Return the tree sheet with any further worksheets and files that belong to it."""
     source = trees.source
-    beside = [p for p in files if p.parent == source.path.parent and p != source.path]
+    beside = [path for path in files if path.parent == source.path.parent and path != source.path]
     beside = _one_of_each_name(beside, like=source.path)
     if trees.convention is NEON_TREES:
         further = [path for path in beside if "mappingandtagging" in name_key(path.stem)]
     else:
         is_of_plot = plot_named(source.path.stem, plots)
         further = [path for path in beside if is_of_plot and plot_named(path.stem, plots)]
-        further = further or _of_other_plots(trees, plots, beside[:MAX_TABLE_FILES])
-    whole = _read(replace(source, part=None, further=further), TREES, plots)
+        further = further or _files_of_other_plots(trees, plots, beside[:MAX_TABLE_FILES])
+    whole = _try_reading(replace(source, part=None, further=further), TREES, plots)
     if whole and (further or whole.origins):
         return replace(whole, source=replace(whole.source, part=None))
     return trees
 
 
 def _one_of_each_name(paths: list[Path], like: Path) -> list[Path]:
-    """Return the files of any kind of sheet, less those that are another one saved anew."""
+    """Return one sheet file for each name, so that a copy in another format is not read twice.
+
+    The format of ``like`` is preferred, and ``like`` itself is left out.
+    """
     by_name = {like.stem: like}
     for path in sorted(paths, key=lambda path: path.suffix.lower() != like.suffix.lower()):
         if path.suffix.lower() in (*SHEETS, like.suffix.lower()):
@@ -195,14 +246,16 @@ def _one_of_each_name(paths: list[Path], like: Path) -> list[Path]:
     return sorted(path for path in by_name.values() if path != like)
 
 
-def _of_other_plots(trees: Sheet, plots: Sheet | None, paths: list[Path]) -> list[Path]:
+def _files_of_other_plots(trees: Sheet, plots: Sheet | None, paths: list[Path]) -> list[Path]:
     """Return the files with the trees of plots that have none so far."""
     if plots is None or trees.convention:
         return []
     known, further = plots.text("plot_id"), []
     seen = set(as_spelled_in(trees.text("plot_id"), known).dropna())
-    for path in paths if len(seen) < known.nunique() else []:
-        other = _read(SheetFile(path), TREES)
+    if len(seen) >= known.nunique():
+        return []
+    for path in paths:
+        other = _try_reading(SheetFile(path), TREES)
         if other and {"plot_id", "dbh_cm"} <= other.columns.keys():
             ids = set(as_spelled_in(other.text("plot_id"), known).dropna())
             if ids and ids.isdisjoint(seen):
@@ -212,7 +265,7 @@ def _of_other_plots(trees: Sheet, plots: Sheet | None, paths: list[Path]) -> lis
 
 
 def metric_tables(plots: Sheet, sheets: list[Sheet]) -> list[Sheet]:
-    """The other files that have more columns for most of these plots."""
+    """Return the other files that have further columns for most of these plots."""
     ids = plots.text("plot_id")
     return [
         sheet
@@ -227,7 +280,7 @@ def metric_tables(plots: Sheet, sheets: list[Sheet]) -> list[Sheet]:
 
 
 def forest_class(stands: Sheet) -> tuple[str, str] | None:
-    """The column that tells forest from other land among the stands, and its word for forest."""
+    """Return the stands' column that tells forest from other land, and its word for forest."""
     for header, cells in stands.cells.items():
         classes = cells.unique() if _LAND_TYPE.fullmatch(unaccented_key(header)) else []
         forest = [name for name in classes if unaccented_key(name) in _FOREST]
@@ -237,6 +290,7 @@ def forest_class(stands: Sheet) -> tuple[str, str] | None:
 
 
 def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> SheetLayout | None:
+    """Return whether a table seems to hold plots, trees or stands, by its title and headers."""
     title = source.title
     as_trees, as_plots = TREES.match(names, {}), PLOTS.match(names, {})
     if has_polygons:
@@ -248,7 +302,10 @@ def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> S
 
 
 def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
-    """The likeliest ``plots``, ``trees``, ``stands`` or ``mask``; the first of equals."""
+    """Return the likeliest sheet for a role: ``plots``, ``trees``, ``stands`` or ``mask``.
+
+    Among equally likely sheets, the first is taken.
+    """
 
     def merit(sheet: Sheet) -> tuple[bool, bool, bool, int]:
         is_exact = name_key(sheet.source.title) == role
@@ -259,6 +316,7 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
             len(sheet.columns),
         )
 
+    # A mask is read as a layer of stands, and is told from them only by its name.
     fitting = [
         sheet
         for sheet in sheets
@@ -269,4 +327,5 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
 
 
 def _is_named(title: str, *roles: str) -> bool:
-    return any(word in name_key(title) for role in roles for word in _NAMED[role])
+    """Return whether a title has a word, in any known language, for one of these roles."""
+    return any(word in name_key(title) for role in roles for word in _WORDS_FOR_ROLE[role])

@@ -15,7 +15,7 @@ from standwise.io.sheets.missing_codes import ask_about_nines
 from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.io.sheets.plots import PlotSheet
 from standwise.io.sheets.sheet import Sheet, unify_spelling
-from standwise.io.sheets.stands import StandSheet, agreed
+from standwise.io.sheets.stands import StandSheet, common_values
 from standwise.notes import Findings, listing
 from standwise.sources.columns import stands_at
 
@@ -123,7 +123,7 @@ def client_columns(stands: StandSheet) -> pd.DataFrame:
         is_whole = texts.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}")
         is_numeric = (is_whole | texts.dropna().isin(stands.sheet.stored)).all()
         columns[header] = pd.to_numeric(texts).convert_dtypes() if is_numeric else texts
-    return agreed(pd.DataFrame(columns, cells.index), stands.ids).reset_index(drop=True)
+    return common_values(pd.DataFrame(columns, cells.index), stands.ids).reset_index(drop=True)
 
 
 def _numbers(sheet: Sheet, header: str) -> pd.Series:

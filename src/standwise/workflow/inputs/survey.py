@@ -1,4 +1,8 @@
-"""From the sheets that a project names to a ``Survey``: designs, heights and volumes."""
+"""Reading a project's plot and tree sheets into the tables of a ``Survey``.
+
+Each tree gets its expansion factor, which is the number of trees per hectare that it stands for. It
+then gets a height, and quantities such as volume and biomass.
+"""
 
 import pandas as pd
 
@@ -30,8 +34,11 @@ from standwise.workflow.inputs.timber.user_equations import with_formula_columns
 TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
 
 ODD_BASAL_AREA_M2_HA = 150.0
+"""A plot with more than this is noted, but kept."""
 IMPOSSIBLE_BASAL_AREA_M2_HA = 400.0
 """No forest's median plot has this much."""
+MIN_USUAL_BASAL_AREA_M2_HA = 0.1
+"""A lower median suggests a mistake of units."""
 
 
 def read_field_sheets(
@@ -71,7 +78,7 @@ def read_field_sheets(
 
 
 def _open_plots(settings: PlotSettings, findings: Findings) -> Sheet:
-    sheet = read_sheet(_source(settings, settings.crs), PLOTS, findings)
+    sheet = read_sheet(_sheet_file(settings, settings.crs), PLOTS, findings)
     findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
     return sheet
 
@@ -80,7 +87,7 @@ def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sh
     settings = project.trees
     assert settings is not None
     layout = tree_layout(equation_set(project).columns, has_products=bool(products_of(project)))
-    sheet = read_sheet(_source(settings), layout, findings, plots)
+    sheet = read_sheet(_sheet_file(settings), layout, findings, plots)
     findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
     return sheet
 
@@ -88,7 +95,11 @@ def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sh
 def _checked_trees(
     project: Project, sheet: Sheet, plots: PlotSheet | None, findings: Findings, earlier_errors: int
 ) -> tuple[pd.DataFrame, Quantities] | tuple[None, None]:
-    """Return the trees, or None without plots or with more than ``earlier_errors`` errors."""
+    """Check and complete the trees, and return them with the quantities that they have.
+
+    Both results are None if there are no plots, or if the tree sheet adds to the ``earlier_errors``
+    that the findings held before it was read.
+    """
     settings = project.trees
     assert settings is not None
     sheet = with_formula_columns(sheet, project)
@@ -100,7 +111,7 @@ def _checked_trees(
         return None, None
     empty = plots.plots.index.difference([*trees["plot_id"].unique(), *project.model.exclude_plots])
     findings.errors += ask_about_unvisited(sheet, plots.sheet, empty)
-    trees["trees_per_ha"] = _expansion(project.plots, settings, plots, trees, findings)
+    trees["trees_per_ha"] = _expansion_factors(project.plots, settings, plots, trees, findings)
     ask_about_factors(sheet, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
     _note_odd_trees(sheet, trees, findings)
@@ -119,18 +130,21 @@ def _checked_trees(
 
 
 def stand_file(settings: StandSettings) -> SheetFile:
+    """Return the stands' file, with the settings for reading it."""
     assert settings.file is not None
     return SheetFile(settings.file, part=settings.layer, crs=settings.crs, where=settings.where)
 
 
 def mask_file(settings: StandSettings) -> SheetFile:
+    """Return the mask's file, with the settings for reading it."""
     assert settings.mask is not None
     return SheetFile(
         settings.mask, part=settings.mask_layer, crs=settings.mask_crs, where=settings.mask_where
     )
 
 
-def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
+def _sheet_file(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
+    """Return the files of the plots or of the trees, with the settings for reading them."""
     first, *further = settings.paths
     return SheetFile(
         first,
@@ -147,36 +161,43 @@ def _source(settings: PlotSettings | TreeSettings, crs: str | None = None) -> Sh
     )
 
 
-def _expansion(
+def _expansion_factors(
     settings: PlotSettings,
     tree_settings: TreeSettings,
     plots: PlotSheet,
     trees: pd.DataFrame,
     findings: Findings,
 ) -> pd.Series:
-    prism = plots.by_plot(plots.sheet.positive("baf_m2_ha", findings))
+    """Return the trees per hectare that each tree stands for.
+
+    The factor comes from the tree's own row, or else from its plot's prism, subplots or area.
+    """
+    prism_factors = plots.by_plot(plots.sheet.positive("baf_m2_ha", findings))
     if settings.prism_m2_ha:
-        prism = prism.fillna(settings.prism_m2_ha)
-    if prism.notna().any() and len(fixed := prism.index[prism.isna()]):
-        findings.note(f"With no prism factor, these are fixed plots: {listing(fixed)}.")
-    if prism.isna().all() and trees[["trees_per_ha", "baf_m2_ha"]].isna().all(axis=None):
+        prism_factors = prism_factors.fillna(settings.prism_m2_ha)
+    if prism_factors.notna().any() and len(
+        fixed_plots := prism_factors.index[prism_factors.isna()]
+    ):
+        findings.note(f"With no prism factor, these are fixed plots: {listing(fixed_plots)}.")
+    if prism_factors.isna().all() and trees[["trees_per_ha", "baf_m2_ha"]].isna().all(axis=None):
         ask_about_prism(plots.sheet, findings)
     subplots = [(subplot.limit_cm, subplot.size_m2 or 0.0) for subplot in tree_settings.subplots]
-    factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism), subplots)
-    unsized = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])
-    if unsized.any() and not findings.errors:
+    factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism_factors), subplots)
+    lacks_size = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])
+    if lacks_size.any() and not findings.errors:
         purpose = "or a prism factor, for their trees to be counted per hectare"
-        findings.errors += missing_sizes(plots.sheet, unsized, purpose)
-    own = trees[["trees_per_ha", "area_m2", "baf_m2_ha"]].notna().any(axis=1)
-    if own.any() and not own.all():
+        findings.errors += missing_sizes(plots.sheet, lacks_size, purpose)
+    has_factor = trees[["trees_per_ha", "area_m2", "baf_m2_ha"]].notna().any(axis=1)
+    if has_factor.any() and not has_factor.all():
         findings.note(
-            f"The tree sheet gives the expansion of {counted(own.sum(), 'tree')}; the other "
-            f"{(~own).sum():,} are expanded by their plots' design."
+            f"The tree sheet gives the expansion of {counted(has_factor.sum(), 'tree')}; the other "
+            f"{(~has_factor).sum():,} are expanded by their plots' design."
         )
     return factor
 
 
 def _note_odd_trees(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
+    """Note the trees with an unusual diameter or height. They are kept."""
     findings.note(
         *sheet.row_messages(
             has_odd_diameter(trees), "dbh_cm", "is unusually large. The tree is kept."
@@ -192,18 +213,19 @@ def _note_odd_trees(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> No
 
 
 def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: Findings) -> None:
+    """Report basal areas that suggest a mistake of units, and plots that have no trees."""
     basal_area = plot_attributes(trees, ids)["basal_area"]
-    typical = basal_area[basal_area > 0].median()
-    if typical > IMPOSSIBLE_BASAL_AREA_M2_HA:
+    median = basal_area[basal_area > 0].median()
+    if median > IMPOSSIBLE_BASAL_AREA_M2_HA:
         findings.errors.append(
-            f"{sheet.name} gives the median plot a basal area of {typical:,.0f} m²/ha, which no "
+            f"{sheet.name} gives the median plot a basal area of {median:,.0f} m²/ha, which no "
             "forest has. Check the units of the diameters and of the plots' sizes."
         )
     elif (dense := basal_area > ODD_BASAL_AREA_M2_HA).any():
         fact = f"Basal area is above {ODD_BASAL_AREA_M2_HA:.0f} m²/ha on {listing(ids[dense])}."
         findings.note(fact, advice="The plots are kept; check their diameters and sizes.")
-    elif typical < 0.1:
-        fact = f"The median plot has a basal area of only {typical:.2g} m²/ha."
+    elif median < MIN_USUAL_BASAL_AREA_M2_HA:
+        fact = f"The median plot has a basal area of only {median:.2g} m²/ha."
         advice = "Check the units of the diameters and of the plots' sizes."
         findings.note(fact, advice=advice)
     if len(empty := ids.difference(trees["plot_id"].unique())):
