@@ -66,7 +66,7 @@ def as_plots(cells):
     ],
 )
 def test_plots_and_cells_take_exact_area_weighted_means(tmp_path, monkeypatch, crs, pixel):
-    monkeypatch.setattr(pixels, "TILE_PIXELS", 16)
+    monkeypatch.setattr(pixels, "MAX_TILE_SIDE", 16)
     rng, to_raster = np.random.default_rng(0), Transformer.from_crs(CRS, crs, always_xy=True)
     centre, values = to_raster.transform(WEST + 300, NORTH - 300), rng.random((100, 100))
     place = Affine.translation(*centre) @ pixel @ Affine.translation(-50, -50)

@@ -4,7 +4,13 @@ import rasterio
 
 from standwise.io.metric_rasters import open_rasters
 from standwise.lidar.metrics import METRICS
-from standwise.sources.names import COVERS, HEIGHTS, first_of, our_name, same_metric
+from standwise.sources.names import (
+    COVER_METRICS,
+    HEIGHT_METRICS,
+    find_first_metric,
+    same_metric,
+    standard_name,
+)
 from standwise.sources.rasters import Rasters
 
 DECOYS = ["Elev P05", "zq9", "pzabovezmean", "1st_cover_above_mean_20METERS", "zsd"]
@@ -23,7 +29,10 @@ DECOYS = ["Elev P05", "zq9", "pzabovezmean", "1st_cover_above_mean_20METERS", "z
 )
 def test_other_tools_names_for_height_and_cover_are_known(height, cover):
     columns = [*DECOYS, height, cover]
-    assert (first_of(HEIGHTS, columns), first_of(COVERS, columns)) == (height, cover)
+    assert (
+        find_first_metric(HEIGHT_METRICS, columns),
+        find_first_metric(COVER_METRICS, columns),
+    ) == (height, cover)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +50,7 @@ def test_other_tools_names_for_height_and_cover_are_known(height, cover):
     ],
 )
 def test_other_tools_names_become_ours(ours, theirs):
-    assert {our_name(name) for name in [ours, *theirs]} == {ours}
+    assert {standard_name(name) for name in [ours, *theirs]} == {ours}
 
 
 @pytest.mark.parametrize(
@@ -52,7 +61,7 @@ def test_other_quantities_are_not_taken_for_canopy_heights(name):
 
 
 def test_our_own_metrics_are_never_taken_for_each_other():
-    assert len({our_name(name) for name in METRICS}) == len(METRICS)
+    assert len({standard_name(name) for name in METRICS}) == len(METRICS)
 
 
 def test_a_metric_is_found_by_its_own_name_or_else_by_its_only_other():

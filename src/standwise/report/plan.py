@@ -13,7 +13,7 @@ from standwise.planning.plots import MAX_REPRESENTED_DISTANCE, CellPool, PlotSam
 from standwise.report.maps import Canvas, Legend, legend_for
 from standwise.report.page import render
 from standwise.report.sheet import MapSheet, sheet_for_cells
-from standwise.sources.names import HEIGHTS, our_name
+from standwise.sources.names import HEIGHT_METRICS, standard_name
 
 _SAMPLED_CELLS_PER_PIXEL = 6
 _MAX_LABELS = 150
@@ -54,7 +54,7 @@ def write_plan(path: Path, content: PlanContent) -> None:
     )
     first_metric = np.nan_to_num(eligible[:, 2]).astype(float)
     name = content.metrics[0]
-    title = f"Canopy height ({name})" if our_name(name) in HEIGHTS else name
+    title = f"Canopy height ({name})" if standard_name(name) in HEIGHT_METRICS else name
     context = {
         "content": content,
         "sheet": sheet,

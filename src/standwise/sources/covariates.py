@@ -30,7 +30,7 @@ class Band:
     name: str
     """That of its column."""
     number: int
-    own_name: str
+    description: str
     """What the file calls it, if anything."""
     classes: tuple[int, ...] | None = None
     """If it holds codes, those under the plots. Each has a column, and any other is a gap."""
@@ -72,7 +72,7 @@ class CovariateRaster:
 
     covariate: Covariate
     path: Path
-    own_crs: str | None
+    raster_crs: str | None
     crs: str | None
     unit_m: float
     """These two are the plots'."""
@@ -109,7 +109,7 @@ class CovariateRaster:
         """Return the raster with its zeros as gaps, if they are fill around these points."""
         numbers = [band.number for band in self.covariate.bands]
         with opened_raster(self.path) as raster:
-            window = window_around(raster, self.own_crs, points, self.crs, JUDGED_MARGIN)
+            window = window_around(raster, self.raster_crs, points, self.crs, JUDGED_MARGIN)
             if window is None:
                 return self
             return replace(self, gaps=self.gaps.with_zero_fill(raster, numbers, window))
@@ -137,4 +137,4 @@ class CovariateRaster:
     def _tiles(self, shapes: Geometries, crs: str | None) -> Iterator[tuple]:
         numbers = [band.number for band in self.covariate.bands]
         with opened_raster(self.path) as raster:
-            yield from pixels_under(raster, numbers, self.gaps, self.own_crs, shapes, crs)
+            yield from pixels_under(raster, numbers, self.gaps, self.raster_crs, shapes, crs)

@@ -8,12 +8,12 @@ import pandas as pd
 from standwise.io.sheets.names import find_name
 from standwise.models.frame import RESERVED
 
-HEIGHTS = ("p95", "p90", "height_max")
-COVERS = ("cover", "cover_all")
+HEIGHT_METRICS = ("p95", "p90", "height_max")
+COVER_METRICS = ("cover", "cover_all")
 """The metrics that show open ground, the best first."""
 ALWAYS_DEFINED = ("returns", "cover", "elevation")
 """Any other metric of ours is missing only for want of a canopy to measure."""
-TAKEN = (*RESERVED, "plot_id", "status", "flag")
+RESERVED_NAMES = (*RESERVED, "plot_id", "status", "flag")
 """By estimators, and by the table of plots."""
 
 _GRID_SUFFIX = r"(_?\d+(p\d+)?_?(plus|meters|feet))+$"
@@ -37,15 +37,15 @@ _SPELLINGS = {
 
 def as_predictor(name: str) -> str:
     """A band or a column may have a name that is taken."""
-    return f"{name}_" if name in TAKEN else name
+    return f"{name}_" if name in RESERVED_NAMES else name
 
 
-def our_name(name: str) -> str:
+def standard_name(name: str) -> str:
     """What we call a metric of FUSION's grids or plots, lidR, lasR or LAStools.
 
-    >>> [our_name(it) for it in ("FIRST_RETURNS_elev_P95_2plus_20METERS", "Elev P95", "z_p95")]
+    >>> [standard_name(it) for it in ("FIRST_RETURNS_elev_P95_2plus_20METERS", "Elev P95", "z_p95")]
     ['p95', 'p95', 'p95']
-    >>> [our_name(it) for it in ("1st_cover_above2_20METERS", "cov", "z_above2", "Int P95")]
+    >>> [standard_name(it) for it in ("1st_cover_above2_20METERS", "cov", "z_above2", "Int P95")]
     ['cover', 'cover', 'cover_all', 'int_p95']
     """
     plain = re.sub(r"[\W_]+", "_", name.lower()).strip("_")
@@ -57,14 +57,14 @@ def our_name(name: str) -> str:
 def same_metric(name: str, known: Iterable[str]) -> str | None:
     """The known name that is this one, or else the only one that means the same."""
     known = list(known)
-    alike = [other for other in known if our_name(other) == our_name(name)]
+    alike = [other for other in known if standard_name(other) == standard_name(name)]
     return find_name(name, known) or (alike[0] if len(alike) == 1 else None)
 
 
-def first_of(wanted: Iterable[str], columns: Iterable[str]) -> str | None:
+def find_first_metric(wanted: Iterable[str], columns: Iterable[str]) -> str | None:
     """The column that is the earliest of these metrics, by our name or else by another."""
     wanted, columns = list(wanted), list(columns)
-    spellings = (lambda column: column, our_name)
+    spellings = (lambda column: column, standard_name)
     found = (it for spell in spellings for name in wanted for it in columns if spell(it) == name)
     return next(found, None)
 

@@ -16,7 +16,7 @@ from standwise.models.areas.cutting import Geometries, cell_shares
 from standwise.models.frame import Floats, Indices
 
 LEAST_COVERED = 0.5
-TILE_PIXELS, TILE_VALUES = 512, 2**22
+MAX_TILE_SIDE, TILE_VALUES = 512, 2**22
 """The most that a tile has along its side, and in all its bands."""
 LEAST_PIXELS = 1e-5
 """A shape with less of a pixel is enlarged to this, lest its share be taken for rounding."""
@@ -34,7 +34,7 @@ def pixels_under(
     raster: Any,
     bands: list[int],
     gaps: ImageGaps,
-    own_crs: str | None,
+    raster_crs: str | None,
     shapes: Geometries,
     crs: str | None,
 ) -> Iterator[tuple[Indices, sparse.csr_array, Floats, Floats]]:
@@ -44,7 +44,7 @@ def pixels_under(
     """
 
     def onto_pixels(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        moved = move_points(x, y, crs, own_crs)
+        moved = move_points(x, y, crs, raster_crs)
         # A point beyond the reach of the raster's projection is merely off the raster.
         (x, y), to = np.where(np.isfinite(moved), moved, 1e15), ~raster.transform
         return to.a * x + to.b * y + to.c, -(to.d * x + to.e * y + to.f)
@@ -54,7 +54,7 @@ def pixels_under(
     spans = np.column_stack([np.floor(-north), np.floor(west), np.ceil(-south), np.ceil(east)])
     spans = np.clip(np.nan_to_num(spans), 0, raster.shape * 2).astype(np.int64)
     on = np.flatnonzero((spans[:, 2:] > spans[:, :2]).all(axis=1))
-    side = min(TILE_PIXELS, int((TILE_VALUES / len(bands)) ** 0.5))
+    side = min(MAX_TILE_SIDE, int((TILE_VALUES / len(bands)) ** 0.5))
     tile = spans[on, :2] // side @ [raster.width, 1]
     for rows in (on[tile == number] for number in np.unique(tile)):
         (top, left), (bottom, right) = spans[rows, :2].min(axis=0), spans[rows, 2:].max(axis=0)
@@ -66,10 +66,10 @@ def pixels_under(
 
 
 def window_around(
-    raster: Any, own_crs: str | None, points: Floats, crs: str | None, margin: int
+    raster: Any, raster_crs: str | None, points: Floats, crs: str | None, margin: int
 ) -> Window | None:
     """Return the pixels within a margin of some points' bounds; None if there are none."""
-    x, y = move_points(points[:, 0], points[:, 1], crs, own_crs)
+    x, y = move_points(points[:, 0], points[:, 1], crs, raster_crs)
     is_placed, to = np.isfinite(x) & np.isfinite(y), ~raster.transform
     if not is_placed.any():
         return None

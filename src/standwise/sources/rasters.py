@@ -22,11 +22,11 @@ from standwise.models.areas.cutting import cell_shares
 from standwise.notes import Findings, Note, listing
 from standwise.sources.columns import plot_outlines
 from standwise.sources.names import (
-    COVERS,
+    COVER_METRICS,
     as_predictor,
-    first_of,
-    our_name,
+    find_first_metric,
     same_metric,
+    standard_name,
     without_canopy_gaps,
 )
 from standwise.sources.pixels import covered_means
@@ -214,7 +214,7 @@ class Rasters:
     @property
     def _cover_band(self) -> str | None:
         named = same_metric(self.cover, self._names) if self.cover else None
-        return named or first_of(COVERS, self._names)
+        return named or find_first_metric(COVER_METRICS, self._names)
 
     @cached_property
     def _greatest_cover(self) -> float:
@@ -224,5 +224,5 @@ class Rasters:
 
 def _is_height(band: str) -> bool:
     """Return whether a band is the mean, the maximum or a percentile of the heights."""
-    name = our_name(band)
+    name = standard_name(band)
     return name in ("height_mean", "height_max") or (name[:1] == "p" and name[1:].isdigit())

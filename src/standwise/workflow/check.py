@@ -86,7 +86,7 @@ def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
 def _covariates(inputs: Inputs) -> Facts:
     return {
         raster.covariate.name: {
-            "crs": describe_crs(raster.own_crs),
+            "crs": describe_crs(raster.raster_crs),
             "columns": raster.covariate.columns,
             "on_plots": len(raster.at_plots(inputs.survey.plots).predictors.dropna(how="all")),
         }

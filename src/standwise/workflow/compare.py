@@ -32,11 +32,11 @@ from standwise.project import Project, load_project
 from standwise.report.compare_figures import comparison_figures
 from standwise.report.compare_text import comparison_text
 from standwise.report.style import save_figure
-from standwise.sources.names import TAKEN, as_predictor
+from standwise.sources.names import RESERVED_NAMES, as_predictor
 from standwise.units import Measure
 from standwise.workflow import compare_plan as plan
 from standwise.workflow.compare_trials import cross_validate_models, donor_trees
-from standwise.workflow.inputs.checks import left_out
+from standwise.workflow.inputs.checks import describe_unused_plots
 from standwise.workflow.training import Training
 
 Predictions = dict[ComparedModel, HeldOut | None]
@@ -115,7 +115,10 @@ def compare_training(training: Training, compute: Compute | None = None) -> Comp
         attributes=measures,
         plots=len(folds),
         scheme=describe_folds(folds, training.X.get("group")),
-        notes=[str(note) for note in (*left_out(training.plots["status"]), *notes, *failures)],
+        notes=[
+            str(note)
+            for note in (*describe_unused_plots(training.plots["status"]), *notes, *failures)
+        ],
     )
 
 
@@ -162,7 +165,7 @@ def _cross_validate(
 
 def _original_names(predictors: Names) -> Names:
     """Undo the renaming of predictors whose names are reserved, such as ``x`` to ``x_``."""
-    originals = {as_predictor(name): name for name in TAKEN}
+    originals = {as_predictor(name): name for name in RESERVED_NAMES}
     return tuple(originals.get(name, name) for name in predictors)
 
 

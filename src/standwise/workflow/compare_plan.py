@@ -30,7 +30,7 @@ from standwise.notes import Note, listing
 from standwise.project import Project
 from standwise.project.compare import NO_STRATA
 from standwise.sources.columns import stands_at
-from standwise.sources.names import as_predictor, first_of
+from standwise.sources.names import as_predictor, find_first_metric
 from standwise.workflow.fitting import default_predictors, delivered_model
 from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.training import Training, prepare_training
@@ -57,7 +57,7 @@ def read_comparison(project: Project, compute: Compute | None) -> Inputs:
     """
     project = _with_model(project, folds=project.compare.folds or project.model.folds)
     inputs = read_inputs(project, compute=compute, to_compare=True)
-    strata = first_of(STRATUM_NAMES, _sheet_columns(inputs))
+    strata = find_first_metric(STRATUM_NAMES, _sheet_columns(inputs))
     if project.compare.is_cross or project.model.strata or not strata:
         return inputs
     return read_inputs(_with_model(project, strata=strata), compute=compute, to_compare=True)
@@ -77,10 +77,12 @@ def prepare_comparison(inputs: Inputs) -> Training:
     X, attributes = training.X, [attribute.name for attribute in inputs.attributes]
     complete_numbers = _sheet_columns(inputs).loc[X.index].select_dtypes("number").dropna(axis=1)
     # An age that is itself an attribute to predict must not become a predictor.
-    age = first_of(
+    age = find_first_metric(
         AGE_NAMES, (name for name in complete_numbers if not find_name(name, attributes))
     )
-    extra_columns = {age: complete_numbers[age]} if age and not first_of(AGE_NAMES, X) else {}
+    extra_columns = (
+        {age: complete_numbers[age]} if age and not find_first_metric(AGE_NAMES, X) else {}
+    )
     if project.model.strata:
         extra_columns[stratum_column(project.model.strata)] = X["stratum"]
     return replace(training, inputs=inputs, X=X.assign(**extra_columns))
@@ -237,10 +239,10 @@ def _predictor_sets(training: Training, notes: list[Note]) -> tuple[list[Names],
         )
         return paper.leave_one_out_sets(predictors), [predictors]
     column_by_role = {
-        "age": first_of(AGE_NAMES, training.X),
-        "foliage": first_of(["no_foliage"], usable),
-        "cover": first_of(["cover", "cover_all"], usable),
-    } | {name: first_of([name], usable) for name in ("p30", "p50", "p90")}
+        "age": find_first_metric(AGE_NAMES, training.X),
+        "foliage": find_first_metric(["no_foliage"], usable),
+        "cover": find_first_metric(["cover", "cover_all"], usable),
+    } | {name: find_first_metric([name], usable) for name in ("p30", "p50", "p90")}
     columns = {role: name for role, name in column_by_role.items() if name}
     if absent := [role for role in column_by_role if role not in columns]:
         notes.append(
@@ -282,7 +284,10 @@ def _softwood_and_hardwood(
     settings, trees = training.inputs.project.trees, training.survey.live_trees
     assert settings is not None and trees is not None
     groups = [name for name in settings.groups if name in scorer.tree_sets and ":" not in name]
-    softwood, hardwood = first_of(SOFTWOOD_NAMES, groups), first_of(HARDWOOD_NAMES, groups)
+    softwood, hardwood = (
+        find_first_metric(SOFTWOOD_NAMES, groups),
+        find_first_metric(HARDWOOD_NAMES, groups),
+    )
     if softwood and hardwood:
         return softwood, hardwood
     # A colon separates the parts of a response's name, so names that hold one cannot be used.

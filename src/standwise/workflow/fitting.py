@@ -26,7 +26,11 @@ from standwise.models.spatial import SpatialRegressor
 from standwise.models.tree_lists.lending import SUMS
 from standwise.sources.names import as_predictor
 from standwise.units import STANDARD_ATTRIBUTES
-from standwise.workflow.inputs.checks import no_predictors, stock_classes, unknown_canopy
+from standwise.workflow.inputs.checks import (
+    no_predictors_error,
+    stock_classes,
+    unknown_canopy_error,
+)
 from standwise.workflow.training import Training, canopy_columns
 
 PAPER_DONORS = 3
@@ -49,7 +53,7 @@ def delivered_model(training: Training) -> Inventory:
     canopy = canopy_columns(settings, metrics)
     for name in canopy:
         if name and name not in metrics:
-            raise unknown_canopy(name, metrics)
+            raise unknown_canopy_error(name, metrics)
     # What follows from the standard attributes would only count them several times in a distance.
     steering = [
         one
@@ -108,7 +112,7 @@ def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory
 def validate_model(model: Inventory, training: Training, compute: Compute) -> Validation:
     project, survey, X = training.inputs.project, training.survey, training.X
     if not model.predictors:
-        raise no_predictors(survey.plots.select_dtypes("number"))
+        raise no_predictors_error(survey.plots.select_dtypes("number"))
     models = {DELIVERED: model} | baseline_models(model, training)
     trials = cross_validate(models, X, survey, training.folds, compute)
     observed = survey.observed(training.inputs.attributes)

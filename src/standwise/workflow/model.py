@@ -17,7 +17,7 @@ from standwise.models.methods import METHODS
 from standwise.notes import listing
 from standwise.project import Project
 from standwise.sources.covariates import Covariate
-from standwise.sources.names import TAKEN, as_predictor, without_canopy_gaps
+from standwise.sources.names import RESERVED_NAMES, as_predictor, without_canopy_gaps
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
 
@@ -83,7 +83,7 @@ class SavedModel:
         return [name for name in self.inventory.required_columns if name not in self.stand_columns]
 
     @property
-    def words(self) -> list[str]:
+    def method_sentences(self) -> list[str]:
         words = [METHODS[self.method].description] if self.method in METHODS else []
         if files := listing(one.name for one in self.covariates):
             words.append(f"The model is also given the values of {files}, where there are any.")
@@ -98,7 +98,7 @@ class SavedModel:
         """
         X = pd.DataFrame(X)
         needed = [*self.inventory.required_columns, *self.inventory.covariate_columns]
-        lacking, taken = set(needed) - set(X.columns), set(TAKEN) - {"x", "y", "area_m2"}
+        lacking, taken = set(needed) - set(X.columns), set(RESERVED_NAMES) - {"x", "y", "area_m2"}
         X = X.rename(columns={it: as_predictor(it) for it in taken if as_predictor(it) in lacking})
         if absent := [name for name in needed if name not in X]:
             raise InputError(f"The model needs the columns {listing(absent, 40)}, which X lacks.")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from standwise.estimation.diagnostics import margin_90
 from standwise.inventory.validation import DELIVERED
-from standwise.workflow.inputs.checks import left_out
+from standwise.workflow.inputs.checks import describe_unused_plots
 from standwise.workflow.results import Results
 
 
@@ -22,7 +22,9 @@ def summary(results: Results) -> str:
 
 def _left_out(results: Results) -> str:
     """Return lines on the plots that were left out of the model."""
-    return "\n".join(left_out(results.tables["plot_metrics"].set_index("plot_id")["status"]))
+    return "\n".join(
+        describe_unused_plots(results.tables["plot_metrics"].set_index("plot_id")["status"])
+    )
 
 
 def _accuracy(results: Results) -> str:

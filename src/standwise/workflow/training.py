@@ -12,7 +12,7 @@ from standwise.field.screening import contradictions, height_disagreements, heig
 from standwise.notes import Note, counted, listing
 from standwise.project.model import ModelSettings
 from standwise.returns import Returns
-from standwise.sources.names import COVERS, HEIGHTS, as_predictor, first_of
+from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, as_predictor, find_first_metric
 from standwise.sources.source import PlotValues
 from standwise.survey import Survey
 from standwise.workflow.covariate_faults import without_shifted_plots
@@ -98,9 +98,9 @@ def prepare_training(inputs: Inputs) -> Training:
 
 def canopy_columns(model: ModelSettings, metrics: Iterable[str]) -> tuple[str | None, str | None]:
     """Those of height and of cover, which tell open ground from forest."""
-    return model.canopy_height or first_of(HEIGHTS, metrics), model.canopy_cover or first_of(
-        COVERS, metrics
-    )
+    return model.canopy_height or find_first_metric(
+        HEIGHT_METRICS, metrics
+    ), model.canopy_cover or find_first_metric(COVER_METRICS, metrics)
 
 
 def _canopy(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:

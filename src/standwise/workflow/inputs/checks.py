@@ -48,7 +48,7 @@ def check_model(
         )
     for name in filter(None, (model.canopy_height, model.canopy_cover)):
         if lidar and not lidar.info.offers(name):
-            findings.errors.append(str(unknown_canopy(name, lidar.info.names)))
+            findings.errors.append(str(unknown_canopy_error(name, lidar.info.names)))
     if survey.trees is not None and project.trees:
         with findings.attempt():
             is_used = survey.trees["live"] & ~survey.trees["plot_id"].isin(model.exclude_plots)
@@ -61,21 +61,21 @@ def stock_classes(project: Project, live_trees: pd.DataFrame) -> StockClasses:
     return StockClasses.of(live_trees, width_cm, stock.species, stock.sizes_cm, groups)
 
 
-def no_predictors(columns: Iterable[str]) -> InputError:
+def no_predictors_error(columns: Iterable[str]) -> InputError:
     return InputError(
         "There is nothing to predict from. Add [lidar], or name plot columns in [model], as in "
         f'predictors = ["..."]. There are {listing(columns, 40)}.'
     )
 
 
-def unknown_canopy(name: str, metrics: Sequence[str]) -> InputError:
+def unknown_canopy_error(name: str, metrics: Sequence[str]) -> InputError:
     return InputError(
         f"'{name}' in [model] must be a metric that every plot and the lidar have. There are "
         f"{listing(metrics, 40) or 'none'}."
     )
 
 
-def left_out(status: pd.Series, limit: int = 12) -> list[str]:
+def describe_unused_plots(status: pd.Series, limit: int = 12) -> list[str]:
     """A sentence for each reason why plots, by id, are not used."""
     reasons = status[status != "ok"].groupby(status).groups
     return [f"Plots left out ({why}): {listing(ids, limit)}." for why, ids in reasons.items()]
@@ -87,7 +87,7 @@ def checked_folds(
     """The folds of the plots whose status is ``ok``, if they are neither too few nor too many."""
     model, used = project.model, status.index[status == "ok"]
     if len(used) < FEWEST_PLOTS:
-        why = "".join(f" {words}" for words in left_out(status, 5))
+        why = "".join(f" {words}" for words in describe_unused_plots(status, 5))
         raise InputError(
             f"A model needs at least {FEWEST_PLOTS} plots, and {len(used)} of {len(status)} can be "
             f"used.{why} Add plots, or check their coordinates and CRS."

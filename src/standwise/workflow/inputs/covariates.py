@@ -54,11 +54,11 @@ def read_covariates(
             bands = [band.name for one in rasters for band in one.covariate.bands]
             files = [one.covariate.name for one in rasters]
             covariate = _covariate(header, settings, bands, files, is_taken)
-            own_crs = _crs_of(header, project.crs or place.crs, place.crs, findings)
+            raster_crs = _crs_of(header, project.crs or place.crs, place.crs, findings)
             raster = CovariateRaster(
                 covariate,
                 header.path,
-                own_crs,
+                raster_crs,
                 place.crs,
                 place.unit_m,
                 ImageGaps(header.alpha_bands),
@@ -172,7 +172,7 @@ def _on_plots(raster: CovariateRaster, plots: pd.DataFrame, findings: Findings) 
         raise InputError(
             f"The covariate {name} has values on {max(counts.values())} of the {len(plots):,} "
             f"plots, and at least {least} are needed to learn from it. Check its extent, its "
-            f"no-data value, its CRS ({describe_crs(raster.own_crs)}) and the plots' coordinates, "
+            f"no-data value, its CRS ({describe_crs(raster.raster_crs)}) and the plots' coordinates, "
             "or take it out of [[covariates]]."
         )
     if empty := [band.name for band in bands if band not in kept]:
@@ -204,9 +204,9 @@ def covariates_for(
         )
     rasters, headers = [], [ImageHeader.read(path) for path in paths]
     for covariate, header in zip(needed, _in_order(headers, needed), strict=True):
-        own_crs = _crs_of(header, target.default_crs, target.crs, findings)
+        raster_crs = _crs_of(header, target.default_crs, target.crs, findings)
         raster = CovariateRaster(
-            covariate, header.path, own_crs, target.crs, unit_m, ImageGaps(header.alpha_bands)
+            covariate, header.path, raster_crs, target.crs, unit_m, ImageGaps(header.alpha_bands)
         )
         raster = raster.with_bands(_bands_in(header, covariate, findings))
         # Where plots had zeros, the model has learned what a zero means.
@@ -222,7 +222,7 @@ def _in_order(headers: list[ImageHeader], needed: Sequence[Covariate]) -> list[I
     found: dict[int, ImageHeader] = {}
     tests: list[Callable[[ImageHeader, Covariate], object]] = [
         lambda header, one: header.path.name == one.name,
-        lambda header, one: _numbers_named([band.own_name for band in one.bands], header),
+        lambda header, one: _numbers_named([band.description for band in one.bands], header),
         lambda header, one: len(header.names) == one.band_count,
         lambda header, one: True,
     ]
@@ -237,7 +237,7 @@ def _in_order(headers: list[ImageHeader], needed: Sequence[Covariate]) -> list[I
 
 def _bands_in(header: ImageHeader, covariate: Covariate, findings: Findings) -> list[Band]:
     bands, file = covariate.bands, header.path.name
-    for names in ([band.own_name for band in bands], [band.name for band in bands]):
+    for names in ([band.description for band in bands], [band.name for band in bands]):
         if numbers := _numbers_named(names, header):
             return [replace(it, number=n) for it, n in zip(bands, numbers, strict=True)]
     if covariate.band_count not in (len(header.names), len(header.names_without_false_alpha)):

@@ -18,12 +18,12 @@ from standwise.io.sheets.stands import read_mask
 from standwise.notes import Findings, listing
 from standwise.progress import track
 from standwise.project.field import StandSettings
-from standwise.sources.names import COVERS, HEIGHTS, first_of, same_metric
+from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, find_first_metric, same_metric
 from standwise.sources.opening import LidarRequest, open_source
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.survey import mask_file, stand_file
 
-STRUCTURE = (HEIGHTS, COVERS, ["height_sd"], ["height_mean"], ["p20"])
+STRUCTURE = (HEIGHT_METRICS, COVER_METRICS, ["height_sd"], ["height_mean"], ["p20"])
 
 
 def open_forest(
@@ -41,7 +41,7 @@ def open_forest(
     if absent := [name for name in metrics if same_metric(name, lidar.info.names) is None]:
         known = listing(lidar.info.names, 40)
         raise InputError(f"The lidar has no metric {listing(absent)}. Choose from {known}.")
-    found = [first_of(spellings, lidar.info.names) for spellings in STRUCTURE]
+    found = [find_first_metric(spellings, lidar.info.names) for spellings in STRUCTURE]
     if metrics:
         found = [same_metric(name, lidar.info.names) for name in metrics]
     elif not all(found[:2]):

@@ -36,7 +36,7 @@ from standwise.sources.opening import LidarRequest, open_source, usual_metrics
 from standwise.sources.source import AddedSource, Lidar
 from standwise.survey import Survey
 from standwise.workflow.inputs import attributes, predictors
-from standwise.workflow.inputs.checks import check_model, no_predictors
+from standwise.workflow.inputs.checks import check_model, no_predictors_error
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.quantities import with_groups_by_code
@@ -305,7 +305,7 @@ def _with_named_columns(
             in_sheet = predictors.sheet_metrics(lidar.info.names, named, attribute_names, columns)
             lidar = lidar.matched_to(in_sheet, findings)
     if to_run and not (project.lidar or predictor_names):
-        findings.errors.append(str(no_predictors(columns.headers)))
+        findings.errors.append(str(no_predictors_error(columns.headers)))
     numbers = predictors.ColumnValues()
     if (metrics := _lidar_metrics(project, lidar, predictor_names)) is not None:
         are_computed = lidar_is_unread or inputs.sources.computes_metrics

@@ -92,7 +92,7 @@ BAND = Record(
     [
         Key("column", "name", TEXT, "Its name as a predictor."),
         Key("number", "number", INTEGER, "Its number in the file, from 1."),
-        Key("description", "own_name", TEXT, "What the file calls it, if anything."),
+        Key("description", "description", TEXT, "What the file calls it, if anything."),
         Key("codes", "classes", optional(list_of(INTEGER, tuple)), "Its classes, if categorical."),
     ],
 )

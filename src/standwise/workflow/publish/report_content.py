@@ -76,7 +76,7 @@ def report_content(
             for name, (centres, observed, predicted) in model.validation.densities.items()
         },
         held_out=model.validation.scheme,
-        method=[*model.words, *plain],
+        method=[*model.method_sentences, *plain],
         equations=list(presentation.equations),
         species_labels=presentation.species_labels,
         technical=technical,
