@@ -229,17 +229,16 @@ def write_terrain(
 )
 def test_terrain_rasters_give_heights_to_a_cloud_of_canopy(tmp_path, raster_options):
     points = forest(terrain=slope, ground_share=0)
-    path, terrain = (
-        write(tmp_path / "a.laz", points),
-        write_terrain(tmp_path / "dtm.tif", **raster_options),
-    )
+    path = write(tmp_path / "a.laz", points)
+    terrain = write_terrain(tmp_path / "dtm.tif", **raster_options)
     normalised = write(tmp_path / "b.laz", points.eval("z = height"))
     heights = ["height_max", "p50"]
     expected = cells_of(normalised, tmp_path, heights="above-ground")[heights]
     np.testing.assert_allclose(
         cells_of(path, tmp_path, ground=terrain)[heights], expected, atol=0.07
     )
-    catalog = LidarSettings(files=[path], ground=str(terrain)).open(None)
+    settings = LidarSettings(files=[path], ground=str(terrain))
+    catalog = open_lidar(settings.files, ground=settings.ground)
     on_plot = measure_plots(catalog, circles((60, 40)), NAMES)
     assert on_plot["elevation"].item() == pytest.approx(slope(WEST + 60, SOUTH + 40), abs=0.01)
 

@@ -24,7 +24,7 @@ MAX_PLOTS = 200
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _PairTrial:
     """The results of fitting one pair of families to every plot."""
 
     pair: Pair
@@ -91,8 +91,11 @@ def _select_samples(samples: list[Sample], pair: Pair) -> list[Sample]:
 
 
 def _fit_new_pairs(
-    candidates: list[tuple[Family, Family]], samples: list[Sample], step: int, earlier: list[_Trial]
-) -> list[_Trial]:
+    candidates: list[tuple[Family, Family]],
+    samples: list[Sample],
+    step: int,
+    earlier: list[_PairTrial],
+) -> list[_PairTrial]:
     """Fit each (understorey, overstorey) candidate that no earlier trial has fitted."""
     tried = {trial.pair for trial in earlier}
     pairs = [Pair(understorey, overstorey, ordered=True) for understorey, overstorey in candidates]
@@ -103,17 +106,17 @@ def _fit_new_pairs(
     return [_fit_pair(pair, step, samples) for pair in track(new_pairs, description)]
 
 
-def _fit_pair(pair: Pair, step: int, samples: list[Sample]) -> _Trial:
+def _fit_pair(pair: Pair, step: int, samples: list[Sample]) -> _PairTrial:
     """Fit one pair to every sample."""
     fits = [sample.fit(pair) for sample in samples]
     aic = [
         sample.deviance(pair, fit) + 2 * pair.size if fit else np.nan
         for sample, fit in zip(samples, fits, strict=True)
     ]
-    return _Trial(pair, step, aic, sum(fit.converged for fit in fits if fit))
+    return _PairTrial(pair, step, aic, sum(fit.converged for fit in fits if fit))
 
 
-def _aic_table(trials: list[_Trial]) -> np.ndarray:
+def _aic_table(trials: list[_PairTrial]) -> np.ndarray:
     """Return the AICs, with shape (pairs, plots).
 
     A pair that has no fit on a plot takes the worst AIC that any pair has there.
@@ -122,7 +125,7 @@ def _aic_table(trials: list[_Trial]) -> np.ndarray:
     return aic.fillna(aic.max()).fillna(0).to_numpy()
 
 
-def _ranking_table(trials: list[_Trial]) -> pd.DataFrame:
+def _ranking_table(trials: list[_PairTrial]) -> pd.DataFrame:
     """Return a row of scores for each trial, from the lowest summed AIC upwards."""
     aic = _aic_table(trials)
     total = aic.sum(axis=1)
