@@ -1,6 +1,28 @@
-"""How lidar files become metrics: ``standwise.workflow.measure`` is the public face.
+"""Turn lidar files into the metrics of cells and plots.
 
-Each piece of a file is decoded once, sorted by place and set aside. A block of cells is measured as
-soon as every file within its reach has been decoded, and pieces are deleted when no block needs
-them. Modules that the coordinating process imports leave numba to the workers.
+The public functions are imported from ``standwise.workflow.measure``.
+
+Cells are measured in *blocks*, which are squares of about 500 m. A file is decoded in *pieces* of
+about a million returns. Each piece is decoded once, sorted by place and saved in a scratch folder.
+A block is measured as soon as every file within its reach has been decoded, and its metrics are
+saved in the cache as a checkpoint. Pieces are deleted when no block needs them any more.
+
+Plots are measured from *excerpts*. An excerpt is the part of a piece that lies around the plots.
+
+A *tally* is a ``Counter`` of what happened to the returns, such as how many were dropped as noise.
+Tallies are added up over pieces, blocks and plots, and become the notes for the user.
+
+=================  =====================================================================
+``source``         Point clouds as the source of an inventory.
+``cells``          Measures all cells, and reads their metrics back from the cache.
+``schedule``       Decides the order of decoding and measuring.
+``plots``          Measures plots, from the excerpts that ``reader`` gathers.
+``job``            The records that the coordinating process and the workers exchange.
+``tasks``          The functions that the workers run.
+``cache_keys``     Names the checkpoints.
+``notes``          Turns tallies into notes and errors, with ``terrain_notes``.
+``clips``          Recognises files that are only clips around plots.
+=================  =====================================================================
+
+Modules that use numba are imported inside functions, so that only the workers have to load it.
 """

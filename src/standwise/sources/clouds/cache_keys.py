@@ -8,7 +8,7 @@ import standwise
 from standwise.io.checkpoints import digest
 from standwise.io.las.catalog import LidarFile
 
-CODE = ("cloud.py", "io/las/*.py", "lidar/**/*.py", "sources/clouds/*.py")
+MEASURING_CODE = ("cloud.py", "io/las/*.py", "lidar/**/*.py", "sources/clouds/*.py")
 
 
 @cache
@@ -16,16 +16,16 @@ def code_version() -> str:
     """Return the release and a digest of the code that measures, which any edit changes."""
     folder = Path(standwise.__file__).parent
     hasher = hashlib.sha256()
-    for path in sorted(path for pattern in CODE for path in folder.glob(pattern)):
+    for path in sorted(path for pattern in MEASURING_CODE for path in folder.glob(pattern)):
         hasher.update(path.read_bytes().replace(b"\r", b""))
     return f"{standwise.__version__}+{hasher.hexdigest()[:8]}"
 
 
-def entry_name(*inputs: object) -> str:
+def checkpoint_name(*inputs: object) -> str:
     """Return a file name from all that decides a checkpoint. Each input needs a stable ``repr``."""
     return digest(repr((code_version(), inputs)).encode())
 
 
-def identity(file: LidarFile) -> tuple[object, ...]:
+def file_identity(file: LidarFile) -> tuple[object, ...]:
     """Return all that decides the returns that are read from a file."""
     return file.fingerprint, file.unit_m, file.z_unit_m, file.roles, file.overlaps

@@ -1,4 +1,4 @@
-"""Metrics of every cell, measured in blocks that wait in the cache."""
+"""Measure the metrics of every cell, block by block, and read them back from the cache."""
 
 import shutil
 import tempfile
@@ -20,6 +20,7 @@ from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
 from standwise.io.raster import block_of, cell_table, write_raster
 from standwise.lidar.metrics import MetricOptions, find_metric
+from standwise.notes import Note
 from standwise.progress import announce, track
 from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import (
@@ -31,7 +32,7 @@ from standwise.sources.clouds.job import (
     Footprint,
     Surfaces,
 )
-from standwise.sources.clouds.notes import review
+from standwise.sources.clouds.notes import review_tallies
 from standwise.sources.clouds.schedule import Sweep
 from standwise.sources.clouds.tasks import pixel_grid
 
@@ -43,26 +44,37 @@ DEFAULT_COMPUTE, NO_SURFACES = Compute(), Surfaces()
 
 @dataclass(frozen=True)
 class MeasuredCells:
-    """Read it before the same cache is used again."""
+    """The metrics of a survey's cells.
+
+    The values stay in the cache until they are asked for. Read them before the same cache is used
+    for the same lidar with other settings, because that removes them.
+    """
 
     grid: Grid
     names: tuple[str, ...]
+    """The names of the metrics."""
     notes: tuple[str, ...]
+    """Sentences on what was dropped or lacking in the lidar."""
     measured_blocks: int
-    """The blocks that this call had to measure; the others were in the cache."""
+    """The number of blocks that had to be measured. The others were already in the cache."""
     job: CellJob
     box: Box
+    """The extent of the returns, in ticks."""
     entries: Mapping[Block, Path]
+    """The checkpoint of each block."""
 
     def blocks(self) -> Iterator[tuple[Grid, NDArray[np.float32]]]:
-        """Parts of the grid with their ``[bands, rows, columns]``. NaN is no data."""
-        for row, column, values in self._read(self.names):
+        """Yield parts of the grid, each with an array of metrics by rows by columns.
+
+        NaN means no data.
+        """
+        for row, column, values in self._read_metrics(self.names):
             yield block_of(self.grid, row, column, values)
 
     def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
-        """The cells that have data, row after row, and their metrics."""
+        """Return the cells that have data, row after row, and some or all of their metrics."""
         names = self.names if names is None else names
-        return cell_table(self.grid, names, self._read(names))
+        return cell_table(self.grid, names, self._read_metrics(names))
 
     def write(self, path: Path, names: Sequence[str] | None = None) -> None:
         """Write some or all of the metrics as a cloud-optimised GeoTIFF."""
@@ -71,39 +83,39 @@ class MeasuredCells:
         write_raster(path, self.grid, chosen.names, chosen.blocks(), units)
 
     def write_surfaces(self, folder: Path) -> list[Path]:
-        """Write ``terrain.tif`` and ``canopy_height.tif``, if they were asked for."""
+        """Write ``terrain.tif`` and ``canopy_height.tif`` if asked for, and return their paths."""
         surfaces = self.job.surfaces
         grid = self.box.grid(surfaces.pixel_m, self.grid.crs, self.grid.unit_m)
         for name in surfaces.names:
             blocks = (
                 (pixel_grid(block, surfaces.pixel_m), arrays[surfaces.key(name)][np.newaxis])
-                for block, arrays, _ in self._entries()
+                for block, arrays, _ in self._load_blocks()
             )
             write_raster(folder / f"{name}.tif", grid, [name], blocks, ["m"])
         return [folder / f"{name}.tif" for name in surfaces.names]
 
-    def _read(self, names: Sequence[str]) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+    def _read_metrics(self, names: Sequence[str]) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+        """Yield each block's cells with data: their rows, their columns, and metrics by cells."""
         if unknown := [name for name in names if name not in self.job.names]:
             raise InputError(f"These metrics were not measured: {', '.join(unknown)}.")
-        for block, arrays, stored in self._entries():
+        for block, arrays, stored_names in self._load_blocks():
             if len(arrays["cells"]):
-                row, column = np.divmod(arrays["cells"], block.columns)
-                values = arrays["values"][[stored.index(name) for name in names]]
-                yield (
-                    row + self.grid.north - block.north,
-                    column + block.west - self.grid.west,
-                    values,
-                )
+                row_in_block, column_in_block = np.divmod(arrays["cells"], block.columns)
+                row = row_in_block + self.grid.north - block.north
+                column = column_in_block + block.west - self.grid.west
+                yield row, column, arrays["values"][[stored_names.index(name) for name in names]]
 
-    def _entries(self) -> Iterator[tuple[Grid, dict[str, NDArray], list[str]]]:
+    def _load_blocks(self) -> Iterator[tuple[Grid, dict[str, NDArray], list[str]]]:
+        """Yield each block's grid, the arrays of its checkpoint, and the names of its metrics."""
         for block, path in sorted(self.entries.items()):
-            entry = load_checkpoint(path)
-            if entry is None or not self.job.products <= {*entry[1]["names"], *entry[0]}:
+            checkpoint = load_checkpoint(path)
+            if checkpoint is None or not self.job.is_served_by(*checkpoint):
                 raise StandwiseError(
                     f"A finished block in {path.parent} was changed or removed during the run. "
                     "Run again, and it will be measured anew."
                 )
-            yield self.job.layout.grid(block), entry[0], entry[1]["names"]
+            arrays, facts = checkpoint
+            yield self.job.layout.grid(block), arrays, facts["names"]
 
 
 def measure_cells(
@@ -117,14 +129,36 @@ def measure_cells(
     surfaces: Surfaces = NO_SURFACES,
     plots: "pd.DataFrame | None" = None,
 ) -> MeasuredCells:
-    """Measure every cell, except in blocks that the ``cache`` folder already has.
+    """Measure lidar metrics on every cell of a survey.
 
-    With ``plots``, their returns are set aside on the way, so that ``measure_plots`` with the same
-    plots and cache need not decode anything again.
+    Parameters
+    ----------
+    catalog
+        The lidar, from ``open_lidar``.
+    cell_m
+        The side of a cell, from 1 to 500 m.
+    names
+        The metrics to compute.
+    options
+        The cutoffs and other settings of the metrics.
+    cache
+        The folder for finished blocks of cells. Those that it already has are not measured again.
+    compute
+        Where the work runs.
+    surfaces
+        The fine rasters to make in the same pass.
+    plots
+        Plots whose returns are to be set aside on the way. ``measure_plots`` then need not decode
+        the files again, if it is given the same plots and cache.
+
+    Returns
+    -------
+    MeasuredCells
+        Its ``table`` method returns the metrics, and its ``write`` method saves them as a raster.
     """
     names = tuple(dict.fromkeys(names))
     for name in names:
-        find_metric(name, options)
+        find_metric(name, options)  # This refuses an unknown name before any work is done.
     if surfaces.terrain and not catalog.rule.normalise:
         raise InputError('A terrain raster needs elevations, but heights is "above-ground".')
     layout, cache = BlockLayout.for_cells(cell_m), Path(cache).absolute()
@@ -134,15 +168,16 @@ def measure_cells(
         options=options,
         rule=catalog.rule,
         surfaces=surfaces,
-        excerpts=_excerpts(catalog, plots, cache),
-        memory_gb=0,
+        excerpts=_excerpts_for(catalog, plots, cache),
+        memory_gb=0,  # This is set once the number of workers is known.
         version=code_version(),
     )
-    with claiming(cache / "cells", (file.path for file in catalog.files)) as used:
-        sweep, measured = _sweep(catalog, job, cache, compute)
-        used.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
-    tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
-    notes = review(catalog, tallies, sweep.tally)
+    with claiming(cache / "cells", (file.path for file in catalog.files)) as checkpoints:
+        sweep, measured_blocks = _sweep_until_complete(catalog, job, cache, compute)
+        checkpoints.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
+
+    file_tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
+    notes = review_tallies(catalog, file_tallies, sweep.tally)
     boxes = [footprint.box for footprint in sweep.footprints.values() if footprint.box]
     if not boxes:
         raise InputError(
@@ -150,51 +185,67 @@ def measure_cells(
             "noise or flagged as withheld. Check how the files were classified."
         )
     if not sweep.tally["cells"]:
-        notes.append(
-            f"No cell of {cell_m:g} m has data. Use smaller cells, or plots for small clouds."
-        )
-    if reused := max(0, len(sweep.entries) - measured):
-        announce(f"Reused {reused:,} of {len(sweep.entries):,} blocks from an earlier run")
+        advice = "Use smaller cells, or plots for small clouds."
+        notes.append(Note(f"No cell of {cell_m:g} m has data.", advice))
+    reused_blocks = len(sweep.entries) - measured_blocks
+    if reused_blocks > 0:
+        announce(f"Reused {reused_blocks:,} of {len(sweep.entries):,} blocks from an earlier run")
     box = Box.around(boxes)
-    grid = box.grid(layout.cell_m, catalog.crs, catalog.unit_m)
-    return MeasuredCells(grid, names, tuple(notes), measured, job, box, sweep.entries)
+    return MeasuredCells(
+        grid=box.grid(layout.cell_m, catalog.crs, catalog.unit_m),
+        names=names,
+        notes=tuple(map(str, notes)),
+        measured_blocks=measured_blocks,
+        job=job,
+        box=box,
+        entries=sweep.entries,
+    )
 
 
-def _excerpts(catalog: Catalog, plots: "pd.DataFrame | None", cache: Path) -> Excerpts | None:
+def _excerpts_for(catalog: Catalog, plots: "pd.DataFrame | None", cache: Path) -> Excerpts | None:
+    """Return what to set aside for the plots, if there are any."""
     if plots is None:
         return None
     from standwise.sources.clouds.plots import plan_excerpts
 
-    return plan_excerpts(catalog, plots, cache)[1]
+    _, excerpts = plan_excerpts(catalog, plots, cache)
+    return excerpts
 
 
-def _sweep(catalog: Catalog, job: CellJob, cache: Path, compute: Compute) -> tuple[Sweep, int]:
-    """Also returns the number of blocks that were measured."""
+def _sweep_until_complete(
+    catalog: Catalog, job: CellJob, cache: Path, compute: Compute
+) -> tuple[Sweep, int]:
+    """Measure the blocks that the cache lacks. Return the last sweep and the number measured.
+
+    One sweep is enough, unless the bounds in a file's header are wrong.
+    """
     for abandoned in cache.glob("pieces-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
-    measured = 0
-    known: dict[int, Footprint] = {}
+    measured_blocks = 0
+    known_footprints: dict[int, Footprint] = {}
     while True:
         with tempfile.TemporaryDirectory(
-            "", "pieces-", cache, ignore_cleanup_errors=True
+            prefix="pieces-", dir=cache, ignore_cleanup_errors=True
         ) as scratch:
-            Path(scratch).chmod(cache.stat().st_mode)  # a cluster's workers may be other users
+            Path(scratch).chmod(cache.stat().st_mode)  # A cluster's workers may be other users.
             sweep = Sweep(catalog, job, cache / "cells", Path(scratch))
-            sweep.plan(known)
-            if pending := sweep.pending_returns():
-                with WorkerPool(compute, pending // RETURNS_PER_WORKER) as workers:
+            sweep.plan(known_footprints)
+            if pending_returns := sweep.pending_returns():
+                useful_workers = pending_returns // RETURNS_PER_WORKER
+                with WorkerPool(compute, useful_workers) as workers:
                     sweep.job = replace(job, memory_gb=workers.memory_gb)
-                    for _ in track(_percent(sweep.run(workers)), "Measuring cells", 100):
+                    for _ in track(_percent_steps(sweep.run(workers)), "Measuring cells", 100):
                         pass
-        measured, known = measured + sweep.tally["measured"], sweep.footprints
-        if sweep.complete:
-            return sweep, measured
+        measured_blocks += sweep.tally["measured"]
+        known_footprints = sweep.footprints
+        if sweep.is_complete:
+            return sweep, measured_blocks
 
 
-def _percent(shares: Iterable[float]) -> Iterator[int]:
-    """One item for each per cent of progress."""
-    done = 0
-    for share in shares:
-        yield from range(done, int(100 * share))
-        done = max(done, int(100 * share))
-    yield from range(done, 100)
+def _percent_steps(shares_done: Iterable[float]) -> Iterator[int]:
+    """Yield 0 to 99, each as soon as the share of the work that is done has passed it."""
+    percent = 0
+    for share in shares_done:
+        yield from range(percent, int(100 * share))
+        percent = max(percent, int(100 * share))
+    yield from range(percent, 100)

@@ -1,4 +1,4 @@
-"""What the coordinator and the workers tell each other."""
+"""The records that the coordinating process and the workers exchange."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,117 +13,160 @@ from standwise.errors import InputError
 from standwise.grid import Grid
 from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import MetricOptions
-from standwise.sources.clouds.cache_keys import entry_name, identity
+from standwise.sources.clouds.cache_keys import checkpoint_name, file_identity
 
 BLOCK_M = 500.0
-MAX_BLOCK_CELLS = 256
-CELL_RANGE_M = (1.0, 500.0)
-PIXEL_RANGE_M = (0.25, 5.0)
-BLOCK_REACH = SQUARE + SQUARE_MARGIN + round(2 * PIXEL_RANGE_M[1] * TICKS)
-"""A patch this near can change a block. A surface looks two pixels beyond its block."""
+"""The side of a block, before it is rounded to whole cells."""
+MAX_BLOCK_SIDE_CELLS = 256
+MIN_CELL_M, MAX_CELL_M = 1.0, 500.0
+MIN_PIXEL_M, MAX_PIXEL_M = 0.25, 5.0
+SURFACE_MARGIN_PIXELS = 2
+"""A surface is made from the returns up to this far outside its block."""
+BLOCK_REACH = SQUARE + SQUARE_MARGIN + round(SURFACE_MARGIN_PIXELS * MAX_PIXEL_M * TICKS)
+"""Returns within this many ticks of a block can change it, through the ground's classification."""
 RETURNS_PER_WORKER = 2_000_000
 """Starting a process takes about as long as measuring this many returns."""
 
 Block = tuple[int, int]
-"""The row and column of a block, counted from the origin of the CRS."""
+"""The row and column of a block, counted south and east from the origin of the CRS."""
 
 
 @dataclass(frozen=True)
 class Surfaces:
-    """Fine rasters to make in the same pass as the metrics."""
+    """The fine rasters to make in the same pass as the metrics.
+
+    Parameters
+    ----------
+    terrain
+        Whether to make ``terrain.tif``, the elevation of the ground.
+    canopy_height
+        Whether to make ``canopy_height.tif``, the height of the highest return in each pixel.
+    pixel_m
+        The side of their pixels, from 0.25 to 5 m.
+
+    Examples
+    --------
+    >>> Surfaces(canopy_height=True, pixel_m=0.5).names
+    ('canopy_height',)
+    """
 
     terrain: bool = False
     canopy_height: bool = False
     pixel_m: float = 1.0
 
     def __post_init__(self) -> None:
-        check_size("pixel", self.pixel_m, PIXEL_RANGE_M)
+        _check_size("pixel", self.pixel_m, MIN_PIXEL_M, MAX_PIXEL_M)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the surfaces that are asked for."""
         return tuple(name for name in ("terrain", "canopy_height") if getattr(self, name))
 
     def key(self, name: str) -> str:
+        """Return the name of a surface's array in a block's checkpoint."""
         return f"{name} at {float(self.pixel_m)} m"
 
 
-def check_size(what: str, size_m: float, limits: tuple[float, float]) -> None:
-    if not limits[0] <= size_m <= limits[1]:
+def _check_size(noun: str, size_m: float, min_m: float, max_m: float) -> None:
+    if not min_m <= size_m <= max_m:
         raise InputError(
-            f"The {what} size is {size_m} m, but it must be from {limits[0]:g} to {limits[1]:g} m."
+            f"The {noun} size is {size_m} m, but it must be from {min_m:g} to {max_m:g} m."
         )
 
 
 @dataclass(frozen=True)
 class BlockLayout:
-    """Blocks of cells. They are fixed to the CRS, so adding or changing a file moves none."""
+    """How cells form blocks. Blocks are fixed to the CRS, so adding a file moves none of them."""
 
     cell_m: float
     side: int
+    """The number of cells along each side of a block."""
 
     @classmethod
     def for_cells(cls, cell_m: float) -> Self:
-        check_size("cell", cell_m, CELL_RANGE_M)
-        return cls(float(cell_m), max(1, min(round(BLOCK_M / cell_m), MAX_BLOCK_CELLS)))
+        """Return the layout for cells of this size."""
+        _check_size("cell", cell_m, MIN_CELL_M, MAX_CELL_M)
+        return cls(float(cell_m), side=max(1, min(round(BLOCK_M / cell_m), MAX_BLOCK_SIDE_CELLS)))
 
     def grid(self, block: Block) -> Grid:
-        side = self.side
-        return Grid(None, self.cell_m, block[1] * side, -block[0] * side, side, side)
+        """Return the grid of a block's cells. It is in metres, and has no CRS."""
+        (row, column), side = block, self.side
+        return Grid(
+            None, self.cell_m, west=column * side, north=-row * side, rows=side, columns=side
+        )
 
     def box(self, block: Block) -> Box:
+        """Return the box that a block covers, in ticks."""
         return Box.of_grid(self.grid(block))
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """What decoding found out about a piece or a whole file."""
+    """Where the returns of a piece or a whole file really are, as found by decoding them."""
 
     box: Box | None
-    own: frozenset[Block]
-    """The blocks that it may have returns in."""
-    near: frozenset[Block]
-    """The blocks that it is within reach of, its own among them."""
+    """The extent of the returns, or None if all were dropped."""
+    occupied: frozenset[Block]
+    """The blocks that may hold some of the returns."""
+    reached: frozenset[Block]
+    """The blocks within ``BLOCK_REACH`` of the returns, which include the occupied ones."""
     tally: Counter[str]
 
-    def __or__(self, other: "Footprint") -> "Footprint":
+    def union(self, other: "Footprint") -> "Footprint":
+        """Return the footprint of both sets of returns together."""
         boxes = [box for box in (self.box, other.box) if box]
-        box = Box.around(boxes) if boxes else None
         return Footprint(
-            box, self.own | other.own, self.near | other.near, self.tally + other.tally
+            box=Box.around(boxes) if boxes else None,
+            occupied=self.occupied | other.occupied,
+            reached=self.reached | other.reached,
+            tally=self.tally + other.tally,
         )
 
 
 @dataclass(frozen=True)
 class Excerpts:
-    """The boxes of plots, whose returns are to be set aside whenever a piece is decoded."""
+    """Which returns to set aside for the plots whenever a piece is decoded, and where."""
 
     boxes: NDArray[np.int64]
+    """A row for each plot, with the four edges of its box in ticks."""
     folder: Path | None
+    """The folder for the checkpoints, or None if there is no cache."""
     to_classify: bool
-    """With all that classification needs. A piece without ground has that in any case."""
+    """Whether to keep the wider surroundings that are needed to classify the ground. They are kept
+    in any case from a piece that has no ground returns."""
 
     def path(self, file: LidarFile, piece: int) -> Path | None:
+        """Return the checkpoint of one piece's excerpt, or None if there is no cache."""
         if self.folder is None:
             return None
-        return self.folder / entry_name(identity(file), piece, self.boxes.tobytes())
+        return self.folder / checkpoint_name(file_identity(file), piece, self.boxes.tobytes())
 
 
 @dataclass(frozen=True)
 class CellJob:
+    """All that a worker must know to decode pieces and to measure blocks."""
+
     layout: BlockLayout
     names: tuple[str, ...]
+    """The metrics to compute."""
     options: MetricOptions
     rule: HeightRule
     surfaces: Surfaces
     excerpts: Excerpts | None
     memory_gb: float
+    """The memory that each worker may use."""
     version: str
+    """The coordinator's ``code_version``, which the workers must share."""
 
     @property
-    def causes(self) -> tuple[object, ...]:
-        """What decides a metric's value, besides the files. Which others are asked for does not."""
+    def key_settings(self) -> tuple[object, ...]:
+        """The settings that decide a metric's value, and so are part of a checkpoint's name.
+
+        The list of metrics is not among them, so a checkpoint also serves a job that needs fewer.
+        """
         return self.layout, self.options, self.rule
 
-    @property
-    def products(self) -> set[str]:
-        return {*self.names, *map(self.surfaces.key, self.surfaces.names)}
+    def is_served_by(self, arrays: dict[str, NDArray], facts: dict) -> bool:
+        """Return whether a block's checkpoint holds every metric and surface of this job."""
+        wanted = {*self.names, *map(self.surfaces.key, self.surfaces.names)}
+        return wanted <= {*facts["names"], *arrays}

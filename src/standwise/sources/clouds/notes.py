@@ -1,17 +1,36 @@
-"""What was dropped or lacking in the lidar, as sentences; and what cannot be passed over."""
+"""Turn the tallies of measuring into notes, and refuse lidar that cannot give true heights.
 
-from collections import Counter
-from collections.abc import Mapping
+There are two kinds of tally. A *file's* tally is made in decoding it (``io.las.points``). The
+*measured* tally is made in ``standwise.lidar``, and counts the returns inside the cells or plots.
+These of its keys are used here besides those that ``_count_notes`` spells out:
+
+==================================  ====================================================
+``seen``                            All the returns.
+``low``, ``high``                   Those near zero, and those above the ceiling.
+``unclassifiable``                  Those under which the classifier found no ground.
+``on_zero FILE``                    A sample of a file's, where its ground is at zero.
+``off_zero FILE``                   The same, where its ground is not at zero.
+``superseded REASON FILE OTHER``    A file's that were left out in favour of another file.
+``terrain ...``                     See ``terrain_notes``.
+==================================  ====================================================
+
+In these keys, a file is named by its fingerprint.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from standwise.cloud import NEAREST_GROUND, TICKS
 from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
-from standwise.notes import listing
+from standwise.notes import Note, listing
 from standwise.sources.clouds.terrain_notes import terrain_notes
 
-CLASSIFYING = ("classified", "reclassified", "unclassifiable")
+UNCLASSIFIED_SHARE = 0.9
+"""Lidar counts as unclassified if the ground had to be sought under more than this share of it."""
+MAX_NAMED_FILES = 5
 SURVEY_REASONS = {
     "flown": "being newer by its GPS times",
     "dated": "being the only one whose GPS times show a year",
@@ -21,114 +40,79 @@ SURVEY_REASONS = {
     "normalised": "as one has elevations and the other heights above the ground",
     "classified": "being the copy with classified ground",
 }
+"""The words for each reason why one of two overlapping surveys was preferred."""
 
 
-def review(catalog: Catalog, files: Mapping[int, Counter[str]], units: Counter[str]) -> list[str]:
-    """``files`` has the tallies of the files that were read, ``units`` that of cells or plots."""
-    total = sum(files.values(), Counter())
+def review_tallies(
+    catalog: Catalog, file_tallies: Mapping[int, Counter[str]], measured: Counter[str]
+) -> list[Note]:
+    """Return notes on what was dropped or lacking. Raise ``InputError`` if heights cannot be had.
 
-    def names(chosen: list[int]) -> str:
-        return file_names([catalog.files[file].path for file in sorted(chosen)])
+    ``file_tallies`` has the tally of each file that was read, by its position in the catalog.
+    ``measured`` is the summed tally of the cells or plots.
+    """
+    files = list(file_tallies)
+    decoded = sum(file_tallies.values(), Counter())
+    _check_has_ground(catalog, files, decoded, measured)
+    _check_ground_is_at_zero(catalog, files, measured)
+    notes = [
+        *_count_notes(catalog, decoded, measured),
+        *_survey_notes(catalog, measured),
+        *terrain_notes(catalog, measured),
+        *_file_notes(catalog, file_tallies),
+    ]
+    if catalog.heights == "above-ground" and measured["seen"] and not measured["low"]:
+        notes.append(
+            Note("Z was taken as height above the ground, but no return is lower than 2 m.")
+        )
+    return notes
 
-    needs_class = catalog.rule.normalise and catalog.ground == "delivered"
-    if needs_class and total["kept"] and not total["ground"]:
+
+def classifier_returns(measured: Counter[str]) -> int:
+    """Return the number of returns for which the ground classifier was run, with any outcome."""
+    return measured["classified"] + measured["reclassified"] + measured["unclassifiable"]
+
+
+def _names_of(catalog: Catalog, files: Iterable[int]) -> str:
+    """Return the names of the files at these positions in the catalog, as text."""
+    return file_names([catalog.files[file].path for file in sorted(files)])
+
+
+def _check_has_ground(
+    catalog: Catalog, files: list[int], decoded: Counter[str], measured: Counter[str]
+) -> None:
+    """Refuse lidar whose ground was neither delivered nor could be found."""
+    needs_ground_class = catalog.rule.normalise and catalog.ground == "delivered"
+    if needs_ground_class and decoded["kept"] and not decoded["ground"]:
         raise InputError(
-            f"There are no ground returns (class 2 or 9) in {names(list(files))}. Leave out "
+            f"There are no ground returns (class 2 or 9) in {_names_of(catalog, files)}. Leave out "
             'ground = "delivered" (--ground) to have them found, or, if Z is already a height, '
             'set heights = "above-ground" (--heights above-ground).'
         )
-    is_raw = sum(units[name] for name in CLASSIFYING) > 0.9 * units["seen"]
-    if is_raw and units["unclassifiable"] > units["seen"] / 2:
+    is_unclassified = classifier_returns(measured) > UNCLASSIFIED_SHARE * measured["seen"]
+    if is_unclassified and measured["unclassifiable"] > measured["seen"] / 2:
         raise InputError(
-            f"No ground can be found under most of {names(list(files))}: the lowest returns look "
-            "like canopy. Name terrain rasters as ground (--ground), or, if Z is already a "
+            f"No ground can be found under most of {_names_of(catalog, files)}: the lowest returns "
+            "look like canopy. Name terrain rasters as ground (--ground), or, if Z is already a "
             'height, set heights = "above-ground" (--heights above-ground).'
         )
-    _check_zero(catalog, list(files), units)
-    unnumbered = [file for file, tally in files.items() if tally["kept"] and not tally["numbered"]]
-    strayed = [file for file, tally in files.items() if tally["out_of_bounds"]]
-    why = ", as the files have none there" if catalog.ground == "auto" else ""
-    lack = (
-        f"no ground is within {NEAREST_GROUND // TICKS} m"
-        if isinstance(catalog.ground, str)
-        else "the terrain rasters have no data there"
-    )
-    counted = {
-        "Returns dropped from the files as noise (classes 7 and 18)": total["noise"],
-        "Returns dropped from the files as withheld": total["withheld"],
-        "Returns dropped from the files by their class, such as wires and towers": total["ignored"],
-        "Returns taken as open ground by their class, such as roofs and bridges": total["open"],
-        "Returns dropped as noise, being isolated high above the canopy": units["high_strays"],
-        "Returns dropped as noise, being isolated far below the ground": units["low_strays"],
-        f"Returns dropped as noise, being more than {catalog.ceiling_m:g} m up": units["high"],
-        "Duplicates dropped, of returns that are in more than one file": units["copies"],
-        f"Returns whose ground was classified{why}": units["classified"],
-        "Returns whose ground was classified anew, as many lie below the delivered one": units[
-            "reclassified"
-        ],
-        "Returns taken as open ground, being on smooth raised surfaces such as roofs": units[
-            "roofs"
-        ],
-        f"Returns without a height, as {lack}": units["groundless"],
-        "Cells with no data for lack of ground": units["groundless_cells"],
-        "Cells with no data, as less than half was scanned": units["edge_cells"],
-    }
-    notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
-    notes += _choice_of_surveys(catalog, units) + terrain_notes(catalog, units)
-    if unnumbered:
-        notes.append(
-            f"All return numbers are 0 in {names(unnumbered)}, so first-return metrics such as "
-            "cover cannot be had there."
-        )
-    if strayed:
-        notes.append(
-            f"The header bounds of {names(strayed)} are wrong. The returns outside them were used."
-        )
-    if catalog.heights == "above-ground" and units["seen"] and not units["low"]:
-        notes.append("Z was taken as height above the ground, but no return is lower than 2 m.")
-    return notes
 
 
-def _choice_of_surveys(catalog: Catalog, units: Counter[str]) -> list[str]:
-    """The tally's keys are ``superseded``, a reason, and the files left out and taken."""
-    paths = {file.fingerprint: file.path for file in catalog.files}
-    repeated = Counter(path.name for path in paths.values())
-    rows = [
-        (*key.split()[1:], count) for key, count in units.items() if key.startswith("superseded ")
-    ]
-
-    def names(fingerprints: tuple[str, ...]) -> str:
-        found = sorted({paths[fingerprint] for fingerprint in fingerprints})
-        return listing(
-            (Path(*path.parts[-2:]) if repeated[path.name] > 1 else path.name for path in found), 5
-        )
-
-    notes = []
-    for reason in sorted({str(row[0]) for row in rows}):
-        _, left, taken, counts = zip(*(row for row in rows if row[0] == reason), strict=True)
-        if set(left) & set(taken):
-            choice = f"overlap within {names(taken + left)}, one served with its own ground"
-        else:
-            choice = f"overlap, {names(taken)} served with its own ground instead of {names(left)}"
-        notes.append(
-            f"Where surveys {choice}, {SURVEY_REASONS[reason]}. Returns left out: {sum(counts):,}."
-        )
-    return notes
-
-
-def _check_zero(catalog: Catalog, files: list[int], units: Counter[str]) -> None:
+def _check_ground_is_at_zero(catalog: Catalog, files: list[int], measured: Counter[str]) -> None:
     """Refuse heights, given or from terrain rasters, whose ground is plainly not at zero."""
-    read = [catalog.files[file] for file in sorted(files)]
-    off = [
-        file.path
-        for file in read
-        if units[f"off_zero {file.fingerprint}"] > units[f"on_zero {file.fingerprint}"]
-    ]
-    is_aloft = units["high"] > units["seen"] / 2
-    lost = sum(count for key, count in units.items() if key.startswith("terrain lost"))
-    if not off and not is_aloft and lost <= units["seen"] / 2:
+    files_off_zero = []
+    for file in files:
+        fingerprint = catalog.files[file].fingerprint
+        if measured[f"off_zero {fingerprint}"] > measured[f"on_zero {fingerprint}"]:
+            files_off_zero.append(file)
+    most_are_too_high = measured["high"] > measured["seen"] / 2
+    without_terrain = sum(
+        count for key, count in measured.items() if key.startswith("terrain lost")
+    )
+    most_lack_terrain = without_terrain > measured["seen"] / 2
+    if not (files_off_zero or most_are_too_high or most_lack_terrain):
         return
-    names = file_names(off or [file.path for file in read])
+    names = _names_of(catalog, files_off_zero or files)
     if not isinstance(catalog.ground, str):
         raise InputError(
             f"The terrain rasters are far from the returns of {names}, which have no ground to "
@@ -136,8 +120,104 @@ def _check_zero(catalog: Catalog, files: list[int], units: Counter[str]) -> None
             "of its X and Y, record the unit in its band or its CRS."
         )
     if catalog.heights == "above-ground":
-        sign = "their ground is not at zero" if off else f"most are above {catalog.ceiling_m:g} m"
+        evidence = f"most are above {catalog.ceiling_m:g} m"
+        if files_off_zero:
+            evidence = "their ground is not at zero"
         raise InputError(
-            f"Z is not a height above the ground in the returns of {names}: {sign}. Set "
+            f"Z is not a height above the ground in the returns of {names}: {evidence}. Set "
             'heights = "elevation" (--heights elevation).'
         )
+
+
+def _count_notes(catalog: Catalog, decoded: Counter[str], measured: Counter[str]) -> list[Note]:
+    """Return a note for each kind of return or cell that was dropped or treated specially."""
+    why_classified = ", as the files have none there" if catalog.ground == "auto" else ""
+    why_no_height = "the terrain rasters have no data there"
+    if isinstance(catalog.ground, str):
+        why_no_height = f"no ground is within {NEAREST_GROUND // TICKS} m"
+    labels_of_decoded = {
+        "noise": "Returns dropped from the files as noise (classes 7 and 18)",
+        "withheld": "Returns dropped from the files as withheld",
+        "ignored": "Returns dropped from the files by their class, such as wires and towers",
+        "open": "Returns taken as open ground by their class, such as roofs and bridges",
+    }
+    labels_of_measured = {
+        "high_strays": "Returns dropped as noise, being isolated high above the canopy",
+        "low_strays": "Returns dropped as noise, being isolated far below the ground",
+        "high": f"Returns dropped as noise, being more than {catalog.ceiling_m:g} m up",
+        "copies": "Duplicates dropped, of returns that are in more than one file",
+        "classified": f"Returns whose ground was classified{why_classified}",
+        "reclassified": (
+            "Returns whose ground was classified anew, as many lie below the delivered one"
+        ),
+        "roofs": "Returns taken as open ground, being on smooth raised surfaces such as roofs",
+        "groundless": f"Returns without a height, as {why_no_height}",
+        "groundless_cells": "Cells with no data for lack of ground",
+        "edge_cells": "Cells with no data, as less than half was scanned",
+    }
+    counts = {label: decoded[key] for key, label in labels_of_decoded.items()}
+    counts |= {label: measured[key] for key, label in labels_of_measured.items()}
+    return [Note(f"{label}: {count:,}.") for label, count in counts.items() if count]
+
+
+def _survey_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
+    """Return a note for each reason why one survey was preferred to another that it overlaps."""
+    path_of = {file.fingerprint: file.path for file in catalog.files}
+    name_counts = Counter(path.name for path in path_of.values())
+
+    def names(paths: set[Path]) -> str:
+        """Return the files' names as text, with the folder where two files share a name."""
+        shown = [
+            Path(*path.parts[-2:]) if name_counts[path.name] > 1 else path.name
+            for path in sorted(paths)
+        ]
+        return listing(shown, limit=MAX_NAMED_FILES)
+
+    left_out_by_reason: dict[str, set[Path]] = defaultdict(set)
+    preferred_by_reason: dict[str, set[Path]] = defaultdict(set)
+    returns_by_reason: Counter[str] = Counter()
+    for key, count in measured.items():
+        match key.split():
+            case ["superseded", reason, left_out_file, preferred_file]:
+                left_out_by_reason[reason].add(path_of[left_out_file])
+                preferred_by_reason[reason].add(path_of[preferred_file])
+                returns_by_reason[reason] += count
+
+    notes = []
+    for reason, count in sorted(returns_by_reason.items()):
+        left_out, preferred = left_out_by_reason[reason], preferred_by_reason[reason]
+        if left_out & preferred:
+            choice = f"overlap within {names(preferred | left_out)}, one served with its own ground"
+        else:
+            choice = (
+                f"overlap, {names(preferred)} served with its own ground instead of "
+                f"{names(left_out)}"
+            )
+        notes.append(
+            Note(f"Where surveys {choice}, {SURVEY_REASONS[reason]}. Returns left out: {count:,}.")
+        )
+    return notes
+
+
+def _file_notes(catalog: Catalog, file_tallies: Mapping[int, Counter[str]]) -> list[Note]:
+    """Return notes on the files that lack return numbers, and on those with wrong bounds."""
+    notes = []
+    unnumbered = [
+        file for file, tally in file_tallies.items() if tally["kept"] and not tally["numbered"]
+    ]
+    if unnumbered:
+        notes.append(
+            Note(
+                f"All return numbers are 0 in {_names_of(catalog, unnumbered)}, so first-return "
+                "metrics such as cover cannot be had there."
+            )
+        )
+    with_wrong_bounds = [file for file, tally in file_tallies.items() if tally["out_of_bounds"]]
+    if with_wrong_bounds:
+        notes.append(
+            Note(
+                f"The header bounds of {_names_of(catalog, with_wrong_bounds)} are wrong. The "
+                "returns outside them were used."
+            )
+        )
+    return notes

@@ -1,4 +1,4 @@
-"""Metrics of plots, from only the files that they need."""
+"""Measure the metrics of plots, decoding only the files that they need."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -18,8 +18,8 @@ from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, 
 from standwise.notes import Findings
 from standwise.returns import Returns
 from standwise.sources.clouds.job import RETURNS_PER_WORKER, Excerpts
-from standwise.sources.clouds.notes import CLASSIFYING, review
-from standwise.sources.clouds.reader import PlotReader, files_around, files_within
+from standwise.sources.clouds.notes import classifier_returns, review_tallies
+from standwise.sources.clouds.reader import ClippedPlot, PlotReader, files_around, files_within
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from standwise.lidar.plots import Outline
 
 DEFAULT_OPTIONS, DEFAULT_COMPUTE = MetricOptions(), Compute()
-MAX_PLOT_M = 1000
+MAX_PLOT_WIDTH_M = 1000
 BYTES_PER_HELD_RETURN = 40
-DOUBTED_REACH = 1000 * TICKS
-"""Within this distance of a plot that lacks returns, a file's header is not taken on trust."""
+SEARCH_REACH = 1000 * TICKS
+"""Files this near a plot that lacks returns are decoded too, in case their headers are wrong."""
 
 
 def measure_plots(
@@ -42,14 +42,34 @@ def measure_plots(
     cache: Path | None = None,
     findings: Findings | None = None,
 ) -> "pd.DataFrame":
-    """A row for every plot: its ``status`` and, where that is ``ok``, its metrics.
+    """Measure lidar metrics on plots.
 
-    ``plots`` is indexed by plot id. It has ``x`` and ``y`` in the catalog's CRS, ``area_m2``, and
-    optionally ``outline``, a polygon that replaces the circle.
-    ``findings`` is told what was dropped or lacking.
+    Parameters
+    ----------
+    catalog
+        The lidar, from ``open_lidar``.
+    plots
+        A table indexed by plot id. It has ``x`` and ``y`` in the catalog's CRS, and ``area_m2``.
+        It may have ``outline``, a polygon that replaces the circle.
+    names
+        The metrics to compute.
+    options
+        The cutoffs and other settings of the metrics.
+    compute
+        Where the work runs.
+    cache
+        A folder in which the returns around the plots are kept for later calls.
+    findings
+        If given, it receives notes on what was dropped or lacking in the lidar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for every plot, with its ``status`` and its metrics. The metrics are missing unless
+        the status is ``ok``.
     """
     for name in names:
-        find_metric(name, options)
+        find_metric(name, options)  # This refuses an unknown name before any work is done.
     returns, status = plot_returns(
         catalog, plots, fields_for(names), compute, cache, findings=findings
     )
@@ -59,7 +79,7 @@ def measure_plots(
 def plot_table(
     returns: Returns, status: "pd.Series", names: Sequence[str], options: MetricOptions
 ) -> "pd.DataFrame":
-    """The table of ``measure_plots``, from the result of ``plot_returns``."""
+    """Return the table of ``measure_plots``, given the result of ``plot_returns``."""
     import pandas as pd
 
     names = list(dict.fromkeys(names))
@@ -77,9 +97,24 @@ def plot_returns(
     least_covered: float | None = None,
     findings: Findings | None = None,
 ) -> tuple[Returns, "pd.Series"]:
-    """A unit of returns for each plot, empty unless the plot's status is ``ok``.
+    """Return the lidar returns within each plot, with their heights above the ground.
 
-    ``least_covered`` is the share of a plot that must be scanned for that, if not the usual one.
+    Parameters
+    ----------
+    catalog, plots, compute, cache, findings
+        As for ``measure_plots``.
+    fields
+        The optional fields of ``Returns`` to fill, such as ``intensity``, ``x`` and ``y``.
+    least_covered
+        The share of a plot that must be scanned for its status to be ``ok``, in place of the
+        usual share.
+
+    Returns
+    -------
+    returns : Returns
+        The returns of the plots, in the order of the table. A plot has none unless it is ``ok``.
+    status : pandas.Series
+        For each plot: ``ok``, ``off the lidar``, ``partly covered`` or ``no ground``.
     """
     import pandas as pd
 
@@ -88,112 +123,139 @@ def plot_returns(
     outlines, excerpts = plan_excerpts(catalog, plots, cache)
     if least_covered is not None:
         outlines = [replace(outline, min_covered_share=least_covered) for outline in outlines]
-    reader = PlotReader(catalog, excerpts, cache is not None or "intensity" in fields)
+    # Cached excerpts always have the intensity, because a later call may ask for it.
+    with_intensity = cache is not None or "intensity" in fields
+    reader = PlotReader(catalog, excerpts, with_intensity)
     with claiming(excerpts.folder, (file.path for file in catalog.files)) as checkpoints:
-        units = _cut_plots(reader, outlines, fields, compute)
+        clipped = _read_and_clip(reader, outlines, fields, compute)
         checkpoints.update(reader.checkpoints())
-    returns, states, tallies = zip(*units, strict=True)
-    status = pd.Series(states, plots.index.rename("plot_id"), name="status")
+    returns, statuses, tallies = zip(*clipped, strict=True)
+    status = pd.Series(statuses, plots.index.rename("plot_id"), name="status")
+
     # Only files with returns for the plots are reported, so a cache does not change the notes.
-    near = set().union(*(reader.files_meeting(outline.box.padded(REACH)) for outline in outlines))
-    used = {file: reader.tallies[file] for file in near}
-    (findings or Findings()).note(*review(catalog, used, sum(tallies, Counter())))
+    used_files: set[int] = set()
+    for outline in outlines:
+        used_files |= reader.files_meeting(outline.box.padded(REACH))
+    file_tallies = {file: reader.tallies[file] for file in used_files}
+    notes = review_tallies(catalog, file_tallies, sum(tallies, Counter()))
+    if findings is not None:
+        findings.notes += notes
     return join_units(returns), status
 
 
-def _cut_plots(
+def _read_and_clip(
     reader: PlotReader, outlines: list["Outline"], fields: Collection[str], compute: Compute
-) -> list[tuple[Returns, str, Counter[str]]]:
-    """Return each plot's returns, status and tally, reading the files that the cache lacks."""
+) -> list[ClippedPlot]:
+    """Read the files that the plots need and the cache lacks, and clip every plot."""
     from standwise.lidar.plots import OFF_LIDAR, PARTLY_COVERED
 
     catalog, excerpts = reader.catalog, reader.excerpts
-    unread = reader.take_cached()
-    needed = unread & files_around(catalog, excerpts.boxes, excerpts.to_classify)
+    uncached = reader.load_cached()
+    needed = uncached & files_around(catalog, excerpts.boxes, excerpts.to_classify)
     _check_memory(catalog, excerpts.boxes, compute)
-    useful = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
-    with WorkerPool(compute if unread else DEFAULT_COMPUTE, useful) as workers:
+    useful_workers = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
+    with WorkerPool(compute if uncached else DEFAULT_COMPUTE, useful_workers) as workers:
+        # Read the files that their headers put near the plots, and any whose headers are wrong.
         reader.read(workers, needed, "Reading the plots' lidar")
-        misplaced = reader.with_wrong_bounds(workers, unread - needed)
-        reader.read(workers, misplaced, "Reading files whose header bounds are wrong", False)
-        units = [reader.cut(outline, fields) for outline in outlines]
-        short = [
-            index
-            for index, (_, state, _) in enumerate(units)
-            if state in (OFF_LIDAR, PARTLY_COVERED)
+        misplaced = reader.files_with_wrong_bounds(workers, uncached - needed)
+        title = "Reading files whose header bounds are wrong"
+        reader.read(workers, misplaced, title, skip_damaged=True)
+        clipped = [reader.clip(outline, fields) for outline in outlines]
+
+        # A sample can miss a wrong header, so search the files around the plots that lack returns.
+        uncovered_boxes = [
+            outline.box
+            for outline, plot in zip(outlines, clipped, strict=True)
+            if plot.status in (OFF_LIDAR, PARTLY_COVERED)
         ]
-        boxes = np.array([outlines[index].box for index in short], np.int64)
-        doubted = (unread - needed - misplaced) & files_within(catalog, boxes, DOUBTED_REACH)
-        reader.read(workers, doubted, "Looking further for plots that lack returns", False)
-        if any(reader.tallies[file]["out_of_bounds"] for file in doubted & set(reader.tallies)):
-            units = [reader.cut(outline, fields) for outline in outlines]
-        raw = [
+        nearby = files_within(catalog, np.array(uncovered_boxes, np.int64), SEARCH_REACH)
+        searched = (uncached - needed - misplaced) & nearby
+        title = "Looking further for plots that lack returns"
+        reader.read(workers, searched, title, skip_damaged=True)
+        if any(reader.tallies[file]["out_of_bounds"] for file in searched & set(reader.tallies)):
+            clipped = [reader.clip(outline, fields) for outline in outlines]
+
+        # Where the ground has to be classified, the plots need wider surroundings.
+        to_classify = [
             index
-            for index, (_, _, tally) in enumerate(units)
-            if excerpts.to_classify or any(tally[name] for name in CLASSIFYING)
+            for index, plot in enumerate(clipped)
+            if excerpts.to_classify or classifier_returns(plot.tally)
         ]
-        if reader.widen(workers, [outlines[index].box for index in raw]):
-            for index in raw:
-                units[index] = reader.cut(outlines[index], fields)
-    return units
+        if reader.read_for_classifying(workers, [outlines[index].box for index in to_classify]):
+            for index in to_classify:
+                clipped[index] = reader.clip(outlines[index], fields)
+    return clipped
 
 
 def plan_excerpts(
     catalog: Catalog, plots: "pd.DataFrame", cache: Path | None
 ) -> tuple[list["Outline"], Excerpts]:
+    """Return the outline of each plot, and which returns to set aside for the plots."""
     if not len(plots):
         raise InputError("There are no plots to measure.")
     polygons = plots["outline"] if "outline" in plots else [None] * len(plots)
     rows = zip(plots.index, plots["x"], plots["y"], plots["area_m2"], polygons, strict=True)
-    outlines = [_outline(*row, catalog.unit_m) for row in rows]
+    outlines = [
+        _plot_outline(plot_id, x, y, area_m2, polygon, catalog.unit_m)
+        for plot_id, x, y, area_m2, polygon in rows
+    ]
     folder = None if cache is None else Path(cache).absolute() / "plots"
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
     boxes = np.unique(np.array([outline.box for outline in outlines], np.int64), axis=0)
-    return outlines, Excerpts(boxes, folder, catalog.ground not in ("auto", "delivered"))
+    to_classify = catalog.ground not in ("auto", "delivered")
+    return outlines, Excerpts(boxes, folder, to_classify)
 
 
-def _outline(
-    name: str, x: float, y: float, area_m2: float, polygon: object, unit_m: float
+def _plot_outline(
+    plot_id: str, x: float, y: float, area_m2: float, polygon: object, unit_m: float
 ) -> "Outline":
+    """Return a plot's outline in ticks. It is a circle, unless ``polygon`` is a geometry."""
     from standwise.lidar.plots import Outline
 
     if not (max(abs(x), abs(y)) * unit_m < MAX_COORDINATE_M and np.isfinite(x + y)):
-        raise InputError(f"Plot {name} is at X {x}, Y {y}. Give it coordinates in the lidar's CRS.")
+        raise InputError(
+            f"Plot {plot_id} is at X {x}, Y {y}. Give it coordinates in the lidar's CRS."
+        )
     east, north = round(x * unit_m * TICKS), round(y * unit_m * TICKS)
-    local = None
+    centred_polygon = None
     if hasattr(polygon, "bounds"):
         import shapely
 
-        # On the returns' lattice, so that rounding cannot put one on an edge outside it.
-        ticks = shapely.transform(polygon, lambda points: np.rint(points * unit_m * TICKS))
-        local = shapely.transform(ticks, lambda points: points - (east, north))
-        area_m2 = local.area / TICKS**2
+        # The corners are rounded as the returns are, so that a return on an edge stays inside.
+        in_ticks = shapely.transform(polygon, lambda points: np.rint(points * unit_m * TICKS))
+        centred_polygon = shapely.transform(in_ticks, lambda points: points - (east, north))
+        area_m2 = centred_polygon.area / TICKS**2
     if not 0 < area_m2 < np.inf:
-        raise InputError(f"Plot {name} has the area {area_m2}. Give it radius_m or area_m2.")
-    outline = Outline(east, -north, area_m2, local)
+        raise InputError(f"Plot {plot_id} has the area {area_m2}. Give it radius_m or area_m2.")
+    outline = Outline(east, -north, area_m2, centred_polygon)
     left, top, right, bottom = outline.box
-    if (across_m := max(right - left, bottom - top) // TICKS) > MAX_PLOT_M:
+    width_m = max(right - left, bottom - top) // TICKS
+    if width_m > MAX_PLOT_WIDTH_M:
         raise InputError(
-            f"Plot {name} is {across_m:,} m across, but a plot may be {MAX_PLOT_M:,} m at most. "
-            "Check its size; for large areas, measure cells instead."
+            f"Plot {plot_id} is {width_m:,} m across, but a plot may be {MAX_PLOT_WIDTH_M:,} m at "
+            "most. Check its size; for large areas, measure cells instead."
         )
     return outline
 
 
 def _check_memory(catalog: Catalog, boxes: NDArray[np.int64], compute: Compute) -> None:
-    """The plots' returns are held together, so judge their number from the files' densities."""
-    expected, boxes = 0.0, boxes + np.array([-1, -1, 1, 1]) * STRAY_REACH
+    """Refuse plots whose returns would not all fit in memory together.
+
+    Their number is estimated from the mean density of each file.
+    """
+    lefts, tops, rights, bottoms = (boxes + np.array([-1, -1, 1, 1]) * STRAY_REACH).T
+    expected_returns = 0.0
     for file in catalog.files:
         left, top, right, bottom = file.box
-        width = np.minimum(boxes[:, 2], right) - np.maximum(boxes[:, 0], left)
-        height = np.minimum(boxes[:, 3], bottom) - np.maximum(boxes[:, 1], top)
-        shared = (width.clip(0).astype(float) * height.clip(0)).sum()
-        expected += file.count * shared / ((right - left) * (bottom - top))
-    needed_gb = expected * BYTES_PER_HELD_RETURN / 1e9
+        widths = np.minimum(rights, right) - np.maximum(lefts, left)
+        heights = np.minimum(bottoms, bottom) - np.maximum(tops, top)
+        overlap_area = (widths.clip(0).astype(float) * heights.clip(0)).sum()
+        expected_returns += file.count * overlap_area / ((right - left) * (bottom - top))
+    needed_gb = expected_returns * BYTES_PER_HELD_RETURN / 1e9
     if needed_gb > compute.budget_gb():
         raise InputError(
-            f"The plots and their rims hold about {expected:,.0f} returns, which take "
+            f"The plots and their rims hold about {expected_returns:,.0f} returns, which take "
             f"{needed_gb:.1f} GB, and the budget is {compute.budget_gb():.1f} GB. "
             "Measure fewer at a time, or raise --memory."
         )

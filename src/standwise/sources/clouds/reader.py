@@ -1,4 +1,4 @@
-"""The returns around plots, taken from the cache or decoded from the files that they need."""
+"""Gather the returns around plots, from the cache or by decoding the files that they need."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,102 +26,139 @@ if TYPE_CHECKING:
     from standwise.lidar.plots import Outline
 
 
+class ClippedPlot(NamedTuple):
+    """The returns within one plot."""
+
+    returns: Returns
+    status: str
+    """This is ``ok``, or the reason why the plot has no returns."""
+    tally: Counter[str]
+
+
 @dataclass
 class PlotReader:
-    """Gathers what the plots need of each piece of each file."""
+    """Holds the excerpts of the files that have been read, and clips plots from them.
+
+    A file is referred to by its position in the catalog.
+    """
 
     catalog: Catalog
     excerpts: Excerpts
-    intensity: bool
+    with_intensity: bool
     tallies: dict[int, Counter[str]] = field(default_factory=dict)
-    _pieces: dict[int, list[tasks.Excerpt]] = field(default_factory=dict)
+    """The tally of each file that has been read."""
+    _file_excerpts: dict[int, list[tasks.Excerpt]] = field(default_factory=dict)
+    """For each of those files, the excerpt of every piece."""
     _extents: dict[int, Box] = field(default_factory=dict)
+    """The box around each file's excerpts, if they hold any returns."""
 
-    def take_cached(self) -> set[int]:
-        """Returns the files that the cache lacks."""
-        for file in range(len(self.catalog.files)):
-            self._keep(file, [load_checkpoint(path) for path in self._paths(file)])
-        return set(range(len(self.catalog.files))) - set(self.tallies)
+    def load_cached(self) -> set[int]:
+        """Load the excerpts that the cache has, and return the files that it lacks."""
+        all_files = range(len(self.catalog.files))
+        for file in all_files:
+            self._keep(file, [load_checkpoint(path) for path in self._checkpoints_of(file)])
+        return set(all_files) - set(self.tallies)
 
-    def with_wrong_bounds(self, workers: WorkerPool, files: Iterable[int]) -> set[int]:
-        lidar = self.catalog.files
-        probes = {
-            Task(f"sampling {lidar[file].path}", tasks.has_wrong_bounds, (lidar[file],)): file
-            for file in files
-        }
-        return {probes[task] for task, is_wrong in workers.run(probes) if is_wrong}
+    def files_with_wrong_bounds(self, workers: WorkerPool, files: Iterable[int]) -> set[int]:
+        """Sample these files, and return those that have returns outside their header's bounds."""
+        file_of_task = {}
+        for file in files:
+            lidar_file = self.catalog.files[file]
+            task = Task(f"sampling {lidar_file.path}", tasks.has_wrong_bounds, (lidar_file,))
+            file_of_task[task] = file
+        return {file_of_task[task] for task, is_wrong in workers.run(file_of_task) if is_wrong}
 
-    def read(self, workers: WorkerPool, files: set[int], title: str, strict: bool = True) -> None:
-        function = tasks.excerpt_piece if strict else tasks.excerpt_if_sound
-        jobs = {}
+    def read(
+        self, workers: WorkerPool, files: set[int], title: str, skip_damaged: bool = False
+    ) -> None:
+        """Decode these files and keep their excerpts, under a progress bar with this title.
+
+        ``skip_damaged`` is for files that the plots probably do not need, whose damage should not
+        stop the run.
+        """
+        function = tasks.excerpt_unless_damaged if skip_damaged else tasks.excerpt_piece
+        file_of_task = {}
         for file in sorted(files):
-            lidar = self.catalog.files[file]
-            for piece in range(lidar.header.piece_count):
-                arguments = (code_version(), self.excerpts, lidar, piece, self.intensity)
-                jobs[Task(f"decoding {lidar.path}", function, arguments)] = file
-        found = defaultdict(list)
-        for task, excerpt in track(workers.run(jobs), title, len(jobs)) if jobs else ():
-            found[jobs[task]].append(excerpt)
-        for file, pieces in found.items():
-            self._keep(file, pieces)
+            lidar_file = self.catalog.files[file]
+            for piece in range(lidar_file.header.piece_count):
+                arguments = (code_version(), self.excerpts, lidar_file, piece, self.with_intensity)
+                file_of_task[Task(f"decoding {lidar_file.path}", function, arguments)] = file
+        if not file_of_task:
+            return
+        excerpts_by_file = defaultdict(list)
+        for task, excerpt in track(workers.run(file_of_task), title, len(file_of_task)):
+            excerpts_by_file[file_of_task[task]].append(excerpt)
+        for file, excerpts in excerpts_by_file.items():
+            self._keep(file, excerpts)
 
-    def widen(self, workers: WorkerPool, boxes: list[Box]) -> bool:
-        """Read what it takes to classify the ground in these boxes; False if nothing lacked."""
-        files = files_around(self.catalog, boxes, True).union(*map(self.files_meeting, boxes))
-        lacking = {
-            file
-            for file in files
-            if file not in self._pieces
-            or not all(facts["to_classify"] for _, facts in self._pieces[file])
-        }
+    def read_for_classifying(self, workers: WorkerPool, boxes: list[Box]) -> bool:
+        """Read the wider surroundings that are needed to classify the ground in these boxes.
+
+        Return whether anything had to be read.
+        """
+        files = files_around(self.catalog, boxes, to_classify=True)
+        for box in boxes:
+            files |= self.files_meeting(box)
+        lacking = {file for file in files if not self._is_read_for_classifying(file)}
         self.excerpts = replace(self.excerpts, to_classify=True)
         self.read(workers, lacking, "Reading further, to find the plots' ground")
         return bool(lacking)
 
-    def cut(self, outline: "Outline", fields: Collection[str]) -> tuple[Returns, str, Counter[str]]:
+    def clip(self, outline: "Outline", fields: Collection[str]) -> ClippedPlot:
+        """Return the returns within a plot, with their heights and these further fields."""
         from standwise.lidar.plots import clip_plot, surroundings
         from standwise.lidar.scene import build_scene
 
-        parts = [
+        pieces = [
             (self.catalog.files[file].provenance, partial(cloud_from, arrays))
-            for file in sorted(self.files_meeting(surroundings(outline.box, True)))
-            for arrays, _ in self._pieces[file]
+            for file in sorted(self.files_meeting(surroundings(outline.box, to_classify=True)))
+            for arrays, _ in self._file_excerpts[file]
         ]
-        return clip_plot(build_scene(parts, outline.box, self.catalog.rule), outline, fields)
+        scene = build_scene(pieces, outline.box, self.catalog.rule)
+        return ClippedPlot(*clip_plot(scene, outline, fields))
 
     def files_meeting(self, box: Box) -> set[int]:
-        return set(
-            compress(self._extents, box.meets(np.array([*self._extents.values()], np.int64)))
-        )
+        """Return the files that have been read and whose excerpts overlap a box."""
+        overlaps = box.meets(np.array(list(self._extents.values()), np.int64))
+        return set(compress(self._extents, overlaps))
 
     def checkpoints(self) -> list[Path]:
         """Return the files of the cache that hold what has been read."""
-        return [path for file in self.tallies for path in self._paths(file)]
+        return [path for file in self.tallies for path in self._checkpoints_of(file)]
 
-    def _paths(self, file: int) -> list[Path]:
-        lidar = self.catalog.files[file]
-        paths = (self.excerpts.path(lidar, piece) for piece in range(lidar.header.piece_count))
+    def _checkpoints_of(self, file: int) -> list[Path]:
+        """Return the checkpoint of each piece's excerpt. There are none without a cache."""
+        lidar_file = self.catalog.files[file]
+        pieces = range(lidar_file.header.piece_count)
+        paths = (self.excerpts.path(lidar_file, piece) for piece in pieces)
         return [path for path in paths if path]
 
-    def _keep(self, file: int, pieces: list[tasks.Excerpt | None]) -> None:
-        """A file counts only if all its pieces are there."""
-        sound = [piece for piece in pieces if piece]
-        if not sound or len(sound) < len(pieces):
+    def _is_read_for_classifying(self, file: int) -> bool:
+        if file not in self._file_excerpts:
+            return False
+        return all(facts["to_classify"] for _, facts in self._file_excerpts[file])
+
+    def _keep(self, file: int, excerpts: list[tasks.Excerpt | None]) -> None:
+        """Keep the excerpts of a file's pieces, unless any of them is missing."""
+        present = [excerpt for excerpt in excerpts if excerpt]
+        if not present or len(present) < len(excerpts):
             return
-        self._pieces[file] = sound
-        self.tallies[file] = sum((Counter(facts["tally"]) for _, facts in sound), Counter())
-        if extents := [cloud_from(arrays).extent for arrays, _ in sound if len(arrays["x"])]:
+        self._file_excerpts[file] = present
+        self.tallies[file] = sum((Counter(facts["tally"]) for _, facts in present), Counter())
+        extents = [cloud_from(arrays).extent for arrays, _ in present if len(arrays["x"])]
+        if extents:
             self._extents[file] = Box.around(extents)
 
 
 def files_within(catalog: Catalog, boxes: NDArray[np.int64], reach: int) -> set[int]:
+    """Return the files whose headers put them within ``reach`` ticks of any of the boxes."""
     files = enumerate(catalog.files)
     return {index for index, file in files if file.box.padded(reach).meets(boxes).any()}
 
 
 def files_around(catalog: Catalog, boxes: Iterable, to_classify: bool) -> set[int]:
+    """Return the files whose headers say that they can change a plot in any of the boxes."""
     from standwise.lidar.plots import surroundings
 
-    return files_within(
-        catalog, np.array([surroundings(Box(*box), to_classify) for box in boxes]), 0
-    )
+    widened = np.array([surroundings(Box(*box), to_classify) for box in boxes])
+    return files_within(catalog, widened, reach=0)

@@ -1,4 +1,8 @@
-"""What workers do. They get paths and settings, write atomically, and return a receipt."""
+"""The functions that workers run: decoding a piece of a file, and measuring a block of cells.
+
+A task is given paths and settings. It writes its bulky results to a file, atomically, and returns
+only a summary, so that little passes between processes.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,6 +24,7 @@ from standwise.lidar.metrics import compute_metrics, fields_for
 from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import (
     BLOCK_REACH,
+    SURFACE_MARGIN_PIXELS,
     Block,
     BlockLayout,
     CellJob,
@@ -32,46 +37,61 @@ if TYPE_CHECKING:
     from standwise.lidar.scene import Scene
 
 WINDOW_BYTES = 5.5e8
-IDLE_BYTES = 3e8
-# The peak of measuring a window with every metric, and the extra for ground and for finding copies.
-BYTES_PER_RETURN, BYTES_PER_GROUND, BYTES_PER_OVERLAP = 70, 110, 50
-SMALLEST_WINDOW_M = 60
+"""A block is measured in *windows*, which are parts of it that need at most this much memory."""
+MIN_WINDOW_M = 60
+"""A window this small is not split further."""
+IDLE_WORKER_BYTES = 3e8
+BYTES_PER_RETURN = 70
+"""The peak memory of measuring a window with every metric."""
+EXTRA_BYTES_PER_GROUND_RETURN = 110
+EXTRA_BYTES_PER_OVERLAPPING_RETURN = 50
+"""Where files overlap, this much more is needed to find the duplicates."""
 
 Excerpt = tuple[dict[str, NDArray], dict]
-"""The arrays of a cloud, and the tally of the piece that it was cut from."""
+"""The arrays of the returns around the plots, and the facts ``tally`` and ``to_classify``. The
+tally is that of the whole piece."""
 
 
 def decode_piece(job: CellJob, file: LidarFile, piece: int, target: Path) -> Footprint:
-    """Sort a piece of a file by place, and set it aside for the blocks."""
+    """Decode a piece of a file, save it at ``target`` sorted by place, and return its footprint.
+
+    If the job has plots, the piece's excerpt for them is saved too.
+    """
     _check_worker(job.version, target.parent)
-    intensity = job.excerpts is not None or "intensity" in fields_for(job.names)
-    cloud, box, tally = _decode(file, piece, intensity)
+    with_intensity = job.excerpts is not None or "intensity" in fields_for(job.names)
+    cloud, box, tally = _read_sorted(file, piece, with_intensity)
     if job.excerpts is not None:
         _cut_excerpt(cloud, tally, job.excerpts, file, piece)
     save_arrays(target, cloud_arrays(cloud))
-    own, near = (_blocks_near(cloud, job.layout, reach) for reach in (0, BLOCK_REACH))
-    return Footprint(box, own, near, tally)
+    return Footprint(
+        box,
+        occupied=_blocks_near(cloud, job.layout, reach=0),
+        reached=_blocks_near(cloud, job.layout, reach=BLOCK_REACH),
+        tally=tally,
+    )
 
 
 def excerpt_piece(
-    version: str, excerpts: Excerpts, file: LidarFile, piece: int, intensity: bool
+    version: str, excerpts: Excerpts, file: LidarFile, piece: int, with_intensity: bool
 ) -> Excerpt:
+    """Decode a piece of a file, and return the part of it that the plots need."""
     _check_worker(version, excerpts.folder)
-    cloud, _, tally = _decode(file, piece, intensity)
+    cloud, _, tally = _read_sorted(file, piece, with_intensity)
     return _cut_excerpt(cloud, tally, excerpts, file, piece)
 
 
-def excerpt_if_sound(
-    version: str, excerpts: Excerpts, file: LidarFile, piece: int, intensity: bool
+def excerpt_unless_damaged(
+    version: str, excerpts: Excerpts, file: LidarFile, piece: int, with_intensity: bool
 ) -> Excerpt | None:
-    """For a file that the plots should not need, whose damage is therefore no matter."""
+    """Return what ``excerpt_piece`` does, or None if the piece is damaged."""
     try:
-        return excerpt_piece(version, excerpts, file, piece, intensity)
+        return excerpt_piece(version, excerpts, file, piece, with_intensity)
     except InputError:
         return None
 
 
 def has_wrong_bounds(file: LidarFile) -> bool:
+    """Return whether a sample of a file leaves its header's bounds. A damaged file gives False."""
     from standwise.io.las.points import has_returns_outside_bounds
 
     try:
@@ -81,6 +101,7 @@ def has_wrong_bounds(file: LidarFile) -> bool:
 
 
 def _check_worker(version: str, folder: Path | None) -> None:
+    """Refuse to work with other code than the coordinator's, or without access to its folder."""
     if version != code_version():
         raise StandwiseError(
             f"A worker has Standwise {code_version()}, but this run has {version}. Install the "
@@ -93,27 +114,29 @@ def _check_worker(version: str, folder: Path | None) -> None:
         )
 
 
-def _decode(
-    file: LidarFile, piece: int, intensity: bool
+def _read_sorted(
+    file: LidarFile, piece: int, with_intensity: bool
 ) -> tuple[SortedCloud, Box | None, Counter[str]]:
+    """Return the returns of a piece sorted into patches, their extent, and their tally."""
     from standwise.io.las.points import read_piece
     from standwise.lidar.grouping import sort_into_patches
 
-    # Where files overlap, time and intensity tell a copy from another return at the same place.
-    optional = ["intensity", "time"] if file.overlaps else ["intensity"] if intensity else []
-    points = read_piece(file, piece, optional)
+    optional_columns = ["intensity"] if with_intensity else []
+    if file.overlaps:
+        # Time and intensity tell a duplicate from another return at the same place.
+        optional_columns = ["intensity", "time"]
+    points = read_piece(file, piece, optional_columns)
     if points.box is not None and Box.around([points.box, file.box]) != file.box:
         points.tally["out_of_bounds"] = 1
-    return (
-        sort_into_patches(points.columns, points.box or Box(0, 0, 1, 1)),
-        points.box,
-        points.tally,
-    )
+    # A piece with no returns has no box, and any box will do for it.
+    cloud = sort_into_patches(points.columns, points.box or Box(0, 0, 1, 1))
+    return cloud, points.box, points.tally
 
 
 def _cut_excerpt(
     cloud: SortedCloud, tally: Counter[str], excerpts: Excerpts, file: LidarFile, piece: int
 ) -> Excerpt:
+    """Return the excerpt of a decoded piece, and save it if there is a cache."""
     from standwise.lidar.plots import excerpt
 
     to_classify = excerpts.to_classify or not tally["ground"]
@@ -125,39 +148,50 @@ def _cut_excerpt(
 
 
 def _blocks_near(cloud: SortedCloud, layout: BlockLayout, reach: int) -> frozenset[Block]:
-    """A block is wider than the reach, so nine points around a patch find every block."""
+    """Return the blocks within ``reach`` ticks of any patch of a cloud.
+
+    A block is wider than the reach, so it is enough to look up three by three points for each
+    patch: its middle, and the limits of the reach on either side.
+    """
     shifts = np.array([[-reach], [PATCH // 2], [PATCH + reach - 1]])
-    rows, columns = (
-        (cell_of(patch * PATCH + shifts, layout.cell_m) // layout.side).tolist()
-        for patch in (cloud.patch_row, cloud.patch_column)
-    )
-    return frozenset().union(*(zip(*corner, strict=True) for corner in product(rows, columns)))
+    shifted_rows = cell_of(cloud.patch_row * PATCH + shifts, layout.cell_m) // layout.side
+    shifted_columns = cell_of(cloud.patch_column * PATCH + shifts, layout.cell_m) // layout.side
+    blocks: set[Block] = set()
+    for rows, columns in product(shifted_rows.tolist(), shifted_columns.tolist()):
+        blocks.update(zip(rows, columns, strict=True))
+    return frozenset(blocks)
 
 
 def measure_block(
-    job: CellJob, block: Block, pieces: Sequence[tuple[Provenance, Path]], target: Path
+    job: CellJob, block: Block, saved_pieces: Sequence[tuple[Provenance, Path]], target: Path
 ) -> Counter[str]:
-    """Write a block's metrics and surfaces to the cache."""
+    """Measure a block from the decoded pieces that reach it, and return its tally.
+
+    The checkpoint at ``target`` gets the arrays ``cells``, which numbers the cells with data row
+    after row, and ``values``, which is metrics by those cells. It also gets each surface.
+    """
     from standwise.lidar.scene import build_scene
 
     _check_worker(job.version, target.parent)
     grid = job.layout.grid(block)
-    parts = [(source, partial(load_cloud, path)) for source, path in pieces]
+    pieces = [(provenance, partial(load_cloud, path)) for provenance, path in saved_pieces]
     values = np.full((len(job.names), *grid.shape), np.nan, np.float32)
     has_data = np.zeros(grid.shape, np.bool_)
     pixels = pixel_grid(grid, job.surfaces.pixel_m)
     surfaces = {name: np.full(pixels.shape, np.nan, np.float32) for name in job.surfaces.names}
-    margin = round(2 * pixels.cell_m * TICKS) if surfaces else 0
+    margin = round(SURFACE_MARGIN_PIXELS * pixels.cell_m * TICKS) if surfaces else 0
     tally: Counter[str] = Counter()
-    for window in _windows(grid, parts, job.memory_gb):
-        box = Box.of_grid(window).padded(margin)
-        scene = build_scene(parts, box, job.rule)
-        for name, surface in surfaces.items():
-            _draw(scene, name, pixel_grid(window, pixels.cell_m), pixels, surface)
-        place = _place(window, grid)
-        values[:, *place], has_data[place], counted = _measure(scene, window, job)
-        tally += counted
-        del scene
+    for window in _windows(grid, pieces, job.memory_gb):
+        scene = build_scene(pieces, Box.of_grid(window).padded(margin), job.rule)
+        window_pixels = pixel_grid(window, pixels.cell_m)
+        if window_pixels.rows and window_pixels.columns:
+            for name, surface in surfaces.items():
+                surface[_slices(window_pixels, pixels)] = _surface(scene, name, window_pixels)
+        rows, columns = _slices(window, grid)
+        window_values, window_has_data, window_tally = _measure_window(scene, window, job)
+        values[:, rows, columns], has_data[rows, columns] = window_values, window_has_data
+        tally += window_tally
+        del scene  # This frees the returns before those of the next window are loaded.
     cells = np.flatnonzero(has_data)
     arrays: dict[str, NDArray] = {
         "cells": cells,
@@ -169,7 +203,10 @@ def measure_block(
     return tally
 
 
-def _measure(scene: "Scene", window: Grid, job: CellJob) -> tuple[NDArray, NDArray, Counter[str]]:
+def _measure_window(
+    scene: "Scene", window: Grid, job: CellJob
+) -> tuple[NDArray, NDArray, Counter[str]]:
+    """Return a window's metrics by rows by columns, which of its cells have data, and its tally."""
     from standwise.lidar.cells import cell_returns
 
     returns, has_data, tally = cell_returns(scene, window, fields_for(job.names))
@@ -177,55 +214,69 @@ def _measure(scene: "Scene", window: Grid, job: CellJob) -> tuple[NDArray, NDArr
     return values.T.reshape(-1, *window.shape), has_data.reshape(window.shape), tally
 
 
-def _draw(scene: "Scene", name: str, part: Grid, pixels: Grid, surface: NDArray) -> None:
+def _surface(scene: "Scene", name: str, pixels: Grid) -> NDArray:
+    """Return the terrain or the canopy height on some pixels."""
     from standwise.lidar.cells import canopy_surface, terrain_surface
 
-    if part.rows and part.columns:
-        draw = terrain_surface if name == "terrain" else canopy_surface
-        surface[_place(part, pixels)] = draw(scene, part)
+    return terrain_surface(scene, pixels) if name == "terrain" else canopy_surface(scene, pixels)
 
 
 def pixel_grid(grid: Grid, pixel_m: float) -> Grid:
-    """The pixels whose centres are in a grid."""
+    """Return the grid of the pixels whose centres lie in a grid of cells."""
     edges = np.array(Box.of_grid(grid)) + round(pixel_m * TICKS / 2) - 1
     west, top, east, bottom = cell_of(edges, pixel_m).tolist()
     return Grid(grid.crs, pixel_m, west, -top, bottom - top, east - west, grid.unit_m)
 
 
-def _place(window: Grid, grid: Grid) -> tuple[slice, slice]:
+def _slices(window: Grid, grid: Grid) -> tuple[slice, slice]:
+    """Return the rows and the columns of a grid that a window covers."""
     row, column = grid.north - window.north, window.west - grid.west
     return slice(row, row + window.rows), slice(column, column + window.columns)
 
 
-def _windows(grid: Grid, parts: Sequence["Piece"], memory_gb: float) -> Iterator[Grid]:
-    """Halve a block until the returns of each part, and those around it, fit in memory."""
-    needed = _bytes_needed(parts, Box.of_grid(grid).padded(REACH))
-    room = memory_gb * 1e9 - IDLE_BYTES
-    longest = max(grid.shape)
-    can_split = longest > 1 and longest * grid.cell_m > SMALLEST_WINDOW_M
-    if can_split and needed > min(room, WINDOW_BYTES):
-        half = longest // 2
-        if grid.rows >= grid.columns:
-            halves = (0, 0, half, grid.columns), (half, 0, grid.rows - half, grid.columns)
-        else:
-            halves = (0, 0, grid.rows, half), (0, half, grid.rows, grid.columns - half)
-        for window in halves:
-            yield from _windows(grid.window(*window), parts, memory_gb)
-    elif needed > max(room, WINDOW_BYTES):
+def _windows(grid: Grid, pieces: Sequence["Piece"], memory_gb: float) -> Iterator[Grid]:
+    """Yield windows of a grid, halving it until the returns in and around each fit in memory.
+
+    A window with no returns near it is left out.
+    """
+    needed_bytes = _bytes_needed(pieces, Box.of_grid(grid).padded(REACH))
+    free_bytes = memory_gb * 1e9 - IDLE_WORKER_BYTES
+    longer_side = max(grid.shape)
+    can_split = longer_side > 1 and longer_side * grid.cell_m > MIN_WINDOW_M
+    if can_split and needed_bytes > min(free_bytes, WINDOW_BYTES):
+        for half in _halves(grid):
+            yield from _windows(half, pieces, memory_gb)
+    elif needed_bytes > max(free_bytes, WINDOW_BYTES):
+        needed_gb = (needed_bytes + IDLE_WORKER_BYTES) / 1e9
         raise InputError(
-            f"The lidar is so dense that measuring it takes {(needed + IDLE_BYTES) / 1e9:.1f} GB "
+            f"The lidar is so dense that measuring it takes {needed_gb:.1f} GB "
             f"for each worker, and there is {memory_gb:.1f} GB. Use fewer --workers, more "
             "--memory or smaller cells, or thin the returns."
         )
-    elif needed:
+    elif needed_bytes:
         yield grid
 
 
-def _bytes_needed(parts: Sequence["Piece"], box: Box) -> int:
-    needed = 0
-    for _, load in parts:
+def _halves(grid: Grid) -> tuple[Grid, Grid]:
+    """Split a grid across its longer side."""
+    rows, columns = grid.shape
+    half = max(rows, columns) // 2
+    if rows >= columns:
+        return grid.window(0, 0, half, columns), grid.window(half, 0, rows - half, columns)
+    return grid.window(0, 0, rows, half), grid.window(0, half, rows, columns - half)
+
+
+def _bytes_needed(pieces: Sequence["Piece"], box: Box) -> int:
+    """Return an estimate of the memory that it takes to measure the returns in a box."""
+    needed_bytes = 0
+    for _, load in pieces:
         cloud = load()
-        each = BYTES_PER_RETURN + BYTES_PER_OVERLAP * ("time" in cloud.columns)
-        for kinds in (cloud.columns["kind"][run] for run in cloud.runs(box)):
-            needed += each * len(kinds) + BYTES_PER_GROUND * int(np.count_nonzero(kinds & GROUND))
-    return needed
+        bytes_per_return = BYTES_PER_RETURN
+        if "time" in cloud.columns:  # Times are decoded only where files or acquisitions overlap.
+            bytes_per_return += EXTRA_BYTES_PER_OVERLAPPING_RETURN
+        for run in cloud.runs(box):
+            kinds = cloud.columns["kind"][run]
+            ground_count = int(np.count_nonzero(kinds & GROUND))
+            needed_bytes += bytes_per_return * len(kinds)
+            needed_bytes += EXTRA_BYTES_PER_GROUND_RETURN * ground_count
+    return needed_bytes

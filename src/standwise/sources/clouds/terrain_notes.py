@@ -1,4 +1,18 @@
-"""Where terrain rasters were corrected or replaced, as sentences."""
+"""Notes on where the user's terrain rasters were corrected or replaced.
+
+Each raster is checked against the lidar's own ground, square by square (``lidar.raster_ground``).
+The tally counts the returns by the outcome, under keys that begin ``terrain OUTCOME RASTER``:
+
+=============  =========================================================================
+``sound``      The raster agrees with the lidar's ground.
+``unchecked``  The lidar has no ground to check the raster by.
+``shifted``    The raster was corrected by an offset.
+``replaced``   The raster is wrong, and the lidar's ground was used.
+``lost``       The raster is wrong, and the lidar has no ground either.
+=============  =========================================================================
+
+The keys of the last three go on with the offset in ticks, and the column and row of the square.
+"""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -7,12 +21,14 @@ from standwise.cloud import SQUARE, TICKS
 from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
+from standwise.notes import Note
 
-FAR_OFF_M = 2
-MOST_NAMED = 10
+MAX_UNCHECKED_OFFSET_M = 2
+"""A raster that is mostly further off than this is refused, unless it can be checked everywhere."""
+MAX_NOTES = 10
 
 
-class _Finding(NamedTuple):
+class _Square(NamedTuple):
     """The returns of one square that had one outcome with one raster."""
 
     offset_m: float
@@ -21,49 +37,65 @@ class _Finding(NamedTuple):
     returns: int
 
 
-def terrain_notes(catalog: Catalog, units: Counter[str]) -> list[str]:
-    """Return the notes. Refuse a raster that is far off and cannot be checked everywhere."""
+def terrain_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
+    """Return a note for each raster and each way in which it was at fault.
+
+    ``measured`` is the summed tally of the cells or plots. Raise ``InputError`` for a raster that
+    is far off and cannot be checked everywhere.
+    """
     if isinstance(catalog.ground, str):
         return []
     paths = catalog.ground.paths
-    findings: dict[tuple[str, int], list[_Finding]] = defaultdict(list)
-    for key, count in units.items():
+    faults: dict[tuple[str, int], list[_Square]] = defaultdict(list)
+    for key, count in measured.items():
         match key.split():
             case ["terrain", outcome, number, offset, column, row]:
-                finding = _Finding(int(offset) / TICKS, int(column), int(row), count)
-                findings[outcome, int(number)].append(finding)
+                square = _Square(int(offset) / TICKS, int(column), int(row), count)
+                faults[outcome, int(number)].append(square)
     notes = []
-    for (outcome, raster), found in sorted(findings.items()):
-        name, where = paths[raster].name, _extent(found, catalog.unit_m)
-        returns = sum(finding.returns for finding in found)
+    for (outcome, raster), squares in sorted(faults.items()):
+        name, where = paths[raster].name, _describe_extent(squares, catalog.unit_m)
+        returns = sum(square.returns for square in squares)
         if outcome == "shifted":
-            offsets = sorted(finding.offset_m for finding in found)
-            change = " to ".join(dict.fromkeys(f"{offsets[end]:+.1f}" for end in (0, -1)))
+            offsets_m = sorted(square.offset_m for square in squares)
+            change = _describe_range(offsets_m)
             text = f"was corrected by {change} m to fit the lidar's ground {where}"
-            unchecked = units[f"terrain unchecked {raster}"]
-            if unchecked and returns > units[f"terrain sound {raster}"]:
-                if abs(usual := offsets[len(offsets) // 2]) > FAR_OFF_M:
-                    raise InputError(
-                        f"The terrain raster {name} is {abs(usual):.1f} m from the lidar's ground "
-                        f"{where}, and elsewhere the lidar has no ground to correct it by. Give "
-                        "terrain in the lidar's vertical datum."
-                    )
+            unchecked = measured[f"terrain unchecked {raster}"]
+            is_mostly_shifted = returns > measured[f"terrain sound {raster}"]
+            if unchecked and is_mostly_shifted:
+                _check_offset(name, where, median_offset_m=offsets_m[len(offsets_m) // 2])
                 text += f", but not under {unchecked:,} returns that are far from any ground"
         elif outcome == "replaced":
             text = f"is wrong or filled with zeros {where}, so the lidar's own ground served"
         else:
             text = f"is wrong or filled with zeros {where}, and the lidar has no ground either"
-        notes.append(f"The terrain raster {name} {text}. Returns affected: {returns:,}.")
-    if len(notes) > MOST_NAMED:
-        others = sorted({paths[raster] for _, raster in sorted(findings)[MOST_NAMED:]})
-        notes[MOST_NAMED:] = [f"Terrain was also corrected or replaced in {file_names(others)}."]
+        notes.append(Note(f"The terrain raster {name} {text}. Returns affected: {returns:,}."))
+    if len(notes) > MAX_NOTES:
+        others = file_names(sorted({paths[raster] for _, raster in sorted(faults)[MAX_NOTES:]}))
+        notes[MAX_NOTES:] = [Note(f"Terrain was also corrected or replaced in {others}.")]
     return notes
 
 
-def _extent(found: list[_Finding], unit_m: float) -> str:
-    """Describe the box around the findings' squares, in the units of the lidar's CRS."""
+def _check_offset(name: str, where: str, median_offset_m: float) -> None:
+    """Refuse a raster that is so far off that its unchecked parts cannot be used as they are."""
+    if abs(median_offset_m) > MAX_UNCHECKED_OFFSET_M:
+        raise InputError(
+            f"The terrain raster {name} is {abs(median_offset_m):.1f} m from the lidar's ground "
+            f"{where}, and elsewhere the lidar has no ground to correct it by. Give terrain in the "
+            "lidar's vertical datum."
+        )
+
+
+def _describe_range(offsets_m: list[float]) -> str:
+    """Return the range of the offsets as text, or one number if both ends round to it."""
+    lowest, highest = f"{min(offsets_m):+.1f}", f"{max(offsets_m):+.1f}"
+    return lowest if lowest == highest else f"{lowest} to {highest}"
+
+
+def _describe_extent(squares: list[_Square], unit_m: float) -> str:
+    """Return the box around the squares as text, in the units of the lidar's CRS."""
     side = SQUARE / TICKS / unit_m
-    columns, rows = [finding.column for finding in found], [finding.row for finding in found]
+    columns, rows = [square.column for square in squares], [square.row for square in squares]
     return (
         f"within X {min(columns) * side:.0f} to {(max(columns) + 1) * side:.0f}, "
         f"Y {-(max(rows) + 1) * side:.0f} to {-min(rows) * side:.0f}"
