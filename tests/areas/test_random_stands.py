@@ -79,10 +79,12 @@ def clipped(lidar, outlines, margin):
     return replace(lidar, cells=cells.take(inside), units=lidar.units[inside], side=256)
 
 
-def assert_same_figures(found, expected):
+def assert_same_figures(estimates, expected):
     assert expected.areas["mapped_ha"].iloc[-1] > 0
     for table in ("areas", "mean", "se"):
-        pd.testing.assert_frame_equal(getattr(found, table), getattr(expected, table), rtol=1e-5)
+        pd.testing.assert_frame_equal(
+            getattr(estimates, table), getattr(expected, table), rtol=1e-5
+        )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -109,7 +111,7 @@ def test_a_random_mask_has_the_figures_of_clipped_lidar(model, layout, has_stand
 
 def test_stands_that_are_all_off_the_lidar_have_no_figures(model):
     lidar = lidar_of_sixteen_blocks(np.random.default_rng(0), clearings=False)
-    found = lidar.estimates(model, stands_of(shapely.box(-900, 0, -700, 200)))
-    assert found.areas["area_ha"].tolist() == [4, 4]
-    assert not found.areas["mapped_ha"].any()
-    assert found.mean.isna().all(axis=None)
+    estimates = lidar.estimates(model, stands_of(shapely.box(-900, 0, -700, 200)))
+    assert estimates.areas["area_ha"].tolist() == [4, 4]
+    assert not estimates.areas["mapped_ha"].any()
+    assert estimates.mean.isna().all(axis=None)

@@ -1,4 +1,4 @@
-"""LAS and LAZ files as people bring them: the same result, or a message."""
+"""LAS and LAZ files as people bring them. Each gives the right result or a clear message."""
 
 import io
 
@@ -37,13 +37,16 @@ VERTICAL = 'VERT_CS["NAVD88",VERT_DATUM["NAVD88",2005,AUTHORITY["EPSG","5103"]]%
 
 
 def wkt(template, code, vertical, version="WKT1_GDAL"):
-    """The template gets the projected CRS without its last bracket, and the vertical one."""
+    """Return a WKT record, from a projected CRS without its last bracket and a vertical CRS."""
     text = template.format(pyproj.CRS(code).to_wkt(version)[:-1], vertical)
     return {"vlrs": [laspy.VLR("LASF_Projection", 2112, record_data=text.encode())]}
 
 
 def decode(file):
-    pieces = [read_piece(file, n, ["intensity"]).columns for n in range(file.header.piece_count)]
+    """Return the columns of all the pieces of a file."""
+    pieces = [
+        read_piece(file, piece, ["intensity"]).columns for piece in range(file.header.piece_count)
+    ]
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
@@ -102,7 +105,7 @@ def test_crss_from_geotiff_keys_put_the_cloud_in_its_place(shared, name, place):
 
 
 @pytest.mark.parametrize(
-    ("across", "up", "saved", "given"),
+    ("unit_m", "z_unit_m", "saved", "given"),
     [
         (US_FOOT, US_FOOT, {"crs": "EPSG:2264"}, None),
         (FOOT, FOOT, {"crs": "EPSG:2992", "point_format": 6}, None),
@@ -124,21 +127,23 @@ def test_crss_from_geotiff_keys_put_the_cloud_in_its_place(shared, name, place):
         (1, 1, {"vlrs": [geo_keys({1024: 1, 2048: 4269, 3072: 32767})]}, CRS),
     ],
 )
-def test_heights_and_cells_are_metres_whatever_the_units(tmp_path, across, up, saved, given):
+def test_heights_and_cells_are_metres_whatever_the_units(tmp_path, unit_m, z_unit_m, saved, given):
     metric = POINTS.assign(x=POINTS["x"] + 0.005, y=POINTS["y"] - 0.005, z=POINTS["z"])
-    converted = metric.assign(x=metric["x"] / across, y=metric["y"] / across, z=metric["z"] / up)
+    converted = metric.assign(
+        x=metric["x"] / unit_m, y=metric["y"] / unit_m, z=metric["z"] / z_unit_m
+    )
     paths = [
         write(tmp_path / "metres.laz", metric, scale=0.001),
         write(tmp_path / "other.laz", converted, **{"crs": None, "scale": 0.0001} | saved),
     ]
     names = ["returns", "height_max", "elevation"]
-    found = cells_of(paths[1], tmp_path, names=names, crs=given)
-    assert_frame_equal(found, cells_of(paths[0], tmp_path, names=names), atol=0.002, rtol=0)
+    actual = cells_of(paths[1], tmp_path, names=names, crs=given)
+    assert_frame_equal(actual, cells_of(paths[0], tmp_path, names=names), atol=0.002, rtol=0)
     plot = circles((20, 20))
     expected = measure_plots(open_lidar(paths[0]), plot, names)
-    plot[["x", "y"]] /= across
-    found = measure_plots(open_lidar(paths[1], given), plot, names)
-    assert_frame_equal(found, expected, atol=0.002, rtol=0)
+    plot[["x", "y"]] /= unit_m
+    actual = measure_plots(open_lidar(paths[1], given), plot, names)
+    assert_frame_equal(actual, expected, atol=0.002, rtol=0)
 
 
 def test_one_crs_may_be_written_in_several_ways(tmp_path):
@@ -270,8 +275,8 @@ def test_a_tile_with_no_unit_of_z_among_tiles_in_feet_is_named(tmp_path):
     write(tmp_path / "feet.laz", POINTS, 6, crs="EPSG:26910+6360")
     write(tmp_path / "silent.laz", POINTS, 6, crs="EPSG:26910")
     assert "No unit of Z is recorded in silent.laz" in open_lidar(tmp_path).notes[0]
-    told = open_lidar(tmp_path, crs="EPSG:26910+6360")
-    assert [file.z_unit_m for file in told.files] == pytest.approx([1200 / 3937] * 2)
+    with_crs = open_lidar(tmp_path, crs="EPSG:26910+6360")
+    assert [file.z_unit_m for file in with_crs.files] == pytest.approx([1200 / 3937] * 2)
 
 
 def test_files_folders_and_patterns(tmp_path):
@@ -280,16 +285,16 @@ def test_files_folders_and_patterns(tmp_path):
     (folder / "b.lax").write_text("an index")
     (folder / "._b.laz").write_text("left by macOS")
 
-    def found(*sources):
+    def paths_in(*sources):
         return [file.path for file in open_lidar(sources).files]
 
-    assert found(folder) == paths
-    assert found(folder / "*", paths[0]) == paths[:3]
-    assert found(folder / "*.laz") == paths[:2]
-    assert found(folder / "**/*.laz") == [*paths[:2], paths[3]]
+    assert paths_in(folder) == paths
+    assert paths_in(folder / "*", paths[0]) == paths[:3]
+    assert paths_in(folder / "*.laz") == paths[:2]
+    assert paths_in(folder / "**/*.laz") == [*paths[:2], paths[3]]
     for missing in ("nothing.laz", "z*.laz"):
         with pytest.raises(InputError, match=missing.replace("*", r"\*")):
-            found(folder, folder / missing)
+            paths_in(folder, folder / missing)
 
 
 def test_sub_folders_are_read_apart_from_hidden_ones_and_our_results(tmp_path):
@@ -313,8 +318,8 @@ def test_las_14_with_only_the_legacy_count(tmp_path, name):
 def test_files_whose_unit_of_z_is_in_doubt_are_known(tmp_path):
     write(tmp_path / "said.laz", POINTS, 6, crs=f"{CRS}+5783")
     write(tmp_path / "silent.laz", POINTS, 6)
-    doubts = {file.path.name: file.z_unit_is_assumed for file in open_lidar(tmp_path).files}
-    assert doubts == {"said.laz": False, "silent.laz": True}
+    is_assumed = {file.path.name: file.z_unit_is_assumed for file in open_lidar(tmp_path).files}
+    assert is_assumed == {"said.laz": False, "silent.laz": True}
     assert not any(file.z_unit_is_assumed for file in open_lidar(tmp_path, f"{CRS}+5783").files)
 
 
@@ -322,5 +327,5 @@ def test_negative_coordinates(tmp_path):
     moved = POINTS.assign(
         x=POINTS["x"] - WEST - 20, y=POINTS["y"] - SOUTH - 20, z=POINTS["z"] - 310
     )
-    found = by_centre(measure(write(tmp_path / "b.laz", moved), tmp_path / "moved"))
-    np.testing.assert_array_equal(found, cells_of(write(tmp_path / "a.laz", POINTS), tmp_path))
+    actual = by_centre(measure(write(tmp_path / "b.laz", moved), tmp_path / "moved"))
+    np.testing.assert_array_equal(actual, cells_of(write(tmp_path / "a.laz", POINTS), tmp_path))

@@ -27,11 +27,11 @@ from standwise.io.las.header import read_header
 from standwise.sources.clouds import tasks
 from standwise.workflow.measure import Surfaces
 
-WIDE = (*CORE, "intensity_mean", "elevation", "slope", "return_density")
+MORE_METRICS = (*CORE, "intensity_mean", "elevation", "slope", "return_density")
 
 
-def assert_same(found, expected):
-    assert_frame_equal(found, expected, rtol=1e-6, atol=1e-5)
+def assert_same(actual, expected):
+    assert_frame_equal(actual, expected, rtol=1e-6, atol=1e-5)
 
 
 def east_north(points):
@@ -39,6 +39,7 @@ def east_north(points):
 
 
 def against_lidr(shared, tmp_path, lidar, reference, **settings):
+    """Return our metrics, those of lidR on the same cells, and those of its other cells."""
     cells, ours = measure(shared / "data/lidar" / lidar, tmp_path, **settings).table()
     ours.index = pd.MultiIndex.from_arrays(cells.centres_m().T.astype(int))
     theirs = pd.read_csv(shared / "reference" / reference, index_col=["x", "y"])
@@ -67,11 +68,13 @@ def test_normalised_tiles_agree_with_lidr(shared, tmp_path):
 
 def test_heights_on_a_slope_are_the_true_ones(tmp_path):
     points = forest(terrain=slope, ground_share=0.3)
-    found = cells_of(write_tiles(tmp_path / "in", points, [47], [33]), tmp_path, names=WIDE)
+    metrics = cells_of(
+        write_tiles(tmp_path / "in", points, [47], [33]), tmp_path, names=MORE_METRICS
+    )
     east, north = east_north(points)
     cell = [east // 20 * 20 + 10, np.ceil(north.round(2) / 20) * 20 - 10]
-    assert found["returns"].sort_index().tolist() == points.groupby(cell).size().tolist()
-    inner = found.query("10 < x < 110 and 10 < y < 70")
+    assert metrics["returns"].sort_index().tolist() == points.groupby(cell).size().tolist()
+    inner = metrics.query("10 < x < 110 and 10 < y < 70")
     tallest = points.groupby(cell)["height"].max()[inner.index]
     np.testing.assert_allclose(inner["height_max"], tallest, atol=0.011)
     np.testing.assert_allclose(inner["slope"], np.degrees(np.arctan(np.hypot(0.2, 0.1))), atol=0.02)
@@ -81,8 +84,8 @@ def test_heights_on_a_slope_are_the_true_ones(tmp_path):
 def test_a_cell_owns_its_west_and_north_edges(tmp_path):
     points = forest(width=40, depth=40).assign(z=0.0)
     points.loc[0, ["x", "y", "z"]] = WEST + 20, SOUTH + 20, 9
-    found = cells_of(write(tmp_path / "a.las", points), tmp_path, heights="above-ground")
-    assert found.query("canopy_returns == 1").index.tolist() == [(30, 10)]
+    metrics = cells_of(write(tmp_path / "a.las", points), tmp_path, heights="above-ground")
+    assert metrics.query("canopy_returns == 1").index.tolist() == [(30, 10)]
 
 
 cuts = st.lists(st.floats(1, 79), max_size=2, unique=True).map(sorted)
@@ -106,11 +109,13 @@ def test_any_tiling_gives_one_answer(
     if gridded:
         points[["x", "y"]] = points[["x", "y"]].round()
     points = pd.concat([points, points.iloc[::50]])
-    whole = cells_of(write(folder / "whole.las", points), folder, names=WIDE, cell_m=cell_m)
+    whole = cells_of(write(folder / "whole.las", points), folder, names=MORE_METRICS, cell_m=cell_m)
     tiles = write_tiles(
         folder / "tiles", points.sample(frac=1, random_state=seed), x_cuts, y_cuts, buffer
     )
-    assert_same(cells_of(sorted(tiles.iterdir())[::-1], folder, names=WIDE, cell_m=cell_m), whole)
+    assert_same(
+        cells_of(sorted(tiles.iterdir())[::-1], folder, names=MORE_METRICS, cell_m=cell_m), whole
+    )
     assert whole["returns"].sum() > 0.3 * len(points)
 
 
@@ -124,10 +129,12 @@ def test_pieces_and_windows_change_nothing(tmp_path, monkeypatch):
 
 
 def test_flight_lines_keep_different_returns_at_one_place(tmp_path):
-    one = forest(width=40, depth=40)
-    other = one.assign(gps_time=one["gps_time"] + 600)
-    lines = [write(tmp_path / f"{n}.laz", line, 6) for n, line in enumerate([one, other])]
-    assert cells_of(lines, tmp_path)["returns"].sum() == 2 * len(one)
+    first_line = forest(width=40, depth=40)
+    second_line = first_line.assign(gps_time=first_line["gps_time"] + 600)
+    lines = [
+        write(tmp_path / f"{n}.laz", line, 6) for n, line in enumerate([first_line, second_line])
+    ]
+    assert cells_of(lines, tmp_path)["returns"].sum() == 2 * len(first_line)
 
 
 @pytest.mark.parametrize(
@@ -170,10 +177,10 @@ def test_distant_areas_cost_only_their_own_blocks(tmp_path):
     here = forest(width=40, depth=40)
     there = here.assign(x=here["x"] + 400_000, y=here["y"] - 300_000)
     measured = measure(write(tmp_path / "both.laz", pd.concat([here, there])), tmp_path / "cache")
-    found = by_centre(measured)
+    metrics = by_centre(measured)
     assert measured.grid.shape == (15_002, 20_002)
     assert measured.measured_blocks <= 4
-    np.testing.assert_array_equal(found.iloc[:4], found.iloc[4:])
+    np.testing.assert_array_equal(metrics.iloc[:4], metrics.iloc[4:])
 
 
 @pytest.mark.parametrize(
@@ -234,27 +241,27 @@ def test_elevations_are_not_taken_for_heights(tmp_path):
 def test_without_return_numbers_there_is_no_cover(tmp_path):
     path = write(tmp_path / "a.laz", forest().assign(return_number=0))
     measured = measure(path, tmp_path / "cache", names=(*CORE, "pulse_density"))
-    found = by_centre(measured)
-    assert found[["cover", "pulse_density"]].isna().all(axis=None)
-    assert found["p90"].notna().all()
+    metrics = by_centre(measured)
+    assert metrics[["cover", "pulse_density"]].isna().all(axis=None)
+    assert metrics["p90"].notna().all()
     assert "first-return metrics" in " ".join(measured.notes)
 
 
 @pytest.mark.parametrize(("width", "columns"), [(49, 2), (51, 3)])
 def test_a_cell_needs_half_its_area_scanned(tmp_path, width, columns):
-    found = cells_of(
-        write(tmp_path / "a.laz", forest(width=width, density=4)), tmp_path, names=WIDE
+    metrics = cells_of(
+        write(tmp_path / "a.laz", forest(width=width, density=4)), tmp_path, names=MORE_METRICS
     )
-    assert len(found) == 4 * columns
-    np.testing.assert_allclose(found["return_density"], 4, rtol=0.12)
+    assert len(metrics) == 4 * columns
+    np.testing.assert_allclose(metrics["return_density"], 4, rtol=0.12)
 
 
 def test_the_inner_corner_of_a_survey_is_not_filled_in(tmp_path):
     points = forest()
     east, north = east_north(points)
-    found = cells_of(write(tmp_path / "a.laz", points[(east < 44) | (north < 44)]), tmp_path)
-    assert (50, 50) not in found.index
-    assert {(30, 50), (50, 30)} <= set(found.index)
+    metrics = cells_of(write(tmp_path / "a.laz", points[(east < 44) | (north < 44)]), tmp_path)
+    assert (50, 50) not in metrics.index
+    assert {(30, 50), (50, 30)} <= set(metrics.index)
 
 
 def test_sparse_lidar_and_water_count_as_scanned(tmp_path):
@@ -284,14 +291,14 @@ def test_a_stray_return_or_a_sliver_makes_no_cell(tmp_path):
 
 
 def test_surfaces_of_sparse_lidar_are_filled_alike_in_any_blocks(tmp_path):
-    path, found = write(tmp_path / "a.laz", forest(density=1)), []
+    path, bands = write(tmp_path / "a.laz", forest(density=1)), []
     for cell_m in (20, 7.3):
         measured = measure(path, tmp_path / "cache", cell_m=cell_m, surfaces=Surfaces(True, True))
         for surface in measured.write_surfaces(tmp_path):
             with rasterio.open(surface) as raster:
-                found.append(raster.read(1))
-    np.testing.assert_array_equal(found[:2], found[2:])
-    assert np.isnan(found).mean() < 0.01
+                bands.append(raster.read(1))
+    np.testing.assert_array_equal(bands[:2], bands[2:])
+    assert np.isnan(bands).mean() < 0.01
 
 
 def test_terrain_and_canopy_rasters(tmp_path):

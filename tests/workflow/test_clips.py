@@ -1,3 +1,5 @@
+"""Telling files that are clips around plots from the tiles of a survey."""
+
 import numpy as np
 import pandas as pd
 

@@ -1,3 +1,5 @@
+"""The metrics and status of plots, and which files are decoded to measure them."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,6 +36,7 @@ def distance(points, x, y):
 
 @pytest.fixture
 def decoded(monkeypatch):
+    """The names of the files that are decoded, once for each piece."""
     names, read_piece = [], las_points.read_piece
 
     def spy(file, *arguments):
@@ -49,7 +52,9 @@ def test_plots_across_file_edges_and_each_other(tmp_path):
     whole = measured(write(tmp_path / "a.laz", points), circles(*centres))
     tiles = write_tiles(tmp_path / "in", points, [50], [40], buffer=3)
     assert_frame_equal(measured(tiles, circles(*centres)), whole)
-    assert whole["returns"].tolist() == [(distance(points, *at) <= 10).sum() for at in centres]
+    assert whole["returns"].tolist() == [
+        (distance(points, *centre) <= 10).sum() for centre in centres
+    ]
 
 
 def test_a_square_plot_is_measured_like_the_cell_under_it(tmp_path):
@@ -75,20 +80,20 @@ def test_plots_that_the_lidar_does_not_serve_say_why(tmp_path):
     points = forest(width=200)
     points.loc[points["x"] > WEST + 100, "classification"] = 1
     plots = circles((10, 10), (4, 40), (-30, 40), (9e4, 0), (170, 40))
-    found = measured(
+    table = measured(
         write(tmp_path / "a.laz", points), plots, (*CORE, "intensity_mean"), ground="delivered"
     )
     statuses = ["ok", "partly covered", "off the lidar", "off the lidar", "no ground"]
-    assert found["status"].tolist() == statuses
-    assert found.drop(columns="status").notna().sum(axis=1).tolist() == [17, 0, 0, 0, 0]
+    assert table["status"].tolist() == statuses
+    assert table.drop(columns="status").notna().sum(axis=1).tolist() == [17, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("density", [0.2, 1, 10])
 def test_a_cloud_clipped_to_its_plot_covers_it(tmp_path, density):
     points = forest(width=40, depth=40, density=density)
     clip = points[distance(points, 20, 20) < 11.28]
-    found = measured(write(tmp_path / "a.laz", clip), circles((20, 20), radius=11.28))
-    assert found[["status", "returns"]].values.tolist() == [["ok", len(clip)]]
+    table = measured(write(tmp_path / "a.laz", clip), circles((20, 20), radius=11.28))
+    assert table[["status", "returns"]].values.tolist() == [["ok", len(clip)]]
 
 
 def test_only_the_files_that_plots_need_are_decoded(tmp_path, decoded):
@@ -97,7 +102,7 @@ def test_only_the_files_that_plots_need_are_decoded(tmp_path, decoded):
     assert decoded == ["tile_0_0.laz"]
 
 
-def test_damage_far_from_the_plots_is_no_matter(tmp_path):
+def test_damage_far_from_the_plots_does_not_stop_the_run(tmp_path):
     tiles = write_tiles(tmp_path / "in", forest(width=300, density=1), [100, 200])
     patch(tiles / "tile_2_0.laz", 900, "3000s", b"garbled" * 500)
     assert measured(tiles, circles((30, 40), (-50, 0)))["status"].tolist() == [
@@ -123,16 +128,16 @@ def test_a_sheet_is_not_blamed_for_wrong_header_bounds(tmp_path, bounds):
     points, sheet = forest(width=40, depth=40), tmp_path / "plots.csv"
     claim_bounds(write(tmp_path / "a.laz", points), *bounds)
     sheet.write_text(f"plot_id,x,y,radius_m\n1,{WEST + 20},{SOUTH + 20},10\n")
-    found = measure_lidar(tmp_path / "a.laz", tmp_path / "out", plots=sheet)
-    assert found["returns"].item() == (distance(points, 20, 20) <= 10).sum()
+    table = measure_lidar(tmp_path / "a.laz", tmp_path / "out", plots=sheet)
+    assert table["returns"].item() == (distance(points, 20, 20) <= 10).sum()
 
 
 def test_cells_and_plots_together_decode_each_file_once(tmp_path, decoded):
     tiles, plots = write_tiles(tmp_path / "in", forest(), [50], [40]), circles((50, 40), (90, 20))
     measure(tiles, tmp_path / "cache", plots=plots)
-    found = measured(tiles, plots, (*CORE, "intensity_mean"), tmp_path / "cache")
+    table = measured(tiles, plots, (*CORE, "intensity_mean"), tmp_path / "cache")
     assert sorted(decoded) == sorted(path.name for path in tiles.iterdir())
-    assert_frame_equal(found, measured(tiles, plots, (*CORE, "intensity_mean")))
+    assert_frame_equal(table, measured(tiles, plots, (*CORE, "intensity_mean")))
 
 
 def test_cached_plots_follow_their_files_and_places(tmp_path):
@@ -154,10 +159,10 @@ def test_raw_clips_are_wholly_measured(shared):
     folder = shared / "data/quatre_montagnes"
     catalog = open_lidar(folder / "plots_raw", "EPSG:2154")
     findings = Findings()
-    found = measure_plots(catalog, plots_on(catalog, folder / "plots.csv"), CORE, findings=findings)
-    assert (found["status"] == "ok").all()
+    table = measure_plots(catalog, plots_on(catalog, folder / "plots.csv"), CORE, findings=findings)
+    assert (table["status"] == "ok").all()
     in_files = pd.Series({file.path.stem: file.count for file in catalog.files})
-    assert (found["returns"] / in_files).between(0.995, 1).all()
+    assert (table["returns"] / in_files).between(0.995, 1).all()
     assert not [note for note in findings.notes if "without a height" in note.fact]
 
 

@@ -1,3 +1,5 @@
+"""Which blocks of cells are taken from the cache, and which are measured again."""
+
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +26,7 @@ def cache(tiles, tmp_path):
     return tmp_path / "cache"
 
 
-def size_of(cache):
+def file_count(cache):
     return sum(path.is_file() for path in cache.rglob("*"))
 
 
@@ -46,11 +48,11 @@ def test_the_same_or_fewer_metrics_are_not_measured_again(tiles, cache, tmp_path
     ],
 )
 def test_other_settings_are_measured_and_replace_the_old(tiles, cache, tmp_path, change):
-    before = size_of(cache)
+    before = file_count(cache)
     assert_frame_equal(
         by_centre(measure(tiles, cache, **change)), cells_of(tiles, tmp_path, **change)
     )
-    assert size_of(cache) == before
+    assert file_count(cache) == before
 
 
 def test_another_version_reuses_nothing(tiles, cache, monkeypatch):
@@ -118,7 +120,7 @@ def test_a_failed_run_names_its_block_and_the_next_goes_on(tiles, tmp_path, monk
         lambda content: content.replace(b'"names"', b'"nomes"'),
     ],
 )
-def test_damaged_entries_are_made_again(tiles, cache, tmp_path, damage):
+def test_damaged_checkpoints_are_made_again(tiles, cache, tmp_path, damage):
     for path in (cache / "cells").iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert_frame_equal(by_centre(measure(tiles, cache)), cells_of(tiles, tmp_path))
@@ -175,11 +177,11 @@ def test_projects_that_share_a_cache_can_run_at_the_same_time(tiles, tmp_path):
     copy = shutil.copytree(tiles, tmp_path / "copy")
     with ThreadPoolExecutor(2) as threads:
         both = list(threads.map(measure, [tiles, copy], [tmp_path / "cache"] * 2))
-    for found in both:
-        assert_frame_equal(by_centre(found), cells_of(tiles, tmp_path))
+    for measured in both:
+        assert_frame_equal(by_centre(measured), cells_of(tiles, tmp_path))
 
 
 def test_the_blocks_of_lidar_that_is_gone_are_removed(tiles, cache, tmp_path):
-    before = size_of(cache)
+    before = file_count(cache)
     measure(tiles.rename(tmp_path / "moved"), cache)
-    assert size_of(cache) == before
+    assert file_count(cache) == before

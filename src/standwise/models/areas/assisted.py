@@ -65,7 +65,8 @@ def model_assisted(
     cluster_codes, _ = pd.factorize(cluster[is_usable])
     deviations = np.bincount(cluster_codes, weights * (residuals - mean_residual))
     cluster_count = len(deviations)
-    variance = np.nan
-    if cluster_count > 1:
-        variance = cluster_count / (cluster_count - 1) * (deviations @ deviations)
-    return float(map_mean + mean_residual), float(np.sqrt(variance))
+    mean = float(map_mean + mean_residual)
+    if cluster_count < 2:
+        return mean, np.nan
+    variance = cluster_count / (cluster_count - 1) * (deviations @ deviations)
+    return mean, float(np.sqrt(variance))
