@@ -1,7 +1,11 @@
-"""Where an image is on another scale than on the plots, judged by what the lidar predicts of it.
+"""Find where an image is on another scale than it is on the plots.
+
+A mosaic may join scenes that were processed differently, so that part of it has an offset or
+another scale. Such a part is called a fault. A ridge regression on the plots predicts the image's
+bands from the lidar metrics, and cells with outlying residuals (by Hotelling's T²) are suspect.
 
 A forest of other species differs from the plots by about as much as they differ from each other.
-An offset or another scale moves every band at once, over a stretch of land with a sharp edge.
+A fault, in contrast, moves every band at once, over a stretch of land with a sharp edge.
 """
 
 from dataclasses import dataclass
@@ -17,18 +21,22 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-FEWEST_PLOTS = 10
-ORDINARY = 0.999
+MIN_PLOTS = 10
+FOLDS = 10
+LIMIT_COVERAGE = 0.999
 """This share of sound cells is within the limit, if their residuals are normal."""
-LEAST_VARIANCE = 0.1
+ADDED_VARIANCE_SHARE = 0.1
 """This share of a band's variance is added to that of its residuals, for light and haze."""
 WINDOW = 5
-FEWEST_CELLS = 10
+"""The side, in cells, of the square window in which suspect cells are counted."""
+MIN_CELLS = 10
 """A fault must show in most of a window of cells, and in at least so many of them."""
-LEAST_STEP = 0.3
+MIN_EDGE_STEP = 0.3
 """At the edge of a fault the values jump by at least this share of it. Climate changes slowly."""
 KNOWN_OFFSETS = (1000.0, 0.1)
-"""That of Sentinel-2 since January 2022, in stored numbers and in reflectance."""
+"""The offset of Sentinel-2 since January 2022, in stored numbers and in reflectance."""
+OFFSET_TOLERANCE = 0.25
+"""A shift is taken for a known offset if it is within this share of it."""
 
 
 @dataclass(frozen=True)
@@ -41,69 +49,81 @@ class ExpectedImage:
     """The range of each lidar metric on the plots."""
     regression: Pipeline
     whitening: NDArray
-    """Turns residuals into uncorrelated ones with a variance of 1."""
+    """The matrix that turns residuals into uncorrelated ones with a variance of 1."""
     limit: float
-    of_plots: NDArray
+    """A whitened residual that is longer than this is an outlier."""
+    plot_residuals: NDArray
     """The plots' whitened residuals, each from a fit without that plot."""
 
     @classmethod
     def fit(cls, metrics: pd.DataFrame, bands: pd.DataFrame) -> Self | None:
-        """Learn from the plots; return None if too few have values, or no band varies."""
+        """Fit the regression to the plots. Return None if too few have values or no band varies."""
         bands = bands.dropna()
         bands = bands.loc[:, bands.std() > 0]
-        if len(bands) < FEWEST_PLOTS or bands.empty:
+        if len(bands) < MIN_PLOTS or bands.empty:
             return None
         metrics = metrics.loc[bands.index]
         X, Y = metrics.to_numpy(float), bands.to_numpy(float)
         ridge = RidgeCV(np.logspace(0, 4, 9), alpha_per_target=True)
         regression = make_pipeline(StandardScaler(), ridge)
-        folds = KFold(FEWEST_PLOTS, shuffle=True, random_state=0)
+        folds = KFold(FOLDS, shuffle=True, random_state=0)
         residuals = Y - cross_val_predict(regression, X, Y, cv=folds).reshape(Y.shape)
-        covariance = residuals.T @ residuals / len(Y) + LEAST_VARIANCE * np.diag(Y.var(axis=0))
+        covariance = residuals.T @ residuals / len(Y) + ADDED_VARIANCE_SHARE * np.diag(
+            Y.var(axis=0)
+        )
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-        of_plots = residuals @ whitening
+        plot_residuals = residuals @ whitening
         # Hotelling's limit for a new observation widens as the bands near the plots in number.
-        count, free = Y.shape[1], max(len(Y) - Y.shape[1], FEWEST_PLOTS)
-        limit = np.sqrt(count * stats.f.ppf(ORDINARY, count, free))
+        band_count = Y.shape[1]
+        degrees_of_freedom = max(len(Y) - band_count, MIN_PLOTS)
+        limit = np.sqrt(band_count * stats.f.ppf(LIMIT_COVERAGE, band_count, degrees_of_freedom))
         fitted = regression.fit(X, Y)
-        return cls(list(bands), metrics.min(), metrics.max(), fitted, whitening, limit, of_plots)
+        return cls(
+            list(bands), metrics.min(), metrics.max(), fitted, whitening, limit, plot_residuals
+        )
 
     def residuals(self, cells: pd.DataFrame) -> NDArray:
-        """Return each cell's bands less those expected, which are never extrapolated."""
+        """Return the observed less the expected values, as an array of cells by bands.
+
+        Metrics are clipped to their range on the plots, so that nothing is extrapolated.
+        """
         metrics = cells[self.lowest.index].fillna(self.lowest)
         metrics = np.clip(metrics.to_numpy(float), self.lowest.to_numpy(), self.highest.to_numpy())
         expected = self.regression.predict(metrics).reshape(len(cells), -1)
         return cells[self.bands].to_numpy(float) - expected
 
-    def is_beyond(self, residuals: NDArray) -> NDArray[np.bool_]:
-        """Return whether each residual is over the limit, and also unlike that of any odd plot."""
-        white = residuals @ self.whitening
-        beyond = np.linalg.norm(white, axis=1) > self.limit
-        beyond[beyond] = KDTree(self.of_plots).query(white[beyond])[0] > self.limit / 2
-        return beyond
+    def is_suspect(self, residuals: NDArray) -> NDArray[np.bool_]:
+        """Return whether each residual is over the limit, and also far from that of every plot."""
+        whitened = residuals @ self.whitening
+        suspect = np.linalg.norm(whitened, axis=1) > self.limit
+        suspect[suspect] = KDTree(self.plot_residuals).query(whitened[suspect])[0] > self.limit / 2
+        return suspect
 
     def has_faint_offset(self, residuals: NDArray) -> bool:
         """Return whether the typical cell has a known offset, too small to show in patches."""
-        if len(residuals) < FEWEST_CELLS:
+        if len(residuals) < MIN_CELLS:
             return False
         shift = np.median(residuals, axis=0)
         size = np.linalg.norm(shift @ self.whitening)
-        usual = np.quantile(np.linalg.norm(self.of_plots, axis=1), 0.9)
+        usual = np.quantile(np.linalg.norm(self.plot_residuals, axis=1), 0.9)
         offsets = (sign * offset for offset in KNOWN_OFFSETS for sign in (1, -1))
-        is_known = any(np.allclose(shift, offset, rtol=0.25, atol=0) for offset in offsets)
+        is_known = any(
+            np.allclose(shift, offset, rtol=OFFSET_TOLERANCE, atol=0) for offset in offsets
+        )
         return is_known and bool(usual < size < 2 * self.limit)
 
-    def faulty(self, residuals: NDArray, is_judged: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def faulty_cells(self, residuals: NDArray, is_judged: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return the cells of a block where the image is on another scale.
 
         ``residuals`` are rows by columns by bands, with NaN for gaps. Only cells that are
         ``is_judged`` can show a fault, which then reaches as far as the same shift does.
         """
         has_value = ~np.isnan(residuals).any(axis=2)
-        beyond, white = np.zeros_like(has_value), residuals @ self.whitening
-        beyond[is_judged] = self.is_beyond(residuals[is_judged])
-        votes = _counts(beyond, WINDOW)
-        seeds = beyond & (votes >= FEWEST_CELLS) & (2 * votes > _counts(is_judged, WINDOW))
+        suspect, whitened = np.zeros_like(has_value), residuals @ self.whitening
+        suspect[is_judged] = self.is_suspect(residuals[is_judged])
+        # A seed is a patch of suspect cells that are the majority in their windows.
+        votes = _count_nearby(suspect, WINDOW)
+        seeds = suspect & (votes >= MIN_CELLS) & (2 * votes > _count_nearby(is_judged, WINDOW))
         patches, count = ndimage.label(seeds, np.ones((3, 3)))
         faulty = np.zeros_like(has_value)
         for seed in (patches == number for number in range(1, count + 1)):
@@ -114,7 +134,8 @@ class ExpectedImage:
             moves_all_bands = (shift > 0).all() or (shift < 0).all()
             if not moves_all_bands and np.linalg.norm(direction) < 2 * self.limit:
                 continue
-            share = white @ direction / (direction @ direction)
+            # Each cell's residual along the seed's shift: 1 in the fault, and 0 on sound land.
+            share = whitened @ direction / (direction @ direction)
             region = _region_around(seed, share > 0.5, has_value)
             if _has_sharp_edge(region, share, is_judged):
                 faulty |= region
@@ -122,14 +143,14 @@ class ExpectedImage:
         return ndimage.binary_dilation(faulty, np.ones((3, 3))) & has_value
 
 
-def _counts(cells: NDArray[np.bool_], side: int) -> NDArray:
+def _count_nearby(cells: NDArray[np.bool_], side: int) -> NDArray:
     """Count the true cells in the square around each cell."""
     return ndimage.convolve(cells.astype(np.int32), np.ones((side, side), int), mode="constant")
 
 
 def _region_around(seed: NDArray, is_shifted: NDArray, has_value: NDArray) -> NDArray[np.bool_]:
     """Return the connected land around a seed where most cells are shifted, with its holes."""
-    mostly = has_value & (2 * _counts(is_shifted, 3) > _counts(has_value, 3))
+    mostly = has_value & (2 * _count_nearby(is_shifted, 3) > _count_nearby(has_value, 3))
     # Clouds and lakes may cut a scene into pieces, so gaps amid the land connect.
     gaps = ndimage.binary_fill_holes(ndimage.binary_closing(has_value, iterations=3)) & ~has_value
     region = ndimage.binary_propagation(seed, np.ones((3, 3)), mostly | seed | gaps)
@@ -137,19 +158,24 @@ def _region_around(seed: NDArray, is_shifted: NDArray, has_value: NDArray) -> ND
 
 
 def _has_sharp_edge(region: NDArray, share: NDArray, is_judged: NDArray) -> bool:
-    """Return whether the shift ends in a step. A region that borders no sound forest counts."""
+    """Return whether the shift ends in a step, or borders too little sound forest to tell.
+
+    ``share`` is how much of the region's shift each cell has.
+    """
     rest = is_judged & ~region
     outside = rest & ndimage.binary_dilation(region, iterations=2)
     inside = region & is_judged & ndimage.binary_dilation(rest, iterations=2)
-    if min(outside.sum(), inside.sum()) < FEWEST_CELLS:
+    if min(outside.sum(), inside.sum()) < MIN_CELLS:
         return True
-    return bool(np.median(share[inside]) - np.median(share[outside]) > LEAST_STEP)
+    return bool(np.median(share[inside]) - np.median(share[outside]) > MIN_EDGE_STEP)
 
 
 def shifted_plots(bands: pd.DataFrame) -> pd.Index:
-    """Return the smaller group of plots, if a wide gap parts two groups whose bands differ alike.
+    """Return the plots whose bands are on another scale than those of most plots.
 
-    All bands must differ by one amount, or all more than tenfold. Species differ band by band.
+    The plots are split at the widest gap in each band in turn. The smaller group is returned if
+    all bands differ between the groups by one known offset, or all more than tenfold. Groups of
+    different species would differ band by band.
     """
     bands = bands.dropna()
     for name in bands:
@@ -157,17 +183,19 @@ def shifted_plots(bands: pd.DataFrame) -> pd.Index:
         steps = np.diff(ordered[name])
         if not len(steps) or not steps.max() > 0:
             continue
-        low, high = ordered.iloc[: steps.argmax() + 1], ordered.iloc[steps.argmax() + 1 :]
+        split = steps.argmax() + 1
+        low, high = ordered.iloc[:split], ordered.iloc[split:]
         smaller, larger = sorted((low, high), key=len)
         spread = larger.std()
-        if len(larger) < FEWEST_PLOTS or not steps.max() > 3 * spread[name] > 0:
+        is_wide_gap = steps.max() > 3 * spread[name] > 0
+        if len(larger) < MIN_PLOTS or not is_wide_gap:
             continue
         shift = high.mean() - low.mean()
         # Stands of other species move a band by up to about two of its standard deviations.
         slack = 0.1 * shift[name] + spread * max(2.5 / np.sqrt(len(smaller)), 1.5)
         is_offset = (shift > 0).all() and ((shift - shift[name]).abs() < slack).all()
         is_scaled = (low > 0).all(axis=None) and (high.min() > 10 * low.max()).all()
-        is_known = any(np.isclose(shift[name], it, rtol=0.25, atol=0) for it in KNOWN_OFFSETS)
+        is_known = np.isclose(shift[name], KNOWN_OFFSETS, rtol=OFFSET_TOLERANCE, atol=0).any()
         if is_scaled or (is_offset and is_known):
             return smaller.index
     return bands.index[:0]

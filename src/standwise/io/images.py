@@ -1,4 +1,4 @@
-"""Any raster that GDAL reads, window by window, on its own pixels."""
+"""Read the header and the pixels of any raster that GDAL reads, such as a satellite image."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,27 +10,34 @@ from rasterio.enums import MaskFlags
 
 from standwise.errors import InputError
 from standwise.io.image_gaps import ImageGaps, is_alpha
-from standwise.io.metric_rasters import SURE_FILLS, opened_raster
+from standwise.io.metric_rasters import MAX_VALUE, SURE_FILLS, opened_raster
 
 
 @dataclass(frozen=True)
 class ImageHeader:
+    """What a raster's header says about its CRS and bands. Bands are numbered from 1."""
+
     path: Path
     crs: str | None
     names: dict[int, str]
-    """By the number of each band but an alpha band; empty for one that has none."""
+    """The name of each band of data, by its number. It is empty for a band that has none."""
     has_palette: bool
+    """Whether the file has a colour table, as maps of classes often do."""
     alpha_bands: tuple[int, ...]
+    """The bands that say which pixels are transparent."""
     false_alpha_bands: tuple[int, ...]
-    """Bands of data that are labelled alpha."""
+    """The bands of data that are wrongly labelled alpha, as near infrared often is."""
 
     @property
     def names_without_false_alpha(self) -> dict[int, str]:
         """The bands as a GIS shows them, which a project may have named or a model counted."""
-        return {n: name for n, name in self.names.items() if n not in self.false_alpha_bands}
+        return {
+            band: name for band, name in self.names.items() if band not in self.false_alpha_bands
+        }
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read the header of a raster, which must have bands and a place on the ground."""
         if not path.exists():
             raise InputError(
                 f"The raster {path} does not exist. Give the path of one file; for a set of tiles, "
@@ -54,11 +61,17 @@ class ImageHeader:
 def read_pixels(
     raster: Any, bands: list[int], window: tuple[slice, slice], gaps: ImageGaps
 ) -> NDArray[np.float64]:
-    """Read pixels, row after row, by bands, with the file's scale and offset. NaN is no data."""
-    spans = tuple((span.start, span.stop) for span in window)
-    values = np.empty(((spans[0][1] - spans[0][0]) * (spans[1][1] - spans[1][0]), len(bands)))
+    """Read a window of an open raster as an array of pixels, row after row, by bands.
+
+    The file's scale and offset are applied, and NaN stands for no data.
+    """
+    rows, columns = window
+    spans = ((rows.start, rows.stop), (columns.start, columns.stop))
+    values = np.empty(((rows.stop - rows.start) * (columns.stop - columns.start), len(bands)))
+    # A blank pixel has no data in any band.
     is_blank = np.full(len(values), gaps.zero_in_all_bands)
-    for column, band in enumerate(bands):  # one at a time, as those of a VRT may differ in type
+    # Bands are read one at a time, as those of a VRT may differ in type.
+    for column, band in enumerate(bands):
         # GDAL would mask by any band that it has labelled alpha, even by near infrared.
         is_masked = MaskFlags.alpha not in raster.mask_flag_enums[band - 1]
         read = raster.read(band, window=spans, masked=is_masked)
@@ -66,8 +79,8 @@ def read_pixels(
         is_gap = np.ma.getmaskarray(read).ravel() | np.isin(stored, SURE_FILLS)
         if band in gaps.zero_bands:
             is_gap |= stored == 0
-        found = stored * np.float64(raster.scales[band - 1]) + raster.offsets[band - 1]
-        values[:, column] = np.where(is_gap | ~(np.abs(found) < 1e30), np.nan, found)
+        scaled = stored * np.float64(raster.scales[band - 1]) + raster.offsets[band - 1]
+        values[:, column] = np.where(is_gap | ~(np.abs(scaled) < MAX_VALUE), np.nan, scaled)
         is_blank &= stored == 0
     for band in gaps.alpha_bands:
         is_blank |= raster.read(band, window=spans).ravel() == 0

@@ -1,4 +1,8 @@
-"""Rasters of metrics that other tools have made."""
+"""Read rasters of metrics that other tools have made, as one grid with named bands.
+
+A fill value is a number that stands for no data. Files often fail to declare theirs, so the usual
+ones are recognised from a sample of the cells.
+"""
 
 import math
 import warnings
@@ -9,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,18 +27,35 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BLOCK_CELLS = 256
+"""The side of the square blocks in which rasters are read."""
 SAMPLED_BLOCKS = 6
-HUGE = -3.4e38
-SURE_FILLS = (-9999, -9998, -99999, -999999, -32768, -32767, -(2**31), 1 - 2**31, HUGE)
-"""No metric has these values."""
+MAX_VALUE = 1e30
+"""A number of greater size is a fill value. Tools differ in which one they use."""
+LOWEST_FLOAT = -3.4e38
+SURE_FILLS = (-9999, -9998, -99999, -999999, -32768, -32767, -(2**31), 1 - 2**31, LOWEST_FLOAT)
+"""These always stand for no data, since no metric has such a value."""
 LIKELY_FILLS = (-1, -99, -999, 255, 999, 9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1)
 """These stand for no data in a band whose other values keep well clear of them."""
-ALIGNMENT = 1e-3
+ALIGNMENT_TOLERANCE = 1e-3
 """Edges that agree to this share of a cell are the same."""
+DEFAULT_BAND_NAMES = ("", "layer", "layer_1", "lyr.1", "lyr1", "band_1")
+"""What ERDAS, terra and ArcGIS call a band that nobody has named."""
+
+
+class _RasterHeader(NamedTuple):
+    """What a file says of itself, before it is placed on the common grid."""
+
+    path: Path
+    crs: Any
+    transform: Any
+    shape: tuple[int, int]
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class RasterFile:
+    """One file, its part of the common grid, and the names of its bands."""
+
     path: Path
     grid: Grid
     names: tuple[str, ...]
@@ -42,7 +63,10 @@ class RasterFile:
 
 @dataclass(frozen=True)
 class MetricRasters:
-    """Files may hold different bands of one area, or the same bands of different areas."""
+    """Some raster files on one grid.
+
+    They may hold different bands of one area, or the same bands of different areas.
+    """
 
     grid: Grid
     names: tuple[str, ...]
@@ -53,7 +77,7 @@ class MetricRasters:
     sure_fills: tuple[float, ...] = SURE_FILLS
 
     def windows(self, names: Sequence[str]) -> list[Grid]:
-        """The parts of the grid in which these bands may have data."""
+        """Return the blocks of the grid in which these bands may have data."""
         grid, files = self.grid, [file for file in self.files if set(file.names) & set(names)]
         corners = sorted({corner for file in files for corner in _blocks_with_data(grid, file)})
         return [
@@ -62,7 +86,7 @@ class MetricRasters:
         ]
 
     def cells_in(self, window: Grid, names: Sequence[str]) -> tuple[Cells, "pd.DataFrame"]:
-        """The cells of a window where any of these bands has data, and their values."""
+        """Read the cells of a window where any of these bands has data, and their values."""
         import pandas as pd
 
         values = np.full((len(names), *window.shape), np.nan, np.float32)
@@ -77,51 +101,55 @@ class MetricRasters:
 
     @cached_property
     def sample(self) -> "pd.DataFrame":
-        """Cells from all over the rasters, or all of them if they are few."""
+        """The values of the cells in a few blocks from all over the rasters."""
         import pandas as pd
 
         windows = self.windows(self.names)
         spread = np.unique(np.linspace(0, len(windows) - 1, SAMPLED_BLOCKS).round().astype(int))
-        tables = (self.cells_in(windows[at], self.names)[1] for at in spread[: len(windows)])
+        tables = (self.cells_in(windows[index], self.names)[1] for index in spread[: len(windows)])
         return pd.concat([pd.DataFrame(columns=self.names, dtype="float32"), *tables])
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave the sample behind when the rasters are sent to a worker."""
         return {name: value for name, value in vars(self).items() if name != "sample"}
 
     def _read_into(self, targets: Mapping[str, NDArray], block: Grid, file: RasterFile) -> None:
+        """Read a file's part of a block into ``targets``, which has an array for each band."""
         window = tuple((part.start, part.stop) for part in _overlap(file.grid, block))
         bands = [band for band, name in enumerate(file.names) if name in targets]
         with opened_raster(file.path) as raster:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = raster.scales, raster.offsets
         for band, stored in zip(bands, read.astype(float).filled(np.nan), strict=True):
-            # Each tool has its own idea of the lowest number.
-            stored = np.where(abs(stored) > 1e30, HUGE, stored)
-            found = stored * scales[band] + offsets[band]
-            is_fill = found.astype(np.float32) == self.fills.get(file.names[band], np.nan)
-            found[is_fill | np.isin(stored, self.sure_fills) | ~np.isfinite(found)] = np.nan
+            stored = np.where(abs(stored) > MAX_VALUE, LOWEST_FLOAT, stored)
+            scaled = stored * scales[band] + offsets[band]
+            is_fill = scaled.astype(np.float32) == self.fills.get(file.names[band], np.nan)
+            scaled[is_fill | np.isin(stored, self.sure_fills) | ~np.isfinite(scaled)] = np.nan
             target = targets[file.names[band]][_overlap(block, file.grid)]
-            if (abs(target - found) > 1e-5 * abs(found)).any():
+            if (abs(target - scaled) > 1e-5 * abs(scaled)).any():
                 raise InputError(
                     f"{file.path} overlaps another raster with other values of "
                     f"'{file.names[band]}'. Merge them first, or rename one of the bands."
                 )
-            np.copyto(target, found, where=~np.isnan(found))
+            np.copyto(target, scaled, where=~np.isnan(scaled))
 
 
 def _overlap(grid: Grid, other: Grid) -> tuple[slice, slice]:
-    """The rows and columns of a grid that another covers."""
+    """Return the rows and columns of a grid that another covers."""
     row, column = grid.north - other.north, other.west - grid.west
     rows = slice(max(row, 0), min(row + other.rows, grid.rows))
     return rows, slice(max(column, 0), min(column + other.columns, grid.columns))
 
 
 def _blocks_with_data(grid: Grid, file: RasterFile) -> set[tuple[int, int]]:
-    """Their first rows and columns. A GeoTIFF of distant areas leaves out its empty tiles."""
+    """Return the first row and column of each block in which a file may have data.
+
+    A sparse GeoTIFF of distant areas does not store its empty tiles, so those are skipped.
+    """
     parts = [file.grid]
     with opened_raster(file.path) as raster:
-        one_plane = raster.count == 1 or raster.profile.get("interleave") == "pixel"
-        if raster.driver == "GTiff" and raster.nodata is not None and one_plane:
+        bands_share_tiles = raster.count == 1 or raster.profile.get("interleave") == "pixel"
+        if raster.driver == "GTiff" and raster.nodata is not None and bands_share_tiles:
             parts = [
                 file.grid.window(tile.row_off, tile.col_off, tile.height, tile.width)
                 for (row, column), tile in raster.block_windows(1)
@@ -132,39 +160,44 @@ def _blocks_with_data(grid: Grid, file: RasterFile) -> set[tuple[int, int]]:
 
 
 def _block_starts(span: slice) -> range:
+    """Return the first row, or column, of each block that a span of them touches."""
     return range(span.start // BLOCK_CELLS * BLOCK_CELLS, span.stop, BLOCK_CELLS)
 
 
 def open_rasters(
     paths: Paths, crs: str | None = None, bands: Sequence[str] | None = ()
 ) -> MetricRasters:
-    """Bands are named by ``bands``, by their description, or if alone, by their file's name.
+    """Open rasters of metrics, and check that their cells line up.
 
-    With ``bands`` None, names do not matter, and bands that lack them are numbered.
+    Bands are named by ``bands``, by their description, or if a file has only one, by its name.
+    With ``bands`` None, names do not matter, and bands that lack them are numbered. ``crs`` serves
+    for files that have none.
     """
     from pyproj import CRS
 
     from standwise.io.crs import common_crs, given_reference
     from standwise.io.las.crs import split_crs, unit_of
 
-    given = given_reference(crs).crs
-    described = []
+    given_crs = given_reference(crs).crs
+    headers = []
     for path in find_files(paths, RASTER_SUFFIXES, "raster"):
         with opened_raster(path) as raster:
-            own = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
-            described.append(
-                (path, own, raster.transform, raster.shape, _band_names(path, raster, bands))
+            file_crs = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
+            band_names = _band_names(path, raster, bands)
+            headers.append(
+                _RasterHeader(path, file_crs, raster.transform, raster.shape, band_names)
             )
-    first = described[0][2]
-    shared = common_crs([(path, own or given) for path, own, *_ in described], (first.c, first.f))
+    # The first file gives the size of the cells, and the lines on which their edges lie.
+    first = headers[0].transform
+    cell, west, north = first.a, first.c, first.f
+    shared = common_crs(
+        [(header.path, header.crs or given_crs) for header in headers], (west, north)
+    )
     unit_m = unit_of(shared)
-    origin = (math.remainder(first.c, first.a or 1), math.remainder(first.f, first.a or 1))
-    lattice = Grid(shared.to_wkt(), first.a * unit_m, 0, 0, 0, 0, unit_m, origin)
-    files = [
-        RasterFile(path, _align(path, transform, shape, lattice), names)
-        for path, _, transform, shape, names in described
-    ]
-    lacking = [path for path, own, *_ in described if own is None]
+    origin = (math.remainder(west, cell or 1), math.remainder(north, cell or 1))
+    lattice = Grid(shared.to_wkt(), cell * unit_m, 0, 0, 0, 0, unit_m, origin)
+    files = [RasterFile(header.path, _align(header, lattice), header.names) for header in headers]
+    lacking = [header.path for header in headers if header.crs is None]
     note = f"No CRS is recorded in {file_names(lacking)}; {shared.name} was taken."
     names = dict.fromkeys(name for file in files for name in file.names)
     if bands and not set(bands) <= set(names):
@@ -172,36 +205,47 @@ def open_rasters(
             f"'bands' has {len(bands)} names, and no raster has as many bands: "
             f"{file_names(file.path for file in files)}. Give a name for each band, in order."
         )
-    grid = _around([file.grid for file in files])
+    grid = _enclosing_grid([file.grid for file in files])
     notes = (note,) if lacking else ()
-    return _without_fills(MetricRasters(grid, (*names,), notes, (*files,), sure_fills=()))
+    return _with_fills_found(MetricRasters(grid, (*names,), notes, (*files,), sure_fills=()))
 
 
-def _without_fills(rasters: MetricRasters) -> MetricRasters:
-    """Find the fill values that the files do not declare, and count them."""
+def _with_fills_found(rasters: MetricRasters) -> MetricRasters:
+    """Find the fill values that the files do not declare, and add a note that counts them."""
     sample, fills = rasters.sample, {}
     is_fill = sample.isin(np.array(SURE_FILLS, "f4"))
     for name, values in sample.mask(is_fill).items():
         for value in np.intersect1d(np.array(LIKELY_FILLS, "f4"), [values.min(), values.max()]):
             others = values[values != value]
             low, high = others.min(), others.max()
-            # A signed metric may well stop at -1, as a sine does.
-            if value < 0 <= low or max(low - value, value - high) > (high - low) / 2 + (value > 0):
-                fills[name], is_fill[name] = float(value), is_fill[name] | (values == value)
+            # A signed metric may well stop at -1, as a sine does, so a negative value needs either
+            # a band that is otherwise never negative, or a wide gap like any other value.
+            is_only_negative = value < 0 <= low
+            gap = max(low - value, value - high)
+            min_gap = (high - low) / 2 + (1 if value > 0 else 0)
+            if is_only_negative or gap > min_gap:
+                fills[name] = float(value)
+                is_fill[name] |= values == value
     notes = rasters.notes
     if count := int(is_fill.any(axis=1).sum()):
-        found = listing(f"{value:g}" for value in np.unique(sample.to_numpy()[is_fill.to_numpy()]))
+        fill_values = listing(
+            f"{value:g}" for value in np.unique(sample.to_numpy()[is_fill.to_numpy()])
+        )
         tally = f"{count:,} cells"
         if len(rasters.windows(rasters.names)) > SAMPLED_BLOCKS:
             tally = f"about {count / len(sample):.1%} of the cells"
-        notes += (f"The rasters have an undeclared fill value ({found}) in {tally}: no data.",)
+        notes += (
+            f"The rasters have an undeclared fill value ({fill_values}) in {tally}: no data.",
+        )
     cleaned = replace(rasters, notes=notes, fills=fills, sure_fills=SURE_FILLS)
+    # Fill the cached property, so that the sample is not read again.
     vars(cleaned)["sample"] = sample.mask(is_fill)
     return cleaned
 
 
 @contextmanager
 def opened_raster(path: Path) -> Iterator[Any]:
+    """Yield an open rasterio dataset, and turn any failure to read it into an ``InputError``."""
     import rasterio
 
     try:
@@ -215,10 +259,10 @@ def opened_raster(path: Path) -> Iterator[Any]:
 
 
 def _band_names(path: Path, raster: Any, given: Sequence[str] | None) -> tuple[str, ...]:
-    own = given if given and len(given) == raster.count else raster.descriptions
-    names = [(text or "").strip() for text in own]
-    # ERDAS, terra and ArcGIS give a band that nobody named one of these.
-    if len(names) == 1 and names[0].lower() in ("", "layer", "layer_1", "lyr.1", "lyr1", "band_1"):
+    """Return the names of a file's bands: those given if they are as many, or else its own."""
+    texts = given if given and len(given) == raster.count else raster.descriptions
+    names = [(text or "").strip() for text in texts]
+    if len(names) == 1 and names[0].lower() in DEFAULT_BAND_NAMES:
         return (path.stem,)
     if not all(names) or max(Counter(names).values()) > 1:
         if given is None:
@@ -230,9 +274,12 @@ def _band_names(path: Path, raster: Any, given: Sequence[str] | None) -> tuple[s
     return tuple(names)
 
 
-def _align(path: Path, transform: Any, shape: tuple[int, int], lattice: Grid) -> Grid:
-    """A file's place among the cells of the first."""
-    drift = ALIGNMENT * transform.a / max(shape)
+def _align(header: _RasterHeader, lattice: Grid) -> Grid:
+    """Return a file's place among the cells of the first file, with which it must line up."""
+    path, transform, (rows, columns) = header.path, header.transform, header.shape
+    # In an affine transform, a and -e are a cell's width and height, b and d are its rotation,
+    # and c and f are the west and north edges. A wrong size adds up over the whole raster.
+    drift = ALIGNMENT_TOLERANCE * transform.a / max(rows, columns)
     is_square = transform.a > 0 and abs(transform.a + transform.e) <= drift
     if not is_square or transform.b or transform.d:
         raise InputError(
@@ -241,17 +288,18 @@ def _align(path: Path, transform: Any, shape: tuple[int, int], lattice: Grid) ->
         )
     west = (transform.c - lattice.origin[0]) / lattice.cell
     north = (transform.f - lattice.origin[1]) / lattice.cell
-    off = max(abs(west - round(west)), abs(north - round(north)))
-    if abs(transform.a - lattice.cell) > drift or off > ALIGNMENT:
+    offset = max(abs(west - round(west)), abs(north - round(north)))
+    if abs(transform.a - lattice.cell) > drift or offset > ALIGNMENT_TOLERANCE:
         raise InputError(
             f"The cells of {path} (size {transform.a:g}, corner {transform.c:.2f}, "
             f"{transform.f:.2f}) do not line up with those of the other rasters (size "
             f"{lattice.cell:g}). Make all metrics on one grid."
         )
-    return replace(lattice, west=round(west), north=round(north), rows=shape[0], columns=shape[1])
+    return replace(lattice, west=round(west), north=round(north), rows=rows, columns=columns)
 
 
-def _around(grids: list[Grid]) -> Grid:
+def _enclosing_grid(grids: list[Grid]) -> Grid:
+    """Return the smallest grid that holds all of these."""
     west, north = min(grid.west for grid in grids), max(grid.north for grid in grids)
     rows = north - min(grid.north - grid.rows for grid in grids)
     columns = max(grid.west + grid.columns for grid in grids) - west

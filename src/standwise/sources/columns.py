@@ -1,4 +1,4 @@
-"""Predictors and labels from the plot sheet and the stands, and where each unit lies."""
+"""The columns of the plots and stands as a source, and the stands and outlines of plots."""
 
 from dataclasses import dataclass
 
@@ -12,58 +12,74 @@ from standwise.grid import Cells
 from standwise.io.crs import move_points, unit_m
 from standwise.sources.source import PlotValues
 
-NARROW_M = 15.0
-"""A stand whose mean width is less is a strip."""
+MIN_STAND_WIDTH_M = 15.0
+"""A stand whose mean width is less than this is a strip, such as a road or a stream's buffer."""
+FAR_AWAY_M = 1e8
+"""A distance at which no plot says anything about a cell."""
 
 
 @dataclass(frozen=True)
 class Columns:
+    """An ``AddedSource`` of the position, area, labels and named columns of plots and cells.
+
+    Positions are given in metres in the plots' CRS, even for cells that have another CRS.
+    """
+
     crs: str | None
+    """The CRS of the plots."""
     unit_m: float
-    """Those of the plots."""
+    """The length of a unit of that CRS."""
     of_plots: pd.DataFrame
+    """A row for each plot, with predictors and perhaps the labels ``stand`` and ``stratum``."""
     of_stands: pd.DataFrame
-    """A row for each stand, in order. Both may have ``stand`` and ``stratum``."""
+    """The same columns with a row for each stand, in order. Cells take their stand's row."""
 
     def at_plots(self, plots: pd.DataFrame) -> PlotValues:
+        """Return each plot's ``x``, ``y``, ``area_m2`` and columns."""
         places = plots[["x", "y", "area_m2"]] * [self.unit_m, self.unit_m, 1]
         status = pd.DataFrame({"status": "ok"}, plots.index)
         return PlotValues(status, places.join(self.of_plots))
 
     def at_cells(self, cells: Cells, stand: NDArray) -> pd.DataFrame:
+        """Return each cell's ``x``, ``y`` and ``area_m2``, and the columns of its stand."""
         grid = cells.grid
         unit_m = self.unit_m if grid.crs and self.crs else grid.unit_m
         xy_m = move_points(*grid.centres(cells.row, cells.column), grid.crs, self.crs) * unit_m
-        # Beyond the reach of their projection, all that matters is that the plots are far away.
-        x, y = xy_m if np.isfinite(xy_m).all() else cells.centres_m().T + 1e8
+        # Beyond the reach of the plots' projection, all that matters is that they are far away.
+        x, y = xy_m if np.isfinite(xy_m).all() else cells.centres_m().T + FAR_AWAY_M
         table = self.of_stands.reset_index(drop=True).reindex(stand).reset_index(drop=True)
         return table.assign(x=x, y=y, area_m2=grid.cell_area_m2)
 
 
-def plots_in(crs: str | None, plots: pd.DataFrame, own_crs: str | None) -> pd.DataFrame:
-    x, y = move_points(plots["x"].to_numpy(float), plots["y"].to_numpy(float), own_crs, crs)
+def plots_in(crs: str | None, plots: pd.DataFrame, plot_crs: str | None) -> pd.DataFrame:
+    """Return the plots with their ``x`` and ``y`` moved from ``plot_crs`` into ``crs``."""
+    x, y = move_points(plots["x"].to_numpy(float), plots["y"].to_numpy(float), plot_crs, crs)
     return plots.assign(x=x, y=y)
 
 
 def host_stands(stands: GeoDataFrame) -> NDArray[np.intp]:
-    """The position of the stand whose effect each one has. That is itself, unless it is a strip.
+    """Return, for each stand, the position of the stand whose random effect it shares.
 
-    A plot or cell in a strip lies mostly outside it, so a strip goes with the wider stand that it
-    borders most. Otherwise the way the land is cut would move the total.
+    That is the stand itself, unless it is a strip. A plot or cell in a strip lies mostly outside
+    it, so a strip goes with the wider stand that it borders most. Otherwise the way in which the
+    land is divided would move the total.
     """
     outlines, metre = stands.geometry.to_numpy(), 1 / unit_m(stands.crs)
-    is_narrow = 2 * shapely.area(outlines) < NARROW_M * metre * shapely.length(outlines)
-    hosts, narrow, wide = np.arange(len(stands)), *map(np.flatnonzero, (is_narrow, ~is_narrow))
-    widened = shapely.buffer(outlines[narrow], metre)
-    strip, other = shapely.STRtree(outlines[wide]).query(widened, predicate="intersects")
-    shared = pd.Series(shapely.area(shapely.intersection(widened[strip], outlines[wide[other]])))
-    best = shared.groupby(strip).idxmax().to_numpy(np.intp)
-    hosts[narrow[strip[best]]] = wide[other[best]]
+    # The mean width of a long shape is twice its area divided by its perimeter.
+    is_strip = 2 * shapely.area(outlines) < MIN_STAND_WIDTH_M * metre * shapely.length(outlines)
+    strips, wide = np.flatnonzero(is_strip), np.flatnonzero(~is_strip)
+    # A strip that is widened by a metre overlaps each neighbour in proportion to their border.
+    widened = shapely.buffer(outlines[strips], metre)
+    strip, neighbour = shapely.STRtree(outlines[wide]).query(widened, predicate="intersects")
+    overlap = shapely.area(shapely.intersection(widened[strip], outlines[wide[neighbour]]))
+    longest_border = pd.Series(overlap).groupby(strip).idxmax().to_numpy(np.intp)
+    hosts = np.arange(len(stands))
+    hosts[strips[strip[longest_border]]] = wide[neighbour[longest_border]]
     return hosts
 
 
 def stands_at(stands: GeoDataFrame | None, plots: pd.DataFrame) -> pd.Series:
-    """The position of the first stand that holds each plot's centre, or -1."""
+    """Return the position of the first stand that holds each plot's centre, or -1 if none does."""
     positions = pd.Series(-1, index=plots.index)
     if stands is not None:
         located = plots[["x", "y"]].dropna()
@@ -74,7 +90,7 @@ def stands_at(stands: GeoDataFrame | None, plots: pd.DataFrame) -> pd.Series:
 
 
 def plot_outlines(plots: pd.DataFrame, unit_m: float) -> NDArray:
-    """Each plot's polygon or circle, which is a square metre if its size is unknown."""
+    """Return each plot's polygon or circle. A plot of unknown size gets one square metre."""
     radii = np.sqrt(plots["area_m2"].fillna(1).to_numpy() / np.pi) / unit_m
     circles = shapely.buffer(shapely.points(plots[["x", "y"]].to_numpy()), radii)
     return np.where(plots["outline"].isna(), circles, plots["outline"])

@@ -1,4 +1,4 @@
-"""Other tools' names for our metrics, and the metrics that show open ground."""
+"""The names of metrics: what other tools call them, and which of them show open ground."""
 
 import re
 from collections.abc import Iterable
@@ -9,13 +9,15 @@ from standwise.io.sheets.names import find_name
 from standwise.models.frame import RESERVED
 
 HEIGHT_METRICS = ("p95", "p90", "height_max")
+"""The metrics of canopy height that can tell open ground from forest, with the best first."""
 COVER_METRICS = ("cover", "cover_all")
-"""The metrics that show open ground, the best first."""
+"""The metrics of canopy cover that can do so, with the best first."""
 ALWAYS_DEFINED = ("returns", "cover", "elevation")
-"""Any other metric of ours is missing only for want of a canopy to measure."""
+"""These metrics need no canopy. Any other is missing only where there is no canopy to measure."""
 RESERVED_NAMES = (*RESERVED, "plot_id", "status", "flag")
-"""By estimators, and by the table of plots."""
+"""The columns that estimators and the table of plots use, and that no predictor may be named."""
 
+# FUSION ends the names of its grids with the height cutoff and the cell size: "_2plus_20METERS".
 _GRID_SUFFIX = r"(_?\d+(p\d+)?_?(plus|meters|feet))+$"
 _ELEVATION = r"(?:(?:\w+_)?elev|z|h)_?"
 _ABOVE = r"_?above_?\d[\dp_]*"
@@ -33,42 +35,54 @@ _SPELLINGS = {
     r"((\w+_)?1st_cover|percentage_first_returns)_above_(mean|mode)": r"cover_above_\3",
     r"((\w+_)?all_cover|percentage_all_returns)_above_(mean|mode)": r"cover_all_above_\3",
 }
+"""A pattern for other tools' names of a metric, and Standwise's name. The first match counts."""
 
 
 def as_predictor(name: str) -> str:
-    """A band or a column may have a name that is taken."""
+    """Return the name of a band or column as a predictor: with an underscore if it is reserved."""
     return f"{name}_" if name in RESERVED_NAMES else name
 
 
 def standard_name(name: str) -> str:
-    """What we call a metric of FUSION's grids or plots, lidR, lasR or LAStools.
+    """Return Standwise's name for a metric of FUSION, lidR, lasR or LAStools.
 
-    >>> [standard_name(it) for it in ("FIRST_RETURNS_elev_P95_2plus_20METERS", "Elev P95", "z_p95")]
+    An unknown name is returned in lower case, with underscores between its words.
+
+    >>> list(map(standard_name, ["FIRST_RETURNS_elev_P95_2plus_20METERS", "Elev P95", "z_p95"]))
     ['p95', 'p95', 'p95']
-    >>> [standard_name(it) for it in ("1st_cover_above2_20METERS", "cov", "z_above2", "Int P95")]
+    >>> list(map(standard_name, ["1st_cover_above2_20METERS", "cov", "z_above2", "Int P95"]))
     ['cover', 'cover', 'cover_all', 'int_p95']
     """
     plain = re.sub(r"[\W_]+", "_", name.lower()).strip("_")
-    plain = re.sub(_GRID_SUFFIX, "", re.sub(r"(above_?\d[\dp]*)_\d\w*", r"\1", plain))
-    found = ((re.fullmatch(pattern, plain), ours) for pattern, ours in _SPELLINGS.items())
-    return next((match.expand(ours) for match, ours in found if match), plain)
+    # Drop the cell size after a cover's cutoff first, so that the cutoff itself stays.
+    plain = re.sub(r"(above_?\d[\dp]*)_\d\w*", r"\1", plain)
+    plain = re.sub(_GRID_SUFFIX, "", plain)
+    for pattern, standard in _SPELLINGS.items():
+        if match := re.fullmatch(pattern, plain):
+            return match.expand(standard)
+    return plain
 
 
 def same_metric(name: str, known: Iterable[str]) -> str | None:
-    """The known name that is this one, or else the only one that means the same."""
+    """Return the known name that is spelled like this one, or else the only one that means it."""
     known = list(known)
-    alike = [other for other in known if standard_name(other) == standard_name(name)]
-    return find_name(name, known) or (alike[0] if len(alike) == 1 else None)
+    synonyms = [other for other in known if standard_name(other) == standard_name(name)]
+    return find_name(name, known) or (synonyms[0] if len(synonyms) == 1 else None)
 
 
 def find_first_metric(wanted: Iterable[str], columns: Iterable[str]) -> str | None:
-    """The column that is the earliest of these metrics, by our name or else by another."""
+    """Return the column that holds the first of the wanted metrics that any column holds.
+
+    Columns with Standwise's own names come before those with another tool's.
+    """
     wanted, columns = list(wanted), list(columns)
-    spellings = (lambda column: column, standard_name)
-    found = (it for spell in spellings for name in wanted for it in columns if spell(it) == name)
-    return next(found, None)
+    for names in (columns, [standard_name(column) for column in columns]):
+        for metric in wanted:
+            if metric in names:
+                return columns[names.index(metric)]
+    return None
 
 
 def without_canopy_gaps(metrics: pd.DataFrame) -> pd.DataFrame:
-    """One of our metrics that is missing for want of a canopy counts as zero."""
+    """Return Standwise's own metrics with zero for those that are missing for lack of a canopy."""
     return metrics.fillna({name: 0 for name in metrics if name not in ALWAYS_DEFINED})

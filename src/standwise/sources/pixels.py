@@ -1,7 +1,11 @@
-"""Area-weighted values of rasters under plots and cells."""
+"""Area-weighted means of a raster's pixels under shapes, such as plots and cells.
+
+The shapes are moved onto the pixels, so that no value is ever resampled. In those coordinates a
+pixel is a unit square, ``x`` is the column, and ``y`` is minus the row.
+"""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -15,19 +19,39 @@ from standwise.io.images import read_pixels
 from standwise.models.areas.cutting import Geometries, cell_shares
 from standwise.models.frame import Floats, Indices
 
-LEAST_COVERED = 0.5
-MAX_TILE_SIDE, TILE_VALUES = 512, 2**22
-"""The most that a tile has along its side, and in all its bands."""
-LEAST_PIXELS = 1e-5
-"""A shape with less of a pixel is enlarged to this, lest its share be taken for rounding."""
+MIN_COVERED_SHARE = 0.5
+"""A shape has a mean only if this share of it lies on pixels with values."""
+MAX_TILE_SIDE = 512
+MAX_TILE_VALUES = 2**22
+"""Rasters are read in tiles, whose pixels along a side and values in all bands are so limited."""
+MIN_SHAPE_PIXELS = 1e-5
+"""A smaller shape is enlarged to about this, so that its share is not taken for rounding error."""
+OFF_THE_RASTER = 1e15
+"""The coordinate that is given to points beyond the reach of the raster's projection."""
 
 
-def covered_means(shares: sparse.csr_array, values: Floats, pixels: Floats) -> Floats:
-    """The mean of each column over each shape of so many pixels, if it covers half the shape."""
+class PixelTile(NamedTuple):
+    """Some shapes that lie close together, and the pixels under them."""
+
+    shapes: Indices
+    """The positions of these shapes among all."""
+    shares: sparse.csr_array
+    """The share of each pixel that each shape covers: shapes by pixels."""
+    values: Floats
+    """The pixels' values, with NaN for gaps: pixels by bands."""
+    areas: Floats
+    """The area of each shape, in pixels."""
+
+
+def covered_means(shares: sparse.csr_array, values: Floats, areas: Floats) -> Floats:
+    """Return the mean of each band under each shape, or NaN if under half the shape has values.
+
+    The arguments are laid out as in ``PixelTile``, and the result is shapes by bands.
+    """
     is_known = ~np.isnan(values)
-    known = shares @ is_known.astype(float)
-    enough = known >= (LEAST_COVERED - 1e-6) * pixels[:, None]
-    return shares @ np.where(is_known, values, 0) / np.where(enough, known, np.nan)
+    known_area = shares @ is_known.astype(float)
+    is_enough = known_area >= (MIN_COVERED_SHARE - 1e-6) * areas[:, None]
+    return shares @ np.where(is_known, values, 0) / np.where(is_enough, known_area, np.nan)
 
 
 def pixels_under(
@@ -37,51 +61,59 @@ def pixels_under(
     raster_crs: str | None,
     shapes: Geometries,
     crs: str | None,
-) -> Iterator[tuple[Indices, sparse.csr_array, Floats, Floats]]:
-    """By tile of an open raster: the positions of its shapes, and what ``covered_means`` takes.
-
-    The shapes are moved onto the pixels, so no value is ever resampled.
-    """
+) -> Iterator[PixelTile]:
+    """Read the pixels of an open raster under shapes in ``crs``, tile by tile."""
 
     def onto_pixels(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         moved = move_points(x, y, crs, raster_crs)
-        # A point beyond the reach of the raster's projection is merely off the raster.
-        (x, y), to = np.where(np.isfinite(moved), moved, 1e15), ~raster.transform
-        return to.a * x + to.b * y + to.c, -(to.d * x + to.e * y + to.f)
+        x, y = np.where(np.isfinite(moved), moved, OFF_THE_RASTER)
+        row, column = _rows_and_columns(raster, x, y)
+        return column, -row
 
-    shapes = _visible(shapely.transform(shapes, onto_pixels, interleaved=False))
+    shapes = _enlarge_tiny(shapely.transform(shapes, onto_pixels, interleaved=False))
     west, south, east, north = shapely.bounds(shapes).T
-    spans = np.column_stack([np.floor(-north), np.floor(west), np.ceil(-south), np.ceil(east)])
-    spans = np.clip(np.nan_to_num(spans), 0, raster.shape * 2).astype(np.int64)
-    on = np.flatnonzero((spans[:, 2:] > spans[:, :2]).all(axis=1))
-    side = min(MAX_TILE_SIDE, int((TILE_VALUES / len(bands)) ** 0.5))
-    tile = spans[on, :2] // side @ [raster.width, 1]
-    for rows in (on[tile == number] for number in np.unique(tile)):
-        (top, left), (bottom, right) = spans[rows, :2].min(axis=0), spans[rows, 2:].max(axis=0)
+    # The first row and column of each shape on the raster, and those just past its last.
+    starts = np.column_stack([np.floor(-north), np.floor(west)])
+    stops = np.column_stack([np.ceil(-south), np.ceil(east)])
+    starts = np.clip(np.nan_to_num(starts), 0, raster.shape).astype(np.int64)
+    stops = np.clip(np.nan_to_num(stops), 0, raster.shape).astype(np.int64)
+    on_raster = np.flatnonzero((stops > starts).all(axis=1))
+    side = min(MAX_TILE_SIDE, int((MAX_TILE_VALUES / len(bands)) ** 0.5))
+    tile_numbers = (starts[on_raster] // side) @ [raster.width, 1]
+    for number in np.unique(tile_numbers):
+        members = on_raster[tile_numbers == number]
+        (top, left), (bottom, right) = starts[members].min(axis=0), stops[members].max(axis=0)
         grid = Grid(None, 1.0, left, -top, bottom - top, right - left)
-        shares = cell_shares(Cells(grid, *np.indices(grid.shape).reshape(2, -1)), shapes[rows])
+        shares = cell_shares(Cells(grid, *np.indices(grid.shape).reshape(2, -1)), shapes[members])
         values = read_pixels(raster, bands, (slice(top, bottom), slice(left, right)), gaps)
-        used = np.flatnonzero(np.bincount(shares.indices))
-        yield rows, shares[:, used], values[used], shapely.area(shapes[rows])
+        touched = np.flatnonzero(np.bincount(shares.indices))
+        yield PixelTile(members, shares[:, touched], values[touched], shapely.area(shapes[members]))
 
 
 def window_around(
     raster: Any, raster_crs: str | None, points: Floats, crs: str | None, margin: int
 ) -> Window | None:
-    """Return the pixels within a margin of some points' bounds; None if there are none."""
+    """Return the window of pixels within a margin of some points' bounds, or None if empty."""
     x, y = move_points(points[:, 0], points[:, 1], crs, raster_crs)
-    is_placed, to = np.isfinite(x) & np.isfinite(y), ~raster.transform
+    is_placed = np.isfinite(x) & np.isfinite(y)
     if not is_placed.any():
         return None
-    x, y = x[is_placed], y[is_placed]
-    places = np.array([to.d * x + to.e * y + to.f, to.a * x + to.b * y + to.c])
+    places = np.array(_rows_and_columns(raster, x[is_placed], y[is_placed]))
     (top, left), (bottom, right) = np.clip(
         [places.min(axis=1) - margin, places.max(axis=1) + margin], 0, raster.shape
     ).astype(int)
     return Window(left, top, right - left, bottom - top) if bottom > top and right > left else None
 
 
-def _visible(shapes: Geometries) -> Geometries:
-    tiny = shapely.area(shapes) < LEAST_PIXELS
-    shapes[tiny] = shapely.buffer(shapely.centroid(shapes[tiny]), LEAST_PIXELS**0.5, quad_segs=1)
+def _rows_and_columns(raster: Any, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Return the fractional rows and columns of points in the raster's CRS."""
+    inverse = ~raster.transform
+    return inverse.d * x + inverse.e * y + inverse.f, inverse.a * x + inverse.b * y + inverse.c
+
+
+def _enlarge_tiny(shapes: Geometries) -> Geometries:
+    """Replace, in place, each shape that is far smaller than a pixel with a small square."""
+    is_tiny = shapely.area(shapes) < MIN_SHAPE_PIXELS
+    centres = shapely.centroid(shapes[is_tiny])
+    shapes[is_tiny] = shapely.buffer(centres, MIN_SHAPE_PIXELS**0.5, quad_segs=1)
     return shapes

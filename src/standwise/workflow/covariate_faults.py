@@ -1,4 +1,8 @@
-"""Covariates left out of the plots and the land where they are on another scale."""
+"""Leave a covariate out of the plots and the land where it is on another scale than elsewhere.
+
+``inventory/image_check.py`` recognises such faults. This module searches the plots and the blocks
+of cells for them, turns them into gaps, and tells the user.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +17,7 @@ from rasterio.features import shapes
 from scipy import ndimage
 
 from standwise.execution import Compute, run_all
-from standwise.grid import Cells, Grid
+from standwise.grid import Grid
 from standwise.inventory.image_check import WINDOW, ExpectedImage, shifted_plots
 from standwise.inventory.model import Inventory
 from standwise.lidar.metrics.table import TERRAIN
@@ -22,11 +26,13 @@ from standwise.notes import Note, counted, listing
 from standwise.sources.covariates import CovariateRaster
 from standwise.sources.source import AddedSource, CellReader, Lidar
 
-STRIDE = 3
+SAMPLE_SPACING = 3
 """A block is searched cell by cell only if a sample with this spacing looks suspect."""
-FLAGGED_SHARE = 0.1
+MAX_UNFLAGGED_SHARE = 0.1
 """A stand is flagged if a covariate is left out of more than this share of it."""
-CURE = (
+JUDGED_CANOPY_QUANTILE = 0.1
+"""Cells are judged if their canopy reaches this quantile of the forested plots' canopies."""
+ADVICE = (
     "Is all of it processed alike, free of cloud and of one season? Sentinel-2 images since "
     "January 2022 have 1000 added to every band."
 )
@@ -38,7 +44,8 @@ def without_shifted_plots(
     """Make gaps of a covariate's values on plots where it is on another scale than on most."""
     notes = []
     for covariate in (raster.covariate for raster in rasters):
-        if len(plots := shifted_plots(X[covariate.amounts])):
+        plots = shifted_plots(X[covariate.amounts])
+        if len(plots):
             X = X.copy()
             X.loc[plots, covariate.columns] = np.nan
             fact = (
@@ -46,7 +53,7 @@ def without_shifted_plots(
                 f"{counted(len(plots), 'plot')} than on the others, and is left out there: "
                 f"{listing(plots)}."
             )
-            notes.append(Note(fact, CURE, is_caution=True))
+            notes.append(Note(fact, ADVICE, is_caution=True))
     return X, notes
 
 
@@ -57,27 +64,28 @@ def without_faulty_land(
     rasters: Sequence[CovariateRaster],
     compute: Compute,
 ) -> tuple[CovariateRaster, ...]:
-    """Return the covariates, each with the land on which it disagrees with plots and lidar."""
-    plots, screened = model.plots_, []
+    """Return the covariates, each with ``left_out`` set to the land on which it has a fault."""
+    plots = model.plots_
     forested = plots[model.open_ground_.forest_share(plots) > 0]
     # Roads, water and clearings look like no forest, so only a canopy like the plots' is judged.
-    least_canopy = forested[list(model.open_ground_.trusted_from)].quantile(0.1)
+    min_canopy = forested[list(model.open_ground_.trusted_from)].quantile(JUDGED_CANOPY_QUANTILE)
     # Only the canopy shapes an image. Terrain would hide a fault that follows the land.
     canopy = [name for name in metrics if name not in TERRAIN]
+    # An estimator that screens covariates lists those that it kept.
+    used_names = getattr(model.estimator_, "used_", model.covariates or ())
+    screened = []
     for raster in rasters:
-        is_used = raster.covariate.name in getattr(
-            model.estimator_, "used_", model.covariates or ()
-        )
-        bands = forested[raster.covariate.amounts]
-        expected = ExpectedImage.fit(forested[canopy], bands) if is_used and canopy else None
+        expected = None
+        if canopy and raster.covariate.name in used_names:
+            expected = ExpectedImage.fit(forested[canopy], forested[raster.covariate.amounts])
         if expected is None:
             screened.append(raster)
             continue
-        job = partial(_search_block, expected, raster, least_canopy)
+        search = partial(_search_block, expected, raster, min_canopy)
         blocks = list(lidar.blocks(canopy, WINDOW))
-        found = list(run_all(job, blocks, compute, f"Checking {raster.path.name}"))
-        faults = [polygon for polygons, _ in found for polygon in polygons]
-        if expected.has_faint_offset(np.vstack([sample for _, sample in found])):
+        results = list(run_all(search, blocks, compute, f"Checking {raster.path.name}"))
+        faults = [polygon for polygons, _ in results for polygon in polygons]
+        if expected.has_faint_offset(np.vstack([sample for _, sample in results])):
             faults = [shapely.box(*block.bounds) for block, _ in blocks]
         screened.append(replace(raster, left_out=shapely.union_all(faults)) if faults else raster)
     return tuple(screened)
@@ -86,7 +94,7 @@ def without_faulty_land(
 def _search_block(
     expected: ExpectedImage,
     raster: CovariateRaster,
-    least_canopy: pd.Series,
+    min_canopy: pd.Series,
     block: Grid,
     read: CellReader,
 ) -> tuple[list[shapely.Geometry], NDArray]:
@@ -94,28 +102,33 @@ def _search_block(
     cells, metrics = read()
     window = block.padded(WINDOW)
     cells = cells.on(window)
-    is_forest = (metrics.reindex(columns=least_canopy.index) >= least_canopy).all(axis=1).to_numpy()
+    is_forest = (metrics.reindex(columns=min_canopy.index) >= min_canopy).all(axis=1).to_numpy()
 
     def residuals_at(chosen: NDArray) -> tuple[NDArray, NDArray]:
-        some: Cells = cells.take(chosen)
+        """Return grids of the chosen cells' residuals, and of whether each can be judged."""
+        subset = cells.take(chosen)
         residuals = np.full((*window.shape, len(expected.bands)), np.nan)
         is_judged = np.zeros(window.shape, bool)
-        if len(some):
-            values = raster.at_cells(some, np.empty(0))
+        if len(subset):
+            values = raster.at_cells(subset, np.empty(0))
             table = metrics[chosen].reset_index(drop=True).join(values)
-            residuals[some.row, some.column] = expected.residuals(table)
-            is_judged[some.row, some.column] = is_forest[chosen]
+            residuals[subset.row, subset.column] = expected.residuals(table)
+            is_judged[subset.row, subset.column] = is_forest[chosen]
         return residuals, is_judged & ~np.isnan(residuals).any(axis=2)
 
-    residuals, is_judged = residuals_at((cells.row % STRIDE == 0) & (cells.column % STRIDE == 0))
-    sample, beyond = residuals[is_judged], np.zeros(window.shape, bool)
-    beyond[is_judged] = expected.is_beyond(sample)
-    if ndimage.label(beyond[::STRIDE, ::STRIDE], np.ones((3, 3)))[1] == beyond.sum():
-        return [], sample  # no two neighbours in the sample are beyond the limit
-    faulty = expected.faulty(*residuals_at(np.ones(len(cells), bool)))
+    is_sampled = (cells.row % SAMPLE_SPACING == 0) & (cells.column % SAMPLE_SPACING == 0)
+    residuals, is_judged = residuals_at(is_sampled)
+    sample, is_suspect = residuals[is_judged], np.zeros(window.shape, bool)
+    is_suspect[is_judged] = expected.is_suspect(sample)
+    _, patch_count = ndimage.label(is_suspect[::SAMPLE_SPACING, ::SAMPLE_SPACING], np.ones((3, 3)))
+    if patch_count == is_suspect.sum():
+        return [], sample  # No two neighbours in the sample are both suspect.
+
+    residuals, is_judged = residuals_at(np.ones(len(cells), bool))
+    faulty = expected.faulty_cells(residuals, is_judged)
     west, _, _, north = window.bounds
-    place = Affine(window.cell, 0, west, 0, -window.cell, north)
-    outlines = shapes(faulty.astype(np.uint8), faulty, transform=place)
+    transform = Affine(window.cell, 0, west, 0, -window.cell, north)
+    outlines = shapes(faulty.astype(np.uint8), faulty, transform=transform)
     return [shapely.geometry.shape(outline) for outline, _ in outlines], sample
 
 
@@ -136,7 +149,7 @@ def flag_faulty_land(
             faulty_area = np.bincount(stand, overlaps, len(outlines))
             if not faulty_area.any():
                 continue
-            flagged = np.flatnonzero(faulty_area > FLAGGED_SHARE * shapely.area(outlines))
+            flagged = np.flatnonzero(faulty_area > MAX_UNFLAGGED_SHARE * shapely.area(outlines))
             if len(flagged):
                 where = f"{counted(len(flagged), 'stand')} ({listing(areas['name'][flagged])})"
                 is_flagged[flagged] = True
@@ -144,5 +157,5 @@ def flag_faulty_land(
             f"{raster.path.name} is far beyond the range of the plots' values, for the canopy that "
             f"the lidar shows, in {where}. It is left out there, so those figures are less precise."
         )
-        notes.append(Note(fact, CURE, is_caution=True))
+        notes.append(Note(fact, ADVICE, is_caution=True))
     return areas.assign(without_covariate=is_flagged), notes

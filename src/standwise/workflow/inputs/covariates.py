@@ -1,4 +1,8 @@
-"""The covariates of a project or of a saved model, found in their files and checked."""
+"""Open and check the covariates of a project, or those that a saved model needs.
+
+``read_covariates`` serves a project: it names the bands and keeps those that the plots can learn
+from. ``covariates_for`` serves ``apply``: it finds the model's bands in other files.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,29 +22,39 @@ from standwise.io.image_gaps import ImageGaps
 from standwise.io.images import ImageHeader
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, is_metric
-from standwise.models.frame import RESERVED, Floats
+from standwise.models.frame import Floats
 from standwise.notes import Findings, Note, counted, listing
 from standwise.project import Project
 from standwise.project.covariates import CovariateSettings
 from standwise.sources.columns import Columns
 from standwise.sources.covariates import Band, Covariate, CovariateRaster
+from standwise.sources.names import RESERVED_NAMES
 
-FEWEST_PLOTS = 10
-OTHER_SCALE = 30.0
-"""Reflectance comes as a fraction or in ten-thousandths. Forests differ far less than this."""
-PROBES = 400
+MIN_PLOTS = 10
+"""A band is used only if it has values on this many plots."""
+MAX_SCALE_RATIO = 30.0
+"""A raster is on another scale if its values are this many times larger or smaller than the plots'.
+
+Reflectance comes as a fraction or in ten-thousandths, while forests differ far less than this.
+"""
+PROBE_COUNT, PROBE_SIDE_M = 400, 20
+"""A raster is compared with the model's plots in so many random squares of at most this side."""
 
 
 def read_covariates(
     project: Project,
     plots: pd.DataFrame,
-    place: Columns,
+    columns: Columns,
     other_names: Sequence[str],
     findings: Findings,
     footprint: shapely.Geometry | None = None,
 ) -> tuple[CovariateRaster, ...]:
-    """``other_names`` are those of the sheets' columns and the lidar's, which no band can have."""
-    taken = {*map(str.casefold, other_names), *ATTRIBUTES, *RESERVED, "plot_id", "status", "flag"}
+    """Open the project's covariates, and add any problem with one to the findings.
+
+    ``columns`` gives the plots' CRS, and ``footprint`` is that of the lidar. ``other_names`` are
+    the names of the sheets' columns and the lidar's metrics, which no band may have.
+    """
+    taken = {*map(str.casefold, other_names), *ATTRIBUTES, *RESERVED_NAMES}
     options = project.lidar.options() if project.lidar else MetricOptions()
 
     def is_taken(name: str) -> bool:
@@ -51,16 +65,15 @@ def read_covariates(
     for settings in project.covariates:
         with findings.attempt():
             header = ImageHeader.read(settings.file)
-            bands = [band.name for one in rasters for band in one.covariate.bands]
-            files = [one.covariate.name for one in rasters]
-            covariate = _covariate(header, settings, bands, files, is_taken)
-            raster_crs = _crs_of(header, project.crs or place.crs, place.crs, findings)
+            earlier = [raster.covariate for raster in rasters]
+            covariate = _name_covariate(header, settings, earlier, is_taken)
+            raster_crs = _raster_crs(header, project.crs or columns.crs, columns.crs, findings)
             raster = CovariateRaster(
                 covariate,
                 header.path,
                 raster_crs,
-                place.crs,
-                place.unit_m,
+                columns.crs,
+                columns.unit_m,
                 ImageGaps(header.alpha_bands),
             )
             if settings.categorical:
@@ -72,16 +85,15 @@ def read_covariates(
                     f"{header.path.name} has a colour table, but is read as amounts. If its values "
                     "are classes, set categorical = true."
                 )
-            rasters.append(_on_plots(raster, plots, findings))
+            rasters.append(_without_sparse_bands(raster, plots, findings))
     return tuple(rasters)
 
 
 def _with_zero_fill(raster: CovariateRaster, forest: Floats, findings: Findings) -> CovariateRaster:
     """Take zeros for gaps if they are fill, and say so where the file could mean otherwise."""
     raster = raster.with_zero_fill(forest)
-    if raster.gaps.zero_bands or (
-        raster.gaps.zero_in_all_bands and raster.covariate.band_count < 2
-    ):
+    has_one_band = raster.covariate.band_count < 2
+    if raster.gaps.zero_bands or (raster.gaps.zero_in_all_bands and has_one_band):
         findings.advise(
             f"The zeros of {raster.path.name} look like fill, and are read as gaps. If they are "
             "true zeros, add a small constant to the raster."
@@ -92,12 +104,13 @@ def _with_zero_fill(raster: CovariateRaster, forest: Floats, findings: Findings)
 def without_bands(
     project: Project, rasters: Sequence[CovariateRaster], findings: Findings
 ) -> Project:
-    """A band that is named among the predictors stays a covariate."""
+    """Return the project with no band among its ``predictors``, since bands stay covariates."""
     bands = {band.name for raster in rasters for band in raster.covariate.bands}
     named = project.model.predictors or []
     if bands.isdisjoint(named):
         return project
-    if not (others := [name for name in named if name not in bands]):
+    others = [name for name in named if name not in bands]
+    if not others:
         findings.errors.append(
             "'predictors' in [model] names only covariates, so nothing would predict where they "
             "have gaps. Name the other predictors, or leave out 'predictors'."
@@ -109,76 +122,90 @@ def without_bands(
     return project.model_copy(update={"model": model})
 
 
-def _covariate(
+def _name_covariate(
     header: ImageHeader,
     settings: CovariateSettings,
-    bands: list[str],
-    files: list[str],
+    earlier: Sequence[Covariate],
     is_taken: Callable[[str], bool],
 ) -> Covariate:
-    """``bands`` and ``files`` are the names that the earlier covariates have."""
-    path, own, given = header.path, header.names, [name.strip() for name in settings.bands]
-    if numbers := _numbers_named(given, header):
-        names = dict(zip(numbers, given, strict=True))
-    elif len(given) == len(own):
-        names = dict(zip(own, given, strict=True))
-    elif given and len(given) == len(header.names_without_false_alpha):
-        names = dict(zip(header.names_without_false_alpha, given, strict=True))
-    elif given:
-        has = f" ({listing(own.values(), 40)})" if all(own.values()) else ""
-        raise InputError(
-            f"'bands' has {counted(len(given), 'name')}, and {path.name} has "
-            f"{counted(len(own), 'band')}{has}. Name each in order, or choose among its own names."
-        )
-    else:
-        names = own
-    chosen: list[Band] = []
-    for number, name in names.items():
-        name = name or (path.stem if len(own) == 1 else f"{path.stem}_{number}")
-        used = [*bands, *(band.name for band in chosen)]
-        longer = f"{path.stem}_{name}"
-        offers = chain([name, longer], (f"{longer}_{n}" for n in count(2)))
-        free = next(it for it in offers if it not in used and not is_taken(it))
-        chosen.append(Band(free, number, own[number]))
-    labels = chain([path.name], (f"{path.name} ({n})" for n in count(2)))
-    return Covariate(next(it for it in labels if it not in files), tuple(chosen), len(own))
+    """Return a file's covariate, with names that no ``earlier`` covariate or other column has."""
+    path, band_count = header.path, len(header.names)
+    used = [band.name for covariate in earlier for band in covariate.bands]
+    bands = []
+    for number, name in _chosen_bands(header, settings).items():
+        name = name or (path.stem if band_count == 1 else f"{path.stem}_{number}")
+        prefixed = f"{path.stem}_{name}"
+        candidates = chain([name, prefixed], (f"{prefixed}_{suffix}" for suffix in count(2)))
+        free_name = next(text for text in candidates if text not in used and not is_taken(text))
+        used.append(free_name)
+        bands.append(Band(free_name, number, header.names[number]))
+    file_names = [covariate.name for covariate in earlier]
+    candidates = chain([path.name], (f"{path.name} ({suffix})" for suffix in count(2)))
+    free_name = next(text for text in candidates if text not in file_names)
+    return Covariate(free_name, tuple(bands), band_count)
 
 
-def _numbers_named(names: Sequence[str], header: ImageHeader) -> list[int]:
-    """Empty unless each name is that of just one band."""
-    own = list(header.names.values())
-    if not all(name and own.count(name) == 1 for name in names):
+def _chosen_bands(header: ImageHeader, settings: CovariateSettings) -> dict[int, str]:
+    """Return the name of each band to use, by its number.
+
+    The setting ``bands`` either chooses among the file's own names, or names every band in order.
+    """
+    in_file, given = header.names, [name.strip() for name in settings.bands]
+    if not given:
+        return in_file
+    for numbers in (_band_numbers(given, header), in_file, header.names_without_false_alpha):
+        if len(numbers) == len(given):
+            return dict(zip(numbers, given, strict=True))
+    file_names = f" ({listing(in_file.values(), 40)})" if all(in_file.values()) else ""
+    raise InputError(
+        f"'bands' has {counted(len(given), 'name')}, and {header.path.name} has "
+        f"{counted(len(in_file), 'band')}{file_names}. Name each in order, or choose among its own "
+        "names."
+    )
+
+
+def _band_numbers(names: Sequence[str], header: ImageHeader) -> list[int]:
+    """Return the number of the band with each name, or none unless each name has just one band."""
+    numbers, in_file = list(header.names), list(header.names.values())
+    if not all(name and in_file.count(name) == 1 for name in names):
         return []
-    return [list(header.names)[own.index(name)] for name in names]
+    return [numbers[in_file.index(name)] for name in names]
 
 
-def _crs_of(
-    header: ImageHeader, default: str | None, goal: str | None, findings: Findings
+def _raster_crs(
+    header: ImageHeader, given_crs: str | None, plot_crs: str | None, findings: Findings
 ) -> str | None:
+    """Return the raster's CRS. If it records none, take the given one or else the plots'."""
     if header.crs and CRS(header.crs).geodetic_crs:
         return header.crs
-    if default or goal:
-        taken = describe_crs(default or goal)
+    assumed = given_crs or plot_crs
+    if assumed:
+        taken = describe_crs(assumed)
         findings.advise(f"No CRS is recorded in {header.path.name}; {taken} was taken.")
-    return default or goal
+    return assumed
 
 
-def _on_plots(raster: CovariateRaster, plots: pd.DataFrame, findings: Findings) -> CovariateRaster:
-    """Without the bands that too few plots have."""
+def _without_sparse_bands(
+    raster: CovariateRaster, plots: pd.DataFrame, findings: Findings
+) -> CovariateRaster:
+    """Leave out the bands that too few plots have, and note the plots that lie in gaps."""
     name, bands = raster.covariate.name, raster.covariate.bands
-    has, least = raster.at_plots(plots).predictors.notna(), min(FEWEST_PLOTS, len(plots))
-    counts = {band: int(has[band.columns].any(axis=1).sum()) for band in bands}
-    if not (kept := [band for band in bands if counts[band] >= least]):
+    has_value = raster.at_plots(plots).predictors.notna()
+    needed = min(MIN_PLOTS, len(plots))
+    counts = {band: int(has_value[band.columns].any(axis=1).sum()) for band in bands}
+    kept = [band for band in bands if counts[band] >= needed]
+    if not kept:
         raise InputError(
             f"The covariate {name} has values on {max(counts.values())} of the {len(plots):,} "
-            f"plots, and at least {least} are needed to learn from it. Check its extent, its "
+            f"plots, and at least {needed} are needed to learn from it. Check its extent, its "
             f"no-data value, its CRS ({describe_crs(raster.raster_crs)}) and the plots' coordinates, "
             "or take it out of [[covariates]]."
         )
     if empty := [band.name for band in bands if band not in kept]:
-        findings.note(f"Left out of {name}, as under {least} plots have them: {listing(empty)}.")
+        findings.note(f"Left out of {name}, as under {needed} plots have them: {listing(empty)}.")
     raster = raster.with_bands(kept)
-    if len(lacking := plots.index[~has[raster.covariate.columns].all(axis=1)]):
+    lacking = plots.index[~has_value[raster.covariate.columns].all(axis=1)]
+    if len(lacking):
         findings.note(
             f"The covariate {name} has gaps on {counted(len(lacking), 'plot')}, still used: "
             f"{listing(lacking)}."
@@ -194,17 +221,23 @@ def covariates_for(
     unit_m: float,
     findings: Findings,
 ) -> tuple[CovariateRaster, ...]:
-    """A saved model's covariates in other files. ``on_plots`` has the values that it knows."""
+    """Open the files that stand for a saved model's covariates, and check them against its plots.
+
+    ``on_plots`` has the covariates' values on the model's plots.
+    """
     if len(paths) != len(needed):
-        wanted = (f"{it.name} ({listing(band.name for band in it.bands)})" for it in needed)
-        cure = f": {'; '.join(wanted)}. Give a raster like each, in that order, with --covariates"
+        wanted = "; ".join(
+            f"{covariate.name} ({listing(band.name for band in covariate.bands)})"
+            for covariate in needed
+        )
+        cure = f": {wanted}. Give a raster like each, in that order, with --covariates"
         raise InputError(
             f"{counted(len(paths), 'covariate')} given, but the model needs {len(needed)}"
             f"{cure if needed else '. Leave out --covariates'}."
         )
     rasters, headers = [], [ImageHeader.read(path) for path in paths]
-    for covariate, header in zip(needed, _in_order(headers, needed), strict=True):
-        raster_crs = _crs_of(header, target.default_crs, target.crs, findings)
+    for covariate, header in zip(needed, _match_files(headers, needed), strict=True):
+        raster_crs = _raster_crs(header, target.default_crs, target.crs, findings)
         raster = CovariateRaster(
             covariate, header.path, raster_crs, target.crs, unit_m, ImageGaps(header.alpha_bands)
         )
@@ -212,34 +245,47 @@ def covariates_for(
         # Where plots had zeros, the model has learned what a zero means.
         if covariate.amounts and not (on_plots[covariate.amounts] == 0).any(axis=None):
             raster = _with_zero_fill(raster, shapely.get_coordinates(target.footprint), findings)
+        _compare_with_plots(raster, on_plots, target.footprint, findings)
         rasters.append(raster)
-        _compare(rasters[-1], on_plots, target.footprint, findings)
     return tuple(rasters)
 
 
-def _in_order(headers: list[ImageHeader], needed: Sequence[Covariate]) -> list[ImageHeader]:
-    """A file is the covariate whose name, bands' names or number of bands it has, or the next."""
-    found: dict[int, ImageHeader] = {}
-    tests: list[Callable[[ImageHeader, Covariate], object]] = [
-        lambda header, one: header.path.name == one.name,
-        lambda header, one: _numbers_named([band.description for band in one.bands], header),
-        lambda header, one: len(header.names) == one.band_count,
-        lambda header, one: True,
+def _match_files(headers: list[ImageHeader], needed: Sequence[Covariate]) -> list[ImageHeader]:
+    """Return the file for each covariate.
+
+    Files are matched by their names, then by their bands' names, then by their number of bands,
+    and at last in order.
+    """
+    rules: list[Callable[[ImageHeader, Covariate], object]] = [
+        lambda header, covariate: header.path.name == covariate.name,
+        lambda header, covariate: _band_numbers(_descriptions(covariate), header),
+        lambda header, covariate: len(header.names) == covariate.band_count,
+        lambda header, covariate: True,
     ]
-    left = list(headers)
-    for fits in tests:
-        for place, one in enumerate(needed):
-            if place not in found and (fitting := [it for it in left if fits(it, one)]):
-                found[place] = fitting[0]
-                left.remove(fitting[0])
-    return [found[place] for place in range(len(needed))]
+    matched: dict[int, ImageHeader] = {}
+    unmatched = list(headers)
+    for fits in rules:
+        for index, covariate in enumerate(needed):
+            fitting = [header for header in unmatched if fits(header, covariate)]
+            if fitting and index not in matched:
+                matched[index] = fitting[0]
+                unmatched.remove(fitting[0])
+    return [matched[index] for index in range(len(needed))]
+
+
+def _descriptions(covariate: Covariate) -> list[str]:
+    """Return what the covariate's first file called the bands."""
+    return [band.description for band in covariate.bands]
 
 
 def _bands_in(header: ImageHeader, covariate: Covariate, findings: Findings) -> list[Band]:
+    """Find a covariate's bands in another file: by their names, or else by their numbers."""
     bands, file = covariate.bands, header.path.name
-    for names in ([band.description for band in bands], [band.name for band in bands]):
-        if numbers := _numbers_named(names, header):
-            return [replace(it, number=n) for it, n in zip(bands, numbers, strict=True)]
+    for names in (_descriptions(covariate), [band.name for band in bands]):
+        if numbers := _band_numbers(names, header):
+            return [
+                replace(band, number=number) for band, number in zip(bands, numbers, strict=True)
+            ]
     if covariate.band_count not in (len(header.names), len(header.names_without_false_alpha)):
         raise InputError(
             f"{file} has {counted(len(header.names), 'band')}, but stands for {covariate.name}, "
@@ -252,26 +298,31 @@ def _bands_in(header: ImageHeader, covariate: Covariate, findings: Findings) -> 
     return list(bands)
 
 
-def _compare(
+def _compare_with_plots(
     raster: CovariateRaster, on_plots: pd.DataFrame, area: shapely.Geometry, findings: Findings
 ) -> None:
-    """Set the raster's values at places all over the lidar beside those on the model's plots."""
-    side = np.sqrt(area.area / PROBES)
-    corners = shapely.get_coordinates(gpd.GeoSeries([area]).sample_points(PROBES, rng=0))
-    boxes = shapely.box(*corners.T, *(corners + min(side, 20 / raster.unit_m)).T)
+    """Compare the raster's values all over an area with those on the model's plots.
+
+    Another scale is an error, and a median beyond the plots' range brings a caution.
+    """
+    side = np.sqrt(area.area / PROBE_COUNT)
+    corners = shapely.get_coordinates(gpd.GeoSeries([area]).sample_points(PROBE_COUNT, rng=0))
+    boxes = shapely.box(*corners.T, *(corners + min(side, PROBE_SIDE_M / raster.unit_m)).T)
     names = raster.covariate.amounts
-    here, then, file = raster.under(boxes, raster.crs)[names], on_plots[names], raster.path.name
-    ratio = here.abs().max() / then.abs().max()
+    probes, plots = raster.means_under(boxes, raster.crs)[names], on_plots[names]
+    file = raster.path.name
+    ratio = probes.abs().max() / plots.abs().max()
     ratio = ratio[(ratio > 0) & np.isfinite(ratio)]
-    if len(ratio) and not ratio.between(1 / OTHER_SCALE, OTHER_SCALE).any():
+    if len(ratio) and not ratio.between(1 / MAX_SCALE_RATIO, MAX_SCALE_RATIO).any():
         band = ratio.index[0]
         raise InputError(
-            f"In {file}, '{band}' reaches {here[band].abs().max():.3g}, and on the model's plots "
-            f"{then[band].abs().max():.3g}, so they are on different scales. Give a raster that is "
+            f"In {file}, '{band}' reaches {probes[band].abs().max():.3g}, and on the model's plots "
+            f"{plots[band].abs().max():.3g}, so they are on different scales. Give a raster that is "
             f"processed as {raster.covariate.name} was."
         )
-    typical = here.median()
-    if len(beyond := typical.index[(typical < then.min()) | (typical > then.max())]):
+    typical = probes.median()
+    beyond = typical.index[(typical < plots.min()) | (typical > plots.max())]
+    if len(beyond):
         fact = (
             f"Most of {file} is beyond the range of the model's plots in {listing(beyond)}, so the "
             "predictions may be biased."
