@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files
-from standwise.notes import listing
+from standwise.notes import Note, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,7 @@ class MetricRasters:
 
     grid: Grid
     names: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     files: tuple[RasterFile, ...]
     fills: Mapping[str, float] = field(default_factory=dict)
     """By band, a value that stands for no data although the files do not say so."""
@@ -206,7 +206,7 @@ def open_rasters(
             f"{file_names(file.path for file in files)}. Give a name for each band, in order."
         )
     grid = _enclosing_grid([file.grid for file in files])
-    notes = (note,) if lacking else ()
+    notes = (Note(note),) if lacking else ()
     return _with_fills_found(MetricRasters(grid, (*names,), notes, (*files,), sure_fills=()))
 
 

@@ -19,7 +19,7 @@ from standwise.grid import Cells, Grid
 from standwise.io.metric_rasters import MetricRasters
 from standwise.io.sheets.placement import Target
 from standwise.models.areas.cutting import cell_shares
-from standwise.notes import Findings, Note, listing
+from standwise.notes import Findings, listing
 from standwise.sources.columns import plot_outlines
 from standwise.sources.names import (
     COVER_METRICS,
@@ -75,7 +75,7 @@ class Rasters:
                 details=f"Bands: {listing(names)}.",
                 facts={"bands": list(names), "cell_m": grid.cell_m},
             ),
-            notes=tuple(map(Note, self.rasters.notes)),
+            notes=self.rasters.notes,
             fixed_cell_m=grid.cell_m,
             settings=("bands",),
             paths=tuple(file.path for file in self.rasters.files),

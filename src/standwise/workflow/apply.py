@@ -1,4 +1,4 @@
-"""``standwise apply``: a saved model on other lidar."""
+"""``standwise apply``: map other lidar with a saved model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import staged
-from standwise.notes import Findings
+from standwise.notes import Findings, Note
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.inputs.attributes import mapping_errors
@@ -30,7 +30,7 @@ from standwise.workflow.result_names import apply_files
 from standwise.workflow.results import Results, write_record
 from standwise.workflow.stages import Job, estimate, predict
 
-ELSEWHERE = (
+OTHER_LIDAR = Note(
     "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
     "own plots and flight, and do not cover any difference in forest, sensor or season."
 )
@@ -57,30 +57,64 @@ def apply(
     name: str | None = None,
     compute: Compute | None = None,
 ) -> Results:
-    """Make the maps, tables and report of a ``model.json`` for point clouds or metric rasters.
+    """Make the maps, tables and report of a saved model for other lidar.
 
-    ``crs``, ``heights``, ``ground``, ``classes`` and ``bands`` default to the model's project's.
-    ``bands`` names those of rasters that have no names, and ``name`` is the report's title.
-    ``covariates`` has a raster for each of the model's. ``stands_where`` and ``mask_where`` choose
-    features, as in ``{"OWNER": [1, 5]}``; without a ``mask``, the latter are those of ``stands``.
+    Parameters
+    ----------
+    model
+        The path of the ``model.json`` that ``run`` wrote.
+    lidar
+        Point clouds or rasters of metrics: files, folders or patterns.
+    out
+        The folder for the results.
+    stands, mask
+        Polygon files of the stands, and of the forest to keep.
+    stand_id, stand_group
+        The columns of ``stands`` that name each stand and its group.
+    stands_where, mask_where
+        The features to use of those files, as in ``{"OWNER": [1, 5]}``. Without a ``mask``,
+        ``mask_where`` makes one from features of ``stands``.
+    crs, heights, ground, classes, bands
+        How the lidar is read, as in a project. By default, as in the model's project.
+    covariates
+        A raster for each of the model's covariates.
+    units, name
+        The system of units and the title of the report. By default, those of the model.
+    compute
+        Where the work runs. By default, on all the cores of this machine.
+
+    Returns
+    -------
+    Results
+        The tables that were written, with the notes and cautions.
     """
     job, findings, out = Job(compute or Compute()), Findings(), Path(out)
-    saved, lidar = _shown_as(load_model(model), units, name), as_paths(lidar)
+
+    # Read the model, the polygons and the headers. The model takes the place of the second stage.
+    saved, lidar = _with_presentation(load_model(model), units, name), as_paths(lidar)
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
-    findings.note(ELSEWHERE)
+    findings.notes.append(OTHER_LIDAR)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     given = LidarReading(crs, heights, ground, classes, tuple(bands))
     source, reading = open_for_model(saved, Path(model), lidar, given, out, job.compute, findings)
-    target, paths = source.info.target.of_command(reading.crs), as_paths(covariates)
-    sheet, outline = read_areas(areas, target, findings)
+    target, covariate_paths = source.info.target.of_command(reading.crs), as_paths(covariates)
+    sheet, mask_outline = read_areas(areas, target, findings)
     with findings.attempt():
         rasters = covariates_for(
-            saved.covariates, saved.inventory.plots_, paths, target, source.info.unit_m, findings
+            saved.covariates,
+            saved.inventory.plots_,
+            covariate_paths,
+            target,
+            source.info.unit_m,
+            findings,
         )
     findings.raise_errors()
-    columns, boundaries = _columns(saved, sheet), Boundaries.of(sheet, outline)
+    columns, boundaries = _stand_columns(saved, sheet), Boundaries.of(sheet, mask_outline)
     job.watch.lap("check")
-    files = [Path(path) for path in (model, stands, mask, *paths, *source.info.paths) if path]
+
+    files = [
+        Path(path) for path in (model, stands, mask, *covariate_paths, *source.info.paths) if path
+    ]
     replaces = apply_files(saved, source, boundaries)
     with staged(out, "run", files, replaces) as folder, shared_pool(job.compute):
         source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
@@ -94,10 +128,19 @@ def apply(
             results = publish(
                 saved, source, boundaries, maps, estimates, findings.notes, destination, job
             )
-        settings = {"model": model, "lidar": lidar, **vars(reading), "covariates": paths}
-        settings |= {"stands": stands, "stand_id": stand_id, "stand_group": stand_group}
-        settings |= {"stands_where": stands_where, "mask": mask, "mask_where": mask_where}
-        settings |= {"units": saved.presentation.units}
+        settings = {
+            "model": model,
+            "lidar": lidar,
+            **vars(reading),
+            "covariates": covariate_paths,
+            "stands": stands,
+            "stand_id": stand_id,
+            "stand_group": stand_group,
+            "stands_where": stands_where,
+            "mask": mask,
+            "mask_where": mask_where,
+            "units": saved.presentation.units,
+        }
         write_record(
             folder / "run.json",
             settings=settings,
@@ -110,7 +153,8 @@ def apply(
     return results
 
 
-def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedModel:
+def _with_presentation(model: SavedModel, units: str | None, title: str | None) -> SavedModel:
+    """Return the model with other units or another title for its results, if they are given."""
     shown = replace(model.presentation, title=title or model.presentation.title)
     if units and units not in UNIT_SYSTEMS:
         raise InputError(f"The units are '{units}', but must be {' or '.join(UNIT_SYSTEMS)}.")
@@ -119,7 +163,8 @@ def _shown_as(model: SavedModel, units: str | None, title: str | None) -> SavedM
     return replace(model, presentation=shown)
 
 
-def _columns(model: SavedModel, sheet: StandSheet | None) -> Columns:
+def _stand_columns(model: SavedModel, sheet: StandSheet | None) -> Columns:
+    """Return the source of the predictors and labels that cells take from the new stands."""
     columns = {name: stand_numbers(sheet, name).to_numpy() for name in model.stand_columns}
     if model.strata:
         texts = stand_texts(sheet, model.strata)
@@ -130,11 +175,15 @@ def _columns(model: SavedModel, sheet: StandSheet | None) -> Columns:
     return Columns(model.crs, model.unit_m, pd.DataFrame(), pd.DataFrame(columns))
 
 
-def _known_stands(model: SavedModel, then: pd.Series, sheet: StandSheet) -> np.ndarray:
-    """A stand that holds just the plots of one of the model's takes its label; others have none."""
-    plots = plots_in(sheet.stands.crs, model.validation.plots.loc[then.index], model.crs)
+def _known_stands(model: SavedModel, model_labels: pd.Series, sheet: StandSheet) -> np.ndarray:
+    """Return the label by which the model knows each new stand, or NaN if it does not know it.
+
+    A new stand is one of the model's if it holds exactly the same plots. ``model_labels`` has the
+    label of each plot's stand in the model.
+    """
+    plots = plots_in(sheet.stands.crs, model.validation.plots.loc[model_labels.index], model.crs)
     hosts = host_stands(sheet.stands)
-    now = stands_at(sheet.stands, plots).map(dict(enumerate(hosts)) | {-1: -1})
-    pairs = pd.DataFrame({"then": then, "now": now}).drop_duplicates()
-    is_one_to_one = ~pairs["then"].duplicated(keep=False) & ~pairs["now"].duplicated(keep=False)
-    return pairs[is_one_to_one].set_index("now")["then"].reindex(hosts).to_numpy()
+    new_stands = stands_at(sheet.stands, plots).map(dict(enumerate(hosts)) | {-1: -1})
+    pairs = pd.DataFrame({"old": model_labels, "new": new_stands}).drop_duplicates()
+    is_one_to_one = ~pairs["old"].duplicated(keep=False) & ~pairs["new"].duplicated(keep=False)
+    return pairs[is_one_to_one].set_index("new")["old"].reindex(hosts).to_numpy()

@@ -1,4 +1,4 @@
-"""An audit of a project's inputs, from sheets and headers alone."""
+"""``standwise check``: an audit of a project's inputs, from their sheets and headers alone."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,60 +21,78 @@ from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
 from standwise.workflow.training import EXCLUDED, prepare_training
 
-WHOLE = 0.99
-"""The share of a plot or stand on the lidar from which it counts as covered."""
+MIN_COVERED_SHARE = 0.99
+"""A plot or stand counts as wholly on the lidar if this share of it is."""
 
 Facts = dict[str, Any]
+"""What was found about one kind of input, as JSON values."""
 
 
 @dataclass(frozen=True)
 class Audit:
-    """What is wrong, what is odd, and what was found, as plain JSON values."""
+    """The result of ``check``: the errors, notes and facts about the inputs, as JSON values."""
 
     errors: list[str]
     notes: list[str]
     facts: dict[str, Facts]
-    """Under ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands`` and ``model``, if read."""
+    """Its keys are ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands`` and ``model``.
+
+    An input that the project lacks, or that could not be read, has no key.
+    """
 
     @property
     def ok(self) -> bool:
+        """Whether the project is ready to run."""
         return not self.errors
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the audit as ``check --json`` prints it."""
         return {"ok": self.ok, **asdict(self)}
 
 
 def check(project: str | Path | Project) -> Audit:
-    """Make the checks that a run starts with, and report them instead of raising."""
+    """Make the checks that a run starts with, and report the problems instead of raising them.
+
+    Parameters
+    ----------
+    project
+        The path of a project file, or a ``Project`` from ``load_project``.
+
+    Returns
+    -------
+    Audit
+        The ``errors``, ``notes`` and ``facts``. It is ``ok`` if there are no errors.
+    """
     findings = Findings()
     inputs, facts = None, {}
     with findings.attempt():
         inputs = gather_inputs(load_project(project), findings)
     if inputs is not None:
-        lidar = inputs.sources.lidar
+        lidar, computes_metrics = inputs.sources.lidar, inputs.sources.computes_metrics
         footprint = lidar.info.target.footprint if lidar else None
         findings.notes += lidar.info.notes if lidar else ()
         facts = {
-            "lidar": _lidar(inputs, footprint),
-            "covariates": _covariates(inputs),
-            "plots": _plots(
-                inputs, footprint if inputs.sources.computes_metrics else None, findings
-            ),
-            "trees": _trees(inputs),
-            "stands": _stands(inputs, footprint, findings),
-            "model": _model(inputs) if not findings.errors else {},
+            "lidar": _lidar_facts(inputs, footprint),
+            "covariates": _covariate_facts(inputs),
+            "plots": _plot_facts(inputs, footprint if computes_metrics else None, findings),
+            "trees": _tree_facts(inputs),
+            "stands": _stand_facts(inputs, footprint, findings),
+            "model": {} if findings.errors else _model_facts(inputs),
         }
-        with findings.attempt():
-            # Without point clouds to read, all that could refuse the plots is known by now.
-            if not (findings.errors or inputs.sources.computes_metrics):
-                delivered_model(training := prepare_training(inputs))
+        # If no metrics have to be computed, the plots can be screened now at little cost.
+        if not (findings.errors or computes_metrics):
+            with findings.attempt():
+                training = prepare_training(inputs)
+                delivered_model(training)  # This raises an error if the model cannot be built.
                 findings.notes += training.notes
     notes = [str(note) for note in dict.fromkeys(findings.notes)]
-    return Audit(findings.errors, notes, {name: found for name, found in facts.items() if found})
+    return Audit(findings.errors, notes, {name: facts[name] for name in facts if facts[name]})
 
 
-def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
-    if footprint is None or (lidar := inputs.sources.lidar) is None:
+def _lidar_facts(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
+    """Return the lidar's CRS and area, and what it says of itself."""
+    lidar = inputs.sources.lidar
+    if lidar is None or footprint is None:
         return {}
     unit_m, description = lidar.info.unit_m, lidar.info.description
     crs, area_ha = describe_crs(inputs.survey.crs), round(footprint.area * unit_m**2 / 1e4, 2)
@@ -83,7 +101,8 @@ def _lidar(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
     return facts | dict(description.facts)
 
 
-def _covariates(inputs: Inputs) -> Facts:
+def _covariate_facts(inputs: Inputs) -> Facts:
+    """Return each covariate's CRS and columns, and the number of plots with values."""
     return {
         raster.covariate.name: {
             "crs": describe_crs(raster.raster_crs),
@@ -94,7 +113,8 @@ def _covariates(inputs: Inputs) -> Facts:
     }
 
 
-def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
+def _plot_facts(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
+    """Count the plots and those on the lidar, and check that enough of them can be used."""
     plots = inputs.survey.plots
     facts: Facts = {"count": len(plots), "with_coordinates": int(plots["x"].notna().sum())}
     if plots["area_m2"].notna().any():
@@ -102,9 +122,9 @@ def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Finding
     status, columns = pd.Series("ok", plots.index), inputs.sources.columns
     status[plots.index.isin(inputs.project.model.exclude_plots)] = EXCLUDED
     if footprint is not None and not findings.errors:
-        shares = _shares(plot_outlines(plots, columns.unit_m), footprint)
+        shares = _covered_shares(plot_outlines(plots, columns.unit_m), footprint)
         facts |= _coverage(plots.index, shares, "plot", findings)
-        # With no plot on them and no error, the headers' bounds have been found to be wrong.
+        # If no plot is within the headers' bounds and yet there is no error, the bounds are wrong.
         status[(shares == 0) & shares.any()] = "off the lidar"
     with findings.attempt():
         if not findings.errors:
@@ -112,29 +132,37 @@ def _plots(inputs: Inputs, footprint: shapely.Geometry | None, findings: Finding
     return facts
 
 
-def _shares(shapes: NDArray, footprint: shapely.Geometry) -> NDArray[np.float64]:
+def _covered_shares(shapes: NDArray, footprint: shapely.Geometry) -> NDArray[np.float64]:
+    """Return the share of each shape that lies within the footprint."""
     shapely.prepare(footprint)
     shares = shapely.covers(footprint, shapes).astype(float)
-    cut = shapely.intersects(footprint, shapes) & (shares == 0)
-    shares[cut] = shapely.area(shapely.intersection(shapes[cut], footprint))
-    shares[cut] /= shapely.area(shapes[cut])
+    is_cut = shapely.intersects(footprint, shapes) & (shares == 0)
+    shares[is_cut] = shapely.area(shapely.intersection(shapes[is_cut], footprint))
+    shares[is_cut] /= shapely.area(shapes[is_cut])
     return shares
 
 
 def _coverage(ids: pd.Index, shares: NDArray, noun: str, findings: Findings) -> Facts:
-    off, partly = ids[shares == 0].tolist(), ids[(shares > 0) & (shares < WHOLE)].tolist()
+    """Note and return the plots or stands that are off the lidar, or only partly on it."""
+    off = ids[shares == 0].tolist()
+    partly = ids[(shares > 0) & (shares < MIN_COVERED_SHARE)].tolist()
     for names, where in ((off, "Off the lidar"), (partly, "Only partly on the lidar")):
         if names:
             findings.note(f"{where}, {counted(len(names), noun)}: {listing(names)}.")
-    return {"on_lidar": int((shares >= WHOLE).sum()), "partly_on_lidar": partly, "off_lidar": off}
+    return {
+        "on_lidar": int((shares >= MIN_COVERED_SHARE).sum()),
+        "partly_on_lidar": partly,
+        "off_lidar": off,
+    }
 
 
-def _trees(inputs: Inputs) -> Facts:
+def _tree_facts(inputs: Inputs) -> Facts:
+    """Count the trees, and return the plots' means of all the attributes that they give."""
     trees = inputs.survey.trees
     if trees is None:
         return {}
-    given = available_attributes(trees, attribute_table(inputs.project).values())
-    means = sum_trees(trees, inputs.survey.plots.index, given).mean().fillna(0.0).round(1)
+    available = available_attributes(trees, attribute_table(inputs.project).values())
+    means = sum_trees(trees, inputs.survey.plots.index, available).mean().fillna(0.0).round(1)
     return {
         "live": int(trees["live"].sum()),
         "dead": int((~trees["live"]).sum()),
@@ -142,35 +170,41 @@ def _trees(inputs: Inputs) -> Facts:
         "dbh_cm": [round(float(dbh), 1) for dbh in trees["dbh_cm"].agg(["min", "max"])],
         "measured_heights": int(trees["height_measured"].sum()),
         "plot_means": means.to_dict(),
-        "units": {one.name: one.unit for one in given},
+        "units": {attribute.name: attribute.unit for attribute in available},
     }
 
 
-def _stands(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
-    if inputs.boundaries.stands is None:
+def _stand_facts(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
+    """Return the number and area of the stands, and how much of them is on the lidar."""
+    stands = inputs.boundaries.stands
+    if stands is None:
         return {}
-    shapes = inputs.boundaries.stands.geometry.to_numpy()
+    shapes = stands.geometry.to_numpy()
     hectares = np.nan_to_num(shapely.area(shapes)) * inputs.sources.columns.unit_m**2 / 1e4
     facts: Facts = {"count": len(shapes), "area_ha": round(float(hectares.sum()), 2)}
     if footprint is not None and not findings.errors:
-        shares = _shares(shapes, footprint)
-        facts |= _coverage(
-            pd.Index(inputs.boundaries.stands["stand_id"]), shares, "stand", findings
-        )
+        shares = _covered_shares(shapes, footprint)
+        facts |= _coverage(pd.Index(stands["stand_id"]), shares, "stand", findings)
         facts["on_lidar_ha"] = round(float(shares @ hectares), 2)
     return facts
 
 
-def _meaning(one: Attribute) -> Facts:
-    source = "trees" if one.per_tree else "plot column"
-    return {"label": one.label, "kind": one.kind, "unit": one.unit, "source": source}
+def _attribute_facts(attribute: Attribute) -> Facts:
+    """Return how an attribute is understood, and where its values come from."""
+    return {
+        "label": attribute.label,
+        "kind": attribute.kind,
+        "unit": attribute.unit,
+        "source": "trees" if attribute.per_tree else "plot column",
+    }
 
 
-def _model(inputs: Inputs) -> Facts:
+def _model_facts(inputs: Inputs) -> Facts:
+    """Return the method, its attributes and its named predictors."""
     model = inputs.project.model
     return {
         "method": model.method,
-        "attributes": [one.name for one in inputs.attributes],
-        "read_as": {one.name: _meaning(one) for one in inputs.attributes},
+        "attributes": [attribute.name for attribute in inputs.attributes],
+        "read_as": {attribute.name: _attribute_facts(attribute) for attribute in inputs.attributes},
         "predictors": model.predictors,
     }

@@ -1,4 +1,4 @@
-"""An audit in words."""
+"""The result of ``standwise check`` as text for the terminal."""
 
 import textwrap
 
@@ -7,23 +7,24 @@ from standwise.workflow.check import Audit, Facts
 
 
 def describe_audit(audit: Audit, width: int = 100) -> str:
-    """What was found, then the notes, and then the errors, which so stay on the screen."""
-    wording = {
-        "lidar": _lidar,
-        "plots": _plots,
-        "trees": _trees,
-        "stands": _stands,
-        "model": _model,
+    """Return the facts, notes and errors as text. Errors come last, so that they stay in view."""
+    describers = {
+        "lidar": lambda facts: facts["description"],
+        "plots": _describe_plots,
+        "trees": _describe_trees,
+        "stands": _describe_stands,
+        "model": _describe_model,
     }
     lines = [
-        (name.capitalize(), wording[name](facts))
+        (name.capitalize(), describers[name](facts))
         for name, facts in audit.facts.items()
-        if name in wording
+        if name in describers
     ]
     rasters = audit.facts.get("covariates", {})
-    lines[-1:-1] = [("Raster", _covariate(name, facts)) for name, facts in rasters.items()]
+    # Covariates come before the last line, which is that of the model if there are no errors.
+    lines[-1:-1] = [("Raster", _describe_covariate(name, facts)) for name, facts in rasters.items()]
     meanings = audit.facts.get("model", {}).get("read_as", {})
-    lines += [("", _meaning(name, facts)) for name, facts in meanings.items()]
+    lines += [("", _describe_attribute(name, facts)) for name, facts in meanings.items()]
     lines += [("Note", note) for note in audit.notes]
     lines += [("Error", error) for error in audit.errors]
     wrapper = textwrap.TextWrapper(
@@ -33,18 +34,14 @@ def describe_audit(audit: Audit, width: int = 100) -> str:
     return "\n".join([*(wrapper.fill(f"{label:8}{text}") for label, text in lines), "", verdict])
 
 
-def _lidar(facts: Facts) -> str:
-    return facts["description"]
-
-
-def _covariate(name: str, facts: Facts) -> str:
+def _describe_covariate(name: str, facts: Facts) -> str:
     return (
         f"{name}, a covariate in {facts['crs']}, with values on "
         f"{counted(facts['on_plots'], 'plot')}: {listing(facts['columns'])}."
     )
 
 
-def _plots(facts: Facts) -> str:
+def _describe_plots(facts: Facts) -> str:
     text = counted(facts["count"], "plot")
     if "median_area_m2" in facts:
         text += f" with a median area of {facts['median_area_m2']:,.0f} m²"
@@ -53,7 +50,7 @@ def _plots(facts: Facts) -> str:
     return f"{text}; {facts['with_coordinates']:,} with coordinates."
 
 
-def _trees(facts: Facts) -> str:
+def _describe_trees(facts: Facts) -> str:
     means = [
         f"{name} {mean:,} {facts['units'][name]}" for name, mean in facts["plot_means"].items()
     ]
@@ -64,19 +61,19 @@ def _trees(facts: Facts) -> str:
     )
 
 
-def _stands(facts: Facts) -> str:
+def _describe_stands(facts: Facts) -> str:
     text = f"{counted(facts['count'], 'stand')} of {facts['area_ha']:,.1f} ha"
     if "on_lidar_ha" in facts:
         text += f"; {facts['on_lidar_ha']:,.1f} ha on the lidar"
     return f"{text}."
 
 
-def _meaning(name: str, facts: Facts) -> str:
+def _describe_attribute(name: str, facts: Facts) -> str:
     kinds = {"size": "a size of the trees", "amount": "an amount, with totals", None: "a number"}
     unit = f" ({facts['unit']})" if facts["unit"] else ""
     return f"{name}: {facts['label']}{unit}, {kinds[facts['kind']]}, from the {facts['source']}."
 
 
-def _model(facts: Facts) -> str:
+def _describe_model(facts: Facts) -> str:
     predictors = listing(facts["predictors"] or ["its default predictors"])
     return f"{facts['method']}, for {listing(facts['attributes'])}, from {predictors}."

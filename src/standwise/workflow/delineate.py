@@ -1,4 +1,4 @@
-"""``standwise delineate``: stands from the lidar."""
+"""``standwise delineate``: divide a forest into stands by its lidar metrics."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,17 +18,21 @@ from standwise.io.outputs import write_stands
 from standwise.io.raster import cell_table
 from standwise.io.sheets.lines import read_lines
 from standwise.io.staging import staged
-from standwise.notes import Findings
+from standwise.notes import Findings, Note
 from standwise.planning.stands import DrawnStands, draw_stands
 from standwise.progress import announce
+from standwise.sources.opening import LidarRequest, open_source
 from standwise.sources.source import Lidar
-from standwise.workflow.inputs.planning import area_files, blocks_of, open_forest, read_area
+from standwise.workflow.inputs.planning import area_files, choose_metrics, read_area, read_blocks
 from standwise.workflow.results import Results
 
-MIN_HA = 0.5
+DEFAULT_MIN_HA = 0.5
 MAX_CELLS = 10_000_000
-FEWEST_CELLS = 4
+MIN_CELLS_PER_STAND = 4
 MEAN_TOLERANCE = 0.1
+"""A note says why, if the stands' mean size misses the one asked for by more than this share."""
+MIN_NOTED_HA = 0.005
+"""A smaller area would be printed as zero, and gets no note."""
 
 
 def delineate(
@@ -51,53 +55,95 @@ def delineate(
     classes: Classes | None = None,
     compute: Compute | None = None,
 ) -> Results:
-    """Draw stands from point clouds or metric rasters, and write ``stands.gpkg`` to ``out``.
+    """Draw stands from point clouds or metric rasters, and write them to ``stands.gpkg``.
 
-    No stand crosses the ``lines``, or is smaller than ``min_ha``: by default half a hectare, or a
-    fifth of ``mean_ha`` if that is less. The result's ``stands`` have their polygons.
-    The land to divide lies within both ``stands`` and ``mask``. ``stands_where``, ``mask_where``
-    and ``bands`` are as for ``apply``.
+    Parameters
+    ----------
+    lidar
+        Point clouds or rasters of metrics: files, folders or patterns.
+    out
+        The folder for the results.
+    mean_ha
+        The mean size of the stands, which sets their number.
+    min_ha
+        The least size of a stand: by default half a hectare, or a fifth of the mean if less.
+    stands, mask
+        Polygon files. The land to divide lies within both.
+    stands_where, mask_where
+        The features to use of those files, as in ``{"OWNER": [1, 5]}``. Without a ``mask``,
+        ``mask_where`` makes one from features of ``stands``.
+    lines
+        Files of lines or polygon outlines that no stand may cross.
+    metrics
+        The metrics in which each stand should be even. By default, those of height and cover.
+    bands
+        Names for the bands of rasters that have none, in order.
+    cell_m
+        The size of the cells in metres, for point clouds.
+    crs
+        The CRS of files that record none.
+    heights, ground, classes
+        How point clouds are read, as in ``[lidar]``.
+    compute
+        Where the work runs. By default, on all the cores of this machine.
+
+    Returns
+    -------
+    Results
+        Its ``stands`` have ``stand_id``, ``area_ha`` and their polygons.
     """
     findings, out = Findings(), Path(out)
-    min_ha = min(MIN_HA, mean_ha / 5) if min_ha is None else min_ha
+    min_ha = min(DEFAULT_MIN_HA, mean_ha / 5) if min_ha is None else min_ha
     if not 0 < min_ha < mean_ha < np.inf:
         raise InputError(
             f"The stands' least size is {min_ha:g} ha and their mean {mean_ha:g} ha, but the least "
             "must be above 0 and below the mean."
         )
-    reading = {"crs": crs, "heights": heights, "ground": ground, "classes": classes}
-    source, names = open_forest(lidar, out, metrics, compute, bands, **reading)
+    request = LidarRequest(
+        paths=as_paths(lidar),
+        output=out,
+        compute=compute or Compute(),
+        crs=crs,
+        heights=heights,
+        ground=ground,
+        classes=classes,
+        bands=bands or None,
+    )
+    source = open_source(request)
+    names = choose_metrics(source, metrics)
     target = source.info.target.of_command(crs)
     area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
     lines = as_paths(lines)
     dividers = [read_lines(path, target, findings) for path in lines]
     findings.raise_errors()
-    inputs = [Path(path) for path in (stands, mask, *lines) if path] + list(source.info.paths)
+    inputs = [Path(path) for path in (stands, mask, *lines, *source.info.paths) if path]
     with staged(out, "delineate", inputs, ["stands.gpkg"]) as folder:
         source = source.measured(cell_m, only=names)
-        if mean_ha * 10_000 < FEWEST_CELLS * source.grid.cell_area_m2:
+        if mean_ha * 10_000 < MIN_CELLS_PER_STAND * source.grid.cell_area_m2:
             raise InputError(
                 f"Stands of {mean_ha:g} ha cannot be drawn from cells of {source.grid.cell_m:g} m. "
-                f"Ask for stands of at least {FEWEST_CELLS} cells, or use smaller cells."
+                f"Ask for stands of at least {MIN_CELLS_PER_STAND} cells, or use smaller cells."
             )
-        cells, values = _cells_near(source, names, area)
+        cells, values = _read_cells(source, names, area)
         announce("Drawing the stands")
         every_line = np.concatenate([np.empty(0, object), *dividers])
         drawn = draw_stands(cells, values.to_numpy(), mean_ha, min_ha, area, every_line)
-        table = _table(drawn, source)
+        table = _stand_table(drawn, source)
         write_stands(folder / "stands.gpkg", table, {"area_ha": "ha"})
-    notes = [*source.info.notes, *findings.notes, *_notes(drawn, table, area, source, min_ha)]
-    notes += _missed_mean(table["area_ha"], mean_ha, min_ha, source.grid.cell_m)
+    notes = [*source.info.notes, *findings.notes, *_area_notes(drawn, table, area, source, min_ha)]
+    notes += _mean_size_notes(table["area_ha"], mean_ha, min_ha, source.grid.cell_m)
     return Results(out, {"stands": table}, tuple(map(str, notes)))
 
 
-def _cells_near(
+def _read_cells(
     lidar: Lidar, names: list[str], area: shapely.Geometry | None
 ) -> tuple[Cells, pd.DataFrame]:
+    """Read the cells and metrics of all the blocks that touch the area."""
     parts, count = [], 0
-    for cells, metrics in blocks_of(lidar, names, area):
+    for cells, metrics in read_blocks(lidar, names, area):
         parts.append((cells.row, cells.column, metrics.to_numpy(np.float32).T))
-        if (count := count + len(cells)) > MAX_CELLS:
+        count += len(cells)
+        if count > MAX_CELLS:
             raise InputError(
                 f"The lidar has more than {MAX_CELLS:,} cells, which is too many to divide at "
                 "once. Give a mask for each district in turn, or use larger cells."
@@ -105,7 +151,8 @@ def _cells_near(
     return cell_table(lidar.grid, names, parts)
 
 
-def _table(drawn: DrawnStands, lidar: Lidar) -> gpd.GeoDataFrame:
+def _stand_table(drawn: DrawnStands, lidar: Lidar) -> gpd.GeoDataFrame:
+    """Return the stands with their ids, areas and polygons."""
     count = len(drawn.polygons)
     columns = {
         "stand_id": [f"S{number:0{len(str(count))}}" for number in range(1, count + 1)],
@@ -114,25 +161,36 @@ def _table(drawn: DrawnStands, lidar: Lidar) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(columns, geometry=drawn.polygons, crs=lidar.grid.crs)
 
 
-def _notes(
+def _area_notes(
     drawn: DrawnStands,
     stands: pd.DataFrame,
     area: shapely.Geometry | None,
     lidar: Lidar,
     min_ha: float,
-) -> list[str]:
+) -> list[Note]:
+    """Return notes on the land that has no stands, or that was too small for a stand of its own."""
     asked_ha = 0 if area is None else area.area * lidar.info.unit_m**2 / 10_000
-    small = f"under {min_ha:g} ha, which"
-    sentences = {
-        "of the mask has no lidar, and so no stands.": asked_ha - stands["area_ha"].sum(),
-        f"is cut off by the lines in pieces {small} joined a stand across a line. Lower the least "
-        "size to keep them apart.": drawn.across_lines_ha,
-        f"lies in islands {small} are parts of the nearest stand.": drawn.islands_ha,
-    }
-    return [f"{ha:,.2f} ha {words}" for words, ha in sentences.items() if ha >= 0.005]
+    unscanned_ha, notes = asked_ha - stands["area_ha"].sum(), []
+    if unscanned_ha >= MIN_NOTED_HA:
+        notes.append(Note(f"{unscanned_ha:,.2f} ha of the mask has no lidar, and so no stands."))
+    if drawn.across_lines_ha >= MIN_NOTED_HA:
+        fact = (
+            f"{drawn.across_lines_ha:,.2f} ha is cut off by the lines in pieces under {min_ha:g} "
+            "ha, which joined a stand across a line."
+        )
+        notes.append(Note(fact, "Lower the least size to keep them apart."))
+    if drawn.islands_ha >= MIN_NOTED_HA:
+        fact = (
+            f"{drawn.islands_ha:,.2f} ha lies in islands under {min_ha:g} ha, which are parts of "
+            "the nearest stand."
+        )
+        notes.append(Note(fact))
+    return notes
 
 
-def _missed_mean(area_ha: pd.Series, mean_ha: float, min_ha: float, cell_m: float) -> list[str]:
+def _mean_size_notes(
+    area_ha: pd.Series, mean_ha: float, min_ha: float, cell_m: float
+) -> list[Note]:
     """Return a note that says why, if the stands' mean size is not the one asked for."""
     if abs(area_ha.mean() / mean_ha - 1) <= MEAN_TOLERANCE:
         return []
@@ -148,4 +206,4 @@ def _missed_mean(area_ha: pd.Series, mean_ha: float, min_ha: float, cell_m: floa
             f"Pieces under {min_ha:g} ha, and slivers narrower than a {cell_m:g} m cell, joined "
             "their neighbours. Lower --min-ha, or use smaller cells."
         )
-    return [f"The stands' mean size is {area_ha.mean():,.2f} ha, not {mean_ha:g}. {why}"]
+    return [Note(f"The stands' mean size is {area_ha.mean():,.2f} ha, not {mean_ha:g}.", why)]

@@ -1,4 +1,4 @@
-"""From a project's settings to its model, and the evidence for it beside the baselines."""
+"""Build the model that a project asks for, and cross-validate it beside three baselines."""
 
 import numpy as np
 import pandas as pd
@@ -33,48 +33,59 @@ from standwise.workflow.inputs.checks import (
 )
 from standwise.workflow.training import Training, canopy_columns
 
-PAPER_DONORS = 3
+BASELINE_DONORS = 3
+"""The number of neighbours in the baseline k-NN, as in Strunk et al. (2017)."""
 
 
 def delivered_model(training: Training) -> Inventory:
-    """It predicts the attributes asked for, and those that tree lists must agree with."""
+    """Return the project's model, not yet fitted.
+
+    It predicts the attributes that were asked for, and those that tree lists must agree with.
+    """
     inputs, trees = training.inputs, training.survey.live_trees
-    settings, attributes = inputs.project.model, {it.name: it for it in inputs.attributes}
+    settings = inputs.project.model
+    attributes = {attribute.name: attribute for attribute in inputs.attributes}
     stock = None
     if trees is not None:
         stock = stock_classes(inputs.project, trees)
-        wholes = [one.whole for one in inputs.attributes if one.per_tree and one.whole]
+        wholes = [part.whole for part in inputs.attributes if part.per_tree and part.whole]
         names = [name for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
-        needed = available_attributes(trees, (ATTRIBUTES[name] for name in names))
-        attributes |= {one.name: one for one in needed if one.name not in attributes}
-        attributes |= {one.name: one for one in stock.parts}
+        for attribute in available_attributes(trees, (ATTRIBUTES[name] for name in names)):
+            attributes.setdefault(attribute.name, attribute)
+        attributes |= {part.name: part for part in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
     metrics = training.metrics or named
     canopy = canopy_columns(settings, metrics)
     for name in canopy:
         if name and name not in metrics:
             raise unknown_canopy_error(name, metrics)
-    # What follows from the standard attributes would only count them several times in a distance.
-    steering = [
-        one
-        for one in inputs.attributes
-        if settings.attributes or not one.per_tree or one.name in STANDARD_ATTRIBUTES
+    responses = tuple(inputs.responses[name] for name in settings.responses or [])
+    # Attributes that follow from the standard ones would count those several times in a distance.
+    default_responses = [
+        attribute
+        for attribute in inputs.attributes
+        if settings.attributes or not attribute.per_tree or attribute.name in STANDARD_ATTRIBUTES
     ]
+    covariates = [raster.covariate for raster in inputs.sources.covariates]
     return Inventory(
         METHODS[settings.method].estimator(settings),
         tuple(attributes.values()),
         named or default_predictors(settings.method, training),
         canopy,
-        tuple(inputs.responses[name] for name in settings.responses or []) or steering,
+        responses or default_responses,
         is_stratified=True,
         seed=settings.seed,
         stock=stock,
-        covariates={it.covariate.name: it.covariate.columns for it in inputs.sources.covariates},
+        covariates={covariate.name: covariate.columns for covariate in covariates},
     )
 
 
 def default_predictors(method: str, training: Training) -> list[str]:
-    """The method's own choice among our metrics; of metrics made elsewhere, it takes them all."""
+    """Return the predictors that a method takes if the project names none.
+
+    Each method has its choice among Standwise's metrics. Of metrics made elsewhere it takes them
+    all, unless their names show that its own choice is there.
+    """
     metrics = training.metrics
     if not training.inputs.sources.computes_metrics:
         chosen = METHODS[method].predictors(metrics)
@@ -82,7 +93,8 @@ def default_predictors(method: str, training: Training) -> list[str]:
     chosen = METHODS[method].predictors([*metrics, "cover"])
     if "cover" not in metrics:
         chosen = ["cover_all" if name == "cover" else name for name in chosen]
-    if not (chosen := [name for name in dict.fromkeys(chosen) if name in metrics]):
+    chosen = [name for name in dict.fromkeys(chosen) if name in metrics]
+    if not chosen:
         raise InputError(
             "The lidar shows no canopy on any plot. Check the plots' coordinates, and 'heights' "
             "in [lidar]."
@@ -91,25 +103,29 @@ def default_predictors(method: str, training: Training) -> list[str]:
 
 
 def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory]:
-    """The k-NN of Strunk et al. (2017), plain regression and the mean, none with any other rule.
+    """Return the baselines: the k-NN of Strunk et al. (2017), linear regression and the mean.
 
-    They have their usual metrics, or where there is no point cloud, the delivered model's.
+    None has the delivered model's rules, such as that for open ground. They take their usual
+    metrics if Standwise computes the metrics, and otherwise the delivered model's predictors.
     """
-    computes_metrics, folds = training.inputs.sources.computes_metrics, training.folds
-    knn, regression = (
-        default_predictors(method, training) if computes_metrics else model.predictors
-        for method in ("knn", "spatial")
-    )
-    k = min(PAPER_DONORS, int(len(folds) - np.bincount(folds).max()))
+    knn_predictors = regression_predictors = model.predictors
+    if training.inputs.sources.computes_metrics:
+        knn_predictors = default_predictors("knn", training)
+        regression_predictors = default_predictors("spatial", training)
+    fewest_training_plots = int(len(training.folds) - np.bincount(training.folds).max())
+    k = min(BASELINE_DONORS, fewest_training_plots)
     attributes = model.without_stock().attributes
     return {
-        "knn": Inventory(NeighbourImputer(k=k), attributes, knn),
-        "regression": Inventory(SpatialRegressor("none", amounts=True), attributes, regression),
+        "knn": Inventory(NeighbourImputer(k=k), attributes, knn_predictors),
+        "regression": Inventory(
+            SpatialRegressor("none", amounts=True), attributes, regression_predictors
+        ),
         "mean": Inventory(PlotMean(), attributes, ()),
     }
 
 
 def validate_model(model: Inventory, training: Training, compute: Compute) -> Validation:
+    """Cross-validate the model and the baselines on the same folds, and score them."""
     project, survey, X = training.inputs.project, training.survey, training.X
     if not model.predictors:
         raise no_predictors_error(survey.plots.select_dtypes("number"))
@@ -117,8 +133,9 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
     trials = cross_validate(models, X, survey, training.folds, compute)
     observed = survey.observed(training.inputs.attributes)
     scores = pd.DataFrame(
-        {"model": model, "attribute": name} | score(observed[name], it.mean[name], it.se[name])
-        for model, it in trials.items()
+        {"model": model_name, "attribute": name}
+        | score(observed[name], trial.mean[name], trial.se[name])
+        for model_name, trial in trials.items()
         for name in observed
     )
     if METHODS[project.model.method].is_bootstrapped:
@@ -127,20 +144,30 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
         scores = pd.concat([scores, resampled.reindex(columns=scores.columns)], ignore_index=True)
     diameters, densities, trees = None, {}, survey.live_trees
     if project.trees and trees is not None and len(trees):
-        how = project.trees.groups, project.diameters.bin_cm, project.diameters.smoothing
-        lists = {name: (it.trees, None) for name, it in trials.items() if name != "mean"}
-        scored = {
-            name: score_tree_lists(trees, X.index, weights, *how, list_of)
-            for name, (weights, list_of) in (
-                lists | {"mean": mean_lists(survey, training.folds)}
-            ).items()
-        }
-        tables = [table.assign(model=name) for name, (table, _) in scored.items()]
+        # A tree list is a set of weights on the survey's trees. The plots of one fold share the
+        # list of the mean, so that model also says which list each plot has.
+        bin_cm, smoothing = project.diameters.bin_cm, project.diameters.smoothing
+        tables = []
+        for name, trial in trials.items():
+            weights, list_of_plot = (
+                mean_lists(survey, training.folds) if name == "mean" else (trial.trees, None)
+            )
+            table, model_densities = score_tree_lists(
+                trees, X.index, weights, project.trees.groups, bin_cm, smoothing, list_of_plot
+            )
+            tables.append(table.assign(model=name))
+            if name == DELIVERED:
+                densities = model_densities
         diameters = pd.concat(tables, ignore_index=True)[["model", "trees", "H", "I", "n"]]
-        densities = scored[DELIVERED][1]
-    mean, se = (it[observed.columns] for it in (trials[DELIVERED].mean, trials[DELIVERED].se))
-    scheme = describe_folds(training.folds, X.get("group"))
-    stock = score_stock(model, survey, trials[DELIVERED], training.folds)
+    delivered = trials[DELIVERED]
     return Validation(
-        training.plots, observed, mean, se, scores, diameters, densities, scheme, stock
+        plots=training.plots,
+        observed=observed,
+        predicted=delivered.mean[observed.columns],
+        se=delivered.se[observed.columns],
+        scores=scores,
+        diameters=diameters,
+        densities=densities,
+        scheme=describe_folds(training.folds, X.get("group")),
+        stock=score_stock(model, survey, delivered, training.folds),
     )

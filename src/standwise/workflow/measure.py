@@ -1,4 +1,4 @@
-"""Lidar in, metrics out: for every cell, or for plots."""
+"""``standwise metrics``: compute the metrics of point clouds, for every cell or for plots."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,10 +39,37 @@ def measure_lidar(
     surfaces: Surfaces | None = None,
     compute: Compute | None = None,
 ) -> "MeasuredCells | pd.DataFrame":
-    """Write ``metrics.tif`` to the folder ``out``, or with a file of plots, ``plot_metrics.csv``.
+    """Compute the metrics of point clouds, for every cell or for some plots.
 
-    ``metrics`` is the name of a set, or a list of metrics. The result is what was written: the
-    cells, or the table of plots.
+    Parameters
+    ----------
+    lidar
+        LAS or LAZ files, folders or patterns.
+    out
+        The folder for ``metrics.tif``, or with ``plots``, for ``plot_metrics.csv``.
+    plots
+        A sheet or layer of plots, to be measured in place of the cells.
+    cell_m
+        The size of the cells in metres.
+    metrics
+        The name of a set of metrics, such as ``core`` or ``all``, or a list of metrics.
+    crs
+        The CRS of files that record none.
+    heights, ground, classes
+        How point clouds are read, as in ``[lidar]``.
+    ceiling_m
+        Returns that are higher than this above the ground are dropped as noise.
+    options
+        The cutoffs, strata and other choices by which metrics are computed.
+    surfaces
+        The terrain and canopy height rasters to write along with the cells.
+    compute
+        Where the work runs. By default, on all the cores of this machine.
+
+    Returns
+    -------
+    MeasuredCells or pandas.DataFrame
+        What was written: the cells, or the table of plots.
     """
     options, surfaces = options or MetricOptions(), surfaces or Surfaces()
     names = metric_names(metrics, options) if isinstance(metrics, str) else tuple(metrics)
@@ -69,7 +96,7 @@ def measure_lidar(
 
 
 def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.DataFrame":
-    """The plots of a sheet or layer, in the lidar's CRS. ``crs`` is theirs if they carry none."""
+    """Read plots into the lidar's CRS. ``crs`` is that of their file, if it records none."""
     from standwise.io.las.points import headers_hold
     from standwise.io.sheets.plots import read_plots
 
@@ -89,6 +116,7 @@ def _write_plots(
     options: MetricOptions,
     compute: Compute,
 ) -> "pd.DataFrame":
+    """Measure the plots, write ``plot_metrics.csv``, and return its table."""
     from standwise.io.outputs import write_tables
 
     with staged(out, "plot-metrics", [sheet], ["plot_metrics.csv"]) as folder:
@@ -98,6 +126,6 @@ def _write_plots(
         write_tables(folder, {"plot_metrics": table.astype(counts).reset_index()})
     unused = table["status"][table["status"] != "ok"].value_counts()
     tell_notes(findings.notes)
-    tell_notes([f"Plots with the status '{why}': {count}." for why, count in unused.items()])
+    tell_notes([f"Plots with the status '{status}': {count}." for status, count in unused.items()])
     announce(f"Wrote {out / 'plot_metrics.csv'}")
     return table

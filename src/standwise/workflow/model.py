@@ -24,21 +24,26 @@ from standwise.workflow.training import Training
 
 @dataclass(frozen=True)
 class SavedModel:
-    """What ``model.json`` holds."""
+    """A fitted and validated model, with the settings of its lidar, as ``model.json`` holds it."""
 
     inventory: Inventory
+    """The fitted model itself."""
     validation: Validation
     presentation: Presentation
+    """The title, units and labels of its results."""
     method: str
     options: MetricOptions | None
-    """How its metrics were measured; None if they were made elsewhere."""
+    """How its metrics were computed. It is None if they were made elsewhere."""
     ceiling_m: float
     crs: str | None
+    """The CRS of its plots."""
     unit_m: float
+    """The length of a unit of that CRS."""
     cell_m: float
     stand_columns: tuple[str, ...]
     """The predictors that cells take from their stands."""
     strata: str | None
+    """The stand column within whose values donors are sought, if any."""
     covariates: tuple[Covariate, ...] = ()
     classes: dict[str, list[int]] | None = None
     """The project's class numbers by role. None if a release that did not save them wrote it."""
@@ -52,63 +57,92 @@ class SavedModel:
 
     @classmethod
     def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
+        """Fit the model to all the training plots, and record how its inputs were read."""
         project, sources = training.inputs.project, training.inputs.sources
         lidar, columns = sources.lidar, sources.columns
+        model.fit(training.X, training.survey)
+        # The dissimilarity index is fitted on first use, and must be there when the model is saved.
+        model.dissimilarity(training.X[:1])
         options = lidar.info.options if lidar else None
-        shown = Presentation.of(project, training.inputs.attributes)
-        model.fit(training.X, training.survey).dissimilarity(training.X[:1])
+        if options is not None:
+            options = replace(options, families=options.families or DEFAULT_PAIR)
+        if lidar is not None:
+            cell_m = lidar.grid.cell_m
+        else:
+            cell_m = float(np.sqrt(validation.plots["area_m2"].median()))
+        presentation = Presentation.of(project, training.inputs.attributes)
         return cls(
-            model,
-            validation,
-            shown.with_trees(training.survey.quantities),
-            project.model.method,
-            options and replace(options, families=options.families or DEFAULT_PAIR),
-            project.lidar.ceiling if project.lidar else CEILING_M,
-            columns.crs,
-            columns.unit_m,
-            lidar.grid.cell_m if lidar else float(np.sqrt(validation.plots["area_m2"].median())),
-            tuple(name for name in model.predictors if name in columns.of_stands),
-            project.model.strata if model.estimator_.is_imputer else None,
-            tuple(raster.covariate for raster in sources.covariates),
+            inventory=model,
+            validation=validation,
+            presentation=presentation.with_trees(training.survey.quantities),
+            method=project.model.method,
+            options=options,
+            ceiling_m=project.lidar.ceiling if project.lidar else CEILING_M,
+            crs=columns.crs,
+            unit_m=columns.unit_m,
+            cell_m=cell_m,
+            stand_columns=tuple(name for name in model.predictors if name in columns.of_stands),
+            strata=project.model.strata if model.estimator_.is_imputer else None,
+            covariates=tuple(raster.covariate for raster in sources.covariates),
             **_reading_settings(project),
         )
 
     @property
     def attributes(self) -> list[str]:
+        """The names of the attributes that it delivers."""
         return list(self.presentation.attributes)
 
     @property
     def metrics(self) -> list[str]:
-        """What the lidar must give."""
+        """The names of the metrics that the lidar must give."""
         return [name for name in self.inventory.required_columns if name not in self.stand_columns]
 
     @property
     def method_sentences(self) -> list[str]:
-        words = [METHODS[self.method].description] if self.method in METHODS else []
-        if files := listing(one.name for one in self.covariates):
-            words.append(f"The model is also given the values of {files}, where there are any.")
-        return words
+        """The sentences with which the report introduces the method."""
+        sentences = [METHODS[self.method].description] if self.method in METHODS else []
+        if self.covariates:
+            files = listing(covariate.name for covariate in self.covariates)
+            sentences.append(f"The model is also given the values of {files}, where there are any.")
+        return sentences
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
-        """A data frame of the attributes, in SI units, and if asked another of their errors.
+        """Predict the attributes of plots or cells, in metric units.
 
-        ``X`` has the model's predictors, and its covariates, in which NaN is a gap.
-        It may have ``x`` and ``y`` in the model's CRS,
-        ``area_m2``, ``stand`` (the id that the project gave it) and ``stratum``.
+        Parameters
+        ----------
+        X
+            A row for each plot or cell, with the model's predictors and its covariates, in which
+            NaN is a gap. It may also have ``x`` and ``y`` in the model's CRS, ``area_m2``,
+            ``stand`` (the id that the project gave it) and ``stratum``.
+        return_std
+            Whether to return the standard errors too.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each attribute. With ``return_std``, a second such table follows, which
+            holds the standard errors.
         """
-        X = pd.DataFrame(X)
+        mean, se = self.inventory.predict(self._as_model_inputs(pd.DataFrame(X)), return_std=True)
+        mean, se = mean[self.attributes], se[self.attributes]
+        return (mean, se) if return_std else mean
+
+    def _as_model_inputs(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return a user's table with the names, units and labels that the model was fitted on."""
         needed = [*self.inventory.required_columns, *self.inventory.covariate_columns]
-        lacking, taken = set(needed) - set(X.columns), set(RESERVED_NAMES) - {"x", "y", "area_m2"}
-        X = X.rename(columns={it: as_predictor(it) for it in taken if as_predictor(it) in lacking})
+        # A predictor with a reserved name, such as "group", was given an underscore.
+        lacking = set(needed) - set(X.columns)
+        reserved = set(RESERVED_NAMES) - {"x", "y", "area_m2"}
+        renamed = {name: as_predictor(name) for name in reserved if as_predictor(name) in lacking}
+        X = X.rename(columns=renamed)
         if absent := [name for name in needed if name not in X]:
             raise InputError(f"The model needs the columns {listing(absent, 40)}, which X lacks.")
         X = X.assign(**{axis: X[axis] * self.unit_m for axis in "xy" if axis in X})
         # The project read its labels as text, and pandas reads 12 as a number.
         labels = X.filter(["stand", "stratum"]).astype(object)
         X = X.assign(**labels.map(cell_text, na_action="ignore"))
-        X = X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X
-        mean, se = (it[self.attributes] for it in self.inventory.predict(X, return_std=True))
-        return (mean, se) if return_std else mean
+        return X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X
 
 
 def _reading_settings(project: Project) -> dict[str, Any]:

@@ -48,17 +48,18 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     ):
         training, destination = _measure_lidar(inputs, job), Destination(folder, project.output)
         sources, boundaries = training.inputs.sources, training.inputs.boundaries
+        lidar = sources.lidar
 
         # 2. Fit the model, and validate it.
         model = fit(training, job)
         model_file = publish_model(model, training, destination)
 
-        if sources.lidar is None:
+        if lidar is None:
             results = publish_validation(
                 model.validation, model.presentation, training, destination
             )
         else:
-            land = boundaries.land(sources.lidar.grid)
+            land = boundaries.land(lidar.grid)
             with job.with_checkpoints(project.output, model_file) as job:
                 # 3. Predict every cell.
                 maps = predict(model, sources, land, job)
@@ -67,23 +68,16 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
                 estimates = estimate(model, maps, land, job, training)
 
                 # 5. Publish.
+                notes = training.notes
                 results = publish(
-                    model,
-                    sources.lidar,
-                    boundaries,
-                    maps,
-                    estimates,
-                    training.notes,
-                    destination,
-                    job,
-                    training,
+                    model, lidar, boundaries, maps, estimates, notes, destination, job, training
                 )
 
         write_record(
             folder / "run.json",
             settings=_settings_used(project, model),
             files=inputs.files,
-            lidar=sources.lidar,
+            lidar=lidar,
             watch=job.watch,
             notes=results.notes,
             equations=model.presentation.equations,

@@ -1,6 +1,10 @@
-"""The plots as models learn from them: measured by every source, and screened."""
+"""Prepare the plots for a model: measure them with every source, and screen them.
 
-from collections.abc import Iterable
+Each plot gets a status, which is ``ok`` or the reason why it is not used. A plot is set aside if
+its trees cannot be those that the lidar saw. A lesser disagreement only gives it a flag.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,24 +17,26 @@ from standwise.notes import Note, counted, listing
 from standwise.project.model import ModelSettings
 from standwise.returns import Returns
 from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, as_predictor, find_first_metric
-from standwise.sources.source import PlotValues
 from standwise.survey import Survey
 from standwise.workflow.covariate_faults import without_shifted_plots
 from standwise.workflow.inputs.checks import checked_folds
 from standwise.workflow.inputs.column_meanings import unitless_stock, whole_amounts
 from standwise.workflow.inputs.reading import Inputs
 
-FLAGS_TOLD = 5
-OTHER_UNIT = 2.2
-"""Lidar and field heights that differ by this factor are in different units."""
+MAX_FLAG_NOTES = 5
+"""So many flagged plots get a note each, and the rest share one."""
+MAX_HEIGHT_RATIO = 2.2
+"""Lidar and field heights that differ by more than this factor are in different units."""
 EXCLUDED, SET_ASIDE = "excluded in the project file", "set aside"
 
 
 @dataclass(frozen=True)
 class Training:
+    """The plots that a model learns from, with their predictors and validation folds."""
+
     inputs: Inputs
     survey: Survey
-    """With only the plots in use."""
+    """The survey with only the plots in use."""
     X: pd.DataFrame
     """Those plots as an estimator takes them, with everything that could be a predictor."""
     metrics: list[str]
@@ -38,6 +44,7 @@ class Training:
     plots: pd.DataFrame
     """Every plot, used or not: ``x``, ``y``, ``area_m2``, ``status``, ``flag`` and the metrics."""
     folds: NDArray[np.int64]
+    """The validation fold of each plot in use."""
     returns: Returns | None
     """The point cloud of every plot."""
     notes: tuple[Note, ...]
@@ -46,72 +53,106 @@ class Training:
 def prepare_training(inputs: Inputs) -> Training:
     """Keep the plots that have every predictor, and whose trees the lidar could have seen."""
     project, survey, sources = inputs.project, inputs.survey, inputs.sources
-    in_order: list = [sources.lidar, *sources.added] if sources.lidar else sources.added
-    found: list[PlotValues] = [source.at_plots(survey.plots) for source in in_order]
-    X, measured = pd.concat([it.predictors for it in found], axis=1), found[0].measured
-    metrics = list(found[0].predictors) if sources.lidar else []
-    status = measured["status"].mask(measured.index.isin(project.model.exclude_plots), EXCLUDED)
-    named = [as_predictor(name) for name in project.model.predictors or []]
-    if metrics and (absent := [name for name in named if name not in X]):
+    lidar_values = sources.lidar.at_plots(survey.plots) if sources.lidar else None
+    values = [source.at_plots(survey.plots) for source in sources.added]
+    if lidar_values is not None:
+        values.insert(0, lidar_values)
+    X = pd.concat([source_values.predictors for source_values in values], axis=1)
+    # The status comes from the lidar, or without lidar from the columns, which accept every plot.
+    measured, returns = values[0].measured, values[0].returns
+    metrics = list(lidar_values.predictors) if lidar_values else []
+
+    status = _status_by_predictors(inputs, measured["status"], X, metrics)
+    set_aside = _contradicted_plots(inputs, X.loc[status == "ok", metrics])
+    status[set_aside.index] = SET_ASIDE
+    folds = checked_folds(project, status, X.get("group"))
+    used = status.index[status == "ok"]
+    flags = _height_flags(survey, measured.loc[used]) if returns else set_aside.iloc[:0]
+
+    covariate_columns = [name for raster in sources.covariates for name in raster.covariate.columns]
+    plots = (
+        survey.plots[["x", "y", "area_m2"]]
+        .assign(status=status, flag=pd.concat([set_aside, flags]))
+        .fillna({"flag": ""})
+        .join(measured.drop(columns="status"))
+        .join(X[covariate_columns])
+    )
+    X, covariate_notes = without_shifted_plots(X.loc[used], sources.covariates)
+    X = X.copy()  # A copy lies in one piece of memory, which every fold slices faster.
+    X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
+    notes = (
+        *(sources.lidar.info.notes if sources.lidar else ()),
+        *(note for source_values in values for note in source_values.notes),
+        *inputs.notes,
+        *covariate_notes,
+        *_screening_notes(set_aside, flags),
+    )
+    return Training(
+        inputs=inputs,
+        survey=replace(
+            survey, plots=survey.plots.loc[used], dividing_height=measured.get("dividing_height")
+        ),
+        X=X,
+        metrics=[name for name in metrics if X[name].notna().all()],
+        plots=plots,
+        folds=folds,
+        returns=returns,
+        notes=notes,
+    )
+
+
+def canopy_columns(model: ModelSettings, metrics: Sequence[str]) -> tuple[str | None, str | None]:
+    """Return the metrics of canopy height and cover, which tell open ground from forest."""
+    height = model.canopy_height or find_first_metric(HEIGHT_METRICS, metrics)
+    cover = model.canopy_cover or find_first_metric(COVER_METRICS, metrics)
+    return height, cover
+
+
+def _status_by_predictors(
+    inputs: Inputs, status: pd.Series, X: pd.DataFrame, metrics: list[str]
+) -> pd.Series:
+    """Return the plots' status, changed for those that are excluded or lack a predictor."""
+    model = inputs.project.model
+    status = status.mask(status.index.isin(model.exclude_plots), EXCLUDED)
+    named = [as_predictor(name) for name in model.predictors or []]
+    absent = [name for name in named if name not in X]
+    if metrics and absent:
         raise InputError(
             f"The predictor '{absent[0]}' cannot be had from this lidar on any plot. First-return "
             "metrics need return numbers, and terrain metrics need elevations. Choose another."
         )
-    for name in [*(named or metrics), *sources.columns.of_plots.select_dtypes("number")]:
-        status = status.mask(
-            (status == "ok") & X.reindex(columns=[name])[name].isna(), f"no value of {name}"
-        )
-    canopy = _canopy(inputs, X.loc[status == "ok", metrics])
-    judged, unit_m = survey.plots.loc[canopy.index], sources.columns.unit_m
-    judged = judged.assign(**whole_amounts(judged, inputs.attributes))
-    unitless = unitless_stock(judged, inputs.attributes) if survey.trees is None else None
-    aside = contradictions(survey.trees, judged, canopy, unit_m, unitless)
-    aside = aside.drop(project.model.include_plots, errors="ignore")
-    status[aside.index] = SET_ASIDE
-    folds, used = checked_folds(project, status, X.get("group")), status.index[status == "ok"]
-    flags = _height_flags(survey, measured.loc[used]) if found[0].returns else aside[:0]
-    plots = survey.plots[["x", "y", "area_m2"]].assign(
-        status=status, flag=pd.concat([aside, flags])
-    )
-    plots = plots.fillna({"flag": ""}).join(measured.drop(columns="status"))
-    plots = plots.join(X[[name for it in sources.covariates for name in it.covariate.columns]])
-    X, shifted = without_shifted_plots(X.loc[used], sources.covariates)
-    X = X.copy()  # in one piece, which every fold slices faster
-    X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
-    told = [
-        *(sources.lidar.info.notes if sources.lidar else ()),
-        *(it for one in found for it in one.notes),
-    ]
-    return Training(
-        inputs,
-        replace(
-            survey, plots=survey.plots.loc[used], dividing_height=measured.get("dividing_height")
-        ),
-        X,
-        [name for name in metrics if X[name].notna().all()],
-        plots,
-        folds,
-        found[0].returns,
-        (*told, *inputs.notes, *shifted, *_screening_notes(aside, flags)),
-    )
+    for name in [*(named or metrics), *inputs.sources.columns.of_plots.select_dtypes("number")]:
+        is_missing = X[name].isna() if name in X else True
+        status = status.mask((status == "ok") & is_missing, f"no value of {name}")
+    return status
 
 
-def canopy_columns(model: ModelSettings, metrics: Iterable[str]) -> tuple[str | None, str | None]:
-    """Those of height and of cover, which tell open ground from forest."""
-    return model.canopy_height or find_first_metric(
-        HEIGHT_METRICS, metrics
-    ), model.canopy_cover or find_first_metric(COVER_METRICS, metrics)
+def _contradicted_plots(inputs: Inputs, metrics: pd.DataFrame) -> pd.Series:
+    """Return, by plot id, why the lidar contradicts the field data of some of these plots.
+
+    Plots that the project lists in ``include_plots`` are never returned.
+    """
+    survey, canopy = inputs.survey, _canopy_metrics(inputs, metrics)
+    plots = survey.plots.loc[canopy.index]
+    plots = plots.assign(**whole_amounts(plots, inputs.attributes))
+    unitless = unitless_stock(plots, inputs.attributes) if survey.trees is None else None
+    reasons = contradictions(survey.trees, plots, canopy, inputs.sources.columns.unit_m, unitless)
+    return reasons.drop(inputs.project.model.include_plots, errors="ignore")
 
 
-def _canopy(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
-    """The lidar's evidence of the canopy, once its heights are seen to be in the trees' unit."""
+def _canopy_metrics(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
+    """Return the metrics by which plots are screened, under Standwise's names.
+
+    Raise an error if the heights of the lidar and the trees are in different units.
+    """
     model = inputs.project.model
     if not inputs.sources.computes_metrics:
-        columns = dict(zip(("p95", "cover"), canopy_columns(model, metrics), strict=True))
-        known = {ours: metrics[name] for ours, name in columns.items() if name in metrics}
+        height, cover = canopy_columns(model, list(metrics))
+        columns = {"p95": height, "cover": cover}
+        known = {standard: metrics[name] for standard, name in columns.items() if name in metrics}
         return pd.DataFrame(known, metrics.index)
     ratio = height_ratio(inputs.survey.trees, metrics)
-    if ratio and not 1 / OTHER_UNIT < ratio < OTHER_UNIT:
+    if ratio and not 1 / MAX_HEIGHT_RATIO < ratio < MAX_HEIGHT_RATIO:
         raise InputError(
             f"The lidar's canopy is {ratio:.2g} times as tall as the plots' trees, so feet are "
             "taken for metres on one side. Check the unit of the tree heights, or give the unit "
@@ -121,27 +162,27 @@ def _canopy(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def _height_flags(survey: Survey, measured: pd.DataFrame) -> pd.Series:
+    """Return, by plot id, a remark on each plot whose tree heights disagree with the lidar."""
     if survey.trees is None:
         return pd.Series(dtype=str)
-    odd = height_disagreements(survey.trees, measured)
-    flags = [
-        f"{plot.reason} (lidar {plot.lidar_height_m:.0f} m"
-        + ("" if pd.isna(plot.field_height_m) else f", trees {plot.field_height_m:.0f} m")
-        + ")"
-        for plot in odd.itertuples()
-    ]
-    return pd.Series(flags, odd.index, dtype=str)
+    disagreements, flags = height_disagreements(survey.trees, measured), []
+    for plot in disagreements.itertuples():
+        trees = "" if pd.isna(plot.field_height_m) else f", trees {plot.field_height_m:.0f} m"
+        flags.append(f"{plot.reason} (lidar {plot.lidar_height_m:.0f} m{trees})")
+    return pd.Series(flags, disagreements.index, dtype=str)
 
 
-def _screening_notes(aside: pd.Series, flags: pd.Series) -> list[Note]:
-    notes = [Note(f"Plot {plot} is used, but {it}.") for plot, it in flags[:FLAGS_TOLD].items()]
-    if len(others := flags.index[FLAGS_TOLD:]):
+def _screening_notes(set_aside: pd.Series, flags: pd.Series) -> list[Note]:
+    """Return notes on the flagged plots, and a caution if any were set aside."""
+    first, others = flags.iloc[:MAX_FLAG_NOTES], flags.index[MAX_FLAG_NOTES:]
+    notes = [Note(f"Plot {plot} is used, but {flag}.") for plot, flag in first.items()]
+    if len(others):
         fact = f"Field and lidar heights also disagree on {listing(others, 30)}."
         notes.append(Note(fact, "Check the plots' coordinates and the tree sheet."))
-    if len(aside):
+    if len(set_aside):
         fact = (
             f"Set aside, as the trees in the sheet cannot be those that the lidar saw: "
-            f"{counted(len(aside), 'plot')} ({listing(aside.index, 30)})."
+            f"{counted(len(set_aside), 'plot')} ({listing(set_aside.index, 30)})."
         )
         advice = (
             "plot_metrics.csv gives the reasons. To keep one, list it in include_plots in [model]."

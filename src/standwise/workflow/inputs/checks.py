@@ -1,4 +1,4 @@
-"""That the model which a project asks for can be fitted to its plots."""
+"""Check that the model which a project asks for can be fitted to its plots."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -17,8 +17,9 @@ from standwise.sources.source import Lidar
 from standwise.survey import Survey
 from standwise.workflow.presentation import Presentation
 
-FEWEST_PLOTS = 4
-FEWEST_KEPT = 2
+MIN_PLOTS = 4
+MIN_TRAINING_PLOTS = 2
+"""Every fold of the validation must leave at least this many plots to learn from."""
 
 
 def check_model(
@@ -26,22 +27,24 @@ def check_model(
     survey: Survey,
     lidar: Lidar | None,
     findings: Findings,
-    left_out: Collection[str] = (),
+    unused_plots: Collection[str] = (),
 ) -> None:
-    """Check ``[model]`` against the inputs. It may exclude plots that are ``left_out`` already."""
+    """Check ``[model]`` against the inputs.
+
+    ``unused_plots`` are in the plot sheet but not in the survey. ``exclude_plots`` may name them.
+    """
     model, ids = project.model, survey.plots.index
-    for key, known in (("exclude_plots", {*ids, *left_out}), ("include_plots", set(ids))):
+    for key, known in (("exclude_plots", {*ids, *unused_plots}), ("include_plots", set(ids))):
         if unknown := [plot for plot in getattr(model, key) if plot not in known]:
             findings.errors.append(
                 f"{key} in [model] lists {listing(unknown)}, which the plot sheet does not have. "
                 f"Its plots are {listing(ids)}."
             )
-    estimator, unplaced = METHODS[model.method].estimator(model), ids[survey.plots["x"].isna()]
-    if (
-        as_inventory_model(estimator).needs_positions
-        and len(unplaced)
-        and not (lidar and lidar.info.computes_metrics)
-    ):
+    estimator = as_inventory_model(METHODS[model.method].estimator(model))
+    unplaced = ids[survey.plots["x"].isna()]
+    # Where metrics are computed on the plots, those without coordinates are simply not used.
+    uses_unplaced = len(unplaced) and not (lidar and lidar.info.computes_metrics)
+    if estimator.needs_positions and uses_unplaced:
         findings.errors.append(
             f"This {model.method} model needs the plots' coordinates, and the plot sheet has none "
             f"for {listing(unplaced, 6)}. Give columns x and y, or name them in [plots] columns."
@@ -56,12 +59,14 @@ def check_model(
 
 
 def stock_classes(project: Project, live_trees: pd.DataFrame) -> StockClasses:
+    """Return the species and diameter classes into which the project divides its stock."""
     width_cm, stock = Presentation.of(project, ()).class_width_cm, project.stock
     groups = project.trees.groups if project.trees else None
     return StockClasses.of(live_trees, width_cm, stock.species, stock.sizes_cm, groups)
 
 
 def no_predictors_error(columns: Iterable[str]) -> InputError:
+    """Return the error for a project with neither lidar nor named predictors."""
     return InputError(
         "There is nothing to predict from. Add [lidar], or name plot columns in [model], as in "
         f'predictors = ["..."]. There are {listing(columns, 40)}.'
@@ -69,6 +74,7 @@ def no_predictors_error(columns: Iterable[str]) -> InputError:
 
 
 def unknown_canopy_error(name: str, metrics: Sequence[str]) -> InputError:
+    """Return the error for a ``canopy_height`` or ``canopy_cover`` that is not a metric."""
     return InputError(
         f"'{name}' in [model] must be a metric that every plot and the lidar have. There are "
         f"{listing(metrics, 40) or 'none'}."
@@ -76,7 +82,7 @@ def unknown_canopy_error(name: str, metrics: Sequence[str]) -> InputError:
 
 
 def describe_unused_plots(status: pd.Series, limit: int = 12) -> list[str]:
-    """A sentence for each reason why plots, by id, are not used."""
+    """Return a sentence for each reason why plots are not used, with the ids of those plots."""
     reasons = status[status != "ok"].groupby(status).groups
     return [f"Plots left out ({why}): {listing(ids, limit)}." for why, ids in reasons.items()]
 
@@ -84,12 +90,15 @@ def describe_unused_plots(status: pd.Series, limit: int = 12) -> list[str]:
 def checked_folds(
     project: Project, status: pd.Series, groups: pd.Series | None
 ) -> NDArray[np.int64]:
-    """The folds of the plots whose status is ``ok``, if they are neither too few nor too many."""
+    """Return the validation fold of each plot whose status is ``ok``.
+
+    Raise an error if those plots are too few or too many for the method.
+    """
     model, used = project.model, status.index[status == "ok"]
-    if len(used) < FEWEST_PLOTS:
-        why = "".join(f" {words}" for words in describe_unused_plots(status, 5))
+    if len(used) < MIN_PLOTS:
+        why = "".join(f" {sentence}" for sentence in describe_unused_plots(status, 5))
         raise InputError(
-            f"A model needs at least {FEWEST_PLOTS} plots, and {len(used)} of {len(status)} can be "
+            f"A model needs at least {MIN_PLOTS} plots, and {len(used)} of {len(status)} can be "
             f"used.{why} Add plots, or check their coordinates and CRS."
         )
     method = METHODS[model.method]
@@ -101,14 +110,12 @@ def checked_folds(
         )
     labels = None if groups is None else groups[used].to_numpy(object)
     folds = make_folds(len(used), labels, model.folds, model.seed)
-    largest, fewest = (
-        int(np.bincount(folds).max()),
-        max(FEWEST_KEPT, method.min_training_plots(model)),
-    )
-    if len(folds) - largest < fewest:
+    largest = int(np.bincount(folds).max())
+    needed = max(MIN_TRAINING_PLOTS, method.min_training_plots(model))
+    if len(folds) - largest < needed:
         raise InputError(
             f"{largest} of the {len(folds)} plots are held out together, and this model needs at "
-            f"least {fewest} left to learn from. Choose another group in [plots], more folds, or "
+            f"least {needed} left to learn from. Choose another group in [plots], more folds, or "
             "a lower k."
         )
     return folds

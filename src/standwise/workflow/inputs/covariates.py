@@ -198,8 +198,8 @@ def _without_sparse_bands(
         raise InputError(
             f"The covariate {name} has values on {max(counts.values())} of the {len(plots):,} "
             f"plots, and at least {needed} are needed to learn from it. Check its extent, its "
-            f"no-data value, its CRS ({describe_crs(raster.raster_crs)}) and the plots' coordinates, "
-            "or take it out of [[covariates]]."
+            f"no-data value, its CRS ({describe_crs(raster.raster_crs)}) and the plots' "
+            "coordinates, or take it out of [[covariates]]."
         )
     if empty := [band.name for band in bands if band not in kept]:
         findings.note(f"Left out of {name}, as under {needed} plots have them: {listing(empty)}.")
@@ -317,8 +317,8 @@ def _compare_with_plots(
         band = ratio.index[0]
         raise InputError(
             f"In {file}, '{band}' reaches {probes[band].abs().max():.3g}, and on the model's plots "
-            f"{plots[band].abs().max():.3g}, so they are on different scales. Give a raster that is "
-            f"processed as {raster.covariate.name} was."
+            f"{plots[band].abs().max():.3g}, so they are on different scales. Give a raster that "
+            f"is processed as {raster.covariate.name} was."
         )
     typical = probes.median()
     beyond = typical.index[(typical < plots.min()) | (typical > plots.max())]

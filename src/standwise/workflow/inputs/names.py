@@ -22,23 +22,28 @@ from standwise.sources.columns import stands_at
 
 @dataclass(frozen=True)
 class NamedColumns:
+    """The plot sheet and the stand file, in which columns are looked up by name."""
+
     plots: PlotSheet
     stands: StandSheet | None
 
     @property
     def headers(self) -> list[str]:
+        """The headers of all the columns of both."""
         return [*self.plots.sheet.cells, *(self.stands.sheet.cells if self.stands else ())]
 
     def of_plots(self, name: str) -> Column | None:
+        """Return the column of the plot sheet that has this name or meaning, if any."""
         sheet = self.plots.sheet
         header = find_name(name, sheet.cells.columns)
         return sheet.columns.get(name) or (Column(header) if header else None)
 
     def headers_of(self, names: Iterable[str]) -> set[str]:
+        """Return the headers of those of these columns that the plot sheet has."""
         return {column.header for name in names if (column := self.of_plots(name))}
 
     def numbers(self, name: str) -> pd.Series:
-        """A plot column, or else that of the stand in which each plot lies.
+        """Return each plot's number in a column, or where it has none, that of its stand.
 
         Empty cells are missing, and anything else that is not a number is an error that names its
         rows. A standard attribute that the sheet spells with a unit comes in SI units.
@@ -49,10 +54,14 @@ class NamedColumns:
             values *= column.factor or 1.0
         if stand_header(self.stands, name) and values.isna().any():
             values = values.fillna(self.at_plots(stand_numbers(self.stands, name)))
-        return self._require_some(name, values)
+        return self._require_values(name, values)
 
     def labels(self, name: str) -> tuple[pd.Series, pd.Series | None]:
-        """The same as text, so that 1.10 is not 1.1, and the stands' own, spelled alike."""
+        """Return a column as text for the plots, and for the stands if they have it too.
+
+        Labels stay text, so that 1.10 is not 1.1, and are spelled alike in both files. A plot
+        without a label takes that of its stand.
+        """
         column, header, texts = self.of_plots(name), stand_header(self.stands, name), {}
         if column:
             texts["plots"] = self.plots.sheet.cells[column.header]
@@ -65,17 +74,20 @@ class NamedColumns:
         if header and self.stands and spelled is not None:
             of_stands = self.stands.by_stand(spelled["stands"].rename(header))
             labels = labels.fillna(self.at_plots(of_stands))
-        return self._require_some(name, labels), of_stands
+        return self._require_values(name, labels), of_stands
 
     def at_plots(self, by_stand: pd.Series) -> pd.Series:
-        """Values in the order of the stands, as those of the stand in which each plot lies."""
-        return by_stand.reset_index(drop=True).reindex(self._stand).set_axis(self._stand.index)
+        """Return the value of each plot's stand, from values in the order of the stands."""
+        positions = self._stand_positions
+        return by_stand.reset_index(drop=True).reindex(positions).set_axis(positions.index)
 
     @cached_property
-    def _stand(self) -> pd.Series:
+    def _stand_positions(self) -> pd.Series:
+        """The position of the stand in which each plot lies, or -1."""
         return stands_at(self.stands.stands if self.stands else None, self.plots.plots)
 
-    def _require_some(self, name: str, values: pd.Series) -> pd.Series:
+    def _require_values(self, name: str, values: pd.Series) -> pd.Series:
+        """Return the plots' values, or raise an error that says why no plot has one."""
         if values.notna().any():
             return values.rename(name)
         sheet = self.plots.sheet.name
@@ -94,13 +106,14 @@ class NamedColumns:
 
 
 def stand_header(stands: StandSheet | None, name: str) -> str | None:
+    """Return the header of the stand file's column with this name, if it has one."""
     if stands is None:
         return None
     return stands.ids.name if name == "stand_id" else find_name(name, stands.sheet.cells.columns)
 
 
 def stand_texts(stands: StandSheet | None, name: str) -> pd.Series:
-    """A column that cells take from their stands, feature by feature."""
+    """Return the text of each feature in a column that cells take from their stands."""
     if stands is None or not (header := stand_header(stands, name)):
         raise InputError(
             f"Cells take '{name}' from their stands, and there is no stand column of that name. "
@@ -110,15 +123,19 @@ def stand_texts(stands: StandSheet | None, name: str) -> pd.Series:
 
 
 def stand_numbers(stands: StandSheet | None, name: str) -> pd.Series:
-    """The same as numbers, by ``stand_id`` and in the order of the stands."""
+    """Return the number of each stand in a column, by ``stand_id`` and in the stands' order."""
     header = stand_texts(stands, name).name
     assert stands is not None
     return stands.by_stand(_numbers(stands.sheet, header))
 
 
 def client_columns(stands: StandSheet) -> pd.DataFrame:
-    """The file's own columns, as it stores them; missing where a stand's features differ."""
-    cells, columns = stands.sheet.cells.drop(columns=[stands.ids.name, "fid"], errors="ignore"), {}
+    """Return the stand file's columns, to be handed back with the results.
+
+    Codes such as 007 stay text. A value is missing where the features of one stand differ in it.
+    """
+    cells = stands.sheet.cells.drop(columns=[stands.ids.name, "fid"], errors="ignore")
+    columns = {}
     for header, texts in cells.mask(cells == "").items():
         is_whole = texts.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}")
         is_numeric = (is_whole | texts.dropna().isin(stands.sheet.stored)).all()
@@ -127,6 +144,7 @@ def client_columns(stands: StandSheet) -> pd.DataFrame:
 
 
 def _numbers(sheet: Sheet, header: str) -> pd.Series:
+    """Read a column as numbers, and raise one error for all that is wrong with it."""
     findings = Findings()
     values = sheet.column_numbers(header, findings)
     if sheet.layout.section == "plots":

@@ -1,4 +1,4 @@
-"""The lidar, mask and lines that ``plan`` and ``delineate`` start from."""
+"""Open the lidar and read the polygons that ``plan`` and ``delineate`` start from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,9 +9,7 @@ import pandas as pd
 import shapely
 
 from standwise.errors import InputError
-from standwise.execution import Compute
 from standwise.grid import Cells
-from standwise.io.files import Paths, as_paths
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.stands import read_mask
@@ -19,35 +17,34 @@ from standwise.notes import Findings, listing
 from standwise.progress import track
 from standwise.project.field import StandSettings
 from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, find_first_metric, same_metric
-from standwise.sources.opening import LidarRequest, open_source
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.survey import mask_file, stand_file
 
-STRUCTURE = (HEIGHT_METRICS, COVER_METRICS, ["height_sd"], ["height_mean"], ["p20"])
+FURTHER_STRUCTURE_METRICS = ("height_sd", "height_mean", "p20")
+"""With a height and a cover, these describe the structure of the forest by default."""
 
 
-def open_forest(
-    paths: Paths,
-    out: Path,
-    metrics: Sequence[str],
-    compute: Compute | None,
-    bands: Sequence[str],
-    **reading: Any,
-) -> tuple[Lidar, list[str]]:
-    """The lidar and the metrics to go by: those given, or those of its structure, or else all."""
-    lidar = open_source(
-        LidarRequest(as_paths(paths), out, compute or Compute(), bands=bands or None, **reading)
-    )
-    if absent := [name for name in metrics if same_metric(name, lidar.info.names) is None]:
-        known = listing(lidar.info.names, 40)
-        raise InputError(f"The lidar has no metric {listing(absent)}. Choose from {known}.")
-    found = [find_first_metric(spellings, lidar.info.names) for spellings in STRUCTURE]
-    if metrics:
-        found = [same_metric(name, lidar.info.names) for name in metrics]
-    elif not all(found[:2]):
-        found = list(lidar.info.names)
-    names = list(dict.fromkeys(filter(None, found)))
-    return lidar, names
+def choose_metrics(lidar: Lidar, named: Sequence[str]) -> list[str]:
+    """Return the metrics by which to compare cells.
+
+    They are the named ones, or else those of the forest's structure. If the lidar's names show no
+    height and cover, all its metrics are taken.
+    """
+    known = lidar.info.names
+    if absent := [name for name in named if same_metric(name, known) is None]:
+        raise InputError(
+            f"The lidar has no metric {listing(absent)}. Choose from {listing(known, 40)}."
+        )
+    height = find_first_metric(HEIGHT_METRICS, known)
+    cover = find_first_metric(COVER_METRICS, known)
+    if named:
+        chosen = [same_metric(name, known) for name in named]
+    elif height and cover:
+        further = [find_first_metric([name], known) for name in FURTHER_STRUCTURE_METRICS]
+        chosen = [height, cover, *further]
+    else:
+        chosen = list(known)
+    return list(dict.fromkeys(filter(None, chosen)))
 
 
 def area_files(
@@ -70,17 +67,27 @@ def stand_settings(
     mask: str | Path | None,
     mask_where: Mapping[str, Any] | None,
 ) -> StandSettings | None:
-    """Return a command's arguments as a project would have them."""
+    """Return a command's arguments as a ``[stands]`` section, or None if it names no file."""
     if (where and not stands) or (mask_where and not (mask or stands)):
         role = "stands" if where else "mask"
         raise InputError(f"Features of the {role} are chosen, but no {role} file is given.")
-    where, mask_where = (
-        {name: list(map(str, np.ravel(values))) for name, values in (chosen or {}).items()}
-        for chosen in (where, mask_where)
+    if not (stands or mask):
+        return None
+    return StandSettings.model_validate(
+        {
+            "file": stands,
+            "id": stand_id,
+            "group": group if stands else None,
+            "where": _as_text_lists(where),
+            "mask": mask,
+            "mask_where": _as_text_lists(mask_where),
+        }
     )
-    given = {"file": stands, "id": stand_id, "group": stands and group, "where": where}
-    given |= {"mask": mask, "mask_where": mask_where}
-    return StandSettings.model_validate(given) if stands or mask else None
+
+
+def _as_text_lists(where: Mapping[str, Any] | None) -> dict[str, list[str]]:
+    """Return the value or values that are wanted in each column as a list of texts."""
+    return {name: list(map(str, np.ravel(values))) for name, values in (where or {}).items()}
 
 
 def read_area(
@@ -94,10 +101,10 @@ def read_area(
     return area
 
 
-def blocks_of(
+def read_blocks(
     lidar: Lidar, names: Sequence[str], near: shapely.Geometry | None = None
 ) -> Iterator[tuple[Cells, pd.DataFrame]]:
-    """Block by block, the cells with data on the lidar's own grid, and their metrics."""
+    """Yield the cells with data and their metrics, for each block that touches ``near``."""
     shapely.prepare(near)
     for block, read in track(list(lidar.blocks(names)), "Reading the metrics"):
         if near is None or near.intersects(shapely.box(*block.bounds)):
