@@ -15,7 +15,7 @@ from standwise.cli import main
 from standwise.execution import Compute
 from standwise.workflow.model_file import save_model
 
-HERE = Compute(workers=1)
+ONE_WORKER = Compute(workers=1)
 SIDE = 160
 
 
@@ -31,7 +31,7 @@ def points():
     return points.assign(z=clouds.slope(points["x"], points["y"]) + points["height"])
 
 
-def fitted(folder, points, crs=None, file_crs=clouds.CRS, **lidar):
+def run_project(folder, points, crs=None, file_crs=clouds.CRS, **lidar):
     """Run a project whose basal area follows both the canopy's height and the elevation."""
     clouds.write(folder / "cloud.laz", points, crs=file_crs)
     east, north = np.indices((5, 5)).reshape(2, -1) * 30 + 20
@@ -47,86 +47,97 @@ def fitted(folder, points, crs=None, file_crs=clouds.CRS, **lidar):
         model={"attributes": ["basal_area"], "folds": 3},
     )
     with no_report():
-        return standwise.run(project, HERE)
+        return standwise.run(project, ONE_WORKER)
 
 
 @pytest.fixture(scope="module")
-def first(points, tmp_path_factory):
-    return fitted(tmp_path_factory.mktemp("first"), points)
+def original(points, tmp_path_factory):
+    """The results of the run whose model is applied."""
+    return run_project(tmp_path_factory.mktemp("original"), points)
 
 
-def applied(first, lidar, out, model=None, **options):
+def applied(original, lidar, out, model=None, **options):
+    """Apply the original run's model, or another, to some lidar."""
     with no_report():
-        model = model or first.folder / "model.json"
-        return standwise.apply(model, lidar, out, compute=HERE, **options)
+        model = model or original.folder / "model.json"
+        return standwise.apply(model, lidar, out, compute=ONE_WORKER, **options)
 
 
 def mean(results):
+    """Return the mean basal area of the whole area."""
     return results.totals["mean"].iloc[0]
 
 
-def test_the_projects_classes_hold_unless_their_role_is_given(first, tmp_path):
-    cloud, model = first.folder.parent / "cloud.laz", first.folder / "model.json"
+def test_the_projects_classes_hold_unless_their_role_is_given(original, tmp_path):
+    cloud, model = original.folder.parent / "cloud.laz", original.folder / "model.json"
     with no_report():
-        words = ["apply", model, cloud, "--out", tmp_path / "a", "--classes", "ground=2"]
-        main([*map(str, words), "--workers", "1"])
+        arguments = ["apply", model, cloud, "--out", tmp_path / "a", "--classes", "ground=2"]
+        main([*map(str, arguments), "--workers", "1"])
     totals = pd.read_csv(tmp_path / "a/totals.csv")
-    assert totals["mean"].iloc[0] == pytest.approx(mean(first), rel=1e-3)
-    with_haze = applied(first, cloud, tmp_path / "b", classes={"ignore": [7]})
-    assert mean(with_haze) != pytest.approx(mean(first), rel=0.03)
+    assert totals["mean"].iloc[0] == pytest.approx(mean(original), rel=1e-3)
+    with_haze = applied(original, cloud, tmp_path / "b", classes={"ignore": [7]})
+    assert mean(with_haze) != pytest.approx(mean(original), rel=0.03)
 
 
-def test_an_earlier_releases_model_takes_its_settings_from_the_record_beside_it(first, tmp_path):
-    model = replace(standwise.load_model(first.folder / "model.json"), classes=None)
+def test_an_earlier_releases_model_takes_its_settings_from_the_record_beside_it(original, tmp_path):
+    model = replace(standwise.load_model(original.folder / "model.json"), classes=None)
     save_model(model, old := tmp_path / "model.json")
-    cloud = first.folder.parent / "cloud.laz"
-    assert any("earlier release" in n for n in applied(first, cloud, tmp_path / "a", old).notes)
-    shutil.copy(first.folder / "run.json", tmp_path)
-    assert mean(applied(first, cloud, tmp_path / "b", old)) == pytest.approx(mean(first))
+    cloud = original.folder.parent / "cloud.laz"
+    assert any(
+        "earlier release" in note for note in applied(original, cloud, tmp_path / "a", old).notes
+    )
+    shutil.copy(original.folder / "run.json", tmp_path)
+    assert mean(applied(original, cloud, tmp_path / "b", old)) == pytest.approx(mean(original))
 
 
 def test_normalised_heights_are_noticed_in_clouds_in_their_metrics_and_in_part(
-    first, points, tmp_path
+    original, points, tmp_path
 ):
     flat = clouds.write(tmp_path / "flat.laz", points.assign(z=points["height"]))
-    told = applied(first, flat, tmp_path / "told", heights="above-ground")
-    untold = applied(first, flat, tmp_path / "untold")
-    of_metrics = applied(first, tmp_path / "untold/metrics.tif", tmp_path / "metrics")
-    of_told = applied(first, tmp_path / "told/metrics.tif", tmp_path / "told_metrics")
+    declared = applied(original, flat, tmp_path / "declared", heights="above-ground")
+    undeclared = applied(original, flat, tmp_path / "undeclared")
+    of_metrics = applied(original, tmp_path / "undeclared/metrics.tif", tmp_path / "metrics")
+    of_declared = applied(
+        original, tmp_path / "declared/metrics.tif", tmp_path / "declared_metrics"
+    )
     clouds.write(tmp_path / "mixed/raw.laz", points)
     clouds.write(
         tmp_path / "mixed/flat.laz", points.assign(x=points["x"] + 600, z=points["height"])
     )
-    mixed = applied(first, tmp_path / "mixed", tmp_path / "mixed_out")
-    assert mean(told) == pytest.approx(mean(first), rel=0.05)
-    for results in (untold, of_metrics, of_told, mixed):
-        assert mean(results) == pytest.approx(mean(told), rel=0.005)
+    mixed = applied(original, tmp_path / "mixed", tmp_path / "mixed_out")
+    assert mean(declared) == pytest.approx(mean(original), rel=0.05)
+    for results in (undeclared, of_metrics, of_declared, mixed):
+        assert mean(results) == pytest.approx(mean(declared), rel=0.005)
         assert any("shows no terrain" in note for note in results.notes)
 
 
-def test_a_real_shore_keeps_its_terrain(first, points, tmp_path):
+def test_a_real_shore_keeps_its_terrain(original, points, tmp_path):
     rise = 0.03 * (points["x"] - clouds.WEST)
     shore = clouds.write(tmp_path / "shore.laz", points.assign(z=points["height"] + rise))
-    assert not any("no terrain" in note for note in applied(first, shore, tmp_path / "a").notes)
+    assert not any("no terrain" in note for note in applied(original, shore, tmp_path / "a").notes)
 
 
 @pytest.mark.parametrize("heights", ["elevation", "above-ground"])
 def test_a_model_of_normalised_lidar_takes_elevations(points, tmp_path, heights):
     rough = np.random.default_rng(0).normal(0, 0.03, len(points))
-    first = fitted(tmp_path, points.assign(z=points["height"] + rough), heights=heights)
+    original = run_project(tmp_path, points.assign(z=points["height"] + rough), heights=heights)
     raw = clouds.write(tmp_path / "raw.laz", points)
-    assert mean(applied(first, raw, tmp_path / "a")) == pytest.approx(mean(first), rel=0.01)
-    assert mean(applied(first, tmp_path / "cloud.laz", tmp_path / "b")) == pytest.approx(
-        mean(first), rel=1e-3
+    assert mean(applied(original, raw, tmp_path / "a")) == pytest.approx(mean(original), rel=0.01)
+    assert mean(applied(original, tmp_path / "cloud.laz", tmp_path / "b")) == pytest.approx(
+        mean(original), rel=1e-3
     )
 
 
 def test_the_projects_unit_of_z_serves_files_that_state_none(points, tmp_path):
-    first = fitted(tmp_path, points.assign(z=points["z"] / 0.3048006), crs="EPSG:25832+6360")
-    again = applied(first, tmp_path / "cloud.laz", tmp_path / "a")
-    assert mean(again) == pytest.approx(mean(first))
+    original = run_project(
+        tmp_path, points.assign(z=points["z"] / 0.3048006), crs="EPSG:25832+6360"
+    )
+    again = applied(original, tmp_path / "cloud.laz", tmp_path / "a")
+    assert mean(again) == pytest.approx(mean(original))
     metres = clouds.write(tmp_path / "m.laz", points, 6, "1.4", crs="EPSG:25832+5783")
-    assert mean(applied(first, metres, tmp_path / "b")) == pytest.approx(mean(first), rel=0.01)
+    assert mean(applied(original, metres, tmp_path / "b")) == pytest.approx(
+        mean(original), rel=0.01
+    )
 
 
 def test_the_projects_terrain_serves_the_lidar_that_it_lies_under(points, tmp_path):
@@ -136,9 +147,11 @@ def test_the_projects_terrain_serves_the_lidar_that_it_lies_under(points, tmp_pa
     layout = "GTiff", 90, 90, 1, clouds.CRS, place, "float32"
     with rasterio.open(tmp_path / "dtm.tif", "w", *layout) as raster:
         raster.write(level, 1)
-    first = fitted(tmp_path, points, ground="dtm.tif")
-    again = applied(first, tmp_path / "cloud.laz", tmp_path / "a")
+    original = run_project(tmp_path, points, ground="dtm.tif")
+    again = applied(original, tmp_path / "cloud.laz", tmp_path / "a")
     assert any("dtm.tif" in note for note in again.notes)
-    assert mean(again) == pytest.approx(mean(first))
+    assert mean(again) == pytest.approx(mean(original))
     far = clouds.write(tmp_path / "far.laz", points.assign(x=points["x"] + 900))
-    assert any("terrain rasters" in note for note in applied(first, far, tmp_path / "b").cautions)
+    assert any(
+        "terrain rasters" in note for note in applied(original, far, tmp_path / "b").cautions
+    )

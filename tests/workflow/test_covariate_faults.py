@@ -23,11 +23,12 @@ CRS, WEST, NORTH, SIDE = "EPSG:25832", 440_000, 5_300_000, 48
 GRID = Grid(CRS, 20.0, WEST // 20, NORTH // 20, SIDE, SIDE)
 ROW, COLUMN = np.indices(GRID.shape)
 CELLS = Cells(GRID, ROW.ravel(), COLUMN.ravel())
-HERE = Compute(workers=1)
+ONE_WORKER = Compute(workers=1)
 CORNER, FRAME = ROW + COLUMN < 20, (ROW % 44 < 4) | (COLUMN % 44 < 4)
 
 
 def write(path, bands, dtype="float32", names=(), alpha=False):
+    """Write a GeoTIFF on the grid, whose last band may be labelled alpha."""
     bands, place = np.array(bands, ndmin=3).astype(dtype), Affine(20, 0, WEST, 0, -20, NORTH)
     with rasterio.open(path, "w", "GTiff", *bands.shape[::-1], CRS, place, dtype) as raster:
         if alpha:
@@ -39,7 +40,7 @@ def write(path, bands, dtype="float32", names=(), alpha=False):
 
 
 def read(path, count):
-    """The cells' values, as a model of so many bands reads them."""
+    """Return the cells' values, as a model of so many bands reads them."""
     bands = tuple(Band(f"b{n}", n, "") for n in range(1, count + 1))
     needed = [Covariate(path.name, bands, count)]
     on_plots = pd.DataFrame(np.nan, [0], needed[0].columns)
@@ -49,6 +50,7 @@ def read(path, count):
 
 
 def noise(count, low=30, high=200):
+    """Return so many bands of random whole numbers."""
     return np.random.default_rng(0).integers(low, high, (count, *GRID.shape)).astype(float)
 
 
@@ -80,8 +82,8 @@ def test_true_zeros_stay_data(tmp_path):
         "presence": ~CORNER,
     }
     for name, values in maps.items():
-        found = read(write(tmp_path / "a.tif", values), 1)[0]
-        np.testing.assert_allclose(found, values, atol=1e-6, err_msg=name)
+        read_back = read(write(tmp_path / "a.tif", values), 1)[0]
+        np.testing.assert_allclose(read_back, values, atol=1e-6, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +120,7 @@ def forest(seed, broadleaved=0.5):
 
 
 def run(folder, image=None, west_only=False):
+    """Run a project of eight north-south stands with an image, by default a sound one."""
     metrics, sound, truth = forest(0)
     write(folder / "metrics.tif", metrics, names=["p90", "cover"])
     write(folder / "image.tif", sound if image is None else image, names=["red", "nir"])
@@ -139,29 +142,33 @@ def run(folder, image=None, west_only=False):
     )
     project.write_text(project.read_text() + '\n[[covariates]]\nfile = "image.tif"\n')
     with no_report():
-        return standwise.run(project, HERE)
+        return standwise.run(project, ONE_WORKER)
 
 
 @pytest.fixture(scope="module")
-def first(tmp_path_factory):
-    return run(tmp_path_factory.mktemp("first"))
+def original(tmp_path_factory):
+    """The results of a run with a sound image."""
+    return run(tmp_path_factory.mktemp("original"))
 
 
-def applied(first, folder, metrics, image):
+def applied(original, folder, metrics, image):
+    """Apply the original run's model to other metrics and another image."""
     folder.mkdir(exist_ok=True)
     lidar = write(folder / "metrics.tif", metrics, names=["p90", "cover"])
     options = {"covariates": write(folder / "new.tif", image, names=["red", "nir"])}
-    options["stands"] = first.folder.parent / "stands.gpkg"
+    options["stands"] = original.folder.parent / "stands.gpkg"
     with no_report():
-        model = first.folder / "model.json"
-        return standwise.apply(model, lidar, folder / "out", compute=HERE, **options)
+        model = original.folder / "model.json"
+        return standwise.apply(model, lidar, folder / "out", compute=ONE_WORKER, **options)
 
 
 def flagged(results):
+    """Return the positions of the stands that are flagged for a covariate."""
     return np.flatnonzero(results.stands["flag"].str.contains("covariate")).tolist()
 
 
 def mapped(results):
+    """Return the map of basal area."""
     return read_band(results.folder / "maps/basal_area.tif")
 
 
@@ -171,11 +178,13 @@ def mapped(results):
 )
 @pytest.mark.parametrize(("gain", "offset"), [(1, 1000), (1, -1000), (2.75, 0)])
 def test_apply_leaves_an_image_out_where_it_is_on_another_scale(
-    first, tmp_path, faulty, stands, gain, offset
+    original, tmp_path, faulty, stands, gain, offset
 ):
     metrics, image, _ = forest(5)
-    wrong = applied(first, tmp_path / "a", metrics, np.where(faulty, image * gain + offset, image))
-    clouded = applied(first, tmp_path / "b", metrics, np.where(faulty, np.nan, image))
+    wrong = applied(
+        original, tmp_path / "a", metrics, np.where(faulty, image * gain + offset, image)
+    )
+    clouded = applied(original, tmp_path / "b", metrics, np.where(faulty, np.nan, image))
     np.testing.assert_allclose(mapped(wrong)[faulty], mapped(clouded)[faulty], rtol=1e-5)
     assert np.isclose(mapped(wrong), mapped(clouded), rtol=1e-5).mean() > 0.95
     assert flagged(wrong) == stands
@@ -183,11 +192,11 @@ def test_apply_leaves_an_image_out_where_it_is_on_another_scale(
 
 
 @pytest.mark.parametrize(("broadleaved", "light"), [(0.15, 1), (0.9, 1), (0.5, 1.12), (0.5, 0.9)])
-def test_a_sound_image_of_a_different_forest_is_used(first, tmp_path, broadleaved, light):
+def test_a_sound_image_of_a_different_forest_is_used(original, tmp_path, broadleaved, light):
     metrics, image, _ = forest(7, broadleaved)
-    results = applied(first, tmp_path, metrics, image * light)
+    results = applied(original, tmp_path, metrics, image * light)
     assert not any("without the covariate" in note for note in results.notes)
-    assert not flagged(results) and not flagged(first)
+    assert not flagged(results) and not flagged(original)
 
 
 @pytest.mark.parametrize("west_only", [True, False])
@@ -199,4 +208,4 @@ def test_run_leaves_out_the_part_of_a_mosaic_that_has_an_offset(tmp_path, west_o
         results[name] = run(tmp_path / name, np.where(east, image + added, image), west_only)
     assert flagged(results["offset"]) == [5, 6, 7]
     kept = COLUMN != 32
-    np.testing.assert_allclose(*(mapped(it)[kept] for it in results.values()), rtol=1e-5)
+    np.testing.assert_allclose(*(mapped(result)[kept] for result in results.values()), rtol=1e-5)

@@ -1,3 +1,5 @@
+"""The attributes, predictors and labels that a project names are found among its columns."""
+
 import numpy as np
 import pytest
 from shapely import box
@@ -13,7 +15,8 @@ b,150,300,,about 60,1.10
 
 
 def delivered(inputs):
-    return [one.name for one in inputs.attributes]
+    """Return the names of the attributes to deliver."""
+    return [attribute.name for attribute in inputs.attributes]
 
 
 def test_the_trees_give_the_default_attributes(tmp_path):
@@ -32,9 +35,9 @@ def test_plot_columns_stand_in_for_trees_in_si_units(tmp_path):
     first = inputs.survey.observed(inputs.attributes[:2]).loc["a"].tolist()
     assert first == pytest.approx([494.21, 22.957], rel=1e-4)
     assert np.isnan(inputs.survey.plots.loc["b", "volume"])
-    own = inputs_of(tmp_path, COLUMNS, None, model={"attributes": ["ba_ft2_ac"]})
-    assert own.survey.observed(own.attributes)["ba_ft2_ac"].tolist() == [100, 150]
-    assert own.attributes[0].measure("metric").unit == "ft²/acre"
+    named = inputs_of(tmp_path, COLUMNS, None, model={"attributes": ["ba_ft2_ac"]})
+    assert named.survey.observed(named.attributes)["ba_ft2_ac"].tolist() == [100, 150]
+    assert named.attributes[0].measure("metric").unit == "ft²/acre"
 
 
 def test_a_mapped_column_is_a_standard_attribute(tmp_path):

@@ -1,3 +1,5 @@
+"""The commands ``plan`` and ``delineate``, from their inputs to their files."""
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ WEST, NORTH = 500_000, 5_300_000
 
 
 def layer(path, *shapes, crs="EPSG:32617"):
+    """Write shapes that are given in metres east and south of the raster's corner."""
     moved = shapely.transform(list(shapes), lambda xy: xy * (1, -1) + (WEST, NORTH))
     gpd.GeoDataFrame(geometry=moved, crs="EPSG:32617").to_crs(crs).to_file(path)
     return path
@@ -197,7 +200,7 @@ def test_plots_lie_wholly_in_the_forest_and_keep_apart(raster, polygons, tmp_pat
     )
     sheet = pd.DataFrame(old, columns=["x", "y"]).assign(radius_m=[12] * 7 + [30])
     sheet.to_csv(tmp_path / "old.csv", index_label="plot_id")
-    words = [
+    arguments = [
         "plan",
         raster,
         "--out",
@@ -207,9 +210,16 @@ def test_plots_lie_wholly_in_the_forest_and_keep_apart(raster, polygons, tmp_pat
         "--bands",
         "p95,cover,sd",
     ]
-    words += ["--stands", polygons[0], "--stands-where", "OWNER=1", "--mask-where", "POLYTYPE=FOR"]
-    words += ["--roads", road, "--reach", 900, "--existing", tmp_path / "old.csv"]
-    main(list(map(str, [*words, *(["--spacing", spacing] if spacing else [])])))
+    arguments += [
+        "--stands",
+        polygons[0],
+        "--stands-where",
+        "OWNER=1",
+        "--mask-where",
+        "POLYTYPE=FOR",
+    ]
+    arguments += ["--roads", road, "--reach", 900, "--existing", tmp_path / "old.csv"]
+    main(list(map(str, [*arguments, *(["--spacing", spacing] if spacing else [])])))
     new = pd.read_csv(tmp_path / "plan/planned_plots.csv")[["x", "y"]].to_numpy()
     assert len(new) == plots and pdist(new).min() >= (spacing or 24)
     assert (cdist(new, old) >= np.maximum(spacing or 0, 12 + sheet["radius_m"].to_numpy())).all()
@@ -235,9 +245,25 @@ def test_a_slip_between_stands_is_no_edge_and_no_radius_frees_every_cell(
 
 
 def test_chosen_polygons_are_divided_into_stands(raster, polygons, tmp_path):
-    words = ["delineate", raster, "--out", tmp_path, "--bands", "p95,cover,sd", "--metrics", "p95"]
-    words += ["--stands", polygons[0], "--stands-where", "OWNER=1", "--mask-where", "POLYTYPE=FOR"]
-    main(list(map(str, words)))
+    arguments = [
+        "delineate",
+        raster,
+        "--out",
+        tmp_path,
+        "--bands",
+        "p95,cover,sd",
+        "--metrics",
+        "p95",
+    ]
+    arguments += [
+        "--stands",
+        polygons[0],
+        "--stands-where",
+        "OWNER=1",
+        "--mask-where",
+        "POLYTYPE=FOR",
+    ]
+    main(list(map(str, arguments)))
     drawn = gpd.read_file(tmp_path / "stands.gpkg").union_all()
     assert drawn.symmetric_difference(polygons[1]).area < 1
 

@@ -1,3 +1,5 @@
+"""Other tools' names for metrics, and the cover that tells open ground from a gap."""
+
 import numpy as np
 import pytest
 import rasterio
@@ -36,7 +38,7 @@ def test_other_tools_names_for_height_and_cover_are_known(height, cover):
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"),
+    ("standard", "synonyms"),
     [
         ("p95", ["P95", "zq95", "z_p95", "Elev P95", "elev_P95_2plus_20METERS"]),
         ("p5", ["p05", "zq5", "Elev P05"]),
@@ -49,8 +51,8 @@ def test_other_tools_names_for_height_and_cover_are_known(height, cover):
         ("cover_above_mean", ["1st_cover_above_mean_20METERS"]),
     ],
 )
-def test_other_tools_names_become_ours(ours, theirs):
-    assert {standard_name(name) for name in [ours, *theirs]} == {ours}
+def test_other_tools_names_become_the_standard_ones(standard, synonyms):
+    assert {standard_name(name) for name in [standard, *synonyms]} == {standard}
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,7 @@ def test_our_own_metrics_are_never_taken_for_each_other():
     assert len({standard_name(name) for name in METRICS}) == len(METRICS)
 
 
-def test_a_metric_is_found_by_its_own_name_or_else_by_its_only_other():
+def test_a_metric_is_found_by_its_own_name_or_else_by_its_only_synonym():
     assert same_metric("p95", ["Elev P90", "Elev P95"]) == "Elev P95"
     assert same_metric("ZQ95", ["Elev P95", "zq95"]) == "zq95"
     assert same_metric("p95", ["Elev P95", "zq95"]) is None

@@ -24,6 +24,7 @@ TRUE_MEAN = 0.12 * np.nan_to_num(HEIGHT * COVER).mean()
 
 
 def project(folder, bands=(HEIGHT, COVER), names=("p95", "cover"), plots=PLOTS, **lidar):
+    """Write a raster of these bands, a plot sheet and a project file, and return its path."""
     frame = {"crs": "EPSG:25832", "transform": from_origin(500_000, 5_000_600, 20, 20)}
     size = {"width": 30, "height": 30, "count": len(bands), "dtype": "float32"}
     with rasterio.open(folder / "metrics.tif", "w", **frame, **size) as raster:
@@ -34,7 +35,8 @@ def project(folder, bands=(HEIGHT, COVER), names=("p95", "cover"), plots=PLOTS, 
     return write_project(folder, lidar=lidar, plots={"file": "plots.csv"}, model={"folds": 3})
 
 
-def whole(path):
+def run_total(path):
+    """Run a project, and return the first row of its totals and its notes as one text."""
     with no_report():
         results = standwise.run(path)
     return results.totals.iloc[0], " ".join(results.notes)
@@ -44,7 +46,7 @@ def whole(path):
 def test_an_undeclared_fill_value_is_no_data_and_never_open_ground(tmp_path, fill):
     bands = np.array([HEIGHT, COVER])
     bands[:, 3:6] = fill
-    total, notes = whole(project(tmp_path, bands))
+    total, notes = run_total(project(tmp_path, bands))
     assert total["area_ha"] == pytest.approx(27 * 30 * 0.04)
     expected = 0.12 * np.delete(np.nan_to_num(HEIGHT * COVER), [3, 4, 5], axis=0).mean()
     assert total["mean"] == pytest.approx(expected, rel=0.02)
@@ -74,7 +76,7 @@ def test_unnamed_bands_are_asked_about_and_then_named_in_the_project(tmp_path):
     assert "bands = [" in error
     named = project(tmp_path, names=(None, None), bands=(HEIGHT, COVER))
     named.write_text(named.read_text().replace("[lidar]", '[lidar]\nbands = ["p95", "cover"]'))
-    assert whole(named)[0]["mean"] == pytest.approx(TRUE_MEAN, rel=0.02)
+    assert run_total(named)[0]["mean"] == pytest.approx(TRUE_MEAN, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_unnamed_bands_are_asked_about_and_then_named_in_the_project(tmp_path):
 )
 def test_other_tools_names_are_matched_and_show_open_ground(tmp_path, bands, columns):
     plots = PLOTS.rename(columns=dict(zip(("p95", "cover"), columns, strict=True)))
-    total, notes = whole(project(tmp_path, names=bands, plots=plots))
+    total, notes = run_total(project(tmp_path, names=bands, plots=plots))
     assert total["area_ha"] == pytest.approx(36) and "Open ground cannot" not in notes
     assert total["mean"] == pytest.approx(TRUE_MEAN, rel=0.02)
 
@@ -102,7 +104,7 @@ def test_the_samples_own_estimate_takes_unplaced_plots_but_none_outside(tmp_path
     gpd.GeoDataFrame({"stand_id": ["a"]}, geometry=[north], crs=25832).to_file(tmp_path / "s.gpkg")
     sections = {"lidar": {"rasters": ["metrics.tif"]}, "stands": {"file": "s.gpkg"}}
     plots = {"file": "plots.csv", "sample": "random"}
-    total, notes = whole(write_project(tmp_path, **sections, plots=plots, model={"folds": 3}))
+    total, notes = run_total(write_project(tmp_path, **sections, plots=plots, model={"folds": 3}))
     if is_placed:
         assert np.isnan(total["assisted_mean"]) and "no estimate from the sample alone" in notes
     else:
@@ -114,20 +116,26 @@ def test_plots_with_coordinates_take_their_metrics_from_the_rasters(tmp_path):
     plots = PLOTS.drop(columns=["p95", "cover"]).assign(**PLACES)
     plots.loc[0, "x"] += 5000
     with no_report():
-        found = standwise.run(project(tmp_path, plots=plots)).tables["plot_metrics"]
-    found = found.set_index(found["plot_id"].astype(int)).sort_index()
-    assert found["status"][0] == "off the rasters"
-    np.testing.assert_allclose(found[["p95", "cover"]][1:], PLOTS[["p95", "cover"]][1:], rtol=1e-6)
+        metrics = standwise.run(project(tmp_path, plots=plots)).tables["plot_metrics"]
+    metrics = metrics.set_index(metrics["plot_id"].astype(int)).sort_index()
+    assert metrics["status"][0] == "off the rasters"
+    np.testing.assert_allclose(
+        metrics[["p95", "cover"]][1:], PLOTS[["p95", "cover"]][1:], rtol=1e-6
+    )
     (error,) = standwise.check(project(tmp_path, plots=PLOTS[["plot_id", "volume_m3_ha"]])).errors
     assert "no plot lies on the rasters" in error
 
 
-@pytest.mark.parametrize(("name", "aside"), [("V_ha", 4), ("V_pine_ha", 0), ("Vmerch_ha", 0)])
-def test_a_column_of_all_the_stock_shows_unvisited_plots(tmp_path, name, aside):
+@pytest.mark.parametrize(
+    ("name", "set_aside_count"), [("V_ha", 4), ("V_pine_ha", 0), ("Vmerch_ha", 0)]
+)
+def test_a_column_of_all_the_stock_shows_unvisited_plots(tmp_path, name, set_aside_count):
     plots = PLOTS.rename(columns={"volume_m3_ha": name})
     plots.loc[(plots["p95"] * plots["cover"]).nlargest(4).index, name] = 0
     path = project(tmp_path, plots=plots)
     path.write_text(f'{path.read_text()}\n[attributes.{name}]\nunit = "m3/ha"')
-    total, notes = whole(path)
-    assert ("Set aside" in notes) == bool(aside) == (f"{aside} plots (" in notes)
-    assert (total["mean"] == pytest.approx(TRUE_MEAN, rel=0.03)) == bool(aside)
+    total, notes = run_total(path)
+    assert (
+        ("Set aside" in notes) == bool(set_aside_count) == (f"{set_aside_count} plots (" in notes)
+    )
+    assert (total["mean"] == pytest.approx(TRUE_MEAN, rel=0.03)) == bool(set_aside_count)

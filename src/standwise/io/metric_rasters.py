@@ -234,9 +234,8 @@ def _with_fills_found(rasters: MetricRasters) -> MetricRasters:
         tally = f"{count:,} cells"
         if len(rasters.windows(rasters.names)) > SAMPLED_BLOCKS:
             tally = f"about {count / len(sample):.1%} of the cells"
-        notes += (
-            f"The rasters have an undeclared fill value ({fill_values}) in {tally}: no data.",
-        )
+        fact = f"The rasters have an undeclared fill value ({fill_values}) in {tally}: no data."
+        notes += (Note(fact),)
     cleaned = replace(rasters, notes=notes, fills=fills, sure_fills=SURE_FILLS)
     # Fill the cached property, so that the sample is not read again.
     vars(cleaned)["sample"] = sample.mask(is_fill)
