@@ -81,6 +81,11 @@ class Attribute:
         return self.kind == "size"
 
     @property
+    def needs_tall_trees(self) -> bool:
+        """Whether a low canopy holds none of it, as with sawlogs or a class of thick trees."""
+        return self.is_timber or self.trees.dbh_cm[0] > 0
+
+    @property
     def is_narrowed(self) -> bool:
         """Whether this counts only some species, some diameters, one layer or snags."""
         return self.trees != TreeSet()

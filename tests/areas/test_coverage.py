@@ -1,4 +1,4 @@
-"""A small, seeded run of benchmarks/coverage.py: from lidar to stands, beside the truth."""
+"""Whole inventories of simulated forests hold the truth, in small runs of the benchmark."""
 
 import runpy
 from pathlib import Path
@@ -11,7 +11,7 @@ from projects import forest_project, no_report
 
 from standwise import run
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks/coverage.py"
+SCRIPT = Path(__file__).parents[2] / "benchmarks/interval_coverage.py"
 METHODS = ["auto", "knn", "spatial", "ridge"]
 benchmark = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 

@@ -16,6 +16,7 @@ from standwise.cli import main
 from standwise.io.las import points as las_points
 from standwise.io.staging import staged
 from standwise.sources.clouds import tasks
+from standwise.workflow.model_file import FORMAT_VERSION
 from standwise.workflow.publish import deliverables
 
 QUICK = {"method": "knn", "attributes": ["basal_area"]}
@@ -185,7 +186,12 @@ def test_a_new_run_removes_its_stale_maps_and_keeps_the_users_files(forest, fini
     [
         (lambda text: text[: len(text) // 2], "not a whole Standwise model"),
         (lambda text: "[1, 2]", "not a whole Standwise model"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "Upgrade"),
+        (
+            lambda text: text.replace(
+                f'"format_version": {FORMAT_VERSION}', '"format_version": 99'
+            ),
+            "Upgrade",
+        ),
     ],
 )
 def test_a_model_that_cannot_be_opened(forest, finished, tmp_path, damage, words):

@@ -171,12 +171,13 @@ def _means_of_map(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the map's means in each parcel, and in each area.
 
-    A stand is set to zero if all its interior cells are treeless. Any trees in the cells on its
-    boundary are then its neighbours'.
+    A stand is set to zero if its interior has no trees of its own. Any trees in the cells on its
+    boundary, and any crowns that hang over it, are then its neighbours'.
     """
     values, weights, cells = sums.values.copy(), sums.weights.copy(), sums.cells
     has_interior = cells["interior"] > MIN_USED_SHARE * cells["mapped"]
-    is_bare = has_interior & (cells["interior_with_trees"] == 0)
+    is_mostly_open = cells["interior_with_trees"] < cells["interior"] / 2
+    is_bare = has_interior & is_mostly_open & (cells["interior_with_trees"] == cells["overhung"])
     values[is_bare] = 0.0
     weights.loc[is_bare, model.reconciliation_.tree_means] = 0.0
     area_values, area_weights = land.members @ values.to_numpy(), land.members @ weights.to_numpy()

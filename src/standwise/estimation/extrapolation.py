@@ -1,7 +1,7 @@
 """Cells of which the plots say little, and what that adds to the error of an area.
 
 No plot can show how wrong a model is beyond the plots, so these rules are judgements. They were
-set on simulated forests, and ``benchmarks/coverage.py --trouble`` measures them.
+set on simulated forests, and ``benchmarks/interval_coverage.py --trouble`` measures them.
 """
 
 from dataclasses import dataclass

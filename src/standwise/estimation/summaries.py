@@ -21,11 +21,15 @@ from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
 from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
 from standwise.io.workspace import Piece, Workspace
 from standwise.models.areas import Land
+from standwise.models.areas.cutting import cell_shares
 from standwise.models.areas.sample import WHOLE, candidate_cells, lowest_ranks, sample_sizes
 from standwise.models.areas.sums import REACH, parcel_sums
 
-CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees"]
-"""An interior cell lies wholly in its parcel. The others count by the share that lies in it."""
+CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "overhung"]
+"""An interior cell lies wholly in its parcel. The others count by the share that lies in it.
+The overhung ones are interior cells whose trees may all be the neighbours'."""
+CROWN_REACH_M = 6.0
+"""The crowns of a neighbour's trees hang up to this far over a boundary."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def summarise_blocks(
     sizes, calls = sample_sizes(land.areas["area_ha"], maps.grid), []
     for block in maps.blocks:
         nearby = land.within(block.grid.padded(REACH))
-        if len(nearby.parcels):
+        if shapely.intersects(nearby.parcels["outline"], shapely.box(*block.grid.bounds)).any():
             calls.append((block, nearby, sizes[nearby.areas.index]))
     job = partial(_summarise_block, attributes, workspace)
     pieces = list(run_all(job, calls, compute, "Summing the cells of stands"))
@@ -99,8 +103,7 @@ def _summarise_block(
         names = [attribute.name for attribute in attributes]
         mean = pd.DataFrame({name: arrays[f"map {name}"] for name in names})
         shares, is_own = land.shares(cells), arrays["cell is_own"]
-        is_extrapolated = arrays[f"map {APPLICABILITY}"] > 1
-        sums = _sum_cells(attributes, land, cells, shares, mean, is_own, is_extrapolated)
+        sums = _sum_cells(attributes, land, cells, shares, mean, arrays)
 
         in_areas = sparse.csr_array(land.members @ shares.multiply(is_own))
         in_areas.eliminate_zeros()
@@ -135,19 +138,46 @@ def _sum_cells(
     cells: Cells,
     shares: sparse.csr_array,
     mean: pd.DataFrame,
-    is_own: NDArray[np.bool_],
-    is_extrapolated: NDArray[np.bool_],
+    arrays: Arrays,
 ) -> ParcelSums:
+    """Return one block's sums. ``arrays`` are those of its ``MappedBlock``."""
+    is_own, is_extrapolated = arrays["cell is_own"], arrays[f"map {APPLICABILITY}"] > 1
     values, weights = parcel_sums(land, cells, shares, mean, attributes, is_own)
     interior, has_trees = (shares >= WHOLE).astype(float), mean.fillna(0).to_numpy().any(axis=1)
+    overhung = _count_overhung(land, cells, interior, has_trees, arrays["cell cover"], is_own)
     counts = {
         "mapped": shares @ is_own,
         "extrapolated": shares @ (is_own & is_extrapolated),
         "interior": interior @ is_own,
         "interior_with_trees": interior @ (is_own & has_trees),
+        "overhung": overhung,
     }
     return ParcelSums(
         values=pd.DataFrame(values, columns=mean.columns),
         weights=pd.DataFrame(weights, columns=mean.columns),
         cells=pd.DataFrame(counts),
     )
+
+
+def _count_overhung(
+    land: Land,
+    cells: Cells,
+    interior: sparse.csr_array,
+    has_trees: NDArray[np.bool_],
+    cover: NDArray,
+    is_own: NDArray[np.bool_],
+) -> NDArray:
+    """Count each parcel's interior cells whose canopy may all hang over from the neighbours.
+
+    Such a cell has no more cover than its share of land within a crown's reach of the boundary.
+    The count matters only for bare parcels, so those without a treeless cell are passed over.
+    """
+    counts, rows = np.zeros(len(land.parcels)), np.flatnonzero(interior @ ~has_trees)
+    if len(rows):
+        outlines = land.parcels["outline"].to_numpy()[rows]
+        cores = shapely.buffer(outlines, -CROWN_REACH_M / cells.grid.unit_m)
+        entries = interior[rows].tocoo()
+        near_boundary = 1 - cell_shares(cells, cores)[entries.row, entries.col]
+        is_overhung = (is_own & has_trees)[entries.col] & (cover[entries.col] <= near_boundary)
+        counts[rows] = np.bincount(entries.row, is_overhung, len(rows))
+    return counts

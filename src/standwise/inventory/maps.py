@@ -38,6 +38,7 @@ class MappedBlock:
     - ``row`` and ``column``, in the block with its margin;
     - ``source_row``, the cell's place among those that ``read_metrics`` gives;
     - ``stand``, the position of the stand that holds most of it, or -1;
+    - ``cover``, as a share of the greatest on the plots;
     - ``is_own``, false in the margin and in lidar that only surrounds a plot;
     - ``is_shown``, false in the margin and outside the mask.
     """
@@ -194,7 +195,8 @@ def _predict_block(
             reason: int(is_flagged[in_block[is_complete]].sum())
             for reason, is_flagged in model.diagnostics(X).items()
         }
-        return as_arrays({"map": maps, "cell": table}), flagged
+        cover = model.relative_cover(X).astype(np.float32)
+        return as_arrays({"map": maps, "cell": table.assign(cover=cover)}), flagged
 
     piece = workspace.piece(f"block-{digest(repr(grid), X, table, is_inventoried)}", predict)
     _, flagged = piece.load()

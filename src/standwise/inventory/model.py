@@ -20,8 +20,8 @@ from standwise.inventory.reconciliation import Reconciliation
 from standwise.models.columnwise import as_inventory_model, fit_on_rows
 from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.dissimilarity import DissimilarityIndex
-from standwise.models.frame import RESERVED, Floats
-from standwise.models.protocol import InventoryModel
+from standwise.models.frame import CANOPY_COLUMNS, RESERVED, Floats
+from standwise.models.protocol import AttributeRoles, InventoryModel
 from standwise.models.tree_lists import Raked, TreeLists
 from standwise.models.tree_lists.lending import SUMS, is_listed
 from standwise.survey import Survey
@@ -108,6 +108,8 @@ class Inventory(BaseEstimator):
         rows = self.open_ground_.training_rows(X)
         self.training_ids_ = X.index[rows].tolist()
         self.estimator_ = self.fit_estimator()
+        with_baseline = tuple(self.estimator_.amounts_with_baseline)
+        self.open_ground_ = replace(self.open_ground_, with_baseline=with_baseline)
         self.reconciliation_ = Reconciliation.fit(observed, self.attributes, is_imputer)
         if self.reconciliation_.complete_partitions:
             sample = X.iloc[rows[:: 1 + len(rows) // MAX_PLOTS_FOR_BIAS_FACTORS]]
@@ -118,8 +120,15 @@ class Inventory(BaseEstimator):
 
     def fit_estimator(self) -> Any:
         """Return the estimator, fitted to the plots that have a canopy."""
+        under_canopy = [
+            attribute
+            for attribute in self.attributes
+            if attribute.per_tree
+            or attribute.is_stock
+            or not self.open_ground_.is_found_in_the_open(self.observed_[attribute.name])
+        ]
         return fit_on_rows(
-            self.full_estimator,
+            self._estimator_with_baselines_for(under_canopy),
             self.estimator_input(self.plots_),
             self.observed_,
             self.open_ground_.training_rows(self.plots_),
@@ -205,6 +214,13 @@ class Inventory(BaseEstimator):
         has_canopy = self.open_ground_.forest_share(X) > 0
         return self.applicability_.score(self.estimator_input(X)) * has_canopy
 
+    def relative_cover(self, X: pd.DataFrame) -> Floats:
+        """Return each unit's cover as a share of the greatest on the plots, or 1 if unknown."""
+        column = self.open_ground_.cover_column
+        if column is None:
+            return np.ones(len(X))
+        return X[column].to_numpy(float) / self.plots_[column].max()
+
     def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
         """Flag the units that the estimator could not predict as intended, by the reason."""
         return self.estimator_.diagnostics(self.estimator_input(X))
@@ -232,11 +248,29 @@ class Inventory(BaseEstimator):
 
     @property
     def full_estimator(self) -> InventoryModel:
-        """The unfitted estimator, told of the stock table's parts and able to take covariates."""
-        parts = [part.name for part in self.stock.parts] if self.stock else []
+        """The unfitted estimator, told what its attributes are, and able to take covariates."""
+        return self._estimator_with_baselines_for(self.attributes)
+
+    def _estimator_with_baselines_for(self, attributes: Sequence[Attribute]) -> InventoryModel:
+        estimator = self.estimator
+        if isinstance(estimator, InventoryModel):
+            # Snags cast little shade, so the canopy sets no limit to them. The species of the stock
+            # table need none, as they are scaled to add up to their whole.
+            amounts = [
+                attribute
+                for attribute in attributes
+                if attribute.trees.live and not attribute.is_size and attribute.split != "species"
+            ]
+            roles = AttributeRoles(
+                parts=[part.name for part in self.stock.parts] if self.stock else [],
+                amounts=[amount.name for amount in amounts],
+                timber=[amount.name for amount in amounts if amount.needs_tall_trees],
+                canopy=CANOPY_COLUMNS if all(self.canopy) else None,
+            )
+            estimator = estimator.with_roles(roles)
         if self.covariates:
-            return WithCovariates(self.estimator, self.covariates, parts)
-        return as_inventory_model(self.estimator).with_columns(parts, covariates=())
+            return WithCovariates(estimator, self.covariates)
+        return as_inventory_model(estimator)
 
     @property
     def tree_sums(self) -> list[Attribute]:
@@ -266,7 +300,10 @@ class Inventory(BaseEstimator):
 
     def estimator_input(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return the columns of ``X`` that the estimator is given."""
-        return X[self._estimator_columns(X)]
+        if not all(self.canopy):
+            return X[self._estimator_columns(X)]
+        names = self._estimator_columns(X)
+        return X[[*names, *self.canopy]].set_axis([*names, *CANOPY_COLUMNS], axis=1)
 
     def pooling_weights(self, observed: pd.DataFrame) -> pd.DataFrame:
         """Return the plots' weights for each attribute whose mean over plots is a weighted one."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from standwise.attributes import Attribute
 from standwise.models.frame import Floats, Indices
+from standwise.models.gaussian_process.baseline import smooth_step
 
 MAX_OPEN_STOCK_SHARE = 0.25
 """A plot with no canopy cannot hold more than this share of the forested plots' median stock."""
@@ -41,6 +42,9 @@ class OpenGround:
     timber: tuple[str, ...] = ()
     """The attributes that are zero up to the canopy height ``timber_from_m``."""
     timber_from_m: float = REGENERATION_HEIGHT_M
+    with_baseline: tuple[str, ...] = ()
+    """The amounts that the estimator's own baseline makes fall with the cover. Their forest share
+    falls only with the height, and open ground has none of them."""
 
     @classmethod
     def fit(
@@ -87,8 +91,12 @@ class OpenGround:
         """
         share = np.ones(len(units))
         for name in self.trusted_from:
-            share *= _smooth_step(self.share_of_trusted(units, name))
+            share *= smooth_step(self.share_of_trusted(units, name))
         return share
+
+    def is_found_in_the_open(self, observed: pd.Series) -> bool:
+        """Return whether the open plots hold much of an amount, as they may of seedlings."""
+        return bool(self.mean[observed.name] > MAX_OPEN_STOCK_SHARE * observed.mean())
 
     def training_rows(self, plots: pd.DataFrame) -> Indices:
         """Return the plots for the estimator to learn from: those with a canopy, if enough have.
@@ -112,16 +120,19 @@ class OpenGround:
         open_mean = np.array([self.mean[name] for name in mean])
         open_sd = np.array([self.sd[name] for name in mean])
 
-        amounts = share * values + (1 - share) * open_mean
-        amount_errors = np.sqrt(share * errors**2 + (1 - share) * open_sd**2)
+        relative_height = self.share_of_trusted(units, self.height_column)[:, None]
+        share_by_height = smooth_step(relative_height) * (share > 0)
+        has_baseline = mean.columns.isin(self.with_baseline)
+        weight = np.where(has_baseline, share_by_height, share)
+        amounts = weight * values + (1 - weight) * np.where(has_baseline, 0, open_mean)
+        amount_errors = np.sqrt(weight * errors**2 + (1 - weight) * open_sd**2)
         if self.timber:
             # Timber rises from none at the limit to the model's at one and a half times it.
             heights = units[self.height_column].to_numpy(np.float64)[:, None]
-            rise = _smooth_step(2 * (heights / self.timber_from_m - 1))
+            rise = smooth_step(2 * (heights / self.timber_from_m - 1))
             factor = np.where(mean.columns.isin(self.timber), rise, 1)
             amounts, amount_errors = amounts * factor, amount_errors * np.sqrt(factor)
 
-        relative_height = self.share_of_trusted(units, self.height_column)[:, None]
         sizes = np.where(share > 0, values * relative_height, open_mean)
         size_errors = np.where(share > 0, errors, open_sd)
         is_tree_mean = mean.columns.isin(tree_means)
@@ -148,12 +159,6 @@ class OpenGround:
         if column is None or column not in self.trusted_from:
             return np.ones(len(units))
         return np.clip(units[column].to_numpy(np.float64) / self.trusted_from[column], 0, 1)
-
-
-def _smooth_step(ratio: Floats) -> Floats:
-    """Rise from 0 at a ratio of 0 to 1 at a ratio of 1, with a level start and end."""
-    ratio = ratio.clip(0, 1)
-    return ratio**2 * (3 - 2 * ratio)
 
 
 def _holds_forest(stock: pd.DataFrame, has_canopy: NDArray[np.bool_]) -> NDArray[np.bool_]:

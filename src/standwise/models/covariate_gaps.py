@@ -40,19 +40,15 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         filled from the plots most like them.
     covariates
         The columns of each covariate, by its name.
-    parts
-        The attributes that are species or sizes of one whole, for the estimator to be told of.
     """
 
-    def __init__(
-        self,
-        estimator: BaseEstimator,
-        covariates: Mapping[str, Sequence[str]],
-        parts: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, estimator: BaseEstimator, covariates: Mapping[str, Sequence[str]]) -> None:
         self.estimator = estimator
         self.covariates = covariates
-        self.parts = parts
+
+    @property
+    def amounts_with_baseline(self) -> Sequence[str]:
+        return self.full_fit_.amounts_with_baseline
 
     @property
     def is_imputer(self) -> bool:
@@ -181,7 +177,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
     def _fit_without(self, columns: tuple[str, ...]) -> InventoryModel:
         plots = self._drop(self.plots_, columns)
         remaining = [name for name in self._columns_of(list(self.covariates)) if name in plots]
-        model = as_inventory_model(self.estimator).with_columns(self.parts, remaining)
+        model = as_inventory_model(self.estimator).with_covariates(remaining)
         if not self._inner_takes_gaps:
             plots = _fill_gaps(plots)
         return model.fit(plots, self.observed_, **self.fit_tables_)

@@ -29,7 +29,10 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 """An array of whole numbers, of any shape: positions in another array, or codes for labels."""
 
-RESERVED = ("x", "y", "area_m2", "stand", "stratum", "group")
+CANOPY_COLUMNS = ("canopy:height", "canopy:cover")
+"""Copies of the two metrics that say how much canopy a unit has, whether or not they are also
+predictors. An inventory adds them for the default model's baseline."""
+RESERVED = ("x", "y", "area_m2", "stand", "stratum", "group", *CANOPY_COLUMNS)
 
 
 def from_polars(table: Any) -> Any:

@@ -1,6 +1,7 @@
 """What an inventory asks of the model of its attributes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -8,6 +9,20 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import clone
+
+
+@dataclass(frozen=True)
+class AttributeRoles:
+    """What an inventory knows of the columns that it gives to an estimator."""
+
+    parts: Sequence[str] = ()
+    """The attributes that are species or sizes of one whole."""
+    amounts: Sequence[str] = ()
+    """Those that are per hectare, and so are zero without a canopy."""
+    timber: Sequence[str] = ()
+    """The amounts that only tall trees hold."""
+    canopy: tuple[str, str] | None = None
+    """The columns of canopy height and of cover, if both are known."""
 
 
 @runtime_checkable
@@ -37,12 +52,17 @@ class InventoryModel(Protocol):
         """Whether every plot and cell must have ``x`` and ``y``."""
         return False
 
-    def with_columns(self, parts: Sequence[str], covariates: Sequence[str]) -> Self:
-        """Return an unfitted copy that is told of special columns, if it has any use for that.
+    @property
+    def amounts_with_baseline(self) -> Sequence[str]:
+        """Once fitted: the attributes whose predictions fall with the cover by themselves."""
+        return ()
 
-        ``parts`` are the attributes that are species or sizes of one whole, and ``covariates`` are
-        the predictors that do not come from the lidar.
-        """
+    def with_roles(self, roles: AttributeRoles) -> Self:
+        """Return an unfitted copy that is told what its attributes are, if it has use for that."""
+        return clone(self)
+
+    def with_covariates(self, columns: Sequence[str]) -> Self:
+        """Return an unfitted copy that is told which predictors do not come from the lidar."""
         return clone(self)
 
     def fit(

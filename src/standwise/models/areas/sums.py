@@ -24,8 +24,10 @@ from standwise.models.areas.land import Land
 from standwise.models.areas.sample import WHOLE
 from standwise.models.frame import Floats, Indices
 
-REACH = 2
-"""Cells up to this many rows and columns away are nearby. A block needs this margin."""
+REACH = 4
+"""Neighbours are sought up to this many rows and columns away. A block needs this margin."""
+STAND_REACHES, EDGE_REACHES = (2, REACH), (1, 2, REACH)
+"""The windows that are tried in turn. Only a narrow corner needs the widest."""
 OPEN_RATIO = 0.25
 """On the outer edge of the inventory a cell counts by its area, unless one side has less than this
 share of the other side's amount, as where a wood meets a field."""
@@ -115,7 +117,9 @@ def _interior_neighbours(
     is_interior = (shares[land.in_all] >= WHOLE).sum(axis=0) > 0
     stand_of_cell = np.where(is_interior, land.stand_of(shares), _STRADDLING)
     stand_of_fragment = land.parcels["stand"].to_numpy()[fragments.parcel]
-    return _neighbour_weights(cells, fragments.cell, stand_of_fragment, stand_of_cell)
+    return _neighbour_weights(
+        cells, fragments.cell, stand_of_fragment, stand_of_cell, STAND_REACHES
+    )
 
 
 def _sharing_factors(
@@ -158,8 +162,11 @@ def _inventoried_amounts(
         [_INSIDE, _OUTSIDE],
         default=_STRADDLING,
     )
-    inner_cells = _neighbour_weights(cells, edge_cells, np.full(len(edge_cells), _INSIDE), side)
-    outer_cells = _neighbour_weights(cells, edge_cells, np.full(len(edge_cells), _OUTSIDE), side)
+    # The adjoining cells come first, as those farther along the edge may be of another stand.
+    inner_cells, outer_cells = (
+        _neighbour_weights(cells, edge_cells, np.full(len(edge_cells), wanted), side, EDGE_REACHES)
+        for wanted in (_INSIDE, _OUTSIDE)
+    )
     inner_mean, outer_mean = inner_cells @ amounts, outer_cells @ amounts
     lower, higher = np.minimum(inner_mean, outer_mean), np.maximum(inner_mean, outer_mean)
     has_both_sides = _has_entries(inner_cells) & _has_entries(outer_cells)
@@ -173,17 +180,33 @@ def _inventoried_amounts(
 
 
 def _neighbour_weights(
-    cells: Cells, centres: Indices, wanted_labels: Indices, cell_labels: Indices
+    cells: Cells,
+    centres: Indices,
+    wanted_labels: Indices,
+    cell_labels: Indices,
+    reaches: Sequence[int],
 ) -> sparse.csr_array:
     """Return centres by cells: equal weights on the nearby cells that have the wanted label.
 
-    ``centres`` are positions among the cells, and each has its own wanted label. A row sums to
-    one, or is empty if no nearby cell has the label.
+    ``centres`` are positions among the cells, and each has its own wanted label. It takes the first
+    of the ``reaches`` within which there is such a cell. A row sums to one, or else is empty.
     """
+    weights = sparse.csr_array((len(centres), len(cells)))
+    for reach in reaches:
+        rest = np.flatnonzero(~_has_entries(weights))
+        found = _weights_within(reach, cells, centres[rest], wanted_labels[rest], cell_labels)
+        weights += _summing_matrix(rest, np.ones(len(rest)), len(centres)) @ found
+    return weights
+
+
+def _weights_within(
+    reach: int, cells: Cells, centres: Indices, wanted_labels: Indices, cell_labels: Indices
+) -> sparse.csr_array:
+    """Return the weights of ``_neighbour_weights`` for cells up to so many rows or columns away."""
     # This raster has a margin, and holds the position of each cell, or -1 where there is no cell.
-    cell_at = np.full(np.add(cells.grid.shape, 2 * REACH), -1)
-    cell_at[cells.row + REACH, cells.column + REACH] = np.arange(len(cells))
-    window_side = 2 * REACH + 1
+    cell_at = np.full(np.add(cells.grid.shape, 2 * reach), -1)
+    cell_at[cells.row + reach, cells.column + reach] = np.arange(len(cells))
+    window_side = 2 * reach + 1
     down, across = np.divmod(np.arange(window_side**2), window_side)
     windows = cell_at[cells.row[centres, None] + down, cells.column[centres, None] + across]
     is_wanted = (windows >= 0) & (cell_labels[windows] == wanted_labels[:, None])

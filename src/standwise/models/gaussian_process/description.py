@@ -3,6 +3,7 @@
 import numpy as np
 
 from standwise.models.gaussian_process.attribute import MIN_PLOTS, AttributeMean, AttributeProcess
+from standwise.models.gaussian_process.baseline import Baseline
 from standwise.models.gaussian_process.kernel import (
     MIN_PLOTS_FOR_ALL_COMPONENTS,
     MIN_PLOTS_PER_PREDICTOR,
@@ -27,7 +28,10 @@ MAX_PLOTS_DESCRIBED = 1000
 
 
 def describe_models(
-    models: dict[str, AttributeMean | AttributeProcess], kernel: Kernel, plots: KernelInputs
+    models: dict[str, AttributeMean | AttributeProcess],
+    baselines: dict[str, Baseline],
+    kernel: Kernel,
+    plots: KernelInputs,
 ) -> list[str]:
     """Return an overview of the kernel, and then a few sentences on each attribute's model."""
     processes = [model for model in models.values() if isinstance(model, AttributeProcess)]
@@ -38,11 +42,20 @@ def describe_models(
             "simpler model is then used, with no terrain if there are other predictors, and a "
             f"curve only if there are {MIN_PLOTS_PER_PREDICTOR} plots for each predictor."
         )
+    if baselines:
+        sentences.append(
+            "Each amount also has a baseline, which is in proportion to the cover and grows with "
+            "the height of the canopy. It limits the prediction where the canopy is more open than "
+            "on nine plots in ten, or too low to hold much of the amount."
+        )
     for name, model in models.items():
         if isinstance(model, AttributeMean):
             sentences.append(_describe_mean(name, model))
         else:
-            sentences.append(_describe_process(name, model, kernel, plots))
+            sentence = _describe_process(name, model, kernel, plots)
+            if name in baselines and (weight := baselines[name].weight) >= 0.005:
+                sentence += f" Its baseline has a weight of {weight:.0%} among ordinary canopies."
+            sentences.append(sentence)
     return sentences
 
 

@@ -23,12 +23,13 @@ from standwise.models.gaussian_process.attribute import (
     calibrate,
     fit_attributes,
 )
+from standwise.models.gaussian_process.baseline import Baseline, Canopy, fit_baselines
 from standwise.models.gaussian_process.blocks import PlotBlocks
 from standwise.models.gaussian_process.description import describe_models
 from standwise.models.gaussian_process.kernel import Kernel
 from standwise.models.gaussian_process.posterior import Posterior
 from standwise.models.gaussian_process.solver import Solver
-from standwise.models.protocol import InventoryModel
+from standwise.models.protocol import AttributeRoles, InventoryModel
 
 MAX_PLOTS = 50_000
 
@@ -52,6 +53,13 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
     parts
         Responses of one kind, such as species, whose errors by unit may share one pattern. Each
         then adds little to the time of a map.
+    canopy
+        The names of two columns of ``X``: the canopy's height and its cover. Amounts then get a
+        baseline from these, which takes over where the canopy is low or open.
+    amounts
+        The responses that are per hectare, and get such a baseline. By default, all of them.
+    timber
+        The amounts that only tall trees hold, such as sawlogs.
 
     Examples
     --------
@@ -69,14 +77,27 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         covariates: Sequence[str] = (),
         for_areas: bool = False,
         parts: Sequence[str] = (),
+        canopy: tuple[str, str] | None = None,
+        amounts: Sequence[str] | None = None,
+        timber: Sequence[str] = (),
     ) -> None:
         self.random_state = random_state
         self.covariates = covariates
         self.for_areas = for_areas
         self.parts = parts
+        self.canopy = canopy
+        self.amounts = amounts
+        self.timber = timber
 
-    def with_columns(self, parts: Sequence[str], covariates: Sequence[str]) -> Self:
-        return clone(self).set_params(parts=list(parts), covariates=list(covariates))
+    def with_roles(self, roles: AttributeRoles) -> Self:
+        return clone(self).set_params(**vars(roles))
+
+    def with_covariates(self, columns: Sequence[str]) -> Self:
+        return clone(self).set_params(covariates=list(columns))
+
+    @property
+    def amounts_with_baseline(self) -> Sequence[str]:
+        return list(self.baselines_)
 
     @one_blas_thread()
     def fit(
@@ -138,6 +159,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             weights = pooling[name].to_numpy() if pooling is not None and name in pooling else None
             self.models_[name] = calibrate(process, predicted, weights, self.for_areas)
         self._posterior = replace(posterior, processes=list(self._processes.values()))
+        self.baselines_ = self._fit_baselines(
+            plots, dict(zip(self._processes, held_out, strict=True))
+        )
         return self
 
     @one_blas_thread()
@@ -162,6 +186,11 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             if isinstance(model, AttributeMean):
                 means = np.insert(means, row, np.array(model.mean, float), axis=0)
                 errors = np.insert(errors, row, model.se, axis=0)
+        if self.baselines_:
+            canopy = self._canopy_of(units)
+            for row, name in enumerate(self.models_):
+                if baseline := self.baselines_.get(name):
+                    means[row], errors[row] = baseline.combine(canopy, means[row], errors[row])
         mean, se = (self._shaped_like_y(values.T, units.index) for values in (means, errors))
         return (mean, se) if return_std else mean
 
@@ -180,7 +209,8 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
     def describe(self, labels: Mapping[str, str] | None = None) -> list[str]:
         """Return sentences on what was chosen. ``labels`` gives the responses other names."""
         models = {(labels or {}).get(name, name): model for name, model in self.models_.items()}
-        return describe_models(models, self.kernel_, self.plots_)
+        baselines = {(labels or {}).get(name, name): base for name, base in self.baselines_.items()}
+        return describe_models(models, baselines, self.kernel_, self.plots_)
 
     @property
     def _processes(self) -> dict[str, AttributeProcess]:
@@ -198,6 +228,34 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         solver = Solver.build(self.kernel_, self.plots_, self.is_exact_)
         alike = [number for number, name in enumerate(self._processes) if name in self.parts]
         return Posterior.solve(solver, list(self._processes.values()), alike, groups)
+
+    def _fit_baselines(
+        self, plots: pd.DataFrame, held_out: Mapping[str, CrossValidated]
+    ) -> dict[str, Baseline]:
+        """Return the baselines of the amounts, weighed against the processes' held-out errors."""
+        if self.canopy is None:
+            return {}
+        names = [name for name in held_out if self.amounts is None or name in self.amounts]
+        observed, predicted = np.full((2, len(names), len(plots)), np.nan)
+        for row, name in enumerate(names):
+            process, cross_validated = self._processes[name], held_out[name]
+            observed[row, process.rows] = process.values
+            predicted[row, process.rows], _ = process.back(
+                cross_validated.mean_without_group[process.rows],
+                cross_validated.variance_without_group[process.rows],
+            )
+        is_timber = [name in self.timber for name in names]
+        baselines = fit_baselines(
+            self._canopy_of(plots), list(observed), list(predicted), is_timber
+        )
+        return {name: baseline for name, baseline in zip(names, baselines, strict=True) if baseline}
+
+    def _canopy_of(self, units: pd.DataFrame) -> Canopy:
+        assert self.canopy is not None
+        if absent := [str(name) for name in self.canopy if name not in units]:
+            raise InputError(f"X lacks the column {absent[0]}, which `canopy` names.")
+        height, cover = frame.predictor_values(units[list(self.canopy)]).T
+        return Canopy(height, cover)
 
     def _checked_covariates(self, plots: pd.DataFrame) -> Sequence[str]:
         names = [self.covariates] if isinstance(self.covariates, str) else self.covariates

@@ -14,6 +14,7 @@ from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.error_growth import ErrorGrowth
 from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.gaussian_process.attribute import AttributeMean, AttributeProcess
+from standwise.models.gaussian_process.baseline import Baseline, PowerLaw
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
 from standwise.models.gaussian_process.scaling import CovariateScaling
 from standwise.models.gaussian_process.transform import PowerTransform
@@ -94,6 +95,9 @@ GAUSSIAN_PROCESS_SETTINGS = Record(
         Key("covariate_columns", "covariates", NAMES, "The predictors that are covariates."),
         Key("averages_variances", "for_areas", BOOLEAN, "Whether it serves the errors of areas."),
         Key("shared_variance", "parts", NAMES, "Attributes that share one pattern of errors."),
+        Key("canopy_columns", "canopy", optional(list_of(TEXT, tuple)), "For the baselines."),
+        Key("amounts", "amounts", optional(NAMES), "The attributes that get a baseline."),
+        Key("timber", "timber", NAMES, "Those of them that only tall trees hold."),
     ],
 )
 NEIGHBOUR_SETTINGS = Record(
@@ -260,10 +264,26 @@ ATTRIBUTE_MEAN = Record(
 ATTRIBUTE_MODEL = OneOf(
     {"process": (AttributeProcess, ATTRIBUTE_PROCESS), "mean": (AttributeMean, ATTRIBUTE_MEAN)}
 )
+BASELINE = Record(
+    "Baseline",
+    "One amount's [baseline](auto.md#the-baseline): coefficient × cover × (height − threshold) ^ "
+    "exponent.",
+    lambda law, **fields: Baseline(PowerLaw(**law), **fields),
+    [
+        Key("coefficient", "law.coefficient", NUMBER, "In the units of the columns."),
+        Key("height_threshold", "law.threshold", NUMBER, "A lower canopy holds none."),
+        Key("exponent", "law.exponent", NUMBER, "From −2 to 2.5."),
+        Key("maximum", "law.ceiling", NUMBER, "The baseline's greatest value."),
+        Key("open_cover", "open_cover", NUMBER, "Below this cover the baseline takes over."),
+        Key("slight_amount", "slight_amount", NUMBER, "It does so below this value too."),
+        Key("relative_error", "relative_error", NUMBER, "Its error, as a share of its value."),
+        Key("weight", "weight", NUMBER, "Its weight everywhere else."),
+    ],
+)
 GAUSSIAN_PROCESS = Record(
     "Gaussian process",
     "The fitted default model.",
-    restorer(AutoRegressor, y_shape_=None),
+    restorer(AutoRegressor, y_shape_=None, baselines_={}),
     [
         KeyGroup("settings", GAUSSIAN_PROCESS_SETTINGS.keys),
         PREDICTORS,
@@ -271,6 +291,7 @@ GAUSSIAN_PROCESS = Record(
         Key("plots", "plots_", KERNEL_INPUTS, "Those that it learned from."),
         Key("exact", "is_exact_", BOOLEAN, "False where a large survey is solved in blocks."),
         Key("attributes", "models_", by_name(ATTRIBUTE_MODEL), "The model of each attribute."),
+        Key("baselines", "baselines_", by_name(BASELINE), "Those of the amounts that have one."),
     ],
 )
 
@@ -473,7 +494,6 @@ WITH_COVARIATES = Record(
     [
         Key("settings", "estimator", ESTIMATOR_SETTINGS, "Those of every fit."),
         Key("covariate_columns", "covariates", by_name(NAMES), "The columns of each raster."),
-        Key("shared_variance", "parts", NAMES, "Attributes that share one pattern of errors."),
         Key("rasters_used", "used_", NAMES, "The rasters that tell something on the plots."),
         Key("columns_unused", "unused_columns_", NAMES, "The columns of the others."),
         Key("plots", "plots_", TABLE, "The plots' predictors and reserved columns."),

@@ -174,7 +174,7 @@ CLASSES = {
     ),
     "Columnwise": OldClass("estimator>settings estimators_>fits", "per_attribute"),
     "AroundGaps": OldClass(
-        "estimator>settings estimator.parts>shared_variance covariates>covariate_columns "
+        "estimator>settings covariates>covariate_columns "
         "used_>rasters_used "
         "idle_columns_>columns_unused plots_>plots y_>observed extras_>further whole_>full_fit",
         "with_covariates",

@@ -130,6 +130,7 @@ OPEN_GROUND = Record(
         Key("plot_ids", "plot_ids", NAMES, "The plots with no canopy."),
         Key("mean", "mean", by_name(NUMBER), "Each attribute on open ground."),
         Key("sd", "sd", by_name(NUMBER), "Its standard deviation there."),
+        Key("own_baseline", "with_baseline", NAME_TUPLE, "Amounts that need no rule for cover."),
         Key("timber_attributes", "timber", NAME_TUPLE, "Those that regeneration has none of."),
         Key("timber_from_m", "timber_from_m", NUMBER, "The canopy height up to which they are 0."),
     ],

@@ -1,6 +1,6 @@
 """How often 90% intervals hold the truth, in simulated forests taken from lidar to stands.
 
-    python benchmarks/coverage.py [--forests 24] [--methods spatial knn auto] [--plots 120]
+    python benchmarks/interval_coverage.py [--forests 24] [--methods spatial knn auto] [--plots 120]
         [--attributes basal_area sawlog_volume pulp_volume value top_height]
 
 Every forest has its own seed. The strengths of the spatial and stand effects that the lidar cannot
