@@ -26,7 +26,12 @@ def test_a_stored_model_gives_the_means_that_its_own_release_gave(version, metho
     totals = pd.read_csv(STORED / f"format-{version}/totals.csv", index_col=["model", "attribute"])
     gave = totals.loc[method, "mean"]
     means, mean_dbh_class = totals_of(stored_text(f"format-{version}/{method}"), tmp_path)
-    pd.testing.assert_series_equal(means, gave.drop("mean_dbh_class"), rtol=1e-3)
+    assert list(means.index) == list(gave.index.drop("mean_dbh_class"))
+    # Products, biomass and value are sums over the tree lists, which only approach their maps.
+    exact = ["stems", "basal_area", "qmd", "lorey_height", "top_height", "volume"]
+    of_maps = means[means.index.isin(exact)]
+    pd.testing.assert_series_equal(of_maps, gave[of_maps.index], rtol=1e-3)
+    pd.testing.assert_series_equal(means, gave[means.index], rtol=0.02)
     assert mean_dbh_class == pytest.approx(gave["mean_dbh_class"], rel=0.03)
 
 

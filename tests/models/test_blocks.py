@@ -85,18 +85,18 @@ def test_plots_without_coordinates_are_divided_too(land, divide, columns):
     assert (mean - land.truth).std().item() < 4.5
 
 
-def test_trees_are_lent_by_the_plots_of_the_block(land, divide):
+def test_donors_are_plots_of_the_block(land, divide):
     divide()
     trees = pd.DataFrame({"plot_id": np.repeat(land.plots.index, 10), "species": "spruce"})
     trees = trees.assign(dbh_cm=np.random.default_rng(0).gamma(10, 2.5, 2000), trees_per_ha=50.0)
     units = land.units.loc[[575, 0, 23, 1]]
     targets = pd.DataFrame({"stems": [400, 500, 600, 700.0], "basal_area": 30.0}, units.index)
-    raked = TreeLists.fit(trees, land.plots).draw(units, targets)
-    np.testing.assert_allclose(raked.weights.sum(axis=1), targets["stems"])
-    pd.testing.assert_frame_equal(raked.targets, targets)
+    drawn = TreeLists.fit(trees, land.plots).draw(units, targets)
+    np.testing.assert_allclose(drawn.weights.sum(axis=1), targets["stems"])
+    pd.testing.assert_frame_equal(drawn.targets, targets)
     for row, unit in enumerate(units.itertuples()):
-        lenders = land.plots.loc[trees["plot_id"].iloc[raked.weights[[row]].indices]]
-        assert (lenders[["x", "y"]] - [unit.x, unit.y]).abs().max().max() < 300
+        donors = land.plots.loc[trees["plot_id"].iloc[drawn.weights[[row]].indices]]
+        assert (donors[["x", "y"]] - [unit.x, unit.y]).abs().max().max() < 300
 
 
 def test_parts_that_share_their_errors_keep_their_means(land):

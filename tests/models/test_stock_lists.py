@@ -1,4 +1,4 @@
-"""Tree lists that are raked to species and sizes, whatever is asked of them."""
+"""Tree lists that are calibrated to species and sizes, whatever is asked of them."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from plot_forests import random_units, trees_on
 from standwise.field.attributes import plot_attributes
 from standwise.field.stock import StockClasses
 from standwise.models.tree_lists import TreeLists
-from standwise.models.tree_lists.lending import tree_amounts
+from standwise.models.tree_lists.amounts import tree_amounts
 
 RANDOM = np.random.default_rng(0)
 PLOTS = random_units(RANDOM, 40)
@@ -24,15 +24,15 @@ def test_a_list_goes_most_of_the_way_to_any_mix_and_publishes_what_it_reaches(pl
     species, targets = CLASSES.margins[0], USUAL.iloc[[plot]][["stems", "basal_area", "volume"]]
     wanted = targets["basal_area"].iloc[0] * np.array([share, 1 - share])
     targets[[one.name for one in species]] = wanted
-    plain, raked = (LISTS.draw(PLOTS.iloc[[plot]], targets, others=it) for it in ((), species))
+    plain, drawn = (LISTS.draw(PLOTS.iloc[[plot]], targets, others=it) for it in ((), species))
     before, reached = (
         np.array([(it.weights @ tree_amounts(TREES, one))[0] for one in species])
-        for it in (plain, raked)
+        for it in (plain, drawn)
     )
-    assert not raked.moved.any() and raked.weights.min() >= 0
+    assert not drawn.moved.any() and drawn.weights.min() >= 0
     assert reached.sum() == pytest.approx(wanted.sum(), rel=1e-5)
     assert np.abs(reached - wanted).max() <= 0.35 * np.abs(before - wanted).max() + 1e-6
-    np.testing.assert_allclose(raked.targets.iloc[0, 3:], reached)
+    np.testing.assert_allclose(drawn.targets.iloc[0, 3:], reached)
 
 
 def test_the_main_species_have_a_share_and_several_plots():

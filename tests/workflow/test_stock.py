@@ -133,10 +133,7 @@ def test_the_users_parts_and_sizes_are_those_of_the_tree_lists(folder):
     qmd = np.sqrt(total(trees["stems"] * dbh**2, conifers) / total(trees["stems"], conifers))
     close(qmd.dropna(), stands["qmd:conifers"].dropna())
     height = total(basal_area * trees["height_m"]) / total(basal_area)
-    is_apart = stands["flag"].astype(str).str.contains("this height")
-    assert is_apart.sum() <= 1
-    close(height.drop(stands.index[is_apart]), stands["lorey_height"][~is_apart].dropna())
-    assert ((height / stands["lorey_height"] - 1)[is_apart].abs() > 0.1).all()
+    close(height, stands["lorey_height"].dropna())
 
 
 def test_stands_are_named_by_their_species_and_no_row_is_a_trace(folder):

@@ -17,14 +17,11 @@ from standwise.inventory.model import Inventory
 from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
 from standwise.io.workspace import Piece, Workspace
 from standwise.models.areas.sample import AreaSample, interior_weights, lowest_ranks
-from standwise.models.frame import Indices
+from standwise.models.frame import Floats, Indices
+from standwise.models.tree_lists.ceiling import ceiling_metric
 from standwise.sources.source import AddedSource
 
 CELLS_PER_BATCH = 20_000
-TREES_PER_BATCH = 2_000_000
-"""The most tree records that the lists of a batch could hold before they are merged."""
-MAX_DONOR_TREES = 25_000
-"""About the trees of one block of plots, to which a list in a large survey keeps."""
 AVERAGED_TERRAIN = ("elevation", "slope", "northness", "eastness")
 
 
@@ -64,7 +61,7 @@ class BatchJob:
     ) -> SampleResults:
         """Return the results of all batches. Tree lists are made to add up to ``mean``."""
         model = self.errors.model
-        batches = _plan_batches(model, blocks, areas)
+        batches = _plan_batches(blocks, areas)
         calls = [(touched, areas.loc[rows], mean.loc[rows]) for rows, touched in batches]
         pieces = list(run_all(self._estimate, calls, compute, "Estimating stands and totals"))
         tables: dict[str, list[pd.DataFrame]] = {name: [pd.DataFrame()] for name in _TABLES}
@@ -94,7 +91,8 @@ class BatchJob:
             if model.trees is not None and is_listed.any():
                 used = np.unique(sample.weights[is_listed].indices)
                 cells, weights = sample.cells.iloc[used], sample.weights[is_listed][:, used]
-                lists = model.tree_lists(cells, mean[is_listed], weights, self.class_width_cm)
+                tops = _tops(model, blocks, sample)[is_listed]
+                lists = model.tree_lists(cells, mean[is_listed], weights, tops)
                 arrays |= stand_list_arrays(model, lists, self.stock, self.class_width_cm)
             return arrays, None
 
@@ -103,23 +101,36 @@ class BatchJob:
 
 
 def _plan_batches(
-    model: Inventory, blocks: list[BlockSummary], areas: pd.DataFrame
+    blocks: list[BlockSummary], areas: pd.DataFrame
 ) -> list[tuple[Indices, list[BlockSummary]]]:
-    """Return batches of areas that lie together, each with the blocks that it touches.
-
-    A batch is full when it has either its limit of sample cells or its limit of tree records.
-    """
+    """Return batches of areas that lie together, each with the blocks that it touches."""
     pairs = pd.DataFrame({"area": [block.areas for block in blocks]}).explode("area")
     pairs = pairs.dropna().astype(np.int64).rename_axis("block").reset_index()
     by_place = pairs.groupby("area")["block"].min().sort_values(kind="stable").index
-    trees = 0 if model.trees is None else min(len(model.trees), MAX_DONOR_TREES)
-    load = np.maximum(areas["sample_size"] / CELLS_PER_BATCH, trees / TREES_PER_BATCH)[by_place]
+    load = areas["sample_size"][by_place] / CELLS_PER_BATCH
     is_listed = areas["listed"][by_place]
     batch_of_area = pd.concat([load[is_listed], load[~is_listed]]).cumsum() // 1
     return [
         (np.unique(batch["area"]), [blocks[number] for number in batch["block"].unique()])
         for _, batch in pairs.groupby(batch_of_area[pairs["area"]].to_numpy())
     ]
+
+
+def _tops(model: Inventory, blocks: list[BlockSummary], sample: AreaSample) -> Floats:
+    """Return each area's greatest height of the lidar, or NaN if the lidar has no height.
+
+    It is that of the area's interior cells, since those on its boundary may hold a neighbour's
+    trees. Boundary cells count only where the sample has to use them too.
+    """
+    tops = np.full(len(sample.areas), np.nan)
+    if metric := ceiling_metric(model.canopy[0], sample.cells.columns):
+        used = sample.weights.tocoo()
+        np.fmax.at(tops, used.row, sample.cells[metric].to_numpy(float)[used.col])
+        for block in blocks:
+            arrays = block.piece.arrays
+            area = sample.areas.get_indexer(arrays["candidate area"])
+            np.fmax.at(tops, area[area >= 0], arrays["candidate top"][area >= 0])
+    return tops
 
 
 def _merge_samples(

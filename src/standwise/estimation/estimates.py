@@ -27,7 +27,7 @@ from standwise.io.workspace import IN_MEMORY, Workspace
 from standwise.models.areas import Land
 from standwise.models.areas.sample import MIN_USED_SHARE, sample_sizes
 from standwise.models.frame import Floats, Indices
-from standwise.models.tree_lists.lending import is_listed
+from standwise.models.tree_lists.amounts import is_listed
 from standwise.notes import Note
 
 STOCK_TABLES_PER_READ = 2000
@@ -48,7 +48,7 @@ class Estimates:
     - ``name``, ``kind``, ``area_ha``, ``mapped_ha``, and the mapped area in ``cells``;
     - ``listed``: it has a tree list, as mapped stands do, or ``all`` if there are no stands;
     - ``extrapolated_pct``, and the percentages of ``Extrapolation.shares``;
-    - the flags ``unlike``, ``other_density``, ``moved``, ``height_apart``, ``without_covariate``;
+    - the flags ``unlike``, ``other_density``, ``moved`` and ``without_covariate``;
     - the means of the terrain metrics, where the lidar gives any.
     """
     mean: pd.DataFrame
@@ -122,7 +122,9 @@ def estimate_areas(
     compute
         Where the work runs. By default, in this process.
     """
-    sums, blocks = summarise_blocks(model.attributes, maps, land, workspace, compute)
+    sums, blocks = summarise_blocks(
+        model.attributes, model.canopy[0], maps, land, workspace, compute
+    )
     areas = _area_table(land, sums, maps)
     parcel_means, area_means = _means_of_map(model, land, sums)
     of_map, stock = model.reconciliation_.reconcile(area_means), Stock.of(model)
@@ -158,7 +160,6 @@ def _area_table(land: Land, sums: ParcelSums, maps: CellMaps) -> pd.DataFrame:
     return areas.assign(
         cells=size,
         moved=False,
-        height_apart=False,
         without_covariate=False,
         extrapolated_pct=(100 * extrapolated / np.where(size > 0, size, np.nan)).round(6),
         listed=((areas["kind"] == "stand") | (len(areas) == 1)) & (size > 0),
@@ -200,7 +201,6 @@ def _with_sums_of_lists(
     """Take from the tree lists every attribute that they give, so that no two tables disagree."""
     areas, mean, listed = estimates.areas.copy(), estimates.mean.copy(), lists.index.index
     areas.loc[listed, "moved"] = lists.index["moved"]
-    lists, areas.loc[listed, "height_apart"] = lists.with_heights_of(model, mean.loc[listed])
 
     def of_every_area(table: pd.DataFrame) -> pd.DataFrame:
         values = aggregation.of_stands(table.reindex(areas.index).to_numpy(), like="basal_area")

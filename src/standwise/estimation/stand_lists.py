@@ -5,53 +5,57 @@ and ``StandLists`` reads them back a few stands at a time.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from standwise.attributes import ATTRIBUTES, Attribute, root_of
 from standwise.estimation.stock import Stock
 from standwise.field.attributes import belongs, per_tree
-from standwise.field.merging import merge_records
-from standwise.field.stand_tables import diameter_classes, stand_table
+from standwise.field.stand_tables import stand_table
 from standwise.inventory.model import Inventory
 from standwise.io.checkpoints import Arrays, as_arrays, columns_of, table_of
-from standwise.io.fvs import MERGED_RECORDS
 from standwise.io.workspace import Piece
 from standwise.models.frame import Floats, Indices
-from standwise.models.tree_lists import Raked
-from standwise.models.tree_lists.lending import is_listed
+from standwise.models.tree_lists import DrawnLists
+from standwise.models.tree_lists.amounts import is_listed
 
-HEIGHT_TOLERANCE = 0.1
-"""If a list's mean height misses the map's by more than this share, the map's is published."""
 ROWS_PER_READ = 250_000
 
 
 def stand_list_arrays(
-    model: Inventory, lists: Raked, stock: Stock | None, class_width_cm: float
+    model: Inventory, lists: DrawnLists, stock: Stock | None, class_width_cm: float
 ) -> Arrays:
     """Return the arrays in which one batch stores its lists. Areas and species are numbered."""
-    trees, areas, entries = model.trees, lists.targets.index, lists.weights.tocoo()
+    trees, areas = model.trees, lists.targets.index
     assert trees is not None
     given = [attribute for attribute in model.attributes if _is_given_by_lists(trees, attribute)]
-    terms, weights = zip(*(_terms_of_trees(trees, attribute) for attribute in given), strict=True)
-    names = [attribute.name for attribute in given]
-
     amounts = {amount.name: str(amount.per_tree) for amount in model.tree_sums}
     amounts = {name: column for name, column in amounts.items() if column in trees}
-    columns = dict.fromkeys(["dbh_cm", "height_m", "volume_m3", *amounts.values()])
-    records = trees[list(columns)].astype(float).iloc[entries.col]
-    records.insert(0, "stand_id", areas[entries.row])
-    records.insert(1, "species", _species(trees).codes[entries.col])
-    records.insert(4, "trees_per_ha", entries.data)
-    size_classes = _finest_size_classes(model, class_width_cm)[entries.col]
-    merged = merge_records(records, MERGED_RECORDS, size_classes)
-    order = np.lexsort([merged[name] for name in ("dbh_cm", "species", "stand_id")])
+
+    records = lists.records(trees.filter(["species", *(attribute.per_tree for attribute in given)]))
+    # Lists by records, which turns the values of single records into sums per hectare.
+    entries = lists.weights.data, np.arange(len(records)), lists.weights.indptr
+    per_hectare = csr_array(entries, (len(areas), len(records)))
+    sums, weights = {}, {}
+    for attribute in given:
+        terms, term_weights = _terms_of_trees(records, attribute)
+        sums[attribute.name], weights[attribute.name] = (
+            per_hectare @ terms,
+            per_hectare @ term_weights,
+        )
+
+    columns = ["dbh_cm", "height_m", "trees_per_ha", "volume_m3", *amounts.values()]
+    listed = records[list(dict.fromkeys(columns))]
+    listed.insert(0, "stand_id", areas[records["list"]])
+    listed.insert(1, "species", records["species"].cat.codes)
+    order = np.lexsort([listed[name] for name in ("dbh_cm", "species", "stand_id")])
     tables = {
-        "stand_tables": stand_table(records, class_width_cm, amounts),
-        "tree_lists": merged.iloc[order],
+        "stand_tables": stand_table(listed, class_width_cm, amounts),
+        "tree_lists": listed.iloc[order],
     }
     row_counts = {
         name: table["stand_id"].value_counts().reindex(areas, fill_value=0).to_numpy()
@@ -59,10 +63,10 @@ def stand_list_arrays(
     }
     tables |= {
         "index": pd.DataFrame({"area": areas, "moved": lists.moved, **row_counts}),
-        "sums": pd.DataFrame(lists.weights @ np.transpose(terms), columns=names),
-        "weights": pd.DataFrame(lists.weights @ np.transpose(weights), columns=names),
+        "sums": pd.DataFrame(sums),
+        "weights": pd.DataFrame(weights),
     }
-    return as_arrays(tables) | ({"stock": stock.summed(lists.weights)} if stock else {})
+    return as_arrays(tables) | ({"stock": stock.summed(records, per_hectare)} if stock else {})
 
 
 @dataclass(frozen=True)
@@ -93,21 +97,6 @@ class StandLists:
         joined = {name: pd.concat(tables).sort_index() for name, tables in parts.items()}
         names = pd.Categorical(area_names, area_names.unique())
         return cls(pieces, **joined, area_names=names, species=_species(trees).categories)
-
-    def with_heights_of(self, model: Inventory, mapped: pd.DataFrame) -> tuple[Self, pd.Series]:
-        """Use the map's heights where the lists' are far from them, and flag those areas.
-
-        That happens where no plot has trees so short or so tall. A plantation of 3 m would
-        otherwise be as tall as the shortest trees that were measured.
-        """
-        name = "lorey_height"
-        if name not in self.sums:
-            return self, pd.Series(False, self.sums.index)
-        factor = mapped[name] * self.weights[name] / self.sums[name]
-        is_apart = (1 / factor - 1).abs() > HEIGHT_TOLERANCE
-        heights = [height.name for height in model.attributes if height.per_tree == "height_m"]
-        scaled = self.sums.filter(heights).mul(factor.where(is_apart, 1), axis=0)
-        return replace(self, sums=self.sums.assign(**scaled)), is_apart
 
     def batches(self, name: str) -> Iterator[pd.DataFrame]:
         """Yield the ``tree_lists`` or the ``stand_tables`` in order, in batches of whole areas."""
@@ -148,7 +137,7 @@ def _is_given_by_lists(trees: pd.DataFrame, attribute: Attribute) -> bool:
     )
     if not (is_listed(attribute) or is_weighted_mean):
         return False
-    # A plot with a tree of unknown volume donates to no list, so lists always have volumes.
+    # A plot with a tree of unknown volume is no donor, so lists always have volumes.
     is_known = np.isfinite(per_tree(trees, str(attribute.per_tree))).all()
     return attribute.name == "volume" or bool(is_known)
 
@@ -160,11 +149,3 @@ def _terms_of_trees(trees: pd.DataFrame, attribute: Attribute) -> tuple[Floats, 
         weight *= per_tree(trees, str(weighted_by.per_tree))
     values = np.nan_to_num(per_tree(trees, str(attribute.per_tree)))
     return weight * values**attribute.power, weight
-
-
-def _finest_size_classes(model: Inventory, class_width_cm: float) -> Floats:
-    """Number the trees' diameters so that two are equal only if no table tells them apart."""
-    assert model.trees is not None
-    dbh = model.trees["dbh_cm"].to_numpy()
-    limits = np.unique([attribute.trees.dbh_cm for attribute in model.attributes])
-    return diameter_classes(dbh, class_width_cm) + np.searchsorted(limits, dbh.round(9), "right")

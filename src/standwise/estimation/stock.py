@@ -12,47 +12,43 @@ from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import ALL, StockClasses
 from standwise.inventory.model import Inventory
 from standwise.models.frame import Floats
-from standwise.models.tree_lists.lending import tree_amounts
+from standwise.models.tree_lists.amounts import tree_amounts
 
 
 @dataclass(frozen=True)
 class Stock:
-    """Its tables are arrays of areas by species by sizes by amounts, with ``all`` as the last
-    species and the last size."""
+    """Makes the stock tables of tree lists, and works out their errors.
+
+    The tables are arrays of areas by species by sizes by amounts, with ``all`` as the last species
+    and the last size.
+    """
 
     classes: StockClasses
     amounts: list[Attribute]
-    adds: sparse.csr_array
-    """What each tree adds to each entry of a table."""
     dispersion: Floats
-    """A table of each entry's variance among the plots over its mean."""
+    """One table, of each entry's variance among the plots over its mean."""
 
     @classmethod
     def of(cls, model: Inventory) -> Self | None:
+        """Return the stock tables' maker for a model, or None if the model has no trees."""
         classes, trees, amounts = model.stock, model.trees, model.tree_sums
         if classes is None or trees is None:
             return None
-        values = np.nan_to_num([tree_amounts(trees, one) for one in amounts]).T
-        rows, columns = classes.shape
-        species, size = np.divmod(classes.cell_of(trees), columns)
-        tree = np.repeat(np.arange(len(trees)), len(amounts))
-        shape = len(trees), (rows + 1) * (columns + 1) * len(amounts)
-        adds = sparse.csr_array(shape)
-        for row, column in ((species, size), (species, columns), (rows, size), (rows, columns)):
-            cell = np.broadcast_to(row * (columns + 1) + column, len(trees))
-            entry = cell[:, None] * len(amounts) + np.arange(len(amounts))
-            adds += sparse.csr_array((values.ravel(), (tree, entry.ravel())), shape)
-        plots = (observed_tree_weights(trees, model.plots_.index) @ adds).toarray()
+        plots = _tables(classes, amounts, trees, observed_tree_weights(trees, model.plots_.index))
         dispersion = plots.var(axis=0) / np.maximum(np.abs(plots).mean(axis=0), 1e-300)
-        return cls(classes, amounts, adds, dispersion.reshape(rows + 1, columns + 1, len(amounts)))
+        # A moved tree may enter a size that no plot has of its species, which is then as patchy as
+        # the species is.
+        dispersion = np.where(dispersion > 0, dispersion, dispersion[:, -1:])
+        return cls(classes, amounts, dispersion)
 
     @property
     def names(self) -> list[str]:
-        return [one.name for one in self.amounts]
+        """The names of the amounts."""
+        return [amount.name for amount in self.amounts]
 
-    def summed(self, lists: sparse.csr_array) -> Floats:
-        """The table of each tree list."""
-        return (lists @ self.adds).toarray().reshape(-1, *self.dispersion.shape)
+    def summed(self, records: pd.DataFrame, per_hectare: sparse.csr_array) -> Floats:
+        """Return the table of each tree list. ``per_hectare`` is lists by ``records``."""
+        return _tables(self.classes, self.amounts, records, per_hectare)
 
     def errors(self, mean: Floats, se: pd.DataFrame) -> Floats:
         """The tables' standard errors, from those of the wholes and of the modelled margins.
@@ -79,7 +75,10 @@ class Stock:
         return errors
 
     def rows(self, mean: Floats, se: Floats, dbh_factor: float) -> pd.DataFrame:
-        """A row for each entry that holds trees, and for each whole: ``area`` is its position."""
+        """Return a row for each entry that holds trees, and for each whole.
+
+        The column ``area`` has the position of the entry's table.
+        """
         has_trees = mean[..., self.names.index("stems")] > 0
         has_trees[:, -1, -1] = True
         places = np.nonzero(np.broadcast_to(has_trees[..., None], mean.shape))
@@ -95,3 +94,19 @@ class Stock:
         return pd.DataFrame(
             {"area": places[0], **columns, "mean": mean[places], "mean_se": se[places]}
         )
+
+
+def _tables(
+    classes: StockClasses, amounts: list[Attribute], trees: pd.DataFrame, weights: sparse.csr_array
+) -> Floats:
+    """Return a stock table for each row of ``weights``, which has trees per hectare."""
+    (rows, columns), entries = classes.shape, weights.tocoo()
+    shape = weights.shape[0], rows, columns
+    cell = entries.row * (rows * columns) + classes.cell_of(trees)[entries.col]
+    tables = np.zeros((weights.shape[0], rows + 1, columns + 1, len(amounts)))
+    for number, amount in enumerate(amounts):
+        values = entries.data * np.nan_to_num(tree_amounts(trees, amount))[entries.col]
+        tables[:, :-1, :-1, number] = np.bincount(cell, values, np.prod(shape)).reshape(shape)
+    tables[:, -1] = tables.sum(axis=1)
+    tables[:, :, -1] = tables.sum(axis=2)
+    return tables

@@ -24,6 +24,7 @@ from standwise.models.areas import Land
 from standwise.models.areas.cutting import cell_shares
 from standwise.models.areas.sample import WHOLE, candidate_cells, lowest_ranks, sample_sizes
 from standwise.models.areas.sums import REACH, parcel_sums
+from standwise.models.tree_lists.ceiling import ceiling_metric
 
 CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "overhung"]
 """An interior cell lies wholly in its parcel. The others count by the share that lies in it.
@@ -48,7 +49,8 @@ class BlockSummary:
     """The cells that one block offers to the samples of its areas.
 
     The piece's table ``candidate`` has a row for each ``area`` and ``cell``, with its ``share`` and
-    ``rank``. For each such cell, ``metrics`` has those of the lidar, ``mean`` the predictions, and
+    ``rank``, and the area's ``top``: the greatest height of the lidar in its interior cells of this
+    block. For each such cell, ``metrics`` has those of the lidar, ``mean`` the predictions, and
     ``place`` its ``row``, ``column`` and ``stand``. The piece also has the block's ``ParcelSums``.
     """
 
@@ -61,6 +63,7 @@ class BlockSummary:
 
 def summarise_blocks(
     attributes: Sequence[Attribute],
+    canopy_height: str | None,
     maps: CellMaps,
     land: Land,
     workspace: Workspace,
@@ -72,7 +75,7 @@ def summarise_blocks(
         nearby = land.within(block.grid.padded(REACH))
         if shapely.intersects(nearby.parcels["outline"], shapely.box(*block.grid.bounds)).any():
             calls.append((block, nearby, sizes[nearby.areas.index]))
-    job = partial(_summarise_block, attributes, workspace)
+    job = partial(_summarise_block, attributes, canopy_height, workspace)
     pieces = list(run_all(job, calls, compute, "Summing the cells of stands"))
 
     names = [attribute.name for attribute in attributes]
@@ -91,6 +94,7 @@ def summarise_blocks(
 
 def _summarise_block(
     attributes: Sequence[Attribute],
+    canopy_height: str | None,
     workspace: Workspace,
     block: MappedBlock,
     land: Land,
@@ -107,11 +111,16 @@ def _summarise_block(
 
         in_areas = sparse.csr_array(land.members @ shares.multiply(is_own))
         in_areas.eliminate_zeros()
-        candidates = lowest_ranks(candidate_cells(cells, in_areas, land.areas.index), sizes)
-        offered, candidates["cell"] = np.unique(candidates["cell"], return_inverse=True)
-        places = table_of(arrays, "cell", offered)
         assert block.read_metrics is not None
         _, metrics = block.read_metrics()
+        candidates = candidate_cells(cells, in_areas, land.areas.index).assign(top=np.nan)
+        if metric := ceiling_metric(canopy_height, metrics.columns):
+            heights = metrics[metric].to_numpy(float)[arrays["cell source_row"][candidates["cell"]]]
+            interior_heights = pd.Series(heights).where(candidates["share"] >= WHOLE)
+            candidates["top"] = interior_heights.groupby(candidates["area"]).transform("max")
+        candidates = lowest_ranks(candidates, sizes)
+        offered, candidates["cell"] = np.unique(candidates["cell"], return_inverse=True)
+        places = table_of(arrays, "cell", offered)
         sample = {
             "candidate": candidates,
             "metrics": metrics.iloc[places["source_row"]],

@@ -94,8 +94,7 @@ def tree_bins(
     window = np.full(2 * half_window + 1, 1 / smoothing)
     if smoothing % 2 == 0:
         window[[0, -1]] /= 2  # an even window is centred by halving its two end bins
-    # Whole inches converted to centimetres lie on the edges, give or take a rounding error.
-    first_column = np.floor(dbh / bin_cm + 1e-9).astype(np.int64)
+    first_column = _bin_numbers(dbh, bin_cm)
     centres = np.round(
         (np.arange(first_column.max(initial=0) + len(window)) - half_window + 0.5) * bin_cm, 9
     )
@@ -303,18 +302,32 @@ class BinnedTreeSet:
     """What each tree record adds to each bin, which is nothing for a record outside the set."""
     observed: Floats
     """The observed densities, with a row per plot."""
+    bin_cm: float
+    smoothing: int
 
     @property
     def occurs(self) -> NDArray[np.bool_]:
         """Which plots have any trees of the set."""
         return np.any(self.observed, axis=1)
 
-    def densities(self, weights: sparse.csr_array) -> Floats:
+    def densities(
+        self, weights: sparse.csr_array, dbh_cm: sparse.csr_array | None = None
+    ) -> Floats:
         """Return the set's densities in these tree lists.
 
         ``weights`` may have fewer columns than there are tree records. The rest then weigh nothing.
+        ``dbh_cm`` has the diameter of each of its entries, if those are not the records' own. A
+        tree that is thicker than any on the plots then counts in the last bin that they fill.
         """
-        return as_proportions((weights @ self.bins[: weights.shape[1]]).toarray())
+        if dbh_cm is None:
+            return as_proportions((weights @ self.bins[: weights.shape[1]]).toarray())
+        entries = np.flatnonzero((np.diff(self.bins.indptr) > 0)[weights.indices])
+        lists = np.searchsorted(weights.indptr, entries, side="right") - 1
+        count = len(self.centres) - 2 * (self.smoothing // 2)
+        bins = np.minimum(_bin_numbers(dbh_cm.data[entries], self.bin_cm), count - 1)
+        stems = np.bincount(lists * count + bins, weights.data[entries], weights.shape[0] * count)
+        _, smoother = tree_bins((np.arange(count) + 0.5) * self.bin_cm, self.bin_cm, self.smoothing)
+        return as_proportions(stems.reshape(-1, count) @ smoother)
 
     def scores(self, predicted: Floats) -> dict[str, float]:
         """Return ``n``, the number of plots where the set occurs, and ``H`` and ``I`` on those."""
@@ -337,9 +350,10 @@ def bin_tree_sets(
     centres, bins = tree_bins(trees["dbh_cm"], bin_cm, smoothing)
     binned = {}
     for name, members in tree_sets(trees, groups).items():
-        member_bins = sparse.diags_array(members.astype(float)) @ bins
+        member_bins = sparse.csr_array(sparse.diags_array(members.astype(float)) @ bins)
+        member_bins.eliminate_zeros()
         observed = as_proportions((observed_weights @ member_bins).toarray())
-        binned[name] = BinnedTreeSet(centres, member_bins, observed)
+        binned[name] = BinnedTreeSet(centres, member_bins, observed, bin_cm, smoothing)
     return binned
 
 
@@ -351,6 +365,7 @@ def score_tree_lists(
     bin_cm: float = 2.54,
     smoothing: int = 3,
     list_of: NDArray[np.intp] | None = None,
+    dbh_cm: sparse.csr_array | None = None,
 ) -> tuple[pd.DataFrame, dict[str, TreeSetDensities]]:
     """Score predicted tree lists by H and I, for all trees, each species group and each species.
 
@@ -372,6 +387,8 @@ def score_tree_lists(
         The bins, as for ``diameter_densities``.
     list_of
         Where plots share tree lists, the row of ``weights`` that belongs to each plot.
+    dbh_cm
+        If the lists' trees were resized, their diameters, in the same entries as ``weights``.
 
     Returns
     -------
@@ -396,7 +413,7 @@ def score_tree_lists(
         occurs, centres = tree_set.occurs, tree_set.centres
         if not occurs.any():
             continue
-        predicted = tree_set.densities(lists)[list_of]
+        predicted = tree_set.densities(lists, dbh_cm)[list_of]
         rows.append({"trees": name, **tree_set.scores(predicted)})
         densities[name] = (
             centres,
@@ -404,6 +421,12 @@ def score_tree_lists(
             pd.DataFrame(predicted[occurs], ids[occurs], centres),
         )
     return pd.DataFrame(rows, columns=["trees", "n", "H", "I"]), densities
+
+
+def _bin_numbers(dbh_cm: Floats, bin_cm: float) -> NDArray[np.int64]:
+    """Return the bin of each diameter, counted from zero."""
+    # Whole inches converted to centimetres lie on the edges, give or take a rounding error.
+    return np.floor(dbh_cm / bin_cm + 1e-9).astype(np.int64)
 
 
 def _check_trees(trees: pd.DataFrame) -> None:

@@ -22,8 +22,10 @@ from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.dissimilarity import DissimilarityIndex
 from standwise.models.frame import CANOPY_COLUMNS, RESERVED, Floats
 from standwise.models.protocol import AttributeRoles, InventoryModel
-from standwise.models.tree_lists import Raked, TreeLists
-from standwise.models.tree_lists.lending import SUMS, is_listed
+from standwise.models.tree_lists import DrawnLists, TreeLists
+from standwise.models.tree_lists.amounts import SUMS, is_listed
+from standwise.models.tree_lists.ceiling import GREATEST_HEIGHT, ceiling_metric, ceilings_m
+from standwise.models.tree_lists.lists import CEILING
 from standwise.survey import Survey
 
 PULSE_DENSITY = "pulse_density"
@@ -99,7 +101,10 @@ class Inventory(BaseEstimator):
     ) -> Self:
         """Learn from plots whose attributes, and any responses, are already summed."""
         is_imputer = self.full_estimator.is_imputer
-        further = [*filter(None, self.canopy), *X.columns.intersection([PULSE_DENSITY])]
+        further = [
+            *filter(None, self.canopy),
+            *X.columns.intersection([PULSE_DENSITY, GREATEST_HEIGHT]),
+        ]
         self.plots_ = X[self._estimator_columns(X, further)]
         self.observed_, self.responses_ = observed, responses
         height, cover = self.canopy
@@ -163,32 +168,39 @@ class Inventory(BaseEstimator):
         X: pd.DataFrame,
         targets: pd.DataFrame,
         areas: sparse.csr_array | None = None,
-        class_width_cm: float | None = None,
-    ) -> Raked:
-        """Return tree lists that add up to the targets, as weights on the plots' ``trees``.
+        tops: Floats | None = None,
+    ) -> DrawnLists:
+        """Return tree lists that add up to the targets, made from the plots' ``trees``.
 
         There is a list for each unit of ``X``. If ``areas`` is given, there is one for each of its
-        rows instead, which hold the weights of the units in an area.
+        rows instead, which hold the weights of the units in an area. ``tops`` then has each area's
+        greatest value of the ``ceiling_metric``, which limits the heights of its trees.
         """
         assert self.tree_lists_ is not None
-        lists = self.tree_lists_
+        lists, is_imputer = self.tree_lists_, self.estimator_.is_imputer
+        if is_imputer and areas is None:  # a single unit's donors add up to its values as they are
+            weights = self._donor_weights(X) @ observed_tree_weights(lists.trees, lists.plot_ids)
+            return DrawnLists(weights, targets, np.zeros(len(X), bool))
+
+        metric, limited = ceiling_metric(self.canopy[0], X.columns), targets
+        if metric and areas is None:
+            tops = X[metric].to_numpy(float)
+        if metric and tops is not None:
+            limited = targets.assign(
+                **{CEILING: ceilings_m(tops, metric, self.plots_, lists.trees)}
+            )
         others = [
             attribute
             for attribute in self.attributes
             if is_listed(attribute) and attribute.name not in SUMS
         ]
-        if not self.estimator_.is_imputer:
-            share = self.open_ground_.forest_share(X)
-            raked = lists.draw(
-                self.estimator_input(X), targets, areas, share, others, class_width_cm
-            )
-        elif areas is None:  # a single unit's donors add up to its values as they are
-            weights = self._donor_weights(X) @ observed_tree_weights(lists.trees, lists.plot_ids)
-            return Raked(weights, targets, np.zeros(len(X), bool))
+        if is_imputer:
+            drawn = lists.draw_from((areas @ self._donor_weights(X)).toarray(), limited, others)
         else:
-            donors = (areas @ self._donor_weights(X)).toarray()
-            raked = lists.rake(donors, targets, others, class_width_cm)
-        return replace(raked, targets=self.reconciliation_.reconcile(raked.targets))
+            share = self.open_ground_.forest_share(X)
+            drawn = lists.draw(self.estimator_input(X), limited, areas, share, others, resize=True)
+        reached = drawn.targets[targets.columns]
+        return replace(drawn, targets=self.reconciliation_.reconcile(reached))
 
     def _donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
         """Return units by all plots: an imputer's donors, blended with the plots on open ground."""
@@ -230,8 +242,9 @@ class Inventory(BaseEstimator):
         plain = self.open_ground_.describe()
         if self.tree_lists_ is not None:
             plain.append(
-                "A stand's tree list is made of real trees from the plots most like its cells, "
-                "reweighted as little as possible so that they add up to the stand's estimates."
+                "A stand's tree list is made from the trees of the plots most like its cells. "
+                "Their sizes and numbers are changed modestly, so that they add up to the stand's "
+                "estimates and stay under its canopy."
             )
         attributes = (*self.attributes, *self.responses)
         labels = {attribute.name: attribute.label for attribute in attributes}

@@ -19,7 +19,8 @@ from standwise.models.bootstrap import bootstrap_632plus
 from standwise.models.folds import run_folds
 from standwise.models.frame import Indices
 from standwise.models.scores import Z90, score
-from standwise.models.tree_lists.lending import tree_amounts
+from standwise.models.tree_lists.amounts import tree_amounts
+from standwise.models.tree_lists.drawn import list_records
 from standwise.survey import Survey
 
 DELIVERED = "delivered"
@@ -34,22 +35,35 @@ class HeldOut:
     se: pd.DataFrame
     trees: sparse.csr_array | None
     """Each plot's predicted tree list, as weights on the survey's live trees."""
+    dbh_cm: sparse.csr_array | None = None
+    """The diameter of each entry of ``trees``, if the trees were resized."""
 
     @classmethod
     def of(cls, model: Inventory, plots: pd.DataFrame, with_lists: bool = True) -> "HeldOut":
         """Predict test plots with a fitted model."""
         mean, se = model.predict(plots, return_std=True)
-        has_lists = with_lists and model.trees is not None
-        return cls(mean, se, model.tree_lists(plots, mean).weights if has_lists else None)
+        if not with_lists or model.trees is None:
+            return cls(mean, se, None)
+        lists = model.tree_lists(plots, mean)
+        if lists.resized is None:
+            return cls(mean, se, lists.weights)
+        dbh_cm = lists.weights.copy()
+        dbh_cm.data[:] = lists.resized["dbh_cm"]
+        return cls(mean, se, lists.weights, dbh_cm)
 
     @classmethod
     def stacked(cls, folds: Sequence["HeldOut"], order: Indices) -> "HeldOut":
         """Join the predictions of all folds, and put their rows in this order."""
-        mean = pd.concat([fold.mean for fold in folds]).iloc[order]
-        se = pd.concat([fold.se for fold in folds]).iloc[order]
-        if folds[0].trees is None:
-            return cls(mean, se, None)
-        return cls(mean, se, sparse.vstack([fold.trees for fold in folds], "csr")[order])
+
+        def stack(matrices: list) -> sparse.csr_array | None:
+            return None if matrices[0] is None else sparse.vstack(matrices, "csr")[order]
+
+        return cls(
+            mean=pd.concat([fold.mean for fold in folds]).iloc[order],
+            se=pd.concat([fold.se for fold in folds]).iloc[order],
+            trees=stack([fold.trees for fold in folds]),
+            dbh_cm=stack([fold.dbh_cm for fold in folds]),
+        )
 
 
 @dataclass(frozen=True)
@@ -131,8 +145,11 @@ def score_stock(
         return None
     table, rows = survey.observed([*parts, ATTRIBUTES["basal_area"]]), []
     in_training = (table.sum() - table.groupby(folds).transform("sum")).clip(lower=0)
+    resized = None if held_out.dbh_cm is None else pd.DataFrame({"dbh_cm": held_out.dbh_cm.data})
+    records = list_records(held_out.trees, trees[["species", "dbh_cm"]], resized)
     for part in parts:
-        observed, predicted = table[part.name], held_out.trees @ tree_amounts(trees, part)
+        amounts = records["trees_per_ha"] * tree_amounts(records, part)
+        observed, predicted = table[part.name], np.bincount(records["list"], amounts, len(table))
         plain_mix = held_out.mean["basal_area"] * in_training[part.name] / in_training["basal_area"]
         gains = ((plain_mix - observed) ** 2 - (predicted - observed) ** 2).groupby(folds).sum()
         scores = score(observed, predicted)

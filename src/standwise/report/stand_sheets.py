@@ -36,13 +36,8 @@ FLAGS = {
     ),
     "moved": (
         "moved to what the plots' trees can reach",
-        "No mix of the plots' trees adds up to what the maps predict here. These are the nearest "
-        "figures that one does reach.",
-    ),
-    "height_apart": (
-        "the plots' trees cannot reach this height",
-        "Its mean height is the map's. Its tree list is made of the plots' trees, which are of "
-        "another height.",
+        "No believable list of the plots' trees adds up to what the maps predict here, and fits "
+        "under the canopy. These are the nearest figures that one does reach.",
     ),
 }
 """For each flag's column in the table of areas: its short text in ``stands.csv``, and its

@@ -23,7 +23,7 @@ from standwise.models.methods import METHODS
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import score
 from standwise.models.spatial import SpatialRegressor
-from standwise.models.tree_lists.lending import SUMS
+from standwise.models.tree_lists.amounts import SUMS
 from standwise.sources.names import as_predictor
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.checks import (
@@ -153,7 +153,14 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
                 mean_lists(survey, training.folds) if name == "mean" else (trial.trees, None)
             )
             table, model_densities = score_tree_lists(
-                trees, X.index, weights, project.trees.groups, bin_cm, smoothing, list_of_plot
+                trees,
+                X.index,
+                weights,
+                groups=project.trees.groups,
+                bin_cm=bin_cm,
+                smoothing=smoothing,
+                list_of=list_of_plot,
+                dbh_cm=trial.dbh_cm,
             )
             tables.append(table.assign(model=name))
             if name == DELIVERED:

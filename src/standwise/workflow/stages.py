@@ -26,6 +26,7 @@ from standwise.io.files import fingerprint
 from standwise.io.manifests import WORK_FOLDER
 from standwise.io.workspace import IN_MEMORY, Workspace
 from standwise.models.areas import Land
+from standwise.models.tree_lists.ceiling import GREATEST_HEIGHT
 from standwise.notes import Note
 from standwise.sources.columns import plots_in
 from standwise.workflow.covariate_faults import flag_faulty_land, without_faulty_land
@@ -83,8 +84,10 @@ def predict(model: SavedModel, sources: Sources, land: Land, job: Job) -> CellMa
     covariates = without_faulty_land(
         inventory, model.metrics, lidar, sources.covariates, job.compute
     )
-    # Estimation reports the terrain of areas, and widens the errors of another pulse density.
-    further = [name for name in (*AVERAGED_TERRAIN, PULSE_DENSITY) if lidar.info.offers(name)]
+    # Estimation reports the terrain of areas, widens the errors of another pulse density, and keeps
+    # the trees of a list under the highest return.
+    useful = (*AVERAGED_TERRAIN, PULSE_DENSITY, GREATEST_HEIGHT)
+    further = [name for name in useful if lidar.info.offers(name)]
     plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
     has_stands = (land.areas["kind"] == "stand").any()
     maps = predict_cells(

@@ -71,7 +71,7 @@ class PlotScorer:
         if held_out is None:
             predicted = np.tile(observed[occurs].mean(axis=0), (len(observed), 1))
         else:
-            predicted = tree_set.densities(held_out.trees)
+            predicted = tree_set.densities(held_out.trees, held_out.dbh_cm)
             if with_p_value:
                 scores["p_value"] = permutation_p_value(observed, predicted)
         losses = occurs * np.square(predicted - observed).sum(axis=1)

@@ -1,8 +1,9 @@
-"""Which plots lend their trees to a unit or a stand, and with what weight.
+"""Choose the donors of a tree list: the plots whose trees it is made of, and the weight of each.
 
-A plot has two profiles: its diameter density, and its species' shares of basal area. Both are
-kriged with the default model's kernel. The donors are the plots that weigh most in that kriging,
-reweighted so that their mix has about the kriged profiles.
+A plot has two *compositions*: the shares of its stems by diameter, and the shares of its basal area
+by species. Both are kriged with the default model's kernel. A plot starts with the weight that it
+has in that kriging, and the weights are then calibrated so that the mix of plots has about the
+kriged compositions, and the predicted mean diameter, species and sizes.
 """
 
 from collections.abc import Sequence
@@ -12,62 +13,75 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csc_array
 
-from standwise.models.frame import Floats
+from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs, covariance
 from standwise.models.gaussian_process.variances import fit_variances, sample_of_plots
 from standwise.models.kriging import whitener
-from standwise.models.tree_lists.raking import rake
+from standwise.models.tree_lists.amounts import BASAL_AREA, PART_SLACK, STEMS
+from standwise.models.tree_lists.calibration import calibrate
+from standwise.models.tree_lists.donor_trees import DonorTrees
+from standwise.models.tree_lists.moving import MAX_SIZE_FACTOR
 
 BIN_CM = 2.5
 SMOOTHING_BINS = 3
-MOST_AXES = 8
-SPECIES_WEIGHTS = (0.5, 0.35)
-"""Of species against diameters in choosing donors: alone, and where they will be raked too."""
-DONORS = 20
-SLACK = 0.1
-UNITS_AT_ONCE = 512
+MAX_AXES = 8
+SPECIES_WEIGHT = 0.5
+"""How much the composition by species counts, beside that by diameter."""
+MAX_DONORS = 20
+EVEN_SHARE = 0.02
+"""This much of the starting weight is spread over all plots, so that any can become a donor."""
+COMPOSITION_SLACK = 0.2
+"""That with which the mix of donors is held to the kriged compositions."""
+UNITS_PER_BATCH = 512
 
 
 @dataclass(frozen=True)
 class Composition:
-    """Shares of an amount on each plot, as scores on their leading principal axes."""
+    """How each plot's stems or basal area are shared among some classes."""
 
     scores: Floats
+    """Plots by axes: the shares, as scores on their leading principal axes."""
     amount: Floats
+    """What each plot's shares are of."""
     variances: dict[str, float]
+    """The variance of each kernel component, with which the scores are kriged."""
 
     @classmethod
     def fit(cls, amounts: Floats, kernel: Kernel, plots: KernelInputs, seed: int) -> Self:
+        """Learn from ``amounts``, which has a row for each plot and a column for each class."""
         amount = amounts.sum(axis=1)
         shares = amounts / amount[:, None]
         axes, lengths, _ = np.linalg.svd(shares - shares.mean(axis=0), full_matrices=False)
-        kept = min(MOST_AXES, np.count_nonzero(lengths > 1e-9))
+        kept = min(MAX_AXES, np.count_nonzero(lengths > 1e-9))
         scores = axes[:, :kept] * lengths[:kept] * np.sqrt(len(plots))
         scores /= np.linalg.norm(lengths[:kept])
         sample = sample_of_plots(plots, seed)
-        stack = kernel.among(plots.take(sample))
-        return cls(
-            scores,
-            amount,
-            fit_variances(kernel.supported_components(plots), stack, scores[sample])[0],
-        )
+        components = kernel.among(plots.take(sample))
+        variances, _ = fit_variances(kernel.supported_components(plots), components, scores[sample])
+        return cls(scores, amount, variances)
 
-    def inverse(self, among_plots: Floats) -> Floats:
+    def take(self, rows: Indices) -> Self:
+        """Return the composition of only some of the plots."""
+        return replace(self, scores=self.scores[rows], amount=self.amount[rows])
+
+    def inverse_covariance(self, among_plots: Floats) -> Floats:
+        """Return the inverse of the plots' covariance, given the kernel components among them."""
         white = whitener(covariance(self.variances, among_plots))
         return white.T @ white
 
     def kriged_amount(self, with_plots: Floats, inverse: Floats) -> Floats:
-        """Roughly how much some units hold, relative to the plots."""
+        """Return roughly how much some units hold, relative to the plots' mean."""
         logs = np.log(self.amount / self.amount.mean())
         return np.exp(np.clip(with_plots @ (inverse @ logs), logs.min(), logs.max()))
 
 
 @dataclass(frozen=True)
 class DonorSearch:
+    """What is needed to krige the compositions of any area from those of the plots."""
+
     kernel: Kernel
     plots: KernelInputs
     diameters: Composition
@@ -77,82 +91,121 @@ class DonorSearch:
     def fit(
         cls,
         trees: pd.DataFrame,
-        plot: NDArray[np.intp],
+        plot: Indices,
         plots: pd.DataFrame,
         seed: int,
         covariates: Sequence[str] = (),
     ) -> Self:
-        """``plot`` is the position of each tree's plot, and every plot has trees."""
+        """Learn from plots that all have trees. ``plot`` is the position of each tree's plot."""
         kernel = Kernel.fit(plots, covariates)
-        places = kernel.inputs(plots)
+        inputs = kernel.inputs(plots)
         stems, dbh_cm = (trees[name].to_numpy(np.float64) for name in ("trees_per_ha", "dbh_cm"))
         by_size = _tally(plot, (dbh_cm / BIN_CM).astype(np.intp) + 1, stems)
         by_size = uniform_filter1d(by_size, SMOOTHING_BINS, axis=1, mode="constant")
-        species = pd.factorize(trees["species"], sort=True, use_na_sentinel=False)[0]
+        species, _ = pd.factorize(trees["species"], sort=True, use_na_sentinel=False)
         by_species = _tally(plot, species, stems * dbh_cm**2)
-        profiles = (
-            Composition.fit(amounts, kernel, places, seed) for amounts in (by_size, by_species)
+        return cls(
+            kernel,
+            inputs,
+            diameters=Composition.fit(by_size, kernel, inputs, seed),
+            species=Composition.fit(by_species, kernel, inputs, seed),
         )
-        return cls(kernel, places, *profiles)
 
-    def among(self, rows: NDArray[np.intp]) -> Self:
-        """The same search in only some of the plots."""
-        profiles = (
-            replace(it, scores=it.scores[rows], amount=it.amount[rows])
-            for it in (self.diameters, self.species)
+    def among(self, rows: Indices) -> Self:
+        """Return the same search among only some of the plots."""
+        return replace(
+            self,
+            plots=self.plots.take(rows),
+            diameters=self.diameters.take(rows),
+            species=self.species.take(rows),
         )
-        return type(self)(self.kernel, self.plots.take(rows), *profiles)
 
     def kriging_weights(self, units: pd.DataFrame, areas: csc_array) -> Floats:
-        """For each profile, the weight of each plot in each area's prediction."""
-        profiles = (self.diameters, self.species)
-        sums = np.zeros((len(profiles), areas.shape[0], len(self.plots)))
-        totals = np.zeros((len(profiles), areas.shape[0], 1))
-        places = self.kernel.inputs(units)
-        for rows in (slice(i, i + UNITS_AT_ONCE) for i in range(0, len(units), UNITS_AT_ONCE)):
-            part = areas[:, rows].tocsr()
-            touched = np.flatnonzero(np.diff(part.indptr))
-            part = part[touched]
-            stack = self.kernel.between(places.take(rows), self.plots)
-            for number, profile in enumerate(profiles):
-                with_plots = covariance(profile.variances, stack)
-                # A cell counts in its stand's profile by how much it holds.
-                amount = profile.kriged_amount(with_plots, self._inverses[number])[:, None]
-                sums[number, touched] += part @ (with_plots * amount)
-                totals[number, touched] += part @ amount
+        """Return the weight of each plot in each area's kriged compositions.
+
+        ``areas`` has the weight of each unit in each area. The result has the shape (2, areas,
+        plots), with the diameters first and the species second.
+        """
+        compositions = (self.diameters, self.species)
+        sums = np.zeros((len(compositions), areas.shape[0], len(self.plots)))
+        totals = np.zeros((len(compositions), areas.shape[0], 1))
+        inputs = self.kernel.inputs(units)
+        for start in range(0, len(units), UNITS_PER_BATCH):
+            rows = slice(start, start + UNITS_PER_BATCH)
+            batch = areas[:, rows].tocsr()
+            touched = np.flatnonzero(np.diff(batch.indptr))
+            batch = batch[touched]
+            components = self.kernel.between(inputs.take(rows), self.plots)
+            for number, composition in enumerate(compositions):
+                with_plots = covariance(composition.variances, components)
+                # A cell counts in its area's composition by how much it holds.
+                amount = composition.kriged_amount(with_plots, self._inverses[number])[:, None]
+                sums[number, touched] += batch @ (with_plots * amount)
+                totals[number, touched] += batch @ amount
         return sums / np.where(totals > 0, totals, 1) @ self._inverses
+
+    def donor_weights(self, kriging_weights: Floats, pool: DonorTrees, amounts: Floats) -> Floats:
+        """Return the weight of each plot in one list. They sum to one, and few are above zero.
+
+        ``kriging_weights`` are those of the list's area, and ``amounts`` are its targets.
+        """
+        by_size, by_species = kriging_weights
+        plots = np.flatnonzero(pool.plot_stems)
+        start = np.maximum(by_size + SPECIES_WEIGHT * by_species, 0)[plots]
+        start = start / (start.sum() or 1) + EVEN_SHARE / len(plots)
+        start /= start.sum()
+
+        # What is calibrated is each plot's share of the stems. Every row below has the gaps between
+        # the plots and what is wanted, which should average zero. In a share of the basal area, a
+        # plot of stout trees counts for more.
+        mean_trees = pool.mean_trees[:, plots]
+        start_m2 = mean_trees[BASAL_AREA] @ start
+        stoutness = mean_trees[BASAL_AREA] / start_m2
+        size_gaps = self.diameters.scores[plots] - by_size @ self.diameters.scores
+        species_gaps = self.species.scores[plots] - by_species @ self.species.scores
+        composition_gaps = np.vstack([size_gaps.T, SPECIES_WEIGHT * stoutness * species_gaps.T])
+        parts = pool.basal_area_parts
+        part_shares = mean_trees[parts] / mean_trees[BASAL_AREA]
+        part_gaps = stoutness * (part_shares - amounts[parts, None] / amounts[BASAL_AREA])
+        wanted_stoutness = amounts[BASAL_AREA] / amounts[STEMS] / start_m2
+        nearest_stoutness = np.clip(wanted_stoutness, stoutness.min(), stoutness.max())
+        # On this scale, trees that are too thick and too thin by the same factor count alike.
+        mean_tree_gaps = (stoutness - nearest_stoutness) / np.sqrt(nearest_stoutness)
+        target_gaps = np.vstack([part_gaps, mean_tree_gaps])
+        target_gaps = target_gaps[np.isfinite(target_gaps[:, 0])]
+
+        shares = _calibrated_shares(start, composition_gaps, target_gaps)
+        if abs(np.log(wanted_stoutness / (stoutness @ shares))) > 2 * np.log(MAX_SIZE_FACTOR):
+            # No modest move would reach the targets, so they alone choose among all the plots.
+            even = np.full(len(plots), 1 / len(plots))
+            shares = _calibrated_shares(even, composition_gaps[:0], target_gaps)
+        chosen = np.argsort(-shares, kind="stable")[:MAX_DONORS]
+        weights = np.zeros(len(self.plots))
+        weights[plots[chosen]] = shares[chosen] / pool.plot_stems[plots[chosen]]
+        return weights / weights.sum()
 
     @cached_property
     def _inverses(self) -> Floats:
         among = self.kernel.among(self.plots)
-        return np.array([self.diameters.inverse(among), self.species.inverse(among)])
-
-    def donors(
-        self, kriging_weights: Floats, allowed: NDArray[np.bool_], rakes_species: bool
-    ) -> Floats:
-        """One area's share of stems from each plot. Few are above zero, and they sum to one."""
-        by_size, by_species = kriging_weights
-        species_weight = SPECIES_WEIGHTS[rakes_species]
-        weights = np.maximum(by_size + species_weight * by_species, 0) * allowed
-        if not weights.any():
-            weights = allowed.astype(np.float64)
-        chosen = np.argsort(-weights, kind="stable")[: min(DONORS, np.count_nonzero(weights))]
-        diameters, species = self.diameters, self.species
-        # Species are shares of basal area, so a donor of stout trees brings more of its own.
-        stoutness = species.amount[chosen] / diameters.amount[chosen]
-        stoutness /= np.average(stoutness, weights=weights[chosen])
-        size_gap = diameters.scores[chosen] - by_size @ diameters.scores
-        species_gap = species.scores[chosen] - by_species @ species.scores
-        columns = np.vstack(
-            [np.ones(len(chosen)), size_gap.T, species_weight * stoutness * species_gap.T]
-        )
-        targets = np.eye(1, len(columns))[0]
-        raked = rake(weights[chosen] / weights[chosen].sum(), columns, targets, SLACK)
-        return np.bincount(chosen, raked, len(weights)) / raked.sum()
+        compositions = (self.diameters, self.species)
+        return np.array([composition.inverse_covariance(among) for composition in compositions])
 
 
-def _tally(plot: NDArray[np.intp], kind: NDArray[np.intp], amounts: Floats) -> Floats:
-    """A row for each plot and a column for each kind, with a spare one for smoothing into."""
-    table = np.zeros((plot.max() + 1, kind.max() + 2))
-    np.add.at(table, (plot, kind), amounts)
+def _calibrated_shares(start: Floats, composition_gaps: Floats, target_gaps: Floats) -> Floats:
+    """Return shares of the plots that sum to one, and nearly average each row of gaps to zero."""
+    counts = [1, len(composition_gaps), len(target_gaps)]
+    return calibrate(
+        start,
+        lower=np.zeros(len(start)),
+        upper=np.full(len(start), 2.0),  # no share reaches this
+        values=np.vstack([np.ones(len(start)), composition_gaps, target_gaps]),
+        targets=np.repeat([1, 0, 0], counts),
+        slack=np.repeat([0, COMPOSITION_SLACK, PART_SLACK], counts),
+    )
+
+
+def _tally(plot: Indices, classes: Indices, amounts: Floats) -> Floats:
+    """Return plots by classes: the summed amounts, with a spare class to smooth into."""
+    table = np.zeros((plot.max() + 1, classes.max() + 2))
+    np.add.at(table, (plot, classes), amounts)
     return table

@@ -182,7 +182,7 @@ COMPOSITION = Record(
 )
 DONOR_SEARCH = Record(
     "Donor search",
-    "How the donors of [tree lists](auto.md#tree-lists) are found.",
+    "How the donors of [tree lists](tree-lists.md) are found.",
     DonorSearch,
     [
         Key("kernel", "kernel", KERNEL, "That of the compositions."),

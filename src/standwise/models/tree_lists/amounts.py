@@ -1,0 +1,30 @@
+"""The amounts that a tree list adds up to, and how closely it is held to each."""
+
+import numpy as np
+import pandas as pd
+
+from standwise.attributes import Attribute
+from standwise.field.attributes import belongs, per_tree
+from standwise.models.frame import Floats
+
+SUMS = ("stems", "basal_area", "volume")
+"""The amounts that a list meets exactly. They come first in every array of amounts."""
+STEMS, BASAL_AREA, VOLUME = range(len(SUMS))
+
+WHOLE_SLACK = 3e-3
+"""This all but meets an amount that the others leave free. One that they nearly decide, such as
+biomass, is not forced at the cost of the list's shape."""
+PART_SLACK = 0.05
+"""That of a species or a size class. The donors know something of these too, and meeting their
+predictions exactly makes the lists jagged and no more accurate."""
+
+
+def is_listed(attribute: Attribute) -> bool:
+    """Return whether an attribute is a sum over a list's trees, which live and have no layer."""
+    trees = attribute.trees
+    return bool(attribute.per_tree) and not attribute.is_size and trees.live and not trees.layer
+
+
+def tree_amounts(trees: pd.DataFrame, attribute: Attribute) -> Floats:
+    """Return what one of each tree adds to an amount."""
+    return np.where(belongs(trees, attribute.trees), per_tree(trees, attribute.per_tree or ""), 0)

@@ -1,0 +1,30 @@
+"""What one tree list is asked to be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from standwise.models.frame import Floats
+from standwise.models.tree_lists.amounts import SUMS
+
+
+@dataclass(frozen=True)
+class ListTargets:
+    """The targets of one list. Any of them may be NaN, and is then left to follow the others."""
+
+    amounts: Floats
+    """Per hectare, in the order of ``DonorTrees.names``."""
+    lorey_height_m: float
+    ceiling_m: float
+    """No tree may be taller."""
+
+    @property
+    def is_exact(self) -> np.ndarray:
+        """Which of the amounts must be met exactly."""
+        return np.isfinite(self.amounts) & (np.arange(len(self.amounts)) < len(SUMS))
+
+    def density_factor(self, sums: Floats) -> float:
+        """Return the factor on a list with these sums that best matches it to the exact targets."""
+        is_exact = self.is_exact & (sums > 0)
+        ratios = self.amounts[is_exact] / sums[is_exact]
+        return float(ratios.prod() ** (1 / len(ratios))) if len(ratios) else 1.0
