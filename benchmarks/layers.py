@@ -24,7 +24,7 @@ from standwise.lidar.layers.fits import fit_sample, unit_samples
 from standwise.simulate.scenario import Scenario
 from standwise.workflow.measure import open_lidar, plot_returns, plots_on
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "helpers"))
 from canopies import returns_of, simulated_cells
 
 SHARED = Path(os.environ.get("STANDWISE_DATA", Path(__file__).resolve().parents[2] / "shared"))

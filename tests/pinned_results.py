@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+sys.path.append(str(Path(__file__).with_name("helpers")))  # For running this file without pytest.
 from projects import forest_project, no_report
 from stored_models import STORED_MODELS, apply_to_own_plots, stored_text
 

@@ -232,7 +232,7 @@ def definitions_in(page, name):
 
 
 def test_the_manual_defines_every_metric_and_no_other():
-    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text(encoding="utf-8")
     for name in ALL:
         assert list(definitions_in(page, name)) == [(METRICS[name].unit, METRICS[name].formula)]
     for row in re.findall(r"^\| `.*", page.partition("\n## ")[2], re.MULTILINE):

@@ -12,7 +12,7 @@ import standwise
 from standwise.grid import Cells, Grid
 from standwise.io.raster import cell_blocks, write_raster
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 STORED_MODELS = {
     path.relative_to(STORED).as_posix().removesuffix(".json.gz"): path
     for path in sorted(STORED.rglob("*.json.gz"))
