@@ -24,6 +24,22 @@ def provide_kernel_cache() -> None:
         sys.modules["numba"].config.reload_config()
 
 
+def remove_damaged_kernels() -> bool:
+    """Remove the cache files that were cut short or zeroed, and return whether there were any.
+
+    A power cut or a full disk can leave such files, and numba fails on them for ever. They are
+    pickles, which always end with a full stop.
+    """
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent)
+    has_removed = False
+    for path in folder.rglob("*.nb[ic]"):
+        with suppress(OSError):
+            if not path.read_bytes().endswith(b"."):
+                path.unlink()
+                has_removed = True
+    return has_removed
+
+
 def _users_folder() -> str | None:
     """Return numba's folder among the user's caches, or None if it cannot be written."""
     with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home folder.

@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A batch system stops a job with SIGTERM; clean up after it as after Ctrl-C.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _resending_lost_interrupts(), show_progress():
+        with _resending_lost_interrupts(), _clearing_damaged_kernels(), show_progress():
             app(arguments)
     except StandwiseError as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -49,6 +49,23 @@ def _nearest_ascii(error: UnicodeError) -> tuple[bytes, int]:
     sign = error.object[error.start]
     nearest = unicodedata.normalize("NFKD", sign).encode("ascii", "ignore")
     return nearest or sign.encode("ascii", "backslashreplace"), error.start + 1
+
+
+@contextmanager
+def _clearing_damaged_kernels() -> Iterator[None]:
+    """After an unexpected failure, remove any damaged compiled code and ask for another try."""
+    from standwise.errors import InputError, StandwiseError
+    from standwise.kernel_cache import remove_damaged_kernels
+
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not remove_damaged_kernels():
+            raise
+        raise StandwiseError(
+            "The cache of Standwise's compiled code was damaged, and has been repaired. Run the "
+            "command again. Earlier results are as they were."
+        ) from error
 
 
 @contextmanager
