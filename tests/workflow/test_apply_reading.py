@@ -79,6 +79,18 @@ def test_the_projects_classes_hold_unless_their_role_is_given(original, tmp_path
     assert mean(with_haze) != pytest.approx(mean(original), rel=0.03)
 
 
+def test_a_run_is_not_replaced_by_another_model_or_other_lidar(original, points, tmp_path):
+    folder = shutil.copytree(original.folder, tmp_path / "results")
+    before = {path: path.read_bytes() for path in folder.glob("*.*") if path.is_file()}
+    other_model = shutil.copy(folder / "model.json", tmp_path / "other.json")
+    other_cloud = clouds.write(tmp_path / "other.laz", points[::2])
+    own_model, own_cloud = folder / "model.json", original.folder.parent / "cloud.laz"
+    for model, cloud in ((other_model, own_cloud), (own_model, other_cloud)):
+        with pytest.raises(standwise.InputError, match="holds the results of a run"):
+            applied(original, cloud, folder, model)
+    assert {path: path.read_bytes() for path in before} == before
+
+
 def test_an_earlier_releases_model_takes_its_settings_from_the_record_beside_it(original, tmp_path):
     model = replace(standwise.load_model(original.folder / "model.json"), classes=None)
     save_model(model, old := tmp_path / "model.json")

@@ -62,6 +62,12 @@ def read_manifests(output: Path, command: str) -> list[Manifest]:
     return [*manifests, _manifest_in_record(output)] if command in ("run", "*") else manifests
 
 
+def recorded_inputs(output: Path) -> list[Path]:
+    """Return the input files that ``run.json`` lists, or none if it is absent or damaged."""
+    record = _read_json(output / RUN_RECORD)
+    return list(map(Path, record.get("inputs", ()))) if isinstance(record, dict) else []
+
+
 def is_unchanged(output: Path, name: str, manifests: Iterable[Manifest]) -> bool:
     """Return whether one of the manifests proves that the file is as a command wrote it."""
     path = output / name

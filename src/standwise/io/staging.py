@@ -25,6 +25,7 @@ from standwise.io.manifests import (
     is_unchanged,
     manifest_of,
     read_manifests,
+    recorded_inputs,
 )
 from standwise.notes import listing
 from standwise.progress import tell_notes
@@ -96,6 +97,22 @@ def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -
         raise InputError(
             f"{output / clashes[0]} is an input, and a result of the same name would replace it. "
             "Choose another output folder, or move or rename that file."
+        )
+
+
+def protect_run(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to apply a model in the folder of a run, unless that only repeats the run.
+
+    It does so if all the ``inputs``, the model among them, are the run's own inputs or results.
+    """
+    results = {name for manifest in read_manifests(output, "run") for name in manifest}
+    if "model.json" not in results or not (output / "model.json").is_file():
+        return
+    own_files = [*(output / name for name in results), *recorded_inputs(output)]
+    if not {path.resolve() for path in inputs} <= {path.resolve() for path in own_files}:
+        raise InputError(
+            f"{output} holds the results of a run with another model, lidar or stands, which would "
+            "be replaced. Choose another output folder. Nothing there was altered."
         )
 
 

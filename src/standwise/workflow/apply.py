@@ -13,7 +13,7 @@ from standwise.execution import Compute, shared_pool
 from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
-from standwise.io.staging import staged
+from standwise.io.staging import protect_run, staged
 from standwise.notes import Findings, Note
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.units import UNIT_SYSTEMS
@@ -115,6 +115,7 @@ def apply(
     files = [
         Path(path) for path in (model, stands, mask, *covariate_paths, *source.info.paths) if path
     ]
+    protect_run(out, [*files, *map(Path, source.info.fingerprints)])
     replaces = apply_files(saved, source, boundaries)
     with staged(out, "run", files, replaces) as folder, shared_pool(job.compute):
         source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
