@@ -53,12 +53,12 @@ class SheetSettings(Section):
 
     @property
     def skipped_paths(self) -> list[Path]:
-        """The other files of those folders and patterns that hold tables."""
+        """The other files of those folders and patterns that hold tables, sub-folders included."""
         read = set(self.paths)
-        tables = self._files((*SHEETS, *MAPS, *DATABASES, *OTHER_SHEETS))
+        tables = self._files((*SHEETS, *MAPS, *DATABASES, *OTHER_SHEETS), nested=True)
         return [path for path in tables if path not in read]
 
-    def _files(self, suffixes: tuple[str, ...]) -> list[Path]:
+    def _files(self, suffixes: tuple[str, ...], nested: bool = False) -> list[Path]:
         """Return the named files, and those with these suffixes in any folder or pattern."""
         paths = []
         for given in self.file if isinstance(self.file, list) else [self.file]:
@@ -66,7 +66,8 @@ class SheetSettings(Section):
             if is_folder or (not given.exists() and "*" in str(given)):
                 suffix = given.suffix.lower()
                 is_layer_pattern = not is_folder and suffix in (*MAPS, *DATABASES)
-                matches = find_files(given, (suffix,) if is_layer_pattern else suffixes, "sheet")
+                wanted = (suffix,) if is_layer_pattern else suffixes
+                matches = find_files(given, wanted, "sheet", nested=nested)
                 # Lock files and hidden files are not sheets.
                 paths += [path for path in matches if not path.name.startswith(("~", "."))]
             else:

@@ -1,6 +1,7 @@
 """FIA tallies trees only on the forest land of its four subplots."""
 
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import numpy as np
@@ -47,15 +48,26 @@ def test_untallied_land_is_not_treeless_but_cleared_forest_is(tmp_path):
     assert "1 plot left out, as not forest, where FIA tallies no trees: 3" in notes_of(survey)
 
 
-@pytest.mark.parametrize("form", ["database", "workbook", "listed", "own plot sheet"])
+@pytest.mark.parametrize(
+    "form", ["database", "zipped database", "zip", "workbook", "listed", "own plot sheet"]
+)
 def test_conditions_are_found_however_the_tables_come(tmp_path, form):
     plots, conditions, trees = mixed_land()
     frames = {"PLOT": plots, "COND": conditions, "TREE": trees}
-    if form == "database":
+    if form.endswith("database"):
         plots = trees = tmp_path / "FIADB.db"
         with closing(sqlite3.connect(plots)) as database:
             for name, frame in frames.items():
                 frame.to_sql(name, database, index=False)
+        if form == "zipped database":
+            plots = trees = tmp_path / "SQLite_FIADB_RI.zip"
+            with zipfile.ZipFile(plots, "w") as archive:
+                archive.write(tmp_path / "FIADB.db", "FIADB.db")
+    elif form == "zip":
+        plots = trees = tmp_path / "RI_CSV.zip"
+        with zipfile.ZipFile(plots, "w") as archive:
+            for name, frame in frames.items():
+                archive.writestr(f"RI_{name}.csv", frame.to_csv(index=False))
     elif form == "workbook":
         plots = trees = save_frames(tmp_path / "fia.xlsx", **frames)
     elif form == "listed":

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +10,11 @@ import pandas as pd
 import pytest
 from fvs_engine import ACRES_PER_HA, engine_sums, table
 from sheets import error_of, inputs_of, save_frames
+
+from standwise.errors import InputError
+from standwise.project import load_project
+from standwise.workflow.init import init
+from standwise.workflow.inputs.reading import read_inputs
 
 BY_STAND = {"plots": {"sheet": "FVS_StandInit"}}
 
@@ -204,6 +210,43 @@ def test_faults_are_named(tmp_path, tables, name, columns, values, sections, wor
     assert words in error_of(tmp_path, path, path, **sections)
 
 
+@pytest.mark.parametrize("sections", [{}, BY_STAND])
+def test_trees_of_a_stand_that_no_table_lists_are_left_out(tmp_path, tables, sections):
+    """FVS passes over them too. But they may be those of a listed stand that has no trees."""
+    expected = sums_read(tmp_path, saved(tmp_path, tables), **sections)
+    trees = tables["FVS_TreeInit"]
+    other = trees.query("Stand_ID == '2'").assign(Stand_ID="70031")
+    other["StandPlot_ID"] = "70031_" + other["Plot_ID"].astype(str)
+    tables["FVS_TreeInit"] = pd.concat([trees, other])
+    assert_same(sums_read(tmp_path, saved(tmp_path, tables), **sections), expected)
+    mistyped = other.replace("70031", "z", regex=True)
+    tables["FVS_TreeInit"] = pd.concat([trees.query("Stand_ID == '1'"), mistyped])
+    path = saved(tmp_path, tables)
+    assert "The unknown plots are z" in error_of(tmp_path, path, path, **sections)
+
+
+def test_a_zipped_database_gives_the_same_points(tmp_path, tables):
+    path = saved(tmp_path, tables)
+    with zipfile.ZipFile(tmp_path / "fvs.zip", "w") as archive:
+        archive.write(path, "project/FVS_Data.db")
+    assert_same(sums_read(tmp_path, tmp_path / "fvs.zip"), sums_read(tmp_path, path))
+
+
+def test_naming_the_tree_table_keeps_the_design_of_the_stands(tmp_path, tables):
+    tables["FVS_StandInit"]["Brk_DBH"] = 9
+    path = saved(tmp_path, tables)
+    named = sums_read(tmp_path, path, trees={"sheet": "FVS_TreeInit"})
+    assert_same(named, sums_read(tmp_path, path))
+
+
+def test_init_keeps_the_trees_of_a_faulty_database_so_that_the_fault_is_named(tmp_path, tables):
+    tables["FVS_TreeInit"]["Stand_ID"] += ".3200"
+    saved(tmp_path, tables)
+    project = load_project(init(tmp_path).path)
+    with pytest.raises(InputError, match="Give both tables the same Stand_ID"):
+        read_inputs(project)
+
+
 def test_a_tree_table_without_rows_is_named(tmp_path, tables):
     tables["FVS_TreeInit"] = tables["FVS_TreeInit"][:0]
     stands, points, trees = paths = [tmp_path / f"{name}.csv" for name in tables]
@@ -235,9 +278,8 @@ def test_the_real_database_by_point(tmp_path, shared):
 def test_the_real_database_by_stand(tmp_path, shared):
     """Seven of its stands have trees but no row in FVS_StandInit, so those must be left out."""
     path = shutil.copyfile(shared / "data/programmes/fvs/FVS_Data.db", tmp_path / "fvs.db")
-    assert "The unknown plots are 70030755, " in error_of(tmp_path, path, path, **BY_STAND)
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute("DELETE FROM FVS_TreeInit WHERE Stand_ID LIKE '700307%'")
+    notes = " ".join(map(str, inputs_of(tmp_path, path, path, **BY_STAND).notes))
+    assert "does not list, in the stands 70030755, " in notes
     ours = sums_read(tmp_path, path, **BY_STAND)
     with closing(sqlite3.connect(path)) as database, database:
         # One control number ends in a space, by which the engine would miss the stand's trees.

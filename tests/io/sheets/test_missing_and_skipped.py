@@ -1,8 +1,10 @@
 """Codes for missing values, the files of a folder or zip, and the note on unread columns."""
 
 import io
+import sqlite3
 import struct
 import zipfile
+from contextlib import closing
 
 import geopandas as gpd
 import numpy as np
@@ -29,7 +31,16 @@ IS_SKIPPED = TREES.index % 3 == 0
 TRUE_BASAL_AREAS = pytest.approx(basal_areas(TREES).tolist())
 
 
-@pytest.mark.parametrize("code", ["-9", "-1.0", "-999", "999", "99.9", "n.m.", "?"])
+@pytest.mark.parametrize("code", ["-9", "-99.0", "-999", "-99.9"])
+def test_a_height_of_minus_nine_is_not_measured(tmp_path, code):
+    clean = inputs_of(tmp_path, PLOTS, TREES.assign(height_m=HEIGHTS.mask(IS_SKIPPED)))
+    trees = TREES.assign(height_m=HEIGHTS.astype(str).mask(IS_SKIPPED, code))
+    read = inputs_of(tmp_path, PLOTS, trees)
+    pd.testing.assert_frame_equal(read.survey.trees, clean.survey.trees)
+    assert f"{code} in 'height_m' is read as not measured" in " ".join(map(str, read.notes))
+
+
+@pytest.mark.parametrize("code", ["-8", "-1.0", "999", "99.9", "n.m.", "?"])
 def test_the_refusal_gives_the_line_that_makes_a_code_missing(tmp_path, code):
     clean = inputs_of(tmp_path, PLOTS, TREES.assign(height_m=HEIGHTS.mask(IS_SKIPPED)))
     trees = TREES.assign(height_m=HEIGHTS.astype(str).mask(IS_SKIPPED, code))
@@ -121,9 +132,21 @@ def as_xlsx(frame):
     return save_frames(io.BytesIO(), Sheet1=frame).getvalue()
 
 
+def as_database(frame):
+    with closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql("south", database, index=False)
+        return database.serialize()
+
+
+def as_zip(frame):
+    return save_zip(io.BytesIO(), {"south.csv": frame.to_csv(index=False)}).getvalue()
+
+
 @pytest.mark.parametrize(
     ("name", "save"),
     [
+        ("south.sqlite", as_database),
+        ("south.zip", as_zip),
         ("south.XLSB", as_xlsb),
         ("south.xlsm", as_xlsx),
         ("south.tsv", lambda frame: frame.to_csv(sep="\t", index=False)),
@@ -135,6 +158,8 @@ def test_every_kind_of_sheet_in_a_zip_is_read(tmp_path, name, save):
         "cards/north.csv": TREES[:-24].to_csv(index=False),
         f"cards/{name}": save(TREES[-24:]),
         f"cards/~${name}": "a lock file",
+        "cards/Thumbs.db": "the thumbnails of Windows",
+        "cards/north.numbers": "a copy in another format",
         "readme.txt": '"Cards of 2024, as the crew saved them.',
     }
     path = save_zip(tmp_path / "cards.zip", contents)
@@ -158,6 +183,24 @@ def test_a_damaged_workbook_in_a_zip_is_named_unless_it_comes_with_polygons(tmp_
     path = save_zip(tmp_path / "stands.zip", damaged | {layer.name: layer.read_bytes()})
     stands = inputs_of(tmp_path, PLOTS, TREES, stands={"file": path}).boundaries.stands
     assert stands["stand_id"].tolist() == ["a"]
+
+
+def test_an_unreadable_table_in_a_zip_is_asked_about(tmp_path):
+    contents = {"north.csv": TREES.to_csv(index=False), "south.parquet": "more trees"}
+    path = save_zip(tmp_path / "cards.zip", contents)
+    assert "holds south.parquet, which cannot be read" in error_of(tmp_path, PLOTS, path)
+    assert basal_areas_read(tmp_path, PLOTS, path, trees={"sheet": "north"}) == TRUE_BASAL_AREAS
+
+
+def test_trees_in_a_sub_folder_are_asked_about(tmp_path, cards):
+    (cards / "late").mkdir()
+    (cards / "late/crews.csv").write_text("crew,leader\nA,first\n")
+    assert len(basal_areas_read(tmp_path, PLOTS, cards)) == 7
+    (cards / "late/crews.csv").unlink()
+    TREES[-24:].to_csv(cards / "late/south.csv", index=False)
+    assert "late/south.csv may hold trees too" in error_of(tmp_path, PLOTS, cards)
+    assert basal_areas_read(tmp_path, PLOTS, cards / "**/*") == TRUE_BASAL_AREAS
+    assert len(basal_areas_read(tmp_path, PLOTS, cards / "*")) == 7
 
 
 def test_other_tables_in_a_folder_are_asked_about(tmp_path, cards):

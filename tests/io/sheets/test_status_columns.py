@@ -21,6 +21,8 @@ def advised_settings(message):
     [
         *("tree_health", "Vigor", "vitalité", "Gesundheitszustand", "estado_fitosanitario"),
         *("removal", "Entnahme", "abattage", "fate", "poistuma", "survival_2021", "cond21"),
+        *("VIT_CD", "Schadstufe", "TreeClass", "VEGET", "puuluokka", "Zust.", "decay", "Aushieb"),
+        *("mort", "MORT_CD", "dead_class", "snag_class", "LiveCode", "life_code", "LD_code"),
     ],
 )
 def test_codes_of_health_and_removal_are_asked_about(tmp_path, header):
@@ -59,6 +61,9 @@ def test_columns_that_mark_no_dead_trees_are_not_asked_about(tmp_path):
         crown_vigor=codes,
         marked_for_removal=codes,
         harvestable=codes,
+        crown_class=codes,
+        dead_branches=codes,
+        quality=codes,
         removed="no",
     )
     assert basal_areas_read(tmp_path, PLOTS, trees) == pytest.approx(basal_areas(TREES).tolist())

@@ -103,6 +103,10 @@ def test_a_plot_that_has_lost_the_chosen_trees_does_not_go_back_in_time(tmp_path
         ("plot_status", 1, 3),
         ("NonSampled reason", "", "02"),
         ("visited_flag", "Y", "N"),
+        ("koealan_tila", 1, 4),
+        ("done", "yes", "no"),
+        ("ACC", 1, 0),
+        ("Grund", "", "7"),
     ],
 )
 def test_a_code_of_access_is_asked_about(tmp_path, header, done, missed):
@@ -123,6 +127,33 @@ def test_a_remark_or_the_lack_of_a_date_is_asked_about(tmp_path, header, done, m
     model = advised(error_of(tmp_path, plots, STANDING), "exclude_plots")
     assert model == {"exclude_plots": ["P07"]}
     assert basal_areas_read(tmp_path, plots, STANDING, model=model) == approx_basal_areas(STANDING)
+
+
+@pytest.mark.parametrize(
+    "remark",
+    ["too steep, not reached", "Cliff - couldn't reach", "refused by owner", "plot not found"],
+)
+def test_a_remark_is_understood_wherever_its_words_stand(tmp_path, remark):
+    plots = PLOTS.assign(obs=[""] * 6 + [remark, ""])
+    assert 'exclude_plots = ["P07"]' in error_of(tmp_path, plots, STANDING)
+
+
+@pytest.mark.parametrize(
+    ("header", "usual", "on_empty"),
+    [
+        ("obs", "", "no measurable trees"),
+        ("obs", "", "landing, on access road"),
+        ("obs", "", "clearcut, trees not found"),
+        ("has_trees", 1, 0),
+        ("land_use", 1, 2),
+        ("clearcut", "N", "Y"),
+        ("caliper_limit", 7, 0),
+        ("crew", "A", ""),
+    ],
+)
+def test_what_only_describes_an_empty_plot_is_not_asked_about(tmp_path, header, usual, on_empty):
+    plots = PLOTS.assign(**{header: [usual] * 6 + [on_empty] * 2})
+    assert len(inputs_of(tmp_path, plots, STANDING).survey.plots) == 8
 
 
 def test_a_remark_in_the_tree_sheet_is_asked_about(tmp_path):

@@ -12,6 +12,7 @@ from standwise.io.sheets.names import name_key
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.suffixes import OTHER_SHEETS
 from standwise.io.sheets.tables import read_tables
+from standwise.notes import listing
 
 
 def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path]) -> list[str]:
@@ -19,19 +20,26 @@ def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path
 
     A file with the name of one that is read is taken to be its copy, or a part of its shapefile.
     """
-    layers = [path for path in skipped if path.suffix.lower() not in OTHER_SHEETS]
+    readable = [path for path in skipped if path.suffix.lower() not in OTHER_SHEETS]
     read_stems = {path.with_suffix("") for path in read}
-    known_stems = read_stems | {path.with_suffix("") for path in layers}
-    # A layer or database can be opened to see what it holds. Any other table has to be asked about.
+    known_stems = read_stems | {path.with_suffix("") for path in readable}
+    # A readable file can be opened to see what it holds. Any other table has to be asked about.
     doubtful = [path for path in skipped if path.with_suffix("") not in known_stems]
     doubtful += [
         path
-        for path in layers
+        for path in readable
         if path.with_suffix("") not in read_stems and _has_records(path, sheet)
     ]
     if not doubtful:
         return []
-    section = sheet.layout.section
+    section, folder = sheet.layout.section, read[0].parent
+    if nested := [path for path in doubtful if folder in path.parent.parents]:
+        names = listing(path.relative_to(folder).as_posix() for path in nested)
+        return [
+            f"{names} may hold {section} too, but the sub-folders of {folder.name} are not read. "
+            f'In [{section}], set file to the pattern "{folder.name}/**/*" to read them, or to '
+            f'"{folder.name}/*" to leave them out.'
+        ]
     return [
         f"{file_names(doubtful)} may hold {section} too, but only text files and workbooks are "
         f"read from a folder. Save them as CSV or xlsx; or in [{section}], set file to a list of "
@@ -40,7 +48,7 @@ def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path
 
 
 def _has_records(path: Path, sheet: Sheet) -> bool:
-    """Return whether a layer or database has a table of the sheet's kind."""
+    """Return whether a readable file has a table of the sheet's kind."""
     layout, source = sheet.layout, SheetFile(path, sheet.source.columns)
     with suppress(InputError):
         for table in read_tables(source, layout.max_rows):

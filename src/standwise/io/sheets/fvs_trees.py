@@ -93,15 +93,27 @@ def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
     every_plot = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
     listed_stands = every_plot.column_text("Stand_ID")
     listed_points = as_spelled_in(stands, listed_stands.unique()).map(listed_stands.value_counts())
-    is_described = sheet.column_text(STAND_ROWS) == "1"
-    if is_by_stand(plots):
-        return is_unlisted & is_described & listed_points.isna()
     unlisted_points = points.where(is_unlisted).groupby(stands).transform("nunique")
-    # The stand's Num_Plots may leave room for points that are not listed.
+    # The plot table may omit the whole stand.
+    is_described = sheet.column_text(STAND_ROWS) == "1"
+    treeless_stands = plots.column_text("Stand_ID")[~plots.text("plot_id").isin(plot_ids)]
+    # The id of another visit to a listed stand has been given its control number in brackets.
+    is_other_visit = stands.str.replace(r" \(.*\)$", "", regex=True).isin(listed_stands)
+    is_doubtful = is_other_visit | _could_be_mistyped(stands, treeless_stands)
+    is_whole_stand = (unlisted_points > 1) & ~is_doubtful
+    is_other_stand = listed_points.isna() & (is_described | is_whole_stand)
+    if is_by_stand(plots):
+        return is_unlisted & is_other_stand
+    # Or the stand's Num_Plots may leave room for points that are not listed.
     has_room = (points != "") & (listed_points + unlisted_points <= _codes(sheet, "Num_Plots"))
-    # Or the plot table may omit the whole stand.
-    all_have_trees = plots.text("plot_id").isin(plot_ids).all()
-    is_other_stand = listed_points.isna() & (
-        is_described | (all_have_trees & (unlisted_points > 1))
-    )
     return is_unlisted & (has_room | (is_other_stand & (listed_stands != "").all()))
+
+
+def _could_be_mistyped(ids: pd.Series, intended_ids: pd.Series) -> pd.Series:
+    """Return which ids could be a slip for one of the intended ids.
+
+    Such an id is as long as an intended one to within a character, or has only lost or gained
+    leading zeros.
+    """
+    lengths = {len(intended) + change for intended in intended_ids for change in (-1, 0, 1)}
+    return ids.str.len().isin(lengths) | ids.str.lstrip("0").isin(intended_ids.str.lstrip("0"))

@@ -8,6 +8,7 @@ import pandas as pd
 from standwise.io.sheets.ids import id_columns
 from standwise.io.sheets.numerals import read_number
 from standwise.io.sheets.sheet import Sheet
+from standwise.notes import Findings, counted, listing
 
 _NINES = re.compile(r"-?9+(\.9+)?")
 
@@ -38,6 +39,29 @@ def _code_key(text: str) -> str | float:
     """Return a code as a number in any notation, or else as text in any case."""
     number = read_number(text.strip().replace(",", "."), ".")
     return text.strip().casefold() if pd.isna(number) else number
+
+
+def without_negative_nines(sheet: Sheet, quantity: str, findings: Findings) -> Sheet:
+    """Return the sheet with the codes -9, -99, -999 and so on emptied in one column.
+
+    This is for a quantity that cannot be negative and is modelled where it is missing, so that the
+    meaning of such a code is certain.
+    """
+    if quantity not in sheet.columns:
+        return sheet
+    header = sheet.columns[quantity].header
+    values = sheet.as_numbers(header)
+    codes = [value for value in values[values <= -9].unique() if _NINES.fullmatch(f"{value:.12g}")]
+    is_code = values.isin(codes)
+    if not is_code.any():
+        return sheet
+    written = listing(sheet.cells.loc[is_code, header].unique())
+    findings.note(
+        f"{sheet.name}: {written} in '{header}' is read as not measured, on "
+        f"{counted(int(is_code.sum()), 'row')}."
+    )
+    cells = sheet.cells.assign(**{header: sheet.cells[header].mask(is_code, "")})
+    return replace(sheet, cells=cells)
 
 
 def ask_about_nines(sheet: Sheet, header: str) -> list[str]:

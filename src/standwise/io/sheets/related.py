@@ -50,9 +50,9 @@ def related_tables(
 def _tables_in_same_files(
     sources: dict[Path, SheetFile], name: str
 ) -> Iterator[tuple[SheetFile, RawTable]]:
-    """Yield the table of this name from each database or workbook that has one."""
+    """Yield the table of this name from each database, workbook or zip that has one."""
     for path in sources:
-        if path.suffix.lower() in DATABASES + WORKBOOKS:
+        if path.suffix.lower() in (*DATABASES, *WORKBOOKS, ".zip"):
             source = SheetFile(path, part=name)
             # The file itself has been read, so an error means that it has no such table.
             with suppress(InputError):

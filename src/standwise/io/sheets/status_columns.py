@@ -40,13 +40,17 @@ _STATUS_NAME = re.compile(
     rf"(?!.*({_OTHER_SUBJECTS}|tag|meas|qa))"
     r"(.*(stat(us|ut)|zustand|mortal|livedead|deadlive|aliveordead|liveordead).*"
     r"|(tree)?(state?|etat|estado|stato|situacao|cond|condition|condicion|condicao|history|tila"
-    r"|stan|stav|tilstand|toestand)(cd|code|class)?(arbre|arbol|arvore)?|ld|decay(class|cd))"
+    r"|stan|stav|tilstand|toestand)(cd|code|class)?(arbre|arbol|arvore)?"
+    r"|(tree)?(ld|lvd|sts|zust|life|cond|decay|decomp|veget)(cd|cod|code|class)?|zersetzung.*"
+    # Classes of trees and of damage usually end with a class for the dead.
+    r"|tree(st|cl|class|category)(cd|code)?|baumkennziffer|schadstufe|damageclass|puuluokka"
+    r"|tradklass|treklasse|aushieb)"
 )
 _HEALTH_NAME = re.compile(
     rf"(?!.*({_OTHER_SUBJECTS}))"
     r"(.*(health|vitali|vigou?r|vigueur|vigore|sanit|sanidad|gesundheit|gezondheid|surviv|zdrow"
     r"|zdravot|terveys|elinvoima|sundhed|состояни|健全|生死).*"
-    r"|(tree|arbre)?(sante|salud|saude|salute|halsa|helse|kunto)(cd|code|arbre|arbol|arvore)?)"
+    r"|(tree|arbre)?(vit|vig|hlth|sante|salud|saude|salute|halsa|helse|kunto)(cd|code|arbre|arbol|arvore)?)"
 )
 _REMOVAL_NAME = re.compile(
     r"(?!.*(mark|tobe|plan|presc|vol|cost|price|height|diam|tag(?!e)|bark|able|system|method))"
@@ -57,6 +61,7 @@ _REMOVAL_NAME = re.compile(
     r"|(is|was|tree)?(cut|stump|fate|gone|coupee?|souche|corta|corte|tocon|nutzung|hogd|hogst)"
     r"(cd|code|flag|year|yr|date)?)"
 )
+_CODE_SUFFIX = re.compile(r"(cd|cod|code|class|classe|klasse|flag|type)$")
 _EARLIER_VISIT = re.compile(r"prev|prior|former|^old|old$|initial|anterior|precedent|vorher|vorig")
 _WEAK_WORDS = {"d", *GONE_WORDS, *DRY_WORDS}
 """These mean dead only in a column that is named for the status."""
@@ -238,7 +243,9 @@ def _is_named_as_status(header: str, codes: list[str]) -> bool:
     words, name = set(map(unaccented_key, codes)), _undated_name(header)
     patterns = (_STATUS_NAME, _HEALTH_NAME, _REMOVAL_NAME)
     has_status_codes = words == {"a", "d"} or bool(words & LIVE_WORDS)
-    has_status_name = name in LIVE_WORDS or any(pattern.fullmatch(name) for pattern in patterns)
+    # "tot" is German for dead, but more often short for total.
+    is_live_or_dead = _CODE_SUFFIX.sub("", name) in (LIVE_WORDS | DEAD_WORDS) - {"tot"}
+    has_status_name = is_live_or_dead or any(pattern.fullmatch(name) for pattern in patterns)
     return has_status_codes or has_status_name
 
 

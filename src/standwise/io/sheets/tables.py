@@ -5,6 +5,7 @@ Nothing is interpreted here: titles, headers and totals are all still among the 
 
 import csv
 import io
+import re
 import sqlite3
 import warnings
 import zipfile
@@ -23,7 +24,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from standwise.errors import InputError
 from standwise.io.sheets.names import as_list, find_name
 from standwise.io.sheets.sheet import SheetFile
-from standwise.io.sheets.suffixes import DATABASES, MAPS, SHEETS, WORKBOOKS
+from standwise.io.sheets.suffixes import DATABASES, MAPS, OTHER_SHEETS, SHEETS, WORKBOOKS
 from standwise.notes import listing
 
 if TYPE_CHECKING:
@@ -43,7 +44,10 @@ _KML_DISPLAY_FIELDS = (
 )  # fmt: skip
 
 _ZIPPED_FOR_GDAL = {*MAPS, ".csv"} - {".zip", ".json"}
-"""GDAL reads these kinds of file inside a zip. Other text files and workbooks are unpacked."""
+"""GDAL reads these kinds of file inside a zip. The other readable kinds are unpacked."""
+_UNPACKED = {*SHEETS, *DATABASES, ".zip"} - _ZIPPED_FOR_GDAL
+MAX_ZIP_DEPTH = 3
+"""How many zip files may lie one within another."""
 
 PreferredTables = Sequence[Sequence[str]]
 """Sets of table names, in order of preference. Each set starts with its main table. If a file has
@@ -68,14 +72,17 @@ class RawTable:
 
 
 def read_tables(
-    source: SheetFile, max_rows: int, preferred: PreferredTables = ()
+    source: SheetFile, max_rows: int, preferred: PreferredTables = (), zip_depth: int = 0
 ) -> list[RawTable]:
-    """Read the tables that the source names, or else the preferred ones, or else all."""
+    """Read the tables that the source names, or else the preferred ones, or else all.
+
+    ``zip_depth`` is the number of zip files from which the source was unpacked.
+    """
     suffix = source.path.suffix.lower()
     _require_file(source.path, MAX_MAP_MB if suffix in MAPS + DATABASES else MAX_SHEET_MB)
     try:
         if suffix in MAPS:
-            return _read_layers(source, max_rows)
+            return _read_layers(source, max_rows, preferred, zip_depth)
         if suffix in DATABASES:
             return _read_database(source, max_rows, preferred)
         if suffix in WORKBOOKS:
@@ -270,8 +277,10 @@ def _refuse_huge_workbook(source: SheetFile) -> None:
             )
 
 
-def _read_layers(source: SheetFile, max_rows: int) -> list[RawTable]:
-    """Read layers of a map file, or the layers and sheets of a zipped folder."""
+def _read_layers(
+    source: SheetFile, max_rows: int, preferred: PreferredTables, zip_depth: int
+) -> list[RawTable]:
+    """Read layers of a map file, or the layers, sheets and databases of a zipped folder."""
     import pyogrio
 
     readers: dict[str, Callable[[], RawTable]] = {}
@@ -294,16 +303,54 @@ def _read_layers(source: SheetFile, max_rows: int) -> list[RawTable]:
         for member in members:
             file = PurePosixPath(member)
             suffix = file.suffix.lower()
-            if suffix not in SHEETS or suffix in _ZIPPED_FOR_GDAL or file.name[0] in ".~":
+            if suffix not in _UNPACKED:
                 continue
             try:
-                for table in _read_zipped_sheet(source, member, max_rows):
+                for table in _read_zipped_file(source, member, max_rows, preferred, zip_depth):
                     add_reader(table.part or file.stem, file, partial(replace, table))
+                    has_polygons |= table.has_polygons
             except InputError:
                 # A licence or a legend that comes with a map need not be a readable table.
                 if not (has_polygons or suffix == ".txt" or source.part):
                     raise
+        if not (has_polygons or source.part):
+            _refuse_unreadable_members(source, members)
+        # FIA's download has a file for each table, such as RI_TREE.csv.
+        if state := _fia_state(list(readers)):
+            if isinstance(source.part, str) and f"{state}_{source.part}" in readers:
+                return [read_table(f"{state}_{source.part}")]
+            state_tables = [[f"{state}_{name}" for name in table_set] for table_set in preferred]
+            return _read_chosen(source, list(readers), "layer", state_tables, read_table)
         return _read_chosen(source, list(readers), "layer", (), read_table)
+
+
+def _fia_state(names: list[str]) -> str | None:
+    """Return the two letters of the state, if the tables are FIA's download for a single state."""
+    states = [name[:2] for name in names if re.fullmatch("[A-Z]{2}_PLOT", name)]
+    return states[0] if len(states) == 1 and f"{states[0]}_COND" in names else None
+
+
+def _refuse_unreadable_members(source: SheetFile, members: list[str]) -> None:
+    """Refuse a zip with tables of a kind that cannot be read, since they may hold more records.
+
+    A file with the name of a readable one is taken to be its copy, or a part of its shapefile.
+    """
+    files = list(map(PurePosixPath, members))
+    readable_suffixes = _UNPACKED | _ZIPPED_FOR_GDAL
+    read_stems = {
+        file.with_suffix("") for file in files if file.suffix.lower() in readable_suffixes
+    }
+    unreadable = [
+        str(file)
+        for file in files
+        if file.suffix.lower() in OTHER_SHEETS and file.with_suffix("") not in read_stems
+    ]
+    if unreadable:
+        raise InputError(
+            f"{source.path} holds {listing(unreadable)}, which cannot be read but may have more "
+            "records. Save them as CSV or xlsx, or name the tables to read with sheet in the "
+            "project file."
+        )
 
 
 def _read_layer(source: SheetFile, dataset: str, layer: str, max_rows: int) -> RawTable:
@@ -327,20 +374,38 @@ def _read_layer(source: SheetFile, dataset: str, layer: str, max_rows: int) -> R
 
 
 def _zip_members(path: Path) -> list[str]:
-    """Return the names of the files in a zipped folder, or none for any other kind of file."""
+    """Return the names of the files in a zipped folder, or none for any other kind of file.
+
+    Hidden files, lock files and the thumbnails of Windows are left out.
+    """
     if path.suffix.lower() != ".zip":
         return []
     with zipfile.ZipFile(path) as archive:
-        return sorted(name for name in archive.namelist() if "__MACOSX" not in name)
+        names = [name for name in archive.namelist() if "__MACOSX" not in name]
+    hidden_prefixes = (".", "~", "thumbs.db")
+    return sorted(
+        name for name in names if not PurePosixPath(name).name.lower().startswith(hidden_prefixes)
+    )
 
 
-def _read_zipped_sheet(source: SheetFile, member: str, max_rows: int) -> list[RawTable]:
-    """Unpack one text file or workbook of a zipped folder, and read all its tables."""
+def _read_zipped_file(
+    source: SheetFile, member: str, max_rows: int, preferred: PreferredTables, zip_depth: int
+) -> list[RawTable]:
+    """Unpack one sheet, database or further zip of a zipped folder, and read its tables.
+
+    Of a programme's database, only the tables that are named or preferred are read.
+    """
     shown_path = f"{source.path} ({member})"
+    if zip_depth >= MAX_ZIP_DEPTH:
+        raise InputError(f"{shown_path} lies within too many zip files. Unzip it yourself.")
+    is_sheet = PurePosixPath(member).suffix.lower() in SHEETS
+    limit_mb = MAX_SHEET_MB if is_sheet else MAX_MAP_MB
+    if source.part:
+        preferred = [as_list(source.part)]
     with zipfile.ZipFile(source.path) as archive, TemporaryDirectory() as folder:
-        if archive.getinfo(member).file_size > MAX_SHEET_MB * 10**6:
+        if archive.getinfo(member).file_size > limit_mb * 10**6:
             raise InputError(
-                f"{shown_path} is larger than the limit of {MAX_SHEET_MB:,} MB. Keep only the rows "
+                f"{shown_path} is larger than the limit of {limit_mb:,} MB. Keep only the rows "
                 "and columns of this inventory."
             )
         try:
@@ -348,7 +413,8 @@ def _read_zipped_sheet(source: SheetFile, member: str, max_rows: int) -> list[Ra
         except RuntimeError as error:  # It has a password, or an unsupported compression.
             raise InputError(f"{shown_path} cannot be unpacked. Unzip it yourself.") from error
         try:
-            return read_tables(replace(source, path=path, part=None), max_rows)
+            unpacked = replace(source, path=path, part=None)
+            return read_tables(unpacked, max_rows, preferred, zip_depth + 1)
         except InputError as error:
             raise InputError(str(error).replace(str(path), shown_path)) from error
 

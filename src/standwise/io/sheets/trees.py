@@ -10,7 +10,7 @@ import pandas as pd
 
 from standwise.io.sheets.expansion_columns import with_count_column
 from standwise.io.sheets.ids import as_spelled_in, explain_unknown_ids
-from standwise.io.sheets.missing_codes import ask_about_nines
+from standwise.io.sheets.missing_codes import ask_about_nines, without_negative_nines
 from standwise.io.sheets.names import name_key
 from standwise.io.sheets.repeats import check_repeats
 from standwise.io.sheets.selection import selecting_columns
@@ -56,6 +56,7 @@ def read_trees(
     ``layer``, and of the design ``count``, ``trees_per_ha``, ``area_m2`` and ``baf_m2_ha``.
     """
     sheet = with_count_column(with_status_column(sheet, findings), findings)
+    sheet = without_negative_nines(sheet, "height_m", findings)
     sheet.consulted.update(column.header for column in sheet.columns.values())
     ids = _read_plot_ids(sheet, plot_ids, findings)
     design = _read_design(sheet, findings)

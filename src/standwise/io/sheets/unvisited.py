@@ -2,9 +2,10 @@
 
 A plot without trees counts as empty ground. If the crew never reached it, that zero would bias the
 inventory. Four signs of this are looked for: trees only at another visit, a remark such as "no
-access", a code of access that only treeless plots have, and a missing date.
+access", a code that only treeless plots have, and a missing date.
 
-The patterns are matched against text in lower case, without accents, spaces or punctuation.
+The patterns are matched against text in lower case, without accents or punctuation. Spaces are
+removed too, except for the pattern of phrases.
 """
 
 import re
@@ -13,7 +14,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from standwise.io.sheets.ids import as_spelled_in
-from standwise.io.sheets.names import toml_text, unaccented_key
+from standwise.io.sheets.names import toml_text, unaccented_key, words_of
 from standwise.io.sheets.numerals import MISSING, without_zero_decimals
 from standwise.io.sheets.repeats import is_visit
 from standwise.io.sheets.selection import LATEST, selecting_columns, where_setting
@@ -24,6 +25,9 @@ from standwise.notes import listing
 
 MAX_ACCESS_CODES = 6
 """A column in which the plots with trees have more values than this is not a code of access."""
+MIN_PLOTS_WITH_ONE_CODE = 5
+"""Under an unknown header, so many plots with trees must share a code for another to stand out."""
+MAX_CODE_LENGTH = 2
 
 _MEASURED = (
     "visit|measur|sampl|survey|cruis|mesur|invent|aufgenommen|gemessen|medid|reach|assess|besucht"
@@ -37,6 +41,16 @@ _NOT_MEASURED_REMARK = re.compile(
     rf"(plot)?((not|non|un|nicht|nao|no|ej|ei|niet|ikke)({_MEASURED}|{_ACCESS})|(in|on|o|u|nie|ne|не)"
     rf"({_ACCESS})|(sin|sem|kein|pasd)({_ACCESS})|(access|entry)(denied|refused)|deniedaccess).*"
 )
+_NOT_MEASURED_PHRASE = re.compile(
+    r"\b(?<!trees )(not|nicht|non|pas|nao|niet|ikke|cannot|couldn t|unable to|impossible to) "
+    rf"(be |been |yet |ete )?({_MEASURED}|{_ACCESS}"
+    r"|done|found|locat|complet|trouve|realis|gefunden)"
+    rf"|\b(no |sin |sem |kein |pas d |in|un)({_ACCESS})|\bun(reach|safe)"
+    r"|\b(refus(e|ee|ed|al)?|denied|verweigert|denegado|skipped|dangerous)\b"
+)
+"""Words anywhere in a remark that say that a plot was not measured: "too steep, not reached"."""
+_NO_TREES_REMARK = re.compile(r"no(measurable|(measured|sampled?|inventory)(tree|stem)).*")
+"""A remark that starts like "not measured", but says that a plot was found empty."""
 _MEASURED_HEADER = re.compile(rf"(is|was)?({_MEASURED})(ed|ee?|o|a)?|accessible")
 """The header of a yes-or-no column such as ``visited``."""
 _ACCESS_HEADER = re.compile(
@@ -52,6 +66,12 @@ _TREELESS_CODE = re.compile(
     r"|kahl|blosse|leer|coupe|vide|vaci|vazi).*"
 )
 """A code that explains why a measured plot has no trees, such as "clearcut"."""
+_TREES_HEADER = re.compile(
+    r".*(tree|stem|baum|arbre|arbol|forest|foret|wald|bosque|land(use|cover|type|class)|stock"
+    r"|species|strat|cover|owner|age$"
+    r"|treat|manage|silvi|disturb|develop|stage|behandl|trait|trat).*"
+)
+"""The header of a column on the forest or its treatment, which may well set empty plots apart."""
 
 
 def ask_about_unvisited(trees: Sheet, plots: Sheet, empty: Collection[str]) -> list[str]:
@@ -114,7 +134,7 @@ def _ask_about_remarks(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
         cells = sheet.cells.loc[empty_ids.notna(), header]
         words = cells.map(without_zero_decimals).map(unaccented_key).astype(str)
         is_flag = _MEASURED_HEADER.fullmatch(unaccented_key(header))
-        marked = words.str.fullmatch(_NOT_MEASURED_REMARK) | (words.isin(NO_WORDS) & bool(is_flag))
+        marked = cells.map(_says_not_measured).astype(bool) | (words.isin(NO_WORDS) & bool(is_flag))
         if marked.any():
             exclusion = _exclusion_setting(empty_ids[marked.index[marked]])
             return sheet.row_messages(
@@ -124,6 +144,19 @@ def _ask_about_remarks(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
                 f"ground. Remove the row, or set {exclusion}.",
             )
     return []
+
+
+def _says_not_measured(remark: str) -> bool:
+    """Return whether a remark says that a plot was not measured.
+
+    >>> _says_not_measured("Cliff, could not reach"), _says_not_measured("No measurable trees")
+    (True, False)
+    """
+    key = unaccented_key(remark)
+    if _NO_TREES_REMARK.fullmatch(key):
+        return False
+    phrase = " ".join(words_of(remark))
+    return bool(_NOT_MEASURED_REMARK.fullmatch(key) or _NOT_MEASURED_PHRASE.search(phrase))
 
 
 def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
@@ -137,7 +170,8 @@ def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
         codes, name = sheet.cells[header].map(without_zero_decimals), unaccented_key(header)
         is_flag = bool(_MEASURED_HEADER.fullmatch(name))
         has_access_name = is_flag or _ACCESS_HEADER.fullmatch(name)
-        if has_access_name and codes[~is_empty].nunique(dropna=False) <= MAX_ACCESS_CODES:
+        has_few_codes = codes[~is_empty].nunique(dropna=False) <= MAX_ACCESS_CODES
+        if (has_access_name and has_few_codes) or _varies_only_on_empty(name, codes, is_empty):
             marked = _has_unexplained_code(codes, is_empty, is_flag)
             setting = where_setting(header, codes[~marked].unique().tolist())
             cure = (
@@ -161,6 +195,27 @@ def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
                 f"value. It would count as empty ground. {cure}",
             )
     return []
+
+
+def _varies_only_on_empty(name: str, codes: pd.Series, is_empty: pd.Series) -> bool:
+    """Return whether a column has one short code on all plots with trees, and another elsewhere.
+
+    That is how a code of access looks, whatever its header. ``name`` is the header's key.
+    """
+    usual = codes[~is_empty]
+    if len(usual) < MIN_PLOTS_WITH_ONE_CODE or usual.nunique() > 1:
+        return False
+    if _TREES_HEADER.fullmatch(name) or _TREELESS_CODE.fullmatch(name):
+        return False
+    usual_code = usual.iloc[0].lower()
+    other_codes = set(codes[is_empty].str.lower()) - {usual_code, *MISSING}
+    # A measurement is often 0 where there are no trees. A 0 beside a 1 is a "no".
+    if usual_code != "1":
+        other_codes.discard("0")
+    return bool(other_codes) and all(
+        len(code) <= MAX_CODE_LENGTH or code in YES_WORDS | NO_WORDS
+        for code in (usual_code, *other_codes)
+    )
 
 
 def _has_unexplained_code(codes: pd.Series, is_empty: pd.Series, is_flag: bool) -> pd.Series:

@@ -190,8 +190,7 @@ def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
     for path in paths[:MAX_TABLE_FILES]:
         tables = []
         if path.suffix.lower() in DATABASES:
-            whole = (_try_reading(SheetFile(path), layout) for layout in (PLOTS, TREES))
-            sheets += [sheet for sheet in whole if sheet and sheet.convention]
+            sheets += _programme_sheets(path)
             continue
         with suppress(InputError):
             tables = read_tables(SheetFile(path), TREES.max_rows)
@@ -201,6 +200,19 @@ def candidate_sheets(files: Iterable[Path]) -> list[Sheet]:
             if layout := _likely_layout(source, names, table.has_polygons):
                 sheets.append(_try_reading(source, layout))
     return [sheet for sheet in sheets if sheet]
+
+
+def _programme_sheets(database: Path) -> list[Sheet]:
+    """Return the plots and trees of a database, if they are those of FIA, FVS or NEON."""
+    source = SheetFile(database)
+    plots, trees = _try_reading(source, PLOTS), _try_reading(source, TREES)
+    # FVS's trees may not fit their stands. They still belong in the draft, so that `check` says so.
+    trees = trees or _try_reading(replace(source, part="FVS_TreeInit"), TREES)
+    return [
+        replace(sheet, source=source) if sheet is trees else sheet
+        for sheet in (plots, trees)
+        if sheet and sheet.convention
+    ]
 
 
 def _try_reading(
