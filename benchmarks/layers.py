@@ -39,7 +39,7 @@ FORESTS = {
 PAIRS = list(
     itertools.combinations_with_replacement([n for n, f in FAMILIES.items() if f.size == 2], 2)
 )
-MOST_UNITS = 100
+MAX_UNITS = 100
 COLD_ELIMINATION = """
 import pickle, sys, time
 from standwise.lidar.layers import rank_pairs
@@ -65,7 +65,7 @@ def profiles(forest):
     returns, status = plot_returns(catalog, plots)
     units = zip(status.index, np.split(returns.height, returns.starts[1:-1]), strict=True)
     wooded = [(name, heights) for name, heights in units if (heights > 1.5).sum() >= 100]
-    return dict(wooded[:: (len(wooded) - 1) // MOST_UNITS + 1])
+    return dict(wooded[:: (len(wooded) - 1) // MAX_UNITS + 1])
 
 
 def gamlss():

@@ -33,7 +33,7 @@ NEAREST_GROUND = 20 * TICKS
 """Outside such triangles, the nearest ground return gives the elevation, up to this distance."""
 GROUND_REACH = 2 * TRIANGLE_RADIUS + 1
 """No corner of the ground triangle under a return is further from the return than this."""
-STRAY_REACH = 16 * TICKS
+OUTLIER_REACH = 16 * TICKS
 """The returns within this distance decide whether a return is an outlier."""
 REACH = 3 * PATCH
 """No return that is further away can change a height above the delivered ground."""
@@ -55,7 +55,7 @@ STANDARD_TIME_ZERO = date(2011, 9, 14)
 """The day on which the adjusted standard GPS time of LAS files is zero."""
 NO_DAY = -(2**15)
 """The ``day`` of a return whose date is unknown."""
-SEASON_DAYS = 120
+MAX_ACQUISITION_GAP_DAYS = 120
 """Flights that are more days apart than this belong to different acquisitions."""
 
 Columns = dict[str, NDArray]

@@ -12,6 +12,7 @@ from standwise.attributes import ATTRIBUTES, timber
 from standwise.estimation.diagnostics import diagnose
 from standwise.field.stand_tables import species_mix
 from standwise.grid import Cells, Grid
+from standwise.notes import Note
 from standwise.report.content import Content, Densities, Profile
 from standwise.units import basic_measures
 
@@ -83,7 +84,7 @@ def make_content(
         **_validation(random, plots, means),
         held_out="one plot at a time",
         method=["A ridge regression."],
-        notes=["Three noise returns were dropped."],
+        notes=[Note("Three noise returns were dropped.")],
         extrapolated_pct=stands["extrapolated_pct"].mean(),
         profiles=[_profile(plots.index[0])],
         facts={"Cell size": "20 m"},

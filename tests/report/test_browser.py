@@ -13,8 +13,9 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
 from report_content import SIZES, TIMBER_MEANS, diagnosed, make_content
 
+from standwise.notes import Note
 from standwise.report.page import write_report
-from standwise.report.stand_sheets import MOST_SHEETS
+from standwise.report.stand_sheets import MAX_SHEETS
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -46,8 +47,8 @@ def content():
     return replace(
         content,
         title=AWKWARD[1],
-        notes=AWKWARD,
-        cautions=[SET_ASIDE],
+        notes=[Note(fact) for fact in AWKWARD],
+        cautions=[Note(SET_ASIDE, is_caution=True)],
         stands=stands,
         maps=maps,
         counted=counted,
@@ -411,13 +412,13 @@ def test_us_units_reach_the_sheets(visit, written):
     assert not re.search(r"\b(ha|cm|m³)\b", text_of(page, "#sheet"))
 
 
-@pytest.mark.parametrize("count", [MOST_SHEETS, MOST_SHEETS + 1])
+@pytest.mark.parametrize("count", [MAX_SHEETS, MAX_SHEETS + 1])
 def test_thousands_of_stands_have_sheets_up_to_the_limit(visit, written, count):
     content = make_content(side=71, cells_per_stand=1)
     stands = content.stands[:count]
     tables = content.stand_tables[content.stand_tables.stand_id.isin(stands.stand_id)]
     page = visit(written(replace(content, stands=stands, stand_tables=tables)) + "#stand=S4999")
-    if count == MOST_SHEETS:
+    if count == MAX_SHEETS:
         shown = cells_of(page, "#sheet .stock")["Volume m³"][0]
     else:
         assert "Over 5,000 stands, the report has no sheet" in text_of(page, "#stands")

@@ -80,7 +80,7 @@ def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
     monkeypatch.setattr(stand_lists, "ROWS_PER_READ", 300)
     for name, value in {
         "MAX_ROWS_IN_MEMORY": 10,
-        "MOST_SHEETS": 1,
+        "MAX_SHEETS": 1,
         "STOCK_AREAS_PER_BATCH": 7,
     }.items():
         monkeypatch.setattr(long_tables, name, value)

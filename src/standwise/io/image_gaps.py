@@ -10,7 +10,7 @@ from scipy import ndimage
 
 SAMPLE_SIDE = 600
 """An image is judged on at most so many pixels along each side."""
-FEWEST_LEVELS = 20
+MIN_LEVELS = 20
 """A band with fewer values may hold codes or steps, of which zero is one."""
 MASK_VALUES = (1, 100, 255)
 """A band with only zero and one of these is a map of presence."""
@@ -59,7 +59,7 @@ def _zero_is_fill(values: NDArray, is_image: bool) -> bool:
     rim = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
     at_edge = is_zero & np.isin(patches, rim)
     lowest, low, highest = np.quantile(data, [0.01, 0.1, 0.99])
-    if len(levels) >= FEWEST_LEVELS and lowest > 0.1 * (highest - lowest):
+    if len(levels) >= MIN_LEVELS and lowest > 0.1 * (highest - lowest):
         return is_image or bool(at_edge.any())
     holds_corner = is_zero[[0, 0, -1, -1], [0, -1, 0, -1]].any()
     if not holds_corner or at_edge.sum() < 0.95 * is_zero.sum():

@@ -1,6 +1,6 @@
 """Split a file that holds several acquisitions, by the dates of its returns.
 
-An *acquisition* is a run of flying days with no gap longer than ``SEASON_DAYS``. Each is then
+An *acquisition* is a run of flying days with no gap longer than ``MAX_ACQUISITION_GAP_DAYS``. Each is then
 treated as a file of its own, so that ``surveys`` can choose between them. For files whose GPS times
 show no date, see ``flights``.
 """
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from standwise.cloud import (
     DAY_S,
     GROUND,
+    MAX_ACQUISITION_GAP_DAYS,
     NO_DAY,
-    SEASON_DAYS,
     Columns,
     Flight,
     Provenance,
@@ -52,7 +52,7 @@ def lowest_of_each_acquisition(columns: Columns) -> NDArray[np.int64]:
     """
     if "day" not in columns and "hour" not in columns:
         return lowest_returns(columns)
-    periods = columns["day"] // SEASON_DAYS if "day" in columns else columns["hour"]
+    periods = columns["day"] // MAX_ACQUISITION_GAP_DAYS if "day" in columns else columns["hour"]
     lowest = []
     for period in np.unique(periods):
         indices = np.flatnonzero(periods == period)
@@ -67,7 +67,7 @@ def _acquisitions_of(source: Provenance, load: Callable[[], SortedCloud]) -> Ite
     if day is None:
         return
     days, counts = np.unique(day[day != NO_DAY].astype(int), return_counts=True)
-    breaks = np.flatnonzero(np.diff(days) > SEASON_DAYS) + 1
+    breaks = np.flatnonzero(np.diff(days) > MAX_ACQUISITION_GAP_DAYS) + 1
     runs = zip(np.split(days, breaks), np.split(counts, breaks), strict=True)
     day_ranges = [
         (int(run_days[0]), int(run_days[-1]))

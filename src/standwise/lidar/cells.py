@@ -36,7 +36,9 @@ def cell_returns(
     has_data = usable_share >= MIN_USABLE_SHARE
     is_edge = scanned_share < MIN_USABLE_SHARE
     tally["edge_cells"] = int(np.count_nonzero(is_edge & (counts + without_ground > 0)))
-    tally["groundless_cells"] = int(np.count_nonzero(~has_data & ~is_edge & (without_ground > 0)))
+    tally["cells_without_ground"] = int(
+        np.count_nonzero(~has_data & ~is_edge & (without_ground > 0))
+    )
     area_m2 = np.where(counts > 0, usable_share, 1) * grid.cell_area_m2
     returns = scene.grouped_returns(order, starts, area_m2, _centres(scene, grid), fields)
     return returns, has_data, tally

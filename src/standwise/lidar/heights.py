@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from standwise.cloud import (
     GROUND_REACH,
     OPEN,
+    OUTLIER_REACH,
     PATCH,
-    STRAY_REACH,
     TICKS,
     Box,
     HeightRule,
@@ -78,7 +78,7 @@ class NormalisedSurvey:
         shape = (frame.bottom - frame.top, frame.right - frame.left)
         box = box.seen_from(frame)
         cleaner = _Cleaner(cloud, shape, np.ones(len(cloud.columns["x"]), np.bool_), self.events)
-        cleaner.drop("copies", cloud.duplicates(box.padded(STRAY_REACH)))
+        cleaner.drop("duplicates", cloud.duplicates(box.padded(OUTLIER_REACH)))
         status = self._choose_terrain(cleaner, frame, box, rule)
         # Isolated returns are dropped only within the box. Roofs are sought with all of them still
         # in place, so that the result does not depend on where the box ends.
@@ -215,7 +215,7 @@ class _Cleaner:
         is_tested = ~is_wrong[y // PATCH, x // PATCH]
         is_pit = find_pits(x, y, z, self.shape) & is_tested
         is_spike = find_pits(x, y, -z, self.shape) & is_tested
-        self.drop("low_strays", ground[is_pit])
+        self.drop("low_outliers", ground[is_pit])
         status = np.select([is_wrong, is_lacking], [WRONG, LACKING], DELIVERED).astype(np.uint8)
         return self.cloud.take(ground[~is_pit & ~is_spike]), status
 
@@ -226,8 +226,8 @@ class _Cleaner:
         is_inside = box.holds(x[isolated], y[isolated])
         isolated, is_floating = isolated[is_inside], is_floating[is_inside]
         heights = z[isolated] - (terrain(x[isolated], y[isolated]) if terrain else 0)
-        self.drop("high_strays", isolated[is_floating & (heights > HIGH_OUTLIER_HEIGHT)])
-        self.drop("low_strays", isolated[heights < LOW_OUTLIER_HEIGHT])
+        self.drop("high_outliers", isolated[is_floating & (heights > HIGH_OUTLIER_HEIGHT)])
+        self.drop("low_outliers", isolated[heights < LOW_OUTLIER_HEIGHT])
 
 
 def _delivered_terrain(ground: MergedCloud, box: Box, span: int) -> Terrain:

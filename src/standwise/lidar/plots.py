@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from standwise.cloud import (
     GROUND,
+    OUTLIER_REACH,
     PATCH,
     REACH,
     SQUARE,
     SQUARE_MARGIN,
-    STRAY_REACH,
     TICKS,
     Box,
     SortedCloud,
@@ -95,7 +95,7 @@ def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> 
     for edges in boxes[is_in_reach].tolist():
         box = Box(*edges)
         frame = surroundings(box, to_classify).snapped(PATCH)
-        near = box.padded(STRAY_REACH).seen_from(frame)
+        near = box.padded(OUTLIER_REACH).seen_from(frame)
         for run in cloud.runs(frame):
             columns = cloud.columns_of(run, frame)
             is_ground = columns["kind"] & GROUND > 0

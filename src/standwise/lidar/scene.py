@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import (
+    OUTLIER_REACH,
     PATCH,
     REACH,
     RETURN_NUMBER,
-    STRAY_REACH,
     TICKS,
     Box,
     Columns,
@@ -75,7 +75,7 @@ class Scene:
             tally["low"] = int(np.count_nonzero((self.columns["z"] <= LOW_HEIGHT) & (keys >= 0)))
         else:
             without_ground = unusable[self.columns["ground"][unusable] == NO_GROUND]
-        tally.update(groundless=len(without_ground), high=len(unusable) - len(without_ground))
+        tally.update(without_ground=len(without_ground), high=len(unusable) - len(without_ground))
         without_ground_by_unit = np.bincount(keys[without_ground], minlength=unit_count)
         keys[unusable] = -1
         return keys, without_ground_by_unit, tally
@@ -123,7 +123,7 @@ def build_scene(pieces: Sequence[Piece], box: Box, rule: HeightRule) -> Scene:
     frame = box.padded(REACH).snapped(PATCH)
     cloud = MergedCloud.gather(pieces, frame)
     precedences: list[Precedence] = []
-    if flights := split_flights(pieces, cloud, box.padded(STRAY_REACH).seen_from(frame)):
+    if flights := split_flights(pieces, cloud, box.padded(OUTLIER_REACH).seen_from(frame)):
         pieces, precedences = flights
         cloud = MergedCloud.gather(pieces, frame)
     surveys, precedences = split_surveys(

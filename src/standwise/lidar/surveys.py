@@ -15,7 +15,7 @@ from itertools import combinations, product
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import SEASON_DAYS, TICKS, Box, Columns, Flight, Provenance
+from standwise.cloud import MAX_ACQUISITION_GAP_DAYS, TICKS, Box, Columns, Flight, Provenance
 from standwise.lidar.merged_cloud import MergedCloud
 
 MAX_HEADER_GAP_DAYS = 300
@@ -226,7 +226,7 @@ def _compare_dates(first: Flight, second: Flight) -> tuple[bool, str] | None:
         if not (first.days and second.days):
             return bool(first.days), "dated"
         gap = max(first.days[0] - second.days[-1], second.days[0] - first.days[-1])
-        return (first.days > second.days, "flown") if gap.days > SEASON_DAYS else None
+        return (first.days > second.days, "flown") if gap.days > MAX_ACQUISITION_GAP_DAYS else None
     if not (first.created and second.created):
         return None
     if abs((first.created - second.created).days) > MAX_HEADER_GAP_DAYS:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from standwise.estimation.diagnostics import Diagnostics
 from standwise.grid import Cells
+from standwise.notes import Note
 from standwise.units import Measure
 
 
@@ -70,8 +71,8 @@ class Content:
     """How plots were held out, to follow "leaving out": "one plot at a time"."""
     method: list[str]
     """The model in plain words."""
-    notes: list[str]
-    """What was left out, assumed or odd, and why."""
+    notes: list[Note]
+    """What was left out, assumed or odd, and why. The report shows only each note's fact."""
     diagnostics: Diagnostics
     """The tests and judgements of these tables, which the report puts into words."""
     validation_stock: pd.DataFrame | None = None
@@ -81,7 +82,7 @@ class Content:
     """The attributes that are products cut from the stems, from the best down, and board feet."""
     plot_columns: list[str] = field(default_factory=list)
     """The attributes that the plot sheet gave, and that were not summed from trees."""
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[Note] = field(default_factory=list)
     """Notes that bear on the totals."""
     equations: list[str] = field(default_factory=list)
     """How the trees got their volumes, products and weights."""

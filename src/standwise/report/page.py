@@ -75,7 +75,7 @@ def _context(content: Content) -> dict[str, Any]:
         "feet": feet,
         "model_names": remarks.MODEL_NAMES,
         "min_plots_per_species": tables.MIN_PLOTS_PER_SPECIES,
-        "max_sheets": stand_sheets.MOST_SHEETS,
+        "max_sheets": stand_sheets.MAX_SHEETS,
         "stand_extrapolated_pct": STAND_EXTRAPOLATED_PCT,
         "model_cautions": remarks.model_cautions(content, attributes),
         "cautions": remarks.total_cautions(content, attributes),
@@ -124,7 +124,7 @@ def _stand_context(
     stands = content.stands
     if stands is None or stands.empty:
         return {"stand_data": None, "stand_map": None}
-    has_sheets = len(stands) <= stand_sheets.MOST_SHEETS
+    has_sheets = len(stands) <= stand_sheets.MAX_SHEETS
     columns = stand_columns(content, attributes if has_sheets else leading, leading)
     names = stands["stand_id"].astype(str).tolist()
     data = {

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from standwise.grid import Cells, Grid
+from standwise.notes import Note
 from standwise.planning.plots import MAX_REPRESENTED_DISTANCE, CellPool, PlotSample
 from standwise.report.maps import Canvas, Legend, legend_for
 from standwise.report.page import render
@@ -36,7 +37,7 @@ class PlanContent:
     planned: pd.DataFrame
     existing: pd.DataFrame
     seed: int
-    notes: list[str]
+    notes: list[Note]
 
 
 def write_plan(path: Path, content: PlanContent) -> None:

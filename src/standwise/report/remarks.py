@@ -178,7 +178,7 @@ def model_cautions(content: Content, attributes: list[ShownAttribute]) -> list[C
     if content.diagnostics.has_few_plots:
         text = f"With {counted(len(content.used_plots), 'plot')}, the errors are themselves rough."
         cautions.append(Caution(text, "The field sample is small.", section="plots"))
-    return [*cautions, *map(Caution, content.cautions)]
+    return [*cautions, *(Caution(note.fact) for note in content.cautions)]
 
 
 def _mapped_area_cautions(content: Content) -> list[Caution]:

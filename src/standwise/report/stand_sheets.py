@@ -16,7 +16,7 @@ from standwise.report.content import Content
 from standwise.report.numbers import percent
 from standwise.report.style import PALETTE
 
-MOST_SHEETS = 5000
+MAX_SHEETS = 5000
 """The most stands that get a sheet each, and a map. More would make the page too large to send."""
 FLAGS = {
     "unlike": (

@@ -185,13 +185,14 @@ def plan(
                 "These existing plots are not on the lidar, and do not count: "
                 f"{listing(off_lidar)}."
             )
-        notes = [str(note) for note in (*source.info.notes, *findings.notes)]
+        notes = [*source.info.notes, *findings.notes]
         write_tables(folder, {"planned_plots": planned})
         write_points(folder / "planned_plots", planned, grid.crs)
         content = PlanContent(grid, names, forest, eligible, sample, planned, old, seed, notes)
         write_plan(folder / "plan.html", content)
     represented = sample.represented.rename_axis("plots").reset_index(name="represented_pct")
-    return Results(out, {"planned_plots": planned, "represented": represented}, tuple(notes))
+    tables = {"planned_plots": planned, "represented": represented}
+    return Results(out, tables, tuple(map(str, notes)))
 
 
 def _check_request(plots: int, roads: object, reach_m: float | None, seed: int) -> None:

@@ -13,7 +13,7 @@ import lazrs
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import DAY_S, HOUR_S, SEASON_DAYS, TICKS, Box, Columns
+from standwise.cloud import DAY_S, HOUR_S, MAX_ACQUISITION_GAP_DAYS, TICKS, Box, Columns
 from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
 from standwise.io.las.chunks import TABLE_POINTER_BYTES, Chunk, damage_error, split_pieces
@@ -108,7 +108,7 @@ def _read_with_acquisition_times(
     if has_week_time and file.header.point_format < FIRST_EXTENDED_FORMAT:
         optional = [*optional, "hour"]
     points = _read_columns(file, stream, chunks, optional)
-    if points.span_s > SEASON_DAYS * DAY_S:
+    if points.span_s > MAX_ACQUISITION_GAP_DAYS * DAY_S:
         return _read_columns(file, stream, chunks, ["intensity", "time", "day"])
     if points.span_s < HOUR_S:
         points.columns.pop("hour", None)

@@ -142,17 +142,17 @@ def _count_notes(catalog: Catalog, decoded: Counter[str], measured: Counter[str]
         "open": "Returns taken as open ground by their class, such as roofs and bridges",
     }
     labels_of_measured = {
-        "high_strays": "Returns dropped as noise, being isolated high above the canopy",
-        "low_strays": "Returns dropped as noise, being isolated far below the ground",
+        "high_outliers": "Returns dropped as noise, being isolated high above the canopy",
+        "low_outliers": "Returns dropped as noise, being isolated far below the ground",
         "high": f"Returns dropped as noise, being more than {catalog.ceiling_m:g} m up",
-        "copies": "Duplicates dropped, of returns that are in more than one file",
+        "duplicates": "Duplicates dropped, of returns that are in more than one file",
         "classified": f"Returns whose ground was classified{why_classified}",
         "reclassified": (
             "Returns whose ground was classified anew, as many lie below the delivered one"
         ),
         "roofs": "Returns taken as open ground, being on smooth raised surfaces such as roofs",
-        "groundless": f"Returns without a height, as {why_no_height}",
-        "groundless_cells": "Cells with no data for lack of ground",
+        "without_ground": f"Returns without a height, as {why_no_height}",
+        "cells_without_ground": "Cells with no data for lack of ground",
         "edge_cells": "Cells with no data, as less than half was scanned",
     }
     counts = {label: decoded[key] for key, label in labels_of_decoded.items()}

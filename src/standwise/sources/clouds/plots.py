@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import REACH, STRAY_REACH, TICKS
+from standwise.cloud import OUTLIER_REACH, REACH, TICKS
 from standwise.errors import InputError
 from standwise.execution import Compute, WorkerPool
 from standwise.io.cache_claims import claiming
@@ -244,7 +244,7 @@ def _check_memory(catalog: Catalog, boxes: NDArray[np.int64], compute: Compute) 
 
     Their number is estimated from the mean density of each file.
     """
-    lefts, tops, rights, bottoms = (boxes + np.array([-1, -1, 1, 1]) * STRAY_REACH).T
+    lefts, tops, rights, bottoms = (boxes + np.array([-1, -1, 1, 1]) * OUTLIER_REACH).T
     expected_returns = 0.0
     for file in catalog.files:
         left, top, right, bottom = file.box

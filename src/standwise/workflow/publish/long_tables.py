@@ -16,7 +16,7 @@ import pandas as pd
 from standwise.attributes import ATTRIBUTES
 from standwise.estimation.estimates import Estimates
 from standwise.io.outputs import append_table
-from standwise.report.stand_sheets import MOST_SHEETS
+from standwise.report.stand_sheets import MAX_SHEETS
 from standwise.units import ACRE_HA
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.tables import Tables, area_names
@@ -46,7 +46,7 @@ def long_tables(
     streamed: dict[str, Batches] = {}
     if estimates.lists is None:
         return in_memory, streamed
-    has_sheets = (estimates.areas["kind"] == "stand").sum() <= MOST_SHEETS
+    has_sheets = (estimates.areas["kind"] == "stand").sum() <= MAX_SHEETS
     makers = {"stand_tables": _stand_tables, "stock": _stock, "tree_lists": _tree_lists}
     if estimates.stock is None:
         del makers["stock"]

@@ -81,8 +81,8 @@ def report_content(
         species_labels=presentation.species_labels,
         technical=technical,
         glossary=_glossary(technical, model),
-        notes=list(dict.fromkeys(note.fact for note in notes if note.fact and not note.is_caution)),
-        cautions=[note.fact for note in notes if note.is_caution],
+        notes=_ordinary_notes(notes),
+        cautions=[note for note in notes if note.is_caution],
         extrapolated_pct=extrapolated_pct,
         design_check=design_check,
         diagnostics=diagnose(
@@ -149,3 +149,9 @@ def _design_check(totals: pd.DataFrame) -> pd.DataFrame | None:
         return None
     table = totals[["attribute", *ASSISTED_COLUMNS]].rename(columns=ASSISTED_COLUMNS)
     return table.dropna(subset="mean")
+
+
+def _ordinary_notes(notes: list[Note]) -> list[Note]:
+    """Return one note for each distinct fact that is not a caution."""
+    by_fact = {note.fact: note for note in notes if note.fact and not note.is_caution}
+    return list(by_fact.values())
