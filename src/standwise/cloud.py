@@ -156,7 +156,8 @@ class TerrainModel(Protocol):
     """Rasters of the ground's elevation, which the user supplies."""
 
     @property
-    def paths(self) -> list[Path]: ...
+    def paths(self) -> list[Path]:
+        """The files that the terrain is read from."""
 
     def sample(self, frame: Box, x: NDArray, y: NDArray) -> Iterator[TerrainSample]:
         """Yield each raster's sample at some points, counted from the corner of a frame."""

@@ -55,10 +55,12 @@ class Grid:
 
     @property
     def cell_area_m2(self) -> float:
+        """The area of one cell."""
         return self.cell_m**2
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self.rows, self.columns
 
     @property

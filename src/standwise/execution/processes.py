@@ -26,6 +26,7 @@ class InProcess(Executor):
     """An executor that makes each call at once, in the calling thread."""
 
     def submit(self, function: Callable, /, *arguments: Any, **keywords: Any) -> Future:
+        """Call the function now, and return a finished future with its result or its error."""
         future: Future = Future()
         try:
             future.set_result(function(*arguments, **keywords))

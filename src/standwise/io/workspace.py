@@ -23,6 +23,7 @@ class Piece:
 
     @property
     def arrays(self) -> Arrays:
+        """The arrays without the facts. They must not be changed."""
         arrays, _ = self.load()
         return arrays
 

@@ -1,8 +1,8 @@
 """Split a file that holds several acquisitions, by the dates of its returns.
 
-An *acquisition* is a run of flying days with no gap longer than ``MAX_ACQUISITION_GAP_DAYS``. Each is then
-treated as a file of its own, so that ``surveys`` can choose between them. For files whose GPS times
-show no date, see ``flights``.
+An *acquisition* is a run of flying days with no gap longer than ``MAX_ACQUISITION_GAP_DAYS``. Each
+is then treated as a file of its own, so that ``surveys`` can choose between them. For files whose
+GPS times show no date, see ``flights``.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -44,6 +44,7 @@ class Precedence:
 
     @property
     def files(self) -> set[Provenance]:
+        """The preferred file and the superseded one."""
         return {self.preferred, self.superseded}
 
 
@@ -96,6 +97,7 @@ class _File:
 
     @property
     def has_ground(self) -> bool:
+        """Whether there are any ground returns from this file."""
         return len(self.ground["z"]) > 0
 
     @property

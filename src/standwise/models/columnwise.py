@@ -46,6 +46,7 @@ class Columnwise(BaseEstimator, InventoryModel):
 
     @property
     def needs_positions(self) -> bool:
+        """Whether the wrapped regressor needs ``x`` and ``y``."""
         return getattr(self.estimator, "needs_positions", False)
 
     def fit(
@@ -82,6 +83,7 @@ class Columnwise(BaseEstimator, InventoryModel):
         return (mean, se) if return_std else mean
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:
+        """Return sentences for the report on each attribute's regressor."""
         sentences = []
         for name, estimator in self.estimators_.items():
             if estimator is None:

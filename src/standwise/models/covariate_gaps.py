@@ -48,14 +48,17 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
 
     @property
     def amounts_with_baseline(self) -> Sequence[str]:
+        """The attributes that have a baseline in the fit with all the covariates in use."""
         return self.full_fit_.amounts_with_baseline
 
     @property
     def is_imputer(self) -> bool:
+        """Whether the wrapped estimator is an imputer."""
         return as_inventory_model(self.estimator).is_imputer
 
     @property
     def needs_positions(self) -> bool:
+        """Whether the wrapped estimator needs ``x`` and ``y``."""
         return as_inventory_model(self.estimator).needs_positions
 
     def fit(
@@ -76,6 +79,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         return self
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        """Predict each unit with the fit that suits the gaps in its covariates."""
         names = self.observed_.columns
         means, errors = np.empty((2, len(X), len(names)))
         for fit, rows, units in self._by_pattern(X):
@@ -84,6 +88,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         return (mean, se) if return_std else mean
 
     def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
+        """Return units by plots: the donors' weights, from the fit that suits each unit's gaps."""
         weights, order = [], []
         for fit, rows, units in self._by_pattern(X):
             weights.append(fit.donor_weights(units))
@@ -118,6 +123,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         return se.loc[sample.areas, names] ** 2
 
     def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        """Flag the units that are predicted without a covariate, and those that a fit flags."""
         flags = {
             f"are predicted without the covariate {name}, because of gaps": is_left_out
             for name, is_left_out in zip(self.used_, self._left_out(X).T, strict=True)
@@ -129,6 +135,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         return flags
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:
+        """Return sentences for the report on the full fit, and on the covariates left out."""
         return self.full_fit_.describe(labels) + [
             f"{name} adds nothing on the plots, and is left out."
             for name in self.covariates

@@ -23,22 +23,28 @@ class SideBySide(InventoryModel):
 
     @property
     def is_imputer(self) -> bool:
+        """Whether the main model is an imputer."""
         return self.main.is_imputer
 
     def fit(self, X: pd.DataFrame, y: pd.DataFrame, **tables: pd.DataFrame | None) -> Self:
+        """Raise ``TypeError``, because the two models are fitted separately."""
         raise TypeError("The two models are fitted before they are joined.")
 
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
+        """Return the attributes of both models, and if asked, their standard errors."""
         main_mean, main_se = self.main.predict(X, return_std=True)
         added_mean, added_se = self.added.predict(X, return_std=True)
         mean = pd.concat([main_mean, added_mean], axis=1)
         return (mean, pd.concat([main_se, added_se], axis=1)) if return_std else mean
 
     def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
+        """Return the donor weights of the main model."""
         return self.main.donor_weights(X)
 
     def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        """Return the flags of the main model."""
         return self.main.diagnostics(X)
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:
+        """Return the main model's sentences for the report."""
         return self.main.describe(labels)

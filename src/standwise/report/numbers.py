@@ -94,10 +94,12 @@ class ShownAttribute:
 
     @property
     def label(self) -> str:
+        """The attribute's name in the report."""
         return self.measure.label
 
     @property
     def unit(self) -> str:
+        """The unit in which the attribute is shown."""
         return self.measure.unit
 
     @property

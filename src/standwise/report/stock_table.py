@@ -39,10 +39,12 @@ class StockLayout:
 
     @property
     def rows(self) -> list[StockRow]:
+        """The rows of the amounts, followed by those of the size classes."""
         return [*self.amounts, *self.sizes]
 
     @property
     def species_labels(self) -> list[str]:
+        """The headings of the species columns."""
         return ["Other species" if name == OTHER else name for name in self.species]
 
 

@@ -28,24 +28,30 @@ class WithAssumedMetrics:
 
     @property
     def info(self) -> LidarInfo:
+        """What the wrapped lidar is and offers, with the names of the assumed metrics."""
         return replace(self.lidar.info, assumed_metrics=tuple(self.values))
 
     @property
     def grid(self) -> Grid:
+        """The grid of the wrapped lidar."""
         return self.lidar.grid
 
     def at_plots(self, plots: pd.DataFrame) -> PlotValues:
+        """Return the wrapped lidar's values at the plots, to which nothing is added."""
         return self.lidar.at_plots(plots)
 
     def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
+        """Return a copy whose wrapped lidar is matched to the plots' known metrics."""
         return replace(self, lidar=self.lidar.matched_to(known, findings))
 
     def measured(
         self, cell_m: float | None, plots: pd.DataFrame | None = None, only: Sequence[str] = ()
     ) -> Self:
+        """Return a copy whose wrapped lidar has its cells measured."""
         return replace(self, lidar=self.lidar.measured(cell_m, plots, only))
 
     def write(self, folder: Path, needed: Sequence[str]) -> None:
+        """Write the files of the wrapped lidar."""
         self.lidar.write(folder, needed)
 
 

@@ -65,6 +65,7 @@ class Rasters:
 
     @cached_property
     def info(self) -> LidarInfo:
+        """What these rasters are and offer."""
         names, grid = self._names, self.grid
         return LidarInfo(
             names=names,
@@ -83,6 +84,7 @@ class Rasters:
 
     @property
     def grid(self) -> Grid:
+        """The grid of the rasters' cells."""
         return self.rasters.grid
 
     def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:

@@ -71,6 +71,7 @@ class Presentation:
 
     @property
     def class_width_cm(self) -> float:
+        """The width of a diameter class in centimetres, whatever the units of the results."""
         return self.class_width / self.measures["dbh"].factor
 
     def measure(self, name: str) -> Measure:

@@ -165,6 +165,8 @@ def _corrections(kind: NDArray, d: NDArray, h: NDArray) -> NDArray[np.float64]:
 
 
 class _CurveTables(NamedTuple):
+    """The taper curves and their integrals, tabulated at fixed levels along the stem."""
+
     widths: NDArray[np.float64]
     """The three curves, by curve, species and level."""
     integrals: NDArray[np.float64]

@@ -199,10 +199,12 @@ class Equation:
 
     @property
     def reads(self) -> tuple[str, ...]:
+        """The columns of the tree table that the equation needs."""
         return "dbh_cm", "height_m", *self.variables.values()
 
     @property
     def gives(self) -> tuple[str, ...]:
+        """The one column that the equation computes."""
         return (self.column,)
 
     def __call__(self, trees: Values) -> Values:

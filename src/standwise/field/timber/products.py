@@ -79,10 +79,12 @@ class Bucking:
 
     @property
     def reads(self) -> tuple[str, ...]:
+        """The columns of the tree table that bucking uses."""
         return *self.taper.reads, "volume_m3", "break_m", "cull", "rough_cull", "is_cull_tree"
 
     @property
     def gives(self) -> tuple[str, ...]:
+        """The columns that bucking computes, which depend on the products."""
         columns = ["merchantable_volume_m3", *(product.column for product in self.products)]
         if self.has_cull:
             columns.append("net_volume_m3")

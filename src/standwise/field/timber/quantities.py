@@ -28,10 +28,12 @@ class Step(Protocol):
     """
 
     @property
-    def reads(self) -> tuple[str, ...]: ...
+    def reads(self) -> tuple[str, ...]:
+        """The columns of the tree table that this step uses."""
 
     @property
-    def gives(self) -> tuple[str, ...]: ...
+    def gives(self) -> tuple[str, ...]:
+        """The columns that this step computes."""
 
     def __call__(self, trees: Values) -> Values: ...
 

@@ -75,10 +75,12 @@ class Stems(Protocol):
     """The stems of some trees, ready for bucking. Each array has a value for each tree."""
 
     @property
-    def height_m(self) -> NDArray[np.float64]: ...
+    def height_m(self) -> NDArray[np.float64]:
+        """The total height of each stem."""
 
     @property
-    def thickness_cm(self) -> NDArray[np.float64]: ...
+    def thickness_cm(self) -> NDArray[np.float64]:
+        """The diameter over bark for a width of 1."""
 
     def share_below(self, height_m: NDArray) -> NDArray[np.float64]:
         """Return the share of each stem's volume that lies below a height."""
@@ -122,9 +124,11 @@ class Taper(Protocol):
     """A taper model, which gives the stems of trees from the columns that it ``reads``."""
 
     @property
-    def reads(self) -> tuple[str, ...]: ...
+    def reads(self) -> tuple[str, ...]:
+        """The columns of the tree table that the model needs."""
 
-    def stems(self, trees: Values) -> Stems: ...
+    def stems(self, trees: Values) -> Stems:
+        """Return the stems of these trees."""
 
 
 @runtime_checkable
@@ -145,6 +149,7 @@ class TaperBySpecies:
     reads = ("dbh_cm", "height_m")
 
     def stems(self, trees: Values) -> Stems:
+        """Return stems that have their species' shape, and pass through each tree's DBH."""
         return StretchedStems.through_dbh(self.shapes, self.shape[trees["species"]], trees)
 
 

@@ -59,6 +59,7 @@ class LidarFile:
 
     @property
     def path(self) -> Path:
+        """The path of the file."""
         return self.header.path
 
     @property

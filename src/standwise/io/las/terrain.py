@@ -61,6 +61,7 @@ class TerrainRasters:
 
     @property
     def paths(self) -> list[Path]:
+        """The paths of the raster files."""
         return [file.path for file in self.files]
 
     def sample(self, frame: Box, x: NDArray, y: NDArray) -> Iterator[TerrainSample]:

@@ -68,6 +68,7 @@ class RawTable:
 
     @property
     def has_polygons(self) -> bool:
+        """Whether any row has a polygon as its geometry."""
         return self.geometry is not None and (shapely.get_dimensions(self.geometry) == 2).any()
 
 

@@ -61,6 +61,7 @@ class Pair:
 
     @property
     def names(self) -> tuple[str, str]:
+        """The names of the first family and of the second."""
         return self.first.name, self.second.name
 
     @property
@@ -70,6 +71,7 @@ class Pair:
 
     @property
     def compiled(self) -> bool:
+        """Whether both families have compiled code."""
         return self.first.compiled and self.second.compiled
 
     def split_parameters(self, theta: Array) -> tuple[Array, Array]:

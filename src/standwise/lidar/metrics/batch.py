@@ -48,6 +48,7 @@ class Batch:
 
     @cached_property
     def canopy_counts(self) -> Floats:
+        """The number of canopy returns in each unit."""
         return self.count(self.in_canopy)
 
     @cached_property

@@ -81,14 +81,17 @@ class Samples:
 
     @cached_property
     def minimum(self) -> Floats:
+        """The lowest value of each unit."""
         return self.percentile(0)
 
     @cached_property
     def maximum(self) -> Floats:
+        """The highest value of each unit."""
         return self.percentile(100)
 
     @cached_property
     def mean(self) -> Floats:
+        """The mean value of each unit."""
         return self._unit_mean(self.values)
 
     @cached_property
@@ -98,6 +101,7 @@ class Samples:
 
     @property
     def sd(self) -> Floats:
+        """The sample standard deviation of each unit."""
         return np.sqrt(self.variance)
 
     @property

@@ -56,6 +56,7 @@ class Clouds:
 
     @cached_property
     def info(self) -> LidarInfo:
+        """What these point clouds are and offer."""
         catalog, files = self.catalog, self.catalog.files
         notes = (*catalog.notes, *(self.cells.notes if self.cells else ()))
         return LidarInfo(
@@ -83,6 +84,7 @@ class Clouds:
 
     @property
     def grid(self) -> Grid:
+        """The grid of the cells, which is known once they are measured."""
         assert self.cells is not None
         return self.cells.grid
 

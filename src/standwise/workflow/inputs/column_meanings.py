@@ -58,6 +58,7 @@ class _UsualColumn:
     """The name of the standard attribute, if this measures the growing stock of all trees."""
 
     def is_named_by(self, header: str) -> bool:
+        """Return whether a header is one of the usual names of this column."""
         return bool(re.fullmatch(self.pattern, unaccented_key(header)))
 
 

@@ -70,6 +70,7 @@ class LidarFolder:
 
     @property
     def footprint(self) -> shapely.Geometry:
+        """The union of the files' bounding boxes."""
         return shapely.union_all([shapely.box(*header.bounds) for header in self.headers])
 
 

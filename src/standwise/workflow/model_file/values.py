@@ -27,9 +27,11 @@ class ValueType(Protocol):
     def parts(self) -> Sequence["ValueType"]:
         """The types that it is made of."""
 
-    def write(self, value: Any, /) -> Json: ...
+    def write(self, value: Any, /) -> Json:
+        """Return the value as JSON."""
 
-    def read(self, stored: Json, /) -> Any: ...
+    def read(self, stored: Json, /) -> Any:
+        """Return the value that this JSON holds."""
 
 
 @dataclass(frozen=True)
@@ -195,10 +197,12 @@ class Record:
 
     @property
     def words(self) -> str:
+        """A link to the record's section of the manual."""
         return f"[{self.title.lower()}](#{self.title.lower().replace(' ', '-')})"
 
     @property
     def parts(self) -> list[ValueType]:
+        """The types of the record's keys."""
         return [key.type for _, key in self.paths()]
 
     def paths(self) -> list[tuple[tuple[str, ...], Key]]:
@@ -206,6 +210,7 @@ class Record:
         return list(_paths(self.keys, ()))
 
     def write(self, value: Any) -> Json:
+        """Return a JSON object that has each of the value's fields under its key."""
         stored: Json = {}
         for sections, key in self.paths():
             get = key.get or attrgetter(key.field)
@@ -213,6 +218,7 @@ class Record:
         return stored
 
     def read(self, stored: Json) -> Any:
+        """Build the object from the keys that the JSON has."""
         fields: dict[str, Any] = {}
         for sections, key in self.paths():
             section = stored
@@ -250,21 +256,26 @@ class OneOf:
 
     @property
     def words(self) -> str:
+        """Links to the manual's sections on the records, each with its kind."""
         return " or ".join(f"{record.words} (`{kind}`)" for kind, (_, record) in self.kinds.items())
 
     @property
     def parts(self) -> list[ValueType]:
+        """The record of each kind."""
         return [record for _, record in self.kinds.values()]
 
     def kind_of(self, value: Any) -> str:
+        """Return the kind of the value's exact class, or else the kind that takes any other."""
         by_class = {cls: kind for kind, (cls, _) in self.kinds.items()}
         return by_class.get(type(value)) or by_class[object]
 
     def write(self, value: Any) -> Json:
+        """Return the JSON of the value's record, with its ``kind``."""
         kind = self.kind_of(value)
         return {"kind": kind, **self.kinds[kind][1].write(value)}
 
     def read(self, stored: Json) -> Any:
+        """Build the object with the record that the stored ``kind`` names."""
         return self.kinds[stored["kind"]][1].read(stored)
 
 
