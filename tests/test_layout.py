@@ -10,6 +10,15 @@ import pytest
 import standwise
 
 ROOT = Path(standwise.__file__).parent
+TESTS = Path(__file__).parent
+NOT_YET_PLAIN = (
+    "standwise.estimation",
+    "standwise.field.screening",
+    "standwise.inventory",
+    "standwise.models.gaussian_process",
+    "standwise.models.tree_lists",
+)
+"""The packages and modules that are excused from the rules of style for now."""
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): list(
         ast.walk(ast.parse(path.read_text(encoding="utf-8")))
@@ -84,3 +93,69 @@ def test_only_the_sources_know_which_kind_of_lidar_they_are():
 )
 def test_a_branch_on_the_kind_of_lidar_is_recognised(code):
     assert any(map(asks_kind_of_lidar, ast.walk(ast.parse(code))))
+
+
+def test_every_folder_of_tests_mirrors_a_package():
+    folders = {path.parent.relative_to(TESTS) for path in TESTS.rglob("test_*.py")}
+    assert [folder for folder in folders if not (ROOT / folder / "__init__.py").is_file()] == []
+
+
+def test_code_that_tests_share_is_in_one_folder():
+    others = [path for path in TESTS.rglob("*.py") if not path.name.startswith("test_")]
+    elsewhere = {path.name for path in others if path.parent != TESTS / "helpers"}
+    assert elsewhere == {"conftest.py", "pinned_results.py"}
+
+
+def undocumented(tree):
+    """Return the names of the module, classes, public functions and methods without a docstring.
+
+    A function that is defined inside another is not public.
+    """
+    classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    functions = [
+        node
+        for owner in (tree, *classes)
+        for node in owner.body
+        if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")
+    ]
+    definitions = (tree, *classes, *functions)
+    return [getattr(node, "name", "module") for node in definitions if not ast.get_docstring(node)]
+
+
+def vague_names(tree):
+    """Return each use of a name that says nothing about its value."""
+    uses = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(id="it" | "one" as name) | ast.arg(arg="it" | "one" as name):
+                uses.append(f"{name} on line {node.lineno}")
+            case ast.Starred(value=ast.Name(id="how") | ast.Attribute(attr="how")):
+                uses.append(f"*how on line {node.lineno}")
+    return uses
+
+
+@pytest.mark.parametrize("find_faults", [undocumented, vague_names])
+def test_the_source_keeps_the_plain_style(find_faults):
+    # The first node of a module is its whole tree.
+    faults = {
+        name: find_faults(nodes[0])
+        for name, nodes in MODULES.items()
+        if not name.startswith(NOT_YET_PLAIN)
+    }
+    assert {name: faults[name] for name in faults if faults[name]} == {}
+
+
+def test_missing_docstrings_are_recognised():
+    code = """
+class Plot:
+    def area(self):
+        def inner(): ...
+    def _side(self): ...
+def fit(): ...
+"""
+    assert undocumented(ast.parse(code)) == ["module", "Plot", "fit", "area"]
+
+
+@pytest.mark.parametrize("code", ["[0 for it in plots]", "lambda one: 0", "fit(*how)"])
+def test_a_vague_name_is_recognised(code):
+    assert len(vague_names(ast.parse(code))) == 1
