@@ -1,9 +1,12 @@
 """The default model on large surveys: what the approximation loses, and what a whole run costs.
 
     python benchmarks/many_plots.py accuracy [--plots 2000] [--samples 3]
+    python benchmarks/many_plots.py trees [--plots 2400] [--samples 3] [--tables X.csv Y.csv]
     python benchmarks/many_plots.py run [--plots 20000] [--side 500]
 
-`accuracy` sets it beside the exact model on Romeo Malette. `run` times `standwise run`, with
+`accuracy` sets it beside the exact model on Romeo Malette. `trees` sets it beside its Gaussian
+process alone and beside scikit-learn's extra trees, on Romeo Malette or on any two tables, of
+predictors and of attributes, whose first column is the plot's id. `run` times `standwise run`, with
 validation, tree lists and the stock table, on an invented estate with 40 metrics.
 """
 
@@ -22,6 +25,7 @@ import shapely
 from deliverables import measure
 from populations import romeo_malette
 from scipy import ndimage
+from sklearn.ensemble import ExtraTreesRegressor
 
 from standwise import AutoRegressor
 from standwise.models.scores import Z90
@@ -38,7 +42,7 @@ def accuracy(options):
         others, _ = forest.sample(20_000, 1000 + seed, ~forest.truth.index.isin(X.index))
         for name, most in (("exact", options.plots), ("districts", 1000)):
             with patch("standwise.models.gaussian_process.blocks.MAX_EXACT_PLOTS", most):
-                model = forest.model(AutoRegressor()).fit(X, survey)
+                model = forest.model(AutoRegressor(extra_trees=False)).fit(X, survey)
                 errors = model.predict(others) - forest.truth.loc[others.index]
                 found = forest.estimates(model)
             held = 100 * ((found.mean - truth).abs() <= Z90 * found.se)
@@ -50,6 +54,42 @@ def accuracy(options):
             }
             rows.append(pd.DataFrame(figures).assign(model=name).rename_axis("attribute"))
     print(pd.concat(rows).groupby(["attribute", "model"]).mean().round(3).to_string())
+
+
+def beside_extra_trees(options):
+    """Print the RMSE, and the coverage of 90% intervals, on units that were not trained on."""
+    if options.tables:
+        X, observed = (pd.read_csv(path, index_col=0) for path in options.tables)
+    else:
+        forest = romeo_malette()
+        X, _ = forest.sample(options.plots + 10_000, 0)
+        observed = forest.truth
+    observed, numeric = observed.loc[X.index], X.select_dtypes("number")
+    squared_errors, held = {}, {}
+    for seed in range(options.samples):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(X)), [options.plots])
+        truth = observed.iloc[test]
+        for name, is_stacked in (("default", True), ("process alone", False)):
+            model = AutoRegressor(extra_trees=is_stacked).fit(X.iloc[train], observed.iloc[train])
+            mean, se = model.predict(X.iloc[test], return_std=True)
+            squared_errors[name, seed] = ((mean - truth) ** 2).mean()
+            held[name, seed] = 100 * ((mean - truth).abs() <= Z90 * se).mean()
+        for leaf, share in ((1, 1.0), (3, 0.5)):
+            rival = ExtraTreesRegressor(
+                min_samples_leaf=leaf, max_features=share, random_state=seed
+            )
+            mean = {
+                name: rival.fit(numeric.iloc[train], values.iloc[train]).predict(numeric.iloc[test])
+                for name, values in observed.items()
+            }
+            errors = pd.DataFrame(mean, truth.index) - truth
+            squared_errors[f"extra trees, leaves of {leaf}", seed] = (errors**2).mean()
+    rmse = pd.DataFrame(squared_errors).T.groupby(level=0).mean().T ** 0.5
+    print(rmse.round(3).to_string())
+    print("\nRMSE as a percentage of the process's, averaged over the attributes")
+    print((100 * rmse.div(rmse["process alone"], axis=0)).mean().round(1).to_string())
+    print("\nUnits within their 90% intervals, %")
+    print(pd.DataFrame(held).mean().groupby(level=0).mean().round(1).to_string())
 
 
 def write_estate(folder, side, plots):
@@ -103,13 +143,14 @@ def run(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["accuracy", "run"])
+    parser.add_argument("job", choices=["accuracy", "trees", "run"])
     parser.add_argument("--plots", type=int)
     parser.add_argument("--samples", type=int, default=3)
     parser.add_argument("--side", type=int, default=500, help="cells along each side")
+    parser.add_argument("--tables", nargs=2, help="CSV files of predictors and of attributes")
     options = parser.parse_args()
-    options.plots = options.plots or {"accuracy": 2000, "run": 20_000}[options.job]
-    {"accuracy": accuracy, "run": run}[options.job](options)
+    options.plots = options.plots or {"accuracy": 2000, "trees": 2400, "run": 20_000}[options.job]
+    {"accuracy": accuracy, "trees": beside_extra_trees, "run": run}[options.job](options)
 
 
 if __name__ == "__main__":

@@ -185,6 +185,8 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         plots = self._drop(self.plots_, columns)
         remaining = [name for name in self._columns_of(list(self.covariates)) if name in plots]
         model = as_inventory_model(self.estimator).with_covariates(remaining)
+        if columns:
+            model = model.for_refitting()
         if not self._inner_takes_gaps:
             plots = _fill_gaps(plots)
         return model.fit(plots, self.observed_, **self.fit_tables_)

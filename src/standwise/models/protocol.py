@@ -65,6 +65,13 @@ class InventoryModel(Protocol):
         """Return an unfitted copy that is told which predictors do not come from the lidar."""
         return clone(self)
 
+    def for_refitting(self) -> Self:
+        """Return an unfitted copy for a fit that is not saved, but repeated when a model is opened.
+
+        The copy leaves out any step that another release of a library might do differently.
+        """
+        return clone(self)
+
     def fit(
         self,
         X: pd.DataFrame,

@@ -70,6 +70,7 @@ def _describe_kernel(kernel: Kernel, plots: KernelInputs) -> str:
         "a mean": True,
         f"a ridge regression on {predictors}, held near the plots' range": count > 0,
         "a smooth curve through plots with like predictors": "matern" in components,
+        "terrain as a part of that curve": kernel.terrain_weight > 0,
         "a regression on the covariates, weighed apart from the rest": "covariates" in components,
         f"spatial terms with ranges of {ranges} m": bool(ranges),
         "an effect of the stand": "stand" in components,

@@ -29,6 +29,8 @@ from standwise.models.gaussian_process.description import describe_models
 from standwise.models.gaussian_process.kernel import Kernel
 from standwise.models.gaussian_process.posterior import Posterior
 from standwise.models.gaussian_process.solver import Solver
+from standwise.models.gaussian_process.stacking import Stacking
+from standwise.models.gaussian_process.terrain import choose_terrain_weight
 from standwise.models.protocol import AttributeRoles, InventoryModel
 
 MAX_PLOTS = 50_000
@@ -44,12 +46,14 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
     Parameters
     ----------
     random_state
-        Seeds the choice of the plots that settle the variances, when there are over 400.
+        Seeds the choice of the plots that settle the variances, when there are over 400, and the
+        extra trees.
     covariates
         The columns of ``X`` that may or may not help, such as the bands of an image. They are
         weighed as a group of their own, and may have missing values.
     for_areas
         Whether to average the variances over their plausible splits, as the errors of areas need.
+        Those errors are the Gaussian process's, so no extra trees are then grown.
     parts
         Responses of one kind, such as species, whose errors by unit may share one pattern. Each
         then adds little to the time of a map.
@@ -60,6 +64,11 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         The responses that are per hectare, and get such a baseline. By default, all of them.
     timber
         The amounts that only tall trees hold, such as sawlogs.
+    extra_trees
+        Whether a survey of over 1,000 plots also gets extremely randomised trees, which held-out
+        plots weigh against the Gaussian process.
+    curved_terrain
+        Whether terrain may join the smooth curve, if 300 plots or more show that it should.
 
     Examples
     --------
@@ -80,6 +89,8 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         canopy: tuple[str, str] | None = None,
         amounts: Sequence[str] | None = None,
         timber: Sequence[str] = (),
+        extra_trees: bool = True,
+        curved_terrain: bool = True,
     ) -> None:
         self.random_state = random_state
         self.covariates = covariates
@@ -88,12 +99,17 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         self.canopy = canopy
         self.amounts = amounts
         self.timber = timber
+        self.extra_trees = extra_trees
+        self.curved_terrain = curved_terrain
 
     def with_roles(self, roles: AttributeRoles) -> Self:
         return clone(self).set_params(**vars(roles))
 
     def with_covariates(self, columns: Sequence[str]) -> Self:
         return clone(self).set_params(covariates=list(columns))
+
+    def for_refitting(self) -> Self:
+        return clone(self).set_params(extra_trees=False)
 
     @property
     def amounts_with_baseline(self) -> Sequence[str]:
@@ -145,6 +161,10 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
 
         self.kernel_ = Kernel.fit(plots, self._checked_covariates(plots))
         self.plots_ = self.kernel_.inputs(plots)
+        if self.curved_terrain:
+            self.kernel_ = choose_terrain_weight(
+                self.kernel_, self.plots_, y.to_numpy(float), self.random_state
+            )
         self.is_exact_ = len(PlotBlocks.split(self.plots_)) == 1
         models = fit_attributes(
             y.to_numpy(float), self.kernel_, self.plots_, self.random_state, self.for_areas
@@ -159,9 +179,16 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             weights = pooling[name].to_numpy() if pooling is not None and name in pooling else None
             self.models_[name] = calibrate(process, predicted, weights, self.for_areas)
         self._posterior = replace(posterior, processes=list(self._processes.values()))
-        self.baselines_ = self._fit_baselines(
-            plots, dict(zip(self._processes, held_out, strict=True))
-        )
+
+        held_out_means = self._held_out_means(held_out)
+        self.stacking_: Stacking | None = None
+        if self.extra_trees and not self.for_areas:
+            self.stacking_, held_out_means = Stacking.fit(
+                self.kernel_, self.plots_, y, held_out_means, groups, pooling, self.random_state
+            )
+        if self.stacking_:
+            self._leaf_means = self.stacking_.leaf_means(self.plots_)
+        self.baselines_ = self._fit_baselines(plots, y, held_out_means)
         return self
 
     @one_blas_thread()
@@ -181,7 +208,10 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             Data frames if the fit's ``y`` was one, and otherwise arrays with the shape of its rows.
         """
         units = frame.checked_frame(self, X, reset=False)
-        means, errors = self._posterior.predict(self.kernel_.inputs(units))
+        inputs = self.kernel_.inputs(units)
+        means, errors = self._posterior.predict(inputs)
+        if self.stacking_:
+            self.stacking_.apply(inputs, self._leaf_means, list(self._processes), means, errors)
         for row, model in enumerate(self.models_.values()):
             if isinstance(model, AttributeMean):
                 means = np.insert(means, row, np.array(model.mean, float), axis=0)
@@ -210,7 +240,10 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         """Return sentences on what was chosen. ``labels`` gives the responses other names."""
         models = {(labels or {}).get(name, name): model for name, model in self.models_.items()}
         baselines = {(labels or {}).get(name, name): base for name, base in self.baselines_.items()}
-        return describe_models(models, baselines, self.kernel_, self.plots_)
+        sentences = describe_models(models, baselines, self.kernel_, self.plots_)
+        if self.stacking_:
+            sentences.append(self.stacking_.describe(labels or {}))
+        return sentences
 
     @property
     def _processes(self) -> dict[str, AttributeProcess]:
@@ -224,29 +257,40 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         posterior, _ = self._solve()
         return posterior
 
+    @cached_property
+    def _leaf_means(self) -> frame.Floats:
+        """What each leaf of the extra trees contributes. A model that was opened sums it anew."""
+        assert self.stacking_ is not None
+        return self.stacking_.leaf_means(self.plots_)
+
     def _solve(self, groups: frame.Indices | None = None) -> tuple[Posterior, list[CrossValidated]]:
         solver = Solver.build(self.kernel_, self.plots_, self.is_exact_)
         alike = [number for number, name in enumerate(self._processes) if name in self.parts]
         return Posterior.solve(solver, list(self._processes.values()), alike, groups)
 
-    def _fit_baselines(
-        self, plots: pd.DataFrame, held_out: Mapping[str, CrossValidated]
-    ) -> dict[str, Baseline]:
-        """Return the baselines of the amounts, weighed against the processes' held-out errors."""
-        if self.canopy is None:
-            return {}
-        names = [name for name in held_out if self.amounts is None or name in self.amounts]
-        observed, predicted = np.full((2, len(names), len(plots)), np.nan)
-        for row, name in enumerate(names):
-            process, cross_validated = self._processes[name], held_out[name]
-            observed[row, process.rows] = process.values
-            predicted[row, process.rows], _ = process.back(
+    def _held_out_means(self, held_out: Sequence[CrossValidated]) -> dict[str, frame.Floats]:
+        """Return each process's prediction of the plots from other groups, or NaN where unknown."""
+        means = {}
+        for (name, process), cross_validated in zip(self._processes.items(), held_out, strict=True):
+            means[name] = np.full(len(self.plots_), np.nan)
+            means[name][process.rows], _ = process.back(
                 cross_validated.mean_without_group[process.rows],
                 cross_validated.variance_without_group[process.rows],
             )
-        is_timber = [name in self.timber for name in names]
+        return means
+
+    def _fit_baselines(
+        self, plots: pd.DataFrame, y: pd.DataFrame, held_out: Mapping[str, frame.Floats]
+    ) -> dict[str, Baseline]:
+        """Return the baselines of the amounts, weighed against the held-out predictions."""
+        if self.canopy is None:
+            return {}
+        names = [name for name in held_out if self.amounts is None or name in self.amounts]
         baselines = fit_baselines(
-            self._canopy_of(plots), list(observed), list(predicted), is_timber
+            self._canopy_of(plots),
+            observed=[y[name].to_numpy(float) for name in names],
+            held_out=[held_out[name] for name in names],
+            needs_tall_trees=[name in self.timber for name in names],
         )
         return {name: baseline for name, baseline in zip(names, baselines, strict=True) if baseline}
 

@@ -6,7 +6,7 @@ and is about 1 for a typical unit with itself. Its weight is a variance, fitted 
 ===============  =====================================================================
 ``linear``       The dot product of the canopy predictors. Alone, it is ridge regression.
 ``terrain``      The same for the terrain predictors.
-``matern``       Matérn 3/2 in the canopy predictors: any smooth curve.
+``matern``       Matérn 3/2 in the canopy predictors: any smooth curve. It may take in terrain.
 ``short_range``  Exponential in distance, at the spacing of the plots.
 ``long_range``   The same, at the scale of the whole survey.
 ``stand``        1 within a stand, and 0 between stands.
@@ -100,6 +100,8 @@ class Kernel:
     stand_labels: list | None
     """The stands that hold plots, if there are stands."""
     covariate_scaling: CovariateScaling | None = None
+    terrain_weight: float = 0.0
+    """The weight of terrain in the Matérn component's squared distance. The canopy's is 1."""
 
     @classmethod
     def fit(cls, plots: pd.DataFrame, covariates: Sequence[str] = ()) -> Self:
@@ -166,6 +168,8 @@ class Kernel:
         # kernel would overshoot. The distances come from |a - b|² = |a|² + |b|² - 2 a·b.
         distance = (second.canopy**2).sum(axis=1) - 2 * matrices["linear"]
         distance += (first.canopy**2).sum(axis=1)[:, None]
+        if self.terrain_weight:
+            distance += self.terrain_weight * cdist(first.terrain, second.terrain, "sqeuclidean")
         np.sqrt(np.abs(distance, out=distance), out=distance)
         np.multiply(1 + distance, np.exp(-distance), out=matrices["matern"])
         if first.covariates is not None and second.covariates is not None:

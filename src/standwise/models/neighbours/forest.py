@@ -51,20 +51,7 @@ class ForestDistance:
         z = ((predictors - centre) / sd).astype(np.float32)
         random = np.random.RandomState(np.random.MT19937(seed))
         grown = [tree for response in responses for tree in _grow(z, response, trees, random)]
-        sizes = [tree.node_count for tree in grown]
-        roots = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
-        children = np.column_stack(
-            [
-                np.concatenate([tree.children_left for tree in grown]),
-                np.concatenate([tree.children_right for tree in grown]),
-            ]
-        )
-        # Number the children across all trees. A leaf, which has -1, becomes its own child.
-        itself = np.arange(len(children))[:, None]
-        children = np.where(children < 0, itself, children + np.repeat(roots, sizes)[:, None])
-        feature = np.concatenate([tree.feature for tree in grown]).clip(0).astype(np.int64)
-        threshold = np.concatenate([tree.threshold for tree in grown])
-        return cls(centre, sd, roots, feature, threshold, children.ravel())
+        return cls(centre, sd, *join_trees(grown))
 
     def leaves(self, predictors: Floats) -> Indices:
         """Return trees by rows: the leaf in which each row of predictors falls in each tree."""
@@ -83,6 +70,24 @@ class ForestDistance:
         self, starts: np.ndarray, members: np.ndarray, targets: Floats, out: Floats
     ) -> None:
         squared_forest_distances(self.leaves(targets), starts, members, out)
+
+
+def join_trees(grown: Sequence[Any]) -> tuple[Indices, Indices, Floats, Indices]:
+    """Return scikit-learn's trees as the roots, features, thresholds and children of one forest."""
+    sizes = [tree.node_count for tree in grown]
+    roots = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
+    children = np.column_stack(
+        [
+            np.concatenate([tree.children_left for tree in grown]),
+            np.concatenate([tree.children_right for tree in grown]),
+        ]
+    )
+    # Number the children across all trees. A leaf, which has -1, becomes its own child.
+    itself = np.arange(len(children))[:, None]
+    children = np.where(children < 0, itself, children + np.repeat(roots, sizes)[:, None])
+    feature = np.concatenate([tree.feature for tree in grown]).clip(0).astype(np.int64)
+    threshold = np.concatenate([tree.threshold for tree in grown])
+    return roots, feature, threshold, children.ravel()
 
 
 def _grow(z: np.ndarray, response: Floats, trees: int, random: np.random.RandomState) -> list[Any]:

@@ -58,7 +58,7 @@ def _add_stock(model: Inventory, trees: pd.DataFrame, class_width_cm: float) -> 
     plots, training = model.plots_, model.training_ids_
     names = [part.name for part in parts]
     observed = model.observed_.join(Survey(plots, trees).observed(parts))
-    added = AutoRegressor().fit(
+    added = AutoRegressor(extra_trees=False, curved_terrain=False).fit(
         model.estimator_input(plots).loc[training], observed.loc[training, names]
     )
     model.estimator_ = SideBySide(model.estimator_, added)

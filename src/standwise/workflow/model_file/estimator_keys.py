@@ -15,8 +15,10 @@ from standwise.models.error_growth import ErrorGrowth
 from standwise.models.gaussian_process import AutoRegressor
 from standwise.models.gaussian_process.attribute import AttributeMean, AttributeProcess
 from standwise.models.gaussian_process.baseline import Baseline, PowerLaw
+from standwise.models.gaussian_process.extra_trees import ExtraTrees
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
 from standwise.models.gaussian_process.scaling import CovariateScaling
+from standwise.models.gaussian_process.stacking import Blend, Stacking
 from standwise.models.gaussian_process.transform import PowerTransform
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.neighbours.forest import ForestDistance
@@ -86,10 +88,12 @@ def _plain_parameters(estimator: BaseEstimator) -> dict[str, Any]:
 # The settings of each method.
 
 SEED = Key("seed", "random_state", INTEGER, "Seeds its random choices.")
+OFF_IF_ABSENT: dict[str, Any] = {"extra_trees": False, "curved_terrain": False}
+"""A model from before these settings must do without them, even when it is fitted again."""
 GAUSSIAN_PROCESS_SETTINGS = Record(
     "Gaussian process settings",
     "The settings of [the default model](auto.md).",
-    AutoRegressor,
+    partial(AutoRegressor, **OFF_IF_ABSENT),
     [
         SEED,
         Key("covariate_columns", "covariates", NAMES, "The predictors that are covariates."),
@@ -98,6 +102,8 @@ GAUSSIAN_PROCESS_SETTINGS = Record(
         Key("canopy_columns", "canopy", optional(list_of(TEXT, tuple)), "For the baselines."),
         Key("amounts", "amounts", optional(NAMES), "The attributes that get a baseline."),
         Key("timber", "timber", NAMES, "Those of them that only tall trees hold."),
+        Key("extra_trees", "extra_trees", BOOLEAN, "Whether it may use them. False if absent."),
+        Key("curved_terrain", "curved_terrain", BOOLEAN, "The same for terrain in `matern`."),
     ],
 )
 NEIGHBOUR_SETTINGS = Record(
@@ -202,6 +208,7 @@ KERNEL = Record(
             optional(COVARIATE_SCALING),
             "Null without any.",
         ),
+        Key("terrain_weight", "terrain_weight", NUMBER, "Its weight in `matern`, or 0 if absent."),
     ],
 )
 KERNEL_INPUTS = Record(
@@ -280,10 +287,52 @@ BASELINE = Record(
         Key("weight", "weight", NUMBER, "Its weight everywhere else."),
     ],
 )
+FOREST_KEYS = [
+    Key("centre", "centre", VECTOR, "Subtracted from each predictor."),
+    Key("sd", "sd", VECTOR, "Each predictor is then divided by this."),
+    Key("roots", "roots", POSITIONS, "The first node of each tree."),
+    Key("split_predictor", "feature", POSITIONS, "The predictor that each node tests."),
+    Key("split_value", "threshold", VECTOR, "The value that it is compared with."),
+    Key("children", "children", POSITIONS, "Two for each node. A leaf leads to itself."),
+]
+EXTRA_TREES = Record(
+    "Extra trees",
+    "The nodes of all trees, end to end. Their predictors are the kernel inputs `canopy`, "
+    "`terrain`, any `covariates`, and `xy_m` if `uses_position`.",
+    ExtraTrees,
+    FOREST_KEYS,
+)
+BLEND = Record(
+    "Blend",
+    "With p the process's prediction and T the trees' mean of the contributions in a unit's "
+    "leaves, the prediction is bias_factor × ((1 − value_weight) p + T). With a shift, its "
+    "error variance is also multiplied by (prediction + shift) / (p + shift).",
+    Blend,
+    [
+        Key("value_weight", "value_weight", NUMBER, "The weight of the plots' values."),
+        Key("residual_weight", "residual_weight", NUMBER, "That of their held-out errors."),
+        Key("contributions", "contributions", VECTOR, "Each plot's weighted sum of the two."),
+        Key("shift", "shift", optional(NUMBER), "Null if predictions may be negative."),
+        Key("bias_factor", "bias_factor", NUMBER, "Multiplies predictions."),
+        Key("error_factor", "se_factor", NUMBER, "Multiplies the process's standard errors."),
+    ],
+)
+STACKING = Record(
+    "Stacking",
+    "The extra trees that the processes of a large survey are combined with.",
+    Stacking,
+    [
+        Key("trees", "trees", EXTRA_TREES, "Shared by all attributes."),
+        Key("blends", "blends", by_name(BLEND), "For each attribute that uses the trees."),
+        Key("uses_position", "has_position", BOOLEAN, "Whether the trees split on `xy_m`."),
+        Key("bounds", "bounds", MATRIX, "The plots' least and greatest value of each predictor."),
+        Key("reach", "reach", VECTOR, "The blends fade out linearly this far beyond the bounds."),
+    ],
+)
 GAUSSIAN_PROCESS = Record(
     "Gaussian process",
     "The fitted default model.",
-    restorer(AutoRegressor, y_shape_=None, baselines_={}),
+    partial(restorer(AutoRegressor, y_shape_=None, baselines_={}, stacking_=None), **OFF_IF_ABSENT),
     [
         KeyGroup("settings", GAUSSIAN_PROCESS_SETTINGS.keys),
         PREDICTORS,
@@ -292,6 +341,7 @@ GAUSSIAN_PROCESS = Record(
         Key("exact", "is_exact_", BOOLEAN, "False where a large survey is solved in blocks."),
         Key("attributes", "models_", by_name(ATTRIBUTE_MODEL), "The model of each attribute."),
         Key("baselines", "baselines_", by_name(BASELINE), "Those of the amounts that have one."),
+        Key("stacking", "stacking_", optional(STACKING), "Null or absent without extra trees."),
     ],
 )
 
@@ -310,14 +360,7 @@ RANDOM_FOREST = Record(
     "Random forest",
     "The nodes of all trees of the forest distance, end to end.",
     ForestDistance,
-    [
-        Key("centre", "centre", VECTOR, "Subtracted from each predictor."),
-        Key("sd", "sd", VECTOR, "Each predictor is then divided by this."),
-        Key("roots", "roots", POSITIONS, "The first node of each tree."),
-        Key("split_predictor", "feature", POSITIONS, "The predictor that each node tests."),
-        Key("split_value", "threshold", VECTOR, "The value that it is compared with."),
-        Key("children", "children", POSITIONS, "Two for each node. A leaf leads to itself."),
-    ],
+    FOREST_KEYS,
 )
 DISTANCE = OneOf(
     {"projection": (ProjectedDistance, PROJECTION), "forest": (ForestDistance, RANDOM_FOREST)}
