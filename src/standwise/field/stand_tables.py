@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from standwise.field.attributes import tree_basal_area_m2
 
-MIN_SHARE_IN_COMPOSITION = 0.045
+MIN_PERCENT_IN_COMPOSITION = 5
 """A stand's composition names the species whose share of basal area rounds to 5% or more."""
 
 
@@ -54,13 +54,16 @@ def species_mix(stand_tables: pd.DataFrame) -> pd.DataFrame:
     ['y', 'y 68%, x 30%']
     """
     basal_area = stand_tables.groupby(["stand_id", "species"], observed=True)["basal_area"].sum()
-    shares = (
-        (basal_area / basal_area.groupby(level=0).transform("sum")).rename("share").reset_index()
-    )
+    stand_totals = basal_area.groupby(level="stand_id").transform("sum")
+    shares = (basal_area / stand_totals).rename("share").reset_index()
     shares = shares.sort_values("share", ascending=False, kind="stable").astype({"species": str})
+    # Halves are rounded up, and the same whole number is both tested and printed.
+    shares["percent"] = np.floor(100 * shares["share"] + 0.5)
     is_leading = ~shares["stand_id"].duplicated()
-    shares = shares[(shares["share"] >= MIN_SHARE_IN_COMPOSITION) | is_leading]
-    shares["words"] = (shares["species"] + shares["share"].map(" {:.0%}".format)).str.strip() + ", "
+    shares = shares[(shares["percent"] >= MIN_PERCENT_IN_COMPOSITION) | is_leading]
+    entries = shares["species"] + shares["percent"].map(" {:.0f}%".format)
+    # Summing text joins it, and is much faster than a join for each stand.
+    shares["words"] = entries.str.strip() + ", "
     stands = shares.groupby(shares["stand_id"].astype(str))
     words = stands["words"].sum().str.removesuffix(", ")
     return pd.DataFrame({"leading_species": stands["species"].first(), "composition": words})

@@ -152,6 +152,45 @@ def test_points_average_to_their_stand(tmp_path, tables):
         assert_same(means, sums_read(tmp_path, path, **BY_STAND))
 
 
+def test_a_cluster_in_one_stand_does_not_change_the_points_of_another(tmp_path, tables):
+    points, trees = tables["FVS_PlotInit"], tables["FVS_TreeInit"]
+    expected = sums_read(tmp_path, saved(tmp_path, tables)).iloc[:4]
+    points = points.assign(Num_Plots=4, Plot_ID=None)
+    tables["FVS_PlotInit"] = points.query("Stand_ID == '1' or StandPlot_ID == '2_1'")
+    trees.loc[trees["Stand_ID"] == "2", "StandPlot_ID"] = "2_1"
+    assert_same(sums_read(tmp_path, saved(tmp_path, tables)).iloc[:4], expected)
+
+
+@pytest.fixture
+def second_stand_without_design(tables):
+    for name in ("FVS_StandInit", "FVS_PlotInit"):
+        frame = tables[name]
+        design = ["Basal_Area_Factor", "Inv_Plot_Size"]
+        frame[design] = frame[design].where(frame["Stand_ID"] == "1")
+    tables["FVS_TreeInit"] = tables["FVS_TreeInit"].assign(Tree_Count=1.0, History=1)
+    tables["FVS_TreeInit"].loc[47, "DBH"] = 3.0
+    return tables
+
+
+def test_a_stand_without_a_design_takes_that_of_the_project(tmp_path, second_stand_without_design):
+    path = saved(tmp_path, second_stand_without_design)
+    sums = sums_read(tmp_path, path, plots={"area_m2": 1e4 / ACRES_PER_HA / 10})
+    np.testing.assert_allclose(sums["stems"].iloc[4:], [80, 80, 80, 0], rtol=1e-4)
+
+
+def test_a_stand_of_small_trees_takes_the_default_design(tmp_path, second_stand_without_design):
+    tables = second_stand_without_design
+    tables["FVS_TreeInit"].loc[24:, "DBH"] = 3.0
+    sums = sums_read(tmp_path, saved(tmp_path, tables), **BY_STAND)
+    assert_same(sums, engine_sums(tmp_path, ["1", "2"]))
+
+
+def test_a_fraction_is_refused_in_a_stand_without_a_design(tmp_path, second_stand_without_design):
+    second_stand_without_design["FVS_TreeInit"].loc[47, "Tree_Count"] = 12.5
+    path = saved(tmp_path, second_stand_without_design)
+    assert "not a whole number" in error_of(tmp_path, path, path, plots={"area_m2": 400})
+
+
 def test_empty_columns_and_blank_rows_change_nothing(tmp_path, tables):
     expected = sums_read(tmp_path, saved(tmp_path, tables), **BY_STAND)
     empty = dict.fromkeys(["Plot_ID", "StandPlot_ID", "Tree_Count", "History", "DBH", "Stand_CN"])

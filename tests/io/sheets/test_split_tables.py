@@ -225,11 +225,24 @@ def test_plots_as_corners(tmp_path):
     "text",
     [
         "33°11'6\"S", "S 33° 11.1'", "-33 11 06", "33:11:06,0 s", "33.185° S", "33º11′06″ S",
-        "33d11m06sS", "S33.185", "−33°11’06’’",
+        "33d11m06sS", "S33.185", "33d 11m 6 S", "33d 11.1m s", "−33°11’06’’",
     ],
 )  # fmt: skip
 def test_ways_to_write_an_angle(text):
     assert read_angle(text, "NS")[0] == pytest.approx(-33.185)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "33d 11m 6 s", "33deg 11min 6s", "33d 11m 6sec", "33 degs 11 mins 6 secs", "33D 11M 6S",
+        "33deg 11.1mins",
+    ],
+)  # fmt: skip
+def test_the_s_of_a_unit_is_not_south(text):
+    assert read_angle(text, "NS")[0] == pytest.approx(33.185)
+    assert read_angle(f"{text} S", "NS")[0] == pytest.approx(-33.185)
+    assert read_angle(f"{text} W", "EW")[0] == pytest.approx(-33.185)
 
 
 @pytest.mark.parametrize("text", ["33°11'6\"W", "33°71'N", "33.5°11'N", "-33°11'N", "N33°S"])

@@ -1,12 +1,20 @@
-"""What a record of FVS's tree table stands for, by the sampling design of its stand or point.
+"""Work out the trees per hectare that each record of FVS's tree table stands for.
 
-The rules are those of FVS's keyword DESIGN. A record counts for its tally times the factor of its
-prism or fixed plot, divided by the number of sample points. FVS takes the design from
-``FVS_StandInit`` when it runs a stand, and from ``FVS_PlotInit`` when it runs a point.
+FVS is the Forest Vegetation Simulator. It samples a *stand* at one or more *points*. A Standwise
+*plot* may be a whole stand, a single point, or a *cluster* of several points. A *record* is a row
+of the tree table, and ``Tree_Count`` says how many trees were counted on it.
 
-Trees below the diameter ``Brk_DBH`` are tallied on a fixed plot, whose area is the inverse of
-``Inv_Plot_Size``. Larger ones are tallied by ``Basal_Area_Factor``. ``Num_Plots`` is the number of
-sample points.
+The sampling *design* is four numbers, whose rules are those of FVS's keyword DESIGN:
+
+- ``Brk_DBH`` is the diameter that parts small trees from large ones.
+- ``Inv_Plot_Size`` is one over the area of the small trees' plot, so 100 means 1/100 acre.
+- ``Basal_Area_Factor`` is the factor of the large trees' prism. A negative value is instead one
+  over the area of their fixed plot, so -10 means 1/10 acre.
+- ``Num_Plots`` is the number of points, by which the counts are divided.
+
+So a small tree with an ``Inv_Plot_Size`` of 100, in a stand of 4 points, stands for 25 trees per
+acre. The design of stands is in the table ``FVS_StandInit``, and that of points in
+``FVS_PlotInit``. ``with_design_table`` copies it to the trees, and ``with_fvs_design`` applies it.
 """
 
 from dataclasses import replace
@@ -37,8 +45,10 @@ DEFAULT_INVERSE_ACRES, DEFAULT_BREAK_IN = 300.0, 5.0
 
 POINT_HEADER = "{} in FVS_PlotInit"
 """The header under which the trees hold a design column of their point."""
-STAND_ROWS = "rows in FVS_StandInit"
-"""The header under which the trees hold the number of rows that describe their stand."""
+STAND_MATCH = "match in FVS_StandInit"
+"""The header under which the trees hold one of the three values below."""
+ONE_ROW, NO_ROW, SEVERAL_ROWS = "one row", "no row", "several rows"
+"""How many rows of FVS_StandInit describe a tree's stand. These are text, as all cells are."""
 
 
 def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
@@ -51,8 +61,9 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
     design = pd.DataFrame(
         {name: _design_text(table, name, findings) for name in DESIGN_COLUMNS}, dtype=str
     )
-    is_first = ~pd.concat([design, *table_keys.in_order], axis=1, ignore_index=True).duplicated()
-    table_keys = table_keys.of_rows(is_first)
+    # A row that only repeats another is dropped, so that it does not make its stand ambiguous.
+    designs_with_keys = pd.concat([design, *table_keys.in_order], axis=1, ignore_index=True)
+    table_keys = table_keys.of_rows(~designs_with_keys.duplicated())
     rows = matching_rows(tree_keys, table_keys)
     columns = {
         POINT_HEADER.format(name) if is_of_points else name: rows.map(design[name]).fillna("")
@@ -60,35 +71,50 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
         if find_name(name, table.cells)
     }
     if not is_of_points:
-        rows_with_same_id = tree_keys.id.map(table_keys.id.value_counts()).fillna(0)
-        # A tree that matches no one row has either no row of its stand, or several.
-        stand_rows = (
-            rows_with_same_id.where(rows_with_same_id > 1, 0).mask(rows.notna(), 1).astype(int)
-        )
-        if not stand_rows.any() and (tree_keys.id != "").any():
+        stand_matches = _stand_matches(tree_keys.id, table_keys.id, is_matched=rows.notna())
+        names_stands = (tree_keys.id != "").any()
+        if names_stands and (stand_matches == NO_ROW).all():
             raise InputError(
                 f"No stand of {table.name} ({listing(table_keys.id, 3)}) is in {trees.name} "
                 f"({listing(tree_keys.id.unique(), 3)}). Give both tables the same Stand_ID."
             )
-        columns[STAND_ROWS] = stand_rows
+        columns[STAND_MATCH] = stand_matches
+    # A column that the tree table has itself is not replaced.
     added = {name: cells for name, cells in columns.items() if not find_name(name, trees.cells)}
     cells = trees.cells.assign(**{name: cells.astype(str) for name, cells in added.items()})
-    # With these columns, a table that lacks History is known as FVS's, and so are its units.
+    # The new columns may be what first shows the table to be FVS's, and so gives a bare DBH its
+    # unit. So the headers are matched again. A column whose unit was known already keeps it.
     matches = trees.layout.match(cells.columns, trees.source.columns)
-    known = {name: column for name, column in trees.columns.items() if column.factor}
+    best_matches = {quantity: candidates[0] for quantity, candidates in matches.items()}
+    with_known_unit = {name: column for name, column in trees.columns.items() if column.factor}
+    # Standwise wrote these numbers, so they say nothing about the user's decimal mark.
+    written_numbers = set(design[list(DESIGN_NUMBERS)].to_numpy().ravel())
     return replace(
         trees,
         cells=cells,
-        columns={name: candidates[0] for name, candidates in matches.items()} | known,
-        stored=trees.stored | set(design[list(DESIGN_NUMBERS)].to_numpy().ravel()),
+        columns=best_matches | with_known_unit,
+        stored=trees.stored | written_numbers,
     )
+
+
+def _stand_matches(tree_ids: pd.Series, table_ids: pd.Series, is_matched: pd.Series) -> pd.Series:
+    """Return ``ONE_ROW``, ``NO_ROW`` or ``SEVERAL_ROWS`` for each tree, from the stands' ids.
+
+    ``is_matched`` marks the trees whose one row was found, by any key.
+    """
+    is_id_repeated = tree_ids.map(table_ids.value_counts()) > 1
+    matches = pd.Series(NO_ROW, index=tree_ids.index, dtype=str)
+    matches[is_id_repeated] = SEVERAL_ROWS
+    matches[is_matched] = ONE_ROW
+    return matches
 
 
 def _design_text(table: Sheet, name: str, findings: Findings) -> pd.Series:
     """Return a design column with its numbers written in one way, whatever the file's was."""
     if name not in DESIGN_NUMBERS:
         return table.column_text(name)
-    return _numbers(table, name, findings).map(repr, na_action="ignore").astype(str).fillna("")
+    numbers = _numbers(table, name, findings)
+    return numbers.map(repr, na_action="ignore").astype(str).fillna("")
 
 
 def _numbers(sheet: Sheet, name: str, findings: Findings) -> pd.Series:
@@ -100,34 +126,45 @@ def _numbers(sheet: Sheet, name: str, findings: Findings) -> pd.Series:
 
 def without_working_columns(sheet: Sheet) -> Sheet:
     """Return the trees without the columns that were added only to work out their expansion."""
-    working = [STAND_ROWS, *map(POINT_HEADER.format, DESIGN_COLUMNS)]
+    working = [STAND_MATCH, *map(POINT_HEADER.format, DESIGN_COLUMNS)]
     return replace(sheet, cells=sheet.cells.drop(columns=working, errors="ignore"))
 
 
 def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
     """Return the trees in their variant's units, with their expansion if the design is given."""
     is_metric = _is_metric(sheet, plots)
-    for quantity in {"dbh_cm", "height_m"} & sheet.columns.keys() - sheet.declared.keys():
-        header = sheet.columns[quantity].header
-        if is_metric and name_key(header) in ("dbh", "diameter", "ht"):
-            sheet = sheet.with_quantity(quantity, header)
+    if is_metric:
+        sheet = _in_metric_units(sheet)
     if "count" in sheet.columns:
         count = sheet.positive("count", findings, or_zero=True)
         # FVS reads a count of 0 as one tree.
         sheet = sheet.with_numbers("count", "trees of the record", count.replace(0, 1))
-    if "trees_per_ha" in sheet.columns | sheet.declared:
+    if "trees_per_ha" in sheet.columns or "trees_per_ha" in sheet.declared:
         return sheet
     factor = _trees_per_hectare(sheet, plots, is_metric, findings)
-    if factor.notna().any():
-        return sheet.with_numbers("trees_per_ha", "trees per ha by the design", factor)
     if "count" not in sheet.declared:
+        # Without a design, a count such as 12.5 is probably trees per acre already.
+        has_diameter = sheet.numbers("dbh_cm", Findings()) > 0
+        is_fraction = sheet.numbers("count", findings) % 1 > 0
         findings.errors += sheet.row_messages(
-            sheet.numbers("count", findings) % 1 > 0,
+            factor.isna() & has_diameter & is_fraction,
             None,
             "Tree_Count is not a whole number, and the design is not given. List the table "
             'FVS_StandInit too in file, or set columns = { trees_per_acre = "Tree_Count", '
             'count = "" } in [trees] if that is what it holds.',
         )
+    if factor.isna().all():
+        return sheet
+    return sheet.with_numbers("trees_per_ha", "trees per ha by the design", factor)
+
+
+def _in_metric_units(sheet: Sheet) -> Sheet:
+    """Return the trees with FVS's columns read in centimetres and metres, not inches and feet."""
+    for quantity in ("dbh_cm", "height_m"):
+        if quantity in sheet.columns and quantity not in sheet.declared:
+            header = sheet.columns[quantity].header
+            if name_key(header) in ("dbh", "diameter", "ht"):
+                sheet = sheet.with_quantity(quantity, header, factor=1.0)
     return sheet
 
 
@@ -136,8 +173,10 @@ def _is_metric(sheet: Sheet, plots: Sheet | None) -> bool:
     sources = [sheet.column_text(POINT_HEADER.format("Variant")), sheet.column_text("Variant")]
     if plots is not None:
         sources.insert(0, plot_values_for_trees(sheet, plots, plots.column_text("Variant")))
-    variants = pd.concat(sources, axis=1).astype(str).replace("", None).bfill(axis=1).iloc[:, 0]
-    is_metric = variants.dropna().str.upper().str.removeprefix("FVS").isin(METRIC_VARIANTS)
+    # Each tree takes the first variant that is filled in: its plot's, its point's or its stand's.
+    candidates = pd.concat(sources, axis=1).astype(str).replace("", None)
+    variants = candidates.bfill(axis=1).iloc[:, 0].dropna()
+    is_metric = variants.str.upper().str.removeprefix("FVS").isin(METRIC_VARIANTS)
     if is_metric.any() and not is_metric.all():
         raise InputError(
             f"{sheet.name} has stands of metric and of US variants. Choose one kind with where "
@@ -154,11 +193,14 @@ def _designs(
     for name in DESIGN_NUMBERS:
         of_stand[name] = _numbers(sheet, name, findings)
         of_point = _numbers(sheet, POINT_HEADER.format(name), findings)
-        of_plot[name] = of_point * float("nan") if is_by_stand(sheet) else of_point
+        if is_by_stand(sheet):
+            # FVS ignores the designs of points when it runs a whole stand.
+            of_plot[name] = pd.Series(float("nan"), index=sheet.cells.index)
+        else:
+            of_plot[name] = of_point
         if plots is not None:
-            given = plot_values_for_trees(sheet, plots, _numbers(plots, name, findings)).astype(
-                float
-            )
+            in_plot_sheet = _numbers(plots, name, findings)
+            given = plot_values_for_trees(sheet, plots, in_plot_sheet).astype(float)
             of_plot[name] = given.fillna(of_plot[name])
     return pd.DataFrame(of_plot), pd.DataFrame(of_stand)
 
@@ -166,37 +208,33 @@ def _designs(
 def _trees_per_hectare(
     sheet: Sheet, plots: Sheet | None, is_metric: bool, findings: Findings
 ) -> pd.Series:
-    """Return the trees per hectare for each tallied tree; missing where the design lacks."""
+    """Return the trees per hectare that one counted tree of each record stands for.
+
+    The result is missing where FVS's tables give no design. The size or prism factor that
+    ``[plots]`` gives is then used for that tree.
+    """
     of_plot, of_stand = _designs(sheet, plots, findings)
     design = of_plot.fillna(of_stand)
-    large_tree_design, inverse_small_plot = design["Basal_Area_Factor"], design["Inv_Plot_Size"]
-    has_design = large_tree_design.notna() | inverse_small_plot.notna()
+    has_design = design["Basal_Area_Factor"].notna() | design["Inv_Plot_Size"].notna()
     findings.errors += sheet.row_messages(
-        ~has_design & ~sheet.column_text(STAND_ROWS).isin(["", "0", "1"]),
+        ~has_design & (sheet.column_text(STAND_MATCH) == SEVERAL_ROWS),
         str(sheet.column_text("Stand_ID").name),
         "has several rows in FVS_StandInit, so its design is not known. Keep one row each.",
     )
-    land_unit_ha, dbh_unit_cm, basal_area_unit_m2 = (
-        (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
-    )
     dbh_cm = sheet.numbers("dbh_cm", Findings())
-    by_prism = large_tree_design * basal_area_unit_m2 / tree_basal_area_m2(dbh_cm)
-    # A negative Basal_Area_Factor is the inverse of a fixed plot's area.
-    large_factor = by_prism.where(large_tree_design > 0, -large_tree_design) / land_unit_ha
-    small_factor = (inverse_small_plot / land_unit_ha).fillna(DEFAULT_INVERSE_ACRES / ACRE_HA)
-    break_cm = (design["Brk_DBH"] * dbh_unit_cm).fillna(DEFAULT_BREAK_IN * INCH_CM)
-    # Rounding keeps a tree that is exactly at the break among the large ones.
-    is_small = (dbh_cm - break_cm).round(6) < 0
-    factor = small_factor.where(is_small, large_factor)
-    factor = factor.where((factor > 0) & has_design.any())
+    factor = _factors_on_one_point(
+        design, has_design, dbh_cm, sheet.column_text("Stand_ID"), is_metric
+    )
     if is_by_stand(sheet):
         points = _points_in_stand(sheet, design["Num_Plots"], findings)
     else:
         points = _points_in_plot(
             sheet, plots, of_plot["Num_Plots"], of_stand["Num_Plots"], findings
         )
+    # The size in [plots] is that of one point, so it cannot complete the design of several.
+    is_partly_given = design.notna().any(axis=1)
     findings.errors += sheet.row_messages(
-        factor.isna() & (dbh_cm > 0) & (points > 1) & design.notna().any(axis=1),
+        factor.isna() & (dbh_cm > 0) & (points > 1) & is_partly_given,
         "plot_id",
         "has several sample points, but no Basal_Area_Factor or Inv_Plot_Size for a tree of this "
         "diameter. Give it in FVS_StandInit.",
@@ -204,13 +242,49 @@ def _trees_per_hectare(
     return factor / points
 
 
+def _factors_on_one_point(
+    design: pd.DataFrame,
+    has_design: pd.Series,
+    dbh_cm: pd.Series,
+    stand_ids: pd.Series,
+    is_metric: bool,
+) -> pd.Series:
+    """Return each tree's trees per hectare, before they are divided by the number of points."""
+    land_unit_ha, dbh_unit_cm, basal_area_unit_m2 = (
+        (1.0, 1.0, 1.0) if is_metric else (ACRE_HA, INCH_CM, FOOT_M**2)
+    )
+    break_cm = (design["Brk_DBH"] * dbh_unit_cm).fillna(DEFAULT_BREAK_IN * INCH_CM)
+    # Rounding keeps a tree that is exactly at the break among the large ones.
+    is_small = (dbh_cm - break_cm).round(6) < 0
+
+    basal_area_factor = design["Basal_Area_Factor"]
+    by_prism = basal_area_factor * basal_area_unit_m2 / tree_basal_area_m2(dbh_cm)
+    by_fixed_plot = -basal_area_factor
+    large_factor = by_prism.where(basal_area_factor > 0, by_fixed_plot) / land_unit_ha
+    small_factor = design["Inv_Plot_Size"] / land_unit_ha
+    small_factor = small_factor.fillna(DEFAULT_INVERSE_ACRES / ACRE_HA)
+    factor = small_factor.where(is_small, large_factor)
+
+    # A stand without a design takes that of [plots], for its small trees too. There is one
+    # exception. In a database that does give designs, a stand of only small trees needs no prism,
+    # and its empty design means FVS's default.
+    has_large_trees = (dbh_cm.notna() & ~is_small).groupby(stand_ids).transform("any")
+    takes_default = ~has_large_trees & has_design.any()
+    return factor.where((factor > 0) & (has_design | takes_default))
+
+
 def _points_with_records(sheet: Sheet, group_header: str) -> pd.Series:
-    """Return how many points have records in each tree's group, counting records left out."""
-    records = replace(sheet, cells=pd.concat([sheet.cells, sheet.left_out]))
+    """Return for each tree the number of points with records in its plot or its stand.
+
+    ``group_header`` is the column of plot ids or of stand ids. Records that were left out count
+    too, since they show that their point was sampled.
+    """
+    records = sheet.with_left_out_rows()
     points = records.column_text("Plot_ID")
     points = points.where(points != "", records.column_text("StandPlot_ID"))
     points = points.map({point: without_zero_decimals(point) for point in points.unique()})
-    return points.groupby(records.column_text(group_header)).transform("nunique")[sheet.cells.index]
+    counts = points.groupby(records.column_text(group_header)).transform("nunique")
+    return counts[sheet.cells.index]
 
 
 def _points_in_stand(sheet: Sheet, stated: pd.Series, findings: Findings) -> pd.Series:
@@ -233,23 +307,44 @@ def _points_in_plot(
 ) -> pd.Series:
     """Return the number by which to divide the counts of a plot that is part of a stand.
 
-    That is the plot's own ``Num_Plots``, which is 1 unless the plot is a cluster of points.
+    ``stated`` is the plot's own ``Num_Plots``, and ``of_stand`` is its stand's. There are three
+    cases, shown here for a stand of 4 points:
+
+    1. The plot states a number, which is used. It is 1 for a point, and 2 for a cluster of two.
+    2. Each plot is a single point, but states 4. That only repeats the stand's number, so 1 is
+       used.
+    3. The plot states none, so its points with records are counted. If the stand claims fewer
+       points than it has, its counts are already per acre of the whole stand. With a claim of 1,
+       each point then holds a quarter of the stand's trees, and is divided by 1/4.
     """
-    in_plot = _points_with_records(sheet, sheet.columns["plot_id"].header)
-    in_stand = _points_with_records(sheet, "Stand_ID")
-    if plots is not None and find_name("Stand_ID", plots.cells):
-        all_stand_ids = pd.concat([plots.cells, plots.left_out])[plots.column_text("Stand_ID").name]
-        listed_points = plot_values_for_trees(
-            sheet, plots, plots.column_text("Stand_ID").map(all_stand_ids.value_counts())
-        )
-        in_stand = in_stand.clip(lower=listed_points.astype(float))
-    repeats_the_stand = (stated > 1) & ((stated == of_stand) | (stated == in_stand))
-    repeats_the_stand &= (in_plot.max() == 1) & (in_stand > 1)
+    points_in_plot = _points_with_records(sheet, sheet.columns["plot_id"].header)
+    points_in_stand = _known_points_in_stand(sheet, plots)
+
+    most_points_in_a_plot = points_in_plot.groupby(sheet.column_text("Stand_ID")).transform("max")
+    is_stand_of_single_points = (most_points_in_a_plot == 1) & (points_in_stand > 1)
+    is_number_of_stand = (stated == of_stand) | (stated == points_in_stand)
+    repeats_the_stand = (stated > 1) & is_number_of_stand & is_stand_of_single_points
     if repeats_the_stand.any():
         findings.note(
             f"{sheet.name}: the plots' Num_Plots is that of their stands, so each plot is read as "
             "one point."
         )
-    # A stand that claims fewer points than it has gives counts per acre of the whole stand.
-    share = (of_stand.where(of_stand > 0) / in_stand).clip(upper=1).fillna(1)
-    return stated.mask(repeats_the_stand, 1).where(stated > 0, in_plot * share)
+    from_stated = stated.mask(repeats_the_stand, 1)
+
+    claimed_points = of_stand.where(of_stand > 0)
+    claimed_share = (claimed_points / points_in_stand).clip(upper=1)
+    from_counted = points_in_plot * claimed_share.fillna(1)
+    return from_stated.where(stated > 0, from_counted)
+
+
+def _known_points_in_stand(sheet: Sheet, plots: Sheet | None) -> pd.Series:
+    """Return for each tree the number of points that its stand is seen to have.
+
+    That is the number with records, or the number in the plot sheet if empty points make it more.
+    """
+    with_records = _points_with_records(sheet, "Stand_ID")
+    if plots is None or not find_name("Stand_ID", plots.cells):
+        return with_records
+    rows_by_stand = plots.with_left_out_rows().column_text("Stand_ID").value_counts()
+    listed = plot_values_for_trees(sheet, plots, plots.column_text("Stand_ID").map(rows_by_stand))
+    return with_records.clip(lower=listed.astype(float))

@@ -3,6 +3,9 @@
 FVS selects records with queries that the user may change. The usual ones go by the control numbers
 ``Stand_CN`` and ``StandPlot_CN``, or by the ids. A database has all these columns, of which any may
 be empty.
+
+A *control number* is unique to one visit, whereas an *id* stays the same from visit to visit. A
+*design table* is ``FVS_StandInit`` or ``FVS_PlotInit``, as ``fvs_design`` describes.
 """
 
 from dataclasses import dataclass, replace
@@ -45,6 +48,7 @@ def is_design_table(sheet: Sheet) -> bool:
     headers = set(map(name_key, sheet.cells))
     has_signature = any(headers.issuperset(words.split()) for words in FVS_PLOTS.signatures)
     has_trees = sheet.filled("dbh_cm").any() or is_filled(sheet, "Diameter").any()
+    # A table without rows can be judged only by its headers.
     has_trees |= sheet.cells.empty and "dbh_cm" in sheet.columns
     return has_signature and not has_trees and not has_diameters(sheet.unread)
 
@@ -73,11 +77,13 @@ def with_own_key(sheet: Sheet) -> Sheet:
         sheet = replace(sheet, cells=sheet.cells[(sheet.cells != "").any(axis=1)])
     if "plot_id" in sheet.declared:
         return sheet
+    # A column of the user's own, such as plot_no, is not replaced by one of FVS's.
     fvs_ids = [name_key(name) for name in ID_COLUMNS]
     if "plot_id" in sheet.columns and name_key(sheet.text("plot_id").name) not in fvs_ids:
         return sheet
     filled = {name: is_filled(sheet, name).sum() for name in ID_COLUMNS}
-    best = max(POINT_ID_COLUMNS, key=filled.__getitem__) if lists_points(sheet) else "Stand_ID"
+    choices = POINT_ID_COLUMNS if lists_points(sheet) else ("Stand_ID",)
+    best = max(choices, key=lambda name: filled[name])
     if not filled[best]:
         return sheet
     headers = [str(sheet.column_text(best).name)]
@@ -146,7 +152,7 @@ def with_listed_plot_ids(trees: Sheet, plots: Sheet | None) -> Sheet | None:
         return None
     if "plot_id" in trees.declared:
         return None
-    table = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
+    table = plots.with_left_out_rows()
     keys_of = stand_keys if is_by_stand(plots) else point_keys
     tree_keys = keys_of(trees)
     rows = matching_rows(tree_keys, keys_of(table))
@@ -160,4 +166,5 @@ def with_listed_plot_ids(trees: Sheet, plots: Sheet | None) -> Sheet | None:
     ids = ids.mask(is_namesake, ids + " (" + tree_keys.control_number + ")")
     header = find_name(str(listed.name), trees.cells) or str(listed.name)
     trees = replace(trees, cells=trees.cells.assign(**{header: ids.astype(str)}))
-    return with_id_of(trees, [header]).keep_rows(~(is_namesake & rows.notna()))
+    is_of_unused_visit = is_namesake & rows.notna()
+    return with_id_of(trees, [header]).keep_rows(~is_of_unused_visit)

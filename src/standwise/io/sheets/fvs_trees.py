@@ -1,11 +1,20 @@
-"""Which records of FVS's tree table are trees of the sample."""
+"""Which records of FVS's tree table are trees of the sample.
+
+``fvs_design`` defines the words *stand*, *point* and *record*. A *site tree* is measured only to
+tell the site index, and may stand outside the plot.
+"""
 
 from dataclasses import replace
 
 import pandas as pd
 
 from standwise.io.sheets.conventions import FVS_PLOTS
-from standwise.io.sheets.fvs_design import STAND_ROWS, with_fvs_design, without_working_columns
+from standwise.io.sheets.fvs_design import (
+    ONE_ROW,
+    STAND_MATCH,
+    with_fvs_design,
+    without_working_columns,
+)
 from standwise.io.sheets.fvs_keys import is_by_stand, is_filled, point_keys
 from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.left_out import without_rows
@@ -22,6 +31,7 @@ SITE_TREE_DAMAGE, OFF_PLOT_SEVERITIES = 28, (3, 4)
 NONSTOCKABLE_TREE_VALUE = 8
 """A live record with this TreeValue is no tree, but marks a point where none can grow."""
 FIRST_DEAD_HISTORY = 6
+"""The codes of History from this one up are dead trees."""
 
 
 def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
@@ -32,13 +42,13 @@ def sampled_trees(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Shee
         reason = f"on points that {plots.name} does not list, in the stands {stands}"
         sheet = without_rows(sheet, is_unlisted, reason, findings)
     sheet = without_rows(sheet, _is_off_plot(sheet), "site trees off the plot", findings)
-    is_marker = _codes(sheet, "TreeValue") == NONSTOCKABLE_TREE_VALUE
-    is_marker &= ~(_codes(sheet, "History") >= FIRST_DEAD_HISTORY)
+    is_dead = _codes(sheet, "History") >= FIRST_DEAD_HISTORY
+    is_marker = (_codes(sheet, "TreeValue") == NONSTOCKABLE_TREE_VALUE) & ~is_dead
     sheet = without_rows(sheet, is_marker, "marks of nonstockable points", findings)
     sheet = with_fvs_design(_with_either_diameter(sheet), plots, findings)
-    is_seedling = sheet.numbers("dbh_cm", Findings()).between(0, SEEDLING_CM)
-    is_seedling |= ~sheet.filled("dbh_cm")
-    is_seedling &= ~(sheet.numbers("height_m", Findings()) > US_BREAST_HEIGHT_M)
+    has_seedling_dbh = sheet.numbers("dbh_cm", Findings()).between(0, SEEDLING_CM)
+    is_above_breast_height = sheet.numbers("height_m", Findings()) > US_BREAST_HEIGHT_M
+    is_seedling = (has_seedling_dbh | ~sheet.filled("dbh_cm")) & ~is_above_breast_height
     sheet = without_rows(sheet, is_seedling, "seedlings, or without a diameter", findings)
     return without_working_columns(_without_impossible_heights(sheet, findings))
 
@@ -90,14 +100,16 @@ def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
     plot_ids = as_spelled_in(sheet.text("plot_id"), plots.text("plot_id"))
     is_unlisted = plot_ids.isna()
     stands, points = sheet.column_text("Stand_ID"), point_keys(sheet).id
-    every_plot = replace(plots, cells=pd.concat([plots.cells, plots.left_out]))
-    listed_stands = every_plot.column_text("Stand_ID")
+    listed_stands = plots.with_left_out_rows().column_text("Stand_ID")
+    # For each tree, count the points of its stand that the plot table lists, and those it omits.
     listed_points = as_spelled_in(stands, listed_stands.unique()).map(listed_stands.value_counts())
     unlisted_points = points.where(is_unlisted).groupby(stands).transform("nunique")
-    # The plot table may omit the whole stand.
-    is_described = sheet.column_text(STAND_ROWS) == "1"
+
+    # The plot table may omit the whole stand. It is then a real stand if FVS_StandInit describes
+    # it, or if it has several points and its id cannot be a slip for that of an empty plot.
+    is_described = sheet.column_text(STAND_MATCH) == ONE_ROW
     treeless_stands = plots.column_text("Stand_ID")[~plots.text("plot_id").isin(plot_ids)]
-    # The id of another visit to a listed stand has been given its control number in brackets.
+    # ``with_listed_plot_ids`` has put a control number in brackets after the ids of other visits.
     is_other_visit = stands.str.replace(r" \(.*\)$", "", regex=True).isin(listed_stands)
     is_doubtful = is_other_visit | _could_be_mistyped(stands, treeless_stands)
     is_whole_stand = (unlisted_points > 1) & ~is_doubtful
@@ -106,7 +118,9 @@ def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
         return is_unlisted & is_other_stand
     # Or the stand's Num_Plots may leave room for points that are not listed.
     has_room = (points != "") & (listed_points + unlisted_points <= _codes(sheet, "Num_Plots"))
-    return is_unlisted & (has_room | (is_other_stand & (listed_stands != "").all()))
+    # A plot that names no stand could belong to any, so then no stand is known to be omitted.
+    all_plots_name_stands = (listed_stands != "").all()
+    return is_unlisted & (has_room | (is_other_stand & all_plots_name_stands))
 
 
 def _could_be_mistyped(ids: pd.Series, intended_ids: pd.Series) -> pd.Series:

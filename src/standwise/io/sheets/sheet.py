@@ -7,6 +7,10 @@ message can quote what was typed. A column is reached in one of two ways:
   ``numbers`` and ``positive`` take a quantity, and the last two convert to metric units.
 - by its *header*, as the file has it. ``column_text``, ``column_numbers``, ``as_numbers`` and
   ``numbers_or_none`` take a header, and convert no units.
+
+Three more words are used throughout this package. A quantity is *declared* if the user has named
+its column in the setting ``columns``. A column is *unread* if it holds no expected quantity. A cell
+is *stored* if its file holds it as a number, and *typed* if the file holds it as text.
 """
 
 import math
@@ -61,7 +65,7 @@ class SheetFile:
     further: Sequence[Path] = ()
     """Further files that belong to the same sheet."""
     class_unit: str | None = None
-    """The unit of the diameter classes that head the columns of a tally."""
+    """The unit of the diameter classes that head the columns, if the trees are counted so."""
     missing: Sequence[str] = ()
     """Further codes for a missing value."""
 
@@ -146,6 +150,10 @@ class Sheet:
         left_out = pd.concat([self.left_out, self.cells[~kept]])
         return replace(self, cells=self.cells[kept], geometry=geometry, left_out=left_out)
 
+    def with_left_out_rows(self) -> "Sheet":
+        """Return the sheet with the rows that were left out put back, below those in use."""
+        return replace(self, cells=pd.concat([self.cells, self.left_out]))
+
     def with_quantity(self, quantity: str, header: str, factor: float | None = 1.0) -> "Sheet":
         """Return the sheet with this column read as an expected quantity."""
         return replace(self, columns=self.columns | {quantity: Column(header, factor)})
@@ -161,7 +169,7 @@ class Sheet:
     def origin(self, header: str | None = None) -> pd.DataFrame:
         """Return the ``table`` and ``row`` in which the user finds each cell of a column."""
         index = self.cells.index
-        if None not in self.origins:
+        if None not in self.origins:  # The sheet is one table, whose index is the user's rows.
             return pd.DataFrame({"table": self.name, "row": index}, index=index)
         return self.origins.get(header, self.origins[None]).loc[index]
 
@@ -211,12 +219,8 @@ class Sheet:
         typed_texts = [text for text in texts if text not in self.stored]
         doubtful_marks = {mark for text in typed_texts if (mark := doubtful_mark(text))}
         decimals = {mark: self._decimal_mark(mark, typed_texts) for mark in doubtful_marks}
-        number_by_text = {
-            text: read_number(text, ".")
-            if text in self.stored
-            else _read_typed_number(text, decimals)
-            for text in texts
-        }
+        number_by_text = {text: read_number(text, ".") for text in texts if text in self.stored}
+        number_by_text |= {text: _read_typed_number(text, decimals) for text in typed_texts}
         values = cells.map(number_by_text).astype(float)
         is_unread = values.isna() & cells.isin(texts)
         is_ambiguous = cells.isin(
@@ -268,6 +272,7 @@ class Sheet:
             return mark if proven == {mark} else None
         if len(self._proven_marks) == 1:
             return next(iter(self._proven_marks))
+        # Spreadsheets separate cells by semicolons in the countries that use a decimal comma.
         usual_mark = "," if self.separator == ";" else "."
         return mark if mark == usual_mark else None
 
