@@ -7,6 +7,7 @@ processes start quickly.
 import _thread
 import codecs
 import io
+import os
 import signal
 import sys
 import threading
@@ -35,6 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(arguments)
     except StandwiseError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except BrokenPipeError:
+        # A reader such as `head` has left. What is still buffered must not fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except KeyboardInterrupt:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
