@@ -15,4 +15,10 @@ Start at ``scene``, whose ``build_scene`` takes the returns of one box through t
 Lengths are whole *ticks* of 0.1 mm unless their names say otherwise, and y points south. A *patch*
 is a square of 20 m, and a *frame* is a box of whole patches from whose corner coordinates count.
 ``standwise.cloud`` defines these terms.
+
+A *piece* is a part of a file that is decoded at one time. A *survey* is a set of files that can be
+merged, because they were flown together and their ground agrees. A return's ``kind`` is a byte that
+holds its return number and the flags ``GROUND``, ``OPEN`` (on a roof or a deck) and ``NOT_LAST``
+(its pulse went on). A *tally* is a ``Counter`` of what happened to the returns, which becomes the
+notes for the user.
 """

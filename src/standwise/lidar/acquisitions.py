@@ -38,9 +38,10 @@ def split_acquisitions(pieces: Sequence[Piece]) -> list[Piece]:
             acquisitions += of_piece
         else:
             unsplit.append((source, load))
-    ground_shares = {np.mean(load().columns["kind"] & GROUND > 0) for _, load in acquisitions}
+    # The share of ground returns in each acquisition. If all the shares are 0 or 1, and both occur,
+    # then ground from one flight was merged on purpose with the canopy of another.
+    ground_shares = {np.mean((load().columns["kind"] & GROUND) > 0) for _, load in acquisitions}
     if ground_shares == {0, 1}:
-        # One acquisition is only ground and another has none, so they were merged on purpose.
         return list(pieces)
     return unsplit + acquisitions
 
@@ -52,6 +53,7 @@ def lowest_of_each_acquisition(columns: Columns) -> NDArray[np.int64]:
     """
     if "day" not in columns and "hour" not in columns:
         return lowest_returns(columns)
+    # Returns without a date may still have ``hour``, the hour of the week in which they were flown.
     periods = columns["day"] // MAX_ACQUISITION_GAP_DAYS if "day" in columns else columns["hour"]
     lowest = []
     for period in np.unique(periods):
@@ -66,6 +68,7 @@ def _acquisitions_of(source: Provenance, load: Callable[[], SortedCloud]) -> Ite
     day = load().columns.get("day")
     if day is None:
         return
+    # Cut the flying days into runs at each long gap, and keep the runs that hold enough returns.
     days, counts = np.unique(day[day != NO_DAY].astype(int), return_counts=True)
     breaks = np.flatnonzero(np.diff(days) > MAX_ACQUISITION_GAP_DAYS) + 1
     runs = zip(np.split(days, breaks), np.split(counts, breaks), strict=True)
@@ -75,6 +78,7 @@ def _acquisitions_of(source: Provenance, load: Callable[[], SortedCloud]) -> Ite
         if run_counts.sum() > MIN_ACQUISITION_SHARE * len(day)
     ]
     for number, (first_day, last_day) in enumerate(day_ranges):
+        # A flight is described by its GPS times, for which noon of the first and last day will do.
         noons_s = [(first_day + 0.5) * DAY_S, (last_day + 0.5) * DAY_S]
         flight = Flight.of(noons_s, source.flight.created)
         yield replace(source, flight=flight), partial(_load_acquisition, load, day_ranges, number)

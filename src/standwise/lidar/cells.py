@@ -1,4 +1,7 @@
-"""Group the returns of a scene by grid cell, and draw its terrain and canopy height models."""
+"""Group the returns of a scene by grid cell, and draw its terrain and canopy height models.
+
+Lengths are ticks of 0.1 mm, counted east and south from the corner of the scene's frame.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -24,6 +27,8 @@ def cell_returns(
     """Return the returns grouped by cell, whether each cell has data, and counts for the notes.
 
     Cells run row after row. The part of a cell whose returns have no ground counts as unscanned.
+
+    ``fields`` names the optional arrays of ``Returns`` that are wanted.
     """
     x_edges, y_edges = _edges(scene, grid)
     cell_count = grid.rows * grid.columns
@@ -32,6 +37,7 @@ def cell_returns(
     order, starts = group_by_key(keys, cell_count)
     counts = np.diff(starts)
     scanned_share = scene.coverage.with_sparse_patches().cell_shares(x_edges, y_edges).ravel()
+    # Reduce the scanned share in proportion to the cell's returns that have no ground.
     usable_share = scanned_share * counts / np.maximum(counts + without_ground, 1)
     has_data = usable_share >= MIN_USABLE_SHARE
     is_edge = scanned_share < MIN_USABLE_SHARE
@@ -39,6 +45,7 @@ def cell_returns(
     tally["cells_without_ground"] = int(
         np.count_nonzero(~has_data & ~is_edge & (without_ground > 0))
     )
+    # A cell without returns keeps its whole area, so that no density is divided by zero.
     area_m2 = np.where(counts > 0, usable_share, 1) * grid.cell_area_m2
     returns = scene.grouped_returns(order, starts, area_m2, _centres(scene, grid), fields)
     return returns, has_data, tally
@@ -68,9 +75,12 @@ def canopy_surface(scene: Scene, pixels: Grid) -> NDArray[np.float32]:
     has_return = np.diff(starts) > 0
     highest = np.zeros(pixel_count, np.float32)
     heights = scene.columns["height"].take(order)
-    highest[has_return] = metres(np.maximum.reduceat(heights, starts[:-1][has_return]).clip(0))
+    # The heights are sorted by pixel, so reduceat takes the maximum of each pixel's run.
+    first_of_pixel = starts[:-1][has_return]
+    highest[has_return] = metres(np.maximum.reduceat(heights, first_of_pixel).clip(0))
     highest, has_return = highest.reshape(wider.shape), has_return.reshape(wider.shape)
 
+    # From here on, the rasters lose the extra pixel on each side.
     neighbours = _sum_3_by_3(has_return.astype(np.float32))
     is_scanned = scene.coverage.with_sparse_patches().is_scanned_at(*_centres(scene, pixels))
     can_fill = is_scanned.reshape(pixels.shape) & (neighbours > 0)

@@ -4,6 +4,9 @@ A place is unscanned if it lies in any square of 20 m that holds no return. In i
 this is the morphological closing of the pixels that have returns. So sparse lidar, ponds and
 rivers count as scanned, while the edge of a survey stays sharp. File extents play no part. Where
 the returns are so sparse that empty squares occur by chance, being near a return is enough.
+
+Lengths are ticks of 0.1 mm. A *patch* is a square of 20 m, and a *frame* is a box of whole patches
+from whose top left corner x and y count.
 """
 
 from dataclasses import dataclass
@@ -39,8 +42,10 @@ class Coverage:
         The result for a patch depends on all the returns within two patches of it.
         """
         side = PATCH // PIXEL
+        # Count the occupied pixels of each patch, by summing its rows and then its columns.
         by_row = self.occupied.reshape(-1, side, self.occupied.shape[1]).sum(axis=1, dtype=np.uint8)
         pixels_per_patch = by_row.reshape(len(by_row), -1, side).sum(axis=2)
+        # The last two axes of ``around`` run over the 5 by 5 patches centred on each patch.
         around = sliding_window_view(np.pad(pixels_per_patch, 2), (5, 5))
         is_sparse = around.max(axis=(2, 3)) < MIN_PIXELS_IF_DENSE
         is_sparse &= np.count_nonzero(around, axis=(2, 3)) >= MIN_PATCHES_IF_SPARSE
@@ -50,18 +55,23 @@ class Coverage:
         return Coverage(self.occupied, self.scanned | is_sparse.repeat(side, 0).repeat(side, 1))
 
     def pixels_beyond(self, preferred: "Coverage") -> NDArray[np.bool_]:
-        """Return the pixels that this survey has scanned and a preferred survey has not.
+        """Return the pixels in which this survey's returns fill the gaps of a preferred survey.
 
-        Slivers are left out, which arise where both surveys end at the same edge.
+        Where both surveys end at nearly the same edge, this one may stick out by a sliver, which is
+        not worth using. So only land more than ``SLIVER_WIDTH`` from the preferred survey counts as
+        a gap. The gaps are then grown by twice that width, to meet the preferred survey again even
+        at corners. The result may therefore reach 6 m beyond this survey's own edge.
         """
-        is_taken = preferred.with_sparse_patches().scanned
-        is_clear = self.with_sparse_patches().scanned & ~_dilate(is_taken, SLIVER_WIDTH // PIXEL)
-        return _dilate(is_clear, 2 * SLIVER_WIDTH // PIXEL) & ~is_taken
+        sliver_pixels = SLIVER_WIDTH // PIXEL
+        is_preferred = preferred.with_sparse_patches().scanned
+        is_gap = self.with_sparse_patches().scanned & ~_dilate(is_preferred, sliver_pixels)
+        return _dilate(is_gap, 2 * sliver_pixels) & ~is_preferred
 
     def cell_shares(self, x_edges: NDArray, y_edges: NDArray) -> NDArray[np.float64]:
         """Return the scanned share of each cell between these edges, by its pixels' centres."""
-        columns, rows = ((edges + PIXEL // 2 - 1) // PIXEL for edges in (x_edges, y_edges))
+        columns, rows = _first_pixel_from(x_edges), _first_pixel_from(y_edges)
         pixels = self.scanned[rows[0] : rows[-1], columns[0] : columns[-1]]
+        # Count the scanned pixels between the cells' edges, first across and then down.
         by_column = np.add.reduceat(pixels, columns[:-1] - columns[0], axis=1, dtype=np.int32)
         counts = np.add.reduceat(by_column, rows[:-1] - rows[0], axis=0)
         return counts / np.outer(np.diff(rows), np.diff(columns))
@@ -79,9 +89,18 @@ def find_coverage(x: NDArray[np.int32], y: NDArray[np.int32], width: int, height
     occupied = np.zeros((height // PIXEL, width // PIXEL), np.bool_)
     _mark_pixels(x, y, occupied)
     side = MIN_GAP // PIXEL
+    # Mark the top left pixel of every empty square, and then spread each mark over its square.
     empty_squares = _reduce_squares(~occupied, side, np.logical_and)
     in_empty_square = _reduce_squares(np.pad(empty_squares, side - 1), side, np.logical_or)
     return Coverage(occupied, scanned=~in_empty_square)
+
+
+def _first_pixel_from(edges: NDArray) -> NDArray:
+    """Return the first pixel whose centre lies at or beyond each edge.
+
+    That is (edge - half a pixel) / pixel, rounded up, in whole-number arithmetic.
+    """
+    return (edges + PIXEL // 2 - 1) // PIXEL
 
 
 def _dilate(pixels: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:

@@ -37,6 +37,15 @@ TRIANGLE_MASK = -4
 HILBERT_BITS = 12
 """The Hilbert curve runs through a grid with this many bits along each axis."""
 
+INDEX_MASK = 0xFFFFFFFF
+"""The low 32 bits of an insertion key, which hold the point's index."""
+
+KNUTH_MULTIPLIER = 2654435761
+"""Multiplying by this scatters consecutive indices evenly over the 32-bit numbers."""
+
+RELATIVE_ROUNDING_ERROR = 1e-15
+"""A bound on the error of a sum of three products in double precision, relative to their sizes."""
+
 
 @dataclass(frozen=True)
 class Triangulation:
@@ -57,7 +66,7 @@ def triangulate(x: NDArray[np.int32], y: NDArray[np.int32], z: NDArray, span: in
     keys = np.empty(len(x), np.int64)
     _insertion_keys(x, y, max(0, span.bit_length() - HILBERT_BITS), keys)
     keys.sort()
-    order = keys & 0xFFFFFFFF  # The low 32 bits of a key are the point's index.
+    order = keys & INDEX_MASK
     mesh = empty_triangulation(len(x), span)
     for axis, values in enumerate((x, y, z)):
         mesh.points[CORNERS:, axis] = values[order]
@@ -71,7 +80,9 @@ def empty_triangulation(point_count: int, span: int) -> Triangulation:
     points = np.zeros((CORNERS + point_count, 3))
     low, high = -2 * span, 3 * span
     points[:CORNERS, :2] = [(low, low), (high, low), (high, high), (low, high)]
+    # There are two triangles at first, each point adds two, and each triangle has four entries.
     vertex, twin = np.zeros((2, 4 * (2 + 2 * point_count)), np.uint32)
+    # The triangles are the corners (0, 1, 2) and (0, 2, 3). Their shared diagonal is edges 2 and 4.
     vertex[:CORNER_ENTRIES] = 0, 1, 2, 0, 0, 2, 3, 0
     twin[:CORNER_ENTRIES] = NO_TWIN, NO_TWIN, 4, 0, 2, NO_TWIN, NO_TWIN, 0
     return Triangulation(points, vertex, twin)
@@ -87,22 +98,24 @@ def _insertion_keys(x: NDArray, y: NDArray, shift: int, keys: NDArray[np.int64])
     for index in range(len(x)):
         column, row, place = x[index] >> shift, y[index] >> shift, 0
         for bit in range(HILBERT_BITS - 1, -1, -1):
-            is_right, is_lower = column >> bit & 1, row >> bit & 1
-            place = place << 2 | (3 * is_right) ^ is_lower
+            is_right, is_lower = (column >> bit) & 1, (row >> bit) & 1
+            quadrant = (3 * is_right) ^ is_lower  # 0 to 3, in the order that the curve visits them
+            place = (place << 2) | quadrant
             # Turn the quadrant to the curve's standard orientation. Masks replace branches.
             mirror = -(is_right & (1 - is_lower))
             swap = (column ^ row) & (is_lower - 1)
             column, row = column ^ mirror ^ swap, row ^ mirror ^ swap
         # Knuth's multiplicative hash deals the points into rounds that grow about eightfold.
-        draw = index * 2654435761 & 0xFFFFFFFF
+        draw = (index * KNUTH_MULTIPLIER) & 0xFFFFFFFF
         round_number = (draw > 2**20) + (draw > 2**23) + (draw > 2**26) + (draw > 2**29)
-        keys[index] = round_number << 56 | place << 32 | index
+        keys[index] = (round_number << 56) | (place << 32) | index
 
 
 @njit(cache=True, nogil=True)
 def next_edge(edge: int) -> int:
     """Return the next edge of the same triangle. The third is followed by the first."""
-    return (edge + 1 - 3 * (edge >> 1 & 1)) & NON_NEGATIVE
+    is_third = (edge >> 1) & 1  # A triangle's edges are its entries 0, 1 and 2.
+    return (edge + 1 - 3 * is_third) & NON_NEGATIVE
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -127,7 +140,9 @@ def in_circle(ax: float, ay: float, bx: float, by: float, cx: float, cy: float) 
     a_squared, b_squared, c_squared = ax * ax + ay * ay, bx * bx + by * by, cx * cx + cy * cy
     bc, ca, ab = bx * cy - by * cx, cx * ay - cy * ax, ax * by - ay * bx
     determinant = a_squared * bc + b_squared * ca + c_squared * ab
-    max_rounding_error = 1e-15 * (a_squared * abs(bc) + b_squared * abs(ca) + c_squared * abs(ab))
+    max_rounding_error = RELATIVE_ROUNDING_ERROR * (
+        a_squared * abs(bc) + b_squared * abs(ca) + c_squared * abs(ab)
+    )
     if abs(determinant) > max_rounding_error:
         return determinant > 0
     # The six factors are exact, and a sum this small fits 64 bits: overflows of its terms cancel.
@@ -188,8 +203,9 @@ def insert_point(
     x, y = points[point, 0], points[point, 1]
     ab, bc, ca = edge_areas(points, vertex, triangle, x, y)
     if (ab == 0) + (bc == 0) + (ca == 0) == 2:
-        # The point lies on a vertex, which keeps the lower of the two elevations.
+        # The point is on two edges, and so on the vertex opposite the only area that is not zero.
         existing = vertex[triangle + (0 if bc else 1 if ca else 2)]
+        # That vertex keeps the lower of the two elevations.
         points[existing, 2] = min(points[existing, 2], points[point, 2])
         return used
     # Split the triangle in three. A point on an edge leaves a flat one, which a flip removes.
@@ -207,7 +223,7 @@ def insert_point(
     twin[third + 1], twin[triangle + 2] = triangle + 2, third + 1
     flip_queue[0], flip_queue[1], flip_queue[2] = triangle, second, third
     _flip_edges(points, vertex, twin, flip_queue, x, y)
-    return used + 8
+    return used + 8  # two new triangles of four entries
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -6,6 +6,8 @@ as it occurs in the file that has it most often.
 
 The returns in the overlaps of files are put in a *table*, with a row for each, and are matched
 through a hash table of their positions.
+
+Lengths are ticks of 0.1 mm. A *source* holds the facts of one file, such as its resolution.
 """
 
 from collections.abc import Sequence
@@ -25,6 +27,13 @@ processor's cache."""
 X, Y, Z, NUMBER, TIME, INTENSITY, FILE = range(7)
 """The columns of the table. ``NUMBER`` is the return number."""
 
+INTENSITY_FACTORS = (1, 16, 256, 257)
+"""The factors by which two copies of an intensity may differ. LAS 1.4 asks for 12 bits to be
+stretched to 16 (times 16), and likewise 8 bits (times 256 or 257)."""
+
+TOLERANCES_PER_CELL = 8
+"""A hashed cell is at least this many tolerances wide, so most look-ups touch only one cell."""
+
 
 def find_duplicates(
     columns: Columns, sources: Sequence[Provenance], starts: NDArray, box: Box | None = None
@@ -38,7 +47,7 @@ def find_duplicates(
     tolerance = np.zeros((len(sources), len(sources), 3), np.int64)
     for earlier, later in combinations(range(len(sources)), 2):
         tolerance[later, earlier] = sources[earlier].tolerance(sources[later])
-    xy_tolerance = int(tolerance[:, :, :Z].max(initial=0))
+    xy_tolerance = int(tolerance[:, :, [X, Y]].max(initial=0))
     candidates = _in_overlaps(columns["x"], columns["y"], starts, xy_tolerance)
     if box is not None:
         is_inside = box.holds(columns["x"].take(candidates), columns["y"].take(candidates))
@@ -50,14 +59,16 @@ def find_duplicates(
     for position, name in enumerate(("x", "y", "z", "kind", "time", "intensity")):
         if name in columns:
             table[:, position] = fast_take(columns[name], candidates)
-    table[:, NUMBER] &= RETURN_NUMBER
+    table[:, NUMBER] &= RETURN_NUMBER  # Of the bits of ``kind``, keep only the return number.
     candidates_per_file = np.diff(np.searchsorted(candidates, starts))
     table[:, FILE] = np.repeat(np.arange(len(sources)), candidates_per_file)
 
-    heads = np.full(2 << len(candidates).bit_length(), -1, np.int32)
+    # A power of two that is over twice the number of rows keeps the hash table's lists short.
+    slot_count = 2 << len(candidates).bit_length()
+    heads = np.full(slot_count, -1, np.int32)
     links, matched_by = np.full((2, len(candidates)), -1, np.int32)
     is_duplicate = np.zeros(len(candidates), np.bool_)
-    cell_bits = max((8 * xy_tolerance).bit_length(), MIN_CELL_BITS)
+    cell_bits = max((TOLERANCES_PER_CELL * xy_tolerance).bit_length(), MIN_CELL_BITS)
     _match(table, tolerance, xy_tolerance, cell_bits, heads, links, matched_by, is_duplicate)
     return candidates[is_duplicate]
 
@@ -102,8 +113,7 @@ def _is_same(table: NDArray, tolerance: NDArray, later: int, earlier: int) -> bo
         return abs(table[later, TIME] - table[earlier, TIME]) <= 1  # Either may have been rounded.
     low = min(table[later, INTENSITY], table[earlier, INTENSITY])
     high = max(table[later, INTENSITY], table[earlier, INTENSITY])
-    # LAS 1.4 asks for intensities of 8 or 12 bits to be stretched to 16.
-    return low == 0 or (high % low == 0 and high // low in (1, 16, 256, 257))
+    return low == 0 or (high % low == 0 and high // low in INTENSITY_FACTORS)
 
 
 @njit(cache=True, nogil=True)
@@ -134,6 +144,7 @@ def _match(
                 )
                 links[entered], heads[slot] = heads[slot], entered
             entered += 1
+        # Search every cell that is within the tolerance. A link of -1 ends a cell's list.
         top, bottom = (y - xy_tolerance) >> cell_bits, (y + xy_tolerance) >> cell_bits
         left, right = (x - xy_tolerance) >> cell_bits, (x + xy_tolerance) >> cell_bits
         for row in range(top, bottom + 1):

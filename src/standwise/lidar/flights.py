@@ -3,6 +3,10 @@
 Such times show no year, so flights that are hours apart may be of one survey or of two. They stay
 merged unless their ground is at different levels, or one has forest where the other has none.
 Flights are compared in cells of 5 m.
+
+Lengths are ticks of 0.1 mm, and a *patch* is a square of 20 m. A *step* is the height of one
+flight's ground above another's. A *piece* is a part of a file: a pair of the file's facts (its
+*source*) and a function that loads its returns.
 """
 
 from collections.abc import Callable, Sequence
@@ -63,7 +67,7 @@ def split_flights(
     for file, source in enumerate(cloud.sources):
         columns = cloud.file_columns(file)
         flight_of_hour = _number_flights(columns["hour"])
-        if not flight_of_hour.any():
+        if flight_of_hour.max() == 0:  # The file has only one flight.
             continue
         hours = [flight_of_hour == number for number in range(flight_of_hour.max() + 1)]
         flights = [_flight_source(source, is_flight_hour) for is_flight_hour in hours]
@@ -98,15 +102,20 @@ def _number_flights(hour: NDArray[np.uint8]) -> NDArray[np.int64]:
     A flight ends at an hour without returns, but may run on over the end of the week. Hour 0 is
     that of returns without a time, which go with the first flight.
     """
-    is_flown = np.bincount(hour, minlength=HOURS_PER_WEEK + 1)[1:] > MIN_HOUR_SHARE * len(hour)
+    returns_per_hour = np.bincount(hour, minlength=HOURS_PER_WEEK + 1)[1:]
+    is_flown = returns_per_hour > MIN_HOUR_SHARE * len(hour)
     is_start = is_flown & ~np.roll(is_flown, 1)
-    return np.append(0, (np.cumsum(is_start) - 1) % max(is_start.sum(), 1))
+    flight_count = max(is_start.sum(), 1)
+    # Hours before the week's first start get -1, which the modulo turns into the last flight.
+    flight_of_hour = (np.cumsum(is_start) - 1) % flight_count
+    return np.append(0, flight_of_hour)
 
 
 def _flight_source(source: Provenance, is_flight_hour: NDArray) -> Provenance:
     """Return a file's facts with the starting time of one flight, which sets that flight apart."""
-    in_week = is_flight_hour[1:]
-    start_s = float(np.argmax(in_week & ~np.roll(in_week, 1)) * HOUR_S)
+    in_week = is_flight_hour[1:]  # Entry 0 is for the returns without a time.
+    first_hour = np.argmax(in_week & ~np.roll(in_week, 1))
+    start_s = float(first_hour * HOUR_S)
     return replace(source, flight=source.flight._replace(last_time_s=start_s))
 
 
@@ -140,8 +149,9 @@ def _add_to_cells(
     """Add each return to ``cells``, which is flights by rows by columns by summary fields."""
     for index in range(len(x)):
         flight, row, column = flight_of_hour[hour[index]], y[index] // CELL, x[index] // CELL
-        is_ground = kind[index] & GROUND > 0
-        # Multiplying by 1 gives all four terms one type, which a compiled loop needs.
+        is_ground = (kind[index] & GROUND) > 0
+        # These are the first four fields of ``_CellSummary``. Multiplying by 1 gives all four terms
+        # one type, which a compiled loop needs.
         for field, value in enumerate((1, 1 * z[index], 1 * is_ground, z[index] * is_ground * 1)):
             cells[flight, row, column, field] += value
         cells[flight, row, column, Z_MIN] = min(cells[flight, row, column, Z_MIN], z[index])
@@ -172,10 +182,12 @@ def _count_felled(bare: _CellSummary, wooded: _CellSummary, step: float, box: Bo
         bare_mean = bare.z_sum / bare.returns
         height_lost = wooded.z_sum / wooded.returns + step - bare_mean
         height_left = bare_mean - bare.z_min
+        # A thinning also lowers the mean, but leaves more of the height standing.
         is_felled = (height_lost > MIN_FELLED_HEIGHT) & (height_left < height_lost / 2)
     is_felled &= np.minimum(bare.returns, wooded.returns) >= MIN_RETURNS_PER_CELL
     side = PATCH // CELL
     felled_cells = is_felled.reshape(len(is_felled) // side, side, -1, side).sum(axis=(1, 3))
+    # The box's edges are rounded inwards to whole patches.
     top, left = (box.top + PATCH - 1) // PATCH, (box.left + PATCH - 1) // PATCH
     inside = felled_cells[top : box.bottom // PATCH, left : box.right // PATCH]
     return int(np.count_nonzero(inside >= MIN_FELLED_CELLS))

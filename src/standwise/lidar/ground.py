@@ -7,6 +7,9 @@ return is used. ``delaunay`` describes the arrays ``points``, ``vertex`` and ``t
 A search through the triangulation starts from a *hint*: what was last found in the same cell of a
 coarse grid. That keeps searches short, in whatever order the points come. A point's cell is its
 coordinates shifted right by ``shift`` bits, and -1 means that a cell has no hint.
+
+Lengths are ticks of 0.1 mm. ``& NON_NEGATIVE`` changes no index: it only spares the compiler a
+test. Entries of ``points`` below ``CORNERS`` are the four far corners, and not ground returns.
 """
 
 import math
@@ -33,10 +36,15 @@ WALKS_PER_BATCH = 128
 # These two are slightly off round numbers, so that rounding errors cannot decide the ties that
 # gridded data have.
 MAX_SQUARED_DIAMETER = 4.000001 * TRIANGLE_RADIUS**2
+"""The square of the largest circumcircle's diameter, for a small triangle."""
 ROUNDING_HALF = 0.500123
+"""Added before ``floor``, this rounds to the nearest tick."""
 
 Terrain = Callable[[NDArray[np.int32], NDArray[np.int32]], NDArray[np.int32]]
 """A function of x and y that returns the ground's elevation there in ticks, or ``NO_GROUND``."""
+
+QUERIES_PER_HINT = 4
+"""The grid has a hint for each ground return, or for this many queried points if that is finer."""
 
 
 def ground_under(
@@ -49,10 +57,12 @@ def ground_under(
     """
     elevation = np.full(len(x), NO_GROUND, np.int32)
     points, vertex, twin = surface.points, surface.vertex, surface.twin
-    if len(points) == CORNERS or not len(x):
+    has_no_ground_returns = len(points) == CORNERS
+    if has_no_ground_returns or not len(x):
         return elevation
     span = int(points[2, 0]) // 3  # The third corner lies at three times the span.
-    hint_count = max(len(points), len(x) // 4)
+    hint_count = max(len(points), len(x) // QUERIES_PER_HINT)
+    # A cell's side is the power of two that gives about that many cells.
     shift = max(0, round(math.log2(span / math.sqrt(hint_count))))
     hints_per_side = (span >> shift) + 1
     hints = np.full((hints_per_side, hints_per_side), -1, np.int32)
@@ -78,6 +88,7 @@ def _index_triangles(
         a, b, c = vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]
         edge_from[a], edge_from[b], edge_from[c] = triangle, triangle + 1, triangle + 2
         if min(a, min(b, c)) >= CORNERS:
+            # The triangle becomes the hint of the cell that holds its centroid.
             column = np.uint32((points[a, 0] + points[b, 0] + points[c, 0]) * (1 / 3)) >> shift
             row = np.uint32((points[a, 1] + points[b, 1] + points[c, 1]) * (1 / 3)) >> shift
             hints[row & NON_NEGATIVE, column & NON_NEGATIVE] = triangle
@@ -115,9 +126,12 @@ def _find_triangles(
                 triangle = triangles[index]
                 ab, bc, ca = edge_areas(points, vertex, triangle, x[index], y[index])
                 smallest = min(ab, min(bc, ca))
-                beyond = twin[triangle + (ab != smallest) * (1 + (bc != smallest))] & TRIANGLE_MASK
+                exit_edge = (ab != smallest) * (1 + (bc != smallest))  # 0, 1, 2 for ab, bc, ca
+                beyond = twin[triangle + exit_edge] & TRIANGLE_MASK
+                # A negative area puts the point beyond that edge, so the walk moves on.
                 goes_on = int(smallest < 0)
                 triangles[index] = triangle + (beyond - triangle) * goes_on
+                # A finished walk's entry is overwritten by the next.
                 walking[unfinished & NON_NEGATIVE] = index
                 unfinished += goes_on
             count = unfinished
@@ -161,6 +175,7 @@ def _interpolate(
             is_usable = _is_small(points, vertex, beyond)
         if is_usable:
             a, b, c = vertex[triangle], vertex[triangle + 1], vertex[triangle + 2]
+            # Divided by their sum, the areas ca and ab are the weights of b and c.
             rise = ca * (points[b, 2] - points[a, 2]) + ab * (points[c, 2] - points[a, 2])
             elevation[index] = points[a, 2] + np.floor(rise / (ab + bc + ca) + ROUNDING_HALF)
 

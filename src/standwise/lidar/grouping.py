@@ -2,6 +2,9 @@
 
 These loops pass over every return, so they are compiled. Their casts to unsigned integers make
 division faster, and spare the compiler its test for a negative index. Lengths are in ticks.
+
+A tick is 0.1 mm, and a *patch* is a square of 20 m. A *key* is the number of the group that a
+return belongs to. Each compiled function fills arrays that its plain namesake allocates.
 """
 
 import numpy as np
@@ -23,6 +26,7 @@ def group_by_key(
 
     Group ``i`` is ``order[starts[i]:starts[i + 1]]``. Negative keys are left out.
     """
+    # The sort needs one entry more than the group_count + 1 that are returned.
     starts = np.zeros(group_count + 2, np.int64)
     order = np.empty(len(keys), np.int64)
     _counting_sort(keys, starts, order)
@@ -165,6 +169,7 @@ def _lowest_per_cell(
     for index in range(len(x)):
         row = np.int64(np.uint32(y[index]) // np.uint32(cell_side)) - top
         column = np.int64(np.uint32(x[index]) // np.uint32(cell_side)) - left
+        # -1 is a cell with no point yet. The test of Z alone is a shortcut for the full comparison.
         rival = lowest[row, column]
         if rival < 0 or (
             z[index] <= z[rival] and (z[index], x[index], y[index]) < (z[rival], x[rival], y[rival])
@@ -178,9 +183,12 @@ def lowest_returns(columns: Columns) -> NDArray[np.int64]:
     Of equally low returns, one that is the last of its pulse is preferred.
     """
     kind = columns["kind"]
-    rank = np.where(kind & OPEN, np.int32(INT32_MAX), 2 * columns["z"] + (kind & NOT_LAST > 0))
+    # Z is doubled so that the 1 added for a pulse that went on breaks only exact ties.
+    rank = 2 * columns["z"] + ((kind & NOT_LAST) > 0)
+    # Roofs rank last, so one is chosen only in a square metre with nothing else, and then dropped.
+    rank = np.where(kind & OPEN, np.int32(INT32_MAX), rank)
     lowest = lowest_per_cell(columns["x"], columns["y"], rank, TICKS)
-    return lowest[kind[lowest] & OPEN == 0]
+    return lowest[(kind[lowest] & OPEN) == 0]
 
 
 def window_sum(counts: NDArray, radius: int) -> NDArray:

@@ -3,6 +3,11 @@
 The ground is one of three kinds. *Delivered* ground is the files' own ground class. *Classified*
 ground is found by ``classify``. The third kind comes from terrain rasters. Under the default
 setting, each patch uses delivered ground unless the quality checks find that lacking or wrong.
+
+Lengths are ticks of 0.1 mm. The *box* is the land to be measured, and the *frame* is a wider box of
+20 m *patches*, from whose corner x and y count. A return is *open* if it is on a roof or a deck,
+and then has a height of zero. A *ledge* is a roof or a cliff top on which trees may stand. *Pits*
+and *spikes* are ground returns far below and far above the ground around them.
 """
 
 from collections.abc import Sequence
@@ -48,6 +53,9 @@ Positions = tuple[NDArray[np.int32], NDArray[np.int32]]
 Event = tuple[str, Positions]
 """The name of something that happened to returns, and where they are. Those that lie in plots or
 cells are counted under that name, and ``sources.clouds`` turns the counts into notes."""
+
+MAX_REAL_HEIGHT = -NO_GROUND // 2
+"""A height that was measured from ``NO_GROUND`` is far above this, and any real one far below."""
 
 
 class NormalisedSurvey:
@@ -96,7 +104,8 @@ class NormalisedSurvey:
     ) -> NDArray[np.uint8]:
         """Set ``terrain`` as the rule asks, and return the ground status of each patch."""
         status = np.full([side // PATCH for side in cleaner.shape], DELIVERED, np.uint8)
-        if not isinstance(rule.ground, str):
+        has_terrain_rasters = not isinstance(rule.ground, str)
+        if has_terrain_rasters:
             # The rasters may or may not need the lidar's ground, so making it must drop nothing.
             spare = _Cleaner(cleaner.cloud, cleaner.shape, cleaner.is_kept.copy(), events=[])
             make_lidar_terrain = partial(_lidar_terrain, spare, box, self._classifier)
@@ -106,6 +115,7 @@ class NormalisedSurvey:
             self.terrain = self._classifier.ground_under
             status[:] = LACKING
         else:
+            # The pits are dropped even if Z is already a height, when no terrain is needed.
             ground, checked_status = cleaner.clean_ground()
             if rule.normalise:
                 if rule.ground == "auto":
@@ -119,7 +129,7 @@ class NormalisedSurvey:
         """Add the columns ``height`` and ``ground``. Returns on roofs get a height of zero."""
         columns = self.returns.columns
         x, y, z = (columns[axis] for axis in "xyz")
-        is_open = columns["kind"] & OPEN > 0
+        is_open = (columns["kind"] & OPEN) > 0
         if self.terrain is None:
             columns["height"] = np.where(is_open, 0, z)
             return
@@ -151,6 +161,7 @@ class NormalisedSurvey:
         )
         on_roof &= ~is_open
         is_open |= on_roof
+        # A ledge takes the place of known ground that is lower, except for the roof's own returns.
         is_on_ledge = (ground[classified] != NO_GROUND) & (ledge > ground[classified])
         is_on_ledge &= ~is_open[classified]
         ground[classified[is_on_ledge]] = ledge[is_on_ledge]
@@ -168,7 +179,7 @@ class NormalisedSurvey:
     ) -> None:
         """Give a height of zero to the returns on raised planes, such as roofs without a class."""
         x, y, height = (self.returns.columns[name] for name in ("x", "y", "height"))
-        has_ground = height < -NO_GROUND // 2
+        has_ground = height < MAX_REAL_HEIGHT
         is_raised = (height > MIN_PLANE_HEIGHT) & has_ground
         roofs = on_raised_planes(cloud.columns, is_counted, kept, is_raised, shape)
         if len(roofs):
@@ -235,6 +246,7 @@ def _delivered_terrain(ground: MergedCloud, box: Box, span: int) -> Terrain:
     is_used = box.padded(GROUND_REACH).holds(ground.columns["x"], ground.columns["y"])
     # An exact duplicate merges with its original in the triangulation. One that another file has
     # rounded differently would stand beside it, and change the triangles around.
+    # A tolerance of one tick means that two files round alike.
     if any(max(ground.sources[0].tolerance(other)) > 1 for other in ground.sources[1:]):
         is_used[ground.duplicates()] = False
     x, y, z = (ground.columns[axis][is_used] for axis in "xyz")

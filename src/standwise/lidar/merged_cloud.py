@@ -1,4 +1,8 @@
-"""Gather the returns of several files in one frame, remembering which file each came from."""
+"""Gather the returns of several files in one frame, remembering which file each came from.
+
+A *frame* is a box of whole 20 m *patches*. Lengths are ticks of 0.1 mm. A file's *rank* decides
+which copy of a duplicated return is kept: that of the lowest rank.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -35,6 +39,7 @@ class MergedCloud:
         A column that only some files have is zero for the others.
         """
         pieces = sorted(pieces, key=_rank_and_flight)
+        # First count the returns and find their columns, so that each column is allocated once.
         counts: Counter[Provenance] = Counter()
         dtypes = {axis: np.dtype("i4") for axis in "xyz"} | {"kind": np.dtype("u1")}
         for source, load in pieces:
@@ -42,6 +47,7 @@ class MergedCloud:
             counts[source] += cloud.count(frame)
             dtypes |= {name: values.dtype for name, values in cloud.columns.items()}
         columns = {name: np.zeros(counts.total(), dtype) for name, dtype in dtypes.items()}
+        # Then copy the returns. A run is a slice of consecutive returns that lie in the frame.
         start = 0
         for _, load in pieces:
             cloud = load()
@@ -50,6 +56,8 @@ class MergedCloud:
                 for name, values in cloud.columns.items():
                     columns[name][start:stop] = values[run]
                 start = stop
+        # The pieces keep only the low 32 bits of x and y, so the difference wraps to its true
+        # value.
         columns["x"] -= low_bits(frame.left)
         columns["y"] -= low_bits(frame.top)
         sources = [source for source, count in counts.items() if count > 0]
@@ -65,7 +73,7 @@ class MergedCloud:
     @cached_property
     def ground_indices(self) -> NDArray[np.int64]:
         """The indices of the returns that are classed as ground."""
-        return np.flatnonzero(self.columns["kind"] & GROUND > 0)
+        return np.flatnonzero((self.columns["kind"] & GROUND) > 0)
 
     def take(self, indices: NDArray[np.int64]) -> "MergedCloud":
         """Return the returns at these indices, which must be in rising order."""
@@ -83,6 +91,7 @@ class MergedCloud:
 
 
 def _rank_and_flight(piece: Piece) -> tuple:
+    """Return the key by which pieces are sorted."""
     source, _ = piece
     return source.rank, source.flight
 

@@ -12,6 +12,9 @@ form a linked list: ``heads`` has the first return of each cell, and ``links`` t
 
 Windows are fixed to the map, since a frame is made of whole patches, and sums are of whole ticks.
 So neither the tiling nor the order of returns can change the result.
+
+Lengths are ticks of 0.1 mm. A *frame* is the box from whose corner x and y count, and a *patch* is
+a square of 20 m.
 """
 
 import numpy as np
@@ -28,6 +31,7 @@ WINDOW_RADIUS = 7
 MAX_SEED_RADIUS, MIN_SEED_RETURNS = 3, 12
 """The first fit takes cells up to this many metres from the seed, to get this many returns."""
 MIN_PLANE_CELLS = 20
+"""A plane must cover this many square metres."""
 MAX_SLOPE = 1.8
 """As rise over run, this is about 60°."""
 MAX_ROUGHNESS = 0.075 * TICKS
@@ -42,6 +46,15 @@ EMPTY, OPAQUE, PIERCED, COVERED, CONNECTED = range(5)
 """The states of a cell in a window. It is empty, or its lowest return is on the plane (opaque),
 well below it (pierced) or anywhere else (covered). Opaque cells that join the seed become
 connected."""
+
+MIN_RETURNS_ON_PER_NEAR = 4
+"""A solid plane has at least this many returns on it for each that is only near it."""
+
+ON_ACCEPTED_PLANE = 1.5 * ON_PLANE
+"""Once a plane is accepted, returns this close count as on it, which takes in its own noise."""
+
+MOMENT_COUNT = 10
+"""The number of sums that ``_sum_moments`` makes."""
 
 
 def on_raised_planes(
@@ -69,7 +82,9 @@ def on_raised_planes(
     has_raised, on_plane = np.zeros(cells, np.bool_), np.zeros(len(x), np.bool_)
     _mark_raised_cells(x, y, candidates, is_raised, has_raised)
     _find_planes(x, y, z, heads, links, z_min, z_max, np.argwhere(is_seed), has_raised, on_plane)
-    return np.flatnonzero(on_plane[candidates] & is_raised) if on_plane.any() else candidates[:0]
+    if not on_plane.any():
+        return candidates[:0]
+    return np.flatnonzero(on_plane[candidates] & is_raised)
 
 
 @njit(cache=True, nogil=True)
@@ -104,6 +119,7 @@ def _find_seeds(z_min: NDArray, z_max: NDArray) -> NDArray[np.bool_]:
         for column in range(WINDOW_RADIUS + 1, z_min.shape[1] - WINDOW_RADIUS, 2):
             if z_max[row, column] < INT32_MAX:
                 bottom, top = _z_range_around(z_min, z_max, row, column, 1)
+                # The range is negative if all nine cells are empty.
                 is_seed[row, column] = 0 <= top - bottom <= MAX_SLOPE * 3 * TICKS
     return is_seed
 
@@ -158,7 +174,7 @@ def _find_planes(
     on_plane: NDArray,
 ) -> None:
     """Fit a plane at each seed, and set ``on_plane`` for the returns of those that are accepted."""
-    moments = np.zeros(10, np.int64)
+    moments = np.zeros(MOMENT_COUNT, np.int64)
     states = np.empty((2 * WINDOW_RADIUS + 1, 2 * WINDOW_RADIUS + 1), np.uint8)
     for row, column in seeds:
         # Widen the seed until it has enough returns, and then try it once.
@@ -167,6 +183,7 @@ def _find_planes(
             if top - bottom > MAX_SLOPE * (2 * radius + 1) * TICKS:
                 break
             origin = (column * TICKS, row * TICKS, bottom)
+            # There is no plane yet, so an infinite tolerance takes in every return.
             _sum_moments(x, y, z, heads, links, radius, origin, (0.0, 0.0, 0.0), np.inf, moments)
             return_count = moments[0]
             if return_count < MIN_SEED_RETURNS:
@@ -248,6 +265,7 @@ def _fit_plane(moments: NDArray) -> tuple[tuple[float, float, float], float]:
     if not determinant > MIN_SPREAD**2 * (xx + yy):
         return (z, 0.0, 0.0), np.inf
     slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
+    # The plane's three parameters cost three degrees of freedom.
     variance = max(zz - slope_x * xz - slope_y * yz, 0) * count / (count - 3)
     return (z - slope_x * x - slope_y * y, slope_x, slope_y), np.sqrt(variance)
 
@@ -285,8 +303,11 @@ def _is_solid(
             else:
                 states[row, column] = EMPTY if lowest == np.inf else COVERED
     # A smooth crown or sward curves away from its tangent plane, and so has many returns near it.
-    if 4 * returns_near > returns_on or _connect_to_seed(states) < MIN_PLANE_CELLS:
+    if MIN_RETURNS_ON_PER_NEAR * returns_near > returns_on:
         return False
+    if _connect_to_seed(states) < MIN_PLANE_CELLS:
+        return False
+    # Returns beneath the plane are expected at its edge, where pulses pass the eaves.
     for row in range(1, side - 1):
         for column in range(1, side - 1):
             if states[row, column] == PIERCED and _is_interior(states, row, column):
@@ -305,6 +326,7 @@ def _connect_to_seed(states: NDArray) -> int:
         row, column = pending.pop()
         for down in range(max(row - 2, 0), min(row + 3, side)):
             for across in range(max(column - 2, 0), min(column + 3, side)):
+                # For a jump of two cells, this is the cell that is jumped over.
                 between = states[(row + down) // 2, (column + across) // 2]
                 if states[down, across] == OPAQUE and between not in (PIERCED, COVERED):
                     states[down, across] = CONNECTED
@@ -345,5 +367,5 @@ def _mark_plane(
                 index = heads[top + row, left + column]
                 while index != END_OF_LIST:
                     height = _height_above(x[index], y[index], z[index], origin, plane)
-                    on_plane[index] |= abs(height) <= 1.5 * ON_PLANE
+                    on_plane[index] |= abs(height) <= ON_ACCEPTED_PLANE
                     index = links[index]

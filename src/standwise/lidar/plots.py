@@ -1,4 +1,9 @@
-"""Clip the returns of circular or polygonal plots, and check that the lidar covers them."""
+"""Clip the returns of circular or polygonal plots, and check that the lidar covers them.
+
+Lengths are ticks of 0.1 mm unless their names say otherwise, and y points south. A *scene* is the
+cleaned returns of a box, with their heights. A *tally* counts what happened to the returns, and its
+key ``seen`` is the number of all returns in the plot.
+"""
 
 import math
 from collections import Counter
@@ -37,6 +42,9 @@ OFF_LIDAR = "off the lidar"
 PARTLY_COVERED = "partly covered"
 WITHOUT_GROUND = "no ground"
 
+RIM_RADIUS_DIVISOR = 3
+"""However sparse the returns, the rim is no wider than the plot's radius divided by this."""
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -73,7 +81,7 @@ class Outline:
         import shapely
 
         polygon = self.polygon.buffer(-inset_m * TICKS) if inset_m else self.polygon
-        return shapely.intersects_xy(polygon, x, -y)
+        return shapely.intersects_xy(polygon, x, -y)  # The polygon's y points north.
 
 
 def surroundings(box: Box, to_classify: bool) -> Box:
@@ -91,6 +99,7 @@ def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> 
     lowest return of each square metre.
     """
     is_needed = np.zeros(len(cloud.columns["x"]), np.bool_)
+    # No plot needs returns from further away than one square of classification with its margin.
     is_in_reach = cloud.extent.padded(SQUARE + SQUARE_MARGIN).meets(boxes)
     for edges in boxes[is_in_reach].tolist():
         box = Box(*edges)
@@ -98,7 +107,7 @@ def excerpt(cloud: SortedCloud, boxes: NDArray[np.int64], to_classify: bool) -> 
         near = box.padded(OUTLIER_REACH).seen_from(frame)
         for run in cloud.runs(frame):
             columns = cloud.columns_of(run, frame)
-            is_ground = columns["kind"] & GROUND > 0
+            is_ground = (columns["kind"] & GROUND) > 0
             is_needed[run] |= near.holds(columns["x"], columns["y"]) | is_ground
             is_needed[run][lowest_of_each_acquisition(columns)] = True
     return cloud.subset(is_needed)
@@ -120,13 +129,14 @@ def clip_plot(
     keys, (without_ground,), tally = scene.assign_to_units(unit_of, unit_count=1)
     inside = np.flatnonzero(keys == 0)
     covered_share = _covered_share(scene, outline, tally["seen"]) if tally["seen"] else 0
+    # Reduce the covered share in proportion to the plot's returns that have no ground.
     usable_share = covered_share * len(inside) / max(len(inside) + without_ground, 1)
     if covered_share < outline.min_covered_share:
         status = PARTLY_COVERED if tally["seen"] else OFF_LIDAR
     else:
         status = OK if usable_share >= outline.min_covered_share else WITHOUT_GROUND
     if status != OK:
-        inside, usable_share = inside[:0], 1
+        inside, usable_share = inside[:0], 1  # The plot keeps its whole area, and no returns.
     returns = scene.grouped_returns(
         order=inside,
         starts=np.array([0, len(inside)]),
@@ -143,12 +153,12 @@ def _covered_share(scene: Scene, outline: Outline, return_count: int) -> float:
     x, y = np.meshgrid(np.arange(left, right, PIXEL), np.arange(top, bottom, PIXEL))
     east, south = x + scene.frame.left - outline.x, y + scene.frame.top - outline.y
     spacing_m = math.sqrt(outline.area_m2 / return_count)
-    rim_m = min(RIM_SPACINGS * spacing_m, outline.radius_m / 3)
+    rim_m = min(RIM_SPACINGS * spacing_m, outline.radius_m / RIM_RADIUS_DIVISOR)
     is_tested = outline.holds(east, south, inset_m=rim_m)
     if not is_tested.any():  # The plot is a strip that is narrower than its rims.
         is_tested = outline.holds(east, south)
     if not is_tested.any():
-        return 1.0
+        return 1.0  # The plot is smaller than a pixel, and is known to hold a return.
     return float(scene.coverage.is_scanned_at(x[is_tested], y[is_tested]).mean())
 
 

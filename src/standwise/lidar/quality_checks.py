@@ -1,4 +1,8 @@
-"""Quality checks of what the files deliver: their ground class, and heights that are normalised."""
+"""Quality checks of what the files deliver: their ground class, and heights that are normalised.
+
+Lengths are ticks of 0.1 mm. A *patch* is a square of 20 m, and a *frame* is a box of whole patches
+from whose corner x and y count.
+"""
 
 import numpy as np
 from numba import njit
@@ -15,6 +19,9 @@ MAX_UNDERCUT_SHARE = 0.12
 """Cliffs and noise may undercut this share of the square metres that have ground."""
 MAX_UNDERCUT_COUNT = 10
 """This many undercut square metres are tolerated, whatever their share."""
+
+GROUND_SAMPLE_CELL = 5 * TICKS
+"""Without a ground class, the classified ground is sampled once in each cell of this side."""
 
 
 def check_delivered_ground(
@@ -41,6 +48,7 @@ def check_delivered_ground(
     # A gap is 2 by 2 patches that have returns and no ground.
     lacks_ground = (with_returns > 0) & (with_ground == 0)
     is_gap = sliding_window_view(lacks_ground, (2, 2)).all(axis=(2, 3))
+    # A gap marks its own four patches and the ring around them, which makes 4 by 4.
     is_near_gap = sliding_window_view(np.pad(is_gap, 2), (4, 4)).any(axis=(2, 3))
     # A small or narrow cloud has no room for a gap, so one patch far from any ground counts too.
     is_far_from_ground = (with_returns > 0) & (ground_nearby == 0)
@@ -88,14 +96,19 @@ def ground_is_off_zero(columns: Columns, tolerance: int, classified: Terrain | N
     """
     x, y, z, height = (columns[name] for name in ("x", "y", "z", "height"))
     patch_minima = height[lowest_per_cell(x, y, height, PATCH)]
-    if 2 * np.count_nonzero(abs(patch_minima) <= tolerance) > len(patch_minima):
+    most_patches_reach_zero = 2 * np.count_nonzero(abs(patch_minima) <= tolerance) > len(
+        patch_minima
+    )
+    if most_patches_reach_zero:
         return False
-    ground_heights = height[columns["kind"] & GROUND > 0]
+    ground_heights = height[(columns["kind"] & GROUND) > 0]
     if not len(ground_heights) and classified:
-        lowest = lowest_per_cell(x, y, z, PATCH // 4)
-        level = classified(x[lowest], y[lowest])
-        ground_heights = (height[lowest] - z[lowest] + level)[level != NO_GROUND]
-        if 2 * len(ground_heights) < len(lowest):
+        lowest = lowest_per_cell(x, y, z, GROUND_SAMPLE_CELL)
+        ground_z = classified(x[lowest], y[lowest])
+        # The ground's height is a return's height, less how far that return is above the ground.
+        ground_heights = (height[lowest] - z[lowest] + ground_z)[ground_z != NO_GROUND]
+        is_mostly_canopy = 2 * len(ground_heights) < len(lowest)
+        if is_mostly_canopy:
             return False
     # A height that was measured from NO_GROUND is huge, and says nothing.
     ground_heights = ground_heights[ground_heights < -NO_GROUND // 2]

@@ -5,6 +5,9 @@ raster. The square is checked in cells of 4 m. A raster that is off by a constan
 Where it is wrong in any other way, the lidar's ground takes its place.
 
 Points are rows of x, y and z. Their coordinates are ticks from the corner of the square's margin.
+
+A tick is 0.1 mm. A *square* is one of the fixed 100 m squares in which the ground is classified,
+and its margin is 80 m wide.
 """
 
 from dataclasses import dataclass
@@ -28,6 +31,7 @@ FIRST_CELL, CELLS_PER_SIDE = SQUARE_MARGIN // CELL - RIM_CELLS, SQUARE // CELL +
 NEIGHBOURS = 9
 """A place's residual is the median over this many of the nearest ground returns."""
 MIN_GROUND_POINTS = 5
+"""Fewer ground returns than this can neither check a raster nor show an offset."""
 AGREEMENT = TICKS // 4
 """Two elevations agree if they differ by no more than this."""
 MAX_ERROR = TICKS
@@ -40,6 +44,16 @@ MIN_OFFSET_SHARE = 0.1
 """An offset applies only if about this share of the ground has it."""
 MAX_BURIED_SHARE, MAX_BURIED_COUNT = 0.12, 10
 """Noise may put this share of the square metres around a cell under the terrain, or this many."""
+
+UNDERGROWTH_HEIGHT_FACTOR, UNDERGROWTH_REACH = 3, 3 * PATCH
+"""Supposed ground is undergrowth if it is less than this many times as high as undergrowth that was
+seen within this distance."""
+
+MAX_SHARE_OVER_CANOPY_TOP = 0.02
+"""A surface with more than this share of the returns well above it is not the top of a canopy."""
+
+BURIED_RADIUS_CELLS = 2
+"""Returns under the terrain are counted over this many cells on each side of a cell."""
 
 
 @dataclass(frozen=True)
@@ -64,21 +78,25 @@ class RasterCheck:
         shape = (CELLS_PER_SIDE, CELLS_PER_SIDE)
         offset, error, spread = np.zeros((3, *shape))
         if is_checked:
+            # Each cell's own residual is the median at the ground returns nearest to it.
             local, spread = _local_medians(
                 ground[lowest], ground_residuals[lowest], _cell_centres()
             )
             local, spread = local.reshape(shape), spread.reshape(shape)
+            # The offsets that the raster may have are found from the whole square.
             typical = _median_point_per_cell(ground, ground_residuals)
             smoothed, _ = _local_medians(
                 ground[typical], ground_residuals[typical], places=ground[typical, :2]
             )
             # Each cell takes the candidate offset that is nearest to its own residual.
             candidates = _candidate_offsets(smoothed)
-            offset = candidates[abs(local[..., np.newaxis] - candidates).argmin(axis=-1)]
+            nearest_candidate = abs(local[..., np.newaxis] - candidates).argmin(axis=-1)
+            offset = candidates[nearest_candidate]
             error = abs(local - offset)
         # Half the error is enough if the ground returns agree on it closely, which shrubs do not.
         is_wrong = (error > MAX_ERROR) | ((error > MAX_ERROR / 2) & (spread < OFFSET_TOLERANCE / 2))
         is_buried = _buried_cells(points, residuals, offset)
+        # The cells near a wrong cell, or near a change of offset, are suspect too.
         window = 2 * RIM_CELLS + 1
         is_offset_border = maximum_filter(offset, window) != minimum_filter(offset, window)
         return cls(
@@ -115,13 +133,16 @@ def correct_for_undergrowth(
     """
     is_beneath = (height < -AGREEMENT) & ~is_ground
     is_missed = is_beneath & (abs(residuals) <= AGREEMENT)
-    if 2 * is_missed.sum() <= is_beneath.sum():
+    most_lie_on_raster = 2 * is_missed.sum() > is_beneath.sum()
+    if not most_lie_on_raster:
         return is_ground
     distance, nearest = KDTree(points[is_missed, :2]).query(points[:, :2])
     undergrowth_height = -height[is_missed][nearest]
     # Ground far higher than that undergrowth is kept, as this part of the raster may be wrong.
-    is_undergrowth = (residuals > AGREEMENT) & (residuals < 3 * undergrowth_height)
-    is_undergrowth &= distance < 3 * PATCH
+    is_undergrowth = (residuals > AGREEMENT) & (
+        residuals < UNDERGROWTH_HEIGHT_FACTOR * undergrowth_height
+    )
+    is_undergrowth &= distance < UNDERGROWTH_REACH
     return (is_ground & ~is_undergrowth) | is_missed
 
 
@@ -135,7 +156,7 @@ def may_be_canopy_top(residuals: NDArray, height: NDArray) -> bool:
     if not is_above.any():
         return False
     vegetated_share = np.mean(height[is_above] > GROSS_ERROR)
-    if vegetated_share > 0.02:
+    if vegetated_share > MAX_SHARE_OVER_CANOPY_TOP:
         return False
     unevenness = np.median(abs(residuals[is_above] - np.median(residuals[is_above])))
     return bool(unevenness > OFFSET_TOLERANCE)
@@ -144,6 +165,7 @@ def may_be_canopy_top(residuals: NDArray, height: NDArray) -> bool:
 def _median_point_per_cell(points: NDArray, residuals: NDArray) -> NDArray[np.int64]:
     """Return the point with the median residual in each cell. The lowest would bias an offset."""
     cell = points[:, 1] // CELL * (WINDOW_SIDE // CELL) + points[:, 0] // CELL
+    # Sort by cell and then by residual, and take the middle of each cell's run.
     order = np.lexsort((residuals, cell))
     _, starts, counts = np.unique(cell[order], return_index=True, return_counts=True)
     return order[starts + (counts - 1) // 2]
@@ -179,10 +201,14 @@ def _candidate_offsets(residuals: NDArray) -> NDArray[np.float64]:
     offset = np.round(np.median(residuals[has_offset]), -2)  # A centimetre is 100 ticks.
 
     share, share_at_zero = has_offset.mean(), np.mean(abs(residuals) <= OFFSET_TOLERANCE)
+    # The offset must explain at least half of the disagreement.
     is_common = share >= MIN_OFFSET_SHARE and 2 * has_offset.sum() >= len(disagreeing)
+    # A small offset may be low vegetation, so it must then be commoner than no offset at all.
     is_distinct = abs(offset) > MAX_ERROR / 2 or share > share_at_zero
     if abs(offset) <= AGREEMENT or not is_common or not is_distinct:
         return np.zeros(1)
+    # A mosaic may be shifted only in part, so zero stays a candidate if some ground agrees with the
+    # raster, or if the offset is too large to be confused with zero.
     may_be_partial = share_at_zero > MIN_OFFSET_SHARE or abs(offset) > MAX_ERROR
     return np.array([0, offset] if may_be_partial else [offset])
 
@@ -195,5 +221,5 @@ def _buried_cells(points: NDArray, residuals: NDArray, offset: NDArray) -> NDArr
     is_buried = residuals[is_inside] - offset.ravel()[cell] < -GROSS_ERROR
     total = np.bincount(cell, minlength=offset.size).reshape(offset.shape)
     buried = np.bincount(cell[is_buried], minlength=offset.size).reshape(offset.shape)
-    limit = np.maximum(MAX_BURIED_SHARE * window_sum(total, 2), MAX_BURIED_COUNT)
-    return (window_sum(buried, 2) > limit) & (buried > 0)
+    limit = np.maximum(MAX_BURIED_SHARE * window_sum(total, BURIED_RADIUS_CELLS), MAX_BURIED_COUNT)
+    return (window_sum(buried, BURIED_RADIUS_CELLS) > limit) & (buried > 0)

@@ -3,6 +3,11 @@
 ``raster_check`` compares a raster with the lidar's ground. This module chooses the ground returns
 for that check, and applies its results. Rasters are checked in the fixed squares that ``classify``
 uses, so the tiling cannot change the result.
+
+Lengths are ticks of 0.1 mm. A square has a side of 100 m, its *window* adds a margin, and a *patch*
+is a square of 20 m. A raster is read by bilinear interpolation, and its *weight* at a point is the
+sum of the weights of those of the four pixels that have data. *Delivered* ground is the files' own
+ground class. A *residual* is a return's height above a raster.
 """
 
 from collections.abc import Callable, Iterator
@@ -79,6 +84,9 @@ class RasterGround:
 
     def levels(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> RasterLevels:
         """Return the ground under each point, with its raster, outcome and offset."""
+        # Step 1: blend the rasters, each with its offset. A sample holds one raster's weighted
+        # elevations (``total``), and the weight of its pixels that are zeros in place of data
+        # (``filled``).
         weighted_sum, weight, zeros_weight, leading_weight, offset = np.zeros((5, len(x)))
         raster, outcome = np.full(len(x), -1), np.full(len(x), UNCHECKED)
         is_suspect, is_unusable = np.zeros((2, len(x)), np.bool_)
@@ -107,12 +115,14 @@ class RasterGround:
         is_zero_filled = ~has_data & (weight + zeros_weight >= MIN_WEIGHT)
         raster[~has_data & ~is_zero_filled] = -1
 
+        # Step 2: where the raster is suspect, the lidar's own ground replaces it if they differ.
         suspects = np.flatnonzero(is_zero_filled | (is_suspect & has_data))
         if len(suspects):
             lidar_ground = self._make_lidar_terrain()(x[suspects], y[suspects])
             differs = abs(lidar_ground.astype(np.int64) - ground[suspects]) > AGREEMENT
-            must_go = (is_unusable | is_zero_filled)[suspects]
-            is_wrong = np.where(lidar_ground == NO_GROUND, must_go, differs)
+            # Where the lidar has no ground either, only a raster that is surely wrong is dropped.
+            is_surely_wrong = (is_unusable | is_zero_filled)[suspects]
+            is_wrong = np.where(lidar_ground == NO_GROUND, is_surely_wrong, differs)
             wrong, replacement = suspects[is_wrong], lidar_ground[is_wrong]
             ground[wrong] = replacement
             outcome[wrong] = np.where(replacement == NO_GROUND, LOST, REPLACED)
@@ -127,6 +137,7 @@ class RasterGround:
         for square, remaining, _, _ in self._classifier.by_square(x, y):
             left, top, _, _ = self._classifier.window(square).padded(-SQUARE_MARGIN)
             while len(remaining):
+                # Take out all the points that fared like the first of those that remain.
                 first = remaining[0]
                 outcome, raster = levels.outcome[first], levels.raster[first]
                 offset = levels.offset[first]
@@ -150,6 +161,7 @@ class RasterGround:
         for square, in_square, window_x, window_y in squares:
             if square not in self._checks:
                 self._checks[square] = self._check_square(square)
+            # A raster has no check if no lowest return of the window lies on it.
             check = self._checks[square].get(sample.raster) or RasterCheck.unchecked()
             yield check, in_square, cells_of(window_x, window_y)
 
@@ -164,7 +176,7 @@ class RasterGround:
         for sample in self._model.sample(window, lowest[:, 0], lowest[:, 1]):
             is_covered = sample.weight > FULL_WEIGHT
             covered = sample.points[is_covered]
-            points, is_delivered = lowest[covered], kind[covered] & GROUND > 0
+            points, is_delivered = lowest[covered], (kind[covered] & GROUND) > 0
             residuals = points[:, 2] - sample.total[is_covered] / sample.weight[is_covered]
             check = RasterCheck.of(points, residuals, is_delivered)
             lacks_delivered = ~_near_delivered(points, is_delivered) & _in_densified_box(points)
@@ -185,13 +197,18 @@ class RasterGround:
         is_trusted = _is_trusted(classified, points) & (not may_be_canopy_top(residuals, height))
         is_classified = is_trusted & (abs(height) <= ON_GROUND)
         is_classified &= ~_near_delivered(points, is_delivered)
+        # Delivered ground that lies far above trusted classified ground is not ground.
         is_refuted = is_trusted & (height > GROSS_ERROR)
         is_ground = is_classified | (is_delivered & is_inside & ~is_refuted)
         return correct_for_undergrowth(points, residuals, is_ground, height)
 
 
 def _is_trusted(classified: SquareGround, points: NDArray) -> NDArray[np.bool_]:
-    """Return whether the classified ground under each point is sure enough to overrule a raster."""
+    """Return whether the classified ground under each point is sure enough to overrule a raster.
+
+    If most of the square is not canopy, all of that part is trusted. Failing that, the part that is
+    surely ground is trusted, if there is enough of it.
+    """
     patches = (points[:, 1] // PATCH, points[:, 0] // PATCH)
     is_inside = _in_densified_box(points)
     for is_excluded, min_share in (
@@ -205,6 +222,7 @@ def _is_trusted(classified: SquareGround, points: NDArray) -> NDArray[np.bool_]:
 
 
 def _in_densified_box(points: NDArray) -> NDArray[np.bool_]:
+    """Return whether each point is in the part of the window in which ground is classified."""
     return DENSIFIED_BOX.holds(points[:, 0], points[:, 1])
 
 

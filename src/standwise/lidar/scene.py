@@ -2,6 +2,10 @@
 
 Where surveys overlap, each is normalised by its own ground. The preferred survey is used wherever
 it has scanned, and the others fill the rest.
+
+Lengths are ticks of 0.1 mm, and y points south. The *frame* is a box of 20 m squares around the
+scene's box. A *piece* is a part of a file: a pair of the file's facts (its *source*) and a function
+that loads its returns. A *precedence* says which of two overlapping files is preferred, and why.
 """
 
 from collections import Counter
@@ -49,7 +53,7 @@ class Scene:
     """What was dropped or changed, and where."""
     coverage: Coverage
     terrain: Terrain | None
-    """It is None if Z was already a height."""
+    """The ground's elevation as a function of x and y, or None if Z was already a height."""
     ceiling: int
     """Returns that are higher above the ground than this many ticks are noise."""
 
@@ -95,11 +99,13 @@ class Scene:
         """
         optional: Columns = {}
         if "first" in fields:
-            optional["first"] = fast_take(self.columns["kind"], order) & RETURN_NUMBER == 1
+            return_number = fast_take(self.columns["kind"], order) & RETURN_NUMBER
+            optional["first"] = return_number == 1
         if "intensity" in fields:
             optional["intensity"] = self.columns.get("intensity", np.empty(0, "u2")).take(order)
         if "ground" in fields and self.terrain is not None:
             optional["ground"] = metres(fast_take(self.columns["ground"], order))
+        # The sign turns y from pointing south to pointing north.
         for axis, centre, sign in zip("xy", centres, (1, -1), strict=True):
             if axis in fields:
                 origin = np.repeat(centre.astype(np.int32), np.diff(starts))
@@ -176,6 +182,7 @@ def _fill_gaps(
         return np.where(is_in_gap(x, y), fallback.terrain(x, y), scene.terrain(x, y))
 
     events = scene.events + [(name, select(x, y, in_gap=True)) for name, (x, y) in fallback.events]
+    # Record the returns that are left out, under a name that says why and in favour of which file.
     for file, source in enumerate(fallback_returns.sources):
         cause = _why_superseded(source, set(fallback_returns.sources), precedences)
         name = f"superseded {cause.reason} {source.fingerprint} {cause.preferred.fingerprint}"

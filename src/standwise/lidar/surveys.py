@@ -4,6 +4,9 @@ Files are of different surveys if they overlap and were flown months apart, or i
 at different levels. All others merge, as the flight lines and tiles of one survey do. Each pair of
 files is compared, and a pair that differs gives a ``Precedence``. A *step* is the height of one
 file's ground above another's, as arises between two vertical datums.
+
+Lengths are ticks of 0.1 mm. A *source* holds the facts of one file, and a *level* is the lowest Z
+in a cell. A file is *normalised* if its Z is a height above the ground.
 """
 
 import math
@@ -31,6 +34,24 @@ ground class, trees can make steps of half of it."""
 
 Survey = set[Provenance]
 """The files of one survey."""
+
+SD_PER_MEDIAN_DEVIATION = 1.5
+"""For normal errors, the standard deviation is about this many median absolute deviations."""
+
+MIN_STANDARD_ERRORS = 4
+"""A step counts only if it passes its limit by this many standard errors."""
+
+WIDE_CELL = 3 * CELL
+"""The lowest returns of most cells of this side reach the ground, even under trees."""
+
+SEAM_MARGIN = 2 * CELL
+"""Files that only meet are compared within this distance of their common edge."""
+
+ZERO_TOLERANCE, MIN_SHARE_AT_ZERO = TICKS // 4, 0.9
+"""A file is normalised if more than this share of its ground is within this distance of zero."""
+
+LOW_QUANTILE, LOW_QUANTILE_TOLERANCE = 0.01, TICKS // 2
+"""Without a ground class, this quantile of Z must be within this distance of zero."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +113,7 @@ class _File:
         """Return the box of the whole cells in both extents. It is inside out if there are none."""
         left, top, _, _ = np.maximum(self.extent, other.extent).tolist()
         _, _, right, bottom = np.minimum(self.extent, other.extent).tolist()
+        # Round the left and top edges up to whole cells, and the other two down.
         edges = (left + CELL - 1, top + CELL - 1, right, bottom)
         return Box(*(edge // CELL * CELL for edge in edges))
 
@@ -104,8 +126,8 @@ class _File:
     def is_normalised(self) -> bool:
         """Whether Z is a height: nearly all the ground, or else the lowest 1%, is close to zero."""
         if self.has_ground:
-            return bool(np.mean(abs(self.ground["z"]) < TICKS // 4) > 0.9)
-        return bool(abs(np.quantile(self.returns["z"], 0.01)) < TICKS // 2)
+            return bool(np.mean(abs(self.ground["z"]) < ZERO_TOLERANCE) > MIN_SHARE_AT_ZERO)
+        return bool(abs(np.quantile(self.returns["z"], LOW_QUANTILE)) < LOW_QUANTILE_TOLERANCE)
 
 
 def _extent(columns: Columns) -> Box:
@@ -126,18 +148,21 @@ def _ground_step(first: _File, second: _File) -> float | None:
     if _has_area(overlap):
         differences = _level_differences(first.ground, second.ground, overlap)
         if len(differences) >= MIN_COMMON_CELLS:
-            # The median must pass the limit by four standard errors. 1.5 times the median absolute
-            # deviation estimates the standard deviation.
             median = np.median(differences)
-            spread = max(1.5 * np.median(abs(differences - median)), MAX_STEP_WITHIN_SURVEY / 2)
-            limit = MAX_STEP_WITHIN_SURVEY + 4 * spread / math.sqrt(len(differences))
+            spread = SD_PER_MEDIAN_DEVIATION * np.median(abs(differences - median))
+            # A few cells can agree closely by chance, so the spread has a floor.
+            spread = max(spread, MAX_STEP_WITHIN_SURVEY / 2)
+            margin = MIN_STANDARD_ERRORS * spread / math.sqrt(len(differences))
+            limit = MAX_STEP_WITHIN_SURVEY + margin
             return float(median) if abs(median) > limit else 0.0
         # Without ground, use the lowest returns of wider cells, most of which reach the ground.
-        differences = _level_differences(first.returns, second.returns, overlap, cell_side=3 * CELL)
+        differences = _level_differences(
+            first.returns, second.returns, overlap, cell_side=WIDE_CELL
+        )
         if len(differences) >= MIN_COMMON_CELLS:
             return _uniform_step(differences, min_step=MAX_STEP_AT_SEAM // 2)
     # Files that only meet are compared in neighbouring cells along their seam.
-    seam = overlap.padded(2 * CELL)
+    seam = overlap.padded(SEAM_MARGIN)
     if not _has_area(seam):
         return None
     differences = _level_differences(first.ground, second.ground, seam, radius=1)
@@ -152,7 +177,9 @@ def _uniform_step(differences: NDArray, min_step: int) -> float:
     Neither cliffs nor trees make a step that is the same everywhere.
     """
     low, median, high = np.quantile(differences, [0.2, 0.5, 0.8])
-    return float(median) if abs(median) > max(min_step, 2 * (high - low)) else 0.0
+    is_large = abs(median) > min_step
+    is_uniform = abs(median) > 2 * (high - low)  # twice the range of the middle 60%
+    return float(median) if is_large and is_uniform else 0.0
 
 
 def _level_differences(
@@ -191,7 +218,17 @@ def _clip(columns: Columns, box: Box, names: Iterable[str]) -> Columns:
 def _find_precedence(
     first: _File, second: _File, step: float | None, prefers_normalised: bool
 ) -> Precedence | None:
-    """Return which of two files is preferred and why, or None if they are of one survey."""
+    """Return which of two files is preferred and why, or None if they are of one survey.
+
+    The first of these rules that applies decides:
+
+    1. Of overlapping files that were flown at different times, the newer is preferred.
+    2. If there is a step and only one file is normalised, the kind that was asked for is preferred.
+    3. Any other step is between vertical datums, and the later file is preferred.
+    4. Of two copies of the same returns, the one with a ground class is preferred.
+
+    ``step`` is 0 if the files' ground agrees, and None if it could not be compared.
+    """
 
     def prefer(is_first: bool, reason: str) -> Precedence:
         preferred, superseded = (first, second) if is_first else (second, first)
@@ -225,10 +262,12 @@ def _compare_dates(first: Flight, second: Flight) -> tuple[bool, str] | None:
     The result is None if both may be of one acquisition.
     """
     if not (first.may_lack_year and second.may_lack_year):
+        # The GPS times of at least one flight show a date. ``days`` is its first and last day.
         if not (first.days and second.days):
             return bool(first.days), "dated"
         gap = max(first.days[0] - second.days[-1], second.days[0] - first.days[-1])
         return (first.days > second.days, "flown") if gap.days > MAX_ACQUISITION_GAP_DAYS else None
+    # Neither flight's times show a year, so only the dates in the headers can tell.
     if not (first.created and second.created):
         return None
     if abs((first.created - second.created).days) > MAX_HEADER_GAP_DAYS:
@@ -244,7 +283,7 @@ def _share_pulses(first: _File, second: _File) -> bool:
     overlap = first.overlap_with(second)
     clips = [_clip(file.returns, overlap, names=file.returns) for file in (first, second)]
     columns = {name: np.concatenate([clip[name] for clip in clips]) for name in first.returns}
-    columns["z"][:] = 0
+    columns["z"][:] = 0  # Duplicates are then matched without regard to Z.
     counts = [len(clip["z"]) for clip in clips]
     both = MergedCloud(columns, [first.source, second.source], np.cumsum([0, *counts]))
     return len(both.duplicates()) > min(counts) / 4

@@ -1,4 +1,9 @@
-"""Classify the squares that a box touches, and look up the ground under its points."""
+"""Classify the squares that a box touches, and look up the ground under its points.
+
+Lengths are ticks of 0.1 mm. The map is cut into fixed *squares* of 100 m, and a square's *window*
+adds a margin of 80 m. The *frame* is the box from whose corner the caller's x and y count. A
+*survey* is a set of files that were flown together, and *pieces* are the parts of files.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -85,6 +90,7 @@ class GroundClassifier:
         """Return the lowest return of each square metre of a window as points, and their kinds."""
         left, top, right, bottom = self.window(square).seen_from(self._windows_on_map)
         x, y, z, kind = (self._lowest[name] for name in ("x", "y", "z", "kind"))
+        # ``_lowest`` runs row after row of square metres, so the window's rows are one slice.
         start, stop = np.searchsorted(y // TICKS, [top // TICKS, bottom // TICKS])
         inside = start + np.flatnonzero((x[start:stop] >= left) & (x[start:stop] < right))
         return np.column_stack([x[inside] - left, y[inside] - top, z[inside]]), kind[inside]
@@ -95,7 +101,7 @@ class GroundClassifier:
             points, kind = self.lowest_in_window(square)
             self._classified[square] = SquareGround.classify(
                 points,
-                is_not_last=kind & NOT_LAST > 0,
+                is_not_last=(kind & NOT_LAST) > 0,
                 is_strict=self._uses_ground_class and bool((kind & GROUND).any()),
             )
         return self._classified[square]
@@ -106,6 +112,7 @@ class GroundClassifier:
         cloud = MergedCloud.gather_lowest(self._pieces, self._windows_on_map)
         # The windows reach beyond the frame to more files, so the surveys are told apart again.
         surveys, _ = split_surveys(cloud, prefers_normalised=False)
+        # Take the survey that has the most files in common with the one that is being classified.
         files = max(surveys, key=lambda survey: len(survey & self._survey))
         in_survey = np.repeat([source in files for source in cloud.sources], np.diff(cloud.starts))
         columns = cloud.take(np.flatnonzero(in_survey)).columns

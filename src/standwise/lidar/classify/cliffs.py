@@ -1,6 +1,9 @@
 """Find the triangles of the ground that span a cliff.
 
 ``delaunay`` describes the arrays ``points``, ``vertex`` and ``twin``.
+
+Lengths are ticks of 0.1 mm. Each triangle has four entries in ``vertex``, of which the first three
+are its points. The first ``CORNERS`` points are far corners that enclose the real ones.
 """
 
 import math

@@ -4,6 +4,10 @@ The seeds are triangulated. In each round, every triangle takes the one point wi
 lowest among those close enough to its plane, until no triangle takes any. What is close enough
 grows with the point's distance from the triangle's nearest vertex, so the limits are slopes, given
 as rise over run. ``delaunay`` describes the arrays ``points``, ``vertex`` and ``twin``.
+
+Lengths are ticks of 0.1 mm. A point is *supported* if it belongs to a group of joined points that
+is too large to be noise (see ``seeds``). The *corners* are four made-up points far outside, which
+enclose all the others and come first in ``points``.
 """
 
 import math
@@ -39,6 +43,9 @@ MAX_EXTRAPOLATED_SLOPE = 1.5
 
 WAITING, SEED, ACCEPTED = 0, 1, 2
 """The states of a point."""
+
+EXTRAPOLATION_PENALTY = 1
+"""This is added to the score of a point that fits only the extrapolated ground."""
 
 
 def densify(
@@ -83,6 +90,8 @@ def _densify(
             triangle = find_triangle(points, vertex, twin, triangle_of[new], x, y)
             used = insert_point(points, vertex, twin, flip_queue, int(new), triangle, used)
             state[new] = ACCEPTED
+            # The new point is the third vertex of every triangle around it. So crossing each
+            # triangle's second edge leads once round the point.
             around = triangle
             while True:
                 changed_in_round[around >> 2], best_point[around >> 2] = round_number, 0
@@ -97,7 +106,8 @@ def _densify(
             waiting[waiting_count] = point
             waiting_count += 1
             if changed_in_round[triangle_of[point] >> 2] == round_number:
-                # In the first round no point has a triangle, so the previous point's is the start.
+                # Every triangle_of starts as triangle 0, which the seeds change, so round 1 scores
+                # all points. Each is then sought from the triangle of the point before it.
                 start = triangle if round_number == 1 else triangle_of[point]
                 x, y = points[point, 0], points[point, 1]
                 triangle = triangle_of[point] = find_triangle(points, vertex, twin, start, x, y)
@@ -110,6 +120,7 @@ def _densify(
                     is_supported[point - CORNERS],
                     on_hill[point - CORNERS],
                 )
+                # A score of infinity never wins, not even in a triangle that has no best yet.
                 rival = best_point[triangle >> 2]
                 if scores[point] < (scores[rival] if rival else np.inf):
                     best_point[triangle >> 2] = point
@@ -168,15 +179,21 @@ def _score(
         or distance > NEAREST_GROUND
     ):
         return np.inf
-    if not is_supported and not np.isnan(height):
+    # A point that may be noise gets this second chance only beyond the outermost ground, where its
+    # triangle touches a corner and so gives no height.
+    is_beyond_ground = np.isnan(height)
+    if not (is_supported or is_beyond_ground):
         return np.inf
     mirror_x, mirror_y = 2 * points[nearest, 0] - x, 2 * points[nearest, 1] - y
     mirror_triangle = find_triangle(points, vertex, twin, triangle, mirror_x, mirror_y)
     mirror_level = _level_in_triangle(points, vertex, mirror_triangle, mirror_x, mirror_y)
+    # If the mirrored point is beyond the ground as well, the land is taken to be level.
     expected_rise = 0 if np.isnan(mirror_level) else points[nearest, 2] - mirror_level
     height = z - points[nearest, 2] - expected_rise
     max_above = min(TOLERANCE_ABOVE + SLOPE_ABOVE_EXTRAPOLATED * distance, MAX_ABOVE)
-    return 1 + height / distance if -max_below <= height <= max_above else np.inf
+    return (
+        EXTRAPOLATION_PENALTY + height / distance if -max_below <= height <= max_above else np.inf
+    )
 
 
 def surface_levels(surface: Triangulation, places: NDArray) -> NDArray:

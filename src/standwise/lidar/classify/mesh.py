@@ -1,6 +1,9 @@
 """Join points to their Delaunay neighbours, and measure how smooth the surface is at each point.
 
 Points are rows of x, y and z in ticks, within the window of a square.
+
+A tick is 0.1 mm. The ground is classified in *squares* of 100 m, and a square's *window* adds a
+margin of 80 m.
 """
 
 from dataclasses import dataclass
@@ -20,6 +23,12 @@ MIN_PLANE_NEIGHBOURS = 5
 SMOOTH_RESIDUAL = TICKS / 20
 """A point that is closer than this to its neighbours' plane is as smooth as a roof or bare soil."""
 
+WEIGHT_OFFSET_M = 0.5
+"""A neighbour's weight is 1 / (distance + this)², so that a very near one cannot dominate."""
+
+EXTRA_VARIANCE_M2 = 1e-3
+"""Added to the variances of x and y, this keeps the plane of points on a line from tipping over."""
+
 
 def triangulate_points(points: NDArray[np.int32]) -> Triangulation:
     """Return the Delaunay triangulation of points in a window."""
@@ -34,7 +43,7 @@ def lowest_points(points: NDArray[np.int32], cell_side: int) -> NDArray[np.int64
 
 
 class LocalPlanes(NamedTuple):
-    """How each point lies to a plane through its neighbours, in ticks. All is 0 if it has none."""
+    """The fit of a plane to each point's neighbours, in ticks. A point without any has zeros."""
 
     residual: NDArray
     """The point's height above the plane."""
@@ -81,7 +90,8 @@ class Mesh:
         """Return the number of each point's connected component, counted from 0."""
         roots = _find_roots(self.start, self.end, len(self.points))
         is_root = roots == np.arange(len(roots))
-        return (np.cumsum(is_root) - 1)[roots]
+        number_of_root = np.cumsum(is_root) - 1
+        return number_of_root[roots]
 
     def local_planes(self) -> LocalPlanes:
         """Fit a plane to the neighbours of each point."""
@@ -132,18 +142,19 @@ def _fit_local_planes(
         y = (points[neighbour, 1] - points[point, 1]) / TICKS
         z = (points[neighbour, 2] - points[point, 2]) / TICKS
         distance = np.sqrt(x * x + y * y)
-        weight = 1 / (distance + 0.5) ** 2
+        weight = 1 / (distance + WEIGHT_OFFSET_M) ** 2
         for term, value in enumerate(
             (1.0, distance, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z)
         ):
             moments[point, term] += weight * value
     residuals, distances, roughness = np.zeros((3, len(points)))
+    # The first moment is the sum of the weights, which is zero for a point without neighbours.
     for point in np.flatnonzero(moments[:, 0]):
         for term in range(1, 11):
             moments[point, term] /= moments[point, 0]
         _, distance, x, y, z, xx, yy, zz, xy, xz, yz = moments[point]
-        # The small addition keeps the plane of points on a line from tipping over.
-        xx, yy, zz = xx - x * x + 1e-3, yy - y * y + 1e-3, zz - z * z
+        # Turn the means of products into variances and covariances, and solve the normal equations.
+        xx, yy, zz = xx - x * x + EXTRA_VARIANCE_M2, yy - y * y + EXTRA_VARIANCE_M2, zz - z * z
         xy, xz, yz = xy - x * y, xz - x * z, yz - y * z
         determinant = xx * yy - xy * xy
         slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant

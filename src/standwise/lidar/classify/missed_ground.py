@@ -4,6 +4,8 @@ Densification climbs by shallow angles, so it stops at the foot of a steep slope
 differs from canopy in three ways: it is smooth, few returns lie just above or below it, and it has
 no ground beneath. Such a surface is ground if it has trees on it or rises from the ground around.
 It is a roof if it is bare and stands clear of the ground. Slopes are given as rise over run.
+
+*Points* are rows of x, y and z in ticks of 0.1 mm, and are the lowest return of each square metre.
 """
 
 from typing import Literal
@@ -28,19 +30,43 @@ reach the ground, the wider the cells must be to show it."""
 MIN_MISSED_HEIGHT = TICKS // 4
 """A point that is no higher above the classified ground has not been missed."""
 MAX_SURFACE_SLOPE = 3.5
+"""A steeper edge between two points is a wall, and does not join them into one surface."""
 MIN_HILL_SLOPE = 0.5
 """A hill is steeper than this, which no ramp to a building is."""
 ON_SURFACE = TICKS // 2
 """A point within this height of a surface lies on it."""
 SURFACE_NOISE = 15 * TICKS // 100
+"""The scatter of returns about a bare surface."""
 MIN_TREE_HEIGHT = 3 * TICKS
+"""Anything lower may be undergrowth."""
 MIN_SURFACE_POINTS = 12
 MIN_BARE_AREA_M2 = 150
+"""A smaller smooth surface may be a crown."""
 MIN_WOODED_SHARE = 0.15
 """Trees give this share of the lowest returns over a surface, which walls and chimneys do not."""
 HILL_MARGIN = 6 * TICKS
 """Points within this distance of missed ground are densified as points on a hill."""
 MIN_CREST_SLOPE, MIN_CREST_DROP = 1.2, 6 * TICKS
+"""A point is on a crest if an edge drops from it more steeply and further than this."""
+
+FOOT_AND_TOP_QUANTILES = (0.02, 0.98)
+"""These quantiles of a surface's heights stand for its foot and its top, whatever the outliers."""
+
+MIN_ON_PER_OFF, MIN_ON_PER_GROUND_BENEATH = 3, 100
+"""A solid surface has this many points on it for each that is just above it or below it, and this
+many for each ground point well beneath it."""
+
+MIN_WOODED_SHARE_ON_HILL = MIN_WOODED_SHARE / 5
+"""A surface that is shaped like a hill needs fewer trees to count as ground."""
+
+SPIKE_ROUNDS = 2
+"""Spikes are sought twice, because a high one can hide a lower one beside it."""
+
+SLOPE_QUANTILE = 0.8
+"""A surface's slope is this quantile of its edges' slopes, as edges along a contour are level."""
+
+MIN_SMOOTH_SHARE = 0.25
+"""At least this share of a surface's points must be smooth."""
 
 
 def find_missed_surfaces(
@@ -110,7 +136,7 @@ def _identify_surface(
 
     ``height`` is each point's height above the classified ground.
     """
-    foot_height, top_height = np.quantile(height[surface], [0.02, 0.98])
+    foot_height, top_height = np.quantile(height[surface], FOOT_AND_TOP_QUANTILES)
     if top_height < MIN_TREE_HEIGHT:  # Undergrowth can be just as smooth.
         return "vegetation"
     above = _heights_above_surface(points[surface], points, cell_side)
@@ -119,19 +145,22 @@ def _identify_surface(
     on_count = np.count_nonzero(abs(above) <= ON_SURFACE)
     off_count = np.count_nonzero((abs(above) > ON_SURFACE) & (above < MIN_TREE_HEIGHT))
     ground_beneath = np.sum(is_ground[inside] & (above < -MIN_TREE_HEIGHT / 2))
-    if on_count < MIN_SURFACE_POINTS or ground_beneath > on_count / 100 or 3 * off_count > on_count:
+    is_over_ground = ground_beneath > on_count / MIN_ON_PER_GROUND_BENEATH
+    is_diffuse = MIN_ON_PER_OFF * off_count > on_count
+    if on_count < MIN_SURFACE_POINTS or is_over_ground or is_diffuse:
         return "vegetation"
 
-    # A hill rises from the ground, and a roof stands on walls.
+    # A hill rises from the ground, so its foot is in the lowest third of its height.
     is_hill = slope > MIN_HILL_SLOPE and foot_height < top_height / 3
     wooded_share = _count_scattered(points[inside[above >= MIN_TREE_HEIGHT]]) / len(inside)
     is_large = len(surface) * (cell_side / TICKS) ** 2 >= MIN_BARE_AREA_M2
     is_bare = is_large and _is_bare(points[inside], slope)
     if wooded_share > MIN_WOODED_SHARE:
         return "ground"
-    if is_hill and (is_bare or wooded_share > MIN_WOODED_SHARE / 5):
+    if is_hill and (is_bare or wooded_share > MIN_WOODED_SHARE_ON_HILL):
         return "ground"
-    return "roof" if is_bare and foot_height > MIN_TREE_HEIGHT / 2 else "vegetation"
+    stands_on_walls = foot_height > MIN_TREE_HEIGHT / 2
+    return "roof" if is_bare and stands_on_walls else "vegetation"
 
 
 def _without_spikes(points: NDArray[np.int32]) -> NDArray[np.int64]:
@@ -141,7 +170,7 @@ def _without_spikes(points: NDArray[np.int32]) -> NDArray[np.int64]:
     the distance to the neighbours.
     """
     kept = np.arange(len(points))
-    for _ in range(2):
+    for _ in range(SPIKE_ROUNDS):
         residual, distance, _ = Mesh.of(points[kept]).local_planes()
         kept = kept[residual < TICKS + distance / 4]
     return kept
@@ -159,6 +188,7 @@ def _smooth_surfaces(
         return []
     mesh = Mesh.of(points)
     length, drop = mesh.lengths_and_drops()
+    # Join the points that no wall parts, and that are at most two cells and 2 m apart.
     is_link = abs(drop) < MAX_SURFACE_SLOPE * length + SURFACE_NOISE
     is_link &= length < 2 * cell_side + 2 * TICKS
     mesh, edge_slope = mesh.with_edges(is_link), (abs(drop) / length)[is_link]
@@ -171,14 +201,17 @@ def _smooth_surfaces(
     is_smooth = np.maximum(abs(residual), roughness) < tolerance
     is_smooth &= neighbours >= MIN_PLANE_NEIGHBOURS
 
+    # A group is some smooth points that are joined, with their neighbours.
     starts_smooth = is_smooth[mesh.start]
     mesh, edge_slope = mesh.with_edges(starts_smooth), edge_slope[starts_smooth]
     label = mesh.components()
     size, smooth_count = np.bincount(label), np.bincount(label, is_smooth)
     surfaces = []
     # Chance makes single points smooth, but their neighbours then far outnumber them.
-    for group in np.flatnonzero((size >= MIN_SURFACE_POINTS) & (4 * smooth_count >= size)):
-        slope = float(np.quantile(edge_slope[label[mesh.start] == group], 0.8))
+    for group in np.flatnonzero(
+        (size >= MIN_SURFACE_POINTS) & (smooth_count >= MIN_SMOOTH_SHARE * size)
+    ):
+        slope = float(np.quantile(edge_slope[label[mesh.start] == group], SLOPE_QUANTILE))
         surfaces.append((np.flatnonzero(label == group), slope))
     return surfaces
 
@@ -204,6 +237,7 @@ def _heights_above_surface(
     x, y = points[:, 0], points[:, 1]
     near = np.flatnonzero((x >= left) & (x <= right) & (y >= top) & (y <= bottom))
     distance, _ = KDTree(surface_xy).query(points[near, :2])
+    # The surface has a point in each cell, so a point that is much further lies beyond its edge.
     near = near[distance <= cell_side + TICKS / 2]
     level = surface_levels(triangulate_points(surface_points), points[near])
     heights = np.full(len(points), np.nan)
@@ -214,4 +248,7 @@ def _heights_above_surface(
 def _is_bare(points: NDArray[np.int32], slope: float) -> bool:
     """Return whether points are as smooth as bare ground of this slope, which no canopy is."""
     residual = Mesh.of(points).local_planes().residual
-    return bool(np.median(abs(residual)) < SURFACE_NOISE / 2 * max(1, 2 * slope))
+    # Errors of position become errors of height on a slope, so the limit grows above a slope of
+    # 0.5.
+    max_residual = SURFACE_NOISE / 2 * max(1, 2 * slope)
+    return bool(np.median(abs(residual)) < max_residual)

@@ -1,6 +1,11 @@
 """Classify the ground of one square. Coordinates count from the corner of its window.
 
 The *coarse* points are the lowest of each coarse cell. Only they are divided into segments.
+
+Lengths are ticks of 0.1 mm. A *square* has a side of 100 m, its *window* adds a margin of 80 m, a
+*patch* has a side of 20 m, and a coarse cell one of 2 m. A *segment* is a group of coarse points
+with no step between them, and an *object* is a segment that is a roof or a crown (see ``seeds``).
+*Missed ground* is a steep hill that densification did not climb (see ``missed_ground``).
 """
 
 import math
@@ -38,6 +43,19 @@ ON_ROOF = 3 * TICKS
 EAVES_CELLS = 2
 """A roof's level extends this many coarse cells beyond its points."""
 
+VEGETATION_ROUNDS = 2
+"""Low vegetation is sought twice, because a high point can hide a lower one beside it."""
+
+MAX_GENTLE_SLOPE = 1.5
+"""As rise over run. A steeper edge may span a cliff."""
+
+BUMP_TOLERANCE, BUMP_SLOPE = 0.1 * TICKS, 0.12
+"""Ground may stand above its neighbours' plane by this tolerance, plus this slope times their
+distance, plus half their roughness."""
+
+MIN_NEIGHBOURS_TO_TEST, MIN_GENTLE_NEIGHBOURS = 4, 3
+"""A point with enough neighbours to be tested is dropped if too few are joined to it gently."""
+
 
 @dataclass(frozen=True)
 class SquareGround:
@@ -68,6 +86,7 @@ class SquareGround:
         is_inner = DENSIFIED_BOX.holds(points[:, 0], points[:, 1])
         inner_index = np.cumsum(is_inner) - 1
         is_missed, is_roof = np.zeros((2, len(points)), np.bool_)
+        # Grow the ground and look for what it missed, until a pass finds nothing new.
         for _ in range(MAX_PASSES):
             on_hill = near_missed_ground(points, is_missed)
             ground = _grow_ground(points, is_inner, coarse, segments, seeds, is_missed, on_hill)
@@ -78,7 +97,8 @@ class SquareGround:
             is_missed_now, is_roof[is_inner] = find_missed_surfaces(
                 points[is_inner], is_ground[is_inner], surface
             )
-            is_missed_now[inner_index[crest_points(points, inner_ground)]] = True
+            crests = crest_points(points, inner_ground)
+            is_missed_now[inner_index[crests]] = True
             if not (is_missed_now & ~is_missed[is_inner]).any():
                 break
             is_missed[is_inner] |= is_missed_now
@@ -90,7 +110,9 @@ class SquareGround:
             ground=inner_index[inner_ground],
             residuals=residuals[is_inner[ground]],
         )
-        is_roof[coarse[segments.is_roof & ~_in_missed_segment(is_missed, coarse, segments)]] = True
+        # A segment that looked like a roof is one, unless it has proved to be a hill.
+        is_roof_segment = segments.is_roof & ~_in_missed_segment(is_missed, coarse, segments)
+        is_roof[coarse[is_roof_segment]] = True
         roofs = points[is_roof]
         if len(roofs):
             under_roofs = _ground_under_roofs(roofs, surface)
@@ -123,6 +145,7 @@ class SquareGround:
         ledge[ledge > z] = NO_GROUND
         if has_cliff(self.surface.points, self.surface.vertex):
             top = cliff_tops(self.surface.points, self.surface.vertex, self.surface.twin, x, y)
+            # A return below the cliff's top is its own ledge. fmax skips the NaN away from cliffs.
             ledge = np.fmax(ledge, np.minimum(top, z)).astype(np.int32)
         return ledge
 
@@ -179,17 +202,16 @@ def _drop_low_vegetation(
 
     The second result is the height of each remaining point above the plane of its neighbours.
     """
-    for _ in range(2):
+    for _ in range(VEGETATION_ROUNDS):
         mesh = Mesh.of(points[ground])
         length, drop = mesh.lengths_and_drops()
         # Steep edges are left out, or the tops of cliffs would be dropped too.
-        gentle = mesh.with_edges(abs(drop) < np.maximum(1.5 * length, LOW_LAYER))
+        gentle = mesh.with_edges(abs(drop) < np.maximum(MAX_GENTLE_SLOPE * length, LOW_LAYER))
         residuals, distance, roughness = gentle.local_planes()
-        # Ground may stand 0.1 m above the plane, and more where it is sparse or rough.
-        tolerance = 0.1 * TICKS + 0.12 * distance + roughness / 2
-        is_kept = (residuals < tolerance) & (gentle.neighbour_counts() > 2)
+        tolerance = BUMP_TOLERANCE + BUMP_SLOPE * distance + roughness / 2
+        is_kept = (residuals < tolerance) & (gentle.neighbour_counts() >= MIN_GENTLE_NEIGHBOURS)
         # Points on hills stay, and so do those with too few neighbours to be tested.
-        is_kept |= (mesh.neighbour_counts() < 4) | on_hill[ground]
+        is_kept |= (mesh.neighbour_counts() < MIN_NEIGHBOURS_TO_TEST) | on_hill[ground]
         ground, residuals = ground[is_kept], residuals[is_kept]
     return ground, residuals
 

@@ -11,6 +11,11 @@ Each family has a *kernel*: a plain loop, compiled when first used, with the sam
 
 In the formulas, ``rate`` is one over the scale, ``z`` and ``u`` are standardised heights, and a
 name that holds ``slope`` is a derivative. ``families`` converts ``theta`` to the usual parameters.
+
+So ``theta[0]`` is the centre, ``theta[1]`` the log spread, and ``theta[2]`` and ``theta[3]`` are
+shapes. In a family of positive values, ``sigma`` depends on both the centre and the spread. Its
+derivative by the centre, ``out[1]``, therefore has a term from that by the spread, ``out[2]``,
+which is computed first.
 """
 
 from math import asinh, cosh, erfc, exp, lgamma, log, pi, sinh, sqrt, tanh
@@ -29,18 +34,21 @@ LOGISTIC_SD = pi / sqrt(3)
 MAX_EXPONENT = 150.0
 """Exponents are capped here, so that the squares of derivatives stay finite in the far tails."""
 
+MIN_ABS_SHAPE = 1e-3
+"""A shape parameter that is nearer to zero than this is replaced by it."""
+
 
 @njit(cache=True)
 def avoid_zero(shape: float) -> float:
     """Move a shape parameter just away from zero, where its formula would divide by zero."""
-    return shape if abs(shape) > 1e-3 else 1e-3
+    return shape if abs(shape) > MIN_ABS_SHAPE else MIN_ABS_SHAPE
 
 
 @njit(cache=True)
 def _log_minus_digamma(x: float) -> float:
     """Return log(x) - digamma(x), by recurrence and then Abramowitz and Stegun 6.3.18."""
     shifted, total = x, 0.0
-    while shifted < 10:
+    while shifted < 10:  # From 10 upwards, the series below is accurate enough.
         total += 1 / shifted
         shifted += 1
     square = 1 / (shifted * shifted)
@@ -209,7 +217,7 @@ def power_exponential(theta: Array, x: Array, log_x: Array, out: Array) -> None:
     ) / power
     for i in range(len(x)):
         z = (x[i] - theta[0]) * rate
-        log_abs_z = log(abs(z) + 1e-300)
+        log_abs_z = log(abs(z) + 1e-300)  # The tiny addition avoids the log of zero.
         raised = exp(power * log_abs_z)
         out[0, i] = constant - raised / power
         out[1, i] = raised / z * rate if z != 0 else 0.0
@@ -304,6 +312,7 @@ def box_cox_cole_green(theta: Array, x: Array, log_x: Array, out: Array) -> None
     constant = log(rate) - LOG_ROOT_TWO_PI - log_untruncated_share
     for i in range(len(x)):
         u = (log_x[i] - log_centre) * rate
+        # The cap is halved because the density squares this power.
         raised = exp(min(nu_sigma * u, MAX_EXPONENT / 2))
         z = (raised - 1) / nu_sigma
         slope = z * raised - nu_sigma

@@ -14,13 +14,21 @@ from standwise.lidar.layers.densities import Array
 from standwise.lidar.layers.profiles import SMOOTHING_WEIGHTS
 
 MIN_SEPARATION = 0.25
+"""Between two layers, the density must fall by this share of the lesser peak."""
 MIN_WEIGHT = 0.03
 MIN_LAYER_RETURNS = 8
+"""Each layer must hold this many returns, and at least ``MIN_WEIGHT`` of all the returns."""
 MIN_VALLEY_STANDARD_ERRORS = 2.0
 """The valley's mean count must lie this many standard errors below that of each peak."""
 BAND_FRACTION = 0.3
 """A bin counts as part of the valley, or of a peak, if its density is within this fraction of the
 way from the one to the other."""
+
+DENSITY_FLOOR = 1e-12
+"""Added to every density, so that none is divided by zero."""
+
+MIN_FITTED_DEPTH = 1e-6
+"""A shallower valley is rounding error."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,8 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
     overstorey_share = np.exp(log_components[1] - log_density)
     # Make the share rise with height, working outwards from the lower peak. Otherwise a long tail
     # could give the tree tops to the understorey, or the shrubs to the overstorey.
-    overstorey_share[:lower_peak] = np.minimum.accumulate(overstorey_share[lower_peak::-1])[:0:-1]
+    downwards_from_peak = np.minimum.accumulate(overstorey_share[lower_peak::-1])
+    overstorey_share[:lower_peak] = downwards_from_peak[1:][::-1]
     overstorey_share[lower_peak:] = np.maximum.accumulate(overstorey_share[lower_peak:])
     overstorey_returns, total = counts @ overstorey_share, counts.sum()
     smaller_layer_returns = min(overstorey_returns, total - overstorey_returns)
@@ -57,7 +66,9 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
     separation = _separation(np.exp(log_density), counts)
     if separation < MIN_SEPARATION:
         return Division(separation)
-    return Division(separation, float(np.interp(0.5, overstorey_share, heights)), overstorey_share)
+    # The layers meet where half of the returns belong to each.
+    dividing_height = float(np.interp(0.5, overstorey_share, heights))
+    return Division(separation, dividing_height, overstorey_share)
 
 
 def _separation(density: Array, counts: Array) -> float:
@@ -68,13 +79,14 @@ def _separation(density: Array, counts: Array) -> float:
     """
     # Smooth first, because a thin sheet of branches within one crown layer also makes a valley.
     margin = len(SMOOTHING_WEIGHTS) // 2
-    smooth = np.convolve(density, SMOOTHING_WEIGHTS)[margin:-margin] + 1e-12
+    smooth = np.convolve(density, SMOOTHING_WEIGHTS)[margin:-margin] + DENSITY_FLOOR
+    # The valley is the bin that is lowest in relation to the lesser of the peaks on its two sides.
     highest_below = np.maximum.accumulate(smooth)
     highest_above = np.maximum.accumulate(smooth[::-1])[::-1]
     lesser_peak = np.minimum(highest_below, highest_above)
     valley = int((smooth / lesser_peak).argmin())
     fitted_depth = 1 - smooth[valley] / lesser_peak[valley]
-    if fitted_depth < 1e-6:
+    if fitted_depth < MIN_FITTED_DEPTH:
         return 0.0
 
     # Compare the observed depth with the fitted one, against the peak on each side in turn.

@@ -69,6 +69,7 @@ def rank_pairs(
     samples = _select_samples(unit_samples(returns, cutoff_m), Pair(normal, normal))
     first_pairs = [(normal, family) for family in families]
     trials = _fit_new_pairs(first_pairs, samples, step=1, earlier=[])
+    # The first trials are in the order of ``families``, so a trial's position names its overstorey.
     best = np.argsort(_aic_table(trials).sum(axis=1), kind="stable")[:OVERSTOREYS_IN_STEP_2]
     second_pairs = [(understorey, families[i]) for i in best for understorey in families]
     trials += _fit_new_pairs(second_pairs, samples, step=2, earlier=trials)
@@ -110,6 +111,7 @@ def _fit_pair(pair: Pair, step: int, samples: list[Sample]) -> _PairTrial:
     """Fit one pair to every sample."""
     fits = [sample.fit(pair) for sample in samples]
     aic = [
+        # AIC is the deviance plus twice the number of parameters.
         sample.deviance(pair, fit) + 2 * pair.size if fit else np.nan
         for sample, fit in zip(samples, fits, strict=True)
     ]
@@ -122,7 +124,8 @@ def _aic_table(trials: list[_PairTrial]) -> np.ndarray:
     A pair that has no fit on a plot takes the worst AIC that any pair has there.
     """
     aic = pd.DataFrame([trial.aic for trial in trials])
-    return aic.fillna(aic.max()).fillna(0).to_numpy()
+    aic = aic.fillna(aic.max())
+    return aic.fillna(0).to_numpy()  # A plot that no pair fits counts for nothing.
 
 
 def _ranking_table(trials: list[_PairTrial]) -> pd.DataFrame:

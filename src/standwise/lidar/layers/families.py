@@ -71,6 +71,7 @@ class Family:
         centre = (0.0, MIN_SPREAD_M if self.positive else -MAX_SPREAD_M, MAX_CENTRE_M)
         spread = (0.0, np.log(MIN_SPREAD_M), np.log(MAX_SPREAD_M))
         shapes = [(shape.start, shape.lowest, shape.highest) for shape in self.shapes]
+        # The slice drops the spread of the exponential distribution, which has only a centre.
         return np.array([centre, spread, *shapes][: self.size]).T
 
     def wrapped_kernel(self) -> WrappedKernel:
@@ -84,7 +85,7 @@ class Family:
         out = np.empty((1 + self.size, len(heights)))
         log_heights = np.log(heights) if self.positive else heights
         apply_kernel(self.wrapped_kernel(), theta, heights, log_heights, out)
-        return out[0]
+        return out[0]  # The other rows are derivatives.
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -98,8 +99,9 @@ class Family:
 
     def parameters(self, theta: Array) -> dict[str, float]:
         """Convert ``theta`` to the usual location, scale and shapes, by name."""
-        spread = exp(theta[1]) if self.has_spread else theta[0]
-        values = map(float, self.to_usual_parameters(theta[0], spread, *theta[2:]))
+        centre, shapes = theta[0], theta[2:]
+        spread = exp(theta[1]) if self.has_spread else centre
+        values = map(float, self.to_usual_parameters(centre, spread, *shapes))
         return dict(zip(self.parameter_names, values, strict=True))
 
 
@@ -164,6 +166,7 @@ def _box_cox(centre: float, spread: float, nu_sigma: float) -> tuple[float, ...]
     return 0, centre, spread / centre, densities.avoid_zero(nu_sigma) * centre / spread
 
 
+# Each Shape is its start, its lowest and its highest value, in the form that ``densities`` gives.
 _FAMILIES = (
     Family("normal", "NO", densities.normal, lambda mean, sd: (mean, sd)),
     Family("logistic", "LO", densities.logistic, lambda mean, sd: (mean, sd / LOGISTIC_SD)),

@@ -2,6 +2,10 @@
 
 Maps need only the layer indices, which come from a fit to binned heights. Here that fit is
 continued on the unbinned heights, so that its deviance can be compared with other software's.
+
+A ``Pair`` is two distribution families. A fit's ``theta`` holds the log odds of the first family's
+weight, and then each family's parameters: its centre, the log of its spread, and any shapes.
+*Strays* are high outliers, such as birds.
 """
 
 from collections.abc import Sequence
@@ -28,6 +32,9 @@ _INTEGRATION_GRID = np.sinh(np.linspace(-11, 11, 4001))
 """Distances from a component's centre, in spreads. They are dense near it and sparse in the
 tails."""
 
+MIN_LOG_RATIO = -60
+"""For a family of positive values, the grid goes down to e⁻⁶⁰ times the centre: in effect, zero."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -47,10 +54,12 @@ class Sample:
     def of(cls, heights: ArrayLike, cutoff_m: float) -> Self:
         """Return the sample of those heights that are above the cut-off."""
         heights = np.asarray(heights, dtype=np.float32).ravel()
+        # bin_heights takes many units, so this one is passed as a batch of one, and is row 0.
         profile = bin_heights(np.array([0, len(heights)]), heights, cutoff_m)
         filled = profile.counts[0] > 0
         is_canopy = np.isfinite(heights) & (heights > np.float32(max(cutoff_m, MIN_HEIGHT_M)))
         canopy = np.sort(heights[is_canopy]).astype(np.float64)
+        # The profile leaves out the outliers, which are the highest returns.
         fitted, strays = np.split(canopy, [int(profile.counts.sum())])
         distinct, counts = np.unique(fitted, return_counts=True)
         return cls(
@@ -69,8 +78,10 @@ class Sample:
     def fit(self, pair: Pair) -> Fit | None:
         """Fit the pair to the binned heights, as is done for the layer indices."""
         means = self.bin_means
-        if not pair.compiled and len(means) > 1:
-            # A support with an edge must reach the extreme heights, and not only their bins' means.
+        uses_scipy_family = not pair.compiled
+        if uses_scipy_family and len(means) > 1:
+            # Some of SciPy's densities are zero beyond an edge. The outer bins are moved to the
+            # extreme heights, so that the fit cannot leave any return beyond such an edge.
             means = np.concatenate([self.heights[:1], means[1:-1], self.heights[-1:]])
         return pair.fit(means, self.bin_counts)
 
@@ -192,7 +203,7 @@ def fit_sample(sample: Sample, pair: Pair) -> Mixture | None:
 
 def _components(pair: Pair, fit: Fit) -> tuple[Component, Component]:
     """Return the two fitted components, in the order of the pair's families."""
-    weight = float(1 / (1 + np.exp(-fit.theta[0])))
+    weight = float(1 / (1 + np.exp(-fit.log_odds)))
     first, second = pair.split_parameters(fit.theta)
     return _component(pair.first, first, weight), _component(pair.second, second, 1 - weight)
 
@@ -200,9 +211,11 @@ def _components(pair: Pair, fit: Fit) -> tuple[Component, Component]:
 def _component(family: Family, theta: Array, weight: float) -> Component:
     """Return a component, with its mean, standard deviation and median integrated numerically."""
     centre = theta[0]
-    offsets = _INTEGRATION_GRID * (np.exp(theta[1]) if family.has_spread else centre)
+    spread = np.exp(theta[1]) if family.has_spread else centre
+    offsets = _INTEGRATION_GRID * spread
     if family.positive:  # lay the grid out on a log scale, so that it stays above zero
-        edges = centre * np.exp(np.clip(offsets / centre, -60, np.log(MAX_INTEGRATION_M / centre)))
+        log_ratios = np.clip(offsets / centre, MIN_LOG_RATIO, np.log(MAX_INTEGRATION_M / centre))
+        edges = centre * np.exp(log_ratios)
     else:
         edges = centre + np.clip(offsets, -MAX_INTEGRATION_M, MAX_INTEGRATION_M)
     heights = (edges[1:] + edges[:-1]) / 2

@@ -3,6 +3,9 @@
 Each bin's returns are shared between the understorey and the overstorey according to the fitted
 mixture. The indices are then statistics of each layer's returns. Plots and cells, both called
 units, go through the same code.
+
+A *profile* is a unit's canopy returns, counted in thin height bins. ``definitions`` defines each
+index.
 """
 
 from collections.abc import Sequence
@@ -80,7 +83,7 @@ def _profile_indices(profiles: Profiles, pair: Pair) -> dict[str, Array]:
     understorey = counts - overstorey
     has_canopy, is_divided = counts.any(axis=1), dividing_height > 0
     indices = {
-        "layers": has_canopy.astype(float) + is_divided,
+        "layers": has_canopy.astype(float) + is_divided,  # 0, 1 or 2
         "dividing_height": dividing_height,
         "layer_separation": separation,
         **_describe_layer("understorey", understorey, profiles, profiles.below),
@@ -124,7 +127,8 @@ def _quantile(counts: Array, profiles: Profiles, level: float) -> Array:
     """Return each unit's height quantile, taking returns as evenly spread within their bin."""
     cumulative = np.cumsum(counts, axis=1)
     target_count = level * cumulative[:, -1]
-    target_bin = np.arange(len(counts)), (cumulative >= target_count[:, None]).argmax(axis=1)
+    first_to_reach_target = (cumulative >= target_count[:, None]).argmax(axis=1)
+    target_bin = np.arange(len(counts)), first_to_reach_target  # a row and a column for each unit
     share_above = _percent(cumulative[target_bin] - target_count, counts[target_bin]) / 100
     lowest, highest = profiles.lowest[target_bin], profiles.highest[target_bin]
     return highest - share_above * (highest - lowest)
@@ -132,10 +136,13 @@ def _quantile(counts: Array, profiles: Profiles, level: float) -> Array:
 
 def _mode(counts: Array, profiles: Profiles) -> Array:
     """Return the height of each unit's densest occupied bin, after smoothing."""
-    padded = np.pad(counts, ((0, 0), (len(SMOOTHING_WEIGHTS) // 2,) * 2))
+    margin = len(SMOOTHING_WEIGHTS) // 2
+    padded = np.pad(counts, ((0, 0), (margin, margin)))
     bins = counts.shape[1]
+    # Convolve each row with the weights, by adding up shifted copies.
     smooth = sum(weight * padded[:, i : i + bins] for i, weight in enumerate(SMOOTHING_WEIGHTS))
-    return profiles.means[np.arange(len(counts)), np.where(counts > 0, smooth, 0).argmax(axis=1)]
+    densest_bin = np.where(counts > 0, smooth, 0).argmax(axis=1)
+    return profiles.means[np.arange(len(counts)), densest_bin]
 
 
 def _percent(part: Array, whole: Array) -> Array:

@@ -3,6 +3,10 @@
 The likelihood can have several maxima, so the fit has two stages. Several fixed starting values are
 first optimised roughly on a coarse profile. The best results are then optimised precisely on the
 full profile, and the best of those is kept.
+
+``theta`` holds the log odds of the first family's weight, and then each family's parameters: its
+centre, the log of its spread, and any shapes. ``points`` is a profile as three rows: the heights,
+their logarithms, and each height's share of the returns.
 """
 
 from dataclasses import dataclass, replace
@@ -17,11 +21,14 @@ from standwise.lidar.layers.optimiser import START, maximise_likelihood
 
 MIN_RETURNS = 20
 MIN_BINS = 4
+"""A profile with fewer returns or fewer occupied bins than these is not fitted."""
 MIN_COMPONENT_RETURNS = 5
 """A component with fewer returns than this is too small to be a layer."""
 MAX_LOG_ODDS = 10.0
 """The bound on the log odds of a component's weight."""
 MAX_CENTRE_STEP_M = 4.0
+"""The furthest that one step of the optimiser moves a centre. Other parameters move by at most
+1."""
 COARSE_TOLERANCE = 1e-5
 FINE_TOLERANCE = 1e-8
 """Tolerances are in log likelihood per return, so that point density does not change a fit."""
@@ -45,6 +52,11 @@ class Fit:
     log_likelihood: float
     """The mean log likelihood per return."""
     converged: bool
+
+    @property
+    def log_odds(self) -> float:
+        """The log odds of the first family's weight."""
+        return self.theta[0]
 
 
 @dataclass(frozen=True)
@@ -84,8 +96,10 @@ class Pair:
         rows = np.array(
             [self.first.log_density(first, heights), self.second.log_density(second, heights)]
         )
-        rows[0] += theta[0]
-        return rows - np.logaddexp(0, theta[0])
+        # The weights are odds / (1 + odds) and 1 / (1 + odds).
+        log_odds = theta[0]
+        rows[0] += log_odds
+        return rows - np.logaddexp(0, log_odds)
 
     def fit(self, heights: Array, counts: Array) -> Fit | None:
         """Return the best fit to ``counts`` of returns at ascending ``heights``.
@@ -131,7 +145,8 @@ class Pair:
         """The starting values, lower bounds, upper bounds and longest steps, as four rows."""
         odds = [[0.0], [-MAX_LOG_ODDS], [MAX_LOG_ODDS]]
         steps = np.ones(self.size)
-        steps[[1, 1 + self.first.size]] = MAX_CENTRE_STEP_M
+        centre_columns = [1, 1 + self.first.size]
+        steps[centre_columns] = MAX_CENTRE_STEP_M
         limits = np.hstack([odds, self.first.limits, self.second.limits])
         return np.ascontiguousarray(np.vstack([limits, steps]))
 
@@ -153,6 +168,7 @@ class Pair:
             (self.first, 1, first_moments),
             (self.second, 1 + self.first.size, second_moments),
         ):
+            # The mean and log standard deviation become the centre and the log spread.
             count = 2 if family.has_spread else 1
             thetas[:, column : column + count] = family_moments[:, :count]
         return thetas
@@ -172,6 +188,7 @@ class Pair:
     def _maximise(self, points: Array, thetas: Array, tolerance: float) -> list[Fit]:
         """Optimise each row of ``thetas``, and return the fits in the same order."""
         likelihoods, converged = np.empty(len(thetas)), np.zeros(len(thetas), dtype=bool)
+        # SciPy's families are Python functions, which only the uncompiled optimiser can call.
         search = maximise_likelihood if self.compiled else maximise_likelihood.py_func
         kernels = self.first.wrapped_kernel(), self.second.wrapped_kernel()
         split = 1 + self.first.size
@@ -181,9 +198,10 @@ class Pair:
 
 def _valid_fits(fits: list[Fit], returns: float) -> list[Fit]:
     """Return the fits in which both components hold enough returns, best first."""
+    # These are the log odds at which the smaller component has just enough returns.
     max_log_odds = np.log(returns / MIN_COMPONENT_RETURNS - 1)
     valid = [
-        fit for fit in fits if abs(fit.theta[0]) <= max_log_odds and fit.log_likelihood > -np.inf
+        fit for fit in fits if abs(fit.log_odds) <= max_log_odds and fit.log_likelihood > -np.inf
     ]
     return sorted(valid, key=lambda fit: -fit.log_likelihood)
 

@@ -46,6 +46,13 @@ SUFFICIENT_GAIN = 1e-4
 MAX_LOG_DENSITY_GAP = 37.0
 """Beyond this gap in log density, the lesser component is lost in rounding."""
 
+MIN_CURVATURE_RATIO = 1e-3
+"""A BFGS update needs an observed curvature of at least this share of the expected one."""
+
+RIDGE, RIDGE_FLOOR = 1e-7, 1e-3
+"""Each diagonal term grows by ``RIDGE`` times itself plus the floor, to keep the system
+solvable."""
+
 
 @njit(cache=True)
 def wrap_kernel(kernel: Kernel) -> WrappedKernel:
@@ -74,6 +81,7 @@ def _mixture_log_likelihood(
     for i in range(len(share)):
         log_ratio = first[0, i] + log_odds - second[0, i]
         ratio = log_sum_term = 0.0
+        # Written with "not", so that a NaN passes and spoils the total.
         if not abs(log_ratio) > MAX_LOG_DENSITY_GAP:
             ratio = exp(-abs(log_ratio))
             log_sum_term = log(1 + ratio)
@@ -123,7 +131,7 @@ def _update_gradient_and_curvature(
                 value = 0.0
                 for i in range(len(share)):
                     value += share[i] * scores[j, i] * scores[k, i]
-            elif observed > 1e-3 * expected > 0:
+            elif observed > MIN_CURVATURE_RATIO * expected > 0:
                 value += (
                     gradient_change[j] * gradient_change[k] / observed
                     - expected_change[j] * expected_change[k] / expected
@@ -145,7 +153,7 @@ def _newton_step(
     for j in range(size):
         for k in range(size):
             system[j, k] = curvature[j, k]
-        system[j, j] += 1e-7 * (curvature[j, j] + 1e-3)  # a small ridge keeps the system solvable
+        system[j, j] += RIDGE * (curvature[j, j] + RIDGE_FLOOR)
         system[j, size] = gradient[j]
         if gradient[j] < 0:
             is_at_bound = theta[j] <= limits[LOWER_BOUND, j]
@@ -207,6 +215,7 @@ def maximise_likelihood(
                 trial[j] = min(max(unbounded, limits[LOWER_BOUND, j]), limits[UPPER_BOUND, j])
                 move[j] = trial[j] - theta[j]
                 predicted_gain += move[j] * gradient[j]
+            # Each wrapped kernel is a list of one function. trial[0] is the log odds.
             first[0](trial[1:split], x, log_x, first_out)
             second[0](trial[split:], x, log_x, second_out)
             value = _mixture_log_likelihood(trial[0], first_out, second_out, share, scores)

@@ -18,8 +18,11 @@ MIN_HEIGHT_M = 0.01
 MAX_HEIGHT_M = 150.0
 """No tree is this tall, so higher returns are outliers however many there are."""
 OUTLIER_GAP_M = 5.0
+"""Outliers lie above an empty gap of more than this height."""
 MAX_OUTLIER_SHARE = 0.005
+"""At most this share of a unit's returns can be outliers above such a gap."""
 MIN_RETURNS_FOR_OUTLIERS = 20
+"""A unit with this many returns may have one outlier, even if that is more than the share."""
 # The layers of the table that ``_fill_bins`` fills.
 _COUNT, _SUM, _LOWEST, _HIGHEST = range(4)
 SMOOTHING_WEIGHTS = np.exp(-0.5 * (np.arange(-12, 13) * BIN_M / 0.75) ** 2)
@@ -49,7 +52,8 @@ def bin_heights(starts: NDArray[np.int64], heights: NDArray, cutoff_m: float) ->
     heights = np.array(heights[starts[0] : starts[-1]], dtype=np.float32)
     # Rounded like the heights, so that a return recorded exactly at the cut-off is not above it.
     floor = float(np.float32(max(cutoff_m, MIN_HEIGHT_M)))
-    top = min(float(np.fmax.reduce(heights, initial=floor)), MAX_HEIGHT_M)
+    greatest = float(np.fmax.reduce(heights, initial=floor))  # fmax ignores NaN
+    top = min(greatest, MAX_HEIGHT_M)
     bins = int(max(top - floor, 0) / BIN_M) + 1
     table, below = np.zeros((4, len(starts) - 1, bins)), np.zeros(len(starts) - 1)
     _fill_bins(np.asarray(starts - starts[0], dtype=np.int64), heights, floor, table, below)
@@ -92,6 +96,7 @@ def _outlier_bins(
 
     Left in, such returns would take one of the mixture's two components for themselves.
     """
+    # The highest return in any lower bin: a running maximum, shifted up by one bin.
     highest_beneath = np.maximum.accumulate(highest, axis=1)
     highest_beneath = np.maximum(np.pad(highest_beneath[:, :-1], ((0, 0), (1, 0))), floor)
     count_from_bin_up = np.cumsum(counts[:, ::-1], axis=1)[:, ::-1]
@@ -101,4 +106,5 @@ def _outlier_bins(
     is_detached = (lowest - highest_beneath > OUTLIER_GAP_M) & (
         count_from_bin_up <= max_outliers[:, None]
     )
+    # Every bin above a detached one holds outliers too.
     return np.logical_or.accumulate(is_detached, axis=1)

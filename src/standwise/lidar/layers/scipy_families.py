@@ -3,6 +3,9 @@
 The distribution's location and scale are set through its median and its interquartile range. It
 therefore has a centre and a spread in metres, like a compiled family, and shares the compiled
 families' starting values and bounds. These fits are slow, and so are offered for plots only.
+
+``theta`` holds the centre, the log of the spread, and the inverse sinh of each of SciPy's shapes. A
+distribution's *support* is the range of heights in which its density is above zero.
 """
 
 import itertools
@@ -22,9 +25,11 @@ QUARTILES = np.array([0.25, 0.5, 0.75])
 NORMAL_IQR = 1.349
 """The interquartile range of a normal distribution, in standard deviations."""
 DIFFERENCE_STEP = 1e-6
+"""The change of a parameter from which a derivative is estimated."""
 MAX_SHAPE = 200.0
 TRIAL_SHAPES = (4.0, 1.5, 0.6, 0.2, -0.3, 12.0, -4.0)
 MAX_TRIALS = 50
+"""The starting shapes are the best of at most this many combinations of ``TRIAL_SHAPES``."""
 EDGE_M = 0.03
 """During the search, a density fades to zero over this distance from an edge of its support. A
 sheer edge would stop the optimiser at the first height that the edge met."""
@@ -72,6 +77,7 @@ def _starting_shapes(distribution: stats.rv_continuous) -> Array:
         lower_edge, _ = distribution.support(*trials.T)
         trials = trials[~np.isnan(lower_edge + trials[:, 0])]
         trials = trials[:: len(trials) // MAX_TRIALS + 1]
+        # Score each trial at a centre of 0 and a spread of 1, on 25 standard normal quantiles.
         thetas = np.column_stack([np.zeros((len(trials), 2)), np.arcsinh(trials)])
         sample = stats.norm.ppf(np.linspace(0.005, 0.995, 25))
         log_likelihoods = np.array(
@@ -91,6 +97,7 @@ def _usual_parameters(
     """Return SciPy's location, scale and shapes for a median, a spread and searched shapes."""
     shapes = [np.sinh(shape) for shape in arcsinh_shapes]
     with _suppress_warnings():
+        # The quartiles get an axis of their own, in front of any axes of the parameters.
         levels = QUARTILES.reshape(-1, *[1] * np.ndim(median))
         low, middle, high = distribution.ppf(levels, *shapes)
         scale = spread * NORMAL_IQR / (high - low)
@@ -112,7 +119,8 @@ def _log_densities(
         values = distribution.logpdf(x, *shapes, location, scale)
         if fade_edges:
             low, high = distribution.support(*shapes, location, scale)
-            values += np.log(np.tanh(np.maximum(np.minimum(x - low, high - x), 0) / EDGE_M))
+            distance_inside = np.maximum(np.minimum(x - low, high - x), 0)
+            values += np.log(np.tanh(distance_inside / EDGE_M))
         return np.clip(values, LOG_OUTSIDE, MAX_LOG_DENSITY)
     except (ArithmeticError, RuntimeError, ValueError):
         # SciPy's numerical quantiles raise, instead of returning NaN, at extreme shapes.
@@ -134,7 +142,5 @@ def _kernel(
         shifted_thetas = theta + DIFFERENCE_STEP * np.eye(len(theta) + 1, len(theta), k=-1)
         values = _log_densities(distribution, shifted_thetas, x)
         is_inside = (values[1:] > LOG_OUTSIDE) & (values[0] > LOG_OUTSIDE)
-        out[0], out[1:] = (
-            values[0],
-            np.where(is_inside, (values[1:] - values[0]) / DIFFERENCE_STEP, 0),
-        )
+        out[0] = values[0]
+        out[1:] = np.where(is_inside, (values[1:] - values[0]) / DIFFERENCE_STEP, 0)

@@ -18,7 +18,11 @@ QUANTILE_RANGES = np.array([[0, 0.03], [0, 0.15], [0, 0.45], [0, 0.9], [0.7, 0.9
 component takes the rest. The last two ranges find a narrow layer within a broad one."""
 
 COARSE_BINS = 48
+"""A coarse profile has roughly this many bins."""
 MIN_START_VARIANCE_M2 = 0.1
+"""A start's variance has this floor, as all its returns may lie in one bin."""
+MAX_MEAN_SHARES = 1.5
+"""A coarse bin holds at most this many times an equal share of the returns."""
 
 
 @njit(cache=True)
@@ -34,6 +38,7 @@ def split_moments(points: Array, quantile_ranges: Array) -> Array:
         cumulative = weight = part_sum = part_squares = total_sum = total_squares = 0.0
         for i in range(points.shape[1]):
             height, share = points[HEIGHT, i], points[SHARE, i]
+            # The bin spans the quantiles from ``cumulative`` to ``cumulative + share``.
             share_inside = max(min(cumulative + share, high) - max(cumulative, low), 0.0)
             cumulative += share
             weight += share_inside
@@ -42,7 +47,7 @@ def split_moments(points: Array, quantile_ranges: Array) -> Array:
             total_sum += share * height
             total_squares += share * height * height
         moments[row, 0] = log(weight / (1 - weight))
-        for column in range(1, 5, 2):  # first the part inside the range, and then the rest
+        for column in (1, 3):  # first the part inside the range, and then the rest
             mean = part_sum / weight
             variance = max(part_squares / weight - mean * mean, MIN_START_VARIANCE_M2)
             moments[row, column] = mean
@@ -68,7 +73,7 @@ def coarsen(points: Array, coarse_bins: int) -> Array:
         weighted_height += points[SHARE, i] * points[HEIGHT, i]
         if (
             i == size - 1
-            or share + points[SHARE, i + 1] > 1.5 / coarse_bins
+            or share + points[SHARE, i + 1] > MAX_MEAN_SHARES / coarse_bins
             or points[HEIGHT, i + 1] - points[HEIGHT, group_start] > max_span_m
         ):
             merged[HEIGHT, count] = weighted_height / share

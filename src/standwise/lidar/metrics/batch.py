@@ -82,6 +82,7 @@ class Batch:
         if level == "cutoff":
             return self.returns.height > np.float32(self.options.cover_cutoff_m)
         # With too few canopy returns the level is NaN, and so no return counts as above it.
+        # ``mean`` and ``mode`` are attributes of ``Samples``.
         heights = getattr(self.height, level).astype(np.float32)
         return self.returns.height > np.repeat(heights, self.counts)
 

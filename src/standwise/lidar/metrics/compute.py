@@ -102,13 +102,16 @@ def compute_metrics(
             batch = Batch(_select_units(returns, units), options)
             for column, metric in computable.items():
                 values[units, column] = metric.compute(batch)
-    values[np.isinf(values)] = np.nan
-    values[np.diff(returns.starts) == 0] = np.nan
+    values[np.isinf(values)] = np.nan  # from a division by zero
+    has_no_returns = np.diff(returns.starts) == 0
+    values[has_no_returns] = np.nan
     return values
 
 
 def _batches(returns: Returns) -> Iterator[slice]:
     """Yield slices of the units, so that no batch has too many units or returns."""
+    # A batch ends wherever the running count of returns, or of units, passes a multiple of its
+    # limit.
     by_returns = np.flatnonzero(np.diff(returns.starts // RETURNS_PER_BATCH)) + 1
     edges = np.union1d(by_returns, [*range(0, returns.units, UNITS_PER_BATCH), returns.units])
     return (slice(start, stop) for start, stop in pairwise(edges.tolist()))

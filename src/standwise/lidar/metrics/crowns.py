@@ -10,6 +10,9 @@ fraction of a tree top that grows with its prominence, which changes only gradua
 
 A unit is a plot or a cell. Its *inner area* is its area weighted as ``surface`` describes, which
 discounts the rim.
+
+A *stack* is the rasters of several units, flattened into one array so that they are filtered
+together. In it, the pixel to the right is at the offset 1, and the next row at ``columns``.
 """
 
 from dataclasses import dataclass
@@ -41,6 +44,11 @@ RIM_TOP_WEIGHT = 0.01
 MAX_UNIT_WIDTH_M = 2000
 PIXELS_PER_STACK = 2**17
 
+M2_PER_HECTARE = 1e4
+
+MAX_LINKS_TO_TOP = 3
+"""A bump on a crown finds its tree's top through at most this many other peaks."""
+
 
 @dataclass(frozen=True)
 class Peaks:
@@ -69,13 +77,15 @@ def crown_metrics(
             f"A plot or cell has returns {farthest:.0f} m from its centre, but tree tops are "
             f"found only in units up to {MAX_UNIT_WIDTH_M} m across. Use smaller ones."
         )
-    reach = int(farthest / PIXEL_M) + 1
-    units_per_stack = max(1, PIXELS_PER_STACK // (2 * (reach + FRAME_PIXELS)) ** 2)
+    reach_pixels = int(farthest / PIXEL_M) + 1
+    units_per_stack = max(1, PIXELS_PER_STACK // (2 * (reach_pixels + FRAME_PIXELS)) ** 2)
     parts = []
     for first_unit in range(0, len(starts) - 1, units_per_stack):
         stack_starts = starts[first_unit : first_unit + units_per_stack + 1]
         rows = slice(stack_starts[0], stack_starts[-1])
-        surfaces = canopy_surfaces(x[rows], y[rows], height[rows], np.diff(stack_starts), reach)
+        surfaces = canopy_surfaces(
+            x[rows], y[rows], height[rows], np.diff(stack_starts), reach_pixels
+        )
         parts.append(_stack_metrics(surfaces, cutoff_m))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -87,7 +97,7 @@ def find_peaks(surfaces: CanopySurfaces) -> tuple[Peaks, NDArray[np.int32]]:
 
     # Every pair of neighbouring pixels in different basins is a saddle, at the lower one's height.
     pixel_pairs = []
-    for step in (1, columns, columns + 1, columns - 1):
+    for step in (1, columns, columns + 1, columns - 1):  # along a row, a column and both diagonals
         this_basin, next_basin = basin[:-step], basin[step:]
         both_in_basins = (this_basin | next_basin) >= 0  # negative if either is -1
         border = np.flatnonzero((this_basin != next_basin) & both_in_basins)
@@ -104,9 +114,9 @@ def find_peaks(surfaces: CanopySurfaces) -> tuple[Peaks, NDArray[np.int32]]:
     # Smoothing lowers a top, so its height is the highest unsmoothed pixel about it.
     unsmoothed = filter_3x3(surfaces.highest, columns)[peak_pixel]
     height = np.maximum(unsmoothed, summit).astype(np.float64)
-    # A weak peak takes the height of the peak that it joins, through up to three such links.
+    # A weak peak takes the height of the peak that it joins, in proportion to its weakness.
     crown_height = height
-    for _ in range(3):
+    for _ in range(MAX_LINKS_TO_TOP):
         crown_height = strength * height + (1 - strength) * crown_height[parent]
     return Peaks(peak_pixel, strength, height, crown_height), basin
 
@@ -117,7 +127,8 @@ def _descending_order(heights: NDArray[np.float32]) -> NDArray[np.int64]:
     Positive floats sort as their bit patterns do. Each key packs the negated bits above the
     position, and sorting those keys is several times faster than a stable ``argsort``.
     """
-    keys = -heights.view(np.int32).astype(np.int64) << 32 | np.arange(len(heights))
+    negated_bits = -heights.view(np.int32).astype(np.int64)
+    keys = (negated_bits << 32) | np.arange(len(heights))
     return np.sort(keys) & 0xFFFFFFFF
 
 
@@ -129,7 +140,7 @@ def _stack_metrics(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Float
     # The height of each pixel's tree. The appended 1 serves the pixels whose basin is -1.
     top_height = np.append(peaks.crown_height, 1).astype(np.float32)[basin]
     # Crowns of trees outside the unit may cover it though it holds no top.
-    tree_count = np.maximum(tops["top_density"] * inner_m2 / 1e4, 1)
+    tree_count = np.maximum(tops["top_density"] * inner_m2 / M2_PER_HECTARE, 1)
 
     surface = np.maximum(surfaces.smooth, 0)
     crown_share = ramp(surface / top_height, *CROWN_BASE)
@@ -154,9 +165,11 @@ def _top_metrics(
     """Return the densities and heights of each unit's tree tops."""
 
     def unit_total(values: Floats) -> NDArray:
-        return np.bincount(peaks.pixel // surfaces.columns**2, values, len(inner_m2))
+        """Return the sum of the peaks' values in each unit."""
+        unit_of_peak = peaks.pixel // surfaces.columns**2
+        return np.bincount(unit_of_peak, values, len(inner_m2))
 
-    hectares = inner_m2 / 1e4
+    hectares = inner_m2 / M2_PER_HECTARE
     tree_fraction = peaks.strength * ramp(peaks.height, cutoff_m, cutoff_m + CLASS_RAMP_M)
     top_count = tree_fraction * surfaces.weight[peaks.pixel]
     height_weight = top_count + RIM_TOP_WEIGHT * tree_fraction
@@ -191,6 +204,8 @@ def _find_basins(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, N
     uphill = np.empty(len(surface), np.int32)
     basin = np.empty(len(surface), np.int32)
     peaks = np.empty(len(surface), np.intp)
+    # First point each pixel at its highest neighbour. A pixel with none higher is a peak. The
+    # stack's empty frames keep every neighbour of a canopy pixel within the array.
     count = 0
     for pixel in range(len(surface)):
         best, highest = pixel, surface[pixel]
@@ -205,6 +220,7 @@ def _find_basins(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, N
                 count += 1
         uphill[pixel] = best
     for pixel in range(len(surface)):
+        # Then climb until a pixel whose basin is known. Bare ground points at itself.
         above = pixel
         while basin[above] < 0 and uphill[above] != above:
             above = uphill[above]

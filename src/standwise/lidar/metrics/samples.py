@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MIN_VALUES = 4
+"""As in FUSION, a smaller sample has no statistics."""
 MODE_BINS = 64
 
 Floats = NDArray[np.float64]
@@ -134,10 +135,13 @@ class Samples:
     def mode(self) -> Floats:
         """The lower edge of the fullest of 64 bins, the last of which holds only the maximum."""
         low = np.nan_to_num(self.minimum)
+        # An infinite span puts all values in the first bin, where they are all equal or too few.
         span = np.where(self.maximum > low, self.maximum - low, np.inf)
         scaled = (self.values - self._per_value(low)) * (MODE_BINS - 1) / self._per_value(span)
+        # Each unit has its own run of bin numbers, so that one bincount serves all units.
         bins = scaled.astype(np.int64) + self._per_value(np.arange(len(low)) * MODE_BINS)
-        fullest = np.bincount(bins, minlength=len(low) * MODE_BINS).reshape(-1, MODE_BINS).argmax(1)
+        histograms = np.bincount(bins, minlength=len(low) * MODE_BINS).reshape(-1, MODE_BINS)
+        fullest = histograms.argmax(axis=1)
         return self.minimum + fullest * (self.maximum - self.minimum) / (MODE_BINS - 1)
 
     def median_deviation(self, centre: Floats) -> Floats:
@@ -152,6 +156,8 @@ class Samples:
         for the values, which makes b0 zero.
         """
         rank = np.arange(len(self.values), dtype=np.float64) - self._per_value(self.starts[:-1])
+        # With ranks i from 0, b_r is the mean of x · i (i - 1) ... (i - r + 1) / ((n - 1) ... (n -
+        # r)).
         weighted, divisor, moments = self._deviations, 1.0, []
         for order in (1, 2, 3):
             weighted, divisor = weighted * rank, divisor * (self._n - order)

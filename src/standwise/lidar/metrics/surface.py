@@ -118,6 +118,7 @@ def _scanned_area(occupied: NDArray[np.bool_], columns: int) -> NDArray[np.bool_
 
     This recovers the unit's outline, whether it is a circle, a square or any polygon.
     """
+    # Dilate, and then erode by as much.
     for combine in (np.logical_or, np.logical_and):
         for step_number in range(GAP_PIXELS):
             occupied = _octagon_step(occupied, columns, step_number, combine)
@@ -140,6 +141,7 @@ def _lower_outliers(raster: Raster, columns: int) -> None:
     for _ in range(GAP_PIXELS - 1):
         local_maximum = filter_3x3(local_maximum, columns)
     peaks = np.flatnonzero((raster == local_maximum) & (raster > OUTLIER_M))
+    # The offsets of the square of pixels around a peak. The offset 0 is the peak itself.
     steps = np.arange(1 - GAP_PIXELS, GAP_PIXELS)
     offsets = (steps[:, None] * columns + steps).ravel()
     next_highest = raster[peaks[:, None] + offsets[offsets != 0]].max(axis=1, initial=0)
@@ -160,6 +162,8 @@ def _empty_share(occupied: NDArray[np.bool_], scanned: NDArray[np.bool_], units:
 def _fill_pits(raster: Raster, columns: int, widening: Raster) -> Raster:
     """Blend closings over three and five pixels. ``widening`` is the weight of the wider one."""
     narrow, wide = _grey_closing(raster, columns, 1), _grey_closing(raster, columns, 2)
+    # Pixels that only the wider closing reaches take its value. Those that neither reaches stay at
+    # minus infinity, for which the maximums below avoid a NaN.
     narrow = np.where(narrow > -np.inf, narrow, wide)
     return narrow + widening * (np.maximum(wide, 0) - np.maximum(narrow, 0))
 
@@ -178,6 +182,7 @@ def _grey_closing(raster: Raster, columns: int, radius: int) -> Raster:
 
 def _smooth(raster: Raster, columns: int, neighbour_weight: Raster) -> Raster:
     """Apply a weighted three-pixel mean twice along each axis, ignoring pixels with no value."""
+    # The values and their weights are blurred alike, so that their ratio is a mean of known pixels.
     total, weight = np.maximum(raster, 0), (raster > -np.inf).astype(np.float32)
     for values in (total, weight):
         for step in (1, columns) * 2:

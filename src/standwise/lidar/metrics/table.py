@@ -3,6 +3,9 @@
 The settings, the rasters' band units, the report and a test of the manual all read this table. In
 the formulas, x is a canopy return's height or intensity, n the number of canopy returns, m their
 mean, s their standard deviation, and z the height of any return.
+
+In a metric's ``unit``, the word means a unit of measure. Elsewhere a *unit* is a plot or a cell.
+*Canopy returns* are those above the cut-off, and ``crowns`` defines *tops* and the *inner area*.
 """
 
 import math

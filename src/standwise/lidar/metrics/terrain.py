@@ -10,6 +10,10 @@ from standwise.lidar.metrics.samples import Floats, unit_sums
 # Rounding alone tilts the plane of level ground by less than this.
 LEVEL_GRADIENT = 1e-6
 
+MIN_SPREAD_RATIO = 1e-4
+"""Returns lie nearly on one line if their variance across it is about this share of that along
+it."""
+
 
 @dataclass(frozen=True)
 class Planes:
@@ -67,7 +71,9 @@ def fit_planes(x: NDArray, y: NDArray, ground: NDArray, starts: NDArray[np.int64
     xx, xy, yy = average(east * east), average(east * north), average(north * north)
     xz, yz = average(east * up), average(north * up)
     determinant = xx * yy - xy**2
-    determinant[~(determinant > 1e-4 * (xx + yy) ** 2)] = np.nan  # nearly on one line
+    defines_plane = determinant > MIN_SPREAD_RATIO * (xx + yy) ** 2
+    determinant[~defines_plane] = np.nan
     rise_east, rise_north = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
+    # The plane passes through the returns' mean position, which may be off the unit's centre.
     rise_from_centre = np.nan_to_num(rise_east * mean_x + rise_north * mean_y)
     return Planes(mean_ground - rise_from_centre, rise_east, rise_north)
