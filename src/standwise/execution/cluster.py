@@ -20,6 +20,7 @@ class DaskCluster:
 
     def __init__(self, address: str, client: Any) -> None:
         self._address, self._client = address, client
+        # Tasks read and write files, so Dask must not reuse the result of an identical call.
         self._executor = client.get_executor(pure=False)
         self._threads = 0
         self._last_checked, self._last_seen_workers = -float("inf"), time.monotonic()

@@ -69,12 +69,19 @@ class Compute:
         return max(1, min(self.workers or cpu_count(), allowed))
 
     def cores(self) -> int:
-        """Return the number of processes for the later steps, in which this one works too."""
+        """Return the number of processes, this one included, for the steps after measuring lidar.
+
+        Those steps are fitting, validating and predicting. In them this process does not only
+        coordinate, but works like any other.
+        """
         if self.memory_gb is None:
+            # With no stated budget, use as many processes as measuring does.
             return self.local_workers()
         from loky import cpu_count
 
-        return max(1, min(self.workers or cpu_count(), int(self.memory_gb / WORKER_GB)))
+        # This process is one of the workers, so nothing is set aside for a coordinator.
+        allowed = int(self.memory_gb / WORKER_GB)
+        return max(1, min(self.workers or cpu_count(), allowed))
 
 
 def _free_bytes() -> int:

@@ -28,6 +28,12 @@ FIRST_CALL_ALLOWANCE = 5
 MIN_SECONDS_FOR_PROCESSES = 4.0
 """``map`` starts processes when the calls that are left would take longer than this."""
 
+TASKS_PER_WORKER = 2
+"""One task runs and another waits behind it, so that no worker is idle."""
+
+MAX_NAMED_TASKS = 4
+"""The most tasks that an error message lists."""
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -52,7 +58,7 @@ class WorkerPool(ExitStack):
     def __init__(self, compute: Compute, useful_workers: int | None = None) -> None:
         super().__init__()
         self._compute = compute
-        self._running: dict[Future, tuple[Task, int]] = {}
+        self._running: dict[Future, tuple[Task, int]] = {}  # each task, and its attempt's number
         self._processes = self.enter_context(LocalProcesses())
         self._cluster = (
             self.enter_context(connect(compute.scheduler)) if compute.scheduler else None
@@ -70,11 +76,14 @@ class WorkerPool(ExitStack):
 
     @property
     def has_room(self) -> bool:
-        """Whether another task may be submitted. One waits behind each worker, so none is idle."""
+        """Whether another task may be submitted."""
         if self._cluster:
             threads = self._cluster.count_threads()
-            return len(self._running) < 2 * max(1, min(threads, self._compute.workers or threads))
-        return len(self._running) < (2 * self._local_count if self._local_count > 1 else 1)
+            usable_threads = max(1, min(threads, self._compute.workers or threads))
+            return len(self._running) < TASKS_PER_WORKER * usable_threads
+        if self._local_count == 1:  # A task then runs in this process, as soon as it is submitted.
+            return not self._running
+        return len(self._running) < TASKS_PER_WORKER * self._local_count
 
     @property
     def is_busy(self) -> bool:
@@ -156,14 +165,16 @@ class WorkerPool(ExitStack):
                 is_long = seconds_left > MIN_SECONDS_FOR_PROCESSES * allowance
                 if other_processes > self._processes.count and is_long:
                     _cancel_or_finish(futures)
-                    self.start(other_processes, getattr(function, "func", function).__module__)
+                    unbound = getattr(function, "func", function)  # the function inside a partial
+                    self.start(other_processes, unbound.__module__)
                 # Offer all later calls to the processes.
-                if other_processes and self._processes.count and last not in futures:
+                are_all_offered = last in futures
+                if other_processes and self._processes.count and not are_all_offered:
                     pickled = _PickledFunction(function)
                     for later in range(index + 1, len(calls)):
                         if later not in futures:
                             futures[later] = self._processes.submit(pickled, *calls[later])
-                # Make this call here, unless a process has begun it.
+                # Make this call here, unless a process has begun it, in which case cancel fails.
                 if index not in futures or futures[index].cancel():
                     futures[index], started = Future(), time.process_time()
                     with one_blas_thread():
@@ -268,6 +279,7 @@ _unpickle = lru_cache(1)(pickle.loads)
 
 def _cancel_or_finish(futures: dict[int, Future]) -> None:
     """Remove the futures that no process has begun, and wait for the others."""
+    # Cancel from the last backwards, since the processes take calls from the front.
     for index in [index for index in reversed(futures) if futures[index].cancel()]:
         del futures[index]
     wait(futures.values())
@@ -275,8 +287,8 @@ def _cancel_or_finish(futures: dict[int, Future]) -> None:
 
 def _worker_killed(labels: Iterable[str]) -> StandwiseError:
     """Return the error for a worker process that died during one of these tasks."""
+    named = sorted(labels)[:MAX_NAMED_TASKS]
     return StandwiseError(
-        f"A worker process was killed while {' or '.join(sorted(labels)[:4])}, most likely for "
-        "lack of memory. Run again with a smaller --memory or fewer --workers: finished blocks "
-        "are kept."
+        f"A worker process was killed while {' or '.join(named)}, most likely for lack of memory. "
+        "Run again with a smaller --memory or fewer --workers: finished blocks are kept."
     )

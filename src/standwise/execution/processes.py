@@ -21,6 +21,9 @@ WORKER_ENVIRONMENT = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
 }
 
+PARENT_CHECK_S = 0.2
+"""A worker checks this often that its parent is still running."""
+
 
 class InProcess(Executor):
     """An executor that makes each call at once, in the calling thread."""
@@ -43,6 +46,7 @@ class LocalProcesses(ExitStack):
     """
 
     count = 0
+    """The number of processes that have been started."""
 
     def grow(self, count: int, module: str | None = None) -> None:
         """Replace the processes with ``count`` new ones, unless there are that many already.
@@ -54,6 +58,7 @@ class LocalProcesses(ExitStack):
         self.close()
         self.count, self._executor = count, self.enter_context(_start_processes(count))
         started = self._executor.submit(_import, module)
+        # Each feeding thread first waits for that import, which shows that the processes run.
         self._feeders = ThreadPoolExecutor(count, initializer=wait, initargs=([started],))
         self.callback(self._feeders.shutdown, wait=False, cancel_futures=True)
 
@@ -83,7 +88,7 @@ def _start_processes(count: int) -> Iterator[Executor]:
     try:
         # The first task starts the processes, which then ignore Ctrl-C from their first moment.
         with ignoring_signals(signal.SIGINT):
-            pool.submit(int)
+            pool.submit(int)  # a call that does nothing
         yield pool
     finally:
         # Tasks write atomically, so there is nothing to wait for.
@@ -109,7 +114,7 @@ def _prepare_worker(parent: int) -> None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(parent)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
+                time.sleep(PARENT_CHECK_S)
         os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -22,6 +22,7 @@ def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int
     from loky import cpu_count
 
     chunks = [slice(start, start + step) for start in range(0, rows, step)]
+    # ``processes`` sets this variable in every worker.
     is_worker = os.environ.get("OMP_NUM_THREADS") == "1"
     if not threads:
         threads = 1 if is_worker else min(cpu_count(), MAX_THREADS)
@@ -30,6 +31,7 @@ def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int
         list(pool.map(work, chunks))
 
 
+# Finding the loaded libraries is slow, so it is done only once.
 _blas_pools = cache(ThreadpoolController)
 
 

@@ -42,14 +42,14 @@ def centres_within(polygons: shapely.STRtree | None, cells: Cells) -> NDArray[np
     block = cells.grid.window(top, left, int(row.max()) + 1, int(column.max()) + 1)
     west, _, _, north = block.bounds
     transform = Affine(block.cell, 0, west, 0, -block.cell, north)
-    return _rasterise(polygons, block.bounds, block.shape, transform, all_touched=False)[
-        row, column
-    ]
+    is_inside = _rasterise(polygons, block.bounds, block.shape, transform, all_touched=False)
+    return is_inside[row, column]
 
 
 def cells_touching(land: shapely.Geometry, grid: Grid) -> Cells:
     """Return the cells that hold any of the land, row after row. The land is in cell units."""
     parts = shapely.get_parts(land)
+    # Find the squares that the bounding box of any part meets, and rasterise only those.
     blocks: set[tuple[int, int]] = set()
     for left, top, right, bottom in (shapely.bounds(parts) // BLOCK_CELLS).astype(int).tolist():
         blocks.update(product(range(top, bottom + 1), range(left, right + 1)))
@@ -72,7 +72,8 @@ def _rasterise(
     polygons: shapely.STRtree, bounds: tuple, shape: tuple, transform: Affine, all_touched: bool
 ) -> NDArray[np.bool_]:
     """Return a raster of the cells whose centres are in the polygons, or that touch them at all."""
-    near = shapely.clip_by_rect(polygons.geometries[polygons.query(shapely.box(*bounds))], *bounds)
+    nearby_polygons = polygons.geometries[polygons.query(shapely.box(*bounds))]
+    near = shapely.clip_by_rect(nearby_polygons, *bounds)
     near = near[shapely.area(near) > 0]
     if not len(near):
         return np.zeros(shape, bool)

@@ -35,10 +35,10 @@ class Lattices:
         min_columns, candidates = max(math.ceil(spacing_cells), 1), []
         for columns in range(min_columns, 2 * min_columns + 1):
             shift = columns // 2
-            # The next row is shifted sideways, and the one after it may be straight below.
-            rows = max(
-                math.sqrt(max(max(spacing_cells, 0) ** 2 - shift**2, 0)), spacing_cells / 2, 1
-            )
+            # The lattice's next row is shifted sideways, so by Pythagoras it may be closer.
+            rows_for_next = math.sqrt(max(max(spacing_cells, 0) ** 2 - shift**2, 0))
+            # The row after that may be straight below, and must be a whole spacing away.
+            rows = max(rows_for_next, spacing_cells / 2, 1)
             candidates.append(cls(math.ceil(rows), columns, shift))
         return min(candidates, key=lambda lattices: lattices.count)
 
@@ -49,5 +49,6 @@ class Lattices:
 
     def number_of(self, row: NDArray, column: NDArray) -> NDArray[np.int64]:
         """Return the lattice that each cell belongs to."""
-        line, offset = np.divmod(row.astype(np.int64), self.rows)
-        return offset * self.columns + (column.astype(np.int64) - self.shift * line) % self.columns
+        row_in_lattice, row_offset = np.divmod(row.astype(np.int64), self.rows)
+        column_offset = (column.astype(np.int64) - self.shift * row_in_lattice) % self.columns
+        return row_offset * self.columns + column_offset

@@ -3,6 +3,9 @@
 All shapes are in cell units: x counts columns, y counts rows, and areas count cells. *Borders* are
 the boundaries between regions. *Lines* are the user's roads, streams or property lines, which
 stands should not cross.
+
+A *region* is a group of cells that will become a stand. A *piece* is one of the polygons into which
+the borders and lines cut the land.
 """
 
 from typing import NamedTuple
@@ -26,6 +29,12 @@ MAX_SLIVER_FREE_SHARE = 0.6
 """A sliver has less than this share of its outline along borders. The rest is along a line or the
 land's edge. Other narrow pieces are small stands."""
 
+MAX_LINE_SEGMENT = 0.9
+"""Lines are cut into segments that are shorter than a cell."""
+
+BORDER_POINT_SPACING = 0.5
+"""A border gets a point every half cell before it is smoothed."""
+
 
 class Stands(NamedTuple):
     """The stands' polygons, and the land that was too small to be a stand of its own."""
@@ -40,6 +49,7 @@ class Stands(NamedTuple):
 def footprint(cells: Cells, min_cells: float) -> shapely.Geometry:
     """Return the land under the cells, with any holes of less than ``min_cells`` filled."""
     # One box for each run of cells along a row is much quicker to unite than one for each cell.
+    # Keys rise by 1 within a run. The spare column keeps a run from going on into the next row.
     keys = cells.row * (cells.grid.columns + 1) + cells.column
     starts = np.flatnonzero(np.diff(keys, prepend=-2) != 1)
     row, ends = cells.row[starts], np.append(starts[1:], len(cells)) - 1
@@ -57,7 +67,9 @@ def crossed_sides(cells: Cells, lines: NDArray) -> NDArray[np.bool_]:
     """
     # A segment shorter than a cell crosses at most one row and one column of centres. Taking off
     # 0.5 puts the centres at whole numbers.
-    points, line = shapely.get_coordinates(shapely.segmentize(lines, 0.9), return_index=True)
+    points, line = shapely.get_coordinates(
+        shapely.segmentize(lines, MAX_LINE_SEGMENT), return_index=True
+    )
     is_segment = line[1:] == line[:-1]
     start, end = points[:-1][is_segment] - 0.5, points[1:][is_segment] - 0.5
     width = cells.grid.columns + 2**20  # so wide that no line beyond the grid wraps into a row
@@ -66,10 +78,12 @@ def crossed_sides(cells: Cells, lines: NDArray) -> NDArray[np.bool_]:
     # crosses a column (in x).
     for side, axis in enumerate((1, 0)):
         crosses = np.floor(start[:, axis]) != np.floor(end[:, axis])
-        a, b = start[crosses], end[crosses]
-        level = np.floor(np.maximum(a[:, axis], b[:, axis]))
-        crossing = a + (b - a) * ((level - a[:, axis]) / (b - a)[:, axis])[:, None]
-        crossing[:, axis] = level
+        origin, step = start[crosses], end[crosses] - start[crosses]
+        # Find the whole number that each segment passes, and the point at which it does.
+        passed = np.floor(np.maximum(start[crosses, axis], end[crosses, axis]))
+        share_of_step = (passed - origin[:, axis]) / step[:, axis]
+        crossing = origin + step * share_of_step[:, None]
+        crossing[:, axis] = passed
         column, row = np.floor(crossing).astype(np.int64).T
         is_cut[:, side] = np.isin(cells.row * width + cells.column, row * width + column)
     return is_cut
@@ -82,12 +96,13 @@ def smooth_borders(cells: Cells, region: NDArray) -> NDArray:
     """
     ring, edges = neighbours_of(cells), []
     for side, start in ((EAST, (1, 0)), (SOUTH, (0, 1))):  # where each side starts in a cell
+        # The neighbour is -1 where there is none. Both sides end at the cell's south-east corner.
         differs = (ring[:, side] >= 0) & (region[ring[:, side]] != region)
         corner = np.column_stack([cells.column[differs], cells.row[differs]])
         edges.append(np.stack([corner + start, corner + 1], axis=1))
     arcs = shapely.line_merge(shapely.multilinestrings(shapely.linestrings(np.vstack(edges))))
     points, arc = shapely.get_coordinates(
-        shapely.segmentize(shapely.get_parts(arcs), 0.5), return_index=True
+        shapely.segmentize(shapely.get_parts(arcs), BORDER_POINT_SPACING), return_index=True
     )
     inner = np.flatnonzero(arc[:-2] == arc[2:]) + 1  # all but the two ends of each arc
     for _ in range(SMOOTHING_PASSES):
@@ -113,7 +128,8 @@ def cut_into_stands(
     stand, is_free = np.arange(len(pieces)), ~on_line
     sides = np.append(first[is_free], second[is_free])
     free_length = np.bincount(sides, np.tile(length[is_free], 2), len(pieces))
-    is_narrow = 2 * area / perimeter < MAX_SLIVER_WIDTH
+    mean_width = 2 * area / perimeter
+    is_narrow = mean_width < MAX_SLIVER_WIDTH
     is_sliver = is_narrow & (free_length < MAX_SLIVER_FREE_SHARE * perimeter)
     is_scrap = (area < min_cells) | is_sliver
     stand = _absorb_scraps(stand, is_scrap, first[is_free], second[is_free], length[is_free])
@@ -130,7 +146,8 @@ def cut_into_stands(
         nearest = shapely.STRtree(pieces[~is_island]).nearest(pieces[is_island])
         stand[is_island] = stand[~is_island][nearest]
 
-    members = np.split(pieces[np.argsort(stand)], np.cumsum(np.unique_counts(stand).counts)[:-1])
+    pieces_by_stand = pieces[np.argsort(stand)]
+    members = np.split(pieces_by_stand, np.cumsum(np.unique_counts(stand).counts)[:-1])
     return Stands(
         polygons=np.array([shapely.union_all(parts) for parts in members]),
         across_lines_area=area[is_enclosed & ~is_island].sum(),
@@ -145,6 +162,7 @@ def _shared_edges(pieces: NDArray, lines: NDArray) -> tuple[NDArray, NDArray, ND
     """
     rings, piece = shapely.get_rings(pieces, return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
+    # A segment runs from a point to the next one of the same ring.
     start = np.flatnonzero(ring[1:] == ring[:-1])
     middle = (points[start] + points[start + 1]) / 2
     # A shared segment is in the rings of both pieces, so its midpoint occurs twice.
@@ -152,7 +170,9 @@ def _shared_edges(pieces: NDArray, lines: NDArray) -> tuple[NDArray, NDArray, ND
     twin = np.flatnonzero((np.diff(middle[order], axis=0) == 0).all(axis=1))
     first, second = start[order[twin]], start[order[twin + 1]]
     on_line = np.zeros(len(twin), bool)
-    tree = shapely.STRtree(shapely.points(middle[order[twin]] if len(lines) else middle[:0]))
+    # Without lines, no time is spent on indexing the midpoints.
+    midpoints = middle[order[twin]] if len(lines) else middle[:0]
+    tree = shapely.STRtree(shapely.points(midpoints))
     _, segments_on_lines = tree.query(lines, "dwithin", ON_LINE_TOLERANCE)
     on_line[segments_on_lines] = True
     length = np.hypot(*(points[first + 1] - points[first]).T)
@@ -171,8 +191,9 @@ def _absorb_scraps(
         low, high, shared_length = join_edges(stand[first], stand[second], length)
         # List every edge in both directions, longest first, and take each stand's first.
         order = np.argsort(-np.tile(shared_length, 2), kind="stable")
-        sources, longest = np.unique(np.append(low, high)[order], return_index=True)
-        destinations = np.append(high, low)[order][longest]
+        from_stand, to_stand = np.append(low, high)[order], np.append(high, low)[order]
+        sources, longest = np.unique(from_stand, return_index=True)
+        destinations = to_stand[longest]
         is_all_scrap = ~np.isin(sources, stand[~is_scrap])
         if not is_all_scrap.any():
             return stand

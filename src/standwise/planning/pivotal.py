@@ -11,6 +11,9 @@ from scipy.spatial import KDTree
 TOLERANCE = 1e-9
 """A point whose probability is this close to 0 or 1 is decided."""
 
+JITTER_SD = 1e-7
+"""Points are moved by about this much, which breaks ties of distance and changes nothing else."""
+
 
 def local_pivotal(points: NDArray, probability: NDArray, rng: np.random.Generator) -> NDArray:
     """Return the rows of a sample that is spread over the points, with the given probabilities.
@@ -20,7 +23,7 @@ def local_pivotal(points: NDArray, probability: NDArray, rng: np.random.Generato
     """
     chances = np.array(probability, float)
     # Equal distances would leave points on a lattice without a mutual nearest neighbour.
-    points = points + rng.normal(0, 1e-7, points.shape)
+    points = points + rng.normal(0, JITTER_SD, points.shape)
     while True:
         undecided = np.flatnonzero((chances > TOLERANCE) & (chances < 1 - TOLERANCE))
         if len(undecided) <= 1:
@@ -40,4 +43,5 @@ def local_pivotal(points: NDArray, probability: NDArray, rng: np.random.Generato
         chances[first] = np.where(first_wins, winner_gets, loser_gets)
         chances[second] = np.where(first_wins, loser_gets, winner_gets)
     # One point is still undecided if the probabilities do not add up to a whole number.
+    # It is drawn with what chance it has left. Rounding makes all the others exactly 0 or 1.
     return np.flatnonzero(rng.random(len(chances)) < chances.round(6))

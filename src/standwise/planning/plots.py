@@ -7,6 +7,9 @@ The sample is drawn in three phases, each with known probabilities:
 3. The local pivotal method within that lattice.
 
 Here an array of cells has a row for each cell: its row in the grid, its column, and its metrics.
+
+A cell's *structure* is its scores on the principal components of its metrics (see ``structure``). A
+*lattice* is a regular subset of the cells that lie far enough apart (see ``lattice``).
 """
 
 from dataclasses import dataclass
@@ -38,6 +41,12 @@ SIZE_FACTORS = (0.25, 0.5, 1, 2, 4)
 MAX_PASSED_OVER_SHARE = 0.05
 """The share of the cells that may be on lattices too small to hold all the plots."""
 
+BASE_POOL_CELLS, POOL_CELLS_PER_PLOT = 20_000, 20
+"""A pool has this many cells, plus this many for each plot."""
+
+BASE_TRIAL_CELLS, TRIAL_CELLS_PER_PLOT = 2_000, 5
+"""The same for a trial sample, which only shows what another number of plots would represent."""
+
 
 class CellPool:
     """A simple random sample of at most ``size`` of all the cells that are added to it.
@@ -48,7 +57,9 @@ class CellPool:
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self.size, self.seen, self._rng = size, 0, rng
-        self._keys, self._parts, self._max_key = [np.empty(0)], list[NDArray](), 1.0
+        self._keys = [np.empty(0)]
+        self._parts: list[NDArray] = []
+        self._max_key = 1.0  # A cell with a higher key can no longer get into the sample.
 
     def add(self, cells: NDArray) -> None:
         """Offer an array of cells to the sample."""
@@ -56,7 +67,7 @@ class CellPool:
         self.seen += len(cells)
         self._parts.append(cells[keys < self._max_key])
         self._keys.append(keys[keys < self._max_key])
-        if sum(map(len, self._keys)) > 2 * self.size:
+        if sum(map(len, self._keys)) > 2 * self.size:  # Trimming sorts, so it is done seldom.
             self._trim()
 
     @property
@@ -90,7 +101,7 @@ class PlotSample:
 
 def pool_size(plots: int) -> int:
     """Return a size at which pooling adds at most a twentieth of a random sample's variance."""
-    return 20_000 + 20 * plots
+    return BASE_POOL_CELLS + POOL_CELLS_PER_PLOT * plots
 
 
 def place_plots(
@@ -112,7 +123,9 @@ def place_plots(
             "that can be chosen. Ask for fewer plots, or allow more land."
         )
     lattice, usable_share = _draw_lattice(eligible.cells, Lattices.with_spacing(spacing), plots)
-    forest_metrics, candidates = forest.cells[:, METRICS], lattice[: pool_size(plots)]
+    # The lattice's cells are in random order, so its first cells are a random subsample of it.
+    candidates = lattice[: pool_size(plots)]
+    forest_metrics = forest.cells[:, METRICS]
     structure = StructureAxes.fit(forest_metrics)
     position_sd = np.sqrt(candidates[:, POSITION].var(axis=0).sum())
     scale = POSITION_WEIGHT / (position_sd or 1)
@@ -125,7 +138,7 @@ def place_plots(
     probability = _inclusion_probabilities(points, existing_points, plots)
     chosen = local_pivotal(points, probability, rng)
     row, column = candidates[chosen, POSITION].T
-    chosen = chosen[np.lexsort((column, row))]
+    chosen = chosen[np.lexsort((column, row))]  # from north to south, and then west to east
 
     # Measure how much of the forest this sample represents, and how much other sizes would.
     forest_scores, represented = structure.scores(forest_metrics[:MAX_JUDGED_CELLS]), {}
@@ -136,7 +149,11 @@ def place_plots(
         )
         represented[size] = _represented_pct(forest_scores, np.vstack([sample, existing_points]))
 
-    overall_probability = probability[chosen] * len(candidates) / (usable_share * eligible.seen)
+    # Phases 1 and 2 and the subsample give every cell on a usable lattice the same chance of
+    # becoming a candidate: the number of candidates over the number of such cells. That is
+    # multiplied by the candidate's chance in phase 3.
+    usable_cells = usable_share * eligible.seen
+    overall_probability = probability[chosen] * len(candidates) / usable_cells
     return PlotSample(
         cells=candidates[chosen],
         probability=overall_probability,
@@ -149,7 +166,7 @@ def _trial_sample(
     points: NDArray, existing_points: NDArray, size: int, rng: np.random.Generator
 ) -> NDArray:
     """Return the points of a sample of another size, drawn from a smaller pool to save time."""
-    pool = points[: 2_000 + 5 * size]
+    pool = points[: BASE_TRIAL_CELLS + TRIAL_CELLS_PER_PLOT * size]
     return pool[local_pivotal(pool, _inclusion_probabilities(pool, existing_points, size), rng)]
 
 
@@ -168,14 +185,17 @@ def _draw_lattice(cells: NDArray, lattices: Lattices, plots: int) -> tuple[NDArr
     """
     lattice_numbers = lattices.number_of(*cells[:, POSITION].T)
     _, place, counts = np.unique(lattice_numbers, return_inverse=True, return_counts=True)
-    is_usable = counts[place] >= plots
+    lattice_size = counts[place]  # for each cell, the size of its lattice
+    is_usable = lattice_size >= plots
     if is_usable.mean() < 1 - MAX_PASSED_OVER_SHARE:
-        max_plots = int(np.quantile(counts[place], MAX_PASSED_OVER_SHARE, method="lower"))
+        max_plots = int(np.quantile(lattice_size, MAX_PASSED_OVER_SHARE, method="lower"))
         raise InputError(
             f"{counted(plots, 'plot')} cannot be placed at random so far apart: there is room for "
             f"{max_plots:,}. Ask for fewer plots or a smaller --spacing, or allow more land."
         )
-    return cells[lattice_numbers == lattice_numbers[is_usable.argmax()]], float(is_usable.mean())
+    first_usable_cell = is_usable.argmax()
+    drawn_lattice = lattice_numbers[first_usable_cell]
+    return cells[lattice_numbers == drawn_lattice], float(is_usable.mean())
 
 
 def _inclusion_probabilities(

@@ -7,6 +7,9 @@ cell edge between two regions.
 
 An *edge* joins two neighbouring cells or regions. Edges are held as the arrays ``first`` and
 ``second``, which have the numbers of their two ends.
+
+A cell's *structure* is its scores on the principal components of its metrics (see ``structure``). A
+cell's *ring* is its eight neighbours.
 """
 
 import numpy as np
@@ -38,12 +41,21 @@ number."""
 EAST, SOUTH = 0, 2
 """Places in ``RING``."""
 
+MIN_CORRELATION, CORRELATION_POWER = 0.1, 4
+"""A metric's weight is its correlation to this power, which strongly favours the steadiest metrics.
+The floor keeps every weight above zero."""
+
+TIE_BREAKING_COST = 1e-6
+"""Each cost gets a random addition of up to this much, so that every region has one cheapest
+edge."""
+
 
 def neighbours_of(cells: Cells) -> NDArray[np.int32]:
     """Return cells by ``RING``: the number of each neighbour, or -1 where there is none.
 
     The cells must be sorted row after row.
     """
+    # Spare columns keep a neighbour beyond the grid's edge from falling into another row.
     width = cells.grid.columns + 2
     keys = cells.row * width + cells.column
     ring = np.empty((len(cells), len(RING)), np.int32)
@@ -66,8 +78,10 @@ def find_regions(
     # Cells with a gap between them are not neighbours, in either direction.
     ring = neighbours_of(cells)
     first, side = np.nonzero((ring[:, [EAST, SOUTH]] >= 0) & is_gap)
-    ring[ring[first, 2 * side], 2 * side + 4] = -1
-    ring[first, 2 * side] = -1
+    place = 2 * side  # in RING, where the opposite direction is four places on
+    second = ring[first, place]
+    ring[second, place + 4] = -1
+    ring[first, place] = -1
 
     # List the edges, and mark on all four sides of each cell where a line bars the way.
     first, side = np.nonzero(ring[:, [EAST, SOUTH]] >= 0)
@@ -75,9 +89,12 @@ def find_regions(
     second, is_edge_cut = ring[first, 2 * side], is_cut[first, side]
     is_barred = np.zeros((len(cells), 4), bool)
     is_barred[first[is_edge_cut], side[is_edge_cut]] = True
+    # The second cell has the line on the opposite side: its west or its north.
     is_barred[second[is_edge_cut], side[is_edge_cut] + 2] = True
 
-    scores = StructureAxes.fit(metrics, _metric_weights(metrics, first, second)).scores(metrics)
+    weights = _metric_weights(metrics, first, second)
+    scores = StructureAxes.fit(metrics, weights).scores(metrics)
+    # Position is measured in sides of an average stand.
     position = np.column_stack([cells.row, cells.column]) * np.sqrt(count / len(cells))
     values = np.hstack([scores, POSITION_WEIGHT * position])
     saving = np.where(is_edge_cut, -np.inf, EDGE_PRICE)
@@ -98,7 +115,8 @@ def _metric_weights(metrics: NDArray, first: NDArray, second: NDArray) -> NDArra
     step = len(first) // MAX_CORRELATED_EDGES + 1
     here, there = pd.DataFrame(metrics[first[::step]]), pd.DataFrame(metrics[second[::step]])
     with np.errstate(invalid="ignore"):
-        return here.rank().corrwith(there.rank()).fillna(0).clip(lower=0.1).to_numpy() ** 4
+        correlation = here.rank().corrwith(there.rank()).fillna(0)  # NaN for a constant metric
+    return correlation.clip(lower=MIN_CORRELATION).to_numpy() ** CORRELATION_POWER
 
 
 def _merge_regions(
@@ -114,7 +132,7 @@ def _merge_regions(
     tie_breaker = np.random.default_rng(0)
     while True:
         cost = _ward_costs(means, sizes, first, second) - saving
-        cost += tie_breaker.random(len(cost)) * 1e-6
+        cost += tie_breaker.random(len(cost)) * TIE_BREAKING_COST
         excess = (sizes >= min_cells).sum() - count
         if excess <= 0:  # from here on, only regions that are too small are merged
             cost[np.minimum(sizes[first], sizes[second]) >= min_cells] = np.inf
@@ -122,9 +140,11 @@ def _merge_regions(
         if not len(pairs):
             break
         if len(sizes) < CAREFUL_REGIONS_PER_STAND * count:
-            pairs = pairs[np.argsort(cost[pairs])[: int(len(pairs) * CAREFUL_MERGE_SHARE) + 1]]
+            merge_count = int(len(pairs) * CAREFUL_MERGE_SHARE) + 1
+            pairs = pairs[np.argsort(cost[pairs])[:merge_count]]
         if excess > 0:
             pairs = pairs[:excess]
+        # Merge each pair into its first region, and number the remaining regions anew.
         kept, absorbed = first[pairs], second[pairs]
         share = sizes[absorbed] / (sizes[kept] + sizes[absorbed])
         means[kept] += (means[absorbed] - means[kept]) * share[:, None]
@@ -156,7 +176,7 @@ def join_edges(
     """Return one edge for each pair of different regions: its two ends, and its summed weight."""
     is_between = first != second
     low, high = np.minimum(first, second)[is_between], np.maximum(first, second)[is_between]
-    keys = low.astype(np.int64) << 32 | high
+    keys = (low.astype(np.int64) << 32) | high  # one number for each pair of regions
     order = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     return (
@@ -204,6 +224,7 @@ def _move_cells(
             candidate = current if side < 0 else around[2 * side]
             if candidate < 0 or (side >= 0 and candidate == current):
                 continue
+            # Each edge shared with the candidate saves its price, unless a line runs along it.
             cost = 0.0
             for edge in range(4):
                 if around[2 * edge] == candidate:
@@ -227,10 +248,12 @@ def _can_leave(around: NDArray, current: int) -> bool:
     ``around`` has the regions of the cell's ``RING``. The neighbours in the cell's own region must
     form exactly one unbroken run around it.
     """
-    pieces = 0
+    runs = 0
     for side in range(0, 8, 2):
+        # A neighbour continues a run if the corner and the side before it are in the region too.
+        # At side 0, the negative indices wrap round the ring.
         if around[side] == current and not (
             around[side - 1] == current and around[side - 2] == current
         ):
-            pieces += 1
-    return pieces == 1
+            runs += 1
+    return runs == 1

@@ -45,12 +45,15 @@ class Room:
         ``plots`` are the centres of existing plots, each with the distance to keep from it. The
         shapes are in map units, of which one is ``unit_m`` metres.
         """
-        interior, sliver, scale = None, SLIVER_M / unit_m, BUFFER_MARGIN / unit_m
+        sliver = SLIVER_M / unit_m
+        scale = BUFFER_MARGIN / unit_m  # from metres to the map units of a buffer
+        interior = None
         if forest is not None and radius_m:
             # Growing the forest first closes the slivers between its polygons.
             inner = forest.buffer(sliver, join_style="mitre").buffer(-sliver - radius_m * scale)
             interior = shapely.STRtree(shapely.get_parts(inner))
-        verges = shapely.buffer(roads, (radius_m + HALF_ROAD_M) * scale if radius_m else 0)
+        road_distance = (radius_m + HALF_ROAD_M) * scale if radius_m else 0
+        verges = shapely.buffer(roads, road_distance)
         around_plots = shapely.buffer(plots, plot_distances_m * scale)
         return cls(radius_m, interior, shapely.STRtree([*verges, *around_plots]))
 
@@ -66,9 +69,11 @@ class Room:
         cell_m, margin = cells.grid.cell_m, self.margin(cells.grid.cell_m)
         # The distance along one axis from a plot's centre to the near edge of each cell around it.
         gaps_m = np.maximum(np.abs(np.arange(-margin, margin + 1)) - 0.5, 0) * cell_m
+        # The tiny floor keeps the plot's own cell under a plot that has no radius.
         under_plot = np.hypot(*np.meshgrid(gaps_m, gaps_m)) < max(self.radius_m, 1e-9)
         has_lidar = np.zeros(cells.grid.shape, bool)
         has_lidar[cells.row, cells.column] = True
+        # Erosion keeps the cells for which every cell under the plot has lidar.
         on_lidar = ndimage.binary_erosion(has_lidar, under_plot)[cells.row, cells.column]
         is_blocked = centres_within(self.obstacles, cells)
         return on_lidar & centres_within(self.interior, cells) & ~is_blocked

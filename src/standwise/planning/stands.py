@@ -1,4 +1,8 @@
-"""Delineate stands: group a forest's cells into regions, and turn those into polygons."""
+"""Delineate stands: group a forest's cells into regions, and turn those into polygons.
+
+A *region* is a group of neighbouring cells. The work is done in *cell units*, in which x counts
+columns and y counts rows, so that a cell's centre is at its column and row plus 0.5.
+"""
 
 from dataclasses import dataclass
 
@@ -71,7 +75,8 @@ def draw_stands(
     tree = KDTree(np.column_stack([inner_cells.row, inner_cells.column]), balanced_tree=False)
     _, nearest = tree.query(np.column_stack([touched.row, touched.column]))
     stands = cut_into_stands(land, smooth_borders(touched, region[nearest]), lines, min_cells)
-    order = np.lexsort(shapely.get_coordinates(shapely.centroid(stands.polygons)).T)
+    x, y = shapely.get_coordinates(shapely.centroid(stands.polygons)).T
+    order = np.lexsort((x, y))  # y counts rows, so this runs from north to south
     return DrawnStands(
         polygons=from_cell_units(stands.polygons[order], grid),
         across_lines_ha=stands.across_lines_area * cell_ha,

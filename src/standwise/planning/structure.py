@@ -33,14 +33,18 @@ class StructureAxes:
 
         Each metric's share of the total variance is in proportion to its weight.
         """
-        metrics = metrics[:: len(metrics) // MAX_FITTED_CELLS + 1].astype(float)
+        stride = len(metrics) // MAX_FITTED_CELLS + 1
+        metrics = metrics[::stride].astype(float)
         metrics[:, np.isnan(metrics).all(axis=0)] = 0
         low, high = np.nanquantile(metrics, [WINSORISED_SHARE, 1 - WINSORISED_SHARE], axis=0)
         metrics = _winsorise(metrics, low, high)
-        sd = np.where(high > low, metrics.std(axis=0), np.inf)
-        shares = weights * (high > low)
+        # A constant metric gets no share of the variance, and so a scale of zero.
+        varies = high > low
+        sd = np.where(varies, metrics.std(axis=0), np.inf)
+        shares = weights * varies
         centre, scale = metrics.mean(axis=0), np.sqrt(shares / (shares.sum() or 1)) / sd
         standardised = (metrics - centre) * scale
+        # eigh sorts by rising variance, so the leading axes are the last columns.
         _, directions = np.linalg.eigh(standardised.T @ standardised)
         return cls(low, high, centre, scale[:, None] * directions[:, -MAX_AXES:])
 

@@ -32,7 +32,8 @@ def fell_to_seed_trees(
     The seed trees are drawn at random from the thicker half of each stand's trees.
     """
     felled = np.zeros(len(trees), bool)
-    for position in np.argsort(-stands["top_height_m"].to_numpy())[: scenario.seed_tree_stands]:
+    tallest_first = np.argsort(-stands["top_height_m"].to_numpy())
+    for position in tallest_first[: scenario.seed_tree_stands]:
         rows = np.flatnonzero(trees["stand"] == position)
         dbh = trees["dbh_cm"].to_numpy()[rows]
         larger = scenario.random("felling", position).permutation(rows[dbh >= np.median(dbh)])
@@ -47,10 +48,10 @@ def build_structures(scenario: Scenario, stands: pd.DataFrame) -> tuple[Structur
     structures = []
     for number, outline in enumerate(stands["outline"].iloc[chosen]):
         x, y = outline.representative_point().coords[0]
-        if number % 2:
+        if number % 2:  # a bridge of 80 by 12 m
             deck = shapely.box(x - 40, y - 6, x + 40, y + 6)
             structures.append(Structure(deck, height_m=18, classification=BRIDGE_DECK))
-        else:
+        else:  # a building of 50 by 30 m
             roof = shapely.box(x - 25, y - 15, x + 25, y + 15)
             structures.append(Structure(roof, height_m=12, classification=BUILDING))
     return tuple(structures)

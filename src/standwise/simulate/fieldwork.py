@@ -1,4 +1,7 @@
-"""Simulate a field survey of circular plots, with the measurement errors of a good crew."""
+"""Simulate a field survey of circular plots, with the measurement errors of a good crew.
+
+To *tally* a tree is to record it in the tree sheet.
+"""
 
 import numpy as np
 import pandas as pd
@@ -14,6 +17,9 @@ _HEIGHT_SHARE = 0.3
 _DBH_ERROR_CM = 0.3
 _HEIGHT_ERROR = 0.04
 _STEM_ERROR_M = 0.4
+
+_CANDIDATES_PER_PLOT, _EXTRA_CANDIDATES = 20, 200
+"""Many more points are drawn than plots, as some fall outside the stands or near another plot."""
 
 
 def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -52,18 +58,19 @@ def _place_plots(random: np.random.Generator, forest: Forest) -> NDArray[np.floa
     Plots overlap only if too few of the candidate points lie far enough apart.
     """
     scenario = forest.scenario
-    # Draw many more candidates than plots, as some fall outside the stands or near another plot.
-    points = random.random((20 * scenario.plots + 200, 2)) * [forest.width_m, forest.height_m]
+    candidate_count = _CANDIDATES_PER_PLOT * scenario.plots + _EXTRA_CANDIDATES
+    points = random.random((candidate_count, 2)) * [forest.width_m, forest.height_m]
     points = points[shapely.contains_xy(shapely.union_all(forest.stands["outline"]), *points.T)]
     point_index = KDTree(points)
     taken, blocked = np.zeros((2, len(points)), dtype=bool)
     for position in range(len(points)):
         if not blocked[position]:
             taken[position] = True
-            blocked[point_index.query_ball_point(points[position], 2 * scenario.plot_radius_m)] = (
-                True
-            )
-    chosen = points[np.argsort(~taken, kind="stable")[: scenario.plots]]
+            overlapping = point_index.query_ball_point(points[position], 2 * scenario.plot_radius_m)
+            blocked[overlapping] = True
+    # The points that lie apart come first, and the others are used only if those are too few.
+    apart_first = np.argsort(~taken, kind="stable")
+    chosen = points[apart_first[: scenario.plots]]
     return chosen[np.argsort(-chosen[:, 1])]
 
 
@@ -79,6 +86,7 @@ def _measure_trees(random: np.random.Generator, trees: pd.DataFrame) -> pd.DataF
             "dbh_cm": dbh,
             "height_m": height.where(is_height_tree).round(1).to_numpy(),
             "status": np.where(trees["live"], "live", "dead"),
+            # The crew's volume follows the measured diameter, and so shares its error.
             "volume_m3": (trees["volume_m3"] * (dbh / trees["dbh_cm"]) ** 2).round(4).to_numpy(),
         }
     )

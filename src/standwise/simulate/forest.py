@@ -6,6 +6,9 @@ smoothly over the ground. The coefficients are invented, to resemble a Central E
 forest.
 
 The order of the random draws fixes the forest that a seed gives, so do not reorder them.
+
+A *cohort* is the trees of one age in one stand. Where a formula has bare coefficients, they are
+such invented numbers, and a comment says what the formula does.
 """
 
 from dataclasses import dataclass
@@ -54,6 +57,30 @@ _TREE_EFFECT_SD = 0.16
 """The standard deviation of each tree's own unseen effect on the log of its basal area."""
 _OWNERS = np.array(["State", "Commune", "Private"])
 
+_MIN_UNEVEN_AGE = 100
+_SITE_FALL_M, _SITE_SD = 600, 0.09
+"""Site quality would fall from 1 to 0 over this rise in elevation, and has this random scatter."""
+_MAX_TOP_HEIGHT_M, _GROWTH_RATE, _GROWTH_SHAPE = 38, 0.021, 1.35
+"""The Chapman-Richards curve of top height by age, on a site of quality 1."""
+_OWNER_BOUNDARIES = (0.45, 0.78)
+"""The bearings, in whole turns, at which one owner's sector gives way to the next."""
+_STOCKING_RANGE = (0.6, 1.05)
+
+_UNEVEN_AGE_CLASSES = ((1.0, 0.5), (0.68, 0.25), (0.4, 0.15))
+"""Each age class's shares of the top height and of the density of an uneven-aged stand."""
+_DENSITY_OVER_UNDERSTOREY = 0.85
+"""A stand with an understorey has this share of its usual density."""
+_UNDERSTOREY_HEIGHT_SHARES, _UNDERSTOREY_DENSITY_INDICES = (0.25, 0.4), (90, 190)
+"""The ranges of an understorey's share of the stand's top height, and of its density index."""
+_REINEKE_DBH_CM, _REINEKE_EXPONENT = 25, -1.605
+"""The density index is the number of stems per hectare at this mean diameter."""
+_MIX_CONCENTRATION = 12
+"""The higher this is, the closer each cohort's shares of species lie to the expected ones."""
+_STEM_JITTER = 0.35
+"""The standard deviation of a stem's position about its grid point, as a share of the spacing."""
+_GAP_RANGE_M, _SOIL_RANGE_M = 18, 50
+"""The distances over which gaps, and the quality of the soil, are correlated."""
+
 
 @dataclass(frozen=True)
 class Forest:
@@ -101,6 +128,7 @@ def grow_forest(scenario: Scenario) -> Forest:
     trees = _shape_trees(random, _open_gaps(random, trees, side), side)
     trees["dbh_cm"] *= _unseen_diameter_factor(scenario, trees, side)
     form_factor = SPECIES["form"].to_numpy()[trees["species"].cat.codes]
+    # A diameter in centimetres, divided by 200, is a radius in metres.
     trees["volume_m3"] = form_factor * np.pi * (trees["dbh_cm"] / 200) ** 2 * trees["height_m"]
     # The neighbours' land was grown as one more stand, the last.
     trees["stand"] = trees["stand"].replace(len(outlines), -1)
@@ -132,7 +160,7 @@ def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
     tree_values = {
         "stems": np.ones(len(trees)),
         "basal_area": basal_area,
-        "height": basal_area * trees["height_m"],
+        "height": basal_area * trees["height_m"],  # Lorey's height is weighted by basal area.
         "volume": trees["volume_m3"],
         **timber,
     }
@@ -175,14 +203,15 @@ def _describe_stands(
     # One age is drawn from each equal slice of the rotation, so that even a few stands span it.
     age_slice = random.permutation(count) + random.random(count)
     age = np.round(_YOUNGEST_AGE + _AGE_SPAN * age_slice / count)
-    age = np.where(forest_type == UNEVEN_AGED, np.maximum(age, 100), age)
+    age = np.where(forest_type == UNEVEN_AGED, np.maximum(age, _MIN_UNEVEN_AGE), age)
     if count > _MIN_STANDS_FOR_CLEARCUT:
         felled = random.choice(count - 1, max(1, count // _STANDS_PER_CLEARCUT), replace=False)
         forest_type[felled], age[felled] = CLEARCUT, 1
     # Site quality is 1 at the mean elevation, and falls uphill.
     x, y = shapely.get_coordinates(shapely.centroid(outlines)).T
-    site = (1 - (terrain.at(x, y) - MEAN_ELEVATION_M) / 600) * random.lognormal(0, 0.09, count)
-    top_height = 38 * site * (1 - np.exp(-0.021 * age)) ** 1.35  # a Chapman-Richards curve
+    site = 1 - (terrain.at(x, y) - MEAN_ELEVATION_M) / _SITE_FALL_M
+    site *= random.lognormal(0, _SITE_SD, count)
+    top_height = _MAX_TOP_HEIGHT_M * site * (1 - np.exp(-_GROWTH_RATE * age)) ** _GROWTH_SHAPE
     can_shelter = (top_height > _MIN_HEIGHT_FOR_UNDERSTOREY_M) & (forest_type != UNEVEN_AGED)
     # The owners hold three sectors about the forest's centre. The bearing is in whole turns.
     bearing = np.arctan2(y - y.mean(), x - x.mean()) / (2 * np.pi) + random.random()
@@ -191,9 +220,9 @@ def _describe_stands(
         {
             "forest_type": forest_type,
             "age": age.astype(int),
-            "owner": _OWNERS[np.digitize(bearing % 1, [0.45, 0.78])],
+            "owner": _OWNERS[np.digitize(bearing % 1, _OWNER_BOUNDARIES)],
             "top_height_m": top_height,
-            "stocking": random.uniform(0.6, 1.05, count),
+            "stocking": random.uniform(*_STOCKING_RANGE, count),
             "understorey": can_shelter & (random.random(count) < scenario.understorey_share),
             "outline": outlines,
         },
@@ -208,9 +237,9 @@ def _stand_cohorts(random: np.random.Generator, stand: Any) -> list[dict[str, ND
     forest_type, top_height = FOREST_TYPES[stand.forest_type], stand.top_height_m
     # Each age class has a top height, and a share of the stand's density.
     if stand.forest_type == UNEVEN_AGED:
-        age_classes = [(top_height, 0.5), (0.68 * top_height, 0.25), (0.4 * top_height, 0.15)]
+        age_classes = [(ratio * top_height, share) for ratio, share in _UNEVEN_AGE_CLASSES]
     else:
-        age_classes = [(top_height, 0.85 if stand.understorey else 1.0)]
+        age_classes = [(top_height, _DENSITY_OVER_UNDERSTOREY if stand.understorey else 1.0)]
     cohorts = [
         _draw_cohort(
             random,
@@ -222,8 +251,8 @@ def _stand_cohorts(random: np.random.Generator, stand: Any) -> list[dict[str, ND
         for height, share in age_classes
     ]
     if stand.understorey:
-        height = top_height * random.uniform(0.25, 0.4)
-        density_index = random.uniform(90, 190)
+        height = top_height * random.uniform(*_UNDERSTOREY_HEIGHT_SHARES)
+        density_index = random.uniform(*_UNDERSTOREY_DENSITY_INDICES)
         cohorts.append(
             _draw_cohort(
                 random, stand.outline, height, density_index, UNDERSTOREY_MIX, is_understorey=True
@@ -245,11 +274,17 @@ def _draw_cohort(
     The number of stems follows Reineke's rule, the diameters a Weibull distribution, and the
     heights Näslund's curve. ``mix`` holds the expected share of each species.
     """
+    # The mean diameter grows a little faster than height: it is about 33 cm at a top height of 30
+    # m.
     mean_dbh = 0.62 * top_height_m**1.17 * random.lognormal(0, 0.06)
-    per_ha = min(density_index * (mean_dbh / 25) ** -1.605, _MAX_STEMS_PER_HA)
+    per_ha = min(
+        density_index * (mean_dbh / _REINEKE_DBH_CM) ** _REINEKE_EXPONENT, _MAX_STEMS_PER_HA
+    )
     x, y = _scatter_stems(random, outline, per_ha)
+    # Diameters relative to that mean average about 1. A lower Weibull shape spreads them more.
     relative_dbh = 0.25 + 0.81 * random.weibull(random.uniform(2.6, 4.2), len(x))
-    species_shares = random.dirichlet(12 * np.array(list(mix.values())))
+    species_shares = random.dirichlet(_MIX_CONCENTRATION * np.array(list(mix.values())))
+    # Näslund's curve, scaled so that a tree 1.4 times as thick as the mean has the top height.
     relative_height = (relative_dbh / (0.3 + 0.785 * relative_dbh)) ** 2
     return {
         "x": x,
@@ -268,20 +303,22 @@ def _scatter_stems(
 
     Such stems are spaced more evenly than at random, as competition leaves real trees.
     """
-    spacing = 100 / np.sqrt(per_ha)
+    spacing = 100 / np.sqrt(per_ha)  # A hectare is 100 m square.
     west, south, east, north = outline.bounds
     lattice = np.mgrid[
         west - spacing : east + spacing : spacing, south - spacing : north + spacing : spacing
     ]
-    x, y = random.normal(lattice, 0.35 * spacing).reshape(2, -1) + spacing * random.random((2, 1))
+    jittered = random.normal(lattice, _STEM_JITTER * spacing).reshape(2, -1)
+    x, y = jittered + spacing * random.random((2, 1))  # The whole grid is shifted at random too.
     inside = shapely.contains_xy(outline, x, y)
     return x[inside], y[inside]
 
 
 def _open_gaps(random: np.random.Generator, trees: pd.DataFrame, side_m: float) -> pd.DataFrame:
     """Remove trees in patches, so that the understorey is densest where the overstorey is open."""
-    shade = random_surface(random, side_m, 18, smoothness=1.5).at(trees["x"], trees["y"])
-    shade = np.where(trees["layer"] == 1, -shade, shade)
+    shade = random_surface(random, side_m, _GAP_RANGE_M, smoothness=1.5).at(trees["x"], trees["y"])
+    shade = np.where(trees["layer"] == 1, -shade, shade)  # Layer 1 is the understorey.
+    # A logistic curve: 96% of the trees survive in average shade, and half at two deviations below.
     survival_chance = 1 / (1 + np.exp(-3.2 - 1.6 * shade))
     survives = random.random(len(trees)) < survival_chance
     return trees[survives].reset_index(drop=True)
@@ -291,11 +328,13 @@ def _shape_trees(random: np.random.Generator, trees: pd.DataFrame, side_m: float
     """Scale each tree by its species and the local soil, give it a crown, and let a few die."""
     count = len(trees)
     traits = {name: column.to_numpy()[trees["species"]] for name, column in SPECIES.items()}
-    soil = random_surface(random, side_m, 50, smoothness=1.5).at(trees["x"], trees["y"])
+    soil = random_surface(random, side_m, _SOIL_RANGE_M, smoothness=1.5).at(trees["x"], trees["y"])
+    # One standard deviation of soil quality makes a tree about 7% larger.
     vigour = np.exp(0.07 * soil) * traits["stature"]
     above_breast_height = trees["height_m"] - _BREAST_HEIGHT_M
     height = _BREAST_HEIGHT_M + above_breast_height * vigour * random.lognormal(0, 0.05, count)
     dbh = trees["dbh_cm"] * vigour * traits["girth"]
+    # Understorey trees (layer 1) have longer crowns, by a fifth of their height.
     crown_ratio = traits["crown_ratio"] * random.lognormal(0, 0.15, count) + 0.2 * trees["layer"]
     return trees.assign(
         species=pd.Categorical.from_codes(trees["species"], SPECIES.index),

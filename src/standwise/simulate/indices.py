@@ -3,6 +3,9 @@
 It repeats the study of Strunk et al. (2017); ``field.diameters`` defines the indices H and I. The
 paper does not give its population. Ours mixes two normal distributions of diameter, with each plot
 having its own share of the smaller trees. It was chosen to resemble the paper's curves.
+
+Both indices compare the predicted distribution of diameters on each plot with the observed one. H
+works like R²: it is 1 for a perfect prediction, and 0 for one no better than the mean of all plots.
 """
 
 from collections.abc import Sequence
@@ -25,6 +28,8 @@ ERRORS_CM = ((0.0, 1.0), (1.0, 1.0), (0.0, 2.0), (2.0, 2.0))
 BIN_WIDTHS_CM = tuple(np.arange(1, 17) / 2)
 EXAMPLE_ERRORS_CM = ((0.0, 0.5), (0.0, 1.5), (1.0, 1.5), (1.5, 2.0), (2.0, 2.0), (3.0, 2.5))
 
+MAX_TREES = 1_000_000
+
 
 @dataclass(frozen=True)
 class Example:
@@ -40,7 +45,7 @@ class Example:
 
 def draw_diameters(plots: int, trees: int, random: np.random.Generator) -> NDArray[np.float64]:
     """Return simulated diameters in centimetres, with shape (plots, trees)."""
-    if plots < 2 or trees < 1 or plots * trees > 1_000_000:
+    if plots < 2 or trees < 1 or plots * trees > MAX_TREES:
         raise InputError(
             f"The study was asked for {plots} plots of {trees} trees. It needs at least two plots "
             "of one tree, and takes at most a million trees in all."
@@ -91,7 +96,7 @@ def index_examples(
         predicted = _densities(dbh + random.normal(bias, sd, dbh.shape), bin_cm, smoothing)
         observed, predicted = _densities(dbh, bin_cm, smoothing).align(predicted, fill_value=0)
         squared_errors = ((predicted - observed) ** 2).sum(axis=1).to_numpy()
-        plot = np.argsort(squared_errors)[plots // 2]
+        plot = np.argsort(squared_errors)[plots // 2]  # the plot with the median error
         densities = {
             "observed": observed.iloc[plot],
             "predicted": predicted.iloc[plot],

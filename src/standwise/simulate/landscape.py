@@ -16,6 +16,16 @@ MEAN_ELEVATION_M = 750
 _STEP_M = 5.0
 """The spacing of a surface's lattice."""
 
+_PADDING_RANGES = 4
+"""Values that are this many ranges apart are all but unrelated."""
+_HILL_RANGE_M, _HILL_SD_M = 150, 35
+_HUMMOCK_RANGE_M, _HUMMOCK_SD_M = 8, 0.4
+"""The range of correlation, and the standard deviation of elevation, of hills and of hummocks."""
+_SEGMENTS_PER_STAND_WIDTH = 16
+"""Boundaries are cut into segments this fine, so that they can be bent smoothly."""
+_BEND_AMPLITUDE = 0.025
+"""A wave moves a boundary sideways by up to this share of its wavelength."""
+
 
 @dataclass(frozen=True)
 class Surface:
@@ -39,9 +49,10 @@ def random_surface(
     padded so that its opposite edges are unrelated.
     """
     nodes = int(side_m / _STEP_M) + 2
-    padded = fft.next_fast_len(nodes + int(4 * range_m / _STEP_M), real=True)
+    padded = fft.next_fast_len(nodes + int(_PADDING_RANGES * range_m / _STEP_M), real=True)
     scaled_wavenumber = 2 * np.pi * range_m * fft.fftfreq(padded, _STEP_M)
     spectrum = (1 + scaled_wavenumber[:, None] ** 2 + scaled_wavenumber**2) ** -(smoothness + 1)
+    # A real transform holds only half of the last axis. Dividing by the mean gives unit variance.
     gain = np.sqrt(spectrum[:, : padded // 2 + 1] / spectrum.mean())
     noise = random.standard_normal((padded, padded))
     return Surface(fft.irfft2(fft.rfft2(noise) * gain, noise.shape)[:nodes, :nodes])
@@ -49,9 +60,9 @@ def random_surface(
 
 def shape_terrain(random: np.random.Generator, side_m: float) -> Surface:
     """Simulate the ground's elevation: hills with slopes of about 20%, and hummocks on them."""
-    hills = random_surface(random, side_m, 150, smoothness=2.5)
-    hummocks = random_surface(random, side_m, 8, smoothness=1.5)
-    return Surface(MEAN_ELEVATION_M + 35 * hills.values + 0.4 * hummocks.values)
+    hills = random_surface(random, side_m, _HILL_RANGE_M, smoothness=2.5)
+    hummocks = random_surface(random, side_m, _HUMMOCK_RANGE_M, smoothness=1.5)
+    return Surface(MEAN_ELEVATION_M + _HILL_SD_M * hills.values + _HUMMOCK_SD_M * hummocks.values)
 
 
 def draw_stands(random: np.random.Generator, area_ha: float, count: int) -> NDArray[np.object_]:
@@ -65,14 +76,18 @@ def draw_stands(random: np.random.Generator, area_ha: float, count: int) -> NDAr
     # One step of Lloyd's relaxation removes slivers but leaves a spread of sizes.
     cells = _voronoi(shapely.get_coordinates(shapely.centroid(cells)), square)
     stand_width = count**-0.5
-    edges = shapely.segmentize(shapely.union_all(shapely.boundary(cells)), stand_width / 16)
+    edges = shapely.segmentize(
+        shapely.union_all(shapely.boundary(cells)), stand_width / _SEGMENTS_PER_STAND_WIDTH
+    )
+    # Two long waves bend the outline of the whole forest, and three short ones each stand's.
     for wavelength in (1.5, 0.8, 2.5 * stand_width, 1.2 * stand_width, 0.5 * stand_width):
         edges = _bend(random, edges, wavelength)
     stands = shapely.get_parts(shapely.polygonize(shapely.get_parts(edges)))
     scale = np.sqrt(area_ha * 1e4 / shapely.area(stands).sum())
     corner = shapely.total_bounds(stands)[:2]
     x, y = shapely.get_coordinates(shapely.centroid(stands)).T
-    ordered = stands[np.lexsort((x, -np.floor(y / stand_width)))]
+    row_from_north = -np.floor(y / stand_width)
+    ordered = stands[np.lexsort((x, row_from_north))]
     return shapely.transform(ordered, lambda points: (points - corner) * scale + MARGIN_M)
 
 
@@ -98,7 +113,9 @@ def _bend(
             along = np.array([np.cos(angle), np.sin(angle)])
             length = wavelength * random.uniform(0.75, 1.25)
             phase = 2 * np.pi * ((points * along).sum(axis=1) / length + random.random())
-            points = points + np.outer(0.025 * length * np.sin(phase), [-along[1], along[0]])
+            points = points + np.outer(
+                _BEND_AMPLITUDE * length * np.sin(phase), [-along[1], along[0]]
+            )
         return points
 
     return shapely.transform(edges, shear)

@@ -30,6 +30,19 @@ _HERB_SHARE = 0.45
 _NOISE_SHARE = 5e-5
 _RANGE_ERROR_M = 0.03
 
+_MIN_HERB_M, _MEAN_EXTRA_HERB_M = 0.05, 0.15
+"""A herb has this height, plus an exponential amount with this mean."""
+_FULL_INTENSITY, _INTENSITY_FACTORS = 4000, (0.8, 1.2)
+"""The intensity of a whole pulse that is wholly reflected, and the range of its random factor."""
+_EDGE_DEPTH_SHARE = 0.8
+"""At its edge, a crown's surface lies this share of the crown's length below the top."""
+_DEAD_FOLIAGE, _DEAD_REFLECTANCE = 0.12, 0.5
+"""A dead tree's foliage and reflectance, relative to those of a live one."""
+_INTERCEPTED_SHARES = (0.2, 0.9)
+"""The range of the share of a pulse's remaining energy that a hit on a crown takes."""
+_HIGH_NOISE_M, _LOW_NOISE_M = 120, -12
+"""The typical heights of the two kinds of noise."""
+
 
 @dataclass(frozen=True)
 class Cloud:
@@ -76,7 +89,8 @@ def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
     )
     ground = forest.terrain.at(pulses.x, pulses.y)
     count = len(ground)
-    herb = np.where(random.random(count) < _HERB_SHARE, 0.05 + random.exponential(0.15, count), 0)
+    has_herb = random.random(count) < _HERB_SHARE
+    herb = np.where(has_herb, _MIN_HERB_M + random.exponential(_MEAN_EXTRA_HERB_M, count), 0)
     floor_height, floor_class = _floor_surface(herb, ground, pulses, forest)
 
     # List the hits on crowns, and then each pulse's hit on the floor, which takes all that is left.
@@ -90,7 +104,7 @@ def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
     # Keep the hits that the sensor records, and number them within each pulse.
     echoes, energy = _detect_echoes(pulse, height, share)
     pulse, height = pulse[echoes], height[echoes]
-    is_floor = echoes >= len(crown_pulse)
+    is_floor = echoes >= len(crown_pulse)  # The hits on the floor were listed last.
     classification = np.where(is_floor, floor_class[pulse], UNCLASSIFIED).astype(np.uint8)
     returns_per_pulse = np.bincount(pulse, minlength=count)
     pulse_starts = np.cumsum(returns_per_pulse) - returns_per_pulse
@@ -98,7 +112,8 @@ def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
 
     z = ground[pulse] + height + random.normal(0, _RANGE_ERROR_M, len(pulse))
     _add_noise(random, z, classification, height)
-    intensity = 4000 * energy * reflectance[echoes] * random.uniform(0.8, 1.2, len(pulse))
+    intensity = _FULL_INTENSITY * energy * reflectance[echoes]
+    intensity *= random.uniform(*_INTENSITY_FACTORS, len(pulse))
     return Cloud(
         x=pulses.x[pulse],
         y=pulses.y[pulse],
@@ -143,8 +158,9 @@ def _crown_hits(
     tree, pulse, relative_radius = _pulses_through_crowns(pulses, trees)
     species, live = trees["species"].cat.codes.to_numpy()[tree], trees["live"].to_numpy()[tree]
     crown_length = trees["crown_length_m"].to_numpy()[tree]
-    entry_depth = 0.8 * crown_length * relative_radius ** SPECIES["crown_shape"].to_numpy()[species]
-    foliage = SPECIES["foliage"].to_numpy()[species] * np.where(live, 1, 0.12)
+    crown_shape = SPECIES["crown_shape"].to_numpy()[species]
+    entry_depth = _EDGE_DEPTH_SHARE * crown_length * relative_radius**crown_shape
+    foliage = SPECIES["foliage"].to_numpy()[species] * np.where(live, 1, _DEAD_FOLIAGE)
 
     # A pulse gets two chances in each crown, so that one tree can give several returns. The second
     # free path is twice as long on average. Depths are measured down from the tree's top.
@@ -156,8 +172,8 @@ def _crown_hits(
     hit_trees = trees.iloc[hit_tree_rows]
     top = forest.terrain.at(hit_trees["x"], hit_trees["y"]) + hit_trees["height_m"].to_numpy()
     live_reflectance = SPECIES["reflectance"].to_numpy()[species[crossing]]
-    reflectance = live_reflectance * np.where(live[crossing], 1, 0.5)
-    share = random.uniform(0.2, 0.9, len(crossing))
+    reflectance = live_reflectance * np.where(live[crossing], 1, _DEAD_REFLECTANCE)
+    share = random.uniform(*_INTERCEPTED_SHARES, len(crossing))
     return pulse[crossing], top[tree_of_hit] - depth[chance, crossing], share, reflectance
 
 
@@ -180,7 +196,9 @@ def _pulses_through_crowns(
 
     # List every pulse of every box.
     tree = np.repeat(np.arange(len(trees)), cells)
-    row, column = np.divmod(np.arange(len(tree)) - (np.cumsum(cells) - cells)[tree], columns[tree])
+    first_of_tree = np.cumsum(cells) - cells
+    place_in_box = np.arange(len(tree)) - first_of_tree[tree]
+    row, column = np.divmod(place_in_box, columns[tree])
     lattice_columns = pulses.shape[0]
     corner_pulse = box_start[:, 1] * lattice_columns + box_start[:, 0]
     pulse = corner_pulse[tree] + row * lattice_columns + column
@@ -198,6 +216,7 @@ def _detect_echoes(pulse: NDArray, height: NDArray, share: NDArray) -> tuple[NDA
     ``share`` is the part of the pulse's remaining energy that each hit intercepts. The result is in
     order of pulse, and from the top down within a pulse.
     """
+    # No two heights differ by 1,000 m, so this one key sorts by pulse and then from the top down.
     order = np.argsort(pulse * 1000.0 - height)
     pulse, height, share = pulse[order], height[order], share[order]
     energy = np.zeros(len(pulse))
@@ -227,5 +246,8 @@ def _add_noise(
     """Move a few returns far above or below the ground, in place, and classify them as noise."""
     noise = random.choice(len(z), math.ceil(_NOISE_SHARE * len(z)), replace=False)
     is_high = random.random(len(noise)) < 0.5
-    z[noise] += np.where(is_high, 120, -12) * random.uniform(0.5, 1.5, len(noise)) - height[noise]
+    z[noise] += (
+        np.where(is_high, _HIGH_NOISE_M, _LOW_NOISE_M) * random.uniform(0.5, 1.5, len(noise))
+        - height[noise]
+    )
     classification[noise] = np.where(is_high, HIGH_NOISE, LOW_NOISE)

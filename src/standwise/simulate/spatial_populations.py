@@ -43,6 +43,7 @@ class Population:
 def simulate_population(data: str, random: np.random.Generator) -> Population:
     """Simulate a 20 by 20 grid on [-1, 1]², with a Gaussian, count or binary response."""
     covariates, deviation = [], np.zeros(GRID_SIDE**2)
+    # The covariates have the means 1, 2, 3 and so on.
     for mean, (autoregression, errors) in enumerate(
         zip(_AUTOREGRESSION, _COVARIATE_ERRORS, strict=True), 1
     ):
@@ -51,6 +52,7 @@ def simulate_population(data: str, random: np.random.Generator) -> Population:
     table = np.column_stack(covariates)
     response = table @ _COEFFICIENTS + _random_field(_RESPONSE_ERROR, random)
     standardised = (response - response.mean()) / response.std()
+    # The multipliers set how strongly the counts, or the odds, follow the Gaussian response.
     if data == "count":
         response = random.poisson(np.exp(1 + 0.7 * standardised))
     elif data == "binary":
@@ -68,7 +70,10 @@ def draw_sample(
     """
     chances = None
     if sample == "unbalanced":
-        chances = special.softmax(4 * (xy[:, 0] - xy[:, 0].min()) / (np.ptp(xy[:, 0]) or 1))
+        easting = xy[:, 0]
+        # This runs from 0 to 4, which differs from -2 to 2 by a constant that softmax ignores.
+        log_weight = 4 * (easting - easting.min()) / (np.ptp(easting) or 1)
+        chances = special.softmax(log_weight)
     chosen = np.zeros(len(xy), dtype=bool)
     chosen[random.choice(len(xy), plots, replace=False, p=chances)] = True
     return chosen

@@ -4,6 +4,9 @@ It follows Ver Hoef and Temesgen (2013). From a sample of a known population, ea
 predicts two targets: every unit that was not sampled (``point``), and the ``total`` of all units.
 The scores are the root mean squared prediction error (RMSPE), the signed relative bias (SRB) and
 the coverage of 90% prediction intervals (PIC90).
+
+A *unit* is one cell of the population's grid, and a *plot* is a unit that was sampled. In k-NN (k
+nearest neighbours), the *donors* are the plots whose responses are averaged to predict a unit.
 """
 
 from dataclasses import dataclass
@@ -98,6 +101,7 @@ def estimate_all(population: Population, sampled: NDArray[np.bool_]) -> dict[str
         by_k = _neighbour_estimates(population, sampled, distance)
         estimates |= {f"{prefix}{k}": by_k[k - 1] for k in (1, 5)}
         knn_estimates += by_k
+    # The total's standard error is in proportion to the leave-one-out RMSE, so it ranks them alike.
     estimates["best"] = min(knn_estimates, key=lambda estimate: estimate.total_se)
     table = np.column_stack([population.xy, population.predictors])
     for name, covariance in (("regression", "none"), ("spatial", "exponential")):
@@ -127,6 +131,7 @@ def _neighbour_estimates(
     model.fit(population.predictors[sampled], observed, ids=np.flatnonzero(sampled))
 
     def mean_for_each_k(donors: Indices) -> Floats:
+        """Return the mean response of the first 1, 2, ... donors, with shape (units, max_k)."""
         return observed[donors].cumsum(axis=1) / np.arange(1, max_k + 1)
 
     held_out = mean_for_each_k(model.held_out_neighbours().donors)

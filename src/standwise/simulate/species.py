@@ -30,6 +30,7 @@ class SimulatedSpecies(NamedTuple):
     """The relative intensity of the foliage's returns."""
 
 
+# The traits are in the order of the fields above, from stature to reflectance.
 SPECIES = pd.DataFrame.from_dict(
     {
         "Spruce": SimulatedSpecies(1.00, 1.00, 0.47, 0.052, 0.50, 1.2, 0.60, 0.42),

@@ -44,9 +44,11 @@ def true_amounts(trees: pd.DataFrame) -> dict[str, pd.Series]:
         )
         products.append(product)
     bucking = Bucking(tuple(products), generic_taper(len(SPECIES)), STUMP_M)
+    # Simulated trees have no broken tops and no defects.
     sound = trees.assign(break_m=np.nan, cull=0.0, rough_cull=0.0, is_cull_tree=False)
     quantities = Quantities(SPECIES.index, (bucking,))(sound)
-    biomass = trees["volume_m3"] * WEIGHTS.prod(axis=1).to_numpy()[trees["species"].cat.codes]
+    tonnes_per_m3 = (WEIGHTS["density"] * WEIGHTS["crown"]).to_numpy()
+    biomass = trees["volume_m3"] * tonnes_per_m3[trees["species"].cat.codes]
     amounts = {column.removesuffix("_m3"): values for column, values in quantities.items()}
     return amounts | {"biomass": biomass, "carbon": CARBON_FRACTION * biomass}
 
@@ -58,13 +60,14 @@ def true_top_height(trees: pd.DataFrame, outlines: pd.Series, plot_area_m2: floa
     would be thicker than any plot can show.
     """
     side = np.sqrt(plot_area_m2)
+    # Group the trees by their stand, and by the south-west corner of their square.
     by_square = trees.groupby(
         [trees["stand"], trees["x"] // side * side, trees["y"] // side * side]
     )
     stand, x, y = (by_square.size().index.get_level_values(level) for level in range(3))
     is_within = shapely.contains(outlines.to_numpy()[stand], shapely.box(x, y, x + side, y + side))
     trees_in_squares = trees.assign(plot_id=by_square.ngroup(), trees_per_ha=1e4 / plot_area_m2)
-    heights = sum_trees(trees_in_squares, pd.RangeIndex(len(stand)), [ATTRIBUTES["top_height"]])[
-        "top_height"
-    ]
-    return heights.where(is_within).groupby(stand).mean().reindex(range(len(outlines))).to_numpy()
+    squares = pd.RangeIndex(len(stand))
+    heights = sum_trees(trees_in_squares, squares, [ATTRIBUTES["top_height"]])["top_height"]
+    by_stand = heights.where(is_within).groupby(stand).mean()
+    return by_stand.reindex(range(len(outlines))).to_numpy()  # NaN for a stand with no such square

@@ -1,4 +1,7 @@
-"""Lidar of any kind, with a fixed value in place of some of its metrics."""
+"""Lidar of any kind, with a fixed value in place of some of its metrics.
+
+``source.Lidar`` describes each method. A *block* is a square of cells that one worker reads.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -56,5 +59,6 @@ class WithAssumedMetrics:
 
 
 def _read_with_values(read: CellReader, values: Mapping[str, float]) -> tuple[Cells, pd.DataFrame]:
+    """Read a block, and overwrite these metrics with their assumed values."""
     cells, metrics = read()
     return cells, metrics.assign(**values)

@@ -1,4 +1,8 @@
-"""The columns of the plots and stands as a source, and the stands and outlines of plots."""
+"""The columns of the plots and stands as a source, and the stands and outlines of plots.
+
+A *source* gives predictors at plots and at cells (see ``source``). The values of this one come from
+the plot sheet and the table of stands, and not from a raster.
+"""
 
 from dataclasses import dataclass
 
@@ -43,11 +47,14 @@ class Columns:
     def at_cells(self, cells: Cells, stand: NDArray) -> pd.DataFrame:
         """Return each cell's ``x``, ``y`` and ``area_m2``, and the columns of its stand."""
         grid = cells.grid
+        # Unless both CRSs are known, the points are not moved, and so keep the grid's unit.
         unit_m = self.unit_m if grid.crs and self.crs else grid.unit_m
         xy_m = move_points(*grid.centres(cells.row, cells.column), grid.crs, self.crs) * unit_m
         # Beyond the reach of the plots' projection, all that matters is that they are far away.
         x, y = xy_m if np.isfinite(xy_m).all() else cells.centres_m().T + FAR_AWAY_M
-        table = self.of_stands.reset_index(drop=True).reindex(stand).reset_index(drop=True)
+        by_position = self.of_stands.reset_index(drop=True)
+        # A cell outside every stand has the position -1, for which reindex gives a row of NaN.
+        table = by_position.reindex(stand).reset_index(drop=True)
         return table.assign(x=x, y=y, area_m2=grid.cell_area_m2)
 
 
@@ -70,11 +77,13 @@ def host_stands(stands: GeoDataFrame) -> NDArray[np.intp]:
     strips, wide = np.flatnonzero(is_strip), np.flatnonzero(~is_strip)
     # A strip that is widened by a metre overlaps each neighbour in proportion to their border.
     widened = shapely.buffer(outlines[strips], metre)
-    strip, neighbour = shapely.STRtree(outlines[wide]).query(widened, predicate="intersects")
-    overlap = shapely.area(shapely.intersection(widened[strip], outlines[wide[neighbour]]))
+    in_strips, in_wide = shapely.STRtree(outlines[wide]).query(widened, predicate="intersects")
+    # These arrays have a value for each pair of a strip and a wide stand that touch.
+    strip, neighbour = strips[in_strips], wide[in_wide]
+    overlap = shapely.area(shapely.intersection(widened[in_strips], outlines[neighbour]))
     longest_border = pd.Series(overlap).groupby(strip).idxmax().to_numpy(np.intp)
     hosts = np.arange(len(stands))
-    hosts[strips[strip[longest_border]]] = wide[neighbour[longest_border]]
+    hosts[strip[longest_border]] = neighbour[longest_border]
     return hosts
 
 

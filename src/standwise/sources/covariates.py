@@ -2,6 +2,8 @@
 
 A band holds either measurements, of which a plot or cell takes the mean, or the codes of classes,
 of which it takes the share of each. Where a raster has no value, the predictor is a gap (NaN).
+
+Some images hold zeros where they have no data. Such zeros are called *fill*, and become gaps.
 """
 
 from collections.abc import Iterator
@@ -54,7 +56,8 @@ class Band:
         if self.classes is None:
             return pixels[:, None]
         is_class = pixels[:, None] == self.classes
-        return np.where(is_class.any(axis=1, keepdims=True), is_class, np.nan)
+        is_known_code = is_class.any(axis=1, keepdims=True)
+        return np.where(is_known_code, is_class, np.nan)
 
 
 @dataclass(frozen=True)
@@ -143,9 +146,11 @@ class CovariateRaster:
         codes_by_tile = [[np.unique(pixels) for pixels in tile.values.T] for tile in tiles]
         bands = []
         for index, band in enumerate(self.covariate.bands):
+            # The empty list lets this work even if no plot lies on the raster.
             codes = np.unique(np.concatenate([[], *(tile[index] for tile in codes_by_tile)]))
             codes = codes[~np.isnan(codes)]
-            if len(codes) > MAX_CLASSES or (codes % 1).any():
+            has_fractions = (codes % 1).any()
+            if len(codes) > MAX_CLASSES or has_fractions:
                 raise InputError(
                     f"{self.path.name} has {len(codes):,} values under the plots, from "
                     f"{codes[0]:g} to {codes[-1]:g}, but classes must be whole numbers, and at "
@@ -160,6 +165,7 @@ class CovariateRaster:
         return plot_outlines(placed, self.unit_m), placed.index
 
     def _tiles(self, shapes: Geometries, crs: str | None) -> Iterator[PixelTile]:
+        """Yield groups of nearby shapes, each with the raster's pixels under it."""
         numbers = [band.number for band in self.covariate.bands]
         with opened_raster(self.path) as raster:
             yield from pixels_under(raster, numbers, self.gaps, self.raster_crs, shapes, crs)

@@ -19,17 +19,23 @@ RESERVED_NAMES = (*RESERVED, "plot_id", "status", "flag")
 
 # FUSION ends the names of its grids with the height cutoff and the cell size: "_2plus_20METERS".
 _GRID_SUFFIX = r"(_?\d+(p\d+)?_?(plus|meters|feet))+$"
+# The start of a height's name: "z", "h_", or "elev_" after any prefix such as "first_returns_".
 _ELEVATION = r"(?:(?:\w+_)?elev|z|h)_?"
+# The end of a cover's name, with its cutoff: "_above2", or "_above_1p37" for 1.37.
 _ABOVE = r"_?above_?\d[\dp_]*"
 _SPELLINGS = {
+    # Percentiles: p95, zq95, h95, z_p95 or elev_p05.
     r"(?:p|zq|hp?|z_?p|(?:\w+_)?elev_?p)_?0?(\d\d?)": r"p\1",
+    # The bare abbreviations (max, avg, ske, cov, dns) are those of LAStools.
     rf"max|{_ELEVATION}max(imum)?": "height_max",
     rf"min|{_ELEVATION}min(imum)?": "height_min",
     rf"avg|{_ELEVATION}(mean|ave)": "height_mean",
     rf"std|{_ELEVATION}(sd|stddev)": "height_sd",
     rf"ske|{_ELEVATION}skew(ness)?": "height_skewness",
     rf"kur|{_ELEVATION}kurt(osis)?": "height_kurtosis",
+    # Any other of FUSION's statistics of height keeps its ending, as elev_cv does.
     r"(?:\w+_)?elev_(\w+)": r"height_\1",
+    # Cover among first returns, and then among all returns.
     rf"cov|canopy_?cover|(\w+_)?1st_cover{_ABOVE}|percentage_first_returns{_ABOVE}": "cover",
     rf"dns|p?z{_ABOVE}|(\w+_)?all_cover{_ABOVE}|percentage_all_returns{_ABOVE}": "cover_all",
     r"((\w+_)?1st_cover|percentage_first_returns)_above_(mean|mode)": r"cover_above_\3",

@@ -1,4 +1,7 @@
-"""The kinds of lidar, and the choice among them. This is the only code that tells them apart."""
+"""The kinds of lidar, and the choice among them. This is the only code that tells them apart.
+
+Lidar comes either as point clouds or as rasters of ready-made metrics.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -78,6 +81,7 @@ def _kind_of(request: LidarRequest) -> LidarKind:
 
     If no kind does, the first is returned, so that it can say what is wrong with them.
     """
+    # A project's key names the kind. Paths from a command have no key, and may be of any kind.
     kinds = [kind for kind in LIDAR_KINDS.values() if request.key in (None, kind.key)]
     recognising = (kind for kind in reversed(kinds) if all(map(kind.recognises, request.paths)))
     return next(recognising, kinds[0])

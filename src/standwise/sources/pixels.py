@@ -29,6 +29,9 @@ MIN_SHAPE_PIXELS = 1e-5
 OFF_THE_RASTER = 1e15
 """The coordinate that is given to points beyond the reach of the raster's projection."""
 
+SHARE_TOLERANCE = 1e-6
+"""Rounding errors of this size must not fail a shape that is exactly half covered."""
+
 
 class PixelTile(NamedTuple):
     """Some shapes that lie close together, and the pixels under them."""
@@ -50,8 +53,9 @@ def covered_means(shares: sparse.csr_array, values: Floats, areas: Floats) -> Fl
     """
     is_known = ~np.isnan(values)
     known_area = shares @ is_known.astype(float)
-    is_enough = known_area >= (MIN_COVERED_SHARE - 1e-6) * areas[:, None]
-    return shares @ np.where(is_known, values, 0) / np.where(is_enough, known_area, np.nan)
+    is_enough = known_area >= (MIN_COVERED_SHARE - SHARE_TOLERANCE) * areas[:, None]
+    totals = shares @ np.where(is_known, values, 0)
+    return totals / np.where(is_enough, known_area, np.nan)
 
 
 def pixels_under(
@@ -79,13 +83,16 @@ def pixels_under(
     stops = np.clip(np.nan_to_num(stops), 0, raster.shape).astype(np.int64)
     on_raster = np.flatnonzero((stops > starts).all(axis=1))
     side = min(MAX_TILE_SIDE, int((MAX_TILE_VALUES / len(bands)) ** 0.5))
+    # A shape belongs to the tile of its first pixel, numbered as row * width + column.
     tile_numbers = (starts[on_raster] // side) @ [raster.width, 1]
     for number in np.unique(tile_numbers):
         members = on_raster[tile_numbers == number]
         (top, left), (bottom, right) = starts[members].min(axis=0), stops[members].max(axis=0)
         grid = Grid(None, 1.0, left, -top, bottom - top, right - left)
-        shares = cell_shares(Cells(grid, *np.indices(grid.shape).reshape(2, -1)), shapes[members])
+        all_pixels = Cells(grid, *np.indices(grid.shape).reshape(2, -1))
+        shares = cell_shares(all_pixels, shapes[members])
         values = read_pixels(raster, bands, (slice(top, bottom), slice(left, right)), gaps)
+        # Keep only the pixels under some shape: the columns in which ``shares`` has an entry.
         touched = np.flatnonzero(np.bincount(shares.indices))
         yield PixelTile(members, shares[:, touched], values[touched], shapely.area(shapes[members]))
 
@@ -107,6 +114,7 @@ def window_around(
 
 def _rows_and_columns(raster: Any, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Return the fractional rows and columns of points in the raster's CRS."""
+    # The inverse affine transform gives column = a x + b y + c, and row = d x + e y + f.
     inverse = ~raster.transform
     return inverse.d * x + inverse.e * y + inverse.f, inverse.a * x + inverse.b * y + inverse.c
 

@@ -2,6 +2,8 @@
 
 Each pixel is a cell, and each band is a metric. Plots either bring their own values of the bands,
 as columns of the plot sheet, or take the mean of the pixels under them.
+
+*Open ground* has no canopy, so its height metrics are often missing. They are then set to zero.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,6 +49,9 @@ MAX_METRIC_RATIO = 8.0
 """The limit for any other metric, whose range differs more from forest to forest."""
 MIN_PAIRED_PLOTS = 5
 """With this many plots on the rasters, scales are compared at the plots themselves."""
+
+SCALE_QUANTILE = 0.95
+"""The scale of a metric is judged by this quantile of its values that are not zero."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,8 @@ class Rasters:
         table = table[[name for name in self._names if name in table]]
         status = pd.Series("ok", plots.index, name="status")
         if self.sampled_bands:
-            status[table[list(self.sampled_bands)].isna().all(axis=1)] = "off the rasters"
+            has_no_samples = table[list(self.sampled_bands)].isna().all(axis=1)
+            status[has_no_samples] = "off the rasters"
         predictors = self._zero_open_ground(table.dropna(axis=1, how="all"))
         return PlotValues(pd.concat([status, table], axis=1), predictors)
 
@@ -119,6 +125,7 @@ class Rasters:
         """Yield each block in which these metrics may have data, and its reader."""
         # Workers need no plots, and should not each sample the rasters for the greatest cover.
         for_workers = replace(self, plot_values=pd.DataFrame())
+        # This fills in the copy's cached property, which a frozen dataclass does not let us assign.
         vars(for_workers)["_greatest_cover"] = self._greatest_cover
         bands = self._find_bands(names)
         for block in self.rasters.windows(list(bands.values())):
@@ -162,11 +169,12 @@ class Rasters:
             on_plots = plot_values[name].abs()
             on_raster = means.get(band, pd.Series(dtype=float)).abs()
             if on_raster.count() >= MIN_PAIRED_PLOTS:
+                # Keep only the plots that have both values.
                 on_plots, on_raster = on_plots[on_raster.notna()], on_raster[on_plots.notna()]
             else:
                 on_raster = self.rasters.sample[band].abs()
-            raster_top = on_raster[on_raster > 0].quantile(0.95)
-            plot_top = on_plots[on_plots > 0].quantile(0.95)
+            raster_top = on_raster[on_raster > 0].quantile(SCALE_QUANTILE)
+            plot_top = on_plots[on_plots > 0].quantile(SCALE_QUANTILE)
             max_ratio = MAX_HEIGHT_RATIO if _is_height(band) else MAX_METRIC_RATIO
             # Another forest may simply be much younger than the plots.
             min_ratio = 1 / (MAX_METRIC_RATIO if plots is None else max_ratio)
@@ -192,7 +200,8 @@ class Rasters:
     def _read_window(self, window: Grid, bands: Mapping[str, str]) -> tuple[Cells, pd.DataFrame]:
         """Read the cells that have data. ``bands`` gives the band of each metric."""
         # Cover tells open ground from gaps in the lidar, even if the model has no use for it.
-        to_read = list(dict.fromkeys(filter(None, [*bands.values(), self._cover_band])))
+        cover_bands = [self._cover_band] if self._cover_band else []
+        to_read = list(dict.fromkeys([*bands.values(), *cover_bands]))
         cells, values = self.rasters.cells_in(window, to_read)
         metrics = self._zero_open_ground(values)[list(bands.values())]
         return cells, metrics.set_axis(list(bands), axis=1)
@@ -207,7 +216,8 @@ class Rasters:
         if self._cover_band not in metrics:
             return metrics
         is_open = metrics[self._cover_band] <= MAX_OPEN_COVER_SHARE * self._greatest_cover
-        return metrics.mask(metrics.isna().mul(is_open, axis=0), 0)
+        is_missing_on_open_ground = metrics.isna().mul(is_open, axis=0)  # a row-wise "and"
+        return metrics.mask(is_missing_on_open_ground, 0)
 
     @property
     def _names(self) -> tuple[str, ...]:

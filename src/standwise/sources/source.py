@@ -8,6 +8,9 @@ Every source gives values at plots. For the cells, a source has one of two roles
 
 All that differs between kinds of lidar is stated in the ``LidarInfo`` of each, so that other code
 asks what the lidar offers and never what it is.
+
+A *block* is a square of cells that one worker reads at a time. *Open ground* has no canopy. A
+file's *fingerprint* is a digest by which a change to it is noticed.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -111,14 +114,14 @@ class LidarInfo:
     read_surroundings: Callable[[pd.DataFrame], Returns] | None = None
     """Reads the returns in circles around plots, with their positions. None if it has none."""
     find_clips: Callable[[pd.DataFrame], shapely.Geometry | None] = lambda plots: None
-    """Takes the plots, and returns the land that has lidar only for their sake."""
+    """Takes the plots, and returns the land that is covered only by small files cut around them."""
 
     settings: tuple[str, ...] = ()
     """The keys of ``[lidar]``, and ``crs``, that say how its files are read."""
     paths: tuple[Path, ...] = ()
-    """Those of its files that a result could overwrite."""
+    """Its files that a result could overwrite, such as an earlier run's ``metrics.tif``."""
     fingerprints: Mapping[str, str] = field(default_factory=dict)
-    """The fingerprint of each of its other files, by path."""
+    """The fingerprint of each of its files that is not in ``paths``, by path."""
     result_names: tuple[str, ...] = ()
     """The names of the files that ``Lidar.write`` makes."""
 

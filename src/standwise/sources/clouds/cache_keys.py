@@ -1,4 +1,7 @@
-"""The names of the lidar's checkpoints, which change whenever their content could."""
+"""The names of the lidar's checkpoints, which change whenever their content could.
+
+A *checkpoint* is a file in the cache that holds finished work, so that a later run can reuse it.
+"""
 
 import hashlib
 from functools import cache
@@ -17,7 +20,7 @@ def code_version() -> str:
     folder = Path(standwise.__file__).parent
     hasher = hashlib.sha256()
     for path in sorted(path for pattern in MEASURING_CODE for path in folder.glob(pattern)):
-        hasher.update(path.read_bytes().replace(b"\r", b""))
+        hasher.update(path.read_bytes().replace(b"\r", b""))  # the same on Windows as elsewhere
     return f"{standwise.__version__}+{hasher.hexdigest()[:8]}"
 
 

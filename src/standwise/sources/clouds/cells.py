@@ -1,4 +1,10 @@
-"""Measure the metrics of every cell, block by block, and read them back from the cache."""
+"""Measure the metrics of every cell, block by block, and read them back from the cache.
+
+A *block* is a square of cells about 500 m wide, and its *checkpoint* is the file in the cache that
+holds its metrics. A *sweep* is one pass over the lidar files (see ``schedule``). A file's
+*footprint* says where its returns really are. A *tally* counts what happened to the returns, and
+becomes the notes. An *excerpt* is the part of a file that lies around the plots.
+"""
 
 import shutil
 import tempfile
@@ -59,7 +65,7 @@ class MeasuredCells:
     """The number of blocks that had to be measured. The others were already in the cache."""
     job: CellJob
     box: Box
-    """The extent of the returns, in ticks."""
+    """The extent of the returns, in ticks of 0.1 mm."""
     entries: Mapping[Block, Path]
     """The checkpoint of each block."""
 
@@ -100,10 +106,12 @@ class MeasuredCells:
             raise InputError(f"These metrics were not measured: {', '.join(unknown)}.")
         for block, arrays, stored_names in self._load_blocks():
             if len(arrays["cells"]):
+                # ``cells`` numbers the block's cells with data, row after row.
                 row_in_block, column_in_block = np.divmod(arrays["cells"], block.columns)
                 row = row_in_block + self.grid.north - block.north
                 column = column_in_block + block.west - self.grid.west
-                yield row, column, arrays["values"][[stored_names.index(name) for name in names]]
+                wanted_metrics = [stored_names.index(name) for name in names]
+                yield row, column, arrays["values"][wanted_metrics]
 
     def _load_blocks(self) -> Iterator[tuple[Grid, dict[str, NDArray], list[str]]]:
         """Yield each block's grid, the arrays of its checkpoint, and the names of its metrics."""
@@ -174,6 +182,7 @@ def measure_cells(
     )
     with claiming(cache / "cells", (file.path for file in catalog.files)) as checkpoints:
         sweep, measured_blocks = _sweep_until_complete(catalog, job, cache, compute)
+        # List the checkpoints that this run uses, so that they stay in the cache.
         checkpoints.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
 
     file_tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
@@ -234,6 +243,7 @@ def _sweep_until_complete(
                 useful_workers = pending_returns // RETURNS_PER_WORKER
                 with WorkerPool(compute, useful_workers) as workers:
                     sweep.job = replace(job, memory_gb=workers.memory_gb)
+                    # Iterating is what runs the sweep, and moves the progress bar.
                     for _ in track(_percent_steps(sweep.run(workers)), "Measuring cells", 100):
                         pass
         measured_blocks += sweep.tally["measured"]

@@ -45,9 +45,11 @@ def find_clips(
     # A small tile may happen to be centred on a plot, but it adjoins others like it that are not.
     size_difference = np.abs(sides[file] - sides[neighbour]).max(axis=1)
     is_same_size = size_difference < SIZE_TOLERANCE * width[file]
+    # Tiles in one row share their south edge, and tiles in one column their west edge.
     misalignment = np.abs(south_west[file] - south_west[neighbour]).min(axis=1)
     is_aligned = misalignment < ALIGNMENT_TOLERANCE * width[file]
-    is_clip[file[is_same_size & is_aligned & ~is_clip[neighbour]]] = False
+    adjoins_tile = is_same_size & is_aligned & ~is_clip[neighbour]
+    is_clip[file[adjoins_tile]] = False
     if not is_clip.any():
         return is_clip
 

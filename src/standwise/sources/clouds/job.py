@@ -1,4 +1,10 @@
-"""The records that the coordinating process and the workers exchange."""
+"""The records that the coordinating process and the workers exchange.
+
+Cells are measured in *blocks*, which are squares of about 500 m. A file is decoded in *pieces* of
+about a million returns, and an *excerpt* is the part of a piece that lies around the plots. A
+*checkpoint* is a file in the cache that holds finished work. A *tally* counts what happened to the
+returns, such as how many were noise. Boxes are in *ticks* of 0.1 mm.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -169,4 +175,5 @@ class CellJob:
     def is_served_by(self, arrays: dict[str, NDArray], facts: dict) -> bool:
         """Return whether a block's checkpoint holds every metric and surface of this job."""
         wanted = {*self.names, *map(self.surfaces.key, self.surfaces.names)}
+        # The metrics are listed in the facts, and each surface is an array of its own.
         return wanted <= {*facts["names"], *arrays}

@@ -15,6 +15,9 @@ These of its keys are used here besides those that ``_count_notes`` spells out:
 ==================================  ====================================================
 
 In these keys, a file is named by its fingerprint.
+
+A *tally* is a ``Counter`` of what happened to the returns. The *ceiling* is the height above which
+a return is noise. ``catalog.ground`` is either a word, such as ``auto``, or the terrain rasters.
 """
 
 from collections import Counter, defaultdict
@@ -113,7 +116,8 @@ def _check_ground_is_at_zero(catalog: Catalog, files: list[int], measured: Count
     if not (files_off_zero or most_are_too_high or most_lack_terrain):
         return
     names = _names_of(catalog, files_off_zero or files)
-    if not isinstance(catalog.ground, str):
+    has_terrain_rasters = not isinstance(catalog.ground, str)
+    if has_terrain_rasters:
         raise InputError(
             f"The terrain rasters are far from the returns of {names}, which have no ground to "
             "correct them by. Give terrain in the lidar's vertical datum. If its unit is not that "
@@ -186,7 +190,7 @@ def _survey_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
     notes = []
     for reason, count in sorted(returns_by_reason.items()):
         left_out, preferred = left_out_by_reason[reason], preferred_by_reason[reason]
-        if left_out & preferred:
+        if left_out & preferred:  # as when one file holds both surveys
             choice = f"overlap within {names(preferred | left_out)}, one served with its own ground"
         else:
             choice = (

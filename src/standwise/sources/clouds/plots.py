@@ -1,4 +1,9 @@
-"""Measure the metrics of plots, decoding only the files that they need."""
+"""Measure the metrics of plots, decoding only the files that they need.
+
+An *excerpt* is the part of a file that lies around the plots, which is kept in the cache. A *tally*
+counts what happened to the returns, and becomes the notes. Boxes and outlines are in *ticks* of 0.1
+mm, with y pointing south. A file is referred to by its position in the catalog.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -149,11 +154,12 @@ def _read_and_clip(
     """Read the files that the plots need and the cache lacks, and clip every plot."""
     from standwise.lidar.plots import OFF_LIDAR, PARTLY_COVERED
 
-    catalog, excerpts = reader.catalog, reader.excerpts
+    catalog, excerpts = reader.catalog, reader.excerpt_spec
     uncached = reader.load_cached()
     needed = uncached & files_around(catalog, excerpts.boxes, excerpts.to_classify)
     _check_memory(catalog, excerpts.boxes, compute)
     useful_workers = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
+    # If the cache has every file, there is no work for which to connect to a cluster.
     with WorkerPool(compute if uncached else DEFAULT_COMPUTE, useful_workers) as workers:
         # Read the files that their headers put near the plots, and any whose headers are wrong.
         reader.read(workers, needed, "Reading the plots' lidar")
@@ -172,6 +178,7 @@ def _read_and_clip(
         searched = (uncached - needed - misplaced) & nearby
         title = "Looking further for plots that lack returns"
         reader.read(workers, searched, title, skip_damaged=True)
+        # Only a file with returns outside its header's bounds can have added any to the plots.
         if any(reader.tallies[file]["out_of_bounds"] for file in searched & set(reader.tallies)):
             clipped = [reader.clip(outline, fields) for outline in outlines]
 
@@ -203,6 +210,7 @@ def plan_excerpts(
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
     boxes = np.unique(np.array([outline.box for outline in outlines], np.int64), axis=0)
+    # Ground is always classified if that is asked for, and may be to check terrain rasters.
     to_classify = catalog.ground not in ("auto", "delivered")
     return outlines, Excerpts(boxes, folder, to_classify)
 
@@ -219,7 +227,7 @@ def _plot_outline(
         )
     east, north = round(x * unit_m * TICKS), round(y * unit_m * TICKS)
     centred_polygon = None
-    if hasattr(polygon, "bounds"):
+    if hasattr(polygon, "bounds"):  # A plot without a polygon has None or NaN.
         import shapely
 
         # The corners are rounded as the returns are, so that a return on an edge stays inside.

@@ -1,4 +1,10 @@
-"""Gather the returns around plots, from the cache or by decoding the files that they need."""
+"""Gather the returns around plots, from the cache or by decoding the files that they need.
+
+A file is decoded in *pieces* of about a million returns. An *excerpt* is the part of a piece that
+lies around the plots, as a pair of its arrays and its facts. A *checkpoint* is a file in the cache
+that holds one excerpt. A *tally* counts what happened to the returns, such as how many were dropped
+as noise. Boxes are in ticks of 0.1 mm.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -43,7 +49,8 @@ class PlotReader:
     """
 
     catalog: Catalog
-    excerpts: Excerpts
+    excerpt_spec: Excerpts
+    """Which returns an excerpt holds, and where it is saved."""
     with_intensity: bool
     tallies: dict[int, Counter[str]] = field(default_factory=dict)
     """The tally of each file that has been read."""
@@ -81,7 +88,13 @@ class PlotReader:
         for file in sorted(files):
             lidar_file = self.catalog.files[file]
             for piece in range(lidar_file.header.piece_count):
-                arguments = (code_version(), self.excerpts, lidar_file, piece, self.with_intensity)
+                arguments = (
+                    code_version(),
+                    self.excerpt_spec,
+                    lidar_file,
+                    piece,
+                    self.with_intensity,
+                )
                 file_of_task[Task(f"decoding {lidar_file.path}", function, arguments)] = file
         if not file_of_task:
             return
@@ -97,10 +110,12 @@ class PlotReader:
         Return whether anything had to be read.
         """
         files = files_around(self.catalog, boxes, to_classify=True)
+        # A file whose header is wrong is known only by the returns that have been read from it.
         for box in boxes:
             files |= self.files_meeting(box)
         lacking = {file for file in files if not self._is_read_for_classifying(file)}
-        self.excerpts = replace(self.excerpts, to_classify=True)
+        # From now on, every excerpt keeps the wider surroundings.
+        self.excerpt_spec = replace(self.excerpt_spec, to_classify=True)
         self.read(workers, lacking, "Reading further, to find the plots' ground")
         return bool(lacking)
 
@@ -109,6 +124,7 @@ class PlotReader:
         from standwise.lidar.plots import clip_plot, surroundings
         from standwise.lidar.scene import build_scene
 
+        # Whether the ground must be classified is not yet known, so pass all that it could need.
         pieces = [
             (self.catalog.files[file].provenance, partial(cloud_from, arrays))
             for file in sorted(self.files_meeting(surroundings(outline.box, to_classify=True)))
@@ -130,10 +146,11 @@ class PlotReader:
         """Return the checkpoint of each piece's excerpt. There are none without a cache."""
         lidar_file = self.catalog.files[file]
         pieces = range(lidar_file.header.piece_count)
-        paths = (self.excerpts.path(lidar_file, piece) for piece in pieces)
+        paths = (self.excerpt_spec.path(lidar_file, piece) for piece in pieces)
         return [path for path in paths if path]
 
     def _is_read_for_classifying(self, file: int) -> bool:
+        """Return whether all of a file's excerpts have the wider surroundings."""
         if file not in self._file_excerpts:
             return False
         return all(facts["to_classify"] for _, facts in self._file_excerpts[file])

@@ -5,6 +5,11 @@ Files are decoded in a sweep across the survey. A block goes through three steps
 1. It waits until it is *settled*, which means that all the files within its reach are known.
 2. If the cache has its checkpoint for those files, it is finished.
 3. Otherwise it waits until those files are decoded, and is then measured.
+
+A *block* is a square of cells about 500 m wide, and its *checkpoint* is the file in the cache that
+holds its metrics. A file is decoded in *pieces* of about a million returns. Its *footprint* lists
+the blocks that hold its returns (*occupied*), and those near enough to be changed by them
+(*reached*). A *tally* counts what happened to the returns, and the tasks that were done.
 """
 
 import heapq
@@ -118,6 +123,7 @@ class Sweep:
                 self._finish(measuring.pop(task), tally=result + Counter(measured=1))
             measured_share = len(self.entries) / max(1, len(self._occupied_blocks))
             decoded_share = self.tally["pieces"] / (self.tally["pieces"] + len(self._to_decode))
+            # Decoding alone takes the share to a half, and measuring adds the other half.
             yield decoded_share * (1 + measured_share) / 2
 
     def _decoding_task(self, file: int, piece: int) -> Task:
@@ -174,7 +180,7 @@ class Sweep:
         self.footprints[file] = footprint
         self._lacks_footprint[file] = False
         unsettled = footprint.reached - self._settled_blocks
-        if unsettled != footprint.reached:
+        if unsettled != footprint.reached:  # A block was settled without waiting for this file.
             self.is_complete = False
         new_blocks = sorted(block for block in unsettled if block not in self._files_reaching)
         for block in unsettled:
@@ -186,9 +192,11 @@ class Sweep:
     def _advance(self, block: Block) -> None:
         """Take a block as far as it can go: finish it, queue it, or make it wait for a file."""
         if block not in self._settled_blocks:
+            # Footprints are made of whole patches of 20 m, and so may reach one patch further.
             reach = self.job.layout.box(block).padded(BLOCK_REACH + PATCH)
             may_reach = reach.meets(self._header_boxes) & self._lacks_footprint
             if may_reach.any():
+                # Wait for the file that is decoded last, by when the others should be known too.
                 last_file = max(np.flatnonzero(may_reach).tolist(), key=self._turn.__getitem__)
                 self._blocks_waiting_for[last_file].append(block)
                 return
@@ -226,6 +234,7 @@ class Sweep:
             self._delete_pieces_if_unneeded(file)
 
     def _delete_pieces_if_unneeded(self, file: int) -> None:
+        """Delete a decoded file's pieces once every block that it reaches is finished."""
         if file in self._decoded_files and not self._unfinished_blocks_of[file]:
             for piece in self._pieces.pop(file, {}):
                 with suppress(OSError):
@@ -241,7 +250,7 @@ def _sweep_order(boxes: np.ndarray) -> list[int]:
     left, top, _, _ = boxes.T
     along, across = (left, top) if np.ptp(left) > np.ptp(top) else (top, left)
     strip = along // round(BLOCK_M * TICKS)
-    return np.lexsort((across, strip)).tolist()
+    return np.lexsort((across, strip)).tolist()  # by strip, and then across each strip
 
 
 def _save_footprint(path: Path, footprint: Footprint) -> None:

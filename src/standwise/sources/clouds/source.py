@@ -1,5 +1,9 @@
-"""Point clouds as the lidar of an inventory."""
+"""Point clouds as the lidar of an inventory.
 
+``sources.source.Lidar`` describes each public method of ``Clouds``.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -37,6 +41,9 @@ from standwise.sources.source import (
 
 CELL_STEP_M = 0.5
 """The default size of a cell is a multiple of this."""
+
+MIN_SCANNED_SURROUNDINGS = 0.01
+"""The returns around a plot are of use even if only this share of the circle was scanned."""
 
 
 @dataclass(frozen=True)
@@ -123,12 +130,14 @@ class Clouds:
     def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
         """Yield each block and its reader.
 
-        Cells were measured in small squares, so several of those are joined into one block.
+        Cells were measured in squares of about 500 m, which ``MeasuredCells`` also calls blocks.
+        Several such squares are joined into one of the blocks in which cells are predicted.
         """
         assert self.cells is not None
         entries, side = self.cells.entries, self.cells.job.layout.side
         squares = pd.DataFrame(list(entries), columns=["row", "column"])
-        squares_per_block, reach = max(1, BLOCK_CELLS // side), -(-margin // side)
+        squares_per_block = max(1, BLOCK_CELLS // side)  # along each side
+        reach = math.ceil(margin / side)  # the margin, in whole squares
         block_indices = (squares - squares.min()).to_numpy().T // squares_per_block
         for _, members in squares.groupby(list(block_indices)):
             (top, left), (bottom, right) = members.min().tolist(), (members.max() + 1).tolist()
@@ -139,6 +148,7 @@ class Clouds:
                 rows=(bottom - top) * side,
                 columns=(right - left) * side,
             )
+            # A reader is sent to a worker, so it is given only the squares that it needs.
             near = product(range(top - reach, bottom + reach), range(left - reach, right + reach))
             part = replace(
                 self.cells, entries={key: entries[key] for key in near if key in entries}
@@ -160,7 +170,12 @@ class Clouds:
         """Read the returns in each circle, even if little of it was scanned."""
         cache = self.cache / "surroundings"
         returns, _ = plot_returns(
-            self.catalog, circles, ("x", "y"), self.compute, cache, least_covered=0.01
+            self.catalog,
+            circles,
+            ("x", "y"),
+            self.compute,
+            cache,
+            least_covered=MIN_SCANNED_SURROUNDINGS,
         )
         return returns
 

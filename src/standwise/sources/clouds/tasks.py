@@ -2,6 +2,11 @@
 
 A task is given paths and settings. It writes its bulky results to a file, atomically, and returns
 only a summary, so that little passes between processes.
+
+A *piece* is about a million returns of a file, and an *excerpt* is the part of a piece that lies
+around the plots. A *block* is a square of cells about 500 m wide. A *tally* counts what happened to
+the returns, and a *checkpoint* is a file in the cache. Boxes are in *ticks* of 0.1 mm, and a
+*patch* is a square of 20 m.
 """
 
 from collections import Counter
@@ -126,6 +131,7 @@ def _read_sorted(
         # Time and intensity tell a duplicate from another return at the same place.
         optional_columns = ["intensity", "time"]
     points = read_piece(file, piece, optional_columns)
+    # Returns outside the header's box would widen it.
     if points.box is not None and Box.around([points.box, file.box]) != file.box:
         points.tally["out_of_bounds"] = 1
     # A piece with no returns has no box, and any box will do for it.
@@ -139,6 +145,7 @@ def _cut_excerpt(
     """Return the excerpt of a decoded piece, and save it if there is a cache."""
     from standwise.lidar.plots import excerpt
 
+    # A piece with no ground returns will need its ground classified.
     to_classify = excerpts.to_classify or not tally["ground"]
     arrays = cloud_arrays(excerpt(cloud, excerpts.boxes, to_classify))
     facts = {"tally": dict(tally), "to_classify": to_classify}
@@ -184,7 +191,7 @@ def measure_block(
     for window in _windows(grid, pieces, job.memory_gb):
         scene = build_scene(pieces, Box.of_grid(window).padded(margin), job.rule)
         window_pixels = pixel_grid(window, pixels.cell_m)
-        if window_pixels.rows and window_pixels.columns:
+        if window_pixels.rows and window_pixels.columns:  # A thin window may hold no pixel.
             for name, surface in surfaces.items():
                 surface[_slices(window_pixels, pixels)] = _surface(scene, name, window_pixels)
         rows, columns = _slices(window, grid)
@@ -223,6 +230,7 @@ def _surface(scene: "Scene", name: str, pixels: Grid) -> NDArray:
 
 def pixel_grid(grid: Grid, pixel_m: float) -> Grid:
     """Return the grid of the pixels whose centres lie in a grid of cells."""
+    # Moved by just under half a pixel, each edge falls in the first pixel whose centre is past it.
     edges = np.array(Box.of_grid(grid)) + round(pixel_m * TICKS / 2) - 1
     west, top, east, bottom = cell_of(edges, pixel_m).tolist()
     return Grid(grid.crs, pixel_m, west, -top, bottom - top, east - west, grid.unit_m)
@@ -243,6 +251,8 @@ def _windows(grid: Grid, pieces: Sequence["Piece"], memory_gb: float) -> Iterato
     free_bytes = memory_gb * 1e9 - IDLE_WORKER_BYTES
     longer_side = max(grid.shape)
     can_split = longer_side > 1 and longer_side * grid.cell_m > MIN_WINDOW_M
+    # Split a window that exceeds either limit. Refuse one that cannot be split only if it exceeds
+    # both, as a worker is always allowed WINDOW_BYTES.
     if can_split and needed_bytes > min(free_bytes, WINDOW_BYTES):
         for half in _halves(grid):
             yield from _windows(half, pieces, memory_gb)

@@ -12,6 +12,9 @@ The tally counts the returns by the outcome, under keys that begin ``terrain OUT
 =============  =========================================================================
 
 The keys of the last three go on with the offset in ticks, and the column and row of the square.
+
+A *tally* is a ``Counter`` of what happened to the returns. A tick is 0.1 mm, and a square is 100 m
+wide. Rows count southwards.
 """
 
 from collections import Counter, defaultdict
@@ -43,7 +46,7 @@ def terrain_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
     ``measured`` is the summed tally of the cells or plots. Raise ``InputError`` for a raster that
     is far off and cannot be checked everywhere.
     """
-    if isinstance(catalog.ground, str):
+    if isinstance(catalog.ground, str):  # a word such as "auto", and not terrain rasters
         return []
     paths = catalog.ground.paths
     faults: dict[tuple[str, int], list[_Square]] = defaultdict(list)
@@ -62,6 +65,7 @@ def terrain_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
             text = f"was corrected by {change} m to fit the lidar's ground {where}"
             unchecked = measured[f"terrain unchecked {raster}"]
             is_mostly_shifted = returns > measured[f"terrain sound {raster}"]
+            # The unchecked part was left as it is, though it probably has the same offset.
             if unchecked and is_mostly_shifted:
                 _check_offset(name, where, median_offset_m=offsets_m[len(offsets_m) // 2])
                 text += f", but not under {unchecked:,} returns that are far from any ground"
