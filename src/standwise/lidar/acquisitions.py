@@ -3,6 +3,8 @@
 An *acquisition* is a run of flying days with no gap longer than ``MAX_ACQUISITION_GAP_DAYS``. Each
 is then treated as a file of its own, so that ``surveys`` can choose between them. For files whose
 GPS times show no date, see ``flights``.
+
+A *piece* is a part of a file: a pair of the file's facts and a function that loads its returns.
 """
 
 from collections.abc import Callable, Iterator, Sequence
