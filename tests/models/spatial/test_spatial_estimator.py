@@ -317,6 +317,22 @@ def test_stands_may_have_any_labels():
     np.testing.assert_allclose(others, [expected] * 2)
 
 
+@pytest.mark.parametrize("nugget", [None, 0.0, 2.0])
+def test_a_fixed_partial_sill_is_kept_beside_a_stand_effect(nugget):
+    table, response = simulate(plots=40)
+    stand = np.arange(40) % 8
+    response = response + np.random.default_rng(1).normal(0, 6, 8)[stand]
+    model = SpatialRegressor(partial_sill=9.0, nugget=nugget)
+    fitted = model.fit(table.assign(stand=stand), response).parameters_
+    assert fitted.partial_sill == pytest.approx(9.0)
+    assert fitted.stand_variance > 0
+    if nugget is not None:
+        assert fitted.nugget == pytest.approx(nugget, abs=1e-6)
+    plain = sites_of(table)
+    sites = Sites(plain.xy, plain.design, plain.noise, stand)
+    assert model.deviance_ == pytest.approx(plain_deviance(sites, response, fitted, True))
+
+
 def test_a_total_over_stands_equals_the_full_matrices():
     (table, response), (cells, _) = stands_of_amounts(60), stands_of_amounts(90, seed=1)
     cells["stand"] = (cells["stand"] + 4).where(cells["stand"] > 1)

@@ -46,6 +46,14 @@ MAX_GRID_PLOTS = 1500
 """With more plots, the grid is searched on a sample of this many, and refined on all."""
 PATCH_PLOTS = 20
 """That sample is drawn in patches of at most this many neighbours."""
+CLOSE_NEIGHBOUR_QUANTILE = 0.05
+"""The plots' *spacing* is this quantile of the distances to their nearest neighbours."""
+LOG_TOLERANCE = 3e-3
+"""The range and the smoothness are refined to about this share of their values."""
+FIRST_LOG_STEP = 0.4
+"""The optimiser's first step in their logarithms, which is a little less than the grid's."""
+SHARES_PER_REFINEMENT = 9
+"""The number of nugget shares in each finer grid."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +97,11 @@ def estimate_parameters(
     restricted: bool = True,
     stand_effect: bool = False,
 ) -> Optimum:
-    """Return the parameters of greatest likelihood, given those that are fixed.
+    """Return the likeliest parameters that the search finds, given those that are fixed.
 
     ``covariance`` is a key of ``COVARIANCES``. The likelihood is REML's if ``restricted``, and
-    ``stand_effect`` lets the plots of one stand share a random effect.
+    ``stand_effect`` lets the plots of one stand share a random effect. That effect's share of the
+    correlated variance is not refined: it is one of ``GRID_STAND_SHARES``, or all of it.
     """
     fixed = fixed or FixedParameters()
     if covariance == "none" or fixed.partial_sill == 0:
@@ -110,6 +119,8 @@ def estimate_parameters(
     else:
         ranges = _grid_of_ranges(likelihood.distances, covariance)
     is_smoothness_free = covariance == "matern" and fixed.smoothness is None
+    smoothnesses = GRID_SMOOTHNESSES if is_smoothness_free else [fixed.smoothness or 1.5]
+    stand_shares = GRID_STAND_SHARES if stand_effect else [0.0]
     shapes = [
         Parameters(
             covariance,
@@ -119,8 +130,8 @@ def estimate_parameters(
             smoothness=smoothness,
             stand_variance=stand_share,
         )
-        for smoothness in (GRID_SMOOTHNESSES if is_smoothness_free else [fixed.smoothness or 1.5])
-        for stand_share in (GRID_STAND_SHARES if stand_effect else [0.0])
+        for smoothness in smoothnesses
+        for stand_share in stand_shares
     ]
 
     # Find its local minima. Those of a sample may lie a few steps from those of all the plots.
@@ -134,7 +145,8 @@ def estimate_parameters(
         starts = _local_minima(likelihood, shapes, ranges, fixed)
 
     optima = [_refine(likelihood, start, ranges, fixed, is_smoothness_free) for start in starts]
-    if stand_effect:
+    if stand_effect and fixed.partial_sill is None:
+        # Also try stands with no spatial part, which a fixed partial sill would rule out.
         only_stands = Parameters(
             covariance, partial_sill=0, nugget=0, range=np.inf, stand_variance=1
         )
@@ -166,7 +178,9 @@ def _spacing_and_extent(distances: Floats) -> tuple[float, float]:
     if not extent:
         return 1.0, 1.0
     nearest = distances.min(axis=1, where=distances > 0, initial=extent)
-    return max(float(np.quantile(nearest, 0.05)), 1e-6 * extent), extent
+    spacing = float(np.quantile(nearest, CLOSE_NEIGHBOUR_QUANTILE))
+    # The floor keeps the grid of ranges short when some plots almost coincide.
+    return max(spacing, 1e-6 * extent), extent
 
 
 def _grid_of_ranges(distances: Floats, covariance: str) -> Floats:
@@ -193,7 +207,8 @@ def _local_minima(
             deviances[row, column] = optimum.deviance
     lowest = deviances.min(axis=1)
     padded = np.pad(lowest, 1, constant_values=np.inf)
-    is_minimum = (lowest < padded[:-2]) & (lowest <= padded[2:])
+    at_shorter_range, at_longer_range = padded[:-2], padded[2:]
+    is_minimum = (lowest < at_shorter_range) & (lowest <= at_longer_range)
     is_promising = is_minimum & (lowest < lowest.min() + MAX_DEVIANCE_GAP)
     rows = sorted(np.flatnonzero(is_promising), key=lambda row: lowest[row])[:MAX_STARTS]
     return [grid[row][deviances[row].argmin()] for row in rows]
@@ -212,7 +227,8 @@ def _walk_downhill(
     current, best = -1, int(np.searchsorted(ranges, start.range))
     while best != current:
         current = best
-        best = min((current, max(current - 1, 0), min(current + 1, len(ranges) - 1)), key=deviance)
+        shorter, longer = max(current - 1, 0), min(current + 1, len(ranges) - 1)
+        best = min((current, shorter, longer), key=deviance)
     return replace(start, range=float(ranges[current]))
 
 
@@ -240,12 +256,12 @@ def _refine(
             point,
             method="COBYQA",
             bounds=np.log([(ranges[0], ranges[-1]), SMOOTHNESS_BOUNDS]),
-            options={"initial_tr_radius": 0.4, "final_tr_radius": 3e-3},
+            options={"initial_tr_radius": FIRST_LOG_STEP, "final_tr_radius": LOG_TOLERANCE},
         )
     elif len(ranges) > 1:
         position = int(np.searchsorted(ranges, start.range))
         bounds = np.log(ranges.take([position - 1, position + 1], mode="clip"))
-        optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 3e-3})
+        optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": LOG_TOLERANCE})
     return min(tried, key=_deviance)
 
 
@@ -267,17 +283,22 @@ def _fit_variances(
     neighbours of the best share, and a parabola through the last three gives one more to try.
     """
     terms_at = likelihood.profile(shape)
+    # The correlated variance is the partial sill plus the stand variance. The shape gives the
+    # partial sill's share of it, so a fixed partial sill fixes their sum too.
+    fixed_correlated = fixed.partial_sill
+    if fixed.partial_sill:
+        fixed_correlated = fixed.partial_sill / shape.partial_sill
 
     def try_shares(shares: Floats) -> _Trial:
         terms = terms_at(shares)
-        variances = _total_variances(terms, shares, fixed)
+        variances = _total_variances(terms, shares, fixed_correlated, fixed.nugget)
         deviances = terms.deviance(variances)
         best = int(deviances.argmin())
         share, variance = float(shares[best]), float(variances[best])
         parameters = replace(shape.times((1 - share) * variance), nugget=share * variance)
         return _Trial(deviances, best, Optimum(parameters, float(deviances[best])))
 
-    fixed_share = _fixed_nugget_share(fixed)
+    fixed_share = _fixed_nugget_share(fixed_correlated, fixed.nugget)
     if fixed_share is not None:
         return try_shares(np.array([max(fixed_share, MIN_NUGGET_SHARE)])).optimum
     logits = GRID_NUGGET_LOGITS
@@ -285,7 +306,7 @@ def _fit_variances(
     optimum = trial.optimum
     for _ in range(refinements):
         low, high = logits.take([trial.best - 1, trial.best + 1], mode="clip")
-        logits = np.linspace(low, high, 9)
+        logits = np.linspace(low, high, SHARES_PER_REFINEMENT)
         trial = try_shares(special.expit(logits))
         optimum = min(optimum, trial.optimum, key=_deviance)
     if 0 < trial.best < len(logits) - 1:
@@ -301,21 +322,30 @@ def _parabola_minimum(x: Floats, y: Floats) -> float:
     return x[1] + ((x[2] - x[1]) * right - (x[1] - x[0]) * left) / (2 * (left + right))
 
 
-def _fixed_nugget_share(fixed: FixedParameters) -> float | None:
-    """Return the nugget share that the fixed parameters imply, or None if they leave it free."""
-    if fixed.partial_sill == 0:
+def _fixed_nugget_share(correlated: float | None, nugget: float | None) -> float | None:
+    """Return the nugget share that fixed variances imply, or None if they leave it free.
+
+    The correlated variance and the nugget are each None unless they are fixed.
+    """
+    if correlated == 0:
         return 1.0
-    if fixed.nugget == 0:
+    if nugget == 0:
         return 0.0
-    if fixed.nugget and fixed.partial_sill:
-        return fixed.nugget / (fixed.nugget + fixed.partial_sill)
+    if nugget and correlated:
+        return nugget / (nugget + correlated)
     return None
 
 
-def _total_variances(terms: DevianceTerms, shares: Floats, fixed: FixedParameters) -> Floats:
-    """Return the total variance at each nugget share: as a fixed part implies, or else the best."""
-    if fixed.partial_sill:
-        return fixed.partial_sill / (1 - shares)
-    if fixed.nugget:
-        return fixed.nugget / shares
+def _total_variances(
+    terms: DevianceTerms, shares: Floats, correlated: float | None, nugget: float | None
+) -> Floats:
+    """Return the total variance at each nugget share.
+
+    It follows from the correlated variance or the nugget if either is fixed. Otherwise it is the
+    likeliest.
+    """
+    if correlated:
+        return correlated / (1 - shares)
+    if nugget:
+        return nugget / shares
     return terms.best_variance
