@@ -77,6 +77,7 @@ def available_attributes(trees: pd.DataFrame, attributes: Iterable[Attribute]) -
     def is_available(column: str) -> bool:
         if column in _ALWAYS_AVAILABLE:
             return True
+        # One missing value makes its plot's sum NaN.
         plot_sums = np.bincount(plot_numbers, per_tree(live, column))
         return bool(np.isfinite(plot_sums).any())
 
@@ -104,7 +105,9 @@ def belongs(trees: pd.DataFrame, tree_set: TreeSet) -> NDArray[np.bool_]:
     # Rounded, so that a change of units cannot move a tree on a limit across it.
     dbh_cm = trees["dbh_cm"].to_numpy(float).round(9)
     lower_cm, upper_cm = tree_set.dbh_cm
-    is_member = (is_live(trees) == tree_set.live) & ~(dbh_cm < lower_cm) & ~(dbh_cm >= upper_cm)
+    # A missing diameter is not outside the limits, so it makes the sums missing rather than low.
+    is_outside_limits = (dbh_cm < lower_cm) | (dbh_cm >= upper_cm)
+    is_member = (is_live(trees) == tree_set.live) & ~is_outside_limits
     if tree_set.species is not None:
         is_member &= trees["species"].isin(tree_set.species).to_numpy()
     return is_member
@@ -134,8 +137,10 @@ def sum_trees(
         if attribute.trees.layer:
             layers = tree_layers(trees, dividing_height).to_numpy()
             weights = weights * np.where(layers == "", np.nan, layers == attribute.trees.layer)
+        # Lorey's height, for example, weights each tree by its basal area.
         if weighting_attribute := root_of(attribute.weight or "", ATTRIBUTES):
             weights = weights * per_tree(trees, weighting_attribute.per_tree or "")
+        # A tree whose plot is not among the ids has the plot number -1.
         is_counted = belongs(trees, attribute.trees) & (plot_numbers >= 0)
         if attribute.thickest:
             weights = weights * is_counted
@@ -147,9 +152,8 @@ def sum_trees(
             for amounts in (weights * values**attribute.power, weights)
         )
         if attribute.is_size:
-            total = (total / np.where(total_weight > 0, total_weight, np.nan)) ** (
-                1 / attribute.power
-            )
+            mean_of_powers = total / np.where(total_weight > 0, total_weight, np.nan)
+            total = mean_of_powers ** (1 / attribute.power)
         columns[attribute.name] = total
     return pd.DataFrame(columns, ids)
 
@@ -163,6 +167,7 @@ def _share_among_thickest(
     """
     # Complex numbers sort by their real part first, so this sorts by plot and falling diameter.
     classes, class_of_record = np.unique(plot_numbers - 1j * dbh, return_inverse=True)
+    # A class is the records of one plot that have the same diameter.
     class_stems = np.bincount(class_of_record, np.nan_to_num(stems))
     stems_before = class_stems.cumsum() - class_stems
     first_class_of_plot = np.searchsorted(classes.real, classes.real)

@@ -11,6 +11,9 @@ those scores into a position, by an empirical Bayes method of our own:
 
 One compass error, which all plots share, is estimated first. Shifts are held as complex numbers,
 with metres east as the real part and metres north as the imaginary part.
+
+A *stem map* is the positions of a plot's trees about its centre, and a *shift* is a trial move of
+that centre.
 """
 
 import math
@@ -39,6 +42,8 @@ EM_ITERATIONS = 50
 MAX_MATCHING_SHARE = 0.9
 """However well a survey's maps match, each keeps some prior chance of matching nowhere."""
 IN_PLACE = "already in place"
+MAX_SCORE = 30
+"""Higher scores are cut to this, which keeps their likelihood ratio from overflowing."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,9 @@ def coregister(
         ratios = [_likelihood_ratio(score_shifts(plot, turn_deg)[is_searched]) for plot in plots]
         return np.log(0.5 + 0.5 * np.array(ratios) @ priors.mean(axis=0)).sum()
 
-    compass_plots = list(reliefs)[:: math.ceil(len(reliefs) / MAX_PLOTS_FOR_COMPASS)]
+    # An evenly spaced sample of the plots is enough to find the one compass error.
+    stride = math.ceil(len(reliefs) / MAX_PLOTS_FOR_COMPASS)
+    compass_plots = list(reliefs)[::stride]
     compass_deg = _compass_correction_deg(
         np.array([log_likelihood(compass_plots, turn) for turn in COMPASS_ERRORS_DEG])
     )
@@ -90,6 +97,7 @@ def coregister(
     scores = {plot: score_shifts(plot, compass_deg) for plot in reliefs}
     ratios = np.array([_likelihood_ratio(z_scores[is_searched]) for z_scores in scores.values()])
     weights, matching_share = _fit_prior(ratios @ priors.T)
+    # Bayes' rule. The denominator includes the chance that the map matches nowhere.
     posteriors = matching_share * ratios * (weights @ priors)
     posteriors /= posteriors.sum(axis=1, keepdims=True) + 1 - matching_share
 
@@ -121,7 +129,8 @@ def _likelihood_ratio(score: Raster) -> Raster:
     The ratio is 1 where the score is missing.
     """
     variance = 1 + TRUE_MATCH_SD**2
-    score = score.clip(0, 30)  # The upper limit keeps the exponential from overflowing.
+    score = score.clip(0, MAX_SCORE)
+    # This is the log of the normal density at the true place, over the standard normal density.
     log_ratio = (score**2 - (score - TRUE_MATCH_MEAN) ** 2 / variance - np.log(variance)) / 2
     return np.exp(np.nan_to_num(log_ratio))
 

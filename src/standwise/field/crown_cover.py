@@ -2,6 +2,9 @@
 
 The equations for crown radius and height are our own, and are rough. They only have to tell a
 standing forest from a felled one, and to show where a crown is.
+
+A *layer* here is a summed crown area equal to the area of the ground, and not a storey of the
+canopy.
 """
 
 import re
@@ -16,7 +19,7 @@ BASAL_AREA_PER_LAYER_M2_HA = 25.0
 
 
 def crown_radius_m(dbh_cm: pd.Series) -> pd.Series:
-    """Return the typical crown radius of trees of these diameters."""
+    """Return the typical crown radius: 2.2 m at a diameter of 20 cm, and at most 7.8 m."""
     return 0.8 + 0.07 * dbh_cm.clip(upper=100)
 
 
@@ -38,11 +41,11 @@ def cover_of(layers: pd.Series) -> pd.Series:
     return 1 - np.exp(-layers)
 
 
-def share_above(metrics: pd.DataFrame, level_m: pd.Series) -> pd.Series:
+def share_above(metrics: pd.DataFrame, threshold_m: pd.Series) -> pd.Series:
     """Return the share of each plot's canopy returns above a height, from its percentiles.
 
     Returns grow denser upward, so ranks are interpolated on squared heights. None lie above the
-    highest percentile, and all lie above any level where the plot has no percentile.
+    highest percentile, and all lie above any threshold where the plot has no percentile.
 
     >>> share_above(pd.DataFrame({"p50": [10.0], "p95": 20.0}), pd.Series([10.0])).tolist()
     [0.5]
@@ -50,9 +53,9 @@ def share_above(metrics: pd.DataFrame, level_m: pd.Series) -> pd.Series:
     ranks = sorted(int(name[1:]) for name in metrics if re.fullmatch(r"p[1-9]\d?", str(name)))
     heights = metrics[[f"p{rank}" for rank in ranks]].to_numpy(float).clip(min=0)
     percent_below = [
-        np.interp(level**2, [0, *row**2], [0, *ranks], right=100)
+        np.interp(threshold**2, [0, *row**2], [0, *ranks], right=100)
         if len(row) and np.isfinite(row).all()
         else 0
-        for level, row in zip(level_m, heights, strict=True)
+        for threshold, row in zip(threshold_m, heights, strict=True)
     ]
     return pd.Series(1 - np.array(percent_below, float) / 100, metrics.index)

@@ -35,5 +35,6 @@ def trees_per_hectare(
         # Rounded, so that a change of units cannot move a tree on the limit across it.
         is_below = (trees["dbh_cm"] - limit_cm).round(6) < 0
         factor = factor.mask(factor.isna() & is_below, 1e4 / area_m2)
-    factor = factor.fillna(plot["baf_m2_ha"] / basal_area_m2).fillna(1e4 / plot["area_m2"])
+    factor = factor.fillna(plot["baf_m2_ha"] / basal_area_m2)
+    factor = factor.fillna(1e4 / plot["area_m2"])
     return factor * tree["count"].fillna(1.0)

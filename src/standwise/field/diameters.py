@@ -94,10 +94,10 @@ def tree_bins(
     window = np.full(2 * half_window + 1, 1 / smoothing)
     if smoothing % 2 == 0:
         window[[0, -1]] /= 2  # an even window is centred by halving its two end bins
+    # The columns begin half a window below zero, so a tree's window starts at its own bin's number.
     first_column = _bin_numbers(dbh, bin_cm)
-    centres = np.round(
-        (np.arange(first_column.max(initial=0) + len(window)) - half_window + 0.5) * bin_cm, 9
-    )
+    bin_numbers = np.arange(first_column.max(initial=0) + len(window)) - half_window
+    centres = np.round((bin_numbers + 0.5) * bin_cm, 9)
     tree_amount = tree_basal_area_m2(dbh) if amount == "basal_area" else np.ones(len(dbh))
     columns = (first_column[:, None] + np.arange(len(window))).ravel()
     starts = np.arange(len(dbh) + 1) * len(window)
@@ -110,7 +110,7 @@ def observed_tree_weights(trees: pd.DataFrame, plot_ids: Iterable) -> sparse.csr
     ids = pd.Index(plot_ids)
     if not ids.is_unique:
         raise InputError(f"Plot '{ids[ids.duplicated()][0]}' is listed twice. List each plot once.")
-    plot = ids.get_indexer(trees["plot_id"])
+    plot = ids.get_indexer(trees["plot_id"])  # It is -1 for a tree of any other plot.
     if (plot < 0).all() and trees["plot_id"].astype(str).isin(ids.astype(str)).any():
         raise InputError(
             "Plot ids are numbers in one table and text in the other. Make them alike."
@@ -155,6 +155,7 @@ def index_h(observed: ArrayLike, predicted: ArrayLike) -> float:
     """
     observed_values, predicted_values = _paired_arrays(observed, predicted)
     baseline = np.square(observed_values - observed_values.mean(axis=0)).sum()
+    # Plots that differ only by rounding errors leave no variation to explain.
     if baseline <= 1e-20 * np.square(observed_values).sum():
         return float("nan")
     return float(1 - np.square(predicted_values - observed_values).sum() / baseline)
@@ -261,6 +262,7 @@ def permutation_p_value(
     # In sum (p - d)², only the sum of the products p d changes with the shuffle.
     cross_products = observed_values @ predicted_values.T
     plots = np.arange(len(observed_values))
+    # The small margin makes a tie count, whatever the rounding errors.
     threshold = cross_products.trace() - 1e-12 * abs(cross_products.trace())
     random = np.random.default_rng(seed)
     at_least_as_good = sum(
@@ -321,13 +323,24 @@ class BinnedTreeSet:
         """
         if dbh_cm is None:
             return as_proportions((weights @ self.bins[: weights.shape[1]]).toarray())
-        entries = np.flatnonzero((np.diff(self.bins.indptr) > 0)[weights.indices])
-        lists = np.searchsorted(weights.indptr, entries, side="right") - 1
-        count = len(self.centres) - 2 * (self.smoothing // 2)
-        bins = np.minimum(_bin_numbers(dbh_cm.data[entries], self.bin_cm), count - 1)
-        stems = np.bincount(lists * count + bins, weights.data[entries], weights.shape[0] * count)
-        _, smoother = tree_bins((np.arange(count) + 0.5) * self.bin_cm, self.bin_cm, self.smoothing)
-        return as_proportions(stems.reshape(-1, count) @ smoother)
+        # An entry is one stored weight: one record in one tree list. Keep those of this set.
+        is_record_in_set = np.diff(self.bins.indptr) > 0
+        entries = np.flatnonzero(is_record_in_set[weights.indices])
+        list_of_entry = np.searchsorted(weights.indptr, entries, side="right") - 1
+
+        # Sum each list's stems in the bins, without the empty ones that smoothing adds at the ends.
+        bin_count = len(self.centres) - 2 * (self.smoothing // 2)
+        bin_of_entry = np.minimum(_bin_numbers(dbh_cm.data[entries], self.bin_cm), bin_count - 1)
+        stems = np.bincount(
+            list_of_entry * bin_count + bin_of_entry,
+            weights.data[entries],
+            minlength=weights.shape[0] * bin_count,
+        )
+
+        # Smooth the sums, by treating each bin as one tree at its centre.
+        bin_centres_cm = (np.arange(bin_count) + 0.5) * self.bin_cm
+        _, smoother = tree_bins(bin_centres_cm, self.bin_cm, self.smoothing)
+        return as_proportions(stems.reshape(-1, bin_count) @ smoother)
 
     def scores(self, predicted: Floats) -> dict[str, float]:
         """Return ``n``, the number of plots where the set occurs, and ``H`` and ``I`` on those."""
@@ -506,7 +519,9 @@ def _on_common_bins(
             f"Plot '{absent[0]}' has no predicted density. Pass the same plot_ids for both tables."
         )
     narrow, wide = sorted((observed.columns, predicted.columns), key=len)
-    if not narrow.isin(wide).all() or (len(narrow) and narrow.min() != wide.min()):
+    # Tables with the same bins start at the same one, and differ only in how far they go.
+    start_apart = len(narrow) > 0 and narrow.min() != wide.min()
+    if start_apart or not narrow.isin(wide).all():
         raise InputError(
             "The observed and predicted densities have different bins. Make both with the same "
             "bin_cm and smoothing."

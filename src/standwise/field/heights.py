@@ -7,6 +7,8 @@ the slope, so it departs from the shared line only as far as its measured trees 
 
 The variances of the random effects are fixed below, and the residual variance is estimated. The
 effects are then their best linear unbiased predictions (BLUP).
+
+The *level* of a line is its intercept, log a, and its *slope* is b.
 """
 
 from dataclasses import dataclass
@@ -36,6 +38,8 @@ SPECIES_ON_PLOT_SD = 0.08
 PRIOR_TREES = 5
 """In the estimate of the residual variance, ``TREE_SD`` weighs as much as this many trees."""
 
+MIN_ABOVE_BREAST_M = 0.1
+"""Just above breast height, log(h - 1.3) is so far below the rest that it would sway the fit."""
 _MODEL_COLUMNS = ("plot_id", "species", "dbh_cm", "height_m", "trees_per_ha", "live")
 
 
@@ -106,7 +110,7 @@ def shared_height_error(trees: pd.DataFrame) -> float:
 
 def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
     """Return whether each tree has a height that is plausible enough to fit a curve to."""
-    return (live["height_m"] > BREAST_HEIGHT_M + 0.1) & ~has_odd_height(live)
+    return (live["height_m"] > BREAST_HEIGHT_M + MIN_ABOVE_BREAST_M) & ~has_odd_height(live)
 
 
 def _transform_diameter(dbh_cm: pd.Series | NDArray) -> NDArray[np.float64]:
@@ -126,7 +130,8 @@ def _residual_sd(measured: pd.DataFrame, transformed_dbh: NDArray, departure: ND
     centred_departure = departure - _group_means(group, departure)
     slope, *_ = np.linalg.lstsq(centred_dbh, centred_departure)
     residual = centred_departure - centred_dbh @ slope
-    degrees_of_freedom = max(len(measured) - (group.max() + 1) - 1, 0)
+    intercept_count = group.max() + 1
+    degrees_of_freedom = max(len(measured) - intercept_count - 1, 0)  # The 1 is for the slope.
     # The prior decides when hardly any measured trees share a plot.
     sum_of_squares = residual @ residual + PRIOR_TREES * TREE_SD**2
     return float(np.sqrt(sum_of_squares / (degrees_of_freedom + PRIOR_TREES)))
@@ -146,7 +151,8 @@ def _design_matrix(
     sample_dbh = transformed_dbh[is_sample]
     centred_dbh = transformed_dbh - sample_dbh.mean()
     # A plot's mean diameter, by basal area, is a predictor because older stands are taller at any
-    # one diameter. Without it, the steep rise of height across plots would pass for that within.
+    # one diameter. Without it, the steep rise of height with diameter from plot to plot would be
+    # taken for the gentler rise within a plot.
     plot_dbh = _transform_diameter(_group_means(plot, dbh_cm, dbh_cm**2 * stems))
     # Centred on its measured trees, a plot learns no slope from them if they are all of one size.
     plot_centre = _group_means(plot, transformed_dbh, is_sample)
@@ -171,6 +177,7 @@ def _design_matrix(
         (plot, PLOT_SLOPE_SD * (transformed_dbh - plot_centre)),
         (species_on_plot, SPECIES_ON_PLOT_SD),
     ]
+    # Each term has a column for each of its groups, and these follow those of the term before.
     offsets = np.cumsum([0, *(groups.max() + 1 for groups, _ in terms)])
     columns = np.transpose([groups for groups, _ in terms]) + offsets[:-1]
     values = np.transpose([np.broadcast_to(value, len(live)) for _, value in terms])

@@ -16,8 +16,9 @@ def tree_layers(trees: pd.DataFrame, dividing_height: pd.Series | None = None) -
     heights_by_plot = {} if dividing_height is None else dividing_height
     dividing_m = columns["plot_id"].map(heights_by_plot).to_numpy(float)
     height_m = columns["height_m"].to_numpy(float)
-    by_height = np.select(
-        [height_m < dividing_m, (height_m >= dividing_m) | (dividing_m == 0)], LAYERS, ""
-    )
+    is_understorey = height_m < dividing_m
+    is_overstorey = (height_m >= dividing_m) | (dividing_m == 0)
+    # LAYERS names the understorey first.
+    by_height = np.select([is_understorey, is_overstorey], LAYERS, default="")
     layers = np.where(columns["layer"].isin(LAYERS), columns["layer"], by_height)
     return pd.Series(layers, trees.index, dtype=str, name="layer")

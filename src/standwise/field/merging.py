@@ -51,6 +51,7 @@ def merge_records(
     species = pd.factorize(trees["species"], use_na_sentinel=False)[0]
     dbh = trees["dbh_cm"].to_numpy(float)
     if sizes is not None:
+        # Each pair of a species and a size class is then kept apart, as if it were a species.
         species_and_size = species * (sizes.max() + 1) + sizes[has_trees.to_numpy()]
         species = species_and_size if len(np.unique(species_and_size)) < limit else species
     rows_by_stand = np.split(
@@ -76,7 +77,7 @@ def _class_starts(species: NDArray, dbh: NDArray, limit: int, stand: str) -> NDA
     for width in CLASS_WIDTHS_CM:
         classes = np.floor(dbh / width)
         starts = new_species | (classes[1:] != classes[:-1])
-        if np.count_nonzero(starts) < limit:
+        if np.count_nonzero(starts) < limit:  # The first record starts one more.
             return np.concatenate([[True], starts])
     raise InputError(
         f"Stand {stand} has {new_species.sum() + 1} species, which do not fit in {limit} records. "

@@ -6,6 +6,9 @@ timber, and no measured height is used.
 
 Rasters are square, with rows running north. The plot's recorded centre is the corner that the four
 middle pixels share.
+
+A *stem map* is the positions of a plot's trees about its centre. A *shift* is a trial move of that
+centre, and *relief* is a canopy surface with only the crowns left in it.
 """
 
 from dataclasses import dataclass, replace
@@ -28,6 +31,11 @@ MIN_OVERLAP = 0.5
 """A shift is scored only if the lidar covers more than this share of the mapped ground."""
 
 Raster = NDArray[np.float64]
+"""A square array of pixels. The same type serves for a value of each stem."""
+FILTER_REACH_SDS = 2.5
+"""The Gaussian filters are cut off at this many standard deviations."""
+MAX_CORRELATION = 0.99
+"""Fisher's transform is infinite at 1, so correlations are cut to this."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,11 @@ def crown_relief(surface: Raster) -> Raster:
 
     def smooth(scale_m: float) -> Raster:
         heights, weights = ndimage.gaussian_filter(
-            heights_and_weights, scale_m / PIXEL_M, mode="constant", truncate=2.5, axes=(1, 2)
+            heights_and_weights,
+            scale_m / PIXEL_M,
+            mode="constant",
+            truncate=FILTER_REACH_SDS,
+            axes=(1, 2),
         )
         return heights[is_known] / weights[is_known]
 
@@ -131,13 +143,14 @@ def match(stems: StemMap, relief: Raster, steps: int) -> Raster:
 
     # Neighbouring pixels are alike, so it takes several to make one independent sample. Their
     # number is the sum of the products of the two autocorrelations (Bartlett 1935).
+    # Index 1 of a stack of spectra is the first power, which is the raster itself.
     autocovariance_x = fft.irfft2(abs(drawn_spectra[1]) ** 2, shape)
     autocovariance_y = fft.irfft2(abs(scanned_spectra[1]) ** 2, shape)
     at_no_lag = autocovariance_x[0, 0] * autocovariance_y[0, 0]
     pixels_per_sample = (autocovariance_x * autocovariance_y).sum() / at_no_lag
     # Fisher's transform of a correlation among n samples has a variance of 1 / (n - 3).
     precision = (count / pixels_per_sample - 3).clip(min=0)
-    return np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(precision)
+    return np.arctanh(correlation.clip(-MAX_CORRELATION, MAX_CORRELATION)) * np.sqrt(precision)
 
 
 def _centred_square(raster: Raster, side: int) -> Raster:

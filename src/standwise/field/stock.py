@@ -1,4 +1,8 @@
-"""The rows and columns of a stock table, which divides a stand by species and size class."""
+"""The rows and columns of a stock table, which divides a stand by species and size class.
+
+The table's *margins* are its totals by species and by size. Each of those totals is a *part* of the
+whole basal area, and is predicted by a model of its own.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -49,6 +53,7 @@ class StockClasses:
         stand tables' diameter classes, which are ``class_width_cm`` wide.
         """
         if sizes_cm is None:
+            # The limits of the diameter classes lie at 0.5, 1.5, 2.5 ... times their width.
             classes = np.unique(np.round(np.divide(USUAL_SIZES_CM, class_width_cm) - 0.5))
             sizes_cm = ((classes + 0.5) * class_width_cm).round(6).tolist()
         codes = trees["species"].unique().tolist()
@@ -79,6 +84,7 @@ class StockClasses:
     def cell_of(self, trees: pd.DataFrame) -> NDArray[np.intp]:
         """Return each tree's position in the table of species by size, counted row after row."""
         row = {code: row for row, codes in enumerate(self.species.values()) for code in codes}
+        # A tree on a limit is in the class above it, even after a change of units.
         size = np.searchsorted(self.sizes_cm, trees["dbh_cm"].to_numpy().round(9), side="right")
         return trees["species"].map(row).to_numpy(np.intp) * self.shape[1] + size
 
@@ -128,6 +134,7 @@ def _main_species(trees: pd.DataFrame) -> dict[str, tuple[str, ...]]:
     share = basal_area.groupby(trees["species"]).sum() / basal_area.sum()
     plots = trees.groupby("species")["plot_id"].nunique()
     main = share[(share >= MIN_MAIN_SHARE) & (plots >= MIN_MAIN_PLOTS)]
+    # A species must not take the name of the table's own rows.
     main = main[[code.casefold() not in (ALL, OTHER, "") for code in main.index]]
     main = main.nlargest(MAX_MAIN_SPECIES)
     return {code: (code,) for code in main.index}

@@ -7,6 +7,9 @@ hold the basal area that the median lidar cover suggests, and every other plot a
 Throughout, ``top_m`` is each plot's canopy height in the lidar, and ``cover`` is its canopy cover
 as a share of 1. A plot is *stocked* if its value is above zero, and ``relative`` is each value over
 that of the median stocked plot.
+
+The canopy's *bulk* is its height times its cover, and a plot's *density* is its relative value
+divided by that bulk. A value is *slight* if its density is far below the usual one.
 """
 
 from dataclasses import dataclass
@@ -26,6 +29,10 @@ MIN_RELATIVE_DENSITY = 1 / 3
 """Under large canopies, few plots hold less than this share of the usual stock for their size."""
 MAX_ZERO_SHARE = 0.25
 """A column that is zero under large canopies more often than this counts only some trees."""
+LOW_DENSITY_QUANTILE = 0.05
+"""This share of the plots under large canopies may fall below ``MIN_RELATIVE_DENSITY``."""
+BASAL_AREA_POWER = 2 / 3
+"""Volume grows as the cube of tree size and basal area as its square."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +62,9 @@ def basal_area_bounds(stock: UnitlessStock, top_m: pd.Series, cover: pd.Series) 
     usual_cover = np.fmin(cover[values > 0].median(), CLOSED_COVER)
     # This inverts the cover of crowns that overlap at random.
     usual_m2_ha = -BASAL_AREA_PER_LAYER_M2_HA * np.log(1 - usual_cover)
-    bounds["least"] = usual_m2_ha * np.minimum(relative, relative ** (2 / 3))
-    bounds["most"] = usual_m2_ha * np.maximum(relative, relative ** (2 / 3))
+    if_basal_area, if_volume = relative, relative**BASAL_AREA_POWER
+    bounds["least"] = usual_m2_ha * np.minimum(if_basal_area, if_volume)
+    bounds["most"] = usual_m2_ha * np.maximum(if_basal_area, if_volume)
     if not stock.is_whole:
         # Thin trees hold no timber, so a zero counts only where lower canopies hold plenty.
         is_tall = top_m > _stocked_from_m(relative, top_m, cover)
@@ -74,12 +82,13 @@ def _follows_the_canopy(relative: pd.Series, top_m: pd.Series, cover: pd.Series)
     bulk = top_m.fillna(0) * cover.fillna(1)
     is_stocked = relative > 0
     ranks = pd.DataFrame({"field": relative, "lidar": bulk})[is_stocked].rank()
-    density_of_large = (relative / bulk)[bulk >= bulk[is_stocked].median()].dropna()
+    is_large = bulk >= bulk[is_stocked].median()
+    density_of_large = (relative / bulk)[is_large].dropna()
     positive = density_of_large[density_of_large > 0]
     return bool(
         ranks.corr().loc["field", "lidar"] >= MIN_RANK_CORRELATION
         and (density_of_large == 0).mean() <= MAX_ZERO_SHARE
-        and positive.quantile(0.05) >= MIN_RELATIVE_DENSITY * positive.median()
+        and positive.quantile(LOW_DENSITY_QUANTILE) >= MIN_RELATIVE_DENSITY * positive.median()
     )
 
 
@@ -92,8 +101,11 @@ def _stocked_from_m(relative: pd.Series, top_m: pd.Series, cover: pd.Series) -> 
     is_stocked = (relative > 0) & (top_m > 0)
     heights = top_m[is_stocked]
     density = relative[is_stocked] / (heights * cover[is_stocked].fillna(1))
-    is_slight = density < MIN_RELATIVE_DENSITY * density[heights >= heights.median()].median()
+    usual_density = density[heights >= heights.median()].median()
+    is_slight = density < MIN_RELATIVE_DENSITY * usual_density
     by_height = is_slight[heights.sort_values(kind="stable").index].astype(float)
     # A lone slight value among full ones is a gap, and says nothing of that height.
     is_usual = by_height.rolling(MIN_STOCKED_PLOTS, center=True, min_periods=1).sum() > 1
-    return float(np.fmax(heights.min(), CLEARLY_TALLER * heights[is_slight & is_usual].max()))
+    tallest_slight_m = heights[is_slight & is_usual].max()
+    # If no plot is slight, that height is NaN, and the lowest stocked canopy is the answer.
+    return float(np.fmax(heights.min(), CLEARLY_TALLER * tallest_slight_m))

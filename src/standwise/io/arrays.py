@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from standwise.cloud import SortedCloud
 
 ALIGNMENT = 8
+LENGTH_BYTES = 8
 CLOUD_INDEX = ("patch_row", "patch_column", "starts")
 
 
@@ -31,7 +32,7 @@ def encode_arrays(arrays: Mapping[str, NDArray], facts: Any = None) -> Iterator[
     """Yield the bytes of a file of arrays. ``facts`` is anything that JSON can hold."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     header = json.dumps([facts, layout]).encode()
-    yield len(header).to_bytes(8, "little") + header
+    yield len(header).to_bytes(LENGTH_BYTES, "little") + header
     yield bytes(-len(header) % ALIGNMENT)
     for array in arrays.values():
         yield np.ascontiguousarray(array).reshape(-1).data
@@ -50,11 +51,11 @@ def load_arrays(path: Path) -> tuple[dict[str, NDArray], Any]:
     """Return read-only arrays and the facts. A file that is cut short raises ``ValueError``."""
     with path.open("rb") as stream:
         content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    position = 8 + int.from_bytes(content[:8], "little")
-    facts, layout = json.loads(content[8:position])
+    position = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES], "little")
+    facts, layout = json.loads(content[LENGTH_BYTES:position])
     arrays = {}
     for name, dtype, shape in layout:
-        position += -position % ALIGNMENT
+        position += -position % ALIGNMENT  # Skip the padding.
         arrays[name] = np.frombuffer(content, dtype, math.prod(shape), position).reshape(shape)
         position += arrays[name].nbytes
     return arrays, facts

@@ -52,6 +52,7 @@ def common_crs(file_crss: Sequence[tuple[Path, CRS | None]], place: tuple[float,
             f"No readable CRS is recorded in {file_names(lacking)}, so the units and the place are "
             'unknown. Give it with --crs, or as crs = "EPSG:..." in the project file.'
         )
+    # Each group is a CRS with the files that are in it, or in an equivalent one.
     groups: list[tuple[CRS, list[Path]]] = []
     # Files with the same records share one object, so each distinct CRS is compared only once.
     group_of: dict[int, list[Path]] = {}
@@ -59,9 +60,12 @@ def common_crs(file_crss: Sequence[tuple[Path, CRS | None]], place: tuple[float,
         assert crs is not None
         if id(crs) not in group_of:
             matches = [paths for known, paths in groups if _are_equivalent(known, crs, place)]
-            group_of[id(crs)] = matches[0] if matches else []
-            if not matches:
-                groups.append((crs, group_of[id(crs)]))
+            if matches:
+                group_of[id(crs)] = matches[0]
+            else:
+                new_group: list[Path] = []
+                groups.append((crs, new_group))
+                group_of[id(crs)] = new_group
         group_of[id(crs)].append(path)
     for crs, paths in groups:
         _check_true_to_scale(crs, paths, place)

@@ -51,6 +51,8 @@ CREATE TABLE FVS_TreeInit (
     History INTEGER DEFAULT 1, Species TEXT, DBH REAL, Ht REAL
 );
 """
+_MIN_TREES_PER_HA = 1e-9
+"""FVS holds counts in single precision, and reads 0 as 1. So smaller ones are not written."""
 
 
 def write_fvs(
@@ -134,7 +136,7 @@ class FvsDatabase:
     ) -> None:
         """Write the table of stands. The arguments are those of ``write_fvs``."""
         self._connection, self._ids = connection, _fvs_ids(stand_ids)
-        self._variant, self._year = variant and variant.upper(), year
+        self._variant, self._year = (variant.upper() if variant else variant), year
         self._given_codes = {name.casefold(): code for name, code in species.items()}
         self._unknown_species: set[str] = set()
         sites = (pd.DataFrame() if sites is None else sites).reindex(list(self._ids))
@@ -147,10 +149,8 @@ class FvsDatabase:
     def add(self, tree_lists: pd.DataFrame) -> None:
         """Write the whole lists of some stands. Stands not in the database are left out."""
         listed = [name for name in tree_lists["stand_id"].unique() if name in self._ids]
-        # FVS reads a count of 0 as 1, and holds counts in single precision.
-        trees = tree_lists[
-            tree_lists["stand_id"].isin(listed) & (tree_lists["trees_per_ha"] > 1e-9)
-        ]
+        has_trees = tree_lists["trees_per_ha"] > _MIN_TREES_PER_HA
+        trees = tree_lists[tree_lists["stand_id"].isin(listed) & has_trees]
         codes = {name: self._code(name) for name in trees["species"].unique()}
         records = _tree_records(trees, self._ids, codes, self._variant in METRIC_VARIANTS)
         self._insert("FVS_TreeInit", records)
@@ -221,6 +221,7 @@ def _tree_records(
             f"FVS takes {MAX_RECORDS:,} tree records a stand, and these stands need more: "
             f"{listing(stand_ids[is_too_long])}. Reduce them with merge_records first."
         )
+    # ``rows`` lists the trees stand by stand, and repeats each once for each of its parts.
     order = np.argsort(stand_numbers, kind="stable")
     rows = np.repeat(order, parts[order])
     records_before_stand = (np.cumsum(records_per_stand) - records_per_stand).astype(int)

@@ -1,4 +1,9 @@
-"""What FVS is told of each stand's site: terrain, position, site index and location."""
+"""What FVS is told of each stand's site: terrain, position, site index and location.
+
+FVS is the Forest Vegetation Simulator, and a *variant* is its model for one region. A *site index*
+is the height of the dominant trees at a reference age. A *location* is FVS's code for a national
+forest, from which it takes its defaults.
+"""
 
 import re
 
@@ -29,8 +34,12 @@ _SITE_COLUMNS = [
     "site_index_m",
     "elevation_m",
     "slope_deg",
+    "aspect_deg",
+    "longitude",
+    "latitude",
 ]
-_SITE_COLUMNS += ["aspect_deg", "longitude", "latitude"]
+TYPICAL_SITE_QUANTILE = 0.9
+"""The unit of the site indices is judged by a good site, since poor ones are low in any unit."""
 
 
 def stand_sites(
@@ -95,10 +104,11 @@ def site_notes(columns: pd.DataFrame, is_metric: bool) -> list[str]:
     if gaps["location"] or gaps["site index"]:
         note += " site_index and location in [fvs] name the stands' columns that give them."
     notes = [note]
-    typical = columns["Site_Index"].dropna().quantile(0.9)
+    typical = columns["Site_Index"].dropna().quantile(TYPICAL_SITE_QUANTILE)
     looks_like_feet = typical > SITE_INDEX_UNIT_LIMIT
     looks_like_metres = MAX_SITE_CLASS < typical < SITE_INDEX_UNIT_LIMIT
-    if looks_like_feet if is_metric else looks_like_metres:
+    seems_in_wrong_unit = looks_like_feet if is_metric else looks_like_metres
+    if seems_in_wrong_unit:
         unit, other, end = ("metres", "feet", "_ft") if is_metric else ("feet", "metres", "_m")
         notes.append(
             f"FVS will read the stands' site indices, such as {typical:.0f}, in {unit}. If they "

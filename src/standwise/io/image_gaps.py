@@ -1,4 +1,9 @@
-"""The pixels of an image that mean no data, although the file does not say so."""
+"""Find the pixels of an image that mean no data, although the file does not say so.
+
+Such pixels are *gaps*, and the value that they hold is *fill*. The hard case is zero, which is fill
+around a satellite scene but a true value in a map of a species' share. An *alpha* band says which
+pixels are transparent.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,10 +15,16 @@ from scipy import ndimage
 
 SAMPLE_SIDE = 600
 """An image is judged on at most so many pixels along each side."""
-MIN_LEVELS = 20
+MIN_DISTINCT_VALUES = 20
 """A band with fewer values may hold codes or steps, of which zero is one."""
 MASK_VALUES = (1, 100, 255)
 """A band with only zero and one of these is a map of presence."""
+MIN_CLEARANCE = 0.1
+"""Zero lies far below the data if the lowest of them is above this share of their range."""
+MIN_SHARE_AT_EDGE = 0.95
+"""Zeros form a border only if this share of them are connected to the image's edge."""
+MIN_SHARE_OPAQUE = 0.5
+"""In a true alpha band, more than this share of the visible pixels are fully opaque."""
 
 
 @dataclass(frozen=True)
@@ -34,38 +45,46 @@ class ImageGaps:
         # Sentinel-2 and Landsat fill with zero, and no pixel of theirs is black in every band.
         is_satellite = len(bands) > 2 and set(raster.dtypes) == {"uint16"}
         brightest = np.fmax.reduce(stored, axis=0)
-        in_all_bands = is_satellite or _zero_is_fill(brightest, is_image=len(bands) > 1)
-        alone = (
+        in_all_bands = is_satellite or _zero_is_fill(brightest, has_several_bands=len(bands) > 1)
+        # A band has fill of its own if it has zeros where other bands have data.
+        filled_bands = (
             band
             for band, values, zeros in zip(bands, stored, is_zero, strict=True)
-            if (zeros & ~is_blank).any() and _zero_is_fill(values, is_image=False)
+            if (zeros & ~is_blank).any() and _zero_is_fill(values, has_several_bands=False)
         )
-        return replace(self, zero_in_all_bands=in_all_bands, zero_bands=tuple(alone))
+        return replace(self, zero_in_all_bands=in_all_bands, zero_bands=tuple(filled_bands))
 
 
-def _zero_is_fill(values: NDArray, is_image: bool) -> bool:
+def _zero_is_fill(values: NDArray, has_several_bands: bool) -> bool:
     """Return whether the zeros among a grid of magnitudes are fill rather than true zeros.
 
     Fill is a border around the data, or a value far below all the others. True zeros, as in a map
     of a species' share, lie anywhere, and other values come down to meet them.
     """
     is_zero, data = values == 0, values[values > 0]
-    if not len(data):
-        return is_image and bool(is_zero.any())
-    levels = np.unique(data)
-    if len(levels) == 1 and levels[0] in MASK_VALUES:
+    if not len(data):  # Nothing but zeros is a blank picture, but may be a true map of one band.
+        return has_several_bands and bool(is_zero.any())
+    distinct_values = np.unique(data)
+    if len(distinct_values) == 1 and distinct_values[0] in MASK_VALUES:
         return False
     patches, _ = ndimage.label(is_zero, np.ones((3, 3)))
     rim = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
     at_edge = is_zero & np.isin(patches, rim)
-    lowest, low, highest = np.quantile(data, [0.01, 0.1, 0.99])
-    if len(levels) >= MIN_LEVELS and lowest > 0.1 * (highest - lowest):
-        return is_image or bool(at_edge.any())
-    holds_corner = is_zero[[0, 0, -1, -1], [0, -1, 0, -1]].any()
-    if not holds_corner or at_edge.sum() < 0.95 * is_zero.sum():
+    # Quantiles stand in for the extremes, so that a few stray pixels do not decide.
+    lowest, lowest_tenth, highest = np.quantile(data, [0.01, 0.1, 0.99])
+
+    # The first sign of fill is that zero lies far below all other values.
+    is_zero_far_below = lowest > MIN_CLEARANCE * (highest - lowest)
+    if len(distinct_values) >= MIN_DISTINCT_VALUES and is_zero_far_below:
+        return has_several_bands or bool(at_edge.any())
+
+    # The second is that the zeros form a border, at which the data stop abruptly.
+    corner_rows, corner_columns = [0, 0, -1, -1], [0, -1, 0, -1]
+    holds_corner = is_zero[corner_rows, corner_columns].any()
+    if not holds_corner or at_edge.sum() < MIN_SHARE_AT_EDGE * is_zero.sum():
         return False
-    beside = values[ndimage.binary_dilation(at_edge) & (values > 0)]
-    return bool(len(beside) and np.median(beside) >= low)
+    beside_border = values[ndimage.binary_dilation(at_edge) & (values > 0)]
+    return bool(len(beside_border) and np.median(beside_border) >= lowest_tenth)
 
 
 def is_alpha(raster: Any, band: int) -> bool:
@@ -78,7 +97,7 @@ def is_alpha(raster: Any, band: int) -> bool:
         return False
     values = sampled(raster, band)
     visible = values[values > 0]
-    return not len(visible) or bool(np.mean(visible == visible.max()) > 0.5)
+    return not len(visible) or bool(np.mean(visible == visible.max()) > MIN_SHARE_OPAQUE)
 
 
 def sampled(raster: Any, band: int, window: Window | None = None) -> NDArray[np.float64]:

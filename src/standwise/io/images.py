@@ -68,7 +68,8 @@ def read_pixels(
     rows, columns = window
     spans = ((rows.start, rows.stop), (columns.start, columns.stop))
     values = np.empty(((rows.stop - rows.start) * (columns.stop - columns.start), len(bands)))
-    # A blank pixel has no data in any band.
+    # A blank pixel has no data in any band. If zeros in all bands mark one, every pixel starts as
+    # blank, and stays so only while each band is zero there.
     is_blank = np.full(len(values), gaps.zero_in_all_bands)
     # Bands are read one at a time, as those of a VRT may differ in type.
     for column, band in enumerate(bands):

@@ -26,6 +26,8 @@ _large_file_checksums: dict[tuple[int, ...], str] = {}
 """Checksums are remembered, so that a command reads a large file once unless it changes."""
 
 _COARSEST_FILE_TIME_NS = 2 * 10**9
+"""FAT file systems, as on memory sticks, keep a file's date only to two seconds."""
+_SQLITE_HEADER_BYTES = 100
 
 
 def checksum(path: Path) -> str:
@@ -35,7 +37,7 @@ def checksum(path: Path) -> str:
     if state in _large_file_checksums:
         return _large_file_checksums[state]
     with path.open("rb") as stream:
-        header = bytearray(stream.read(100))
+        header = bytearray(stream.read(_SQLITE_HEADER_BYTES))
         if header.startswith(_SQLITE_START):
             for part in _SQLITE_BOOKKEEPING:
                 header[part] = bytes(len(header[part]))
@@ -55,7 +57,8 @@ def read_manifests(output: Path, command: str) -> list[Manifest]:
     """Return what is known of the files that a command last wrote. ``*`` stands for any command.
 
     There is a second manifest if the command was killed while it moved its results into place.
-    Those of ``run`` and ``apply`` are also in their record, in case the hidden folder is lost.
+    ``run`` and ``apply`` also keep their manifest in ``run.json``, in case the hidden folder
+    ``.standwise`` is lost.
     """
     paths = sorted((output / WORK_FOLDER).glob(f"{command.removesuffix('*')}*.json"))
     manifests = [_as_manifest(_read_json(path)) for path in paths]

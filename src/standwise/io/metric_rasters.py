@@ -40,6 +40,8 @@ ALIGNMENT_TOLERANCE = 1e-3
 """Edges that agree to this share of a cell are the same."""
 DEFAULT_BAND_NAMES = ("", "layer", "layer_1", "lyr.1", "lyr1", "band_1")
 """What ERDAS, terra and ArcGIS call a band that nobody has named."""
+SAME_VALUE_TOLERANCE = 1e-5
+"""Overlapping rasters agree if their values differ by less than this share."""
 
 
 class _RasterHeader(NamedTuple):
@@ -80,10 +82,12 @@ class MetricRasters:
         """Return the blocks of the grid in which these bands may have data."""
         grid, files = self.grid, [file for file in self.files if set(file.names) & set(names)]
         corners = sorted({corner for file in files for corner in _blocks_with_data(grid, file)})
-        return [
-            grid.window(*corner, *np.minimum(BLOCK_CELLS, np.subtract(grid.shape, corner)).tolist())
-            for corner in corners
-        ]
+        windows = []
+        for row, column in corners:
+            rows = min(BLOCK_CELLS, grid.rows - row)
+            columns = min(BLOCK_CELLS, grid.columns - column)
+            windows.append(grid.window(row, column, rows, columns))
+        return windows
 
     def cells_in(self, window: Grid, names: Sequence[str]) -> tuple[Cells, "pd.DataFrame"]:
         """Read the cells of a window where any of these bands has data, and their values."""
@@ -121,12 +125,13 @@ class MetricRasters:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = raster.scales, raster.offsets
         for band, stored in zip(bands, read.astype(float).filled(np.nan), strict=True):
+            # Every huge value becomes the one that ``SURE_FILLS`` lists.
             stored = np.where(abs(stored) > MAX_VALUE, LOWEST_FLOAT, stored)
             scaled = stored * scales[band] + offsets[band]
             is_fill = scaled.astype(np.float32) == self.fills.get(file.names[band], np.nan)
             scaled[is_fill | np.isin(stored, self.sure_fills) | ~np.isfinite(scaled)] = np.nan
             target = targets[file.names[band]][_overlap(block, file.grid)]
-            if (abs(target - scaled) > 1e-5 * abs(scaled)).any():
+            if (abs(target - scaled) > SAME_VALUE_TOLERANCE * abs(scaled)).any():
                 raise InputError(
                     f"{file.path} overlaps another raster with other values of "
                     f"'{file.names[band]}'. Merge them first, or rename one of the bands."
@@ -195,6 +200,7 @@ def open_rasters(
     )
     unit_m = unit_of(shared)
     origin = (math.remainder(west, cell or 1), math.remainder(north, cell or 1))
+    # The lattice is a grid without cells, which only says where the cells' edges lie.
     lattice = Grid(shared.to_wkt(), cell * unit_m, 0, 0, 0, 0, unit_m, origin)
     files = [RasterFile(header.path, _align(header, lattice), header.names) for header in headers]
     lacking = [header.path for header in headers if header.crs is None]
@@ -207,6 +213,7 @@ def open_rasters(
         )
     grid = _enclosing_grid([file.grid for file in files])
     notes = (Note(note),) if lacking else ()
+    # The first sample keeps even the sure fill values, so that the note can count them.
     return _with_fills_found(MetricRasters(grid, (*names,), notes, (*files,), sure_fills=()))
 
 
@@ -215,15 +222,9 @@ def _with_fills_found(rasters: MetricRasters) -> MetricRasters:
     sample, fills = rasters.sample, {}
     is_fill = sample.isin(np.array(SURE_FILLS, "f4"))
     for name, values in sample.mask(is_fill).items():
-        for value in np.intersect1d(np.array(LIKELY_FILLS, "f4"), [values.min(), values.max()]):
-            others = values[values != value]
-            low, high = others.min(), others.max()
-            # A signed metric may well stop at -1, as a sine does, so a negative value needs either
-            # a band that is otherwise never negative, or a wide gap like any other value.
-            is_only_negative = value < 0 <= low
-            gap = max(low - value, value - high)
-            min_gap = (high - low) / 2 + (1 if value > 0 else 0)
-            if is_only_negative or gap > min_gap:
+        extremes = [values.min(), values.max()]
+        for value in np.intersect1d(np.array(LIKELY_FILLS, "f4"), extremes):
+            if _stands_apart(value, others=values[values != value]):
                 fills[name] = float(value)
                 is_fill[name] |= values == value
     notes = rasters.notes
@@ -231,15 +232,29 @@ def _with_fills_found(rasters: MetricRasters) -> MetricRasters:
         fill_values = listing(
             f"{value:g}" for value in np.unique(sample.to_numpy()[is_fill.to_numpy()])
         )
-        tally = f"{count:,} cells"
+        extent = f"{count:,} cells"
         if len(rasters.windows(rasters.names)) > SAMPLED_BLOCKS:
-            tally = f"about {count / len(sample):.1%} of the cells"
-        fact = f"The rasters have an undeclared fill value ({fill_values}) in {tally}: no data."
+            extent = f"about {count / len(sample):.1%} of the cells"
+        fact = f"The rasters have an undeclared fill value ({fill_values}) in {extent}: no data."
         notes += (Note(fact),)
     cleaned = replace(rasters, notes=notes, fills=fills, sure_fills=SURE_FILLS)
     # Fill the cached property, so that the sample is not read again.
     vars(cleaned)["sample"] = sample.mask(is_fill)
     return cleaned
+
+
+def _stands_apart(value: float, others: "pd.Series") -> bool:
+    """Return whether a band's lowest or highest value is so far from the others that it is fill.
+
+    It is so if it is the band's only negative value, or if the gap to the others is over half of
+    their range. So -1 is fill in a band of heights, but not in a band of sines.
+    """
+    low, high = others.min(), others.max()
+    is_only_negative = value < 0 <= low
+    gap = max(low - value, value - high)
+    # The added 1 keeps the next whole number from passing for fill where the others hardly vary.
+    min_gap = (high - low) / 2 + (1 if value > 0 else 0)
+    return bool(is_only_negative or gap > min_gap)
 
 
 @contextmanager

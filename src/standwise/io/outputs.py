@@ -103,7 +103,7 @@ def _csv_column(column: pd.Series, digits: int) -> "pl.Series":
     if column.dtype.kind in "iu" and not column.hasnans:
         return pl.Series(column.to_numpy())
     codes, distinct = pd.factorize(column)
-    # A missing value has the code -1.
+    # A missing value has the code -1, and so picks the None at the end.
     texts = [*(escape_formula(str(value)) or None for value in distinct), None]
     return pl.Series(texts, dtype=pl.String).gather(codes)
 

@@ -4,6 +4,10 @@ Blocks are gathered in a sparse scratch file, which GDAL then copies. Its driver
 GeoTIFFs (COGs) visits every pixel of the bounding box, and plots are often far from the land to
 map. So a large and mostly empty extent becomes a sparse tiled GeoTIFF without overviews, whose
 empty tiles take no time or space.
+
+A *block* is any window of values that a caller hands in. A *tile* is one of the squares in which a
+GeoTIFF is stored. A *sparse* file does not store its empty tiles, and *overviews* are coarser
+copies of the raster that a GIS shows when zoomed out.
 """
 
 import math
@@ -35,6 +39,10 @@ CACHE_BYTES = 64 * 2**20
 COG_TILES_PER_FILLED = 8
 """An extent with more tiles than this for each one that has data is mostly empty."""
 _COMPRESSED = {"compress": "deflate", "sparse_ok": True, "bigtiff": "if_safer"}
+TILE_SIDE, SMALL_TILE_SIDE, MAX_BANDS_FOR_TILE = 256, 128, 8
+"""A tile holds all bands, so a raster with more than this many gets smaller tiles."""
+MIN_FILLED_TILES = 2
+"""At least this many tiles count as filled, so that a small raster is always a COG."""
 
 
 def write_raster(
@@ -48,7 +56,8 @@ def write_raster(
     from rasterio._err import CPLE_BaseError
     from rasterio.shutil import copy
 
-    path, tile_side = Path(path), 256 if len(names) <= 8 else 128
+    path = Path(path)
+    tile_side = TILE_SIDE if len(names) <= MAX_BANDS_FOR_TILE else SMALL_TILE_SIDE
     tiles = math.ceil(grid.rows / tile_side) * math.ceil(grid.columns / tile_side)
     if tiles > MAX_TILES:
         raise InputError(
@@ -65,7 +74,7 @@ def write_raster(
             if units:
                 raster.units = tuple(units)
             filled = _write_blocks(raster, grid, blocks, tile_side)
-            if tiles <= COG_TILES_PER_FILLED * max(len(filled), 2):
+            if tiles <= COG_TILES_PER_FILLED * max(len(filled), MIN_FILLED_TILES):
                 # Overviews hold real values: a mean would be wrong for aspects and classes.
                 options = {"blocksize": tile_side, "level": 1, "resampling": "nearest"}
                 copy(raster, path, driver="COG", **options, **_COMPRESSED)
@@ -88,6 +97,7 @@ def cell_table(
     row = np.concatenate([rows for rows, _, _ in remaining])
     column = np.concatenate([columns for _, columns, _ in remaining])
     order = np.lexsort((column, row))
+    # ``order`` lists the cells row by row. Its inverse gives each cell's place in that list.
     position = np.argsort(order)
     values = np.empty((len(names), len(row)), np.float32)
     end = len(row)

@@ -162,6 +162,7 @@ def _files_to_replace(
     """Return the files that make way for results of these names, or refuse if any must stay."""
     protect_inputs(output, names, inputs)
     own_manifests = read_manifests(output, command)
+    # These are the command's earlier results. A name that leads out of the folder is never touched.
     earlier = {
         name
         for manifest in own_manifests

@@ -13,6 +13,10 @@ from xlsxwriter.worksheet import Worksheet
 
 MAX_ROWS = 10_000
 """Leave a longer table to its CSV file: a worksheet takes about a second for 200,000 cells."""
+MAX_COLUMN_WIDTH = 80
+MIN_GROUPED_NUMBER = 10_000
+"""Thousands are set off only in a column that reaches this, so that years stay plain."""
+MAX_DECIMALS = 6
 
 
 def write_workbook(path: str | Path, tables: Mapping[str, pd.DataFrame]) -> None:
@@ -24,7 +28,7 @@ def write_workbook(path: str | Path, tables: Mapping[str, pd.DataFrame]) -> None
                 for position, (_, column) in enumerate(table.items()):
                     _write_column(worksheet, position, column)
     except FileCreateError as error:
-        raise error.args[0] from None
+        raise error.args[0] from None  # XlsxWriter wraps the OSError that callers expect.
 
 
 def _add_worksheet(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksheet:
@@ -34,7 +38,7 @@ def _add_worksheet(workbook: Workbook, name: str, table: pd.DataFrame) -> Worksh
     for position, (title, column) in enumerate(table.items()):
         pattern, width = _format_and_width(column)
         # The filter's button covers about three characters.
-        width = min(max(width + 1, len(str(title)) + 4), 80)
+        width = min(max(width + 1, len(str(title)) + 4), MAX_COLUMN_WIDTH)
         worksheet.set_column(
             position, position, width, workbook.add_format({"num_format": pattern})
         )
@@ -52,16 +56,19 @@ def _format_and_width(column: pd.Series) -> tuple[str, int]:
     """
     if column.dtype.kind not in "fiu":
         longest = max((len(str(value)) for value in column.unique()), default=0)
-        return "General" if column.dtype == object else "@", longest
+        # "@" is Excel's format for text. A column of mixed types may hold numbers too.
+        return ("General" if column.dtype == object else "@"), longest
     values = column.to_numpy(float, na_value=np.nan)
     magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
     if not len(magnitudes):
         return "0", 1
     is_whole = (magnitudes == magnitudes.round()).all()
-    pattern = "#,##0" if magnitudes.max() >= 10_000 else "0"
+    pattern = "#,##0" if magnitudes.max() >= MIN_GROUPED_NUMBER else "0"
     decimals = 0
     if not is_whole:
-        decimals = int(np.clip(2 - math.floor(math.log10(np.median(magnitudes))), 1, 6))
+        # Three significant digits take 2 decimals from 1 to 9.99, and one fewer for each power.
+        power_of_ten = math.floor(math.log10(np.median(magnitudes)))
+        decimals = int(np.clip(2 - power_of_ten, 1, MAX_DECIMALS))
         pattern += "." + "0" * decimals
     return pattern, len(f"-{magnitudes.max():,.{decimals}f}")
 

@@ -1,4 +1,7 @@
-"""A place for the pieces of a long job: checkpoint files in a folder, or else memory."""
+"""A place for the pieces of a long job: checkpoint files in a folder, or else memory.
+
+A *piece* is the result of one task, as named arrays. ``checkpoints`` describes the files.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

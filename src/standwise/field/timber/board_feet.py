@@ -28,7 +28,10 @@ def international(inches: NDArray, feet: NDArray | int) -> NDArray[np.float64]:
     """
     total = np.zeros(inches.shape)
     for feet_above in range(0, np.max(feet), 4):
-        diameter, sections = inches + feet_above / 8, np.clip(feet - feet_above, 0, 4) / 4
+        diameter = inches + feet_above / 8
+        # The last section of a log may be only part of 4 ft.
+        sections = np.clip(feet - feet_above, 0, 4) / 4
+        # The formula is for a saw kerf of 1/8 inch, and 0.905 converts it to 1/4 inch.
         total += 0.905 * sections * (0.22 * diameter - 0.71) * diameter
     return total.clip(min=0)
 
@@ -69,4 +72,4 @@ def board_feet(
         total[:, rows] += [
             (fits * rule(inches, LOG_LENGTHS_FT)).max(axis=0) for rule in LOG_RULES.values()
         ]
-        butt_ft[rows] = tops_ft[-1]
+        butt_ft[rows] = tops_ft[-1]  # The next log starts above the longest length.

@@ -3,6 +3,9 @@
 Each species has a mean taper curve. A tree's own curve is that plus a cubic correction, which
 follows from the tree's diameter and height. The correction is a weighted sum of two fixed cubics,
 so three tabulated curves serve all trees of a species. ``stems`` defines *level* and *width*.
+
+In short, a level is a share of the tree's height, and a width is a relative diameter. A tree's
+*kind* is which of the three species it counts as.
 """
 
 from dataclasses import dataclass
@@ -21,6 +24,7 @@ from standwise.units import BREAST_HEIGHT_M
 SPECIES = ("pine", "spruce", "birch")
 """The species, in the order of the rows of the tables below."""
 
+# The columns are a, b, c, e and f of the equation in ``FinnishEquations``.
 _VOLUME_COEFFICIENTS = np.array(
     [
         [0.036089, 2.01395, 0.99676, 2.07025, -1.07209],
@@ -28,6 +32,7 @@ _VOLUME_COEFFICIENTS = np.array(
         [0.011197, 2.10253, 0.98600, 3.98519, -2.65900],
     ]
 )
+# The mean curve is a polynomial with these powers of the share of the height above a level.
 _TAPER_POWERS = [1, 2, 3, 5, 8, 13, 21, 34]
 _TAPER_COEFFICIENTS = [
     [2.1288, -0.63157, -1.6082, 2.4886, -2.4147, 2.3619, -1.7539, 1.0817],
@@ -44,6 +49,7 @@ _MEAN_WIDTHS = np.array(
 )
 """The mean diameter at each of the corrected levels, over that at a fifth of the height."""
 _MAX_CORRECTION = 0.1
+"""A tree's widths depart from the mean ones by at most this."""
 MIN_STUMP_M = 0.1
 _STUMP_CM = np.array([[0.4456, 0.09522], [0.5089, 0.56], [0.4862, 0.497936]])
 """By species: the stump's height for each centimetre of diameter and each metre of height."""
@@ -73,6 +79,7 @@ class FinnishEquations:
 
     def stems(self, trees: Values) -> "FinnishStems":
         """Return each tree's stem: its species' mean curve, corrected by diameter and height."""
+        # Other species, of kind -1, borrow the first curve. This step gives them no volume.
         kind = self.kind[trees["species"]].clip(min=0)
         dbh, height = trees["dbh_cm"], trees["height_m"]
         mean = _MEAN_WIDTHS[kind].T
@@ -116,6 +123,7 @@ class FinnishStems:
         """Return the integral of the squared width from the ground to a height."""
         total, level = np.zeros(len(self.kind)), height_m / self.height_m
         for (first, second), table in zip(_CURVE_PAIRS, _tables().integrals, strict=True):
+            # In the square of a sum, the product of two different curves comes twice.
             weight = self.weights[first] * self.weights[second] * (1 if first == second else 2)
             total += weight * value_at_level(table, self.kind, level)
         return total
@@ -123,13 +131,13 @@ class FinnishStems:
     def height_to(self, diameter_cm: NDArray) -> NDArray[np.float64]:
         """Return how far up each stem is at least this thick; 0 if it is nowhere."""
         mean, middle, upper = _tables().widths
+        _, middle_weight, upper_weight = self.weights
         row_start = self.kind * len(LEVELS)
 
         def width_at(position: NDArray) -> NDArray:
             flat_index = row_start + position
-            correction = self.weights[1] * middle.take(flat_index) + self.weights[2] * upper.take(
-                flat_index
-            )
+            middle_part = middle_weight * middle.take(flat_index)
+            correction = middle_part + upper_weight * upper.take(flat_index)
             return mean.take(flat_index) + correction
 
         return self.height_m * level_of_width(width_at, diameter_cm / self.thickness_cm)
@@ -137,6 +145,7 @@ class FinnishStems:
 
 def _corrections(kind: NDArray, d: NDArray, h: NDArray) -> NDArray[np.float64]:
     """Return how far trees of d cm and h m depart from the mean widths, a row for each level."""
+    # These are Laasasenaho's regressions. r is the diameter over the height above breast height.
     r, ln_d, ln_h = d / np.maximum(h - BREAST_HEIGHT_M, 0.01), np.log(d), np.log(h)
     # fmt: off
     pine = [

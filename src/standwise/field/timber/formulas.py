@@ -32,7 +32,8 @@ _TREE_SIZES = {
     "basal_area_m2": ("dbh_cm", math.pi / 200**2, 2),
     "pi": ("dbh_cm", math.pi, 0),
 }
-"""The names that any formula may use. Each is (column, factor, power): factor * column^power."""
+"""The names that any formula may use. Each is (column, factor, power): factor * column^power.
+A power of 0 makes a constant, such as pi."""
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -110,6 +111,7 @@ class Formula:
             return factor * values[column] ** power
 
         with np.errstate(all="ignore"):
+            # Adding zeros gives each tree a value even if the formula is a constant.
             result = _evaluate(self.body, variable) + np.zeros(len(values["dbh_cm"]))
         return np.where(np.isfinite(result), result, np.nan)
 
@@ -177,7 +179,7 @@ def _evaluate(node: ast.expr, variable: Callable[[str], NDArray | float]) -> NDA
             return np.where(np.isnan(difference), np.nan, _COMPARISONS[type(test)](difference, 0))
         case ast.Call(ast.Name(id=name), arguments, []) if name.lower() in _FUNCTIONS:
             function = _FUNCTIONS[name.lower()]
-            if len(arguments) == function.nin:
+            if len(arguments) == function.nin:  # That is its number of inputs.
                 return function(*map(value, arguments))
     raise ValueError(f"'{ast.unparse(node)}' is not understood")
 

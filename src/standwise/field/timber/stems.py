@@ -35,7 +35,8 @@ class Shapes:
     @classmethod
     def of(cls, width: NDArray, share: NDArray) -> Self:
         """Return the shapes, made cylindrical where a fitted curve narrows towards the ground."""
-        return cls(np.maximum.accumulate(width[:, ::-1], axis=1)[:, ::-1].copy(), share)
+        widest_from_tip_down = np.maximum.accumulate(width[:, ::-1], axis=1)
+        return cls(widest_from_tip_down[:, ::-1].copy(), share)
 
 
 def value_at_level(table: NDArray, shape: NDArray, level: NDArray) -> NDArray[np.float64]:
@@ -43,6 +44,7 @@ def value_at_level(table: NDArray, shape: NDArray, level: NDArray) -> NDArray[np
 
     ``shape`` is each tree's row of the table, and ``level`` is the share of its height to read at.
     """
+    # The levels are the squares of evenly spaced numbers, so a square root finds the column.
     position = np.sqrt(level.clip(0, 1)) * _STEPS
     column_below = np.fmin(position, _STEPS - 1).astype(np.intp)
     flat_index = shape * len(LEVELS) + column_below
@@ -61,6 +63,7 @@ def level_of_width(width_at: Callable[[NDArray], NDArray], width: NDArray) -> ND
         position += stride * (width_at(position + stride) >= width)
         stride //= 2
     lower = width_at(position)
+    # Interpolate to the next level. The tiny number avoids dividing by zero on a cylinder.
     fraction_of_step = (lower - width) / np.maximum(lower - width_at(position + 1), 1e-300)
     return ((position + fraction_of_step.clip(0, 1)) / _STEPS) ** 2
 
@@ -168,6 +171,7 @@ def ratio_width(alpha: NDArray, beta: NDArray) -> NDArray[np.float64]:
     The slope of ``ratio_share`` is proportional to the cross-section. Its square root is the
     diameter, as a multiple of that of a cylinder with the stem's height and volume.
     """
+    # The slope may be infinite at the ground, so the first level above it stands in there.
     above, alpha, beta = 1 - LEVELS.clip(min=LEVELS[1]), alpha[:, None], beta[:, None]
     return np.sqrt(alpha * beta * above ** (alpha - 1) * (1 - above**alpha) ** (beta - 1))
 

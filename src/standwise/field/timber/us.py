@@ -6,6 +6,9 @@ FIA's products, so this module joins the models itself.
 
 Coefficients depend on a tree's *kind*: its species, its region, and whether it was planted. The
 column ``us_kind`` numbers the kinds.
+
+A *region* is an ecological *province* of the US, such as 242, or the *division* that holds it, such
+as 240. *Cull* is rotten or missing wood. ``stems`` defines *level*, *width* and *shape*.
 """
 
 from collections.abc import Mapping
@@ -40,8 +43,11 @@ ROTTEN_CLASS = 3
 _MODELS = {"wood": 1, "over_bark": 3, "bark_lb": 6, "branches_lb": 7, "tree_lb": 8}
 """The number of the table of coefficients for each model. The first two give cubic feet."""
 _OVER_BARK_RATIO, _WOOD_RATIO = 4, 5
+"""The tables of the share of the volume below a height, over bark and under it."""
 TABLES = (*_MODELS.values(), _OVER_BARK_RATIO, _WOOD_RATIO)
 """The numbers of the paper's tables of coefficients."""
+_LIVE_CLASS, _DECAY_CLASSES = 0, 5
+"""FIA's decay classes of dead trees are 1 to 5."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class UsTables:
         Woodland species, which are measured at the root collar, have none.
         """
         row = self.species.loc[number]
-        has_group = row["JENKINS_SPGRPCD"] in self.by_group[1].index
+        has_group = row["JENKINS_SPGRPCD"] in self.by_group[_MODELS["wood"]].index
         return has_group and pd.notna(row["WOOD_SPGR_GREENVOL_DRYWT"])
 
     def coefficients(self, table: int, kinds: pd.DataFrame) -> pd.DataFrame:
@@ -78,10 +84,13 @@ class UsTables:
         species_rows = self.by_species[table]
         position = {key: row for row, key in enumerate(species_rows.index)}
         groups = self.species["JENKINS_SPGRPCD"].reindex(kinds["number"])
+        # The groups' rows follow the species' rows. An unknown species has no group, and so gets
+        # -1 here. It borrows the last row before them, but its missing density makes it NaN later.
         group_rows = len(species_rows) + self.by_group[table].index.get_indexer(groups)
         rows = []
         for kind, group_row in zip(kinds.itertuples(), group_rows, strict=True):
-            places, origins = (kind.region[:-1] + "0", ""), (str(int(kind.planted)), "")
+            # Empty text stands for any place, and for any origin. The origin "1" is planted.
+            places, origins = (_division_of(kind.region), ""), (str(int(kind.planted)), "")
             keys = [(kind.number, place, origin) for place in places for origin in origins]
             rows.append(next((position[key] for key in keys if key in position), group_row))
         return pd.concat([species_rows, self.by_group[table]], ignore_index=True).iloc[rows]
@@ -89,6 +98,7 @@ class UsTables:
     def mean_crown_ratio(self, region: str, is_hardwood: bool) -> float:
         """Return the mean crown ratio of a province, or the mean over a division's provinces."""
         ratios = self.crown_ratio.xs(is_hardwood, level=1)
+        # The provinces of a division, such as 240, start with its digits before the 0.
         within = ratios[ratios.index.str.startswith(region.removesuffix("0"))]
         return float(within.mean() if len(within) else ratios["UNDEFINED"])
 
@@ -97,7 +107,9 @@ class UsTables:
 class UsEquations:
     """The step that gives volume, biomass and carbon by these equations, and their taper model.
 
-    Each array has a row for each kind of tree.
+    It implements two protocols: ``quantities.Step``, by ``reads``, ``gives`` and being called, and
+    ``stems.BoardFootTaper``, by ``stems`` and ``board_feet``. Each array has a row for each kind of
+    tree.
     """
 
     models: Mapping[str, Mapping[str, NDArray]]
@@ -114,7 +126,7 @@ class UsEquations:
     Class 0 is a live tree, and 1 to 5 are FIA's. The last, -1, is unknown and holds NaN.
     """
     is_hardwood: NDArray[np.bool_]
-    scott: NDArray[np.float64]
+    scott_coefficients: NDArray[np.float64]
     """The coefficients of Scott's board feet; missing for kinds whose logs are only scaled."""
     reads = ("dbh_cm", "height_m", "us_kind", "cull", "break_m", "crown_ratio", "decay_class")
     gives = ("volume_m3", "biomass_t", "carbon_t")
@@ -142,11 +154,7 @@ class UsEquations:
         over_bark_ratio, wood_ratio = (
             (rows[table]["alpha"], rows[table]["beta"]) for table in (_OVER_BARK_RATIO, _WOOD_RATIO)
         )
-        decay_shares = np.full((len(kinds), 7, 4), np.nan)
-        decay_shares[:, 0, :3] = 1.0  # A live tree has all its wood, bark and branches.
-        decay_shares[:, 0, 3] = species["CARBON_RATIO_LIVE"]
-        softwood_and_hardwood = np.stack([tables.decay.loc["S"], tables.decay.loc["H"]])
-        decay_shares[:, 1:6] = softwood_and_hardwood[is_hardwood.astype(int)]
+        decay_shares = _decay_shares(tables.decay, species["CARBON_RATIO_LIVE"], is_hardwood)
         places = list(zip(kinds["region"], is_hardwood, strict=True))
         crown_ratios = {place: tables.mean_crown_ratio(*place) for place in set(places)}
         takes_scott = kinds["region"].isin(scott.REGIONS) if by_scott is None else by_scott
@@ -159,7 +167,9 @@ class UsEquations:
             crown_ratio=np.array([crown_ratios[place] for place in places]),
             decay_shares=decay_shares,
             is_hardwood=is_hardwood,
-            scott=np.where(np.reshape(takes_scott, (-1, 1)), scott_coefficients, np.nan),
+            scott_coefficients=np.where(
+                np.reshape(takes_scott, (-1, 1)), scott_coefficients, np.nan
+            ),
         )
 
     def __call__(self, trees: Values) -> Values:
@@ -181,16 +191,19 @@ class UsEquations:
         crown_ratio = np.where(
             np.isnan(measured_crown_ratio), self.crown_ratio[kind], measured_crown_ratio
         )
-        crown_left = np.where(break_level < 1, (1 - (1 - break_level) / crown_ratio).clip(0, 1), 1)
+        share_of_crown_lost = (1 - break_level) / crown_ratio
+        crown_left = np.where(break_level < 1, (1 - share_of_crown_lost).clip(0, 1), 1)
 
         decay = trees["decay_class"]
         density_left, bark_left, branches_left, carbon_fraction = self.decay_shares[kind, decay].T
-        is_live, rotten_density = decay == 0, self.decay_shares[kind, ROTTEN_CLASS, 0]
+        is_live = decay == _LIVE_CLASS
+        rotten_density = self.decay_shares[kind, ROTTEN_CLASS, 0]  # Column 0 is the wood's density.
         lost_to_rot = is_live * trees["cull"] * (1 - rotten_density)
         standing_lb = stem_left * (wood_lb * (1 - lost_to_rot) + bark_lb * bark_left)
         standing_lb += branches_lb * branches_left * crown_left
         standing_share = density_left * standing_lb / (wood_lb + bark_lb + branches_lb)
         biomass = self._predict("tree_lb", trees) * standing_share * POUND_T
+        # An unknown species has no density, and so gets no volume from its borrowed coefficients.
         volume = np.where(np.isnan(wood_lb), np.nan, wood_ft3 * FOOT_M**3)
         return {"volume_m3": volume, "biomass_t": biomass, "carbon_t": biomass * carbon_fraction}
 
@@ -207,7 +220,7 @@ class UsEquations:
         logs then says what share of that a piece holds, and how the other rules compare.
         """
         scaled = self._scale_logs(trees, start_m, end_m)
-        has_scott = ~np.isnan(self.scott[trees["us_kind"], 0])
+        has_scott = ~np.isnan(self.scott_coefficients[trees["us_kind"], 0])
         rows = np.flatnonzero(has_scott & (scaled["international"] > 0))
         ratio = np.ones(len(start_m))
         ratio[rows] = self._scott_per_scaled_foot(
@@ -224,7 +237,7 @@ class UsEquations:
         )
         top_m = self.stems(trees).height_to(top_in * INCH_CM)
         # FIA gives the equations the height of the sawlog's top above the ground, not its length.
-        by_scott = scott.international(self.scott[kind], dbh_in, top_m / FOOT_M)
+        by_scott = scott.international(self.scott_coefficients[kind], dbh_in, top_m / FOOT_M)
         with_volume = {**trees, "volume_m3": self._predict("wood", trees) * FOOT_M**3}
         scaled = self._scale_logs(with_volume, np.full(len(kind), STUMP_M), top_m)["international"]
         is_sawtimber = (dbh_in.round(6) >= min_dbh_in) & (scaled > 0) & (by_scott > 0)
@@ -255,6 +268,29 @@ class UsEquations:
             coefficients: dict[str, Any] = {name: by_kind[kinds] for name, by_kind in table.items()}
             result[rows] = MODEL_MAP[form](inches[rows], feet[rows], **coefficients)
         return result
+
+
+def _decay_shares(
+    decay: pd.DataFrame, live_carbon: pd.Series, is_hardwood: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """Return the array ``UsEquations.decay_shares``, from the table of dead trees' shares."""
+    # Besides the dead trees' classes, there is one for live trees and a last one for unknown decay.
+    shares = np.full((len(is_hardwood), _DECAY_CLASSES + 2, len(decay.columns)), np.nan)
+    # The last column is carbon. A live tree has all of the others: wood, bark and branches.
+    shares[:, _LIVE_CLASS, :-1] = 1.0
+    shares[:, _LIVE_CLASS, -1] = live_carbon
+    softwood_and_hardwood = np.stack([decay.loc["S"], decay.loc["H"]])
+    shares[:, 1 : _DECAY_CLASSES + 1] = softwood_and_hardwood[is_hardwood.astype(int)]
+    return shares
+
+
+def _division_of(province: str) -> str:
+    """Return the ecological division that holds a province. A division is returned unchanged.
+
+    >>> _division_of("M242"), _division_of("210")
+    ('M240', '210')
+    """
+    return province[:-1] + "0"
 
 
 def _cylinder_cm(volume_m3: NDArray, height_m: NDArray) -> NDArray[np.float64]:

@@ -1,4 +1,8 @@
-"""The catalog of a survey: its lidar files as their headers describe them, and how to read them."""
+"""The catalog of a survey: its lidar files as their headers describe them, and how to read them.
+
+A *tick* is 0.1 mm, the unit in which ``standwise.cloud`` holds coordinates. A file's *step* is the
+smallest difference between two coordinates that it can store, which is often 1 cm.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +38,7 @@ CEILING_M = 120.0
 """The default height above which a return is noise. The tallest known tree is 116 m."""
 MAX_EXTENT_M = 1e7
 MAX_COORDINATE_M = 1e8
+"""A file that spans more, or lies farther from the origin, cannot be on Earth."""
 FOOTPRINT_MARGIN_M = 0.25
 """A tile's bounds are those of its returns. This margin closes the slits between neighbours."""
 MAX_ABUTTING_STEPS = 4
@@ -240,7 +245,9 @@ def check_ground(ground: Paths, heights: str) -> None:
 def _notes_on_assumptions(files: Sequence[LidarFile], widespread: list[int]) -> Iterator[Note]:
     """Yield notes on a doubtful unit of Z, and on classes that were kept against the default."""
     assumed = [file.path for file in files if file.z_unit_is_assumed]
-    if assumed and any(file.unit_m != 1 or file.z_unit_m != 1 for file in files):
+    # In a survey that is metric throughout, Z is hardly ever in another unit.
+    is_all_metric = all(file.unit_m == 1 and file.z_unit_m == 1 for file in files)
+    if assumed and not is_all_metric:
         yield Note(
             f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken.",
             advice='If it is another, give a compound crs, such as "EPSG:26910+6360".',

@@ -19,6 +19,7 @@ PIECE_RETURNS = 2**20
 """A file is decoded in pieces of about this many returns, so its size does not matter."""
 PLAIN_CHUNK_RETURNS = 50_000
 MAX_CHUNK_RETURNS = 20_000_000
+"""A chunk is decoded whole, so a larger one would take too much memory."""
 TABLE_POINTER_BYTES = 8
 """Compressed points begin with the position of their chunk table, which takes this many bytes."""
 
@@ -92,7 +93,8 @@ def _read_chunk_table(
     filled = [index for index, entry in enumerate(table) if entry.points]
     # If chunks have a fixed size, the table lists the last one as full even when it is not.
     unused = capacity - count
-    if filled and not record.uses_variable_size_chunks() and 0 < unused < table[0].points:
+    has_fixed_size = bool(filled) and not record.uses_variable_size_chunks()
+    if has_fixed_size and 0 < unused < table[0].points:
         last = filled[-1]
         table[last] = _TableEntry(table[0].points - unused, table[last].size)
     elif unused:

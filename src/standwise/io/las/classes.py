@@ -38,6 +38,10 @@ LEGACY_CLASS_MASK = 2**LEGACY_CLASS_BITS - 1
 SAMPLED_CHUNKS = 6
 SQUARE_M = 5
 """The area that a class covers is counted in squares of this side."""
+MIN_SHARE_OF_RETURNS, MIN_SHARE_OF_SQUARES = 0.1, 0.5
+"""Wires and bridges never have more than these shares of both the returns and the area."""
+_COLUMN_BITS = 24
+"""The bits that a square's column takes when it is packed with its row into one integer."""
 
 
 def check_classes(given: Classes) -> None:
@@ -97,10 +101,10 @@ def widespread_classes(headers: Sequence[FileHeader], unit_m: float) -> list[int
         column = (records["x"] * (x_scale * unit_m / SQUARE_M)).astype(np.int64)
         row = (records["y"] * (y_scale * unit_m / SQUARE_M)).astype(np.int64)
         # Pack each return's square and class into one integer, to find the distinct pairs.
-        square = (row << 24) + column
-        pairs = np.unique(square << LEGACY_CLASS_BITS | classes)
+        square = (row << _COLUMN_BITS) + column
+        pairs = np.unique((square << LEGACY_CLASS_BITS) | classes)
         squares_by_class += np.bincount(pairs & LEGACY_CLASS_MASK, minlength=class_count)
         square_count += len(np.unique(pairs >> LEGACY_CLASS_BITS))
-    is_common = returns_by_class > returns_by_class.sum() / 10
-    is_widespread = is_common & (squares_by_class > square_count / 2)
+    is_common = returns_by_class > MIN_SHARE_OF_RETURNS * returns_by_class.sum()
+    is_widespread = is_common & (squares_by_class > MIN_SHARE_OF_SQUARES * square_count)
     return [number for number in ONCE_RESERVED if is_widespread[number]]

@@ -124,6 +124,8 @@ def _from_keys(records: dict[int, bytes]) -> Reference:
     crs = _from_code(keys.get(PROJECTED_KEY))
     has_projection = METHOD_KEY in keys or keys.get(PROJECTION_KEY, 0) not in (0, USER_DEFINED)
     claims_projected = PROJECTED_KEY in keys or keys.get(MODEL_KEY) == PROJECTED_MODEL
+    # Without an EPSG code, the keys may spell the projection out. The geographic CRS is used only
+    # if the file does not claim to be projected, since it would then be just the projection's base.
     if crs is None and has_projection:
         crs = _user_defined_crs(entries, records)
     elif crs is None and not claims_projected:

@@ -2,6 +2,9 @@
 
 A file begins with a fixed header. Then come *variable-length records* (VLRs), which describe the
 CRS and the compression, and then the points. LAS 1.4 may add *extended* records (EVLRs) at the end.
+
+``chunks`` defines a *chunk* and a *piece*. A header is *stale* if points were added after it was
+written.
 """
 
 import hashlib
@@ -43,8 +46,12 @@ MAX_EMPTY_BYTES = 64
 STALE_BOUNDS_MARGIN = 5000
 """A point that a stale header leaves out may be this far outside its bounds, in their units."""
 MAX_GPS_TIME_S = 1e10
+"""A larger time, which would be centuries away, is not a real one."""
 CHUNKS_SAMPLED_FOR_TIME = 8
 FINGERPRINT_BYTES = 2**16
+"""A file's fingerprint reads this many bytes at each end."""
+LEGACY_COUNT_LIMIT = 2**32
+"""The legacy count has 32 bits, so it cannot be right for a file with this many points."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,7 @@ def _read_open_file(path: Path, stream: BinaryIO) -> FileHeader:
     start, count = header.offset_to_point_data, header.point_count
     if laszip is None:
         _check_plain_size(path, stream, header, file_size)
+    # A file that claims no points but has room for some is read too, so that its fault is named.
     chunks = []
     if count > 0 or file_size > start + MAX_EMPTY_BYTES:
         chunks = read_chunks(path, stream, start, count, header.point_format.size, laszip)
@@ -146,9 +154,11 @@ def _parse(path: Path, stream: BinaryIO, file_size: int) -> "LasHeader":
         header = laspy.LasHeader.read_from(stream, read_evlrs=False)
     except (laspy.LaspyException, ValueError, OverflowError, struct.error) as error:
         raise damage_error(path, f"its header cannot be read ({error!r})") from error
-    # Where the two counts of LAS 1.4 differ, the legacy one holds unless it is 0 (R15, 2.1).
+    # LAS 1.4 has a new count of points, and keeps the older "legacy" one beside it. Where they
+    # differ, the legacy one holds unless it is 0 (section 2.1 of the specification, revision 15).
     legacy_count, *legacy_by_return = LEGACY_COUNTS.unpack_from(first_bytes)
-    if legacy_count and legacy_count != header.point_count and header.point_count < 2**32:
+    counts_differ = legacy_count > 0 and legacy_count != header.point_count
+    if counts_differ and header.point_count < LEGACY_COUNT_LIMIT:
         header.point_count = legacy_count
         header.number_of_points_by_return[:] = legacy_by_return + [0] * 10  # for returns 6 to 15
     return header
@@ -183,7 +193,10 @@ def _check_plain_size(path: Path, stream: BinaryIO, header: "LasHeader", file_si
         stream.seek(start + header.point_count * point_size)
         next_record = stream.read(point_size)
         is_zeros = not any(next_record)
-        if is_zeros or (spare_bytes and not _could_be_point(next_record, header)):
+        # Uncounted points would fill whole records. So other bytes pass as padding only if they
+        # end in part of a record, and also do not read as a point.
+        ends_in_part_of_record = spare_bytes > 0
+        if is_zeros or (ends_in_part_of_record and not _could_be_point(next_record, header)):
             return
     if capacity != header.point_count:
         raise damage_error(

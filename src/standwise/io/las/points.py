@@ -2,6 +2,9 @@
 
 Chunks are read by their position in the file's table, never by seeking to a point, which goes
 wrong in files with chunks of varying size.
+
+A *chunk* is a run of points that can be decoded on its own, and a *piece* is a run of chunks that
+one worker decodes. An *acquisition* is one campaign of flights. A *tick* is 0.1 mm.
 """
 
 from collections import Counter
@@ -89,7 +92,7 @@ def has_returns_outside_bounds(file: LidarFile) -> bool:
     (x_step, y_step, _), (x_offset, y_offset, _) = provenance.step, provenance.offset
     for records in sample_records(file.header, SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK):
         east, north = records["x"] * x_step + x_offset, records["y"] * y_step + y_offset
-        if not file.box.holds(east, -north).all():
+        if not file.box.holds(east, -north).all():  # A box counts y southward.
             return True
     return False
 

@@ -2,6 +2,9 @@
 
 The rasters may be in any CRS and unit. They are interpolated bilinearly. Each raster gives a sum of
 weighted elevations and the sum of its weights, so a point between two tiles can draw on both.
+
+*Fill* is a value that stands for no data. A *tick* is 0.1 mm. A *patch* is one of the small squares
+into which ``standwise.cloud`` sorts returns, and a *frame* is the box of patches being worked on.
 """
 
 from collections.abc import Iterator
@@ -35,6 +38,8 @@ BAND_UNITS_M = {
     **dict.fromkeys(["us survey foot", "us-ft", "ftus", "foot_us"], US_SURVEY_FOOT.metres),
     "cm": 0.01,
 }
+MESH_POINTS = 9
+"""A raster's extent is reprojected by a mesh with this many points along each side."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +154,8 @@ def _box_on_lidar(raster: Any, crs: CRS, lidar_crs: CRS) -> Box:
     """Return a box around a raster, with a margin, in ticks of the lidar's CRS."""
     # A mesh of points is reprojected, because the raster's edges may bend.
     column, row = np.meshgrid(
-        np.linspace(-1, raster.width + 1, 9), np.linspace(-1, raster.height + 1, 9)
+        np.linspace(-1, raster.width + 1, MESH_POINTS),
+        np.linspace(-1, raster.height + 1, MESH_POINTS),
     )
     to_lidar_crs = Transformer.from_crs(crs, lidar_crs, always_xy=True)
     x, y = to_lidar_crs.transform(*_apply_affine(raster.transform, column, row))
@@ -184,6 +190,7 @@ def _bilinear_sums(raster: Any, z_unit_m: float, row: NDArray, column: NDArray) 
     window = Window(left, top, right - left, bottom - top)
     stored = raster.read(1, window=window, masked=True, out_dtype="f8").filled(np.nan)
     metres = (stored * raster.scales[0] + raster.offsets[0]) * z_unit_m
+    # A stored zero is fill, unless a pixel beside it shows that the ground comes down to it.
     is_fill = stored == 0
     if is_fill.any():
         level_of_zero_m = metres[is_fill][0]

@@ -3,6 +3,9 @@
 This compiled loop sees every return. It drops those that are withheld or of an unwanted class, and
 fills the columns that ``standwise.cloud.SortedCloud`` describes. Its indices are cast to unsigned
 integers, which spares numba a test for negative ones.
+
+A *tick* is 0.1 mm, and ``classes`` defines a class's *role*. A GPS time is either the seconds of
+its week, or a *standard* time, which counts from 1980.
 """
 
 import numpy as np
@@ -51,9 +54,9 @@ def _read_int32(records: NDArray[np.uint8], position: int) -> np.int32:
     """Return the little-endian integer in the four bytes from a position."""
     return np.int32(
         records[np.uint64(position)]
-        | records[np.uint64(position + 1)] << 8
-        | records[np.uint64(position + 2)] << 16
-        | records[np.uint64(position + 3)] << 24
+        | (records[np.uint64(position + 1)] << 8)
+        | (records[np.uint64(position + 2)] << 16)
+        | (records[np.uint64(position + 3)] << 24)
     )
 
 
@@ -123,7 +126,7 @@ def unpack(
         if flags & withheld_flag:
             tallies[_WITHHELD] += 1
             continue
-        if role >= NOISE:
+        if role >= NOISE:  # NOISE and IGNORED are the two highest roles.
             tallies[_IGNORED if role == IGNORED else _NOISE] += 1
             continue
 
@@ -146,6 +149,7 @@ def unpack(
         open_count += int(role == OPEN)
         numbered_count += int(number > 0)
         x[kept], y[kept], z[kept] = east, south, up
+        # The return number, the role and the flag have separate bits of one byte.
         kind[kept] = number | role | (NOT_LAST * is_not_last)
 
         if len(intensity):
@@ -158,6 +162,7 @@ def unpack(
         if len(hour):
             seconds = _read_float64(records, start + time_position)
             is_of_week = 0 < seconds < LATEST_WEEK_TIME_S
+            # The hours of the week count from 1, and 0 stands for any other kind of time.
             hour[kept] = 1 + int(seconds / HOUR_S) % int(WEEK_S / HOUR_S) if is_of_week else 0
         kept += 1
     tallies[_GROUND] += ground_count

@@ -99,5 +99,7 @@ def _grid_positions(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], f
     gaps = np.diff(np.unique(values))
     if not len(gaps):
         return np.zeros(len(values)), 0
+    # The smallest gap is about one step. Dividing the whole span by the number of steps in it
+    # gives a step that rounded coordinates hardly affect.
     step = gaps.sum() / np.rint(gaps / gaps.min()).sum()
     return (values - values.min()) / step, float(step)

@@ -24,6 +24,8 @@ _NUMBER_WITH_UNIT = re.compile(r"(?P<number>[\d.,]*\d) ?(?P<unit>[a-zA-Z][a-zA-Z
 _SUMMARY_LABELS = {
     "total", "totals", "grandtotal", "sum", "mean", "average", "somme", "moyenne", "summe",
 }  # fmt: skip
+ROW_LIMIT_SLACK = 2
+"""Many raw rows may turn out to be empty, so at first this many times the limit are allowed."""
 
 
 def sheet_below_header(
@@ -32,9 +34,9 @@ def sheet_below_header(
     """Return the records of one table, indexed by the row numbers that the user sees."""
     table = header.table
     body = table.rows[header.position + 1 :]
-    # Many rows may turn out to be empty, so the exact limit is applied later.
-    if len(body) > 2 * layout.max_rows:
+    if len(body) > ROW_LIMIT_SLACK * layout.max_rows:
         raise too_many_rows(source, layout.max_rows)
+    # The user counts rows from 1. A layer numbers only its features, and a sheet its header too.
     first_row = 1 if table.is_layer else header.position + 2
     cells = _text_frame(body, header.names, first_row)
     sheet = Sheet(
@@ -72,6 +74,7 @@ def _check_competing_columns(sheet: Sheet, header: HeaderRow, findings: Findings
                 "others."
             )
         elif others and others[0].factor and quantity not in sheet.declared:
+            # A rival without a unit could not have been read, and is not worth a note.
             not_read = listing(other.header for other in others)
             findings.note(f"{sheet.name}: '{used.header}' is read, and not {not_read}.")
 
@@ -120,7 +123,8 @@ def _without_units_in_cells(sheet: Sheet) -> Sheet:
         texts = cells[sheet.filled(quantity)].unique()
         matches = [match for text in texts if (match := _NUMBER_WITH_UNIT.fullmatch(text))]
         units = {name_key(match["unit"]) for match in matches}
-        if len(units) != 1 or not (column.factor or len(matches) == len(texts)):
+        header_states_unit, all_cells_state_unit = bool(column.factor), len(matches) == len(texts)
+        if len(units) != 1 or not (header_states_unit or all_cells_state_unit):
             continue
         with_unit = sheet.layout.with_unit_row({quantity: column}, {column.header: units.pop()})
         if with_unit:

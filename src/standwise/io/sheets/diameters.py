@@ -1,7 +1,8 @@
 """Read diameters that do not come as one column.
 
-- A *tally* has a column for each diameter class, whose cells count trees. It is unfolded into a row
-  for each plot and class, with the middle of the class as the diameter.
+- A *class tally*, or just *tally* in this module, has a column for each diameter class, whose cells
+  count trees. It is unfolded into a row for each plot and class, with the middle of the class as
+  the diameter.
 - Two *caliper readings*, taken across one stem at right angles, are averaged.
 """
 
@@ -19,6 +20,9 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 
 MIN_CLASSES = 3
+"""Fewer headers that are numbers do not make a table a tally."""
+MIN_FRACTION_OF_CLOSED_END = 0.85
+"""A class whose end has a larger fraction than this, such as 14.9, reaches up to 15."""
 MAX_CALIPER_LOG_RATIO = 0.12
 """The median difference between two readings of one stem is below about 12%."""
 MIN_SHARE_EITHER_WAY = 0.2
@@ -70,7 +74,8 @@ def _class_headers(headers: Iterable[str]) -> dict[str, re.Match[str]]:
     classes = {header: match for header in headers if (match := _CLASS_HEADER.fullmatch(header))}
     numbers = {match["low"] for match in classes.values() if match["word"] and not match["high"]}
     # dbh1, dbh2 and dbh3 are a tree's stems or visits.
-    return classes if len(classes) >= MIN_CLASSES and not numbers >= {"1", "2", "3"} else {}
+    are_numbered_diameters = numbers.issuperset({"1", "2", "3"})
+    return classes if len(classes) >= MIN_CLASSES and not are_numbered_diameters else {}
 
 
 def _unfold_tally(sheet: Sheet, classes: dict[str, re.Match[str]], findings: Findings) -> Sheet:
@@ -127,9 +132,11 @@ def _class_midpoints(classes: dict[str, re.Match[str]]) -> dict[str, str]:
     for header, match in classes.items():
         if match["open"] or match["plus"]:
             continue
-        low, high = (float(end.replace(",", ".")) for end in (match["low"], match["high"] or "0"))
-        if high % 1 > 0.85:
-            high = np.ceil(high)  # A class that ends at 14.9 reaches up to 15.
+        low = float(match["low"].replace(",", "."))
+        # A header with only one number names the middle of its class, and has 0 as its end here.
+        high = float((match["high"] or "0").replace(",", "."))
+        if high % 1 > MIN_FRACTION_OF_CLOSED_END:
+            high = np.ceil(high)
         midpoint = (low + high) / 2 if high else low
         midpoints[header] = f"{midpoint:g}"
     return midpoints
@@ -192,7 +199,7 @@ def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
     if len(factors) != 2:
         return sheet
     first, second = (sheet.as_numbers(header) * (factors[header] or 1) for header in factors)
-    if main and not (second > 0).any():
+    if main and not (second > 0).any():  # The second column was never used.
         return sheet
     are_named_as_calipers = {match["mark"] for match in readings.values()} in _CALIPER_MARKS
     have_units = all(factors.values())
@@ -230,10 +237,8 @@ def _with_mean(sheet: Sheet, factors: dict[str, float | None], findings: Finding
         {header: sheet.column_numbers(header, findings) * factors[header] for header in factors}
     )
     # A second reading of 0 was not taken, and a negative one is to be refused as a diameter.
-    mean = (
-        readings_cm.where(readings_cm > 0)
-        .mean(axis=1)
-        .mask((readings_cm < 0).any(axis=1), readings_cm.min(axis=1))
-    )
+    mean = readings_cm.where(readings_cm > 0).mean(axis=1)
+    has_negative = (readings_cm < 0).any(axis=1)
+    mean = mean.mask(has_negative, readings_cm.min(axis=1))
     findings.note(f"{sheet.name}: a diameter is the mean of {' and '.join(factors)}.")
     return sheet.with_numbers("dbh_cm", f"mean of {' and '.join(factors)}", mean)

@@ -35,11 +35,14 @@ _POSSIBLE_COUNT = re.compile(
     rf"|weight|wt|poids|gewicht|peso|cnt|count|tally|{_CERTAIN_COUNT.pattern}|{_TREE_WORDS}|stammzahl"
     r"|количество|число|株数|本数"
 )
+# Words such as "of" and "trees", which are removed from a header before it is matched.
 _COUNT_FILLERS = re.compile(
     f"of|de|d|di|der|total|stamm|baum|ind|individuals?|trad|puiden|stromu|drzew|деревьев|{_TREE_WORDS}"
 )
 _TREE_NUMBER = re.compile("(stem|tree|tige|arbre|stamm|baum|ind|individual)(no|nr|num|number)?")
 """These number the trees, or the stems of a fork."""
+# The first line rules out other factors, such as a form factor. The others name an expansion
+# factor, a prism or radius, a weight, trees per unit of area, and a plot's area.
 _FACTOR_HEADER = re.compile(
     r"(?!.*(form|bark|rind|biomas|carbon|taper|vol|crown|kron|houpp|copa|basal(?!areaf)|price|kg))"
     r"(tp[ah].*|.*tp[ah]|ef|xf|exp|fe|fexp|w|wt|wgt"
@@ -67,6 +70,30 @@ EXPANSION_TOLERANCE = 0.03
 """Two expansion factors agree if they differ by less than this share, which allows for rounding."""
 MAX_PRISM_FACTORS = 6
 """A cruise uses only a few different prisms."""
+
+# The limits below were chosen by judgement. They decide when the user is asked about a column.
+CELLS_CHECKED_FOR_WORDS = 100
+MAX_SHARE_EQUAL_TO_ROWS = 0.8
+"""A column that equals its plot's number of rows more often than this is the plot's own total."""
+MIN_ROWS_FOR_PATTERN = 3
+"""A plot needs this many rows to show that a column runs on, or is constant."""
+MIN_SHARE_RUNNING = 0.6
+"""Numbers are labels if more than this share of them are one above that of the row before."""
+MIN_SHARE_DISTINCT, MAX_USUAL_COUNT = 0.9, 20
+"""They are also labels if this share differ within their plot, and some exceed a usual count."""
+MIN_ROWS_PER_DIAMETER = 4
+"""Diameters may be classes only if each is on more rows than this, on average."""
+MAX_STEPS, MIN_ROWS_FOR_STEPS = 4, 20
+"""Nested plots have at most this many sizes, and it takes this many rows to show their steps."""
+CONSTANT_TOLERANCE, MIN_SHARE_CONSTANT = 0.02, 0.7
+"""A column is constant if this share of its values are that close to their plot's median."""
+MAX_CLASS_CODE = 5
+"""A number up to this is more likely the code of a class than an expansion factor."""
+MIN_PLAIN_FACTOR, MIN_PLAIN_STEP = 10, 2
+"""Steps are plainly trees per unit of area if the thinnest tree has at least this value, and at
+least this many times that of the thickest."""
+MIN_NESTED_STEP = 1.5
+"""On nested plots, a thin tree stands for over this many times as many trees as a thick one."""
 
 
 def with_count_column(sheet: Sheet, findings: Findings) -> Sheet:
@@ -110,7 +137,7 @@ def with_count_column(sheet: Sheet, findings: Findings) -> Sheet:
 def _non_negative_numbers(sheet: Sheet, header: str) -> pd.Series | None:
     """Return a column as numbers if some are above zero and none is below, and else None."""
     # A word among the first cells spares the work of parsing the whole column.
-    if sheet.cells[header].head(100).str.contains(r"^[^\W\d]{5}").any():
+    if sheet.cells[header].head(CELLS_CHECKED_FOR_WORDS).str.contains(r"^[^\W\d]{5}").any():
         return None
     values = sheet.numbers_or_none(header)
     return values if values is not None and values.max() > 0 and values.min() >= 0 else None
@@ -126,7 +153,7 @@ def _as_counts(sheet: Sheet, header: str) -> pd.Series | None:
     if values is None or (values % 1 > 0).any() or (values.dropna() == 1).all():
         return None
     rows_in_plot = values.groupby(sheet.text("plot_id")).transform("size")
-    return None if (values == rows_in_plot).mean() > 0.8 else values
+    return None if (values == rows_in_plot).mean() > MAX_SHARE_EQUAL_TO_ROWS else values
 
 
 def _is_numbering(values: pd.Series, plots: pd.Series) -> bool:
@@ -135,11 +162,13 @@ def _is_numbering(values: pd.Series, plots: pd.Series) -> bool:
     Labels mostly go up by one, or are large and nearly all different, or never vary within a plot.
     """
     by_plot = values.groupby(plots)
-    if by_plot.size().max() < 3:
+    if by_plot.size().max() < MIN_ROWS_FOR_PATTERN:
         return False
-    is_running = (by_plot.diff().dropna() == 1).mean() > 0.6
-    is_distinct = by_plot.nunique().sum() > 0.9 * len(values) and values.max() > 20
-    return bool(is_running or is_distinct or by_plot.nunique().max() == 1)
+    is_running = (by_plot.diff().dropna() == 1).mean() > MIN_SHARE_RUNNING
+    is_distinct = by_plot.nunique().sum() > MIN_SHARE_DISTINCT * len(values)
+    is_large = values.max() > MAX_USUAL_COUNT
+    labels_the_plot = by_plot.nunique().max() == 1
+    return bool(is_running or (is_distinct and is_large) or labels_the_plot)
 
 
 def _is_like_count(sheet: Sheet, header: str, values: pd.Series) -> bool:
@@ -163,7 +192,7 @@ def _diameters(sheet: Sheet) -> pd.Series:
 def _rises_with_diameter(values: pd.Series, dbh: pd.Series) -> bool:
     """Return whether a column has many values, which are larger for thicker trees."""
     return (
-        values.nunique() > 4
+        values.nunique() > MAX_STEPS
         and dbh.nunique() > 1
         and values.rank().corr(dbh.rank()) > MIN_RANK_CORRELATION
     )
@@ -182,7 +211,7 @@ def _lists_classes(sheet: Sheet) -> bool:
     group_sizes, diameter_shares = groups.value_counts(), dbh.value_counts(normalize=True)
     pairs_within_groups = (group_sizes * (group_sizes - 1) / 2).sum()
     chance_of_tie = (diameter_shares**2).sum()
-    has_few_diameters = len(diameter_shares) < len(dbh) / 4
+    has_few_diameters = len(diameter_shares) < len(dbh) / MIN_ROWS_PER_DIAMETER
     return has_few_diameters and pairs_within_groups * chance_of_tie > MIN_EXPECTED_TIES
 
 
@@ -206,6 +235,7 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
     if is_given or sheet.convention is NEON_TREES:
         return
     expansion = trees["trees_per_ha"] / trees["count"]
+    # On fixed plots of one size, all trees of a plot have the same expansion factor.
     is_fixed = expansion.round(3).groupby(trees["plot_id"]).nunique().max() == 1
     for header in sheet.unread:
         cells = sheet.cells[header][trees.index]
@@ -267,6 +297,7 @@ def _is_other_design(
     dbh = trees["dbh_cm"]
     has_factor_name = bool(_FACTOR_HEADER.fullmatch(unaccented_key(header)))
     is_named_factor = has_factor_name and not _rises_with_diameter(values, dbh)
+    # With a prism, every tree of a plot stands for the same basal area.
     has_equal_basal_areas = _is_constant_within_plots(values * dbh**2, trees["plot_id"])
     is_prism = has_equal_basal_areas and _rises_with_diameter(-values, dbh)
     if not (is_prism or is_named_factor or _is_stepped(values, dbh)):
@@ -283,18 +314,21 @@ def _is_other_design(
     # Steps may also be prices or classes. Those of nested plots give thin trees the greater weight,
     # and small numbers are more likely to be the codes of classes.
     thinnest, thickest = dbh.idxmin(), dbh.idxmax()
-    if values[thinnest] >= max(10, 2 * values[thickest]):
+    if values[thinnest] >= max(MIN_PLAIN_FACTOR, MIN_PLAIN_STEP * values[thickest]):
         return True
+    # Otherwise one reading must fit the plots' size for thick trees, and give thin ones more.
     agrees_for_thick_trees = agrees[values == values[thickest]].all()
-    favours_thin_trees = readings.loc[thinnest] > 1.5 * readings.loc[thickest]
-    return (agrees_for_thick_trees & favours_thin_trees).any() and values[thickest] > 5
+    favours_thin_trees = readings.loc[thinnest] > MIN_NESTED_STEP * readings.loc[thickest]
+    reads_as_nested_plots = (agrees_for_thick_trees & favours_thin_trees).any()
+    return reads_as_nested_plots and values[thickest] > MAX_CLASS_CODE
 
 
 def _is_constant_within_plots(values: pd.Series, plots: pd.Series) -> bool:
     """Return whether plots have several trees, and most are within 2% of their plot's median."""
     by_plot = values.groupby(plots)
-    is_near_median = (values / by_plot.transform("median") - 1).abs() < 0.02
-    return by_plot.size().median() >= 3 and is_near_median.mean() > 0.7
+    is_near_median = (values / by_plot.transform("median") - 1).abs() < CONSTANT_TOLERANCE
+    have_enough_rows = by_plot.size().median() >= MIN_ROWS_FOR_PATTERN
+    return have_enough_rows and is_near_median.mean() > MIN_SHARE_CONSTANT
 
 
 def _possible_expansions(values: pd.Series, dbh_cm: pd.Series) -> pd.DataFrame:
@@ -318,7 +352,7 @@ def _possible_expansions(values: pd.Series, dbh_cm: pd.Series) -> pd.DataFrame:
 
 def _is_stepped(values: pd.Series, dbh: pd.Series) -> bool:
     """Return whether a column has two to four values, each for its own range of diameters."""
-    if not 2 <= values.nunique() <= 4 or len(values) < 20:
+    if not 2 <= values.nunique() <= MAX_STEPS or len(values) < MIN_ROWS_FOR_STEPS:
         return False
     ranges = dbh.groupby(values).agg(["min", "max"]).sort_values("min")
     starts, ends = ranges["min"].to_numpy(), ranges["max"].to_numpy()

@@ -39,12 +39,14 @@ def has_national_design(plots: Sheet) -> pd.Series:
 
 def without_condition_tables(parts: list[Sheet]) -> list[Sheet]:
     """Return the tables of a plot sheet without COND, whose rows are conditions and not plots."""
-    others = [
-        part
-        for part in parts
-        if not all(find_name(name, part.cells) for name in CONDITION_HEADERS)
-        or part.columns.keys() & {"x", "longitude"}
-    ]
+
+    def is_of_conditions(table: Sheet) -> bool:
+        # A table with coordinates is the user's own join of PLOT and COND, and is kept.
+        has_coordinates = "x" in table.columns or "longitude" in table.columns
+        has_headers = all(find_name(name, table.cells) for name in CONDITION_HEADERS)
+        return has_headers and not has_coordinates
+
+    others = [part for part in parts if not is_of_conditions(part)]
     return others or parts
 
 
@@ -61,6 +63,7 @@ def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
     is_repeated = sheet.text("plot_id").duplicated() | sheet.cells.duplicated(number_headers)
     if "plot_id" not in sheet.declared and is_repeated.any():
         sheet = with_id_of(sheet, number_headers)
+    # PLOT_STATUS_CD 3 is a visit at which the plot was not sampled.
     is_skipped = sheet.column_text("PLOT_STATUS_CD").str.startswith("3")
     return _without_off_schedule(without_rows(sheet, is_skipped, "not sampled", findings), findings)
 
@@ -81,13 +84,15 @@ def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
             f"{sheet.name}: the coordinates that FIA publishes are moved by up to a mile. Only "
             "the true ones can be used with lidar."
         )
-    if "plot_id" in sheet.declared or not sheet.id_parts or not sheet.text("plot_id").is_unique:
+    # Only an id that ``sampled_plots`` joined from state, county and plot is replaced. If that id
+    # still repeats, it stays, so that the user is asked to choose a visit.
+    is_joined_id = bool(sheet.id_parts) and "plot_id" not in sheet.declared
+    if not is_joined_id or not sheet.text("plot_id").is_unique:
         return sheet
     id_header = find_name("PLOT_ID", sheet.cells)
-    is_id_of_visit = id_header and pd.concat([sheet.cells, sheet.left_out])[id_header].is_unique
-    return with_id_of(
-        sheet, [id_header if id_header and is_id_of_visit else sheet.header("CN", "plot_id")]
-    )
+    if id_header and sheet.with_left_out_rows().cells[id_header].is_unique:
+        return with_id_of(sheet, [id_header])
+    return with_id_of(sheet, [sheet.header("CN", "plot_id")])
 
 
 def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
@@ -96,7 +101,7 @@ def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
         return _without_off_schedule(sheet, findings)
     all_visits = pd.concat([plots.cells, plots.left_out])[plots.column_text("CN").name]
     visits = as_spelled_in(sheet.column_text("PLT_CN"), all_visits)
-    if visits.isna().all() or not all_visits.is_unique:
+    if visits.isna().all() or not all_visits.is_unique:  # CN cannot link the two tables.
         return _without_off_schedule(sheet, findings)
     ids = visits.map(dict(zip(plots.column_text("CN"), plots.text("plot_id"), strict=True)))
     is_unused = visits.notna() & ids.isna()
@@ -106,6 +111,7 @@ def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
         )
     if "plot_id" not in sheet.declared:
         header = sheet.column_text("PLT_CN").name
+        # If the plots are known by something other than CN, the trees get a column of those ids.
         if plots.text("plot_id").name != plots.column_text("CN").name:
             header, ids = f"plot of {header}", ids.fillna(sheet.cells[header]).astype(str)
             sheet = replace(sheet, cells=sheet.cells.assign(**{header: ids}))
@@ -118,7 +124,9 @@ def sampled_trees(sheet: Sheet, findings: Findings) -> Sheet:
     # STATUSCD 0 is a tree that is not in the sample, and 3 is one that was removed.
     is_gone = sheet.column_text("STATUSCD").str.fullmatch(r"[03](\.0)?")
     is_unweighted = sheet.column_text("TPA_UNADJ").str.lower().isin(MISSING)
-    is_gone |= is_unweighted & (not is_unweighted.all())
+    # A tree without TPA_UNADJ is not in the sample, unless the whole table lacks that column.
+    if not is_unweighted.all():
+        is_gone |= is_unweighted
     if find_name("SUBP", sheet.cells):
         # Stems are mapped from a subplot's or microplot's centre, and so cannot place the plot.
         stem_positions = {"azimuth_deg", "distance_m"} - sheet.declared.keys()

@@ -16,7 +16,7 @@ from standwise.io.sheets.fia import (
     has_national_design,
     optional_numbers,
 )
-from standwise.io.sheets.footprints import Tally
+from standwise.io.sheets.footprints import FieldSample
 from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.sheet import Sheet
 
@@ -28,22 +28,25 @@ INVENTORY_YEARS = (1930, 2100)
 """Anything else in a column of years is a code, such as 9999."""
 
 
-def magnetic_years(tally: Tally) -> pd.Series:
+def magnetic_years(sample: FieldSample) -> pd.Series:
     """Return the year of the magnetic north by which each plot lies, or NaN for true north."""
-    declination = optional_numbers(tally.plots, "DECLINATION")
+    declination = optional_numbers(sample.plots, "DECLINATION")
     # A user's own plot sheet seldom has that column, and the state then tells.
-    state = optional_numbers(tally.plots, "STATECD")
-    years = _first_years(tally.plots)
-    if tally.trees is not None:
-        ids = tally.plots.text("plot_id")
-        plot_of_tree = as_spelled_in(tally.trees.text("plot_id"), ids)
-        tree_states = optional_numbers(tally.trees, "STATECD")
+    state = optional_numbers(sample.plots, "STATECD")
+    years = _first_years(sample.plots)
+    if sample.trees is not None:
+        ids = sample.plots.text("plot_id")
+        plot_of_tree = as_spelled_in(sample.trees.text("plot_id"), ids)
+        tree_states = optional_numbers(sample.trees, "STATECD")
         state = state.fillna(ids.map(tree_states.groupby(plot_of_tree).min()))
-        years = years.fillna(ids.map(_visit_years(tally.trees).groupby(plot_of_tree).min()))
+        years = years.fillna(ids.map(_visit_years(sample.trees).groupby(plot_of_tree).min()))
         # A plot without trees is taken to lie in the same region as most of the trees.
         state = state.fillna(tree_states.dropna().quantile(0.5, interpolation="lower"))
-    is_corrected = (declination != 0).where(declination.notna(), state.isin(TRUE_NORTH_STATES))
-    return years.fillna(DEFAULT_YEAR).mask(is_corrected.astype(bool))
+    # A recorded declination decides whether the compass was corrected, and otherwise the state.
+    is_corrected_by_state = state.isin(TRUE_NORTH_STATES)
+    is_corrected = (declination != 0).where(declination.notna(), is_corrected_by_state)
+    years = years.fillna(DEFAULT_YEAR)
+    return years.mask(is_corrected.astype(bool))
 
 
 def _visit_years(sheet: Sheet) -> pd.Series:
@@ -64,4 +67,6 @@ def _first_years(plots: Sheet) -> pd.Series:
     was_laid_out &= ~optional_numbers(visits, "PLOT_STATUS_CD").isin(NOT_FOREST_OR_NOT_SAMPLED)
     same_plot = [optional_numbers(visits, name) for name in PLOT_NUMBER_HEADERS]
     first_years = years.where(was_laid_out).groupby(same_plot).transform("min")
-    return first_years.fillna(years).iloc[: len(plots.cells)].set_axis(plots.cells.index)
+    # The rows in use come first among the visits.
+    years_in_use = first_years.fillna(years).iloc[: len(plots.cells)]
+    return years_in_use.set_axis(plots.cells.index)

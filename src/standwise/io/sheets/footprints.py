@@ -1,4 +1,8 @@
-"""The ground on which a programme tallies its trees, and where that ground lies on the map."""
+"""The ground on which a programme tallies its trees, and where that ground lies on the map.
+
+That ground is a plot's *footprint*. A *programme* is a national inventory, such as the US Forest
+Inventory and Analysis (FIA) or the National Ecological Observatory Network (NEON).
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,7 +27,7 @@ LAST_IGRF_YEAR = 2029
 
 
 @dataclass(frozen=True)
-class Tally:
+class FieldSample:
     """The sheets of an inventory, and the ground on which each plot's trees were tallied."""
 
     plots: Sheet
@@ -36,8 +40,8 @@ class Tally:
 
     def without(
         self, rows: pd.Series, reason: str, findings: Findings, advice: str = ""
-    ) -> "Tally":
-        """Return the tally without these rows of the plot sheet and their trees, and note why."""
+    ) -> "FieldSample":
+        """Return the sample without these rows of the plot sheet and their trees, and note why."""
         rows = rows.reindex(self.plots.cells.index, fill_value=False)
         if not rows.any():
             return self
@@ -51,7 +55,7 @@ class Tally:
         trees = self.trees
         if trees is not None:
             trees = trees.keep_rows(~as_spelled_in(trees.text("plot_id"), all_ids).isin(ids))
-        return Tally(self.plots.keep_rows(~rows), trees, self.footprints)
+        return FieldSample(self.plots.keep_rows(~rows), trees, self.footprints)
 
 
 def placed_footprints(
@@ -68,6 +72,7 @@ def placed_footprints(
     is_placed = footprints["outline"].notna() & shapes.notna() & ~is_drawn
     placed = pd.Series([None] * len(shapes), index=shapes.index, dtype=object)
     centres = shapely.get_coordinates(shapely.centroid(shapes[is_placed].to_numpy()))
+    # If the optional column is absent, all years are missing.
     years = footprints.reindex(columns=["magnetic_year"])["magnetic_year"][is_placed]
     declinations = _declinations(centres, years.to_numpy(dtype=float), crs, findings)
     bearings = true_north_bearings(centres, crs) + np.radians(declinations)
@@ -124,7 +129,8 @@ def magnetic_declination_deg(
     dates = [datetime(int(year), 7, 1) for year in distinct_years]
     # Each component of the field has a row for each date and a column for each place.
     east, north, _ = ppigrf.igrf(longitude, latitude, 0.0, dates)
-    return np.degrees(np.arctan2(east, north))[year_of_place, np.arange(len(years))]
+    declinations = np.degrees(np.arctan2(east, north))
+    return declinations[year_of_place, np.arange(len(years))]
 
 
 def true_north_bearings(points: np.ndarray, crs: str | None) -> np.ndarray:
@@ -138,4 +144,5 @@ def true_north_bearings(points: np.ndarray, crs: str | None) -> np.ndarray:
     )
     # A point outside the projection's domain is off the lidar whichever way it faces.
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(np.arctan2(*(north - south)))
+        step_x, step_y = north - south
+        return np.nan_to_num(np.arctan2(step_x, step_y))

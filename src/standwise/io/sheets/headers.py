@@ -15,6 +15,8 @@ from standwise.io.sheets.tables import RawTable
 MAX_ROWS_SEARCHED = 50
 
 _INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
+MAX_CELLS_IN_TITLE = 3
+"""A row such as "Plot, 7, 2024", with one word among so few cells, is a title and no header."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def _header_score(header: HeaderRow) -> tuple[int, int]:
     """Return a row's number of expected names and, to break ties, its cells that have letters."""
     cells_with_letters = sum(any(map(str.isalpha, name)) for name in header.names)
     filled_cells = sum(map(bool, header.names))
-    could_be_title = cells_with_letters <= 1 and filled_cells <= 3
+    could_be_title = cells_with_letters <= 1 and filled_cells <= MAX_CELLS_IN_TITLE
     # A cell that says "live" or "dead" is more often a tree's status than a header.
     expected_names = len(header.matches.keys() - {"live", "dead"})
-    return 0 if could_be_title else expected_names, cells_with_letters
+    return (0 if could_be_title else expected_names), cells_with_letters

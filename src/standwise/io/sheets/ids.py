@@ -99,6 +99,8 @@ def with_plot_ids(sheet: Sheet, findings: Findings) -> Sheet:
     if sheet.text("plot_id").duplicated(keep=False).mean() < MIN_SHARE_OF_REPEATED_IDS:
         return sheet
     headers = [sheet.columns["plot_id"].header]
+    # Sheets usually name the larger units first, so the smallest is tried first. A parent is added
+    # only if it tells more plots apart.
     for parent in reversed(_parent_columns(sheet)):
         distinct = joined_ids(sheet, [parent, *headers]).nunique()
         if distinct > sheet.cells.groupby(headers).ngroups:
@@ -152,10 +154,13 @@ def _candidate_id_columns(trees: Sheet, plots: Sheet, is_declared: bool) -> list
         else find_name(part, trees.cells)
         for part in plots.id_parts
     ]
-    candidates: list[list[str | None]] = [[id_header], parts, [*parts[:-1], id_header]]
+    # The plot's own number is the last of the parts, and its parents come before it.
+    parents = parts[:-1]
+    candidates: list[list[str | None]] = [[id_header], parts, [*parents, id_header]]
     candidates += [[parent, id_header] for parent in _parent_columns(trees)]
     if trees.convention and not is_declared:
         candidates += [[find_name(name, trees.cells)] for name in trees.convention.plot_ids]
+    # A candidate is usable if the trees have all its columns, and none of them comes twice.
     complete = [list(filter(None, headers)) for headers in candidates if headers and all(headers)]
     return [headers for headers in complete if len(set(headers)) == len(headers)]
 

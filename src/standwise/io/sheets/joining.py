@@ -137,6 +137,7 @@ def join_tree_tables(parts: list[Sheet], findings: Findings) -> Sheet:
     """Stack the tables that have diameters, and join any others to them by tree or by FVS stand."""
     designs = [part for part in parts if is_design_table(part)]
     if 0 < len(designs) < len(parts):
+        # FVS's tables of the design are joined last: that of the stands, and then of the points.
         sheet = join_tree_tables([part for part in parts if not is_design_table(part)], findings)
         for is_of_points in (False, True):
             if tables := [table for table in designs if lists_points(table) == is_of_points]:
@@ -191,6 +192,7 @@ def _join_columns(
 
     cells = sheet.cells.join(aligned(side.cells[new_headers]).fillna(""))
     side_origin = aligned(side.origin()).fillna(sheet.origin()).astype({"row": int})
+    # The key None stands for all columns that have no origin of their own.
     origins = {None: sheet.origin(), **sheet.origins} | dict.fromkeys(new_headers, side_origin)
     # A new column may supply a quantity, but does not replace one whose unit is known already.
     matches = sheet.layout.match(cells.columns, sheet.source.columns)
@@ -210,7 +212,8 @@ def _match_rows(
         None,
         f"a {noun} comes again, so the table cannot be joined to {sheet.name}. Keep one row each.",
     )
-    row_by_id = side_ids.index.to_series(index=side_ids)[~side_ids.duplicated().to_numpy()]
+    first_ids = side_ids.drop_duplicates()
+    row_by_id = first_ids.index.to_series(index=first_ids)
     side_rows = ids.map(row_by_id)
     if side_rows.isna().all():
         raise InputError(
@@ -223,6 +226,7 @@ def _match_rows(
             count, names = counted(absent_ids.nunique(), noun), listing(absent_ids.unique(), 6)
             findings.note(f"{absent_from.name} lacks {count} of {listed_in.name}: {names}.")
 
+    # A side table of trees often lists more than were measured, which is not worth a note.
     if noun == "plot":
         note_absent(side_ids[~side_ids.isin(ids)], listed_in=side, absent_from=sheet)
     note_absent(ids[side_rows.isna()], listed_in=sheet, absent_from=side)

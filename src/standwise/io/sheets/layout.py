@@ -134,7 +134,7 @@ class SheetLayout:
             bare_spellings = [spelling for spelling in spellings if spellings[spelling] is None]
             if not (unit and bare_spellings):
                 continue
-            if column.factor:
+            if column.factor:  # The header states a unit too, and the two must agree.
                 factors = [self._factor(spelling, unit) for spelling in bare_spellings]
                 factor = column.factor if column.factor in factors else None
             else:

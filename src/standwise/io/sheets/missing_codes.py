@@ -11,6 +11,11 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 
 _NINES = re.compile(r"-?9+(\.9+)?")
+"""A number that is written only with nines, such as -9 or 99.9."""
+MIN_FACTOR_BELOW, MIN_FACTOR_ABOVE = 10, 2
+"""A code is this many times the most negative, or the largest, of its column's other values."""
+MIN_OTHER_VALUES = 5
+"""Fewer other values do not show how large a true measurement can be."""
 
 
 def without_missing_codes(sheet: Sheet) -> Sheet:
@@ -76,11 +81,12 @@ def ask_about_nines(sheet: Sheet, header: str) -> list[str]:
         if abs(extreme) < 9 or others.empty or not _NINES.fullmatch(f"{extreme:.12g}"):
             continue
         if extreme < 0:
-            is_far_below = others.min() >= 0 or extreme < 10 * others.min()
+            is_far_below = others.min() >= 0 or extreme < MIN_FACTOR_BELOW * others.min()
             is_code |= is_extreme & is_far_below
         elif extreme >= 999 or (extreme >= 99 and is_extreme.sum() > 1):
             # A single 99 may well be a measurement, so it has to occur more than once.
-            is_far_above = len(others) >= 5 and extreme > 2 * others.max() > 0
+            has_known_range = len(others) >= MIN_OTHER_VALUES and others.max() > 0
+            is_far_above = has_known_range and extreme > MIN_FACTOR_ABOVE * others.max()
             is_code |= is_extreme & is_far_above
     advice = sheet.missing_advice(is_code, header)
     return sheet.row_messages(is_code, header, f"looks like a code and not a measurement.{advice}")

@@ -21,6 +21,8 @@ from standwise.notes import Findings
 NOT_TREES = "shrub|liana|fern|cactus|yucca|ocotillo|xerophyllum"
 """Words of the growth forms that are not trees."""
 _UTM_ZONE = re.compile(r"(\d\d?)N?")
+_EPSG_OF_UTM_NORTH = 32600
+"""A zone's number added to this gives its EPSG code, on WGS 84 in the northern hemisphere."""
 
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
@@ -37,11 +39,9 @@ def published_plots(sheet: Sheet) -> Sheet:
 
     Plots that lie in several zones are read by their latitude and longitude instead.
     """
-    if (
-        sheet.source.crs
-        or sheet.geometry is not None
-        or name_key(sheet.text("x").name or "") != "easting"
-    ):
+    has_own_crs = bool(sheet.source.crs) or sheet.geometry is not None
+    has_neon_coordinates = name_key(sheet.text("x").name or "") == "easting"
+    if has_own_crs or not has_neon_coordinates:
         return sheet
     zones = {
         int(match[1])
@@ -49,8 +49,8 @@ def published_plots(sheet: Sheet) -> Sheet:
         if (match := _UTM_ZONE.fullmatch(zone))
     }
     if len(zones) == 1:
-        # WGS 84, in the northern hemisphere.
-        return replace(sheet, source=replace(sheet.source, crs=f"EPSG:{32600 + zones.pop()}"))
+        crs = f"EPSG:{_EPSG_OF_UTM_NORTH + zones.pop()}"
+        return replace(sheet, source=replace(sheet.source, crs=crs))
     if zones and {"latitude", "longitude"} <= sheet.columns.keys():
         columns = {name: column for name, column in sheet.columns.items() if name not in ("x", "y")}
         return replace(sheet, columns=columns)

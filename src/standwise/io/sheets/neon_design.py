@@ -3,6 +3,16 @@
 The rules are those of NEON's protocol for vegetation structure, NEON.DOC.000987. Trees are
 tallied on a square of 20 m, or on some of the four quadrants of a square of 40 m. *Tags* are the
 rows of the table vst_mappingandtagging, which says where each plant stands.
+
+The points are 10 m apart. These are the ones at the south-west corners of squares, with the plot's
+centre at 41::
+
+    39  40  41
+        31  32
+    21      23
+
+A 40 m plot has the 20 m quadrants 21, 23, 39 and 41. A 20 m plot has the 10 m squares 31, 32, 40
+and 41.
 """
 
 import math
@@ -15,7 +25,7 @@ import pandas as pd
 import shapely
 
 from standwise.io.sheets.conventions import NEON_PLOTS
-from standwise.io.sheets.footprints import SAME_AREA, Tally
+from standwise.io.sheets.footprints import SAME_AREA, FieldSample
 from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.names import name_key
 from standwise.io.sheets.neon import NOT_TREES
@@ -38,18 +48,20 @@ MAX_UNMEASURED_SHARE = 0.1
 """A few of the trees mapped at a visit may have no row; more means that rows are lost."""
 MIN_UNMEASURED_TREES = 3
 """Fewer trees than this without a row never make a plot incomplete."""
+MIN_PLANT_RATIO = 2
+"""A sampled quadrant has more than this many times the plants of any that was not sampled."""
 
 
-def neon_tally(
-    tally: Tally, needs_outlines: bool, default_area_m2: float | None, findings: Findings
-) -> Tally:
+def apply_neon_design(
+    sample: FieldSample, needs_outlines: bool, default_area_m2: float | None, findings: Findings
+) -> FieldSample:
     """Return the plots whose trees are all there, with the squares on which they were tallied.
 
     With ``needs_outlines``, a plot is left out if its squares are not known. The user's own plot
     sheet keeps its circles where their size is none of NEON's.
     """
-    plots, trees = tally.plots, tally.trees
-    tags = _read_tags(tally)
+    plots, trees = sample.plots, sample.trees
+    tags = _read_tags(sample)
     records = tags if trees is None else pd.concat([tags, _plant_records(trees)], ignore_index=True)
     plant_counts = _plants_by_subplot(plots, records)
     area_m2 = plots.numbers("area_m2", Findings())
@@ -65,20 +77,20 @@ def neon_tally(
     ]  # fmt: skip
     footprints = pd.DataFrame({"outline": outlines}, plots.cells.index, dtype=object)
     footprints["area_m2"] = area_m2.fillna(footprints["outline"].map(shapely.area))
-    tally = replace(tally, footprints=footprints)
+    sample = replace(sample, footprints=footprints)
     if trees is not None:
-        tally = _without_missing_trees(tally, _plant_records(trees), tags, findings)
+        sample = _without_missing_trees(sample, _plant_records(trees), tags, findings)
     is_drawn = plots.geometry is not None and plots.geometry.geom_type.str.contains("Polygon").any()
     is_of_squares = (area_m2 % QUADRANT_M2 == 0) | (plots.convention is NEON_PLOTS)
     if needs_outlines and not is_drawn:
-        tally = tally.without(
+        sample = sample.without(
             footprints["outline"].isna() & is_of_squares,
             "the tables do not say which of their subplots were sampled",
             findings,
             advice="Give the plots a column subplotsSampled, as in 21_400|39_400, or put "
             "vst_mappingandtagging beside them.",
         )
-    return tally
+    return sample
 
 
 def subplot_square(point: int, area_m2: float) -> shapely.Geometry:
@@ -105,25 +117,29 @@ def _outline(
     subplots = re.findall(r"(?<![\d_.])(\d\d)(?:_(\d+))?", listed)
     if subplots:
         areas = [float(size) if size else area_m2 / len(subplots) for _, size in subplots]
+        # A missing area contradicts nothing, since any comparison with NaN is false.
         if sum(areas) > 0 and not abs(sum(areas) / area_m2 - 1) > SAME_AREA:
             return _union(zip((int(point) for point, _ in subplots), areas, strict=True))
     quadrant_count = area_m2 / QUADRANT_M2
+    # Point 41 names a square in both kinds of plot, so its plants do not tell them apart.
     in_quadrants, in_small_subplots = (
         sum(plant_counts[point] for point in points if point != CENTRE_POINT)
         for points in (QUADRANTS, SMALL_SUBPLOTS)
     )
     # A "distributed" plot is always the central square of 20 m.
     is_distributed = plot_type.lower() == "distributed"
-    if (quadrant_count == 1 and (is_distributed or in_quadrants <= in_small_subplots)) or (
-        is_distributed and math.isnan(quadrant_count)
-    ):
+    if is_distributed:
+        is_central_square = quadrant_count == 1 or math.isnan(quadrant_count)
+    else:
+        is_central_square = quadrant_count == 1 and in_quadrants <= in_small_subplots
+    if is_central_square:
         return subplot_square(SMALL_SUBPLOTS[0], QUADRANT_M2)
     if quadrant_count not in (1, 2, 3, 4):
         return None
     ranked = sorted(QUADRANTS, key=lambda point: -plant_counts[point])
     chosen, others = ranked[: int(quadrant_count)], ranked[int(quadrant_count) :]
     # A stray record may name a quadrant that was not sampled.
-    if others and plant_counts[chosen[-1]] <= 2 * plant_counts[others[0]]:
+    if others and plant_counts[chosen[-1]] <= MIN_PLANT_RATIO * plant_counts[others[0]]:
         return None
     return _union((point, QUADRANT_M2) for point in chosen)
 
@@ -143,17 +159,18 @@ def _plant_records(sheet: Sheet) -> pd.DataFrame:
     return records.assign(subplot=pd.to_numeric(subplots))
 
 
-def _read_tags(tally: Tally) -> pd.DataFrame:
+def _read_tags(sample: FieldSample) -> pd.DataFrame:
     """Read vst_mappingandtagging, which also has the plants that were not measured."""
-    sheets = [tally.plots] if tally.trees is None else [tally.plots, tally.trees]
+    sheets = [sample.plots] if sample.trees is None else [sample.plots, sample.trees]
     tables = related_tables(
         sheets,
         "vst_mappingandtagging",
         ("plotID", "individualID"),
         lambda stem: "mappingandtagging" in name_key(stem),
     )
-    frames = [_plant_records(table) for table in tables] or [_plant_records(tally.plots)[:0]]
-    return pd.concat(frames, ignore_index=True)
+    if not tables:
+        return _plant_records(sample.plots)[:0]  # No rows, but the right columns.
+    return pd.concat([_plant_records(table) for table in tables], ignore_index=True)
 
 
 def _plants_by_subplot(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter[int]]:
@@ -171,20 +188,18 @@ def _plants_by_subplot(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter
 
 
 def _without_missing_trees(
-    tally: Tally, measured: pd.DataFrame, tags: pd.DataFrame, findings: Findings
-) -> Tally:
-    """Return the tally without the plots that have trees for which there are no rows."""
-    plots, trees = tally.plots, tally.trees
+    sample: FieldSample, measured: pd.DataFrame, tags: pd.DataFrame, findings: Findings
+) -> FieldSample:
+    """Return the sample without the plots that have trees for which there are no rows."""
+    plots, trees = sample.plots, sample.trees
     assert trees is not None
     ids = plots.text("plot_id")
     events_of_trees = (
         trees.column_text("eventID").groupby(as_spelled_in(trees.text("plot_id"), ids)).first()
     )
-    events = (
-        plots.column_text("eventID")
-        .mask(plots.column_text("eventID") == "", ids.map(events_of_trees))
-        .fillna("")
-    )
+    # A plot that names no visit takes that of its trees.
+    events = plots.column_text("eventID")
+    events = events.mask(events == "", ids.map(events_of_trees)).fillna("")
     visits = dict(zip(ids, events, strict=True))
 
     def of_the_visit(records: pd.DataFrame) -> pd.DataFrame:
@@ -197,7 +212,7 @@ def _without_missing_trees(
     tree_rows = of_the_visit(measured[~measured["growthForm"].str.contains(NOT_TREES, case=False)])
     reports_trees = plots.column_text("treesPresent").str.match("y|true|present", case=False)
     advice = "Download the tables again for all months of the visit."
-    tally = tally.without(
+    sample = sample.without(
         reports_trees & ~ids.isin(tree_rows["plotID"]),
         f"they report trees but have no rows in {trees.name}",
         findings,
@@ -205,34 +220,34 @@ def _without_missing_trees(
     )
     # Plants that are tagged only for sampling foliage (cfcOnlyTag) are never measured.
     is_mapped = ~tags["stemDistance"].str.lower().isin(MISSING) & (tags["cfcOnlyTag"] != "Y")
+    # Keep the plants that were mapped at a known visit to a plot in use, on its sampled squares.
     mapped = of_the_visit(tags[is_mapped & (tags["eventID"] != "")])
-    mapped = mapped[mapped["plotID"].isin(tally.plots.text("plot_id"))]
+    mapped = mapped[mapped["plotID"].isin(sample.plots.text("plot_id"))]
     mapped = mapped[mapped["plotID"].map(visits) != ""]
-    mapped = mapped[_in_sampled_subplots(tally, mapped)].drop_duplicates("individualID")
+    mapped = mapped[_in_sampled_subplots(sample, mapped)].drop_duplicates("individualID")
     is_unmeasured = ~mapped["individualID"].isin(measured["individualID"])
-    unmeasured = is_unmeasured.groupby(mapped["plotID"]).agg(["sum", "mean"])
-    is_incomplete = (unmeasured["sum"] >= MIN_UNMEASURED_TREES) & (
-        unmeasured["mean"] > MAX_UNMEASURED_SHARE
-    )
+    unmeasured = is_unmeasured.groupby(mapped["plotID"]).agg(trees="sum", share="mean")
+    are_several = unmeasured["trees"] >= MIN_UNMEASURED_TREES
+    is_incomplete = are_several & (unmeasured["share"] > MAX_UNMEASURED_SHARE)
     fact = (
         f"over {MAX_UNMEASURED_SHARE:.0%} of the trees mapped at the visit have no rows "
         f"in {trees.name}"
     )
     # A table that lacks trees on most plots is an extract, such as of the live ones.
-    if is_incomplete.any() and unmeasured["mean"].median() > 0:
+    if is_incomplete.any() and unmeasured["share"].median() > 0:
         findings.note(
             f"On {listing(unmeasured.index[is_incomplete])}, {fact}. They are not counted.",
             advice=f"Unless they were removed on purpose: {advice}",
         )
-        return tally
-    return tally.without(ids.isin(unmeasured.index[is_incomplete]), fact, findings, advice)
+        return sample
+    return sample.without(ids.isin(unmeasured.index[is_incomplete]), fact, findings, advice)
 
 
-def _in_sampled_subplots(tally: Tally, plants: pd.DataFrame) -> pd.Series:
+def _in_sampled_subplots(sample: FieldSample, plants: pd.DataFrame) -> pd.Series:
     """Return which plants are not known to stand outside the sampled squares."""
-    assert tally.footprints is not None
-    outlines = tally.footprints["outline"][tally.plots.cells.index]
-    by_plot = dict(zip(tally.plots.text("plot_id"), outlines, strict=True))
+    assert sample.footprints is not None
+    outlines = sample.footprints["outline"][sample.plots.cells.index]
+    by_plot = dict(zip(sample.plots.text("plot_id"), outlines, strict=True))
     is_inside = [
         by_plot.get(plot) is None
         or math.isnan(subplot)

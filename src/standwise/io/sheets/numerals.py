@@ -55,7 +55,11 @@ def could_be_code(text: str) -> bool:
     >>> [could_be_code(text) for text in ("-9", "-1.0", "999.9", "n.m.", "-23.4", "12 cm")]
     [True, True, True, True, False, False]
     """
-    return bool(re.fullmatch(r"\D+|[-−]?(0|1|7+|8+|9+)([.,][09]+)?|[-−](\d|\d{3,})([.,]0+)?", text))
+    no_digits = r"\D+"
+    usual_code = r"[-−]?(0|1|7+|8+|9+)([.,][09]+)?"
+    # A negative number of two digits is more likely a measurement with a stray minus.
+    negative_whole_number = r"[-−](\d|\d{3,})([.,]0+)?"
+    return bool(re.fullmatch(f"{no_digits}|{usual_code}|{negative_whole_number}", text))
 
 
 def doubtful_mark(text: str) -> str | None:

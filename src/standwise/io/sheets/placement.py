@@ -25,6 +25,10 @@ NEAR_CRS_DEG = 5.0
 """Shapes this near a CRS's area of use are in place, as zones are used well beyond their bounds."""
 MIN_SWAP_DISTANCE = 10_000
 """Local coordinates can mirror onto the lidar by chance, but not from so far away, in map units."""
+MAX_SPAN_DEG = 10
+"""A survey in degrees spans less than this, and one in metres or feet spans more."""
+FAR_AWAY = 1e9
+"""A coordinate that lies off any lidar."""
 
 
 @dataclass(frozen=True)
@@ -73,28 +77,33 @@ def place(
     moved = _reproject(sheet, given, crs, to_crs)
     if crs is not None and crs.is_geographic:
         _check_signs(sheet, given, crs, target)
+    # ``_reproject`` returns the very same array if it has nothing to change.
+    was_reprojected = moved is not given
     if target.footprint is not None:
         swapped = shapely.transform(given, lambda xy: xy[:, ::-1])
         _check_on_lidar(
             sheet, moved, _reproject(sheet, swapped, crs, to_crs), crs, target, findings
         )
-    elif moved is given and _look_like_degrees(given):
+    elif not was_reprojected and _look_like_degrees(given):
         advice = (
             f"{sheet.name}: the coordinates look like degrees, but are not read so. If they are, "
             f"{_how_to_set_crs(sheet, target, LONGITUDE_LATITUDE)}."
         )
         findings.advise(advice)
-    if moved is not given and describe_crs(crs) != describe_crs(to_crs):
+    if was_reprojected and describe_crs(crs) != describe_crs(to_crs):
         findings.note(
             f"{sheet.name} was reprojected from {describe_crs(crs)} to {describe_crs(to_crs)}."
         )
-    return pd.Series(moved, index=shapes.index), target.crs or (to_crs.to_wkt() if to_crs else None)
+    final_crs = target.crs or (to_crs.to_wkt() if to_crs else None)
+    return pd.Series(moved, index=shapes.index), final_crs
 
 
 def _look_like_degrees(shapes: NDArray) -> bool:
     """Return whether all coordinates are within ±180, and span less than 10 units."""
     points = shapely.get_coordinates(shapes)
-    return len(points) > 0 and np.abs(points).max() <= 180 and np.ptp(points, axis=0).max() < 10
+    if not len(points):
+        return False
+    return np.abs(points).max() <= 180 and np.ptp(points, axis=0).max() < MAX_SPAN_DEG
 
 
 def _check_degrees(sheet: Sheet, shapes: NDArray, crs: CRS, target: Target) -> None:
@@ -119,7 +128,7 @@ def _check_signs(sheet: Sheet, shapes: NDArray, crs: CRS, target: Target) -> Non
     elif expected_crs.area_of_use and expected_crs.area_of_use.west < expected_crs.area_of_use.east:
         region = shapely.box(*expected_crs.area_of_use.bounds)
     else:
-        return
+        return  # The CRS has no area of use, or one that crosses the 180th meridian.
     expected_place = describe_crs(expected_crs) if target.footprint is None else "the lidar"
     margin_deg = NEAR_CRS_DEG if target.footprint is None else NEAR_LIDAR_DEG
     is_away = ~shapely.dwithin(region, shapes, margin_deg)
@@ -145,7 +154,9 @@ def _crs_for_distances(crs: CRS | None, shapes: NDArray) -> CRS | None:
     to_degrees = Transformer.from_crs(crs, LONGITUDE_LATITUDE, always_xy=True)
     longitude, latitude = to_degrees.transform(*np.median(points, axis=0))
     epsg_of_zone_1 = 32601 if latitude >= 0 else 32701
-    return CRS.from_epsg(epsg_of_zone_1 + int((longitude + 180) // 6) % 60)
+    # There are 60 zones of 6 degrees, counted eastward from 180 degrees west.
+    zones_after_first = int((longitude + 180) // 6) % 60
+    return CRS.from_epsg(epsg_of_zone_1 + zones_after_first)
 
 
 def _reproject(sheet: Sheet, shapes: NDArray, crs: CRS | None, to_crs: CRS | None) -> NDArray:
@@ -162,7 +173,8 @@ def _reproject(sheet: Sheet, shapes: NDArray, crs: CRS | None, to_crs: CRS | Non
 
     def move(xy: NDArray) -> NDArray:
         # A point outside the projection's domain comes back infinite: put it far off the lidar.
-        return np.nan_to_num(np.column_stack(transformer.transform(*xy.T)), posinf=1e9, neginf=-1e9)
+        moved = np.column_stack(transformer.transform(*xy.T))
+        return np.nan_to_num(moved, posinf=FAR_AWAY, neginf=-FAR_AWAY)
 
     return shapely.transform(shapes, move)
 
@@ -182,7 +194,7 @@ def _check_on_lidar(
     shapely.prepare(target.footprint)
     on_lidar = shapely.intersects(target.footprint, shapes)
     if not on_lidar.any() and not target.headers_hold():
-        return
+        return  # The lidar's headers are wrong, so the shapes may be right.
     is_swapped = ~on_lidar & shapely.intersects(target.footprint, swapped)
     min_distance = MIN_SWAP_DISTANCE if on_lidar.any() else 0
     is_swapped[is_swapped] = shapely.distance(target.footprint, shapes[is_swapped]) > min_distance

@@ -115,9 +115,8 @@ def from_corner_rows(
     """
     ids = sheet.text("plot_id")
     outlines = points.groupby(ids).agg(lambda corners: outline_of(corners.to_numpy()))
-    merged_cells = (
-        sheet.cells.mask(sheet.cells == "").groupby(ids.to_numpy()).transform("first").fillna("")
-    )
+    filled_cells = sheet.cells.mask(sheet.cells == "")
+    merged_cells = filled_cells.groupby(ids.to_numpy()).transform("first").fillna("")
     is_first = ~ids.duplicated()
     sheet = replace(sheet, cells=merged_cells).keep_rows(is_first)
     findings.note(f"{sheet.name} has a row for each corner of a plot.")

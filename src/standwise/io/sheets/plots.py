@@ -59,9 +59,9 @@ def read_plots(
     """
     findings = Findings()
     sheet = read_sheet(SheetFile(Path(path), columns or {}), PLOTS, findings)
-    tally = apply_programme_design(sheet, None, findings, needs_outlines=footprint is not None)
+    sample = apply_programme_design(sheet, None, findings, needs_outlines=footprint is not None)
     target = Target(crs=to_crs, footprint=footprint, headers_hold=headers_hold).of_command(crs)
-    plot_sheet = plots_of(tally.plots, target, findings, footprints=tally.footprints)
+    plot_sheet = plots_of(sample.plots, target, findings, footprints=sample.footprints)
     findings.raise_errors()
     return Survey(plot_sheet.plots, None, plot_sheet.crs, tuple(findings.notes))
 
@@ -76,7 +76,7 @@ def plots_of(
     """Check a plot sheet, and return its plots with their places and sizes.
 
     Anything that is wrong is recorded in the findings, and is missing in the result. ``footprints``
-    are those of a ``Tally``, and overrule the sizes of the plots that have them.
+    are those of a ``FieldSample``, and overrule the sizes of the plots that have them.
     """
     has_size = bool(default_area_m2 or sheet.columns.keys() & {"radius_m", "area_m2"})
     shapes, stated_crs = plot_shapes(sheet, target, has_size, findings)
@@ -146,6 +146,7 @@ def _cure_for_repeats(sheet: Sheet, repeated: pd.Series) -> str:
                 "Of several visits, keep the one nearest to the flight in [plots], as in "
                 f"{visit_setting(cells[header])}."
             )
+    # A column of codes, such as the stand, repeats its values. A measurement seldom does.
     codes = [header for header in distinguishing if cells[header].nunique() <= len(cells) / 2]
     if codes:
         both = f"[{toml_text(codes[0])}, {toml_text(id_header)}]"
@@ -176,7 +177,8 @@ def _areas(sheet: Sheet, drawn: pd.Series, default: float | None, findings: Find
         f"does not give the area that stands beside it. Correct one, or "
         f"{sheet.how_to_ignore('radius_m')}.",
     )
-    area = area.fillna(circle).fillna(drawn).fillna(default or math.nan)
+    for fallback in (circle, drawn, default or math.nan):
+        area = area.fillna(fallback)
     findings.errors += sheet.row_messages(
         area.notna() & ~area.between(MIN_PLOT_AREA_M2, MAX_PLOT_AREA_M2),
         "plot_id",

@@ -2,6 +2,10 @@
 
 Each function passes the sheet on to the module of its programme, and leaves any other sheet as it
 is.
+
+The programmes are the US Forest Inventory and Analysis (FIA), the Forest Vegetation Simulator (FVS)
+and the National Ecological Observatory Network (NEON). ``sampled_plots`` and ``trees_of_visits``
+run before the user's setting ``where`` chooses rows. The two ``published_`` steps run after it.
 """
 
 from standwise.io.sheets import fia, fvs_trees, neon
@@ -13,7 +17,7 @@ from standwise.units import BREAST_HEIGHT_M
 
 
 def sampled_plots(sheet: Sheet, findings: Findings) -> Sheet:
-    """Leave out the visits without a whole tally, which would otherwise count as empty ground."""
+    """Leave out the visits that were not fully measured, lest they count as empty ground."""
     if sheet.convention is FIA_PLOTS:
         return fia.sampled_plots(sheet, findings)
     if sheet.convention is NEON_PLOTS:

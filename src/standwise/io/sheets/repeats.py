@@ -57,6 +57,14 @@ MIN_PASTED_SURPRISE = 25.0
 MIN_DISTINCT_ROWS_IN_RUN = 6
 MIN_DISTINCT_ROWS_DOUBLED = 14
 """With this many different rows, it is no accident if each comes an even number of times."""
+MIN_SHARE_REMEASURED = 0.3
+"""A second visit repeats about half of a plot's rows. Forks repeat less than this share."""
+MIN_SHARE_DOUBLED = 0.4
+"""A plot that was entered twice has repeats on half of its rows, and so on more than this."""
+MIN_ROWS_OF_OTHER_VISIT, MIN_SHARE_OF_OTHER_VISIT = 2, 0.2
+"""Fewer of a plot's rows with another date, or a smaller share of them, may be slips."""
+MIN_GROUPS_COMPARED, MAX_MEAN_SQUARE, MAX_CHANCE = 3, 0.3, 1e-5
+"""The limits of the test in ``_has_same_trees``. They are strict, as every column is tested."""
 
 
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
@@ -150,7 +158,9 @@ def _find_other_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> tu
     is_other_visit = visits.notna() & _differs_from_first(visits, plots)
     if is_other_visit.any() and (dates := as_dates(sheet.text("visit"))) is not None:
         is_other_visit &= (dates - dates.groupby(plots).transform("first")).abs() >= ONE_VISIT
-    is_settled = is_other_visit.any() or (sheet.convention and "visit" in sheet.columns)
+    # The other columns need no search if a visit was found, or a programme defines the column.
+    has_programme_visits = sheet.convention is not None and "visit" in sheet.columns
+    is_settled = is_other_visit.any() or has_programme_visits
     if not is_settled:
         for header in sheet.unread:
             cells = sheet.cells[header]
@@ -171,7 +181,9 @@ def _splits_a_plot(values: pd.Series, plots: pd.Series) -> bool:
     """
     counts = values.groupby(plots).value_counts().groupby(level=0).agg(["max", "sum"])
     other_rows = counts["sum"] - counts["max"]
-    return bool(((other_rows >= 2) & (other_rows >= 0.2 * counts["sum"])).any())
+    are_several = other_rows >= MIN_ROWS_OF_OTHER_VISIT
+    are_many = other_rows >= MIN_SHARE_OF_OTHER_VISIT * counts["sum"]
+    return bool((are_several & are_many).any())
 
 
 def _separates_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> bool:
@@ -191,6 +203,7 @@ def _separates_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) ->
                 return True
         elif _VISIT_HEADER.fullmatch(name) and _splits_a_plot(cells[cells != ""], plots):
             return values_per_plot.max() <= MAX_VISITS
+    # With tree numbers, each must come only once for each value, and with a similar diameter.
     if tags.notna().any():
         tags_with_values = pd.concat([tags, cells], axis=1)[tags.notna()]
         separates_repeated_tags = not tags_with_values.duplicated().any()
@@ -212,12 +225,12 @@ def _has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
     gaps = first.mean() - second.mean()
     variances = first.var() / first.size() + second.var() / second.size()
     gaps, variances = gaps[variances > 0], variances[variances > 0]
-    if len(gaps) < 3:
+    if len(gaps) < MIN_GROUPS_COMPARED:
         return False
     # The median gap is the growth. For different trees, these squares would average about 1.
     squares = (gaps - gaps.median()) ** 2 / variances
     lower_tail_probability = chdtr(len(squares) - 1, squares.sum())
-    return squares.mean() < 0.3 and lower_tail_probability < 1e-5
+    return squares.mean() < MAX_MEAN_SQUARE and lower_tail_probability < MAX_CHANCE
 
 
 def _is_remeasured(tags: pd.Series, trees: pd.DataFrame, allow_identical: bool = True) -> bool:
@@ -232,13 +245,12 @@ def _is_remeasured(tags: pd.Series, trees: pd.DataFrame, allow_identical: bool =
         return False
     if not allow_identical and (pairs["before"] == pairs["after"]).mean() > 0.5:
         return False
-    # A second visit repeats about half of a plot's rows, and forks repeat only a few.
     plots = trees["plot_id"][pairs.index]
     pairs_in_plot = plots.map(plots.value_counts())
     rows_in_plot = plots.map(trees["plot_id"].value_counts())
     # Plot means are removed, since any two trees of one plot tend to be alike.
     deviations = np.log(pairs) - np.log(pairs).groupby(plots).transform("mean")
-    deviations = deviations[pairs_in_plot > 0.3 * rows_in_plot]
+    deviations = deviations[pairs_in_plot > MIN_SHARE_REMEASURED * rows_in_plot]
     return (
         len(deviations) >= MIN_REMEASURED_TREES
         and deviations.std().min() > 0
@@ -285,7 +297,7 @@ def _ask_about_double_entries(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series
         # If forks share a number in this sheet, two of their stems may be equal by chance. A repeat
         # then counts only where nearly half of the plot's rows are repeats.
         has_forks = (tags.duplicated() & is_tagged & ~repeats_diameter).any()
-        is_plot_doubled = repeats_diameter.groupby(plots).transform("mean") > 0.4
+        is_plot_doubled = repeats_diameter.groupby(plots).transform("mean") > MIN_SHARE_DOUBLED
         is_exact_copy = row_codes.duplicated() & (not has_forks)
         is_second_entry = repeats_diameter & (is_plot_doubled | is_exact_copy)
         if is_second_entry.any():
@@ -316,8 +328,12 @@ def _in_pasted_run(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
     triples = [codes, codes.shift(-1, fill_value=-1), codes.shift(-2, fill_value=-1)]
     lag = position - position.groupby(triples).transform("first")
     # The last two rows of a run start no repeated triple, so they take the lag of the row before.
-    lag = lag.where(lag > 0).groupby(plots).ffill(limit=2).fillna(0).astype(int)
-    lag = lag.where(codes.to_numpy() == codes.to_numpy()[position - lag], 0)
+    carried_lag = lag.where(lag > 0).groupby(plots).ffill(limit=2)
+    lag = carried_lag.fillna(0).astype(int)
+    # A carried lag holds only if the row does equal the one that far back.
+    repeats_earlier_row = codes.to_numpy() == codes.to_numpy()[position - lag]
+    lag = lag.where(repeats_earlier_row, 0)
+    # Consecutive rows with the same lag form one run.
     run_numbers = (lag != lag.shift()).cumsum()[lag > 0]
 
     # A row matches by chance with a probability equal to its share of the plot's rows. The surprise

@@ -33,6 +33,8 @@ _DATE_FORMATS = (
     "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y",
     "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%B %Y", "%b %Y",
 )  # fmt: skip
+_WHOLE_VISITS, _LAST_VISIT, _TREES_OF_VISIT = 1, 2, 3
+"""The three steps of ``select_rows``, in their order."""
 
 
 def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
@@ -54,9 +56,10 @@ def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
 
     def step(name: str) -> int:
         if where[name] == LATEST:
-            return 2
+            return _LAST_VISIT
         header = _resolve_header(sheet, name, setting)
-        return 3 if _varies_within_visits(sheet, header, visit_headers) else 1
+        picks_trees = _varies_within_visits(sheet, header, visit_headers)
+        return _TREES_OF_VISIT if picks_trees else _WHOLE_VISITS
 
     for name in sorted(where, key=step):
         header = _resolve_header(sheet, name, setting)
@@ -118,6 +121,7 @@ def as_dates(cells: pd.Series) -> pd.Series | None:
     texts = pd.Series([text for text in cells.unique() if re.search(r"\d", text)], dtype=str)
     if texts.empty:
         return None
+    # Plain numbers are dates only under a header such as "date", "Datum" or "data".
     if "dat" in name_key(str(cells.name)) and texts.str.fullmatch(_SPREADSHEET_DAY).all():
         return pd.to_datetime(pd.to_numeric(cells, errors="coerce"), unit="D", origin="1899-12-30")
     days = texts.str.replace(_TIME_OR_DECIMAL, "", regex=True)
@@ -131,8 +135,12 @@ def as_dates(cells: pd.Series) -> pd.Series | None:
             readings.append(times)
     if not readings:
         return None
-    best = min(readings, key=lambda times: (times.isna().sum(), (times - times.min()).mean()))
-    return best.set_axis(texts).reindex(cells).set_axis(cells.index)
+
+    def unread_cells_and_spread(times: pd.Series) -> tuple[int, pd.Timedelta]:
+        return times.isna().sum(), (times - times.min()).mean()
+
+    date_by_text = min(readings, key=unread_cells_and_spread).set_axis(texts)
+    return date_by_text.reindex(cells).set_axis(cells.index)
 
 
 def _resolve_header(sheet: Sheet, name: str, setting: str) -> str:

@@ -58,6 +58,7 @@ def read_stands(
     by which stands are totalled.
     """
     sheet = _read_polygons(source, STANDS, findings)
+    # An empty name matches no column, and so gives the message that lists the columns.
     headers = [
         _header_for_setting(sheet, name, "id", target) for name in as_list(id_column) or [""]
     ]
@@ -116,7 +117,7 @@ def _make_valid(shapes: pd.Series) -> pd.Series:
     # Unlike the default method, this one keeps the area that overlapping parts share.
     valid[broken] = shapely.make_valid(valid[broken], method="structure", keep_collapsed=False)
     mixed = shapely.get_type_id(valid) == shapely.GeometryType.GEOMETRYCOLLECTION
-    valid[mixed] = shapely.buffer(valid[mixed], 0)
+    valid[mixed] = shapely.buffer(valid[mixed], 0)  # This drops a collection's lines and points.
     valid[~(shapely.area(valid) > 0)] = None
     return pd.Series(valid, index=shapes.index)
 
@@ -188,7 +189,8 @@ def _note_overlaps(name: str, stands: gpd.GeoDataFrame, unit: float, findings: F
     """Note the stands that share more than a sliver. ``unit`` is that of the CRS, in metres."""
     shapes = stands.geometry.to_numpy()
     # Pairs are named in the order of the file.
-    first, second = np.unique(np.sort(overlaps(shapes), axis=1), axis=0).T
+    ordered_pairs = np.sort(overlaps(shapes), axis=1)
+    first, second = np.unique(ordered_pairs, axis=0).T
     shared_m2 = shapely.area(shapely.intersection(shapes[first], shapes[second])) * unit**2
     is_noted = shared_m2 > SLIVER_M2
     ids = stands["stand_id"].to_numpy()

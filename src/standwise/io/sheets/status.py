@@ -96,7 +96,8 @@ def live_trees(
         if code in live_by_code:
             return live_by_code[code]
         if quantity != "status" and unaccented_key(code) in YES_WORDS | NO_WORDS:
-            return (unaccented_key(code) in YES_WORDS) == (quantity == "live")
+            says_yes = unaccented_key(code) in YES_WORDS
+            return says_yes if quantity == "live" else not says_yes
         live_by_words = is_live(cell)
         return live_by_code.get(ANY_OTHER) if live_by_words is None else live_by_words
 
@@ -112,6 +113,6 @@ def live_trees(
         "is neither live nor dead. Write one of those words, or list the crew's codes in [trees], "
         'as in live = ["1", ""] and dead = ["2"].',
     )
-    return cells.map({cell: value is not False for cell, value in live_by_cell.items()}).astype(
-        bool
-    )
+    # An unknown status has its error, and counts as live so that the other checks can go on.
+    counts_as_live = {cell: value is not False for cell, value in live_by_cell.items()}
+    return cells.map(counts_as_live).astype(bool)

@@ -65,6 +65,10 @@ _CODE_SUFFIX = re.compile(r"(cd|cod|code|class|classe|klasse|flag|type)$")
 _EARLIER_VISIT = re.compile(r"prev|prior|former|^old|old$|initial|anterior|precedent|vorher|vorig")
 _WEAK_WORDS = {"d", *GONE_WORDS, *DRY_WORDS}
 """These mean dead only in a column that is named for the status."""
+LAST_SHORT_YEAR = 60
+"""A year of two digits is after 2000 up to this, and before 2000 above it."""
+MIN_CALENDAR_YEAR = 1900
+"""A smaller number in a header is that of a visit."""
 
 
 def with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
@@ -83,6 +87,7 @@ def with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
     candidates = status_columns(sheet, by_name=not quantity)
     headers, doubt = _columns_of_diameter_year(sheet, list(candidates))
     certain = next((header for header in headers if candidates[header]), None)
+    # A sure column is read unasked, unless the sheet has another status or the year is in doubt.
     if certain and not (quantity or doubt):
         findings.advise(f"{sheet.name}: '{certain}' is read as the trees' status.")
         return sheet.with_quantity(candidates[certain], certain)
@@ -153,7 +158,7 @@ def _year_in(header: str) -> int:
     numbers = re.findall(r"\d+", without_breast_height)
     years = [int(number) for number in numbers if len(number) == 4]
     short_years = [int(number) for number in numbers if len(number) == 2]
-    years += [year + (1900 if year > 60 else 2000) for year in short_years]
+    years += [year + (1900 if year > LAST_SHORT_YEAR else 2000) for year in short_years]
     years += [int(number) for number in numbers if len(number) == 1]
     return years[0] if years else 0
 
@@ -177,7 +182,7 @@ def _columns_of_diameter_year(sheet: Sheet, headers: list[str]) -> tuple[list[st
     if undated := [header for header in headers if not _year_in(header)]:
         return undated, ""
     # A lone status is accepted, unless it and the diameters name different calendar years.
-    if len(headers) == 1 and not (year > 1900 and _year_in(headers[0]) > 1900):
+    if len(headers) == 1 and min(year, _year_in(headers[0])) <= MIN_CALENDAR_YEAR:
         return headers, ""
 
     def rank(header: str) -> tuple[bool, int]:
@@ -250,7 +255,7 @@ def _is_named_as_status(header: str, codes: list[str]) -> bool:
 
 
 def _dead_codes(codes: list[str], is_named: bool) -> list[str]:
-    """Return the codes that mean dead. Weak words count only if the column is named as a status."""
+    """Return the codes that mean dead. "D", "cut" and "dry" do so only under a status's name."""
     dead = [code for code in codes if is_live(code) is False]
     return [code for code in dead if is_named or unaccented_key(code) not in _WEAK_WORDS]
 
@@ -258,7 +263,7 @@ def _dead_codes(codes: list[str], is_named: bool) -> list[str]:
 def _is_likely_status(sheet: Sheet, header: str, codes: list[str], by_name: bool) -> bool:
     """Return whether a column is enough like a status to ask the user about it."""
     column, name = sheet.cells[header], _undated_name(header)
-    if len(codes) > max(MAX_STATUS_CODES, len(column) / 2):
+    if len(codes) > max(MAX_STATUS_CODES, len(column) / 2):  # These are ids or measurements.
         return False
     is_named = by_name and _is_named_as_status(header, codes)
     if _dead_codes(codes, is_named):
@@ -302,7 +307,7 @@ def _code_settings(column: pd.Series) -> str:
         live = [code for code in codes if unaccented_key(code).startswith(("l", "v"))]
         dead = [code for code in codes if unaccented_key(code).startswith(("d", "m"))]
     if not (live and dead and {*live, *dead} >= {*codes}):
-        live, dead = ["1"], ["2"]
+        live, dead = ["1"], ["2"]  # No guess covers all the codes, so an example is shown.
     live_list, dead_list = (
         ", ".join(map(toml_text, group[:MAX_CODES_LISTED])) for group in (live, dead)
     )

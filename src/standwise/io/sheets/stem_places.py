@@ -21,6 +21,11 @@ MAX_STEM_DISTANCE_M = 200.0
 DEGREES_PER_GRAD = 0.9
 MIN_SHARE_OVER_360 = 0.03
 """Azimuths are in grads if this share is over 360. In grads, about a tenth of them are."""
+OUTER_STEM_QUANTILE = 0.95
+MIN_OUTER_RADII, MAX_OUTER_RADII = 0.6, 1.4
+"""In the right unit, the stem at that quantile of distance is this many radii from the centre."""
+LOW_OFFSET_QUANTILE = 0.05
+"""Offsets are from the centre if this quantile is negative. A single stray minus is not enough."""
 
 
 def stem_places(
@@ -45,7 +50,9 @@ def stem_places(
         azimuth *= sheet.columns["azimuth_deg"].factor or guessed_factor
         distance = distance.where(distance >= 0)
         distance *= _unit_in_metres(sheet, "distance_m", distance / radius_m, problems)
-        offsets = distance * 1j * np.exp(-1j * np.radians(azimuth.where(azimuth.abs() <= 360)))
+        azimuth = azimuth.where(azimuth.abs() <= 360)
+        # Start due north, which is 1j, and turn clockwise by the azimuth.
+        offsets = distance * 1j * np.exp(-1j * np.radians(azimuth))
     elif sheet.geometry is not None:
         points = shapely.centroid(pd.Series(sheet.geometry, dtype=object).reindex(trees.index))
         offsets = _offsets_from_map(sheet, points, plot_of_tree, plots, problems)
@@ -54,11 +61,10 @@ def stem_places(
         if np.hypot(x, y).median() > MAX_STEM_DISTANCE_M:
             points = pd.Series(shapely.points(x.fillna(0), y.fillna(0)), trees.index)
             offsets = _offsets_from_map(sheet, points, plot_of_tree, plots, problems)
-        elif min(x.quantile(0.05), y.quantile(0.05)) < 0:
+        elif min(x.quantile(LOW_OFFSET_QUANTILE), y.quantile(LOW_OFFSET_QUANTILE)) < 0:
             # Offsets from the centre are often negative, and those from a corner are not.
-            offsets = (x + 1j * y) * _unit_in_metres(
-                sheet, "x", np.hypot(x, y) / radius_m, problems
-            )
+            metres_per_unit = _unit_in_metres(sheet, "x", np.hypot(x, y) / radius_m, problems)
+            offsets = (x + 1j * y) * metres_per_unit
         elif x.notna().any():
             problems.errors.append(
                 f"{sheet.name}: the stems' x and y are not from the plot's centre."
@@ -69,7 +75,8 @@ def stem_places(
     findings.notes += problems.notes
     offsets = offsets.where(offsets.abs() < MAX_STEM_DISTANCE_M)
     # A sheet may only repeat the plot's own position on each of its rows.
-    offsets = offsets.where(offsets.groupby(trees["plot_id"]).transform("nunique") > 1).dropna()
+    places_in_plot = offsets.groupby(trees["plot_id"]).transform("nunique")
+    offsets = offsets[places_in_plot > 1].dropna()
     columns = {"east_m": offsets.to_numpy().real, "north_m": offsets.to_numpy().imag}
     return pd.DataFrame(columns if len(offsets) else {}, offsets.index).reindex(trees.index)
 
@@ -84,7 +91,7 @@ def _unit_in_metres(sheet: Sheet, quantity: str, in_radii: pd.Series, problems: 
     if column.factor or not sheet.filled(quantity).any():
         return column.factor or np.nan
     for unit, factor in (("metres", 1.0), ("feet", FOOT_M)):
-        if 0.6 < factor * in_radii.quantile(0.95) < 1.4:
+        if MIN_OUTER_RADII < factor * in_radii.quantile(OUTER_STEM_QUANTILE) < MAX_OUTER_RADII:
             problems.advise(f"{sheet.name}: by the plots' size, '{column.header}' is in {unit}.")
             return factor
     problems.errors.append(sheet.unit_question(quantity))

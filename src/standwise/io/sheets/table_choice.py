@@ -204,6 +204,7 @@ def _sort_tree_tables(
     seen_plots = set(ids)
     known_plots = set(plots.text("plot_id")) if plots else set()
     for other in others:
+        # FVS's tables of the sampling design add columns, and are never rivals.
         if re.search("standinit|plotinit", name_key(other.source.title)):
             if is_design_table(other):
                 added.append(other)
@@ -214,7 +215,9 @@ def _sort_tree_tables(
         if is_main_named and (_is_superseded(main, other, shared_plots) or has_only_unknown_plots):
             continue
         # A long list may break off in the middle of a plot, and go on in the next table.
-        resumes_last_plot = shared_plots == set(previous_ids.tail(1)) == {ids.iloc[0]}
+        first_plot = {ids.iloc[0]}
+        resumes_last_plot = shared_plots == first_plot and set(previous_ids.tail(1)) == first_plot
+        # Two tables of one and the same plot are more likely two versions of it.
         is_split_list = resumes_last_plot and len(seen_plots | set(ids)) > 1
         if not shared_plots or (is_split_list and not _is_copy(main, other)):
             added.append(other)
@@ -238,7 +241,9 @@ def _is_superseded(main: Sheet, other: Sheet, shared_plots: set[str]) -> bool:
     if not shared_plots:
         return False
     min_plots = MIN_SHARE_OF_SUMMARISED_PLOTS * main.text("plot_id").nunique()
-    is_summary = len(shared_plots) == len(other.cells) >= min_plots > 1
+    has_one_row_per_plot = len(other.cells) == len(shared_plots)
+    # With a single plot, one row could as well be one more tree.
+    is_summary = has_one_row_per_plot and len(shared_plots) >= min_plots and min_plots > 1
     is_old = bool(_SUPERSEDED_TITLE.search(unaccented_key(other.source.title)))
     return is_old or _title_says_dead(other) or is_summary or _is_copy(main, other)
 

@@ -52,6 +52,8 @@ MAX_ZIP_DEPTH = 3
 PreferredTables = Sequence[Sequence[str]]
 """Sets of table names, in order of preference. Each set starts with its main table. If a file has
 records in a main table, only that set is read, and not the programme's whole database."""
+SAMPLED_LINES, SAMPLED_CHARACTERS = 200, 50_000
+"""The separator of a text file is detected from at most this much of its start."""
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,11 @@ def _require_file(path: Path, limit_mb: int) -> None:
 def _read_text(source: SheetFile, max_rows: int) -> RawTable:
     """Read a delimited text file, detecting its encoding and separator unless they are given."""
     raw = source.path.read_bytes()
+    # Many lines may turn out to be empty, so the exact limit is applied later.
     if raw.count(b"\n") > 2 * max_rows:
         raise too_many_rows(source, max_rows)
     lines = io.StringIO(_decode(source, raw), newline=None)
-    sample = "".join(islice(filter(str.strip, lines), 200))[:50_000]
+    sample = "".join(islice(filter(str.strip, lines), SAMPLED_LINES))[:SAMPLED_CHARACTERS]
     separator, quote = _detect_dialect(source, sample)
     lines.seek(0)
     rows: list[list[str]] = []
@@ -314,6 +317,7 @@ def _read_layers(
                 # A licence or a legend that comes with a map need not be a readable table.
                 if not (has_polygons or suffix == ".txt" or source.part):
                     raise
+        # A zip of polygons is a map, whose other tables are not records that could be lost.
         if not (has_polygons or source.part):
             _refuse_unreadable_members(source, members)
         # FIA's download has a file for each table, such as RI_TREE.csv.
@@ -366,6 +370,7 @@ def _read_layer(source: SheetFile, dataset: str, layer: str, max_rows: int) -> R
         on_invalid="fix",
     )  # fmt: skip
     geometry = frame.pop("geometry") if info["geometry_type"] else None
+    # A GeoPackage keeps its column of feature ids apart, and that may be the user's stand id.
     if info["fid_column"] and info["fid_column"] not in frame:
         frame[info["fid_column"]] = frame.index
     if "KML" in info["driver"]:

@@ -77,7 +77,9 @@ def read_trees(
     )
     if len(trees):
         check_repeats(sheet, trees, findings)
-    return trees.join(design)[trees["dbh_cm"].notna() & (trees["plot_id"] != "")]
+    # Each row that is dropped here has had its error or note.
+    is_usable = trees["dbh_cm"].notna() & (trees["plot_id"] != "")
+    return trees.join(design)[is_usable]
 
 
 def _read_plot_ids(sheet: Sheet, known: Collection[str] | None, findings: Findings) -> pd.Series:

@@ -28,6 +28,7 @@ MAX_ACCESS_CODES = 6
 MIN_PLOTS_WITH_ONE_CODE = 5
 """Under an unknown header, so many plots with trees must share a code for another to stand out."""
 MAX_CODE_LENGTH = 2
+"""Longer text under an unknown header is a name or a remark, and not a code."""
 
 _MEASURED = (
     "visit|measur|sampl|survey|cruis|mesur|invent|aufgenommen|gemessen|medid|reach|assess|besucht"
@@ -134,7 +135,9 @@ def _ask_about_remarks(sheet: Sheet, empty_ids: pd.Series) -> list[str]:
         cells = sheet.cells.loc[empty_ids.notna(), header]
         words = cells.map(without_zero_decimals).map(unaccented_key).astype(str)
         is_flag = _MEASURED_HEADER.fullmatch(unaccented_key(header))
-        marked = cells.map(_says_not_measured).astype(bool) | (words.isin(NO_WORDS) & bool(is_flag))
+        marked = cells.map(_says_not_measured).astype(bool)
+        if is_flag:
+            marked |= words.isin(NO_WORDS)
         if marked.any():
             exclusion = _exclusion_setting(empty_ids[marked.index[marked]])
             return sheet.row_messages(
@@ -180,7 +183,9 @@ def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
             )
         elif header in date_headers:
             is_blank = codes.str.lower().isin(MISSING)
-            marked = is_blank & is_empty & (not is_blank[~is_empty].any())
+            # A missing date means something only if every plot with trees has one.
+            others_are_dated = not is_blank[~is_empty].any()
+            marked = is_blank & is_empty & others_are_dated
             setting = _exclusion_setting(sheet.text("plot_id")[marked])
             cure = (
                 f"If it was not measured, set {setting}; if it was found empty, fill in its visit."

@@ -65,8 +65,13 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
     if plots is None or not all("plot_id" in sheet.columns for sheet in (trees, plots)):
         return trees
     tree_headers, plot_headers = _latest_columns(trees), _chosen_visit_columns(plots)
-    if not tree_headers and (not plot_headers or trees.convention or _chosen_visit_columns(trees)):
-        return trees
+    # Unless the trees ask for "latest", they follow only a visit that was chosen for the plots.
+    # Even then, a programme's own keys or a visit that is named for the trees come first.
+    if not tree_headers:
+        if not plot_headers:
+            return trees
+        if trees.convention or _chosen_visit_columns(trees):
+            return trees
     ids = as_spelled_in(trees.text("plot_id"), plots.text("plot_id"))
     match = _best_match(trees, tree_headers, plots, plot_headers, ids)
     if match is None:
@@ -76,9 +81,11 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
             )
         return trees
     trees.consulted.add(match.tree_header)
+    # How much later each tree was measured than its plot's visit. A gap of 1 is another visit.
     visits_later = match.tree_visits - ids.map(match.visit_by_plot)
     # If the user chose no visit of the plots, trees that are later than their plot's date stay.
     is_other_visit = visits_later.abs() >= 1 if plot_headers else visits_later <= -1
+    # These trees' plots would be left with no trees at all.
     is_plot_emptied = is_other_visit & ~ids.isin(ids[~is_other_visit])
     # Where no plot was measured twice, an earlier date is likelier a slip than a clearing.
     has_remeasured_plots = (is_other_visit & ~is_plot_emptied).any()
@@ -199,7 +206,7 @@ def _match_visits(
     if scale is None:
         return None
     plot_rows["visit"] = scale.plot_visits
-    rows_in_use = plot_rows[: len(plots.cells)]
+    rows_in_use = plot_rows[: len(plots.cells)]  # The rows that were left out come after these.
     tree_rows = pd.DataFrame({"plot": ids, "tree_visit": scale.tree_visits, "row": ids.index})
     pairs = tree_rows.merge(plot_rows, on="plot")
     listed_rows = pairs.loc[(pairs["tree_visit"] - pairs["visit"]).abs() < 1, "row"]

@@ -47,7 +47,7 @@ def _add(assembly: Assembly) -> None:
         "Volume (the whole stem, inside bark), biomass and carbon are by the US national equations "
         f"(Westfall et al. 2024), for {f'ecoregion {regions}' if regions else 'the whole nation'}.",
     )
-    if not np.isnan(equations.scott).all():
+    if not np.isnan(equations.scott_coefficients).all():
         assembly.sources.append(
             "Board feet are by Scott (1979), as FIA gives them in the Northeast."
         )
