@@ -288,3 +288,29 @@ def test_a_mean_size_that_is_missed_is_explained(raster, tmp_path, options, why)
         roads = (shapely.LineString([(x, -9), (x, 900)]) for x in range(500, 6000, 500))
         options = options | {"lines": layer(tmp_path / "roads.gpkg", *roads)}
     assert why in standwise.delineate(raster, tmp_path, **options).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("design", "extent_m"),
+    [
+        # FIA's outer subplots have a radius of 24 ft, and lie 120 ft from the centre.
+        ({"CN": 7, "STATECD": 26, "COUNTYCD": 3, "PLOT": 1, "INVYR": 2020}, 144 * 0.3048),
+        # NEON's quadrants make up a square of 40 m, whether or not the sampled ones are listed.
+        ({"plotID": "A", "totalSampledAreaTrees": 800, "subplotsSampled": "21|41"}, 20 * 2**0.5),
+        ({"plotID": "A", "totalSampledAreaTrees": 800}, 20 * 2**0.5),
+    ],
+)
+def test_new_plots_keep_off_a_programmes_subplots(raster, tmp_path, design, extent_m):
+    centre = np.array([WEST + 1010, NORTH - 410])
+    pd.DataFrame([design | {"x": centre[0], "y": centre[1]}]).to_csv(
+        tmp_path / "old.csv", index=False
+    )
+    # A plot of 9 m fits in each of these 7 by 7 cells, so every cell that is clear gets one.
+    mask = layer(tmp_path / "mask.gpkg", shapely.box(940, 340, 1080, 480))
+    offsets = np.arange(-60, 61, 20)
+    clear_count = int((np.hypot(offsets, offsets[:, None]) >= extent_m + 9).sum())
+    options = {"mask": mask, "existing": tmp_path / "old.csv", "radius_m": 9}
+    results = standwise.plan(raster, tmp_path / "plan", clear_count, **options)
+    planned = results.tables["planned_plots"]
+    assert cdist(planned[["x", "y"]], [centre]).min() >= extent_m + 9
+    np.testing.assert_allclose(planned["probability"], 1)

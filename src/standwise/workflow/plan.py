@@ -24,9 +24,12 @@ from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.outputs import write_points, write_tables
 from standwise.io.sheets.columns import PLOTS
+from standwise.io.sheets.conventions import NEON_PLOTS
 from standwise.io.sheets.lines import read_lines
+from standwise.io.sheets.neon_design import QUADRANT_M2, QUADRANTS, subplot_square
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.plots import plots_of
+from standwise.io.sheets.programme_design import apply_programme_design
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
@@ -217,12 +220,24 @@ def _check_distances(**distances_m: float | None) -> None:
 
 
 def _read_existing(path: str | Path | None, target: Target, findings: Findings) -> pd.DataFrame:
-    """Read each plot's ``x``, ``y``, ``area_m2`` and ``outline``. The sheet needs no sizes."""
+    """Read each plot's ``x``, ``y``, ``area_m2`` and ``outline``. The sheet needs no sizes.
+
+    The plots of FIA and NEON get the outlines of their programme's design.
+    """
     columns = ["x", "y", "area_m2", "outline"]
     if path is None:
         return pd.DataFrame(columns=columns, dtype=float)
     sheet = read_sheet(SheetFile(Path(path)), PLOTS, findings)
-    return plots_of(sheet, target, findings, default_area_m2=DEFAULT_PLOT_AREA_M2).plots[columns]
+    # A plot whose exact outline is unknown must not be left out, as new plots have to keep off it.
+    design = apply_programme_design(sheet, None, findings, needs_outlines=False)
+    footprints = design.footprints
+    if footprints is not None and sheet.convention is NEON_PLOTS:
+        # Where the sheet does not say which quadrants were sampled, keep off all four.
+        all_quadrants = subplot_square(min(QUADRANTS), len(QUADRANTS) * QUADRANT_M2)
+        outlines = [outline or all_quadrants for outline in footprints["outline"]]
+        footprints = footprints.assign(outline=outlines)
+    plot_sheet = plots_of(design.plots, target, findings, DEFAULT_PLOT_AREA_M2, footprints)
+    return plot_sheet.plots[columns]
 
 
 def _usual_radius_m(old: pd.DataFrame, grid: Grid) -> float:
