@@ -6,8 +6,8 @@ and saved models call the second kind ``"size"``.
 
 ``ATTRIBUTES`` holds the standard attributes. A project can also name a *part* of one, which counts
 only some trees, as in ``stems:softwood:26-36`` or ``understorey_volume``. The standard attribute is
-then the part's *root*. A name is parsed once, into an ``Attribute``, and all later steps read that
-record.
+then the part's *root*, and each text after a colon is a *selector*. A name is parsed once, into an
+``Attribute``, and all later steps read that record.
 """
 
 import re
@@ -83,7 +83,8 @@ class Attribute:
     @property
     def needs_tall_trees(self) -> bool:
         """Whether a low canopy holds none of it, as with sawlogs or a class of thick trees."""
-        return self.is_timber or self.trees.dbh_cm[0] > 0
+        min_dbh_cm, _ = self.trees.dbh_cm
+        return self.is_timber or min_dbh_cm > 0
 
     @property
     def is_narrowed(self) -> bool:
@@ -98,8 +99,9 @@ class Attribute:
         >>> replace(ATTRIBUTES["stems"], per_tree=None).measure("us").total_unit
         'trees'
         """
-        counts = "trees" if root_of(self.name, ATTRIBUTES) is ATTRIBUTES["stems"] else ""
-        return measure_in(system if self.is_converted else "metric", self.label, self.unit, counts)
+        is_stems = root_of(self.name, ATTRIBUTES) is ATTRIBUTES["stems"]
+        shown_system = system if self.is_converted else "metric"
+        return measure_in(shown_system, self.label, self.unit, counts="trees" if is_stems else "")
 
 
 def timber(name: str, label: str, whole: str | None = None, split: str | None = None) -> Attribute:
@@ -117,6 +119,7 @@ def timber(name: str, label: str, whole: str | None = None, split: str | None = 
 
 
 def _board_feet(log_rule: str) -> Attribute:
+    """Return the attribute for the board feet that one log rule gives."""
     name = f"board_feet_{log_rule.lower()}"
     label = f"Board feet, {log_rule}"
     return Attribute(name, label, "amount", "bd ft/ha", per_tree=name, is_timber=True)
@@ -148,8 +151,13 @@ ATTRIBUTES: dict[str, Attribute] = {
 """The standard attributes, by name. Each is estimated by default if the trees have its column."""
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
-_DIAMETER_RANGE = re.compile(rf"{_NUMBER}-{_NUMBER}|>=?{_NUMBER}|{_NUMBER}[-+]|[<-]{_NUMBER}")
-"""The four forms of a range: ``26-36``; ``>41``; ``41+`` or ``41-``; and ``<10`` or ``-10``."""
+_RANGE_FORMS = (
+    rf"{_NUMBER}-{_NUMBER}",  # 26-36
+    rf">=?{_NUMBER}",  # >41
+    rf"{_NUMBER}[-+]",  # 41+ or 41-
+    rf"[<-]{_NUMBER}",  # <10 or -10
+)
+_DIAMETER_RANGE = re.compile("|".join(_RANGE_FORMS))
 
 
 def root_of(name: str, table: Mapping[str, Attribute]) -> Attribute | None:
@@ -206,7 +214,9 @@ def part_named(
         weight=name.replace(root.name, root.weight, 1) if root.weight else None,
         is_stock=False,
         trees=trees,
+        # Snags are no part of the live trees' amount, and a part's tree mean may exceed the root's.
         whole=root.name if trees.live and not root.is_size else None,
+        # The two layers add up to the whole, which freely chosen selectors need not do.
         split=None if selectors else "layers",
     )
 

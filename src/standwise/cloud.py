@@ -93,6 +93,7 @@ class Box(NamedTuple):
 
     def snapped(self, step: int) -> "Box":
         """Return the smallest box around this one whose edges are multiples of the step."""
+        # Adding step - 1 makes the right and bottom edges round up.
         edges = (self.left, self.top, self.right + step - 1, self.bottom + step - 1)
         return Box(*(edge // step * step for edge in edges))
 
@@ -114,7 +115,9 @@ class Box(NamedTuple):
         """Return the smallest grid that covers the whole box."""
         corners = [self.left, self.top, self.right - 1, self.bottom - 1]
         west, top, east, bottom = cell_of(np.array(corners), cell_m).tolist()
-        return Grid(crs, cell_m, west, -top, bottom - top + 1, east - west + 1, unit_m)
+        rows, columns = bottom - top + 1, east - west + 1
+        # Ticks count southward, and a grid's north edge counts northward.
+        return Grid(crs, cell_m, west, north=-top, rows=rows, columns=columns, unit_m=unit_m)
 
 
 def cell_edges(grid: Grid) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -128,6 +131,8 @@ def cell_edges(grid: Grid) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 def cell_of(ticks: NDArray, cell_m: float) -> NDArray[np.int64]:
     """Return the cell of each tick along one axis, counted from the origin."""
+    # Cell edges are rounded to whole ticks, so plain division could be off by one. Take the cell of
+    # the next tick, which is never too low, and step back if that cell starts after this tick.
     cell = np.floor((ticks + 1) / (cell_m * TICKS)).astype(np.int64)
     return cell - (_first_tick(cell, cell_m) > ticks)
 
@@ -188,7 +193,8 @@ class Flight(NamedTuple):
         """Return the flight of a file, from a sample of its GPS times in rising order.
 
         A time is either seconds of the week or a standard time, which gives a date. The header's
-        flag for this is often wrong, so the size of each time decides.
+        flag for this, ``is_standard``, is often wrongly off. Even then, a time that is too large or
+        too small for seconds of the week is taken as standard.
         """
         standard_times = [
             time for time in times if is_standard or not 0 < time < LATEST_WEEK_TIME_S
@@ -198,20 +204,28 @@ class Flight(NamedTuple):
 
     @property
     def may_lack_year(self) -> bool:
-        """Whether its times, if any, could all be of the week, as LAS 1.4 forces the flag on."""
+        """Whether the file's times, if it has any, could all be seconds of the week.
+
+        LAS 1.4 requires the flag for standard time, so writers set it even on times of the week.
+        Those then read as dates in the fortnight after ``STANDARD_TIME_ZERO``.
+        """
         first_s = (self.days[0] - STANDARD_TIME_ZERO).days * DAY_S if self.days else 0
         return first_s >= 0 and self.last_time_s < LATEST_WEEK_TIME_S
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """The facts of a file by which its acquisition, and its returns in other files, are known."""
+    """The facts of a file that tell when it was flown, and which of its returns are copies.
+
+    Overlapping tiles may hold the same return, each rounded to its own file's resolution.
+    """
 
     rank: int
     """Of the copies of a return, the one of lowest rank is kept. A file's pieces share a rank."""
     step: tuple[float, float, float]
     """The resolution of x, y and z, in ticks."""
     offset: tuple[float, float, float]
+    """A value of x, y and z that the file can store. All others are whole steps from it."""
     fingerprint: str
     flight: Flight
 
@@ -221,12 +235,14 @@ class Provenance:
         for step, other_step, offset, other_offset in zip(
             self.step, other.step, self.offset, other.offset, strict=True
         ):
-            if (
+            round_alike = (
                 math.isclose(step, other_step)
                 and abs(math.remainder(offset - other_offset, step)) < 1
-            ):
-                ticks.append(1)  # Both files round to the same values.
+            )
+            if round_alike:
+                ticks.append(1)  # The steps are equal, and the offsets are whole steps apart.
             else:
+                # Each file may be off by half its step, and conversion to ticks adds one.
                 ticks.append(math.ceil((step + other_step) / 2) + 1)
         return ticks
 
@@ -258,13 +274,15 @@ class SortedCloud:
 
     def runs(self, box: Box) -> list[slice]:
         """Return the slices of the columns that hold the patches which overlap a box."""
-        first, last = np.searchsorted(
-            self.patch_row, [box.top // PATCH, (box.bottom - 1) // PATCH + 1]
-        )
-        column = self.patch_column[first:last]
+        top_row, bottom_row = box.top // PATCH, (box.bottom - 1) // PATCH
+        first, end = np.searchsorted(self.patch_row, [top_row, bottom_row + 1])
+        column = self.patch_column[first:end]
         is_inside = (column >= box.left // PATCH) & (column <= (box.right - 1) // PATCH)
+        # A run is a stretch of consecutive patches that are inside. The places where ``is_inside``
+        # changes are, in turn, the first patch of a run and the patch after its last.
         run_edges = first + np.flatnonzero(np.diff(is_inside, prepend=False, append=False))
-        return [slice(*run) for run in self.starts[run_edges].reshape(-1, 2).tolist()]
+        starts_and_stops = self.starts[run_edges].reshape(-1, 2).tolist()
+        return [slice(start, stop) for start, stop in starts_and_stops]
 
     def columns_of(self, run: slice, frame: Box) -> Columns:
         """Return the columns of a run of returns, with x and y counted from a frame's corner."""
@@ -279,6 +297,7 @@ class SortedCloud:
     def subset(self, chosen: NDArray[np.bool_]) -> "SortedCloud":
         """Return the cloud of the chosen returns, without the patches that are left empty."""
         kept = np.flatnonzero(chosen)
+        # A patch's new start is the number of kept returns before its old start.
         starts = np.searchsorted(kept, self.starts)
         has_returns = np.diff(starts) > 0
         return SortedCloud(

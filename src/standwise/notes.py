@@ -28,6 +28,27 @@ class Note:
         return f"{self.fact} {self.advice}".strip()
 
 
+class ErrorWatch:
+    """Tells whether a step added any error, apart from those that were recorded before it.
+
+    >>> findings = Findings(errors=["The plot sheet has no ids."])
+    >>> tree_checks = findings.watch_errors()
+    >>> tree_checks.has_errors
+    False
+    >>> findings.errors.append("The tree sheet has no diameters.")
+    >>> tree_checks.has_errors
+    True
+    """
+
+    def __init__(self, findings: "Findings") -> None:
+        self._findings, self._earlier_count = findings, len(findings.errors)
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether an error has been recorded since the watch began."""
+        return len(self._findings.errors) > self._earlier_count
+
+
 @dataclass
 class Findings:
     """The errors and notes gathered so far. Errors stop a run, and notes do not."""
@@ -42,6 +63,10 @@ class Findings:
     def advise(self, *advice: str) -> None:
         """Add notes that only the analyst sees."""
         self.notes += [Note(advice=words) for words in advice]
+
+    def watch_errors(self) -> ErrorWatch:
+        """Return a watch that tells whether any error is recorded from now on."""
+        return ErrorWatch(self)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

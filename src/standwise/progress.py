@@ -14,6 +14,9 @@ Item = TypeVar("Item")
 LOG_SECONDS = 60
 """The least time between two lines of progress in a log file."""
 
+SPEED_PERIOD_SECONDS = 3600
+"""The time over which a bar judges the speed. Rich's own 30 s fails on items that take longer."""
+
 _is_shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
 
 
@@ -69,12 +72,12 @@ def _track_with_bar(items: Iterable[Item], description: str, total: int | None) 
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn, TimeRemainingColumn
 
-    *bar, _ = Progress.get_default_columns()
+    *bar, _default_time_column = Progress.get_default_columns()
     elapsed = TimeElapsedColumn()
     times = (elapsed, "taken,", TimeRemainingColumn(), "left") if total else (elapsed, "taken")
-    # Rich's own period of 30 s gives no estimate for items that take longer.
+    console = Console(stderr=True)
     with Progress(
-        *bar, *times, console=Console(stderr=True), speed_estimate_period=3600
+        *bar, *times, console=console, speed_estimate_period=SPEED_PERIOD_SECONDS
     ) as progress:
         yield from progress.track(items, total, description=description)
 

@@ -68,27 +68,35 @@ class Survey:
         return pd.DataFrame(columns, self.plots.index, dtype=float)
 
     def without(self, held_out: Iterable[str]) -> Self:
-        """Return the survey with its heights and volumes modelled without the test plots.
+        """Return the survey with heights and volumes that owe nothing to the test plots.
 
-        Missing heights are modelled from all plots, so in cross-validation a test plot would
-        otherwise help to predict itself. The test plots, whose ids are ``held_out``, stay in the
-        survey unchanged. If too few measured trees are left for a curve, nothing changes.
+        No plot or tree is removed: only the test plots' *influence* is. Missing heights are
+        modelled from all plots, so in cross-validation a test plot would otherwise help to predict
+        itself. Here the training plots' heights are modelled again from their own measured trees.
+        The test plots, whose ids are ``held_out``, keep their values. If too few measured trees are
+        left for a height curve, nothing changes.
         """
-        if (trees := self.trees) is None:
+        trees = self.trees
+        if trees is None:
             return self
         is_test, is_measured = trees["plot_id"].isin(held_out), trees["height_measured"]
         is_modelled = ~is_test & ~is_measured & trees["height_m"].notna()
-        if not is_modelled.any() or not (is_test & is_measured).any():
+        test_plots_shaped_curves = (is_test & is_measured).any()
+        if not (is_modelled.any() and test_plots_shaped_curves):
             return self
-        as_measured = trees.assign(height_m=trees["height_m"].where(is_measured))
-        filled = fill_heights(as_measured[~is_test])
-        if not filled.sample:
+        measured_only = trees.assign(height_m=trees["height_m"].where(is_measured))
+        filled = fill_heights(measured_only[~is_test])
+        has_curves = filled.sample > 0
+        if not has_curves:
             return self
         trees = trees.assign(height_m=filled.height_m.combine_first(trees["height_m"]))
         if self.quantities is not None:
             revised = self.quantities(trees[is_modelled]).reindex(trees.index)
             previous = trees[revised.columns]
-            trees = trees.assign(**revised.where(previous.notna()).fillna(previous))
+            # A quantity that was missing stays missing, so all folds have the same attributes.
+            revised = revised.where(previous.notna())
+            # Trees that were not computed again keep their values.
+            trees = trees.assign(**revised.fillna(previous))
         return replace(self, trees=trees)
 
     @cached_property

@@ -40,7 +40,10 @@ class Measure:
 
     @property
     def areas_per_ha(self) -> float:
-        """The units of area in a hectare. A shown mean, times this and hectares, is a total."""
+        """The units of area in a hectare. A shown mean, times this and hectares, is a total.
+
+        It is NaN for a tree mean, so that its total comes out as missing.
+        """
         if self.total_unit is None:
             return float("nan")
         return 1 / ACRE_HA if self.unit.endswith("acre") else 1.0

@@ -90,7 +90,7 @@ def apply(
     """
     job, findings, out = Job(compute or Compute()), Findings(), Path(out)
 
-    # Read the model, the polygons and the headers. The model takes the place of the second stage.
+    # Read the model, the polygons and the lidar's headers. The rest is as in a run, with no fit.
     saved, lidar = _with_presentation(load_model(model), units, name), as_paths(lidar)
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.notes.append(OTHER_LIDAR)
@@ -160,6 +160,7 @@ def _with_presentation(model: SavedModel, units: str | None, title: str | None) 
     if units and units not in UNIT_SYSTEMS:
         raise InputError(f"The units are '{units}', but must be {' or '.join(UNIT_SYSTEMS)}.")
     if units and units != shown.units:
+        # A class width is in centimetres or inches, and so does not carry over to other units.
         shown = replace(shown, units=units, given_class_width=None)
     return replace(model, presentation=shown)
 
@@ -168,8 +169,9 @@ def _stand_columns(model: SavedModel, sheet: StandSheet | None) -> Columns:
     """Return the source of the predictors and labels that cells take from the new stands."""
     columns = {name: stand_numbers(sheet, name).to_numpy() for name in model.stand_columns}
     if model.strata:
-        texts = stand_texts(sheet, model.strata)
-        columns["stratum"] = sheet and sheet.by_stand(texts).to_numpy()
+        texts = stand_texts(sheet, model.strata)  # This raises an error if there are no stands.
+        assert sheet is not None
+        columns["stratum"] = sheet.by_stand(texts).to_numpy()
     plots = model.inventory.plots_
     if sheet and "stand" in plots:
         columns["stand"] = _known_stands(model, plots["stand"], sheet)
@@ -183,8 +185,12 @@ def _known_stands(model: SavedModel, model_labels: pd.Series, sheet: StandSheet)
     label of each plot's stand in the model.
     """
     plots = plots_in(sheet.stands.crs, model.validation.plots.loc[model_labels.index], model.crs)
+    # A stand's host is the stand itself, or for a narrow strip, the wider stand that it goes with.
     hosts = host_stands(sheet.stands)
-    new_stands = stands_at(sheet.stands, plots).map(dict(enumerate(hosts)) | {-1: -1})
+    no_stand = -1  # as ``stands_at`` marks a plot outside all stands
+    host_by_position = dict(enumerate(hosts)) | {no_stand: no_stand}
+    new_stands = stands_at(sheet.stands, plots).map(host_by_position)
     pairs = pd.DataFrame({"old": model_labels, "new": new_stands}).drop_duplicates()
-    is_one_to_one = ~pairs["old"].duplicated(keep=False) & ~pairs["new"].duplicated(keep=False)
-    return pairs[is_one_to_one].set_index("new")["old"].reindex(hosts).to_numpy()
+    is_split, is_merged = pairs["old"].duplicated(keep=False), pairs["new"].duplicated(keep=False)
+    label_by_host = pairs[~is_split & ~is_merged].set_index("new")["old"]
+    return label_by_host.reindex(hosts).to_numpy()

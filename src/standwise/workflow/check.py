@@ -1,4 +1,8 @@
-"""``standwise check``: an audit of a project's inputs, from their sheets and headers alone."""
+"""``standwise check``: an audit of a project's inputs, from their sheets and headers alone.
+
+The lidar's *footprint* is the ground that its headers say it covers. A check that needs sound
+inputs is skipped once there is an error, since it would only repeat that error in other words.
+"""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -71,10 +75,12 @@ def check(project: str | Path | Project) -> Audit:
         lidar, computes_metrics = inputs.sources.lidar, inputs.sources.computes_metrics
         footprint = lidar.info.target.footprint if lidar else None
         findings.notes += lidar.info.notes if lidar else ()
+        # Plots may bring their own values of metrics made elsewhere, and then may lie anywhere.
+        footprint_for_plots = footprint if computes_metrics else None
         facts = {
             "lidar": _lidar_facts(inputs, footprint),
             "covariates": _covariate_facts(inputs),
-            "plots": _plot_facts(inputs, footprint if computes_metrics else None, findings),
+            "plots": _plot_facts(inputs, footprint_for_plots, findings),
             "trees": _tree_facts(inputs),
             "stands": _stand_facts(inputs, footprint, findings),
             "model": {} if findings.errors else _model_facts(inputs),
@@ -125,7 +131,9 @@ def _plot_facts(inputs: Inputs, footprint: shapely.Geometry | None, findings: Fi
         shares = _covered_shares(plot_outlines(plots, columns.unit_m), footprint)
         facts |= _coverage(plots.index, shares, "plot", findings)
         # If no plot is within the headers' bounds and yet there is no error, the bounds are wrong.
-        status[(shares == 0) & shares.any()] = "off the lidar"
+        # They then say nothing about which plots can be used.
+        if shares.any():
+            status[shares == 0] = "off the lidar"
     with findings.attempt():
         if not findings.errors:
             checked_folds(inputs.project, status, columns.of_plots.get("group"))
@@ -136,6 +144,7 @@ def _covered_shares(shapes: NDArray, footprint: shapely.Geometry) -> NDArray[np.
     """Return the share of each shape that lies within the footprint."""
     shapely.prepare(footprint)
     shares = shapely.covers(footprint, shapes).astype(float)
+    # Intersections are slow, so they are computed only for the shapes that the edge cuts.
     is_cut = shapely.intersects(footprint, shapes) & (shares == 0)
     shares[is_cut] = shapely.area(shapely.intersection(shapes[is_cut], footprint))
     shares[is_cut] /= shapely.area(shapes[is_cut])
@@ -162,7 +171,8 @@ def _tree_facts(inputs: Inputs) -> Facts:
     if trees is None:
         return {}
     available = available_attributes(trees, attribute_table(inputs.project).values())
-    means = sum_trees(trees, inputs.survey.plots.index, available).mean().fillna(0.0).round(1)
+    plot_values = sum_trees(trees, inputs.survey.plots.index, available)
+    means = plot_values.mean().fillna(0.0).round(1)  # JSON has no NaN.
     return {
         "live": int(trees["live"].sum()),
         "dead": int((~trees["live"]).sum()),

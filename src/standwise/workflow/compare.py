@@ -1,6 +1,11 @@
 """The ``compare`` command: cross-validate many models on the same plots, and rank them.
 
 ``compare_plan`` chooses the models, and ``compare_trials`` cross-validates them.
+
+"The paper" is Strunk et al. (2017), whose Tables 4 to 8 are the standard tables. The *cross* is the
+table of every combination that ``[compare]`` lists, which takes their place. A k-NN model's
+*search* is its way of finding the nearest plots, which models that differ only in k and weights
+share. The *forest* distance is that of a random forest.
 """
 
 from dataclasses import asdict
@@ -41,6 +46,9 @@ from standwise.workflow.training import Training
 
 Predictions = dict[ComparedModel, HeldOut | None]
 """The cross-validated predictions of each model that could be fitted. The baseline has None."""
+
+TIE_TOLERANCE = 1e-9
+"""Models whose losses differ by less than this share are tied, and all count as the best."""
 
 FILES = (
     *("compare.csv", "compare.txt"),
@@ -104,7 +112,8 @@ def compare_training(training: Training, compute: Compute | None = None) -> Comp
 
     ranked_tables = [_rank_table(table, predictions, scorer, training) for table in tables]
     scores = pd.concat(ranked_tables, ignore_index=True)
-    fold_counts = np.where(scores["distance"] == "forest", forest_folds.max(), folds.max()) + 1
+    fold_count, forest_fold_count = folds.max() + 1, forest_folds.max() + 1  # Folds count from 0.
+    fold_counts = np.where(scores["distance"] == "forest", forest_fold_count, fold_count)
     scores.insert(scores.columns.get_loc("trees"), "folds", fold_counts)
     scores["predictors"] = [_original_names(names) for names in scores["predictors"]]
     measures = {attribute.name: attribute.measure(project.units) for attribute in attributes}
@@ -125,11 +134,13 @@ def compare_training(training: Training, compute: Compute | None = None) -> Comp
 def _forest_folds(training: Training) -> NDArray[np.int64]:
     """Return the folds for the slow random forest distance.
 
-    They are ``training.folds`` itself, unless those are many and the user has not chosen them or
-    the models in ``[compare]``.
+    The standard tables use at most ``FOREST_FOLDS`` for it. Otherwise the result is the very array
+    ``training.folds``, by which ``_cross_validate`` knows that one pass serves all models.
     """
     project, folds = training.inputs.project, training.folds
-    if project.compare.is_cross or project.compare.folds or folds.max() < FOREST_FOLDS:
+    is_chosen_by_user = project.compare.is_cross or project.compare.folds
+    fold_count = folds.max() + 1
+    if is_chosen_by_user or fold_count <= FOREST_FOLDS:
         return folds
     return make_folds(len(folds), training.X.get("group"), FOREST_FOLDS, project.model.seed)
 
@@ -183,11 +194,15 @@ def _methods_table(
     fitted = [
         model for model in last_table.candidates if model != BASELINE and model in predictions
     ]
-    knn_models, remarks = [model for model in fitted if model.distance == "mahalanobis"], []
+    remarks = []
     if last_table.name == "cross":
         knn_models = [min(fitted, key=lambda model: scorer.scores(predictions[model]).losses.sum())]
-        remark = "The knn row is the best above, picked on these plots, so a little optimistic."
-        remarks = [remark] if len(fitted) > 1 else []
+        if len(fitted) > 1:
+            remarks = [
+                "The knn row is the best above, picked on these plots, so a little optimistic."
+            ]
+    else:
+        knn_models = [model for model in fitted if model.distance == "mahalanobis"]
     mean_model, *other_methods = other_models
     candidates = [mean_model, *knn_models, *other_methods]
     return ScoreTable(
@@ -208,16 +223,16 @@ def _rank_table(
     settings = pd.DataFrame([{"table": table.name} | asdict(model) for model in models])
     settings = settings.astype({"k": "Int64"})
     groups, seed = training.X.get("group"), training.inputs.project.model.seed
+    with_p_value = table.name == "8"  # Of the paper's tables, only Table 8 has p-values.
     parts = []
     for trees in table.trees:
         results = [
-            scorer.scores(predictions[model], trees, with_p_value=table.name == "8")
-            for model in models
+            scorer.scores(predictions[model], trees, with_p_value=with_p_value) for model in models
         ]
         losses = np.array([result.losses for result in results])
         total_losses = losses.sum(axis=1)
         rows = pd.DataFrame([result.scores for result in results])
-        rows.insert(0, "best", total_losses <= total_losses.min() * (1 + 1e-9))  # ties are all best
+        rows.insert(0, "best", total_losses <= total_losses.min() * (1 + TIE_TOLERANCE))
         rows.insert(1, "within_noise", within_noise(losses, groups, seed))
         parts.append(pd.concat([settings.assign(trees=trees), rows], axis=1))
     return pd.concat(parts)

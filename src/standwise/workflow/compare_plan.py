@@ -2,6 +2,11 @@
 
 A comparison holds either the user's own combinations from ``[compare]``, called the cross, or the
 standard tables. "The paper" is Strunk et al. (2017), from which the standard tables come.
+
+A *donor* is a plot that k-NN may take as a neighbour. *Responses* are the attributes from which
+some distances are learned. A *tree set* is the trees whose diameters are scored together: all of
+them, a species, a group or the snags. ``find_first_metric`` serves here to find any column by one
+of its usual names.
 """
 
 from dataclasses import replace
@@ -80,9 +85,10 @@ def prepare_comparison(inputs: Inputs) -> Training:
     age = find_first_metric(
         AGE_NAMES, (name for name in complete_numbers if not find_name(name, attributes))
     )
-    extra_columns = (
-        {age: complete_numbers[age]} if age and not find_first_metric(AGE_NAMES, X) else {}
-    )
+    extra_columns = {}
+    has_age_already = find_first_metric(AGE_NAMES, X)
+    if age and not has_age_already:
+        extra_columns[age] = complete_numbers[age]
     if project.model.strata:
         extra_columns[stratum_column(project.model.strata)] = X["stratum"]
     return replace(training, inputs=inputs, X=X.assign(**extra_columns))
@@ -116,15 +122,17 @@ def plan_tables(
         notes.append(Note("Strata are not compared.", "To add them, set strata in [model]."))
     common_sets = [
         name
-        for name, plots in scorer.occurrences().items()
-        if name == "all" or plots >= MIN_PLOTS_PER_TREE_SET
+        for name, plot_count in scorer.occurrences().items()
+        if name == "all" or plot_count >= MIN_PLOTS_PER_TREE_SET
     ]
+    # Tree sets are scored by the index H of their diameters, which needs a tree sheet.
+    tree_sets = tuple(common_sets[:MAX_TREE_SETS]) if scorer.criterion == "H" else ()
     tables = paper.paper_tables(
         predictor_sets=predictor_sets,
         table_6_predictor_sets=table_6_predictor_sets,
         standard_responses=standard_responses,
         response_sets=response_sets,
-        tree_sets=tuple(common_sets[:MAX_TREE_SETS]) if scorer.criterion == "H" else (),
+        tree_sets=tree_sets,
         strata=project.model.strata or "",
         max_donors=max_donors,
     )
@@ -143,8 +151,10 @@ def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
     for method in methods:
         is_linear = method in LINEAR_METHODS
         settings = LINEAR_METHODS.get(method, {"method": method})
-        # Other methods use the predictors that a run would give them, if there are any.
-        if project.compare.predictors and (is_linear or not project_model.predictors):
+        # The linear models try each set of predictors in [compare]. The other methods take the
+        # predictors that a run would give them, and try those sets only if a run would have none.
+        tries_each_set = is_linear or not project_model.predictors
+        if project.compare.predictors and tries_each_set:
             predictor_sets = project.compare.predictors
         else:
             predictor_sets = [project.model.predictors or []]
@@ -154,9 +164,10 @@ def other_methods(training: Training) -> dict[ComparedModel, Inventory]:
             model = delivered_model(replace(training, inputs=inputs))
             if is_linear:
                 model = model.without_stock()
-            if "x" in training.X or not model.full_estimator.needs_positions:
+            has_positions = "x" in training.X  # It is dropped if any plot has no coordinates.
+            if has_positions or not model.full_estimator.needs_positions:
                 models[ComparedModel(method, predictors=tuple(model.predictors))] = model
-            elif project.compare.methods:
+            elif project.compare.methods:  # A method that was not asked for is just left out.
                 raise InputError(
                     f"The {method} model needs every plot's x and y. Give them, or take '{method}' "
                     "out of methods in [compare]."
@@ -174,10 +185,11 @@ def _sheet_columns(inputs: Inputs) -> pd.DataFrame:
     plots, stands = inputs.survey.plots, inputs.boundaries.stands
     if stands is None:
         return plots
-    stand_columns = (
-        pd.DataFrame(stands).drop(columns=plots.columns, errors="ignore").reset_index(drop=True)
-    )
-    return plots.join(stand_columns.reindex(stands_at(stands, plots)).set_axis(plots.index))
+    stand_columns = pd.DataFrame(stands).drop(columns=plots.columns, errors="ignore")
+    by_position = stand_columns.reset_index(drop=True)
+    # A plot outside all stands has the position -1, and so gets missing values.
+    of_plots = by_position.reindex(stands_at(stands, plots)).set_axis(plots.index)
+    return plots.join(of_plots)
 
 
 def _project_predictors(training: Training) -> Names:
@@ -202,9 +214,9 @@ def _user_table(training: Training, max_donors: int) -> ScoreTable:
     """Return the table of every combination in ``[compare]``, with ``[model]`` filling the gaps."""
     settings, model = training.inputs.project.compare, training.inputs.project.model
     ks = sorted(settings.k or [model.k])
-    if ks[-1] > max_donors:
+    if max(ks) > max_donors:
         raise InputError(
-            f"k is {ks[-1]}, but only {max_donors} plots are left to draw on when others are held "
+            f"k is {max(ks)}, but only {max_donors} plots are left to draw on when others are held "
             "out. Lower k in [compare]."
         )
     if settings.predictors:
@@ -229,7 +241,11 @@ def _user_table(training: Training, max_donors: int) -> ScoreTable:
 
 
 def _predictor_sets(training: Training, notes: list[Note]) -> tuple[list[Names], list[Names]]:
-    """Return the sets of predictors of Table 5 and of Table 6, and add to ``notes``."""
+    """Return the sets of predictors of Table 5 and of Table 6, and add to ``notes``.
+
+    Table 5 compares sets of predictors, and Table 6 compares sets of responses on a few of those. A
+    *role* is a predictor of the paper, which some column of this project may play.
+    """
     named = _project_predictors(training)
     usable = [*training.metrics, *named]
     if not {"p30", "p90"} <= set(usable):
@@ -249,7 +265,8 @@ def _predictor_sets(training: Training, notes: list[Note]) -> tuple[list[Names],
             Note(f"Left out of the paper's predictors, as not on every plot: {listing(absent)}.")
         )
     sets = paper.paper_predictors(["p30 p90 cover", *paper.PREDICTOR_SETS], columns)
-    if named and set(named) not in map(set, sets):
+    is_among_papers_sets = set(named) in map(set, sets)
+    if named and not is_among_papers_sets:
         sets.append(named)
     return sets, paper.paper_predictors(paper.TABLE_6_PREDICTOR_SETS, columns)
 
@@ -283,6 +300,7 @@ def _softwood_and_hardwood(
     """
     settings, trees = training.inputs.project.trees, training.survey.live_trees
     assert settings is not None and trees is not None
+    # A colon separates the parts of a response's name, so names that hold one cannot be used.
     groups = [name for name in settings.groups if name in scorer.tree_sets and ":" not in name]
     softwood, hardwood = (
         find_first_metric(SOFTWOOD_NAMES, groups),
@@ -290,11 +308,9 @@ def _softwood_and_hardwood(
     )
     if softwood and hardwood:
         return softwood, hardwood
-    # A colon separates the parts of a response's name, so names that hold one cannot be used.
-    basal_area: pd.Series = (
-        (trees["trees_per_ha"] * trees["dbh_cm"] ** 2).groupby(trees["species"]).sum()
-    )
-    species = [code for code in basal_area.nlargest(2).index if code and ":" not in code]
+    relative_basal_area = trees["trees_per_ha"] * trees["dbh_cm"] ** 2
+    main_species = relative_basal_area.groupby(trees["species"]).sum().nlargest(2).index
+    species = [code for code in main_species if code and ":" not in code]
     stand_ins = (groups if len(groups) > 1 else species)[:2]
     if len(stand_ins) < 2:
         return "all", None

@@ -1,4 +1,9 @@
-"""Cross-validate every model of a comparison on the same folds."""
+"""Cross-validate every model of a comparison on the same folds.
+
+The k-NN models are fitted together as one *panel*, because many share a *search*: the distance,
+predictors, responses and strata by which the nearest plots are found. Each search is then fitted
+only once in a fold.
+"""
 
 from collections.abc import Sequence
 from copy import copy
@@ -66,7 +71,8 @@ def cross_validate_models(
     }
     failures = {search: reason for result in results for search, reason in result.failures.items()}
 
-    # Separate the panel's interleaved rows by model, and put each model's back in plot order.
+    # The panel's rows are interleaved: with m models, the test plot at position p has the rows from
+    # p * m to p * m + m - 1. ``order`` gives that position for each plot of the survey.
     all_rows = np.arange(len(order) * len(knn_models))
     interleaved = HeldOut.stacked([result.panel for result in results], all_rows)
     observed = training.survey.observed(panel.attributes)
@@ -89,7 +95,8 @@ def rmse_of_other_folds(errors: pd.DataFrame, folds: NDArray[np.int64]) -> pd.Da
     squares = errors**2
     by_fold = squares.groupby(folds)
     other_count = squares.count() - by_fold.transform("count")
-    other_squares = (squares.sum() - by_fold.transform("sum")).clip(lower=0)
+    other_squares = squares.sum() - by_fold.transform("sum")
+    other_squares = other_squares.clip(lower=0)  # Rounding can take the difference below zero.
     return np.sqrt(other_squares / other_count.where(other_count > 0))
 
 
@@ -144,6 +151,7 @@ def _predict_fold(
         model: HeldOut.of(clone(inventory).fit(training_plots, training_survey), test_plots)
         for model, inventory in other_models.items()
     }
+    # The panel answers consecutive rows with its models in turn, so each plot is repeated.
     once_per_model = np.repeat(np.arange(len(test_rows)), len(panel.estimator.models))
     panel_predictions = HeldOut.of(panel, test_plots.iloc[once_per_model])
     return _FoldResult(panel_predictions, others, panel.estimator_.failures_)

@@ -2,6 +2,11 @@
 
 ``inventory/image_check.py`` recognises such faults. This module searches the plots and the blocks
 of cells for them, turns them into gaps, and tells the user.
+
+A *fault* is, for example, a cloud, or a part of a mosaic that was processed otherwise. A cell's
+*residuals* are how far its bands lie from the values that its canopy metrics predict. A cell is
+*judged* if it is forest and has residuals, and *suspect* if those are large. A covariate's
+*amounts* are its bands that are not classes.
 """
 
 from collections.abc import Sequence
@@ -85,7 +90,9 @@ def without_faulty_land(
         blocks = list(lidar.blocks(canopy, WINDOW))
         results = list(run_all(search, blocks, compute, f"Checking {raster.path.name}"))
         faults = [polygon for polygons, _ in results for polygon in polygons]
-        if expected.has_faint_offset(np.vstack([sample for _, sample in results])):
+        sampled_residuals = np.vstack([sample for _, sample in results])
+        if expected.has_faint_offset(sampled_residuals):
+            # The whole raster is shifted, though too little for single cells to show it.
             faults = [shapely.box(*block.bounds) for block, _ in blocks]
         screened.append(replace(raster, left_out=shapely.union_all(faults)) if faults else raster)
     return tuple(screened)
@@ -120,9 +127,11 @@ def _search_block(
     residuals, is_judged = residuals_at(is_sampled)
     sample, is_suspect = residuals[is_judged], np.zeros(window.shape, bool)
     is_suspect[is_judged] = expected.is_suspect(sample)
-    _, patch_count = ndimage.label(is_suspect[::SAMPLE_SPACING, ::SAMPLE_SPACING], np.ones((3, 3)))
-    if patch_count == is_suspect.sum():
-        return [], sample  # No two neighbours in the sample are both suspect.
+    sample_is_suspect = is_suspect[::SAMPLE_SPACING, ::SAMPLE_SPACING]
+    _, patch_count = ndimage.label(sample_is_suspect, structure=np.ones((3, 3)))
+    are_all_isolated = patch_count == is_suspect.sum()
+    if are_all_isolated:
+        return [], sample  # A fault would make neighbours in the sample suspect together.
 
     residuals, is_judged = residuals_at(np.ones(len(cells), bool))
     faulty = expected.faulty_cells(residuals, is_judged)
@@ -143,12 +152,11 @@ def flag_faulty_land(
             continue
         where = f"{shapely.area(raster.left_out) * raster.unit_m**2 / 10_000:,.0f} ha"
         if is_stand.any():
-            outlines, parts = land.stand_outlines, shapely.get_parts(raster.left_out)
-            stand, part = shapely.STRtree(parts).query(outlines, predicate="intersects")
-            overlaps = shapely.area(shapely.intersection(outlines[stand], parts[part]))
-            faulty_area = np.bincount(stand, overlaps, len(outlines))
+            outlines = land.stand_outlines
+            faulty_area = _overlap_areas(outlines, raster.left_out)
             if not faulty_area.any():
                 continue
+            # The stands come first in ``areas``, so a stand's position is also its row.
             flagged = np.flatnonzero(faulty_area > MAX_UNFLAGGED_SHARE * shapely.area(outlines))
             if len(flagged):
                 where = f"{counted(len(flagged), 'stand')} ({listing(areas['name'][flagged])})"
@@ -159,3 +167,11 @@ def flag_faulty_land(
         )
         notes.append(Note(fact, ADVICE, is_caution=True))
     return areas.assign(without_covariate=is_flagged), notes
+
+
+def _overlap_areas(outlines: NDArray, land: shapely.Geometry) -> NDArray:
+    """Return the area of each outline that lies on some land, which may have many parts."""
+    parts = shapely.get_parts(land)
+    outline_of_pair, part_of_pair = shapely.STRtree(parts).query(outlines, predicate="intersects")
+    overlaps = shapely.area(shapely.intersection(outlines[outline_of_pair], parts[part_of_pair]))
+    return np.bincount(outline_of_pair, weights=overlaps, minlength=len(outlines))

@@ -1,4 +1,8 @@
-"""``standwise delineate``: divide a forest into stands by its lidar metrics."""
+"""``standwise delineate``: divide a forest into stands by its lidar metrics.
+
+This module reads the inputs and reports the result. The method is in ``planning/stands.py``. Here
+``area`` is the polygon of the land to divide, or None for all of the lidar.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,6 +31,8 @@ from standwise.workflow.inputs.planning import area_files, choose_metrics, read_
 from standwise.workflow.results import Results
 
 DEFAULT_MIN_HA = 0.5
+MIN_SIZES_PER_MEAN = 5
+"""By default, the mean size of a stand is at least this many times the least size."""
 MAX_CELLS = 10_000_000
 MIN_CELLS_PER_STAND = 4
 MEAN_TOLERANCE = 0.1
@@ -93,7 +99,7 @@ def delineate(
         Its ``stands`` have ``stand_id``, ``area_ha`` and their polygons.
     """
     findings, out = Findings(), Path(out)
-    min_ha = min(DEFAULT_MIN_HA, mean_ha / 5) if min_ha is None else min_ha
+    min_ha = min(DEFAULT_MIN_HA, mean_ha / MIN_SIZES_PER_MEAN) if min_ha is None else min_ha
     if not 0 < min_ha < mean_ha < np.inf:
         raise InputError(
             f"The stands' least size is {min_ha:g} ha and their mean {mean_ha:g} ha, but the least "
@@ -154,8 +160,9 @@ def _read_cells(
 def _stand_table(drawn: DrawnStands, lidar: Lidar) -> gpd.GeoDataFrame:
     """Return the stands with their ids, areas and polygons."""
     count = len(drawn.polygons)
+    digits = len(str(count))  # Ids of equal length sort in order, as S01 to S12 do.
     columns = {
-        "stand_id": [f"S{number:0{len(str(count))}}" for number in range(1, count + 1)],
+        "stand_id": [f"S{number:0{digits}}" for number in range(1, count + 1)],
         "area_ha": shapely.area(drawn.polygons) * lidar.info.unit_m**2 / 10_000,
     }
     return gpd.GeoDataFrame(columns, geometry=drawn.polygons, crs=lidar.grid.crs)
@@ -194,7 +201,8 @@ def _mean_size_notes(
     """Return a note that says why, if the stands' mean size is not the one asked for."""
     if abs(area_ha.mean() / mean_ha - 1) <= MEAN_TOLERANCE:
         return []
-    if len(area_ha) == max(round(area_ha.sum() / mean_ha), 1):
+    best_stand_count = max(round(area_ha.sum() / mean_ha), 1)
+    if len(area_ha) == best_stand_count:
         why = f"The {area_ha.sum():,.2f} ha allow no nearer mean with a whole number of stands."
     elif area_ha.mean() < mean_ha:
         why = (

@@ -31,7 +31,8 @@ class Demo:
     forest: pd.DataFrame
     """The whole forest's mean: ``estimate``, its 90% interval ``low`` to ``high``, ``truth``."""
     stands: pd.DataFrame
-    """Stand estimates scored against their truth: ``n``, ``rmse``, ``pic90`` and so on."""
+    """Stand estimates scored against their truth: ``n``, ``rmse`` and so on. ``pic90`` is the
+    share of the stands whose 90% interval holds the truth."""
 
 
 def demo(
@@ -77,15 +78,14 @@ def demo(
 
 def comparison(finished: Demo) -> str:
     """Return the estimates beside the truth, as text for a terminal."""
-    forest_rows, stand_rows, attributes = (
-        {},
-        {},
-        attribute_table(load_project(finished.files.project)),
-    )
+    attributes = attribute_table(load_project(finished.files.project))
+    forest_rows, stand_rows = {}, {}
     for name, row in finished.forest.iterrows():
         attribute, scores = attributes[name], finished.stands.loc[name]
         label, decimals = f"{attribute.label} ({attribute.unit})", decimals_for([row["truth"]])
-        estimate, low, high, truth = (number(value, decimals) for value in row)
+        estimate, low, high, truth = (
+            number(row[column], decimals) for column in ("estimate", "low", "high", "truth")
+        )
         is_inside = "yes" if row["low"] <= row["truth"] <= row["high"] else "no"
         forest_rows[label] = estimate, f"{low} to {high}", truth, is_inside
         stand_rows[label] = (

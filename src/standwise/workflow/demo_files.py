@@ -1,6 +1,7 @@
 """Write a simulated forest as the files that an analyst would be given."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,15 @@ _FILES = (
     "true_stands.csv",
     "true_totals.csv",
 )
-_PRODUCTS = "\n".join(
-    f"{name} = {{ {', '.join(f'{key} = {number}' for key, number in limits.items())} }}"
-    for name, limits in PRODUCTS.items()
-)
+
+
+def _product_line(name: str, limits: Mapping[str, float]) -> str:
+    """Return a product's line of the project file, such as ``pulp = { top_cm = 7 }``."""
+    settings = ", ".join(f"{key} = {number}" for key, number in limits.items())
+    return f"{name} = {{ {settings} }}"
+
+
+_PRODUCTS = "\n".join(_product_line(name, limits) for name, limits in PRODUCTS.items())
 _PROJECT = f"""\
 # A simulated forest. To run it again: standwise run project.toml
 name = "Demonstration forest"
@@ -98,8 +104,9 @@ def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
     with staged(folder, "demo", replaces=_FILES) as staging:
         forest = grow_forest(scenario)
         stands = true_values(forest)
-        areas = pd.Series("all", forest.stands.index), forest.stands["owner"]
-        totals = pd.concat([true_values(forest, names) for names in areas]).rename_axis("area")
+        of_whole = true_values(forest, pd.Series("all", forest.stands.index))
+        of_owners = true_values(forest, forest.stands["owner"])
+        totals = pd.concat([of_whole, of_owners]).rename_axis("area")
         stands.to_csv(staging / "true_stands.csv", float_format="%.4f")
         totals.to_csv(staging / "true_totals.csv", float_format="%.4f")
         (staging / "project.toml").write_text(_PROJECT, encoding="utf-8")
@@ -138,6 +145,7 @@ def _as_laz(cloud: Cloud) -> bytes:
     tile = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud.x), header=header))
     for name, values in vars(cloud).items():
         if name in ("x", "y", "z"):
+            # X, Y and Z are the stored whole centimetres, counted from the header's offsets.
             # Rounding down keeps every return inside its own tile.
             tile[name.upper()] = (values * 100).astype("int32")
         else:

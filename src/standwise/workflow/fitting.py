@@ -1,4 +1,10 @@
-"""Build the model that a project asks for, and cross-validate it beside three baselines."""
+"""Build the model that a project asks for, and cross-validate it beside three baselines.
+
+The *delivered* model is the one whose results the user gets. The *baselines* are simple models that
+show how much it gains. The *stock* is the division of amounts by species and size class.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -11,6 +17,7 @@ from standwise.field.diameters import score_tree_lists
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import (
     DELIVERED,
+    HeldOut,
     Validation,
     bootstrap,
     cross_validate,
@@ -48,9 +55,11 @@ def delivered_model(training: Training) -> Inventory:
     stock = None
     if trees is not None:
         stock = stock_classes(inputs.project, trees)
+        # A part, such as sawlog volume, is kept within its whole, which must be predicted too.
         wholes = [part.whole for part in inputs.attributes if part.per_tree and part.whole]
-        names = [name for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
-        for attribute in available_attributes(trees, (ATTRIBUTES[name] for name in names)):
+        # ``SUMS`` are the amounts to which tree lists are calibrated.
+        supporting = [ATTRIBUTES[name] for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
+        for attribute in available_attributes(trees, supporting):
             attributes.setdefault(attribute.name, attribute)
         attributes |= {part.name: part for part in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
@@ -60,7 +69,9 @@ def delivered_model(training: Training) -> Inventory:
         if name and name not in metrics:
             raise unknown_canopy_error(name, metrics)
     responses = tuple(inputs.responses[name] for name in settings.responses or [])
-    # Attributes that follow from the standard ones would count those several times in a distance.
+    # Responses are what a k-NN distance is learned from. Unless the user listed the attributes,
+    # products, biomass and the like are left out: they follow from the standard attributes, which
+    # would then count several times.
     default_responses = [
         attribute
         for attribute in inputs.attributes
@@ -89,7 +100,9 @@ def default_predictors(method: str, training: Training) -> list[str]:
     metrics = training.metrics
     if not training.inputs.sources.computes_metrics:
         chosen = METHODS[method].predictors(metrics)
-        return chosen if "p90" in chosen and "cover" in chosen else metrics
+        names_are_recognised = "p90" in chosen and "cover" in chosen
+        return chosen if names_are_recognised else metrics
+    # Lidar without return numbers has no first-return cover, so that of all returns stands in.
     chosen = METHODS[method].predictors([*metrics, "cover"])
     if "cover" not in metrics:
         chosen = ["cover_all" if name == "cover" else name for name in chosen]
@@ -112,7 +125,8 @@ def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory
     if training.inputs.sources.computes_metrics:
         knn_predictors = default_predictors("knn", training)
         regression_predictors = default_predictors("spatial", training)
-    fewest_training_plots = int(len(training.folds) - np.bincount(training.folds).max())
+    largest_fold_size = int(np.bincount(training.folds).max())
+    fewest_training_plots = len(training.folds) - largest_fold_size
     k = min(BASELINE_DONORS, fewest_training_plots)
     attributes = model.without_stock().attributes
     return {
@@ -139,33 +153,11 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
         for name in observed
     )
     if METHODS[project.model.method].is_bootstrapped:
+        # The .632+ bootstrap (Efron and Tibshirani 1997) is a second estimate of the error.
         resampled = bootstrap(model, X, survey, training.inputs.attributes)
         resampled = resampled.assign(model=f"{DELIVERED}_632plus", attribute=list(observed))
         scores = pd.concat([scores, resampled.reindex(columns=scores.columns)], ignore_index=True)
-    diameters, densities, trees = None, {}, survey.live_trees
-    if project.trees and trees is not None and len(trees):
-        # A tree list is a set of weights on the survey's trees. The plots of one fold share the
-        # list of the mean, so that model also says which list each plot has.
-        bin_cm, smoothing = project.diameters.bin_cm, project.diameters.smoothing
-        tables = []
-        for name, trial in trials.items():
-            weights, list_of_plot = (
-                mean_lists(survey, training.folds) if name == "mean" else (trial.trees, None)
-            )
-            table, model_densities = score_tree_lists(
-                trees,
-                X.index,
-                weights,
-                groups=project.trees.groups,
-                bin_cm=bin_cm,
-                smoothing=smoothing,
-                list_of=list_of_plot,
-                dbh_cm=trial.dbh_cm,
-            )
-            tables.append(table.assign(model=name))
-            if name == DELIVERED:
-                densities = model_densities
-        diameters = pd.concat(tables, ignore_index=True)[["model", "trees", "H", "I", "n"]]
+    diameters, densities = _score_diameters(trials, training)
     delivered = trials[DELIVERED]
     return Validation(
         plots=training.plots,
@@ -178,3 +170,38 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
         scheme=describe_folds(training.folds, X.get("group")),
         stock=score_stock(model, survey, delivered, training.folds),
     )
+
+
+def _score_diameters(
+    trials: Mapping[str, HeldOut], training: Training
+) -> tuple[pd.DataFrame | None, dict]:
+    """Score the diameter distributions of each model's held-out tree lists.
+
+    Return the table of the indices H and I, and the delivered model's densities by set of trees.
+    Without live trees there is no table, and there are no densities.
+    """
+    project, survey, trees = training.inputs.project, training.survey, training.survey.live_trees
+    if project.trees is None or trees is None or trees.empty:
+        return None, {}
+    tables, delivered_densities = [], {}
+    for name, trial in trials.items():
+        # A tree list is a set of weights on the survey's trees. Each plot has a list of its own,
+        # except with the mean, whose one list for a fold is shared by all the plots of that fold.
+        weights, list_of_plot = trial.trees, None
+        if name == "mean":
+            weights, list_of_plot = mean_lists(survey, training.folds)
+        table, densities = score_tree_lists(
+            trees,
+            training.X.index,
+            weights,
+            groups=project.trees.groups,
+            bin_cm=project.diameters.bin_cm,
+            smoothing=project.diameters.smoothing,
+            list_of=list_of_plot,
+            dbh_cm=trial.dbh_cm,
+        )
+        tables.append(table.assign(model=name))
+        if name == DELIVERED:
+            delivered_densities = densities
+    scores = pd.concat(tables, ignore_index=True)[["model", "trees", "H", "I", "n"]]
+    return scores, delivered_densities

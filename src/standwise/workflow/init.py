@@ -2,6 +2,9 @@
 
 ``inputs/folder.py`` works out what each file appears to be. This module writes the settings for
 them, section by section, and marks what the user still has to fill in.
+
+A setting is written in one of three ways. It is *set* if the files tell its value, *offered* as a
+comment if it is optional, and *asked* for if the project cannot run without the user's answer.
 """
 
 import json
@@ -40,6 +43,9 @@ from standwise.workflow.inputs.folder import (
 from standwise.workflow.inputs.timber.suggestion import suggested_equations
 
 PROJECT_FILE = "project.toml"
+COMMENT_WIDTH = 98
+SETTING_WIDTH = 32
+"""Settings are padded to this width, so that the comments after them line up."""
 
 
 @dataclass
@@ -66,7 +72,7 @@ class Draft:
 
     def ask(self, setting: str, question: str) -> None:
         """Write a setting that the user must fill in, commented out under its question."""
-        self.lines += [f"# {line}" for line in textwrap.wrap(f"FILL IN: {question}", 98)]
+        self.lines += [f"# {line}" for line in textwrap.wrap(f"FILL IN: {question}", COMMENT_WIDTH)]
         self.offer(setting)
         self.questions.append(question)
 
@@ -121,7 +127,9 @@ def _write_project(draft: Draft, files: list[Path]) -> None:
     draft.set("output", "results")
     draft.set("units", "metric", 'of the deliverables; or "us"')
     if rasters:
-        _write_rasters(draft, rasters, metrics or ([plots] if plots else []))
+        # The plots' values of the metrics are in tables of their own, or else in the plot sheet.
+        plot_sheets = [plots] if plots else []
+        _write_rasters(draft, rasters, tables=metrics or plot_sheets)
     else:
         _write_lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
     _write_plots(draft, plots, metrics, needs_place=bool(lidar))
@@ -135,7 +143,8 @@ def _write_project(draft: Draft, files: list[Path]) -> None:
 
 
 def _with_comment(setting: str, comment: str) -> str:
-    return f"{setting:32}  # {comment}" if comment else setting
+    """Return a setting's line, with any comment at its end."""
+    return f"{setting:{SETTING_WIDTH}}  # {comment}" if comment else setting
 
 
 def _write_crs(
@@ -145,6 +154,7 @@ def _write_crs(
     if not all(raster.has_crs for raster in rasters):
         draft.ask('crs = "EPSG:..."', "The CRS of the rasters, which their files do not give.")
         return
+    # Tiles mostly share their CRS records, so each distinct set of records is parsed only once.
     records = {
         (header.projection, header.prefers_wkt) for folder in lidar for header in folder.headers
     }
@@ -210,6 +220,7 @@ def _ask_about_columns(
     """Ask for the ``needed`` columns that are missing, and those ``with_units`` that lack one."""
     unknown = {name: "..." for name in needed if name not in sheet.columns}
     for name in with_units:
+        # A column has no conversion factor if its header does not tell the unit.
         if name in sheet.columns and sheet.columns[name].factor is None:
             unknown[name] = sheet.columns[name].header
     if unknown:
@@ -235,14 +246,12 @@ def _write_plots(
         needed += ["x", "y"]
     sizes: list[str] = [name for name in ("radius_m", "area_m2") if name in sheet.columns]
     is_drawn = sheet.geometry is not None and sheet.geometry.area.gt(0).any()
-    is_sized = (
-        is_drawn
-        or sheet.convention is FIA_PLOTS
-        or any(sheet.columns[name].factor for name in sizes)
-    )
+    has_size_with_unit = any(sheet.columns[name].factor for name in sizes)
+    is_sized = is_drawn or has_size_with_unit or sheet.convention is FIA_PLOTS  # FIA's is fixed.
     _ask_about_columns(draft, sheet, needed, with_units=[] if is_sized else sizes)
     if needs_place and not (is_sized or sizes):
         draft.ask("radius_m = 12", "The plots' radius, unless a column that you name gives it.")
+    # FIA and NEON have a row for each visit to a plot, which these columns tell apart.
     visit = find_name("INVYR", sheet.cells) or find_name("eventID", sheet.cells)
     if visit and not sheet.text("plot_id").is_unique:
         draft.ask(
@@ -271,7 +280,7 @@ def _write_trees(draft: Draft, sheet: Sheet | None, equations: dict[str, str]) -
         return
     _write_file(draft, sheet)
     _ask_about_columns(draft, sheet, needed=list(TREES.required), with_units=list(sheet.columns))
-    if sheet.source.class_unit:
+    if sheet.source.class_unit:  # The sheet counts trees by class, and its unit was only guessed.
         draft.ask('class_unit = "cm"', 'The unit of the diameter classes: "cm", "in" or "mm".')
     draft.offer("subplots = [{ below_cm = 7.5, area_m2 = 40 }]", "if small trees had a subplot")
     for line, comment in equations.items():
@@ -293,7 +302,8 @@ def _write_stands(draft: Draft, sheet: Sheet | None, mask: Sheet | None) -> None
         )
         draft.offer('group = "owner"', "a column by which to total the stands")
         if mask is None and (forest := forest_class(sheet)):
-            line = f"mask_{where_setting(*forest)}"
+            column, word_for_forest = forest
+            line = f"mask_{where_setting(column, word_for_forest)}"
             draft.lines.append(_with_comment(line, "only this land is mapped and summed; check it"))
     if mask is not None:
         _write_file(draft, mask, setting="mask", prefix="mask_")

@@ -1,4 +1,9 @@
-"""The ``layers`` command for plots: indices, fitted mixtures, ranked families and figures."""
+"""The ``layers`` command for plots: indices, fitted mixtures, ranked families and figures.
+
+A plot's *profile* is the distribution of its canopy returns' heights. It is fitted by a mixture of
+two components, one for each layer, and a *family* is the kind of distribution that a component has,
+such as the normal or the Weibull. The method is in ``lidar/layers``.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,14 +92,18 @@ def plot_layers(
         The tables that were written.
     """
     family_names = find_pair(families or DEFAULT_PAIR).names
-    pool = [*FAMILIES, *(find_family(name).name for name in candidates)]
-    cutoff_m, out = MetricOptions(cutoff_m).cutoff_m, Path(out)
+    families_to_rank = [*FAMILIES, *(find_family(name).name for name in candidates)]
+    cutoff_m = MetricOptions(cutoff_m).cutoff_m  # This refuses a cutoff that cannot serve.
+    out = Path(out)
     catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
     replaces = ["plot_layers.csv", "plot_fits.csv"]
-    replaces += ["family_ranking.csv"] if candidates or not families else []
-    replaces += ["profiles/[0-9]*_*.png"] if figures else []
+    wants_ranking = bool(candidates) or not families
+    if wants_ranking:
+        replaces.append("family_ranking.csv")
+    if figures:
+        replaces.append("profiles/[0-9]*_*.png")
     with staged(out, "plot-layers", [Path(plots)], replaces) as folder:
         findings = Findings()
         returns, status = plot_returns(catalog, sheet, (), compute or Compute(), findings=findings)
@@ -102,8 +111,9 @@ def plot_layers(
         indices = indices.astype({"layers": "Int64"})
         indices.insert(0, "status", status)
         fits, profiles = plot_layer_fits(returns, status.index, cutoff_m, family_names, status)
-        is_ranked = (not families or bool(candidates)) and (fits["status"] == "ok").any()
-        ranking = rank_pairs(returns, cutoff_m, pool, family_names) if is_ranked else None
+        ranking = None
+        if wants_ranking and (fits["status"] == "ok").any():
+            ranking = rank_pairs(returns, cutoff_m, families_to_rank, family_names)
         result = PlotLayers(family_names, indices, fits, ranking)
         _write_tables(folder, result)
         if figures:

@@ -1,4 +1,9 @@
-"""Fit each plot's mixture, and return the fits as a table and as profiles to draw."""
+"""Fit each plot's mixture, and return the fits as a table and as profiles to draw.
+
+A plot's *profile* is the histogram of its canopy returns' heights, and its *mixture* is the sum of
+two distributions, one for each layer, that is fitted to it. A ``Sample`` holds those heights in
+rising order, with the count of returns at each. *Strays* are outliers far above the canopy.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +18,7 @@ from standwise.returns import Returns
 from standwise.units import LAYERS
 
 FIGURE_BIN_M = 0.5
+EMPTY_BINS_ON_TOP = 2
 
 
 def plot_layer_fits(
@@ -42,6 +48,7 @@ def plot_layer_fits(
         rows.append(_table_row(sample, mixture))
         if len(sample.heights):
             profiles.append(_profile(plot_id, sample, mixture, cutoff_m))
+    # Either family may turn out to be the upper layer, so both get the longer list of columns.
     parameters = max(pair.first.parameter_names, pair.second.parameter_names, key=len)
     layer_columns = [
         f"{layer}_{name}" for layer in LAYERS for name in (*COMPONENT_COLUMNS, *parameters)
@@ -62,9 +69,10 @@ def _table_row(sample: Sample, mixture: Mixture | None) -> dict[str, object]:
 
 def _profile(plot_id: str, sample: Sample, mixture: Mixture | None, cutoff_m: float) -> Profile:
     """Return the histogram of a plot's canopy heights, with the fitted components' densities."""
-    bins = int((sample.heights[-1] - cutoff_m) / FIGURE_BIN_M) + 3  # two empty bins on top
-    edges = cutoff_m + FIGURE_BIN_M * np.arange(bins + 1)
-    density = np.histogram(sample.heights, edges, weights=sample.counts, density=True)[0]
+    highest_m = sample.heights[-1]
+    filled_bin_count = int((highest_m - cutoff_m) / FIGURE_BIN_M) + 1
+    edges = cutoff_m + FIGURE_BIN_M * np.arange(filled_bin_count + EMPTY_BINS_ON_TOP + 1)
+    density, _ = np.histogram(sample.heights, edges, weights=sample.counts, density=True)
     heights = edges[:-1] + FIGURE_BIN_M / 2
     layers = {name: getattr(mixture, name).density(heights) for name in LAYERS if mixture}
     return Profile(plot_id, heights, density, layers)

@@ -69,6 +69,7 @@ class SavedModel:
         if lidar is not None:
             cell_m = lidar.grid.cell_m
         else:
+            # Without lidar there are no cells yet. Any later ones get the median plot's area.
             cell_m = float(np.sqrt(validation.plots["area_m2"].median()))
         presentation = Presentation.of(project, training.inputs.attributes)
         return cls(
@@ -131,7 +132,9 @@ class SavedModel:
     def _as_model_inputs(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return a user's table with the names, units and labels that the model was fitted on."""
         needed = [*self.inventory.required_columns, *self.inventory.covariate_columns]
-        # A predictor with a reserved name, such as "group", was given an underscore.
+        # Some column names, such as "group", are reserved for other uses than predicting. A
+        # predictor of such a name was given an underscore. The user's x, y and area_m2 are always
+        # the place and the size of a row, and so are never renamed.
         lacking = set(needed) - set(X.columns)
         reserved = set(RESERVED_NAMES) - {"x", "y", "area_m2"}
         renamed = {name: as_predictor(name) for name in reserved if as_predictor(name) in lacking}
@@ -142,7 +145,10 @@ class SavedModel:
         # The project read its labels as text, and pandas reads 12 as a number.
         labels = X.filter(["stand", "stratum"]).astype(object)
         X = X.assign(**labels.map(cell_text, na_action="ignore"))
-        return X.assign(**without_canopy_gaps(X[self.metrics])) if self.options else X
+        if self.options is None:
+            return X
+        # Standwise's own canopy metrics are missing where there is no canopy, and count as zero.
+        return X.assign(**without_canopy_gaps(X[self.metrics]))
 
 
 def _reading_settings(project: Project) -> dict[str, Any]:

@@ -3,6 +3,9 @@
 The lidar is read block by block into two pools, each a bounded random sample of cells: one of the
 whole forest, and one of the eligible cells, where a plot may lie. ``planning/plots.py`` then draws
 the plots from the eligible cells by the local pivotal method.
+
+*Old* plots are those that exist already. A cell is *in reach* if it is near enough to a road, and
+*cramped* if it is in reach but a whole plot does not fit there.
 """
 
 from collections.abc import Mapping, Sequence
@@ -36,7 +39,7 @@ from standwise.io.staging import staged
 from standwise.notes import Findings, Note, listing
 from standwise.planning.cover import centres_within
 from standwise.planning.lattice import Lattices
-from standwise.planning.plots import CellPool, PlotSample, place_plots, pool_size
+from standwise.planning.plots import POSITION, CellPool, PlotSample, place_plots, pool_size
 from standwise.planning.room import Room
 from standwise.progress import track
 from standwise.report.plan import PlanContent, write_plan
@@ -55,6 +58,10 @@ MIN_POOL_CELLS = 400_000
 CANDIDATES_PER_PLOT = 20
 MAX_CANDIDATES = 4_000_000
 """The eligible pool grows to give each plot its candidates, up to this many cells."""
+CELL_COUNT_TOLERANCE = 0.01
+"""An area that is found by counting the centres of cells is only good to about this share."""
+DEGREE_DECIMALS = 7
+"""Longitudes and latitudes are written to about a centimetre."""
 RESULT_FILES = ("planned_plots.csv", "planned_plots.gpkg", "planned_plots.gpx", "plan.html")
 
 
@@ -155,16 +162,20 @@ def plan(
         grid = source.grid
         radius_m = _usual_radius_m(old, grid) if radius_m is None else radius_m
         spacing_m = 2 * radius_m if spacing_m is None else spacing_m
+        # A spacing beyond the grid's diagonal would change nothing, but make many more lattices.
         spacing_cells = min(spacing_m / grid.cell_m, np.hypot(*grid.shape))
         room = _room(area, road_lines, old, radius_m, spacing_m, grid.unit_m)
 
-        # Each lattice gets only its share of the pool, and must still offer a choice.
+        # All plots come from one lattice of well-spaced cells (see planning/lattice.py). That
+        # lattice has only its share of the pool, and must still offer each plot its candidates.
         lattice_count = Lattices.with_spacing(spacing_cells).count
         candidates = min(CANDIDATES_PER_PLOT * plots * lattice_count, MAX_CANDIDATES)
         size = max(MIN_POOL_CELLS, pool_size(plots))
         forest, eligible = CellPool(size, rng), CellPool(max(size, candidates), rng)
-        old_cells, in_reach = _fill_pools(source, names, area, reach, room, old, forest, eligible)
-        if not in_reach:
+        old_cells, cells_in_reach = _fill_pools(
+            source, names, area, reach, room, old, forest, eligible
+        )
+        if not cells_in_reach:
             raise InputError(
                 f"None of the forest is within {reach_m:g} m of a road in {roads}. Allow a longer "
                 "reach, or check the roads."
@@ -179,8 +190,9 @@ def plan(
         sample = place_plots(forest, eligible, old_cells.to_numpy(), plots, rng, spacing_cells)
         planned = _plot_table(sample, grid, taken_ids=set(old.index))
 
-        findings.notes += _unreached_notes(grid, area, forest, in_reach, reach_m)
-        cramped_cells = in_reach - eligible.seen * (1 - sample.passed_over)
+        findings.notes += _unreached_notes(grid, area, forest, cells_in_reach, reach_m)
+        cells_with_a_chance = eligible.seen * (1 - sample.passed_over)
+        cramped_cells = cells_in_reach - cells_with_a_chance
         findings.notes += _cramped_notes(grid, cramped_cells, forest.seen, radius_m, spacing_m)
         off_lidar = old.index.difference(old_cells.index)
         if len(off_lidar):
@@ -261,7 +273,9 @@ def _room(
     old = old.dropna(subset=["x", "y"])
     centres = shapely.points(old[["x", "y"]].to_numpy(float))
     distances_m = np.full(len(old), spacing_m)
-    if len(old) and spacing_m >= 2 * radius_m > 0:
+    forbids_overlaps = radius_m > 0 and spacing_m >= 2 * radius_m
+    if len(old) and forbids_overlaps:
+        # From a point, the Hausdorff distance is that to the farthest corner of the outline.
         extents_m = shapely.hausdorff_distance(centres, plot_outlines(old, unit_m)) * unit_m
         distances_m = np.maximum(distances_m, radius_m + extents_m)
     return Room.of(area, roads, centres, distances_m, radius_m, unit_m)
@@ -285,41 +299,58 @@ def _fill_pools(
     grid = lidar.grid
     area_tree = None if area is None else shapely.STRtree(shapely.get_parts(area))
     reach_tree = None if reach is None else shapely.STRtree(reach)
-    # Cells are numbered row by row, to find those of the old plots.
-    old_row, old_column = (pd.Series(axis, old.index) for axis in grid.locate(old["x"], old["y"]))
-    old_numbers = (old_row * grid.columns + old_column)[old_column.between(0, grid.columns - 1)]
-    old_cells, in_reach = [], 0
+    old_cell_numbers = _cell_numbers_of_plots(old, grid)
+    old_cells, cells_in_reach = [], 0
+    # Whether a plot fits depends on the cells around it, so each block is read with a margin.
     margin = room.margin(grid.cell_m)
     for block, read in track(list(lidar.blocks(names, margin)), "Reading the metrics"):
-        padded, metrics = read()
-        is_in_block = padded.on(block).within_grid()
-        plot_fits = room.holds(padded.on(block.padded(margin)))[is_in_block]
-        cells = padded.take(is_in_block).on(grid)
-        rows = np.column_stack([cells.row, cells.column, metrics[is_in_block]]).astype(np.float32)
-        numbers = cells.row * grid.columns + cells.column
-        old_here = old_numbers[old_numbers.isin(numbers)]
-        old_cells.append(pd.DataFrame(rows[np.searchsorted(numbers, old_here)], old_here.index))
+        cells_with_margin, metrics = read()
+        # ``on`` counts the same cells from the corner of another window of the grid.
+        plot_fits = room.holds(cells_with_margin.on(block.padded(margin)))
+        is_in_block = cells_with_margin.on(block).within_grid()
+        cells = cells_with_margin.take(is_in_block).on(grid)
+        plot_fits, metrics = plot_fits[is_in_block], metrics[is_in_block]
+        records = np.column_stack([cells.row, cells.column, metrics]).astype(np.float32)
+
+        # A block's cells come row by row, so their numbers rise and can be searched.
+        cell_numbers = cells.row * grid.columns + cells.column
+        old_here = old_cell_numbers[old_cell_numbers.isin(cell_numbers)]
+        positions = np.searchsorted(cell_numbers, old_here)
+        old_cells.append(pd.DataFrame(records[positions], index=old_here.index))
+
         is_forest = centres_within(area_tree, cells)
         is_in_reach = is_forest & centres_within(reach_tree, cells)
-        forest.add(rows[is_forest])
-        eligible.add(rows[is_in_reach & plot_fits])
-        in_reach += int(is_in_reach.sum())
+        forest.add(records[is_forest])
+        eligible.add(records[is_in_reach & plot_fits])
+        cells_in_reach += int(is_in_reach.sum())
     if not forest.seen:
         raise InputError(
             "No cell with lidar lies within the stands and the mask. Check that they cover the "
             "same land as the lidar."
         )
-    return pd.concat(old_cells), in_reach
+    return pd.concat(old_cells), cells_in_reach
+
+
+def _cell_numbers_of_plots(plots: pd.DataFrame, grid: Grid) -> pd.Series:
+    """Return the number of each plot's cell, counting the grid's cells row by row.
+
+    A plot to the east or west of the grid is left out, as it would get the number of a cell in
+    another row. One to the north or south gets a number that no cell has.
+    """
+    row, column = grid.locate(plots["x"], plots["y"])
+    numbers = pd.Series(row * grid.columns + column, plots.index)
+    return numbers[(column >= 0) & (column < grid.columns)]
 
 
 def _plot_table(sample: PlotSample, grid: Grid, taken_ids: set[str]) -> pd.DataFrame:
     """Return the table of ``planned_plots.csv``, with ids that no existing plot has."""
-    row, column = sample.cells[:, :2].T
+    row, column = sample.cells[:, POSITION].T
     x, y = grid.centres(row, column)
     points = gpd.GeoSeries.from_xy(x, y, crs=grid.crs)
     longitude = latitude = np.nan
-    if points.crs and points.crs.geodetic_crs:
-        degrees = points.to_crs(LONGITUDE_LATITUDE).get_coordinates().round(7)
+    is_on_earth = points.crs and points.crs.geodetic_crs  # A local grid has no longitudes.
+    if is_on_earth:
+        degrees = points.to_crs(LONGITUDE_LATITUDE).get_coordinates().round(DEGREE_DECIMALS)
         longitude, latitude = degrees.to_numpy().T
     ids = (f"P{number:03}" for number in count(1))
     free_ids = (plot_id for plot_id in ids if plot_id not in taken_ids)
@@ -330,11 +361,11 @@ def _plot_table(sample: PlotSample, grid: Grid, taken_ids: set[str]) -> pd.DataF
 
 
 def _unreached_notes(
-    grid: Grid, area: shapely.Geometry | None, forest: CellPool, in_reach: int, reach_m: float
+    grid: Grid, area: shapely.Geometry | None, forest: CellPool, cells_in_reach: int, reach_m: float
 ) -> list[Note]:
     """Return notes on the land that is too far from a road, or that has no lidar."""
     cell_ha, notes = grid.cell_area_m2 / 10_000, []
-    far_cells = forest.seen - in_reach
+    far_cells = forest.seen - cells_in_reach
     if far_cells:
         fact = (
             f"{far_cells * cell_ha:,.1f} ha ({far_cells / forest.seen:.0%} of the forest) is more "
@@ -343,21 +374,21 @@ def _unreached_notes(
         )
         notes.append(Note(fact))
     unscanned_cells = 0 if area is None else area.area / grid.cell**2 - forest.seen
-    # Counting cells by their centres is only good to about a per cent.
-    if unscanned_cells > forest.seen / 100:
+    if unscanned_cells > CELL_COUNT_TOLERANCE * forest.seen:
         hectares = unscanned_cells * cell_ha
         notes.append(Note(f"{hectares:,.1f} ha of the area has no lidar and could not be chosen."))
     return notes
 
 
 def _cramped_notes(
-    grid: Grid, cells: float, forest_cells: int, radius_m: float, spacing_m: float
+    grid: Grid, cramped_cells: float, forest_cells: int, radius_m: float, spacing_m: float
 ) -> list[Note]:
     """Return a note on the cells where no whole plot fits, if there are any."""
-    if not cells:
+    if not cramped_cells:
         return []
+    hectares = cramped_cells * grid.cell_area_m2 / 10_000
     fact = (
-        f"{cells * grid.cell_area_m2 / 10_000:,.1f} ha ({cells / forest_cells:.0%} of the forest) "
+        f"{hectares:,.1f} ha ({cramped_cells / forest_cells:.0%} of the forest) "
         f"is too near the forest's edge, a road or an existing plot for plots of {radius_m:.1f} m "
         f"radius and {spacing_m:,.1f} m apart, and could not be chosen. The plots are no sample of "
         "it."

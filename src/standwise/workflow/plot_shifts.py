@@ -1,6 +1,10 @@
 """Moving plots to where their mapped stems match the lidar. The user's files are not changed.
 
 This module gathers the inputs and reports the result. The method is in ``field.coregistration``.
+
+A *stem map* has the positions of a plot's trees about its centre. A *surface* is a raster of the
+lidar's canopy height around that centre. A *shift* is the move that matches the two best, and it is
+*applied* only if the match is trusted.
 """
 
 from collections.abc import Callable
@@ -24,6 +28,8 @@ from standwise.survey import Survey
 
 MIN_SCANNED_SHARE = 0.97
 """A move is refused if it would leave less of a plot scanned than this, and less than before."""
+SURFACE_MARGIN_M = 1
+"""A surface reaches this far beyond the farthest place to which a plot's edge could be moved."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +78,13 @@ def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | N
     table = table.assign(applied=False, reason=f"fewer than {MIN_MAPPED_STEMS} mapped live stems")
     registration, surfaces = None, {}
     if stems:
-        reach_m = pd.Series({plot: _reach_m(outlines[plot]) + search_m + 1 for plot in stems})
+        reach_m = pd.Series(
+            {plot: _reach_m(outlines[plot]) + search_m + SURFACE_MARGIN_M for plot in stems}
+        )
         surfaces = _canopy_surfaces(read_surroundings, plots.loc[list(stems)], reach_m)
         registration = coregister(stems, surfaces, search_m)
         table.loc[registration.shifts.index] = registration.shifts
+    # Take back any move that would push a plot over the edge of the lidar.
     for plot, shift in table[table["applied"]].iterrows():
         outline = outlines[plot]
         moved_outline = translate(outline, shift["east_m"], shift["north_m"])
@@ -84,7 +93,8 @@ def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | N
         if scanned_after < min(MIN_SCANNED_SHARE, scanned_before):
             table.loc[plot, ["applied", "reason"]] = False, "the lidar ends too near"
     notes = _notes(table, registration.compass_deg if registration else 0)
-    moved = _move_plots(plots, table.loc[table["applied"], ["east_m", "north_m"]] / unit_m)
+    applied_shifts_m = table.loc[table["applied"], ["east_m", "north_m"]]
+    moved = _move_plots(plots, applied_shifts_m / unit_m)
     return PlotShifts(moved, notes, table, registration, stems, surfaces)
 
 
@@ -108,8 +118,10 @@ def _canopy_surfaces(
     surfaces = {}
     for plot, start, end in zip(plots.index, returns.starts, returns.starts[1:], strict=False):
         x, y, z = (values[start:end] for values in (returns.x, returns.y, returns.height))
-        model = canopy_surfaces(x, y, z, np.array([end - start]), int(radius_m[plot] / PIXEL_M) + 1)
-        surface = model.highest.reshape(model.columns, -1)
+        radius_pixels = int(radius_m[plot] / PIXEL_M) + 1
+        canopy = canopy_surfaces(x, y, z, np.array([end - start]), radius_pixels)
+        surface = canopy.highest.reshape(canopy.columns, -1)
+        # A pixel without returns has no finite height.
         surfaces[plot] = np.where(np.isfinite(surface), surface, np.nan)
     return surfaces
 
@@ -129,7 +141,8 @@ def _reach_m(outline_m: shapely.Geometry) -> float:
 def _scanned_share(surface: Raster, outline_m: shapely.Geometry) -> float:
     """Return the share of the pixels within an outline that have a canopy height."""
     axis = pixel_centres(len(surface))
-    return np.isfinite(surface[shapely.contains_xy(outline_m, axis, axis[:, None])]).mean()
+    is_inside = shapely.contains_xy(outline_m, x=axis, y=axis[:, None])
+    return np.isfinite(surface[is_inside]).mean()
 
 
 def _move_plots(plots: pd.DataFrame, shifts: pd.DataFrame) -> pd.DataFrame:

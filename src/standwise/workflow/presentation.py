@@ -47,7 +47,8 @@ class Presentation:
         if quantities is None:
             return self
         records = quantities.records
-        # FVS's writer ignores case and takes the later of two entries, which is the one of [fvs].
+        # The user's codes in [fvs] must come last. The FVS writer ignores case, and of two entries
+        # for one species it takes the later.
         codes = {record.code: record.fvs_code for record in records if record.fvs_code}
         codes |= self.fvs["species"]
         return replace(
@@ -86,6 +87,8 @@ class Presentation:
     def column_units(self) -> dict[str, str]:
         """The unit of each attribute's columns and maps, where it has one."""
         units = {name: self.measure(name).unit for name in self.attributes}
-        return {
-            name + suffix: unit for name, unit in units.items() for suffix in ("", "_se") if unit
-        }
+        by_column = {}
+        for name, unit in units.items():
+            if unit:
+                by_column[name] = by_column[f"{name}_se"] = unit
+        return by_column

@@ -28,7 +28,8 @@ def run_files(inputs: Inputs) -> list[str]:
     # Which species get a map of their own is not known until plots have been set aside.
     codes = [] if trees is None else [*trees["species"].unique(), OTHER]
     species = [*codes, *(inputs.project.stock.species or ())]
-    names += ["plot_fits.csv"] if lidar.info.has_returns else []
+    if lidar.info.has_returns:
+        names.append("plot_fits.csv")
     names += _map_files([attribute.name for attribute in inputs.attributes], species)
     return names + _area_files(lidar, inputs.boundaries, has_trees=trees is not None)
 

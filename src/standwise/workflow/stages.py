@@ -1,6 +1,10 @@
 """The three stages between reading a project and publishing its results: fit, predict, estimate.
 
 Each takes the values of the stage before it. None reads an input file by name, or writes a result.
+
+An *area* is anything that gets an estimate: a stand, a group of stands, or the whole forest. Tables
+of areas have the whole forest in their last row. *Clips* are lidar files that cover only the plots,
+which are no sample of the forest and so get no totals.
 """
 
 import shutil
@@ -122,10 +126,12 @@ def estimate(
     )
     areas, notes = flag_faulty_land(estimates.areas, land, maps.sources)
     notes += [*maps.notes, *extrapolation_cautions(areas), *tree_list_notes(areas)]
-    if not areas["mapped_ha"].iloc[-1] > 0:
+    whole_mapped_ha = areas["mapped_ha"].iloc[-1]
+    if not whole_mapped_ha > 0:
         covered = "only the plots" if maps.has_clips else "none of the area to inventory"
         notes.append(Note(f"The lidar covers {covered}, so there are no totals."))
-    if not model.inventory.open_ground_.trusted_from:
+    has_canopy_metrics = bool(model.inventory.open_ground_.trusted_from)
+    if not has_canopy_metrics:
         fact = "Open ground cannot be told from these metrics, and is predicted as forest."
         notes.append(Note(fact, "Name canopy_height and canopy_cover in [model], or give a mask."))
     assisted = None
@@ -133,7 +139,9 @@ def estimate(
         attributes = training.inputs.attributes
         amounts = [attribute.name for attribute in attributes if not attribute.is_size]
         sample = _random_sample(model, training)
-        assisted, design_notes = check_design(estimates.mean.iloc[-1], sample, amounts)
+        whole_means = estimates.mean.iloc[-1]
+        # The model-assisted estimate is the map's mean, corrected by the plots' mean error.
+        assisted, design_notes = check_design(whole_means, sample, amounts)
         notes += design_notes
     job.watch.lap("estimate")
     return replace(estimates, areas=areas, assisted=assisted, notes=notes)

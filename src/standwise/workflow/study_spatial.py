@@ -37,6 +37,10 @@ MAX_UNITS = 20_000
 """A table's size is limited because each repetition sums a covariance over every pair of its
 rows."""
 
+MAX_DEFAULT_PLOTS = 100
+UNITS_PER_DEFAULT_PLOT = 4
+"""By default a sample takes one unit in so many, up to ``MAX_DEFAULT_PLOTS``."""
+
 _REPETITIONS_PER_TASK = 20
 _SPARE_PLOTS = 5
 """A sample needs this many more plots than there are predictors."""
@@ -92,7 +96,7 @@ def study_spatial(
     population = data if isinstance(data, Population) else None
     kinds = ["table"] if isinstance(data, Population) else _expand_choices("data", data, DATA_KINDS)
     sample_size = _sample_size(plots, population)
-    if population and not np.ptp(population.response):
+    if population and population.response.min() == population.response.max():
         raise InputError(
             f"The response is {population.response[0]:g} in every row, so no method can do better "
             "than another. Choose a response that varies."
@@ -154,7 +158,7 @@ def read_population(
     if not predictors or response_header in predictor_headers:
         raise InputError(f"Name at least one predictor, and not the response '{response}' itself.")
     columns = {header: sheet.column_numbers(header, findings) for header in headers}
-    findings.raise_errors()
+    findings.raise_errors()  # An unreadable cell would otherwise be reported as empty too.
     for header, values in columns.items():
         rule = "is empty. Resampling needs every value: fill it in, or remove the row."
         findings.errors += sheet.row_messages(values.isna(), header, rule)
@@ -178,15 +182,19 @@ def _expand_choices(setting: str, names: Sequence[str], known: Sequence[str]) ->
 
 def _sample_size(plots: int | None, population: Population | None) -> int:
     """Return the number of plots to sample, after checking that the population allows it."""
-    units, predictors = (
-        population.predictors.shape if population else (GRID_SIDE**2, len(MODEL_COVARIATES))
-    )
-    minimum = predictors + _SPARE_PLOTS
-    plots = max(min(units // 4, 100), minimum) if plots is None else plots
-    if not minimum <= plots < units:
+    if population:
+        unit_count, predictor_count = population.predictors.shape
+    else:
+        unit_count, predictor_count = GRID_SIDE**2, len(MODEL_COVARIATES)
+    minimum = predictor_count + _SPARE_PLOTS
+    if plots is None:
+        usual_size = min(unit_count // UNITS_PER_DEFAULT_PLOT, MAX_DEFAULT_PLOTS)
+        plots = max(usual_size, minimum)
+    if not minimum <= plots < unit_count:
         raise InputError(
-            f"Cannot sample {plots} plots from {units} units with {predictors} predictor(s). The "
-            f"sample needs at least {minimum} plots, and must leave some units to predict."
+            f"Cannot sample {plots} plots from {unit_count} units with {predictor_count} "
+            f"predictor(s). The sample needs at least {minimum} plots, and must leave some units "
+            "to predict."
         )
     check_plot_count(plots)
     return plots
@@ -195,7 +203,7 @@ def _sample_size(plots: int | None, population: Population | None) -> int:
 def _run_trials(trials: list[Trial], repetitions: int, workers: int | None) -> pd.DataFrame:
     """Run each trial's repetitions in batches on the workers, and return the table of scores."""
     batches = [
-        (range(repetitions)[start : start + _REPETITIONS_PER_TASK],)
+        (range(start, min(start + _REPETITIONS_PER_TASK, repetitions)),)
         for start in range(0, repetitions, _REPETITIONS_PER_TASK)
     ]
     tables = []

@@ -28,7 +28,10 @@ def _left_out(results: Results) -> str:
 
 
 def _accuracy(results: Results) -> str:
-    """Return a table of each model's relative RMSE by attribute, and its index H."""
+    """Return a table of each model's relative RMSE by attribute.
+
+    With trees, a last row has the index H, which scores the predicted diameter distributions.
+    """
     scores = results.validation
     table = scores.set_index(["attribute", "model"])["rmse_pct"].unstack(sort=False)
     table = table.map(lambda value: f"{value:.1f}%" if pd.notna(value) else "")
@@ -53,7 +56,7 @@ def _totals(totals: pd.DataFrame) -> str:
         },
         whole.index,
     )
-    first = whole.iloc[0]
+    first = whole.iloc[0]  # Every attribute's row has the same area.
     area = (
         f"{first['area_acres']:,.1f} acres"
         if "area_acres" in first
@@ -68,9 +71,15 @@ def _with_margin(value: float, se: float, unit: str) -> str:
     """Format a value with its 90% margin and its unit."""
     if pd.isna(value):
         return ""
-    decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 3
+    if abs(value) >= 100:
+        decimals = 0
+    elif abs(value) >= 1:
+        decimals = 1
+    else:
+        decimals = 3
     return f"{value:,.{decimals}f} ± {margin_90(se):,.{decimals}f} {unit}".strip()
 
 
 def _table_text(table: pd.DataFrame) -> str:
+    """Return a table as aligned text, without the names of its axes."""
     return table.rename_axis(index=None, columns=None).to_string(col_space=11)

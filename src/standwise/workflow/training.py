@@ -59,7 +59,8 @@ def prepare_training(inputs: Inputs) -> Training:
         values.insert(0, lidar_values)
     X = pd.concat([source_values.predictors for source_values in values], axis=1)
     # The status comes from the lidar, or without lidar from the columns, which accept every plot.
-    measured, returns = values[0].measured, values[0].returns
+    main_source = values[0]
+    measured, returns = main_source.measured, main_source.returns
     metrics = list(lidar_values.predictors) if lidar_values else []
 
     status = _status_by_predictors(inputs, measured["status"], X, metrics)
@@ -67,7 +68,8 @@ def prepare_training(inputs: Inputs) -> Training:
     status[set_aside.index] = SET_ASIDE
     folds = checked_folds(project, status, X.get("group"))
     used = status.index[status == "ok"]
-    flags = _height_flags(survey, measured.loc[used]) if returns else set_aside.iloc[:0]
+    no_flags = set_aside.iloc[:0]
+    flags = _height_flags(survey, measured.loc[used]) if returns else no_flags
 
     covariate_columns = [name for raster in sources.covariates for name in raster.covariate.columns]
     plots = (
@@ -79,6 +81,7 @@ def prepare_training(inputs: Inputs) -> Training:
     )
     X, covariate_notes = without_shifted_plots(X.loc[used], sources.covariates)
     X = X.copy()  # A copy lies in one piece of memory, which every fold slices faster.
+    # A model can use positions or plot sizes only if every plot has them.
     X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
     notes = (
         *(sources.lidar.info.notes if sources.lidar else ()),
@@ -121,7 +124,8 @@ def _status_by_predictors(
             f"The predictor '{absent[0]}' cannot be had from this lidar on any plot. First-return "
             "metrics need return numbers, and terrain metrics need elevations. Choose another."
         )
-    for name in [*(named or metrics), *inputs.sources.columns.of_plots.select_dtypes("number")]:
+    sheet_predictors = inputs.sources.columns.of_plots.select_dtypes("number").columns
+    for name in [*(named or metrics), *sheet_predictors]:
         is_missing = X[name].isna() if name in X else True
         status = status.mask((status == "ok") & is_missing, f"no value of {name}")
     return status
@@ -134,6 +138,8 @@ def _contradicted_plots(inputs: Inputs, metrics: pd.DataFrame) -> pd.Series:
     """
     survey, canopy = inputs.survey, _canopy_metrics(inputs, metrics)
     plots = survey.plots.loc[canopy.index]
+    # Without trees, the plot sheet's columns must show how much stock there is: under a standard
+    # name if one is recognised, and otherwise as a column whose unit is unknown.
     plots = plots.assign(**whole_amounts(plots, inputs.attributes))
     unitless = unitless_stock(plots, inputs.attributes) if survey.trees is None else None
     reasons = contradictions(survey.trees, plots, canopy, inputs.sources.columns.unit_m, unitless)
@@ -147,6 +153,7 @@ def _canopy_metrics(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
     """
     model = inputs.project.model
     if not inputs.sources.computes_metrics:
+        # Of metrics made elsewhere, only a height and a cover can be recognised.
         height, cover = canopy_columns(model, list(metrics))
         columns = {"p95": height, "cover": cover}
         known = {standard: metrics[name] for standard, name in columns.items() if name in metrics}

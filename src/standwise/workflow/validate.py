@@ -41,6 +41,7 @@ def validate(project: str | Path | Project, compute: Compute | None = None) -> R
         presentation = Presentation.of(project, inputs.attributes)
         publish_shifts(training, destination)
         results = publish_validation(validation, presentation, training, destination)
+        # If the scores are those that the last run wrote, its maps are still of this model.
         is_model_of_run = is_as_written_by("run", output, folder / "validation.csv")
     if (output / "report.html").is_file() and not is_model_of_run:
         note = (

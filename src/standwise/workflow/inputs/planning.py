@@ -1,4 +1,8 @@
-"""Open the lidar and read the polygons that ``plan`` and ``delineate`` start from."""
+"""The land and the metrics that a command works on, from its arguments or from ``[stands]``.
+
+``plan`` and ``delineate`` use the *area*: the one polygon that lies within both the stands and the
+mask. It is None if neither is given, and all of the lidar is then used.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +22,6 @@ from standwise.progress import track
 from standwise.project.field import StandSettings
 from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, find_first_metric, same_metric
 from standwise.sources.source import Lidar
-from standwise.workflow.inputs.survey import mask_file, stand_file
 
 FURTHER_STRUCTURE_METRICS = ("height_sd", "height_mean", "p20")
 """With a height and a cover, these describe the structure of the forest by default."""
@@ -55,8 +58,26 @@ def area_files(
 ) -> list[SheetFile]:
     """Return the files that bound the land. Without a mask, ``mask_where`` chooses stands."""
     settings = stand_settings(stands, "stand_id", None, stands_where, mask, mask_where)
-    files = [stand_file(settings)] if settings and settings.file else []
-    return [*files, mask_file(settings)] if settings and settings.mask else files
+    files = []
+    if settings and settings.file:
+        files.append(stand_file(settings))
+    if settings and settings.mask:
+        files.append(mask_file(settings))
+    return files
+
+
+def stand_file(settings: StandSettings) -> SheetFile:
+    """Return the stands' file, with the settings for reading it."""
+    assert settings.file is not None
+    return SheetFile(settings.file, part=settings.layer, crs=settings.crs, where=settings.where)
+
+
+def mask_file(settings: StandSettings) -> SheetFile:
+    """Return the mask's file, with the settings for reading it."""
+    assert settings.mask is not None
+    return SheetFile(
+        settings.mask, part=settings.mask_layer, crs=settings.mask_crs, where=settings.mask_where
+    )
 
 
 def stand_settings(
@@ -68,7 +89,9 @@ def stand_settings(
     mask_where: Mapping[str, Any] | None,
 ) -> StandSettings | None:
     """Return a command's arguments as a ``[stands]`` section, or None if it names no file."""
-    if (where and not stands) or (mask_where and not (mask or stands)):
+    lacks_stand_file = where and not stands
+    lacks_mask_file = mask_where and not (mask or stands)
+    if lacks_stand_file or lacks_mask_file:
         role = "stands" if where else "mask"
         raise InputError(f"Features of the {role} are chosen, but no {role} file is given.")
     if not (stands or mask):

@@ -2,6 +2,9 @@
 
 A *quantity* is what one tree holds, such as its volume, biomass or value. It comes from a named set
 of equations, from the user's own formulas, or from bucking the stem into products.
+
+Each of those is a *step*, which reads some columns of the tree table and gives others. An
+``Assembly`` collects the steps and puts them in order.
 """
 
 from collections.abc import Collection
@@ -31,11 +34,12 @@ MAX_EXTRAPOLATED_SHARE = 0.1
 def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
     """Return the trees' heights with the missing ones modelled, and note how that went."""
     filled = fill_heights(trees)
-    missing = (trees["live"] & trees["height_m"].isna()).sum()
-    if filled.sample:
+    missing_count = (trees["live"] & trees["height_m"].isna()).sum()
+    has_curves = filled.sample > 0
+    if has_curves:
         plot_has_height = trees[trees["live"]].groupby("plot_id")["height_measured"].any()
         fact = (
-            f"The heights of {counted(missing, 'live tree')} are modelled from "
+            f"The heights of {counted(missing_count, 'live tree')} are modelled from "
             f"{filled.sample:,} measured ones."
         )
         if not plot_has_height.all():
@@ -50,10 +54,11 @@ def tree_heights(trees: pd.DataFrame, findings: Findings) -> pd.Series:
                 f"Heights were measured on trees of {thinnest:.0f} to {thickest:.0f} cm. "
                 f"Those of {counted(is_outside.sum(), 'tree')} outside that range may be biased."
             )
-    elif missing and trees["height_measured"].any():
+    elif missing_count and trees["height_measured"].any():
         findings.note(
             f"A height curve needs {MIN_TREES} measured trees. Without one, the height of "
-            f"{counted(missing, 'live tree')} is unknown, as is Lorey's height on their plots."
+            f"{counted(missing_count, 'live tree')} is unknown, as is Lorey's height on their "
+            "plots."
         )
     return filled.height_m
 
@@ -76,7 +81,7 @@ def tree_quantities(
     for group, members in project.trees.groups.items():
         if absent := species.absent(members):
             findings.note(f"No tree is {listing(absent)}, which the group {group} lists.")
-    errors_before = len(findings.errors)
+    equation_checks = findings.watch_errors()
     condition = tree_condition(sheet, trees, findings)
     equation_inputs = trees.join(condition).assign(sheet_volume_m3=trees["volume_m3"])
     assembly = Assembly(project.trees, sheet, equation_inputs, species, findings, place)
@@ -84,13 +89,16 @@ def tree_quantities(
     with findings.attempt():
         _assemble(project, assembly)
         quantities = assembly.finish()
-    if len(findings.errors) > errors_before:
+    if equation_checks.has_errors:
         return trees, no_quantities
     values = pd.DataFrame(quantities.evaluate(equation_inputs), index=trees.index)
     is_optional = quantities.columns == ["volume_m3"] and not _is_volume_wanted(project)
-    if is_optional and (lacking := (trees["live"] & values["volume_m3"].isna()).sum()):
-        findings.note(f"Volume is left out, as {lacking:,} live trees have none.")
-        return trees.assign(volume_m3=float("nan")), no_quantities
+    if is_optional:
+        # Gaps in a volume that nothing uses are no error, but its sums would be too low.
+        lacking_count = (trees["live"] & values["volume_m3"].isna()).sum()
+        if lacking_count:
+            findings.note(f"Volume is left out, as {lacking_count:,} live trees have none.")
+            return trees.assign(volume_m3=float("nan")), no_quantities
     audit(sheet, trees, quantities, values, findings)
     return trees.assign(**values[[*quantities.reads, *quantities.columns]]), quantities
 
@@ -122,13 +130,14 @@ def _assemble(project: Project, assembly: Assembly) -> None:
     """
     settings, findings = assembly.settings, assembly.findings
     formulas = {name: section for name, section in project.attributes.items() if section.per_tree}
-    errors_before = len(findings.errors)
     equations = equation_set(project)
+    set_checks = findings.watch_errors()
     equations.add(assembly)
-    set_has_no_errors = len(findings.errors) == errors_before
+    set_has_no_errors = not set_checks.has_errors
     if products := products_of(project):
         add_products(assembly, products, equations.stump_m)
     _check_names(assembly, formulas, products)
+    # A formula may use any quantity that will exist, including those whose steps are added later.
     known_columns = assembly.columns | set(map(user_equations.column_of, formulas))
     has_sheet_volume = assembly.trees["sheet_volume_m3"].notna()
     if settings.volume_equations or has_sheet_volume.any():
@@ -140,6 +149,8 @@ def _assemble(project: Project, assembly: Assembly) -> None:
             "[products] are cut from the trees' volume, and there is none. Name a set of "
             "equations in [trees], or give your own, or a column volume_m3."
         )
+    # Carbon is a fixed share of biomass, unless the user has a formula for it, or the set of
+    # equations gives it and the user has changed neither the share nor the biomass.
     overrules_carbon_of_set = settings.carbon_fraction or "biomass" in formulas
     needs_carbon = overrules_carbon_of_set or "carbon_t" not in assembly.columns
     if "biomass_t" in known_columns and "carbon" not in formulas and needs_carbon:
@@ -153,6 +164,7 @@ def _assemble(project: Project, assembly: Assembly) -> None:
         if not has_sheet_volume.all():
             subject = f"The volume of {counted(has_sheet_volume.sum(), 'tree')}"
         assembly.add(SheetVolume(), f"{subject} is that of the tree sheet.")
+    # A species that the set of equations lacks has been asked about already.
     if set_has_no_errors:
         assembly.species.report_wood_classes(findings)
 
@@ -162,11 +174,11 @@ def _check_names(assembly: Assembly, formulas: Collection[str], products: Collec
     product_volumes = (
         [f"{name}_volume" for name in ("merchantable", "net", *products)] if products else []
     )
+    # A formula for value is allowed, and overrules the products' prices.
     taken = {*assembly.trees.columns, *assembly.columns, *product_volumes} - {"value"}
-    taken |= {attribute.name for attribute in ATTRIBUTES.values() if attribute.is_size} | {
-        "stems",
-        "basal_area",
-    }
+    taken |= {attribute.name for attribute in ATTRIBUTES.values() if attribute.is_size}
+    taken |= {"stems", "basal_area"}
+    # Tree lists and stand tables have these columns.
     taken |= {"stand_id", "stem", "basal_area_m2", "dbh_class"}
     taken |= {column for column, _ in user_equations.STANDARD.values()}
     if clashes := [name for name in formulas if name in taken]:

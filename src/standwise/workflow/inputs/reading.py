@@ -2,6 +2,10 @@
 
 It gives the survey (the plots and their trees), the sources of predictors, and the boundaries of
 the land. Of the lidar, only the headers are read.
+
+A ``Target`` says where the sheets' coordinates must end up: in which CRS, and on which *footprint*,
+which is the ground that the lidar covers. A *label* is a column of text that groups plots or cells,
+such as their stand or stratum.
 """
 
 from dataclasses import dataclass, replace
@@ -39,8 +43,9 @@ from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors_error
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.names import NamedColumns, client_columns
+from standwise.workflow.inputs.planning import mask_file, stand_file
 from standwise.workflow.inputs.quantities import with_groups_by_code
-from standwise.workflow.inputs.survey import mask_file, read_field_sheets, stand_file
+from standwise.workflow.inputs.survey import read_field_sheets
 from standwise.workflow.plot_shifts import PlotShifts, shift_plots
 
 
@@ -114,6 +119,7 @@ class Inputs:
         if shifts is None:
             return self
         if stands is not None:
+            # A plot outside all stands has the position -1, and so gets no label.
             labels = columns.of_stands["stand"].reindex(stands_at(stands, shifts.plots))
             columns = replace(columns, of_plots=columns.of_plots.assign(stand=labels.to_numpy()))
         return replace(
@@ -181,12 +187,14 @@ def gather_inputs(
     The result is None if there is no usable plot sheet.
     """
     with findings.attempt():
-        parse_crs(project.crs or "EPSG:4326")
+        if project.crs:
+            parse_crs(project.crs)
     if findings.errors:
-        return None
+        return None  # With a CRS that is not understood, every file would give the same error.
     with findings.attempt():
         if to_run and project.lidar and project.stands and project.stands.file:
-            # Any other such clash is caught before publishing; this one is worth saying at once.
+            # A stand file in the output folder could be replaced by the results of the same name.
+            # That is checked again before publishing, but is common enough to be said at once.
             protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
 
     lidar = None
@@ -207,6 +215,7 @@ def gather_inputs(
     stands, mask = read_areas(project.stands, target, findings)
     with findings.attempt():
         if stands:
+            # This only checks the columns that [fvs] names, so that a run cannot fail at its end.
             fvs = project.fvs
             stand_sites(stands.stands, fvs.site_index, fvs.site_species, fvs.location)
     if plots is None:
@@ -296,7 +305,8 @@ def _with_named_columns(
     if survey.trees is not None and not lidar_is_unread:
         has_returns = inputs.sources.has_returns
         findings.errors += attributes.layer_errors(known.values(), survey.trees, has_returns)
-    if project.stands and project.stands.file and columns.stands is None:
+    stands_are_unread = project.stands and project.stands.file and columns.stands is None
+    if stands_are_unread:
         return inputs
 
     with findings.attempt():
@@ -307,7 +317,9 @@ def _with_named_columns(
     if to_run and not (project.lidar or predictor_names):
         findings.errors.append(str(no_predictors_error(columns.headers)))
     numbers = predictors.ColumnValues()
-    if (metrics := _lidar_metrics(project, lidar, predictor_names)) is not None:
+    metrics = _lidar_metrics(project, lidar, predictor_names)
+    if metrics is not None:
+        # The metrics of unread lidar are known only if Standwise would have computed them.
         are_computed = lidar_is_unread or inputs.sources.computes_metrics
         numbers = predictors.named_predictors(
             predictor_names, metrics, are_computed, attribute_names, columns, to_map, findings
@@ -338,10 +350,10 @@ def _lidar_metrics(project: Project, lidar: Lidar | None, named: list[str]) -> l
     if project.lidar is None:
         return []
     usual = usual_metrics(_lidar_request(project, project.lidar, Compute()))
+    if usual is None:
+        return None
     options = project.lidar.options()
-    return (
-        None if usual is None else [*usual, *(name for name in named if is_metric(name, options))]
-    )
+    return [*usual, *(name for name in named if is_metric(name, options))]
 
 
 def read_areas(

@@ -2,6 +2,10 @@
 
 Each tree gets its expansion factor, which is the number of trees per hectare that it stands for. It
 then gets a height, and quantities such as volume and biomass.
+
+A *programme* is a survey with a fixed plot design, which is FIA or NEON. Its *tally* is its plot
+and tree sheets once that design is applied. An ``ask_about_*`` function looks for something that
+only the user can settle, and words it as an error that names the setting to write.
 """
 
 import pandas as pd
@@ -22,16 +26,20 @@ from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.stem_places import stem_places
 from standwise.io.sheets.trees import note_unread, read_trees
 from standwise.io.sheets.unvisited import ask_about_unvisited
-from standwise.notes import Findings, counted, listing
+from standwise.notes import ErrorWatch, Findings, counted, listing
 from standwise.project import Project
-from standwise.project.field import PlotSettings, StandSettings, TreeSettings
+from standwise.project.field import PlotSettings, TreeSettings
 from standwise.workflow.inputs.quantities import tree_heights, tree_quantities
 from standwise.workflow.inputs.timber.columns import tree_layout
 from standwise.workflow.inputs.timber.sets import equation_set, products_of
 from standwise.workflow.inputs.timber.suggestion import place_of_plots
 from standwise.workflow.inputs.timber.user_equations import with_formula_columns
 
-TREE_COLUMNS = "plot_id species dbh_cm live trees_per_ha height_m height_measured volume_m3 layer"
+TREE_COLUMNS = (
+    *("plot_id", "species", "dbh_cm", "live", "trees_per_ha"),
+    *("height_m", "height_measured", "volume_m3", "layer"),
+)
+"""The columns that the trees of every ``Survey`` have."""
 
 ODD_BASAL_AREA_M2_HA = 150.0
 """A plot with more than this is noted, but kept."""
@@ -50,6 +58,7 @@ def read_field_sheets(
     tells which plots were tallied, and where.
     """
     plot_sheet = tree_sheet = plots = trees = quantities = None
+    # What is found on opening the tree sheet is held back, to be reported after all on the plots.
     tree_findings = Findings()
     with findings.attempt():
         plot_sheet = _open_plots(project.plots, findings)
@@ -68,22 +77,24 @@ def read_field_sheets(
             plots = plots_of(tally.plots, target, findings, project.plots.size_m2, tally.footprints)
             if project.plots.sample == "random":
                 plots = with_probabilities(plots, findings)
-    earlier_errors = len(findings.errors)
+    tree_checks = findings.watch_errors()
     findings.errors += [error for error in tree_findings.errors if error not in findings.errors]
     findings.notes += tree_findings.notes
     if tree_sheet is not None:
         with findings.attempt():
-            trees, quantities = _checked_trees(project, tree_sheet, plots, findings, earlier_errors)
+            trees, quantities = _checked_trees(project, tree_sheet, plots, findings, tree_checks)
     return plots, trees, quantities
 
 
 def _open_plots(settings: PlotSettings, findings: Findings) -> Sheet:
+    """Read the plot sheet's cells, and ask about any file of its folder that was skipped."""
     sheet = read_sheet(_sheet_file(settings, settings.crs), PLOTS, findings)
     findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
     return sheet
 
 
 def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sheet:
+    """Read the tree sheet's cells, with the columns that the equations and products need."""
     settings = project.trees
     assert settings is not None
     layout = tree_layout(equation_set(project).columns, has_products=bool(products_of(project)))
@@ -93,54 +104,49 @@ def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sh
 
 
 def _checked_trees(
-    project: Project, sheet: Sheet, plots: PlotSheet | None, findings: Findings, earlier_errors: int
+    project: Project,
+    sheet: Sheet,
+    plots: PlotSheet | None,
+    findings: Findings,
+    tree_checks: ErrorWatch,
 ) -> tuple[pd.DataFrame, Quantities] | tuple[None, None]:
     """Check and complete the trees, and return them with the quantities that they have.
 
-    Both results are None if there are no plots, or if the tree sheet adds to the ``earlier_errors``
-    that the findings held before it was read.
+    ``tree_checks`` tells whether the tree sheet has errors, apart from those of the plots. Both
+    results are None if it has, or if there are no plots.
     """
     settings = project.trees
     assert settings is not None
     sheet = with_formula_columns(sheet, project)
     ids = None if plots is None else plots.plots.index
+    # Until the return, the trees keep the sheet's index, and so line up with its other columns.
     trees = read_trees(sheet, ids, findings, settings.live, settings.dead)
-    if len(findings.errors) == earlier_errors and not trees["live"].any():
+    # An error in the diameters or statuses would already explain why no tree is live.
+    if not tree_checks.has_errors and not trees["live"].any():
         findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
     if plots is None or trees.empty:
         return None, None
-    empty = plots.plots.index.difference([*trees["plot_id"].unique(), *project.model.exclude_plots])
-    findings.errors += ask_about_unvisited(sheet, plots.sheet, empty)
+
+    accounted_for = [*trees["plot_id"].unique(), *project.model.exclude_plots]
+    treeless_plots = plots.plots.index.difference(accounted_for)
+    findings.errors += ask_about_unvisited(sheet, plots.sheet, treeless_plots)
     trees["trees_per_ha"] = _expansion_factors(project.plots, settings, plots, trees, findings)
     ask_about_factors(sheet, trees, findings)
     trees["height_measured"] = trees["height_m"].notna()
     _note_odd_trees(sheet, trees, findings)
-    # Until the return, the trees keep the sheet's index, and so line up with its other columns.
     trees["height_m"] = tree_heights(trees, findings)
-    # A tree whose height or volume is unreadable would otherwise be reported twice.
-    if len(findings.errors) == earlier_errors:
-        trees, quantities = tree_quantities(project, sheet, trees, findings, place_of_plots(plots))
-    if len(findings.errors) > earlier_errors:
+    # A tree whose height or volume is unreadable would be reported again by the equations.
+    if tree_checks.has_errors:
+        return None, None
+
+    trees, quantities = tree_quantities(project, sheet, trees, findings, place_of_plots(plots))
+    if tree_checks.has_errors:
         return None, None
     _check_stocking(sheet, trees, plots.plots.index, findings)
     places = stem_places(sheet, trees, plots, findings)
     note_unread(sheet, findings)
-    columns = dict.fromkeys([*TREE_COLUMNS.split(), *quantities.columns, *quantities.reads])
+    columns = dict.fromkeys([*TREE_COLUMNS, *quantities.columns, *quantities.reads])
     return trees[list(columns)].join(places).reset_index(drop=True), quantities
-
-
-def stand_file(settings: StandSettings) -> SheetFile:
-    """Return the stands' file, with the settings for reading it."""
-    assert settings.file is not None
-    return SheetFile(settings.file, part=settings.layer, crs=settings.crs, where=settings.where)
-
-
-def mask_file(settings: StandSettings) -> SheetFile:
-    """Return the mask's file, with the settings for reading it."""
-    assert settings.mask is not None
-    return SheetFile(
-        settings.mask, part=settings.mask_layer, crs=settings.mask_crs, where=settings.mask_where
-    )
 
 
 def _sheet_file(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
@@ -175,15 +181,18 @@ def _expansion_factors(
     prism_factors = plots.by_plot(plots.sheet.positive("baf_m2_ha", findings))
     if settings.prism_m2_ha:
         prism_factors = prism_factors.fillna(settings.prism_m2_ha)
-    if prism_factors.notna().any() and len(
-        fixed_plots := prism_factors.index[prism_factors.isna()]
-    ):
+    has_prism_plots = prism_factors.notna().any()
+    fixed_plots = prism_factors.index[prism_factors.isna()]
+    if has_prism_plots and len(fixed_plots):
         findings.note(f"With no prism factor, these are fixed plots: {listing(fixed_plots)}.")
-    if prism_factors.isna().all() and trees[["trees_per_ha", "baf_m2_ha"]].isna().all(axis=None):
+    trees_give_factors = trees[["trees_per_ha", "baf_m2_ha"]].notna().any(axis=None)
+    if not (has_prism_plots or trees_give_factors):
+        # All plots are about to be taken as fixed, which is wrong if a prism's column was missed.
         ask_about_prism(plots.sheet, findings)
     subplots = [(subplot.limit_cm, subplot.size_m2 or 0.0) for subplot in tree_settings.subplots]
     factor = trees_per_hectare(trees, plots.plots.assign(baf_m2_ha=prism_factors), subplots)
     lacks_size = plots.sheet.text("plot_id").isin(trees.loc[factor.isna(), "plot_id"])
+    # After any error, a size may be missing only because it could not be read.
     if lacks_size.any() and not findings.errors:
         purpose = "or a prism factor, for their trees to be counted per hectare"
         findings.errors += missing_sizes(plots.sheet, lacks_size, purpose)
@@ -198,18 +207,12 @@ def _expansion_factors(
 
 def _note_odd_trees(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Note the trees with an unusual diameter or height. They are kept."""
-    findings.note(
-        *sheet.row_messages(
-            has_odd_diameter(trees), "dbh_cm", "is unusually large. The tree is kept."
-        )
+    on_diameter = "is unusually large. The tree is kept."
+    on_height = (
+        "is unusual for the diameter. The tree is kept, but does not shape the height curves."
     )
-    findings.note(
-        *sheet.row_messages(
-            has_odd_height(trees),
-            "height_m",
-            "is unusual for the diameter. The tree is kept, but does not shape the height curves.",
-        )
-    )
+    findings.note(*sheet.row_messages(has_odd_diameter(trees), "dbh_cm", on_diameter))
+    findings.note(*sheet.row_messages(has_odd_height(trees), "height_m", on_height))
 
 
 def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: Findings) -> None:
@@ -228,7 +231,8 @@ def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: 
         fact = f"The median plot has a basal area of only {median:.2g} m²/ha."
         advice = "Check the units of the diameters and of the plots' sizes."
         findings.note(fact, advice=advice)
-    if len(empty := ids.difference(trees["plot_id"].unique())):
+    empty = ids.difference(trees["plot_id"].unique())
+    if len(empty):
         fact = (
             f"The tree sheet has no trees for {counted(len(empty), 'plot')}, counted as empty "
             f"ground unless set aside: {listing(empty, 30)}."
