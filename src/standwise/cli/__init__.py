@@ -16,6 +16,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 RESEND_SECONDS = 0.02
+"""A lost Ctrl-C is sent again after this time, by when the finaliser that lost it has ended."""
+INTERRUPTED_STATUS = 130
+"""The exit status that shells give to a command stopped by Ctrl-C."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -43,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(INTERRUPTED_STATUS)
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
 

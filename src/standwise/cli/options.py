@@ -25,6 +25,7 @@ Plots = Annotated[
 ]
 Cell = Annotated[float, Parameter(help="Cell size in metres.")]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
+"""An option that may be given several times. ``negative=""`` leaves out Cyclopts' --empty-NAME."""
 Cutoff = Annotated[float, Parameter(help="Canopy returns are those above this height, in metres.")]
 Ceiling = Annotated[float, Parameter(help="Returns higher than this many metres are noise.")]
 

@@ -14,7 +14,7 @@ Lidar = Annotated[
 Mask = Annotated[Path | None, Parameter(help="Polygons of the land to use.")]
 Metrics = Annotated[
     str | None,
-    Parameter(help="The metrics to go by, with commas. Default: height, cover and their kin."),
+    Parameter(help="The metrics to go by, with commas. Default: those of height and cover."),
 ]
 Bands = Annotated[
     str | None,
@@ -71,7 +71,7 @@ def plan(
     reach
         The farthest that a plot may be from a road, in metres. Default: 200.
     radius
-        The plots' radius in metres. Default: that of the existing plots, or 11.28.
+        The plots' radius in metres. Default: that of the existing plots, or 11.28 (400 m²).
     spacing
         The least distance between plot centres, in metres. Default: twice the radius.
     seed

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+MAX_LINE_WIDTH = 120
+
 
 def init(folder: Path = Path(), /) -> None:
     """Look at a folder of inputs, and write a commented project.toml into it.
@@ -49,8 +51,10 @@ def check(
     if as_json:
         print(json.dumps(audit.to_dict(), indent=2))
     else:
-        # A log file gets whole lines, which can be searched.
-        width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else sys.maxsize
+        if sys.stdout.isatty():
+            width = min(shutil.get_terminal_size().columns, MAX_LINE_WIDTH)
+        else:
+            width = sys.maxsize  # A log file gets whole lines, which can be searched.
         print(describe_audit(audit, width))
     if not audit.ok:
         sys.exit(1)

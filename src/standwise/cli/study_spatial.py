@@ -57,7 +57,8 @@ def spatial(
     from standwise.workflow.study_spatial import read_population, study_spatial
 
     population = None
-    if table or response or predictors or coordinates:
+    wants_own_data = table or response or predictors or coordinates
+    if wants_own_data:
         if not (table and response and predictors) or data:
             raise InputError(
                 "To resample your own data, give --table, --response and --predictors together, "

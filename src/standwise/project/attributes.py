@@ -13,13 +13,14 @@ class AttributeSettings(Section):
     kind: Literal["size", "amount"] | None = None
     """A `size`, such as a height, or an `amount` per hectare."""
     unit: str | None = None
-    """Such as `m` or `m³/ha`. With `per_tree`, that of one tree's amount."""
+    """Its unit, such as `m` or `m³/ha`. With `per_tree`, the unit of one tree's amount."""
     label: str | None = None
     """Its name in the report."""
     weight: str | None = None
-    """The attribute that weights a size over an area."""
+    """For a `size`: the amount that weights its mean over an area, such as basal area."""
     timber: bool | None = None
-    """Whether regeneration has none. By default, yes for names such as `Vmerch`."""
+    """Whether it is timber, of which a young stand has none. By default, yes for names such as
+    `Vmerch`."""
     per_tree: str | None = None
     """A tree column or [formula](timber.md#your-own-equations) to sum."""
     coefficients: ProjectPath | None = None

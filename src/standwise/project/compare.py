@@ -43,6 +43,7 @@ class CompareSettings(Section):
     @field_validator("distances", "k", "weights", "strata", "methods", mode="before")
     @classmethod
     def _one_value_is_a_list(cls, given: Any) -> Any:
+        """Let a single value, such as ``k = 3``, stand for a list of one."""
         return [given] if isinstance(given, str | int) else given
 
     @field_validator("predictors", "responses", mode="before")
@@ -58,6 +59,7 @@ class CompareSettings(Section):
     @field_validator("distances", "weights", "methods")
     @classmethod
     def _check_known(cls, given: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        """Refuse a name that ``[model]`` would refuse, and ``knn``, which is always compared."""
         known = choices()
         known["distances"] = known["distance"]
         known["methods"] = ["regression", *(name for name in known["method"] if name != "knn")]

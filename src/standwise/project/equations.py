@@ -95,6 +95,7 @@ class EquationSettings(Section):
 
     @model_validator(mode="after")
     def _check_one_equation_each(self) -> Self:
+        """Refuse a species that has volume equations in two units."""
         names = [*self.volume_m3, *self.volume_dm3, *self.volume_ft3]
         refuse_repeats(names, "has two volume equations")
         return self
@@ -102,6 +103,7 @@ class EquationSettings(Section):
     @field_validator("region")
     @classmethod
     def _check_region(cls, region: str | None) -> str | None:
+        """Refuse a region that is not the code of an ecodivision or one of its provinces."""
         if region is not None and region_code(region) is None:
             raise ValueError(
                 f'\'{region}\' is no ecodivision. Give a code such as "220" or "M240", or '

@@ -61,9 +61,13 @@ class SheetSettings(Section):
     def _files(self, suffixes: tuple[str, ...], nested: bool = False) -> list[Path]:
         """Return the named files, and those with these suffixes in any folder or pattern."""
         paths = []
-        for given in self.file if isinstance(self.file, list) else [self.file]:
+        entries = self.file if isinstance(self.file, list) else [self.file]
+        for given in entries:
+            # An Esri geodatabase is a folder, but is read as one file.
             is_folder = given.is_dir() and given.suffix.lower() != ".gdb"
-            if is_folder or (not given.exists() and "*" in str(given)):
+            is_pattern = not given.exists() and "*" in str(given)
+            if is_folder or is_pattern:
+                # A pattern such as *.gpkg asks for layers, which a folder would not be read for.
                 suffix = given.suffix.lower()
                 is_layer_pattern = not is_folder and suffix in (*MAPS, *DATABASES)
                 wanted = (suffix,) if is_layer_pattern else suffixes
@@ -92,12 +96,19 @@ class SizeSettings(Section):
     @property
     def size_m2(self) -> float | None:
         """The area in square metres, however it was given, or None if no size was given."""
-        radius = self.radius_m or (self.radius_ft or 0) * FOOT_M
-        hectares = self.area_ha or (self.area_acres or 0) * ACRE_HA
-        return self.area_m2 or math.pi * radius**2 or hectares * 1e4 or None
+        if self.radius_m:
+            return math.pi * self.radius_m**2
+        if self.radius_ft:
+            return math.pi * (self.radius_ft * FOOT_M) ** 2
+        if self.area_ha:
+            return self.area_ha * 10_000
+        if self.area_acres:
+            return self.area_acres * ACRE_HA * 10_000
+        return self.area_m2
 
     @model_validator(mode="after")
     def _has_one_size(self) -> Self:
+        """Refuse a size that is given in two ways."""
         return at_most_one(self, *SizeSettings.model_fields)
 
 
@@ -112,10 +123,13 @@ class Subplot(SizeSettings):
     @property
     def limit_cm(self) -> float:
         """The diameter below which trees were measured on this subplot, in centimetres."""
-        return self.below_cm or (self.below_in or 0) * INCH_CM
+        if self.below_in:
+            return self.below_in * INCH_CM
+        return self.below_cm or 0.0
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
+        """Require a size and one diameter limit."""
         if not (self.limit_cm and self.size_m2):
             raise ValueError("Give a limit and a size, as in { below_cm = 7.5, area_m2 = 40 }.")
         return at_most_one(self, "below_cm", "below_in")
@@ -142,10 +156,13 @@ class PlotSettings(SizeSettings, SheetSettings):
     @property
     def prism_m2_ha(self) -> float | None:
         """The basal area factor in m²/ha, in whichever unit it was given, or None."""
-        return self.baf_m2_ha or (self.baf_ft2_ac or 0) * FOOT_M**2 / ACRE_HA or None
+        if self.baf_ft2_ac:
+            return self.baf_ft2_ac * FOOT_M**2 / ACRE_HA
+        return self.baf_m2_ha
 
     @model_validator(mode="after")
     def _has_one_factor(self) -> Self:
+        """Refuse a prism factor that is given in both units."""
         return at_most_one(self, "baf_m2_ha", "baf_ft2_ac")
 
 
@@ -155,7 +172,7 @@ class TreeSettings(EquationSettings, SheetSettings):
     file: Files
     """The [tree sheet](field.md#tree-sheet), or several."""
     class_unit: Literal["cm", "mm", "in"] | None = None
-    """The unit of a tally's diameter classes: `cm`, `mm` or `in`."""
+    """For a sheet that counts trees by diameter class: the classes' unit, `cm`, `mm` or `in`."""
     groups: dict[str, list[Code]] = {}
     """Species groups, such as `softwood = ["PIAB", "ABAL"]`."""
     live: list[Code] = []
@@ -167,6 +184,7 @@ class TreeSettings(EquationSettings, SheetSettings):
 
     @model_validator(mode="after")
     def _has_no_repeats(self) -> Self:
+        """Refuse a status that is both live and dead, and two subplots with the same limit."""
         refuse_repeats([*set(self.live), *set(self.dead)], "is listed as both live and dead")
         limits = [f"{subplot.limit_cm:g} cm" for subplot in self.subplots]
         refuse_repeats(limits, "limits two subplots")
@@ -210,6 +228,8 @@ class StandSettings(Section):
 
     @model_validator(mode="after")
     def _has_a_file(self) -> Self:
-        if not self.file and (self.group or self.where or not self.mask):
+        """Require a stand file, unless the section gives only a mask."""
+        is_only_a_mask = self.mask and not (self.group or self.where)
+        if not (self.file or is_only_a_mask):
             raise ValueError("'file' is missing. Only a 'mask' can do without it.")
         return self

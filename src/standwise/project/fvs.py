@@ -24,6 +24,7 @@ class FvsSettings(Section):
     @field_validator("variant")
     @classmethod
     def _check_variant(cls, value: str | None) -> str | None:
+        """Return the variant in capitals, and refuse one that FVS does not have."""
         from standwise.io.fvs import VARIANTS
 
         return value and one_of(value.strip().upper(), VARIANTS)

@@ -25,7 +25,7 @@ class LidarSettings(Section):
     rasters: Paths = []
     """Instead of files, [metrics made elsewhere](rasters.md)."""
     bands: list[str] = []
-    """Names for their bands, in order, if they have none."""
+    """Names for the rasters' bands, in order, if the files have none."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds."""
     ground: Annotated[
@@ -43,9 +43,9 @@ class LidarSettings(Section):
     cover_cutoff: NonNegativeFloat | None = None
     """The same for cover. By default `cutoff`."""
     strata: list[NonNegativeFloat] | None = None
-    """Heights that divide the strata. By default 0.15, 1.37, 5, 10, 20 and 30 m."""
+    """Heights that divide the returns into strata. By default 0.15, 1.37, 5, 10, 20 and 30 m."""
     dark_intensity: NonNegativeFloat | None = None
-    """Darker first returns in the canopy count as `no_foliage`, which needs this."""
+    """Adds the metric `no_foliage`: the share of the canopy's first returns darker than this."""
     families: tuple[str, str] | None = None
     """The two distributions of [canopy layers](layers.md)."""
     ceiling: PositiveFloat = CEILING_M
@@ -55,7 +55,7 @@ class LidarSettings(Section):
     canopy_height: bool = False
     """Also write `canopy_height.tif`, each pixel's highest return."""
     pixel: float = Field(1.0, ge=0.25, le=5)
-    """The pixel size of both, in metres."""
+    """The pixel size of `terrain.tif` and `canopy_height.tif`, in metres."""
 
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:

@@ -57,11 +57,12 @@ class ModelSettings(Section):
     folds: int | None = Field(default=None, ge=2)
     """The validation's folds. By default one per plot or group; ten above 300 plots."""
     seed: int = Field(default=0, ge=0)
-    """Seeds folds, forests and resampling."""
+    """The seed for the validation's folds, for random forests and for resampling."""
 
     @field_validator("method", "distance", "weights", "covariance")
     @classmethod
     def _check_known(cls, value: str, info: ValidationInfo) -> str:
+        """Refuse a value that is not among the key's choices."""
         return one_of(value, choices()[str(info.field_name)])
 
 
@@ -69,8 +70,8 @@ class DiameterSettings(Section):
     """The classes in which diameter distributions are scored and tabulated."""
 
     bin_cm: float = Field(default=2.54, ge=0.1)
-    """Bin width of the densities that H and I score."""
+    """The bin width of the diameter distributions that the indices H and I score."""
     smoothing: PositiveInt = 3
-    """Bins in their centred moving mean; 1 is no smoothing."""
+    """The number of bins in the moving mean that smooths those distributions; 1 is none."""
     class_width: float | None = Field(default=None, ge=0.1)
     """Class width in stand tables. By default 5 cm, or 2 inches in US units."""

@@ -65,8 +65,11 @@ class ProductSettings(Section):
 
     def is_sawn(self, name: str) -> bool:
         """Return whether the product, which is called ``name``, gives board feet."""
-        by_name = re.search("saw|veneer", name, re.IGNORECASE)
-        return bool(self.log_rule or (by_name if self.sawn is None else self.sawn))
+        if self.log_rule:
+            return True  # It is priced by the board foot.
+        if self.sawn is not None:
+            return self.sawn
+        return bool(re.search("saw|veneer", name, re.IGNORECASE))
 
     @model_validator(mode="after")
     def _check_complete(self) -> Self:
@@ -76,6 +79,7 @@ class ProductSettings(Section):
         if not (self.top_cm or self.top_in):
             raise ValueError("Give the least top diameter, as top_cm or top_in; 0 is the tip.")
         is_us = any(getattr(self, us_name) for us_name, _ in _US_LIMITS.values())
+        # Limits in inches suggest a price that is not for a cubic metre, so none is assumed.
         if self.price and is_us and not self.price_per:
             raise ValueError(
                 'Say what the price is for, as in price_per = "mbf_scribner", "ft3" or "m3".'

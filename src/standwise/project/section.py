@@ -14,11 +14,14 @@ from pydantic import (
     model_validator,
 )
 
+MIN_SUGGESTION_SIMILARITY = 0.5
+"""A known word is offered if it is this alike to the user's, on difflib's scale of 0 to 1."""
+
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest known word, or else lists them all."""
     words = list(known)
-    nearest = difflib.get_close_matches(word.lower(), words, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(word.lower(), words, n=1, cutoff=MIN_SUGGESTION_SIMILARITY)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from {', '.join(words)}."
 
 

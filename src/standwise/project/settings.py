@@ -49,6 +49,7 @@ class Project(Section):
 
     @model_validator(mode="after")
     def _check_has_tree_sheet(self) -> Self:
+        """Refuse products and formulas in a project that has no trees to apply them to."""
         has_formulas = any(attribute.per_tree for attribute in self.attributes.values())
         if not self.trees and (self.products or has_formulas):
             raise ValueError("[products] and per_tree need a tree sheet. Add [trees].")
@@ -59,8 +60,8 @@ class Project(Section):
         """The files of plots, trees, coefficients, stands and the mask."""
         areas = [self.stands.file, self.stands.mask] if self.stands else []
         trees = [*self.trees.paths, self.trees.wood_density_file] if self.trees else []
-        trees += [attribute.coefficients for attribute in self.attributes.values()]
-        return list(filter(None, [*self.plots.paths, *trees, *areas]))
+        coefficients = [attribute.coefficients for attribute in self.attributes.values()]
+        return list(filter(None, [*self.plots.paths, *trees, *coefficients, *areas]))
 
 
 def load_project(source: str | Path | Project) -> Project:

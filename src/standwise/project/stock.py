@@ -6,6 +6,9 @@ from pydantic import Field, PositiveFloat, field_validator
 
 from standwise.project.section import Code, Section
 
+MIN_SIZE_RATIO = 1.01
+"""Each limit must be this many times the one before, or the class between would be all but nil."""
+
 
 class StockSettings(Section):
     """The species and size classes of the stock tables."""
@@ -21,6 +24,6 @@ class StockSettings(Section):
         """Return the sizes in rising order, and refuse two that are within 1% of each other."""
         sizes = sizes and sorted(set(sizes))
         for lower, upper in pairwise(sizes or ()):
-            if upper < 1.01 * lower:
+            if upper < MIN_SIZE_RATIO * lower:
                 raise ValueError(f"{lower:g} and {upper:g} are all but the same. Keep one.")
         return sizes

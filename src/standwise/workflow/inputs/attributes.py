@@ -2,6 +2,9 @@
 
 An attribute is either computed from the trees or read from a column of the plot sheet. This module
 decides which, and reads and checks the values of the columns.
+
+The words *amount*, *tree mean*, *part* and *root* are defined in ``standwise/attributes.py``. A
+column's ``factor`` converts it to metric units, and is None if its header states no unit.
 """
 
 import json
@@ -36,6 +39,7 @@ RESULT_COLUMNS = (
     *("geometry", "geom"),
 )
 """Names that the results use for other things, and that no attribute may therefore have."""
+_US_UNIT_ENDINGS = {"ft", "in", "ac", "acre", "acres", "tpa"}
 _NEEDED_FOR_TREE_COLUMN = {
     "height_m": "tree heights: give the tree sheet a column height_m",
     "volume_m3": "tree volumes: give the tree sheet a column volume_m3, or equations in [trees]",
@@ -53,14 +57,17 @@ def attribute_table(project: Project) -> dict[str, Attribute]:
     table = {}
     for name, attribute in ATTRIBUTES.items():
         table[name] = attribute
+        # The products come right after their whole, as the results follow the table's order.
         if name == "merchantable_volume":
             for product in products_of(project):
                 label = f"{product.replace('_', ' ').capitalize()} volume"
                 volume = timber(f"{product}_volume", label, whole=name, split="products")
                 table[volume.name] = volume
     for name, settings in project.attributes.items():
-        if name == "value" or (settings.per_tree and name not in table):
-            # Sums are per hectare, whatever area the unit may name.
+        # Value is a standard attribute, but its unit, the currency, is the user's.
+        is_new_sum = settings.per_tree and name not in table
+        if name == "value" or is_new_sum:
+            # Sums are per hectare, whatever area the unit may name: "kg per acre" becomes "kg/ha".
             numerator = re.split(r"/|\bper\b", settings.unit or "")[0].strip()
             unit = plot_column("", kind="amount", unit=numerator).unit
             attribute = table.get(name) or Attribute(name, name, "amount", per_tree=name)
@@ -86,9 +93,8 @@ def read_attributes(
     known, values, names = {}, {}, []
     with findings.attempt():
         names = attribute_names(project, columns, trees)
-    for name in dict.fromkeys(
-        [*names, *responses, *project.model.per_hectare, *project.attributes]
-    ):
+    mentioned = [*names, *responses, *project.model.per_hectare, *project.attributes]
+    for name in dict.fromkeys(mentioned):
         with findings.attempt():
             known[name] = read_attribute(name, project, columns, trees)
             if not known[name].per_tree:
@@ -100,7 +106,7 @@ def read_attributes(
         empty = empty.difference(project.model.exclude_plots)
         if len(empty):
             findings.errors += ask_about_marked(columns.plots.sheet, empty)
-    findings.errors += _ask_about_units_of_trio(known, values, columns)
+    findings.errors += _ask_about_units_by_qmd(known, values, columns)
     return known, values, names
 
 
@@ -121,11 +127,9 @@ def attribute_names(
         rules_in_use = {
             product.log_rule for product in project.products.values() if product.log_rule
         }
-        left_out = [
-            f"board_feet_{rule}"
-            for rule in LOG_RULES
-            if rule not in (rules_in_use or {"international"})
-        ]
+        # Board feet are given by the log rules that products are priced by, or else by one rule.
+        wanted_rules = rules_in_use or {"international"}
+        left_out = [f"board_feet_{rule}" for rule in LOG_RULES if rule not in wanted_rules]
         # A plot column may be a predictor under a name that the trees could give too.
         left_out += [
             name for name in project.model.predictors or [] if name not in STANDARD_ATTRIBUTES
@@ -160,18 +164,17 @@ def read_attribute(
         is_column and not settings.per_tree and name in [*named, *project.attributes]
     )
     is_standard = root is not None and root.name in STANDARD_ATTRIBUTES
-    if (
-        root
-        and trees is not None
-        and available_attributes(trees, [root])
-        and (is_standard or not is_asked_as_column)
-    ):
+    trees_give_it = root is not None and trees is not None and available_attributes(trees, [root])
+    if trees_give_it and (is_standard or not is_asked_as_column):
         # It is computed from the trees.
-        assert project.trees is not None
+        assert root is not None and trees is not None and project.trees is not None
         attribute = part_named(name, root, trees["species"].unique().tolist(), project.trees.groups)
     elif root and is_standard and is_column and not settings.unit:
         # It is a standard attribute, read from a plot column.
-        attribute = replace(part_named(name.split(":")[0], root, [], {}), name=name, per_tree=None)
+        # Its selectors, such as a species, cannot be looked up without trees, and stay in its name.
+        before_selectors = name.split(":")[0]
+        attribute = part_named(before_selectors, root, species=[], groups={})
+        attribute = replace(attribute, name=name, per_tree=None)
     elif is_column:
         # It is one of the user's own plot columns.
         kind = settings.kind or ("amount" if name in project.model.per_hectare else None)
@@ -207,26 +210,33 @@ def column_values(attribute: Attribute, columns: NamedColumns, findings: Finding
         + sheet.missing_advice(is_negative, name),
     )
     if sheet.columns[name].factor is None:
-        units = {header.lower().rpartition("_")[2] for header in sheet.cells.columns}
-        has_us_units = bool(units & {"ft", "in", "ac", "acre", "acres", "tpa"}) and "m" not in units
-        if has_us_units or (name == "basal_area" and values.median() > MAX_BASAL_AREA_M2_HA):
+        # With no unit in its header the column is taken as metric, unless there are signs that the
+        # sheet is not: its other headers end in US units, or the basal area is very high.
+        endings = {header.lower().rpartition("_")[2] for header in sheet.cells.columns}
+        has_us_units = bool(endings & _US_UNIT_ENDINGS) and "m" not in endings
+        is_too_high = name == "basal_area" and values.median() > MAX_BASAL_AREA_M2_HA
+        if has_us_units or is_too_high:
             raise InputError(sheet.unit_question(name))
         header = sheet.columns[name].header
         findings.note(f"{sheet.name}: '{header}' states no unit, and is read as {attribute.unit}.")
     return values
 
 
-def _ask_about_units_of_trio(
+def _ask_about_units_by_qmd(
     known: dict[str, Attribute], values: dict[str, pd.Series], columns: NamedColumns
 ) -> list[str]:
-    """Ask for a unit that was assumed, if stems, basal area and QMD show that it is wrong."""
+    """Ask for a unit that was assumed, if stems, basal area and QMD show that it is wrong.
+
+    The quadratic mean diameter (QMD) follows from the other two, so the three must agree.
+    """
     sheet, trio = columns.plots.sheet, ("stems", "basal_area", "qmd")
     if not all(name in values and known[name].is_converted for name in trio):
         return []
     given = pd.DataFrame({name: values[name] for name in trio})
     given = given.where(given > 0)
     ratio = (qmd_cm(given) / given["qmd"]).median()
-    if not (ratio > MAX_QMD_RATIO or ratio < 1 / MAX_QMD_RATIO):
+    disagrees = ratio > MAX_QMD_RATIO or ratio < 1 / MAX_QMD_RATIO  # False if the ratio is NaN.
+    if not disagrees:
         return []
     return [
         f"{sheet.unit_question(name)} Read as metric, stems and basal area give {ratio:.2g} times "
@@ -249,14 +259,17 @@ def mapping_errors(attributes: list[Attribute]) -> list[str]:
                 'describes the trees, as a height, a diameter or an age does, or kind = "amount" '
                 "if it is per hectare."
             )
-        if attribute.weight and not attribute.is_converted and attribute.weight not in names:
+        is_users_column = not attribute.is_converted
+        if is_users_column and attribute.weight and attribute.weight not in names:
             errors.append(
                 f"The weight of '{attribute.name}' must be an attribute: {listing(names)}."
             )
     # Each attribute gives three columns, whose names must differ even as file names on Windows.
     ends = ("", "_se", "_total")
     taken = pd.Series([*RESULT_COLUMNS, *(name + end for end in ends for name in names)])
-    if len(clashes := taken[taken.map(file_stem).str.casefold().duplicated()]):
+    as_file_names = taken.map(file_stem).str.casefold()
+    clashes = taken[as_file_names.duplicated()]
+    if len(clashes):
         errors.append(
             f"The attribute {listing(clashes)} would share its name with another map or column "
             "of the results. Rename that column of the plot sheet."
@@ -269,7 +282,9 @@ def layer_errors(
 ) -> list[str]:
     """Return an error for each attribute of a canopy layer, if some tree's layer cannot be told."""
     are_all_marked = not (trees["live"] & (trees["layer"] == "")).any()
-    if are_all_marked or (has_returns and trees["height_m"].notna().any()):
+    # Point clouds give the height between a plot's layers, which then sorts trees by their heights.
+    can_be_found = has_returns and trees["height_m"].notna().any()
+    if are_all_marked or can_be_found:
         return []
     return [
         f"The attribute '{attribute.name}' needs the layer of every live tree. Give the tree sheet "

@@ -55,7 +55,7 @@ def check_model(
     if survey.trees is not None and project.trees:
         with findings.attempt():
             is_used = survey.trees["live"] & ~survey.trees["plot_id"].isin(model.exclude_plots)
-            stock_classes(project, survey.trees[is_used])
+            stock_classes(project, survey.trees[is_used])  # This raises any error in [stock].
 
 
 def stock_classes(project: Project, live_trees: pd.DataFrame) -> StockClasses:
@@ -110,12 +110,12 @@ def checked_folds(
         )
     labels = None if groups is None else groups[used].to_numpy(object)
     folds = make_folds(len(used), labels, model.folds, model.seed)
-    largest = int(np.bincount(folds).max())
+    largest_fold_size = int(np.bincount(folds).max())
     needed = max(MIN_TRAINING_PLOTS, method.min_training_plots(model))
-    if len(folds) - largest < needed:
+    if len(folds) - largest_fold_size < needed:
         raise InputError(
-            f"{largest} of the {len(folds)} plots are held out together, and this model needs at "
-            f"least {needed} left to learn from. Choose another group in [plots], more folds, or "
-            "a lower k."
+            f"{largest_fold_size} of the {len(folds)} plots are held out together, and this model "
+            f"needs at least {needed} left to learn from. Choose another group in [plots], more "
+            "folds, or a lower k."
         )
     return folds

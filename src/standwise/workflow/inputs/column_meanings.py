@@ -9,6 +9,10 @@ each with as much caution as a wrong answer calls for:
    ``whole_amounts`` need the whole name to be a usual one, with a metric unit.
 3. Failing that, which column best tells the growing stock in any unit? ``unitless_stock`` needs a
    name with no sign of a species, product or size.
+
+The *stock* is how much wood stands on a plot, as its basal area, volume or biomass. It is needed to
+find plots whose field data contradict the lidar. *Amount* and *tree mean* are defined in
+``standwise/attributes.py``.
 """
 
 import re
@@ -34,7 +38,10 @@ _AMOUNT_UNITS = {
     "kg": "kg",
 }
 _PER_AREA = re.compile(rf"\s*(/|\bper\b)?\s*\b({'|'.join(_AREA_UNITS)})(\b|⁻).*", re.I)
+"""The end of a unit that names its area, such as "/ha", "per acre" or "ha⁻¹"."""
 _PER_HA = "(per)?ha"
+MAX_UNIT_WORDS = 3
+"""A unit at the end of a name has at most this many words, as in "m3 per ha"."""
 
 # Single words, for the first question.
 _TREE_MEAN_WORD = re.compile(r"height|ht|hdom|domh|lorey\w*|dbh|diam\w*|qmd|dg|hauteur|h[öo]e?he")
@@ -114,7 +121,9 @@ _NEUTRAL = (
 )
 """Pieces that do not narrow down which trees are counted, such as units and years."""
 _NAME_OF_STOCK = re.compile(rf"({_NEUTRAL})*({_STOCK})({_NEUTRAL}|{_STOCK})*")
+"""A name with a word for stock and nothing that narrows it, such as "total_volume_m3_ha"."""
 _NAME_OF_TIMBER = re.compile(rf"({_NEUTRAL}|{_STOCK})*({_TIMBER})({_NEUTRAL}|{_STOCK}|{_TIMBER})*")
+"""The same with a word for timber, such as "net_volume". Timber is only most of the stock."""
 _SIGN_OF_A_PART = re.compile(
     r"dead|snag|totholz|mort|cwd|saw|pulp|log|veneer|board|mbf|regen|sapl|seedl|shrub|under|large"
     r"|small|harvest|remov|ingrow|softw|hardw|conif|decid|broadl|nadel|laub|resin|feuill|spruce|pine"
@@ -135,7 +144,8 @@ def plot_column(name: str, kind: Kind | None = None, unit: str | None = None) ->
     [('amount', 'm²/ha'), ('amount', 'per acre'), ('size', 'm'), (None, '')]
     """
     words = _split_words(name)
-    # A given unit is read as if it ended a name.
+    # A given unit is read as if it ended a name. The word before it is a filler, needed because a
+    # name of one word is never taken for a unit.
     unit_words = _split_words(f"_ in {unit}") if unit else words
     length_unit = _final_length_unit(unit_words)
     # In "stems_dbh_10" or "BA over 20 cm", the diameter only says which trees are counted.
@@ -178,8 +188,8 @@ def _unit_of_amount(name_words: list[str], unit_words: list[str], given_unit: st
         numerator = _PER_AREA.sub("", given_unit.replace("_", " "))
         numerator = _AMOUNT_UNITS.get(" ".join(_split_words(numerator)), numerator)
     else:
-        # The unit ends the name, and has at most three words, as in "m3 per ha".
-        numerators = [_AMOUNT_UNITS[word] for word in name_words[-3:] if word in _AMOUNT_UNITS]
+        last_words = name_words[-MAX_UNIT_WORDS:]
+        numerators = [_AMOUNT_UNITS[word] for word in last_words if word in _AMOUNT_UNITS]
         numerator = numerators[0] if numerators else ""
     area = _AREA_UNITS.get(unit_words[-1]) or _AREA_UNITS.get(name_words[-1], "ha")
     return f"{numerator}/{area}" if numerator else f"per {area}"
@@ -192,7 +202,9 @@ def explained_columns(numbers: pd.DataFrame, headers: list[str]) -> dict[str, di
     of the whole sheet, show that the sheet is metric.
     """
     endings = {re.split(r"[\W_]+", header.lower().strip(")] "))[-1] for header in headers}
-    if not endings & {"ha", "m", "cm", "m2"} or endings & {"ac", "acre", "ft", "in"}:
+    has_metric_units = bool(endings & {"ha", "m", "cm", "m2"})
+    has_us_units = bool(endings & {"ac", "acre", "ft", "in"})
+    if has_us_units or not has_metric_units:
         return {}
     drafts: dict[str, dict[str, str]] = {}
     for header, values in numbers.items():
@@ -207,6 +219,7 @@ def explained_columns(numbers: pd.DataFrame, headers: list[str]) -> dict[str, di
 
 
 def _has_likely_values(usual: _UsualColumn, values: pd.Series) -> bool:
+    """Return whether a column's values are those of the usual attribute that it is named like."""
     lowest, highest = usual.median_range
     varies_enough = usual.label != "Stems" or values.std() > MIN_STEMS_VARIATION * values.mean()
     return lowest <= values.median() <= highest and varies_enough
@@ -246,6 +259,7 @@ def unitless_stock(plots: pd.DataFrame, attributes: Iterable[Attribute]) -> Unit
     candidates = of_stock or of_timber or others
     if not candidates:
         return None
+    # The column that is above zero on the most plots is the likeliest to count all trees.
     best = max(candidates, key=lambda name: (plots[name] > 0).sum())
     numbers = plots.select_dtypes("number")
     signs_of_trees = [
@@ -256,10 +270,12 @@ def unitless_stock(plots: pd.DataFrame, attributes: Iterable[Attribute]) -> Unit
 
 
 def _joined_words(header: str) -> str:
+    """Return a header's words run together, as the patterns of whole names expect them."""
     return "".join(words_of(header))[:MAX_NAME_LENGTH]
 
 
 def _has_stock_word(header: str) -> bool:
+    """Return whether any word of a header means basal area, volume or biomass."""
     return any(re.fullmatch(_STOCK, word) for word in words_of(header))
 
 

@@ -2,6 +2,10 @@
 
 ``read_covariates`` serves a project: it names the bands and keeps those that the plots can learn
 from. ``covariates_for`` serves ``apply``: it finds the model's bands in other files.
+
+A *covariate* is a raster other than the lidar, such as a satellite image. Its *amounts* are the
+bands that are not classes. A *gap* is a place where it has no value, and *fill* is zeros that a
+file holds in its gaps without declaring them.
 """
 
 from collections.abc import Callable, Sequence
@@ -61,7 +65,10 @@ def read_covariates(
         return name.casefold() in taken or is_metric(name, options)
 
     rasters: list[CovariateRaster] = []
-    forest = np.vstack([plots[["x", "y"]].to_numpy(float), shapely.get_coordinates(footprint)])
+    # Whether zeros are fill is judged only around the plots and the lidar.
+    forest_points = np.vstack(
+        [plots[["x", "y"]].to_numpy(float), shapely.get_coordinates(footprint)]
+    )
     for settings in project.covariates:
         with findings.attempt():
             header = ImageHeader.read(settings.file)
@@ -79,7 +86,7 @@ def read_covariates(
             if settings.categorical:
                 raster = raster.with_classes_of(plots)
             else:
-                raster = _with_zero_fill(raster, forest, findings)
+                raster = _with_zero_fill(raster, forest_points, findings)
             if header.has_palette and not settings.categorical:
                 findings.advise(
                     f"{header.path.name} has a colour table, but is read as amounts. If its values "
@@ -89,11 +96,15 @@ def read_covariates(
     return tuple(rasters)
 
 
-def _with_zero_fill(raster: CovariateRaster, forest: Floats, findings: Findings) -> CovariateRaster:
+def _with_zero_fill(
+    raster: CovariateRaster, forest_points: Floats, findings: Findings
+) -> CovariateRaster:
     """Take zeros for gaps if they are fill, and say so where the file could mean otherwise."""
-    raster = raster.with_zero_fill(forest)
+    raster = raster.with_zero_fill(forest_points)
     has_one_band = raster.covariate.band_count < 2
-    if raster.gaps.zero_bands or (raster.gaps.zero_in_all_bands and has_one_band):
+    # A pixel that is zero in each of several bands is surely fill. A zero in one band may be real.
+    is_doubtful = raster.gaps.zero_bands or (raster.gaps.zero_in_all_bands and has_one_band)
+    if is_doubtful:
         findings.advise(
             f"The zeros of {raster.path.name} look like fill, and are read as gaps. If they are "
             "true zeros, add a small constant to the raster."
@@ -128,7 +139,11 @@ def _name_covariate(
     earlier: Sequence[Covariate],
     is_taken: Callable[[str], bool],
 ) -> Covariate:
-    """Return a file's covariate, with names that no ``earlier`` covariate or other column has."""
+    """Return a file's covariate, with names that no ``earlier`` covariate or other column has.
+
+    A band ``red`` of ``summer.tif`` gets the first free name of ``red``, ``summer_red``,
+    ``summer_red_2`` and so on.
+    """
     path, band_count = header.path, len(header.names)
     used = [band.name for covariate in earlier for band in covariate.bands]
     bands = []
@@ -153,7 +168,10 @@ def _chosen_bands(header: ImageHeader, settings: CovariateSettings) -> dict[int,
     in_file, given = header.names, [name.strip() for name in settings.bands]
     if not given:
         return in_file
-    for numbers in (_band_numbers(given, header), in_file, header.names_without_false_alpha):
+    # The first reading that has a band for each name is taken. The last one leaves out bands that
+    # the file wrongly marks as transparency, as a GIS does.
+    chosen_by_name = _band_numbers(given, header)
+    for numbers in (chosen_by_name, list(in_file), list(header.names_without_false_alpha)):
         if len(numbers) == len(given):
             return dict(zip(numbers, given, strict=True))
     file_names = f" ({listing(in_file.values(), 40)})" if all(in_file.values()) else ""
@@ -230,10 +248,11 @@ def covariates_for(
             f"{covariate.name} ({listing(band.name for band in covariate.bands)})"
             for covariate in needed
         )
-        cure = f": {wanted}. Give a raster like each, in that order, with --covariates"
+        fault = f"{counted(len(paths), 'covariate')} given, but the model needs {len(needed)}"
+        if not needed:
+            raise InputError(f"{fault}. Leave out --covariates.")
         raise InputError(
-            f"{counted(len(paths), 'covariate')} given, but the model needs {len(needed)}"
-            f"{cure if needed else '. Leave out --covariates'}."
+            f"{fault}: {wanted}. Give a raster like each, in that order, with --covariates."
         )
     rasters, headers = [], [ImageHeader.read(path) for path in paths]
     for covariate, header in zip(needed, _match_files(headers, needed), strict=True):
@@ -242,8 +261,9 @@ def covariates_for(
             covariate, header.path, raster_crs, target.crs, unit_m, ImageGaps(header.alpha_bands)
         )
         raster = raster.with_bands(_bands_in(header, covariate, findings))
-        # Where plots had zeros, the model has learned what a zero means.
-        if covariate.amounts and not (on_plots[covariate.amounts] == 0).any(axis=None):
+        # Where plots had zeros, the model has learned what a zero means, and so zeros are no fill.
+        plots_had_zeros = (on_plots[covariate.amounts] == 0).any(axis=None)
+        if covariate.amounts and not plots_had_zeros:
             raster = _with_zero_fill(raster, shapely.get_coordinates(target.footprint), findings)
         _compare_with_plots(raster, on_plots, target.footprint, findings)
         rasters.append(raster)
@@ -305,15 +325,18 @@ def _compare_with_plots(
 
     Another scale is an error, and a median beyond the plots' range brings a caution.
     """
-    side = np.sqrt(area.area / PROBE_COUNT)
-    corners = shapely.get_coordinates(gpd.GeoSeries([area]).sample_points(PROBE_COUNT, rng=0))
-    boxes = shapely.box(*corners.T, *(corners + min(side, PROBE_SIDE_M / raster.unit_m)).T)
+    side = min(np.sqrt(area.area / PROBE_COUNT), PROBE_SIDE_M / raster.unit_m)
+    corners = gpd.GeoSeries([area]).sample_points(PROBE_COUNT, rng=0)
+    west, south = shapely.get_coordinates(corners).T
+    boxes = shapely.box(west, south, west + side, south + side)
     names = raster.covariate.amounts
     probes, plots = raster.means_under(boxes, raster.crs)[names], on_plots[names]
     file = raster.path.name
     ratio = probes.abs().max() / plots.abs().max()
     ratio = ratio[(ratio > 0) & np.isfinite(ratio)]
-    if len(ratio) and not ratio.between(1 / MAX_SCALE_RATIO, MAX_SCALE_RATIO).any():
+    # Another scale would affect every band, so one band that agrees is enough to rule it out.
+    band_agrees = ratio.between(1 / MAX_SCALE_RATIO, MAX_SCALE_RATIO)
+    if len(ratio) and not band_agrees.any():
         band = ratio.index[0]
         raise InputError(
             f"In {file}, '{band}' reaches {probes[band].abs().max():.3g}, and on the model's plots "

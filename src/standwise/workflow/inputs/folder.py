@@ -2,6 +2,9 @@
 
 Nothing here reports an error. A file that cannot be read is passed over, and ``check`` names it
 later if the project uses it.
+
+A sheet's *role* is what it holds: plots, trees, stands or the mask. Lidar is *normalised* if its Z
+is the height above the ground, and *raw* if Z is the elevation.
 """
 
 import os
@@ -37,13 +40,21 @@ from standwise.io.sheets.tables import read_tables
 from standwise.notes import Findings
 
 MAX_DEPTH = 3
+"""Files are sought this many levels of folders down."""
 MAX_TABLE_FILES = 40
+"""No more tables than this are opened, so that a crowded folder does not take long."""
 MIN_METRIC_CELL = 4
 """Finer rasters are images or surfaces, and not metrics of plot-sized cells."""
 MAX_LOWEST_HEIGHT_M = 10
 """If the files' lowest Z is usually farther than this from zero, Z is an elevation."""
 GROUND_TOLERANCE_M = 0.2
 """Where Z is a height above ground, the ground's returns are this near to zero."""
+LEVEL_GROUND_PERCENTILE = 95
+"""So many per cent of the ground's returns must be that near, which allows for a few errors."""
+MIN_GROUND_SHARE = 0.01
+"""Even under a closed canopy, more than this share of the returns comes from the ground."""
+MIN_RAW_COVER = 0.9
+"""Raw lidar is preferred if it lies under this share of the normalised files."""
 SAMPLED_RETURNS = 200_000
 GROUND_CLASS = 2
 
@@ -120,11 +131,12 @@ def _kind_of_z(headers: list[FileHeader]) -> str:
     The second needs evidence, because taking heights for elevations does no harm: they are just
     normalised again.
     """
-    if (
-        not headers
-        or np.median([abs(header.z_range[0]) for header in headers]) > MAX_LOWEST_HEIGHT_M
-    ):
+    if not headers:
         return "elevation"
+    lowest_z = [header.z_range[0] for header in headers]
+    if np.median(np.abs(lowest_z)) > MAX_LOWEST_HEIGHT_M:
+        return "elevation"
+    # Land near sea level has low elevations too, so the largest file's returns must decide.
     try:
         with laspy.open(max(headers, key=lambda header: header.count).path) as reader:
             points = reader.read_points(SAMPLED_RETURNS)
@@ -133,18 +145,17 @@ def _kind_of_z(headers: list[FileHeader]) -> str:
     z = np.asarray(points.z)
     ground = z[np.asarray(points.classification) == GROUND_CLASS]
     if len(ground):
-        is_level = np.percentile(np.abs(ground), 95) < GROUND_TOLERANCE_M
+        is_level = np.percentile(np.abs(ground), LEVEL_GROUND_PERCENTILE) < GROUND_TOLERANCE_M
     else:
-        # Even under a closed canopy, over one return in a hundred comes from the ground.
-        is_level = np.mean(abs(z) < GROUND_TOLERANCE_M) > 0.01
+        is_level = np.mean(abs(z) < GROUND_TOLERANCE_M) > MIN_GROUND_SHARE
     return "above-ground" if is_level else "elevation"
 
 
 def choose_lidar(folders: list[LidarFolder]) -> list[LidarFolder]:
     """Return the folders to use, which must all have the same kind of Z.
 
-    Elevations are preferred if they cover nine tenths of the files of heights. Otherwise the kind
-    that covers more ground is taken.
+    Raw lidar shows the terrain too, and is preferred if it covers nearly all the normalised files.
+    Otherwise the kind that covers more ground is taken.
     """
     raw = [folder for folder in folders if folder.heights == "elevation"]
     normalised = [folder for folder in folders if folder.heights != "elevation"]
@@ -152,7 +163,9 @@ def choose_lidar(folders: list[LidarFolder]) -> list[LidarFolder]:
     centres = [
         shapely.box(*header.bounds).centroid for folder in normalised for header in folder.headers
     ]
-    if not centres or (raw and shapely.intersects(covered, centres).mean() >= 0.9):
+    if not centres:
+        return raw
+    if raw and shapely.intersects(covered, centres).mean() >= MIN_RAW_COVER:
         return raw
     covered_by_heights = shapely.union_all([folder.footprint for folder in normalised])
     return raw if covered.area > covered_by_heights.area else normalised
@@ -209,11 +222,10 @@ def _programme_sheets(database: Path) -> list[Sheet]:
     plots, trees = _try_reading(source, PLOTS), _try_reading(source, TREES)
     # FVS's trees may not fit their stands. They still belong in the draft, so that `check` says so.
     trees = trees or _try_reading(replace(source, part="FVS_TreeInit"), TREES)
-    return [
-        replace(sheet, source=source) if sheet is trees else sheet
-        for sheet in (plots, trees)
-        if sheet and sheet.convention
-    ]
+    if trees:
+        trees = replace(trees, source=source)  # The draft names only the database, and no table.
+    # A sheet has a convention only if its columns are those of one of the three.
+    return [sheet for sheet in (plots, trees) if sheet and sheet.convention]
 
 
 def _try_reading(
@@ -221,9 +233,11 @@ def _try_reading(
 ) -> Sheet | None:
     """Read a sheet leniently, or return None if it cannot be read.
 
-    A tally by diameter class is tried again in centimetres, if it needs a ``class_unit``.
+    No column is required. A tree sheet that has counts by diameter class cannot be read without a
+    ``class_unit``, so it is tried again in centimetres.
     """
-    for unit in (None, "cm") if layout is TREES else (None,):
+    class_units = (None, "cm") if layout is TREES else (None,)
+    for unit in class_units:
         with suppress(InputError):
             lenient = replace(layout, required=())
             return read_sheet(replace(source, class_unit=unit), lenient, Findings(), plots)
@@ -238,10 +252,12 @@ def with_more_trees(trees: Sheet, plots: Sheet | None, files: list[Path]) -> She
     if trees.convention is NEON_TREES:
         further = [path for path in beside if "mappingandtagging" in name_key(path.stem)]
     else:
+        # There may be a file for each plot, named after it, or files with different plots in each.
         is_of_plot = plot_named(source.path.stem, plots)
         further = [path for path in beside if is_of_plot and plot_named(path.stem, plots)]
         further = further or _files_of_other_plots(trees, plots, beside[:MAX_TABLE_FILES])
     whole = _try_reading(replace(source, part=None, further=further), TREES, plots)
+    # A sheet has ``origins`` if it was put together from several tables, such as worksheets.
     if whole and (further or whole.origins):
         return replace(whole, source=replace(whole.source, part=None))
     return trees
@@ -280,16 +296,17 @@ def _files_of_other_plots(trees: Sheet, plots: Sheet | None, paths: list[Path]) 
 def metric_tables(plots: Sheet, sheets: list[Sheet]) -> list[Sheet]:
     """Return the other files that have further columns for most of these plots."""
     ids = plots.text("plot_id")
-    return [
-        sheet
-        for sheet in sheets
-        if sheet.layout.section == "plots"
-        and sheet.source.path != plots.source.path
-        and not (sheet.source.part or plots.source.part)
-        and sheet.text("plot_id").is_unique
-        and as_spelled_in(sheet.text("plot_id"), ids).nunique() > len(ids) / 2
-        and has_other_columns(plots, sheet)
-    ]
+
+    def adds_columns(sheet: Sheet) -> bool:
+        is_other_file = sheet.layout.section == "plots" and sheet.source.path != plots.source.path
+        # The draft has one setting for the worksheet or layer, which would apply to every file.
+        needs_a_part_named = sheet.source.part or plots.source.part
+        if not is_other_file or needs_a_part_named or not sheet.text("plot_id").is_unique:
+            return False
+        shared_plot_count = as_spelled_in(sheet.text("plot_id"), ids).nunique()
+        return shared_plot_count > len(ids) / 2 and has_other_columns(plots, sheet)
+
+    return list(filter(adds_columns, sheets))
 
 
 def forest_class(stands: Sheet) -> tuple[str, str] | None:
@@ -307,6 +324,7 @@ def _likely_layout(source: SheetFile, names: list[str], has_polygons: bool) -> S
     title = source.title
     as_trees, as_plots = TREES.match(names, {}), PLOTS.match(names, {})
     if has_polygons:
+        # The plots' layout would take any "id" for a plot's. That of the trees is stricter.
         is_plots = "plot_id" in as_trees or _is_named(title, "plots")
         return PLOTS if is_plots and not _is_named(title, "stands") else STANDS
     if holds_trees(names) or _is_named(title, "trees"):
@@ -321,6 +339,7 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
     """
 
     def merit(sheet: Sheet) -> tuple[bool, bool, bool, int]:
+        """Return the signs that a sheet has the role, the weightiest first."""
         is_exact = name_key(sheet.source.title) == role
         return (
             "plot_id" in sheet.columns,
@@ -330,11 +349,12 @@ def best_sheet(sheets: list[Sheet], role: str) -> Sheet | None:
         )
 
     # A mask is read as a layer of stands, and is told from them only by its name.
+    wants_mask = role == "mask"
+    section = "stands" if wants_mask else role
     fitting = [
         sheet
         for sheet in sheets
-        if sheet.layout.section == role.replace("mask", "stands")
-        and _is_named(sheet.source.title, "mask") == (role == "mask")
+        if sheet.layout.section == section and _is_named(sheet.source.title, "mask") == wants_mask
     ]
     return max(fitting, key=merit, default=None)
 

@@ -1,6 +1,9 @@
 """The columns of the plots and stands that a project names, as numbers or as labels.
 
 Columns are found whatever their case and punctuation. One that cannot serve is an ``InputError``.
+
+A *label* is a column of text that groups plots, such as their stratum. A stand may be made of
+several *features*, which are the rows of the stand file.
 """
 
 from collections.abc import Iterable
@@ -18,6 +21,9 @@ from standwise.io.sheets.sheet import Sheet, unify_spelling
 from standwise.io.sheets.stands import StandSheet, common_values
 from standwise.notes import Findings, listing
 from standwise.sources.columns import stands_at
+
+_WHOLE_NUMBER = r"0|-?[1-9]\d{0,14}"
+"""A whole number with no leading zero, and with at most the 15 digits that a spreadsheet keeps."""
 
 
 @dataclass(frozen=True)
@@ -62,23 +68,26 @@ class NamedColumns:
         Labels stay text, so that 1.10 is not 1.1, and are spelled alike in both files. A plot
         without a label takes that of its stand.
         """
-        column, header, texts = self.of_plots(name), stand_header(self.stands, name), {}
-        if column:
-            texts["plots"] = self.plots.sheet.cells[column.header]
+        plot_column, header = self.of_plots(name), stand_header(self.stands, name)
+        texts = {}
+        if plot_column:
+            texts["plots"] = self.plots.sheet.cells[plot_column.header]
         if header and self.stands:
             texts["stands"] = self.stands.sheet.cells[header]
-        spelled = unify_spelling(pd.concat(texts)).replace("", None) if texts else None
         labels, of_stands = pd.Series(None, self.plots.plots.index, dtype=str), None
-        if column and spelled is not None:
-            labels = self.plots.by_plot(spelled["plots"])
-        if header and self.stands and spelled is not None:
-            of_stands = self.stands.by_stand(spelled["stands"].rename(header))
-            labels = labels.fillna(self.at_plots(of_stands))
+        if texts:
+            # Both files are respelled together, so that "Pine" in one matches "pine" in the other.
+            spelled = unify_spelling(pd.concat(texts)).replace("", None)
+            if plot_column:
+                labels = self.plots.by_plot(spelled["plots"])
+            if header and self.stands:
+                of_stands = self.stands.by_stand(spelled["stands"].rename(header))
+                labels = labels.fillna(self.at_plots(of_stands))
         return self._require_values(name, labels), of_stands
 
     def at_plots(self, by_stand: pd.Series) -> pd.Series:
         """Return the value of each plot's stand, from values in the order of the stands."""
-        positions = self._stand_positions
+        positions = self._stand_positions  # No stand has the position -1, which so gives NaN.
         return by_stand.reset_index(drop=True).reindex(positions).set_axis(positions.index)
 
     @cached_property
@@ -137,8 +146,10 @@ def client_columns(stands: StandSheet) -> pd.DataFrame:
     cells = stands.sheet.cells.drop(columns=[stands.ids.name, "fid"], errors="ignore")
     columns = {}
     for header, texts in cells.mask(cells == "").items():
-        is_whole = texts.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}")
-        is_numeric = (is_whole | texts.dropna().isin(stands.sheet.stored)).all()
+        filled = texts.dropna()
+        is_whole_number = filled.str.fullmatch(_WHOLE_NUMBER)
+        is_stored_as_number = filled.isin(stands.sheet.stored)
+        is_numeric = (is_whole_number | is_stored_as_number).all()
         columns[header] = pd.to_numeric(texts).convert_dtypes() if is_numeric else texts
     return common_values(pd.DataFrame(columns, cells.index), stands.ids).reset_index(drop=True)
 

@@ -2,6 +2,10 @@
 
 A setting that the user gives comes first, and then what the files say of themselves. The settings
 of the model's project fill the gaps, wherever they suit the new files.
+
+Three ``LidarReading`` values therefore recur: ``given`` by the user, ``saved`` with the model, and
+``used`` in the end. Lidar is *normalised* if its Z is the height above the ground, so that it shows
+no terrain. A ``ground`` that is not one of the words in ``GROUNDS`` is a path of terrain rasters.
 """
 
 import json
@@ -46,7 +50,14 @@ AT_ZERO_M = 0.5
 """The ground of normalised lidar lies within this distance of zero."""
 NEAR_ZERO_M = 5.0
 """A real shore has ground at zero too, but also much land between there and this elevation."""
+MIN_ZERO_TO_NEAR_RATIO = 3
+"""Ground at zero is no shore if it is over this many times as common as ground near zero."""
+NORMALISED_PLOT_SHARE = 0.9
+"""A model's lidar was normalised if more than this share of its plots lies at zero."""
+NORMALISED_CELL_SHARE = 0.005
+"""New lidar counts as normalised from this share of its cells, as a few tiles may be so."""
 MIN_TREE_HEIGHT_M = 2.0
+"""Only wooded places are counted, because the sea lies at zero too."""
 MIN_TERRAIN_COVER = 0.95
 """The model's terrain rasters serve again if they lie under this share of the new lidar."""
 CELL_SIZE_TOLERANCE = 0.05
@@ -106,7 +117,8 @@ def open_for_model(
     if suitable != used:
         lidar, used = open_with(suitable), suitable
     may_use_terrain = lidar.info.elevations and not given.ground and used.heights == "elevation"
-    if may_use_terrain and saved.ground is not None and saved.ground not in GROUNDS:
+    model_used_terrain = saved.ground is not None and saved.ground not in GROUNDS
+    if may_use_terrain and model_used_terrain:
         # The model's heights were measured above terrain rasters, which may lie under these too.
         with suppress(InputError):
             on_terrain = open_with(replace(used, ground=saved.ground))
@@ -120,7 +132,8 @@ def open_for_model(
 
 def _saved_reading(model: SavedModel, model_file: Path) -> LidarReading:
     """Return the model's settings. Early releases kept them only in the record beside the model."""
-    if model.classes is not None:
+    has_its_settings = model.classes is not None
+    if has_its_settings:
         return LidarReading(
             model.given_crs, model.heights, model.ground, model.classes, model.bands
         )
@@ -135,7 +148,13 @@ def _saved_reading(model: SavedModel, model_file: Path) -> LidarReading:
 
 
 def _merged_classes(saved: Classes, given: Classes) -> Classes:
-    """Return the saved lists of classes, with each given list in place of the one for its role."""
+    """Return the saved lists of classes, with each given list in place of the one for its role.
+
+    A class that is given a new role loses its saved one.
+
+    >>> _merged_classes({"ground": [2], "ignore": [7, 8]}, {"ground": [2, 8]})
+    {'ground': [2, 8], 'ignore': [7]}
+    """
     given_numbers = {number for numbers in given.values() for number in numbers}
     remaining = {
         role: [number for number in numbers if number not in given_numbers]
@@ -169,12 +188,15 @@ def _with_saved_elevation_settings(
     """Add the model's settings for Z and the ground, as far as they suit what the files hold."""
     if info.elevations is None:
         return used
+    # The model's CRS gives the unit of Z to files that do not state one.
     saved_has_z_unit = saved.crs and given_reference(saved.crs).z_unit_m
     if info.elevations.unit_is_assumed and not given.crs and saved_has_z_unit:
         used = replace(used, crs=saved.crs)
+    # Z is taken as heights if the model's was, and the new returns look like heights too.
     may_be_heights = saved.heights == "above-ground" and used.ground in ("auto", "delivered")
     if may_be_heights and not given.heights and _looks_normalised(info):
         used = replace(used, heights="above-ground")
+    # The ground is found as the model's was, though only elevations can be classified.
     if not given.ground and saved.ground in GROUNDS:
         needs_elevations = saved.ground == "classify"
         if used.heights == "elevation" or not needs_elevations:
@@ -203,6 +225,7 @@ def _note_saved_settings(
     findings: Findings,
 ) -> None:
     """Tell the analyst which settings came from the model, or that it has none to give."""
+    # A setting in use that is neither the user's nor the default can only be the model's.
     from_model = [
         f"{name} = {json.dumps(getattr(used, name), default=str)}"
         for name in info.settings
@@ -243,11 +266,11 @@ def with_usable_terrain(model: SavedModel, lidar: Lidar, findings: Findings) -> 
     Normalised heights that are read as elevations would put the forest on a plain at sea level.
     """
     if model.options is None:
-        return lidar
+        return lidar  # Among metrics made elsewhere, those of the terrain cannot be recognised.
     terrain = [name for name in model.metrics if name in TERRAIN]
     plots = model.validation.plots
     typical = plots[terrain].median().to_dict()
-    plots_were_normalised = _lies_at_zero(_counts_by_elevation(plots), min_share=0.9)
+    plots_were_normalised = _lies_at_zero(_counts_by_elevation(plots), NORMALISED_PLOT_SHARE)
     if not _shows_terrain(lidar):
         if terrain and not plots_were_normalised:
             _require_optional_terrain(model, terrain)
@@ -261,7 +284,9 @@ def with_usable_terrain(model: SavedModel, lidar: Lidar, findings: Findings) -> 
 
 def _require_optional_terrain(model: SavedModel, terrain: list[str]) -> None:
     """Refuse a model whose terrain was asked for. A method that takes it unasked can do without."""
-    if model.method not in METHODS or METHODS[model.method].predictors(terrain) != terrain:
+    method = METHODS.get(model.method)
+    takes_terrain_unasked = method is not None and method.predictors(terrain) == terrain
+    if not takes_terrain_unasked:
         raise InputError(
             f"The model needs {listing(terrain)}, which heights above the ground cannot give, and "
             "this lidar is normalised. Give lidar with elevations, or fit a model with other "
@@ -282,7 +307,7 @@ def _shows_terrain(lidar: Lidar) -> bool:
         _, metrics = read()
         counts += _counts_by_elevation(metrics)
         has_elevations |= bool(metrics["elevation"].notna().any())
-    return has_elevations and not _lies_at_zero(counts, min_share=0.005)
+    return has_elevations and not _lies_at_zero(counts, NORMALISED_CELL_SHARE)
 
 
 def _counts_by_elevation(metrics: pd.DataFrame) -> np.ndarray:
@@ -297,4 +322,4 @@ def _counts_by_elevation(metrics: pd.DataFrame) -> np.ndarray:
 def _lies_at_zero(counts: np.ndarray, min_share: float) -> bool:
     """Return whether over this share of the ground is at zero, with no slope leading up from it."""
     at_zero, near_zero, _ = counts
-    return bool(at_zero > 3 * near_zero and at_zero > min_share * counts.sum())
+    return bool(at_zero > MIN_ZERO_TO_NEAR_RATIO * near_zero and at_zero > min_share * counts.sum())

@@ -41,7 +41,8 @@ def sheet_metrics(
     other_headers = [header for header in sheet.cells.columns if header not in attribute_headers]
     headers = {name: header for name in metrics if (header := same_metric(name, other_headers))}
     values = {name: columns.numbers(header) for name, header in headers.items()}
-    wanted = set(map(as_predictor, named)) if headers else set(metrics)
+    sheet_has_metrics = bool(headers)
+    wanted = set(map(as_predictor, named)) if sheet_has_metrics else set(metrics)
     lacking = tuple(name for name in metrics if name in wanted and name not in headers)
     return PlotMetrics(pd.DataFrame(values, plots.index), plots, lacking, sheet.name)
 
@@ -83,11 +84,17 @@ def named_predictors(
 def named_labels(
     project: Project, strata: Sequence[str], columns: NamedColumns, to_map: bool, findings: Findings
 ) -> ColumnValues:
-    """Read the labels ``stand``, ``group`` and ``stratum``, and any further ``strata``."""
+    """Read the labels ``stand``, ``group`` and ``stratum``, and any further ``strata``.
+
+    ``group`` marks the plots that are held out together, and ``stratum`` those among which k-NN
+    seeks donors. The further ``strata`` are columns that ``compare`` tries in that role.
+    """
     values = ColumnValues()
     if columns.stands:
         ids = columns.stands.stands["stand_id"]
-        values.of_stands["stand"] = ids.iloc[host_stands(columns.stands.stands)].set_axis(ids.index)
+        # A stand's label is its own id, but a narrow strip takes that of its wider neighbour.
+        hosts = host_stands(columns.stands.stands)
+        values.of_stands["stand"] = ids.iloc[hosts].set_axis(ids.index)
         values.of_plots["stand"] = columns.at_plots(values.of_stands["stand"])
     names_by_label = {"group": project.plots.group, "stratum": project.model.strata}
     names_by_label |= {stratum_column(name): name for name in strata}

@@ -18,6 +18,8 @@ from standwise.workflow.model_file.values import Json
 
 FORMAT = "standwise-model"
 FORMAT_VERSION = 3
+TRIAL_PLOTS = 3
+"""A model whose file has no checksum is tried on this many of its own plots."""
 
 
 def save_model(model: SavedModel, path: str | Path) -> None:
@@ -72,6 +74,7 @@ def in_current_format(file: Json) -> Json:
 
 
 def _read_model(file: Json, path: str | Path) -> SavedModel:
+    """Return the model that a file's JSON holds. ``path`` is only for the error message."""
     if file["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"{path} was written by Standwise {file.get('written_by')}, in a format that "
@@ -86,7 +89,7 @@ def _read_model(file: Json, path: str | Path) -> SavedModel:
 def _try_model(model: SavedModel) -> None:
     """Use a model on a few of its own plots. That finds the damage in a file with no checksum."""
     inventory = model.inventory
-    plots = inventory.plots_[:3]
+    plots = inventory.plots_[:TRIAL_PLOTS]
     mean = inventory.predict(plots)
     inventory.dissimilarity(plots)
     if inventory.trees is not None:
@@ -94,4 +97,5 @@ def _try_model(model: SavedModel) -> None:
 
 
 def _checksum(stored: Json) -> str:
+    """Return the SHA-256 of some JSON, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()

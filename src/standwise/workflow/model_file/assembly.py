@@ -25,6 +25,7 @@ def assemble_model(
     """Return the model that has these fields. Its two main parts are given as their own fields."""
     delivery = Presentation(**presentation)
     trees, tree_lists = inventory.pop("trees"), inventory.pop("tree_lists_")
+    # A method from outside the package is stored only as a dictionary of its parameters.
     if isinstance(inventory["estimator"], dict):
         inventory["estimator"] = _foreign_estimator(fields["method"], inventory["estimator"])
     model: Inventory = restorer(Inventory, responses_=None, tree_lists_=None)(**inventory)
@@ -53,7 +54,7 @@ def _add_stock(model: Inventory, trees: pd.DataFrame, class_width_cm: float) -> 
     """Give a model of format 1, which had no species and sizes, a default model of those."""
     model.stock = StockClasses.of(trees, class_width_cm)
     parts = model.stock.parts
-    if not parts:
+    if not parts:  # There is only one species and one size class, so nothing is to be divided.
         return
     plots, training = model.plots_, model.training_ids_
     names = [part.name for part in parts]
@@ -63,6 +64,7 @@ def _add_stock(model: Inventory, trees: pd.DataFrame, class_width_cm: float) -> 
     )
     model.estimator_ = SideBySide(model.estimator_, added)
     model.attributes, model.observed_ = [*model.attributes, *parts], observed
+    # The rules for open ground and for adding up must cover the new attributes too.
     on_open_ground = observed.loc[model.open_ground_.plot_ids, names]
     model.open_ground_.mean.update(on_open_ground.mean().fillna(0))
     model.open_ground_.sd.update(on_open_ground.std().fillna(0))

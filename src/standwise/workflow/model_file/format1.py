@@ -3,6 +3,9 @@
 Format 1 stored less than later ones. What follows from its contents, such as the meaning of each
 attribute, is worked out here. What must be learned anew, such as the species and sizes of the stock
 table, is left null, and is then fitted as the model is opened.
+
+Throughout, ``stored`` is a piece of the old file, and the keys that are read from it are format 1's
+own. ``keys.py`` and ``estimator_keys.py`` explain the new keys that they become.
 """
 
 import re
@@ -31,6 +34,7 @@ def migrate_format_1(file: Json) -> Json:
     file = _free_reserved_names(_untagged(file))
     model, ground, shown = file["model"], file["model"]["open_ground"], file["presentation"]
     trees = _frame(model["trees"])
+    # The record of open ground names every attribute, and also the columns of height and cover.
     attributes = [_attribute(name, shown["per_hectare"], trees) for name in ground["mean"]]
     by_name = {attribute.name: ATTRIBUTE.write(attribute) for attribute in attributes}
     cover = next((name for name in ground["lowest"] if name != ground["height"]), None)
@@ -120,10 +124,12 @@ def _free_reserved_names(file: Json) -> Json:
 
 
 def _renamed(record: Json, **new_keys: str) -> Json:
+    """Return a record with some keys renamed, each given as ``old_key="new_key"``."""
     return {new_keys.get(key, key): value for key, value in record.items()}
 
 
 def _matrix(rows: Json) -> Json:
+    """Return a list of rows as a matrix of format 3, or None for none."""
     return None if rows is None else MATRIX.write(np.array(rows, float))
 
 
@@ -136,10 +142,12 @@ def _frame(stored: Json) -> Any:
 
 
 def _table(stored: Json) -> Json:
+    """Return a stored table as one of format 3, or None for none."""
     return None if stored is None else table_as_json(_frame(stored))
 
 
 def _source_settings(file: Json) -> Json:
+    """Return the settings that say how the lidar and the stands give the predictors."""
     metrics = file["options"] and _renamed(
         file["options"],
         cutoff_m="canopy_cutoff_m",
@@ -168,11 +176,12 @@ def _training_plots(file: Json, used: pd.Index, canopy_columns: list[str | None]
     sorted_ids = used[id_order(used)]
     plots = pd.DataFrame(applicability["plots"], sorted_ids, applicability["predictors"], float)
     canopy = [name for name in canopy_columns if name and name not in plots]
-    places = sheet[["x", "y", "area_m2"]].astype(float) * [file["unit_m"], file["unit_m"], 1]
+    places = sheet[["x", "y", "area_m2"]].astype(float)
+    places[["x", "y"]] *= file["unit_m"]
     plots = plots.loc[used].join(without_canopy_gaps(sheet[canopy]).fillna(0))
     plots = plots.join(places.dropna(axis=1))
     positions = pd.Series(file["plot_stands"])
-    stands = positions[positions >= 0].map(stand_label)
+    stands = positions[positions >= 0].map(stand_label)  # A plot outside all stands had -1.
     return plots.assign(stand=stands) if len(stands) else plots
 
 
@@ -197,6 +206,7 @@ def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) ->
 
 
 def _applicability(stored: Json) -> Json:
+    """Return the dissimilarity index. Its distance was not stored, and is fitted again."""
     distance = DISTANCE.write(shrunk_mahalanobis(np.array(stored["plots"], float)))
     return {
         "predictors": stored["predictors"],
@@ -206,6 +216,7 @@ def _applicability(stored: Json) -> Json:
 
 
 def _validation(stored: Json) -> Json:
+    """Return the held-out predictions, the scores and the diameter densities."""
     densities = {}
     for name, (centres, ids, observed, predicted) in stored["densities"].items():
         index = pd.Index(ids, name="plot_id")
@@ -227,11 +238,12 @@ def _validation(stored: Json) -> Json:
 
 
 def _stand_labels(positions: list[int]) -> list[str]:
+    """Return a label for every position up to the highest, so that positions stay valid."""
     return [stand_label(position) for position in range(max(positions) + 1)]
 
 
 def _gaussian_process(stored: Json, predictors: list[str]) -> tuple[Json, Json]:
-    """Return the settings and the fit of the method ``auto``. The next three do the others."""
+    """Return the settings and the fit of the method ``auto``."""
     settings, terms, plots = {"seed": stored["seed"]}, stored["terms"], stored["plots"]
     kernel = {
         "canopy_predictors": terms["canopy"],
@@ -255,6 +267,7 @@ def _gaussian_process(stored: Json, predictors: list[str]) -> tuple[Json, Json]:
 
 
 def _attribute_model(stored: Json) -> Json:
+    """Return one attribute's Gaussian process, or its plain mean if it had no process."""
     if "scale" not in stored:
         return {"kind": "mean", **_renamed(stored, plots="plot_count")}
     transform = _renamed(
@@ -272,11 +285,13 @@ def _attribute_model(stored: Json) -> Json:
 
 
 def _nearest_neighbours(stored: Json, _: list[str]) -> tuple[Json, Json]:
+    """Return the settings and the fit of the method ``knn``."""
     settings = _renamed(stored["search"], radius="radius_m", trees="trees_per_response")
     predictors, attributes = stored["columns"]
     ids = pd.Index(stored["plot_ids"], name="plot_id")
     plots, order = pd.DataFrame(stored["predictors"], ids, predictors, float), id_order(ids)
     observed = pd.DataFrame(stored["attributes"], ids, attributes, float)
+    # Of the tree means, only Lorey's height was weighted: by the basal area of the same trees.
     weights = []
     for name in attributes:
         weighted_by = name.replace("lorey_height", "basal_area")
@@ -314,6 +329,7 @@ def _nearest_neighbours(stored: Json, _: list[str]) -> tuple[Json, Json]:
 
 
 def _distance(stored: Json) -> Json:
+    """Return a k-NN distance, which is either a projection or a random forest."""
     if "axes" in stored:
         return {"kind": "projection", "centre": stored["centre"], "axes": _matrix(stored["axes"])}
     nodes = _renamed(stored, spread="sd", feature="split_predictor", threshold="split_value")
@@ -321,9 +337,10 @@ def _distance(stored: Json) -> Json:
 
 
 def _spatial(stored: Json, _: list[str]) -> tuple[Json, Json]:
+    """Return the settings and the fit of the method ``spatial``."""
     settings = {
         "covariance": stored["covariance"],
-        "fixed_smoothness": 1.5,
+        "fixed_smoothness": 1.5,  # Format 1 had no other.
         "errors_may_grow": True,
     }
     fits = dict.fromkeys(stored["attributes"])
@@ -360,6 +377,7 @@ def _spatial(stored: Json, _: list[str]) -> tuple[Json, Json]:
 
 
 def _ridge(stored: Json, _: list[str]) -> tuple[Json, Json]:
+    """Return the settings and the fit of the method ``ridge``."""
     settings, fits = {"seed": stored["seed"]}, dict.fromkeys(stored["models"])
     for name, fit in stored["models"].items():
         if fit is not None:
@@ -383,6 +401,7 @@ def _ridge(stored: Json, _: list[str]) -> tuple[Json, Json]:
 
 
 def _per_attribute(settings: Json, fits: Json) -> tuple[Json, Json]:
+    """Return the settings and the fit of a method that fits each attribute separately."""
     return settings, {"kind": "per_attribute", "settings": settings, "fits": fits}
 
 

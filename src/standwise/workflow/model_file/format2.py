@@ -22,8 +22,12 @@ class OldClass:
     """Where the fields of one class of format 2 go."""
 
     keys: str
-    """Words of the form ``old field>new key``, or one name where they are the same. A dot in the
-    old field reaches into a part, and one in the new key into a section. The rest is dropped."""
+    """Words of the form ``old_field>new_key``, or one name where the two are the same.
+
+    A dot in the old field reaches into an inner object, and one in the new key into a section. So
+    ``presentation.title>settings.title`` moves the presentation's title into the section
+    ``settings``. Fields that are not listed are dropped.
+    """
     kind: str | None = None
     """The ``kind`` that tells it from its alternatives, if it has any."""
 
@@ -224,6 +228,7 @@ def _migrate(value: Json) -> Json:
 
 
 def _migrate_object(class_name: str, fields: Json) -> Json:
+    """Return an object as the record that format 3 has for its class."""
     if class_name not in CLASSES:  # an estimator from outside the package
         plain = {
             name: value for name, value in fields.items() if not isinstance(value, dict | list)
@@ -246,7 +251,10 @@ def _moved_fields(old_class: OldClass, fields: Json) -> Json:
         *parts, field = old_field.split(".")
         holder = fields
         for part in parts:
-            holder = holder[part]["$object"][1] if holder[part] else {field: None}
+            if holder[part]:
+                _, holder = holder[part]["$object"]
+            else:
+                holder = {field: None}  # An inner object that is null makes its fields null.
         if field not in holder:
             continue
         *sections, key = (new_key or old_field).split(".")
@@ -260,6 +268,7 @@ def _moved_fields(old_class: OldClass, fields: Json) -> Json:
 
 
 def _migrate_table(columns: list[Json], index: Json, names: list[Json]) -> Json:
+    """Return a data frame's columns, index and column names as a table of format 3."""
     labels, index_name = index["$index"]
     index_column = _migrate_column(index_name, labels)
     return {
@@ -272,6 +281,8 @@ def _migrate_table(columns: list[Json], index: Json, names: list[Json]) -> Json:
 def _migrate_column(name: Json, column: Json) -> Json:
     """Return a column with its type, which was a NumPy or pandas one such as ``<f8`` or ``str``."""
     (content,) = column.values()
+    # Each column has one tag, whose content is its values and then their type. The signs in front
+    # of a NumPy type give only the order of the bytes.
     dtype = content[1].lstrip("<>|").lower()
     types = {"f": "number", "i": "integer", "u": "integer", "b": "boolean", "s": "text"}
     return {"name": name, "type": types.get(dtype[0], "label"), "values": _migrate(column)}

@@ -3,8 +3,13 @@
 This file and ``estimator_keys.py`` are the only places that know both. To rename a class or a
 field, change its mention here; the keys stay, so no stored model needs a migration. A key may be
 added within a format if its field has a default. The manual's page on the format is made from here.
+
+Each ``Key`` gives, in order: the key in the file, the field of the code, the type of the value, and
+its meaning for the manual. That meaning is read under its ``Record``'s title, to which "it" refers.
+A record's third argument builds the object from its fields. The types are in ``values.py``.
 """
 
+from operator import itemgetter
 from typing import Any
 
 from standwise.attributes import Attribute, TreeSet
@@ -81,8 +86,18 @@ METRIC_SETTINGS = Record(
         Key("canopy_cutoff_m", "cutoff_m", NUMBER, "Canopy returns are above this."),
         Key("cover_above_m", "cover_cutoff_m", NUMBER, "Returns above this are cover."),
         Key("strata_limits_m", "strata_m", NUMBER_TUPLE, "The heights between the strata."),
-        Key("foliage_intensity", "dark_intensity", optional(NUMBER), "Darker is without foliage."),
-        Key("layer_families", "families", optional(NAME_TUPLE), "Those of the canopy layers."),
+        Key(
+            "foliage_intensity",
+            "dark_intensity",
+            optional(NUMBER),
+            "Returns darker than this count as without foliage.",
+        ),
+        Key(
+            "layer_families",
+            "families",
+            optional(NAME_TUPLE),
+            "The two distributions that are fitted to the canopy layers.",
+        ),
     ],
 )
 BAND = Record(
@@ -124,7 +139,7 @@ OPEN_GROUND = Record(
             "trusted_from",
             "trusted_from",
             by_name(NUMBER),
-            "The height and cover where they start to.",
+            "The height and cover below which predictions fall.",
         ),
         Key("height_column", "height_column", optional(TEXT), "Which of those is the height."),
         Key("plot_ids", "plot_ids", NAMES, "The plots with no canopy."),
@@ -158,13 +173,18 @@ RECONCILIATION = Record(
     Reconciliation,
     [
         Key("tree_means", "tree_means", NAMES, "The attributes that are absent without trees."),
-        Key("partitions", "partitions", list_of(PARTITION), "One part fits in; several add up."),
+        Key(
+            "partitions",
+            "partitions",
+            list_of(PARTITION),
+            "A single part stays within its whole, and several add up to it.",
+        ),
         Key("qmd_range_cm", "qmd_range", optional(NUMBER_TUPLE), "The plots' least and greatest."),
         Key(
             "bias_factors",
             "bias_factors",
             optional(by_name(NUMBER)),
-            "On parts, before they add up.",
+            "Multiply the parts before they are made to add up.",
         ),
         Key("qmd_columns", "trios", list_of(TRIO, tuple), "Those that follow from two others."),
         Key("metric_names", "is_metric", BOOLEAN, "Whether stems, basal_area and qmd are metric."),
@@ -215,9 +235,10 @@ DENSITIES = Record(
     "The observed and held-out shares of stems by diameter.",
     lambda centres, observed, predicted: (centres, observed, predicted),
     [
-        Key("dbh_cm", "centres", VECTOR, "The middle of each bin.", get=lambda three: three[0]),
-        Key("observed", "observed", TABLE, "Plots by bins.", get=lambda three: three[1]),
-        Key("predicted", "predicted", TABLE, "Plots by bins.", get=lambda three: three[2]),
+        # The code holds the three as a tuple, in this order.
+        Key("dbh_cm", "centres", VECTOR, "The middle of each bin.", get=itemgetter(0)),
+        Key("observed", "observed", TABLE, "Plots by bins.", get=itemgetter(1)),
+        Key("predicted", "predicted", TABLE, "Plots by bins.", get=itemgetter(2)),
     ],
 )
 VALIDATION = Record(
@@ -300,7 +321,12 @@ MODEL_SETTINGS = [
 DATA = [
     Key("plots", "inventory.plots_", TABLE, "The predictors and reserved columns of each plot."),
     Key("observed", "inventory.observed_", TABLE, "Their attributes."),
-    Key("responses", "inventory.responses_", optional(TABLE), "Their values that steer."),
+    Key(
+        "responses",
+        "inventory.responses_",
+        optional(TABLE),
+        "Their values of the responses, which steer a k-NN distance.",
+    ),
     Key("trees", "inventory.trees", optional(TABLE), "Their live trees."),
 ]
 FITTED = [
@@ -317,10 +343,25 @@ FITTED = [
         "Fitted on opening if null.",
         get=_fitted_estimator,
     ),
-    Key("open_ground", "inventory.open_ground_", OPEN_GROUND, "Below the plots' canopies."),
-    Key("reconciliation", "inventory.reconciliation_", RECONCILIATION, "Between the attributes."),
+    Key(
+        "open_ground",
+        "inventory.open_ground_",
+        OPEN_GROUND,
+        "The rule for canopies lower or thinner than the plots'.",
+    ),
+    Key(
+        "reconciliation",
+        "inventory.reconciliation_",
+        RECONCILIATION,
+        "The rules that make the attributes agree.",
+    ),
     Key("tree_lists", "inventory.tree_lists_", optional(TREE_LISTS), "Fitted on opening if null."),
-    Key("applicability", "inventory.applicability_", APPLICABILITY, "How unlike the plots."),
+    Key(
+        "applicability",
+        "inventory.applicability_",
+        APPLICABILITY,
+        "Measures how unlike the plots a cell is.",
+    ),
 ]
 MODEL = Record(
     "Model",

@@ -54,11 +54,13 @@ def number_as_json(value: float) -> float | str:
 
 
 def _numbers_as_json(values: Any) -> list[float | str]:
+    """Return an array as a flat list, converting number by number only if some are not finite."""
     array = np.asarray(values, float).ravel()
     return array.tolist() if np.isfinite(array).all() else list(map(number_as_json, array.tolist()))
 
 
 def _label_as_json(label: Any) -> Json:
+    """Return a label, which may be text or a number, as a plain value. A missing one is null."""
     if pd.isna(label):
         return None
     return label.item() if isinstance(label, np.generic) else label
@@ -128,6 +130,7 @@ def table_as_json(table: pd.DataFrame) -> Json:
 
 
 def _column_as_json(name: Any, column: pd.Series | pd.Index) -> Json:
+    """Return a column or an index as its name, its type and its values."""
     if column.dtype.kind == "f":
         kind, values = "number", _numbers_as_json(column)
     else:
@@ -141,15 +144,18 @@ def _column_as_json(name: Any, column: pd.Series | pd.Index) -> Json:
 
 
 def _read_table(stored: Json) -> pd.DataFrame:
+    """Return the data frame that ``table_as_json`` wrote."""
     index = pd.RangeIndex(stored["rows"])
     if stored["index"] is not None:
         index = pd.Index(_read_column(stored["index"]), name=stored["index"]["name"])
+    # The columns are put together by position, as their names need not be distinct or text.
     columns = {place: _read_column(column) for place, column in enumerate(stored["columns"])}
     table = pd.DataFrame(columns, pd.RangeIndex(stored["rows"])).set_axis(index)
     return table.set_axis([column["name"] for column in stored["columns"]], axis=1)
 
 
 def _read_column(stored: Json) -> pd.Series:
+    """Return a stored column. Integers and booleans with gaps get pandas' nullable types."""
     kind, values = stored["type"], stored["values"]
     if kind == "number":
         return pd.Series(np.array(values, float))
@@ -233,6 +239,7 @@ class Record:
 def _paths(
     keys: Sequence[Key | KeyGroup], sections: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Key]]:
+    """Yield each key, with the names of the groups around it, outermost first."""
     for key in keys:
         if isinstance(key, KeyGroup):
             yield from _paths(key.keys, (*sections, key.name))

@@ -1,4 +1,8 @@
-"""Write all the deliverables of an inventory. Every figure in them is already estimated."""
+"""Write all the deliverables of an inventory. Every figure in them is already estimated.
+
+A table is *streamed* if it is too long to hold in memory, and is written in batches (see
+``long_tables.py``). The *client's columns* are those of the stand file, which are handed back.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -106,8 +110,9 @@ def publish(
     )
     content = replace(content, profiles=_publish_plot_layers(model, training, folder))
 
-    # The slowest files come first, so that the workers finish together.
     paths = {name: folder / f"{name}.csv" for name in streamed}
+    # The slowest files come first, so that the workers finish together. Of the streamed tables,
+    # that is the last: the tree lists.
     writers: list[Writer] = [partial(write_report, folder / "report.html", content)]
     if estimates.lists is not None:
         writers.append(fvs_writer(folder / "fvs.db", model, lidar, boundaries.stands, estimates))
@@ -118,6 +123,7 @@ def publish(
     if stands is not None:
         units = presentation.column_units
         writers.append(partial(write_stands, folder / "stands.gpkg", stands, units))
+    # Even with a cluster, the files are written by the processes of this machine.
     local = Compute() if job.compute.scheduler else job.compute
     calls = [(writer,) for writer in writers]
     for advice in run_all(_write, calls, local, "Writing the results", alike=False):
@@ -132,6 +138,7 @@ def publish(
 
 
 def _write(writer: Writer) -> list[Note] | None:
+    """Call a writer. This is the one function that the workers are given for all the writers."""
     return writer()
 
 
@@ -168,6 +175,7 @@ def _estimated_columns(tables: Tables, presentation: Presentation) -> dict[str, 
 
 
 def _stands_with_outlines(boundaries: Boundaries, tables: Tables) -> gpd.GeoDataFrame | None:
+    """Return the table of stands with their polygons, or None if there are no stands."""
     if boundaries.stands is None:
         return None
     outlines = boundaries.stands.geometry

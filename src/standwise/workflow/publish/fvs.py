@@ -26,10 +26,14 @@ def fvs_writer(
 ) -> Callable[[], list[Note]]:
     """Return a function that writes the database, and returns advice on it."""
     assert estimates.lists is not None
-    settings, areas = model.presentation.fvs, estimates.areas[estimates.areas["listed"]]
-    # Another tool's slope may be in percent, and its elevation in feet.
+    settings = model.presentation.fvs
+    has_tree_list = estimates.areas["listed"]
+    areas = estimates.areas[has_tree_list]
+    # The terrain is written only if Standwise measured it. Another tool's slope may be in per cent
+    # and its elevation in feet, and assumed terrain is only that of the plots.
     is_measured = model.options is not None and not lidar.info.assumed_metrics
-    sites = _terrain(areas.set_index("name").filter(AVERAGED_TERRAIN if is_measured else []))
+    terrain_columns = list(AVERAGED_TERRAIN) if is_measured else []
+    sites = _terrain(areas.set_index("name").filter(terrain_columns))
     if stands is not None:
         sites = sites.join(_sites_of_stands(stands, settings))
     return partial(_write_database, path, estimates.lists, areas["name"], settings, sites)
@@ -38,6 +42,7 @@ def fvs_writer(
 def _terrain(means: pd.DataFrame) -> pd.DataFrame:
     """Return each area's elevation, slope and aspect, which are missing where they are unknown."""
     means = means.reindex(columns=list(AVERAGED_TERRAIN))
+    # Directions cannot be averaged as angles, so their eastward and northward parts were.
     aspect = np.degrees(np.arctan2(means["eastness"], means["northness"])) % 360
     return pd.DataFrame(
         {"elevation_m": means["elevation"], "slope_deg": means["slope"], "aspect_deg": aspect}
@@ -49,8 +54,9 @@ def _sites_of_stands(stands: GeoDataFrame, settings: Mapping[str, Any]) -> pd.Da
     given = {}
     for key in ("site_index", "site_species", "location"):
         value = settings.get(key)
-        # Text names a column, which the stands of a saved model's other land need not have.
-        if not isinstance(value, str) or find_name(value, stands):
+        # Text names a column. The stands that a saved model is applied to may not have it.
+        is_missing_column = isinstance(value, str) and not find_name(value, stands)
+        if not is_missing_column:
             given[key] = value
     sites = stand_sites(stands, **given)
     if stands.crs and stands.crs.geodetic_crs:
@@ -67,6 +73,7 @@ def _write_database(
     settings: Mapping[str, Any],
     sites: pd.DataFrame,
 ) -> list[Note]:
+    """Write the tree lists a batch of stands at a time, and return advice on the database."""
     variant, year, species = settings["variant"], settings["year"], settings["species"]
     with open_fvs(path, names, variant, year, species, sites) as database:
         for trees in lists.batches("tree_lists"):

@@ -51,7 +51,8 @@ def long_tables(
     if estimates.stock is None:
         del makers["stock"]
     for name, make_batches in makers.items():
-        limit = math.inf if has_sheets and name != "tree_lists" else MAX_ROWS_IN_MEMORY
+        is_needed_by_sheets = has_sheets and name != "tree_lists"
+        limit = math.inf if is_needed_by_sheets else MAX_ROWS_IN_MEMORY
         batches = []
         for batch in make_batches(estimates, presentation):
             batches.append(batch)
@@ -70,10 +71,12 @@ def write_batches(path: Path, batches: Batches) -> None:
 
 
 def _stand_tables(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+    """Yield the amounts by stand, species and diameter class, in the delivered units."""
     assert estimates.lists is not None
     for table in estimates.lists.batches("stand_tables"):
         amounts = list(table.columns.drop(["stand_id", "species", "dbh_class"]))
         table[amounts] = presentation.convert(table[amounts])
+        # Rounding undoes the error of the conversion, so that 12 inches is not 11.999999999.
         table["dbh_class"] = (table["dbh_class"] * presentation.measures["dbh"].factor).round(6)
         yield table
 
@@ -88,16 +91,21 @@ def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.Data
     factors = np.array([measure.factor for measure in measures])
     areas_per_ha = np.array([measure.areas_per_ha for measure in measures])
     for start in range(0, len(areas), STOCK_AREAS_PER_BATCH):
-        mean, se = estimates.stock_tables(areas.index[start:][:STOCK_AREAS_PER_BATCH].to_numpy())
+        batch = areas.index[start : start + STOCK_AREAS_PER_BATCH]
+        mean, se = estimates.stock_tables(batch.to_numpy())
         table = stock.rows(mean * factors, se * factors, presentation.measures["dbh"].factor)
-        area = start + table.pop("area").to_numpy()
-        to_total = areas["mapped_ha"].to_numpy()[area] * areas_per_ha[table["attribute"].cat.codes]
-        table.insert(0, "area", names.take(area))
-        table.insert(1, "level", levels.take(area))
+        # Each row has the position of its area in the batch, and that of its attribute in
+        # ``stock.names`` as the code of a category.
+        area_of_row = start + table.pop("area").to_numpy()
+        attribute_of_row = table["attribute"].cat.codes
+        to_total = areas["mapped_ha"].to_numpy()[area_of_row] * areas_per_ha[attribute_of_row]
+        table.insert(0, "area", names.take(area_of_row))
+        table.insert(1, "level", levels.take(area_of_row))
         yield table.assign(total=table["mean"] * to_total, total_se=table["mean_se"] * to_total)
 
 
 def _tree_lists(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+    """Yield the stands' tree lists, in the delivered units."""
     assert estimates.lists is not None
     for table in estimates.lists.batches("tree_lists"):
         yield _in_us_units(table, presentation) if presentation.units == "us" else table
@@ -112,6 +120,7 @@ def _in_us_units(trees: pd.DataFrame, presentation: Presentation) -> pd.DataFram
         column = attribute.per_tree or ""
         if column in trees and column not in names:
             names[column] = re.sub("_t$", "_tons", re.sub("_m3$", "_ft3", column))
-            factors[column] = attribute.measure("us").factor / ACRE_HA  # of a tree, not per acre
+            # The attribute's factor also turns hectares into acres, which one tree does not need.
+            factors[column] = attribute.measure("us").factor / ACRE_HA
     converted = {column: trees[column] * factor for column, factor in factors.items()}
     return trees.assign(**converted).rename(columns=names)

@@ -18,6 +18,7 @@ from standwise.io.raster import cell_blocks, write_raster
 from standwise.workflow.presentation import Presentation
 
 DRAWN_CELLS_ACROSS = 700
+"""A map in the report is thinned to no fewer than about this many cells on a side."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,15 @@ def map_writers(
         for name, factor in _unit_factors(presentation).items()
     ]
     for part in (attribute for attribute in attributes if attribute.split == "species"):
+        name = f"share_{part_label(part)}"
         # Windows takes names that differ only in case for the same file.
-        name, taken = (
-            f"share_{part_label(part)}",
-            {file_stem(file.name).casefold() for file in files},
-        )
+        taken = {file_stem(file.name).casefold() for file in files}
         while file_stem(name).casefold() in taken:
             name += "_"
-        files.append(MapFile(name, part.name, 100, "%", divided_by=part.whole))
-    light = maps.without_sources()
-    return [partial(_write_map, folder, light, file) for file in files]
+        files.append(MapFile(name, source=part.name, factor=100, unit="%", divided_by=part.whole))
+    # Each function is sent to a worker, which needs the maps but not the sources of predictors.
+    bare_maps = maps.without_sources()
+    return [partial(_write_map, folder, bare_maps, file) for file in files]
 
 
 def overview(maps: CellMaps, presentation: Presentation) -> tuple[Cells, pd.DataFrame]:
@@ -78,6 +78,8 @@ def _unit_factors(presentation: Presentation) -> dict[str, float]:
 
 
 def _write_map(folder: Path, maps: CellMaps, file: MapFile) -> None:
+    """Write one map block by block. A share is missing where its whole is zero."""
+
     def blocks() -> Iterator[tuple[Grid, np.ndarray]]:
         for cells, table in maps.read(list(filter(None, [file.source, file.divided_by]))):
             values = table[file.source] * np.float32(file.factor)

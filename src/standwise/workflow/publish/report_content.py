@@ -42,7 +42,8 @@ def report_content(
     plain, technical = model.inventory.describe()
     attributes = {name: presentation.measure(name) for name in model.attributes}
     stands = None if stands is None else _stands(stands, boundaries, area_factor)
-    extrapolated_pct = float(estimates.areas["extrapolated_pct"].iloc[-1])
+    whole_forest = estimates.areas.iloc[-1]  # It follows the stands and the groups.
+    extrapolated_pct = float(whole_forest["extrapolated_pct"])
     design_check = _design_check(totals)
     delivered = presentation.attributes.values()
     facts = {"Coordinate system": describe_crs(grid.crs), "Cell size": f"{grid.cell_m:g} m"}
@@ -113,6 +114,7 @@ def _stands(
 
 
 def _is_product(attribute: Attribute) -> bool:
+    """Return whether an attribute is the volume of a product, or board feet."""
     is_board_feet = attribute.name in ATTRIBUTES and attribute.name.startswith("board_feet")
     return attribute.split == "products" or is_board_feet
 
@@ -121,6 +123,7 @@ def _glossary(sentences: list[str], model: SavedModel) -> dict[str, str]:
     """Return the definition of each of our own metrics that the sentences name."""
     if model.options is None:
         return {}
+    # A metric's name may have a decimal point inside it.
     words = set(re.findall(r"\w+(?:\.\w+)*", " ".join(sentences)))
     named = sorted(words.intersection(model.metrics))
     return {name: find_metric(name, model.options).formula for name in named}
@@ -134,6 +137,7 @@ def _plots(model: SavedModel, plots: pd.DataFrame) -> pd.DataFrame:
 
 
 def _trees(model: SavedModel) -> pd.DataFrame | None:
+    """Return the plots' live trees with their diameters and stems, or None without any."""
     trees, measures = model.inventory.trees, model.presentation.measures
     if trees is None:
         return None

@@ -1,4 +1,8 @@
-"""The tables of plots, stands and totals, by file name and in the units of the deliverables."""
+"""The tables of plots, stands and totals, by file name and in the units of the deliverables.
+
+An *area* is a stand, a group of stands or the whole forest, and its ``kind`` says which. The
+*client's columns* are those of the stand file, which are handed back with the results.
+"""
 
 import re
 
@@ -49,6 +53,7 @@ def area_tables(
 
 def area_names(areas: pd.DataFrame) -> pd.Series:
     """Return the areas' names. A group called ``all`` is renamed, as that means the whole area."""
+    # "all (group)" is renamed in the same way, so that no two groups end up with one name.
     is_taken = (areas["kind"] == "group") & areas["name"].str.fullmatch(r"all( \(group\))*")
     return areas["name"].mask(is_taken, areas["name"] + " (group)")
 
@@ -67,6 +72,7 @@ def _with_client_columns(stands: pd.DataFrame, client_columns: pd.DataFrame | No
 
 
 def _stands(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
+    """Return a row for each stand: its area, means, errors, totals, species and flags."""
     areas, names = estimates.areas, list(presentation.attributes)
     table = pd.DataFrame(
         {"stand_id": areas["name"]} | _area_columns(areas["area_ha"], presentation)
@@ -118,9 +124,10 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
         part = part.assign(**_area_columns(areas["mapped_ha"], presentation))
         by_prefix = {"": (estimates.mean[name], estimates.se[name])}
         if estimates.assisted is not None:
+            # The design-based check has estimates only for the whole forest, and only of amounts.
             mean, se = estimates.assisted.reindex([name]).iloc[0]
             by_prefix["assisted_"] = (np.where(is_all, mean, np.nan), np.where(is_all, se, np.nan))
-        to_total = areas["mapped_ha"] * measure.areas_per_ha
+        to_total = areas["mapped_ha"] * measure.areas_per_ha  # NaN for a tree mean: it has none.
         for prefix, (mean, se) in by_prefix.items():
             part[f"{prefix}mean"] = mean * measure.factor
             part[f"{prefix}mean_se"] = se * measure.factor
@@ -128,10 +135,12 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
             part[f"{prefix}total_se"] = part[f"{prefix}mean_se"] * to_total
         part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
         parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
+    # Each part is indexed by the position of the area, so sorting brings an area's rows together.
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
 
 
 def _area_columns(hectares: pd.Series, presentation: Presentation) -> dict[str, pd.Series]:
+    """Return the column ``area_ha``, and in US units ``area_acres`` too."""
     columns = {"area_ha": hectares}
     if presentation.units == "us":
         columns["area_acres"] = hectares * presentation.measures["area"].factor
@@ -139,4 +148,5 @@ def _area_columns(hectares: pd.Series, presentation: Presentation) -> dict[str, 
 
 
 def _mapped_pct(areas: pd.DataFrame) -> pd.Series:
+    """Return the percentage of each area that is mapped, which is 0 for one of no size."""
     return 100 * (areas["mapped_ha"] / areas["area_ha"]).fillna(0.0)

@@ -1,4 +1,9 @@
-"""Collecting the steps that compute a project's tree quantities, and putting them in order."""
+"""Collecting the steps that compute a project's tree quantities, and putting them in order.
+
+A *quantity* is what one tree holds, such as its volume or biomass. A *step* computes some: it
+``reads`` columns of the tree table and ``gives`` others. A *taper* model gives the diameter along
+the stem, which is needed to cut it into products.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -95,7 +100,7 @@ class Assembly:
                 overrules_other = other_position < position and not outputs.isdisjoint(other.gives)
                 if reads_from_other or overrules_other:
                     order.add(position, other_position)
-            order.add(position)
+            order.add(position)  # A step that follows no other must be listed too.
         try:
             return tuple(steps[position] for position in order.static_order())
         except CycleError as error:

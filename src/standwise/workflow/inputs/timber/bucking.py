@@ -1,4 +1,8 @@
-"""Setting up the bucking step, from the limits and prices in ``[products]``."""
+"""Setting up the bucking step, from the limits and prices in ``[products]``.
+
+*Bucking* is cutting a stem into products, the best first. *Cull* is the share of a stem that is
+rotten or otherwise unusable. Arrays here have a value for each species of the tree sheet.
+"""
 
 from collections.abc import Mapping
 
@@ -13,6 +17,7 @@ from standwise.project.products import ProductSettings
 from standwise.units import FOOT_M
 from standwise.workflow.inputs.timber.assembly import Assembly
 
+BOARD_FEET_PER_MBF = 1000
 _LIMIT_PHRASES = {"min_dbh": "from trees of", "top": "to a top of", "min_length": "in lengths from"}
 
 
@@ -59,16 +64,20 @@ def _read_product(assembly: Assembly, name: str, settings: ProductSettings) -> P
             f"In [products], '{name}' is priced by the board foot, which needs the bark and taper "
             'of equations = "us". Set that, or give the price of a cubic metre or foot.'
         )
-    takes = np.array([key is not None for key in species.choose(settings.species or ["other"])])
+    # A product that lists no species comes from all, as the key "other" fits every species.
+    matching_keys = species.choose(settings.species or ["other"])
+    gives_product = np.array([key is not None for key in matching_keys])
     named_species = list(settings.species)
 
     def by_species(setting: str, table: Mapping[str, float]) -> NDArray[np.float64]:
         """Return a setting's value for each species, and report the species that lack one."""
         named_species.extend(table)
         values = species.numbers(table)
-        absent = species.live_among(takes & np.isnan(values))
-        # What is neither softwood nor hardwood is asked about once, for all products.
-        if absent := [code for code in absent if species.wood_classes.get(code, "") is not None]:
+        absent = species.live_among(gives_product & np.isnan(values))
+        # A species that is not known to be softwood or hardwood is asked about later, just once.
+        unclassed = {code for code, wood in species.wood_classes.items() if wood is None}
+        absent = [code for code in absent if code not in unclassed]
+        if absent:
             findings.errors.append(
                 f"In [products], '{name}' has no {setting} for {listing(absent, 40)}. Add them or "
                 "'other' to its table, or leave them out of the product's species."
@@ -86,15 +95,17 @@ def _read_product(assembly: Assembly, name: str, settings: ProductSettings) -> P
             f"The product {name} names {listing(unused)}, of which there is no tree.",
             advice=f"The sheet's species are {listing(species.names, 40)}.",
         )
-    if (takes & (dbh > 0) & (top > dbh)).any():
+    if (gives_product & (dbh > 0) & (top > dbh)).any():
         findings.advise(f"The top of {name} is thicker than its thinnest tree. Are they swapped?")
-    return Product(name, takes, dbh, top, length, price, settings.log_rule, settings.is_sawn(name))
+    return Product(
+        name, gives_product, dbh, top, length, price, settings.log_rule, settings.is_sawn(name)
+    )
 
 
 def _priced_amount(settings: ProductSettings) -> float:
     """Return the number of board feet or cubic metres that a product's price is for."""
     if settings.log_rule:
-        return 1000
+        return BOARD_FEET_PER_MBF
     return FOOT_M**3 if settings.price_per == "ft3" else 1
 
 
@@ -108,6 +119,7 @@ def _describe_product(name: str, settings: ProductSettings) -> str:
 
     parts = [f"of {listing(settings.species, 40)}"] if settings.species else []
     for limit, words in _LIMIT_PHRASES.items():
+        # A section yields each key with its value. A key such as top_cm ends in its unit.
         for setting, table in settings:
             if table and setting.startswith(limit):
                 parts.append(f"{words} {listed(table, setting.removeprefix(f'{limit}_'))}")

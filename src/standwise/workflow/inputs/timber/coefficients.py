@@ -41,6 +41,7 @@ def read_coefficients(
     numbers = {name: sheet.column_numbers(header, findings) for name, header in headers.items()}
     table = pd.DataFrame(numbers, index=sheet.cells.index)
     rows_by_name = _rows_by_name(sheet, coefficient_headers=list(headers.values()))
+    # For each species of the tree sheet, the name in the file that fits it best, or None.
     row_names = dict(zip(species.names, species.choose(rows_by_name), strict=True))
     _join_namesakes(rows_by_name, row_names, species)
     if absent := [name for name in needed if row_names[name] is None]:
@@ -49,21 +50,27 @@ def read_coefficients(
             "all the rest. Or in [trees], put them in groups named as rows, or say which row each "
             f'takes: species = {{ {toml_text(absent[0])} = "..." }}.'
         )
-    for row_name in dict.fromkeys(row_name for name in needed if (row_name := row_names[name])):
-        candidates, is_candidate = (
-            table.loc[rows_by_name[row_name]],
-            table.index.to_series().isin(rows_by_name[row_name]),
-        )
-        if len(candidates.drop_duplicates()) > 1:
-            findings.errors += sheet.row_messages(
-                is_candidate, None, f"'{row_name}' has different rows. Keep one."
-            )
-        elif len(empty := candidates.columns[candidates.isna().any()]) and not findings.errors:
-            findings.errors += sheet.row_messages(
-                is_candidate, None, f"{listing(empty)} must be filled in."
-            )
-    first_rows = [rows_by_name[row_name][0] if row_name else -1 for row_name in row_names.values()]
+    for row_name in dict.fromkeys(row_names[name] for name in needed):
+        if row_name:
+            _check_rows(sheet, table, row_name, rows_by_name[row_name], findings)
+    no_row = -1  # No row has this label, so such a species gets missing values.
+    first_rows = [rows_by_name[name][0] if name else no_row for name in row_names.values()]
     return table.reindex(first_rows).set_axis(species.names)
+
+
+def _check_rows(
+    sheet: Sheet, table: pd.DataFrame, name: str, rows: list[int], findings: Findings
+) -> None:
+    """Add an error if the rows that have one name differ, or lack a coefficient."""
+    coefficients, is_named = table.loc[rows], table.index.to_series().isin(rows)
+    empty = coefficients.columns[coefficients.isna().any()]
+    if len(coefficients.drop_duplicates()) > 1:
+        message = f"'{name}' has different rows. Keep one."
+        findings.errors += sheet.row_messages(is_named, None, message)
+    # After any error, a coefficient may be missing only because it could not be read.
+    elif len(empty) and not findings.errors:
+        message = f"{listing(empty)} must be filled in."
+        findings.errors += sheet.row_messages(is_named, None, message)
 
 
 def _rows_by_name(sheet: Sheet, coefficient_headers: list[str]) -> dict[str, list[int]]:
@@ -90,6 +97,7 @@ def _join_namesakes(
         for record in species.records
         if (word := chosen[record.code]) and word not in record.keys
     }
+    # A name's last spelling is the one that all names of its species share.
     taxa = {word: species.reader.spellings(word)[-1] for word in rows} if inexact else {}
     for word in inexact:
         namesakes = [other for other, taxon in taxa.items() if taxon == taxa[word]]

@@ -1,4 +1,9 @@
-"""The columns of the tree sheet that only equations and products read."""
+"""The columns of the tree sheet that only equations and products read.
+
+*Cull* is the share of a stem that is rotten or missing, and *rough cull* the share that is sound
+but too crooked or limby to saw. The *crown ratio* is the live crown's share of the tree's height.
+FIA is the Forest Inventory and Analysis programme of the US Forest Service.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +16,11 @@ from standwise.io.sheets.names import name_key
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 from standwise.units import FOOT_M
+
+MAX_DECAY_CLASS = 5
+UNKNOWN_DECAY_CLASS = -1
+ROUGH_CULL, ROTTEN_CULL = 3, 4
+"""The two of FIA's tree classes that mark a cull tree. The lower codes are sound trees."""
 
 
 def column_spellings(words: str, factor: float | None = 1.0) -> Spellings:
@@ -45,18 +55,26 @@ def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.
     """
     crown = _read_percent(sheet, "crown_ratio_pct", findings)
     is_dead = ~trees["live"].reindex(sheet.cells.index, fill_value=True)
-    decay = _read_fia_code(sheet.keep_rows(is_dead), "decay_class", 0, 5, findings)
+    decay = _read_fia_code(sheet.keep_rows(is_dead), "decay_class", 0, MAX_DECAY_CLASS, findings)
     _ask_unit_of_cull(sheet, findings)
+    cull_pct = _read_percent(sheet, "cull_pct", findings)
+    rough_cull_pct = _read_percent(sheet, "rough_cull_pct", findings)
+    break_m = sheet.positive("actual_height_m", findings, or_zero=True)
+    tree_class = _read_fia_code(sheet, "fia_tree_class", 1, ROTTEN_CULL, findings)
+    # Crown ratios that never exceed 1 are shares already.
+    whole_crown = 100 if crown.max() > 1 else 1
+    # A zero for the break, the crown or the decay means that nothing was recorded.
     condition = pd.DataFrame(
         {
-            "cull": _read_percent(sheet, "cull_pct", findings).fillna(0) / 100,
-            "rough_cull": _read_percent(sheet, "rough_cull_pct", findings).fillna(0) / 100,
-            "break_m": sheet.positive("actual_height_m", findings, or_zero=True).replace(0, None),
-            "crown_ratio": crown.where(crown > 0) / (100 if crown.max() > 1 else 1),
-            "decay_class": decay.where(decay > 0).fillna(-1),
-            "is_cull_tree": _read_fia_code(sheet, "fia_tree_class", 1, 4, findings) >= 3,
+            "cull": cull_pct.fillna(0) / 100,
+            "rough_cull": rough_cull_pct.fillna(0) / 100,
+            "break_m": break_m.replace(0, None),
+            "crown_ratio": crown.where(crown > 0) / whole_crown,
+            "decay_class": decay.where(decay > 0, UNKNOWN_DECAY_CLASS),
+            "is_cull_tree": tree_class >= ROUGH_CULL,
         }
     ).loc[trees.index]
+    # Decay was read for the dead trees only, so it is still missing for the live ones.
     return condition.fillna({"decay_class": 0}).astype({"decay_class": int, "break_m": float})
 
 
@@ -87,10 +105,9 @@ def _ask_unit_of_cull(sheet: Sheet, findings: Findings) -> None:
     Under a bare name such as ``cull``, numbers up to 1 could be percentages, fractions or flags.
     """
     header = sheet.columns["cull_pct"].header if "cull_pct" in sheet.columns else ""
-    is_fia = "spcd" in map(name_key, sheet.cells.columns)
-    is_bare = name_key(header) in ("cull", "defect") and not (
-        "cull_pct" in sheet.declared or is_fia
-    )
+    is_fia = "spcd" in map(name_key, sheet.cells.columns)  # FIA's CULL is always a percentage.
+    unit_is_known = is_fia or "cull_pct" in sheet.declared
+    is_bare = name_key(header) in ("cull", "defect") and not unit_is_known
     if is_bare and 0 < sheet.numbers("cull_pct", Findings()).max() <= 1:
         findings.errors.append(
             f"{sheet.name}: '{header}' is never above 1. Say what it is in [trees], with columns = "

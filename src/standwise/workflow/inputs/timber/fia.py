@@ -2,7 +2,8 @@
 
 FIA is the Forest Inventory and Analysis programme of the US Forest Service, and a species is
 returned as its FIA number. A PLANTS symbol is a code such as ``PSME``, from the USDA's database of
-plants. Names are compared without their case, spaces and punctuation.
+plants. A Latin name is a genus and an *epithet*, such as Acer and macrophyllum, which together are
+its *binomial*. Names are compared without their case, spaces and punctuation.
 """
 
 import difflib
@@ -19,7 +20,13 @@ _RANKS = ("var", "ssp", "subsp")
 _ABBREVIATIONS = ((2, 2), (3, 3), (4, 3), (4, 4), (1, 99))
 """The letters that codes take from genus and epithet: ACMA, ACEMAC, ACER.MAC, A. macrophyllum."""
 
+MIN_NAME_SIMILARITY = 0.88
+"""A name is a misspelling of another if they are this alike, on difflib's scale of 0 to 1."""
+MIN_EPITHET_SIMILARITY = 0.8
+"""Within a known genus there are few names to confuse, so less likeness is enough."""
+
 Index = dict[str, list[int]]
+"""The numbers of all the species that each name can mean."""
 
 
 def by_number(name: str) -> int | None:
@@ -43,11 +50,14 @@ def by_latin_name(name: str) -> int | None:
     """
     words = [name_key(word) for word in re.split(r"[\s_.]+", name)]
     words = [word for word in words if word not in ("", "x", *_RANKS)] or [""]
-    if words[1:] in ([], ["sp"], ["spp"], ["species"]):
-        return _latin_names().get(f"{words[0]}spp")
-    binomial = words[0] + words[1]
-    # A variety that repeats the epithet is the species itself, whatever FIA lists under it.
-    varieties = [binomial + word for word in words[2:] if word != words[1]]
+    genus, *others = words
+    if others in ([], ["sp"], ["spp"], ["species"]):
+        return _latin_names().get(f"{genus}spp")
+    epithet, *further_words = others
+    binomial = genus + epithet
+    # Any further word may be a variety or an author, so each is tried as a variety. A variety that
+    # repeats the epithet is the species itself, whatever FIA lists under it.
+    varieties = [binomial + word for word in further_words if word != epithet]
     names = _latin_names()
     spellings = (*varieties, binomial, name_key(name))
     return next((names[spelling] for spelling in spellings if spelling in names), None)
@@ -83,18 +93,19 @@ def by_near_spelling(name: str) -> list[int]:
             word.removeprefix(genus): latin[word] for word in latin if word.startswith(genus)
         }
         close = difflib.get_close_matches(
-            name_key(name).removeprefix(genus), epithets, 1, cutoff=0.8
+            name_key(name).removeprefix(genus), epithets, 1, cutoff=MIN_EPITHET_SIMILARITY
         )
         return epithets[close[0]] if close else latin.get(f"{genus}spp", [])
     names = _common_names() | latin
-    close = difflib.get_close_matches(name_key(name), names, 1, cutoff=0.88)
+    close = difflib.get_close_matches(name_key(name), names, 1, cutoff=MIN_NAME_SIMILARITY)
     return names[close[0]] if close else []
 
 
 def genus_of(name: str) -> str | None:
     """Return the genus, in lower case, that a Latin name begins with."""
     genus = re.split(r"[\s_.]", name.strip())[0].casefold()
-    return genus if genus in _softwood_genera() else None
+    known_genera = _is_softwood_by_genus().keys()
+    return genus if genus in known_genera else None
 
 
 def common_name(number: int) -> str:
@@ -107,12 +118,12 @@ def common_name(number: int) -> str:
 def is_softwood(number: int) -> bool:
     """Return whether a species is a softwood, by its genus if that is known."""
     genus, listed = fia_species().loc[number, ["GENUS", "SFTWD_HRDWD"]]
-    return _softwood_genera().get(genus.casefold(), listed == "S")
+    return _is_softwood_by_genus().get(genus.casefold(), listed == "S")
 
 
 def is_softwood_genus(genus: str) -> bool:
     """Return whether a genus, as ``genus_of`` gives it, is of softwoods."""
-    return _softwood_genera()[genus]
+    return _is_softwood_by_genus()[genus]
 
 
 def _index(pairs: Iterable[tuple[str, int]]) -> Index:
@@ -150,12 +161,14 @@ def _latin_names() -> dict[str, int]:
 @cache
 def _abbreviations() -> Index:
     """Return the species that each abbreviation of a Latin name could stand for."""
-    return _index(
-        (words[0][:genus] + words[1][:epithet], _latin_names()[words[0] + words[1]])
-        for words, _ in _latin_words()
-        for genus, epithet in _ABBREVIATIONS
-        if len(words) > 1
-    )
+    pairs = []
+    for words, _ in _latin_words():
+        if len(words) > 1:
+            genus, epithet, *_varieties = words
+            number = _latin_names()[genus + epithet]
+            for genus_letters, epithet_letters in _ABBREVIATIONS:
+                pairs.append((genus[:genus_letters] + epithet[:epithet_letters], number))
+    return _index(pairs)
 
 
 @cache
@@ -183,6 +196,7 @@ def _common_names() -> Index:
 @cache
 def _endings() -> Index:
     """Return the species whose common names end in each run of words."""
+    # FIA writes "redcedar" as one word, which must be found by "cedar" too.
     names = [(re.split("[ -]|(?=cedar)", name), number) for name, number in _listed_common_names()]
     return _index(
         ("".join(words[start:]), number) for words, number in names for start in range(len(words))
@@ -190,7 +204,7 @@ def _endings() -> Index:
 
 
 @cache
-def _softwood_genera() -> dict[str, bool]:
+def _is_softwood_by_genus() -> dict[str, bool]:
     """Return whether each genus is of softwoods.
 
     The table classes a few pines as hardwoods, so a genus is softwood if any of its species is.

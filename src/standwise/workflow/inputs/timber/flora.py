@@ -3,6 +3,10 @@
 The same code can mean different species, so the one that most surely grows in the region is taken.
 That is judged from the species lists of FIA (see ``fia``), and from the species of the regional
 *variants* of the Forest Vegetation Simulator (FVS). "Abroad" means outside the US.
+
+A PLANTS *symbol* is a code from the USDA's database of plants, such as ``PSME`` for Douglas-fir. A
+flora with no ``lists`` is one abroad. The variants ``ON`` and ``BC`` are those of Ontario and
+British Columbia.
 """
 
 import re
@@ -23,8 +27,13 @@ _AMBIGUOUS_EASTERN_CODES = ("BB", "BE", "PO", "WB")
 """Eastern crews mean black birch, beech, poplar and white birch by these, and FVS does not."""
 
 
+MAX_CANDIDATES = 3
+MAX_CODE_LENGTH = 4
+"""A name that is no longer than this is a code, for which a near spelling means nothing."""
+
+
 class Presence(IntEnum):
-    """How surely a species grows in a region, from the surest down."""
+    """How surely a species grows in a region. A lower value is surer."""
 
     MODELLED = 0
     """An FVS variant of the region grows it."""
@@ -53,17 +62,22 @@ class Flora:
 
     def for_sheet(self, codes: Iterable[str], variant: str | None) -> Self:
         """Return the flora, knowing the FVS variant and the style of the sheet's codes."""
+        # No crew invents a code such as ACMA3, so one that is a symbol shows that the others are.
         numbered = [code for code in codes if re.fullmatch(r"[A-Za-z]{4,5}\d+", code)]
         flora = replace(self, variant=variant, has_plants_symbols=any(map(fia.by_symbol, numbered)))
         if variant is None:
             return flora
         side = "EAST" if variant in (*EASTERN_VARIANTS, "ON") else "WEST"
-        if self.lists in ((), MAINLAND):
+        region_is_unknown = self.lists in ((), MAINLAND)
+        if region_is_unknown:
             return replace(flora, lists=(side,), variants=(variant,))
         return replace(flora, variants=(variant, *self.variants))
 
     def find(self, name: str) -> int | None:
         """Return FIA's number of the species, or None unless the name means just one here.
+
+        The name is tried in turn as FIA's number, a Latin name, a common name, a code of FVS, a
+        PLANTS symbol and an abbreviation of a Latin name.
 
         >>> west = Flora(("WEST",), ("PN",), has_fia_numbers=True)
         >>> [west.find(name) for name in ("0202", "DF", "ACMA", "TABR", "POTR", "Douglas fir")]
@@ -102,12 +116,13 @@ class Flora:
         numbers = self._by_fvs_code(name)
         if not numbers:
             numbers = self._without_tropical([*fia.by_last_words(name), *by_code])
-        if not numbers and len(name) > 4:
+        if not numbers and len(name) > MAX_CODE_LENGTH:
             numbers = fia.by_near_spelling(name)
         regional = [number for number in numbers if self.presence(number) <= Presence.LISTED]
-        return sorted(set(regional or numbers), key=lambda number: (self.presence(number), number))[
-            :3
-        ]
+        ranked = sorted(
+            set(regional or numbers), key=lambda number: (self.presence(number), number)
+        )
+        return ranked[:MAX_CANDIDATES]
 
     def is_softwood(self, name: str) -> bool | None:
         """Return whether a name is a softwood's, or None if the name does not say.
@@ -123,7 +138,9 @@ class Flora:
             return fia.is_softwood_genus(genus)
         named = fia.by_last_words(name)
         woods = set(map(fia.is_softwood, named))
-        return woods.pop() if len(woods) == 1 and self._without_tropical(named) else None
+        # All the species of that name must agree, and one at least must be able to grow here.
+        is_clear = len(woods) == 1 and self._without_tropical(named)
+        return woods.pop() if is_clear else None
 
     def presence(self, number: int) -> Presence:
         """Return how surely a species grows in the region."""
@@ -144,7 +161,8 @@ class Flora:
         # Abroad, the species that a crew means may well be missing from FIA's table.
         if not set(self.lists) & set(MAINLAND):
             return symbol
-        likeliest = self._likeliest([*fia.by_abbreviation(code), *([symbol] if symbol else [])])
+        by_symbol = [symbol] if symbol else []
+        likeliest = self._likeliest([*fia.by_abbreviation(code), *by_symbol])
         if symbol and (symbol in likeliest or self.has_plants_symbols):
             return symbol
         number = _single(likeliest)
@@ -160,7 +178,9 @@ class Flora:
         if self.variant and code in variant_species(self.variant):
             return [variant_species(self.variant)[code]]
         # A Canadian crew's codes are not those of the neighbouring states.
-        tables = map(variant_species, () if self.variant in METRIC_VARIANTS else self.variants)
+        if self.variant in METRIC_VARIANTS:
+            return []
+        tables = map(variant_species, self.variants)
         return sorted({table[code] for table in tables if code in table})
 
     def _is_doubtful(self, code: str) -> bool:
@@ -184,14 +204,17 @@ class Flora:
 
     @cached_property
     def _modelled(self) -> set[int]:
+        """The species that any FVS variant of the region grows."""
         return {number for variant in self.variants for number in variant_species(variant).values()}
 
     @cached_property
     def _listed(self) -> set[int]:
+        """The species that FIA lists for the region."""
         return _on_lists(self.lists)
 
     @cached_property
     def _tropical(self) -> set[int]:
+        """The species that FIA lists for the islands, and not for the mainland."""
         return _on_lists(ISLANDS) - _on_lists(MAINLAND)
 
 

@@ -1,4 +1,11 @@
-"""Making the record of each species from its code in the sheet and what the project says of it."""
+"""Making the record of each species from its code in the sheet and what the project says of it.
+
+A *code* is what the tree sheet calls a species. In ``[trees.species]``, the project may give it a
+``name``, which says what the species is, and ``like``, another species whose equations it borrows.
+A species' *keys* are the words by which tables of prices or coefficients can name it. A *kind* is
+one of the few species that a small set of equations has, such as Finland's birch. ``flora.py``
+explains FIA, FVS and its variants.
+"""
 
 import re
 import unicodedata
@@ -44,16 +51,19 @@ class SpeciesReader:
         given = self.given(code)
         name = given.name or code
         equation_species = given.like or name
+        most_general_spelling = self.spellings(equation_species)[-1]
         kind = self._kind_of.get(folded(equation_species))
-        kind = kind or self._kind_of.get(self.spellings(equation_species)[-1])
+        kind = kind or self._kind_of.get(most_general_spelling)
         own_keys = [folded(code), *self.spellings(name)]
         keys = [*own_keys, *self.spellings(equation_species), *filter(None, [kind])]
         # A species does not join the groups of the one whose equations it borrows.
         members = own_keys if given.like else keys
 
-        # A woodland species has no equations, so the name that it is given is a stand-in's.
+        # FIA's woodland species, such as junipers, have no equations. The name that the project
+        # gives to one is thus a stand-in's, and its label and FVS code follow the sheet's code.
         own_number = self.flora.find(code)
-        identity = code if own_number and is_woodland(own_number) and not given.like else name
+        name_is_stand_in = own_number and is_woodland(own_number) and not given.like
+        identity = code if name_is_stand_in else name
         return Species(
             code=code,
             keys=tuple(dict.fromkeys(keys)),
@@ -76,7 +86,9 @@ class SpeciesReader:
             return [folded(name), f"FIA {number}"]
         words = folded(name).split()
         if fia.genus_of(name) and len(words) > 1:
-            return [folded(name), " ".join(words[:2]), f"{words[0][:4]} {words[1][:3]}"]
+            # A Latin name that FIA lacks, as "abies alba mill", "abies alba" and "abie alb".
+            genus, epithet, *_authors = words
+            return [folded(name), f"{genus} {epithet}", f"{genus[:4]} {epithet[:3]}"]
         return [folded(name)]
 
     def _wood(self, names: list[str]) -> str | None:
@@ -88,13 +100,16 @@ class SpeciesReader:
 
     def _label(self, code: str, name: str) -> str:
         """Return the common name for a code or a Latin name. Other words are left as they are."""
-        if fia.genus_of(code) and len(folded(code).split()) > 1:
+        is_latin_name = fia.genus_of(code) and len(folded(code).split()) > 1
+        if is_latin_name:
             common = self._common_name(code)
             return common if common and not common.endswith(" spp.") else code
         is_code = (
             len(code) <= 2 or code.isupper() or re.search(r"\d", code) or fia.by_abbreviation(code)
         )
-        if not is_code or folded(name) in self.kinds or fia.by_last_words(code):
+        # A word in capitals, such as PINE, only looks like a code.
+        is_plain_word = folded(name) in self.kinds or fia.by_last_words(code)
+        if is_plain_word or not is_code:
             return code
         # Abroad, a crew's code could happen to be the symbol of an American tree.
         if name == code and not self._is_american:
@@ -123,15 +138,14 @@ class SpeciesReader:
         """Return whether FVS takes the sheet's own code for this species."""
         variant = self.flora.variant
         if variant in METRIC_VARIANTS:
+            # A Canadian code has two letters for the species, and may have a third for the variety.
             return len(code) <= 3 and variant_species(variant).get(code[:2].upper()) == number
         tables = map(variant_species, [variant] if variant else self.flora.variants)
+        is_its_number = fia.by_number(code) == number
+        is_its_fvs_code = any(table.get(code.upper()) == number for table in tables)
+        is_its_symbol = code.upper() == fia_species().at[number, "SPECIES_SYMBOL"]
         return (
-            fia.by_number(code) == number
-            or any(table.get(code.upper()) == number for table in tables)
-            or (
-                code.upper() == fia_species().at[number, "SPECIES_SYMBOL"]
-                and is_known(code.upper(), variant)
-            )
+            is_its_number or is_its_fvs_code or (is_its_symbol and is_known(code.upper(), variant))
         )
 
     @property
@@ -150,12 +164,12 @@ class SpeciesReader:
     @cached_property
     def _kind_of(self) -> dict[str, str]:
         """The one of ``kinds`` that each spelling stands for."""
-        return {
-            word: kind
-            for kind, names in self.kinds.items()
-            for name in (kind, *names)
-            for word in ([folded(name)] if name == kind else self.spellings(name))
-        }
+        kind_of = {}
+        for kind, other_names in self.kinds.items():
+            kind_of[folded(kind)] = kind
+            for name in other_names:
+                kind_of |= dict.fromkeys(self.spellings(name), kind)
+        return kind_of
 
     @cached_property
     def _groups(self) -> dict[str, set[str]]:

@@ -50,12 +50,17 @@ class SheetSpecies:
     def choose(self, keys: Iterable[str]) -> list[str | None]:
         """Return for each species the key that names it, or else its group, or else ``other``."""
         keys = list(keys)
-        known = {word: key for key in keys for word in self.reader.spellings(key)}
-        known |= {folded(key): key for key in keys}
-        return [
-            next((known[word] for word in self._keys(record, known) if word in known), None)
-            for record in self.records
-        ]
+        key_by_spelling = {word: key for key in keys for word in self.reader.spellings(key)}
+        # A key as it is written overrules another key that only means the same.
+        key_by_spelling |= {folded(key): key for key in keys}
+
+        def best_key(record: Species) -> str | None:
+            for word in self._keys(record, key_by_spelling):
+                if word in key_by_spelling:
+                    return key_by_spelling[word]
+            return None
+
+        return [best_key(record) for record in self.records]
 
     def numbers(self, table: Mapping[str, float]) -> NDArray[np.float64]:
         """Return each species' value from a table by species, group or ``other``."""
@@ -78,14 +83,10 @@ class SheetSpecies:
     def report_wood_classes(self, findings: Findings) -> None:
         """Say which species were taken as softwood or hardwood, or ask about those not known."""
         live = set(self.names[self.is_live])
-        softwoods, hardwoods, unknown = (
-            [
-                name
-                for name, wood_class in self.wood_classes.items()
-                if wood_class == wood and name in live
-            ]
-            for wood in (*WOODS, None)
-        )
+        woods = {code: wood for code, wood in self.wood_classes.items() if code in live}
+        softwoods = [code for code, wood in woods.items() if wood == "softwood"]
+        hardwoods = [code for code, wood in woods.items() if wood == "hardwood"]
+        unknown = [code for code, wood in woods.items() if wood is None]
         if unknown:
             findings.errors.append(
                 f"It is not known whether these species are softwood or hardwood: "
@@ -93,6 +94,7 @@ class SheetSpecies:
                 f"{{ softwood = [{', '.join(map(toml_text, softwoods))}] }}, or give each its "
                 f"Latin name: species = {{ {self._with_latin_name(unknown[0])} }}."
             )
+        # With the US equations, the user is already told which species each code is taken for.
         elif self.wood_classes and not self.reader.flora.has_fia_numbers:
             findings.advise(
                 f"Taken as softwood: {listing(softwoods, 40) or 'none'}. "
@@ -108,6 +110,7 @@ class SheetSpecies:
 
     @cached_property
     def _groups(self) -> set[str]:
+        """The folded names of the project's groups of species."""
         return set(map(folded, self.reader.settings.groups))
 
     def _keys(self, record: Species, wanted: Mapping[str, str]) -> Iterator[str]:
@@ -127,7 +130,7 @@ class SheetSpecies:
         If the user has a group of either name, it decides, and all other species are the opposite.
         Otherwise the species' name decides, and the answer is kept for ``report_wood_classes``.
         """
-        for wood, opposite in (WOODS, WOODS[::-1]):
+        for wood, opposite in (("softwood", "hardwood"), ("hardwood", "softwood")):
             if wood in self._groups:
                 return wood if wood in map(folded, record.groups) else opposite
         self.wood_classes[record.code] = record.wood

@@ -29,8 +29,10 @@ def suggested_equations(lidar: list[LidarFolder], sheets: list[Sheet | None]) ->
         else:
             degrees = [sheet.numbers(axis, Findings()) for axis in ("longitude", "latitude")]
             places.append((LONGITUDE_LATITUDE, [axis.median() for axis in degrees]))
-    place = next(filter(None, (_in_degrees(crs, x, y) for crs, (x, y) in places)), None)
-    if place is None or (equations := set_at(*place)) is None:
+    in_degrees = (_in_degrees(crs, x, y) for crs, (x, y) in places)
+    place = next(filter(None, in_degrees), None)
+    equations = set_at(*place) if place else None
+    if place is None or equations is None:
         return {}
     line = f'equations = "{equations.name}"'
     return {line: "a published set, suggested by the location", **equations.offers(*place)}
@@ -43,7 +45,7 @@ def place_of_plots(plots: PlotSheet) -> tuple[float, float] | None:
 
 def _in_degrees(crs: str | None, x: float, y: float) -> tuple[float, float] | None:
     """Return a point's longitude and latitude, or None if they cannot be had."""
-    if crs and np.isfinite(x + y):
+    if crs and np.isfinite(x) and np.isfinite(y):
         with suppress(ProjError):
             longitude, latitude = move_points(np.array(x), np.array(y), crs, LONGITUDE_LATITUDE)
             return float(longitude), float(latitude)

@@ -1,4 +1,9 @@
-"""The user's own equations: volumes by species, and any quantity as ``per_tree``."""
+"""The user's own equations: volumes by species, and any quantity as ``per_tree``.
+
+A *formula* is the arithmetic that the user wrote. An ``Equation`` is the step that applies it, once
+each of its names is known to be a coefficient, another quantity or a column of the sheet. A column
+that is copied from the sheet is called ``sheet:HEADER``, so that it clashes with no quantity.
+"""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -151,17 +156,18 @@ def _read_equation(
             path, formula.names, assembly.species, needed_species, assembly.findings
         )
         if table.columns.empty:
-            return Equation(column, formula)
+            return Equation(column, formula)  # That is reported already, and this is never run.
         coefficients = dict(table.items())
     # A formula may use its own column only if an earlier step gives it.
     quantities = known_columns - ({column} - assembly.columns)
-    variables = {
-        name: name
-        if name in quantities
-        else _add_sheet_column(assembly, name, text, is_needed, quantities)
-        for name in formula.names
-        if name not in coefficients
-    }
+    variables = {}
+    for name in formula.names:
+        if name in coefficients:
+            continue
+        if name in quantities:
+            variables[name] = name
+        else:
+            variables[name] = _add_sheet_column(assembly, name, text, is_needed, quantities)
     by_species = {name: values.to_numpy() for name, values in coefficients.items()}
     return Equation(column, formula, variables=variables, coefficients=by_species)
 
@@ -177,9 +183,9 @@ def _add_sheet_column(
             f"{did_you_mean(name, [*sorted(quantities), *sheet.cells.columns])} {RULE}"
         )
     if (column := f"sheet:{header}") not in assembly.trees:
-        errors_before = len(findings.errors)
+        reading = findings.watch_errors()
         assembly.trees[column] = sheet.column_numbers(header, findings)
-        if len(findings.errors) == errors_before:
+        if not reading.has_errors:  # An unreadable cell would otherwise be reported as empty too.
             findings.errors += sheet.row_messages(
                 is_needed & assembly.trees[column].isna(),
                 header,

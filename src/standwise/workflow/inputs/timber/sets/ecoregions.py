@@ -1,4 +1,8 @@
-"""The US Forest Service's ecodivisions: roughly where each lies, and which trees grow in it."""
+"""The US Forest Service's ecodivisions: roughly where each lies, and which trees grow in it.
+
+A *division* has a code such as 240, and is made of *provinces* such as 242. An M in front marks
+mountains. ``flora.py`` explains FIA's lists and the variants of FVS.
+"""
 
 from collections.abc import Iterable
 
@@ -90,9 +94,9 @@ def divisions_near(longitude: float, latitude: float) -> list[str]:
     """
     distances = {}
     for division, places in _PLACES.items():
-        east, north = (
-            np.array(places.replace(",", "").split(), float).reshape(-1, 2) - (longitude, latitude)
-        ).T
+        points = np.array([place.split() for place in places.split(",")], float)
+        east, north = (points - (longitude, latitude)).T
+        # A degree of longitude is shorter than one of latitude, by the cosine of the latitude.
         distances[division] = np.hypot(east * np.cos(np.radians(latitude)), north).min()
     nearest, second = sorted(distances, key=distances.__getitem__)[:2]
     is_close = distances[second] < _MAX_DISTANCE_RATIO * distances[nearest]
@@ -105,7 +109,9 @@ def flora_of(regions: Iterable[str]) -> Flora:
     variants: set[str] = set()
     for region in filter(None, regions):
         division = region.removeprefix("M")[:2]
-        lists.update(_LISTS.get(division, ("WEST",) if region.startswith("M") else MAINLAND))
+        # The divisions that ``_LISTS`` lacks are the plains and deserts, and their mountains.
+        otherwise = ("WEST",) if region.startswith("M") else MAINLAND
+        lists.update(_LISTS.get(division, otherwise))
         variants.update(["AK"] if region in _ALASKAN else _VARIANTS[division].split())
     if not lists:
         lists, variants = set(MAINLAND), set(" ".join(_VARIANTS.values()).split())

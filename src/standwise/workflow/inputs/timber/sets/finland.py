@@ -1,4 +1,8 @@
-"""The set ``finland``: volume and taper by Laasasenaho (1982)."""
+"""The set ``finland``: volume and taper by Laasasenaho (1982).
+
+It has equations for three *kinds* of tree: pine, spruce and birch. Every species of the sheet must
+count as one of them.
+"""
 
 import pandas as pd
 
@@ -23,9 +27,10 @@ def _add(assembly: Assembly) -> None:
         first = species.records[species.names.get_loc(unknown[0])]
         assembly.ask_about_species(unknown, "pine, spruce or birch", first.code, _stand_in(first))
     assembly.note_readings({code: kind for code, kind in kinds.items() if kind})
-    assembly.taper = equations = FinnishEquations(
-        pd.Index(SPECIES).get_indexer(list(kinds.values()))
-    )
+    # A species that is none of the three has the position -1, as the equations expect.
+    positions = pd.Index(SPECIES).get_indexer(list(kinds.values()))
+    equations = FinnishEquations(positions)
+    assembly.taper = equations
     assembly.add(equations, "Volume (over bark) and taper are by Laasasenaho (1982).")
 
 

@@ -12,6 +12,7 @@ from standwise.workflow.inputs.timber.columns import column_spellings
 from standwise.workflow.inputs.timber.flora import ISLANDS, Flora
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
+KG_T = 1e-3
 WOOD_DENSITIES = (0.05, 1.5)
 """The range of the world's woods, in g/cm³."""
 
@@ -21,7 +22,7 @@ def _add(assembly: Assembly) -> None:
     assembly.trees["wood_density"] = _wood_densities(assembly)
     formula = Formula.parse("0.0673 * (wood_density * dbh_cm^2 * height_m)^0.976")
     assembly.add(
-        Equation("biomass_t", formula, 1e-3, {"wood_density": "wood_density"}),
+        Equation("biomass_t", formula, factor=KG_T, variables={"wood_density": "wood_density"}),
         "Biomass is by the pantropical equation of Chave et al. (2014), with height and wood "
         "density.",
     )
@@ -42,18 +43,20 @@ def _wood_densities(assembly: Assembly) -> pd.Series:
     by_species = pd.Series(species.numbers(settings.wood_density or {}), index=species.names)
     if path := settings.wood_density_file:
         from_file = read_coefficients(path, ["wood_density"], species, needed, findings)
-        by_species = from_file.get("wood_density", by_species * np.nan)
+        unknown = pd.Series(np.nan, species.names)  # A file without that column is reported.
+        by_species = from_file.get("wood_density", unknown)
     elif absent := [name for name in needed if np.isnan(by_species[name])]:
         findings.errors.append(
             f"{sheet.name}: trees of {listing(absent, 40)} have no wood density. Give it in a "
             "column wood_density, or in [trees] by species, as in wood_density = "
             f"{{ {toml_text(absent[0])} = 0.62, other = 0.58 }}, or as a wood_density_file."
         )
-    if len(
-        implausible := by_species.index[by_species.notna() & ~by_species.between(*WOOD_DENSITIES)]
-    ):
+    is_implausible = by_species.notna() & ~by_species.between(*WOOD_DENSITIES)
+    if is_implausible.any():
+        implausible = by_species.index[is_implausible]
         findings.errors.append(f"The wood density of {listing(implausible)} {rule}")
-    return trees["species"].map(by_species).where(density.isna(), density)
+    of_species = trees["species"].map(by_species)
+    return of_species.mask(density.notna(), density)
 
 
 PANTROPICAL = EquationSet(

@@ -1,4 +1,8 @@
-"""The set ``us``: the national equations of Westfall et al. (2024), and FIA's products."""
+"""The set ``us``: the national equations of Westfall et al. (2024), and FIA's products.
+
+The coefficients depend on a tree's species, its ecoregion and whether it was planted. Each
+combination of the three that occurs is a *kind*, and the column ``us_kind`` numbers them.
+"""
 
 from functools import cache
 
@@ -37,9 +41,10 @@ def _add(assembly: Assembly) -> None:
     kinds = pd.DataFrame(
         {"number": numbers, "region": region, "planted": _planted(assembly, numbers)}
     )
+    # Kinds are numbered in the order of their first trees, which ``drop_duplicates`` keeps too.
     trees["us_kind"] = kinds.groupby(list(kinds), sort=False).ngroup()
     method = assembly.settings.board_feet
-    by_scott = None if method is None else method == "scott"
+    by_scott = None if method is None else method == "scott"  # None lets the region decide.
     assembly.taper = equations = us.UsEquations.of(kinds.drop_duplicates(), tables, by_scott)
     regions = listing(sorted(filter(None, kinds["region"].unique())))
     assembly.add(
@@ -68,17 +73,19 @@ def us_coefficients() -> us.UsTables:
 def _fia_numbers(assembly: Assembly, tables: us.UsTables) -> dict[str, int]:
     """Return the number of the species whose equations each code takes; 0 if it has none."""
     species = assembly.species
-    usable = {
-        record.code: number if (number := record.fia_number) and tables.covers(number) else 0
-        for record in species.records
-    }
+    usable = {}
+    for record in species.records:
+        number = record.fia_number
+        usable[record.code] = number if number and tables.covers(number) else 0
 
     def candidates(record: Species) -> list[int]:
+        """Return the species with equations that an unclear code could stand for."""
         given = species.reader.given(record.code)
         numbers = species.reader.flora.candidates(given.like or given.name or record.code)
         return [number for number in numbers if tables.covers(number)]
 
     def described(record: Species) -> str:
+        """Return a code for the error message, with why it failed or what it may mean."""
         if record.fia_number:
             return f"{record.code} ({fia.common_name(record.fia_number)}, which they do not cover)"
         offers = " or ".join(f"{number} {fia.common_name(number)}" for number in candidates(record))
@@ -147,7 +154,9 @@ def _planted(assembly: Assembly, numbers: pd.Series) -> pd.Series:
             "Loblolly and slash pines take the equations of natural stands.",
             advice="Plantations have others: set planted in [trees], or add a column planted.",
         )
-    return is_plantation_pine & marked.astype("boolean").fillna(bool(given)).astype(bool)
+    # The project's setting serves the trees that the sheet does not mark.
+    is_planted = marked.astype("boolean").fillna(bool(given))
+    return is_plantation_pine & is_planted.astype(bool)
 
 
 US = EquationSet(
