@@ -127,9 +127,10 @@ def test_plots_with_coordinates_take_their_metrics_from_the_rasters(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "set_aside_count"), [("V_ha", 4), ("V_pine_ha", 0), ("Vmerch_ha", 0)]
+    ("name", "set_aside_count"), [("V_ha", 4), ("V_pine_ha", 0), ("Vmerch_ha", 4)]
 )
 def test_a_column_of_all_the_stock_shows_unvisited_plots(tmp_path, name, set_aside_count):
+    """The largest canopies may hold no pine, but they hold timber if all the lower ones do."""
     plots = PLOTS.rename(columns={"volume_m3_ha": name})
     plots.loc[(plots["p95"] * plots["cover"]).nlargest(4).index, name] = 0
     path = project(tmp_path, plots=plots)
@@ -139,3 +140,12 @@ def test_a_column_of_all_the_stock_shows_unvisited_plots(tmp_path, name, set_asi
         ("Set aside" in notes) == bool(set_aside_count) == (f"{set_aside_count} plots (" in notes)
     )
     assert (total["mean"] == pytest.approx(TRUE_MEAN, rel=0.03)) == bool(set_aside_count)
+
+
+def test_closed_canopies_of_thin_trees_may_hold_no_merchantable_volume(tmp_path):
+    merchantable_share = ((PLOTS["p95"] - 16) / 8).clip(0, 1)
+    plots = PLOTS.assign(Vmerch_ha=PLOTS["volume_m3_ha"] * merchantable_share)
+    assert ((plots["Vmerch_ha"] == 0) & (plots["p95"] > 13) & (plots["cover"] > 70)).any()
+    path = project(tmp_path, plots=plots.drop(columns="volume_m3_ha"))
+    path.write_text(f'{path.read_text()}\n[attributes.Vmerch_ha]\nunit = "m3/ha"')
+    assert "Set aside" not in run_total(path)[1]
