@@ -35,9 +35,18 @@ def set_aside(results):
     return results.tables["plot_metrics"].query("status == 'set aside'")["plot_id"].tolist()
 
 
-def known_miss(seed, measured):
+WIDE_CROWNS = (
+    "broadleaved seed trees have half the basal area per unit of cover that the plots have"
+)
+NARROW_CROWNS = (
+    "spruce seed trees have nearly twice the basal area per unit of cover that the plots have, "
+    "and the two plots left in the stand hold no tree"
+)
+
+
+def known_miss(seed, measured, cause):
     """A forest on which the model is known to miss the truth. The test fails once it does not."""
-    reason = f"the default model cannot yet hold a seed-tree stand to its canopy: {measured}"
+    reason = f"{measured}, even with every felled plot set aside: {cause}"
     return pytest.param(seed, marks=pytest.mark.xfail(reason=reason, strict=True))
 
 
@@ -76,14 +85,17 @@ def test_only_plots_that_lost_trees_are_set_aside(trials, seed):
     assert (trial.unscreened.tables["plot_metrics"]["status"] == "ok").all()
 
 
-@pytest.mark.parametrize("seed", [1, known_miss(2, "the total is 13% high")])
+@pytest.mark.parametrize("seed", [1, known_miss(2, "the total is 8% high", WIDE_CROWNS)])
 def test_the_total_is_near_the_truth(trials, seed):
     trial = trials(seed)
     total = trial.screened.totals.query("area == 'all'")["mean"].item()
     assert total == pytest.approx(trial.demo.totals.loc["all", "basal_area"], rel=0.05)
 
 
-@pytest.mark.parametrize("seed", [known_miss(1, "4.3 m²/ha low"), known_miss(2, "11 m²/ha high")])
+@pytest.mark.parametrize(
+    "seed",
+    [known_miss(1, "4.7 m²/ha low", NARROW_CROWNS), known_miss(2, "6.9 m²/ha high", WIDE_CROWNS)],
+)
 def test_the_felled_stand_is_near_the_truth(trials, seed):
     trial = trials(seed)
     assert abs(trial.stand_errors(trial.screened)[trial.felled_stand]) < 4
@@ -100,7 +112,7 @@ def test_screening_brings_the_felled_stand_nearer_to_the_truth(trials, seed):
     assert abs(screened) < 0.6 * unscreened
 
 
-@pytest.mark.parametrize("seed", [1, known_miss(2, "the ratio of errors is 0.63")])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_screening_brings_all_stands_nearer_to_the_truth(trials, seed):
     trial = trials(seed)
     screened, unscreened = (

@@ -7,8 +7,10 @@ plots that fit badly would flatter the validation.
 
 Throughout, ``top_m`` is each plot's canopy height in the lidar, which is the 95th percentile
 ``p95``, and a cover is a share of 1. ``docs/plots.md`` gives the rules in words.
+``standwise.inventory.fellings`` goes on to find felled plots whose cover leaves a doubt.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,6 +54,7 @@ DEFAULT_TREES_PER_HA = 25.0
 """What one tallied tree stands for if the plot's area is unknown, as on a plot of 400 m²."""
 MIN_PLOTS_FOR_TYPICAL = 5
 """The fewest plots, or different values, from which anything is concluded about the survey."""
+FELLED_BEFORE_FLIGHT = "felled before the flight, or misplaced"
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,31 @@ class _FieldCanopy:
     """Whether the plot has no trees."""
     prism_factor_m2_ha: pd.Series
     """The basal area that one tree adds, if the plots' sums look like those of a prism cruise."""
+
+
+@dataclass(frozen=True)
+class CoverComparison:
+    """The canopy in the field data and in the lidar. Each series has a value for each plot."""
+
+    field: _FieldCanopy
+    top_m: pd.Series
+    cover: pd.Series
+    """The lidar's whole cover, as a share of 1."""
+    expected: pd.Series
+    """The cover that the lidar should show at the height of the trees' crowns."""
+    seen: pd.Series
+    """The cover that it does show there."""
+    scale: float
+    """The survey's typical ratio of the lidar's cover to the trees'."""
+    min_gap: pd.Series
+    """The difference between the two covers that chance alone can make."""
+
+    def describe(self, plot: Hashable) -> str:
+        """Return a plot's two covers in words."""
+        return (
+            f"its trees should cover {self.field.live_cover[plot]:.0%} of it, but the lidar shows "
+            f"{self.seen[plot]:.0%} at their height"
+        )
 
 
 def has_odd_height(trees: pd.DataFrame) -> pd.Series:
@@ -158,35 +186,22 @@ def contradictions(
     either of the first two, only a felling before the flight can be found.
     """
     metrics = metrics.reindex(plots.index)
-    lidar = metrics.reindex(columns=["cover", "p95"]).astype(float)
-    top_m = lidar["p95"]
-    cover = lidar["cover"] / (100 if lidar["cover"].max() > 1 else 1)
-    if trees is None:
-        field = _canopy_from_amounts(plots, top_m)
-        if unitless is not None:
-            field = _fill_from_unitless_stock(field, unitless, top_m, cover)
-    else:
-        # p95 alone may be a tall neighbour's, so it cannot tell that the sheet's trees are too low.
-        upper_level_m = top_m / 2 if "p50" in metrics else top_m * 0
-        field = _canopy_from_trees(trees, top_m, upper_level_m)
+    covers = compare_covers(trees, plots, metrics, unitless)
+    field, top_m, cover, min_gap = covers.field, covers.top_m, covers.cover, covers.min_gap
+    xy_m = plots.reindex(columns=["x", "y"]) * unit_m
 
     def cover_above(level_m: pd.Series) -> pd.Series:
         return cover * share_above(metrics, level_m)
 
-    crown_cover = cover_above(field.crown_base_m)
-    scale = _median_cover_ratio(crown_cover, field.live_cover)
-    min_gap = min(scale, 1) * _chance_cover_gap(trees, field, plots["area_m2"], top_m)
-    xy_m = plots.reindex(columns=["x", "y"]) * unit_m
-
     # Felled before the flight: the sheet has a canopy that the lidar lacks.
-    crown_cover = crown_cover.mask(cover.isna() & (top_m < field.crown_base_m), 0.0)
-    lidar_lacks_trees = _far_exceeds(field.live_cover * min(scale, 1), crown_cover, min_gap, xy_m)
+    lidar_lacks_trees = _far_exceeds(covers.expected, covers.seen, min_gap, xy_m)
 
     # Felled before the visit: the lidar has a canopy, too tall for saplings, that the sheet lacks.
     share_above_saplings = share_above(metrics, field.sapling_height_m)
     is_tall = top_m.notna() & (share_above_saplings > 1 / 3)
     upper_cover = cover_above(top_m / 2).where(is_tall & ~field.is_empty)
-    sheet_lacks_trees = _far_exceeds(upper_cover, field.upper_cover * max(scale, 1), min_gap, xy_m)
+    sheet_cover = field.upper_cover * max(covers.scale, 1)
+    sheet_lacks_trees = _far_exceeds(upper_cover, sheet_cover, min_gap, xy_m)
 
     # Not visited: the sheet is empty, which even one tree above the caliper limit contradicts.
     has_canopy = cover_above(np.minimum(top_m / 2, MIN_FOREST_HEIGHT_M)) > min_gap
@@ -198,10 +213,7 @@ def contradictions(
 
     reasons = {}
     for plot in plots.index[lidar_lacks_trees]:
-        reasons[plot] = (
-            f"its trees should cover {field.live_cover[plot]:.0%} of it, but the lidar shows "
-            f"{crown_cover[plot]:.0%} at their height: felled before the flight, or misplaced"
-        )
+        reasons[plot] = f"{covers.describe(plot)}: {FELLED_BEFORE_FLIGHT}"
     for plot in plots.index[(sheet_lacks_trees | is_unvisited) & ~lidar_lacks_trees]:
         canopy = f"the lidar shows {cover[plot]:.0%} cover, {top_m[plot]:.0f} m tall"
         reasons[plot] = (
@@ -211,6 +223,41 @@ def contradictions(
             "felled before the visit, or misplaced"
         )
     return pd.Series(reasons, dtype=str, name="reason").rename_axis("plot_id").sort_index()
+
+
+def compare_covers(
+    trees: pd.DataFrame | None,
+    plots: pd.DataFrame,
+    metrics: pd.DataFrame,
+    unitless: UnitlessStock | None = None,
+) -> CoverComparison:
+    """Return the cover that each plot's trees should give, beside the cover that the lidar shows.
+
+    The arguments are those of ``contradictions``.
+    """
+    metrics = metrics.reindex(plots.index)
+    lidar = metrics.reindex(columns=["cover", "p95"]).astype(float)
+    top_m = lidar["p95"]
+    cover = lidar["cover"] / (100 if lidar["cover"].max() > 1 else 1)
+    if trees is None:
+        field = _canopy_from_amounts(plots, top_m)
+        if unitless is not None:
+            field = _fill_from_unitless_stock(field, unitless, top_m, cover)
+    else:
+        # p95 alone may be a tall neighbour's, so it cannot tell that the sheet's trees are too low.
+        upper_level_m = top_m / 2 if "p50" in metrics else top_m * 0
+        field = _canopy_from_trees(trees, top_m, upper_level_m)
+    seen = cover * share_above(metrics, field.crown_base_m)
+    scale = _median_cover_ratio(seen, field.live_cover)
+    return CoverComparison(
+        field=field,
+        top_m=top_m,
+        cover=cover,
+        expected=field.live_cover * min(scale, 1),
+        seen=seen.mask(cover.isna() & (top_m < field.crown_base_m), 0.0),
+        scale=scale,
+        min_gap=min(scale, 1) * _chance_cover_gap(trees, field, plots["area_m2"], top_m),
+    )
 
 
 def _median_cover_ratio(lidar_cover: pd.Series, field_cover: pd.Series) -> float:

@@ -9,13 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
-from standwise.field.screening import contradictions, height_disagreements, height_ratio
+from standwise.field.screening import height_disagreements, height_ratio
+from standwise.inventory.fellings import plots_to_set_aside
 from standwise.notes import Note, counted, listing
 from standwise.project.model import ModelSettings
 from standwise.returns import Returns
+from standwise.sources.columns import plot_outlines
 from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, as_predictor, find_first_metric
 from standwise.survey import Survey
 from standwise.workflow.covariate_faults import without_shifted_plots
@@ -142,8 +146,25 @@ def _contradicted_plots(inputs: Inputs, metrics: pd.DataFrame) -> pd.Series:
     # name if one is recognised, and otherwise as a column whose unit is unknown.
     plots = plots.assign(**whole_amounts(plots, inputs.attributes))
     unitless = unitless_stock(plots, inputs.attributes) if survey.trees is None else None
-    reasons = contradictions(survey.trees, plots, canopy, inputs.sources.columns.unit_m, unitless)
+    stands, unit_m = inputs.boundaries.stands, inputs.sources.columns.unit_m
+    overlaps = None if stands is None else _stand_overlaps(plots, stands, unit_m)
+    reasons = plots_to_set_aside(survey.trees, plots, canopy, unit_m, unitless, overlaps)
     return reasons.drop(inputs.project.model.include_plots, errors="ignore")
+
+
+def _stand_overlaps(plots: pd.DataFrame, stands: GeoDataFrame, unit_m: float) -> pd.DataFrame:
+    """Return a row for each ``plot_id`` and ``stand_id`` that meet, with the plot's ``share``."""
+    located = plots.dropna(subset=["x", "y"])
+    outlines, polygons = plot_outlines(located, unit_m), stands.geometry.to_numpy()
+    plot, stand = shapely.STRtree(polygons).query(outlines, predicate="intersects")
+    common_area = shapely.area(shapely.intersection(outlines[plot], polygons[stand]))
+    return pd.DataFrame(
+        {
+            "plot_id": located.index[plot],
+            "stand_id": stands["stand_id"].to_numpy()[stand],
+            "share": common_area / shapely.area(outlines[plot]),
+        }
+    )
 
 
 def _canopy_metrics(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
