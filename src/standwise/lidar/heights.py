@@ -104,8 +104,7 @@ class NormalisedSurvey:
     ) -> NDArray[np.uint8]:
         """Set ``terrain`` as the rule asks, and return the ground status of each patch."""
         status = np.full([side // PATCH for side in cleaner.shape], DELIVERED, np.uint8)
-        has_terrain_rasters = not isinstance(rule.ground, str)
-        if has_terrain_rasters:
+        if not isinstance(rule.ground, str):  # terrain rasters, and not a word such as "auto"
             # The rasters may or may not need the lidar's ground, so making it must drop nothing.
             spare = _Cleaner(cleaner.cloud, cleaner.shape, cleaner.is_kept.copy(), events=[])
             make_lidar_terrain = partial(_lidar_terrain, spare, box, self._classifier)

@@ -152,8 +152,8 @@ def _score(
 ) -> float:
     """Return the slope by which a point is above its triangle, or infinity if it is not ground.
 
-    The point with the lowest score is taken. One that fits only the extrapolated ground has 1 added
-    to its score, so that points which fit the triangle itself come first.
+    The point with the lowest score is taken. One that fits only the extrapolated ground has a
+    penalty added to its score, so that points which fit the triangle itself come first.
     """
     x, y, z = points[point, 0], points[point, 1], points[point, 2]
     nearest, nearest_squared = 0, np.inf
@@ -191,9 +191,9 @@ def _score(
     expected_rise = 0 if np.isnan(mirror_level) else points[nearest, 2] - mirror_level
     height = z - points[nearest, 2] - expected_rise
     max_above = min(TOLERANCE_ABOVE + SLOPE_ABOVE_EXTRAPOLATED * distance, MAX_ABOVE)
-    return (
-        EXTRAPOLATION_PENALTY + height / distance if -max_below <= height <= max_above else np.inf
-    )
+    if -max_below <= height <= max_above:
+        return EXTRAPOLATION_PENALTY + height / distance
+    return np.inf
 
 
 def surface_levels(surface: Triangulation, places: NDArray) -> NDArray:
