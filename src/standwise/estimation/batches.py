@@ -1,4 +1,12 @@
-"""Work out the errors and tree lists of areas from samples of their cells, a batch at a time."""
+"""Work out the errors and tree lists of areas from samples of their cells, a batch at a time.
+
+An *area* is a stand, a group of stands or the whole inventory, and a *batch* is a set of areas that
+one task estimates. A *block* is a rectangle of mapped cells, which offers some of them to the
+areas' samples (see ``summaries``). A *piece* is the saved arrays of one task.
+
+``areas`` is always the table ``Estimates.areas``, or some of its rows. An area is *listed* if it
+gets a tree list of its own.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,17 +30,20 @@ from standwise.models.tree_lists.ceiling import ceiling_metric
 from standwise.sources.source import AddedSource
 
 CELLS_PER_BATCH = 20_000
+"""A batch's areas have about this many sampled cells, which bounds the memory of a task."""
+_KEYS_PER_BLOCK = 2**32
+"""More than any block has cells, so that a block and a row in it can be packed into one number."""
 AVERAGED_TERRAIN = ("elevation", "slope", "northness", "eastness")
 
 
 @dataclass(frozen=True)
 class SampleResults:
-    """What the samples of their cells say of the mapped areas. Each table has a row for each."""
+    """The results from the sampled cells. Each table has a row for each mapped area."""
 
     se: pd.DataFrame
     distance: pd.DataFrame
     extrapolation: pd.DataFrame
-    """These three are those of ``AreaErrors.of_areas``."""
+    """``AreaErrors.of_areas`` describes these three tables."""
     terrain: pd.DataFrame
     """The mean of each terrain metric."""
     list_pieces: list[Piece]
@@ -69,7 +80,9 @@ class BatchJob:
         for (rows, _), piece in zip(batches, pieces, strict=True):
             arrays = piece.arrays
             for name, parts in tables.items():
-                parts.append(table_of(arrays, name).reindex(range(len(rows))).set_axis(rows))
+                # A table with no columns, such as that of terrain, is read back with no rows.
+                table = table_of(arrays, name).reindex(range(len(rows)))
+                parts.append(table.set_axis(rows))
             if model.trees is not None and areas.loc[rows, "listed"].any():
                 list_pieces.append(piece)
         joined = {name: pd.concat(parts) for name, parts in tables.items()}
@@ -89,8 +102,9 @@ class BatchJob:
             arrays = as_arrays(tables | {"terrain": pd.DataFrame(means, columns=terrain.columns)})
             is_listed = areas["listed"].to_numpy()
             if model.trees is not None and is_listed.any():
-                used = np.unique(sample.weights[is_listed].indices)
-                cells, weights = sample.cells.iloc[used], sample.weights[is_listed][:, used]
+                listed_weights = sample.weights[is_listed]
+                used_cells = np.unique(listed_weights.indices)
+                cells, weights = sample.cells.iloc[used_cells], listed_weights[:, used_cells]
                 tops = _tops(model, blocks, sample)[is_listed]
                 lists = model.tree_lists(cells, mean[is_listed], weights, tops)
                 arrays |= stand_list_arrays(model, lists, self.stock, self.class_width_cm)
@@ -104,15 +118,23 @@ def _plan_batches(
     blocks: list[BlockSummary], areas: pd.DataFrame
 ) -> list[tuple[Indices, list[BlockSummary]]]:
     """Return batches of areas that lie together, each with the blocks that it touches."""
-    pairs = pd.DataFrame({"area": [block.areas for block in blocks]}).explode("area")
-    pairs = pairs.dropna().astype(np.int64).rename_axis("block").reset_index()
-    by_place = pairs.groupby("area")["block"].min().sort_values(kind="stable").index
-    load = areas["sample_size"][by_place] / CELLS_PER_BATCH
-    is_listed = areas["listed"][by_place]
-    batch_of_area = pd.concat([load[is_listed], load[~is_listed]]).cumsum() // 1
+    # A row for each block and each area in it. A block with no areas explodes to a missing value.
+    pairs = pd.DataFrame({"area": [block.areas for block in blocks]}).explode("area").dropna()
+    pairs = pairs.astype(np.int64).rename_axis("block").reset_index()
+
+    # In the order of their first blocks, neighbouring areas come together.
+    first_block = pairs.groupby("area")["block"].min()
+    ordered_areas = first_block.sort_values(kind="stable").index
+    share_of_batch = areas["sample_size"][ordered_areas] / CELLS_PER_BATCH
+    # Groups and the whole, which are not listed, touch many blocks. They go last, so that the
+    # batches of stands read few blocks.
+    is_listed = areas["listed"][ordered_areas]
+    share_of_batch = pd.concat([share_of_batch[is_listed], share_of_batch[~is_listed]])
+    batch_of_area = share_of_batch.cumsum() // 1
+    batch_of_pair = batch_of_area[pairs["area"]].to_numpy()
     return [
         (np.unique(batch["area"]), [blocks[number] for number in batch["block"].unique()])
-        for _, batch in pairs.groupby(batch_of_area[pairs["area"]].to_numpy())
+        for _, batch in pairs.groupby(batch_of_pair)
     ]
 
 
@@ -123,13 +145,15 @@ def _tops(model: Inventory, blocks: list[BlockSummary], sample: AreaSample) -> F
     trees. Boundary cells count only where the sample has to use them too.
     """
     tops = np.full(len(sample.areas), np.nan)
-    if metric := ceiling_metric(model.canopy[0], sample.cells.columns):
+    height_metric, _ = model.canopy
+    if metric := ceiling_metric(height_metric, sample.cells.columns):
         used = sample.weights.tocoo()
         np.fmax.at(tops, used.row, sample.cells[metric].to_numpy(float)[used.col])
         for block in blocks:
             arrays = block.piece.arrays
             area = sample.areas.get_indexer(arrays["candidate area"])
-            np.fmax.at(tops, area[area >= 0], arrays["candidate top"][area >= 0])
+            is_in_batch = area >= 0  # get_indexer gives -1 for the block's other areas
+            np.fmax.at(tops, area[is_in_batch], arrays["candidate top"][is_in_batch])
     return tops
 
 
@@ -140,13 +164,13 @@ def _merge_samples(
     chosen = pd.DataFrame()
     for number, block in enumerate(blocks):
         arrays = block.piece.arrays
-        offered = table_of(arrays, "candidate", np.isin(arrays["candidate area"], areas.index))
-        chosen = lowest_ranks(
-            pd.concat([chosen, offered.assign(block=number)]), areas["sample_size"]
-        )
+        is_in_batch = np.isin(arrays["candidate area"], areas.index)
+        offered = table_of(arrays, "candidate", is_in_batch).assign(block=number)
+        chosen = lowest_ranks(pd.concat([chosen, offered]), areas["sample_size"])
     # A cell may be in the samples of several areas. It is known by its block and its row there.
-    keys, cell_of_entry = np.unique(chosen["block"] * 2**32 + chosen["cell"], return_inverse=True)
-    block_of_cell, row_in_block = np.divmod(keys, 2**32)
+    key_of_entry = chosen["block"] * _KEYS_PER_BLOCK + chosen["cell"]
+    keys, cell_of_entry = np.unique(key_of_entry, return_inverse=True)
+    block_of_cell, row_in_block = np.divmod(keys, _KEYS_PER_BLOCK)
 
     predictors, predictions, stands = [], [], []
     for number in np.unique(block_of_cell):
@@ -154,6 +178,7 @@ def _merge_samples(
         arrays = block.piece.arrays
         place = table_of(arrays, "place", rows).astype(np.int64)
         cells = Cells(block.grid, place["row"].to_numpy(), place["column"].to_numpy())
+        # Predictors that do not come from the lidar were not saved, and are read again.
         further = [source.at_cells(cells, place["stand"].to_numpy()) for source in sources]
         predictors.append(pd.concat([table_of(arrays, "metrics", rows), *further], axis=1))
         predictions.append(table_of(arrays, "mean", rows))
@@ -163,11 +188,12 @@ def _merge_samples(
     shares = sparse.csr_array((chosen["share"], entries), (len(areas), len(keys)))
     size = areas["cells"].to_numpy()
     weights = interior_weights(shares, size)
+    inside_share = (weights * shares).sum(axis=1)  # the mean share of the cells that are in use
     sample = AreaSample(
         areas=areas.index,
         size=size,
         weights=weights,
-        outside_share=np.maximum(1 - (weights * shares).sum(axis=1), 0),
+        outside_share=np.maximum(1 - inside_share, 0),
         cells=pd.concat(predictors, ignore_index=True),
         stand=np.concatenate(stands),
     )

@@ -1,4 +1,8 @@
-"""The design-based check of the totals, for plots that are a probability sample."""
+"""The design-based check of the totals, for plots that are a probability sample.
+
+The check is the model-assisted estimate: the map's mean plus the mean residual of the plots. It
+relies on how the plots were chosen, and not on the model. An *amount* is a per-hectare attribute.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,17 +15,17 @@ from standwise.notes import Note, counted
 
 @dataclass(frozen=True)
 class RandomSample:
-    """The plots that sample the inventoried area. Each table has a row for each."""
+    """The plots that sample the inventoried area. Each table has a row for each plot."""
 
     observed: pd.DataFrame
     held_out: pd.DataFrame
-    """Their predictions by models that did not learn from them."""
+    """Each plot's prediction by a model that did not learn from that plot."""
     groups: pd.Series | None
-    """Their clusters, if they have any."""
+    """Each plot's cluster, if the plots are clustered."""
     probabilities: pd.Series | None
-    """Their chances of being chosen, if those are not equal."""
+    """Each plot's chance of being chosen, if the chances are not equal."""
     unplaced_count: int
-    """How many of them have no coordinates, and are taken on trust to lie in the area."""
+    """The number of plots that have no coordinates, and are taken on trust to lie in the area."""
 
 
 def check_design(

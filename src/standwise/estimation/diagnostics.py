@@ -5,7 +5,8 @@ tables have the columns of the CSV files of the same name, in any one system of 
 
 A *baseline* is a simpler method that was validated on the same plots. The *margin* of an estimate
 is half the width of its 90% interval, and *coverage* is the share of test plots whose interval
-contains the measured value.
+contains the measured value. The *delivered* model is the one that made the maps. The *index H* is
+the share of the variation in the plots' diameter distributions that the predictions explain.
 """
 
 import math
@@ -33,11 +34,13 @@ MIN_INDEX_H = 0.05
 MIN_PLOTS_FOR_ERRORS = 30
 """With fewer plots, the standard errors are themselves rough."""
 MAX_EXTRAPOLATED_PCT = 15
+"""The totals get a caution if more than this much of the whole area is unlike the plots."""
 STAND_EXTRAPOLATED_PCT = 10
-"""A caution is due above the first share of the whole area, and from the second of a stand."""
+"""A stand gets a caution if at least this much of it is unlike the plots."""
 MIN_MAPPED_PCT = 99.5
+"""The stands together count as wholly mapped from this percentage."""
 MIN_STAND_MAPPED_PCT = 95
-"""The stands together, and a single stand, count as wholly mapped from these shares."""
+"""A single stand counts as wholly mapped from this percentage."""
 
 
 def margin_90(se: Any) -> Any:
@@ -179,6 +182,7 @@ def attribute_accuracy(
         plots=len(errors),
         plots_within_rmse=int((errors < delivered["rmse"]).sum()),
         bias=delivered["bias"],
+        # ``models.scores`` defines srb (the signed relative bias) and pic90 (the coverage).
         is_biased=is_biased(delivered["srb"], plots=delivered["n"]),
         coverage=delivered["pic90"],
         covers_too_seldom=covers_too_seldom(delivered["pic90"], plots=delivered["n"]),
@@ -242,7 +246,8 @@ def median_margin_pct(stands: pd.DataFrame, attribute: str) -> float:
     Stands with a mean of zero are left out. The result is NaN unless two or more remain.
     """
     means = stands[attribute]
-    margins = margin_90_pct(means, stands[f"{attribute}_se"])[means != 0].dropna()
+    margins = margin_90_pct(means, stands[f"{attribute}_se"])
+    margins = margins[means != 0].dropna()
     return float(margins.median()) if len(margins) > 1 else math.nan
 
 

@@ -1,4 +1,8 @@
-"""Notes and cautions on estimated areas. Each function takes the table ``Estimates.areas``."""
+"""Notes and cautions on estimated areas.
+
+Each function takes the table ``Estimates.areas``, which has a row for each stand, then for each
+group of stands, and last for the whole inventory.
+"""
 
 import pandas as pd
 
@@ -19,7 +23,9 @@ def extrapolation_cautions(areas: pd.DataFrame) -> list[Note]:
             "Errors there are widened by a rule of thumb."
         )
         cautions.append(Note(fact, "Add plots there.", is_caution=True))
-    if stands["other_density"].any() or whole.get("other_density_pct", 0) > MAX_OTHER_DENSITY_PCT:
+    # The percentages are absent if nothing is mapped.
+    is_much_of_whole = whole.get("other_density_pct", 0) > MAX_OTHER_DENSITY_PCT
+    if stands["other_density"].any() or is_much_of_whole:
         where = f"{whole['other_density_pct']:.0f}% of the area"
         if stands["other_density"].any():
             where = _flagged(stands, "other_density")

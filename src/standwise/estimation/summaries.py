@@ -2,6 +2,13 @@
 
 These two are all that estimation needs of the cells. The sums of blocks merge by addition, and
 their samples by rank, so nothing depends on how the land is cut into blocks.
+
+- An *area* is a stand, a group of stands or the whole inventory.
+- A *parcel* is a stand, or what overlaps leave of it. Areas are made of parcels.
+- A *block* is a rectangle of cells that was mapped as one task. Its *own* cells are those that it
+  counts. The others, such as those of its margin, serve only as their neighbours.
+- A *piece* is the saved arrays of one task, in a checkpoint file or in memory.
+- A cell's *rank* is a pseudo-random number, and an area's sample is its cells of lowest rank.
 """
 
 from collections.abc import Sequence
@@ -48,10 +55,14 @@ class ParcelSums:
 class BlockSummary:
     """The cells that one block offers to the samples of its areas.
 
-    The piece's table ``candidate`` has a row for each ``area`` and ``cell``, with its ``share`` and
-    ``rank``, and the area's ``top``: the greatest height of the lidar in its interior cells of this
-    block. For each such cell, ``metrics`` has those of the lidar, ``mean`` the predictions, and
-    ``place`` its ``row``, ``column`` and ``stand``. The piece also has the block's ``ParcelSums``.
+    The piece holds the block's ``ParcelSums``, and these tables:
+
+    - ``candidate`` has a row for each ``area`` and each ``cell`` offered to it, with the cell's
+      ``share`` in the area and its ``rank``. ``top`` is the greatest height of the lidar in the
+      area's interior cells of this block. ``cell`` is a row of the next three tables.
+    - ``metrics`` has each offered cell's lidar metrics.
+    - ``mean`` has its predictions.
+    - ``place`` has its ``row``, ``column`` and ``stand``.
     """
 
     grid: Grid
@@ -63,19 +74,22 @@ class BlockSummary:
 
 def summarise_blocks(
     attributes: Sequence[Attribute],
-    canopy_height: str | None,
+    height_metric: str | None,
     maps: CellMaps,
     land: Land,
     workspace: Workspace,
     compute: Compute | None,
 ) -> tuple[ParcelSums, list[BlockSummary]]:
-    """Return the sums of all parcels, and a summary of each block that holds any of them."""
+    """Return the sums of all parcels, and a summary of each block that holds any of them.
+
+    ``height_metric`` names the metric that the model takes as the canopy's height, such as "p95".
+    """
     sizes, calls = sample_sizes(land.areas["area_ha"], maps.grid), []
     for block in maps.blocks:
         nearby = land.within(block.grid.padded(REACH))
         if shapely.intersects(nearby.parcels["outline"], shapely.box(*block.grid.bounds)).any():
             calls.append((block, nearby, sizes[nearby.areas.index]))
-    job = partial(_summarise_block, attributes, canopy_height, workspace)
+    job = partial(_summarise_block, attributes, height_metric, workspace)
     pieces = list(run_all(job, calls, compute, "Summing the cells of stands"))
 
     names = [attribute.name for attribute in attributes]
@@ -94,41 +108,31 @@ def summarise_blocks(
 
 def _summarise_block(
     attributes: Sequence[Attribute],
-    canopy_height: str | None,
+    height_metric: str | None,
     workspace: Workspace,
     block: MappedBlock,
     land: Land,
     sizes: pd.Series,
 ) -> Piece:
-    """Return the piece of a ``BlockSummary``. ``sizes`` are those of the areas' samples."""
+    """Return the piece of a ``BlockSummary``. ``sizes`` is each area's number of sampled cells."""
 
     def summarise() -> tuple[Arrays, None]:
         arrays, cells = block.piece.arrays, block.cells()
         names = [attribute.name for attribute in attributes]
         mean = pd.DataFrame({name: arrays[f"map {name}"] for name in names})
-        shares, is_own = land.shares(cells), arrays["cell is_own"]
+        shares = land.shares(cells)
         sums = _sum_cells(attributes, land, cells, shares, mean, arrays)
 
-        in_areas = sparse.csr_array(land.members @ shares.multiply(is_own))
-        in_areas.eliminate_zeros()
+        area_shares = sparse.csr_array(land.members @ shares.multiply(arrays["cell is_own"]))
+        area_shares.eliminate_zeros()
+        candidates = candidate_cells(cells, area_shares, land.areas.index)
         assert block.read_metrics is not None
         _, metrics = block.read_metrics()
-        candidates = candidate_cells(cells, in_areas, land.areas.index).assign(top=np.nan)
-        if metric := ceiling_metric(canopy_height, metrics.columns):
-            heights = metrics[metric].to_numpy(float)[arrays["cell source_row"][candidates["cell"]]]
-            interior_heights = pd.Series(heights).where(candidates["share"] >= WHOLE)
-            candidates["top"] = interior_heights.groupby(candidates["area"]).transform("max")
-        candidates = lowest_ranks(candidates, sizes)
-        offered, candidates["cell"] = np.unique(candidates["cell"], return_inverse=True)
-        places = table_of(arrays, "cell", offered)
-        sample = {
-            "candidate": candidates,
-            "metrics": metrics.iloc[places["source_row"]],
-            "mean": mean.iloc[offered],
-            "place": places[["row", "column", "stand"]],
-        }
+        candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays)
+        sample = _sample_tables(lowest_ranks(candidates, sizes), metrics, mean, arrays)
         return as_arrays(sample | vars(sums)), None
 
+    # The key covers all that the summary depends on, so that a saved one is reused only if valid.
     members, outlines = land.members, shapely.to_wkb(land.parcels["outline"].to_numpy())
     key = digest(
         block.piece.name,
@@ -141,6 +145,33 @@ def _summarise_block(
     return workspace.piece(f"summary-{key}", summarise)
 
 
+def _interior_tops(
+    candidates: pd.DataFrame, metrics: pd.DataFrame, height_metric: str | None, arrays: Arrays
+) -> pd.Series:
+    """Return for each candidate the greatest height in its area's interior cells, or else NaN."""
+    metric = ceiling_metric(height_metric, metrics.columns)
+    if not metric:
+        return pd.Series(np.nan, candidates.index)
+    metric_rows = arrays["cell source_row"][candidates["cell"]]
+    heights = pd.Series(metrics[metric].to_numpy(float)[metric_rows])
+    interior_heights = heights.where(candidates["share"] >= WHOLE)
+    return interior_heights.groupby(candidates["area"]).transform("max")
+
+
+def _sample_tables(
+    candidates: pd.DataFrame, metrics: pd.DataFrame, mean: pd.DataFrame, arrays: Arrays
+) -> dict[str, pd.DataFrame]:
+    """Return the tables that ``BlockSummary`` describes, with only the candidates' cells."""
+    offered, row_among_offered = np.unique(candidates["cell"], return_inverse=True)
+    places = table_of(arrays, "cell", offered)
+    return {
+        "candidate": candidates.assign(cell=row_among_offered),
+        "metrics": metrics.iloc[places["source_row"]],
+        "mean": mean.iloc[offered],
+        "place": places[["row", "column", "stand"]],
+    }
+
+
 def _sum_cells(
     attributes: Sequence[Attribute],
     land: Land,
@@ -150,10 +181,13 @@ def _sum_cells(
     arrays: Arrays,
 ) -> ParcelSums:
     """Return one block's sums. ``arrays`` are those of its ``MappedBlock``."""
-    is_own, is_extrapolated = arrays["cell is_own"], arrays[f"map {APPLICABILITY}"] > 1
+    is_own = arrays["cell is_own"]
+    is_extrapolated = arrays[f"map {APPLICABILITY}"] > 1  # the index is 1 at the edge of the plots
     values, weights = parcel_sums(land, cells, shares, mean, attributes, is_own)
-    interior, has_trees = (shares >= WHOLE).astype(float), mean.fillna(0).to_numpy().any(axis=1)
-    overhung = _count_overhung(land, cells, interior, has_trees, arrays["cell cover"], is_own)
+    interior = (shares >= WHOLE).astype(float)  # parcels by cells
+    has_trees = mean.fillna(0).to_numpy().any(axis=1)  # open ground is mapped as exactly zero
+    relative_cover = arrays["cell cover"]
+    overhung = _count_overhung(land, cells, interior, has_trees, relative_cover, is_own)
     counts = {
         "mapped": shares @ is_own,
         "extrapolated": shares @ (is_own & is_extrapolated),
@@ -173,20 +207,25 @@ def _count_overhung(
     cells: Cells,
     interior: sparse.csr_array,
     has_trees: NDArray[np.bool_],
-    cover: NDArray,
+    relative_cover: NDArray,
     is_own: NDArray[np.bool_],
 ) -> NDArray:
     """Count each parcel's interior cells whose canopy may all hang over from the neighbours.
 
     Such a cell has no more cover than its share of land within a crown's reach of the boundary.
-    The count matters only for bare parcels, so those without a treeless cell are passed over.
+    ``relative_cover`` is each cell's cover as a share of the greatest on the plots. The count
+    matters only for bare parcels, so those without a treeless interior cell are passed over.
     """
-    counts, rows = np.zeros(len(land.parcels)), np.flatnonzero(interior @ ~has_trees)
+    counts = np.zeros(len(land.parcels))
+    treeless_counts = interior @ ~has_trees
+    rows = np.flatnonzero(treeless_counts)
     if len(rows):
+        # A parcel's *core* is the part that no neighbour's crown can reach.
         outlines = land.parcels["outline"].to_numpy()[rows]
         cores = shapely.buffer(outlines, -CROWN_REACH_M / cells.grid.unit_m)
         entries = interior[rows].tocoo()
-        near_boundary = 1 - cell_shares(cells, cores)[entries.row, entries.col]
-        is_overhung = (is_own & has_trees)[entries.col] & (cover[entries.col] <= near_boundary)
-        counts[rows] = np.bincount(entries.row, is_overhung, len(rows))
+        parcel, cell = entries.row, entries.col
+        share_within_reach = 1 - cell_shares(cells, cores)[parcel, cell]
+        is_overhung = is_own[cell] & has_trees[cell] & (relative_cover[cell] <= share_within_reach)
+        counts[rows] = np.bincount(parcel, is_overhung, minlength=len(rows))
     return counts

@@ -22,6 +22,8 @@ from standwise.models.folds import make_folds
 from standwise.models.frame import Floats, Indices, group_numbers, require_same_order
 
 DEFAULT_RESAMPLES = 100
+IN_BAG, OUT_OF_BAG = 0.632, 0.368
+"""The shares of the distinct plots that a resample holds and leaves out: 1 - 1/e and 1/e."""
 
 
 def error_632plus(apparent: float, out_of_bag: float, no_information: float) -> float:
@@ -31,9 +33,11 @@ def error_632plus(apparent: float, out_of_bag: float, no_information: float) -> 
     (1.696, 5.0)
     """
     capped = min(out_of_bag, no_information)
+    # The relative overfitting rate, from 0 for none to 1 for a model that has learned nothing.
     overfitting = (capped - apparent) / (no_information - apparent) if capped > apparent else 0.0
-    extra_weight = 0.368 * 0.632 * overfitting / (1 - 0.368 * overfitting)
-    return 0.368 * apparent + 0.632 * out_of_bag + (capped - apparent) * extra_weight
+    extra_weight = OUT_OF_BAG * IN_BAG * overfitting / (1 - OUT_OF_BAG * overfitting)
+    plain_632_estimate = OUT_OF_BAG * apparent + IN_BAG * out_of_bag
+    return plain_632_estimate + (capped - apparent) * extra_weight
 
 
 def bootstrap_632plus(
@@ -125,16 +129,15 @@ def _resamples(group_of_plot: NDArray, count: int, seed: int) -> Iterator[tuple[
     A resample that happens to leave no plot out is drawn again.
     """
     random, group_count = np.random.default_rng(seed), group_of_plot.max() + 1
-    while count:
-        times_drawn = np.bincount(
-            random.integers(group_count, size=group_count), minlength=group_count
-        )[group_of_plot]
-        if not times_drawn.all():
-            count -= 1
-            yield (
-                np.repeat(np.arange(len(group_of_plot)), times_drawn),
-                np.flatnonzero(times_drawn == 0),
-            )
+    plot_rows, remaining = np.arange(len(group_of_plot)), count
+    while remaining:
+        drawn_groups = random.integers(group_count, size=group_count)
+        copies_of_group = np.bincount(drawn_groups, minlength=group_count)
+        copies_of_plot = copies_of_group[group_of_plot]
+        test_rows = np.flatnonzero(copies_of_plot == 0)
+        if len(test_rows):
+            remaining -= 1
+            yield np.repeat(plot_rows, copies_of_plot), test_rows
 
 
 def _attribute_scores(observed: NDArray, fitted: NDArray, errors: NDArray) -> dict[str, float]:
@@ -148,7 +151,8 @@ def _attribute_scores(observed: NDArray, fitted: NDArray, errors: NDArray) -> di
     test_errors = pd.DataFrame(errors[:, is_complete])
     variance = truth.var(ddof=0)
     apparent = ((prediction - truth) ** 2).mean()
-    out_of_bag = (test_errors**2).mean().mean()
+    loss_by_plot = (test_errors**2).mean()  # over the resamples that left the plot out
+    out_of_bag = loss_by_plot.mean()
     # The mean loss over all pairs of an observation and a prediction.
     no_information = variance + prediction.var(ddof=0) + (prediction.mean() - truth.mean()) ** 2
     error = error_632plus(apparent, out_of_bag, no_information)

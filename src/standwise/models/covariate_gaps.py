@@ -3,6 +3,8 @@
 A *covariate* here is one raster, which gives one or more columns. A unit that lacks a covariate is
 predicted by a fit that was made without it. That is the "pattern submodel" approach to missing
 predictors, and it gives such a unit the larger error that it should have.
+
+A *unit* is a plot or a cell, and its *pattern* is the set of covariates that it goes without.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +28,8 @@ from standwise.models.screening import added_predictors_p_value
 
 SIGNIFICANCE = 0.05
 MAX_MISSING_COVARIATES = 2
-"""A unit that lacks more goes without all that have gaps on the plots, so that fits stay few."""
+"""A unit that lacks more covariates than this also goes without every covariate that some plot
+lacks. Such units then share patterns, which keeps the number of fits small."""
 
 
 class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
@@ -71,7 +74,8 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         """Keep the plots for later fits, choose the covariates to use, and fit with all of them."""
         self.plots_, self.observed_ = X, y
         self.fit_tables_ = {"pooling": pooling, "responses": responses}
-        self.__dict__.pop("_fits", None)
+        self.__dict__.pop("_fits", None)  # forget what an earlier fit cached
+        # Only the default model takes gaps, and only it is hurt by useless covariates.
         self.used_ = self._informative() if self._inner_takes_gaps else list(self.covariates)
         unused = [name for name in self.covariates if name not in self.used_]
         self.unused_columns_ = self._columns_of(unused)
@@ -104,11 +108,13 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         names = self.observed_.columns
         se = pd.DataFrame(np.nan, sample.areas, names)
         for fit, rows, cells in self._by_pattern(sample.cells):
+            # The *part* of an area is its cells of this pattern. It is treated as an area itself.
             share = sample.weights[:, rows].sum(axis=1)
             has_part = share > 0
             if not has_part.any():
                 continue
-            weights = sparse.diags_array(1 / share[has_part]) @ sample.weights[has_part][:, rows]
+            part_weights = sample.weights[has_part][:, rows]
+            weights = sparse.diags_array(1 / share[has_part]) @ part_weights  # rows sum to one
             part = replace(
                 sample,
                 areas=sample.areas[has_part],
@@ -161,13 +167,19 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
             for values in self.observed_.to_numpy(float).T:
                 rows = has_values & np.isfinite(values)
                 if rows.any():
+                    # Square roots even out the variance, as the test assumes.
                     roots = np.sign(values[rows]) * np.abs(values[rows]) ** 0.5
                     by_attribute.append(added_predictors_p_value(lidar[rows], added[rows], roots))
             # Bonferroni's correction for testing every attribute. It is NaN if none can be tested.
             p_values[name] = pd.Series(by_attribute, dtype=float).min() * self.observed_.shape[1]
         if not any(p_value < SIGNIFICANCE for p_value in p_values.values()):
             return list(self.covariates)
-        return [name for name, p_value in p_values.items() if not p_value >= SIGNIFICANCE]
+        # A covariate that could not be tested is kept.
+        return [
+            name
+            for name, p_value in p_values.items()
+            if p_value < SIGNIFICANCE or np.isnan(p_value)
+        ]
 
     @cached_property
     def _inner_takes_gaps(self) -> bool:
@@ -182,10 +194,11 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         return [column for name in covariates for column in self.covariates[name]]
 
     def _fit_without(self, columns: tuple[str, ...]) -> InventoryModel:
+        """Return the estimator, fitted to the plots without these columns of covariates."""
         plots = self._drop(self.plots_, columns)
         remaining = [name for name in self._columns_of(list(self.covariates)) if name in plots]
         model = as_inventory_model(self.estimator).with_covariates(remaining)
-        if columns:
+        if columns:  # only the full fit is saved with a model
             model = model.for_refitting()
         if not self._inner_takes_gaps:
             plots = _fill_gaps(plots)
@@ -206,16 +219,18 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         return left_out
 
     def _by_pattern(self, X: pd.DataFrame) -> Iterator[tuple[Any, Indices, pd.DataFrame]]:
-        """Yield each fit that the units need, with its rows, and those units as it takes them."""
+        """Yield each fit that the units need, the rows of ``X`` that need it, and its input."""
         left_out = pd.DataFrame(self._left_out(X))
         for rows in left_out.groupby(list(left_out.columns)).indices.values():
-            names = [self.used_[place] for place in np.flatnonzero(left_out.iloc[rows[0]])]
+            pattern = left_out.iloc[rows[0]]  # the same in all of these rows
+            names = [self.used_[place] for place in np.flatnonzero(pattern)]
             columns = tuple(self._columns_of(names))
             if columns not in self._fits:
                 self._fits[columns] = self._fit_without(columns)
             yield self._fits[columns], rows, self._drop(X.iloc[rows], columns)
 
     def _drop(self, X: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
+        """Return the units without these columns, and without the covariates not in use."""
         return X.drop(columns=[*columns, *self.unused_columns_])
 
 

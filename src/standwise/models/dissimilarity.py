@@ -25,11 +25,15 @@ MAX_REFITS = 50
 """The plots are held out in at most this many folds."""
 MAX_PLOTS = 2000
 """A larger survey is judged by an even sample of its plots, which bounds the cost of a cell."""
+WHISKER_LENGTH = 1.5
+"""A box plot's whisker reaches this many interquartile ranges above the upper quartile."""
+IDENTICAL_SQUARED_DISTANCE = 1e-18
+"""Plots closer than this have the same predictors, but for rounding error."""
 
 
 @dataclass(frozen=True)
 class DissimilarityIndex:
-    """A unit's distance to the nearest plot over ``threshold``. Above 1, it is extrapolated.
+    """A unit's distance to the nearest plot, divided by ``threshold``. Above 1 is extrapolation.
 
     The distance is Mahalanobis's, with the correlations shrunk halfway to none. Unshrunk, it is
     noise when there are nearly as many predictors as plots. Fully shrunk, it lets twenty height
@@ -52,7 +56,8 @@ class DissimilarityIndex:
         threshold = 1.0  # one standard deviation, if too few plots differ to hold any out
         if len(distances):
             lower, upper = np.percentile(distances, [25, 75])
-            threshold = float(min(distances.max(), upper + 1.5 * (upper - lower)))
+            whisker = upper + WHISKER_LENGTH * (upper - lower)
+            threshold = float(min(distances.max(), whisker))
         return cls(list(predictors), DonorPool(values, shrunk_mahalanobis(values)), threshold)
 
     def score(self, X: pd.DataFrame) -> Floats:
@@ -65,14 +70,14 @@ class DissimilarityIndex:
             _, distances = self.pool.search(targets.iloc[rows], k=1)
             nearest[rows] = distances[:, 0]
 
-        in_threads(fill, len(X), TARGETS_PER_CHUNK, None)
+        in_threads(fill, len(X), TARGETS_PER_CHUNK, threads=None)  # one for each core
         return nearest / self.threshold
 
 
 def shrunk_mahalanobis(values: Floats) -> ProjectedDistance:
     """Return the Mahalanobis distance of plots by predictors, with their correlations shrunk."""
     centre, kept = values.mean(axis=0), varying_columns(values)
-    axes = np.zeros((len(centre), max(1, kept.sum())))
+    axes = np.zeros((len(centre), max(1, kept.sum())))  # if nothing varies, all distances are zero
     if kept.any():
         sd = values[:, kept].std(axis=0, ddof=1)
         z = (values - centre)[:, kept] / sd
@@ -92,11 +97,12 @@ def _held_out_distances(values: Floats, groups: Indices) -> Floats:
     nearest, folds = np.empty(len(values)), groups % MAX_REFITS
     for fold in np.unique(folds):
         is_test = folds == fold
-        training = values if is_test.all() else values[~is_test]
+        training = values if is_test.all() else values[~is_test]  # a lone fold leaves no others
         fill_squared_distances = shrunk_mahalanobis(training).to_donors(values)
         squares = np.empty((is_test.sum(), len(values)))
         fill_squared_distances(values[is_test], squares)
-        is_same_group, is_identical = groups[is_test, None] == groups, squares < 1e-18
+        is_same_group = groups[is_test, None] == groups
+        is_identical = squares < IDENTICAL_SQUARED_DISTANCE
         squares[is_same_group | is_identical] = np.inf
         nearest[is_test] = np.sqrt(squares.min(axis=1))
     return nearest[np.isfinite(nearest)]

@@ -39,17 +39,18 @@ class ErrorGrowth:
 
         An attribute that can be negative gets a constant variance.
         """
-        squared_errors, level = (observed - predicted) ** 2, np.maximum(predicted, 0)
-        if observed.min() < 0 or not level.any() or not squared_errors.any():
+        squared_errors, predictions = (observed - predicted) ** 2, np.maximum(predicted, 0)
+        has_nothing_to_fit = not predictions.any() or not squared_errors.any()
+        if observed.min() < 0 or has_nothing_to_fit:
             return cls()
 
         def deviance(growth: Self) -> float:
-            variances = growth.scale(level) ** 2
-            return np.log(variances).sum() + len(level) * np.log(
-                np.mean(squared_errors / variances)
-            )
+            """Return minus twice the log likelihood, but for a constant."""
+            relative_variances = growth.scale(predictions) ** 2
+            typical_variance = np.mean(squared_errors / relative_variances)
+            return np.log(relative_variances).sum() + len(predictions) * np.log(typical_variance)
 
-        typical = float(level.mean())
+        typical = float(predictions.mean())
         candidates = [cls(share, power, typical) for share in shares for power in powers]
         best = min(candidates, key=deviance)
         return replace(
@@ -58,8 +59,8 @@ class ErrorGrowth:
 
     def scale(self, predicted: Floats) -> Floats:
         """Return the error's standard deviation at these predictions, over the typical one."""
-        level = np.maximum(predicted, 0) / self.typical
-        return np.sqrt(1 - self.share + self.share * level**self.power)
+        relative_prediction = np.maximum(predicted, 0) / self.typical
+        return np.sqrt(1 - self.share + self.share * relative_prediction**self.power)
 
     def curvature(self, predicted: Floats) -> Floats:
         """Return how far the scale is from a straight line across the plots' predictions.
@@ -68,4 +69,5 @@ class ErrorGrowth:
         """
         ends = np.array([self.min_prediction, self.max_prediction])
         line = np.interp(predicted, ends, self.scale(ends))
-        return np.round(self.scale(np.clip(predicted, *ends)) - line, 12)
+        curve = self.scale(np.clip(predicted, *ends))
+        return np.round(curve - line, 12)  # so that a straight scale gives exactly zero

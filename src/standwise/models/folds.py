@@ -23,7 +23,9 @@ def make_folds(
     >>> make_folds(4, groups=["b", "a", "b", "c"]).tolist()
     [1, 0, 1, 2]
     """
-    group_of_plot = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
+    group_of_plot = np.arange(n)
+    if groups is not None:
+        _, group_of_plot = np.unique(groups, return_inverse=True)
     count = len(np.unique(group_of_plot))
     if count < 2:
         raise InputError(
@@ -34,7 +36,8 @@ def make_folds(
         folds = DEFAULT_FOLDS
     if folds is None or folds >= count:
         return group_of_plot.astype(np.int64)
-    return (np.random.default_rng(seed).permutation(count) % folds)[group_of_plot]
+    fold_of_group = np.random.default_rng(seed).permutation(count) % folds
+    return fold_of_group[group_of_plot]
 
 
 def describe_folds(folds: NDArray[np.int64], groups: ArrayLike | None = None) -> str:

@@ -60,15 +60,22 @@ def checked_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pd.DataFrame
         return pd.DataFrame(values, columns=columns, copy=False)
     # Validation makes thousands of small fits, which scikit-learn's own checks would slow down.
     names = [name for name in X.columns.tolist() if name not in RESERVED]
-    if reset and set(map(type, names)) == {str} and X.columns.is_unique:
-        estimator.feature_names_in_, estimator.n_features_in_ = np.array(names, object), len(names)
-    elif reset or not names or names != list(getattr(estimator, "feature_names_in_", ())):
-        validate_data(estimator, predictors_of(X), reset=reset, skip_check_array=True)
+    # So the usual cases, of text names in a fit and the same names later, are handled here.
+    if reset:
+        has_plain_names = set(map(type, names)) == {str} and X.columns.is_unique
+        if has_plain_names:
+            estimator.feature_names_in_ = np.array(names, object)
+            estimator.n_features_in_ = len(names)
+            return X
+    elif names and names == list(getattr(estimator, "feature_names_in_", ())):
+        return X
+    validate_data(estimator, predictors_of(X), reset=reset, skip_check_array=True)
     return X
 
 
 def checked_response(X: pd.DataFrame, y: Any) -> Floats:
     """Return a copy of ``y`` as an array, after checking that each row has one finite number."""
+    # scikit-learn's checks are slow, so an array that is plainly valid skips them.
     is_plain = isinstance(y, np.ndarray) and y.shape == (len(X),) and y.dtype == float
     if not (is_plain and len(y) and np.isfinite(y).all()):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
@@ -147,7 +154,8 @@ def label_codes(X: pd.DataFrame, name: str, labels: list) -> Indices:
     codes, present = pd.factorize(X[name])
     places = {label: place for place, label in enumerate(labels)}
     # A missing label has the code -1, which picks the -1 that is added at the end.
-    return np.array([*(places.get(label, -1) for label in present.tolist()), -1])[codes]
+    place_of_code = [places.get(label, -1) for label in present.tolist()]
+    return np.array([*place_of_code, -1])[codes]
 
 
 def typical_area_m2(X: pd.DataFrame) -> float | None:
@@ -179,7 +187,9 @@ def require_same_order(X: object, **others: object) -> None:
     for name, other in others.items():
         if not isinstance(other, pd.DataFrame | pd.Series) or other.index.equals(X.index):
             continue
-        if other.index.isin(X.index).all() and X.index.isin(other.index).all():
+        # Other labels altogether, such as plain row numbers, say nothing about the order.
+        has_same_labels = other.index.isin(X.index).all() and X.index.isin(other.index).all()
+        if has_same_labels:
             raise InputError(
                 f"{name} has the plots of X in another order. Use {name}.loc[X.index]."
             )
@@ -192,8 +202,10 @@ def group_numbers(X: pd.DataFrame, order: Indices) -> Indices:
     """
     codes = np.full(len(X), -1)
     if "group" in X:
-        codes = pd.factorize(np.asarray(X["group"])[order])[0]
-    if (codes == codes[0]).all():
+        codes, _ = pd.factorize(np.asarray(X["group"])[order])  # -1 for a missing label
+    is_one_group = (codes == codes[0]).all()
+    if is_one_group:  # holding that group out would leave nothing to learn from
         codes[:] = -1
-    codes[codes < 0] = codes.max() + 1 + np.arange((codes < 0).sum())
+    is_ungrouped = codes < 0
+    codes[is_ungrouped] = codes.max() + 1 + np.arange(is_ungrouped.sum())
     return codes

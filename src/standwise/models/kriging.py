@@ -8,12 +8,13 @@ target. The docstrings here use this notation:
 - W is the *whitening* matrix, with W'W = S⁻¹. Multiplying by W makes the errors independent with
   variance 1, so that generalised least squares becomes ordinary least squares.
 - V is the covariance of the estimated coefficients, and R is its *root*: R R' = V.
-- For a target, c is its covariance with each observation and x is its row of the design. Then d = x
-  - X'S⁻¹c is the part of x that the observations' kriging weights do not reproduce.
+- For a target, c is its covariance with each observation and x is its row of the design. Then
+  d = x - X'S⁻¹c is the part of x that the observations' kriging weights do not reproduce.
 
 A target is a plot or a cell, or a weighted sum of them.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +26,11 @@ from standwise.models.frame import Floats, Indices
 
 BAND_COUNT = 6
 """In single precision, the triangular W is multiplied in this many bands of columns."""
+BAND_ALIGNMENT = 16
+"""A band's width is a multiple of this, which suits the processor's vector instructions."""
+MIN_PRECISION_SHARE = 1e-10
+"""If the regression leaves less than this share of an observation's precision, then that
+observation alone determines a coefficient."""
 
 
 def whitener(covariance: Floats) -> Floats:
@@ -32,7 +38,8 @@ def whitener(covariance: Floats) -> Floats:
     if not len(covariance):
         return covariance
     factor = linalg.cholesky(covariance.T, lower=True, check_finite=False)
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    inverse_factor, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+    return inverse_factor
 
 
 class Kriging:
@@ -63,11 +70,13 @@ class Kriging:
         basis, self._covariance_root = np.zeros((len(response), 0)), np.zeros((0, 0))
         residuals = self.whiten(response[:, None])[:, 0]
         if design is not None and regression is not None:
+            # The regression is given, so only take its residuals.
             self.coefficients, self._covariance_root = regression
             whitened_design = self.whiten(design)
             residuals = residuals - whitened_design @ self.coefficients
             basis = whitened_design @ self._covariance_root
         else:
+            # Fit the regression by QR decomposition. With no design, all these arrays are empty.
             if design is not None:
                 basis, triangle = np.linalg.qr(self.whiten(design))
                 self._covariance_root = linalg.solve_triangular(triangle, np.eye(len(triangle)))
@@ -99,8 +108,8 @@ class Kriging:
         """Return each target's prediction and its error variance.
 
         ``covariances`` has c as a row for each target, or is None if all are zero. ``variances``
-        has each target's own variance v, and ``design`` has its x. The error variance is v - c'S⁻¹c
-        + d'Vd.
+        has each target's own variance v, and ``design`` has its x. The error variance is
+        v - c'S⁻¹c + d'Vd.
 
         ``single_precision`` halves the time of c'S⁻¹c. It leaves about five digits of the error,
         where the nugget is not tiny.
@@ -108,6 +117,7 @@ class Kriging:
         design = np.zeros((len(variances), 0)) if design is None else design
         mean, regression_error = design @ self.coefficients, design @ self._covariance_root
         if covariances is not None:
+            # Column 0 is what kriging adds to the mean. The others turn x'R into d'R.
             products = covariances @ self._solved
             mean, regression_error = mean + products[:, 0], regression_error - products[:, 1:]
             variances = variances - self._explained_variance(covariances, single_precision)
@@ -128,13 +138,15 @@ class Kriging:
         ``groups`` numbers the observations that are held out together. Both results are NaN for
         an observation that alone determines a coefficient.
 
-        Nothing is fitted again (Dubrule 1983). With P = S⁻¹ - S⁻¹XVX'S⁻¹, a group's errors have
-        the inverse of its part of P as their covariance, and are that times its part of Py.
+        Nothing is fitted again (Dubrule 1983). Let P = S⁻¹ - S⁻¹XVX'S⁻¹. For a group g, the
+        errors have the covariance P[g, g]⁻¹, and are equal to P[g, g]⁻¹ (Py)[g].
         """
         white, solved_design = self.white, self._solved[:, 1:]
+        # First hold out each observation alone. ``precision`` is the diagonal of S⁻¹.
         precision = np.einsum("ij,ij->j", white, white) if white.ndim == 2 else white**2
         p_diagonal = precision - np.vecdot(solved_design, solved_design)
-        variance = 1 / np.where(p_diagonal < 1e-10 * precision, np.nan, p_diagonal)
+        determines_coefficient = p_diagonal < MIN_PRECISION_SHARE * precision
+        variance = 1 / np.where(determines_coefficient, np.nan, p_diagonal)
         error = variance * self.solved
         groups_of_several = () if groups is None else np.flatnonzero(np.bincount(groups) > 1)
         for group in groups_of_several:
@@ -176,13 +188,14 @@ class Kriging:
         NumPy multiplies these without holding the interpreter's lock, so threads can share a map.
         """
         upper = _flush_tiny_values((self.white * np.sqrt(self._sill)).T.astype(np.float32))
-        width = 16 * -(-len(upper) // (16 * BAND_COUNT))  # rounded up to a multiple of 16
+        width = BAND_ALIGNMENT * math.ceil(len(upper) / (BAND_ALIGNMENT * BAND_COUNT))
         ends = range(width, len(upper) + width, width)
         return [np.ascontiguousarray(upper[:end, end - width : end]) for end in ends]
 
 
 def _flush_tiny_values(values: NDArray[np.float32]) -> NDArray[np.float32]:
     """Round the tiniest values to zero in place: their products would be slow subnormal numbers."""
+    # Single precision has seven digits, so adding this number rounds away all below about 1e-15.
     values += 1e-8
     values -= 1e-8
     return values

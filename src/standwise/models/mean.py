@@ -1,4 +1,4 @@
-"""The baseline that ignores the lidar: every unit gets the plots' mean."""
+"""The baseline that ignores the lidar: every plot or cell gets the plots' mean."""
 
 from typing import Any, Self
 
@@ -11,7 +11,11 @@ from standwise.models.protocol import InventoryModel
 
 
 class PlotMean(MultiOutputMixin, BaseEstimator, InventoryModel):
-    """Predicts the mean of the plots everywhere. It is an imputer for which all plots donate."""
+    """Predicts the mean of the plots everywhere.
+
+    It counts as an *imputer*, a model whose predictions are weighted means of real plots (its
+    *donors*). Here every plot is a donor, with the same weight.
+    """
 
     is_imputer = True
 

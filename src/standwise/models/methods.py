@@ -44,7 +44,7 @@ class Method:
         """
         available = list(available)
         prefixes = tuple(name for name in self.metrics if name.endswith("_"))
-        if not prefixes:
+        if not prefixes:  # keep the method's order, as the last predictors are dropped first
             return [name for name in self.metrics if name in available]
         return [name for name in available if name in self.metrics or name.startswith(prefixes)]
 

@@ -25,10 +25,12 @@ def split_compactly(positions: Floats, max_size: float) -> Partition:
     while len(parts[-1]) > max_size:  # the last part is always the largest
         halves = []
         for rows in parts:
-            axis, half = np.ptp(positions[rows], axis=0).argmax(), len(rows) // 2
+            axis = np.ptp(positions[rows], axis=0).argmax()  # the longest side
+            half = len(rows) // 2
             ordered = rows[np.argsort(positions[rows, axis], kind="stable")]
             axes.append(axis)
-            values.append(positions[ordered[half - 1 : half + 1], axis].mean())
+            beside_cut = ordered[half - 1 : half + 1]
+            values.append(positions[beside_cut, axis].mean())
             halves += [np.sort(ordered[:half]), np.sort(ordered[half:])]
         parts = halves
     return Partition(parts, np.array(axes, np.intp), np.array(values))

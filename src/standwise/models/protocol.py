@@ -1,4 +1,9 @@
-"""What an inventory asks of the model of its attributes."""
+"""What an inventory asks of the model of its attributes.
+
+An *attribute* is a measured quantity to predict, such as volume, and a *unit* is a plot or a cell.
+A *covariate* is a predictor that does not come from the lidar. A *donor* is a plot whose values are
+averaged into a prediction.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +23,7 @@ class AttributeRoles:
     parts: Sequence[str] = ()
     """The attributes that are species or sizes of one whole."""
     amounts: Sequence[str] = ()
-    """Those that are per hectare, and so are zero without a canopy."""
+    """The attributes that are per hectare, and so are zero without a canopy."""
     timber: Sequence[str] = ()
     """The amounts that only tall trees hold."""
     canopy: tuple[str, str] | None = None
@@ -94,7 +99,10 @@ class InventoryModel(Protocol):
         raise TypeError(f"{type(self).__name__} is not an imputer, and has no donors.")
 
     def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
-        """Flag the units that could not be predicted as intended, by words to follow "N cells"."""
+        """Flag the units that could not be predicted as intended.
+
+        Each key completes a sentence that begins "12 cells", such as "have no plot within 500 m".
+        """
         return {}
 
     def describe(self, labels: Mapping[str, str]) -> list[str]:

@@ -40,6 +40,8 @@ PENALTIES = np.logspace(3, -5, 25)
 """Added to the diagonal of the predictors' correlation matrix. A tie goes to the strongest."""
 GROWTH_SHARES = np.linspace(0, 0.9, 10)
 """The candidates for the share of the error variance that grows with the prediction."""
+MIN_RELATIVE_RANGE = 1e-9
+"""A predictor whose range is a smaller share of its mean is constant, but for rounding error."""
 
 
 @dataclass(frozen=True)
@@ -146,20 +148,28 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
             raise InputError("Ridge regression needs at least one predictor. Name some.")
         x, response = predictor_values(predictors_of(plots)), checked_response(plots, y)
         held_out = self._cross_validate(x, response, _fold_groups(plots, x, response, groups))
-        best = int(np.argmin(((held_out - response[:, None]) ** 2).sum(axis=0)))
+        squared_errors = (held_out - response[:, None]) ** 2  # plots by penalties
+        best = int(squared_errors.sum(axis=0).argmin())
         self.held_out_, self.penalty_ = held_out[:, best], float(PENALTIES[best])
         self.typical_prediction_, self.error_variance_, self.error_growth_ = _fit_errors(
             self.held_out_, response
         )
+
+        # Fit to all the plots, and keep the regression at the best penalty.
+        regressions = self._fit_all_penalties(x, response)
         weights = None if pooling is None else np.asarray(pooling, float)
-        path = self._fit_all_penalties(x, response)
-        self.intercept_ = float(path.intercept[best])
+        self.intercept_ = float(regressions.intercept[best])
         self.intercept_ += pooling_shift(response - self.held_out_, weights)
-        coefficients = path.coefficients[:, best]
-        self.regression_ = replace(path, coefficients=coefficients, intercept=self.intercept_)
-        kept = np.flatnonzero(is_predictor(plots))[path.kept]
+        coefficients = regressions.coefficients[:, best]
+        self.regression_ = replace(
+            regressions, coefficients=coefficients, intercept=self.intercept_
+        )
+
+        # These two attributes count all the columns of X, and not only its predictors.
+        kept_columns = np.flatnonzero(is_predictor(plots))[regressions.kept]
         self.support_, self.coef_ = np.zeros(plots.shape[1], bool), np.zeros(plots.shape[1])
-        self.support_[kept], self.coef_[kept] = True, coefficients
+        self.support_[kept_columns] = True
+        self.coef_[kept_columns] = coefficients
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -222,16 +232,17 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
         if len(y) < 2:
             return predicted
         folds = make_folds(len(y), group_codes, self.folds, self.random_state)
-        for is_test in (folds == fold for fold in np.unique(folds)):
-            predicted[is_test] = self._fit_all_penalties(x[~is_test], y[~is_test]).predict(
-                x[is_test]
-            )
+        for fold in np.unique(folds):
+            is_test = folds == fold
+            regressions = self._fit_all_penalties(x[~is_test], y[~is_test])
+            predicted[is_test] = regressions.predict(x[is_test])
         return predicted
 
     def _fit_all_penalties(self, x: Floats, y: Floats) -> BoundedRegression:
         """Screen the predictors, and return the ridge regression at each of ``PENALTIES``."""
         centre = x.mean(axis=0)
-        varies = np.ptp(x, axis=0) > 1e-9 * np.abs(centre)
+        varies = np.ptp(x, axis=0) > MIN_RELATIVE_RANGE * np.abs(centre)
+        # An infinite scale turns a constant predictor into zeros, which screening never keeps.
         scale = np.where(varies, x.std(axis=0), np.inf)
         z = (x - centre) / scale
         covariance = z.T @ (y - y.mean()) / len(y)
@@ -256,30 +267,39 @@ class ScreenedRidge(RegressorMixin, BaseEstimator):
 def _fold_groups(plots: pd.DataFrame, x: Floats, y: Floats, groups: ArrayLike | None) -> Indices:
     """Return a number for each row, such that rows with one number stay together in a fold.
 
-    The numbers do not depend on the order of the rows. The ``groups`` argument is numbered by its
-    labels, and the column ``group`` by each group's lowest id. Without groups, each row has its
-    rank by id, or if there are no ids, by its values.
+    The numbers decide the folds, so they must not depend on the order of the rows:
+
+    1. The ``groups`` argument is numbered by its sorted labels.
+    2. The column ``group`` is numbered by each group's lowest plot id.
+    3. With plot ids but no groups, each row gets its rank by id.
+    4. With none of these, or with one label throughout ``groups``, each row gets its rank by value.
     """
-    group_codes = np.zeros(len(y), np.intp)
     if groups is not None:
-        labels = with_columns(plots, groups=groups)["groups"]
-        group_codes = pd.factorize(labels, sort=True, use_na_sentinel=False)[0]
+        labels = with_columns(plots, groups=groups)["groups"]  # this checks their number
+        group_codes, distinct_labels = pd.factorize(labels, sort=True, use_na_sentinel=False)
+        if len(distinct_labels) > 1:
+            return group_codes
     elif "group" in plots or has_ids(plots):
-        order = plots.index.argsort(kind="stable")
-        group_codes[order] = group_numbers(plots, order)
-    return group_codes if group_codes.any() else np.argsort(np.lexsort([y, *x.T[::-1]]))
+        by_id = plots.index.argsort(kind="stable")
+        group_codes = np.empty(len(y), np.intp)
+        group_codes[by_id] = group_numbers(plots, by_id)  # a row in no group is its own group
+        return group_codes
+    # Sort by the first predictor, then the next, and last by y. lexsort takes its keys backwards.
+    by_value = np.lexsort([y, *x.T[::-1]])
+    return np.argsort(by_value)  # each row's place in that order
 
 
 def _fit_errors(held_out: Floats, observed: Floats) -> tuple[float, float, float]:
     """Return the typical prediction, the error variance there, and the share of it that grows.
 
-    They are the likeliest for normal held-out errors. The variance at a prediction m is ``variance
-    * (1 - share + share * m / typical)``.
+    These are fitted by maximum likelihood, with the held-out errors taken as normal. The variance
+    at a prediction m is ``variance * (1 - share + share * m / typical)``.
     """
     if len(observed) < 2:
         return 0.0, np.nan, 0.0
     growth = ErrorGrowth.fit(observed, held_out, shares=GROWTH_SHARES.tolist(), powers=[1.0])
     variance = np.mean(((held_out - observed) / growth.scale(held_out)) ** 2)
     # A variance from few errors is itself uncertain: widen normal 90% intervals to Student's.
-    widening = (stdtrit(len(observed) - 1, 0.95) / ndtri(0.95)) ** 2
+    student_quantile, normal_quantile = stdtrit(len(observed) - 1, 0.95), ndtri(0.95)
+    widening = (student_quantile / normal_quantile) ** 2
     return growth.typical, float(variance * widening), growth.share

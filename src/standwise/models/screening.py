@@ -20,13 +20,16 @@ variance unexplained."""
 ROWS_PER_AXIS = 8
 """The F test's base model has one principal component for this many rows."""
 MIN_DEGREES_OF_FREEDOM = 10
+"""The F test is not made with fewer residual degrees of freedom than this."""
+NEGLIGIBLE_SHARE = 1e-12
+"""A smaller share of a value, or of a sum of squares, is only rounding error."""
 CORRELATION_DECIMALS = 10
 """Correlations are rounded, so that among copies of a predictor the first column wins."""
 
 
 def varying_columns(table: Floats) -> np.ndarray:
     """Return a mask of the columns that differ between rows by more than rounding error."""
-    return np.ptp(table, axis=0) > 1e-12 * np.abs(table).max(axis=0)
+    return np.ptp(table, axis=0) > NEGLIGIBLE_SHARE * np.abs(table).max(axis=0)
 
 
 def independent_columns(table: Floats, tolerance: float = COLLINEARITY_TOLERANCE) -> Indices:
@@ -39,7 +42,9 @@ def independent_columns(table: Floats, tolerance: float = COLLINEARITY_TOLERANCE
     independent: list[int] = []
     for column in np.flatnonzero(varying_columns(table)):
         residual_length = np.linalg.norm(residuals[:, column])
-        if residual_length > tolerance * lengths[column] and len(independent) < len(table) - 1:
+        adds_something = residual_length > tolerance * lengths[column]
+        has_room = len(independent) < len(table) - 1  # n centred rows span n - 1 dimensions
+        if adds_something and has_room:
             independent.append(int(column))
             direction = residuals[:, column] / residual_length
             residuals -= np.outer(direction, direction @ residuals)
@@ -56,19 +61,22 @@ def screen_predictors(z: Floats, y: Floats, significance: float, redundancy: flo
     Forward selection is needed because correlation alone would lose a predictor such as cover,
     which may explain little until height is known.
     """
-    if len(y) < 3 or not np.ptp(y):
+    if len(y) < 3 or not np.ptp(y):  # no correlation can be tested
         return np.empty(0, dtype=np.intp)
     response = (y - y.mean()) / y.std()
     correlation = (np.abs(response @ z) / len(y)).round(CORRELATION_DECIMALS)
     ranked = np.argsort(-correlation, kind="stable")
-    correlated = ranked[correlation[ranked] > _critical_correlation(len(y) - 2, significance)]
+    is_significant = correlation > _critical_correlation(len(y) - 2, significance)
+    correlated = ranked[is_significant[ranked]]
     chosen = [*_forward_selection(z, response, significance), *correlated.tolist()]
-    order = np.array(list(dict.fromkeys(chosen)), dtype=np.intp)
-    is_redundant = (np.abs(z[:, order].T @ z[:, order]) / len(y)).round(
-        CORRELATION_DECIMALS
-    ) > redundancy
+    order = np.array(list(dict.fromkeys(chosen)), dtype=np.intp)  # without repeats
+
+    # Each column that is still kept drops the later ones that are too like it.
+    mutual_correlations = np.abs(z[:, order].T @ z[:, order]) / len(y)
+    is_redundant = mutual_correlations.round(CORRELATION_DECIMALS) > redundancy
+    has_later_copy = np.triu(is_redundant, 1).any(axis=1)
     is_kept = np.ones(len(order), dtype=bool)
-    for position in np.flatnonzero(np.triu(is_redundant, 1).any(axis=1)):
+    for position in np.flatnonzero(has_later_copy):
         if is_kept[position]:
             is_kept[position + 1 :] &= ~is_redundant[position, position + 1 :]
     return order[is_kept]
@@ -87,11 +95,11 @@ def added_predictors_p_value(z: Floats, added: Floats, y: Floats) -> float:
     degrees_of_freedom = len(y) - full_basis.shape[1]
     if degrees_of_freedom < MIN_DEGREES_OF_FREEDOM:
         return np.nan
-    if not (added_rank and np.ptp(y)):
+    if added_rank == 0 or np.ptp(y) == 0:  # nothing new is added, or there is nothing to explain
         return 1.0
     base_squares = _residual_squares(base_basis, y)
     # The floor keeps the ratio finite if the full model fits exactly.
-    full_squares = max(_residual_squares(full_basis, y), 1e-12 * base_squares)
+    full_squares = max(_residual_squares(full_basis, y), NEGLIGIBLE_SHARE * base_squares)
     f_ratio = max(base_squares - full_squares, 0) / added_rank / (full_squares / degrees_of_freedom)
     return float(fdtrc(added_rank, degrees_of_freedom, f_ratio))
 
@@ -110,12 +118,12 @@ def _forward_selection(z: Floats, residual: Floats, significance: float) -> list
     rows, chosen = len(z), []
     for degrees_of_freedom in range(rows - 2, 1, -1):
         column_squares, unexplained = (z * z).sum(axis=0), residual @ residual
-        if unexplained < 1e-12 * rows:
+        if unexplained < NEGLIGIBLE_SHARE * rows:
             break
+        # An infinite sum of squares gives a correlation of zero, so that the column is skipped.
         column_squares[column_squares < MIN_NEW_VARIANCE * rows] = np.inf
-        partial_correlation = (np.abs(residual @ z) / np.sqrt(column_squares * unexplained)).round(
-            CORRELATION_DECIMALS
-        )
+        partial_correlation = np.abs(residual @ z) / np.sqrt(column_squares * unexplained)
+        partial_correlation = partial_correlation.round(CORRELATION_DECIMALS)
         best = int(partial_correlation.argmax())
         if partial_correlation[best] <= _critical_correlation(degrees_of_freedom, significance):
             break

@@ -14,8 +14,9 @@ from standwise.models.protocol import InventoryModel
 class SideBySide(InventoryModel):
     """A fitted model, with a second one that predicts further attributes from the same columns.
 
-    A model that was saved in format 1 gains species and sizes in this way. In all but its
-    predictions, the pair behaves as the main model does.
+    A model file of format 1, the oldest, has no predictions by species and size class. It gains
+    them in this way when it is opened. In all but its predictions, the pair behaves as the main
+    model does.
     """
 
     def __init__(self, main: InventoryModel, added: InventoryModel) -> None:

@@ -67,6 +67,7 @@ def cell_shares(cells: Cells, geometries: Geometries) -> sparse.csr_array:
 
     # The running sum is the share of every cell in the span from one change to the next.
     share = np.cumsum(change[order])[:-1]
+    # An outline is closed, so the sum is back at zero by the end of each row and each geometry.
     spans = np.flatnonzero((share > _MIN_SHARE) & (key[1:] > key[:-1]))
     share = np.where(share > 1 - _MIN_SHARE, 1.0, share)
 

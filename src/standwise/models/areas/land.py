@@ -71,7 +71,8 @@ class Land:
         parcel_rows = np.sort(self._parcel_index.query(shapely.box(*bounds)))
         members = self.members[:, parcel_rows]
         parcel_counts = np.diff(members.indptr)
-        area_rows = np.union1d(np.flatnonzero(parcel_counts), [len(self.areas) - 1])
+        row_of_all = len(self.areas) - 1
+        area_rows = np.union1d(np.flatnonzero(parcel_counts), [row_of_all])
         parcels = self.parcels.iloc[parcel_rows]
         return replace(
             self,
@@ -94,12 +95,12 @@ class Land:
     @property
     def in_all(self) -> Indices:
         """The positions of the parcels that make up ``all``. These parcels do not overlap."""
-        return np.sort(self.members[[-1]].indices)
+        return np.sort(self.members[[-1]].indices)  # ``all`` is the last area
 
     def stand_of(self, shares: sparse.csr_array) -> Indices:
         """Return the stand that covers most of each cell, or -1 if none covers any of it.
 
-        ``shares`` is the result of the method of that name.
+        ``shares`` is parcels by cells, from ``Land.shares``.
         """
         entries = shares[self.in_all].tocoo()
         # Sort by cell and then by falling share. Rounding lets the earlier parcel win a tie.
@@ -196,7 +197,7 @@ def _stand_parcels(stands: "gpd.GeoDataFrame", mask: shapely.Geometry | None) ->
     stand_rows = np.arange(stand_count)
     group_labels = stands.get("group", pd.Series([None] * stand_count))
     group, group_names = pd.factorize(group_labels, sort=True)
-    has_group = group >= 0
+    has_group = group >= 0  # factorize gives -1 for a missing label
     pairs = overlaps(geometries)
     larger, smaller = pairs.T
     pairs_in_one_group = pairs[(group[larger] == group[smaller]) & has_group[larger]]
@@ -216,6 +217,7 @@ def _stand_parcels(stands: "gpd.GeoDataFrame", mask: shapely.Geometry | None) ->
             "kind": ["stand"] * stand_count + ["group"] * len(group_names) + ["all"],
         }
     )
+    # Each stand gives a parcel to three areas: itself, its group if it has one, and ``all``.
     group_rows, all_rows = stand_count + group[has_group], np.full(stand_count, len(areas) - 1)
     rows = np.concatenate([stand_rows, group_rows, all_rows])
     columns = np.concatenate([stand_rows, parcel_in_group[has_group], parcel_in_all])

@@ -10,6 +10,7 @@ from standwise.models.areas.cutting import Geometries, polygons_of
 
 _MAX_PIECE_VERTICES = 2000
 _MAX_HALVINGS = 12
+"""A mask is halved until its parts have so few vertices, but no more than this many times."""
 _ROUNDING_WIDTH = 0.01
 """A strip this narrow, in metres or feet, lies between two roundings of the same boundary."""
 _INTERIORS_SHARE_AREA = "2********"
@@ -62,7 +63,9 @@ def overlaps(geometries: Geometries) -> NDArray[np.int64]:
 
     Of two with the same area, the later one counts as the larger.
     """
-    area_rank = np.argsort(np.argsort(shapely.area(geometries), kind="stable"))
+    smallest_first = np.argsort(shapely.area(geometries), kind="stable")
+    area_rank = np.argsort(smallest_first)  # each geometry's place in that order
+    # The index finds the pairs whose bounding boxes meet, in both orders.
     first, second = shapely.STRtree(geometries).query(geometries)
     first_is_larger = area_rank[first] > area_rank[second]
     larger, smaller = first[first_is_larger], second[first_is_larger]

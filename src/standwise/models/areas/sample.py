@@ -1,5 +1,7 @@
 """A bounded sample of each area's cells, from which its errors and its tree list are worked out.
 
+An *area* is a stand, a group of stands or the whole inventory.
+
 Every cell has a pseudo-random *rank* that depends only on its position, and an area's sample is its
 cells of lowest rank. The samples of blocks therefore merge into that of the whole area, however
 the land is cut into blocks.
@@ -19,6 +21,9 @@ WHOLE = 0.99
 MIN_USED_SHARE = 1 / 3
 """Straddling cells are used, those most inside first, until they make up this share of an area."""
 BASE_SAMPLE, CELLS_PER_FURTHER_DRAW, MAX_SAMPLE = 48, 40, 1000
+"""An area's sample has 48 cells, and one more for every 40 cells of the area, up to 1,000."""
+_SHARE_DECIMALS = 6
+"""Shares that agree to this many decimals count as equal."""
 
 
 @dataclass(frozen=True)
@@ -51,17 +56,22 @@ def candidate_cells(cells: Cells, shares: sparse.csr_array, areas: pd.Index) -> 
     """
     entries, grid = shares.tocoo(), cells.grid
     places = pd.DataFrame({"north": grid.north - cells.row, "east": grid.west + cells.column})
-    uniform = pd.util.hash_pandas_object(places, index=False).to_numpy()[entries.col] / 2.0**64
-    rank = np.where(entries.data >= WHOLE, uniform, 2 - entries.data.round(6) + 1e-7 * uniform)
+    hashes = pd.util.hash_pandas_object(places, index=False).to_numpy()
+    uniform = hashes[entries.col] / 2.0**64  # from 0 to 1
+    # These lie from 1 to 2. The random part is too small to do more than break ties of share.
+    straddling_rank = 2 - entries.data.round(_SHARE_DECIMALS) + 1e-7 * uniform
+    rank = np.where(entries.data >= WHOLE, uniform, straddling_rank)
     columns = {"area": areas[entries.row], "cell": entries.col, "share": entries.data, "rank": rank}
     return pd.DataFrame(columns)
 
 
 def lowest_ranks(candidates: pd.DataFrame, sizes: pd.Series) -> pd.DataFrame:
     """Return each area's candidates of lowest rank, up to the size of its sample."""
-    ranked = candidates.iloc[np.lexsort((candidates["rank"], candidates["area"]))]
-    place = ranked.groupby("area").cumcount().to_numpy()
-    return ranked[place < sizes[ranked["area"]].to_numpy()]
+    by_area_then_rank = np.lexsort((candidates["rank"], candidates["area"]))
+    ranked = candidates.iloc[by_area_then_rank]
+    place_in_area = ranked.groupby("area").cumcount().to_numpy()
+    sample_size = sizes[ranked["area"]].to_numpy()
+    return ranked[place_in_area < sample_size]
 
 
 def interior_weights(shares: sparse.csr_array, size: Floats) -> sparse.csr_array:
@@ -71,11 +81,16 @@ def interior_weights(shares: sparse.csr_array, size: Floats) -> sparse.csr_array
     area that has too little interior. ``size`` is each area's size in cells.
     """
     weights = shares.copy()
-    for row in np.flatnonzero(np.diff(weights.indptr)):
+    rows_with_cells = np.flatnonzero(np.diff(weights.indptr))
+    for row in rows_with_cells:
+        # This is a view of the row's shares, so changing it changes the matrix.
         values = weights.data[weights.indptr[row] : weights.indptr[row + 1]]
+        # Take cells from the most inside down, until they cover enough of the area or run out.
         descending = np.sort(values)[::-1]
-        last_needed = np.searchsorted(np.cumsum(descending)[:-1], MIN_USED_SHARE * size[row])
-        values[values < min(WHOLE, descending[last_needed]) - 1e-6] = 0
+        covered_before_last = np.cumsum(descending)[:-1]
+        last_needed = np.searchsorted(covered_before_last, MIN_USED_SHARE * size[row])
+        min_share = min(WHOLE, descending[last_needed])  # interior cells are always used
+        values[values < min_share - 10.0**-_SHARE_DECIMALS] = 0
         values /= values.sum()
     weights.eliminate_zeros()
     return weights

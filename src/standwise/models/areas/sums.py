@@ -1,5 +1,8 @@
 """What a block of cells adds to each parcel. The sums of several blocks merge by addition.
 
+A *parcel* is a stand, or what overlaps leave of it (see ``land``). A *block* is a rectangle of
+cells that is summed as one task.
+
 An *interior* cell lies wholly in a parcel, and counts as it is. A cell that straddles a boundary
 holds the trees of both sides, and the part of it in one parcel is a *fragment*. The cell's amount
 is shared among its fragments, in proportion to their area times the mean of their own stand's
@@ -95,7 +98,9 @@ def parcel_sums(
     fragment_values = np.where(is_tree_mean, fragment_amounts * tree_means, fragment_amounts)
     fragment_weights = np.where(is_tree_mean, fragment_amounts, weights[fragments.cell])
 
-    interior_shares = shares.multiply(shares >= WHOLE).multiply(counted).tocsr()
+    # Add up each parcel's interior cells and its fragments.
+    interior_shares = shares.multiply(shares >= WHOLE)
+    interior_shares = interior_shares.multiply(counted).tocsr()
     fragment_shares = _summing_matrix(fragments.parcel, fragments.share, len(land.parcels))
     return (
         interior_shares @ weighted_values + fragment_shares @ fragment_values,
@@ -142,7 +147,8 @@ def _sharing_factors(
     expected_total = (sum_by_cell @ nearby_amounts)[cell]
     shared_area = sum_by_cell.sum(axis=1)[cell, None]
     # Proportions have no meaning if any of the values is negative.
-    none_is_negative = ((sum_by_cell @ (nearby_amounts < 0))[cell] == 0) & (amounts[cell] >= 0)
+    negative_area = (sum_by_cell @ (nearby_amounts < 0))[cell]
+    none_is_negative = (negative_area == 0) & (amounts[cell] >= 0)
     is_shared = (expected_total > 0) & has_neighbours[:, None] & none_is_negative
     divisor = np.where(is_shared, expected_total, 1)
     return np.where(is_shared, nearby_amounts * shared_area / divisor, 1)
@@ -171,6 +177,7 @@ def _inventoried_amounts(
     lower, higher = np.minimum(inner_mean, outer_mean), np.maximum(inner_mean, outer_mean)
     has_both_sides = _has_entries(inner_cells) & _has_entries(outer_cells)
     has_open_side = has_both_sides[:, None] & (lower >= 0) & (lower < OPEN_RATIO * higher)
+    # The inner part is to its cell as the inner neighbours are to the same mix of the two sides.
     inner_share = inventoried_share[edge_cells, None]
     mixed_mean = inner_share * inner_mean + (1 - inner_share) * outer_mean
     divisor = np.where(has_open_side, mixed_mean, 1)
@@ -193,9 +200,12 @@ def _neighbour_weights(
     """
     weights = sparse.csr_array((len(centres), len(cells)))
     for reach in reaches:
-        rest = np.flatnonzero(~_has_entries(weights))
-        found = _weights_within(reach, cells, centres[rest], wanted_labels[rest], cell_labels)
-        weights += _summing_matrix(rest, np.ones(len(rest)), len(centres)) @ found
+        unserved = np.flatnonzero(~_has_entries(weights))
+        new_rows = _weights_within(
+            reach, cells, centres[unserved], wanted_labels[unserved], cell_labels
+        )
+        put_in_place = _summing_matrix(unserved, np.ones(len(unserved)), len(centres))
+        weights += put_in_place @ new_rows
     return weights
 
 
@@ -208,6 +218,7 @@ def _weights_within(
     cell_at[cells.row + reach, cells.column + reach] = np.arange(len(cells))
     window_side = 2 * reach + 1
     down, across = np.divmod(np.arange(window_side**2), window_side)
+    # A row for each centre, with the cells of its window. The margin shifts the window onto it.
     windows = cell_at[cells.row[centres, None] + down, cells.column[centres, None] + across]
     is_wanted = (windows >= 0) & (cell_labels[windows] == wanted_labels[:, None])
     centre, place = np.nonzero(is_wanted)

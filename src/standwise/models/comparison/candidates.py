@@ -1,4 +1,8 @@
-"""The models that a comparison scores, the tables that it arranges them in, and its result."""
+"""The models that a comparison scores, the tables that it arranges them in, and its result.
+
+Models are ranked by the *index H*: the share of the variation in the plots' diameter distributions
+that a model explains. ``models.neighbours`` explains the settings of k-NN.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

@@ -66,7 +66,7 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator, InventoryModel):
         ``y`` holds the attributes to predict, and ``responses`` every response that any of the
         distances is trained on.
         """
-        self.plots_, self.names_ = len(X), y.columns
+        self.plot_count_, self.names_ = len(X), y.columns
         self.imputers_: dict[ComparedModel, NeighbourImputer] = {}
         self.failures_: dict[ComparedModel, str] = {}
         self._last_result: _Imputed | None = None
@@ -105,7 +105,7 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator, InventoryModel):
         if self._last_result is not None and self._last_result.X.equals(X):
             return self._last_result
         model_count, max_k = len(self.models), max(model.k or 1 for model in self.models)
-        targets = X.iloc[::model_count]
+        targets = X.iloc[::model_count]  # each plot's row is repeated once for each model
         inputs = {search: self._search_inputs(targets, search) for search in self.imputers_}
         nearest = {
             search: imputer.neighbours(inputs[search]) for search, imputer in self.imputers_.items()
@@ -127,7 +127,7 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator, InventoryModel):
             values[rows] = self.imputers_[search].impute(inputs[search], neighbours, model.weights)
             combined.donors[rows, first_k] = neighbours.donors
             combined.weights[rows, first_k] = neighbours.weights
-        self._last_result = _Imputed(X, values, combined.matrix(self.plots_))
+        self._last_result = _Imputed(X, values, combined.matrix(self.plot_count_))
         return self._last_result
 
     def _search_inputs(self, X: pd.DataFrame, search: ComparedModel) -> pd.DataFrame:

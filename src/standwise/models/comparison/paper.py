@@ -12,7 +12,10 @@ PAPER_DISTANCES = ("euclidean", "mahalanobis", "msn", "forest")
 PAPER_KS = (1, 3, 5, 10, 15, 20)
 FOREST_FOLDS = 10
 """The random forest distance is slow, so by default it is validated in at most this many folds."""
+STANDARD_K = 3
+"""The number of donors in the tables that do not vary it."""
 MAX_SETS = 12
+"""At most this many predictors are left out in turn."""
 
 PREDICTOR_SETS = (
     "p30 p90",
@@ -48,10 +51,12 @@ def paper_tables(
     """Return the standard tables, each with the models that it compares.
 
     The first of ``predictor_sets`` is the standard set, used wherever predictors do not vary. Table
-    7 is left out if there are neither ``tree_sets`` nor ``strata``.
+    7 is left out if there are neither ``tree_sets`` nor ``strata``. ``tree_sets`` names the species
+    and groups whose diameters are scored, and is empty without a tree sheet. ``strata`` names the
+    column that divides the plots, and is empty if there is none.
     """
     standard, responses = [predictor_sets[0]], [standard_responses]
-    ks, standard_k = [k for k in PAPER_KS if k <= max_donors], [min(3, max_donors)]
+    ks, standard_k = [k for k in PAPER_KS if k <= max_donors], [min(STANDARD_K, max_donors)]
     by_k = knn_combinations(PAPER_DISTANCES, ks, standard, responses)
     by_predictors = knn_combinations(PAPER_DISTANCES, standard_k, predictor_sets, responses)
     by_responses = knn_combinations(
@@ -107,15 +112,16 @@ def paper_responses(softwood: str, hardwood: str | None, has_heights: bool) -> l
     """
     hardwoods = [hardwood] if hardwood else []
     softwood_classes = [f"{softwood}:{span}" for span in ("8-26", "26-36", ">41")]
+    large_hardwoods = [f"{name}:>23" for name in hardwoods]
     sets = [
-        _with_subsets(
-            "basal_area", *hardwoods, *(f"{name}:>23" for name in hardwoods), *softwood_classes
-        ),
+        _with_subsets("basal_area", *hardwoods, *large_hardwoods, *softwood_classes),
         _with_subsets("stems", *hardwoods, f"{softwood}:>36", f"{softwood}:>41"),
         _with_subsets("basal_area", *hardwoods, softwood),
-        ("basal_area", "lorey_height", "stems") if has_heights else ("basal_area", "stems"),
     ]
-    return [*sets, _with_subsets("lorey_height", *hardwoods, softwood)] if has_heights else sets
+    if not has_heights:
+        return [*sets, ("basal_area", "stems")]
+    heights = _with_subsets("lorey_height", *hardwoods, softwood)
+    return [*sets, ("basal_area", "lorey_height", "stems"), heights]
 
 
 def _with_subsets(attribute: str, *selections: str) -> Names:

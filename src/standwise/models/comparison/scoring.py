@@ -1,4 +1,10 @@
-"""Score the cross-validated predictions of many models, and test which could be the best."""
+"""Score the cross-validated predictions of many models, and test which could be the best.
+
+The *criterion* is the score that ranks the models. It is the *index H*, the share of the variation
+in the plots' diameter distributions that a model explains, or else the mean R² of the attributes.
+A plot's *loss* is what it takes away from the criterion. A *set of trees* is a species, a group of
+species, or ``all``.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +18,9 @@ from standwise.models.frame import Floats
 from standwise.models.scores import score
 
 SIGN_FLIPS = 1000
+"""The number of random draws in the permutation test."""
 CONFIDENCE = 0.95
+ROUNDING_ERROR = 1e-9
 
 
 class Scored(NamedTuple):
@@ -20,7 +28,7 @@ class Scored(NamedTuple):
 
     scores: dict[str, float]
     losses: Floats
-    """Their sum is proportional to one minus the criterion, so the best model has the least."""
+    """The losses add up in proportion to one minus the criterion, so lower is better."""
 
 
 class PlotScorer:
@@ -53,7 +61,7 @@ class PlotScorer:
         return {name: int(tree_set.occurs.sum()) for name, tree_set in self.tree_sets.items()}
 
     def scores(self, held_out: Any, trees: str = "all", with_p_value: bool = False) -> Scored:
-        """Score one model's predictions of the set of ``trees``, and for ``all`` of the attributes.
+        """Score one model's diameters for a set of ``trees``. With "all", score attributes too.
 
         ``held_out`` is a ``HeldOut``, with the predicted ``mean``, its ``se`` and the tree lists
         ``trees``. None stands for the baseline, which predicts the plots' mean diameter density.
@@ -111,11 +119,12 @@ def within_noise(
     for model, model_losses in enumerate(losses):
         excess = model_losses - losses
         scale = np.linalg.norm(excess, axis=1)
-        differs = scale > 1e-9 * np.linalg.norm(model_losses)  # skips itself and identical rivals
+        # The model is not compared with itself, or with a rival that has the same losses.
+        differs = scale > ROUNDING_ERROR * np.linalg.norm(model_losses)
         if differs.any():
             largest_statistic = (excess.sum(axis=1)[differs] / scale[differs]).max()
             flipped_excess = flipped_totals[model] - flipped_totals[differs]
             by_chance = (flipped_excess / scale[differs, None]).max(axis=0)
-            p_value = np.mean(by_chance >= largest_statistic - 1e-9)
+            p_value = np.mean(by_chance >= largest_statistic - ROUNDING_ERROR)
             could_be_best[model] = largest_statistic <= 0 or p_value > 1 - CONFIDENCE
     return could_be_best

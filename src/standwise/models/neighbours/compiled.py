@@ -42,12 +42,14 @@ def smallest_in_rows(squares: Floats, columns: Indices, values: Floats) -> None:
     """
     k = columns.shape[1]
     ceilings = np.full(len(squares), np.inf)
-    if squares.shape[1] >= 4 * LANES >= 8 * k:
+    are_rows_long, is_k_small = squares.shape[1] >= 4 * LANES, k <= LANES // 2
+    if are_rows_long and is_k_small:
         # A shortcut for long rows and small k. The lanes' minima are values of the row, so no
         # value above the k-th smallest of them can be among the row's k smallest.
         minima = np.empty((len(squares), LANES))
         _lane_minima(squares, minima)
         minima.sort()
+        # The ceiling is raised a little, so that values tied with that minimum stay below it.
         ceilings = minima[:, k - 1] * (1 + 2 * RELATIVE_TIE) + 2 * ABSOLUTE_TIE
     columns.fill(0)
     values.fill(np.inf)
@@ -83,6 +85,7 @@ def _insert_below(squares: Floats, ceilings: Floats, columns: Indices, values: F
             count += np.uint64(squares[row, column] < ceiling)
         for candidate in range(count):
             value = squares[row, candidates[candidate]]
+            # A value moves up only past those that are larger by more than a tie.
             padded, place = value * (1 + RELATIVE_TIE) + ABSOLUTE_TIE, k
             while place > 0 and padded < values[row, place - 1]:
                 if place < k:

@@ -1,4 +1,8 @@
-"""The table of distances, and the fitting of one to a set of plots."""
+"""The table of distances, and the fitting of one to a set of plots.
+
+A *distance* measures how unlike two plots or cells are in their predictors. Some are learned from
+*responses*, the plots' field measurements, so that they stress the predictors that matter.
+"""
 
 from dataclasses import dataclass
 
@@ -51,7 +55,8 @@ def fit_distance(
             f"No predictor varies among the {len(predictors)} sample plots, so none is nearer "
             "than another. Choose predictors that differ from plot to plot."
         )
-    table = response_matrix(responses) if distance.uses_responses else predictors[:, :0]
+    no_responses = np.empty((len(predictors), 0))
+    table = response_matrix(responses) if distance.uses_responses else no_responses
     if distance.uses_responses and not varying_columns(table).any():
         raise InputError(
             f"The {name} distance learns from the responses, but none of them "
@@ -75,7 +80,8 @@ def response_matrix(responses: pd.DataFrame) -> Floats:
     are all zero. Its missing values, such as its QMD, are zero too.
     """
     table = np.hstack([np.empty((len(responses), 0)), *_numeric_blocks(responses)])
-    treeless = (table == 0).any(axis=1) & ~np.nan_to_num(table).any(axis=1)
+    has_zero, has_other_value = (table == 0).any(axis=1), np.nan_to_num(table).any(axis=1)
+    treeless = has_zero & ~has_other_value
     return np.where(treeless[:, None], 0, _fill_with_means(table))
 
 

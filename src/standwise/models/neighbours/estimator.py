@@ -1,4 +1,9 @@
-"""Nearest-neighbour imputation as a scikit-learn estimator."""
+"""Nearest-neighbour imputation as a scikit-learn estimator.
+
+A *target* is a plot or cell to be predicted, and its *donors* are the k most alike plots. The
+*pool* holds the plots in a fixed order, and ``order_`` turns a position in the pool back into a row
+of the table that was given to ``fit``.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -176,6 +181,7 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
         # depend on the order of the rows.
         lacks_ids = ids is None and not has_ids(plots)
         self.order_ = order = _value_order(predictors, table) if lacks_ids else id_order(self.ids_)
+        # One number is drawn from a generator, so that every refit of the distance has one seed.
         seed = self.random_state
         is_number = isinstance(seed, int | np.integer)
         self.seed_: Any = seed if is_number else int(check_random_state(seed).randint(2**31))
@@ -242,7 +248,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
         donor_values, k = self.donors_, neighbours.donors.shape[1]
         columns = range(len(donor_values.names))
         values = np.column_stack([donor_values.combine(neighbours, column) for column in columns])
-        for column in np.flatnonzero(np.isnan(values).any(axis=0)).tolist():
+        columns_with_gaps = np.flatnonzero(np.isnan(values).any(axis=0)).tolist()
+        for column in columns_with_gaps:
             is_missing, can_donate = np.isnan(values[:, column]), donor_values.can_donate(column)
             if can_donate.any():
                 # Labelling every target False bars the plots whose ``can_donate`` is False.
@@ -310,7 +317,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
         pool, order = self.pool_, self.order_
         groups = group_numbers(self.plots_, order)
         uses_responses = DISTANCES[self.distance].uses_responses
-        folds = groups % (HELD_OUT_FOLDS if uses_responses else 1)
+        fold_count = HELD_OUT_FOLDS if uses_responses else 1
+        folds = groups % fold_count
         donors, distances = np.empty((len(order), self.k), int), np.empty((len(order), self.k))
         for fold in np.unique(folds):
             is_test = folds == fold
@@ -388,7 +396,9 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
         """Call ``work`` on slices that cover all rows, in several threads if the rows are many."""
         if row_count <= TARGETS_PER_CHUNK:
             return work(slice(None))
-        return in_threads(work, row_count, TARGETS_PER_CHUNK, max(self.n_jobs or 0, 0) or None)
+        is_limited = self.n_jobs is not None and self.n_jobs > 0
+        threads = self.n_jobs if is_limited else None  # None means one for each core
+        return in_threads(work, row_count, TARGETS_PER_CHUNK, threads)
 
     def _as_array(self, table: pd.DataFrame) -> np.ndarray:
         """Return a table of results as an array with the dimensions that ``y`` had."""
@@ -408,7 +418,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
             return frame
         if np.shape(xy) != (len(frame), 2):
             raise InputError(f"xy has shape {np.shape(xy)}. It must be ({len(frame)}, 2).")
-        return frame.assign(**dict(zip("xy", np.asarray(xy, float).T, strict=True)))
+        x, y = np.asarray(xy, float).T
+        return frame.assign(x=x, y=y)
 
     def _check_settings(self, plot_count: int) -> None:
         """Raise an error for a setting that is not valid, or that needs more plots."""
@@ -434,4 +445,5 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
 def _value_order(predictors: Floats, responses: pd.DataFrame) -> Indices:
     """Return an order of the rows by their values, which settles ties where there are no ids."""
     ranks = [pd.factorize(column, sort=True)[0] for _, column in responses.items()]
+    # lexsort takes its keys backwards: the first predictor decides first, and the responses last.
     return np.lexsort([*ranks, *predictors.T[::-1]])

@@ -18,6 +18,8 @@ from standwise.models.neighbours.compiled import find_leaves, squared_forest_dis
 from standwise.models.neighbours.projections import DistanceFiller
 
 MIN_LEAF_PLOTS = 5
+MIN_POSSIBLE_LEAVES = 10
+"""A small survey gets smaller leaves, so that a tree could still have this many."""
 PREDICTOR_SHARE = 0.5
 """The share of the predictors, rounded up, that each split chooses among."""
 
@@ -62,6 +64,7 @@ class ForestDistance:
         """Return a function that fills in the squared distances from targets to these donors."""
         leaves = self.leaves(donors).ravel()
         # List the donors leaf by leaf, with the place in that list where each node's donors start.
+        # ``leaves`` runs through all donors for each tree in turn, so the remainder is the donor.
         members = np.argsort(leaves, kind="stable") % len(donors)
         starts = np.append(0, np.bincount(leaves, minlength=len(self.feature)).cumsum())
         return partial(self._squared_distances, starts, members)
@@ -85,6 +88,7 @@ def join_trees(grown: Sequence[Any]) -> tuple[Indices, Indices, Floats, Indices]
     # Number the children across all trees. A leaf, which has -1, becomes its own child.
     itself = np.arange(len(children))[:, None]
     children = np.where(children < 0, itself, children + np.repeat(roots, sizes)[:, None])
+    # A leaf's feature is negative. Any valid one will do, as both its children are the same.
     feature = np.concatenate([tree.feature for tree in grown]).clip(0).astype(np.int64)
     threshold = np.concatenate([tree.threshold for tree in grown])
     return roots, feature, threshold, children.ravel()
@@ -103,8 +107,7 @@ def _grow(z: np.ndarray, response: Floats, trees: int, random: np.random.RandomS
     # keeps them from deciding between equally good splits.
     response = (response / np.abs(response).max()).round(9)
     model = DecisionTreeRegressor(
-        # A small survey needs smaller leaves, or its trees could not split at all.
-        min_samples_leaf=int(np.clip(len(z) // 10, 1, MIN_LEAF_PLOTS)),
+        min_samples_leaf=int(np.clip(len(z) // MIN_POSSIBLE_LEAVES, 1, MIN_LEAF_PLOTS)),
         max_features=int(np.ceil(PREDICTOR_SHARE * z.shape[1])),
         random_state=random,
     )

@@ -1,4 +1,8 @@
-"""The plots that may donate, the rules on who may donate to whom, and the search among them."""
+"""The plots that may donate, the rules on who may donate to whom, and the search among them.
+
+A *target* is a plot or cell to be predicted. A plot *donates* to it by being one of its k nearest
+in the space of the predictors. A *stratum* is a class of forest that keeps to its own plots.
+"""
 
 import re
 from collections import Counter
@@ -23,6 +27,9 @@ MIN_STRATUM_PLOTS = 10
 TARGETS_PER_CHUNK = 16_384
 """The rows that a thread searches at a time, which bounds memory."""
 DISTANCES_PER_BATCH = 400_000
+"""The distances that are held at once: few enough to stay in the processor's cache."""
+MAX_NAMED_STRATA = 10
+"""A note names no more strata than this."""
 
 Flags = NDArray[np.bool_]
 
@@ -79,7 +86,9 @@ class DonorPool:
         flags = {}
         if self.strata is not None:
             known = sorted(set(self.strata) - {""})
-            listed = ", ".join(known[:10]) + (" and others" if known[10:] else "")
+            listed = ", ".join(known[:MAX_NAMED_STRATA])
+            if len(known) > MAX_NAMED_STRATA:
+                listed += " and others"
             phrase = f"are in none of the plots' strata ({listed}), and drew on all plots"
             flags[phrase] = ~pd.Index(stratum_names(targets), object).isin(known)
         if self.radius:
@@ -125,10 +134,11 @@ class DonorPool:
             return None
         if large_strata:
             names = pd.Index(large_strata, object)
-            target_strata, plot_strata = map(
-                names.get_indexer, (stratum_names(targets), self.strata)
-            )
-            plot_strata[plot_strata < 0] = -2  # so as not to match a target's -1 for any other
+            # Any stratum but the large ones gets -1. Among the plots it is changed to -2, so that
+            # a target in such a stratum matches no plot, and falls back on all of them.
+            target_strata = names.get_indexer(stratum_names(targets))
+            plot_strata = names.get_indexer(self.strata)
+            plot_strata[plot_strata < 0] = -2
         xy = positions_for_radius(self.radius, targets)
 
         def eligible(rows: slice) -> Flags:
@@ -181,7 +191,7 @@ def stratum_names(X: pd.DataFrame) -> NDArray[np.object_]:
         str(int(label)) if isinstance(label, float) and label.is_integer() else str(label).strip()
         for label in labels.tolist()
     ]
-    return np.array([*names, ""], object)[codes]
+    return np.array([*names, ""], object)[codes]  # a missing label has the code -1, and so gets ""
 
 
 def id_order(ids: pd.Index | NDArray) -> Indices:
@@ -195,5 +205,5 @@ def id_order(ids: pd.Index | NDArray) -> Indices:
 @lru_cache(maxsize=8192)
 def _natural_key(name: str) -> tuple[list[Any], str]:
     """Return a sort key in which each run of digits is a number."""
-    parts = re.split(r"([0-9]+)", name)
+    parts = re.split(r"([0-9]+)", name)  # the runs of digits are at the odd places
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name

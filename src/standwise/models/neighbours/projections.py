@@ -108,7 +108,8 @@ def _canonical_variates(z: Floats, responses: Floats, axes: int | None) -> tuple
     correlations = np.minimum(correlations, 1 - 1e-9)
     if axes is None:
         passes = rao_p_values(correlations, basis.shape[1], z.shape[1], len(z)) < SIGNIFICANCE
-        axes = max(1, int(np.cumprod(passes).sum()))
+        passes_before_first_failure = int(np.cumprod(passes).sum())
+        axes = max(1, passes_before_first_failure)
     return whitening @ rotation[:, :axes], correlations[:axes]
 
 
@@ -122,6 +123,7 @@ def rao_p_values(
     """
     earlier = np.arange(len(correlations))
     a, b = response_count - earlier, predictor_count - earlier
+    # For each axis, the product over that axis and all later ones.
     wilks_lambda = np.cumprod((1 - correlations**2)[::-1])[::-1]
     # yaImpute takes t = 0 where this takes 1, which makes it drop a last axis however strong.
     t = np.ones(len(a))
@@ -142,7 +144,8 @@ def gnn(z: Floats, responses: Floats, axes: int | None) -> Floats:
     """
     amounts = responses if is_composition(responses) else _with_complements(responses)
     occupied = amounts.sum(axis=1) > 0
-    shares = amounts[occupied][:, amounts.any(axis=0)] / amounts.sum()
+    occurs = amounts.any(axis=0)
+    shares = amounts[occupied][:, occurs] / amounts.sum()
     plot_weights, response_weights = shares.sum(axis=1), shares.sum(axis=0)
     expected = np.outer(plot_weights, response_weights)
     # Regress the table's chi-square residuals on the predictors, with plots weighted by totals.
@@ -162,7 +165,8 @@ def is_composition(responses: Floats) -> bool:
     occupied = responses[responses.any(axis=1)]
     if (responses < 0).any() or not len(occupied):
         return False
-    return bool(varying_columns(occupied / occupied.sum(axis=1, keepdims=True)).any())
+    proportions = occupied / occupied.sum(axis=1, keepdims=True)
+    return bool(varying_columns(proportions).any())
 
 
 def _with_complements(responses: Floats) -> Floats:

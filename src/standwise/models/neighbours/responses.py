@@ -1,4 +1,8 @@
-"""The responses that plots donate, and how the values of several donors are combined."""
+"""The responses that plots donate, and how the values of several donors are combined.
+
+A *response* is a measured value to predict: a number, or a category whose possible values are its
+*levels*. A *target* is a plot or cell to be predicted, and its *donors* are the most alike plots.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -41,7 +45,8 @@ class DonorValues:
     def can_donate(self, column: int) -> np.ndarray:
         """Return whether each plot has a value of one response, and a positive weight for it."""
         weights = self.pooling[column]
-        return ~np.isnan(self.values[:, column]) & (weights is None or weights > 0)
+        has_value = ~np.isnan(self.values[:, column])
+        return has_value if weights is None else has_value & (weights > 0)
 
     def errors(self, held_out: Neighbours) -> Floats:
         """Return each response's root mean squared error, from the plots' held-out donors."""
@@ -68,7 +73,8 @@ def encode_responses(responses: pd.DataFrame) -> tuple[Floats, list[pd.Index | N
     """
     levels: list[pd.Index | None] = [None] * responses.shape[1]
     for column, dtype in enumerate(responses.dtypes.tolist()):
-        if dtype.kind not in "iuf":
+        is_number = dtype.kind in "iuf"  # integer, unsigned or float
+        if not is_number:
             codes, levels[column] = pd.factorize(responses.iloc[:, column])
             responses = responses.copy(deep=False)
             responses.isetitem(column, np.where(codes < 0, np.nan, codes))
@@ -91,7 +97,8 @@ def response_frame(responses: Any, row_count: int, name: str) -> pd.DataFrame:
     must_have_values = np.array(
         [categories is not None or not isinstance(responses, pd.DataFrame) for categories in levels]
     )
-    unfit = np.isinf(values).any(axis=0) | (np.isnan(values).all(axis=0) & must_have_values)
+    has_infinity, is_empty = np.isinf(values).any(axis=0), np.isnan(values).all(axis=0)
+    unfit = has_infinity | (is_empty & must_have_values)
     if unfit.any():
         raise InputError(
             f"Column '{table.columns[unfit][0]}' of {name} is infinite somewhere, or missing (NaN) "

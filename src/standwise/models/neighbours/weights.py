@@ -1,4 +1,7 @@
-"""From donors' distances to their weights, and from their values to a prediction."""
+"""From donors' distances to their weights, and from their values to a prediction.
+
+A *target* is a plot or cell to be predicted, and its *donors* are the k most alike plots.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +16,9 @@ from standwise.models.frame import Floats, Indices
 def _inverse(distances: Floats) -> Floats:
     """Return 1/d. Where a target coincides with some donors, those share all the weight."""
     coincides = distances == 0
-    return np.where(coincides[:, :1], coincides, 1 / np.where(coincides, 1, distances))
+    any_coincides = coincides[:, :1]  # the nearest donor comes first
+    inverse = 1 / np.where(coincides, 1, distances)
+    return np.where(any_coincides, coincides, inverse)
 
 
 WEIGHTINGS: dict[str, Callable[[Floats], Floats]] = {
@@ -60,7 +65,9 @@ class Neighbours(NamedTuple):
         missing = np.isnan(values)
         if sizes is None and not missing.any():
             return np.einsum("tk,tk->t", self.weights, values[self.donors])
-        factors = np.where(missing, 0, 1 if sizes is None else np.nan_to_num(sizes))
+        # The result is a ratio of two plain means, which the shortcut above computes.
+        plot_weights = 1 if sizes is None else np.nan_to_num(sizes)
+        factors = np.where(missing, 0, plot_weights)
         total = self.mean(factors.astype(float))
         return self.mean(np.nan_to_num(values) * factors) / np.where(total > 0, total, np.nan)
 
@@ -70,6 +77,7 @@ class Neighbours(NamedTuple):
         Of equal categories, that of the nearest donor wins. It is NaN if no donor has a category.
         """
         donor_codes = codes[self.donors]
+        # Targets by k: the summed weight of the category that each donor has.
         sums = np.column_stack(
             [
                 (self.weights * (donor_codes == candidate[:, None])).sum(axis=1)
@@ -77,7 +85,8 @@ class Neighbours(NamedTuple):
             ]
         )
         largest = sums.max(axis=1)
-        winner = (sums >= largest[:, None] * (1 - 1e-12)).argmax(axis=1)
+        is_largest = sums >= largest[:, None] * (1 - 1e-12)  # but for rounding error
+        winner = is_largest.argmax(axis=1)  # the first, and so the nearest
         return np.where(largest > 0, donor_codes[np.arange(len(donor_codes)), winner], np.nan)
 
 

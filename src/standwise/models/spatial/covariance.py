@@ -45,10 +45,12 @@ def _gaussian(h: Floats, smoothness: float) -> Floats:
 def _matern(h: Floats, smoothness: float) -> Floats:
     """Return 2^(1 - v) u^v K_v(u) / Γ(v), for the smoothness v and u = h √(2v)."""
     u = np.sqrt(2 * smoothness) * h
-    if smoothness == 1.5:
+    if smoothness == 1.5:  # the usual smoothness has a closed form
         return (1 + u) * _exponential(u, smoothness)
     spline = _matern_spline(smoothness)
-    return np.where(u > 0, spline(np.log(np.clip(u, np.exp(spline.x[0]), MAX_EXPONENT))), 1.0)
+    smallest_u = np.exp(spline.x[0])
+    log_u = np.log(np.clip(u, smallest_u, MAX_EXPONENT))  # kept within the spline's knots
+    return np.where(u > 0, spline(log_u), 1.0)
 
 
 @lru_cache(maxsize=8)
@@ -101,7 +103,7 @@ class Sites:
         return type(self)(*(field[rows] for field in vars(self).values()))
 
     def share_stand(self, other: "Sites") -> NDArray[np.bool_]:
-        """Return these sites by the other sites: whether the two are in one stand."""
+        """Return whether each of these sites (rows) is in one stand with each other (columns)."""
         return (self.stand[:, None] == other.stand) & (other.stand >= 0)
 
 

@@ -139,11 +139,13 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         plots, values = self._with_xy(table), checked_response(table, y)
         weights = None if pooling is None else np.array(pooling, float)
         self.layout_ = SiteLayout.fit(plots, values, self.amounts, self.needs_positions)
+        # Each plot's response is divided by ``scale``, the relative size of its error.
         sites, scale = self.layout_.sites(plots)
 
         restricted = self.estimation == "reml"
         stand_count = len(self.layout_.stands)
-        repeated_plots = (sites.stand >= 0).sum() - stand_count
+        plots_in_stands = (sites.stand >= 0).sum()  # a plot in no stand has -1
+        repeated_plots = plots_in_stands - stand_count
         has_stand_effect = stand_count >= MIN_STANDS and repeated_plots >= MIN_REPEATED_STAND_PLOTS
         optimum = estimate_parameters(
             sites, values / scale, self.covariance, fixed, restricted, has_stand_effect
@@ -169,12 +171,14 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
     def intercept_(self) -> float:
         """The regression's intercept, for predictors that are not centred."""
         centre, estimates = self.layout_.design.centre, self.field_.kriging.coefficients
-        return float(estimates[0] - estimates[1 : 1 + len(centre)] @ centre)
+        centred_intercept, slopes = estimates[0], estimates[1 : 1 + len(centre)]
+        return float(centred_intercept - slopes @ centre)
 
     @property
     def coef_(self) -> Floats:
         """The coefficient of each column of ``X``, or zero for a column that is not used."""
         layout, estimates = self.layout_, self.field_.kriging.coefficients[1:]
+        # The intercept comes first. The layout may add a last column, which is no predictor.
         by_name = dict(zip(layout.used, estimates, strict=False))
         plots, _, _ = self.training_
         return np.array([by_name.get(name, 0.0) for name in plots.columns])
@@ -310,8 +314,11 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         # This matrix turns the coefficients of centred predictors into those of the given ones.
         uncentre = np.eye(coefficient_count)
         uncentre[0, 1 : 1 + len(layout.used)] = np.negative(layout.design.centre)
+        names = ["intercept", *map(_column_name, layout.used)]
+        if layout.has_curvature_column:
+            names.append("spread")
         table = coefficient_table(
-            ["intercept", *map(_column_name, layout.used), "spread"][:coefficient_count],
+            names,
             uncentre @ field.kriging.coefficients,
             uncentre @ field.kriging.coefficient_covariance @ uncentre.T,
             plot_count - coefficient_count,
@@ -360,6 +367,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         other_parameters = 2 if self.needs_positions else 0  # the range and the nugget's share
         if self.parameters_.stand_variance > 0:
             other_parameters += 1
+        # The floor keeps the factor finite with two degrees of freedom or fewer.
         return (freedom + 2 * other_parameters) / max(freedom - 2, 0.5)
 
     def _with_xy(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -385,6 +393,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         if wanted is None:
             wanted = self._usual_coordinate_names(names) if has_names else (0, 1)
         labels = names if has_names else list(range(len(names)))
+        # A column may be asked for by its name, or by its position from either end.
         label_by_key: dict[str | int, Any] = {_column_name(label): label for label in labels}
         label_by_key |= {place: labels[place] for place in range(-len(names), len(names))}
         columns = [label_by_key[key] for key in wanted if key in label_by_key]
@@ -419,7 +428,8 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         values = [self.nugget]
         if self.covariance != "none" and self.partial_sill != 0:
             values += [self.partial_sill, self.range]
-            values += [self.smoothness] if self.covariance == "matern" else []
+            if self.covariance == "matern":
+                values.append(self.smoothness)
         return values.count(None)
 
     def _checked_settings(self) -> FixedParameters:

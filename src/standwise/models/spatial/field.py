@@ -1,4 +1,8 @@
-"""Predict from observations whose covariance is known, and check them against that covariance."""
+"""Predict from observations whose covariance is known, and check them against that covariance.
+
+A *site* is a plot or a cell, with its position and its row of the regression. ``covariance.py``
+defines the *nugget*, the *partial sill* and the *sill*.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +19,8 @@ from standwise.models.spatial.totals import covariances_of_sum
 
 COVARIANCES_PER_BATCH = 2**17
 """Covariances held at once: few enough to stay in the processor's cache."""
+MIN_TARGETS_PER_BATCH = 256
+"""With many plots, smaller batches would make the matrix products inefficient."""
 MIN_SINGLE_PRECISION_TARGETS = 10_000
 MIN_SINGLE_PRECISION_NUGGET_SHARE = 0.01
 """Kriging is partly in single precision if the targets are so many that speed matters, and the
@@ -31,10 +37,16 @@ class RandomField:
     response: Floats
     parameters: Parameters
 
-    @property
+    @cached_property
     def kriging(self) -> Kriging:
         """The kriging system of the plots, which is factorised on first use."""
-        return self._kriging
+        parameters = self.parameters
+        with one_blas_thread():
+            if parameters.nugget == parameters.sill:  # independent errors need only the diagonal
+                covariance = parameters.variances(self.sites)
+            else:
+                covariance = parameters.among(self.sites)
+            return Kriging(covariance, self.response, self.sites.design)
 
     def predict(self, targets: Sites) -> tuple[Floats, Floats]:
         """Return the prediction and its error variance for a new observation at each target."""
@@ -55,8 +67,11 @@ class RandomField:
                 covariances, variance[rows], chunk.design, single_precision
             )
 
-        batch_size = max(256, COVARIANCES_PER_BATCH // len(self.sites))
-        in_threads(fill, len(targets), batch_size, None if single_precision else 1)
+        batch_size = max(MIN_TARGETS_PER_BATCH, COVARIANCES_PER_BATCH // len(self.sites))
+        # Only the single-precision products release the interpreter's lock, so only they gain from
+        # threads. None means a thread for each core.
+        threads = None if single_precision else 1
+        in_threads(fill, len(targets), batch_size, threads)
         return mean, variance
 
     def total(self, units: Sites, weights: Floats, finite: bool) -> tuple[float, float]:
@@ -98,7 +113,8 @@ class RandomField:
     def describe(self) -> str:
         """Return a clause on how much of the error variance is spatial, or shared within stands."""
         parameters, parts = self.parameters, []
-        if np.allclose(self._residuals(), 0, atol=1e-9 * np.abs(self.response).max()):
+        rounding_error = 1e-9 * np.abs(self.response).max()
+        if np.allclose(self._residuals(), 0, atol=rounding_error):
             return "the regression fits every plot exactly, which leaves no error to model"
         spatial_share = parameters.partial_sill / parameters.sill
         if spatial_share >= MIN_REPORTED_SHARE:
@@ -113,13 +129,3 @@ class RandomField:
 
     def _residuals(self) -> Floats:
         return self.response - self.sites.design @ self.kriging.coefficients
-
-    @cached_property
-    @one_blas_thread()
-    def _kriging(self) -> Kriging:
-        parameters = self.parameters
-        if parameters.nugget == parameters.sill:  # independent errors need only the diagonal
-            covariance = parameters.variances(self.sites)
-        else:
-            covariance = parameters.among(self.sites)
-        return Kriging(covariance, self.response, self.sites.design)

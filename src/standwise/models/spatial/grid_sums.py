@@ -87,8 +87,8 @@ def _between_tiles(
         # A set with itself is symmetric, so the quadrant of positive lags can hold all four.
         zero_row, zero_column = first_span
         products = products[zero_row:, zero_column:] + products[zero_row:, zero_column::-1]
-        products[1:] *= 2
-        products[:, 0] /= 2
+        products[1:] *= 2  # each positive row lag also stands for the negative one
+        products[:, 0] /= 2  # the column lag of zero was added to itself
         row_lags, column_lags = row_lags[zero_row:], column_lags[zero_column:]
     return np.sqrt(row_lags[:, None] ** 2 + column_lags**2).ravel(), products.ravel()
 
@@ -108,9 +108,8 @@ def _between_distant_tiles(cells: Indices, weights: Floats) -> Iterator[tuple[Fl
     )
     tiles = cells[order[starts]] // TILE_CELLS
     batch_size = max(1, PAIRS_PER_BATCH // len(lump_weights))
-    for rows in (
-        slice(start, start + batch_size) for start in range(0, len(lump_weights), batch_size)
-    ):
+    for start in range(0, len(lump_weights), batch_size):
+        rows = slice(start, start + batch_size)
         is_distant = cdist(tiles[rows], tiles, "chebyshev") > 1
         squared_distances = (
             cdist(centres[rows], centres, "sqeuclidean") + variances[rows, None] + variances
@@ -140,8 +139,5 @@ def _lump_moments(
     totals = np.add.reduceat(weights, starts)
     centres = np.add.reduceat(points * weights[:, None], starts) / totals[:, None]
     offsets = points - np.repeat(centres, np.diff(starts, append=len(points)), axis=0)
-    return (
-        totals,
-        centres,
-        np.add.reduceat(np.vecdot(offsets, offsets) * weights, starts) / totals / 2,
-    )
+    mean_squared_offsets = np.add.reduceat(np.vecdot(offsets, offsets) * weights, starts) / totals
+    return totals, centres, mean_squared_offsets / 2  # shared between the two axes

@@ -1,5 +1,8 @@
 """Turn the rows of a data frame into the sites of a spatial linear model.
 
+A *unit* is a plot or a cell. Its *site* is what the model needs of it: its position, its stand, and
+its row of the *design*, which is the matrix of the regression's columns.
+
 Where errors grow with the prediction, each row of the design and its response are divided by the
 *scale* of that row's error. This is weighted least squares: the errors of the divided rows all have
 one size, as the covariance assumes.
@@ -82,7 +85,9 @@ class SiteLayout:
             )
         error_growth, trend = ErrorGrowth(), np.zeros(coefficient_count)
         has_curvature_column = False
-        if amounts and is_spatial and len(plots) >= MIN_SPARE_PLOTS_FOR_GROWTH + coefficient_count:
+        has_enough_plots = len(plots) >= MIN_SPARE_PLOTS_FOR_GROWTH + coefficient_count
+        # Plain regression stays ordinary least squares, with errors of one size.
+        if amounts and is_spatial and has_enough_plots:
             matrix = design.matrix(predictors)
             trend[:] = np.linalg.lstsq(matrix, values)[0]
             error_growth = ErrorGrowth.fit(values, matrix @ trend)
@@ -131,11 +136,8 @@ class SiteLayout:
         scale = np.ones(len(units))
         if self.error_growth.share:
             predicted = matrix @ self.trend
-            matrix = (
-                np.column_stack([matrix, self.error_growth.curvature(predicted)])
-                if self.has_curvature_column
-                else matrix
-            )
+            if self.has_curvature_column:
+                matrix = np.column_stack([matrix, self.error_growth.curvature(predicted)])
             scale = self.error_growth.scale(predicted)
             matrix /= scale[:, None]
         xy = np.zeros((len(units), 2)) if xy is None else xy

@@ -1,5 +1,8 @@
 """The likelihood of a spatial linear model, for many nugget shares at the price of one.
 
+The *nugget share* is the part of the error variance that is independent from plot to plot. The
+*deviance* is minus twice the log likelihood.
+
 The covariance is v ((1 - s) K + s I), for a total variance v, a nugget share s and a correlation
 matrix K. One rotation (Householder's reduction) makes K tridiagonal and leaves I alone. After that,
 each share costs time in proportion to the number of plots, not to its cube.
@@ -87,9 +90,9 @@ class Likelihood:
                 np.tile(columns.T, len(shares)).T,
                 overwrite_b=True,
             )
-            products = (
-                solved.T.reshape(column_count, len(shares), site_count).transpose(1, 0, 2) @ columns
-            )
+            # Take the systems apart again, into an array of shares by columns by sites.
+            by_share = solved.T.reshape(column_count, len(shares), site_count).transpose(1, 0, 2)
+            products = by_share @ columns
             return self._terms(np.log(pivots).reshape(-1, site_count).sum(axis=1), products)
 
         return terms
@@ -125,6 +128,7 @@ class Likelihood:
         np.fill_diagonal(matrix, 1.0)
         matrix *= self._weight
         matrix *= self._weight[:, None]
+        # LAPACK is faster with room to work on 32 columns at a time.
         reflectors, diagonal, off_diagonal, scalars, _ = lapack.dsytrd(
             matrix.T, lower=True, lwork=32 * site_count, overwrite_a=True
         )

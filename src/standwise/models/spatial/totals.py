@@ -17,6 +17,11 @@ MAX_SCATTERED_UNITS = 100_000
 """Off a grid every pair of units is visited, which past this number takes minutes."""
 
 MAX_UNITS_WITHOUT_FFT = 500
+"""Up to this many units, visiting every pair is as quick as a fast Fourier transform (FFT)."""
+MAX_GRID_SIDE = 1e7
+"""Places that would need a grid of more cells across are taken to be scattered."""
+GRID_TOLERANCE = 1e-6
+"""How far from a cell's centre, as a share of its side, a place may lie and be on the grid."""
 PAIRS_PER_BATCH = 2**18
 
 
@@ -29,19 +34,22 @@ def covariances_of_sum(
     """
     units, weights = units.take(weights != 0), weights[weights != 0]
     # The total weight in each stand. Place 0 is for the units in no stand, which share no effect.
-    stand_weights = np.bincount(units.stand + 1, weights, plots.stand.max() + 2).astype(np.float64)
+    unit_places, plot_places = units.stand + 1, plots.stand + 1  # no stand is numbered -1
+    stand_weights = np.bincount(unit_places, weights, minlength=plot_places.max() + 1)
+    stand_weights = stand_weights.astype(np.float64)
     stand_weights[0] = 0
     # What a unit shares with no other is its nugget, and if it is in no stand, its stand effect.
     unshared_variances = parameters.nugget * units.noise
     unshared_variances += parameters.stand_variance * (units.stand < 0)
     variance = unshared_variances @ weights**2
     variance += parameters.stand_variance * (stand_weights @ stand_weights)
-    covariances = parameters.stand_variance * stand_weights[plots.stand + 1]
+    covariances = parameters.stand_variance * stand_weights[plot_places]
     if parameters.partial_sill and len(units):
         variance += parameters.partial_sill * _correlation_sum(units.xy, weights, parameters)
         correlations = _correlations_with(units.xy, weights, plots.xy, parameters)
         covariances += parameters.partial_sill * correlations
     if finite:
+        # A unit that is a plot shares even its unshared variance with that plot.
         unit_table, plot_table = _identities(units), _identities(plots)
         compared = list(plot_table.columns.drop("row"))
         pairs = unit_table.merge(plot_table, on=compared, suffixes=("_of_unit", "_of_plot"))
@@ -93,11 +101,12 @@ def _square_grid(xy: Floats) -> tuple[Indices, float] | None:
     """Return the rows and columns, and the cell size, if the places are distinct grid cells."""
     offsets = xy - xy.min(axis=0)
     gaps = np.concatenate([np.diff(np.unique(axis)) for axis in offsets.T])
-    if not len(gaps) or offsets.max() > 1e7 * gaps.min():
+    if not len(gaps) or offsets.max() > MAX_GRID_SIDE * gaps.min():
         return None
     # The smallest gap is the cell size. Dividing the whole extent gives it with less rounding.
     cell_size = offsets.max() / np.round(offsets.max() / gaps.min())
     cells = np.round(offsets / cell_size).astype(np.int64)
-    if np.abs(offsets / cell_size - cells).max() > 1e-6 or pd.DataFrame(cells).duplicated().any():
+    is_off_grid = np.abs(offsets / cell_size - cells).max() > GRID_TOLERANCE
+    if is_off_grid or pd.DataFrame(cells).duplicated().any():
         return None
     return cells, float(cell_size)
