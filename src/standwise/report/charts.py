@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ _MAX_DIAMETER_CLASSES = 60
 _MIN_VISIBLE_SHARE = 0.004
 """A density below this share of its peak is too thin to see."""
 _DIGIT_INCHES = 0.075
+"""The width of a digit in a tick label."""
+_MAX_TICK_INTERVALS, _CROWDED_TICK_INTERVALS = 5, 3
+"""An axis is divided into at most the first number of steps, or the second for long labels."""
 _OBSERVED_COLOUR = "#c9d2ca"
 _LAYER_COLOURS = {"understorey": ORANGE, "overstorey": GREEN}
 
@@ -45,6 +49,7 @@ def scatter_chart(predictions: pd.DataFrame, attribute: ShownAttribute) -> str:
     values = pairs.dropna().to_numpy(dtype=float)
     unit = f" ({attribute.unit})" if attribute.unit else ""
     axes = _panel(f"Predicted{unit}", f"Observed{unit}", width=3.1, height=2.95)
+    # Both axes have one range, which includes zero and is never empty.
     low, high = values.min(initial=0), values.max(initial=0) or 1
     limits = (low - 0.03 * (high - low), high + 0.05 * (high - low))
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
@@ -69,6 +74,7 @@ def density_charts(content: Content) -> list[Chart]:
     scores = scores[scores["model"] == "delivered"].set_index("trees")
     names = [name for name in content.densities if name in scores.index]
     stems = {} if content.trees is None else content.trees.groupby("species")["stems"].sum()
+    # A group has no entry among the stems, so infinity puts it before every single species.
     names.sort(key=lambda name: (name != "all", -stems.get(name, np.inf)))
     return [
         Chart(
@@ -88,11 +94,11 @@ def example_charts(content: Content) -> list[Chart]:
     A mean over the plots would hide their errors.
     """
     densities = content.densities.get("all")
-    if densities is None or len(densities.observed) < 4:
+    quantiles = {"Best": 0, "Better than most": 0.25, "Typical": 0.5, "Worst": 1}
+    if densities is None or len(densities.observed) < len(quantiles):
         return []
     squared_errors = (densities.predicted.to_numpy() - densities.observed.to_numpy()) ** 2
     ranked = np.argsort(squared_errors.sum(axis=1))
-    quantiles = {"Best": 0, "Better than most": 0.25, "Typical": 0.5, "Worst": 1}
     rows = {
         title: ranked[round(quantile * (len(ranked) - 1))] for title, quantile in quantiles.items()
     }
@@ -146,10 +152,11 @@ def profile_charts(content: Content) -> list[Chart]:
 
 
 def _profile_image(profile: Profile, top: float, unit: str) -> str:
-    """Draw a height profile as bars, with a curve for each canopy layer. ``top`` is a height."""
+    """Draw a height profile as bars, with a curve for each layer, up to the height ``top``."""
     axes = _panel("Share of returns", f"Height ({unit})", height=2.3)
     bars = pd.DataFrame({"height": profile.heights, "density": profile.density})
-    bars = bars.groupby(bars.index // (len(bars) // _MAX_PROFILE_BARS + 1)).mean()
+    bins_per_bar = len(bars) // _MAX_PROFILE_BARS + 1
+    bars = bars.groupby(bars.index // bins_per_bar).mean()
     axes.fill_betweenx(
         bars["height"], bars["density"], step="mid", color=_OBSERVED_COLOUR, linewidth=0
     )
@@ -190,7 +197,7 @@ def _panel(x_label: str, y_label: str, width: float = 2.7, height: float = 1.9) 
     axes.set_xlabel(x_label, color=MUTED)
     axes.set_ylabel(y_label, color=MUTED)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(_MAX_TICK_INTERVALS, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(_tick_label))
     return axes
 
@@ -202,15 +209,21 @@ def _set_margins(figure: Figure, axes: Axes) -> None:
     line up. The numbers are in inches.
     """
     width, height = figure.get_size_inches()
-    x_inches, y_inches = (
-        _DIGIT_INCHES
-        * max((len(_tick_label(tick)) for tick in axis.get_majorticklocs()), default=0)
-        for axis in (axes.xaxis, axes.yaxis)
+    x_inches, y_inches = _longest_label_inches(axes.xaxis), _longest_label_inches(axes.yaxis)
+    # The left margin holds the axis title and the y labels. The right holds half the last x label.
+    left, right, bottom = max(0.58, 0.36 + y_inches), max(0.1, x_inches / 2), 0.44
+    figure.subplots_adjust(
+        left=left / width, bottom=bottom / height, right=1 - right / width, top=0.96
     )
-    left, right = max(0.58, 0.36 + y_inches), max(0.1, x_inches / 2)
-    figure.subplots_adjust(left / width, 0.44 / height, 1 - right / width, 0.96)
-    if 5 * (x_inches + _DIGIT_INCHES) > width - left - right:
-        axes.locator_params(axis="x", nbins=3)
+    x_labels_inches = _MAX_TICK_INTERVALS * (x_inches + _DIGIT_INCHES)
+    if x_labels_inches > width - left - right:
+        axes.locator_params(axis="x", nbins=_CROWDED_TICK_INTERVALS)
+
+
+def _longest_label_inches(axis: Axis) -> float:
+    """Return the width of an axis's longest tick label."""
+    lengths = [len(_tick_label(tick)) for tick in axis.get_majorticklocs()]
+    return _DIGIT_INCHES * max(lengths, default=0)
 
 
 def _tick_label(value: float, _: int | None = None) -> str:
@@ -223,6 +236,7 @@ def _as_image(axes: Axes) -> str:
     figure = axes.get_figure(root=True)
     assert figure is not None
     _set_margins(figure, axes)
+    # Without a date or other metadata, the same chart always gives the same bytes.
     figure.savefig(
         buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
     )

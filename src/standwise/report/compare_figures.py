@@ -1,6 +1,7 @@
 """Draw a figure for each table of a comparison.
 
 A filled mark is a model that is within noise of the best, and a hollow mark one that is not.
+``compare_text`` defines *within noise* and the *criterion*, which is the score that is drawn.
 """
 
 import textwrap
@@ -20,6 +21,10 @@ from standwise.report.style import GREY, INK, PALETTE, new_figure, styled
 
 MAX_ROWS = 40
 MAX_ATTRIBUTES = 5
+MAX_K_TICKS = 12
+"""With up to this many values of k, each has its own tick."""
+LABEL_CHARACTERS = 52
+"""A row's label is wrapped at this width."""
 COLOURS = dict(zip(DISTANCES, np.take(PALETTE, [0, 1, 2, 5, 3, 4]).tolist(), strict=True))
 MARKERS = dict(zip(DISTANCES, "osDPv^", strict=True))
 CRITERIA = {"H": "H", "mean_r2": "Mean R² of the attributes"}
@@ -80,7 +85,7 @@ def _line_chart(criterion: str, scores: pd.DataFrame) -> Figure:
         axes.plot(k, distance_scores[criterion], color=COLOURS[distance], linewidth=1.2)
         _draw_marks(axes, k, distance_scores[criterion], distance_scores["within_noise"], distance)
     axes.set(xlabel="Donors (k)", ylabel=CRITERIA[criterion])
-    if scores["k"].nunique() <= 12:
+    if scores["k"].nunique() <= MAX_K_TICKS:
         axes.set_xticks(scores["k"].unique().astype(int))
     axes.grid(axis="y")
     return figure
@@ -97,27 +102,28 @@ def _dot_chart(criterion: str, table: ScoreTable, scores: pd.DataFrame) -> Figur
         labels["k"] = "k=" + labels["k"]
     if "strata" in labels:
         labels["strata"] = ("by " + labels["strata"]).replace("by none", "no strata")
-    names = labels.agg("; ".join, axis=1).groupby(row_numbers).first()
-    best_in_row = scores[criterion].groupby(row_numbers).max().fillna(-np.inf)
-    shown_rows = best_in_row.nlargest(MAX_ROWS).index.sort_values()
-    wrapped = [textwrap.fill(name, 52, max_lines=3) for name in names[shown_rows]]
+    name_of_model = labels.agg("; ".join, axis=1)
+    names = name_of_model.groupby(row_numbers).first()
+    best_in_row = scores[criterion].groupby(row_numbers).max()
+    best_rows = best_in_row.fillna(-np.inf).nlargest(MAX_ROWS).index  # unscored rows come last
+    shown_rows = best_rows.sort_values()
+    wrapped = [textwrap.fill(name, LABEL_CHARACTERS, max_lines=3) for name in names[shown_rows]]
     lines_per_label = max(name.count("\n") for name in wrapped) + 1
-    figure = new_figure(8, 1.5 + len(shown_rows) * (0.18 + 0.12 * lines_per_label))
+    row_inches = 0.18 + 0.12 * lines_per_label
+    figure = new_figure(8, 1.5 + len(shown_rows) * row_inches)
     axes = figure.subplots()
     distances = list(scores["distance"].unique())
-    for distance, distance_scores in scores[row_numbers.isin(shown_rows)].groupby(
-        "distance", sort=False
-    ):
+    shown_scores = scores[row_numbers.isin(shown_rows)]
+    for distance, distance_scores in shown_scores.groupby("distance", sort=False):
+        # Spread the distances over the middle half of a row, so that their marks do not overlap.
         offset = 0.5 * ((distances.index(distance) + 0.5) / len(distances) - 0.5)
         y = shown_rows.get_indexer(row_numbers[distance_scores.index]) + offset
         _draw_marks(axes, distance_scores[criterion], y, distance_scores["within_noise"], distance)
     _label_rows(axes, wrapped)
-    omission_note = (
-        f" (the best {len(shown_rows)} of {len(names)} rows)"
-        if len(shown_rows) < len(names)
-        else ""
-    )
-    axes.set_xlabel(CRITERIA[criterion] + omission_note)
+    axis_label = CRITERIA[criterion]
+    if len(shown_rows) < len(names):
+        axis_label += f" (the best {len(shown_rows)} of {len(names)} rows)"
+    axes.set_xlabel(axis_label)
     return figure
 
 
@@ -136,9 +142,8 @@ def _panel_chart(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.grid(axis="x")
     is_methods = table.rows == ("method",)
-    _label_rows(
-        criterion_axes, method_labels(scores) if is_methods else list(scores[table.rows[0]])
-    )
+    row_names = method_labels(scores) if is_methods else list(scores[table.rows[0]])
+    _label_rows(criterion_axes, row_names)
     criterion_axes.margins(x=0.12)
     return figure
 
@@ -153,7 +158,9 @@ def _draw_marks(
     """Draw filled or hollow marks in the colour and shape of a distance."""
     colour = COLOURS.get(distance, INK)
     faces = [colour if is_filled else "white" for is_filled in filled]
-    axes.scatter(x, y, 26, faces, marker=MARKERS.get(distance, "o"), edgecolors=colour, zorder=3)
+    axes.scatter(
+        x, y, s=26, c=faces, marker=MARKERS.get(distance, "o"), edgecolors=colour, zorder=3
+    )
 
 
 def _label_rows(axes: Axes, names: list[str]) -> None:

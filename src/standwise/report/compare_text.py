@@ -1,7 +1,9 @@
 """Write a comparison of models as plain-text tables.
 
 ``scores`` is always the part of ``Comparison.scores`` that belongs to one table. The *criterion* is
-the score that ranks the models.
+the score that ranks the models: the *index H*, which is the share of the variation in the plots'
+diameter distributions that a model explains, or else the mean R² of the attributes. A model is
+*within noise* of the best if a permutation test cannot rule out that it is as good.
 """
 
 import math
@@ -18,6 +20,9 @@ from standwise.report.numbers import decimals_for
 
 WIDTH = 100
 MAX_NAMES = 8
+"""A longer list of names is cut short in a label."""
+MAX_SPELLED_PREDICTORS = 4
+"""Sets of up to this many predictors are always listed in full."""
 MAX_ATTRIBUTE_COLUMNS = 5
 CRITERIA = {"H": "H", "mean_r2": "mean R2"}
 SETTINGS = ("k", "weights", "predictors", "responses", "strata")
@@ -55,6 +60,7 @@ def label(setting: str, value: Any) -> str:
         return "" if pd.isna(value) else str(value)
     if len(value) > MAX_NAMES:
         return f"{', '.join(value[:3])} and {len(value) - 3} more"
+    # A name such as "stems:pine:>36" is an attribute, and after the colon a subset of the trees.
     words = []
     for attribute, names in groupby(value, lambda name: name.split(":")[0]):
         subsets = [name.partition(":")[2].replace(":", " ") or "all" for name in names]
@@ -80,7 +86,7 @@ def _predictor_labels(sets: list[Names]) -> list[str]:
     lack_at_most_one = all(
         set(names) <= set(longest) and len(names) >= len(longest) - 1 for names in sets
     )
-    if len(longest) <= 4 or not lack_at_most_one:
+    if len(longest) <= MAX_SPELLED_PREDICTORS or not lack_at_most_one:
         return [", ".join(names) for names in sets]
     omitted = [", ".join(set(longest) - set(names)) for names in sets]
     return [f"all but {name}" if name else label("predictors", longest) for name in omitted]
@@ -88,17 +94,15 @@ def _predictor_labels(sets: list[Names]) -> list[str]:
 
 def _table_text(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> str:
     """Return one table's title, rows and closing remarks."""
+    title, label_columns = table.title, len(table.rows)
     if table.columns:
         title = f"{table.title}: {CRITERIA[comparison.criterion]}"
-        rows, label_columns = _criterion_rows(comparison, table, scores), len(table.rows)
+        rows = _criterion_rows(comparison, table, scores)
     elif table.rows == ("method",):
-        title, rows, label_columns = table.title, _method_rows(comparison, scores), 3
+        rows = _method_rows(comparison, scores)
+        label_columns = 3  # the method, its criterion and the attribute
     else:
-        title, rows, label_columns = (
-            table.title,
-            _score_rows(comparison, table, scores),
-            len(table.rows),
-        )
+        rows = _score_rows(comparison, table, scores)
     remarks = [
         *_settings_sentences(table, scores),
         *_forest_folds_sentences(comparison, scores),
@@ -240,7 +244,11 @@ def _format_criterion(row: pd.Series, comparison: Comparison) -> str:
     """Return a model's criterion, marked * if it is the best and ~ if within noise of the best."""
     if math.isnan(row[comparison.criterion]):
         return "- "
-    mark = "*" if row["best"] else "~" if row["within_noise"] else " "
+    mark = " "
+    if row["best"]:
+        mark = "*"
+    elif row["within_noise"]:
+        mark = "~"
     return f"{row[comparison.criterion]: z.2f}{mark}"
 
 

@@ -58,7 +58,8 @@ class Content:
     class_width: float
     cells: Cells
     maps: pd.DataFrame
-    """A row per cell: each attribute, its ``_se``, and ``applicability`` (above 1 extrapolates)."""
+    """A row per cell, with each attribute and its ``_se``. Where the column ``applicability`` is
+    above 1, the cell is unlike the plots."""
     plots: pd.DataFrame
     """Indexed by id: ``x``, ``y``, ``status``, observed attributes and core metrics."""
     trees: pd.DataFrame | None
@@ -79,7 +80,7 @@ class Content:
     stock: pd.DataFrame | None = None
     """If there are too many stands for each to get a sheet, only the rows of ``all`` are read."""
     products: list[str] = field(default_factory=list)
-    """The attributes that are products cut from the stems, from the best down, and board feet."""
+    """The names of the timber products, from the best down, and of any volumes in board feet."""
     plot_columns: list[str] = field(default_factory=list)
     """The attributes that the plot sheet gave, and that were not summed from trees."""
     cautions: list[Note] = field(default_factory=list)

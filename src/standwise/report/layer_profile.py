@@ -1,4 +1,8 @@
-"""The figure of one plot's height profile with its fitted components."""
+"""The figure of one plot's height profile with its fitted components.
+
+The *profile* is the histogram of the heights of the plot's lidar returns. It is fitted by a mixture
+of curves, with one *component* for each canopy layer.
+"""
 
 import textwrap
 from pathlib import Path

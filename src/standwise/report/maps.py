@@ -1,6 +1,7 @@
 """Draw the report's maps: stands as SVG paths, and cells as small PNG images.
 
-Positions are in the drawing units of a ``MapSheet``, which ``sheet.py`` describes.
+A *sheet* is the area of a map's drawing, and positions on it are in *drawing units* from its top
+left. ``sheet.py`` describes it.
 """
 
 import base64
@@ -24,7 +25,17 @@ from standwise.report.sheet import WIDTH, MapSheet, sheet_for_cells, sheet_for_p
 
 _MAX_PIXELS_ACROSS = 700
 _MAX_OUTLINES = 600
+"""More stand boundaries than this would hide a map of cells."""
 _MAX_LEGEND_LETTERS = 36
+"""The number of characters that fit along a legend."""
+_LEGEND_PERCENTILES = (1, 99)
+"""A legend spans these percentiles of the values, so that a few extremes do not flatten it."""
+_MIN_RELATIVE_SPAN, _WIDENING = 0.02, 0.2
+"""A span under the first share of the values is widened by the second share on each side."""
+_SHADE_RANGE = (0.12, 0.88)
+"""The part of a colour map that is used. Its ends are too pale and too dark."""
+_EXTRAPOLATION_BREAKS = (1, 2)
+"""A cell is like the plots up to an applicability of 1, and wholly unlike them from 2."""
 _NO_DATA = 15
 """The transparent entry of an image's palette."""
 _LABEL_TOLERANCE = 20
@@ -44,6 +55,7 @@ class Legend:
     @property
     def labels(self) -> list[str]:
         """The label of each break. Every second one is blank if they would not all fit."""
+        # All labels get the decimals that the most exact one needs.
         fractions = [f"{value:.8f}".rstrip("0").partition(".")[2] for value in self.breaks]
         decimals = max(map(len, fractions), default=0)
         labels = [number(value, decimals) for value in self.breaks]
@@ -98,11 +110,14 @@ class StandMap:
 def legend_for(title: str, values: NDArray, colormap: str = "YlGn") -> Legend:
     """Return a legend of up to ten classes with round breaks, ignoring the most extreme values."""
     known = values[np.isfinite(values)]
-    low, high = np.percentile(known, [1, 99]) if known.size else (0, 0)
-    if high - low <= 0.02 * abs(high):  # nearly constant values need a wider range
-        low, high = low - (0.2 * abs(low)), high + (0.2 * abs(high) or 1)
-    breaks = MaxNLocator(9, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)[1:-1]
-    shades = colormaps[colormap](np.linspace(0.12, 0.88, len(breaks) + 1))
+    low, high = np.percentile(known, _LEGEND_PERCENTILES) if known.size else (0, 0)
+    is_nearly_constant = high - low <= _MIN_RELATIVE_SPAN * abs(high)
+    if is_nearly_constant:
+        low -= _WIDENING * abs(low)
+        high += _WIDENING * abs(high) if high != 0 else 1
+    ticks = MaxNLocator(9, steps=[1, 2, 2.5, 5, 10], min_n_ticks=4).tick_values(low, high)
+    breaks = ticks[1:-1]  # the outer two classes are open-ended
+    shades = colormaps[colormap](np.linspace(*_SHADE_RANGE, len(breaks) + 1))
     return Legend(title, [float(value) for value in breaks], [to_hex(shade) for shade in shades])
 
 
@@ -157,7 +172,8 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
         margins[attribute.name] = canvas.paint(legend_for(title, margin[counted], "BuPu"), margin)
     extrapolation = None
     if "applicability" in table and table["applicability"].notna().any():
-        legend = Legend("Distance from the plots", [1, 2], ["#d5e5d0", "#eaa85c", "#a8382c"])
+        colours = ["#d5e5d0", "#eaa85c", "#a8382c"]
+        legend = Legend("Distance from the plots", list(_EXTRAPOLATION_BREAKS), colours)
         distance = np.where(counted, table["applicability"].to_numpy(dtype=float), np.nan)
         extrapolation = canvas.paint(legend, canvas.sample_one_per_pixel(distance))
     outlines, plots = _outlines(content, sheet), _plot_marks(content, sheet)
@@ -175,15 +191,15 @@ class Canvas:
     """
 
     def __init__(self, sheet: MapSheet, cells: Cells) -> None:
-        cell = cells.grid.cell * sheet.scale
-        self.cells_per_pixel = math.ceil(WIDTH / cell / _MAX_PIXELS_ACROSS)
-        pixel = cell * self.cells_per_pixel
-        self.columns = math.ceil(WIDTH / pixel)
-        self.rows = math.ceil(sheet.height * sheet.scale / pixel)
-        self.size = (round(self.columns * pixel, 1), round(self.rows * pixel, 1))
+        cell_side = cells.grid.cell * sheet.scale  # in drawing units
+        self.cells_per_pixel = math.ceil(WIDTH / cell_side / _MAX_PIXELS_ACROSS)
+        pixel_side = cell_side * self.cells_per_pixel
+        self.columns = math.ceil(WIDTH / pixel_side)
+        self.rows = math.ceil(sheet.height * sheet.scale / pixel_side)
+        self.size = (round(self.columns * pixel_side, 1), round(self.rows * pixel_side, 1))
         placed = sheet.place(*cells.grid.centres(cells.row, cells.column))
         self.shown = ~np.isnan(placed[:, 0])
-        column, row = (placed[self.shown] // pixel).astype(int).T
+        column, row = (placed[self.shown] // pixel_side).astype(int).T
         self.pixel = row * self.columns + column
 
     def sample_one_per_pixel(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -193,7 +209,8 @@ class Canvas:
         """
         known = ~np.isnan(values[self.shown])
         _, first_in_pixel = np.unique(self.pixel[known], return_index=True)
-        sampled_cells = np.flatnonzero(self.shown)[known][first_in_pixel]
+        known_cells = np.flatnonzero(self.shown)[known]
+        sampled_cells = known_cells[first_in_pixel]
         sample = np.full(len(values), np.nan)
         sample[sampled_cells] = values[sampled_cells]
         return sample
@@ -201,10 +218,11 @@ class Canvas:
     def paint(self, legend: Legend, values: NDArray[np.float64]) -> CellMap:
         """Return a map of one value for each cell, in the colours of the legend."""
         known = ~np.isnan(values[self.shown])
-        pixel, count = self.pixel[known], self.rows * self.columns
-        cells = np.bincount(pixel, minlength=count)
-        total = np.bincount(pixel, values[self.shown][known], minlength=count)
-        classes = np.where(cells > 0, legend.classify(total / np.maximum(cells, 1)), _NO_DATA)
+        pixel, pixel_count = self.pixel[known], self.rows * self.columns
+        cell_counts = np.bincount(pixel, minlength=pixel_count)
+        sums = np.bincount(pixel, values[self.shown][known], minlength=pixel_count)
+        means = sums / np.maximum(cell_counts, 1)
+        classes = np.where(cell_counts > 0, legend.classify(means), _NO_DATA)
         image = Image.fromarray(classes.astype(np.uint8).reshape(self.rows, self.columns))
         palette = legend.colours + ["#ffffff"] * (_NO_DATA + 1 - len(legend.colours))
         image.putpalette([level for colour in palette for level in ImageColor.getrgb(colour)])
@@ -231,6 +249,7 @@ def _outlines(content: Content, sheet: MapSheet) -> str:
 def _label_circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
     """Return the x, y and radius of the largest circle in each stand, or [] if off the sheet."""
     tolerance = _LABEL_TOLERANCE / sheet.scale
+    # Each circle comes as a line from its centre to its edge.
     radii = shapely.maximum_inscribed_circle(shapely.simplify(outlines, tolerance), tolerance)
     centres = sheet.place(*shapely.get_coordinates(shapely.get_point(radii, 0)).T)
     circles = np.column_stack([centres, shapely.length(radii) * sheet.scale]).tolist()

@@ -1,4 +1,8 @@
-"""Format numbers, margins and intervals, and choose the order in which attributes are shown."""
+"""Format numbers, margins and intervals, and choose the order in which attributes are shown.
+
+A *margin* is half the width of a 90% interval. The *leading* attributes are the few that open the
+report.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +17,7 @@ from standwise.units import Measure
 MISSING = "–"
 _MIN_LEADING_ATTRIBUTES = 5
 _MAX_LEADING_ATTRIBUTES = 6
+_SIGNIFICANT_DIGITS = 3
 _MAX_DECIMALS = 6
 _VOLUMES = ("volume", "merchantable_volume", "net_volume")
 
@@ -23,8 +28,10 @@ def decimals_for(values: ArrayLike) -> int:
     magnitudes = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
     if not magnitudes.size:
         return 0
-    typical = float(f"{magnitudes.mean():.3g}")
-    return min(max(2 - math.floor(math.log10(typical)), 0), _MAX_DECIMALS)
+    # Round first, so that 99.97 counts as 100.
+    typical = float(f"{magnitudes.mean():.{_SIGNIFICANT_DIGITS}g}")
+    whole_digits = math.floor(math.log10(typical)) + 1
+    return min(max(_SIGNIFICANT_DIGITS - whole_digits, 0), _MAX_DECIMALS)
 
 
 def number(value: float, decimals: int | None = None) -> str:
@@ -47,6 +54,7 @@ def percent(value: float, decimals: int = 0) -> str:
     """
     if not math.isfinite(value):
         return MISSING
+    # Within 0.01 of either end, the difference is taken for rounding error.
     if decimals == 0 and 0.01 < value <= 0.5:
         return "<1%"
     if decimals == 0 and 99.5 <= value < 99.99:
@@ -74,12 +82,13 @@ def with_margins(values: ArrayLike, errors: ArrayLike, decimals: ArrayLike) -> l
     margins = margin_90(np.asarray(errors))
     arrays = np.broadcast_arrays(np.asarray(values, float), margins, decimals)
     columns = [array.ravel().tolist() for array in arrays]
-    return [
-        f"{value:z,.{digits}f}±{margin:,.{digits}f}".replace("-", "−")
-        if math.isfinite(value + margin)
-        else number(value, digits)
-        for value, margin, digits in zip(*columns, strict=True)
-    ]
+    texts = []
+    for value, margin, digits in zip(*columns, strict=True):
+        if math.isfinite(value) and math.isfinite(margin):
+            texts.append(f"{value:z,.{digits}f}±{margin:,.{digits}f}".replace("-", "−"))
+        else:
+            texts.append(number(value, digits))
+    return texts
 
 
 @dataclass(frozen=True)
@@ -128,8 +137,10 @@ class ShownAttribute:
 
     def total_decimals(self, totals: ArrayLike) -> NDArray[np.int64]:
         """Return each total's decimals: enough for three digits, but no more than a mean has."""
-        digits = np.floor(np.log10(np.fmax(np.abs(np.asarray(totals, dtype=float)), 1e-9)))
-        return np.clip(2 - digits, 0, self.decimals).astype(int)
+        # fmax replaces zero and NaN, which have no logarithm.
+        magnitudes = np.fmax(np.abs(np.asarray(totals, dtype=float)), 1e-9)
+        whole_digits = np.floor(np.log10(magnitudes)) + 1
+        return np.clip(_SIGNIFICANT_DIGITS - whole_digits, 0, self.decimals).astype(int)
 
     def total_texts(self, totals: ArrayLike, errors: ArrayLike) -> list[str]:
         """Format totals with the 90% margins of their standard errors."""
@@ -137,7 +148,7 @@ class ShownAttribute:
 
     def interval(self, value: float, se: float) -> str:
         """Format the 90% interval, as in "12.1 to 14.3"."""
-        if not math.isfinite(value + se):
+        if not (math.isfinite(value) and math.isfinite(se)):
             return MISSING
         low, high = interval_90(value, se, self.lowest)
         return f"{self.text(low)} to {self.text(high)}"

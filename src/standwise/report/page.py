@@ -34,6 +34,7 @@ from standwise.report.stand_table import (
 )
 
 _ZOOM_LEVELS = 8
+"""Each level of the stand map doubles its scale."""
 _MAX_ROWS_WITHOUT_SCRIPTS = 200
 
 
@@ -53,6 +54,7 @@ def render(template: str, context: dict[str, Any]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(number=number, percent=percent, counted=counted, size=size_in_words)
+    # Data for the scripts is written as compact JSON, in which a record becomes its fields.
     environment.policies["json.dumps_kwargs"] = {
         "separators": (",", ":"),
         "allow_nan": False,
@@ -119,7 +121,9 @@ def _stand_context(
 ) -> dict[str, Any]:
     """Return the variables for the stand table, the stand map and the stands' sheets.
 
-    ``stand_data`` goes into the page as JSON, from which the scripts draw all three.
+    A stand's *sheet* is its one-page summary. ``stand_data`` goes into the page as JSON, from which
+    the scripts draw all three. With too many stands, there is only a table of the leading
+    attributes.
     """
     stands = content.stands
     if stands is None or stands.empty:
@@ -160,12 +164,15 @@ def _table_without_scripts(names: list[str], columns: dict[str, StandColumn]) ->
     """Return a table of the first stands, for previews in mail programs, which run no scripts."""
     shown = [column for column in columns.values() if not column.is_extra]
     word_columns = [column for column in shown if column.names]
-    shown = word_columns + [column for column in shown if not column.names]
+    number_columns = [column for column in shown if not column.names]
+    shown = word_columns + number_columns
     headings = [
         f"{column.heading} ({column.unit})" if column.unit else column.heading for column in shown
     ]
-    rows = islice(zip(names, *map(column_texts, shown), strict=True), _MAX_ROWS_WITHOUT_SCRIPTS)
-    return tables.Table(["Stand", *headings], list(map(list, rows)), labels=1 + len(word_columns))
+    texts_by_column = [names, *map(column_texts, shown)]
+    all_rows = zip(*texts_by_column, strict=True)
+    rows = [list(row) for row in islice(all_rows, _MAX_ROWS_WITHOUT_SCRIPTS)]
+    return tables.Table(["Stand", *headings], rows, word_columns=1 + len(word_columns))
 
 
 def _accuracy_card(content: Content, attribute: ShownAttribute) -> dict[str, Any]:

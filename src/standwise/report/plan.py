@@ -17,7 +17,11 @@ from standwise.report.sheet import MapSheet, sheet_for_cells
 from standwise.sources.names import HEIGHT_METRICS, standard_name
 
 _SAMPLED_CELLS_PER_PIXEL = 6
+"""A pixel is wide enough to hold this many sampled cells on average, so that few are empty."""
 _MAX_LABELS = 150
+"""With more planned plots, their ids would hide the map."""
+_PLACE, _FIRST_METRIC = slice(0, 2), 2
+"""A row of a ``CellPool`` holds a cell's grid row and column, and then its metrics."""
 _OUT_OF_REACH = Legend("Could not be chosen", [], ["#d4d7d3"])
 
 
@@ -43,17 +47,20 @@ class PlanContent:
 def write_plan(path: Path, content: PlanContent) -> None:
     """Write one HTML file that needs no network."""
     forest, eligible = content.forest.cells, content.eligible.cells
-    # A row of these arrays holds a cell's grid row and column, and then its metrics. For a large
-    # forest they hold only a sample of the cells, so a pixel must be ``step`` cells wide.
-    thinning = content.forest.seen / len(forest)
-    step = math.ceil(math.sqrt(_SAMPLED_CELLS_PER_PIXEL * thinning)) if thinning > 1 else 1
-    pixels = pd.DataFrame(forest[:, :2] // step).drop_duplicates().to_numpy()
-    sheet = sheet_for_cells(_coarse_cells(content.grid, pixels, step))
-    forest_canvas, eligible_canvas = (
-        Canvas(sheet, _coarse_cells(content.grid, cells[:, :2] // step, step))
-        for cells in (forest, eligible)
-    )
-    first_metric = np.nan_to_num(eligible[:, 2]).astype(float)
+    # For a large forest, these arrays hold only a sample of the cells. A pixel is then ``step``
+    # cells wide, so that the map has no holes.
+    cells_per_sampled_cell = content.forest.seen / len(forest)
+    step = 1
+    if cells_per_sampled_cell > 1:
+        step = math.ceil(math.sqrt(_SAMPLED_CELLS_PER_PIXEL * cells_per_sampled_cell))
+    forest_pixels, eligible_pixels = forest[:, _PLACE] // step, eligible[:, _PLACE] // step
+    distinct_pixels = pd.DataFrame(forest_pixels).drop_duplicates().to_numpy()
+    sheet = sheet_for_cells(_coarse_cells(content.grid, distinct_pixels, step))
+    forest_canvas = Canvas(sheet, _coarse_cells(content.grid, forest_pixels, step))
+    eligible_canvas = Canvas(sheet, _coarse_cells(content.grid, eligible_pixels, step))
+
+    # The whole forest is painted grey, and the eligible cells over it by their first metric.
+    first_metric = np.nan_to_num(eligible[:, _FIRST_METRIC]).astype(float)
     name = content.metrics[0]
     title = f"Canopy height ({name})" if standard_name(name) in HEIGHT_METRICS else name
     context = {
@@ -80,5 +87,6 @@ def _coarse_cells(grid: Grid, places: NDArray, step: int) -> Cells:
 
 def _plot_marks(sheet: MapSheet, plots: pd.DataFrame) -> list[tuple[str, int, int]]:
     """Return the id, x and y of each plot that lies on the sheet."""
-    placed = pd.DataFrame(sheet.place(*plots[["x", "y"]].to_numpy(float).T), plots.index)
-    return list(placed.dropna().round().astype(int).itertuples(name=None))
+    x, y = plots[["x", "y"]].to_numpy(float).T
+    on_sheet = pd.DataFrame(sheet.place(x, y), plots.index).dropna()
+    return list(on_sheet.round().astype(int).itertuples(name=None))

@@ -15,6 +15,7 @@ from standwise.report.style import INK, MUTED, new_figure, styled
 
 _RECORDED_COLOUR, _LIKELIEST_COLOUR = "#1a56db", "#d6331f"
 _SCORE_RANGE = (-3, 9)
+"""The match scores that are drawn as white and as black, the same for every plot."""
 
 
 @styled()
@@ -43,11 +44,8 @@ def save_shifts(
     for axes in (canopy_axes, score_axes):
         axes.set_axis_off()
     for plot, path in paths.items():
-        shift, surface, score = (
-            registration.shifts.loc[plot],
-            surfaces[plot],
-            registration.scores[plot],
-        )
+        shift = registration.shifts.loc[plot]
+        surface, score = surfaces[plot], registration.scores[plot]
         top_m = np.nanmax(surface, initial=1)
         _draw_raster(canopy_axes, surface, "YlGn", (0, top_m), shift)
         _draw_raster(score_axes, score, "Greys", _SCORE_RANGE, shift)
@@ -62,6 +60,7 @@ def save_shifts(
             f"The match at each shift up to {len(score) // 2 * PIXEL_M:g} m.\nDarker is better."
         )
         figure.savefig(path, dpi=100, pil_kwargs={"compress_level": 1})
+        # Clear the panels for the next plot.
         for axes in (canopy_axes, score_axes):
             for artist in [*axes.images, *axes.lines, *axes.collections]:
                 artist.remove()

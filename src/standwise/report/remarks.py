@@ -1,6 +1,7 @@
 """Put an inventory's diagnostics into words that a forester can pass on.
 
-The tests and judgements themselves are made in ``standwise.estimation.diagnostics``.
+The tests and judgements themselves are made in ``standwise.estimation.diagnostics``, which
+also defines *baseline*, *margin*, *coverage* and the *index H*.
 """
 
 import math

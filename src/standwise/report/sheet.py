@@ -23,6 +23,15 @@ WIDTH = 20_000
 _SIMPLIFY_TOLERANCE = 4
 """Outlines lose any detail that is smaller than this many drawing units."""
 _MIN_HEIGHT_TO_WIDTH = 0.6
+"""A flatter sheet is padded above and below."""
+_MARGINS_PER_SIDE = 30
+_REACHES_PER_SIDE = 4
+"""The side of a square with the area of the land is divided by these. That gives the blank margin
+around a block, and the *reach*: boxes less than two reaches apart belong to one block."""
+_PATCHES_PER_SIDE = 16
+"""Cells are arranged in patches, of which this many would span such a square."""
+_ROW_WIDTH_FACTOR = 1.3
+"""Blocks are laid in rows this much wider than a square of their area, to suit a page."""
 _MIN_ENLARGEMENT = 2.5
 """Blocks are cut out only if that draws them this many times larger."""
 _MILE_M = 5280 * FOOT_M
@@ -69,17 +78,19 @@ class MapSheet:
         """Return a row of x and y in drawing units for each point, or NaN if it is in no frame."""
         placed = np.full((len(x), 2), np.nan)
         order = np.argsort(x)
-        spans = np.searchsorted(x[order], self.frames[:, [0, 2]])
-        for frame, (first, last) in enumerate(spans):
-            rows = order[first:last]
-            rows = rows[(y[rows] > self.frames[frame, 1]) & (y[rows] < self.frames[frame, 3])]
+        west, south, east, north = self.frames.T
+        # Once the points are sorted by x, those between a frame's west and east are one run.
+        firsts, ends = np.searchsorted(x[order], [west, east])
+        for frame, (first, end) in enumerate(zip(firsts, ends, strict=True)):
+            rows = order[first:end]
+            rows = rows[(y[rows] > south[frame]) & (y[rows] < north[frame])]
             placed[rows] = self._to_drawing_units(np.column_stack([x[rows], y[rows]]), frame)
         return placed
 
     def paths(self, polygons: NDArray[np.object_]) -> list[str]:
         """Return each polygon as SVG path data, clipped to the frames and simplified."""
         frames = shapely.box(*self.frames.T)
-        # A piece is what one polygon has in one frame. It may have several parts, and they rings.
+        # A piece is what one polygon has in one frame. A piece has parts, and a part has rings.
         frame_of_piece, polygon_of_piece = shapely.STRtree(polygons).query(frames)
         simplified = shapely.simplify(polygons[polygon_of_piece], _SIMPLIFY_TOLERANCE / self.scale)
         pieces = shapely.intersection(shapely.make_valid(simplified), frames[frame_of_piece])
@@ -87,7 +98,7 @@ class MapSheet:
         rings, part_of_ring = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
         paths = [""] * len(polygons)
         for ring, piece in zip(rings, piece_of_part[part_of_ring], strict=True):
-            corners = shapely.get_coordinates(ring)[:-1]
+            corners = shapely.get_coordinates(ring)[:-1]  # the last point repeats the first
             points = np.rint(self._to_drawing_units(corners, frame_of_piece[piece])).astype(int)
             # Steps from each point to the next take fewer digits than the points themselves.
             start_x, start_y, *steps = np.diff(points, axis=0, prepend=0).ravel().tolist()
@@ -108,8 +119,9 @@ class MapSheet:
 
     def _to_drawing_units(self, points: NDArray[np.float64], frame: int) -> NDArray[np.float64]:
         """Return the positions on the sheet of points that lie in one frame."""
-        north_west = self.frames[frame, [0, 3]]
-        return ((points - north_west) * [1, -1] + self.offsets[frame]) * self.scale
+        west, _, _, north = self.frames[frame]
+        right_and_down = (points - [west, north]) * [1, -1]
+        return (right_and_down + self.offsets[frame]) * self.scale
 
 
 def sheet_for_polygons(polygons: NDArray[np.object_], unit_m: float) -> MapSheet:
@@ -126,10 +138,11 @@ def sheet_for_cells(cells: Cells) -> MapSheet:
     """
     grid, side = cells.grid, math.sqrt(len(cells))
     # There are too many cells to arrange one by one, so take the bounds of square patches of them.
-    patch = math.ceil(side / 16)
-    key = cells.row // patch * (cells.column.max() + 1) + cells.column // patch
-    order = np.argsort(key)
-    starts = np.flatnonzero(np.diff(key[order], prepend=-1))
+    patch_side = math.ceil(side / _PATCHES_PER_SIDE)
+    patch_row, patch_column = cells.row // patch_side, cells.column // patch_side
+    patch = patch_row * (cells.column.max() + 1) + patch_column  # one number for each patch
+    order = np.argsort(patch)
+    starts = np.flatnonzero(np.diff(patch[order], prepend=-1))  # where each patch's cells begin
     centres = np.column_stack(grid.centres(cells.row[order], cells.column[order]))
     lowest, highest = np.minimum.reduceat(centres, starts), np.maximum.reduceat(centres, starts)
     bounds = np.hstack([lowest - grid.cell / 2, highest + grid.cell / 2])
@@ -142,9 +155,9 @@ def _arrange(bounds: NDArray[np.float64], side: float, step: float, unit_m: floa
     ``side`` is the side of a square with the area of the land. Margins and padding are whole
     multiples of ``step``.
     """
-    outward = np.array([-1, -1, 1, 1])
-    margin = step * math.ceil(side / 30 / step)
-    reach = max(side / 4, margin) * outward
+    outward = np.array([-1, -1, 1, 1])  # adding this to bounds widens them on every side
+    margin = step * math.ceil(side / _MARGINS_PER_SIDE / step)
+    reach = max(side / _REACHES_PER_SIDE, margin) * outward
     # Boxes that touch when widened by the reach form one block, which then keeps only the margin.
     blocks = _merge_touching(bounds + reach) - reach + margin * outward
     true_bounds = np.hstack([blocks[:, :2].min(axis=0), blocks[:, 2:].max(axis=0)])
@@ -154,6 +167,7 @@ def _arrange(bounds: NDArray[np.float64], side: float, step: float, unit_m: floa
         padding = _padding(packed_size, step)
         width, height = packed_size + 2 * padding
         return MapSheet(blocks, offsets + padding, width, height, unit_m)
+    # Cutting out the blocks would gain little, so draw one true map.
     padding = _padding(true_size, step)
     frame = true_bounds + np.tile(padding, 2) * outward
     width, height = true_size + 2 * padding
@@ -171,14 +185,16 @@ def _merge_touching(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _pack_in_rows(sizes: NDArray[np.float64], gap: float) -> tuple[NDArray, NDArray]:
     """Lay boxes in rows, tallest first. Return their offsets and the size that they take."""
-    row_width = max(1.3 * math.sqrt((sizes + gap).prod(axis=1).sum()), sizes[:, 0].max())
+    widths, heights = sizes.T
+    total_area = (sizes + gap).prod(axis=1).sum()
+    row_width = max(_ROW_WIDTH_FACTOR * math.sqrt(total_area), widths.max())
     offsets = np.zeros_like(sizes)
     left = top = bottom = 0.0
-    for box in np.argsort(-sizes[:, 1], kind="stable"):
-        if left + sizes[box, 0] > row_width:
+    for box in np.argsort(-heights, kind="stable"):
+        if left + widths[box] > row_width:  # start a new row
             left, top = 0.0, bottom + gap
         offsets[box] = left, top
-        left, bottom = left + sizes[box, 0] + gap, max(bottom, top + sizes[box, 1])
+        left, bottom = left + widths[box] + gap, max(bottom, top + heights[box])
     return offsets, (offsets + sizes).max(axis=0)
 
 

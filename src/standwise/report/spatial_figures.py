@@ -51,14 +51,15 @@ def study_figure(table: pd.DataFrame) -> Figure:
         for axes, colour, (target, target_results) in zip(
             error_axes, (BLUE, ORANGE), targets, strict=True
         ):
+            # For presence and absence, the study estimates the share of units in place of a sum.
             name = "proportion" if (data, target) == ("binary", "total") else target
             article = "a" if target == "point" else "the"
             _draw_errors(axes, target_results, f"RMSPE of {article} {name}")
             coverage_axes.scatter(
                 target_results["pic90"],
                 target_results["method"],
-                22,
-                colour,
+                s=22,
+                c=colour,
                 label=name,
                 clip_on=False,
             )
@@ -70,7 +71,7 @@ def study_figure(table: pd.DataFrame) -> Figure:
 
 
 def _draw_errors(axes: Axes, results: pd.DataFrame, title: str) -> None:
-    """Draw a bar for each method's RMSPE, with the lowest in green."""
+    """Draw a bar for each method's root mean squared prediction error, with the lowest in green."""
     errors = results["rmspe"]
     bars = axes.barh(results["method"], errors, color=np.where(errors == errors.min(), GREEN, GREY))
     axes.bar_label(bars, fmt=_format_error, padding=3, color=MUTED)

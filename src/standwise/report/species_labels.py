@@ -14,6 +14,7 @@ _SPECIES_COLUMNS = {
     "validation_diameters": "trees",
     "validation_stock": "species",
 }
+"""For each table of the content, its column that holds species codes."""
 
 
 def with_species_labels(content: Content) -> Content:
@@ -25,7 +26,8 @@ def with_species_labels(content: Content) -> Content:
         return content
     tables: dict[str, Any] = {}
     for name, column in _SPECIES_COLUMNS.items():
-        if (table := getattr(content, name)) is not None and column in table:
+        table = getattr(content, name)
+        if table is not None and column in table:
             renamed = {code: labels.get(code, code) for code in table[column].dropna().unique()}
             tables[name] = table.assign(**{column: table[column].map(renamed)})
     densities = {labels.get(code, code): density for code, density in content.densities.items()}

@@ -45,6 +45,7 @@ explanation on the stand's sheet."""
 _FLAG_EXPLANATIONS = dict(FLAGS.values())
 
 _MAX_CLASSES = 40
+"""With more diameter classes, neighbouring ones are merged into one bar."""
 _MAX_SPECIES_PER_STAND = 7
 _POOLED_SPECIES = -1
 
@@ -71,7 +72,8 @@ class Distributions:
 
 def has_cautions(stands: pd.DataFrame) -> pd.Series:
     """Return whether each stand is flagged, not wholly mapped, or much unlike the plots."""
-    is_partial = ~(stands["mapped_pct"] >= MIN_STAND_MAPPED_PCT) & ~is_masked_out(stands)
+    is_wholly_mapped = stands["mapped_pct"] >= MIN_STAND_MAPPED_PCT  # false if that is missing
+    is_partial = ~is_wholly_mapped & ~is_masked_out(stands)
     return is_partial | is_much_extrapolated(stands) | (_flags(stands) != "")
 
 
@@ -88,7 +90,9 @@ def stand_cautions(stands: pd.DataFrame) -> list[list[str]]:
 
 def _flags(stands: pd.DataFrame) -> pd.Series:
     """Return each stand's flags, separated by semicolons, or "" if it has none."""
-    return stands.reindex(columns=["flag"])["flag"].astype(object).fillna("")
+    if "flag" not in stands:
+        return pd.Series("", stands.index, object)
+    return stands["flag"].astype(object).fillna("")
 
 
 def _cautions_of_stand(
@@ -97,7 +101,7 @@ def _cautions_of_stand(
     """Return one stand's cautions. ``unlike_pct`` is NaN if it is too small to mention."""
     if masked_out:
         return ["This stand lies outside the forest mask, so it is no part of the inventory."]
-    if not mapped_pct > 0:
+    if not mapped_pct > 0:  # zero or NaN
         return ["This stand is not mapped: it has no usable lidar inside the forest."]
     cautions = [
         _FLAG_EXPLANATIONS.get(flag, f"Flagged: {flag}.") for flag in flags.split("; ") if flag
@@ -121,10 +125,13 @@ def distributions_of(content: Content) -> Distributions | None:
     if content.stands is None or table is None or not (table["stems"] > 0).any():
         return None
     table = table[table["stems"] > 0]
-    species = table.groupby("species")["basal_area"].sum().sort_values(ascending=False).index
+    basal_area_by_species = table.groupby("species")["basal_area"].sum()
+    species = basal_area_by_species.sort_values(ascending=False).index
     width = content.class_width
     lower_edges = table["dbh_class"].to_numpy() - width / 2
-    start = lower_edges.min() - width * math.ceil(round(lower_edges.min() / width, 6))
+    # The chart's axis starts at zero, so extend the table's classes down to zero or just below.
+    classes_below = math.ceil(round(lower_edges.min() / width, 6))
+    start = lower_edges.min() - width * classes_below
     table_class = np.rint((lower_edges - start) / width).astype(int)
     classes_per_bar = table_class.max() // _MAX_CLASSES + 1
     rows = pd.DataFrame(
@@ -166,8 +173,10 @@ def _series_by_stand(rows: pd.DataFrame, stand_count: int) -> list[list[list[Any
     stems = np.zeros((len(shares), rows["dbh_class"].max() + 1))
     np.add.at(stems, (groups.ngroup(), rows["dbh_class"]), rows["stems"])
     stems = stems.round(1)
-    first = (stems > 0).argmax(axis=1)
-    end = stems.shape[1] - (stems > 0)[:, ::-1].argmax(axis=1)
+    has_stems = stems > 0
+    first = has_stems.argmax(axis=1)
+    empty_classes_at_end = has_stems[:, ::-1].argmax(axis=1)
+    end = stems.shape[1] - empty_classes_at_end
 
     # The largest share comes first, and the pooled species last.
     order = np.lexsort((-shares.to_numpy(), species == _POOLED_SPECIES))

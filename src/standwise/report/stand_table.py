@@ -76,7 +76,8 @@ def column_texts(column: StandColumn) -> list[str]:
 
 def _word_column(stands: pd.DataFrame, name: str, heading: str) -> dict[str, StandColumn]:
     """Return a column of words under its name, or an empty dictionary if no stand has a word."""
-    ranks, names = pd.factorize(stands.get(name, pd.Series()).replace("", None), sort=True)
+    words = stands.get(name, pd.Series()).replace("", None)
+    ranks, names = pd.factorize(words, sort=True)  # a missing word gets the rank -1
     column = StandColumn(heading, "", ranks.tolist(), names=list(map(str, names)))
     return {name: column} if len(names) else {}
 

@@ -1,5 +1,8 @@
 """Prepare the stock tables: amounts by species, product and size class.
 
+An *amount* is an attribute per area, which has a total. It is *divided* if it is known by species
+and size class, as amounts that are summed from trees are.
+
 The whole forest and each stand share one layout. There is a row for each amount, such as volume,
 and then a row for each size class of the first amount that is divided into classes. The columns are
 the mean per area, the total, and the total of each species.
@@ -53,13 +56,15 @@ def stock_layout(content: Content, attributes: list[ShownAttribute]) -> StockLay
     amounts = [attribute for attribute in attributes if attribute.has_total]
     amount_rows = [StockRow(amount) for amount in amounts]
     stock = _stock_at(content, level="all")
-    divided = next((amount for amount in amounts if amount.name in set(stock["attribute"])), None)
-    if divided is None:
+    names_in_stock = set(stock["attribute"])
+    divided_amounts = [amount for amount in amounts if amount.name in names_in_stock]
+    if not divided_amounts:
         return StockLayout(amount_rows)
+    divided = divided_amounts[0]
     parts = stock[stock["attribute"] == divided.name]
     by_species = parts[(parts["size"] == ALL) & (parts["species"] != ALL)]
     species = list(by_species.sort_values("total", ascending=False, kind="stable")["species"])
-    species.sort(key=lambda name: name == OTHER)
+    species.sort(key=lambda name: name == OTHER)  # the other species go last
     sizes = parts.loc[(parts["species"] == ALL) & (parts["size"] != ALL), "size"]
     # A single species or size class would only repeat the total.
     return StockLayout(
@@ -152,6 +157,8 @@ def _figures_by_column(
     values, errors = np.full((2, _FIRST_SPECIES_COLUMN + len(species), len(areas)), np.nan)
     if parts is None:
         return values, errors
+    # get_indexer gives -1 for an area or a species that the table does not show. The species'
+    # columns follow that of the total, which is for all species.
     area = areas.get_indexer(parts["area"])
     position = pd.Index([ALL, *species]).get_indexer(parts["species"])
     column = _TOTAL_COLUMN + position

@@ -1,4 +1,9 @@
-"""The figures of the simulation study of the diameter index H."""
+"""The figures of the simulation study of the diameter index H.
+
+H is the share of the variation in the plots' diameter distributions that predictions explain. The
+study makes its predictions by adding errors of a known bias and standard deviation (sd) to the
+trees' diameters.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""Make the report's small tables, as text that is ready to print."""
+"""Make the report's small tables, as text that is ready to print.
+
+An *amount* is an attribute per area, which has a total. A *tree mean*, such as QMD, has none. A
+*margin* is half the width of a 90% interval.
+"""
 
 import math
 from dataclasses import dataclass
@@ -34,11 +38,11 @@ _METRICS = {
 
 @dataclass(frozen=True)
 class Table:
-    """A table of texts. Its first ``labels`` columns hold words, and the others numbers."""
+    """A table of texts. Its first ``word_columns`` columns hold words, and the others numbers."""
 
     header: list[str]
     rows: list[list[str]]
-    labels: int = 1
+    word_columns: int = 1
 
 
 @dataclass(frozen=True)
@@ -68,15 +72,14 @@ def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headli
     for attribute in attributes:
         row = overall.loc[attribute.name, ["mean", "mean_se", "total", "total_se"]]
         mean, mean_se, total, total_se = row.astype(float)
-        if math.isfinite(mean):
-            lines.append(
-                Headline(
-                    attribute,
-                    with_margins(mean, mean_se, attribute.decimals)[0],
-                    attribute.total_texts(total, total_se)[0] if attribute.has_total else "",
-                    percent(margin_90_pct(mean, mean_se), 1) if mean else MISSING,
-                )
-            )
+        if not math.isfinite(mean):
+            continue
+        (mean_text,) = with_margins(mean, mean_se, attribute.decimals)
+        total_text = ""
+        if attribute.has_total:
+            (total_text,) = attribute.total_texts(total, total_se)
+        margin_text = percent(margin_90_pct(mean, mean_se), 1) if mean != 0 else MISSING
+        lines.append(Headline(attribute, mean_text, total_text, margin_text))
     return lines
 
 
@@ -125,33 +128,40 @@ def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
 def validation_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     """Return the validation's scores, with a row for each attribute and model."""
     header = ["Attribute", "Model", "Plots", "RMSE", "RMSE %", "Bias", "R²", "Intervals held"]
-    rows = [
-        [
-            "" if position else attribute.heading,
-            MODEL_NAMES.get(row.Index, row.Index),
-            number(row.n, 0),
-            attribute.text(row.rmse),
-            percent(row.rmse_pct, 1),
-            attribute.text(row.bias),
-            number(row.r2, 2),
-            percent(100 * row.pic90),
-        ]
-        for attribute in attributes
-        for position, row in enumerate(ordered_scores(content, attribute).itertuples())
-    ]
-    return Table(header, rows, labels=2)
+    rows = []
+    for attribute in attributes:
+        heading = attribute.heading
+        for scores in ordered_scores(content, attribute).itertuples():
+            rows.append(
+                [
+                    heading,
+                    MODEL_NAMES.get(scores.Index, scores.Index),
+                    number(scores.n, 0),
+                    attribute.text(scores.rmse),
+                    percent(scores.rmse_pct, 1),
+                    attribute.text(scores.bias),
+                    number(scores.r2, 2),
+                    percent(100 * scores.pic90),
+                ]
+            )
+            heading = ""  # only an attribute's first row names it
+    return Table(header, rows, word_columns=2)
 
 
 def diameter_tables(content: Content) -> list[Table]:
-    """Return tables of the indices H and I, with a row for each set of trees, by model."""
+    """Return tables of the indices H and I, with a row for each set of trees, by model.
+
+    Both indices score predicted diameter distributions. H is the share of their variation among
+    the plots that is explained, so higher is better. I is an error, so lower is better.
+    """
     scores = content.validation_diameters
     if scores is None or scores.empty:
         return []
-    plots = {name: len(densities.observed) for name, densities in content.densities.items()}
+    plot_counts = {name: len(densities.observed) for name, densities in content.densities.items()}
     trees = [
         name
         for name in scores["trees"].unique()
-        if name == "all" or plots.get(name, 0) >= MIN_PLOTS_PER_SPECIES
+        if name == "all" or plot_counts.get(name, 0) >= MIN_PLOTS_PER_SPECIES
     ]
     models = scores["model"].unique()
     tables = []
@@ -214,7 +224,7 @@ def unused_plot_table(content: Content) -> Table:
         [str(reason), ", ".join(map(str, plots.index)), f"{len(plots):,}"]
         for reason, plots in unused.groupby("status")
     ]
-    return Table(["Reason", "Plots left out of the model", "Count"], rows, labels=2)
+    return Table(["Reason", "Plots left out of the model", "Count"], rows, word_columns=2)
 
 
 def _summary_row(label: str, values: pd.Series) -> list[str]:

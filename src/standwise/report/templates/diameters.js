@@ -9,6 +9,7 @@ const GREYS = ["#7d857f", "#d5d9d5", "#565e58", "#99a09a"];
 // class, and stems in each class from there on.
 function speciesOf(stand) {
   let greysUsed = 0;
+  // Species beyond the palette take the greys in turn. The pooled minor species are numbered -1.
   return (distributions?.stands[stand] ?? []).map(([species, share, first, counts]) => ({
     share,
     first,
@@ -25,6 +26,7 @@ function stackedBars(species) {
   const paths = species.map(({ first, counts, colour }) => {
     const bars = counts.map((count, offset) => {
       const top = (tops[first + offset] += count);
+      // A bar fills 0.88 of its class, which leaves a gap of 0.06 on each side.
       return count ? `M${first + offset + 0.06} ${-top.toFixed(1)}h.88v${count}h-.88z` : "";
     });
     return svgElement("path", { d: bars.join(""), fill: colour });

@@ -14,6 +14,7 @@ function drawLocator(stand) {
   figure.hidden = !d;
   if (!d) return;
   const box = standPaths[stand].getBBox();
+  // The closest zoom at which the view is still 1.3 times as wide as the stand.
   const closestLevel = Math.floor(Math.log2(fullWidth / (1.3 * Math.max(box.width, box.height, 1))));
   const level = clamp(closestLevel, 0, scaleBars.length - 1);
   const side = fullWidth / 2 ** level;

@@ -43,6 +43,7 @@ function sortBy(position) {
   headings[position].setAttribute("aria-sort", ascending ? "ascending" : "descending");
   if (column) {
     const { ranks } = column;
+    // A rank of -1 is a missing value. The ranks decide only if both stands have one, or neither.
     view.order.sort((a, b) => (ranks[a] < 0) - (ranks[b] < 0) || sign * (ranks[a] - ranks[b]));
   } else {
     const { compare } = new Intl.Collator("en", { numeric: true });
@@ -61,6 +62,7 @@ function matchingStands() {
   let stands = view.order;
   for (const { selectedIndex, dataset } of filters) {
     const { ranks } = data.columns[dataset.filter];
+    // A filter's first option lets every stand pass. The others are in the order of the ranks.
     if (selectedIndex) stands = stands.filter((stand) => ranks[stand] === selectedIndex - 1);
   }
   const typed = search.value.trim().toLowerCase();
