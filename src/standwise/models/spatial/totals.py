@@ -35,8 +35,8 @@ def covariances_of_sum(
     units, weights = units.take(weights != 0), weights[weights != 0]
     # The total weight in each stand. Place 0 is for the units in no stand, which share no effect.
     unit_places, plot_places = units.stand + 1, plots.stand + 1  # no stand is numbered -1
-    stand_weights = np.bincount(unit_places, weights, minlength=plot_places.max() + 1)
-    stand_weights = stand_weights.astype(np.float64)
+    place_count = plot_places.max() + 1
+    stand_weights = np.bincount(unit_places, weights, minlength=place_count).astype(np.float64)
     stand_weights[0] = 0
     # What a unit shares with no other is its nugget, and if it is in no stand, its stand effect.
     unshared_variances = parameters.nugget * units.noise
