@@ -67,10 +67,10 @@ def test_nor_in_the_bootstrap(tmp_path):
     learned = []
 
     class Spy(PlotMean):
-        def fit(self, plots, attributes):
+        def fit(self, plots, attributes, **further):
             if PLOTS[0] not in attributes.index:
                 learned.append(attributes["volume"].sum())
-            return super().fit(plots, attributes)
+            return super().fit(plots, attributes, **further)
 
     for training in (survey(tmp_path, stretch) for stretch in (1, 1.3)):
         model = delivered_model(training).set_params(estimator=Spy())

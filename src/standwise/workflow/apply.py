@@ -1,4 +1,8 @@
-"""``standwise apply``: map other lidar with a saved model."""
+"""``standwise apply``: map other lidar with a saved model.
+
+The stages are those of ``run.py``, with the saved model in place of a fit. The words *source*,
+*target*, *findings* and *staged* are defined in this package's ``__init__.py``.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -115,6 +119,7 @@ def apply(
     files = [
         Path(path) for path in (model, stands, mask, *covariate_paths, *source.info.paths) if path
     ]
+    # The results have the names of a run's, and must not replace a run on other inputs.
     protect_run(out, [*files, *map(Path, source.info.fingerprints)])
     replaces = apply_files(saved, source, boundaries)
     with staged(out, "run", files, replaces) as folder, shared_pool(job.compute):
@@ -123,12 +128,16 @@ def apply(
         findings.notes += source.info.notes
         sources, land = Sources(source, columns, rasters), boundaries.land(source.grid)
         destination = Destination(folder, out)
+
+        # Predict every cell, estimate the stands and the whole, and publish.
         with job.with_checkpoints(out, Path(model)) as job:
             maps = predict(saved, sources, land, job)
             estimates = estimate(saved, maps, land, job)
             results = publish(
                 saved, source, boundaries, maps, estimates, findings.notes, destination, job
             )
+
+        # Record how the results were made.
         settings = {
             "model": model,
             "lidar": lidar,

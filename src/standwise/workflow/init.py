@@ -317,6 +317,7 @@ def _likeliest_stand_id(sheet: Sheet) -> str:
     typed = sheet.typed(sheet.cells.columns)
 
     def merit(header: str) -> tuple[bool, int, bool, bool]:
+        """Return the signs that a column holds ids, the weightiest first."""
         column = typed[header]
         is_text = column.dtype != float
         is_code = is_text or (column.dropna() % 1 == 0).all()

@@ -1,4 +1,8 @@
-"""``standwise metrics``: compute the metrics of point clouds, for every cell or for plots."""
+"""``standwise metrics``: compute the metrics of point clouds, for every cell or for plots.
+
+A *metric* is a summary of the returns over a plot or a cell, such as a height percentile. A
+*catalog* is the list of the point cloud files, with their headers and the way to read them.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -101,7 +105,12 @@ def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.
     from standwise.io.sheets.plots import read_plots
 
     survey = read_plots(
-        path, crs, catalog.crs, None, catalog.footprint, lambda: headers_hold(catalog.files)
+        path,
+        crs,
+        to_crs=catalog.crs,
+        footprint=catalog.footprint,
+        # If the plots seem to miss the lidar, this tells whether the headers' bounds are true.
+        headers_hold=lambda: headers_hold(catalog.files),
     )
     tell_notes(survey.notes)
     return survey.plots
@@ -122,6 +131,7 @@ def _write_plots(
     with staged(out, "plot-metrics", [sheet], ["plot_metrics.csv"]) as folder:
         findings = Findings()
         table = measure_plots(catalog, plots, names, options, compute, findings=findings)
+        # Metrics that are counts are written as whole numbers, even where some plots lack them.
         counts = {name: "Int64" for name in names if find_metric(name, options).is_count}
         write_tables(folder, {"plot_metrics": table.astype(counts).reset_index()})
     unused = table["status"][table["status"] != "ok"].value_counts()

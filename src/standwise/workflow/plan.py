@@ -137,6 +137,8 @@ def plan(
     _check_request(plots, roads, reach_m, seed)
     _check_distances(radius=radius_m, spacing=spacing_m)
     findings, out, rng = Findings(), Path(out), np.random.default_rng(seed)
+
+    # 1. Read the lidar's headers, the polygons, the roads and the old plots, all in one CRS.
     request = LidarRequest(
         paths=as_paths(lidar),
         output=out,
@@ -148,7 +150,7 @@ def plan(
         bands=bands or None,
     )
     source = open_source(request)
-    names = choose_metrics(source, metrics)
+    metric_names = choose_metrics(source, metrics)
     target = source.info.target.of_command(crs)
     reach_m = reach_m or DEFAULT_REACH_M
     area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
@@ -158,7 +160,8 @@ def plan(
     findings.raise_errors()
     inputs = [Path(path) for path in (stands, mask, existing, roads) if path]
     with staged(out, "plan", inputs, RESULT_FILES) as folder:
-        source = source.measured(cell_m, only=names)
+        # 2. Measure the cells, and work out where a plot fits.
+        source = source.measured(cell_m, only=metric_names)
         grid = source.grid
         radius_m = _usual_radius_m(old, grid) if radius_m is None else radius_m
         spacing_m = 2 * radius_m if spacing_m is None else spacing_m
@@ -166,14 +169,14 @@ def plan(
         spacing_cells = min(spacing_m / grid.cell_m, np.hypot(*grid.shape))
         room = _room(area, road_lines, old, radius_m, spacing_m, grid.unit_m)
 
-        # All plots come from one lattice of well-spaced cells (see planning/lattice.py). That
-        # lattice has only its share of the pool, and must still offer each plot its candidates.
+        # 3. Fill the pools. All plots will come from one lattice of well-spaced cells (see
+        # planning/lattice.py), whose share of the pool must still offer each plot its candidates.
         lattice_count = Lattices.with_spacing(spacing_cells).count
         candidates = min(CANDIDATES_PER_PLOT * plots * lattice_count, MAX_CANDIDATES)
         size = max(MIN_POOL_CELLS, pool_size(plots))
         forest, eligible = CellPool(size, rng), CellPool(max(size, candidates), rng)
         old_cells, cells_in_reach = _fill_pools(
-            source, names, area, reach, room, old, forest, eligible
+            source, metric_names, area, reach, room, old, forest, eligible
         )
         if not cells_in_reach:
             raise InputError(
@@ -187,9 +190,11 @@ def plan(
                 "more land."
             )
 
+        # 4. Draw the plots.
         sample = place_plots(forest, eligible, old_cells.to_numpy(), plots, rng, spacing_cells)
         planned = _plot_table(sample, grid, taken_ids=set(old.index))
 
+        # 5. Say which land had no chance of a plot, and write the results.
         findings.notes += _unreached_notes(grid, area, forest, cells_in_reach, reach_m)
         cells_with_a_chance = eligible.seen * (1 - sample.passed_over)
         cramped_cells = cells_in_reach - cells_with_a_chance
@@ -203,7 +208,9 @@ def plan(
         notes = [*source.info.notes, *findings.notes]
         write_tables(folder, {"planned_plots": planned})
         write_points(folder / "planned_plots", planned, grid.crs)
-        content = PlanContent(grid, names, forest, eligible, sample, planned, old, seed, notes)
+        content = PlanContent(
+            grid, metric_names, forest, eligible, sample, planned, old, seed, notes
+        )
         write_plan(folder / "plan.html", content)
     represented = sample.represented.rename_axis("plots").reset_index(name="represented_pct")
     tables = {"planned_plots": planned, "represented": represented}
@@ -283,7 +290,7 @@ def _room(
 
 def _fill_pools(
     lidar: Lidar,
-    names: list[str],
+    metric_names: list[str],
     area: shapely.Geometry | None,
     reach: NDArray | None,
     room: Room,
@@ -303,7 +310,7 @@ def _fill_pools(
     old_cells, cells_in_reach = [], 0
     # Whether a plot fits depends on the cells around it, so each block is read with a margin.
     margin = room.margin(grid.cell_m)
-    for block, read in track(list(lidar.blocks(names, margin)), "Reading the metrics"):
+    for block, read in track(list(lidar.blocks(metric_names, margin)), "Reading the metrics"):
         cells_with_margin, metrics = read()
         # ``on`` counts the same cells from the corner of another window of the grid.
         plot_fits = room.holds(cells_with_margin.on(block.padded(margin)))

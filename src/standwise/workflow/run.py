@@ -1,4 +1,8 @@
-"""``standwise run``: from lidar, sheets and polygons to all the deliverables, in five stages."""
+"""``standwise run``: from lidar, sheets and polygons to all the deliverables, in five stages.
+
+The stages are numbered in ``run``, and the middle three are in ``stages.py``. The results are
+*staged*: written to a temporary folder, and moved into place once all are complete.
+"""
 
 from pathlib import Path
 

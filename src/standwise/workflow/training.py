@@ -2,6 +2,9 @@
 
 Each plot gets a status, which is ``ok`` or the reason why it is not used. A plot is set aside if
 its trees cannot be those that the lidar saw. A lesser disagreement only gives it a flag.
+
+A *source* gives predictors: it is the lidar, the named columns of the sheets, or a covariate
+raster.
 """
 
 from collections.abc import Sequence
@@ -57,6 +60,8 @@ class Training:
 def prepare_training(inputs: Inputs) -> Training:
     """Keep the plots that have every predictor, and whose trees the lidar could have seen."""
     project, survey, sources = inputs.project, inputs.survey, inputs.sources
+
+    # Measure the plots with every source.
     lidar_values = sources.lidar.at_plots(survey.plots) if sources.lidar else None
     values = [source.at_plots(survey.plots) for source in sources.added]
     if lidar_values is not None:
@@ -67,6 +72,7 @@ def prepare_training(inputs: Inputs) -> Training:
     measured, returns = main_source.measured, main_source.returns
     metrics = list(lidar_values.predictors) if lidar_values else []
 
+    # Decide which plots are used, and flag the doubtful ones among them.
     status = _status_by_predictors(inputs, measured["status"], X, metrics)
     set_aside = _contradicted_plots(inputs, X.loc[status == "ok", metrics])
     status[set_aside.index] = SET_ASIDE
@@ -75,6 +81,7 @@ def prepare_training(inputs: Inputs) -> Training:
     no_flags = set_aside.iloc[:0]
     flags = _height_flags(survey, measured.loc[used]) if returns else no_flags
 
+    # Tabulate all plots for the user, and then keep those in use for the model.
     covariate_columns = [name for raster in sources.covariates for name in raster.covariate.columns]
     plots = (
         survey.plots[["x", "y", "area_m2"]]

@@ -197,6 +197,7 @@ def gather_inputs(
             # That is checked again before publishing, but is common enough to be said at once.
             protect_inputs(project.output, ["stands.gpkg", "stands.csv"], project.sheets)
 
+    # The lidar comes first, since everything else is brought into its CRS.
     lidar = None
     with findings.attempt():
         if project.lidar:
@@ -211,7 +212,9 @@ def gather_inputs(
     project = with_groups_by_code(project, quantities)
     survey_notes = tuple(findings.notes)
 
-    target = replace(target, crs=target.crs or (plots.crs if plots else None))
+    # Without lidar, the stands are brought into the CRS of the plots.
+    if plots and not target.crs:
+        target = replace(target, crs=plots.crs)
     stands, mask = read_areas(project.stands, target, findings)
     with findings.attempt():
         if stands:
@@ -221,6 +224,7 @@ def gather_inputs(
     if plots is None:
         return None
 
+    # The covariates, attributes and named columns start empty, and are added to the inputs below.
     survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities)
     xy_unit_m = lidar.info.unit_m if lidar else unit_m(target.crs)
     inputs = Inputs(
@@ -284,6 +288,8 @@ def _with_named_columns(
 ) -> Inputs:
     """Add the attributes, predictors and labels that the project names.
 
+    ``to_run`` and ``to_compare`` are as in ``read_inputs``.
+
     A name is not reported as unknown if a file that could not be read might have had it.
     """
     project, survey, lidar = inputs.project, inputs.survey, inputs.sources.lidar
@@ -295,6 +301,7 @@ def _with_named_columns(
         response_names += [name for names in compare.responses or [] for name in names]
         strata = [name for name in compare.strata or [] if name != NO_STRATA]
 
+    # The attributes to predict.
     known, plot_values, attribute_names = attributes.read_attributes(
         project, response_names, columns, survey.trees, findings
     )
@@ -309,6 +316,7 @@ def _with_named_columns(
     if stands_are_unread:
         return inputs
 
+    # The predictors and labels. The plot sheet may hold the plots' values of a raster's metrics.
     with findings.attempt():
         if lidar and not lidar.info.computes_metrics:
             named = [*predictor_names, *filter(None, (model.canopy_height, model.canopy_cover))]

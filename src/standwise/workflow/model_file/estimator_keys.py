@@ -1,4 +1,10 @@
-"""The keys under which a model file holds an estimator: its settings, and what it has learned."""
+"""The keys under which a model file holds an estimator: its settings, and what it has learned.
+
+Each ``Key`` gives, in order: the key in the file, the field of the code, the type of the value, and
+its meaning for the manual. That meaning is read under its ``Record``'s title, to which "it" refers.
+A record's third argument builds the object from its fields. The types are in ``values.py``. As in
+scikit-learn, a field that ends in an underscore is one that fitting has set.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -111,6 +111,7 @@ def _free_reserved_names(file: Json) -> Json:
     names = {name: as_predictor(name) for name in model["predictors"]}
 
     def rename(part: Json) -> Json:
+        """Return some JSON with the predictors renamed, wherever they stand in it."""
         if isinstance(part, dict):
             return {rename(key): rename(value) for key, value in part.items()}
         if isinstance(part, list):

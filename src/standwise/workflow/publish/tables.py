@@ -106,6 +106,7 @@ def _stock_scores(scores: pd.DataFrame | None, presentation: Presentation) -> pd
     measure, dbh_factor = presentation.measure("basal_area"), presentation.measures["dbh"].factor
 
     def converted(diameter: re.Match) -> str:
+        """Return a diameter, matched in a name such as "17.5-27.5", in the delivered unit."""
         return f"{float(diameter[0]) * dbh_factor:.4g}"
 
     amounts = ["mean", "rmse", "bias", "plain_mix_rmse"]

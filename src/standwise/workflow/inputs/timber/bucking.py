@@ -113,6 +113,7 @@ def _describe_product(name: str, settings: ProductSettings) -> str:
     """Return a sentence on a product's limits and price, in the units that the user gave."""
 
     def listed(table: Mapping[str, float], unit: str) -> str:
+        """Return a table by species as text, such as "18 cm (pine) or 16 cm (other)"."""
         if list(table) == ["other"]:
             return f"{table['other']:g} {unit}"
         return " or ".join(f"{number:g} {unit} ({key})" for key, number in table.items())
