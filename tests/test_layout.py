@@ -11,14 +11,6 @@ import standwise
 
 ROOT = Path(standwise.__file__).parent
 TESTS = Path(__file__).parent
-NOT_YET_PLAIN = (
-    "standwise.estimation",
-    "standwise.field.screening",
-    "standwise.inventory",
-    "standwise.models.gaussian_process",
-    "standwise.models.tree_lists",
-)
-"""The packages and modules that are excused from the rules of style for now."""
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): list(
         ast.walk(ast.parse(path.read_text(encoding="utf-8")))
@@ -137,11 +129,7 @@ def vague_names(tree):
 @pytest.mark.parametrize("find_faults", [undocumented, vague_names])
 def test_the_source_keeps_the_plain_style(find_faults):
     # The first node of a module is its whole tree.
-    faults = {
-        name: find_faults(nodes[0])
-        for name, nodes in MODULES.items()
-        if not name.startswith(NOT_YET_PLAIN)
-    }
+    faults = {name: find_faults(nodes[0]) for name, nodes in MODULES.items()}
     assert {name: faults[name] for name in faults if faults[name]} == {}
 
 

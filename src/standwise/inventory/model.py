@@ -257,6 +257,7 @@ class Inventory(BaseEstimator):
 
     @property
     def covariate_columns(self) -> list[str]:
+        """The columns of all the covariate rasters."""
         return [name for names in (self.covariates or {}).values() for name in names]
 
     @property

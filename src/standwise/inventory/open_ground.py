@@ -82,6 +82,7 @@ class OpenGround:
 
     @property
     def cover_column(self) -> str | None:
+        """The column of canopy cover, if there is one."""
         return next((name for name in self.trusted_from if name != self.height_column), None)
 
     def forest_share(self, units: pd.DataFrame) -> Floats:

@@ -95,3 +95,20 @@ def test_snags_and_what_grows_in_the_open_are_not_held_to_the_canopy():
     model = fitted(plots, observed, attributes)
     assert list(model.estimator_.baselines_) == ["volume"]
     assert model.predict(units([0.0], 0.0))["seedlings"].item() == pytest.approx(99)
+
+
+def test_the_gate_does_not_lose_a_scarce_amount():
+    """Most thick trees stand under tall canopies, but a few are left over in low ones."""
+
+    def forest(seed, count):
+        plots, _ = closed_forest(seed, count)
+        chance = np.where(plots["p95"] > 27, 0.9, 0.15)
+        has_any = np.random.default_rng(seed + 1000).random(count) < chance
+        return plots, pd.DataFrame({"thick": has_any * 0.005 * plots["cover"] * plots["p95"]})
+
+    cells, true = forest(99, 3000)
+    model = AutoRegressor(canopy=("p95", "cover"))
+    predicted = sum(model.fit(*forest(seed, 100)).predict(cells) for seed in range(10)) / 10
+    assert predicted["thick"].mean() == pytest.approx(true["thick"].mean(), rel=0.07)
+    is_low = cells["p95"] < 24
+    assert predicted["thick"][is_low].mean() == pytest.approx(true["thick"][is_low].mean(), rel=0.3)

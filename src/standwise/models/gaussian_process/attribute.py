@@ -22,7 +22,7 @@ SQUARE_ROOT_PREFERENCE = 4.0
 MAX_ZERO_SHARE = 0.2
 """An attribute that is zero on a greater share of the plots always takes square roots."""
 MAX_BIAS_FACTOR = 1.25
-"""The back-transform errs by a few percent. A factor far from 1 is the luck of a few plots."""
+"""The limit on a bias factor, either way. One farther from 1 is the luck of a few plots."""
 ALLOWANCE_WEIGHT, MAX_ALLOWANCE = 5.0, 0.5
 """Errors of areas are widened by this many times the relative variance of the error factor. For
 normal errors that comes to 10 / plots, which is near the usual allowance for fitting."""
@@ -126,6 +126,13 @@ def _candidate_powers(values: Floats) -> list[float]:
     return [0.5] if np.mean(values == 0) > MAX_ZERO_SHARE else list(POWERS)
 
 
+def fit_bias_factor(observed_mean: float, held_out: Floats) -> float:
+    """Return the factor that gives held-out predictions the plots' mean, within its limits."""
+    if not held_out.any():
+        return 1.0
+    return float(np.clip(observed_mean / held_out.mean(), 1 / MAX_BIAS_FACTOR, MAX_BIAS_FACTOR))
+
+
 def calibrate(
     process: AttributeProcess, held_out: CrossValidated, weights: Floats | None, for_areas: bool
 ) -> AttributeProcess:
@@ -138,8 +145,7 @@ def calibrate(
     if transform.minimum >= 0:
         mean, _ = transform.back(held_out.mean[rows], held_out.variance[rows])
         shift = pooling_shift(values - mean, None if weights is None else weights[rows])
-        ratio = (values.mean() + shift) / mean.mean()
-        bias_factor = float(np.clip(ratio, 1 / MAX_BIAS_FACTOR, MAX_BIAS_FACTOR))
+        bias_factor = fit_bias_factor(values.mean() + shift, mean)
 
     mean, se = transform.back(
         held_out.mean_without_group[rows], held_out.variance_without_group[rows]

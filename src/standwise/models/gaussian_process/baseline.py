@@ -12,6 +12,10 @@ baseline's weight, which is usually small (stacking; Breiman 1996). Whatever the
 above the baseline must then pass a *gate*. That closes where the cover is lower than on nearly all
 plots, or where the baseline says that there is little of the amount. The process may always predict
 less than the baseline, since a canopy limits what a stand holds but does not guarantee it.
+
+The gate only ever takes away. So the combination has a bias factor of its own, which makes its
+held-out predictions add up to the observations: the gate moves an amount from slight canopies to
+ordinary ones, and does not lose it.
 """
 
 from collections.abc import Sequence
@@ -22,6 +26,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from standwise.models.frame import Floats
+from standwise.models.gaussian_process.attribute import fit_bias_factor
 from standwise.models.gaussian_process.transform import HEADROOM, SHIFT_SHARE
 
 MIN_PLOTS = 10
@@ -38,14 +43,21 @@ EXPONENTS = np.arange(-2, 3, 0.5)
 """A negative one suits stems, which become fewer as a stand grows taller."""
 THRESHOLD_SHARES = np.linspace(0.2, 1, 17)
 """The thresholds that are tried beside zero, as shares of the height of a tall plot."""
+MAX_SHARE_BELOW_THRESHOLD = 0.01
+"""The plots below a threshold may hold this share of the amount."""
 SEARCH_SHIFT_SHARE = 0.01
 """Laws are compared on fourth roots, after adding this share of the mean. That scale tells a little
 from none, and the law matters most where there is little."""
 STUDENT_FREEDOM = 4
 """The residuals are taken to follow Student's t, so that a few wrong plots cannot bend the law."""
 REWEIGHTINGS = 3
+"""The rounds of iteratively reweighted least squares that fit each candidate's coefficient."""
 PARAMETERS = 3
+"""A law has a coefficient, a threshold and an exponent."""
 MAX_SEARCH_PLOTS = 1000
+TALL_PLOT_QUANTILE = 0.9
+TINY = 1e-300
+"""Keeps a divisor above zero."""
 
 
 class Canopy(NamedTuple):
@@ -55,6 +67,7 @@ class Canopy(NamedTuple):
     cover: Floats
 
     def take(self, rows: np.ndarray | slice) -> "Canopy":
+        """Return some of the units."""
         return Canopy(self.height[rows], self.cover[rows])
 
     @property
@@ -75,6 +88,7 @@ class PowerLaw:
     """The most that it predicts, however tall the canopy."""
 
     def predict(self, canopy: Canopy) -> Floats:
+        """Return the amount that the law gives to each unit."""
         shape = _shape(canopy, self.threshold, self.exponent)
         return np.minimum(self.coefficient * shape, self.ceiling)
 
@@ -92,28 +106,39 @@ class PowerLawSearch:
         A threshold above zero is tried only with evidence that there can be a canopy without the
         amount: it ``needs_tall_trees``, as sawlogs do, or some plots have none. Otherwise nothing
         would speak against a threshold just below the lowest plot, which would empty young stands.
+        Nor is a threshold tried if the plots below it hold much of the amount. The robust fit would
+        take those plots for wrong ones, and the gate would then empty all canopies like theirs.
         """
         ceiling, values = (1 + HEADROOM) * float(values.max()), values[self._sample]
         thresholds, exponents, shapes = self._candidates
-        if not (needs_tall_trees or (values == 0).any()):
-            kept = thresholds == 0
-            thresholds, exponents, shapes = thresholds[kept], exponents[kept], shapes[kept]
+        kept = thresholds == 0
+        if needs_tall_trees or (values == 0).any():
+            kept |= self._share_below(thresholds, values) <= MAX_SHARE_BELOW_THRESHOLD
+        thresholds, exponents, shapes = thresholds[kept], exponents[kept], shapes[kept]
         # Iteratively reweighted ratio estimates, for all candidates (rows) at once.
         shift, weights = SEARCH_SHIFT_SHARE * values.mean(), np.ones(shapes.shape)
         for _ in range(REWEIGHTINGS):
-            coefficients = weights @ values / np.maximum(np.vecdot(weights, shapes), 1e-300)
+            coefficients = weights @ values / np.maximum(np.vecdot(weights, shapes), TINY)
             fitted = coefficients[:, None] * shapes
             squares = (np.sqrt(np.sqrt(values + shift)) - np.sqrt(np.sqrt(fitted + shift))) ** 2
-            variance = max((weights * squares).mean(axis=1).min(), 1e-300)
+            variance = max((weights * squares).mean(axis=1).min(), TINY)
             weights = (STUDENT_FREEDOM + 1) / (STUDENT_FREEDOM + squares / variance)
         best = np.log(weights).sum(axis=1).argmax()  # this sum is Student's log likelihood, scaled
         coefficient, threshold, exponent = coefficients[best], thresholds[best], exponents[best]
         return PowerLaw(float(coefficient), float(threshold), float(exponent), ceiling)
 
+    def _share_below(self, thresholds: Floats, values: Floats) -> Floats:
+        """Return the share of the amount that is on plots no taller than each threshold.
+
+        The plot that holds most among them is not counted, since one plot may well be wrong.
+        """
+        below = np.where(self._plots.height <= thresholds[:, None], values, 0)
+        return (below.sum(axis=1) - below.max(axis=1)) / max(values.sum(), TINY)
+
     @cached_property
     def _candidates(self) -> tuple[Floats, Floats, Floats]:
         """Each candidate's threshold and exponent, and its shape on every plot."""
-        tall = np.quantile(self._plots.height, 0.9)
+        tall = np.quantile(self._plots.height, TALL_PLOT_QUANTILE)
         pairs = [(0.0, exponent) for exponent in EXPONENTS]
         # An exponent under 1 would make a jump at the threshold.
         pairs += [(share * tall, k) for share in THRESHOLD_SHARES for k in EXPONENTS if k >= 1]
@@ -133,6 +158,8 @@ class Baseline:
     """The law's error on the plots, as a share of its value."""
     weight: float = 0.0
     """The law's weight where the gate is open."""
+    bias_factor: float = 1.0
+    """Makes the held-out predictions of the combination add up to the observations."""
 
     @classmethod
     def fit(cls, law: PowerLaw, plots: Canopy, values: Floats, held_out: Floats) -> Self:
@@ -146,29 +173,37 @@ class Baseline:
             slight_amount=SLIGHT_SHARE * float(fitted.mean()),
             relative_error=float(np.sqrt(np.sum(law_errors**2) / np.sum(fitted**2))),
         )
-        # Regress the errors that are left on the difference that the law's weight would make.
-        # Their variance grows with the amount, as it does on the scale of square roots.
-        gated, _ = baseline.combine(plots, held_out, se=np.zeros(len(values)))
-        errors, differences = values - gated, values - law_errors - gated
+        no_errors = np.zeros(len(values))
+
+        # With no weight yet, the combination is the gated process. The weight is the slope of its
+        # errors on the change that a weight of 1 would make, shrunk toward zero by the prior.
+        gated, _ = baseline.combine(plots, held_out, no_errors)
+        held_out_law = values - law_errors
+        errors, changes = values - gated, held_out_law - gated
+        # The errors' variance grows with the amount, as it does on the scale of square roots.
         precisions = 1 / ((held_out + fitted) / 2 + 2 * SHIFT_SHARE * values.mean())
         prior_precision = np.mean(precisions * errors**2) / WEIGHT_PRIOR_SD**2
-        information = np.sum(precisions * differences**2) + prior_precision
-        weight = np.sum(precisions * differences * errors) / max(information, 1e-300)
-        return replace(baseline, weight=float(np.clip(weight, 0, 1)))
+        information = np.sum(precisions * changes**2) + prior_precision
+        weight = np.sum(precisions * changes * errors) / max(information, TINY)
+        baseline = replace(baseline, weight=float(np.clip(weight, 0, 1)))
+
+        combined, _ = baseline.combine(plots, held_out, no_errors)
+        return replace(baseline, bias_factor=fit_bias_factor(values.mean(), combined))
 
     def gate(self, canopy: Canopy, fitted: Floats) -> Floats:
         """Return the share of the process's excess over the law that each unit keeps."""
-        return smooth_step(canopy.cover / self.open_cover) * smooth_step(
-            fitted / self.slight_amount
-        )
+        by_cover = smooth_step(canopy.cover / self.open_cover)
+        by_amount = smooth_step(fitted / self.slight_amount)
+        return by_cover * by_amount
 
     def combine(self, canopy: Canopy, mean: Floats, se: Floats) -> tuple[Floats, Floats]:
         """Return the predictions and standard errors of units, from those of the process."""
         fitted = self.law.predict(canopy)
         gate, excess = self.gate(canopy, fitted), mean - fitted
+        # The minimum leaves a negative excess as it is, so the gate never raises a prediction.
         kept_excess = (1 - self.weight) * np.minimum(gate * excess, excess)
         variance = gate * se**2 + (1 - gate) * (self.relative_error * fitted) ** 2
-        return fitted + kept_excess, np.sqrt(variance)
+        return self.bias_factor * (fitted + kept_excess), np.sqrt(variance)
 
 
 def fit_baselines(

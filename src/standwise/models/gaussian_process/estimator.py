@@ -103,16 +103,20 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         self.curved_terrain = curved_terrain
 
     def with_roles(self, roles: AttributeRoles) -> Self:
+        """Return an unfitted copy that knows which responses are amounts, timber and parts."""
         return clone(self).set_params(**vars(roles))
 
     def with_covariates(self, columns: Sequence[str]) -> Self:
+        """Return an unfitted copy that takes these columns as its covariates."""
         return clone(self).set_params(covariates=list(columns))
 
     def for_refitting(self) -> Self:
+        """Return an unfitted copy without extra trees, which depend on scikit-learn's release."""
         return clone(self).set_params(extra_trees=False)
 
     @property
     def amounts_with_baseline(self) -> Sequence[str]:
+        """The responses that were given a baseline."""
         return list(self.baselines_)
 
     @one_blas_thread()

@@ -23,7 +23,7 @@ import pandas as pd
 from scipy.optimize import lsq_linear
 
 from standwise.models.frame import Floats, Indices
-from standwise.models.gaussian_process.attribute import MAX_BIAS_FACTOR
+from standwise.models.gaussian_process.attribute import fit_bias_factor
 from standwise.models.gaussian_process.extra_trees import ExtraTrees
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
 from standwise.models.gaussian_process.transform import SHIFT_SHARE
@@ -85,9 +85,7 @@ class Blend:
         if shift is not None:
             blended = blend.predict(by_process, from_trees)
             target = observed[known].mean() + pooling_shift(observed - blended, pooling)
-            ratio = target / blended[known].mean()
-            ratio = np.clip(ratio, 1 / MAX_BIAS_FACTOR, MAX_BIAS_FACTOR)
-            blend = replace(blend, bias_factor=float(ratio))
+            blend = replace(blend, bias_factor=fit_bias_factor(target, blended[known]))
         blended = blend.predict(by_process, from_trees)
         rmse = np.sqrt(np.mean((observed - blended)[known] ** 2))
         return replace(blend, se_factor=float(rmse / process_rmse)), blended

@@ -291,6 +291,7 @@ BASELINE = Record(
         Key("slight_amount", "slight_amount", NUMBER, "It does so below this value too."),
         Key("relative_error", "relative_error", NUMBER, "Its error, as a share of its value."),
         Key("weight", "weight", NUMBER, "Its weight everywhere else."),
+        Key("bias_factor", "bias_factor", NUMBER, "Multiplies the combined prediction."),
     ],
 )
 FOREST_KEYS = [
