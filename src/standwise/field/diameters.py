@@ -319,7 +319,7 @@ class BinnedTreeSet:
 
         ``weights`` may have fewer columns than there are tree records. The rest then weigh nothing.
         ``dbh_cm`` has the diameter of each of its entries, if those are not the records' own. A
-        tree that is thicker than any on the plots then counts in the last bin that they fill.
+        tree that is too thick for the bins then counts in the last one.
         """
         if dbh_cm is None:
             return as_proportions((weights @ self.bins[: weights.shape[1]]).toarray())
@@ -357,11 +357,15 @@ def bin_tree_sets(
     groups: Mapping[str, Sequence[str]] | None,
     bin_cm: float,
     smoothing: int,
+    reach_cm: float = 0.0,
 ) -> dict[str, BinnedTreeSet]:
-    """Sort each of the ``tree_sets`` into diameter bins, and return the results by name."""
+    """Sort each of the ``tree_sets`` into diameter bins, and return the results by name.
+
+    The bins reach to the thickest tree, or to ``reach_cm`` if that is more.
+    """
     observed_weights = observed_tree_weights(trees, plot_ids)
-    centres, bins = tree_bins(trees["dbh_cm"], bin_cm, smoothing)
-    binned = {}
+    centres, bins = tree_bins(np.append(trees["dbh_cm"], reach_cm), bin_cm, smoothing)
+    bins, binned = bins[:-1], {}
     for name, members in tree_sets(trees, groups).items():
         member_bins = sparse.csr_array(sparse.diags_array(members.astype(float)) @ bins)
         member_bins.eliminate_zeros()
@@ -413,7 +417,8 @@ def score_tree_lists(
     """
     _check_trees(trees)
     ids = pd.Index(plot_ids, name="plot_id")
-    binned_sets = bin_tree_sets(trees, ids, groups, bin_cm, smoothing)
+    reach_cm = 0.0 if dbh_cm is None else dbh_cm.data.max(initial=0)
+    binned_sets = bin_tree_sets(trees, ids, groups, bin_cm, smoothing, reach_cm)
     lists = sparse.csr_array(weights)
     list_of = np.arange(lists.shape[0]) if list_of is None else list_of
     if len(list_of) != len(ids) or lists.shape[1] != len(trees):

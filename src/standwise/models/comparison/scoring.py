@@ -49,7 +49,11 @@ class PlotScorer:
         self.attributes = attributes
         self.tree_sets: dict[str, BinnedTreeSet] = {}
         if trees is not None:
-            self.tree_sets = bin_tree_sets(trees, attributes.index, groups, bin_cm, smoothing)
+            # The moved trees of a list may be thicker than any on the plots.
+            reach_cm = 2 * trees["dbh_cm"].to_numpy(float).max(initial=0)
+            self.tree_sets = bin_tree_sets(
+                trees, attributes.index, groups, bin_cm, smoothing, reach_cm
+            )
 
     @property
     def criterion(self) -> str:

@@ -40,7 +40,7 @@ def calibrate(
     array([0.5, 1. , 1.5])
     """
     arrays = (weights, lower, upper, values, targets, slack)
-    return _newton(*(np.require(array, np.float64, ["C", "W"]) for array in arrays))
+    return _newton(*(np.array(array, np.float64, order="C") for array in arrays))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -169,8 +169,7 @@ class DonorSearch:
         part_gaps = stoutness * (part_shares - amounts[parts, None] / amounts[BASAL_AREA])
         wanted_stoutness = amounts[BASAL_AREA] / amounts[STEMS] / start_m2
         nearest_stoutness = np.clip(wanted_stoutness, stoutness.min(), stoutness.max())
-        # On this scale, trees that are too thick and too thin by the same factor count alike.
-        mean_tree_gaps = (stoutness - nearest_stoutness) / np.sqrt(nearest_stoutness)
+        mean_tree_gaps = stoutness / nearest_stoutness - 1
         target_gaps = np.vstack([part_gaps, mean_tree_gaps])
         target_gaps = target_gaps[np.isfinite(target_gaps[:, 0])]
 

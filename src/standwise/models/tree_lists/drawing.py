@@ -23,14 +23,15 @@ MAX_RECORD_SHARE = 0.06
 TOLERANCE = 1e-6
 """A sum is met when it is this close to its target, as a share of the target."""
 EXACT_SLACK = 1e-11
+HEIGHT_SLACK = 1e-6
 NEAREST_SLACK = 1e-4
-"""That of Lorey's height, and of the exact sums once they have proved to be out of reach."""
+"""That of the exact sums, once they have proved to be out of reach."""
 
 
 def draw_list(
     pool: DonorTrees, plot_weights: Floats, targets: ListTargets, resize: bool
-) -> ListedTrees:
-    """Return a list that meets its targets, or comes as near to them as its bounds allow.
+) -> tuple[ListedTrees, Floats]:
+    """Return a list that comes as near its targets as its bounds allow, and its summed amounts.
 
     ``plot_weights`` says how much of each plot's hectare is in the mix of donors. Without any exact
     target, the list is just that mix. Unless ``resize`` is true, it holds only real trees.
@@ -39,7 +40,8 @@ def draw_list(
     donors = np.flatnonzero(weights)
     weights = weights[donors]
     if not len(donors) or not targets.is_exact.any():
-        return ListedTrees.as_measured(pool, donors, weights)
+        trees = ListedTrees.as_measured(pool, donors, weights)
+        return trees, pool.amounts(donors, trees.dbh_cm, trees.quantities) @ weights
 
     donors, weights = _thinned(pool, donors, weights, targets.amounts[STEMS])
     weights = _without_dominant_records(weights, pool.dbh_cm[donors] ** 2)
@@ -48,7 +50,9 @@ def draw_list(
         targets = replace(targets, lorey_height_m=lorey_height_m)
     else:
         trees = nearest_real_trees(pool, donors, weights, targets)
-    return replace(trees, trees_per_ha=_calibrated_weights(pool, trees, targets))
+    amounts = pool.amounts(trees.donors, trees.dbh_cm, trees.quantities)
+    weights = _calibrated_weights(pool, trees, np.where(np.isnan(amounts), 0, amounts), targets)
+    return replace(trees, trees_per_ha=weights), amounts @ weights
 
 
 def _thinned(
@@ -90,14 +94,14 @@ def _max_share(records: int) -> float:
     return max(MAX_RECORD_SHARE, 3 / records)
 
 
-def _calibrated_weights(pool: DonorTrees, trees: ListedTrees, targets: ListTargets) -> Floats:
+def _calibrated_weights(
+    pool: DonorTrees, trees: ListedTrees, amounts: Floats, targets: ListTargets
+) -> Floats:
     """Return the records' trees per hectare, calibrated within their bounds.
 
-    The weights are worked in shares of the stems, and each sum is scaled to be near one, so that
-    the slacks mean the same in every stand.
+    ``amounts`` has what one of each record adds to each amount. The weights are worked in shares of
+    the stems, and each sum is scaled to be near one, so that the slacks mean the same everywhere.
     """
-    amounts = pool.amounts(trees.donors, trees.dbh_cm, trees.quantities)
-    amounts[np.isnan(amounts)] = 0
     shares = trees.trees_per_ha / trees.trees_per_ha.sum()
     mean_tree = amounts @ shares
     stems = targets.density_factor(mean_tree)
@@ -127,7 +131,7 @@ def _calibrated_weights(pool: DonorTrees, trees: ListedTrees, targets: ListTarge
             upper,
             values=np.vstack([values, np.where(np.isnan(taller), 0, taller) * relative_basal_area]),
             targets=np.append(goals, 0),
-            slack=np.append(slack, NEAREST_SLACK),
+            slack=np.append(slack, HEIGHT_SLACK),
         )
     else:
         weights = calibrate(start, lower, upper, values, goals, slack)

@@ -177,10 +177,7 @@ class TreeLists:
         rows = zip(_target_amounts(pool, targets), heights.to_numpy(float), strict=True)
         for row, (amounts, (lorey_height_m, ceiling_m)) in enumerate(rows):
             list_targets = ListTargets(amounts, lorey_height_m, ceiling_m)
-            trees = draw_list(pool, plot_weights[row], list_targets, resize)
-            sums[row] = (
-                pool.amounts(trees.donors, trees.dbh_cm, trees.quantities) @ trees.trees_per_ha
-            )
+            trees, sums[row] = draw_list(pool, plot_weights[row], list_targets, resize)
             lists.append(trees)
 
         wanted = targets.reindex(columns=pool.names).to_numpy(float)

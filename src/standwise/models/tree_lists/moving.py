@@ -14,6 +14,7 @@ from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists.amounts import BASAL_AREA, STEMS, VOLUME
 from standwise.models.tree_lists.donor_trees import DonorTrees
 from standwise.models.tree_lists.targets import ListTargets
+from standwise.units import BREAST_HEIGHT_M
 
 MAX_SIZE_FACTOR = 1.3
 """The trees' mean diameter and height change by at most this factor. Only a low canopy may shorten
@@ -47,7 +48,7 @@ def nearest_real_trees(
     """Move the diameters, and then replace each tree by its template, as that was measured."""
     templates = pool.templates(donors, _moved_diameters(pool, donors, weights, targets))
     templates, record = np.unique(templates, return_inverse=True)
-    return ListedTrees.as_measured(pool, templates, np.bincount(record, weights))
+    return ListedTrees.as_measured(pool, templates, np.bincount(record, weights).astype(float))
 
 
 def resized_trees(
@@ -131,18 +132,28 @@ def _moved_heights(
 
     moved_m = np.minimum(factor * height_m, targets.ceiling_m)
     if (moved_m == targets.ceiling_m).any():
-        # The trees below the ceiling make up for those that it has shortened.
-        for _ in range(3):
-            factor = min(factor * lorey_height_m / _mean(moved_m, basal_area), MAX_SIZE_FACTOR)
-            moved_m = np.minimum(factor * height_m, targets.ceiling_m)
+        # The trees below the ceiling make up for those that it has shortened. With the k tallest at
+        # the ceiling, this factor on the rest gives the mean. The true factor is the largest.
+        order = np.argsort(-height_m)[: np.isfinite(height_m).sum()]
+        shares = basal_area[order] / basal_area[order].sum()
+        at_ceiling, rest_m = (
+            shares.cumsum() - shares,
+            (shares * height_m[order])[::-1].cumsum()[::-1],
+        )
+        factors = (lorey_height_m - at_ceiling * targets.ceiling_m) / rest_m
+        moved_m = np.minimum(min(factors.max(), MAX_SIZE_FACTOR) * height_m, targets.ceiling_m)
         lorey_height_m = _mean(moved_m, basal_area)
+    # A tree that has a diameter reaches breast height.
+    moved_m = np.maximum(moved_m, np.minimum(height_m, min(BREAST_HEIGHT_M, targets.ceiling_m)))
     return moved_m, lorey_height_m if targets.lorey_height_m > 0 else np.nan
 
 
 def _mean(values: Floats, weights: Floats) -> float:
     """Return the weighted mean of the values that are known, or NaN if none is."""
     is_known = np.isfinite(values)
-    return weights[is_known] @ values[is_known] / (weights[is_known].sum() or np.nan)
+    if not is_known.all():
+        values, weights = values[is_known], weights[is_known]
+    return float(weights @ values / (weights.sum() or np.nan))
 
 
 def _limited(factor: float, limit: float) -> float:

@@ -1,8 +1,10 @@
 """What one tree list is asked to be."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from standwise.models.frame import Floats
 from standwise.models.tree_lists.amounts import SUMS
@@ -18,8 +20,8 @@ class ListTargets:
     ceiling_m: float
     """No tree may be taller."""
 
-    @property
-    def is_exact(self) -> np.ndarray:
+    @cached_property
+    def is_exact(self) -> NDArray[np.bool_]:
         """Which of the amounts must be met exactly."""
         return np.isfinite(self.amounts) & (np.arange(len(self.amounts)) < len(SUMS))
 
