@@ -65,6 +65,20 @@ def test_other_worksheets_of_the_same_plots(tmp_path):
     )
 
 
+@pytest.mark.parametrize("title", ["Holding 2", "Goldberg", "Old growth", "Original forest"])
+def test_a_title_that_only_resembles_an_old_version_is_asked_about(tmp_path, title):
+    thin = TREES["dbh_cm"] < 18
+    path = save_frames(tmp_path / "crew.xlsx", Trees=TREES[~thin], **{title: TREES[thin]})
+    assert f'sheet = ["Trees", "{title}"]' in error_of(tmp_path, PLOTS, path)
+
+
+@pytest.mark.parametrize("title", ["Trees (old)", "TREESOLD2", "Old data", "Copy of Trees"])
+def test_an_old_version_is_passed_over(tmp_path, title):
+    earlier = TREES.assign(dbh_cm=TREES["dbh_cm"] - 1)
+    path = save_frames(tmp_path / "crew.xlsx", Trees=TREES, **{title: earlier})
+    assert basal_areas_read(tmp_path, PLOTS, path) == TRUE_BASAL_AREAS
+
+
 def test_dead_trees_on_a_worksheet_of_their_own(tmp_path):
     path = save_frames(tmp_path / "crew.xlsx", Trees=TREES, Snags=cruise(1, trees=3)[1])
     for settings in {}, {"sheet": ["Trees", "Snags"]}:

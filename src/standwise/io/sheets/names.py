@@ -31,7 +31,9 @@ def words_of(name: str) -> list[str]:
     >>> words_of("isSnag"), words_of("Počet_stromů (ks)")
     (['is', 'snag'], ['pocet', 'stromu', 'ks'])
     """
-    split_at_capitals = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+    # An accent may be stored as a character of its own, which must not end the word.
+    composed = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFC", name))
+    split_at_capitals = re.sub("(?<=[a-z])(?=[A-Z])", " ", composed)
     return [unaccented_key(word) for word in re.findall(r"[^\W_]+", split_at_capitals)]
 
 

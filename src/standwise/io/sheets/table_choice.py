@@ -21,7 +21,7 @@ from standwise.io.sheets.headers import HeaderRow, find_header
 from standwise.io.sheets.ids import plot_named, with_tree_plot_ids
 from standwise.io.sheets.joining import has_other_columns
 from standwise.io.sheets.layout import SheetLayout
-from standwise.io.sheets.names import name_key, toml_text, unaccented_key
+from standwise.io.sheets.names import name_key, toml_text, unaccented_key, words_of
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.status import is_live, status_quantity
 from standwise.io.sheets.tables import read_tables
@@ -32,34 +32,46 @@ MIN_SHARE_OF_COPIED_ROWS = 0.9
 MIN_SHARE_OF_SUMMARISED_PLOTS = 0.8
 """A table is a summary if it has exactly one row for each of this share of the plots."""
 
-_SUPERSEDED_TITLE = re.compile(
-    r"old|backup|copy|previous|original|example|template|^(trees?)?\d{4}$"
+_COPY_TITLE = re.compile(r"\b(trees?|data)?(backup|copy|example|template)s?(trees?|data)?\d*\b")
+"""Matches the words of a title such as "Copy of Trees" or "treesbackup2"."""
+_OLD_TITLE = re.compile(
+    r"\b(trees?|data)?(old|older|previous|original) ?"
+    r"($|\d|(trees?|data|version|list|sheet|year|visit)\d*\b)"
 )
+"""Matches "Trees (old)" and "Old data", but not "Old growth", which describes the forest."""
+_YEAR_TITLE = re.compile(r"(trees?)?\d{4}")
+"""Matches the key of a title such as "2019" or "Trees 2019"."""
 
 
 def choose_tables(
     source: SheetFile, layout: SheetLayout, plots: Sheet | None, findings: Findings
 ) -> list[Sheet]:
-    """Read the tables of one file that the user names, or else those that must be meant."""
+    """Read the tables of one file that the user names, or else those that must be meant.
+
+    ``source.part`` is the user's ``sheet`` or ``layer`` setting: one name, several, or None.
+    """
+    user_named_tables = bool(source.part)
+    user_named_one_table = isinstance(source.part, str)
     tables = read_tables(source, layout.max_rows, DATABASE_TABLES.get(layout.section, ()))
     if not tables:
         raise InputError(f"{source.path} holds no table. Export it again.")
     headers = [find_header(table, layout, source) for table in tables]
-    if not source.part:
+    if not user_named_tables:
         headers = _candidate_tables(headers, layout, plots)
+    name_needs_title = len(tables) > 1 or user_named_tables
+    is_one_of_many = len(headers) > 1 or source.further
     # Findings are kept apart at first, so that those of tables that are not used can be dropped.
     findings_by_table, sheets = {}, []
     for header in headers:
-        part = header.table.part if len(tables) > 1 or source.part else None
+        part = header.table.part if name_needs_title else None
         name = source.path.name + (f" ({part})" if part else "")
         table_findings = findings_by_table[name] = Findings()
         sheet = sheet_below_header(header, name, replace(source, part=part), layout, table_findings)
         sheet = with_own_key(sheet)
-        is_one_of_many = len(headers) > 1 or source.further
         sheets.append(_with_columns_from_title(sheet, plots) if is_one_of_many else sheet)
-    if len(sheets) > 1 and not source.part:
+    if len(sheets) > 1 and not user_named_tables:
         sheets = _choose_among_candidates(sheets, plots, findings)
-    if isinstance(source.part, str) and layout.section == "trees" and plots:
+    if user_named_one_table and layout.section == "trees" and plots:
         _check_other_worksheets(sheets[0], plots, findings)
     for sheet in sheets:
         findings.errors += findings_by_table[sheet.name].errors
@@ -85,26 +97,43 @@ def _candidate_tree_tables(
     headers: list[HeaderRow], layout: SheetLayout, plots: Sheet | None
 ) -> list[HeaderRow]:
     """Return the tables that have diameters, followed by FVS's tables of the sampling design."""
-
-    def title(header: HeaderRow) -> str:
-        return header.table.part or ""
-
-    candidates = [header for header in headers if "dbh_cm" in header.matches]
-    if not candidates:
-        candidates = [header for header in headers if has_diameters(header.names)]
-    # Tables without a plot id give way to those with one, unless they are named after plots.
-    without_ids = [header for header in candidates if "plot_id" not in header.matches]
-    if not any(plot_named(title(header), plots) for header in without_ids):
-        candidates = [header for header in candidates if "plot_id" in header.matches] or candidates
-    if not candidates:
+    with_diameters = [header for header in headers if "dbh_cm" in header.matches]
+    if not with_diameters:
+        with_diameters = [header for header in headers if has_diameters(header.names)]
+    if not with_diameters:
         return []
+    candidates = _prefer_tables_with_plot_ids(with_diameters, plots)
     first = candidates[0]
-    if layout.convention(first.names) is FVS_TREES or name_key(title(first)) == "fvstreeinit":
+    if layout.convention(first.names) is FVS_TREES or name_key(_title(first)) == "fvstreeinit":
         others = [header for header in headers if all(header is not used for used in candidates)]
-        for design_title in ("standinit", "plotinit"):
-            matching = [header for header in others if design_title in name_key(title(header))]
-            candidates += matching[:1]
+        return candidates + _fvs_design_tables(others)
     return candidates
+
+
+def _title(header: HeaderRow) -> str:
+    """Return the name of the worksheet, database table or layer, or empty text if it has none."""
+    return header.table.part or ""
+
+
+def _prefer_tables_with_plot_ids(headers: list[HeaderRow], plots: Sheet | None) -> list[HeaderRow]:
+    """Return the tables that have a column of plot ids, or all tables if none has.
+
+    All are also kept if a table without that column is named after a plot, such as "Plot 7".
+    """
+    with_ids = [header for header in headers if "plot_id" in header.matches]
+    without_ids = [header for header in headers if "plot_id" not in header.matches]
+    if any(plot_named(_title(header), plots) for header in without_ids):
+        return headers
+    return with_ids or headers
+
+
+def _fvs_design_tables(headers: list[HeaderRow]) -> list[HeaderRow]:
+    """Return the first of FVS's tables of stands and the first of its tables of plots, if any."""
+    found = []
+    for design_title in ("standinit", "plotinit"):
+        matching = [header for header in headers if design_title in name_key(_title(header))]
+        found += matching[:1]
+    return found
 
 
 def _with_columns_from_title(sheet: Sheet, plots: Sheet | None) -> Sheet:
@@ -148,16 +177,8 @@ def _choose_among_candidates(
     others = [sheet for sheet in sheets if sheet is not main]
     if section == "trees":
         added, rivals = _sort_tree_tables(main, others, plots, is_main_named=bool(named))
-    elif main.source.path.suffix.lower() in (".kml", ".kmz") and not named:
-        # The folders of a KML file come as layers, and all of them belong together.
-        added, rivals = others, []
     else:
-        added, rivals = [], []
-        for other in others:
-            if _extends_plots(main, other):
-                added.append(other)
-            elif not named:
-                rivals.append(other)
+        added, rivals = _sort_other_tables(main, others, is_main_named=bool(named))
     if rivals:
         raise InputError(_ask_which_table([main, *added, *rivals]))
     used_names = {sheet.name for sheet in (main, *added)}
@@ -169,6 +190,25 @@ def _choose_among_candidates(
     if unused_titles:
         findings.advise(f"{main.name} holds the {section}. Not read: {listing(unused_titles)}.")
     return [main, *added]
+
+
+def _sort_other_tables(
+    main: Sheet, others: list[Sheet], is_main_named: bool
+) -> tuple[list[Sheet], list[Sheet]]:
+    """Return the tables of plots or polygons that extend the main one, and its rivals.
+
+    A main table that is named after the section, such as "Plots", has no rivals.
+    """
+    if main.source.path.suffix.lower() in (".kml", ".kmz") and not is_main_named:
+        # The folders of a KML file come as layers, and all of them belong together.
+        return others, []
+    added, rivals = [], []
+    for other in others:
+        if _extends_plots(main, other):
+            added.append(other)
+        elif not is_main_named:
+            rivals.append(other)
+    return added, rivals
 
 
 def _extends_plots(main: Sheet, other: Sheet) -> bool:
@@ -200,8 +240,8 @@ def _sort_tree_tables(
     neither list.
     """
     added, rivals = [], []
-    ids = _plot_ids(main, plots)
-    seen_plots = set(ids)
+    previous_ids = _plot_ids(main, plots)
+    seen_plots = set(previous_ids)
     known_plots = set(plots.text("plot_id")) if plots else set()
     for other in others:
         # FVS's tables of the sampling design add columns, and are never rivals.
@@ -209,22 +249,33 @@ def _sort_tree_tables(
             if is_design_table(other):
                 added.append(other)
             continue
-        previous_ids, ids = ids, _plot_ids(other, plots)
+        ids = _plot_ids(other, plots)
         shared_plots = seen_plots.intersection(ids)
         has_only_unknown_plots = bool(known_plots) and known_plots.isdisjoint(ids)
         if is_main_named and (_is_superseded(main, other, shared_plots) or has_only_unknown_plots):
-            continue
-        # A long list may break off in the middle of a plot, and go on in the next table.
-        first_plot = {ids.iloc[0]}
-        resumes_last_plot = shared_plots == first_plot and set(previous_ids.tail(1)) == first_plot
-        # Two tables of one and the same plot are more likely two versions of it.
-        is_split_list = resumes_last_plot and len(seen_plots | set(ids)) > 1
-        if not shared_plots or (is_split_list and not _is_copy(main, other)):
+            pass  # The caller notes that the table was not read.
+        elif not shared_plots or (
+            _resumes_list(previous_ids, ids, seen_plots) and not _is_copy(main, other)
+        ):
             added.append(other)
             seen_plots.update(ids)
         else:
             rivals.append(other)
+        previous_ids = ids
     return added, rivals
+
+
+def _resumes_list(previous_ids: pd.Series, ids: pd.Series, seen_plots: set[str]) -> bool:
+    """Return whether a table goes on with a list that broke off in the middle of a plot.
+
+    The table then starts with the previous table's last plot, and repeats no other plot.
+    """
+    first_plot = {ids.iloc[0]}
+    starts_with_last_plot = set(previous_ids.tail(1)) == first_plot
+    repeats_no_other_plot = seen_plots.intersection(ids) == first_plot
+    # Two tables of one and the same plot are more likely two versions of it.
+    has_several_plots = len(seen_plots.union(ids)) > 1
+    return starts_with_last_plot and repeats_no_other_plot and has_several_plots
 
 
 def _plot_ids(sheet: Sheet, plots: Sheet | None) -> pd.Series:
@@ -240,12 +291,25 @@ def _is_superseded(main: Sheet, other: Sheet, shared_plots: set[str]) -> bool:
     """
     if not shared_plots:
         return False
-    min_plots = MIN_SHARE_OF_SUMMARISED_PLOTS * main.text("plot_id").nunique()
-    has_one_row_per_plot = len(other.cells) == len(shared_plots)
-    # With a single plot, one row could as well be one more tree.
-    is_summary = has_one_row_per_plot and len(shared_plots) >= min_plots and min_plots > 1
-    is_old = bool(_SUPERSEDED_TITLE.search(unaccented_key(other.source.title)))
+    is_summary = _is_summary(main, other, shared_plots)
+    is_old = _title_says_superseded(other.source.title)
     return is_old or _title_says_dead(other) or is_summary or _is_copy(main, other)
+
+
+def _is_summary(main: Sheet, other: Sheet, shared_plots: set[str]) -> bool:
+    """Return whether another table has exactly one row for most of the main table's plots."""
+    min_plots = MIN_SHARE_OF_SUMMARISED_PLOTS * main.text("plot_id").nunique()
+    if min_plots <= 1:
+        return False  # With a single plot, one row could as well be one more tree.
+    has_one_row_per_plot = len(other.cells) == len(shared_plots)
+    return has_one_row_per_plot and len(shared_plots) >= min_plots
+
+
+def _title_says_superseded(title: str) -> bool:
+    """Return whether a table's name marks it as a copy, an old version or one year's list."""
+    phrase = " ".join(words_of(title))
+    is_year = _YEAR_TITLE.fullmatch(unaccented_key(title))
+    return bool(_COPY_TITLE.search(phrase) or _OLD_TITLE.search(phrase) or is_year)
 
 
 def _is_copy(main: Sheet, other: Sheet) -> bool:
