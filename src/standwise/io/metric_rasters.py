@@ -178,20 +178,11 @@ def open_rasters(
     With ``bands`` None, names do not matter, and bands that lack them are numbered. ``crs`` serves
     for files that have none.
     """
-    from pyproj import CRS
-
     from standwise.io.crs import common_crs, given_reference
-    from standwise.io.las.crs import split_crs, unit_of
+    from standwise.io.las.crs import unit_of
 
     given_crs = given_reference(crs).crs
-    headers = []
-    for path in find_files(paths, RASTER_SUFFIXES, "raster"):
-        with opened_raster(path) as raster:
-            file_crs = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
-            band_names = _band_names(path, raster, bands)
-            headers.append(
-                _RasterHeader(path, file_crs, raster.transform, raster.shape, band_names)
-            )
+    headers = [_read_header(path, bands) for path in find_files(paths, RASTER_SUFFIXES, "raster")]
     # The first file gives the size of the cells, and the lines on which their edges lie.
     first = headers[0].transform
     cell, west, north = first.a, first.c, first.f
@@ -215,6 +206,18 @@ def open_rasters(
     notes = (Note(note),) if lacking else ()
     # The first sample keeps even the sure fill values, so that the note can count them.
     return _with_fills_found(MetricRasters(grid, (*names,), notes, (*files,), sure_fills=()))
+
+
+def _read_header(path: Path, bands: Sequence[str] | None) -> _RasterHeader:
+    """Read a raster's horizontal CRS, its position and size, and the names of its bands."""
+    from pyproj import CRS
+
+    from standwise.io.las.crs import split_crs
+
+    with opened_raster(path) as raster:
+        file_crs = split_crs(CRS.from_wkt(raster.crs.to_wkt())).crs if raster.crs else None
+        band_names = _band_names(path, raster, bands)
+        return _RasterHeader(path, file_crs, raster.transform, raster.shape, band_names)
 
 
 def _with_fills_found(rasters: MetricRasters) -> MetricRasters:

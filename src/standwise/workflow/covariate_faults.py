@@ -86,16 +86,28 @@ def without_faulty_land(
         if expected is None:
             screened.append(raster)
             continue
-        search = partial(_search_block, expected, raster, min_canopy)
-        blocks = list(lidar.blocks(canopy, WINDOW))
-        results = list(run_all(search, blocks, compute, f"Checking {raster.path.name}"))
-        faults = [polygon for polygons, _ in results for polygon in polygons]
-        sampled_residuals = np.vstack([sample for _, sample in results])
-        if expected.has_faint_offset(sampled_residuals):
-            # The whole raster is shifted, though too little for single cells to show it.
-            faults = [shapely.box(*block.bounds) for block, _ in blocks]
+        faults = _find_faults(expected, raster, min_canopy, lidar, canopy, compute)
         screened.append(replace(raster, left_out=shapely.union_all(faults)) if faults else raster)
     return tuple(screened)
+
+
+def _find_faults(
+    expected: ExpectedImage,
+    raster: CovariateRaster,
+    min_canopy: pd.Series,
+    lidar: Lidar,
+    canopy_metrics: list[str],
+    compute: Compute,
+) -> list[shapely.Geometry]:
+    """Search every block, and return polygons of the land on which a raster has a fault."""
+    search = partial(_search_block, expected, raster, min_canopy)
+    blocks = list(lidar.blocks(canopy_metrics, WINDOW))
+    results = list(run_all(search, blocks, compute, f"Checking {raster.path.name}"))
+    sampled_residuals = np.vstack([sample for _, sample in results])
+    if expected.has_faint_offset(sampled_residuals):
+        # The whole raster is shifted, though too little for single cells to show it.
+        return [shapely.box(*block.bounds) for block, _ in blocks]
+    return [polygon for polygons, _ in results for polygon in polygons]
 
 
 def _search_block(
@@ -123,22 +135,32 @@ def _search_block(
             is_judged[subset.row, subset.column] = is_forest[chosen]
         return residuals, is_judged & ~np.isnan(residuals).any(axis=2)
 
+    # A sparse sample of the cells is judged first, and all cells only if it points to a fault.
     is_sampled = (cells.row % SAMPLE_SPACING == 0) & (cells.column % SAMPLE_SPACING == 0)
-    residuals, is_judged = residuals_at(is_sampled)
-    sample, is_suspect = residuals[is_judged], np.zeros(window.shape, bool)
-    is_suspect[is_judged] = expected.is_suspect(sample)
-    sample_is_suspect = is_suspect[::SAMPLE_SPACING, ::SAMPLE_SPACING]
-    _, patch_count = ndimage.label(sample_is_suspect, structure=np.ones((3, 3)))
-    are_all_isolated = patch_count == is_suspect.sum()
-    if are_all_isolated:
+    sampled_residuals, is_in_sample = residuals_at(is_sampled)
+    sample = sampled_residuals[is_in_sample]
+    is_suspect = np.zeros(window.shape, bool)
+    is_suspect[is_in_sample] = expected.is_suspect(sample)
+    if _are_all_isolated(is_suspect):
         return [], sample  # A fault would make neighbours in the sample suspect together.
 
     residuals, is_judged = residuals_at(np.ones(len(cells), bool))
-    faulty = expected.faulty_cells(residuals, is_judged)
+    return _outlines_of(expected.faulty_cells(residuals, is_judged), window), sample
+
+
+def _are_all_isolated(is_suspect: NDArray) -> bool:
+    """Return whether no two suspect cells of the sample are neighbours in the sample."""
+    sample_is_suspect = is_suspect[::SAMPLE_SPACING, ::SAMPLE_SPACING]
+    _, patch_count = ndimage.label(sample_is_suspect, structure=np.ones((3, 3)))
+    return bool(patch_count == is_suspect.sum())
+
+
+def _outlines_of(faulty: NDArray, window: Grid) -> list[shapely.Geometry]:
+    """Return a polygon for each patch of faulty cells in a window."""
     west, _, _, north = window.bounds
     transform = Affine(window.cell, 0, west, 0, -window.cell, north)
     outlines = shapes(faulty.astype(np.uint8), faulty, transform=transform)
-    return [shapely.geometry.shape(outline) for outline, _ in outlines], sample
+    return [shapely.geometry.shape(outline) for outline, _ in outlines]
 
 
 def flag_faulty_land(

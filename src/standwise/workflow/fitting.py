@@ -4,12 +4,12 @@ The *delivered* model is the one whose results the user gets. The *baselines* ar
 show how much it gains. The *stock* is the division of amounts by species and size class.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from standwise.attributes import ATTRIBUTES
+from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.field.attributes import available_attributes
@@ -31,6 +31,7 @@ from standwise.models.neighbours import NeighbourImputer
 from standwise.models.scores import score
 from standwise.models.spatial import SpatialRegressor
 from standwise.models.tree_lists.amounts import SUMS
+from standwise.project.model import ModelSettings
 from standwise.sources.names import as_predictor
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.checks import (
@@ -55,40 +56,59 @@ def delivered_model(training: Training) -> Inventory:
     stock = None
     if trees is not None:
         stock = stock_classes(inputs.project, trees)
-        # A part, such as sawlog volume, is kept within its whole, which must be predicted too.
-        wholes = [part.whole for part in inputs.attributes if part.per_tree and part.whole]
-        # ``SUMS`` are the amounts to which tree lists are calibrated.
-        supporting = [ATTRIBUTES[name] for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
-        for attribute in available_attributes(trees, supporting):
+        for attribute in _supporting_attributes(inputs.attributes, trees):
             attributes.setdefault(attribute.name, attribute)
         attributes |= {part.name: part for part in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
-    metrics = training.metrics or named
-    canopy = canopy_columns(settings, metrics)
-    for name in canopy:
-        if name and name not in metrics:
-            raise unknown_canopy_error(name, metrics)
+    canopy = _checked_canopy_columns(settings, metrics=training.metrics or named)
     responses = tuple(inputs.responses[name] for name in settings.responses or [])
-    # Responses are what a k-NN distance is learned from. Unless the user listed the attributes,
-    # products, biomass and the like are left out: they follow from the standard attributes, which
-    # would then count several times.
-    default_responses = [
-        attribute
-        for attribute in inputs.attributes
-        if settings.attributes or not attribute.per_tree or attribute.name in STANDARD_ATTRIBUTES
-    ]
     covariates = [raster.covariate for raster in inputs.sources.covariates]
     return Inventory(
         METHODS[settings.method].estimator(settings),
         tuple(attributes.values()),
         named or default_predictors(settings.method, training),
         canopy,
-        responses or default_responses,
+        responses or _default_responses(inputs.attributes, settings),
         is_stratified=True,
         seed=settings.seed,
         stock=stock,
         covariates={covariate.name: covariate.columns for covariate in covariates},
     )
+
+
+def _supporting_attributes(asked_for: Sequence[Attribute], trees: pd.DataFrame) -> list[Attribute]:
+    """Return the attributes that must be predicted so that tree lists and parts agree with them."""
+    # A part, such as sawlog volume, is kept within its whole, which must be predicted too.
+    wholes = [part.whole for part in asked_for if part.per_tree and part.whole]
+    # ``SUMS`` are the amounts to which tree lists are calibrated.
+    supporting = [ATTRIBUTES[name] for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
+    return available_attributes(trees, supporting)
+
+
+def _checked_canopy_columns(
+    settings: ModelSettings, metrics: Sequence[str]
+) -> tuple[str | None, str | None]:
+    """Return the names of the canopy's height and cover, and refuse any that is not a metric."""
+    canopy = canopy_columns(settings, metrics)
+    for name in canopy:
+        if name and name not in metrics:
+            raise unknown_canopy_error(name, metrics)
+    return canopy
+
+
+def _default_responses(asked_for: Sequence[Attribute], settings: ModelSettings) -> list[Attribute]:
+    """Return the attributes from which a k-NN distance is learned if the user names no responses.
+
+    Unless the user listed the attributes, products, biomass and the like are left out: they follow
+    from the standard attributes, which would then count several times.
+    """
+    if settings.attributes:
+        return list(asked_for)
+    return [
+        attribute
+        for attribute in asked_for
+        if not attribute.per_tree or attribute.name in STANDARD_ATTRIBUTES
+    ]
 
 
 def default_predictors(method: str, training: Training) -> list[str]:

@@ -84,7 +84,17 @@ def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | N
         surfaces = _canopy_surfaces(read_surroundings, plots.loc[list(stems)], reach_m)
         registration = coregister(stems, surfaces, search_m)
         table.loc[registration.shifts.index] = registration.shifts
-    # Take back any move that would push a plot over the edge of the lidar.
+    _take_back_moves_off_lidar(table, outlines, surfaces)
+    notes = _notes(table, registration.compass_deg if registration else 0)
+    applied_shifts_m = table.loc[table["applied"], ["east_m", "north_m"]]
+    moved = _move_plots(plots, applied_shifts_m / unit_m)
+    return PlotShifts(moved, notes, table, registration, stems, surfaces)
+
+
+def _take_back_moves_off_lidar(
+    table: pd.DataFrame, outlines: dict[str, shapely.Geometry], surfaces: dict[str, Raster]
+) -> None:
+    """Mark in the table as not applied any move that would push a plot over the lidar's edge."""
     for plot, shift in table[table["applied"]].iterrows():
         outline = outlines[plot]
         moved_outline = translate(outline, shift["east_m"], shift["north_m"])
@@ -92,10 +102,6 @@ def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | N
         scanned_after = _scanned_share(surfaces[plot], moved_outline)
         if scanned_after < min(MIN_SCANNED_SHARE, scanned_before):
             table.loc[plot, ["applied", "reason"]] = False, "the lidar ends too near"
-    notes = _notes(table, registration.compass_deg if registration else 0)
-    applied_shifts_m = table.loc[table["applied"], ["east_m", "north_m"]]
-    moved = _move_plots(plots, applied_shifts_m / unit_m)
-    return PlotShifts(moved, notes, table, registration, stems, surfaces)
 
 
 def _stem_maps(trees: pd.DataFrame, outlines: dict[str, shapely.Geometry]) -> dict[str, StemMap]:

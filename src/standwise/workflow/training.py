@@ -66,17 +66,17 @@ def prepare_training(inputs: Inputs) -> Training:
     values = [source.at_plots(survey.plots) for source in sources.added]
     if lidar_values is not None:
         values.insert(0, lidar_values)
-    X = pd.concat([source_values.predictors for source_values in values], axis=1)
+    predictors = pd.concat([source_values.predictors for source_values in values], axis=1)
     # The status comes from the lidar, or without lidar from the columns, which accept every plot.
     main_source = values[0]
     measured, returns = main_source.measured, main_source.returns
     metrics = list(lidar_values.predictors) if lidar_values else []
 
     # Decide which plots are used, and flag the doubtful ones among them.
-    status = _status_by_predictors(inputs, measured["status"], X, metrics)
-    set_aside = _contradicted_plots(inputs, X.loc[status == "ok", metrics])
+    status = _status_by_predictors(inputs, measured["status"], predictors, metrics)
+    set_aside = _contradicted_plots(inputs, predictors.loc[status == "ok", metrics])
     status[set_aside.index] = SET_ASIDE
-    folds = checked_folds(project, status, X.get("group"))
+    folds = checked_folds(project, status, predictors.get("group"))
     used = status.index[status == "ok"]
     no_flags = set_aside.iloc[:0]
     flags = _height_flags(survey, measured.loc[used]) if returns else no_flags
@@ -88,12 +88,9 @@ def prepare_training(inputs: Inputs) -> Training:
         .assign(status=status, flag=pd.concat([set_aside, flags]))
         .fillna({"flag": ""})
         .join(measured.drop(columns="status"))
-        .join(X[covariate_columns])
+        .join(predictors[covariate_columns])
     )
-    X, covariate_notes = without_shifted_plots(X.loc[used], sources.covariates)
-    X = X.copy()  # A copy lies in one piece of memory, which every fold slices faster.
-    # A model can use positions or plot sizes only if every plot has them.
-    X = X.drop(columns=[name for name in ("x", "y", "area_m2") if X[name].isna().any()])
+    X, covariate_notes = _model_predictors(inputs, predictors.loc[used])
     notes = (
         *(sources.lidar.info.notes if sources.lidar else ()),
         *(note for source_values in values for note in source_values.notes),
@@ -113,6 +110,17 @@ def prepare_training(inputs: Inputs) -> Training:
         returns=returns,
         notes=notes,
     )
+
+
+def _model_predictors(
+    inputs: Inputs, of_used_plots: pd.DataFrame
+) -> tuple[pd.DataFrame, Sequence[Note]]:
+    """Return the predictors that the model is fitted to, and the notes on faulty covariates."""
+    screened, notes = without_shifted_plots(of_used_plots, inputs.sources.covariates)
+    # A model can use positions or plot sizes only if every plot has them.
+    incomplete = [name for name in ("x", "y", "area_m2") if screened[name].isna().any()]
+    # A copy lies in one piece of memory, which every fold slices faster.
+    return screened.copy().drop(columns=incomplete), notes
 
 
 def canopy_columns(model: ModelSettings, metrics: Sequence[str]) -> tuple[str | None, str | None]:

@@ -121,6 +121,21 @@ def _from_keys(records: dict[int, bytes]) -> Reference:
     entries = entries[entries[:, 0] > 0]  # Some writers pad the list with keys of zero.
     keys = {key: value for key, location, _, value in entries.tolist() if location == 0}
 
+    crs = _horizontal_crs(keys, entries, records)
+
+    unit = UNITS_BY_CODE.get(keys.get(UNIT_KEY, 0))
+    stated_unit_m = unit.metres if unit else None
+    horizontal_unit_m = stated_unit_m or 1.0
+    if crs is not None and crs.is_projected:
+        crs = _with_unit(crs, unit) if unit else crs
+        horizontal_unit_m = unit_of(crs)
+    return Reference(crs, z_unit_m=_z_unit_m(keys, horizontal_unit_m), unit_m=stated_unit_m)
+
+
+def _horizontal_crs(
+    keys: dict[int, int], entries: np.ndarray, records: dict[int, bytes]
+) -> CRS | None:
+    """Return the horizontal CRS that the GeoTIFF keys name or spell out, or None."""
     crs = _from_code(keys.get(PROJECTED_KEY))
     has_projection = METHOD_KEY in keys or keys.get(PROJECTION_KEY, 0) not in (0, USER_DEFINED)
     claims_projected = PROJECTED_KEY in keys or keys.get(MODEL_KEY) == PROJECTED_MODEL
@@ -130,16 +145,7 @@ def _from_keys(records: dict[int, bytes]) -> Reference:
         crs = _user_defined_crs(entries, records)
     elif crs is None and not claims_projected:
         crs = _from_code(keys.get(GEOGRAPHIC_KEY))
-    if crs is not None:
-        crs = split_crs(crs).crs
-
-    unit = UNITS_BY_CODE.get(keys.get(UNIT_KEY, 0))
-    stated_unit_m = unit.metres if unit else None
-    horizontal_unit_m = stated_unit_m or 1.0
-    if crs is not None and crs.is_projected:
-        crs = _with_unit(crs, unit) if unit else crs
-        horizontal_unit_m = unit_of(crs)
-    return Reference(crs, z_unit_m=_z_unit_m(keys, horizontal_unit_m), unit_m=stated_unit_m)
+    return None if crs is None else split_crs(crs).crs
 
 
 def _z_unit_m(keys: dict[int, int], horizontal_unit_m: float) -> float | None:

@@ -204,16 +204,21 @@ def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
     are_named_as_calipers = {match["mark"] for match in readings.values()} in _CALIPER_MARKS
     have_units = all(factors.values())
     if not (have_units and (are_named_as_calipers or _are_caliper_readings(first, second))):
-        first_name, second_name = map(toml_text, factors)
-        findings.errors.append(
-            f"{sheet.name} has two diameters, {first_name} and {second_name}. If they are caliper "
-            f"readings of one stem, set columns = {{ dbh_cm = [{first_name}, {second_name}] }} in "
-            "[trees], with the right unit; to use one alone, set columns = "
-            f"{{ dbh_cm = {first_name} }}. A second stem needs a row of its own."
-        )
+        findings.errors.append(_ask_about_two_diameters(sheet, headers=list(factors)))
         # The first column stands in, so that the rest of the sheet can still be checked.
         return sheet.with_quantity("dbh_cm", first.name, factors[first.name] or 1.0)
     return _with_mean(sheet, factors, findings)
+
+
+def _ask_about_two_diameters(sheet: Sheet, headers: list[str]) -> str:
+    """Return the message that asks what two columns of diameters mean."""
+    first_name, second_name = map(toml_text, headers)
+    return (
+        f"{sheet.name} has two diameters, {first_name} and {second_name}. If they are caliper "
+        f"readings of one stem, set columns = {{ dbh_cm = [{first_name}, {second_name}] }} in "
+        "[trees], with the right unit; to use one alone, set columns = "
+        f"{{ dbh_cm = {first_name} }}. A second stem needs a row of its own."
+    )
 
 
 def _are_caliper_readings(first: pd.Series, second: pd.Series) -> bool:

@@ -71,17 +71,27 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
         if find_name(name, table.cells)
     }
     if not is_of_points:
-        stand_matches = _stand_matches(tree_keys.id, table_keys.id, is_matched=rows.notna())
+        columns[STAND_MATCH] = _stand_matches(tree_keys.id, table_keys.id, is_matched=rows.notna())
         names_stands = (tree_keys.id != "").any()
-        if names_stands and (stand_matches == NO_ROW).all():
+        if names_stands and (columns[STAND_MATCH] == NO_ROW).all():
             raise InputError(
                 f"No stand of {table.name} ({listing(table_keys.id, 3)}) is in {trees.name} "
                 f"({listing(tree_keys.id.unique(), 3)}). Give both tables the same Stand_ID."
             )
-        columns[STAND_MATCH] = stand_matches
+    return _with_design_columns(trees, columns, design)
+
+
+def _with_design_columns(
+    trees: Sheet, columns: dict[str, pd.Series], design: pd.DataFrame
+) -> Sheet:
+    """Return the trees with more ``columns``, whose values come from the ``design`` table."""
     # A column that the tree table has itself is not replaced.
-    added = {name: cells for name, cells in columns.items() if not find_name(name, trees.cells)}
-    cells = trees.cells.assign(**{name: cells.astype(str) for name, cells in added.items()})
+    added = {
+        name: values.astype(str)
+        for name, values in columns.items()
+        if not find_name(name, trees.cells)
+    }
+    cells = trees.cells.assign(**added)
     # The new columns may be what first shows the table to be FVS's, and so gives a bare DBH its
     # unit. So the headers are matched again. A column whose unit was known already keeps it.
     matches = trees.layout.match(cells.columns, trees.source.columns)

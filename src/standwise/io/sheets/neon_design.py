@@ -114,26 +114,42 @@ def _outline(
     ``listed`` is the plot's subplotsSampled, such as ``21_400|39_400``, and ``plant_counts`` gives
     the number of its plants in each subplot. The result is None if neither settles the squares.
     """
-    subplots = re.findall(r"(?<![\d_.])(\d\d)(?:_(\d+))?", listed)
-    if subplots:
-        areas = [float(size) if size else area_m2 / len(subplots) for _, size in subplots]
-        # A missing area contradicts nothing, since any comparison with NaN is false.
-        if sum(areas) > 0 and not abs(sum(areas) / area_m2 - 1) > SAME_AREA:
-            return _union(zip((int(point) for point, _ in subplots), areas, strict=True))
+    listed_outline = _listed_outline(listed, area_m2)
+    if listed_outline is not None:
+        return listed_outline
     quadrant_count = area_m2 / QUADRANT_M2
-    # Point 41 names a square in both kinds of plot, so its plants do not tell them apart.
-    in_quadrants, in_small_subplots = (
-        sum(plant_counts[point] for point in points if point != CENTRE_POINT)
-        for points in (QUADRANTS, SMALL_SUBPLOTS)
-    )
-    # A "distributed" plot is always the central square of 20 m.
-    is_distributed = plot_type.lower() == "distributed"
-    if is_distributed:
-        is_central_square = quadrant_count == 1 or math.isnan(quadrant_count)
-    else:
-        is_central_square = quadrant_count == 1 and in_quadrants <= in_small_subplots
-    if is_central_square:
+    if _is_central_square(plot_type, quadrant_count, plant_counts):
         return subplot_square(SMALL_SUBPLOTS[0], QUADRANT_M2)
+    return _fullest_quadrants(quadrant_count, plant_counts)
+
+
+def _listed_outline(listed: str, area_m2: float) -> shapely.Geometry | None:
+    """Return the listed squares, or None if there are none or they contradict the plot's area."""
+    subplots = re.findall(r"(?<![\d_.])(\d\d)(?:_(\d+))?", listed)
+    points = [int(point) for point, _ in subplots]
+    areas = [float(size) if size else area_m2 / len(subplots) for _, size in subplots]
+    # A missing area contradicts nothing, since any comparison with NaN is false.
+    if sum(areas) > 0 and not abs(sum(areas) / area_m2 - 1) > SAME_AREA:
+        return _union(zip(points, areas, strict=True))
+    return None
+
+
+def _is_central_square(plot_type: str, quadrant_count: float, plant_counts: Counter[int]) -> bool:
+    """Return whether a plot is the central square of 20 m, rather than a set of quadrants."""
+    if plot_type.lower() == "distributed":  # Such a plot is always the central square.
+        return quadrant_count == 1 or math.isnan(quadrant_count)
+    # Point 41 names a square in both kinds of plot, so its plants do not tell them apart.
+    in_quadrants = sum(plant_counts[point] for point in QUADRANTS if point != CENTRE_POINT)
+    in_small_subplots = sum(
+        plant_counts[point] for point in SMALL_SUBPLOTS if point != CENTRE_POINT
+    )
+    return quadrant_count == 1 and in_quadrants <= in_small_subplots
+
+
+def _fullest_quadrants(
+    quadrant_count: float, plant_counts: Counter[int]
+) -> shapely.Geometry | None:
+    """Return the quadrants with the most plants, or None if they do not stand out from the rest."""
     if quadrant_count not in (1, 2, 3, 4):
         return None
     ranked = sorted(QUADRANTS, key=lambda point: -plant_counts[point])

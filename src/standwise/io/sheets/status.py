@@ -82,26 +82,10 @@ def live_trees(
     if quantity is None:
         return pd.Series(True, index=sheet.cells.index)
     cells = sheet.text(quantity)
-    live_by_code: dict[str, bool] = {}
-    # A programme's codes hold only in its own column, which is FIA's STATUSCD or FVS's History.
-    if sheet.convention and unaccented_key(cells.name) in ("statuscd", "history"):
-        live_by_code = dict(sheet.convention.is_live)
-    live_by_code |= {
-        without_zero_decimals(code).casefold(): code in live_codes
-        for code in [*live_codes, *dead_codes]
+    live_by_code = _meanings_of_codes(sheet, cells.name, live_codes, dead_codes)
+    live_by_cell = {
+        cell: _read_status(cell, quantity, live_by_code) for cell in cells.unique().tolist()
     }
-
-    def read_status(cell: str) -> bool | None:
-        code = without_zero_decimals(cell).casefold()
-        if code in live_by_code:
-            return live_by_code[code]
-        if quantity != "status" and unaccented_key(code) in YES_WORDS | NO_WORDS:
-            says_yes = unaccented_key(code) in YES_WORDS
-            return says_yes if quantity == "live" else not says_yes
-        live_by_words = is_live(cell)
-        return live_by_code.get(ANY_OTHER) if live_by_words is None else live_by_words
-
-    live_by_cell = {cell: read_status(cell) for cell in cells.unique().tolist()}
     has_unexplained_blanks = "" in live_by_cell and live_by_cell[""] is None
     if has_unexplained_blanks and True not in live_by_cell.values():
         live_by_cell[""] = True
@@ -116,3 +100,33 @@ def live_trees(
     # An unknown status has its error, and counts as live so that the other checks can go on.
     counts_as_live = {cell: value is not False for cell, value in live_by_cell.items()}
     return cells.map(counts_as_live).astype(bool)
+
+
+def _meanings_of_codes(
+    sheet: Sheet, header: str, live_codes: Collection[str], dead_codes: Collection[str]
+) -> dict[str, bool]:
+    """Return whether each status code means live. The user's codes overrule a programme's."""
+    live_by_code: dict[str, bool] = {}
+    # A programme's codes hold only in its own column, which is FIA's STATUSCD or FVS's History.
+    if sheet.convention and unaccented_key(header) in ("statuscd", "history"):
+        live_by_code = dict(sheet.convention.is_live)
+    live_by_code |= {
+        without_zero_decimals(code).casefold(): code in live_codes
+        for code in [*live_codes, *dead_codes]
+    }
+    return live_by_code
+
+
+def _read_status(cell: str, quantity: str, live_by_code: dict[str, bool]) -> bool | None:
+    """Return whether a cell means live, or None if it is not understood.
+
+    ``quantity`` is what the column holds: a status, or yes and no for either live or dead.
+    """
+    code = without_zero_decimals(cell).casefold()
+    if code in live_by_code:
+        return live_by_code[code]
+    if quantity != "status" and unaccented_key(code) in YES_WORDS | NO_WORDS:
+        says_yes = unaccented_key(code) in YES_WORDS
+        return says_yes if quantity == "live" else not says_yes
+    live_by_words = is_live(cell)
+    return live_by_code.get(ANY_OTHER) if live_by_words is None else live_by_words

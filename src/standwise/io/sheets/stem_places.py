@@ -42,17 +42,11 @@ def stem_places(
     def numbers(quantity: str) -> pd.Series:
         return sheet.column_numbers(sheet.columns[quantity].header, problems).reindex(trees.index)
 
+    # Each offset is a complex number: east + 1j * north, in metres.
     offsets = pd.Series(np.nan, trees.index, complex)
     if {"azimuth_deg", "distance_m"} <= sheet.columns.keys():
         azimuth, distance = numbers("azimuth_deg"), numbers("distance_m")
-        is_in_grads = azimuth.between(361, 400).mean() > MIN_SHARE_OVER_360
-        guessed_factor = DEGREES_PER_GRAD if is_in_grads else 1.0
-        azimuth *= sheet.columns["azimuth_deg"].factor or guessed_factor
-        distance = distance.where(distance >= 0)
-        distance *= _unit_in_metres(sheet, "distance_m", distance / radius_m, problems)
-        azimuth = azimuth.where(azimuth.abs() <= 360)
-        # Start due north, which is 1j, and turn clockwise by the azimuth.
-        offsets = distance * 1j * np.exp(-1j * np.radians(azimuth))
+        offsets = _offsets_from_bearings(sheet, azimuth, distance, radius_m, problems)
     elif sheet.geometry is not None:
         points = shapely.centroid(pd.Series(sheet.geometry, dtype=object).reindex(trees.index))
         offsets = _offsets_from_map(sheet, points, plot_of_tree, plots, problems)
@@ -73,12 +67,32 @@ def stem_places(
         *(f"{problem} Such stems do not help to place plots." for problem in problems.errors)
     )
     findings.notes += problems.notes
-    offsets = offsets.where(offsets.abs() < MAX_STEM_DISTANCE_M)
+    return _table_of_offsets(offsets, trees)
+
+
+def _offsets_from_bearings(
+    sheet: Sheet, azimuth: pd.Series, distance: pd.Series, radius_m: pd.Series, problems: Findings
+) -> pd.Series:
+    """Return offsets in metres, as east + 1j * north, from azimuths and distances as written."""
+    is_in_grads = azimuth.between(361, 400).mean() > MIN_SHARE_OVER_360
+    guessed_factor = DEGREES_PER_GRAD if is_in_grads else 1.0
+    azimuth_deg = azimuth * (sheet.columns["azimuth_deg"].factor or guessed_factor)
+    valid_azimuth_deg = azimuth_deg.where(azimuth_deg.abs() <= 360)
+    valid_distance = distance.where(distance >= 0)
+    metres_per_unit = _unit_in_metres(sheet, "distance_m", valid_distance / radius_m, problems)
+    distance_m = valid_distance * metres_per_unit
+    # Start due north, which is 1j, and turn clockwise by the azimuth.
+    return distance_m * 1j * np.exp(-1j * np.radians(valid_azimuth_deg))
+
+
+def _table_of_offsets(offsets: pd.Series, trees: pd.DataFrame) -> pd.DataFrame:
+    """Return the believable offsets as ``east_m`` and ``north_m``, or no columns if none is."""
+    nearby = offsets.where(offsets.abs() < MAX_STEM_DISTANCE_M)
     # A sheet may only repeat the plot's own position on each of its rows.
-    places_in_plot = offsets.groupby(trees["plot_id"]).transform("nunique")
-    offsets = offsets[places_in_plot > 1].dropna()
-    columns = {"east_m": offsets.to_numpy().real, "north_m": offsets.to_numpy().imag}
-    return pd.DataFrame(columns if len(offsets) else {}, offsets.index).reindex(trees.index)
+    places_in_plot = nearby.groupby(trees["plot_id"]).transform("nunique")
+    usable = nearby[places_in_plot > 1].dropna()
+    columns = {"east_m": usable.to_numpy().real, "north_m": usable.to_numpy().imag}
+    return pd.DataFrame(columns if len(usable) else {}, usable.index).reindex(trees.index)
 
 
 def _unit_in_metres(sheet: Sheet, quantity: str, in_radii: pd.Series, problems: Findings) -> float:

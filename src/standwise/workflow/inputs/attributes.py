@@ -158,7 +158,9 @@ def read_attribute(
         find_name(name, project.attributes) or "", AttributeSettings()
     )
     table, model = attribute_table(project), project.model
-    root, is_column = root_of(name, table), columns.of_plots(name) is not None
+    # The root is the attribute of which the name is a part: basal_area for "basal_area:softwood".
+    root = root_of(name, table)
+    is_column = columns.of_plots(name) is not None
     named = [*(model.attributes or []), *(model.responses or []), *model.per_hectare]
     is_asked_as_column = (
         is_column and not settings.per_tree and name in [*named, *project.attributes]
@@ -180,9 +182,7 @@ def read_attribute(
         kind = settings.kind or ("amount" if name in project.model.per_hectare else None)
         attribute = replace(plot_column(name, kind, settings.unit), weight=settings.weight)
     elif root:
-        need = _NEEDED_FOR_TREE_COLUMN.get(root.per_tree or "", f"the trees' {root.per_tree}")
-        need = "a [trees] sheet, or a plot column of that name" if trees is None else need
-        raise InputError(f"The attribute '{name}' needs {need}.")
+        raise InputError(f"The attribute '{name}' needs {_missing_input(root, trees)}.")
     else:
         headers = columns.plots.sheet.cells.columns
         raise InputError(
@@ -192,6 +192,13 @@ def read_attribute(
         )
     is_timber = attribute.is_timber if settings.timber is None else settings.timber
     return replace(attribute, label=settings.label or attribute.label, is_timber=is_timber)
+
+
+def _missing_input(root: Attribute, trees: pd.DataFrame | None) -> str:
+    """Return the words for what the user must add so that an attribute can be computed."""
+    if trees is None:
+        return "a [trees] sheet, or a plot column of that name"
+    return _NEEDED_FOR_TREE_COLUMN.get(root.per_tree or "", f"the trees' {root.per_tree}")
 
 
 def column_values(attribute: Attribute, columns: NamedColumns, findings: Findings) -> pd.Series:

@@ -293,13 +293,8 @@ def _with_named_columns(
     A name is not reported as unknown if a file that could not be read might have had it.
     """
     project, survey, lidar = inputs.project, inputs.survey, inputs.sources.lidar
-    model, compare, to_map = project.model, project.compare, to_run and bool(project.lidar)
-    predictor_names, response_names = list(model.predictors or []), list(model.responses or [])
-    strata = []
-    if to_compare:
-        predictor_names += [name for names in compare.predictors or [] for name in names]
-        response_names += [name for names in compare.responses or [] for name in names]
-        strata = [name for name in compare.strata or [] if name != NO_STRATA]
+    model, to_map = project.model, to_run and bool(project.lidar)
+    predictor_names, response_names, strata = _names_in_use(project, to_compare)
 
     # The attributes to predict.
     known, plot_values, attribute_names = attributes.read_attributes(
@@ -333,18 +328,43 @@ def _with_named_columns(
             predictor_names, metrics, are_computed, attribute_names, columns, to_map, findings
         )
     labels = predictors.named_labels(project, strata, columns, to_map, findings)
-    of_stands = numbers.of_stands | labels.of_stands
-    column_source = replace(
-        inputs.sources.columns,
-        of_plots=pd.DataFrame(numbers.of_plots | labels.of_plots, survey.plots.index),
-        of_stands=pd.DataFrame({name: values.to_numpy() for name, values in of_stands.items()}),
-    )
+    column_source = _with_column_values(inputs.sources.columns, numbers, labels, survey.plots.index)
     return replace(
         inputs,
         survey=replace(survey, plots=survey.plots.assign(**plot_values)),
         sources=replace(inputs.sources, lidar=lidar, columns=column_source),
         attributes=delivered,
         responses={name: known[name] for name in response_names if name in known},
+    )
+
+
+def _names_in_use(project: Project, to_compare: bool) -> tuple[list[str], list[str], list[str]]:
+    """Return the names of the predictors, of the responses and of the strata to compare.
+
+    The names in ``[compare]`` count only if ``to_compare`` is true.
+    """
+    model, compare = project.model, project.compare
+    predictor_names, response_names = list(model.predictors or []), list(model.responses or [])
+    strata = []
+    if to_compare:
+        predictor_names += [name for names in compare.predictors or [] for name in names]
+        response_names += [name for names in compare.responses or [] for name in names]
+        strata = [name for name in compare.strata or [] if name != NO_STRATA]
+    return predictor_names, response_names, strata
+
+
+def _with_column_values(
+    source: Columns,
+    numbers: predictors.ColumnValues,
+    labels: predictors.ColumnValues,
+    plot_ids: pd.Index,
+) -> Columns:
+    """Return the source of columns, filled with the plots' and the stands' numbers and labels."""
+    of_stands = numbers.of_stands | labels.of_stands
+    return replace(
+        source,
+        of_plots=pd.DataFrame(numbers.of_plots | labels.of_plots, plot_ids),
+        of_stands=pd.DataFrame({name: values.to_numpy() for name, values in of_stands.items()}),
     )
 
 

@@ -22,13 +22,21 @@ from standwise.workflow.presentation import Presentation
 def assemble_model(
     inventory: dict[str, Any], presentation: dict[str, Any], **fields: Any
 ) -> SavedModel:
-    """Return the model that has these fields. Its two main parts are given as their own fields."""
+    """Return the saved model that a file describes.
+
+    ``inventory`` has the fields of its ``Inventory``, and ``presentation`` those of its
+    ``Presentation``. The remaining ``fields`` are those of the ``SavedModel`` itself.
+    """
     delivery = Presentation(**presentation)
     trees, tree_lists = inventory.pop("trees"), inventory.pop("tree_lists_")
     # A method from outside the package is stored only as a dictionary of its parameters.
     if isinstance(inventory["estimator"], dict):
         inventory["estimator"] = _foreign_estimator(fields["method"], inventory["estimator"])
-    model: Inventory = restorer(Inventory, responses_=None, tree_lists_=None)(**inventory)
+    # The restorer sets the stored parameters and fitted attributes, without fitting anything.
+    restore_inventory = restorer(Inventory, responses_=None, tree_lists_=None)
+    model: Inventory = restore_inventory(**inventory)
+    # A file may hold null for the fitted estimator or the tree lists. Each is then fitted again
+    # from the plots and trees that the file holds.
     if model.estimator_ is None:
         model.estimator_ = model.fit_estimator()
     if tree_lists is not None:
@@ -51,7 +59,10 @@ def _foreign_estimator(method: str, parameters: dict[str, Any]) -> Any:
 
 
 def _add_stock(model: Inventory, trees: pd.DataFrame, class_width_cm: float) -> None:
-    """Give a model of format 1, which had no species and sizes, a default model of those."""
+    """Fit the default model of stock by species and size class, and add it to the inventory.
+
+    Files of format 1 need this step, because they store no such model.
+    """
     model.stock = StockClasses.of(trees, class_width_cm)
     parts = model.stock.parts
     if not parts:  # There is only one species and one size class, so nothing is to be divided.

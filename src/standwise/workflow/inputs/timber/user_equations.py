@@ -3,6 +3,10 @@
 A *formula* is the arithmetic that the user wrote. An ``Equation`` is the step that applies it, once
 each of its names is known to be a coefficient, another quantity or a column of the sheet. A column
 that is copied from the sheet is called ``sheet:HEADER``, so that it clashes with no quantity.
+
+The ``add_`` functions put their steps into an ``Assembly`` (see ``assembly.py``), which collects
+the steps that compute the trees' quantities. It also holds the tree sheet, the table of trees, the
+``[trees]`` settings, and the sheet's species.
 """
 
 from collections.abc import Collection, Mapping
@@ -73,13 +77,7 @@ def add_per_tree(
     ``known_columns`` are the columns of all the project's quantities, which the formula may use.
     """
     assert section.per_tree is not None
-    trees, is_needed = assembly.trees, assembly.trees["live"]
-    if name == "volume":
-        # The sheet's volumes and the equations by species overrule this formula.
-        volume_keys = assembly.species.choose(assembly.settings.volume_equations)
-        is_needed = is_needed & trees["sheet_volume_m3"].isna()
-        without_equation = assembly.species.live_among(not entry for entry in volume_keys)
-        is_needed &= trees["species"].isin(without_equation)
+    is_needed = _lacks_other_volume(assembly) if name == "volume" else assembly.trees["live"]
     equation = _read_equation(
         assembly, column_of(name), section.per_tree, section.coefficients, is_needed, known_columns
     )
@@ -91,6 +89,19 @@ def add_per_tree(
         replace(equation, factor=_unit_factor(name, section.unit)),
         f"A tree's {name} is {section.per_tree}{unit}{table}.",
     )
+
+
+def _lacks_other_volume(assembly: Assembly) -> pd.Series:
+    """Return which live trees have no volume in the sheet and no equation for their species.
+
+    Either of the two would overrule a ``per_tree`` formula for volume.
+    """
+    trees, species = assembly.trees, assembly.species
+    # For each species, the key of its entry in ``volume_equations``, or None if it has none.
+    equation_keys = species.choose(assembly.settings.volume_equations)
+    species_without_equation = species.live_among(not key for key in equation_keys)
+    is_live_without_volume = trees["live"] & trees["sheet_volume_m3"].isna()
+    return is_live_without_volume & trees["species"].isin(species_without_equation)
 
 
 def _unit_factor(name: str, unit: str | None) -> float:
@@ -109,6 +120,7 @@ def _unit_factor(name: str, unit: str | None) -> float:
 def add_volume_equations(assembly: Assembly, known_columns: set[str]) -> None:
     """Add a step for each volume equation in ``[trees]`` that applies to any species."""
     equations, species, trees = assembly.settings.volume_equations, assembly.species, assembly.trees
+    # For each species, the key of the equation that applies to it, or None.
     chosen = np.array(species.choose(equations))
     for name, (text, unit_m3) in equations.items():
         if (applies := chosen == name).any():
@@ -130,7 +142,12 @@ def add_carbon(assembly: Assembly) -> None:
     """Add the step that gives carbon as a fixed share of biomass."""
     fraction = assembly.settings.carbon_fraction or CARBON_FRACTION
     assembly.add(
-        Equation("carbon_t", Formula.of_column("biomass"), fraction, {"biomass": "biomass_t"}),
+        Equation(
+            "carbon_t",
+            Formula.of_column("biomass"),
+            factor=fraction,
+            variables={"biomass": "biomass_t"},
+        ),
         f"Carbon is {100 * fraction:g}% of biomass.",
     )
 
@@ -159,7 +176,9 @@ def _read_equation(
             return Equation(column, formula)  # That is reported already, and this is never run.
         coefficients = dict(table.items())
     # A formula may use its own column only if an earlier step gives it.
-    quantities = known_columns - ({column} - assembly.columns)
+    quantities = set(known_columns)
+    if column not in assembly.columns:
+        quantities.discard(column)
     variables = {}
     for name in formula.names:
         if name in coefficients:
