@@ -129,17 +129,14 @@ def sum_trees(
     layer of any live tree is unknown.
     """
     ids = pd.Index(plot_ids, name="plot_id")
-    plot_numbers, stems = ids.get_indexer(trees["plot_id"]), trees["trees_per_ha"].to_numpy(float)
-    dbh, columns = trees["dbh_cm"].to_numpy(float), {}
+    plot_numbers = ids.get_indexer(trees["plot_id"])
+    dbh = trees["dbh_cm"].to_numpy(float)
+    stems = trees["trees_per_ha"].to_numpy(float)
+    columns = {}
     for attribute in attributes:
         assert attribute.per_tree is not None
-        weights, values = stems, per_tree(trees, attribute.per_tree)
-        if attribute.trees.layer:
-            layers = tree_layers(trees, dividing_height).to_numpy()
-            weights = weights * np.where(layers == "", np.nan, layers == attribute.trees.layer)
-        # Lorey's height, for example, weights each tree by its basal area.
-        if weighting_attribute := root_of(attribute.weight or "", ATTRIBUTES):
-            weights = weights * per_tree(trees, weighting_attribute.per_tree or "")
+        values = per_tree(trees, attribute.per_tree)
+        weights = _tree_weights(trees, stems, attribute, dividing_height)
         # A tree whose plot is not among the ids has the plot number -1.
         is_counted = belongs(trees, attribute.trees) & (plot_numbers >= 0)
         if attribute.thickest:
@@ -147,15 +144,31 @@ def sum_trees(
             weights[is_counted] *= _share_among_thickest(
                 plot_numbers[is_counted], dbh[is_counted], weights[is_counted], attribute.thickest
             )
-        total, total_weight = (
-            np.bincount(plot_numbers[is_counted], amounts[is_counted], len(ids)).astype(float)
-            for amounts in (weights * values**attribute.power, weights)
-        )
+        counted_plots = plot_numbers[is_counted]
+        weighted_values = weights * values**attribute.power
+        total = np.bincount(counted_plots, weighted_values[is_counted], len(ids)).astype(float)
         if attribute.is_size:
+            total_weight = np.bincount(counted_plots, weights[is_counted], len(ids)).astype(float)
             mean_of_powers = total / np.where(total_weight > 0, total_weight, np.nan)
-            total = mean_of_powers ** (1 / attribute.power)
-        columns[attribute.name] = total
+            columns[attribute.name] = mean_of_powers ** (1 / attribute.power)
+        else:
+            columns[attribute.name] = total
     return pd.DataFrame(columns, ids)
+
+
+def _tree_weights(
+    trees: pd.DataFrame, stems: np.ndarray, attribute: Attribute, dividing_height: pd.Series | None
+) -> np.ndarray:
+    """Return each tree's weight in an attribute, starting from its ``stems`` per hectare."""
+    weights = stems
+    if attribute.trees.layer:
+        # A tree of another layer weighs nothing, and one of unknown layer makes the sum unknown.
+        layers = tree_layers(trees, dividing_height).to_numpy()
+        weights = weights * np.where(layers == "", np.nan, layers == attribute.trees.layer)
+    # Lorey's height, for example, weights each tree by its basal area.
+    if weighting_attribute := root_of(attribute.weight or "", ATTRIBUTES):
+        weights = weights * per_tree(trees, weighting_attribute.per_tree or "")
+    return weights
 
 
 def _share_among_thickest(

@@ -11,7 +11,9 @@ effects are then their best linear unbiased predictions (BLUP).
 The *level* of a line is its intercept, log a, and its *slope* is b.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -177,12 +179,17 @@ def _design_matrix(
         (plot, PLOT_SLOPE_SD * (transformed_dbh - plot_centre)),
         (species_on_plot, SPECIES_ON_PLOT_SD),
     ]
+    return _sparse_matrix(terms, tree_count=len(live))
+
+
+def _sparse_matrix(terms: Sequence[tuple[NDArray, Any]], tree_count: int) -> sparse.csr_array:
+    """Return the matrix of terms, each a pair of the trees' groups and their value or values."""
     # Each term has a column for each of its groups, and these follow those of the term before.
     offsets = np.cumsum([0, *(groups.max() + 1 for groups, _ in terms)])
     columns = np.transpose([groups for groups, _ in terms]) + offsets[:-1]
-    values = np.transpose([np.broadcast_to(value, len(live)) for _, value in terms])
-    row_starts = np.arange(len(live) + 1) * len(terms)
-    shape = (len(live), offsets[-1])
+    values = np.transpose([np.broadcast_to(value, tree_count) for _, value in terms])
+    row_starts = np.arange(tree_count + 1) * len(terms)
+    shape = (tree_count, offsets[-1])
     return sparse.csr_array((values.ravel(), columns.ravel(), row_starts), shape)
 
 

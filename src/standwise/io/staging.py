@@ -162,14 +162,9 @@ def _files_to_replace(
     """Return the files that make way for results of these names, or refuse if any must stay."""
     protect_inputs(output, names, inputs)
     own_manifests = read_manifests(output, command)
-    # These are the command's earlier results. A name that leads out of the folder is never touched.
-    earlier = {
-        name
-        for manifest in own_manifests
-        for name in manifest
-        if (output / name).is_file() and (output / name).resolve().is_relative_to(output.resolve())
-    }
-    earlier -= set(_inputs_among(output, earlier, inputs))
+    earlier = _earlier_results(
+        output, {name for manifest in own_manifests for name in manifest}, inputs
+    )
     other_manifests = [
         manifest
         for other in INVENTORY_COMMANDS
@@ -198,6 +193,19 @@ def _files_to_replace(
             "folder. Nothing there was altered."
         )
     return replaced
+
+
+def _earlier_results(output: Path, listed: set[str], inputs: list[Path]) -> set[str]:
+    """Return the names ``listed`` in a command's manifests that are still files, and not inputs.
+
+    A name that leads out of the output folder is left out, so that its file is never touched.
+    """
+    present = {
+        name
+        for name in listed
+        if (output / name).is_file() and (output / name).resolve().is_relative_to(output.resolve())
+    }
+    return present - set(_inputs_among(output, present, inputs))
 
 
 def _refuse_open_database(path: Path) -> None:

@@ -11,6 +11,20 @@ LABEL_WIDTH = 8
 
 def describe_audit(audit: Audit, width: int = 100) -> str:
     """Return the facts, notes and errors as text. Errors come last, so that they stay in view."""
+    lines = _fact_lines(audit)
+    lines += [("Note", note) for note in audit.notes]
+    lines += [("Error", error) for error in audit.errors]
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=" " * LABEL_WIDTH, break_long_words=False, break_on_hyphens=False
+    )
+    verdict = "Ready to run." if audit.ok else f"Not ready: {counted(len(audit.errors), 'error')}."
+    return "\n".join(
+        [*(wrapper.fill(f"{label:{LABEL_WIDTH}}{text}") for label, text in lines), "", verdict]
+    )
+
+
+def _fact_lines(audit: Audit) -> list[tuple[str, str]]:
+    """Return a label and a text for each input, and for how each attribute is read."""
     describers = {
         "lidar": lambda facts: facts["description"],
         "plots": _describe_plots,
@@ -29,15 +43,7 @@ def describe_audit(audit: Audit, width: int = 100) -> str:
     lines = [*lines[:-1], *raster_lines, *lines[-1:]]
     meanings = audit.facts.get("model", {}).get("read_as", {})
     lines += [("", _describe_attribute(name, facts)) for name, facts in meanings.items()]
-    lines += [("Note", note) for note in audit.notes]
-    lines += [("Error", error) for error in audit.errors]
-    wrapper = textwrap.TextWrapper(
-        width, subsequent_indent=" " * LABEL_WIDTH, break_long_words=False, break_on_hyphens=False
-    )
-    verdict = "Ready to run." if audit.ok else f"Not ready: {counted(len(audit.errors), 'error')}."
-    return "\n".join(
-        [*(wrapper.fill(f"{label:{LABEL_WIDTH}}{text}") for label, text in lines), "", verdict]
-    )
+    return lines
 
 
 def _describe_covariate(name: str, facts: Facts) -> str:

@@ -17,7 +17,7 @@ from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.names import did_you_mean, find_name
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.sheet import SheetFile
+from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.staging import staged
 from standwise.models.spatial.search import check_plot_count
 from standwise.notes import Findings
@@ -146,14 +146,7 @@ def read_population(
         coordinates = [
             sheet.columns[axis].header if axis in sheet.columns else axis for axis in "xy"
         ]
-    headers = []
-    for name in (*coordinates, response, *predictors):
-        if (header := find_name(name, sheet.cells)) is None:
-            raise InputError(
-                f"{sheet.name} has no column '{name}'.{did_you_mean(name, sheet.cells)} Name the "
-                "coordinates, the response and the predictors as the table does."
-            )
-        headers.append(header)
+    headers = [_header_of(name, sheet) for name in (*coordinates, response, *predictors)]
     x_header, y_header, response_header, *predictor_headers = headers
     if not predictors or response_header in predictor_headers:
         raise InputError(f"Name at least one predictor, and not the response '{response}' itself.")
@@ -170,6 +163,16 @@ def read_population(
         predictors=np.column_stack([columns[header] for header in predictor_headers]),
         response=columns[response_header].to_numpy(float),
     )
+
+
+def _header_of(name: str, sheet: Sheet) -> str:
+    """Return the header of the column that the user names, or refuse if there is none."""
+    if (header := find_name(name, sheet.cells)) is None:
+        raise InputError(
+            f"{sheet.name} has no column '{name}'.{did_you_mean(name, sheet.cells)} Name the "
+            "coordinates, the response and the predictors as the table does."
+        )
+    return header
 
 
 def _expand_choices(setting: str, names: Sequence[str], known: Sequence[str]) -> list[str]:

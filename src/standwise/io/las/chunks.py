@@ -101,12 +101,17 @@ def _read_chunk_table(
         raise damage_error(
             path, f"its header claims {count:,} points but its chunks hold {capacity:,}"
         )
+    _refuse_huge_chunks(path, table)
+    return table
+
+
+def _refuse_huge_chunks(path: Path, table: list[_TableEntry]) -> None:
+    """Refuse a file that has a chunk of more than ``MAX_CHUNK_RETURNS`` points."""
     if any(entry.points > MAX_CHUNK_RETURNS for entry in table):
         raise InputError(
             f"The lidar file {path} claims more than {MAX_CHUNK_RETURNS:,} points in one "
             "compressed chunk. If it is sound, compress it again with the usual chunks of 50,000."
         )
-    return table
 
 
 def _chunk_table_position(path: Path, stream: BinaryIO, start: int) -> int:

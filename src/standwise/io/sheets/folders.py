@@ -16,20 +16,8 @@ from standwise.notes import listing
 
 
 def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path]) -> list[str]:
-    """Ask about the files of a folder that are not read, but may hold more of a sheet's records.
-
-    A file with the name of one that is read is taken to be its copy, or a part of its shapefile.
-    """
-    readable = [path for path in skipped if path.suffix.lower() not in OTHER_SHEETS]
-    read_stems = {path.with_suffix("") for path in read}
-    known_stems = read_stems | {path.with_suffix("") for path in readable}
-    # A readable file can be opened to see what it holds. Any other table has to be asked about.
-    doubtful = [path for path in skipped if path.with_suffix("") not in known_stems]
-    doubtful += [
-        path
-        for path in readable
-        if path.with_suffix("") not in read_stems and _has_records(path, sheet)
-    ]
+    """Ask about the files of a folder that are not read, but may hold more of a sheet's records."""
+    doubtful = _doubtful_files(sheet, read, skipped)
     if not doubtful:
         return []
     section, folder = sheet.layout.section, read[0].parent
@@ -45,6 +33,24 @@ def ask_about_skipped(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path
         f"read from a folder. Save them as CSV or xlsx; or in [{section}], set file to a list of "
         f'the files to read, or to a pattern such as "{read[0].parent.name}/*{read[0].suffix}".'
     ]
+
+
+def _doubtful_files(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path]) -> list[Path]:
+    """Return the skipped files that hold records like the sheet's, or cannot be opened to see.
+
+    A file with the name of one that is read is taken to be its copy, or a part of its shapefile.
+    """
+    readable = [path for path in skipped if path.suffix.lower() not in OTHER_SHEETS]
+    read_stems = {path.with_suffix("") for path in read}
+    known_stems = read_stems | {path.with_suffix("") for path in readable}
+    # A readable file can be opened to see what it holds. Any other table has to be asked about.
+    doubtful = [path for path in skipped if path.with_suffix("") not in known_stems]
+    doubtful += [
+        path
+        for path in readable
+        if path.with_suffix("") not in read_stems and _has_records(path, sheet)
+    ]
+    return doubtful
 
 
 def _has_records(path: Path, sheet: Sheet) -> bool:

@@ -48,13 +48,7 @@ def plot_shapes(
         crs = known if known.is_geographic else parse_crs(LONGITUDE_LATITUDE)
     points = pd.concat([_read_points(sheet, pair, in_degrees, findings) for pair in pairs], axis=1)
     if corners:
-        outlines = pd.Series(map(outline_of, points.to_numpy()), index=points.index, dtype=object)
-        # Corners after the fourth are optional.
-        is_lacking = outlines.isna() | points.iloc[:, :4].isna().any(axis=1)
-        findings.errors += sheet.row_messages(
-            is_lacking, "plot_id", "lacks a corner. Give them all."
-        )
-        return outlines, crs
+        return _outlines_from_corners(sheet, points, findings), crs
     if target.footprint is not None:
         for header in (x_header, y_header):
             is_empty = sheet.cells[header].str.lower().isin(MISSING)
@@ -62,6 +56,15 @@ def plot_shapes(
                 is_empty, header, "is empty. Give the plot's centre or remove the plot."
             )
     return points.iloc[:, 0], crs
+
+
+def _outlines_from_corners(sheet: Sheet, points: pd.DataFrame, findings: Findings) -> pd.Series:
+    """Return each plot's polygon from a table with a column of points for each corner."""
+    outlines = pd.Series(map(outline_of, points.to_numpy()), index=points.index, dtype=object)
+    # Corners after the fourth are optional.
+    is_lacking = outlines.isna() | points.iloc[:, :4].isna().any(axis=1)
+    findings.errors += sheet.row_messages(is_lacking, "plot_id", "lacks a corner. Give them all.")
+    return outlines
 
 
 def _centre_columns(sheet: Sheet) -> tuple[str, str] | None:

@@ -296,9 +296,8 @@ def _status_question(sheet: Sheet, header: str, doubt: str) -> str:
 def _code_settings(column: pd.Series) -> str:
     """Return the settings ``live`` and ``dead`` as text, with a guess at the column's own codes."""
     header, codes = str(column.name), _distinct_codes(column)
-    if dead := _dead_codes(codes, _is_named_as_status(header, codes)):
-        dead_list = ", ".join(map(toml_text, dead[:MAX_CODES_LISTED]))
-        return f'live = ["{ANY_OTHER}"] and dead = [{dead_list}]'
+    if known_dead := _dead_codes(codes, _is_named_as_status(header, codes)):
+        return f'live = ["{ANY_OTHER}"] and dead = [{_quoted_codes(known_dead)}]'
     if _REMOVAL_NAME.fullmatch(_undated_name(header)):
         live = [code for code in column.unique() if _is_unmarked(code)]
         dead = [code for code in codes if code not in live]
@@ -306,9 +305,13 @@ def _code_settings(column: pd.Series) -> str:
         # These are the initials of live, vivant or vivo, and of dead, mort or muerto.
         live = [code for code in codes if unaccented_key(code).startswith(("l", "v"))]
         dead = [code for code in codes if unaccented_key(code).startswith(("d", "m"))]
-    if not (live and dead and {*live, *dead} >= {*codes}):
+    covers_all_codes = set(codes).issubset([*live, *dead])
+    if not (live and dead and covers_all_codes):
         live, dead = ["1"], ["2"]  # No guess covers all the codes, so an example is shown.
-    live_list, dead_list = (
-        ", ".join(map(toml_text, group[:MAX_CODES_LISTED])) for group in (live, dead)
-    )
+    live_list, dead_list = _quoted_codes(live), _quoted_codes(dead)
     return f"its codes, as in live = [{live_list}] and dead = [{dead_list}],"
+
+
+def _quoted_codes(codes: list[str]) -> str:
+    """Return the first few codes as the items of a TOML list."""
+    return ", ".join(map(toml_text, codes[:MAX_CODES_LISTED]))

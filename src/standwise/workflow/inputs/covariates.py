@@ -147,17 +147,24 @@ def _name_covariate(
     path, band_count = header.path, len(header.names)
     used = [band.name for covariate in earlier for band in covariate.bands]
     bands = []
-    for number, name in _chosen_bands(header, settings).items():
-        name = name or (path.stem if band_count == 1 else f"{path.stem}_{number}")
-        prefixed = f"{path.stem}_{name}"
-        candidates = chain([name, prefixed], (f"{prefixed}_{suffix}" for suffix in count(2)))
-        free_name = next(text for text in candidates if text not in used and not is_taken(text))
-        used.append(free_name)
-        bands.append(Band(free_name, number, header.names[number]))
+    for number, given_name in _chosen_bands(header, settings).items():
+        name = given_name or (path.stem if band_count == 1 else f"{path.stem}_{number}")
+        band_name = _free_band_name(name, path.stem, used, is_taken)
+        used.append(band_name)
+        bands.append(Band(band_name, number, header.names[number]))
     file_names = [covariate.name for covariate in earlier]
     candidates = chain([path.name], (f"{path.name} ({suffix})" for suffix in count(2)))
     free_name = next(text for text in candidates if text not in file_names)
     return Covariate(free_name, tuple(bands), band_count)
+
+
+def _free_band_name(
+    name: str, file_stem: str, used: list[str], is_taken: Callable[[str], bool]
+) -> str:
+    """Return a band's name, with its file's name and then a number added if it is not free."""
+    prefixed = f"{file_stem}_{name}"
+    candidates = chain([name, prefixed], (f"{prefixed}_{suffix}" for suffix in count(2)))
+    return next(text for text in candidates if text not in used and not is_taken(text))
 
 
 def _chosen_bands(header: ImageHeader, settings: CovariateSettings) -> dict[int, str]:

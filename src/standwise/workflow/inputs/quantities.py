@@ -128,7 +128,7 @@ def _assemble(project: Project, assembly: Assembly) -> None:
 
     They are added from the general to the particular, since a later step overrules an earlier one.
     """
-    settings, findings = assembly.settings, assembly.findings
+    findings = assembly.findings
     formulas = {name: section for name, section in project.attributes.items() if section.per_tree}
     equations = equation_set(project)
     set_checks = findings.watch_errors()
@@ -137,36 +137,56 @@ def _assemble(project: Project, assembly: Assembly) -> None:
     if products := products_of(project):
         add_products(assembly, products, equations.stump_m)
     _check_names(assembly, formulas, products)
-    # A formula may use any quantity that will exist, including those whose steps are added later.
-    known_columns = assembly.columns | set(map(user_equations.column_of, formulas))
-    has_sheet_volume = assembly.trees["sheet_volume_m3"].notna()
-    if settings.volume_equations or has_sheet_volume.any():
-        known_columns.add("volume_m3")
-    if "biomass_t" in known_columns:
-        known_columns.add("carbon_t")
+    known_columns = _future_columns(assembly, formula_names=list(formulas))
     if products and "volume_m3" not in known_columns:
         raise InputError(
             "[products] are cut from the trees' volume, and there is none. Name a set of "
             "equations in [trees], or give your own, or a column volume_m3."
         )
-    # Carbon is a fixed share of biomass, unless the user has a formula for it, or the set of
-    # equations gives it and the user has changed neither the share nor the biomass.
-    overrules_carbon_of_set = settings.carbon_fraction or "biomass" in formulas
-    needs_carbon = overrules_carbon_of_set or "carbon_t" not in assembly.columns
-    if "biomass_t" in known_columns and "carbon" not in formulas and needs_carbon:
+    if "biomass_t" in known_columns and _carbon_is_share_of_biomass(assembly, list(formulas)):
         user_equations.add_carbon(assembly)
     for name, formula in formulas.items():
         with findings.attempt():
             user_equations.add_per_tree(assembly, name, formula, known_columns)
     user_equations.add_volume_equations(assembly, known_columns)
-    if has_sheet_volume.any():
-        subject = "Volume"
-        if not has_sheet_volume.all():
-            subject = f"The volume of {counted(has_sheet_volume.sum(), 'tree')}"
-        assembly.add(SheetVolume(), f"{subject} is that of the tree sheet.")
+    _add_sheet_volume(assembly)
     # A species that the set of equations lacks has been asked about already.
     if set_has_no_errors:
         assembly.species.report_wood_classes(findings)
+
+
+def _future_columns(assembly: Assembly, formula_names: list[str]) -> set[str]:
+    """Return the columns of all quantities that will exist once every step has been added.
+
+    A formula may use any of them, even one whose step is added after its own.
+    """
+    columns = assembly.columns | set(map(user_equations.column_of, formula_names))
+    if assembly.settings.volume_equations or assembly.trees["sheet_volume_m3"].notna().any():
+        columns.add("volume_m3")
+    if "biomass_t" in columns:
+        columns.add("carbon_t")
+    return columns
+
+
+def _carbon_is_share_of_biomass(assembly: Assembly, formula_names: list[str]) -> bool:
+    """Return whether carbon is to be computed as a fixed share of biomass."""
+    if "carbon" in formula_names:
+        return False
+    # The carbon of a set of equations stands only if neither the share nor the biomass is changed.
+    if assembly.settings.carbon_fraction or "biomass" in formula_names:
+        return True
+    return "carbon_t" not in assembly.columns
+
+
+def _add_sheet_volume(assembly: Assembly) -> None:
+    """Add the step that takes volumes from the tree sheet, if the sheet has any."""
+    has_sheet_volume = assembly.trees["sheet_volume_m3"].notna()
+    if not has_sheet_volume.any():
+        return
+    subject = "Volume"
+    if not has_sheet_volume.all():
+        subject = f"The volume of {counted(has_sheet_volume.sum(), 'tree')}"
+    assembly.add(SheetVolume(), f"{subject} is that of the tree sheet.")
 
 
 def _check_names(assembly: Assembly, formulas: Collection[str], products: Collection[str]) -> None:

@@ -29,12 +29,7 @@ def add_products(
     products = tuple(
         _read_product(assembly, name, section) for name, section in product_settings.items()
     )
-    for product, rivals in unreachable_products(products):
-        rival_names = listing(rival.name for rival in rivals)
-        assembly.findings.errors.append(
-            f"In [products], '{product.name}' can get no wood: {rival_names} "
-            "is cut first, and its limits are no tighter. List the products from the best down."
-        )
+    _report_unreachable(assembly, products)
     stump_m = settings.stump_m if settings.stump_ft is None else settings.stump_ft * FOOT_M
     if stump_m is None:
         stump_m = default_stump_m
@@ -54,6 +49,16 @@ def add_products(
     unpriced = [name for name, section in product_settings.items() if not section.price]
     if 0 < len(unpriced) < len(product_settings):
         assembly.findings.note(f"Value leaves out {listing(unpriced)}, for lack of a price.")
+
+
+def _report_unreachable(assembly: Assembly, products: tuple[Product, ...]) -> None:
+    """Add an error for each product whose wood is all taken by products that are cut before it."""
+    for product, rivals in unreachable_products(products):
+        rival_names = listing(rival.name for rival in rivals)
+        assembly.findings.errors.append(
+            f"In [products], '{product.name}' can get no wood: {rival_names} "
+            "is cut first, and its limits are no tighter. List the products from the best down."
+        )
 
 
 def _read_product(assembly: Assembly, name: str, settings: ProductSettings) -> Product:
