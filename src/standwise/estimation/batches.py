@@ -161,28 +161,13 @@ def _merge_samples(
     blocks: list[BlockSummary], sources: Sequence[AddedSource], areas: pd.DataFrame
 ) -> tuple[AreaSample, pd.DataFrame]:
     """Return the areas' samples, merged from what each block offers, and the map in those cells."""
-    chosen = pd.DataFrame()
-    for number, block in enumerate(blocks):
-        arrays = block.piece.arrays
-        is_in_batch = np.isin(arrays["candidate area"], areas.index)
-        offered = table_of(arrays, "candidate", is_in_batch).assign(block=number)
-        chosen = lowest_ranks(pd.concat([chosen, offered]), areas["sample_size"])
+    chosen = _choose_cells(blocks, areas)
     # A cell may be in the samples of several areas. It is known by its block and its row there.
     key_of_entry = chosen["block"] * _KEYS_PER_BLOCK + chosen["cell"]
     keys, cell_of_entry = np.unique(key_of_entry, return_inverse=True)
     block_of_cell, row_in_block = np.divmod(keys, _KEYS_PER_BLOCK)
 
-    predictors, predictions, stands = [], [], []
-    for number in np.unique(block_of_cell):
-        block, rows = blocks[number], row_in_block[block_of_cell == number]
-        arrays = block.piece.arrays
-        place = table_of(arrays, "place", rows).astype(np.int64)
-        cells = Cells(block.grid, place["row"].to_numpy(), place["column"].to_numpy())
-        # Predictors that do not come from the lidar were not saved, and are read again.
-        further = [source.at_cells(cells, place["stand"].to_numpy()) for source in sources]
-        predictors.append(pd.concat([table_of(arrays, "metrics", rows), *further], axis=1))
-        predictions.append(table_of(arrays, "mean", rows))
-        stands.append(place["stand"].to_numpy())
+    predictors, predictions, stands = _read_cells(blocks, sources, block_of_cell, row_in_block)
 
     entries = areas.index.get_indexer(chosen["area"]), cell_of_entry
     shares = sparse.csr_array((chosen["share"], entries), (len(areas), len(keys)))
@@ -194,7 +179,43 @@ def _merge_samples(
         size=size,
         weights=weights,
         outside_share=np.maximum(1 - inside_share, 0),
-        cells=pd.concat(predictors, ignore_index=True),
-        stand=np.concatenate(stands),
+        cells=predictors,
+        stand=stands,
     )
-    return sample, pd.concat(predictions, ignore_index=True).astype(float)
+    return sample, predictions
+
+
+def _choose_cells(blocks: list[BlockSummary], areas: pd.DataFrame) -> pd.DataFrame:
+    """Return an *entry* for each cell in each area's sample: the lowest ranked of those offered."""
+    chosen = pd.DataFrame()
+    for number, block in enumerate(blocks):
+        arrays = block.piece.arrays
+        is_in_batch = np.isin(arrays["candidate area"], areas.index)
+        offered = table_of(arrays, "candidate", is_in_batch).assign(block=number)
+        chosen = lowest_ranks(pd.concat([chosen, offered]), areas["sample_size"])
+    return chosen
+
+
+def _read_cells(
+    blocks: list[BlockSummary],
+    sources: Sequence[AddedSource],
+    block_of_cell: Indices,
+    row_in_block: Indices,
+) -> tuple[pd.DataFrame, pd.DataFrame, Indices]:
+    """Return the predictors, mapped values and stands of some cells, which are sorted by block."""
+    predictors, predictions, stands = [], [], []
+    for number in np.unique(block_of_cell):
+        block, rows = blocks[number], row_in_block[block_of_cell == number]
+        arrays = block.piece.arrays
+        place = table_of(arrays, "place", rows).astype(np.int64)
+        cells = Cells(block.grid, place["row"].to_numpy(), place["column"].to_numpy())
+        # Predictors that do not come from the lidar were not saved, and are read again.
+        further = [source.at_cells(cells, place["stand"].to_numpy()) for source in sources]
+        predictors.append(pd.concat([table_of(arrays, "metrics", rows), *further], axis=1))
+        predictions.append(table_of(arrays, "mean", rows))
+        stands.append(place["stand"].to_numpy())
+    return (
+        pd.concat(predictors, ignore_index=True),
+        pd.concat(predictions, ignore_index=True).astype(float),
+        np.concatenate(stands),
+    )

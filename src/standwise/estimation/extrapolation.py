@@ -27,9 +27,10 @@ from standwise.models.frame import Floats, positions
 from standwise.models.gaussian_process.kernel import spatial_ranges_m
 
 ORDINARY_UNLIKE_SHARE = 0.03
+"""This share of an area may be unlike the plots without adding error. Some of any forest lies
+beyond a sample of it, and the model's own errors allow for that."""
 ORDINARY_LOW_SHARE = 0.015
-"""These shares of an area may be unlike the plots, or both unlike and low, without adding error.
-Some of any forest lies beyond a sample of it, and the model's own errors allow for that."""
+"""This share of an area may be both unlike the plots and low without adding error."""
 MIN_REPORTED_UNLIKENESS = 0.15
 """A cell counts in ``unlike_pct`` if its unlikeness is above this."""
 UNLIKE_ERROR_SDS = 0.5
@@ -137,8 +138,8 @@ class Extrapolation:
                 np.nan_to_num(unlike_error) ** 2 + density_error**2 + open_error**2
             )
 
-        # The small trees that a low canopy may hide would also lower the QMD, of the whole stand
-        # and of each part of it that has its own stems. QMD goes as one over the root of the stems.
+        # Hidden small trees also affect the QMD, of the whole stand and of each part of it that has
+        # its own stems. A *trio* names the stems, basal area and QMD of one such part.
         stems_by_qmd = {"qmd": "stems"}
         stems_by_qmd |= {trio.qmd: trio.stems for trio in self.model.reconciliation_.trios}
         for qmd_name, stems_name in stems_by_qmd.items():
@@ -147,10 +148,17 @@ class Extrapolation:
             stems = weights @ mapped[stems_name].fillna(0).to_numpy()
             qmd = weights @ mapped[qmd_name].fillna(0).to_numpy()
             hidden_stems = self.model.observed_[stems_name].max() * low_share
-            relative_rise = hidden_stems / np.where(stems > 0, stems, np.inf)  # 0 with no stems
-            qmd_error = qmd * (1 - (1 + relative_rise) ** -0.5)
-            variances[qmd_name] += np.nan_to_num(qmd_error) ** 2
+            variances[qmd_name] += _qmd_error(qmd, stems, hidden_stems) ** 2
         return pd.DataFrame(variances)
+
+
+def _qmd_error(qmd: Floats, stems: Floats, hidden_stems: Floats) -> Floats:
+    """Return how far each area's QMD would fall if it had the hidden stems too.
+
+    At a fixed basal area, QMD is proportional to one over the square root of the stems.
+    """
+    relative_rise = hidden_stems / np.where(stems > 0, stems, np.inf)  # 0 with no stems
+    return np.nan_to_num(qmd * (1 - (1 + relative_rise) ** -0.5))
 
 
 def _density_factor(plots: pd.DataFrame, cells: pd.DataFrame) -> Floats:

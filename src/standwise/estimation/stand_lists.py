@@ -33,25 +33,16 @@ def stand_list_arrays(
     trees, areas = model.trees, lists.targets.index
     assert trees is not None
     given = [attribute for attribute in model.attributes if _is_given_by_lists(trees, attribute)]
-    amounts = {amount.name: str(amount.per_tree) for amount in model.tree_sums}
-    amounts = {name: column for name, column in amounts.items() if column in trees}
+    tree_columns = {amount.name: str(amount.per_tree) for amount in model.tree_sums}
+    amounts = {name: column for name, column in tree_columns.items() if column in trees}
 
     records = lists.records(trees.filter(["species", *(attribute.per_tree for attribute in given)]))
     # Lists by records, which turns the values of single records into sums per hectare.
     entries = lists.weights.data, np.arange(len(records)), lists.weights.indptr
     per_hectare = csr_array(entries, (len(areas), len(records)))
-    sums, weights = {}, {}
-    for attribute in given:
-        terms, term_weights = _terms_of_trees(records, attribute)
-        sums[attribute.name], weights[attribute.name] = (
-            per_hectare @ terms,
-            per_hectare @ term_weights,
-        )
+    sums, weights = _sums_and_weights(records, per_hectare, given)
 
-    columns = ["dbh_cm", "height_m", "trees_per_ha", "volume_m3", *amounts.values()]
-    listed = records[list(dict.fromkeys(columns))]
-    listed.insert(0, "stand_id", areas[records["list"]])
-    listed.insert(1, "species", records["species"].cat.codes)
+    listed = _listed_trees(records, areas, list(amounts.values()))
     order = np.lexsort([listed[name] for name in ("dbh_cm", "species", "stand_id")])
     tables = {
         "stand_tables": stand_table(listed, class_width_cm, amounts),
@@ -63,10 +54,33 @@ def stand_list_arrays(
     }
     tables |= {
         "index": pd.DataFrame({"area": areas, "moved": lists.moved, **row_counts}),
-        "sums": pd.DataFrame(sums),
-        "weights": pd.DataFrame(weights),
+        "sums": sums,
+        "weights": weights,
     }
     return as_arrays(tables) | ({"stock": stock.summed(records, per_hectare)} if stock else {})
+
+
+def _sums_and_weights(
+    records: pd.DataFrame, per_hectare: csr_array, attributes: Sequence[Attribute]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the tables ``StandLists.sums`` and ``StandLists.weights`` for one batch."""
+    sums, weights = {}, {}
+    for attribute in attributes:
+        terms, term_weights = _terms_of_trees(records, attribute)
+        sums[attribute.name] = per_hectare @ terms
+        weights[attribute.name] = per_hectare @ term_weights
+    return pd.DataFrame(sums), pd.DataFrame(weights)
+
+
+def _listed_trees(
+    records: pd.DataFrame, areas: pd.Index, amount_columns: Sequence[str]
+) -> pd.DataFrame:
+    """Return the records with the columns that are stored. Stands and species are numbers."""
+    columns = ["dbh_cm", "height_m", "trees_per_ha", "volume_m3", *amount_columns]
+    listed = records[list(dict.fromkeys(columns))]  # each column once
+    listed.insert(0, "stand_id", areas[records["list"]])
+    listed.insert(1, "species", records["species"].cat.codes)
+    return listed
 
 
 @dataclass(frozen=True)

@@ -156,16 +156,15 @@ def _predict_block(
     land: Land,
 ) -> tuple[Piece | None, _CellCounts]:
     """Return the piece of a ``MappedBlock``, or None if no cell of the block can be predicted."""
-    cells, metrics = read_metrics()
-    cells = cells.on(grid.padded(REACH))
-    shares, in_block = land.shares(cells), cells.on(grid).within_grid()
+    read_cells, metrics = read_metrics()
+    cells = read_cells.on(grid.padded(REACH))
+    shares = land.shares(cells)
+    in_block = cells.on(grid).within_grid()  # false in the margin
     stand = land.stand_of(shares)
     X = pd.concat([metrics, *(source.at_cells(cells, stand) for source in sources)], axis=1)
     gaps = X[model.required_columns].isna()
     is_complete = ~gaps.any(axis=1).to_numpy()
-    is_clipped = np.zeros(len(cells), bool)
-    if clips is not None:
-        is_clipped = shapely.intersects_xy(clips, *cells.grid.centres(cells.row, cells.column))
+    is_clipped = _is_in_clips(clips, cells)
     cell_counts = Counter(
         scanned=int(in_block.sum()),
         mapped=int((in_block & is_complete).sum()),
@@ -184,23 +183,55 @@ def _predict_block(
         "is_own": in_block & ~is_clipped,
         "is_shown": in_block & _is_in_mask(land, cells),
     }
-    table, X = pd.DataFrame(columns)[is_complete], X[is_complete].reset_index(drop=True)
-    is_inventoried = (columns["is_own"] & (shares[land.in_all].sum(axis=0) > 0))[is_complete]
+    is_inventoried = columns["is_own"] & (shares[land.in_all].sum(axis=0) > 0)
+    piece = _predicted_piece(
+        model,
+        workspace,
+        grid,
+        X=X[is_complete].reset_index(drop=True),
+        table=pd.DataFrame(columns)[is_complete],
+        is_inventoried=is_inventoried[is_complete],
+        in_block=in_block[is_complete],
+    )
+    _, flagged = piece.load()
+    return piece, _CellCounts(cell_counts, lacking, Counter(flagged))
+
+
+def _predicted_piece(
+    model: Inventory,
+    workspace: Workspace,
+    grid: Grid,
+    *,
+    X: pd.DataFrame,
+    table: pd.DataFrame,
+    is_inventoried: NDArray[np.bool_],
+    in_block: NDArray[np.bool_],
+) -> Piece:
+    """Return the piece of a ``MappedBlock``, which is predicted unless the workspace has it.
+
+    The keyword arguments have a row for each cell that can be predicted. ``table`` becomes the
+    piece's table ``cell``. The piece also counts the block's flagged cells, by the reason.
+    """
 
     def predict() -> tuple[Arrays, dict[str, int]]:
         mean, se = model.predict(X, return_std=True)
         further = {APPLICABILITY: model.dissimilarity(X), INVENTORIED: is_inventoried}
         maps = mean.join(se.add_suffix("_se")).assign(**further).astype(np.float32)
         flagged = {
-            reason: int(is_flagged[in_block[is_complete]].sum())
+            reason: int(is_flagged[in_block].sum())
             for reason, is_flagged in model.diagnostics(X).items()
         }
         cover = model.relative_cover(X).astype(np.float32)
         return as_arrays({"map": maps, "cell": table.assign(cover=cover)}), flagged
 
-    piece = workspace.piece(f"block-{digest(repr(grid), X, table, is_inventoried)}", predict)
-    _, flagged = piece.load()
-    return piece, _CellCounts(cell_counts, lacking, Counter(flagged))
+    return workspace.piece(f"block-{digest(repr(grid), X, table, is_inventoried)}", predict)
+
+
+def _is_in_clips(clips: shapely.Geometry | None, cells: Cells) -> NDArray[np.bool_]:
+    """Return whether each cell's centre lies in lidar that only surrounds a plot."""
+    if clips is None:
+        return np.zeros(len(cells), bool)
+    return shapely.intersects_xy(clips, *cells.grid.centres(cells.row, cells.column))
 
 
 def _is_in_mask(land: Land, cells: Cells) -> NDArray[np.bool_]:

@@ -72,20 +72,9 @@ def split_flights(
         hours = [flight_of_hour == number for number in range(flight_of_hour.max() + 1)]
         flights = [_flight_source(source, is_flight_hour) for is_flight_hour in hours]
         summaries = _summarise_cells(columns, flight_of_hour)
-        may_differ = False
-        for first, second in combinations(range(len(flights)), 2):
-            step = _ground_step(summaries[first], summaries[second])
-            may_differ |= abs(step) > SUSPECT_STEP
-            bare_in_first = _count_felled(summaries[first], summaries[second], step, complete_box)
-            bare_in_second = _count_felled(summaries[second], summaries[first], -step, complete_box)
-            if bare_in_first or bare_in_second:
-                # A forest is felled in a day and takes decades to grow, so the bare one is newer.
-                bare, wooded = (
-                    (first, second) if bare_in_first > bare_in_second else (second, first)
-                )
-                precedences.append(Precedence(flights[bare], flights[wooded], "felled"))
-                may_differ = True
-        if may_differ:
+        has_step, fellings = _compare_flights(flights, summaries, complete_box)
+        precedences += fellings
+        if has_step or fellings:
             flights_of[source] = dict(zip(flights, hours, strict=True))
     if not flights_of:
         return None
@@ -94,6 +83,23 @@ def split_flights(
         for flight, is_flight_hour in flights_of.get(source, {}).items():
             split.append((flight, partial(_load_hours, load, is_flight_hour)))
     return split, precedences
+
+
+def _compare_flights(
+    flights: Sequence[Provenance], summaries: Sequence[_CellSummary], complete_box: Box
+) -> tuple[bool, list[Precedence]]:
+    """Return whether any two flights have a suspect step, and a precedence for each felling."""
+    has_step, fellings = False, []
+    for first, second in combinations(range(len(flights)), 2):
+        step = _ground_step(summaries[first], summaries[second])
+        has_step |= abs(step) > SUSPECT_STEP
+        bare_in_first = _count_felled(summaries[first], summaries[second], step, complete_box)
+        bare_in_second = _count_felled(summaries[second], summaries[first], -step, complete_box)
+        if bare_in_first or bare_in_second:
+            # A forest is felled in a day and takes decades to grow, so the bare flight is newer.
+            bare, wooded = (first, second) if bare_in_first > bare_in_second else (second, first)
+            fellings.append(Precedence(flights[bare], flights[wooded], "felled"))
+    return has_step, fellings
 
 
 def _number_flights(hour: NDArray[np.uint8]) -> NDArray[np.int64]:

@@ -84,9 +84,27 @@ class RasterGround:
 
     def levels(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> RasterLevels:
         """Return the ground under each point, with its raster, outcome and offset."""
-        # Step 1: blend the rasters, each with its offset. A sample holds one raster's weighted
-        # elevations (``total``), and the weight of its pixels that are zeros in place of data
-        # (``filled``).
+        levels, is_suspect, is_surely_wrong = self._blend_rasters(x, y)
+        # Where the raster is suspect, the lidar's own ground replaces it if they differ.
+        suspects = np.flatnonzero(is_suspect)
+        if len(suspects):
+            lidar_ground = self._make_lidar_terrain()(x[suspects], y[suspects])
+            differs = abs(lidar_ground.astype(np.int64) - levels.ground[suspects]) > AGREEMENT
+            # Where the lidar has no ground either, only a raster that is surely wrong is dropped.
+            is_wrong = np.where(lidar_ground == NO_GROUND, is_surely_wrong[suspects], differs)
+            wrong, replacement = suspects[is_wrong], lidar_ground[is_wrong]
+            levels.ground[wrong] = replacement
+            levels.outcome[wrong] = np.where(replacement == NO_GROUND, LOST, REPLACED)
+        return levels
+
+    def _blend_rasters(
+        self, x: NDArray[np.int32], y: NDArray[np.int32]
+    ) -> tuple[RasterLevels, NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return the rasters' blended ground, where it is suspect, and where it is surely wrong.
+
+        A ``TerrainSample`` holds one raster's weighted elevations (``total``), and the weight of
+        its pixels that are zeros in place of data (``filled``).
+        """
         weighted_sum, weight, zeros_weight, leading_weight, offset = np.zeros((5, len(x)))
         raster, outcome = np.full(len(x), -1), np.full(len(x), UNCHECKED)
         is_suspect, is_unusable = np.zeros((2, len(x)), np.bool_)
@@ -114,19 +132,11 @@ class RasterGround:
         # Some rasters hold zeros in place of missing elevations.
         is_zero_filled = ~has_data & (weight + zeros_weight >= MIN_WEIGHT)
         raster[~has_data & ~is_zero_filled] = -1
-
-        # Step 2: where the raster is suspect, the lidar's own ground replaces it if they differ.
-        suspects = np.flatnonzero(is_zero_filled | (is_suspect & has_data))
-        if len(suspects):
-            lidar_ground = self._make_lidar_terrain()(x[suspects], y[suspects])
-            differs = abs(lidar_ground.astype(np.int64) - ground[suspects]) > AGREEMENT
-            # Where the lidar has no ground either, only a raster that is surely wrong is dropped.
-            is_surely_wrong = (is_unusable | is_zero_filled)[suspects]
-            is_wrong = np.where(lidar_ground == NO_GROUND, is_surely_wrong, differs)
-            wrong, replacement = suspects[is_wrong], lidar_ground[is_wrong]
-            ground[wrong] = replacement
-            outcome[wrong] = np.where(replacement == NO_GROUND, LOST, REPLACED)
-        return RasterLevels(ground, raster, outcome, offset)
+        return (
+            RasterLevels(ground, raster, outcome, offset),
+            is_zero_filled | (is_suspect & has_data),
+            is_zero_filled | is_unusable,
+        )
 
     def events(self, x: NDArray, y: NDArray, levels: RasterLevels) -> Iterator[tuple[str, tuple]]:
         """Yield a name and the positions of each group of points that fared alike, for the notes.

@@ -26,6 +26,7 @@ MAX_HEADER_GAP_DAYS = 300
 CELL = 2 * TICKS
 """The ground of two files is compared in cells of this side."""
 MIN_COMMON_CELLS = 4
+"""Two overlapping files are compared only if they both have returns in this many cells."""
 MAX_STEP_WITHIN_SURVEY = TICKS // 2
 """The flight lines of one survey agree better than this."""
 MAX_STEP_AT_SEAM = 5 * TICKS
@@ -148,13 +149,7 @@ def _ground_step(first: _File, second: _File) -> float | None:
     if _has_area(overlap):
         differences = _level_differences(first.ground, second.ground, overlap)
         if len(differences) >= MIN_COMMON_CELLS:
-            median = np.median(differences)
-            spread = SD_PER_MEDIAN_DEVIATION * np.median(abs(differences - median))
-            # A few cells can agree closely by chance, so the spread has a floor.
-            spread = max(spread, MAX_STEP_WITHIN_SURVEY / 2)
-            margin = MIN_STANDARD_ERRORS * spread / math.sqrt(len(differences))
-            limit = MAX_STEP_WITHIN_SURVEY + margin
-            return float(median) if abs(median) > limit else 0.0
+            return _significant_step(differences)
         # Without ground, use the lowest returns of wider cells, most of which reach the ground.
         differences = _level_differences(
             first.returns, second.returns, overlap, cell_side=WIDE_CELL
@@ -169,6 +164,16 @@ def _ground_step(first: _File, second: _File) -> float | None:
     if len(differences) < 2 * MIN_COMMON_CELLS:
         return None
     return _uniform_step(differences, min_step=MAX_STEP_AT_SEAM)
+
+
+def _significant_step(differences: NDArray) -> float:
+    """Return the median difference if it is surely too large for one survey, and otherwise 0."""
+    median = np.median(differences)
+    observed_spread = SD_PER_MEDIAN_DEVIATION * np.median(abs(differences - median))
+    # A few cells can agree closely by chance, so the spread has a floor.
+    spread = max(observed_spread, MAX_STEP_WITHIN_SURVEY / 2)
+    margin = MIN_STANDARD_ERRORS * spread / math.sqrt(len(differences))
+    return float(median) if abs(median) > MAX_STEP_WITHIN_SURVEY + margin else 0.0
 
 
 def _uniform_step(differences: NDArray, min_step: int) -> float:
@@ -222,10 +227,13 @@ def _find_precedence(
 
     The first of these rules that applies decides:
 
-    1. Of overlapping files that were flown at different times, the newer is preferred.
+    1. Of overlapping files that were flown at different times, the newer is preferred. This rule
+       does not apply if they share their pulses, because they are then copies of one flight.
     2. If there is a step and only one file is normalised, the kind that was asked for is preferred.
-    3. Any other step is between vertical datums, and the later file is preferred.
-    4. Of two copies of the same returns, the one with a ground class is preferred.
+    3. Any other step is between vertical datums, and the later file is preferred. If the files end
+       at the same time or share their pulses, neither is later, and the lower is preferred.
+    4. Of two copies of the same returns, the one with a ground class is preferred, if it has ground
+       returns where they overlap.
 
     ``step`` is 0 if the files' ground agrees, and None if it could not be compared.
     """

@@ -3,13 +3,15 @@
 Its columns are predictors, except for these *reserved* ones. Each of them may be absent, and an
 estimator ignores any that it has no use for.
 
-============  ========================================================================
-``x``, ``y``  The unit's position.
-``area_m2``   Its area.
-``stand``     The label of its stand.
-``stratum``   The label of its stratum.
-``group``     A label for plots that are held out together, such as those of a cluster.
-============  ========================================================================
+=================  ========================================================================
+``x``, ``y``       The unit's position.
+``area_m2``        Its area.
+``stand``          The label of its stand.
+``stratum``        The label of its stratum.
+``group``          A label for plots that are held out together, such as those of a cluster.
+``canopy:height``  A copy of the metric that gives its canopy height (see ``CANOPY_COLUMNS``).
+``canopy:cover``   A copy of the metric that gives its canopy cover.
+=================  ========================================================================
 """
 
 import sys

@@ -115,22 +115,16 @@ def cut_into_stands(
 ) -> Stands:
     """Cut the land along the borders and lines, and join the scraps to the stands beside them.
 
-    A *scrap* is a piece of less than ``min_cells``, or a sliver.
+    A *scrap* is a piece of less than ``min_cells``, or a sliver. Throughout, ``stand`` has the
+    number of the stand that each piece belongs to so far.
     """
-    network = shapely.union_all([*shapely.get_parts(land.boundary), *borders, *lines])
-    pieces = shapely.get_parts(shapely.polygonize(shapely.get_parts(network)))
-    shapely.prepare(land)
-    pieces = pieces[shapely.intersects(land, shapely.point_on_surface(pieces))]
-    area, perimeter = shapely.area(pieces), shapely.length(pieces)
+    pieces = _cut_land(land, borders, lines)
+    area = shapely.area(pieces)
     first, second, length, on_line = _shared_edges(pieces, lines)
 
     # Scraps first join a neighbour across a free edge, which is one that is not on a line.
     stand, is_free = np.arange(len(pieces)), ~on_line
-    sides = np.append(first[is_free], second[is_free])
-    free_length = np.bincount(sides, np.tile(length[is_free], 2), len(pieces))
-    mean_width = 2 * area / perimeter
-    is_narrow = mean_width < MAX_SLIVER_WIDTH
-    is_sliver = is_narrow & (free_length < MAX_SLIVER_FREE_SHARE * perimeter)
+    is_sliver = _is_sliver(pieces, first[is_free], second[is_free], length[is_free])
     is_scrap = (area < min_cells) | is_sliver
     stand = _absorb_scraps(stand, is_scrap, first[is_free], second[is_free], length[is_free])
 
@@ -146,13 +140,37 @@ def cut_into_stands(
         nearest = shapely.STRtree(pieces[~is_island]).nearest(pieces[is_island])
         stand[is_island] = stand[~is_island][nearest]
 
-    pieces_by_stand = pieces[np.argsort(stand)]
-    members = np.split(pieces_by_stand, np.cumsum(np.unique_counts(stand).counts)[:-1])
     return Stands(
-        polygons=np.array([shapely.union_all(parts) for parts in members]),
+        polygons=_unite_by_stand(pieces, stand),
         across_lines_area=area[is_enclosed & ~is_island].sum(),
         islands_area=area[is_island].sum(),
     )
+
+
+def _cut_land(land: shapely.Geometry, borders: NDArray, lines: NDArray) -> NDArray:
+    """Return the polygons into which the borders and lines divide the land."""
+    network = shapely.union_all([*shapely.get_parts(land.boundary), *borders, *lines])
+    polygons = shapely.get_parts(shapely.polygonize(shapely.get_parts(network)))
+    shapely.prepare(land)
+    return polygons[shapely.intersects(land, shapely.point_on_surface(polygons))]
+
+
+def _is_sliver(pieces: NDArray, first: NDArray, second: NDArray, length: NDArray) -> NDArray:
+    """Return whether each piece is narrow, and has little of its outline on free edges.
+
+    ``first``, ``second`` and ``length`` give the two pieces and the length of each free edge.
+    """
+    free_length = np.bincount(np.append(first, second), np.tile(length, 2), len(pieces))
+    perimeter = shapely.length(pieces)
+    mean_width = 2 * shapely.area(pieces) / perimeter
+    return (mean_width < MAX_SLIVER_WIDTH) & (free_length < MAX_SLIVER_FREE_SHARE * perimeter)
+
+
+def _unite_by_stand(pieces: NDArray, stand: NDArray) -> NDArray:
+    """Return the union of each stand's pieces, in the order of the stands' numbers."""
+    pieces_by_stand = pieces[np.argsort(stand)]
+    ends = np.cumsum(np.unique_counts(stand).counts)
+    return np.array([shapely.union_all(parts) for parts in np.split(pieces_by_stand, ends[:-1])])
 
 
 def _shared_edges(pieces: NDArray, lines: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:

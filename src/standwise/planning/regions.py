@@ -9,7 +9,9 @@ An *edge* joins two neighbouring cells or regions. Edges are held as the arrays 
 ``second``, which have the numbers of their two ends.
 
 A cell's *structure* is its scores on the principal components of its metrics (see ``structure``). A
-cell's *ring* is its eight neighbours.
+cell's *ring* is its eight neighbours, and a *place* is a position in the ring, from 0 to 7. A
+cell's *sides* are numbered 0 to 3: east, south, west and north. The neighbour across a side is at
+place ``2 * side``.
 """
 
 import numpy as np
@@ -27,23 +29,23 @@ POSITION_WEIGHT = 0.15
 """The side of an average stand counts as this many standard deviations of structure, so that
 uniform land is divided into compact stands."""
 CAREFUL_REGIONS_PER_STAND = 16
+"""Merging slows down once there are fewer than this many regions for each stand that is wanted."""
 CAREFUL_MERGE_SHARE = 0.3
-"""Once there are fewer regions per stand than that, a round merges only this cheapest share of
-the pairs that it could."""
+"""A slowed round merges only this share of the pairs that it could, the cheapest first."""
 BORDER_SWEEPS = 20
 """The number of times that each cell is offered to the regions beside it."""
 MAX_CORRELATED_EDGES = 200_000
 """The metrics' weights come from an even sample of at most so many edges."""
 RING = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
 """The rows and columns from a cell to its eight neighbours, clockwise from the east. Those at even
-places share an edge with it. The *sides* 0 to 3 (east, south, west, north) are at twice their
-number."""
+places share an edge with it."""
 EAST, SOUTH = 0, 2
 """Places in ``RING``."""
 
-MIN_CORRELATION, CORRELATION_POWER = 0.1, 4
-"""A metric's weight is its correlation to this power, which strongly favours the steadiest metrics.
-The floor keeps every weight above zero."""
+CORRELATION_POWER = 4
+"""A metric's weight is its correlation to this power, which strongly favours steady metrics."""
+MIN_CORRELATION = 0.1
+"""A lower correlation is raised to this value, which keeps every weight above zero."""
 
 TIE_BREAKING_COST = 1e-6
 """Each cost gets a random addition of up to this much, so that every region has one cheapest
@@ -59,10 +61,10 @@ def neighbours_of(cells: Cells) -> NDArray[np.int32]:
     width = cells.grid.columns + 2
     keys = cells.row * width + cells.column
     ring = np.empty((len(cells), len(RING)), np.int32)
-    for side, (down, right) in enumerate(RING):
+    for place, (down, right) in enumerate(RING):
         wanted = keys + down * width + right
-        places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        ring[:, side] = np.where(keys[places] == wanted, places, -1)
+        found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        ring[:, place] = np.where(keys[found] == wanted, found, -1)
     return ring
 
 
@@ -75,22 +77,14 @@ def find_regions(
     says that a line, such as a road, runs along that side: no region lies on both sides of it.
     ``is_gap`` says that land outside the forest does, which a region may go around.
     """
-    # Cells with a gap between them are not neighbours, in either direction.
-    ring = neighbours_of(cells)
-    first, side = np.nonzero((ring[:, [EAST, SOUTH]] >= 0) & is_gap)
-    place = 2 * side  # in RING, where the opposite direction is four places on
-    second = ring[first, place]
-    ring[second, place + 4] = -1
-    ring[first, place] = -1
-
-    # List the edges, and mark on all four sides of each cell where a line bars the way.
+    ring = _neighbours_without_gaps(cells, is_gap)
+    # Each edge is listed once, as the east or south side of its first cell.
     first, side = np.nonzero(ring[:, [EAST, SOUTH]] >= 0)
     first = first.astype(np.int32)
     second, is_edge_cut = ring[first, 2 * side], is_cut[first, side]
-    is_barred = np.zeros((len(cells), 4), bool)
-    is_barred[first[is_edge_cut], side[is_edge_cut]] = True
-    # The second cell has the line on the opposite side: its west or its north.
-    is_barred[second[is_edge_cut], side[is_edge_cut] + 2] = True
+    is_barred = _barred_sides(
+        len(cells), first[is_edge_cut], second[is_edge_cut], side[is_edge_cut]
+    )
 
     weights = _metric_weights(metrics, first, second)
     scores = StructureAxes.fit(metrics, weights).scores(metrics)
@@ -105,6 +99,29 @@ def find_regions(
     for _ in range(BORDER_SWEEPS):
         _move_cells(region, values, ring, is_barred, sums, sizes, max(min_cells, 1))
     return region
+
+
+def _neighbours_without_gaps(cells: Cells, is_gap: NDArray) -> NDArray[np.int32]:
+    """Return ``neighbours_of`` the cells, with -1 in both directions where a gap parts two."""
+    ring = neighbours_of(cells)
+    first, side = np.nonzero((ring[:, [EAST, SOUTH]] >= 0) & is_gap)
+    place = 2 * side
+    opposite_place = place + 4
+    second = ring[first, place]
+    ring[second, opposite_place] = -1
+    ring[first, place] = -1
+    return ring
+
+
+def _barred_sides(cell_count: int, first: NDArray, second: NDArray, side: NDArray) -> NDArray:
+    """Return cells by their four sides: whether a line runs along the side.
+
+    The arrays list the edges that lines run along. ``side`` is the first cell's east or south side.
+    """
+    is_barred = np.zeros((cell_count, 4), bool)
+    is_barred[first, side] = True
+    is_barred[second, side + 2] = True  # the opposite side: west or north
+    return is_barred
 
 
 def _metric_weights(metrics: NDArray, first: NDArray, second: NDArray) -> NDArray[np.float64]:
@@ -144,14 +161,7 @@ def _merge_regions(
             pairs = pairs[np.argsort(cost[pairs])[:merge_count]]
         if excess > 0:
             pairs = pairs[:excess]
-        # Merge each pair into its first region, and number the remaining regions anew.
-        kept, absorbed = first[pairs], second[pairs]
-        share = sizes[absorbed] / (sizes[kept] + sizes[absorbed])
-        means[kept] += (means[absorbed] - means[kept]) * share[:, None]
-        sizes[kept] += sizes[absorbed]
-        sizes[absorbed] = 0
-        new_numbers = np.cumsum(sizes > 0, dtype=np.int32) - 1
-        new_numbers[absorbed] = new_numbers[kept]
+        new_numbers = _merge_pairs(means, sizes, kept=first[pairs], absorbed=second[pairs])
         renumberings.append(new_numbers)
         means, sizes = means[sizes > 0], sizes[sizes > 0]
         first, second, saving = join_edges(new_numbers[first], new_numbers[second], saving)
@@ -160,6 +170,20 @@ def _merge_regions(
     for new_numbers in reversed(renumberings):
         region = region[new_numbers]
     return region
+
+
+def _merge_pairs(means: NDArray, sizes: NDArray, kept: NDArray, absorbed: NDArray) -> NDArray:
+    """Merge each absorbed region into its kept one, and return the new number of every region.
+
+    ``means`` and ``sizes`` are changed in place, and the absorbed regions get the size 0.
+    """
+    share = sizes[absorbed] / (sizes[kept] + sizes[absorbed])
+    means[kept] += (means[absorbed] - means[kept]) * share[:, None]
+    sizes[kept] += sizes[absorbed]
+    sizes[absorbed] = 0
+    new_numbers = np.cumsum(sizes > 0, dtype=np.int32) - 1
+    new_numbers[absorbed] = new_numbers[kept]
+    return new_numbers
 
 
 def _best_pairs(first: NDArray, second: NDArray, cost: NDArray, region_count: int) -> NDArray:
@@ -215,8 +239,8 @@ def _move_cells(
     around = np.empty(8, np.int64)
     for cell in range(len(region)):
         current = region[cell]
-        for side in range(8):
-            around[side] = region[ring[cell, side]] if ring[cell, side] >= 0 else -1
+        for place in range(8):
+            around[place] = region[ring[cell, place]] if ring[cell, place] >= 0 else -1
         if sizes[current] - 1 < min_cells or not _can_leave(around, current):
             continue
         best, lowest = current, np.inf
@@ -226,9 +250,9 @@ def _move_cells(
                 continue
             # Each edge shared with the candidate saves its price, unless a line runs along it.
             cost = 0.0
-            for edge in range(4):
-                if around[2 * edge] == candidate:
-                    cost += np.inf if is_barred[cell, edge] else -EDGE_PRICE
+            for shared_side in range(4):
+                if around[2 * shared_side] == candidate:
+                    cost += np.inf if is_barred[cell, shared_side] else -EDGE_PRICE
             for axis in range(values.shape[1]):
                 cost += (values[cell, axis] - sums[candidate, axis] / sizes[candidate]) ** 2
             if cost < lowest:
@@ -249,11 +273,10 @@ def _can_leave(around: NDArray, current: int) -> bool:
     form exactly one unbroken run around it.
     """
     runs = 0
-    for side in range(0, 8, 2):
-        # A neighbour continues a run if the corner and the side before it are in the region too.
-        # At side 0, the negative indices wrap round the ring.
-        if around[side] == current and not (
-            around[side - 1] == current and around[side - 2] == current
-        ):
+    for place in range(0, 8, 2):
+        # A neighbour continues a run if the two places before it are in the region too. At place 0,
+        # the negative indices wrap round the ring.
+        continues_run = around[place - 1] == current and around[place - 2] == current
+        if around[place] == current and not continues_run:
             runs += 1
     return runs == 1

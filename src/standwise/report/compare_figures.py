@@ -20,7 +20,9 @@ from standwise.report.compare_text import method_labels, row_labels
 from standwise.report.style import GREY, INK, PALETTE, new_figure, styled
 
 MAX_ROWS = 40
+"""A dot chart draws at most this many rows, those with the best scores."""
 MAX_ATTRIBUTES = 5
+"""A panel chart draws the RMSE of at most this many attributes, the first in the table."""
 MAX_K_TICKS = 12
 """With up to this many values of k, each has its own tick."""
 LABEL_CHARACTERS = 52
@@ -72,7 +74,10 @@ def _table_figure(comparison: Comparison, table: ScoreTable, scores: pd.DataFram
         columnspacing=1,
         handletextpad=0.2,
     )
-    figure.suptitle(table.title)
+    title, attribute_count = table.title, len(comparison.attributes)
+    if not table.columns and attribute_count > MAX_ATTRIBUTES:
+        title += f"\n(RMSE of the first {MAX_ATTRIBUTES} of {attribute_count} attributes)"
+    figure.suptitle(title)
     return figure
 
 
@@ -96,14 +101,8 @@ def _dot_chart(criterion: str, table: ScoreTable, scores: pd.DataFrame) -> Figur
 
     Of a long table, only the rows with the best scores are drawn.
     """
-    by_row = scores.groupby(list(table.rows), sort=False, dropna=False)
-    row_numbers, labels = by_row.ngroup(), row_labels(table, scores)
-    if "k" in labels:
-        labels["k"] = "k=" + labels["k"]
-    if "strata" in labels:
-        labels["strata"] = ("by " + labels["strata"]).replace("by none", "no strata")
-    name_of_model = labels.agg("; ".join, axis=1)
-    names = name_of_model.groupby(row_numbers).first()
+    row_numbers = scores.groupby(list(table.rows), sort=False, dropna=False).ngroup()
+    names = _row_name_of_each_model(table, scores).groupby(row_numbers).first()
     best_in_row = scores[criterion].groupby(row_numbers).max()
     best_rows = best_in_row.fillna(-np.inf).nlargest(MAX_ROWS).index  # unscored rows come last
     shown_rows = best_rows.sort_values()
@@ -127,8 +126,18 @@ def _dot_chart(criterion: str, table: ScoreTable, scores: pd.DataFrame) -> Figur
     return figure
 
 
+def _row_name_of_each_model(table: ScoreTable, scores: pd.DataFrame) -> pd.Series:
+    """Return the name of the row that each model is drawn in, such as ``k=5; no strata``."""
+    labels = row_labels(table, scores)
+    if "k" in labels:
+        labels["k"] = "k=" + labels["k"]
+    if "strata" in labels:
+        labels["strata"] = ("by " + labels["strata"]).replace("by none", "no strata")
+    return labels.agg("; ".join, axis=1)
+
+
 def _panel_chart(comparison: Comparison, table: ScoreTable, scores: pd.DataFrame) -> Figure:
-    """Draw a row for each model, with the criterion in one panel and each RMSE in another."""
+    """Draw a row for each model, with panels for the criterion and the first attributes' RMSE."""
     attributes = list(comparison.attributes.items())[:MAX_ATTRIBUTES]
     figure = new_figure(max(6, 2.6 + 1.6 * len(attributes)), 1.7 + 0.3 * len(scores))
     criterion_axes, *rmse_axes = figure.subplots(1, 1 + len(attributes), sharey=True)

@@ -70,31 +70,45 @@ def pixels_under(
 
     def onto_pixels(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         moved = move_points(x, y, crs, raster_crs)
-        x, y = np.where(np.isfinite(moved), moved, OFF_THE_RASTER)
-        row, column = _rows_and_columns(raster, x, y)
+        raster_x, raster_y = np.where(np.isfinite(moved), moved, OFF_THE_RASTER)
+        row, column = _rows_and_columns(raster, raster_x, raster_y)
         return column, -row
 
-    shapes = _enlarge_tiny(shapely.transform(shapes, onto_pixels, interleaved=False))
-    west, south, east, north = shapely.bounds(shapes).T
-    # The first row and column of each shape on the raster, and those just past its last.
-    starts = np.column_stack([np.floor(-north), np.floor(west)])
-    stops = np.column_stack([np.ceil(-south), np.ceil(east)])
-    starts = np.clip(np.nan_to_num(starts), 0, raster.shape).astype(np.int64)
-    stops = np.clip(np.nan_to_num(stops), 0, raster.shape).astype(np.int64)
-    on_raster = np.flatnonzero((stops > starts).all(axis=1))
-    side = min(MAX_TILE_SIDE, int((MAX_TILE_VALUES / len(bands)) ** 0.5))
-    # A shape belongs to the tile of its first pixel, numbered as row * width + column.
-    tile_numbers = (starts[on_raster] // side) @ [raster.width, 1]
-    for number in np.unique(tile_numbers):
-        members = on_raster[tile_numbers == number]
+    outlines = _enlarge_tiny(shapely.transform(shapes, onto_pixels, interleaved=False))
+    starts, stops = _pixel_ranges(outlines, raster.shape)
+    for members in _shapes_by_tile(starts, stops, raster.width, len(bands)):
         (top, left), (bottom, right) = starts[members].min(axis=0), stops[members].max(axis=0)
         grid = Grid(None, 1.0, left, -top, bottom - top, right - left)
         all_pixels = Cells(grid, *np.indices(grid.shape).reshape(2, -1))
-        shares = cell_shares(all_pixels, shapes[members])
+        shares = cell_shares(all_pixels, outlines[members])
         values = read_pixels(raster, bands, (slice(top, bottom), slice(left, right)), gaps)
         # Keep only the pixels under some shape: the columns in which ``shares`` has an entry.
         touched = np.flatnonzero(np.bincount(shares.indices))
-        yield PixelTile(members, shares[:, touched], values[touched], shapely.area(shapes[members]))
+        areas = shapely.area(outlines[members])
+        yield PixelTile(members, shares[:, touched], values[touched], areas)
+
+
+def _pixel_ranges(outlines: Geometries, raster_shape: tuple[int, int]) -> tuple[Indices, Indices]:
+    """Return each shape's first row and column on the raster, and those just past its last."""
+    west, south, east, north = shapely.bounds(outlines).T
+    starts = np.column_stack([np.floor(-north), np.floor(west)])
+    stops = np.column_stack([np.ceil(-south), np.ceil(east)])
+    return (
+        np.clip(np.nan_to_num(starts), 0, raster_shape).astype(np.int64),
+        np.clip(np.nan_to_num(stops), 0, raster_shape).astype(np.int64),
+    )
+
+
+def _shapes_by_tile(
+    starts: Indices, stops: Indices, raster_width: int, band_count: int
+) -> Iterator[Indices]:
+    """Yield, for each tile, the positions of the shapes whose first pixel lies in it."""
+    on_raster = np.flatnonzero((stops > starts).all(axis=1))
+    tile_side = min(MAX_TILE_SIDE, int((MAX_TILE_VALUES / band_count) ** 0.5))
+    tile_row, tile_column = (starts[on_raster] // tile_side).T
+    tile_numbers = tile_row * raster_width + tile_column
+    for number in np.unique(tile_numbers):
+        yield on_raster[tile_numbers == number]
 
 
 def window_around(

@@ -13,6 +13,8 @@ are the lowest return of each square metre. *Sharpness* is the share of the low 
 the surface and not just above it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,6 +44,29 @@ MAX_VOTE = 0.08
 """A patch's vote is its sharpness less the minimum, limited to this much either way."""
 
 
+class _PatchCounts(NamedTuple):
+    """Rasters of patches, with the number of points of each kind."""
+
+    points: NDArray
+    ground: NDArray
+    """The points that the surface is made of."""
+    passed: NDArray
+    """The ground points whose pulse went on."""
+    smooth: NDArray
+    """The ground points that are close to the plane of their neighbours."""
+    rough: NDArray
+    """The ground points that are far from the plane of their neighbours."""
+    on_surface: NDArray
+    """The points within ``ON_GROUND`` of the surface."""
+    just_above: NDArray
+    """The higher points that are within ``LOW_LAYER`` of the surface."""
+
+    @property
+    def low(self) -> NDArray:
+        """The points on the surface or just above it."""
+        return self.on_surface + self.just_above
+
+
 def find_canopy_patches(
     points: NDArray,
     is_not_last: NDArray,
@@ -54,6 +79,25 @@ def find_canopy_patches(
     ``is_not_last`` says whether each point's pulse went on. ``ground`` has the indices of the
     surface's points, and ``residuals`` has the height of each of those above its neighbours' plane.
     """
+    counts = _count_points(points, is_not_last, surface, ground, residuals)
+    min_sharpness = MIN_SHARPNESS_IF_NUMBERED if is_not_last.any() else MIN_SHARPNESS
+    # Each test sums its counts over the 3 by 3 patches around (radius 1) or 5 by 5 (radius 2).
+    fails_a_test = _is_porous(counts) | _is_diffuse(counts, min_sharpness) | _is_rough(counts)
+    is_canopy = fails_a_test & (counts.on_surface > 0)
+    is_doubtful = _is_doubtful(counts, min_sharpness)
+    # A doubtful patch within two patches of sure canopy is canopy too.
+    is_canopy |= is_doubtful & (window_sum(is_canopy, 2) > 0)
+    return is_canopy, is_canopy | is_doubtful
+
+
+def _count_points(
+    points: NDArray,
+    is_not_last: NDArray,
+    surface: Triangulation,
+    ground: NDArray,
+    residuals: NDArray,
+) -> _PatchCounts:
+    """Count the points of each kind in each patch. The arguments are ``find_canopy_patches``'s."""
     x, y, z = np.ascontiguousarray(points.T)
     height = z - ground_under(surface, x, y)
     side = WINDOW_SIDE // PATCH
@@ -63,39 +107,48 @@ def find_canopy_patches(
         """Return the number of the selected points in each patch."""
         return np.bincount(patch[selection], minlength=side**2).reshape(side, side)
 
-    # Each test sums its counts over the 3 by 3 patches around (radius 1) or 5 by 5 (radius 2).
-    ground_count = count(ground)
+    return _PatchCounts(
+        points=count(slice(None)),
+        ground=count(ground),
+        passed=count(ground[is_not_last[ground]]),
+        smooth=count(ground[abs(residuals) < SMOOTH_RESIDUAL]),
+        rough=count(ground[abs(residuals) > ROUGH_RESIDUAL]),
+        on_surface=count(abs(height) <= ON_GROUND),
+        just_above=count((height > ON_GROUND) & (height < LOW_LAYER)),
+    )
 
-    # Porous: many of the pulses that hit the surface went on through it.
-    passed_nearby = window_sum(count(ground[is_not_last[ground]]), 1)
-    is_porous = passed_nearby > MAX_POROUS_SHARE * window_sum(ground_count, 1)
-    is_porous &= passed_nearby > MAX_POROUS_COUNT
 
-    # Diffuse: the surface is not sharp, and under half of its points are smooth.
-    on_count = count(abs(height) <= ON_GROUND)
-    above_count = count((height > ON_GROUND) & (height < LOW_LAYER))
-    low_count = on_count + above_count
-    smooth_count = count(ground[abs(residuals) < SMOOTH_RESIDUAL])
-    min_sharpness = MIN_SHARPNESS_IF_NUMBERED if is_not_last.any() else MIN_SHARPNESS
-    is_diffuse = window_sum(on_count, 2) < min_sharpness * window_sum(low_count, 2)
-    is_diffuse &= window_sum(above_count, 2) > MIN_POINTS_TO_TEST
-    ground_nearby = window_sum(ground_count, 2)
-    is_diffuse &= 2 * window_sum(smooth_count, 2) < ground_nearby
+def _is_porous(counts: _PatchCounts) -> NDArray[np.bool_]:
+    """Return where many of the pulses that hit the surface went on through it."""
+    passed, ground = window_sum(counts.passed, 1), window_sum(counts.ground, 1)
+    return (passed > MAX_POROUS_SHARE * ground) & (passed > MAX_POROUS_COUNT)
 
-    # Rough: over half of the surface's points are rough, and it is seldom hit.
-    rough_nearby = window_sum(count(ground[abs(residuals) > ROUGH_RESIDUAL]), 2)
-    is_rough = rough_nearby > np.maximum(ground_nearby / 2, MIN_POINTS_TO_TEST)
-    point_count = count(slice(None))
-    is_rough &= ground_nearby < MIN_HIT_SHARE * window_sum(point_count, 2)
 
-    is_canopy = (is_porous | is_diffuse | is_rough) & (on_count > 0)
-    # In those sums, sharp ground outweighs the canopy beside it. So the patches also vote, with
-    # nearly equal weights. A patch that is mostly smooth votes fully for ground.
-    sharpness = on_count / np.maximum(low_count, 1)
-    margin = np.where(2 * smooth_count > ground_count, 1, sharpness - min_sharpness)
-    votes = margin.clip(-MAX_VOTE, MAX_VOTE) * np.minimum(low_count, MIN_POINTS_TO_TEST)
-    is_outvoted = (window_sum(votes, 1) < 0) & (on_count > 0)
-    is_doubtful = window_sum(is_outvoted, 1) > 0
-    # A doubtful patch within two patches of sure canopy is canopy too.
-    is_canopy |= is_doubtful & (window_sum(is_canopy, 2) > 0)
-    return is_canopy, is_canopy | is_doubtful
+def _is_diffuse(counts: _PatchCounts, min_sharpness: float) -> NDArray[np.bool_]:
+    """Return where the surface is not sharp, and under half of its points are smooth."""
+    is_blurred = window_sum(counts.on_surface, 2) < min_sharpness * window_sum(counts.low, 2)
+    has_enough_points = window_sum(counts.just_above, 2) > MIN_POINTS_TO_TEST
+    is_seldom_smooth = 2 * window_sum(counts.smooth, 2) < window_sum(counts.ground, 2)
+    return is_blurred & has_enough_points & is_seldom_smooth
+
+
+def _is_rough(counts: _PatchCounts) -> NDArray[np.bool_]:
+    """Return where over half of the surface's points are rough, and it is seldom hit."""
+    rough, ground = window_sum(counts.rough, 2), window_sum(counts.ground, 2)
+    is_mostly_rough = rough > np.maximum(ground / 2, MIN_POINTS_TO_TEST)
+    is_seldom_hit = ground < MIN_HIT_SHARE * window_sum(counts.points, 2)
+    return is_mostly_rough & is_seldom_hit
+
+
+def _is_doubtful(counts: _PatchCounts, min_sharpness: float) -> NDArray[np.bool_]:
+    """Return the patches where a vote on sharpness goes against ground, and their neighbours.
+
+    In the sums of the three tests, sharp ground outweighs the canopy beside it. In this vote the
+    patches have nearly equal weights. A patch that is mostly smooth votes fully for ground.
+    """
+    sharpness = counts.on_surface / np.maximum(counts.low, 1)
+    is_mostly_smooth = 2 * counts.smooth > counts.ground
+    margin = np.where(is_mostly_smooth, 1, sharpness - min_sharpness)
+    votes = margin.clip(-MAX_VOTE, MAX_VOTE) * np.minimum(counts.low, MIN_POINTS_TO_TEST)
+    is_outvoted = (window_sum(votes, 1) < 0) & (counts.on_surface > 0)
+    return window_sum(is_outvoted, 1) > 0

@@ -16,8 +16,9 @@ from standwise.lidar.layers.profiles import SMOOTHING_WEIGHTS
 MIN_SEPARATION = 0.25
 """Between two layers, the density must fall by this share of the lesser peak."""
 MIN_WEIGHT = 0.03
+"""Each layer must hold this share of all the returns."""
 MIN_LAYER_RETURNS = 8
-"""Each layer must hold this many returns, and at least ``MIN_WEIGHT`` of all the returns."""
+"""Each layer must also hold this many returns."""
 MIN_VALLEY_STANDARD_ERRORS = 2.0
 """The valley's mean count must lie this many standard errors below that of each peak."""
 BAND_FRACTION = 0.3
@@ -49,16 +50,12 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
     ``log_components`` has shape (2, bins), and holds the log of each component's weighted density.
     ``heights`` and ``counts`` are the bins' mean heights and numbers of returns.
     """
-    lower_peak, upper_peak = log_components.argmax(axis=1)
-    if lower_peak > upper_peak:
-        log_components, lower_peak = log_components[::-1], upper_peak  # put the lower one first
-    log_density = np.logaddexp(*log_components)
-    overstorey_share = np.exp(log_components[1] - log_density)
-    # Make the share rise with height, working outwards from the lower peak. Otherwise a long tail
-    # could give the tree tops to the understorey, or the shrubs to the overstorey.
-    downwards_from_peak = np.minimum.accumulate(overstorey_share[lower_peak::-1])
-    overstorey_share[:lower_peak] = downwards_from_peak[1:][::-1]
-    overstorey_share[lower_peak:] = np.maximum.accumulate(overstorey_share[lower_peak:])
+    first_peak, second_peak = log_components.argmax(axis=1)
+    log_lower, log_upper = log_components if first_peak <= second_peak else log_components[::-1]
+    log_density = np.logaddexp(log_lower, log_upper)
+    overstorey_share = _rising_with_height(
+        np.exp(log_upper - log_density), lower_peak=min(first_peak, second_peak)
+    )
     overstorey_returns, total = counts @ overstorey_share, counts.sum()
     smaller_layer_returns = min(overstorey_returns, total - overstorey_returns)
     if smaller_layer_returns < max(MIN_WEIGHT * total, MIN_LAYER_RETURNS):
@@ -69,6 +66,25 @@ def divide(log_components: Array, heights: Array, counts: Array) -> Division:
     # The layers meet where half of the returns belong to each.
     dividing_height = float(np.interp(0.5, overstorey_share, heights))
     return Division(separation, dividing_height, overstorey_share)
+
+
+def _rising_with_height(share: Array, lower_peak: int) -> Array:
+    """Return the overstorey's share of each bin, changed so that it never falls with height.
+
+    The change works outwards from the bin of the lower peak. Without it, a long tail could give the
+    tree tops to the understorey, or the shrubs to the overstorey.
+    """
+    up_to_peak, from_peak = slice(0, lower_peak + 1), slice(lower_peak, None)
+    rising = np.empty_like(share)
+    rising[up_to_peak] = _accumulate_downwards(np.minimum, share[up_to_peak])
+    rising[from_peak] = np.maximum.accumulate(share[from_peak])
+    return rising
+
+
+def _accumulate_downwards(extreme: np.ufunc, values: Array) -> Array:
+    """Return, for each bin, the minimum or maximum of its value and those of all higher bins."""
+    from_the_top = extreme.accumulate(values[::-1])
+    return from_the_top[::-1]
 
 
 def _separation(density: Array, counts: Array) -> float:
@@ -82,7 +98,7 @@ def _separation(density: Array, counts: Array) -> float:
     smooth = np.convolve(density, SMOOTHING_WEIGHTS)[margin:-margin] + DENSITY_FLOOR
     # The valley is the bin that is lowest in relation to the lesser of the peaks on its two sides.
     highest_below = np.maximum.accumulate(smooth)
-    highest_above = np.maximum.accumulate(smooth[::-1])[::-1]
+    highest_above = _accumulate_downwards(np.maximum, smooth)
     lesser_peak = np.minimum(highest_below, highest_above)
     valley = int((smooth / lesser_peak).argmin())
     fitted_depth = 1 - smooth[valley] / lesser_peak[valley]
@@ -92,7 +108,8 @@ def _separation(density: Array, counts: Array) -> float:
     # Compare the observed depth with the fitted one, against the peak on each side in turn.
     floor = smooth[valley]
     valley_limit = floor + BAND_FRACTION * (lesser_peak[valley] - floor)
-    in_valley = (smooth < lesser_peak) & (smooth <= valley_limit)
+    is_between_peaks = smooth < lesser_peak
+    in_valley = is_between_peaks & (smooth <= valley_limit)
     confirmed_share = 1.0
     for side in (np.arange(valley), np.arange(valley, len(smooth))):
         top = smooth[side].max()
@@ -106,7 +123,9 @@ def _separation(density: Array, counts: Array) -> float:
 def _observed_depth(valley: Array, peak: Array) -> float:
     """Return the share by which the valley's mean count is below the peak's, or 0 if by chance."""
     valley_mean, peak_mean = valley.sum() / len(valley), peak.sum() / len(peak)
-    # This is the variance of the difference if all the bins have the same Poisson rate.
+    # If all the bins have the same Poisson rate, the difference of the two means has the variance
+    #   pooled rate * (1 / valley bins + 1 / peak bins),
+    # where the pooled rate is all their returns over all their bins. Multiplied out, that is:
     variance = valley_mean / len(peak) + peak_mean / len(valley)
     is_significant = peak_mean - valley_mean > MIN_VALLEY_STANDARD_ERRORS * sqrt(variance)
     return 1 - valley_mean / peak_mean if is_significant else 0.0

@@ -36,6 +36,19 @@ class _Segments(NamedTuple):
     """Both have a row of x and y for each segment."""
 
 
+class _Spans(NamedTuple):
+    """Runs of cells along a row, in each of which one geometry covers the same share of every cell.
+
+    A *key* numbers the cells row after row.
+    """
+
+    geometry: Indices
+    first_key: Indices
+    stop_key: Indices
+    """The key just past the span's last cell."""
+    share: Floats
+
+
 def cell_shares(cells: Cells, geometries: Geometries) -> sparse.csr_array:
     """Return a matrix of geometries by cells: the share of the cell that lies in the geometry.
 
@@ -49,12 +62,23 @@ def cell_shares(cells: Cells, geometries: Geometries) -> sparse.csr_array:
     segments = _split_at_grid_lines(segments, axis=_Y, cell_count=grid.rows)
     segments = _split_at_grid_lines(segments, axis=_X, cell_count=grid.columns)
 
-    # A *key* numbers the cells row after row. Each row has two spare columns, for the segments on
-    # the grid's eastern border.
-    row_length = grid.columns + 2
+    row_length = grid.columns + 2  # Two spare columns take the segments on the eastern border.
+    spans = _covered_spans(segments, grid.rows, row_length)
+
+    # Look up the cells of each span.
+    cell_key = cells.row.astype(np.int64) * row_length + cells.column
+    cells_by_key = np.argsort(cell_key, kind="stable")
+    first, stop = np.searchsorted(cell_key[cells_by_key], [spans.first_key, spans.stop_key])
+    position, span = _expand_ranges(first, stop - first)
+    entries = spans.geometry[span], cells_by_key[position]
+    return sparse.csr_array((spans.share[span], entries), shape=shape)
+
+
+def _covered_spans(segments: _Segments, row_count: int, row_length: int) -> _Spans:
+    """Return the spans that the geometries cover, from segments that each lie in one cell."""
     middle = (segments.start + segments.end) / 2
     column, row = np.floor(middle).astype(np.int64).T
-    segment_key = np.minimum(row, grid.rows - 1) * row_length + column
+    segment_key = np.minimum(row, row_count - 1) * row_length + column
 
     # Each segment changes the covered share at its own cell, and again at the next cell.
     height = segments.end[:, _Y] - segments.start[:, _Y]
@@ -63,21 +87,18 @@ def cell_shares(cells: Cells, geometries: Geometries) -> sparse.csr_array:
     key = np.concatenate([segment_key, segment_key + 1])
     geometry = np.tile(segments.geometry, 2)
     order = np.lexsort((key, geometry))
-    geometry, key = geometry[order], key[order]
+    sorted_geometry, sorted_key = geometry[order], key[order]
 
     # The running sum is the share of every cell in the span from one change to the next.
-    share = np.cumsum(change[order])[:-1]
     # An outline is closed, so the sum is back at zero by the end of each row and each geometry.
-    spans = np.flatnonzero((share > _MIN_SHARE) & (key[1:] > key[:-1]))
-    share = np.where(share > 1 - _MIN_SHARE, 1.0, share)
-
-    # Look up the cells of each covered span.
-    cell_key = cells.row.astype(np.int64) * row_length + cells.column
-    cells_by_key = np.argsort(cell_key, kind="stable")
-    first, stop = np.searchsorted(cell_key[cells_by_key], [key[spans], key[spans + 1]])
-    position, span_number = _expand_ranges(first, stop - first)
-    span = spans[span_number]
-    return sparse.csr_array((share[span], (geometry[span], cells_by_key[position])), shape=shape)
+    share = np.cumsum(change[order])[:-1]
+    covered = np.flatnonzero((share > _MIN_SHARE) & (sorted_key[1:] > sorted_key[:-1]))
+    return _Spans(
+        geometry=sorted_geometry[covered],
+        first_key=sorted_key[covered],
+        stop_key=sorted_key[covered + 1],
+        share=np.where(share > 1 - _MIN_SHARE, 1.0, share)[covered],
+    )
 
 
 def polygons_of(geometries: Geometries) -> tuple[Geometries, Indices]:

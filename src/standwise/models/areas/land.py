@@ -198,18 +198,7 @@ def _stand_parcels(stands: "gpd.GeoDataFrame", mask: shapely.Geometry | None) ->
     group_labels = stands.get("group", pd.Series([None] * stand_count))
     group, group_names = pd.factorize(group_labels, sort=True)
     has_group = group >= 0  # factorize gives -1 for a missing label
-    pairs = overlaps(geometries)
-    larger, smaller = pairs.T
-    pairs_in_one_group = pairs[(group[larger] == group[smaller]) & has_group[larger]]
-
-    # A stand's own parcel also serves its group and ``all``, unless it loses land there.
-    outlines, stand_of_parcel = list(geometries), list(range(stand_count))
-    parcel_in_group, parcel_in_all = stand_rows.copy(), stand_rows.copy()
-    for parcel, overlapping in ((parcel_in_group, pairs_in_one_group), (parcel_in_all, pairs)):
-        for stand, remainder in remainders(geometries, overlapping).items():
-            parcel[stand] = len(outlines)
-            outlines.append(remainder)
-            stand_of_parcel.append(stand)
+    parcels = _cut_overlaps(geometries, group)
 
     areas = pd.DataFrame(
         {
@@ -220,10 +209,42 @@ def _stand_parcels(stands: "gpd.GeoDataFrame", mask: shapely.Geometry | None) ->
     # Each stand gives a parcel to three areas: itself, its group if it has one, and ``all``.
     group_rows, all_rows = stand_count + group[has_group], np.full(stand_count, len(areas) - 1)
     rows = np.concatenate([stand_rows, group_rows, all_rows])
-    columns = np.concatenate([stand_rows, parcel_in_group[has_group], parcel_in_all])
-    members = sparse.csr_array(
-        (np.ones(len(rows)), (rows, columns)), shape=(len(areas), len(outlines))
-    )
-    return _StandParcels(
-        areas, members, np.array(outlines, dtype=object), np.array(stand_of_parcel, dtype=np.int64)
+    columns = np.concatenate([stand_rows, parcels.in_group[has_group], parcels.in_all])
+    shape = len(areas), len(parcels.outlines)
+    members = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+    return _StandParcels(areas, members, parcels.outlines, parcels.stand)
+
+
+class _Parcels(NamedTuple):
+    """The parcels of some stands. The stands' own parcels come first, in the stands' order."""
+
+    outlines: Geometries
+    stand: Indices
+    """For each parcel, the stand that it is a part of."""
+    in_group: Indices
+    """For each stand, the parcel that it gives to its group."""
+    in_all: Indices
+    """For each stand, the parcel that it gives to ``all``."""
+
+
+def _cut_overlaps(geometries: Geometries, group: Indices) -> _Parcels:
+    """Return the stands' parcels. ``group`` has the number of each stand's group, or -1."""
+    pairs = overlaps(geometries)
+    larger, smaller = pairs.T
+    pairs_in_one_group = pairs[(group[larger] == group[smaller]) & (group[larger] >= 0)]
+
+    # A stand's own parcel also serves its group and ``all``, unless it loses land there.
+    stand_count = len(geometries)
+    outlines, stand_of_parcel = list(geometries), list(range(stand_count))
+    in_group, in_all = np.arange(stand_count), np.arange(stand_count)
+    for parcel_of_stand, overlapping in ((in_group, pairs_in_one_group), (in_all, pairs)):
+        for stand, remainder in remainders(geometries, overlapping).items():
+            parcel_of_stand[stand] = len(outlines)
+            outlines.append(remainder)
+            stand_of_parcel.append(stand)
+    return _Parcels(
+        outlines=np.array(outlines, dtype=object),
+        stand=np.array(stand_of_parcel, dtype=np.int64),
+        in_group=in_group,
+        in_all=in_all,
     )

@@ -3,14 +3,18 @@
 A *parcel* is a stand, or what overlaps leave of it (see ``land``). A *block* is a rectangle of
 cells that is summed as one task.
 
-An *interior* cell lies wholly in a parcel, and counts as it is. A cell that straddles a boundary
-holds the trees of both sides, and the part of it in one parcel is a *fragment*. The cell's amount
-is shared among its fragments, in proportion to their area times the mean of their own stand's
-interior cells nearby. So a clearcut gets none of its neighbour's trees, and the stands add up to
-the map however the land is divided.
+An *interior* cell has at least 99% of its area (``WHOLE``) in one parcel, and counts as it is. A
+cell that straddles a boundary holds the trees of both sides, and the part of it in one parcel is a
+*fragment*. The cell's amount is shared among its fragments, in proportion to their area times the
+mean of their own stand's interior cells nearby. So a clearcut gets none of its neighbour's trees,
+and the stands add up to the map however the land is divided.
+
+Parcels can overlap. ``land.in_all`` lists the parcels that make up the whole inventory, which cover
+each piece of its land exactly once.
 
 An *amount* is a per-hectare attribute, such as basal area. A *tree mean*, such as Lorey's height,
-is averaged with an amount as its weight. It is that weight which is shared among the fragments.
+is averaged with an amount as its weight. A cell's *quantity* is what its fragments share: the value
+of an amount, or the weight of a tree mean.
 """
 
 from collections.abc import Sequence
@@ -29,8 +33,11 @@ from standwise.models.frame import Floats, Indices
 
 REACH = 4
 """Neighbours are sought up to this many rows and columns away. A block needs this margin."""
-STAND_REACHES, EDGE_REACHES = (2, REACH), (1, 2, REACH)
-"""The windows that are tried in turn. Only a narrow corner needs the widest."""
+STAND_REACHES = (2, REACH)
+"""The distances, in cells, that are tried in turn to find interior cells of a fragment's stand."""
+EDGE_REACHES = (1, 2, REACH)
+"""The distances, in cells, that are tried in turn to find cells on each side of the inventory's
+outer edge. Only a narrow corner needs the widest."""
 OPEN_RATIO = 0.25
 """On the outer edge of the inventory a cell counts by its area, unless one side has less than this
 share of the other side's amount, as where a wood meets a field."""
@@ -80,27 +87,31 @@ def parcel_sums(
     weights = weights_of(mapped, attributes).to_numpy()
     weighted_values = values * weights
     is_tree_mean = [attribute.is_size for attribute in attributes]
-    amounts = np.where(is_tree_mean, weights, values)
+    quantities = np.where(is_tree_mean, weights, values)
 
-    # Share out the amounts of the straddling cells.
     fragments = _fragments(shares, counted)
     neighbours = _interior_neighbours(land, cells, shares, fragments)
-    nearby_amounts = neighbours @ amounts
-    inventoried_share = shares[land.in_all].sum(axis=0)
-    inventoried_amounts = _inventoried_amounts(cells, inventoried_share, amounts, counted)
-    factors = _sharing_factors(land, fragments, amounts, nearby_amounts, _has_entries(neighbours))
-    fragment_amounts = inventoried_amounts[fragments.cell] * factors
+    nearby_quantities = neighbours @ quantities
 
-    # A fragment has the tree means of its own stand nearby, or failing that those of its cell.
-    nearby_weights = np.where(nearby_amounts > 0, nearby_amounts, np.nan)
-    tree_means = (neighbours @ weighted_values) / nearby_weights
-    tree_means = np.where(np.isnan(tree_means), values[fragments.cell], tree_means)
-    fragment_values = np.where(is_tree_mean, fragment_amounts * tree_means, fragment_amounts)
-    fragment_weights = np.where(is_tree_mean, fragment_amounts, weights[fragments.cell])
+    # Share out the quantities of the straddling cells.
+    inventoried_share = shares[land.in_all].sum(axis=0)
+    to_share = _inventoried_quantities(cells, inventoried_share, quantities, counted)
+    factors = _sharing_factors(
+        land, fragments, quantities, nearby_quantities, _has_entries(neighbours)
+    )
+    fragment_quantities = to_share[fragments.cell] * factors
+
+    # A fragment's quantity is its value of an amount, and its weight for a tree mean.
+    tree_means = _fragment_tree_means(
+        nearby_weighted_values=neighbours @ weighted_values,
+        nearby_weights=nearby_quantities,
+        cell_values=values[fragments.cell],
+    )
+    fragment_values = np.where(is_tree_mean, fragment_quantities * tree_means, fragment_quantities)
+    fragment_weights = np.where(is_tree_mean, fragment_quantities, weights[fragments.cell])
 
     # Add up each parcel's interior cells and its fragments.
-    interior_shares = shares.multiply(shares >= WHOLE)
-    interior_shares = interior_shares.multiply(counted).tocsr()
+    interior_shares = shares.multiply(shares >= WHOLE).multiply(counted).tocsr()
     fragment_shares = _summing_matrix(fragments.parcel, fragments.share, len(land.parcels))
     return (
         interior_shares @ weighted_values + fragment_shares @ fragment_values,
@@ -127,40 +138,51 @@ def _interior_neighbours(
     )
 
 
+def _fragment_tree_means(
+    nearby_weighted_values: Floats, nearby_weights: Floats, cell_values: Floats
+) -> Floats:
+    """Return each fragment's tree means: its stand's nearby, or its cell's if there are none.
+
+    All the arrays are fragments by attributes. The columns of amounts have no meaning here.
+    """
+    nearby_means = nearby_weighted_values / np.where(nearby_weights > 0, nearby_weights, np.nan)
+    return np.where(np.isnan(nearby_means), cell_values, nearby_means)
+
+
 def _sharing_factors(
     land: Land,
     fragments: _Fragments,
-    amounts: Floats,
-    nearby_amounts: Floats,
+    quantities: Floats,
+    nearby_quantities: Floats,
     has_neighbours: NDArray[np.bool_],
 ) -> Floats:
-    """Return fragments by attributes: the fragment's amount as a multiple of its cell's.
+    """Return fragments by attributes: the fragment's quantity as a multiple of its cell's.
 
-    The factor is the amount of the fragment's stand nearby, divided by the area-weighted mean of
-    that amount over the fragments of the cell. The cell's total is therefore kept. A fragment with
-    no interior cell nearby takes the cell's amount as it is, and the others share the rest.
+    The factor is the quantity of the fragment's stand nearby, divided by the area-weighted mean of
+    those quantities over the cell's fragments. The cell's total is therefore kept. A fragment with
+    no interior cell nearby takes the cell's quantity as it is, and the others share the rest.
     """
     cell = fragments.cell
     # Only the parcels of the whole area enter the mean, because the others repeat their land.
     sharing_area = fragments.share * has_neighbours * np.isin(fragments.parcel, land.in_all)
-    sum_by_cell = _summing_matrix(cell, sharing_area, len(amounts))
-    expected_total = (sum_by_cell @ nearby_amounts)[cell]
+    sum_by_cell = _summing_matrix(cell, sharing_area, len(quantities))
+    expected_total = (sum_by_cell @ nearby_quantities)[cell]
     shared_area = sum_by_cell.sum(axis=1)[cell, None]
     # Proportions have no meaning if any of the values is negative.
-    negative_area = (sum_by_cell @ (nearby_amounts < 0))[cell]
-    none_is_negative = (negative_area == 0) & (amounts[cell] >= 0)
+    negative_area = (sum_by_cell @ (nearby_quantities < 0))[cell]
+    none_is_negative = (negative_area == 0) & (quantities[cell] >= 0)
     is_shared = (expected_total > 0) & has_neighbours[:, None] & none_is_negative
     divisor = np.where(is_shared, expected_total, 1)
-    return np.where(is_shared, nearby_amounts * shared_area / divisor, 1)
+    return np.where(is_shared, nearby_quantities * shared_area / divisor, 1)
 
 
-def _inventoried_amounts(
-    cells: Cells, inventoried_share: Floats, amounts: Floats, counted: NDArray[np.bool_]
+def _inventoried_quantities(
+    cells: Cells, inventoried_share: Floats, quantities: Floats, counted: NDArray[np.bool_]
 ) -> Floats:
-    """Return cells by attributes: the amounts per hectare in the inventoried part of each cell.
+    """Return cells by attributes: the quantities in the inventoried part of each cell.
 
-    They differ from the cell's own amounts only on the outer edge of the inventory, and only where
-    the land on one side is open (see ``OPEN_RATIO``).
+    They differ from the cell's own quantities only on the outer edge of the inventory, and only
+    where the land on one side is open (see ``OPEN_RATIO``).
     """
     edge_cells = np.flatnonzero((inventoried_share > 0) & (inventoried_share < WHOLE) & counted)
     side = np.select(
@@ -173,15 +195,16 @@ def _inventoried_amounts(
         _neighbour_weights(cells, edge_cells, np.full(len(edge_cells), wanted), side, EDGE_REACHES)
         for wanted in (_INSIDE, _OUTSIDE)
     )
-    inner_mean, outer_mean = inner_cells @ amounts, outer_cells @ amounts
+    inner_mean, outer_mean = inner_cells @ quantities, outer_cells @ quantities
     lower, higher = np.minimum(inner_mean, outer_mean), np.maximum(inner_mean, outer_mean)
     has_both_sides = _has_entries(inner_cells) & _has_entries(outer_cells)
     has_open_side = has_both_sides[:, None] & (lower >= 0) & (lower < OPEN_RATIO * higher)
-    # The inner part is to its cell as the inner neighbours are to the same mix of the two sides.
+    # With s as the share of the cell that is inside the inventory:
+    #   inner part = cell * inner_mean / (s * inner_mean + (1 - s) * outer_mean)
     inner_share = inventoried_share[edge_cells, None]
     mixed_mean = inner_share * inner_mean + (1 - inner_share) * outer_mean
     divisor = np.where(has_open_side, mixed_mean, 1)
-    inventoried = amounts.copy()
+    inventoried = quantities.copy()
     inventoried[edge_cells] *= np.where(has_open_side, inner_mean / divisor, 1)
     return inventoried
 

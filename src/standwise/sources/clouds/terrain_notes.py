@@ -49,12 +49,7 @@ def terrain_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
     if isinstance(catalog.ground, str):  # a word such as "auto", and not terrain rasters
         return []
     paths = catalog.ground.paths
-    faults: dict[tuple[str, int], list[_Square]] = defaultdict(list)
-    for key, count in measured.items():
-        match key.split():
-            case ["terrain", outcome, number, offset, column, row]:
-                square = _Square(int(offset) / TICKS, int(column), int(row), count)
-                faults[outcome, int(number)].append(square)
+    faults = _squares_by_fault(measured)
     notes = []
     for (outcome, raster), squares in sorted(faults.items()):
         name, where = paths[raster].name, _describe_extent(squares, catalog.unit_m)
@@ -78,6 +73,17 @@ def terrain_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
         others = file_names(sorted({paths[raster] for _, raster in sorted(faults)[MAX_NOTES:]}))
         notes[MAX_NOTES:] = [Note(f"Terrain was also corrected or replaced in {others}.")]
     return notes
+
+
+def _squares_by_fault(measured: Counter[str]) -> dict[tuple[str, int], list[_Square]]:
+    """Return the squares in which a raster was at fault, by the outcome and the raster's number."""
+    faults: dict[tuple[str, int], list[_Square]] = defaultdict(list)
+    for key, count in measured.items():
+        match key.split():
+            case ["terrain", outcome, number, offset, column, row]:
+                square = _Square(int(offset) / TICKS, int(column), int(row), count)
+                faults[outcome, int(number)].append(square)
+    return faults
 
 
 def _check_offset(name: str, where: str, median_offset_m: float) -> None:
