@@ -275,8 +275,10 @@ class Inventory(BaseEstimator):
                 for attribute in attributes
                 if attribute.trees.live and not attribute.is_size and attribute.split != "species"
             ]
+            parts = self.stock.parts if self.stock else []
             roles = AttributeRoles(
-                parts=[part.name for part in self.stock.parts] if self.stock else [],
+                parts=[part.name for part in parts],
+                species=[part.name for part in parts if part.split == "species"],
                 amounts=[amount.name for amount in amounts],
                 timber=[amount.name for amount in amounts if amount.needs_tall_trees],
                 canopy=CANOPY_COLUMNS if all(self.canopy) else None,

@@ -26,6 +26,8 @@ class AttributeRoles:
     """The attributes that are per hectare, and so are zero without a canopy."""
     timber: Sequence[str] = ()
     """The amounts that only tall trees hold."""
+    species: Sequence[str] = ()
+    """The parts that are the basal areas of the species."""
     canopy: tuple[str, str] | None = None
     """The columns of canopy height and of cover, if both are known."""
 

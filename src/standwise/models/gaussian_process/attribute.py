@@ -7,7 +7,7 @@ import numpy as np
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
-from standwise.models.gaussian_process.transform import POWERS, PowerTransform
+from standwise.models.gaussian_process.transform import IDENTITY, POWERS, PowerTransform
 from standwise.models.gaussian_process.variances import (
     fit_variances,
     posterior_mean_variances,
@@ -43,6 +43,18 @@ class AttributeMean:
 
 
 @dataclass(frozen=True)
+class SpeciesEffect:
+    """The part of a transformed attribute that the plots' species explain (see ``species``)."""
+
+    values: Floats
+    """The effect on each plot."""
+    variances: dict[str, float]
+    """The variances with which the effect is kriged, which are those of the species mix."""
+    remainder_variances: dict[str, float]
+    """The variances with which the rest of the attribute is kriged."""
+
+
+@dataclass(frozen=True)
 class AttributeProcess:
     """The Gaussian process of one attribute."""
 
@@ -57,6 +69,21 @@ class AttributeProcess:
     """Makes the held-out predictions add up to the observations."""
     se_factor: float = 1.0
     """Makes the standard errors as large as the held-out errors."""
+    species: SpeciesEffect | None = None
+
+    def terms(self) -> list["AttributeProcess"]:
+        """Return the processes whose kriged means add up to this one's, on its transformed scale.
+
+        Without a species effect, the only term is the process itself.
+        """
+        if self.species is None:
+            return [self]
+        effect = self.species
+        remainder = self.transform.forward(self.values) - effect.values
+        return [
+            AttributeProcess(self.rows, effect.values, IDENTITY, effect.variances),
+            AttributeProcess(self.rows, remainder, IDENTITY, effect.remainder_variances),
+        ]
 
     def back(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Return predictions and their standard errors, from those on the transformed scale."""

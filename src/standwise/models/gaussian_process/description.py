@@ -42,6 +42,11 @@ def describe_models(
             "simpler model is then used, with no terrain if there are other predictors, and a "
             f"curve only if there are {MIN_PLOTS_PER_PREDICTOR} plots for each predictor."
         )
+    if any(process.species for process in processes):
+        sentences.append(
+            "The plots also show what each species adds to an amount under the same canopy. That "
+            "is carried to each cell by the species on the plots nearby and in its stand."
+        )
     if baselines:
         sentences.append(
             "Each amount also has a baseline, which is in proportion to the cover and grows with "

@@ -29,6 +29,7 @@ from standwise.models.gaussian_process.description import describe_models
 from standwise.models.gaussian_process.kernel import Kernel
 from standwise.models.gaussian_process.posterior import Posterior
 from standwise.models.gaussian_process.solver import Solver
+from standwise.models.gaussian_process.species import with_species_effects
 from standwise.models.gaussian_process.stacking import Stacking
 from standwise.models.gaussian_process.terrain import choose_terrain_weight
 from standwise.models.protocol import AttributeRoles, InventoryModel
@@ -64,6 +65,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         The responses that are per hectare, and get such a baseline. By default, all of them.
     timber
         The amounts that only tall trees hold, such as sawlogs.
+    species
+        Responses that are the basal areas of all the species. What their mix tells of a stand then
+        informs the amounts, in a survey of 30 to 1,000 plots.
     extra_trees
         Whether a survey of over 1,000 plots also gets extremely randomised trees, which held-out
         plots weigh against the Gaussian process.
@@ -89,6 +93,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         canopy: tuple[str, str] | None = None,
         amounts: Sequence[str] | None = None,
         timber: Sequence[str] = (),
+        species: Sequence[str] = (),
         extra_trees: bool = True,
         curved_terrain: bool = True,
     ) -> None:
@@ -99,6 +104,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         self.canopy = canopy
         self.amounts = amounts
         self.timber = timber
+        self.species = species
         self.extra_trees = extra_trees
         self.curved_terrain = curved_terrain
 
@@ -174,6 +180,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             y.to_numpy(float), self.kernel_, self.plots_, self.random_state, self.for_areas
         )
         self.models_ = dict(zip(y, models, strict=True))
+        self.models_ |= self._with_species_effects(y)
 
         groups = None
         if "group" in plots:
@@ -267,6 +274,29 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         assert self.stacking_ is not None
         return self.stacking_.leaf_means(self.plots_)
 
+    def _is_amount(self, name: str) -> bool:
+        return self.amounts is None or name in self.amounts
+
+    def _with_species_effects(self, y: pd.DataFrame) -> dict[str, AttributeProcess]:
+        """Return the amounts' processes with their species effects.
+
+        A survey that is solved in blocks gets none, as that would double the time of its fit.
+        """
+        if absent := [str(name) for name in self.species if name not in y]:
+            raise InputError(f"y lacks the column {absent[0]}, which `species` names.")
+        if not self.is_exact_:
+            return {}
+        amounts = {
+            name: process
+            for name, process in self._processes.items()
+            if self._is_amount(name) and name not in self.species
+        }
+        by_species = y[list(self.species)].to_numpy(float)
+        processes = with_species_effects(
+            list(amounts.values()), by_species, self.kernel_, self.plots_, self.random_state
+        )
+        return dict(zip(amounts, processes, strict=True))
+
     def _solve(self, groups: frame.Indices | None = None) -> tuple[Posterior, list[CrossValidated]]:
         solver = Solver.build(self.kernel_, self.plots_, self.is_exact_)
         alike = [number for number, name in enumerate(self._processes) if name in self.parts]
@@ -289,7 +319,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         """Return the baselines of the amounts, weighed against the held-out predictions."""
         if self.canopy is None:
             return {}
-        names = [name for name in held_out if self.amounts is None or name in self.amounts]
+        names = [name for name in held_out if self._is_amount(name)]
         baselines = fit_baselines(
             self._canopy_of(plots),
             observed=[y[name].to_numpy(float) for name in names],

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.attribute import AttributeProcess, CrossValidated
 from standwise.models.gaussian_process.kernel import KernelInputs
-from standwise.models.gaussian_process.solver import Solution, Solver
+from standwise.models.gaussian_process.solver import Block, Solution, Solver
 
 UNITS_PER_STACK = 192
 """A stack of so many units stays in the processor's cache."""
@@ -28,6 +29,8 @@ class Posterior:
     solver: Solver
     processes: Sequence[AttributeProcess]
     solutions: Sequence[Solution]
+    terms: Sequence[Sequence[tuple[AttributeProcess, Solution]]]
+    """For each process, the solved terms whose means add up to its mean."""
     stand_in: tuple[AttributeProcess, Solution] | None = None
     sharing: Collection[int] = ()
     """The numbers of the processes that take their variance from the stand-in."""
@@ -46,17 +49,28 @@ class Posterior:
         """
         sharing = [number for number in alike if len(processes[number].rows) == len(solver.plots)]
         if len(sharing) < 2:
-            solutions, held_out = solver.solve(processes, groups)
-            return cls(solver, processes, solutions), held_out
-        first = processes[sharing[0]]
-        mean_variances = {
-            name: float(np.mean([processes[number].variances[name] for number in sharing]))
-            for name in first.variances
+            sharing = []
+        stand_ins = [_stand_in([processes[number] for number in sharing])] if sharing else []
+        divided = {
+            number: process.terms() for number, process in enumerate(processes) if process.species
         }
-        stand_in = replace(first, variances=mean_variances)
-        solutions, held_out = solver.solve([*processes, stand_in], groups)
-        posterior = cls(solver, processes, solutions[:-1], (stand_in, solutions[-1]), sharing)
-        return posterior, held_out[:-1]
+        # All are solved in one pass over the blocks, and are then taken back in the same order.
+        further = [*stand_ins, *chain.from_iterable(divided.values())]
+        solutions, held_out = solver.solve([*processes, *further], groups)
+        further_solutions = iter(solutions[len(processes) :])
+        further_held_out = iter(held_out[len(processes) + len(stand_ins) :])
+        solutions, held_out = solutions[: len(processes)], held_out[: len(processes)]
+
+        stand_in = (stand_ins[0], next(further_solutions)) if stand_ins else None
+        terms = [[pair] for pair in zip(processes, solutions, strict=True)]
+        for number, its_terms in divided.items():
+            terms[number] = [(term, next(further_solutions)) for term in its_terms]
+            of_terms = [next(further_held_out) for _ in its_terms]
+            held_out[number] = held_out[number]._replace(
+                mean=np.sum([term.mean for term in of_terms], axis=0),
+                mean_without_group=np.sum([term.mean_without_group for term in of_terms], axis=0),
+            )
+        return cls(solver, processes, solutions, terms, stand_in, sharing), held_out
 
     def predict(self, units: KernelInputs) -> tuple[Floats, Floats]:
         """Return the means and the standard errors, each as attributes by units."""
@@ -78,13 +92,7 @@ class Posterior:
         solver, block = self.solver, self.solver.block(number)
         kernel_variances = solver.variance_table(self.processes)
         noise = solver.kernel.components.index("noise")
-        coefficients = np.transpose(
-            [solution.regression.coefficients for solution in self.solutions]
-        )
-        plot_weights = np.transpose(
-            [solution.plot_weights[block.rows] for solution in self.solutions]
-        )
-        weights_by_component = kernel_variances.T[:, None] * plot_weights
+        coefficients, weights_by_component = self._mean_weights(block)
 
         sources, source_of, scales = self._variance_sources()
         source_variances = solver.variance_table([process for process, _ in sources])
@@ -114,6 +122,22 @@ class Posterior:
         variances += np.outer(kernel_variances[:, noise], units.noise)
         return means, np.maximum(variances, 0)
 
+    def _mean_weights(self, block: Block) -> tuple[Floats, Floats]:
+        """Return the weights that give the means in one block, summed over each process's terms.
+
+        The first array is features by processes, and the second is components by plots by
+        processes.
+        """
+        component_count, process_count = len(self.solver.kernel.components), len(self.processes)
+        of_features = np.zeros((block.features.shape[1], process_count))
+        of_plots = np.zeros((component_count, len(block.rows), process_count))
+        for column, terms in enumerate(self.terms):
+            for term, solution in terms:
+                (variances,) = self.solver.variance_table([term])
+                of_features[:, column] += solution.regression.coefficients
+                of_plots[:, :, column] += np.outer(variances, solution.plot_weights[block.rows])
+        return of_features, of_plots
+
     def _variance_sources(self) -> tuple[list[tuple[AttributeProcess, Solution]], Indices, Floats]:
         """Return the processes whose variances are computed, and how each attribute gets its own.
 
@@ -129,3 +153,12 @@ class Posterior:
             for number in self.sharing:
                 scales[number] = self.solutions[number].held_out_variance / shared.held_out_variance
         return sources, source_of, scales
+
+
+def _stand_in(processes: Sequence[AttributeProcess]) -> AttributeProcess:
+    """Return a process with the mean of these processes' variances. Its values do not matter."""
+    mean_variances = {
+        name: float(np.mean([process.variances[name] for process in processes]))
+        for name in processes[0].variances
+    }
+    return replace(processes[0], variances=mean_variances, species=None)

@@ -63,3 +63,7 @@ class PowerTransform:
         values = np.maximum(shifted - self.shift, floor)
         expected = _WEIGHTS @ values
         return expected, np.sqrt(_WEIGHTS @ (values - expected) ** 2)
+
+
+IDENTITY = PowerTransform(power=1.0, shift=0.0, mean=0.0, sd=1.0, minimum=-np.inf, maximum=np.inf)
+"""The transform of values that are on a transformed scale already."""

@@ -62,17 +62,35 @@ def fit_variances(
 ) -> tuple[dict[str, float], float]:
     """Return the most probable variance of each component, and the deviance at those variances.
 
-    The deviance is -2 log of the likelihood times the prior. ``stack`` is that of the plots, and
-    ``values`` is their standardised attribute. It may have several columns, which then share the
-    variances; the columns' own variances must add up to 1.
+    ``stack`` is that of the plots. ``search_variances`` explains the other arguments.
+    """
+    return search_variances(component_matrices(components, stack), values, PRIORS, start)
+
+
+def component_matrices(components: list[str], stack: Floats) -> dict[str, Floats]:
+    """Return the matrices of some components in a stack, by their names."""
+    return {name: stack[ALL_COMPONENTS.index(name)] for name in components}
+
+
+def search_variances(
+    components: dict[str, Floats],
+    values: Floats,
+    priors: dict[str, tuple[float, float]],
+    start: dict[str, float] | None = None,
+) -> tuple[dict[str, float], float]:
+    """Return the most probable variance of each named matrix, and the deviance at those variances.
+
+    The deviance is -2 log of the likelihood times the prior. ``values`` is the plots' standardised
+    attribute. It may have several columns, which then share the variances; the columns' own
+    variances must add up to 1. A variance that has no ``start`` begins at its prior's median.
 
     The search is Newton's method with the average information matrix (Gilmour, Thompson and Cullis
     1995) in place of the Hessian, and with steps halved until they gain.
     """
-    prior_median, prior_sd = np.transpose([PRIORS[name] for name in components])
+    prior_median, prior_sd = np.transpose([priors[name] for name in components])
     prior_mean, prior_precision = np.log(prior_median), 1 / prior_sd**2
     values = values.reshape(len(values), -1)
-    matrices = stack[[ALL_COMPONENTS.index(name) for name in components]]
+    matrices = np.array(list(components.values()))
     flat = matrices.reshape(len(components), -1)
 
     def evaluate(logs: Floats) -> tuple[float, Floats]:
@@ -94,7 +112,8 @@ def fit_variances(
         step = np.linalg.solve(information, gradient)
         return gradient, step * (MAX_STEP_LENGTH / max(MAX_STEP_LENGTH, np.abs(step).max()))
 
-    logs = prior_mean if start is None else np.log([start[name] for name in components])
+    first_guess = dict(zip(components, prior_median, strict=True)) | (start or {})
+    logs = np.log([first_guess[name] for name in components])
     deviance, white = evaluate(logs)
     for _ in range(MAX_STEPS):
         gradient, step = newton_step(logs, white)

@@ -19,7 +19,11 @@ from standwise.models.columnwise import Columnwise
 from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.error_growth import ErrorGrowth
 from standwise.models.gaussian_process import AutoRegressor
-from standwise.models.gaussian_process.attribute import AttributeMean, AttributeProcess
+from standwise.models.gaussian_process.attribute import (
+    AttributeMean,
+    AttributeProcess,
+    SpeciesEffect,
+)
 from standwise.models.gaussian_process.baseline import Baseline, PowerLaw
 from standwise.models.gaussian_process.extra_trees import ExtraTrees
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
@@ -108,6 +112,7 @@ GAUSSIAN_PROCESS_SETTINGS = Record(
         Key("canopy_columns", "canopy", optional(list_of(TEXT, tuple)), "For the baselines."),
         Key("amounts", "amounts", optional(NAMES), "The attributes that get a baseline."),
         Key("timber", "timber", NAMES, "Those of them that only tall trees hold."),
+        Key("species", "species", NAMES, "The species whose mix informs the amounts."),
         Key("extra_trees", "extra_trees", BOOLEAN, "Whether it may use them. False if absent."),
         Key("curved_terrain", "curved_terrain", BOOLEAN, "The same for terrain in `matern`."),
     ],
@@ -251,6 +256,16 @@ TRANSFORM = Record(
         Key("maximum", "maximum", NUMBER, "Their greatest y."),
     ],
 )
+SPECIES_EFFECT = Record(
+    "Species effect",
+    "The part of a transformed attribute that [the plots' species](auto.md#species) explain.",
+    SpeciesEffect,
+    [
+        Key("on_plots", "values", VECTOR, "The effect on each plot."),
+        Key("variances", "variances", by_name(NUMBER), "Those with which it is kriged."),
+        Key("remainder_variances", "remainder_variances", by_name(NUMBER), "Those of the rest."),
+    ],
+)
 ATTRIBUTE_PROCESS = Record(
     "Attribute process",
     "The Gaussian process of one attribute.",
@@ -262,6 +277,7 @@ ATTRIBUTE_PROCESS = Record(
         VARIANCES,
         Key("bias_factor", "bias_factor", NUMBER, "Multiplies predictions."),
         Key("error_factor", "se_factor", NUMBER, "Multiplies standard errors."),
+        Key("species_effect", "species", optional(SPECIES_EFFECT), "Null or absent without one."),
     ],
 )
 ATTRIBUTE_MEAN = Record(
