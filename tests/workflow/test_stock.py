@@ -164,11 +164,12 @@ def test_the_species_shares_are_mapped_and_the_totals_are_the_maps(folder):
     with rasterio.open(folder / "maps/basal_area.tif") as raster:
         centres = shapely.points(*raster.xy(*np.indices(raster.shape).reshape(2, -1)))
     squares = shapely.buffer(centres, 10, cap_style="square").reshape(basal_area.shape)
-    land = gpd.read_file(folder / "stands.gpkg").union_all()
-    amounts = basal_area * shapely.area(shapely.intersection(squares, land)) / 1e4
+    stands = gpd.read_file(folder / "stands.gpkg")
+    amounts = basal_area * shapely.area(shapely.intersection(squares, stands.union_all())) / 1e4
+    # The clearcut takes none of the trees beyond the forest's edge, nor the crowns that overhang it.
+    amounts *= shapely.intersects(squares, stands[stands["basal_area"] > 0].union_all())
     stock = stock_of(folder, "all", "total").loc["all"].xs("all", level="size")["basal_area"]
-    # The clearcut lies at the edge, and takes none of the trees beyond it.
-    assert stock["all"] == pytest.approx(np.nansum(amounts), rel=0.012)
+    assert stock["all"] == pytest.approx(np.nansum(amounts), rel=0.008)
     for name, share in shares.items():
         assert stock[name] == pytest.approx(
             np.nansum(share * amounts) / 100, abs=0.02 * stock["all"]
