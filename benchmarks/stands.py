@@ -87,6 +87,7 @@ def scores(stands):
     felled, is_stocked = stands["true_is_felled"], stands["basal_area"] > 10
     is_young = stands["true_sawlog_volume"] < 0.01 * stands["true_volume"]
     is_bare = stands["true_stems"] == 0
+    is_too_young = (stands["true_sawlog_volume"] == 0) & ~is_bare
     errors = stands["volume"] - stands["true_volume"]
     return {
         **{f"RMSE of {name}": rmse(name) for name in ATTRIBUTES},
@@ -98,6 +99,8 @@ def scores(stands):
         "  RMSE of volume": rmse("volume", felled),
         "  mean volume": stands["volume"][felled].mean(),
         "  true mean volume": stands["true_volume"][felled].mean(),
+        "Stands whose trees are all too small for sawlogs": is_too_young.sum(),
+        "  mean sawlog volume ": stands["sawlog_volume"][is_too_young].mean(),
         "Stands with under 1% of their volume in sawlogs": is_young.sum(),
         "  mean sawlog volume": stands["sawlog_volume"][is_young].mean(),
         "  true mean sawlog volume": stands["true_sawlog_volume"][is_young].mean(),

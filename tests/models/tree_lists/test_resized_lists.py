@@ -176,3 +176,15 @@ def test_the_plots_show_how_far_the_tallest_trees_reach_above_a_metric():
     assert ceilings_m(tops, "height_max", 2 * plots, TREES)[0] == 21
     assert ceilings_m(tops, "height_max", plots[["p95"]], TREES)[0] == 21
     assert ceilings_m(tops, "p95", plots, TREES.assign(height_m=np.nan))[0] == np.inf
+
+
+def test_a_stand_with_no_sawlogs_gets_almost_none_from_its_donors():
+    units, targets = stands(6, 200)
+    _, free = draw(units, targets)
+    share = (free["trees_per_ha"] * free["sawlog_volume_m3"]).groupby(free["list"]).sum()
+    share /= targets["volume"].to_numpy()
+    has_few = share.between(0.01, 0.1).to_numpy() & (targets["stems"] > 100).to_numpy()
+    assert has_few.any()
+    _, held = draw(units[has_few], targets[has_few].assign(sawlog_volume=0.0))
+    remaining = (held["trees_per_ha"] * held["sawlog_volume_m3"]).groupby(held["list"]).sum()
+    assert (remaining / targets["volume"][has_few].to_numpy()).mean() < share[has_few].mean() / 10

@@ -12,11 +12,11 @@ SUMS = ("stems", "basal_area", "volume")
 STEMS, BASAL_AREA, VOLUME = range(len(SUMS))
 
 WHOLE_SLACK = 3e-3
-"""This all but meets an amount that the others leave free. One that they nearly decide, such as
-biomass, is not forced at the cost of the list's shape."""
+"""The slack, as ``calibrate`` takes it, of an amount such as sawlogs. It all but meets an amount
+that the others leave free. One that they nearly decide, such as biomass, is not forced."""
 PART_SLACK = 0.08
-"""That of a species or a size class. The donors know something of these too, and meeting their
-predictions exactly makes the lists jagged and no more accurate."""
+"""The slack of a species or a size class. The donors know something of these too, and meeting
+their predictions exactly makes the lists jagged and no more accurate."""
 
 
 def is_listed(attribute: Attribute) -> bool:

@@ -20,12 +20,16 @@ MAX_WEIGHT_FACTOR = 5.0
 MAX_RECORD_SHARE = 0.06
 """No record has more of its list's basal area, unless the donors have too few trees for that."""
 
+INSIDE_BOUND = 0.9
+"""A starting weight and its bound differ by at least this factor."""
 TOLERANCE = 1e-6
 """A sum is met when it is this close to its target, as a share of the target."""
 EXACT_SLACK = 1e-11
+"""The slack, as ``calibrate`` takes it, of stems, basal area and volume."""
 HEIGHT_SLACK = 1e-6
+"""The slack of Lorey's height."""
 NEAREST_SLACK = 1e-4
-"""That of the exact sums, once they have proved to be out of reach."""
+"""The slack of the exact sums, once they have proved to be out of reach."""
 
 
 def draw_list(
@@ -107,21 +111,29 @@ def _calibrated_weights(
     stems = targets.density_factor(mean_tree)
     goals, is_exact = targets.amounts, targets.is_exact
 
-    # The miss of a part is judged against its whole.
+    # The miss of a part is judged against its whole. An amount that no record holds is left out.
     scale = np.where(is_exact, goals, np.fmax(np.abs(goals[pool.whole]), mean_tree * stems))
     is_used = is_exact | (np.isfinite(goals) & (mean_tree != 0) & (scale > 0))
     values = amounts[is_used] * (stems / scale[is_used, None])
     goals, is_exact = goals[is_used] / scale[is_used], is_exact[is_used]
     slack = np.where(is_exact, EXACT_SLACK, pool.slacks[is_used])
 
+    # The upper bound is the factor's, or the weight that gives a record its greatest share of the
+    # basal area. Calibration must start strictly within the bounds.
     relative_basal_area = amounts[BASAL_AREA] / mean_tree[BASAL_AREA]
     largest = _max_share(len(shares)) / relative_basal_area
     largest *= np.fmin(targets.amounts[BASAL_AREA] / (stems * mean_tree[BASAL_AREA]), 1)
-    # Calibration starts within the bounds, even for a record that moving has made too large.
-    start = np.minimum(shares, 0.9 * largest)
+    start = np.minimum(shares, INSIDE_BOUND * largest)
     upper = np.minimum(MAX_WEIGHT_FACTOR * start, largest)
+
+    # The lower bound is the factor's too. But a young stand must not get sawlogs just because its
+    # donors have a few thick trees. So a record may fall to the least weight of all, if it holds
+    # an amount that the factor alone could not bring down to its target.
+    is_surplus = ~is_exact & (values @ start > MAX_WEIGHT_FACTOR * np.abs(goals))
+    holds_surplus = (values[is_surplus] > 0).any(axis=0)
     fewest = MIN_TREES_PER_HA * min(1 / stems, 1)
-    lower = np.minimum(np.maximum(start / MAX_WEIGHT_FACTOR, fewest), 0.9 * start)
+    lower = np.where(holds_surplus, fewest, np.maximum(start / MAX_WEIGHT_FACTOR, fewest))
+    lower = np.minimum(lower, INSIDE_BOUND * start)
 
     if targets.lorey_height_m > 0:
         taller = trees.height_m / targets.lorey_height_m - 1
