@@ -166,7 +166,7 @@ def test_the_species_shares_are_mapped_and_the_totals_are_the_maps(folder):
     squares = shapely.buffer(centres, 10, cap_style="square").reshape(basal_area.shape)
     stands = gpd.read_file(folder / "stands.gpkg")
     amounts = basal_area * shapely.area(shapely.intersection(squares, stands.union_all())) / 1e4
-    # The clearcut takes none of the trees beyond the forest's edge, nor the crowns that overhang it.
+    # The clearcut takes none of the trees beyond the forest's edge, nor overhanging crowns.
     amounts *= shapely.intersects(squares, stands[stands["basal_area"] > 0].union_all())
     stock = stock_of(folder, "all", "total").loc["all"].xs("all", level="size")["basal_area"]
     assert stock["all"] == pytest.approx(np.nansum(amounts), rel=0.008)
