@@ -211,7 +211,7 @@ def test_collinear_and_constant_predictors_change_nothing():
     np.testing.assert_allclose(
         model.predict(padded), SpatialRegressor().fit(table, response).predict(table)
     )
-    assert "Left out as constant or collinear: feet, one" in str(model.summary())
+    assert "collinear or too many for the plots: feet, one" in str(model.summary())
 
 
 def test_totals_on_and_off_a_grid_equal_the_full_matrices():
@@ -363,3 +363,18 @@ def test_scikit_learns_conventions(amounts):
     results = check_estimator(SpatialRegressor(amounts=amounts), on_skip=None, on_fail=None)
     assert len(results) > 40
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]
+
+
+def test_the_summary_gives_too_few_plots_as_a_reason_to_drop_predictors():
+    rng = np.random.default_rng(0)
+    plots = pd.DataFrame(rng.normal(size=(6, 5)), columns=["x", "y", "a", "b", "c"])
+    model = SpatialRegressor("none", amounts=True).fit(plots, rng.uniform(1, 2, 6))
+    assert str(model.summary()).endswith("too many for the plots: c")
+
+
+def test_the_summary_prints_the_stand_variance():
+    rng = np.random.default_rng(0)
+    stand = np.arange(40) % 8
+    plots = pd.DataFrame(rng.uniform(0, 1000, (40, 2)), columns=["x", "y"]).assign(stand=stand)
+    model = SpatialRegressor().fit(plots, 5 * rng.normal(size=8)[stand] + rng.normal(size=40))
+    assert f"stand variance {model.parameters_.stand_variance:.5g}" in str(model.summary())

@@ -17,7 +17,7 @@ class Summary:
     coefficients: pd.DataFrame
     """``estimate``, ``se``, ``t`` and ``p`` of the intercept and each predictor in use."""
     dropped: list[str]
-    """Predictors that are constant, or follow from those before them."""
+    """Predictors that are constant, follow from earlier ones, or are too many for the plots."""
     parameters: Parameters
     estimation: str
     plots: int
@@ -31,6 +31,8 @@ class Summary:
             shown |= {"partial sill": parameters.partial_sill, "range": parameters.range}
         if parameters.covariance == "matern":
             shown["smoothness"] = parameters.smoothness
+        if parameters.stand_variance > 0:
+            shown["stand variance"] = parameters.stand_variance
         lines = [
             f"Spatial linear model of {self.plots} plots, by {self.estimation.upper()}",
             self.coefficients.to_string(float_format="{:.4g}".format),
@@ -39,7 +41,8 @@ class Summary:
             f"-2 log likelihood {self.deviance:.3f}, AIC {self.aic:.3f}",
         ]
         if self.dropped:
-            lines.append(f"Left out as constant or collinear: {', '.join(self.dropped)}")
+            names = ", ".join(self.dropped)
+            lines.append(f"Left out as constant, collinear or too many for the plots: {names}")
         return "\n".join(lines)
 
 
