@@ -5,6 +5,11 @@ weighted sum of the cells' errors on the transformed scale, whose covariance the
 
 Held-out residuals cannot give these variances. The spatial and stand components have taken out of
 them the very correlation that makes a stand's error large.
+
+``AreaSample`` (in ``models.areas.sample``) holds the sampled cells and their weights in each
+area. A cell's *slope* is dy/dt, where t is the transformed attribute, and its *load* is its
+slope times its weight. ``solver`` explains blocks of plots, features, and the shared and local
+parts of the kernel.
 """
 
 from collections.abc import Sequence
@@ -39,9 +44,14 @@ def area_variances(posterior: Posterior, sample: AreaSample, mapped: Floats) -> 
 
     # The area has more cells than its sample, so what is particular to single cells averages out
     # further than it does in the sample. That is the noise, and a part of the variance above.
+    # For example, 50 equally weighted cells out of 200 have a ``sampled_share`` of 0.25, so the
+    # area has a quarter of the noise variance of the sample's mean.
     squared_weights = weights.power(2)
     effective_sample = 1 / squared_weights.sum(axis=1)
     sampled_share = (effective_sample / np.maximum(sample.size, MIN_CELLS))[:, None]
+    # On the transformed scale, one cell's error variance (without noise) has a part that is common
+    # to the area's cells, and a rest that is particular to the cell. Only that rest averages out,
+    # and it may take away at most half of ``correlated``.
     mean_slope = weights @ slopes
     common_to_cells = correlated / np.where(mean_slope > 0, mean_slope, np.inf) ** 2
     of_one_cell = np.array([solution.held_out_variance for solution in posterior.solutions])

@@ -1,4 +1,11 @@
-"""Fit the Gaussian process of each attribute: its transform, variances and calibration."""
+"""Fit the Gaussian process of each attribute: its transform, variances and calibration.
+
+A *stack* is an array of components by units by units: one matrix for each component of the
+kernel (see ``kernel``).
+
+``for_areas`` is true when the model is to give the errors of areas, such as stands. The
+variances are then averaged over their plausible values, and the errors get another allowance.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -23,9 +30,11 @@ MAX_ZERO_SHARE = 0.2
 """An attribute that is zero on a greater share of the plots always takes square roots."""
 MAX_BIAS_FACTOR = 1.25
 """The limit on a bias factor, either way. One farther from 1 is the luck of a few plots."""
-ALLOWANCE_WEIGHT, MAX_ALLOWANCE = 5.0, 0.5
-"""Errors of areas are widened by this many times the relative variance of the error factor. For
-normal errors that comes to 10 / plots, which is near the usual allowance for fitting."""
+ALLOWANCE_WEIGHT = 5.0
+"""For areas, the share added to the error variance is this many times the relative variance of
+the variance ratio (see ``calibrate``). For normal errors of one size, the share is 10 / plots."""
+MAX_ALLOWANCE = 0.5
+"""The greatest share that is so added to the error variance of areas."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +124,9 @@ def fit_attributes(
             sd = float(values.std(ddof=1)) if len(rows) > 1 else None
             models.append(AttributeMean(len(rows), mean, sd))
             continue
-        if not np.array_equal(rows, previous_rows):  # most attributes share one stack
+        # The stack is costly, and depends only on which plots have the attribute. So ``sample``,
+        # ``components`` and ``stack`` carry over from the last fitted column if its plots match.
+        if not np.array_equal(rows, previous_rows):
             previous_rows, known = rows, plots.take(rows)
             sample = sample_of_plots(known, seed)
             components, stack = kernel.supported_components(known), kernel.among(known.take(sample))
@@ -132,7 +143,8 @@ def _choose_transform(
 ) -> tuple[PowerTransform, dict[str, float]]:
     """Return the power under which the untransformed values are most probable, with its variances.
 
-    This is Box and Cox's rule. The slope of the transform makes the powers' deviances comparable.
+    This is Box and Cox's rule. Each power's deviance is that of its own transformed values t.
+    Adding 2 sum(log dy/dt), the Jacobian, makes it a deviance of y, so that powers can be compared.
     """
     trials, deviances, variances = [], [], None
     for power in _candidate_powers(values):
@@ -166,6 +178,10 @@ def calibrate(
     """Return the process with the bias and error factors that its held-out plots call for.
 
     ``weights`` are given for an attribute whose mean over plots is a weighted one.
+
+    The *variance ratio* is sum(held-out error²) / sum(se²), and the factor on the standard
+    errors is sqrt((1 + allowance) * variance ratio). A ratio of 1.1 and an allowance of 0.1 give
+    1.1.
     """
     values, rows, transform = process.values, process.rows, process.transform
     bias_factor = 1.0
@@ -179,12 +195,14 @@ def calibrate(
     )
     squared_errors = (bias_factor * mean - values) ** 2
     variance_ratio = squared_errors.sum() / np.sum(se**2)
-    # The held-out errors are a little too small, because the variances, the power and the bias
-    # factor were all fitted to these plots.
-    allowance = (len(process.variances) + 2) / len(values)
     if for_areas:
         # Every area shares the error of this one ratio, which is large if a few plots decide it.
+        # The ratio's relative variance is about scatter / sum(squared_errors)².
         scatter = np.sum((squared_errors - variance_ratio * se**2) ** 2)
         allowance = min(ALLOWANCE_WEIGHT * scatter / squared_errors.sum() ** 2, MAX_ALLOWANCE)
+    else:
+        # The held-out errors are a little too small, because parameters were fitted to these plots.
+        parameter_count = len(process.variances) + len(("power", "bias factor"))
+        allowance = parameter_count / len(values)
     se_factor = float(np.sqrt((1 + allowance) * variance_ratio))
     return replace(process, bias_factor=bias_factor, se_factor=se_factor)

@@ -55,7 +55,9 @@ REWEIGHTINGS = 3
 PARAMETERS = 3
 """A law has a coefficient, a threshold and an exponent."""
 MAX_SEARCH_PLOTS = 1000
+"""The search uses an even sample of at most this many plots."""
 TALL_PLOT_QUANTILE = 0.9
+"""The quantile of the plots' heights that counts as the height of a tall plot."""
 TINY = 1e-300
 """Keeps a divisor above zero."""
 
@@ -197,7 +199,11 @@ class Baseline:
         return by_cover * by_amount
 
     def combine(self, canopy: Canopy, mean: Floats, se: Floats) -> tuple[Floats, Floats]:
-        """Return the predictions and standard errors of units, from those of the process."""
+        """Return the predictions and standard errors of units, from those of the process.
+
+        For example, let the law give 100, the process 180, the gate 0.5 and the weight 0.1. The
+        prediction is then 100 + 0.9 * 0.5 * 80 = 136, times the bias factor.
+        """
         fitted = self.law.predict(canopy)
         gate, excess = self.gate(canopy, fitted), mean - fitted
         # The minimum leaves a negative excess as it is, so the gate never raises a prediction.

@@ -10,7 +10,7 @@ from standwise.models.gaussian_process.kernel import KernelInputs
 from standwise.models.patches import split_compactly
 
 MAX_EXACT_PLOTS = 1000
-"""So many plots are one block, in which the model is exact."""
+"""A survey of up to this many plots is one block, in which the model is exact."""
 MAX_BLOCK_PLOTS = 500
 """The size of the blocks of a larger survey."""
 
@@ -26,10 +26,12 @@ class PlotBlocks:
     """The plots in each block."""
     cut_axes: Indices
     cut_values: Floats
+    """For each cut, ``cut_axes`` has the axis that it crosses, and this has its place on that
+    axis."""
 
     @classmethod
     def split(cls, plots: KernelInputs, max_plots: float | None = None) -> Self:
-        """Return blocks of at most so many plots. By default, a small survey is one block."""
+        """Return blocks of at most ``max_plots``. By default, a small survey is one block."""
         if not max_plots:
             max_plots = MAX_EXACT_PLOTS if len(plots) <= MAX_EXACT_PLOTS else MAX_BLOCK_PLOTS
         partition = split_compactly(positions_to_split(plots, plots), max_plots)

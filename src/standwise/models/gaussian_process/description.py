@@ -24,7 +24,9 @@ SOURCES_OF_VARIATION = {
 }
 """The report's words for groups of kernel components."""
 PREDICTORS_NAMED = 3
+"""How many of the predictors with the steepest slopes are named."""
 MAX_PLOTS_DESCRIBED = 1000
+"""Shares and slopes are worked out from an even sample of at most this many plots."""
 
 
 def describe_models(

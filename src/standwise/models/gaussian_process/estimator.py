@@ -1,4 +1,8 @@
-"""The default model as a scikit-learn regressor."""
+"""The default model as a scikit-learn regressor.
+
+Each response gets an ``AttributeProcess``, or an ``AttributeMean`` if it is constant or known on
+too few plots (see ``attribute``). The package's docstring introduces the other parts.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -163,6 +167,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
                 f"There are {len(plots):,} plots, but the default model takes from 1 to "
                 f"{MAX_PLOTS:,}. Split the project by region, or use the method 'knn'."
             )
+        # ``y_shape_`` is the shape of a row of ``y``, or None if ``y`` is a data frame.
         self.y_shape_ = None
         if not isinstance(y, pd.DataFrame):
             values = check_array(y, ensure_2d=False, input_name="y")
@@ -223,6 +228,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         means, errors = self._posterior.predict(inputs)
         if self.stacking_:
             self.stacking_.apply(inputs, self._leaf_means, list(self._processes), means, errors)
+        # So far only the processes have rows. Insert one for each response that is a plain mean.
         for row, model in enumerate(self.models_.values()):
             if isinstance(model, AttributeMean):
                 means = np.insert(means, row, np.array(model.mean, float), axis=0)
@@ -298,6 +304,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         return dict(zip(amounts, processes, strict=True))
 
     def _solve(self, groups: frame.Indices | None = None) -> tuple[Posterior, list[CrossValidated]]:
+        """Return the solved processes, and their predictions of held-out plots."""
         solver = Solver.build(self.kernel_, self.plots_, self.is_exact_)
         alike = [number for number, name in enumerate(self._processes) if name in self.parts]
         return Posterior.solve(solver, list(self._processes.values()), alike, groups)

@@ -28,9 +28,10 @@ BAG_SHARE = 0.7
 MAX_BAG_PLOTS = 3000
 MIN_LEAF_PLOTS = 2
 MAX_SPLIT_PREDICTORS = 20
+"""Each split chooses among at most this many predictors, which are drawn at random."""
 MAX_TREE_ATTRIBUTES = 5
-"""A split chooses among so many predictors, and a tree is grown for so many attributes. Both are
-drawn at random, and the time to grow a tree is in proportion to their product."""
+"""Each tree is grown for at most this many attributes, which are drawn at random. The time to grow
+a tree is in proportion to this number times ``MAX_SPLIT_PREDICTORS``."""
 THRESHOLD_DECIMALS = 5
 """A threshold is a random number of standard deviations. More digits would only fill the file."""
 UNITS_PER_BATCH = 2048
@@ -113,6 +114,7 @@ class ExtraTrees:
     @cached_property
     def _leaf_numbers(self) -> Indices:
         """For each node that is a leaf, its number among the leaves of all trees."""
+        # A leaf is stored as its own child.
         is_leaf = self.children[::2] == np.arange(len(self.feature))
         return is_leaf.cumsum() - 1
 

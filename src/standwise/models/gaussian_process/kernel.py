@@ -44,8 +44,9 @@ ALL_COMPONENTS = (*BASIC_COMPONENTS, "covariates", "interaction")
 """The order of the matrices in a stack. It has the last two only if there are covariates."""
 
 MIN_PLOTS_FOR_ALL_COMPONENTS = 30
+"""A survey with fewer plots gets a simpler kernel (see ``Kernel.supported_components``)."""
 MIN_PLOTS_PER_PREDICTOR = 4
-"""Fewer plots still get the Matérn component, if there are this many for each predictor."""
+"""A smaller survey still gets the Matérn component, with this many plots for each predictor."""
 LONG_RANGE_SHARE = 0.25
 """The long range is this share of the median distance between plots."""
 MEAN_VARIANCE = 100.0

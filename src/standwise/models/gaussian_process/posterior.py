@@ -1,4 +1,10 @@
-"""Predict many units from the solved Gaussian processes of all attributes at once."""
+"""Predict many units from the solved Gaussian processes of all attributes at once.
+
+A *stack* is an array of components by units by units: one matrix for each component of the
+kernel (see ``kernel``). ``solver`` explains blocks, features and the local part of a stack. A
+process's *terms* are the process itself, or else its species effect and the remainder (see
+``species``).
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +60,8 @@ class Posterior:
         divided = {
             number: process.terms() for number, process in enumerate(processes) if process.species
         }
-        # All are solved in one pass over the blocks, and are then taken back in the same order.
+        # All are solved in one pass over the blocks. The results come back in the same order: the
+        # processes, then the stand-in if there is one, then the terms of each divided process.
         further = [*stand_ins, *chain.from_iterable(divided.values())]
         solutions, held_out = solver.solve([*processes, *further], groups)
         further_solutions = iter(solutions[len(processes) :])
@@ -141,7 +148,9 @@ class Posterior:
     def _variance_sources(self) -> tuple[list[tuple[AttributeProcess, Solution]], Indices, Floats]:
         """Return the processes whose variances are computed, and how each attribute gets its own.
 
-        That is the place of its source among them, and the factor on that source's variance.
+        The three results are those source processes, the position of each attribute's source among
+        them, and each attribute's factor on its source's variance. If attributes 1 and 2 of three
+        share the stand-in, the sources are attribute 0 and the stand-in, at positions [0, 1, 1].
         """
         separate = [number for number in range(len(self.processes)) if number not in self.sharing]
         sources = [(self.processes[number], self.solutions[number]) for number in separate]

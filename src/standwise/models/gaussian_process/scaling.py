@@ -17,6 +17,7 @@ EXTRAPOLATION_MARGIN = 0.5
 OUTLIER_FENCE = 2.0
 """An outlier lies beyond the other plots' range by more than this many times that range."""
 MIN_PLOTS_TO_WINSORISE = 10
+"""With fewer plots, no value is treated as an outlier."""
 PLOTS_PER_OUTLIER = 50
 """One plot at each end may be an outlier, and one more for every so many plots."""
 FILL_PENALTY = 1.0
@@ -50,6 +51,9 @@ def _winsorise(values: Floats) -> Floats:
 
     Otherwise one wild value, such as a cloud's height or a no-data code, would inflate the standard
     deviation and squeeze all the other plots together.
+
+    For example, with 30 plots the lowest and the highest are set aside. If the others run from
+    10 to 30 m, the upper fence is at 30 + 2 * 20 = 70 m, and a height of 900 m counts as 70 m.
     """
     if len(values) < MIN_PLOTS_TO_WINSORISE:
         return values
@@ -86,7 +90,11 @@ class CovariateScaling:
         return cls(scaling, np.transpose(slopes), np.array(residual_variances))
 
     def transform(self, units: pd.DataFrame, canopy: Floats) -> tuple[Floats, Floats]:
-        """Return the units' covariates with gaps filled, and the variance that each unit's hide."""
+        """Return the units' covariates with gaps filled, and each unit's gap variance.
+
+        The gap variance is the sum of ``residual_variances`` over the covariates that the unit
+        lacks.
+        """
         values = standardise(units, self.scaling, allow_gaps=True)
         gaps = np.isnan(values)
         return np.where(gaps, canopy @ self.slopes, values), gaps @ self.residual_variances

@@ -9,6 +9,9 @@ conditional approximation (PIC; Snelson and Ghahramani 2007), which splits the k
 - The *local* part is what those features leave of each component. It acts only within a block.
 
 With one block, the only feature is the constant, and the local part is the whole kernel.
+
+A *stack* is an array of components by units by units: one matrix for each component of the
+kernel (see ``kernel``).
 """
 
 from collections.abc import Sequence
@@ -25,7 +28,9 @@ from standwise.models.gaussian_process.kernel import MEAN_VARIANCE, Kernel, Kern
 from standwise.models.kriging import Kriging, whitener
 
 INDUCING_POINTS = 256
+"""The most plots that serve as inducing points."""
 SHARED_COMPONENTS = ("linear", "terrain", "matern", "covariates", "interaction")
+"""The components that depend on the predictors, and so give features."""
 
 
 class Regression(NamedTuple):
@@ -187,6 +192,7 @@ class Solver:
         return regressions
 
     def _system(self, process: AttributeProcess, block: Block) -> BlockSystem:
+        """Return one attribute's equations in a block, without the plots that lack it."""
         covariance = np.tensordot(self.variance_table([process])[0], block.local_stack, 1)
         known: Indices | slice = slice(None)
         places_in_values = block.rows

@@ -92,7 +92,11 @@ class Blend:
 
     @property
     def is_worthwhile(self) -> bool:
-        """Whether the gain pays for the two weights, by the Bayesian information criterion."""
+        """Whether the gain pays for the two weights, by the Bayesian information criterion.
+
+        With n plots, the criterion is n log(se_factor²) + 2 log(n) < 0, or se_factor < n^(-1/n).
+        So with 2,000 plots, the RMSE must fall by 0.4%.
+        """
         plot_count = np.isfinite(self.contributions).sum()
         return bool(self.se_factor < plot_count ** (-1 / plot_count))
 

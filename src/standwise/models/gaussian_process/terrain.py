@@ -33,10 +33,11 @@ def choose_terrain_weight(
     columns = [
         PowerTransform.fit(values, 0.5 if values.min() >= 0 else 1.0).forward(values)
         for values in observed[sample].T
-        if np.ptp(values) > 1e-9 * np.abs(values).max()  # false if there is a gap
+        if np.ptp(values) > 1e-9 * np.abs(values).max()  # false for a constant, or with a NaN
     ]
     if not columns:
         return kernel
+    # ``fit_variances`` needs columns whose variances add up to 1.
     transformed = np.column_stack(columns) / np.sqrt(len(columns))
     components, sampled = kernel.supported_components(plots), plots.take(sample)
 

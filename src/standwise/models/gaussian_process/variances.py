@@ -1,6 +1,9 @@
 """Estimate the variance of each kernel component, by restricted maximum likelihood (REML).
 
 Each variance has a weak log-normal prior, so one that the plots cannot support shrinks away.
+
+A *stack* is an array of components by units by units: one matrix for each component of the
+kernel (see ``kernel``).
 """
 
 import numpy as np
@@ -32,6 +35,7 @@ PRIORS = {
 MAX_SAMPLE_PLOTS = 400
 """So many plots settle the variances well enough, and the cost grows with the cube of them."""
 PATCH_PLOTS = 16
+"""The size of each patch of neighbours, when a large survey is sampled."""
 
 # Newton's method on the log variances.
 LOG_BOUNDS = (np.log(1e-6), np.log(1e3))
@@ -43,8 +47,10 @@ MIN_GAIN = 0.02
 SPLIT_PRIOR = {"short_range": 1.0, "long_range": 0.5, "stand": 1.25, "noise": 3.0}
 """The parameters of a Dirichlet prior on how the variance that the predictors leave is split."""
 SPLIT_COUNT = 61
+"""The number of splits that ``posterior_mean_variances`` averages over."""
 LATTICE_STEPS = (1, 11, 25, 37)
-"""They give a lattice of that many points, which fills the unit cube more evenly than chance."""
+"""Point i of a lattice is at i * step / SPLIT_COUNT, modulo 1, with a step for each component. Such
+points fill the unit cube more evenly than random ones."""
 
 
 def sample_of_plots(plots: KernelInputs, seed: int) -> Indices:
@@ -147,6 +153,7 @@ def posterior_mean_variances(
     splits *= sum(variances[name] for name in residual) / splits.sum(axis=1, keepdims=True)
     trials, log_likelihoods, freedom = [], [], len(values) - 1
     for split in splits:
+        # ``level`` is the most likely common factor on all the variances of this trial.
         trial = variances | dict(zip(residual, split, strict=True))
         white = whitener(covariance(trial, stack))
         level = np.sum((white @ values) ** 2) / freedom

@@ -53,14 +53,17 @@ class SiteLayout:
     stands: list[Any]
     """The labels of the stands that may have an effect."""
     plot_area_m2: float | None
-    """The area whose nugget is the model's."""
+    """The typical area of a plot. The fitted nugget is that of a unit of this area."""
     error_growth: ErrorGrowth
+    """Gives the scale of a unit's error from its prediction (see ``models.error_growth``)."""
     trend: Floats
     """Least-squares coefficients, whose prediction sets the size of each unit's error."""
     has_curvature_column: bool
     """Whether the design has an extra column: the departure of the scale from a straight line.
 
-    An error that all plots share is in proportion to the scale, so the design must be able to
+    The scale is a curved function of the prediction. A spatial error with a very long range is
+    nearly the same on all divided rows, so it adds a multiple of the scale to the response. That
+    is a trend, which belongs in the regression, so the design must be able to
     represent the scale. The predictors give its straight part, and this column gives the rest.
     Otherwise a very long range would stand in for the column, and leave a bias far from the plots.
     """
@@ -69,8 +72,9 @@ class SiteLayout:
     def fit(cls, plots: pd.DataFrame, values: Floats, amounts: bool, is_spatial: bool) -> Self:
         """Choose the predictors, and learn from the plots how errors grow with the prediction.
 
-        ``values`` is the response. ``amounts`` is the setting of ``SpatialRegressor``, and
-        ``is_spatial`` is false for plain regression.
+        ``values`` is the response. ``is_spatial`` is false for plain regression. ``amounts`` does
+        two things. It drops the last predictors if the plots are too few: 10 plots keep at most 6.
+        And in a spatial model with enough plots, it lets the errors grow with the prediction.
         """
         table = frame.predictors_of(plots)
         predictors = frame.predictor_values(table)
@@ -134,7 +138,8 @@ class SiteLayout:
             )
         matrix = self.design.matrix(frame.predictor_values(frame.predictors_of(units)))
         scale = np.ones(len(units))
-        if self.error_growth.share:
+        errors_grow = bool(self.error_growth.share)
+        if errors_grow:
             predicted = matrix @ self.trend
             if self.has_curvature_column:
                 matrix = np.column_stack([matrix, self.error_growth.curvature(predicted)])

@@ -1,4 +1,7 @@
-"""The amounts that a tree list adds up to, and how closely it is held to each."""
+"""The amounts that a tree list adds up to, and how closely it is held to each.
+
+A *slack* says how loosely ``calibration`` holds a sum to its target; near zero, the sum is met.
+"""
 
 import numpy as np
 import pandas as pd

@@ -15,6 +15,7 @@ from standwise.models.frame import Floats
 MAX_NEWTON_STEPS = 40
 MAX_STEP_HALVINGS = 30
 TOLERANCE = 1e-9
+"""The search ends when the equation of every sum holds to within this."""
 
 
 def calibrate(

@@ -26,6 +26,9 @@ def ceilings_m(tops: Floats, metric: str, plots: pd.DataFrame, trees: pd.DataFra
     The plots show how tall the tallest tree typically is for a value of that metric. That allows
     for a metric below the treetops, and for growth between the flight and the fieldwork. Where the
     plots cannot show it, the highest return is taken as it is, and any other metric sets no limit.
+
+    For example, if the plots' tallest trees are typically 1.1 times the metric, an area where
+    the metric reaches 20 m has a ceiling of 1.1 * 20 + 1 = 23 m.
     """
     ratio = 1.0 if metric == GREATEST_HEIGHT else np.nan
     if metric in plots:

@@ -4,6 +4,10 @@ A saved model holds each tree's volume, products, biomass and value, but not the
 them. So a tree that was moved to another size takes its quantities from a *template*: the thickest
 real tree of its species that is no thicker than itself. They are scaled by the ratio of the two
 trees' diameters squared times their heights, which is near one.
+
+A *quantity* belongs to one tree, such as its volume in m³. An *amount* is a sum per hectare over
+some of the trees, such as the volume of spruce. A *slack* says how loosely ``calibration`` holds
+a sum to its target; near zero, the sum is met.
 """
 
 from collections.abc import Sequence
@@ -18,6 +22,7 @@ from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists.amounts import BASAL_AREA, PART_SLACK, STEMS, SUMS, WHOLE_SLACK
 
 _FROM_DIAMETER = ["stem", "basal_area_m2"]
+"""The first two values per tree, which need no template: a count of 1, and the basal area."""
 
 
 def donor_rows(trees: pd.DataFrame, plot_ids: pd.Index) -> tuple[Indices, Indices]:
@@ -62,6 +67,7 @@ class DonorTrees:
         """The thinnest tree that was measured, which stands for the inventory's threshold."""
         self.first_of_species = np.searchsorted(self.species, self.species)
         """For each tree, the position of the thinnest tree of its species."""
+        # One sorted number for both species and diameter: species 2 at 31.5 cm is 20031.5.
         self._species_offset = self.species * 1e4  # more than any diameter
         self._sort_key = self._species_offset + self.dbh_cm
 
@@ -70,7 +76,7 @@ class DonorTrees:
         self.slacks = np.array(
             [PART_SLACK if amount.is_narrowed else WHOLE_SLACK for amount in amounts]
         )
-        """That with which each amount is calibrated, unless it is one of the exact sums."""
+        """The slack with which each amount is calibrated, unless it is one of the exact sums."""
         wholes = (amount.whole if amount.whole in self.names else amount.name for amount in amounts)
         self.whole = np.array([self.names.index(str(name)) for name in wholes])
         """For each amount, the position of the amount that it is a part of, or else its own."""
@@ -78,6 +84,8 @@ class DonorTrees:
             [amount.whole == SUMS[BASAL_AREA] for amount in amounts]
         )
 
+        # For each amount: ``_column`` is the value per tree that it sums, ``_limits_cm`` is its
+        # range of diameters, and ``_takes_species`` says which species it counts.
         columns = list(dict.fromkeys(str(amount.per_tree) for amount in amounts))
         self.columns = columns[len(_FROM_DIAMETER) :]
         """The names of the quantities, of which the volume is first."""
@@ -114,7 +122,11 @@ class DonorTrees:
         return sums / np.where(sums[STEMS] > 0, sums[STEMS], np.nan)
 
     def templates(self, trees: Indices, dbh_cm: Floats) -> Indices:
-        """Return the template of each of some trees, once it has been moved to this diameter."""
+        """Return the template of each of some trees, once it has been moved to this diameter.
+
+        If a species has real trees of 20, 24 and 30 cm, one that is moved to 27 cm takes that of
+        24.
+        """
         keys = self._sort_key
         end = np.searchsorted(keys, self._species_offset[trees] + dbh_cm, side="right")
         start = np.searchsorted(keys, keys[end - 1])

@@ -4,6 +4,11 @@ A plot has two *compositions*: the shares of its stems by diameter, and the shar
 by species. Both are kriged with the default model's kernel. A plot starts with the weight that it
 has in that kriging, and the weights are then calibrated so that the mix of plots has about the
 kriged compositions, and the predicted mean diameter, species and sizes.
+
+``pool`` is the ``DonorTrees`` (see ``donor_trees``): all the real trees that a list may be made
+of. A *slack* says how loosely ``calibration`` holds a sum to its target; near zero, the sum is
+met. A plot's *stoutness* is the basal area of its mean tree, divided by that of the starting
+mix.
 """
 
 from collections.abc import Sequence
@@ -26,15 +31,19 @@ from standwise.models.tree_lists.donor_trees import DonorTrees
 from standwise.models.tree_lists.moving import MAX_SIZE_FACTOR
 
 BIN_CM = 2.5
+"""The width of the diameter classes."""
 SMOOTHING_BINS = 3
+"""The stems by diameter are smoothed by a running mean over this many classes."""
 MAX_AXES = 8
+"""The most principal axes that are kept of a composition."""
 SPECIES_WEIGHT = 0.5
 """How much the composition by species counts, beside that by diameter."""
 MAX_DONORS = 20
+"""The most plots that lend trees to one list."""
 EVEN_SHARE = 0.02
 """This much of the starting weight is spread over all plots, so that any can become a donor."""
 COMPOSITION_SLACK = 0.2
-"""That with which the mix of donors is held to the kriged compositions."""
+"""The slack with which the mix of donors is held to the kriged compositions."""
 UNITS_PER_BATCH = 512
 
 
@@ -45,7 +54,7 @@ class Composition:
     scores: Floats
     """Plots by axes: the shares, as scores on their leading principal axes."""
     amount: Floats
-    """What each plot's shares are of."""
+    """Each plot's total over the classes, in proportion to its stems or its basal area."""
     variances: dict[str, float]
     """The variance of each kernel component, with which the scores are kriged."""
 
@@ -161,9 +170,12 @@ class DonorSearch:
         mean_trees = pool.mean_trees[:, plots]
         start_m2 = mean_trees[BASAL_AREA] @ start
         stoutness = mean_trees[BASAL_AREA] / start_m2
+        # Gaps from the kriged compositions, with a row for each principal axis.
         size_gaps = self.diameters.scores[plots] - by_size @ self.diameters.scores
         species_gaps = self.species.scores[plots] - by_species @ self.species.scores
         composition_gaps = np.vstack([size_gaps.T, SPECIES_WEIGHT * stoutness * species_gaps.T])
+        # Gaps from the targets: each part's share of the basal area, and the size of the mean tree.
+        # A row whose target is NaN is dropped.
         parts = pool.basal_area_parts
         part_shares = mean_trees[parts] / mean_trees[BASAL_AREA]
         part_gaps = stoutness * (part_shares - amounts[parts, None] / amounts[BASAL_AREA])

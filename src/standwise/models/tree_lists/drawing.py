@@ -1,4 +1,11 @@
-"""Draw one tree list from its donor plots: thin their trees, move them, and calibrate them."""
+"""Draw one tree list from its donor plots: thin their trees, move them, and calibrate them.
+
+A *record* is one row of a list: one real tree, and the trees per hectare that it stands for,
+which are its *weight*. ``pool`` is the ``DonorTrees`` (see ``donor_trees``): all the real trees
+that a list may be made of. ``donors`` are positions in the pool. The *exact* sums are stems,
+basal area and volume. A *slack* says how loosely ``calibration`` holds a sum to its target; near
+zero, the sum is met.
+"""
 
 from dataclasses import replace
 
@@ -65,6 +72,10 @@ def _thinned(
     """Replace the slight records by a systematic sample of them, which then stands for them all.
 
     The records are in order of species and diameter, so the sample keeps the distribution of both.
+
+    A record is *slight* if it holds under 1 / ``MAX_RECORDS`` of the list, or stands for too few
+    trees. One that holds 1 / 4,000 has a chance of 0.25, and gets four times its weight if it is
+    kept.
     """
     stem_shares, basal_area = weights / weights.sum(), weights * pool.dbh_cm[donors] ** 2
     # A record whose size is below one is slight. That is then its chance of being kept.
@@ -73,6 +84,7 @@ def _thinned(
         least_share = MAX_WEIGHT_FACTOR * MIN_TREES_PER_HA / max(stems, 1)
         size = np.minimum(size, stem_shares / least_share)
     chance = np.minimum(size, 1)
+    # A slight record is drawn where the rounded running sum of the chances steps up.
     draws = np.floor(np.cumsum(np.where(size < 1, chance, 0)) + 0.5)
     is_kept = size >= 1
     is_kept[0] |= draws[0] > 0
@@ -86,7 +98,8 @@ def _without_dominant_records(weights: Floats, basal_areas: Floats) -> Floats:
     amounts = weights * basal_areas
     if amounts.max() <= limit * amounts.sum():
         return weights
-    # If the k largest are cut to one level, that level is this share of what is then the total.
+    # If the k largest are cut to one level, then level = limit * (k * level + rest), where rest is
+    # the sum of the others. ``levels`` solves this for k = 0, 1, ..., and the lowest one holds.
     descending = np.sort(amounts)[::-1][: int(0.999 / limit) + 1]
     rest = amounts.sum() - (descending.cumsum() - descending)
     levels = limit * rest / (1 - limit * np.arange(len(descending)))
@@ -136,6 +149,7 @@ def _calibrated_weights(
     lower = np.minimum(lower, INSIDE_BOUND * start)
 
     if targets.lorey_height_m > 0:
+        # Lorey's height is met if height / target - 1, weighted by basal area, sums to zero.
         taller = trees.height_m / targets.lorey_height_m - 1
         weights = calibrate(
             start,
@@ -147,6 +161,7 @@ def _calibrated_weights(
         )
     else:
         weights = calibrate(start, lower, upper, values, goals, slack)
+    # If an exact sum was missed, give up the height and come as near to the sums as possible.
     if not np.abs(values[is_exact] @ weights - 1).max() < TOLERANCE:
         slack = np.where(is_exact, NEAREST_SLACK, slack)
         weights = calibrate(start, lower, upper, values, goals, slack)

@@ -43,6 +43,7 @@ class DrawnLists:
         """Join some lists that were made from the same trees, and put them in this order."""
         weights, resized = vstack([part.weights for part in parts], "csr"), None
         if parts[0].resized is not None:
+            # Number the records, and reorder the numbers as the lists are, so the sizes can follow.
             numbered = csr_array(
                 (np.arange(weights.nnz), weights.indices, weights.indptr), weights.shape
             )

@@ -1,4 +1,10 @@
-"""Tree lists that add up to given stems, basal area and volume, and come close to other targets."""
+"""Tree lists that add up to given stems, basal area and volume, and come close to other targets.
+
+A *unit* is a cell or a plot. ``mix`` is lists by units: the weight of each unit in each list. A
+list's *donors* are the plots that lend it their trees. ``pool`` is the ``DonorTrees`` (see
+``donor_trees``): all the real trees that a list may be made of. A large survey is split into
+*blocks* of neighbouring plots (see ``gaussian_process.blocks``).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -130,9 +136,11 @@ class TreeLists:
             drawn = local._draw_in_one_block(
                 units.iloc[used], targets.iloc[lists], local_mix[:, used], others, resize
             )
+            # Renumber the columns, from this block's trees to all the trees.
             local_weights, shape = drawn.weights, (len(lists), len(self.trees))
             entries = local_weights.data, trees[local_weights.indices], local_weights.indptr
             parts.append(replace(drawn, weights=csr_array(entries, shape)))
+        # The parts are in order of block. The double argsort restores the order of ``targets``.
         return DrawnLists.joined(parts, np.argsort(np.argsort(block_of_list, kind="stable")))
 
     def draw_from(
@@ -183,6 +191,8 @@ class TreeLists:
         wanted = targets.reindex(columns=pool.names).to_numpy(float)
         is_sum = np.isin(pool.names, SUMS)
         moved = (np.abs(sums - wanted) > MAX_MISS * np.abs(wanted))[:, is_sum].any(axis=1)
+        # Publish what the list adds up to for all the other amounts, but for the exact sums only if
+        # the list missed one of them. A target that was not given stays NaN.
         is_replaced = np.isfinite(sums + wanted) & (moved[:, None] | ~is_sum)
         reached = pd.DataFrame(np.where(is_replaced, sums, wanted), targets.index, pool.names)
         published = targets.assign(**reached[reached.columns.intersection(targets.columns)])

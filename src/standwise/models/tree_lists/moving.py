@@ -3,6 +3,12 @@
 The factor on diameters gives the list the stand's quadratic mean diameter, that on heights gives it
 Lorey's height, and that on the stems' form gives it the volume. Each factor is kept modest, and
 what it leaves undone is for the calibration of the weights.
+
+A *record* is one row of a list: one real tree, and the trees per hectare that it stands for,
+which are its *weight*. ``pool`` is the ``DonorTrees`` (see ``donor_trees``): all the real trees
+that a list may be made of. ``donors`` are positions in the pool. The *ceiling* is the greatest
+height that the lidar allows. *Form height* is volume divided by basal area. A test such as ``not
+x > 0`` is also true for NaN, which marks a missing target.
 """
 
 from dataclasses import dataclass
@@ -85,6 +91,9 @@ def _moved_diameters(
 
     What is scaled is each diameter's excess over the inventory's threshold. So no tree falls below
     the threshold, and no gap opens above it.
+
+    With a threshold of 5 cm and a factor of 1.2, a tree of 5 cm stays so, and one of 25 cm
+    becomes 29 cm.
     """
     dbh_cm, least_cm = pool.dbh_cm[donors], pool.least_dbh_cm
     shares, excess_cm = weights / weights.sum(), dbh_cm - least_cm
@@ -120,6 +129,9 @@ def _moved_heights(
     if not mean_m > 0:
         return height_m, np.nan
     own_form_height_m = pool.quantities[0, donors] / tree_basal_area_m2(pool.dbh_cm[donors])
+    # Two factors on the heights compete: ``for_volume`` would meet the volume with no change of
+    # form, and ``factor`` would meet Lorey's height. ``agreed`` is the nearest to ``factor`` that a
+    # modest change of form allows.
     for_volume = form_height_m / _mean(own_form_height_m, basal_area)
     factor = targets.lorey_height_m / mean_m
     if not factor > 0:
