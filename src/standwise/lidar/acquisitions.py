@@ -43,7 +43,8 @@ def split_acquisitions(pieces: Sequence[Piece]) -> list[Piece]:
     # The share of ground returns in each acquisition. If all the shares are 0 or 1, and both occur,
     # then ground from one flight was merged on purpose with the canopy of another.
     ground_shares = {np.mean((load().columns["kind"] & GROUND) > 0) for _, load in acquisitions}
-    if ground_shares == {0, 1}:
+    is_merged_on_purpose = ground_shares == {0, 1}
+    if is_merged_on_purpose:
         return list(pieces)
     return unsplit + acquisitions
 

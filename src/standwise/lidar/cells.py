@@ -1,6 +1,8 @@
 """Group the returns of a scene by grid cell, and draw its terrain and canopy height models.
 
 Lengths are ticks of 0.1 mm, counted east and south from the corner of the scene's frame.
+
+A ``Scene`` (see ``scene``) holds the cleaned returns of a box, with their heights.
 """
 
 from collections import Counter
@@ -29,6 +31,9 @@ def cell_returns(
     Cells run row after row. The part of a cell whose returns have no ground counts as unscanned.
 
     ``fields`` names the optional arrays of ``Returns`` that are wanted.
+
+    For example, a cell is 80% scanned, and 30 of its 40 returns have ground. Its usable share is
+    0.8 * 30 / 40 = 0.6, so it has data, and its area is 0.6 of a whole cell's.
     """
     x_edges, y_edges = _edges(scene, grid)
     cell_count = grid.rows * grid.columns

@@ -42,6 +42,9 @@ def find_duplicates(
 
     File ``i`` is ``starts[i]:starts[i + 1]`` of the columns. If a box is given, only the returns
     in it are compared.
+
+    For example, if a return is twice in the first file and three times in the second, two of the
+    second file's are duplicates, and three returns remain.
     """
     # By later file, earlier file and axis: how far apart the two may put the same return.
     tolerance = np.zeros((len(sources), len(sources), 3), np.int64)

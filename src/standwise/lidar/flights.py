@@ -28,6 +28,7 @@ MIN_HOUR_SHARE = 0.005
 """An hour counts as flown if it has more than this share of a file's returns."""
 CELL = PATCH // 4
 MIN_RETURNS_PER_CELL = 3
+"""A cell's mean or lowest return is compared only if both flights have this many returns in it."""
 MIN_COMMON_CELLS = 4
 """The ground of two flights is compared only if they have this many cells in common."""
 SUSPECT_STEP = MAX_STEP_WITHIN_SURVEY * 0.8
@@ -107,6 +108,10 @@ def _number_flights(hour: NDArray[np.uint8]) -> NDArray[np.int64]:
 
     A flight ends at an hour without returns, but may run on over the end of the week. Hour 0 is
     that of returns without a time, which go with the first flight.
+
+    Entry ``h + 1`` of the result is for the hour that starts ``h`` hours into the week. If flying
+    starts at 10 hours and, after a break, again at 30, flight 0 gets the hours from 10 to 29.
+    Flight 1 gets those from 30 to the end of the week, and those from 0 to 9.
     """
     returns_per_hour = np.bincount(hour, minlength=HOURS_PER_WEEK + 1)[1:]
     is_flown = returns_per_hour > MIN_HOUR_SHARE * len(hour)
@@ -183,6 +188,10 @@ def _count_felled(bare: _CellSummary, wooded: _CellSummary, step: float, box: Bo
     """Count the whole patches of a box in which ``bare`` has next to none of ``wooded``'s canopy.
 
     ``step`` is how far the ground of ``bare`` is above that of ``wooded``.
+
+    For example, a cell's mean return is 12 m lower in ``bare``, once the step is allowed for. The
+    cell is felled if that mean is less than 6 m, which is half the loss, above the cell's lowest
+    return.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
         bare_mean = bare.z_sum / bare.returns

@@ -32,6 +32,7 @@ from standwise.lidar.delaunay import (
 NO_GROUND = -(2**30)
 """The elevation of a place whose ground is unknown. It is far below any real one."""
 WALKS_PER_BATCH = 128
+"""The number of points whose triangles ``_find_triangles`` seeks at the same time."""
 
 # These two are slightly off round numbers, so that rounding errors cannot decide the ties that
 # gridded data have.

@@ -25,6 +25,9 @@ def group_by_key(
     """Return the order that sorts the keys, and where each group starts in that order.
 
     Group ``i`` is ``order[starts[i]:starts[i + 1]]``. Negative keys are left out.
+
+    For example, the keys [2, 0, -1, 2] in three groups give the order [1, 0, 3] and the starts
+    [0, 1, 1, 3].
     """
     # The sort needs one entry more than the group_count + 1 that are returned.
     starts = np.zeros(group_count + 2, np.int64)
@@ -110,7 +113,7 @@ def kept_in_box(columns: Columns, is_kept: NDArray[np.bool_], box: Box) -> NDArr
 
 @njit(cache=True, nogil=True)
 def _kept_in_box(x: NDArray, y: NDArray, is_kept: NDArray, box: tuple, indices: NDArray) -> int:
-    """Write those indices to the front of ``indices``, and return how many there are."""
+    """Write the result of ``kept_in_box`` to the front of ``indices``, and return its length."""
     left, top, right, bottom = box
     count = 0
     for index in range(len(x)):

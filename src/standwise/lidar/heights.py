@@ -102,7 +102,17 @@ class NormalisedSurvey:
     def _choose_terrain(
         self, cleaner: "_Cleaner", frame: Box, box: Box, rule: HeightRule
     ) -> NDArray[np.uint8]:
-        """Set ``terrain`` as the rule asks, and return the ground status of each patch."""
+        """Set ``terrain`` as the rule asks, and return the ground status of each patch.
+
+        The cases of ``rule.ground`` are:
+
+        - Terrain rasters: the terrain is theirs, and the status is not used.
+        - ``classify``: the terrain is classified, and every patch counts as ``LACKING``.
+        - ``auto``: the quality checks give each patch its status, which chooses its ground.
+        - ``delivered``: every patch is ``DELIVERED``, whatever the checks find.
+
+        In the last two cases, ``terrain`` stays None if Z is already a height.
+        """
         status = np.full([side // PATCH for side in cleaner.shape], DELIVERED, np.uint8)
         if not isinstance(rule.ground, str):  # terrain rasters, and not a word such as "auto"
             # The rasters may or may not need the lidar's ground, so making it must drop nothing.
@@ -176,7 +186,11 @@ class NormalisedSurvey:
     def _flatten_roofs(
         self, cloud: MergedCloud, is_counted: NDArray, kept: NDArray, shape: tuple[int, int]
     ) -> None:
-        """Give a height of zero to the returns on raised planes, such as roofs without a class."""
+        """Give a height of zero to the returns on raised planes, such as roofs without a class.
+
+        ``is_counted`` marks the returns of ``cloud`` to which planes are fitted, and ``kept`` has
+        the index in ``cloud`` of each of ``self.returns``.
+        """
         x, y, height = (self.returns.columns[name] for name in ("x", "y", "height"))
         has_ground = height < MAX_REAL_HEIGHT
         is_raised = (height > MIN_PLANE_HEIGHT) & has_ground

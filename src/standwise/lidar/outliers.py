@@ -35,10 +35,12 @@ SUPPORTED, ISOLATED, FLOATING = 1, 2, 3
 
 PIT_CELL = 25 * TICKS // 10
 """The ground around a possible pit is taken from the highest return in cells of this side."""
-MAX_RINGS, WANTED_CELLS = 7, 12
+MAX_RINGS = 7
+"""The ground is sought at most this many cells from a possible pit."""
+WANTED_CELLS = 12
 """Rings of cells are added around the return until this many cells with ground are found."""
 MIN_CELLS = 5
-"""A return with fewer such cells around it is not tested."""
+"""A return with fewer cells with ground around it is not tested."""
 MIN_SIMILAR_CELLS = 2
 """A return is no pit if this many of those cells are within ``MIN_PIT_DEPTH`` of its Z."""
 MIN_PIT_DEPTH = 25 * TICKS // 10
@@ -111,6 +113,9 @@ def _classify_voxels(voxel_counts: NDArray, stack_counts: NDArray, states: NDArr
 
     A voxel is isolated if the 27 voxels around it hold at most one return, plus 1% of the returns
     in their nine stacks.
+
+    For example, with 500 returns in the nine stacks, a voxel is isolated if the 27 voxels hold at
+    most 6. The limit never exceeds ``MAX_ISOLATED_RETURNS``.
     """
     isolated = []
     for row in range(PADDING, len(stack_counts) - PADDING):

@@ -27,20 +27,25 @@ from standwise.lidar.grouping import INT32_MAX
 MIN_PLANE_HEIGHT = 15 * TICKS // 10
 """A lower plane is the ground itself, or makes no difference to the canopy."""
 WINDOW_RADIUS = 7
-"""A plane is followed this many metres. Twice that lies within the returns that a plot keeps."""
-MAX_SEED_RADIUS, MIN_SEED_RETURNS = 3, 12
-"""The first fit takes cells up to this many metres from the seed, to get this many returns."""
+"""A plane is followed this many metres. A plot keeps the returns to twice that distance."""
+MIN_SEED_RETURNS = 12
+"""The first fit of a plane needs this many returns."""
+MAX_SEED_RADIUS = 3
+"""The first fit takes cells up to this many metres from the seed to get enough returns."""
 MIN_PLANE_CELLS = 20
 """A plane must cover this many square metres."""
 MAX_SLOPE = 1.8
 """As rise over run, this is about 60°."""
 MAX_ROUGHNESS = 0.075 * TICKS
 """The largest standard deviation of returns about a plane."""
-ON_PLANE, NEAR_PLANE = 0.2 * TICKS, 0.7 * TICKS
-"""The distances within which a return is on a plane, and near it."""
+ON_PLANE = 0.2 * TICKS
+"""A return within this height of a plane is *on* it."""
+NEAR_PLANE = 0.7 * TICKS
+"""A return that is not on a plane, but is within this height of it, is *near* it."""
 MIN_SPREAD = 0.3 * TICKS
 """Returns that spread less than about this far across their main direction lie on a line."""
 END_OF_LIST = -1
+"""The link after a cell's last return, and the head of a cell that has none."""
 
 EMPTY, OPAQUE, PIERCED, COVERED, CONNECTED = range(5)
 """The states of a cell in a window. It is empty, or its lowest return is on the plane (opaque),

@@ -119,6 +119,13 @@ def clip_plot(
     """Return one plot's returns, its status, and counts for the notes.
 
     A plot whose status is not ``OK`` has no returns.
+
+    The statuses are:
+
+    - ``OFF_LIDAR``: no return lies in the plot.
+    - ``PARTLY_COVERED``: less than ``outline.min_covered_share`` of the plot is scanned.
+    - ``WITHOUT_GROUND``: enough is scanned, but too few of the returns have ground under them.
+    - ``OK``: enough is scanned and has ground.
     """
     centre_x, centre_y = outline.x - scene.frame.left, outline.y - scene.frame.top
 

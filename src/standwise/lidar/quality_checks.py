@@ -32,6 +32,9 @@ def check_delivered_ground(
     It is wrong where much of the cloud lies below it, and lacking in or beside 40 m without ground.
     ``ground`` has the indices of the ground returns, and ``shape`` is the frame's height and width
     in ticks. The results are not valid in the two outermost patches of the frame.
+
+    For example, if the 3 by 3 patches around a patch have 1,000 square metres with ground, its
+    ground class is wrong when more than 120 of those are undercut.
     """
     height, width = shape
     lowest = np.full((height // TICKS, width // TICKS), INT32_MAX, np.int32)

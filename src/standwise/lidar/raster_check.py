@@ -8,6 +8,9 @@ Points are rows of x, y and z. Their coordinates are ticks from the corner of th
 
 A tick is 0.1 mm. A *square* is one of the fixed 100 m squares in which the ground is classified,
 and its margin is 80 m wide.
+
+A cell's *error* is how far its residual is from its offset. A return is *buried* if it lies more
+than ``GROSS_ERROR`` under the raster after the offset is added.
 """
 
 from dataclasses import dataclass
@@ -45,9 +48,11 @@ MIN_OFFSET_SHARE = 0.1
 MAX_BURIED_SHARE, MAX_BURIED_COUNT = 0.12, 10
 """Noise may put this share of the square metres around a cell under the terrain, or this many."""
 
-UNDERGROWTH_HEIGHT_FACTOR, UNDERGROWTH_REACH = 3, 3 * PATCH
-"""Supposed ground is undergrowth if it is less than this many times as high as undergrowth that was
-seen within this distance."""
+UNDERGROWTH_HEIGHT_FACTOR = 3
+"""Supposed ground is undergrowth if its height above the raster is less than this many times that
+of the nearest undergrowth that was seen."""
+UNDERGROWTH_REACH = 3 * PATCH
+"""Undergrowth that was seen is evidence only within this distance."""
 
 MAX_SHARE_OVER_CANOPY_TOP = 0.02
 """A surface with more than this share of the returns well above it is not the top of a canopy."""
@@ -189,11 +194,17 @@ def _candidate_offsets(residuals: NDArray) -> NDArray[np.float64]:
     """Return the offsets that parts of the raster may have: zero, one constant, or both.
 
     The constant is the mode of the residuals that disagree with the raster, in whole centimetres.
+
+    For example:
+
+    - Residuals that are all near 0 give [0], and the raster is not moved.
+    - Residuals that are all near 0.6 m give [0.6 m], and the whole raster is moved.
+    - If half are near 0 and half near 0.6 m, the result is [0, 0.6 m], and each cell chooses one.
     """
     disagreeing = np.sort(residuals[abs(residuals) > AGREEMENT])
     if len(disagreeing) < MIN_GROUND_POINTS:
         return np.zeros(1)
-    # Find the interval, twice the tolerance wide, that holds the most of them.
+    # Find the interval, twice the tolerance wide, that holds the most disagreeing residuals.
     ends = np.searchsorted(disagreeing, disagreeing + 2 * OFFSET_TOLERANCE)
     start = int(np.argmax(ends - np.arange(len(disagreeing))))
     mode = np.median(disagreeing[start : ends[start]])

@@ -104,6 +104,11 @@ class RasterGround:
 
         A ``TerrainSample`` holds one raster's weighted elevations (``total``), and the weight of
         its pixels that are zeros in place of data (``filled``).
+
+        Its ``points`` are the indices of the points that the raster reaches. Near a seam, a point
+        may have a weight of 0.75 in one raster and 0.25 in another. Its ground is then the weighted
+        mean of the two corrected elevations, and its raster, outcome and offset are those of the
+        first.
         """
         weighted_sum, weight, zeros_weight, leading_weight, offset = np.zeros((5, len(x)))
         raster, outcome = np.full(len(x), -1), np.full(len(x), UNCHECKED)
@@ -143,6 +148,9 @@ class RasterGround:
 
         The name is ``terrain``, the outcome and the raster's number. If the raster was changed, the
         offset in ticks and the column and row of the square follow.
+
+        For example, ``terrain shifted 0 6000 12 34`` says that raster 0 was raised by 0.6 m in the
+        square at column 12 and row 34.
         """
         for square, remaining, _, _ in self._classifier.by_square(x, y):
             left, top, _, _ = self._classifier.window(square).padded(-SQUARE_MARGIN)

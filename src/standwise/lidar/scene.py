@@ -167,7 +167,11 @@ def _scene_of_survey(
 def _fill_gaps(
     scene: Scene, fallback: Scene, fallback_returns: MergedCloud, precedences: list[Precedence]
 ) -> Scene:
-    """Return a scene with the returns of a less preferred survey added where it has not scanned."""
+    """Return a scene with the returns of a less preferred survey added where it has not scanned.
+
+    ``fallback`` is the scene of the less preferred survey. ``fallback_returns`` has the same
+    returns as that scene, and also knows the file that each is from.
+    """
     is_gap = fallback.coverage.pixels_beyond(scene.coverage)
 
     def is_in_gap(x: NDArray, y: NDArray) -> NDArray[np.bool_]:

@@ -144,6 +144,12 @@ def _ground_step(first: _File, second: _File) -> float | None:
     """Return how far the first file's ground is above the second's.
 
     The result is 0 if they agree, and None if they have too little in common to be compared.
+
+    The first of these comparisons that has enough cells decides:
+
+    1. The lowest ground returns of the cells in the overlap.
+    2. The lowest of all returns, in wider cells of the overlap.
+    3. The lowest ground returns of neighbouring cells along the seam.
     """
     overlap = first.overlap_with(second)
     if _has_area(overlap):
@@ -167,7 +173,11 @@ def _ground_step(first: _File, second: _File) -> float | None:
 
 
 def _significant_step(differences: NDArray) -> float:
-    """Return the median difference if it is surely too large for one survey, and otherwise 0."""
+    """Return the median difference if it is surely too large for one survey, and otherwise 0.
+
+    For example, differences that agree closely must have a median beyond 0.6 m if there are 100 of
+    them, and beyond 1 m if there are only 4.
+    """
     median = np.median(differences)
     observed_spread = SD_PER_MEDIAN_DEVIATION * np.median(abs(differences - median))
     # A few cells can agree closely by chance, so the spread has a floor.
@@ -190,7 +200,11 @@ def _uniform_step(differences: NDArray, min_step: int) -> float:
 def _level_differences(
     first: Columns, second: Columns, box: Box, cell_side: int = CELL, radius: int = 0
 ) -> NDArray:
-    """Return the first's lowest Z less the second's, for all cells at most ``radius`` apart."""
+    """Return the first's lowest Z less the second's, for all cells at most ``radius`` apart.
+
+    With a radius of 0, each cell is compared with itself. With 1, it is also compared with its
+    eight neighbours. Pairs in which either cell is empty are left out.
+    """
     first_levels = _lowest_levels(first, box, cell_side)
     second_levels = np.pad(_lowest_levels(second, box, cell_side), radius, constant_values=np.nan)
     rows, columns = first_levels.shape
@@ -268,6 +282,12 @@ def _compare_dates(first: Flight, second: Flight) -> tuple[bool, str] | None:
     """Return whether the first flight counts as the newer, and the reason.
 
     The result is None if both may be of one acquisition.
+
+    The reasons are:
+
+    - ``dated``: only one flight's GPS times show a date, and that flight counts as the newer.
+    - ``flown``: both show dates, which are too far apart for one acquisition.
+    - ``created``: neither shows a year, and the dates in the files' headers are far apart.
     """
     if not (first.may_lack_year and second.may_lack_year):
         # The GPS times of at least one flight show a date. ``days`` is its first and last day.

@@ -19,13 +19,13 @@ BLOCK_CELLS = 512
 
 
 def to_cell_units(shapes: Any, grid: Grid) -> Any:
-    """Return shapes that are in the grid's map coordinates in cell units."""
+    """Convert shapes from the grid's map coordinates to cell units."""
     west, _, _, north = grid.bounds
     return shapely.transform(shapes, lambda xy: (xy - (west, north)) / (grid.cell, -grid.cell))
 
 
 def from_cell_units(shapes: Any, grid: Grid) -> Any:
-    """Return shapes that are in cell units in the grid's map coordinates."""
+    """Convert shapes from cell units to the grid's map coordinates."""
     west, _, _, north = grid.bounds
     return shapely.transform(shapes, lambda xy: xy * (grid.cell, -grid.cell) + (west, north))
 

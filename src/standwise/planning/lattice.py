@@ -18,6 +18,9 @@ class Lattices:
 
     A lattice has every ``rows``-th row and every ``columns``-th cell in it, and each of its rows
     is shifted by ``shift`` cells against the one before.
+
+    The chessboard has ``rows=1``, ``columns=2`` and ``shift=1``. Its two lattices each have every
+    second cell of every row, and cells of one colour are at least 1.41 cells apart.
     """
 
     rows: int

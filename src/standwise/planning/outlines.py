@@ -20,9 +20,11 @@ from standwise.grid import Cells
 from standwise.planning.regions import EAST, SOUTH, join_edges, neighbours_of
 
 SMOOTHING_PASSES = 6
+"""The number of times that a moving average of three points is run along each border."""
 SIMPLIFY_TOLERANCE = 0.08
 """Bends of less than this share of a cell get no vertex."""
 ON_LINE_TOLERANCE = 1e-6
+"""A segment is on a line if its midpoint is within this many cells of the line."""
 MAX_SLIVER_WIDTH = 0.7
 """A piece of less mean width, in cells, lies between a line and the border that follows it."""
 MAX_SLIVER_FREE_SHARE = 0.6
@@ -64,6 +66,9 @@ def crossed_sides(cells: Cells, lines: NDArray) -> NDArray[np.bool_]:
     """Return whether a line passes between each cell's centre and those of its neighbours.
 
     The result has two columns: for the neighbour to the east, and for that to the south.
+
+    For example, a road along x = 3 passes between the centres at x = 2.5 and 3.5, so it cuts the
+    east side of the cells in column 2.
     """
     # A segment shorter than a cell crosses at most one row and one column of centres. Taking off
     # 0.5 puts the centres at whole numbers.

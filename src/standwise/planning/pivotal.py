@@ -20,6 +20,9 @@ def local_pivotal(points: NDArray, probability: NDArray, rng: np.random.Generato
 
     Two undecided points that are each other's nearest compete, and the winner takes as much of
     their joint probability as it can hold. Such pairs are disjoint, so a round settles them all.
+
+    For example, probabilities of 0.3 and 0.5 become 0.8 and 0, and the first point wins three times
+    in eight. Probabilities of 0.7 and 0.6 become 1 and 0.3, and the first wins four times in seven.
     """
     chances = np.array(probability, float)
     # Equal distances would leave points on a lattice without a mutual nearest neighbour.

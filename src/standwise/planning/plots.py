@@ -41,11 +41,14 @@ SIZE_FACTORS = (0.25, 0.5, 1, 2, 4)
 MAX_PASSED_OVER_SHARE = 0.05
 """The share of the cells that may be on lattices too small to hold all the plots."""
 
-BASE_POOL_CELLS, POOL_CELLS_PER_PLOT = 20_000, 20
-"""A pool has this many cells, plus this many for each plot."""
+BASE_POOL_CELLS = 20_000
+"""The size of a pool before cells are added for its plots."""
+POOL_CELLS_PER_PLOT = 20
+"""A pool grows by this many cells for each plot."""
 
 BASE_TRIAL_CELLS, TRIAL_CELLS_PER_PLOT = 2_000, 5
-"""The same for a trial sample, which only shows what another number of plots would represent."""
+"""The base size and the cells per plot of the smaller pool of a *trial sample*, which only shows
+what another number of plots would represent."""
 
 
 class CellPool:
@@ -180,8 +183,9 @@ def _represented_pct(forest_scores: NDArray, plot_points: NDArray) -> float:
 def _draw_lattice(cells: NDArray, lattices: Lattices, plots: int) -> tuple[NDArray, float]:
     """Return the cells of a random lattice, and the share of all that are on ones large enough.
 
-    The cells come in random order, so the first draws a lattice with a chance in proportion to its
-    size. That leaves every cell with the same chance, whatever the sizes of the lattices.
+    A lattice is large enough if it has at least ``plots`` cells. The cells come in random order, so
+    taking the lattice of the first usable cell draws each with a chance in proportion to its size.
+    That leaves every cell with the same chance, whatever the sizes of the lattices.
     """
     lattice_numbers = lattices.number_of(*cells[:, POSITION].T)
     _, place, counts = np.unique(lattice_numbers, return_inverse=True, return_counts=True)
@@ -205,6 +209,10 @@ def _inclusion_probabilities(
 
     Each existing plot covers the points nearest to it, as many as it would stand for if all the
     plots shared them equally. Covered points get a lower probability.
+
+    For example, with 1,000 points, 8 new plots and 2 existing ones far apart, each existing plot
+    covers 100 points. The weights sum to 800 + 200 * 0.1 = 820, so an uncovered point has a
+    probability of 8 / 820, and a covered one a tenth of that.
     """
     weight = np.ones(len(points))
     if len(existing_points):

@@ -150,6 +150,7 @@ def _merge_regions(
     while True:
         cost = _ward_costs(means, sizes, first, second) - saving
         cost += tie_breaker.random(len(cost)) * TIE_BREAKING_COST
+        # The number of large enough regions beyond the number that is wanted.
         excess = (sizes >= min_cells).sum() - count
         if excess <= 0:  # from here on, only regions that are too small are merged
             cost[np.minimum(sizes[first], sizes[second]) >= min_cells] = np.inf
@@ -197,7 +198,11 @@ def _best_pairs(first: NDArray, second: NDArray, cost: NDArray, region_count: in
 def join_edges(
     first: NDArray, second: NDArray, weight: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Return one edge for each pair of different regions: its two ends, and its summed weight."""
+    """Return one edge for each pair of different regions: its two ends, and its summed weight.
+
+    For example, the edges (1, 2), (2, 1) and (2, 2), each of weight 1, give the one edge (1, 2) of
+    weight 2.
+    """
     is_between = first != second
     low, high = np.minimum(first, second)[is_between], np.maximum(first, second)[is_between]
     keys = (low.astype(np.int64) << 32) | high  # one number for each pair of regions
@@ -271,6 +276,10 @@ def _can_leave(around: NDArray, current: int) -> bool:
 
     ``around`` has the regions of the cell's ``RING``. The neighbours in the cell's own region must
     form exactly one unbroken run around it.
+
+    For example, a cell whose region lies only to its east and west is a bridge: it has two runs,
+    and must stay. If the region lies only to its east, south-east and south, it has one run, and
+    may leave.
     """
     runs = 0
     for place in range(0, 8, 2):

@@ -25,7 +25,8 @@ class StructureAxes:
     """Each metric is winsorised at its ``low`` and ``high``."""
     centre: NDArray
     axes: NDArray
-    """Metrics by axes. It standardises and weights the centred metrics, and rotates them."""
+    """A matrix with a row per metric and a column per axis. Multiplying the centred metrics by it
+    standardises, weights and rotates them."""
 
     @classmethod
     def fit(cls, metrics: NDArray, weights: NDArray | float = 1.0) -> Self:

@@ -145,6 +145,11 @@ def _is_doubtful(counts: _PatchCounts, min_sharpness: float) -> NDArray[np.bool_
 
     In the sums of the three tests, sharp ground outweighs the canopy beside it. In this vote the
     patches have nearly equal weights. A patch that is mostly smooth votes fully for ground.
+
+    A patch's vote is its margin of sharpness times its number of low points, each with a limit. So
+    a patch with a sharpness of 0.45 against a minimum of 0.51, and 10 low points, votes
+    -0.06 * 10 = -0.6. A patch is outvoted if the votes of the 3 by 3 patches around it sum to less
+    than zero.
     """
     sharpness = counts.on_surface / np.maximum(counts.low, 1)
     is_mostly_smooth = 2 * counts.smooth > counts.ground

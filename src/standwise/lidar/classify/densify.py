@@ -154,6 +154,9 @@ def _score(
 
     The point with the lowest score is taken. One that fits only the extrapolated ground has a
     penalty added to its score, so that points which fit the triangle itself come first.
+
+    For example, a point that is 2 m from the nearest vertex may be 0.03 + 0.17 * 2 = 0.37 m above
+    its triangle. At 0.2 m above it, the point's score is 0.2 / 2 = 0.1.
     """
     x, y, z = points[point, 0], points[point, 1], points[point, 2]
     nearest, nearest_squared = 0, np.inf

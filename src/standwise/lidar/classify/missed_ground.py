@@ -40,6 +40,7 @@ SURFACE_NOISE = 15 * TICKS // 100
 MIN_TREE_HEIGHT = 3 * TICKS
 """Anything lower may be undergrowth."""
 MIN_SURFACE_POINTS = 12
+"""A group of fewer points is not taken for a surface."""
 MIN_BARE_AREA_M2 = 150
 """A smaller smooth surface may be a crown."""
 MIN_WOODED_SHARE = 0.15
@@ -135,6 +136,14 @@ def _identify_surface(
     """Return what a smooth surface is. ``surface`` has the indices of its points.
 
     ``height`` is each point's height above the classified ground.
+
+    The first of these cases that applies decides:
+
+    1. A surface that is low, has few points on it, has ground beneath or is diffuse is vegetation.
+    2. One with many trees on it is ground.
+    3. One that is shaped like a hill is ground if it is bare or has a few trees.
+    4. One that is bare, and whose foot stands clear of the ground, is a roof.
+    5. Any other is vegetation.
     """
     foot_height, top_height = np.quantile(height[surface], FOOT_AND_TOP_QUANTILES)
     if top_height < MIN_TREE_HEIGHT:  # Undergrowth can be just as smooth.

@@ -36,6 +36,7 @@ MIN_ROOF_POINTS = 25
 LARGE_SEGMENT_POINTS = 50
 """A segment of this many points may be a main part of the ground."""
 MAX_ROOF_AREA = (150 * TICKS) ** 2
+"""A segment of this area or more is never raised."""
 MIN_WALL_HEIGHT = 1.5 * TICKS
 """A *wall* is an edge between two segments that drops by more than this, at over 45°."""
 SECTORS = 16
@@ -114,6 +115,9 @@ def _walled_share(points: NDArray, label: NDArray, wall_tops: NDArray) -> NDArra
 
     It is 0 for a segment that is too large for a roof, such as a plateau above a winding cliff.
     ``wall_tops`` has the indices of the points at the top of walls.
+
+    The directions are 16 sectors, of which only those with a point of the segment count. A roof
+    whose outermost points are at a wall in 12 of its 16 sectors has a share of 0.75.
     """
     size = np.bincount(label)
     x, y = points[:, 0], points[:, 1]
@@ -140,7 +144,8 @@ def choose_seeds(segments: Segments) -> NDArray[np.int64]:
     """
     points = segments.points
     is_likely = segments.is_supported | (_is_sparse_ground(points) & ~segments.is_object)
-    # Unlikely points rank above all others, so one is chosen only if its patch has no likely point.
+    # Unlikely points count as higher than all others, so one is chosen only if its patch has no
+    # likely point.
     rank = points[:, 2] + np.where(is_likely, 0, UNLIKELY_PENALTY).astype(np.int32)
     candidates = np.flatnonzero(~segments.is_object)
     x, y = np.ascontiguousarray(points[candidates, :2].T)

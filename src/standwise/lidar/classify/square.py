@@ -176,6 +176,10 @@ def _grow_ground(
     """Return the indices of the ground that grows from the seeds and from any missed ground.
 
     Pits are left out.
+
+    ``is_inner``, ``is_missed`` and ``on_hill`` have a value for each point: it is in
+    ``DENSIFIED_BOX``, is missed ground, and is on or beside missed ground. ``coarse`` and ``seeds``
+    are indices of points, and the arrays of ``segments`` have a value for each entry of ``coarse``.
     """
     coarse_point = _coarse_point_of(points, coarse)
     is_seed = is_missed.copy()

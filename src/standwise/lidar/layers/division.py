@@ -73,6 +73,9 @@ def _rising_with_height(share: Array, lower_peak: int) -> Array:
 
     The change works outwards from the bin of the lower peak. Without it, a long tail could give the
     tree tops to the understorey, or the shrubs to the overstorey.
+
+    For example, the shares [0.4, 0.1, 0.9, 0.7], with the lower peak in the second bin, become
+    [0.1, 0.1, 0.9, 0.9].
     """
     up_to_peak, from_peak = slice(0, lower_peak + 1), slice(lower_peak, None)
     rising = np.empty_like(share)
@@ -92,6 +95,9 @@ def _separation(density: Array, counts: Array) -> float:
 
     The depth is scaled by how far the observed counts confirm it, because two bell curves that are
     fitted to a flat profile leave a valley that the returns do not have.
+
+    For example, peaks of density 10 and 20 with a valley of 4 give a fitted depth of 1 - 4 / 10 =
+    0.6. If the counts show only half of the expected depth against either peak, the result is 0.3.
     """
     # Smooth first, because a thin sheet of branches within one crown layer also makes a valley.
     margin = len(SMOOTHING_WEIGHTS) // 2

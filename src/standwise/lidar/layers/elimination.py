@@ -3,6 +3,9 @@
 The elimination has two steps. The first, from Jaskierniak et al. (2011), tries every family as the
 overstorey above a normal understorey. The second tries every family as the understorey below the
 best overstoreys. The second step, and the ranking by AIC, are Standwise's own.
+
+A ``Sample`` (see ``fits``) holds the canopy heights of one plot, and a ``Pair`` (see ``mixture``)
+is the two families of a mixture.
 """
 
 from collections.abc import Sequence

@@ -41,6 +41,7 @@ BACKTRACKING_FACTOR = 0.3
 """A step that gains too little is shortened by this factor."""
 MAX_EVALUATIONS = 400
 MIN_STEP_LENGTH = 1e-4
+"""A line search fails when it has shortened the step to less than this share of its length."""
 SUFFICIENT_GAIN = 1e-4
 """Armijo's constant: the least share of the predicted gain that a step must deliver."""
 MAX_LOG_DENSITY_GAP = 37.0
@@ -195,6 +196,9 @@ def maximise_likelihood(
     ``first`` and ``second`` are the components' kernels, and the second component's parameters
     begin at ``theta[split]``. For each row, ``likelihoods`` receives the mean log likelihood
     reached, and ``converged`` whether a further Newton step would gain less than ``tolerance``.
+
+    ``points_since_restart`` counts the values of ``theta`` that have been accepted since the
+    curvature was last restarted, including the one at which it was.
     """
     size = thetas.shape[1]
     x, log_x, share = points[HEIGHT], points[LOG_HEIGHT], points[SHARE]

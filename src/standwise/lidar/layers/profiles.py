@@ -95,6 +95,9 @@ def _outlier_bins(
     """Return which bins hold outliers: a few returns above a wide empty gap.
 
     Left in, such returns would take one of the mixture's two components for themselves.
+
+    For example, of 1,000 returns, up to 5 are outliers if a gap of more than 5 m parts them from
+    all the others. Six returns together above the gap are kept.
     """
     # The highest return in any lower bin: a running maximum, shifted up by one bin.
     highest_beneath = np.maximum.accumulate(highest, axis=1)

@@ -39,6 +39,7 @@ CROWN_BASE = (0.3, 0.5)
 CLASS_RAMP_M = 1.0
 """The distance over which a threshold of height takes effect."""
 TOP_CLASSES_M = (10, 20, 30)
+"""The tops above each of these heights have a density of their own."""
 RIM_TOP_WEIGHT = 0.01
 """With this small weight, tops on the rim affect the mean height only if there are few others."""
 MAX_UNIT_WIDTH_M = 2000
@@ -91,7 +92,11 @@ def crown_metrics(
 
 
 def find_peaks(surfaces: CanopySurfaces) -> tuple[Peaks, NDArray[np.int32]]:
-    """Return the peaks, and the number of each pixel's peak (-1 on bare or unscanned ground)."""
+    """Return the peaks, and the number of each pixel's peak (-1 on bare or unscanned ground).
+
+    For example, a peak of 20.1 m is joined to a higher one by a saddle at 20 m. Its prominence is
+    0.1 m, and so its strength is 0.1 / 0.25 = 0.4 of a tree top.
+    """
     smooth, columns = surfaces.smooth, surfaces.columns
     basin, peak_pixel = _find_basins(smooth, columns)
 

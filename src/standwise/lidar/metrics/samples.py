@@ -156,8 +156,8 @@ class Samples:
         for the values, which makes b0 zero.
         """
         rank = np.arange(len(self.values), dtype=np.float64) - self._per_value(self.starts[:-1])
-        # With ranks i from 0, b_r is the mean of x · i (i - 1) ... (i - r + 1) / ((n - 1) ... (n -
-        # r)).
+        # With ranks i from 0, b_r is the mean of
+        #   x · i (i - 1) ... (i - r + 1) / ((n - 1) ... (n - r)).
         weighted, divisor, moments = self._deviations, 1.0, []
         for order in (1, 2, 3):
             weighted, divisor = weighted * rank, divisor * (self._n - order)

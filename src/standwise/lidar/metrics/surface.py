@@ -136,7 +136,11 @@ def _inner_weight(scanned: NDArray[np.bool_], columns: int) -> Raster:
 
 
 def _lower_outliers(raster: Raster, columns: int) -> None:
-    """Lower, in place, the pixels that stand far above all others near them."""
+    """Lower, in place, the pixels that stand far above all others near them.
+
+    For example, if the highest of the other pixels nearby is at 20 m, a pixel of up to 24 m stays
+    as it is, one of 26 m becomes 22 m, and one of 28 m or more becomes 20 m.
+    """
     local_maximum = raster
     for _ in range(GAP_PIXELS - 1):
         local_maximum = filter_3x3(local_maximum, columns)
