@@ -192,6 +192,10 @@ def _known_stands(model: SavedModel, model_labels: pd.Series, sheet: StandSheet)
 
     A new stand is one of the model's if it holds exactly the same plots. ``model_labels`` has the
     label of each plot's stand in the model.
+
+    For example, the model had plots 1 and 2 in stand A, and plots 3 and 4 in stand B. A new stand
+    that holds just plots 1 and 2 gets the label A. If plots 3 and 4 now lie in two different
+    stands, B was split, and neither of those stands gets a label.
     """
     plots = plots_in(sheet.stands.crs, model.validation.plots.loc[model_labels.index], model.crs)
     # A stand's host is the stand itself, or for a narrow strip, the wider stand that it goes with.

@@ -120,7 +120,10 @@ def _covariate_facts(inputs: Inputs) -> Facts:
 
 
 def _plot_facts(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
-    """Count the plots and those on the lidar, and check that enough of them can be used."""
+    """Count the plots and those on the lidar, and check that enough of them can be used.
+
+    ``footprint`` is None if there is no lidar, or if the plots need not lie on it.
+    """
     plots = inputs.survey.plots
     facts: Facts = {"count": len(plots), "with_coordinates": int(plots["x"].notna().sum())}
     if plots["area_m2"].notna().any():
@@ -136,6 +139,7 @@ def _plot_facts(inputs: Inputs, footprint: shapely.Geometry | None, findings: Fi
             status[shares == 0] = "off the lidar"
     with findings.attempt():
         if not findings.errors:
+            # The folds are not needed. The call raises an error if the plots cannot be validated.
             checked_folds(inputs.project, status, columns.of_plots.get("group"))
     return facts
 

@@ -54,6 +54,7 @@ FILES = (
     *("compare.csv", "compare.txt"),
     *("compare_table[4-8].png", "compare_cross.png", "compare_methods.png"),
 )
+"""The names and patterns of the files that the command writes."""
 
 
 def compare(project: str | Path | Project, compute: Compute | None = None) -> Comparison:
@@ -156,7 +157,8 @@ def _cross_validate(
     candidates = dict.fromkeys(model for table in tables for model in table.candidates)
     knn_models = [model for model in candidates if model != BASELINE]
     forest_models = []
-    if forest_folds is not training.folds:
+    forest_has_own_folds = forest_folds is not training.folds
+    if forest_has_own_folds:
         forest_models = [model for model in knn_models if model.distance == "forest"]
         knn_models = [model for model in knn_models if model.distance != "forest"]
 
@@ -190,6 +192,8 @@ def _methods_table(
 
     That model is the paper's, with the Mahalanobis distance, or else the best of the user's own
     combinations. ``other_models`` begins with the mean.
+
+    ``last_table`` is the last of the k-NN tables, from which that one model is taken.
     """
     fitted = [
         model for model in last_table.candidates if model != BASELINE and model in predictions

@@ -41,8 +41,11 @@ from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.training import Training, prepare_training
 
 MAX_MODELS = 1000
+"""The lists in ``[compare]`` may give at most this many combinations."""
 MAX_TREE_SETS = 15
+"""The standard tables score at most this many tree sets."""
 MIN_PLOTS_PER_TREE_SET = 10
+"""A tree set other than "all" is scored only if it occurs on this many plots."""
 
 AGE_NAMES = ("age", "age_yr", "age_years", "stand_age")
 STRATUM_NAMES = ("stratum", "strata")
@@ -98,6 +101,9 @@ def count_donors(training: Training, *fold_schemes: NDArray[np.int64]) -> int:
     """Return the largest k that every fold can serve: its smallest number of training plots.
 
     Plots that the rule for open ground sets aside do not count, as they are not donors.
+
+    Each of the ``fold_schemes`` gives the fold of every plot. With 50 donors in five equal folds,
+    the result is 40.
     """
     model = delivered_model(training).without_stock().set_params(estimator=PlotMean())
     open_ground = model.fit(training.X, training.survey).open_ground_
@@ -264,6 +270,7 @@ def _predictor_sets(training: Training, notes: list[Note]) -> tuple[list[Names],
         notes.append(
             Note(f"Left out of the paper's predictors, as not on every plot: {listing(absent)}.")
         )
+    # Each text lists the roles of one set, which ``columns`` turns into this project's names.
     sets = paper.paper_predictors(["p30 p90 cover", *paper.PREDICTOR_SETS], columns)
     is_among_papers_sets = set(named) in map(set, sets)
     if named and not is_among_papers_sets:
@@ -274,7 +281,12 @@ def _predictor_sets(training: Training, notes: list[Note]) -> tuple[list[Names],
 def _response_sets(
     training: Training, scorer: PlotScorer, notes: list[Note]
 ) -> tuple[Names, list[Names]]:
-    """Return the standard responses and the sets of Table 6, and add to ``notes``."""
+    """Return the standard responses and the sets of Table 6, and add to ``notes``.
+
+    The standard responses are stems and volume, or stems and basal area if the trees have no
+    volume. Without trees they are the project's own responses, and Table 6 then compares all of
+    those together with single ones.
+    """
     trees = training.survey.live_trees
     if trees is None or trees.empty:
         responses = _project_responses(training)

@@ -3,6 +3,9 @@
 The k-NN models are fitted together as one *panel*, because many share a *search*: the distance,
 predictors, responses and strata by which the nearest plots are found. Each search is then fitted
 only once in a fold.
+
+A ``HeldOut`` (``inventory/validation.py``) holds the predictions for test plots: their means,
+standard errors and tree lists.
 """
 
 from collections.abc import Sequence

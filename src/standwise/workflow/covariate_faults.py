@@ -7,6 +7,10 @@ A *fault* is, for example, a cloud, or a part of a mosaic that was processed oth
 *residuals* are how far its bands lie from the values that its canopy metrics predict. A cell is
 *judged* if it is forest and has residuals, and *suspect* if those are large. A covariate's
 *amounts* are its bands that are not classes.
+
+An ``ExpectedImage`` is the model, fitted on the forested plots, that predicts the bands from the
+canopy metrics. A block is read with a margin of ``WINDOW`` cells, and the two together are its
+*window*.
 """
 
 from collections.abc import Sequence
@@ -73,6 +77,7 @@ def without_faulty_land(
     plots = model.plots_
     forested = plots[model.open_ground_.forest_share(plots) > 0]
     # Roads, water and clearings look like no forest, so only a canopy like the plots' is judged.
+    # The keys of ``trusted_from`` are the names of the metrics of canopy height and cover.
     min_canopy = forested[list(model.open_ground_.trusted_from)].quantile(JUDGED_CANOPY_QUANTILE)
     # Only the canopy shapes an image. Terrain would hide a fault that follows the land.
     canopy = [name for name in metrics if name not in TERRAIN]
@@ -152,6 +157,7 @@ def _are_all_isolated(is_suspect: NDArray) -> bool:
     """Return whether no two suspect cells of the sample are neighbours in the sample."""
     sample_is_suspect = is_suspect[::SAMPLE_SPACING, ::SAMPLE_SPACING]
     _, patch_count = ndimage.label(sample_is_suspect, structure=np.ones((3, 3)))
+    # There are as many patches as suspect cells only if every patch is a single cell.
     return bool(patch_count == is_suspect.sum())
 
 

@@ -31,10 +31,13 @@ from standwise.workflow.inputs.planning import area_files, choose_metrics, read_
 from standwise.workflow.results import Results
 
 DEFAULT_MIN_HA = 0.5
+"""The default least size of a stand, unless the mean size is small."""
 MIN_SIZES_PER_MEAN = 5
 """By default, the mean size of a stand is at least this many times the least size."""
 MAX_CELLS = 10_000_000
+"""All cells are held in memory at once, so more than this many are refused."""
 MIN_CELLS_PER_STAND = 4
+"""The mean size that is asked for must be at least this many cells."""
 MEAN_TOLERANCE = 0.1
 """A note says why, if the stands' mean size misses the one asked for by more than this share."""
 MIN_NOTED_HA = 0.005

@@ -32,6 +32,7 @@ _FILES = (
     "true_stands.csv",
     "true_totals.csv",
 )
+"""The names and patterns of the files that a demo writes."""
 
 
 def _product_line(name: str, limits: Mapping[str, float]) -> str:

@@ -116,6 +116,9 @@ def default_predictors(method: str, training: Training) -> list[str]:
 
     Each method has its choice among Standwise's metrics. Of metrics made elsewhere it takes them
     all, unless their names show that its own choice is there.
+
+    Standwise's own metrics give the method's choice, as far as the plots have them. For metrics
+    made elsewhere, the choice is trusted only if it includes both ``p90`` and ``cover``.
     """
     metrics = training.metrics
     if not training.inputs.sources.computes_metrics:
@@ -199,6 +202,8 @@ def _score_diameters(
 
     Return the table of the indices H and I, and the delivered model's densities by set of trees.
     Without live trees there is no table, and there are no densities.
+
+    ``trials`` has each model's held-out predictions, by the model's name.
     """
     project, survey, trees = training.inputs.project, training.survey, training.survey.live_trees
     if project.trees is None or trees is None or trees.empty:

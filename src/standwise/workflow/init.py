@@ -206,7 +206,11 @@ def _write_rasters(draft: Draft, rasters: list[FoundRaster], tables: list[Sheet]
 def _write_file(
     draft: Draft, sheet: Sheet, setting: str = "file", prefix: str = "", more: Sequence[Sheet] = ()
 ) -> None:
-    """Write the files of a sheet and of ``more`` sheets, and the worksheet or layer to read."""
+    """Write the files of a sheet and of ``more`` sheets, and the worksheet or layer to read.
+
+    ``setting`` is the key for the files, and ``prefix`` goes before the key ``sheet`` or ``layer``.
+    A mask, for example, is written with the keys ``mask`` and ``mask_layer``.
+    """
     paths = [sheet.source.path, *sheet.source.further, *(other.source.path for other in more)]
     names = [draft.relative(path) for path in paths]
     draft.set(setting, names if len(names) > 1 else names[0])
@@ -217,7 +221,11 @@ def _write_file(
 def _ask_about_columns(
     draft: Draft, sheet: Sheet, needed: list[str], with_units: list[str]
 ) -> None:
-    """Ask for the ``needed`` columns that are missing, and those ``with_units`` that lack one."""
+    """Ask for the ``needed`` columns that are missing, and those ``with_units`` that lack one.
+
+    If the sheet has no plot ids, and its diameters are under the header ``DBH`` with no unit, the
+    line to fill in is ``columns = { plot_id = "...", dbh_cm = "DBH" }``.
+    """
     unknown = {name: "..." for name in needed if name not in sheet.columns}
     for name in with_units:
         # A column has no conversion factor if its header does not tell the unit.
@@ -245,6 +253,7 @@ def _write_plots(
     if needs_place and sheet.geometry is None and "longitude" not in sheet.columns:
         needed += ["x", "y"]
     sizes: list[str] = [name for name in ("radius_m", "area_m2") if name in sheet.columns]
+    # Plots that are drawn as polygons take their size from those.
     is_drawn = sheet.geometry is not None and sheet.geometry.area.gt(0).any()
     has_size_with_unit = any(sheet.columns[name].factor for name in sizes)
     is_sized = is_drawn or has_size_with_unit or sheet.convention is FIA_PLOTS  # FIA's is fixed.

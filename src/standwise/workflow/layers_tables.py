@@ -18,7 +18,9 @@ from standwise.returns import Returns
 from standwise.units import LAYERS
 
 FIGURE_BIN_M = 0.5
+"""The height of a bin in a profile's histogram."""
 EMPTY_BINS_ON_TOP = 2
+"""The histogram goes on for this many bins above the highest canopy return."""
 
 
 def plot_layer_fits(

@@ -6,6 +6,9 @@ the plots from the eligible cells by the local pivotal method.
 
 *Old* plots are those that exist already. A cell is *in reach* if it is near enough to a road, and
 *cramped* if it is in reach but a whole plot does not fit there.
+
+A *lattice* is a subset of the cells that all lie at least the spacing apart. A pool's ``seen``
+counts all the cells that it was offered, whether it kept them or not.
 """
 
 from collections.abc import Mapping, Sequence
@@ -50,12 +53,15 @@ from standwise.workflow.inputs.planning import area_files, choose_metrics, read_
 from standwise.workflow.results import Results
 
 DEFAULT_REACH_M = 200.0
+"""By default, plots lie within this distance of a road, if roads are given."""
 DEFAULT_PLOT_AREA_M2 = 400.0
 MAX_PLOTS = 50_000
 MAX_DISTANCES_M = {"radius": 100, "spacing": 100_000}
+"""The largest plot radius and the largest spacing that may be asked for."""
 MIN_POOL_CELLS = 400_000
 """The pools have room for at least this many cells, from which the plan's map is drawn."""
 CANDIDATES_PER_PLOT = 20
+"""The eligible pool is sized to offer this many cells for each plot, on every lattice."""
 MAX_CANDIDATES = 4_000_000
 """The eligible pool grows to give each plot its candidates, up to this many cells."""
 CELL_COUNT_TOLERANCE = 0.01
@@ -276,6 +282,9 @@ def _room(
     """Return the rules for where a whole plot fits.
 
     New plots keep off the whole of each old one, unless the spacing allows overlaps.
+
+    For example, a new plot of 10 m radius must lie 25 m from the centre of an old plot of 15 m
+    radius, even if the spacing is 20 m.
     """
     old = old.dropna(subset=["x", "y"])
     centres = shapely.points(old[["x", "y"]].to_numpy(float))

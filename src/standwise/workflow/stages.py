@@ -5,6 +5,9 @@ Each takes the values of the stage before it. None reads an input file by name, 
 An *area* is anything that gets an estimate: a stand, a group of stands, or the whole forest. Tables
 of areas have the whole forest in their last row. *Clips* are lidar files that cover only the plots,
 which are no sample of the forest and so get no totals.
+
+``Training`` (``training.py``) holds the measured plots. ``Land`` holds the areas to estimate, and
+``CellMaps`` the predictions for all cells.
 """
 
 import shutil

@@ -38,6 +38,7 @@ MAX_UNITS = 20_000
 rows."""
 
 MAX_DEFAULT_PLOTS = 100
+"""By default a sample has at most this many plots."""
 UNITS_PER_DEFAULT_PLOT = 4
 """By default a sample takes one unit in so many, up to ``MAX_DEFAULT_PLOTS``."""
 

@@ -78,7 +78,7 @@ def prepare_training(inputs: Inputs) -> Training:
     status[set_aside.index] = SET_ASIDE
     folds = checked_folds(project, status, predictors.get("group"))
     used = status.index[status == "ok"]
-    no_flags = set_aside.iloc[:0]
+    no_flags = set_aside.iloc[:0]  # This is an empty series of texts by plot id.
     flags = _height_flags(survey, measured.loc[used]) if returns else no_flags
 
     # Tabulate all plots for the user, and then keep those in use for the model.
@@ -133,7 +133,11 @@ def canopy_columns(model: ModelSettings, metrics: Sequence[str]) -> tuple[str | 
 def _status_by_predictors(
     inputs: Inputs, status: pd.Series, X: pd.DataFrame, metrics: list[str]
 ) -> pd.Series:
-    """Return the plots' status, changed for those that are excluded or lack a predictor."""
+    """Return the plots' status, changed for those that are excluded or lack a predictor.
+
+    A plot needs every predictor that the project names, or every metric if it names none. It also
+    needs every numeric column that is read from the sheets as a predictor.
+    """
     model = inputs.project.model
     status = status.mask(status.index.isin(model.exclude_plots), EXCLUDED)
     named = [as_predictor(name) for name in model.predictors or []]

@@ -50,6 +50,7 @@ _NEEDED_FOR_TREE_COLUMN = {
     "value": "a price in [products]",
     **{f"board_feet_{rule}": 'equations = "us" and a sawn product' for rule in LOG_RULES},
 }
+"""For each column of the trees, the words that end the error "The attribute ... needs"."""
 
 
 def attribute_table(project: Project) -> dict[str, Attribute]:
@@ -235,6 +236,10 @@ def _ask_about_units_by_qmd(
     """Ask for a unit that was assumed, if stems, basal area and QMD show that it is wrong.
 
     The quadratic mean diameter (QMD) follows from the other two, so the three must agree.
+
+    For example, 500 stems and 25 m² per hectare give a QMD of 25.2 cm. If the sheet says 9.9, which
+    is in inches, the ratio is 2.5. The unit of each of the three columns whose header states none
+    is then asked for.
     """
     sheet, trio = columns.plots.sheet, ("stems", "basal_area", "qmd")
     if not all(name in values and known[name].is_converted for name in trio):

@@ -93,6 +93,9 @@ def checked_folds(
     """Return the validation fold of each plot whose status is ``ok``.
 
     Raise an error if those plots are too few or too many for the method.
+
+    ``status`` has ``ok``, or the reason for leaving the plot out, by plot id. Plots with the same
+    label in ``groups`` are held out together.
     """
     model, used = project.model, status.index[status == "ok"]
     if len(used) < MIN_PLOTS:

@@ -130,6 +130,7 @@ _SIGN_OF_A_PART = re.compile(
     r"|fir|oak|beech|birch|larch|cedar|maple|aspen|fichte|kiefer|tanne|buche|eiche|epicea|sapin"
     r"|hetre|chene|pino|roble|kuusi|manty|koivu"
 )
+"""Pieces of names that tell of only some trees: the dead, a product, a size or a species."""
 MAX_NAME_LENGTH = 40
 """Longer names are cut before they are matched, which keeps the repeating patterns quick."""
 
@@ -183,7 +184,11 @@ def _final_length_unit(words: list[str]) -> str:
 
 
 def _unit_of_amount(name_words: list[str], unit_words: list[str], given_unit: str | None) -> str:
-    """Return an amount's unit in its usual spelling. It is per hectare unless acres are named."""
+    """Return an amount's unit in its usual spelling. It is per hectare unless acres are named.
+
+    The name ``vol_m3_ha`` gives "m³/ha", and ``TPA`` gives "per acre". ``unit_words`` are the words
+    of ``given_unit`` if there is one, and otherwise those of the name.
+    """
     if given_unit:
         numerator = _PER_AREA.sub("", given_unit.replace("_", " "))
         numerator = _AMOUNT_UNITS.get(" ".join(_split_words(numerator)), numerator)
@@ -247,6 +252,12 @@ def unitless_stock(plots: pd.DataFrame, attributes: Iterable[Attribute]) -> Unit
 
     A column of one species or product is never taken, as it may be zero under any canopy. A zero
     is made missing on a plot where another column shows trees.
+
+    The candidates are the first of these three groups that has any column:
+
+    - names of the whole stock, such as ``total_volume``;
+    - names of timber, such as ``net_volume``;
+    - any other amounts whose names show no species, product or limit of size.
     """
     amounts = [
         attribute.name

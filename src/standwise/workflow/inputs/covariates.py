@@ -171,12 +171,16 @@ def _chosen_bands(header: ImageHeader, settings: CovariateSettings) -> dict[int,
     """Return the name of each band to use, by its number.
 
     The setting ``bands`` either chooses among the file's own names, or names every band in order.
+
+    If a file's bands are called blue, green and red, ``["red"]`` gives ``{3: "red"}``, and ``["b",
+    "g", "r"]`` gives ``{1: "b", 2: "g", 3: "r"}``.
     """
     in_file, given = header.names, [name.strip() for name in settings.bands]
     if not given:
         return in_file
-    # The first reading that has a band for each name is taken. The last one leaves out bands that
-    # the file wrongly marks as transparency, as a GIS does.
+    # Three lists of band numbers are tried, and the first that is as long as ``given`` is taken:
+    # the bands with those names, all bands, and all but those that are wrongly marked as
+    # transparency, which a GIS leaves out too.
     chosen_by_name = _band_numbers(given, header)
     for numbers in (chosen_by_name, list(in_file), list(header.names_without_false_alpha)):
         if len(numbers) == len(given):
@@ -331,6 +335,11 @@ def _compare_with_plots(
     """Compare the raster's values all over an area with those on the model's plots.
 
     Another scale is an error, and a median beyond the plots' range brings a caution.
+
+    The raster is read in *probes*, which are small squares at random places in the area. For each
+    band, ``ratio`` is the largest absolute value in the probes over the largest on the plots. It is
+    about 10,000 if the plots had reflectance as a fraction and the raster has it in
+    ten-thousandths.
     """
     side = min(np.sqrt(area.area / PROBE_COUNT), PROBE_SIDE_M / raster.unit_m)
     corners = gpd.GeoSeries([area]).sample_points(PROBE_COUNT, rng=0)

@@ -5,6 +5,10 @@ later if the project uses it.
 
 A sheet's *role* is what it holds: plots, trees, stands or the mask. Lidar is *normalised* if its Z
 is the height above the ground, and *raw* if Z is the elevation.
+
+A *layout* lists the columns that one kind of sheet may have, such as ``PLOTS`` or ``TREES``. A
+sheet's *convention* is that of FIA, FVS or NEON if it has their columns. A *part* of a file is one
+worksheet, layer or database table.
 """
 
 import os
@@ -56,9 +60,11 @@ MIN_GROUND_SHARE = 0.01
 MIN_RAW_COVER = 0.9
 """Raw lidar is preferred if it lies under this share of the normalised files."""
 SAMPLED_RETURNS = 200_000
+"""This many returns are read from the start of a file, to tell heights from elevations."""
 GROUND_CLASS = 2
 
 _ANY_SHEET = SheetLayout("sheets", {}, required=(), max_rows=TREES.max_rows)
+"""A layout with no known columns, for finding the headers of a table of unknown role."""
 _WORDS_FOR_ROLE = {
     "plots": ("plot", "placette", "parcela", "probe", "koeala"),
     "trees": ("tree", "arbre", "tige", "arbol", "arvore", "baum"),
@@ -66,7 +72,9 @@ _WORDS_FOR_ROLE = {
     "mask": ("mask", "masque"),
 }
 _LAND_TYPE = re.compile(r"polytype|land(type|use|cover|class)")
+"""The headers of a stand column that tells the type of land."""
 _FOREST = ("for", "forest", "forested", "foret", "wald", "bosque", "floresta")
+"""The values that mean forest in a column of land types."""
 
 
 @dataclass(frozen=True)
@@ -245,7 +253,14 @@ def _try_reading(
 
 
 def with_more_trees(trees: Sheet, plots: Sheet | None, files: list[Path]) -> Sheet:
-    """Return the tree sheet with any further worksheets and files that belong to it."""
+    """Return the tree sheet with any further worksheets and files that belong to it.
+
+    The further files are sought in the tree sheet's own folder, and are one of these:
+
+    - for NEON, its table of mapping and tagging;
+    - if the tree sheet is named after a plot, the files that are named after other plots;
+    - otherwise, tree sheets whose plots have no trees in the files found so far.
+    """
     source = trees.source
     beside = [path for path in files if path.parent == source.path.parent and path != source.path]
     beside = _one_of_each_name(beside, like=source.path)

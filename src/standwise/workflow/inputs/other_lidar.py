@@ -90,7 +90,16 @@ def open_for_model(
     compute: Compute,
     findings: Findings,
 ) -> tuple[Lidar, LidarReading]:
-    """Open the lidar and check that it suits the model. Return it with the settings used."""
+    """Open the lidar and check that it suits the model. Return it with the settings used.
+
+    The files may be opened several times, as more becomes known of them:
+
+    - first with the user's settings and the defaults, adding the model's CRS or band names only if
+      that fails;
+    - again if the model's settings for Z and the ground suit the files and change anything;
+    - again on the model's terrain rasters, if it had any. They are kept if they lie under the
+      files.
+    """
     saved = _saved_reading(model, model_file)
     _, cover = model.inventory.canopy
     request = LidarRequest(
@@ -264,6 +273,14 @@ def with_usable_terrain(model: SavedModel, lidar: Lidar, findings: Findings) -> 
     """Give measured lidar the plots' typical terrain, if it or the model's own lidar shows none.
 
     Normalised heights that are read as elevations would put the forest on a plain at sea level.
+
+    The cases are these:
+
+    - The new lidar shows no terrain. Its cells get the plots' medians of the model's terrain
+      metrics, but a model whose user asked for terrain, and whose plots showed it, is refused.
+    - The new lidar shows terrain, and the plots did not. The cells get the plots' medians too, as
+      the model has learned nothing about real terrain.
+    - Both show terrain, or the new lidar does and the model uses none. The lidar is unchanged.
     """
     if model.options is None:
         return lidar  # Among metrics made elsewhere, those of the terrain cannot be recognised.
@@ -320,6 +337,10 @@ def _counts_by_elevation(metrics: pd.DataFrame) -> np.ndarray:
 
 
 def _lies_at_zero(counts: np.ndarray, min_share: float) -> bool:
-    """Return whether over this share of the ground is at zero, with no slope leading up from it."""
+    """Return whether over this share of the ground is at zero, with no slope leading up from it.
+
+    ``counts`` comes from ``_counts_by_elevation``. With a ``min_share`` of 0.005, the counts (100,
+    10, 890) are of partly normalised lidar. The counts (100, 200, 700) are of a shore.
+    """
     at_zero, near_zero, _ = counts
     return bool(at_zero > MIN_ZERO_TO_NEAR_RATIO * near_zero and at_zero > min_share * counts.sum())

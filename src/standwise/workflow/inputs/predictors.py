@@ -34,6 +34,10 @@ def sheet_metrics(
 
     If the sheet has none of the ``metrics``, the plots take them all from the lidar. Otherwise
     they take only those that the project has ``named``. The ``attributes`` are never metrics.
+
+    For example, a raster has p90, cover and p50, and the sheet has p90. If the project names p90
+    and cover, the plots take p90 from the sheet, and ``lacking`` lists cover, to be read from the
+    raster.
     """
     sheet, plots = columns.plots.sheet, columns.plots.plots
     attribute_headers = columns.headers_of(attributes)

@@ -291,6 +291,8 @@ def _with_named_columns(
     ``to_run`` and ``to_compare`` are as in ``read_inputs``.
 
     A name is not reported as unknown if a file that could not be read might have had it.
+
+    ``to_map`` is true if cells are going to be predicted, which needs both ``to_run`` and lidar.
     """
     project, survey, lidar = inputs.project, inputs.survey, inputs.sources.lidar
     model, to_map = project.model, to_run and bool(project.lidar)

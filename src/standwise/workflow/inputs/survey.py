@@ -177,6 +177,9 @@ def _expansion_factors(
     """Return the trees per hectare that each tree stands for.
 
     The factor comes from the tree's own row, or else from its plot's prism, subplots or area.
+
+    For example, a tree on a fixed plot of 400 m² stands for 25 trees per hectare. With a prism
+    whose basal area factor (``baf_m2_ha``) is 2, a tree with a basal area of 0.05 m² stands for 40.
     """
     prism_factors = plots.by_plot(plots.sheet.positive("baf_m2_ha", findings))
     if settings.prism_m2_ha:

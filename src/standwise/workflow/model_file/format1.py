@@ -187,7 +187,16 @@ def _training_plots(file: Json, used: pd.Index, canopy_columns: list[str | None]
 
 
 def _attribute(name: str, per_hectare: list[str], trees: pd.DataFrame | None) -> Attribute:
-    """Return what a name meant. A plot column that was not known for a size was an amount."""
+    """Return what a name meant. A plot column that was not known for a size was an amount.
+
+    The name is one of three things:
+
+    - a user's own plot column, which is an amount unless its name shows a mean of the trees;
+    - a standard attribute with *selectors*, such as ``basal_area:softwood``, which keeps its stored
+      values and is not summed from the trees again;
+    - a plain standard attribute, which is summed from the trees if they give it and it is not of
+      one canopy layer.
+    """
     root = root_of(name, ATTRIBUTES)
     if root is None or root.name not in STANDARD_ATTRIBUTES:
         column = plot_column(name, "amount" if name in per_hectare else None)
@@ -412,3 +421,4 @@ ESTIMATORS = {
     "spatial": _spatial,
     "ridge": _ridge,
 }
+"""For each method, the function that converts its stored fit, given the predictors' names."""

@@ -15,6 +15,7 @@ KERNEL_COMPONENTS = {
     "far": "long_range",
     "interplay": "interaction",
 }
+"""The name in format 3 of each kernel component that formats 1 and 2 named otherwise."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,7 @@ CLASSES = {
         "with_covariates",
     ),
 }
+"""Where the fields of each class go, by its name in format 2. Its estimators are fitted."""
 
 
 def migrate_format_2(model: Json) -> Json:
@@ -203,7 +205,11 @@ def rename_components(by_component: dict[str, Any]) -> dict[str, Any]:
 
 
 def _migrate(value: Json) -> Json:
-    """Return any value of format 2 without its tags, such as ``$array``."""
+    """Return any value of format 2 without its tags, such as ``$array``.
+
+    A *tag* is the key of a dictionary that says what type its content had. For example,
+    ``{"$tuple": [1, 2]}`` becomes ``[1, 2]``.
+    """
     if isinstance(value, list):
         return list(map(_migrate, value))
     if not isinstance(value, dict):

@@ -170,7 +170,12 @@ TABLE = Converted("table", table_as_json, _read_table)
 
 @dataclass(frozen=True)
 class Key:
-    """One key of a record, and the field of the code that it holds."""
+    """One key of a record, and the field of the code that it holds.
+
+    For example, ``Key("dbh_range_cm", "trees.dbh_cm", ...)`` writes an object's ``trees.dbh_cm``
+    under the key ``dbh_range_cm``. On reading, the record's ``build`` is given ``trees={"dbh_cm":
+    ...}``.
+    """
 
     name: str
     """The key in the file. It never changes within a format."""

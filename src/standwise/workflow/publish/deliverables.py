@@ -40,6 +40,7 @@ Writer = Callable[[], list[Note] | None]
 """Writes one or more files, and may return advice on them. It can be sent to a worker."""
 
 ESTIMATED_TABLES = ("totals", "stock", "stand_tables", "tree_lists")
+"""The tables in which every column is written with few digits."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,10 @@ def _publish_plot_layers(
 
 
 def _estimated_columns(tables: Tables, presentation: Presentation) -> dict[str, list[str]]:
-    """Return the columns that are written with few digits. A client's own columns keep theirs."""
+    """Return the columns that are written with few digits. A client's own columns keep theirs.
+
+    The result lists the columns by the name of their table.
+    """
     endings = ("", "_se", "_total")
     of_stands = [name + ending for name in presentation.attributes for ending in endings]
     columns = {name: list(tables.get(name, ())) for name in ESTIMATED_TABLES}

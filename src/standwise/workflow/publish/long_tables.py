@@ -25,8 +25,10 @@ Batches = Callable[[], Iterator[pd.DataFrame]]
 """Yields the batches of a table anew, each time that it is called."""
 
 MAX_ROWS_IN_MEMORY = 100_000
+"""A table with more rows is streamed, unless the report's sheets for stands need it."""
 STOCK_AREAS_PER_BATCH = 500
 LEVELS = ("all", "group", "stand")
+"""The kinds of area, in the order in which the stock table lists them."""
 US_TREE_COLUMNS = {
     "dbh_cm": ("dbh_in", "dbh"),
     "height_m": ("height_ft", "height"),
@@ -59,7 +61,7 @@ def long_tables(
             if sum(map(len, batches)) > limit:
                 streamed[name] = partial(make_batches, estimates, presentation)
                 break
-        else:
+        else:  # All the batches together stayed within the limit.
             in_memory[name] = pd.concat(batches, ignore_index=True)
     return in_memory, streamed
 

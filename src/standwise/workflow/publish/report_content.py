@@ -22,6 +22,7 @@ from standwise.workflow.publish.maps import overview
 from standwise.workflow.publish.tables import Tables
 
 ASSISTED_COLUMNS = {f"assisted_{name}": name for name in ("mean", "mean_se", "total", "total_se")}
+"""The columns of the totals that hold the design-based check, and their names in the report."""
 
 
 def report_content(

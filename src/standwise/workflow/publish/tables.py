@@ -92,6 +92,7 @@ def _stands(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
     if estimates.lists is not None:
         mix = pd.concat(map(species_mix, estimates.lists.batches("stand_tables")))
         table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
+    # Each key of ``FLAGS`` is a boolean column. A stand gets the words of all that are true.
     flags = pd.Series("", areas.index)
     for column, (words, _) in FLAGS.items():
         flags = flags.mask(areas[column], flags + f"{words}; ")

@@ -89,7 +89,11 @@ class Assembly:
         )
 
     def _ordered_steps(self) -> tuple[Step, ...]:
-        """Return the steps so that each follows those that it reads from or overrules."""
+        """Return the steps so that each follows those that it reads from or overrules.
+
+        For example, a user's formula for volume follows a set's step for volume, which it
+        overrules. Bucking reads the volume, and so follows both, whenever it was added.
+        """
         steps = self.steps
         order = TopologicalSorter[int]()
         for position, step in enumerate(steps):

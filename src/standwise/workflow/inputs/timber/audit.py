@@ -20,6 +20,7 @@ it is compared with, and the units that it may have."""
 MIN_FORM_FACTOR, MAX_FORM_FACTOR = 0.05, 3
 """The plausible range of a tree's amount over the volume of a cylinder of its size."""
 ROUNDING_TOLERANCE = 1e-9
+"""The merchantable volume may exceed the whole volume by this share, through rounding."""
 
 
 def audit(
@@ -67,7 +68,11 @@ def _check_complete(
     values: pd.DataFrame,
     findings: Findings,
 ) -> None:
-    """Add errors for the live trees that lack a quantity, naming each for the first cause only."""
+    """Add errors for the live trees that lack a quantity, naming each for the first cause only.
+
+    The causes, in order, are: no volume equation for the species, no height, and an equation that
+    gives no number. ``lacking`` marks the trees that no cause has explained yet.
+    """
     lacking = trees["live"] & values[quantities.columns].isna().any(axis=1)
     if "volume_m3" in quantities.columns:
         has_equation = _has_volume_equation(quantities, values["species"])

@@ -2,6 +2,9 @@
 
 *Bucking* is cutting a stem into products, the best first. *Cull* is the share of a stem that is
 rotten or otherwise unusable. Arrays here have a value for each species of the tree sheet.
+
+An ``Assembly`` (see ``assembly.py``) collects the steps that compute the trees' quantities. It also
+holds the tree sheet, its species and the ``[trees]`` settings.
 """
 
 from collections.abc import Mapping
@@ -19,6 +22,7 @@ from standwise.workflow.inputs.timber.assembly import Assembly
 
 BOARD_FEET_PER_MBF = 1000
 _LIMIT_PHRASES = {"min_dbh": "from trees of", "top": "to a top of", "min_length": "in lengths from"}
+"""The words that introduce each of a product's limits in the report."""
 
 
 def add_products(

@@ -1,4 +1,8 @@
-"""Reading the user's table of coefficients, which has a row for each species or group."""
+"""Reading the user's table of coefficients, which has a row for each species or group.
+
+``SheetSpecies`` (see ``species.py``) holds the species of the tree sheet. Its ``choose`` finds the
+name in the table that fits each of them best: the species' own, a group's, or ``other``.
+"""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -91,6 +95,10 @@ def _join_namesakes(
 
     If the table has different rows for two varieties of that species, the user is then asked which
     to keep.
+
+    ``rows`` has the table's rows for each of its names, and ``chosen`` the name that each of the
+    sheet's codes was matched to. For example, the code PSME may be matched to "douglas fir". It
+    then gets the rows of "pseudotsuga menziesii" too, as that name means the same species.
     """
     inexact = {
         word

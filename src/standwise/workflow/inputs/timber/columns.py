@@ -39,6 +39,7 @@ _DEFECTS = {
     | column_spellings("actual_height_ft break_height_ft actualht", FOOT_M)
     | column_spellings("actual_height break_height", None),
 }
+"""The columns of cull and broken tops, each with its possible headers and their factors."""
 
 
 def tree_layout(columns_of_set: Mapping[str, Spellings], has_products: bool) -> SheetLayout:

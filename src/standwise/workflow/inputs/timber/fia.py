@@ -16,7 +16,9 @@ from standwise.io.sheets.names import name_key
 from standwise.io.us_tables import extra_common_names, fia_species, latin_synonyms, other_names
 
 _ANY_SPECIES = re.compile(r"[ _]spp?\.?$", re.IGNORECASE)
+"""The ending "sp." or "spp.", which stands for any species of a genus."""
 _RANKS = ("var", "ssp", "subsp")
+"""The words that introduce a variety or a subspecies in a Latin name."""
 _ABBREVIATIONS = ((2, 2), (3, 3), (4, 3), (4, 4), (1, 99))
 """The letters that codes take from genus and epithet: ACMA, ACEMAC, ACER.MAC, A. macrophyllum."""
 

@@ -21,13 +21,15 @@ from standwise.io.us_tables import fia_species
 from standwise.workflow.inputs.timber import fia
 
 MAINLAND = ("EAST", "WEST")
+"""The names of FIA's lists of the species in the two halves of the mainland."""
 ISLANDS = ("CARIBBEAN", "PACIFIC")
-"""FIA's lists of the species in each part of the country."""
+"""The names of FIA's lists of the species on the tropical islands."""
 _AMBIGUOUS_EASTERN_CODES = ("BB", "BE", "PO", "WB")
 """Eastern crews mean black birch, beech, poplar and white birch by these, and FVS does not."""
 
 
 MAX_CANDIDATES = 3
+"""At most this many species are suggested for a name that is unclear."""
 MAX_CODE_LENGTH = 4
 """A name that is no longer than this is a code, for which a near spelling means nothing."""
 
@@ -154,6 +156,15 @@ class Flora:
         """Read a PLANTS symbol, or a crew's two letters each of the genus and the epithet.
 
         They often differ: ACMA is the symbol of a Caribbean acacia, and a crew's bigleaf maple.
+
+        The cases, in order, are these. The symbol of a tropical tree from elsewhere counts as no
+        symbol.
+
+        - Off the mainland, only the symbol is read.
+        - The symbol wins if no reading grows here more surely, or if the sheet is known to use
+          symbols.
+        - Otherwise the crew's reading wins, if it is a single species that grows here surely
+          enough.
         """
         symbol = fia.by_symbol(code)
         if symbol and self.presence(symbol) == Presence.TROPICAL:

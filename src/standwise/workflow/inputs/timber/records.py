@@ -47,7 +47,12 @@ class SpeciesReader:
         return self._given.get(folded(code), SpeciesSettings())
 
     def record(self, code: str) -> Species:
-        """Return all that is known of one of the sheet's codes."""
+        """Return all that is known of one of the sheet's codes.
+
+        For example, the project may say ``XY = { name = "Abies alba", like = "spruce" }``. The code
+        XY then has the keys of itself, of Abies alba and of spruce, in that order, so that a
+        table's entry for the species itself is found before that for spruce.
+        """
         given = self.given(code)
         name = given.name or code
         equation_species = given.like or name
@@ -99,7 +104,12 @@ class SpeciesReader:
         return None
 
     def _label(self, code: str, name: str) -> str:
-        """Return the common name for a code or a Latin name. Other words are left as they are."""
+        """Return the common name for a code or a Latin name. Other words are left as they are.
+
+        ``name`` is what the project says that the species is, or else the code again. A Latin name
+        in the sheet becomes the common name, a code gives a label such as "Douglas-fir (DF)", and a
+        word such as "pine" stays.
+        """
         is_latin_name = fia.genus_of(code) and len(folded(code).split()) > 1
         if is_latin_name:
             common = self._common_name(code)

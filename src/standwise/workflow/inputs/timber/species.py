@@ -2,6 +2,9 @@
 
 Limits, prices and equations are tables whose keys are species, groups, ``softwood``, ``hardwood``
 or ``other``. A species takes the most specific key that fits it.
+
+A ``Species`` is the *record* of one of the sheet's codes, which ``records.py`` makes. A *folded*
+name is one without its case and separators.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -48,7 +51,11 @@ class SheetSpecies:
         return pd.Index([record.code for record in self.records])
 
     def choose(self, keys: Iterable[str]) -> list[str | None]:
-        """Return for each species the key that names it, or else its group, or else ``other``."""
+        """Return for each species the key that names it, or else its group, or else ``other``.
+
+        With the keys "pine", "softwood" and "other", a pine takes "pine", a spruce "softwood" and a
+        birch "other". A species that no key fits gets None.
+        """
         keys = list(keys)
         key_by_spelling = {word: key for key in keys for word in self.reader.spellings(key)}
         # A key as it is written overrules another key that only means the same.

@@ -110,8 +110,8 @@ def flora_of(regions: Iterable[str]) -> Flora:
     for region in filter(None, regions):
         division = region.removeprefix("M")[:2]
         # The divisions that ``_LISTS`` lacks are the plains and deserts, and their mountains.
-        otherwise = ("WEST",) if region.startswith("M") else MAINLAND
-        lists.update(_LISTS.get(division, otherwise))
+        default_lists = ("WEST",) if region.startswith("M") else MAINLAND
+        lists.update(_LISTS.get(division, default_lists))
         variants.update(["AK"] if region in _ALASKAN else _VARIANTS[division].split())
     if not lists:
         lists, variants = set(MAINLAND), set(" ".join(_VARIANTS.values()).split())

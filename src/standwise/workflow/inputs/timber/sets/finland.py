@@ -2,6 +2,8 @@
 
 It has equations for three *kinds* of tree: pine, spruce and birch. Every species of the sheet must
 count as one of them.
+
+``record.py`` explains the fields of an ``EquationSet``, and the words *step* and *assembly*.
 """
 
 import pandas as pd

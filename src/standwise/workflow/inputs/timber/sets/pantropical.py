@@ -1,4 +1,7 @@
-"""The set ``pantropical``: biomass by Chave et al. (2014)."""
+"""The set ``pantropical``: biomass by Chave et al. (2014).
+
+``record.py`` explains the fields of an ``EquationSet``, and the words *step* and *assembly*.
+"""
 
 import numpy as np
 import pandas as pd
@@ -13,6 +16,7 @@ from standwise.workflow.inputs.timber.flora import ISLANDS, Flora
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
 KG_T = 1e-3
+"""The tonnes in a kilogram. The equation gives kilograms."""
 WOOD_DENSITIES = (0.05, 1.5)
 """The range of the world's woods, in g/cm³."""
 

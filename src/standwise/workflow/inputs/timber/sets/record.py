@@ -1,4 +1,14 @@
-"""What a named set of equations consists of."""
+"""What a named set of equations consists of.
+
+``finland.py`` is a short example of a set, and ``us.py`` uses most of the fields.
+
+- A *step* computes columns of the tree table, such as the volume, from other columns.
+- An ``Assembly`` (``timber/assembly.py``) collects a project's steps. It also holds the tree sheet
+  and the ``[trees]`` settings, from which a set makes its own steps.
+- A *taper* model gives the diameter along the stem, which is needed to cut it into products.
+- A ``Flora`` (``timber/flora.py``) knows which trees grow in a region, and so which species a code
+  such as ``DF`` means there.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,17 +29,27 @@ class EquationSet:
     name: str = ""
     """The value of ``equations`` in ``[trees]``."""
     add: Callable[[Assembly], None] = lambda assembly: None
-    """Adds its steps and any taper to an assembly, and asks about what it lacks."""
+    """Adds the set's steps and any taper model to an assembly.
+
+    It also records an error for any input that the equations lack, such as an unknown species.
+    """
     outline: str = "POLYGON EMPTY"
-    """Where ``init`` suggests it: WKT in degrees, good to some tens of kilometres."""
+    """The region where ``init`` suggests the set, as WKT in degrees, good to some tens of km."""
     columns: Mapping[str, Spellings] = field(default_factory=dict)
-    """The further columns of the tree sheet that it reads."""
+    """The further columns of the tree sheet that the set reads, each with its possible headers."""
     products: Products = field(default_factory=dict)
     """What is cut if the project lists no products."""
     stump_m: float = STUMP_M
+    """The height of the stump, if ``[trees]`` gives none."""
     kinds: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """If it has equations for only a few species: each of them, with its other names."""
+    """The species of a set that has only a few, each with its other names.
+
+    In ``finland``, the kind "spruce" is also called "Picea abies", "kuusi" and "gran".
+    """
     flora: Callable[[TreeSettings, Sheet], Flora] = lambda settings, sheet: Flora()
-    """Gives the trees among which the sheet's names and codes are looked up."""
+    """Returns the flora in which the sheet's names and codes of species are looked up."""
     offers: Callable[[float, float], Mapping[str, str]] = lambda longitude, latitude: {}
-    """Gives the further lines that ``init`` offers for a place, each with its comment."""
+    """Returns further lines that ``init`` offers for a longitude and latitude, with comments.
+
+    The set ``us`` offers the likeliest ecodivision, as in ``region = "M240"``.
+    """

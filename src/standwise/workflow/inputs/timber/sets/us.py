@@ -2,6 +2,8 @@
 
 The coefficients depend on a tree's species, its ecoregion and whether it was planted. Each
 combination of the three that occurs is a *kind*, and the column ``us_kind`` numbers them.
+
+``record.py`` explains the fields of an ``EquationSet``, and the words *step* and *assembly*.
 """
 
 from functools import cache
