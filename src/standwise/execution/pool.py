@@ -154,7 +154,17 @@ class WorkerPool(ExitStack):
     def _map_locally(
         self, function: Callable[..., Result], calls: Sequence[tuple], cores: int, label: str
     ) -> Iterator[Result]:
-        """Go through the calls, and make each one here unless another process has begun it."""
+        """Go through the calls, and make each one here unless another process has begun it.
+
+        ``futures`` holds, by position, the calls that were offered to other processes or made here,
+        until their results are yielded. ``seconds_left`` is the time of the latest call made here,
+        times the number of calls after it.
+
+        For example, of 10 calls that take 3 s each, the first is made here and leaves 27 s. That is
+        more than ``MIN_SECONDS_FOR_PROCESSES`` times ``FIRST_CALL_ALLOWANCE``, so with several
+        cores, processes start and are offered the last 8 calls while the second is made here. At
+        0.1 s each, no process is started.
+        """
         futures: dict[int, Future] = {}
         next_to_yield, seconds_left, last = 0, 0.0, len(calls) - 1
         try:
@@ -226,7 +236,7 @@ def shared_pool(compute: Compute, head_start: str | None = None) -> Iterator[Non
     with _local_pool() as pool, ExitStack() as stack:
         token = _shared_pool.set(pool)
         stack.callback(_shared_pool.reset, token)
-        # A stated budget may be all taken by the lidar's workers.
+        # No head start under a stated memory budget, as the lidar's workers may need it all.
         if head_start and not (compute.scheduler or compute.memory_gb) and compute.cores() > 1:
             pool.start(1, head_start)
         yield

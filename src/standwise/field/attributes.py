@@ -3,6 +3,9 @@
 An attribute is either an *amount* per hectare, which is a sum over the trees, or a *tree mean*,
 such as the quadratic mean diameter (QMD). Each record of a tree table counts as many times as its
 expansion factor ``trees_per_ha`` says.
+
+``standwise.attributes.Attribute`` is the recipe of one attribute. Its ``per_tree`` names the value
+of each tree, its ``trees`` says which trees count, and ``is_size`` is true for a tree mean.
 """
 
 from collections.abc import Iterable
@@ -177,6 +180,9 @@ def _share_among_thickest(
     """Return the share of each record that is among its plot's ``max_stems`` thickest per hectare.
 
     Top height is a mean over those trees. Records of equal diameter get equal shares.
+
+    For example, take three records of 50, 40 and 30 cm that stand for 60 stems per hectare each.
+    With ``max_stems`` at 100, their shares are 1, 40/60 and 0.
     """
     # Complex numbers sort by their real part first, so this sorts by plot and falling diameter.
     classes, class_of_record = np.unique(plot_numbers - 1j * dbh, return_inverse=True)

@@ -35,6 +35,7 @@ TRUE_MATCH_MEAN, TRUE_MATCH_SD = 4.0, 1.5
 GPS_SDS_M = np.array([0.75, 1.5, 3.0, 6.0, 12.0])
 """The standard deviation of each component of the prior, along one axis."""
 COMPASS_ERRORS_DEG = np.arange(-30.0, 31.0, 5.0)
+"""The corrections to the azimuths that are tried."""
 MAX_PLOTS_FOR_COMPASS = 24
 MIN_COMPASS_ODDS = 1000.0
 """A compass correction must make the stem maps this many times likelier than no correction."""
@@ -42,6 +43,7 @@ EM_ITERATIONS = 50
 MAX_MATCHING_SHARE = 0.9
 """However well a survey's maps match, each keeps some prior chance of matching nowhere."""
 IN_PLACE = "already in place"
+"""The reason for not moving a plot whose stem map clearly matches near its recorded centre."""
 MAX_SCORE = 30
 """Higher scores are cut to this, which keeps their likelihood ratio from overflowing."""
 
@@ -96,6 +98,8 @@ def coregister(
 
     scores = {plot: score_shifts(plot, compass_deg) for plot in reliefs}
     ratios = np.array([_likelihood_ratio(z_scores[is_searched]) for z_scores in scores.values()])
+    # The ratios have a row for each plot and a column for each shift. Their product with the priors
+    # averages them over the shifts, once for each size of GPS error.
     weights, matching_share = _fit_prior(ratios @ priors.T)
     # Bayes' rule. The denominator includes the chance that the map matches nowhere.
     posteriors = matching_share * ratios * (weights @ priors)

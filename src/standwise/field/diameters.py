@@ -87,6 +87,9 @@ def tree_bins(
     """Return the bin centres, and a trees-by-bins matrix of what each tree adds to each bin.
 
     Smoothing is built in: each tree is spread over the bins of the moving mean's window.
+
+    For example, with bins of 10 cm and a smoothing of 3, one tree of 12 cm gives the centres -5, 5,
+    15 and 25, and the row 0, 1/3, 1/3, 1/3.
     """
     dbh = np.asarray(dbh_cm, dtype=float)
     _check_binning(dbh, bin_cm, smoothing, amount)
@@ -318,8 +321,10 @@ class BinnedTreeSet:
         """Return the set's densities in these tree lists.
 
         ``weights`` may have fewer columns than there are tree records. The rest then weigh nothing.
-        ``dbh_cm`` has the diameter of each of its entries, if those are not the records' own. A
-        tree that is too thick for the bins then counts in the last one.
+
+        If the lists' trees were resized, ``dbh_cm`` is a matrix laid out like ``weights``, with the
+        new diameter of each record in each list. A tree that is too thick for the bins then counts
+        in the last one.
         """
         if dbh_cm is None:
             return as_proportions((weights @ self.bins[: weights.shape[1]]).toarray())
@@ -364,6 +369,7 @@ def bin_tree_sets(
     The bins reach to the thickest tree, or to ``reach_cm`` if that is more.
     """
     observed_weights = observed_tree_weights(trees, plot_ids)
+    # An extra tree of ``reach_cm`` extends the bins, and its row is then dropped.
     centres, bins = tree_bins(np.append(trees["dbh_cm"], reach_cm), bin_cm, smoothing)
     bins, binned = bins[:-1], {}
     for name, members in tree_sets(trees, groups).items():

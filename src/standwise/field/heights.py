@@ -69,6 +69,7 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     design = _design_matrix(live, transformed_dbh, is_sample)
     above_breast_m = live["height_m"].to_numpy()[is_sample] - BREAST_HEIGHT_M
     departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh[is_sample]
+    # The mean level is left out of the fit, since the ratio below sets the level of all curves.
     departure -= departure.mean()
     residual_sd = _residual_sd(live[is_sample], transformed_dbh[is_sample], departure)
     # Damped least squares on columns scaled by their standard deviations gives the BLUP.
@@ -162,6 +163,7 @@ def _design_matrix(
     # The line may bend, but only among the diameters that were measured.
     bend = (transformed_dbh.clip(sample_dbh.min(), sample_dbh.max()) - sample_dbh.mean()) ** 2
     # Height falls off faster among a plot's thinner trees. One slope would overstate top height.
+    # So ``suppression`` is how far a tree is below its plot's mean diameter, and 0 for one above.
     relative_dbh = transformed_dbh - plot_dbh
     suppression = relative_dbh.clip(relative_dbh[is_sample].min(), 0)
 

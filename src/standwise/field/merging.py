@@ -70,6 +70,9 @@ def _class_starts(species: NDArray, dbh: NDArray, limit: int, stand: str) -> NDA
     """Return whether each of one stand's records begins a merged record.
 
     The records must be sorted by species and then by diameter.
+
+    For example, take one species with diameters of 10.0, 10.1 and 30 cm, and a limit of 2. The
+    classes widen until the first two share one, so the result is True, False, True.
     """
     if len(dbh) <= limit:
         return np.ones(len(dbh), dtype=bool)

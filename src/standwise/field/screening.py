@@ -35,8 +35,9 @@ MIN_DBH_FOR_SLENDERNESS_CM = 5.0
 """Thinner trees vary too much in shape to be judged."""
 
 MIN_HEIGHT_GAP_M = 8.0
+"""Two heights disagree only if they differ by more than this."""
 MEASURED_HEIGHT_GAP_SHARE, MODELLED_HEIGHT_GAP_SHARE = 0.35, 0.5
-"""Two heights disagree if they differ by those metres, and by this share of the greater."""
+"""They must also differ by this share of the greater, for a measured or a modelled tree."""
 
 COVER_FACTOR = 3.0
 """Two covers contradict each other when one is this many times the other, and the gap is wide."""
@@ -45,7 +46,11 @@ MIN_COVER_GAP = 0.3
 CHANCE_TREES = 3.0
 """This many canopy trees can fall just inside or outside a plot by chance."""
 NEAR_FELLING_M, NEAR_COVER_FACTOR, NEAR_GAP_SHARE = 250.0, 1.75, 2 / 3
-"""Fellings take whole stands. So this near to a clear contradiction, less evidence is enough."""
+"""Fellings take whole stands, so less evidence is enough near a clear contradiction.
+
+These are the distance, the factor that replaces ``COVER_FACTOR``, and the share of the usual gap
+that is needed. ``_far_exceeds`` has an example.
+"""
 MIN_FOREST_HEIGHT_M = 8.0
 """A lower canopy may be all shrubs and saplings."""
 DEFAULT_SAPLING_HEIGHT_M = 13.0
@@ -200,6 +205,7 @@ def contradictions(
     share_above_saplings = share_above(metrics, field.sapling_height_m)
     is_tall = top_m.notna() & (share_above_saplings > 1 / 3)
     upper_cover = cover_above(top_m / 2).where(is_tall & ~field.is_empty)
+    # Where the lidar mostly shows more cover than the trees give, the sheet's is raised to match.
     sheet_cover = field.upper_cover * max(covers.scale, 1)
     sheet_lacks_trees = _far_exceeds(upper_cover, sheet_cover, min_gap, xy_m)
 
@@ -234,6 +240,10 @@ def compare_covers(
     """Return the cover that each plot's trees should give, beside the cover that the lidar shows.
 
     The arguments are those of ``contradictions``.
+
+    The survey's ``scale`` only ever makes a contradiction harder to find. If the lidar typically
+    shows 0.8 times the trees' cover, a plot whose trees give 0.5 is expected to show 0.4. If it
+    shows 1.2 times as much, the plot is still expected to show 0.5.
     """
     metrics = metrics.reindex(plots.index)
     lidar = metrics.reindex(columns=["cover", "p95"]).astype(float)
@@ -254,6 +264,7 @@ def compare_covers(
         top_m=top_m,
         cover=cover,
         expected=field.live_cover * min(scale, 1),
+        # Without a cover metric, a canopy below the crowns still shows that none is seen there.
         seen=seen.mask(cover.isna() & (top_m < field.crown_base_m), 0.0),
         scale=scale,
         min_gap=min(scale, 1) * _chance_cover_gap(trees, field, plots["area_m2"], top_m),
@@ -272,7 +283,12 @@ def _median_cover_ratio(lidar_cover: pd.Series, field_cover: pd.Series) -> float
 def _far_exceeds(
     greater: pd.Series, lesser: pd.Series, min_gap: pd.Series, xy_m: pd.DataFrame
 ) -> pd.Series:
-    """Return where one cover clearly exceeds another, or probably does so near a clear case."""
+    """Return where one cover clearly exceeds another, or probably does so near a clear case.
+
+    For example, with a ``min_gap`` of 0.3, a cover of 0.8 against 0.2 is a clear case: it is over
+    three times as much, and the gap is over 0.3. A cover of 0.8 against 0.4 passes only the lower
+    limits of 1.75 times and 0.2, so it counts only within 250 m of a clear case.
+    """
     gap = greater - lesser
     is_clear = (greater > COVER_FACTOR * lesser) & (gap > min_gap)
     is_likely = (greater > NEAR_COVER_FACTOR * lesser) & (gap > NEAR_GAP_SHARE * min_gap)
@@ -366,6 +382,7 @@ def _fill_from_unitless_stock(
     # A prism's steps are looked for once the values are scaled to the size of basal areas.
     median_stock = stock.values[stock.values > 0].median()
     scaled_m2_ha = BASAL_AREA_PER_LAYER_M2_HA * stock.values / median_stock
+    # The step is then enlarged by the greatest ratio of an upper bound to its scaled value.
     prism_factor = _prism_factor(scaled_m2_ha) * np.fmax((bounds["most"] / scaled_m2_ha).max(), 1)
     return replace(
         field,
@@ -377,7 +394,10 @@ def _fill_from_unitless_stock(
 
 
 def _prism_factor(basal_area: pd.Series) -> float:
-    """Return the step by which the basal areas rise, as a prism's do, or NaN if they have none."""
+    """Return the step by which the basal areas rise, as a prism's do, or NaN if they have none.
+
+    For example, plots of 8, 12, 20, 24 and 32 m²/ha give a step of 4.
+    """
     values = np.unique(basal_area.dropna().round(1))
     if len(values) < MIN_PLOTS_FOR_TYPICAL:
         return np.nan

@@ -50,6 +50,9 @@ def basal_area_bounds(stock: UnitlessStock, top_m: pd.Series, cover: pd.Series) 
     The column may be proportional to basal area. Or it may be proportional to volume, in which case
     basal area goes as its 2/3 power. Both readings are taken. A bound is missing where the column
     cannot tell.
+
+    For example, if the median plot is taken to hold 20 m²/ha, a plot with 8 times its value holds
+    from 80 (20 times 8^(2/3)) to 160 m²/ha.
     """
     values = stock.values.reindex(top_m.index)
     values = values.where(values >= 0)
@@ -66,7 +69,8 @@ def basal_area_bounds(stock: UnitlessStock, top_m: pd.Series, cover: pd.Series) 
     bounds["least"] = usual_m2_ha * np.minimum(if_basal_area, if_volume)
     bounds["most"] = usual_m2_ha * np.maximum(if_basal_area, if_volume)
     if not stock.is_whole:
-        # Thin trees hold no timber, so a zero counts only where lower canopies hold plenty.
+        # The column may omit thin trees, so it gives no upper bound. The exception is a zero under
+        # a canopy so tall that other plots of that height hold plenty.
         is_tall = top_m > _stocked_from_m(relative, top_m, cover)
         bounds["most"] = bounds["most"].where((relative == 0) & is_tall)
     return bounds
@@ -97,6 +101,9 @@ def _stocked_from_m(relative: pd.Series, top_m: pd.Series, cover: pd.Series) -> 
 
     A young stand gains timber gradually. So a zero may well be true at the heights where other
     plots have slight values.
+
+    For example, if slight values are common under canopies of up to 12 m, the result is 12 m times
+    ``CLEARLY_TALLER``, or 13.8 m.
     """
     is_stocked = (relative > 0) & (top_m > 0)
     heights = top_m[is_stocked]

@@ -21,6 +21,7 @@ from standwise.cloud import SortedCloud
 ALIGNMENT = 8
 LENGTH_BYTES = 8
 CLOUD_INDEX = ("patch_row", "patch_column", "starts")
+"""The arrays of a ``SortedCloud`` that say where each patch's returns are in its columns."""
 
 
 def save_arrays(path: Path, arrays: Mapping[str, NDArray]) -> None:

@@ -56,7 +56,11 @@ def _wait_for(lock: FileLock) -> Iterator[None]:
 
 
 def _claimed_names(claim: Path) -> set[str]:
-    """Return the files that a claim protects, or none if its project has been moved or removed."""
+    """Return the files that a claim protects, or none if its project has been moved or removed.
+
+    A claim is itself a checkpoint, without arrays. Its facts are the project's path to the
+    ``cache``, its ``lidar`` folders, and the ``names`` of the checkpoints that it uses.
+    """
     _, facts = load_checkpoint(claim) or ({}, None)
     if facts is None or Path(facts["cache"]).resolve() != claim.parent.resolve():
         return set()

@@ -76,7 +76,10 @@ def load_checkpoint(path: Path) -> tuple[Arrays, Any] | None:
 
 
 def as_arrays(tables: Mapping[str, "pd.DataFrame"]) -> Arrays:
-    """Return the columns of numeric tables as arrays. Each table's key must be one word."""
+    """Return the columns of numeric tables as arrays. Each table's key must be one word.
+
+    For example, the column ``p95`` of the table ``plots`` becomes the array ``plots p95``.
+    """
     return {
         f"{key} {name}": column.to_numpy()
         for key, table in tables.items()

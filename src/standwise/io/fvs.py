@@ -37,7 +37,8 @@ _STATEMENTS_PER_BATCH = 100
 _MAX_VALUES_PER_STATEMENT = 999
 """The most values that every version of SQLite takes in one statement."""
 
-# A negative factor of 1, one plot of unit area and no break diameter leave the counts as they are.
+# Tree_Count is already per unit of area. The defaults of Basal_Area_Factor, Inv_Plot_Size, Brk_DBH
+# and Num_Plots describe a single plot of unit area, so that FVS does not expand the counts again.
 _SCHEMA = """
 CREATE TABLE FVS_StandInit (
     Stand_ID TEXT PRIMARY KEY, Variant TEXT, Inv_Year INTEGER,
@@ -207,6 +208,9 @@ def _tree_records(
     """Return the rows of ``FVS_TreeInit``, in the variant's units.
 
     A record of more than ``MAX_TREES_PER_ACRE`` is split into equal parts.
+
+    For example, one of 2,400 trees per acre becomes three of 800. ``Tree_ID`` counts from 1 in each
+    stand.
     """
     area_unit_ha, dbh_unit_cm, height_unit_m = (
         (1, 1, 1) if is_metric else (ACRE_HA, INCH_CM, FOOT_M)

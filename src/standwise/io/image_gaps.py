@@ -60,6 +60,9 @@ def _zero_is_fill(values: NDArray, has_several_bands: bool) -> bool:
 
     Fill is a border around the data, or a value far below all the others. True zeros, as in a map
     of a species' share, lie anywhere, and other values come down to meet them.
+
+    For example, zeros at the edge of a band whose other values run from 800 to 3,000 are fill.
+    Zeros scattered among shares that run from 1 to 100 are true.
     """
     is_zero, data = values == 0, values[values > 0]
     if not len(data):  # Nothing but zeros is a blank picture, but may be a true map of one band.

@@ -77,6 +77,7 @@ class MetricRasters:
     fills: Mapping[str, float] = field(default_factory=dict)
     """By band, a value that stands for no data although the files do not say so."""
     sure_fills: tuple[float, ...] = SURE_FILLS
+    """The values that stand for no data in every band. It is empty while they are being counted."""
 
     def windows(self, names: Sequence[str]) -> list[Grid]:
         """Return the blocks of the grid in which these bands may have data."""
@@ -140,7 +141,11 @@ class MetricRasters:
 
 
 def _overlap(grid: Grid, other: Grid) -> tuple[slice, slice]:
-    """Return the rows and columns of a grid that another covers."""
+    """Return the rows and columns of a grid that another covers.
+
+    The slices count from the north-west corner of ``grid``. A grid's ``west`` and ``north`` are in
+    whole cells, so their differences are numbers of columns and rows.
+    """
     row, column = grid.north - other.north, other.west - grid.west
     rows = slice(max(row, 0), min(row + other.rows, grid.rows))
     return rows, slice(max(column, 0), min(column + other.columns, grid.columns))
@@ -174,9 +179,12 @@ def open_rasters(
 ) -> MetricRasters:
     """Open rasters of metrics, and check that their cells line up.
 
-    Bands are named by ``bands``, by their description, or if a file has only one, by its name.
-    With ``bands`` None, names do not matter, and bands that lack them are numbered. ``crs`` serves
-    for files that have none.
+    ``crs`` serves for files that have none. The names of the bands depend on ``bands``:
+
+    - A list of names serves for each file that has as many bands.
+    - If it is empty, or for any other file, bands are named by their descriptions. A lone band
+      without one takes the name of its file, and several without distinct names are refused.
+    - None is like an empty list, but such bands are numbered instead of refused.
     """
     from standwise.io.crs import common_crs, given_reference
     from standwise.io.las.crs import unit_of

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 DIGITS = 10
+"""The significant digits of numbers that are not estimates."""
 ESTIMATE_DIGITS = 5
-"""The significant digits of other numbers, and of estimates. Five are enough for sums across
-tables to agree within 0.01%."""
+"""The significant digits of estimates, enough for sums across tables to agree within 0.01%."""
 MAX_ID_LENGTH = 40
 _ROWS_PER_BATCH = 250_000
 _FORMULA = re.compile(r"\s*(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)[=+@-].", re.DOTALL)

@@ -35,6 +35,7 @@ CellRows = tuple[NDArray, NDArray, NDArray]
 
 MAX_TILES = 2**23
 BLOCK_SIDE_CELLS = 256
+"""The side of the squares into which ``cell_blocks`` divides cells."""
 CACHE_BYTES = 64 * 2**20
 COG_TILES_PER_FILLED = 8
 """An extent with more tiles than this for each one that has data is mostly empty."""

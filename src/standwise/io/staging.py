@@ -61,7 +61,8 @@ def staged(
             matches = [path for pattern in replaces for path in output.glob(pattern)]
             names = [*replaces, *(path.relative_to(output).as_posix() for path in matches)]
             for name in _files_to_replace(output, command, names, inputs):
-                # Windows refuses even this move while Excel or a GIS has the file open.
+                # Moving a file onto itself changes nothing, but tests whether it can be replaced:
+                # Windows refuses the move while Excel or a GIS has the file open.
                 _move_unless_open(output / name, output / name)
             # Not a TemporaryDirectory: on Windows the results would inherit its owner-only access.
             scratch = work / f"staging-{uuid.uuid4().hex[:8]}"
@@ -159,7 +160,15 @@ def _inputs_among(output: Path, names: Iterable[str], inputs: Iterable[Path]) ->
 def _files_to_replace(
     output: Path, command: str, names: list[str], inputs: list[Path]
 ) -> list[str]:
-    """Return the files that make way for results of these names, or refuse if any must stay."""
+    """Return the files that make way for results of these names, or refuse if any must stay.
+
+    The files in question are the command's earlier results, and any that have one of the ``names``:
+
+    - An unchanged result of this command is returned.
+    - An unchanged result of another of the ``INVENTORY_COMMANDS`` is returned only if it has one of
+      the ``names``.
+    - Any other file is the user's, and is refused.
+    """
     protect_inputs(output, names, inputs)
     own_manifests = read_manifests(output, command)
     earlier = _earlier_results(
@@ -247,6 +256,8 @@ def _publish(new: Path, old: Path, output: Path, command: str, inputs: list[Path
         if is_unchanged(output, name, [manifest])
     }
     manifest_path = output / WORK_FOLDER / f"{command}.json"
+    # The new manifest is first saved beside the old one. If the process is killed among the moves,
+    # the files of both runs are then still known to be the command's.
     pending = manifest_path.with_suffix(f".{uuid.uuid4().hex[:8]}.json")
     # The few renames that finish a run are not to be stopped halfway.
     with ignoring_signals(signal.SIGINT, signal.SIGTERM), ExitStack() as undo:

@@ -40,6 +40,7 @@ _TAPER_COEFFICIENTS = [
     [0.93838, 4.1060, -7.8517, 7.8993, -7.5018, 6.3863, -4.3918, 2.1604],
 ]
 _CORRECTED_LEVELS = np.array([0.1, 0.4, 0.7])
+"""The lower, middle and upper level at which a tree's curve is corrected."""
 _MEAN_WIDTHS = np.array(
     [
         [1.100553, 0.8585458, 0.5442665],
@@ -85,6 +86,7 @@ class FinnishEquations:
         mean = _MEAN_WIDTHS[kind].T
         corrected = mean + _corrections(kind, dbh, height)
         # The corrected curve is scaled to meet the mean one at a tenth of the height.
+        # Its departures at 0.4 and 0.7 of the height are the weights of the two cubics.
         _, middle, upper = corrected * mean[0] / corrected[0] - mean
         weights = np.array([np.ones(len(kind)), middle, upper])
         at_breast = [

@@ -70,6 +70,13 @@ class Bucking:
     """The step that divides each tree's volume among the products.
 
     The volumes of products and the board feet are gross, and the value is net of cull.
+
+    Each product starts where the one before it ended. For example, if sawlogs reach their top
+    diameter at 12 m and pulpwood at 18 m, sawlogs take the stem from the stump to 12 m, and
+    pulpwood from there to 18 m. In a tree that gives no sawlog, pulpwood starts at the stump.
+
+    Among the trees' columns, ``break_m`` is the height of a broken top, and ``cull`` and
+    ``rough_cull`` are shares of the volume that are deducted for the net volume and the value.
     """
 
     products: tuple[Product, ...]

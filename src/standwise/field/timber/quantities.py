@@ -40,7 +40,11 @@ class Step(Protocol):
 
 @dataclass(frozen=True)
 class Quantities:
-    """A project's steps, ordered so that each comes after those whose results it reads."""
+    """A project's steps, ordered so that each comes after those whose results it reads.
+
+    For example, ``finland.FinnishEquations`` reads ``dbh_cm`` and ``height_m`` and gives
+    ``volume_m3``. ``products.Bucking`` reads that volume, so it comes later.
+    """
 
     species: pd.Index
     steps: tuple[Step, ...] = ()

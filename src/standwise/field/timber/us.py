@@ -185,6 +185,8 @@ class UsEquations:
 
         # A broken top takes a share of the stem and of the crown. The crew's crown ratio is of the
         # height that stands, so it is restated for the whole tree.
+        # A tree of 20 m that broke at 15 m, with a crown ratio of 0.4, has its crown base at 9 m.
+        # The whole tree's ratio is then 0.55, and the break took 5 m of those 11 m of crown.
         break_level = np.fmin(trees["break_m"] / height, 1)
         stem_left = value_at_level(self.shapes.share, kind, break_level)
         measured_crown_ratio = 1 - break_level * (1 - trees["crown_ratio"])
@@ -218,6 +220,9 @@ class UsEquations:
 
         Where Scott's equations apply, they give the board feet of FIA's sawlog. The scale of the
         logs then says what share of that a piece holds, and how the other rules compare.
+
+        For example, if Scott gives 220 board feet for a sawlog that scales 200 by the International
+        rule, that tree's scaled board feet are multiplied by 1.1 under every rule.
         """
         scaled = self._scale_logs(trees, start_m, end_m)
         has_scott = ~np.isnan(self.scott_coefficients[trees["us_kind"], 0])

@@ -77,7 +77,11 @@ def read_chunks(
 def _read_chunk_table(
     path: Path, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes
 ) -> list[_TableEntry]:
-    """Read the chunk table of a LAZ file, and check it against the header."""
+    """Read the chunk table of a LAZ file, and check it against the header.
+
+    For example, a file of 120,000 points in fixed chunks of 50,000 lists three full chunks. The
+    last is then corrected to 20,000 points.
+    """
     point_bytes = _chunk_table_position(path, stream, start) - start - TABLE_POINTER_BYTES
     stream.seek(start)
     try:

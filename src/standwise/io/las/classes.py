@@ -18,7 +18,7 @@ Classes = Mapping[Any, Collection[int]]
 """Lists of class numbers, under the keys ``ground``, ``open`` or ``ignore``."""
 
 VEGETATION, NOISE, IGNORED = 0, 0x40, 0x80
-"""The roles besides ``GROUND`` and ``OPEN``. Those from ``NOISE`` up are dropped."""
+"""The roles besides ``GROUND`` and ``OPEN``. Returns of ``NOISE`` or ``IGNORED`` are dropped."""
 ROLES = {"ground": GROUND, "open": OPEN, "ignore": IGNORED}
 CLASS_COUNT = 256
 NOISE_CLASSES = (7, 18)

@@ -40,6 +40,7 @@ MAX_RECOMPRESSION_BYTES = 16
 SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK = 5, 500
 """The sample of a file by which the bounds in its header are checked."""
 RETURNS_PER_SAMPLED_TIME = 50
+"""One return in this many is sampled to find the span of a piece's GPS times."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,14 @@ def _read_with_acquisition_times(
 ) -> Points:
     """Read some chunks, with any further columns that are needed to tell acquisitions apart.
 
-    Times that span more than a season add ``intensity``, ``time`` and ``day``. Times of the week
-    that span an hour or more add ``hour``. The span is known only once the chunks have been read,
-    so they may be read twice.
+    A GPS time is either a standard time, which has a date, or only the seconds of its week. The
+    columns depend on the span of the times:
+
+    - over ``MAX_ACQUISITION_GAP_DAYS``: ``intensity``, ``time`` and ``day`` are added;
+    - an hour or more, in a file that may have times of the week: ``hour`` is added;
+    - otherwise, nothing is added.
+
+    The span is known only once the chunks have been read, so they may be read twice.
     """
     has_week_time = bool(file.header.times) and file.provenance.flight.may_lack_year
     # The older formats decode the time in any case, so asking for it saves a second reading.
@@ -127,6 +133,7 @@ def _read_columns(
     header, provenance = file.header, file.provenance
     return_count = sum(chunk.count for chunk in chunks)
     wanted = ["x", "y", "z", "kind", *optional]
+    # ``unpack`` takes every column, and skips the optional ones that have a length of zero.
     columns = {
         name: np.empty(return_count if name in wanted else 0, dtype)
         for name, dtype in COLUMN_TYPES.items()

@@ -177,6 +177,9 @@ def _bilinear_sums(raster: Any, z_unit_m: float, row: NDArray, column: NDArray) 
 
     They are the weighted elevations in ticks, the weights of the pixels that have an elevation,
     and the weights of the pixels that hold zero as fill.
+
+    For example, a point midway between a pixel of 100 m and one without data gets a sum of 50 m and
+    a weight of 0.5. The sum over the weight is the elevation, 100 m.
     """
     from scipy.ndimage import map_coordinates, maximum_filter
 

@@ -95,7 +95,10 @@ def _separator(line: str) -> str:
 
 
 def _grid_positions(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
-    """Return how many steps each value is from the least, and the step; 0 if all are equal."""
+    """Return how many steps each value is from the least, and the step; 0 if all are equal.
+
+    For example, the values 10, 12 and 18 have a step of 2, and the positions 0, 1 and 4.
+    """
     gaps = np.diff(np.unique(values))
     if not len(gaps):
         return np.zeros(len(values)), 0
