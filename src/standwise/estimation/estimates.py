@@ -2,6 +2,13 @@
 
 An *area* is a stand, a group of stands or the whole inventory. A *parcel* is a stand, or what its
 overlaps leave of it, and areas are made of parcels (``models.areas.land``).
+
+``estimate_areas`` takes these steps:
+
+1. Sum the map's cells by parcel and by area, and sample each area's cells (``summaries``).
+2. From the samples, work out standard errors and make the stands' tree lists (``batches``).
+3. Replace the map's means by the sums of the lists, and add the stands up into groups.
+4. Widen the errors for that change, for boundaries, and for what tree means share (``errors``).
 """
 
 from dataclasses import dataclass, field, replace
@@ -77,11 +84,17 @@ class Estimates:
 
 @dataclass(frozen=True)
 class _Aggregation:
-    """Makes groups and the whole the sums of their stands' final values."""
+    """Works out the means of groups, and of the whole, from their stands' final values.
+
+    A stand's weight is its parcel's share of the area, times the ratio of the parcel's mapped mean
+    to the stand's. If an overlap leaves a parcel of 90 m³/ha from a stand of 100, and that parcel
+    is half of a group, the stand's weight in the group is 0.5 × 0.9. Without overlaps it is 0.5.
+    """
 
     parcel_shares: sparse.csr_array
     """Areas by parcels: each parcel's share of the area's mapped land."""
     stand_of_parcel: Indices
+    """The row of each parcel's stand, which is the same among parcels and among areas."""
     parcel_means: pd.DataFrame
     """The map's means, which show how what an overlap leaves of a stand differs from all of it."""
 
@@ -136,6 +149,7 @@ def estimate_areas(
 
     size, stand_of_parcel = areas["cells"].to_numpy(), land.parcels["stand"].to_numpy()
     per_cell = sparse.diags_array(np.nan_to_num(1 / np.where(size > 0, size, np.nan)))
+    # ``land.members`` is areas by parcels, and is 1 where the parcel belongs to the area.
     parcel_shares = sparse.csr_array(per_cell @ land.members * sums.cells["mapped"].to_numpy())
     # Without stands, the one parcel is the one area.
     aggregation = _Aggregation(parcel_shares, stand_of_parcel.clip(0), parcel_means.fillna(0))
@@ -144,6 +158,7 @@ def estimate_areas(
         estimates = _with_sums_of_lists(model, replace(estimates, stock=stock), lists, aggregation)
     mean = _with_parts_summed(model, estimates, aggregation)
 
+    # The distance from the default model is the map's, plus the change from the map to ``mean``.
     se = with_distance(estimates.se, sampled.distance.reindex_like(mean) + mean - of_map)
     # What one stand gains at a boundary its neighbour loses, so groups are spared that error.
     straddling = (size - land.members @ sums.cells["interior"]).clip(0) * (areas["kind"] == "stand")
@@ -178,6 +193,7 @@ def _means_of_map(
     values, weights, cells = sums.values.copy(), sums.weights.copy(), sums.cells
     has_interior = cells["interior"] > MIN_USED_SHARE * cells["mapped"]
     is_mostly_open = cells["interior_with_trees"] < cells["interior"] / 2
+    # Bare: every interior cell with trees is ``overhung``, so a neighbour's crowns may explain it.
     is_bare = has_interior & is_mostly_open & (cells["interior_with_trees"] == cells["overhung"])
     values[is_bare] = 0.0
     weights.loc[is_bare, model.reconciliation_.tree_means] = 0.0
@@ -210,7 +226,7 @@ def _with_sums_of_lists(
     for attribute in model.attributes:
         if (name := attribute.name) in sums:
             mean[name] = sums[name].where(areas["cells"] > 0)
-            if attribute.is_size:
+            if attribute.is_size:  # a tree mean, whose power is 2 if it is a quadratic mean
                 weight = weights[name].where(weights[name] > 0)
                 mean[name] = (mean[name] / weight) ** (1 / attribute.power)
     list_weights = aggregation.weights("basal_area")

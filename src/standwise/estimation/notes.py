@@ -9,8 +9,9 @@ import pandas as pd
 from standwise.notes import Note, counted, listing
 
 MAX_OTHER_DENSITY_PCT = 10
+"""There is a caution if more of the whole area has a pulse density unlike the plots'."""
 MAX_FAR_PCT = 25
-"""If more of the whole has another pulse density, or is far from plots, there is a caution."""
+"""There is a caution if more of the whole area is far from every plot."""
 
 
 def extrapolation_cautions(areas: pd.DataFrame) -> list[Note]:

@@ -2,6 +2,10 @@
 
 The lists of many stands would not fit in memory. So each batch of stands stores its own as arrays,
 and ``StandLists`` reads them back a few stands at a time.
+
+A *record* is a row of a tree list: one tree, with the number per hectare that it stands for. A
+*piece* is the saved arrays of one batch. An *amount* is a per-hectare attribute, and a *tree mean*
+is a height or a diameter.
 """
 
 from collections.abc import Iterator, Sequence
@@ -134,6 +138,7 @@ class StandLists:
         by_piece = [
             self.pieces[number].arrays["stock"][row[piece == number]] for number in np.unique(piece)
         ]
+        # The tables are grouped by piece. The second argsort restores the order of ``areas``.
         return np.concatenate(by_piece)[piece.argsort(kind="stable").argsort()]
 
 
@@ -157,7 +162,11 @@ def _is_given_by_lists(trees: pd.DataFrame, attribute: Attribute) -> bool:
 
 
 def _terms_of_trees(trees: pd.DataFrame, attribute: Attribute) -> tuple[Floats, Floats]:
-    """Return what one of each tree adds to an attribute's sum, and to its weight."""
+    """Return what one of each tree adds to an attribute's sum, and to its weight.
+
+    For a height weighted by basal area, a tree of 0.05 m² and 20 m adds 1.0 and 0.05. For volume,
+    it adds its volume and 1. A tree outside the attribute's set of trees adds nothing.
+    """
     weight = belongs(trees, attribute.trees).astype(float)
     if weighted_by := root_of(attribute.weight or "", ATTRIBUTES):
         weight *= per_tree(trees, str(weighted_by.per_tree))

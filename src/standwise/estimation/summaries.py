@@ -34,8 +34,14 @@ from standwise.models.areas.sums import REACH, parcel_sums
 from standwise.models.tree_lists.ceiling import ceiling_metric
 
 CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "overhung"]
-"""An interior cell lies wholly in its parcel. The others count by the share that lies in it.
-The overhung ones are interior cells whose trees may all be the neighbours'."""
+"""The kinds of cell that are counted for each parcel.
+
+- ``mapped``: every predicted cell, by the share of it that lies in the parcel.
+- ``extrapolated``: the mapped cells that are unlike the plots, also by their shares.
+- ``interior``: the cells that lie wholly in the parcel.
+- ``interior_with_trees``: the interior cells where the map is not zero.
+- ``overhung``: the interior cells with trees whose canopy may all be the neighbours'.
+"""
 CROWN_REACH_M = 6.0
 """The crowns of a neighbour's trees hang up to this far over a boundary."""
 

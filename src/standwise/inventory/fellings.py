@@ -11,6 +11,9 @@ plots can fall as short. Such a plot is set aside only if a second kind of evide
 The lidar must always lack cover, so a plot is never set aside for being large or dense. The fitted
 model is not used. The law has two parameters and learns them from all the plots, so one plot's
 values have next to no say in whether another is kept, and plots are screened once for all folds.
+
+``covers`` is always a ``CoverComparison``. By plot, it has the cover that is ``expected`` from the
+trees and the cover that is ``seen`` by the lidar.
 """
 
 import numpy as np
@@ -115,6 +118,7 @@ def _plots_in_felled_stands(
     by_plot = pd.DataFrame({"expected": covers.expected, "seen": covers.seen}).dropna()
     overlaps = overlaps.join(by_plot, on="plot_id").dropna(subset="expected")
     overlaps["felled"] = overlaps["plot_id"].isin(felled).astype(float)
+    # Each row gets the sums over its stand, in which a plot counts by its share in that stand.
     weighted = overlaps[["felled", "expected", "seen"]].mul(overlaps["share"], axis=0)
     of_stand = weighted.groupby(overlaps["stand_id"]).transform("sum")
     is_stand_felled = (of_stand["felled"] > 1 - MIN_FELLED_SHARE) & (

@@ -6,6 +6,9 @@ bands from the lidar metrics, and cells with outlying residuals (by Hotelling's 
 
 A forest of other species differs from the plots by about as much as they differ from each other.
 A fault, in contrast, moves every band at once, over a stretch of land with a sharp edge.
+
+The *shift* of some cells is their median residual in each band. A *seed* is a patch of suspect
+cells, from which a fault is grown. ``docs/covariates.md`` gives the rules in words.
 """
 
 from dataclasses import dataclass
@@ -45,8 +48,9 @@ class ExpectedImage:
 
     bands: list[str]
     lowest: pd.Series
+    """The least value of each lidar metric on the plots."""
     highest: pd.Series
-    """The range of each lidar metric on the plots."""
+    """The greatest value of each lidar metric on the plots."""
     regression: Pipeline
     whitening: NDArray
     """The matrix that turns residuals into uncorrelated ones with a variance of 1."""

@@ -30,10 +30,11 @@ INVENTORIED = "counted"
 
 @dataclass(frozen=True)
 class MappedBlock:
-    """The predictions of one block's cells, and of those in a margin of ``REACH`` around it.
+    """The predictions of one block's cells, and of a margin of ``REACH`` cells around it.
 
-    The piece has two tables, with a row for each cell that could be predicted. ``map`` has every
-    attribute, its ``_se``, and the two maps named above. ``cell`` has these columns:
+    A ``Piece`` (see ``io.workspace``) holds saved arrays, named by table and column, as in
+    ``"cell row"``. This one has two tables, with a row for each cell that could be predicted.
+    ``map`` has every attribute, its ``_se``, ``APPLICABILITY`` and ``INVENTORIED``. ``cell`` has:
 
     - ``row`` and ``column``, in the block with its margin;
     - ``source_row``, the cell's place among those that ``read_metrics`` gives;
@@ -47,6 +48,7 @@ class MappedBlock:
     """The block without its margin."""
     piece: Piece
     read_metrics: CellReader | None
+    """Reads the block's lidar metrics again. None after ``CellMaps.without_sources``."""
 
     def cells(self) -> Cells:
         """Return the cells of the piece."""
@@ -62,7 +64,7 @@ class CellMaps:
     grid: Grid
     blocks: list[MappedBlock]
     sources: Sequence[AddedSource]
-    """Those that gave the cells their other predictors."""
+    """The sources that gave the cells their other predictors."""
     cell_count: int
     has_clips: bool
     """Whether some of the lidar is there only for the sake of the plots."""
@@ -87,7 +89,7 @@ class _CellCounts:
     """How many of the cells of one block, or of several, were mapped or left out."""
 
     cells: Counter[str]
-    """Those that were ``scanned``, ``mapped``, ``incomplete`` or in ``clips`` around plots."""
+    """The cells that were ``scanned``, ``mapped``, ``incomplete`` or in ``clips`` around plots."""
     lacking: Counter[str]
     """The predictors that some cells have no value of."""
     flagged: Counter[str]
@@ -119,7 +121,7 @@ def predict_cells(
     lidar, metrics
         The source that decides which cells there are, and the columns to take from it.
     sources
-        Those that give the cells any further predictors.
+        The sources that give the cells any further predictors.
     land
         The stands, whose ids and columns may be predictors, and the mask.
     clips
@@ -129,7 +131,8 @@ def predict_cells(
     compute
         Where the blocks are predicted. By default, in this process.
     """
-    model.dissimilarity(model.plots_[:1])  # what is fitted on first use goes to the workers ready
+    # The dissimilarity index is fitted on first use. Use it here, so that no worker has to fit it.
+    model.dissimilarity(model.plots_[:1])
     calls = [
         (grid, read_metrics, land.within(grid.padded(REACH)))
         for grid, read_metrics in lidar.blocks(metrics, REACH)
@@ -158,7 +161,7 @@ def _predict_block(
     """Return the piece of a ``MappedBlock``, or None if no cell of the block can be predicted."""
     read_cells, metrics = read_metrics()
     cells = read_cells.on(grid.padded(REACH))
-    shares = land.shares(cells)
+    shares = land.shares(cells)  # parcels by cells: the share of each cell in each parcel
     in_block = cells.on(grid).within_grid()  # false in the margin
     stand = land.stand_of(shares)
     X = pd.concat([metrics, *(source.at_cells(cells, stand) for source in sources)], axis=1)

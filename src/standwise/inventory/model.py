@@ -1,4 +1,11 @@
-"""The model of a forest: an estimator, with open ground, reconciled attributes and tree lists."""
+"""The model of a forest: an estimator, with open ground, reconciled attributes and tree lists.
+
+- A *unit* is a row of ``X``: a plot or a cell.
+- An *amount* is a per-hectare attribute, and a *tree mean* (``is_size``) is a height or a diameter.
+- An *imputer*, such as k-NN, predicts a unit as a weighted mean of plots, which are its *donors*.
+- The *reserved* columns (``models.frame.RESERVED``) describe a unit, but are not predictors.
+- An amount's *baseline* is the default model's power law of canopy cover and height.
+"""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -30,9 +37,11 @@ from standwise.survey import Survey
 
 PULSE_DENSITY = "pulse_density"
 MAX_PLOTS_FOR_BIAS_FACTORS = 500
+"""The bias factors of ``Reconciliation`` are learned from at most this many plots."""
 REGRESSION_REACH = 0.8
-"""A regression is trusted down to this share of the plots' lowest canopy. It falls by itself just
-below the plots, and that fall must not count twice."""
+"""A regression is trusted down to this share of the plots' lowest canopy: to 8 m if that is 10 m.
+Its predictions already fall just below the plots, so blending in open ground there would lower
+them twice."""
 
 
 class Inventory(BaseEstimator):
@@ -125,6 +134,7 @@ class Inventory(BaseEstimator):
 
     def fit_estimator(self) -> Any:
         """Return the estimator, fitted to the plots that have a canopy."""
+        # A plot column that open plots hold much of, such as seedlings, gets no baseline.
         under_canopy = [
             attribute
             for attribute in self.attributes
@@ -182,6 +192,7 @@ class Inventory(BaseEstimator):
             weights = self._donor_weights(X) @ observed_tree_weights(lists.trees, lists.plot_ids)
             return DrawnLists(weights, targets, np.zeros(len(X), bool))
 
+        # ``limited`` is the targets, with each list's limit on tree heights if the lidar gives one.
         metric, limited = ceiling_metric(self.canopy[0], X.columns), targets
         if metric and areas is None:
             tops = X[metric].to_numpy(float)
@@ -189,6 +200,7 @@ class Inventory(BaseEstimator):
             limited = targets.assign(
                 **{CEILING: ceilings_m(tops, metric, self.plots_, lists.trees)}
             )
+        # The amounts that a list gives besides the standard ones in ``SUMS``.
         others = [
             attribute
             for attribute in self.attributes
@@ -199,6 +211,7 @@ class Inventory(BaseEstimator):
         else:
             share = self.open_ground_.forest_share(X)
             drawn = lists.draw(self.estimator_input(X), limited, areas, share, others, resize=True)
+        # A list may fall short of its targets, so reconcile the values that it did reach.
         reached = drawn.targets[targets.columns]
         return replace(drawn, targets=self.reconciliation_.reconcile(reached))
 
@@ -208,6 +221,7 @@ class Inventory(BaseEstimator):
         forest = sparse.diags_array(share) @ self.estimator_.donor_weights(self.estimator_input(X))
         open_share = (1 - share)[:, None] / max(len(open_plots), 1)
         open_ground = sparse.csr_array(np.repeat(open_share, len(open_plots), axis=1))
+        # Side by side, the columns are the training plots and then the open ones. Reorder them.
         columns = self.plots_.index.get_indexer([*self.training_ids_, *open_plots])
         to_all_plots = sparse.eye_array(len(self.plots_), format="csr")[columns]
         return sparse.hstack([forest, open_ground], "csr") @ to_all_plots
@@ -309,7 +323,7 @@ class Inventory(BaseEstimator):
         return light
 
     def without_stock(self) -> "Inventory":
-        """Return an unfitted copy that, like the baselines, does not model species and sizes."""
+        """Return an unfitted copy that does not model the species and sizes of the stock table."""
         parts = self.stock.parts if self.stock else []
         attributes = [attribute for attribute in self.attributes if attribute not in parts]
         return clone(self).set_params(attributes=attributes, stock=None)

@@ -4,6 +4,9 @@ A model can only repeat or extend what its plots hold, so by itself it gives a c
 the trees of the most open plot. Here each unit's prediction is a blend of the model's and that of
 open ground. The model's weight, the *forest share*, falls from one to zero as the canopy gets lower
 or thinner than on any plot.
+
+A *unit* is a plot or a cell, and an *amount* is a per-hectare attribute. If the model is trusted
+from a height of 8 m, a well-covered cell has a forest share of 1 at 8 m, 0.5 at 4 m and 0 at 0 m.
 """
 
 from collections.abc import Sequence
@@ -37,8 +40,9 @@ class OpenGround:
     plot_ids: list[str]
     """The plots that are open ground."""
     mean: dict[str, float]
+    """Each attribute's mean on the open plots. Without any, amounts are 0 and tree means NaN."""
     sd: dict[str, float]
-    """Each attribute on those plots. Without any, amounts are zero and tree means are missing."""
+    """Each attribute's standard deviation on the open plots, or its mean if only one is open."""
     timber: tuple[str, ...] = ()
     """The attributes that are zero up to the canopy height ``timber_from_m``."""
     timber_from_m: float = REGENERATION_HEIGHT_M

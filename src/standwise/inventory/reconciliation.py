@@ -22,10 +22,12 @@ Partition = tuple[str, list[str]]
 ROUNDING = 1e-3
 """Parts may miss their whole by this share on a plot, since plot columns are rounded."""
 BIAS_ITERATIONS = 20
+"""The rounds of iterative proportional fitting in ``with_bias_factors``."""
 TINY = 1e-12
 QMD_STANDARD_ERRORS = 2
 """Stems and basal area may imply a QMD this many standard errors from the predicted one."""
 STANDARD_TRIO = ("stems", "basal_area", "qmd")
+"""A *trio* is the stems, basal area and QMD of one set of trees (see ``inventory.trios``)."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Reconciliation:
     tree_means: list[str]
     """The attributes that are means of the trees, and so are missing without any."""
     partitions: list[Partition]
-    """Wholes come before their own parts' parts."""
+    """From the top down: if a part is itself divided, its own partition comes later."""
     qmd_range: tuple[float, float] | None
     """The plots' least and greatest QMD, if stems and basal area are modelled separately."""
     bias_factors: dict[str, float] | None = None
@@ -56,6 +58,7 @@ class Reconciliation:
         if not is_imputer and is_metric and {"stems", "basal_area"} <= set(observed):
             qmd = qmd_cm(observed[observed["basal_area"] > 0]).dropna()
             qmd_range = (float(qmd.min()), float(qmd.max())) if len(qmd) else None
+        # Trios are sought among these attributes. The standard QMD already has its trio.
         unexplained = list(attributes)
         if is_metric and len(standard) == len(STANDARD_TRIO):
             unexplained = [attribute for attribute in attributes if attribute.name != "qmd"]
@@ -69,7 +72,7 @@ class Reconciliation:
 
     @property
     def complete_partitions(self) -> list[Partition]:
-        """Those whose parts add up to their whole."""
+        """The partitions whose parts add up to their whole."""
         return [(whole, parts) for whole, parts in self.partitions if len(parts) > 1]
 
     def trios_among(self, names: Iterable[str]) -> list[Trio]:
@@ -85,7 +88,8 @@ class Reconciliation:
 
         Parts overshoot their whole most where it is small, so scaling them to it takes most from
         the species of young stands. Iterative proportional fitting finds the factors that leave
-        each part its share of the plots. Those overdo it on other ground, so their roots are kept.
+        each part the share of the plots' total that it had before scaling. The full factors
+        overcorrect away from the plots, so each is kept within 0.5 to 2 and its square root used.
         """
         bias_factors: dict[str, float] = {}
         for whole, names in self.complete_partitions:
@@ -95,6 +99,7 @@ class Reconciliation:
             )
             factors, shares = np.ones(len(names)), parts.sum(axis=0) / max(parts.sum(), TINY)
             for _ in range(BIAS_ITERATIONS):
+                # Each part's sum over the plots, once every plot's parts are scaled to its whole.
                 after_scaling = total / np.maximum(parts @ factors, TINY) @ parts * factors
                 factors *= (shares * total.sum() + TINY) / (after_scaling + TINY)
             bias_factors |= dict(zip(names, np.sqrt(factors.clip(0.5, 2)).tolist(), strict=True))
@@ -117,7 +122,11 @@ class Reconciliation:
         return mean
 
     def reconcile(self, values: pd.DataFrame) -> pd.DataFrame:
-        """Return the values with parts scaled to their wholes, and tree means made to follow."""
+        """Return the values with parts scaled to their wholes, and tree means made to follow.
+
+        If the whole is 30, a complete partition of 10 and 30 becomes 7.5 and 22.5. A lone part is
+        only ever lowered: 40 becomes 30, and 10 stays.
+        """
         table, place = values.to_numpy(float, copy=True), values.columns.get_loc
         for whole, names in self.partitions:
             total, columns = table[:, place(whole)], list(map(place, names))
@@ -164,6 +173,11 @@ def _depth(name: str | None, whole_of: Mapping[str, str | None]) -> int:
 
 
 def _with_plausible_stems(trio: Trio, mean: pd.DataFrame, se: pd.DataFrame) -> pd.DataFrame:
+    """Return the means, with one trio's stems clipped so that its implied QMD is believable.
+
+    Basal area is first raised to what the stems would have at the plots' least QMD. The implied QMD
+    must then be in the plots' range, and near the predicted QMD if there is one.
+    """
     if trio.qmd_range is None:
         return mean
     thinnest, thickest = trio.qmd_range

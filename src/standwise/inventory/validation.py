@@ -144,6 +144,7 @@ def score_stock(
     if not parts or trees is None or held_out.trees is None:
         return None
     table, rows = survey.observed([*parts, ATTRIBUTES["basal_area"]]), []
+    # For each plot, the sums over the plots of all the other folds.
     in_training = (table.sum() - table.groupby(folds).transform("sum")).clip(lower=0)
     resized = None if held_out.dbh_cm is None else pd.DataFrame({"dbh_cm": held_out.dbh_cm.data})
     records = list_records(held_out.trees, trees[["species", "dbh_cm"]], resized)
@@ -151,6 +152,7 @@ def score_stock(
         amounts = records["trees_per_ha"] * tree_amounts(records, part)
         observed, predicted = table[part.name], np.bincount(records["list"], amounts, len(table))
         plain_mix = held_out.mean["basal_area"] * in_training[part.name] / in_training["basal_area"]
+        # By fold, how much lower the lists' sum of squared errors is than that of the plain mix.
         gains = ((plain_mix - observed) ** 2 - (predicted - observed) ** 2).groupby(folds).sum()
         scores = score(observed, predicted)
         rows.append(
