@@ -27,8 +27,10 @@ _MIN_VISIBLE_SHARE = 0.004
 """A density below this share of its peak is too thin to see."""
 _DIGIT_INCHES = 0.075
 """The width of a digit in a tick label."""
-_MAX_TICK_INTERVALS, _CROWDED_TICK_INTERVALS = 5, 3
-"""An axis is divided into at most the first number of steps, or the second for long labels."""
+_MAX_TICK_INTERVALS = 5
+"""An axis is divided into at most this many steps."""
+_CROWDED_TICK_INTERVALS = 3
+"""The most steps on an x axis whose labels would otherwise not fit."""
 _OBSERVED_COLOUR = "#c9d2ca"
 _LAYER_COLOURS = {"understorey": ORANGE, "overstorey": GREEN}
 
@@ -66,7 +68,8 @@ def density_charts(content: Content) -> list[Chart]:
     """Draw the mean observed and predicted diameter distributions.
 
     There is a chart for all trees, then for each group of species, and then for the commonest
-    species.
+    species. Each caption gives the indices H (higher is better) and I (lower is better), which
+    ``field.diameters`` defines.
     """
     scores = content.validation_diameters
     if scores is None:
@@ -139,6 +142,7 @@ def species_charts(content: Content) -> list[Chart]:
 @styled()
 def profile_charts(content: Content) -> list[Chart]:
     """Draw the canopy profiles of a few plots, spread from the lowest canopy to the tallest."""
+    # A histogram without returns is NaN in every bin and is left out, so no sort key is NaN.
     profiles = [profile for profile in content.profiles if np.nansum(profile.density) > 0]
     profiles.sort(key=lambda profile: np.average(profile.heights, weights=profile.density))
     picks = np.linspace(0, len(profiles) - 1, min(len(profiles), _MAX_PANELS)).round()

@@ -2,6 +2,13 @@
 
 A filled mark is a model that is within noise of the best, and a hollow mark one that is not.
 ``compare_text`` defines *within noise* and the *criterion*, which is the score that is drawn.
+
+A ``ScoreTable`` names the settings that vary along its ``rows`` and its ``columns``. A *distance*
+is a way in which k-NN measures how alike two plots are. The layout decides the kind of chart:
+
+- A table without columns gets a panel chart, of the criterion and the attributes' RMSE.
+- A table with distances as columns, and several values of k alone as rows, gets a line chart.
+- Any other table gets a dot chart.
 """
 
 import textwrap

@@ -4,6 +4,15 @@
 the score that ranks the models: the *index H*, which is the share of the variation in the plots'
 diameter distributions that a model explains, or else the mean R² of the attributes. A model is
 *within noise* of the best if a permutation test cannot rule out that it is as good.
+
+A ``ScoreTable`` names the settings that vary along its ``rows`` and its ``columns``. There are
+three layouts:
+
+- With a setting as columns, each cell is one model's criterion (``_criterion_rows``).
+- With methods as rows, each method has a line of scores for each attribute (``_method_rows``).
+- Otherwise each model has one line, with several scores (``_score_rows``).
+
+The *responses* of a k-NN model are the attributes from which it learns its distance.
 """
 
 import math

@@ -30,8 +30,10 @@ _MAX_LEGEND_LETTERS = 36
 """The number of characters that fit along a legend."""
 _LEGEND_PERCENTILES = (1, 99)
 """A legend spans these percentiles of the values, so that a few extremes do not flatten it."""
-_MIN_RELATIVE_SPAN, _WIDENING = 0.02, 0.2
-"""A span under the first share of the values is widened by the second share on each side."""
+_MIN_RELATIVE_SPAN = 0.02
+"""Values are nearly constant if their span is at most this share of its upper end."""
+_WIDENING = 0.2
+"""The legend of nearly constant values is widened by this share: 100 gives 80 to 120."""
 _SHADE_RANGE = (0.12, 0.88)
 """The part of a colour map that is used. Its ends are too pale and too dark."""
 _EXTRAPOLATION_BREAKS = (1, 2)
@@ -87,8 +89,9 @@ class CellMapImages:
     plots: list[list[int]]
     """The x and y of each field plot on the sheet."""
     values: dict[str, CellMap]
+    """The map of each attribute's predictions."""
     margins: dict[str, CellMap]
-    """These two hold each attribute's predictions and their 90% margins."""
+    """The map of each attribute's 90% margins."""
     extrapolation: CellMap | None
 
 

@@ -136,7 +136,10 @@ class ShownAttribute:
         return f"{self.text(value)} {self.unit}".rstrip()
 
     def total_decimals(self, totals: ArrayLike) -> NDArray[np.int64]:
-        """Return each total's decimals: enough for three digits, but no more than a mean has."""
+        """Return each total's decimals: enough for three digits, but no more than a mean has.
+
+        If means have one decimal, a total of 1,234 gets none, and 12.34 and 1.234 both get one.
+        """
         # fmax replaces zero and NaN, which have no logarithm.
         magnitudes = np.fmax(np.abs(np.asarray(totals, dtype=float)), 1e-9)
         whole_digits = np.floor(np.log10(magnitudes)) + 1

@@ -30,6 +30,7 @@ class PlanContent:
     """All that the page of a plan shows.
 
     ``forest`` holds cells of the whole forest, and ``eligible`` those where a plot could be placed.
+    Each is a ``CellPool`` (see ``planning.plots``), which may keep only a sample of its cells.
     ``planned`` and ``existing`` are tables of plots, with their ``x`` and ``y``.
     """
 

@@ -5,6 +5,9 @@ more *frames*, each of which shows a rectangle of land.
 
 Land that lies in blocks far apart would be specks on one true map. Such blocks get a frame each,
 and are laid side by side at one scale. All bounds here are (west, south, east, north).
+
+The land's *side* is that of a square with the same area. For 900 ha it is 3 km, so a block has a
+margin of about 100 m, and pieces of land less than 1.5 km apart belong to one block.
 """
 
 import math
@@ -25,11 +28,11 @@ _SIMPLIFY_TOLERANCE = 4
 _MIN_HEIGHT_TO_WIDTH = 0.6
 """A flatter sheet is padded above and below."""
 _MARGINS_PER_SIDE = 30
+"""The blank margin around a block is the land's side divided by this."""
 _REACHES_PER_SIDE = 4
-"""The side of a square with the area of the land is divided by these. That gives the blank margin
-around a block, and the *reach*: boxes less than two reaches apart belong to one block."""
+"""The *reach* is the land's side over this. Boxes under two reaches apart form one block."""
 _PATCHES_PER_SIDE = 16
-"""Cells are arranged in patches, of which this many would span such a square."""
+"""Cells are arranged in square patches, of which this many span the land's side."""
 _ROW_WIDTH_FACTOR = 1.3
 """Blocks are laid in rows this much wider than a square of their area, to suit a page."""
 _MIN_ENLARGEMENT = 2.5

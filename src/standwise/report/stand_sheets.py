@@ -43,10 +43,12 @@ FLAGS = {
 """For each flag's column in the table of areas: its short text in ``stands.csv``, and its
 explanation on the stand's sheet."""
 _FLAG_EXPLANATIONS = dict(FLAGS.values())
+"""Each flag's explanation, by its short text."""
 
 _MAX_CLASSES = 40
 """With more diameter classes, neighbouring ones are merged into one bar."""
 _MAX_SPECIES_PER_STAND = 7
+"""A stand's chart shows this many species, those of most basal area, and pools the rest."""
 _POOLED_SPECIES = -1
 
 
@@ -67,6 +69,9 @@ class Distributions:
     A series is a list of four items, which is shorter in JSON than a record: the species' position
     in ``species`` (-1 for the pooled ones), its share of the basal area as text, its first diameter
     class, and its stems in each class from there on.
+
+    For example, ``[0, "62%", 3, [40.5, 0, 12.0]]`` says that the first species has 62% of the basal
+    area, with 40.5 stems in class 3, none in class 4 and 12 in class 5.
     """
 
 

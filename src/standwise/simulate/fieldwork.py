@@ -13,10 +13,12 @@ from standwise.simulate.forest import MIN_TALLIED_DBH_CM, Forest
 
 _HEIGHT_SHARE = 0.3
 """The share of live trees whose height is measured."""
-# The standard deviations of the measurement errors. That of heights is relative.
 _DBH_ERROR_CM = 0.3
+"""The standard deviation of a measured diameter."""
 _HEIGHT_ERROR = 0.04
+"""The standard deviation of a measured height, as a share of the true one."""
 _STEM_ERROR_M = 0.4
+"""The standard deviation of each coordinate of a mapped stem."""
 
 _CANDIDATES_PER_PLOT, _EXTRA_CANDIDATES = 20, 200
 """Many more points are drawn than plots, as some fall outside the stands or near another plot."""

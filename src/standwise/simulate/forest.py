@@ -49,6 +49,7 @@ them out."""
 _MIN_STANDS_FOR_CLEARCUT = 4
 _STANDS_PER_CLEARCUT = 40
 _YOUNGEST_AGE, _AGE_SPAN = 18, 112
+"""Stands other than clearcuts are from 18 to 130 years old."""
 _MIN_HEIGHT_FOR_UNDERSTOREY_M = 20
 _MAX_STEMS_PER_HA = 2600
 _BREAST_HEIGHT_M = 1.3
@@ -58,13 +59,16 @@ _TREE_EFFECT_SD = 0.16
 _OWNERS = np.array(["State", "Commune", "Private"])
 
 _MIN_UNEVEN_AGE = 100
-_SITE_FALL_M, _SITE_SD = 600, 0.09
-"""Site quality would fall from 1 to 0 over this rise in elevation, and has this random scatter."""
+_SITE_FALL_M = 600
+"""Site quality would fall from 1 to 0 over this rise in elevation."""
+_SITE_SD = 0.09
+"""The standard deviation of the log of site quality among stands at one elevation."""
 _MAX_TOP_HEIGHT_M, _GROWTH_RATE, _GROWTH_SHAPE = 38, 0.021, 1.35
-"""The Chapman-Richards curve of top height by age, on a site of quality 1."""
+"""The Chapman-Richards curve on a site of quality 1: max × (1 - exp(-rate × age)) ** shape."""
 _OWNER_BOUNDARIES = (0.45, 0.78)
 """The bearings, in whole turns, at which one owner's sector gives way to the next."""
 _STOCKING_RANGE = (0.6, 1.05)
+"""The range of a stand's density, as a share of that of a fully stocked stand of its type."""
 
 _UNEVEN_AGE_CLASSES = ((1.0, 0.5), (0.68, 0.25), (0.4, 0.15))
 """Each age class's shares of the top height and of the density of an uneven-aged stand."""
@@ -73,7 +77,7 @@ _DENSITY_OVER_UNDERSTOREY = 0.85
 _UNDERSTOREY_HEIGHT_SHARES, _UNDERSTOREY_DENSITY_INDICES = (0.25, 0.4), (90, 190)
 """The ranges of an understorey's share of the stand's top height, and of its density index."""
 _REINEKE_DBH_CM, _REINEKE_EXPONENT = 25, -1.605
-"""The density index is the number of stems per hectare at this mean diameter."""
+"""Reineke's rule: stems per hectare = density index × (mean diameter / 25 cm) ** -1.605."""
 _MIX_CONCENTRATION = 12
 """The higher this is, the closer each cohort's shares of species lie to the expected ones."""
 _STEM_JITTER = 0.35
@@ -274,8 +278,7 @@ def _draw_cohort(
     The number of stems follows Reineke's rule, the diameters a Weibull distribution, and the
     heights Näslund's curve. ``mix`` holds the expected share of each species.
     """
-    # The mean diameter grows a little faster than height: it is about 33 cm at a top height of 30
-    # m.
+    # The mean diameter grows a little faster than height. A top height of 30 m gives about 33 cm.
     mean_dbh = 0.62 * top_height_m**1.17 * random.lognormal(0, 0.06)
     per_ha = min(
         density_index * (mean_dbh / _REINEKE_DBH_CM) ** _REINEKE_EXPONENT, _MAX_STEMS_PER_HA

@@ -19,8 +19,9 @@ from standwise.errors import InputError
 from standwise.field.diameters import diameter_densities, index_h, index_i
 
 MEANS_CM = (12.0, 22.0)
+"""The mean diameters of the smaller and of the larger trees."""
 SDS_CM = (2.5, 3.5)
-"""The means and standard deviations of the diameters of the smaller and of the larger trees."""
+"""The standard deviations of the diameters of the smaller and of the larger trees."""
 SHARE_BETA = (2.0, 2.0)
 """The parameters of the beta distribution of a plot's share of the smaller trees."""
 ERRORS_CM = ((0.0, 1.0), (1.0, 1.0), (0.0, 2.0), (2.0, 2.0))

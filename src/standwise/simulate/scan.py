@@ -28,7 +28,9 @@ _GROUND_REFLECTANCE = 0.5
 _HERB_SHARE = 0.45
 """The share of the ground that low herbs hide."""
 _NOISE_SHARE = 5e-5
+"""The share of the returns that are moved far above or below the ground."""
 _RANGE_ERROR_M = 0.03
+"""The standard deviation of a return's elevation."""
 
 _MIN_HERB_M, _MEAN_EXTRA_HERB_M = 0.05, 0.15
 """A herb has this height, plus an exponential amount with this mean."""
@@ -163,7 +165,8 @@ def _crown_hits(
     foliage = SPECIES["foliage"].to_numpy()[species] * np.where(live, 1, _DEAD_FOLIAGE)
 
     # A pulse gets two chances in each crown, so that one tree can give several returns. The second
-    # free path is twice as long on average. Depths are measured down from the tree's top.
+    # free path (the distance to the next hit) is twice as long on average. Depths are measured
+    # down from the tree's top.
     free_paths = random.standard_exponential((2, len(tree))) * [[1], [2]]
     depth = entry_depth + np.cumsum(free_paths, axis=0) / foliage
     chance, crossing = np.nonzero(depth < crown_length)

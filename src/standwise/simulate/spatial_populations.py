@@ -21,8 +21,9 @@ SAMPLE_DESIGNS = ("random", "unbalanced")
 GRID_SIDE = 20
 
 _AUTOREGRESSION = (0, 0.5, 0.5, 0.5, 0, 0.5, 0.5, 0.5)
-"""Each covariate contains this multiple of the previous one, so the covariates are correlated."""
+"""Each covariate's deviation from its mean contains this multiple of the previous covariate's."""
 _COEFFICIENTS = np.array([3, 3, 0, 1, 3, 1, 0, 3.0])
+"""The true effect of each of the eight covariates on the Gaussian response."""
 MODEL_COVARIATES = [0, 1, 2, 4, 6, 7]
 """The covariates that the models get. They lack two that matter, and include two that do not."""
 _COVARIATE_ERRORS = [

@@ -67,9 +67,11 @@ def plots_in(crs: str | None, plots: pd.DataFrame, plot_crs: str | None) -> pd.D
 def host_stands(stands: GeoDataFrame) -> NDArray[np.intp]:
     """Return, for each stand, the position of the stand whose random effect it shares.
 
-    That is the stand itself, unless it is a strip. A plot or cell in a strip lies mostly outside
-    it, so a strip goes with the wider stand that it borders most. Otherwise the way in which the
-    land is divided would move the total.
+    The default model gives each stand a random effect, an offset that its plots and cells share.
+
+    The host is the stand itself, unless it is a strip. A plot or cell in a strip lies mostly
+    outside it, so a strip goes with the wider stand that it borders most. Otherwise the way in
+    which the land is divided would move the total.
     """
     outlines, metre = stands.geometry.to_numpy(), 1 / unit_m(stands.crs)
     # The mean width of a long shape is twice its area divided by its perimeter.

@@ -93,6 +93,7 @@ class CovariateRaster:
     unit_m: float
     """The length of a unit of that CRS."""
     gaps: ImageGaps = field(default_factory=ImageGaps)
+    """Which pixel values of the file stand for no data."""
     left_out: shapely.Geometry | None = None
     """The land, in the CRS of the cells, on which the values are taken for gaps."""
 

@@ -22,10 +22,11 @@ from standwise.models.frame import Floats, Indices
 MIN_COVERED_SHARE = 0.5
 """A shape has a mean only if this share of it lies on pixels with values."""
 MAX_TILE_SIDE = 512
+"""Rasters are read in square tiles of at most this many pixels along a side."""
 MAX_TILE_VALUES = 2**22
-"""Rasters are read in tiles, whose pixels along a side and values in all bands are so limited."""
+"""A tile has at most this many values in all its bands, so one of over 16 bands is smaller."""
 MIN_SHAPE_PIXELS = 1e-5
-"""A smaller shape is enlarged to about this, so that its share is not taken for rounding error."""
+"""An area in pixels. A smaller shape is enlarged, or its share would pass for rounding error."""
 OFF_THE_RASTER = 1e15
 """The coordinate that is given to points beyond the reach of the raster's projection."""
 

@@ -93,7 +93,10 @@ class Rasters:
         return self.rasters.grid
 
     def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
-        """Take over the plots' own values, and check that the bands are on the same scale."""
+        """Take over the plots' own values, and check that the bands are on the same scale.
+
+        The metrics that the plots lack (``known.lacking``) will be sampled from the rasters.
+        """
         must_sample = known.lacking and known.plots is not None
         if must_sample and self._plot_means(known.plots, known.lacking).isna().all(axis=None):
             raise InputError(
@@ -176,7 +179,8 @@ class Rasters:
             raster_top = on_raster[on_raster > 0].quantile(SCALE_QUANTILE)
             plot_top = on_plots[on_plots > 0].quantile(SCALE_QUANTILE)
             max_ratio = MAX_HEIGHT_RATIO if _is_height(band) else MAX_METRIC_RATIO
-            # Another forest may simply be much younger than the plots.
+            # Without ``plots`` the rasters are of another forest, which may be much younger than
+            # the plots. Its heights may then be as much lower as any other metric may.
             min_ratio = 1 / (MAX_METRIC_RATIO if plots is None else max_ratio)
             ratio = raster_top / plot_top
             if ratio > max_ratio or ratio < min_ratio:

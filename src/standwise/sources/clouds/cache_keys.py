@@ -12,6 +12,7 @@ from standwise.io.checkpoints import digest
 from standwise.io.las.catalog import LidarFile
 
 MEASURING_CODE = ("cloud.py", "io/las/*.py", "lidar/**/*.py", "sources/clouds/*.py")
+"""The files of the package whose code can change a checkpoint, as glob patterns."""
 
 
 @cache

@@ -24,6 +24,7 @@ from standwise.sources.clouds.cache_keys import checkpoint_name, file_identity
 BLOCK_M = 500.0
 """The side of a block, before it is rounded to whole cells."""
 MAX_BLOCK_SIDE_CELLS = 256
+"""Small cells make a narrower block: with cells of 1 m, it is 256 m wide."""
 MIN_CELL_M, MAX_CELL_M = 1.0, 500.0
 MIN_PIXEL_M, MAX_PIXEL_M = 0.25, 5.0
 SURFACE_MARGIN_PIXELS = 2

@@ -102,7 +102,11 @@ def _check_has_ground(
 
 
 def _check_ground_is_at_zero(catalog: Catalog, files: list[int], measured: Counter[str]) -> None:
-    """Refuse heights, given or from terrain rasters, whose ground is plainly not at zero."""
+    """Refuse heights, given or from terrain rasters, whose ground is plainly not at zero.
+
+    Any of three signs is enough: most of one file's sampled ground is off zero, most returns are
+    above the ceiling, or most lie where a terrain raster is wrong and the lidar has no ground.
+    """
     files_off_zero = []
     for file in files:
         fingerprint = catalog.files[file].fingerprint
@@ -137,7 +141,7 @@ def _count_notes(catalog: Catalog, decoded: Counter[str], measured: Counter[str]
     """Return a note for each kind of return or cell that was dropped or treated specially."""
     why_classified = ", as the files have none there" if catalog.ground == "auto" else ""
     why_no_height = "the terrain rasters have no data there"
-    if isinstance(catalog.ground, str):
+    if isinstance(catalog.ground, str):  # there are no terrain rasters
         why_no_height = f"no ground is within {NEAREST_GROUND // TICKS} m"
     labels_of_decoded = {
         "noise": "Returns dropped from the files as noise (classes 7 and 18)",

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 DEFAULT_OPTIONS, DEFAULT_COMPUTE = MetricOptions(), Compute()
 MAX_PLOT_WIDTH_M = 1000
 BYTES_PER_HELD_RETURN = 40
+"""The memory that one return around the plots takes while the plots are measured."""
 SEARCH_REACH = 1000 * TICKS
 """Files this near a plot that lacks returns are decoded too, in case their headers are wrong."""
 
@@ -151,7 +152,14 @@ def plot_returns(
 def _read_and_clip(
     reader: PlotReader, outlines: list["Outline"], fields: Collection[str], compute: Compute
 ) -> list[ClippedPlot]:
-    """Read the files that the plots need and the cache lacks, and clip every plot."""
+    """Read the files that the plots need and the cache lacks, and clip every plot.
+
+    A file's header gives its bounds, which may be wrong. So three sets of uncached files are read:
+
+    - ``needed``: their headers put them near a plot.
+    - ``misplaced``: a sample of their returns lies outside their header's bounds.
+    - ``searched``: the rest that lie within ``SEARCH_REACH`` of a plot that still lacks returns.
+    """
     from standwise.lidar.plots import OFF_LIDAR, PARTLY_COVERED
 
     catalog, excerpts = reader.catalog, reader.excerpt_spec

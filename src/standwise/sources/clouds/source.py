@@ -107,7 +107,8 @@ class Clouds:
         )
         table = plot_table(returns, status, self.info.names, self.options)
         metrics = table.drop(columns="status").dropna(axis=1, how="all").astype(float)
-        # The cells' notes on dropped returns already count those around the plots.
+        # If the cells have been measured, their notes already count every dropped return, and the
+        # plots' notes would count some a second time.
         notes = () if self.cells else tuple(findings.notes)
         return PlotValues(table, without_canopy_gaps(metrics), notes, returns)
 
@@ -132,21 +133,26 @@ class Clouds:
 
         Cells were measured in squares of about 500 m, which ``MeasuredCells`` also calls blocks.
         Several such squares are joined into one of the blocks in which cells are predicted.
+
+        With cells of 20 m, a square is 25 cells wide. A block is at most ``BLOCK_CELLS`` (256)
+        cells wide, so it joins up to 10 by 10 squares. For a ``margin`` of 4 cells, its reader also
+        gets one ring of squares around those.
         """
         assert self.cells is not None
-        entries, side = self.cells.entries, self.cells.job.layout.side
+        entries = self.cells.entries  # each square's checkpoint, by its row and column
+        square_cells = self.cells.job.layout.side  # the side of a square, in cells
         squares = pd.DataFrame(list(entries), columns=["row", "column"])
-        squares_per_block = max(1, BLOCK_CELLS // side)  # along each side
-        reach = math.ceil(margin / side)  # the margin, in whole squares
+        squares_per_block = max(1, BLOCK_CELLS // square_cells)  # along each side
+        reach = math.ceil(margin / square_cells)  # the margin, in whole squares
         block_indices = (squares - squares.min()).to_numpy().T // squares_per_block
         for _, members in squares.groupby(list(block_indices)):
             (top, left), (bottom, right) = members.min().tolist(), (members.max() + 1).tolist()
             block = replace(
                 self.grid,
-                west=left * side,
-                north=-top * side,
-                rows=(bottom - top) * side,
-                columns=(right - left) * side,
+                west=left * square_cells,
+                north=-top * square_cells,
+                rows=(bottom - top) * square_cells,
+                columns=(right - left) * square_cells,
             )
             # A reader is sent to a worker, so it is given only the squares that it needs.
             near = product(range(top - reach, bottom + reach), range(left - reach, right + reach))
@@ -247,7 +253,7 @@ def _height_errors(catalog: Catalog) -> tuple[str, ...]:
 
 def _terrain_cover(catalog: Catalog) -> float:
     """Return the share of the files' area that lies on the terrain rasters, if there are any."""
-    if isinstance(catalog.ground, str):
+    if isinstance(catalog.ground, str):  # a word such as "auto", so there are no terrain rasters
         return 0.0
     terrain = shapely.union_all([shapely.box(*file.box) for file in catalog.ground.files])  # type: ignore[attr-defined]
     lidar = shapely.union_all([shapely.box(*file.box) for file in catalog.files])
