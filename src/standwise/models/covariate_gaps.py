@@ -5,6 +5,9 @@ predicted by a fit that was made without it. That is the "pattern submodel" appr
 predictors, and it gives such a unit the larger error that it should have.
 
 A *unit* is a plot or a cell, and its *pattern* is the set of covariates that it goes without.
+
+For example, with the covariates image and soil, a cell under a cloud has the pattern {image}. It
+is predicted by a fit to the lidar and soil alone, which is made when first needed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +30,7 @@ from standwise.models.protocol import InventoryModel
 from standwise.models.screening import added_predictors_p_value
 
 SIGNIFICANCE = 0.05
+"""The level of the F test of whether a covariate adds to the lidar."""
 MAX_MISSING_COVARIATES = 2
 """A unit that lacks more covariates than this also goes without every covariate that some plot
 lacks. Such units then share patterns, which keeps the number of fits small."""

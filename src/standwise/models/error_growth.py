@@ -18,6 +18,9 @@ class ErrorGrowth:
 
     ``share`` is the part of the variance that grows, so the default of zero is a constant variance.
     ``typical`` is the plots' mean prediction, at which the expression is 1.
+
+    For example, with a share of 0.5 and a power of 1, a prediction of three times the typical
+    one has twice the typical variance. Its *scale*, the ratio of standard deviations, is 1.41.
     """
 
     share: float = 0.0

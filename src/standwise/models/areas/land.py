@@ -7,6 +7,10 @@ Stands may overlap. The land that two stands share counts for both of them, but 
 ``all`` it counts once, as part of the smaller stand. Areas are therefore made of *parcels*. Each
 stand is a parcel, and a stand that overlaps smaller ones has further parcels for what is left of it
 in its group and in ``all``. With no stands, there is a single parcel.
+
+For example, stand A of 10 ha and stand B of 4 ha share 1 ha, and are in no group. There are
+three parcels: A, B, and the 9 ha of A outside B. The area ``all`` is made of the last two, and
+has 13 ha.
 """
 
 from dataclasses import dataclass, replace

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from standwise.models.areas.cutting import Geometries, polygons_of
 
 _MAX_PIECE_VERTICES = 2000
+"""A mask is halved until none of its pieces has more vertices than this."""
 _MAX_HALVINGS = 12
-"""A mask is halved until its parts have so few vertices, but no more than this many times."""
+"""The most times that a mask is halved."""
 _ROUNDING_WIDTH = 0.01
 """A strip this narrow, in metres or feet, lies between two roundings of the same boundary."""
 _INTERIORS_SHARE_AREA = "2********"

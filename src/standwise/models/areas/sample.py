@@ -20,8 +20,12 @@ WHOLE = 0.99
 """A cell with this share in an area is interior. One with less straddles the boundary."""
 MIN_USED_SHARE = 1 / 3
 """Straddling cells are used, those most inside first, until they make up this share of an area."""
-BASE_SAMPLE, CELLS_PER_FURTHER_DRAW, MAX_SAMPLE = 48, 40, 1000
-"""An area's sample has 48 cells, and one more for every 40 cells of the area, up to 1,000."""
+BASE_SAMPLE = 48
+"""An area's sample has at least this many cells, if the area has as many."""
+CELLS_PER_FURTHER_DRAW = 40
+"""The sample gains one cell for every 40 of the area. So an area of 400 cells is sampled by 58."""
+MAX_SAMPLE = 1000
+"""The most cells in an area's sample."""
 _SHARE_DECIMALS = 6
 """Shares that agree to this many decimals count as equal."""
 
@@ -79,6 +83,10 @@ def interior_weights(shares: sparse.csr_array, size: Floats) -> sparse.csr_array
 
     The metrics of a straddling cell mix in the neighbours' trees. Such cells are used only in an
     area that has too little interior. ``size`` is each area's size in cells.
+
+    For example, an area covers 1, 0.9, 0.8, 0.7 and 0.6 of five cells, and so has a size of 4.
+    The interior cell is less than a third of that, so the cell of 0.9 is used too, and the
+    weights are 1 / 1.9 and 0.9 / 1.9.
     """
     weights = shares.copy()
     rows_with_cells = np.flatnonzero(np.diff(weights.indptr))

@@ -161,6 +161,9 @@ def _sharing_factors(
     The factor is the quantity of the fragment's stand nearby, divided by the area-weighted mean of
     those quantities over the cell's fragments. The cell's total is therefore kept. A fragment with
     no interior cell nearby takes the cell's quantity as it is, and the others share the rest.
+
+    For example, a cell of 200 m³/ha lies half in a stand with 300 nearby, and half in one with
+    100. The factors are 1.5 and 0.5, so the fragments get 300 and 100 m³/ha.
     """
     cell = fragments.cell
     # Only the parcels of the whole area enter the mean, because the others repeat their land.

@@ -42,6 +42,8 @@ class NeighbourPanel(MultiOutputMixin, BaseEstimator, InventoryModel):
 
     ``shared`` holds further arguments of ``NeighbourImputer``, which apply to every model. If a
     search cannot be fitted, the reason is stored in ``failures_`` and its models predict NaN.
+
+    For example, two models and the plots A and B need the rows A, A, B, B.
     """
 
     is_imputer = True

@@ -10,6 +10,7 @@ from standwise.models.comparison.candidates import BASELINE, Names, ScoreTable, 
 
 PAPER_DISTANCES = ("euclidean", "mahalanobis", "msn", "forest")
 PAPER_KS = (1, 3, 5, 10, 15, 20)
+"""The numbers of donors that Table 4 tries."""
 FOREST_FOLDS = 10
 """The random forest distance is slow, so by default it is validated in at most this many folds."""
 STANDARD_K = 3

@@ -20,6 +20,7 @@ from standwise.models.scores import score
 SIGN_FLIPS = 1000
 """The number of random draws in the permutation test."""
 CONFIDENCE = 0.95
+"""The confidence with which ``within_noise`` rules a model out."""
 ROUNDING_ERROR = 1e-9
 
 
@@ -67,8 +68,9 @@ class PlotScorer:
     def scores(self, held_out: Any, trees: str = "all", with_p_value: bool = False) -> Scored:
         """Score one model's diameters for a set of ``trees``. With "all", score attributes too.
 
-        ``held_out`` is a ``HeldOut``, with the predicted ``mean``, its ``se`` and the tree lists
-        ``trees``. None stands for the baseline, which predicts the plots' mean diameter density.
+        ``held_out`` has the plots' cross-validated predictions: the attributes' ``mean`` and
+        ``se``, the tree lists' weights ``trees``, and their diameters ``dbh_cm``. None stands for
+        the baseline, which predicts the plots' mean diameter density.
         """
         scores: dict[str, float] = {"n": len(self.attributes)}
         losses = np.zeros(len(self.attributes))

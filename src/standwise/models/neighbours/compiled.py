@@ -9,9 +9,10 @@ from numba import njit
 
 from standwise.models.frame import Floats, Indices
 
-# Squared distances this close are equal but for rounding, and must be treated as ties.
 RELATIVE_TIE = 1e-10
+"""Squared distances that differ by less than this share are equal but for rounding, and tie."""
 ABSOLUTE_TIE = 1e-20
+"""A squared distance, or a difference of two, counts as zero up to this size."""
 LANES = 32
 """A row is dealt into this many interleaved sets, whose minima the processor finds in parallel."""
 

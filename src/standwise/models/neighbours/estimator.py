@@ -193,7 +193,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
             None if xy_for_radius is None else xy_for_radius[order],
             self.radius,
         )
-        # Responses that are not parts of a whole are paired with their complements by gnn.
+        # gnn needs parts of a whole, such as species. It scales other responses from 0 to 1, and
+        # pairs each with its complement, 1 minus that. The flag is kept for ``describe``.
         self.is_paired_ = self.distance == "gnn" and not is_composition(
             response_matrix(self.responses_)
         )
@@ -252,7 +253,8 @@ class NeighbourImputer(MultiOutputMixin, RegressorMixin, BaseEstimator, Inventor
         for column in columns_with_gaps:
             is_missing, can_donate = np.isnan(values[:, column]), donor_values.can_donate(column)
             if can_donate.any():
-                # Labelling every target False bars the plots whose ``can_donate`` is False.
+                # An exclusion bars the plots that have the target's label. Every target is labelled
+                # False here, which bars the plots whose ``can_donate`` is False.
                 exclusion = Exclusion(np.zeros(is_missing.sum(), bool), can_donate[self.order_])
                 donors, distances = self.pool_.search(targets[is_missing], k, exclusion)
                 substitutes = weigh_donors(self.order_[donors], distances, weights)

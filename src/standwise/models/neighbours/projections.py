@@ -170,7 +170,10 @@ def is_composition(responses: Floats) -> bool:
 
 
 def _with_complements(responses: Floats) -> Floats:
-    """Return each response scaled from 0 to 1, and 1 minus that, which form a composition."""
+    """Return each response scaled from 0 to 1, and 1 minus that, which form a composition.
+
+    Heights of 10, 15 and 30 m become the rows (0, 1), (0.25, 0.75) and (1, 0).
+    """
     varying = responses[:, varying_columns(responses)]
     scaled = (varying - varying.min(axis=0)) / np.ptp(varying, axis=0)
     return np.hstack([scaled, 1 - scaled])

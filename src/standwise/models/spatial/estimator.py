@@ -316,7 +316,7 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         uncentre[0, 1 : 1 + len(layout.used)] = np.negative(layout.design.centre)
         names = ["intercept", *map(_column_name, layout.used)]
         if layout.has_curvature_column:
-            names.append("spread")
+            names.append("spread")  # see ``SiteLayout.has_curvature_column``
         table = coefficient_table(
             names,
             uncentre @ field.kriging.coefficients,
@@ -359,6 +359,9 @@ class SpatialRegressor(RegressorMixin, BaseEstimator):
         An estimated sill makes the error Student's t, whose variance is f / (f - 2) for f degrees
         of freedom. Each other parameter costs the prediction about one degree of freedom, and
         makes the fitted variance too small by as much again.
+
+        With 30 degrees of freedom, a range and a nugget, the factor is (30 + 4) / (30 - 2) =
+        1.21.
         """
         if not self.amounts:
             return 1.0

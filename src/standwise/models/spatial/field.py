@@ -22,9 +22,10 @@ COVARIANCES_PER_BATCH = 2**17
 MIN_TARGETS_PER_BATCH = 256
 """With many plots, smaller batches would make the matrix products inefficient."""
 MIN_SINGLE_PRECISION_TARGETS = 10_000
+"""Kriging is partly in single precision, for speed, only with at least this many targets."""
 MIN_SINGLE_PRECISION_NUGGET_SHARE = 0.01
-"""Kriging is partly in single precision if the targets are so many that speed matters, and the
-nugget is a large enough share of the sill to keep the equations well conditioned."""
+"""Single precision also needs a nugget above this share of the sill, which keeps the equations
+well conditioned."""
 MIN_REPORTED_SHARE = 0.005
 """A smaller share of the variance would be printed as 0%, and is not mentioned."""
 

@@ -11,6 +11,10 @@ exactly. For the others, cells are merged into small square *lumps*, which is a 
 at such distances.
 
 Throughout, ``cells`` is an array with the row and column of each cell.
+
+For example, two cells of weights 2 and 3 lie side by side. The products are 4 + 9 = 13 at a
+distance of 0, and 2 * 6 = 12 at a distance of one cell. So b'Rb is 13 + 12 r, where r is the
+correlation at one cell.
 """
 
 from collections.abc import Iterator
@@ -28,6 +32,7 @@ TILE_CELLS = 1024
 LUMP_CELLS = TILE_CELLS // 16
 """The side of a lump."""
 PAIRS_PER_BATCH = 2**18
+"""The pairs of lumps that are held at once, which bounds memory."""
 
 
 def correlation_sum_on_grid(

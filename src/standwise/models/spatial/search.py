@@ -11,6 +11,10 @@ things:
 
 The deviance often has several local minima in the range. So a grid of shapes is tried first, and
 each promising local minimum is then refined.
+
+For example, a shape with a partial sill of 2/3 and a stand variance of 1/3, at a nugget share of
+0.25 and a total variance of 8, gives a nugget of 2, a partial sill of 4 and a stand variance of
+2. ``covariance`` defines these terms.
 """
 
 from dataclasses import dataclass, replace
@@ -32,6 +36,7 @@ MAX_PLOTS = 6000
 """A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
 
 SMOOTHNESS_BOUNDS = (0.2, 5.0)
+"""The limits within which the Matérn smoothness is estimated."""
 
 GRID_SMOOTHNESSES = (0.25, 0.5, 1.5, 4.0)
 GRID_STAND_SHARES = (0.0, 1 / 3, 2 / 3)

@@ -2,6 +2,9 @@
 
 In the finite-population form (Ver Hoef 2008), a unit may itself be one of the plots. Its value is
 then known, since it shares even its nugget with that plot.
+
+``Sites`` and ``Parameters`` are defined in ``covariance``, as are the nugget and the partial
+sill.
 """
 
 import numpy as np
@@ -23,6 +26,7 @@ MAX_GRID_SIDE = 1e7
 GRID_TOLERANCE = 1e-6
 """How far from a cell's centre, as a share of its side, a place may lie and be on the grid."""
 PAIRS_PER_BATCH = 2**18
+"""The pairs of places that are held at once, which bounds memory."""
 
 
 def covariances_of_sum(
@@ -33,8 +37,9 @@ def covariances_of_sum(
     With ``finite``, a unit that equals a plot in every respect is taken to be that plot.
     """
     units, weights = units.take(weights != 0), weights[weights != 0]
-    # The total weight in each stand. Place 0 is for the units in no stand, which share no effect.
-    unit_places, plot_places = units.stand + 1, plots.stand + 1  # no stand is numbered -1
+    # ``stand_weights`` is the total weight in each stand. A unit in no stand has the number -1, so
+    # all numbers are raised by one. Entry 0 is then cleared, as those units share no effect.
+    unit_places, plot_places = units.stand + 1, plots.stand + 1
     place_count = plot_places.max() + 1
     stand_weights = np.bincount(unit_places, weights, minlength=place_count).astype(np.float64)
     stand_weights[0] = 0
