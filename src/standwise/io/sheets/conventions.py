@@ -78,4 +78,6 @@ DATABASE_TABLES = {
         ("FVS_TreeInit_Plot", "FVS_StandInit_Plot"),
     ),
 }
-"""The tables to read from a programme's database or workbook, in order of preference."""
+"""The tables to read from a programme's database or workbook, in order of preference.
+
+Each inner tuple is a main table, followed by the tables that are read with it."""

@@ -15,9 +15,9 @@ from standwise.notes import Findings
 DEGREE_M = 111_000.0
 """The rough length of a degree of latitude."""
 MAX_SHARE_AT_SAME_PLACE = 0.2
-"""If more plots than this repeat another's round coordinates, the coordinates were rounded."""
+"""Round coordinates count as rounded if over this share of plots repeat another plot's."""
 MIN_RECTANGLE_FILL = 0.8
-"""Corners form a rectangle if their polygon fills this share of the least one around them."""
+"""Corners form a rectangle if their polygon fills this share of their smallest bounding box."""
 
 MIN_PLOTS_TO_SHOW_ROUNDING = 3
 """With fewer plots, short or round coordinates may be chance."""

@@ -146,6 +146,9 @@ def _unfold_counts(sheet: Sheet, quantity: str, value_by_header: dict[str, str])
     """Replace several columns of counts by a row for each count that is not zero.
 
     Each column stands for one value of ``quantity``, which is a diameter or a species.
+
+    For example, a row with the counts 3, 0 and 1 under the classes 12, 16 and 20 becomes two rows:
+    3 trees of diameter 12, and 1 tree of diameter 20.
     """
     count_headers = list(value_by_header)
     counts = sheet.cells[count_headers].stack()
@@ -192,6 +195,8 @@ def _with_mean_of_calipers(sheet: Sheet, findings: Findings) -> Sheet:
     readings = _reading_headers(sheet.cells.columns)
     main = sheet.columns.get("dbh_cm")
     main_factor = main.factor if main else None
+    # ``factors`` converts each column of diameters to cm, and is None where the unit is unknown.
+    # ``main`` is a plain column such as dbh_cm, whose unit also serves for a bare dbh2 beside it.
     factors = {main.header: main_factor} if main else {}
     for header, match in readings.items():
         unit = match["before"] or match["after"]

@@ -79,19 +79,26 @@ MIN_ROWS_FOR_PATTERN = 3
 """A plot needs this many rows to show that a column runs on, or is constant."""
 MIN_SHARE_RUNNING = 0.6
 """Numbers are labels if more than this share of them are one above that of the row before."""
-MIN_SHARE_DISTINCT, MAX_USUAL_COUNT = 0.9, 20
-"""They are also labels if this share differ within their plot, and some exceed a usual count."""
+MIN_SHARE_DISTINCT = 0.9
+"""Large numbers are also labels if more than this share of them differ within their plot."""
+MAX_USUAL_COUNT = 20
+"""A column's numbers are large if any of them is above this."""
 MIN_ROWS_PER_DIAMETER = 4
 """Diameters may be classes only if each is on more rows than this, on average."""
-MAX_STEPS, MIN_ROWS_FOR_STEPS = 4, 20
-"""Nested plots have at most this many sizes, and it takes this many rows to show their steps."""
-CONSTANT_TOLERANCE, MIN_SHARE_CONSTANT = 0.02, 0.7
-"""A column is constant if this share of its values are that close to their plot's median."""
+MAX_STEPS = 4
+"""Nested plots have at most this many sizes. A *step* is one value for a range of diameters."""
+MIN_ROWS_FOR_STEPS = 20
+"""It takes this many rows to show that a column changes in steps."""
+CONSTANT_TOLERANCE = 0.02
+"""A value is near its plot's median if it differs from the median by less than this share."""
+MIN_SHARE_CONSTANT = 0.7
+"""A column is constant if more than this share of its values are near their plot's median."""
 MAX_CLASS_CODE = 5
 """A number up to this is more likely the code of a class than an expansion factor."""
-MIN_PLAIN_FACTOR, MIN_PLAIN_STEP = 10, 2
-"""Steps are plainly trees per unit of area if the thinnest tree has at least this value, and at
-least this many times that of the thickest."""
+MIN_PLAIN_FACTOR = 10
+"""For steps to be plainly trees per unit of area, the thinnest tree needs at least this value."""
+MIN_PLAIN_STEP = 2
+"""The thinnest tree also needs at least this many times the value of the thickest."""
 MIN_NESTED_STEP = 1.5
 """On nested plots, a thin tree stands for over this many times as many trees as a thick one."""
 
@@ -289,6 +296,10 @@ def _is_other_design(
     ``expansion`` is the trees per hectare that the plots' design gives to one tallied tree. A
     column looks like a factor if it is named so, if it falls with the diameter as a prism's factor
     does, or if it changes in steps with the diameter as that of nested plots does.
+
+    A *reading* is one way to understand the values, such as an area or a radius. On plots of
+    400 m², whose expansion is 25, a column of 11.28 agrees as a radius, and is harmless. A column
+    with 100 for thin trees and 25 for thick ones shows nested plots, and contradicts the design.
     """
     is_given = (values > 0) & expansion.notna()
     values, expansion, trees = values[is_given], expansion[is_given], trees[is_given]

@@ -96,13 +96,18 @@ def published_plots(sheet: Sheet, findings: Findings) -> Sheet:
 
 
 def trees_of_visits(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:
-    """Return the trees of the plot table's visits, which they name by PLT_CN whatever the id."""
+    """Return the trees of the plot table's visits, which they name by PLT_CN whatever the id.
+
+    The trees of visits that the plot table leaves out are left out too. The others get the id that
+    the plot table gives to their visit, unless the user has named the trees' column of ids.
+    """
     if plots is None or plots.convention is not FIA_PLOTS:
         return _without_off_schedule(sheet, findings)
     all_visits = pd.concat([plots.cells, plots.left_out])[plots.column_text("CN").name]
     visits = as_spelled_in(sheet.column_text("PLT_CN"), all_visits)
     if visits.isna().all() or not all_visits.is_unique:  # CN cannot link the two tables.
         return _without_off_schedule(sheet, findings)
+    # ``visits`` is missing for a tree of an unknown visit, and ``ids`` also for an unused one.
     ids = visits.map(dict(zip(plots.column_text("CN"), plots.text("plot_id"), strict=True)))
     is_unused = visits.notna() & ids.isna()
     if is_unused.any():

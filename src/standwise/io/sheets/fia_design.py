@@ -49,8 +49,11 @@ SHARE_COLUMNS = {
     "MICRPROP_UNADJ": 74.965282,
     "MACRPROP_UNADJ": 0.999188,
 }
-"""A condition's share of the subplots, microplots and macroplots, with a tree's TPA_UNADJ there."""
+"""COND's columns for a condition's share of the subplots, microplots and macroplots.
+
+Each maps to the TPA_UNADJ of a tree that was tallied on that frame."""
 PLOT_SHARE = "CONDPROP_UNADJ"
+"""COND's column for a condition's share of the whole plot."""
 ROUNDING = 0.002
 """Shares and expansion factors that differ by less than this proportion are taken as equal."""
 FOREST = 1
@@ -61,6 +64,10 @@ def apply_fia_design(sample: FieldSample, needs_outlines: bool, findings: Findin
     """Return the plots with their subplots' outlines, and the trees for each tallied hectare.
 
     With ``needs_outlines``, a plot is left out unless the tallied part of it can be drawn.
+
+    For example, a plot has two subplots of forest and two of pasture. Its share is 0.5, so a tree
+    with a TPA_UNADJ of 6.02 stands for 12.04 trees per acre of forest. The outline is that of the
+    two subplots with trees. With a share of 0.6, the tallied part could not be drawn.
     """
     plots, trees = sample.plots, sample.trees
     shares = pd.DataFrame(1.0, plots.cells.index, [PLOT_SHARE, *SHARE_COLUMNS])
@@ -174,7 +181,11 @@ def _read_conditions(plots: Sheet, trees: Sheet, findings: Findings) -> pd.DataF
 def _with_tallied_land(
     sample: FieldSample, trees: Sheet, findings: Findings
 ) -> tuple[FieldSample, pd.DataFrame]:
-    """Return the plots that have tallied forest, and its share of each of their frames."""
+    """Return the plots that have tallied forest, and its share of each of their frames.
+
+    A plot is left out if it has no forest, or if COND gives it live basal area (BALIVE) but the
+    tree table has no rows for it. Without COND, every share is 1.
+    """
     is_other_land = optional_numbers(sample.plots, "PLOT_STATUS_CD").isin(NOT_FOREST_OR_NOT_SAMPLED)
     conditions = _read_conditions(sample.plots, trees, findings)
     not_forest = "not forest, where FIA tallies no trees"

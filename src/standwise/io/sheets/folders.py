@@ -39,6 +39,9 @@ def _doubtful_files(sheet: Sheet, read: Sequence[Path], skipped: Sequence[Path])
     """Return the skipped files that hold records like the sheet's, or cannot be opened to see.
 
     A file with the name of one that is read is taken to be its copy, or a part of its shapefile.
+
+    If plots.csv is read, plots.dbf is ignored. more.gpkg is opened, and is returned only if it has
+    records. more.mdb cannot be opened, and so is returned.
     """
     readable = [path for path in skipped if path.suffix.lower() not in OTHER_SHEETS]
     read_stems = {path.with_suffix("") for path in read}

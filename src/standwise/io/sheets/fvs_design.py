@@ -57,6 +57,8 @@ def with_design_table(trees: Sheet, table: Sheet, findings: Findings) -> Sheet:
         return trees
     is_of_points = lists_points(table)
     keys_of = point_keys if is_of_points else stand_keys
+    # ``fvs_keys.Keys`` holds each row's control number and its ``id``. ``in_order`` lists these
+    # columns, and ``of_rows`` keeps some of their rows.
     tree_keys, table_keys = keys_of(trees), keys_of(table)
     design = pd.DataFrame(
         {name: _design_text(table, name, findings) for name in DESIGN_COLUMNS}, dtype=str
@@ -97,7 +99,8 @@ def _with_design_columns(
     matches = trees.layout.match(cells.columns, trees.source.columns)
     best_matches = {quantity: candidates[0] for quantity, candidates in matches.items()}
     with_known_unit = {name: column for name, column in trees.columns.items() if column.factor}
-    # Standwise wrote these numbers, so they say nothing about the user's decimal mark.
+    # ``Sheet.stored`` is the set of cell texts that are always read with a decimal point. Standwise
+    # wrote the design's numbers, so "2.296" among them must not be taken for thousands.
     written_numbers = set(design[list(DESIGN_NUMBERS)].to_numpy().ravel())
     return replace(
         trees,
@@ -149,6 +152,8 @@ def with_fvs_design(sheet: Sheet, plots: Sheet | None, findings: Findings) -> Sh
         count = sheet.positive("count", findings, or_zero=True)
         # FVS reads a count of 0 as one tree.
         sheet = sheet.with_numbers("count", "trees of the record", count.replace(0, 1))
+    # The design is not applied if the sheet has a column of trees per hectare (``columns``), or
+    # the user's setting mentions one (``declared``), even as "" to say that there is none.
     if "trees_per_ha" in sheet.columns or "trees_per_ha" in sheet.declared:
         return sheet
     factor = _trees_per_hectare(sheet, plots, is_metric, findings)
@@ -313,12 +318,16 @@ def _points_in_stand(sheet: Sheet, stated: pd.Series, findings: Findings) -> pd.
 
 
 def _points_in_plot(
-    sheet: Sheet, plots: Sheet | None, stated: pd.Series, of_stand: pd.Series, findings: Findings
+    sheet: Sheet,
+    plots: Sheet | None,
+    stated: pd.Series,
+    stated_for_stand: pd.Series,
+    findings: Findings,
 ) -> pd.Series:
     """Return the number by which to divide the counts of a plot that is part of a stand.
 
-    ``stated`` is the plot's own ``Num_Plots``, and ``of_stand`` is its stand's. There are three
-    cases, shown here for a stand of 4 points:
+    ``stated`` is the plot's own ``Num_Plots``, and ``stated_for_stand`` is its stand's. There are
+    three cases, shown here for a stand of 4 points:
 
     1. The plot states a number, which is used. It is 1 for a point, and 2 for a cluster of two.
     2. Each plot is a single point, but states 4. That only repeats the stand's number, so 1 is
@@ -330,9 +339,10 @@ def _points_in_plot(
     points_in_plot = _points_with_records(sheet, sheet.columns["plot_id"].header)
     points_in_stand = _known_points_in_stand(sheet, plots)
 
+    # Cases 1 and 2: the plot states a number.
     most_points_in_a_plot = points_in_plot.groupby(sheet.column_text("Stand_ID")).transform("max")
     is_stand_of_single_points = (most_points_in_a_plot == 1) & (points_in_stand > 1)
-    is_number_of_stand = (stated == of_stand) | (stated == points_in_stand)
+    is_number_of_stand = (stated == stated_for_stand) | (stated == points_in_stand)
     repeats_the_stand = (stated > 1) & is_number_of_stand & is_stand_of_single_points
     if repeats_the_stand.any():
         findings.note(
@@ -341,7 +351,8 @@ def _points_in_plot(
         )
     from_stated = stated.mask(repeats_the_stand, 1)
 
-    claimed_points = of_stand.where(of_stand > 0)
+    # Case 3: the plot states none.
+    claimed_points = stated_for_stand.where(stated_for_stand > 0)
     claimed_share = (claimed_points / points_in_stand).clip(upper=1)
     from_counted = points_in_plot * claimed_share.fillna(1)
     return from_stated.where(stated > 0, from_counted)

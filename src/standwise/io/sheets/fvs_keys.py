@@ -130,7 +130,8 @@ def matching_rows(tree_keys: Keys, table_keys: Keys) -> pd.Series:
     by_number, *by_ids = map(_rows_by_key, tree_keys.in_order, table_keys.in_order)
     rows = by_number
     for by_id in by_ids:
-        # A stand keeps its id from visit to visit, but each visit has its own control number.
+        # A stand keeps its id from visit to visit, but each visit has its own control number. So a
+        # tree with an unmatched number does not take a row that other trees match by number.
         is_other_visit = (tree_keys.control_number != "") & by_id.isin(by_number.dropna())
         rows = rows.fillna(by_id.mask(is_other_visit))
     return rows
@@ -147,6 +148,10 @@ def with_listed_plot_ids(trees: Sheet, plots: Sheet | None) -> Sheet | None:
     """Return FVS's trees with the ids of FVS's table of plots, or None for any other sheets.
 
     A tree that belongs to no row keeps an id of its own, which no plot has.
+
+    Suppose that stand 12 is used and its trees match it by control number, but further trees of a
+    stand 12 have the number "old". If the table has a left-out row for those, they are left out
+    too. If it has none, they get the id "12 (old)", and so are not added to the plot in use.
     """
     if plots is None or plots.convention is not FVS_PLOTS or trees.convention is not FVS_TREES:
         return None

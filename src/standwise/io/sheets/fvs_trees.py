@@ -96,6 +96,9 @@ def _is_on_unlisted_point(sheet: Sheet, plots: Sheet) -> pd.Series:
     A database often has points for only some of its stands, and FVS passes over the other trees.
     But a tree with a mistyped id must not be lost from its plot. So the database has to show that
     the point is a further one. Otherwise the tree stays, and is reported as of an unknown plot.
+
+    For example, a stand has a ``Num_Plots`` of 4 and three listed points. Trees on a fourth point
+    are then of an omitted point. With a ``Num_Plots`` of 3, their id is taken to be mistyped.
     """
     plot_ids = as_spelled_in(sheet.text("plot_id"), plots.text("plot_id"))
     is_unlisted = plot_ids.isna()

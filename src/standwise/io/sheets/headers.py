@@ -13,6 +13,7 @@ from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.tables import RawTable
 
 MAX_ROWS_SEARCHED = 50
+"""The header is sought among this many rows at the top of a table."""
 
 _INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 MAX_CELLS_IN_TITLE = 3

@@ -145,7 +145,11 @@ def with_tree_plot_ids(sheet: Sheet, plots: Sheet | None, findings: Findings) ->
 
 
 def _candidate_id_columns(trees: Sheet, plots: Sheet, is_declared: bool) -> list[list[str]]:
-    """Return the sets of tree columns that could make up the plot id, with the likeliest first."""
+    """Return the sets of tree columns that could make up the plot id, with the likeliest first.
+
+    If the plots are known by stand and plot, the sets include [plot] and [stand, plot].
+    ``is_declared`` says that the user has named the trees' column of plot ids.
+    """
     id_header = trees.columns["plot_id"].header
     # These are the tree sheet's names for the columns that the plot sheet's id was made of.
     parts = [

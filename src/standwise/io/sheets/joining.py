@@ -31,6 +31,8 @@ def stack_tables(parts: list[Sheet]) -> Sheet:
     header_by_key = {name_key(header): header for header in first.cells}
     frames = []
     for part in parts:
+        # A header that matches an earlier one by name or by quantity is renamed to that one. So
+        # "Species" and "spp" are both stacked under a first table's "species".
         new_headers = {
             header: header_by_key.setdefault(name_key(header) or header, header)
             for header in part.cells

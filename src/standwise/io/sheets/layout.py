@@ -126,6 +126,7 @@ class SheetLayout:
         """Return the columns with the factors that a row of units, keyed by header, gives them.
 
         The result is None if a cell is not a unit of its quantity, or contradicts its header.
+        For example, "in" below ``dbh`` gives the factor 2.54, and "in" below ``dbh_cm`` gives None.
         """
         converted = dict(columns)
         for quantity, column in columns.items():

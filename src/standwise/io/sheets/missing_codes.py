@@ -12,8 +12,10 @@ from standwise.notes import Findings, counted, listing
 
 _NINES = re.compile(r"-?9+(\.9+)?")
 """A number that is written only with nines, such as -9 or 99.9."""
-MIN_FACTOR_BELOW, MIN_FACTOR_ABOVE = 10, 2
-"""A code is this many times the most negative, or the largest, of its column's other values."""
+MIN_FACTOR_BELOW = 10
+"""Among other negative values, a code is over this many times the lowest, as -999 is beside -5."""
+MIN_FACTOR_ABOVE = 2
+"""A positive code is over this many times the largest other value, as 999 is beside 80."""
 MIN_OTHER_VALUES = 5
 """Fewer other values do not show how large a true measurement can be."""
 

@@ -125,6 +125,7 @@ def _outline(
 
 def _listed_outline(listed: str, area_m2: float) -> shapely.Geometry | None:
     """Return the listed squares, or None if there are none or they contradict the plot's area."""
+    # "21_400|39" gives the pairs of corner point and area ("21", "400") and ("39", "").
     subplots = re.findall(r"(?<![\d_.])(\d\d)(?:_(\d+))?", listed)
     points = [int(point) for point, _ in subplots]
     areas = [float(size) if size else area_m2 / len(subplots) for _, size in subplots]
@@ -206,7 +207,12 @@ def _plants_by_subplot(plots: Sheet, records: pd.DataFrame) -> dict[str, Counter
 def _without_missing_trees(
     sample: FieldSample, measured: pd.DataFrame, tags: pd.DataFrame, findings: Findings
 ) -> FieldSample:
-    """Return the sample without the plots that have trees for which there are no rows."""
+    """Return the sample without the plots that have trees for which there are no rows.
+
+    ``measured`` and ``tags`` are the tree table and the tags, as ``_plant_records`` gives them.
+    There are two signs of lost rows. A plot may report treesPresent, yet have no tree rows at its
+    visit. Or too many of the trees mapped at the visit may have no row, such as 4 of 30.
+    """
     plots, trees = sample.plots, sample.trees
     assert trees is not None
     ids = plots.text("plot_id")

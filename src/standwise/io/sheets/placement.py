@@ -21,6 +21,7 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 
 NEAR_LIDAR_DEG = 0.01
+"""Shapes within this many degrees of the lidar are not suspected of a lost minus sign."""
 NEAR_CRS_DEG = 5.0
 """Shapes this near a CRS's area of use are in place, as zones are used well beyond their bounds."""
 MIN_SWAP_DISTANCE = 10_000

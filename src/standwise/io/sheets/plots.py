@@ -83,6 +83,7 @@ def plots_of(
     if has_corner_rows(sheet, shapes):
         sheet, shapes = from_corner_rows(sheet, shapes, findings)
     _check_ids(sheet, findings)
+    # ``attempt`` records an ``InputError`` among the findings, in place of raising it.
     # If the shapes cannot be placed they stay None, and the rest of the sheet is still checked.
     given = shapes
     shapes, crs = given.map(lambda _: None), target.crs

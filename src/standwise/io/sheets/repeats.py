@@ -50,21 +50,29 @@ MAX_VISITS = 8
 MAX_VISITS_WITHOUT_TAGS = 4
 """The same limit, where only the diameters can show that the trees are the same."""
 MIN_REMEASURED_TREES = 10
+"""It takes this many pairs of rows with the same tag to show a second visit."""
 MIN_REMEASURED_CORRELATION = 0.93
 """Two visits to the same trees give log diameters that correlate better than this within plots."""
 MIN_PASTED_SURPRISE = 25.0
 """A run of rows was pasted if the chance of its repeating is below e to minus this power."""
 MIN_DISTINCT_ROWS_IN_RUN = 6
+"""A repeated run with fewer different rows than this is not taken to be pasted."""
 MIN_DISTINCT_ROWS_DOUBLED = 14
 """With this many different rows, it is no accident if each comes an even number of times."""
 MIN_SHARE_REMEASURED = 0.3
 """A second visit repeats about half of a plot's rows. Forks repeat less than this share."""
 MIN_SHARE_DOUBLED = 0.4
 """A plot that was entered twice has repeats on half of its rows, and so on more than this."""
-MIN_ROWS_OF_OTHER_VISIT, MIN_SHARE_OF_OTHER_VISIT = 2, 0.2
-"""Fewer of a plot's rows with another date, or a smaller share of them, may be slips."""
-MIN_GROUPS_COMPARED, MAX_MEAN_SQUARE, MAX_CHANCE = 3, 0.3, 1e-5
-"""The limits of the test in ``_has_same_trees``. They are strict, as every column is tested."""
+MIN_ROWS_OF_OTHER_VISIT = 2
+"""If fewer of a plot's rows than this have another date, they may be slips."""
+MIN_SHARE_OF_OTHER_VISIT = 0.2
+"""Rows with another date may also be slips if they are less than this share of their plot's."""
+MIN_GROUPS_COMPARED = 3
+"""``_has_same_trees`` needs this many combinations of plot and species."""
+MAX_MEAN_SQUARE = 0.3
+"""The same trees give a mean squared standardised gap below this. Different trees give about 1."""
+MAX_CHANCE = 1e-5
+"""The significance level of ``_has_same_trees``. It is strict, as every column is tested."""
 
 
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
@@ -319,12 +327,16 @@ def _in_pasted_run(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
     """Return which rows repeat an earlier run of their plot that is too long to be chance.
 
     ``row_codes`` is the same integer for rows with the same contents.
+
+    A row's *lag* is how far back its original lies, or 0 if it is no copy. In the rows A B C D A B
+    C D, the last four have a lag of 4, and form one run. Each is a quarter of the plot's rows, so
+    the run's *surprise* is -4 ln(1/4) = 5.5, which is far below ``MIN_PASTED_SURPRISE``.
     """
     order = plots.sort_values(kind="stable").index
     codes, plots = row_codes[order], plots[order]
     position = pd.Series(np.arange(len(codes)), index=order)
 
-    # For each three rows in a row, find how far back the same three first occur.
+    # For each three consecutive rows, find how far back the same three first occur.
     triples = [codes, codes.shift(-1, fill_value=-1), codes.shift(-2, fill_value=-1)]
     lag = position - position.groupby(triples).transform("first")
     # The last two rows of a run start no repeated triple, so they take the lag of the row before.

@@ -50,6 +50,7 @@ def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
     section, where = sheet.layout.section, sheet.source.where
     setting = "mask_where in [stands]" if section == "mask" else f"where in [{section}]"
     rows_before = len(sheet.cells)
+    # These are the columns that are set to "latest".
     visit_headers = [
         _resolve_header(sheet, name, setting) for name in where if where[name] == LATEST
     ]

@@ -41,8 +41,9 @@ if TYPE_CHECKING:
     from geopandas import GeoSeries
 
 MAX_ROWS_NAMED = 25
+"""A message names this many rows of a table, and counts the rest."""
 MAX_TABLES_NAMED = 5
-"""A message names this many rows and tables, and counts the rest."""
+"""A message names this many tables, and counts the rest."""
 MAX_MISSING_CODES = 3
 """A crew has only a few codes for a missing value."""
 
@@ -217,6 +218,7 @@ class Sheet:
         cells = self.cells[header]
         texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
         typed_texts = [text for text in texts if text not in self.stored]
+        # A mark is doubtful in a number such as 1,234. ``decimals`` settles how to read each one.
         doubtful_marks = {mark for text in typed_texts if (mark := doubtful_mark(text))}
         decimals = {mark: self._decimal_mark(mark, typed_texts) for mark in doubtful_marks}
         number_by_text = {text: read_number(text, ".") for text in texts if text in self.stored}
@@ -268,7 +270,8 @@ class Sheet:
         if self.source.decimal:
             return self.source.decimal
         if proven := decimal_marks(column):
-            # A format that groups thousands would have shown its decimals in this cell too.
+            # Beside 12,5 the cell 1,234 has decimals. Beside 12.5 it stays in doubt, because a
+            # format that groups thousands would have shown its decimals too, as in 1,234.0.
             return mark if proven == {mark} else None
         if len(self._proven_marks) == 1:
             return next(iter(self._proven_marks))

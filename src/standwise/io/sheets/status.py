@@ -121,6 +121,8 @@ def _read_status(cell: str, quantity: str, live_by_code: dict[str, bool]) -> boo
     """Return whether a cell means live, or None if it is not understood.
 
     ``quantity`` is what the column holds: a status, or yes and no for either live or dead.
+
+    So "yes" means live in a column of the quantity "live", and dead in one of the quantity "dead".
     """
     code = without_zero_decimals(cell).casefold()
     if code in live_by_code:

@@ -33,7 +33,9 @@ from standwise.io.sheets.status import (
 from standwise.notes import Findings, listing
 
 MAX_STATUS_CODES = 50
+"""A column with this many different codes, or more, is never read as the status unasked."""
 MAX_CODES_LISTED = 20
+"""A message lists at most this many codes."""
 
 _OTHER_SUBJECTS = "crown|kron|houpp|copa|bark|leaf|height|record|nativ|prev|plot|site|soil|top"
 _STATUS_NAME = re.compile(
@@ -84,11 +86,13 @@ def with_status_column(sheet: Sheet, findings: Findings) -> Sheet:
         return sheet
     if quantity and not _says_all_live(sheet, quantity):
         return sheet
-    candidates = status_columns(sheet, by_name=not quantity)
+    has_status = bool(quantity)
+    # Each candidate header maps to the quantity that it surely is, or to "" if that is not sure.
+    candidates = status_columns(sheet, by_name=not has_status)
     headers, doubt = _columns_of_diameter_year(sheet, list(candidates))
     certain = next((header for header in headers if candidates[header]), None)
     # A sure column is read unasked, unless the sheet has another status or the year is in doubt.
-    if certain and not (quantity or doubt):
+    if certain and not (has_status or doubt):
         findings.advise(f"{sheet.name}: '{certain}' is read as the trees' status.")
         return sheet.with_quantity(candidates[certain], certain)
     if headers:
@@ -167,6 +171,9 @@ def _columns_of_diameter_year(sheet: Sheet, headers: list[str]) -> tuple[list[st
     """Return those status columns that belong to the year of the diameters, with the best first.
 
     The second item is a sentence for the user if the year is in doubt, and is otherwise empty.
+
+    With ``dbh_2024``, the column ``status_2024`` is taken, or else an undated ``status``. If there
+    are only ``status_2019`` and ``status_2022``, the year is in doubt, and 2022 comes first.
     """
 
     def is_earlier(header: str) -> bool:

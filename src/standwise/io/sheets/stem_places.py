@@ -34,6 +34,9 @@ def stem_places(
     """Return each stem's ``east_m`` and ``north_m`` from its plot's centre.
 
     The result has no columns if no stem has a position.
+
+    Positions come from the first of these that the sheet has: azimuths with distances, the shapes
+    of a map layer, or columns x and y. Large x and y are map coordinates, and small ones offsets.
     """
     plot_of_tree = plots.plots.reindex(trees["plot_id"]).set_axis(trees.index)
     radius_m = np.sqrt(plot_of_tree["area_m2"] / np.pi)

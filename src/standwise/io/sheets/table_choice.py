@@ -59,6 +59,7 @@ def choose_tables(
     if not user_named_tables:
         headers = _candidate_tables(headers, layout, plots)
     name_needs_title = len(tables) > 1 or user_named_tables
+    # ``source.further`` lists the other files of the same sheet.
     is_one_of_many = len(headers) > 1 or source.further
     # Findings are kept apart at first, so that those of tables that are not used can be dropped.
     findings_by_table, sheets = {}, []
@@ -238,6 +239,9 @@ def _sort_tree_tables(
 
     If the main table is named "Trees", old versions of it and tables of unknown plots are in
     neither list.
+
+    A table continues the main one if it has only new plots, or takes up a list that broke off. So
+    after plots 1 to 5, a table of plots 6 to 9 or 5 to 9 is added, and one of 3 to 9 is a rival.
     """
     added, rivals = [], []
     previous_ids = _plot_ids(main, plots)

@@ -31,9 +31,13 @@ if TYPE_CHECKING:
     from geopandas import GeoSeries
 
 MAX_SHEET_MB = 100
+"""The largest text file or workbook that is read."""
 MAX_UNPACKED_MB = 1000
+"""The largest size to which a workbook may unpack."""
 MAX_CELLS = 30_000_000
+"""The most cells, empty or not, that a worksheet may span."""
 MAX_MAP_MB = 2000
+"""The largest map file, zip or database that is read."""
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 """The encodings that are detected. Only the Western code page of Windows is among them, because a
@@ -284,7 +288,12 @@ def _refuse_huge_workbook(source: SheetFile) -> None:
 def _read_layers(
     source: SheetFile, max_rows: int, preferred: PreferredTables, zip_depth: int
 ) -> list[RawTable]:
-    """Read layers of a map file, or the layers, sheets and databases of a zipped folder."""
+    """Read layers of a map file, or the layers, sheets and databases of a zipped folder.
+
+    First every table is listed in ``readers``, by name, with a function that returns it. A layer
+    that GDAL opens is read only if it is chosen. Any other file of a zip is unpacked and read at
+    once, to learn the names of its tables. ``_read_chosen`` then picks among all the names.
+    """
     import pyogrio
 
     readers: dict[str, Callable[[], RawTable]] = {}
@@ -311,6 +320,7 @@ def _read_layers(
                 continue
             try:
                 for table in _read_zipped_file(source, member, max_rows, preferred, zip_depth):
+                    # The table is read already, so its reader only returns a copy of it.
                     add_reader(table.part or file.stem, file, partial(replace, table))
                     has_polygons |= table.has_polygons
             except InputError:

@@ -98,7 +98,11 @@ def ask_about_marked(plots: Sheet, empty: Collection[str]) -> list[str]:
 
 
 def _ask_about_other_visits(sheet: Sheet, plot_sheet: Sheet, empty: Collection[str]) -> list[str]:
-    """Ask about plots that have trees, but not at the visit that ``where`` names."""
+    """Ask about plots that have trees, but not at the visit that ``where`` names.
+
+    With ``year = "2024"``, a plot whose only trees are of 2019 would count as empty. It is asked
+    about, unless the plot sheet dates it to 2024. ``sheet`` is the tree sheet.
+    """
     if sheet.left_out is None:
         return []
     rows = pd.concat([sheet.cells, sheet.left_out])
@@ -163,7 +167,11 @@ def _says_not_measured(remark: str) -> bool:
 
 
 def _ask_about_codes(sheet: Sheet, is_empty: pd.Series) -> list[str]:
-    """Ask about a code of access, or the lack of a visit's date, that only empty plots have."""
+    """Ask about a code of access, or the lack of a visit's date, that only empty plots have.
+
+    For example, ``access`` is 1 on every plot with trees, and 3 on an empty one. Or every plot with
+    trees has a date, and an empty one has none. ``sheet`` is the plot sheet.
+    """
     if sheet.convention or is_empty.all():
         return []
     date_headers, selecting = visit_columns(sheet, like=[]), selecting_columns(sheet)

@@ -26,7 +26,7 @@ from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 
 MIN_SHARE_OF_MATCHED_TREES = 0.25
-"""Two columns describe the same visits only if the plot table lists that of this share of trees."""
+"""Trees follow a chosen visit only if the plot table lists the visits of this share of them."""
 
 _YEAR = re.compile(r"\d{4}([.,]0)?")
 
@@ -61,21 +61,33 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
 
     A plot that has trees only at earlier visits had none at this one. A visit that ``where``
     names in ``[trees]`` is left to that setting.
+
+    If the tables have matching columns of visits, the setting ``where`` of each decides:
+
+    - Trees set to "latest", and a visit chosen for the plots: only that visit's trees stay.
+    - Trees set to "latest", and none chosen for the plots: trees older than the plot's date go.
+    - No "latest", and a visit chosen for the plots: only that visit's trees stay, unless the trees
+      have a visit chosen too, or are the table of a programme such as FIA, which has its own keys.
+    - Neither: all trees stay.
+
+    Suppose that plot 7 is dated 2024, and all its trees 2019. If the plot table also has a row for
+    plot 7 in 2019, the plot was cleared and counts as empty. If it has none, 2019 may be mistyped.
+    The user is then asked, unless other plots have trees of two visits. The user is also asked
+    if the trees are later than their plot, or within ``_CommonScale.slack`` before it.
     """
     if plots is None or not all("plot_id" in sheet.columns for sheet in (trees, plots)):
         return trees
     tree_headers, plot_headers = _latest_columns(trees), _chosen_visit_columns(plots)
-    # Unless the trees ask for "latest", they follow only a visit that was chosen for the plots.
-    # Even then, a programme's own keys or a visit that is named for the trees come first.
-    if not tree_headers:
-        if not plot_headers:
+    trees_ask_for_latest, is_plot_visit_chosen = bool(tree_headers), bool(plot_headers)
+    if not trees_ask_for_latest:
+        if not is_plot_visit_chosen:
             return trees
         if trees.convention or _chosen_visit_columns(trees):
             return trees
     ids = as_spelled_in(trees.text("plot_id"), plots.text("plot_id"))
     match = _best_match(trees, tree_headers, plots, plot_headers, ids)
     if match is None:
-        if tree_headers and plot_headers:
+        if trees_ask_for_latest and is_plot_visit_chosen:
             findings.errors += _ask_about_fewer_visits(
                 trees, tree_headers[0], plots, plot_headers[0], ids
             )
@@ -84,7 +96,7 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
     # How much later each tree was measured than its plot's visit. A gap of 1 is another visit.
     visits_later = match.tree_visits - ids.map(match.visit_by_plot)
     # If the user chose no visit of the plots, trees that are later than their plot's date stay.
-    is_other_visit = visits_later.abs() >= 1 if plot_headers else visits_later <= -1
+    is_other_visit = visits_later.abs() >= 1 if is_plot_visit_chosen else visits_later <= -1
     # These trees' plots would be left with no trees at all.
     is_plot_emptied = is_other_visit & ~ids.isin(ids[~is_other_visit])
     # Where no plot was measured twice, an earlier date is likelier a slip than a clearing.
@@ -112,19 +124,20 @@ def _best_match(
     The headers are those by which ``where`` chooses visits in each table, and either list may be
     empty. ``ids`` has each tree's plot as the plot table spells it.
     """
+    is_plot_visit_chosen = bool(plot_headers)
     matches = []
     for tree_header in tree_headers or visit_columns(trees, like=plot_headers):
         candidates = [*plot_headers, *visit_columns(plots, like=[tree_header])]
         for plot_header in dict.fromkeys(candidates):
             if match := _match_visits(trees, tree_header, plots, plot_header, ids):
                 matches.append(match)
-    if not plot_headers:
+    if not is_plot_visit_chosen:
         # The one date of a plot may be that of its establishment, or of the flight.
         matches = [match for match in matches if _is_mostly_latest(match, ids)]
     if not matches:
         return None
     best = max(matches, key=lambda match: match.is_listed.sum())
-    if plot_headers and best.is_listed[ids.notna()].mean() < MIN_SHARE_OF_MATCHED_TREES:
+    if is_plot_visit_chosen and best.is_listed[ids.notna()].mean() < MIN_SHARE_OF_MATCHED_TREES:
         return None
     return best
 
@@ -167,7 +180,12 @@ def visit_columns(sheet: Sheet, like: list[str]) -> list[str]:
 
 
 def _on_common_scale(tree_cells: pd.Series, plot_cells: pd.Series) -> _CommonScale | None:
-    """Put two columns of dates, years or visit numbers on one scale, or return None."""
+    """Put two columns of dates, years or visit numbers on one scale, or return None.
+
+    - If either column is not dates, years or visit numbers are compared, so "visit 2" is 2.
+    - If either has bare years, both are taken as years, so 2024-06-30 is 2024.
+    - Full dates are counted from the first tree's, in units of ``ONE_VISIT`` (200 days).
+    """
     tree_dates, plot_dates = as_dates(tree_cells), as_dates(plot_cells)
     if tree_dates is None or plot_dates is None:
         tree_visits = visit_order(tree_cells) if tree_dates is None else tree_dates.dt.year
