@@ -239,6 +239,7 @@ def test_trees_of_points_that_are_not_listed_are_left_out(tmp_path, tables, kept
         ("FVS_TreeInit", ["Stand_ID", "StandPlot_ID"], ["l", "l_1"], {}, "unknown plots are l_1"),
         ("FVS_TreeInit", ["Stand_ID"], ["l"], BY_STAND, "unknown plots are l"),
         ("FVS_StandInit", ["Num_Plots"], [2], BY_STAND, "more points than its Num_Plots"),
+        ("FVS_StandInit", ["Num_Plots"], [0], BY_STAND, "more points than its Num_Plots"),
         ("FVS_StandInit", ["Basal_Area_Factor"], [None], BY_STAND, "no Basal_Area_Factor"),
     ],
 )

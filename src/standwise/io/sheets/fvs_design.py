@@ -307,6 +307,9 @@ def _points_in_stand(sheet: Sheet, stated: pd.Series, findings: Findings) -> pd.
 
     A ``Num_Plots`` of 1 is accepted for any number of points. It says that the counts are already
     those of the whole stand.
+
+    A ``Num_Plots`` of 0 is refused if the trees are on several points. FVS reads it as 1, but the
+    user may have meant an empty cell, for which the points are counted. On one point, both give 1.
     """
     counted = _points_with_records(sheet, sheet.columns["plot_id"].header)
     findings.errors += sheet.row_messages(
