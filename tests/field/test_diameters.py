@@ -18,6 +18,7 @@ from standwise.field.diameters import (
     permutation_p_value,
     reynolds_index,
     score_tree_lists,
+    tree_sets,
 )
 
 TREES = pd.DataFrame(
@@ -153,3 +154,10 @@ def test_only_densities_of_one_kind_are_scored():
         index_h(shares, 100 * shares)
     with pytest.raises(InputError, match="column 'plot_id'"):
         index_h(TWO_PLOTS, TWO_PLOTS)
+
+
+def test_a_group_named_snags_does_not_hide_the_dead_trees():
+    trees = pd.DataFrame({"plot_id": "a", "species": ["Oak", "Ash"], "live": [True, False]})
+    sets = tree_sets(trees, {"snags": ["Oak"]})
+    assert sets["snags (group)"].tolist() == [True, False]
+    assert sets["snags"].tolist() == [False, True]

@@ -288,7 +288,7 @@ def tree_sets(
     sets = {"all": live}
     for name, codes in (groups or {}).items():
         is_member = species.isin(codes_among(codes, species.unique())).to_numpy()
-        sets["all (group)" if name == "all" else name] = live & is_member
+        sets[f"{name} (group)" if name in ("all", "snags") else name] = live & is_member
     plots = trees["plot_id"][live].groupby(species[live].to_numpy()).nunique()
     for code in plots.sort_values(ascending=False, kind="stable").index:
         if code != "":
