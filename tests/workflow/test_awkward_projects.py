@@ -75,7 +75,12 @@ def plain(tmp_path_factory):
 def test_a_plantation_is_not_as_tall_as_the_shortest_trees_that_were_measured(with_trees):
     stands = with_trees.stands
     assert stands["lorey_height"][0] < 4 < TREES["height_m"].min()
-    assert stands["flag"].str.contains("this height").tolist() == [True, False, False, False]
+    # Its trees are shortened to fit, so the list itself has the stand's height.
+    trees = with_trees.tables["tree_lists"]
+    trees = trees[trees["stand_id"] == stands["stand_id"][0]]
+    basal_area = trees["trees_per_ha"] * trees["dbh_cm"] ** 2
+    of_list = np.average(trees["height_m"], weights=basal_area)
+    assert of_list == pytest.approx(stands["lorey_height"][0], rel=0.01)
     pooled = np.average(stands["lorey_height"], weights=stands["basal_area"])
     whole = with_trees.totals.query("area == 'all'").set_index("attribute")["mean"]
     assert whole["lorey_height"] == pytest.approx(pooled)

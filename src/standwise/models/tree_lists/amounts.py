@@ -15,8 +15,8 @@ SUMS = ("stems", "basal_area", "volume")
 STEMS, BASAL_AREA, VOLUME = range(len(SUMS))
 
 WHOLE_SLACK = 3e-3
-"""The slack, as ``calibrate`` takes it, of an amount such as sawlogs. It all but meets an amount
-that the others leave free. One that they nearly decide, such as biomass, is not forced."""
+"""The slack, as ``calibrate`` takes it, of an amount that is not one of the exact sums. Sawlogs are
+then met almost exactly. Biomass, which stems, basal area and volume nearly fix, is not forced."""
 PART_SLACK = 0.08
 """The slack of a species or a size class. The donors know something of these too, and meeting
 their predictions exactly makes the lists jagged and no more accurate."""

@@ -10,6 +10,7 @@ zero, the sum is met.
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists.amounts import BASAL_AREA, STEMS
@@ -62,7 +63,17 @@ def draw_list(
     else:
         trees = nearest_real_trees(pool, donors, weights, targets)
     amounts = pool.amounts(trees.donors, trees.dbh_cm, trees.quantities)
-    weights = _calibrated_weights(pool, trees, np.where(np.isnan(amounts), 0, amounts), targets)
+    known = np.where(np.isnan(amounts), 0, amounts)
+    weights, is_shed = _calibrated_weights(pool, trees, known, targets, may_shed=True)
+    if is_shed.any():
+        # What is left of a shed record is too slight to matter, so the list is made without it.
+        kept = trees.take(~is_shed)
+        weights, _ = _calibrated_weights(pool, kept, known[:, ~is_shed], targets, may_shed=False)
+        sums = amounts[:, ~is_shed] @ weights
+        if np.allclose(sums[targets.is_exact], targets.amounts[targets.is_exact], TOLERANCE, 0):
+            return replace(kept, trees_per_ha=weights), sums
+        # The exact sums come first, and the kept records alone cannot meet them.
+        weights, _ = _calibrated_weights(pool, trees, known, targets, may_shed=False)
     return replace(trees, trees_per_ha=weights), amounts @ weights
 
 
@@ -112,9 +123,12 @@ def _max_share(records: int) -> float:
 
 
 def _calibrated_weights(
-    pool: DonorTrees, trees: ListedTrees, amounts: Floats, targets: ListTargets
-) -> Floats:
-    """Return the records' trees per hectare, calibrated within their bounds.
+    pool: DonorTrees, trees: ListedTrees, amounts: Floats, targets: ListTargets, may_shed: bool
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return the records' trees per hectare, calibrated within their bounds, and which are shed.
+
+    A record is *shed* if its weight falls by more than ``MAX_WEIGHT_FACTOR``. With ``may_shed``,
+    that is allowed to the records that hold an amount of which the donors have far too much.
 
     ``amounts`` has what one of each record adds to each amount. The weights are worked in shares of
     the stems, and each sum is scaled to be near one, so that the slacks mean the same everywhere.
@@ -143,7 +157,7 @@ def _calibrated_weights(
     # donors have a few thick trees. So a record may fall to the least weight of all, if it holds
     # an amount that the factor alone could not bring down to its target.
     is_surplus = ~is_exact & (values @ start > MAX_WEIGHT_FACTOR * np.abs(goals))
-    holds_surplus = (values[is_surplus] > 0).any(axis=0)
+    holds_surplus = (values[is_surplus] > 0).any(axis=0) & may_shed
     fewest = MIN_TREES_PER_HA * min(1 / stems, 1)
     lower = np.where(holds_surplus, fewest, np.maximum(start / MAX_WEIGHT_FACTOR, fewest))
     lower = np.minimum(lower, INSIDE_BOUND * start)
@@ -165,4 +179,4 @@ def _calibrated_weights(
     if not np.abs(values[is_exact] @ weights - 1).max() < TOLERANCE:
         slack = np.where(is_exact, NEAREST_SLACK, slack)
         weights = calibrate(start, lower, upper, values, goals, slack)
-    return stems * weights
+    return stems * weights, holds_surplus & (weights < start / MAX_WEIGHT_FACTOR)

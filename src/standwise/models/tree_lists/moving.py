@@ -47,6 +47,10 @@ class ListedTrees:
         sizes = pool.dbh_cm[donors], pool.height_m[donors]
         return cls(donors, trees_per_ha, *sizes, pool.quantities[:, donors])
 
+    def take(self, records: np.ndarray) -> "ListedTrees":
+        """Return some of the records."""
+        return ListedTrees(**{name: array[..., records] for name, array in vars(self).items()})
+
 
 def nearest_real_trees(
     pool: DonorTrees, donors: Indices, weights: Floats, targets: ListTargets
