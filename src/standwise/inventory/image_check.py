@@ -33,7 +33,9 @@ ADDED_VARIANCE_SHARE = 0.1
 WINDOW = 5
 """The side, in cells, of the square window in which suspect cells are counted."""
 MIN_CELLS = 10
-"""A fault must show in most of a window of cells, and in at least so many of them."""
+"""The fewest cells that count as evidence, for three purposes: the suspect cells in the window
+around a cell of a seed, the cells that are tested for a faint offset, and the cells on each side of
+an edge whose step is measured."""
 MIN_EDGE_STEP = 0.3
 """At the edge of a fault the values jump by at least this share of it. Climate changes slowly."""
 KNOWN_OFFSETS = (1000.0, 0.1)
@@ -77,7 +79,9 @@ class ExpectedImage:
         )
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
         plot_residuals = residuals @ whitening
-        # Hotelling's limit for a new observation widens as the bands near the plots in number.
+        # For p bands and n plots, the squared limit is p times a quantile of F(p, n - p), where
+        # n - p is raised to at least MIN_PLOTS. This leaves out Hotelling's factor for a new
+        # observation, (n + 1)(n - 1) / (n (n - p)), and so is tighter than his limit.
         band_count = Y.shape[1]
         degrees_of_freedom = max(len(Y) - band_count, MIN_PLOTS)
         limit = np.sqrt(band_count * stats.f.ppf(LIMIT_COVERAGE, band_count, degrees_of_freedom))
@@ -100,6 +104,7 @@ class ExpectedImage:
         """Return whether each residual is over the limit, and also far from that of every plot."""
         whitened = residuals @ self.whitening
         suspect = np.linalg.norm(whitened, axis=1) > self.limit
+        # A cell within half the limit of some plot's residual resembles that plot, and passes.
         suspect[suspect] = KDTree(self.plot_residuals).query(whitened[suspect])[0] > self.limit / 2
         return suspect
 
@@ -114,13 +119,17 @@ class ExpectedImage:
         is_known = any(
             np.allclose(shift, offset, rtol=OFFSET_TOLERANCE, atol=0) for offset in offsets
         )
+        # Above ``usual``, the shift is longer than the residuals of 90% of the plots. From twice
+        # the limit it is not faint: single cells show it, and ``faulty_cells`` finds its extent.
         return is_known and bool(usual < size < 2 * self.limit)
 
     def faulty_cells(self, residuals: NDArray, is_judged: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return the cells of a block where the image is on another scale.
 
         ``residuals`` are rows by columns by bands, with NaN for gaps. Only cells that are
-        ``is_judged`` can show a fault, which then reaches as far as the same shift does.
+        ``is_judged`` can show a fault, which then reaches as far as the same shift does. Those are
+        the cells with a value in every band, and with a canopy at least as tall and dense as the
+        10th percentile of the forested plots. Roads, water and clearings are thus not judged.
         """
         has_value = ~np.isnan(residuals).any(axis=2)
         suspect, whitened = np.zeros_like(has_value), residuals @ self.whitening
@@ -136,6 +145,8 @@ class ExpectedImage:
             shift = np.median(residuals[seed], axis=0)
             direction = shift @ self.whitening
             moves_all_bands = (shift > 0).all() or (shift < 0).all()
+            # Other species may move some bands up and others down, so such a shift counts only if
+            # it is at least twice the limit.
             if not moves_all_bands and np.linalg.norm(direction) < 2 * self.limit:
                 continue
             # Each cell's residual along the seed's shift: 1 in the fault, and 0 on sound land.
@@ -191,11 +202,14 @@ def shifted_plots(bands: pd.DataFrame) -> pd.Index:
         low, high = ordered.iloc[:split], ordered.iloc[split:]
         smaller, larger = sorted((low, high), key=len)
         spread = larger.std()
+        # The gap must exceed three standard deviations of the larger group in this band.
         is_wide_gap = steps.max() > 3 * spread[name] > 0
         if len(larger) < MIN_PLOTS or not is_wide_gap:
             continue
         shift = high.mean() - low.mean()
-        # Stands of other species move a band by up to about two of its standard deviations.
+        # Each band's shift may differ from this band's by a tenth of the latter, plus some of its
+        # own standard deviations, since the groups may also differ in species. That is 2.5 of them
+        # if the smaller group has one plot, 1.8 if it has two, and 1.5 if it has more.
         slack = 0.1 * shift[name] + spread * max(2.5 / np.sqrt(len(smaller)), 1.5)
         is_offset = (shift > 0).all() and ((shift - shift[name]).abs() < slack).all()
         is_scaled = (low > 0).all(axis=None) and (high.min() > 10 * low.max()).all()

@@ -1,6 +1,7 @@
 """FIA's species and the coefficients of the US national equations, as ``nsvb`` ships them.
 
-The package's own reader takes the locale's encoding, and fails in that of Windows.
+The files are read here because ``nsvb``'s own reader takes the locale's encoding, and fails in that
+of Windows.
 
 FIA is the US Forest Inventory and Analysis programme. The equations are the National Scale Volume
 and Biomass (NSVB) ones, and "the paper" below is their source, Westfall et al. (2024).

@@ -1,4 +1,7 @@
-"""Reading each plot's point or outline, from a map layer or from columns of coordinates."""
+"""Reading each plot's point or outline, from a map layer or from columns of coordinates.
+
+``target.footprint is not None`` means that there is lidar. Only then must every plot have a place.
+"""
 
 import math
 from dataclasses import replace
@@ -44,6 +47,8 @@ def plot_shapes(
     x_header, y_header = pairs[0]
     in_degrees = _is_in_degrees(sheet, x_header)
     if in_degrees:
+        # Take the file's stated CRS, or else the default one. If there is neither, or the one that
+        # is taken is not geographic, the degrees are read as WGS 84.
         known = crs or parse_crs(target.default_crs or LONGITUDE_LATITUDE)
         crs = known if known.is_geographic else parse_crs(LONGITUDE_LATITUDE)
     points = pd.concat([_read_points(sheet, pair, in_degrees, findings) for pair in pairs], axis=1)
@@ -78,6 +83,7 @@ def _centre_columns(sheet: Sheet) -> tuple[str, str] | None:
 def _is_in_degrees(sheet: Sheet, x_header: str) -> bool:
     """Return whether a column of X holds longitudes, by its name or by its degree signs."""
     is_named = "longitude" in sheet.columns and sheet.columns["longitude"].header == x_header
+    # A corner's column, such as "lon1", is no expected quantity, and so is among the unread ones.
     is_corner = x_header in sheet.unread and "lon" in name_key(x_header)
     return is_named or is_corner or has_angles(sheet.cells[x_header])
 

@@ -33,15 +33,20 @@ _VISIT_HEADER = re.compile(
     r"|periode?|round|passage|event|season|saison|time|yr|jahr|annee|an|ano|anno|ar|vuosi|rok|jaar)"
     r"(id|no|nr|num|number|yr|round|period)?)"
 )
+"""Matches the whole key of a header such as "Visit", "Census no" or "Inv_Yr", but not "Visit crew".
+A key is a header in lower case, without accents, spaces or punctuation."""
 _TREE_EVENT = re.compile(
     r"plant|pflanz|birth|estab|origin|germ|regen|cohort|death|died|dead|mort|fell|cut|harvest|tag"
     r"|first|recruit|ingrow|edit|modif|updat|creat|enter|prev|core|pith|age|alter"
 )
-"""Words that show a date to be of an event in a tree's life or record, and not of a visit."""
+"""Words that show a date to be of an event in a tree's life or record, and not of a visit.
+Examples are "Year planted", "Death date" and "Last modified"."""
 _SUBPLOT_HEADER = re.compile(
     r"sub(p|plot|parcela)|quad|sector|sektor|nest|point|stem|tige|fuste|bole"
 )
+"""Matches the start of the key of a header such as "Subplot", "Quadrat" or "Stem no"."""
 _STAND_HEADER = re.compile(f"({STAND_WORDS})(id|no|nr|number)?")
+"""Matches the whole key of a header such as "Stand", "Stand ID" or "Compartment no"."""
 
 MAX_ROWS_PER_TAG = 4
 """A tree number that comes more often than this within a plot does not identify a tree."""
@@ -79,7 +84,8 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
     """Add an error if trees seem to be counted twice, or else a note on any repeated numbers."""
     tags = _tree_tags(sheet, trees)
     errors = _ask_about_visits(sheet, trees, tags) or _ask_about_stands(sheet, trees)
-    # With tree_id = "", the user has said that every row is a tree.
+    # ``declared.get`` gives [] for columns = { tree_id = "" }, by which the user says that every
+    # row is a tree. It gives None if the setting does not mention tree_id.
     if not errors and sheet.declared.get("tree_id") != []:
         errors = _ask_about_double_entries(sheet, trees, tags)
     findings.errors += errors
@@ -135,6 +141,7 @@ def _number_distinct_rows(cells: pd.DataFrame) -> pd.Series:
 
 def _ask_about_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[str]:
     """Ask about several visits to a plot, shown by a column or by trees that come again."""
+    # An empty list means that the user has set columns = { visit = "" } to turn this check off.
     if sheet.declared.get("visit") == []:
         return []
     header, is_other_visit = _find_other_visits(sheet, trees, tags)
@@ -197,7 +204,14 @@ def _splits_a_plot(values: pd.Series, plots: pd.Series) -> bool:
 def _separates_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) -> bool:
     """Return whether a column tells several visits apart.
 
-    The evidence is its dates, its name, or that the same trees come under each of its values.
+    The column must vary within some plot. There are three kinds of evidence, tried in this order:
+
+    1. It holds dates, and part of a plot is at least ``ONE_VISIT`` earlier than the plot's latest.
+    2. It holds no dates, but is named for the visit, and its values split a plot.
+    3. The same trees come under its different values, judging by their tags and diameters, or by
+       their diameters alone if there are no tags.
+
+    The first two do not apply to a column that is named for an event such as planting or death.
     """
     plots, name = trees["plot_id"], unaccented_key(cells.name)
     values_per_plot = cells.groupby(plots).nunique()
@@ -301,6 +315,12 @@ def _ask_about_double_entries(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series
     row_codes = _number_distinct_rows(contents)
     is_tagged = tags.notna() & trees["dbh_cm"].notna()
     if is_tagged.any():
+        # ``is_tagged`` marks the rows with a tag and a diameter. ``repeats_diameter`` marks those
+        # that repeat both from an earlier row. Such a row ``is_second_entry`` if over 40% of its
+        # plot's rows are such repeats (``is_plot_doubled``), or if it repeats a whole row in a
+        # sheet without forks (``is_exact_copy``). For example, take tree 7 twice at 31 cm, in equal
+        # rows on a plot of 20. The second is reported, unless the sheet also has, say, tree 9 at
+        # both 18 and 24 cm, which shows that forks share a number.
         repeats_diameter = trees[["dbh_cm"]].assign(tag=tags).duplicated() & is_tagged
         # If forks share a number in this sheet, two of their stems may be equal by chance. A repeat
         # then counts only where nearly half of the plot's rows are repeats.

@@ -1,8 +1,15 @@
 """Classify the squares that a box touches, and look up the ground under its points.
 
 Lengths are ticks of 0.1 mm. The map is cut into fixed *squares* of 100 m, and a square's *window*
-adds a margin of 80 m. The *frame* is the box from whose corner the caller's x and y count. A
-*survey* is a set of files that were flown together, and *pieces* are the parts of files.
+adds a margin of 80 m. A *survey* is a set of files that were flown together, and *pieces* are the
+parts of files. *Delivered ground* is the returns that the files themselves class as ground.
+
+X runs east and y runs south. They count from one of four origins:
+
+1. The map's own origin, for ``frame``, ``box``, ``_windows_on_map`` and the result of ``window``.
+2. The top left corner of the *frame*, for the caller's x and y and for ``_squares_in_frame``.
+3. The top left corner of the box around all the windows, for the returns in ``_lowest``.
+4. The top left corner of one window, for all that is given to a ``SquareGround``.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,8 +31,11 @@ class GroundClassifier:
     """The classified ground of one survey in a box. A square is classified when first needed.
 
     Squares are numbered row after row. Points must lie in the box, and count from the corner of the
-    frame. With ``uses_ground_class``, the test for canopy is stricter in a window that has
-    delivered ground.
+    frame.
+
+    The *test for canopy* (see ``canopy_check``) rejects patches where the surface that was found is
+    only the underside of the canopy. With ``uses_ground_class``, it also rejects doubtful patches
+    in a window that has delivered ground.
     """
 
     def __init__(
@@ -57,7 +67,11 @@ class GroundClassifier:
     def roofs_and_ledges(
         self, x: NDArray, y: NDArray, z: NDArray
     ) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
-        """Return whether each return is on a roof, and any roof or cliff level under it."""
+        """Return whether each return is on a roof, and any roof or cliff level under it.
+
+        That level is the elevation, in ticks, of a roof or cliff top on which the return may stand.
+        It is ``NO_GROUND`` where there is neither.
+        """
         on_roof, ledge = np.zeros(len(x), np.bool_), np.empty(len(x), np.int32)
         for square, indices, window_x, window_y in self.by_square(x, y):
             ground = self.square_ground(square)
@@ -87,7 +101,10 @@ class GroundClassifier:
         return Box(left, top, left + WINDOW_SIDE, top + WINDOW_SIDE)
 
     def lowest_in_window(self, square: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-        """Return the lowest return of each square metre of a window as points, and their kinds."""
+        """Return the lowest return of each square metre of a window as points, and their kinds.
+
+        A *kind* is a byte of bit flags, such as ``GROUND`` and ``NOT_LAST`` (see ``cloud``).
+        """
         left, top, right, bottom = self.window(square).seen_from(self._windows_on_map)
         x, y, z, kind = (self._lowest[name] for name in ("x", "y", "z", "kind"))
         # ``_lowest`` runs row after row of square metres, so the window's rows are one slice.

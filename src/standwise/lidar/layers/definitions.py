@@ -1,4 +1,10 @@
-"""The names, units and definitions of the layer indices, and the default pair of families."""
+"""The names, units and definitions of the layer indices, and the default pair of families.
+
+The heights of a plot's or cell's canopy returns are described by a *two-component mixture*: the
+weighted sum of two distributions, called its *components*. Each belongs to a *family*, such as the
+Weibull. A rule then decides whether they are one layer, or an understorey and an overstorey.
+``docs/layers.md`` gives the method.
+"""
 
 from standwise.units import LAYERS
 

@@ -42,22 +42,25 @@ def area_variances(posterior: Posterior, sample: AreaSample, mapped: Floats) -> 
         slopes[:, column] = process.transform.slope(values) * (values != 0)  # open ground has none
     correlated = _correlated_variances(posterior, sample, cells, slopes)
 
-    # The area has more cells than its sample, so what is particular to single cells averages out
-    # further than it does in the sample. That is the noise, and a part of the variance above.
-    # For example, 50 equally weighted cells out of 200 have a ``sampled_share`` of 0.25, so the
-    # area has a quarter of the noise variance of the sample's mean.
+    # So far this is the error of the sample's mean. Three steps turn it into that of the area's.
+    # 1. The area has more cells than its sample, so errors that are particular to single cells
+    # average out further. For example, 50 equally weighted cells out of 200 have a
+    # ``sampled_share`` of 0.25, so the area keeps a quarter of such variance of the sample's mean.
     squared_weights = weights.power(2)
     effective_sample = 1 / squared_weights.sum(axis=1)
     sampled_share = (effective_sample / np.maximum(sample.size, MIN_CELLS))[:, None]
-    # On the transformed scale, one cell's error variance (without noise) has a part that is common
-    # to the area's cells, and a rest that is particular to the cell. Only that rest averages out,
-    # and it may take away at most half of ``correlated``.
+    # 2. Some of ``correlated`` is particular to single cells. On the transformed scale, one cell's
+    # error variance is taken to be ``held_out_variance``, which is free of noise. What exceeds the
+    # variance common to the area's cells is particular, and only that averages out. This split is
+    # approximate, so the cap of one half keeps it from taking away most of the kriging variance.
     mean_slope = weights @ slopes
     common_to_cells = correlated / np.where(mean_slope > 0, mean_slope, np.inf) ** 2
     of_one_cell = np.array([solution.held_out_variance for solution in posterior.solutions])
     particular = np.maximum(of_one_cell - common_to_cells, 0)
     averaged_out = (squared_weights @ slopes**2) * np.maximum(1 - sampled_share, 0) * particular
     correlated = np.maximum(correlated - averaged_out, correlated / 2)
+    # 3. All of the noise is particular to single cells. This is its variance in the sample's mean,
+    # which the last line multiplies by ``sampled_share``.
     noise_variances = [process.variances["noise"] for process in processes]
     noise = squared_weights @ (slopes**2 * cells.noise[:, None]) * noise_variances
 
@@ -74,7 +77,13 @@ def _correlated_variances(
     """Return the kriging variance of each area's weighted sum of cells, without their noise.
 
     The local parts of the blocks are independent, so their variances add up. The errors of the
-    shared regression are added up over the blocks first, and then squared.
+    shared regression are added up over the blocks first, and then squared. With sums over blocks:
+
+        variance = sum(prior_variance - explained) + |sum(rest)|²
+
+    ``explained`` is the local variance that a block's plots remove. ``rest`` is a vector with one
+    entry for each feature, whose squared length is the variance due to the uncertain regression.
+    ``local`` holds the first sum and ``of_regression`` the second, by attribute and area.
     """
     solver, processes = posterior.solver, posterior.processes
     block_of_cell = solver.blocks.locate(cells, solver.plots)
@@ -93,6 +102,7 @@ def _correlated_variances(
             sample.stand[inside],
             slopes[inside],
         )
+        # ``row`` numbers the attributes. ``known`` selects the block's plots in that one's system.
         for row, (process, solution) in enumerate(zip(processes, posterior.solutions, strict=True)):
             kriging, known = solver.kriging(process, solution.regression, block)
             explained, rest = kriging.explain(sums.with_plots[row][:, known], sums.features[row])
@@ -141,6 +151,8 @@ def _weighted_sums(
         rows = weights.indices[span]
         loads, members = slopes[rows] * weights.data[span, None], cells.take(rows)
         features = solver.features(members)
+        # ``loads`` is cells by attributes. ``between`` is components by cells by plots, and
+        # ``among`` is components by cells by cells. ``make_local`` changes both in place.
         between = solver.make_local(kernel.between(members, block.plots), features, block.features)
         among = kernel.among(replace(members, stand=stand[rows]))
         solver.make_local(among, features, features)
@@ -166,6 +178,7 @@ def _covariance_across_blocks(
         np.array([process.variances.get(name, 0.0) for process in processes])
         for name in ("stand", "noise")
     )
+    # The variance of a stand's effect after n plots in it is 1 / (1 / effect + n / noise).
     unknown_effect = effect / (1 + np.outer(plots_in_stand, effect / noise))
     entries = sample.weights.tocoo()
     area, cell = entries.row, entries.col

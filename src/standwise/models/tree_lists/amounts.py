@@ -23,7 +23,12 @@ their predictions exactly makes the lists jagged and no more accurate."""
 
 
 def is_listed(attribute: Attribute) -> bool:
-    """Return whether an attribute is a sum over a list's trees, which live and have no layer."""
+    """Return whether an attribute can be computed by summing over a tree list.
+
+    It must be an amount that sums a column of the tree table, and not a tree mean or a column of
+    the plot sheet. It must also be of live trees and not be limited to one canopy layer, because a
+    list holds only live trees and does not record their layers.
+    """
     trees = attribute.trees
     return bool(attribute.per_tree) and not attribute.is_size and trees.live and not trees.layer
 

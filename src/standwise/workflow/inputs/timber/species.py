@@ -3,6 +3,13 @@
 Limits, prices and equations are tables whose keys are species, groups, ``softwood``, ``hardwood``
 or ``other``. A species takes the most specific key that fits it.
 
+The word *key* is used in three ways:
+
+- A table's keys are as the user wrote them. ``choose`` takes and returns these.
+- ``Species.keys`` are the words by which one species can be named.
+- ``_keys`` yields all that a species is looked up by: those words, its groups, ``softwood`` or
+  ``hardwood``, and ``other``.
+
 A ``Species`` is the *record* of one of the sheet's codes, which ``records.py`` makes. A *folded*
 name is one without its case and separators.
 """
@@ -109,7 +116,11 @@ class SheetSpecies:
             )
 
     def _with_latin_name(self, code: str) -> str:
-        """Return the entry to fill in, which keeps the row or equations that the code was given."""
+        """Return the entry to fill in, which keeps the row or equations that the code was given.
+
+        For the code PX this is ``"PX" = "..."``, where the dots stand for the Latin name. If the
+        code was given the row "pine", it is ``"PX" = { name = "...", like = "pine" }``.
+        """
         given = self.reader.given(code)
         if row := given.like or given.name:
             return f'{toml_text(code)} = {{ name = "...", like = {toml_text(row)} }}'
@@ -127,6 +138,9 @@ class SheetSpecies:
         """
         yield from record.keys
         yield from map(folded, record.groups)
+        # The lookup is skipped otherwise, since ``_wood`` records its answers and the user is asked
+        # about every live species whose wood is unknown. A key that is one of the user's own groups
+        # needs no lookup either, as the line above has yielded it for the group's members.
         if any(wood in wanted and wood not in self._groups for wood in WOODS):
             yield self._wood(record) or ""
         yield "other"
