@@ -111,6 +111,16 @@ def test_rows_that_hold_no_tree(tmp_path):
     )
 
 
+@pytest.mark.parametrize("status", ["stump", "Cut", "fallen", "dead, down"])
+def test_a_tree_that_no_longer_stands_is_no_snag(tmp_path, status):
+    sheet = f'plot_id,dbh_cm,status\n7,20,live\n7,30,dead\n7,40,"{status}"\n7,50,"live, cut"\n'
+    inputs = inputs_of(tmp_path, PLOTS, sheet)
+    trees = inputs.survey.trees
+    assert trees["dbh_cm"][~trees["live"]].tolist() == [30]
+    assert trees["dbh_cm"][trees["live"]].tolist() == [20, 50]
+    assert "Left out as cut or fallen: 1 tree" in " ".join(map(str, inputs.notes))
+
+
 def test_a_live_tree_needs_its_diameter_and_a_sheet_a_live_tree(tmp_path):
     assert "row 6: dbh_cm must be" in error_of(tmp_path, PLOTS, TREES + "7,NA,,,live\n")
     assert "has no live tree" in error_of(tmp_path, PLOTS, TREES.replace("live", "dead"))

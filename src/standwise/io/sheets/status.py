@@ -102,6 +102,25 @@ def live_trees(
     return cells.map(counts_as_live).astype(bool)
 
 
+def gone_trees(sheet: Sheet, live: pd.Series) -> pd.Series:
+    """Return which rows are of trees that no longer stand: they are neither live nor snags."""
+    if status_quantity(sheet) != "status":
+        return pd.Series(False, index=live.index)
+    cells = sheet.text("status")
+    gone = [cell for cell in cells.unique() if _says_gone(cell)]
+    return cells.isin(gone) & ~live
+
+
+def _says_gone(cell: str) -> bool:
+    """Return whether a status says only that a tree was cut or has fallen, and perhaps is dead.
+
+    >>> _says_gone("Stump"), _says_gone("dead, down"), _says_gone("dead, to be cut")
+    (True, True, False)
+    """
+    words = set(words_of(cell)) - DEAD_WORDS - FILLERS
+    return bool(words) and words <= GONE_WORDS
+
+
 def _meanings_of_codes(
     sheet: Sheet, header: str, live_codes: Collection[str], dead_codes: Collection[str]
 ) -> dict[str, bool]:

@@ -15,13 +15,13 @@ from standwise.io.sheets.names import name_key
 from standwise.io.sheets.repeats import check_repeats
 from standwise.io.sheets.selection import selecting_columns
 from standwise.io.sheets.sheet import Sheet, unify_spelling
-from standwise.io.sheets.status import live_trees, status_quantity
+from standwise.io.sheets.status import gone_trees, live_trees, status_quantity
 from standwise.io.sheets.status_columns import (
     ask_about_removals,
     status_columns,
     with_status_column,
 )
-from standwise.notes import Findings, listing
+from standwise.notes import Findings, counted, listing
 from standwise.units import BREAST_HEIGHT_M, LAYERS
 
 MAX_HEIGHT_M = 130.0
@@ -77,8 +77,11 @@ def read_trees(
     )
     if len(trees):
         check_repeats(sheet, trees, findings)
+    is_gone = gone_trees(sheet, live) & trees["dbh_cm"].notna()
+    if is_gone.any():
+        findings.note(f"Left out as cut or fallen: {counted(int(is_gone.sum()), 'tree')}.")
     # Each row that is dropped here has had its error or note.
-    is_usable = trees["dbh_cm"].notna() & (trees["plot_id"] != "")
+    is_usable = trees["dbh_cm"].notna() & (trees["plot_id"] != "") & ~is_gone
     return trees.join(design)[is_usable]
 
 
