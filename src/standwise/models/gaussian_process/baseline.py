@@ -156,8 +156,9 @@ class Baseline:
     open_cover: float
     slight_amount: float
     """The gate closes below this cover, and below this value of the law."""
-    relative_error: float
-    """The law's error on the plots, as a share of its value."""
+    dispersion: float
+    """The law's error variance on the plots, divided by its value. A slight amount is a few trees
+    that may or may not fall in a unit, so its variance is in proportion to it, as a count's is."""
     weight: float = 0.0
     """The law's weight where the gate is open."""
     bias_factor: float = 1.0
@@ -173,7 +174,7 @@ class Baseline:
             law,
             open_cover=float(np.quantile(plots.cover, OPEN_COVER_QUANTILE)),
             slight_amount=SLIGHT_SHARE * float(fitted.mean()),
-            relative_error=float(np.sqrt(np.sum(law_errors**2) / np.sum(fitted**2))),
+            dispersion=float(np.sum(law_errors**2) / np.sum(fitted)),
         )
         no_errors = np.zeros(len(values))
 
@@ -208,7 +209,7 @@ class Baseline:
         gate, excess = self.gate(canopy, fitted), mean - fitted
         # The minimum leaves a negative excess as it is, so the gate never raises a prediction.
         kept_excess = (1 - self.weight) * np.minimum(gate * excess, excess)
-        variance = gate * se**2 + (1 - gate) * (self.relative_error * fitted) ** 2
+        variance = gate * se**2 + (1 - gate) * self.dispersion * fitted
         return self.bias_factor * (fitted + kept_excess), np.sqrt(variance)
 
 

@@ -305,7 +305,7 @@ BASELINE = Record(
         Key("maximum", "law.ceiling", NUMBER, "The baseline's greatest value."),
         Key("open_cover", "open_cover", NUMBER, "Below this cover the baseline takes over."),
         Key("slight_amount", "slight_amount", NUMBER, "It does so below this value too."),
-        Key("relative_error", "relative_error", NUMBER, "Its error, as a share of its value."),
+        Key("dispersion", "dispersion", NUMBER, "Its error variance, divided by its value."),
         Key("weight", "weight", NUMBER, "Its weight everywhere else."),
         Key("bias_factor", "bias_factor", NUMBER, "Multiplies the combined prediction."),
     ],
