@@ -221,7 +221,8 @@ class Provenance:
     """
 
     rank: int
-    """Of the copies of a return, the one of lowest rank is kept. A file's pieces share a rank."""
+    """The file's precedence: of the copies of a return, the one of lowest rank is kept.
+    A file's pieces share a rank."""
     step: tuple[float, float, float]
     """The resolution of x, y and z, in ticks."""
     offset: tuple[float, float, float]

@@ -79,7 +79,7 @@ class AttributeAccuracy:
     covers_too_seldom: bool
     """Whether the coverage is below 90% by more than chance."""
     gains: dict[str, float]
-    """By baseline, the share by which the model's RMSE is lower. It is negative if higher."""
+    """The share by which the model's RMSE is below each baseline's, or negative if above."""
 
     def beats(self, baseline: str) -> bool:
         """Return whether the model's RMSE is clearly below that of a baseline."""

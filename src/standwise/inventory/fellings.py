@@ -34,7 +34,8 @@ from standwise.models.gaussian_process.baseline import MIN_PLOTS, Canopy, PowerL
 STOCK_FACTOR = 3.0
 """An overstocked plot holds over this many times the stock that is usual under its canopy."""
 MIN_EXCESS_SHARE = 0.5
-"""Its excess is also over this share of the median stock, as one tree can triple a slight stock."""
+"""The least excess of an overstocked plot, as a share of the median stock. It is needed because one
+tree can triple a slight stock."""
 MIN_FELLED_SHARE = 0.2
 """A plot is partly felled if this share of it is in a felled stand, and it lacks as much cover."""
 

@@ -21,7 +21,7 @@ from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 
 MIN_PLOTS = 3
 MIN_SHARE_OF_PLOTS = 0.8
-"""Of the plots that have a QMD, this share must have the two amounts as well."""
+"""The share of the plots with a QMD that must have the two amounts as well."""
 MAX_UNIT_MISMATCH = 0.025
 """How far the plots' median factor may be from that of a mix of units, as a log ratio."""
 MAX_MEDIAN_MISFIT = 0.05

@@ -75,7 +75,7 @@ class MetricRasters:
     notes: tuple[Note, ...]
     files: tuple[RasterFile, ...]
     fills: Mapping[str, float] = field(default_factory=dict)
-    """By band, a value that stands for no data although the files do not say so."""
+    """The value in each band that stands for no data although the files do not say so."""
     sure_fills: tuple[float, ...] = SURE_FILLS
     """The values that stand for no data in every band. It is empty while they are being counted."""
 

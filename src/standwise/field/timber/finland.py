@@ -53,7 +53,7 @@ _MAX_CORRECTION = 0.1
 """A tree's widths depart from the mean ones by at most this."""
 MIN_STUMP_M = 0.1
 _STUMP_CM = np.array([[0.4456, 0.09522], [0.5089, 0.56], [0.4862, 0.497936]])
-"""By species: the stump's height for each centimetre of diameter and each metre of height."""
+"""The stump's height for each centimetre of diameter and each metre of height, by species."""
 _CURVE_PAIRS = list(combinations_with_replacement(range(3), 2))
 """The pairs of the three curves, whose products make up the square of their weighted sum."""
 

@@ -41,7 +41,7 @@ from standwise.units import ACRE_HA, FOOT_M, INCH_CM
 DESIGN_NUMBERS = ("Basal_Area_Factor", "Inv_Plot_Size", "Brk_DBH", "Num_Plots")
 DESIGN_COLUMNS = ("Variant", *DESIGN_NUMBERS)
 DEFAULT_INVERSE_ACRES, DEFAULT_BREAK_IN = 300.0, 5.0
-"""By default, FVS takes trees under 5 inches to be tallied on a plot of 1/300 acre."""
+"""FVS's default design, in which trees under 5 inches are tallied on a plot of 1/300 acre."""
 
 POINT_HEADER = "{} in FVS_PlotInit"
 """The header under which the trees hold a design column of their point."""
