@@ -31,7 +31,7 @@ def test_a_stored_model_gives_the_means_that_its_own_release_gave(version, metho
     exact = ["stems", "basal_area", "qmd", "lorey_height", "top_height", "volume"]
     of_maps = means[means.index.isin(exact)]
     pd.testing.assert_series_equal(of_maps, gave[of_maps.index], rtol=1e-3)
-    pd.testing.assert_series_equal(means, gave[means.index], rtol=0.02)
+    pd.testing.assert_series_equal(means, gave[means.index], rtol=0.012)
     assert mean_dbh_class == pytest.approx(gave["mean_dbh_class"], rel=0.03)
 
 
