@@ -1,6 +1,6 @@
 """Options that several commands share.
 
-Cyclopts makes each field of the two dataclasses an option, with the field's docstring as its help.
+Cyclopts makes each field of the dataclasses an option, with the field's docstring as its help.
 """
 
 from collections.abc import Iterator
@@ -79,6 +79,21 @@ class LidarOptions:
         return vars(self) | {"classes": class_numbers(self.classes)}
 
 
+@Parameter(name="*", group="Reading the lidar")
+@dataclass(frozen=True, kw_only=True)
+class CanopyOptions:
+    """The options that say that the lidar is rasters of canopy height."""
+
+    canopy: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    """The files are canopy height rasters, or with --ground, rasters of the surface's elevation."""
+    canopy_unit: Literal["m", "dm", "cm", "mm", "ft"] | None = None
+    """The unit of those rasters' values, if they record none or a wrong one."""
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the options as keyword arguments for the public functions."""
+        return dict(vars(self))
+
+
 @Parameter(name="*", group="Computing")
 @dataclass(frozen=True, kw_only=True)
 class ComputeOptions:
@@ -111,4 +126,5 @@ class ComputeOptions:
 
 
 DEFAULT_LIDAR_OPTIONS = LidarOptions()
+DEFAULT_CANOPY_OPTIONS = CanopyOptions()
 DEFAULT_COMPUTE_OPTIONS = ComputeOptions()

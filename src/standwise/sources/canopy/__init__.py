@@ -1,0 +1,11 @@
+"""Canopy height rasters as lidar.
+
+A *tile* is one raster file, and the *mosaic* is all the tiles on one grid of pixels.
+
+=================  =====================================================================
+``mosaic``         Opens the rasters, and reads cleaned heights in any window.
+``tiles``          Places each file on the mosaic's grid, and reads its stored values.
+``cleaning``       Removes spikes, and fills pits and small holes.
+``diagnosis``      Tells from a sample what the values are, and in which unit.
+=================  =====================================================================
+"""

@@ -1,0 +1,301 @@
+"""Canopy height rasters as one seamless surface, from which any window can be read.
+
+A *tile* is one raster file. The tiles hold either heights above the ground, or the elevations of
+the canopy's *surface*, from which the terrain is then subtracted.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import shapely
+
+from standwise.cloud import PATCH, TICKS, Box
+from standwise.errors import InputError
+from standwise.grid import Bounds, Grid
+from standwise.io.checkpoints import digest
+from standwise.io.crs import common_crs, given_reference
+from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files
+from standwise.io.las.catalog import CEILING_M
+from standwise.io.las.terrain import TerrainRasters, open_terrain
+from standwise.notes import Note
+from standwise.sources.canopy.diagnosis import CanopySample
+from standwise.sources.canopy.tiles import (
+    HEIGHT_UNITS_M,
+    CanopyTile,
+    Heights,
+    common_grid,
+    describe_tile,
+    read_tiles,
+    window_over,
+)
+
+DEEPEST_M = -10.0
+"""A height below this is no data. Any other below zero is the ground."""
+MAX_GAP_M = 30.0
+"""Where the ground is stored as no data, a gap up to this wide is ground. A wider one is not."""
+MIN_TERRAIN_WEIGHT = 0.25
+"""A pixel has a ground if this share of the terrain around it has data, as a corner's has."""
+
+
+@dataclass(frozen=True)
+class CanopyMosaic:
+    """Canopy rasters on one grid of pixels. It holds no pixels, so it is cheap to send to a worker.
+
+    Make one with ``open``. A pixel's height is the same in every window, and however the rasters
+    are cut into tiles.
+    """
+
+    grid: Grid
+    """The pixels, with the CRS and the extent. They are the rasters' own, but at least 0.5 m."""
+    tiles: tuple[CanopyTile, ...]
+    terrain: TerrainRasters | None = None
+    """The ground, if the tiles hold elevations."""
+    ceiling_m: float = CEILING_M
+    """A greater height is no data."""
+    stores_ground_as_no_data: bool = False
+    notes: tuple[Note, ...] = ()
+    """What was assumed about the files."""
+
+    @classmethod
+    def open(
+        cls,
+        paths: Paths,
+        crs: str | None = None,
+        *,
+        terrain: Paths | None = None,
+        unit: str | None = None,
+        ceiling_m: float = CEILING_M,
+        are_heights: bool = False,
+    ) -> Self:
+        """Read the rasters' headers and a small sample of their pixels, and check both.
+
+        Parameters
+        ----------
+        paths
+            Raster files, folders or patterns.
+        crs
+            The CRS of files that record none.
+        terrain
+            Terrain rasters to subtract, if the files hold elevations.
+        unit
+            The unit of the values, such as ``m``, ``cm`` or ``ft``. By default it is the one that
+            each file records, or else the only one that suits the values.
+        ceiling_m
+            Greater heights are no data.
+        are_heights
+            Whether to take the values as heights even if they look like elevations.
+        """
+        given = given_reference(crs)
+        files = find_files(paths, RASTER_SUFFIXES, "canopy", nested=True)
+        tiles, file_crss = zip(*map(describe_tile, files), strict=True)
+        crss = [(path, found or given.crs) for path, found in zip(files, file_crss, strict=True)]
+        shared = common_crs(crss, tiles[0].bounds[:2])
+        notes = []
+        if lacking := [path for path, found in zip(files, file_crss, strict=True) if not found]:
+            notes += [
+                Note(f"No CRS is recorded in {file_names(lacking)}; {shared.name} was taken.")
+            ]
+        if unit is not None and unit not in HEIGHT_UNITS_M:
+            raise InputError(f"The unit of heights is '{unit}'. Use m, dm, cm, mm or ft.")
+        if unit is not None:
+            tiles = tuple(replace(tile, z_unit_m=HEIGHT_UNITS_M[unit]) for tile in tiles)
+        mosaic = cls(common_grid(tiles, shared), tiles, ceiling_m=ceiling_m, notes=tuple(notes))
+        if terrain is None:
+            return mosaic._as_heights(are_heights)
+        mosaic = mosaic._with_unit(given.z_unit_m or mosaic.grid.unit_m)
+        boxes = np.array([Box.of_bounds(tile.bounds, mosaic.grid.unit_m) for tile in tiles])
+        z_unit_m = given.z_unit_m or mosaic.grid.unit_m
+        return replace(mosaic, terrain=open_terrain(terrain, shared, boxes, z_unit_m))._as_surface()
+
+    @property
+    def crs(self) -> str:
+        """The CRS, as well-known text."""
+        assert self.grid.crs is not None
+        return self.grid.crs
+
+    @property
+    def pixel_m(self) -> float:
+        """The side of a pixel."""
+        return self.grid.cell_m
+
+    @property
+    def footprint(self) -> shapely.Geometry:
+        """The land that the tiles cover, including their parts without data."""
+        return shapely.union_all([shapely.box(*tile.bounds) for tile in self.tiles])
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that decides the heights. That of ``near`` covers only one window."""
+        lattice = (self.grid.cell_m, self.grid.unit_m, self.grid.origin)
+        settings = (self.ceiling_m, self.stores_ground_as_no_data)
+        return digest(repr((lattice, settings, self.tiles, self.terrain)).encode())
+
+    def window_over(self, bounds: Bounds) -> Grid:
+        """Return the least window of pixels that covers some bounds, in the units of the CRS."""
+        return window_over(self.grid, bounds)
+
+    def near(self, window: Grid) -> Self:
+        """Return a mosaic with only the files on which the heights in a window of any grid rest."""
+        bounds = self.window_over(window.bounds).padded(self._margin).bounds
+        terrain = self.terrain
+        if terrain is not None:
+            box = Box.of_bounds(bounds, self.grid.unit_m)
+            under = tuple(file for file in terrain.files if box.meets(np.array(file.box)))
+            terrain = replace(terrain, files=under)
+        tiles = tuple(tile for tile in self.tiles if tile.meets(bounds))
+        return replace(self, tiles=tiles, terrain=terrain, notes=())
+
+    def heights(self, window: Grid) -> Heights:
+        """Return the cleaned heights in metres in a window, by rows and columns. NaN is no data.
+
+        The window is usually one of ``grid``, and may reach beyond it. On any other grid in the
+        same CRS, each cell takes the pixel under its centre.
+        """
+        if (window.cell_m, window.origin) == (self.grid.cell_m, self.grid.origin):
+            return self.heights_and_ground(window)[0]
+        pixels = self.window_over(window.bounds)
+        x, y = window.centres(np.arange(window.rows), np.arange(window.columns))
+        return self.heights(pixels)[np.ix_(*pixels.locate(x, y))]
+
+    def heights_and_ground(self, window: Grid) -> tuple[Heights, Heights | None]:
+        """Return the cleaned heights in a window of ``grid``, and the terrain if there is one."""
+        from standwise.sources.canopy.cleaning import cleaned
+
+        margin = self._margin
+        heights, ground = self._read(window.padded(margin))
+        if self.stores_ground_as_no_data:
+            heights = _with_gaps_as_ground(heights, self._gap_reach)
+        heights[(heights > self.ceiling_m) | (heights < DEEPEST_M)] = np.nan
+        np.maximum(heights, 0, out=heights)
+        inner_ground = None if ground is None else ground[margin:-margin, margin:-margin]
+        return cleaned(heights, self.pixel_m), inner_ground
+
+    @property
+    def _gap_reach(self) -> int:
+        """The pixels that a gap of ground reaches from each of its sides."""
+        return math.ceil(MAX_GAP_M / 2 / self.pixel_m) if self.stores_ground_as_no_data else 0
+
+    @property
+    def _margin(self) -> int:
+        """The pixels around a window that bear on its heights."""
+        from standwise.sources.canopy.cleaning import MARGIN_PIXELS
+
+        return MARGIN_PIXELS + 2 * self._gap_reach
+
+    def _read(self, window: Grid) -> tuple[Heights, Heights | None]:
+        """Return the heights in a window before they are cleaned, and the terrain if any."""
+        values = read_tiles(self.tiles, window)
+        if self.terrain is None:
+            return values, None
+        ground = _terrain_under(self.terrain, window, ~np.isnan(values))
+        return values - ground, ground
+
+    def _with_unit(self, unit_m: float) -> Self:
+        """Return the mosaic with this unit for the tiles that record none."""
+        tiles = (replace(tile, z_unit_m=tile.z_unit_m or unit_m) for tile in self.tiles)
+        return replace(self, tiles=tuple(tiles))
+
+    def _as_heights(self, is_certain: bool) -> Self:
+        """Check that the tiles hold heights, and settle their unit and what no data stands for."""
+        mosaic, notes = self, list(self.notes)
+        for tiles in self._tiles_by_unit():
+            sample = CanopySample.of(tiles, self.grid, partial(read_tiles, tiles))
+            names = file_names(tile.path for tile in tiles)
+            if sample.looks_like_elevations and not is_certain:
+                raise InputError(
+                    f"The values in {names} run from {sample.floors.min():,.0f} to about "
+                    f"{sample.top:,.0f} and do not come down to zero, so they look like elevations "
+                    "and not heights above the ground. Give terrain rasters as ground in [lidar], "
+                    'or with --ground. If they are heights, set heights to "above-ground".'
+                )
+            if tiles[0].z_unit_m is None:
+                unit_m = sample.likely_unit_m(self.grid.unit_m, names)
+                mosaic = mosaic._with_unit(unit_m)
+                notes += _note_on_unit(names, unit_m, sample.top * unit_m)
+                sample = replace(sample, tops=sample.tops * unit_m, floors=sample.floors * unit_m)
+            if sample.top > self.ceiling_m:
+                raise InputError(
+                    f"The tall trees in {names} would be {sample.top:,.0f} m high. Give the true "
+                    "unit as canopy_unit in [lidar], or with --canopy-unit. If the values are "
+                    "elevations, give terrain rasters as ground instead."
+                )
+            declares_zero = any(tile.declares_zero_as_no_data for tile in tiles)
+            if declares_zero or sample.stores_ground_as_no_data:
+                mosaic = replace(mosaic, stores_ground_as_no_data=True)
+        if mosaic.stores_ground_as_no_data:
+            fact = (
+                "The canopy rasters store open ground as no data. Gaps up to "
+                f"{MAX_GAP_M:g} m wide were taken as open ground, and wider ones are not mapped."
+            )
+            advice = "To map clearings too, give rasters that hold zero there."
+            notes.append(Note(fact, advice, is_caution=True))
+        return replace(mosaic, notes=tuple(notes))
+
+    def _tiles_by_unit(self) -> Iterator[list[CanopyTile]]:
+        """Yield the tiles whose unit is unknown, and then those whose unit is known, if any."""
+        for is_unknown in (True, False):
+            if tiles := [tile for tile in self.tiles if (tile.z_unit_m is None) == is_unknown]:
+                yield tiles
+
+    def _as_surface(self) -> Self:
+        """Check that the tiles less the terrain are heights."""
+        sample = CanopySample.of(self.tiles, self.grid, lambda square: self._read(square)[0])
+        if not len(sample.tops):
+            return self
+        typical_top, typical_floor = np.median(sample.tops), np.median(sample.floors)
+        names = file_names(tile.path for tile in self.tiles)
+        if typical_top < 0:
+            raise InputError(
+                f"The values in {names} lie about {-typical_top:,.0f} m below the terrain. If they "
+                "are heights above the ground already, leave out ground. Otherwise check their "
+                "unit and vertical datum."
+            )
+        if typical_top > self.ceiling_m or sample.looks_like_elevations:
+            raise InputError(
+                f"Even the low parts of {names} lie about {typical_floor:,.0f} m above the "
+                "terrain, so the two differ in their vertical datum or unit. Bring them to the "
+                "same datum, or give the surface's unit as canopy_unit."
+            )
+        return self
+
+
+def _note_on_unit(names: str, unit_m: float, top_m: float) -> list[Note]:
+    """Return a note on a unit of heights that was assumed, unless it is the metre."""
+    if unit_m == 1:
+        return []
+    fact = (
+        f"No unit of height is recorded in {names}; "
+        f"{'centimetres' if unit_m == 0.01 else 'feet'} were taken, which makes the tall trees "
+        f"{top_m:.0f} m high."
+    )
+    return [Note(fact, "If it is another, give it as canopy_unit.")]
+
+
+def _with_gaps_as_ground(heights: Heights, reach: int) -> Heights:
+    """Return the heights with zero in narrow gaps, less twice ``reach`` pixels on every side."""
+    from scipy.ndimage import grey_closing
+
+    is_missing = np.isnan(heights)
+    heights[is_missing & grey_closing(~is_missing, size=2 * reach + 1)] = 0
+    return np.ascontiguousarray(heights[2 * reach : -2 * reach, 2 * reach : -2 * reach])
+
+
+def _terrain_under(terrain: TerrainRasters, window: Grid, is_wanted: np.ndarray) -> Heights:
+    """Return the terrain's elevation at the centres of a window's wanted pixels, or else NaN."""
+    frame = Box.of_bounds(window.bounds, window.unit_m).snapped(PATCH)
+    east, north = window.centres(*np.nonzero(is_wanted))
+    x = np.rint(east * window.unit_m * TICKS).astype(np.int64) - frame.left
+    y = np.rint(-north * window.unit_m * TICKS).astype(np.int64) - frame.top
+    total, weight = np.zeros((2, len(x)))
+    for sample in terrain.sample(frame, x, y):
+        total[sample.points] += sample.total
+        weight[sample.points] += sample.weight
+    ground = np.full(window.shape, np.nan, np.float32)
+    ground[is_wanted] = (
+        np.rint(total / np.where(weight >= MIN_TERRAIN_WEIGHT, weight, np.nan)) / TICKS
+    )
+    return ground
