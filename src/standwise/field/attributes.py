@@ -133,20 +133,11 @@ def sum_trees(
     """
     ids = pd.Index(plot_ids, name="plot_id")
     plot_numbers = ids.get_indexer(trees["plot_id"])
-    dbh = trees["dbh_cm"].to_numpy(float)
-    stems = trees["trees_per_ha"].to_numpy(float)
     columns = {}
     for attribute in attributes:
         assert attribute.per_tree is not None
         values = per_tree(trees, attribute.per_tree)
-        weights = _tree_weights(trees, stems, attribute, dividing_height)
-        # A tree whose plot is not among the ids has the plot number -1.
-        is_counted = belongs(trees, attribute.trees) & (plot_numbers >= 0)
-        if attribute.thickest:
-            weights = weights * is_counted
-            weights[is_counted] *= _share_among_thickest(
-                plot_numbers[is_counted], dbh[is_counted], weights[is_counted], attribute.thickest
-            )
+        weights, is_counted = counted_weights(trees, plot_numbers, attribute, dividing_height)
         counted_plots = plot_numbers[is_counted]
         weighted_values = weights * values**attribute.power
         total = np.bincount(counted_plots, weighted_values[is_counted], len(ids)).astype(float)
@@ -157,6 +148,28 @@ def sum_trees(
         else:
             columns[attribute.name] = total
     return pd.DataFrame(columns, ids)
+
+
+def counted_weights(
+    trees: pd.DataFrame,
+    plot_numbers: NDArray[np.intp],
+    attribute: Attribute,
+    dividing_height: pd.Series | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Return each tree's weight in its plot's value of an attribute, and whether it counts at all.
+
+    A tree whose plot number is -1 is on none of the plots, and does not count.
+    """
+    stems = trees["trees_per_ha"].to_numpy(float)
+    weights = _tree_weights(trees, stems, attribute, dividing_height)
+    is_counted = belongs(trees, attribute.trees) & (plot_numbers >= 0)
+    if attribute.thickest:
+        dbh = trees["dbh_cm"].to_numpy(float)
+        weights = weights * is_counted
+        weights[is_counted] *= _share_among_thickest(
+            plot_numbers[is_counted], dbh[is_counted], weights[is_counted], attribute.thickest
+        )
+    return weights, is_counted
 
 
 def _tree_weights(

@@ -13,7 +13,7 @@ The *level* of a line is its intercept, log a, and its *slope* is b.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ PRIOR_TREES = 5
 
 MIN_ABOVE_BREAST_M = 0.1
 """Just above breast height, log(h - 1.3) is so far below the rest that it would sway the fit."""
-_MODEL_COLUMNS = ("plot_id", "species", "dbh_cm", "height_m", "trees_per_ha", "live")
+MODEL_COLUMNS = ("plot_id", "species", "dbh_cm", "height_m", "trees_per_ha", "live")
 
 
 @dataclass(frozen=True)
@@ -55,31 +55,61 @@ class FilledHeights:
     """The number of trees that the curves were fitted to."""
 
 
+@dataclass(frozen=True)
+class CurveDesign:
+    """The mixed model of some live trees' heights, before it is solved."""
+
+    is_sample: NDArray[np.bool_]
+    """Marks the trees to which the curves are fitted."""
+    transformed_dbh: NDArray[np.float64]
+    matrix: sparse.csr_array
+    """Trees by effects. Each column is multiplied by the prior standard deviation of its effect."""
+    effect_kinds: NDArray[np.str_]
+    """Whether each effect belongs to the ``forest``, a ``species`` or a ``plot``."""
+    departure: NDArray[np.float64]
+    """The sample's log heights less the typical curve, with a mean of zero."""
+    residual_sd: float
+
+    @classmethod
+    def of(cls, live: pd.DataFrame) -> Self | None:
+        """Return the model, or None if no height is missing or too few were measured."""
+        is_sample = _has_ordinary_height(live).to_numpy()
+        if is_sample.sum() < MIN_TREES or live["height_m"].notna().all():
+            return None
+        transformed_dbh = _transform_diameter(live["dbh_cm"])
+        matrix, effect_kinds = _design_matrix(live, transformed_dbh, is_sample)
+        above_breast_m = live["height_m"].to_numpy()[is_sample] - BREAST_HEIGHT_M
+        departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh[is_sample]
+        # The mean level is left out of the fit, since a ratio later sets the level of all curves.
+        departure -= departure.mean()
+        residual_sd = _residual_sd(live[is_sample], transformed_dbh[is_sample], departure)
+        return cls(is_sample, transformed_dbh, matrix, effect_kinds, departure, residual_sd)
+
+
 def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     """Return the trees' heights, with modelled ones for the live trees that have none.
 
     Implausible heights, such as those of broken trees, are left out of the fit. With fewer than
     ``MIN_TREES`` measured trees, nothing is filled.
     """
-    live = trees.filter(_MODEL_COLUMNS)[trees["live"]]
-    is_sample = _has_ordinary_height(live).to_numpy()
-    if is_sample.sum() < MIN_TREES or live["height_m"].notna().all():
+    live = trees.filter(MODEL_COLUMNS)[trees["live"]]
+    if (design := CurveDesign.of(live)) is None:
         return FilledHeights(trees["height_m"], 0)
-    transformed_dbh = _transform_diameter(live["dbh_cm"])
-    design = _design_matrix(live, transformed_dbh, is_sample)
-    above_breast_m = live["height_m"].to_numpy()[is_sample] - BREAST_HEIGHT_M
-    departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh[is_sample]
-    # The mean level is left out of the fit, since the ratio below sets the level of all curves.
-    departure -= departure.mean()
-    residual_sd = _residual_sd(live[is_sample], transformed_dbh[is_sample], departure)
+    is_sample = design.is_sample
     # Damped least squares on columns scaled by their standard deviations gives the BLUP.
     effects, *_ = lsqr(
-        design[is_sample], departure, damp=residual_sd, atol=1e-8, btol=1e-8, iter_lim=2000
+        design.matrix[is_sample],
+        design.departure,
+        damp=design.residual_sd,
+        atol=1e-8,
+        btol=1e-8,
+        iter_lim=2000,
     )
-    curve = np.exp(TYPICAL_SLOPE * transformed_dbh + design @ effects)
+    curve = np.exp(TYPICAL_SLOPE * design.transformed_dbh + design.matrix @ effects)
     # A ratio removes the bias of going back from logarithms. It is weighted by basal area, as the
     # heights are in Lorey's height and in volume.
     weight = live["dbh_cm"].to_numpy()[is_sample] ** 2
+    above_breast_m = live["height_m"].to_numpy()[is_sample] - BREAST_HEIGHT_M
     curve *= (weight @ above_breast_m) / (weight @ curve[is_sample])
     modelled = pd.Series(BREAST_HEIGHT_M + curve, index=live.index)
     return FilledHeights(trees["height_m"].fillna(modelled), int(is_sample.sum()))
@@ -142,8 +172,8 @@ def _residual_sd(measured: pd.DataFrame, transformed_dbh: NDArray, departure: ND
 
 def _design_matrix(
     live: pd.DataFrame, transformed_dbh: NDArray, is_sample: NDArray
-) -> sparse.csr_array:
-    """Return the design matrix, with a row for each tree and a column for each effect.
+) -> tuple[sparse.csr_array, NDArray[np.str_]]:
+    """Return the design matrix of trees by effects, and the kind of each effect.
 
     Each column is multiplied by the prior standard deviation of its effect. ``is_sample`` marks the
     trees to which the model is fitted.
@@ -169,19 +199,24 @@ def _design_matrix(
 
     # Each term is a pair: the group of each tree, and the tree's value in that group's column.
     forest = np.zeros(len(live), dtype=int)
-    terms = [
-        (forest, FOREST_SD),
-        (forest, FOREST_SD * centred_dbh),
-        (forest, FOREST_SD * (plot_dbh - plot_dbh[is_sample].mean())),
-        (forest, FOREST_SD * bend),
-        (forest, FOREST_SD * suppression),
-        (species, SPECIES_LEVEL_SD),
-        (species, SPECIES_SLOPE_SD * centred_dbh),
-        (plot, PLOT_LEVEL_SD),
-        (plot, PLOT_SLOPE_SD * (transformed_dbh - plot_centre)),
-        (species_on_plot, SPECIES_ON_PLOT_SD),
-    ]
-    return _sparse_matrix(terms, tree_count=len(live))
+    terms: dict[str, list[tuple[NDArray, Any]]] = {
+        "forest": [
+            (forest, FOREST_SD),
+            (forest, FOREST_SD * centred_dbh),
+            (forest, FOREST_SD * (plot_dbh - plot_dbh[is_sample].mean())),
+            (forest, FOREST_SD * bend),
+            (forest, FOREST_SD * suppression),
+        ],
+        "species": [(species, SPECIES_LEVEL_SD), (species, SPECIES_SLOPE_SD * centred_dbh)],
+        "plot": [
+            (plot, PLOT_LEVEL_SD),
+            (plot, PLOT_SLOPE_SD * (transformed_dbh - plot_centre)),
+            (species_on_plot, SPECIES_ON_PLOT_SD),
+        ],
+    }
+    effect_counts = [sum(groups.max() + 1 for groups, _ in kind) for kind in terms.values()]
+    all_terms = [term for kind in terms.values() for term in kind]
+    return _sparse_matrix(all_terms, tree_count=len(live)), np.repeat(list(terms), effect_counts)
 
 
 def _sparse_matrix(terms: Sequence[tuple[NDArray, Any]], tree_count: int) -> sparse.csr_array:

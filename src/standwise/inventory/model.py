@@ -21,6 +21,7 @@ from sklearn.base import BaseEstimator, clone
 
 from standwise.attributes import Attribute
 from standwise.field.diameters import observed_tree_weights
+from standwise.field.shared_errors import SharedErrors
 from standwise.field.stock import StockClasses
 from standwise.inventory.open_ground import OpenGround
 from standwise.inventory.reconciliation import Reconciliation
@@ -130,6 +131,8 @@ class Inventory(BaseEstimator):
             predicted = self.estimator_.predict(self.estimator_input(sample))
             self.reconciliation_ = self.reconciliation_.with_bias_factors(predicted)
         self.tree_lists_ = None if trees is None else self.fit_tree_lists(trees)
+        # Validation has no use for these errors, so only the delivered model is given any.
+        self.shared_errors_ = SharedErrors.none(self.attributes)
         return self
 
     def fit_estimator(self) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from standwise.project.section import ProjectPath, Section
 
@@ -25,6 +25,9 @@ class AttributeSettings(Section):
     """A tree column or [formula](timber.md#your-own-equations) to sum."""
     coefficients: ProjectPath | None = None
     """A sheet of the formula's coefficients, by species."""
+    error_pct: float | None = Field(default=None, ge=0, le=100)
+    """The standard error of its equation's bias in this forest, in percent. It widens
+    [every margin](timber.md#errors-that-all-plots-share) that depends on the equation."""
 
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:

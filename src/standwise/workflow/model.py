@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.field.shared_errors import SharedErrors
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import Validation
 from standwise.io.las.catalog import CEILING_M
@@ -61,6 +62,14 @@ class SavedModel:
         project, sources = training.inputs.project, training.inputs.sources
         lidar, columns = sources.lidar, sources.columns
         model.fit(training.X, training.survey)
+        model.shared_errors_ = SharedErrors.of(
+            model.attributes,
+            training.survey.trees,
+            training.X.index,
+            quantities=training.survey.quantities,
+            dividing_height=training.survey.dividing_height,
+            error_pcts=training.inputs.error_pcts,
+        )
         # The dissimilarity index is fitted on first use, and must be there when the model is saved.
         model.dissimilarity(training.X[:1])
         options = lidar.info.options if lidar else None

@@ -198,6 +198,8 @@ class Equation:
     """The values of each of the formula's coefficients, by species."""
     applies: NDArray[np.bool_] | None = None
     """Whether it applies to each species; None for all. The others keep their earlier value."""
+    site_error_pct: float | None = None
+    """For a built-in equation: the standard deviation of its bias from one forest to another."""
 
     @property
     def reads(self) -> tuple[str, ...]:

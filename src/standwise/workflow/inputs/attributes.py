@@ -39,6 +39,7 @@ RESULT_COLUMNS = (
     *("geometry", "geom"),
 )
 """Names that the results use for other things, and that no attribute may therefore have."""
+_MEASURED_COLUMNS = ("stem", "basal_area_m2", "dbh_cm", "height_m")
 _US_UNIT_ENDINGS = {"ft", "in", "ac", "acre", "acres", "tpa"}
 _NEEDED_FOR_TREE_COLUMN = {
     "height_m": "tree heights: give the tree sheet a column height_m",
@@ -163,9 +164,13 @@ def read_attribute(
     root = root_of(name, table)
     is_column = columns.of_plots(name) is not None
     named = [*(model.attributes or []), *(model.responses or []), *model.per_hectare]
-    is_asked_as_column = (
-        is_column and not settings.per_tree and name in [*named, *project.attributes]
-    )
+    # A section that only gives the error of the trees' equation does not ask for the column.
+    named += [
+        key
+        for key, section in project.attributes.items()
+        if section.model_fields_set != {"error_pct"}
+    ]
+    is_asked_as_column = is_column and not settings.per_tree and name in named
     is_standard = root is not None and root.name in STANDARD_ATTRIBUTES
     trees_give_it = root is not None and trees is not None and available_attributes(trees, [root])
     if trees_give_it and (is_standard or not is_asked_as_column):
@@ -256,6 +261,30 @@ def _ask_about_units_by_qmd(
         for name in trio
         if sheet.columns[name].factor is None
     ]
+
+
+def error_pcts(
+    project: Project, known: dict[str, Attribute], findings: Findings
+) -> dict[Attribute, float]:
+    """Return each attribute's ``error_pct``, and report any that is of no equation."""
+    given = {}
+    for name, settings in project.attributes.items():
+        if settings.error_pct is None or name not in known:
+            continue
+        attribute = known[name]
+        if attribute.per_tree in _MEASURED_COLUMNS:
+            findings.errors.append(
+                f"In [attributes], '{name}' cannot have an error_pct, as it is measured and no "
+                "equation gives it. The error of modelled heights is always included."
+            )
+        elif attribute.per_tree and attribute.trees.layer:
+            findings.errors.append(
+                f"In [attributes], '{name}' cannot have an error_pct, as the layers share their "
+                f"equations. Give it to {attribute.whole}."
+            )
+        else:
+            given[attribute] = settings.error_pct
+    return given
 
 
 def mapping_errors(attributes: list[Attribute]) -> list[str]:

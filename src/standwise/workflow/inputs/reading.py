@@ -8,7 +8,7 @@ which is the ground that the lidar covers. A *label* is a column of text that gr
 such as their stand or stratum.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -111,6 +111,8 @@ class Inputs:
     notes: tuple[Note, ...]
     """What was odd, assumed or left out. The lidar keeps its own notes."""
     shifts: PlotShifts | None = None
+    error_pcts: dict[Attribute, float] = field(default_factory=dict)
+    """The ``error_pct`` of each attribute that has one."""
 
     def with_plots_shifted(self) -> Self:
         """Move the plots to where the lidar shows their mapped stems, perhaps in another stand."""
@@ -303,6 +305,7 @@ def _with_named_columns(
         project, response_names, columns, survey.trees, findings
     )
     delivered = [known[name] for name in attribute_names if name in known]
+    inputs = replace(inputs, error_pcts=attributes.error_pcts(project, known, findings))
     if to_map:
         findings.errors += attributes.mapping_errors(delivered)
     lidar_is_unread = project.lidar is not None and lidar is None

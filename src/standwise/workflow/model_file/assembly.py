@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.field.shared_errors import SharedErrors
 from standwise.field.stock import StockClasses
 from standwise.inventory.model import Inventory
 from standwise.inventory.reconciliation import Reconciliation
@@ -45,6 +46,9 @@ def assemble_model(
         model.tree_lists_ = model.fit_tree_lists(trees)
     if trees is not None and model.stock is None:
         _add_stock(model, trees, delivery.class_width_cm)
+    if "shared_errors_" not in inventory:
+        # Such a file holds no equations, so the heights' error reaches only the mean heights.
+        model.shared_errors_ = SharedErrors.of(model.attributes, trees, model.plots_.index)
     return SavedModel(inventory=model, presentation=delivery, **fields)
 
 

@@ -13,6 +13,7 @@ from operator import itemgetter
 from typing import Any
 
 from standwise.attributes import Attribute, TreeSet
+from standwise.field.shared_errors import SharedErrors
 from standwise.field.stock import StockClasses
 from standwise.inventory.open_ground import OpenGround
 from standwise.inventory.reconciliation import Reconciliation
@@ -230,6 +231,18 @@ APPLICABILITY = Record(
         Key("threshold", "threshold", NUMBER, "The distance at which the index is 1."),
     ],
 )
+SHARED_ERRORS = Record(
+    "Shared errors",
+    "The [errors that all plots share](timber.md#errors-that-all-plots-share). Each table has a "
+    "row for each independent error, with its standard deviation in the log of each attribute.",
+    SharedErrors,
+    [
+        Key("heights", "heights", TABLE, "Those of the height curves."),
+        Key("equations", "equations", TABLE, "Those given as `error_pct`."),
+        Key("published", "published", TABLE, "The site errors of built-in equations."),
+        Key("measured_heights", "measured_height_count", INTEGER, "The live trees that had one."),
+    ],
+)
 DENSITIES = Record(
     "Diameter densities",
     "The observed and held-out shares of stems by diameter.",
@@ -361,6 +374,12 @@ FITTED = [
         "inventory.applicability_",
         APPLICABILITY,
         "Measures how unlike the plots a cell is.",
+    ),
+    Key(
+        "shared_errors",
+        "inventory.shared_errors_",
+        SHARED_ERRORS,
+        "If absent, those of mean heights are worked out from the trees.",
     ),
 ]
 MODEL = Record(

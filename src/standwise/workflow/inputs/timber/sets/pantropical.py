@@ -17,6 +17,8 @@ from standwise.workflow.inputs.timber.sets.record import EquationSet
 
 KG_T = 1e-3
 """The tonnes in a kilogram. The equation gives kilograms."""
+SITE_ERROR_PCT = 21.0
+"""The standard deviation of the equation's bias among the sites of Chave's felled trees."""
 WOOD_DENSITIES = (0.05, 1.5)
 """The range of the world's woods, in g/cm³."""
 
@@ -26,7 +28,13 @@ def _add(assembly: Assembly) -> None:
     assembly.trees["wood_density"] = _wood_densities(assembly)
     formula = Formula.parse("0.0673 * (wood_density * dbh_cm^2 * height_m)^0.976")
     assembly.add(
-        Equation("biomass_t", formula, factor=KG_T, variables={"wood_density": "wood_density"}),
+        Equation(
+            "biomass_t",
+            formula,
+            factor=KG_T,
+            variables={"wood_density": "wood_density"},
+            site_error_pct=SITE_ERROR_PCT,
+        ),
         "Biomass is by the pantropical equation of Chave et al. (2014), with height and wood "
         "density.",
     )
