@@ -55,7 +55,12 @@ def test_plots_are_found_and_the_moves_are_written(inputs, tmp_path):
     assert list(table)[:5] == ["plot_id", "east_m", "north_m", "confidence", "applied"]
     assert table.loc[0, ["east_m", "north_m"]].tolist() == pytest.approx([-4.5, 0], abs=0.7)
     assert table.loc[0, "applied"] == "true"
-    assert len(list(tmp_path.glob("plot_shifts/*.png"))) == len(table)
+    pictured = {path.stem.partition("_")[2] for path in tmp_path.glob("plot_shifts/*.png")}
+    assert pictured == set(table.query("applied == 'true'")["plot_id"])
+    # Plots that are found where they were recorded get no picture.
+    (tmp_path / "in_place").mkdir()
+    shifted(inputs, 0).write(tmp_path / "in_place")
+    assert [path.name for path in (tmp_path / "in_place").iterdir()] == ["plot_shifts.csv"]
 
 
 def test_good_positions_stay(inputs):

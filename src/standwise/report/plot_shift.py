@@ -25,7 +25,7 @@ def save_shifts(
     stems: Mapping[str, StemMap],
     surfaces: Mapping[str, Raster],
 ) -> None:
-    """Save a figure for each plot in ``paths``.
+    """Save a figure for each of the moved plots in ``paths``.
 
     The left panel shows the plot's crowns on the canopy height model. The right one shows how well
     the two match at every shift that was tried.
@@ -86,10 +86,8 @@ def _draw_raster(
 
 
 def _draw_crowns(axes: Axes, stems: StemMap, shift: pd.Series) -> None:
-    """Draw each tree's crown as a circle, moved by the shift if that was applied."""
-    places = np.column_stack([stems.east_m, stems.north_m])
-    if shift["applied"]:
-        places += [shift["east_m"], shift["north_m"]]
+    """Draw each tree's crown as a circle, moved by the shift."""
+    places = np.column_stack([stems.east_m + shift["east_m"], stems.north_m + shift["north_m"]])
     widths = 2 * stems.crown_m
     crowns = EllipseCollection(
         widths, widths, 0, units="xy", offsets=places, offset_transform=axes.transData
@@ -100,9 +98,7 @@ def _draw_crowns(axes: Axes, stems: StemMap, shift: pd.Series) -> None:
 
 
 def _describe_shift(shift: pd.Series) -> str:
-    """Return a sentence on whether the plot was moved, how far, and with what confidence."""
+    """Return a sentence on how far the plot was moved, and with what confidence."""
     distance_m = np.hypot(shift["east_m"], shift["north_m"])
     evidence = f"{distance_m:.1f} m away, with confidence {shift['confidence']:.2f}"
-    if shift["applied"]:
-        return f"Moved to the likeliest centre, {evidence}."
-    return f"Not moved: {shift['reason']}. The likeliest centre is {evidence}."
+    return f"Moved to the likeliest centre, {evidence}."

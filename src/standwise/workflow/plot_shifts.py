@@ -46,17 +46,17 @@ class PlotShifts:
     surfaces: dict[str, Raster]
 
     def write(self, folder: Path) -> None:
-        """Write ``plot_shifts.csv``, and a figure of each plot that was searched for."""
+        """Write ``plot_shifts.csv``, and a figure of each plot that was moved."""
         from standwise.report.plot_shift import save_shifts
 
         applied = self.table["applied"].map({True: "true", False: "false"})
         table = self.table.assign(applied=applied).round({"confidence": 3})
         write_tables(folder, {"plot_shifts": table.reset_index()})
-        if self.registration is not None:
+        moved = self.table.index[self.table["applied"]]
+        if self.registration is not None and len(moved):
             (folder / "plot_shifts").mkdir()
             names = numbered_stems(self.table.index)
-            sought = self.table.index[self.table["confidence"].notna()]
-            paths = {plot: folder / "plot_shifts" / f"{names[plot]}.png" for plot in sought}
+            paths = {plot: folder / "plot_shifts" / f"{names[plot]}.png" for plot in moved}
             registration = replace(self.registration, shifts=self.table)
             save_shifts(paths, registration, self.stems, self.surfaces)
 
