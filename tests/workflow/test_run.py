@@ -198,7 +198,7 @@ def test_the_report_speaks_to_the_client_and_the_notes_to_the_analyst(runs):
     results = runs("auto")
     report = results.report.read_text(encoding="utf-8")
     assert not any(words in report for words in ("FVS ", "FVS&", "fvs.db", "[fvs]"))
-    assert "[fvs]" in " ".join(results.notes)
+    assert "fvs" not in " ".join(results.notes).lower()
     assert "basal_area is" not in report
     assert str(results.folder.parent.parent) not in report
 

@@ -76,6 +76,7 @@ def test_the_report_names_species_and_fvs_gets_their_codes(forest, tmp_path):
     trees.to_csv(tmp_path / "coded.csv", index=False)
     settings = {"file": tmp_path / "coded.csv", "equations": "us", "region": "M220"}
     results = standwise.run(forest_project(forest, tmp_path, trees=settings, fvs={"variant": "NE"}))
+    assert any("until it has a year" in note for note in results.notes)
     applied = tmp_path / "applied"
     standwise.apply(results.folder / "model.json", [results.folder / "metrics.tif"], applied)
     for folder in (results.folder, applied):

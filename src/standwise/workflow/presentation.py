@@ -26,6 +26,8 @@ class Presentation:
     given_class_width: float | None = None
     fvs: dict[str, Any] = field(default_factory=dict)
     """The settings in ``[fvs]``."""
+    has_fvs_section: bool = False
+    """Whether the project has that section. It is False in the models of early releases."""
     equations: tuple[str, ...] = ()
     """Sentences on how the trees got their quantities."""
     species_labels: dict[str, str] = field(default_factory=dict)
@@ -40,6 +42,7 @@ class Presentation:
             attributes={attribute.name: attribute for attribute in attributes},
             given_class_width=project.diameters.class_width,
             fvs=project.fvs.model_dump(),
+            has_fvs_section="fvs" in project.model_fields_set,
         )
 
     def with_trees(self, quantities: Quantities | None) -> Self:
@@ -59,6 +62,11 @@ class Presentation:
                 record.code: record.label for record in records if record.label != record.code
             },
         )
+
+    @property
+    def is_for_fvs(self) -> bool:
+        """Whether the project means to use FVS, and so wants advice on the database."""
+        return self.has_fvs_section or bool(self.fvs.get("variant") or self.fvs.get("year"))
 
     @property
     def measures(self) -> dict[str, Measure]:

@@ -289,6 +289,7 @@ DELIVERY_SETTINGS = [
     Key("attributes", "presentation.attributes", by_name(ATTRIBUTE), "Those that are delivered."),
     Key("class_width", "presentation.given_class_width", optional(NUMBER), "As in `[diameters]`."),
     Key("fvs", "presentation.fvs", PLAIN, "The project's `[fvs]`, with all species' codes."),
+    Key("fvs_given", "presentation.has_fvs_section", BOOLEAN, "Whether the project has `[fvs]`."),
     Key("equations", "presentation.equations", NAME_TUPLE, "Sentences on the tree equations."),
     Key("species_labels", "presentation.species_labels", by_name(TEXT), "Names in the report."),
 ]

@@ -24,7 +24,7 @@ from standwise.workflow.model import SavedModel
 def fvs_writer(
     path: Path, model: SavedModel, lidar: Lidar, stands: GeoDataFrame | None, estimates: Estimates
 ) -> Callable[[], list[Note]]:
-    """Return a function that writes the database, and returns advice on it."""
+    """Return a function that writes the database, and advises a project that has ``[fvs]``."""
     assert estimates.lists is not None
     settings = model.presentation.fvs
     has_tree_list = estimates.areas["listed"]
@@ -36,7 +36,15 @@ def fvs_writer(
     sites = _terrain(areas.set_index("name").filter(terrain_columns))
     if stands is not None:
         sites = sites.join(_sites_of_stands(stands, settings))
-    return partial(_write_database, path, estimates.lists, areas["name"], settings, sites)
+    return partial(
+        _write_database,
+        path,
+        estimates.lists,
+        names=areas["name"],
+        settings=settings,
+        sites=sites,
+        with_advice=model.presentation.is_for_fvs,
+    )
 
 
 def _terrain(means: pd.DataFrame) -> pd.DataFrame:
@@ -72,10 +80,11 @@ def _write_database(
     names: pd.Series,
     settings: Mapping[str, Any],
     sites: pd.DataFrame,
+    with_advice: bool,
 ) -> list[Note]:
-    """Write the tree lists a batch of stands at a time, and return advice on the database."""
+    """Write the tree lists a batch of stands at a time, and return any advice on the database."""
     variant, year, species = settings["variant"], settings["year"], settings["species"]
     with open_fvs(path, names, variant, year, species, sites) as database:
         for trees in lists.batches("tree_lists"):
             database.add(trees)
-    return [Note(advice=advice) for advice in database.notes]
+    return [Note(advice=advice) for advice in database.notes] if with_advice else []
