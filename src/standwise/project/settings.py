@@ -1,10 +1,11 @@
 """The whole project file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from standwise.errors import InputError
 from standwise.project.attributes import AttributeSettings
@@ -34,6 +35,8 @@ class Project(Section):
     """The folder for results."""
     units: Literal["metric", "us"] = "metric"
     """The units of the deliverables."""
+    currency: str | None = None
+    """The currency of the prices, such as `EUR`, which is shown with every value."""
     lidar: LidarSettings | None = None
     covariates: list[CovariateSettings] = []
     plots: PlotSettings
@@ -53,6 +56,25 @@ class Project(Section):
         has_formulas = any(attribute.per_tree for attribute in self.attributes.values())
         if not self.trees and (self.products or has_formulas):
             raise ValueError("[products] and per_tree need a tree sheet. Add [trees].")
+        return self
+
+    @field_validator("currency")
+    @classmethod
+    def _check_currency(cls, value: str | None) -> str | None:
+        """Return the currency without any spaces around it, and refuse a rate such as EUR/m3."""
+        if value and re.search(r"/|\bper\b", value):
+            raise ValueError(f"'{value}' is a rate. Give only the currency, such as 'EUR'.")
+        return (value or "").strip() or None
+
+    @model_validator(mode="after")
+    def _check_one_currency(self) -> Self:
+        """Refuse a unit of value that contradicts the currency."""
+        unit = self.attributes["value"].unit if "value" in self.attributes else None
+        if self.currency and unit and not unit.casefold().startswith(self.currency.casefold()):
+            raise ValueError(
+                f"The currency is '{self.currency}', but the unit in [attributes.value] is "
+                f"'{unit}'. Keep one of them."
+            )
         return self
 
     @property

@@ -47,6 +47,7 @@ _PROJECT = f"""\
 name = "Demonstration forest"
 crs = "{CRS}"
 output = "results"
+currency = "EUR"
 
 [lidar]
 files = ["tiles/*.laz"]

@@ -126,6 +126,7 @@ def _write_project(draft: Draft, files: list[Path]) -> None:
     _write_crs(draft, lidar, rasters, sheets)
     draft.set("output", "results")
     draft.set("units", "metric", 'of the deliverables; or "us"')
+    draft.offer('currency = "EUR"', "of any prices")
     if rasters:
         # The plots' values of the metrics are in tables of their own, or else in the plot sheet.
         plot_sheets = [plots] if plots else []

@@ -74,6 +74,8 @@ def attribute_table(project: Project) -> dict[str, Attribute]:
             unit = plot_column("", kind="amount", unit=numerator).unit
             attribute = table.get(name) or Attribute(name, name, "amount", per_tree=name)
             table[name] = replace(attribute, unit=unit)
+    if project.currency:
+        table["value"] = replace(table["value"], unit=f"{project.currency}/ha")
     return table
 
 
@@ -186,7 +188,8 @@ def read_attribute(
     elif is_column:
         # It is one of the user's own plot columns.
         kind = settings.kind or ("amount" if name in project.model.per_hectare else None)
-        attribute = replace(plot_column(name, kind, settings.unit), weight=settings.weight)
+        unit = settings.unit or (project.currency if name.casefold() == "value" else None)
+        attribute = replace(plot_column(name, kind, unit), weight=settings.weight)
     elif root:
         raise InputError(f"The attribute '{name}' needs {_missing_input(root, trees)}.")
     else:

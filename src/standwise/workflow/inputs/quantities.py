@@ -135,7 +135,7 @@ def _assemble(project: Project, assembly: Assembly) -> None:
     equations.add(assembly)
     set_has_no_errors = not set_checks.has_errors
     if products := products_of(project):
-        add_products(assembly, products, equations.stump_m)
+        add_products(assembly, products, equations.stump_m, project.currency)
     _check_names(assembly, formulas, products)
     known_columns = _future_columns(assembly, formula_names=list(formulas))
     if products and "volume_m3" not in known_columns:

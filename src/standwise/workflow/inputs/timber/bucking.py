@@ -26,7 +26,10 @@ _LIMIT_PHRASES = {"min_dbh": "from trees of", "top": "to a top of", "min_length"
 
 
 def add_products(
-    assembly: Assembly, product_settings: Mapping[str, ProductSettings], default_stump_m: float
+    assembly: Assembly,
+    product_settings: Mapping[str, ProductSettings],
+    default_stump_m: float,
+    currency: str | None,
 ) -> None:
     """Add the step that cuts the stems, and the sentences that describe it."""
     settings = assembly.settings
@@ -48,7 +51,7 @@ def add_products(
         f"Stems are cut from a stump of {stump_m:.2g} m up{taper_phrase}.{cull_sentence}",
     )
     assembly.sources += [
-        _describe_product(name, section) for name, section in product_settings.items()
+        _describe_product(name, section, currency) for name, section in product_settings.items()
     ]
     unpriced = [name for name, section in product_settings.items() if not section.price]
     if 0 < len(unpriced) < len(product_settings):
@@ -118,7 +121,7 @@ def _priced_amount(settings: ProductSettings) -> float:
     return FOOT_M**3 if settings.price_per == "ft3" else 1
 
 
-def _describe_product(name: str, settings: ProductSettings) -> str:
+def _describe_product(name: str, settings: ProductSettings, currency: str | None) -> str:
     """Return a sentence on a product's limits and price, in the units that the user gave."""
 
     def listed(table: Mapping[str, float], unit: str) -> str:
@@ -136,5 +139,6 @@ def _describe_product(name: str, settings: ProductSettings) -> str:
     if settings.price:
         unit = (settings.price_per or "m3").replace("3", "³")
         per = f"1,000 board feet {settings.log_rule.title()}" if settings.log_rule else unit
-        parts.append(f"at {listed(settings.price, f'per {per}')}")
+        rate = f"{currency} per {per}" if currency else f"per {per}"
+        parts.append(f"at {listed(settings.price, rate)}")
     return f"{name[0].upper()}{name[1:]}: {', '.join(parts)}."
