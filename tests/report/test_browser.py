@@ -314,6 +314,86 @@ def test_stands_are_found_and_filtered_and_so_printed(content, page):
     assert f"of {len(wanted)} that match “Town” and" in text_of(page, ".pager")
 
 
+def test_stands_are_sorted_by_total_as_well_as_per_hectare(content, visit, written):
+    stands = content.stands.assign(area=np.random.default_rng(2).uniform(1, 20, 64))
+    totals = (stands.volume * stands["area"] * stands.mapped_pct / 100).set_axis(stands.stand_id)
+    page = visit(written(replace(content, stands=stands)))
+    page.click("#stand-table thead >> text='Volume'")
+    per_hectare = names(page)
+    page.select_option("#stand-basis", label="Totals")
+    assert names(page) == list(totals.nlargest(50).index) != per_hectare
+    rows = cells_of(page, "#stand-table")
+    largest = list(rows.values())[1][rows["Stand"].index("Volume m³ in all")]
+    assert figures(largest)[0] == round(totals.max())
+    page.select_option("#stand-basis", label="Per hectare")
+    assert names(page) == per_hectare
+
+
+def test_a_species_finds_its_stands_with_the_largest_share_first(visit, written):
+    content = make_content(species=["PIRU", "Beech"])
+    mixes = ["PIRU 100%", "PIRU 70%, Beech 30%", "Beech 55%, PIRU 45%", *["PIRU 96%"] * 5, ""]
+    stands = content.stands.assign(composition=mixes)
+    labels = {"PIRU": "Red spruce (PIRU)"}
+    page = visit(written(replace(content, stands=stands, species_labels=labels)))
+    page.fill("#stands [type=search]", "bee")
+    assert names(page) == ["S3", "S2"]
+    expect(page.locator(f"{ROWS} th small")).to_have_text(["Beech 55%", "Beech 30%"])
+    for typed in ("spruce", "Red Spr", "piru"):
+        page.fill("#stands [type=search]", typed)
+        assert names(page) == ["S1", "S4", "S5", "S6", "S7", "S8", "S2", "S3"]
+
+
+def test_enter_opens_a_single_or_exact_match(page):
+    box = page.locator("#stands [type=search]")
+    for typed, opened in (("s", None), ("s5", "S05"), ("1+1", "=1+1"), ("none", None), ("", None)):
+        box.fill(typed)
+        box.press("Enter")
+        if opened is None:
+            assert "#stand=" not in page.url
+            continue
+        expect(page.locator("#sheet-name")).to_have_text(f"Stand {opened}")
+        page.keyboard.press("Escape")
+        expect(box).to_be_focused()
+
+
+def test_a_cell_is_read_from_the_map_by_pointer_and_keyboard(content, page):
+    def expect_reading(attribute, row, column, unit, digits=0):
+        cell = content.maps[(content.cells.row == row) & (content.cells.column == column)].iloc[0]
+        value, margin = cell[attribute], 1.645 * cell[f"{attribute}_se"]
+        expect(reading).to_have_text(f"This cell: {value:.{digits}f} ± {margin:.{digits}f} {unit}")
+
+    def point_at(row, column):
+        # The 24 cells each way have a margin of one cell around them.
+        x, y = (np.array([column, row]) + 1.5) / 26 * drawing.bounding_box()["width"]
+        drawing.hover(position={"x": x, "y": y})
+
+    drawing = page.locator("#maps .map:visible").first
+    reading = page.locator("#maps .reading:visible").first
+    point_at(1, 1)
+    expect(reading).to_have_text("No estimate here.")
+    point_at(7, 20)
+    expect_reading("volume", 7, 20, "m³/ha")
+    for key in ("ArrowDown", "Shift+ArrowLeft"):
+        drawing.press(key)
+    expect_reading("volume", 8, 10, "m³/ha")
+    page.locator("#maps .tabs >> text=Basal area").press("Enter")
+    expect_reading("basal_area", 8, 10, "m²/ha", digits=1)
+
+
+def test_a_large_map_is_read_in_blocks_and_says_so(visit, written, monkeypatch):
+    monkeypatch.setattr("standwise.report.cell_readings.MAX_FIGURES", 400)
+    content = make_content()
+    page = visit(written(replace(content, stands=None)), PHONE)
+    drawing = page.locator("#summary .map")
+    # The 12 cells each way have a margin of one cell, so the second block holds cells 1 and 2.
+    drawing.tap(position=dict.fromkeys("xy", 3 / 14 * drawing.bounding_box()["width"]))
+    block = content.maps[np.isin(content.cells.row, [1, 2]) & np.isin(content.cells.column, [1, 2])]
+    value, margin = block.volume.mean(), 1.645 * block.volume_se.mean()
+    expect(page.locator("#summary .reading")).to_have_text(
+        f"These 2 by 2 cells: about {value:.0f} m³/ha, each ± {margin:.0f}"
+    )
+
+
 def test_map_table_and_headline_agree_on_extrapolation(content, page):
     drawn = pixels(page.locator("#extrapolation svg"))
     like, *unlike = (
@@ -393,6 +473,15 @@ def test_on_a_phone_a_swiped_row_keeps_its_name_and_opens(visit, address):
     expect(page.locator("#sheet-name")).to_have_text("Stand S05")
     expect(page.locator("#locator")).to_be_in_viewport(ratio=1)
     assert page.eval_on_selector("#sheet", "node => node.scrollWidth") == PHONE["width"]
+
+
+def test_on_a_phone_the_next_stand_starts_at_its_first_column(visit, address):
+    page = visit(f"{address}#stand=S20", PHONE)
+    table = page.locator("#sheet .scroll")
+    assert table.evaluate("node => (node.scrollLeft = 200, node.scrollLeft)") > 100
+    page.tap("#sheet >> text=Next")
+    expect(page.locator("#sheet-name")).to_have_text("Stand S21")
+    assert table.evaluate("node => node.scrollLeft") == 0
 
 
 def test_a_preview_without_scripts_still_lists_the_stands(tab, address):

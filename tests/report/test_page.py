@@ -229,6 +229,20 @@ def test_the_report_leads_with_what_there_is_of_timber_carbon_and_value(names, l
     ] == leading
 
 
+def test_a_plot_column_of_volume_leads_whatever_its_name(content):
+    measure = content.attributes["volume"]
+    names = ["top", "ba_ha", "lor", "qmdbh", "dens", "AGB_ha", "V_ha"]
+    content = replace(content, attributes=dict.fromkeys(names, measure), volume_column="V_ha")
+    assert leading_attributes(content, attributes_of(content))[0].name == "V_ha"
+
+
+@pytest.mark.parametrize(("top_height", "is_explained"), [(23.5, True), (26.0, False)])
+def test_a_top_height_under_loreys_height_is_explained(render, top_height, is_explained):
+    content = make_content(1, means={"stems": 700, "lorey_height": 24.4, "top_height": top_height})
+    text = words(render(replace(content, **NO_TREES, profiles=[])))
+    assert ("Top height is under Lorey's height here because" in text) == is_explained
+
+
 def test_plot_columns_alone_are_reported_as_the_crew_gave_them(content, render):
     stands = content.stands.drop(columns=["leading_species", "composition", "flag", "group"])
     text = words(render(replace(content, stands=stands, plot_columns=["volume"], **NO_TREES)))

@@ -83,6 +83,8 @@ class Content:
     """The names of the timber products, from the best down, and of any volumes in board feet."""
     plot_columns: list[str] = field(default_factory=list)
     """The attributes that the plot sheet gave, and that were not summed from trees."""
+    volume_column: str | None = None
+    """The one of those that holds the volume of all trees, whatever it is named."""
     cautions: list[Note] = field(default_factory=list)
     """Notes that bear on the totals."""
     equations: list[str] = field(default_factory=list)

@@ -170,7 +170,7 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
     for attribute in attributes:
         mean = table[attribute.name].to_numpy(dtype=float)
         values[attribute.name] = canvas.paint(legend_for(attribute.heading, mean[counted]), mean)
-        margin = margin_90(table[f"{attribute.name}_se"].to_numpy(dtype=float))
+        margin = cell_margins(content, attribute)
         title = "90% margin of error" + (f" (± {attribute.unit})" if attribute.unit else "")
         margins[attribute.name] = canvas.paint(legend_for(title, margin[counted], "BuPu"), margin)
     extrapolation = None
@@ -185,6 +185,11 @@ def draw_cell_maps(content: Content, attributes: list[ShownAttribute]) -> CellMa
     )
 
 
+def cell_margins(content: Content, attribute: ShownAttribute) -> NDArray[np.float64]:
+    """Return the 90% margin of an attribute in each cell."""
+    return margin_90(content.maps[f"{attribute.name}_se"].to_numpy(dtype=float))
+
+
 class Canvas:
     """An image over a sheet, on which values of the cells can be painted.
 
@@ -193,9 +198,10 @@ class Canvas:
     those.
     """
 
-    def __init__(self, sheet: MapSheet, cells: Cells) -> None:
+    def __init__(self, sheet: MapSheet, cells: Cells, coarsening: int = 1) -> None:
+        """Lay the pixels over the sheet, each ``coarsening`` times as wide as it need be."""
         cell_side = cells.grid.cell * sheet.scale  # in drawing units
-        self.cells_per_pixel = math.ceil(WIDTH / cell_side / _MAX_PIXELS_ACROSS)
+        self.cells_per_pixel = coarsening * math.ceil(WIDTH / cell_side / _MAX_PIXELS_ACROSS)
         pixel_side = cell_side * self.cells_per_pixel
         self.columns = math.ceil(WIDTH / pixel_side)
         self.rows = math.ceil(sheet.height * sheet.scale / pixel_side)
@@ -218,14 +224,18 @@ class Canvas:
         sample[sampled_cells] = values[sampled_cells]
         return sample
 
-    def paint(self, legend: Legend, values: NDArray[np.float64]) -> CellMap:
-        """Return a map of one value for each cell, in the colours of the legend."""
+    def means(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the mean of the cells' values in each pixel, or NaN where there are none."""
         known = ~np.isnan(values[self.shown])
         pixel, pixel_count = self.pixel[known], self.rows * self.columns
         cell_counts = np.bincount(pixel, minlength=pixel_count)
         sums = np.bincount(pixel, values[self.shown][known], minlength=pixel_count)
-        means = sums / np.maximum(cell_counts, 1)
-        classes = np.where(cell_counts > 0, legend.classify(means), _NO_DATA)
+        return sums / np.where(cell_counts > 0, cell_counts, np.nan)
+
+    def paint(self, legend: Legend, values: NDArray[np.float64]) -> CellMap:
+        """Return a map of one value for each cell, in the colours of the legend."""
+        means = self.means(values)
+        classes = np.where(np.isnan(means), _NO_DATA, legend.classify(means))
         image = Image.fromarray(classes.astype(np.uint8).reshape(self.rows, self.columns))
         palette = legend.colours + ["#ffffff"] * (_NO_DATA + 1 - len(legend.colours))
         image.putpalette([level for colour in palette for level in ImageColor.getrgb(colour)])

@@ -19,7 +19,6 @@ _MIN_LEADING_ATTRIBUTES = 5
 _MAX_LEADING_ATTRIBUTES = 6
 _SIGNIFICANT_DIGITS = 3
 _MAX_DECIMALS = 6
-_VOLUMES = ("volume", "merchantable_volume", "net_volume")
 
 
 def decimals_for(values: ArrayLike) -> int:
@@ -163,7 +162,14 @@ def attributes_of(content: Content) -> list[ShownAttribute]:
     Timber, carbon and value come first, as those are what an owner looks for.
     """
     observed_by_name = dict(list(content.plot_predictions.groupby("attribute")["observed"]))
-    first_names = [*_VOLUMES, *content.products, "biomass", "carbon", "value", "basal_area"]
+    first_names = [
+        *_volumes(content),
+        *content.products,
+        "biomass",
+        "carbon",
+        "value",
+        "basal_area",
+    ]
     attributes = []
     for name in dict.fromkeys([*first_names, *content.attributes]):
         if name in content.attributes:
@@ -181,11 +187,18 @@ def leading_attributes(content: Content, attributes: list[ShownAttribute]) -> li
     other attributes are added.
     """
     names = [attribute.name for attribute in attributes]
-    chosen = []
-    for alternatives in (_VOLUMES, ("carbon", "biomass"), ("value",)):
+    chosen, volumes = [], _volumes(content)
+    for alternatives in (volumes, ("carbon", "biomass"), ("value",)):
         if available := [name for name in alternatives if name in names]:
             chosen.append(available[0])
     chosen += content.products[: _MAX_LEADING_ATTRIBUTES - len(chosen)]
-    others = [name for name in names if name not in (*chosen, *_VOLUMES, "biomass")]
+    others = [name for name in names if name not in (*chosen, *volumes, "biomass")]
     chosen += others[: max(_MIN_LEADING_ATTRIBUTES - len(chosen), 0)]
     return [attribute for attribute in attributes if attribute.name in chosen]
+
+
+def _volumes(content: Content) -> tuple[str, ...]:
+    """Return the names of the volumes that can open the report, in order of preference."""
+    if content.volume_column and "volume" not in content.attributes:
+        return (content.volume_column, "merchantable_volume", "net_volume")
+    return ("volume", "merchantable_volume", "net_volume")

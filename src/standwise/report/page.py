@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from standwise.estimation.diagnostics import STAND_EXTRAPOLATED_PCT
 from standwise.notes import counted
 from standwise.report import charts, remarks, stand_sheets, stock_table, tables, terms
+from standwise.report.cell_readings import cell_readings
 from standwise.report.content import Content
 from standwise.report.maps import draw_cell_maps, draw_stand_map
 from standwise.report.numbers import (
@@ -30,6 +31,7 @@ from standwise.report.stand_table import (
     StandColumn,
     column_texts,
     hide_tree_means_of_bare_stands,
+    species_stands,
     stand_columns,
 )
 
@@ -70,6 +72,7 @@ def _context(content: Content) -> dict[str, Any]:
     leading = leading_attributes(content, attributes)
     layout = stock_table.stock_layout(content, attributes)
     feet = content.measures["height"].unit == "ft"
+    cell_maps = draw_cell_maps(content, attributes)
     return {
         "content": content,
         "attributes": attributes,
@@ -91,9 +94,11 @@ def _context(content: Content) -> dict[str, Any]:
         "species_shares": stock_table.species_shares(content, layout),
         "group_table": tables.group_table(content, leading),
         "counted_trees": terms.counted_trees(content),
+        "height_remark": terms.height_remark(content),
         "meanings": terms.meanings(content, attributes),
         "design_table": tables.design_table(content, attributes),
-        "cell_maps": draw_cell_maps(content, attributes),
+        "cell_maps": cell_maps,
+        "cell_readings": cell_maps and cell_readings(content, attributes, cell_maps),
         **_stand_context(content, attributes, leading, layout, feet),
         "accuracy": [_accuracy_card(content, attribute) for attribute in attributes],
         "validation_table": tables.validation_table(content, attributes),
@@ -135,6 +140,7 @@ def _stand_context(
         "names": names,
         "keys": list(columns),
         "columns": columns,
+        "species": species_stands(content),
         "doubtful": np.flatnonzero(stand_sheets.has_cautions(stands)).tolist(),
     }
     context = {

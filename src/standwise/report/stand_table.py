@@ -3,6 +3,7 @@
 Figures are rounded here, once. The page sorts by the ranks of the unrounded values.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -26,6 +27,19 @@ class StandColumn:
     """In a column of words, the word of each rank."""
     is_extra: bool = False
     """Whether the column is hidden until the reader asks for all attributes."""
+    total: "StandColumn | None" = None
+    """For an amount, the column that takes this one's place when the reader asks for totals."""
+
+
+@dataclass(frozen=True)
+class SpeciesStands:
+    """The stands in which a species grows, by which the page's script searches for it."""
+
+    label: str
+    stands: list[int]
+    """The position of each stand whose composition names the species."""
+    percents: list[int]
+    """The species' share of the basal area in each of those stands."""
 
 
 def hide_tree_means_of_bare_stands(content: Content) -> Content:
@@ -55,11 +69,38 @@ def stand_columns(
             stands[attribute.name], stands[f"{attribute.name}_se"], attribute.decimals
         )
         column = _number_column(attribute.label, attribute.unit, stands[attribute.name], texts)
-        columns[str(position)] = replace(column, is_extra=attribute not in leading)
+        total = _total_column(content, attribute) if attribute.has_total else None
+        columns[str(position)] = replace(column, is_extra=attribute not in leading, total=total)
     columns |= _word_column(stands, "group", "Group")
     for name, heading in (("mapped_pct", "Mapped"), ("extrapolated_pct", "Unlike the plots")):
         columns[name] = _number_column(heading, "", stands[name], list(map(percent, stands[name])))
     return columns
+
+
+def stand_totals(content: Content, amount: ShownAttribute) -> pd.DataFrame:
+    """Return each stand's ``mean`` of an amount, its mapped part's ``total``, and their ``_se``."""
+    stands = content.stands
+    assert stands is not None
+    hectares = stands["area"] * stands["mapped_pct"] / 100 / content.measures["area"].factor
+    mean, mean_se = stands[amount.name], stands[f"{amount.name}_se"]
+    to_total = hectares * amount.measure.areas_per_ha
+    return pd.DataFrame(
+        {"mean": mean, "mean_se": mean_se, "total": mean * to_total, "total_se": mean_se * to_total}
+    )
+
+
+def species_stands(content: Content) -> list[SpeciesStands]:
+    """Return the stands of each species, from their ``composition``, such as "y 68%, x 30%"."""
+    assert content.stands is not None
+    compositions = content.stands.get("composition", pd.Series(dtype=str)).fillna("")
+    by_code: dict[str, SpeciesStands] = {}
+    for stand, composition in enumerate(compositions.tolist()):
+        for code, share in re.findall(r"(.*?) ?(\d+)%(?:, |$)", composition):
+            if code not in by_code:
+                by_code[code] = SpeciesStands(content.species_labels.get(code, code), [], [])
+            by_code[code].stands.append(stand)
+            by_code[code].percents.append(int(share))
+    return list(by_code.values())
 
 
 def area_decimals_of(stands: pd.DataFrame) -> int:
@@ -72,6 +113,14 @@ def column_texts(column: StandColumn) -> list[str]:
     if column.names is None:
         return (column.figures or "").split("|")
     return [column.names[rank] if rank >= 0 else MISSING for rank in column.ranks]
+
+
+def _total_column(content: Content, amount: ShownAttribute) -> StandColumn:
+    """Return the column of each stand's total of an amount."""
+    figures = stand_totals(content, amount)
+    texts = amount.total_texts(figures["total"], figures["total_se"])
+    unit = f"{amount.measure.total_unit} in all".strip()
+    return _number_column(amount.label, unit, figures["total"], texts)
 
 
 def _word_column(stands: pd.DataFrame, name: str, heading: str) -> dict[str, StandColumn]:

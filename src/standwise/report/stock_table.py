@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from standwise.field.stock import ALL, OTHER
 from standwise.report.content import Content
 from standwise.report.numbers import ShownAttribute, with_margins
+from standwise.report.stand_table import stand_totals
 
 _MEAN_COLUMN, _TOTAL_COLUMN, _FIRST_SPECIES_COLUMN = range(3)
 
@@ -97,18 +98,7 @@ def stand_stocks(content: Content, layout: StockLayout) -> list[str]:
     """Return the texts of each stand's stock table, row after row and joined by "|"."""
     stands = content.stands
     assert stands is not None
-    hectares = stands["area"] * stands["mapped_pct"] / 100 / content.measures["area"].factor
-    undivided = {}
-    for amount, _ in layout.amounts:
-        mean, mean_se = stands[amount.name], stands[f"{amount.name}_se"]
-        undivided[amount.name] = pd.DataFrame(
-            {
-                "mean": mean,
-                "mean_se": mean_se,
-                "total": mean * hectares * amount.measure.areas_per_ha,
-                "total_se": mean_se * hectares * amount.measure.areas_per_ha,
-            }
-        )
+    undivided = {amount.name: stand_totals(content, amount) for amount, _ in layout.amounts}
     stock = _stock_at(content, level="stand")
     tables = _table_texts(layout, undivided, stock, pd.Index(stands["stand_id"]))
     return ["|".join(table.ravel()) for table in tables]

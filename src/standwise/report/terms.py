@@ -17,10 +17,19 @@ _FROM_TREES = {
     "biomass": "The dry weight of the trees above ground.",
     "carbon": "The carbon in the trees above ground, as carbon and not as CO₂. Roots, dead wood "
     "and soil are not counted.",
-    "value": "What the standing trees would yield at the prices below, in their currency. No costs "
+    "value": "What the standing trees would yield at the prices below, in {currency}. No costs "
     "are taken off, unless those prices allow for them.",
     "top_height": "The mean height of the 100 thickest trees per hectare (40 per acre).",
 }
+_TOP_HEIGHT_OF_AN_AREA = (
+    "That of a stand or forest is the mean over its area, so it can be under Lorey's height where "
+    "young trees or gaps lie among tall trees."
+)
+_TOP_HEIGHT_UNDER_LOREYS = (
+    "Top height is under Lorey's height here because the two are averaged differently. Top height "
+    "gives the same weight to all land that has trees, however young they are. Lorey's height "
+    "gives most weight to the land with most basal area, where the trees are usually tall."
+)
 _PRODUCT = "The part of the merchantable volume within this product's limits. Logs are not graded."
 _BOARD_FEET = "The lumber in the sawn products by this log rule, before cull."
 _PLOT_COLUMN = "As the plot sheet gives it: it includes whatever the field crew included."
@@ -35,6 +44,12 @@ def counted_trees(content: Content) -> str:
         "Unless a figure's name says otherwise, it counts live trees of the sizes that were "
         f"measured on the plots. The thinnest of those was {smallest} in diameter at breast height."
     )
+
+
+def height_remark(content: Content) -> str | None:
+    """Return why the whole area's top height is under its Lorey's height, or None if it is not."""
+    top_height, lorey_height = content.overall["mean"].reindex(["top_height", "lorey_height"])
+    return _TOP_HEIGHT_UNDER_LOREYS if top_height < lorey_height else None
 
 
 def meanings(content: Content, attributes: list[ShownAttribute]) -> dict[str, str]:
@@ -54,4 +69,9 @@ def _meaning(content: Content, name: str) -> str | None:
         return _PLOT_COLUMN
     if name in content.products:
         return _BOARD_FEET if name.startswith("board_feet") else _PRODUCT
+    if name == "value":
+        currency = content.attributes[name].total_unit or "their currency"
+        return _FROM_TREES[name].format(currency=currency)
+    if name == "top_height" and "lorey_height" in content.attributes:
+        return f"{_FROM_TREES[name]} {_TOP_HEIGHT_OF_AN_AREA}"
     return _FROM_TREES.get(name)

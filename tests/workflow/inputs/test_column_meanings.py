@@ -1,7 +1,7 @@
 import pytest
 
 from standwise.units import UNIT_SYSTEMS
-from standwise.workflow.inputs.column_meanings import plot_column
+from standwise.workflow.inputs.column_meanings import main_volume_column, plot_column
 
 
 @pytest.mark.parametrize(
@@ -70,3 +70,18 @@ def test_stems_are_no_stock_as_open_ground_may_hold_many():
 @pytest.mark.parametrize("name", ["stems_dbh_10", "BA over 20 cm", "N_height_5m"])
 def test_a_diameter_that_only_limits_a_count_does_not_make_it_a_tree_mean(name):
     assert plot_column(name).kind is None
+
+
+@pytest.mark.parametrize(
+    ("names", "volume"),
+    [
+        (["ba_ha", "AGB_ha", "Vmerch_ha", "V_ha"], "V_ha"),
+        (["Vol spruce (m3/ha)", "Total volume (m³ ha-1)"], "Total volume (m³ ha-1)"),
+        (["G", "Vorrat"], "Vorrat"),
+        (["BA_ft2_ac", "GMV"], "GMV"),
+        (["N", "X7_m3_ha"], "X7_m3_ha"),
+        (["dead_volume", "pine_m3_ha", "vol_over_30", "value", "voles"], None),
+    ],
+)
+def test_the_main_volume_is_that_of_all_trees(names, volume):
+    assert main_volume_column(plot_column(name, "amount") for name in names) == volume

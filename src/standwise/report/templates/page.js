@@ -1,4 +1,4 @@
-// What every report needs: builders of elements, the tabs, and a cue on tables that scroll.
+// What every report needs: builders of elements, searches, the tabs, and a cue on tables that scroll.
 // The page joins its scripts into one, so each can use the names of those before it.
 
 // Return a new HTML element. Children that are strings stay text, and are never read as markup.
@@ -14,6 +14,63 @@ function svgElement(tag, attributes = {}, ...children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
+}
+
+const formatCount = (count) => count.toLocaleString("en");
+const clamp = (value, lowest, highest) => Math.min(Math.max(value, lowest), highest);
+// The steps right and down that each arrow key takes on a map.
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+// Return the nodes for a text such as "320±11", with the margin in smaller type.
+function estimateNodes(text) {
+  const [value, margin] = text.split("±");
+  return margin ? [value, element("small", {}, ` ±\u00a0${margin}`)] : [value];
+}
+
+// Return the whole numbers that `pack` in packing.py turned into this text.
+async function unpack(text) {
+  const packed = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const count = bytes.length / 4;
+  return new Int32Array(count).map(
+    (_, index) => bytes[index] | (bytes[count + index] << 8) | (bytes[2 * count + index] << 16) | (bytes[3 * count + index] << 24),
+  );
+}
+
+// Return the name in an address that ends like "#stand=S05", or null if it has none of this kind.
+const addressedName = (kind) => new URLSearchParams(location.hash.slice(1)).get(kind);
+
+// Return a name without case, accents, separators and leading zeros, so that "s5" finds S05 and
+// S-05, and "foret" finds Forêt.
+const searchKey = (name) =>
+  name.normalize("NFD").toLowerCase().replace(/(^|\D)0+(?=\d)/g, "$1").replace(/[\p{M}\s_-]/gu, "");
+const searchKeysOf = new Map();
+
+// Return the search key of a typed text, and tests of whether the name at a position matches it.
+function nameQuery(text, names) {
+  const typed = text.trim().toLowerCase();
+  const key = searchKey(typed) || typed;
+  if (key && !searchKeysOf.has(names)) searchKeysOf.set(names, names.map(searchKey));
+  const keys = searchKeysOf.get(names);
+  return {
+    key,
+    isLiteral: (position) => names[position].toLowerCase() === typed,
+    isExact: (position) => keys[position] === key,
+    matches: (position) => keys[position].includes(key) || names[position].toLowerCase().includes(typed),
+  };
+}
+
+// Let Enter in a search box open its only match, or the only one that has just the typed name.
+function openWithEnter(box, names, findMatches, addressOf) {
+  box.onkeydown = (event) => {
+    const query = nameQuery(box.value, names);
+    if (event.key !== "Enter" || event.isComposing || !query.key) return;
+    event.preventDefault();
+    const matches = findMatches();
+    const only = [matches, matches.filter(query.isExact), matches.filter(query.isLiteral)].find(({ length }) => length === 1);
+    if (only) location.hash = addressOf(only[0]);
+  };
 }
 
 // Show the tab at position `chosen` in a section, and hide its other tabs.

@@ -4,7 +4,6 @@
 const NAME_PX = 12;
 const MAX_CLICK_PX = 5; // A pointer that has moved further was dragging the map.
 const PRINTED_MAP_PX = 330;
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const standMap = document.getElementById("stand-map");
 const mapSvg = standMap.querySelector("svg");
 const attributeChooser = standMap.querySelector("select");
@@ -14,7 +13,6 @@ const { width: fullWidth, height: fullHeight } = mapSvg.viewBox.baseVal;
 // The map's state: the centre of the view, the zoom level (each doubles the scale), the stand that
 // is pointed at (-1 for none), and the progress of a drag.
 const camera = { x: fullWidth / 2, y: fullHeight / 2, level: 0, stand: -1, lastPointer: null, draggedPx: 0 };
-const clamp = (value, lowest, highest) => Math.min(Math.max(value, lowest), highest);
 
 // Colour the stands by the chosen attribute, and show its legend.
 function colourStands() {

@@ -2,10 +2,7 @@
 
 const FIRST_SPECIES_COLUMN = 3;
 const LOCATOR_PX = 240;
-const PAGE_PX = 900; // The height that both A4 and Letter hold within their margins.
 const sheet = document.getElementById("sheet");
-const article = sheet.querySelector("article");
-const sheetState = { stand: -1, cameFromReport: false, title: document.title };
 
 // Draw the stand among its neighbours. If that is a close-up, add an inset of the whole map.
 function drawLocator(stand) {
@@ -46,9 +43,7 @@ function hideAbsentSpecies() {
 
 // Fill the sheet with a stand's figures, cautions, stock table, chart and locator map.
 function fillSheet(stand) {
-  const name = `Stand ${data.names[stand]}`;
-  document.title = `${name} · ${sheetState.title}`;
-  document.getElementById("sheet-name").textContent = name;
+  document.getElementById("sheet-name").textContent = `Stand ${data.names[stand]}`;
   for (const place of sheet.querySelectorAll("[data-column]")) {
     const column = data.columns[place.dataset.column];
     const text = textOf(column, stand);
@@ -67,53 +62,11 @@ function fillSheet(stand) {
   drawLocator(stand);
 }
 
-// Return the stand some steps after the open one in the sorted and filtered table, or undefined.
-function adjacentStand(steps) {
-  const matches = matchingStands();
-  const order = matches.includes(sheetState.stand) ? matches : view.order;
-  return order[order.indexOf(sheetState.stand) + steps];
-}
-
-// Open the sheet that the address names, or close it. So Back closes a sheet, and a link opens one.
-function followAddress(event) {
-  sheetState.stand = data.names.indexOf(addressedName());
-  if (sheetState.stand < 0) {
-    document.title = sheetState.title;
-    return sheet.close();
-  }
-  fillSheet(sheetState.stand);
-  for (const button of sheet.querySelectorAll("[data-step]")) {
-    button.disabled = adjacentStand(Number(button.dataset.step)) === undefined;
-  }
-  if (!sheet.open) {
-    sheetState.cameFromReport = Boolean(event);
-    sheet.showModal();
-  }
-  sheet.scrollTop = 0;
-}
-
-// Return to where the reader came from, or to the table if a link led straight to the sheet.
-function leaveSheet(event) {
-  event.preventDefault();
-  if (sheetState.cameFromReport) history.back();
-  else location.replace("#stands");
-}
-
-sheet.oncancel = sheet.querySelector("[data-close]").onclick = leaveSheet;
-sheet.querySelector("[data-print]").onclick = () => print();
-for (const button of sheet.querySelectorAll("[data-step]")) {
-  button.onclick = () => location.replace(addressOf(adjacentStand(Number(button.dataset.step))));
-}
-// A long sheet is measured as it will lie on paper, and shrunk to one page.
-addEventListener("beforeprint", () => {
-  if (!sheet.open) return;
-  document.documentElement.classList.add("paper");
-  article.style.zoom = "";
-  article.style.zoom = Math.min(1, PAGE_PX / article.offsetHeight, article.offsetWidth / article.scrollWidth);
+connectSheet(sheet, {
+  kind: "stand",
+  names: data.names,
+  fill: fillSheet,
+  // Previous and Next follow the sorted and filtered table, if the open stand is in it.
+  order: (stand) => [matchingStands(), view.order].find((stands) => stands.includes(stand)),
+  table: "#stands",
 });
-addEventListener("afterprint", () => {
-  document.documentElement.classList.remove("paper");
-  article.style.zoom = "";
-});
-addEventListener("hashchange", followAddress);
-followAddress();

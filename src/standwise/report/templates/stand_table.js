@@ -3,20 +3,26 @@
 
 const PAGE_ROWS = 50;
 const MAX_PRINTED_ROWS = 5000;
+const MIN_SPECIES_LETTERS = 3; // Fewer letters are more likely the start of a stand's name.
 const data = JSON.parse(document.getElementById("data").textContent);
-const columns = data.keys.map((key) => data.columns[key]);
 const section = document.getElementById("stands");
 const standTable = document.getElementById("stand-table");
 const headings = [...standTable.tHead.rows[0].cells];
 const search = section.querySelector("[type=search]");
 const filters = [...section.querySelectorAll("[data-filter]")];
+const basisChooser = document.getElementById("stand-basis");
 const doubtful = new Set(data.doubtful);
 const mappedTexts = data.columns.mapped_pct.figures.split("|");
 const isUnmapped = (stand) => mappedTexts[stand] === "0%";
-// The table's state: all stands in their sorted order, at first with the unmapped last, and the page.
-const view = { order: [...data.names.keys()].sort((a, b) => isUnmapped(a) - isUnmapped(b)), page: 0 };
+// The table's state: its columns, all stands in their sorted order (at first with the unmapped
+// last), the position of the heading that they are sorted by, and the page.
+const view = {
+  columns: data.keys.map((key) => data.columns[key]),
+  order: [...data.names.keys()].sort((a, b) => isUnmapped(a) - isUnmapped(b)),
+  sortedBy: -1,
+  page: 0,
+};
 
-const formatCount = (count) => count.toLocaleString("en");
 const addressOf = (stand) => `#stand=${encodeURIComponent(data.names[stand])}`;
 
 // Return the text that a column shows for a stand.
@@ -26,21 +32,22 @@ function textOf(column, stand) {
   return column.texts[stand];
 }
 
-// Return the nodes for a text such as "320±11", with the margin in smaller type.
-function estimateNodes(text) {
-  const [value, margin] = text.split("±");
-  return margin ? [value, element("small", {}, ` ±\u00a0${margin}`)] : [value];
-}
-
 // Sort by the heading at this position; 0 is the stands' names. Numbers start with the largest and
-// words with A, and a second click reverses the order. Stands without a value always come last.
+// words with A, and a second click reverses the order.
 function sortBy(position) {
-  const column = columns[position - 1];
   const before = headings[position].getAttribute("aria-sort");
-  const ascending = before ? before === "descending" : !column?.figures;
-  const sign = ascending ? 1 : -1;
+  const ascending = before ? before === "descending" : !view.columns[position - 1]?.figures;
   headings.forEach((heading) => heading.removeAttribute("aria-sort"));
   headings[position].setAttribute("aria-sort", ascending ? "ascending" : "descending");
+  view.sortedBy = position;
+  sortStands();
+  showPage(0);
+}
+
+// Put the stands in the order that the marked heading shows. Those without a value come last.
+function sortStands() {
+  const column = view.columns[view.sortedBy - 1];
+  const sign = headings[view.sortedBy].getAttribute("aria-sort") === "ascending" ? 1 : -1;
   if (column) {
     const { ranks } = column;
     // A rank of -1 is a missing value. The ranks decide only if both stands have one, or neither.
@@ -49,15 +56,44 @@ function sortBy(position) {
     const { compare } = new Intl.Collator("en", { numeric: true });
     view.order.sort((a, b) => sign * compare(data.names[a], data.names[b]));
   }
+}
+
+// Show the amounts per area or as totals, as the reader has chosen, and sort by what is shown.
+function changeBasis() {
+  view.columns = data.keys.map((key, position) => {
+    const column = data.columns[key];
+    if (!column.total) return column;
+    const shown = basisChooser.selectedIndex ? column.total : column;
+    headings[position + 1].querySelector("small").textContent = shown.unit;
+    return shown;
+  });
+  if (view.sortedBy >= 0) sortStands();
   showPage(0);
 }
 
-// Return a name without case, accents, separators and leading zeros, so that "s5" finds S05 and
-// S-05, and "foret" finds Forêt.
-const searchKey = (name) =>
-  name.normalize("NFD").toLowerCase().replace(/(^|\D)0+(?=\d)/g, "$1").replace(/[\p{M}\s_-]/gu, "");
+// Return whether a search key begins at any word of a species' label, such as "Red spruce (PIRU)".
+// A short key or a number must be a whole word.
+function namesSpecies(typedKey, { label }) {
+  const words = label.split(/[\s_()-]+/).map(searchKey);
+  if (typedKey.length < MIN_SPECIES_LETTERS || /^\d+$/.test(typedKey)) return words.includes(typedKey);
+  return words.some((_, first) => words.slice(first).join("").startsWith(typedKey));
+}
+
+// Return a map from each stand that has a searched species to its share of them, and their names.
+function standsOfSpecies(typedKey) {
+  const found = new Map();
+  for (const species of data.species.filter((species) => namesSpecies(typedKey, species))) {
+    species.stands.forEach((stand, index) => {
+      const { share, texts } = found.get(stand) ?? { share: 0, texts: [] };
+      const percent = species.percents[index];
+      found.set(stand, { share: share + percent, texts: [...texts, `${species.label} ${percent}%`] });
+    });
+  }
+  return found;
+}
 
 // Return the stands that pass the filters and the search, in sorted order with exact matches first.
+// Unless the reader has sorted the table, the stands of a species follow by their share of it.
 function matchingStands() {
   let stands = view.order;
   for (const { selectedIndex, dataset } of filters) {
@@ -65,14 +101,13 @@ function matchingStands() {
     // A filter's first option lets every stand pass. The others are in the order of the ranks.
     if (selectedIndex) stands = stands.filter((stand) => ranks[stand] === selectedIndex - 1);
   }
-  const typed = search.value.trim().toLowerCase();
-  if (!typed) return stands;
-  const typedKey = searchKey(typed) || typed;
-  view.searchKeys ??= data.names.map(searchKey);
-  const isExact = (stand) => view.searchKeys[stand] === typedKey;
+  const query = nameQuery(search.value, data.names);
+  view.bySpecies = query.key ? standsOfSpecies(query.key) : new Map();
+  if (!query.key) return stands;
+  const share = (stand) => (view.sortedBy < 0 ? (view.bySpecies.get(stand)?.share ?? Number.MAX_VALUE) : 0);
   return stands
-    .filter((stand) => view.searchKeys[stand].includes(typedKey) || data.names[stand].toLowerCase().includes(typed))
-    .sort((a, b) => isExact(b) - isExact(a));
+    .filter((stand) => query.matches(stand) || view.bySpecies.has(stand))
+    .sort((a, b) => query.isExact(b) - query.isExact(a) || share(b) - share(a));
 }
 
 // Return a stand's table row. If the stand has a sheet, a click anywhere on the row opens it.
@@ -80,7 +115,9 @@ function rowOf(stand) {
   const name = data.names[stand];
   const label = [data.sheets ? element("a", { href: addressOf(stand) }, name) : name];
   if (doubtful.has(stand)) label.push(element("span", { className: "mark", title: "Has cautions" }, "!"));
-  const cells = columns.map((column, position) => {
+  const species = view.bySpecies.get(stand);
+  if (species) label.push(element("small", {}, species.texts.join(", ")));
+  const cells = view.columns.map((column, position) => {
     const text = textOf(column, stand);
     const { className } = headings[position + 1];
     return element("td", { className }, ...(column.names ? [text] : estimateNodes(text)));
@@ -121,12 +158,9 @@ function findInTable(name) {
   section.scrollIntoView();
 }
 
-// Return the name in an address that ends like "#stand=S05", or null if there is none.
-const addressedName = () => new URLSearchParams(location.hash.slice(1)).get("stand");
-
 // If the address names a stand that has no sheet, show its row.
 function followAddressToTable() {
-  const name = addressedName();
+  const name = addressedName("stand");
   if (name !== null && !(data.sheets && data.names.includes(name))) findInTable(name);
 }
 
@@ -138,6 +172,8 @@ for (const button of section.querySelectorAll("[data-turn]")) {
   };
 }
 for (const control of [search, ...filters]) control.oninput = () => showPage(0);
+if (basisChooser) basisChooser.onchange = changeBasis;
+if (data.sheets) openWithEnter(search, data.names, matchingStands, addressOf);
 section.querySelector("[type=checkbox]")?.addEventListener("change", (event) => {
   standTable.classList.toggle("wide", event.target.checked);
 });

@@ -1,6 +1,6 @@
 """Guessing what a column of the plot sheet holds, from its name.
 
-All the words and abbreviations that are recognised are listed here. They answer three questions,
+All the words and abbreviations that are recognised are listed here. They answer four questions,
 each with as much caution as a wrong answer calls for:
 
 1. What kind of attribute is a column that the user asked for, and what is its unit?
@@ -9,6 +9,7 @@ each with as much caution as a wrong answer calls for:
    ``whole_amounts`` need the whole name to be a usual one, with a metric unit.
 3. Failing that, which column best tells the growing stock in any unit? ``unitless_stock`` needs a
    name with no sign of a species, product or size.
+4. Which column is the volume with which the report opens? ``main_volume_column`` needs the same.
 
 The *stock* is how much wood stands on a plot, as its basal area, volume or biomass. It is needed to
 find plots whose field data contradict the lidar. *Amount* and *tree mean* are defined in
@@ -131,6 +132,11 @@ _SIGN_OF_A_PART = re.compile(
     r"|hetre|chene|pino|roble|kuusi|manty|koivu"
 )
 """Pieces of names that tell of only some trees: the dead, a product, a size or a species."""
+_VOLUME_WORD = re.compile(
+    r"v|v(tot|merch)\w*|vol(um\w*|ym|tot\w*|merch\w*|ha)?|(tot|total|merch|net)vol\w*|[gn]mv|gsv"
+    r"|\w*vorrat|vfm|existencias|provvigione|tilavuus|voorraad|zasoba|zasobnosc|запас|蓄積|材積"
+)
+"""A word for volume, for the fourth question."""
 MAX_NAME_LENGTH = 40
 """Longer names are cut before they are matched, which keeps the repeating patterns quick."""
 
@@ -278,6 +284,33 @@ def unitless_stock(plots: pd.DataFrame, attributes: Iterable[Attribute]) -> Unit
     ]
     is_false_zero = (plots[best] == 0) & (numbers[signs_of_trees] > 0).any(axis=1)
     return UnitlessStock(plots[best].mask(is_false_zero), is_whole=bool(of_stock))
+
+
+def main_volume_column(attributes: Iterable[Attribute]) -> str | None:
+    """Return the plot column that holds the volume of all trees, or else that of their timber.
+
+    A volume is known by its unit, or by a word of its name or label.
+
+    >>> names = ["ba_ha", "spruce_m3_ha", "Vmerch_ha", "V_ha"]
+    >>> [main_volume_column(map(plot_column, names[:count])) for count in (2, 3, 4)]
+    [None, 'Vmerch_ha', 'V_ha']
+    """
+    volumes = [
+        attribute
+        for attribute in attributes
+        if attribute.kind == "amount" and not attribute.per_tree and _is_volume(attribute)
+    ]
+    for is_wanted in (_NAME_OF_STOCK.fullmatch, _NAME_OF_TIMBER.fullmatch):
+        for attribute in volumes:
+            if is_wanted(_joined_words(attribute.label)):
+                return attribute.name
+    return next((volume.name for volume in volumes if not _names_a_part(volume.label)), None)
+
+
+def _is_volume(attribute: Attribute) -> bool:
+    """Return whether an amount's unit, name or label says that it is a volume."""
+    words = words_of(f"{attribute.name} {attribute.label}")
+    return attribute.unit.startswith(("m³", "ft³")) or any(map(_VOLUME_WORD.fullmatch, words))
 
 
 def _joined_words(header: str) -> str:

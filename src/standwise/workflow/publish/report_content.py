@@ -16,6 +16,7 @@ from standwise.notes import Note
 from standwise.report.content import Content, Densities
 from standwise.sources.columns import plots_in
 from standwise.sources.source import Lidar
+from standwise.workflow.inputs.column_meanings import main_volume_column
 from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.model import SavedModel
 from standwise.workflow.publish.maps import overview
@@ -73,6 +74,7 @@ def report_content(
             for attribute in delivered
             if attribute.per_tree is None or model.inventory.trees is None
         ],
+        volume_column=main_volume_column(delivered),
         densities={
             name: Densities(centres * dbh_factor, observed, predicted)
             for name, (centres, observed, predicted) in model.validation.densities.items()
