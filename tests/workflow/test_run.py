@@ -147,6 +147,15 @@ def test_a_random_sample_gets_the_model_assisted_check(runs):
     assert row["assisted_mean"] == pytest.approx(row["mean"] + residuals.mean())
     assert row["assisted_mean_se"] == pytest.approx(residuals.sem())
     assert row["assisted_total"] == pytest.approx(row["assisted_mean"] * row["area_ha"])
+    assert row["plots_mean"] == pytest.approx(held_out["observed"].mean())
+    assert row["plots_total_se"] == pytest.approx(held_out["observed"].sem() * row["area_ha"])
+    worth = len(residuals) * held_out["observed"].var() / residuals.var()
+    assert (row["plots"], row["lidar_worth_plots"]) == pytest.approx((len(residuals), worth))
+    groups = results.totals.query("area != 'all' and attribute == 'basal_area'").dropna(
+        subset="plots"
+    )
+    assert len(groups) and groups["plots"].sum() <= row["plots"]
+    assert groups[["assisted_mean", "plots_mean_low"]].gt(0).all(axis=None)
 
 
 def test_a_saved_model_gives_the_same_inventory_whatever_the_order_of_stands(

@@ -1,58 +1,258 @@
-"""The design-based check of the totals, for plots that are a probability sample.
+"""The estimates that rely on how the plots were chosen, and not on the model.
 
-The check is the model-assisted estimate: the map's mean plus the mean residual of the plots. It
-relies on how the plots were chosen, and not on the model. An *amount* is a per-hectare attribute.
+For the whole forest and for each group of stands with enough plots, there are two:
+
+- The estimate from the *plots alone*. Where nothing is mapped it is all there is, and is called a
+  *cruise*. It then comes with a stock table.
+- The *model-assisted* estimate, which is the map's mean plus the mean residual of the plots.
+
+An *amount* is a per-hectare attribute, and a *tree mean* is a height or a diameter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
-from standwise.models.areas import model_assisted
-from standwise.notes import Note, counted
+from standwise.attributes import Attribute
+from standwise.field.attributes import counted_weights
+from standwise.field.stock import ALL, StockClasses
+from standwise.inventory.model import Inventory
+from standwise.models.areas.assisted import SampleDesign, SampleMeans
+from standwise.models.frame import Floats
+from standwise.models.tree_lists.amounts import tree_amounts
+
+MIN_CLUSTERS_IN_GROUP = 5
+"""A group of stands with fewer clusters, or fewer single plots, gets no estimate of its own."""
+TAIL = 0.05
+"""The chance that the truth lies beyond one limit of a 90% interval."""
+FIGURES = ("mean", "mean_se", "mean_low", "mean_high")
 
 
 @dataclass(frozen=True)
-class RandomSample:
-    """The plots that sample the inventoried area. Each table has a row for each plot."""
+class PlotEstimates:
+    """The design-based estimates of the whole forest, and then of groups, in SI units.
 
-    observed: pd.DataFrame
-    held_out: pd.DataFrame
-    """Each plot's prediction by a model that did not learn from that plot."""
-    groups: pd.Series | None
-    """Each plot's cluster, if the plots are clustered."""
-    probabilities: pd.Series | None
-    """Each plot's chance of being chosen, if the chances are not equal."""
-    unplaced_count: int
-    """The number of plots that have no coordinates, and are taken on trust to lie in the area."""
+    In both tables, ``area`` is the label of a row of ``Estimates.areas``.
+    """
+
+    totals: pd.DataFrame
+    """A row for each ``area`` and ``attribute``, with the ``FIGURES`` of the plots alone and the
+    number of ``plots``. With a map, amounts also have ``assisted_mean``, ``assisted_mean_se`` and
+    ``lidar_worth_plots``: how many plots would alone be as precise as the assisted estimate."""
+    stock: pd.DataFrame | None = None
+    """For a cruise with trees: the ``FIGURES`` by ``area``, ``species``, ``size`` and
+    ``attribute``. A size is the position of its class, and the last one is all sizes."""
+    classes: StockClasses | None = None
+    is_cruise: bool = False
+
+
+def sampled_areas(design: SampleDesign, members: pd.DataFrame) -> dict[int, SampleDesign]:
+    """Return the design of the whole forest, and of each group that has enough plots.
+
+    ``members`` is plots by areas, with the whole forest first, and marks the plots in each area.
+    """
+    whole, *groups = members.columns
+    designs = {area: design.within(members[area]) for area in members}
+    enough = [area for area in groups if designs[area].cluster_count >= MIN_CLUSTERS_IN_GROUP]
+    return {area: designs[area] for area in (whole, *enough)}
 
 
 def check_design(
-    map_means: pd.Series, sample: RandomSample, amounts: Sequence[str]
-) -> tuple[pd.DataFrame, list[Note]]:
-    """Return the model-assisted ``mean`` and ``mean_se`` of each amount, and any notes on them."""
-    rows = [
-        model_assisted(
-            map_means[name],
-            sample.observed[name],
-            sample.held_out[name],
-            sample.groups,
-            sample.probabilities,
+    model: Inventory,
+    designs: Mapping[int, SampleDesign],
+    area_ha: pd.Series,
+    map_means: pd.DataFrame,
+    held_out: pd.DataFrame,
+) -> PlotEstimates:
+    """Return the estimates of the plots alone, beside the model-assisted ones.
+
+    ``map_means`` is areas by attributes. ``held_out`` has each plot's prediction by a model that
+    did not learn from that plot.
+    """
+    amounts = held_out.columns.difference(model.reconciliation_.tree_means, sort=False)
+    observed = model.observed_[amounts].to_numpy()
+    residuals = observed - held_out[amounts].to_numpy()
+    tables = {}
+    for area, design in designs.items():
+        alone, bias = design.means(observed), design.means(residuals)
+        variance_ratio = (alone.se / np.where(bias.se > 0, bias.se, np.nan)) ** 2
+        assisted = {
+            "assisted_mean": map_means.loc[area, amounts].to_numpy(float) + bias.mean,
+            "assisted_mean_se": bias.se,
+            "lidar_worth_plots": alone.plot_count * variance_ratio,
+        }
+        tables[area] = plots_alone(model, design).join(pd.DataFrame(assisted, amounts))
+    return PlotEstimates(_within_forest(tables, area_ha, ["attribute"]))
+
+
+def cruise(
+    model: Inventory, designs: Mapping[int, SampleDesign], area_ha: pd.Series
+) -> PlotEstimates:
+    """Return the totals and the stock table of the plots alone."""
+    totals = {area: plots_alone(model, design) for area, design in designs.items()}
+    totals_table = _within_forest(totals, area_ha, ["attribute"])
+    if model.stock is None or model.trees is None:
+        return PlotEstimates(totals_table, is_cruise=True)
+    of_plots = _plot_stock(model)
+    stock = {area: _stock_table(model, design, of_plots) for area, design in designs.items()}
+    stock_table = _within_forest(stock, area_ha, ["species", "size", "attribute"])
+    return PlotEstimates(totals_table, stock_table, model.stock, is_cruise=True)
+
+
+def plots_alone(model: Inventory, design: SampleDesign) -> pd.DataFrame:
+    """Return the ``FIGURES`` of each of the model's attributes, and the number of ``plots``.
+
+    The errors include those that all plots share.
+    """
+    observed = model.observed_[[attribute.name for attribute in model.attributes]]
+    pooling, powers = _pooling(model)
+    of_powers = design.means(observed.to_numpy() ** powers, pooling)
+    mean = of_powers.mean ** (1 / powers)
+    means = of_powers._replace(mean=mean, se=of_powers.se / (powers * mean ** (powers - 1)))
+    shared_sd = _shared_sd(model)[observed.columns].to_numpy()
+    figures = with_limits(means, shared_sd, is_signed=(observed < 0).any().to_numpy())
+    table = pd.DataFrame(figures, observed.columns)
+    high = _within_wholes(figures["mean_high"], model.attributes, design.cluster_count)
+    return table.assign(mean_high=high, plots=means.plot_count)
+
+
+def with_limits(
+    means: SampleMeans, shared_sd: Floats | float = 0.0, is_signed: Floats | bool = False
+) -> dict[str, Floats]:
+    """Return the ``FIGURES``, whose 90% limits are by Student's t on a log scale.
+
+    Amounts are skewed, and symmetric limits would more often be too low than too high. Only a
+    variable that ``is_signed`` gets those. ``shared_sd`` is a further, relative, error. A mean of
+    zero has no upper limit, since the plots cannot tell how much they missed.
+
+    >>> means = SampleMeans(*np.array([[100.0], [30.0], [9], [10]]))
+    >>> [round(float(figure[0])) for figure in with_limits(means).values()]
+    [100, 30, 58, 173]
+    """
+    mean, se = means.mean, np.hypot(means.se, shared_sd * means.mean)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # The degrees of freedom are Satterthwaite's, with the shared error taken as known.
+        freedom = np.where(means.se > 0, means.freedom * (se / means.se) ** 4, np.inf)
+        margin = stats.t.isf(TAIL, freedom) * se
+        factor = np.exp(margin / mean)
+    low = np.where(is_signed, mean - margin, np.where(mean == 0, 0, mean / factor))
+    high = np.where(is_signed, mean + margin, mean * factor)
+    return dict(zip(FIGURES, (mean, se, low, high), strict=True))
+
+
+def _shared_sd(model: Inventory) -> pd.Series:
+    """Return each attribute's relative error from the height curves and the equations."""
+    errors = model.shared_errors_
+    return np.sqrt((errors.heights**2).sum() + (errors.equations**2).sum())
+
+
+def _pooling(model: Inventory) -> tuple[Floats, Floats]:
+    """Return plots by attributes of the weights in a mean over plots, and each mean's power.
+
+    These make a tree mean that of all the sampled trees. Top height and amounts go by area alone.
+    """
+    observed, trees = model.observed_, model.trees
+    stems_of = {trio.qmd: trio.stems for trio in model.reconciliation_.trios_among(observed)}
+    weights, powers = np.ones((len(observed), len(model.attributes))), []
+    for column, attribute in enumerate(model.attributes):
+        is_of_trees = attribute.is_size and attribute.per_tree and not attribute.trees.layer
+        if (weight := stems_of.get(attribute.name, attribute.weight)) in observed:
+            weights[:, column] = observed[weight]
+        elif is_of_trees and trees is not None and not attribute.thickest:
+            plot = observed.index.get_indexer(trees["plot_id"])
+            of_tree, is_counted = counted_weights(trees, plot, attribute)
+            # Snags are not among the model's trees, so their plots keep equal weights.
+            if is_counted.any():
+                sums = np.bincount(plot[is_counted], of_tree[is_counted], len(observed))
+                weights[:, column] = sums
+        powers.append(2 if attribute.name in stems_of else attribute.power)
+    return weights, np.array(powers, float)
+
+
+def _within_wholes(high: Floats, attributes: Sequence[Attribute], cluster_count: int) -> Floats:
+    """Return upper limits, along the last axis, of which none exceeds that of its whole.
+
+    A part that no plot has can be on at most a small share of the land, and is limited to that
+    share of its whole.
+    """
+    high, position = high.copy(), {part.name: column for column, part in enumerate(attributes)}
+    unseen_share = 1 - TAIL ** (1 / max(cluster_count, 1))
+
+    def limit_parts_of(whole: str) -> None:
+        for part in (attribute for attribute in attributes if attribute.whole == whole):
+            own, of_whole = high[..., position[part.name]], high[..., position[whole]]
+            limited = np.where(np.isnan(own), unseen_share * of_whole, np.fmin(own, of_whole))
+            high[..., position[part.name]] = limited
+            limit_parts_of(part.name)
+
+    for attribute in attributes:
+        if attribute.whole not in position:
+            limit_parts_of(attribute.name)
+    return high
+
+
+def _plot_stock(model: Inventory) -> Floats:
+    """Return plots by species by sizes by amounts. The last species and size are the sums."""
+    classes, trees, plot_ids = model.stock, model.trees, model.observed_.index
+    assert classes is not None and trees is not None
+    shape = (len(plot_ids), *classes.shape)
+    entry = plot_ids.get_indexer(trees["plot_id"]) * np.prod(classes.shape) + classes.cell_of(trees)
+    tables = np.zeros((shape[0], shape[1] + 1, shape[2] + 1, len(model.tree_sums)))
+    for column, amount in enumerate(model.tree_sums):
+        per_hectare = trees["trees_per_ha"].to_numpy() * tree_amounts(trees, amount)
+        sums = np.bincount(entry, per_hectare, np.prod(shape))
+        tables[:, :-1, :-1, column] = sums.reshape(shape)
+    tables[:, -1] = tables.sum(axis=1)
+    tables[:, :, -1] = tables.sum(axis=2)
+    # A plot that lacks an amount is left out of all its entries, so that these still add up.
+    return tables + 0 * tables[:, -1:, -1:]
+
+
+def _stock_table(model: Inventory, design: SampleDesign, of_plots: Floats) -> pd.DataFrame:
+    """Return the ``FIGURES`` of each species, size and amount of which the plots have a tree.
+
+    An entry takes the relative shared error of its whole amount.
+    """
+    assert model.stock is not None
+    shape, names = of_plots.shape[1:], [amount.name for amount in model.tree_sums]
+    shared_sd = np.broadcast_to(_shared_sd(model)[names], shape).ravel()
+    figures = with_limits(design.means(of_plots.reshape(len(of_plots), -1)), shared_sd)
+    mean, high = figures["mean"].reshape(shape), figures["mean_high"].reshape(shape)
+    high = _within_margins(_within_wholes(high, model.tree_sums, design.cluster_count), mean)
+    labels = product([*model.stock.species, ALL], range(shape[1]), names)
+    table = pd.DataFrame(figures | {"mean_high": high.ravel()}, pd.MultiIndex.from_tuples(labels))
+    has_trees = mean[..., names.index("stems")] > 0
+    has_trees[-1, -1] = True  # Even a bare area has rows for its whole.
+    return table[np.repeat(has_trees.ravel(), len(names))]
+
+
+def _within_margins(high: Floats, mean: Floats) -> Floats:
+    """Return the upper limits of a stock table, with none above that of its species or size."""
+    high = np.where(high > high[-1:, -1:], high[-1:, -1:], high)
+    for margin in (high[-1:], high[:, -1:]):
+        high = np.where(high > margin, margin, high)
+    # A species that is all in one size class has the limit of that entry, and so has such a class.
+    is_all_of_species, is_all_of_size = mean == mean[:, -1:], mean == mean[-1:]
+    high[:-1, -1] = np.where(is_all_of_species & (mean > 0), high, high[:, -1:]).min(axis=1)[:-1]
+    high[-1, :-1] = np.where(is_all_of_size & (mean > 0), high, high[-1:]).min(axis=0)[:-1]
+    return high
+
+
+def _within_forest(
+    tables: Mapping[int, pd.DataFrame], area_ha: pd.Series, keys: Sequence[str]
+) -> pd.DataFrame:
+    """Return the areas' tables as one, with no group's total limited above the whole forest's."""
+    whole, *groups = tables
+    limited = {whole: tables[whole]}
+    for group in groups:
+        table = tables[group]
+        of_forest = (
+            tables[whole]["mean_high"].reindex(table.index) * area_ha[whole] / area_ha[group]
         )
-        for name in amounts
-    ]
-    assisted = pd.DataFrame(rows, amounts, ["mean", "mean_se"])
-    if len(assisted) and assisted["mean"].isna().all():
-        fact = (
-            "There is no estimate from the sample alone, as no plot both lies in the mapped area "
-            "and has a probability of being chosen."
-        )
-        return assisted, [Note(fact, "Check the plots' coordinates, and any column probability.")]
-    if sample.unplaced_count:
-        fact = (
-            f"The sample's own estimate takes {counted(sample.unplaced_count, 'plot')} without "
-            "coordinates to lie in the inventoried area."
-        )
-        return assisted, [Note(fact)]
-    return assisted, []
+        limit = np.fmax(of_forest, table["mean"])
+        limited[group] = table.assign(mean_high=table["mean_high"].clip(upper=limit))
+    return pd.concat(limited, names=["area", *keys]).reset_index()

@@ -18,6 +18,7 @@ import pandas as pd
 from scipy import sparse
 
 from standwise.estimation.batches import BatchJob
+from standwise.estimation.design_check import PlotEstimates
 from standwise.estimation.errors import (
     AreaErrors,
     with_boundary_errors,
@@ -65,8 +66,8 @@ class Estimates:
     stock: Stock | None = None
     list_weights: sparse.csr_array | None = None
     """Areas by areas: the weight of each listed area's trees in each area's stock table."""
-    assisted: pd.DataFrame | None = None
-    """For a random sample of plots: the design-based check of the whole area's amounts."""
+    from_plots: PlotEstimates | None = None
+    """The design-based estimates of a random sample, or those of a cruise if nothing is mapped."""
     notes: list[Note] = field(default_factory=list)
 
     def stock_tables(self, areas: Indices) -> tuple[Floats, Floats]:

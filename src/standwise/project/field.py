@@ -145,7 +145,10 @@ class PlotSettings(SizeSettings, SheetSettings):
     group: str | None = None
     """A column of clusters, which are held out whole."""
     sample: Literal["purposive", "random"] = "purposive"
-    """`random` adds a design-based check of the totals."""
+    """`random` adds a design-based check of the totals, and the estimate from the plots alone."""
+    strata: str | None = None
+    """A plot or stand column of the [strata](stands.md#the-design-based-check) in which the plots
+    were drawn."""
     search_m: float = Field(default=10, ge=0, le=30)
     """How far [mapped stems](plots.md) may move a plot: 0 to 30 m."""
     baf_m2_ha: PositiveFloat | None = None

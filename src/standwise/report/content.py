@@ -37,6 +37,14 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Cruise:
+    """The totals and the stock of a forest of which nothing is mapped, from its plots alone."""
+
+    totals: pd.DataFrame
+    stock: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
 class Content:
     """The tables, maps and sentences from which the report is written.
 
@@ -100,6 +108,7 @@ class Content:
     profiles: list[Profile] = field(default_factory=list)
     design_check: pd.DataFrame | None = None
     """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""
+    cruise: Cruise | None = None
     facts: dict[str, str] = field(default_factory=dict)
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""
     counted: NDArray[np.bool_] | None = None

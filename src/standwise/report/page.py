@@ -14,7 +14,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from standwise.estimation.diagnostics import STAND_EXTRAPOLATED_PCT
 from standwise.notes import counted
-from standwise.report import charts, remarks, stand_sheets, stock_table, tables, terms
+from standwise.report import (
+    charts,
+    plot_estimates,
+    remarks,
+    stand_sheets,
+    stock_table,
+    tables,
+    terms,
+)
 from standwise.report.cell_readings import cell_readings
 from standwise.report.content import Content
 from standwise.report.maps import draw_cell_maps, draw_stand_map
@@ -96,6 +104,7 @@ def _context(content: Content) -> dict[str, Any]:
         "counted_trees": terms.counted_trees(content),
         "height_remark": terms.height_remark(content),
         "meanings": terms.meanings(content, attributes),
+        "from_plots": plot_estimates.tables_of(content, attributes, leading),
         "design_table": tables.design_table(content, attributes),
         "cell_maps": cell_maps,
         "cell_readings": cell_maps and cell_readings(content, attributes, cell_maps),

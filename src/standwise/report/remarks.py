@@ -143,6 +143,10 @@ def stock_part_names(content: Content) -> list[str]:
 
 def total_cautions(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
     """Return all the cautions that stand above the totals."""
+    if content.cruise:  # It owes nothing to the model, and so has none of the model's cautions.
+        text = "The lidar covers only the plots, so the figures come from the plots alone."
+        of_inputs = [Caution(note.fact) for note in content.cautions]
+        return [Caution(text, "No area is mapped.", section="cruise"), *of_inputs]
     diagnostics = content.diagnostics
     cautions = [*_mapped_area_cautions(content), *model_cautions(content, attributes)]
     if diagnostics.extrapolates_much:

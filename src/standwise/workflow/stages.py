@@ -4,7 +4,7 @@ Each takes the values of the stage before it. None reads an input file by name, 
 
 An *area* is anything that gets an estimate: a stand, a group of stands, or the whole forest. Tables
 of areas have the whole forest in their last row. *Clips* are lidar files that cover only the plots,
-which are no sample of the forest and so get no totals.
+which are no sample of the forest. If there is no other lidar, the totals come from the plots alone.
 
 ``Training`` (``training.py``) holds the measured plots. ``Land`` holds the areas to estimate, and
 ``CellMaps`` the predictions for all cells.
@@ -22,7 +22,6 @@ import shapely
 from standwise import __version__
 from standwise.errors import InputError
 from standwise.estimation.batches import AVERAGED_TERRAIN
-from standwise.estimation.design_check import RandomSample, check_design
 from standwise.estimation.estimates import Estimates, estimate_areas
 from standwise.estimation.notes import extrapolation_cautions, tree_list_notes
 from standwise.execution import Compute, one_blas_thread
@@ -36,10 +35,12 @@ from standwise.models.areas import Land
 from standwise.models.tree_lists.ceiling import GREATEST_HEIGHT
 from standwise.notes import Note
 from standwise.sources.columns import plots_in
+from standwise.sources.source import Lidar
 from standwise.workflow.covariate_faults import flag_faulty_land, without_faulty_land
 from standwise.workflow.fitting import delivered_model, validate_model
 from standwise.workflow.inputs.reading import Sources
 from standwise.workflow.model import SavedModel
+from standwise.workflow.plot_sample import estimates_from_plots
 from standwise.workflow.results import Stopwatch
 from standwise.workflow.training import Training
 
@@ -96,19 +97,34 @@ def predict(model: SavedModel, sources: Sources, land: Land, job: Job) -> CellMa
     useful = (*AVERAGED_TERRAIN, PULSE_DENSITY, GREATEST_HEIGHT)
     further = [name for name in useful if lidar.info.offers(name)]
     plots = plots_in(lidar.grid.crs, model.validation.plots, model.crs)
-    has_stands = (land.areas["kind"] == "stand").any()
     maps = predict_cells(
         inventory,
         lidar,
         metrics=list(dict.fromkeys([*model.metrics, *further])),
         sources=replace(sources, covariates=covariates).added,
         land=land,
-        clips=None if has_stands else lidar.info.find_clips(plots),
+        clips=_clips_to_leave_out(lidar, plots, land),
         workspace=job.workspace,
         compute=job.compute,
     )
     job.watch.lap("map")
     return maps
+
+
+def _clips_to_leave_out(lidar: Lidar, plots: pd.DataFrame, land: Land) -> shapely.Geometry | None:
+    """Return the land of the plot clips, unless they are needed to map stands.
+
+    They are if there is other lidar too, or if the stands are so small that the clips cover them.
+    """
+    clips = lidar.info.find_clips(plots)
+    if clips is None or not len(land.stand_outlines):
+        return clips
+    footprint, outlines = lidar.info.target.footprint, land.stand_outlines
+    has_only_clips = footprint is not None and shapely.covers(clips, footprint)
+    if not has_only_clips:
+        return None
+    covered = shapely.area(shapely.intersection(outlines, clips)).sum()
+    return clips if covered < shapely.area(outlines).sum() / 2 else None
 
 
 @one_blas_thread()
@@ -117,7 +133,7 @@ def estimate(
 ) -> Estimates:
     """Estimate the means, errors and tree lists of any areas, and note what is odd about them.
 
-    Given the ``training`` plots, and if those are a random sample, it adds the design-based check.
+    Given the ``training`` plots, it adds the estimates that they give by themselves.
     """
     estimates = estimate_areas(
         model.inventory,
@@ -130,41 +146,16 @@ def estimate(
     areas, notes = flag_faulty_land(estimates.areas, land, maps.sources)
     notes += [*maps.notes, *extrapolation_cautions(areas), *tree_list_notes(areas)]
     whole_mapped_ha = areas["mapped_ha"].iloc[-1]
-    if not whole_mapped_ha > 0:
+    from_plots = None
+    if training is not None:
+        from_plots, sample_notes = estimates_from_plots(model, training, land, estimates)
+        notes += sample_notes
+    if not whole_mapped_ha > 0 and not (from_plots and from_plots.is_cruise):
         covered = "only the plots" if maps.has_clips else "none of the area to inventory"
         notes.append(Note(f"The lidar covers {covered}, so there are no totals."))
     has_canopy_metrics = bool(model.inventory.open_ground_.trusted_from)
     if not has_canopy_metrics:
         fact = "Open ground cannot be told from these metrics, and is predicted as forest."
         notes.append(Note(fact, "Name canopy_height and canopy_cover in [model], or give a mask."))
-    assisted = None
-    if training is not None and training.inputs.project.plots.sample == "random":
-        attributes = training.inputs.attributes
-        amounts = [attribute.name for attribute in attributes if not attribute.is_size]
-        sample = _random_sample(model, training)
-        whole_means = estimates.mean.iloc[-1]
-        # The model-assisted estimate is the map's mean, corrected by the plots' mean error.
-        assisted, design_notes = check_design(whole_means, sample, amounts)
-        notes += design_notes
     job.watch.lap("estimate")
-    return replace(estimates, areas=areas, assisted=assisted, notes=notes)
-
-
-def _random_sample(model: SavedModel, training: Training) -> RandomSample:
-    """Return the plots that lie in the inventoried area, with their held-out predictions.
-
-    Plots outside the stands or the mask are no sample of the area that the totals describe. Those
-    without coordinates are taken to lie in it, as the project says that they sample it.
-    """
-    X, plots, mask = training.X, training.survey.plots, training.inputs.boundaries.mask
-    inside = X["stand"].notna() if "stand" in X else pd.Series(True, X.index)
-    if mask is not None:
-        inside &= shapely.intersects_xy(mask, plots["x"], plots["y"])
-    inside |= plots["x"].isna()
-    return RandomSample(
-        observed=model.validation.observed[inside],
-        held_out=model.validation.predicted[inside],
-        groups=X["group"][inside] if "group" in X else None,
-        probabilities=plots["probability"][inside] if "probability" in plots else None,
-        unplaced_count=int(plots["x"].isna().sum()),
-    )
+    return replace(estimates, areas=areas, from_plots=from_plots, notes=notes)

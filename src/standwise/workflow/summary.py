@@ -4,6 +4,7 @@ import pandas as pd
 
 from standwise.estimation.diagnostics import margin_90
 from standwise.inventory.validation import DELIVERED
+from standwise.report.numbers import number
 from standwise.workflow.inputs.checks import describe_unused_plots
 from standwise.workflow.results import Results
 
@@ -47,6 +48,8 @@ def _totals(totals: pd.DataFrame) -> str:
     whole = totals[totals["area"] == "all"].set_index("attribute").dropna(subset="mean")
     if whole.empty:
         return ""
+    if (whole["mapped_pct"] == 0).all():
+        return _cruise(whole)
     table = pd.DataFrame(
         {
             "mean": [_with_margin(row.mean, row.mean_se, row.unit) for row in whole.itertuples()],
@@ -65,6 +68,20 @@ def _totals(totals: pd.DataFrame) -> str:
     mapped_pct = round(first["mapped_pct"], 1)
     share = "" if mapped_pct >= 100 else f", {mapped_pct:g}% of the whole"
     return f"The mapped area ({area}{share}), with 90% intervals\n{_table_text(table)}"
+
+
+def _cruise(whole: pd.DataFrame) -> str:
+    """Return a table of the means of the plots alone, and of the totals if the area is known."""
+    columns = {}
+    for name, unit in (("mean", "unit"), ("total", "total_unit")):
+        figures = whole[[name, f"{name}_low", f"{name}_high", unit]].dropna(subset=name)
+        if len(figures):
+            columns[name] = {
+                attribute: f"{number(value)} ({number(low)} to {number(high)}) {text}".strip()
+                for attribute, value, low, high, text in figures.itertuples()
+            }
+    table = pd.DataFrame(columns).fillna("")
+    return f"From the plots alone, with 90% intervals\n{_table_text(table)}"
 
 
 def _with_margin(value: float, se: float, unit: str) -> str:

@@ -115,6 +115,21 @@ def named_labels(
     return values
 
 
+def sampling_strata(
+    project: Project, columns: NamedColumns
+) -> tuple[pd.Series, pd.Series | None] | None:
+    """Return the sampling stratum of each plot, and of each stand if the stands have them."""
+    if not (name := project.plots.strata):
+        return None
+    of_plots, of_stands = columns.labels(name)
+    # If the stands give the strata, a plot outside them has none, and is no part of the sample.
+    if of_stands is None:
+        sheet = columns.plots.sheet
+        is_lacking = sheet.text("plot_id").isin(of_plots.index[of_plots.isna()])
+        sheet.refuse(is_lacking, "plot_id", f"has no {name}. Give every plot a stratum.")
+    return of_plots, of_stands
+
+
 def _plot_predictor(
     name: str, metrics: Sequence[str], columns: NamedColumns, findings: Findings
 ) -> pd.Series:

@@ -113,6 +113,8 @@ class Inputs:
     shifts: PlotShifts | None = None
     error_pcts: dict[Attribute, float] = field(default_factory=dict)
     """The ``error_pct`` of each attribute that has one."""
+    sampling_strata: tuple[pd.Series, pd.Series | None] | None = None
+    """The ``strata`` of ``[plots]``: that of each plot, and that of each stand if it has one."""
 
     def with_plots_shifted(self) -> Self:
         """Move the plots to where the lidar shows their mapped stems, perhaps in another stand."""
@@ -333,6 +335,8 @@ def _with_named_columns(
             predictor_names, metrics, are_computed, attribute_names, columns, to_map, findings
         )
     labels = predictors.named_labels(project, strata, columns, to_map, findings)
+    with findings.attempt():
+        inputs = replace(inputs, sampling_strata=predictors.sampling_strata(project, columns))
     column_source = _with_column_values(inputs.sources.columns, numbers, labels, survey.plots.index)
     return replace(
         inputs,

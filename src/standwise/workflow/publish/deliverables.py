@@ -30,6 +30,7 @@ from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.fvs import fvs_writer
 from standwise.workflow.publish.long_tables import long_tables, write_batches
 from standwise.workflow.publish.maps import map_writers
+from standwise.workflow.publish.plot_estimates import split_cruise, tables_from_plots
 from standwise.workflow.publish.report_content import report_content
 from standwise.workflow.publish.tables import Tables, area_tables, plot_tables
 from standwise.workflow.results import Results, TableFile
@@ -97,6 +98,8 @@ def publish(
     in_memory, streamed = long_tables(estimates, presentation)
     tables = area_tables(estimates, boundaries.client_columns, presentation) | in_memory
     tables |= plot_tables(model.validation, presentation)
+    map_totals = tables["totals"]
+    tables |= tables_from_plots(estimates, map_totals, presentation)
     too_long = [*(name for name, table in tables.items() if len(table) > MAX_ROWS), *streamed]
     notes = [*input_notes, *estimates.notes]
     notes += [
@@ -106,10 +109,11 @@ def publish(
     stands = _stands_with_outlines(boundaries, tables)
     # The first batch of a streamed stock table has the whole forest's, which the report needs.
     first_stock = {"stock": next(streamed["stock"]())} if "stock" in streamed else {}
-    content = report_content(
-        model, lidar, boundaries, maps, estimates, stands, tables | first_stock, notes
+    of_map, cruise = split_cruise(estimates, tables | first_stock, map_totals)
+    content = report_content(model, lidar, boundaries, maps, estimates, stands, of_map, notes)
+    content = replace(
+        content, cruise=cruise, profiles=_publish_plot_layers(model, training, folder)
     )
-    content = replace(content, profiles=_publish_plot_layers(model, training, folder))
 
     paths = {name: folder / f"{name}.csv" for name in streamed}
     # The slowest files come first, so that the workers finish together. Of the streamed tables,

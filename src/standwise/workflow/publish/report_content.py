@@ -154,7 +154,8 @@ def _design_check(totals: pd.DataFrame) -> pd.DataFrame | None:
     """Return the design-based estimates among the totals, if the plots are a random sample."""
     if "assisted_mean" not in totals:
         return None
-    table = totals[["attribute", *ASSISTED_COLUMNS]].rename(columns=ASSISTED_COLUMNS)
+    table = totals.loc[totals["area"] == "all", ["attribute", *ASSISTED_COLUMNS]]
+    table = table.rename(columns=ASSISTED_COLUMNS)
     return table.dropna(subset="mean")
 
 

@@ -6,7 +6,6 @@ An *area* is a stand, a group of stands or the whole forest, and its ``kind`` sa
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from standwise.estimation.estimates import Estimates
@@ -119,22 +118,15 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
     """Return a row for each attribute of the whole area, and then of each group."""
     areas = estimates.areas
     areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
-    is_all, parts = areas["kind"] == "all", []
+    parts = []
     for name in presentation.attributes:
         measure = presentation.measure(name)
         part = pd.DataFrame({"area": area_names(areas), "attribute": name})
         part = part.assign(**_area_columns(areas["mapped_ha"], presentation))
-        by_prefix = {"": (estimates.mean[name], estimates.se[name])}
-        if estimates.assisted is not None:
-            # The design-based check has estimates only for the whole forest, and only of amounts.
-            mean, se = estimates.assisted.reindex([name]).iloc[0]
-            by_prefix["assisted_"] = (np.where(is_all, mean, np.nan), np.where(is_all, se, np.nan))
         to_total = areas["mapped_ha"] * measure.areas_per_ha  # NaN for a tree mean: it has none.
-        for prefix, (mean, se) in by_prefix.items():
-            part[f"{prefix}mean"] = mean * measure.factor
-            part[f"{prefix}mean_se"] = se * measure.factor
-            part[f"{prefix}total"] = part[f"{prefix}mean"] * to_total
-            part[f"{prefix}total_se"] = part[f"{prefix}mean_se"] * to_total
+        part["mean"] = estimates.mean[name] * measure.factor
+        part["mean_se"] = estimates.se[name] * measure.factor
+        part["total"], part["total_se"] = part["mean"] * to_total, part["mean_se"] * to_total
         part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
         parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
     # Each part is indexed by the position of the area, so sorting brings an area's rows together.
