@@ -90,7 +90,7 @@ def test_the_clients_stand_columns_come_back_as_they_were(forest, tmp_path):
     report = (folder / "report.html").read_text(encoding="utf-8")
     assert "theirs" not in report.split('id="data"')[1]
     assert f"<option>{stands['owner'][0]}</option>" in report
-    back = gpd.read_file(folder / "stands.gpkg")
+    back = gpd.read_file(folder / "stands.gpkg", layer="stands")
     assert back["owner"].tolist() == stands["owner"].tolist()
     assert back.loc[0, ["code", "Volume_client", "year"]].tolist() == ["007", 1.5, 1987]
     assert ",007,1.5,1987" in (folder / "stands.csv").read_text().replace('"', "")

@@ -87,7 +87,7 @@ def test_a_plantation_is_not_as_tall_as_the_shortest_trees_that_were_measured(wi
 
 
 def test_each_species_has_a_map_of_its_own_also_on_windows(with_trees):
-    maps = list((with_trees.folder / "maps").glob("share_*"))
+    maps = list((with_trees.folder / "maps").glob("share_*.tif"))
     assert len({path.name.casefold() for path in maps}) == 3
     np.testing.assert_allclose(sum(map(read_band, maps))[:, 3:], 100, rtol=1e-4)
 

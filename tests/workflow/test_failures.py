@@ -178,7 +178,12 @@ def test_a_new_run_removes_its_stale_maps_and_keeps_the_users_files(forest, fini
     with no_report():
         standwise.run(forest_project(forest, tmp_path, model=QUICK | {"attributes": ["stems"]}))
     maps = {path.name for path in (output / "maps").iterdir() if "share_" not in path.name}
-    assert maps == {"stems.tif", "stems_se.tif", "applicability.tif", "mine.qml"}
+    own = {
+        f"{name}.{kind}"
+        for name in ("stems", "stems_se", "applicability")
+        for kind in ("tif", "qml")
+    }
+    assert maps == own | {"mine.qml"}
 
 
 @pytest.mark.parametrize(

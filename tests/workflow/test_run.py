@@ -52,6 +52,7 @@ def test_every_output_is_written(runs):
     others = (
         "report.html metrics.tif layers.tif stands.gpkg fvs.db inventory.xlsx run.json model.json"
     )
+    others += " inventory.qgz plot_locations.gpkg metrics.qml layers.qml"
     maps = [*ATTRIBUTES, *(f"{name}_se" for name in ATTRIBUTES), "applicability"]
     assert {path.name for path in folder.glob("[a-z]*.*")} == {
         *(f"{name}.csv" for name in tables.split()),
@@ -73,7 +74,7 @@ def test_maps_and_stands_open_with_their_crs_names_and_units(runs):
         assert (raster.descriptions, raster.units) == (("basal_area",), ("m²/ha",))
         assert raster.nodata is not None
         assert raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
-    stands = gpd.read_file(folder / "stands.gpkg")
+    stands = gpd.read_file(folder / "stands.gpkg", layer="stands")
     assert stands.crs.to_epsg() == 25832
     assert stands["basal_area"].tolist() == pytest.approx(
         read_table(folder, "stands")["basal_area"].tolist(), rel=1e-4

@@ -164,7 +164,7 @@ def test_the_species_shares_are_mapped_and_the_totals_are_the_maps(folder):
     with rasterio.open(folder / "maps/basal_area.tif") as raster:
         centres = shapely.points(*raster.xy(*np.indices(raster.shape).reshape(2, -1)))
     squares = shapely.buffer(centres, 10, cap_style="square").reshape(basal_area.shape)
-    stands = gpd.read_file(folder / "stands.gpkg")
+    stands = gpd.read_file(folder / "stands.gpkg", layer="stands")
     amounts = basal_area * shapely.area(shapely.intersection(squares, stands.union_all())) / 1e4
     # The clearcut takes none of the trees beyond the forest's edge, nor overhanging crowns.
     amounts *= shapely.intersects(squares, stands[stands["basal_area"] > 0].union_all())

@@ -131,6 +131,11 @@ def write_stands(path: Path, stands: "gpd.GeoDataFrame", units: Mapping[str, str
     )
 
 
+def write_layer(path: Path, table: "gpd.GeoDataFrame", layer: str) -> None:
+    """Write a table with its geometries as a layer of a GeoPackage."""
+    _save_layer(table, path, layer=layer, dataset_options={"VERSION": "1.3"})
+
+
 def write_points(stem: Path, plots: pd.DataFrame, crs: str | None) -> None:
     """Write ``STEM.gpkg``, and ``STEM.gpx`` if the plots have a longitude and a latitude."""
     import geopandas as gpd

@@ -3,9 +3,12 @@
 Each function returns names or glob patterns within the output folder.
 """
 
+from collections.abc import Sequence
+
 from standwise.field.stock import OTHER, part_label
 from standwise.inventory.maps import APPLICABILITY
 from standwise.io.outputs import file_stem
+from standwise.io.qgis.styles import style_file
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.reading import Boundaries, Inputs
 from standwise.workflow.model import SavedModel
@@ -52,12 +55,18 @@ def _map_files(attributes: list[str], species: list[str]) -> list[str]:
     """Return the maps of attributes, their errors, applicability and the species' shares."""
     names = [*attributes, *(f"{name}_se" for name in attributes), APPLICABILITY]
     names += [f"share_{name}" for name in species]
-    return [f"maps/{file_stem(name)}.tif" for name in names]
+    return _with_styles([f"maps/{file_stem(name)}.tif" for name in names])
+
+
+def _with_styles(files: Sequence[str]) -> list[str]:
+    """Return the files, and the style that lies beside each raster among them."""
+    return [*files, *(style_file(file) for file in files if file.endswith(".tif"))]
 
 
 def _area_files(lidar: Lidar, boundaries: Boundaries, has_trees: bool) -> list[str]:
-    """Return the report, the lidar's rasters, and the files on stands and totals."""
-    names = ["report.html", "inventory.xlsx", "totals.csv", *lidar.info.result_names]
+    """Return the report, the QGIS project, the lidar's rasters, and the files on areas."""
+    names = ["report.html", "inventory.xlsx", "totals.csv", "inventory.qgz", "plot_locations.gpkg"]
+    names += _with_styles(lidar.info.result_names)
     if boundaries.stands is not None:
         names += ["stands.csv", "stands.gpkg"]
     if has_trees:

@@ -16,7 +16,7 @@ from standwise.estimation.estimates import Estimates
 from standwise.execution import Compute, one_blas_thread, run_all
 from standwise.inventory.maps import CellMaps
 from standwise.inventory.validation import Validation
-from standwise.io.outputs import write_stands, write_tables
+from standwise.io.outputs import write_tables
 from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.notes import Note
 from standwise.report.content import Profile
@@ -29,8 +29,9 @@ from standwise.workflow.model_file import save_model
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.fvs import fvs_writer
 from standwise.workflow.publish.long_tables import long_tables, write_batches
-from standwise.workflow.publish.maps import map_writers
+from standwise.workflow.publish.maps import map_files, map_writers
 from standwise.workflow.publish.plot_estimates import split_cruise, tables_from_plots
+from standwise.workflow.publish.qgis_project import gis_writers
 from standwise.workflow.publish.report_content import report_content
 from standwise.workflow.publish.tables import Tables, area_tables, plot_tables
 from standwise.workflow.results import Results, TableFile
@@ -87,7 +88,7 @@ def publish(
     job: Job,
     training: Training | None = None,
 ) -> Results:
-    """Write the metrics, maps, tables, workbook, FVS database and report.
+    """Write the metrics, maps, tables, workbook, FVS database, report and QGIS project.
 
     ``training`` is given if the plots' own lidar is at hand, so that their canopy layers are shown.
     """
@@ -124,10 +125,9 @@ def publish(
     writers += [partial(write_batches, paths[name], streamed[name]) for name in reversed(streamed)]
     writers.append(partial(write_tables, folder, tables, _estimated_columns(tables, presentation)))
     writers.append(_workbook_writer(folder / "inventory.xlsx", presentation, tables, notes))
-    writers += map_writers(folder / "maps", maps, presentation, model.inventory.attributes)
-    if stands is not None:
-        units = presentation.column_units
-        writers.append(partial(write_stands, folder / "stands.gpkg", stands, units))
+    rasters = map_files(presentation, model.inventory.attributes)
+    writers += map_writers(folder / "maps", maps, rasters)
+    writers += gis_writers(folder, content, presentation, stands, rasters)
     # Even with a cluster, the files are written by the processes of this machine.
     local = Compute() if job.compute.scheduler else job.compute
     calls = [(writer,) for writer in writers]

@@ -30,12 +30,17 @@ class MapFile:
     factor: float
     unit: str
     divided_by: str | None = None
+    species: str | None = None
+    """The species whose share this is."""
+
+    @property
+    def file_name(self) -> str:
+        """The name of the file in the folder of maps."""
+        return f"{file_stem(self.name)}.tif"
 
 
-def map_writers(
-    folder: Path, maps: CellMaps, presentation: Presentation, attributes: Sequence[Attribute]
-) -> list[Callable[[], None]]:
-    """Return a function to write each delivered map, and the share of each modelled species."""
+def map_files(presentation: Presentation, attributes: Sequence[Attribute]) -> list[MapFile]:
+    """Return each delivered map, and the share of each modelled species."""
     units = presentation.column_units
     files = [
         MapFile(name, name, factor, units.get(name, ""))
@@ -47,7 +52,15 @@ def map_writers(
         taken = {file_stem(file.name).casefold() for file in files}
         while file_stem(name).casefold() in taken:
             name += "_"
-        files.append(MapFile(name, source=part.name, factor=100, unit="%", divided_by=part.whole))
+        share = MapFile(
+            name, part.name, factor=100, unit="%", divided_by=part.whole, species=part_label(part)
+        )
+        files.append(share)
+    return files
+
+
+def map_writers(folder: Path, maps: CellMaps, files: Sequence[MapFile]) -> list[Callable[[], None]]:
+    """Return a function to write each of the maps."""
     # Each function is sent to a worker, which needs the maps but not the sources of predictors.
     bare_maps = maps.without_sources()
     return [partial(_write_map, folder, bare_maps, file) for file in files]
@@ -87,5 +100,4 @@ def _write_map(folder: Path, maps: CellMaps, file: MapFile) -> None:
                 values = values / table[file.divided_by].replace(0, np.nan)
             yield from cell_blocks(cells, values.to_numpy()[:, None])
 
-    path = folder / f"{file_stem(file.name)}.tif"
-    write_raster(path, maps.grid, [file.name], blocks(), [file.unit])
+    write_raster(folder / file.file_name, maps.grid, [file.name], blocks(), [file.unit])
