@@ -13,7 +13,7 @@ from standwise.estimation.diagnostics import diagnose
 from standwise.field.stand_tables import species_mix
 from standwise.grid import Cells, Grid
 from standwise.notes import Note
-from standwise.report.content import Content, Densities, Profile
+from standwise.report.content import Content, Densities, PlotEvidence, Profile, ReturnSample
 from standwise.units import basic_measures
 
 MEANS = {"stems": 700.0, "basal_area": 30.0, "volume": 320.0}
@@ -90,6 +90,36 @@ def make_content(
         facts={"Cell size": "20 m"},
     )
     return diagnosed(content)
+
+
+def with_plot_sheets(content):
+    """Give each plot five mapped trees, one of them dead, and returns at their tops."""
+    random, ids = np.random.default_rng(3), content.plots.index
+    count = 5 * len(ids)
+    trees = pd.DataFrame(
+        {
+            "plot_id": np.repeat(ids, 5),
+            "species": random.choice(content.trees["species"].unique(), count),
+            "live": np.arange(count) % 5 > 0,
+            "dbh_cm": random.uniform(10, 60, count),
+            "trees_per_ha": 25.0,
+            "height_m": random.uniform(10, 30, count),
+            "height_measured": np.arange(count) % 2 == 0,
+            "east_m": random.uniform(-8, 8, count),
+            "north_m": random.uniform(-8, 8, count),
+        }
+    )
+    evidence = PlotEvidence(
+        plots=pd.DataFrame({"area_m2": 400.0, "flag": "", "moved_m": np.nan}, ids),
+        metrics={"p90": replace(content.measures["height"], label="90th height percentile")},
+        trees=trees,
+        outlines_m=dict.fromkeys(ids, shapely.box(-10, -10, 10, 10)),
+        returns={
+            plot: ReturnSample(own[["east_m", "north_m", "height_m"]].to_numpy(np.float32), 9000)
+            for plot, own in trees.sort_values("height_m").groupby("plot_id")
+        },
+    )
+    return replace(content, plot_evidence=evidence)
 
 
 def diagnosed(content):
@@ -179,7 +209,8 @@ def _plots(random, grid, means, count=60):
 
 
 def _validation(random, plots, means):
-    pairs = plots[list(means)].melt(var_name="attribute", value_name="observed")
+    pairs = plots[list(means)].melt(var_name="attribute", value_name="observed", ignore_index=False)
+    pairs = pairs.reset_index(names="plot_id")
     common = {"n": len(plots), "bias": 0.0, "r2": 0.8, "srb": 0.0, "pic90": 0.9}
     scores = [
         {"model": model, "attribute": name, "rmse": share * mean, "rmse_pct": 100 * share, **common}
@@ -195,7 +226,8 @@ def _validation(random, plots, means):
     ]
     return {
         "plot_predictions": pairs.assign(
-            predicted=pairs["observed"] * random.normal(1, 0.15, len(pairs))
+            predicted=pairs["observed"] * random.normal(1, 0.15, len(pairs)),
+            se=0.15 * pairs["observed"],
         ),
         "validation": pd.DataFrame(scores),
         "validation_diameters": pd.DataFrame(

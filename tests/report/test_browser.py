@@ -3,28 +3,21 @@
 import base64
 import io
 import re
-import shutil
 from dataclasses import replace
 from urllib.parse import quote
 
 import numpy as np
 import pytest
+from browsing import DESKTOP, PHONE, cells_of, figures, printed_pages, text_of
 from PIL import Image, ImageColor
-from playwright.sync_api import expect, sync_playwright
-from report_content import SIZES, TIMBER_MEANS, diagnosed, make_content
+from playwright.sync_api import expect
+from report_content import SIZES, TIMBER_MEANS, make_content
 
 from standwise.notes import Note
-from standwise.report.page import write_report
 from standwise.report.stand_sheets import MAX_SHEETS
-
-CHROMIUM = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
 
 AWKWARD = ["=1+1", "<script>ran()</script>", "a|b ±1 & c/#", "$x^$", '"><b id="bold">']
 SET_ASIDE = "Set aside, as the trees cannot be those that the lidar saw: 1 plot (P7)."
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
 ROWS = "#stand-table tbody tr"
 
 
@@ -60,47 +53,8 @@ def content():
 
 
 @pytest.fixture(scope="module")
-def tab():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        yield browser.new_page(has_touch=True)
-        browser.close()
-
-
-@pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    def written(content):
-        path = tmp_path_factory.mktemp("browser") / "report.html"
-        write_report(path, diagnosed(content))
-        return path.as_uri()
-
-    return written
-
-
-@pytest.fixture(scope="module")
 def address(content, written):
     return written(content)
-
-
-@pytest.fixture
-def visit(tab):
-    """Load a page afresh. No test may meet an error in a script."""
-    errors = []
-
-    def visit(address, size=DESKTOP):
-        tab.goto("about:blank")
-        tab.set_viewport_size(size)
-        tab.goto(address)
-        return tab
-
-    def record(error):
-        errors.append(error)
-
-    tab.on("pageerror", record)
-    yield visit
-    tab.remove_listener("pageerror", record)
-    assert errors == []
 
 
 @pytest.fixture
@@ -114,28 +68,9 @@ def names(page):
     )
 
 
-def text_of(page, query):
-    return " ".join(page.inner_text(query).split())
-
-
-def cells_of(page, query):
-    """A table's rows by their first cell."""
-    read = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText))"
-    rows = page.eval_on_selector_all(f"{query} tr", read)
-    return {row[0]: row[1:] for row in ([" ".join(cell.split()) for cell in row] for row in rows)}
-
-
-def figures(cell):
-    return [float(part.replace(",", "")) for part in cell.split("±")]
-
-
 def open_sheet(page, name):
     page.evaluate("hash => location.hash = hash", f"#stand={quote(name)}")
     expect(page.locator("#sheet-name")).to_have_text(f"Stand {name}")
-
-
-def printed_pages(page, paper="A4"):
-    return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper)))
 
 
 def pixels(locator):

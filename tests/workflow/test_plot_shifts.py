@@ -124,14 +124,28 @@ def test_a_plot_never_moves_off_its_own_clip(shared, tmp_path):
     assert (shifts.table["reason"] == "the lidar ends too near").sum() >= 6
 
 
+def assert_sheets_show_trees_under_their_returns(evidence):
+    """The returns over a moved plot's tallest tree are about as high as that tree."""
+    gaps_m = []
+    for plot in evidence.plots["moved_m"].dropna().index.intersection(list(evidence.returns)):
+        trees = evidence.trees[(evidence.trees["plot_id"] == plot) & evidence.trees["live"]]
+        tree = trees.loc[trees["dbh_cm"].idxmax()]
+        east, north, height = evidence.returns[plot].points_m.T
+        is_near = np.hypot(east - tree["east_m"], north - tree["north_m"]) < 1.5
+        gaps_m.append(abs(height[is_near].max(initial=0) - tree["height_m"]))
+    assert len(gaps_m) >= 10 and np.quantile(gaps_m, 0.75) < 4
+    assert evidence.plots["moved_m"].median() == pytest.approx(np.hypot(6, 5), abs=0.5)
+
+
 def test_a_run_measures_plots_where_it_finds_them(demo, inputs, tmp_path):
     sheet = tmp_path / "gps.csv"
     recorded = inputs.survey.plots[["x", "y", "radius_m"]] + np.array([6, -5, 0])
     recorded.to_csv(sheet)
     before, model = sheet.read_bytes(), {"method": "ridge", "attributes": ["basal_area"]}
     project = forest_project(demo, tmp_path, plots={"file": sheet}, model=model)
-    with no_report():
+    with no_report() as write_report:
         moved = run(project, Compute(workers=1))
+    assert_sheets_show_trees_under_their_returns(write_report.call_args.args[1].plot_evidence)
     assert sheet.read_bytes() == before
     assert read_table(moved.folder, "plot_shifts")["applied"].mean() > 0.8
     assert any("moved to where the mapped stems" in note for note in moved.notes)

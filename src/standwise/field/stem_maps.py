@@ -64,8 +64,8 @@ class StemMap:
 
     def turned(self, degrees: float) -> "StemMap":
         """Return the stem map with this many degrees added to every azimuth."""
-        place = (self.east_m + 1j * self.north_m) * np.exp(-1j * np.radians(degrees))
-        return replace(self, east_m=place.real, north_m=place.imag)
+        east_m, north_m = turned(self.east_m, self.north_m, degrees)
+        return replace(self, east_m=east_m, north_m=north_m)
 
     def canopy(self) -> Raster:
         """Return a raster of canopy height, with each crown as a paraboloid as tall as its tree.
@@ -82,6 +82,12 @@ class StemMap:
             top = height * (1 - squared_distance / crown**2)
             np.maximum(canopy[rows, columns], top, out=canopy[rows, columns])
         return np.where(shapely.contains_xy(self.mapped, axis, axis[:, None]), canopy, np.nan)
+
+
+def turned(east_m: Raster, north_m: Raster, degrees: float) -> tuple[Raster, Raster]:
+    """Return positions about a centre with this many degrees added to every azimuth."""
+    place = (east_m + 1j * north_m) * np.exp(-1j * np.radians(degrees))
+    return place.real, place.imag
 
 
 def pixel_centres(pixels: int) -> Raster:

@@ -179,11 +179,11 @@ def _density_image(content: Content, densities: Densities, rows: slice | list) -
     axes = _panel(_diameter_label(content), "Share of stems (%)")
     axes.fill_between(densities.centres, observed, step="mid", color=_OBSERVED_COLOUR, linewidth=0)
     axes.plot(densities.centres, predicted, color=GREEN)
-    axes.set(xlim=(0, _diameter_axis_end(densities.centres, observed + predicted)), ylim=(0, None))
+    axes.set(xlim=(0, diameter_axis_end(densities.centres, observed + predicted)), ylim=(0, None))
     return _as_image(axes)
 
 
-def _diameter_axis_end(centres: NDArray, density: NDArray) -> float:
+def diameter_axis_end(centres: NDArray, density: NDArray) -> float:
     """Return a diameter just beyond where a distribution's tail becomes too thin to see."""
     visible = centres[density > _MIN_VISIBLE_SHARE * density.max()]
     return 1.1 * (visible if visible.size else centres).max()

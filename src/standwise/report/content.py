@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 
 from standwise.estimation.diagnostics import Diagnostics
@@ -42,6 +43,33 @@ class Cruise:
 
     totals: pd.DataFrame
     stock: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class ReturnSample:
+    """Some or all of the lidar returns of a plot."""
+
+    points_m: NDArray[np.float32]
+    """A row for each return: how far east and north of the plot's centre it is, and how high."""
+    count: int
+    """The number of returns that the plot has in all."""
+
+
+@dataclass(frozen=True)
+class PlotEvidence:
+    """What the plots' sheets show beside the predictions. Unlike the rest, it is in SI units."""
+
+    plots: pd.DataFrame
+    """Every plot by id, used or not: ``area_m2``, ``flag``, and ``moved_m`` if it was moved."""
+    metrics: dict[str, Measure]
+    """The columns of the content's ``plots`` that sum up a plot's lidar, and how each is shown."""
+    trees: pd.DataFrame | None = None
+    """``plot_id``, ``species``, ``live``, ``dbh_cm``, ``trees_per_ha``, ``height_m``,
+    ``height_measured``, and ``east_m`` and ``north_m``, which are missing for an unmapped stem."""
+    outlines_m: dict[str, shapely.Geometry] = field(default_factory=dict)
+    """The outline about its centre of each plot that gets pictures, where it is known."""
+    returns: dict[str, ReturnSample] = field(default_factory=dict)
+    """The returns of each plot that gets pictures, where there are any."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +133,8 @@ class Content:
     """The meaning of each metric that ``technical`` names."""
     extrapolated_pct: float = float("nan")
     """The share of the mapped area that is unlike the plots."""
+    plot_evidence: PlotEvidence | None = None
+    """Without it, the plots get no sheets."""
     profiles: list[Profile] = field(default_factory=list)
     design_check: pd.DataFrame | None = None
     """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""

@@ -17,6 +17,7 @@ from standwise.notes import counted
 from standwise.report import (
     charts,
     plot_estimates,
+    plot_sheets,
     remarks,
     stand_sheets,
     stock_table,
@@ -117,6 +118,7 @@ def _context(content: Content) -> dict[str, Any]:
         "diameter_tables": tables.diameter_tables(content),
         "density_charts": charts.density_charts(content),
         "example_charts": charts.example_charts(content),
+        **_plot_context(content, attributes),
         "plot_table": tables.plot_table(content, attributes),
         "metric_table": tables.metric_table(content),
         "species_charts": charts.species_charts(content),
@@ -173,6 +175,16 @@ def _stand_context(
         "units": {name: content.measures[name].unit for name in ("stems", "dbh")},
     }
     return context | {"stand_map": stand_map}
+
+
+def _plot_context(content: Content, attributes: list[ShownAttribute]) -> dict[str, Any]:
+    """Return the variables for the list of plots and their sheets."""
+    sheets = plot_sheets.plot_sheets(content, attributes)
+    return {
+        "plot_data": sheets,
+        "worst_plots": sheets and plot_sheets.worst_plot_table(sheets),
+        "listed_plots": plot_sheets.LISTED_PLOTS,
+    }
 
 
 def _table_without_scripts(names: list[str], columns: dict[str, StandColumn]) -> tables.Table:

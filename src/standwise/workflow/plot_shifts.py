@@ -72,7 +72,7 @@ def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | N
         return None
     announce("Finding the plots' stems in the lidar")
     plots = survey.plots
-    outlines = {plot: _outline_m(row, unit_m) for plot, row in plots.iterrows()}
+    outlines = {plot: outline_m(row, unit_m) for plot, row in plots.iterrows()}
     stems = _stem_maps(survey.trees, outlines)
     table = pd.DataFrame(np.nan, plots.index, ["east_m", "north_m", "confidence"])
     table = table.assign(applied=False, reason=f"fewer than {MIN_MAPPED_STEMS} mapped live stems")
@@ -132,7 +132,7 @@ def _canopy_surfaces(
     return surfaces
 
 
-def _outline_m(plot: pd.Series, unit_m: float) -> shapely.Geometry:
+def outline_m(plot: pd.Series, unit_m: float) -> shapely.Geometry:
     """Return a plot's outline, in metres from its centre."""
     if not isinstance(plot["outline"], shapely.Geometry):
         return shapely.Point(0, 0).buffer(np.sqrt(plot["area_m2"] / np.pi))

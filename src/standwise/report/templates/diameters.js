@@ -35,14 +35,6 @@ function stackedBars(species) {
   return { paths, tallest: Math.max(...tops, 0.1), usedClasses };
 }
 
-// Return roughly `roughCount` round numbers from zero to `highest`, for an axis.
-function ticks(highest, roughCount) {
-  const power = 10 ** Math.floor(Math.log10(highest / roughCount));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= highest / roughCount);
-  const count = Math.floor(highest / step) + 1;
-  return Array.from({ length: count }, (_, index) => Number((index * step).toPrecision(6)));
-}
-
 // Return the SVG chart of these species, with its axes.
 function diameterChart(species) {
   const [left, top, width, height] = [44, 24, 370, 160];
@@ -51,22 +43,21 @@ function diameterChart(species) {
   const [xScale, yScale] = [width / maxDiameter, height / tallest];
   const origin = left + distributions.start * xScale;
   const base = top + height;
-  const label = (text, x, y, anchor) => svgElement("text", { x, y, "text-anchor": anchor }, text);
   return svgElement(
     "svg",
     { class: "chart", viewBox: "0 0 430 222", role: "img", "aria-label": "Stems by diameter" },
     ...ticks(tallest, 5).flatMap((stems) => [
       svgElement("path", { class: "rule", d: `M${left} ${base - stems * yScale}h${width}` }),
-      label(stems.toLocaleString("en"), left - 6, base - stems * yScale + 4, "end"),
+      chartText(stems.toLocaleString("en"), left - 6, base - stems * yScale + 4, "end"),
     ]),
     svgElement(
       "g",
       { transform: `translate(${origin} ${base}) scale(${xScale * distributions.class_width} ${yScale})` },
       ...paths,
     ),
-    ...ticks(maxDiameter, 9).map((dbh) => label(dbh, left + dbh * xScale, base + 15, "middle")),
-    label(`Stems ${units.stems}`, 0, 11, "start"),
-    label(`Diameter (${units.dbh})`, left + width / 2, base + 33, "middle"),
+    ...ticks(maxDiameter, 9).map((dbh) => chartText(dbh, left + dbh * xScale, base + 15, "middle")),
+    chartText(`Stems ${units.stems}`, 0, 11, "start"),
+    chartText(`Diameter (${units.dbh})`, left + width / 2, base + 33, "middle"),
   );
 }
 
@@ -74,10 +65,7 @@ function diameterChart(species) {
 function diameterFigure(stand) {
   const species = speciesOf(stand);
   if (!species.length) return [];
-  const keys = species.map(({ name, colour, share }) => {
-    const swatch = element("i", { style: `--colour:${colour}` });
-    return element("span", { className: "key" }, swatch, `${name} ${share}`);
-  });
+  const keys = species.map(({ name, colour, share }) => keyEntry(colour, `${name} ${share}`));
   const title = element("span", { className: "key" }, "Share of basal area:");
   return [diameterChart(species), element("figcaption", { className: "keys" }, title, ...keys)];
 }

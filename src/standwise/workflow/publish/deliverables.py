@@ -31,6 +31,7 @@ from standwise.workflow.publish.fvs import fvs_writer
 from standwise.workflow.publish.long_tables import long_tables, write_batches
 from standwise.workflow.publish.maps import map_files, map_writers
 from standwise.workflow.publish.plot_estimates import split_cruise, tables_from_plots
+from standwise.workflow.publish.plot_evidence import with_plot_evidence
 from standwise.workflow.publish.qgis_project import gis_writers
 from standwise.workflow.publish.report_content import report_content
 from standwise.workflow.publish.tables import Tables, area_tables, plot_tables
@@ -90,7 +91,7 @@ def publish(
 ) -> Results:
     """Write the metrics, maps, tables, workbook, FVS database, report and QGIS project.
 
-    ``training`` is given if the plots' own lidar is at hand, so that their canopy layers are shown.
+    ``training`` is given if the plots' own lidar is at hand, so that their returns are shown.
     """
     folder, presentation = destination.staging, model.presentation
     lidar.write(folder, model.metrics)
@@ -115,6 +116,7 @@ def publish(
     content = replace(
         content, cruise=cruise, profiles=_publish_plot_layers(model, training, folder)
     )
+    content = with_plot_evidence(content, model, training)
 
     paths = {name: folder / f"{name}.csv" for name in streamed}
     # The slowest files come first, so that the workers finish together. Of the streamed tables,
