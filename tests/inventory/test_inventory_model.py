@@ -46,7 +46,12 @@ def test_predictions_fall_to_no_trees_below_the_plots(method):
     mean, se = inventory(method).fit(*survey()).predict(units, return_std=True)
     full, half, sparse_cell, bare = mean["basal_area"]
     assert bare == 0
-    assert 0.4 * full < half < 0.8 * full
+    if isinstance(method, AutoRegressor):
+        # Only the baseline is left, by which stock is in proportion to cover. These plots hold the
+        # same at any cover, so its measure is their mean cover and not their least.
+        assert half == pytest.approx(full * 25 / survey()[0]["cover"].mean(), rel=0.1)
+    else:
+        assert 0.4 * full < half < 0.8 * full
     assert sparse_cell < full / 25
     assert mean.iloc[-1][["qmd", "lorey_height"]].isna().all()
     assert se["basal_area"].iloc[-1] == 0

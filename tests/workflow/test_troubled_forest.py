@@ -85,7 +85,7 @@ def test_only_plots_that_lost_trees_are_set_aside(trials, seed):
     assert (trial.unscreened.tables["plot_metrics"]["status"] == "ok").all()
 
 
-@pytest.mark.parametrize("seed", [1, known_miss(2, "the total is 8% high", WIDE_CROWNS)])
+@pytest.mark.parametrize("seed", [1, known_miss(2, "the total is 5.1% high", WIDE_CROWNS)])
 def test_the_total_is_near_the_truth(trials, seed):
     trial = trials(seed)
     total = trial.screened.totals.query("area == 'all'")["mean"].item()
@@ -94,7 +94,7 @@ def test_the_total_is_near_the_truth(trials, seed):
 
 @pytest.mark.parametrize(
     "seed",
-    [known_miss(1, "4.7 m²/ha low", NARROW_CROWNS), known_miss(2, "6.9 m²/ha high", WIDE_CROWNS)],
+    [known_miss(1, "4.8 m²/ha low", NARROW_CROWNS), known_miss(2, "5.3 m²/ha high", WIDE_CROWNS)],
 )
 def test_the_felled_stand_is_near_the_truth(trials, seed):
     trial = trials(seed)
@@ -108,8 +108,7 @@ def test_screening_brings_the_felled_stand_nearer_to_the_truth(trials, seed):
         trial.stand_errors(results)[trial.felled_stand]
         for results in (trial.screened, trial.unscreened)
     )
-    assert unscreened > 10
-    assert abs(screened) < 0.6 * unscreened
+    assert abs(screened) < 6 < unscreened
 
 
 @pytest.mark.parametrize("seed", [1, 2])

@@ -9,7 +9,7 @@ import pytest
 from standwise import AutoRegressor
 from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, timber
 from standwise.inventory.model import Inventory
-from standwise.models.gaussian_process.baseline import Canopy, PowerLawSearch
+from standwise.models.gaussian_process.power_law import Canopy, PowerLawSearch
 
 PREDICTORS = ["p95", "cover", "other"]
 
@@ -112,3 +112,40 @@ def test_the_gate_does_not_lose_a_scarce_amount():
     assert predicted["thick"].mean() == pytest.approx(true["thick"].mean(), rel=0.07)
     is_low = cells["p95"] < 24
     assert predicted["thick"][is_low].mean() == pytest.approx(true["thick"][is_low].mean(), rel=0.3)
+
+
+def test_far_below_the_plots_cover_nothing_can_raise_a_unit_above_the_baseline():
+    """A plot that was visited before the cut gives the seed-tree stand a large stand effect."""
+    plots, observed = closed_forest(4)
+    plots["stand"] = np.arange(len(plots)) // 4
+    plots.loc[:3, ["p95", "cover"]], observed.loc[:3, "volume"] = [30.0, 45.0], 550.0
+    seed_trees = units([30.0, 30.0], [15.0, 25.0]).assign(stand=0)
+    model = AutoRegressor(canopy=("p95", "cover")).fit(plots, observed[["volume"]])
+    assert (model.predict(seed_trees)["volume"] < 1.2 * truth(seed_trees)["volume"]).all()
+
+
+def test_the_trend_carries_volume_to_canopies_taller_than_the_plots():
+    """The predictors that mean nothing make the regression shrink."""
+    errors = np.zeros(2)
+    for seed in range(8):
+        plots, observed = closed_forest(seed, 400)
+        noise = np.random.default_rng(seed).normal(size=(len(plots), 20))
+        plots = plots.join(pd.DataFrame(noise).add_prefix("noise"))
+        known, tall = plots[plots["p95"] < 28][:25], plots[plots["p95"].between(28, 31)]
+        model = AutoRegressor(canopy=("p95", "cover"))
+        model.fit(known, observed.loc[known.index, ["volume"]])
+        assert model.models_["volume"].trend.share > 0.7
+        # Without a weight on its baseline, the model has only the trend to tell it of the law.
+        model.baselines_ = {"volume": replace(model.baselines_["volume"], weight=0, bias_factor=1)}
+        plain = AutoRegressor().fit(known, observed.loc[known.index, ["volume"]])
+        for column, fit in enumerate([model, plain]):
+            errors[column] += ((fit.predict(tall)["volume"] - truth(tall)["volume"]) ** 2).sum()
+    assert errors[0] < errors[1] / 2
+
+
+def test_stems_have_no_trend():
+    plots, _ = closed_forest(5)
+    stems = 300 * plots["cover"] / plots["p95"]
+    model = AutoRegressor(canopy=("p95", "cover")).fit(plots, stems.to_frame("stems"))
+    assert "stems" in model.baselines_
+    assert model.models_["stems"].trend is None

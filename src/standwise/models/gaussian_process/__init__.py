@@ -6,9 +6,9 @@ an effect of the stand, and noise (``kernel``). In a forester's terms, that is a
 predicts by kriging. The components' variances come from restricted maximum likelihood
 (``variances``), and held-out plots calibrate the bias and the errors (``attribute``). ``solver``
 and ``posterior`` do the linear algebra, in ``blocks`` if there are thousands of plots. The plots'
-``species`` inform the amounts. Where the canopy is low or open, a ``baseline`` from its cover and
-height takes over. Hundreds of plots may bring ``terrain`` into the Matérn component, and over a
-thousand add ``extra_trees`` by ``stacking``.
+``species`` inform the amounts. A ``power_law`` of cover and height gives an amount its ``trend``,
+and takes over as its ``baseline`` where the canopy is low or open. Hundreds of plots may bring
+``terrain`` into the Matérn component, and over a thousand add ``extra_trees`` by ``stacking``.
 
 A *unit* is a plot or a cell.
 """

@@ -7,14 +7,18 @@ kernel (see ``kernel``).
 variances are then averaged over their plausible values, and the errors get another allowance.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
+from standwise.models.gaussian_process.power_law import PARAMETERS, Canopy, PowerLaw
 from standwise.models.gaussian_process.transform import IDENTITY, POWERS, PowerTransform
+from standwise.models.gaussian_process.trend import Trend
 from standwise.models.gaussian_process.variances import (
     fit_variances,
     posterior_mean_variances,
@@ -79,16 +83,23 @@ class AttributeProcess:
     se_factor: float = 1.0
     """Makes the standard errors as large as the held-out errors."""
     species: SpeciesEffect | None = None
+    trend: Trend | None = None
+
+    @cached_property
+    def detrended(self) -> Floats:
+        """The values that are kriged: the transformed ones, less any trend."""
+        transformed = self.transform.forward(self.values)
+        return transformed - self.trend.values if self.trend else transformed
 
     def terms(self) -> list["AttributeProcess"]:
-        """Return the processes whose kriged means add up to this one's, on its transformed scale.
+        """Return the processes whose kriged means add up to that of this one's detrended values.
 
         Without a species effect, the only term is the process itself.
         """
         if self.species is None:
             return [self]
         effect = self.species
-        remainder = self.transform.forward(self.values) - effect.values
+        remainder = self.detrended - effect.values
         return [
             AttributeProcess(self.rows, effect.values, IDENTITY, effect.variances),
             AttributeProcess(self.rows, remainder, IDENTITY, effect.remainder_variances),
@@ -111,12 +122,21 @@ class CrossValidated(NamedTuple):
 
 
 def fit_attributes(
-    observed: Floats, kernel: Kernel, plots: KernelInputs, seed: int, for_areas: bool
+    observed: Floats,
+    kernel: Kernel,
+    plots: KernelInputs,
+    seed: int,
+    for_areas: bool,
+    laws: Sequence[PowerLaw | None],
+    canopy: Canopy | None,
 ) -> list[AttributeMean | AttributeProcess]:
-    """Choose the transform and variances of each column. The results are yet to be calibrated."""
+    """Choose the transform and variances of each column. The results are yet to be calibrated.
+
+    ``laws`` has each column's power law of the plots' ``canopy``, if it has one.
+    """
     models: list[AttributeMean | AttributeProcess] = []
     previous_rows = np.zeros(0, np.intp)
-    for column in observed.T:
+    for column, law in zip(observed.T, laws, strict=True):
         rows = np.flatnonzero(np.isfinite(column))
         values = column[rows]
         if len(rows) < MIN_PLOTS or np.ptp(values) <= 1e-9 * np.abs(values).max():
@@ -130,30 +150,35 @@ def fit_attributes(
             previous_rows, known = rows, plots.take(rows)
             sample = sample_of_plots(known, seed)
             components, stack = kernel.supported_components(known), kernel.among(known.take(sample))
-        transform, variances = _choose_transform(values, sample, components, stack)
+        candidates = []
+        for power in _candidate_powers(values):
+            transform = PowerTransform.fit(values, power)
+            trend = Trend.fit(law, canopy.take(rows), values, transform) if law and canopy else None
+            candidates.append(AttributeProcess(rows, values, transform, {}, trend=trend))
+        process = _most_probable(candidates, sample, components, stack)
         if for_areas:
-            transformed = transform.forward(values[sample])
-            variances = posterior_mean_variances(variances, stack, transformed)
-        models.append(AttributeProcess(rows, values, transform, variances))
+            detrended = process.detrended[sample]
+            variances = posterior_mean_variances(process.variances, stack, detrended)
+            process = replace(process, variances=variances)
+        models.append(process)
     return models
 
 
-def _choose_transform(
-    values: Floats, sample: Indices, components: list[str], stack: Floats
-) -> tuple[PowerTransform, dict[str, float]]:
-    """Return the power under which the untransformed values are most probable, with its variances.
+def _most_probable(
+    candidates: list[AttributeProcess], sample: Indices, components: list[str], stack: Floats
+) -> AttributeProcess:
+    """Fit each candidate's variances, and return the one whose power suits the values best.
 
     This is Box and Cox's rule. Each power's deviance is that of its own transformed values t.
     Adding 2 sum(log dy/dt), the Jacobian, makes it a deviance of y, so that powers can be compared.
     """
     trials, deviances, variances = [], [], None
-    for power in _candidate_powers(values):
-        transform = PowerTransform.fit(values, power)
-        transformed = transform.forward(values[sample])
-        variances, deviance = fit_variances(components, stack, transformed, start=variances)
-        preference = SQUARE_ROOT_PREFERENCE if power == 0.5 else 0
-        deviances.append(deviance + 2 * np.log(transform.slope(values[sample])).sum() - preference)
-        trials.append((transform, variances))
+    for process in candidates:
+        transform, values = process.transform, process.values[sample]
+        variances, deviance = fit_variances(components, stack, process.detrended[sample], variances)
+        preference = SQUARE_ROOT_PREFERENCE if transform.power == 0.5 else 0
+        deviances.append(deviance + 2 * np.log(transform.slope(values)).sum() - preference)
+        trials.append(replace(process, variances=variances))
     return trials[int(np.argmin(deviances))]
 
 
@@ -203,6 +228,7 @@ def calibrate(
     else:
         # The held-out errors are a little too small, because parameters were fitted to these plots.
         parameter_count = len(process.variances) + len(("power", "bias factor"))
+        parameter_count += PARAMETERS if process.trend else 0
         allowance = parameter_count / len(values)
     se_factor = float(np.sqrt((1 + allowance) * variance_ratio))
     return replace(process, bias_factor=bias_factor, se_factor=se_factor)

@@ -15,6 +15,7 @@ from standwise.models.gaussian_process.transform import POWERS
 from standwise.models.kriging import Kriging
 
 SOURCES_OF_VARIATION = {
+    "cover and height": ("trend",),
     "the predictors": ("linear", "matern"),
     "terrain": ("terrain",),
     "the covariates": ("covariates", "interaction"),
@@ -22,7 +23,7 @@ SOURCES_OF_VARIATION = {
     "the stand": ("stand",),
     "nothing known": ("noise",),
 }
-"""The report's words for groups of kernel components."""
+"""The report's words for the trend, and for groups of kernel components."""
 PREDICTORS_NAMED = 3
 """How many of the predictors with the steepest slopes are named."""
 MAX_PLOTS_DESCRIBED = 1000
@@ -53,7 +54,7 @@ def describe_models(
         sentences.append(
             "Each amount also has a baseline, which is in proportion to the cover and grows with "
             "the height of the canopy. It limits the prediction where the canopy is more open than "
-            "on nine plots in ten, or too low to hold much of the amount."
+            "on most plots, or too low to hold much of the amount."
         )
     for name, model in models.items():
         if isinstance(model, AttributeMean):
@@ -105,11 +106,14 @@ def _describe_process(
 ) -> str:
     sample = slice(None, None, int(np.ceil(len(process.rows) / MAX_PLOTS_DESCRIBED)))
     known = plots.take(process.rows[sample])
-    values = process.transform.forward(process.values[sample])
+    values, detrended = process.transform.forward(process.values[sample]), process.detrended[sample]
     stack = kernel.among(known)
-    plot_weights = Kriging(covariance(process.variances, stack), values).solved
+    plot_weights = Kriging(covariance(process.variances, stack), detrended).solved
     products = dict(zip(kernel.components, stack @ plot_weights @ values, strict=True))
-    shares = _shares_of_variation(process, products)
+    parts = {name: variance * products[name] for name, variance in process.variances.items()}
+    if process.trend:
+        parts["trend"] = process.trend.values[sample] @ values
+    shares = _shares_of_variation(parts)
     sources = ", ".join(f"{source} ({share:.0%})" for source, share in shares.items())
     sentence = (
         f"{name} is fitted to {len(process.rows):,} plots on {POWERS[process.transform.power]}. "
@@ -128,13 +132,12 @@ def _describe_process(
     return sentence
 
 
-def _shares_of_variation(process: AttributeProcess, products: dict[str, float]) -> dict[str, float]:
+def _shares_of_variation(parts: dict[str, float]) -> dict[str, float]:
     """Return each source's share of the attribute's variation among the plots.
 
     The plots' values are the sum of the fitted components, so the components' covariances with the
-    values add up to their variance. ``products`` has those covariances for a variance of 1.
+    values add up to their variance. ``parts`` has those covariances.
     """
-    parts = {name: variance * products[name] for name, variance in process.variances.items()}
     by_source = {
         source: max(0.0, sum(parts.get(name, 0.0) for name in components))
         for source, components in SOURCES_OF_VARIATION.items()

@@ -27,11 +27,12 @@ from standwise.models.gaussian_process.attribute import (
     calibrate,
     fit_attributes,
 )
-from standwise.models.gaussian_process.baseline import Baseline, Canopy, fit_baselines
+from standwise.models.gaussian_process.baseline import Baseline
 from standwise.models.gaussian_process.blocks import PlotBlocks
 from standwise.models.gaussian_process.description import describe_models
 from standwise.models.gaussian_process.kernel import Kernel
 from standwise.models.gaussian_process.posterior import Posterior
+from standwise.models.gaussian_process.power_law import Canopy, PowerLaw, fit_power_laws
 from standwise.models.gaussian_process.solver import Solver
 from standwise.models.gaussian_process.species import with_species_effects
 from standwise.models.gaussian_process.stacking import Stacking
@@ -64,7 +65,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         then adds little to the time of a map.
     canopy
         The names of two columns of ``X``: the canopy's height and its cover. Amounts then get a
-        baseline from these, which takes over where the canopy is low or open.
+        baseline from these, which guides the process and takes over under a low or open canopy.
     amounts
         The responses that are per hectare, and get such a baseline. By default, all of them.
     timber
@@ -181,8 +182,16 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
                 self.kernel_, self.plots_, y.to_numpy(float), self.random_state
             )
         self.is_exact_ = len(PlotBlocks.split(self.plots_)) == 1
+        canopy = self._canopy_of(plots)
+        laws = self._fit_laws(canopy, y)
         models = fit_attributes(
-            y.to_numpy(float), self.kernel_, self.plots_, self.random_state, self.for_areas
+            y.to_numpy(float),
+            self.kernel_,
+            self.plots_,
+            self.random_state,
+            self.for_areas,
+            laws=[laws.get(name) for name in y],
+            canopy=canopy,
         )
         self.models_ = dict(zip(y, models, strict=True))
         self.models_ |= self._with_species_effects(y)
@@ -204,7 +213,11 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             )
         if self.stacking_:
             self._leaf_means = self.stacking_.leaf_means(self.plots_)
-        self.baselines_ = self._fit_baselines(plots, y, held_out_means)
+        self.baselines_ = {
+            name: Baseline.fit(law, canopy, y[name].to_numpy(float), held_out_means[name])
+            for name, law in laws.items()
+            if canopy and name in held_out_means
+        }
         return self
 
     @one_blas_thread()
@@ -225,7 +238,8 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         """
         units = frame.checked_frame(self, X, reset=False)
         inputs = self.kernel_.inputs(units)
-        means, errors = self._posterior.predict(inputs)
+        canopy = self._canopy_of(units) if self.baselines_ else None
+        means, errors = self._posterior.predict(inputs, canopy)
         if self.stacking_:
             self.stacking_.apply(inputs, self._leaf_means, list(self._processes), means, errors)
         # So far only the processes have rows. Insert one for each response that is a plain mean.
@@ -233,8 +247,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             if isinstance(model, AttributeMean):
                 means = np.insert(means, row, np.array(model.mean, float), axis=0)
                 errors = np.insert(errors, row, model.se, axis=0)
-        if self.baselines_:
-            canopy = self._canopy_of(units)
+        if canopy:
             for row, name in enumerate(self.models_):
                 if baseline := self.baselines_.get(name):
                     means[row], errors[row] = baseline.combine(canopy, means[row], errors[row])
@@ -320,23 +333,21 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             )
         return means
 
-    def _fit_baselines(
-        self, plots: pd.DataFrame, y: pd.DataFrame, held_out: Mapping[str, frame.Floats]
-    ) -> dict[str, Baseline]:
-        """Return the baselines of the amounts, weighed against the held-out predictions."""
-        if self.canopy is None:
+    def _fit_laws(self, plots: Canopy | None, y: pd.DataFrame) -> dict[str, PowerLaw]:
+        """Return the power laws of the amounts that the plots can give one."""
+        if plots is None:
             return {}
-        names = [name for name in held_out if self._is_amount(name)]
-        baselines = fit_baselines(
-            self._canopy_of(plots),
+        names = [name for name in y if self._is_amount(name)]
+        laws = fit_power_laws(
+            plots,
             observed=[y[name].to_numpy(float) for name in names],
-            held_out=[held_out[name] for name in names],
             needs_tall_trees=[name in self.timber for name in names],
         )
-        return {name: baseline for name, baseline in zip(names, baselines, strict=True) if baseline}
+        return {name: law for name, law in zip(names, laws, strict=True) if law}
 
-    def _canopy_of(self, units: pd.DataFrame) -> Canopy:
-        assert self.canopy is not None
+    def _canopy_of(self, units: pd.DataFrame) -> Canopy | None:
+        if self.canopy is None:
+            return None
         if absent := [str(name) for name in self.canopy if name not in units]:
             raise InputError(f"X lacks the column {absent[0]}, which `canopy` names.")
         height, cover = frame.predictor_values(units[list(self.canopy)]).T

@@ -16,6 +16,7 @@ import numpy as np
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.attribute import AttributeProcess, CrossValidated
 from standwise.models.gaussian_process.kernel import KernelInputs
+from standwise.models.gaussian_process.power_law import Canopy
 from standwise.models.gaussian_process.solver import Block, Solution, Solver
 
 UNITS_PER_STACK = 192
@@ -77,10 +78,17 @@ class Posterior:
                 mean=np.sum([term.mean for term in of_terms], axis=0),
                 mean_without_group=np.sum([term.mean_without_group for term in of_terms], axis=0),
             )
+        for process, predicted in zip(processes, held_out, strict=True):
+            if process.trend:
+                predicted.mean[process.rows] += process.trend.values
+                predicted.mean_without_group[process.rows] += process.trend.values
         return cls(solver, processes, solutions, terms, stand_in, sharing), held_out
 
-    def predict(self, units: KernelInputs) -> tuple[Floats, Floats]:
-        """Return the means and the standard errors, each as attributes by units."""
+    def predict(self, units: KernelInputs, canopy: Canopy | None) -> tuple[Floats, Floats]:
+        """Return the means and the standard errors, each as attributes by units.
+
+        The units' ``canopy`` is needed if any process has a trend.
+        """
         means, errors = np.empty((2, len(self.processes), len(units)))
         if not self.processes:
             return means, errors
@@ -89,6 +97,9 @@ class Posterior:
             rows = np.flatnonzero(blocks == block)
             means[:, rows], errors[:, rows] = self._predict_transformed(units.take(rows), block)
         for process, mean, error in zip(self.processes, means, errors, strict=True):
+            if process.trend:
+                assert canopy is not None
+                mean += process.trend.predict(canopy, process.transform)
             for start in range(0, len(units), UNITS_PER_BACK_TRANSFORM):
                 span = slice(start, start + UNITS_PER_BACK_TRANSFORM)
                 mean[span], error[span] = process.back(mean[span], variance=error[span])
@@ -170,4 +181,4 @@ def _stand_in(processes: Sequence[AttributeProcess]) -> AttributeProcess:
         name: float(np.mean([process.variances[name] for process in processes]))
         for name in processes[0].variances
     }
-    return replace(processes[0], variances=mean_variances, species=None)
+    return replace(processes[0], variances=mean_variances, species=None, trend=None)

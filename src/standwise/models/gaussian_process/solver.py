@@ -68,7 +68,7 @@ class BlockSystem(NamedTuple):
     known: Indices | slice
     """Which of the block's plots those are."""
     local_covariance: Floats
-    transformed: Floats
+    detrended: Floats
     features: Floats
 
 
@@ -140,7 +140,7 @@ class Solver:
     ) -> tuple[Kriging, Indices | slice]:
         """Return one block's kriging system, and which of the block's plots are in it."""
         system = self._system(process, block)
-        kriging = Kriging(system.local_covariance, system.transformed, system.features, regression)
+        kriging = Kriging(system.local_covariance, system.detrended, system.features, regression)
         return kriging, system.known
 
     def solve(
@@ -148,7 +148,8 @@ class Solver:
     ) -> tuple[list[Solution], list[CrossValidated]]:
         """Return each process's solution, and its predictions of the plots when they are held out.
 
-        ``groups`` numbers the plots that are held out together, as far as they share a block.
+        ``groups`` numbers the plots that are held out together, as far as they share a block. The
+        predictions are of the detrended values.
         """
         regressions = self._fit_regressions(processes)
         plot_weights = np.zeros((len(processes), len(self.plots)))
@@ -179,7 +180,7 @@ class Solver:
         for block in map(self.block, range(len(self.blocks))):
             for process, products in zip(processes, cross_products, strict=True):
                 system = self._system(process, block)
-                columns = np.column_stack([system.features, system.transformed])
+                columns = np.column_stack([system.features, system.detrended])
                 whitened = blas.dtrmm(1.0, whitener(system.local_covariance), columns, lower=True)
                 products += whitened.T @ whitened
         shared_variances = self.variance_table(processes)[:, list(self.projections)]
@@ -200,8 +201,8 @@ class Solver:
             known = np.flatnonzero(np.isin(block.rows, process.rows))
             covariance = covariance[known][:, known]
             places_in_values = np.searchsorted(process.rows, block.rows[known])
-        transformed = process.transform.forward(process.values[places_in_values])
-        return BlockSystem(known, covariance, transformed, block.features[known])
+        detrended = process.detrended[places_in_values]
+        return BlockSystem(known, covariance, detrended, block.features[known])
 
     @property
     def _feature_spans(self) -> dict[int, slice]:

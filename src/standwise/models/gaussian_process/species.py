@@ -69,11 +69,11 @@ def with_species_effects(
     matrices, priors = matrices | {"species": alike_in_mix}, PRIORS | {"species": EFFECT_PRIOR}
 
     def with_effect(process: AttributeProcess) -> AttributeProcess:
-        transformed = process.transform.forward(process.values[sample])
-        variances, _ = search_variances(matrices, transformed, priors, start=process.variances)
+        detrended = process.detrended[sample]
+        variances, _ = search_variances(matrices, detrended, priors, start=process.variances)
         effect_variance = variances.pop("species")
         total_covariance = covariance(variances, stack) + effect_variance * alike_in_mix
-        plot_weights = np.linalg.solve(total_covariance, transformed)
+        plot_weights = np.linalg.solve(total_covariance, detrended)
         coefficients = effect_variance * mix[sample].T @ plot_weights
         effect = SpeciesEffect(mix @ coefficients, mix_variances, remainder_variances=variances)
         return replace(process, species=effect)

@@ -24,12 +24,14 @@ from standwise.models.gaussian_process.attribute import (
     AttributeProcess,
     SpeciesEffect,
 )
-from standwise.models.gaussian_process.baseline import Baseline, PowerLaw
+from standwise.models.gaussian_process.baseline import Baseline
 from standwise.models.gaussian_process.extra_trees import ExtraTrees
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
+from standwise.models.gaussian_process.power_law import PowerLaw
 from standwise.models.gaussian_process.scaling import CovariateScaling
 from standwise.models.gaussian_process.stacking import Blend, Stacking
 from standwise.models.gaussian_process.transform import PowerTransform
+from standwise.models.gaussian_process.trend import Trend
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.neighbours.forest import ForestDistance
 from standwise.models.neighbours.pool import DonorPool
@@ -266,6 +268,23 @@ SPECIES_EFFECT = Record(
         Key("remainder_variances", "remainder_variances", by_name(NUMBER), "Those of the rest."),
     ],
 )
+POWER_LAW_KEYS = [
+    Key("coefficient", "law.coefficient", NUMBER, "In the units of the columns."),
+    Key("height_threshold", "law.threshold", NUMBER, "A lower canopy holds none."),
+    Key("exponent", "law.exponent", NUMBER, "From −2 to 2.5."),
+    Key("maximum", "law.ceiling", NUMBER, "The baseline's greatest value."),
+]
+TREND = Record(
+    "Trend",
+    "[The trend](auto.md#the-trend) of a process: share × the transformed value of coefficient × "
+    "cover × (height − threshold) ^ exponent.",
+    lambda law, **fields: Trend(PowerLaw(**law), **fields),
+    [
+        *POWER_LAW_KEYS,
+        Key("share", "share", NUMBER, "From 0 to 1."),
+        Key("on_plots", "values", VECTOR, "The trend on each plot that has the attribute."),
+    ],
+)
 ATTRIBUTE_PROCESS = Record(
     "Attribute process",
     "The Gaussian process of one attribute.",
@@ -278,6 +297,7 @@ ATTRIBUTE_PROCESS = Record(
         Key("bias_factor", "bias_factor", NUMBER, "Multiplies predictions."),
         Key("error_factor", "se_factor", NUMBER, "Multiplies standard errors."),
         Key("species_effect", "species", optional(SPECIES_EFFECT), "Null or absent without one."),
+        Key("trend", "trend", optional(TREND), "Null or absent without one."),
     ],
 )
 ATTRIBUTE_MEAN = Record(
@@ -299,11 +319,9 @@ BASELINE = Record(
     "exponent.",
     lambda law, **fields: Baseline(PowerLaw(**law), **fields),
     [
-        Key("coefficient", "law.coefficient", NUMBER, "In the units of the columns."),
-        Key("height_threshold", "law.threshold", NUMBER, "A lower canopy holds none."),
-        Key("exponent", "law.exponent", NUMBER, "From −2 to 2.5."),
-        Key("maximum", "law.ceiling", NUMBER, "The baseline's greatest value."),
+        *POWER_LAW_KEYS,
         Key("open_cover", "open_cover", NUMBER, "Below this cover the baseline takes over."),
+        Key("shut_cover", "shut_cover", NUMBER, "It has done so fully at this one; 0 if absent."),
         Key("slight_amount", "slight_amount", NUMBER, "It does so below this value too."),
         Key("dispersion", "dispersion", NUMBER, "Its error variance, divided by its value."),
         Key("weight", "weight", NUMBER, "Its weight everywhere else."),
