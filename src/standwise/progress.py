@@ -1,5 +1,6 @@
 """Progress of long steps, on standard error. Silent unless switched on, as the command does."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 LOG_SECONDS = 60
-"""The least time between two lines of progress in a log file."""
+"""The least time between two lines of progress in a log file. A program that draws its own bar
+from those lines can shorten it with the environment variable ``STANDWISE_PROGRESS_SECONDS``."""
 
 SPEED_PERIOD_SECONDS = 3600
 """The time over which a bar judges the speed. Rich's own 30 s fails on items that take longer."""
@@ -86,12 +88,13 @@ def _track_in_log(items: Iterable[Item], description: str, total: int | None) ->
     """Yield the items, while printing the share done and the time left about once a minute."""
     announce(description)
     started = last_logged = monotonic()
+    interval = float(os.environ.get("STANDWISE_PROGRESS_SECONDS") or LOG_SECONDS)
     for done, item in enumerate(items, 1):
         yield item
         if not total or done >= total:
             continue
         now = monotonic()
-        if now - last_logged >= LOG_SECONDS:
+        if now - last_logged >= interval:
             last_logged = now
             time_left = timedelta(seconds=round((now - started) * (total / done - 1)))
             announce(f"{description}: {done / total:.0%}, {time_left} left")

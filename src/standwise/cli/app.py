@@ -16,6 +16,7 @@ COMMANDS = {
     "delineate": ("planning", "Draw stands from the lidar."),
     "metrics": ("metrics", "Measure lidar metrics on cells or plots."),
     "layers": ("layers", "Find canopy layers on cells or plots."),
+    "qgis-plugin": ("qgis", "Write the plugin for QGIS, as a zip to install."),
 }
 """For each subcommand, the module in this package that has its function, and its line of help."""
 STUDIES = {
@@ -27,7 +28,10 @@ STUDIES = {
 def _register(parent: App, commands: dict[str, tuple[str, str]]) -> None:
     """Add commands to an app by their import paths, so that none is imported yet."""
     for position, (name, (module, text)) in enumerate(commands.items()):
-        parent.command(f"standwise.cli.{module}:{name}", name=name, help=text, sort_key=position)
+        function = name.replace("-", "_")
+        parent.command(
+            f"standwise.cli.{module}:{function}", name=name, help=text, sort_key=position
+        )
 
 
 app = App(
