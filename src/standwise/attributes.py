@@ -20,6 +20,9 @@ from standwise.units import LAYERS, Measure, measure_in
 
 Kind = Literal["amount", "size"]
 
+CO2_PER_CARBON = 44 / 12
+"""The weight of carbon dioxide that holds a unit weight of carbon."""
+
 
 @dataclass(frozen=True)
 class TreeSet:
@@ -145,6 +148,16 @@ ATTRIBUTES: dict[str, Attribute] = {
         _board_feet("Doyle"),
         Attribute("biomass", "Biomass", "amount", "t/ha", per_tree="biomass_t", is_stock=True),
         Attribute("carbon", "Carbon", "amount", "t/ha", per_tree="carbon_t", whole="biomass"),
+        Attribute("co2e", "CO₂ equivalent", "amount", "t/ha", per_tree="co2e_t"),
+        Attribute("root_biomass", "Root biomass", "amount", "t/ha", per_tree="root_biomass_t"),
+        Attribute(
+            "snag_biomass",
+            "Snag biomass",
+            "amount",
+            "t/ha",
+            per_tree="snag_biomass_t",
+            trees=TreeSet(live=False),
+        ),
         Attribute("value", "Value", "amount", "per ha", per_tree="value", is_timber=True),
     )
 }
@@ -169,6 +182,21 @@ def root_of(name: str, table: Mapping[str, Attribute]) -> Attribute | None:
     before_selectors = name.split(":")[0].strip()
     without_layer = re.sub(f"^({'|'.join(LAYERS)})_", "", before_selectors)
     return table.get(before_selectors) or table.get(without_layer)
+
+
+def fixed_multiples(attributes: Sequence[Attribute]) -> dict[str, tuple[str, float]]:
+    """Return each attribute that is a fixed multiple of another of them, with that and the factor.
+
+    >>> fixed_multiples([ATTRIBUTES["carbon"], ATTRIBUTES["co2e"]])
+    {'co2e': ('carbon', 3.6666666666666665)}
+    """
+    carbon = {other.trees: other.name for other in attributes if other.per_tree == "carbon_t"}
+    return {
+        attribute.name: (carbon[attribute.trees], CO2_PER_CARBON)
+        for attribute in attributes
+        # A user's own formula has a column under its own name.
+        if attribute.per_tree == "co2e_t" != attribute.name and attribute.trees in carbon
+    }
 
 
 def codes_among(wanted: Iterable[str], species: Iterable[str]) -> tuple[str, ...]:
@@ -203,7 +231,7 @@ def part_named(
             f"'{name}' is not understood. After {root.name}, write at most a species or group and "
             "a range of diameters in centimetres, as in 'basal_area:softwood:26-36' or 'stems:>41'."
         )
-    trees = TreeSet(layer=layer)
+    trees = replace(root.trees, layer=layer)
     for selector in selectors:
         trees = _apply_selector(trees, selector, name, species, groups)
     return replace(
@@ -215,7 +243,7 @@ def part_named(
         is_stock=False,
         trees=trees,
         # Snags are no part of the live trees' amount, and a part's tree mean may exceed the root's.
-        whole=root.name if trees.live and not root.is_size else None,
+        whole=root.name if trees.live == root.trees.live and not root.is_size else None,
         # The two layers add up to the whole, which freely chosen selectors need not do.
         split=None if selectors else "layers",
     )

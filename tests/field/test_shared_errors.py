@@ -104,7 +104,7 @@ def test_an_equations_error_reaches_all_that_follows_from_it(tmp_path):
         "bark": {"per_tree": "sqrt(volume_m3)", "unit": "kg"},
     }
     equations = shared_errors(tmp_path, attributes=attributes, products=PRICED).equations
-    of_biomass = dict.fromkeys(["biomass", "carbon", "carbon:oak"], 0.1)
+    of_biomass = dict.fromkeys(["biomass", "carbon", "co2e", "carbon:oak"], 0.1)
     timber = ["volume", "merchantable_volume", "sawlog_volume", "pulp_volume", "value"]
     of_volume = dict.fromkeys([*timber, *of_biomass], 0.05) | {"bark": 0.025}
     for name, expected in (("biomass", of_biomass), ("volume", of_volume)):
@@ -123,7 +123,8 @@ def test_us_carbon_follows_biomass_but_not_volume(tmp_path):
     trees = {"equations": "us", "region": "220", "species": {"oak": "833", "pine": "129"}}
     attributes = {"volume": {"error_pct": 5}, "biomass": {"error_pct": 10}}
     equations = shared_errors(tmp_path, trees=trees, attributes=attributes).equations
-    assert equations["carbon"].tolist() == pytest.approx([0, 0.1])
+    for name in ("carbon", "co2e", "root_biomass"):
+        assert equations[name].tolist() == pytest.approx([0, 0.1])
     assert equations["board_feet_international"].tolist() == pytest.approx([0.05, 0])
 
 

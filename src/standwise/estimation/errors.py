@@ -63,6 +63,7 @@ class AreaErrors:
         ``mapped`` has the map's values in the sample's cells.
         """
         variances = self.default.estimator_.area_variances(sample, mapped)
+        variances = self.default.with_multiples(np.sqrt(variances)) ** 2
         extrapolation = Extrapolation.of(self.model, sample.cells)
         variances += extrapolation.variances(sample.weights, mapped).set_axis(sample.areas)
 

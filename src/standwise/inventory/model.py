@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
-from standwise.attributes import Attribute
+from standwise.attributes import Attribute, fixed_multiples
 from standwise.field.diameters import observed_tree_weights
 from standwise.field.shared_errors import SharedErrors
 from standwise.field.stock import StockClasses
@@ -124,11 +124,14 @@ class Inventory(BaseEstimator):
         self.training_ids_ = X.index[rows].tolist()
         self.estimator_ = self.fit_estimator()
         with_baseline = tuple(self.estimator_.amounts_with_baseline)
+        with_baseline += tuple(
+            name for name, (source, _) in self.multiples.items() if source in with_baseline
+        )
         self.open_ground_ = replace(self.open_ground_, with_baseline=with_baseline)
         self.reconciliation_ = Reconciliation.fit(observed, self.attributes, is_imputer)
         if self.reconciliation_.complete_partitions:
             sample = X.iloc[rows[:: 1 + len(rows) // MAX_PLOTS_FOR_BIAS_FACTORS]]
-            predicted = self.estimator_.predict(self.estimator_input(sample))
+            predicted = self.with_multiples(self.estimator_.predict(self.estimator_input(sample)))
             self.reconciliation_ = self.reconciliation_.with_bias_factors(predicted)
         self.tree_lists_ = None if trees is None else self.fit_tree_lists(trees)
         # Validation has no use for these errors, so only the delivered model is given any.
@@ -148,7 +151,7 @@ class Inventory(BaseEstimator):
         return fit_on_rows(
             self._estimator_with_baselines_for(under_canopy),
             self.estimator_input(self.plots_),
-            self.observed_,
+            self.observed_.drop(columns=list(self.multiples)),
             self.open_ground_.training_rows(self.plots_),
             pooling=self.pooling_weights(self.observed_),
             responses=self.responses_,
@@ -164,17 +167,34 @@ class Inventory(BaseEstimator):
     def predict(self, X: pd.DataFrame, return_std: bool = False) -> Any:
         """Return a data frame of the attributes, and if asked, another of their standard errors."""
         reconciliation = self.reconciliation_
-        mean, se = self.estimator_.predict(self.estimator_input(X), return_std=True)
+        mean, se = self._predict_with_estimator(X)
         mean = reconciliation.without_bias(mean)
         mean, se = self.open_ground_.blend(mean, se, X, reconciliation.tree_means)
         mean = reconciliation.reconcile(reconciliation.with_plausible_stems(mean, se))
+        mean = self.with_multiples(mean)
         return (mean, se.where(mean.notna())) if return_std else mean
 
     def predict_unreconciled(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return each attribute as its own model gives it, before they are made to agree."""
-        mean, se = self.estimator_.predict(self.estimator_input(X), return_std=True)
+        mean, se = self._predict_with_estimator(X)
         mean, _ = self.open_ground_.blend(mean, se, X, self.reconciliation_.tree_means)
         return mean
+
+    def _predict_with_estimator(self, X: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        mean, se = self.estimator_.predict(self.estimator_input(X), return_std=True)
+        return self.with_multiples(mean), self.with_multiples(se)
+
+    @property
+    def multiples(self) -> dict[str, tuple[str, float]]:
+        """The attributes that need no model, each with the one that it is a multiple of."""
+        return fixed_multiples(self.attributes)
+
+    def with_multiples(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return means or standard errors by attribute, with the columns of the ``multiples``."""
+        if not (multiples := self.multiples):
+            return table
+        columns = {name: factor * table[source] for name, (source, factor) in multiples.items()}
+        return table.assign(**columns)[[attribute.name for attribute in self.attributes]]
 
     def tree_lists(
         self,
@@ -209,14 +229,24 @@ class Inventory(BaseEstimator):
             for attribute in self.attributes
             if is_listed(attribute) and attribute.name not in SUMS
         ]
+        # These follow from the trees' biomass. As targets, they would only count it again.
+        following = targets.columns.intersection([*self.multiples, *self._roots_beside_biomass])
+        limited = limited.assign(**dict.fromkeys(following, np.nan))
         if is_imputer:
             drawn = lists.draw_from((areas @ self._donor_weights(X)).toarray(), limited, others)
         else:
             share = self.open_ground_.forest_share(X)
             drawn = lists.draw(self.estimator_input(X), limited, areas, share, others, resize=True)
         # A list may fall short of its targets, so reconcile the values that it did reach.
-        reached = drawn.targets[targets.columns]
+        reached = drawn.targets[targets.columns].assign(**targets[following])
         return replace(drawn, targets=self.reconciliation_.reconcile(reached))
+
+    @property
+    def _roots_beside_biomass(self) -> list[str]:
+        """The names of the roots' attributes, if the biomass above ground is an attribute too."""
+        if not any(attribute.name == "biomass" for attribute in self.attributes):
+            return []
+        return [roots.name for roots in self.attributes if roots.per_tree == "root_biomass_t"]
 
     def _donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
         """Return units by all plots: an imputer's donors, blended with the plots on open ground."""
@@ -290,7 +320,10 @@ class Inventory(BaseEstimator):
             amounts = [
                 attribute
                 for attribute in attributes
-                if attribute.trees.live and not attribute.is_size and attribute.split != "species"
+                if attribute.trees.live
+                and not attribute.is_size
+                and attribute.split != "species"
+                and attribute.name not in self.multiples
             ]
             parts = self.stock.parts if self.stock else []
             roles = AttributeRoles(

@@ -76,6 +76,9 @@ class EquationSettings(Section):
     """The same as a sheet of `species` and `wood_density`."""
     carbon_fraction: float | None = Field(default=None, gt=0, le=1)
     """Carbon's share of dry biomass. By default 0.47, or each species' own with `us`."""
+    root_ratio: BySpecies | None = None
+    """The dry weight of roots over that above ground, as one number or by species. It gives
+    [`root_biomass`](timber.md#carbon-roots-and-snags), which `us` has without it."""
     stump_m: NonNegativeFloat | None = None
     """The stump's height. By default 0.3 m; 0.1 m with `finland`; 1 ft with `us`."""
     stump_ft: NonNegativeFloat | None = None

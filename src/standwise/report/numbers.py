@@ -122,8 +122,8 @@ class ShownAttribute:
 
     @property
     def in_sentence(self) -> str:
-        """The label in mid-sentence. Users' own names and Lorey's keep their capitals."""
-        is_name = self.label == self.name or self.label.startswith("Lorey")
+        """The label in mid-sentence. Users' own names, Lorey's and CO₂ keep their capitals."""
+        is_name = self.label == self.name or self.label.startswith(("Lorey", "CO₂"))
         return self.label if is_name else self.label[0].lower() + self.label[1:]
 
     def text(self, value: float) -> str:
@@ -167,6 +167,9 @@ def attributes_of(content: Content) -> list[ShownAttribute]:
         *content.products,
         "biomass",
         "carbon",
+        "co2e",
+        "root_biomass",
+        "snag_biomass",
         "value",
         "basal_area",
     ]
@@ -192,7 +195,7 @@ def leading_attributes(content: Content, attributes: list[ShownAttribute]) -> li
         if available := [name for name in alternatives if name in names]:
             chosen.append(available[0])
     chosen += content.products[: _MAX_LEADING_ATTRIBUTES - len(chosen)]
-    others = [name for name in names if name not in (*chosen, *volumes, "biomass")]
+    others = [name for name in names if name not in (*chosen, *volumes, "biomass", "co2e")]
     chosen += others[: max(_MIN_LEADING_ATTRIBUTES - len(chosen), 0)]
     return [attribute for attribute in attributes if attribute.name in chosen]
 

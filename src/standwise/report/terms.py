@@ -17,6 +17,9 @@ _FROM_TREES = {
     "biomass": "The dry weight of the trees above ground.",
     "carbon": "The carbon in the trees above ground, as carbon and not as CO₂. Roots, dead wood "
     "and soil are not counted.",
+    "co2e": "The carbon in the trees above ground, as the weight of CO₂ that would hold it.",
+    "root_biomass": "The dry weight of the live trees' roots, as estimated from the trees above.",
+    "snag_biomass": "The dry weight of the standing dead trees above ground.",
     "value": "What the standing trees would yield at the prices below, in {currency}. No costs "
     "are taken off, unless those prices allow for them.",
     "top_height": "The mean height of the 100 thickest trees per hectare (40 per acre).",

@@ -159,6 +159,7 @@ def apply(
             watch=job.watch,
             notes=results.notes,
             equations=saved.presentation.equations,
+            equation_particulars=saved.presentation.equation_particulars,
         )
     return results
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from standwise.attributes import ATTRIBUTES, Attribute
-from standwise.field.timber.quantities import Quantities
+from standwise.field.timber.quantities import Particulars, Quantities
 from standwise.project import Project
 from standwise.units import Measure, basic_measures
 
@@ -30,6 +30,8 @@ class Presentation:
     """Whether the project has that section. It is False in the models of early releases."""
     equations: tuple[str, ...] = ()
     """Sentences on how the trees got their quantities."""
+    equation_particulars: list[Particulars] = field(default_factory=list)
+    """Each of those equations as plain data, with its formula and coefficients."""
     species_labels: dict[str, str] = field(default_factory=dict)
     """What the report calls each of the sheet's codes, where that is not the code itself."""
 
@@ -58,6 +60,7 @@ class Presentation:
             self,
             fvs=self.fvs | {"species": codes},
             equations=quantities.sources,
+            equation_particulars=list(quantities.particulars),
             species_labels={
                 record.code: record.label for record in records if record.label != record.code
             },

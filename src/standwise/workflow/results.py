@@ -129,6 +129,7 @@ def write_record(
     watch: Stopwatch,
     notes: Iterable[str],
     equations: Iterable[str],
+    equation_particulars: Iterable[Mapping[str, Any]] = (),
 ) -> None:
     """Write ``run.json``. It comes last, as it has the checksums of the files beside it."""
     record: dict[str, Any] = {
@@ -138,6 +139,7 @@ def write_record(
         "inputs": {str(file): fingerprint(file) for file in files}
         | dict(lidar.info.fingerprints if lidar else {}),
         "equations": list(equations),
+        "equation_particulars": list(equation_particulars),
         "timings": watch.seconds,
         "notes": list(notes),
     }

@@ -85,6 +85,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
             watch=job.watch,
             notes=results.notes,
             equations=model.presentation.equations,
+            equation_particulars=model.presentation.equation_particulars,
         )
     return results
 

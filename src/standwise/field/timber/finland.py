@@ -78,6 +78,25 @@ class FinnishEquations:
         volume_dm3 = volume_dm3 * height / usable_height
         return {"volume_m3": np.where(kind < 0, np.nan, volume_dm3 / 1000)}
 
+    def coefficients(self) -> dict[str, tuple[str, Values]]:
+        """Return the formulas of volume and of the mean taper, with coefficients by species."""
+        is_known = self.kind[:, None] >= 0
+        volume = np.where(is_known, _VOLUME_COEFFICIENTS[self.kind], np.nan)
+        taper = np.where(is_known, np.array(_TAPER_COEFFICIENTS)[self.kind], np.nan)
+        names = [f"b{power}" for power in _TAPER_POWERS]
+        curve = " + ".join(f"b{power} * x^{power}" for power in _TAPER_POWERS)
+        return {
+            "volume_m3": (
+                "a * dbh_cm^b * c^dbh_cm * height_m^e * (height_m - 1.3)^f / 1000",
+                dict(zip("abcef", volume.T, strict=True)),
+            ),
+            "taper": (
+                f"{curve}, where x is the share of the height above a level. This mean diameter, "
+                "over that at a fifth of the height, is then corrected for the tree's size",
+                dict(zip(names, taper.T, strict=True)),
+            ),
+        }
+
     def stems(self, trees: Values) -> "FinnishStems":
         """Return each tree's stem: its species' mean curve, corrected by diameter and height."""
         # Other species, of kind -1, borrow the first curve. This step gives them no volume.

@@ -6,7 +6,7 @@ run it again with the heights of each fold.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,9 @@ CARBON_FRACTION = 0.47
 
 Values = Mapping[str, NDArray]
 """Columns of some trees. ``species`` is each tree's position in ``Quantities.species``."""
+
+Particulars = dict[str, Any]
+"""An equation as plain data, with its formula, its coefficients and its source."""
 
 
 class Step(Protocol):
@@ -52,6 +55,7 @@ class Quantities:
     """Sentences that name the equations and limits."""
     records: tuple[Species, ...] = ()
     """What is known of each of ``species``."""
+    particulars: tuple[Particulars, ...] = ()
 
     @property
     def columns(self) -> list[str]:

@@ -40,6 +40,8 @@ RESULT_COLUMNS = (
 )
 """Names that the results use for other things, and that no attribute may therefore have."""
 _MEASURED_COLUMNS = ("stem", "basal_area_m2", "dbh_cm", "height_m")
+_OWN_UNIT_SUMS = ("co2e", "root_biomass", "snag_biomass")
+"""Standard attributes that are in the user's own unit and column if a formula gives them."""
 _US_UNIT_ENDINGS = {"ft", "in", "ac", "acre", "acres", "tpa"}
 _NEEDED_FOR_TREE_COLUMN = {
     "height_m": "tree heights: give the tree sheet a column height_m",
@@ -48,6 +50,10 @@ _NEEDED_FOR_TREE_COLUMN = {
     "net_volume_m3": "[products], and a column cull_pct in the tree sheet",
     "biomass_t": "equations in [trees] that give it, or per_tree in [attributes.biomass]",
     "carbon_t": "equations in [trees] that give it, or per_tree in [attributes.biomass]",
+    "co2e_t": "equations in [trees] that give carbon, or per_tree in [attributes.biomass]",
+    "root_biomass_t": 'biomass, and either equations = "us" or a root_ratio in [trees]',
+    "snag_biomass_t": "dead trees in the tree sheet, each with all that the equation for biomass "
+    "needs: usually a height, and with the us equations a decay_class",
     "value": "a price in [products]",
     **{f"board_feet_{rule}": 'equations = "us" and a sawn product' for rule in LOG_RULES},
 }
@@ -67,7 +73,9 @@ def attribute_table(project: Project) -> dict[str, Attribute]:
                 table[volume.name] = volume
     for name, settings in project.attributes.items():
         # Value is a standard attribute, but its unit, the currency, is the user's.
-        is_new_sum = settings.per_tree and name not in table
+        if settings.per_tree and name in _OWN_UNIT_SUMS:
+            table[name] = replace(table[name], per_tree=name)
+        is_new_sum = settings.per_tree and (name not in table or name in _OWN_UNIT_SUMS)
         if name == "value" or is_new_sum:
             # Sums are per hectare, whatever area the unit may name: "kg per acre" becomes "kg/ha".
             numerator = re.split(r"/|\bper\b", settings.unit or "")[0].strip()

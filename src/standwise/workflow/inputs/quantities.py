@@ -15,6 +15,7 @@ from standwise.attributes import ATTRIBUTES
 from standwise.errors import InputError
 from standwise.field.heights import MIN_TREES, fill_heights
 from standwise.field.timber.quantities import Quantities, SheetVolume
+from standwise.io.sheets.names import find_name
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
@@ -22,6 +23,7 @@ from standwise.workflow.inputs.timber import user_equations
 from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.audit import audit
 from standwise.workflow.inputs.timber.bucking import add_products
+from standwise.workflow.inputs.timber.carbon import add_co2e_and_roots, add_snags
 from standwise.workflow.inputs.timber.columns import tree_condition
 from standwise.workflow.inputs.timber.records import SpeciesReader
 from standwise.workflow.inputs.timber.sets import equation_set, products_of
@@ -99,7 +101,11 @@ def tree_quantities(
         if lacking_count:
             findings.note(f"Volume is left out, as {lacking_count:,} live trees have none.")
             return trees.assign(volume_m3=float("nan")), no_quantities
+    if "snag_biomass" in quantities.columns:  # The user's formula need not serve live trees.
+        values.loc[trees["live"], "snag_biomass"] = 0.0
     audit(sheet, trees, quantities, values, findings)
+    if add_snags(project, assembly, values.get("biomass_t")):
+        quantities, values["snag_biomass_t"] = assembly.finish(), values["biomass_t"]
     return trees.assign(**values[[*quantities.reads, *quantities.columns]]), quantities
 
 
@@ -145,6 +151,10 @@ def _assemble(project: Project, assembly: Assembly) -> None:
         )
     if "biomass_t" in known_columns and _carbon_is_share_of_biomass(assembly, list(formulas)):
         user_equations.add_carbon(assembly)
+    add_co2e_and_roots(project, assembly, known_columns)
+    # Formulas may use these too, but a column of the sheet keeps its meaning.
+    headers = assembly.sheet.cells.columns
+    known_columns |= {column for column in assembly.columns if not find_name(column, headers)}
     for name, formula in formulas.items():
         with findings.attempt():
             user_equations.add_per_tree(assembly, name, formula, known_columns)

@@ -291,6 +291,12 @@ DELIVERY_SETTINGS = [
     Key("fvs", "presentation.fvs", PLAIN, "The project's `[fvs]`, with all species' codes."),
     Key("fvs_given", "presentation.has_fvs_section", BOOLEAN, "Whether the project has `[fvs]`."),
     Key("equations", "presentation.equations", NAME_TUPLE, "Sentences on the tree equations."),
+    Key(
+        "equation_particulars",
+        "presentation.equation_particulars",
+        PLAIN,
+        "Their formulas and coefficients, as in `run.json`.",
+    ),
     Key("species_labels", "presentation.species_labels", by_name(TEXT), "Names in the report."),
 ]
 SOURCE_SETTINGS = [

@@ -12,12 +12,14 @@ from graphlib import CycleError, TopologicalSorter
 import pandas as pd
 
 from standwise.errors import InputError
-from standwise.field.timber.quantities import Quantities, Step
+from standwise.field.timber.formulas import Equation
+from standwise.field.timber.quantities import Particulars, Quantities, Step
 from standwise.field.timber.stems import Taper
 from standwise.io.sheets.names import toml_text
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings, listing
 from standwise.project.field import TreeSettings
+from standwise.workflow.inputs.timber.particulars import of_formula
 from standwise.workflow.inputs.timber.records import folded
 from standwise.workflow.inputs.timber.species import SheetSpecies
 
@@ -38,6 +40,8 @@ class Assembly:
     """Of two steps that give the same column, the later overrules the earlier."""
     sources: list[str] = field(default_factory=list)
     """Sentences for the report that name the equations and limits."""
+    particulars: list[Particulars] = field(default_factory=list)
+    """The equations as plain data. Whatever adds a step that is no formula also adds these."""
     taper: Taper | None = None
 
     @property
@@ -50,6 +54,8 @@ class Assembly:
         self.steps.append(step)
         if source:
             self.sources.append(source)
+        if isinstance(step, Equation):
+            self.particulars.append(of_formula(step, source, self.species.names))
 
     def ask_about_species(
         self, unknown: list[str], cure: str, code: str, stand_in: str | None = None
@@ -80,12 +86,15 @@ class Assembly:
         """Return the steps as one chain that can be run, with the sentences that describe it."""
         sources = list(self.sources)
         if self.steps:
-            sources.append("The errors leave out those of the equations themselves.")
+            sources.append(
+                "The errors leave out those of the equations, unless the project gives them."
+            )
         return Quantities(
             species=self.species.names,
             steps=self._ordered_steps(),
             sources=tuple(sources),
             records=self.species.records,
+            particulars=tuple(self.particulars),
         )
 
     def _ordered_steps(self) -> tuple[Step, ...]:

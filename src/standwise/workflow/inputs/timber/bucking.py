@@ -19,6 +19,8 @@ from standwise.notes import listing
 from standwise.project.products import ProductSettings
 from standwise.units import FOOT_M
 from standwise.workflow.inputs.timber.assembly import Assembly
+from standwise.workflow.inputs.timber.particulars import by_species as species_table
+from standwise.workflow.inputs.timber.particulars import particulars
 
 BOARD_FEET_PER_MBF = 1000
 _LIMIT_PHRASES = {"min_dbh": "from trees of", "top": "to a top of", "min_length": "in lengths from"}
@@ -53,6 +55,18 @@ def add_products(
     assembly.sources += [
         _describe_product(name, section, currency) for name, section in product_settings.items()
     ]
+    for product, (name, section) in zip(products, product_settings.items(), strict=True):
+        limits = {key: getattr(product, key) for key in ("min_dbh_cm", "top_cm", "min_length_m")}
+        if product.price is not None:
+            limits[f"price_per_{'board_foot' if product.log_rule else 'm3'}"] = product.price
+        table = species_table(assembly.species.names, limits)
+        table = table[table["species"].isin(assembly.species.names[product.takes])]
+        rule = (
+            f"the next piece above a stump of {stump_m:.4g} m that meets the limits{taper_phrase}"
+        )
+        assembly.particulars.append(
+            particulars([product.column], _describe_product(name, section, currency), rule, table)
+        )
     unpriced = [name for name, section in product_settings.items() if not section.price]
     if 0 < len(unpriced) < len(product_settings):
         assembly.findings.note(f"Value leaves out {listing(unpriced)}, for lack of a price.")

@@ -78,6 +78,8 @@ def add_per_tree(
     """
     assert section.per_tree is not None
     is_needed = _lacks_other_volume(assembly) if name == "volume" else assembly.trees["live"]
+    if name == "snag_biomass":
+        is_needed = ~is_needed
     equation = _read_equation(
         assembly, column_of(name), section.per_tree, section.coefficients, is_needed, known_columns
     )

@@ -11,6 +11,7 @@ import pandas as pd
 from standwise.field.species import Species
 from standwise.field.timber.finland import MIN_STUMP_M, SPECIES, FinnishEquations
 from standwise.workflow.inputs.timber.assembly import Assembly
+from standwise.workflow.inputs.timber.particulars import by_species, particulars
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
 _OTHER_NAMES = {
@@ -33,7 +34,11 @@ def _add(assembly: Assembly) -> None:
     positions = pd.Index(SPECIES).get_indexer(list(kinds.values()))
     equations = FinnishEquations(positions)
     assembly.taper = equations
-    assembly.add(equations, "Volume (over bark) and taper are by Laasasenaho (1982).")
+    source = "Volume (over bark) and taper are by Laasasenaho (1982)."
+    assembly.add(equations, source)
+    for gives, (formula, table) in equations.coefficients().items():
+        rows = by_species(species.names, table)
+        assembly.particulars.append(particulars([gives], source, formula, rows))
 
 
 def _stand_in(record: Species) -> str | None:

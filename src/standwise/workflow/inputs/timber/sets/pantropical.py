@@ -13,6 +13,7 @@ from standwise.workflow.inputs.timber.assembly import Assembly
 from standwise.workflow.inputs.timber.coefficients import read_coefficients
 from standwise.workflow.inputs.timber.columns import column_spellings
 from standwise.workflow.inputs.timber.flora import ISLANDS, Flora
+from standwise.workflow.inputs.timber.particulars import by_species, particulars
 from standwise.workflow.inputs.timber.sets.record import EquationSet
 
 KG_T = 1e-3
@@ -38,6 +39,10 @@ def _add(assembly: Assembly) -> None:
         "Biomass is by the pantropical equation of Chave et al. (2014), with height and wood "
         "density.",
     )
+    means = assembly.trees.groupby("species")["wood_density"].mean()
+    source = "The mean wood density of each species' trees, in g/cm³, as the project gives it."
+    table = by_species(means.index, {"wood_density": means})
+    assembly.particulars.append(particulars(["wood_density"], source, "wood_density", table))
 
 
 def _wood_densities(assembly: Assembly) -> pd.Series:

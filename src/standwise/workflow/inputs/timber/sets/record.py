@@ -33,6 +33,8 @@ class EquationSet:
 
     It also records an error for any input that the equations lack, such as an unknown species.
     """
+    add_roots: Callable[[Assembly], None] = lambda assembly: None
+    """Adds a step that gives the roots' biomass, if the set has an equation for that."""
     outline: str = "POLYGON EMPTY"
     """The region where ``init`` suggests the set, as WKT in degrees, good to some tens of km."""
     columns: Mapping[str, Spellings] = field(default_factory=dict)

@@ -15,6 +15,7 @@ import shapely
 from standwise.errors import InputError
 from standwise.field.species import Species
 from standwise.field.timber import us
+from standwise.field.timber.formulas import Equation, Formula
 from standwise.io import us_tables
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
@@ -27,7 +28,10 @@ from standwise.workflow.inputs.timber.columns import column_spellings
 from standwise.workflow.inputs.timber.flora import Flora
 from standwise.workflow.inputs.timber.sets.ecoregions import divisions_near, flora_of
 from standwise.workflow.inputs.timber.sets.record import EquationSet
+from standwise.workflow.inputs.timber.sets.us_particulars import SCOTT_SOURCE, us_particulars
 
+_ROOT_RATIOS = {"softwood": (-1.5619, 0.6614), "hardwood": (-1.6911, 0.8160)}
+"""The coefficients of the coarse roots' ratio of Jenkins et al. (2003), as FIA's table has them."""
 _PLANTATION_PINES = (111, 131)
 """Slash and loblolly pine, which have other equations when they are planted."""
 _PLANTED = dict.fromkeys(("1", "1.0", "yes", "y", "true", "planted"), True)
@@ -54,10 +58,29 @@ def _add(assembly: Assembly) -> None:
         "Volume (the whole stem, inside bark), biomass and carbon are by the US national equations "
         f"(Westfall et al. 2024), for {f'ecoregion {regions}' if regions else 'the whole nation'}.",
     )
+    is_first = ~kinds.assign(species=trees["species"]).duplicated() & (numbers > 0)
+    in_use = kinds.assign(species=trees["species"], us_kind=trees["us_kind"])[is_first]
+    assembly.particulars += us_particulars(in_use, equations, tables)
     if not np.isnan(equations.scott_coefficients).all():
-        assembly.sources.append(
-            "Board feet are by Scott (1979), as FIA gives them in the Northeast."
-        )
+        assembly.sources.append(SCOTT_SOURCE)
+
+
+def _add_roots(assembly: Assembly) -> None:
+    """Add the step that gives coarse roots as a share of the biomass above ground."""
+    numbers = [record.fia_number or 0 for record in assembly.species.records]
+    is_hardwood = np.array(numbers)[:, None] >= us.FIRST_HARDWOOD
+    b0, b1 = np.where(is_hardwood, _ROOT_RATIOS["hardwood"], _ROOT_RATIOS["softwood"]).T
+    # The ratio was fitted to trees from 2.5 cm, and would grow without bound for thinner ones.
+    formula = Formula.parse("biomass * exp(b0 + b1 / max(dbh_cm, 2.5))")
+    assembly.add(
+        Equation(
+            "root_biomass_t",
+            formula,
+            variables={"biomass": "biomass_t"},
+            coefficients={"b0": b0, "b1": b1},
+        ),
+        "Coarse roots are a share of the biomass above ground, by Jenkins et al. (2003).",
+    )
 
 
 @cache
@@ -164,6 +187,7 @@ def _planted(assembly: Assembly, numbers: pd.Series) -> pd.Series:
 US = EquationSet(
     name="us",
     add=_add,
+    add_roots=_add_roots,
     outline="MULTIPOLYGON ("
     "((-125 48.4, -123.2 48.3, -123.2 49, -95 49, -88.4 48.3, -82.5 45.3, -82.4 42.9, -83.1 42, "
     "-79 42.8, -79.2 43.5, -76.5 43.7, -74.8 45, -71.5 45, -69.2 47.5, -67.8 47.1, -67.8 45.7, "
