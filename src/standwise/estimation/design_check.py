@@ -134,13 +134,13 @@ def with_limits(
     [100, 30, 58, 173]
     """
     mean, se = means.mean, np.hypot(means.se, shared_sd * means.mean)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         # The degrees of freedom are Satterthwaite's, with the shared error taken as known.
         freedom = np.where(means.se > 0, means.freedom * (se / means.se) ** 4, np.inf)
         margin = stats.t.isf(TAIL, freedom) * se
         factor = np.exp(margin / mean)
-    low = np.where(is_signed, mean - margin, np.where(mean == 0, 0, mean / factor))
-    high = np.where(is_signed, mean + margin, mean * factor)
+        low = np.where(is_signed, mean - margin, np.where(mean == 0, 0, mean / factor))
+        high = np.where(is_signed, mean + margin, mean * factor)
     return dict(zip(FIGURES, (mean, se, low, high), strict=True))
 
 
