@@ -75,6 +75,7 @@ def apply(
     mask_where: options.Repeated = None,
     reading: ApplyLidarOptions = DEFAULT_APPLY_LIDAR_OPTIONS,
     bands: str | None = None,
+    cutoff: str | None = None,
     covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
     units: Literal["metric", "us"] | None = None,
@@ -100,6 +101,9 @@ def apply(
         The same for the mask, as POLYTYPE=FOR. Without --mask, it is made of those stands.
     bands
         Names for the bands of rasters that have none, in order, with commas between.
+    cutoff
+        For a model of lidR's or FUSION's metrics: that tool's height cutoff in metres, or "all".
+        Default: found at the plots.
     covariates
         A raster for each of the model's covariates, in the order of its project.
     name
@@ -125,6 +129,7 @@ def apply(
         ground=reading.ground,
         classes=options.class_numbers(reading.classes),
         bands=options.listed(bands),
+        cutoff=cutoff,
         covariates=covariates or (),
         name=name,
         units=units,

@@ -84,7 +84,8 @@ def sample_returns(returns: Returns, plot: int) -> ReturnSample | None:
 
 def plot_pictures(content: Content, evidence: PlotEvidence, plot_ids: pd.Index) -> PlotPictures:
     """Return the pictures of these plots."""
-    species, trees_by_plot = [], {}
+    species: list[str] = []
+    trees_by_plot = {}
     if evidence.trees is not None:
         species, trees = _drawn_trees(content, evidence.trees)
         is_pictured = evidence.trees["plot_id"].isin(plot_ids)

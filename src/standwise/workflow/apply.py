@@ -25,6 +25,7 @@ from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
 from standwise.workflow.inputs.other_lidar import LidarReading, open_for_model, with_usable_terrain
+from standwise.workflow.inputs.peer_metrics import with_peer_metrics
 from standwise.workflow.inputs.planning import stand_settings
 from standwise.workflow.inputs.reading import Boundaries, Sources, read_areas
 from standwise.workflow.model import SavedModel
@@ -56,6 +57,7 @@ def apply(
     ground: Paths | None = None,
     classes: Classes | None = None,
     bands: Sequence[str] = (),
+    cutoff: float | str | None = None,
     covariates: Paths = (),
     units: str | None = None,
     name: str | None = None,
@@ -80,6 +82,9 @@ def apply(
         ``mask_where`` makes one from features of ``stands``.
     crs, heights, ground, classes, bands
         How the lidar is read, as in a project. By default, as in the model's project.
+    cutoff
+        For point clouds and a model of another tool's metrics: the height in metres above which
+        that tool took returns, or ``all``. By default, it is found at the plots.
     covariates
         A raster for each of the model's covariates.
     units, name
@@ -123,6 +128,7 @@ def apply(
     protect_run(out, [*files, *map(Path, source.info.fingerprints)])
     replaces = apply_files(saved, source, boundaries)
     with staged(out, "run", files, replaces) as folder, shared_pool(job.compute):
+        source = with_peer_metrics(saved, source, cutoff, findings)
         source = with_usable_terrain(saved, source.measured(saved.cell_m), findings)
         job.watch.lap("measure_cells")
         findings.notes += source.info.notes
@@ -142,6 +148,7 @@ def apply(
             "model": model,
             "lidar": lidar,
             **vars(reading),
+            "cutoff": cutoff,
             "covariates": covariate_paths,
             "stands": stands,
             "stand_id": stand_id,

@@ -163,7 +163,7 @@ class SavedModel:
 def _reading_settings(project: Project) -> dict[str, Any]:
     """Return the settings that shape the metrics, as fields of a ``SavedModel``."""
     if (lidar := project.lidar) is None:
-        return {"classes": {}}
+        return {"classes": {}, "given_crs": project.crs}
     return {
         "classes": {role: list(numbers) for role, numbers in lidar.classes.items()},
         "heights": lidar.heights,

@@ -1,6 +1,7 @@
 """The returns of a batch of units (plots or cells), with the work that their metrics share."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,8 @@ class Batch:
         self.returns = returns
         self.options = options
         self.counts = np.diff(returns.starts)
+        self.selections: dict[Any, Any] = {}
+        """What ``peers.py`` has worked out for each selection of these returns."""
         self._counts_from_height: dict[float, Floats] = {}
 
     def field(self, name: str) -> NDArray:

@@ -10,6 +10,7 @@ import numpy as np
 from standwise.errors import InputError
 from standwise.lidar.metrics.batch import Batch
 from standwise.lidar.metrics.options import MetricOptions
+from standwise.lidar.metrics.peers import peer_metric
 from standwise.lidar.metrics.samples import Floats
 from standwise.lidar.metrics.table import CORE, LAYERS, METRICS, Metric, metric_table
 from standwise.returns import Returns
@@ -46,6 +47,8 @@ def find_metric(name: str, options: MetricOptions = DEFAULTS) -> Metric:
     table = metric_table(options)
     if name in table:
         return table[name]
+    if metric := peer_metric(name):
+        return metric
     if name == "no_foliage":
         raise InputError(
             "The metric 'no_foliage' counts returns darker than a threshold that depends on the "
@@ -60,7 +63,8 @@ def fields_for(names: Iterable[str]) -> frozenset[str]:
 
     A name that is not in ``METRICS``, such as that of a user's own height stratum, needs none.
     """
-    return frozenset(field for name in names if name in METRICS for field in METRICS[name].fields)
+    metrics = (METRICS.get(name) or peer_metric(name) for name in names)
+    return frozenset(field for metric in metrics if metric for field in metric.fields)
 
 
 def compute_metrics(

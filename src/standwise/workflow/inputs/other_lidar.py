@@ -253,6 +253,8 @@ def _note_saved_settings(
 def _matched_to_model(lidar: Lidar, model: SavedModel, findings: Findings) -> Lidar:
     """Check that the lidar's metrics are made like the model's, and are on the same scale."""
     if lidar.info.computes_metrics and model.options is None:
+        if lidar.info.has_returns:
+            return lidar  # ``peer_metrics.py`` computes the model's metrics, and checks them.
         raise InputError(
             "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
             f"rasters made in the same way, with the bands {listing(model.metrics, 40)}."
