@@ -90,7 +90,7 @@ def plot_points(content: Content) -> gpd.GeoDataFrame:
     values = content.plot_predictions.set_index(["plot_id", "attribute"])
     by_kind = {kind: values[kind].unstack() for kind in ("observed", "predicted")}
     columns = {
-        f"{name}_{kind}": table[name]
+        f"{name}_{kind}": table[name].reindex(plots.index)
         for name in content.attributes
         for kind, table in by_kind.items()
         if name in table
