@@ -157,6 +157,13 @@ def test_only_the_worst_and_the_doubtful_plots_have_pictures(content, open_plot)
     expect(page.locator("#no-picture")).to_contain_text("drawn for 40 plots")
 
 
+def test_without_returns_and_trees_a_sheet_has_its_figures(content, visit, written):
+    evidence = replace(content.plot_evidence, trees=None, returns={})
+    page = visit(written(replace(content, plot_evidence=evidence, densities={})) + "#plot=P7")
+    expect(page.locator("#no-picture")).to_contain_text("neither single lidar returns nor")
+    expect(page.locator("#plot-sheet svg:visible")).to_have_count(1)
+
+
 def test_a_plots_name_stays_text(open_plot):
     assert open_plot(AWKWARD).locator("#bold").count() == 0
 

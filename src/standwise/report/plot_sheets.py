@@ -18,7 +18,7 @@ from standwise.report.plot_pictures import PlotPictures, plot_pictures
 from standwise.report.tables import Table
 
 MAX_PICTURED_PLOTS = 40
-"""Each plot's pictures add up to 10 kB to the page."""
+"""Each plot's pictures add about 10 kB to the page."""
 LISTED_PLOTS = 10
 """The list shows this many plots, until the reader asks for all."""
 _TURNS_PER_OTHER_ATTRIBUTE = 5
@@ -59,6 +59,8 @@ def plot_sheets(content: Content, attributes: list[ShownAttribute]) -> PlotSheet
     if evidence is None:
         return None
     facts = _facts(content, evidence).reindex(content.plots.index).fillna("")
+    has_pictures = evidence.trees is not None or bool(evidence.returns)
+    pictured = pictured_plots(content, attributes) if has_pictures else pd.Index([])
     flags = evidence.plots["flag"].reindex(content.plots.index).fillna("")
     return PlotSheets(
         names=list(map(str, content.plots.index)),
@@ -66,7 +68,7 @@ def plot_sheets(content: Content, attributes: list[ShownAttribute]) -> PlotSheet
         fact_headings=list(facts),
         facts=["\t".join(row) for row in facts.to_numpy().tolist()],
         remarks=list(map(_remark, content.plots["status"], flags)),
-        pictures=plot_pictures(content, evidence, pictured_plots(content, attributes)),
+        pictures=plot_pictures(content, evidence, pictured),
     )
 
 

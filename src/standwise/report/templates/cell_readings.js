@@ -4,6 +4,7 @@
 const LONG_STEP = 10; // With Shift, an arrow key moves by this many squares.
 const readings = JSON.parse(document.getElementById("readings").textContent);
 const squareSide = readings.size[0] / readings.columns;
+const markSide = Math.max(squareSide, readings.size[0] / 60); // A smaller mark would be hard to see.
 const readingPrompt = `Point at the map, or use the arrow keys, to read ${readings.cells_across > 1 ? "its values" : "a cell"}.`;
 // The column and row of the square that is pointed at. It stays when another attribute is chosen.
 let pointedSquare = null;
@@ -41,9 +42,9 @@ async function showReading(group) {
   for (const output of group.querySelectorAll(".reading")) {
     output.replaceChildren(...nodes.map((node) => node.cloneNode?.(true) ?? node));
   }
-  const [x, y] = pointedSquare.map((index) => index * squareSide);
+  const [x, y] = pointedSquare.map((index) => (index + 0.5) * squareSide - markSide / 2);
   for (const mark of group.querySelectorAll(".pointed")) {
-    mark.setAttribute("d", `M${x} ${y}h${squareSide}v${squareSide}h${-squareSide}z`);
+    mark.setAttribute("d", `M${x} ${y}h${markSide}v${markSide}h${-markSide}z`);
   }
 }
 
