@@ -46,7 +46,8 @@ class SharedErrors:
     @classmethod
     def none(cls, attributes: Sequence[Attribute]) -> Self:
         """Return the record of a survey that has no shared errors."""
-        return cls(*(_loadings({}, attributes) for _ in range(3)))
+        empty = _loadings({}, attributes)
+        return cls(empty, empty, empty)
 
     @classmethod
     def of(
@@ -116,7 +117,8 @@ def _loadings(rows: Mapping, attributes: Sequence[Attribute]) -> pd.DataFrame:
     """Return a table of loadings from its rows, each of which may leave out its zeros."""
     names = [attribute.name for attribute in attributes]
     values = [[row.get(name, 0.0) for name in names] for row in rows.values()]
-    return pd.DataFrame(values, pd.Index(list(rows), dtype=str), names, dtype=float)
+    table = np.array(values, float).reshape(len(rows), len(names))
+    return pd.DataFrame(table, pd.Index(list(rows), dtype=str), names)
 
 
 def _height_loadings(sums: _TreeSums, quantities: Quantities | None) -> pd.DataFrame:

@@ -195,7 +195,10 @@ class Kernel:
         if units.covariates is not None and units.gap_variance is not None:
             squared_length = (units.covariates**2).sum(axis=1) + units.gap_variance
             values |= {"covariates": squared_length, "interaction": squared_length}
-        return np.array([values.get(name, np.ones(len(units))) for name in self.components])
+        diagonal = np.ones((len(self.components), len(units)))
+        for name, row in values.items():
+            diagonal[self.components.index(name)] = row
+        return diagonal
 
     def among(self, units: KernelInputs) -> Floats:
         """Return the stack of a set of units with themselves, which includes their noise."""

@@ -16,6 +16,7 @@ kernel (see ``kernel``).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -204,7 +205,7 @@ class Solver:
         detrended = process.detrended[places_in_values]
         return BlockSystem(known, covariance, detrended, block.features[known])
 
-    @property
+    @cached_property
     def _feature_spans(self) -> dict[int, slice]:
         """The columns of the features that belong to each shared component."""
         ends = np.cumsum([1, *(matrix.shape[1] for matrix in self.projections.values())])

@@ -7,6 +7,7 @@ kernel (see ``kernel``).
 """
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import gammaincinv
 
 from standwise.models.frame import Floats, Indices
@@ -98,6 +99,7 @@ def search_variances(
     values = values.reshape(len(values), -1)
     matrices = np.array(list(components.values()))
     flat = matrices.reshape(len(components), -1)
+    diagonals = matrices.diagonal(axis1=1, axis2=2)
 
     def evaluate(logs: Floats) -> tuple[float, Floats]:
         """Return the deviance at these log variances, and the covariance's whitening matrix."""
@@ -110,7 +112,9 @@ def search_variances(
         variances = np.exp(logs)
         solved = white.T @ (white @ values)
         fitted = variances[:, None, None] * (matrices @ solved)  # each component's part of values
-        traces = variances * (flat @ (white.T @ white).ravel())
+        # The lower triangle of the inverse covariance is enough, as all the matrices are symmetric.
+        inverse, _ = lapack.dlauum(white, lower=True)
+        traces = variances * (2 * (flat @ inverse.ravel("K")) - diagonals @ inverse.diagonal())
         gradient = ((fitted * solved).sum(axis=(1, 2)) - traces) / 2
         gradient -= prior_precision * (logs - prior_mean)
         whitened = (white @ fitted).reshape(len(components), -1)
