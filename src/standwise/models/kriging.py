@@ -56,6 +56,8 @@ class Kriging:
     regression
         The coefficients and R, if the regression was fitted to more than these observations. By
         default it is fitted here, by generalised least squares.
+    white
+        W, if it has been computed already.
     """
 
     def __init__(
@@ -64,9 +66,12 @@ class Kriging:
         response: Floats,
         design: Floats | None = None,
         regression: tuple[Floats, Floats] | None = None,
+        white: Floats | None = None,
     ) -> None:
         self.response = response
-        self.white = whitener(covariance) if covariance.ndim == 2 else covariance**-0.5
+        if white is None:
+            white = whitener(covariance) if covariance.ndim == 2 else covariance**-0.5
+        self.white = white
         basis, self._covariance_root = np.zeros((len(response), 0)), np.zeros((0, 0))
         residuals = self.whiten(response[:, None])[:, 0]
         if design is not None and regression is not None:

@@ -69,8 +69,20 @@ class BlockSystem(NamedTuple):
     known: Indices | slice
     """Which of the block's plots those are."""
     local_covariance: Floats
+    white: Floats
+    """The whitening matrix of that covariance (see ``kriging``)."""
     detrended: Floats
     features: Floats
+
+    def cross_products(self) -> Floats:
+        """Return [X t]' S⁻¹ [X t], of the features X, the values t and the local covariance S."""
+        columns = np.column_stack([self.features, self.detrended])
+        whitened = blas.dtrmm(1.0, self.white, columns, lower=True)
+        return whitened.T @ whitened
+
+    def kriging(self, regression: Regression) -> Kriging:
+        """Return the equations solved, given the regression that all blocks share."""
+        return Kriging(self.local_covariance, self.detrended, self.features, regression, self.white)
 
 
 @dataclass(frozen=True)
@@ -141,8 +153,7 @@ class Solver:
     ) -> tuple[Kriging, Indices | slice]:
         """Return one block's kriging system, and which of the block's plots are in it."""
         system = self._system(process, block)
-        kriging = Kriging(system.local_covariance, system.detrended, system.features, regression)
-        return kriging, system.known
+        return system.kriging(regression), system.known
 
     def solve(
         self, processes: Sequence[AttributeProcess], groups: Indices | None = None
@@ -152,13 +163,15 @@ class Solver:
         ``groups`` numbers the plots that are held out together, as far as they share a block. The
         predictions are of the detrended values.
         """
-        regressions = self._fit_regressions(processes)
+        regressions = self._fit_regressions(processes) if len(self.blocks) > 1 else []
         plot_weights = np.zeros((len(processes), len(self.plots)))
         held_out = np.zeros((len(processes), len(CrossValidated._fields), len(self.plots)))
         for block in map(self.block, range(len(self.blocks))):
             for number, process in enumerate(processes):
-                kriging, known = self.kriging(process, regressions[number], block)
-                rows = block.rows[known]
+                system = self._system(process, block)
+                if len(self.blocks) == 1:  # the regression needs no pass of its own
+                    regressions.append(self._regression(process, system.cross_products()))
+                kriging, rows = system.kriging(regressions[number]), block.rows[system.known]
                 plot_weights[number, rows] = kriging.solved
                 without_plot = without_group = kriging.held_out()
                 if groups is not None and np.ptp(groups[process.rows]) > 0:
@@ -173,25 +186,21 @@ class Solver:
         return solutions, predictions
 
     def _fit_regressions(self, processes: Sequence[AttributeProcess]) -> list[Regression]:
-        """Fit the shared part of each process, by Bayesian generalised least squares."""
-        feature_counts = [1, *(matrix.shape[1] for matrix in self.projections.values())]
-        # With X the features, t the attribute and S the local covariance, sum [X t]' S⁻¹ [X t].
-        size = sum(feature_counts) + 1
+        """Fit the shared part of each process to the plots of all the blocks."""
+        size = sum(self._feature_counts) + 1
         cross_products = np.zeros((len(processes), size, size))
         for block in map(self.block, range(len(self.blocks))):
             for process, products in zip(processes, cross_products, strict=True):
-                system = self._system(process, block)
-                columns = np.column_stack([system.features, system.detrended])
-                whitened = blas.dtrmm(1.0, whitener(system.local_covariance), columns, lower=True)
-                products += whitened.T @ whitened
-        shared_variances = self.variance_table(processes)[:, list(self.projections)]
-        priors = np.maximum(np.insert(shared_variances, 0, MEAN_VARIANCE, axis=1), 1e-12)
-        regressions = []
-        for prior, products in zip(priors, cross_products, strict=True):
-            of_features, with_attribute = products[:-1, :-1], products[-1, :-1]
-            root = whitener(of_features + np.diag(np.repeat(1 / prior, feature_counts))).T
-            regressions.append(Regression(root @ (with_attribute @ root), root))
-        return regressions
+                products += self._system(process, block).cross_products()
+        return list(map(self._regression, processes, cross_products))
+
+    def _regression(self, process: AttributeProcess, cross_products: Floats) -> Regression:
+        """Return the shared part of a process, by Bayesian generalised least squares."""
+        shared_variances = self.variance_table([process])[0, list(self.projections)]
+        prior = np.maximum([MEAN_VARIANCE, *shared_variances], 1e-12)
+        of_features, with_attribute = cross_products[:-1, :-1], cross_products[-1, :-1]
+        root = whitener(of_features + np.diag(np.repeat(1 / prior, self._feature_counts))).T
+        return Regression(root @ (with_attribute @ root), root)
 
     def _system(self, process: AttributeProcess, block: Block) -> BlockSystem:
         """Return one attribute's equations in a block, without the plots that lack it."""
@@ -203,12 +212,19 @@ class Solver:
             covariance = covariance[known][:, known]
             places_in_values = np.searchsorted(process.rows, block.rows[known])
         detrended = process.detrended[places_in_values]
-        return BlockSystem(known, covariance, detrended, block.features[known])
+        return BlockSystem(
+            known, covariance, whitener(covariance), detrended, block.features[known]
+        )
+
+    @property
+    def _feature_counts(self) -> list[int]:
+        """The number of features of the constant, and then of each shared component."""
+        return [1, *(matrix.shape[1] for matrix in self.projections.values())]
 
     @cached_property
     def _feature_spans(self) -> dict[int, slice]:
         """The columns of the features that belong to each shared component."""
-        ends = np.cumsum([1, *(matrix.shape[1] for matrix in self.projections.values())])
+        ends = np.cumsum(self._feature_counts)
         return dict(zip(self.projections, map(slice, ends[:-1], ends[1:]), strict=True))
 
 

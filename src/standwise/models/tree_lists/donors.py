@@ -59,17 +59,18 @@ class Composition:
     """The variance of each kernel component, with which the scores are kriged."""
 
     @classmethod
-    def fit(cls, amounts: Floats, kernel: Kernel, plots: KernelInputs, seed: int) -> Self:
-        """Learn from ``amounts``, which has a row for each plot and a column for each class."""
+    def fit(cls, amounts: Floats, components: list[str], sample: Indices, stack: Floats) -> Self:
+        """Learn from ``amounts``, which has a row for each plot and a column for each class.
+
+        ``stack`` has the kernel's components among the ``sample`` of the plots.
+        """
         amount = amounts.sum(axis=1)
         shares = amounts / amount[:, None]
         axes, lengths, _ = np.linalg.svd(shares - shares.mean(axis=0), full_matrices=False)
         kept = min(MAX_AXES, np.count_nonzero(lengths > 1e-9))
-        scores = axes[:, :kept] * lengths[:kept] * np.sqrt(len(plots))
+        scores = axes[:, :kept] * lengths[:kept] * np.sqrt(len(amounts))
         scores /= np.linalg.norm(lengths[:kept])
-        sample = sample_of_plots(plots, seed)
-        components = kernel.among(plots.take(sample))
-        variances, _ = fit_variances(kernel.supported_components(plots), components, scores[sample])
+        variances, _ = fit_variances(components, stack, scores[sample])
         return cls(scores, amount, variances)
 
     def take(self, rows: Indices) -> Self:
@@ -113,11 +114,13 @@ class DonorSearch:
         by_size = uniform_filter1d(by_size, SMOOTHING_BINS, axis=1, mode="constant")
         species, _ = pd.factorize(trees["species"], sort=True, use_na_sentinel=False)
         by_species = _tally(plot, species, stems * dbh_cm**2)
+        components, sample = kernel.supported_components(inputs), sample_of_plots(inputs, seed)
+        stack = kernel.among(inputs.take(sample))
         return cls(
             kernel,
             inputs,
-            diameters=Composition.fit(by_size, kernel, inputs, seed),
-            species=Composition.fit(by_species, kernel, inputs, seed),
+            diameters=Composition.fit(by_size, components, sample, stack),
+            species=Composition.fit(by_species, components, sample, stack),
         )
 
     def among(self, rows: Indices) -> Self:
