@@ -75,7 +75,7 @@ def test_project_examples_are_valid(page):
         given = tomllib.loads(block)
         for name, section in files.items():
             given[name] = section | given.get(name, {})
-        if "lidar" in given and "rasters" not in given["lidar"]:
+        if "lidar" in given and not {"rasters", "canopy"} & set(given["lidar"]):
             given["lidar"].setdefault("files", ["tiles"])
         standwise.Project.model_validate(given)
 

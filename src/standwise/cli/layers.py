@@ -1,6 +1,8 @@
 """``standwise layers``."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 from standwise.cli import options
 from standwise.errors import InputError
@@ -22,6 +24,7 @@ def layers(
     figures: bool = True,
     cell: options.Cell = 20,
     reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
+    canopy: Annotated[bool, Parameter(negative="", show=False)] = False,
     cutoff: options.Cutoff = 1.5,
     ceiling: options.Ceiling = 120,
     computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
@@ -41,7 +44,11 @@ def layers(
     figures
         With plots: draw each plot's profile.
     """
-
+    if canopy:
+        raise InputError(
+            "Canopy layers are found in the returns from within the canopy, and a canopy raster "
+            "shows only its top. Give point clouds, or use 'standwise metrics --canopy'."
+        )
     settings: dict[str, Any] = {
         "families": options.listed(families),
         "cutoff_m": cutoff,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from standwise.execution import Compute
 
 Lidar = Annotated[
-    list[Path], Parameter(help="LAS or LAZ files, folders or quoted patterns.", negative="")
+    list[Path], Parameter(help="Lidar files, folders or quoted patterns.", negative="")
 ]
 Out = Annotated[Path, Parameter(help="The folder for the results.")]
 Plots = Annotated[

@@ -9,7 +9,7 @@ from standwise.cli import options
 
 Lidar = Annotated[
     list[Path],
-    Parameter(help="Point clouds or rasters of metrics: files, folders or patterns.", negative=""),
+    Parameter(help="Point clouds or rasters: files, folders or patterns.", negative=""),
 ]
 Mask = Annotated[Path | None, Parameter(help="Polygons of the land to use.")]
 Metrics = Annotated[
@@ -31,7 +31,7 @@ MaskWhere = Annotated[
         negative="",
     ),
 ]
-Cell = Annotated[float, Parameter(help="Cell size in metres, for point clouds.")]
+Cell = Annotated[float, Parameter(help="Cell size in metres. Rasters of metrics keep theirs.")]
 
 
 def plan(
@@ -54,6 +54,7 @@ def plan(
     bands: Bands = None,
     cell: Cell = 20,
     reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
+    rasters: options.CanopyOptions = options.DEFAULT_CANOPY_OPTIONS,
     computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Place field plots: a probability sample spread over the forest's structure and extent.
@@ -98,6 +99,7 @@ def plan(
         bands=options.listed(bands),
         cell_m=cell,
         **reading.arguments(),
+        **rasters.arguments(),
         compute=computing.compute(),
     )
     tell_notes(results.notes)
@@ -121,6 +123,7 @@ def delineate(
     bands: Bands = None,
     cell: Cell = 20,
     reading: options.LidarOptions = options.DEFAULT_LIDAR_OPTIONS,
+    rasters: options.CanopyOptions = options.DEFAULT_CANOPY_OPTIONS,
     computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Draw stands: compact polygons of even height, cover and roughness.
@@ -154,6 +157,7 @@ def delineate(
         bands=options.listed(bands),
         cell_m=cell,
         **reading.arguments(),
+        **rasters.arguments(),
         compute=computing.compute(),
     )
     tell_notes(results.notes)

@@ -90,8 +90,8 @@ def find_coverage(x: NDArray[np.int32], y: NDArray[np.int32], width: int, height
     _mark_pixels(x, y, occupied)
     side = MIN_GAP // PIXEL
     # Mark the top left pixel of every empty square, and then spread each mark over its square.
-    empty_squares = _reduce_squares(~occupied, side, np.logical_and)
-    in_empty_square = _reduce_squares(np.pad(empty_squares, side - 1), side, np.logical_or)
+    empty_squares = reduce_squares(~occupied, side, np.logical_and)
+    in_empty_square = reduce_squares(np.pad(empty_squares, side - 1), side, np.logical_or)
     return Coverage(occupied, scanned=~in_empty_square)
 
 
@@ -105,10 +105,10 @@ def _first_pixel_from(edges: NDArray) -> NDArray:
 
 def _dilate(pixels: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
     """Return a mask grown by ``radius`` pixels on every side."""
-    return _reduce_squares(np.pad(pixels, radius), 2 * radius + 1, np.logical_or)
+    return reduce_squares(np.pad(pixels, radius), 2 * radius + 1, np.logical_or)
 
 
-def _reduce_squares(pixels: NDArray, side: int, combine: np.ufunc) -> NDArray[np.bool_]:
+def reduce_squares(pixels: NDArray, side: int, combine: np.ufunc) -> NDArray[np.bool_]:
     """Combine every square of ``side`` by ``side`` pixels into its top left pixel.
 
     The squares double at each step, so few steps are needed. The raster shrinks by ``side - 1``.

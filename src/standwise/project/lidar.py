@@ -22,6 +22,10 @@ class LidarSettings(Section):
 
     files: Paths = []
     """LAS or LAZ files, folders or patterns. Sub-folders count."""
+    canopy: Paths = []
+    """Instead of files, [rasters of canopy height](canopy.md)."""
+    canopy_unit: Literal["m", "dm", "cm", "mm", "ft"] | None = None
+    """The unit of those rasters' values, if they record none or a wrong one."""
     rasters: Paths = []
     """Instead of files, [metrics made elsewhere](rasters.md)."""
     bands: list[str] = []
@@ -60,10 +64,12 @@ class LidarSettings(Section):
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:
         """Refuse settings that contradict each other."""
-        if bool(self.files) == bool(self.rasters):
-            raise ValueError("Give either 'files' or 'rasters'.")
-        if self.rasters and (self.terrain or self.canopy_height):
-            raise ValueError("'terrain' and 'canopy_height' need lidar 'files', not 'rasters'.")
+        if sum(map(bool, (self.files, self.canopy, self.rasters))) != 1:
+            raise ValueError("Give either 'files' or 'rasters' or 'canopy'.")
+        if not self.files and (self.terrain or self.canopy_height):
+            raise ValueError(f"'terrain' and 'canopy_height' need lidar 'files', not '{self.key}'.")
+        if self.canopy_unit and not self.canopy:
+            raise ValueError(f"'canopy_unit' is for 'canopy' rasters, not for '{self.key}'.")
         if self.terrain and self.heights != "elevation":
             raise ValueError("'terrain' needs elevations, but heights is \"above-ground\".")
         check_ground(self.ground, self.heights)
@@ -75,7 +81,7 @@ class LidarSettings(Section):
     @property
     def key(self) -> str:
         """The key that lists the paths of the lidar."""
-        return "rasters" if self.rasters else "files"
+        return next((key for key in ("canopy", "rasters") if getattr(self, key)), "files")
 
     def options(self) -> "MetricOptions":
         """Return the options for computing metrics that these settings give."""

@@ -26,7 +26,8 @@ class WithAssumedMetrics:
     def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
         """Yield the lidar's blocks, with readers that put in the assumed values."""
         values = {name: value for name, value in self.values.items() if name in names}
-        for block, read in self.lidar.blocks(names, margin):
+        to_read = [name for name in names if name not in values or self.lidar.info.offers(name)]
+        for block, read in self.lidar.blocks(to_read, margin):
             yield block, partial(_read_with_values, read, values)
 
     @property

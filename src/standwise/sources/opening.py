@@ -1,23 +1,29 @@
 """The kinds of lidar, and the choice among them. This is the only code that tells them apart.
 
-Lidar comes either as point clouds or as rasters of ready-made metrics.
+Lidar comes as point clouds, as rasters of canopy height, or as rasters of ready-made metrics.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
+from standwise.errors import InputError
 from standwise.execution import Compute
-from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths
+from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths, find_files
 from standwise.io.las.catalog import CEILING_M, open_lidar
 from standwise.io.las.classes import Classes
 from standwise.io.metric_rasters import open_rasters
 from standwise.io.staging import cache_folder
 from standwise.lidar.metrics import MetricOptions
+from standwise.sources.canopy.metrics import canopy_metrics
+from standwise.sources.canopy.mosaic import open_canopy
+from standwise.sources.canopy.source import CanopyRasters
+from standwise.sources.canopy.tiles import CanopyTile, as_canopy_tile
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.source import Clouds, cloud_metrics
 from standwise.sources.rasters import Rasters
-from standwise.sources.source import Lidar
+from standwise.sources.source import CANOPY_RASTERS, METRIC_RASTERS, POINT_CLOUDS, Lidar
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,11 @@ class LidarRequest:
     ceiling_m: float = CEILING_M
     bands: Sequence[str] | None = ()
     """Names for bands that have none. With None, such bands are numbered."""
+    canopy: bool = False
+    """Whether the paths of a command are canopy rasters, which no file says of itself."""
+    canopy_unit: str | None = None
+    min_pixel_m: float | None = None
+    """Canopy rasters with finer pixels are read in pixels of this size."""
     options: MetricOptions | None = None
     """How metrics are to be computed. With None, the defaults serve."""
     surfaces: Surfaces = field(default_factory=Surfaces)
@@ -76,13 +87,24 @@ def usual_metrics(request: LidarRequest) -> tuple[str, ...] | None:
     return find_metrics(request.options or MetricOptions()) if find_metrics else None
 
 
+def likely_canopy_tiles(paths: Sequence[Path]) -> list[CanopyTile]:
+    """Return the tiles that some paths stand for, if every file could be a canopy raster."""
+    try:
+        files = find_files(paths, (*CLOUD_SUFFIXES, *RASTER_SUFFIXES), "lidar", nested=True)
+    except InputError:
+        return []
+    tiles = list(filter(None, takewhile(bool, map(as_canopy_tile, files))))
+    return tiles if len(tiles) == len(files) else []
+
+
 def _kind_of(request: LidarRequest) -> LidarKind:
     """Return the last kind that recognises all the paths.
 
     If no kind does, the first is returned, so that it can say what is wrong with them.
     """
     # A project's key names the kind. Paths from a command have no key, and may be of any kind.
-    kinds = [kind for kind in LIDAR_KINDS.values() if request.key in (None, kind.key)]
+    key = "canopy" if request.canopy else request.key
+    kinds = [kind for kind in LIDAR_KINDS.values() if key in (None, kind.key)]
     recognising = (kind for kind in reversed(kinds) if all(map(kind.recognises, request.paths)))
     return next(recognising, kinds[0])
 
@@ -106,6 +128,25 @@ def _open_clouds(request: LidarRequest) -> Clouds:
     )
 
 
+def _open_canopy_rasters(request: LidarRequest) -> CanopyRasters:
+    mosaic = open_canopy(
+        request.paths,
+        request.crs,
+        request.heights,
+        request.ceiling_m,
+        ground=request.ground,
+        unit=request.canopy_unit,
+        min_pixel_m=request.min_pixel_m,
+    )
+    return CanopyRasters(
+        mosaic,
+        options=request.options or MetricOptions(),
+        cache=cache_folder(request.output) / "inventory",
+        compute=request.compute,
+        metric_set=request.metric_set,
+    )
+
+
 def _open_metric_rasters(request: LidarRequest) -> Rasters:
     rasters = open_rasters(request.paths, request.crs, request.bands)
     return Rasters(rasters, cover=request.cover, are_own_metrics=request.expects_own_metrics)
@@ -119,7 +160,8 @@ def _holds_only_rasters(path: Path) -> bool:
 
 
 LIDAR_KINDS = {
-    "point clouds": LidarKind("files", lambda path: True, _open_clouds, cloud_metrics),
-    "metric rasters": LidarKind("rasters", _holds_only_rasters, _open_metric_rasters),
+    POINT_CLOUDS: LidarKind("files", lambda path: True, _open_clouds, cloud_metrics),
+    CANOPY_RASTERS: LidarKind("canopy", lambda path: False, _open_canopy_rasters, canopy_metrics),
+    METRIC_RASTERS: LidarKind("rasters", _holds_only_rasters, _open_metric_rasters),
 }
 """The kinds of lidar, from the most general to the most particular."""

@@ -3,7 +3,7 @@
 Every source gives values at plots. For the cells, a source has one of two roles:
 
 - The ``Lidar`` decides which cells there are, and reads them block by block. An inventory has at
-  most one, such as point clouds or rasters of metrics.
+  most one, such as point clouds, canopy height rasters or rasters of metrics.
 - An ``AddedSource`` gives further values for those cells. Covariates and columns are of this kind.
 
 All that differs between kinds of lidar is stated in the ``LidarInfo`` of each, so that other code
@@ -18,10 +18,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions
@@ -30,6 +32,10 @@ from standwise.returns import Returns
 
 BLOCK_CELLS = 256
 """The usual side of a block, in cells."""
+CELL_STEP_M = 0.5
+"""The default size of a cell is a multiple of this."""
+POINT_CLOUDS, CANOPY_RASTERS, METRIC_RASTERS = "point clouds", "canopy rasters", "metric rasters"
+"""The kinds of lidar, as messages and saved models name them."""
 
 CellReader = Callable[[], tuple[Cells, pd.DataFrame]]
 """Reads the cells of one block that have data, and their metrics. It is sent to a worker."""
@@ -102,17 +108,25 @@ class LidarInfo:
     errors: tuple[str, ...] = ()
     """Settings that the files contradict."""
 
+    kind: str = METRIC_RASTERS
+    """What it is. Metrics of one name differ between kinds, so a model serves only its own kind."""
+    pixel_m: float | None = None
+    """The side of the pixels from which its metrics are computed, if they are."""
     options: MetricOptions | None = None
     """How Standwise computes the metrics. It is None if they were made elsewhere."""
     can_compute: Callable[[str], bool] = lambda name: False
     """Returns whether it offers a metric that is not among ``names``."""
+    why_lacking: Callable[[str], str] = lambda name: ""
+    """Returns a sentence on why it lacks a metric that other lidar has, or else an empty text."""
     fixed_cell_m: float | None = None
     """The size of its cells, if that cannot be chosen."""
     assumed_metrics: tuple[str, ...] = ()
     """The metrics that are not measured, but given one value in every cell."""
     elevations: LidarElevations | None = None
+    has_returns: bool = False
+    """Whether it has returns from within the canopy, which canopy layers need."""
     read_surroundings: Callable[[pd.DataFrame], Returns] | None = None
-    """Reads the returns in circles around plots, with their positions. None if it has none."""
+    """Reads points of the canopy in circles around plots. None if single trees do not show."""
     find_clips: Callable[[pd.DataFrame], shapely.Geometry | None] = lambda plots: None
     """Takes the plots, and returns the land that is covered only by small files cut around them."""
 
@@ -129,11 +143,6 @@ class LidarInfo:
     def computes_metrics(self) -> bool:
         """Whether the metrics are Standwise's own, and so are measured on the plots too."""
         return self.options is not None
-
-    @property
-    def has_returns(self) -> bool:
-        """Whether single returns can be read, which canopy layers and plot shifts need."""
-        return self.read_surroundings is not None
 
     def offers(self, name: str) -> bool:
         """Return whether the lidar can give this metric."""
@@ -182,3 +191,15 @@ class Lidar(Source, Protocol):
 
     def write(self, folder: Path, needed: Sequence[str]) -> None:
         """Write the files of ``info.result_names``, which include the ``needed`` metrics."""
+
+
+def cell_size_like(plots: pd.DataFrame | None) -> float:
+    """Return the side in metres of a cell with about the area of the median plot.
+
+    Metrics and errors depend on the area that they describe, so cells should match the plots.
+    The side is rounded, so that the measured cells outlast small changes to the plots.
+    """
+    side_m = np.nan if plots is None else np.sqrt(plots["area_m2"].median())
+    if np.isnan(side_m):
+        raise InputError("The plots have no size to give the cells. Set 'cell' in [lidar].")
+    return max(round(side_m / CELL_STEP_M), 1) * CELL_STEP_M

@@ -58,6 +58,8 @@ def apply(
     classes: Classes | None = None,
     bands: Sequence[str] = (),
     cutoff: float | str | None = None,
+    canopy: bool = False,
+    canopy_unit: str | None = None,
     covariates: Paths = (),
     units: str | None = None,
     name: str | None = None,
@@ -70,7 +72,7 @@ def apply(
     model
         The path of the ``model.json`` that ``run`` wrote.
     lidar
-        Point clouds or rasters of metrics: files, folders or patterns.
+        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns.
     out
         The folder for the results.
     stands, mask
@@ -85,6 +87,11 @@ def apply(
     cutoff
         For point clouds and a model of another tool's metrics: the height in metres above which
         that tool took returns, or ``all``. By default, it is found at the plots.
+    canopy
+        Whether ``lidar`` is rasters of canopy height, or with terrain rasters as ``ground``, of
+        the surface's elevation. It is understood if the model was fitted on such rasters.
+    canopy_unit
+        The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
     covariates
         A raster for each of the model's covariates.
     units, name
@@ -104,7 +111,7 @@ def apply(
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     findings.notes.append(OTHER_LIDAR)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
-    given = LidarReading(crs, heights, ground, classes, tuple(bands))
+    given = LidarReading(crs, heights, ground, classes, tuple(bands), canopy, canopy_unit)
     source, reading = open_for_model(saved, Path(model), lidar, given, out, job.compute, findings)
     target, covariate_paths = source.info.target.of_command(reading.crs), as_paths(covariates)
     sheet, mask_outline = read_areas(areas, target, findings)

@@ -62,14 +62,16 @@ def delineate(
     heights: str = "elevation",
     ground: Paths = "auto",
     classes: Classes | None = None,
+    canopy: bool = False,
+    canopy_unit: str | None = None,
     compute: Compute | None = None,
 ) -> Results:
-    """Draw stands from point clouds or metric rasters, and write them to ``stands.gpkg``.
+    """Draw stands from lidar of any kind, and write them to ``stands.gpkg``.
 
     Parameters
     ----------
     lidar
-        Point clouds or rasters of metrics: files, folders or patterns.
+        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns.
     out
         The folder for the results.
     mean_ha
@@ -88,11 +90,16 @@ def delineate(
     bands
         Names for the bands of rasters that have none, in order.
     cell_m
-        The size of the cells in metres, for point clouds.
+        The size of the cells in metres. Rasters of metrics keep their own.
     crs
         The CRS of files that record none.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
+    canopy
+        Whether ``lidar`` is rasters of canopy height, or with terrain rasters as ``ground``, of
+        the surface's elevation.
+    canopy_unit
+        The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -117,6 +124,8 @@ def delineate(
         ground=ground,
         classes=classes,
         bands=bands or None,
+        canopy=canopy,
+        canopy_unit=canopy_unit,
     )
     source = open_source(request)
     names = choose_metrics(source, metrics)

@@ -26,6 +26,7 @@ from standwise.io.sheets.selection import LATEST, where_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
+from standwise.workflow.inputs.canopy_files import FoundCanopy, find_canopy, shortest_listing
 from standwise.workflow.inputs.column_meanings import explained_columns
 from standwise.workflow.inputs.folder import (
     FoundRaster,
@@ -115,30 +116,39 @@ def _write_project(draft: Draft, files: list[Path]) -> None:
     folders = lidar_folders(files)
     lidar = choose_lidar(folders)
     rasters = [] if lidar else metric_rasters(files)
+    canopy = None if lidar else find_canopy(Path(draft.path.parent), files, rasters)
+    if canopy:
+        rasters = []
     sheets = candidate_sheets(files)
     plots, trees, stands, mask = (
         best_sheet(sheets, role) for role in ("plots", "trees", "stands", "mask")
     )
     trees = with_more_trees(trees, plots, files) if trees else None
-    # Point clouds give the plots their metrics.
-    metrics = metric_tables(plots, sheets) if plots and not lidar else []
+    # Point clouds and canopy rasters give the plots their metrics.
+    measures_plots = bool(lidar or canopy)
+    metrics = metric_tables(plots, sheets) if plots and not measures_plots else []
     draft.lines.append("# A Standwise project. Paths are relative to this file.")
-    _write_crs(draft, lidar, rasters, sheets)
+    _write_crs(draft, lidar, canopy.files if canopy else rasters, sheets)
     draft.set("output", "results")
     draft.set("units", "metric", 'of the deliverables; or "us"')
     draft.offer('currency = "EUR"', "of any prices")
-    if rasters:
+    if canopy:
+        _write_canopy(draft, canopy, files)
+    elif rasters:
         # The plots' values of the metrics are in tables of their own, or else in the plot sheet.
         plot_sheets = [plots] if plots else []
         _write_rasters(draft, rasters, tables=metrics or plot_sheets)
     else:
         _write_lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
-    _write_plots(draft, plots, metrics, needs_place=bool(lidar))
+    _write_plots(draft, plots, metrics, needs_place=measures_plots)
     _write_trees(draft, trees, suggested_equations(lidar, [plots, stands]))
     _write_stands(draft, stands, mask)
     explained = _recognised_attributes(plots) if plots and not trees else {}
     _write_model(
-        draft, plots, has_attributes=bool(trees or explained), has_lidar=bool(lidar or rasters)
+        draft,
+        plots,
+        has_attributes=bool(trees or explained),
+        has_lidar=measures_plots or bool(rasters),
     )
     _write_attributes(draft, explained)
 
@@ -177,6 +187,7 @@ def _write_lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFold
     draft.section("lidar", bool(chosen))
     if not chosen:
         draft.offer('files = ["tiles"]', "none was found; without lidar a run ends at validation")
+        draft.offer('canopy = ["chm/*.tif"]', "instead of files: rasters of canopy height")
         draft.offer('rasters = ["metrics.tif"]', "instead of files: metrics made elsewhere")
         return
     draft.set("files", [draft.relative(folder.path) for folder in chosen], "folders or patterns")
@@ -185,6 +196,21 @@ def _write_lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFold
     if others:
         names = listing(draft.relative(folder.path) for folder in others)
         draft.lines.append(f"# Left out, because a run cannot mix the two kinds of Z: {names}")
+    draft.offer("cell = 20", "metres; by default a cell has the median plot's area")
+
+
+def _write_canopy(draft: Draft, canopy: FoundCanopy, files: list[Path]) -> None:
+    """Write ``[lidar]`` for canopy rasters. ``files`` are all the files that were found."""
+    draft.section("lidar")
+    paths = shortest_listing([raster.path for raster in canopy.files], files)
+    holds = "the surface's elevation" if canopy.are_elevations else "canopy height"
+    draft.set("canopy", list(map(draft.relative, paths)), f"rasters of {holds}")
+    terrain = shortest_listing(canopy.terrain, files)
+    if canopy.are_elevations and len(terrain) == 1:
+        draft.set("ground", draft.relative(terrain[0]), "the terrain to subtract")
+    elif canopy.are_elevations:
+        draft.ask('ground = "terrain.tif"', "The terrain rasters to subtract from the surface.")
+    draft.offer('canopy_unit = "m"', 'if the files record none; or "dm", "cm" or "ft"')
     draft.offer("cell = 20", "metres; by default a cell has the median plot's area")
 
 

@@ -1,10 +1,11 @@
-"""``standwise metrics``: compute the metrics of point clouds, for every cell or for plots.
+"""``standwise metrics``: compute the metrics of lidar, for every cell or for plots.
 
 A *metric* is a summary of the returns over a plot or a cell, such as a height percentile. A
 *catalog* is the list of the point cloud files, with their headers and the way to read them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,9 @@ from standwise.sources.clouds.plots import measure_plots, plot_returns
 if TYPE_CHECKING:
     import pandas as pd
 
+    from standwise.sources.canopy.cells import CanopyCells
+    from standwise.sources.canopy.mosaic import CanopyMosaic
+
 __all__ = ["measure_cells", "measure_lidar", "measure_plots", "open_lidar", "plot_returns"]
 
 
@@ -38,17 +42,19 @@ def measure_lidar(
     heights: str = "elevation",
     ground: Paths = "auto",
     classes: Classes | None = None,
+    canopy: bool = False,
+    canopy_unit: str | None = None,
     ceiling_m: float = CEILING_M,
     options: MetricOptions | None = None,
     surfaces: Surfaces | None = None,
     compute: Compute | None = None,
-) -> "MeasuredCells | pd.DataFrame":
-    """Compute the metrics of point clouds, for every cell or for some plots.
+) -> "MeasuredCells | CanopyCells | pd.DataFrame":
+    """Compute the metrics of point clouds or canopy rasters, for every cell or for some plots.
 
     Parameters
     ----------
     lidar
-        LAS or LAZ files, folders or patterns.
+        LAS or LAZ files or canopy rasters: files, folders or patterns.
     out
         The folder for ``metrics.tif``, or with ``plots``, for ``plot_metrics.csv``.
     plots
@@ -61,6 +67,11 @@ def measure_lidar(
         The CRS of files that record none.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
+    canopy
+        Whether ``lidar`` is rasters of canopy height, or with terrain rasters as ``ground``, of
+        the surface's elevation.
+    canopy_unit
+        The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
     ceiling_m
         Returns that are higher than this above the ground are dropped as noise.
     options
@@ -83,11 +94,23 @@ def measure_lidar(
             "command once with --plots and once without."
         )
     out, compute = Path(out), compute or Compute()
+    if canopy:
+        from standwise.sources.canopy.mosaic import open_canopy
+
+        if surfaces.names:
+            raise InputError("Terrain and canopy-height rasters are made only from point clouds.")
+        mosaic = open_canopy(lidar, crs, heights, ceiling_m, ground=ground, unit=canopy_unit)
+        tell_notes(mosaic.notes)
+        names = _canopy_names(mosaic, names, options, is_set=isinstance(metrics, str))
+        if plots is not None:
+            return _write_canopy_plots(mosaic, Path(plots), crs, out, names, options)
+        return _write_canopy_cells(mosaic, cell_m, out, names, options, compute)
     catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
     tell_notes(catalog.notes)
     if plots is not None:
-        placed = plots_on(catalog, plots, crs)
-        return _write_plots(catalog, placed, Path(plots), out, names, options, compute)
+        placed, findings = plots_on(catalog, plots, crs), Findings()
+        measure = partial(measure_plots, catalog, placed, names, options, compute, None, findings)
+        return _write_plots(measure, findings, Path(plots), out, options)
     replaces = [f"{name}.tif" for name in ("metrics", *surfaces.names)]
     with staged(out, "metrics", replaces=replaces) as folder:
         cache = cache_folder(out) / "metrics"
@@ -116,21 +139,76 @@ def plots_on(catalog: Catalog, path: str | Path, crs: str | None = None) -> "pd.
     return survey.plots
 
 
-def _write_plots(
-    catalog: Catalog,
-    plots: "pd.DataFrame",
-    sheet: Path,
+def _canopy_names(
+    mosaic: "CanopyMosaic", names: Sequence[str], options: MetricOptions, is_set: bool
+) -> tuple[str, ...]:
+    """Return the metrics of a set that canopy rasters give. Refuse a named one that they lack."""
+    from standwise.sources.canopy.metrics import absence_error
+
+    errors = {}
+    for name in names:
+        errors[name] = absence_error(name, options, mosaic.pixel_m, mosaic.terrain is not None)
+        if not errors[name]:
+            find_metric(name, options)  # This refuses an unknown name before any work is done.
+    if all(errors.values()) or (any(errors.values()) and not is_set):
+        raise InputError(next(filter(None, errors.values()), "No metrics were asked for."))
+    return tuple(name for name in errors if not errors[name])
+
+
+def _write_canopy_cells(
+    mosaic: "CanopyMosaic",
+    cell_m: float,
     out: Path,
     names: Sequence[str],
     options: MetricOptions,
     compute: Compute,
+) -> "CanopyCells":
+    """Measure the cells of canopy rasters, and write ``metrics.tif``."""
+    from standwise.sources.canopy.cells import measure_canopy_cells
+
+    with staged(out, "metrics", [tile.path for tile in mosaic.tiles], ["metrics.tif"]) as folder:
+        cache = cache_folder(out) / "metrics"
+        cells = measure_canopy_cells(mosaic, cell_m, names, options, cache, compute)
+        cells.write(folder / "metrics.tif")
+    tell_notes(cells.notes)
+    announce(f"Wrote {out / 'metrics.tif'}")
+    return cells
+
+
+def _write_canopy_plots(
+    mosaic: "CanopyMosaic",
+    sheet: Path,
+    crs: str | None,
+    out: Path,
+    names: Sequence[str],
+    options: MetricOptions,
 ) -> "pd.DataFrame":
-    """Measure the plots, write ``plot_metrics.csv``, and return its table."""
+    """Measure the plots of a sheet on canopy rasters, and write ``plot_metrics.csv``."""
+    from standwise.io.sheets.plots import read_plots
+    from standwise.sources.canopy.plots import measure_canopy_plots
+
+    survey = read_plots(sheet, crs, to_crs=mosaic.crs, footprint=mosaic.footprint)
+    tell_notes(survey.notes)
+    measure = partial(measure_canopy_plots, mosaic, survey.plots, names, options)
+    return _write_plots(measure, Findings(), sheet, out, options)
+
+
+def _write_plots(
+    measure: Callable[[], "pd.DataFrame"],
+    findings: Findings,
+    sheet: Path,
+    out: Path,
+    options: MetricOptions,
+) -> "pd.DataFrame":
+    """Measure the plots, write ``plot_metrics.csv``, and return its table.
+
+    ``findings`` are those to which ``measure`` adds its notes.
+    """
     from standwise.io.outputs import write_tables
 
     with staged(out, "plot-metrics", [sheet], ["plot_metrics.csv"]) as folder:
-        findings = Findings()
-        table = measure_plots(catalog, plots, names, options, compute, findings=findings)
+        table = measure()
+        names = table.columns.drop("status")
         # Metrics that are counts are written as whole numbers, even where some plots lack them.
         counts = {name: "Int64" for name in names if find_metric(name, options).is_count}
         write_tables(folder, {"plot_metrics": table.astype(counts).reset_index()})

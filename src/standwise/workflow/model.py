@@ -55,6 +55,12 @@ class SavedModel:
     """The project's ``crs``, which may give the unit of Z."""
     bands: tuple[str, ...] = ()
     """The names that the project gave to the bands of its metric rasters."""
+    lidar_kind: str | None = None
+    """What its metrics came from. It is None without lidar, and if an earlier release wrote it."""
+    pixel_m: float | None = None
+    """The size of the pixels in which its canopy rasters were read."""
+    canopy_unit: str | None = None
+    """The unit that the project gave to its canopy rasters."""
 
     @classmethod
     def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
@@ -94,6 +100,8 @@ class SavedModel:
             stand_columns=tuple(name for name in model.predictors if name in columns.of_stands),
             strata=project.model.strata if model.estimator_.is_imputer else None,
             covariates=tuple(raster.covariate for raster in sources.covariates),
+            lidar_kind=lidar.info.kind if lidar else None,
+            pixel_m=lidar.info.pixel_m if lidar else None,
             **_reading_settings(project),
         )
 
@@ -170,4 +178,5 @@ def _reading_settings(project: Project) -> dict[str, Any]:
         "ground": lidar.ground if isinstance(lidar.ground, str) else (str(lidar.ground),),
         "given_crs": project.crs,
         "bands": tuple(lidar.bands),
+        "canopy_unit": lidar.canopy_unit,
     }

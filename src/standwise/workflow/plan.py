@@ -93,6 +93,8 @@ def plan(
     heights: str = "elevation",
     ground: Paths = "auto",
     classes: Classes | None = None,
+    canopy: bool = False,
+    canopy_unit: str | None = None,
     compute: Compute | None = None,
 ) -> Results:
     """Place new field plots as a probability sample, and write ``planned_plots.*``.
@@ -100,7 +102,7 @@ def plan(
     Parameters
     ----------
     lidar
-        Point clouds or rasters of metrics: files, folders or patterns.
+        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns.
     out
         The folder for the results.
     plots
@@ -126,11 +128,16 @@ def plan(
     bands
         Names for the bands of rasters that have none, in order.
     cell_m
-        The size of the cells in metres, for point clouds.
+        The size of the cells in metres. Rasters of metrics keep their own.
     crs
         The CRS of files that record none.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
+    canopy
+        Whether ``lidar`` is rasters of canopy height, or with terrain rasters as ``ground``, of
+        the surface's elevation.
+    canopy_unit
+        The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -154,6 +161,8 @@ def plan(
         ground=ground,
         classes=classes,
         bands=bands or None,
+        canopy=canopy,
+        canopy_unit=canopy_unit,
     )
     source = open_source(request)
     metric_names = choose_metrics(source, metrics)

@@ -64,7 +64,7 @@ class PlotShifts:
 def shift_plots(survey: Survey, lidar: Lidar, search_m: float) -> PlotShifts | None:
     """Co-register the plots.
 
-    Return None if the lidar has no returns, no stem has a position, or ``search_m`` is 0.
+    Return None if the lidar shows no single trees, no stem has a position, or ``search_m`` is 0.
     """
     read_surroundings, unit_m = lidar.info.read_surroundings, lidar.info.unit_m
     has_stem_maps = survey.trees is not None and "east_m" in survey.trees

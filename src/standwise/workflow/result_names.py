@@ -17,7 +17,8 @@ from standwise.workflow.model import SavedModel
 def validate_files(inputs: Inputs) -> list[str]:
     """Return the files of ``validate``."""
     names = _plot_files(has_trees=inputs.survey.trees is not None)
-    if inputs.survey.trees is not None and inputs.sources.has_returns:
+    lidar = inputs.sources.lidar
+    if inputs.survey.trees is not None and lidar and lidar.info.read_surroundings:
         names += ["plot_shifts.csv", "plot_shifts/[0-9]*_*.png"]
     return names
 

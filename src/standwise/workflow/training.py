@@ -79,7 +79,7 @@ def prepare_training(inputs: Inputs) -> Training:
     folds = checked_folds(project, status, predictors.get("group"))
     used = status.index[status == "ok"]
     no_flags = set_aside.iloc[:0]  # This is an empty series of texts by plot id.
-    flags = _height_flags(survey, measured.loc[used]) if returns else no_flags
+    flags = _height_flags(survey, measured.loc[used]) if sources.computes_metrics else no_flags
 
     # Tabulate all plots for the user, and then keep those in use for the model.
     covariate_columns = [name for raster in sources.covariates for name in raster.covariate.columns]
@@ -200,10 +200,15 @@ def _canopy_metrics(inputs: Inputs, metrics: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(known, metrics.index)
     ratio = height_ratio(inputs.survey.trees, metrics)
     if ratio and not 1 / MAX_HEIGHT_RATIO < ratio < MAX_HEIGHT_RATIO:
+        cure = (
+            'the unit of Z with a vertical CRS in crs: "EPSG:26910+6360" is feet, and "+5703" '
+            "metres."
+        )
+        if inputs.sources.lidar and "canopy_unit" in inputs.sources.lidar.info.settings:
+            cure = "that of the rasters as canopy_unit in [lidar]. Elevations need a ground too."
         raise InputError(
             f"The lidar's canopy is {ratio:.2g} times as tall as the plots' trees, so feet are "
-            "taken for metres on one side. Check the unit of the tree heights, or give the unit "
-            'of Z with a vertical CRS in crs: "EPSG:26910+6360" is feet, and "+5703" metres.'
+            f"taken for metres on one side. Check the unit of the tree heights, or give {cure}"
         )
     return metrics
 

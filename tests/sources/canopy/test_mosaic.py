@@ -99,10 +99,15 @@ def test_gaps_are_ground_if_it_is_stored_as_no_data(tmp_path, plain, lowest):
     nodata = 0 if lowest < 1 else -9999
     values = np.where(lowest > FOREST, nodata, FOREST).astype("float32")
     values[:, 150:] = nodata
-    values[:5, :5] = 2.5
     heights = heights_of(write_canopy(tmp_path / "chm.tif", values, nodata=nodata))
     np.testing.assert_array_equal(heights[15:-15, 15:135], plain[15:-15, 15:135])
     assert np.isnan(heights[:, 150:]).all()
+
+
+def test_a_strip_without_data_in_a_closed_canopy_is_no_ground(tmp_path):
+    values = np.maximum(FOREST, 2)
+    values[:, 40:60] = np.nan
+    assert np.isnan(heights_of(write_canopy(tmp_path / "chm.tif", values))[:, 40:60]).all()
 
 
 def test_spikes_and_pits_leave_the_surface_as_it_was(tmp_path, plain):
@@ -143,6 +148,7 @@ def test_a_surface_less_a_coarser_terrain_gives_the_heights(tmp_path, plain):
         (FOREST * 10, 1, False, "no unit is recorded"),
         (FOREST, 10, False, "too coarse"),
         (FOREST, 1, True, "below the terrain"),
+        (FOREST + slope(1, 200) - 8, 1, True, "8 m below the terrain"),
         (FOREST + slope(1, 200) + 48, 1, True, "vertical datum"),
     ],
 )

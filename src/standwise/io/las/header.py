@@ -39,6 +39,7 @@ FIRST_EXTENDED_FORMAT = 6
 TIME_POSITION = (0, 20, 0, 20, 20, 20, 22, 22, 22, 22, 22)
 """For each point format, the byte of a record at which the GPS time starts, or 0 if it has none."""
 
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_SCALE = 100
 """A header with a coarser step between coordinates is taken to be damaged."""
 MAX_EMPTY_BYTES = 64
@@ -141,6 +142,11 @@ def _parse(path: Path, stream: BinaryIO, file_size: int) -> "LasHeader":
     import laspy
 
     first_bytes = stream.read(MIN_HEADER_BYTES)
+    if first_bytes.startswith(TIFF_SIGNATURES):
+        raise InputError(
+            f"{path} is not a LAS or LAZ file, but a raster. If it holds canopy heights, list it "
+            "as canopy in [lidar], or add --canopy."
+        )
     if first_bytes and not first_bytes.startswith(b"LASF"):
         raise InputError(f"{path} is not a LAS or LAZ file: it does not begin with 'LASF'.")
     if len(first_bytes) < MIN_HEADER_BYTES:

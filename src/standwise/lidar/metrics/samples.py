@@ -34,6 +34,10 @@ def starts_from_counts(counts: NDArray) -> NDArray[np.int64]:
 def sort_units(values: NDArray, starts: NDArray[np.int64]) -> NDArray[np.float32]:
     """Return a single-precision copy of the values, sorted within each unit."""
     values = values.astype(np.float32)
+    counts = np.diff(starts)
+    if len(values) and (counts * len(counts) == len(values)).all():  # as the cells of a raster are
+        values.reshape(len(counts), -1).sort(axis=1)
+        return values
     # numpy's vectorised sort, even called once per unit, is far faster than a compiled loop's.
     for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
         if stop - start > 1:

@@ -29,6 +29,8 @@ five."""
 NEIGHBOUR_WEIGHTS = (0.02, 0.3)
 """A neighbour's weight in smoothing, relative to the pixel's own: the first if no pixel of the unit
 is empty, and the second if all are."""
+RASTER_BLUR_M = 0.5
+"""The standard deviation with which a ready-made canopy height raster is smoothed."""
 
 Raster = NDArray[np.float32]
 
@@ -46,11 +48,12 @@ class CanopySurfaces:
     weight: Raster
     """Each pixel's weight, which rises from 0 on the unit's rim to 1 inside. On the rim, the flank
     of a crown that stands outside would be mistaken for a tree top."""
+    pixel_m: float = PIXEL_M
 
     def integral(self, values: Raster) -> NDArray[np.float64]:
         """Return, for each unit, the sum of the pixels' values times their weighted areas in m²."""
         weighted = (self.weight * values).reshape(-1, self.columns**2)
-        return weighted.sum(axis=1, dtype=np.float64) * PIXEL_M**2
+        return weighted.sum(axis=1, dtype=np.float64) * self.pixel_m**2
 
 
 def canopy_surfaces(
@@ -83,6 +86,29 @@ def canopy_surfaces(
     scanned &= smooth > -np.inf
     smooth[~scanned] = -np.inf
     return CanopySurfaces(columns, highest, smooth, _inner_weight(scanned, columns))
+
+
+def raster_surfaces(
+    heights: Raster, is_inside: NDArray[np.bool_], pixel_m: float
+) -> CanopySurfaces:
+    """Return the canopy height models of units that are cut from a cleaned raster.
+
+    Both arrays are units by rows by as many columns, and NaN is no data. The pixels around a unit
+    show which of its peaks are tops, so none of its own needs a lower weight. The outermost pixels
+    of each square become its frame.
+    """
+    framed = np.full(heights.shape, -np.inf, np.float32)
+    np.fmax(heights[:, 1:-1, 1:-1], -np.inf, out=framed[:, 1:-1, 1:-1])
+    columns, highest = heights.shape[2], framed.ravel()
+    # Two passes with the neighbours' weight w have a variance of 4 w / (1 + 2 w) square pixels.
+    variance = (RASTER_BLUR_M / pixel_m) ** 2
+    neighbour_weight = np.float32(variance / (4 - 2 * variance))
+    # A further row at each end lets the first and last frames act like all the others.
+    padded = np.pad(highest, columns, constant_values=-np.inf)
+    weights = np.broadcast_to(neighbour_weight, padded.shape)
+    smooth = _smooth(padded, columns, weights)[columns:-columns]
+    smooth[highest == -np.inf] = -np.inf
+    return CanopySurfaces(columns, highest, smooth, is_inside.ravel().astype(np.float32), pixel_m)
 
 
 def ramp(values: NDArray, low: float, high: float) -> NDArray:

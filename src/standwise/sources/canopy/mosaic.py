@@ -19,11 +19,12 @@ from standwise.grid import Bounds, Grid
 from standwise.io.checkpoints import digest
 from standwise.io.crs import common_crs, given_reference
 from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files
-from standwise.io.las.catalog import CEILING_M
+from standwise.io.las.catalog import CEILING_M, GROUNDS, check_ground
 from standwise.io.las.terrain import TerrainRasters, open_terrain
 from standwise.notes import Note
-from standwise.sources.canopy.diagnosis import CanopySample
+from standwise.sources.canopy.diagnosis import MAX_TOP_M, CanopySample, check_overlaps
 from standwise.sources.canopy.tiles import (
+    FINEST_PIXEL_M,
     HEIGHT_UNITS_M,
     CanopyTile,
     Heights,
@@ -33,8 +34,10 @@ from standwise.sources.canopy.tiles import (
     window_over,
 )
 
-DEEPEST_M = -10.0
-"""A height below this is no data. Any other below zero is the ground."""
+MIN_TOP_M = 1.0
+"""A smaller unit than the metre is wrong if it makes the tall trees lower than this."""
+MAX_DEPTH_M = 3.0
+"""A surface does not suit a terrain if its low parts are typically deeper under it than this."""
 MAX_GAP_M = 30.0
 """Where the ground is stored as no data, a gap up to this wide is ground. A wider one is not."""
 MIN_TERRAIN_WEIGHT = 0.25
@@ -70,6 +73,7 @@ class CanopyMosaic:
         unit: str | None = None,
         ceiling_m: float = CEILING_M,
         are_heights: bool = False,
+        min_pixel_m: float = FINEST_PIXEL_M,
     ) -> Self:
         """Read the rasters' headers and a small sample of their pixels, and check both.
 
@@ -88,6 +92,8 @@ class CanopyMosaic:
             Greater heights are no data.
         are_heights
             Whether to take the values as heights even if they look like elevations.
+        min_pixel_m
+            Finer pixels are joined into pixels of this size.
         """
         given = given_reference(crs)
         files = find_files(paths, RASTER_SUFFIXES, "canopy", nested=True)
@@ -103,13 +109,16 @@ class CanopyMosaic:
             raise InputError(f"The unit of heights is '{unit}'. Use m, dm, cm, mm or ft.")
         if unit is not None:
             tiles = tuple(replace(tile, z_unit_m=HEIGHT_UNITS_M[unit]) for tile in tiles)
-        mosaic = cls(common_grid(tiles, shared), tiles, ceiling_m=ceiling_m, notes=tuple(notes))
+        grid = common_grid(tiles, shared, min_pixel_m)
+        mosaic = cls(grid, tiles, ceiling_m=ceiling_m, notes=tuple(notes))
         if terrain is None:
-            return mosaic._as_heights(are_heights)
-        mosaic = mosaic._with_unit(given.z_unit_m or mosaic.grid.unit_m)
-        boxes = np.array([Box.of_bounds(tile.bounds, mosaic.grid.unit_m) for tile in tiles])
-        z_unit_m = given.z_unit_m or mosaic.grid.unit_m
-        return replace(mosaic, terrain=open_terrain(terrain, shared, boxes, z_unit_m))._as_surface()
+            mosaic = mosaic._as_heights(are_heights)
+        else:
+            z_unit_m = given.z_unit_m or grid.unit_m
+            boxes = np.array([Box.of_bounds(tile.bounds, grid.unit_m) for tile in tiles])
+            ground = open_terrain(terrain, shared, boxes, z_unit_m)
+            mosaic = replace(mosaic._with_unit(z_unit_m), terrain=ground)._as_surface()
+        return replace(mosaic, notes=(*mosaic.notes, *check_overlaps(mosaic.tiles, grid)))
 
     @property
     def crs(self) -> str:
@@ -156,7 +165,7 @@ class CanopyMosaic:
         same CRS, each cell takes the pixel under its centre.
         """
         if (window.cell_m, window.origin) == (self.grid.cell_m, self.grid.origin):
-            return self.heights_and_ground(window)[0]
+            return np.ascontiguousarray(self.heights_and_ground(window)[0])
         pixels = self.window_over(window.bounds)
         x, y = window.centres(np.arange(window.rows), np.arange(window.columns))
         return self.heights(pixels)[np.ix_(*pixels.locate(x, y))]
@@ -169,10 +178,8 @@ class CanopyMosaic:
         heights, ground = self._read(window.padded(margin))
         if self.stores_ground_as_no_data:
             heights = _with_gaps_as_ground(heights, self._gap_reach)
-        heights[(heights > self.ceiling_m) | (heights < DEEPEST_M)] = np.nan
-        np.maximum(heights, 0, out=heights)
         inner_ground = None if ground is None else ground[margin:-margin, margin:-margin]
-        return cleaned(heights, self.pixel_m), inner_ground
+        return cleaned(heights, self.pixel_m, self.ceiling_m), inner_ground
 
     @property
     def _gap_reach(self) -> int:
@@ -182,9 +189,9 @@ class CanopyMosaic:
     @property
     def _margin(self) -> int:
         """The pixels around a window that bear on its heights."""
-        from standwise.sources.canopy.cleaning import MARGIN_PIXELS
+        from standwise.sources.canopy.cleaning import cleaning_margin
 
-        return MARGIN_PIXELS + 2 * self._gap_reach
+        return cleaning_margin(self.pixel_m) + 2 * self._gap_reach
 
     def _read(self, window: Grid) -> tuple[Heights, Heights | None]:
         """Return the heights in a window before they are cleaned, and the terrain if any."""
@@ -201,11 +208,13 @@ class CanopyMosaic:
 
     def _as_heights(self, is_certain: bool) -> Self:
         """Check that the tiles hold heights, and settle their unit and what no data stands for."""
-        mosaic, notes = self, list(self.notes)
+        mosaic, notes, has_gaps = self, list(self.notes), False
         for tiles in self._tiles_by_unit():
             sample = CanopySample.of(tiles, self.grid, partial(read_tiles, tiles))
             names = file_names(tile.path for tile in tiles)
-            if sample.looks_like_elevations and not is_certain:
+            # High elevations must never pass for heights in centimetres.
+            has_plain_unit = tiles[0].z_unit_m is not None or sample.top <= MAX_TOP_M
+            if sample.looks_like_elevations and not (is_certain and has_plain_unit):
                 raise InputError(
                     f"The values in {names} run from {sample.floors.min():,.0f} to about "
                     f"{sample.top:,.0f} and do not come down to zero, so they look like elevations "
@@ -217,16 +226,18 @@ class CanopyMosaic:
                 mosaic = mosaic._with_unit(unit_m)
                 notes += _note_on_unit(names, unit_m, sample.top * unit_m)
                 sample = replace(sample, tops=sample.tops * unit_m, floors=sample.floors * unit_m)
-            if sample.top > self.ceiling_m:
+            is_shrunk = 0 < sample.top < MIN_TOP_M and (tiles[0].z_unit_m or 1) < 1
+            if sample.top > self.ceiling_m or is_shrunk:
                 raise InputError(
-                    f"The tall trees in {names} would be {sample.top:,.0f} m high. Give the true "
+                    f"The tall trees in {names} would be {sample.top:,.1f} m high. Give the true "
                     "unit as canopy_unit in [lidar], or with --canopy-unit. If the values are "
                     "elevations, give terrain rasters as ground instead."
                 )
             declares_zero = any(tile.declares_zero_as_no_data for tile in tiles)
             if declares_zero or sample.stores_ground_as_no_data:
                 mosaic = replace(mosaic, stores_ground_as_no_data=True)
-        if mosaic.stores_ground_as_no_data:
+                has_gaps |= bool(sample.has_missing.any())
+        if has_gaps:
             fact = (
                 "The canopy rasters store open ground as no data. Gaps up to "
                 f"{MAX_GAP_M:g} m wide were taken as open ground, and wider ones are not mapped."
@@ -248,11 +259,11 @@ class CanopyMosaic:
             return self
         typical_top, typical_floor = np.median(sample.tops), np.median(sample.floors)
         names = file_names(tile.path for tile in self.tiles)
-        if typical_top < 0:
+        if (depth_m := -np.median(sample.lows)) > MAX_DEPTH_M:
             raise InputError(
-                f"The values in {names} lie about {-typical_top:,.0f} m below the terrain. If they "
-                "are heights above the ground already, leave out ground. Otherwise check their "
-                "unit and vertical datum."
+                f"The low parts of {names} lie about {depth_m:,.0f} m below the terrain. If the "
+                "values are heights above the ground already, leave out ground. Otherwise check "
+                "their unit and vertical datum."
             )
         if typical_top > self.ceiling_m or sample.looks_like_elevations:
             raise InputError(
@@ -261,6 +272,34 @@ class CanopyMosaic:
                 "same datum, or give the surface's unit as canopy_unit."
             )
         return self
+
+
+def open_canopy(
+    paths: Paths,
+    crs: str | None = None,
+    heights: str = "elevation",
+    ceiling_m: float = CEILING_M,
+    *,
+    ground: Paths = "auto",
+    unit: str | None = None,
+    min_pixel_m: float | None = None,
+) -> CanopyMosaic:
+    """Open canopy rasters with the settings of ``[lidar]``, like ``open_lidar``."""
+    check_ground(ground, heights)
+    if ground == "classify":
+        raise InputError(
+            "No ground can be classified in a raster. If it holds elevations, give terrain rasters "
+            "as ground. If it holds heights, leave out ground."
+        )
+    return CanopyMosaic.open(
+        paths,
+        crs,
+        terrain=None if ground in GROUNDS else ground,
+        unit=unit,
+        ceiling_m=ceiling_m,
+        are_heights=heights == "above-ground",
+        min_pixel_m=min_pixel_m or FINEST_PIXEL_M,
+    )
 
 
 def _note_on_unit(names: str, unit_m: float, top_m: float) -> list[Note]:
@@ -277,11 +316,12 @@ def _note_on_unit(names: str, unit_m: float, top_m: float) -> list[Note]:
 
 def _with_gaps_as_ground(heights: Heights, reach: int) -> Heights:
     """Return the heights with zero in narrow gaps, less twice ``reach`` pixels on every side."""
-    from scipy.ndimage import grey_closing
+    from standwise.lidar.coverage import reduce_squares
 
-    is_missing = np.isnan(heights)
-    heights[is_missing & grey_closing(~is_missing, size=2 * reach + 1)] = 0
-    return np.ascontiguousarray(heights[2 * reach : -2 * reach, 2 * reach : -2 * reach])
+    is_near_data = reduce_squares(~np.isnan(heights), 2 * reach + 1, np.logical_or)
+    is_enclosed = reduce_squares(is_near_data, 2 * reach + 1, np.logical_and)
+    inner = heights[2 * reach : -2 * reach, 2 * reach : -2 * reach]
+    return np.where(is_enclosed & np.isnan(inner), np.float32(0), inner)
 
 
 def _terrain_under(terrain: TerrainRasters, window: Grid, is_wanted: np.ndarray) -> Heights:

@@ -10,16 +10,18 @@ A *fill value* is a number that stands for no data, whether or not the file decl
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pyproj import CRS
+from rasterio import Env
 
 from standwise.errors import InputError
 from standwise.grid import Bounds, Grid
-from standwise.io.files import raster_files
+from standwise.io.files import RASTER_SUFFIXES, raster_files
 from standwise.io.las.crs import Reference, split_crs, unit_of
 from standwise.io.las.terrain import BAND_UNITS_M
 from standwise.io.metric_rasters import opened_raster
@@ -40,8 +42,10 @@ FILL_VALUES = (-1, -99, 9999, 32767, 65535, 99999)
 """The other usual fill values. A pixel that truly holds one is made up from its neighbours."""
 HIGHEST_VALUE = 1e6
 """Every higher value is a fill value."""
-MAX_READ_PIXELS = 2**22
-"""The most stored pixels that are read at once."""
+MAX_READ_PIXELS = 2**18
+"""The most stored pixels that are read at once. So few stay in the processor's cache."""
+CACHED_ROWS = 1536
+"""Room for so many rows of 4-byte pixels holds a row of the largest usual squares of a file."""
 HEIGHT_UNITS_M = BAND_UNITS_M | {
     **dict.fromkeys(["dm", "decimetre", "decimeter", "decimetres", "decimeters"], 0.1),
     **dict.fromkeys(["centimetre", "centimeter", "centimetres", "centimeters"], 0.01),
@@ -58,6 +62,8 @@ class CanopyTile:
     """The size and time of change of every file that it is read from."""
     bounds: Bounds
     shape: tuple[int, int]
+    strip_width: float
+    """The width of the strips or squares in which it is stored, in the units of the CRS."""
     is_south_up: bool
     """Whether its first row is the southernmost."""
     z_unit_m: float | None
@@ -86,7 +92,12 @@ class CanopyTile:
         if not (len(rows.starts) and len(columns.starts)):
             return
         stored_per_row = (columns.stop - columns.starts[0]) * math.ceil(window.cell / height)
-        with opened_raster(self.path) as raster:
+        # GDAL would otherwise keep all that it decodes, up to a twentieth of the machine's memory.
+        decoded_width = max(columns.stop - int(columns.starts[0]), round(self.strip_width / width))
+        with (
+            Env(GDAL_CACHEMAX=CACHED_ROWS * max(decoded_width, CACHED_ROWS) * 4),
+            opened_raster(self.path) as raster,
+        ):
             for part in rows.parts(max(1, MAX_READ_PIXELS // stored_per_row)):
                 stored = self._read_stored(raster, part, columns)
                 target = values[part.targets, columns.targets]
@@ -102,18 +113,16 @@ class CanopyTile:
             top, bottom = self.shape[0] - bottom, self.shape[0] - top
         window = (top, bottom), (int(columns.starts[0]), columns.stop)
         stored = raster.read(1, window=window, out_dtype="float32")
-        is_fill = (stored < LOWEST_VALUE) | (stored > HIGHEST_VALUE)
         fill_values = {*FILL_VALUES, 255} if raster.dtypes[0] == "uint8" else {*FILL_VALUES}
         if raster.nodata is not None and LOWEST_VALUE <= raster.nodata <= HIGHEST_VALUE:
             fill_values.add(raster.nodata)
-        for fill_value in fill_values:
-            is_fill |= stored == np.float32(fill_value)
+        _remove_fills(stored, np.array(list(fill_values), np.float32))
         if MaskFlags.per_dataset in raster.mask_flag_enums[0]:
-            is_fill |= raster.read_masks(1, window=window) == 0
-        stored[is_fill] = np.nan
+            stored[raster.read_masks(1, window=window) == 0] = np.nan
         unit_m = self.z_unit_m or 1.0
-        stored *= raster.scales[0] * unit_m
-        stored += raster.offsets[0] * unit_m
+        scale, offset = raster.scales[0] * unit_m, raster.offsets[0] * unit_m
+        if (scale, offset) != (1, 0):
+            stored = stored * scale + offset
         return stored[::-1] if self.is_south_up else stored
 
 
@@ -170,6 +179,15 @@ class _Span:
         return highest
 
 
+def _remove_fills(stored: Heights, fill_values: Heights) -> None:
+    """Replace these fill values, and all extreme ones, with NaN. Most parts have none to seek."""
+    lowest, highest = np.fmin.reduce(stored, None), np.fmax.reduce(stored, None)
+    if lowest < LOWEST_VALUE or highest > HIGHEST_VALUE:
+        stored[(stored < LOWEST_VALUE) | (stored > HIGHEST_VALUE)] = np.nan
+    for fill_value in fill_values[(fill_values >= lowest) & (fill_values <= highest)]:
+        stored[stored == fill_value] = np.nan
+
+
 def describe_tile(path: Path) -> tuple[CanopyTile, CRS | None]:
     """Read a raster's header, and return the tile with the horizontal CRS that it records."""
     from rasterio.enums import ColorInterp
@@ -192,7 +210,7 @@ def describe_tile(path: Path) -> tuple[CanopyTile, CRS | None]:
                 f"The pixels of {path} are rotated, but they must have north up. Resample it, for "
                 "example with gdalwarp."
             )
-        declared = split_crs(CRS.from_wkt(raster.crs.to_wkt())) if raster.crs else Reference()
+        declared = _reference_of(raster.crs.to_wkt()) if raster.crs else Reference()
         west, east = transform.c, transform.c + transform.a * raster.width
         south, north = sorted([transform.f, transform.f + transform.e * raster.height])
         parts = raster_files(path) if raster.driver == "VRT" else map(Path, raster.files)
@@ -203,6 +221,7 @@ def describe_tile(path: Path) -> tuple[CanopyTile, CRS | None]:
             stamps=tuple((status.st_size, status.st_mtime_ns) for status in statuses),
             bounds=(west, south, east, north),
             shape=raster.shape,
+            strip_width=raster.block_shapes[0][1] * transform.a,
             is_south_up=transform.e > 0,
             z_unit_m=HEIGHT_UNITS_M.get(band_unit) or declared.z_unit_m,
             declares_zero_as_no_data=raster.nodata == 0,
@@ -210,7 +229,25 @@ def describe_tile(path: Path) -> tuple[CanopyTile, CRS | None]:
     return tile, declared.crs
 
 
-def common_grid(tiles: Sequence[CanopyTile], crs: CRS) -> Grid:
+@lru_cache
+def _reference_of(wkt: str) -> Reference:
+    """Parse a CRS. Tiles mostly share theirs, and then share the parsed object too."""
+    return split_crs(CRS.from_wkt(wkt))
+
+
+def as_canopy_tile(path: Path) -> CanopyTile | None:
+    """Return the tile of a file that could be a canopy raster by its header, or else None."""
+    if path.suffix.lower() not in RASTER_SUFFIXES:
+        return None
+    try:
+        tile, crs = describe_tile(path)
+    except InputError:
+        return None
+    pixel_m = max(tile.pixel_sides) * (unit_of(crs) if crs and crs.is_projected else 1)
+    return tile if pixel_m <= COARSEST_PIXEL_M * (1 + SIZE_TOLERANCE) else None
+
+
+def common_grid(tiles: Sequence[CanopyTile], crs: CRS, min_pixel_m: float = FINEST_PIXEL_M) -> Grid:
     """Return the grid of pixels on which the tiles are read. Refuse tiles that are too coarse."""
     unit_m = unit_of(crs)
     coarsest = max(tiles, key=lambda tile: round(max(tile.pixel_sides), 6))
@@ -222,8 +259,8 @@ def common_grid(tiles: Sequence[CanopyTile], crs: CRS) -> Grid:
             "m. Give a finer raster, or use this one as a ready-made metric: as 'rasters' in "
             "[lidar], or without --canopy."
         )
-    lattice = Grid(crs.to_wkt(), FINEST_PIXEL_M, 0, 0, 0, 0, unit_m)
-    if side * unit_m >= FINEST_PIXEL_M:
+    lattice = Grid(crs.to_wkt(), min_pixel_m, 0, 0, 0, 0, unit_m)
+    if side * unit_m >= min_pixel_m * (1 - SIZE_TOLERANCE):
         west, _, _, north = coarsest.bounds
         origin = (round(west % side, 6) % side, round(north % side, 6) % side)
         lattice = replace(lattice, cell_m=side * unit_m, origin=origin)

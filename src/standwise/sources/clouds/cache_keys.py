@@ -11,7 +11,13 @@ import standwise
 from standwise.io.checkpoints import digest
 from standwise.io.las.catalog import LidarFile
 
-MEASURING_CODE = ("cloud.py", "io/las/*.py", "lidar/**/*.py", "sources/clouds/*.py")
+MEASURING_CODE = (
+    "cloud.py",
+    "io/las/*.py",
+    "lidar/**/*.py",
+    "sources/clouds/*.py",
+    "sources/canopy/*.py",
+)
 """The files of the package whose code can change a checkpoint, as glob patterns."""
 
 

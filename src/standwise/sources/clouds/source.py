@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Cells, Grid
 from standwise.io.las.catalog import Catalog
@@ -31,16 +30,15 @@ from standwise.sources.clouds.plots import plot_returns, plot_table
 from standwise.sources.names import without_canopy_gaps
 from standwise.sources.source import (
     BLOCK_CELLS,
+    POINT_CLOUDS,
     CellReader,
     LidarDescription,
     LidarElevations,
     LidarInfo,
     PlotMetrics,
     PlotValues,
+    cell_size_like,
 )
-
-CELL_STEP_M = 0.5
-"""The default size of a cell is a multiple of this."""
 
 MIN_SCANNED_SURROUNDINGS = 0.01
 """The returns around a plot are of use even if only this share of the circle was scanned."""
@@ -73,6 +71,7 @@ class Clouds:
             description=_describe(catalog),
             notes=tuple(map(Note, notes)),
             errors=_height_errors(catalog),
+            kind=POINT_CLOUDS,
             options=self.options,
             can_compute=partial(is_metric, options=self.options),
             elevations=LidarElevations(
@@ -80,6 +79,7 @@ class Clouds:
                 unit_is_assumed=all(file.z_unit_is_assumed for file in files),
                 terrain_cover=partial(_terrain_cover, catalog),
             ),
+            has_returns=True,
             read_surroundings=self._read_surroundings,
             find_clips=self._find_clips,
             settings=("crs", "heights", "ground", "classes"),
@@ -118,7 +118,7 @@ class Clouds:
         """Compute the metrics of every cell. By default, cells have the size of the plots."""
         cells = measure_cells(
             self.catalog,
-            cell_m or _cell_size_like(plots),
+            cell_m or cell_size_like(plots),
             tuple(only) or self.info.names,
             self.options,
             self.cache,
@@ -193,18 +193,6 @@ class Clouds:
 def cloud_metrics(options: MetricOptions) -> tuple[str, ...]:
     """Return the metrics to measure. They are all measured, so that any model can follow."""
     return tuple(dict.fromkeys([*metric_names("all", options), *metric_names("layers", options)]))
-
-
-def _cell_size_like(plots: pd.DataFrame | None) -> float:
-    """Return the side in metres of a cell with about the area of the median plot.
-
-    Metrics and errors depend on the area that they describe, so cells should match the plots.
-    The side is rounded, so that the measured cells outlast small changes to the plots.
-    """
-    side_m = np.nan if plots is None else np.sqrt(plots["area_m2"].median())
-    if np.isnan(side_m):
-        raise InputError("The plots have no size to give the cells. Set 'cell' in [lidar].")
-    return max(round(side_m / CELL_STEP_M), 1) * CELL_STEP_M
 
 
 def _read_window(

@@ -62,7 +62,7 @@ def decode_piece(job: CellJob, file: LidarFile, piece: int, target: Path) -> Foo
 
     If the job has plots, the piece's excerpt for them is saved too.
     """
-    _check_worker(job.version, target.parent)
+    check_worker(job.version, target.parent)
     with_intensity = job.excerpts is not None or "intensity" in fields_for(job.names)
     cloud, box, tally = _read_sorted(file, piece, with_intensity)
     if job.excerpts is not None:
@@ -80,7 +80,7 @@ def excerpt_piece(
     version: str, excerpts: Excerpts, file: LidarFile, piece: int, with_intensity: bool
 ) -> Excerpt:
     """Decode a piece of a file, and return the part of it that the plots need."""
-    _check_worker(version, excerpts.folder)
+    check_worker(version, excerpts.folder)
     cloud, _, tally = _read_sorted(file, piece, with_intensity)
     return _cut_excerpt(cloud, tally, excerpts, file, piece)
 
@@ -105,7 +105,7 @@ def has_wrong_bounds(file: LidarFile) -> bool:
         return False
 
 
-def _check_worker(version: str, folder: Path | None) -> None:
+def check_worker(version: str, folder: Path | None) -> None:
     """Refuse to work with other code than the coordinator's, or without access to its folder."""
     if version != code_version():
         raise StandwiseError(
@@ -179,7 +179,7 @@ def measure_block(
     """
     from standwise.lidar.scene import build_scene
 
-    _check_worker(job.version, target.parent)
+    check_worker(job.version, target.parent)
     grid = job.layout.grid(block)
     pieces = [(provenance, partial(load_cloud, path)) for provenance, path in saved_pieces]
     values = np.full((len(job.names), *grid.shape), np.nan, np.float32)

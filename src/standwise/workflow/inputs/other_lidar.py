@@ -27,8 +27,8 @@ from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, Note, listing
 from standwise.sources.assumed import WithAssumedMetrics
-from standwise.sources.opening import LidarRequest, open_source
-from standwise.sources.source import Lidar, LidarInfo, PlotMetrics
+from standwise.sources.opening import LidarRequest, likely_canopy_tiles, open_source
+from standwise.sources.source import CANOPY_RASTERS, POINT_CLOUDS, Lidar, LidarInfo, PlotMetrics
 from standwise.workflow.inputs.folder import lidar_folders
 from standwise.workflow.model import SavedModel
 
@@ -60,6 +60,8 @@ MIN_TREE_HEIGHT_M = 2.0
 """Only wooded places are counted, because the sea lies at zero too."""
 MIN_TERRAIN_COVER = 0.95
 """The model's terrain rasters serve again if they lie under this share of the new lidar."""
+MAX_PIXEL_RATIO = 1.1
+"""Canopy rasters may have pixels this many times as wide as the model's, as 1 m is to 3 ft."""
 CELL_SIZE_TOLERANCE = 0.05
 """Cells get a note if their size differs from that of the model's by more than this share."""
 
@@ -73,6 +75,8 @@ class LidarReading:
     ground: Paths | None = None
     classes: Classes | None = None
     bands: Sequence[str] = ()
+    canopy: bool = False
+    canopy_unit: str | None = None
 
 
 DEFAULT_READING = LidarReading(heights="elevation", ground="auto", classes={})
@@ -109,6 +113,7 @@ def open_for_model(
         ceiling_m=model.ceiling_m,
         options=model.options,
         cover=cover,
+        min_pixel_m=model.pixel_m,
         expects_own_metrics=model.options is not None,
     )
 
@@ -121,6 +126,14 @@ def open_for_model(
         ground=given.ground or DEFAULT_READING.ground,
         classes=_merged_classes(saved.classes or {}, given.classes or {}),
     )
+    used = _with_canopy_settings(model, paths, used)
+    if used.canopy and not (given.ground or given.heights):
+        # The model's terrain serves again if these are a surface that lies on it. So does its
+        # word that the values are heights.
+        as_saved = replace(used, heights=saved.heights, ground=saved.ground)
+        with suppress(InputError):
+            if model.lidar_kind == CANOPY_RASTERS and as_saved != used:
+                _, used = _open_filling_gaps(open_with, as_saved, saved)
     lidar, used = _open_filling_gaps(open_with, used, saved)
     suitable = _with_saved_elevation_settings(lidar.info, used, given, saved)
     if suitable != used:
@@ -170,6 +183,18 @@ def _merged_classes(saved: Classes, given: Classes) -> Classes:
         for role, numbers in saved.items()
     }
     return remaining | dict(given)
+
+
+def _with_canopy_settings(model: SavedModel, paths: list[Path], used: LidarReading) -> LidarReading:
+    """Take rasters with pixels far smaller than the model's cells as canopy rasters.
+
+    The unit that the model's project gave serves again, if the files record none.
+    """
+    tiles = likely_canopy_tiles(paths) if model.options is not None else []
+    if not tiles or max(tiles[0].pixel_sides) * model.unit_m > model.cell_m / 2:
+        return used
+    saved_unit = model.canopy_unit if all(tile.z_unit_m is None for tile in tiles) else None
+    return replace(used, canopy=True, canopy_unit=used.canopy_unit or saved_unit)
 
 
 def _open_filling_gaps(
@@ -259,6 +284,8 @@ def _matched_to_model(lidar: Lidar, model: SavedModel, findings: Findings) -> Li
             "The model was fitted on metrics made elsewhere, which ours may not match. Give it "
             f"rasters made in the same way, with the bands {listing(model.metrics, 40)}."
         )
+    if lidar.info.computes_metrics:
+        _check_same_kind(lidar.info, model)
     # The terrain of other land differs freely, and normalised lidar has none.
     compared = [name for name in model.metrics if not (model.options and name in TERRAIN)]
     lidar = lidar.matched_to(PlotMetrics(model.inventory.plots_[compared]), findings)
@@ -269,6 +296,25 @@ def _matched_to_model(lidar: Lidar, model: SavedModel, findings: Findings) -> Li
             "Metrics depend on the size of a cell, so the predictions may be biased."
         )
     return lidar
+
+
+def _check_same_kind(info: LidarInfo, model: SavedModel) -> None:
+    """Refuse lidar whose metrics have the names of the model's, but mean something else."""
+    model_kind = model.lidar_kind or POINT_CLOUDS
+    if info.kind != model_kind:
+        raise InputError(
+            f"The model was fitted on {model_kind}, and these are {info.kind}. A raster shows "
+            "only the top of the canopy, so its heights and cover are greater than those of the "
+            f"returns, and the predictions would be biased. Fit a model on {info.kind}, or give "
+            f"this one {model_kind}. 'standwise metrics --canopy-height' makes a canopy raster "
+            "from point clouds."
+        )
+    if info.pixel_m and model.pixel_m and info.pixel_m > model.pixel_m * MAX_PIXEL_RATIO:
+        raise InputError(
+            f"These rasters have pixels of {info.pixel_m:.3g} m, and the model's had "
+            f"{model.pixel_m:.3g} m. Coarser pixels show fewer gaps and trees, so the predictions "
+            "would be biased. Give finer rasters, or fit a model on rasters like these."
+        )
 
 
 def with_usable_terrain(model: SavedModel, lidar: Lidar, findings: Findings) -> Lidar:
@@ -319,7 +365,8 @@ def _shows_terrain(lidar: Lidar) -> bool:
     if info.elevations and info.elevations.are_normalised:
         return False
     if not info.offers("elevation"):
-        return True  # A model that needs the elevation refuses this lidar when it reads the cells.
+        # A model that needs the elevation refuses ready-made metrics when it reads the cells.
+        return not info.computes_metrics
     names = ["elevation", "height_max"] if info.offers("height_max") else ["elevation"]
     counts, has_elevations = np.zeros(3), False
     for _, read in lidar.blocks(names):

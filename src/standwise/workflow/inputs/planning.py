@@ -35,9 +35,8 @@ def choose_metrics(lidar: Lidar, named: Sequence[str]) -> list[str]:
     """
     known = lidar.info.names
     if absent := [name for name in named if same_metric(name, known) is None]:
-        raise InputError(
-            f"The lidar has no metric {listing(absent)}. Choose from {listing(known, 40)}."
-        )
+        why = lidar.info.why_lacking(absent[0]) or f"The lidar has no metric {listing(absent)}."
+        raise InputError(f"{why} Choose from {listing(known, 40)}.")
     height = find_first_metric(HEIGHT_METRICS, known)
     cover = find_first_metric(COVER_METRICS, known)
     if named:

@@ -261,6 +261,7 @@ def _lidar_request(project: Project, settings: LidarSettings, compute: Compute) 
         classes=settings.classes,
         ceiling_m=settings.ceiling,
         bands=settings.bands,
+        canopy_unit=settings.canopy_unit,
         options=settings.options(),
         surfaces=Surfaces(settings.terrain, settings.canopy_height, settings.pixel),
         metric_set=settings.set,
@@ -328,6 +329,15 @@ def _with_named_columns(
         findings.errors.append(str(no_predictors_error(columns.headers)))
     numbers = predictors.ColumnValues()
     metrics = _lidar_metrics(project, lidar, predictor_names)
+    if lidar:
+        # A column of the sheets may still go by the name of a metric that the lidar lacks.
+        lacking = {
+            name: error
+            for name in predictor_names
+            if (error := lidar.info.why_lacking(name)) and not columns.of_plots(name)
+        }
+        findings.errors += [f"{error} Choose another predictor." for error in lacking.values()]
+        predictor_names = [name for name in predictor_names if name not in lacking]
     if metrics is not None:
         # The metrics of unread lidar are known only if Standwise would have computed them.
         are_computed = lidar_is_unread or inputs.sources.computes_metrics

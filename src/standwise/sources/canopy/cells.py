@@ -1,0 +1,167 @@
+"""Measure every cell of canopy rasters, block by block, and read the metrics back from the cache.
+
+A *block* is a rectangle of cells, and its *checkpoint* is the file in the cache that holds its
+metrics. A stopped run finds the finished ones again, and a changed tile ends only those near it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from standwise.errors import InputError, StandwiseError
+from standwise.execution import Compute, Task, WorkerPool
+from standwise.grid import Cells, Grid
+from standwise.io.cache_claims import claiming
+from standwise.io.checkpoints import load_checkpoint
+from standwise.io.files import file_names
+from standwise.io.raster import CellRows, block_of, cell_table, write_raster
+from standwise.lidar.metrics import MetricOptions, find_metric
+from standwise.notes import Note
+from standwise.progress import announce, track
+from standwise.sources.canopy.blocks import (
+    CanopyJob,
+    measure_canopy_block,
+    plan_blocks,
+    with_surroundings,
+)
+from standwise.sources.canopy.mosaic import CanopyMosaic
+from standwise.sources.canopy.tiles import window_over
+from standwise.sources.clouds.cache_keys import checkpoint_name, code_version
+from standwise.sources.clouds.job import BlockLayout
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MIN_CELL_PIXELS = 2
+"""A cell must be at least this many pixels wide, which gives the four that statistics need."""
+PIXELS_PER_WORKER = 20_000_000
+"""Starting a process takes about as long as measuring this many pixels."""
+MIN_NOTED_ZERO_SHARE = 0.1
+"""A note asks about the cells that hold nothing but zeros, if they are this share of all."""
+
+
+@dataclass(frozen=True)
+class CanopyCells:
+    """The metrics of the cells of canopy rasters, which stay in the cache until asked for."""
+
+    grid: Grid
+    names: tuple[str, ...]
+    """The names of the metrics."""
+    notes: tuple[Note, ...]
+    measured_blocks: int
+    """The number of blocks that had to be measured. The others were already in the cache."""
+    options: MetricOptions
+    entries: Mapping[Grid, Path]
+    """The checkpoint of each block that has a cell with data."""
+
+    def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
+        """Return the cells that have data, row after row, and some or all of their metrics."""
+        names = self.names if names is None else names
+        return cell_table(self.grid, names, self._read_metrics(names))
+
+    def write(self, path: Path, names: Sequence[str] | None = None) -> None:
+        """Write some or all of the metrics as a cloud-optimised GeoTIFF."""
+        names = self.names if names is None else names
+        units = [find_metric(name, self.options).unit for name in names]
+        blocks = (block_of(self.grid, *part) for part in self._read_metrics(names))
+        write_raster(path, self.grid, names, blocks, units)
+
+    def within(self, window: Grid) -> Self:
+        """Return only the cells in a window, which becomes their grid."""
+        entries = {block: path for block, path in self.entries.items() if _meet(block, window)}
+        return replace(self, grid=window, entries=entries, notes=())
+
+    def _read_metrics(self, names: Sequence[str]) -> Iterator[CellRows]:
+        """Yield each block's cells with data in the grid: rows, columns, and metrics by cells."""
+        if unknown := [name for name in names if name not in self.names]:
+            raise InputError(f"These metrics were not measured: {', '.join(unknown)}.")
+        wanted = [self.names.index(name) for name in names]
+        for block, path in self.entries.items():
+            if (checkpoint := load_checkpoint(path)) is None:
+                raise StandwiseError(
+                    f"A finished block in {path.parent} was changed or removed during the run. "
+                    "Run again, and it will be measured anew."
+                )
+            arrays, _ = checkpoint
+            cells = Cells(block, *np.divmod(arrays["cells"], block.columns)).on(self.grid)
+            if (is_inside := cells.within_grid()).any():
+                values = arrays["values"][wanted][:, is_inside]
+                yield cells.row[is_inside], cells.column[is_inside], values
+
+
+def measure_canopy_cells(
+    mosaic: CanopyMosaic,
+    cell_m: float,
+    names: Sequence[str],
+    options: MetricOptions,
+    cache: Path,
+    compute: Compute,
+) -> CanopyCells:
+    """Measure some metrics in every cell. Blocks that ``cache`` has are not measured again."""
+    grid, folder = _cell_grid(mosaic, cell_m), Path(cache).absolute() / "cells"
+    job = CanopyJob(tuple(dict.fromkeys(names)), options, code_version())
+    paths, tallies, tasks = {}, {}, {}
+    with claiming(folder, (tile.path for tile in mosaic.tiles)) as checkpoints:
+        for block in plan_blocks(mosaic, grid):
+            near = mosaic.near(with_surroundings(block, mosaic.pixel_m))
+            path = paths[block] = folder / checkpoint_name(job, near.fingerprint, block)
+            if checkpoint := load_checkpoint(path):
+                _, tallies[block] = checkpoint
+            else:
+                label = f"measuring {file_names(tile.path for tile in near.tiles)}"
+                tasks[Task(label, measure_canopy_block, (job, near, block, path))] = block
+        if tasks:
+            area_m2 = sum(block.rows * block.columns for block in tasks.values()) * cell_m**2
+            with WorkerPool(compute, int(area_m2 / mosaic.pixel_m**2 / PIXELS_PER_WORKER)) as pool:
+                for task, tally in track(pool.run(tasks), "Measuring cells", len(tasks)):
+                    tallies[tasks[task]] = tally
+        checkpoints.update(paths.values())
+    if reused_blocks := len(paths) - len(tasks):
+        announce(f"Reused {reused_blocks:,} of {len(paths):,} blocks from an earlier run")
+    notes = _notes(sum(map(Counter, tallies.values()), Counter()), cell_m)
+    entries = {block: path for block, path in paths.items() if tallies[block]["cells"]}
+    return CanopyCells(grid, job.names, notes, len(tasks), options, entries)
+
+
+def _cell_grid(mosaic: CanopyMosaic, cell_m: float) -> Grid:
+    """Return the grid of the cells over the tiles. They lie as those of point clouds do."""
+    cell_m = BlockLayout.for_cells(cell_m).cell_m  # This refuses a size that is out of range.
+    if cell_m < MIN_CELL_PIXELS * mosaic.pixel_m:
+        raise InputError(
+            f"Cells of {cell_m:g} m are too small for pixels of {mosaic.pixel_m:.3g} m. Make them "
+            f"at least {MIN_CELL_PIXELS} pixels wide, with cell in [lidar] or with --cell."
+        )
+    lattice = Grid(mosaic.crs, cell_m, 0, 0, 0, 0, mosaic.grid.unit_m)
+    return window_over(lattice, mosaic.grid.bounds)
+
+
+def _meet(first: Grid, second: Grid) -> bool:
+    """Return whether two windows of one grid share a cell."""
+    down, across = first.north - second.north, second.west - first.west
+    return -second.rows < down < first.rows and -second.columns < across < first.columns
+
+
+def _notes(tally: Counter[str], cell_m: float) -> tuple[Note, ...]:
+    """Return notes on the cells that have no data, and on those that hold only zeros."""
+    notes = []
+    if not tally["cells"]:
+        advice = "Use smaller cells, or plots for small rasters."
+        notes.append(Note(f"No cell of {cell_m:g} m has data.", advice))
+    if tally["edge_cells"]:
+        fact = f"Cells with no data, as less than half has heights: {tally['edge_cells']:,}."
+        notes.append(Note(fact))
+    if tally["zero_cells"] > MIN_NOTED_ZERO_SHARE * tally["cells"]:
+        fact = (
+            f"{tally['zero_cells'] / tally['cells']:.0%} of the cells hold nothing but zeros, and "
+            "were taken as open ground."
+        )
+        advice = (
+            "If zero stands for land that was not surveyed, declare it as the rasters' no-data "
+            "value, or give a mask."
+        )
+        notes.append(Note(fact, advice))
+    return tuple(notes)
