@@ -6,6 +6,7 @@ The script has all of ``qgis.core``, ``project``, and ``execute``, which runs an
 background, as its dialog does.
 """
 
+import faulthandler
 import sys
 
 import qgis.core
@@ -18,6 +19,9 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QEventLoop
 
+MAX_SECONDS = 300
+"""A script that hangs is ended after this time, and says where it was."""
+
 
 def execute(name, feedback=None, **parameters):
     """Return an algorithm's outputs, or None if it failed or was cancelled."""
@@ -25,6 +29,9 @@ def execute(name, feedback=None, **parameters):
     context.setProject(QgsProject.instance())
     algorithm = QgsApplication.processingRegistry().algorithmById(f"standwise:{name}")
     task = QgsProcessingAlgRunnerTask(algorithm, parameters, context, feedback)
+    if task.isCanceled():  # Its preparation failed.
+        print(feedback.textLog(), file=sys.stderr)
+        return None
     loop, outcomes = QEventLoop(), []
     task.executed.connect(lambda is_done, outputs: outcomes.append(outputs if is_done else None))
     task.executed.connect(loop.quit)
@@ -36,6 +43,7 @@ def execute(name, feedback=None, **parameters):
 
 
 if __name__ == "__main__":
+    faulthandler.dump_traceback_later(MAX_SECONDS, exit=True)
     application = QgsApplication([], True)
     application.initQgis()
     plugins, script = sys.argv[1:]
