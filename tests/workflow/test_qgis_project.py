@@ -3,6 +3,7 @@
 import re
 import shutil
 import zipfile
+from dataclasses import replace
 from xml.etree.ElementTree import fromstring, parse
 
 import geopandas as gpd
@@ -12,6 +13,7 @@ from PIL import Image, ImageColor
 from projects import no_report, read_band, read_table, snapshot
 from qgis_programs import needs_qgis, open_in_qgis
 from raster_forest import SOUTH, SPECIES, STAND_IDS, TITLE, WEST, write_raster_forest
+from report_content import make_content
 
 import standwise
 from standwise.grid import Grid
@@ -19,6 +21,7 @@ from standwise.io.raster import write_raster
 from standwise.units import Measure
 from standwise.workflow.publish.qgis_legends import classes_of_values, column_headings
 from standwise.workflow.publish.qgis_rasters import lidar_maps
+from standwise.workflow.publish.qgis_vectors import plot_points, stand_maps
 
 ALONE = standwise.Compute(workers=1)
 SITE_GRID = "+proj=tmerc +lon_0=10.3 +x_0=500000 +ellps=GRS80 +units=m"
@@ -152,6 +155,24 @@ def test_any_values_get_classes_with_distinct_labels(values):
     assert len(set(labels)) == len(labels) >= 3
 
 
+@pytest.mark.parametrize("placed", [0, 2])
+def test_only_plots_with_a_position_become_points(placed):
+    content = make_content()
+    plots = content.plots.copy()
+    plots.loc[plots.index[placed:], ["x", "y"]] = np.nan
+    points = plot_points(replace(content, plots=plots))
+    assert points["plot_id"].tolist() == plots.index[:placed].tolist()
+
+
+def test_no_two_leading_species_share_a_colour_under_different_names():
+    content = make_content(side=4)
+    codes = [f"species {number}" for number in range(len(content.stands))]
+    content = replace(content, stands=content.stands.assign(leading_species=codes))
+    rules = stand_maps(content)[-1].rules
+    assert len({rule.symbol.properties["color"] for rule in rules}) == len(rules) < len(codes)
+    assert all(sum(f"'{code}'" in rule.filter for rule in rules) == 1 for code in codes)
+
+
 @needs_qgis
 def test_qgis_opens_the_moved_project(results, tmp_path):
     before = snapshot(results)
@@ -159,7 +180,7 @@ def test_qgis_opens_the_moved_project(results, tmp_path):
     assert (seen["title"], seen["crs"], seen["area_unit"]) == (TITLE, "EPSG:25832", "ac")
     assert all(layer["is_valid"] and layer["crs"] == "EPSG:25832" for layer in seen["layers"])
     assert seen["shown"] == ["Field plots", "Stands", "Basal area (ft²/acre)"]
-    assert seen["labels"] == sorted(STAND_IDS)
+    assert seen["labels"] == sorted(STAND_IDS[:4])  # Only a sliver of the last is in view.
     assert snapshot(results)["inventory.qgz"] == before["inventory.qgz"]
 
     vectors = {layer["name"]: layer for layer in seen["layers"] if "drawn_as" in layer}

@@ -14,7 +14,7 @@ from standwise.io.qgis.layers import Hillshade, MapLayer, MapSymbol, RasterLayer
 
 STYLE_TABLE = "layer_styles"
 MIN_LABELLED_MM = 6
-"""A polygon that is drawn smaller than this gets no label."""
+"""A polygon that is drawn smaller than this gets no label, which saves seeking a place for one."""
 
 _CREATE_STYLE_TABLE = f"""CREATE TABLE IF NOT EXISTS {STYLE_TABLE} (
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
@@ -127,7 +127,9 @@ def _add_labels(root: Element, layer: VectorLayer) -> None:
     text.attrib |= {"fontSize": "9", "fontWeight": "50", "textColor": "31,42,36,255"}
     halo = {"bufferSize": 0.7, "bufferSizeUnits": "MM", "bufferColor": "255,255,255,255"}
     add(text, "text-buffer", bufferDraw=1, bufferOpacity=0.85, **halo)
-    around_point, level_in_polygon = 0, 4
-    placement = around_point if layer.is_points else level_in_polygon
-    add(settings, "placement", placement=placement, dist=1, distUnits="MM", priority=5)
+    around_point = {"placement": 0, "dist": 1, "distUnits": "MM"}
+    # A label that reached over a boundary could be taken for the neighbour's.
+    level_and_inside = {"placement": 4, "fitInPolygonOnly": 1}
+    placement = around_point if layer.is_points else level_and_inside
+    add(settings, "placement", priority=5, **placement)
     add(settings, "rendering", drawLabels=1, minFeatureSize=MIN_LABELLED_MM)

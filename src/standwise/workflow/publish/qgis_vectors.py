@@ -1,7 +1,6 @@
 """The stands and the plots as styled layers for QGIS."""
 
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 
 import geopandas as gpd
@@ -19,7 +18,7 @@ from standwise.io.qgis.layers import (
 from standwise.io.qgis.styles import write_style
 from standwise.report.content import Content
 from standwise.report.numbers import attributes_of
-from standwise.report.style import BLUE, FAINT, INK, MUTED, ORANGE
+from standwise.report.style import BLUE, FAINT, GREY, INK, MUTED, ORANGE
 from standwise.workflow.publish.qgis_legends import classes_of_values, column_headings, heading
 
 STANDS_FILE = "stands.gpkg"
@@ -131,18 +130,20 @@ def _mean_rules(content: Content, name: str) -> list[SymbolRule]:
 
 
 def _species_rules(content: Content) -> list[SymbolRule]:
-    """Return a rule for each leading species, starting with the one that leads most stands."""
+    """Return a rule for each leading species, starting with the one that leads most stands.
+
+    If there are more species than colours, the rarest share one rule.
+    """
     assert content.stands is not None
     counts = content.stands["leading_species"].value_counts().sort_index()
-    codes = counts.sort_values(ascending=False, kind="stable").index
+    codes = [code for code in counts.sort_values(ascending=False, kind="stable").index if code]
+    filters = [column_is("leading_species", code) for code in codes]
     rules = [
-        SymbolRule(
-            content.species_labels.get(code, code),
-            fill(colour, outline=MUTED),
-            column_is("leading_species", code),
-        )
-        for code, colour in zip(filter(None, codes), cycle(_SPECIES_COLOURS))
+        SymbolRule(content.species_labels.get(code, code), fill(colour, outline=MUTED), is_species)
+        for code, is_species, colour in zip(codes, filters, _SPECIES_COLOURS, strict=False)
     ]
-    if "" in codes:
+    if rarest := filters[len(rules) :]:
+        rules.append(SymbolRule("Rarer species", fill(GREY, outline=MUTED), " OR ".join(rarest)))
+    if "" in counts:
         rules.append(SymbolRule("None", _NO_ESTIMATE, column_is("leading_species", "")))
     return rules
