@@ -177,6 +177,8 @@ class HeightRule(NamedTuple):
     """The source of the ground: ``auto``, ``delivered``, ``classify`` or a terrain model."""
     ceiling_m: float
     """Returns that are higher above the ground than this are noise."""
+    is_surface_only: bool = False
+    """Whether the points show nothing under the canopy, so that no ground is sought among them."""
 
 
 class Flight(NamedTuple):

@@ -96,7 +96,7 @@ class NormalisedSurvey:
         self.returns = cloud.take(kept)
         self._add_heights(status)
         self._flatten_roofs(cloud, is_counted, kept, shape)
-        if not rule.normalise:
+        if not (rule.normalise or rule.is_surface_only):
             self._check_ground_is_at_zero(rule)
 
     def _choose_terrain(
@@ -106,7 +106,8 @@ class NormalisedSurvey:
 
         The cases of ``rule.ground`` are:
 
-        - Terrain rasters: the terrain is theirs, and the status is not used.
+        - Terrain rasters: the terrain is theirs, and the status is not used. A cloud that shows
+          only a surface has no ground by which to check them.
         - ``classify``: the terrain is classified, and every patch counts as ``LACKING``.
         - ``auto``: the quality checks give each patch its status, which chooses its ground.
         - ``delivered``: every patch is ``DELIVERED``, whatever the checks find.
@@ -118,7 +119,12 @@ class NormalisedSurvey:
             # The rasters may or may not need the lidar's ground, so making it must drop nothing.
             spare = _Cleaner(cleaner.cloud, cleaner.shape, cleaner.is_kept.copy(), events=[])
             make_lidar_terrain = partial(_lidar_terrain, spare, box, self._classifier)
-            self._rasters = RasterGround(rule.ground, frame, self._classifier, make_lidar_terrain)
+            self._rasters = RasterGround(
+                rule.ground,
+                frame,
+                self._classifier,
+                None if rule.is_surface_only else make_lidar_terrain,
+            )
             self.terrain = self._rasters.ground_under
         elif rule.ground == "classify":
             self.terrain = self._classifier.ground_under
@@ -127,7 +133,7 @@ class NormalisedSurvey:
             # The pits are dropped even if Z is already a height, when no terrain is needed.
             ground, checked_status = cleaner.clean_ground()
             if rule.normalise:
-                if rule.ground == "auto":
+                if rule.ground == "auto" and not rule.is_surface_only:
                     status = checked_status
                 delivered = _delivered_terrain(ground, box, span=max(cleaner.shape))
                 classified = self._classifier.ground_under

@@ -65,6 +65,7 @@ class RasterGround:
     """The ground that terrain rasters give to the points of a frame.
 
     ``make_lidar_terrain`` returns the lidar's own terrain. It is called only if that is needed.
+    It is None if the lidar shows no ground, and the rasters are then used unchecked.
     """
 
     def __init__(
@@ -72,10 +73,10 @@ class RasterGround:
         model: TerrainModel,
         frame: Box,
         classifier: GroundClassifier,
-        make_lidar_terrain: Callable[[], Terrain],
+        make_lidar_terrain: Callable[[], Terrain] | None,
     ) -> None:
         self._model, self._frame, self._classifier = model, frame, classifier
-        self._make_lidar_terrain = cache(make_lidar_terrain)
+        self._make_lidar_terrain = None if make_lidar_terrain is None else cache(make_lidar_terrain)
         self._checks: dict[int, dict[int, RasterCheck]] = {}  # by square, and then by raster
 
     def ground_under(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -88,7 +89,9 @@ class RasterGround:
         # Where the raster is suspect, the lidar's own ground replaces it if they differ.
         suspects = np.flatnonzero(is_suspect)
         if len(suspects):
-            lidar_ground = self._make_lidar_terrain()(x[suspects], y[suspects])
+            lidar_ground = np.full(len(suspects), NO_GROUND, np.int32)
+            if self._make_lidar_terrain is not None:
+                lidar_ground = self._make_lidar_terrain()(x[suspects], y[suspects])
             differs = abs(lidar_ground.astype(np.int64) - levels.ground[suspects]) > AGREEMENT
             # Where the lidar has no ground either, only a raster that is surely wrong is dropped.
             is_wrong = np.where(lidar_ground == NO_GROUND, is_surely_wrong[suspects], differs)
@@ -188,6 +191,8 @@ class RasterGround:
 
         If delivered ground covers the square and confirms a raster, nothing needs classifying.
         """
+        if self._make_lidar_terrain is None:
+            return {}
         lowest, kind = self._classifier.lowest_in_window(square)
         window = self._classifier.window(square)
         checks = {}

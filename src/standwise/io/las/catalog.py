@@ -127,11 +127,15 @@ class Catalog:
     notes: tuple[str, ...] = ()
     """Sentences on what was assumed or skipped in opening the files."""
     ground: str | TerrainModel = "auto"
+    is_surface_only: bool = False
+    """Whether the points show nothing under the canopy, as those from photographs do."""
 
     @property
     def rule(self) -> HeightRule:
         """How the returns get their heights above the ground."""
-        return HeightRule(self.heights == "elevation", self.ground, self.ceiling_m)
+        return HeightRule(
+            self.heights == "elevation", self.ground, self.ceiling_m, self.is_surface_only
+        )
 
     @property
     def boxes(self) -> NDArray[np.int64]:
@@ -221,11 +225,26 @@ def open_lidar(
         files, shared_crs.to_wkt(), unit_m, heights, float(ceiling_m), tuple(map(str, notes))
     )
     if ground in GROUNDS:
-        return replace(catalog, ground=str(ground))
+        return _with_surface_checked(replace(catalog, ground=str(ground)))
     from standwise.io.las.terrain import open_terrain
 
     terrain = open_terrain(ground, shared_crs, catalog.boxes, files[0].z_unit_m)
-    return replace(catalog, ground=terrain)
+    return _with_surface_checked(replace(catalog, ground=terrain))
+
+
+def _with_surface_checked(catalog: Catalog) -> Catalog:
+    """Mark a photogrammetric cloud as such, and refuse it if it has no ground to go by."""
+    # Nearly all lidar has second returns, and needs no sample to be decoded.
+    if any(file.header.has_later_returns for file in catalog.files):
+        return catalog
+    from standwise.io.las.photogrammetry import SampledFile, review_surface, surface_samples
+
+    files = [SampledFile(file.header, file.provenance, file.roles) for file in catalog.files]
+    if not (samples := surface_samples(files)):
+        return catalog
+    paths = [file.path for file in catalog.files]
+    note = review_surface(samples, paths, catalog.ground, catalog.heights)
+    return replace(catalog, is_surface_only=True, notes=(*catalog.notes, note))
 
 
 def check_ground(ground: Paths, heights: str) -> None:

@@ -64,6 +64,8 @@ class FileHeader:
     """The number of points."""
     count_adds_up: bool
     """Whether the header's counts by return number add up to the number of points."""
+    has_later_returns: bool
+    """Whether the header counts any second or later returns."""
     bounds: Bounds
     z_range: tuple[float, float]
     scales: tuple[float, float, float]
@@ -119,6 +121,7 @@ def _read_open_file(path: Path, stream: BinaryIO) -> FileHeader:
         path=path,
         count=count,
         count_adds_up=sum(header.number_of_points_by_return.tolist()) == count,
+        has_later_returns=bool(header.number_of_points_by_return[1:].any()),
         bounds=(west, south, east, north),
         z_range=(lowest, highest),
         scales=tuple(scales),

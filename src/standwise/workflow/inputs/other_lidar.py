@@ -127,14 +127,14 @@ def open_for_model(
         classes=_merged_classes(saved.classes or {}, given.classes or {}),
     )
     used = _with_canopy_settings(model, paths, used)
-    if used.canopy and not (given.ground or given.heights):
-        # The model's terrain serves again if these are a surface that lies on it. So does its
-        # word that the values are heights.
+    readings = [used]
+    if saved.ground and not (given.ground or given.heights):
+        # A surface has no ground of its own, and may need the model's. A raster tries that first,
+        # since low elevations can pass for heights.
         as_saved = replace(used, heights=saved.heights, ground=saved.ground)
-        with suppress(InputError):
-            if model.lidar_kind == CANOPY_RASTERS and as_saved != used:
-                _, used = _open_filling_gaps(open_with, as_saved, saved)
-    lidar, used = _open_filling_gaps(open_with, used, saved)
+        is_raster = used.canopy and model.lidar_kind == CANOPY_RASTERS
+        readings = [as_saved, used] if is_raster else [used, as_saved]
+    lidar, used = _open_first(open_with, readings, saved, usual=used)
     suitable = _with_saved_elevation_settings(lidar.info, used, given, saved)
     if suitable != used:
         lidar, used = open_with(suitable), suitable
@@ -195,6 +195,19 @@ def _with_canopy_settings(model: SavedModel, paths: list[Path], used: LidarReadi
         return used
     saved_unit = model.canopy_unit if all(tile.z_unit_m is None for tile in tiles) else None
     return replace(used, canopy=True, canopy_unit=used.canopy_unit or saved_unit)
+
+
+def _open_first(
+    open_with: Opener, readings: list[LidarReading], saved: LidarReading, usual: LidarReading
+) -> tuple[Lidar, LidarReading]:
+    """Open the lidar with the first settings that serve, or raise the error of the usual ones."""
+    errors = []
+    for reading in readings:
+        try:
+            return _open_filling_gaps(open_with, reading, saved)
+        except InputError as error:
+            errors.append(error)
+    raise errors[readings.index(usual)]
 
 
 def _open_filling_gaps(
