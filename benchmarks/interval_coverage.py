@@ -1,15 +1,19 @@
 """How often 90% intervals hold the truth, in simulated forests taken from lidar to stands.
 
     python benchmarks/interval_coverage.py [--forests 24] [--methods spatial knn auto] [--plots 120]
-        [--attributes basal_area sawlog_volume pulp_volume value top_height]
+        [--attributes basal_area sawlog_volume pulp_volume value top_height] [--baseline SRC]
 
 Every forest has its own seed. The strengths of the spatial and stand effects that the lidar cannot
 see go through all their combinations. Each inventory is an ordinary `run` on ordinary files.
-"Too sure" is the share of the forests in which under 80% were held.
+`--baseline` names the `src` folder of another release, whose default method then runs too.
+`interval_scores.py` explains the figures.
 """
 
 import argparse
 import itertools
+import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,10 +22,11 @@ import laspy
 import numpy as np
 import pandas as pd
 import shapely
+from interval_scores import summarise, with_limits
 
 from standwise.execution import Compute, run_all
+from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.stock import ALL, OTHER, USUAL_SIZES_CM, StockClasses
-from standwise.models.scores import Z90, score
 from standwise.simulate.forest import MIN_TALLIED_DBH_CM
 from standwise.simulate.timber import true_amounts
 from standwise.workflow.demo import write_demo
@@ -88,37 +93,60 @@ def keep_plots(demo, stands):
 TROUBLES = {"young": without_young_plots, "sparse": with_sparse_half}
 
 
-def inventories(settings, methods, attributes, trouble=None):
-    """A row for each method, attribute and area of one forest: its estimate, error and truth."""
+def inventories(settings, methods, attributes, trouble=None, baseline=None):
+    """A row for each method, attribute and area of one forest: its estimate, margin and truth."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         demo = write_demo(Path(folder), **settings)
         project, troubled = demo.project.read_text(), TROUBLES[trouble](demo) if trouble else []
-        for method in methods:
-            model = f'[model]\nmethod = "{method}"\nattributes = {attributes}\nfolds = 2\n'
+        for method in [*methods, *["baseline"] * bool(baseline)]:
+            chosen = "auto" if method == "baseline" else method
+            model = f'[model]\nmethod = "{chosen}"\nattributes = {attributes}\nfolds = 2\n'
             demo.project.write_text(f"{project}\n{model}")
-            results = run(demo.project, Compute(workers=1))
+            if method == "baseline":
+                tables = tables_of_release(demo.project, baseline)
+            else:
+                tables = run(demo.project, Compute(workers=1)).tables
             for name in attributes:
-                rows.append(beside_truth(results, demo, name).assign(method=method, attribute=name))
-            timber = timber_beside_truth(results.tables["stock"], demo)
-            rows.append(timber[timber["attribute"].isin(attributes)].assign(method=method))
-    rows = pd.concat(rows).assign(**settings).join(demo.forest.stands["top_height_m"])
+                rows.append(beside_truth(tables, demo, name).assign(method=method, attribute=name))
+            parts = stock_beside_truth(tables["stock"], demo)
+            rows.append(parts[parts["attribute"].isin(attributes)].assign(method=method))
+    rows = with_limits(pd.concat(rows)).assign(**settings).join(demo.forest.stands["top_height_m"])
     is_troubled = rows.index.isin(troubled) & (rows["level"] == "stand")
     return rows.assign(level=rows["level"].mask(is_troubled, f"{trouble} stand"))
 
 
-def beside_truth(results, demo, name):
-    stands = results.stands.set_index("stand_id")
-    totals = results.totals[results.totals["attribute"] == name].set_index("area")
-    stands = {"mean": stands[name], "se": stands[f"{name}_se"], "true": demo.stands[name]}
-    totals = {"mean": totals["mean"], "se": totals["mean_se"], "true": demo.totals[name]}
-    totals = pd.DataFrame(totals)
-    totals["level"] = ["forest" if area == "all" else "group" for area in totals.index]
-    return pd.concat([pd.DataFrame(stands).assign(level="stand"), totals])
+def tables_of_release(project, source):
+    """Run a project with the package in another folder, and read its tables."""
+    project.write_text(project.read_text().replace('"results"', '"baseline"'))
+    command = [sys.executable, "-m", "standwise", "run", str(project), "--workers", "1"]
+    subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": source}, check=True, capture_output=True
+    )
+    names = ("stands", "totals", "stock")
+    return {name: pd.read_csv(project.with_name("baseline") / f"{name}.csv") for name in names}
 
 
-def timber_beside_truth(stock, demo):
-    """The stock table's rows for each species, and for each size of a species."""
+def margins(table, name):
+    """The columns of an estimate and its margin. Limits that the table lacks are missing."""
+    columns = {name: "mean", f"{name}_se": "se", f"{name}_low": "low", f"{name}_high": "high"}
+    return table.reindex(columns=list(columns)).rename(columns=columns)
+
+
+def beside_truth(tables, demo, name):
+    stands = margins(tables["stands"].set_index("stand_id"), name)
+    totals = margins(tables["totals"].query("attribute == @name").set_index("area"), "mean")
+    levels = np.where(totals.index == "all", "forest", "group")
+    return pd.concat(
+        [
+            stands.assign(true=demo.stands[name], level="stand"),
+            totals.assign(true=demo.totals[name], level=levels),
+        ]
+    )
+
+
+def stock_beside_truth(stock, demo):
+    """The stock table's rows for each species, each size, and each size of a species."""
     trees = demo.forest.trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
     labels, species = StockClasses({}, USUAL_SIZES_CM).size_labels(), trees["species"].astype(str)
     keys = {
@@ -126,37 +154,20 @@ def timber_beside_truth(stock, demo):
         "species": species.where(species.isin(stock["species"]), OTHER),
         "size": pd.cut(trees["dbh_cm"], [0, *USUAL_SIZES_CM, np.inf], False, labels).astype(str),
     }
-    sums = pd.DataFrame(keys | true_amounts(trees))
-    for key in ("size", "area"):
+    basic = {"stems": 1.0, "basal_area": tree_basal_area_m2(trees["dbh_cm"])}
+    sums = pd.DataFrame(keys | basic | {"volume": trees["volume_m3"]} | true_amounts(trees))
+    for key in keys:
         sums = pd.concat([sums, sums.assign(**{key: ALL})])
     hectares = pd.concat([demo.stands["area_ha"], demo.totals["area_ha"]])
     true = sums.groupby(list(keys)).sum().div(hectares, axis=0, level=0)
-    rows = stock[stock["attribute"].isin(true) & (stock["species"] != ALL)]
-    rows = rows[rows["level"] != "group"].astype(dict.fromkeys([*keys, "attribute"], str))
-    rows = rows.join(true.stack().rename("true"), on=[*keys, "attribute"]).fillna({"true": 0})
-    level = np.where(rows["area"] == ALL, "forest", "stand")
-    rows["level"] = level + np.where(rows["size"] == ALL, ", species", ", species and size")
-    rows = rows.rename(columns={"mean_se": "se"}).set_index("area")
-    return rows[["mean", "se", "true", "level", "attribute"]]
-
-
-def summarise(rows, by):
-    def scores(part):
-        part = part.dropna(subset=["true", "mean"])
-        found = score(part["true"], part["mean"], part["se"])
-        is_held = (part["mean"] - part["true"]).abs() <= Z90 * part["se"]
-        return pd.Series(
-            {
-                "areas": found["n"],
-                "held %": 100 * found["pic90"],
-                "too sure %": 100 * (is_held.groupby(part["seed"]).mean() < 0.8).mean(),
-                "bias": found["bias"],
-                "rmse": found["rmse"],
-                "stated se": (part["se"] ** 2).mean() ** 0.5,
-            }
-        )
-
-    return rows.groupby(by).apply(scores).round(2).astype({"areas": int})
+    is_part = (stock["species"] != ALL) | (stock["size"] != ALL)
+    rows = stock[stock["attribute"].isin(true) & is_part & (stock["level"] != "group")]
+    rows = rows.astype(dict.fromkeys([*keys, "attribute"], str)).set_index([*keys, "attribute"])
+    rows = margins(rows, "mean").join(true.stack().rename("true").rename_axis(rows.index.names))
+    rows = rows.fillna({"true": 0}).reset_index()
+    part = np.select([rows["size"] == ALL, rows["species"] == ALL], ["species", "size"], "entry")
+    level = np.where(rows["area"] == ALL, "forest, ", "stand, ") + part
+    return rows.assign(level=level).set_index("area").drop(columns=["species", "size"])
 
 
 def main():
@@ -170,14 +181,18 @@ def main():
     parser.add_argument("--plots", type=int, default=120)
     parser.add_argument("--density", type=float, default=1, help="pulses per square metre")
     parser.add_argument("--trouble", choices=TROUBLES)
+    parser.add_argument("--baseline", help="the src folder of another release")
+    parser.add_argument("--save", help="a CSV file for all the rows")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.forests)
-    how = options.methods, options.attributes, options.trouble
+    how = options.methods, options.attributes, options.trouble, options.baseline
     calls = [(scenario(seed, options), *how) for seed in seeds]
     rows = pd.concat(run_all(inventories, calls, Compute(options.workers)), ignore_index=True)
+    if options.save:
+        rows.to_csv(options.save, index=False)
     print(f"{options.forests} forests of {options.area:g} ha, {options.stands} stands and ", end="")
-    print(f"{options.plots} plots.\nTarget: 85 to 95% of stands held.\n")
+    print(f"{options.plots} plots.\nTarget: 87 to 94% held.\n")
     print(summarise(rows, ["attribute", "level", "method"]).to_string())
     stands = rows[rows["level"] == "stand"].dropna(subset="true")
     stands = stands.assign(height_m=pd.cut(stands["top_height_m"], [0, 3, YOUNG_M, 28, np.inf]))

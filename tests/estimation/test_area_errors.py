@@ -11,7 +11,8 @@ from shapely import box
 
 from standwise import AutoRegressor, NeighbourImputer, ScreenedRidge, SpatialRegressor
 from standwise.attributes import ATTRIBUTES, timber
-from standwise.estimation.errors import AreaErrors, with_shared_errors
+from standwise.estimation.joint_error import Averaging
+from standwise.estimation.stand_errors import StandErrors
 from standwise.inventory.model import Inventory
 from standwise.models.areas import model_assisted
 from standwise.models.gaussian_process.kernel import covariance
@@ -25,10 +26,12 @@ def land():
     return landscape(0)
 
 
-def test_sampled_errors_are_close_to_those_from_the_full_matrices(land):
-    model = land.fitted(AutoRegressor())
-    auto = AreaErrors.of(model).default.estimator_
+def test_drawn_errors_are_close_to_those_from_the_full_matrices(land):
+    """One seed's draws leave about 4% of chance in a standard error, and twelve seeds' 1%."""
     stands = stands_of(box(0, 0, 120, 120), box(120, 0, 480, 480))
+    models = [land.fitted(AutoRegressor(), seed=seed) for seed in range(12)]
+    found = [land.estimates(model, stands).se["basal_area"] for model in models]
+    auto = StandErrors.of(models[0]).default.estimator_
     units = land.units.assign(stand=np.where(land.units["x"] < 120, "s0", "s1"))
     mixed, places = auto.models_["basal_area"], auto.kernel_.inputs(units)
     among, between, own = (
@@ -40,12 +43,14 @@ def test_sampled_errors_are_close_to_those_from_the_full_matrices(land):
         )
     )
     errors = own - between @ np.linalg.solve(among, between.T)
-    slopes = mixed.transform.slope(model.predict(units)["basal_area"].to_numpy()) * mixed.se_factor
-    found = land.estimates(model, stands).se["basal_area"]
+    predicted = models[0].predict(units)["basal_area"].to_numpy()
+    slopes = mixed.transform.slope(predicted) * mixed.se_factor
     small, large = (units["x"] < 120) & (units["y"] < 120), units["x"] > 120
-    for row, inside, tolerance in ((0, small, 0.01), (1, large, 0.08)):
+    for inside, se, tolerance in zip(
+        (small, large, small | large), np.mean(found, axis=0), (0.03, 0.08, 0.08), strict=True
+    ):
         loads = slopes * inside / inside.sum()
-        assert found[row] == pytest.approx(np.sqrt(loads @ errors @ loads), rel=tolerance)
+        assert se == pytest.approx(np.sqrt(loads @ errors @ loads), rel=tolerance)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda it: type(it).__name__)
@@ -94,12 +99,14 @@ def test_a_method_that_maps_nothing_in_a_forest_is_not_sure_of_it(land):
     assert land.estimates(land.fitted(Blind()), land.stands).se["basal_area"][0] > 15
 
 
-def test_a_part_that_is_fitted_into_its_whole_errs_by_as_much_as_it_was_moved(land):
+def test_a_part_that_another_method_moves_errs_by_as_much_as_it_was_moved(land):
     whole = land.observed["basal_area"]
     part = whole * (land.plots["height"] / 40) ** 2
     observed = land.observed.assign(part=part, rest=whole - part)
     parts = [timber(name, name, "basal_area", "products") for name in ("part", "rest")]
-    model = Inventory(AutoRegressor(), [ATTRIBUTES["basal_area"], *parts], ["height"])
+    model = Inventory(
+        SpatialRegressor(amounts=True), [ATTRIBUTES["basal_area"], *parts], ["height"]
+    )
     usual = land.estimates(model.fit_values(land.plots, observed), land.stands)
     model.reconciliation_ = replace(model.reconciliation_, bias_factors={"part": 3.0})
     moved = land.estimates(model, land.stands)
@@ -136,11 +143,12 @@ def test_the_error_of_a_groups_height_matches_simulated_basal_areas(land):
     mean = pd.DataFrame(
         {"lorey_height": [*height, heights.mean()], "basal_area": [*basal_area, 27.5]}
     )
-    se = pd.DataFrame({"lorey_height": [1.0, 1, 1, 0], "basal_area": [*error, 2]})
-    model = replace(land, observed=land.observed.assign(lorey_height=20.0)).fitted(ScreenedRidge())
-    makeup = sparse.coo_array(np.vstack([np.eye(3), share]))
-    widened = with_shared_errors(model, mean, se, makeup, np.arange(3))
-    assert widened["lorey_height"].tolist() == pytest.approx([1, 1, 1, heights.std()], rel=0.03)
+    variances = np.column_stack([[1.0, 0, 0, 0], np.square([*error, 0])])
+    shares = sparse.csr_array(np.pad(np.vstack([np.eye(3), share]), ((0, 0), (0, 1))))
+    averaging = Averaging.of([ATTRIBUTES[name] for name in mean], shares, mean)
+    own = share[0] * basal_area[0] / 27.5
+    found = averaging.of_independent(variances)[:, 0]
+    assert found == pytest.approx([1, 0, 0, np.hypot(own, heights.std())], rel=0.03)
 
 
 def test_model_assisted_error_is_by_cluster():

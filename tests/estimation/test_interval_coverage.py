@@ -1,19 +1,16 @@
 """Whole inventories of simulated forests hold the truth, in small runs of the benchmark."""
 
-import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import geopandas as gpd
+import interval_coverage as benchmark
 import pandas as pd
 import pytest
 from projects import forest_project, no_report
 
 from standwise import run
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks/interval_coverage.py"
 METHODS = ["auto", "knn", "spatial", "ridge"]
-benchmark = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +35,9 @@ def holds(stands):
 def test_intervals_hold_the_true_basal_area_of_simulated_stands(stands, method):
     own = stands[stands["method"] == method]
     assert holds(own)
-    assert not any(holds(own.assign(se=own["se"] * factor)) for factor in (0.5, 2))
+    for factor in (0.5, 2):
+        limits = {end: own["mean"] + factor * (own[end] - own["mean"]) for end in ("low", "high")}
+        assert not holds(own.assign(**limits)) and not holds(own.assign(se=own["se"] * factor))
 
 
 def test_intervals_hold_the_timber_and_top_height_of_simulated_stands():
@@ -49,7 +48,8 @@ def test_intervals_hold_the_timber_and_top_height_of_simulated_stands():
             benchmark.inventories(benchmark.scenario(seed, size), ["auto"], names)
             for seed in (2, 5, 7, 10)
         )
-    found = benchmark.summarise(rows[rows["level"].str.startswith("stand")], ["level", "attribute"])
+    rows = rows[rows["level"].isin(["stand", "stand, species", "stand, entry"])]
+    found = benchmark.summarise(rows, ["level", "attribute"])
     assert len(found) == 13 and found["held %"].min() >= 84
     assert (found["stated se"] / found["rmse"]).between(0.7, 1.4).all()
 

@@ -4,8 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from standwise.attributes import ATTRIBUTES
 from standwise.field.attributes import plot_attributes
-from standwise.field.heights import fill_heights, shared_height_error
+from standwise.field.heights import fill_heights
+from standwise.field.shared_errors import SharedErrors
+
+
+def shared_height_error(trees):
+    plots = pd.Index(trees["plot_id"].unique())
+    return np.linalg.norm(SharedErrors.of([ATTRIBUTES["lorey_height"]], trees, plots).heights)
 
 
 def test_the_shared_error_matches_the_spread_over_choices_of_height_trees():

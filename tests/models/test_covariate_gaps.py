@@ -4,9 +4,14 @@ from plot_forests import basal_areas, random_units
 from scipy import sparse
 
 from standwise import AutoRegressor
+from standwise.estimation.extrapolation import Extrapolation
+from standwise.estimation.stand_errors import StandErrors
+from standwise.inventory.model import Inventory
 from standwise.models.areas.sample import AreaSample
 from standwise.models.covariate_gaps import WithCovariates
+from standwise.models.frame import predictors_of
 from standwise.models.neighbours import NeighbourImputer
+from standwise.workflow.inputs.column_meanings import plot_column
 
 IMAGE = {"image": ["noise"]}
 
@@ -28,15 +33,19 @@ def test_an_area_under_cloud_has_the_error_of_the_model_without_the_image():
     cells.loc[cells.index[10:], "noise"] = np.nan
     weights = sparse.csr_array(np.kron(np.eye(2), np.full(10, 0.1)))
 
-    def variances(model, units):
-        sizes, stands = np.full(2, 50.0), np.repeat([0, 1], 10)
+    def errors(units, covariates=None):
+        attributes = [plot_column(name, "amount") for name in y]
+        predictors = [name for name in predictors_of(plots) if name != "noise"]
+        model = Inventory(AutoRegressor(), attributes, predictors, covariates=covariates)
+        model.fit_values(plots, y)
+        sizes, stands = np.full(2, 50.0), np.repeat(["a", "b"], 10)
         sample = AreaSample(pd.Index([7, 3]), sizes, weights, np.zeros(2), units, stands)
-        return model.area_variances(sample, model.predict(units))["basal_area"]
+        beyond = Extrapolation.of(model, units)
+        return StandErrors.of(model).arrays(sample, model.predict(units), beyond)["draws"][:, 0]
 
-    found = variances(WithCovariates(AutoRegressor(), IMAGE).fit(plots, y), cells)
-    whole = variances(AutoRegressor(covariates=["noise"]).fit(plots, y), cells)
-    bare = AutoRegressor().fit(plots.drop(columns="noise"), y)
-    np.testing.assert_allclose(found, [whole[7], variances(bare, cells.drop(columns="noise"))[3]])
+    found, clear, bare = errors(cells, IMAGE), errors(cells.fillna(0), IMAGE), errors(cells)
+    np.testing.assert_allclose(found, [clear[0], bare[1]], atol=1e-3)
+    assert found[1].std() > 1.2 * clear[1].std()
 
 
 def test_a_raster_of_noise_does_not_dilute_one_that_tells():

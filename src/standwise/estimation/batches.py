@@ -1,11 +1,10 @@
-"""Work out the errors and tree lists of areas from samples of their cells, a batch at a time.
+"""Work out the errors and tree lists of stands from samples of their cells, a batch at a time.
 
-An *area* is a stand, a group of stands or the whole inventory, and a *batch* is a set of areas that
-one task estimates. A *block* is a rectangle of mapped cells, which offers some of them to the
-areas' samples (see ``summaries``). A *piece* is the saved arrays of one task.
+A *batch* is a set of stands that one task estimates. If there are no stands, the whole inventory
+counts as one. A *block* is a rectangle of mapped cells, which offers some of them to the stands'
+samples (see ``summaries``). A *piece* is the saved arrays of one task.
 
-``areas`` is always the table ``Estimates.areas``, or some of its rows. An area is *listed* if it
-gets a tree list of its own.
+``areas`` is always the table ``Estimates.areas``, or some of its rows.
 """
 
 from collections.abc import Sequence
@@ -15,7 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from standwise.estimation.errors import AreaErrors
+from standwise.estimation.area_arrays import AreaArrays
+from standwise.estimation.extrapolation import Extrapolation
+from standwise.estimation.stand_errors import StandErrors
 from standwise.estimation.stand_lists import stand_list_arrays
 from standwise.estimation.stock import Stock
 from standwise.estimation.summaries import BlockSummary
@@ -37,28 +38,13 @@ AVERAGED_TERRAIN = ("elevation", "slope", "northness", "eastness")
 
 
 @dataclass(frozen=True)
-class SampleResults:
-    """The results from the sampled cells. Each table has a row for each mapped area."""
-
-    se: pd.DataFrame
-    distance: pd.DataFrame
-    extrapolation: pd.DataFrame
-    """``AreaErrors.of_areas`` describes these three tables."""
-    terrain: pd.DataFrame
-    """The mean of each terrain metric."""
-    list_pieces: list[Piece]
-    """The batches that hold tree lists, for ``StandLists``."""
-
-
-_TABLES = ("se", "distance", "extrapolation", "terrain")
-
-
-@dataclass(frozen=True)
 class BatchJob:
     """All that the batches share, which is sent to each worker once."""
 
-    errors: AreaErrors
+    errors: StandErrors
     sources: Sequence[AddedSource]
+    stand_ids: Sequence[str]
+    """Those of the stands that the maps were made with."""
     stock: Stock | None
     class_width_cm: float
     workspace: Workspace
@@ -69,44 +55,37 @@ class BatchJob:
         areas: pd.DataFrame,
         mean: pd.DataFrame,
         compute: Compute | None,
-    ) -> SampleResults:
-        """Return the results of all batches. Tree lists are made to add up to ``mean``."""
-        model = self.errors.model
+    ) -> tuple[AreaArrays, pd.DataFrame]:
+        """Return the arrays of all mapped stands, and a table that describes their cells.
+
+        The arrays are those of ``StandErrors``, and any tree lists, which add up to ``mean``. The
+        table has the mean of each terrain metric, and the percentages of ``Extrapolation.shares``.
+        """
         batches = _plan_batches(blocks, areas)
         calls = [(touched, areas.loc[rows], mean.loc[rows]) for rows, touched in batches]
         pieces = list(run_all(self._estimate, calls, compute, "Estimating stands and totals"))
-        tables: dict[str, list[pd.DataFrame]] = {name: [pd.DataFrame()] for name in _TABLES}
-        list_pieces = []
-        for (rows, _), piece in zip(batches, pieces, strict=True):
-            arrays = piece.arrays
-            for name, parts in tables.items():
-                # A table with no columns, such as that of terrain, is read back with no rows.
-                table = table_of(arrays, name).reindex(range(len(rows)))
-                parts.append(table.set_axis(rows))
-            if model.trees is not None and areas.loc[rows, "listed"].any():
-                list_pieces.append(piece)
-        joined = {name: pd.concat(parts) for name, parts in tables.items()}
-        return SampleResults(**joined, list_pieces=list_pieces)
+        arrays = AreaArrays.of(pieces, [rows for rows, _ in batches])
+        tables = [pd.DataFrame(), *(table_of(piece.arrays, "described") for piece in pieces)]
+        return arrays, pd.concat(tables).set_axis(arrays.index.index)
 
     def _estimate(
         self, blocks: list[BlockSummary], areas: pd.DataFrame, mean: pd.DataFrame
     ) -> Piece:
-        """Return one batch's piece, with the tables of ``SampleResults`` and any tree lists."""
+        """Return one batch's piece."""
 
         def estimate() -> tuple[Arrays, None]:
             model = self.errors.model
-            sample, mapped = _merge_samples(blocks, self.sources, areas)
-            tables = self.errors.of_areas(sample, mapped)
-            terrain = sample.cells.filter(AVERAGED_TERRAIN)
-            means = sample.weights @ terrain.to_numpy()
-            arrays = as_arrays(tables | {"terrain": pd.DataFrame(means, columns=terrain.columns)})
-            is_listed = areas["listed"].to_numpy()
-            if model.trees is not None and is_listed.any():
-                listed_weights = sample.weights[is_listed]
-                used_cells = np.unique(listed_weights.indices)
-                cells, weights = sample.cells.iloc[used_cells], listed_weights[:, used_cells]
-                tops = _tops(model, blocks, sample)[is_listed]
-                lists = model.tree_lists(cells, mean[is_listed], weights, tops)
+            sample, mapped = _merge_samples(blocks, self.sources, self.stand_ids, areas)
+            beyond, terrain = (
+                Extrapolation.of(model, sample.cells),
+                sample.cells.filter(AVERAGED_TERRAIN),
+            )
+            described = pd.DataFrame(sample.weights @ terrain.to_numpy(), columns=terrain.columns)
+            arrays = as_arrays({"described": described.assign(**beyond.shares(sample.weights))})
+            arrays |= self.errors.arrays(sample, mapped, beyond)
+            if model.trees is not None:
+                tops = _tops(model, blocks, sample)
+                lists = model.tree_lists(sample.cells, mean, sample.weights, tops)
                 arrays |= stand_list_arrays(model, lists, self.stock, self.class_width_cm)
             return arrays, None
 
@@ -125,12 +104,7 @@ def _plan_batches(
     # In the order of their first blocks, neighbouring areas come together.
     first_block = pairs.groupby("area")["block"].min()
     ordered_areas = first_block.sort_values(kind="stable").index
-    share_of_batch = areas["sample_size"][ordered_areas] / CELLS_PER_BATCH
-    # Groups and the whole, which are not listed, touch many blocks. They go last, so that the
-    # batches of stands read few blocks.
-    is_listed = areas["listed"][ordered_areas]
-    share_of_batch = pd.concat([share_of_batch[is_listed], share_of_batch[~is_listed]])
-    batch_of_area = share_of_batch.cumsum() // 1
+    batch_of_area = areas["sample_size"][ordered_areas].cumsum() // CELLS_PER_BATCH
     batch_of_pair = batch_of_area[pairs["area"]].to_numpy()
     return [
         (np.unique(batch["area"]), [blocks[number] for number in batch["block"].unique()])
@@ -158,29 +132,38 @@ def _tops(model: Inventory, blocks: list[BlockSummary], sample: AreaSample) -> F
 
 
 def _merge_samples(
-    blocks: list[BlockSummary], sources: Sequence[AddedSource], areas: pd.DataFrame
+    blocks: list[BlockSummary],
+    sources: Sequence[AddedSource],
+    stand_ids: Sequence[str],
+    areas: pd.DataFrame,
 ) -> tuple[AreaSample, pd.DataFrame]:
     """Return the areas' samples, merged from what each block offers, and the map in those cells."""
     chosen = _choose_cells(blocks, areas)
     # A cell may be in the samples of several areas. It is known by its block and its row there.
     key_of_entry = chosen["block"] * _KEYS_PER_BLOCK + chosen["cell"]
     keys, cell_of_entry = np.unique(key_of_entry, return_inverse=True)
-    block_of_cell, row_in_block = np.divmod(keys, _KEYS_PER_BLOCK)
-
-    predictors, predictions, stands = _read_cells(blocks, sources, block_of_cell, row_in_block)
-
     entries = areas.index.get_indexer(chosen["area"]), cell_of_entry
     shares = sparse.csr_array((chosen["share"], entries), (len(areas), len(keys)))
     size = areas["cells"].to_numpy()
     weights = interior_weights(shares, size)
     inside_share = (weights * shares).sum(axis=1)  # the mean share of the cells that are in use
+
+    used = np.unique(weights.indices)
+    block_of_cell, row_in_block = np.divmod(keys[used], _KEYS_PER_BLOCK)
+    predictors, predictions, stands = _read_cells(blocks, sources, block_of_cell, row_in_block)
+    # A cell has the effect of the stand that the model knows it by. Any other mapped stand has an
+    # effect of its own, under a name that cannot be mistaken for one of those.
+    names = pd.Series(stand_ids, dtype=str).radd("\n").reindex(stands, fill_value="")
+    names = names.reset_index(drop=True)
+    if "stand" in predictors:
+        names = names.mask(predictors["stand"].notna(), predictors["stand"].astype(str))
     sample = AreaSample(
         areas=areas.index,
         size=size,
-        weights=weights,
+        weights=weights[:, used],
         outside_share=np.maximum(1 - inside_share, 0),
         cells=predictors,
-        stand=stands,
+        stand=names.to_numpy(object),
     )
     return sample, predictions
 

@@ -23,7 +23,7 @@ from standwise.field.stand_tables import stand_table
 from standwise.inventory.model import Inventory
 from standwise.io.checkpoints import Arrays, as_arrays, columns_of, table_of
 from standwise.io.workspace import Piece
-from standwise.models.frame import Floats, Indices
+from standwise.models.frame import Floats
 from standwise.models.tree_lists import DrawnLists
 from standwise.models.tree_lists.amounts import is_listed
 
@@ -131,15 +131,6 @@ class StandLists:
             table["stand_id"] = self.area_names.take(table["stand_id"])
             table["species"] = pd.Categorical.from_codes(table["species"], self.species)
             yield pd.DataFrame(table, copy=False)
-
-    def stock(self, areas: Indices) -> Floats:
-        """Return the stock tables of some listed areas."""
-        piece, row = self.index.loc[areas, ["piece", "row"]].to_numpy().T
-        by_piece = [
-            self.pieces[number].arrays["stock"][row[piece == number]] for number in np.unique(piece)
-        ]
-        # The tables are grouped by piece. The second argsort restores the order of ``areas``.
-        return np.concatenate(by_piece)[piece.argsort(kind="stable").argsort()]
 
 
 def _species(trees: pd.DataFrame) -> pd.Categorical:

@@ -7,12 +7,14 @@ species and a column for each size class, and then a last row and a last column 
 - A *margin* is the total of one species, or of one size class.
 - The *whole* is the total of all the trees, in the last row and the last column.
 
-Stock tables are held as arrays of areas by species by size classes by amounts. ``docs/stock.md``
-explains their errors.
+Stock tables are held as arrays of areas by species by size classes by amounts. ``stock_draws``
+gives their errors.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from graphlib import TopologicalSorter
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +25,7 @@ from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import ALL, StockClasses
 from standwise.inventory.model import Inventory
 from standwise.models.frame import Floats
-from standwise.models.tree_lists.amounts import tree_amounts
+from standwise.models.tree_lists.amounts import is_listed, tree_amounts
 
 _CLASSES = slice(None, -1)
 """Along the axis of species or of size classes: every position but the total."""
@@ -33,15 +35,32 @@ _TINY = 1e-300
 """Stands in for a mean of zero, so that 0 / 0 gives 0."""
 
 
+TableCells = tuple[list[int], list[int]]
+"""The rows and the columns of some cells of a table, which index it."""
+
+
+class StockTables(NamedTuple):
+    """The stock tables of some areas, with their standard errors and 90% intervals."""
+
+    mean: Floats
+    se: Floats
+    low: Floats
+    high: Floats
+
+
 @dataclass(frozen=True)
 class Stock:
-    """Makes the stock tables of tree lists, and works out their errors."""
+    """Makes the stock tables of tree lists, and holds what the plots' own tables show."""
 
     classes: StockClasses
     amounts: list[Attribute]
-    dispersion: Floats
-    """Species by size classes by amounts: the variance among the plots, divided by their mean.
-    It says how patchy each entry is."""
+    patchiness: Floats
+    """Species by size classes: the variance of basal area among the plots, over its mean."""
+    per_basal_area: Floats
+    """Size classes by amounts: the plots' amount for each m² of basal area."""
+    ratio_scatter: Floats
+    """Size classes by amounts: how far an entry's amount on the plots strays from what its basal
+    area implies, relative to how much its basal area varies. Both are standard deviations."""
 
     @classmethod
     def of(cls, model: Inventory) -> Self | None:
@@ -51,79 +70,73 @@ class Stock:
             return None
         tree_weights = observed_tree_weights(trees, model.plots_.index)
         plot_tables = _tables(classes, amounts, trees, tree_weights)
-        dispersion = plot_tables.var(axis=0) / np.maximum(np.abs(plot_tables).mean(axis=0), _TINY)
+        basal_area = plot_tables[..., [amount.name for amount in amounts].index("basal_area")]
+        patchiness = basal_area.var(axis=0) / np.maximum(basal_area.mean(axis=0), _TINY)
         # A tree list may shift diameters, and so fill an entry that is empty on every plot. That
         # entry is taken to be as patchy as its species.
-        dispersion = np.where(dispersion > 0, dispersion, dispersion[:, _TOTAL])
-        return cls(classes, amounts, dispersion)
+        patchiness = np.where(patchiness > 0, patchiness, patchiness[:, _TOTAL])
+        by_size = plot_tables[:, -1, _CLASSES].sum(axis=0)
+        area_by_size = basal_area[:, -1, _CLASSES].sum(axis=0)
+        per_basal_area = by_size / np.maximum(area_by_size, _TINY)[:, None]
+        entries, areas = plot_tables[:, _CLASSES, _CLASSES], basal_area[:, _CLASSES, _CLASSES, None]
+        implied = areas * entries.sum(axis=0) / np.maximum(areas.sum(axis=0), _TINY)
+        stray, usual = (part.var(axis=0).sum(axis=0) for part in (entries - implied, implied))
+        ratio_scatter = np.sqrt(stray / np.maximum(usual, _TINY))
+        return cls(classes, amounts, patchiness[_CLASSES, _CLASSES], per_basal_area, ratio_scatter)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of one area's table."""
+        species_count, size_count = self.classes.shape
+        return species_count + 1, size_count + 1, len(self.amounts)
+
+    @property
+    def wholes_first(self) -> list[Attribute]:
+        """The amounts, each after any amount that it is a part of."""
+        by_name = {amount.name: amount for amount in self.amounts}
+        wholes = {amount.name: by_name.keys() & {amount.whole} for amount in self.amounts}
+        return [by_name[name] for name in TopologicalSorter(wholes).static_order()]
 
     @property
     def names(self) -> list[str]:
         """The names of the amounts."""
         return [amount.name for amount in self.amounts]
 
+    def cells_of(self, attributes: Sequence[Attribute]) -> dict[str, dict[str, TableCells]]:
+        """Return the attributes that are sums of the table's cells, by the amount that they sum.
+
+        Besides the amounts themselves, such an attribute may be a part like ``volume:PIAB:>47.5``.
+        """
+        limits = (0.0, *self.classes.sizes_cm, np.inf)
+        amount_of = {amount.per_tree: amount.name for amount in self.amounts}
+        found: dict[str, dict[str, TableCells]] = {name: {} for name in self.names}
+        for attribute in attributes:
+            trees = attribute.trees
+            if not is_listed(attribute) or attribute.per_tree not in amount_of:
+                continue
+            rows = _rows_of(self.classes, trees.species)
+            if rows and set(trees.dbh_cm) <= set(limits) and attribute not in self.classes.parts:
+                sizes = list(range(*map(limits.index, trees.dbh_cm)))
+                sizes = [-1] if len(sizes) == len(limits) - 1 else sizes
+                cells = [row for row in rows for _ in sizes], sizes * len(rows)
+                found[amount_of[attribute.per_tree]][attribute.name] = cells
+        return found
+
     def summed(self, records: pd.DataFrame, per_hectare: sparse.csr_array) -> Floats:
         """Return the table of each tree list. ``per_hectare`` is lists by ``records``."""
         return _tables(self.classes, self.amounts, records, per_hectare)
 
-    def errors(self, mean: Floats, se: pd.DataFrame) -> Floats:
-        """Return the standard errors of the stock tables ``mean``, in an array of the same shape.
-
-        ``se`` is areas by attributes. Of a stock table, it has only what is modelled: the whole of
-        each amount, and the basal area of each margin. The other errors are derived from those.
-        """
-        basal_area = self.names.index("basal_area")
-        modelled_se = self._modelled_basal_area_errors(se)
-        whole_se = se[self.names].to_numpy()[:, None, None]
-        # An entry's variance is in proportion to how much it holds, and to how patchy it is.
-        relative_variances = np.abs(mean) * self.dispersion
-
-        # Empty entries give NaN or infinity here. Their errors are set to zero afterwards.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            # The modelled errors give the factor of that proportion for each margin. An entry
-            # takes the factor of its species or of its size class, whichever is the less certain.
-            factors = modelled_se**2 / relative_variances[..., basal_area]
-            species_factors = factors[:, _CLASSES, _TOTAL]
-            size_factors = factors[:, _TOTAL, _CLASSES]
-            factors[:, _CLASSES, _CLASSES] = np.fmax(species_factors, size_factors)
-            variances = factors[..., None] * relative_variances
-
-            # Those factors came from basal area, so they miss the modelled variance of another
-            # amount's whole by some ratio. The more of the whole an entry holds, the more of that
-            # ratio it takes.
-            whole_ratios = whole_se**2 / variances[:, _TOTAL, _TOTAL]
-            share_of_whole = np.clip(mean / mean[:, _TOTAL, _TOTAL], 0, 1)
-            variances *= whole_ratios**share_of_whole
-        errors = np.sqrt(np.nan_to_num(variances, posinf=0))
-
-        # Whatever is modelled keeps its own error exactly.
-        is_derived = np.isnan(modelled_se)
-        errors[..., basal_area] = np.where(is_derived, errors[..., basal_area], modelled_se)
-        errors[:, _TOTAL, _TOTAL] = whole_se
-        return errors
-
-    def _modelled_basal_area_errors(self, se: pd.DataFrame) -> Floats:
-        """Return areas by species by size classes: basal area's errors, or NaN for the entries."""
-        whole_se = se[["basal_area"]].to_numpy()
-
-        def errors_of(margin: list[Attribute]) -> Floats:
-            # A lone species or size class is the whole, and has no model of its own.
-            return se[[part.name for part in margin]].to_numpy() if len(margin) > 1 else whole_se
-
-        species_margin, size_margin = self.classes.margins
-        errors = np.full((len(se), len(species_margin) + 1, len(size_margin) + 1), np.nan)
-        errors[:, _CLASSES, _TOTAL] = errors_of(species_margin)[:, :, None]
-        errors[:, _TOTAL, _CLASSES] = errors_of(size_margin)[:, None, :]
-        errors[:, _TOTAL, _TOTAL] = whole_se[:, :, None]
-        return errors
-
-    def rows(self, mean: Floats, se: Floats, dbh_factor: float) -> pd.DataFrame:
+    def rows(self, tables: StockTables, dbh_factor: float) -> pd.DataFrame:
         """Return stock tables in long form: a row for each area, species, size class and amount.
 
-        Entries and margins without trees are left out. The column ``area`` has the position of the
-        area in ``mean``. ``dbh_factor`` converts centimetres to the unit of the size labels.
+        Entries without trees are left out, and so are the margins of a bare area. The column
+        ``area`` has the position of the area among the tables. ``dbh_factor`` converts centimetres
+        to the unit of the size labels.
         """
+        mean = tables.mean
         is_shown = mean[..., self.names.index("stems")] > 0
+        has_trees = is_shown[:, _TOTAL, _TOTAL].copy()
+        is_shown[:, _TOTAL] = is_shown[:, :, _TOTAL] = has_trees
         is_shown[:, _TOTAL, _TOTAL] = True  # even a bare area has rows for its whole
         places = np.nonzero(np.broadcast_to(is_shown[..., None], mean.shape))
         area, species, size, amount = places
@@ -135,9 +148,20 @@ class Stock:
                 "size": pd.Categorical.from_codes(size, [*size_labels, ALL]),
                 "attribute": pd.Categorical.from_codes(amount, self.names),
                 "mean": mean[places],
-                "mean_se": se[places],
+                "mean_se": tables.se[places],
+                "mean_low": tables.low[places],
+                "mean_high": tables.high[places],
             }
         )
+
+
+def _rows_of(classes: StockClasses, species: Sequence[str] | None) -> list[int]:
+    """Return the rows that hold just these species, if any do. All of them are the last row."""
+    rows = {row: set(codes) for row, codes in enumerate(classes.species.values())}
+    chosen = [row for row, codes in rows.items() if species is None or codes & set(species)]
+    if species is not None and any(rows[row] - set(species) for row in chosen):
+        return []
+    return [-1] if len(chosen) == len(rows) else chosen
 
 
 def _tables(

@@ -8,7 +8,7 @@ their samples by rank, so nothing depends on how the land is cut into blocks.
 - A *block* is a rectangle of cells that was mapped as one task. Its *own* cells are those that it
   counts. The others, such as those of its margin, serve only as their neighbours.
 - A *piece* is the saved arrays of one task, in a checkpoint file or in memory.
-- A cell's *rank* is a pseudo-random number, and an area's sample is its cells of lowest rank.
+- A cell's *rank* depends only on its position, and a stand's sample is its cells of lowest rank.
 """
 
 from collections.abc import Sequence
@@ -31,6 +31,7 @@ from standwise.models.areas import Land
 from standwise.models.areas.cutting import cell_shares
 from standwise.models.areas.sample import WHOLE, candidate_cells, lowest_ranks, sample_sizes
 from standwise.models.areas.sums import REACH, parcel_sums
+from standwise.models.frame import Floats
 from standwise.models.tree_lists.ceiling import ceiling_metric
 
 CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "overhung"]
@@ -85,31 +86,34 @@ def summarise_blocks(
     land: Land,
     workspace: Workspace,
     compute: Compute | None,
-) -> tuple[ParcelSums, list[BlockSummary]]:
-    """Return the sums of all parcels, and a summary of each block that holds any of them.
+) -> tuple[ParcelSums, Floats, list[BlockSummary]]:
+    """Return the sums of all parcels, the areas' straddling cells, and the summaries of blocks.
+
+    The second is how much of each area, in cells, lies in cells that are only partly in it.
 
     ``height_metric`` names the metric that the model takes as the canopy's height, such as "p95".
     """
-    sizes, calls = sample_sizes(land.areas["area_ha"], maps.grid), []
+    sizes, calls = sample_sizes(land.areas["area_ha"][land.is_sampled], maps.grid), []
     for block in maps.blocks:
         nearby = land.within(block.grid.padded(REACH))
         if shapely.intersects(nearby.parcels["outline"], shapely.box(*block.grid.bounds)).any():
-            calls.append((block, nearby, sizes[nearby.areas.index]))
+            calls.append((block, nearby, sizes[nearby.areas.index.intersection(sizes.index)]))
     job = partial(_summarise_block, attributes, height_metric, workspace)
     pieces = list(run_all(job, calls, compute, "Summing the cells of stands"))
 
     names = [attribute.name for attribute in attributes]
     columns = {"values": names, "weights": names, "cells": CELL_KINDS}
     totals = {key: np.zeros((len(land.parcels), len(columns[key]))) for key in columns}
-    summaries = []
+    straddling, summaries = np.zeros(len(land.areas)), []
     for (block, nearby, _), piece in zip(calls, pieces, strict=True):
         arrays = piece.arrays
         for key, total in totals.items():
             total[nearby.parcels.index] += table_of(arrays, key).to_numpy()
+        straddling[nearby.areas.index] += arrays["straddling"]
         areas = np.unique(arrays["candidate area"])
         summaries.append(BlockSummary(block.grid.padded(REACH), piece, areas))
     tables = {key: pd.DataFrame(totals[key], columns=columns[key]) for key in columns}
-    return ParcelSums(**tables), summaries
+    return ParcelSums(**tables), straddling, summaries
 
 
 def _summarise_block(
@@ -131,12 +135,14 @@ def _summarise_block(
 
         area_shares = sparse.csr_array(land.members @ shares.multiply(arrays["cell is_own"]))
         area_shares.eliminate_zeros()
-        candidates = candidate_cells(cells, area_shares, land.areas.index)
+        straddling = (area_shares - area_shares.multiply(area_shares >= WHOLE)).sum(axis=1)
+        stand_shares = area_shares[np.flatnonzero(land.areas.index.isin(sizes.index))]
+        candidates = candidate_cells(cells, stand_shares, sizes.index)
         assert block.read_metrics is not None
         _, metrics = block.read_metrics()
         candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays)
         sample = _sample_tables(lowest_ranks(candidates, sizes), metrics, mean, arrays)
-        return as_arrays(sample | vars(sums)), None
+        return as_arrays(sample | vars(sums)) | {"straddling": straddling}, None
 
     # The key covers all that the summary depends on, so that a saved one is reused only if valid.
     members, outlines = land.members, shapely.to_wkb(land.parcels["outline"].to_numpy())

@@ -115,32 +115,6 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     return FilledHeights(trees["height_m"].fillna(modelled), int(is_sample.sum()))
 
 
-def shared_height_error(trees: pd.DataFrame) -> float:
-    """Return the relative standard error that the curves leave in the pooled Lorey's height.
-
-    The measured trees set the level of all modelled heights, so this error never averages out over
-    an area. It is the standard error of the difference between the weighted mean residuals of the
-    measured and of the modelled trees, times the modelled trees' share of the weight.
-    """
-    live = trees[trees["live"] & trees["height_m"].notna()]
-    is_measured = live["height_measured"].to_numpy()
-    is_sample = is_measured & _has_ordinary_height(live)
-    if is_measured.all() or not is_sample.any():
-        return 0.0
-    transformed_dbh = _transform_diameter(live["dbh_cm"][is_sample])
-    above_breast_m = live["height_m"][is_sample].to_numpy() - BREAST_HEIGHT_M
-    departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh
-    residual_sd = _residual_sd(live[is_sample], transformed_dbh, departure)
-    weight = live["trees_per_ha"] * live["dbh_cm"] ** 2 * live["height_m"]
-    # Each term is one over Kish's effective sample size of a weighted mean.
-    inverse_sample_sizes = sum(
-        (weight[part] ** 2).sum() / weight[part].sum() ** 2 for part in (is_sample, ~is_measured)
-    )
-    return float(
-        residual_sd * np.sqrt(inverse_sample_sizes) * weight[~is_measured].sum() / weight.sum()
-    )
-
-
 def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
     """Return whether each tree has a height that is plausible enough to fit a curve to."""
     return (live["height_m"] > BREAST_HEIGHT_M + MIN_ABOVE_BREAST_M) & ~has_odd_height(live)

@@ -65,6 +65,8 @@ class CellMaps:
     blocks: list[MappedBlock]
     sources: Sequence[AddedSource]
     """The sources that gave the cells their other predictors."""
+    stand_ids: Sequence[str]
+    """The stands that the maps were made with. Their effects hold for any polygons drawn later."""
     cell_count: int
     has_clips: bool
     """Whether some of the lidar is there only for the sake of the plots."""
@@ -146,7 +148,8 @@ def predict_cells(
             blocks.append(MappedBlock(grid, piece, read_metrics))
     _require_mapped_cells(counts)
     cell_count, has_clips = counts.cells["mapped"], clips is not None
-    return CellMaps(lidar.grid, blocks, sources, cell_count, has_clips, _notes(counts))
+    stand_ids = land.areas.loc[land.areas["kind"] == "stand", "name"].tolist()
+    return CellMaps(lidar.grid, blocks, sources, stand_ids, cell_count, has_clips, _notes(counts))
 
 
 def _predict_block(

@@ -7,7 +7,7 @@
 - An amount's *baseline* is the default model's power law of canopy cover and height.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -28,7 +28,7 @@ from standwise.inventory.reconciliation import Reconciliation
 from standwise.models.columnwise import as_inventory_model, fit_on_rows
 from standwise.models.covariate_gaps import WithCovariates
 from standwise.models.dissimilarity import DissimilarityIndex
-from standwise.models.frame import CANOPY_COLUMNS, RESERVED, Floats
+from standwise.models.frame import CANOPY_COLUMNS, RESERVED, Floats, Indices
 from standwise.models.protocol import AttributeRoles, InventoryModel
 from standwise.models.tree_lists import DrawnLists, TreeLists
 from standwise.models.tree_lists.amounts import SUMS, is_listed
@@ -174,12 +174,6 @@ class Inventory(BaseEstimator):
         mean = self.with_multiples(mean)
         return (mean, se.where(mean.notna())) if return_std else mean
 
-    def predict_unreconciled(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Return each attribute as its own model gives it, before they are made to agree."""
-        mean, se = self._predict_with_estimator(X)
-        mean, _ = self.open_ground_.blend(mean, se, X, self.reconciliation_.tree_means)
-        return mean
-
     def _predict_with_estimator(self, X: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         mean, se = self.estimator_.predict(self.estimator_input(X), return_std=True)
         return self.with_multiples(mean), self.with_multiples(se)
@@ -272,6 +266,16 @@ class Inventory(BaseEstimator):
         """
         has_canopy = self.open_ground_.forest_share(X) > 0
         return self.applicability_.score(self.estimator_input(X)) * has_canopy
+
+    def fits_for(self, X: pd.DataFrame) -> Iterable[tuple[Any, Indices, pd.DataFrame]]:
+        """Return each fitted estimator that some units need, with their rows and its input.
+
+        There is more than one only if some of the units have gaps in covariates.
+        """
+        units = self.estimator_input(X)
+        if isinstance(self.estimator_, WithCovariates):
+            return self.estimator_.by_pattern(units)
+        return [(self.estimator_, np.arange(len(X)), units)]
 
     def relative_cover(self, X: pd.DataFrame) -> Floats:
         """Return each unit's cover as a share of the greatest on the plots, or 1 if unknown."""

@@ -11,7 +11,6 @@ is predicted by a fit to the lidar and soil alone, which is made when first need
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,7 +22,6 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.impute import KNNImputer
 from sklearn.preprocessing import StandardScaler
 
-from standwise.models.areas.sample import AreaSample
 from standwise.models.columnwise import as_inventory_model
 from standwise.models.frame import Indices, predictors_of
 from standwise.models.protocol import InventoryModel
@@ -90,7 +88,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
         """Predict each unit with the fit that suits the gaps in its covariates."""
         names = self.observed_.columns
         means, errors = np.empty((2, len(X), len(names)))
-        for fit, rows, units in self._by_pattern(X):
+        for fit, rows, units in self.by_pattern(X):
             means[rows], errors[rows] = fit.predict(units, return_std=True)
         mean, se = (pd.DataFrame(values, X.index, names) for values in (means, errors))
         return (mean, se) if return_std else mean
@@ -98,39 +96,10 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
     def donor_weights(self, X: pd.DataFrame) -> sparse.csr_array:
         """Return units by plots: the donors' weights, from the fit that suits each unit's gaps."""
         weights, order = [], []
-        for fit, rows, units in self._by_pattern(X):
+        for fit, rows, units in self.by_pattern(X):
             weights.append(fit.donor_weights(units))
             order.append(rows)
         return sparse.vstack(weights, "csr")[np.argsort(np.concatenate(order))]
-
-    def area_variances(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
-        """Return the error variance of each area's mean. The estimator must be the default one.
-
-        The parts of an area that have different fits rest on the same plots. Their errors are
-        therefore taken to be fully correlated, so that their standard errors add up.
-        """
-        names = self.observed_.columns
-        se = pd.DataFrame(np.nan, sample.areas, names)
-        for fit, rows, cells in self._by_pattern(sample.cells):
-            # The *part* of an area is its cells of this pattern. It is treated as an area itself.
-            share = sample.weights[:, rows].sum(axis=1)
-            has_part = share > 0
-            if not has_part.any():
-                continue
-            part_weights = sample.weights[has_part][:, rows]
-            weights = sparse.diags_array(1 / share[has_part]) @ part_weights  # rows sum to one
-            part = replace(
-                sample,
-                areas=sample.areas[has_part],
-                size=(sample.size * share)[has_part],
-                weights=sparse.csr_array(weights),
-                outside_share=sample.outside_share[has_part],
-                cells=cells,
-                stand=sample.stand[rows],
-            )
-            se_of_part = np.sqrt(fit.area_variances(part, mapped.iloc[rows]))
-            se = se.add(se_of_part.mul(share[has_part], axis=0), fill_value=0)
-        return se.loc[sample.areas, names] ** 2
 
     def diagnostics(self, X: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
         """Flag the units that are predicted without a covariate, and those that a fit flags."""
@@ -139,7 +108,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
             for name, is_left_out in zip(self.used_, self._left_out(X).T, strict=True)
             if is_left_out.any()
         }
-        for fit, rows, units in self._by_pattern(X):
+        for fit, rows, units in self.by_pattern(X):
             for reason, is_flagged in fit.diagnostics(units).items():
                 flags.setdefault(reason, np.zeros(len(X), bool))[rows] = is_flagged
         return flags
@@ -222,7 +191,7 @@ class WithCovariates(MultiOutputMixin, BaseEstimator, InventoryModel):
             left_out[lacks_many] |= self._lacks(self.plots_).any(axis=0)
         return left_out
 
-    def _by_pattern(self, X: pd.DataFrame) -> Iterator[tuple[Any, Indices, pd.DataFrame]]:
+    def by_pattern(self, X: pd.DataFrame) -> Iterator[tuple[Any, Indices, pd.DataFrame]]:
         """Yield each fit that the units need, the rows of ``X`` that need it, and its input."""
         left_out = pd.DataFrame(self._left_out(X))
         for rows in left_out.groupby(list(left_out.columns)).indices.values():

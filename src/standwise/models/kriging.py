@@ -128,14 +128,21 @@ class Kriging:
             variances = variances - self._explained_variance(covariances, single_precision)
         return mean, np.maximum(variances + np.vecdot(regression_error, regression_error), 0.0)
 
-    def explain(self, covariances: Floats, design: Floats) -> tuple[Floats, Floats]:
-        """Return two parts of each target's error variance: c'S⁻¹c, and the row d'R.
+    def weights(self, covariances: Floats, design: Floats) -> tuple[Floats, Floats]:
+        """Return the two rows c'S⁻¹ and d'R of each target, with which it is kriged from any y.
 
-        The arguments are those of ``predict``. The parts are kept apart so that they can be added
-        up over blocks of observations that are independent but for the regression.
+        The arguments are those of ``predict``. The prediction is the first row times y, plus the
+        second times ``whitened_coefficients(y)``.
         """
-        regression_error = design @ self._covariance_root - covariances @ self._solved[:, 1:]
-        return self._explained_variance(covariances, False), regression_error
+        of_observations = self.whiten(self.whiten(covariances.T), transposed=True).T
+        return of_observations, design @ self._covariance_root - covariances @ self._solved[:, 1:]
+
+    def whitened_coefficients(self, responses: NDArray) -> Floats:
+        """Return R'X'S⁻¹y for each column y. R times that is the regression's coefficients.
+
+        It adds up over blocks of observations that are independent but for the regression.
+        """
+        return self._solved[:, 1:].T @ responses
 
     def held_out(self, groups: Indices | None = None) -> tuple[Floats, Floats]:
         """Return each observation's prediction from the others, and its error variance.

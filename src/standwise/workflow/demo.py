@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from standwise.estimation.diagnostics import interval_90
 from standwise.execution import Compute
 from standwise.models.scores import score
 from standwise.notes import counted
@@ -59,20 +58,22 @@ def demo(
     files = write_demo(folder, **settings)
     results = run(files.project, compute)
     overall = results.totals.query("area == 'all'").set_index("attribute")
-    low, high = interval_90(overall["mean"], overall["mean_se"], lowest=0)
     forest = pd.DataFrame(
         {
             "estimate": overall["mean"],
-            "low": low,
-            "high": high,
+            "low": overall["mean_low"],
+            "high": overall["mean_high"],
             "truth": files.totals.loc["all", overall.index],
         }
     )
     estimates = results.stands.set_index("stand_id").loc[files.stands.index]
-    scores = {
-        name: score(files.stands[name], estimates[name], estimates[f"{name}_se"])
-        for name in overall.index
-    }
+    scores = {}
+    for name in overall.index:
+        truth = files.stands[name].where(estimates[name].notna()).dropna()
+        rows = estimates.loc[truth.index]
+        is_held = truth.between(rows[f"{name}_low"], rows[f"{name}_high"])
+        found = score(files.stands[name], estimates[name], estimates[f"{name}_se"])
+        scores[name] = found | {"pic90": is_held.mean()}
     return Demo(files, results, forest, pd.DataFrame.from_dict(scores, orient="index"))
 
 

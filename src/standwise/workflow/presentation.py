@@ -13,6 +13,8 @@ from standwise.units import Measure, basic_measures
 
 CLASS_WIDTHS = {"metric": 5.0, "us": 2.0}
 """The default width of a diameter class, in centimetres or inches."""
+FIGURE_ENDINGS = ("", "_se", "_low", "_high")
+"""The endings of the columns of an estimate, its standard error and its 90% limits."""
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,22 @@ class Presentation:
         """Convert a table with a column for each attribute from SI units to the delivered ones."""
         return values * [self.measure(name).factor for name in values]
 
+    def stand_columns(self, name: str) -> list[str]:
+        """Return an attribute's columns in the table of stands, one for each of ``FIGURE_ENDINGS``.
+
+        A limit whose name is that of another attribute, such as ``stems_low``, gains ``_90``.
+        """
+        others = {other.casefold() for other in self.attributes if other != name}
+        columns = (name + ending for ending in FIGURE_ENDINGS)
+        return [f"{column}_90" if column.casefold() in others else column for column in columns]
+
     @property
     def column_units(self) -> dict[str, str]:
         """The unit of each attribute's columns and maps, where it has one."""
         units = {name: self.measure(name).unit for name in self.attributes}
-        by_column = {}
-        for name, unit in units.items():
-            if unit:
-                by_column[name] = by_column[f"{name}_se"] = unit
-        return by_column
+        return {
+            column: unit
+            for name, unit in units.items()
+            for column in self.stand_columns(name)
+            if unit
+        }

@@ -66,7 +66,8 @@ def _with_styles(files: Sequence[str]) -> list[str]:
 
 def _area_files(lidar: Lidar, boundaries: Boundaries, has_trees: bool) -> list[str]:
     """Return the report, the QGIS project, the lidar's rasters, and the files on areas."""
-    names = ["report.html", "inventory.xlsx", "totals.csv", "inventory.qgz", "plot_locations.gpkg"]
+    names = ["report.html", "inventory.xlsx", "totals.csv", "error_sources.csv"]
+    names += ["inventory.qgz", "plot_locations.gpkg"]
     names += _with_styles(lidar.info.result_names)
     if boundaries.stands is not None:
         names += ["stands.csv", "stands.gpkg"]

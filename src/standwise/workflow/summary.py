@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from standwise.estimation.diagnostics import margin_90
 from standwise.inventory.validation import DELIVERED
 from standwise.report.numbers import number
 from standwise.workflow.inputs.checks import describe_unused_plots
@@ -52,10 +51,11 @@ def _totals(totals: pd.DataFrame) -> str:
         return _cruise(whole)
     table = pd.DataFrame(
         {
-            "mean": [_with_margin(row.mean, row.mean_se, row.unit) for row in whole.itertuples()],
-            "total": [
-                _with_margin(row.total, row.total_se, row.total_unit) for row in whole.itertuples()
-            ],
+            name: [
+                _with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"], row[unit])
+                for _, row in whole.iterrows()
+            ]
+            for name, unit in (("mean", "unit"), ("total", "total_unit"))
         },
         whole.index,
     )
@@ -84,8 +84,8 @@ def _cruise(whole: pd.DataFrame) -> str:
     return f"From the plots alone, with 90% intervals\n{_table_text(table)}"
 
 
-def _with_margin(value: float, se: float, unit: str) -> str:
-    """Format a value with its 90% margin and its unit."""
+def _with_interval(value: float, low: float, high: float, unit: str) -> str:
+    """Format a value with its unit and its interval."""
     if pd.isna(value):
         return ""
     if abs(value) >= 100:
@@ -94,7 +94,8 @@ def _with_margin(value: float, se: float, unit: str) -> str:
         decimals = 1
     else:
         decimals = 3
-    return f"{value:,.{decimals}f} ± {margin_90(se):,.{decimals}f} {unit}".strip()
+    with_unit = f"{value:,.{decimals}f} {unit}".strip()
+    return f"{with_unit} ({low:,.{decimals}f} to {high:,.{decimals}f})"
 
 
 def _table_text(table: pd.DataFrame) -> str:

@@ -97,6 +97,11 @@ class Land:
         return self.parcels["outline"].to_numpy()[:stand_count]
 
     @property
+    def is_sampled(self) -> pd.Series:
+        """Which areas are estimated from their own cells: the stands, or else the whole."""
+        return (self.areas["kind"] == "stand") | (len(self.areas) == 1)
+
+    @property
     def in_all(self) -> Indices:
         """The positions of the parcels that make up ``all``. These parcels do not overlap."""
         return np.sort(self.members[[-1]].indices)  # ``all`` is the last area

@@ -2,19 +2,20 @@
 
 An *area* is a stand, a group of stands or the whole inventory.
 
-Every cell has a pseudo-random *rank* that depends only on its position, and an area's sample is its
-cells of lowest rank. The samples of blocks therefore merge into that of the whole area, however
-the land is cut into blocks.
+Every cell has a *rank* that depends only on its position, and an area's sample is its cells of
+lowest rank. The samples of blocks therefore merge into that of the whole area, however the land is
+cut into blocks. The ranks are a low-discrepancy sequence, so a sample is spread evenly.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from standwise.grid import Cells, Grid
-from standwise.models.frame import Floats, Indices
+from standwise.models.frame import Floats
 
 WHOLE = 0.99
 """A cell with this share in an area is interior. One with less straddles the boundary."""
@@ -22,10 +23,12 @@ MIN_USED_SHARE = 1 / 3
 """Straddling cells are used, those most inside first, until they make up this share of an area."""
 BASE_SAMPLE = 48
 """An area's sample has at least this many cells, if the area has as many."""
-CELLS_PER_FURTHER_DRAW = 40
-"""The sample gains one cell for every 40 of the area. So an area of 400 cells is sampled by 58."""
-MAX_SAMPLE = 1000
+CELLS_PER_FURTHER_DRAW = 10
+"""The sample gains one cell for every 10 of the area. So an area of 400 cells is sampled by 88."""
+MAX_SAMPLE = 10_000
 """The most cells in an area's sample."""
+_PLASTIC_NUMBER = 1.324717957244746
+"""Steps of its inverse and of the square of that spread a sequence most evenly over a plane."""
 _SHARE_DECIMALS = 6
 """Shares that agree to this many decimals count as equal."""
 
@@ -43,8 +46,8 @@ class AreaSample:
     """The share of each area's cells in use that lies outside it."""
     cells: pd.DataFrame
     """The cells' predictors, as an estimator takes them."""
-    stand: Indices
-    """Cells with the same number share a stand, whether or not it has plots."""
+    stand: NDArray[np.object_]
+    """The name of the stand whose effect each cell has, or "" if it is in none."""
 
 
 def sample_sizes(area_ha: pd.Series, grid: Grid) -> pd.Series:
@@ -59,10 +62,9 @@ def candidate_cells(cells: Cells, shares: sparse.csr_array, areas: pd.Index) -> 
     Interior cells have ranks from 0 to 1. Straddling ones follow, those most inside first.
     """
     entries, grid = shares.tocoo(), cells.grid
-    places = pd.DataFrame({"north": grid.north - cells.row, "east": grid.west + cells.column})
-    hashes = pd.util.hash_pandas_object(places, index=False).to_numpy()
-    uniform = hashes[entries.col] / 2.0**64  # from 0 to 1
-    # These lie from 1 to 2. The random part is too small to do more than break ties of share.
+    north, east = grid.north - cells.row[entries.col], grid.west + cells.column[entries.col]
+    uniform = (north / _PLASTIC_NUMBER + east / _PLASTIC_NUMBER**2) % 1
+    # These lie from 1 to 2. The last term is too small to do more than break ties of share.
     straddling_rank = 2 - entries.data.round(_SHARE_DECIMALS) + 1e-7 * uniform
     rank = np.where(entries.data >= WHOLE, uniform, straddling_rank)
     columns = {"area": areas[entries.row], "cell": entries.col, "share": entries.data, "rank": rank}

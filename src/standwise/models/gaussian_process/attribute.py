@@ -24,6 +24,7 @@ from standwise.models.gaussian_process.variances import (
     posterior_mean_variances,
     sample_of_plots,
 )
+from standwise.models.judgements import JUDGEMENTS
 from standwise.models.pooling import pooling_shift
 
 MIN_PLOTS = 5
@@ -34,11 +35,6 @@ MAX_ZERO_SHARE = 0.2
 """An attribute that is zero on a greater share of the plots always takes square roots."""
 MAX_BIAS_FACTOR = 1.25
 """The limit on a bias factor, either way. One farther from 1 is the luck of a few plots."""
-ALLOWANCE_WEIGHT = 5.0
-"""For areas, the share added to the error variance is this many times the relative variance of
-the variance ratio (see ``calibrate``). For normal errors of one size, the share is 10 / plots."""
-MAX_ALLOWANCE = 0.5
-"""The greatest share that is so added to the error variance of areas."""
 
 
 @dataclass(frozen=True)
@@ -224,7 +220,8 @@ def calibrate(
         # Every area shares the error of this one ratio, which is large if a few plots decide it.
         # The ratio's relative variance is about scatter / sum(squared_errors)².
         scatter = np.sum((squared_errors - variance_ratio * se**2) ** 2)
-        allowance = min(ALLOWANCE_WEIGHT * scatter / squared_errors.sum() ** 2, MAX_ALLOWANCE)
+        allowance = JUDGEMENTS.allowance_weight * scatter / squared_errors.sum() ** 2
+        allowance = min(allowance, JUDGEMENTS.max_allowance)
     else:
         # The held-out errors are a little too small, because parameters were fitted to these plots.
         parameter_count = len(process.variances) + len(("power", "bias factor"))

@@ -12,14 +12,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from standwise.errors import InputError
 from standwise.execution import one_blas_thread
 from standwise.models import frame
-from standwise.models.areas.sample import AreaSample
-from standwise.models.gaussian_process.area_errors import area_variances
+from standwise.models.draws import DRAW_COUNT, normal_draws
 from standwise.models.gaussian_process.attribute import (
     AttributeMean,
     AttributeProcess,
@@ -30,6 +30,7 @@ from standwise.models.gaussian_process.attribute import (
 from standwise.models.gaussian_process.baseline import Baseline
 from standwise.models.gaussian_process.blocks import PlotBlocks
 from standwise.models.gaussian_process.description import describe_models
+from standwise.models.gaussian_process.error_field import ErrorField, SummedErrors, correlation_root
 from standwise.models.gaussian_process.kernel import Kernel
 from standwise.models.gaussian_process.posterior import Posterior
 from standwise.models.gaussian_process.power_law import Canopy, PowerLaw, fit_power_laws
@@ -206,6 +207,8 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         self._posterior = replace(posterior, processes=list(self._processes.values()))
 
         held_out_means = self._held_out_means(held_out)
+        if self.for_areas:
+            self.error_correlation_root_ = correlation_root(self._held_out_errors(held_out))
         self.stacking_: Stacking | None = None
         if self.extra_trees and not self.for_areas:
             self.stacking_, held_out_means = Stacking.fit(
@@ -255,16 +258,43 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         return (mean, se) if return_std else mean
 
     @one_blas_thread()
-    def area_variances(self, sample: AreaSample, mapped: pd.DataFrame) -> pd.DataFrame:
-        """Return the error variance of each area's mean, given the map in the sample's cells."""
-        names = list(self._processes)
-        variances = area_variances(self._posterior, sample, mapped[names].to_numpy(float))
-        table = pd.DataFrame(variances, sample.areas, names)
-        for name, model in self.models_.items():
+    def summed_errors(
+        self,
+        X: pd.DataFrame,
+        stands: Sequence[str],
+        weights: sparse.csr_array,
+        mapped: pd.DataFrame,
+        factors: pd.DataFrame,
+    ) -> SummedErrors:
+        """Return the joint error of weighted sums of cells. The fit must be one ``for_areas``.
+
+        Parameters
+        ----------
+        X, stands
+            The cells' predictors, and the name of the stand whose effect each has, or "".
+        weights
+            Sums by cells.
+        mapped
+            The cells' predictions.
+        factors
+            A further weight for each response in each cell.
+        """
+        is_process = np.isin(list(self.models_), list(self._processes))
+        shape = len(self.models_), weights.shape[0]
+        errors = SummedErrors(np.zeros((*shape, DRAW_COUNT), np.float32), np.zeros(shape))
+        slopes = [
+            process.se_factor * process.transform.slope(mapped[name].fillna(0)) * factors[name]
+            for name, process in self._processes.items()
+        ]
+        if slopes:
+            of_processes = self._error_field.of_sums(X, stands, weights, np.transpose(slopes))
+            errors.draws[is_process], errors.noise_variances[is_process] = of_processes
+        for row, (name, model) in enumerate(self.models_.items()):
             if isinstance(model, AttributeMean):
-                # So few plots cannot show that the errors of an area's cells would cancel.
-                table[name] = model.se**2
-        return table[list(self.models_)]
+                # So few plots cannot show that the errors of different cells would cancel.
+                loadings = model.se * (weights @ factors[name].to_numpy())
+                errors.draws[row] = loadings[:, None] * normal_draws(self.random_state, "mean")
+        return errors
 
     def describe(self, labels: Mapping[str, str] | None = None) -> list[str]:
         """Return sentences on what was chosen. ``labels`` gives the responses other names."""
@@ -286,6 +316,12 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         """The solved processes. They are not saved, so a model that was opened solves them anew."""
         posterior, _ = self._solve()
         return posterior
+
+    @cached_property
+    def _error_field(self) -> ErrorField:
+        is_process = np.isin(list(self.models_), list(self._processes))
+        root = self.error_correlation_root_[np.ix_(is_process, is_process)]
+        return ErrorField(self._posterior, root, self.random_state)
 
     @cached_property
     def _leaf_means(self) -> frame.Floats:
@@ -332,6 +368,15 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
                 cross_validated.variance_without_group[process.rows],
             )
         return means
+
+    def _held_out_errors(self, held_out: Sequence[CrossValidated]) -> frame.Floats:
+        """Return plots by responses: the transformed errors of predictions from other groups."""
+        errors = np.full((len(self.plots_), len(self.models_)), np.nan)
+        for (name, process), predicted in zip(self._processes.items(), held_out, strict=True):
+            rows, column = process.rows, list(self.models_).index(name)
+            transformed = process.transform.forward(process.values)
+            errors[rows, column] = transformed - predicted.mean_without_group[rows]
+        return errors
 
     def _fit_laws(self, plots: Canopy | None, y: pd.DataFrame) -> dict[str, PowerLaw]:
         """Return the power laws of the amounts that the plots can give one."""

@@ -18,6 +18,7 @@ from standwise.models.gaussian_process.kernel import (
     KernelInputs,
     covariance,
 )
+from standwise.models.judgements import JUDGEMENTS
 from standwise.models.kriging import whitener
 from standwise.models.patches import sample_in_patches
 
@@ -45,8 +46,6 @@ MAX_STEPS = 30
 MIN_GAIN = 0.02
 """The search ends when a step promises less than this gain in the log probability."""
 
-SPLIT_PRIOR = {"short_range": 1.0, "long_range": 0.5, "stand": 1.25, "noise": 3.0}
-"""The parameters of a Dirichlet prior on how the variance that the predictors leave is split."""
 SPLIT_COUNT = 61
 """The number of splits that ``posterior_mean_variances`` averages over."""
 LATTICE_STEPS = (1, 11, 25, 37)
@@ -149,11 +148,12 @@ def posterior_mean_variances(
     sure of their stands. Here splits are drawn from the prior and weighted by their likelihood
     (importance sampling), each at the overall level of variance that suits it best.
     """
-    residual = [name for name in SPLIT_PRIOR if name in variances]
+    prior = {name: value for name, value in JUDGEMENTS.split_prior if name in variances}
+    residual = list(prior)
     lattice = np.outer(np.arange(SPLIT_COUNT), LATTICE_STEPS[: len(residual)])
     uniform = (lattice + SPLIT_COUNT // 2 + 0.5) / SPLIT_COUNT % 1
     # Gamma variables divided by their sum follow a Dirichlet distribution.
-    splits = gammaincinv([SPLIT_PRIOR[name] for name in residual], uniform)
+    splits = gammaincinv(list(prior.values()), uniform)
     splits *= sum(variances[name] for name in residual) / splits.sum(axis=1, keepdims=True)
     trials, log_likelihoods, freedom = [], [], len(values) - 1
     for split in splits:

@@ -42,7 +42,7 @@ from standwise.workflow.training import Training
 Writer = Callable[[], list[Note] | None]
 """Writes one or more files, and may return advice on them. It can be sent to a worker."""
 
-ESTIMATED_TABLES = ("totals", "stock", "stand_tables", "tree_lists")
+ESTIMATED_TABLES = ("totals", "error_sources", "stock", "stand_tables", "tree_lists")
 """The tables in which every column is written with few digits."""
 
 
@@ -178,8 +178,11 @@ def _estimated_columns(tables: Tables, presentation: Presentation) -> dict[str, 
 
     The result lists the columns by the name of their table.
     """
-    endings = ("", "_se", "_total")
-    of_stands = [name + ending for name in presentation.attributes for ending in endings]
+    of_stands = [
+        column
+        for name in presentation.attributes
+        for column in (*presentation.stand_columns(name), f"{name}_total")
+    ]
     columns = {name: list(tables.get(name, ())) for name in ESTIMATED_TABLES}
     return columns | {"stands": [*of_stands, "mapped_pct", "extrapolated_pct"]}
 

@@ -15,10 +15,11 @@ import pandas as pd
 
 from standwise.attributes import ATTRIBUTES
 from standwise.estimation.estimates import Estimates
+from standwise.estimation.stock import StockTables
 from standwise.io.outputs import append_table
 from standwise.report.stand_sheets import MAX_SHEETS
 from standwise.units import ACRE_HA
-from standwise.workflow.presentation import Presentation
+from standwise.workflow.presentation import FIGURE_ENDINGS, Presentation
 from standwise.workflow.publish.tables import Tables, area_names
 
 Batches = Callable[[], Iterator[pd.DataFrame]]
@@ -94,8 +95,8 @@ def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.Data
     areas_per_ha = np.array([measure.areas_per_ha for measure in measures])
     for start in range(0, len(areas), STOCK_AREAS_PER_BATCH):
         batch = areas.index[start : start + STOCK_AREAS_PER_BATCH]
-        mean, se = estimates.stock_tables(batch.to_numpy())
-        table = stock.rows(mean * factors, se * factors, presentation.measures["dbh"].factor)
+        figures = (figure * factors for figure in estimates.stock_tables(batch.to_numpy()))
+        table = stock.rows(StockTables(*figures), presentation.measures["dbh"].factor)
         # Each row has the position of its area in the batch, and that of its attribute in
         # ``stock.names`` as the code of a category.
         area_of_row = start + table.pop("area").to_numpy()
@@ -103,7 +104,8 @@ def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.Data
         to_total = areas["mapped_ha"].to_numpy()[area_of_row] * areas_per_ha[attribute_of_row]
         table.insert(0, "area", names.take(area_of_row))
         table.insert(1, "level", levels.take(area_of_row))
-        yield table.assign(total=table["mean"] * to_total, total_se=table["mean_se"] * to_total)
+        totals = {f"total{end}": table[f"mean{end}"] * to_total for end in FIGURE_ENDINGS}
+        yield table.assign(**totals)
 
 
 def _tree_lists(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:

@@ -12,7 +12,7 @@ from standwise.estimation.estimates import Estimates
 from standwise.field.stand_tables import species_mix
 from standwise.inventory.validation import Validation
 from standwise.report.stand_sheets import FLAGS
-from standwise.workflow.presentation import Presentation
+from standwise.workflow.presentation import FIGURE_ENDINGS, Presentation
 
 Tables = dict[str, pd.DataFrame]
 
@@ -43,8 +43,11 @@ def plot_tables(validation: Validation, presentation: Presentation) -> Tables:
 def area_tables(
     estimates: Estimates, client_columns: pd.DataFrame | None, presentation: Presentation
 ) -> Tables:
-    """Return ``totals``, and if there are stands, ``stands`` with the client's own columns last."""
+    """Return ``totals``, ``error_sources`` and any ``stands``, with the client's columns last."""
     tables = {"totals": _totals(estimates, presentation)}
+    if estimates.error_sources is not None:
+        mapped_ha = estimates.areas["mapped_ha"].iloc[-1]
+        tables["error_sources"] = _error_sources(estimates.error_sources, mapped_ha, presentation)
     if (estimates.areas["kind"] == "stand").any():
         tables["stands"] = _with_client_columns(_stands(estimates, presentation), client_columns)
     return tables
@@ -78,16 +81,17 @@ def _stands(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
     )
     table["mapped_pct"] = _mapped_pct(areas)
     table["extrapolated_pct"] = areas["extrapolated_pct"]
-    mean, se = (
-        presentation.convert(estimates.mean[names]),
-        presentation.convert(estimates.se[names]),
-    )
-    for name in names:
-        table[name], table[f"{name}_se"] = mean[name], se[name]
+    figures = [presentation.convert(figure[names]) for figure in _figures(estimates)]
+    columns = {
+        column: figure[name]
+        for name in names
+        for column, figure in zip(presentation.stand_columns(name), figures, strict=True)
+    }
     for name in names:
         measure = presentation.measure(name)
         if measure.total_unit is not None:
-            table[f"{name}_total"] = mean[name] * areas["mapped_ha"] * measure.areas_per_ha
+            columns[f"{name}_total"] = columns[name] * areas["mapped_ha"] * measure.areas_per_ha
+    table = table.join(pd.DataFrame(columns))
     if estimates.lists is not None:
         mix = pd.concat(map(species_mix, estimates.lists.batches("stand_tables")))
         table = table.join(mix.reindex(areas["name"], fill_value="").set_axis(areas.index))
@@ -124,13 +128,31 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
         part = pd.DataFrame({"area": area_names(areas), "attribute": name})
         part = part.assign(**_area_columns(areas["mapped_ha"], presentation))
         to_total = areas["mapped_ha"] * measure.areas_per_ha  # NaN for a tree mean: it has none.
-        part["mean"] = estimates.mean[name] * measure.factor
-        part["mean_se"] = estimates.se[name] * measure.factor
-        part["total"], part["total_se"] = part["mean"] * to_total, part["mean_se"] * to_total
+        for ending, figure in zip(FIGURE_ENDINGS, _figures(estimates), strict=True):
+            part[f"mean{ending}"] = figure[name] * measure.factor
+        for ending in FIGURE_ENDINGS:
+            part[f"total{ending}"] = part[f"mean{ending}"] * to_total
         part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
         parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
     # Each part is indexed by the position of the area, so sorting brings an area's rows together.
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _figures(estimates: Estimates) -> list[pd.DataFrame]:
+    """Return the means, standard errors and limits, in the order of ``FIGURE_ENDINGS``."""
+    return [estimates.mean, estimates.se, estimates.low, estimates.high]
+
+
+def _error_sources(
+    sources: pd.DataFrame, mapped_ha: float, presentation: Presentation
+) -> pd.DataFrame:
+    """Return the sources of the totals' errors, with any limits in the delivered totals' units."""
+    table = sources[sources.index.isin(list(presentation.attributes))]
+    measures = map(presentation.measure, table.index)
+    to_total = [measure.factor * measure.areas_per_ha * mapped_ha for measure in measures]
+    limits = table.filter(like="mean_")
+    table = table.assign(**limits.mul(to_total, axis=0))
+    return table.rename(columns=lambda name: name.replace("mean_", "total_")).reset_index()
 
 
 def _area_columns(hectares: pd.Series, presentation: Presentation) -> dict[str, pd.Series]:

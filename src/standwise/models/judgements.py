@@ -1,0 +1,46 @@
+"""The numbers in the errors of areas that no plot can give, each with the evidence for it.
+
+Everything else in those errors is learned from the plots. A number is here only because 90%
+intervals held the truth measurably less often without it. ``docs/stands.md`` has the figures.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Judgements:
+    """The judgements in the errors of areas."""
+
+    split_prior: tuple[tuple[str, float], ...] = (
+        ("short_range", 1.0),
+        ("long_range", 0.5),
+        ("stand", 1.25),
+        ("noise", 3.0),
+    )
+    """The parameters of a Dirichlet prior on how the variance that the predictors leave is split.
+    With only the most probable split, many inventories are far too sure of their stands."""
+
+    allowance_weight: float = 5.0
+    """The errors are scaled to match those of held-out plots, and that scale is itself uncertain.
+    The share added to the variance is this many times the scale's relative variance. For normal
+    errors of one size, it is 10 / plots. Without it, totals are held too seldom."""
+    max_allowance: float = 0.5
+    """The greatest share that is so added, for an attribute that a few plots decide."""
+
+    unlike_error_sds: float = 0.5
+    """The error of land that is wholly unlike the plots, in standard deviations of the plots.
+    Without it, young stands without plots are held too seldom."""
+    wholly_unlike_shortfall: float = 0.25
+    """A canopy is wholly unlike the plots when it is lower than their lowest by this share. Without
+    the errors of such land, the stems of young stands are missed more often than not."""
+
+    error_per_density_doubling: float = 0.12
+    """The relative error of an amount for each doubling or halving of the plots' pulse density.
+    Without it, stands with an eighth of the pulses are held too seldom."""
+    harmless_density_factor: float = 1.5
+    """Doublings are counted from this many times outside the plots' usual densities."""
+    max_counted_density: float = 12.0
+    """Pulses per square metre, above which metrics hardly change."""
+
+
+JUDGEMENTS = Judgements()
