@@ -21,7 +21,7 @@ from standwise.grid import Cells, Grid
 from standwise.io.metric_rasters import MetricRasters
 from standwise.io.sheets.placement import Target
 from standwise.models.areas.cutting import cell_shares
-from standwise.notes import Findings, listing
+from standwise.notes import Findings, Note, listing
 from standwise.sources.columns import plot_outlines
 from standwise.sources.names import (
     COVER_METRICS,
@@ -50,6 +50,13 @@ MAX_METRIC_RATIO = 8.0
 MIN_PAIRED_PLOTS = 5
 """With this many plots on the rasters, scales are compared at the plots themselves."""
 
+MAX_CANOPY_LIKE_CELL_M = 3.0
+"""A lone band with cells this small is more likely to be a canopy raster than a metric."""
+LIKE_CANOPY = Note(
+    advice="The raster is read as a ready-made metric, with each pixel as a cell. If it holds "
+    "canopy heights, list it as canopy in [lidar], or add --canopy."
+)
+
 SCALE_QUANTILE = 0.95
 """The scale of a metric is judged by this quantile of its values that are not zero."""
 
@@ -72,6 +79,7 @@ class Rasters:
     def info(self) -> LidarInfo:
         """What these rasters are and offer."""
         names, grid = self._names, self.grid
+        is_like_canopy = len(names) == 1 and grid.cell_m <= MAX_CANOPY_LIKE_CELL_M
         return LidarInfo(
             names=names,
             target=Target(grid.crs, None, shapely.box(*grid.bounds)),
@@ -81,7 +89,7 @@ class Rasters:
                 details=f"Bands: {listing(names)}.",
                 facts={"bands": list(names), "cell_m": grid.cell_m},
             ),
-            notes=self.rasters.notes,
+            notes=(*self.rasters.notes, *([LIKE_CANOPY] if is_like_canopy else [])),
             fixed_cell_m=grid.cell_m,
             settings=("bands",),
             paths=tuple(file.path for file in self.rasters.files),

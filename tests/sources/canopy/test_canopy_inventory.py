@@ -80,6 +80,11 @@ def test_the_model_gives_the_same_stands_again(forest, rasters, results, tmp_pat
     assert stands == pytest.approx(results.stands["basal_area"].to_numpy(), rel=1e-3)
 
 
+def test_the_model_serves_its_own_metrics(forest, results, tmp_path):
+    stands = applied(results, forest, results.folder / "metrics.tif", tmp_path / "out")
+    assert stands == pytest.approx(results.stands["basal_area"].to_numpy(), rel=1e-3)
+
+
 def test_spikes_and_pits_do_not_change_the_stands(forest, rasters, results, tmp_path):
     def spoil(heights, _):
         draw = np.random.default_rng(0).random(heights.shape)
@@ -93,6 +98,8 @@ def test_spikes_and_pits_do_not_change_the_stands(forest, rasters, results, tmp_
 def test_the_model_refuses_clouds_and_coarser_rasters(forest, rasters, results, tmp_path):
     with pytest.raises(InputError, match="fitted on canopy rasters, and these are point clouds"):
         applied(results, forest, forest.project.parent / "tiles", tmp_path / "out")
+    with pytest.raises(InputError, match="fitted on canopy rasters, and these are point clouds"):
+        applied(results, forest, rasters / "metrics.tif", tmp_path / "out")
     coarse = changed(rasters, tmp_path / "chm.tif", lambda heights, _: heights[::2, ::2], 2)
     with pytest.raises(InputError, match="pixels of 2 m, and the model's had 1 m"):
         applied(results, forest, coarse, tmp_path / "out")

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from canopy_rasters import CRS, NORTH, WEST, cone_forest, write_canopy, write_tiles
 
 from standwise.errors import InputError
@@ -138,6 +139,21 @@ def test_a_surface_less_a_coarser_terrain_gives_the_heights(tmp_path, plain):
     heights = heights_of(surface, terrain=terrain)
     assert np.mean(abs(heights - plain)[5:-5, 5:-5] < 0.01) > 0.999
     assert not np.isnan(heights).any()
+
+
+def test_the_terrain_may_be_in_another_crs(tmp_path, plain):
+    """This CRS is the same projection as the surface's, with its eastings 100 km greater."""
+    shifted = "+proj=tmerc +lon_0=9 +k=0.9996 +x_0=600000 +datum=WGS84 +units=m"
+    terrain = write_canopy(tmp_path / "dtm.tif", slope(2, 100), 2, WEST + 100_000, crs=shifted)
+    surface = write_canopy(tmp_path / "dsm.tif", FOREST + slope(1, 200))
+    assert np.mean(abs(heights_of(surface, terrain=terrain) - plain)[5:-5, 5:-5] < 0.01) > 0.999
+
+
+@pytest.mark.parametrize(("driver", "suffix"), [("AAIGrid", "asc"), ("HFA", "img"), ("VRT", "vrt")])
+def test_other_formats_give_the_same_heights(tmp_path, plain, driver, suffix):
+    path = tmp_path / f"copy.{suffix}"
+    rasterio.shutil.copy(write_canopy(tmp_path / "chm.tif", FOREST), path, driver=driver)
+    np.testing.assert_array_equal(heights_of(path), plain)
 
 
 @pytest.mark.parametrize(

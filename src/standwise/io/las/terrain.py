@@ -9,7 +9,8 @@ into which ``standwise.cloud`` sorts returns, and a *frame* is the box of patche
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from rasterio.windows import Window
 
 from standwise.cloud import PATCH, TICKS, Box, TerrainSample
 from standwise.errors import InputError
+from standwise.grid import Grid
 from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files, raster_files
 from standwise.io.las.crs import FOOT, US_SURVEY_FOOT, Reference, split_crs, unit_of
 from standwise.io.las.xyz import opened_xyz
@@ -38,6 +40,12 @@ BAND_UNITS_M = {
     **dict.fromkeys(["us survey foot", "us-ft", "ftus", "foot_us"], US_SURVEY_FOOT.metres),
     "cm": 0.01,
 }
+BAND_PIXELS = 2**19
+"""A grid is interpolated in bands of rows with about so many cells, or pixels."""
+MIN_GRID_WEIGHT = 0.2
+"""A cell has an elevation if this share of the terrain around it has one, as a corner's does."""
+POSITION_DECIMALS = 6
+"""Positions in pixels are rounded, so that they do not depend on where a tile begins."""
 MESH_POINTS = 9
 """A raster's extent is reprojected by a mesh with this many points along each side."""
 
@@ -85,6 +93,39 @@ class TerrainRasters:
                 row, column = self._pixel_positions(file, to_pixels, frame, x[near], y[near])
                 total, weight, fill_weight = _bilinear_sums(raster, file.z_unit_m, row, column)
             yield TerrainSample(number, near, total, weight, fill_weight)
+
+    def on_grid(self, grid: Grid) -> NDArray[np.float32]:
+        """Return the elevation in metres at the centre of each cell of a grid, or else NaN."""
+        box, sums = Box.of_bounds(grid.bounds, self.unit_m), np.zeros((2, *grid.shape))
+        x, y = grid.centres(np.arange(grid.rows), np.arange(grid.columns))
+        for file in (file for file in self.files if box.meets(np.array(file.box))):
+            with _open_raster(file.path) as raster:
+                affine = raster.transform
+                lies_as_grid = affine.b == affine.d == 0 and _is_same(file.crs, self.crs)
+                pixels_per_cell = grid.cell**2 / abs(affine.determinant) if lies_as_grid else 1
+                band_rows = max(1, int(BAND_PIXELS / max(pixels_per_cell, 1) / grid.columns))
+                for top in range(0, grid.rows, band_rows):
+                    rows = slice(top, top + band_rows)
+                    if lies_as_grid:  # Such a raster is interpolated ten times as fast.
+                        _add_sums_on_grid(sums[:, rows], raster, file.z_unit_m, x, y[rows])
+                    else:
+                        band = grid.window(top, 0, len(y[rows]), grid.columns)
+                        sums[:, rows] += replace(self, files=(file,))._sums_at_centres(band)
+        total, weight = sums
+        weight[weight < MIN_GRID_WEIGHT] = np.nan
+        total /= weight
+        return np.divide(np.rint(total, out=total), TICKS, out=total).astype(np.float32)
+
+    def _sums_at_centres(self, grid: Grid) -> NDArray:
+        """Return the weighted elevations and the weights at a grid's cells, as two layers."""
+        sums = np.zeros((2, grid.rows * grid.columns))
+        frame = Box.of_bounds(grid.bounds, self.unit_m).snapped(PATCH)
+        east, north = grid.centres(*np.indices(grid.shape).reshape(2, -1))
+        x = np.rint(east * self.unit_m * TICKS).astype(np.int64) - frame.left
+        y = np.rint(-north * self.unit_m * TICKS).astype(np.int64) - frame.top
+        for sample in self.sample(frame, x, y):
+            sums[:, sample.points] += sample.total, sample.weight
+        return sums.reshape(2, *grid.shape)
 
     def _pixel_positions(
         self, file: TerrainRaster, to_pixels: Any, frame: Box, x: NDArray, y: NDArray
@@ -163,6 +204,11 @@ def _box_on_lidar(raster: Any, crs: CRS, lidar_crs: CRS) -> Box:
     return Box.of_bounds((x.min(), y.min(), x.max(), y.max()), unit_of(lidar_crs)).padded(PATCH)
 
 
+@lru_cache
+def _is_same(first_wkt: str, second_wkt: str) -> bool:
+    return CRS.from_wkt(first_wkt).equals(second_wkt, ignore_axis_order=True)
+
+
 def _open_raster(path: Path) -> AbstractContextManager[Any]:
     return opened_xyz(path) if path.suffix.lower() == XYZ_SUFFIX else opened_raster(path)
 
@@ -181,16 +227,67 @@ def _bilinear_sums(raster: Any, z_unit_m: float, row: NDArray, column: NDArray) 
     For example, a point midway between a pixel of 100 m and one without data gets a sum of 50 m and
     a weight of 0.5. The sum over the weight is the elevation, 100 m.
     """
-    from scipy.ndimage import map_coordinates, maximum_filter
+    from scipy.ndimage import map_coordinates
 
+    sums = np.zeros((3, len(row)))
+    if (window := _window_around(raster, row, column)) is None:
+        return sums
+    # A pixel's value belongs to its centre, which is half a pixel from its corner.
+    positions = np.array([row - window.row_off, column - window.col_off]) - 0.5
+    for index, layer in enumerate(_read_layers(raster, z_unit_m, window)):
+        if layer.any():
+            values = np.asarray(layer, float)
+            sums[index] = map_coordinates(values, positions, order=1, mode="grid-constant")
+    return sums
+
+
+def _add_sums_on_grid(sums: NDArray, raster: Any, z_unit_m: float, x: NDArray, y: NDArray) -> None:
+    """Add the first two of ``_bilinear_sums`` at the crossings of the columns x and the rows y.
+
+    The raster must have north up, and their CRS. Each axis is then interpolated by itself.
+    """
+    affine = raster.transform
+    row, column = (y - affine.f) / affine.e, (x - affine.c) / affine.a
+    positions = (row - 0.5).round(POSITION_DECIMALS), (column - 0.5).round(POSITION_DECIMALS)
+    near = [
+        np.flatnonzero((at > -1) & (at < n)) for at, n in zip(positions, raster.shape, strict=True)
+    ]
+    if not all(map(len, near)):
+        return
+    rows, columns = (at[indices] for at, indices in zip(positions, near, strict=True))
+    window = _window_around(raster, rows + 0.5, columns + 0.5)
+    assert window is not None
+    target = tuple(slice(indices[0], indices[-1] + 1) for indices in near)
+    for total, layer in zip(sums, _read_layers(raster, z_unit_m, window), strict=False):
+        between_rows = _interpolate_along(layer, rows - window.row_off, axis=0)
+        total[target] += _interpolate_along(between_rows, columns - window.col_off, axis=1)
+
+
+def _interpolate_along(values: NDArray, positions: NDArray, axis: int) -> NDArray:
+    """Interpolate linearly at these positions along an axis, with zero beyond both ends."""
+    before = np.floor(positions).astype(int)
+    if np.array_equal(positions, before[0] + np.arange(len(before))):  # The pixels coincide.
+        return values[(slice(None),) * axis + (slice(before[0], before[-1] + 1),)]
+    result = np.zeros(1)
+    for pixel, weight in ((before, 1 - (positions - before)), (before + 1, positions - before)):
+        weight = np.where((pixel >= 0) & (pixel < values.shape[axis]), weight, 0)
+        result = result + values.take(pixel, axis, mode="clip") * np.expand_dims(weight, 1 - axis)
+    return result
+
+
+def _window_around(raster: Any, row: NDArray, column: NDArray) -> Window | None:
+    """Return the part of a raster that interpolation at these places needs, or None if none."""
     top = max(0, int(row.min()) - WINDOW_MARGIN_PIXELS)
     left = max(0, int(column.min()) - WINDOW_MARGIN_PIXELS)
     bottom = min(raster.height, int(row.max()) + 1 + WINDOW_MARGIN_PIXELS)
     right = min(raster.width, int(column.max()) + 1 + WINDOW_MARGIN_PIXELS)
-    sums = np.zeros((3, len(row)))
-    if bottom <= top or right <= left:
-        return sums
-    window = Window(left, top, right - left, bottom - top)
+    return Window(left, top, right - left, bottom - top) if bottom > top and right > left else None
+
+
+def _read_layers(raster: Any, z_unit_m: float, window: Window) -> tuple[NDArray, NDArray, NDArray]:
+    """Read the elevations in ticks, which pixels have one, and which hold zero as fill."""
+    from scipy.ndimage import maximum_filter
+
     stored = raster.read(1, window=window, masked=True, out_dtype="f8").filled(np.nan)
     metres = (stored * raster.scales[0] + raster.offsets[0]) * z_unit_m
     # A stored zero is fill, unless a pixel beside it shows that the ground comes down to it.
@@ -200,10 +297,4 @@ def _bilinear_sums(raster: Any, z_unit_m: float, row: NDArray, column: NDArray) 
         is_nearly_zero = (abs(metres - level_of_zero_m) < NEAR_ZERO_M) & ~is_fill
         is_fill &= ~maximum_filter(is_nearly_zero, size=3)
     has_data = (metres > MIN_ELEVATION_M) & (metres < MAX_ELEVATION_M) & ~is_fill
-    # A pixel's value belongs to its centre, which is half a pixel from its corner.
-    positions = np.array([row - top, column - left]) - 0.5
-    for index, layer in enumerate((np.where(has_data, metres * TICKS, 0), has_data, is_fill)):
-        if layer.any():
-            values = np.asarray(layer, float)
-            sums[index] = map_coordinates(values, positions, order=1, mode="grid-constant")
-    return sums
+    return np.where(has_data, metres * TICKS, 0), has_data, is_fill

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from standwise.cloud import PATCH, TICKS, Box
+from standwise.cloud import Box
 from standwise.errors import InputError
 from standwise.grid import Bounds, Grid
 from standwise.io.checkpoints import digest
@@ -40,8 +40,6 @@ MAX_DEPTH_M = 3.0
 """A surface does not suit a terrain if its low parts are typically deeper under it than this."""
 MAX_GAP_M = 30.0
 """Where the ground is stored as no data, a gap up to this wide is ground. A wider one is not."""
-MIN_TERRAIN_WEIGHT = 0.25
-"""A pixel has a ground if this share of the terrain around it has data, as a corner's has."""
 
 
 @dataclass(frozen=True)
@@ -198,8 +196,9 @@ class CanopyMosaic:
         values = read_tiles(self.tiles, window)
         if self.terrain is None:
             return values, None
-        ground = _terrain_under(self.terrain, window, ~np.isnan(values))
-        return values - ground, ground
+        ground = self.terrain.on_grid(window)
+        values -= ground
+        return values, ground
 
     def _with_unit(self, unit_m: float) -> Self:
         """Return the mosaic with this unit for the tiles that record none."""
@@ -322,20 +321,3 @@ def _with_gaps_as_ground(heights: Heights, reach: int) -> Heights:
     is_enclosed = reduce_squares(is_near_data, 2 * reach + 1, np.logical_and)
     inner = heights[2 * reach : -2 * reach, 2 * reach : -2 * reach]
     return np.where(is_enclosed & np.isnan(inner), np.float32(0), inner)
-
-
-def _terrain_under(terrain: TerrainRasters, window: Grid, is_wanted: np.ndarray) -> Heights:
-    """Return the terrain's elevation at the centres of a window's wanted pixels, or else NaN."""
-    frame = Box.of_bounds(window.bounds, window.unit_m).snapped(PATCH)
-    east, north = window.centres(*np.nonzero(is_wanted))
-    x = np.rint(east * window.unit_m * TICKS).astype(np.int64) - frame.left
-    y = np.rint(-north * window.unit_m * TICKS).astype(np.int64) - frame.top
-    total, weight = np.zeros((2, len(x)))
-    for sample in terrain.sample(frame, x, y):
-        total[sample.points] += sample.total
-        weight[sample.points] += sample.weight
-    ground = np.full(window.shape, np.nan, np.float32)
-    ground[is_wanted] = (
-        np.rint(total / np.where(weight >= MIN_TERRAIN_WEIGHT, weight, np.nan)) / TICKS
-    )
-    return ground

@@ -299,6 +299,9 @@ def _matched_to_model(lidar: Lidar, model: SavedModel, findings: Findings) -> Li
         )
     if lidar.info.computes_metrics:
         _check_same_kind(lidar.info, model)
+    elif model.lidar_kind == CANOPY_RASTERS and lidar.info.offers("canopy_returns"):
+        # Only the metrics.tif of point clouds counts returns.
+        _check_same_kind(replace(lidar.info, kind=POINT_CLOUDS), model)
     # The terrain of other land differs freely, and normalised lidar has none.
     compared = [name for name in model.metrics if not (model.options and name in TERRAIN)]
     lidar = lidar.matched_to(PlotMetrics(model.inventory.plots_[compared]), findings)
