@@ -28,6 +28,7 @@ _PUBLIC = {
     "workflow.model_file": ("load_model",),
     "workflow.plan": ("plan",),
     "workflow.delineate": ("delineate",),
+    "workflow.trees.command": ("find_trees",),
     "workflow.results": ("Results",),
     "workflow.measure": ("measure_lidar", "Surfaces"),
     "workflow.layers": ("map_layers",),

@@ -14,6 +14,7 @@ COMMANDS = {
     "apply": ("inventory", "Apply a saved model to other lidar."),
     "plan": ("planning", "Place field plots, from the lidar alone."),
     "delineate": ("planning", "Draw stands from the lidar."),
+    "trees": ("trees", "Find single trees, with their heights and crowns."),
     "metrics": ("metrics", "Measure lidar metrics on cells or plots."),
     "layers": ("layers", "Find canopy layers on cells or plots."),
     "qgis-plugin": ("qgis", "Write the plugin for QGIS, as a zip to install."),

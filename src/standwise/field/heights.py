@@ -115,6 +115,17 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     return FilledHeights(trees["height_m"].fillna(modelled), int(is_sample.sum()))
 
 
+def height_scatter(live: pd.DataFrame) -> float:
+    """Return the standard deviation of the logarithm of live trees' heights about their curves."""
+    sample = live[live["height_measured"] & _has_ordinary_height(live)]
+    if sample.empty:
+        return TREE_SD
+    transformed_dbh = _transform_diameter(sample["dbh_cm"])
+    above_breast_m = sample["height_m"].to_numpy() - BREAST_HEIGHT_M
+    departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh
+    return _residual_sd(sample, transformed_dbh, departure)
+
+
 def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
     """Return whether each tree has a height that is plausible enough to fit a curve to."""
     return (live["height_m"] > BREAST_HEIGHT_M + MIN_ABOVE_BREAST_M) & ~has_odd_height(live)

@@ -71,6 +71,12 @@ def recorded_inputs(output: Path) -> list[Path]:
     return list(map(Path, record.get("inputs", ()))) if isinstance(record, dict) else []
 
 
+def recorded_settings(output: Path) -> dict[str, Any]:
+    """Return the settings that ``run.json`` lists, or none if it is absent or damaged."""
+    record = _read_json(output / RUN_RECORD)
+    return record.get("settings", {}) if isinstance(record, dict) else {}
+
+
 def is_unchanged(output: Path, name: str, manifests: Iterable[Manifest]) -> bool:
     """Return whether one of the manifests proves that the file is as a command wrote it."""
     path = output / name

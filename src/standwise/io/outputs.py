@@ -98,7 +98,7 @@ def _csv_column(column: pd.Series, digits: int) -> "pl.Series":
     if column.dtype.kind == "f":
         if column.dtype == np.float32:
             return pl.Series(column.to_numpy(), nan_to_null=True)
-        values = _round_to_digits(column.to_numpy(float, na_value=np.nan), digits)
+        values = round_to_digits(column.to_numpy(float, na_value=np.nan), digits)
         return pl.Series(values, nan_to_null=True)
     if column.dtype.kind in "iu" and not column.hasnans:
         return pl.Series(column.to_numpy())
@@ -108,7 +108,7 @@ def _csv_column(column: pd.Series, digits: int) -> "pl.Series":
     return pl.Series(texts, dtype=pl.String).gather(codes)
 
 
-def _round_to_digits(values: NDArray, digits: int) -> NDArray:
+def round_to_digits(values: NDArray, digits: int) -> NDArray:
     """Round to a number of significant digits, but keep all digits before the decimal point."""
     with np.errstate(all="ignore"):
         scale = 10 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)

@@ -9,7 +9,7 @@ from scipy import ndimage
 from standwise.errors import InputError
 from standwise.lidar.metrics import compute_metrics, metric_names
 from standwise.lidar.metrics.crowns import PROMINENCE_M, find_peaks
-from standwise.lidar.metrics.surface import CanopySurfaces, _grey_closing
+from standwise.lidar.metrics.surface import CanopySurfaces, grey_closing
 
 NAMES = [name for name in metric_names("all") if name.startswith(("top_", "crown_", "surface_"))]
 
@@ -52,7 +52,7 @@ def test_peaks_and_their_prominence_equal_those_found_by_flooding():
 @pytest.mark.parametrize("radius", [1, 2])
 def test_pits_are_closed_as_scipy_closes_them(radius):
     raster = np.random.default_rng(1).random((30, 30), np.float32)
-    closed = _grey_closing(raster.ravel(), 30, radius).reshape(30, 30)
+    closed = grey_closing(raster.ravel(), 30, radius).reshape(30, 30)
     inner = (slice(4, -4),) * 2
     np.testing.assert_array_equal(
         closed[inner], ndimage.grey_closing(raster, 2 * radius + 1)[inner]

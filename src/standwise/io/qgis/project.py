@@ -44,11 +44,14 @@ def write_project(
     _save(root, path)
 
 
-def add_to_project(source: Path, target: Path, node: LayerNode, source_folder: str = ".") -> None:
-    """Write a copy of a project, with a further layer or group on top, in the project's CRS.
+def add_to_project(
+    source: Path, target: Path, node: LayerNode, source_folder: str = ".", crs: str | None = None
+) -> None:
+    """Write a copy of a project, with a further layer or group on top.
 
     ``source_folder`` leads from the folder where the copy will be opened to that of ``source``, as
-    in ``../results``. The new layers' files are relative to the copy.
+    in ``../results``. The new layers' files are relative to the copy. They are in ``crs``, or
+    by default in the project's CRS.
     """
     with zipfile.ZipFile(source) as archive:
         name = next(name for name in archive.namelist() if name.endswith(".qgs"))
@@ -57,7 +60,12 @@ def add_to_project(source: Path, target: Path, node: LayerNode, source_folder: s
         if element.text and element.text.startswith(("./", "../")):
             element.text = _as_source(posixpath.join(source_folder, element.text))
     tree = _child(root, "layer-tree-group")
+    layer_count = len(_child(root, "projectlayers"))
     entry = _add_node(root, tree, node)
+    if crs is not None:
+        for layer in _child(root, "projectlayers")[layer_count:]:
+            _child(layer, "srs").clear()
+            _add_crs(_child(layer, "srs"), crs)
     tree.remove(entry)
     tree.insert(0, entry)
     _save(root, target)

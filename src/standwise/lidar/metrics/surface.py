@@ -191,14 +191,14 @@ def _empty_share(occupied: NDArray[np.bool_], scanned: NDArray[np.bool_], units:
 
 def _fill_pits(raster: Raster, columns: int, widening: Raster) -> Raster:
     """Blend closings over three and five pixels. ``widening`` is the weight of the wider one."""
-    narrow, wide = _grey_closing(raster, columns, 1), _grey_closing(raster, columns, 2)
+    narrow, wide = grey_closing(raster, columns, 1), grey_closing(raster, columns, 2)
     # Pixels that only the wider closing reaches take its value. Those that neither reaches stay at
     # minus infinity, for which the maximums below avoid a NaN.
     narrow = np.where(narrow > -np.inf, narrow, wide)
     return narrow + widening * (np.maximum(wide, 0) - np.maximum(narrow, 0))
 
 
-def _grey_closing(raster: Raster, columns: int, radius: int) -> Raster:
+def grey_closing(raster: Raster, columns: int, radius: int) -> Raster:
     """Apply a maximum filter and then a minimum filter, ignoring pixels that have no value."""
     for _ in range(radius):
         raster = filter_3x3(raster, columns)

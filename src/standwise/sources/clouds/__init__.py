@@ -19,6 +19,7 @@ Tallies are added up over pieces, blocks and plots, and become the notes for the
 ``plots``          Measures plots, from the excerpts that ``reader`` gathers.
 ``job``            The records that the coordinating process and the workers exchange.
 ``tasks``          The functions that the workers run.
+``trees``          Finds all single trees, with ``tree_blocks`` for the workers' part.
 ``cache_keys``     Names the checkpoints.
 ``notes``          Turns tallies into notes and errors, with ``terrain_notes``.
 ``clips``          Recognises files that are only clips around plots.

@@ -180,26 +180,11 @@ def measure_cells(
         memory_gb=0,  # This is set once the number of workers is known.
         version=code_version(),
     )
-    with claiming(cache / "cells", (file.path for file in catalog.files)) as checkpoints:
-        sweep, measured_blocks = _sweep_until_complete(catalog, job, cache, compute)
-        # List the checkpoints that this run uses, so that they stay in the cache.
-        checkpoints.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
-
-    file_tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
-    notes = review_tallies(catalog, file_tallies, sweep.tally)
-    boxes = [footprint.box for footprint in sweep.footprints.values() if footprint.box]
-    if not boxes:
-        raise InputError(
-            f"Every return in {file_names(file.path for file in catalog.files)} is classed as "
-            "noise or flagged as withheld. Check how the files were classified."
-        )
+    sweep, measured_blocks, notes = sweep_lidar(catalog, job, cache, compute)
     if not sweep.tally["cells"]:
         advice = "Use smaller cells, or plots for small clouds."
         notes.append(Note(f"No cell of {cell_m:g} m has data.", advice))
-    reused_blocks = len(sweep.entries) - measured_blocks
-    if reused_blocks > 0:
-        announce(f"Reused {reused_blocks:,} of {len(sweep.entries):,} blocks from an earlier run")
-    box = Box.around(boxes)
+    box = Box.around(footprint.box for footprint in sweep.footprints.values() if footprint.box)
     return MeasuredCells(
         grid=box.grid(layout.cell_m, catalog.crs, catalog.unit_m),
         names=names,
@@ -209,6 +194,31 @@ def measure_cells(
         box=box,
         entries=sweep.entries,
     )
+
+
+def sweep_lidar(
+    catalog: Catalog, job: CellJob, cache: Path, compute: Compute
+) -> tuple[Sweep, int, list[Note]]:
+    """Do a job on every block that the cache lacks.
+
+    Return the finished sweep, the number of blocks that were measured, and notes on the lidar.
+    """
+    with claiming(cache / "cells", (file.path for file in catalog.files)) as checkpoints:
+        sweep, measured_blocks = _sweep_until_complete(catalog, job, cache, compute)
+        # List the checkpoints that this run uses, so that they stay in the cache.
+        checkpoints.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
+
+    file_tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
+    notes = review_tallies(catalog, file_tallies, sweep.tally)
+    if not any(footprint.box for footprint in sweep.footprints.values()):
+        raise InputError(
+            f"Every return in {file_names(file.path for file in catalog.files)} is classed as "
+            "noise or flagged as withheld. Check how the files were classified."
+        )
+    reused_blocks = len(sweep.entries) - measured_blocks
+    if reused_blocks > 0:
+        announce(f"Reused {reused_blocks:,} of {len(sweep.entries):,} blocks from an earlier run")
+    return sweep, measured_blocks, notes
 
 
 def _excerpts_for(catalog: Catalog, plots: "pd.DataFrame | None", cache: Path) -> Excerpts | None:
@@ -243,8 +253,9 @@ def _sweep_until_complete(
                 useful_workers = pending_returns // RETURNS_PER_WORKER
                 with WorkerPool(compute, useful_workers) as workers:
                     sweep.job = replace(job, memory_gb=workers.memory_gb)
+                    title = "Finding trees" if job.trees else "Measuring cells"
                     # Iterating is what runs the sweep, and moves the progress bar.
-                    for _ in track(_percent_steps(sweep.run(workers)), "Measuring cells", 100):
+                    for _ in track(_percent_steps(sweep.run(workers)), title, 100):
                         pass
         measured_blocks += sweep.tally["measured"]
         known_footprints = sweep.footprints

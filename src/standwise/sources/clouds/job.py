@@ -19,6 +19,7 @@ from standwise.errors import InputError
 from standwise.grid import Grid
 from standwise.io.las.catalog import LidarFile
 from standwise.lidar.metrics import MetricOptions
+from standwise.lidar.trees.search import TreeSearch
 from standwise.sources.clouds.cache_keys import checkpoint_name, file_identity
 
 BLOCK_M = 500.0
@@ -164,6 +165,8 @@ class CellJob:
     """The memory that each worker may use."""
     version: str
     """The coordinator's ``code_version``, which the workers must share."""
+    trees: TreeSearch | None = None
+    """If it is given, each block is searched for single trees, and no metric is computed."""
 
     @property
     def key_settings(self) -> tuple[object, ...]:
@@ -171,7 +174,7 @@ class CellJob:
 
         The list of metrics is not among them, so a checkpoint also serves a job that needs fewer.
         """
-        return self.layout, self.options, self.rule
+        return self.layout, self.options, self.rule, self.trees
 
     def is_served_by(self, arrays: dict[str, NDArray], facts: dict) -> bool:
         """Return whether a block's checkpoint holds every metric and surface of this job."""

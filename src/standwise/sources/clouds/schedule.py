@@ -26,7 +26,7 @@ from standwise.cloud import PATCH, TICKS, Box
 from standwise.execution import Task, WorkerPool
 from standwise.io.checkpoints import load_checkpoint, save_checkpoint
 from standwise.io.las.catalog import Catalog
-from standwise.sources.clouds import tasks
+from standwise.sources.clouds import tasks, tree_blocks
 from standwise.sources.clouds.cache_keys import checkpoint_name, file_identity
 from standwise.sources.clouds.job import BLOCK_M, BLOCK_REACH, Block, CellJob, Footprint
 
@@ -142,7 +142,8 @@ class Sweep:
             edge / self.catalog.unit_m for edge in self.job.layout.grid(block).bounds
         )
         label = f"measuring the block at X {west:.0f} to {east:.0f}, Y {south:.0f} to {north:.0f}"
-        return Task(label, tasks.measure_block, (self.job, block, pieces, self._block_path(block)))
+        measure = tree_blocks.search_block if self.job.trees else tasks.measure_block
+        return Task(label, measure, (self.job, block, pieces, self._block_path(block)))
 
     def _piece_path(self, file: int, piece: int) -> Path:
         return self.scratch / f"{file}-{piece}"

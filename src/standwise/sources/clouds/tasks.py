@@ -188,7 +188,7 @@ def measure_block(
     surfaces = {name: np.full(pixels.shape, np.nan, np.float32) for name in job.surfaces.names}
     margin = round(SURFACE_MARGIN_PIXELS * pixels.cell_m * TICKS) if surfaces else 0
     tally: Counter[str] = Counter()
-    for window in _windows(grid, pieces, job.memory_gb):
+    for window in block_windows(grid, pieces, job.memory_gb):
         scene = build_scene(pieces, Box.of_grid(window).padded(margin), job.rule)
         window_pixels = pixel_grid(window, pixels.cell_m)
         if window_pixels.rows and window_pixels.columns:  # A thin window may hold no pixel.
@@ -242,12 +242,15 @@ def _slices(window: Grid, grid: Grid) -> tuple[slice, slice]:
     return slice(row, row + window.rows), slice(column, column + window.columns)
 
 
-def _windows(grid: Grid, pieces: Sequence["Piece"], memory_gb: float) -> Iterator[Grid]:
+def block_windows(
+    grid: Grid, pieces: Sequence["Piece"], memory_gb: float, margin: int = 0
+) -> Iterator[Grid]:
     """Yield windows of a grid, halving it until the returns in and around each fit in memory.
 
-    A window with no returns near it is left out.
+    A window with no returns near it is left out. ``margin`` is the width in ticks of the land
+    around a window that is measured with it.
     """
-    needed_bytes = _bytes_needed(pieces, Box.of_grid(grid).padded(REACH))
+    needed_bytes = _bytes_needed(pieces, Box.of_grid(grid).padded(REACH + margin))
     free_bytes = memory_gb * 1e9 - IDLE_WORKER_BYTES
     longer_side = max(grid.shape)
     can_split = longer_side > 1 and longer_side * grid.cell_m > MIN_WINDOW_M
@@ -255,7 +258,7 @@ def _windows(grid: Grid, pieces: Sequence["Piece"], memory_gb: float) -> Iterato
     # both, as a worker is always allowed WINDOW_BYTES.
     if can_split and needed_bytes > min(free_bytes, WINDOW_BYTES):
         for half in _halves(grid):
-            yield from _windows(half, pieces, memory_gb)
+            yield from block_windows(half, pieces, memory_gb, margin)
     elif needed_bytes > max(free_bytes, WINDOW_BYTES):
         needed_gb = (needed_bytes + IDLE_WORKER_BYTES) / 1e9
         raise InputError(

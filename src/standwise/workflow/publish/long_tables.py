@@ -6,7 +6,7 @@ its batches are made again as they are written.
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -117,14 +117,23 @@ def _tree_lists(estimates: Estimates, presentation: Presentation) -> Iterator[pd
 
 def _in_us_units(trees: pd.DataFrame, presentation: Presentation) -> pd.DataFrame:
     """Convert and rename the columns of a tree list."""
+    names, factors = us_tree_columns(trees.columns, presentation)
+    converted = {column: trees[column] * factor for column, factor in factors.items()}
+    return trees.assign(**converted).rename(columns=names)
+
+
+def us_tree_columns(
+    columns: Collection[str], presentation: Presentation
+) -> tuple[dict[str, str], dict[str, float]]:
+    """Return the US names of those columns of a table of trees that have one, and their factors."""
     names, factors = {}, {}
     for column, (us_name, measure) in US_TREE_COLUMNS.items():
-        names[column], factors[column] = us_name, presentation.measures[measure].factor
+        if column in columns:
+            names[column], factors[column] = us_name, presentation.measures[measure].factor
     for attribute in (ATTRIBUTES | presentation.attributes).values():
         column = attribute.per_tree or ""
-        if column in trees and column not in names:
+        if column in columns and column not in names:
             names[column] = re.sub("_t$", "_tons", re.sub("_m3$", "_ft3", column))
             # The attribute's factor also turns hectares into acres, which one tree does not need.
             factors[column] = attribute.measure("us").factor / ACRE_HA
-    converted = {column: trees[column] * factor for column, factor in factors.items()}
-    return trees.assign(**converted).rename(columns=names)
+    return names, factors
