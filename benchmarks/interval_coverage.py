@@ -15,6 +15,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -22,13 +23,14 @@ import laspy
 import numpy as np
 import pandas as pd
 import shapely
-from interval_scores import summarise, with_limits
+from interval_scores import parts_beside_truth, summarise, with_limits
 
 from standwise.execution import Compute, run_all
 from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.stock import ALL, OTHER, USUAL_SIZES_CM, StockClasses
 from standwise.simulate.forest import MIN_TALLIED_DBH_CM
-from standwise.simulate.timber import true_amounts
+from standwise.simulate.species import SPECIES
+from standwise.simulate.timber import WEIGHTS, true_amounts
 from standwise.workflow.demo import write_demo
 from standwise.workflow.run import run
 
@@ -36,6 +38,7 @@ SPATIAL_SDS = (0.0, 0.05, 0.1, 0.2)
 STAND_SDS = (0.0, 0.06, 0.12)
 RANGES_M = (60, 100, 150, 250, 400)
 YOUNG_M = 18
+HEIGHT_ERROR = 0.04
 
 
 def scenario(seed, options):
@@ -61,15 +64,15 @@ def without_young_plots(demo):
     return young
 
 
-def with_sparse_half(demo):
-    """The eastern stands keep one pulse in eight, and no plots. Returns their ids."""
+def with_sparse_half(demo, share=1 / 8):
+    """The eastern stands keep a share of their pulses, and no plots. Returns their ids."""
     outlines = outlines_of(demo)
     east = outlines[outlines.centroid.x > outlines.centroid.x.median()]
     land, random = east.union_all(), np.random.default_rng(0)
     for path in sorted(demo.project.parent.glob("tiles/*.laz")):
         tile = laspy.read(path)
         pulse = np.cumsum(np.asarray(tile.return_number) == 1)
-        is_kept = random.random(pulse[-1] + 1)[pulse] < 1 / 8
+        is_kept = random.random(pulse[-1] + 1)[pulse] < share
         tile[is_kept | ~shapely.contains_xy(land, tile.x, tile.y)].write(path)
     keep_plots(demo, outlines.index.difference(east.index))
     return east.index
@@ -90,7 +93,33 @@ def keep_plots(demo, stands):
         table[table["plot_id"].isin(kept)].to_csv(path, index=False)
 
 
-TROUBLES = {"young": without_young_plots, "sparse": with_sparse_half}
+def with_measured_heights(demo, count):
+    """Volumes come from an equation, and only so many trees have a height, or else all do."""
+    path = demo.project.with_name("trees.csv")
+    trees, form = pd.read_csv(path), SPECIES["form"]
+    basal_area = tree_basal_area_m2(trees["dbh_cm"])
+    height_m = trees.pop("volume_m3") / (trees["species"].map(form) * basal_area)
+    random = np.random.default_rng(demo.forest.scenario.seed)
+    height_m *= random.normal(1, HEIGHT_ERROR, len(trees))
+    live = trees.index[trees["status"] == "live"]
+    measured = random.permutation(live)[:count]
+    trees.assign(height_m=height_m[measured].round(1)).to_csv(path, index=False)
+    WEIGHTS.assign(form=form).to_csv(demo.project.with_name("wood.csv"))
+    with demo.project.open("a") as project:
+        project.write(
+            '[attributes.volume]\nper_tree = "form * 3.14159 * (dbh_cm / 200)^2 * height_m"\n'
+            'coefficients = "wood.csv"\nunit = "m3"\n'
+        )
+    return []
+
+
+TROUBLES = {
+    **{f"{count} heights": partial(with_measured_heights, count=count) for count in (12, 20, 40)},
+    "all heights": partial(with_measured_heights, count=None),
+    "young": without_young_plots,
+    "sparse": with_sparse_half,
+    "less dense": partial(with_sparse_half, share=1 / 3),
+}
 
 
 def inventories(settings, methods, attributes, trouble=None, baseline=None):
@@ -98,7 +127,8 @@ def inventories(settings, methods, attributes, trouble=None, baseline=None):
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         demo = write_demo(Path(folder), **settings)
-        project, troubled = demo.project.read_text(), TROUBLES[trouble](demo) if trouble else []
+        troubled = TROUBLES[trouble](demo) if trouble else []
+        project = demo.project.read_text()
         for method in [*methods, *["baseline"] * bool(baseline)]:
             chosen = "auto" if method == "baseline" else method
             model = f'[model]\nmethod = "{chosen}"\nattributes = {attributes}\nfolds = 2\n'
@@ -118,7 +148,8 @@ def inventories(settings, methods, attributes, trouble=None, baseline=None):
 
 def tables_of_release(project, source):
     """Run a project with the package in another folder, and read its tables."""
-    project.write_text(project.read_text().replace('"results"', '"baseline"'))
+    settings = project.read_text().replace('currency = "EUR"', "")  # which 0.2.0 does not know
+    project.write_text(settings.replace('"results"', '"baseline"'))
     command = [sys.executable, "-m", "standwise", "run", str(project), "--workers", "1"]
     subprocess.run(
         command, env=os.environ | {"PYTHONPATH": source}, check=True, capture_output=True
@@ -160,14 +191,9 @@ def stock_beside_truth(stock, demo):
         sums = pd.concat([sums, sums.assign(**{key: ALL})])
     hectares = pd.concat([demo.stands["area_ha"], demo.totals["area_ha"]])
     true = sums.groupby(list(keys)).sum().div(hectares, axis=0, level=0)
-    is_part = (stock["species"] != ALL) | (stock["size"] != ALL)
-    rows = stock[stock["attribute"].isin(true) & is_part & (stock["level"] != "group")]
+    rows = stock[stock["attribute"].isin(true) & (stock["level"] != "group")]
     rows = rows.astype(dict.fromkeys([*keys, "attribute"], str)).set_index([*keys, "attribute"])
-    rows = margins(rows, "mean").join(true.stack().rename("true").rename_axis(rows.index.names))
-    rows = rows.fillna({"true": 0}).reset_index()
-    part = np.select([rows["size"] == ALL, rows["species"] == ALL], ["species", "size"], "entry")
-    level = np.where(rows["area"] == ALL, "forest, ", "stand, ") + part
-    return rows.assign(level=level).set_index("area").drop(columns=["species", "size"])
+    return parts_beside_truth(margins(rows, "mean"), true)
 
 
 def main():

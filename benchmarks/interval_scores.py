@@ -6,6 +6,7 @@
   times the distance by which it misses. Lower is better.
 """
 
+import numpy as np
 import pandas as pd
 
 from standwise.models.scores import Z90
@@ -18,6 +19,26 @@ def with_limits(rows):
         low=rows["low"].fillna((rows["mean"] - margin).clip(0)),
         high=rows["high"].fillna(rows["mean"] + margin),
     )
+
+
+def parts_beside_truth(rows, true):
+    """The species, sizes and entries of stock tables, with their truth and their ``level``.
+
+    ``rows`` is indexed by area, species, size and attribute, and ``true`` by the first three. What
+    is there but has no row counts as an estimate of exactly nothing. So does any species that a
+    stand's table leaves out, so that all releases are scored on the same species.
+    """
+    areas, species, _, attributes = (rows.index.unique(level) for level in range(4))
+    true = true[attributes].stack().rename("true").rename_axis(rows.index.names)
+    by_species = pd.MultiIndex.from_product([areas, species, ["all"], attributes])
+    index = rows.index.union(true.index[true > 0]).union(by_species).set_names(rows.index.names)
+    rows = rows.reindex(index, fill_value=0.0).join(true).fillna({"true": 0}).reset_index()
+    rows = rows[(rows["species"] != "all") | (rows["size"] != "all")]
+    part = np.select(
+        [rows["size"] == "all", rows["species"] == "all"], ["species", "size"], "entry"
+    )
+    level = np.where(rows["area"] == "all", "forest, ", "stand, ") + part
+    return rows.assign(level=level).set_index("area").drop(columns=["species", "size"])
 
 
 def summarise(rows, by):

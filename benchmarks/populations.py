@@ -14,15 +14,20 @@ import pandas as pd
 import rasterio
 import rasterio.features
 import shapely
+from interval_scores import parts_beside_truth
+from scbi import scanned_stems
 from scipy import ndimage
 
 from standwise.attributes import ATTRIBUTES
 from standwise.estimation.estimates import estimate_areas
-from standwise.field.attributes import sum_trees
+from standwise.field.attributes import sum_trees, tree_basal_area_m2
+from standwise.field.stock import ALL, OTHER, StockClasses
 from standwise.grid import Cells, Grid
 from standwise.inventory.maps import predict_cells
 from standwise.inventory.model import Inventory
 from standwise.models.areas import Land
+from standwise.models.methods import METHODS
+from standwise.project.model import ModelSettings
 from standwise.sources.columns import Columns
 from standwise.survey import Survey
 from standwise.workflow.inputs.column_meanings import plot_column
@@ -85,6 +90,40 @@ class Population:
         maps = predict_cells(model, self, list(self.metrics), sources, land)
         return estimate_areas(model, maps, land, 5.0)
 
+    def inventory(self, method, plots, seed):
+        """The estimates from one random sample, with stock tables if the trees are known."""
+        X, survey = self.sample(plots, seed)
+        estimator = METHODS[method].estimator(ModelSettings(method=method))
+        if self.trees is None:
+            return self.estimates(self.model(estimator).fit(X, survey))
+        classes = StockClasses.of(survey.live_trees, 5.0)
+        predictors = METHODS[method].predictors(self.metrics)
+        model = self.model(estimator, predictors, [*self.attributes, *classes.parts])
+        return self.estimates(model.set_params(stock=classes).fit(X, survey))
+
+    def stock_parts(self, found):
+        """The species, sizes and entries of some estimates' stock tables, beside the truth."""
+        stock, classes, trees = found.stock, found.stock.classes, self.trees
+        rows = stock.rows(found.stock_tables(np.arange(len(found.areas))), 1.0)
+        rows["area"] = found.areas["name"].to_numpy()[rows["area"]]
+        limits = [0, *classes.sizes_cm, np.inf]
+        keys = {
+            "area": self.stand[trees["plot_id"]].to_numpy(),
+            "species": trees["species"].where(trees["species"].isin(classes.species), OTHER),
+            "size": pd.cut(trees["dbh_cm"], limits, False, classes.size_labels()).astype(str),
+        }
+        basal_area = tree_basal_area_m2(trees["dbh_cm"])
+        per_tree = {"stems": 1.0, "basal_area": basal_area, "volume": trees["volume_m3"]}
+        sums = pd.DataFrame(
+            keys | {name: it * trees["trees_per_ha"] for name, it in per_tree.items()}
+        )
+        for key in keys:
+            sums = pd.concat([sums, sums.assign(**{key: ALL})])
+        cells = pd.concat([self.stand.value_counts(), pd.Series({ALL: len(self.stand)})])
+        true = sums.groupby(list(keys)).sum().div(cells, axis=0, level=0)
+        rows = rows.astype(dict.fromkeys([*keys, "attribute"], str)).set_index([*keys, "attribute"])
+        return parts_beside_truth(rows.rename(columns=lambda it: it.removeprefix("mean_")), true)
+
 
 def traunstein():
     """450 cells with every tree from 5 cm, metrics of a canopy model, and 18 stands of 1 ha."""
@@ -108,6 +147,30 @@ def traunstein():
     truth = sum_trees(trees, ids, [ATTRIBUTES["stems"], ATTRIBUTES["basal_area"]], None)
     metrics = _surface_metrics(surface).set_axis(ids)
     return Population(cells, metrics, truth, stand, stands, ("p95", "cover"), trees)
+
+
+def scbi():
+    """600 cells with every stem from 5 cm, metrics of a simulated scan, and 24 stands of 1 ha."""
+    stems, bands = scanned_stems(DATA / "scbi/stems.csv", CELL_M)
+    rows, columns = 30, 20  # the northern 40 m make no whole stand
+    row, column = np.indices((rows, columns))
+    cells, ids, stand, stands = _stands(row // 5 * (columns // 5) + column // 5 + 1)
+    stems = stems[stems["y"] < rows * CELL_M].reset_index(drop=True)
+    cell = (rows - 1 - stems["y"] // CELL_M) * columns + stems["x"] // CELL_M
+    trees = stems[["species", "dbh_cm", "height_m", "live"]].assign(
+        plot_id=ids[cell.astype(int)],
+        trees_per_ha=1e4 / CELL_M**2,
+        height_measured=True,
+        volume_m3=0.5 * tree_basal_area_m2(stems["dbh_cm"]) * stems["height_m"],
+        volume_given=True,
+        layer="",
+    )
+    attributes = [ATTRIBUTES[name] for name in ("stems", "basal_area", "volume")]
+    metrics = pd.DataFrame(
+        {name: band[-rows:].ravel() for name, band in bands.items()}, ids, dtype=float
+    )
+    truth = sum_trees(trees, ids, attributes, None)
+    return Population(cells, metrics.fillna(0), truth, stand, stands, ("p95", "cover"), trees)
 
 
 def romeo_malette():

@@ -120,7 +120,8 @@ def _summed_cells(table: Draws, estimate: NDArray, cells: TableCells, own_draws:
     """
     chosen, is_estimated = table[cells], estimate[cells][..., None] > 0
     rows, _ = cells
-    of_nothing = np.where(chosen.any(axis=(0, 2))[:, None], chosen.max(axis=0), own_draws)
+    of_nothing = chosen.max(axis=0)
+    of_nothing = np.where(of_nothing.any(axis=1, keepdims=True), of_nothing, own_draws)
     of_nothing = np.minimum(of_nothing, table[rows, -1].max(axis=0))
     return np.where(is_estimated.any(axis=0), (chosen * is_estimated).sum(axis=0), of_nothing)
 

@@ -113,7 +113,7 @@ def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
         totals.to_csv(staging / "true_totals.csv", float_format="%.4f")
         (staging / "project.toml").write_text(_PROJECT, encoding="utf-8")
         _write_field_data(staging, forest)
-        _write_tiles(staging / "tiles", forest)
+        write_tiles(staging / "tiles", forest)
     return DemoFiles(folder / "project.toml", stands, totals, forest)
 
 
@@ -132,7 +132,7 @@ def _write_field_data(folder: Path, forest: Forest) -> None:
     (folder / "stands.gpkg").write_bytes(buffer.getvalue())
 
 
-def _write_tiles(folder: Path, forest: Forest) -> None:
+def write_tiles(folder: Path, forest: Forest) -> None:
     """Scan the forest, and write a LAZ file for each tile."""
     folder.mkdir()
     for (west, south), cloud in scan_forest(forest):
