@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from standwise.estimation.area_arrays import AreaArrays
 from standwise.estimation.batches import BatchJob
@@ -27,7 +28,7 @@ from standwise.estimation.reconciliation import Aggregation, reconciled_means
 from standwise.estimation.stand_errors import StandErrors
 from standwise.estimation.stand_lists import StandLists
 from standwise.estimation.stock import Stock, StockTables
-from standwise.estimation.summaries import ParcelSums, summarise_blocks
+from standwise.estimation.summaries import ParcelSums, stand_borders, summarise_blocks
 from standwise.execution import Compute
 from standwise.inventory.maps import CellMaps
 from standwise.inventory.model import Inventory
@@ -39,6 +40,18 @@ from standwise.notes import Note
 
 FLAGGED_PCT = 50
 """An area is flagged when more than this much of it is beyond the plots."""
+
+
+@dataclass(frozen=True)
+class Summing:
+    """How the stands were added up, from which ``selection`` prepares any other sum of them."""
+
+    default: Inventory
+    """The default model, whose errors the stands have."""
+    land: Land
+    aggregation: Aggregation
+    borders: sparse.csr_array
+    """The matrix of ``stand_borders``."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,7 @@ class Estimates:
     """The table of ``error_sources``, if anything is mapped."""
     margins: AreaArrays
     """The arrays of ``MarginJob``, for the mapped areas."""
+    summing: Summing
     lists: StandLists | None = None
     """Like ``error`` and ``margins``, they can be read for as long as the workspace lasts."""
     stock: Stock | None = None
@@ -135,7 +149,8 @@ def estimate_areas(
         margins.table(name, mean.columns).reindex_like(mean).where(mean.notna()) for name in MARGIN
     )
     sources = error_sources(errors, error, mean, se) if areas["cells"].iloc[-1] > 0 else None
-    return Estimates(areas, mean, se, low, high, error, sources, margins, lists, stock)
+    summing = Summing(errors.default, land, aggregation, stand_borders(blocks, len(areas)))
+    return Estimates(areas, mean, se, low, high, error, sources, margins, summing, lists, stock)
 
 
 def _area_table(land: Land, sums: ParcelSums, straddling: Floats, maps: CellMaps) -> pd.DataFrame:

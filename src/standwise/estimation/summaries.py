@@ -70,6 +70,7 @@ class BlockSummary:
     - ``metrics`` has each offered cell's lidar metrics.
     - ``mean`` has its predictions.
     - ``place`` has its ``row``, ``column`` and ``stand``.
+    - ``border`` is the block's part of the table of ``stand_borders``.
     """
 
     grid: Grid
@@ -116,6 +117,19 @@ def summarise_blocks(
     return ParcelSums(**tables), straddling, summaries
 
 
+def stand_borders(blocks: Sequence[BlockSummary], area_count: int) -> sparse.csr_array:
+    """Return areas by areas: how many of a stand's straddling cells a neighbour fills up.
+
+    Those cells do not straddle the boundary of the two stands together.
+    """
+    borders = sparse.csr_array((area_count, area_count))
+    if blocks:
+        table = pd.concat(table_of(block.piece.arrays, "border") for block in blocks)
+        pairs = table[["stand", "neighbour"]].to_numpy(np.intp).T
+        borders = sparse.csr_array((table["cells"], tuple(pairs)), borders.shape)
+    return borders
+
+
 def _summarise_block(
     attributes: Sequence[Attribute],
     height_metric: str | None,
@@ -142,7 +156,8 @@ def _summarise_block(
         _, metrics = block.read_metrics()
         candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays)
         sample = _sample_tables(lowest_ranks(candidates, sizes), metrics, mean, arrays)
-        return as_arrays(sample | vars(sums)) | {"straddling": straddling}, None
+        tables = sample | vars(sums) | {"border": _borders(stand_shares, sizes.index)}
+        return as_arrays(tables) | {"straddling": straddling}, None
 
     # The key covers all that the summary depends on, so that a saved one is reused only if valid.
     members, outlines = land.members, shapely.to_wkb(land.parcels["outline"].to_numpy())
@@ -155,6 +170,22 @@ def _summarise_block(
         members.indptr,
     )
     return workspace.piece(f"summary-{key}", summarise)
+
+
+def _borders(stand_shares: sparse.csr_array, stands: pd.Index) -> pd.DataFrame:
+    """Return the ``cells`` of each ``stand`` and ``neighbour``, from a matrix of stands by cells.
+
+    Where several neighbours fill a cell, each counts by its share.
+    """
+    partial_shares = stand_shares - stand_shares.multiply(stand_shares >= WHOLE)
+    filled = partial_shares.sum(axis=0)
+    shared = sparse.csr_array(partial_shares.multiply(filled >= WHOLE))
+    shared.eliminate_zeros()
+    per_rest = shared.copy()
+    per_rest.data /= filled[shared.indices] - shared.data
+    pairs = (per_rest @ shared.T).tocoo()
+    table = {"stand": stands[pairs.row], "neighbour": stands[pairs.col], "cells": pairs.data}
+    return pd.DataFrame(table)[pairs.row != pairs.col]
 
 
 def _interior_tops(
