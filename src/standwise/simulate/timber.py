@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from standwise.attributes import ATTRIBUTES
+from standwise.attributes import ATTRIBUTES, CO2_PER_CARBON
 from standwise.field.attributes import sum_trees
 from standwise.field.timber.products import Bucking, Product
 from standwise.field.timber.quantities import CARBON_FRACTION, Quantities
@@ -30,7 +30,7 @@ BIOMASS_T = "density * crown * volume_m3"
 
 
 def true_amounts(trees: pd.DataFrame) -> dict[str, pd.Series]:
-    """Return each tree's true product volumes, value, biomass and carbon, by attribute name."""
+    """Return each tree's true product volumes, value, biomass, carbon and CO₂, by attribute."""
     products = []
     for name, settings in PRODUCTS.items():
         by_species = {key: np.full(len(SPECIES), float(value)) for key, value in settings.items()}
@@ -50,7 +50,8 @@ def true_amounts(trees: pd.DataFrame) -> dict[str, pd.Series]:
     tonnes_per_m3 = (WEIGHTS["density"] * WEIGHTS["crown"]).to_numpy()
     biomass = trees["volume_m3"] * tonnes_per_m3[trees["species"].cat.codes]
     amounts = {column.removesuffix("_m3"): values for column, values in quantities.items()}
-    return amounts | {"biomass": biomass, "carbon": CARBON_FRACTION * biomass}
+    carbon = CARBON_FRACTION * biomass
+    return amounts | {"biomass": biomass, "carbon": carbon, "co2e": CO2_PER_CARBON * carbon}
 
 
 def true_top_height(trees: pd.DataFrame, outlines: pd.Series, plot_area_m2: float) -> NDArray:
