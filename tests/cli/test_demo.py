@@ -33,13 +33,14 @@ def test_the_demo_prints_its_own_estimates_beside_the_truth(tmp_path, monkeypatc
     row = re.search(r"Basal area \S+ +(\S+) +(\S+) to (\S+) +(\S+) +(yes|no)", printed)
     estimate, low, high, truth = map(float, row.groups()[:4])
     totals = pd.read_csv(folder / "results/totals.csv", index_col=["area", "attribute"])
-    mean, se = totals.loc[("all", "basal_area"), ["mean", "mean_se"]].to_numpy().ravel()
+    figures = totals.loc[("all", "basal_area"), ["mean", "mean_low", "mean_high"]]
     true_totals = pd.read_csv(folder / "true_totals.csv", index_col="area")
-    expected = [mean, mean - 1.645 * se, mean + 1.645 * se, true_totals.basal_area["all"]]
+    expected = [*figures.to_numpy().ravel(), true_totals.basal_area["all"]]
     assert [estimate, low, high, truth] == pytest.approx(expected, abs=0.051)
     assert estimate == pytest.approx(truth, rel=0.15)
     report = Path(re.search(r"Report: +(.*)", printed)[1]).read_text(encoding="utf-8")
-    assert f"<td>{row[1]}<small> ±&nbsp;{1.645 * se:.1f}<" in report
+    limits = f"±&nbsp;{(expected[2] - expected[1]) / 2:.1f}", f"({row[2]}–{row[3]})"
+    assert any(f"<td>{row[1]}<small> {text}<" in report for text in limits)
 
 
 def test_the_command_and_the_manual_give_the_simulators_defaults():

@@ -19,7 +19,6 @@ def accuracy_of(observed, predicted, se):
 
 def test_the_interval_is_the_central_90_percent_of_a_normal_distribution():
     assert diagnostics.interval_90(300, 20) == pytest.approx(norm.interval(0.9, 300, 20), abs=0.01)
-    assert diagnostics.margin_90_pct(-200, 20) == pytest.approx(16.45)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +60,7 @@ def test_the_design_based_check_disagrees_beyond_the_99_percent_limit():
 
 
 def test_the_median_margin_leaves_out_empty_stands():
-    stands = pd.DataFrame({"volume": [0, 100, 200, 400], "volume_se": 20.0})
-    assert diagnostics.median_margin_pct(stands, "volume") == pytest.approx(16.45)
+    stands = pd.DataFrame({"volume": [0, 100, 200, 400]})
+    stands = stands.assign(volume_low=stands.volume - 20, volume_high=stands.volume + 40)
+    assert diagnostics.median_margin_pct(stands, "volume") == pytest.approx(15)
     assert np.isnan(diagnostics.median_margin_pct(stands[:2], "volume"))

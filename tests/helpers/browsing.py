@@ -17,7 +17,15 @@ def cells_of(page, query):
 
 
 def figures(cell):
-    return [float(part.replace(",", "")) for part in cell.split("±")]
+    """The estimate, and then its margin or its two limits."""
+    return [float(part.replace(",", "")) for part in re.findall(r"[\d,.]+", cell)]
+
+
+def estimate_and_limits(cell):
+    first, *rest = figures(cell)
+    if "±" in cell:
+        return [first, first - rest[0], first + rest[0]]
+    return [0, 0, first] if cell.startswith("up to") else [first, *(rest or [first, first])]
 
 
 def printed_pages(page, paper="A4"):

@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 from standwise.attributes import ATTRIBUTES, timber
 from standwise.estimation.diagnostics import diagnose
+from standwise.estimation.error_sources import SOURCES
 from standwise.field.stand_tables import species_mix
 from standwise.grid import Cells, Grid
 from standwise.notes import Note
@@ -122,6 +123,14 @@ def with_plot_sheets(content):
     return replace(content, plot_evidence=evidence)
 
 
+def with_error_sources(content):
+    """Split the error of volume between the plots and the heights, and give it a site error."""
+    row = {f"{source}_pct": 0.0 for source in SOURCES} | {"plots_pct": 72.0, "heights_pct": 28.0}
+    row |= {"se_pct": 2.0, "se_pct_twice_the_plots": 1.6, "se_pct_twice_the_heights": 1.855}
+    row |= {"total_low_with_site_error": 1300.0, "total_high_with_site_error": 2600.0}
+    return replace(content, error_sources=pd.DataFrame([{"attribute": "volume", **row}]))
+
+
 def diagnosed(content):
     """Return the content with the diagnostics of its tables, which a test may have changed."""
     diagnostics = diagnose(
@@ -135,6 +144,16 @@ def diagnosed(content):
         extrapolated_pct=content.extrapolated_pct,
     )
     return replace(content, diagnostics=diagnostics)
+
+
+def with_limits(table, *figures, below=1.645, above=1.645):
+    """Give figures limits that lie so many of their standard errors away."""
+    for name in figures:
+        value, se = table[name], table[f"{name}_se"]
+        table = table.assign(
+            **{f"{name}_low": value - below * se, f"{name}_high": value + above * se}
+        )
+    return table
 
 
 def _stands(random, grid, side, means):
@@ -155,6 +174,7 @@ def _stands(random, grid, side, means):
     for name, mean in means.items():
         stands[name] = mean * random.uniform(0.2, 1.8, side**2)
         stands[f"{name}_se"] = 0.06 * stands[name]
+        stands = with_limits(stands, name)
     return stands
 
 
@@ -166,7 +186,8 @@ def _totals(stands, means, amounts):
         for attribute, mean in means.items()
     )
     total = (totals["mean"] * totals["mapped_area"]).where(totals["attribute"].isin(amounts))
-    return totals.assign(mean_se=totals["mean"] / 50, total=total, total_se=total / 50)
+    totals = totals.assign(mean_se=totals["mean"] / 50, total=total, total_se=total / 50)
+    return with_limits(totals, "mean", "total")
 
 
 def _stock(random, stands, species, means, amounts):
@@ -184,7 +205,8 @@ def _stock(random, stands, species, means, amounts):
     table = pd.MultiIndex.from_product(keys, names=["area", "species", "size", "attribute"])
     table = table.to_frame(index=False).assign(mean=mean.ravel(), total=total.ravel())
     level = np.where(table["area"] == "all", "all", "stand")
-    return table.assign(level=level, mean_se=table["mean"] / 8, total_se=table["total"] / 8)
+    table = table.assign(level=level, mean_se=table["mean"] / 8, total_se=table["total"] / 8)
+    return with_limits(table, "mean", "total")
 
 
 def _stand_tables(random, stands, species):

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 import numpy as np
 import pytest
-from browsing import DESKTOP, PHONE, cells_of, figures, printed_pages, text_of
+from browsing import DESKTOP, PHONE, cells_of, estimate_and_limits, figures, printed_pages, text_of
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
-from report_content import SIZES, TIMBER_MEANS, make_content
+from report_content import SIZES, TIMBER_MEANS, make_content, with_limits
 
 from standwise.notes import Note
 from standwise.report.stand_sheets import MAX_SHEETS
@@ -31,6 +31,7 @@ def content():
     # All of these show as 30.0 or 30.1, and that of S03 becomes 30.1 if it is rounded twice.
     stands["basal_area"] = 30.0499 + 1e-3 * np.random.default_rng(1).permutation(64)
     stands.loc[2, ["basal_area", "extrapolated_pct"]] = 30.04999, 9.6
+    stands = with_limits(stands, "basal_area")
     stands.loc[[0, 1], "mapped_pct"] = 0, 60
     stands.loc[0, [*TIMBER_MEANS, "extrapolated_pct"]] = np.nan
     stands.loc[19, "flag"] = "mostly unlike the plots; a flag of the future"
@@ -105,9 +106,8 @@ def test_the_stock_tables_are_those_of_the_file(content, page, area, table):
         shown = dict(zip(rows[""], rows[label], strict=True))
         for species in AWKWARD:
             row = stock.loc[attribute, size, species]
-            assert figures(shown[species]) == pytest.approx(
-                [row.total, 1.645 * row.total_se], abs=0.5
-            )
+            expected = [row.total, row.total_low, row.total_high]
+            assert estimate_and_limits(shown[species]) == pytest.approx(expected, abs=1)
         whole = stock.loc[attribute, size, "all"]
         assert figures(shown["Total"])[0] == pytest.approx(whole.total, abs=0.5)
         assert figures(shown["Per ha"])[0] == pytest.approx(whole["mean"], abs=0.5)

@@ -94,7 +94,7 @@ def test_the_cruise_is_in_the_report_the_workbook_and_the_summary(cruise):
     volume = cruise.totals.set_index(["area", "attribute"]).loc["all", "volume"]
     interval = f"{volume['total_low']:,.0f} to {volume['total_high']:,.0f}"
     assert "Cruise summary" in page and "no totals" not in page
-    assert interval in page and interval in summary(cruise)
+    assert f"({interval.replace(' to ', '–')})" in page and interval in summary(cruise)
     sheets = pd.read_excel(cruise.folder / "inventory.xlsx", ["stock", "totals"], engine="openpyxl")
     assert len(sheets["stock"]) == len(cruise.tables["stock"])
 

@@ -10,13 +10,14 @@ the share of the variation in the plots' diameter distributions that the predict
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from standwise.estimation.columns import limit_columns
 from standwise.inventory.validation import DELIVERED
 from standwise.models.scores import Z90
 from standwise.units import Measure
@@ -46,11 +47,6 @@ MIN_STAND_MAPPED_PCT = 95
 def margin_90(se: Any) -> Any:
     """Return the 90% margin of error of a standard error, or of an array or column of them."""
     return Z90 * se
-
-
-def margin_90_pct(estimate: Any, se: Any) -> Any:
-    """Return the 90% margin of error as a percentage of the estimate."""
-    return 100 * Z90 * se / abs(estimate)
 
 
 def interval_90(estimate: Any, se: Any, lowest: float = -math.inf) -> tuple[Any, Any]:
@@ -151,7 +147,7 @@ def diagnose(
     margins = dict.fromkeys(attributes, math.nan)
     if stands is not None:
         stands = without_tree_means_of_bare_stands(stands, attributes)
-        margins = {name: median_margin_pct(stands, name) for name in attributes}
+        margins = {name: median_margin_pct(stands, name, attributes) for name in attributes}
     return Diagnostics(
         accuracy={name: record for name, record in accuracy.items() if record is not None},
         median_plot_errors={
@@ -240,13 +236,17 @@ def design_disagreements(totals: pd.DataFrame, design_check: pd.DataFrame) -> li
     return list(check.index[disagrees])
 
 
-def median_margin_pct(stands: pd.DataFrame, attribute: str) -> float:
+def median_margin_pct(
+    stands: pd.DataFrame, attribute: str, attributes: Iterable[str] = ()
+) -> float:
     """Return the median of the stands' 90% margins, each as a percentage of the stand's mean.
 
     Stands with a mean of zero are left out. The result is NaN unless two or more remain.
+    The names of all the ``attributes`` decide those of the limits' columns.
     """
     means = stands[attribute]
-    margins = margin_90_pct(means, stands[f"{attribute}_se"])
+    low, high = limit_columns(attribute, attributes)
+    margins = 100 * (stands[high] - stands[low]) / 2 / means.abs()
     margins = margins[means != 0].dropna()
     return float(margins.median()) if len(margins) > 1 else math.nan
 

@@ -139,6 +139,7 @@ class Content:
     design_check: pd.DataFrame | None = None
     """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""
     cruise: Cruise | None = None
+    error_sources: pd.DataFrame | None = None
     facts: dict[str, str] = field(default_factory=dict)
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""
     counted: NDArray[np.bool_] | None = None

@@ -8,13 +8,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from standwise.estimation.diagnostics import interval_90, margin_90
 from standwise.report.content import Content
+from standwise.report.intervals import MISSING, interval_texts
 from standwise.units import Measure
 
-MISSING = "–"
 _MIN_LEADING_ATTRIBUTES = 5
 _MAX_LEADING_ATTRIBUTES = 6
 _SIGNIFICANT_DIGITS = 3
@@ -71,7 +72,7 @@ def size_in_words(size: str, unit: str) -> str:
 
 
 def with_margins(values: ArrayLike, errors: ArrayLike, decimals: ArrayLike) -> list[str]:
-    """Format values with the 90% margins of their standard errors.
+    """Format the predictions of plots with the 90% margins of their standard errors.
 
     The page later splits each text at the "±", to set the margin in smaller type.
 
@@ -121,6 +122,11 @@ class ShownAttribute:
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
     @property
+    def total_heading(self) -> str:
+        """The label with the unit of the total."""
+        return f"{self.label} ({self.measure.total_unit or 'total'})"
+
+    @property
     def in_sentence(self) -> str:
         """The label in mid-sentence. Users' own names, Lorey's and CO₂ keep their capitals."""
         is_name = self.label == self.name or self.label.startswith(("Lorey", "CO₂"))
@@ -144,9 +150,13 @@ class ShownAttribute:
         whole_digits = np.floor(np.log10(magnitudes)) + 1
         return np.clip(_SIGNIFICANT_DIGITS - whole_digits, 0, self.decimals).astype(int)
 
-    def total_texts(self, totals: ArrayLike, errors: ArrayLike) -> list[str]:
-        """Format totals with the 90% margins of their standard errors."""
-        return with_margins(totals, errors, self.total_decimals(totals))
+    def total_texts(self, table: pd.DataFrame | pd.Series) -> list[str]:
+        """Format the ``total`` of a table or of one row, with its 90% limits."""
+        return interval_texts(table, "total", self.total_decimals(table["total"]))
+
+    def mean_texts(self, table: pd.DataFrame | pd.Series) -> list[str]:
+        """Format the ``mean`` of a table or of one row, with its 90% limits."""
+        return interval_texts(table, "mean", self.decimals)
 
     def interval(self, value: float, se: float) -> str:
         """Format the 90% interval, as in "12.1 to 14.3"."""

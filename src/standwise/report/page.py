@@ -26,6 +26,7 @@ from standwise.report import (
 )
 from standwise.report.cell_readings import cell_readings
 from standwise.report.content import Content
+from standwise.report.error_sources import error_tables
 from standwise.report.maps import draw_cell_maps, draw_stand_map
 from standwise.report.numbers import (
     ShownAttribute,
@@ -107,6 +108,7 @@ def _context(content: Content) -> dict[str, Any]:
         "meanings": terms.meanings(content, attributes),
         "from_plots": plot_estimates.tables_of(content, attributes, leading),
         "design_table": tables.design_table(content, attributes),
+        "error_tables": error_tables(content, leading),
         "cell_maps": cell_maps,
         "cell_readings": cell_maps and cell_readings(content, attributes, cell_maps),
         **_stand_context(content, attributes, leading, layout, feet),

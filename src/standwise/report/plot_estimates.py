@@ -3,7 +3,6 @@
 Beside a map, that is a comparison with the map's means. If nothing is mapped, it is a *cruise*.
 """
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +10,7 @@ import pandas as pd
 
 from standwise.field.stock import ALL, OTHER
 from standwise.report.content import Content
+from standwise.report.intervals import interval_texts, with_intervals
 from standwise.report.numbers import MISSING, ShownAttribute, number, size_in_words
 from standwise.report.tables import Table
 
@@ -61,13 +61,6 @@ def _rows(
     return rows
 
 
-def _range(low: float, high: float, decimals: int) -> str:
-    """Format an interval, as in "12.1 to 14.3", or "up to 0.4" if none was found."""
-    if not math.isfinite(high):
-        return MISSING
-    return f"{'up' if low == 0 else number(low, decimals)} to {number(high, decimals)}"
-
-
 def _comparison(
     totals: pd.DataFrame, attributes: list[ShownAttribute], leading: list[ShownAttribute]
 ) -> Table:
@@ -75,14 +68,14 @@ def _comparison(
     is_whole = totals["area"] == ALL
     figures = _rows(totals[is_whole], attributes, "plots_mean")
     figures += _rows(totals[~is_whole], leading[:1], "plots_mean")
-    header = ["Area", "Attribute", "Map's mean", "Plots alone", "Its 90% interval", "Plots"]
+    header = ["Area", "Attribute", "Map's mean", "Corrected mean", "Plots alone", "Plots"]
     rows = [
         [
             area,
             attribute.heading,
-            attribute.text(row["mean"]),
-            attribute.text(row["plots_mean"]),
-            _range(row["plots_mean_low"], row["plots_mean_high"], attribute.decimals),
+            *attribute.mean_texts(row),
+            attribute.text(row["assisted_mean"]),
+            *interval_texts(row, "plots_mean", attribute.decimals),
             number(row["plots"], 0),
             number(row["lidar_worth_plots"], 0),
         ]
@@ -108,19 +101,15 @@ def _worth(content: Content, leading: list[ShownAttribute]) -> str:
 def _cruise_table(totals: pd.DataFrame, attributes: list[ShownAttribute]) -> Table:
     """Return each attribute's mean and interval, and its total where the area is known."""
     has_totals, has_groups = totals["total"].notna().any(), (totals["area"] != ALL).any()
-    header, rows = ["Group", "Attribute", "Plots", "Mean", "90% interval"], []
+    header, rows = ["Group", "Attribute", "Plots", "Mean"], []
     for area, attribute, row in _rows(totals, attributes, "mean"):
-        interval = _range(row["mean_low"], row["mean_high"], attribute.decimals)
-        texts = [area, attribute.heading, number(row["plots"], 0), attribute.text(row["mean"])]
-        texts.append(interval)
+        texts = [area, attribute.heading, number(row["plots"], 0), *attribute.mean_texts(row)]
         if has_totals and attribute.has_total:
-            decimals = int(attribute.total_decimals(row["total"]))
-            texts.append(f"{number(row['total'], decimals)} {attribute.measure.total_unit}".strip())
-            texts.append(_range(row["total_low"], row["total_high"], decimals))
+            texts += [*attribute.total_texts(row), attribute.measure.total_unit or ""]
         elif has_totals:
             texts += ["", ""]
         rows.append(texts)
-    header += ["Total", "90% interval"] if has_totals else []
+    header += ["Total", "Unit"] if has_totals else []
     if has_groups:
         return Table(header, rows, word_columns=2)
     return Table(header[1:], [row[1:] for row in rows])
@@ -129,7 +118,8 @@ def _cruise_table(totals: pd.DataFrame, attributes: list[ShownAttribute]) -> Tab
 def _entry(mean: float, low: float, high: float, attribute: ShownAttribute) -> str:
     """Format a mean with its interval. One that would round to a single digit gets another."""
     decimals = attribute.decimals + int(mean < 10 ** (1 - attribute.decimals))
-    return f"{number(mean, decimals)} ({_range(low, high, decimals)})"
+    (text,) = with_intervals(mean, low, high, decimals)
+    return text
 
 
 def _stock_tables(
@@ -144,12 +134,12 @@ def _stock_tables(
         entries = stock[stock["attribute"] == attribute.name]
         texts = {
             (row.species, row.size): _entry(row.mean, row.mean_low, row.mean_high, attribute)
-            for row in entries[entries["mean"] != 0].itertuples()
+            for row in entries.itertuples()
         }
         rows = [
             [labels.get(species, species), *(texts.get((species, size), MISSING) for size in sizes)]
             for species in entries["species"].unique()
         ]
-        if texts:
+        if entries["mean"].any():
             tables[attribute.heading] = Table(["Species", *header, "All sizes"], rows)
     return tables

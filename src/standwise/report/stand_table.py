@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from standwise.estimation.columns import limit_columns
 from standwise.estimation.diagnostics import without_tree_means_of_bare_stands
 from standwise.report.content import Content
-from standwise.report.numbers import MISSING, ShownAttribute, number, percent, with_margins
+from standwise.report.numbers import MISSING, ShownAttribute, number, percent
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,7 @@ def stand_columns(
     areas = [number(area, decimals) for area in stands["area"].tolist()]
     columns["area"] = _number_column("Area", content.measures["area"].unit, stands["area"], areas)
     for position, attribute in enumerate(attributes):
-        texts = with_margins(
-            stands[attribute.name], stands[f"{attribute.name}_se"], attribute.decimals
-        )
+        texts = attribute.mean_texts(stand_figures(content, attribute))
         column = _number_column(attribute.label, attribute.unit, stands[attribute.name], texts)
         total = _total_column(content, attribute) if attribute.has_total else None
         columns[str(position)] = replace(column, is_extra=attribute not in leading, total=total)
@@ -77,16 +76,15 @@ def stand_columns(
     return columns
 
 
-def stand_totals(content: Content, amount: ShownAttribute) -> pd.DataFrame:
-    """Return each stand's ``mean`` of an amount, its mapped part's ``total``, and their ``_se``."""
+def stand_figures(content: Content, attribute: ShownAttribute) -> pd.DataFrame:
+    """Return each stand's ``mean`` and its mapped part's ``total``, with ``_low`` and ``_high``."""
     stands = content.stands
     assert stands is not None
+    means = stands[[attribute.name, *limit_columns(attribute.name, content.attributes)]]
+    means = means.set_axis(["mean", "mean_low", "mean_high"], axis=1)
     hectares = stands["area"] * stands["mapped_pct"] / 100 / content.measures["area"].factor
-    mean, mean_se = stands[amount.name], stands[f"{amount.name}_se"]
-    to_total = hectares * amount.measure.areas_per_ha
-    return pd.DataFrame(
-        {"mean": mean, "mean_se": mean_se, "total": mean * to_total, "total_se": mean_se * to_total}
-    )
+    totals = means.mul(hectares * attribute.measure.areas_per_ha, axis=0)
+    return means.join(totals.set_axis(["total", "total_low", "total_high"], axis=1))
 
 
 def species_stands(content: Content) -> list[SpeciesStands]:
@@ -117,8 +115,8 @@ def column_texts(column: StandColumn) -> list[str]:
 
 def _total_column(content: Content, amount: ShownAttribute) -> StandColumn:
     """Return the column of each stand's total of an amount."""
-    figures = stand_totals(content, amount)
-    texts = amount.total_texts(figures["total"], figures["total_se"])
+    figures = stand_figures(content, amount)
+    texts = amount.total_texts(figures)
     unit = f"{amount.measure.total_unit} in all".strip()
     return _number_column(amount.label, unit, figures["total"], texts)
 

@@ -17,10 +17,13 @@ from numpy.typing import NDArray
 
 from standwise.field.stock import ALL, OTHER
 from standwise.report.content import Content
-from standwise.report.numbers import ShownAttribute, with_margins
-from standwise.report.stand_table import stand_totals
+from standwise.report.intervals import with_intervals
+from standwise.report.numbers import ShownAttribute
+from standwise.report.stand_table import stand_figures
 
 _MEAN_COLUMN, _TOTAL_COLUMN, _FIRST_SPECIES_COLUMN = range(3)
+_MEANS = ["mean", "mean_low", "mean_high"]
+_TOTALS = ["total", "total_low", "total_high"]
 
 
 class StockRow(NamedTuple):
@@ -98,7 +101,7 @@ def stand_stocks(content: Content, layout: StockLayout) -> list[str]:
     """Return the texts of each stand's stock table, row after row and joined by "|"."""
     stands = content.stands
     assert stands is not None
-    undivided = {amount.name: stand_totals(content, amount) for amount, _ in layout.amounts}
+    undivided = {amount.name: stand_figures(content, amount) for amount, _ in layout.amounts}
     stock = _stock_at(content, level="stand")
     tables = _table_texts(layout, undivided, stock, pd.Index(stands["stand_id"]))
     return ["|".join(table.ravel()) for table in tables]
@@ -117,36 +120,36 @@ def _table_texts(
     """Return the texts of these areas' stock tables, with shape (areas, rows, columns).
 
     For each amount, ``undivided`` has a row for each area, with the ``mean``, ``total`` and their
-    ``_se`` over all species and sizes. ``stock`` has the figures by species and size.
+    limits over all species and sizes. ``stock`` has the figures by species and size.
     """
     column_count = _FIRST_SPECIES_COLUMN + len(layout.species)
     texts = np.full((len(areas), len(layout.rows), column_count), "", dtype=object)
     parts_by_row = dict(list(stock.groupby(["attribute", "size"], observed=True)))
     for row, (amount, size) in enumerate(layout.rows):
         whole, parts = undivided[amount.name], parts_by_row.get((amount.name, size))
-        values, errors = _figures_by_column(parts, layout.species, areas)
+        figures = _figures_by_column(parts, layout.species, areas)
         if size == ALL:
-            for column, name in ((_MEAN_COLUMN, "mean"), (_TOTAL_COLUMN, "total")):
-                values[column], errors[column] = whole[name], whole[f"{name}_se"]
+            figures[_MEAN_COLUMN], figures[_TOTAL_COLUMN] = whole[_MEANS], whole[_TOTALS]
         total_decimals = amount.total_decimals(whole["total"])
         # An amount that is not known by species leaves the species' columns blank.
         is_divided = parts is not None or size != ALL
         for column in range(column_count if is_divided else _FIRST_SPECIES_COLUMN):
             decimals = amount.decimals if column == _MEAN_COLUMN else total_decimals
-            texts[:, row, column] = with_margins(values[column], errors[column], decimals)
+            values, lows, highs = figures[column].T
+            texts[:, row, column] = with_intervals(values, lows, highs, decimals)
     return texts
 
 
 def _figures_by_column(
     parts: pd.DataFrame | None, species: list[str], areas: pd.Index
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return the values and standard errors of one table row, each with shape (columns, areas).
+) -> NDArray[np.float64]:
+    """Return the estimates and their two limits in one table row, with shape (columns, areas, 3).
 
     ``parts`` holds the stock rows of one amount and size class. What it lacks is NaN.
     """
-    values, errors = np.full((2, _FIRST_SPECIES_COLUMN + len(species), len(areas)), np.nan)
+    figures = np.full((_FIRST_SPECIES_COLUMN + len(species), len(areas), 3), np.nan)
     if parts is None:
-        return values, errors
+        return figures
     # get_indexer gives -1 for an area or a species that the table does not show. The species'
     # columns follow that of the total, which is for all species.
     area = areas.get_indexer(parts["area"])
@@ -154,7 +157,6 @@ def _figures_by_column(
     column = _TOTAL_COLUMN + position
     is_shown = (position >= 0) & (area >= 0)
     is_all_species = is_shown & (column == _TOTAL_COLUMN)
-    for figures, total, mean in ((values, "total", "mean"), (errors, "total_se", "mean_se")):
-        figures[column[is_shown], area[is_shown]] = parts[total].to_numpy()[is_shown]
-        figures[_MEAN_COLUMN, area[is_all_species]] = parts[mean].to_numpy()[is_all_species]
-    return values, errors
+    figures[column[is_shown], area[is_shown]] = parts[_TOTALS].to_numpy()[is_shown]
+    figures[_MEAN_COLUMN, area[is_all_species]] = parts[_MEANS].to_numpy()[is_all_species]
+    return figures

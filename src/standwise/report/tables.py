@@ -4,20 +4,18 @@ An *amount* is an attribute per area, which has a total. A *tree mean*, such as 
 *margin* is half the width of a 90% interval.
 """
 
-import math
 from dataclasses import dataclass
 
 import pandas as pd
 
-from standwise.estimation.diagnostics import is_much_extrapolated, margin_90_pct
+from standwise.estimation.diagnostics import is_much_extrapolated
 from standwise.report.content import Content
+from standwise.report.intervals import relative_interval, sides_pct
 from standwise.report.numbers import (
-    MISSING,
     ShownAttribute,
     decimals_for,
     number,
     percent,
-    with_margins,
 )
 from standwise.report.remarks import MODEL_NAMES, ordered_scores, stock_part_names
 from standwise.report.stand_table import area_decimals_of
@@ -53,7 +51,7 @@ class Headline:
     mean: str
     total: str
     margin: str
-    """The 90% margin as a percentage, which is the same for the mean and the total."""
+    """The 90% interval in percent, which is the same for the mean and the total."""
 
 
 def stock_score_table(content: Content) -> Table:
@@ -69,17 +67,15 @@ def stock_score_table(content: Content) -> Table:
 def headlines(content: Content, attributes: list[ShownAttribute]) -> list[Headline]:
     """Return a headline for each of these attributes that has an estimate."""
     overall, lines = content.overall, []
+    sides = sides_pct(overall)
     for attribute in attributes:
-        row = overall.loc[attribute.name, ["mean", "mean_se", "total", "total_se"]]
-        mean, mean_se, total, total_se = row.astype(float)
-        if not math.isfinite(mean):
+        row = overall.loc[attribute.name]
+        if pd.isna(row["mean"]):
             continue
-        (mean_text,) = with_margins(mean, mean_se, attribute.decimals)
-        total_text = ""
-        if attribute.has_total:
-            (total_text,) = attribute.total_texts(total, total_se)
-        margin_text = percent(margin_90_pct(mean, mean_se), 1) if mean != 0 else MISSING
-        lines.append(Headline(attribute, mean_text, total_text, margin_text))
+        (mean,) = attribute.mean_texts(row)
+        (total,) = attribute.total_texts(row) if attribute.has_total else [""]
+        below, above = sides.loc[attribute.name]
+        lines.append(Headline(attribute, mean, total, relative_interval(below, above, 1)))
     return lines
 
 
@@ -95,17 +91,17 @@ def group_table(content: Content, attributes: list[ShownAttribute]) -> Table:
             totals[totals["attribute"] == attribute.name].set_index("area").reindex(areas.index)
         )
         if attribute.has_total:
-            header.append(f"{attribute.label} ({attribute.measure.total_unit or 'total'})")
-            columns.append(attribute.total_texts(figures["total"], figures["total_se"]))
+            header.append(attribute.total_heading)
+            columns.append(attribute.total_texts(figures))
         else:
             header.append(attribute.heading)
-            columns.append(with_margins(figures["mean"], figures["mean_se"], attribute.decimals))
+            columns.append(attribute.mean_texts(figures))
     return Table(header, [list(row) for row in zip(*columns, strict=True)])
 
 
 def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
     """Return the design-based estimates beside the map's means. It has no rows without them."""
-    header = ["Attribute", "Map's mean", "Corrected mean", "Its 90% interval", "Corrected total"]
+    header = ["Attribute", "Map's mean", "Corrected mean", "Its 90% interval", "They agree"]
     if content.design_check is None:
         return Table(header, [])
     check = content.design_check.dropna(subset="mean").set_index("attribute")
@@ -119,7 +115,7 @@ def design_table(content: Content, attributes: list[ShownAttribute]) -> Table:
                     attribute.text(content.overall["mean"][attribute.name]),
                     attribute.text(estimate["mean"]),
                     attribute.interval(estimate["mean"], estimate["mean_se"]),
-                    *attribute.total_texts(estimate["total"], estimate["total_se"]),
+                    "no" if attribute.name in content.diagnostics.design_disagreements else "yes",
                 ]
             )
     return Table(header, rows)

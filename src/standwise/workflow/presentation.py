@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from standwise.attributes import ATTRIBUTES, Attribute
+from standwise.estimation.columns import limit_columns
 from standwise.field.timber.quantities import Particulars, Quantities
 from standwise.project import Project
 from standwise.units import Measure, basic_measures
@@ -101,9 +102,7 @@ class Presentation:
 
         A limit whose name is that of another attribute, such as ``stems_low``, gains ``_90``.
         """
-        others = {other.casefold() for other in self.attributes if other != name}
-        columns = (name + ending for ending in FIGURE_ENDINGS)
-        return [f"{column}_90" if column.casefold() in others else column for column in columns]
+        return [name, f"{name}_se", *limit_columns(name, self.attributes)]
 
     @property
     def column_units(self) -> dict[str, str]:

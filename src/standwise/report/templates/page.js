@@ -21,10 +21,14 @@ const clamp = (value, lowest, highest) => Math.min(Math.max(value, lowest), high
 // The steps right and down that each arrow key takes on a map.
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-// Return the nodes for a text such as "320±11", with the margin in smaller type.
+const isUpperLimit = (text) => text.startsWith("up to");
+
+// Return the nodes for a text of intervals.py, such as "320±11" or "7 (0–72)", with its limits in
+// smaller type.
 function estimateNodes(text) {
-  const [value, margin] = text.split("±");
-  return margin ? [value, element("small", {}, ` ±\u00a0${margin}`)] : [value];
+  if (isUpperLimit(text)) return [element("small", {}, text)];
+  const [value, limits] = text.split(/(?=±| \()/);
+  return limits ? [value, element("small", {}, limits.replace("±", " ±\u00a0"))] : [value];
 }
 
 // Return the whole numbers that `pack` in packing.py turned into this text.

@@ -33,12 +33,21 @@ function drawLocator(stand) {
 }
 
 // Hide the columns of species that the stand lacks, which would push the others off a narrow screen.
+// A line below the table gives their upper limits instead.
 function hideAbsentSpecies() {
+  const line = document.getElementById("absent-species");
+  if (!line) return;
   const [heads, ...rows] = sheet.querySelectorAll(".stock tr:not(.part)");
-  for (let column = FIRST_SPECIES_COLUMN; column < heads?.cells.length; column++) {
-    const isAbsent = rows.every((row) => !/\d/.test(row.cells[column].textContent));
+  const limits = [];
+  for (let column = FIRST_SPECIES_COLUMN; column < heads.cells.length; column++) {
+    const texts = rows.map((row) => row.cells[column].textContent);
+    const isAbsent = texts.every((text) => isUpperLimit(text) || !/[1-9]/.test(text));
     for (const row of [heads, ...rows]) row.cells[column].hidden = isAbsent;
+    const limit = texts[line.dataset.row];
+    if (isAbsent && isUpperLimit(limit)) limits.push(`${heads.cells[column].textContent} ${limit}`);
   }
+  line.hidden = !limits.length;
+  line.firstElementChild.textContent = limits.join("; ");
 }
 
 // Fill the sheet with a stand's figures, cautions, stock table, chart and locator map.

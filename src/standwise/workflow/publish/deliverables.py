@@ -44,6 +44,12 @@ Writer = Callable[[], list[Note] | None]
 
 ESTIMATED_TABLES = ("totals", "error_sources", "stock", "stand_tables", "tree_lists")
 """The tables in which every column is written with few digits."""
+ENDING_LABELS = {
+    "…_se": "Standard error",
+    "…_low": "Lower limit of the 90% interval",
+    "…_high": "Upper limit of the 90% interval",
+}
+"""What the workbook's sheet of units says of the endings of columns."""
 
 
 @dataclass(frozen=True)
@@ -207,6 +213,7 @@ def _workbook_writer(
     units.append(
         ("dbh_class", f"{dbh_unit}, the middle of a class {width:g} wide", "Diameter class")
     )
+    units += [(ending, "that of its estimate", label) for ending, label in ENDING_LABELS.items()]
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
     sheets["units"] = pd.DataFrame(units, columns=["column", "unit", "label"])
     facts = [note.fact for note in dict.fromkeys(notes) if note.fact]

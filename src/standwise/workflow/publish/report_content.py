@@ -68,6 +68,7 @@ def report_content(
         validation_diameters=tables.get("validation_diameters"),
         validation_stock=tables.get("validation_stock"),
         stock=tables.get("stock"),
+        error_sources=tables.get("error_sources"),
         products=[attribute.name for attribute in delivered if _is_product(attribute)],
         plot_columns=[
             attribute.name
