@@ -9,6 +9,7 @@ folder of another release, which is run on the same forests and scored beside th
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,7 @@ def run_release(folders, label, source):
     for folder in folders:
         text = (folder / "project.toml").read_text(encoding="utf-8")
         text = text.replace('output = "results"', f'output = "{label}"') + "\n[model]\nfolds = 2\n"
+        text = re.sub(r"(?m)^currency = .*\n", "", text)  # release 0.2.0 lacks this setting
         (folder / f"{label}.toml").write_text(text, encoding="utf-8")
         projects.append(folder / f"{label}.toml")
     environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
