@@ -63,7 +63,7 @@ class Landscape:
         labels = pd.DataFrame() if stands is None else pd.DataFrame({"stand": stands["stand_id"]})
         sources = [Columns(None, 1.0, pd.DataFrame(), labels)]
         land = Land.of(stands, mask, self.grid)
-        names = list(self.units.columns.intersection(["height", "pulse_density"]))
+        names = list(self.units.columns.intersection(["height", "cover", "pulse_density"]))
         return estimate_areas(model, predict_cells(model, self, names, sources, land), land, 5.0)
 
 

@@ -148,19 +148,24 @@ def _merge_samples(
     weights = interior_weights(shares, size)
     inside_share = (weights * shares).sum(axis=1)  # the mean share of the cells that are in use
 
+    # The cells go in the order of their places, so that not even rounding depends on the blocks.
     used = np.unique(weights.indices)
     block_of_cell, row_in_block = np.divmod(keys[used], _KEYS_PER_BLOCK)
-    predictors, predictions, stands = _read_cells(blocks, sources, block_of_cell, row_in_block)
+    predictors, predictions, places = _read_cells(blocks, sources, block_of_cell, row_in_block)
+    order = np.lexsort((places["east"], places["north"]))
+    predictors, predictions, places = (
+        table.iloc[order].reset_index(drop=True) for table in (predictors, predictions, places)
+    )
     # A cell has the effect of the stand that the model knows it by. Any other mapped stand has an
     # effect of its own, under a name that cannot be mistaken for one of those.
-    names = pd.Series(stand_ids, dtype=str).radd("\n").reindex(stands, fill_value="")
+    names = pd.Series(stand_ids, dtype=str).radd("\n").reindex(places["stand"], fill_value="")
     names = names.reset_index(drop=True)
     if "stand" in predictors:
         names = names.mask(predictors["stand"].notna(), predictors["stand"].astype(str))
     sample = AreaSample(
         areas=areas.index,
         size=size,
-        weights=weights[:, used],
+        weights=weights[:, used[order]].sorted_indices(),
         outside_share=np.maximum(1 - inside_share, 0),
         cells=predictors,
         stand=names.to_numpy(object),
@@ -184,9 +189,9 @@ def _read_cells(
     sources: Sequence[AddedSource],
     block_of_cell: Indices,
     row_in_block: Indices,
-) -> tuple[pd.DataFrame, pd.DataFrame, Indices]:
-    """Return the predictors, mapped values and stands of some cells, which are sorted by block."""
-    predictors, predictions, stands = [], [], []
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Return the predictors, mapped values and places of some cells, which are sorted by block."""
+    predictors, predictions, places = [], [], []
     for number in np.unique(block_of_cell):
         block, rows = blocks[number], row_in_block[block_of_cell == number]
         arrays = block.piece.arrays
@@ -196,9 +201,10 @@ def _read_cells(
         further = [source.at_cells(cells, place["stand"].to_numpy()) for source in sources]
         predictors.append(pd.concat([table_of(arrays, "metrics", rows), *further], axis=1))
         predictions.append(table_of(arrays, "mean", rows))
-        stands.append(place["stand"].to_numpy())
+        north, east = block.grid.north - place["row"], block.grid.west + place["column"]
+        places.append(place.assign(north=north, east=east))
     return (
         pd.concat(predictors, ignore_index=True),
         pd.concat(predictions, ignore_index=True).astype(float),
-        np.concatenate(stands),
+        pd.concat(places, ignore_index=True),
     )

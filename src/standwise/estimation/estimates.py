@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import shapely
 from scipy import sparse
 
 from standwise.estimation.area_arrays import AreaArrays
@@ -28,8 +29,9 @@ from standwise.estimation.reconciliation import Aggregation, reconciled_means
 from standwise.estimation.stand_errors import StandErrors
 from standwise.estimation.stand_lists import StandLists
 from standwise.estimation.stock import Stock, StockTables
-from standwise.estimation.summaries import ParcelSums, stand_borders, summarise_blocks
+from standwise.estimation.summaries import ParcelSums, cores_of, stand_borders, summarise_blocks
 from standwise.execution import Compute
+from standwise.grid import Grid
 from standwise.inventory.maps import CellMaps
 from standwise.inventory.model import Inventory
 from standwise.io.workspace import IN_MEMORY, Workspace
@@ -124,7 +126,7 @@ def estimate_areas(
         model.attributes, model.canopy[0], maps, land, workspace, compute
     )
     areas = _area_table(land, sums, straddling, maps)
-    parcel_means, area_means = _means_of_map(model, land, sums)
+    parcel_means, area_means = _means_of_map(model, land, sums, maps.grid)
     of_map, stock = model.reconciliation_.reconcile(area_means), Stock.of(model)
 
     errors = StandErrors.of(model)
@@ -172,23 +174,35 @@ def _area_table(land: Land, sums: ParcelSums, straddling: Floats, maps: CellMaps
 
 
 def _means_of_map(
-    model: Inventory, land: Land, sums: ParcelSums
+    model: Inventory, land: Land, sums: ParcelSums, grid: Grid
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the map's means in each parcel, and in each area.
 
     A stand is set to zero if its interior has no trees of its own. Any trees in the cells on its
     boundary, and any crowns that hang over it, are then its neighbours'.
     """
-    values, weights, cells = sums.values.copy(), sums.weights.copy(), sums.cells
-    has_interior = cells["interior"] > MIN_USED_SHARE * cells["mapped"]
-    is_mostly_open = cells["interior_with_trees"] < cells["interior"] / 2
-    # Bare: every interior cell with trees is ``overhung``, so a neighbour's crowns may explain it.
-    is_bare = has_interior & is_mostly_open & (cells["interior_with_trees"] == cells["overhung"])
+    values, weights = sums.values.copy(), sums.weights.copy()
+    is_bare = _is_bare(land, sums.cells, grid)
     values[is_bare] = 0.0
     weights.loc[is_bare, model.reconciliation_.tree_means] = 0.0
     area_values, area_weights = land.members @ values.to_numpy(), land.members @ weights.to_numpy()
     area_means = area_values / np.where(area_weights > 0, area_weights, np.nan)
     return values / weights.where(weights > 0), pd.DataFrame(area_means, columns=values.columns)
+
+
+def _is_bare(land: Land, cells: pd.DataFrame, grid: Grid) -> pd.Series:
+    """Return which parcels have no trees of their own, given their counts of ``CELL_KINDS``."""
+    is_mostly_open = cells["interior_with_trees"] < cells["interior"] / 2
+    # Every interior cell with trees is ``overhung``, so a neighbour's crowns may explain it.
+    looks_bare = is_mostly_open & (cells["interior_with_trees"] == cells["overhung"])
+    has_interior = cells["interior"] > MIN_USED_SHARE * cells["mapped"]
+    # A small stand has few interior cells, so its rim must look bare too. That shows nothing of a
+    # narrow stand, which a neighbour's crowns could cover.
+    is_small = looks_bare & ~has_interior & (cells["wooded_rim"] == 0)
+    outlines = land.parcels.loc[is_small, "outline"].to_numpy()
+    core_areas = shapely.area(cores_of(outlines, grid))
+    has_interior[is_small] = core_areas > MIN_USED_SHARE * shapely.area(outlines)
+    return looks_bare & has_interior
 
 
 def _with_flags(areas: pd.DataFrame) -> pd.DataFrame:

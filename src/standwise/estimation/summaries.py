@@ -28,13 +28,13 @@ from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
 from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
 from standwise.io.workspace import Piece, Workspace
 from standwise.models.areas import Land
-from standwise.models.areas.cutting import cell_shares
+from standwise.models.areas.cutting import Geometries, cell_shares
 from standwise.models.areas.sample import WHOLE, candidate_cells, lowest_ranks, sample_sizes
 from standwise.models.areas.sums import REACH, parcel_sums
-from standwise.models.frame import Floats
+from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists.ceiling import ceiling_metric
 
-CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "overhung"]
+CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "overhung", "wooded_rim"]
 """The kinds of cell that are counted for each parcel.
 
 - ``mapped``: every predicted cell, by the share of it that lies in the parcel.
@@ -42,6 +42,7 @@ CELL_KINDS = ["mapped", "extrapolated", "interior", "interior_with_trees", "over
 - ``interior``: the cells that lie wholly in the parcel.
 - ``interior_with_trees``: the interior cells where the map is not zero.
 - ``overhung``: the interior cells with trees whose canopy may all be the neighbours'.
+- ``wooded_rim``: the other cells with trees, whose canopy cannot all be the neighbours'.
 """
 CROWN_REACH_M = 6.0
 """The crowns of a neighbour's trees hang up to this far over a boundary."""
@@ -229,14 +230,17 @@ def _sum_cells(
     values, weights = parcel_sums(land, cells, shares, mean, attributes, is_own)
     interior = (shares >= WHOLE).astype(float)  # parcels by cells
     has_trees = mean.fillna(0).to_numpy().any(axis=1)  # open ground is mapped as exactly zero
-    relative_cover = arrays["cell cover"]
-    overhung = _count_overhung(land, cells, interior, has_trees, relative_cover, is_own)
+    # Cover is judged only in parcels with a treeless interior cell, since no other can be bare.
+    judged = np.flatnonzero(interior @ ~has_trees)
+    overhung = _overhung(land, cells, shares, judged, arrays["cell cover"])
+    on_rim = (shares > 0).astype(float) - interior
     counts = {
         "mapped": shares @ is_own,
         "extrapolated": shares @ (is_own & is_extrapolated),
         "interior": interior @ is_own,
         "interior_with_trees": interior @ (is_own & has_trees),
-        "overhung": overhung,
+        "overhung": interior.multiply(overhung) @ (is_own & has_trees),
+        "wooded_rim": (on_rim - on_rim.multiply(overhung)) @ (is_own & has_trees),
     }
     return ParcelSums(
         values=pd.DataFrame(values, columns=mean.columns),
@@ -245,30 +249,24 @@ def _sum_cells(
     )
 
 
-def _count_overhung(
-    land: Land,
-    cells: Cells,
-    interior: sparse.csr_array,
-    has_trees: NDArray[np.bool_],
-    relative_cover: NDArray,
-    is_own: NDArray[np.bool_],
-) -> NDArray:
-    """Count each parcel's interior cells whose canopy may all hang over from the neighbours.
+def _overhung(
+    land: Land, cells: Cells, shares: sparse.csr_array, parcels: Indices, relative_cover: NDArray
+) -> sparse.csr_array:
+    """Return parcels by cells: 1 where a cell's canopy may all be that of the parcel's neighbours.
 
-    Such a cell has no more cover than its share of land within a crown's reach of the boundary.
-    ``relative_cover`` is each cell's cover as a share of the greatest on the plots. The count
-    matters only for bare parcels, so those without a treeless interior cell are passed over.
+    Such a cell has no more cover than its share of land that is outside the parcel, or within a
+    crown's reach of the boundary. ``relative_cover`` is each cell's cover as a share of the
+    greatest on the plots. Only the rows of the given ``parcels`` are filled.
     """
-    counts = np.zeros(len(land.parcels))
-    treeless_counts = interior @ ~has_trees
-    rows = np.flatnonzero(treeless_counts)
-    if len(rows):
-        # A parcel's *core* is the part that no neighbour's crown can reach.
-        outlines = land.parcels["outline"].to_numpy()[rows]
-        cores = shapely.buffer(outlines, -CROWN_REACH_M / cells.grid.unit_m)
-        entries = interior[rows].tocoo()
-        parcel, cell = entries.row, entries.col
-        share_within_reach = 1 - cell_shares(cells, cores)[parcel, cell]
-        is_overhung = is_own[cell] & has_trees[cell] & (relative_cover[cell] <= share_within_reach)
-        counts[rows] = np.bincount(parcel, is_overhung, minlength=len(rows))
-    return counts
+    if not len(parcels):
+        return sparse.csr_array(shares.shape)
+    cores = cores_of(land.parcels["outline"].to_numpy()[parcels], cells.grid)
+    entries = shares[parcels].tocoo()
+    parcel, cell = entries.row, entries.col
+    is_overhung = relative_cover[cell] <= 1 - cell_shares(cells, cores)[parcel, cell]
+    return sparse.csr_array((is_overhung.astype(float), (parcels[parcel], cell)), shares.shape)
+
+
+def cores_of(outlines: Geometries, grid: Grid) -> Geometries:
+    """Return the part of each outline that no neighbour's crown can reach."""
+    return shapely.buffer(outlines, -CROWN_REACH_M / grid.unit_m)

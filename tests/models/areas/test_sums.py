@@ -78,6 +78,21 @@ def test_a_straddling_cell_gives_each_stand_its_own_trees():
     np.testing.assert_allclose(estimates.mean["basal_area"][:3], [0, 40, 10])
 
 
+def test_a_small_clearcut_is_bare_but_a_narrow_wood_beside_a_gap_is_not():
+    clearcut = box(101.5, 101.5, 178, 178).difference(box(160.5, 160.5, 178, 178))
+    limb = box(178, 124, 470, 134).union(box(460, 124, 470, 470))
+    forest = landscape(0)
+    # The crowns around the clearcut hang 3 m over it, and reach one of its four interior cells.
+    cover = 90 * (1 - cell_shares(forest.cells, np.array([clearcut.buffer(-3)])).toarray()[0])
+    units = forest.units.assign(cover=cover, height=forest.units["height"] * (cover > 0))
+    plots = forest.plots.assign(cover=np.linspace(70, 90, len(forest.plots)))
+    forest = replace(forest, units=units, plots=plots)
+    model = forest.fitted(AutoRegressor(), canopy=("height", "cover"))
+    for outline, is_bare in ((clearcut, True), (clearcut.union(limb), False)):
+        estimates = forest.estimates(model, stands_of(outline, WHOLE_AREA.difference(outline)))
+        assert (estimates.mean["basal_area"][0] == 0) == is_bare
+
+
 def test_a_wood_among_fields_is_not_thinned_by_its_edge():
     wood = shapely.Point(235, 247).buffer(62)
     land, model = patchwork([wood], [30])
