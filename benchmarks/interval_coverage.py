@@ -17,6 +17,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import geopandas as gpd
 import laspy
@@ -37,7 +38,7 @@ from standwise.workflow.run import run
 SPATIAL_SDS = (0.0, 0.05, 0.1, 0.2)
 STAND_SDS = (0.0, 0.06, 0.12)
 RANGES_M = (60, 100, 150, 250, 400)
-YOUNG_M = 18
+YOUNG_M, OLD_M = 18, 24
 HEIGHT_ERROR = 0.04
 
 
@@ -56,12 +57,12 @@ def scenario(seed, options):
     }
 
 
-def without_young_plots(demo):
-    """No plot lies in a young stand. Returns the ids of those stands."""
+def without_plots_between(demo, lowest_m, highest_m):
+    """No plot lies in a stand of these top heights. Returns the ids of those stands."""
     stands = demo.forest.stands
-    young = stands.index[stands["top_height_m"].between(3, YOUNG_M)]
-    keep_plots(demo, stands.index.difference(young))
-    return young
+    unsampled = stands.index[stands["top_height_m"].between(lowest_m, highest_m)]
+    keep_plots(demo, stands.index.difference(unsampled))
+    return unsampled
 
 
 def with_sparse_half(demo, share=1 / 8):
@@ -116,7 +117,8 @@ def with_measured_heights(demo, count):
 TROUBLES = {
     **{f"{count} heights": partial(with_measured_heights, count=count) for count in (12, 20, 40)},
     "all heights": partial(with_measured_heights, count=None),
-    "young": without_young_plots,
+    "young": partial(without_plots_between, lowest_m=3, highest_m=YOUNG_M),
+    "old": partial(without_plots_between, lowest_m=OLD_M, highest_m=np.inf),
     "sparse": with_sparse_half,
     "less dense": partial(with_sparse_half, share=1 / 3),
 }
@@ -136,7 +138,8 @@ def inventories(settings, methods, attributes, trouble=None, baseline=None):
             if method == "baseline":
                 tables = tables_of_release(demo.project, baseline)
             else:
-                tables = run(demo.project, Compute(workers=1)).tables
+                with patch("standwise.workflow.publish.deliverables.write_report"):
+                    tables = run(demo.project, Compute(workers=1)).tables
             for name in attributes:
                 rows.append(beside_truth(tables, demo, name).assign(method=method, attribute=name))
             parts = stock_beside_truth(tables["stock"], demo)

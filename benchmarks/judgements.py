@@ -9,7 +9,7 @@ each in turn. The figures pool stems, basal area and volume, or Romeo Malette's 
 
 import argparse
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -27,7 +27,6 @@ from standwise.models.judgements import JUDGEMENTS
 from standwise.models.methods import METHODS
 
 ORDINARY = {
-    "split_prior": None,
     "allowance_weight": 0.0,
     "max_allowance": np.inf,
     "unlike_error_sds": 0.0,
@@ -35,13 +34,13 @@ ORDINARY = {
 }
 OF_DENSITY = {
     "error_per_density_doubling": 0.0,
-    "harmless_density_factor": 1.0,
     "max_counted_density": np.inf,
 }
 """The value with which each judgement has no effect."""
 SIMULATED = {
     "simulated": (24, None, {"area": 30, "stands": 24, "plots": 70, "density": 1}),
     "young": (12, "young", {"area": 40, "stands": 36, "plots": 90, "density": 1}),
+    "old": (12, "old", {"area": 40, "stands": 36, "plots": 90, "density": 1}),
     "sparse": (6, "sparse", {"area": 30, "stands": 30, "plots": 110, "density": 4}),
     "less dense": (3, "less dense", {"area": 8, "stands": 12, "plots": 70, "density": 36}),
 }
@@ -59,12 +58,8 @@ def without_each(removed, estimate, truth, troubled=()):
     """The rows of all areas and attributes, with every judgement and then without each."""
     rows = []
     for name in ["nothing", *removed]:
-        with ExitStack() as patches:
-            if name == "split_prior":
-                target = "standwise.models.gaussian_process.attribute.posterior_mean_variances"
-                patches.enter_context(patch(target, lambda variances, *_: variances))
-            elif name in removed:
-                patches.enter_context(patch.dict(vars(JUDGEMENTS), {name: removed[name]}))
+        change = {name: removed[name]} if name in removed else {}
+        with patch.dict(vars(JUDGEMENTS), change):
             found = estimate()
         areas = found.areas
         level = areas["kind"].mask(areas["name"].isin(troubled), "troubled stand")

@@ -100,7 +100,7 @@ class Extrapolation:
             for attribute in attributes
         ]
         unlike_errors = JUDGEMENTS.unlike_error_sds * observed.std().fillna(0)
-        doublings = np.log2(np.maximum(self.density_factor / JUDGEMENTS.harmless_density_factor, 1))
+        doublings = np.log2(self.density_factor)
         amounts = mapped.fillna(0).abs().to_numpy() * is_amount
         density_errors = JUDGEMENTS.error_per_density_doubling * doublings[:, None] * amounts
         return {

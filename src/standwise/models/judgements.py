@@ -11,21 +11,13 @@ from dataclasses import dataclass
 class Judgements:
     """The judgements in the errors of areas."""
 
-    split_prior: tuple[tuple[str, float], ...] = (
-        ("short_range", 1.0),
-        ("long_range", 0.5),
-        ("stand", 1.25),
-        ("noise", 3.0),
-    )
-    """The parameters of a Dirichlet prior on how the variance that the predictors leave is split.
-    With only the most probable split, many inventories are far too sure of their stands."""
-
     allowance_weight: float = 5.0
     """The errors are scaled to match those of held-out plots, and that scale is itself uncertain.
     The share added to the variance is this many times the scale's relative variance. For normal
     errors of one size, it is 10 / plots. Without it, totals are held too seldom."""
     max_allowance: float = 0.5
-    """The greatest share that is so added, for an attribute that a few plots decide."""
+    """The greatest share that is so added, for an attribute that a few plots decide. Without it,
+    the intervals of rare species grow wider, though they already hold too often."""
 
     unlike_error_sds: float = 0.5
     """The error of land that is wholly unlike the plots, in standard deviations of the plots.
@@ -34,13 +26,12 @@ class Judgements:
     """A canopy is wholly unlike the plots when it is lower than their lowest by this share. Without
     the errors of such land, the stems of young stands are missed more often than not."""
 
-    error_per_density_doubling: float = 0.12
+    error_per_density_doubling: float = 0.09
     """The relative error of an amount for each doubling or halving of the plots' pulse density.
     Without it, stands with an eighth of the pulses are held too seldom."""
-    harmless_density_factor: float = 1.5
-    """Doublings are counted from this many times outside the plots' usual densities."""
     max_counted_density: float = 12.0
-    """Pulses per square metre, above which metrics hardly change."""
+    """Pulses per square metre, above which metrics hardly change. Without it, errors would be
+    added between two dense flights, where the intervals already hold."""
 
 
 JUDGEMENTS = Judgements()

@@ -3,8 +3,8 @@
 A *stack* is an array of components by units by units: one matrix for each component of the
 kernel (see ``kernel``).
 
-``for_areas`` is true when the model is to give the errors of areas, such as stands. The
-variances are then averaged over their plausible values, and the errors get another allowance.
+``for_areas`` is true when the model is to give the errors of areas, such as stands. Its errors then
+get another allowance.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,6 @@ from standwise.models.gaussian_process.transform import IDENTITY, POWERS, PowerT
 from standwise.models.gaussian_process.trend import Trend
 from standwise.models.gaussian_process.variances import (
     fit_variances,
-    posterior_mean_variances,
     sample_of_plots,
 )
 from standwise.models.judgements import JUDGEMENTS
@@ -122,7 +121,6 @@ def fit_attributes(
     kernel: Kernel,
     plots: KernelInputs,
     seed: int,
-    for_areas: bool,
     laws: Sequence[PowerLaw | None],
     canopy: Canopy | None,
 ) -> list[AttributeMean | AttributeProcess]:
@@ -152,10 +150,6 @@ def fit_attributes(
             trend = Trend.fit(law, canopy.take(rows), values, transform) if law and canopy else None
             candidates.append(AttributeProcess(rows, values, transform, {}, trend=trend))
         process = _most_probable(candidates, sample, components, stack)
-        if for_areas:
-            detrended = process.detrended[sample]
-            variances = posterior_mean_variances(process.variances, stack, detrended)
-            process = replace(process, variances=variances)
         models.append(process)
     return models
 

@@ -95,6 +95,7 @@ class ErrorField:
                 self._solved_block(number), inputs.take(inside), in_block[areas], slopes[inside]
             )
         self._add_stand_effects(draws, stand_codes, stand_names, weights, slopes)
+        draws -= draws.mean(axis=-1, keepdims=True)  # by chance, their mean is not quite zero
         noise = self._noise_variances(inputs, has_stand=np.asarray(stands) != "")
         return SummedErrors(draws, (weights @ (slopes**2 * noise.T)).T)
 

@@ -59,8 +59,8 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         The columns of ``X`` that may or may not help, such as the bands of an image. They are
         weighed as a group of their own, and may have missing values.
     for_areas
-        Whether to average the variances over their plausible splits, as the errors of areas need.
-        Those errors are the Gaussian process's, so no extra trees are then grown.
+        Whether the fit is to give the joint error of areas. That is the Gaussian process's, so no
+        extra trees are then grown.
     parts
         Responses of one kind, such as species, whose errors by unit may share one pattern. Each
         then adds little to the time of a map.
@@ -190,7 +190,6 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             self.kernel_,
             self.plots_,
             self.random_state,
-            self.for_areas,
             laws=[laws.get(name) for name in y],
             canopy=canopy,
         )

@@ -8,7 +8,6 @@ kernel (see ``kernel``).
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import gammaincinv
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.blocks import PlotBlocks, positions_to_split
@@ -16,9 +15,7 @@ from standwise.models.gaussian_process.kernel import (
     ALL_COMPONENTS,
     MEAN_VARIANCE,
     KernelInputs,
-    covariance,
 )
-from standwise.models.judgements import JUDGEMENTS
 from standwise.models.kriging import whitener
 from standwise.models.patches import sample_in_patches
 
@@ -45,12 +42,6 @@ MAX_STEP_LENGTH = 2.0
 MAX_STEPS = 30
 MIN_GAIN = 0.02
 """The search ends when a step promises less than this gain in the log probability."""
-
-SPLIT_COUNT = 61
-"""The number of splits that ``posterior_mean_variances`` averages over."""
-LATTICE_STEPS = (1, 11, 25, 37)
-"""Point i of a lattice is at i * step / SPLIT_COUNT, modulo 1, with a step for each component. Such
-points fill the unit cube more evenly than random ones."""
 
 
 def sample_of_plots(plots: KernelInputs, seed: int) -> Indices:
@@ -136,32 +127,3 @@ def search_variances(
             break
         logs, deviance, white = trial, trial_deviance, trial_white
     return dict(zip(components, np.exp(logs).tolist(), strict=True)), float(deviance)
-
-
-def posterior_mean_variances(
-    variances: dict[str, float], stack: Floats, values: Floats
-) -> dict[str, float]:
-    """Return the variances averaged over every plausible split of the residual variance.
-
-    Plots can seldom tell noise, which averages out over a stand, from a spatial pattern or a stand
-    effect, which does not. The single most probable split therefore makes some inventories far too
-    sure of their stands. Here splits are drawn from the prior and weighted by their likelihood
-    (importance sampling), each at the overall level of variance that suits it best.
-    """
-    prior = {name: value for name, value in JUDGEMENTS.split_prior if name in variances}
-    residual = list(prior)
-    lattice = np.outer(np.arange(SPLIT_COUNT), LATTICE_STEPS[: len(residual)])
-    uniform = (lattice + SPLIT_COUNT // 2 + 0.5) / SPLIT_COUNT % 1
-    # Gamma variables divided by their sum follow a Dirichlet distribution.
-    splits = gammaincinv(list(prior.values()), uniform)
-    splits *= sum(variances[name] for name in residual) / splits.sum(axis=1, keepdims=True)
-    trials, log_likelihoods, freedom = [], [], len(values) - 1
-    for split in splits:
-        # ``level`` is the most likely common factor on all the variances of this trial.
-        trial = variances | dict(zip(residual, split, strict=True))
-        white = whitener(covariance(trial, stack))
-        level = np.sum((white @ values) ** 2) / freedom
-        trials.append(level * np.array(list(trial.values())))
-        log_likelihoods.append(np.log(white.diagonal()).sum() - freedom / 2 * np.log(level))
-    weights = np.exp(log_likelihoods - np.max(log_likelihoods))
-    return dict(zip(variances, np.average(trials, axis=0, weights=weights).tolist(), strict=True))
