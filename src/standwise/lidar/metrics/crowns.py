@@ -87,7 +87,7 @@ def crown_metrics(
         surfaces = canopy_surfaces(
             x[rows], y[rows], height[rows], np.diff(stack_starts), reach_pixels
         )
-        parts.append(_stack_metrics(surfaces, cutoff_m))
+        parts.append(stack_metrics(surfaces, cutoff_m))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -100,20 +100,10 @@ def find_peaks(surfaces: CanopySurfaces) -> tuple[Peaks, NDArray[np.int32]]:
     smooth, columns = surfaces.smooth, surfaces.columns
     basin, peak_pixel = _find_basins(smooth, columns)
 
-    # Every pair of neighbouring pixels in different basins is a saddle, at the lower one's height.
-    pixel_pairs = []
-    for step in (1, columns, columns + 1, columns - 1):  # along a row, a column and both diagonals
-        this_basin, next_basin = basin[:-step], basin[step:]
-        both_in_basins = (this_basin | next_basin) >= 0  # negative if either is -1
-        border = np.flatnonzero((this_basin != next_basin) & both_in_basins)
-        pixel_pairs.append([border, border + step])
-    first_side, second_side = np.concatenate(pixel_pairs, axis=1)
-    saddle = np.minimum(smooth[first_side], smooth[second_side])
+    first_basin, second_basin, saddle = _find_saddles(smooth, basin, columns)
     order = _descending_order(saddle)
     summit = smooth[peak_pixel]
-    prominence, parent = _merge_basins(
-        summit, basin[first_side[order]], basin[second_side[order]], saddle[order]
-    )
+    prominence, parent = _merge_basins(summit, first_basin, second_basin, saddle, order)
 
     strength = ramp(prominence, *PROMINENCE_M)
     # Smoothing lowers a top, so its height is the highest unsmoothed pixel about it.
@@ -137,7 +127,7 @@ def _descending_order(heights: NDArray[np.float32]) -> NDArray[np.int64]:
     return np.sort(keys) & 0xFFFFFFFF
 
 
-def _stack_metrics(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Floats]:
+def stack_metrics(surfaces: CanopySurfaces, cutoff_m: float) -> dict[str, Floats]:
     """Return the metrics of tops, crowns and the surface for each unit of one stack."""
     peaks, basin = find_peaks(surfaces)
     inner_m2 = surfaces.integral(np.ones(1, np.float32))
@@ -206,31 +196,60 @@ def _find_basins(surface: NDArray[np.float32], columns: int) -> tuple[NDArray, N
     Returns the number of each pixel's peak, or -1 for a pixel with no height above the ground, and
     the pixel of each peak.
     """
-    uphill = np.empty(len(surface), np.int32)
+    uphill = np.arange(len(surface), dtype=np.uint32)
+    # First point each pixel at its highest neighbour. The stack's empty frames keep every neighbour
+    # of a canopy pixel within the array. The loops have no branches, so that they are fast.
+    inner = slice(columns + 1, len(surface) - columns - 1)
+    inner_uphill = uphill[inner]
+    highest = np.where(surface[inner] > 0, surface[inner], np.float32(np.inf))
+    for row in (-columns, 0, columns):
+        for step in (row - 1, row, row + 1):
+            neighbours, first = surface[inner.start + step :], np.uint32(inner.start + step)
+            for pixel in range(len(highest)):
+                is_higher = neighbours[pixel] > highest[pixel]
+                inner_uphill[pixel] = np.uint32(first + pixel) if is_higher else inner_uphill[pixel]
+                highest[pixel] = neighbours[pixel] if is_higher else highest[pixel]
+    # A pixel with none higher is a peak. Bare ground points at itself too.
     basin = np.empty(len(surface), np.int32)
     peaks = np.empty(len(surface), np.intp)
-    # First point each pixel at its highest neighbour. A pixel with none higher is a peak. The
-    # stack's empty frames keep every neighbour of a canopy pixel within the array.
     count = 0
     for pixel in range(len(surface)):
-        best, highest = pixel, surface[pixel]
-        basin[pixel] = -1
-        if highest > 0:
-            for row in (pixel - columns, pixel, pixel + columns):
-                for neighbour in (row - 1, row, row + 1):
-                    if surface[neighbour] > highest:
-                        best, highest = neighbour, surface[neighbour]
-            if best == pixel:
-                basin[pixel], peaks[count] = count, pixel
-                count += 1
-        uphill[pixel] = best
+        is_peak = (uphill[pixel] == pixel) & (surface[pixel] > 0)
+        basin[pixel], peaks[count] = count if is_peak else -1, pixel
+        count += is_peak
+    # Each pass at least doubles the way that a pixel points, until all point at their peaks.
+    is_moving = True
+    while is_moving:
+        is_moving = False
+        for pixel in range(len(surface)):
+            further = uphill[uphill[pixel]]
+            is_moving |= uphill[further] != further
+            uphill[pixel] = uphill[further]
     for pixel in range(len(surface)):
-        # Then climb until a pixel whose basin is known. Bare ground points at itself.
-        above = pixel
-        while basin[above] < 0 and uphill[above] != above:
-            above = uphill[above]
-        basin[pixel] = basin[above]
+        basin[pixel] = basin[uphill[pixel]]
     return basin, peaks[:count]
+
+
+@njit(cache=True)
+def _find_saddles(
+    surface: NDArray[np.float32], basin: NDArray[np.int32], columns: int
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the basins on the two sides of each saddle, and its height.
+
+    Every pair of neighbouring pixels in different basins is a saddle, at the lower one's height.
+    """
+    steps = (1, columns, columns + 1, columns - 1)  # along a row, a column and both diagonals
+    sides = np.empty((2, len(steps) * len(basin)), np.int32)
+    saddle = np.empty(len(steps) * len(basin), np.float32)
+    count = np.uint64(0)
+    for step in steps:
+        next_basin, next_surface = basin[step:], surface[step:]
+        for pixel in range(len(next_basin)):
+            first, second = basin[pixel], next_basin[pixel]
+            sides[0, count], sides[1, count] = first, second
+            saddle[count] = min(surface[pixel], next_surface[pixel])
+            count += np.uint64((first != second) & (min(first, second) >= 0))
+    return sides[0, :count], sides[1, :count], saddle[:count]
 
 
 @njit(cache=True)
@@ -239,10 +258,11 @@ def _merge_basins(
     first_basin: NDArray,
     second_basin: NDArray,
     saddle: NDArray[np.float32],
+    order: NDArray[np.int64],
 ) -> tuple[NDArray, NDArray]:
     """Join the basins across their saddles, and return each peak's prominence and parent.
 
-    Saddle i lies between ``first_basin[i]`` and ``second_basin[i]``, and the saddles come highest
+    Saddle i lies between ``first_basin[i]`` and ``second_basin[i]``, and ``order`` has the highest
     first. When two groups of basins meet, the higher group's peak becomes the parent of the lower
     group's. A peak that joins no higher one is its own parent, and its prominence is its height.
     """
@@ -250,14 +270,19 @@ def _merge_basins(
     parent = np.empty(len(summit), np.intp)
     for peak in range(len(summit)):
         prominence[peak], parent[peak] = summit[peak], peak
-    for edge in range(len(saddle)):
-        high, low = np.intp(first_basin[edge]), np.intp(second_basin[edge])
-        while parent[high] != high:
-            high = parent[high]
-        while parent[low] != low:
-            low = parent[low]
+    # This is the highest peak of each group, as far as it has been looked up.
+    leader = np.arange(len(summit), dtype=np.uint32)
+    for edge in order:
+        high, low = np.uint32(first_basin[edge]), np.uint32(second_basin[edge])
+        if leader[high] == leader[low]:
+            continue
+        while leader[high] != high:
+            high = leader[high]
+        while leader[low] != low:
+            low = leader[low]
         if high != low:
             if summit[low] > summit[high]:
                 high, low = low, high
-            prominence[low], parent[low] = summit[low] - saddle[edge], high
+            prominence[low], parent[low], leader[low] = summit[low] - saddle[edge], high, high
+        leader[first_basin[edge]] = leader[second_basin[edge]] = high
     return prominence, parent

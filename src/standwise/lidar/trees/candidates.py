@@ -15,7 +15,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from standwise.cloud import TICKS
-from standwise.lidar.trees.foliage import NO_HEIGHT, Foliage, Ticks
+from standwise.lidar.trees.foliage import Foliage, Ticks
 
 MIN_CLEARANCE = 9 * TICKS // 10
 """No two tops at one level are closer than this. It exceeds the diagonal of a cloud's pixel."""
@@ -31,8 +31,12 @@ LEVEL_DEPTH = TICKS // 2
 """A return up to this far below a candidate is level with it."""
 FLANK_DEPTHS = (TICKS, 4 * TICKS)
 """The flanks of a crown lie between these distances below its top."""
-FAR = 2**60
-"""More than any squared distance."""
+SHORT = 2**15 - 1
+"""Two squares of a length up to this fit in 32 bits. It exceeds ``WIDE_RADIUS``."""
+RETURNS_PER_PASS = 2048
+"""So many returns stay in the processor's cache while they are compared with their neighbours."""
+MAX_SPAN = 8
+"""A return is first compared with at most this many on each side of it in the order."""
 
 Index = int | np.uint64
 
@@ -45,7 +49,7 @@ class Candidates:
     """The candidate's position among the returns."""
     clearance_m: NDArray[np.float64]
     layer_clearance_m: NDArray[np.float64]
-    """The clearance within the candidate's own layer, which is at most the wide radius."""
+    """The clearance within the candidate's own layer, which is at most ``WIDE_RADIUS``."""
     flank_share: NDArray[np.float64]
     """The share of the near circle with foliage where the flanks of a crown would be."""
     level_share: NDArray[np.float64]
@@ -72,9 +76,16 @@ def find_candidates(foliage: Foliage, min_height: int, is_searched_below: bool) 
     returns = (foliage.x, foliage.y, foliage.height, foliage.starts, foliage.highest, pixel)
     reach = search_reach(pixel)
     headroom = HEADROOM if is_searched_below else np.iinfo(np.int32).max
-    index = _local_maxima(*returns, reach, min_height, headroom)
+    # On a coarse raster, the four adjoining pixels are always close.
+    limit = max(MIN_CLEARANCE, pixel + 1)
+    span = min(3 * len(foliage.x) // foliage.highest.size + 1, MAX_SPAN)
+    index = np.flatnonzero(_unbeaten(*returns[:3], min_height, limit, headroom, span))
+    index = _local_maxima(*returns, index, reach, limit, headroom)
     near, wide = max(NEAR_RADIUS / pixel, NEAR_PIXELS), max(WIDE_RADIUS / pixel, WIDE_PIXELS)
-    return Candidates(index, *_surroundings(*returns, index, reach, near, wide))
+    squares = np.arange(-int(wide), int(wide) + 1) ** 2
+    distances = squares[:, None] + squares
+    circles = distances < near**2, distances <= wide**2
+    return Candidates(index, *_surroundings(*returns, index, reach, *circles))
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -109,6 +120,37 @@ def _is_rival(
     return (is_close & (rise < headroom)) and _is_higher(x, y, height, other, own)
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _short_squared_distance(across: np.int32, down: np.int32) -> np.int32:
+    """Return a squared distance in 32 bits. It is exact up to ``SHORT``, and no less beyond."""
+    across, down = np.int32(min(abs(across), SHORT)), np.int32(min(abs(down), SHORT))
+    return np.int32(across * across + down * down)
+
+
+@njit(cache=True, nogil=True)
+def _unbeaten(
+    x: Ticks, y: Ticks, height: Ticks, min_height: int, limit: int, headroom: int, span: int
+) -> NDArray[np.bool_]:
+    """Return whether each return is high enough, and has no rival within some places in the order.
+
+    Returns that are near in the order mostly lie near each other. So this rules out most of them,
+    in loops without branches that do many returns at once.
+    """
+    is_unbeaten, squared_limit = height >= np.int32(min_height), np.int32(min(limit, SHORT) ** 2)
+    for start in range(0, len(x), RETURNS_PER_PASS):
+        for step in range(-span, span + 1):
+            first, stop = max(start, -step), min(start + RETURNS_PER_PASS, len(x) - max(step, 0))
+            for own in range(np.uint64(first), np.uint64(max(first, stop))):
+                other = np.uint64(np.int64(own) + step)
+                rise = np.int32(height[other] - height[own])
+                distance = _short_squared_distance(
+                    np.int32(x[other] - x[own]), np.int32(y[other] - y[own])
+                )
+                is_above = (rise > 0) & (rise < np.int32(headroom))
+                is_unbeaten[own] &= not (is_above & (distance < squared_limit))
+    return is_unbeaten
+
+
 @njit(cache=True, nogil=True)
 def _local_maxima(
     x: Ticks,
@@ -117,37 +159,32 @@ def _local_maxima(
     starts: NDArray[np.int32],
     highest: Ticks,
     pixel: int,
+    index: NDArray[np.int64],
     reach: int,
-    min_height: int,
+    limit: int,
     headroom: int,
 ) -> NDArray[np.int64]:
-    """Return the indices of the returns that have no higher one of their layer close by."""
+    """Return those of some returns that have no higher one of their layer close by."""
     rows, columns = highest.shape
-    # On a coarse raster, the four adjoining pixels are always close.
-    limit = max(MIN_CLEARANCE, pixel + 1)
     steps = (limit - 2) // pixel + 1
-    found = []
-    for row in range(reach, rows - reach):
-        for column in range(reach, columns - reach):
-            if highest[row, column] < min_height:
-                continue
-            place = row * columns + column
-            for own in _returns_of(starts, place, place):
-                if height[own] < min_height or 0 < highest[row, column] - height[own] < headroom:
-                    continue
-                # The pixel's own row comes first, and then the others from the nearest outwards.
-                is_top = True
-                for turn in range(2 * steps + 1):
-                    middle = place + (turn + 1) // 2 * (columns if turn % 2 else -columns)
-                    for other in _returns_of(starts, middle - steps, middle + steps):
-                        if _is_rival(x, y, height, other, own, limit, headroom):
-                            is_top = False
-                            break
-                    if not is_top:
-                        break
-                if is_top:
-                    found.append(np.int64(own))
-    return np.array(found, np.int64)
+    is_top = np.zeros(len(index), np.bool_)
+    for candidate in range(len(index)):
+        own = np.uint64(index[candidate])
+        row, column = np.uint32(y[own]) // np.uint32(pixel), np.uint32(x[own]) // np.uint32(pixel)
+        if not (reach <= row < rows - reach and reach <= column < columns - reach):
+            continue
+        place, has_rival = row * columns + column, False
+        # The rows are searched from the nearest outwards. The pixel's own has mostly been tried.
+        for turn in range(1, 2 * steps + 2):
+            middle = place + (turn + 1) // 2 * (turn <= 2 * steps) * (turn % 2 * 2 - 1) * columns
+            for other in _returns_of(starts, middle - steps, middle + steps):
+                if _is_rival(x, y, height, other, own, limit, headroom):
+                    has_rival = True
+                    break
+            if has_rival:
+                break
+        is_top[candidate] = not has_rival
+    return index[is_top]
 
 
 @njit(cache=True, nogil=True)
@@ -160,60 +197,96 @@ def _surroundings(
     pixel: int,
     index: NDArray[np.int64],
     reach: int,
-    near_radius: float,
-    wide_radius: float,
+    is_near: NDArray[np.bool_],
+    is_wide: NDArray[np.bool_],
 ) -> NDArray[np.float64]:
-    """Return a row for each field of ``Candidates`` but the first. The radii are in pixels."""
+    """Return a row for each field of ``Candidates`` but the first.
+
+    The two masks are the circles in a square of pixels. The returns of each of its rows lie
+    together, and a set of that row's pixels is an integer with a bit for each.
+    """
     result = np.empty((7, len(index)))
-    steps, pixel_tops = int(wide_radius), highest.ravel()
+    steps, bits = len(is_wide) // 2, 1 << np.arange(len(is_wide))
+    near_pixels, wide_pixels = (is_near * bits).sum(axis=1), (is_wide * bits).sum(axis=1)
+    half_widths, pixel_count = is_wide.sum(axis=1) // 2, is_wide.sum()
+    near_pixels[steps] -= bits[steps]  # The candidate's own pixel does not count.
+    wide_pixels[steps] -= bits[steps]
+    # Every return within this distance lies in the largest square that the wide circle holds.
+    searched = min(np.diag(is_wide).sum() // 2 * pixel, SHORT - 1)
     for candidate in range(len(index)):
         own = np.uint64(index[candidate])
-        own_height = height[own]
         own_row, own_column = y[own] // pixel, x[own] // pixel
-        nearest_in_layer = np.int64((wide_radius * pixel) ** 2)
-        pixels = occupied = near_occupied = flanks = levels = peers = in_layer = 0
-        for down in range(-steps, steps + 1):
-            half_width = int(np.sqrt(wide_radius**2 - down**2))
-            for across in range(-half_width, half_width + 1):
-                place = np.uint64((own_row + down) * highest.shape[1] + own_column + across)
-                is_near = down**2 + across**2 < near_radius**2
-                is_occupied = (pixel_tops[place] > NO_HEIGHT) & ((down != 0) | (across != 0))
-                pixels += 1
-                occupied += is_occupied
-                near_occupied += is_near & is_occupied
-                if not is_occupied or own_height - pixel_tops[place] >= FLANK_DEPTHS[1]:
-                    continue
-                is_flank = is_level = is_peer = is_in_layer = False
-                for other in _returns_of(starts, place, place):
-                    depth = own_height - height[other]
-                    is_flank |= (FLANK_DEPTHS[0] < depth) & (depth < FLANK_DEPTHS[1])
-                    is_in_layer |= (depth > -HEADROOM) & (depth < FLANK_DEPTHS[1])
-                    is_level |= (depth > 0) & (depth < LEVEL_DEPTH)
-                    # These tests have no branches, which would mostly be guessed wrongly.
-                    is_above = (depth > -HEADROOM) & (depth < 0)
-                    if depth == 0:
-                        is_above = _is_higher(x, y, height, other, own)
-                        is_level |= not is_above
-                    is_peer |= is_above
-                    distance = _squared_distance(x, y, other, own) + (not is_above) * FAR
-                    nearest_in_layer = min(nearest_in_layer, distance)
-                flanks += is_near & is_flank
-                levels += is_level
-                peers += is_peer
-                in_layer += is_in_layer
-        result[0, candidate] = _clearance(x, y, height, starts, highest, pixel, own, reach) / TICKS
+        west, nearest_in_layer, nearest = (own_column - steps) * pixel, WIDE_RADIUS**2, SHORT**2
+        occupied = near_occupied = flanks = levels = peers = in_layer = 0
+        for row in range(len(is_wide)):
+            middle = (own_row + row - steps) * highest.shape[1] + own_column
+            others = _returns_of(starts, middle - half_widths[row], middle + half_widths[row])
+            any_return, flank, level, peer, layer, to_peer, to_higher = _row_of_pixels(
+                x, y, height, others, own, west, pixel
+            )
+            occupied += _bit_count(any_return & wide_pixels[row])
+            near_occupied += _bit_count(any_return & near_pixels[row])
+            flanks += _bit_count(flank & near_pixels[row])
+            levels += _bit_count(level & wide_pixels[row])
+            peers += _bit_count(peer & wide_pixels[row])
+            in_layer += _bit_count(layer & wide_pixels[row])
+            nearest_in_layer, nearest = min(nearest_in_layer, to_peer), min(nearest, to_higher)
+        if nearest > searched**2:
+            nearest = _squared_clearance(x, y, height, starts, highest, pixel, own, reach)
+        result[0, candidate] = np.sqrt(nearest) / TICKS
         result[1, candidate] = np.sqrt(nearest_in_layer) / TICKS
         # One more pixel in each denominator draws the shares of very sparse lidar towards zero.
         result[2, candidate] = flanks / (near_occupied + 1)
         result[3, candidate] = levels / (occupied + 1)
         result[4, candidate] = peers / (occupied + 1)
-        result[5, candidate] = (occupied + 1) / pixels
+        result[5, candidate] = (occupied + 1) / pixel_count
         result[6, candidate] = in_layer
     return result
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _clearance(
+def _row_of_pixels(
+    x: Ticks, y: Ticks, height: Ticks, others: range, own: Index, west: int, pixel: int
+) -> tuple[np.int32, ...]:
+    """Return five sets of a row's pixels, and the squared distances to the nearest of two kinds.
+
+    The sets have any return, flanks, level foliage, peers, and foliage in the candidate's layer.
+    The distances are to a peer, and to any higher return. The loop has no branches and keeps to 32
+    bits, so that the processor does many returns at once.
+    """
+    any_return = flank = level = peer = layer = none = np.int32(0)
+    to_peer = to_higher = far = np.int32(SHORT**2)
+    per_tick = np.float32(1 / pixel)
+    for other in others:
+        column = np.int32((np.float32(np.int32(x[other] - west)) + np.float32(0.5)) * per_tick)
+        bit = np.int32(1 << (column & 31))
+        across, down = np.int32(x[other] - x[own]), np.int32(y[other] - y[own])
+        depth = np.int32(height[own] - height[other])
+        wins_tie = (down < 0) | ((down == 0) & (across < 0))
+        is_higher = (depth < 0) | ((depth == 0) & wins_tie)
+        is_in_layer = (depth > -HEADROOM) & (depth < FLANK_DEPTHS[1])
+        any_return = np.int32(any_return | bit)
+        flank = np.int32(flank | (bit if is_in_layer & (depth > FLANK_DEPTHS[0]) else none))
+        level = np.int32(level | (none if is_higher | (depth >= LEVEL_DEPTH) else bit))
+        peer = np.int32(peer | (bit if is_in_layer & is_higher else none))
+        layer = np.int32(layer | (bit if is_in_layer else none))
+        distance = _short_squared_distance(across, down)
+        to_peer = min(to_peer, distance if is_in_layer & is_higher else far)
+        to_higher = min(to_higher, distance if is_higher else far)
+    return any_return, flank, level, peer, layer, to_peer, to_higher
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _bit_count(bits: int) -> int:
+    """Return the number of bits that are set. The compiler makes one instruction of this loop."""
+    count = 0
+    while bits:
+        bits, count = bits & (bits - 1), count + 1
+    return count
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _squared_clearance(
     x: Ticks,
     y: Ticks,
     height: Ticks,
@@ -222,20 +295,21 @@ def _clearance(
     pixel: int,
     own: Index,
     reach: int,
-) -> float:
-    """Return the distance from a return to the nearest higher one, up to ``reach`` pixels."""
+) -> np.int64:
+    """Return the squared distance to the nearest higher return, up to ``reach`` pixels."""
     own_row, own_column = y[own] // pixel, x[own] // pixel
     nearest = np.int64(reach * pixel) ** 2
-    # Search square rings of pixels, until all that lies outside them must be further away.
-    for ring in range(reach + 1):
-        for down in range(-ring, ring + 1):
-            stride = 1 if abs(down) == ring else 2 * ring
-            for across in range(-ring, ring + 1, stride):
-                if highest[own_row + down, own_column + across] >= height[own]:
-                    place = (own_row + down) * highest.shape[1] + own_column + across
-                    for other in _returns_of(starts, place, place):
-                        if _is_higher(x, y, height, other, own):
-                            nearest = min(nearest, _squared_distance(x, y, other, own))
-        if nearest <= (ring * pixel) ** 2:
+    # The rows are searched from the pixel's own outwards, and as far as a nearer return could lie.
+    half_width, pixel_tops = reach, highest.ravel()
+    for turn in range(2 * reach + 1):
+        if (turn + 1) // 2 > half_width:
             break
-    return np.sqrt(nearest)
+        middle = (own_row + (turn + 1) // 2 * (turn % 2 * 2 - 1)) * highest.shape[1] + own_column
+        for place in range(np.uint64(middle - half_width), np.uint64(middle + half_width + 1)):
+            if pixel_tops[place] >= height[own]:
+                for other in _returns_of(starts, place, place):
+                    if _is_higher(x, y, height, other, own):
+                        nearest = min(nearest, _squared_distance(x, y, other, own))
+        while half_width and nearest <= ((half_width - 1) * pixel) ** 2:
+            half_width -= 1
+    return nearest

@@ -122,7 +122,7 @@ def _as_returns(units: UnitPixels, with_ground: bool) -> Returns:
 
 def _crown_metrics(units: UnitPixels, cutoff_m: float) -> dict[str, Floats]:
     """Return the metrics of tops, crowns and the surface, by name."""
-    from standwise.lidar.metrics.crowns import PIXELS_PER_STACK, _stack_metrics
+    from standwise.lidar.metrics.crowns import PIXELS_PER_STACK, stack_metrics
     from standwise.lidar.metrics.surface import raster_surfaces
 
     units_per_stack, parts = max(1, PIXELS_PER_STACK // units.heights[0].size), []
@@ -130,5 +130,5 @@ def _crown_metrics(units: UnitPixels, cutoff_m: float) -> dict[str, Floats]:
         stack = slice(first, first + units_per_stack)
         surfaces = raster_surfaces(units.heights[stack], units.is_inside[stack], units.pixel_m)
         with np.errstate(divide="ignore", invalid="ignore"):
-            parts.append(_stack_metrics(surfaces, cutoff_m))
+            parts.append(stack_metrics(surfaces, cutoff_m))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
