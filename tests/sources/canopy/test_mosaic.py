@@ -6,8 +6,10 @@ import pytest
 import rasterio
 import rasterio.shutil
 from canopy_rasters import CRS, NORTH, WEST, cone_forest, write_canopy, write_tiles
+from scipy.ndimage import label
 
 from standwise.errors import InputError
+from standwise.sources.canopy import border
 from standwise.sources.canopy.mosaic import CanopyMosaic
 
 FOREST = cone_forest(200, 200)
@@ -126,6 +128,46 @@ def test_a_lone_tree_is_no_spike(tmp_path):
     values = np.zeros((40, 40), "float32")
     values[20:23, 20:23] = 25
     np.testing.assert_array_equal(heights_of(write_canopy(tmp_path / "chm.tif", values)), values)
+
+
+def with_clearing():
+    """Return a closed forest whose crowns reach over its edges, with a clearing in the middle."""
+    values = cone_forest(220, 220, trees_per_ha=500)[10:-10, 10:-10]
+    values[70:130, 70:130] = 0
+    return values
+
+
+def test_a_frame_of_zeros_is_no_data_but_a_clearing_is_ground(tmp_path):
+    values = with_clearing()
+    expected = heights_of(write_canopy(tmp_path / "a.tif", np.pad(values, 60, constant_values=-1)))
+    mosaic = CanopyMosaic.open(write_canopy(tmp_path / "b.tif", np.pad(values, 60)))
+    np.testing.assert_array_equal(mosaic.heights(mosaic.grid), expected)
+    assert np.isfinite(expected).sum() == values.size
+    assert "border of zeros" in str(mosaic.notes[0])
+
+
+def test_a_slanting_border_is_the_same_in_any_tiles_and_windows(tmp_path, monkeypatch):
+    south, east = np.indices((200, 200)) - 99.5
+    is_surveyed = np.maximum(abs(east + south / 2), abs(south - east / 2)) < 80
+    values = with_clearing() * is_surveyed
+    whole = heights_of(write_canopy(tmp_path / "chm.tif", values))
+    assert np.isnan(whole[~is_surveyed]).mean() > 0.99
+    assert np.isfinite(whole[is_surveyed]).mean() > 0.98
+
+    monkeypatch.setattr(border, "BLOCK_SIDE", 32)
+    mosaic = CanopyMosaic.open(write_tiles(tmp_path / "tiles", values, 45))
+    np.testing.assert_array_equal(mosaic.heights(mosaic.grid), whole)
+    window = mosaic.grid.window(20, 110, 50, 70)
+    np.testing.assert_array_equal(mosaic.near(window).heights(window), whole[20:70, 110:180])
+
+
+def test_a_field_beside_whole_crowns_is_ground(tmp_path):
+    forest = cone_forest(400, 200, trees_per_ha=120)
+    groups, _ = label(forest > 0)
+    values = forest * ~np.isin(groups, groups[:, :60])
+    assert not values[:, :60].any()
+    assert values.mean() > 3
+    assert np.isfinite(heights_of(write_canopy(tmp_path / "chm.tif", values))).all()
 
 
 def slope(pixel, side):

@@ -22,6 +22,7 @@ from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files
 from standwise.io.las.catalog import CEILING_M, GROUNDS, check_ground
 from standwise.io.las.terrain import TerrainRasters, open_terrain
 from standwise.notes import Note
+from standwise.sources.canopy.border import ZeroBorder, find_zero_borders
 from standwise.sources.canopy.diagnosis import MAX_TOP_M, CanopySample, check_overlaps
 from standwise.sources.canopy.tiles import (
     FINEST_PIXEL_M,
@@ -60,6 +61,8 @@ class CanopyMosaic:
     stores_ground_as_no_data: bool = False
     notes: tuple[Note, ...] = ()
     """What was assumed about the files."""
+    borders: tuple[ZeroBorder, ...] = ()
+    """The zeros that stand for land beyond the survey."""
 
     @classmethod
     def open(
@@ -110,7 +113,7 @@ class CanopyMosaic:
         grid = common_grid(tiles, shared, min_pixel_m)
         mosaic = cls(grid, tiles, ceiling_m=ceiling_m, notes=tuple(notes))
         if terrain is None:
-            mosaic = mosaic._as_heights(are_heights)
+            mosaic = mosaic._as_heights(are_heights)._without_borders()
         else:
             z_unit_m = given.z_unit_m or grid.unit_m
             boxes = np.array([Box.of_bounds(tile.bounds, grid.unit_m) for tile in tiles])
@@ -138,7 +141,7 @@ class CanopyMosaic:
     def fingerprint(self) -> str:
         """A digest of all that decides the heights. That of ``near`` covers only one window."""
         lattice = (self.grid.cell_m, self.grid.unit_m, self.grid.origin)
-        settings = (self.ceiling_m, self.stores_ground_as_no_data)
+        settings = (self.ceiling_m, self.stores_ground_as_no_data, self.borders)
         return digest(repr((lattice, settings, self.tiles, self.terrain)).encode())
 
     def window_over(self, bounds: Bounds) -> Grid:
@@ -147,14 +150,15 @@ class CanopyMosaic:
 
     def near(self, window: Grid) -> Self:
         """Return a mosaic with only the files on which the heights in a window of any grid rest."""
-        bounds = self.window_over(window.bounds).padded(self._margin).bounds
-        terrain = self.terrain
+        pixels = self.window_over(window.bounds).padded(self._margin)
+        bounds, terrain = pixels.bounds, self.terrain
         if terrain is not None:
             box = Box.of_bounds(bounds, self.grid.unit_m)
             under = tuple(file for file in terrain.files if box.meets(np.array(file.box)))
             terrain = replace(terrain, files=under)
         tiles = tuple(tile for tile in self.tiles if tile.meets(bounds))
-        return replace(self, tiles=tiles, terrain=terrain, notes=())
+        borders = tuple(filter(None, (border.within(pixels) for border in self.borders)))
+        return replace(self, tiles=tiles, terrain=terrain, notes=(), borders=borders)
 
     def heights(self, window: Grid) -> Heights:
         """Return the cleaned heights in metres in a window, by rows and columns. NaN is no data.
@@ -194,6 +198,8 @@ class CanopyMosaic:
     def _read(self, window: Grid) -> tuple[Heights, Heights | None]:
         """Return the heights in a window before they are cleaned, and the terrain if any."""
         values = read_tiles(self.tiles, window)
+        for border in self.borders:
+            border.remove_from(values, window)
         if self.terrain is None:
             return values, None
         ground = self.terrain.on_grid(window)
@@ -244,6 +250,17 @@ class CanopyMosaic:
             advice = "To map clearings too, give rasters that hold zero there."
             notes.append(Note(fact, advice, is_caution=True))
         return replace(mosaic, notes=tuple(notes))
+
+    def _without_borders(self) -> Self:
+        """Take a border of zeros as no data, if it cuts through the crowns."""
+        if not (borders := find_zero_borders(self.tiles, self.grid)):
+            return self
+        fact = (
+            "The canopy rasters have a border of zeros that cuts through the crowns. It was taken "
+            "as land that was not surveyed, and is not mapped."
+        )
+        advice = "If it is open ground, give it a small height such as 0.01 m."
+        return replace(self, borders=borders, notes=(*self.notes, Note(fact, advice)))
 
     def _tiles_by_unit(self) -> Iterator[list[CanopyTile]]:
         """Yield the tiles whose unit is unknown, and then those whose unit is known, if any."""
