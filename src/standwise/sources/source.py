@@ -35,6 +35,7 @@ BLOCK_CELLS = 256
 CELL_STEP_M = 0.5
 """The default size of a cell is a multiple of this."""
 POINT_CLOUDS, CANOPY_RASTERS, METRIC_RASTERS = "point clouds", "canopy rasters", "metric rasters"
+PHOTOGRAMMETRIC_CLOUDS = "photogrammetric clouds"
 """The kinds of lidar, as messages and saved models name them."""
 
 CellReader = Callable[[], tuple[Cells, pd.DataFrame]]

@@ -62,6 +62,22 @@ def test_lidar_without_return_numbers_is_no_surface(tmp_path):
     assert not open_lidar(write(tmp_path / "a.laz", points, point_format=3)).is_surface_only
 
 
+@pytest.mark.parametrize("has_return_numbers", [False, True])
+def test_a_mixture_with_lidar_is_refused(tmp_path, has_return_numbers):
+    lidar = forest() if has_return_numbers else forest().assign(return_number=0)
+    write(tmp_path / "laser.laz", lidar)
+    write(tmp_path / "drone.laz", surface().eval("x = x + 1000"), point_format=2)
+    with pytest.raises(InputError, match=r"drone.laz show only a surface.*laser.laz are lidar"):
+        open_lidar(tmp_path)
+
+
+def test_a_field_among_lidar_is_no_surface(tmp_path):
+    field = surface(return_number=1).eval("x = x + 1000")
+    write(tmp_path / "forest.laz", forest(), point_format=2)
+    write(tmp_path / "field.laz", field.eval("z = z - height"), point_format=2)
+    assert not open_lidar(tmp_path).is_surface_only
+
+
 @pytest.mark.parametrize("is_normalised", [False, True])
 def test_the_heights_of_a_surface_are_the_true_ones(tmp_path, is_normalised):
     points = surface()
@@ -103,3 +119,6 @@ def test_a_model_of_a_surface_takes_its_terrain_along(tmp_path):
         again = standwise.apply(first.folder / "model.json", cloud, tmp_path / "o", compute=compute)
     assert first.totals["mean"].item() == pytest.approx(15 * CANOPY.mean(), rel=0.05)
     assert again.totals["mean"].item() == pytest.approx(first.totals["mean"].item())
+    laser = write(tmp_path / "laser.laz", forest())
+    with pytest.raises(InputError, match="on photogrammetric clouds, and these files are lidar"):
+        standwise.apply(first.folder / "model.json", laser, tmp_path / "p", compute=compute)

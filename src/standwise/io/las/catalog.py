@@ -235,7 +235,7 @@ def open_lidar(
 def _with_surface_checked(catalog: Catalog) -> Catalog:
     """Mark a photogrammetric cloud as such, and refuse it if it has no ground to go by."""
     # Nearly all lidar has second returns, and needs no sample to be decoded.
-    if any(file.header.has_later_returns for file in catalog.files):
+    if all(file.header.has_later_returns for file in catalog.files):
         return catalog
     from standwise.io.las.photogrammetry import SampledFile, review_surface, surface_samples
 

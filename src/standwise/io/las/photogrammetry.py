@@ -10,7 +10,7 @@ Lengths are ticks of 0.1 mm unless their names say otherwise.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,16 +66,58 @@ class SampledFile(NamedTuple):
     roles: bytes
 
 
+class _Make(NamedTuple):
+    """What a header says of how its file was made. The files of one survey mostly share it."""
+
+    has_later_returns: bool
+    point_format: int
+    is_coloured: bool
+    """Whether it has colours and no GPS times."""
+
+    @classmethod
+    def of(cls, header: FileHeader) -> Self:
+        """Return the make of a file."""
+        is_coloured = header.point_format in COLOUR_FORMATS and len(set(header.times)) <= 1
+        return cls(header.has_later_returns, header.point_format, is_coloured)
+
+
 def surface_samples(files: Sequence[SampledFile]) -> list[Columns]:
-    """Return pieces of a few of the files if they show only a surface, and otherwise none."""
+    """Return pieces of a few of the files if they show only a surface, and otherwise none.
+
+    The files of each make are judged apart. Raise ``InputError`` if only some are surfaces.
+    """
+    by_make: dict[_Make, list[SampledFile]] = {}
+    for file in files:
+        by_make.setdefault(_Make.of(file.header), []).append(file)
+    samples: list[Columns] = []
+    lidar: list[Path] = []
+    surfaces: list[Path] = []
+    for make, alike in by_make.items():
+        # Colours tell nothing if the lidar has them too.
+        is_coloured = make.is_coloured and make._replace(has_later_returns=True) not in by_make
+        found = None if make.has_later_returns else _sample_surfaces(alike, is_coloured)
+        if found is None:
+            lidar += [file.header.path for file in alike]
+        elif found:
+            surfaces += [file.header.path for file in alike]
+            samples += found
+    if lidar and surfaces:
+        raise InputError(
+            f"The points of {file_names(surfaces)} show only a surface, as those made from "
+            f"photographs do, but those of {file_names(lidar)} are lidar. The two kinds need "
+            "different ground and give different metrics, so run them apart."
+        )
+    return samples
+
+
+def _sample_surfaces(files: Sequence[SampledFile], is_coloured: bool) -> list[Columns] | None:
+    """Return those pieces of a few files that show only a surface, or None if any is lidar."""
     samples = []
     for index in np.unique(np.linspace(0, len(files) - 1, SAMPLED_FILES).round().astype(int)):
-        header = files[index].header
         columns = _read_sample(files[index])
-        is_coloured = header.point_format in COLOUR_FORMATS and len(set(header.times)) <= 1
         verdict = _is_surface(columns, is_coloured)
         if verdict is False:
-            return []
+            return None
         if verdict:
             samples.append(columns)
     return samples

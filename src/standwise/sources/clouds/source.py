@@ -30,6 +30,7 @@ from standwise.sources.clouds.plots import plot_returns, plot_table
 from standwise.sources.names import without_canopy_gaps
 from standwise.sources.source import (
     BLOCK_CELLS,
+    PHOTOGRAMMETRIC_CLOUDS,
     POINT_CLOUDS,
     CellReader,
     LidarDescription,
@@ -71,7 +72,7 @@ class Clouds:
             description=_describe(catalog),
             notes=tuple(map(Note, notes)),
             errors=_height_errors(catalog),
-            kind=POINT_CLOUDS,
+            kind=PHOTOGRAMMETRIC_CLOUDS if catalog.is_surface_only else POINT_CLOUDS,
             options=self.options,
             can_compute=partial(is_metric, options=self.options),
             elevations=LidarElevations(

@@ -28,7 +28,14 @@ from standwise.models.methods import METHODS
 from standwise.notes import Findings, Note, listing
 from standwise.sources.assumed import WithAssumedMetrics
 from standwise.sources.opening import LidarRequest, likely_canopy_tiles, open_source
-from standwise.sources.source import CANOPY_RASTERS, POINT_CLOUDS, Lidar, LidarInfo, PlotMetrics
+from standwise.sources.source import (
+    CANOPY_RASTERS,
+    PHOTOGRAMMETRIC_CLOUDS,
+    POINT_CLOUDS,
+    Lidar,
+    LidarInfo,
+    PlotMetrics,
+)
 from standwise.workflow.inputs.folder import lidar_folders
 from standwise.workflow.model import SavedModel
 
@@ -316,7 +323,17 @@ def _matched_to_model(lidar: Lidar, model: SavedModel, findings: Findings) -> Li
 
 def _check_same_kind(info: LidarInfo, model: SavedModel) -> None:
     """Refuse lidar whose metrics have the names of the model's, but mean something else."""
-    model_kind = model.lidar_kind or POINT_CLOUDS
+    # Earlier releases took only point clouds, and did not record how they were made.
+    model_kind = model.lidar_kind or (POINT_CLOUDS if info.kind == CANOPY_RASTERS else info.kind)
+    if {info.kind, model_kind} == {POINT_CLOUDS, PHOTOGRAMMETRIC_CLOUDS}:
+        fitted_on, given = "lidar", PHOTOGRAMMETRIC_CLOUDS
+        if info.kind == POINT_CLOUDS:
+            fitted_on, given = given, fitted_on
+        raise InputError(
+            f"The model was fitted on {fitted_on}, and these files are {given}. Photographs show "
+            "only the surface of the canopy, so their heights and cover are greater than those of "
+            f"a laser's returns, and the predictions would be biased. Fit a model on {given}."
+        )
     if info.kind != model_kind:
         raise InputError(
             f"The model was fitted on {model_kind}, and these are {info.kind}. A raster shows "

@@ -316,7 +316,8 @@ SOURCE_SETTINGS = [
         "lidar_kind",
         "lidar_kind",
         optional(TEXT),
-        "`point clouds`, `canopy rasters` or `metric rasters`. If absent, not canopy rasters.",
+        "`point clouds`, `photogrammetric clouds`, `canopy rasters` or `metric rasters`. "
+        "If absent, not canopy rasters.",
     ),
     Key("canopy_pixel_m", "pixel_m", optional(NUMBER), "The side of a canopy raster's pixel."),
     Key("canopy_unit", "canopy_unit", optional(TEXT), "`canopy_unit` in `[lidar]`."),
