@@ -112,7 +112,9 @@ def test_examples_use_only_the_public_interface(page):
     assert names_used("".join(blocks(page, "python"))) - listed == set()
 
 
-@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"init", "check", "qgis-plugin"}))
+@pytest.mark.parametrize(
+    "name", sorted(COMMANDS.keys() - {"init", "check", "estimate", "qgis-plugin"})
+)
 def test_every_command_that_reads_lidar_takes_the_options_of_large_jobs(name):
     flags = {flag for one in app[name].assemble_argument_collection() for flag in one.names}
     assert {"--workers", "--memory", "--scheduler"} <= flags

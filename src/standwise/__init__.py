@@ -25,6 +25,7 @@ _PUBLIC = {
     "workflow.validate": ("validate",),
     "workflow.compare": ("compare",),
     "workflow.apply": ("apply",),
+    "workflow.estimate": ("estimate",),
     "workflow.model_file": ("load_model",),
     "workflow.plan": ("plan",),
     "workflow.delineate": ("delineate",),

@@ -12,6 +12,7 @@ COMMANDS = {
     "validate": ("inventory", "Score the model on held-out plots, and map nothing."),
     "compare": ("compare", "Score many models on the same held-out plots."),
     "apply": ("inventory", "Apply a saved model to other lidar."),
+    "estimate": ("estimate", "Estimate any polygons, such as a sale area, from a run's results."),
     "plan": ("planning", "Place field plots, from the lidar alone."),
     "delineate": ("planning", "Draw stands from the lidar."),
     "trees": ("trees", "Find single trees, with their heights and crowns."),

@@ -104,6 +104,7 @@ def estimate_areas(
     land: Land,
     class_width_cm: float,
     *,
+    errors: StandErrors | None = None,
     workspace: Workspace = IN_MEMORY,
     compute: Compute | None = None,
 ) -> Estimates:
@@ -117,6 +118,8 @@ def estimate_areas(
         The areas to estimate. They need not be the stands that the maps were made with.
     class_width_cm
         The width of the diameter classes in the stand tables.
+    errors
+        The model of the errors. By default, it is fitted now.
     workspace
         Where samples and tree lists are kept, which for many stands should be a folder.
     compute
@@ -129,7 +132,7 @@ def estimate_areas(
     parcel_means, area_means = _means_of_map(model, land, sums, maps.grid)
     of_map, stock = model.reconciliation_.reconcile(area_means), Stock.of(model)
 
-    errors = StandErrors.of(model)
+    errors = errors or StandErrors.of(model)
     job = BatchJob(errors, maps.sources, maps.stand_ids, stock, class_width_cm, workspace)
     stand_arrays, described = job.run(blocks, areas, of_map, compute)
 

@@ -6,9 +6,10 @@ to the same plots. ``joint_error`` puts these parts together, for stands and for
 An *amount* is a per-hectare attribute, and a *tree mean* is a height or a diameter.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,10 +37,18 @@ class StandErrors:
     @classmethod
     def of(cls, model: Inventory) -> Self:
         """Fit the default model to a model's plots, or to a random ``MAX_PLOTS`` of them."""
-        shuffled_rows = np.random.default_rng(model.seed).permutation(len(model.plots_))
-        rows = np.sort(shuffled_rows[:MAX_PLOTS])
-        default = clone(model).set_params(estimator=AutoRegressor(model.seed, for_areas=True))
+        default, rows = _unfitted_default(model)
         return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
+
+    @classmethod
+    def restored(cls, model: Inventory, fitted: Mapping[str, Any]) -> Self:
+        """Return what ``of`` gave, from the saved attributes that it fitted to the plots."""
+        default, rows = _unfitted_default(model)
+        default.plots_, default.observed_ = model.plots_.iloc[rows], model.observed_.iloc[rows]
+        default.responses_ = default.tree_lists_ = None
+        for name, value in fitted.items():
+            setattr(default, name, value)
+        return cls(model, default)
 
     @property
     def correlation_root(self) -> Floats:
@@ -128,3 +137,10 @@ class StandErrors:
         weighted_values = sample.weights @ (values[weights.columns].fillna(0) * weights).to_numpy()
         stand_weights = sample.weights @ weights.to_numpy()
         return weighted_values / np.where(stand_weights > 0, stand_weights, np.nan)
+
+
+def _unfitted_default(model: Inventory) -> tuple[Inventory, Indices]:
+    """Return the default model with a model's settings, and the rows of the plots to fit it to."""
+    shuffled_rows = np.random.default_rng(model.seed).permutation(len(model.plots_))
+    default = clone(model).set_params(estimator=AutoRegressor(model.seed, for_areas=True))
+    return default, np.sort(shuffled_rows[:MAX_PLOTS])

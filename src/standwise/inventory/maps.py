@@ -1,8 +1,8 @@
 """Predict every cell with a fitted model, one block at a time, so that no step holds them all."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -33,8 +33,9 @@ class MappedBlock:
     """The predictions of one block's cells, and of a margin of ``REACH`` cells around it.
 
     A ``Piece`` (see ``io.workspace``) holds saved arrays, named by table and column, as in
-    ``"cell row"``. This one has two tables, with a row for each cell that could be predicted.
-    ``map`` has every attribute, its ``_se``, ``APPLICABILITY`` and ``INVENTORIED``. ``cell`` has:
+    ``"cell row"``. This one has three tables, with a row for each cell that could be predicted.
+    ``map`` has every attribute, its ``_se``, ``APPLICABILITY`` and ``INVENTORIED``. ``covariate``
+    has the model's covariates, if any. ``cell`` has:
 
     - ``row`` and ``column``, in the block with its margin;
     - ``source_row``, the cell's place among those that ``read_metrics`` gives;
@@ -71,11 +72,19 @@ class CellMaps:
     has_clips: bool
     """Whether some of the lidar is there only for the sake of the plots."""
     notes: list[Note]
+    metrics: Sequence[str]
+    """The columns that the blocks' ``read_metrics`` gives."""
+    faulty_land: Mapping[str, shapely.Geometry] = field(default_factory=dict)
+    """By the name of a covariate's file, the land on which it was left out for a fault."""
 
     def without_sources(self) -> "CellMaps":
         """Return a copy that can only be ``read``, and is far smaller to send to a worker."""
         blocks = [replace(block, read_metrics=None) for block in self.blocks]
-        return replace(self, blocks=blocks, sources=())
+        return replace(self, blocks=blocks, sources=(), faulty_land={})
+
+    def has(self, name: str) -> bool:
+        """Return whether there is a map of this name. Saved cells have no standard errors."""
+        return all(f"map {name}" in block.piece.arrays for block in self.blocks[:1])
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[Cells, pd.DataFrame]]:
         """Yield each block's cells within the mask, and their values in the named maps."""
@@ -149,7 +158,8 @@ def predict_cells(
     _require_mapped_cells(counts)
     cell_count, has_clips = counts.cells["mapped"], clips is not None
     stand_ids = land.areas.loc[land.areas["kind"] == "stand", "name"].tolist()
-    return CellMaps(lidar.grid, blocks, sources, stand_ids, cell_count, has_clips, _notes(counts))
+    notes = _notes(counts)
+    return CellMaps(lidar.grid, blocks, sources, stand_ids, cell_count, has_clips, notes, metrics)
 
 
 def _predict_block(
@@ -228,7 +238,8 @@ def _predicted_piece(
             for reason, is_flagged in model.diagnostics(X).items()
         }
         cover = model.relative_cover(X).astype(np.float32)
-        return as_arrays({"map": maps, "cell": table.assign(cover=cover)}), flagged
+        covariates, cell = X[model.covariate_columns], table.assign(cover=cover)
+        return as_arrays({"map": maps, "covariate": covariates, "cell": cell}), flagged
 
     return workspace.piece(f"block-{digest(repr(grid), X, table, is_inventoried)}", predict)
 

@@ -18,7 +18,7 @@ from standwise.io.files import Paths, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import protect_run, staged
-from standwise.notes import Findings, Note
+from standwise.notes import Findings
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.units import UNIT_SYSTEMS
 from standwise.workflow.inputs.attributes import mapping_errors
@@ -28,17 +28,12 @@ from standwise.workflow.inputs.other_lidar import LidarReading, open_for_model, 
 from standwise.workflow.inputs.peer_metrics import with_peer_metrics
 from standwise.workflow.inputs.planning import stand_settings
 from standwise.workflow.inputs.reading import Boundaries, Sources, read_areas
-from standwise.workflow.model import SavedModel
+from standwise.workflow.model import OTHER_LIDAR, SavedModel
 from standwise.workflow.model_file import load_model
 from standwise.workflow.publish.deliverables import Destination, publish
 from standwise.workflow.result_names import apply_files
 from standwise.workflow.results import Results, write_record
 from standwise.workflow.stages import Job, estimate, predict
-
-OTHER_LIDAR = Note(
-    "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
-    "own plots and flight, and do not cover any difference in forest, sensor or season."
-)
 
 
 def apply(

@@ -13,7 +13,7 @@ canopy metrics. A block is read with a margin of ``WINDOW`` cells, and the two t
 *window*.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -33,7 +33,7 @@ from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.areas import Land
 from standwise.notes import Note, counted, listing
 from standwise.sources.covariates import CovariateRaster
-from standwise.sources.source import AddedSource, CellReader, Lidar
+from standwise.sources.source import CellReader, Lidar
 
 SAMPLE_SPACING = 3
 """A block is searched cell by cell only if a sample with this spacing looks suspect."""
@@ -170,18 +170,19 @@ def _outlines_of(faulty: NDArray, window: Grid) -> list[shapely.Geometry]:
 
 
 def flag_faulty_land(
-    areas: pd.DataFrame, land: Land, sources: Sequence[AddedSource]
+    areas: pd.DataFrame, land: Land, faulty_land: Mapping[str, shapely.Geometry], unit_m: float
 ) -> tuple[pd.DataFrame, list[Note]]:
-    """Return the estimates' areas with ``without_covariate`` set, and a caution for each fault."""
+    """Return the estimates' areas with ``without_covariate`` set, and a caution for each fault.
+
+    ``faulty_land`` is that of ``CellMaps``, and ``unit_m`` is the length of a unit of its CRS.
+    """
     is_stand = areas["kind"] == "stand"
     is_flagged, notes = pd.Series(False, areas.index), []
-    for raster in sources:
-        if not isinstance(raster, CovariateRaster) or raster.left_out is None:
-            continue
-        where = f"{shapely.area(raster.left_out) * raster.unit_m**2 / 10_000:,.0f} ha"
+    for name, left_out in faulty_land.items():
+        where = f"{shapely.area(left_out) * unit_m**2 / 10_000:,.0f} ha"
         if is_stand.any():
             outlines = land.stand_outlines
-            faulty_area = _overlap_areas(outlines, raster.left_out)
+            faulty_area = _overlap_areas(outlines, left_out)
             if not faulty_area.any():
                 continue
             # The stands come first in ``areas``, so a stand's position is also its row.
@@ -190,7 +191,7 @@ def flag_faulty_land(
                 where = f"{counted(len(flagged), 'stand')} ({listing(areas['name'][flagged])})"
                 is_flagged[flagged] = True
         fact = (
-            f"{raster.path.name} is far beyond the range of the plots' values, for the canopy that "
+            f"{name} is far beyond the range of the plots' values, for the canopy that "
             f"the lidar shows, in {where}. It is left out there, so those figures are less precise."
         )
         notes.append(Note(fact, ADVICE, is_caution=True))

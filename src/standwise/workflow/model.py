@@ -15,12 +15,17 @@ from standwise.io.sheets.headers import cell_text
 from standwise.lidar.layers import DEFAULT_PAIR
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.methods import METHODS
-from standwise.notes import listing
+from standwise.notes import Note, listing
 from standwise.project import Project
 from standwise.sources.covariates import Covariate
 from standwise.sources.names import RESERVED_NAMES, as_predictor, without_canopy_gaps
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.training import Training
+
+OTHER_LIDAR = Note(
+    "This is a saved model applied to other lidar. Its accuracy and errors were measured on its "
+    "own plots and flight, and do not cover any difference in forest, sensor or season."
+)
 
 
 @dataclass(frozen=True)

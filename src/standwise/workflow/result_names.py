@@ -12,6 +12,9 @@ from standwise.io.qgis.styles import style_file
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.reading import Boundaries, Inputs
 from standwise.workflow.model import SavedModel
+from standwise.workflow.saved_cells import CELL_FILES
+
+TREE_FILES = ["stock.csv", "stand_tables.csv", "tree_lists.csv", "fvs.db"]
 
 
 def validate_files(inputs: Inputs) -> list[str]:
@@ -46,6 +49,13 @@ def apply_files(model: SavedModel, lidar: Lidar, boundaries: Boundaries) -> list
     return [*_plot_files(has_trees), *maps, *_area_files(lidar, boundaries, has_trees), "run.json"]
 
 
+def estimate_files(model: SavedModel) -> list[str]:
+    """Return the files of ``estimate``."""
+    names = ["report.html", "inventory.xlsx", "totals.csv", "error_sources.csv", "run.json"]
+    names += ["stands.csv", "stands.gpkg"]
+    return names if model.inventory.trees is None else names + TREE_FILES
+
+
 def _plot_files(has_trees: bool) -> list[str]:
     """Return the tables on the plots and the validation."""
     names = ["validation.csv", "plot_predictions.csv", "plot_attributes.csv", "plot_metrics.csv"]
@@ -65,12 +75,12 @@ def _with_styles(files: Sequence[str]) -> list[str]:
 
 
 def _area_files(lidar: Lidar, boundaries: Boundaries, has_trees: bool) -> list[str]:
-    """Return the report, the QGIS project, the lidar's rasters, and the files on areas."""
+    """Return the report, the QGIS project, the rasters, the cells, and the files on areas."""
     names = ["report.html", "inventory.xlsx", "totals.csv", "error_sources.csv"]
-    names += ["inventory.qgz", "plot_locations.gpkg"]
+    names += ["inventory.qgz", "plot_locations.gpkg", *CELL_FILES]
     names += _with_styles(lidar.info.result_names)
     if boundaries.stands is not None:
         names += ["stands.csv", "stands.gpkg"]
     if has_trees:
-        names += ["stock.csv", "stand_tables.csv", "tree_lists.csv", "fvs.db"]
+        names += TREE_FILES
     return names

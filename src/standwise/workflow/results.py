@@ -58,12 +58,12 @@ class ResultTables(Mapping[str, pd.DataFrame]):
 
 @dataclass(frozen=True)
 class Results:
-    """What ``run``, ``validate``, ``apply``, ``plan`` and ``delineate`` return.
+    """What ``run``, ``validate``, ``apply``, ``estimate``, ``plan`` and ``delineate`` return.
 
     Attributes
     ----------
     folder
-        The output folder.
+        The output folder. It is None if ``estimate`` was given none.
     tables
         The tables that were written, as data frames named like their files, without ``.csv``.
     notes
@@ -72,14 +72,17 @@ class Results:
         The notes that bear on the totals.
     """
 
-    folder: Path
+    folder: Path | None
     tables: Mapping[str, pd.DataFrame] = field(repr=False)
     notes: tuple[str, ...]
     cautions: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, folder: Path, tables: Mapping[str, pd.DataFrame | TableFile], notes: Iterable[Note]
+        cls,
+        folder: Path | None,
+        tables: Mapping[str, pd.DataFrame | TableFile],
+        notes: Iterable[Note],
     ) -> Self:
         """Return the results with these tables, and with each distinct note as text."""
         notes = list(dict.fromkeys(notes))
@@ -104,6 +107,8 @@ class Results:
     @property
     def report(self) -> Path:
         """The path of ``report.html``."""
+        if self.folder is None:
+            raise StandwiseError("No report was written. Give estimate a folder as `out`.")
         return self.folder / "report.html"
 
 

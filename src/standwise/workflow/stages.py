@@ -24,6 +24,7 @@ from standwise.errors import InputError
 from standwise.estimation.batches import AVERAGED_TERRAIN
 from standwise.estimation.estimates import Estimates, estimate_areas
 from standwise.estimation.notes import extrapolation_cautions, tree_list_notes
+from standwise.estimation.stand_errors import StandErrors
 from standwise.execution import Compute, one_blas_thread
 from standwise.inventory.maps import CellMaps, predict_cells
 from standwise.inventory.model import PULSE_DENSITY
@@ -108,7 +109,10 @@ def predict(model: SavedModel, sources: Sources, land: Land, job: Job) -> CellMa
         compute=job.compute,
     )
     job.watch.lap("map")
-    return maps
+    faulty_land = {
+        raster.path.name: raster.left_out for raster in covariates if raster.left_out is not None
+    }
+    return replace(maps, faulty_land=faulty_land)
 
 
 def _clips_to_leave_out(lidar: Lidar, plots: pd.DataFrame, land: Land) -> shapely.Geometry | None:
@@ -129,21 +133,28 @@ def _clips_to_leave_out(lidar: Lidar, plots: pd.DataFrame, land: Land) -> shapel
 
 @one_blas_thread()
 def estimate(
-    model: SavedModel, maps: CellMaps, land: Land, job: Job, training: Training | None = None
+    model: SavedModel,
+    maps: CellMaps,
+    land: Land,
+    job: Job,
+    training: Training | None = None,
+    errors: StandErrors | None = None,
 ) -> Estimates:
     """Estimate the means, errors and tree lists of any areas, and note what is odd about them.
 
-    Given the ``training`` plots, it adds the estimates that they give by themselves.
+    Given the ``training`` plots, it adds the estimates that they give by themselves. Without
+    ``errors``, it fits the model of the errors.
     """
     estimates = estimate_areas(
         model.inventory,
         maps,
         land,
         model.presentation.class_width_cm,
+        errors=errors,
         workspace=job.workspace,
         compute=job.compute,
     )
-    areas, notes = flag_faulty_land(estimates.areas, land, maps.sources)
+    areas, notes = flag_faulty_land(estimates.areas, land, maps.faulty_land, maps.grid.unit_m)
     notes += [*maps.notes, *extrapolation_cautions(areas), *tree_list_notes(areas)]
     whole_mapped_ha = areas["mapped_ha"].iloc[-1]
     from_plots = None

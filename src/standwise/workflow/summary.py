@@ -11,7 +11,9 @@ from standwise.workflow.results import Results
 def summary(results: Results) -> str:
     """Return the notes, the unused plots, the accuracy, the cautions and the totals as text."""
     notes = (note for note in results.notes if note not in results.cautions)
-    parts = ["\n".join(f"Note: {note}" for note in notes), _left_out(results), _accuracy(results)]
+    parts = ["\n".join(f"Note: {note}" for note in notes)]
+    if "validation" in results.tables:
+        parts += [_left_out(results), _accuracy(results)]
     parts.append("\n".join(f"Caution: {caution}" for caution in results.cautions))
     if "totals" in results.tables:
         parts += [_totals(results.totals), f"The report is {results.report}"]

@@ -48,7 +48,8 @@ def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
        trees would get the trees of an earlier visit.
     """
     section, where = sheet.layout.section, sheet.source.where
-    setting = "mask_where in [stands]" if section == "mask" else f"where in [{section}]"
+    others = {"mask": "mask_where in [stands]", "areas": "--where"}
+    setting = others.get(section, f"where in [{section}]")
     rows_before = len(sheet.cells)
     # These are the columns that are set to "latest".
     visit_headers = [

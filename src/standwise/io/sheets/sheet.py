@@ -38,7 +38,7 @@ from standwise.io.sheets.numerals import (
 from standwise.notes import Findings, listing
 
 if TYPE_CHECKING:
-    from geopandas import GeoSeries
+    from geopandas import GeoDataFrame, GeoSeries
 
 MAX_ROWS_NAMED = 25
 """A message names this many rows of a table, and counts the rest."""
@@ -69,6 +69,8 @@ class SheetFile:
     """The unit of the diameter classes that head the columns, if the trees are counted so."""
     missing: Sequence[str] = ()
     """Further codes for a missing value."""
+    frame: "GeoDataFrame | None" = field(default=None, compare=False)
+    """A layer that is already in memory. The path then only names it in messages."""
 
     @property
     def title(self) -> str:

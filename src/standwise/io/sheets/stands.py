@@ -26,6 +26,8 @@ from standwise.notes import Findings, counted, listing
 MAX_POLYGONS = 500_000
 STANDS = SheetLayout("stands", {}, required=(), max_rows=MAX_POLYGONS)
 MASK = replace(STANDS, section="mask")
+AREAS = replace(STANDS, section="areas")
+"""The polygons of ``estimate``, which have options of their own and no section of a project."""
 
 SLIVER_M2 = 1.0
 """Overlaps smaller than this are digitising noise, and not worth a note."""
@@ -39,6 +41,8 @@ class StandSheet:
     ids: pd.Series
     """The stand of each feature."""
     stands: gpd.GeoDataFrame
+    id_columns: tuple[str, ...] = ()
+    """The columns that the ids were made of."""
 
     def by_stand(self, values: pd.Series) -> pd.Series:
         """Return one value for each stand, from those of its features, which must agree."""
@@ -57,11 +61,22 @@ def read_stands(
     ``id_column`` names one column, or several that together make the id. ``group`` names a column
     by which stands are totalled.
     """
-    sheet = _read_polygons(source, STANDS, findings)
+    return stands_of(read_polygons(source, STANDS, findings), id_column, group, target, findings)
+
+
+def stands_of(
+    sheet: Sheet,
+    id_column: str | Sequence[str],
+    group: str | None,
+    target: Target,
+    findings: Findings,
+) -> StandSheet:
+    """Return the stands of a layer that has been read, as ``read_stands`` does."""
     # An empty name matches no column, and so gives the message that lists the columns.
     headers = [
         _header_for_setting(sheet, name, "id", target) for name in as_list(id_column) or [""]
     ]
+    id_columns = tuple(headers)
     if len(headers) > 1:
         joined = joined_ids(sheet, headers)
         sheet, headers = replace(sheet, cells=sheet.cells.join(joined)), [joined.name]
@@ -84,12 +99,12 @@ def read_stands(
     table = table[["stand_id", *table.columns.drop("stand_id")]].reset_index(drop=True)
     stands = gpd.GeoDataFrame(table, geometry=merged.to_numpy(), crs=crs)
     _note_overlaps(sheet.name, stands, unit_m(crs), findings)
-    return StandSheet(sheet, ids, stands)
+    return StandSheet(sheet, ids, stands, id_columns)
 
 
 def read_mask(source: SheetFile, target: Target, findings: Findings) -> shapely.Geometry:
     """Read the union of a file's polygons, in the target's CRS."""
-    sheet = _read_polygons(source, MASK, findings)
+    sheet = read_polygons(source, MASK, findings)
     shapes = repaired_polygons(sheet, findings)
     findings.note(
         *sheet.row_messages(shapes.isna(), None, "left out of the mask, having no polygon.")
@@ -126,9 +141,10 @@ def _union(shapes: pd.Series) -> shapely.Geometry | None:
     return shapes.iloc[0] if len(shapes) == 1 else shapely.union_all(shapes.to_numpy())
 
 
-def _read_polygons(source: SheetFile, layout: SheetLayout, findings: Findings) -> Sheet:
+def read_polygons(source: SheetFile, layout: SheetLayout, findings: Findings) -> Sheet:
     """Read a map layer, and refuse it if it has no polygons."""
-    if source.path.suffix.lower() in MAPS or not source.path.exists():
+    is_layer = source.frame is not None or source.path.suffix.lower() in MAPS
+    if is_layer or not source.path.exists():
         sheet = read_sheet(source, layout, findings)
         if sheet.geometry is not None and (shapely.get_dimensions(sheet.geometry) == 2).any():
             return sheet
@@ -142,6 +158,8 @@ def _header_for_setting(sheet: Sheet, name: str, setting: str, target: Target) -
     """Return the header of the column that a setting names, which must be there."""
     if sheet.cells.columns.empty:
         raise InputError(f"{sheet.name} has no columns. A shapefile needs its .dbf beside it.")
+    if sheet.layout is AREAS:
+        return sheet.header(name, f"--{setting}")
     return sheet.header(
         name, f"{setting} in [stands]" if target.has_project else f"--stand-{setting}"
     )
@@ -163,7 +181,8 @@ def _stand_ids(sheet: Sheet, header: str, findings: Findings) -> pd.Series:
             f"{sheet.name}: features with the same {ids.name} are joined into one stand, for "
             f"{listing(repeated)}."
         )
-        findings.note(fact, advice="If they are different stands, set id in [stands].")
+        setting = "--id" if sheet.layout is AREAS else "id in [stands]"
+        findings.note(fact, advice=f"If they are different stands, set {setting}.")
     return ids
 
 

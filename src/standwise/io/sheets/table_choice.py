@@ -332,9 +332,14 @@ def _ask_which_table(sheets: list[Sheet]) -> str:
     first, titles = sheets[0], [sheet.source.title for sheet in sheets]
     setting = "sheet" if first.geometry is None else "layer"
     setting = f"mask_{setting}" if first.layout.section == "mask" else setting
-    return (
+    problem = (
         f"{first.source.path} has several tables that could be the {first.layout.section}: "
-        f"{listing(titles)}. Name one in the project file, as in {setting} = "
+        f"{listing(titles)}."
+    )
+    if first.layout.section == "areas":
+        return f"{problem} Name one, as in --layer {toml_text(titles[0])}."
+    return (
+        f"{problem} Name one in the project file, as in {setting} = "
         f"{toml_text(titles[0])}, or all that belong together, as in {setting} = "
         f"[{', '.join(map(toml_text, titles))}]."
     )

@@ -29,6 +29,7 @@ from standwise.notes import listing
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
+    from pandas import DataFrame
 
 MAX_SHEET_MB = 100
 """The largest text file or workbook that is read."""
@@ -85,6 +86,12 @@ def read_tables(
 
     ``zip_depth`` is the number of zip files from which the source was unpacked.
     """
+    if source.frame is not None:
+        return [
+            _layer_table(
+                None, source.frame.drop(columns=source.frame.geometry.name), source.frame.geometry
+            )
+        ]
     suffix = source.path.suffix.lower()
     _require_file(source.path, MAX_MAP_MB if suffix in MAPS + DATABASES else MAX_SHEET_MB)
     try:
@@ -385,6 +392,11 @@ def _read_layer(source: SheetFile, dataset: str, layer: str, max_rows: int) -> R
         frame[info["fid_column"]] = frame.index
     if "KML" in info["driver"]:
         frame = frame.drop(columns=list(_KML_DISPLAY_FIELDS), errors="ignore")
+    return _layer_table(layer, frame, geometry)
+
+
+def _layer_table(layer: str | None, frame: "DataFrame", geometry: "GeoSeries | None") -> RawTable:
+    """Return the fields and the geometry of a layer as a table."""
     cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
     return RawTable(layer, [list(frame.columns), *cells], geometry=geometry, is_layer=True)
 

@@ -100,14 +100,14 @@ def stand_settings(
             "file": stands,
             "id": stand_id,
             "group": group if stands else None,
-            "where": _as_text_lists(where),
+            "where": as_text_lists(where),
             "mask": mask,
-            "mask_where": _as_text_lists(mask_where),
+            "mask_where": as_text_lists(mask_where),
         }
     )
 
 
-def _as_text_lists(where: Mapping[str, Any] | None) -> dict[str, list[str]]:
+def as_text_lists(where: Mapping[str, Any] | None) -> dict[str, list[str]]:
     """Return the value or values that are wanted in each column as a list of texts."""
     return {name: list(map(str, np.ravel(values))) for name, values in (where or {}).items()}
 

@@ -82,11 +82,15 @@ class Boundaries:
     mask: shapely.Geometry | None = None
     client_columns: pd.DataFrame | None = None
     """The columns of the stand file as it stores them, which the results hand back."""
+    id_columns: tuple[str, ...] = ()
+    """The columns of that file that name the stands."""
 
     @classmethod
     def of(cls, sheet: StandSheet | None, mask: shapely.Geometry | None) -> Self:
         """Return the boundaries that a stand file and a mask give."""
-        return cls(mask=mask) if sheet is None else cls(sheet.stands, mask, client_columns(sheet))
+        if sheet is None:
+            return cls(mask=mask)
+        return cls(sheet.stands, mask, client_columns(sheet), sheet.id_columns)
 
     def land(self, grid: Grid) -> Land:
         """Return the areas to estimate: the stands, their groups and the whole."""

@@ -29,7 +29,7 @@ def save_model(model: SavedModel, path: str | Path) -> None:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
-        "sha256": _checksum(stored),
+        "sha256": checksum_of(stored),
         "model": stored,
     }
     Path(path).write_text(json.dumps(file, allow_nan=False), encoding="utf-8")
@@ -63,12 +63,21 @@ def load_model(path: str | Path) -> SavedModel:
         ) from error
 
 
+def load_checked_model(path: Path) -> SavedModel:
+    """Open a model that is known to be as it was written, without working out its checksum."""
+    file = json.loads(path.read_bytes())
+    if file["format_version"] != FORMAT_VERSION:
+        return load_model(path)
+    model: SavedModel = MODEL.read(file["model"])
+    return model
+
+
 def in_current_format(file: Json) -> Json:
     """Return the ``model`` of a file's JSON, as the current format has it."""
     version = file["format_version"]
     if version == 1:
         return migrate_format_1(file)
-    if file["sha256"] != _checksum(file["model"]):
+    if file["sha256"] != checksum_of(file["model"]):
         raise ValueError("it has been changed")
     return migrate_format_2(file["model"]) if version == 2 else file["model"]
 
@@ -96,6 +105,6 @@ def _try_model(model: SavedModel) -> None:
         inventory.tree_lists(plots, mean)
 
 
-def _checksum(stored: Json) -> str:
+def checksum_of(stored: Json) -> str:
     """Return the SHA-256 of some JSON, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()

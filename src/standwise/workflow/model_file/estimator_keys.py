@@ -383,6 +383,13 @@ GAUSSIAN_PROCESS = Record(
         Key("attributes", "models_", by_name(ATTRIBUTE_MODEL), "The model of each attribute."),
         Key("baselines", "baselines_", by_name(BASELINE), "Those of the amounts that have one."),
         Key("stacking", "stacking_", optional(STACKING), "Null or absent without extra trees."),
+        Key(
+            "error_correlation_root",
+            "error_correlation_root_",
+            optional(MATRIX),
+            "With `averages_variances`, the root of the correlation of the attributes' errors.",
+            get=lambda estimator: getattr(estimator, "error_correlation_root_", None),
+        ),
     ],
 )
 

@@ -4,7 +4,7 @@ A table is *streamed* if it is too long to hold in memory, and is written in bat
 ``long_tables.py``). The *client's columns* are those of the stand file, which are handed back.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,8 +27,9 @@ from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import save_model
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.publish.fvs import fvs_writer
-from standwise.workflow.publish.long_tables import long_tables, write_batches
+from standwise.workflow.publish.cells import cell_writers
+from standwise.workflow.publish.fvs import fvs_writer, has_measured_terrain
+from standwise.workflow.publish.long_tables import Batches, long_tables, write_batches
 from standwise.workflow.publish.maps import map_files, map_writers
 from standwise.workflow.publish.plot_estimates import split_cruise, tables_from_plots
 from standwise.workflow.publish.plot_evidence import with_plot_evidence
@@ -90,12 +91,12 @@ def publish(
     boundaries: Boundaries,
     maps: CellMaps,
     estimates: Estimates,
-    input_notes: Iterable[Note],
+    input_notes: Sequence[Note],
     destination: Destination,
     job: Job,
     training: Training | None = None,
 ) -> Results:
-    """Write the metrics, maps, tables, workbook, FVS database, report and QGIS project.
+    """Write the metrics, maps, tables, workbook, FVS database, report, QGIS project and cells.
 
     ``training`` is given if the plots' own lidar is at hand, so that their returns are shown.
     """
@@ -108,46 +109,77 @@ def publish(
     tables |= plot_tables(model.validation, presentation)
     map_totals = tables["totals"]
     tables |= tables_from_plots(estimates, map_totals, presentation)
-    too_long = [*(name for name, table in tables.items() if len(table) > MAX_ROWS), *streamed]
-    notes = [*input_notes, *estimates.notes]
-    notes += [
-        Note(f"{name}.csv is not in the workbook, as it has more than {MAX_ROWS:,} rows.")
-        for name in too_long
-    ]
-    stands = _stands_with_outlines(boundaries, tables)
+    notes = [*input_notes, *estimates.notes, *workbook_notes(tables, streamed)]
+    stands = stands_with_outlines(boundaries, tables)
     # The first batch of a streamed stock table has the whole forest's, which the report needs.
     first_stock = {"stock": next(streamed["stock"]())} if "stock" in streamed else {}
     of_map, cruise = split_cruise(estimates, tables | first_stock, map_totals)
-    content = report_content(model, lidar, boundaries, maps, estimates, stands, of_map, notes)
+    credit = lidar.info.description.credit
+    content = report_content(model, credit, boundaries, maps, estimates, stands, of_map, notes)
     content = replace(
         content, cruise=cruise, profiles=_publish_plot_layers(model, training, folder)
     )
     content = with_plot_evidence(content, model, training)
 
-    paths = {name: folder / f"{name}.csv" for name in streamed}
-    # The slowest files come first, so that the workers finish together. Of the streamed tables,
-    # that is the last: the tree lists.
+    # The slowest files come first, so that the workers finish together.
     writers: list[Writer] = [partial(write_report, folder / "report.html", content)]
     if estimates.lists is not None:
-        writers.append(fvs_writer(folder / "fvs.db", model, lidar, boundaries.stands, estimates))
-    writers += [partial(write_batches, paths[name], streamed[name]) for name in reversed(streamed)]
-    writers.append(partial(write_tables, folder, tables, _estimated_columns(tables, presentation)))
-    writers.append(_workbook_writer(folder / "inventory.xlsx", presentation, tables, notes))
+        with_terrain = has_measured_terrain(model, lidar)
+        writers.append(
+            fvs_writer(folder / "fvs.db", model, boundaries.stands, estimates, with_terrain)
+        )
+    writers += table_writers(folder, tables, streamed, presentation, notes)
     rasters = map_files(presentation, model.inventory.attributes)
     writers += map_writers(folder / "maps", maps, rasters)
+    writers += cell_writers(folder, model, lidar, boundaries, maps, estimates, input_notes)
     writers += gis_writers(folder, content, presentation, stands, rasters)
+    notes += run_writers(writers, job)
+    return Results.of(destination.output, tables | table_files(destination, streamed), notes)
+
+
+def workbook_notes(tables: Tables, streamed: Mapping[str, Batches]) -> list[Note]:
+    """Return a note on each table that is too long for the workbook."""
+    too_long = [*(name for name, table in tables.items() if len(table) > MAX_ROWS), *streamed]
+    return [
+        Note(f"{name}.csv is not in the workbook, as it has more than {MAX_ROWS:,} rows.")
+        for name in too_long
+    ]
+
+
+def table_writers(
+    folder: Path,
+    tables: Tables,
+    streamed: Mapping[str, Batches],
+    presentation: Presentation,
+    notes: list[Note],
+) -> list[Writer]:
+    """Return the writers of the CSV files and the workbook, from the slowest down."""
+    # Of the streamed tables, the slowest is the last: the tree lists.
+    writers: list[Writer] = [
+        partial(write_batches, folder / f"{name}.csv", streamed[name]) for name in [*streamed][::-1]
+    ]
+    writers.append(partial(write_tables, folder, tables, _estimated_columns(tables, presentation)))
+    writers.append(_workbook_writer(folder / "inventory.xlsx", presentation, tables, notes))
+    return writers
+
+
+def run_writers(writers: Sequence[Writer], job: Job) -> list[Note]:
+    """Write all the files, and return the writers' advice on them."""
     # Even with a cluster, the files are written by the processes of this machine.
     local = Compute() if job.compute.scheduler else job.compute
     calls = [(writer,) for writer in writers]
-    for advice in run_all(_write, calls, local, "Writing the results", alike=False):
-        notes += advice or []
+    advice = list(run_all(_write, calls, local, "Writing the results", alike=False))
     job.watch.lap("write")
+    return [note for notes in advice for note in notes or []]
 
-    on_disk = {
+
+def table_files(destination: Destination, names: Iterable[str]) -> dict[str, TableFile]:
+    """Return the files of the streamed tables, as they will be once they are in place."""
+    paths = {name: destination.staging / f"{name}.csv" for name in names}
+    return {
         name: TableFile(destination.output.absolute() / path.name, path.stat().st_mtime_ns)
         for name, path in paths.items()
     }
-    return Results.of(destination.output, tables | on_disk, notes)
 
 
 def _write(writer: Writer) -> list[Note] | None:
@@ -193,7 +225,7 @@ def _estimated_columns(tables: Tables, presentation: Presentation) -> dict[str, 
     return columns | {"stands": [*of_stands, "mapped_pct", "extrapolated_pct"]}
 
 
-def _stands_with_outlines(boundaries: Boundaries, tables: Tables) -> gpd.GeoDataFrame | None:
+def stands_with_outlines(boundaries: Boundaries, tables: Tables) -> gpd.GeoDataFrame | None:
     """Return the table of stands with their polygons, or None if there are no stands."""
     if boundaries.stands is None:
         return None

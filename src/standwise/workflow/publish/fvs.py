@@ -21,18 +21,28 @@ from standwise.sources.source import Lidar
 from standwise.workflow.model import SavedModel
 
 
+def has_measured_terrain(model: SavedModel, lidar: Lidar) -> bool:
+    """Return whether Standwise measured the cells' terrain, which only then is fit for FVS.
+
+    Another tool's slope may be in per cent and its elevation in feet, and assumed terrain is only
+    that of the plots.
+    """
+    return model.options is not None and not lidar.info.assumed_metrics
+
+
 def fvs_writer(
-    path: Path, model: SavedModel, lidar: Lidar, stands: GeoDataFrame | None, estimates: Estimates
+    path: Path,
+    model: SavedModel,
+    stands: GeoDataFrame | None,
+    estimates: Estimates,
+    with_terrain: bool,
 ) -> Callable[[], list[Note]]:
     """Return a function that writes the database, and advises a project that has ``[fvs]``."""
     assert estimates.lists is not None
     settings = model.presentation.fvs
     has_tree_list = estimates.areas["listed"]
     areas = estimates.areas[has_tree_list]
-    # The terrain is written only if Standwise measured it. Another tool's slope may be in per cent
-    # and its elevation in feet, and assumed terrain is only that of the plots.
-    is_measured = model.options is not None and not lidar.info.assumed_metrics
-    terrain_columns = list(AVERAGED_TERRAIN) if is_measured else []
+    terrain_columns = list(AVERAGED_TERRAIN) if with_terrain else []
     sites = _terrain(areas.set_index("name").filter(terrain_columns))
     if stands is not None:
         sites = sites.join(_sites_of_stands(stands, settings))

@@ -73,6 +73,7 @@ def overview(maps: CellMaps, presentation: Presentation) -> tuple[Cells, pd.Data
     """
     step = max(1, int(math.sqrt(maps.cell_count) / DRAWN_CELLS_ACROSS))
     factors = _unit_factors(presentation) | {INVENTORIED: 1.0}
+    factors = {name: factor for name, factor in factors.items() if maps.has(name)}
     tables, rows, columns = [], [], []
     for cells, values in maps.read(list(factors)):
         is_drawn = (cells.row % step == 0) & (cells.column % step == 0)

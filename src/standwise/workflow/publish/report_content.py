@@ -15,7 +15,6 @@ from standwise.lidar.metrics import find_metric, metric_names
 from standwise.notes import Note
 from standwise.report.content import Content, Densities
 from standwise.sources.columns import plots_in
-from standwise.sources.source import Lidar
 from standwise.workflow.inputs.column_meanings import main_volume_column
 from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.model import SavedModel
@@ -28,7 +27,7 @@ ASSISTED_COLUMNS = {f"assisted_{name}": name for name in ("mean", "mean_se", "to
 
 def report_content(
     model: SavedModel,
-    lidar: Lidar,
+    lidar_credit: str,
     boundaries: Boundaries,
     maps: CellMaps,
     estimates: Estimates,
@@ -100,7 +99,7 @@ def report_content(
             design_check=design_check,
             extrapolated_pct=extrapolated_pct,
         ),
-        facts=facts | {"Lidar": lidar.info.description.credit},
+        facts=facts | {"Lidar": lidar_credit},
     )
 
 

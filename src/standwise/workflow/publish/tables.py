@@ -53,6 +53,14 @@ def area_tables(
     return tables
 
 
+def figure_columns(presentation: Presentation) -> list[str]:
+    """Return the names that the results' own columns may have in the table of stands."""
+    columns = ["area_ha", "area_acres", "mapped_pct", "extrapolated_pct"]
+    for name in presentation.attributes:
+        columns += [*presentation.stand_columns(name), f"{name}_total"]
+    return [*columns, "leading_species", "composition", "flag"]
+
+
 def area_names(areas: pd.DataFrame) -> pd.Series:
     """Return the areas' names. A group called ``all`` is renamed, as that means the whole area."""
     # "all (group)" is renamed in the same way, so that no two groups end up with one name.

@@ -1,0 +1,96 @@
+"""Write the folder ``cells``, which ``workflow.saved_cells`` describes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from standwise.estimation.estimates import Estimates
+from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
+from standwise.io.checkpoints import as_arrays, digest
+from standwise.io.manifests import checksum
+from standwise.notes import Note
+from standwise.sources.columns import Columns
+from standwise.sources.source import Lidar
+from standwise.workflow.inputs.reading import Boundaries
+from standwise.workflow.model import OTHER_LIDAR, SavedModel
+from standwise.workflow.model_file import save_model
+from standwise.workflow.publish.fvs import has_measured_terrain
+from standwise.workflow.saved_cells import COPIED_MODEL_FILE, INDEX_FILE
+from standwise.workflow.saved_cells.blocks import BlockFile
+from standwise.workflow.saved_cells.index import CellIndex, save_index
+from standwise.workflow.saved_cells.reading import block_file
+
+METRIC_RASTERS = ("metrics.tif", "layers.tif")
+CELL_COLUMNS = ("row", "column", "stand", "cover", "is_own", "is_shown")
+
+
+def cell_writers(
+    folder: Path,
+    model: SavedModel,
+    lidar: Lidar,
+    boundaries: Boundaries,
+    maps: CellMaps,
+    estimates: Estimates,
+    input_notes: Sequence[Note],
+) -> list[Callable[[], None]]:
+    """Write the index of the cells, and return a writer for each block.
+
+    The lidar's own rasters, and any model that is among the results, must be in the folder already.
+    """
+    (folder / INDEX_FILE).parent.mkdir()
+    model_file = "model.json"
+    if not (folder / model_file).is_file():
+        model_file = COPIED_MODEL_FILE
+        save_model(model, folder / model_file)
+    model_checksum = checksum(folder / model_file)
+    (columns,) = (source for source in maps.sources if isinstance(source, Columns))
+    index = CellIndex(
+        model_file=model_file,
+        model_checksum=model_checksum,
+        grid=maps.grid,
+        blocks=_block_table(maps, model_checksum),
+        metrics=maps.metrics,
+        metric_rasters=[name for name in METRIC_RASTERS if (folder / name).is_file()],
+        stand_ids=maps.stand_ids,
+        id_columns=boundaries.id_columns,
+        stand_columns=columns.of_stands.reset_index(drop=True),
+        mask=boundaries.mask,
+        faulty_land=dict(maps.faulty_land),
+        has_measured_terrain=has_measured_terrain(model, lidar),
+        lidar_credit=lidar.info.description.credit,
+        notes=[note for note in input_notes if note.is_caution or note == OTHER_LIDAR],
+        error_model=vars(estimates.summing.default),
+    )
+    save_index(folder / INDEX_FILE, index)
+    map_names = [*(attribute.name for attribute in model.inventory.attributes), APPLICABILITY]
+    return [
+        partial(_write_block, block_file(folder, index, position), block, map_names)
+        for position, block in enumerate(maps.blocks)
+    ]
+
+
+def _block_table(maps: CellMaps, model_checksum: str) -> pd.DataFrame:
+    """Return the index's table of blocks. A seed depends on all that the block was made from."""
+    return pd.DataFrame(
+        {
+            "row": maps.grid.north - block.grid.north,
+            "column": block.grid.west - maps.grid.west,
+            "rows": block.grid.rows,
+            "columns": block.grid.columns,
+            "seed": int(digest(model_checksum, block.piece.name)[:8], 16),
+        }
+        for block in maps.blocks
+    )
+
+
+def _write_block(file: BlockFile, block: MappedBlock, map_names: Sequence[str]) -> None:
+    """Write a block's cells with their maps and covariates, and their metrics from the lidar."""
+    arrays = block.piece.arrays
+    assert block.read_metrics is not None
+    _, metrics = block.read_metrics()
+    names = [f"cell {name}" for name in CELL_COLUMNS] + [f"map {name}" for name in map_names]
+    names += [name for name in arrays if name.startswith("covariate ")]
+    of_lidar = as_arrays({"metrics": metrics[list(file.metrics)].iloc[arrays["cell source_row"]]})
+    file.write({name: arrays[name] for name in names} | of_lidar)
