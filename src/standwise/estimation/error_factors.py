@@ -78,10 +78,10 @@ def _boundary_errors(
 ) -> Floats:
     """Return the standard error that each area's boundary adds.
 
-    No map shows on which side of a boundary a cell's trees stand. So the amounts in each straddling
-    cell err by as much as the plots differ from each other, or by the stand's own mean if that is
-    less. A narrow stand has to be estimated from such cells alone, and their
-    ``outside_share`` may differ from it as much as the plots differ.
+    No map shows on which side of a boundary a cell's trees stand. So the smaller part of each cut
+    cell errs by as much as the plots differ from each other, or by the stand's own mean if that is
+    less. A narrow stand has to be estimated from such cells alone, and their ``outside_share`` may
+    differ from it as much as the plots differ.
     """
     observed = model.observed_[mean.columns]
     plot_sds = observed.std().fillna(0).to_numpy()
@@ -95,4 +95,6 @@ def _boundary_errors(
     # The added cell bounds the error of a stand that is smaller than a cell.
     variances = is_amount * sums / (cells + 1) ** 2 + (outside_share * plot_sds) ** 2
     # What one stand gains its neighbour loses, so only the outer boundary of a group counts.
-    return averaging.of_independent(variances) * np.sqrt(areas[["outer_share"]].to_numpy())
+    of_stands = averaging.members @ straddling
+    outer_share = np.fmin(straddling / np.where(of_stands > 0, of_stands, np.nan), 1)
+    return averaging.of_independent(variances) * np.sqrt(outer_share)

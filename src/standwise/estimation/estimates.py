@@ -67,8 +67,7 @@ class Estimates:
     """What is known of each area itself:
 
     - ``name``, ``kind``, ``area_ha``, ``mapped_ha``, and the mapped area in ``cells``;
-    - ``straddling_cells``: how much of that is in cells that lie only partly in the area;
-    - ``outer_share``: their share of those of its stands, which is 1 for a stand;
+    - ``straddling_cells``: the sum of the smaller parts of the cells that its boundary cuts;
     - ``listed``: it has a tree list, as mapped stands do, or ``all`` if there are no stands;
     - ``extrapolated_pct``, and the percentages of ``Extrapolation.shares``;
     - the flags ``unlike``, ``other_density``, ``moved`` and ``without_covariate``;
@@ -163,11 +162,9 @@ def _area_table(land: Land, sums: ParcelSums, straddling: Floats, maps: CellMaps
     size = land.members @ sums.cells["mapped"].to_numpy()
     areas = land.table(size * maps.grid.cell_area_m2 / 1e4)
     extrapolated = land.members @ sums.cells["extrapolated"]
-    of_parcels = size - land.members @ sums.cells["interior"].to_numpy()
     return areas.assign(
         cells=size,
         straddling_cells=straddling,
-        outer_share=np.fmin(straddling / pd.Series(of_parcels).where(of_parcels > 0), 1),
         moved=False,
         without_covariate=False,
         extrapolated_pct=(100 * extrapolated / np.where(size > 0, size, np.nan)).round(6),

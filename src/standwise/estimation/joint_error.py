@@ -67,6 +67,11 @@ class Averaging:
                 terms.append(_Term(column, column, shares))
         return cls(terms)
 
+    @property
+    def members(self) -> sparse.csr_array:
+        """Areas by stands: true where the stand has weight in the area, for any attribute."""
+        return sum((term.weights != 0 for term in self.terms[1:]), self.terms[0].weights != 0)
+
     def of_common(self, errors: Floats) -> Floats:
         """Return the areas' errors, if the stands all err together by these amounts."""
         averaged = np.zeros(errors.shape)

@@ -91,7 +91,7 @@ def summarise_blocks(
 ) -> tuple[ParcelSums, Floats, list[BlockSummary]]:
     """Return the sums of all parcels, the areas' straddling cells, and the summaries of blocks.
 
-    The second is how much of each area, in cells, lies in cells that are only partly in it.
+    An area's boundary cuts some cells in two, and the second is the sum of their smaller parts.
 
     ``height_metric`` names the metric that the model takes as the canopy's height, such as "p95".
     """
@@ -150,7 +150,8 @@ def _summarise_block(
 
         area_shares = sparse.csr_array(land.members @ shares.multiply(arrays["cell is_own"]))
         area_shares.eliminate_zeros()
-        straddling = (area_shares - area_shares.multiply(area_shares >= WHOLE)).sum(axis=1)
+        smaller_parts = area_shares.minimum(area_shares.sign() - area_shares)
+        straddling = smaller_parts.sum(axis=1).clip(0).round(9)
         stand_shares = area_shares[np.flatnonzero(land.areas.index.isin(sizes.index))]
         candidates = candidate_cells(cells, stand_shares, sizes.index)
         assert block.read_metrics is not None
