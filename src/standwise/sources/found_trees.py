@@ -29,6 +29,7 @@ COLUMNS = {
     "crown_area_m2": np.float64,
     "is_overtopped": np.bool_,
     "tallest_near_m": np.float64,
+    "taller_near": np.int32,
 }
 OUTLINE = "outline"
 """The column with the WKB of each crown."""

@@ -152,6 +152,8 @@ def test_the_tallest_neighbour_is_that_of_a_full_search():
     places = np.column_stack([found.x_m, found.y_m])
     is_near = np.pi * cdist(places, places) ** 2 <= NEIGHBOURHOOD_M2
     assert found.tallest_near_m == pytest.approx((is_near * found.height_m).max(axis=1))
+    is_taller = found.height_m > found.height_m[:, None]
+    assert found.taller_near.tolist() == (is_near & is_taller).sum(axis=1).tolist()
 
 
 def test_a_level_top_in_whole_metres_is_one_tree():

@@ -22,6 +22,7 @@ def population(count, seed=0):
             "plot_id": np.arange(count) % 30,
             "height_m": height_m,
             "tallest_near_m": height_m / random.uniform(0.6, 1, count),
+            "taller_near": random.integers(0, 12, count),
             "crown_area_m2": crown_m2,
             "is_overtopped": False,
             "trees_per_ha": 25.0,
@@ -47,6 +48,16 @@ def test_the_law_and_its_scatter_are_recovered():
     assert predicted["sawlog_m3"][new["mean_cm"] < 10].max() < 1e-4
 
 
+def test_the_tallest_of_equally_crowned_neighbours_are_the_thickest():
+    trees = population(4000)
+    trees["dbh_cm"] *= (1 + trees["taller_near"]).clip(upper=9) ** -0.15
+    predicted = TreeAllometry.fit(trees, []).predict(trees)["dbh_cm"]
+    is_dominant = trees["taller_near"] < 3
+    assert predicted[is_dominant].mean() == pytest.approx(
+        trees["dbh_cm"][is_dominant].mean(), rel=0.02
+    )
+
+
 def test_a_sample_that_favours_thick_trees_gives_no_bias():
     trees = population(40_000)
     chance = (trees["dbh_cm"] / trees["dbh_cm"].max()) ** 2
@@ -61,6 +72,7 @@ def test_trees_beyond_the_plots_are_flagged_and_keep_their_proportions():
     model = TreeAllometry.fit(population(500), QUANTITIES)
     heights = np.array([4.0, 20, 40, 80])
     trees = population(4).assign(height_m=heights, tallest_near_m=heights, crown_area_m2=30.0)
+    trees["taller_near"] = 0
     assert model.is_extrapolated(heights).tolist() == [True, False, True, True]
     predicted = model.predict(trees)
     assert predicted["dbh_cm"][3] == pytest.approx(2 * predicted["dbh_cm"][2])

@@ -43,6 +43,8 @@ class WindowTrees:
     is_overtopped: NDArray[np.bool_]
     tallest_near_m: NDArray[np.float64]
     """The height of the tallest tree on ``NEIGHBOURHOOD_M2`` around the tree, itself included."""
+    taller_near: NDArray[np.int32]
+    """The number of taller trees there."""
     crowns: NDArray[np.int32]
     """The number of the tree that each pixel belongs to, in the window and its margin. It is
     ``NO_CROWN`` in other windows' crowns too. An overtopped tree has no pixels."""
@@ -122,7 +124,7 @@ def _with_crowns(
     # The appended number serves the pixels without a crown, whose index is -1.
     numbers = np.append(np.where(is_owned, np.cumsum(is_owned) - 1, NO_CROWN)[seen], NO_CROWN)
     radius = np.sqrt(NEIGHBOURHOOD_M2 / np.pi) * TICKS / pixel
-    tallest_near_m = _tallest_near(row, column, tops_m[2], radius, columns)
+    tallest_near_m, taller_near = _taller_neighbours(row, column, tops_m[2], radius, columns)
     x_m, y_m, height_m = tops_m[:, is_owned]
     return WindowTrees(
         x_m=x_m,
@@ -131,18 +133,23 @@ def _with_crowns(
         crown_area_m2=area_m2[is_owned],
         is_overtopped=tops.is_overtopped[is_owned],
         tallest_near_m=tallest_near_m[is_owned],
+        taller_near=taller_near[is_owned],
         crowns=numbers.astype(np.int32)[crowns],
     )
 
 
 @njit(cache=True, nogil=True)
-def _tallest_near(
+def _taller_neighbours(
     row: NDArray, column: NDArray, height_m: NDArray, radius: float, columns: int
-) -> NDArray[np.float64]:
-    """Return the greatest height within a radius in pixels of each top. Tops are in pixel order."""
+) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+    """Return the greatest height within a radius of each top, and the number of taller tops there.
+
+    The radius is in pixels, and the tops are in the order of their pixels.
+    """
     place = row.astype(np.int64) * columns + column
-    tallest = height_m.copy()
-    for down in range(-int(radius), int(radius) + 1):
+    tallest, taller = height_m.copy(), np.zeros(len(place), np.int32)
+    # Each pair is met once, from the top that comes first.
+    for down in range(int(radius) + 1):
         half_width = int(np.sqrt(radius**2 - down**2))
         # The stretch of pixels moves on with each top, and so does the first top within it.
         first = 0
@@ -150,8 +157,11 @@ def _tallest_near(
             middle = place[top] + down * columns
             while first < len(place) and place[first] < middle - half_width:
                 first += 1
-            other = first
+            other = max(first, top + 1)
             while other < len(place) and place[other] <= middle + half_width:
                 tallest[top] = max(tallest[top], height_m[other])
+                tallest[other] = max(tallest[other], height_m[top])
+                taller[top] += height_m[other] > height_m[top]
+                taller[other] += height_m[top] > height_m[other]
                 other += 1
-    return tallest
+    return tallest, taller

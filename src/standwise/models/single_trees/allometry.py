@@ -1,8 +1,8 @@
 """Predict a detected tree's diameter and quantities, each with a standard error.
 
 The diameter is a generalised linear model with a log link, which needs no correction for bias. Its
-predictors are the tree's height, that height relative to its tallest neighbour's, and, if stems
-were matched to tops, the area of its crown.
+predictors are the tree's height, that height relative to its tallest neighbour's, the number of
+its taller neighbours, and, if stems were matched to tops, the area of its crown.
 
 A tree's *size* is the square of its predicted diameter times its height. Each *quantity*, such as
 the volume, is the size times the ratio that the training trees of about that size have. So products
@@ -29,6 +29,8 @@ MIN_PLOTS, MIN_TREES = 5, 50
 MAX_FOLDS = 10
 PENALTY = 1e-4
 """This ridge penalty only steadies predictors that hardly vary, as among trees of one height."""
+MAX_TALLER = 8
+"""No more taller neighbours are counted. The lidar misses many of the trees below that rank."""
 SIZE_STEPS = 60
 """The ratios are tabulated at this many sizes."""
 MIN_BANDWIDTH = 0.15
@@ -123,6 +125,7 @@ def _measures(trees: TreeColumns, uses_crowns: bool) -> dict[str, Floats]:
     measures = {
         "log_height": np.log(height_m),
         "relative_height": height_m / np.asarray(trees["tallest_near_m"], float),
+        "log_rank": np.log1p(np.asarray(trees["taller_near"], float).clip(max=MAX_TALLER)),
     }
     if uses_crowns:
         measures["log_crown_area"] = np.log(np.asarray(trees["crown_area_m2"], float))

@@ -1,8 +1,9 @@
 """Make training trees: field trees with the heights and neighbours that the lidar gives them.
 
 A table of training trees has the field's ``plot_id``, ``dbh_cm``, ``trees_per_ha`` and quantities,
-such as ``volume_m3``. Its ``height_m`` and ``tallest_near_m`` are on the lidar's scale. Trees that
-were matched to detected tops also have the tops' ``crown_area_m2`` and ``is_overtopped``.
+such as ``volume_m3``. Its ``height_m`` and ``tallest_near_m`` are on the lidar's scale, and
+``taller_near`` counts the taller trees near it. Trees that were matched to detected tops also have
+the tops' ``crown_area_m2`` and ``is_overtopped``.
 """
 
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ area. The heights of thinner trees scatter more."""
 COMPARED_TOPS = 3
 """The heights of the lidar and the field are compared on this many of each plot's tallest trees."""
 APEX = ["x_m", "y_m", "height_m"]
-DETECTED_COLUMNS = ["height_m", "tallest_near_m", "crown_area_m2", "is_overtopped"]
+DETECTED_COLUMNS = ["height_m", "tallest_near_m", "taller_near", "crown_area_m2", "is_overtopped"]
 
 
 def with_heights(trees: pd.DataFrame, lidar_max_m: pd.Series) -> pd.DataFrame:
@@ -108,5 +109,6 @@ def tall_trees(
     of_tallest = drawn["height_m"].where(taller_per_ha < TALLEST_PER_HA)
     typical_m = of_tallest.groupby([drawn["plot_id"], drawn["draw"]]).transform("min")
     drawn["tallest_near_m"] = np.maximum(typical_m, drawn["height_m"])
+    drawn["taller_near"] = taller_per_ha * NEIGHBOURHOOD_M2 / 1e4
     is_tall = drawn["height_m"] >= (MIN_RELATIVE_HEIGHT * typical_m).clip(lower=BREAST_HEIGHT_M)
     return drawn[is_tall].drop(columns="draw").reset_index(drop=True)
