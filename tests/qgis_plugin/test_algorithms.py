@@ -6,8 +6,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import geopandas as gpd
+import pandas as pd
 import pytest
-from projects import no_report
+from projects import no_report, read_table
 from qgis_programs import QGIS_PROCESS, QGIS_PYTHON, needs_qgis, start
 from raster_forest import TITLE, write_raster_forest
 
@@ -132,3 +134,101 @@ assert execute("run", feedback, PROJECT="project.toml") is None
 assert 40 in seen and not project.mapLayers()
 """
     run_in_qgis(home, script, "import time; print('Mapping: 40%, 0:10:00 left'); time.sleep(900)")
+
+
+def stand_in_for_estimate(results):
+    """Return a program that saves its arguments and its areas, and gives a run's stands."""
+    return f"""
+import argparse, json, pathlib, shutil
+parser = argparse.ArgumentParser()
+for name in ("command", "results", "areas", "--out", "--id", "--group"):
+    parser.add_argument(name)
+parser.add_argument("--where", action="append")
+given = parser.parse_args()
+out = pathlib.Path(given.out)
+out.mkdir(exist_ok=True)
+(out / "given.json").write_text(json.dumps(vars(given)))
+shutil.copy(given.areas, out / "areas.gpkg")
+shutil.copy({str(results / "stands.gpkg")!r}, out)
+"""
+
+
+def test_the_selected_features_of_a_scratch_layer_are_estimated(home, results):
+    where = ["fid=7", '-sale name="a" & b > c']
+    script = f"""
+fields = "field=fid:integer&field=sale name:string&field=geom:string"
+layer = project.addMapLayer(QgsVectorLayer("CurvePolygonZ?crs=EPSG:3035&" + fields, "a", "memory"))
+layer.startEditing()
+for name, shape in [
+    ("round é", "CurvePolygonZ(CircularStringZ(0 0 1, 200 0 1, 0 0 1))"),
+    ("crossed", "PolygonZ((0 0 1, 9 9 1, 9 0 1, 0 9 1, 0 0 1))"),
+    ("not selected", "PolygonZ((0 0 1, 9 0 1, 9 9 1, 0 0 1))"),
+]:
+    feature = QgsFeature(layer.fields())
+    feature.setAttributes([7, name, "kept"])
+    feature.setGeometry(QgsGeometry.fromWkt(shape))
+    assert layer.addFeature(feature)
+areas = QgsProcessingFeatureSourceDefinition(layer.id(), True)
+given = dict(RESULTS={str(results)!r}, AREAS=areas, OUTPUT={str(home / "sale")!r})
+assert execute("estimate", **given) is None  # Nothing is selected yet.
+
+layer.selectByExpression('''"sale name" <> 'not selected' ''')
+assert execute("estimate", **given, ID="sale name", GROUP="fid", WHERE="\\n".join({where!r}))
+(loaded,) = project.mapLayersByName("Estimated areas")
+assert loaded.featureCount() == 5 and loaded.labelsEnabled()
+"""
+    run_in_qgis(home, script, stand_in_for_estimate(results))
+    given = json.loads((home / "sale/given.json").read_text())
+    expected = {"command": "estimate", "results": str(results), "out": str(home / "sale")}
+    assert given.items() >= (expected | {"id": "sale name", "group": "fid", "where": where}).items()
+    areas = gpd.read_file(home / "sale/areas.gpkg").set_index("sale name").sort_index()
+    assert areas.crs.to_epsg() == 3035
+    assert areas[["fid", "geom"]].to_dict("split") == {
+        "index": ["crossed", "round é"],
+        "columns": ["fid", "geom"],
+        "data": [[7, "kept"], [7, "kept"]],
+    }
+    assert areas.area["round é"] == pytest.approx(31_416, rel=1e-3)
+
+
+def test_a_filtered_file_is_estimated_into_a_temporary_folder(home, results):
+    script = f"""
+import json, pathlib
+layer = QgsVectorLayer({str(results / "stands.gpkg")!r} + "|layername=stands")
+layer.setSubsetString("owner = 'a'")
+outputs = execute("estimate", RESULTS={str(results)!r}, AREAS=layer, OUTPUT="TEMPORARY_OUTPUT")
+folder = pathlib.Path(outputs["OUTPUT"])
+given = json.loads((folder / "given.json").read_text())
+assert [given[name] for name in ("id", "group", "where")] == [None] * 3
+assert QgsVectorLayer(str(folder / "areas.gpkg")).featureCount() == 2
+assert len(project.mapLayers()) == 1
+"""
+    run_in_qgis(home, script, stand_in_for_estimate(results))
+
+
+def test_the_real_command_gives_selected_and_drawn_stands_the_runs_figures(home, results):
+    script = f"""
+project.read({str(results / "inventory.qgz")!r})
+(stands,) = project.mapLayersByName("Stands")
+stands.selectByExpression("stand_id = '1+1'")
+selected = QgsProcessingFeatureSourceDefinition(stands.id(), True)
+given = dict(RESULTS={str(results)!r}, OUTPUT={str(home / "selected")!r}, AREAS=selected)
+assert execute("estimate", **given, GROUP="owner", WHERE="owner=b")["REPORT"]
+
+drawn = project.addMapLayer(QgsVectorLayer("Polygon?crs=EPSG:4326", "no fields", "memory"))
+outline = stands.selectedFeatures()[0].geometry()
+outline.transform(QgsCoordinateTransform(stands.crs(), drawn.crs(), project))
+feature = QgsFeature()
+feature.setGeometry(outline)
+assert drawn.startEditing() and drawn.addFeature(feature)
+assert execute("estimate", RESULTS=given["RESULTS"], AREAS=drawn, OUTPUT={str(home / "drawn")!r})
+assert [group.name() for group in project.layerTreeRoot().findGroups()[:2]] == ["drawn", "selected"]
+"""
+    run_in_qgis(home, script, REAL_COMMAND)
+    expected = read_table(results, "stands").set_index("stand_id").loc[["1+1"]]
+    selected = read_table(home / "selected", "stands").set_index("stand_id")
+    assert set(selected) == set(expected)
+    figures = ["area_ha", "basal_area", "basal_area_se"]
+    pd.testing.assert_frame_equal(selected[figures], expected[figures], rtol=1e-4)
+    drawn = read_table(home / "drawn", "stands")
+    assert drawn[figures].to_numpy() == pytest.approx(expected[figures].to_numpy(), rel=0.01)

@@ -8,15 +8,22 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qgis.core import QgsLayerTree, QgsLayerTreeGroup, QgsProject
+from qgis.core import QgsLayerTree, QgsLayerTreeGroup, QgsProject, QgsVectorLayer
 
 JOB_PROPERTY = "standwise/job"
 
 
 def load_results(project: QgsProject, folder: Path, job: str) -> None:
-    """Add the layers of a folder's ``inventory.qgz``, if any, as a group on top of a project."""
+    """Add the layers of a folder's ``inventory.qgz``, or else its stands, on top of a project."""
     results = QgsProject()
-    if (folder / "inventory.qgz").is_file() and results.read(str(folder / "inventory.qgz")):
+    if (folder / "inventory.qgz").is_file():
+        results.read(str(folder / "inventory.qgz"))
+    elif (folder / "stands.gpkg").is_file():
+        results.setTitle(folder.name)
+        areas = QgsVectorLayer(f"{folder / 'stands.gpkg'}|layername=stands", "Estimated areas")
+        areas.setReadOnly(True)
+        results.addMapLayer(areas)
+    if results.mapLayers():
         group = QgsLayerTreeGroup(results.title())
         _copy_members(results.layerTreeRoot(), group, project, job)
         project.layerTreeRoot().insertChildNode(0, group)

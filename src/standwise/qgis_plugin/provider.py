@@ -4,6 +4,7 @@ from processing.core.ProcessingConfig import ProcessingConfig, Setting
 from qgis.core import QgsApplication, QgsProcessingProvider
 
 from .algorithms import COMMAND_SETTING, CheckAlgorithm, RunAlgorithm
+from .estimate import EstimateAlgorithm
 
 
 class StandwiseProvider(QgsProcessingProvider):
@@ -34,7 +35,7 @@ class StandwiseProvider(QgsProcessingProvider):
 
     def loadAlgorithms(self) -> None:
         """List the algorithms."""
-        for algorithm in (CheckAlgorithm(), RunAlgorithm()):
+        for algorithm in (CheckAlgorithm(), RunAlgorithm(), EstimateAlgorithm()):
             self.addAlgorithm(algorithm)
 
 
