@@ -17,14 +17,10 @@ from standwise.cloud import TICKS, Box, Flight, HeightRule, Provenance, TerrainM
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.files import CLOUD_SUFFIXES, Paths, file_names, find_files
-from standwise.io.las.classes import (
-    VEGETATION,
-    Classes,
-    check_classes,
-    class_roles,
-    widespread_classes,
-)
+from standwise.io.las.classes import ONCE_RESERVED, Classes, check_classes, class_roles
+from standwise.io.las.deliveries import find_deliveries
 from standwise.io.las.header import FileHeader, read_header
+from standwise.io.las.tree_classes import ScaledFile, tree_classes
 from standwise.notes import Note
 
 if TYPE_CHECKING:
@@ -208,19 +204,19 @@ def open_lidar(
     for header in headers:
         _check_extent(header, unit_m)
 
-    widespread = widespread_classes(headers, unit_m)
     unranked = [
         LidarFile(
             header,
             unit_m,
             z_unit_m=reference.z_unit_m or unit_m,
             z_unit_is_assumed=not reference.z_unit_m,
-            roles=class_roles(classes or {}, header.point_format, widespread),
+            roles=class_roles(classes or {}, header.point_format, with_trees=()),
         )
         for header, reference in declared
     ]
+    unranked, class_notes = _with_tree_classes(unranked, classes or {})
     files = _rank_files(unranked)
-    notes += [*_notes_on_assumptions(files, widespread), *crs_notes]
+    notes += [*_notes_on_units(files), *class_notes, *crs_notes]
     catalog = Catalog(
         files, shared_crs.to_wkt(), unit_m, heights, float(ceiling_m), tuple(map(str, notes))
     )
@@ -261,8 +257,36 @@ def check_ground(ground: Paths, heights: str) -> None:
         )
 
 
-def _notes_on_assumptions(files: Sequence[LidarFile], widespread: list[int]) -> Iterator[Note]:
-    """Yield notes on a doubtful unit of Z, and on classes that were kept against the default."""
+def _with_tree_classes(
+    files: list[LidarFile], given: Classes
+) -> tuple[list[LidarFile], list[Note]]:
+    """Return the files with the classes that hold their trees as vegetation, and notes on those."""
+    revised = list(files)
+    boxes = np.array([file.box for file in files])
+    for delivery in find_deliveries([file.header for file in files], boxes):
+        members = [files[position] for position in delivery]
+        found = tree_classes(
+            [ScaledFile(file.header, file.unit_m, file.z_unit_m) for file in members]
+        )
+        for position, file, with_trees in zip(delivery, members, found, strict=True):
+            if with_trees:
+                roles = class_roles(given, file.header.point_format, with_trees)
+                revised[position] = replace(file, roles=roles)
+    notes = []
+    for number in ONCE_RESERVED:
+        pairs = zip(files, revised, strict=True)
+        if paths := [old.path for old, new in pairs if old.roles[number] != new.roles[number]]:
+            notes.append(
+                Note(
+                    f"Class {number} holds trees rather than structures in {file_names(paths)}, "
+                    "and was kept there like unclassified returns."
+                )
+            )
+    return revised, notes
+
+
+def _notes_on_units(files: Sequence[LidarFile]) -> Iterator[Note]:
+    """Yield a note if the unit of Z is in doubt."""
     assumed = [file.path for file in files if file.z_unit_is_assumed]
     # In a survey that is metric throughout, Z is hardly ever in another unit.
     is_all_metric = all(file.unit_m == 1 and file.z_unit_m == 1 for file in files)
@@ -271,12 +295,6 @@ def _notes_on_assumptions(files: Sequence[LidarFile], widespread: list[int]) -> 
             f"No unit of Z is recorded in {file_names(assumed)}; that of X and Y was taken.",
             advice='If it is another, give a compound crs, such as "EPSG:26910+6360".',
         )
-    for number in widespread:
-        if any(file.roles[number] == VEGETATION for file in files):
-            yield Note(
-                f"Class {number} is spread over too much of the lidar to be structures, and was "
-                "kept like unclassified returns."
-            )
 
 
 def _headers_with_points(paths: list[Path]) -> tuple[list[FileHeader], list[Note]]:

@@ -91,6 +91,8 @@ class FileHeader:
     has_standard_time: bool
     """Whether the header says that GPS times are standard times, and not seconds of the week."""
     created: date | None
+    software: str
+    """The program that wrote the file."""
 
 
 def read_header(path: Path) -> FileHeader:
@@ -137,6 +139,7 @@ def _read_open_file(path: Path, stream: BinaryIO) -> FileHeader:
         times=_sample_times(stream, chunks, header.point_format.id),
         has_standard_time=bool(header.global_encoding.gps_time_type),
         created=header.creation_date,
+        software=str(header.generating_software),
     )
 
 

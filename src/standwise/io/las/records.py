@@ -30,9 +30,13 @@ def sample_records(
 ) -> list[NDArray]:
     """Return the first records of several chunks that are evenly spaced through a file.
 
-    Each chunk gives a structured array of the stored integers ``x``, ``y`` and ``flags``.
+    Each chunk gives a structured array of the stored integers ``x``, ``y``, ``z`` and ``flags``.
     """
-    fields = {"names": ["x", "y", "flags"], "formats": ["<i4", "<i4", "u1"], "offsets": [0, 4, 15]}
+    fields = {
+        "names": ["x", "y", "z", "flags"],
+        "formats": ["<i4", "<i4", "<i4", "u1"],
+        "offsets": [0, 4, 8, 15],
+    }
     layout = np.dtype(fields | {"itemsize": header.point_size})  # type: ignore[call-overload]
     samples = []
     with header.path.open("rb") as stream:
