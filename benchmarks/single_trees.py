@@ -245,32 +245,46 @@ def speed(work: Path) -> None:
     against_floor(floor, [tiles], work / "out")
 
 
-def rasters(work: Path) -> None:
-    """Traunstein's raster of 1 m, repeated over 18 km²."""
-    source = REAL / "traunstein" / "canopy_height.tif"
-    tops_of(source, work, canopy=True, crs="EPSG:25833")  # This compiles the loops.
-    with rasterio.open(source) as raster:
-        heights = np.tile(raster.read(1), (20, 5))
+def repeated_raster(path: Path, down: int, across: int) -> Path:
+    """Copies of Traunstein's 18 ha of 1 m pixels, in one file."""
+    with rasterio.open(REAL / "traunstein" / "canopy_height.tif") as raster:
+        heights = np.tile(raster.read(1), (down, across))
         profile = raster.profile | {"height": len(heights), "width": heights.shape[1]}
     profile |= {"crs": "EPSG:25833", "tiled": True, "blockxsize": 256, "blockysize": 256}
-    with rasterio.open(work / "large.tif", "w", **profile) as raster:
+    with rasterio.open(path, "w", **profile) as raster:
         raster.write(heights, 1)
-    floor = [sys.executable, "-c", READ_RASTER, work / "large.tif"]
-    against_floor(floor, [work / "large.tif", "--canopy"], work / "out")
+    return path
+
+
+def rasters(work: Path) -> None:
+    tops_of(repeated_raster(work / "small.tif", 1, 1), work, canopy=True)  # This compiles.
+    large = repeated_raster(work / "large.tif", 20, 5)
+    against_floor([sys.executable, "-c", READ_RASTER, large], [large, "--canopy"], work / "out")
+
+
+def sparse_tiles(folder: Path, source: Path) -> None:
+    """The tiles with every eighth return, which have nearly as many trees and are soon read."""
+    for path in source.glob("*.laz"):
+        cloud = laspy.read(path)
+        cloud[np.arange(0, len(cloud), 8)].write(folder / path.name)
 
 
 def scale(work: Path) -> None:
     bench = Bench(work, repeats=1)
-    repeat = partial(data.repeated_tiles, source=bench.tiles, across=2, down=5)
-    figures = [
-        bench.watched(bench.standwise("trees", tiles))
-        for tiles in (bench.tiles, data.prepared(work / "ten-times", repeat))
-    ]
-    (seconds, memory_gb, _), (more_seconds, more_gb, _) = figures
-    print(
-        f"Ten times the tiles: {more_seconds / seconds:.1f} times the time, and "
-        f"{more_gb / memory_gb:.2f} times the peak memory of {memory_gb:.2f} GB"
-    )
+    tiles = data.prepared(work / "sparse", partial(sparse_tiles, source=bench.tiles))
+    repeat = partial(data.repeated_tiles, source=tiles, across=2, down=5)
+    surveys = {
+        "clouds": [[tiles], [data.prepared(work / "sparse-ten-times", repeat)]],
+        "rasters": [
+            [repeated_raster(work / f"{down}.tif", down, across), "--canopy"]
+            for down, across in ((12, 2), (40, 6))
+        ],
+    }
+    for name, sizes in surveys.items():
+        (_, memory_gb, _), (_, more_gb, _) = (
+            bench.watched(bench.standwise("trees", *lidar, "--workers", "1")) for lidar in sizes
+        )
+        print(f"Ten times the {name}: from {memory_gb:.2f} to {more_gb:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from standwise.errors import StandwiseError
 from standwise.io.arrays import encode_arrays, load_arrays, write_atomically
 
 if TYPE_CHECKING:
@@ -73,6 +74,16 @@ def load_checkpoint(path: Path) -> tuple[Arrays, Any] | None:
         return None
     arrays, facts = load_arrays(path)
     return {name: array.copy() for name, array in arrays.items()}, facts
+
+
+def load_finished_block(path: Path) -> tuple[Arrays, Any]:
+    """Return the arrays and facts of a block's checkpoint that this run has made or found."""
+    if (checkpoint := load_checkpoint(path)) is None:
+        raise StandwiseError(
+            f"A finished block in {path.parent} was changed or removed during the run. "
+            "Run again, and it will be made anew."
+        )
+    return checkpoint
 
 
 def as_arrays(tables: Mapping[str, "pd.DataFrame"]) -> Arrays:

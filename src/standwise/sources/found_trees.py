@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from standwise.errors import StandwiseError
 from standwise.grid import Grid
-from standwise.io.checkpoints import Arrays, load_checkpoint, save_checkpoint
+from standwise.io.checkpoints import Arrays, load_finished_block, save_checkpoint
 from standwise.lidar.trees.search import TreeSearch
 from standwise.notes import Note
 
@@ -51,12 +50,7 @@ class FoundTrees:
     def blocks(self, with_outlines: bool = False) -> Iterator[Arrays]:
         """Yield the columns of each block's trees."""
         for path in self.checkpoints:
-            if (checkpoint := load_checkpoint(path)) is None:
-                raise StandwiseError(
-                    f"A finished block in {path.parent} was changed or removed during the run. "
-                    "Run again, and it will be searched anew."
-                )
-            arrays, _ = checkpoint
+            arrays, _ = load_finished_block(path)
             trees = {name: arrays[name] for name in COLUMNS}
             if with_outlines:
                 joined, ends = arrays["outline_bytes"].tobytes(), arrays["outline_ends"].tolist()

@@ -126,6 +126,14 @@ def test_a_model_of_a_surface_serves_that_surface_and_heights(forest, rasters, t
     assert "shows no terrain" in (tmp_path / "heights/run.json").read_text(encoding="utf-8")
 
 
+def test_compare_ranks_models_of_the_rasters_metrics(forest, rasters, tmp_path):
+    project = canopy_project(forest, tmp_path, {"canopy": [rasters / "canopy_height.tif"]})
+    table = '[compare]\npredictors = [["p30", "p90", "cover"], ["top_density"]]\nk = [3]\n'
+    project.write_text(f"{project.read_text(encoding='utf-8')}\n{table}", encoding="utf-8")
+    scores = standwise.compare(project, ONE_CORE).scores
+    assert {("p30", "p90", "cover"), ("top_density",)} <= set(scores["predictors"])
+
+
 def test_check_says_why_a_predictor_cannot_be_had(forest, rasters, tmp_path):
     lidar = {"canopy": [rasters / "canopy_height.tif"]}
     audit = standwise.check(canopy_project(forest, tmp_path, lidar, predictors=["cover_all"]))

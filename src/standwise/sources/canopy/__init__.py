@@ -6,6 +6,7 @@ A *tile* is one raster file, and the *mosaic* is all the tiles on one grid of pi
 ``source``         Canopy rasters as the source of an inventory.
 ``cells``          Measures all cells, and reads their metrics back from the cache.
 ``trees``          Finds the single trees, block by block.
+``sweep``          Runs the blocks of either on the workers, and keeps them in the cache.
 ``blocks``         Cuts the cells into blocks, and measures one block on a worker.
 ``plots``          Measures plots.
 ``metrics``        Says which metrics a raster gives, and computes them from pixels.

@@ -19,7 +19,6 @@ from standwise.lidar.metrics import MetricOptions
 from standwise.sources.canopy.metrics import UnitPixels, margin_pixels, measure_units
 from standwise.sources.canopy.mosaic import CanopyMosaic
 from standwise.sources.canopy.tiles import EDGE_TOLERANCE, window_over
-from standwise.sources.clouds.tasks import check_worker
 
 BLOCK_PIXELS = 2700**2
 MAX_BLOCK_CELLS = 256**2
@@ -36,8 +35,6 @@ class CanopyJob:
 
     names: tuple[str, ...]
     options: MetricOptions
-    version: str
-    """The coordinator's ``code_version``, which the workers must share."""
 
 
 def plan_blocks(mosaic: CanopyMosaic, grid: Grid) -> list[Grid]:
@@ -79,15 +76,12 @@ def with_surroundings(block: Grid, pixel_m: float) -> Grid:
     )
 
 
-def measure_canopy_block(
-    job: CanopyJob, mosaic: CanopyMosaic, block: Grid, target: Path
-) -> dict[str, int]:
-    """Measure a block, save its checkpoint, and return the counts for the notes.
+def measure_canopy_block(job: CanopyJob, mosaic: CanopyMosaic, block: Grid, target: Path) -> None:
+    """Measure a block, and save its checkpoint with the counts for the notes.
 
     The checkpoint has the arrays ``cells``, which numbers the cells with data row after row, and
     ``values``, which is metrics by those cells.
     """
-    check_worker(job.version, target.parent)
     squares = _CellSquares.of(mosaic, block, margin_pixels(job.names, mosaic.pixel_m))
     cell_count = block.rows * block.columns
     values = np.empty((len(job.names), cell_count), np.float32)
@@ -110,7 +104,6 @@ def measure_canopy_block(
     cells = np.flatnonzero(has_data)
     tally["cells"] = len(cells)
     save_checkpoint(target, {"cells": cells, "values": values[:, cells]}, tally)
-    return tally
 
 
 @dataclass(frozen=True)

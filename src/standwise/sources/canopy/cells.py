@@ -1,7 +1,7 @@
 """Measure every cell of canopy rasters, block by block, and read the metrics back from the cache.
 
 A *block* is a rectangle of cells, and its *checkpoint* is the file in the cache that holds its
-metrics. A stopped run finds the finished ones again, and a changed tile ends only those near it.
+metrics.
 """
 
 from collections import Counter
@@ -12,16 +12,14 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from standwise.errors import InputError, StandwiseError
-from standwise.execution import Compute, Task, WorkerPool
+from standwise.errors import InputError
+from standwise.execution import Compute
 from standwise.grid import Cells, Grid
-from standwise.io.cache_claims import claiming
-from standwise.io.checkpoints import load_checkpoint
-from standwise.io.files import file_names
+from standwise.io.arrays import load_arrays
+from standwise.io.checkpoints import load_finished_block
 from standwise.io.raster import CellRows, block_of, cell_table, write_raster
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.notes import Note
-from standwise.progress import announce, track
 from standwise.sources.canopy.blocks import (
     CanopyJob,
     measure_canopy_block,
@@ -29,8 +27,8 @@ from standwise.sources.canopy.blocks import (
     with_surroundings,
 )
 from standwise.sources.canopy.mosaic import CanopyMosaic
+from standwise.sources.canopy.sweep import sweep_blocks
 from standwise.sources.canopy.tiles import window_over
-from standwise.sources.clouds.cache_keys import checkpoint_name, code_version
 from standwise.sources.clouds.job import BlockLayout
 
 if TYPE_CHECKING:
@@ -81,12 +79,7 @@ class CanopyCells:
             raise InputError(f"These metrics were not measured: {', '.join(unknown)}.")
         wanted = [self.names.index(name) for name in names]
         for block, path in self.entries.items():
-            if (checkpoint := load_checkpoint(path)) is None:
-                raise StandwiseError(
-                    f"A finished block in {path.parent} was changed or removed during the run. "
-                    "Run again, and it will be measured anew."
-                )
-            arrays, _ = checkpoint
+            arrays, _ = load_finished_block(path)
             cells = Cells(block, *np.divmod(arrays["cells"], block.columns)).on(self.grid)
             if (is_inside := cells.within_grid()).any():
                 values = arrays["values"][wanted][:, is_inside]
@@ -102,29 +95,21 @@ def measure_canopy_cells(
     compute: Compute,
 ) -> CanopyCells:
     """Measure some metrics in every cell. Blocks that ``cache`` has are not measured again."""
-    grid, folder = _cell_grid(mosaic, cell_m), Path(cache).absolute() / "cells"
-    job = CanopyJob(tuple(dict.fromkeys(names)), options, code_version())
-    paths, tallies, tasks = {}, {}, {}
-    with claiming(folder, (tile.path for tile in mosaic.tiles)) as checkpoints:
-        for block in plan_blocks(mosaic, grid):
-            near = mosaic.near(with_surroundings(block, mosaic.pixel_m))
-            path = paths[block] = folder / checkpoint_name(job, near.fingerprint, block)
-            if checkpoint := load_checkpoint(path):
-                _, tallies[block] = checkpoint
-            else:
-                label = f"measuring {file_names(tile.path for tile in near.tiles)}"
-                tasks[Task(label, measure_canopy_block, (job, near, block, path))] = block
-        if tasks:
-            area_m2 = sum(block.rows * block.columns for block in tasks.values()) * cell_m**2
-            with WorkerPool(compute, int(area_m2 / mosaic.pixel_m**2 / PIXELS_PER_WORKER)) as pool:
-                for task, tally in track(pool.run(tasks), "Measuring cells", len(tasks)):
-                    tallies[tasks[task]] = tally
-        checkpoints.update(paths.values())
-    if reused_blocks := len(paths) - len(tasks):
-        announce(f"Reused {reused_blocks:,} of {len(paths):,} blocks from an earlier run")
+    grid, job = _cell_grid(mosaic, cell_m), CanopyJob(tuple(dict.fromkeys(names)), options)
+    paths, measured_blocks = sweep_blocks(
+        mosaic,
+        {block: with_surroundings(block, mosaic.pixel_m) for block in plan_blocks(mosaic, grid)},
+        measure_canopy_block,
+        job,
+        cache,
+        compute,
+        activity="Measuring cells",
+        pixels_per_worker=PIXELS_PER_WORKER,
+    )
+    tallies = {block: load_arrays(path)[1] for block, path in paths.items()}
     notes = _notes(sum(map(Counter, tallies.values()), Counter()), cell_m)
     entries = {block: path for block, path in paths.items() if tallies[block]["cells"]}
-    return CanopyCells(grid, job.names, notes, len(tasks), options, entries)
+    return CanopyCells(grid, job.names, notes, measured_blocks, options, entries)
 
 
 def _cell_grid(mosaic: CanopyMosaic, cell_m: float) -> Grid:
