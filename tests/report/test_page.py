@@ -14,7 +14,7 @@ from report_content import TIMBER_MEANS, diagnosed, make_content
 from standwise.report.maps import draw_cell_maps
 from standwise.report.numbers import attributes_of, leading_attributes
 from standwise.report.page import write_report
-from standwise.report.remarks import accuracy_remarks, diameter_remark, total_cautions
+from standwise.report.remarks import accuracy_remarks, diameter_remarks, total_cautions
 from standwise.report.stand_sheets import distributions_of
 from standwise.report.stand_table import hide_tree_means_of_bare_stands
 
@@ -180,9 +180,9 @@ def test_extrapolation_and_a_disagreeing_sample_are_raised_beside_the_totals(con
 
 
 def test_diameters_without_skill_are_called_so(content):
-    assert "explain 41%" in diameter_remark(content).text
+    assert "explain 41%" in diameter_remarks(content)[0].text
     useless = replace(content, validation_diameters=content.validation_diameters.assign(H=-0.1))
-    assert "no better than" in diameter_remark(useless).text
+    assert "no better than" in diameter_remarks(useless)[0].text
 
 
 def test_pooling_species_and_classes_loses_no_stems():

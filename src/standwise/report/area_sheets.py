@@ -105,7 +105,8 @@ def write_area_report(
     headlined = [attribute for attribute in leading if attribute.has_total]
     headlined += [attribute for attribute in attributes if not attribute.has_total]
     has_sheets = len(content.stands) <= MAX_AREA_SHEETS
-    weak_species = [remark.text for remark in remarks.stock_remarks(content) if remark.is_warning]
+    on_species = [*remarks.stock_remarks(content), *remarks.diameter_remarks(content)]
+    weak_species = [remark.text for remark in on_species if remark.is_warning]
     context = {
         "content": content,
         "today": date.today(),

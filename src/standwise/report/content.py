@@ -1,6 +1,7 @@
 """The content of the report: all that it shows, already computed and in the delivered units."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -125,6 +126,16 @@ class Content:
     """Notes that bear on the totals."""
     equations: list[str] = field(default_factory=list)
     """How the trees got their volumes, products and weights."""
+    equation_particulars: list[dict[str, Any]] = field(default_factory=list)
+    """The formulas and coefficients of those equations, as in ``run.json``."""
+    equation_error_pcts: dict[str, float] = field(default_factory=dict)
+    """The standard error that the equations' stated errors give each attribute, by its label."""
+    product_limits: list[str] = field(default_factory=list)
+    """Those of the sentences on equations that give a product's limits and price."""
+    height_curves: pd.DataFrame | None = None
+    """The table of ``field.height_summary``, in SI units, if any tree's height was modelled."""
+    input_files: list[tuple[str, str]] = field(default_factory=list)
+    """The name and the SHA-256 of each input but the point clouds."""
     species_labels: dict[str, str] = field(default_factory=dict)
     """The common names that the page shows in place of the tables' species codes."""
     technical: list[str] = field(default_factory=list)

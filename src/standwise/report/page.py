@@ -24,6 +24,7 @@ from standwise.report import (
     tables,
     terms,
 )
+from standwise.report.annex import annex
 from standwise.report.cell_readings import cell_readings
 from standwise.report.content import Content
 from standwise.report.error_sources import error_tables
@@ -44,6 +45,7 @@ from standwise.report.stand_table import (
     species_stands,
     stand_columns,
 )
+from standwise.report.verdict import verdict
 
 _ZOOM_LEVELS = 8
 """Each level of the stand map doubles its scale."""
@@ -89,7 +91,7 @@ def _context(content: Content) -> dict[str, Any]:
         "today": date.today(),
         "feet": feet,
         "model_names": remarks.MODEL_NAMES,
-        "min_plots_per_species": tables.MIN_PLOTS_PER_SPECIES,
+        "min_plots_per_species": remarks.MIN_PLOTS_PER_SPECIES,
         "max_sheets": stand_sheets.MAX_SHEETS,
         "stand_extrapolated_pct": STAND_EXTRAPOLATED_PCT,
         "model_cautions": remarks.model_cautions(content, attributes),
@@ -112,11 +114,13 @@ def _context(content: Content) -> dict[str, Any]:
         "cell_maps": cell_maps,
         "cell_readings": cell_maps and cell_readings(content, attributes, cell_maps),
         **_stand_context(content, attributes, leading, layout, feet),
+        "verdict": verdict(content, attributes, layout),
+        "annex": annex(content, attributes, leading),
         "accuracy": [_accuracy_card(content, attribute) for attribute in attributes],
         "validation_table": tables.validation_table(content, attributes),
         "stock_remarks": remarks.stock_remarks(content),
         "stock_scores": tables.stock_score_table(content),
-        "diameter_remark": remarks.diameter_remark(content),
+        "diameter_remarks": remarks.diameter_remarks(content),
         "diameter_tables": tables.diameter_tables(content),
         "density_charts": charts.density_charts(content),
         "example_charts": charts.example_charts(content),

@@ -27,6 +27,8 @@ MODEL_NAMES = {
     "mean": "Plot average, no lidar",
 }
 """The label of each model of the validation, in the order in which the report lists them."""
+MIN_PLOTS_PER_SPECIES = 5
+"""The scores of a species on fewer plots are noise, and are not printed."""
 _LIDAR_BASELINES = {"knn": "nearest neighbours", "regression": "plain regression"}
 
 
@@ -86,26 +88,70 @@ def accuracy_remarks(content: Content, attribute: ShownAttribute) -> list[Remark
     return [remark for remark in remarks if remark is not None]
 
 
-def diameter_remark(content: Content) -> Remark | None:
-    """Return a remark on how well the diameter distribution of all trees is predicted."""
-    scores = content.validation_diameters
-    if scores is None:
-        return None
-    h_by_model = scores[scores["trees"] == "all"].set_index("model")["H"]
-    index_h, knn_h = h_by_model.get("delivered", math.nan), h_by_model.get("knn", math.nan)
-    if math.isnan(index_h):
-        return None
-    baseline = "" if math.isnan(knn_h) else f" Nearest neighbours reach {number(knn_h, 2)}."
-    if diameters_lack_skill(index_h):
-        return Remark(
-            f"With H = {number(index_h, 2)}, the predicted diameter distributions are no better "
-            f"than giving every plot the average one.{baseline}",
-            is_warning=True,
+def diameter_remarks(content: Content) -> list[Remark]:
+    """Return remarks on how well diameters are predicted, of all trees and of each species."""
+    if (scores := content.validation_diameters) is None:
+        return []
+    index_h = scores[scores["model"] == "delivered"].set_index("trees")["H"].dropna()
+    remarks = []
+    if "all" in index_h and not diameters_lack_skill(index_h["all"]):
+        share = percent(100 * index_h["all"])
+        text = f"The predictions explain {share} of how plots differ in their diameters."
+        remarks.append(Remark(text))
+    if weak := _trees_without_diameter_skill(content):
+        text = (
+            f"For {in_words(weak)}, the predicted diameters are no better than giving every place "
+            "the plots' average ones, so do not rely on how they differ between stands."
         )
-    return Remark(
-        f"The predictions explain {percent(100 * index_h)} of how plots differ in their diameter "
-        f"distributions (H = {number(index_h, 2)}).{baseline}"
-    )
+        remarks.append(Remark(text, is_warning=True))
+    return remarks
+
+
+def scored_trees(content: Content) -> list[str]:
+    """Return ``all``, and each species or group that enough plots have to score its diameters."""
+    if (scores := content.validation_diameters) is None:
+        return []
+    plot_counts = {name: len(densities.observed) for name, densities in content.densities.items()}
+    return [
+        name
+        for name in scores["trees"].unique()
+        if name == "all" or plot_counts.get(name, 0) >= MIN_PLOTS_PER_SPECIES
+    ]
+
+
+def _trees_without_diameter_skill(content: Content) -> list[str]:
+    """Return the names of the scored trees whose index H is about zero or negative."""
+    if (scores := content.validation_diameters) is None:
+        return []
+    delivered = scores[scores["model"] == "delivered"]
+    delivered = delivered[delivered["trees"].isin(scored_trees(content))]
+    return [
+        "all trees together" if name == "all" else str(name)
+        for name, index_h in zip(delivered["trees"], delivered["H"], strict=True)
+        if diameters_lack_skill(index_h)
+    ]
+
+
+def weak_spots(content: Content, attributes: list[ShownAttribute]) -> list[Remark]:
+    """Return one warning of all that the model predicts no better than the plots' average."""
+    accuracy, spots = content.diagnostics.accuracy, []
+    weak = [
+        attribute.in_sentence
+        for attribute in attributes
+        if attribute.name in accuracy and accuracy[attribute.name].lidar_adds_little
+    ]
+    if weak:
+        spots.append(in_words(weak))
+    if content.validation_stock is not None:
+        parts = zip(stock_part_names(content), content.validation_stock["lidar_helps"], strict=True)
+        if not_helped := [name for name, helps in parts if not helps]:
+            spots.append(f"the share of {in_words(not_helped)}")
+    if trees := _trees_without_diameter_skill(content):
+        spots.append(f"the diameters of {in_words(trees)}")
+    if not spots:
+        return []
+    text = f"It does no better than the plots' average for {'; nor for '.join(spots)}."
+    return [Remark(text, is_warning=True), Remark("Do not compare stands by these.")]
 
 
 def stock_remarks(content: Content) -> list[Remark]:
@@ -118,12 +164,14 @@ def stock_remarks(content: Content) -> list[Remark]:
     not_helped = [name for name, helps in parts if not helps]
     remarks = []
     if helped:
-        remarks.append(Remark(f"The model tells where there is more or less of {_join(helped)}."))
+        remarks.append(
+            Remark(f"The model tells where there is more or less of {in_words(helped)}.")
+        )
     if not_helped:
         text = (
-            f"For {_join(not_helped)} the lidar adds nothing that the plots can show: giving every "
-            "place the plots' average mix does about as well. Their totals hold, but do not rely "
-            "on their differences between stands."
+            f"For {in_words(not_helped)} the lidar adds nothing that the plots can show: giving "
+            "every place the plots' average mix does about as well. Their totals hold, but do not "
+            "rely on their differences between stands."
         )
         remarks.append(Remark(text, is_warning=True))
     return remarks
@@ -161,7 +209,7 @@ def total_cautions(content: Content, attributes: list[ShownAttribute]) -> list[C
         if attribute.name in diagnostics.design_disagreements
     ]
     if disputed:
-        text = f"Its estimate of {_join(disputed)} differs from the map's by more than chance."
+        text = f"Its estimate of {in_words(disputed)} differs from the map's by more than chance."
         cautions.append(Caution(text, "The random sample disagrees.", section="design-check"))
     return cautions
 
@@ -175,10 +223,10 @@ def model_cautions(content: Content, attributes: list[ShownAttribute]) -> list[C
     ]
     cautions = []
     if weak := [label for label, accuracy in tested if accuracy.lidar_adds_little]:
-        text = f"For {_join(weak)}, the model did no better than the average of the plots."
+        text = f"For {in_words(weak)}, the model did no better than the average of the plots."
         cautions.append(Caution(text, "The lidar adds little.", section="accuracy"))
     if narrow := [label for label, accuracy in tested if accuracy.covers_too_seldom]:
-        text = f"For {_join(narrow)}, they held the measured value on too few test plots."
+        text = f"For {in_words(narrow)}, they held the measured value on too few test plots."
         cautions.append(Caution(text, "Some intervals are too narrow.", section="accuracy"))
     if content.diagnostics.has_few_plots:
         text = f"With {counted(len(content.used_plots), 'plot')}, the errors are themselves rough."
@@ -274,7 +322,7 @@ def _coverage_remark(accuracy: AttributeAccuracy) -> Remark | None:
     return Remark(f"{text}.")
 
 
-def _join(names: list[str]) -> str:
+def in_words(names: list[str]) -> str:
     """Return the names as "a, b and c"."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last

@@ -17,11 +17,9 @@ from standwise.report.numbers import (
     number,
     percent,
 )
-from standwise.report.remarks import MODEL_NAMES, ordered_scores, stock_part_names
+from standwise.report.remarks import MODEL_NAMES, ordered_scores, scored_trees, stock_part_names
 from standwise.report.stand_table import area_decimals_of
 
-MIN_PLOTS_PER_SPECIES = 5
-"""The scores of a species on fewer plots are noise, and are not printed."""
 _SUMMARY_HEADINGS = ["Minimum", "Median", "Mean", "Maximum", "Standard deviation"]
 _METRICS = {
     "height_max": "Highest return (m)",
@@ -153,12 +151,7 @@ def diameter_tables(content: Content) -> list[Table]:
     scores = content.validation_diameters
     if scores is None or scores.empty:
         return []
-    plot_counts = {name: len(densities.observed) for name, densities in content.densities.items()}
-    trees = [
-        name
-        for name in scores["trees"].unique()
-        if name == "all" or plot_counts.get(name, 0) >= MIN_PLOTS_PER_SPECIES
-    ]
+    trees = scored_trees(content)
     models = scores["model"].unique()
     tables = []
     for index, decimals in (("H", 2), ("I", 3)):

@@ -11,7 +11,7 @@ _SIZES_AND_COUNTS = {
 }
 _FROM_TREES = {
     "volume": "The wood in the stems, whether or not it can be sold. It includes bark, stump and "
-    "top only as far as the equations below do, or the volumes in the tree sheet.",
+    "top only as far as the tree equations do, or the volumes in the tree sheet.",
     "merchantable_volume": "The part of the stems that can be cut into products, before cull.",
     "net_volume": "Merchantable volume less cull, which is rotten, missing or unusable wood.",
     "biomass": "The dry weight of the trees above ground.",
@@ -20,7 +20,7 @@ _FROM_TREES = {
     "co2e": "The carbon in the trees above ground, as the weight of CO₂ that would hold it.",
     "root_biomass": "The dry weight of the live trees' roots, as estimated from the trees above.",
     "snag_biomass": "The dry weight of the standing dead trees above ground.",
-    "value": "What the standing trees would yield at the prices below, in {currency}. No costs "
+    "value": "What the standing trees would yield at the products' prices, in {currency}. No costs "
     "are taken off, unless those prices allow for them.",
     "top_height": "The mean height of the 100 thickest trees per hectare (40 per acre).",
 }

@@ -14,7 +14,7 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.execution import Compute, shared_pool
-from standwise.io.files import Paths, as_paths
+from standwise.io.files import Paths, as_paths, fingerprint
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import protect_run, staged
@@ -136,13 +136,22 @@ def apply(
         findings.notes += source.info.notes
         sources, land = Sources(source, columns, rasters), boundaries.land(source.grid)
         destination = Destination(folder, out)
+        fingerprints = {file: fingerprint(file) for file in files}
 
         # Predict every cell, estimate the stands and the whole, and publish.
         with job.with_checkpoints(out, Path(model)) as job:
             maps = predict(saved, sources, land, job)
             estimates = estimate(saved, maps, land, job)
             results = publish(
-                saved, source, boundaries, maps, estimates, findings.notes, destination, job
+                saved,
+                source,
+                boundaries,
+                maps,
+                estimates,
+                findings.notes,
+                destination,
+                job,
+                fingerprints=fingerprints,
             )
 
         # Record how the results were made.
@@ -164,6 +173,7 @@ def apply(
             folder / "run.json",
             settings=settings,
             files=files,
+            fingerprints=fingerprints,
             lidar=source,
             watch=job.watch,
             notes=results.notes,

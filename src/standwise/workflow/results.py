@@ -135,13 +135,18 @@ def write_record(
     notes: Iterable[str],
     equations: Iterable[str],
     equation_particulars: Iterable[Mapping[str, Any]] = (),
+    fingerprints: Mapping[Path, str] | None = None,
 ) -> None:
-    """Write ``run.json``. It comes last, as it has the checksums of the files beside it."""
+    """Write ``run.json``. It comes last, as it has the checksums of the files beside it.
+
+    ``fingerprints`` has those of the ``files`` that were taken before, as that may be slow.
+    """
+    known = fingerprints or {}
     record: dict[str, Any] = {
         "version": __version__,
         "started": watch.started.isoformat(timespec="seconds"),
         "settings": settings,
-        "inputs": {str(file): fingerprint(file) for file in files}
+        "inputs": {str(file): known.get(file) or fingerprint(file) for file in files}
         | dict(lidar.info.fingerprints if lidar else {}),
         "equations": list(equations),
         "equation_particulars": list(equation_particulars),

@@ -7,6 +7,7 @@ The stages are numbered in ``run``, and the middle three are in ``stages.py``. T
 from pathlib import Path
 
 from standwise.execution import Compute, shared_pool
+from standwise.io.files import fingerprint
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
 from standwise.workflow.inputs.reading import Inputs, read_inputs
@@ -57,6 +58,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
         # 2. Fit the model, and validate it.
         model = fit(training, job)
         model_file = publish_model(model, training, destination)
+        fingerprints = {file: fingerprint(file) for file in inputs.files}
 
         if lidar is None:
             results = publish_validation(
@@ -74,13 +76,23 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
                 # 5. Publish.
                 notes = training.notes
                 results = publish(
-                    model, lidar, boundaries, maps, estimates, notes, destination, job, training
+                    model,
+                    lidar,
+                    boundaries,
+                    maps,
+                    estimates,
+                    notes,
+                    destination,
+                    job,
+                    training,
+                    fingerprints=fingerprints,
                 )
 
         write_record(
             folder / "run.json",
             settings=_settings_used(project, model),
             files=inputs.files,
+            fingerprints=fingerprints,
             lidar=lidar,
             watch=job.watch,
             notes=results.notes,

@@ -89,6 +89,13 @@ function showTab(section, chosen) {
 }
 for (const tabs of document.querySelectorAll(".tabs")) showTab(tabs.closest("section"), 0);
 
+// The annex's button prints it without the rest of the report.
+document.getElementById("print-annex")?.addEventListener("click", () => {
+  document.body.classList.add("only-annex");
+  print();
+});
+addEventListener("afterprint", () => document.body.classList.remove("only-annex"));
+
 // A table that is wider than its place says so, and can be scrolled by keyboard.
 for (const box of document.querySelectorAll(".scroll")) {
   const cue = element("p", { className: "note cue scripted", hidden: true }, "Scroll sideways for more columns →");

@@ -34,7 +34,7 @@ from standwise.workflow.publish.maps import map_files, map_writers
 from standwise.workflow.publish.plot_estimates import split_cruise, tables_from_plots
 from standwise.workflow.publish.plot_evidence import with_plot_evidence
 from standwise.workflow.publish.qgis_project import gis_writers
-from standwise.workflow.publish.report_content import report_content
+from standwise.workflow.publish.report_content import input_files, report_content
 from standwise.workflow.publish.tables import Tables, area_tables, plot_tables
 from standwise.workflow.results import Results, TableFile
 from standwise.workflow.stages import Job
@@ -95,10 +95,13 @@ def publish(
     destination: Destination,
     job: Job,
     training: Training | None = None,
+    *,
+    fingerprints: Mapping[Path, str],
 ) -> Results:
     """Write the metrics, maps, tables, workbook, FVS database, report, QGIS project and cells.
 
     ``training`` is given if the plots' own lidar is at hand, so that their returns are shown.
+    The report's annex lists the ``fingerprints`` of the input files.
     """
     folder, presentation = destination.staging, model.presentation
     lidar.write(folder, model.metrics)
@@ -117,7 +120,10 @@ def publish(
     credit = lidar.info.description.credit
     content = report_content(model, credit, boundaries, maps, estimates, stands, of_map, notes)
     content = replace(
-        content, cruise=cruise, profiles=_publish_plot_layers(model, training, folder)
+        content,
+        input_files=input_files(fingerprints),
+        cruise=cruise,
+        profiles=_publish_plot_layers(model, training, folder),
     )
     content = with_plot_evidence(content, model, training)
 

@@ -1,6 +1,8 @@
 """Gather what the report shows, in the units of the deliverables."""
 
 import re
+from collections.abc import Mapping
+from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
@@ -9,6 +11,7 @@ from standwise import __version__
 from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.estimation.diagnostics import diagnose
 from standwise.estimation.estimates import Estimates
+from standwise.field.height_summary import height_summary
 from standwise.inventory.maps import INVENTORIED, CellMaps
 from standwise.io.crs import describe_crs
 from standwise.lidar.metrics import find_metric, metric_names
@@ -18,6 +21,7 @@ from standwise.sources.columns import plots_in
 from standwise.workflow.inputs.column_meanings import main_volume_column
 from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.model import SavedModel
+from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.maps import overview
 from standwise.workflow.publish.tables import Tables
 
@@ -46,7 +50,7 @@ def report_content(
     whole_forest = estimates.areas.iloc[-1]  # It follows the stands and the groups.
     extrapolated_pct = float(whole_forest["extrapolated_pct"])
     design_check = _design_check(totals)
-    delivered = presentation.attributes.values()
+    delivered, trees = presentation.attributes.values(), model.inventory.trees
     facts = {"Coordinate system": describe_crs(grid.crs), "Cell size": f"{grid.cell_m:g} m"}
     return Content(
         title=presentation.title,
@@ -82,6 +86,10 @@ def report_content(
         held_out=model.validation.scheme,
         method=[*model.method_sentences, *plain],
         equations=list(presentation.equations),
+        equation_particulars=presentation.equation_particulars,
+        equation_error_pcts=_equation_error_pcts(model),
+        product_limits=_product_limits(presentation),
+        height_curves=None if trees is None else height_summary(trees),
         species_labels=presentation.species_labels,
         technical=technical,
         glossary=_glossary(technical, model),
@@ -101,6 +109,31 @@ def report_content(
         ),
         facts=facts | {"Lidar": lidar_credit},
     )
+
+
+def input_files(fingerprints: Mapping[Path, str]) -> list[tuple[str, str]]:
+    """Return each file's name and fingerprint. The report is passed on, so it names no folder."""
+    return [(path.name, fingerprint) for path, fingerprint in fingerprints.items()]
+
+
+def _product_limits(presentation: Presentation) -> list[str]:
+    """Return the sentences that describe the products."""
+    products = filter(_is_product, presentation.attributes.values())
+    columns = {product.per_tree for product in products}
+    equations = presentation.equation_particulars
+    sentences = (entry["source"] for entry in equations if columns.intersection(entry["gives"]))
+    return list(dict.fromkeys(sentences))
+
+
+def _equation_error_pcts(model: SavedModel) -> dict[str, float]:
+    """Return by label how far the stated errors of equations move each attribute, in percent."""
+    loadings = model.inventory.shared_errors_.equations
+    error_pcts = 100 * (loadings**2).sum() ** 0.5
+    return {
+        model.presentation.measure(name).label: float(error_pcts[name])
+        for name in model.attributes
+        if error_pcts.get(name, 0) > 0
+    }
 
 
 def _stands(
