@@ -48,7 +48,7 @@ def results(request, runs):
 def test_every_output_is_written(runs):
     folder = runs("auto").folder
     tables = "plot_metrics plot_attributes plot_predictions plot_fits validation stands totals"
-    tables += " validation_diameters validation_stock stock stand_tables tree_lists"
+    tables += " validation_diameters validation_stock stock stand_tables tree_lists error_sources"
     others = (
         "report.html metrics.tif layers.tif stands.gpkg fvs.db inventory.xlsx run.json model.json"
     )

@@ -158,7 +158,8 @@ def test_stands_are_named_by_their_species_and_no_row_is_a_trace(folder):
 def test_the_species_shares_are_mapped_and_the_totals_are_the_maps(folder):
     basal_area = read_band(folder / "maps/basal_area.tif")
     shares = {
-        path.stem.removeprefix("share_"): read_band(path) for path in folder.glob("maps/share_*")
+        path.stem.removeprefix("share_"): read_band(path)
+        for path in folder.glob("maps/share_*.tif")
     }
     np.testing.assert_allclose(sum(shares.values())[basal_area > 0], 100, rtol=1e-5)
     with rasterio.open(folder / "maps/basal_area.tif") as raster:

@@ -234,14 +234,15 @@ class ErrorField:
 
 
 def correlation_root(residuals: Floats) -> Floats:
-    """Return the symmetric square root of the correlation between the columns of residuals.
+    """Return the Cholesky factor of the correlation between the columns of residuals.
 
-    A missing residual counts as zero, which weakens a correlation that few plots show.
+    An attribute's draws then do not depend on the attributes after it, such as the classes of the
+    stock table. A missing residual counts as zero, which weakens a correlation that few plots show.
     """
     known = np.nan_to_num(residuals)
     lengths = np.linalg.norm(known, axis=0)
     unit = known / np.where(lengths > 0, lengths, 1)
     correlation = unit.T @ unit
-    np.fill_diagonal(correlation, 1)
-    eigenvalues, eigenvectors = np.linalg.eigh(correlation)
-    return eigenvectors * np.sqrt(eigenvalues.clip(0)) @ eigenvectors.T
+    # The small excess allows for attributes that are multiples of each other.
+    np.fill_diagonal(correlation, 1 + 1e-12)
+    return np.linalg.cholesky(correlation)
