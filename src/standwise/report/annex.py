@@ -49,7 +49,8 @@ def annex(
 ) -> Annex:
     """Return the annex. Its sources of error are those of the carbon pools, if there are any."""
     pools = [attribute for attribute in attributes if attribute.name in CARBON_POOLS]
-    equations = [_shown_equation(equation) for equation in content.equation_particulars]
+    labels = content.species_labels
+    equations = [_shown_equation(equation, labels) for equation in content.equation_particulars]
     sources = {equation.source for equation in equations}
     return Annex(
         totals=_totals(content, attributes),
@@ -76,23 +77,24 @@ def _totals(content: Content, attributes: list[ShownAttribute]) -> Table:
     return Table(["Amount", "Total", per_area, "Standard error"], rows)
 
 
-def _shown_equation(equation: Mapping[str, Any]) -> ShownEquation:
+def _shown_equation(equation: Mapping[str, Any], labels: Mapping[str, str]) -> ShownEquation:
     """Return an equation of ``equation_particulars``, with its coefficients as a table."""
     return ShownEquation(
         gives=", ".join(equation["gives"]),
         source=equation["source"],
         formula=equation["formula"],
-        coefficients=_coefficient_table(equation["coefficients"]),
+        coefficients=_coefficient_table(equation["coefficients"], labels),
     )
 
 
-def _coefficient_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+def _coefficient_table(rows: Sequence[Mapping[str, Any]], labels: Mapping[str, str]) -> Table:
     """Return a table of unrounded coefficients. Species that have the same ones share a row."""
     names = list(dict.fromkeys(name for row in rows for name in row if name != "species"))
     species_of: dict[tuple[str, ...], list[str]] = {}
     for row in rows:
         texts = tuple(_coefficient_text(row.get(name)) for name in names)
-        species_of.setdefault(texts, []).append(str(row.get("species", "")))
+        code = str(row.get("species", ""))
+        species_of.setdefault(texts, []).append(labels.get(code, code))
     lines = [[", ".join(species) or MISSING, *texts] for texts, species in species_of.items()]
     return Table(["Species", *names], lines)
 
