@@ -10,6 +10,8 @@ cell takes nothing from the others, and its draws are only limited by the cells 
 an entry that is estimated as all of its species has exactly that species' draws.
 
 Arrays of tables are species by size classes by areas, and then by draws or by a single estimate.
+
+The report takes the same steps for its selection of stands, in ``templates/true_values.js``.
 """
 
 from collections.abc import Iterator, Mapping

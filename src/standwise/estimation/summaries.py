@@ -119,9 +119,9 @@ def summarise_blocks(
 
 
 def stand_borders(blocks: Sequence[BlockSummary], area_count: int) -> sparse.csr_array:
-    """Return areas by areas: how many of a stand's straddling cells a neighbour fills up.
+    """Return areas by areas: how many straddling cells two stands lose by being joined.
 
-    Those cells do not straddle the boundary of the two stands together.
+    Each pair is entered once.
     """
     borders = sparse.csr_array((area_count, area_count))
     if blocks:
@@ -175,19 +175,16 @@ def _summarise_block(
 
 
 def _borders(stand_shares: sparse.csr_array, stands: pd.Index) -> pd.DataFrame:
-    """Return the ``cells`` of each ``stand`` and ``neighbour``, from a matrix of stands by cells.
-
-    Where several neighbours fill a cell, each counts by its share.
-    """
-    partial_shares = stand_shares - stand_shares.multiply(stand_shares >= WHOLE)
-    filled = partial_shares.sum(axis=0)
-    shared = sparse.csr_array(partial_shares.multiply(filled >= WHOLE))
-    shared.eliminate_zeros()
-    per_rest = shared.copy()
-    per_rest.data /= filled[shared.indices] - shared.data
-    pairs = (per_rest @ shared.T).tocoo()
-    table = {"stand": stands[pairs.row], "neighbour": stands[pairs.col], "cells": pairs.data}
-    return pd.DataFrame(table)[pairs.row != pairs.col]
+    """Return the ``cells`` of each ``stand`` and ``neighbour``, given stands by cells."""
+    entries = stand_shares.tocoo()
+    parts = pd.DataFrame({"stand": stands[entries.row], "cell": entries.col, "share": entries.data})
+    parts = parts[np.bincount(entries.col)[entries.col] > 1]
+    pairs = parts.merge(parts.set_axis(["neighbour", "cell", "other"], axis=1))
+    pairs = pairs[pairs["stand"] < pairs["neighbour"]]
+    shares = np.array([pairs["share"], pairs["other"], pairs["share"] + pairs["other"]])
+    own, other, joined = np.minimum(shares, 1 - shares).clip(0)
+    pairs = pairs.assign(cells=own + other - joined)
+    return pairs.groupby(["stand", "neighbour"], as_index=False)[["cells"]].sum()
 
 
 def _interior_tops(

@@ -3,6 +3,8 @@
 An estimate plus a symmetric error could be a negative volume, or more spruce than there are trees.
 Here no amount falls below zero, every part fits within its whole, and the quadratic mean diameter
 (QMD) follows from stems and basal area.
+
+The report takes the same steps for its selection of stands, in ``templates/true_values.js``.
 """
 
 import numpy as np

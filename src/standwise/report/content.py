@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.estimation.diagnostics import Diagnostics
+from standwise.estimation.selection import Selectable
 from standwise.grid import Cells
 from standwise.notes import Note
 from standwise.units import Measure
@@ -146,6 +147,8 @@ class Content:
     """The share of the mapped area that is unlike the plots."""
     plot_evidence: PlotEvidence | None = None
     """Without it, the plots get no sheets."""
+    selectable: Selectable | None = None
+    """Without it, stands cannot be selected and totalled. Unlike the rest, it is in SI units."""
     profiles: list[Profile] = field(default_factory=list)
     design_check: pd.DataFrame | None = None
     """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""

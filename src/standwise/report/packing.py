@@ -18,3 +18,14 @@ def pack(numbers: ArrayLike) -> str:
     """
     planes = np.ascontiguousarray(numbers, dtype="<i4").view(np.uint8).reshape(-1, 4).T
     return base64.b64encode(zlib.compress(planes.tobytes(), _COMPRESSION_LEVEL)).decode()
+
+
+def pack_floats(numbers: ArrayLike, bits: ArrayLike) -> str:
+    """Return numbers as compressed text, which ``unpackFloats`` in ``selection_sums.js`` reads.
+
+    Each is rounded to so many significant ``bits``, of at most 53. Ten are about three digits.
+    """
+    fractions, exponents = np.frexp(np.asarray(numbers, dtype=float))
+    rounded = np.ldexp(np.rint(np.ldexp(fractions, bits)), exponents - np.asarray(bits))
+    halves = np.ascontiguousarray(rounded, dtype="<f8").reshape(-1).view("<i4").reshape(-1, 2)
+    return pack(halves.T)

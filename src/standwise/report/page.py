@@ -37,6 +37,7 @@ from standwise.report.numbers import (
     percent,
     size_in_words,
 )
+from standwise.report.selection import selection_page
 from standwise.report.species_labels import with_species_labels
 from standwise.report.stand_table import (
     StandColumn,
@@ -102,6 +103,7 @@ def _context(content: Content) -> dict[str, Any]:
             content, [attribute for attribute in attributes if not attribute.has_total]
         ),
         "layout": layout,
+        "selection": selection_page(content, layout),
         "stock_cells": stock_table.forest_stock(content, layout),
         "species_shares": stock_table.species_shares(content, layout),
         "group_table": tables.group_table(content, leading),

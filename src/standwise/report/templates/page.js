@@ -33,7 +33,9 @@ function estimateNodes(text) {
 
 // Return the whole numbers that `pack` in packing.py turned into this text.
 async function unpack(text) {
-  const packed = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  const characters = atob(text);
+  const packed = new Uint8Array(characters.length);
+  for (let index = 0; index < packed.length; index++) packed[index] = characters.charCodeAt(index);
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   const count = bytes.length / 4;

@@ -97,6 +97,12 @@ function moveToNeighbour([east, south]) {
   zoom(0);
 }
 
+// Open a stand's sheet, unless the selection takes this click or key for its own.
+function chooseOnMap(stand, cause) {
+  const event = new CustomEvent("stand", { detail: { stand, cause }, cancelable: true });
+  if (mapSvg.dispatchEvent(event)) location.hash = addressOf(stand);
+}
+
 for (const button of standMap.querySelectorAll("[data-zoom]")) {
   button.onclick = () => zoom(Number(button.dataset.zoom));
 }
@@ -105,7 +111,7 @@ mapSvg.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key in ARROWS) moveToNeighbour(ARROWS[event.key]);
   else if (["+", "=", "-"].includes(event.key)) zoom(event.key === "-" ? -1 : 1);
-  else if (event.key === "Enter" && camera.stand >= 0) location.hash = addressOf(camera.stand);
+  else if (event.key === "Enter" && camera.stand >= 0) chooseOnMap(camera.stand, event);
   else return;
   event.preventDefault();
 };
@@ -123,7 +129,7 @@ mapSvg.onpointermove = (event) => {
 };
 mapSvg.onclick = (event) => {
   const [stand, isTheEndOfADrag] = [standPaths.indexOf(event.target), camera.draggedPx > MAX_CLICK_PX];
-  if (stand >= 0 && !isTheEndOfADrag) location.hash = addressOf(stand);
+  if (stand >= 0 && !isTheEndOfADrag) chooseOnMap(stand, event);
 };
 new ResizeObserver(applyCamera).observe(standMap);
 addEventListener("beforeprint", () => writeNames(mapSvg, PRINTED_MAP_PX));

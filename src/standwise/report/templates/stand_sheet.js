@@ -4,14 +4,13 @@ const FIRST_SPECIES_COLUMN = 3;
 const LOCATOR_PX = 240;
 const sheet = document.getElementById("sheet");
 
-// Draw the stand among its neighbours. If that is a close-up, add an inset of the whole map.
-function drawLocator(stand) {
-  const figure = document.getElementById("locator");
-  const d = standPaths[stand].getAttribute("d");
+// Draw a path of the map among its neighbours. If that is a close-up, add an inset of the whole map.
+function drawLocator(figure, path, label) {
+  const d = path.getAttribute("d");
   figure.hidden = !d;
   if (!d) return;
-  const box = standPaths[stand].getBBox();
-  // The closest zoom at which the view is still 1.3 times as wide as the stand.
+  const box = path.getBBox();
+  // The closest zoom at which the view is still 1.3 times as wide as the path.
   const closestLevel = Math.floor(Math.log2(fullWidth / (1.3 * Math.max(box.width, box.height, 1))));
   const level = clamp(closestLevel, 0, scaleBars.length - 1);
   const side = fullWidth / 2 ** level;
@@ -24,7 +23,7 @@ function drawLocator(stand) {
     svgElement("path", { class: "own", d }),
     svgElement("g", { class: "names" }),
   );
-  closeUp.ariaLabel = "The stand among its neighbours";
+  closeUp.ariaLabel = label;
   writeNames(closeUp, LOCATOR_PX);
   const inset = map("map inset", `0 0 ${fullWidth} ${fullHeight}`, svgElement("circle", { cx: x, cy: y, r: 1100 }));
   inset.ariaLabel = "Its place in the forest";
@@ -68,7 +67,7 @@ function fillSheet(stand) {
   hideAbsentSpecies();
   document.getElementById("sheet-figures").hidden = isUnmapped(stand);
   document.getElementById("sheet-diameters").replaceChildren(...diameterFigure(stand));
-  drawLocator(stand);
+  drawLocator(document.getElementById("locator"), standPaths[stand], "The stand among its neighbours");
 }
 
 connectSheet(sheet, {

@@ -131,6 +131,7 @@ function rowOf(stand) {
 function showRows(stands, first, count) {
   const shown = stands.slice(first, first + count);
   standTable.tBodies[0].replaceChildren(...shown.map(rowOf));
+  standTable.dispatchEvent(new CustomEvent("rows", { detail: shown }));
   const chosen = filters.filter((filter) => filter.selectedIndex).map((filter) => filter.value);
   const terms = [...chosen, search.value.trim()].filter(Boolean).map((term) => `“${term}”`);
   section.querySelector("output").value = stands.length

@@ -13,6 +13,7 @@ import geopandas as gpd
 import pandas as pd
 
 from standwise.estimation.estimates import Estimates
+from standwise.estimation.selection import Selectable
 from standwise.execution import Compute, one_blas_thread, run_all
 from standwise.inventory.maps import CellMaps
 from standwise.inventory.validation import Validation
@@ -21,6 +22,7 @@ from standwise.io.workbook import MAX_ROWS, write_workbook
 from standwise.notes import Note
 from standwise.report.content import Profile
 from standwise.report.page import write_report
+from standwise.report.stand_sheets import MAX_SHEETS
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.layers_tables import plot_layer_fits
@@ -126,6 +128,11 @@ def publish(
         profiles=_publish_plot_layers(model, training, folder),
     )
     content = with_plot_evidence(content, model, training)
+    if stands is not None and len(stands) <= MAX_SHEETS:
+        amounts = [
+            name for name, shown in content.attributes.items() if shown.total_unit is not None
+        ]
+        content = replace(content, selectable=Selectable.of(estimates, amounts))
 
     # The slowest files come first, so that the workers finish together.
     writers: list[Writer] = [partial(write_report, folder / "report.html", content)]
