@@ -9,6 +9,7 @@ little with the density of the lidar. Lengths are ticks of 0.1 mm, unless their 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -123,7 +124,8 @@ def _is_rival(
 @njit(cache=True, nogil=True, inline="always")
 def _short_squared_distance(across: np.int32, down: np.int32) -> np.int32:
     """Return a squared distance in 32 bits. It is exact up to ``SHORT``, and no less beyond."""
-    across, down = np.int32(min(abs(across), SHORT)), np.int32(min(abs(down), SHORT))
+    across = np.int32(np.minimum(abs(across), SHORT))
+    down = np.int32(np.minimum(abs(down), SHORT))
     return np.int32(across * across + down * down)
 
 
@@ -232,7 +234,7 @@ def _surroundings(
             in_layer += _bit_count(layer & wide_pixels[row])
             nearest_in_layer, nearest = min(nearest_in_layer, to_peer), min(nearest, to_higher)
         if nearest > searched**2:
-            nearest = _squared_clearance(x, y, height, starts, highest, pixel, own, reach)
+            nearest = int(_squared_clearance(x, y, height, starts, highest, pixel, own, reach))
         result[0, candidate] = np.sqrt(nearest) / TICKS
         result[1, candidate] = np.sqrt(nearest_in_layer) / TICKS
         # One more pixel in each denominator draws the shares of very sparse lidar towards zero.
@@ -247,7 +249,7 @@ def _surroundings(
 @njit(cache=True, nogil=True, inline="always")
 def _row_of_pixels(
     x: Ticks, y: Ticks, height: Ticks, others: range, own: Index, west: int, pixel: int
-) -> tuple[np.int32, ...]:
+) -> tuple[Any, ...]:
     """Return five sets of a row's pixels, and the squared distances to the nearest of two kinds.
 
     The sets have any return, flanks, level foliage, peers, and foliage in the candidate's layer.
