@@ -51,6 +51,7 @@ for every mapped cell of the block and of a margin of four cells around it. Figu
 |---|---|
 | `cell row`, `cell column` | The cell's place, from 0 in the north-west corner of the margin |
 | `cell stand` | The place in `stand_ids` of the stand that holds most of it, from 0, or −1 |
+| `cell is_mixed` | Whether it straddles the boundary of a stand |
 | `cell cover` | Its canopy cover, as a share of the greatest on the plots |
 | `cell is_own` | Whether it counts. It does not in the margin, or in lidar that only surrounds a plot. |
 | `cell is_shown` | Whether it is on the maps. It is not in the margin, or outside the mask. |

@@ -20,6 +20,7 @@ from raster_forest import SOUTH, STAND_IDS, TITLE, WEST, write_raster_forest
 import standwise
 from standwise import InputError, estimate
 from standwise.cli import main
+from standwise.workflow.saved_cells.reading import SavedResults
 
 ALONE = standwise.Compute(workers=1)
 AREA_TABLES = ["stands", "totals", "error_sources", "stock", "stand_tables", "tree_lists"]
@@ -129,18 +130,37 @@ def test_a_stand_alone_has_the_figures_that_it_has_among_the_others(scanned):
     assert list(alone.index) == ["stand_id", *stands.columns]  # The old figures are dropped.
 
 
-def test_the_same_land_has_the_same_total_and_error_however_it_is_cut(scanned):
+@pytest.mark.parametrize("count", [3, 8])
+def test_the_same_land_has_the_same_total_and_error_however_it_is_cut(scanned, count):
     stands = gpd.read_file(scanned.parent / "stands.gpkg")
+    stands = stands.loc[stands.distance(stands.centroid[0]).nsmallest(count).index]
     whole = stands.union_all()
     west, south, east, north = whole.bounds
     edges = np.linspace(west, east, 8)
     strips = gpd.GeoSeries(shapely.box(edges[:-1], south, edges[1:], north)).intersection(whole)
-    expected = read_table(scanned, "totals").query("area == 'all'").set_index("attribute")
-    for areas in (whole, strips):
+    expected = estimate(scanned, stands).totals.set_index("attribute")
+    for areas in (whole, strips[strips.area > 0]):
         totals = estimate(scanned, areas).totals.set_index("attribute")
         for name in ("stems", "basal_area", "volume"):
             assert totals["total"][name] == pytest.approx(expected["total"][name], rel=0.01)
             assert totals["total_se"][name] == pytest.approx(expected["total_se"][name], rel=0.1)
+
+
+def test_a_stand_is_known_again_in_another_crs_and_under_another_name(scanned, tmp_path):
+    stands = gpd.read_file(scanned.parent / "stands.gpkg")
+    stands.geometry.to_crs(4326).to_file(tmp_path / "a.geojson", COORDINATE_PRECISION=7)
+    given = gpd.read_file(tmp_path / "a.geojson").to_crs(stands.crs).assign(stand_id=stands.index)
+    given.loc[2, "geometry"] = given.geometry[2].buffer(-1)
+    assert SavedResults.open(scanned).land_of(given).drawn == {2}
+
+
+def test_tall_trees_count_in_a_part_of_a_drawn_polygon_that_has_no_whole_cell(small):
+    """The whole cells are 3 m high. A tail of half a cell's width lies in the forest."""
+    polygon = box(0, 0, 60, 240).union(box(190, 0, 200, 240))
+    (area,) = estimate(small, polygon).stands.itertuples()
+    on_map = read_band(small / "maps/basal_area.tif")[:, [0, 1, 2, 9]] @ [1, 1, 1, 0.5]
+    assert area.basal_area == pytest.approx(on_map.mean() / 3.5, rel=0.01)
+    assert area.lorey_height > 15
 
 
 def test_the_results_of_apply_serve_too(scanned, tmp_path):

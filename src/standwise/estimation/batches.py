@@ -25,7 +25,7 @@ from standwise.grid import Cells
 from standwise.inventory.model import Inventory
 from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
 from standwise.io.workspace import Piece, Workspace
-from standwise.models.areas.sample import AreaSample, interior_weights, lowest_ranks
+from standwise.models.areas.sample import AreaSample, drawn_weights, interior_weights, lowest_ranks
 from standwise.models.frame import Floats, Indices
 from standwise.models.tree_lists.ceiling import ceiling_metric
 from standwise.sources.source import AddedSource
@@ -147,6 +147,14 @@ def _merge_samples(
     size = areas["cells"].to_numpy()
     weights = interior_weights(shares, size)
     inside_share = (weights * shares).sum(axis=1)  # the mean share of the cells that are in use
+    is_drawn = areas["is_drawn"].to_numpy()
+    if is_drawn.any():
+        of_drawn, inside_drawn = (
+            sparse.csr_array((values, entries), shares.shape) for values in drawn_weights(chosen)
+        )
+        weights = sparse.csr_array(weights * ~is_drawn[:, None] + of_drawn * is_drawn[:, None])
+        weights.eliminate_zeros()
+        inside_share = np.where(is_drawn, (of_drawn * inside_drawn).sum(axis=1), inside_share)
 
     # The cells go in the order of their places, so that not even rounding depends on the blocks.
     used = np.unique(weights.indices)

@@ -68,6 +68,7 @@ class Estimates:
 
     - ``name``, ``kind``, ``area_ha``, ``mapped_ha``, and the mapped area in ``cells``;
     - ``straddling_cells``: the sum of the smaller parts of the cells that its boundary cuts;
+    - ``is_drawn``: it is among ``Land.drawn``;
     - ``listed``: it has a tree list, as mapped stands do, or ``all`` if there are no stands;
     - ``extrapolated_pct``, and the percentages of ``Extrapolation.shares``;
     - the flags ``unlike``, ``other_density``, ``moved`` and ``without_covariate``;
@@ -169,7 +170,8 @@ def _area_table(land: Land, sums: ParcelSums, straddling: Floats, maps: CellMaps
         without_covariate=False,
         extrapolated_pct=(100 * extrapolated / np.where(size > 0, size, np.nan)).round(6),
         listed=land.is_sampled & (size > 0),
-        sample_size=sample_sizes(land.areas["area_ha"], maps.grid),
+        is_drawn=areas.index.isin(land.drawn),
+        sample_size=sample_sizes(land.areas["area_ha"], maps.grid, land.drawn),
     )
 
 

@@ -66,8 +66,9 @@ class BlockSummary:
     The piece holds the block's ``ParcelSums``, and these tables:
 
     - ``candidate`` has a row for each ``area`` and each ``cell`` offered to it, with the cell's
-      ``share`` in the area and its ``rank``. ``top`` is the greatest height of the lidar in the
-      area's interior cells of this block. ``cell`` is a row of the next three tables.
+      ``share`` in the area, its ``rank``, its ``stand`` and ``is_mixed``. ``top`` is the greatest
+      height of the lidar in the area's interior cells of this block. ``cell`` is a row of the next
+      three tables.
     - ``metrics`` has each offered cell's lidar metrics.
     - ``mean`` has its predictions.
     - ``place`` has its ``row``, ``column`` and ``stand``.
@@ -95,7 +96,7 @@ def summarise_blocks(
 
     ``height_metric`` names the metric that the model takes as the canopy's height, such as "p95".
     """
-    sizes, calls = sample_sizes(land.areas["area_ha"][land.is_sampled], maps.grid), []
+    sizes, calls = sample_sizes(land.areas["area_ha"][land.is_sampled], maps.grid, land.drawn), []
     for block in maps.blocks:
         nearby = land.within(block.grid.padded(REACH))
         if shapely.intersects(nearby.parcels["outline"], shapely.box(*block.grid.bounds)).any():
@@ -156,7 +157,7 @@ def _summarise_block(
         candidates = candidate_cells(cells, stand_shares, sizes.index)
         assert block.read_metrics is not None
         _, metrics = block.read_metrics()
-        candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays)
+        candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays, land.drawn)
         sample = _sample_tables(lowest_ranks(candidates, sizes), metrics, mean, arrays)
         tables = sample | vars(sums) | {"border": _borders(stand_shares, sizes.index)}
         return as_arrays(tables) | {"straddling": straddling}, None
@@ -188,15 +189,24 @@ def _borders(stand_shares: sparse.csr_array, stands: pd.Index) -> pd.DataFrame:
 
 
 def _interior_tops(
-    candidates: pd.DataFrame, metrics: pd.DataFrame, height_metric: str | None, arrays: Arrays
+    candidates: pd.DataFrame,
+    metrics: pd.DataFrame,
+    height_metric: str | None,
+    arrays: Arrays,
+    drawn: frozenset[int],
 ) -> pd.Series:
-    """Return for each candidate the greatest height in its area's interior cells, or else NaN."""
+    """Return for each candidate the greatest height in its area's interior cells, or else NaN.
+
+    The boundary of a ``drawn`` area may cut through tall trees, so all of its cells count.
+    """
     metric = ceiling_metric(height_metric, metrics.columns)
     if not metric:
         return pd.Series(np.nan, candidates.index)
     metric_rows = arrays["cell source_row"][candidates["cell"]]
     heights = pd.Series(metrics[metric].to_numpy(float)[metric_rows])
-    interior_heights = heights.where(candidates["share"] >= WHOLE)
+    interior_heights = heights.where(
+        (candidates["share"] >= WHOLE) | candidates["area"].isin(drawn)
+    )
     return interior_heights.groupby(candidates["area"]).transform("max")
 
 
@@ -204,6 +214,8 @@ def _sample_tables(
     candidates: pd.DataFrame, metrics: pd.DataFrame, mean: pd.DataFrame, arrays: Arrays
 ) -> dict[str, pd.DataFrame]:
     """Return the tables that ``BlockSummary`` describes, with only the candidates' cells."""
+    of_cells = table_of(arrays, "cell", candidates["cell"].to_numpy())[["stand", "is_mixed"]]
+    candidates = candidates.join(of_cells.set_axis(candidates.index))
     offered, row_among_offered = np.unique(candidates["cell"], return_inverse=True)
     places = table_of(arrays, "cell", offered)
     return {

@@ -18,6 +18,7 @@ from standwise.io.checkpoints import Arrays, as_arrays, digest
 from standwise.io.workspace import IN_MEMORY, Piece, Workspace
 from standwise.models.areas import Land
 from standwise.models.areas.cutting import cell_shares
+from standwise.models.areas.sample import WHOLE
 from standwise.models.areas.sums import REACH
 from standwise.notes import Note, counted, listing
 from standwise.sources.source import AddedSource, CellReader, Lidar
@@ -40,6 +41,7 @@ class MappedBlock:
     - ``row`` and ``column``, in the block with its margin;
     - ``source_row``, the cell's place among those that ``read_metrics`` gives;
     - ``stand``, the position of the stand that holds most of it, or -1;
+    - ``is_mixed``, true if it straddles the boundary of a stand;
     - ``cover``, as a share of the greatest on the plots;
     - ``is_own``, false in the margin and in lidar that only surrounds a plot;
     - ``is_shown``, false in the margin and outside the mask.
@@ -196,6 +198,7 @@ def _predict_block(
         "column": cells.column.astype(np.int32),
         "source_row": np.arange(len(cells), dtype=np.int32),
         "stand": stand.astype(np.int32),
+        "is_mixed": (stand >= 0) & ((shares[land.in_all] >= WHOLE).sum(axis=0) == 0),
         "is_own": in_block & ~is_clipped,
         "is_shown": in_block & _is_in_mask(land, cells),
     }

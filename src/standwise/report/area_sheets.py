@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import shapely
+from matplotlib.ticker import MaxNLocator
 
 from standwise.report import remarks, stand_sheets, stock_table, tables, terms
 from standwise.report.content import Content
@@ -72,7 +73,8 @@ class DiameterBars:
     """Classes by series."""
     edges: list[str]
     """The lower edge of each class."""
-    greatest: float
+    ticks: list[float]
+    """The labelled numbers of stems. The last is the top of the chart."""
 
 
 @dataclass(frozen=True)
@@ -117,14 +119,18 @@ def write_area_report(
         "land_cautions": of_all,
         "weak_species": weak_species,
         "layout": layout,
-        "figures": _figures(headlined, (content.overall.loc[shown.name] for shown in headlined)),
-        "stock_cells": stock_table.forest_stock(content, layout),
-        "group_table": tables.group_table(content, leading),
-        "area_table": _area_table(content, leading),
         "sheets": _sheets(content, headlined, layout, of_each) if has_sheets else [],
         "counted_trees": terms.counted_trees(content),
         "meanings": terms.meanings(content, attributes),
     }
+    if len(content.stands) > 1:
+        overall = content.overall
+        context |= {
+            "figures": _figures(headlined, (overall.loc[shown.name] for shown in headlined)),
+            "stock_cells": stock_table.forest_stock(content, layout),
+            "group_table": tables.group_table(content, leading),
+            "area_table": _area_table(content, leading),
+        }
     path.write_text(render("areas.html", context), encoding="utf-8")
 
 
@@ -247,4 +253,5 @@ def _diameter_bars(distributions: Distributions, position: int) -> DiameterBars 
     classes = np.arange(filled[0], filled[-1] + 1)
     edges = distributions.start + classes * distributions.class_width
     labels = [f"{round(edge, 3):zg}" for edge in edges]
-    return DiameterBars(species, stems[classes].tolist(), labels, float(stems.sum(axis=1).max()))
+    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, stems.sum(axis=1).max())
+    return DiameterBars(species, stems[classes].tolist(), labels, ticks.tolist())

@@ -4,6 +4,7 @@ It is the last two stages of ``run.py``, with the saved cells in place of new pr
 polygons are treated as a run's stands are, within the same mask.
 """
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -39,6 +40,20 @@ MAX_AREAS_IN_MEMORY = 500
 """A job with more cells or areas than these is worth starting workers for, and uses the disk."""
 
 
+@contextmanager
+def _collecting_only_new_garbage() -> Iterator[None]:
+    """Keep the garbage collector from searching all the objects of the imported libraries.
+
+    It would otherwise take a fifth of the time for one polygon.
+    """
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+@_collecting_only_new_garbage()
 def estimate(
     results: str | Path | Results,
     areas: Polygons,
@@ -100,7 +115,7 @@ def estimate(
     sheet = read_area_sheet(source, id, group, index.id_columns, target, findings)
     findings.raise_errors()
     boundaries = _without_old_figures(Boundaries.of(sheet, index.mask), model.presentation)
-    land = boundaries.land(index.grid)
+    land = saved.land_of(sheet.stands)
     watch.lap("check")
 
     with ExitStack() as stack:

@@ -47,6 +47,9 @@ class Land:
     members: sparse.csr_array
     """A matrix of areas by parcels, which is 1 where the parcel is part of the area."""
     mask: shapely.Geometry | None
+    drawn: frozenset[int] = frozenset()
+    """The rows of any polygons that were drawn after the maps were made, and are none of the
+    stands. Such a polygon need not be uniform, nor end where the forest changes."""
 
     @classmethod
     def of(

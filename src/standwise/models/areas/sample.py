@@ -7,6 +7,7 @@ lowest rank. The samples of blocks therefore merge into that of the whole area, 
 cut into blocks. The ranks are a low-discrepancy sequence, so a sample is spread evenly.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ MIN_USED_SHARE = 1 / 3
 """Straddling cells are used, those most inside first, until they make up this share of an area."""
 BASE_SAMPLE = 48
 """An area's sample has at least this many cells, if the area has as many."""
+DRAWN_BASE_SAMPLE = 1000
+"""The same for a polygon that was drawn across the stands, and so may hold many kinds of forest."""
 CELLS_PER_FURTHER_DRAW = 10
 """The sample gains one cell for every 10 of the area. So an area of 400 cells is sampled by 88."""
 MAX_SAMPLE = 10_000
@@ -50,10 +53,14 @@ class AreaSample:
     """The name of the stand whose effect each cell has, or "" if it is in none."""
 
 
-def sample_sizes(area_ha: pd.Series, grid: Grid) -> pd.Series:
-    """Return the number of cells to sample in each area. One of unknown size gets the most."""
+def sample_sizes(area_ha: pd.Series, grid: Grid, drawn: Collection[int] = ()) -> pd.Series:
+    """Return the number of cells to sample in each area. One of unknown size gets the most.
+
+    ``drawn`` is that of ``Land``.
+    """
+    base = np.where(area_ha.index.isin(drawn), DRAWN_BASE_SAMPLE, BASE_SAMPLE)
     cells = area_ha * 1e4 / grid.cell_area_m2
-    return np.fmin(BASE_SAMPLE + cells // CELLS_PER_FURTHER_DRAW, MAX_SAMPLE)
+    return np.fmin(base + cells // CELLS_PER_FURTHER_DRAW, MAX_SAMPLE)
 
 
 def candidate_cells(cells: Cells, shares: sparse.csr_array, areas: pd.Index) -> pd.DataFrame:
@@ -104,3 +111,25 @@ def interior_weights(shares: sparse.csr_array, size: Floats) -> sparse.csr_array
         values /= values.sum()
     weights.eliminate_zeros()
     return weights
+
+
+def drawn_weights(entries: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Return the weight of each cell in a drawn area's sample, and the share of it that is inside.
+
+    ``entries`` has a row for each ``area`` and cell, with the cell's ``share`` in the area, its
+    ``stand`` and whether it ``is_mixed``, which it is if it straddles the boundary of a stand.
+
+    The forest changes at the boundaries of stands, and not where a line is drawn over them. So a
+    cell within a stand counts by its share, and is as good as wholly inside. Mixed cells give their
+    weight to the others of their stand, if those are enough, as they do in the stand's own sample.
+    The same land then has the same error however it is cut. Outside the stands, the drawn boundary
+    is the only one that is known, and the cells on it count as mixed.
+    """
+    share, area = entries["share"].to_numpy(), entries["area"].to_numpy()
+    is_mixed = (entries["is_mixed"] | ((entries["stand"] < 0) & (share < WHOLE))).to_numpy()
+    shares = pd.DataFrame({"all": share, "unmixed": share * ~is_mixed})
+    of_stand = shares.groupby([area, entries["stand"].to_numpy()]).transform("sum")
+    has_enough = of_stand["unmixed"] >= MIN_USED_SHARE * of_stand["all"]
+    weights = (shares["unmixed"] * of_stand["all"] / of_stand["unmixed"]).where(has_enough, share)
+    weights /= weights.groupby(area).transform("sum")
+    return weights.to_numpy(), np.where(is_mixed, share, 1.0)

@@ -154,11 +154,11 @@ def _read_table(stored: Json) -> pd.DataFrame:
     return table.set_axis([column["name"] for column in stored["columns"]], axis=1)
 
 
-def _read_column(stored: Json) -> pd.Series:
+def _read_column(stored: Json) -> pd.Series | np.ndarray:
     """Return a stored column. Integers and booleans with gaps get pandas' nullable types."""
     kind, values = stored["type"], stored["values"]
     if kind == "number":
-        return pd.Series(np.array(values, float))
+        return np.array(values, float)
     if None in values and kind in ("integer", "boolean"):
         return pd.Series(values, dtype="Int64" if kind == "integer" else "boolean")
     dtypes = {"integer": np.int64, "boolean": bool, "text": str, "label": object}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from standwise.estimation.estimates import Estimates
@@ -19,11 +20,11 @@ from standwise.workflow.model_file import save_model
 from standwise.workflow.publish.fvs import has_measured_terrain
 from standwise.workflow.saved_cells import COPIED_MODEL_FILE, INDEX_FILE
 from standwise.workflow.saved_cells.blocks import BlockFile
-from standwise.workflow.saved_cells.index import CellIndex, save_index
+from standwise.workflow.saved_cells.index import CellIndex, places_of, save_index
 from standwise.workflow.saved_cells.reading import block_file
 
 METRIC_RASTERS = ("metrics.tif", "layers.tif")
-CELL_COLUMNS = ("row", "column", "stand", "cover", "is_own", "is_shown")
+CELL_COLUMNS = ("row", "column", "stand", "is_mixed", "cover", "is_own", "is_shown")
 
 
 def cell_writers(
@@ -46,6 +47,9 @@ def cell_writers(
         save_model(model, folder / model_file)
     model_checksum = checksum(folder / model_file)
     (columns,) = (source for source in maps.sources if isinstance(source, Columns))
+    outlines = (
+        np.empty(0, object) if boundaries.stands is None else boundaries.stands.geometry.to_numpy()
+    )
     index = CellIndex(
         model_file=model_file,
         model_checksum=model_checksum,
@@ -54,6 +58,7 @@ def cell_writers(
         metrics=maps.metrics,
         metric_rasters=[name for name in METRIC_RASTERS if (folder / name).is_file()],
         stand_ids=maps.stand_ids,
+        stand_places=places_of(outlines, maps.grid),
         id_columns=boundaries.id_columns,
         stand_columns=columns.of_stands.reset_index(drop=True),
         mask=boundaries.mask,

@@ -6,6 +6,7 @@ An *area* is a stand, a group of stands or the whole forest, and its ``kind`` sa
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from standwise.estimation.estimates import Estimates
@@ -130,20 +131,22 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
     """Return a row for each attribute of the whole area, and then of each group."""
     areas = estimates.areas
     areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
-    parts = []
-    for name in presentation.attributes:
-        measure = presentation.measure(name)
-        part = pd.DataFrame({"area": area_names(areas), "attribute": name})
-        part = part.assign(**_area_columns(areas["mapped_ha"], presentation))
-        to_total = areas["mapped_ha"] * measure.areas_per_ha  # NaN for a tree mean: it has none.
-        for ending, figure in zip(FIGURE_ENDINGS, _figures(estimates), strict=True):
-            part[f"mean{ending}"] = figure[name] * measure.factor
-        for ending in FIGURE_ENDINGS:
-            part[f"total{ending}"] = part[f"mean{ending}"] * to_total
-        part = part.assign(mapped_pct=_mapped_pct(areas), unit=measure.unit)
-        parts.append(part.assign(total_unit=measure.total_unit or "").reset_index(drop=True))
-    # Each part is indexed by the position of the area, so sorting brings an area's rows together.
-    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    names = list(presentation.attributes)
+    measures = [presentation.measure(name) for name in names]
+    of_areas = {"area": area_names(areas)} | _area_columns(areas["mapped_ha"], presentation)
+    table = pd.DataFrame(of_areas).loc[areas.index.repeat(len(names))]
+    table.insert(1, "attribute", names * len(areas))
+    # These are areas by attributes. A tree mean has no total, and so its factor is NaN.
+    to_total = np.outer(areas["mapped_ha"], [measure.areas_per_ha for measure in measures])
+    means = [presentation.convert(figure.loc[areas.index, names]) for figure in _figures(estimates)]
+    for kind, factor in (("mean", 1), ("total", to_total)):
+        for ending, values in zip(FIGURE_ENDINGS, means, strict=True):
+            table[kind + ending] = (values.to_numpy() * factor).ravel()
+    return table.assign(
+        mapped_pct=_mapped_pct(areas),
+        unit=[measure.unit for measure in measures] * len(areas),
+        total_unit=[measure.total_unit or "" for measure in measures] * len(areas),
+    ).reset_index(drop=True)
 
 
 def _figures(estimates: Estimates) -> list[pd.DataFrame]:

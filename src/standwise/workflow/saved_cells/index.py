@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import NDArray
 
 from standwise import __version__
 from standwise.errors import InputError
@@ -19,6 +21,7 @@ from standwise.workflow.model_file.keys import NUMBER_TUPLE, OPEN_GROUND, RECONC
 from standwise.workflow.model_file.values import (
     BOOLEAN,
     INTEGER,
+    MATRIX,
     NUMBER,
     TABLE,
     TEXT,
@@ -45,6 +48,7 @@ class CellIndex:
     metrics: Sequence[str]
     metric_rasters: Sequence[str]
     stand_ids: Sequence[str]
+    stand_places: NDArray
     id_columns: Sequence[str]
     stand_columns: pd.DataFrame
     mask: shapely.Geometry | None
@@ -116,6 +120,12 @@ INDEX = Record(
         Key("metrics", "metrics", NAMES, "The lidar metrics of each cell."),
         Key("metric_rasters", "metric_rasters", NAMES, "The results that hold some of those."),
         Key("stand_ids", "stand_ids", NAMES, "The stands that the maps were made with."),
+        Key(
+            "stand_places",
+            "stand_places",
+            MATRIX,
+            "The X and Y of each one's centroid, and the root of its area, in metres.",
+        ),
         Key("id_columns", "id_columns", NAMES, "The columns that named them in their file."),
         Key("stand_columns", "stand_columns", TABLE, "What the cells take from each of them."),
         Key("mask", "mask", optional(POLYGONS), "The land that counts; null is all."),
@@ -126,6 +136,12 @@ INDEX = Record(
         Key("errors", "error_model", ERROR_MODEL, "Gives the margins of any areas."),
     ],
 )
+
+
+def places_of(polygons: NDArray, grid: Grid) -> NDArray:
+    """Return a row of ``stand_places`` for each polygon, by which a stand is known again."""
+    centroids = shapely.get_coordinates(shapely.centroid(polygons))
+    return (np.column_stack([centroids, np.sqrt(shapely.area(polygons))]) * grid.unit_m).round(2)
 
 
 def save_index(path: Path, index: CellIndex) -> None:

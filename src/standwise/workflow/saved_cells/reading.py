@@ -6,7 +6,7 @@ Nothing here writes to the results.
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,6 +14,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import shapely
+from geopandas import GeoDataFrame
+from scipy.spatial import KDTree
 
 from standwise.errors import InputError
 from standwise.estimation.stand_errors import StandErrors
@@ -30,8 +32,10 @@ from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import load_checked_model
 from standwise.workflow.saved_cells import BLOCK_FILE, INDEX_FILE
 from standwise.workflow.saved_cells.blocks import BlockFile
-from standwise.workflow.saved_cells.index import CellIndex, read_index
+from standwise.workflow.saved_cells.index import CellIndex, places_of, read_index
 
+SAME_STAND_M = 0.1
+"""A polygon is a stand if its place and size are this near, as they stay in any format and CRS."""
 _CURE = "Copy the results again, whole and unchanged, or repeat the run."
 
 
@@ -57,6 +61,14 @@ class SavedResults:
                 raise ValueError("it is not the model that made the maps")
         model = load_checked_model(model_file)
         return cls(folder, index, model, StandErrors.restored(model.inventory, index.error_model))
+
+    def land_of(self, areas: GeoDataFrame) -> Land:
+        """Return the land of some polygons, of which those that are no stand count as drawn."""
+        index = self.index
+        places = places_of(areas.geometry.to_numpy(), index.grid)
+        distances_m, _ = KDTree(index.stand_places).query(places)
+        drawn = frozenset(np.flatnonzero(distances_m > SAME_STAND_M).tolist())
+        return replace(Land.of(areas, index.mask, index.grid), drawn=drawn)
 
     def maps_under(self, land: Land, workspace: Workspace, compute: Compute | None) -> CellMaps:
         """Return the maps of the cells under some land, and of as many around it as it needs."""
@@ -150,7 +162,7 @@ def _reading(paths: Sequence[Path]) -> Iterator[None]:
         raise
     except PermissionError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:
         names = " or ".join(map(str, paths))
         raise InputError(
             f"{names} has been changed or damaged since the run, or is from another. {_CURE}"
