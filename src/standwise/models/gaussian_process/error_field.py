@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 from standwise.models.draws import DRAW_COUNT, Draws, generator
 from standwise.models.frame import Floats, Indices
@@ -245,4 +245,4 @@ def correlation_root(residuals: Floats) -> Floats:
     correlation = unit.T @ unit
     # The small excess allows for attributes that are multiples of each other.
     np.fill_diagonal(correlation, 1 + 1e-12)
-    return np.linalg.cholesky(correlation)
+    return linalg.cholesky(correlation, lower=True)
