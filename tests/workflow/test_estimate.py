@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -20,6 +21,7 @@ from raster_forest import SOUTH, STAND_IDS, TITLE, WEST, write_raster_forest
 import standwise
 from standwise import InputError, estimate
 from standwise.cli import main
+from standwise.estimation.diagnostics import diagnose
 from standwise.workflow.saved_cells.reading import SavedResults
 
 ALONE = standwise.Compute(workers=1)
@@ -98,6 +100,10 @@ def intricate(tmp_path_factory):
         raster.write(image, 1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("standwise.io.metric_rasters.BLOCK_CELLS", 4)
+        # So small a forest cannot show a fault in its image, and is told of one.
+        fault = [box(180, 0, 240, 80)]
+        patch.setattr("standwise.workflow.covariate_faults.ExpectedImage.fit", lambda *_: True)
+        patch.setattr("standwise.workflow.covariate_faults._find_faults", lambda *_: fault)
         return run_and_move(project, folder)
 
 
@@ -180,6 +186,24 @@ def test_the_results_of_apply_serve_too(scanned, tmp_path):
     estimated = estimate(applied, stands, tmp_path / "out")
     assert_same_figures(applied.folder, estimated.folder)
     assert any("applied to other lidar" in note for note in estimated.notes)
+
+
+def test_land_without_a_covariate_is_flagged(intricate):
+    areas = areas_of(faulty=box(180, 0, 240, 80), sound=box(100, 0, 160, 80))
+    flags = estimate(intricate, areas).stands["flag"]
+    assert flags.str.contains("a covariate is left out").tolist() == [True, False]
+
+
+def test_the_runs_cautions_are_repeated(tmp_path, monkeypatch):
+    def disputing(*tables, **more_tables):
+        return replace(diagnose(*tables, **more_tables), design_disagreements=["basal_area"])
+
+    with monkeypatch.context() as patch:
+        patch.setattr("standwise.workflow.publish.report_content.diagnose", disputing)
+        results = run_and_move(write_raster_forest(tmp_path / "project"), tmp_path)
+    estimated = estimate(results, box(100, 40, 200, 140), tmp_path / "sale")
+    assert any("in doubt: Basal area" in caution for caution in estimated.cautions)
+    assert "in doubt: Basal area" in estimated.report.read_text(encoding="utf-8")
 
 
 def test_a_large_job_on_disk_gives_the_same_figures(intricate, tmp_path, monkeypatch):

@@ -11,7 +11,8 @@ from standwise.estimation.estimates import Estimates
 from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
 from standwise.io.checkpoints import as_arrays, digest
 from standwise.io.manifests import checksum
-from standwise.notes import Note
+from standwise.notes import Note, listing
+from standwise.report.content import Content
 from standwise.sources.columns import Columns
 from standwise.sources.source import Lidar
 from standwise.workflow.inputs.reading import Boundaries
@@ -34,7 +35,7 @@ def cell_writers(
     boundaries: Boundaries,
     maps: CellMaps,
     estimates: Estimates,
-    input_notes: Sequence[Note],
+    notes: list[Note],
 ) -> list[Callable[[], None]]:
     """Write the index of the cells, and return a writer for each block.
 
@@ -65,7 +66,7 @@ def cell_writers(
         faulty_land=dict(maps.faulty_land),
         has_measured_terrain=has_measured_terrain(model, lidar),
         lidar_credit=lidar.info.description.credit,
-        notes=[note for note in input_notes if note.is_caution or note == OTHER_LIDAR],
+        notes=notes,
         error_model=vars(estimates.summing.default),
     )
     save_index(folder / INDEX_FILE, index)
@@ -74,6 +75,22 @@ def cell_writers(
         partial(_write_block, block_file(folder, index, position), block, map_names)
         for position, block in enumerate(maps.blocks)
     ]
+
+
+def lasting_notes(input_notes: Sequence[Note], content: Content) -> list[Note]:
+    """Return the notes of a run that hold for any part of its land, for ``estimate`` to repeat."""
+    notes = [note for note in input_notes if note.is_caution or note == OTHER_LIDAR]
+    if disputed := [
+        measure.label
+        for name, measure in content.attributes.items()
+        if name in content.diagnostics.design_disagreements
+    ]:
+        fact = (
+            "Over the whole inventory, the random sample of plots differs from the maps by more "
+            f"than chance, so these figures are in doubt: {listing(disputed)}."
+        )
+        notes.append(Note(fact, is_caution=True))
+    return notes
 
 
 def _block_table(maps: CellMaps, model_checksum: str) -> pd.DataFrame:

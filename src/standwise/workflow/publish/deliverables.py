@@ -29,7 +29,7 @@ from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import save_model
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.publish.cells import cell_writers
+from standwise.workflow.publish.cells import cell_writers, lasting_notes
 from standwise.workflow.publish.fvs import fvs_writer, has_measured_terrain
 from standwise.workflow.publish.long_tables import Batches, long_tables, write_batches
 from standwise.workflow.publish.maps import map_files, map_writers
@@ -144,7 +144,8 @@ def publish(
     writers += table_writers(folder, tables, streamed, presentation, notes)
     rasters = map_files(presentation, model.inventory.attributes)
     writers += map_writers(folder / "maps", maps, rasters)
-    writers += cell_writers(folder, model, lidar, boundaries, maps, estimates, input_notes)
+    lasting = lasting_notes(input_notes, content)
+    writers += cell_writers(folder, model, lidar, boundaries, maps, estimates, lasting)
     writers += gis_writers(folder, content, presentation, stands, rasters)
     notes += run_writers(writers, job)
     return Results.of(destination.output, tables | table_files(destination, streamed), notes)
