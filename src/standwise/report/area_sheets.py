@@ -265,4 +265,4 @@ def _diameter_bars(distributions: Distributions, position: int) -> DiameterBars 
     edges = distributions.start + classes * distributions.class_width
     labels = [f"{round(edge, 3):zg}" for edge in edges]
     ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, stems.sum(axis=1).max())
-    return DiameterBars(species, stems[classes].tolist(), labels, ticks.tolist())
+    return DiameterBars(species, stems[classes].tolist(), labels, list(map(float, ticks)))
