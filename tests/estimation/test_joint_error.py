@@ -131,3 +131,36 @@ def test_a_survey_that_is_solved_in_blocks_has_the_errors_of_an_exact_one(monkey
     assert not np.allclose(in_blocks, exact, rtol=1e-3)
     np.testing.assert_allclose(in_blocks, exact, rtol=0.2)
     assert in_blocks.mean() == pytest.approx(exact.mean(), rel=0.06)
+
+
+def test_stands_that_are_numbered_have_the_errors_of_named_ones():
+    forest = landscape(1, stand_sd=5)
+    stands = forest.stands[:-1]  # the cells of the last have no stand, which makes ids floats
+    named = estimator_of(replace(forest, stands=stands), AutoRegressor())
+    plots = forest.plots.assign(stand=forest.plots["stand"].str[1:].astype(int))
+    numbered = replace(forest, plots=plots, stands=stands.assign(stand_id=range(15)))
+    everything = stands_of(box(0, 0, 480, 480))
+    found = estimator_of(numbered, AutoRegressor())(everything)
+    assert found.se.iloc[0, 0] == pytest.approx(named(everything).se.iloc[0, 0], rel=0.15)
+
+
+def test_a_height_whose_trees_the_sample_missed_is_not_certain():
+    forest = landscape(0)
+    forest.observed = forest.observed.assign(
+        lorey_height=forest.plots["height"] + np.arange(60) % 3
+    )
+    model = forest.fitted(AutoRegressor(), canopy=("height", None))
+    for kept in range(100, 106):  # a clearcut with one cell of trees
+        units = forest.units.assign(height=np.where(np.arange(576) == kept, 25.0, 0))
+        found = replace(forest, units=units).estimates(model, None)
+        assert found.mean["lorey_height"][0] > 20 and found.se["lorey_height"][0] > 0.5
+
+
+def test_four_plots_leave_the_diameter_as_unsure_as_they_show_it():
+    forest = landscape(2, plots=4)
+    qmd, basal_area = np.array([20.0, 32, 24, 29]), np.array([30.0, 34, 37, 28])
+    stems = basal_area / (np.pi * (qmd / 200) ** 2)
+    observed = pd.DataFrame({"stems": stems, "basal_area": basal_area, "qmd": qmd})
+    forest.observed = observed.set_axis(forest.plots.index)
+    found = forest.estimates(forest.fitted(AutoRegressor()), forest.stands)
+    assert found.se["qmd"].iloc[-1] == pytest.approx(qmd.std(ddof=1), rel=0.35)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from patchy_forest import write_patchy_forest
 from projects import no_report
 
 from standwise import run, write_demo
@@ -107,3 +108,16 @@ def test_the_sources_of_each_total_add_up(results):
     np.testing.assert_allclose(sources["se_pct"], 100 * whole["total_se"] / whole["total"])
     shares = sources.drop(columns=sources.filter(like="se_pct").columns)
     np.testing.assert_allclose(shares.sum(axis=1), 100, atol=0.01)
+
+
+def test_the_trees_that_a_low_canopy_may_hide_are_thin_ones(tmp_path):
+    attributes = ["stems", "basal_area", "volume", "stems:>30"]
+    project = write_patchy_forest(tmp_path, 12, model={"folds": 2, "attributes": attributes})
+    with no_report():
+        results = run(project, Compute(workers=1))
+    low = results.stands.iloc[2]
+    assert low["stems_high"] > low["stems"] + 500 and low["stems:>30_high"] < 150
+    forest = results.tables["stock"].query("area == 'all' and species == 'all'")
+    relative = forest.set_index(["size", "attribute"]).eval("mean_se / mean").unstack()
+    assert relative.loc["<17.5", "stems"] > 1.5 * relative.loc["<17.5", "basal_area"]
+    assert relative.loc["27.5-47.5", "stems"] < 1.5 * relative.loc["27.5-47.5", "basal_area"]

@@ -43,5 +43,6 @@ class AreaArrays:
 
     def table(self, name: str, columns: Sequence[str]) -> pd.DataFrame:
         """Return all the rows of a two-dimensional array, as a table indexed by area."""
-        rows = [np.zeros((0, len(columns))), *(piece.arrays[name] for piece in self.pieces)]
+        # A view would keep every piece's file open.
+        rows = [np.zeros((0, len(columns))), *(piece.arrays[name].copy() for piece in self.pieces)]
         return pd.DataFrame(np.concatenate(rows), self.index.index, columns)

@@ -96,7 +96,9 @@ class Extrapolation:
         is_amount = [not attribute.is_size for attribute in attributes]
         # A low canopy limits basal area and volume, but not the number of small trees.
         counts_trees = [
-            attribute.unit.startswith("per ") and not (attribute.is_timber or attribute.is_stock)
+            attribute.unit.startswith("per ")  # "per ha", as against "m³/ha"
+            and attribute.trees.live
+            and not (attribute.needs_tall_trees or attribute.is_stock)
             for attribute in attributes
         ]
         unlike_errors = JUDGEMENTS.unlike_error_sds * observed.std().fillna(0)

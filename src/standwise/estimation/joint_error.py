@@ -1,7 +1,7 @@
 """The one joint error of all areas and attributes, from which every margin is read.
 
 An *error* here is the true mean less the estimate, as a few hundred draws. The error of a group is
-the weighted sum of its stands' errors, draw by draw. It has two kinds of part:
+the weighted sum of its stands' errors. It has two kinds of part:
 
 - The *model's* draws: what the plots leave unknown of the regression, of spatial patterns and of
   the stands' own effects (``models.gaussian_process.error_field``).

@@ -2,7 +2,7 @@
 
 A *margin* here is three numbers: the root mean square of the draws about the estimate, and their 5%
 and 95% quantiles. An interval is widened to hold its estimate, which those quantiles may miss if
-another method than the default made the map.
+the error lies mostly to one side.
 
 An *area* is a stand, a group of stands or the whole inventory.
 """
@@ -114,9 +114,9 @@ class MarginJob:
 def _summed_cells(table: Draws, estimate: NDArray, cells: TableCells, own_draws: Draws) -> Draws:
     """Return areas by draws: the sum of some cells of a stock table.
 
-    Cells that are estimated as nothing are no part of a sum that has others. The table has no
-    draws of an entry without trees, so a sum of such entries keeps its ``own_draws``, within those
-    of its species.
+    Only the cells that are estimated as something are summed. If there is none, the result is the
+    greatest of the cells' draws. Entries without trees have no draws in the table, so the
+    attribute's ``own_draws`` then serve, limited to those of its species.
     """
     chosen, is_estimated = table[cells], estimate[cells][..., None] > 0
     rows, _ = cells

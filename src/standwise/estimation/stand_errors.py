@@ -114,14 +114,17 @@ class StandErrors:
         draws = draws.swapaxes(0, 1).take(modelled, axis=1)
         draws *= factors[:, :, None].astype(np.float32)
         # Values per hectare mean little on less ground than a cell, so a sliver counts as one.
-        return draws, cell_variances[modelled].T * factors**2 / np.maximum(sample.size, 1)[:, None]
+        noise = cell_variances[modelled].T * factors**2 / np.maximum(sample.size, 1)[:, None]
+        # The sample may miss the few trees of an open stand. Those may then be like any plot's.
+        of_plots = self.model.observed_[values.columns].var().fillna(0).to_numpy()
+        return draws, np.where(stand_weights > 0, noise, of_plots)
 
     def _error_scales(self, values: pd.DataFrame) -> Floats:
         """Return cells by attributes: the factor on the error that the Gaussian process gives.
 
         Open ground is known to have no trees, and has no error. What the lidar leaves unknown of a
-        species is its share. An error in the root of that share is one in the root of its basal
-        area, times the root of the whole basal area.
+        species is its share p of the whole basal area B. The process models sqrt(p B), so an error
+        in sqrt(p) is multiplied by sqrt(B), here relative to the plots' mean B.
         """
         has_canopy = values.fillna(0).to_numpy().any(axis=1)
         scales = np.outer(has_canopy, np.ones(len(values.columns)))

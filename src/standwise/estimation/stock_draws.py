@@ -104,25 +104,41 @@ def _amount_table(
     draws of the amount that it is a part of.
     """
     estimate, estimated_area = estimates[amount.name], estimates["basal_area"]
-    entries = scattered * (estimate / (estimated_area + TINY))[:-1, :-1]
+    ratios = (estimate / (estimated_area + TINY))[:-1, :-1]
+    entries = scattered * ratios
+    if amount.per_tree == "stem":
+        # Stems that the basal areas do not account for must be thin. So they go to the entries by
+        # how many stems those have, times how many there are to a square metre of basal area.
+        weights = entries * ratios
+        shares = weights / (weights.sum(axis=(0, 1)) + TINY)
+        entries = np.maximum(entries + shares * (whole - entries.sum(axis=(0, 1))), 0)
     # In a draw in which all the entries vanish, they share the whole as their estimates do.
     entries = np.where(entries.any(axis=(0, 1)), entries, estimate[:-1, :-1])
-    entries *= whole / (entries.sum(axis=(0, 1)) + TINY)
+    entries /= entries.sum(axis=(0, 1)) + TINY
+    entries *= whole
     if limit is not None:
         np.minimum(entries, limit[:-1, :-1], out=entries)
-    table = _with_margins(entries)
 
-    # An empty cell gets its share of the whole, at the plots' amount per basal area of its sizes.
-    by_size = stock.per_basal_area[:, stock.names.index(amount.name), None, None].astype(np.float32)
-    expected = _with_margins(estimated_area[:-1, :-1] * by_size)
-    ratios = expected / (estimated_area + TINY)
-    ratios[-1, :-1] = by_size
-    ratios[:-1, -1] = np.where(estimated_area[:-1, -1] > 0, ratios[:-1, -1], ratios[-1, -1])
-    possible = basal_area * ratios
-    possible = possible / np.maximum(possible, possible[-1, -1] + TINY) * whole
-    possible[-1, -1] = whole
-    table = np.where(estimate > 0, table, possible)
+    by_size = stock.per_basal_area[:, stock.names.index(amount.name), None, None]
+    possible = whole * _possible_shares(by_size.astype(np.float32), estimated_area, basal_area)
+    table = np.where(estimate > 0, _with_margins(entries), possible)
     return _within_margins(table if limit is None else np.minimum(table, limit))
+
+
+def _possible_shares(by_size: NDArray, estimated_area: NDArray, basal_area: Draws) -> Draws:
+    """Return the share of an amount's whole that each cell would hold, if it held any.
+
+    That is the cell's drawn basal area times the plots' amount per basal area, which ``by_size``
+    gives for each size class. A species has that of its own mix of sizes, or else the area's.
+    """
+    per_basal_area = _with_margins(estimated_area[:-1, :-1] * by_size) / (estimated_area + TINY)
+    per_basal_area[-1, :-1] = by_size
+    is_present = estimated_area[:-1, -1] > 0
+    per_basal_area[:-1, -1] = np.where(is_present, per_basal_area[:-1, -1], per_basal_area[-1, -1])
+    amounts = basal_area * per_basal_area
+    shares = amounts / np.maximum(amounts, amounts[-1, -1] + TINY)
+    shares[-1, -1] = 1
+    return shares
 
 
 def _with_margins(entries: NDArray) -> NDArray:

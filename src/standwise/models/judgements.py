@@ -1,7 +1,7 @@
 """The numbers in the errors of areas that no plot can give, each with the evidence for it.
 
-Everything else in those errors is learned from the plots. A number is here only because 90%
-intervals held the truth measurably less often without it. ``docs/stands.md`` has the figures.
+A number is here only because the 90% intervals were measurably worse without it.
+``docs/stands.md`` has the figures, and the rules that need no number of their own.
 """
 
 from dataclasses import dataclass

@@ -140,6 +140,7 @@ def _stock(of_selection: SelectionStock, attributes: list[str]) -> dict[str, Any
             "attribute": position(amount.name),
             "column": (column := stock.names.index(amount.name)),
             "whole": position(amount.whole) if amount.whole in stock.names else None,
+            "countsStems": amount.per_tree == "stem",
             "scatter": stock.ratio_scatter[:, column].tolist(),
             "perBasalArea": stock.per_basal_area[:, column].tolist(),
         }

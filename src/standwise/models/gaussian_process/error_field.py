@@ -61,7 +61,7 @@ class ErrorField:
 
     posterior: Posterior
     correlation_root: Floats
-    """Processes by processes. It turns independent draws into correlated ones."""
+    """It has a row for each process, and turns independent draws into correlated ones."""
     seed: int
     _last_block: list[_SolvedBlock] = field(default_factory=list, repr=False)
 
@@ -83,7 +83,11 @@ class ErrorField:
         """
         solver = self.posterior.solver
         inputs = solver.kernel.inputs(cells)
-        stand_codes, stand_names = pd.factorize(np.asarray(stands))
+        names = np.array(stands, object)
+        if inputs.stand is not None:  # a stand with plots is named as it is on those
+            has_plots = inputs.stand >= 0
+            names[has_plots] = self._plot_stand_names[inputs.stand[has_plots]]
+        stand_codes, stand_names = pd.factorize(names)
         shape = len(self.posterior.processes), weights.shape[0], DRAW_COUNT
         draws = np.zeros(shape, np.float32)
         block_of_cell = solver.blocks.locate(inputs, solver.plots)
@@ -96,7 +100,7 @@ class ErrorField:
             )
         self._add_stand_effects(draws, stand_codes, stand_names, weights, slopes)
         draws -= draws.mean(axis=-1, keepdims=True)  # by chance, their mean is not quite zero
-        noise = self._noise_variances(inputs, has_stand=np.asarray(stands) != "")
+        noise = self._noise_variances(inputs, has_stand=names != "")
         return SummedErrors(draws, (weights @ (slopes**2 * noise.T)).T)
 
     def _without_stand_effects(
@@ -184,8 +188,7 @@ class ErrorField:
         draws *= noise_sds[:, :, None]
         draws += self._features.at(block.plots) @ self._coefficients
         for code in np.unique(stand[stand >= 0]):
-            label = str((solver.kernel.stand_labels or [])[code])
-            draws[:, stand == code] += self._stand_effect(label)[:, None]
+            draws[:, stand == code] += self._stand_effect(self._plot_stand_names[code])[:, None]
         self._last_block[:] = [solved := _SolvedBlock(number, block, systems, draws)]
         return solved
 
@@ -217,6 +220,10 @@ class ErrorField:
         return np.concatenate(groups, axis=1)
 
     @cached_property
+    def _plot_stand_names(self) -> np.ndarray:
+        return np.array(list(map(str, self.posterior.solver.kernel.stand_labels or [])), object)
+
+    @cached_property
     def _stand_sds(self) -> Draws:
         return np.sqrt(self._variances_of("stand"), dtype=np.float32)[:, None]
 
@@ -228,9 +235,9 @@ class ErrorField:
     def _correlated_draws(self, name: str, count: int) -> Draws:
         """Return standard normal variables, as processes by ``count`` by draws."""
         root = self.correlation_root.astype(np.float32)
-        shape = len(root), count, DRAW_COUNT
+        shape = root.shape[1], count * DRAW_COUNT
         independent = generator(self.seed, name).standard_normal(shape, np.float32)
-        return (root @ independent.reshape(len(root), -1)).reshape(shape)
+        return (root @ independent).reshape(len(root), count, DRAW_COUNT)
 
 
 def correlation_root(residuals: Floats) -> Floats:

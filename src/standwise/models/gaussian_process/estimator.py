@@ -207,7 +207,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
 
         held_out_means = self._held_out_means(held_out)
         if self.for_areas:
-            self.error_correlation_root_ = correlation_root(self._held_out_errors(held_out))
+            self.error_correlation_root_ = correlation_root(self._held_out_errors(y, held_out))
         self.stacking_: Stacking | None = None
         if self.extra_trees and not self.for_areas:
             self.stacking_, held_out_means = Stacking.fit(
@@ -292,7 +292,10 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             if isinstance(model, AttributeMean):
                 # So few plots cannot show that the errors of different cells would cancel.
                 loadings = model.se * (weights @ factors[name].to_numpy())
-                errors.draws[row] = loadings[:, None] * normal_draws(self.random_state, "mean")
+                independent = normal_draws(self.random_state, "means", len(self.models_))
+                errors.draws[row] = np.outer(
+                    loadings, self.error_correlation_root_[row] @ independent
+                )
         return errors
 
     def describe(self, labels: Mapping[str, str] | None = None) -> list[str]:
@@ -319,7 +322,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
     @cached_property
     def _error_field(self) -> ErrorField:
         is_process = np.isin(list(self.models_), list(self._processes))
-        root = self.error_correlation_root_[np.ix_(is_process, is_process)]
+        root = self.error_correlation_root_[is_process]
         return ErrorField(self._posterior, root, self.random_state)
 
     @cached_property
@@ -368,9 +371,9 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             )
         return means
 
-    def _held_out_errors(self, held_out: Sequence[CrossValidated]) -> frame.Floats:
+    def _held_out_errors(self, y: pd.DataFrame, held_out: Sequence[CrossValidated]) -> frame.Floats:
         """Return plots by responses: the transformed errors of predictions from other groups."""
-        errors = np.full((len(self.plots_), len(self.models_)), np.nan)
+        errors = (y - y.mean()).to_numpy(float, copy=True)  # of those that are a plain mean
         for (name, process), predicted in zip(self._processes.items(), held_out, strict=True):
             rows, column = process.rows, list(self.models_).index(name)
             transformed = process.transform.forward(process.values)

@@ -101,11 +101,19 @@ function basalAreaTable(stock, entries, values, scatter) {
 // drawn `table` and the `deviations` of its entries. `limit` is the table of the amount's whole.
 function amountTable(amount, entries, area, whole, limit) {
   const limited = (table) => (limit ? mapCells(table, (draws, row, size) => leastDraws(draws, limit[row][size])) : table);
-  const implied = mapCells(entries, (entry, row, size) => {
+  let implied = mapCells(entries, (entry, row, size) => {
     const ratio = entry / (area.entries[row][size] + TINY);
     const deviations = area.deviations[row][size];
     return area.table[row][size].map((value, draw) => ratio * Math.max(value + amount.scatter[size] * deviations[draw], 0));
   });
+  if (amount.countsStems) {
+    // Stems that the basal areas do not account for go mostly to the thinnest entries.
+    const weights = mapCells(implied, (draws, row, size) => draws.map((value) => (value * entries[row][size]) / (area.entries[row][size] + TINY)));
+    const [counted, weight] = [addDraws(implied.flat()), addDraws(weights.flat())];
+    implied = mapCells(implied, (draws, row, size) =>
+      draws.map((value, draw) => Math.max(value + (weights[row][size][draw] / (weight[draw] + TINY)) * (whole[draw] - counted[draw]), 0)),
+    );
+  }
   const [sum, estimate] = [addDraws(implied.flat()), withMargins(entries, sumOf)];
   const fitted = mapCells(implied, (draws, row, size) => {
     const estimatedShare = entries[row][size] / (estimate.at(-1).at(-1) + TINY);
