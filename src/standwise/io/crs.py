@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -117,9 +118,11 @@ def describe_crs(crs: str | CRS | None) -> str:
     >>> describe_crs("EPSG:31983")
     'SIRGAS 2000 / UTM zone 23S (EPSG:31983)'
     """
-    if crs is None:
-        return "no CRS"
-    parsed = parse_crs(crs)
+    return "no CRS" if crs is None else _name_and_code(parse_crs(crs))
+
+
+@lru_cache(32)  # The search for the code of a CRS that has none takes a sixth of a second.
+def _name_and_code(parsed: CRS) -> str:
     code = parsed.to_authority(min_confidence=90)
     return f"{parsed.name} ({':'.join(code)})" if code else parsed.name
 

@@ -34,7 +34,8 @@ class AreaCoverage:
     @classmethod
     def of(cls, sheet: StandSheet, land: Land, maps: CellMaps) -> Self:
         """Measure the polygons of a sheet, whose ``land`` has been clipped to the mask."""
-        names, grid = sheet.stands["stand_id"].to_numpy(), maps.grid
+        ids, grid = sheet.stands["stand_id"], maps.grid
+        names = ids.mask(ids.str.isdecimal(), "area " + ids).to_numpy()
         cell_counts = np.zeros((len(land.parcels), 2))
         for block in maps.blocks:
             arrays, nearby = block.piece.arrays, land.within(block.grid.padded(REACH))

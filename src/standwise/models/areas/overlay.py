@@ -23,8 +23,9 @@ def within_mask(geometries: Geometries, mask: shapely.Geometry) -> Geometries:
     shapely.prepare(mask)
     to_clip = np.flatnonzero(~shapely.contains_properly(mask, geometries))
     mask_polygons, _ = polygons_of(np.array([mask]))
+    wanted = shapely.STRtree(geometries[to_clip])
     mask_pieces = np.array(
-        [piece for polygon in mask_polygons for piece in _subdivide(polygon)], dtype=object
+        [piece for polygon in mask_polygons for piece in _subdivide(polygon, wanted)], dtype=object
     )
     piece_index = shapely.STRtree(mask_pieces)
     clipped = geometries.copy()
@@ -39,12 +40,16 @@ def within_mask(geometries: Geometries, mask: shapely.Geometry) -> Geometries:
     return clipped
 
 
-def _subdivide(polygon: shapely.Geometry, halvings: int = 0) -> Iterator[shapely.Geometry]:
+def _subdivide(
+    polygon: shapely.Geometry, wanted: shapely.STRtree, halvings: int = 0
+) -> Iterator[shapely.Geometry]:
     """Yield a polygon in pieces of few vertices, by halving it again and again.
 
     An intersection takes time for every vertex, so each stand should meet only the nearby part of
-    an intricate mask.
+    an intricate mask. Pieces that are near none of the ``wanted`` geometries are left out.
     """
+    if not len(wanted.query(polygon)):
+        return
     if shapely.get_num_coordinates(polygon) <= _MAX_PIECE_VERTICES or halvings == _MAX_HALVINGS:
         yield polygon
         return
@@ -56,7 +61,7 @@ def _subdivide(polygon: shapely.Geometry, halvings: int = 0) -> Iterator[shapely
         halves = shapely.box(west, [south, middle_y], east, [middle_y, north])
     parts, _ = polygons_of(shapely.intersection(polygon, halves))
     for part in parts:
-        yield from _subdivide(part, halvings + 1)
+        yield from _subdivide(part, wanted, halvings + 1)
 
 
 def overlaps(geometries: Geometries) -> NDArray[np.int64]:

@@ -44,7 +44,7 @@ def area_source(
     named_levels = [name for name in areas.index.names if name and name not in areas]
     frame = areas.reset_index(named_levels) if named_levels else areas
     frame = frame.set_geometry(frame.geometry.force_2d())
-    return SheetFile(Path("the GeoDataFrame"), crs=crs, where=conditions, frame=frame)
+    return SheetFile(Path("The GeoDataFrame"), crs=crs, where=conditions, frame=frame)
 
 
 def read_area_sheet(
