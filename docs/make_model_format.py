@@ -46,6 +46,7 @@ Its records follow this section. Polygons are hexadecimal WKB, in the CRS of the
 
 `block_1.parquet` holds the first of the index's `blocks`, and so on. Each is a Parquet file with a row
 for every mapped cell of the block and of a margin of four cells around it. Figures are in SI units.
+`stands_1.wkb` is a WKB collection of the stands there, within the mask and without their overlaps.
 
 | Column | Holds |
 |---|---|

@@ -49,7 +49,9 @@ def test_the_same_land_has_the_same_margin_as_a_stand_a_group_and_the_total(meth
     assert list(alone.index) == ["s0", "north", "all"] and alone.iloc[0, 0] > 0.3
     np.testing.assert_allclose(alone, alone.iloc[[0, 0, 0]], rtol=1e-5)
     among_others = margins(estimate(stands_of(box(0, 0, 200, 300), polygon, group=["a", "b"])))
-    np.testing.assert_allclose(among_others.loc[["s1", "b"]], alone[:2], rtol=1e-4)
+    # Its neighbours decide how the cells on its boundary are shared, which moves the mean a little.
+    np.testing.assert_allclose(among_others.loc[["s1", "b"]], alone[:2], rtol=1e-3)
+    assert among_others.iloc[1, 0] == pytest.approx(alone.iloc[0, 0], rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))

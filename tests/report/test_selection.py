@@ -151,14 +151,13 @@ def test_any_stands_have_the_figures_that_they_would_have_as_a_group(request, vi
     assert (misses(in_page, expected).max() < [0.03, 0.07, 0.05]).all()
 
 
-def test_the_command_gives_a_group_of_the_same_stands_the_same_figures(timber, visit):
+def test_the_command_gives_the_same_stands_the_same_figures(timber, visit):
     positions = [10, 11, 13, 16]
     show(page := visit(timber.address), timber, positions)
     in_page = saved(page).query("attribute != 'sawlog_volume:>31'")[FIGURES]
-    stands = timber.stands[["stand_id", "geometry"]].reset_index(drop=True)
-    stands["plan"] = np.where(stands.index.isin(positions), "sale", "kept")
-    stock = estimate(timber.results, stands, group="plan").tables["stock"]
-    stock = stock.query("area == 'sale' and size == 'all'")
+    stands = timber.stands[["stand_id", "geometry"]].iloc[positions]
+    stock = estimate(timber.results, stands).tables["stock"]
+    stock = stock.query("area == 'all' and size == 'all'")
     expected = stock.set_index(["attribute", "species"]).loc[in_page.index, FIGURES]
     np.testing.assert_allclose(in_page["total"], expected["total"], rtol=1e-5)
     assert (misses(in_page, expected).max() < [0.03, 0.07, 0.05]).all()

@@ -129,10 +129,12 @@ def test_the_runs_own_stands_get_the_runs_own_figures(name, request, tmp_path, m
 
 def test_a_stand_alone_has_the_figures_that_it_has_among_the_others(scanned):
     stands = read_table(scanned, "stands").set_index("stand_id")
-    chosen = stands["area_ha"].idxmax()
-    alone = estimate(scanned, scanned / "stands.gpkg", where={"stand_id": chosen}).stands.iloc[0]
-    assert alone["volume"] == pytest.approx(stands["volume"][chosen], rel=0.01)
-    assert alone["volume_se"] == pytest.approx(stands["volume_se"][chosen], rel=0.02)
+    for chosen in stands["area_ha"].agg(["idxmin", "idxmax"]):
+        alone = estimate(scanned, scanned / "stands.gpkg", where={"stand_id": chosen}).stands.iloc[
+            0
+        ]
+        figures = ["stems", "basal_area", "volume", "volume_se", "volume_low", "volume_high"]
+        assert alone[figures].tolist() == pytest.approx(stands.loc[chosen, figures].tolist(), 1e-4)
     assert list(alone.index) == ["stand_id", *stands.columns]  # The old figures are dropped.
 
 
@@ -378,6 +380,7 @@ def as_of_0_2(results):
         (lambda results: (results / "layers.tif").unlink(), r"lack .*layers\.tif"),
         (edit_block, r"block_1\.parquet.* has been changed"),
         (cut_short("cells/block_1.parquet"), r"block_1\.parquet.* has been changed"),
+        (cut_short("cells/stands_1.wkb"), r"stands_1\.wkb has been changed"),
         (cut_short("cells/index.json"), r"index\.json has been changed"),
         (edit_json("cells/index.json", cells={}), r"index\.json has been changed"),
         (edit_json("cells/index.json", format_version=99), "Upgrade Standwise"),

@@ -146,8 +146,14 @@ def _summarise_block(
         arrays, cells = block.piece.arrays, block.cells()
         names = [attribute.name for attribute in attributes]
         mean = pd.DataFrame({name: arrays[f"map {name}"] for name in names})
-        shares = land.shares(cells)
-        sums = _sum_cells(attributes, land, cells, shares, mean, arrays)
+        reach = (REACH + 1) * np.sqrt(2) * cells.grid.cell_m / cells.grid.unit_m
+        surrounded, own = land.with_neighbours(block.parcels, reach), slice(len(land.parcels))
+        shares = surrounded.shares(cells)
+        with_neighbours = _sum_cells(attributes, surrounded, cells, shares, mean, arrays)
+        shares, sums = (
+            shares[own],
+            {key: table[own] for key, table in vars(with_neighbours).items()},
+        )
 
         area_shares = sparse.csr_array(land.members @ shares.multiply(arrays["cell is_own"]))
         area_shares.eliminate_zeros()
@@ -159,7 +165,7 @@ def _summarise_block(
         _, metrics = block.read_metrics()
         candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays, land.drawn)
         sample = _sample_tables(lowest_ranks(candidates, sizes), metrics, mean, arrays)
-        tables = sample | vars(sums) | {"border": _borders(stand_shares, sizes.index)}
+        tables = sample | sums | {"border": _borders(stand_shares, sizes.index)}
         return as_arrays(tables) | {"straddling": straddling}, None
 
     # The key covers all that the summary depends on, so that a saved one is reused only if valid.

@@ -52,6 +52,9 @@ class MappedBlock:
     piece: Piece
     read_metrics: CellReader | None
     """Reads the block's lidar metrics again. None after ``CellMaps.without_sources``."""
+    parcels: Sequence[shapely.Geometry] = ()
+    """The outlines that made up the inventory when it was mapped, within the block's margin. They
+    are the neighbours of any polygon that is estimated later."""
 
     def cells(self) -> Cells:
         """Return the cells of the piece."""
@@ -81,7 +84,7 @@ class CellMaps:
 
     def without_sources(self) -> "CellMaps":
         """Return a copy that can only be ``read``, and is far smaller to send to a worker."""
-        blocks = [replace(block, read_metrics=None) for block in self.blocks]
+        blocks = [replace(block, read_metrics=None, parcels=()) for block in self.blocks]
         return replace(self, blocks=blocks, sources=(), faulty_land={})
 
     def has(self, name: str) -> bool:
@@ -153,10 +156,11 @@ def predict_cells(
     job = partial(_predict_block, model.without_trees(), sources, clips, workspace)
     blocks, counts = [], _CellCounts(Counter(), Counter(), Counter())
     results = run_all(job, calls, compute, "Mapping")
-    for (grid, read_metrics, _), (piece, block_counts) in zip(calls, results, strict=True):
+    for (grid, read_metrics, nearby), (piece, block_counts) in zip(calls, results, strict=True):
         counts += block_counts
         if piece is not None:
-            blocks.append(MappedBlock(grid, piece, read_metrics))
+            parcels = nearby.parcels["outline"].iloc[nearby.in_all].tolist()
+            blocks.append(MappedBlock(grid, piece, read_metrics, parcels))
     _require_mapped_cells(counts)
     cell_count, has_clips = counts.cells["mapped"], clips is not None
     stand_ids = land.areas.loc[land.areas["kind"] == "stand", "name"].tolist()

@@ -13,8 +13,9 @@ three parcels: A, B, and the 9 ha of A outside B. The area ``all`` is made of th
 has 13 ha.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -87,6 +88,32 @@ class Land:
             parcels=parcels.assign(outline=shapely.clip_by_rect(parcels["outline"], *bounds)),
             members=members[area_rows],
             mask=None if self.mask is None else shapely.clip_by_rect(self.mask, *bounds),
+        )
+
+    def with_neighbours(self, others: Sequence[shapely.Geometry], reach: float) -> Self:
+        """Return the land with further parcels: what it leaves of the others that are within reach.
+
+        These come last, and each is a stand of its own within ``all``. A cell on the edge of this
+        land is then shared with them, as it would be if they were estimated too.
+        """
+        own = self.parcels["outline"].to_numpy()[self.in_all]
+        known, candidates = set(shapely.to_wkb(own)), np.array(others, object)
+        candidates = candidates[[outline not in known for outline in shapely.to_wkb(candidates)]]
+        near, _ = shapely.STRtree(own).query(candidates, "dwithin", reach)
+        if not len(near):
+            return self
+        # Clipping to a block can leave an outline that touches itself.
+        repaired = partial(shapely.make_valid, method="structure", keep_collapsed=False)
+        covered = shapely.union_all(repaired(own))
+        rest = shapely.difference(repaired(candidates[np.unique(near)]), covered)
+        rest = rest[shapely.area(rest) > 0]
+        stands = self.parcels["stand"].max() + 2 + np.arange(len(rest))
+        in_all = np.zeros((len(self.areas), len(rest)))
+        in_all[-1] = 1
+        return replace(
+            self,
+            parcels=pd.concat([self.parcels, pd.DataFrame({"outline": rest, "stand": stands})]),
+            members=sparse.hstack([self.members, sparse.csr_array(in_all)], "csr"),
         )
 
     def shares(self, cells: Cells) -> sparse.csr_array:

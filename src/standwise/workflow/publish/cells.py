@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from standwise.estimation.estimates import Estimates
 from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
@@ -19,7 +20,7 @@ from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.model import OTHER_LIDAR, SavedModel
 from standwise.workflow.model_file import save_model
 from standwise.workflow.publish.fvs import has_measured_terrain
-from standwise.workflow.saved_cells import COPIED_MODEL_FILE, INDEX_FILE
+from standwise.workflow.saved_cells import COPIED_MODEL_FILE, INDEX_FILE, STANDS_FILE
 from standwise.workflow.saved_cells.blocks import BlockFile
 from standwise.workflow.saved_cells.index import CellIndex, places_of, save_index
 from standwise.workflow.saved_cells.reading import block_file
@@ -55,7 +56,7 @@ def cell_writers(
         model_file=model_file,
         model_checksum=model_checksum,
         grid=maps.grid,
-        blocks=_block_table(maps, model_checksum),
+        blocks=_block_table(maps, model_checksum).assign(stands_sha256=_write_stands(folder, maps)),
         metrics=maps.metrics,
         metric_rasters=[name for name in METRIC_RASTERS if (folder / name).is_file()],
         stand_ids=maps.stand_ids,
@@ -105,6 +106,16 @@ def _block_table(maps: CellMaps, model_checksum: str) -> pd.DataFrame:
         }
         for block in maps.blocks
     )
+
+
+def _write_stands(folder: Path, maps: CellMaps) -> list[str]:
+    """Write the outlines in each block, and return the files' checksums."""
+    checksums = []
+    for number, block in enumerate(maps.blocks, 1):
+        path = folder / STANDS_FILE.format(number)
+        path.write_bytes(shapely.to_wkb(shapely.GeometryCollection(block.parcels), byte_order=1))
+        checksums.append(checksum(path))
+    return checksums
 
 
 def _write_block(file: BlockFile, block: MappedBlock, map_names: Sequence[str]) -> None:

@@ -115,7 +115,7 @@ INDEX = Record(
             "blocks",
             TABLE,
             "Each block's first `row` and `column` in the grid, its numbers of `rows` and "
-            "`columns`, and the `seed` of its cells' checksums.",
+            "`columns`, the `seed` of its cells' checksums, and the `stands_sha256` of its stands.",
         ),
         Key("metrics", "metrics", NAMES, "The lidar metrics of each cell."),
         Key("metric_rasters", "metric_rasters", NAMES, "The results that hold some of those."),

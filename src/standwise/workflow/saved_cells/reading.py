@@ -30,7 +30,7 @@ from standwise.models.areas.sums import REACH
 from standwise.sources.columns import Columns
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import load_checked_model
-from standwise.workflow.saved_cells import BLOCK_FILE, INDEX_FILE
+from standwise.workflow.saved_cells import BLOCK_FILE, INDEX_FILE, STANDS_FILE
 from standwise.workflow.saved_cells.blocks import BlockFile
 from standwise.workflow.saved_cells.index import CellIndex, places_of, read_index
 
@@ -73,18 +73,19 @@ class SavedResults:
     def maps_under(self, land: Land, workspace: Workspace, compute: Compute | None) -> CellMaps:
         """Return the maps of the cells under some land, and of as many around it as it needs."""
         index, model = self.index, self.model
-        calls = []
+        calls, parcels = [], []
         for number in self._blocks_near(land):
             file = block_file(self.folder, index, number)
             outlines = land.within(file.grid).parcels["outline"].to_numpy()
             if not shapely.is_empty(outlines).all():
                 calls.append((file, shapely.total_bounds(outlines)))
+                parcels.append(self._parcels_in(number))
         pieces = run_all(partial(_read_block, workspace), calls, compute, "Reading the cells")
         blocks, cell_count = [], 0
-        for (file, _), piece in zip(calls, pieces, strict=True):
+        for (file, _), piece, mapped in zip(calls, pieces, parcels, strict=True):
             if own_count := int(piece.arrays["cell is_own"].sum()):
                 read = partial(_read_predictors, file.grid, piece, index.metrics)
-                blocks.append(MappedBlock(file.grid.padded(-REACH), piece, read))
+                blocks.append(MappedBlock(file.grid.padded(-REACH), piece, read, mapped))
                 cell_count += own_count
         columns = Columns(model.crs, model.unit_m, pd.DataFrame(), index.stand_columns)
         return CellMaps(
@@ -98,6 +99,14 @@ class SavedResults:
             metrics=[*index.metrics, *model.inventory.covariate_columns],
             faulty_land=index.faulty_land,
         )
+
+    def _parcels_in(self, position: int) -> list[shapely.Geometry]:
+        """Read the outlines that the run had in the block with this position in the index."""
+        path = self.folder / STANDS_FILE.format(position + 1)
+        with _reading([path]):
+            if checksum(path) != self.index.blocks["stands_sha256"].iloc[position]:
+                raise ValueError("its checksum is wrong")
+        return list(shapely.from_wkb(path.read_bytes()).geoms)
 
     def _blocks_near(self, land: Land) -> list[int]:
         """Return the positions in the index of the blocks that some land touches."""
