@@ -18,7 +18,7 @@ from projects import forest_project, no_report, read_table, snapshot
 import standwise
 from standwise import Compute, execution
 from standwise.errors import InputError, StandwiseError
-from standwise.estimation import batches, estimates, stand_lists
+from standwise.estimation import batches, margins, stand_lists
 from standwise.execution import run_all, shared_pool
 from standwise.io import workspace
 from standwise.io.checkpoints import save_checkpoint
@@ -76,7 +76,7 @@ def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
     project, expected, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(batches, "CELLS_PER_BATCH", 500)
-    monkeypatch.setattr(estimates, "STOCK_TABLES_PER_READ", 5)
+    monkeypatch.setattr(margins, "STOCK_TABLES_PER_READ", 5)
     monkeypatch.setattr(stand_lists, "ROWS_PER_READ", 300)
     for name, value in {
         "MAX_ROWS_IN_MEMORY": 10,
@@ -98,7 +98,7 @@ def test_streamed_tables_are_the_same_and_are_read_when_asked_for(
 
 def record_checkpoints(monkeypatch, stop_at_batch=None):
     """Return the lists that will gather the files of mapped blocks, and of estimated batches."""
-    saved = {"block": [], "summary": [], "batch": []}
+    saved = {"block": [], "summary": [], "batch": [], "margins": []}
 
     def save(path, *content):
         kind = path.name.partition("-")[0]
