@@ -105,9 +105,15 @@ def _on_site_errors(content: Content, attributes: list[ShownAttribute]) -> list[
 
 
 def _typical_interval(figures: pd.DataFrame) -> str | None:
-    """Return the median reach of some means' intervals in percent, or None if none has one."""
+    """Return the median interval of some means in percent, or None if none has one.
+
+    It has their median width, as in the summary, and is as lopsided as they usually are.
+    """
     sides = sides_pct(figures).dropna()
-    return relative_interval(*sides.median()).replace("± ", f"±{_NO_BREAK}") if len(sides) else None
+    if not len(sides):
+        return None
+    margin, lean = sides.mean(axis=1).median(), (sides["above"] - sides["below"]).median() / 2
+    return relative_interval(max(margin - lean, 0), margin + lean).replace("± ", f"±{_NO_BREAK}")
 
 
 def _on_stands(content: Content, main: ShownAttribute) -> list[Remark]:
