@@ -112,11 +112,14 @@ def test_our_own_tables_read_back_with_their_ids(plain, tmp_path):
 @pytest.mark.parametrize("name", ["group", "status"])
 def test_a_band_may_have_a_name_that_is_taken(tmp_path, name):
     volume = 0.12 * HEIGHT * COVER
-    results = run(project(tmp_path, bands={name: volume}, predictors=[name]))
+    # The canopy is alike everywhere, since its baseline would otherwise explain the volume.
+    canopy = {"p95": 20, "cover": 80}
+    bands = {name: volume} | {band: np.full((12, 12), value) for band, value in canopy.items()}
+    results = run(project(tmp_path, bands=bands, plots=PLOTS.assign(**canopy), predictors=[name]))
     mapped = read_band(results.folder / "maps/volume.tif")[ROW, COLUMN]
     assert np.corrcoef(mapped, volume[ROW, COLUMN])[0, 1] > 0.9
     model = standwise.load_model(results.folder / "model.json")
-    low, high = model.predict(pd.DataFrame({name: [120, 240], "p95": 20, "cover": 80}))["volume"]
+    low, high = model.predict(pd.DataFrame({name: [120, 240], **canopy}))["volume"]
     assert high - low == pytest.approx(120, rel=0.2)
 
 

@@ -1,6 +1,7 @@
 """Products, carbon and top height as attributes, from the plots to the deliverables."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,7 @@ def test_the_report_names_species_and_fvs_gets_their_codes(forest, tmp_path):
     standwise.apply(results.folder / "model.json", [results.folder / "metrics.tif"], applied)
     for folder in (results.folder, applied):
         page = (folder / "report.html").read_text("utf-8")
+        page = re.sub(r'"csvSpecies": ?\[.*?\]', "", page)  # A saved selection has the codes.
         assert ">Red spruce (PIRU)<" in page and ">PIRU<" not in page and '"PIRU"' not in page
     assert "PIRU" in set(read_table(results.folder, "stock")["species"])
     written = set(fvs_table(results.folder / "fvs.db", "FVS_TreeInit")["Species"])
