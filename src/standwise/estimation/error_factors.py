@@ -46,7 +46,7 @@ def error_factors(
     distance = averaging.of_common(of_stands("distance"))
     # A tree list may not quite meet the map. Either may be the better, so each has half the draws.
     is_about_map = normal_draws(model.seed, "lists", 1) > 0
-    return [
+    factors = [
         Factor("local", np.hypot(noise, boundary), correlated("local")),
         Factor("method", distance, np.ones((1, DRAW_COUNT), np.float32)),
         Factor("tree_lists", (of_map - mean).fillna(0).to_numpy(), is_about_map.astype(np.float32)),
@@ -57,6 +57,8 @@ def error_factors(
         *shared_factors(model, "heights", mean),
         *shared_factors(model, "equations", mean),
     ]
+    # Every worker holds all the loadings, and the draws have only single precision anyway.
+    return [factor._replace(loadings=factor.loadings.astype(np.float32)) for factor in factors]
 
 
 def shared_factors(model: Inventory, source: str, mean: pd.DataFrame) -> list[Factor]:

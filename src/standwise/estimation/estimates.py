@@ -24,7 +24,7 @@ from standwise.estimation.design_check import PlotEstimates
 from standwise.estimation.error_factors import error_factors
 from standwise.estimation.error_sources import error_sources
 from standwise.estimation.joint_error import Averaging, JointError
-from standwise.estimation.margins import MARGIN, MarginJob
+from standwise.estimation.margins import MARGIN, MarginJob, stock_tables
 from standwise.estimation.reconciliation import Aggregation, reconciled_means
 from standwise.estimation.stand_errors import StandErrors
 from standwise.estimation.stand_lists import StandLists
@@ -94,8 +94,7 @@ class Estimates:
 
     def stock_tables(self, areas: Indices) -> StockTables:
         """Return the stock tables of some mapped areas."""
-        arrays = (self.margins.take(f"stock {name}", areas) for name in StockTables._fields)
-        return StockTables(*(array.astype(float) for array in arrays))
+        return stock_tables(self.margins, areas)
 
 
 def estimate_areas(

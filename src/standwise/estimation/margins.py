@@ -17,7 +17,7 @@ from scipy import sparse
 
 from standwise.estimation.area_arrays import AreaArrays
 from standwise.estimation.joint_error import JointError
-from standwise.estimation.stock import Stock, TableCells
+from standwise.estimation.stock import Stock, StockTables, TableCells
 from standwise.estimation.stock_draws import stock_draws
 from standwise.estimation.true_values import root_mean_square, true_values
 from standwise.execution import Compute, run_all
@@ -109,6 +109,12 @@ class MarginJob:
             some = stands[start : start + STOCK_TABLES_PER_READ]
             flat += weights[:, some] @ stored.take("stock", some).reshape(len(some), -1)
         return flat.reshape(-1, *stock.shape)
+
+
+def stock_tables(margins: AreaArrays, areas: Indices) -> StockTables:
+    """Return the stock tables of some mapped areas, from what ``MarginJob.run`` returned."""
+    arrays = (margins.take(f"stock {name}", areas) for name in StockTables._fields)
+    return StockTables(*(array.astype(float) for array in arrays))
 
 
 def _summed_cells(table: Draws, estimate: NDArray, cells: TableCells, own_draws: Draws) -> Draws:

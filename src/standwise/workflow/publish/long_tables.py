@@ -14,8 +14,11 @@ import numpy as np
 import pandas as pd
 
 from standwise.attributes import ATTRIBUTES
+from standwise.estimation.area_arrays import AreaArrays
 from standwise.estimation.estimates import Estimates
-from standwise.estimation.stock import StockTables
+from standwise.estimation.margins import stock_tables
+from standwise.estimation.stand_lists import StandLists
+from standwise.estimation.stock import Stock, StockTables
 from standwise.io.outputs import append_table
 from standwise.report.stand_sheets import MAX_SHEETS
 from standwise.units import ACRE_HA
@@ -50,17 +53,23 @@ def long_tables(
     if estimates.lists is None:
         return in_memory, streamed
     has_sheets = (estimates.areas["kind"] == "stand").sum() <= MAX_SHEETS
-    makers = {"stand_tables": _stand_tables, "stock": _stock, "tree_lists": _tree_lists}
-    if estimates.stock is None:
-        del makers["stock"]
+    # A streamed table's maker is sent to a worker, so it is given no more than it needs.
+    makers: dict[str, Batches] = {
+        "stand_tables": partial(_stand_tables, estimates.lists, presentation)
+    }
+    if estimates.stock is not None:
+        makers["stock"] = partial(
+            _stock, estimates.stock, estimates.areas, estimates.margins, presentation
+        )
+    makers["tree_lists"] = partial(_tree_lists, estimates.lists, presentation)
     for name, make_batches in makers.items():
         is_needed_by_sheets = has_sheets and name != "tree_lists"
         limit = math.inf if is_needed_by_sheets else MAX_ROWS_IN_MEMORY
         batches = []
-        for batch in make_batches(estimates, presentation):
+        for batch in make_batches():
             batches.append(batch)
             if sum(map(len, batches)) > limit:
-                streamed[name] = partial(make_batches, estimates, presentation)
+                streamed[name] = make_batches
                 break
         else:  # All the batches together stayed within the limit.
             in_memory[name] = pd.concat(batches, ignore_index=True)
@@ -73,10 +82,9 @@ def write_batches(path: Path, batches: Batches) -> None:
         append_table(path, table, list(table))
 
 
-def _stand_tables(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+def _stand_tables(lists: StandLists, presentation: Presentation) -> Iterator[pd.DataFrame]:
     """Yield the amounts by stand, species and diameter class, in the delivered units."""
-    assert estimates.lists is not None
-    for table in estimates.lists.batches("stand_tables"):
+    for table in lists.batches("stand_tables"):
         amounts = list(table.columns.drop(["stand_id", "species", "dbh_class"]))
         table[amounts] = presentation.convert(table[amounts])
         # Rounding undoes the error of the conversion, so that 12 inches is not 11.999999999.
@@ -84,10 +92,11 @@ def _stand_tables(estimates: Estimates, presentation: Presentation) -> Iterator[
         yield table
 
 
-def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+def _stock(
+    stock: Stock, areas: pd.DataFrame, margins: AreaArrays, presentation: Presentation
+) -> Iterator[pd.DataFrame]:
     """Yield the stock table of the mapped areas: the whole first, then groups, then stands."""
-    stock, mapped = estimates.stock, estimates.areas[estimates.areas["cells"] > 0]
-    assert stock is not None
+    mapped = areas[areas["cells"] > 0]
     areas = pd.concat([mapped[mapped["kind"] == level] for level in LEVELS])
     names, levels = pd.Categorical(area_names(areas)), pd.Categorical(areas["kind"])
     measures = [presentation.measure(name) for name in stock.names]
@@ -95,7 +104,7 @@ def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.Data
     areas_per_ha = np.array([measure.areas_per_ha for measure in measures])
     for start in range(0, len(areas), STOCK_AREAS_PER_BATCH):
         batch = areas.index[start : start + STOCK_AREAS_PER_BATCH]
-        figures = (figure * factors for figure in estimates.stock_tables(batch.to_numpy()))
+        figures = (figure * factors for figure in stock_tables(margins, batch.to_numpy()))
         table = stock.rows(StockTables(*figures), presentation.measures["dbh"].factor)
         # Each row has the position of its area in the batch, and that of its attribute in
         # ``stock.names`` as the code of a category.
@@ -108,10 +117,9 @@ def _stock(estimates: Estimates, presentation: Presentation) -> Iterator[pd.Data
         yield table.assign(**totals)
 
 
-def _tree_lists(estimates: Estimates, presentation: Presentation) -> Iterator[pd.DataFrame]:
+def _tree_lists(lists: StandLists, presentation: Presentation) -> Iterator[pd.DataFrame]:
     """Yield the stands' tree lists, in the delivered units."""
-    assert estimates.lists is not None
-    for table in estimates.lists.batches("tree_lists"):
+    for table in lists.batches("tree_lists"):
         yield _in_us_units(table, presentation) if presentation.units == "us" else table
 
 
