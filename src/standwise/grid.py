@@ -96,6 +96,20 @@ class Grid:
         """Return the grid with this many more cells on every side."""
         return self.window(-cells, -cells, self.rows + 2 * cells, self.columns + 2 * cells)
 
+    def intersection(self, other: "Grid") -> Self | None:
+        """Return the cells that this grid shares with another window, or None if it shares none."""
+        west, north = max(self.west, other.west), min(self.north, other.north)
+        east = min(self.west + self.columns, other.west + other.columns)
+        south = max(self.north - self.rows, other.north - other.rows)
+        if east <= west or north <= south:
+            return None
+        return replace(self, west=west, north=north, rows=north - south, columns=east - west)
+
+    def slices(self, window: "Grid") -> tuple[slice, slice]:
+        """Return the rows and the columns of this grid that a window within it covers."""
+        row, column = self.north - window.north, window.west - self.west
+        return slice(row, row + window.rows), slice(column, column + window.columns)
+
 
 @dataclass(frozen=True)
 class Cells:

@@ -61,6 +61,10 @@ class LidarRequest:
     """The metric of canopy cover, if its name does not tell."""
     expects_own_metrics: bool = False
     """Whether any ready-made metrics are taken to be a ``metrics.tif`` from Standwise."""
+    is_compared: bool = False
+    """Whether the lidar will be compared with another flight, and so must give its surface."""
+    cache_name: str = "inventory"
+    """The folder of its checkpoints, within the cache."""
 
 
 @dataclass(frozen=True)
@@ -121,9 +125,10 @@ def _open_clouds(request: LidarRequest) -> Clouds:
     return Clouds(
         catalog,
         options=request.options or MetricOptions(),
-        cache=cache_folder(request.output) / "inventory",
+        cache=cache_folder(request.output) / request.cache_name,
         compute=request.compute,
         surfaces=request.surfaces,
+        keeps_pulses=request.is_compared,
         metric_set=request.metric_set,
     )
 
@@ -141,7 +146,7 @@ def _open_canopy_rasters(request: LidarRequest) -> CanopyRasters:
     return CanopyRasters(
         mosaic,
         options=request.options or MetricOptions(),
-        cache=cache_folder(request.output) / "inventory",
+        cache=cache_folder(request.output) / request.cache_name,
         compute=request.compute,
         metric_set=request.metric_set,
     )

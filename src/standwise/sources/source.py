@@ -94,6 +94,28 @@ class LidarElevations:
     """Returns the share of the lidar's area that lies on the terrain rasters in use."""
 
 
+class CanopySurface(Protocol):
+    """The canopy of one flight in fine pixels, by which it is compared with another flight."""
+
+    @property
+    def grid(self) -> Grid:
+        """The pixels, with the CRS and the extent."""
+
+    @property
+    def has_pulses(self) -> bool:
+        """Whether a pixel holds a single laser pulse, so that two flights can be thinned alike."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that decides the heights."""
+
+    def near(self, window: Grid) -> Self:
+        """Return a surface that serves only this window of ``grid``, and is cheap to send."""
+
+    def heights(self, window: Grid) -> NDArray[np.float32]:
+        """Return the heights in metres in a window of ``grid``. NaN is no data."""
+
+
 @dataclass(frozen=True)
 class LidarInfo:
     """What some lidar is and offers. The defaults suit metrics that were made elsewhere."""
@@ -130,6 +152,8 @@ class LidarInfo:
     """Reads points of the canopy in circles around plots. None if single trees do not show."""
     find_clips: Callable[[pd.DataFrame], shapely.Geometry | None] = lambda plots: None
     """Takes the plots, and returns the land that is covered only by small files cut around them."""
+    surface: CanopySurface | None = None
+    """Point clouds have one once they are measured, if they were opened for a comparison."""
 
     settings: tuple[str, ...] = ()
     """The keys of ``[lidar]``, and ``crs``, that say how its files are read."""

@@ -70,7 +70,9 @@ class CanopyCells:
 
     def within(self, window: Grid) -> Self:
         """Return only the cells in a window, which becomes their grid."""
-        entries = {block: path for block, path in self.entries.items() if _meet(block, window)}
+        entries = {
+            block: path for block, path in self.entries.items() if window.intersection(block)
+        }
         return replace(self, grid=window, entries=entries, notes=())
 
     def _read_metrics(self, names: Sequence[str]) -> Iterator[CellRows]:
@@ -122,12 +124,6 @@ def _cell_grid(mosaic: CanopyMosaic, cell_m: float) -> Grid:
         )
     lattice = Grid(mosaic.crs, cell_m, 0, 0, 0, 0, mosaic.grid.unit_m)
     return window_over(lattice, mosaic.grid.bounds)
-
-
-def _meet(first: Grid, second: Grid) -> bool:
-    """Return whether two windows of one grid share a cell."""
-    down, across = first.north - second.north, second.west - first.west
-    return -second.rows < down < first.rows and -second.columns < across < first.columns
 
 
 def _notes(tally: Counter[str], cell_m: float) -> tuple[Note, ...]:

@@ -63,6 +63,8 @@ class CanopyMosaic:
     """What was assumed about the files."""
     borders: tuple[ZeroBorder, ...] = ()
     """The zeros that stand for land beyond the survey."""
+    has_pulses = False
+    """As in ``CanopySurface``."""
 
     @classmethod
     def open(

@@ -78,6 +78,7 @@ class CanopyRasters:
             ),
             read_surroundings=partial(read_surroundings, mosaic) if shows_stems else None,
             find_clips=self._find_clips,
+            surface=mosaic,
             settings=("crs", "heights", "ground", "canopy", "canopy_unit"),
             paths=(*(tile.path for tile in mosaic.tiles), *(terrain.paths if terrain else ())),
             result_names=("metrics.tif",),

@@ -136,6 +136,7 @@ def measure_cells(
     *,
     surfaces: Surfaces = NO_SURFACES,
     plots: "pd.DataFrame | None" = None,
+    keeps_pulses: bool = False,
 ) -> MeasuredCells:
     """Measure lidar metrics on every cell of a survey.
 
@@ -158,6 +159,8 @@ def measure_cells(
     plots
         Plots whose returns are to be set aside on the way. ``measure_plots`` then need not decode
         the files again, if it is given the same plots and cache.
+    keeps_pulses
+        Whether to keep a sample of the pulses in the cache, for comparing two flights.
 
     Returns
     -------
@@ -179,6 +182,7 @@ def measure_cells(
         excerpts=_excerpts_for(catalog, plots, cache),
         memory_gb=0,  # This is set once the number of workers is known.
         version=code_version(),
+        keeps_pulses=keeps_pulses,
     )
     sweep, measured_blocks, notes = sweep_lidar(catalog, job, cache, compute)
     if not sweep.tally["cells"]:

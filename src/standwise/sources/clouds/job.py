@@ -28,6 +28,8 @@ MAX_BLOCK_SIDE_CELLS = 256
 """Small cells make a narrower block: with cells of 1 m, it is 256 m wide."""
 MIN_CELL_M, MAX_CELL_M = 1.0, 500.0
 MIN_PIXEL_M, MAX_PIXEL_M = 0.25, 5.0
+PULSE_PIXEL_M, GROUND_PIXEL_M = 0.5, 2.0
+"""The pixels of the pulses and of the ground that are kept for comparing two flights."""
 SURFACE_MARGIN_PIXELS = 2
 """A surface is made from the returns up to this far outside its block."""
 BLOCK_REACH = SQUARE + SQUARE_MARGIN + round(SURFACE_MARGIN_PIXELS * MAX_PIXEL_M * TICKS)
@@ -167,6 +169,8 @@ class CellJob:
     """The coordinator's ``code_version``, which the workers must share."""
     trees: TreeSearch | None = None
     """If it is given, each block is searched for single trees, and no metric is computed."""
+    keeps_pulses: bool = False
+    """Whether each block also keeps its pulses and ground, for comparing two flights."""
 
     @property
     def key_settings(self) -> tuple[object, ...]:
@@ -179,5 +183,7 @@ class CellJob:
     def is_served_by(self, arrays: dict[str, NDArray], facts: dict) -> bool:
         """Return whether a block's checkpoint holds every metric and surface of this job."""
         wanted = {*self.names, *map(self.surfaces.key, self.surfaces.names)}
+        if self.keeps_pulses:
+            wanted.add("pulses")
         # The metrics are listed in the facts, and each surface is an array of its own.
         return wanted <= {*facts["names"], *arrays}

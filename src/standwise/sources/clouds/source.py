@@ -27,6 +27,7 @@ from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.clips import clipped_land
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.plots import plot_returns, plot_table
+from standwise.sources.clouds.pulses import KeptPulses
 from standwise.sources.names import without_canopy_gaps
 from standwise.sources.source import (
     BLOCK_CELLS,
@@ -57,6 +58,8 @@ class Clouds:
     surfaces: Surfaces = field(default_factory=Surfaces)
     metric_set: str = "core"
     """The metrics to write, besides those that the model needs."""
+    keeps_pulses: bool = False
+    """Whether measuring the cells also gives a ``LidarInfo.surface``."""
     cells: MeasuredCells | None = None
     """It is None until the cells are ``measured``."""
 
@@ -83,6 +86,7 @@ class Clouds:
             has_returns=True,
             read_surroundings=self._read_surroundings,
             find_clips=self._find_clips,
+            surface=self._surface(),
             settings=("crs", "heights", "ground", "classes"),
             fingerprints={str(file.path): file.fingerprint for file in files},
             result_names=tuple(
@@ -126,6 +130,7 @@ class Clouds:
             self.compute,
             surfaces=self.surfaces,
             plots=plots,
+            keeps_pulses=self.keeps_pulses,
         )
         return replace(self, cells=cells)
 
@@ -185,6 +190,11 @@ class Clouds:
             least_covered=MIN_SCANNED_SURROUNDINGS,
         )
         return returns
+
+    def _surface(self) -> KeptPulses | None:
+        if self.cells is None or not self.keeps_pulses:
+            return None
+        return KeptPulses.of(self.cells, has_pulses=not self.catalog.is_surface_only)
 
     def _find_clips(self, plots: pd.DataFrame) -> shapely.Geometry | None:
         bounds = np.array([file.bounds for file in self.catalog.files])

@@ -29,6 +29,8 @@ from standwise.lidar.metrics import compute_metrics, fields_for
 from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import (
     BLOCK_REACH,
+    GROUND_PIXEL_M,
+    PULSE_PIXEL_M,
     SURFACE_MARGIN_PIXELS,
     Block,
     BlockLayout,
@@ -175,7 +177,8 @@ def measure_block(
     """Measure a block from the decoded pieces that reach it, and return its tally.
 
     The checkpoint at ``target`` gets the arrays ``cells``, which numbers the cells with data row
-    after row, and ``values``, which is metrics by those cells. It also gets each surface.
+    after row, and ``values``, which is metrics by those cells. It also gets each surface, and
+    the ``pulses`` and the ``ground`` if the job keeps them.
     """
     from standwise.lidar.scene import build_scene
 
@@ -187,14 +190,16 @@ def measure_block(
     pixels = pixel_grid(grid, job.surfaces.pixel_m)
     surfaces = {name: np.full(pixels.shape, np.nan, np.float32) for name in job.surfaces.names}
     margin = round(SURFACE_MARGIN_PIXELS * pixels.cell_m * TICKS) if surfaces else 0
+    kept = _no_pulses(job, grid)
     tally: Counter[str] = Counter()
     for window in block_windows(grid, pieces, job.memory_gb):
         scene = build_scene(pieces, Box.of_grid(window).padded(margin), job.rule)
         window_pixels = pixel_grid(window, pixels.cell_m)
         if window_pixels.rows and window_pixels.columns:  # A thin window may hold no pixel.
             for name, surface in surfaces.items():
-                surface[_slices(window_pixels, pixels)] = _surface(scene, name, window_pixels)
-        rows, columns = _slices(window, grid)
+                surface[pixels.slices(window_pixels)] = _surface(scene, name, window_pixels)
+        _keep_pulses(scene, window, grid, kept)
+        rows, columns = grid.slices(window)
         window_values, window_has_data, window_tally = _measure_window(scene, window, job)
         values[:, rows, columns], has_data[rows, columns] = window_values, window_has_data
         tally += window_tally
@@ -205,6 +210,7 @@ def measure_block(
         "values": values.reshape(-1, has_data.size)[:, cells],
     }
     arrays |= {job.surfaces.key(name): surface for name, surface in surfaces.items()}
+    arrays |= kept
     tally["cells"] = len(cells)
     save_checkpoint(target, arrays, {"names": job.names, "tally": dict(tally)})
     return tally
@@ -228,18 +234,42 @@ def _surface(scene: "Scene", name: str, pixels: Grid) -> NDArray:
     return terrain_surface(scene, pixels) if name == "terrain" else canopy_surface(scene, pixels)
 
 
+def _no_pulses(job: CellJob, grid: Grid) -> dict[str, NDArray]:
+    """Return the empty rasters of a block's ``pulses`` and ``ground``, if the job keeps them."""
+    if not job.keeps_pulses:
+        return {}
+    from standwise.lidar.pulses import NO_PULSE
+
+    kept: dict[str, NDArray] = {
+        "pulses": np.full(pixel_grid(grid, PULSE_PIXEL_M).shape, NO_PULSE, np.int16)
+    }
+    if job.rule.normalise:
+        kept["ground"] = np.full(pixel_grid(grid, GROUND_PIXEL_M).shape, np.nan, np.float32)
+    return kept
+
+
+def _keep_pulses(scene: "Scene", window: Grid, grid: Grid, kept: dict[str, NDArray]) -> None:
+    """Fill one window of the rasters that ``_no_pulses`` gave."""
+    for name, raster in kept.items():
+        from standwise.lidar.cells import terrain_surface
+        from standwise.lidar.pulses import pulse_heights_cm
+
+        pixel_m, draw = (
+            (PULSE_PIXEL_M, pulse_heights_cm)
+            if name == "pulses"
+            else (GROUND_PIXEL_M, terrain_surface)
+        )
+        pixels = pixel_grid(window, pixel_m)
+        if pixels.rows and pixels.columns:
+            raster[pixel_grid(grid, pixel_m).slices(pixels)] = draw(scene, pixels)
+
+
 def pixel_grid(grid: Grid, pixel_m: float) -> Grid:
     """Return the grid of the pixels whose centres lie in a grid of cells."""
     # Moved by just under half a pixel, each edge falls in the first pixel whose centre is past it.
     edges = np.array(Box.of_grid(grid)) + round(pixel_m * TICKS / 2) - 1
     west, top, east, bottom = cell_of(edges, pixel_m).tolist()
     return Grid(grid.crs, pixel_m, west, -top, bottom - top, east - west, grid.unit_m)
-
-
-def _slices(window: Grid, grid: Grid) -> tuple[slice, slice]:
-    """Return the rows and the columns of a grid that a window covers."""
-    row, column = grid.north - window.north, window.west - grid.west
-    return slice(row, row + window.rows), slice(column, column + window.columns)
 
 
 def block_windows(
