@@ -30,6 +30,15 @@ def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     Trees are tallied about each plot's true centre, while the plot sheet records the centre with a
     position error.
     """
+    plots, trees = measure_plots(forest)
+    return plots, trees[trees["dbh_cm"] >= MIN_TALLIED_DBH_CM].reset_index(drop=True)
+
+
+def measure_plots(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the plot sheet, and the measurements of the plots' trees of any size, by ``tree_id``.
+
+    A forest that has grown has the same plots as before, and new errors of measurement.
+    """
     scenario = forest.scenario
     random = scenario.random("survey")
     centres = _place_plots(random, forest)
@@ -38,7 +47,10 @@ def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     x, y = random.normal(centres, scenario.position_error_m).round(2).T
     plots = pd.DataFrame({"plot_id": ids, "x": x, "y": y, "radius_m": scenario.plot_radius_m})
     trees = forest.trees
-    if scenario.visit_before_felling and len(forest.felled):
+    later_visit = [forest.years] if forest.years else []
+    if later_visit:
+        random = scenario.random("survey", *later_visit)
+    elif scenario.visit_before_felling and len(forest.felled):
         trees = pd.concat([trees, forest.felled]).sort_index()
     stems = KDTree(trees[["x", "y"]].to_numpy(), balanced_tree=False)
     rows_by_plot = stems.query_ball_point(centres, scenario.plot_radius_m, return_sorted=True)
@@ -47,11 +59,10 @@ def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     sheet = _measure_trees(random, trees.assign(plot_id=ids[plot_of_tree]))
     if scenario.mapped_stems:
         offsets = trees[["x", "y"]].to_numpy() - centres[plot_of_tree]
-        sheet = sheet.assign(**_map_stems(scenario.random("stem map"), offsets))
+        sheet = sheet.assign(**_map_stems(scenario.random("stem map", *later_visit), offsets))
     unvisited_count = round(scenario.unvisited_share * len(ids))
     unvisited = scenario.random("visits").permutation(ids)[:unvisited_count]
-    tallied = (sheet["dbh_cm"] >= MIN_TALLIED_DBH_CM) & ~sheet["plot_id"].isin(unvisited)
-    return plots, sheet[tallied].reset_index(drop=True)
+    return plots, sheet[~sheet["plot_id"].isin(unvisited)].rename_axis("tree_id")
 
 
 def _place_plots(random: np.random.Generator, forest: Forest) -> NDArray[np.float64]:

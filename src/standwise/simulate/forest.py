@@ -11,8 +11,8 @@ A *cohort* is the trees of one age in one stand. Where a formula has bare coeffi
 such invented numbers, and a comment says what the formula does.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,8 +51,8 @@ _STANDS_PER_CLEARCUT = 40
 _YOUNGEST_AGE, _AGE_SPAN = 18, 112
 """Stands other than clearcuts are from 18 to 130 years old."""
 _MIN_HEIGHT_FOR_UNDERSTOREY_M = 20
-_MAX_STEMS_PER_HA = 2600
-_BREAST_HEIGHT_M = 1.3
+MAX_STEMS_PER_HA = 2600
+BREAST_HEIGHT_M = 1.3
 _DEAD_SHARE = 0.025
 _TREE_EFFECT_SD = 0.16
 """The standard deviation of each tree's own unseen effect on the log of its basal area."""
@@ -63,7 +63,7 @@ _SITE_FALL_M = 600
 """Site quality would fall from 1 to 0 over this rise in elevation."""
 _SITE_SD = 0.09
 """The standard deviation of the log of site quality among stands at one elevation."""
-_MAX_TOP_HEIGHT_M, _GROWTH_RATE, _GROWTH_SHAPE = 38, 0.021, 1.35
+MAX_TOP_HEIGHT_M, _GROWTH_RATE, _GROWTH_SHAPE = 38, 0.021, 1.35
 """The Chapman-Richards curve on a site of quality 1: max × (1 - exp(-rate × age)) ** shape."""
 _OWNER_BOUNDARIES = (0.45, 0.78)
 """The bearings, in whole turns, at which one owner's sector gives way to the next."""
@@ -86,6 +86,20 @@ _GAP_RANGE_M, _SOIL_RANGE_M = 18, 50
 """The distances over which gaps, and the quality of the soil, are correlated."""
 
 
+class Cut(NamedTuple):
+    """A thinning or a clearcut."""
+
+    stand: int
+    """A position among the stands."""
+    method: str
+    """``clearcut``, or the kind of thinning."""
+    share: float
+    """The share of the basal area within the outline that is to be taken."""
+    year: int
+    """The forest's ``years`` when the cut is made."""
+    outline: shapely.Geometry
+
+
 @dataclass(frozen=True)
 class Forest:
     """A simulated forest: its terrain, stands and trees.
@@ -99,7 +113,11 @@ class Forest:
     ``trees`` holds the trees that stand at the time of the flight, and ``felled`` those that were
     cut just before it. Both have the columns ``stand`` (a position among the stands, or -1 on the
     neighbours' land), ``x``, ``y``, ``species``, ``layer``, ``live``, ``dbh_cm``, ``height_m``,
-    ``crown_radius_m``, ``crown_length_m`` and ``volume_m3``.
+    ``crown_radius_m``, ``crown_length_m`` and ``volume_m3``. The index is the tree's id.
+
+    A forest that has been grown on for some ``years`` also lists its ``cuts``, and in ``gone`` the
+    trees that no longer stand, at their last size. Those have the further columns ``fate`` (``cut``
+    or ``fallen``), ``year`` and ``cut`` (a position among the cuts, or -1).
     """
 
     scenario: Scenario
@@ -110,6 +128,9 @@ class Forest:
     trees: pd.DataFrame
     felled: pd.DataFrame
     structures: tuple[Structure, ...]
+    years: int = 0
+    cuts: tuple[Cut, ...] = ()
+    gone: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def grow_forest(scenario: Scenario) -> Forest:
@@ -131,9 +152,7 @@ def grow_forest(scenario: Scenario) -> Forest:
     )
     trees = _shape_trees(random, _open_gaps(random, trees, side), side)
     trees["dbh_cm"] *= _unseen_diameter_factor(scenario, trees, side)
-    form_factor = SPECIES["form"].to_numpy()[trees["species"].cat.codes]
-    # A diameter in centimetres, divided by 200, is a radius in metres.
-    trees["volume_m3"] = form_factor * np.pi * (trees["dbh_cm"] / 200) ** 2 * trees["height_m"]
+    trees["volume_m3"] = stem_volume(trees)
     # The neighbours' land was grown as one more stand, the last.
     trees["stand"] = trees["stand"].replace(len(outlines), -1)
     stands = land.iloc[:-1]
@@ -152,22 +171,49 @@ def grow_forest(scenario: Scenario) -> Forest:
     )
 
 
+def stem_volume(trees: pd.DataFrame) -> pd.Series:
+    """Return each tree's stem volume in m³."""
+    form_factor = SPECIES["form"].to_numpy()[trees["species"].cat.codes]
+    # A diameter in centimetres, divided by 200, is a radius in metres.
+    return form_factor * np.pi * (trees["dbh_cm"] / 200) ** 2 * trees["height_m"]
+
+
+def height_share_at_age(age: Any) -> Any:
+    """Return the share of its final top height that a stand has reached at an age."""
+    return (1 - np.exp(-_GROWTH_RATE * age)) ** _GROWTH_SHAPE
+
+
+def age_at_height_share(share: NDArray) -> NDArray[np.float64]:
+    """Return the age at which a stand reaches a share of its final top height."""
+    return -np.log(1 - share ** (1 / _GROWTH_SHAPE)) / _GROWTH_RATE
+
+
+def tallied_trees(trees: pd.DataFrame) -> pd.DataFrame:
+    """Return the trees that the true values count: the live ones of tally size in the stands."""
+    return trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
+
+
+def tree_amounts(trees: pd.DataFrame) -> dict[str, Any]:
+    """Return what each tree truly adds to each amount, by attribute."""
+    return {
+        "stems": np.ones(len(trees)),
+        "basal_area": np.pi * (trees["dbh_cm"] / 200) ** 2,
+        "volume": trees["volume_m3"],
+        **true_amounts(trees),
+    }
+
+
 def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
     """Return the true area and attributes of each stand.
 
     With ``areas``, which gives each stand a label such as its owner, there is a row for each label
     instead. Amounts are per hectare.
     """
-    trees = forest.trees.query(f"live and stand >= 0 and dbh_cm >= {MIN_TALLIED_DBH_CM}")
-    timber = true_amounts(trees)
-    basal_area = np.pi * (trees["dbh_cm"] / 200) ** 2
-    tree_values = {
-        "stems": np.ones(len(trees)),
-        "basal_area": basal_area,
-        "height": basal_area * trees["height_m"],  # Lorey's height is weighted by basal area.
-        "volume": trees["volume_m3"],
-        **timber,
-    }
+    trees = tallied_trees(forest.trees)
+    amounts = tree_amounts(trees)
+    timber = [name for name in amounts if name not in ("stems", "basal_area")]
+    # Lorey's height is weighted by basal area.
+    tree_values = amounts | {"height": amounts["basal_area"] * trees["height_m"]}
     sums = pd.DataFrame(
         {
             name: np.bincount(trees["stand"], values, len(forest.stands))
@@ -192,7 +238,7 @@ def true_values(forest: Forest, areas: pd.Series | None = None) -> pd.DataFrame:
             "qmd": 200 * np.sqrt(sums["basal_area"] / sums["stems"] / np.pi),
             "lorey_height": sums["height"] / sums["basal_area"],
             "top_height": sums["top"] / sums["area_with_top_height"],
-            **{name: sums[name] / sums["area_ha"] for name in ("volume", *timber)},
+            **{name: sums[name] / sums["area_ha"] for name in timber},
         }
     )
 
@@ -215,7 +261,7 @@ def _describe_stands(
     x, y = shapely.get_coordinates(shapely.centroid(outlines)).T
     site = 1 - (terrain.at(x, y) - MEAN_ELEVATION_M) / _SITE_FALL_M
     site *= random.lognormal(0, _SITE_SD, count)
-    top_height = _MAX_TOP_HEIGHT_M * site * (1 - np.exp(-_GROWTH_RATE * age)) ** _GROWTH_SHAPE
+    top_height = MAX_TOP_HEIGHT_M * site * height_share_at_age(age)
     can_shelter = (top_height > _MIN_HEIGHT_FOR_UNDERSTOREY_M) & (forest_type != UNEVEN_AGED)
     # The owners hold three sectors about the forest's centre. The bearing is in whole turns.
     bearing = np.arctan2(y - y.mean(), x - x.mean()) / (2 * np.pi) + random.random()
@@ -281,7 +327,7 @@ def _draw_cohort(
     # The mean diameter grows a little faster than height. A top height of 30 m gives about 33 cm.
     mean_dbh = 0.62 * top_height_m**1.17 * random.lognormal(0, 0.06)
     per_ha = min(
-        density_index * (mean_dbh / _REINEKE_DBH_CM) ** _REINEKE_EXPONENT, _MAX_STEMS_PER_HA
+        density_index * (mean_dbh / _REINEKE_DBH_CM) ** _REINEKE_EXPONENT, MAX_STEMS_PER_HA
     )
     x, y = _scatter_stems(random, outline, per_ha)
     # Diameters relative to that mean average about 1. A lower Weibull shape spreads them more.
@@ -295,7 +341,7 @@ def _draw_cohort(
         "species": random.choice(SPECIES.index.get_indexer(list(mix)), len(x), p=species_shares),
         "layer": np.full(len(x), int(is_understorey)),
         "dbh_cm": mean_dbh * relative_dbh,
-        "height_m": _BREAST_HEIGHT_M + (top_height_m - _BREAST_HEIGHT_M) * relative_height,
+        "height_m": BREAST_HEIGHT_M + (top_height_m - BREAST_HEIGHT_M) * relative_height,
     }
 
 
@@ -334,8 +380,8 @@ def _shape_trees(random: np.random.Generator, trees: pd.DataFrame, side_m: float
     soil = random_surface(random, side_m, _SOIL_RANGE_M, smoothness=1.5).at(trees["x"], trees["y"])
     # One standard deviation of soil quality makes a tree about 7% larger.
     vigour = np.exp(0.07 * soil) * traits["stature"]
-    above_breast_height = trees["height_m"] - _BREAST_HEIGHT_M
-    height = _BREAST_HEIGHT_M + above_breast_height * vigour * random.lognormal(0, 0.05, count)
+    above_breast_height = trees["height_m"] - BREAST_HEIGHT_M
+    height = BREAST_HEIGHT_M + above_breast_height * vigour * random.lognormal(0, 0.05, count)
     dbh = trees["dbh_cm"] * vigour * traits["girth"]
     # Understorey trees (layer 1) have longer crowns, by a fifth of their height.
     crown_ratio = traits["crown_ratio"] * random.lognormal(0, 0.15, count) + 0.2 * trees["layer"]

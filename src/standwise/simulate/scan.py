@@ -8,7 +8,8 @@ enough, and far enough below the previous return.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.simulate.forest import Forest
-from standwise.simulate.species import SPECIES
+from standwise.simulate.species import BROADLEAVED, SPECIES
 
 UNCLASSIFIED, GROUND, LOW_NOISE, HIGH_NOISE = 1, 2, 7, 18  # ASPRS classes
 _MAX_RETURNS = 4
@@ -40,10 +41,27 @@ _EDGE_DEPTH_SHARE = 0.8
 """At its edge, a crown's surface lies this share of the crown's length below the top."""
 _DEAD_FOLIAGE, _DEAD_REFLECTANCE = 0.12, 0.5
 """A dead tree's foliage and reflectance, relative to those of a live one."""
+_LEAFLESS_FOLIAGE = 0.25
+"""What a broadleaved crown intercepts without its leaves, relative to one in leaf."""
 _INTERCEPTED_SHARES = (0.2, 0.9)
 """The range of the share of a pulse's remaining energy that a hit on a crown takes."""
 _HIGH_NOISE_M, _LOW_NOISE_M = 120, -12
 """The typical heights of the two kinds of noise."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The settings of one flight over a simulated forest."""
+
+    pulse_density: float | None = None
+    """Laser pulses per square metre. The default is the scenario's."""
+    pattern: int = 0
+    """Scans with different numbers have independent pulses."""
+    offset_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The error that is added to every return's x, y and z."""
+    leaf_off: bool = False
+    day: date | None = None
+    """The date that the tiles' GPS times give. Without one, they have no times."""
 
 
 @dataclass(frozen=True)
@@ -74,20 +92,27 @@ class _Pulses:
     y: NDArray[np.float64]
 
 
-def scan_forest(forest: Forest) -> Iterator[tuple[tuple[int, int], Cloud]]:
+def scan_forest(
+    forest: Forest, scan: Scan | None = None
+) -> Iterator[tuple[tuple[int, int], Cloud]]:
     """Yield the south-west corner and the returns of each tile."""
+    scan = scan or Scan()
+    if scan.pulse_density is not None:
+        scenario = replace(forest.scenario, pulse_density=scan.pulse_density)
+        forest = replace(forest, scenario=scenario)
     step = forest.scenario.tile_m
     for south in range(0, math.ceil(forest.height_m), step):
         for west in range(0, math.ceil(forest.width_m), step):
-            yield (west, south), _scan_tile(forest, west, south)
+            yield (west, south), _scan_tile(forest, scan, west, south)
 
 
-def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
+def _scan_tile(forest: Forest, scan: Scan, west: int, south: int) -> Cloud:
     """Return the point cloud of the tile that has this south-west corner."""
-    random = forest.scenario.random("scan", west, south)
+    pattern = [scan.pattern] if scan.pattern else []
+    random = forest.scenario.random("scan", west, south, *pattern)
     pulses = _fire_pulses(random, forest, west, south)
     crown_pulse, crown_elevation, crown_share, crown_reflectance = _crown_hits(
-        random, pulses, forest
+        random, pulses, forest, leaf_off=scan.leaf_off
     )
     ground = forest.terrain.at(pulses.x, pulses.y)
     count = len(ground)
@@ -116,10 +141,11 @@ def _scan_tile(forest: Forest, west: int, south: int) -> Cloud:
     _add_noise(random, z, classification, height)
     intensity = _FULL_INTENSITY * energy * reflectance[echoes]
     intensity *= random.uniform(*_INTENSITY_FACTORS, len(pulse))
+    east_m, north_m, up_m = scan.offset_m
     return Cloud(
-        x=pulses.x[pulse],
-        y=pulses.y[pulse],
-        z=z,
+        x=pulses.x[pulse] + east_m,
+        y=pulses.y[pulse] + north_m,
+        z=z + up_m,
         intensity=intensity.astype(np.uint16),
         return_number=return_number.astype(np.uint8),
         number_of_returns=returns_per_pulse[pulse].astype(np.uint8),
@@ -152,7 +178,7 @@ def _fire_pulses(random: np.random.Generator, forest: Forest, west: int, south: 
 
 
 def _crown_hits(
-    random: np.random.Generator, pulses: _Pulses, forest: Forest
+    random: np.random.Generator, pulses: _Pulses, forest: Forest, leaf_off: bool
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Return the pulse, elevation, intercepted share and reflectance of every hit on a crown."""
     trees = forest.trees
@@ -162,7 +188,8 @@ def _crown_hits(
     crown_length = trees["crown_length_m"].to_numpy()[tree]
     crown_shape = SPECIES["crown_shape"].to_numpy()[species]
     entry_depth = _EDGE_DEPTH_SHARE * crown_length * relative_radius**crown_shape
-    foliage = SPECIES["foliage"].to_numpy()[species] * np.where(live, 1, _DEAD_FOLIAGE)
+    leaves = np.where(leaf_off & SPECIES.index.isin(BROADLEAVED), _LEAFLESS_FOLIAGE, 1)[species]
+    foliage = SPECIES["foliage"].to_numpy()[species] * np.where(live, leaves, _DEAD_FOLIAGE)
 
     # A pulse gets two chances in each crown, so that one tree can give several returns. The second
     # free path (the distance to the next hit) is twice as long on average. Depths are measured

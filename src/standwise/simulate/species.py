@@ -42,6 +42,7 @@ SPECIES = pd.DataFrame.from_dict(
     },
     orient="index",
 )
+BROADLEAVED = ("Beech", "Oak", "Birch")
 
 
 class ForestType(NamedTuple):
