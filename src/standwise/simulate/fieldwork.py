@@ -34,10 +34,11 @@ def survey_forest(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     return plots, trees[trees["dbh_cm"] >= MIN_TALLIED_DBH_CM].reset_index(drop=True)
 
 
-def measure_plots(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
+def measure_plots(forest: Forest, repeat: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the plot sheet, and the measurements of the plots' trees of any size, by ``tree_id``.
 
-    A forest that has grown has the same plots as before, and new errors of measurement.
+    A forest that has grown has the same plots as before, and new errors of measurement. So has
+    each ``repeat`` of the visit to a forest that has not grown.
     """
     scenario = forest.scenario
     random = scenario.random("survey")
@@ -47,9 +48,9 @@ def measure_plots(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     x, y = random.normal(centres, scenario.position_error_m).round(2).T
     plots = pd.DataFrame({"plot_id": ids, "x": x, "y": y, "radius_m": scenario.plot_radius_m})
     trees = forest.trees
-    later_visit = [forest.years] if forest.years else []
-    if later_visit:
-        random = scenario.random("survey", *later_visit)
+    visit = " again" * repeat + (f" in year {forest.years}" if forest.years else "")
+    if visit:
+        random = scenario.random(f"survey{visit}")
     elif scenario.visit_before_felling and len(forest.felled):
         trees = pd.concat([trees, forest.felled]).sort_index()
     stems = KDTree(trees[["x", "y"]].to_numpy(), balanced_tree=False)
@@ -59,10 +60,11 @@ def measure_plots(forest: Forest) -> tuple[pd.DataFrame, pd.DataFrame]:
     sheet = _measure_trees(random, trees.assign(plot_id=ids[plot_of_tree]))
     if scenario.mapped_stems:
         offsets = trees[["x", "y"]].to_numpy() - centres[plot_of_tree]
-        sheet = sheet.assign(**_map_stems(scenario.random("stem map", *later_visit), offsets))
+        sheet = sheet.assign(**_map_stems(scenario.random(f"stem map{visit}"), offsets))
     unvisited_count = round(scenario.unvisited_share * len(ids))
     unvisited = scenario.random("visits").permutation(ids)[:unvisited_count]
-    return plots, sheet[~sheet["plot_id"].isin(unvisited)].rename_axis("tree_id")
+    sheet = sheet.set_axis(trees.index.rename("tree_id"))
+    return plots, sheet[~sheet["plot_id"].isin(unvisited)]
 
 
 def _place_plots(random: np.random.Generator, forest: Forest) -> NDArray[np.float64]:

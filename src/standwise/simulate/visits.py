@@ -30,8 +30,9 @@ def survey_visits(visits: Sequence[Visit]) -> tuple[pd.DataFrame, pd.DataFrame]:
     sheets: list[pd.DataFrame] = []
     last_visit: dict[str, str] = {}
     key = ["plot_id", "tree_id"]
-    for forest, day, share in visits:
-        plots, trees = measure_plots(forest)
+    for number, (forest, day, share) in enumerate(visits):
+        repeat = sum(visit.forest.years == forest.years for visit in visits[:number])
+        plots, trees = measure_plots(forest, repeat)
         shuffled = forest.scenario.random("remeasured").permutation(plots["plot_id"].to_numpy())
         visited = shuffled[: round(share * len(plots))]
         last_visit |= dict.fromkeys(visited, day.isoformat())
