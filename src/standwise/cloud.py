@@ -20,6 +20,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from standwise.dates import DateRange
 from standwise.grid import Bounds, Grid
 
 TICKS = 10_000
@@ -53,6 +54,8 @@ LATEST_WEEK_TIME_S = 2 * WEEK_S
 """A scanner may count on when the week ends during a flight."""
 STANDARD_TIME_ZERO = date(2011, 9, 14)
 """The day on which the adjusted standard GPS time of LAS files is zero."""
+FIRST_LIDAR_DAY = date(1993, 1, 1)
+"""No forest was scanned before this, so an earlier GPS time is a faulty one."""
 NO_DAY = -(2**15)
 """The ``day`` of a return whose date is unknown."""
 MAX_ACQUISITION_GAP_DAYS = 120
@@ -213,6 +216,14 @@ class Flight(NamedTuple):
         """
         first_s = (self.days[0] - STANDARD_TIME_ZERO).days * DAY_S if self.days else 0
         return first_s >= 0 and self.last_time_s < LATEST_WEEK_TIME_S
+
+    @property
+    def dates(self) -> DateRange | None:
+        """The first and last of the sampled days that can be real, or None if there is none."""
+        if self.may_lack_year:
+            return None
+        days = [day for day in self.days if FIRST_LIDAR_DAY <= day <= date.today()]
+        return DateRange(days[0], days[-1]) if days else None
 
 
 @dataclass(frozen=True)

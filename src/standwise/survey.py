@@ -8,6 +8,7 @@ from typing import Self
 import pandas as pd
 
 from standwise.attributes import Attribute
+from standwise.dates import DateRange
 from standwise.field.attributes import sum_trees
 from standwise.field.heights import fill_heights
 from standwise.field.timber.quantities import Quantities
@@ -39,6 +40,14 @@ class Survey:
     """The equations that give volume, biomass and the like for any rows of ``trees``."""
     dividing_height: pd.Series | None = None
     """The height in metres between the canopy layers of each plot, from the lidar."""
+    dates: pd.Series | None = None
+    """The decimal year of each plot's visit, by ``plot_id``. It is NaN where that is unknown, and
+    the whole is None if no plot has a date."""
+    field_dates: DateRange | None = None
+    """The first and last day of the field work, if they are known."""
+    as_of: int | None = None
+    """The year that the plots' values describe: that of the field work, unless the trees were
+    projected to another."""
 
     @cached_property
     def live_trees(self) -> pd.DataFrame | None:

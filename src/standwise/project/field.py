@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from standwise.io.files import find_files
 from standwise.io.sheets.suffixes import DATABASES, MAPS, OTHER_SHEETS, SHEETS
+from standwise.project.dates import DateText
 from standwise.project.equations import EquationSettings
 from standwise.project.section import Code, ProjectPath, Section, at_most_one, refuse_repeats
 from standwise.units import ACRE_HA, FOOT_M, INCH_CM
@@ -142,6 +143,9 @@ class PlotSettings(SizeSettings, SheetSettings):
     """The [plot sheet](field.md#plot-sheet), or several."""
     crs: str | None = None
     """The file's CRS, overruling any that it carries."""
+    date: DateText | None = None
+    """The day, year or range of the field work, or a column that has each plot's. By default, a
+    column such as `date` or `year` of either table."""
     group: str | None = None
     """A column of clusters, which are held out whole."""
     sample: Literal["purposive", "random"] = "purposive"

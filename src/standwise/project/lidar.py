@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from standwise.dates import DateRange
 from standwise.io.las.catalog import CEILING_M, check_ground
 from standwise.io.las.classes import check_classes
+from standwise.project.dates import StatedDate, stated_dates
 from standwise.project.section import ProjectPath, Section
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ class LidarSettings(Section):
     """Instead of files, [metrics made elsewhere](rasters.md)."""
     bands: list[str] = []
     """Names for the rasters' bands, in order, if the files have none."""
+    date: StatedDate | None = None
+    """The day, year or range of the flight. By default it comes from the GPS times."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds."""
     ground: Annotated[
@@ -82,6 +86,11 @@ class LidarSettings(Section):
     def key(self) -> str:
         """The key that lists the paths of the lidar."""
         return next((key for key in ("canopy", "rasters") if getattr(self, key)), "files")
+
+    @property
+    def dates(self) -> DateRange | None:
+        """The days that ``date`` gives, if it is set."""
+        return stated_dates(self.date) if self.date else None
 
     def options(self) -> "MetricOptions":
         """Return the options for computing metrics that these settings give."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
+from standwise.dates import DateRange
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths, find_files
@@ -65,6 +66,8 @@ class LidarRequest:
     """Whether the lidar will be compared with another flight, and so must give its surface."""
     cache_name: str = "inventory"
     """The folder of its checkpoints, within the cache."""
+    dates: DateRange | None = None
+    """When the user says that the lidar was flown, which overrules its files."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ def _open_clouds(request: LidarRequest) -> Clouds:
         surfaces=request.surfaces,
         keeps_pulses=request.is_compared,
         metric_set=request.metric_set,
+        stated_dates=request.dates,
     )
 
 
@@ -149,12 +153,18 @@ def _open_canopy_rasters(request: LidarRequest) -> CanopyRasters:
         cache=cache_folder(request.output) / request.cache_name,
         compute=request.compute,
         metric_set=request.metric_set,
+        stated_dates=request.dates,
     )
 
 
 def _open_metric_rasters(request: LidarRequest) -> Rasters:
     rasters = open_rasters(request.paths, request.crs, request.bands)
-    return Rasters(rasters, cover=request.cover, are_own_metrics=request.expects_own_metrics)
+    return Rasters(
+        rasters,
+        cover=request.cover,
+        are_own_metrics=request.expects_own_metrics,
+        stated_dates=request.dates,
+    )
 
 
 def _holds_only_rasters(path: Path) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from standwise.dates import DateRange
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.metric_rasters import MetricRasters
@@ -74,6 +75,8 @@ class Rasters:
     """The bands that plots take from the rasters."""
     are_own_metrics: bool = False
     """Whether the rasters are a ``metrics.tif`` that Standwise wrote."""
+    stated_dates: DateRange | None = None
+    """When the user says that the lidar was flown."""
 
     @cached_property
     def info(self) -> LidarInfo:
@@ -90,6 +93,7 @@ class Rasters:
                 facts={"bands": list(names), "cell_m": grid.cell_m},
             ),
             notes=(*self.rasters.notes, *([LIKE_CANOPY] if is_like_canopy else [])),
+            dates=self.stated_dates,
             fixed_cell_m=grid.cell_m,
             settings=("bands",),
             paths=tuple(file.path for file in self.rasters.files),

@@ -23,6 +23,7 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from standwise.dates import DateRange
 from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.sheets.placement import Target
@@ -133,6 +134,8 @@ class LidarInfo:
 
     kind: str = METRIC_RASTERS
     """What it is. Metrics of one name differ between kinds, so a model serves only its own kind."""
+    dates: DateRange | None = None
+    """When it was flown, by the setting ``date`` or else by its files. It is None if unknown."""
     pixel_m: float | None = None
     """The side of the pixels from which its metrics are computed, if they are."""
     options: MetricOptions | None = None

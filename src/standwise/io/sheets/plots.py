@@ -11,6 +11,7 @@ import shapely
 from standwise.io.crs import unit_m
 from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.coordinates import has_corner_rows
+from standwise.io.sheets.dates import as_dates
 from standwise.io.sheets.footprints import placed_footprints
 from standwise.io.sheets.ids import explain_unknown_ids
 from standwise.io.sheets.names import name_key, toml_text
@@ -18,7 +19,7 @@ from standwise.io.sheets.placement import Target, place
 from standwise.io.sheets.plot_shapes import check_rounding, from_corner_rows, plot_shapes
 from standwise.io.sheets.programme_design import apply_programme_design
 from standwise.io.sheets.records import read_sheet
-from standwise.io.sheets.selection import as_dates, visit_setting
+from standwise.io.sheets.selection import visit_setting
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.notes import Findings
 from standwise.survey import Survey

@@ -20,9 +20,10 @@ import pandas as pd
 from scipy.special import chdtr
 
 from standwise.io.sheets.conventions import FVS_TREES
+from standwise.io.sheets.dates import as_dates
 from standwise.io.sheets.ids import STAND_WORDS
 from standwise.io.sheets.names import toml_text, unaccented_key
-from standwise.io.sheets.selection import ONE_VISIT, as_dates, selecting_columns, visit_setting
+from standwise.io.sheets.selection import ONE_VISIT, selecting_columns, visit_setting
 from standwise.io.sheets.sheet import Sheet
 from standwise.notes import Findings
 

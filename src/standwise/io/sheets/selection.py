@@ -1,7 +1,7 @@
 """Apply the setting ``where``, which says which rows of a sheet to use.
 
 A condition names a column and the values to keep, or else "latest" for each plot's last visit. So
-this module also reads columns of dates, and puts visits in order.
+this module also puts visits in order.
 """
 
 import re
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.io.sheets.dates import as_dates
 from standwise.io.sheets.names import find_name, name_key, toml_key, toml_text
 from standwise.io.sheets.numerals import read_number
 from standwise.io.sheets.sheet import Sheet
@@ -19,20 +20,6 @@ LATEST = "latest"
 ONE_VISIT = pd.Timedelta(days=200)
 """A crew may need weeks to finish a plot; a second visit comes in another season."""
 
-MIN_SHARE_OF_DATES = 0.9
-"""A format must read more than this share of a column's distinct texts that have digits."""
-
-_SPREADSHEET_DAY = r"[34]\d{4}"
-"""A date as a spreadsheet counts it, in days since the end of 1899. These span 1982 to 2036."""
-_TIME_OR_DECIMAL = r"[T ]\d\d?:\d\d.*|(?<=^\d{4})[.,]0$"
-"""A time of day after a date, or ".0" after a year."""
-_DATE_SHAPE = r"\d{4}|\d{8}|\d{4}-\d\d|\w+(\W+\w+){2}|\w+ \d{4}"
-"""A quick test that spares most columns from being tried in every format."""
-_DATE_FORMATS = (
-    "%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y",
-    "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y",
-    "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%B %Y", "%b %Y",
-)  # fmt: skip
 _WHOLE_VISITS, _LAST_VISIT, _TREES_OF_VISIT = 1, 2, 3
 """The three steps of ``select_rows``, in their order."""
 
@@ -112,37 +99,6 @@ def visit_setting(cells: pd.Series) -> str:
 def selecting_columns(sheet: Sheet) -> list[str]:
     """Return the headers of the columns that ``where`` names, in the order of its conditions."""
     return [_resolve_header(sheet, name, "where") for name in sheet.source.where]
-
-
-def as_dates(cells: pd.Series) -> pd.Series | None:
-    """Return a column of dates or years as timestamps, or None if it holds something else.
-
-    One format is used for the whole column. It is the one that reads the most cells. Where day
-    and month could be swapped, it is the one that puts the dates closest together.
-    """
-    texts = pd.Series([text for text in cells.unique() if re.search(r"\d", text)], dtype=str)
-    if texts.empty:
-        return None
-    # Plain numbers are dates only under a header such as "date", "Datum" or "data".
-    if "dat" in name_key(str(cells.name)) and texts.str.fullmatch(_SPREADSHEET_DAY).all():
-        return pd.to_datetime(pd.to_numeric(cells, errors="coerce"), unit="D", origin="1899-12-30")
-    days = texts.str.replace(_TIME_OR_DECIMAL, "", regex=True)
-    if not days.str.fullmatch(_DATE_SHAPE).any():
-        return None
-    readings = []
-    for date_format in _DATE_FORMATS:
-        times = pd.to_datetime(days, format=date_format, errors="coerce")
-        times = times.where(times.dt.year.between(1900, 2100))
-        if times.notna().mean() > MIN_SHARE_OF_DATES:
-            readings.append(times)
-    if not readings:
-        return None
-
-    def unread_cells_and_spread(times: pd.Series) -> tuple[int, pd.Timedelta]:
-        return times.isna().sum(), (times - times.min()).mean()
-
-    date_by_text = min(readings, key=unread_cells_and_spread).set_axis(texts)
-    return date_by_text.reindex(cells).set_axis(cells.index)
 
 
 def _resolve_header(sheet: Sheet, name: str, setting: str) -> str:

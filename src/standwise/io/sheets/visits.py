@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from standwise.io.sheets.dates import as_dates
 from standwise.io.sheets.ids import as_spelled_in
 from standwise.io.sheets.names import find_name, unaccented_key
 from standwise.io.sheets.repeats import is_named_for_visit, is_visit
 from standwise.io.sheets.selection import (
     LATEST,
     ONE_VISIT,
-    as_dates,
     selecting_columns,
     visit_order,
 )

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from standwise.dates import DateRange
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Cells, Grid
@@ -55,6 +56,8 @@ class CanopyRasters:
     """The metrics to write, besides those that the model needs."""
     cells: CanopyCells | None = None
     """It is None until the cells are ``measured``."""
+    stated_dates: DateRange | None = None
+    """When the user says that the lidar was flown."""
 
     @cached_property
     def info(self) -> LidarInfo:
@@ -68,6 +71,7 @@ class CanopyRasters:
             description=_describe(mosaic),
             notes=(*mosaic.notes, *(self.cells.notes if self.cells else ())),
             kind=CANOPY_RASTERS,
+            dates=self.stated_dates,
             pixel_m=mosaic.pixel_m,
             options=self.options,
             why_lacking=partial(

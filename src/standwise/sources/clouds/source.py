@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from standwise.dates import DateRange
 from standwise.execution import Compute
 from standwise.grid import Cells, Grid
 from standwise.io.las.catalog import Catalog
@@ -62,6 +63,8 @@ class Clouds:
     """Whether measuring the cells also gives a ``LidarInfo.surface``."""
     cells: MeasuredCells | None = None
     """It is None until the cells are ``measured``."""
+    stated_dates: DateRange | None = None
+    """When the user says that the lidar was flown."""
 
     @cached_property
     def info(self) -> LidarInfo:
@@ -76,6 +79,8 @@ class Clouds:
             notes=tuple(map(Note, notes)),
             errors=_height_errors(catalog),
             kind=PHOTOGRAMMETRIC_CLOUDS if catalog.is_surface_only else POINT_CLOUDS,
+            dates=self.stated_dates
+            or DateRange.spanning(file.provenance.flight.dates for file in files),
             options=self.options,
             can_compute=partial(is_metric, options=self.options),
             elevations=LidarElevations(

@@ -270,6 +270,7 @@ def _lidar_request(project: Project, settings: LidarSettings, compute: Compute) 
         surfaces=Surfaces(settings.terrain, settings.canopy_height, settings.pixel),
         metric_set=settings.set,
         cover=project.model.canopy_cover,
+        dates=settings.dates,
     )
 
 
