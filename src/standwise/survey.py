@@ -48,6 +48,10 @@ class Survey:
     as_of: int | None = None
     """The year that the plots' values describe: that of the field work, unless the trees were
     projected to another."""
+    is_projected: bool = False
+    """Whether the trees were grown, forwards or backwards, to the middle of ``as_of``."""
+    latitude: float | None = None
+    """That of the middle of the plots, in degrees north. It tells when the trees grow."""
 
     @cached_property
     def live_trees(self) -> pd.DataFrame | None:

@@ -21,8 +21,9 @@ MAX_SURVEY_YEARS = 10
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = ("dmy", "mdy", "ymd")
 SPREADSHEET_ZERO = date(1899, 12, 30)
-SPREADSHEET_DAY = re.compile(r"([2-5]\d{4})(?:[.,]\d+)?")
-"""A date as a spreadsheet counts it, in days since ``SPREADSHEET_ZERO``: from 1954 to 2064."""
+SPREADSHEET_DAY = re.compile(r"([345]\d{4})(?:[.,]\d+)?")
+"""A date as a spreadsheet counts it, in days since ``SPREADSHEET_ZERO``: from 1982 to 2064.
+A smaller number, such as 20211, is likelier a mistyped year."""
 
 _MONTH_NAMES = (
     r"jan|ene|gen|tammi|sty|led|i$",

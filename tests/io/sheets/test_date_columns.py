@@ -49,7 +49,9 @@ def test_years_months_and_ranges(text, expected):
     assert days(text) == [expected]
 
 
-@pytest.mark.parametrize("text", ["", "n/a", "9999", "0", "-2021", "31.02.2021", "2021-13-01"])
+@pytest.mark.parametrize(
+    "text", ["", "n/a", "9999", "20211", "0", "-2021", "31.02.2021", "2021-13-01"]
+)
 def test_what_is_no_date(text):
     assert days(text, "2021-06-15") == [None, "2021-06-15"]
 

@@ -38,6 +38,8 @@ class PlotSheet:
     sheet: Sheet
     plots: pd.DataFrame
     crs: str | None
+    visit_days: pd.DataFrame | None = None
+    """The ``first`` and ``last`` day of each plot's visit, once they have been read."""
 
     def by_plot(self, values: pd.Series) -> pd.Series:
         """Return values of the sheet's rows, indexed by plot and in the order of the plots."""

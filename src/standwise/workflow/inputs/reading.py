@@ -42,6 +42,7 @@ from standwise.survey import Survey
 from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors_error
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
+from standwise.workflow.inputs.dates import with_dates
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.planning import mask_file, stand_file
 from standwise.workflow.inputs.quantities import with_groups_by_code
@@ -234,6 +235,7 @@ def gather_inputs(
 
     # The covariates, attributes and named columns start empty, and are added to the inputs below.
     survey = Survey(plots.plots, trees, target.crs, survey_notes, quantities)
+    survey = with_dates(survey, plots, project.model.exclude_plots)
     xy_unit_m = lidar.info.unit_m if lidar else unit_m(target.crs)
     inputs = Inputs(
         project,

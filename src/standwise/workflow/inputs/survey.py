@@ -8,6 +8,8 @@ and tree sheets once that design is applied. An ``ask_about_*`` function looks f
 only the user can settle, and words it as an error that names the setting to write.
 """
 
+from dataclasses import replace
+
 import pandas as pd
 
 from standwise.field.attributes import plot_attributes
@@ -18,6 +20,7 @@ from standwise.io.sheets.columns import PLOTS
 from standwise.io.sheets.expansion_columns import ask_about_factors, ask_about_prism
 from standwise.io.sheets.folders import ask_about_skipped
 from standwise.io.sheets.placement import Target
+from standwise.io.sheets.plot_dates import plot_dates
 from standwise.io.sheets.plots import PlotSheet, missing_sizes, plots_of
 from standwise.io.sheets.probabilities import with_probabilities
 from standwise.io.sheets.programme_design import apply_programme_design
@@ -77,6 +80,13 @@ def read_field_sheets(
             plots = plots_of(tally.plots, target, findings, project.plots.size_m2, tally.footprints)
             if project.plots.sample == "random":
                 plots = with_probabilities(plots, findings)
+    if plots is not None:
+        with findings.attempt():
+            ids, setting = plots.plots.index, project.plots.date
+            # A column that the setting names may be in a tree sheet that could not be opened.
+            if not tree_findings.errors:
+                days = plot_dates(ids, plots.sheet, tree_sheet, setting, findings)
+                plots = replace(plots, visit_days=days)
     tree_checks = findings.watch_errors()
     findings.errors += [error for error in tree_findings.errors if error not in findings.errors]
     findings.notes += tree_findings.notes
