@@ -27,9 +27,9 @@ def land():
 
 
 def test_drawn_errors_are_close_to_those_from_the_full_matrices(land):
-    """One seed's draws leave about 4% of chance in a standard error, and twelve seeds' 1%."""
+    """One seed's draws leave about 4% of chance in a standard error, and 120 seeds' 0.3%."""
     stands = stands_of(box(0, 0, 120, 120), box(120, 0, 480, 480))
-    models = [land.fitted(AutoRegressor(), seed=seed) for seed in range(12)]
+    models = [land.fitted(AutoRegressor(), seed=seed) for seed in range(120)]
     found = [land.estimates(model, stands).se["basal_area"] for model in models]
     auto = StandErrors.of(models[0]).default.estimator_
     units = land.units.assign(stand=np.where(land.units["x"] < 120, "s0", "s1"))
@@ -47,7 +47,7 @@ def test_drawn_errors_are_close_to_those_from_the_full_matrices(land):
     slopes = mixed.transform.slope(predicted) * mixed.se_factor
     small, large = (units["x"] < 120) & (units["y"] < 120), units["x"] > 120
     for inside, se, tolerance in zip(
-        (small, large, small | large), np.mean(found, axis=0), (0.03, 0.08, 0.08), strict=True
+        (small, large, small | large), np.mean(found, axis=0), (0.01, 0.03, 0.03), strict=True
     ):
         loads = slopes * inside / inside.sum()
         assert se == pytest.approx(np.sqrt(loads @ errors @ loads), rel=tolerance)
@@ -99,15 +99,28 @@ def test_a_method_that_maps_nothing_in_a_forest_is_not_sure_of_it(land):
     assert land.estimates(land.fitted(Blind()), land.stands).se["basal_area"][0] > 15
 
 
-def test_a_part_that_another_method_moves_errs_by_as_much_as_it_was_moved(land):
+def fitted_with_parts(land, estimator):
     whole = land.observed["basal_area"]
     part = whole * (land.plots["height"] / 40) ** 2
     observed = land.observed.assign(part=part, rest=whole - part)
     parts = [timber(name, name, "basal_area", "products") for name in ("part", "rest")]
-    model = Inventory(
-        SpatialRegressor(amounts=True), [ATTRIBUTES["basal_area"], *parts], ["height"]
-    )
-    usual = land.estimates(model.fit_values(land.plots, observed), land.stands)
+    model = Inventory(estimator, [ATTRIBUTES["basal_area"], *parts], ["height"])
+    return model.fit_values(land.plots, observed)
+
+
+def test_the_default_model_moves_a_part_by_far_less_than_its_error(land):
+    """So its own errors need no term for the move, as those of the other methods have."""
+    model = fitted_with_parts(land, AutoRegressor())
+    usual = land.estimates(model, land.stands)
+    assert set(model.reconciliation_.bias_factors) >= {"part", "rest"}
+    model.reconciliation_ = replace(model.reconciliation_, bias_factors={})
+    shift = (land.estimates(model, land.stands).mean - usual.mean)[["part", "rest"]].abs()
+    assert 0 < (shift / usual.se[["part", "rest"]]).max(axis=None) < 0.1
+
+
+def test_a_part_that_another_method_moves_errs_by_as_much_as_it_was_moved(land):
+    model = fitted_with_parts(land, SpatialRegressor(amounts=True))
+    usual = land.estimates(model, land.stands)
     model.reconciliation_ = replace(model.reconciliation_, bias_factors={"part": 3.0})
     moved = land.estimates(model, land.stands)
     shift = moved.mean["part"] - usual.mean["part"]
