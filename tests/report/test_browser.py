@@ -106,8 +106,13 @@ def test_the_stock_tables_are_those_of_the_file(content, page, area, table):
         shown = dict(zip(rows[""], rows[label], strict=True))
         for species in AWKWARD:
             row = stock.loc[attribute, size, species]
-            expected = [row.total, row.total_low, row.total_high]
-            assert estimate_and_limits(shown[species]) == pytest.approx(expected, abs=1)
+            if "±" in shown[species]:
+                found = figures(shown[species])
+                expected = [row.total, (row.total_high - row.total_low) / 2]
+            else:
+                found = estimate_and_limits(shown[species])
+                expected = [row.total, row.total_low, row.total_high]
+            assert found == pytest.approx(expected, abs=0.5)
         whole = stock.loc[attribute, size, "all"]
         assert figures(shown["Total"])[0] == pytest.approx(whole.total, abs=0.5)
         assert figures(shown["Per ha"])[0] == pytest.approx(whole["mean"], abs=0.5)
