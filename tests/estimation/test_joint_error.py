@@ -45,13 +45,20 @@ def random_polygon(random):
 def test_the_same_land_has_the_same_margin_as_a_stand_a_group_and_the_total(method, seed):
     estimate = estimator_of(landscape(seed), ESTIMATORS[method])
     polygon = random_polygon(np.random.default_rng(seed))
-    alone = margins(estimate(stands_of(polygon, group=["north"])))
+    on_its_own = estimate(stands_of(polygon, group=["north"]))
+    alone = margins(on_its_own)
     assert list(alone.index) == ["s0", "north", "all"] and alone.iloc[0, 0] > 0.3
     np.testing.assert_allclose(alone, alone.iloc[[0, 0, 0]], rtol=1e-5)
-    among_others = margins(estimate(stands_of(box(0, 0, 200, 300), polygon, group=["a", "b"])))
-    # Its neighbours decide how the cells on its boundary are shared, which moves the mean a little.
-    np.testing.assert_allclose(among_others.loc[["s1", "b"]], alone[:2], rtol=1e-3)
-    assert among_others.iloc[1, 0] == pytest.approx(alone.iloc[0, 0], rel=1e-4)
+    distant = box(0, 0, 480, 480).difference(polygon.buffer(60))
+    among_others = margins(estimate(stands_of(distant, polygon, group=["a", "b"])))
+    np.testing.assert_allclose(among_others.loc[["s1", "b"]], alone[:2], rtol=1e-4)
+
+    # A stand that overlaps it shares its boundary cells. That moves the mean and limits alike.
+    overlapped = estimate(stands_of(box(0, 0, 200, 300), polygon, group=["a", "b"]))
+    shift = overlapped.mean.iloc[1, 0] - on_its_own.mean.iloc[0, 0]
+    assert abs(shift) < 1e-3 * on_its_own.mean.iloc[0, 0]
+    moved_back = margins(overlapped).loc[["s1", "b"]] - [0, shift, shift]
+    np.testing.assert_allclose(moved_back, alone[:2], rtol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
