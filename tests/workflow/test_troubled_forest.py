@@ -22,6 +22,8 @@ class Trial:
     demo: object
     screened: object
     unscreened: object
+    with_sound_plots: object
+    """The inventory from just those plots whose tally is true of the forest that was flown."""
 
     @property
     def felled_stand(self):
@@ -33,6 +35,16 @@ class Trial:
 
 def set_aside(results):
     return results.tables["plot_metrics"].query("status == 'set aside'")["plot_id"].tolist()
+
+
+def tallied_and_true_trees(forest):
+    """Each plot's number of trees in the sheet, and in the forest at the time of the flight."""
+    fresh = replace(forest.scenario, unvisited_share=0, visit_before_felling=False)
+    surveys = map(survey_forest, (forest, replace(forest, scenario=fresh)))
+    return [
+        trees.groupby("plot_id").size().reindex(plots["plot_id"], fill_value=0)
+        for plots, trees in surveys
+    ]
 
 
 WIDE_CROWNS = (
@@ -62,7 +74,11 @@ def trials(tmp_path_factory):
                 return run(forest_project(demo, folder, model=MODEL | model), Compute(1))
 
         screened = inventory()
-        return Trial(demo, screened, inventory(include_plots=set_aside(screened)))
+        tallied, true = tallied_and_true_trees(demo.forest)
+        # A tree at the limit of the tally may be in one count only, by an error of measurement.
+        stale = tallied.index[(tallied - true).abs() > 0.2 * true].tolist()
+        unscreened = inventory(include_plots=set_aside(screened))
+        return Trial(demo, screened, unscreened, inventory(exclude_plots=stale))
 
     return trial
 
@@ -74,11 +90,7 @@ def test_only_plots_that_lost_trees_are_set_aside(trials, seed):
     plots = trial.screened.tables["plot_metrics"].set_index("plot_id")
     assert any(all(plot in caution for plot in aside) for caution in trial.screened.cautions)
 
-    fresh = replace(forest.scenario, unvisited_share=0, visit_before_felling=False)
-    tallied, true = (
-        survey_forest(version)[1].groupby("plot_id").size().reindex(plots.index, fill_value=0)
-        for version in (forest, replace(forest, scenario=fresh))
-    )
+    tallied, true = tallied_and_true_trees(forest)
     assert (tallied != true)[aside].all()
     is_forest = (plots["p95"] > 12) & (plots["cover"] > 50)
     assert set(plots.loc[(tallied == 0) & is_forest, "status"]) == {"set aside"}
@@ -109,6 +121,18 @@ def test_screening_brings_the_felled_stand_nearer_to_the_truth(trials, seed):
         for results in (trial.screened, trial.unscreened)
     )
     assert abs(screened) < 6 < unscreened
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_screening_removes_what_the_stale_plots_add_to_the_felled_stand(trials, seed):
+    """The model's own error in a seed-tree stand is in all three runs, and so cancels."""
+    trial = trials(seed)
+    screened, unscreened, sound = (
+        trial.stand_errors(results)[trial.felled_stand]
+        for results in (trial.screened, trial.unscreened, trial.with_sound_plots)
+    )
+    assert unscreened - sound > 8
+    assert abs(screened - sound) < 0.1 * (unscreened - sound)
 
 
 @pytest.mark.parametrize("seed", [1, 2])
