@@ -39,8 +39,7 @@ def test_the_demo_prints_its_own_estimates_beside_the_truth(tmp_path, monkeypatc
     assert [estimate, low, high, truth] == pytest.approx(expected, abs=0.051)
     assert estimate == pytest.approx(truth, rel=0.15)
     report = Path(re.search(r"Report: +(.*)", printed)[1]).read_text(encoding="utf-8")
-    limits = f"±&nbsp;{(expected[2] - expected[1]) / 2:.1f}", f"({row[2]}–{row[3]})"
-    assert any(f"<td>{row[1]}<small> {text}<" in report for text in limits)
+    assert f"<td>{row[1]}<small> ±&nbsp;{(expected[2] - expected[1]) / 2:.1f}<" in report
 
 
 def test_the_command_and_the_manual_give_the_simulators_defaults():

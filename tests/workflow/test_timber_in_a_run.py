@@ -80,10 +80,12 @@ def test_the_report_names_species_and_fvs_gets_their_codes(forest, tmp_path):
     assert any("until it has a year" in note for note in results.notes)
     applied = tmp_path / "applied"
     standwise.apply(results.folder / "model.json", [results.folder / "metrics.tif"], applied)
-    for folder in (results.folder, applied):
-        page = (folder / "report.html").read_text("utf-8")
-        page = re.sub(r'"csvSpecies": ?\[.*?\]', "", page)  # A saved selection has the codes.
-        assert ">Red spruce (PIRU)<" in page and ">PIRU<" not in page and '"PIRU"' not in page
+    pages = [(folder / "report.html").read_text("utf-8") for folder in (results.folder, applied)]
+    assert all(">Red spruce (PIRU)<" in page and ">PIRU<" not in page for page in pages)
+    # Only the run has stands to select. Their saved CSV file has the codes, as stock.csv does.
+    assert [page.count('"PIRU"') for page in pages] == [1, 0]
+    saved_codes = json.loads(re.search(r'"csvSpecies": ?(\[.*?\])', pages[0])[1])
+    assert set(saved_codes) == set(read_table(results.folder, "stock")["species"])
     assert "PIRU" in set(read_table(results.folder, "stock")["species"])
     written = set(fvs_table(results.folder / "fvs.db", "FVS_TreeInit")["Species"])
     assert written == {"PIRU", "012", "AB", "CO", "OP", "370"}
