@@ -18,7 +18,9 @@ import pandas as pd
 from scipy import stats
 
 from standwise.attributes import Attribute
+from standwise.estimation.stock import sum_stock_tables
 from standwise.field.attributes import counted_weights
+from standwise.field.diameters import observed_tree_weights
 from standwise.field.stock import ALL, StockClasses
 from standwise.inventory.model import Inventory
 from standwise.models.areas.assisted import SampleDesign, SampleMeans
@@ -199,17 +201,11 @@ def _plot_stock(model: Inventory) -> Floats:
     """Return plots by species by sizes by amounts. The last species and size are the sums."""
     classes, trees, plot_ids = model.stock, model.trees, model.observed_.index
     assert classes is not None and trees is not None
-    shape = (len(plot_ids), *classes.shape)
-    entry = plot_ids.get_indexer(trees["plot_id"]) * np.prod(classes.shape) + classes.cell_of(trees)
-    tables = np.zeros((shape[0], shape[1] + 1, shape[2] + 1, len(model.tree_sums)))
-    for column, amount in enumerate(model.tree_sums):
-        per_hectare = trees["trees_per_ha"].to_numpy() * tree_amounts(trees, amount)
-        sums = np.bincount(entry, per_hectare, np.prod(shape))
-        tables[:, :-1, :-1, column] = sums.reshape(shape)
-    tables[:, -1] = tables.sum(axis=1)
-    tables[:, :, -1] = tables.sum(axis=2)
+    weights = observed_tree_weights(trees, plot_ids)
+    tables = sum_stock_tables(classes, model.tree_sums, trees, weights)
     # A plot that lacks an amount is left out of all its entries, so that these still add up.
-    return tables + 0 * tables[:, -1:, -1:]
+    totals = weights @ np.column_stack([tree_amounts(trees, amount) for amount in model.tree_sums])
+    return np.where(np.isnan(totals)[:, None, None], np.nan, tables)
 
 
 def _stock_table(model: Inventory, design: SampleDesign, of_plots: Floats) -> pd.DataFrame:

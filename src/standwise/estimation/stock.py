@@ -69,7 +69,7 @@ class Stock:
         if classes is None or trees is None:
             return None
         tree_weights = observed_tree_weights(trees, model.plots_.index)
-        plot_tables = _tables(classes, amounts, trees, tree_weights)
+        plot_tables = sum_stock_tables(classes, amounts, trees, tree_weights)
         basal_area = plot_tables[..., [amount.name for amount in amounts].index("basal_area")]
         patchiness = basal_area.var(axis=0) / np.maximum(basal_area.mean(axis=0), _TINY)
         # A tree list may shift diameters, and so fill an entry that is empty on every plot. That
@@ -124,7 +124,7 @@ class Stock:
 
     def summed(self, records: pd.DataFrame, per_hectare: sparse.csr_array) -> Floats:
         """Return the table of each tree list. ``per_hectare`` is lists by ``records``."""
-        return _tables(self.classes, self.amounts, records, per_hectare)
+        return sum_stock_tables(self.classes, self.amounts, records, per_hectare)
 
     def rows(self, tables: StockTables, dbh_factor: float) -> pd.DataFrame:
         """Return stock tables in long form: a row for each area, species, size class and amount.
@@ -164,10 +164,13 @@ def _rows_of(classes: StockClasses, species: Sequence[str] | None) -> list[int]:
     return [-1] if len(chosen) == len(rows) else chosen
 
 
-def _tables(
+def sum_stock_tables(
     classes: StockClasses, amounts: list[Attribute], trees: pd.DataFrame, weights: sparse.csr_array
 ) -> Floats:
-    """Return a stock table for each tree list. ``weights`` is lists by trees, per hectare."""
+    """Return a stock table for each tree list. ``weights`` is lists by trees, per hectare.
+
+    A tree adds nothing to an amount that it lacks.
+    """
     list_count = weights.shape[0]
     species_count, size_count = classes.shape
     shape = list_count, species_count, size_count
