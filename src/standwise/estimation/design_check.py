@@ -218,7 +218,7 @@ def _stock_table(model: Inventory, design: SampleDesign, of_plots: Floats) -> pd
     shared_sd = np.broadcast_to(_shared_sd(model)[names], shape).ravel()
     figures = with_limits(design.means(of_plots.reshape(len(of_plots), -1)), shared_sd)
     mean, high = figures["mean"].reshape(shape), figures["mean_high"].reshape(shape)
-    high = _within_margins(_within_wholes(high, model.tree_sums, design.cluster_count), mean)
+    high = _within_subtotals(_within_wholes(high, model.tree_sums, design.cluster_count), mean)
     labels = product([*model.stock.species, ALL], range(shape[1]), names)
     table = pd.DataFrame(figures | {"mean_high": high.ravel()}, pd.MultiIndex.from_tuples(labels))
     has_trees = mean[..., names.index("stems")] > 0
@@ -226,11 +226,11 @@ def _stock_table(model: Inventory, design: SampleDesign, of_plots: Floats) -> pd
     return table[np.repeat(has_trees.ravel(), len(names))]
 
 
-def _within_margins(high: Floats, mean: Floats) -> Floats:
+def _within_subtotals(high: Floats, mean: Floats) -> Floats:
     """Return the upper limits of a stock table, with none above that of its species or size."""
     high = np.where(high > high[-1:, -1:], high[-1:, -1:], high)
-    for margin in (high[-1:], high[:, -1:]):
-        high = np.where(high > margin, margin, high)
+    for subtotal in (high[-1:], high[:, -1:]):
+        high = np.where(high > subtotal, subtotal, high)
     # A species that is all in one size class has the limit of that entry, and so has such a class.
     is_all_of_species, is_all_of_size = mean == mean[:, -1:], mean == mean[-1:]
     high[:-1, -1] = np.where(is_all_of_species & (mean > 0), high, high[:, -1:]).min(axis=1)[:-1]

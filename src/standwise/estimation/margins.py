@@ -1,8 +1,8 @@
 """Read the standard errors and 90% intervals of areas from the joint error.
 
-A *margin* here is three numbers: the root mean square of the draws about the estimate, and their 5%
-and 95% quantiles. An interval is widened to hold its estimate, which those quantiles may miss if
-the error lies mostly to one side.
+A *margin* is always a margin of error. It is held as three numbers: the root mean square of the
+draws about the estimate, and their 5% and 95% quantiles. An interval is widened to hold its
+estimate, which those quantiles may miss if the error lies mostly to one side.
 
 An *area* is a stand, a group of stands or the whole inventory.
 """
@@ -75,7 +75,7 @@ class MarginJob:
         return arrays | dict(zip(MARGIN, np.stack(margins, axis=-1), strict=True))
 
     def _stock_arrays(self, stock: Stock, areas: Indices, values: Mapping[str, Draws]) -> Arrays:
-        """Return the areas' stock tables with their margins.
+        """Return the areas' stock tables with their margins of error.
 
         An attribute that is a cell of the table, or a sum of cells, takes the table's draws. Its
         ``values`` are changed in place.

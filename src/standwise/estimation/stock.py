@@ -4,7 +4,7 @@ An *amount* is a per-hectare attribute, such as stems or volume. A stock table h
 species and a column for each size class, and then a last row and a last column that total them.
 
 - An *entry* is one species in one size class.
-- A *margin* is the total of one species, or of one size class.
+- A *subtotal* is the total of one species, or of one size class.
 - The *whole* is the total of all the trees, in the last row and the last column.
 
 Stock tables are held as arrays of areas by species by size classes by amounts. ``stock_draws``
@@ -129,7 +129,7 @@ class Stock:
     def rows(self, tables: StockTables, dbh_factor: float) -> pd.DataFrame:
         """Return stock tables in long form: a row for each area, species, size class and amount.
 
-        Entries without trees are left out, and so are the margins of a bare area. The column
+        Entries without trees are left out, and so are the subtotals of a bare area. The column
         ``area`` has the position of the area among the tables. ``dbh_factor`` converts centimetres
         to the unit of the size labels.
         """

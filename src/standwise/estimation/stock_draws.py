@@ -1,9 +1,9 @@
 """Draws of the stock table, fitted to the drawn true values of an area.
 
-The table's terms are those of ``stock``. Only its whole amounts, and the basal area of its margins,
-are modelled. The basal area of each entry is scattered at random, and the table is then fitted to
-the drawn margins. Each other amount is shared among the entries as their drawn basal areas imply,
-with some scatter of its own.
+The table's terms are those of ``stock``. Only its whole amounts, and the basal area of its
+subtotals, are modelled. The basal area of each entry is scattered at random, and the table is then
+fitted to the drawn subtotals. Each other amount is shared among the entries as their drawn basal
+areas imply, with some scatter of its own.
 
 A cell of the table is *empty* if it is estimated as nothing, though some may be there. An empty
 cell takes nothing from the others, and its draws are only limited by the cells that contain it. So
@@ -65,11 +65,11 @@ def _basal_area_table(
     whole = values["basal_area"]
     # A lone species or size class is the whole, and has no model of its own.
     species, sizes = (
-        np.stack([values[part.name] for part in margin]) if len(margin) > 1 else whole[None]
-        for margin in stock.classes.margins
+        np.stack([values[part.name] for part in parts]) if len(parts) > 1 else whole[None]
+        for parts in stock.classes.subtotals
     )
     entries = estimate[:-1, :-1]
-    # A margin's variance is shared among its entries by how much each holds and how patchy it is.
+    # A subtotal's variance is shared among its entries by how much each holds and how patchy it is.
     # An entry takes the mean of what its species and its size class give it.
     spread = entries * stock.patchiness[:, :, None, None].astype(np.float32)
     of_species = root_mean_square(species - estimate[:-1, -1])[:, None] ** 2
@@ -82,11 +82,11 @@ def _basal_area_table(
         drawn = divided(sizes, drawn, entries)
         drawn = divided(species, drawn.swapaxes(0, 1), entries.swapaxes(0, 1)).swapaxes(0, 1)
 
-    table = _with_margins(drawn)
+    table = _with_subtotals(drawn)
     table[-1, -1] = whole
     table[:-1, -1] = species
     table[-1, :-1] = np.where(estimate[-1, :-1] > 0, table[-1, :-1], sizes)
-    return _within_margins(table)
+    return _within_subtotals(table)
 
 
 def _amount_table(
@@ -121,8 +121,8 @@ def _amount_table(
 
     by_size = stock.per_basal_area[:, stock.names.index(amount.name), None, None]
     possible = whole * _possible_shares(by_size.astype(np.float32), estimated_area, basal_area)
-    table = np.where(estimate > 0, _with_margins(entries), possible)
-    return _within_margins(table if limit is None else np.minimum(table, limit))
+    table = np.where(estimate > 0, _with_subtotals(entries), possible)
+    return _within_subtotals(table if limit is None else np.minimum(table, limit))
 
 
 def _possible_shares(by_size: NDArray, estimated_area: NDArray, basal_area: Draws) -> Draws:
@@ -131,7 +131,7 @@ def _possible_shares(by_size: NDArray, estimated_area: NDArray, basal_area: Draw
     That is the cell's drawn basal area times the plots' amount per basal area, which ``by_size``
     gives for each size class. A species has that of its own mix of sizes, or else the area's.
     """
-    per_basal_area = _with_margins(estimated_area[:-1, :-1] * by_size) / (estimated_area + TINY)
+    per_basal_area = _with_subtotals(estimated_area[:-1, :-1] * by_size) / (estimated_area + TINY)
     per_basal_area[-1, :-1] = by_size
     is_present = estimated_area[:-1, -1] > 0
     per_basal_area[:-1, -1] = np.where(is_present, per_basal_area[:-1, -1], per_basal_area[-1, -1])
@@ -141,7 +141,7 @@ def _possible_shares(by_size: NDArray, estimated_area: NDArray, basal_area: Draw
     return shares
 
 
-def _with_margins(entries: NDArray) -> NDArray:
+def _with_subtotals(entries: NDArray) -> NDArray:
     """Return the entries with a last row and a last column that total them."""
     species_count, size_count, *others = entries.shape
     table = np.empty((species_count + 1, size_count + 1, *others), entries.dtype)
@@ -151,8 +151,8 @@ def _with_margins(entries: NDArray) -> NDArray:
     return table
 
 
-def _within_margins(table: Draws) -> Draws:
-    """Limit each margin to the whole, and each entry to its margins, in place."""
+def _within_subtotals(table: Draws) -> Draws:
+    """Limit each subtotal to the whole, and each entry to its subtotals, in place."""
     np.minimum(table[:, :-1], table[:, -1:], out=table[:, :-1])
     np.minimum(table[:-1], table[-1:], out=table[:-1])
     return table

@@ -1,6 +1,6 @@
 """The rows and columns of a stock table, which divides a stand by species and size class.
 
-The table's *margins* are its totals by species and by size. Each of those totals is a *part* of the
+The table's *subtotals* are its totals by species and by size. Each of them is a *part* of the
 whole basal area, and is predicted by a model of its own.
 """
 
@@ -89,8 +89,8 @@ class StockClasses:
         return trees["species"].map(row).to_numpy(np.intp) * self.shape[1] + size
 
     @property
-    def margins(self) -> tuple[list[Attribute], list[Attribute]]:
-        """The table's margins as attributes: the basal area of each species, and of each size."""
+    def subtotals(self) -> tuple[list[Attribute], list[Attribute]]:
+        """The table's subtotals as attributes: the basal area of each species, and of each size."""
         limits = pairwise((0.0, *self.sizes_cm, float("inf")))
         sizes = dict(zip(self.size_labels(), limits, strict=True))
         return (
@@ -106,11 +106,11 @@ class StockClasses:
 
     @property
     def parts(self) -> list[Attribute]:
-        """The attributes of the margins that need a model.
+        """The attributes of the subtotals that need a model.
 
-        A margin with only one species or size needs none, since it equals the whole basal area.
+        A lone species or size class needs none, since it equals the whole basal area.
         """
-        return [part for margin in self.margins if len(margin) > 1 for part in margin]
+        return [part for parts in self.subtotals if len(parts) > 1 for part in parts]
 
 
 def _basal_area_part(name: str, split: str, trees: TreeSet) -> Attribute:
@@ -124,7 +124,7 @@ def _basal_area_part(name: str, split: str, trees: TreeSet) -> Attribute:
 
 
 def part_label(part: Attribute) -> str:
-    """Return the species or size class that an attribute of a margin stands for."""
+    """Return the species or size class that an attribute of a subtotal stands for."""
     return part.name.split("|", 2)[2]
 
 

@@ -132,8 +132,8 @@ def _stock(of_selection: SelectionStock, attributes: list[str]) -> dict[str, Any
     """Return the rules of the stock table. A lone species or size is the whole basal area."""
     stock, position = of_selection.stock, attributes.index
     species, sizes = (
-        [position(part.name if len(margin) > 1 else "basal_area") for part in margin]
-        for margin in stock.classes.margins
+        [position(part.name if len(parts) > 1 else "basal_area") for part in parts]
+        for parts in stock.classes.subtotals
     )
     amounts = [
         {

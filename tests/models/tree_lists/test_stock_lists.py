@@ -21,7 +21,7 @@ LISTS, USUAL = TreeLists.fit(TREES, PLOTS), plot_attributes(TREES, PLOTS.index)
 
 @given(st.integers(0, 39), st.floats(0.1, 0.9))
 def test_a_list_goes_most_of_the_way_to_any_mix_and_publishes_what_it_reaches(plot, share):
-    species, targets = CLASSES.margins[0], USUAL.iloc[[plot]][["stems", "basal_area", "volume"]]
+    species, targets = CLASSES.subtotals[0], USUAL.iloc[[plot]][["stems", "basal_area", "volume"]]
     wanted = targets["basal_area"].iloc[0] * np.array([share, 1 - share])
     targets[[one.name for one in species]] = wanted
     plain, drawn = (LISTS.draw(PLOTS.iloc[[plot]], targets, others=it) for it in ((), species))

@@ -13,7 +13,7 @@ const mapCells = (table, change) => table.map((cells, row) => cells.map((cell, s
 const transposed = (table) => table[0].map((_, size) => table.map((cells) => cells[size]));
 
 // Return the entries with a last row and a last column, which `add` totals.
-function withMargins(entries, add) {
+function withSubtotals(entries, add) {
   const rows = entries.map((cells) => [...cells, add(cells)]);
   return [...rows, transposed(rows).map(add)];
 }
@@ -71,15 +71,15 @@ function trueValues({ partitions, canBeNegative, fittingRounds }, means, linearE
   return values;
 }
 
-// Return a table of draws with each margin limited to the whole, and each entry to its margins.
-const withinMargins = (table) =>
+// Return a table of draws with each subtotal limited to the whole, and each entry to its subtotals.
+const withinSubtotals = (table) =>
   mapCells(table, (draws, row, size) => leastDraws(draws, table[row].at(-1), table.at(-1)[size], table.at(-1).at(-1)));
 
 // Return the draws of the basal area in every cell of the stock table, given its estimated entries.
 function basalAreaTable(stock, entries, values, scatter) {
   const [species, sizes] = [stock.species, stock.sizes].map((parts) => parts.map((part) => values[part]));
-  const estimate = withMargins(entries, sumOf);
-  const spread = withMargins(mapCells(entries, (entry, row, size) => entry * stock.patchiness[row][size]), sumOf);
+  const estimate = withSubtotals(entries, sumOf);
+  const spread = withSubtotals(mapCells(entries, (entry, row, size) => entry * stock.patchiness[row][size]), sumOf);
   let drawn = mapCells(entries, (entry, row, size) => {
     const ofSpecies = rmsAbout(species[row], estimate[row].at(-1)) ** 2 / (spread[row].at(-1) + TINY);
     const ofSize = rmsAbout(sizes[size], estimate.at(-1)[size]) ** 2 / (spread.at(-1)[size] + TINY);
@@ -90,11 +90,11 @@ function basalAreaTable(stock, entries, values, scatter) {
     drawn = transposed(transposed(drawn).map((parts, size) => divided(sizes[size], parts, transposed(entries)[size])));
     drawn = drawn.map((parts, row) => divided(species[row], parts, entries[row]));
   }
-  const table = mapCells(withMargins(drawn, addDraws), (draws, row, size) => {
+  const table = mapCells(withSubtotals(drawn, addDraws), (draws, row, size) => {
     if (size === sizes.length) return species[row] ?? values[stock.basalArea];
     return row === species.length && !(estimate[row][size] > 0) ? sizes[size] : draws;
   });
-  return withinMargins(table);
+  return withinSubtotals(table);
 }
 
 // Return the draws of one amount in every cell. `area` has the basal area's estimated `entries`, its
@@ -114,18 +114,18 @@ function amountTable(amount, entries, area, whole, limit) {
       draws.map((value, draw) => Math.max(value + (weights[row][size][draw] / (weight[draw] + TINY)) * (whole[draw] - counted[draw]), 0)),
     );
   }
-  const [sum, estimate] = [addDraws(implied.flat()), withMargins(entries, sumOf)];
+  const [sum, estimate] = [addDraws(implied.flat()), withSubtotals(entries, sumOf)];
   const fitted = mapCells(implied, (draws, row, size) => {
     const estimatedShare = entries[row][size] / (estimate.at(-1).at(-1) + TINY);
     return draws.map((value, draw) => whole[draw] * (sum[draw] ? value / sum[draw] : estimatedShare));
   });
 
   // An empty cell gets its share of the whole, at the plots' amount per basal area of its sizes.
-  const estimatedArea = withMargins(area.entries, sumOf);
-  const expected = withMargins(mapCells(area.entries, (entry, _, size) => entry * amount.perBasalArea[size]), sumOf);
+  const estimatedArea = withSubtotals(area.entries, sumOf);
+  const expected = withSubtotals(mapCells(area.entries, (entry, _, size) => entry * amount.perBasalArea[size]), sumOf);
   const ratios = mapCells(expected, (cell, row, size) => cell / (estimatedArea[row][size] + TINY));
   const [wholeRatio, wholeArea] = [ratios.at(-1).at(-1), area.table.at(-1).at(-1)];
-  const table = mapCells(withMargins(limited(fitted), addDraws), (draws, row, size) => {
+  const table = mapCells(withSubtotals(limited(fitted), addDraws), (draws, row, size) => {
     const [isAllSpecies, isAllSizes] = [row === entries.length, size === entries[0].length];
     if (estimate[row][size] > 0) return draws;
     if (isAllSpecies && isAllSizes) return whole;
@@ -135,7 +135,7 @@ function amountTable(amount, entries, area, whole, limit) {
       (value, draw) => (whole[draw] * value * ratio) / Math.max(value * ratio, wholeArea[draw] * wholeRatio + TINY),
     );
   });
-  return withinMargins(limited(table));
+  return withinSubtotals(limited(table));
 }
 
 // Return a map from the attribute of each amount to the draws of its stock table.
