@@ -44,7 +44,7 @@ class BatchJob:
     errors: StandErrors
     sources: Sequence[AddedSource]
     stand_ids: Sequence[str]
-    """Those of the stands that the maps were made with."""
+    """The ids of the stands that the maps were made with."""
     stock: Stock | None
     class_width_cm: float
     workspace: Workspace

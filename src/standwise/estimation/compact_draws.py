@@ -47,7 +47,8 @@ class CompactDraws:
     loadings: NDArray[np.int32]
     loading_unit: Draws
     words: NDArray[np.int32]
-    """In the base ``levels``, with the first draw as the last digit."""
+    """The packed draws, as numbers in the base ``levels``, with the first draw as the last
+    digit."""
     step: Draws
     rounding_variance: Draws
 

@@ -46,8 +46,9 @@ class PlotEstimates:
     number of ``plots``. With a map, amounts also have ``assisted_mean``, ``assisted_mean_se`` and
     ``lidar_worth_plots``: how many plots would alone be as precise as the assisted estimate."""
     stock: pd.DataFrame | None = None
-    """For a cruise with trees: the ``FIGURES`` by ``area``, ``species``, ``size`` and
-    ``attribute``. A size is the position of its class, and the last one is all sizes."""
+    """The stock table of a cruise with trees. It has the ``FIGURES`` by ``area``, ``species``,
+    ``size`` and ``attribute``. A size is the position of its class, and the last one is all
+    sizes."""
     classes: StockClasses | None = None
     is_cruise: bool = False
 

@@ -117,9 +117,10 @@ class Diagnostics:
     """An attribute is absent if too few plots have it for a test."""
     median_plot_errors: dict[str, float]
     median_stand_margins_pct: dict[str, float]
-    """In both, a median that the data do not define is NaN."""
+    """The median margin of the stands. Here and above, a median that the data do not define is
+    NaN."""
     mapped_share: MappedShare | None
-    """None if there are no stands."""
+    """How much of the stands' land is mapped, or None if there are no stands."""
     design_disagreements: list[str]
     """The attributes on which the design-based check disagrees with the map."""
     extrapolates_much: bool

@@ -86,7 +86,8 @@ class Estimates:
     """The arrays of ``MarginJob``, for the mapped areas."""
     summing: Summing
     lists: StandLists | None = None
-    """Like ``error`` and ``margins``, they can be read for as long as the workspace lasts."""
+    """The stands' tree lists. Like ``error`` and ``margins``, they can be read for as long as the
+    workspace lasts."""
     stock: Stock | None = None
     from_plots: PlotEstimates | None = None
     """The design-based estimates of a random sample, or those of a cruise if nothing is mapped."""

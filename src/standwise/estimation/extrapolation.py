@@ -42,9 +42,11 @@ class Extrapolation:
 
     model: Inventory
     unlikeness: Floats
-    """From 0 within the plots' range of predictors to 1 well outside it."""
+    """How unlike the plots a cell is: from 0 within the plots' range of predictors to 1 well
+    outside it."""
     lowness: Floats
-    """From 0 at the canopy height of the lowest forested plot to 1 well below it."""
+    """How low a cell's canopy is: from 0 at the canopy height of the lowest forested plot to 1 well
+    below it."""
     density_factor: Floats
     """How many times sparser or denser the pulses are than is usual on the plots. At least 1."""
     is_far: np.ndarray

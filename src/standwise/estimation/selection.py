@@ -46,7 +46,7 @@ class Selectable:
     amounts: list[str]
     """The amounts that can be totalled."""
     attributes: list[str]
-    """Those, and the attributes that their draws are fitted to."""
+    """The ``amounts``, and the attributes that their draws are fitted to."""
     partitions: list[Partition]
     can_be_negative: list[bool]
     means: Floats

@@ -53,9 +53,9 @@ class Registration:
     """The result of co-registering the plots of a survey."""
 
     shifts: pd.DataFrame
-    """By plot: ``east_m`` and ``north_m`` from the recorded centre to the likeliest one, the
-    ``confidence`` that the true one is within 2 m of that, whether the move is ``applied``, and
-    if not, the ``reason``."""
+    """A row for each plot. It has ``east_m`` and ``north_m`` from the recorded centre to the
+    likeliest one, the ``confidence`` that the true one is within 2 m of that, whether the move is
+    ``applied``, and if not, the ``reason``."""
     compass_deg: float
     """The correction that was added to every azimuth."""
     scores: dict[str, Raster]

@@ -80,7 +80,7 @@ class CellMaps:
     metrics: Sequence[str]
     """The columns that the blocks' ``read_metrics`` gives."""
     faulty_land: Mapping[str, shapely.Geometry] = field(default_factory=dict)
-    """By the name of a covariate's file, the land on which it was left out for a fault."""
+    """The land on which each covariate was left out for a fault, by the name of its file."""
 
     def without_sources(self) -> "CellMaps":
         """Return a copy that can only be ``read``, and is far smaller to send to a worker."""

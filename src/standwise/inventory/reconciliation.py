@@ -37,7 +37,8 @@ class Reconciliation:
     tree_means: list[str]
     """The attributes that are means of the trees, and so are missing without any."""
     partitions: list[Partition]
-    """From the top down: if a part is itself divided, its own partition comes later."""
+    """The wholes with their parts, from the top down. If a part is itself divided, its own
+    partition comes later."""
     qmd_range: tuple[float, float] | None
     """The plots' least and greatest QMD, if stems and basal area are modelled separately."""
     bias_factors: dict[str, float] | None = None

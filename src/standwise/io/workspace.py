@@ -17,7 +17,7 @@ class Piece:
     """The finished arrays of one task. If they are in a file, this is cheap to send anywhere."""
 
     name: str
-    """It holds a digest of all that the arrays depend on."""
+    """The piece's name, which holds a digest of all that the arrays depend on."""
     content: Path | tuple[Arrays, Any]
 
     def load(self) -> tuple[Arrays, Any]:

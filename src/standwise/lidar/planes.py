@@ -35,7 +35,7 @@ MAX_SEED_RADIUS = 3
 MIN_PLANE_CELLS = 20
 """A plane must cover this many square metres."""
 MAX_SLOPE = 1.8
-"""As rise over run, this is about 60°."""
+"""The steepest slope of a plane, as rise over run. It is about 60°."""
 MAX_ROUGHNESS = 0.075 * TICKS
 """The largest standard deviation of returns about a plane."""
 ON_PLANE = 0.2 * TICKS

@@ -26,7 +26,8 @@ class Method:
     estimator: Callable[[Any], BaseEstimator]
     """Makes an unfitted estimator from the settings in ``[model]``."""
     metrics: tuple[str, ...]
-    """Its default predictors. A name that ends in ``_`` stands for all that begin with it."""
+    """The method's default predictors. A name that ends in ``_`` stands for all that begin with
+    it."""
     description: str
     """A sentence for the client's report on what the method does."""
     max_plots: Callable[[Any], int | None] = lambda settings: None

@@ -37,7 +37,7 @@ MAX_REPRESENTED_DISTANCE = 0.4
 MAX_JUDGED_CELLS = 20_000
 """The share of the forest that is represented is measured on so many cells."""
 SIZE_FACTORS = (0.25, 0.5, 1, 2, 4)
-"""That share is also given for these multiples of the number of plots."""
+"""The multiples of the number of plots for which the represented share is also given."""
 MAX_PASSED_OVER_SHARE = 0.05
 """The share of the cells that may be on lattices too small to hold all the plots."""
 
@@ -97,7 +97,8 @@ class PlotSample:
     probability: NDArray
     """The inclusion probability of each, over all three phases."""
     represented: pd.Series
-    """By number of new plots, the per cent of the forest that a new or existing plot represents."""
+    """The per cent of the forest that a new or existing plot represents, by the number of new
+    plots."""
     passed_over: float = 0.0
     """The share of the eligible cells that had no chance, as their lattices are too small."""
 

@@ -28,7 +28,7 @@ class DrawnStands:
     """The stands that were delineated, and the land that was too small to be a stand of its own."""
 
     polygons: NDArray
-    """In the CRS of the cells, from north to south."""
+    """The stands' outlines in the CRS of the cells, from north to south."""
     across_lines_ha: float
     """Land that lines enclose in pieces under the minimum size, which joined a stand across one."""
     islands_ha: float

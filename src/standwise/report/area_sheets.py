@@ -60,7 +60,7 @@ class AreaMap:
     """The width and height of the cells' image, in drawing units."""
     outline: str
     neighbours: str
-    """Like ``outline``, this is SVG path data. It has the other areas that are in view."""
+    """The outlines of the other areas that are in view, as SVG path data."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class AreaSheet:
     facts: dict[str, str]
     cautions: list[str]
     figures: list[Figure]
-    """It is empty if the area is not mapped."""
+    """The area's figures. There are none if it is not mapped."""
     stock: list[list[str]]
     map: AreaMap | None
     diameters: DiameterBars | None

@@ -99,7 +99,8 @@ class Content:
     """A row per cell, with each attribute and its ``_se``. Where the column ``applicability`` is
     above 1, the cell is unlike the plots."""
     plots: pd.DataFrame
-    """Indexed by id: ``x``, ``y``, ``status``, observed attributes and core metrics."""
+    """The plots, indexed by id, with ``x``, ``y``, ``status``, observed attributes and core
+    metrics."""
     trees: pd.DataFrame | None
     """The plots' live trees: ``plot_id``, ``species``, ``dbh`` and ``stems``."""
     plot_predictions: pd.DataFrame
@@ -116,7 +117,8 @@ class Content:
     """The tests and judgements of these tables, which the report puts into words."""
     validation_stock: pd.DataFrame | None = None
     stock: pd.DataFrame | None = None
-    """If there are too many stands for each to get a sheet, only the rows of ``all`` are read."""
+    """The stock table. If there are too many stands for each to get a sheet, only the rows of
+    ``all`` are read."""
     products: list[str] = field(default_factory=list)
     """The names of the timber products, from the best down, and of any volumes in board feet."""
     plot_columns: list[str] = field(default_factory=list)
@@ -132,7 +134,7 @@ class Content:
     equation_error_pcts: dict[str, float] = field(default_factory=dict)
     """The standard error that the equations' stated errors give each attribute, by its label."""
     product_limits: list[str] = field(default_factory=list)
-    """Those of the sentences on equations that give a product's limits and price."""
+    """The sentences on equations that give a product's limits and price."""
     height_curves: pd.DataFrame | None = None
     """The table of ``field.height_summary``, in SI units, if any tree's height was modelled."""
     input_files: list[tuple[str, str]] = field(default_factory=list)
@@ -146,12 +148,14 @@ class Content:
     extrapolated_pct: float = float("nan")
     """The share of the mapped area that is unlike the plots."""
     plot_evidence: PlotEvidence | None = None
-    """Without it, the plots get no sheets."""
+    """What the plots' sheets show. Without it, the plots get no sheets."""
     selectable: Selectable | None = None
-    """Without it, stands cannot be selected and totalled. Unlike the rest, it is in SI units."""
+    """What the page needs to total a selection. Without it, stands cannot be selected and totalled.
+    Unlike the rest, it is in SI units."""
     profiles: list[Profile] = field(default_factory=list)
     design_check: pd.DataFrame | None = None
-    """For a random sample: ``attribute``, ``mean``, ``mean_se``, ``total`` and ``total_se``."""
+    """The design-based estimates of a random sample: ``attribute``, ``mean``, ``mean_se``,
+    ``total`` and ``total_se``."""
     cruise: Cruise | None = None
     error_sources: pd.DataFrame | None = None
     facts: dict[str, str] = field(default_factory=dict)

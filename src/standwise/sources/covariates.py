@@ -38,7 +38,7 @@ class Band:
     name: str
     """The name of its predictor."""
     number: int
-    """Its number in the file, from 1."""
+    """The band's number in the file, from 1."""
     description: str
     """What the file calls it, if anything."""
     classes: tuple[int, ...] | None = None

@@ -78,7 +78,7 @@ class PeerName:
 
     statistic: str
     level: float | str | tuple[float, float] | None = None
-    """As in ``PeerMetric``."""
+    """The percentage, height or stratum that the statistic needs, as in ``PeerMetric``."""
     cutoff: float | None = None
     first_only: bool = False
     is_lidr: bool = False

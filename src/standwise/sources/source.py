@@ -124,7 +124,7 @@ class LidarInfo:
     names: tuple[str, ...]
     """The metrics that it gives."""
     target: Target
-    """Its CRS and footprint, in which plots and stands are placed."""
+    """The lidar's CRS and footprint, in which plots and stands are placed."""
     unit_m: float
     """The length of a unit of X and Y."""
     description: LidarDescription
@@ -161,7 +161,7 @@ class LidarInfo:
     settings: tuple[str, ...] = ()
     """The keys of ``[lidar]``, and ``crs``, that say how its files are read."""
     paths: tuple[Path, ...] = ()
-    """Its files that a result could overwrite, such as an earlier run's ``metrics.tif``."""
+    """The lidar's files that a result could overwrite, such as an earlier run's ``metrics.tif``."""
     fingerprints: Mapping[str, str] = field(default_factory=dict)
     """The fingerprint of each of its files that is not in ``paths``, by path."""
     result_names: tuple[str, ...] = ()

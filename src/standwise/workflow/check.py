@@ -39,9 +39,9 @@ class Audit:
     errors: list[str]
     notes: list[str]
     facts: dict[str, Facts]
-    """Its keys are ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands`` and ``model``.
+    """The facts of each input that the project has, and that could be read.
 
-    An input that the project lacks, or that could not be read, has no key.
+    The keys are ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands`` and ``model``.
     """
 
     @property

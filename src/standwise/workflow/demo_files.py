@@ -87,9 +87,9 @@ class DemoFiles:
 
     project: Path
     stands: pd.DataFrame
-    """Indexed by ``stand_id``."""
+    """The stands' true values, indexed by ``stand_id``."""
     totals: pd.DataFrame
-    """Indexed by ``area``: ``all``, then each owner."""
+    """The true values of ``all`` and then of each owner, indexed by ``area``."""
     forest: Forest
 
 

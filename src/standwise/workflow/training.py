@@ -45,7 +45,7 @@ class Training:
     survey: Survey
     """The survey with only the plots in use."""
     X: pd.DataFrame
-    """Those plots as an estimator takes them, with everything that could be a predictor."""
+    """The plots in use as an estimator takes them, with everything that could be a predictor."""
     metrics: list[str]
     """The columns of ``X`` that the lidar gives, on cells too."""
     plots: pd.DataFrame

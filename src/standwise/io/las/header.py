@@ -70,7 +70,8 @@ class FileHeader:
     z_range: tuple[float, float]
     scales: tuple[float, float, float]
     offsets: tuple[float, float, float]
-    """For X, Y and Z. A coordinate is the stored integer times its scale, plus its offset."""
+    """The offsets of X, Y and Z. A coordinate is the stored integer times its scale, plus its
+    offset."""
     point_format: int
     point_size: int
     """The bytes in one point's record."""

@@ -22,7 +22,7 @@ from standwise.io.las.records import sample_records
 
 SAMPLED_CHUNKS = 6
 GLANCE_RETURNS_PER_CHUNK = 1000
-"""Of most files, only this many returns are read from each sampled chunk."""
+"""The number of returns that are read from each sampled chunk of most files."""
 SQUARE_M = 5
 """The area that a class covers is counted in squares of this side."""
 MIN_SHARE_OF_RETURNS, MIN_SHARE_OF_SQUARES = 0.1, 0.5

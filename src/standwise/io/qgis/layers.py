@@ -80,7 +80,7 @@ class VectorLayer:
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The heading that QGIS shows in place of each column's name."""
     hidden_beyond: int | None = None
-    """With 5000, for example, the layer is not drawn when zoomed out beyond 1:5,000."""
+    """The scale beyond which the layer is not drawn, such as 5000 for 1:5,000."""
 
     @property
     def is_points(self) -> bool:

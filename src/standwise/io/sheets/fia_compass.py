@@ -23,7 +23,8 @@ from standwise.io.sheets.sheet import Sheet
 TRUE_NORTH_STATES = (2, 6, 41, 53)
 """The STATECD of Alaska, California, Oregon and Washington."""
 DEFAULT_YEAR = 2005
-"""For plots without a date. The four-subplot design was laid out nationwide at about this time."""
+"""The year that is assumed for plots without a date. The four-subplot design was laid out
+nationwide at about this time."""
 INVENTORY_YEARS = (1930, 2100)
 """Anything else in a column of years is a code, such as 9999."""
 

@@ -42,7 +42,7 @@ SUBPLOT_RADIUS_M = 24 * FOOT_M
 SUBPLOT_M2 = math.pi * SUBPLOT_RADIUS_M**2
 SUBPLOT_SPACING_M = 120 * FOOT_M
 SUBPLOT_AZIMUTHS = {1: None, 2: 0.0, 3: 120.0, 4: 240.0}
-"""In degrees from subplot 1, which is at the plot's centre."""
+"""Each subplot's direction in degrees from subplot 1, which is at the plot's centre."""
 
 SHARE_COLUMNS = {
     "SUBPPROP_UNADJ": 6.018046,

@@ -53,7 +53,7 @@ class _VisitMatch:
     is_listed: pd.Series
     """For each tree, whether the plot table has a row for its visit, used or not."""
     slack: float
-    """As in ``_CommonScale``."""
+    """How far a visit may run past its recorded time: the ``slack`` of ``_CommonScale``."""
 
 
 def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) -> Sheet:

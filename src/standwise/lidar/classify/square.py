@@ -47,7 +47,7 @@ VEGETATION_ROUNDS = 2
 """Low vegetation is sought twice, because a high point can hide a lower one beside it."""
 
 MAX_GENTLE_SLOPE = 1.5
-"""As rise over run. A steeper edge may span a cliff."""
+"""The steepest slope that counts as gentle, as rise over run. A steeper edge may span a cliff."""
 
 BUMP_TOLERANCE, BUMP_SLOPE = 0.1 * TICKS, 0.12
 """Ground may stand above its neighbours' plane by this tolerance, plus this slope times their
@@ -63,11 +63,12 @@ class SquareGround:
 
     surface: Triangulation
     is_canopy: NDArray[np.bool_]
-    """By patch: the surface is the underside of a canopy, so the patch has no ground."""
+    """Whether each patch's surface is the underside of a canopy, so that the patch has no
+    ground."""
     may_be_canopy: NDArray[np.bool_]
-    """By patch: the surface is canopy, or there is some doubt that it is ground."""
+    """Whether each patch's surface is canopy, or there is some doubt that it is ground."""
     roof_levels: NDArray[np.int32]
-    """By coarse cell: the elevation of any roof in or beside the cell, or ``NO_GROUND``."""
+    """The elevation of any roof in or beside each coarse cell, or ``NO_GROUND``."""
 
     @classmethod
     def classify(

@@ -21,7 +21,7 @@ class SampleMeans(NamedTuple):
 
     mean: Floats
     se: Floats
-    """It is NaN with fewer than two clusters."""
+    """The standard error, which is NaN with fewer than two clusters."""
     freedom: Floats
     """The degrees of freedom of ``se``: the number of clusters less that of strata."""
     plot_count: Indices
@@ -32,7 +32,8 @@ class SampleDesign:
     """How some plots were drawn. Each array has a value for each plot."""
 
     weights: Floats
-    """In proportion to the land that the plot stands for. A plot of weight zero is left out."""
+    """The plots' weights, in proportion to the land that the plot stands for. A plot of weight zero
+    is left out."""
     clusters: Indices
     strata: Indices
 

@@ -69,7 +69,7 @@ class AttributeProcess:
     rows: Indices
     """The plots on which the attribute is known."""
     values: Floats
-    """Its values on those plots."""
+    """The attribute's values on those plots."""
     transform: PowerTransform
     variances: dict[str, float]
     """The variance of each kernel component, on the transformed scale."""
@@ -113,7 +113,7 @@ class CrossValidated(NamedTuple):
     variance: Floats
     mean_without_group: Floats
     variance_without_group: Floats
-    """These two leave out the plot's whole group, such as its cluster."""
+    """The mean and the variance without the plot's whole group, such as its cluster."""
 
 
 def fit_attributes(

@@ -61,7 +61,7 @@ class ErrorField:
 
     posterior: Posterior
     correlation_root: Floats
-    """It has a row for each process, and turns independent draws into correlated ones."""
+    """The matrix that turns independent draws into correlated ones, with a row for each process."""
     seed: int
     _last_block: list[_SolvedBlock] = field(default_factory=list, repr=False)
 

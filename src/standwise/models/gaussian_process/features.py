@@ -48,7 +48,8 @@ class RandomFeatures:
     covariate_directions: Floats
     """Covariates by waves. A unit's projection on one, times that wave, is an interaction."""
     shares: dict[str, dict[str, Floats]]
-    """By group of features and by component: the share of its variance that each feature has."""
+    """The share of a component's variance that each feature has, by group of features and by
+    component."""
 
     @classmethod
     def of(cls, kernel: Kernel, plots: KernelInputs, seed: int) -> Self:

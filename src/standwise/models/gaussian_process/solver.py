@@ -94,8 +94,8 @@ class Solver:
     blocks: PlotBlocks
     inducing_points: KernelInputs
     projections: dict[int, Floats]
-    """By the place of a shared component in a stack: the matrix that turns its values between
-    units and the inducing points into features."""
+    """The matrices that turn a shared component's values between units and the inducing points into
+    features, by the component's place in a stack."""
 
     @classmethod
     def build(cls, kernel: Kernel, plots: KernelInputs, is_exact: bool = False) -> Self:

@@ -23,9 +23,10 @@ class Distance:
     """One way to measure how near a plot is to a target."""
 
     label: str
-    """Its name in the report."""
+    """The distance's name in the report."""
     projection: ProjectionRule | None
-    """None for the forest distance, which is not a projection."""
+    """The rule that gives the projection. It is None for the forest distance, which is not a
+    projection."""
     uses_responses: bool
     """Whether it is learned from the responses, as well as from the predictors."""
 

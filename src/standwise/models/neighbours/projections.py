@@ -24,7 +24,8 @@ SIGNIFICANCE = 0.05
 """The level of the test that decides how many canonical axes are kept."""
 
 ProjectionRule = Callable[[Floats, Floats, int | None], Floats]
-"""From Z, the responses and a fixed number of axes or None, to a predictors-by-axes matrix."""
+"""A function that takes Z, the responses and a fixed number of axes or None, and returns a
+predictors-by-axes matrix."""
 DistanceFiller = Callable[[Floats, Floats], None]
 """Given targets' predictors, fills a matrix with their squared distances to every donor."""
 MIN_SINGULAR_VALUE = 1e-7

@@ -1,4 +1,4 @@
-"""From donors' distances to their weights, and from their values to a prediction.
+"""Turn donors' distances into weights, and their values into a prediction.
 
 A *target* is a plot or cell to be predicted, and its *donors* are the k most alike plots.
 """

@@ -36,7 +36,7 @@ class Design:
     kept: list[int]
     """The positions of those predictors among all."""
     centre: list[float]
-    """Their means on the plots."""
+    """The means of those predictors on the plots."""
 
     def matrix(self, predictors: Floats) -> Floats:
         """Return the design matrix for an array of units by all predictors."""

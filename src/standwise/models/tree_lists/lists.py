@@ -43,7 +43,8 @@ class TreeLists:
     plot_ids: list
     """The plots that may be donors."""
     search: DonorSearch | None = None
-    """None if no plot has trees, or if the donors come from elsewhere, as those of k-NN do."""
+    """The search for donors. It is None if no plot has trees, or if the donors come from elsewhere,
+    as those of k-NN do."""
 
     @classmethod
     def fit(

@@ -15,7 +15,7 @@ class ListTargets:
     """The targets of one list. Any of them may be NaN, and is then left to follow the others."""
 
     amounts: Floats
-    """Per hectare, in the order of ``DonorTrees.names``."""
+    """The amounts per hectare, in the order of ``DonorTrees.names``."""
     lorey_height_m: float
     ceiling_m: float
     """No tree may be taller."""

@@ -32,7 +32,8 @@ MIN_CROWN_M = 2.0
 MIN_RIMS, MIN_FALLING_SHARE = 40, 0.37
 """The crowns are cut if so many rims are on crowns, and this share of those fall inwards."""
 MIN_WALL_SHARE, MAX_WALL_PIXEL_M = 0.4, 1.25
-"""They are so too if this share of a side's rims are crowns in one line of such fine pixels."""
+"""The crowns are also cut if this share of a side's rims are crowns in one line of such fine
+pixels."""
 
 
 @dataclass(frozen=True)

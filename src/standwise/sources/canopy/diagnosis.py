@@ -37,7 +37,7 @@ CENTIMETRE_TOPS = (700.0, 10_000.0)
 MAX_FLOOR_SHARE = 0.5
 """Values are elevations if the floor of most squares is above this share of their top."""
 MAX_LOWEST_SHARE, MIN_SQUARES_FOR_LOWEST = 0.15, 4
-"""They are so too if, in so many squares, nothing is below this share of the top."""
+"""Values are also elevations if, in so many squares, nothing is below this share of the top."""
 GROUND_SHARE_OF_TOP = 0.05
 """Values below this share of a square's top are the ground."""
 MIN_GAP_M, MIN_PATCHES, MIN_GAP_TO_GROUND_RATIO = 3.0, 6, 3.0

@@ -64,7 +64,7 @@ class CanopyMosaic:
     borders: tuple[ZeroBorder, ...] = ()
     """The zeros that stand for land beyond the survey."""
     has_pulses = False
-    """As in ``CanopySurface``."""
+    """Whether a pixel holds a single laser pulse, which that of a raster never does."""
 
     @classmethod
     def open(

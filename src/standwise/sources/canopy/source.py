@@ -55,7 +55,7 @@ class CanopyRasters:
     metric_set: str = "core"
     """The metrics to write, besides those that the model needs."""
     cells: CanopyCells | None = None
-    """It is None until the cells are ``measured``."""
+    """The cells' metrics, or None until the cells are ``measured``."""
     stated_dates: DateRange | None = None
     """When the user says that the lidar was flown."""
 

@@ -62,7 +62,7 @@ class Clouds:
     keeps_pulses: bool = False
     """Whether measuring the cells also gives a ``LidarInfo.surface``."""
     cells: MeasuredCells | None = None
-    """It is None until the cells are ``measured``."""
+    """The cells' metrics, or None until the cells are ``measured``."""
     stated_dates: DateRange | None = None
     """When the user says that the lidar was flown."""
 

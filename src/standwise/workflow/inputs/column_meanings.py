@@ -56,7 +56,8 @@ class _UsualColumn:
     """An attribute that plot sheets often hold, with the names that foresters give it."""
 
     pattern: str
-    """It must match the whole name, without its case, accents, spaces and punctuation."""
+    """A regular expression that must match the whole name, without its case, accents, spaces and
+    punctuation."""
     label: str
     kind: Kind
     unit: str

@@ -35,7 +35,8 @@ class BlockFile:
     grid: Grid
     """The block with its margin, in which its cells' rows and columns are counted."""
     seed: int
-    """It enters every checksum, so that a block of other results is not taken for this one."""
+    """A number that enters every checksum, so that a block of other results is not taken for this
+    one."""
     metrics: Sequence[str]
     metric_rasters: Sequence[Path]
 

@@ -37,7 +37,7 @@ class FinishedInventory:
     files: tuple[Path, ...]
     """The files that were read."""
     qgis_project: Path | None
-    """It is None in the results of releases that wrote none."""
+    """The run's QGIS project. It is None in the results of releases that wrote none."""
 
     @classmethod
     def read(cls, folder: Path, crs: str | None) -> Self:

@@ -1,1 +1,1 @@
-"""From the settings and the tree sheet to the steps that give each tree its quantities."""
+"""Turn the settings and the tree sheet into the steps that give each tree its quantities."""

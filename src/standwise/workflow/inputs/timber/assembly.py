@@ -37,7 +37,7 @@ class Assembly:
     place: tuple[float, float] | None = None
     """The plots' longitude and latitude, if known."""
     steps: list[Step] = field(default_factory=list)
-    """Of two steps that give the same column, the later overrules the earlier."""
+    """The steps, in order. Of two that give the same column, the later overrules the earlier."""
     sources: list[str] = field(default_factory=list)
     """Sentences for the report that name the equations and limits."""
     particulars: list[Particulars] = field(default_factory=list)

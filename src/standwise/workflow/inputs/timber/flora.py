@@ -42,7 +42,7 @@ class Presence(IntEnum):
     LISTED = 1
     """FIA lists it for that part of the country."""
     POSSIBLE = 2
-    """It is of another part of the mainland, or is planted."""
+    """A species that is of another part of the mainland, or is planted."""
     TROPICAL = 3
     """FIA lists it only for the Caribbean or Pacific islands."""
 
