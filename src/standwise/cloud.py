@@ -219,10 +219,16 @@ class Flight(NamedTuple):
 
     @property
     def dates(self) -> DateRange | None:
-        """The first and last of the sampled days that can be real, or None if there is none."""
-        if self.may_lack_year:
-            return None
-        days = [day for day in self.days if FIRST_LIDAR_DAY <= day <= date.today()]
+        """The first and last of the sampled days that can be real, or None if there is none.
+
+        A day near ``STANDARD_TIME_ZERO`` is taken for a time of the week that is wrongly flagged.
+        """
+        days = [
+            day
+            for day in self.days
+            if FIRST_LIDAR_DAY <= day <= date.today()
+            and abs(day - STANDARD_TIME_ZERO).total_seconds() > LATEST_WEEK_TIME_S
+        ]
         return DateRange(days[0], days[-1]) if days else None
 
 

@@ -63,6 +63,16 @@ class DateRange:
         return float(middle_years(self.first, self.last))
 
     @property
+    def end_years(self) -> tuple[float, float]:
+        """The decimal years of the two ends, where a bare year at either stands for its middle."""
+        first, last = decimal_years([self.first, self.last]).tolist()
+        if (self.first.month, self.first.day) == (1, 1):
+            first = min(self.first.year + 0.5, self.year)
+        if (self.last.month, self.last.day) == (12, 31):
+            last = max(self.last.year + 0.5, self.year)
+        return first, last
+
+    @property
     def label(self) -> str:
         """The range in words, such as "15 July 2024", "June to August 2021" or "2019 to 2021"."""
         first, last = self.first, self.last

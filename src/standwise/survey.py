@@ -43,6 +43,8 @@ class Survey:
     dates: pd.Series | None = None
     """The decimal year of each plot's visit, by ``plot_id``. It is NaN where that is unknown, and
     the whole is None if no plot has a date."""
+    visit_days: pd.DataFrame | None = None
+    """The ``first`` and ``last`` day on which each plot may have been visited, by ``plot_id``."""
     field_dates: DateRange | None = None
     """The first and last day of the field work, if they are known."""
     as_of: int | None = None
@@ -60,6 +62,21 @@ class Survey:
         if trees is None:
             return None
         return trees[trees["live"] & trees["plot_id"].isin(self.plots.index)].reset_index(drop=True)
+
+    def dated_by(self, plot_ids: pd.Index) -> Self:
+        """Return the survey with the ``field_dates`` and ``as_of`` of these plots, which are used.
+
+        A model is calibrated to all its plots alike, so it describes the year of their mean date.
+        """
+        if self.dates is None or self.visit_days is None:
+            return self
+        days, field_dates, as_of = self.visit_days.loc[plot_ids].dropna(), None, None
+        if len(days):
+            field_dates = DateRange(days["first"].min().date(), days["last"].max().date())
+            as_of = int(self.dates[plot_ids].mean())
+        return replace(
+            self, field_dates=field_dates, as_of=self.as_of if self.is_projected else as_of
+        )
 
     def observed(self, attributes: Iterable[Attribute]) -> pd.DataFrame:
         """Return the field values, with a row for each plot and a column for each attribute.

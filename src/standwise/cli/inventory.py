@@ -76,6 +76,7 @@ def apply(
     reading: ApplyLidarOptions = DEFAULT_APPLY_LIDAR_OPTIONS,
     rasters: options.CanopyOptions = options.DEFAULT_CANOPY_OPTIONS,
     bands: str | None = None,
+    date: str | None = None,
     cutoff: str | None = None,
     covariates: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")] = None,
     name: str | None = None,
@@ -102,6 +103,8 @@ def apply(
         The same for the mask, as POLYTYPE=FOR. Without --mask, it is made of those stands.
     bands
         Names for the bands of rasters that have none, in order, with commas between.
+    date
+        When the lidar was flown, as 2024 or 2024-07-15. Default: from its GPS times.
     cutoff
         For a model of lidR's or FUSION's metrics: that tool's height cutoff in metres, or "all".
         Default: found at the plots.
@@ -130,6 +133,7 @@ def apply(
         ground=reading.ground,
         classes=options.class_numbers(reading.classes),
         bands=options.listed(bands),
+        date=date,
         cutoff=cutoff,
         **rasters.arguments(),
         covariates=covariates or (),

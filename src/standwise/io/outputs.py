@@ -115,8 +115,13 @@ def round_to_digits(values: NDArray, digits: int) -> NDArray:
         return np.where(np.isfinite(scale), np.rint(values * scale) / scale, values)
 
 
-def write_stands(path: Path, stands: "gpd.GeoDataFrame", units: Mapping[str, str]) -> None:
-    """Write the stands as a GeoPackage. The columns' ``units`` go into the layer's metadata."""
+def write_stands(
+    path: Path,
+    stands: "gpd.GeoDataFrame",
+    units: Mapping[str, str],
+    tags: Mapping[str, str] | None = None,
+) -> None:
+    """Write the stands as a GeoPackage, with the columns' ``units`` and ``tags`` as metadata."""
     description = "; ".join(f"{name} in {unit}" for name, unit in units.items())
     # A column of the user's may have the name that GeoPackage gives its own.
     options = {"DESCRIPTION": description, "FID": _unused_name("fid", stands.columns)}
@@ -126,7 +131,8 @@ def write_stands(path: Path, stands: "gpd.GeoDataFrame", units: Mapping[str, str
         layer="stands",
         promote_to_multi=True,
         layer_options=options,
-        layer_metadata={f"{file_stem(name)}_unit": unit for name, unit in units.items()},
+        layer_metadata={f"{file_stem(name)}_unit": unit for name, unit in units.items()}
+        | dict(tags or {}),
         dataset_options={"VERSION": "1.3"},
     )
 

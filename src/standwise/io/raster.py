@@ -11,7 +11,7 @@ copies of the raster that a GIS shows when zoomed out.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,11 +47,16 @@ MIN_FILLED_TILES = 2
 
 
 def write_raster(
-    path: Path, grid: Grid, names: Sequence[str], blocks: Iterable[Block], units: Sequence[str] = ()
+    path: Path,
+    grid: Grid,
+    names: Sequence[str],
+    blocks: Iterable[Block],
+    units: Sequence[str] = (),
+    tags: Mapping[str, str] | None = None,
 ) -> None:
     """Write a GeoTIFF on a grid, with a band for each of ``names``.
 
-    The blocks may come in any order. NaN is no data.
+    The blocks may come in any order. NaN is no data. ``tags`` are the file's metadata.
     """
     import rasterio
     from rasterio._err import CPLE_BaseError
@@ -74,6 +79,7 @@ def write_raster(
         ):
             if units:
                 raster.units = tuple(units)
+            raster.update_tags(**tags or {})
             filled = _write_blocks(raster, grid, blocks, tile_side)
             if tiles <= COG_TILES_PER_FILLED * max(len(filled), MIN_FILLED_TILES):
                 # Overviews hold real values: a mean would be wrong for aspects and classes.
@@ -199,6 +205,7 @@ def _copy_tiles(source: "DatasetWriter", path: Path, tiles: list[Tile]) -> None:
     profile = source.profile | _COMPRESSED | {"interleave": "pixel", "zlevel": 1}
     with rasterio.open(path, "w", **profile) as target:
         target.descriptions, target.units = source.descriptions, source.units
+        target.update_tags(**source.tags())
         for tile in tiles:
             window = source.block_window(1, *tile)
             target.write(source.read(window=window), window=window)

@@ -11,7 +11,7 @@ class FvsSettings(Section):
     variant: str | None = None
     """The two letters of the [FVS](fvs.md) variant."""
     year: int | None = Field(default=None, ge=1900, le=2200)
-    """The inventory year."""
+    """The inventory year. By default, the [year that the figures describe](dates.md)."""
     species: dict[str, Code] = {}
     """FVS codes for the sheet's species, where those from `[trees]` will not do."""
     site_index: str | None = None

@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.estimation.diagnostics import Diagnostics
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.estimation.selection import Selectable
 from standwise.grid import Cells
 from standwise.notes import Note
@@ -157,6 +158,7 @@ class Content:
     """The design-based estimates of a random sample: ``attribute``, ``mean``, ``mean_se``,
     ``total`` and ``total_se``."""
     cruise: Cruise | None = None
+    dates: InventoryDates = field(default_factory=InventoryDates)
     error_sources: pd.DataFrame | None = None
     facts: dict[str, str] = field(default_factory=dict)
     """Labelled particulars of the run, such as the CRS, cell size and number of lidar files."""

@@ -46,7 +46,7 @@ from standwise.report.stand_table import (
     species_stands,
     stand_columns,
 )
-from standwise.report.verdict import verdict
+from standwise.report.verdict import limit_of_check, verdict
 
 _ZOOM_LEVELS = 8
 """Each level of the stand map doubles its scale."""
@@ -112,6 +112,7 @@ def _context(content: Content) -> dict[str, Any]:
         "meanings": terms.meanings(content, attributes),
         "from_plots": plot_estimates.tables_of(content, attributes, leading),
         "design_table": tables.design_table(content, attributes),
+        "check_limit": limit_of_check(content.dates),
         "error_tables": error_tables(content, leading),
         "cell_maps": cell_maps,
         "cell_readings": cell_maps and cell_readings(content, attributes, cell_maps),

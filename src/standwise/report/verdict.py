@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from standwise.estimation.diagnostics import interval_90
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.field.stock import ALL, OTHER
 from standwise.report.content import Content
 from standwise.report.intervals import relative_interval, sides_pct, with_intervals
@@ -80,6 +81,9 @@ def _on_total(content: Content, main: ShownAttribute) -> list[Remark]:
         Remark(f"Quote the {figure}s of the summary. For {main.in_sentence} that is {of_map}."),
         Remark("The truth should lie within such an interval nine times in ten."),
     ]
+    if content.dates.has_long_lag:
+        text = f"Quote them as of {content.dates.as_of}, and not as of the flight."
+        remarks.append(Remark(text, is_warning=True))
     share = content.diagnostics.mapped_share
     if share is not None and not share.is_complete:
         remarks.append(Remark("Only the mapped part of the stands is counted.", is_warning=True))
@@ -174,14 +178,31 @@ def _on_check(
     disputed = [
         attribute.in_sentence for attribute in attributes if attribute.name in disagreements
     ]
+    limit = limit_of_check(content.dates)
+    limits = [Remark(limit, is_warning=content.dates.has_long_lag)] if limit else []
     if not disputed:
         text += (
             " The two agree for every amount. The check is not a better estimate, even where its "
             "interval is narrower."
         )
-        return [Remark(text)]
+        return [Remark(text), *limits]
     warning = (
         f"They differ by more than chance for {in_words(disputed)}, where the map may be biased. "
         "There, prefer the corrected mean below."
     )
-    return [Remark(text), Remark(warning, is_warning=True)]
+    return [Remark(text), Remark(warning, is_warning=True), *limits]
+
+
+def limit_of_check(dates: InventoryDates) -> str:
+    """Return a sentence on what the check cannot show because of the dates, or else no text."""
+    if dates.is_projected:
+        return (
+            f"The check and the map rest on the same trees, grown to {dates.as_of}, so the check "
+            "does not test that growth."
+        )
+    if dates.has_long_lag:
+        return (
+            f"The check and the map rest on the same plots, and both describe {dates.as_of}. The "
+            "check says nothing of the forest at the time of the flight."
+        )
+    return ""

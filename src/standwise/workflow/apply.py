@@ -4,6 +4,7 @@ The stages are those of ``run.py``, with the saved model in place of a fit. The 
 *target*, *findings* and *staged* are defined in this package's ``__init__.py``.
 """
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from standwise.io.staging import protect_run, staged
 from standwise.notes import Findings
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.units import UNIT_SYSTEMS
+from standwise.workflow.apply_dates import dated_for_lidar, given_dates
 from standwise.workflow.inputs.attributes import mapping_errors
 from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
@@ -52,6 +54,7 @@ def apply(
     ground: Paths | None = None,
     classes: Classes | None = None,
     bands: Sequence[str] = (),
+    date: str | int | datetime.date | None = None,
     cutoff: float | str | None = None,
     canopy: bool = False,
     canopy_unit: str | None = None,
@@ -79,6 +82,9 @@ def apply(
         ``mask_where`` makes one from features of ``stands``.
     crs, heights, ground, classes, bands
         How the lidar is read, as in a project. By default, as in the model's project.
+    date
+        When the lidar was flown: a day, a year, or text as in a project. By default, it comes from
+        the GPS times.
     cutoff
         For point clouds and a model of another tool's metrics: the height in metres above which
         that tool took returns, or ``all``. By default, it is found at the plots.
@@ -104,6 +110,7 @@ def apply(
     # Read the model, the polygons and the lidar's headers. The rest is as in a run, with no fit.
     saved, lidar = _with_presentation(load_model(model), units, name), as_paths(lidar)
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
+    flown = given_dates(date)
     findings.notes.append(OTHER_LIDAR)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     given = LidarReading(crs, heights, ground, classes, tuple(bands), canopy, canopy_unit)
@@ -137,6 +144,7 @@ def apply(
         sources, land = Sources(source, columns, rasters), boundaries.land(source.grid)
         destination = Destination(folder, out)
         fingerprints = {file: fingerprint(file) for file in files}
+        saved = dated_for_lidar(saved, Path(model), source.info, flown, fingerprints, findings)
 
         # Predict every cell, estimate the stands and the whole, and publish.
         with job.with_checkpoints(out, Path(model)) as job:
@@ -159,6 +167,7 @@ def apply(
             "model": model,
             "lidar": lidar,
             **vars(reading),
+            "date": date,
             "cutoff": cutoff,
             "covariates": covariate_paths,
             "stands": stands,
@@ -176,6 +185,7 @@ def apply(
             fingerprints=fingerprints,
             lidar=source,
             watch=job.watch,
+            dates=results.dates,
             notes=results.notes,
             equations=saved.presentation.equations,
             equation_particulars=saved.presentation.equation_particulars,

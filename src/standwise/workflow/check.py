@@ -4,7 +4,7 @@ The lidar's *footprint* is the ground that its headers say it covers. A check th
 inputs is skipped once there is an error, since it would only repeat that error in other words.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import shapely
 from numpy.typing import NDArray
 
 from standwise.attributes import Attribute
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.field.attributes import available_attributes, sum_trees
 from standwise.io.crs import describe_crs
 from standwise.notes import Findings, counted, listing
@@ -41,8 +42,11 @@ class Audit:
     facts: dict[str, Facts]
     """The facts of each input that the project has, and that could be read.
 
-    The keys are ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands`` and ``model``.
+    The keys are ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands``, ``dates`` and
+    ``model``.
     """
+    cautions: list[str] = field(default_factory=list)
+    """The notes that bear on the totals."""
 
     @property
     def ok(self) -> bool:
@@ -65,7 +69,7 @@ def check(project: str | Path | Project) -> Audit:
     Returns
     -------
     Audit
-        The ``errors``, ``notes`` and ``facts``. It is ``ok`` if there are no errors.
+        The ``errors``, ``notes``, ``cautions`` and ``facts``. It is ``ok`` if there are no errors.
     """
     findings = Findings()
     inputs, facts = None, {}
@@ -83,16 +87,28 @@ def check(project: str | Path | Project) -> Audit:
             "plots": _plot_facts(inputs, footprint_for_plots, findings),
             "trees": _tree_facts(inputs),
             "stands": _stand_facts(inputs, footprint, findings),
-            "model": {} if findings.errors else _model_facts(inputs),
         }
+        unused = [*inputs.project.model.exclude_plots, *facts["plots"].get("off_lidar", [])]
+        dates = inputs.dates_of(inputs.survey.plots.index.difference(unused))
+        model_facts = {} if findings.errors else _model_facts(inputs)
         # If no metrics have to be computed, the plots can be screened now at little cost.
         if not (findings.errors or computes_metrics):
             with findings.attempt():
                 training = prepare_training(inputs)
                 delivered_model(training)  # This raises an error if the model cannot be built.
                 findings.notes += training.notes
+                dates = training.dates
+        findings.notes += dates.cautions
+        facts |= {"dates": _date_facts(dates), "model": model_facts}
     notes = [str(note) for note in dict.fromkeys(findings.notes)]
-    return Audit(findings.errors, notes, {name: facts[name] for name in facts if facts[name]})
+    cautions = [str(note) for note in dict.fromkeys(findings.notes) if note.is_caution]
+    facts = {name: facts[name] for name in facts if facts[name]}
+    return Audit(findings.errors, notes, facts, cautions)
+
+
+def _date_facts(dates: InventoryDates) -> Facts:
+    """Return the year that a run would describe, the dates of its inputs, and the lag between."""
+    return dates.record | {"seasons_to_flight": dates.lag_seasons, "description": dates.sentences}
 
 
 def _lidar_facts(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:

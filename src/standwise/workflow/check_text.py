@@ -12,7 +12,8 @@ LABEL_WIDTH = 8
 def describe_audit(audit: Audit, width: int = 100) -> str:
     """Return the facts, notes and errors as text. Errors come last, so that they stay in view."""
     lines = _fact_lines(audit)
-    lines += [("Note", note) for note in audit.notes]
+    lines += [("Note", note) for note in audit.notes if note not in audit.cautions]
+    lines += [("Caution", caution) for caution in audit.cautions]
     lines += [("Error", error) for error in audit.errors]
     wrapper = textwrap.TextWrapper(
         width, subsequent_indent=" " * LABEL_WIDTH, break_long_words=False, break_on_hyphens=False
@@ -30,6 +31,7 @@ def _fact_lines(audit: Audit) -> list[tuple[str, str]]:
         "plots": _describe_plots,
         "trees": _describe_trees,
         "stands": _describe_stands,
+        "dates": lambda facts: _describe_dates(facts, has_lidar="lidar" in audit.facts),
         "model": _describe_model,
     }
     lines = [
@@ -83,6 +85,14 @@ def _describe_stands(facts: Facts) -> str:
     if "on_lidar_ha" in facts:
         text += f"; {facts['on_lidar_ha']:,.1f} ha on the lidar"
     return f"{text}."
+
+
+def _describe_dates(facts: Facts, has_lidar: bool) -> str:
+    """Return sentences on the year and the dates, and on how to give those that are unknown."""
+    sections = [] if facts["field_dates"] else ["[plots]"]
+    sections += ["[lidar]"] if has_lidar and not facts["lidar_dates"] else []
+    cure = f" Set date in {' and in '.join(sections)}." if sections else ""
+    return facts["description"] + cure
 
 
 def _describe_attribute(name: str, facts: Facts) -> str:

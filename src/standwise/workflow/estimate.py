@@ -155,6 +155,7 @@ def estimate(
             files=files,
             lidar=None,
             watch=watch,
+            dates=published.dates,
             notes=published.notes,
             equations=model.presentation.equations,
             equation_particulars=model.presentation.equation_particulars,

@@ -92,6 +92,7 @@ class SavedModel:
             # Without lidar there are no cells yet. Any later ones get the median plot's area.
             cell_m = float(np.sqrt(validation.plots["area_m2"].median()))
         presentation = Presentation.of(project, training.inputs.attributes)
+        presentation = replace(presentation, dates=training.dates)
         return cls(
             inventory=model,
             validation=validation,

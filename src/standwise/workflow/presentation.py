@@ -8,6 +8,7 @@ import pandas as pd
 
 from standwise.attributes import ATTRIBUTES, Attribute
 from standwise.estimation.columns import limit_columns
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.field.timber.quantities import Particulars, Quantities
 from standwise.project import Project
 from standwise.units import Measure, basic_measures
@@ -37,6 +38,8 @@ class Presentation:
     """Each of those equations as plain data, with its formula and coefficients."""
     species_labels: dict[str, str] = field(default_factory=dict)
     """What the report calls each of the sheet's codes, where that is not the code itself."""
+    dates: InventoryDates = field(default_factory=InventoryDates)
+    """The year that the results describe, and the dates of the field work and the lidar."""
 
     @classmethod
     def of(cls, project: Project, attributes: Iterable[Attribute]) -> Self:

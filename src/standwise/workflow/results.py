@@ -11,7 +11,9 @@ from typing import Any, Self
 import pandas as pd
 
 from standwise import __version__
+from standwise.dates import DateRange
 from standwise.errors import StandwiseError
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.io.files import fingerprint
 from standwise.io.manifests import with_manifest
 from standwise.io.outputs import read_back
@@ -70,12 +72,17 @@ class Results:
         Sentences on what was left out, assumed or odd.
     cautions
         The notes that bear on the totals.
+    as_of
+        The year that the figures describe, or None if it is unknown.
+    field_dates, lidar_dates
+        The ``first`` and ``last`` day of the field work and of the flight, or None if unknown.
     """
 
     folder: Path | None
     tables: Mapping[str, pd.DataFrame] = field(repr=False)
     notes: tuple[str, ...]
     cautions: tuple[str, ...] = ()
+    dates: InventoryDates = field(default_factory=InventoryDates, repr=False)
 
     @classmethod
     def of(
@@ -83,11 +90,27 @@ class Results:
         folder: Path | None,
         tables: Mapping[str, pd.DataFrame | TableFile],
         notes: Iterable[Note],
+        dates: InventoryDates,
     ) -> Self:
         """Return the results with these tables, and with each distinct note as text."""
         notes = list(dict.fromkeys(notes))
         cautions = tuple(str(note) for note in notes if note.is_caution)
-        return cls(folder, ResultTables(tables), tuple(map(str, notes)), cautions)
+        return cls(folder, ResultTables(tables), tuple(map(str, notes)), cautions, dates)
+
+    @property
+    def as_of(self) -> int | None:
+        """The year that the figures describe."""
+        return self.dates.as_of
+
+    @property
+    def field_dates(self) -> DateRange | None:
+        """The days of the field work."""
+        return self.dates.field_dates
+
+    @property
+    def lidar_dates(self) -> DateRange | None:
+        """The days of the flight."""
+        return self.dates.lidar_dates
 
     @property
     def validation(self) -> pd.DataFrame:
@@ -132,6 +155,7 @@ def write_record(
     files: Iterable[Path],
     lidar: Lidar | None,
     watch: Stopwatch,
+    dates: InventoryDates,
     notes: Iterable[str],
     equations: Iterable[str],
     equation_particulars: Iterable[Mapping[str, Any]] = (),
@@ -145,6 +169,7 @@ def write_record(
     record: dict[str, Any] = {
         "version": __version__,
         "started": watch.started.isoformat(timespec="seconds"),
+        **dates.record,
         "settings": settings,
         "inputs": {str(file): known.get(file) or fingerprint(file) for file in files}
         | dict(lidar.info.fingerprints if lidar else {}),

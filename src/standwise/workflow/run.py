@@ -95,6 +95,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
             fingerprints=fingerprints,
             lidar=lidar,
             watch=job.watch,
+            dates=results.dates,
             notes=results.notes,
             equations=model.presentation.equations,
             equation_particulars=model.presentation.equation_particulars,

@@ -16,7 +16,11 @@ def summary(results: Results) -> str:
         parts += [_left_out(results), _accuracy(results)]
     parts.append("\n".join(f"Caution: {caution}" for caution in results.cautions))
     if "totals" in results.tables:
-        parts += [_totals(results.totals), f"The report is {results.report}"]
+        parts += [
+            results.dates.sentences,
+            _totals(results.totals),
+            f"The report is {results.report}",
+        ]
     else:
         parts.append(f"The tables are in {results.folder}")
     return "\n\n".join(part for part in parts if part)

@@ -17,6 +17,7 @@ from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.field.screening import height_disagreements, height_ratio
 from standwise.inventory.fellings import plots_to_set_aside
 from standwise.notes import Note, counted, listing
@@ -55,6 +56,11 @@ class Training:
     returns: Returns | None
     """The point cloud of every plot."""
     notes: tuple[Note, ...]
+
+    @property
+    def dates(self) -> InventoryDates:
+        """The year that a model of these plots describes, and the dates of its inputs."""
+        return self.inputs.dates_of(self.X.index)
 
 
 def prepare_training(inputs: Inputs) -> Training:
@@ -97,11 +103,14 @@ def prepare_training(inputs: Inputs) -> Training:
         *inputs.notes,
         *covariate_notes,
         *_screening_notes(set_aside, flags),
+        *inputs.dates_of(used).cautions,
     )
     return Training(
         inputs=inputs,
         survey=replace(
-            survey, plots=survey.plots.loc[used], dividing_height=measured.get("dividing_height")
+            survey.dated_by(used),
+            plots=survey.plots.loc[used],
+            dividing_height=measured.get("dividing_height"),
         ),
         X=X,
         metrics=[name for name in metrics if X[name].notna().all()],

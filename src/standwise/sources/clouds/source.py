@@ -26,6 +26,7 @@ from standwise.notes import Findings, Note, counted
 from standwise.returns import Returns
 from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.clips import clipped_land
+from standwise.sources.clouds.flight_dates import flight_dates
 from standwise.sources.clouds.job import Surfaces
 from standwise.sources.clouds.plots import plot_returns, plot_table
 from standwise.sources.clouds.pulses import KeptPulses
@@ -79,8 +80,7 @@ class Clouds:
             notes=tuple(map(Note, notes)),
             errors=_height_errors(catalog),
             kind=PHOTOGRAMMETRIC_CLOUDS if catalog.is_surface_only else POINT_CLOUDS,
-            dates=self.stated_dates
-            or DateRange.spanning(file.provenance.flight.dates for file in files),
+            dates=self.stated_dates or flight_dates(files),
             options=self.options,
             can_compute=partial(is_metric, options=self.options),
             elevations=LidarElevations(

@@ -18,6 +18,7 @@ from geopandas import GeoDataFrame
 
 from standwise.attributes import Attribute
 from standwise.errors import InputError
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.execution import Compute
 from standwise.grid import Grid
 from standwise.io.crs import unit_m
@@ -120,6 +121,11 @@ class Inputs:
     """The ``error_pct`` of each attribute that has one."""
     sampling_strata: tuple[pd.Series, pd.Series | None] | None = None
     """The ``strata`` of ``[plots]``: that of each plot, and that of each stand if it has one."""
+
+    def dates_of(self, plot_ids: pd.Index) -> InventoryDates:
+        """Return the dates of a model that is fitted to these plots."""
+        lidar = self.sources.lidar
+        return InventoryDates.of(self.survey, plot_ids, lidar.info.dates if lidar else None)
 
     def with_plots_shifted(self) -> Self:
         """Move the plots to where the lidar shows their mapped stems, perhaps in another stand."""

@@ -9,10 +9,13 @@ its meaning for the manual. That meaning is read under its ``Record``'s title, t
 A record's third argument builds the object from its fields. The types are in ``values.py``.
 """
 
+from datetime import date
 from operator import itemgetter
 from typing import Any
 
 from standwise.attributes import Attribute, TreeSet
+from standwise.dates import DateRange
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.field.shared_errors import SharedErrors
 from standwise.field.stock import StockClasses
 from standwise.inventory.open_ground import OpenGround
@@ -283,6 +286,26 @@ GROUND = Converted(
     lambda ground: ground if isinstance(ground, str) else list(ground),
     lambda stored: stored if isinstance(stored, str) else tuple(stored),
 )
+DAY = Converted("text, as 2024-07-15", str, date.fromisoformat)
+DATE_RANGE = Record(
+    "Date range",
+    "The days on which something was measured. A bare year runs from 1 January to 31 December.",
+    DateRange,
+    [Key("first", "first", DAY, "The first day."), Key("last", "last", DAY, "The last day.")],
+)
+DATES = Record(
+    "Dates",
+    "The [time that the model describes](dates.md). Whatever is unknown is null.",
+    InventoryDates,
+    [
+        Key("year", "year", optional(NUMBER), "That time, where the middle of 2021 is 2021.5."),
+        Key("field_dates", "field_dates", optional(DATE_RANGE), "Those of its plots' visits."),
+        Key("lidar_dates", "lidar_dates", optional(DATE_RANGE), "Those of its lidar."),
+        Key("latitude", "latitude", optional(NUMBER), "That of its plots, for the seasons."),
+        Key("projected", "is_projected", BOOLEAN, "Whether the plots' trees were grown."),
+        Key("other_flight", "is_of_other_flight", BOOLEAN, "Whether `apply` changed its lidar."),
+    ],
+)
 DELIVERY_SETTINGS = [
     Key("title", "presentation.title", TEXT, "The report's title."),
     Key("units", "presentation.units", TEXT, "`metric` or `us`."),
@@ -298,6 +321,7 @@ DELIVERY_SETTINGS = [
         "Their formulas and coefficients, as in `run.json`.",
     ),
     Key("species_labels", "presentation.species_labels", by_name(TEXT), "Names in the report."),
+    Key("dates", "presentation.dates", DATES, "All are unknown if it is absent."),
 ]
 SOURCE_SETTINGS = [
     Key("crs", "crs", optional(TEXT), "That of the plots' coordinates."),

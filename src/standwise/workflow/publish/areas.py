@@ -39,7 +39,7 @@ def unpublished_results(
     in_memory, streamed = long_tables(estimates, model.presentation)
     tables = area_tables(estimates, boundaries.client_columns, model.presentation) | in_memory
     tables |= {name: pd.concat(batches(), ignore_index=True) for name, batches in streamed.items()}
-    return Results.of(None, tables, [*input_notes, *estimates.notes])
+    return Results.of(None, tables, [*input_notes, *estimates.notes], model.presentation.dates)
 
 
 @one_blas_thread()
@@ -66,7 +66,7 @@ def publish_areas(
     credit = saved.index.lidar_credit
     content = report_content(model, credit, boundaries, maps, estimates, stands, shown, notes)
 
-    units, style = presentation.column_units, stands_alone(content)
+    style = stands_alone(content)
     of_land = coverage.notes(presentation)
     notes += of_land
     of_all, of_each = [note.fact for note in of_land], coverage.sentences_by_area(presentation)
@@ -77,6 +77,7 @@ def publish_areas(
         path = folder / "fvs.db"
         writers.append(fvs_writer(path, model, boundaries.stands, estimates, with_terrain))
     writers += table_writers(folder, tables, streamed, presentation, notes)
-    writers.append(partial(write_styled_stands, folder, stands, units, style))
+    writers.append(partial(write_styled_stands, folder, stands, presentation, style))
     notes += run_writers(writers, job)
-    return Results.of(destination.output, tables | table_files(destination, streamed), notes)
+    files = table_files(destination, streamed)
+    return Results.of(destination.output, tables | files, notes, presentation.dates)

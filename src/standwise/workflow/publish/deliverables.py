@@ -83,7 +83,7 @@ def publish_validation(
     """Write only the tables of the plots, for a job that makes no maps."""
     tables = plot_tables(validation, presentation)
     write_tables(destination.staging, tables)
-    return Results.of(destination.output, tables, training.notes)
+    return Results.of(destination.output, tables, training.notes, training.dates)
 
 
 @one_blas_thread()
@@ -143,12 +143,13 @@ def publish(
         )
     writers += table_writers(folder, tables, streamed, presentation, notes)
     rasters = map_files(presentation, model.inventory.attributes)
-    writers += map_writers(folder / "maps", maps, rasters)
+    writers += map_writers(folder / "maps", maps, rasters, presentation.dates.tags)
     lasting = lasting_notes(input_notes, content)
     writers += cell_writers(folder, model, lidar, boundaries, maps, estimates, lasting)
     writers += gis_writers(folder, content, presentation, stands, rasters)
     notes += run_writers(writers, job)
-    return Results.of(destination.output, tables | table_files(destination, streamed), notes)
+    files = table_files(destination, streamed)
+    return Results.of(destination.output, tables | files, notes, presentation.dates)
 
 
 def workbook_notes(tables: Tables, streamed: Mapping[str, Batches]) -> list[Note]:
@@ -250,7 +251,7 @@ def stands_with_outlines(boundaries: Boundaries, tables: Tables) -> gpd.GeoDataF
 def _workbook_writer(
     path: Path, presentation: Presentation, tables: Tables, notes: list[Note]
 ) -> Writer:
-    """Return the writer of the tables that are short enough, with sheets of units and of notes."""
+    """Return the writer of the tables that are short enough, with their units, dates and notes."""
     units = []
     for name in presentation.attributes:
         measure = presentation.measure(name)
@@ -262,6 +263,7 @@ def _workbook_writer(
     units += [(ending, "that of its estimate", label) for ending, label in ENDING_LABELS.items()]
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
     sheets["units"] = pd.DataFrame(units, columns=["column", "unit", "label"])
+    sheets["dates"] = pd.DataFrame(presentation.dates.labels.items(), columns=["subject", "date"])
     facts = [note.fact for note in dict.fromkeys(notes) if note.fact]
     sheets["notes"] = pd.DataFrame({"note": facts}, dtype=str)
     return partial(write_workbook, path, sheets)

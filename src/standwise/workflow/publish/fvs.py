@@ -52,6 +52,7 @@ def fvs_writer(
         estimates.lists,
         names=areas["name"],
         settings=settings,
+        as_of=model.presentation.dates.as_of,
         sites=sites,
         with_advice=model.presentation.is_for_fvs,
     )
@@ -89,12 +90,19 @@ def _write_database(
     lists: StandLists,
     names: pd.Series,
     settings: Mapping[str, Any],
+    as_of: int | None,
     sites: pd.DataFrame,
     with_advice: bool,
 ) -> list[Note]:
     """Write the tree lists a batch of stands at a time, and return any advice on the database."""
-    variant, year, species = settings["variant"], settings["year"], settings["species"]
+    variant, year, species = settings["variant"], settings["year"] or as_of, settings["species"]
     with open_fvs(path, names, variant, year, species, sites) as database:
         for trees in lists.batches("tree_lists"):
             database.add(trees)
-    return [Note(advice=advice) for advice in database.notes] if with_advice else []
+    advice = list(database.notes) if with_advice else []
+    if as_of and year != as_of:
+        advice.append(
+            f"fvs.db has the year {year}, as [fvs] says, but its trees are those of {as_of}. "
+            "Without that setting, FVS grows them from their own year."
+        )
+    return [Note(advice=text) for text in advice]

@@ -1,7 +1,7 @@
 """The maps as GeoTIFF files, and thinned out for the report to draw."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -59,11 +59,13 @@ def map_files(presentation: Presentation, attributes: Sequence[Attribute]) -> li
     return files
 
 
-def map_writers(folder: Path, maps: CellMaps, files: Sequence[MapFile]) -> list[Callable[[], None]]:
-    """Return a function to write each of the maps."""
+def map_writers(
+    folder: Path, maps: CellMaps, files: Sequence[MapFile], tags: Mapping[str, str]
+) -> list[Callable[[], None]]:
+    """Return a function to write each of the maps, with these tags as its metadata."""
     # Each function is sent to a worker, which needs the maps but not the sources of predictors.
     bare_maps = maps.without_sources()
-    return [partial(_write_map, folder, bare_maps, file) for file in files]
+    return [partial(_write_map, folder, bare_maps, file, tags) for file in files]
 
 
 def overview(maps: CellMaps, presentation: Presentation) -> tuple[Cells, pd.DataFrame]:
@@ -91,7 +93,7 @@ def _unit_factors(presentation: Presentation) -> dict[str, float]:
     return factors | of_errors | {APPLICABILITY: 1.0}
 
 
-def _write_map(folder: Path, maps: CellMaps, file: MapFile) -> None:
+def _write_map(folder: Path, maps: CellMaps, file: MapFile, tags: Mapping[str, str]) -> None:
     """Write one map block by block. A share is missing where its whole is zero."""
 
     def blocks() -> Iterator[tuple[Grid, np.ndarray]]:
@@ -101,4 +103,4 @@ def _write_map(folder: Path, maps: CellMaps, file: MapFile) -> None:
                 values = values / table[file.divided_by].replace(0, np.nan)
             yield from cell_blocks(cells, values.to_numpy()[:, None])
 
-    write_raster(folder / file.file_name, maps.grid, [file.name], blocks(), [file.unit])
+    write_raster(folder / file.file_name, maps.grid, [file.name], blocks(), [file.unit], tags)

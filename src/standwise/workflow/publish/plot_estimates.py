@@ -15,7 +15,7 @@ from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.tables import Tables, area_names
 
 KEYS = ["area", "attribute"]
-UNIT_COLUMNS = ["mapped_pct", "unit", "total_unit"]
+CLOSING_COLUMNS = ["mapped_pct", "unit", "total_unit", "as_of"]
 
 
 def tables_from_plots(
@@ -45,7 +45,7 @@ def tables_from_plots(
         table["area_acres"] = table["area_ha"] * presentation.measures["area"].factor
     figures = _converted(from_plots.totals, areas, area_ha, presentation)
     table = table.merge(figures, on=KEYS, how="left").astype({"plots": "Int64"})
-    tables = {"totals": table.join(totals[UNIT_COLUMNS])}
+    tables = {"totals": table.join(totals[CLOSING_COLUMNS])}
     if from_plots.stock is not None and from_plots.classes is not None:
         labels = [*from_plots.classes.size_labels(presentation.measures["dbh"].factor), ALL]
         stock = from_plots.stock.assign(size=from_plots.stock["size"].map(dict(enumerate(labels))))

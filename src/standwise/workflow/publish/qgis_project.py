@@ -44,8 +44,10 @@ def gis_writers(
         overlays.append(qgis_vectors.stand_outlines(content))
         by_stand = LayerGroup("Stand means", qgis_vectors.stand_maps(content), is_exclusive=True)
         groups.insert(1, by_stand)
-        units, style = presentation.column_units, qgis_vectors.stands_alone(content)
-        writers.append(partial(qgis_vectors.write_styled_stands, folder, stands, units, style))
+        style = qgis_vectors.stands_alone(content)
+        writers.append(
+            partial(qgis_vectors.write_styled_stands, folder, stands, presentation, style)
+        )
     lidar = qgis_rasters.lidar_maps(folder, grid.unit_m)
     groups.append(LayerGroup("Lidar", lidar, is_exclusive=True))
 
@@ -58,7 +60,7 @@ def gis_writers(
         write_project,
         folder / PROJECT_FILE,
         [*overlays, maps],
-        title=content.title,
+        title=f"{content.title} ({content.dates.heading})",
         crs=grid.crs,
         bounds=_inventoried_bounds(content),
         units=presentation.units,

@@ -19,6 +19,7 @@ from standwise.io.qgis.styles import write_style
 from standwise.report.content import Content
 from standwise.report.numbers import attributes_of
 from standwise.report.style import BLUE, FAINT, GREY, INK, MUTED, ORANGE
+from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.qgis_legends import classes_of_values, column_headings, heading
 
 STANDS_FILE = "stands.gpkg"
@@ -76,10 +77,10 @@ def stands_alone(content: Content) -> VectorLayer:
 
 
 def write_styled_stands(
-    folder: Path, stands: gpd.GeoDataFrame, units: dict[str, str], layer: VectorLayer
+    folder: Path, stands: gpd.GeoDataFrame, presentation: Presentation, layer: VectorLayer
 ) -> None:
-    """Write ``stands.gpkg`` with its style."""
-    write_stands(folder / layer.file, stands, units)
+    """Write ``stands.gpkg`` with its units, dates and style."""
+    write_stands(folder / layer.file, stands, presentation.column_units, presentation.dates.tags)
     write_style(folder, layer)
 
 

@@ -107,7 +107,8 @@ def report_content(
             design_check=design_check,
             extrapolated_pct=extrapolated_pct,
         ),
-        facts=facts | {"Lidar": lidar_credit},
+        facts=facts | {"Lidar": lidar_credit} | presentation.dates.labels,
+        dates=presentation.dates,
     )
 
 

@@ -146,6 +146,7 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
         mapped_pct=_mapped_pct(areas),
         unit=[measure.unit for measure in measures] * len(areas),
         total_unit=[measure.total_unit or "" for measure in measures] * len(areas),
+        as_of=pd.array([presentation.dates.as_of] * len(table), dtype="Int64"),
     ).reset_index(drop=True)
 
 
