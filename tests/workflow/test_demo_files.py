@@ -1,3 +1,5 @@
+from datetime import date, timedelta
+
 import geopandas as gpd
 import laspy
 import pandas as pd
@@ -25,6 +27,9 @@ def test_the_files_agree_with_each_other(tmp_path):
         tile = laspy.read(path)
         west, south = map(int, path.stem.split("_"))
         assert tile.header.parse_crs() == stands.crs
+        assert tile.header.global_encoding.value & 1  # Times are GPS seconds, less 10⁹.
+        flown = date(1980, 1, 6) + timedelta(seconds=tile.gps_time.max() + 1e9)
+        assert set(plots.date) == {flown.isoformat()}
         assert west <= tile.x.min() < tile.x.max() < west + 100
         assert south <= tile.y.min() < tile.y.max() < south + 100
 

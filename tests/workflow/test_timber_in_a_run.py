@@ -76,7 +76,10 @@ def test_the_report_names_species_and_fvs_gets_their_codes(forest, tmp_path):
     trees = pd.read_csv(forest.project.parent / "trees.csv", dtype=str).replace({"species": codes})
     trees.to_csv(tmp_path / "coded.csv", index=False)
     settings = {"file": tmp_path / "coded.csv", "equations": "us", "region": "M220"}
-    results = standwise.run(forest_project(forest, tmp_path, trees=settings, fvs={"variant": "NE"}))
+    undated = tmp_path / "undated.csv"
+    read_table(forest.project.parent, "plots").drop(columns="date").to_csv(undated, index=False)
+    sections = {"plots": {"file": undated}, "trees": settings, "fvs": {"variant": "NE"}}
+    results = standwise.run(forest_project(forest, tmp_path, **sections))
     assert any("until it has a year" in note for note in results.notes)
     applied = tmp_path / "applied"
     standwise.apply(results.folder / "model.json", [results.folder / "metrics.tif"], applied)

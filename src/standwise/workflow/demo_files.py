@@ -114,8 +114,9 @@ def write_demo(folder: str | Path, **settings: Any) -> DemoFiles:
         forest = grow_forest(scenario)
         stands, totals = write_forest(staging, forest)
         (staging / "project.toml").write_text(PROJECT, encoding="utf-8")
-        write_sheets(staging, *survey_forest(forest))
-        write_tiles(staging / "tiles", forest)
+        plots, trees = survey_forest(forest)
+        write_sheets(staging, plots.assign(date=DEMO_DAY), trees)
+        write_tiles(staging / "tiles", forest, Scan(day=DEMO_DAY))
     return DemoFiles(folder / "project.toml", stands, totals, forest)
 
 
