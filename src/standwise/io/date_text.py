@@ -55,9 +55,9 @@ Readings = dict[str, DateRange]
 def read_dates(texts: Sequence[str], guess_order: bool = False) -> list[DateRange | None]:
     """Return the days that each of a column's distinct texts stands for, or None for no date.
 
-    The order of day and month is the one that reads the most texts. If both read as many, a text
-    that they read differently gives only its year. With ``guess_order``, it is instead read in the
-    order that puts the dates closest together.
+    The day or the month comes first if that order reads all the texts that the other does, and
+    more. Otherwise, a text that the two read differently gives only its year. With ``guess_order``,
+    it is instead read in the order that reads the most, or else puts the dates closest together.
 
     >>> [dates.label for dates in read_dates(["03/04/2021", "25/04/2021", "2019-2020"])]
     ['3 April 2021', '25 April 2021', '2019 to 2020']
@@ -67,7 +67,7 @@ def read_dates(texts: Sequence[str], guess_order: bool = False) -> list[DateRang
     readings = [_readings(text) for text in texts]
     columns = _best_orders({order: [each.get(order) for each in readings] for order in ORDERS})
     if guess_order:
-        return min(columns, key=_spread_days)
+        return min(columns, key=lambda column: (column.count(None), _spread_days(column)))
     return [_common_dates(candidates) for candidates in zip(*columns, strict=True)]
 
 
@@ -79,8 +79,11 @@ def read_date(text: str) -> DateRange | None:
 def _best_orders(by_order: dict[str, list[DateRange | None]]) -> list[list[DateRange | None]]:
     """Return the column as it reads in each order that it could be in."""
     counts = {order: sum(map(bool, column)) for order, column in by_order.items()}
-    year_last_count = max(counts[DAY_FIRST], counts[MONTH_FIRST])
+    pairs = zip(by_order[DAY_FIRST], by_order[MONTH_FIRST], strict=True)
+    year_last_count = sum(any(pair) for pair in pairs)
+    # If neither order reads all that the two do, the column was typed in both.
     year_last = [by_order[order] for order in ORDERS[:2] if counts[order] == year_last_count]
+    year_last = year_last or [by_order[DAY_FIRST], by_order[MONTH_FIRST]]
     # Nearly every 21-06-15 is also a date with the year last, but then the years are scattered.
     is_only_compact_order = (
         _span_years(by_order[YEAR_FIRST]) <= MAX_SURVEY_YEARS < _span_years(year_last[0])

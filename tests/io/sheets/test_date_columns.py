@@ -33,7 +33,10 @@ def test_spellings_of_a_day(text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        *[(text, "2021-01-01 2021-12-31") for text in ("2021", "2021.0", "2021,0", "21", "'21")],
+        *[
+            (text, "2021-01-01 2021-12-31")
+            for text in ("2021", "2021.0", "2021,0", "21", "'21", "summer 2021")
+        ],
         *[
             (text, "2021-08-01 2021-08-31")
             for text in ("2021-08", "8/2021", "August 2021", "août 2021")
@@ -67,12 +70,26 @@ def test_only_the_year_is_taken_if_day_and_month_could_be_swapped():
     assert days("03/04/2021", "05/05/2021") == ["2021-01-01 2021-12-31", "2021-05-05"]
 
 
+def test_a_column_typed_in_both_orders():
+    read = days("25/04/2021", "26/04/2021", "04/27/2021", "03/04/2021")
+    assert read == ["2021-04-25", "2021-04-26", "2021-04-27", "2021-01-01 2021-12-31"]
+
+
 def test_decimal_years_keep_the_rows():
     years = as_decimal_years(pd.Series(["2021", "", "2021"], index=[5, 3, 9]))
     pd.testing.assert_series_equal(years, pd.Series([2021.5, np.nan, 2021.5], index=[5, 3, 9]))
     assert as_decimal_years(pd.Series(["", "x"])).isna().all()
 
 
-@pytest.mark.parametrize("texts", [["1-2-13", "1-3-14"], ["44362", "44363"], ["21", "22"]])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["1-2-13", "1-3-14"],
+        ["II-3-12", "V-4-12"],
+        ["Set 2001", "Set 2002"],
+        ["44362", "44363"],
+        ["21", "22"],
+    ],
+)
 def test_codes_are_not_taken_for_dates(texts):
     assert as_dates(pd.Series(texts, name="tag")) is None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from standwise.dates import DateRange, middle_years
+from standwise.dates import MONTHS, DateRange, middle_years
 from standwise.io.date_text import LAST_SHORT_YEAR, read_dates
 from standwise.io.sheets.names import name_key
 
@@ -18,14 +18,18 @@ MIN_SHARE_OF_DATES = 0.9
 """A column holds dates if more than this share of its distinct texts that have digits are dates."""
 
 _SHORT_YEAR = re.compile(r"'?(\d\d)")
+_WORDS_AND_YEAR = re.compile(r"(?:[^\W\d]+\W+)+((?:19|20)\d\d)")
+_ENGLISH_MONTH = f"(?:{'|'.join(f'{month}|{month[:3]}' for month in MONTHS)})"
 _PLAIN_DATE = re.compile(
-    r"(?!\d\d?-\d\d?-\d\d$)"
-    r"(\d{4}([.,]0)?|\d{8}|\d{4}-(0\d|1[012])|\w+([-/., ]+\w+){2}|[^\W\d]{3,} \d{4})"
-    r"([T ]\d\d?:\d\d.*)?"
+    r"(\d{4}([.,]0)?|\d{8}|\d{4}-(0\d|1[012])|\d{4}([-/.]\d\d?){2}"
+    r"|(\d\d?[./]){2}\d\d(\d\d)?|(\d\d?-){2}\d{4}"
+    rf"|(\d\d?[- ])?{_ENGLISH_MONTH}[- ](\d\d?, )?\d\d(\d\d)?)"
+    r"([T ]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
 )
-"""What may be taken for a date under any header. Codes can look like 44362, 1-2-13 or 2019-20."""
-_LIKELY_SPREADSHEET_DAY = re.compile(r"[34]\d{4}")
-"""The days from 1982 to 2036, as a spreadsheet counts them."""
+"""What may be taken for a date under any header. Codes can look like 44362, 1-2-13 or II-3-12."""
+_LIKELY_DATE = re.compile(r"[34]\d{4}|\w+(\W+\w+){2}|\w+ \d{4}")
+"""What else may be one under a header such as "date": a spreadsheet's day, or one in words."""
 
 
 def date_ranges(cells: pd.Series) -> pd.DataFrame:
@@ -35,7 +39,9 @@ def date_ranges(cells: pd.Series) -> pd.DataFrame:
     rest of the column shows whether the day or the month comes first.
     """
     texts = _texts_with_digits(cells)
-    return _spread_over(cells, texts, read_dates([_with_century(text) for text in texts]))
+    dates = read_dates([_with_century(text) for text in texts])
+    dates = [days or _year_after_words(text) for text, days in zip(texts, dates, strict=True)]
+    return _spread_over(cells, texts, dates)
 
 
 def as_decimal_years(cells: pd.Series) -> pd.Series:
@@ -54,13 +60,11 @@ def as_dates(cells: pd.Series) -> pd.Series | None:
     Where day and month could be swapped, they are read so that the dates lie closest together.
     """
     texts = _texts_with_digits(cells)
-    is_plain = [bool(_PLAIN_DATE.fullmatch(text)) for text in texts]
-    # Other spellings are dates only under a header such as "date", "Datum" or "data".
-    if "dat" in name_key(str(cells.name)):
-        is_plain = [
-            bool(_LIKELY_SPREADSHEET_DAY.fullmatch(text)) or plain or text.count("-") == 2
-            for text, plain in zip(texts, is_plain, strict=True)
-        ]
+    is_named_for_date = "dat" in name_key(str(cells.name))
+    is_plain = [
+        bool(_PLAIN_DATE.fullmatch(text) or (is_named_for_date and _LIKELY_DATE.fullmatch(text)))
+        for text in texts
+    ]
     if not texts or np.mean(is_plain) <= MIN_SHARE_OF_DATES:
         return None
     dates = read_dates(texts, guess_order=True)
@@ -78,6 +82,12 @@ def _with_century(text: str) -> str:
     if short := _SHORT_YEAR.fullmatch(text):
         return ("20" if int(short[1]) <= LAST_SHORT_YEAR else "19") + short[1]
     return text
+
+
+def _year_after_words(text: str) -> DateRange | None:
+    """Return the year of a text such as "summer 2021", or None for any other text."""
+    match = _WORDS_AND_YEAR.fullmatch(text)
+    return DateRange.of_year(int(match[1])) if match else None
 
 
 def _spread_over(

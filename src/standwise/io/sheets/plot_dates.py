@@ -87,9 +87,10 @@ def _title(column: DateColumn) -> str:
 def _faults(column: DateColumn) -> dict[str, pd.Series]:
     """Return the rows whose dates cannot be used, under the words for each fault."""
     first, last = column.days["first"], column.days["last"]
-    is_filled = ~column.sheet.cells[column.header].str.lower().isin(MISSING)
+    cells = column.sheet.cells[column.header]
+    unreadable = [text for text in cells[first.isna()].unique() if text.lower() not in MISSING]
     return {
-        "is not a date that the calendar has": is_filled & first.isna(),
+        "is not a date that the calendar has": cells.isin(unreadable),
         "is in the future": first > pd.Timestamp(date.today()),
         # A spreadsheet shows the number 2021 as 13 July 1905.
         "is a year that a spreadsheet has formatted as a day": first.dt.year == 1905,
