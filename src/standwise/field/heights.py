@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
+from scipy.sparse.linalg import splu
 
 from standwise.field.screening import has_odd_height
 from standwise.units import BREAST_HEIGHT_M
@@ -96,15 +96,7 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     if (design := CurveDesign.of(live)) is None:
         return FilledHeights(trees["height_m"], 0)
     is_sample = design.is_sample
-    # Damped least squares on columns scaled by their standard deviations gives the BLUP.
-    effects, *_ = lsqr(
-        design.matrix[is_sample],
-        design.departure,
-        damp=design.residual_sd,
-        atol=1e-8,
-        btol=1e-8,
-        iter_lim=2000,
-    )
+    effects = _best_effects(design)
     curve = np.exp(TYPICAL_SLOPE * design.transformed_dbh + design.matrix @ effects)
     # A ratio removes the bias of going back from logarithms. It is weighted by basal area, as the
     # heights are in Lorey's height and in volume.
@@ -113,6 +105,16 @@ def fill_heights(trees: pd.DataFrame) -> FilledHeights:
     curve *= (weight @ above_breast_m) / (weight @ curve[is_sample])
     modelled = pd.Series(BREAST_HEIGHT_M + curve, index=live.index)
     return FilledHeights(trees["height_m"].fillna(modelled), int(is_sample.sum()))
+
+
+def _best_effects(design: CurveDesign) -> NDArray[np.float64]:
+    """Return the BLUP of the scaled effects, from the mixed model equations (Henderson 1975)."""
+    sample = design.matrix[design.is_sample]
+    ridge = design.residual_sd**2 * sparse.eye_array(sample.shape[1], format="csc")
+    # In reverse order the plots' effects are eliminated first, and the factors stay sparse.
+    equations = sparse.csc_array(sample.T @ sample + ridge)[::-1, ::-1]
+    factors = splu(equations, permc_spec="NATURAL", diag_pivot_thresh=0)
+    return factors.solve((design.departure @ sample)[::-1])[::-1]
 
 
 def height_scatter(live: pd.DataFrame) -> float:

@@ -1,7 +1,7 @@
 """Cross-validation: everything is fitted again without the plots that it is tested on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -97,6 +97,10 @@ def cross_validate(
     compute: Compute | None = None,
 ) -> dict[str, HeldOut]:
     """Return each model's held-out predictions. ``X`` and ``folds`` have a row for each plot."""
+    if survey.trees is not None:
+        # Every fold looks up each tree's plot and species many times, which is slow with text.
+        labels = dict.fromkeys(("plot_id", "species"), "category")
+        survey = replace(survey, trees=survey.trees.astype(labels))
     results, order = run_folds(partial(_test_fold, models, X, survey), folds, compute, "Validating")
     return {name: HeldOut.stacked([fold[name] for fold in results], order) for name in models}
 

@@ -37,7 +37,9 @@ def whitener(covariance: Floats) -> Floats:
     """Return the lower triangular W for which W'W is the inverse of the covariance."""
     if not len(covariance):
         return covariance
-    factor = linalg.cholesky(covariance.T, lower=True, check_finite=False)
+    factor, failed_at = lapack.dpotrf(covariance.T, lower=True)
+    if failed_at:
+        raise linalg.LinAlgError("The covariance matrix is not positive definite.")
     inverse_factor, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
     return inverse_factor
 

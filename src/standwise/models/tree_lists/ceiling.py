@@ -32,9 +32,11 @@ def ceilings_m(tops: Floats, metric: str, plots: pd.DataFrame, trees: pd.DataFra
     """
     ratio = 1.0 if metric == GREATEST_HEIGHT else np.nan
     if metric in plots:
-        tallest_m = (
-            pd.Series(per_tree(trees, "height_m")).groupby(trees["plot_id"].to_numpy()).max()
-        )
-        ratios = (tallest_m.reindex(plots.index) / plots[metric].where(plots[metric] > 0)).dropna()
-        ratio = np.fmax(ratio, ratios.median() if len(ratios) else np.nan)
+        # The last place takes the trees of other plots, whose position is -1.
+        tallest_m = np.full(len(plots) + 1, np.nan)
+        np.fmax.at(tallest_m, plots.index.get_indexer(trees["plot_id"]), per_tree(trees, "height_m"))
+        tops_of_plots = plots[metric].to_numpy(float)
+        is_known = (tops_of_plots > 0) & ~np.isnan(tallest_m[:-1])
+        ratios = tallest_m[:-1][is_known] / tops_of_plots[is_known]
+        ratio = np.fmax(ratio, np.median(ratios) if len(ratios) else np.nan)
     return np.nan_to_num(np.maximum(ratio * tops, MIN_CANOPY_M) + MARGIN_M, nan=np.inf)
