@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from standwise.errors import InputError
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import cross_validate
-from standwise.models.folds import describe_folds, make_folds
+from standwise.models.folds import describe_folds, make_folds, spread_folds
 from standwise.models.mean import PlotMean
 from standwise.survey import Survey
 from standwise.workflow.inputs.column_meanings import plot_column
@@ -24,6 +24,17 @@ def test_a_group_is_never_split(groups, count):
 def test_plots_are_left_out_singly_up_to_300():
     assert describe_folds(make_folds(300)) == "one plot at a time"
     assert np.bincount(make_folds(301)).tolist() == [31] + [30] * 9
+
+
+def test_spread_folds_never_hold_out_a_plot_with_its_cluster_or_its_like():
+    random = np.random.default_rng(0)
+    cluster, kind = random.permutation(100) // 4, random.permutation(100) // 2
+    xy = 1000 * random.random((25, 2))[cluster] + random.random((100, 2))
+    predictors = random.random((50, 6))[kind] + 1e-6 * random.random((100, 6))
+    folds = spread_folds(predictors, xy)
+    assert len(set(folds)) == 34 and np.bincount(folds).max() == 3
+    for label in (cluster, kind):
+        assert not pd.DataFrame({"fold": folds, "label": label}).duplicated().any()
 
 
 def test_one_group_cannot_be_validated():

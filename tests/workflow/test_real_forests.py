@@ -25,6 +25,17 @@ def test_the_papers_knn_on_quatre_montagnes(shared, tmp_path):
     assert results.totals["area_ha"][0] == pytest.approx(0.67, abs=0.1)
 
 
+def test_three_plots_at_a_time_score_as_single_plots_do(shared, tmp_path):
+    model = {"attributes": ["Total_BA"], "predictors": ["HTMEAN", "CCMEAN", "INTMEAN"]}
+    plots, scores = {"file": str(shared / "data/moscow/plots.csv")}, []
+    for folds in ({}, {"folds": 300}):
+        project = write_project(tmp_path, plots=plots, model=model | folds)
+        scores.append(standwise.validate(project).validation.set_index("model")["rmse"])
+    by_threes, singly = (rmse["delivered"] for rmse in scores)
+    assert by_threes != singly
+    assert by_threes == pytest.approx(singly, rel=0.01)
+
+
 def test_plot_columns_alone_are_validated_without_lidar(shared, tmp_path):
     model = {"attributes": ["Total_BA"], "predictors": ["HTMEAN", "CCMEAN", "INTMEAN"], "folds": 5}
     project = write_project(tmp_path, plots={"file": shared / "data/moscow/plots.csv"}, model=model)

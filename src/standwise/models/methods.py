@@ -36,6 +36,8 @@ class Method:
     """The number of plots that it needs in every fold, if that is more than any model does."""
     is_bootstrapped: bool = False
     """Whether validation adds the 0.632+ bootstrap."""
+    has_spread_folds: bool = False
+    """Whether validation holds out a few unlike plots at a time, in place of single ones."""
 
     def predictors(self, available: Iterable[str]) -> list[str]:
         """Return the method's default predictors among the available metrics.
@@ -76,6 +78,7 @@ METHODS: dict[str, Method] = {
         "Each attribute is predicted from the height, cover and structure of the canopy, "
         + _SPATIAL_CLAUSE,
         max_plots=lambda settings: gaussian_process.MAX_PLOTS,
+        has_spread_folds=True,
     ),
     "knn": Method(
         lambda model: NeighbourImputer(

@@ -55,7 +55,7 @@ class ModelSettings(Section):
     include_plots: list[Code] = []
     """Ids of plots to keep, although they contradict the lidar."""
     folds: int | None = Field(default=None, ge=2)
-    """The validation's folds. By default one per plot or group; ten above 300 plots."""
+    """The validation's folds. By default, [their number](methods.md#validation) suits the plots."""
     seed: int = Field(default=0, ge=0)
     """The seed for the validation's folds, for random forests and for resampling."""
 

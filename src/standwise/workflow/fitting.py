@@ -5,6 +5,7 @@ show how much it gains. The *stock* is the division of amounts by species and si
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,8 @@ from standwise.inventory.validation import (
     mean_lists,
     score_stock,
 )
-from standwise.models.folds import describe_folds
+from standwise.models.folds import MIN_PLOTS_FOR_SPREAD_FOLDS, describe_folds, spread_folds
+from standwise.models.frame import positions
 from standwise.models.mean import PlotMean
 from standwise.models.methods import METHODS
 from standwise.models.neighbours import NeighbourImputer
@@ -166,6 +168,7 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
     project, survey, X = training.inputs.project, training.survey, training.X
     if not model.predictors:
         raise no_predictors_error(survey.plots.select_dtypes("number"))
+    training = _with_spread_folds(training, model.predictors)
     models = {DELIVERED: model} | baseline_models(model, training)
     trials = cross_validate(models, X, survey, training.folds, compute)
     observed = survey.observed(training.inputs.attributes)
@@ -193,6 +196,17 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
         scheme=describe_folds(training.folds, X.get("group")),
         stock=score_stock(model, survey, delivered, training.folds),
     )
+
+
+def _with_spread_folds(training: Training, predictors: Sequence[str]) -> Training:
+    """Return the training with fewer folds, if a slow model would be fitted once for every plot."""
+    settings, X = training.inputs.project.model, training.X
+    is_by_plot = settings.folds is None and len(np.unique(training.folds)) == len(X)
+    are_many = len(X) >= MIN_PLOTS_FOR_SPREAD_FOLDS
+    if not (is_by_plot and are_many and METHODS[settings.method].has_spread_folds):
+        return training
+    folds = spread_folds(X[list(predictors)].to_numpy(float), positions(X))
+    return replace(training, folds=folds)
 
 
 def _score_diameters(

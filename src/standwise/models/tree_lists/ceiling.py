@@ -34,7 +34,9 @@ def ceilings_m(tops: Floats, metric: str, plots: pd.DataFrame, trees: pd.DataFra
     if metric in plots:
         # The last place takes the trees of other plots, whose position is -1.
         tallest_m = np.full(len(plots) + 1, np.nan)
-        np.fmax.at(tallest_m, plots.index.get_indexer(trees["plot_id"]), per_tree(trees, "height_m"))
+        np.fmax.at(
+            tallest_m, plots.index.get_indexer(trees["plot_id"]), per_tree(trees, "height_m")
+        )
         tops_of_plots = plots[metric].to_numpy(float)
         is_known = (tops_of_plots > 0) & ~np.isnan(tallest_m[:-1])
         ratios = tallest_m[:-1][is_known] / tops_of_plots[is_known]
