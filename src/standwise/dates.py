@@ -65,7 +65,7 @@ class DateRange:
     @property
     def end_years(self) -> tuple[float, float]:
         """The decimal years of the two ends, where a bare year at either stands for its middle."""
-        first, last = decimal_years([self.first, self.last]).tolist()
+        first, last = float(decimal_years(self.first)), float(decimal_years(self.last))
         if (self.first.month, self.first.day) == (1, 1):
             first = min(self.first.year + 0.5, self.year)
         if (self.last.month, self.last.day) == (12, 31):

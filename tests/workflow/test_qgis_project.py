@@ -68,7 +68,7 @@ def bare_results(tmp_path_factory):
 def test_the_project_shows_every_map_by_a_relative_path(results):
     maps = {f"./maps/{path.name}" for path in results.glob("maps/*.tif")}
     assert files_shown(results) == maps | {"./stands.gpkg", "./plot_locations.gpkg"}
-    assert project_xml(results).findtext("title") == TITLE
+    assert project_xml(results).findtext("title") == f"{TITLE} (year unknown)"
 
 
 def test_each_map_has_a_style_beside_it_in_its_own_unit(results):
@@ -177,7 +177,8 @@ def test_no_two_leading_species_share_a_colour_under_different_names():
 def test_qgis_opens_the_moved_project(results, tmp_path):
     before = snapshot(results)
     seen = open_in_qgis(tmp_path, results / "inventory.qgz")
-    assert (seen["title"], seen["crs"], seen["area_unit"]) == (TITLE, "EPSG:25832", "ac")
+    assert seen["title"] == f"{TITLE} (year unknown)"
+    assert (seen["crs"], seen["area_unit"]) == ("EPSG:25832", "ac")
     assert all(layer["is_valid"] and layer["crs"] == "EPSG:25832" for layer in seen["layers"])
     assert seen["shown"] == ["Field plots", "Stands", "Basal area (ft²/acre)"]
     assert seen["labels"] == sorted(STAND_IDS[:4])  # Only a sliver of the last is in view.
