@@ -21,7 +21,7 @@ from standwise.models.areas.cutting import cell_shares
 from standwise.models.areas.sample import WHOLE
 from standwise.models.areas.sums import REACH
 from standwise.notes import Note, counted, listing
-from standwise.sources.source import AddedSource, CellReader, Lidar
+from standwise.sources.source import AddedSource, CellReader, CellSource
 
 APPLICABILITY = "applicability"
 """The name of the map of the dissimilarity index."""
@@ -81,11 +81,13 @@ class CellMaps:
     """The columns that the blocks' ``read_metrics`` gives."""
     faulty_land: Mapping[str, shapely.Geometry] = field(default_factory=dict)
     """The land on which each covariate was left out for a fault, by the name of its file."""
+    cut_land: shapely.Geometry | None = None
+    """The land that was cut since an earlier flight, if there was one to show that."""
 
     def without_sources(self) -> "CellMaps":
         """Return a copy that can only be ``read``, and is far smaller to send to a worker."""
         blocks = [replace(block, read_metrics=None, parcels=()) for block in self.blocks]
-        return replace(self, blocks=blocks, sources=(), faulty_land={})
+        return replace(self, blocks=blocks, sources=(), faulty_land={}, cut_land=None)
 
     def has(self, name: str) -> bool:
         """Return whether there is a map of this name. Saved cells have no standard errors."""
@@ -119,7 +121,7 @@ class _CellCounts:
 
 def predict_cells(
     model: Inventory,
-    lidar: Lidar,
+    lidar: CellSource,
     metrics: Sequence[str],
     sources: Sequence[AddedSource],
     land: Land,

@@ -110,11 +110,18 @@ class CanopySurface(Protocol):
     def fingerprint(self) -> str:
         """A digest of all that decides the heights."""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no files at all, as after ``near`` with a window beyond them."""
+
     def near(self, window: Grid) -> Self:
         """Return a surface that serves only this window of ``grid``, and is cheap to send."""
 
     def heights(self, window: Grid) -> NDArray[np.float32]:
         """Return the heights in metres in a window of ``grid``. NaN is no data."""
+
+    def ground(self, window: Grid) -> NDArray[np.float32] | None:
+        """Return the elevations in metres of the flight's own ground, or None if it has none."""
 
 
 @dataclass(frozen=True)
@@ -191,16 +198,23 @@ class AddedSource(Source, Protocol):
         """Return a row for each cell. ``stand`` is the position of each cell's stand, or -1."""
 
 
-class Lidar(Source, Protocol):
+class CellSource(Protocol):
+    """Metrics in the cells of a grid, which are read block by block."""
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of the cells, which lidar knows once it is ``measured``."""
+
+    def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
+        """Yield each block with data, and a reader of it with a margin of so many cells."""
+
+
+class Lidar(Source, CellSource, Protocol):
     """The source that decides which cells there are."""
 
     @property
     def info(self) -> LidarInfo:
         """What this lidar is and offers."""
-
-    @property
-    def grid(self) -> Grid:
-        """The grid of the cells, which is known once they are ``measured``."""
 
     def matched_to(self, known: PlotMetrics, findings: Findings) -> Self:
         """Return the lidar ready for plots that have these metrics, and report any mismatch."""
@@ -213,9 +227,6 @@ class Lidar(Source, Protocol):
         ``plots`` are those that ``at_plots`` will be asked for. If ``only`` names some metrics, no
         others will be asked for.
         """
-
-    def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
-        """Yield each block with data, and a reader of it with a margin of so many cells."""
 
     def write(self, folder: Path, needed: Sequence[str]) -> None:
         """Write the files of ``info.result_names``, which include the ``needed`` metrics."""

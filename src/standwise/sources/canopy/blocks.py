@@ -14,9 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from standwise.grid import Grid
-from standwise.io.checkpoints import save_checkpoint
+from standwise.io.checkpoints import Arrays, save_checkpoint
 from standwise.lidar.metrics import MetricOptions
-from standwise.sources.canopy.metrics import UnitPixels, margin_pixels, measure_units
+from standwise.sources.canopy.metrics import CanopyPixels, UnitPixels, margin_pixels, measure_units
 from standwise.sources.canopy.mosaic import CanopyMosaic
 from standwise.sources.canopy.tiles import EDGE_TOLERANCE, window_over
 
@@ -77,12 +77,19 @@ def with_surroundings(block: Grid, pixel_m: float) -> Grid:
 
 
 def measure_canopy_block(job: CanopyJob, mosaic: CanopyMosaic, block: Grid, target: Path) -> None:
-    """Measure a block, and save its checkpoint with the counts for the notes.
+    """Measure a block, and save the results of ``measure_block`` as its checkpoint."""
+    save_checkpoint(target, *measure_block(job, mosaic, block))
 
-    The checkpoint has the arrays ``cells``, which numbers the cells with data row after row, and
-    ``values``, which is metrics by those cells.
+
+def measure_block(
+    job: CanopyJob, canopy: CanopyPixels, block: Grid
+) -> tuple[Arrays, dict[str, int]]:
+    """Return the arrays of a block's metrics, and the counts for the notes.
+
+    The arrays are ``cells``, which numbers the cells with data row after row, and ``values``, which
+    is metrics by those cells.
     """
-    squares = _CellSquares.of(mosaic, block, margin_pixels(job.names, mosaic.pixel_m))
+    squares = _CellSquares.of(canopy, block, margin_pixels(job.names, canopy.grid.cell_m))
     cell_count = block.rows * block.columns
     values = np.empty((len(job.names), cell_count), np.float32)
     has_data = np.zeros(cell_count, np.bool_)
@@ -103,7 +110,7 @@ def measure_canopy_block(job: CanopyJob, mosaic: CanopyMosaic, block: Grid, targ
         tally["zero_cells"] += int(np.count_nonzero(~units.heights.any(axis=(1, 2))))
     cells = np.flatnonzero(has_data)
     tally["cells"] = len(cells)
-    save_checkpoint(target, {"cells": cells, "values": values[:, cells]}, tally)
+    return {"cells": cells, "values": values[:, cells]}, tally
 
 
 @dataclass(frozen=True)
@@ -130,10 +137,10 @@ class _CellSquares:
     pixel_m: float
 
     @classmethod
-    def of(cls, mosaic: CanopyMosaic, block: Grid, margin: int) -> "_CellSquares":
+    def of(cls, canopy: CanopyPixels, block: Grid, margin: int) -> "_CellSquares":
         """Read a block's pixels, with a margin of so many around each cell."""
-        side = math.ceil(block.cell_m / mosaic.pixel_m - EDGE_TOLERANCE) + 2 * margin
-        window = mosaic.window_over(block.bounds).padded(margin + 1)
+        window = window_over(canopy.grid, block.bounds).padded(margin + 1)
+        side = math.ceil(block.cell_m / window.cell_m - EDGE_TOLERANCE) + 2 * margin
 
         def axis(offset: float, count: int) -> _Axis:
             edges = (offset + np.arange(count + 1) * block.cell) / window.cell
@@ -146,7 +153,7 @@ class _CellSquares:
 
         rows = axis(window.bounds[3] - block.bounds[3], block.rows)
         columns = axis(block.bounds[0] - window.bounds[0], block.columns)
-        return cls(*mosaic.heights_and_ground(window), rows, columns, side, mosaic.pixel_m)
+        return cls(*canopy.heights_and_ground(window), rows, columns, side, window.cell_m)
 
     def units(self, cells: NDArray[np.int64]) -> tuple[UnitPixels, NDArray[np.float64]]:
         """Return the squares of some cells, and the share of each cell's pixels that has data."""

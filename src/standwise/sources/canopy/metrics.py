@@ -8,21 +8,34 @@ in the unit and a *ring* of pixels around it, so that a tree is counted in the u
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from standwise.grid import Grid
 from standwise.lidar.metrics import MetricOptions, compute_metrics, is_metric, metric_names
 from standwise.lidar.metrics.samples import Floats, starts_from_counts
 from standwise.lidar.metrics.table import COUNTS, CROWNS, INTENSITIES, LAYERS, TERRAIN
 from standwise.returns import Returns
-from standwise.sources.canopy.tiles import SIZE_TOLERANCE
+from standwise.sources.canopy.tiles import SIZE_TOLERANCE, Heights
 
 MAX_CROWN_PIXEL_M = 2.0
 """Coarser pixels do not show single trees."""
 RING_M, MIN_RING_PIXELS = 2.0, 2
 """The width of the ring, which shows whether a peak on a unit's rim is the flank of a crown."""
 SURFACE_METRICS = ("surface_mean", "surface_sd")
+
+
+class CanopyPixels(Protocol):
+    """Heights on a grid of pixels, from which units are cut: a mosaic, or a canopy in memory."""
+
+    @property
+    def grid(self) -> Grid:
+        """The pixels."""
+
+    def heights_and_ground(self, window: Grid) -> tuple[Heights, Heights | None]:
+        """Return the heights in a window of ``grid``, and the terrain if there is one."""
 
 
 @dataclass(frozen=True)

@@ -146,6 +146,11 @@ class CanopyMosaic:
         settings = (self.ceiling_m, self.stores_ground_as_no_data, self.borders)
         return digest(repr((lattice, settings, self.tiles, self.terrain)).encode())
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no tiles."""
+        return not self.tiles
+
     def window_over(self, bounds: Bounds) -> Grid:
         """Return the least window of pixels that covers some bounds, in the units of the CRS."""
         return window_over(self.grid, bounds)
@@ -173,6 +178,9 @@ class CanopyMosaic:
         pixels = self.window_over(window.bounds)
         x, y = window.centres(np.arange(window.rows), np.arange(window.columns))
         return self.heights(pixels)[np.ix_(*pixels.locate(x, y))]
+
+    def ground(self, window: Grid) -> None:
+        """Return None, as rasters show no ground of their own. Any terrain was given apart."""
 
     def heights_and_ground(self, window: Grid) -> tuple[Heights, Heights | None]:
         """Return the cleaned heights in a window of ``grid``, and the terrain if there is one."""

@@ -15,24 +15,32 @@ from standwise.lidar.metrics.samples import starts_from_counts
 from standwise.lidar.metrics.surface import PIXEL_M
 from standwise.progress import track
 from standwise.returns import Returns
-from standwise.sources.canopy.metrics import UnitPixels, margin_pixels, measure_units
+from standwise.sources.canopy.metrics import CanopyPixels, UnitPixels, margin_pixels, measure_units
 from standwise.sources.canopy.mosaic import CanopyMosaic
+from standwise.sources.canopy.tiles import window_over
 from standwise.sources.clouds.plots import MAX_PLOT_WIDTH_M
 
 
 def measure_canopy_plots(
-    mosaic: CanopyMosaic, plots: pd.DataFrame, names: Sequence[str], options: MetricOptions
+    canopy: CanopyPixels,
+    plots: pd.DataFrame,
+    names: Sequence[str],
+    options: MetricOptions,
+    shows_progress: bool = True,
 ) -> pd.DataFrame:
     """Return a row for each plot, with its ``status`` and, if that is ``ok``, its metrics.
 
-    ``plots`` has ``x`` and ``y`` in the mosaic's CRS and ``area_m2``, and may have ``outline``.
+    ``plots`` has ``x`` and ``y`` in the canopy's CRS and ``area_m2``, and may have ``outline``.
     """
     from standwise.lidar.plots import OK
 
-    margin, statuses = margin_pixels(names, mosaic.pixel_m), []
+    margin, statuses = margin_pixels(names, canopy.grid.cell_m), []
     values = np.full((len(plots), len(names)), np.nan)
-    for row, (_, plot) in enumerate(track(plots.iterrows(), "Measuring plots", len(plots))):
-        pixels, status = _plot_pixels(mosaic, plot, margin)
+    rows = plots.iterrows()
+    if shows_progress:
+        rows = track(rows, "Measuring plots", len(plots))
+    for row, (_, plot) in enumerate(rows):
+        pixels, status = _plot_pixels(canopy, plot, margin)
         statuses.append(status)
         if status == OK:
             values[row] = measure_units(pixels, names, options)[0]
@@ -62,20 +70,20 @@ def read_surroundings(mosaic: CanopyMosaic, circles: pd.DataFrame) -> Returns:
     return Returns(starts_from_counts(counts), counts * PIXEL_M**2, height, x=x, y=y)
 
 
-def _plot_pixels(mosaic: CanopyMosaic, plot: pd.Series, margin: int) -> tuple[UnitPixels, str]:
+def _plot_pixels(canopy: CanopyPixels, plot: pd.Series, margin: int) -> tuple[UnitPixels, str]:
     """Read the square of pixels around a plot, and return it with the plot's status."""
     from scipy.ndimage import binary_erosion
 
     from standwise.lidar.plots import MIN_COVERED_SHARE, OFF_LIDAR, OK, PARTLY_COVERED
 
-    unit_m, polygon = mosaic.grid.unit_m, plot.get("outline")
+    unit_m, polygon = canopy.grid.unit_m, plot.get("outline")
     has_polygon = isinstance(polygon, shapely.Geometry)
     if has_polygon:
         reach = np.abs(shapely.get_coordinates(polygon) - (plot["x"], plot["y"])).max()
     else:
         reach = math.sqrt(max(plot["area_m2"], 0) / math.pi) / unit_m
     _check_plot(plot, 2 * reach * unit_m)
-    window = _square_around(mosaic, plot, reach).padded(margin)
+    window = _square_around(canopy, plot, reach).padded(margin)
     x, y = window.centres(np.arange(window.rows)[:, None], np.arange(window.columns))
     if has_polygon:
         # As in a cell, a centre on the west or north edge is inside, and on the others outside.
@@ -85,7 +93,7 @@ def _plot_pixels(mosaic: CanopyMosaic, plot: pd.Series, margin: int) -> tuple[Un
         is_in_plot = np.hypot(x - plot["x"], y - plot["y"]) <= reach
     if not is_in_plot.any():  # The plot is smaller than a pixel.
         is_in_plot[window.locate(plot["x"], plot["y"])] = True
-    heights, ground = mosaic.heights_and_ground(window)
+    heights, ground = canopy.heights_and_ground(window)
     has_data = ~np.isnan(heights)
     # A raster that was clipped to its plot is ragged at the rim, which is therefore not tested.
     is_core = binary_erosion(is_in_plot)
@@ -101,10 +109,10 @@ def _plot_pixels(mosaic: CanopyMosaic, plot: pd.Series, margin: int) -> tuple[Un
     return pixels, status if pixels.is_inside.any() else OFF_LIDAR
 
 
-def _square_around(mosaic: CanopyMosaic, plot: pd.Series, reach: float) -> Grid:
+def _square_around(canopy: CanopyPixels, plot: pd.Series, reach: float) -> Grid:
     """Return a square of pixels that covers a plot's centre and ``reach`` units on every side."""
     x, y = plot["x"], plot["y"]
-    window = mosaic.window_over((x - reach, y - reach, x + reach, y + reach))
+    window = window_over(canopy.grid, (x - reach, y - reach, x + reach, y + reach))
     return replace(window, rows=max(window.shape), columns=max(window.shape))
 
 

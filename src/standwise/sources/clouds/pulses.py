@@ -28,7 +28,7 @@ class KeptPulses:
 
     grid: Grid
     has_pulses: bool
-    ground_pixel_m: float | None
+    has_ground: bool
     layout: BlockLayout
     entries: Mapping[Block, Path]
     """The checkpoint of each block."""
@@ -37,13 +37,17 @@ class KeptPulses:
     def of(cls, cells: MeasuredCells, has_pulses: bool) -> Self:
         """Return what was kept with some measured cells."""
         grid = cells.box.grid(PULSE_PIXEL_M, cells.grid.crs, cells.grid.unit_m)
-        ground_pixel_m = GROUND_PIXEL_M if cells.job.rule.normalise else None
-        return cls(grid, has_pulses, ground_pixel_m, cells.job.layout, cells.entries)
+        return cls(grid, has_pulses, cells.job.rule.normalise, cells.job.layout, cells.entries)
 
     @property
     def fingerprint(self) -> str:
         """A digest of all that decides the heights."""
         return digest(sorted(path.name for path in self.entries.values()))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no blocks."""
+        return not self.entries
 
     def near(self, window: Grid) -> Self:
         """Return the surface with only the blocks that a window touches."""
@@ -57,8 +61,10 @@ class KeptPulses:
         heights_cm = self._read("pulses", window, np.full(window.shape, NO_PULSE, np.int16))
         return np.where(heights_cm == NO_PULSE, np.float32(np.nan), heights_cm / np.float32(100))
 
-    def ground(self, window: Grid) -> NDArray[np.float32]:
-        """Return the ground's elevation in metres at each pixel's centre, or NaN if unknown."""
+    def ground(self, window: Grid) -> NDArray[np.float32] | None:
+        """Return the ground's elevations in a window with pixels of ``GROUND_PIXEL_M``."""
+        if not self.has_ground:
+            return None
         return self._read("ground", window, np.full(window.shape, np.nan, np.float32))
 
     def _blocks_under(self, window: Grid) -> list[Block]:
