@@ -17,6 +17,8 @@ TROPIC_DEG = 23.44
 """Nearer to the equator than this, trees are taken to grow all the year round."""
 SEASON_YEARS = 0.4
 """The length of a growing season. In the north it runs from 20 April to 13 September."""
+LEAF_ON_MONTHS, LEAF_OFF_MONTHS = {6, 7, 8, 9}, {11, 12, 1, 2, 3, 4}
+"""The months in which northern broadleaved trees are in full leaf, and in which they are bare."""
 
 MONTHS = (
     "January", "February", "March", "April", "May", "June", "July", "August", "September",
@@ -129,6 +131,24 @@ def growing_seasons(
     """
     degrees = np.asarray(np.nan if latitude is None else latitude, dtype=float)
     return _seasons_until(to_year, degrees) - _seasons_until(from_year, degrees)
+
+
+def has_leaves(dates: DateRange | None, latitude: float | None) -> bool | None:
+    """Return whether broadleaved trees were in leaf on all of some days, or on none of them.
+
+    The result is None in spring and autumn, in the tropics, and if either argument is unknown.
+
+    >>> winter = DateRange(date(2020, 12, 5), date(2021, 2, 2))
+    >>> has_leaves(winter, 50), has_leaves(winter, -40), has_leaves(DateRange.of_year(2021), 50)
+    (False, True, None)
+    """
+    if dates is None or latitude is None or not abs(latitude) > TROPIC_DEG:
+        return None
+    first, last = (day.year * 12 + day.month - 1 for day in (dates.first, dates.last))
+    northern_months = {(month + 6 * (latitude < 0)) % 12 + 1 for month in range(first, last + 1)}
+    if northern_months <= LEAF_ON_MONTHS:
+        return True
+    return False if northern_months <= LEAF_OFF_MONTHS else None
 
 
 def _seasons_until(year: ArrayLike, latitude: NDArray) -> NDArray[np.float64]:

@@ -36,6 +36,7 @@ from standwise.inventory.maps import CellMaps
 from standwise.inventory.model import Inventory
 from standwise.io.workspace import IN_MEMORY, Workspace
 from standwise.models.areas import Land
+from standwise.models.areas.overlay import overlap_areas
 from standwise.models.areas.sample import MIN_USED_SHARE, sample_sizes
 from standwise.models.frame import Floats, Indices
 from standwise.notes import Note
@@ -137,7 +138,8 @@ def estimate_areas(
     stand_arrays, described = job.run(blocks, areas, of_map, compute)
 
     aggregation = Aggregation.of(land, sums.cells["mapped"].to_numpy(), parcel_means)
-    areas = _with_flags(areas.join(aggregation.of_stands(described)))
+    areas = areas.join(aggregation.of_stands(described))
+    areas = _with_flags(_without_cut_land(areas, land, maps.cut_land, aggregation))
     lists = list_weights = None
     if model.trees is not None and stand_arrays.pieces:
         lists = StandLists.load(stand_arrays.pieces, areas["name"], model.trees)
@@ -205,6 +207,22 @@ def _is_bare(land: Land, cells: pd.DataFrame, grid: Grid) -> pd.Series:
     core_areas = shapely.area(cores_of(outlines, grid))
     has_interior[is_small] = core_areas > MIN_USED_SHARE * shapely.area(outlines)
     return looks_bare & has_interior
+
+
+def _without_cut_land(
+    areas: pd.DataFrame, land: Land, cut_land: shapely.Geometry | None, aggregation: Aggregation
+) -> pd.DataFrame:
+    """Take the land that is known to have been cut out of the shares that are unlike the plots.
+
+    The errors of that land stay as wide as they were, but nothing about it needs explaining.
+    """
+    if cut_land is None:
+        return areas
+    outlines = land.parcels["outline"].to_numpy()[: land.is_sampled.sum()]
+    cut_pct = 100 * overlap_areas(outlines, cut_land) / shapely.area(outlines).clip(1e-9)
+    shares = areas.filter(["extrapolated_pct", "unlike_pct"])
+    explained = shares[land.is_sampled].clip(upper=cut_pct, axis=0)
+    return areas.assign(**(shares - aggregation.of_stands(explained)).clip(0).round(6))
 
 
 def _with_flags(areas: pd.DataFrame) -> pd.DataFrame:

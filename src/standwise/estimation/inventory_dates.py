@@ -109,19 +109,14 @@ class InventoryDates:
     def record(self) -> dict[str, Any]:
         """The year and the dates as JSON values, as ``run.json`` and ``check --json`` give them."""
         ranges = {"field_dates": self.field_dates, "lidar_dates": self.lidar_dates}
-        return {"as_of": self.as_of} | {
-            name: dates and {"first": str(dates.first), "last": str(dates.last)}
-            for name, dates in ranges.items()
-        }
+        return {"as_of": self.as_of} | {name: as_record(dates) for name, dates in ranges.items()}
 
     @property
     def tags(self) -> dict[str, str]:
         """The same as the metadata of a map, in which a range is an interval of ISO 8601."""
         ranges = {"field_dates": self.field_dates, "lidar_dates": self.lidar_dates}
-        return {"as_of": str(self.as_of or UNKNOWN)} | {
-            name: f"{dates.first}/{dates.last}" if dates else UNKNOWN
-            for name, dates in ranges.items()
-        }
+        tags = {name: as_tag(dates) for name, dates in ranges.items()}
+        return {"as_of": str(self.as_of or UNKNOWN)} | tags
 
     @property
     def cautions(self) -> list[Note]:
@@ -156,3 +151,13 @@ class InventoryDates:
         if lag > 0:
             return f"To describe {flight_year}, measure new plots, or {setting}."
         return f"Use newer lidar; or to describe {flight_year}, {setting}."
+
+
+def as_record(dates: DateRange | None) -> dict[str, str] | None:
+    """Return some dates as a JSON value."""
+    return None if dates is None else {"first": str(dates.first), "last": str(dates.last)}
+
+
+def as_tag(dates: DateRange | None) -> str:
+    """Return some dates as the metadata of a map: an interval of ISO 8601."""
+    return UNKNOWN if dates is None else f"{dates.first}/{dates.last}"

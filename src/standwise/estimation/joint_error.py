@@ -72,6 +72,15 @@ class Averaging:
         """Areas by stands: true where the stand has weight in the area, for any attribute."""
         return sum((term.weights != 0 for term in self.terms[1:]), self.terms[0].weights != 0)
 
+    def scaled(self, factors: Floats) -> "Averaging":
+        """Return the averaging of the stands' errors, each multiplied by its factor."""
+        return Averaging(
+            [
+                term._replace(weights=sparse.csr_array(term.weights * factors[:, term.of_stands]))
+                for term in self.terms
+            ]
+        )
+
     def of_common(self, errors: Floats) -> Floats:
         """Return the areas' errors, if the stands all err together by these amounts."""
         averaged = np.zeros(errors.shape)

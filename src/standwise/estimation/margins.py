@@ -71,7 +71,7 @@ class MarginJob:
         mean = self.mean.loc[areas]
         values = true_values(self.default, mean, self.error.draws(areas))
         arrays = {} if self.stock is None else self._stock_arrays(self.stock, areas, values)
-        margins = [_margin(column.to_numpy(), values[name]) for name, column in mean.items()]
+        margins = [margins_of(column.to_numpy(), values[name]) for name, column in mean.items()]
         return arrays | dict(zip(MARGIN, np.stack(margins, axis=-1), strict=True))
 
     def _stock_arrays(self, stock: Stock, areas: Indices, values: Mapping[str, Draws]) -> Arrays:
@@ -89,7 +89,7 @@ class MarginJob:
             for amount, table in stock_draws(stock, mean[span], some, self.default.seed):
                 column = stock.names.index(amount.name)
                 estimate = mean[span, :, :, column].transpose(1, 2, 0)
-                margins[:, span, :, :, column] = _margin(estimate, table).transpose(0, 3, 1, 2)
+                margins[:, span, :, :, column] = margins_of(estimate, table).transpose(0, 3, 1, 2)
                 for name, cells in cells_by_amount.get(amount.name, {}).items():
                     values[name][span] = _summed_cells(table, estimate, cells, some[name])
         # A part that the table does not hold must still fit within its whole.
@@ -132,7 +132,7 @@ def _summed_cells(table: Draws, estimate: NDArray, cells: TableCells, own_draws:
     return np.where(is_estimated.any(axis=0), (chosen * is_estimated).sum(axis=0), of_nothing)
 
 
-def _margin(estimate: NDArray, draws: Draws) -> NDArray:
+def margins_of(estimate: NDArray, draws: Draws) -> NDArray:
     """Return the standard errors, the lower limits and the upper limits, along a new first axis."""
     se = root_mean_square(draws - estimate[..., None].astype(np.float32))[..., 0]
     low, high = limits_90(draws)

@@ -122,6 +122,19 @@ class Reconciliation:
             mean = _with_plausible_stems(trio, mean, se)
         return mean
 
+    def summing_to_wholes(self, changes: pd.DataFrame) -> pd.DataFrame:
+        """Return changes of amounts, with the parts of each whole made to add up to it.
+
+        Changes have either sign, and cannot be scaled. So the parts share the difference in
+        proportion to their sizes.
+        """
+        changes = changes.copy()
+        for whole, names in self.complete_partitions:
+            sizes = changes[names].abs()
+            shares = sizes.div(sizes.sum(axis=1), axis=0).fillna(1 / len(names))
+            changes[names] += shares.mul(changes[whole] - changes[names].sum(axis=1), axis=0)
+        return changes
+
     def reconcile(self, values: pd.DataFrame) -> pd.DataFrame:
         """Return the values with parts scaled to their wholes, and tree means made to follow.
 

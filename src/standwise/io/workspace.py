@@ -40,6 +40,13 @@ class Workspace:
 
     folder: Path | None = None
 
+    def subfolder(self, name: str) -> "Workspace":
+        """Return a workspace within this one, for the pieces of another model."""
+        if self.folder is None:
+            return self
+        (self.folder / name).mkdir(exist_ok=True)
+        return Workspace(self.folder / name)
+
     def piece(self, name: str, make: Callable[[], tuple[Arrays, Any]]) -> Piece:
         """Return the piece with this name, and make it only if no intact checkpoint holds it.
 

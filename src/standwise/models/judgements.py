@@ -33,5 +33,14 @@ class Judgements:
     """Pulses per square metre, above which metrics hardly change. Without it, errors would be
     added between two dense flights, where the intervals already hold."""
 
+    seen_share_of_thinning: float = 0.85
+    """The share of a partial cut that shows as fallen tops. The rest stood under the canopy."""
+    seen_change_error: float = 0.2
+    """The relative error of the growth, or of the partial cut, that two flights show."""
+    unseen_growth_per_year: float = 0.004
+    """The error of a year's growth that lidar cannot see, as a share of the stock."""
+    error_between_sensors: float = 0.07
+    """The error of a change, as a share of the stock, if the flights cannot be made alike."""
+
 
 JUDGEMENTS = Judgements()

@@ -38,6 +38,7 @@ class Project(Section):
     currency: str | None = None
     """The currency of the prices, such as `EUR`, which is shown with every value."""
     lidar: LidarSettings | None = None
+    earlier: LidarSettings | None = None
     covariates: list[CovariateSettings] = []
     plots: PlotSettings
     trees: TreeSettings | None = None
@@ -56,6 +57,18 @@ class Project(Section):
         has_formulas = any(attribute.per_tree for attribute in self.attributes.values())
         if not self.trees and (self.products or has_formulas):
             raise ValueError("[products] and per_tree need a tree sheet. Add [trees].")
+        return self
+
+    @model_validator(mode="after")
+    def _check_flights_can_be_compared(self) -> Self:
+        """Refuse an earlier flight unless both flights show the canopy itself."""
+        if self.earlier and not self.lidar:
+            raise ValueError("[earlier] needs a later flight to be compared with. Add [lidar].")
+        if self.earlier and self.lidar and (self.earlier.rasters or self.lidar.rasters):
+            raise ValueError(
+                "Change cannot be measured from ready-made metrics, which differ with the sensor. "
+                "Give 'files' or 'canopy' in both [lidar] and [earlier], and not 'rasters'."
+            )
         return self
 
     @field_validator("currency")

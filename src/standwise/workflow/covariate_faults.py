@@ -31,6 +31,7 @@ from standwise.inventory.image_check import WINDOW, ExpectedImage, shifted_plots
 from standwise.inventory.model import Inventory
 from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.areas import Land
+from standwise.models.areas.overlay import overlap_areas
 from standwise.notes import Note, counted, listing
 from standwise.sources.covariates import CovariateRaster
 from standwise.sources.source import CellReader, Lidar
@@ -182,7 +183,7 @@ def flag_faulty_land(
         where = f"{shapely.area(left_out) * unit_m**2 / 10_000:,.0f} ha"
         if is_stand.any():
             outlines = land.stand_outlines
-            faulty_area = _overlap_areas(outlines, left_out)
+            faulty_area = overlap_areas(outlines, left_out)
             if not faulty_area.any():
                 continue
             # The stands come first in ``areas``, so a stand's position is also its row.
@@ -196,11 +197,3 @@ def flag_faulty_land(
         )
         notes.append(Note(fact, ADVICE, is_caution=True))
     return areas.assign(without_covariate=is_flagged), notes
-
-
-def _overlap_areas(outlines: NDArray, land: shapely.Geometry) -> NDArray:
-    """Return the area of each outline that lies on some land, which may have many parts."""
-    parts = shapely.get_parts(land)
-    outline_of_pair, part_of_pair = shapely.STRtree(parts).query(outlines, predicate="intersects")
-    overlaps = shapely.area(shapely.intersection(outlines[outline_of_pair], parts[part_of_pair]))
-    return np.bincount(outline_of_pair, weights=overlaps, minlength=len(outlines))

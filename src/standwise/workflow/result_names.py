@@ -5,6 +5,7 @@ Each function returns names or glob patterns within the output folder.
 
 from collections.abc import Sequence
 
+from standwise.estimation.change.cells import change_map
 from standwise.field.stock import OTHER, part_label
 from standwise.inventory.maps import APPLICABILITY
 from standwise.io.outputs import file_stem
@@ -38,6 +39,10 @@ def run_files(inputs: Inputs) -> list[str]:
     if lidar.info.has_returns:
         names.append("plot_fits.csv")
     names += _map_files([attribute.name for attribute in inputs.attributes], species)
+    if inputs.sources.earlier is not None:
+        amounts = [attribute.name for attribute in inputs.attributes if not attribute.is_size]
+        names += ["change.csv", "disturbances.gpkg"]
+        names += _with_styles([f"maps/{file_stem(change_map(name))}.tif" for name in amounts])
     return names + _area_files(lidar, inputs.boundaries, has_trees=trees is not None)
 
 

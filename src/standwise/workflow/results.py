@@ -128,6 +128,11 @@ class Results:
         return self.tables["stands"]
 
     @property
+    def change(self) -> pd.DataFrame:
+        """The table of ``change.csv``: the change of every area since the earlier flight."""
+        return self.tables["change"]
+
+    @property
     def report(self) -> Path:
         """The path of ``report.html``."""
         if self.folder is None:
@@ -160,10 +165,13 @@ def write_record(
     equations: Iterable[str],
     equation_particulars: Iterable[Mapping[str, Any]] = (),
     fingerprints: Mapping[Path, str] | None = None,
+    earlier: Lidar | None = None,
+    change: Mapping[str, Any] | None = None,
 ) -> None:
     """Write ``run.json``. It comes last, as it has the checksums of the files beside it.
 
     ``fingerprints`` has those of the ``files`` that were taken before, as that may be slow.
+    ``change`` has the facts of a comparison with the ``earlier`` flight.
     """
     known = fingerprints or {}
     record: dict[str, Any] = {
@@ -172,7 +180,9 @@ def write_record(
         **dates.record,
         "settings": settings,
         "inputs": {str(file): known.get(file) or fingerprint(file) for file in files}
-        | dict(lidar.info.fingerprints if lidar else {}),
+        | dict(lidar.info.fingerprints if lidar else {})
+        | dict(earlier.info.fingerprints if earlier else {}),
+        **({"change": change} if change else {}),
         "equations": list(equations),
         "equation_particulars": list(equation_particulars),
         "timings": watch.seconds,

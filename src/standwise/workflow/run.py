@@ -4,12 +4,14 @@ The stages are numbered in ``run``, and the middle three are in ``stages.py``. T
 *staged*: written to a temporary folder, and moved into place once all are complete.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from standwise.execution import Compute, shared_pool
 from standwise.io.files import fingerprint
 from standwise.io.staging import staged
 from standwise.project import Project, load_project
+from standwise.workflow.change.steps import compare_flights, measure_change
 from standwise.workflow.inputs.reading import Inputs, read_inputs
 from standwise.workflow.model import SavedModel
 from standwise.workflow.publish.deliverables import (
@@ -53,7 +55,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
     ):
         training, destination = _measure_lidar(inputs, job), Destination(folder, project.output)
         sources, boundaries = training.inputs.sources, training.inputs.boundaries
-        lidar = sources.lidar
+        lidar, change = sources.lidar, None
 
         # 2. Fit the model, and validate it.
         model = fit(training, job)
@@ -67,11 +69,16 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
         else:
             land = boundaries.land(lidar.grid)
             with job.with_checkpoints(project.output, model_file) as job:
-                # 3. Predict every cell.
+                # 3. Predict every cell, and compare the canopy with that of any earlier flight.
                 maps = predict(model, sources, land, job)
+                flights = compare_flights(training, land, job) if sources.earlier else None
+                if flights:
+                    maps = replace(maps, cut_land=flights.cut_land)
 
-                # 4. Estimate the stands, their groups and the whole.
+                # 4. Estimate the stands, their groups and the whole, and their change.
                 estimates = estimate(model, maps, land, job, training)
+                if flights:
+                    change = measure_change(flights, model, training, land, estimates, job)
 
                 # 5. Publish.
                 notes = training.notes
@@ -86,6 +93,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
                     job,
                     training,
                     fingerprints=fingerprints,
+                    change=change,
                 )
 
         write_record(
@@ -94,6 +102,8 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
             files=inputs.files,
             fingerprints=fingerprints,
             lidar=lidar,
+            earlier=sources.earlier,
+            change=change.facts if change else None,
             watch=job.watch,
             dates=results.dates,
             notes=results.notes,
@@ -110,6 +120,9 @@ def _measure_lidar(inputs: Inputs, job: Job) -> Training:
         job.watch.lap("shift_plots")
     inputs = inputs.with_cells_measured()
     job.watch.lap("measure_cells")
+    if inputs.sources.earlier:
+        inputs = inputs.with_earlier_measured()
+        job.watch.lap("measure_earlier")
     training = prepare_training(inputs)
     job.watch.lap("measure_plots")
     return training

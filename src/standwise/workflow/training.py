@@ -80,7 +80,7 @@ def prepare_training(inputs: Inputs) -> Training:
 
     # Decide which plots are used, and flag the doubtful ones among them.
     status = _status_by_predictors(inputs, measured["status"], predictors, metrics)
-    set_aside = _contradicted_plots(inputs, predictors.loc[status == "ok", metrics])
+    set_aside = contradicted_plots(inputs, predictors.loc[status == "ok", metrics])
     status[set_aside.index] = SET_ASIDE
     folds = checked_folds(project, status, predictors.get("group"))
     used = status.index[status == "ok"]
@@ -163,7 +163,7 @@ def _status_by_predictors(
     return status
 
 
-def _contradicted_plots(inputs: Inputs, metrics: pd.DataFrame) -> pd.Series:
+def contradicted_plots(inputs: Inputs, metrics: pd.DataFrame) -> pd.Series:
     """Return, by plot id, why the lidar contradicts the field data of some of these plots.
 
     Plots that the project lists in ``include_plots`` are never returned.

@@ -89,3 +89,11 @@ def remainders(geometries: Geometries, pairs: NDArray[np.int64]) -> dict[int, sh
         outline = remaining.get(larger, geometries[larger])
         remaining[larger] = outline.difference(geometries[smaller])
     return remaining
+
+
+def overlap_areas(outlines: Geometries, land: shapely.Geometry) -> NDArray:
+    """Return the area of each outline that lies on some land, which may have many parts."""
+    parts = shapely.get_parts(land)
+    outline_of_pair, part_of_pair = shapely.STRtree(parts).query(outlines, predicate="intersects")
+    overlaps = shapely.area(shapely.intersection(outlines[outline_of_pair], parts[part_of_pair]))
+    return np.bincount(outline_of_pair, weights=overlaps, minlength=len(outlines))

@@ -44,6 +44,7 @@ from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors_error
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.dates import with_dates
+from standwise.workflow.inputs.earlier import about_earlier, advise_on_idle_keys, open_earlier
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.planning import mask_file, stand_file
 from standwise.workflow.inputs.quantities import with_groups_by_code
@@ -58,6 +59,8 @@ class Sources:
     lidar: Lidar | None
     columns: Columns
     covariates: tuple[CovariateRaster, ...] = ()
+    earlier: Lidar | None = None
+    """The flight with which the lidar is compared. It gives no predictors."""
 
     @property
     def added(self) -> list[AddedSource]:
@@ -154,6 +157,17 @@ class Inputs:
             return self
         lidar = self.sources.lidar.measured(self.project.lidar.cell, self.survey.plots)
         return replace(self, sources=replace(self.sources, lidar=lidar))
+
+    def with_earlier_measured(self) -> Self:
+        """Pass over the earlier flight, if there is one, so that it gives its canopy's surface."""
+        lidar, earlier = self.sources.lidar, self.sources.earlier
+        if lidar is None or earlier is None or earlier.info.surface is not None:
+            return self
+        try:
+            earlier = earlier.measured(lidar.grid.cell_m, only=["returns"])
+        except InputError as error:
+            raise InputError(about_earlier(str(error))) from error
+        return replace(self, sources=replace(self.sources, earlier=earlier))
 
 
 def read_inputs(
@@ -254,6 +268,8 @@ def gather_inputs(
         notes=(),
     )
     columns = NamedColumns(plots, stands)
+    if to_run:
+        inputs = _with_earlier_flight(inputs, compute or Compute(), findings)
     inputs = _with_covariates(inputs, columns, findings)
     inputs = _with_named_columns(inputs, columns, findings, to_run, to_compare)
     check_model(project, survey, inputs.sources.lidar, findings, unused_plots(plots.sheet))
@@ -279,6 +295,23 @@ def _lidar_request(project: Project, settings: LidarSettings, compute: Compute) 
         metric_set=settings.set,
         cover=project.model.canopy_cover,
         dates=settings.dates,
+        is_compared=project.earlier is not None,
+    )
+
+
+def _with_earlier_flight(inputs: Inputs, compute: Compute, findings: Findings) -> Inputs:
+    """Add the flight of ``[earlier]`` to the sources, if the project has one."""
+    project = inputs.project
+    if project.earlier is None or project.lidar is None:
+        return inputs
+    advise_on_idle_keys(project.earlier, project.lidar, findings)
+    request = _lidar_request(project, project.earlier, compute)
+    request = replace(request, cache_name="earlier", surfaces=Surfaces())
+    earlier = open_earlier(request, inputs.sources.lidar, findings)
+    return replace(
+        inputs,
+        sources=replace(inputs.sources, earlier=earlier),
+        files=[*inputs.files, *(earlier.info.paths if earlier else ())],
     )
 
 

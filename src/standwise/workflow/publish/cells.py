@@ -65,6 +65,7 @@ def cell_writers(
         stand_columns=columns.of_stands.reset_index(drop=True),
         mask=boundaries.mask,
         faulty_land=dict(maps.faulty_land),
+        cut_land=maps.cut_land,
         has_measured_terrain=has_measured_terrain(model, lidar),
         lidar_credit=lidar.info.description.credit,
         notes=notes,

@@ -24,12 +24,14 @@ from standwise.report.content import Profile
 from standwise.report.page import write_report
 from standwise.report.stand_sheets import MAX_SHEETS
 from standwise.sources.source import Lidar
+from standwise.workflow.change.record import Change
 from standwise.workflow.inputs.reading import Boundaries
 from standwise.workflow.layers_tables import plot_layer_fits
 from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import save_model
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.cells import cell_writers, lasting_notes
+from standwise.workflow.publish.change import change_table, change_writers
 from standwise.workflow.publish.fvs import fvs_writer, has_measured_terrain
 from standwise.workflow.publish.long_tables import Batches, long_tables, write_batches
 from standwise.workflow.publish.maps import map_files, map_writers
@@ -45,7 +47,7 @@ from standwise.workflow.training import Training
 Writer = Callable[[], list[Note] | None]
 """Writes one or more files, and may return advice on them. It can be sent to a worker."""
 
-ESTIMATED_TABLES = ("totals", "error_sources", "stock", "stand_tables", "tree_lists")
+ESTIMATED_TABLES = ("totals", "error_sources", "stock", "stand_tables", "tree_lists", "change")
 """The tables in which every column is written with few digits."""
 ENDING_LABELS = {
     "…_se": "Standard error",
@@ -99,11 +101,13 @@ def publish(
     training: Training | None = None,
     *,
     fingerprints: Mapping[Path, str],
+    change: Change | None = None,
 ) -> Results:
     """Write the metrics, maps, tables, workbook, FVS database, report, QGIS project and cells.
 
     ``training`` is given if the plots' own lidar is at hand, so that their returns are shown.
-    The report's annex lists the ``fingerprints`` of the input files.
+    The report's annex lists the ``fingerprints`` of the input files. ``change`` is that since an
+    earlier flight.
     """
     folder, presentation = destination.staging, model.presentation
     lidar.write(folder, model.metrics)
@@ -114,7 +118,11 @@ def publish(
     tables |= plot_tables(model.validation, presentation)
     map_totals = tables["totals"]
     tables |= tables_from_plots(estimates, map_totals, presentation)
-    notes = [*input_notes, *estimates.notes, *workbook_notes(tables, streamed)]
+    notes = [*input_notes, *estimates.notes]
+    if change is not None:
+        tables["change"] = change_table(change, presentation)
+        notes += change.notes
+    notes += workbook_notes(tables, streamed)
     stands = stands_with_outlines(boundaries, tables)
     # The first batch of a streamed stock table has the whole forest's, which the report needs.
     first_stock = {"stock": next(streamed["stock"]())} if "stock" in streamed else {}
@@ -144,6 +152,8 @@ def publish(
     writers += table_writers(folder, tables, streamed, presentation, notes)
     rasters = map_files(presentation, model.inventory.attributes)
     writers += map_writers(folder / "maps", maps, rasters, presentation.dates.tags)
+    if change is not None:
+        writers += change_writers(folder, change, presentation)
     lasting = lasting_notes(input_notes, content)
     writers += cell_writers(folder, model, lidar, boundaries, maps, estimates, lasting)
     writers += gis_writers(folder, content, presentation, stands, rasters)

@@ -85,9 +85,7 @@ def _with_client_columns(stands: pd.DataFrame, client_columns: pd.DataFrame | No
 def _stands(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
     """Return a row for each stand: its area, means, errors, totals, species and flags."""
     areas, names = estimates.areas, list(presentation.attributes)
-    table = pd.DataFrame(
-        {"stand_id": areas["name"]} | _area_columns(areas["area_ha"], presentation)
-    )
+    table = pd.DataFrame({"stand_id": areas["name"]} | area_columns(areas["area_ha"], presentation))
     table["mapped_pct"] = _mapped_pct(areas)
     table["extrapolated_pct"] = areas["extrapolated_pct"]
     figures = [presentation.convert(figure[names]) for figure in _figures(estimates)]
@@ -133,7 +131,7 @@ def _totals(estimates: Estimates, presentation: Presentation) -> pd.DataFrame:
     areas = pd.concat([areas[areas["kind"] == kind] for kind in ("all", "group")])
     names = list(presentation.attributes)
     measures = [presentation.measure(name) for name in names]
-    of_areas = {"area": area_names(areas)} | _area_columns(areas["mapped_ha"], presentation)
+    of_areas = {"area": area_names(areas)} | area_columns(areas["mapped_ha"], presentation)
     table = pd.DataFrame(of_areas).loc[areas.index.repeat(len(names))]
     table.insert(1, "attribute", names * len(areas))
     # These are areas by attributes. A tree mean has no total, and so its factor is NaN.
@@ -167,7 +165,7 @@ def _error_sources(
     return table.rename(columns=lambda name: name.replace("mean_", "total_")).reset_index()
 
 
-def _area_columns(hectares: pd.Series, presentation: Presentation) -> dict[str, pd.Series]:
+def area_columns(hectares: pd.Series, presentation: Presentation) -> dict[str, pd.Series]:
     """Return the column ``area_ha``, and in US units ``area_acres`` too."""
     columns = {"area_ha": hectares}
     if presentation.units == "us":

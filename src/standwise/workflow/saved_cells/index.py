@@ -57,6 +57,7 @@ class CellIndex:
     lidar_credit: str
     notes: list[Note]
     error_model: Mapping[str, Any]
+    cut_land: shapely.Geometry | None = None
 
 
 def _fitted_key(name: str, field: str, value_type: Any, meaning: str) -> Key:
@@ -130,6 +131,7 @@ INDEX = Record(
         Key("stand_columns", "stand_columns", TABLE, "What the cells take from each of them."),
         Key("mask", "mask", optional(POLYGONS), "The land that counts; null is all."),
         Key("faulty_land", "faulty_land", by_name(POLYGONS), "Where a covariate is left out."),
+        Key("cut_land", "cut_land", optional(POLYGONS), "What was cut since an earlier flight."),
         Key("measured_terrain", "has_measured_terrain", BOOLEAN, "Whether FVS is given terrain."),
         Key("lidar", "lidar_credit", TEXT, "What the report says of the lidar."),
         Key("notes", "notes", list_of(NOTE), "Those that every estimate repeats."),

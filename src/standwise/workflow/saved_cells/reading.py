@@ -98,6 +98,7 @@ class SavedResults:
             notes=[],
             metrics=[*index.metrics, *model.inventory.covariate_columns],
             faulty_land=index.faulty_land,
+            cut_land=index.cut_land,
         )
 
     def _parcels_in(self, position: int) -> list[shapely.Geometry]:

@@ -1,0 +1,197 @@
+"""Turn what two flights show into growth and removals, by a Bayesian linear regression.
+
+Applying one model to both dates and subtracting understates growth. Such a model has learned from
+the plots that a taller stand has fewer trees, while a growing stand keeps nearly all of its own. So
+the growth of basal area is taken from that of the canopy's *bulk*, its summed squared height. The
+model gives the stock that grows at that rate, and the *shift* by which any other amount gains or
+loses on basal area, as sawlogs do on pulpwood.
+
+Trees also thicken and die where the lidar cannot see it, and some are cut from under the canopy.
+So for each amount,
+
+    growth = a × growth of the canopy + b × shift + c × the stock that stayed
+    removal = d × the stock of the fallen tops in partial cuts + the same in clearcuts
+
+Without remeasured plots, a and b are 1 and c is 0. The value of d, and the errors of all four, are
+in ``judgements``. Plots that were measured at both dates update them. This is the direct modelling
+of change that Poudel et al. (2018) found best, with the indirect estimate as its prior.
+
+An *amount* is a per-hectare attribute. A *unit* is a plot, a cell or a stand.
+"""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from standwise.models.frame import Floats
+from standwise.models.judgements import JUDGEMENTS
+
+CANOPY, SHIFT, STAYED, FALLEN = range(4)
+"""The positions of the terms whose coefficients are a, b, c and d."""
+GROWTH_TERMS, REMOVAL_TERMS = slice(FALLEN), slice(FALLEN, None)
+POWERS_OF_BULK = {"basal_area": 1.0, "volume": 1.5, "biomass": 1.5}
+"""The amounts that can follow the canopy's bulk, with the power of it as which each grows. The
+first that an inventory has is its *reference*."""
+MIN_PLOTS_BEYOND_TERMS = 3
+"""Coefficients are learned only from so many more plots than there are of them, since the plots
+must also show their own scatter."""
+_VARIANCE_ROUNDS = 20
+
+
+def reference_of(amounts: Container[str]) -> str | None:
+    """Return the amount that is taken to grow with the canopy's bulk, if there is any."""
+    return next((name for name in POWERS_OF_BULK if name in amounts), None)
+
+
+class SeenChange(NamedTuple):
+    """What the flights show of some units. Arrays are units by amounts, or broadcast to that."""
+
+    amounts: Sequence[str]
+    earlier: Floats
+    uncut: Floats
+    """The later stock as it would be without the partial cuts."""
+    partial_share: Floats
+    clearcut_share: Floats
+    """The shares of the earlier stock whose tops fell in each kind of disturbance."""
+    earlier_bulk: Floats
+    uncut_bulk: Floats
+    """The bulk of the two canopies outside clearcuts, in any one unit."""
+
+    @classmethod
+    def of(cls, earlier: pd.DataFrame, uncut: pd.DataFrame, sums: pd.DataFrame) -> "SeenChange":
+        """Return what is seen, from the two stocks and the units' sums of shares and bulk."""
+        columns = ("partial", "clearcut", "earlier_bulk", "uncut_bulk")
+        of_units = (np.broadcast_to(sums[[name]].to_numpy(), earlier.shape) for name in columns)
+        return cls(list(earlier), earlier.to_numpy(float), uncut.to_numpy(float), *of_units)
+
+    @property
+    def uncleared(self) -> Floats:
+        """The earlier stock outside clearcuts."""
+        return self.earlier * (1 - self.clearcut_share)
+
+    @property
+    def uncut_share(self) -> Floats:
+        """The share of the stock outside clearcuts that the partial cuts left."""
+        return (1 - _ratio(self.partial_share, 1 - self.clearcut_share)).clip(0)
+
+    @property
+    def terms(self) -> Floats:
+        """Units by amounts by the four terms of the regression."""
+        # Growth is reckoned on the mean of both stocks, so that it is finite from bare ground too.
+        both, difference = self.uncut + self.uncleared, self.uncut - self.uncleared
+        of_canopy, shift = difference, np.zeros(both.shape)
+        if reference := reference_of(self.amounts):
+            column = [self.amounts.index(reference)]
+            of_model = _ratio(difference, both)[:, column]
+            power = POWERS_OF_BULK[reference]
+            before, after = self.earlier_bulk**power, self.uncut_bulk**power
+            rate = np.where(after + before > 0, _ratio(after - before, after + before), of_model)
+            of_canopy, shift = rate * both, difference - of_model * both
+            shift[:, column] = 0  # without rounding error
+        growth_terms = [self.uncut_share * term for term in (of_canopy, shift, self.uncleared)]
+        return np.stack([*growth_terms, self.earlier * self.partial_share], axis=-1)
+
+
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """Return the ratios, with zero where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+@dataclass(frozen=True)
+class ChangeModel:
+    """The coefficients of each amount, and how well they are known."""
+
+    coefficients: Floats
+    """Amounts by terms."""
+    covariances: Floats
+    """Amounts by terms by terms: the error of the coefficients, which all stands share."""
+    stand_sds: Floats
+    """Amounts by terms: how much one stand's coefficient differs from that of the forest."""
+    growth_plot_count: int = 0
+    removal_plot_count: int = 0
+    """The remeasured plots from which the growth and the removal were learned."""
+
+    @classmethod
+    def prior(cls, relative_errors: pd.Series, years: float, are_alike: bool) -> Self:
+        """Return the model of flights that are so many years apart, before any plot is seen.
+
+        ``relative_errors`` has, by amount, the error of a plot's stock over its mean. The lidar
+        misses as much more of an amount's change as it does of its stock. That of stems, say, is
+        mostly in trees under the canopy.
+        """
+        reference = relative_errors.get(reference_of(relative_errors.index), 0)
+        hidden = np.maximum(_ratio(relative_errors.to_numpy(float), np.array(reference)), 1)
+        seen = np.full(len(hidden), JUDGEMENTS.seen_change_error)
+        unseen = JUDGEMENTS.unseen_growth_per_year * years * hidden
+        of_sensors = 0 if are_alike else JUDGEMENTS.error_between_sensors
+        # A sensor errs mostly in the same way in all stands.
+        shared_sds, stand_sds = (
+            np.column_stack([seen, seen * hidden, np.hypot(unseen, sensor), seen * hidden])
+            for sensor in (of_sensors, of_sensors / 2)
+        )
+        means = np.tile([1, 1, 0, 1 / JUDGEMENTS.seen_share_of_thinning], (len(hidden), 1))
+        return cls(means, shared_sds[:, None] ** 2 * np.eye(len(means.T)), stand_sds)
+
+    def growth_and_removal(self, seen: SeenChange) -> tuple[Floats, Floats]:
+        """Return units by amounts for each. No unit loses more than it had."""
+        parts = seen.terms * self.coefficients
+        removal = parts[..., FALLEN] + seen.earlier * seen.clearcut_share
+        removal = removal.clip(0, np.maximum(seen.earlier, 0))
+        growth = parts[..., GROWTH_TERMS].sum(axis=-1)
+        return np.maximum(growth, np.minimum(removal - seen.earlier, 0)), removal
+
+    def updated(self, seen: SeenChange, observed: pd.DataFrame) -> Self:
+        """Return the model after learning from the ``observed`` change of remeasured plots.
+
+        Growth is learned from the undisturbed plots, and then removal from those in partial cuts.
+        Plots in clearcuts show neither.
+        """
+        terms, values = seen.terms, observed.to_numpy(float)
+        is_known = ~np.isnan(values) & (seen.clearcut_share == 0)
+        coefficients, covariances = self.coefficients.copy(), self.covariances.copy()
+        growth, removal = GROWTH_TERMS, REMOVAL_TERMS
+        counts = np.zeros((2, values.shape[1]), int)
+        for amount, (means, covariance) in enumerate(zip(coefficients, covariances, strict=True)):
+            design, is_cut = terms[:, amount], seen.partial_share[:, amount] > 0
+            for step, (part, is_used) in enumerate([(growth, ~is_cut), (removal, is_cut)]):
+                response = values[:, amount]
+                if part is removal:
+                    response = design[:, growth] @ means[growth] - response
+                rows = np.flatnonzero(is_used & is_known[:, amount])
+                if len(rows) >= len(means[part]) + MIN_PLOTS_BEYOND_TERMS:
+                    counts[step, amount] = len(rows)
+                    means[part], covariance[part, part] = _posterior(
+                        design[rows, part], response[rows], means[part], covariance[part, part]
+                    )
+        growth_plots, removal_plots = counts.max(axis=1).tolist()
+        return replace(
+            self,
+            coefficients=coefficients,
+            covariances=covariances,
+            growth_plot_count=growth_plots,
+            removal_plot_count=removal_plots,
+        )
+
+
+def _posterior(
+    design: Floats, response: Floats, mean: Floats, covariance: Floats
+) -> tuple[Floats, Floats]:
+    """Return the mean and covariance of a regression's coefficients, given their normal prior.
+
+    The variance of the residuals is estimated with them, by expectation-maximisation.
+    """
+    departures, gram = response - design @ mean, design.T @ design
+    variance, step, posterior = float(np.mean(departures**2)), np.zeros(len(mean)), covariance
+    for _ in range(_VARIANCE_ROUNDS):
+        if not variance > 0:  # No plot has any of this amount.
+            break
+        # This form needs no inverse of the prior, which is singular between flights of one season.
+        posterior = linalg.solve(np.eye(len(mean)) + covariance @ gram / variance, covariance)
+        step = posterior @ design.T @ departures / variance
+        squares = np.sum((departures - design @ step) ** 2) + np.trace(gram @ posterior)
+        variance = float(squares / len(response))
+    return mean + step, posterior

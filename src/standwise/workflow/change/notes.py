@@ -1,0 +1,111 @@
+"""Notes and cautions on the change between two flights."""
+
+import math
+
+from standwise.estimation.change.areas import MIN_COMPARED_SHARE
+from standwise.estimation.estimates import Estimates
+from standwise.models.change import reference_of
+from standwise.models.judgements import JUDGEMENTS
+from standwise.notes import Note, counted, listing
+from standwise.sources.change.alignment import SEARCH_PIXELS, Offsets
+from standwise.workflow.change.record import Change
+
+ASSUMED_YEARS = 5.0
+"""Without the dates of both flights, the margins are those of flights so many years apart."""
+MAX_UNCOMPARED_SHARE = 0.1
+"""The note on land that only the later flight covers is a caution if there is more of it."""
+
+
+def change_notes(change: Change, estimates: Estimates) -> list[Note]:
+    """Return what a reader of the change must know. ``estimates`` are the run's own."""
+    notes = [_on_offsets(change.offsets), *_on_likeness(change), *_on_coverage(change, estimates)]
+    if math.isnan(change.seasons):
+        fact = (
+            "The time between the flights is unknown, so the margins of the change are those of "
+            f"{ASSUMED_YEARS:g} years."
+        )
+        notes.append(Note(fact, "Give date in [earlier] and in [lidar].", is_caution=True))
+    if not change.later_is_inventory:
+        fact = (
+            "The other tables do not describe the year of the later flight, so their figures "
+            "differ from the later stock in the table of change."
+        )
+        notes.append(Note(fact))
+    if reference_of(list(change.of_areas.figures["change"])) is None:
+        fact = (
+            "With no basal area, volume or biomass among the attributes, growth is only the "
+            "difference of two maps, which understates it."
+        )
+        advice = "Give the plots one of those three attributes, under that name."
+        notes.append(Note(fact, advice, is_caution=True))
+    return notes
+
+
+def _on_offsets(offsets: Offsets) -> Note:
+    """Return a note on how far the earlier flight was moved, or a caution if it could not be."""
+    if offsets.east_m is None or offsets.north_m is None:
+        fact = (
+            "The crowns of the two flights could not be matched within "
+            f"{SEARCH_PIXELS * offsets.pixel_m:.0f} m, so they were compared where they lie. If "
+            "one is displaced, standing trees are taken for felled ones."
+        )
+        advice = "Lay the two flights over each other in a GIS, and check their CRS and datum."
+        return Note(fact, advice, is_caution=True)
+    places = [
+        _distance(offsets.east_m, "east", "west"),
+        _distance(offsets.north_m, "north", "south"),
+    ]
+    if offsets.up_m is None:
+        fact = "No offset in height could be measured, as the flights share too little open ground."
+        return Note(f"The earlier flight lay {' and '.join(places)}, and was moved. {fact}")
+    height = _distance(offsets.up_m, "higher", "lower")
+    return Note(f"The earlier flight lay {', '.join(places)} and {height}, and was moved.")
+
+
+def _distance(length_m: float, if_positive: str, if_negative: str) -> str:
+    return f"{abs(length_m):.2f} m {if_positive if length_m >= 0 else if_negative}"
+
+
+def _on_likeness(change: Change) -> list[Note]:
+    """Return a caution on each reason why the same forest could look different in the flights."""
+    offsets, notes = change.offsets, []
+    widened = (
+        f"The margins of the change are widened by {JUDGEMENTS.error_between_sensors:.0%} of the "
+        "stock or more, less what any remeasured plots show."
+    )
+    if not offsets.are_thinned_alike:
+        fact = (
+            "Only two laser point clouds can be thinned to the same density. A canopy that was "
+            f"drawn from more pulses is higher, which passes for growth. {widened}"
+        )
+        advice = "Give the point clouds of both flights if they exist, or remeasure some plots."
+        notes.append(Note(fact, advice, is_caution=True))
+    evidence = []
+    if change.differ_in_leaf:
+        evidence.append("By their dates, one flight was leaf-on and the other leaf-off.")
+    if offsets.are_thinned_alike and offsets.differ_in_foliage:
+        evidence.append(
+            f"The {'later' if offsets.opening_m > 0 else 'earlier'} flight sees "
+            f"{abs(offsets.opening_m):.2f} m deeper into the same crowns, as a leaf-off flight "
+            "does against a leaf-on one, or another kind of sensor."
+        )
+    if evidence:
+        fact = f"{' '.join(evidence)} Bare crowns can pass for losses or for cuts. {widened}"
+        notes.append(Note(fact, "Compare flights of the same season.", is_caution=True))
+    return notes
+
+
+def _on_coverage(change: Change, estimates: Estimates) -> list[Note]:
+    """Return a note on the land that has no change, because only the later flight covers it."""
+    areas, compared_ha = estimates.areas, change.of_areas.areas["compared_ha"]
+    is_short = compared_ha < MIN_COMPARED_SHARE * areas["mapped_ha"]
+    if not is_short.any():
+        return []
+    share = change.uncompared_ha / areas["mapped_ha"].iloc[-1]
+    stands = areas.loc[is_short & (areas["kind"] == "stand"), "name"]
+    where = f", in {counted(len(stands), 'stand')} ({listing(stands)})" if len(stands) else ""
+    fact = (
+        f"No change is given for {change.uncompared_ha:,.1f} ha ({share:.0%} of the mapped land) "
+        f"that the earlier flight does not cover{where}."
+    )
+    return [Note(fact, is_caution=share > MAX_UNCOMPARED_SHARE)]

@@ -1,0 +1,184 @@
+"""The two steps of measuring change, which ``run`` takes around its own estimation.
+
+``compare_flights`` needs no model, and gives the disturbances. ``measure_change`` applies one model
+to the canopies of both dates, and takes the difference of the two estimates.
+"""
+
+from dataclasses import dataclass, replace
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from standwise.dates import growing_seasons, has_leaves
+from standwise.errors import InputError
+from standwise.estimation.change.areas import estimate_change
+from standwise.estimation.change.cells import map_change
+from standwise.estimation.change.disturbances import outline_disturbances, with_removals
+from standwise.estimation.estimates import Estimates, estimate_areas
+from standwise.estimation.stand_errors import StandErrors
+from standwise.execution import one_blas_thread
+from standwise.inventory.maps import CellMaps, predict_cells
+from standwise.inventory.model import Inventory
+from standwise.io.checkpoints import digest
+from standwise.lidar.metrics import MetricOptions
+from standwise.models.areas import Land
+from standwise.models.change import ChangeModel
+from standwise.models.methods import METHODS
+from standwise.sources.canopy.blocks import CanopyJob
+from standwise.sources.canopy.metrics import canopy_metrics
+from standwise.sources.change.alignment import Offsets, align
+from standwise.sources.change.blocks import MAPPED_CANOPIES
+from standwise.sources.change.source import Comparison
+from standwise.workflow.change.notes import ASSUMED_YEARS, change_notes
+from standwise.workflow.change.plots import (
+    FlightYears,
+    compared_plots,
+    fit_stock_model,
+    learn_change,
+)
+from standwise.workflow.change.record import Change
+from standwise.workflow.inputs.earlier import note_on_earlier
+from standwise.workflow.model import SavedModel
+from standwise.workflow.stages import Job
+from standwise.workflow.training import Training
+
+
+@dataclass(frozen=True)
+class ComparedFlights:
+    """What the two flights show by themselves."""
+
+    comparison: Comparison
+    offsets: Offsets
+    disturbances: gpd.GeoDataFrame
+    """The table of ``outline_disturbances``."""
+
+    @property
+    def cut_land(self) -> shapely.Geometry:
+        """All the disturbances as one geometry."""
+        return shapely.MultiPolygon(list(shapely.get_parts(self.disturbances.geometry.to_numpy())))
+
+
+def compare_flights(training: Training, land: Land, job: Job) -> ComparedFlights:
+    """Make the flights comparable, measure both canopies, and outline the disturbances."""
+    sources = training.inputs.sources
+    assert sources.earlier is not None and sources.lidar is not None
+    earlier, later = sources.earlier.info.surface, sources.lidar.info.surface
+    if earlier is None or later is None:
+        raise InputError("Change needs point clouds or canopy rasters, in [lidar] and [earlier].")
+    pair, offsets = align(earlier, later, job.compute)
+    options = sources.lidar.info.options or MetricOptions()
+    names = METHODS["auto"].predictors(canopy_metrics(options, pair.pixel_m, has_terrain=False))
+    comparison = Comparison.of(
+        pair,
+        sources.lidar.grid,
+        training.inputs.survey.plots,
+        CanopyJob(tuple(names), options),
+        job.workspace,
+        job.compute,
+    )
+    job.watch.lap("compare_flights")
+    return ComparedFlights(comparison, offsets, outline_disturbances(comparison, land))
+
+
+@one_blas_thread()
+def measure_change(
+    flights: ComparedFlights,
+    model: SavedModel,
+    training: Training,
+    land: Land,
+    estimates: Estimates,
+    job: Job,
+) -> Change:
+    """Estimate the change of every area. ``model`` and ``estimates`` are the run's own."""
+    survey, sources, comparison = training.survey, training.inputs.sources, flights.comparison
+    assert sources.earlier is not None and sources.lidar is not None
+    dates = sources.earlier.info.dates, sources.lidar.info.dates
+    years = FlightYears(*(np.nan if flown is None else flown.year for flown in dates))
+    seasons = float(growing_seasons(*years, survey.latitude))
+
+    # Fit the models. Parts are kept within their wholes, which must be predicted too.
+    delivered = [attribute for attribute in training.inputs.attributes if not attribute.is_size]
+    needed = {name for part in delivered for name in (part.name, part.whole, "basal_area")}
+    amounts = [attribute for attribute in model.inventory.attributes if attribute.name in needed]
+    names, metrics = [amount.name for amount in amounts], list(comparison.names)
+    plots = compared_plots(training, amounts, comparison, years)
+    stock_model, plot_flights = fit_stock_model(plots, model.inventory, amounts, metrics)
+    leaves = {has_leaves(flown, survey.latitude) for flown in dates}
+    differ_in_leaf = leaves == {True, False}
+    prior = ChangeModel.prior(
+        _relative_errors(stock_model),
+        years=ASSUMED_YEARS if np.isnan(seasons) else abs(seasons),
+        are_alike=flights.offsets.are_alike and not differ_in_leaf,
+    )
+    change_model = learn_change(plots, stock_model, prior)
+    errors = StandErrors.of(stock_model)
+
+    # Estimate the stock under both canopies, with the same draws of its error.
+    workspace = job.workspace.subfolder(digest(stock_model.plots_, stock_model.observed_))
+
+    def stock_under(canopy: str) -> tuple[CellMaps, Estimates]:
+        source, added = comparison.canopy(canopy), [sources.columns]
+        maps = predict_cells(
+            stock_model, source, metrics, added, land, workspace=workspace, compute=job.compute
+        )
+        return maps, estimate_areas(
+            stock_model,
+            maps,
+            land,
+            model.presentation.class_width_cm,
+            errors=errors,
+            workspace=workspace,
+            compute=job.compute,
+        )
+
+    (earlier_maps, earlier), (uncut_maps, uncut) = map(stock_under, MAPPED_CANOPIES)
+
+    # Take their difference.
+    change_maps, losses = map_change(
+        change_model, names, comparison, earlier_maps, uncut_maps, land, workspace, job.compute
+    )
+    later_is_inventory = _describes_later_flight(survey.as_of, years)
+    of_areas = estimate_change(
+        stock_model,
+        change_model,
+        earlier,
+        uncut,
+        losses,
+        inventory=estimates if later_is_inventory else None,
+        compute=job.compute,
+    )
+    uncompared_ha = estimates.areas["mapped_ha"].iloc[-1] - of_areas.areas["compared_ha"].iloc[-1]
+    change = Change(
+        amounts=[attribute.name for attribute in delivered],
+        of_areas=of_areas,
+        maps=change_maps,
+        disturbances=with_removals(flights.disturbances, change_model, losses, of_areas, land),
+        offsets=flights.offsets,
+        earlier_dates=dates[0],
+        later_dates=dates[1],
+        seasons=seasons,
+        differ_in_leaf=differ_in_leaf,
+        model=change_model,
+        plot_flights=plot_flights,
+        uncompared_ha=max(float(uncompared_ha), 0.0),
+        later_is_inventory=later_is_inventory,
+    )
+    job.watch.lap("change")
+    of_earlier = map(note_on_earlier, sources.earlier.info.notes)
+    return replace(change, notes=(*change_notes(change, estimates), *of_earlier))
+
+
+def _relative_errors(stock_model: Inventory) -> pd.Series:
+    """Return each amount's error on a plot, as a share of its mean."""
+    mean, se = stock_model.predict(stock_model.plots_, return_std=True)
+    return (se.mean() / mean.abs().mean()).fillna(0)
+
+
+def _describes_later_flight(as_of: int | None, years: FlightYears) -> bool:
+    """Return whether an inventory of this year is that of the later flight, as far as is known."""
+    if as_of is None:
+        return True
+    from_earlier, from_later = (abs(as_of + 0.5 - year) for year in years)
+    return not (from_earlier < np.nan_to_num(from_later, nan=2) or from_later > 2)
