@@ -20,7 +20,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from standwise.errors import InputError
-from standwise.models.spatial import MAX_PLOTS, SpatialRegressor
+from standwise.models.limits import MAX_SPATIAL_PLOTS
+from standwise.models.spatial import SpatialRegressor
 
 SIDE, CELL_M, STANDS, GSTAT_CELLS = 1000, 20, 5000, 20_000
 PREDICTORS = [f"metric{number}" for number in range(6)]
@@ -111,7 +112,7 @@ def against_gstat(model, plots, cells, seconds_per_cell):
 def many_plots():
     random = np.random.default_rng(0)
     cells, truth = simulate_estate(random)
-    rows = np.sort(random.choice(len(cells), MAX_PLOTS + 1, replace=False))
+    rows = np.sort(random.choice(len(cells), MAX_SPATIAL_PLOTS + 1, replace=False))
     table, response = as_table(cells.iloc[rows]), truth.iloc[rows]
     _, seconds = timed(SpatialRegressor().fit, table[:5000], response[:5000])
     show("Fit, 5,000 plots", f"{seconds:.0f} s", "minutes")

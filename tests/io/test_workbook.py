@@ -40,6 +40,19 @@ def test_numbers_keep_their_precision_and_are_shown_readably(tmp_path):
     assert sheet.freeze_panes == "A2"
 
 
+def test_mixed_columns_empty_tables_and_overlong_text(tmp_path):
+    mixed = pd.Series([True, 1, 2.5, "1", None, np.nan, "x" * 40_000], dtype=object)
+    tables = {"mixed": pd.DataFrame({"value": mixed}), "empty": pd.DataFrame({"a": []})}
+    write_workbook(tmp_path / "book.xlsx", tables | {"bare": pd.DataFrame()})
+    # In this mode, only the cells within a worksheet's stated extent are read.
+    book = openpyxl.load_workbook(tmp_path / "book.xlsx", read_only=True)
+    values = [value for (value,) in book["mixed"].values][1:]
+    assert values == [True, 1, 2.5, "1", None, None, "x" * 32_767]
+    assert list(map(type, values[:2])) == [bool, int]
+    assert list(book["empty"].values) == [("a",)]
+    book.close()
+
+
 def test_a_second_reader_finds_the_same_cells(tmp_path):
     texts = ["bell\a", "_x0041_", " é\n森 ", None]
     table = pd.DataFrame({"text": texts, "value": [np.nan, -1e-9, 2.5e20, 1.0]})

@@ -5,7 +5,9 @@ processes start quickly.
 """
 
 import _thread
+import atexit
 import codecs
+import gc
 import io
 import os
 import signal
@@ -17,12 +19,18 @@ from contextlib import contextmanager
 
 RESEND_SECONDS = 0.02
 """A lost Ctrl-C is sent again after this time, by when the finaliser that lost it has ended."""
+OBJECTS_PER_COLLECTION = 20_000
 INTERRUPTED_STATUS = 130
 """The exit status that shells give to a command stopped by Ctrl-C."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a subcommand. A failure that the user can cure gives a message and a non-zero status."""
+    # The libraries make many objects that last to the end. Searching them for garbage, again
+    # and again on import and once more on exit, would add up to a second to every command.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
     from standwise.cli.app import app
     from standwise.errors import StandwiseError
     from standwise.progress import show_progress

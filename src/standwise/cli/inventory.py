@@ -115,30 +115,31 @@ def apply(
     units
         The units of the deliverables. Default: those of the model's project.
     """
-    from standwise.workflow.apply import apply as apply_model
-    from standwise.workflow.summary import summary
+    with computing.started("standwise.workflow.apply") as compute:
+        from standwise.workflow.apply import apply as apply_model
+        from standwise.workflow.summary import summary
 
-    results = apply_model(
-        model,
-        lidar,
-        out,
-        stands=stands,
-        stand_id=stand_id,
-        stand_group=stand_group,
-        stands_where=options.assignments(stands_where, "OWNER=1"),
-        mask=mask,
-        mask_where=options.assignments(mask_where, "POLYTYPE=FOR"),
-        crs=reading.crs,
-        heights=reading.heights,
-        ground=reading.ground,
-        classes=options.class_numbers(reading.classes),
-        bands=options.listed(bands),
-        date=date,
-        cutoff=cutoff,
-        **rasters.arguments(),
-        covariates=covariates or (),
-        name=name,
-        units=units,
-        compute=computing.compute(),
-    )
-    print(summary(results))
+        results = apply_model(
+            model,
+            lidar,
+            out,
+            stands=stands,
+            stand_id=stand_id,
+            stand_group=stand_group,
+            stands_where=options.assignments(stands_where, "OWNER=1"),
+            mask=mask,
+            mask_where=options.assignments(mask_where, "POLYTYPE=FOR"),
+            crs=reading.crs,
+            heights=reading.heights,
+            ground=reading.ground,
+            classes=options.class_numbers(reading.classes),
+            bands=options.listed(bands),
+            date=date,
+            cutoff=cutoff,
+            **rasters.arguments(),
+            covariates=covariates or (),
+            name=name,
+            units=units,
+            compute=compute,
+        )
+        print(summary(results))

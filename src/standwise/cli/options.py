@@ -113,15 +113,15 @@ class ComputeOptions:
         return Compute(self.workers, self.scheduler, self.memory)
 
     @contextmanager
-    def started(self) -> Iterator["Compute"]:
+    def started(self, module: str = "standwise.workflow.run") -> Iterator["Compute"]:
         """Yield the ``Compute``, with a worker process already starting.
 
-        The worker loads its libraries while this process does, and so is ready for the validation.
+        The worker imports the ``module`` while this process does, and so is ready for the first step.
         """
         from standwise.execution import shared_pool
 
         compute = self.compute()
-        with shared_pool(compute, head_start="standwise.workflow.run"):
+        with shared_pool(compute, head_start=module):
             yield compute
 
 

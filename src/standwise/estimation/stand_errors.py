@@ -22,7 +22,8 @@ from standwise.models.areas.sample import AreaSample
 from standwise.models.areas.sums import weights_of
 from standwise.models.draws import Draws
 from standwise.models.frame import Floats, Indices
-from standwise.models.gaussian_process import MAX_PLOTS, AutoRegressor
+from standwise.models.gaussian_process import AutoRegressor
+from standwise.models.limits import MAX_AUTO_PLOTS
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class StandErrors:
 
     @classmethod
     def of(cls, model: Inventory) -> Self:
-        """Fit the default model to a model's plots, or to a random ``MAX_PLOTS`` of them."""
+        """Fit the default model to a model's plots, or to a random ``MAX_AUTO_PLOTS`` of them."""
         default, rows = _unfitted_default(model)
         return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
 
@@ -146,4 +147,4 @@ def _unfitted_default(model: Inventory) -> tuple[Inventory, Indices]:
     """Return the default model with a model's settings, and the rows of the plots to fit it to."""
     shuffled_rows = np.random.default_rng(model.seed).permutation(len(model.plots_))
     default = clone(model).set_params(estimator=AutoRegressor(model.seed, for_areas=True))
-    return default, np.sort(shuffled_rows[:MAX_PLOTS])
+    return default, np.sort(shuffled_rows[:MAX_AUTO_PLOTS])

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+import scipy  # It loads a subpackage on first use.
 
 from standwise.field.attributes import tree_basal_area_m2
 from standwise.field.crown_cover import (
@@ -292,7 +292,8 @@ def _far_exceeds(
     gap = greater - lesser
     is_clear = (greater > COVER_FACTOR * lesser) & (gap > min_gap)
     is_likely = (greater > NEAR_COVER_FACTOR * lesser) & (gap > NEAR_GAP_SHARE * min_gap)
-    is_likely[is_likely] = (cdist(xy_m[is_likely], xy_m[is_clear]) < NEAR_FELLING_M).any(axis=1)
+    distances_m = scipy.spatial.distance.cdist(xy_m[is_likely], xy_m[is_clear])
+    is_likely[is_likely] = (distances_m < NEAR_FELLING_M).any(axis=1)
     return is_clear | is_likely
 
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import scipy  # It loads a subpackage on first use.
 import shapely
 from numpy.typing import NDArray
-from scipy import fft, ndimage
 
 from standwise.field.crown_cover import crown_radius_m, usual_height_m
 
@@ -104,7 +104,7 @@ def crown_relief(surface: Raster) -> Raster:
     heights_and_weights = np.stack([np.where(is_known, surface, 0.0), is_known])
 
     def smooth(scale_m: float) -> Raster:
-        heights, weights = ndimage.gaussian_filter(
+        heights, weights = scipy.ndimage.gaussian_filter(
             heights_and_weights,
             scale_m / PIXEL_M,
             mode="constant",
@@ -129,15 +129,15 @@ def match(stems: StemMap, relief: Raster, steps: int) -> Raster:
     drawn = crown_relief(stems.canopy())
     side = len(drawn) + 2 * steps
     scanned = _centred_square(relief, side)
-    shape = (fft.next_fast_len(side, real=True),) * 2
-    drawn_spectra = fft.rfft2(_powers(drawn), shape)
-    scanned_spectra = fft.rfft2(_powers(scanned), shape)
+    shape = (scipy.fft.next_fast_len(side, real=True),) * 2
+    drawn_spectra = scipy.fft.rfft2(_powers(drawn), shape)
+    scanned_spectra = scipy.fft.rfft2(_powers(scanned), shape)
 
     # A correlation needs six sums over the overlap, of the drawn values x and the scanned values y.
     # Each is the cross-correlation of a power of x with a power of y, which FFTs give at once.
     powers_of_x, powers_of_y = [0, 1, 0, 2, 0, 1], [0, 0, 1, 0, 2, 1]
     products = drawn_spectra[powers_of_x].conj() * scanned_spectra[powers_of_y]
-    sums = fft.irfft2(products, shape)[:, : 2 * steps + 1, : 2 * steps + 1]
+    sums = scipy.fft.irfft2(products, shape)[:, : 2 * steps + 1, : 2 * steps + 1]
     count, sum_x, sum_y, sum_xx, sum_yy, sum_xy = sums
     is_scored = count > MIN_OVERLAP * np.isfinite(drawn).sum()
     count = count.clip(min=1)
@@ -150,8 +150,8 @@ def match(stems: StemMap, relief: Raster, steps: int) -> Raster:
     # Neighbouring pixels are alike, so it takes several to make one independent sample. Their
     # number is the sum of the products of the two autocorrelations (Bartlett 1935).
     # Index 1 of a stack of spectra is the first power, which is the raster itself.
-    autocovariance_x = fft.irfft2(abs(drawn_spectra[1]) ** 2, shape)
-    autocovariance_y = fft.irfft2(abs(scanned_spectra[1]) ** 2, shape)
+    autocovariance_x = scipy.fft.irfft2(abs(drawn_spectra[1]) ** 2, shape)
+    autocovariance_y = scipy.fft.irfft2(abs(scanned_spectra[1]) ** 2, shape)
     at_no_lag = autocovariance_x[0, 0] * autocovariance_y[0, 0]
     pixels_per_sample = (autocovariance_x * autocovariance_y).sum() / at_no_lag
     # Fisher's transform of a correlation among n samples has a variance of 1 / (n - 3).

@@ -6,12 +6,14 @@ pixels are transparent.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import scipy  # It loads a subpackage on first use.
 from numpy.typing import NDArray
-from rasterio.windows import Window
-from scipy import ndimage
+
+if TYPE_CHECKING:
+    from rasterio.windows import Window
 
 SAMPLE_SIDE = 600
 """An image is judged on at most so many pixels along each side."""
@@ -37,7 +39,7 @@ class ImageGaps:
     zero_bands: tuple[int, ...] = ()
     """In these bands every zero is a gap, as in a stack of dates with a border each."""
 
-    def with_zero_fill(self, raster: Any, bands: list[int], window: Window | None = None) -> Self:
+    def with_zero_fill(self, raster: Any, bands: list[int], window: "Window | None" = None) -> Self:
         """Add the zeros of these bands of an open raster, if they are fill within the window."""
         stored = np.abs([sampled(raster, band, window) for band in bands])
         is_zero = stored == 0
@@ -70,7 +72,7 @@ def _zero_is_fill(values: NDArray, has_several_bands: bool) -> bool:
     distinct_values = np.unique(data)
     if len(distinct_values) == 1 and distinct_values[0] in MASK_VALUES:
         return False
-    patches, _ = ndimage.label(is_zero, np.ones((3, 3)))
+    patches, _ = scipy.ndimage.label(is_zero, np.ones((3, 3)))
     rim = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
     at_edge = is_zero & np.isin(patches, rim)
     # Quantiles stand in for the extremes, so that a few stray pixels do not decide.
@@ -86,7 +88,7 @@ def _zero_is_fill(values: NDArray, has_several_bands: bool) -> bool:
     holds_corner = is_zero[corner_rows, corner_columns].any()
     if not holds_corner or at_edge.sum() < MIN_SHARE_AT_EDGE * is_zero.sum():
         return False
-    beside_border = values[ndimage.binary_dilation(at_edge) & (values > 0)]
+    beside_border = values[scipy.ndimage.binary_dilation(at_edge) & (values > 0)]
     return bool(len(beside_border) and np.median(beside_border) >= lowest_tenth)
 
 
@@ -103,7 +105,7 @@ def is_alpha(raster: Any, band: int) -> bool:
     return not len(visible) or bool(np.mean(visible == visible.max()) > MIN_SHARE_OPAQUE)
 
 
-def sampled(raster: Any, band: int, window: Window | None = None) -> NDArray[np.float64]:
+def sampled(raster: Any, band: int, window: "Window | None" = None) -> NDArray[np.float64]:
     """Read evenly spaced pixels of a band as they are stored, with NaN for declared no data."""
     size = (window.height, window.width) if window else raster.shape
     values = raster.read(band, window=window, out_shape=tuple(np.minimum(size, SAMPLE_SIDE)))

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.enums import MaskFlags
 
 from standwise.errors import InputError
 from standwise.io.image_gaps import ImageGaps, is_alpha
@@ -65,6 +64,8 @@ def read_pixels(
 
     The file's scale and offset are applied, and NaN stands for no data.
     """
+    from rasterio.enums import MaskFlags
+
     rows, columns = window
     spans = ((rows.start, rows.stop), (columns.start, columns.stop))
     values = np.empty(((rows.stop - rows.start) * (columns.stop - columns.start), len(bands)))

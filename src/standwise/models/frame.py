@@ -15,16 +15,17 @@ estimator ignores any that it has no use for.
 """
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from standwise.errors import InputError
+
+# Modules that fit no model use this one too, so scikit-learn is imported only where it is needed.
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 Floats = NDArray[np.float64]
 """An array of real numbers, of any shape."""
@@ -37,6 +38,11 @@ predictors. An inventory adds them for the default model's baseline."""
 RESERVED = ("x", "y", "area_m2", "stand", "stratum", "group", *CANOPY_COLUMNS)
 
 
+def stratum_column(strata: str) -> str:
+    """Return the name of the column in which compared models find the labels of these strata."""
+    return f"stratum {strata}"
+
+
 def from_polars(table: Any) -> Any:
     """Return a polars data frame as a pandas one, and anything else as it is."""
     # Importing polars is slow, and whoever has such a frame has done it already.
@@ -47,12 +53,14 @@ def from_polars(table: Any) -> Any:
     return pd.DataFrame({column.name: column.to_numpy() for column in table.get_columns()})
 
 
-def checked_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pd.DataFrame:
+def checked_frame(estimator: "BaseEstimator", X: Any, reset: bool) -> pd.DataFrame:
     """Return ``X`` as a data frame, after checking its predictors against the estimator's.
 
     ``reset`` is true in a fit, as in scikit-learn. The predictors' names are then recorded on the
     estimator. Otherwise they must be those that were recorded.
     """
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
     if not reset and not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator, "n_features_in_")
     X = from_polars(X)
@@ -77,6 +85,8 @@ def checked_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pd.DataFrame
 
 def checked_response(X: pd.DataFrame, y: Any) -> Floats:
     """Return a copy of ``y`` as an array, after checking that each row has one finite number."""
+    from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
     # scikit-learn's checks are slow, so an array that is plainly valid skips them.
     is_plain = isinstance(y, np.ndarray) and y.shape == (len(X),) and y.dtype == float
     if not (is_plain and len(y) and np.isfinite(y).all()):

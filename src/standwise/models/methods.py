@@ -1,29 +1,27 @@
 """The table of the methods that a project can choose with ``method`` in ``[model]``.
 
 All that differs between methods is stated here, so that other code need not ask which one it has.
+The estimators are imported when they are made, since they take half a second to load.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
-
-from sklearn.base import BaseEstimator
+from typing import TYPE_CHECKING, Any
 
 from standwise.lidar.layers import LAYER_INDICES
 from standwise.lidar.metrics.table import TERRAIN
-from standwise.models import gaussian_process, spatial
-from standwise.models.gaussian_process import AutoRegressor
-from standwise.models.neighbours import NeighbourImputer
-from standwise.models.ridge import ScreenedRidge
-from standwise.models.spatial import SpatialRegressor
+from standwise.models.limits import MAX_AUTO_PLOTS, MAX_SPATIAL_PLOTS
 from standwise.units import LAYERS
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 @dataclass(frozen=True)
 class Method:
     """One method of prediction: its estimator, its default predictors and its limits."""
 
-    estimator: Callable[[Any], BaseEstimator]
+    estimator: Callable[[Any], "BaseEstimator"]
     """Makes an unfitted estimator from the settings in ``[model]``."""
     metrics: tuple[str, ...]
     """The method's default predictors. A name that ends in ``_`` stands for all that begin with
@@ -52,6 +50,31 @@ class Method:
         return [name for name in available if name in self.metrics or name.startswith(prefixes)]
 
 
+def _auto(settings: Any) -> "BaseEstimator":
+    from standwise.models.gaussian_process import AutoRegressor
+
+    return AutoRegressor(random_state=settings.seed)
+
+
+def _knn(settings: Any) -> "BaseEstimator":
+    from standwise.models.neighbours import NeighbourImputer
+
+    search = settings.model_dump(include={"distance", "k", "weights", "axes", "radius"})
+    return NeighbourImputer(**search, random_state=settings.seed)
+
+
+def _spatial(settings: Any) -> "BaseEstimator":
+    from standwise.models.spatial import SpatialRegressor
+
+    return SpatialRegressor(settings.covariance, smoothness=1.5, amounts=True)
+
+
+def _ridge(settings: Any) -> "BaseEstimator":
+    from standwise.models.ridge import ScreenedRidge
+
+    return ScreenedRidge(random_state=settings.seed)
+
+
 _TREE_TOP_PREFIXES = ("top_", "crown_", "surface_")
 _LAYER_METRICS = tuple(
     f"{layer}_{index}"
@@ -64,7 +87,7 @@ METHODS: dict[str, Method] = {
     # Counts, densities of returns and intensities describe the flight as much as the forest, and
     # one stray return decides the greatest height, so these are left out.
     "auto": Method(
-        lambda model: AutoRegressor(random_state=model.seed),
+        _auto,
         (
             *("p10", "p30", "p50", "p70", "p90", "p95", "height_mean", "height_sd", "height_cv"),
             *("cover", "cover_all", "cover_above_mean", "cover_all_above_mean", "no_foliage"),
@@ -77,27 +100,24 @@ METHODS: dict[str, Method] = {
         ),
         "Each attribute is predicted from the height, cover and structure of the canopy, "
         + _SPATIAL_CLAUSE,
-        max_plots=lambda settings: gaussian_process.MAX_PLOTS,
+        max_plots=lambda settings: MAX_AUTO_PLOTS,
         has_spread_folds=True,
     ),
     "knn": Method(
-        lambda model: NeighbourImputer(
-            **model.model_dump(include={"distance", "k", "weights", "axes", "radius"}),
-            random_state=model.seed,
-        ),
+        _knn,
         ("p30", "p90", "cover"),  # those of Strunk et al. (2017)
         "Each cell takes the measurements of the plots whose lidar is most like its own.",
         min_training_plots=lambda settings: settings.k,
     ),
     "spatial": Method(
-        lambda model: SpatialRegressor(model.covariance, smoothness=1.5, amounts=True),
+        _spatial,
         ("p30", "p90", "cover", "top_density"),
         f"Each attribute is predicted from a few lidar summaries, {_SPATIAL_CLAUSE}",
         # The limit is that of a covariance among the plots, which plain regression does not have.
-        max_plots=lambda settings: None if settings.covariance == "none" else spatial.MAX_PLOTS,
+        max_plots=lambda settings: None if settings.covariance == "none" else MAX_SPATIAL_PLOTS,
     ),
     "ridge": Method(
-        lambda model: ScreenedRidge(random_state=model.seed),
+        _ridge,
         (
             *("height_mean", "height_sd", "cover", *_TREE_TOP_PREFIXES, *LAYER_INDICES),
             *(f"p{level}" for level in (10, 20, 30, 40, 50, 60, 70, 80, 90, 95)),

@@ -63,6 +63,8 @@ class ModelSettings(Section):
     @classmethod
     def _check_known(cls, value: str, info: ValidationInfo) -> str:
         """Refuse a value that is not among the key's choices."""
+        if value == cls.model_fields[str(info.field_name)].default:
+            return value  # The tables of choices are slow to import.
         return one_of(value, choices()[str(info.field_name)])
 
 

@@ -5,11 +5,10 @@ pixel is a unit square, ``x`` is the column, and ``y`` is minus the row.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import shapely
-from rasterio.windows import Window
 from scipy import sparse
 
 from standwise.grid import Cells, Grid
@@ -18,6 +17,9 @@ from standwise.io.image_gaps import ImageGaps
 from standwise.io.images import read_pixels
 from standwise.models.areas.cutting import Geometries, cell_shares
 from standwise.models.frame import Floats, Indices
+
+if TYPE_CHECKING:
+    from rasterio.windows import Window
 
 MIN_COVERED_SHARE = 0.5
 """A shape has a mean only if this share of it lies on pixels with values."""
@@ -114,8 +116,10 @@ def _shapes_by_tile(
 
 def window_around(
     raster: Any, raster_crs: str | None, points: Floats, crs: str | None, margin: int
-) -> Window | None:
+) -> "Window | None":
     """Return the window of pixels within a margin of some points' bounds, or None if empty."""
+    from rasterio.windows import Window
+
     x, y = move_points(points[:, 0], points[:, 1], crs, raster_crs)
     is_placed = np.isfinite(x) & np.isfinite(y)
     if not is_placed.any():

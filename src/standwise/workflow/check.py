@@ -20,11 +20,9 @@ from standwise.io.crs import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.sources.columns import plot_outlines
-from standwise.workflow.fitting import delivered_model
 from standwise.workflow.inputs.attributes import attribute_table
-from standwise.workflow.inputs.checks import checked_folds
+from standwise.workflow.inputs.checks import EXCLUDED, checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
-from standwise.workflow.training import EXCLUDED, prepare_training
 
 MIN_COVERED_SHARE = 0.99
 """A plot or stand counts as wholly on the lidar if this share of it is."""
@@ -93,6 +91,10 @@ def check(project: str | Path | Project) -> Audit:
         model_facts = {} if findings.errors else _model_facts(inputs)
         # If no metrics have to be computed, the plots can be screened now at little cost.
         if not (findings.errors or computes_metrics):
+            # The models take half a second to import, and only this case needs them.
+            from standwise.workflow.fitting import delivered_model
+            from standwise.workflow.training import prepare_training
+
             with findings.attempt():
                 training = prepare_training(inputs)
                 delivered_model(training)  # This raises an error if the model cannot be built.

@@ -28,8 +28,8 @@ from standwise.models.comparison.candidates import (
     cross_table,
     knn_combinations,
 )
-from standwise.models.comparison.panel import stratum_column
 from standwise.models.comparison.scoring import PlotScorer
+from standwise.models.frame import stratum_column
 from standwise.models.mean import PlotMean
 from standwise.notes import Note, listing
 from standwise.project import Project

@@ -23,9 +23,9 @@ from standwise.execution import Compute
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import HeldOut
 from standwise.models.comparison.candidates import ComparedModel
-from standwise.models.comparison.panel import NeighbourPanel, stratum_column
+from standwise.models.comparison.panel import NeighbourPanel
 from standwise.models.folds import run_folds
-from standwise.models.frame import Indices
+from standwise.models.frame import Indices, stratum_column
 from standwise.notes import Note
 from standwise.survey import Survey
 from standwise.workflow.fitting import delivered_model

@@ -27,7 +27,7 @@ from standwise.sources.columns import plot_outlines
 from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, as_predictor, find_first_metric
 from standwise.survey import Survey
 from standwise.workflow.covariate_faults import without_shifted_plots
-from standwise.workflow.inputs.checks import checked_folds
+from standwise.workflow.inputs.checks import EXCLUDED, checked_folds
 from standwise.workflow.inputs.column_meanings import unitless_stock, whole_amounts
 from standwise.workflow.inputs.reading import Inputs
 
@@ -35,7 +35,7 @@ MAX_FLAG_NOTES = 5
 """So many flagged plots get a note each, and the rest share one."""
 MAX_HEIGHT_RATIO = 2.2
 """Lidar and field heights that differ by more than this factor are in different units."""
-EXCLUDED, SET_ASIDE = "excluded in the project file", "set aside"
+SET_ASIDE = "set aside"
 
 
 @dataclass(frozen=True)

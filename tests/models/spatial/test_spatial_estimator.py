@@ -9,7 +9,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.utils.estimator_checks import check_estimator
 
 from standwise.errors import InputError
-from standwise.models.spatial import COVARIANCES, MAX_PLOTS, Parameters, SpatialRegressor
+from standwise.models.limits import MAX_SPATIAL_PLOTS
+from standwise.models.spatial import COVARIANCES, Parameters, SpatialRegressor
 from standwise.models.spatial.covariance import Sites
 from standwise.models.spatial.likelihood import Likelihood
 from standwise.report.spatial_figures import variogram_figure
@@ -246,7 +247,7 @@ def test_the_total_of_a_census_is_known():
         ({"nugget": 0, "partial_sill": 0}, 9, "no error"),
         ({"coordinates": ("east", "north")}, 9, "not two columns"),
         ({}, 2, "2 sample plots cannot fit"),
-        ({}, MAX_PLOTS + 1, f"takes at most {MAX_PLOTS:,}"),
+        ({}, MAX_SPATIAL_PLOTS + 1, f"takes at most {MAX_SPATIAL_PLOTS:,}"),
     ],
 )
 def test_refusals_name_their_cause(settings, plots, message):

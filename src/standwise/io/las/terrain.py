@@ -12,12 +12,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pyproj import CRS, Transformer
-from rasterio.windows import Window
 
 from standwise.cloud import PATCH, TICKS, Box, TerrainSample
 from standwise.errors import InputError
@@ -26,6 +25,9 @@ from standwise.io.files import RASTER_SUFFIXES, Paths, file_names, find_files, r
 from standwise.io.las.crs import FOOT, US_SURVEY_FOOT, Reference, split_crs, unit_of
 from standwise.io.las.xyz import opened_xyz
 from standwise.io.metric_rasters import opened_raster
+
+if TYPE_CHECKING:
+    from rasterio.windows import Window
 
 MIN_ELEVATION_M, MAX_ELEVATION_M = -500, 9000
 """Elevations beyond these are fill values, declared or not."""
@@ -275,8 +277,10 @@ def _interpolate_along(values: NDArray, positions: NDArray, axis: int) -> NDArra
     return result
 
 
-def _window_around(raster: Any, row: NDArray, column: NDArray) -> Window | None:
+def _window_around(raster: Any, row: NDArray, column: NDArray) -> "Window | None":
     """Return the part of a raster that interpolation at these places needs, or None if none."""
+    from rasterio.windows import Window
+
     top = max(0, int(row.min()) - WINDOW_MARGIN_PIXELS)
     left = max(0, int(column.min()) - WINDOW_MARGIN_PIXELS)
     bottom = min(raster.height, int(row.max()) + 1 + WINDOW_MARGIN_PIXELS)
@@ -284,7 +288,9 @@ def _window_around(raster: Any, row: NDArray, column: NDArray) -> Window | None:
     return Window(left, top, right - left, bottom - top) if bottom > top and right > left else None
 
 
-def _read_layers(raster: Any, z_unit_m: float, window: Window) -> tuple[NDArray, NDArray, NDArray]:
+def _read_layers(
+    raster: Any, z_unit_m: float, window: "Window"
+) -> tuple[NDArray, NDArray, NDArray]:
     """Read the elevations in ticks, which pixels have one, and which hold zero as fill."""
     from scipy.ndimage import maximum_filter
 

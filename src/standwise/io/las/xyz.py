@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
@@ -27,6 +26,8 @@ CACHED_TILES = 9
 @contextmanager
 def opened_xyz(path: Path) -> Iterator[Any]:
     """Open the file as a raster in memory, which has no CRS. Missing pixels are NaN."""
+    import rasterio
+
     status = path.stat()
     values, transform = _read_grid(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     rows, columns = values.shape
@@ -38,6 +39,8 @@ def opened_xyz(path: Path) -> Iterator[Any]:
 @lru_cache(CACHED_TILES)
 def _read_grid(path: Path, stamp: tuple[int, ...]) -> tuple[NDArray[np.float32], Any]:
     """Return the pixels and their transform. ``stamp`` keeps a changed file out of the cache."""
+    from rasterio import Affine
+
     x, y, z = _read_lines(path).T
     (column, width), (row, height) = _grid_positions(x), _grid_positions(-y)
     off_grid_pixels = max(abs(index - np.rint(index)).max() for index in (column, row))
@@ -53,7 +56,7 @@ def _read_grid(path: Path, stamp: tuple[int, ...]) -> tuple[NDArray[np.float32],
     values[tuple(pixels)] = z
     # A single row or column has no step of its own, so its pixels are taken to be square.
     width, height = width or height or 1, height or width or 1
-    return values, rasterio.Affine(width, 0, x.min() - width / 2, 0, -height, y.max() + height / 2)
+    return values, Affine(width, 0, x.min() - width / 2, 0, -height, y.max() + height / 2)
 
 
 def _read_lines(path: Path) -> NDArray[np.float64]:

@@ -9,7 +9,6 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
-import ppigrf
 import shapely
 from shapely.affinity import affine_transform
 
@@ -128,6 +127,8 @@ def magnetic_declination_deg(
     distinct_years, year_of_place = np.unique(np.fmin(years, LAST_IGRF_YEAR), return_inverse=True)
     dates = [datetime(int(year), 7, 1) for year in distinct_years]
     # Each component of the field has a row for each date and a column for each place.
+    import ppigrf
+
     east, north, _ = ppigrf.igrf(longitude, latitude, 0.0, dates)
     declinations = np.degrees(np.arctan2(east, north))
     return declinations[year_of_place, np.arange(len(years))]

@@ -13,6 +13,8 @@ def name_key(name: str) -> str:
     >>> name_key("Basal area (m²/ha) ") == name_key("basal_area_m2_ha")
     True
     """
+    if name.isascii() and name.isalnum():
+        return name.lower()
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 

@@ -17,7 +17,7 @@ import re
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtr
+import scipy  # It loads a subpackage on first use.
 
 from standwise.io.sheets.conventions import FVS_TREES
 from standwise.io.sheets.dates import as_dates
@@ -252,7 +252,7 @@ def _has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
         return False
     # The median gap is the growth. For different trees, these squares would average about 1.
     squares = (gaps - gaps.median()) ** 2 / variances
-    lower_tail_probability = chdtr(len(squares) - 1, squares.sum())
+    lower_tail_probability = scipy.special.chdtr(len(squares) - 1, squares.sum())
     return squares.mean() < MAX_MEAN_SQUARE and lower_tail_probability < MAX_CHANCE
 
 

@@ -10,7 +10,7 @@ import sqlite3
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -43,6 +43,8 @@ MAX_MAP_MB = 2000
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 """The encodings that are detected. Only the Western code page of Windows is among them, because a
 few accents among numbers are too little to tell one code page from another."""
+_QUOTES = "\"'~`"
+"""The characters that are detected as quotation marks."""
 _KML_DISPLAY_FIELDS = (
     "timestamp", "begin", "end", "altitudeMode", "tessellate", "extrude", "visibility",
     "drawOrder", "icon", "snippet",
@@ -155,12 +157,7 @@ def _read_text(source: SheetFile, max_rows: int) -> RawTable:
 
 def _decode(source: SheetFile, raw: bytes) -> str:
     """Return the bytes of a file as text, without a byte order mark or null characters."""
-    from chardet import detect
-
-    encoding = (
-        source.encoding
-        or detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
+    encoding = source.encoding or _detect_encoding(raw)
     try:
         return raw.decode(encoding or "").lstrip("\ufeff").replace("\0", "")
     except (UnicodeError, LookupError) as error:
@@ -170,13 +167,39 @@ def _decode(source: SheetFile, raw: bytes) -> str:
         ) from error
 
 
+def _detect_encoding(raw: bytes) -> str | None:
+    """Return the encoding of a text file, or None if it has none of the known ones."""
+    # Text in any other of the encodings is hardly ever valid UTF-8 without null characters.
+    with suppress(UnicodeError):
+        if "\0" not in raw.decode("utf-8"):
+            return "utf-8"
+    from chardet import detect
+
+    return detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+
+
+def _plain_separator(sample: str, candidates: str) -> str | None:
+    """Return the separator of a text that leaves no doubt, or else None.
+
+    Such a text has no quotation marks and only one of the candidates, equally often in every line.
+    """
+    signs = [sign for sign in {*candidates, *_QUOTES} if sign in sample]
+    if len(signs) != 1 or signs[0] in _QUOTES:
+        return None
+    counts = {line.count(signs[0]) for line in sample.rstrip("\n").split("\n")}
+    return signs[0] if len(counts) == 1 else None
+
+
 def _detect_dialect(source: SheetFile, sample: str) -> tuple[str, str]:
     """Return the character that separates the cells of a text, and the one that quotes them."""
-    from clevercsv import Detector
-
     if not sample:
         raise InputError(f"{source.path} is empty. Export it again with its names and records.")
-    dialect = Detector().detect(sample, delimiters=source.separator or ",;\t|")
+    candidates = source.separator or ",;\t|"
+    if separator := _plain_separator(sample, candidates):
+        return source.separator or separator, '"'
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=candidates)
     if dialect is None and not source.separator:
         raise InputError(
             f"It is not clear what separates the cells of {source.path}. Say so in the project "

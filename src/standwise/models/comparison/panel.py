@@ -15,15 +15,10 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 
 from standwise.errors import InputError
 from standwise.models.comparison.candidates import ComparedModel
-from standwise.models.frame import Floats
+from standwise.models.frame import Floats, stratum_column
 from standwise.models.neighbours import NeighbourImputer
 from standwise.models.neighbours.weights import Neighbours, weigh_donors
 from standwise.models.protocol import InventoryModel
-
-
-def stratum_column(strata: str) -> str:
-    """Return the name of the column in which a panel finds the labels of these strata."""
-    return f"stratum {strata}"
 
 
 class _Imputed(NamedTuple):

@@ -13,6 +13,6 @@ and takes over as its ``baseline`` where the canopy is low or open. Hundreds of 
 A *unit* is a plot or a cell.
 """
 
-from standwise.models.gaussian_process.estimator import MAX_PLOTS, AutoRegressor
+from standwise.models.gaussian_process.estimator import AutoRegressor
 
-__all__ = ["MAX_PLOTS", "AutoRegressor"]
+__all__ = ["AutoRegressor"]

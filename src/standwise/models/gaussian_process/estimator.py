@@ -38,9 +38,8 @@ from standwise.models.gaussian_process.solver import Solver
 from standwise.models.gaussian_process.species import with_species_effects
 from standwise.models.gaussian_process.stacking import Stacking
 from standwise.models.gaussian_process.terrain import choose_terrain_weight
+from standwise.models.limits import MAX_AUTO_PLOTS
 from standwise.models.protocol import AttributeRoles, InventoryModel
-
-MAX_PLOTS = 50_000
 
 
 class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryModel):
@@ -164,10 +163,10 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         y, pooling = frame.from_polars(y), frame.from_polars(pooling)
         frame.require_same_order(X, y=y, pooling=pooling)
         plots = frame.checked_frame(self, X, reset=True)
-        if not 0 < len(plots) <= MAX_PLOTS:
+        if not 0 < len(plots) <= MAX_AUTO_PLOTS:
             raise InputError(
                 f"There are {len(plots):,} plots, but the default model takes from 1 to "
-                f"{MAX_PLOTS:,}. Split the project by region, or use the method 'knn'."
+                f"{MAX_AUTO_PLOTS:,}. Split the project by region, or use the method 'knn'."
             )
         # ``y_shape_`` is the shape of a row of ``y``, or None if ``y`` is a data frame.
         self.y_shape_ = None

@@ -7,6 +7,5 @@ and ``likelihood`` to estimate the parameters of a ``covariance``, and ``field``
 
 from standwise.models.spatial.covariance import COVARIANCES, Parameters
 from standwise.models.spatial.estimator import SpatialRegressor
-from standwise.models.spatial.search import MAX_PLOTS
 
-__all__ = ["COVARIANCES", "MAX_PLOTS", "Parameters", "SpatialRegressor"]
+__all__ = ["COVARIANCES", "Parameters", "SpatialRegressor"]

@@ -28,12 +28,10 @@ from scipy import optimize, special
 from standwise.errors import InputError
 from standwise.execution import one_blas_thread
 from standwise.models.frame import Floats
+from standwise.models.limits import MAX_SPATIAL_PLOTS
 from standwise.models.patches import sample_in_patches
 from standwise.models.spatial.covariance import COVARIANCES, Parameters, Sites
 from standwise.models.spatial.likelihood import MIN_NUGGET_SHARE, DevianceTerms, Likelihood
-
-MAX_PLOTS = 6000
-"""A fit holds a few plot-by-plot matrices, and its time grows with the cube of their side."""
 
 SMOOTHNESS_BOUNDS = (0.2, 5.0)
 """The limits within which the Matérn smoothness is estimated."""
@@ -85,11 +83,11 @@ _deviance = attrgetter("deviance")
 
 def check_plot_count(plot_count: int) -> None:
     """Raise an error if there are more plots than a spatial covariance can be fitted to."""
-    if plot_count > MAX_PLOTS:
+    if plot_count > MAX_SPATIAL_PLOTS:
         raise InputError(
-            f"The spatial model was given {plot_count:,} plots, and takes at most {MAX_PLOTS:,}: "
-            "its memory grows with the square of their number and its time with the cube. Fit "
-            "regions separately, or choose a model with no spatial covariance."
+            f"The spatial model was given {plot_count:,} plots, and takes at most "
+            f"{MAX_SPATIAL_PLOTS:,}: its memory grows with the square of their number and its time "
+            "with the cube. Fit regions separately, or choose a model with no spatial covariance."
         )
 
 

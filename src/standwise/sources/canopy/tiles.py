@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pyproj import CRS
-from rasterio import Env
 
 from standwise.errors import InputError
 from standwise.grid import Bounds, Grid
@@ -91,6 +90,8 @@ class CanopyTile:
         columns = _Span.of(self.bounds[0] - west, width, self.shape[1], window.cell, window.columns)
         if not (len(rows.starts) and len(columns.starts)):
             return
+        from rasterio import Env
+
         stored_per_row = (columns.stop - columns.starts[0]) * math.ceil(window.cell / height)
         # GDAL would otherwise keep all that it decodes, up to a twentieth of the machine's memory.
         decoded_width = max(columns.stop - int(columns.starts[0]), round(self.strip_width / width))

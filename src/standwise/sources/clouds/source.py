@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
@@ -18,8 +18,7 @@ import shapely
 from standwise.dates import DateRange
 from standwise.execution import Compute
 from standwise.grid import Cells, Grid
-from standwise.io.las.catalog import Catalog
-from standwise.io.las.points import headers_hold
+from standwise.io.las.catalog import Catalog, LidarFile
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, fields_for, is_metric, metric_names
 from standwise.notes import Findings, Note, counted
@@ -74,7 +73,7 @@ class Clouds:
         notes = (*catalog.notes, *(self.cells.notes if self.cells else ()))
         return LidarInfo(
             names=cloud_metrics(self.options),
-            target=Target(catalog.crs, None, catalog.footprint, partial(headers_hold, files)),
+            target=Target(catalog.crs, None, catalog.footprint, partial(_headers_hold, files)),
             unit_m=catalog.unit_m,
             description=_describe(catalog),
             notes=tuple(map(Note, notes)),
@@ -262,3 +261,10 @@ def _terrain_cover(catalog: Catalog) -> float:
     terrain = shapely.union_all([shapely.box(*file.box) for file in catalog.ground.files])  # type: ignore[attr-defined]
     lidar = shapely.union_all([shapely.box(*file.box) for file in catalog.files])
     return terrain.intersection(lidar).area / lidar.area
+
+
+def _headers_hold(files: Collection[LidarFile]) -> bool:
+    """Return whether the files' returns lie within their headers' bounds."""
+    from standwise.io.las.points import headers_hold  # It loads numba, which a check seldom needs.
+
+    return headers_hold(files)

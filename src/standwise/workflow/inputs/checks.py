@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from standwise.errors import InputError
 from standwise.field.stock import StockClasses
-from standwise.models.columnwise import as_inventory_model
 from standwise.models.folds import make_folds
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, listing
@@ -17,6 +16,8 @@ from standwise.sources.source import Lidar
 from standwise.survey import Survey
 from standwise.workflow.presentation import Presentation
 
+EXCLUDED = "excluded in the project file"
+"""The status of a plot that ``exclude_plots`` names."""
 MIN_PLOTS = 4
 MIN_TRAINING_PLOTS = 2
 """Every fold of the validation must leave at least this many plots to learn from."""
@@ -40,11 +41,10 @@ def check_model(
                 f"{key} in [model] lists {listing(unknown)}, which the plot sheet does not have. "
                 f"Its plots are {listing(ids)}."
             )
-    estimator = as_inventory_model(METHODS[model.method].estimator(model))
     unplaced = ids[survey.plots["x"].isna()]
     # Where metrics are computed on the plots, those without coordinates are simply not used.
     uses_unplaced = len(unplaced) and not (lidar and lidar.info.computes_metrics)
-    if estimator.needs_positions and uses_unplaced:
+    if uses_unplaced and getattr(METHODS[model.method].estimator(model), "needs_positions", False):
         findings.errors.append(
             f"This {model.method} model needs the plots' coordinates, and the plot sheet has none "
             f"for {listing(unplaced, 6)}. Give columns x and y, or name them in [plots] columns."

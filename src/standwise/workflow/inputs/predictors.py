@@ -10,7 +10,7 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.io.sheets.names import did_you_mean, find_name
-from standwise.models.comparison.panel import stratum_column
+from standwise.models.frame import stratum_column
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project
 from standwise.sources.columns import host_stands
