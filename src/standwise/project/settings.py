@@ -60,15 +60,10 @@ class Project(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_flights_can_be_compared(self) -> Self:
-        """Refuse an earlier flight unless both flights show the canopy itself."""
+    def _check_has_later_flight(self) -> Self:
+        """Refuse an earlier flight in a project that has no other."""
         if self.earlier and not self.lidar:
             raise ValueError("[earlier] needs a later flight to be compared with. Add [lidar].")
-        if self.earlier and self.lidar and (self.earlier.rasters or self.lidar.rasters):
-            raise ValueError(
-                "Change cannot be measured from ready-made metrics, which differ with the sensor. "
-                "Give 'files' or 'canopy' in both [lidar] and [earlier], and not 'rasters'."
-            )
         return self
 
     @field_validator("currency")

@@ -28,7 +28,7 @@ from standwise.models.areas.sums import REACH
 from standwise.models.change import CANOPY, SHIFT, ChangeModel, SeenChange, reference_of
 from standwise.models.frame import Floats
 from standwise.sources.change.blocks import points_within, unit_sums
-from standwise.sources.change.source import Comparison
+from standwise.sources.change.source import FlightComparison
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def change_map(amount: str) -> str:
 def map_change(
     model: ChangeModel,
     amounts: Sequence[str],
-    comparison: Comparison,
+    comparison: FlightComparison,
     earlier: CellMaps,
     uncut: CellMaps,
     land: Land,

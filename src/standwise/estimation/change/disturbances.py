@@ -17,10 +17,12 @@ from standwise.estimation.change.cells import Losses
 from standwise.lidar.change.disturbances import KIND_NAMES, PARTIAL
 from standwise.models.areas import Land
 from standwise.models.change import FALLEN, ChangeModel
-from standwise.sources.change.source import Comparison
+from standwise.sources.change.source import FlightComparison
 
 
-def outline_disturbances(comparison: Comparison, land: Land | None = None) -> gpd.GeoDataFrame:
+def outline_disturbances(
+    comparison: FlightComparison, land: Land | None = None
+) -> gpd.GeoDataFrame:
     """Return the disturbances within some land, from the largest down.
 
     The columns are ``kind``, ``area_ha`` and ``patches``, which lists pairs of a block and a patch.

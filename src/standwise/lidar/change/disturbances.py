@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from standwise.lidar.change.pairing import Raster
 from standwise.lidar.change.registration import local_mean
-from standwise.lidar.change.tops import MIN_TOP_M, Tops
+from standwise.lidar.change.tops import MIN_TOP_M, FollowedTops
 
 Mask = NDArray[np.bool_]
 
@@ -30,7 +30,9 @@ MIN_GONE_TOPS = 10
 """It has lost so many tops in all, so the fall of a few giants is no cut."""
 
 
-def classify(earlier: Raster, later: Raster, tops: Tops, pixel_m: float) -> NDArray[np.uint8]:
+def classify(
+    earlier: Raster, later: Raster, tops: FollowedTops, pixel_m: float
+) -> NDArray[np.uint8]:
     """Return for each pixel whether it is ``UNDISTURBED``, ``PARTIAL`` or ``CLEARCUT``."""
     has_canopy = earlier >= MIN_TOP_M
     is_forest = _closed(has_canopy, odd_pixels(CLEARING_SPAN_M, pixel_m)) & ~np.isnan(earlier)
@@ -53,7 +55,7 @@ def _clearcuts(is_down: Mask, has_canopy: Mask, is_forest: Mask, pixel_m: float)
     return _tidied(is_cleared, pixel_m) & is_forest
 
 
-def _partial_cuts(tops: Tops, is_forest: Mask, is_clearcut: Mask, pixel_m: float) -> Mask:
+def _partial_cuts(tops: FollowedTops, is_forest: Mask, is_clearcut: Mask, pixel_m: float) -> Mask:
     """Return the partial cuts within the forest that was not cleared."""
     is_beside_clearcut = ndimage.maximum_filter(is_clearcut, odd_pixels(EDGE_SPAN_M, pixel_m))
     is_counted = ~is_beside_clearcut[tops.row, tops.column]

@@ -15,14 +15,18 @@ from scipy import ndimage
 from standwise.lidar.change.disturbances import THINNING_SPAN_M, odd_pixels
 from standwise.lidar.change.pairing import Raster
 from standwise.lidar.change.registration import local_mean
-from standwise.lidar.change.tops import Tops
+from standwise.lidar.change.tops import FollowedTops
 
 ENVELOPE_M = 5.0
 """The highest point in a square of this side depends far less on the sensor than one pixel does."""
 
 
 def uncut_canopy(
-    earlier: Raster, later: Raster, tops: Tops, is_partial: NDArray[np.bool_], pixel_m: float
+    earlier: Raster,
+    later: Raster,
+    tops: FollowedTops,
+    is_partial: NDArray[np.bool_],
+    pixel_m: float,
 ) -> Raster:
     """Return the later canopy, with the earlier one in the partial cuts, grown as its tops grew."""
     if not is_partial.any():

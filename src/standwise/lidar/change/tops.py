@@ -30,7 +30,7 @@ height. The height keeps a young stand from setting the pace for an old one besi
 
 
 @dataclass(frozen=True)
-class Tops:
+class FollowedTops:
     """The tops of both flights. Each array has a value for each top."""
 
     row: NDArray[np.intp]

@@ -12,10 +12,10 @@ from standwise.grid import Grid
 from standwise.lidar.change.disturbances import UNDISTURBED, classify
 from standwise.lidar.change.pairing import SQUARE_PIXELS
 from standwise.lidar.change.registration import correlations, open_ground_differences, peak_shift
-from standwise.lidar.change.tops import Tops
+from standwise.lidar.change.tops import FollowedTops
 from standwise.sources.canopy.tiles import window_over
 from standwise.sources.change import NO_COMMON_LAND
-from standwise.sources.change.flights import Flight, FlightPair
+from standwise.sources.change.flights import FlightCanopy, FlightPair
 from standwise.sources.source import CanopySurface
 
 PIXEL_M = 1.0
@@ -64,7 +64,7 @@ def align(
 ) -> tuple[FlightPair, Offsets]:
     """Return the flights with the earlier one moved onto the later, and how far it was moved."""
     pixel_m = max(PIXEL_M, earlier.grid.cell_m, later.grid.cell_m)
-    pair = FlightPair(Flight(earlier), Flight(later), pixel_m)
+    pair = FlightPair(FlightCanopy(earlier), FlightCanopy(later), pixel_m)
     samples, filled_share = _sample_squares(pair)
     if not samples:
         raise InputError(NO_COMMON_LAND)
@@ -140,8 +140,8 @@ def _height_differences(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
 
 
 def _openings(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
-    """Return the ``Tops.opening_m`` of the standing tops on one square's undisturbed land."""
+    """Return the ``opening_m`` of the standing tops on one square's undisturbed land."""
     earlier, later = pair.canopies(window)
-    tops = Tops.follow(earlier, later, pair.pixel_m)
+    tops = FollowedTops.follow(earlier, later, pair.pixel_m)
     is_undisturbed = classify(earlier, later, tops, pair.pixel_m) == UNDISTURBED
     return tops.opening_m[is_undisturbed[tops.row, tops.column] & tops.is_standing]

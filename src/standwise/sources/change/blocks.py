@@ -25,7 +25,7 @@ from standwise.io.workspace import Piece, Workspace
 from standwise.lidar.change.disturbances import CLEARCUT, KIND_NAMES, PARTIAL, classify
 from standwise.lidar.change.growth import bulk, uncut_canopy
 from standwise.lidar.change.pairing import Raster
-from standwise.lidar.change.tops import Tops
+from standwise.lidar.change.tops import FollowedTops
 from standwise.sources.canopy.blocks import CanopyJob, measure_block
 from standwise.sources.canopy.plots import measure_canopy_plots
 from standwise.sources.canopy.tiles import window_over
@@ -51,6 +51,7 @@ class _Canopy:
     heights: Raster
 
     def heights_and_ground(self, window: Grid) -> tuple[Raster, None]:
+        """Return the heights in a window, which may reach beyond the grid, and no terrain."""
         heights = np.full(window.shape, np.nan, np.float32)
         if common := window.intersection(self.grid):
             heights[window.slices(common)] = self.heights[self.grid.slices(common)]
@@ -104,7 +105,7 @@ def _compare(
 ) -> tuple[Arrays, dict]:
     window = surroundings(block, plots, pair.pixels)
     earlier, later = pair.canopies(window)
-    tops = Tops.follow(earlier, later, window.cell_m)
+    tops = FollowedTops.follow(earlier, later, window.cell_m)
     kinds = classify(earlier, later, tops, window.cell_m)
     uncut = uncut_canopy(earlier, later, tops, kinds == PARTIAL, window.cell_m)
     canopies = {
@@ -147,7 +148,11 @@ def _patches(kinds: NDArray[np.uint8], pixels: Grid) -> tuple[NDArray, list[tupl
 
 
 def _squares(
-    window: Grid, tops: Tops, kinds: NDArray, canopies: Mapping[str, _Canopy], of_envelope: bool
+    window: Grid,
+    tops: FollowedTops,
+    kinds: NDArray,
+    canopies: Mapping[str, _Canopy],
+    of_envelope: bool,
 ) -> pd.DataFrame:
     """Return a row for each square of a window that has any canopy.
 

@@ -27,7 +27,7 @@ READING_MARGIN_M = 40.0
 
 
 @dataclass(frozen=True)
-class Flight:
+class FlightCanopy:
     """One flight's canopy, and how far it lies from where it should."""
 
     surface: CanopySurface
@@ -93,8 +93,8 @@ class Flight:
 class FlightPair:
     """Two flights, and the pixels on which they are compared."""
 
-    earlier: Flight
-    later: Flight
+    earlier: FlightCanopy
+    later: FlightCanopy
     pixel_m: float
     are_alike: bool = True
     """Whether the flights see equally deep into the crowns, once their pulses are paired."""

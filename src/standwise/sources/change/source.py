@@ -28,7 +28,7 @@ BLOCK_PIXELS = 1000
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FlightComparison:
     """The pieces of ``compare_block`` for all the blocks that both flights cover."""
 
     grid: Grid
@@ -93,7 +93,7 @@ class Comparison:
 class ComparedCanopy:
     """The ``CellSource`` of one canopy. Its blocks are those of the comparison."""
 
-    comparison: Comparison
+    comparison: FlightComparison
     name: str
 
     @property

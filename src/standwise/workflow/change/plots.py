@@ -18,7 +18,7 @@ from standwise.errors import InputError
 from standwise.inventory.model import Inventory
 from standwise.models.change import ChangeModel, SeenChange
 from standwise.models.gaussian_process import AutoRegressor
-from standwise.sources.change.source import Comparison
+from standwise.sources.change.source import FlightComparison
 from standwise.sources.names import without_canopy_gaps
 from standwise.workflow.inputs.checks import MIN_PLOTS
 from standwise.workflow.training import Training, contradicted_plots
@@ -59,7 +59,7 @@ class ComparedPlots:
 
 
 def compared_plots(
-    training: Training, amounts: list[Attribute], comparison: Comparison, years: FlightYears
+    training: Training, amounts: list[Attribute], comparison: FlightComparison, years: FlightYears
 ) -> ComparedPlots:
     """Gather the visits and the metrics of the plots that are not excluded."""
     inputs = training.inputs

@@ -30,7 +30,7 @@ from standwise.sources.canopy.blocks import CanopyJob
 from standwise.sources.canopy.metrics import canopy_metrics
 from standwise.sources.change.alignment import Offsets, align
 from standwise.sources.change.blocks import MAPPED_CANOPIES
-from standwise.sources.change.source import Comparison
+from standwise.sources.change.source import FlightComparison
 from standwise.workflow.change.notes import ASSUMED_YEARS, change_notes
 from standwise.workflow.change.plots import (
     FlightYears,
@@ -49,7 +49,7 @@ from standwise.workflow.training import Training
 class ComparedFlights:
     """What the two flights show by themselves."""
 
-    comparison: Comparison
+    comparison: FlightComparison
     offsets: Offsets
     disturbances: gpd.GeoDataFrame
     """The table of ``outline_disturbances``."""
@@ -70,7 +70,7 @@ def compare_flights(training: Training, land: Land, job: Job) -> ComparedFlights
     pair, offsets = align(earlier, later, job.compute)
     options = sources.lidar.info.options or MetricOptions()
     names = METHODS["auto"].predictors(canopy_metrics(options, pair.pixel_m, has_terrain=False))
-    comparison = Comparison.of(
+    comparison = FlightComparison.of(
         pair,
         sources.lidar.grid,
         training.inputs.survey.plots,

@@ -56,8 +56,13 @@ def advise_on_idle_keys(earlier: LidarSettings, later: LidarSettings, findings: 
 
 
 def _mismatches(earlier: Lidar, later: Lidar) -> list[str]:
-    """Return an error if the flights are in the wrong order, and one if they lie apart."""
+    """Return an error for each reason why the flights cannot be compared."""
     errors, before, after = [], earlier.info, later.info
+    if not (before.computes_metrics and after.computes_metrics):
+        errors.append(
+            "Change cannot be measured from ready-made metrics, which differ with the sensor. "
+            "Give 'files' or 'canopy' in both [lidar] and [earlier], and not 'rasters'."
+        )
     if before.dates and after.dates and before.dates.first > after.dates.last:
         errors.append(
             f"The flight in [earlier] ({before.dates.label}) is later than that in [lidar] "
