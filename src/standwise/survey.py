@@ -8,8 +8,10 @@ from typing import Self
 import pandas as pd
 
 from standwise.attributes import Attribute
-from standwise.dates import DateRange
+from standwise.dates import DateRange, growing_seasons
 from standwise.field.attributes import sum_trees
+from standwise.field.growth.projection import MAX_YEARS, Projection
+from standwise.field.growth.visits import MeasuredVisits
 from standwise.field.heights import fill_heights
 from standwise.field.timber.quantities import Quantities
 from standwise.notes import Note
@@ -51,9 +53,37 @@ class Survey:
     """The year that the plots' values describe: that of the field work, unless the trees were
     projected to another."""
     is_projected: bool = False
-    """Whether the trees were grown, forwards or backwards, to the middle of ``as_of``."""
+    """Whether the trees were grown, forwards or backwards, to ``as_of``."""
     latitude: float | None = None
     """That of the middle of the plots, in degrees north. It tells when the trees grow."""
+    other_visits: MeasuredVisits | None = None
+    """Every visit as it was measured, if some plots had several, whichever of them is in use."""
+    projection: Projection | None = None
+    """What brought ``trees`` to ``as_of``, if anything did."""
+
+    @property
+    def measured_trees(self) -> pd.DataFrame | None:
+        """The trees as they were measured, before any growth."""
+        return self.trees if self.projection is None else self.projection.measured
+
+    def projected(self, projection: Projection) -> Self:
+        """Return the survey with the trees and plot columns that a projection gives."""
+        return replace(
+            self,
+            plots=self.plots.assign(**projection.plot_columns()),
+            trees=None if projection.measured is None else projection.trees(),
+            projection=projection,
+            is_projected=True,
+        )
+
+    def at_flight(self, flight: DateRange | None) -> Self:
+        """Return a projected survey as the lidar saw it, or as measured if that is undated."""
+        projection = self.projection
+        if projection is None or self.dates is None:
+            return self
+        seasons = growing_seasons(self.dates, flight.year if flight else self.dates, self.latitude)
+        years = pd.Series(seasons, self.dates.index).fillna(0.0).clip(-MAX_YEARS, MAX_YEARS)
+        return self.projected(replace(projection, years=years).laid_out())
 
     @cached_property
     def live_trees(self) -> pd.DataFrame | None:
@@ -98,17 +128,21 @@ class Survey:
         return pd.DataFrame(columns, self.plots.index, dtype=float)
 
     def without(self, held_out: Iterable[str]) -> Self:
-        """Return the survey with heights and volumes that owe nothing to the test plots.
+        """Return the survey with heights, volumes and growth that owe nothing to the test plots.
 
         No plot or tree is removed: only the test plots' *influence* is. Missing heights are
         modelled from all plots, so in cross-validation a test plot would otherwise help to predict
         itself. Here the training plots' heights are modelled again from their own measured trees.
         The test plots, whose ids are ``held_out``, keep their values. If too few measured trees are
-        left for a height curve, nothing changes.
+        left for a height curve, nothing changes. Growth is likewise learned again.
         """
-        trees = self.trees
+        trees, held_out = self.trees, pd.Index(held_out)
         if trees is None:
             return self
+        if self.projection is not None:
+            measured = replace(self, trees=self.measured_trees, projection=None).without(held_out)
+            grown = self.projection.without(held_out, measured.trees).trees()
+            return replace(self, trees=grown.mask(trees["plot_id"].isin(held_out), trees, axis=0))
         is_test, is_measured = trees["plot_id"].isin(held_out), trees["height_measured"]
         is_modelled = ~is_test & ~is_measured & trees["height_m"].notna()
         test_plots_shaped_curves = (is_test & is_measured).any()

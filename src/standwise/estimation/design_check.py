@@ -148,9 +148,9 @@ def with_limits(
 
 
 def _shared_sd(model: Inventory) -> pd.Series:
-    """Return each attribute's relative error from the height curves and the equations."""
+    """Return each attribute's relative error from the height curves, equations and growth."""
     errors = model.shared_errors_
-    return np.sqrt((errors.heights**2).sum() + (errors.equations**2).sum())
+    return np.sqrt((pd.concat([errors.heights, errors.equations, errors.growth]) ** 2).sum())
 
 
 def _pooling(model: Inventory) -> tuple[Floats, Floats]:

@@ -56,6 +56,7 @@ def error_factors(
         beyond_plots("hidden", ndtr(normal_draws(model.seed, "hidden", 1))),
         *shared_factors(model, "heights", mean),
         *shared_factors(model, "equations", mean),
+        *shared_factors(model, "growth", mean),
     ]
     # Every worker holds all the loadings, and the draws have only single precision anyway.
     return [factor._replace(loadings=factor.loadings.astype(np.float32)) for factor in factors]

@@ -9,7 +9,16 @@ from standwise.estimation.stand_errors import StandErrors
 from standwise.estimation.true_values import root_mean_square, true_values
 from standwise.models.draws import limits_90
 
-SOURCES = ("plots", "local", "method", "tree_lists", "extrapolation", "heights", "equations")
+SOURCES = (
+    "plots",
+    "local",
+    "method",
+    "tree_lists",
+    "extrapolation",
+    "heights",
+    "equations",
+    "growth",
+)
 """``plots`` is the model's part of the joint error, and the others are sources of its factors."""
 
 

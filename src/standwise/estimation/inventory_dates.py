@@ -5,12 +5,13 @@ whenever the lidar was flown. The *lag* is the number of growing seasons from th
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
 
 from standwise.dates import DateRange, growing_seasons
+from standwise.estimation.growth_account import growth_facts
 from standwise.notes import Note
 from standwise.survey import Survey
 
@@ -35,6 +36,8 @@ class InventoryDates:
     """Whether the plots' trees were grown to another time than that of their visits."""
     is_of_other_flight: bool = False
     """Whether the lidar is of another flight than the model was fitted to."""
+    growth: dict[str, Any] = field(default_factory=dict)
+    """How the plots were grown, as ``growth_facts`` gives it. It is empty if they were not."""
 
     @classmethod
     def of(cls, survey: Survey, plot_ids: pd.Index, lidar_dates: DateRange | None) -> Self:
@@ -43,7 +46,8 @@ class InventoryDates:
         year = None if survey.as_of is None else survey.as_of + 0.5
         if survey.dates is not None and year is not None and not survey.is_projected:
             year = float(survey.dates[plot_ids].mean())
-        return cls(year, survey.field_dates, lidar_dates, survey.latitude, survey.is_projected)
+        dates = cls(year, survey.field_dates, lidar_dates, survey.latitude, survey.is_projected)
+        return replace(dates, growth=growth_facts(survey))
 
     def under_flight(self, lidar_dates: DateRange | None) -> Self:
         """Return the dates of the same model's estimates from other lidar.
@@ -94,12 +98,12 @@ class InventoryDates:
             "Year described": f"{self.as_of}{grown if is_grown else ''}" if self.as_of else UNKNOWN,
             "Field work": self.field_dates.label if self.field_dates else UNKNOWN,
             "Lidar flown": self.lidar_dates.label if self.lidar_dates else UNKNOWN,
-        }
+        } | ({"Growth": self.growth["description"]} if self.growth else {})
 
     @property
     def sentences(self) -> str:
         """The year and the dates, as sentences."""
-        year, field_work, flight = self.labels.values()
+        year, field_work, flight, *_ = self.labels.values()
         of_year = f"The figures describe {year}."
         if self.as_of is None:
             of_year = "The year that the figures describe is unknown."
@@ -109,7 +113,8 @@ class InventoryDates:
     def record(self) -> dict[str, Any]:
         """The year and the dates as JSON values, as ``run.json`` and ``check --json`` give them."""
         ranges = {"field_dates": self.field_dates, "lidar_dates": self.lidar_dates}
-        return {"as_of": self.as_of} | {name: as_record(dates) for name, dates in ranges.items()}
+        record = {"as_of": self.as_of} | {name: as_record(dates) for name, dates in ranges.items()}
+        return record | ({"growth": self.growth} if self.growth else {})
 
     @property
     def tags(self) -> dict[str, str]:

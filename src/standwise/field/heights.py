@@ -76,7 +76,7 @@ class CurveDesign:
         is_sample = _has_ordinary_height(live).to_numpy()
         if is_sample.sum() < MIN_TREES or live["height_m"].notna().all():
             return None
-        transformed_dbh = _transform_diameter(live["dbh_cm"])
+        transformed_dbh = transform_diameter(live["dbh_cm"])
         matrix, effect_kinds = _design_matrix(live, transformed_dbh, is_sample)
         above_breast_m = live["height_m"].to_numpy()[is_sample] - BREAST_HEIGHT_M
         departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh[is_sample]
@@ -122,7 +122,7 @@ def height_scatter(live: pd.DataFrame) -> float:
     sample = live[live["height_measured"] & _has_ordinary_height(live)]
     if sample.empty:
         return TREE_SD
-    transformed_dbh = _transform_diameter(sample["dbh_cm"])
+    transformed_dbh = transform_diameter(sample["dbh_cm"])
     above_breast_m = sample["height_m"].to_numpy() - BREAST_HEIGHT_M
     departure = np.log(above_breast_m) - TYPICAL_SLOPE * transformed_dbh
     return _residual_sd(sample, transformed_dbh, departure)
@@ -133,7 +133,7 @@ def _has_ordinary_height(live: pd.DataFrame) -> pd.Series:
     return (live["height_m"] > BREAST_HEIGHT_M + MIN_ABOVE_BREAST_M) & ~has_odd_height(live)
 
 
-def _transform_diameter(dbh_cm: pd.Series | NDArray) -> NDArray[np.float64]:
+def transform_diameter(dbh_cm: pd.Series | NDArray) -> NDArray[np.float64]:
     """Return log(d / (d + 20)), in which the logarithm of height is about linear."""
     dbh = np.asarray(dbh_cm, float)
     return np.log(dbh / (dbh + DIAMETER_OFFSET_CM))
@@ -173,7 +173,7 @@ def _design_matrix(
     # A plot's mean diameter, by basal area, is a predictor because older stands are taller at any
     # one diameter. Without it, the steep rise of height with diameter from plot to plot would be
     # taken for the gentler rise within a plot.
-    plot_dbh = _transform_diameter(_group_means(plot, dbh_cm, dbh_cm**2 * stems))
+    plot_dbh = transform_diameter(_group_means(plot, dbh_cm, dbh_cm**2 * stems))
     # Centred on its measured trees, a plot learns no slope from them if they are all of one size.
     plot_centre = _group_means(plot, transformed_dbh, is_sample)
     plot_centre = np.where(np.isnan(plot_centre), transformed_dbh, plot_centre)

@@ -1,4 +1,4 @@
-"""The errors that all plots share: those of the height curves and of the tree equations.
+"""The errors that all plots share: those of the height curves, the tree equations and growth.
 
 Such an error is in the field values themselves. No validation can see it, and it does not average
 out over a large area. Each is kept as a table of *loadings*, with a row for each independent
@@ -7,7 +7,7 @@ of the true mean over the estimated one is ``z @ loadings``.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -42,6 +42,8 @@ class SharedErrors:
     """The same for the site errors of built-in equations that were given no ``error_pct``."""
     measured_height_count: int = 0
     """The number of live trees whose height was measured."""
+    growth: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The error of bringing the plots to another year, from ``field.growth.errors``."""
 
     @classmethod
     def none(cls, attributes: Sequence[Attribute]) -> Self:
@@ -136,7 +138,7 @@ def _height_loadings(sums: _TreeSums, quantities: Quantities | None) -> pd.DataF
     if design is None or not changes:
         return no_error
     slopes = np.column_stack([change[is_live] for change in changes.values()]) / np.expm1(STEP)
-    components = _principal_components(height_covariance(live, design, slopes))
+    components = principal_components(height_covariance(live, design, slopes))
     rows = {
         str(number): dict(zip(changes, component, strict=True))
         for number, component in enumerate(components, start=1)
@@ -159,7 +161,7 @@ def _with_taller_trees(
     return changed
 
 
-def _principal_components(covariance: NDArray) -> NDArray:
+def principal_components(covariance: NDArray) -> NDArray:
     """Return as few rows as it takes for their cross product to be nearly the covariance matrix."""
     sd = np.sqrt(np.diag(covariance))
     eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))

@@ -42,5 +42,11 @@ class Judgements:
     error_between_sensors: float = 0.07
     """The error of a change, as a share of the stock, if the flights cannot be made alike."""
 
+    increment_sd_between_periods: float = 0.1
+    death_sd_between_periods: float = 0.3
+    ingrowth_sd_between_periods: float = 0.5
+    """The shares by which a forest's increment, death and ingrowth differ between the years in
+    which its plots were remeasured and other years. ``docs/growth.md`` has the evidence."""
+
 
 JUDGEMENTS = Judgements()

@@ -186,6 +186,8 @@ class TreeSettings(EquationSettings, SheetSettings):
     """Status codes of live trees; `"*"` is any not listed as dead."""
     dead: list[Code] = []
     """Status codes of trees that are dead or gone."""
+    cut: list[Code] = []
+    """Status codes of trees that were cut, which [growth](growth.md) must not take for deaths."""
     subplots: list[Subplot] = []
     """[Nested plots](field.md#plot-designs) for small trees."""
 
@@ -193,6 +195,7 @@ class TreeSettings(EquationSettings, SheetSettings):
     def _has_no_repeats(self) -> Self:
         """Refuse a status that is both live and dead, and two subplots with the same limit."""
         refuse_repeats([*set(self.live), *set(self.dead)], "is listed as both live and dead")
+        refuse_repeats([*set(self.live), *set(self.cut)], "is listed as both live and cut")
         limits = [f"{subplot.limit_cm:g} cm" for subplot in self.subplots]
         refuse_repeats(limits, "limits two subplots")
         return self

@@ -13,6 +13,7 @@ from standwise.project.compare import CompareSettings
 from standwise.project.covariates import CovariateSettings
 from standwise.project.field import PlotSettings, StandSettings, TreeSettings
 from standwise.project.fvs import FvsSettings
+from standwise.project.growth import GrowthSettings
 from standwise.project.lidar import LidarSettings
 from standwise.project.model import DiameterSettings, ModelSettings
 from standwise.project.products import Products
@@ -37,11 +38,14 @@ class Project(Section):
     """The units of the deliverables."""
     currency: str | None = None
     """The currency of the prices, such as `EUR`, which is shown with every value."""
+    as_of: int | None = Field(default=None, ge=1950, le=2200)
+    """The [year that the figures describe](growth.md). By default it is that of the field work."""
     lidar: LidarSettings | None = None
     earlier: LidarSettings | None = None
     covariates: list[CovariateSettings] = []
     plots: PlotSettings
     trees: TreeSettings | None = None
+    growth: GrowthSettings | None = None
     products: Products = {}
     stands: StandSettings | None = None
     attributes: dict[str, AttributeSettings] = {}

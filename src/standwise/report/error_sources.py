@@ -17,6 +17,7 @@ SOURCE_NAMES = {
     "extrapolation": "Land unlike the plots",
     "heights": "Tree heights that were not measured",
     "equations": "The tree equations' stated errors",
+    "growth": "Growing the plots to another year",
 }
 _MIN_SHARE_PCT = 0.01
 """A source with no larger share of any total's variance gets no row."""

@@ -189,7 +189,7 @@ def _coverage(ids: pd.Index, shares: NDArray, noun: str, findings: Findings) -> 
 
 def _tree_facts(inputs: Inputs) -> Facts:
     """Count the trees, and return the plots' means of all the attributes that they give."""
-    trees = inputs.survey.trees
+    trees = inputs.survey.measured_trees
     if trees is None:
         return {}
     available = available_attributes(trees, attribute_table(inputs.project).values())

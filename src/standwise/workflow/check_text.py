@@ -92,7 +92,8 @@ def _describe_dates(facts: Facts, has_lidar: bool) -> str:
     sections = [] if facts["field_dates"] else ["[plots]"]
     sections += ["[lidar]"] if has_lidar and not facts["lidar_dates"] else []
     cure = f" Set date in {' and in '.join(sections)}." if sections else ""
-    return facts["description"] + cure
+    growth = f" {facts['growth']['description']}" if "growth" in facts else ""
+    return facts["description"] + cure + growth
 
 
 def _describe_attribute(name: str, facts: Facts) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
+from standwise.field.growth.errors import growth_loadings
 from standwise.field.shared_errors import SharedErrors
 from standwise.inventory.model import Inventory
 from standwise.inventory.validation import Validation
@@ -14,6 +15,7 @@ from standwise.io.las.catalog import CEILING_M
 from standwise.io.sheets.headers import cell_text
 from standwise.lidar.layers import DEFAULT_PAIR
 from standwise.lidar.metrics import MetricOptions
+from standwise.models.judgements import JUDGEMENTS
 from standwise.models.methods import METHODS
 from standwise.notes import Note, listing
 from standwise.project import Project
@@ -81,6 +83,9 @@ class SavedModel:
             dividing_height=training.survey.dividing_height,
             error_pcts=training.inputs.error_pcts,
         )
+        if training.survey.projection is not None:
+            growth = _growth_error(model, training)
+            model.shared_errors_ = replace(model.shared_errors_, growth=growth)
         # The dissimilarity index is fitted on first use, and must be there when the model is saved.
         model.dissimilarity(training.X[:1])
         options = lidar.info.options if lidar else None
@@ -186,3 +191,17 @@ def _reading_settings(project: Project) -> dict[str, Any]:
         "bands": tuple(lidar.bands),
         "canopy_unit": lidar.canopy_unit,
     }
+
+
+def _growth_error(model: Inventory, training: Training) -> pd.DataFrame:
+    """Return the loadings of the error of bringing the training plots to another year."""
+    survey = training.survey
+    assert survey.projection is not None
+    period_sds = {
+        "increment": JUDGEMENTS.increment_sd_between_periods,
+        "death": JUDGEMENTS.death_sd_between_periods,
+        "ingrowth": JUDGEMENTS.ingrowth_sd_between_periods,
+    }
+    return growth_loadings(
+        survey.projection, model.attributes, training.X.index, period_sds, survey.dividing_height
+    )

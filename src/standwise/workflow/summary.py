@@ -18,6 +18,7 @@ def summary(results: Results) -> str:
     if "totals" in results.tables:
         parts += [
             results.dates.sentences,
+            results.dates.growth.get("description", ""),
             _totals(results.totals),
             f"The report is {results.report}",
         ]

@@ -80,12 +80,16 @@ def prepare_training(inputs: Inputs) -> Training:
 
     # Decide which plots are used, and flag the doubtful ones among them.
     status = _status_by_predictors(inputs, measured["status"], predictors, metrics)
-    set_aside = contradicted_plots(inputs, predictors.loc[status == "ok", metrics])
+    # Trees that were grown to another year are compared with the lidar as they were at its flight.
+    scanned = survey.at_flight(sources.lidar.info.dates if sources.lidar else None)
+    set_aside = contradicted_plots(
+        replace(inputs, survey=scanned), predictors.loc[status == "ok", metrics]
+    )
     status[set_aside.index] = SET_ASIDE
     folds = checked_folds(project, status, predictors.get("group"))
     used = status.index[status == "ok"]
     no_flags = set_aside.iloc[:0]  # This is an empty series of texts by plot id.
-    flags = _height_flags(survey, measured.loc[used]) if sources.computes_metrics else no_flags
+    flags = _height_flags(scanned, measured.loc[used]) if sources.computes_metrics else no_flags
 
     # Tabulate all plots for the user, and then keep those in use for the model.
     covariate_columns = [name for raster in sources.covariates for name in raster.covariate.columns]

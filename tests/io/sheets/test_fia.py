@@ -3,6 +3,7 @@
 import sqlite3
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -136,7 +137,7 @@ def test_the_latest_visit_is_a_real_year_and_a_cleared_plot_does_not_go_back(tmp
     basal_areas = basal_area_of(survey_of(tmp_path, *tables, plots=LATEST))
     name = "ID12020" if further_id == "of the visit" else "247064093010002"
     assert basal_areas.to_dict() == pytest.approx({name: STOCKED}, rel=1e-4)
-    assert "INVYR" in error_of(tmp_path, plots, trees)
+    assert basal_area_of(survey_of(tmp_path, *tables)).to_dict() == basal_areas.to_dict()
 
 
 def test_subplots_may_serve_as_plots(tmp_path):
@@ -160,7 +161,7 @@ def test_rhode_island_has_fias_own_basal_area(tmp_path, shared):
     ).survey
     forest = pd.read_csv(folder / "RI_COND.csv", dtype={"PLT_CN": str}).query("COND_STATUS_CD == 1")
     single = forest.drop_duplicates("PLT_CN", keep=False).set_index("PLT_CN")
-    ours = basal_area_of(survey)
+    ours = basal_area_of(replace(survey, trees=survey.measured_trees))
     theirs = (single["BALIVE"] * 0.229568).reindex(ours.index).dropna()
     assert len(ours) == 144 and len(theirs) > 100
     assert ours[theirs.index].tolist() == pytest.approx(theirs.tolist(), rel=1e-3)

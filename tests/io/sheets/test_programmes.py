@@ -38,7 +38,8 @@ def save_database(path, **frames):
 
 
 def test_fia(tmp_path):
-    settings = advised(error_of(tmp_path, FIA_PLOTS, FIA_TREES), "where")
+    settings = {"where": {"INVYR": "latest"}}
+    assert len(inputs_of(tmp_path, FIA_PLOTS, FIA_TREES).survey.plots) == 2
     frames = {name.upper(): pd.read_csv(tmp_path / f"{name}s.csv") for name in ("plot", "tree")}
     path = save_database(tmp_path / "FIADB.db", **frames)
     for sheets in (FIA_PLOTS, FIA_TREES), (path, path):

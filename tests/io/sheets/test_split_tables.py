@@ -319,7 +319,6 @@ def test_stands_and_a_mask_by_attribute(tmp_path):
 
 EXPECTED_QUESTIONS = {
     "rows_entered_twice": "comes again with the same diameter",
-    "two_visits_by_date": 'where = { date = "latest" }',
     "trees_on_two_worksheets": 'sheet = ["Trees", "Trees (2)"]',
     "wide_tally": 'class_unit = "cm"',
     "ids_turned_into_dates": "turned an id into the date",

@@ -138,12 +138,8 @@ def two_visits(header, first, second, **more):
 @pytest.mark.parametrize(
     ("header", "first", "second", "more"),
     [
-        ("year", 2018, 2023, {}),
-        ("Datum", "04.06.2018", "12.06.2023", {}),
         ("when", "6/4/18", "6/22/23", {"tag": TAGS}),
-        ("date", 43255, 45089, {}),
         ("k", "June 2018", "July 2023", {}),
-        ("Jahr", 2018, 2023, {}),
         ("Aufnahme", 1, 2, {}),
         ("k", "before", "now", {"tag": TAGS}),
         ("k", "before", "now", {}),
@@ -153,6 +149,19 @@ def test_two_visits_are_asked_about(tmp_path, header, first, second, more):
     trees = two_visits(header, first, second, **more)
     settings = advised(error_of(tmp_path, PLOTS, trees), "where")
     assert basal_areas_read(tmp_path, PLOTS, trees, trees=settings) == approx_basal_areas(TREES)
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [
+        ("year", 2018, 2023),
+        ("Datum", "04.06.2018", "12.06.2023"),
+        ("date", 43255, 45089),
+        ("Jahr", 2018, 2023),
+    ],
+)
+def test_of_two_dated_visits_the_latest_is_taken(tmp_path, visits):
+    assert basal_areas_read(tmp_path, PLOTS, two_visits(*visits)) == approx_basal_areas(TREES)
 
 
 def test_two_visits_that_no_column_tells_apart(tmp_path):

@@ -61,7 +61,8 @@ def test_other_ways_to_give_the_visit(tmp_path, plots, plot_settings, tree_setti
 def test_a_plot_that_was_not_revisited_keeps_its_trees(tmp_path):
     plots = visited_twice("year", 2016, 2021, later=PLOTS[:7])
     trees = visited_twice("year", 2016, 2021, EARLIER, STANDING)
-    read = basal_areas_read(tmp_path, plots, trees, plots=latest("year"), trees=latest("year"))
+    survey = inputs_of(tmp_path, plots, trees, plots=latest("year"), trees=latest("year")).survey
+    read = basal_areas(survey.measured_trees).tolist()
     assert read == approx_basal_areas(pd.concat([STANDING, EARLIER[-24:]]))
 
 

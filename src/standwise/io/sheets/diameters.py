@@ -17,6 +17,7 @@ from standwise.errors import InputError
 from standwise.io.sheets.columns import DIAMETER_UNITS, TREES
 from standwise.io.sheets.names import name_key, toml_text
 from standwise.io.sheets.sheet import Sheet
+from standwise.io.sheets.wide_visits import headers_by_year
 from standwise.notes import Findings, listing
 
 MIN_CLASSES = 3
@@ -47,9 +48,10 @@ _MARK_PAIRS = ({"1", "2"}, {"a", "b"}, *_CALIPER_MARKS)
 
 
 def has_diameters(headers: Iterable[str]) -> bool:
-    """Return whether these are the headers of a tally, or include two caliper readings."""
+    """Return whether these are the headers of a tally, of two calipers or of several years."""
     names = list(headers)
-    return bool(_class_headers(names)) or len(_reading_headers(names)) == 2
+    are_several = len(_reading_headers(names)) == 2 or len(headers_by_year(names)) > 1
+    return bool(_class_headers(names)) or are_several
 
 
 def holds_trees(headers: list[str]) -> bool:

@@ -2,7 +2,8 @@
 
 This is the way into the package. ``read_sheet`` chooses the tables of each file
 (``table_choice``), combines them (``joining``), settles the plot ids (``ids``), and keeps the rows
-that the user (``selection``) and any inventory programme (``programmes``) ask for.
+that the user (``selection``) and any inventory programme (``programmes``) ask for, of one visit to
+each plot (``visit_choice``).
 """
 
 from dataclasses import replace
@@ -25,7 +26,8 @@ from standwise.io.sheets.selection import select_rows
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.table_choice import choose_tables
 from standwise.io.sheets.tables import too_many_rows
-from standwise.io.sheets.visits import at_visits_of_plots
+from standwise.io.sheets.visit_choice import select_trees, with_one_visit_of_plots
+from standwise.io.sheets.wide_visits import with_rows_by_year
 from standwise.notes import Findings, listing
 
 
@@ -42,18 +44,18 @@ def read_sheet(
         for part in choose_tables(replace(source, path=path), layout, plots, findings)
     ]
     if layout.section == "trees":
-        sheet = with_diameters(join_tree_tables(parts, findings), findings)
+        sheet = with_diameters(with_rows_by_year(join_tree_tables(parts, findings)), findings)
         sheet = _require_columns_and_rows(sheet)
         sheet = with_listed_plot_ids(sheet, plots) or with_tree_plot_ids(sheet, plots, findings)
-        sheet = trees_of_visits(sheet, plots, findings)
+        sheet = trees_of_visits(replace(sheet, unselected=sheet), plots, findings)
         sheet = without_unused_plots(sheet, plots, findings)
-        sheet = at_visits_of_plots(sheet, plots, findings)
-        return published_trees(select_rows(sheet, findings), plots, findings)
+        return published_trees(select_trees(sheet, plots, findings), plots, findings)
     if layout.section == "plots":
         parts = without_condition_tables(parts)
         sheet = _require_columns_and_rows(join_plot_tables(parts, findings))
         sheet = with_plot_ids(sheet, findings)
-        return published_plots(select_rows(sampled_plots(sheet, findings), findings), findings)
+        sheet = select_rows(sampled_plots(replace(sheet, unselected=sheet), findings), findings)
+        return published_plots(with_one_visit_of_plots(sheet, findings), findings)
     return select_rows(_require_columns_and_rows(stack_tables(parts)), findings)
 
 

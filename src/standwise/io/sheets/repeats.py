@@ -74,11 +74,11 @@ MIN_ROWS_OF_OTHER_VISIT = 2
 MIN_SHARE_OF_OTHER_VISIT = 0.2
 """Rows with another date may also be slips if they are less than this share of their plot's."""
 MIN_GROUPS_COMPARED = 3
-"""``_has_same_trees`` needs this many combinations of plot and species."""
+"""``has_same_trees`` needs this many combinations of plot and species."""
 MAX_MEAN_SQUARE = 0.3
 """The same trees give a mean squared standardised gap below this. Different trees give about 1."""
 MAX_CHANCE = 1e-5
-"""The significance level of ``_has_same_trees``. It is strict, as every column is tested."""
+"""The significance level of ``has_same_trees``. It is strict, as every column is tested."""
 
 
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
@@ -100,20 +100,24 @@ def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None
         )
 
 
-def _tree_tags(sheet: Sheet, trees: pd.DataFrame) -> pd.Series:
-    """Return an integer for each combination of plot, subplot and tree number, or else NaN."""
-    subplot_headers = [
-        header for header in sheet.unread if _SUBPLOT_HEADER.match(unaccented_key(header))
-    ]
+def subplot_headers(sheet: Sheet) -> list[str]:
+    """Return the columns within whose values the trees' numbers may start again."""
+    headers = [header for header in sheet.unread if _SUBPLOT_HEADER.match(unaccented_key(header))]
     if sheet.convention is FVS_TREES:
-        subplot_headers += [sheet.column_text(name).name for name in ("Plot_ID", "StandPlot_ID")]
+        headers += [sheet.column_text(name).name for name in ("Plot_ID", "StandPlot_ID")]
     # A column that differs on most rows is not a subplot, and would make every tag unique.
-    subplot_headers = [
+    return [
         header
-        for header in subplot_headers
+        for header in headers
         if header and sheet.cells[header].nunique() < len(sheet.cells) / 2
     ]
-    parts = sheet.cells[subplot_headers].assign(plot=trees["plot_id"], tag=sheet.text("tree_id"))
+
+
+def _tree_tags(sheet: Sheet, trees: pd.DataFrame) -> pd.Series:
+    """Return an integer for each combination of plot, subplot and tree number, or else NaN."""
+    parts = sheet.cells[subplot_headers(sheet)].assign(
+        plot=trees["plot_id"], tag=sheet.text("tree_id")
+    )
     tags = _number_distinct_rows(parts)
     rows_per_tag = tags.map(tags.value_counts())
     return tags.where(sheet.filled("tree_id") & (rows_per_tag <= MAX_ROWS_PER_TAG))
@@ -231,10 +235,10 @@ def _separates_visits(cells: pd.Series, trees: pd.DataFrame, tags: pd.Series) ->
         tags_with_values = pd.concat([tags, cells], axis=1)[tags.notna()]
         separates_repeated_tags = not tags_with_values.duplicated().any()
         return separates_repeated_tags and _is_remeasured(tags, trees)
-    return values_per_plot.max() <= MAX_VISITS_WITHOUT_TAGS and _has_same_trees(cells, trees)
+    return values_per_plot.max() <= MAX_VISITS_WITHOUT_TAGS and has_same_trees(cells, trees)
 
 
-def _has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
+def has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
     """Return whether the same trees seem to come under a column's two commonest values.
 
     Within a plot and species, two sets of different trees differ in mean diameter by about the

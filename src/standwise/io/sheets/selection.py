@@ -66,6 +66,24 @@ def select_rows(sheet: Sheet, findings: Findings) -> Sheet:
     return sheet
 
 
+def rows_meeting(sheet: Sheet, ignored: Sequence[str]) -> pd.Series:
+    """Return which rows meet the conditions on all columns but the ``ignored`` ones."""
+    is_met = pd.Series(True, sheet.cells.index)
+    for header, values in zip(selecting_columns(sheet), sheet.source.where.values(), strict=True):
+        if header not in ignored:
+            # A value that only other plots have is no mistake here.
+            for_value = (_has_value_if_any(sheet, header, value) for value in _as_values(values))
+            is_met &= pd.concat(for_value, axis=1).any(axis=1)
+    return is_met
+
+
+def _has_value_if_any(sheet: Sheet, header: str, value: str) -> pd.Series:
+    try:
+        return _has_value(sheet, header, [value], "where")
+    except InputError:
+        return pd.Series(False, sheet.cells.index)
+
+
 def _varies_within_visits(sheet: Sheet, header: str, visits: list[str]) -> bool:
     """Return whether a column, other than a date, differs among the trees of one plot visit."""
     if not visits or sheet.layout.section != "trees" or as_dates(sheet.cells[header]) is not None:

@@ -69,6 +69,8 @@ class SheetFile:
     """The unit of the diameter classes that head the columns, if the trees are counted so."""
     missing: Sequence[str] = ()
     """Further codes for a missing value."""
+    as_of: int | None = None
+    """The year to which a plot's visit should be nearest. Without one, the latest is taken."""
     frame: "GeoDataFrame | None" = field(default=None, compare=False)
     """A layer that is already in memory. The path then only names it in messages."""
 
@@ -103,6 +105,8 @@ class Sheet:
     """The cells of the rows that are not to be used."""
     id_parts: tuple[str, ...] = ()
     """The columns that the plot's id was made of, if several."""
+    unselected: "Sheet | None" = field(default=None, compare=False, repr=False)
+    """The sheet as it was before any of its rows were left out, with all visits."""
     consulted: set[str] = field(default_factory=set, compare=False)
     """The headers that were asked for by name so far. Sheets made from this one share the set."""
 

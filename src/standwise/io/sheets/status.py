@@ -27,7 +27,8 @@ DEAD_WORDS = _word_set(
     "abgestorben durrling muerto muerta morto morta dod dood kuollut kelo martwe martwy mrtvy "
     "souse død сухостой мертвое 枯死 枯立木"
 )
-GONE_WORDS = _word_set("cut stump harvested removed felled fallen down downed")
+CUT_WORDS = _word_set("cut stump harvested removed felled")
+GONE_WORDS = CUT_WORDS | _word_set("fallen down downed")
 """These mean dead in a column of statuses, but "marked to be cut" or "sprout" in another."""
 DRY_WORDS = _word_set("sec seco seca secco durr chablis windthrow windthrown")
 """These also mean dead only in a column of statuses. Elsewhere "dry" may describe the site."""
@@ -102,13 +103,23 @@ def live_trees(
     return cells.map(counts_as_live).astype(bool)
 
 
-def gone_trees(sheet: Sheet, live: pd.Series) -> pd.Series:
+def gone_trees(sheet: Sheet, live: pd.Series, cut_codes: Collection[str] = ()) -> pd.Series:
     """Return which rows are of trees that no longer stand: they are neither live nor snags."""
     if status_quantity(sheet) != "status":
         return pd.Series(False, index=live.index)
     cells = sheet.text("status")
-    gone = [cell for cell in cells.unique() if _says_gone(cell)]
+    codes = {without_zero_decimals(code).casefold() for code in cut_codes}
+    gone = [
+        cell
+        for cell in cells.unique()
+        if _says_gone(cell) or without_zero_decimals(cell).casefold() in codes
+    ]
     return cells.isin(gone) & ~live
+
+
+def says_cut(cell: str) -> bool:
+    """Return whether a status says that a tree was cut, rather than that it fell or died."""
+    return _says_gone(cell) and not CUT_WORDS.isdisjoint(words_of(cell))
 
 
 def _says_gone(cell: str) -> bool:

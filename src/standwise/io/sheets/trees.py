@@ -45,6 +45,7 @@ def read_trees(
     findings: Findings,
     live_codes: Collection[str] = (),
     dead_codes: Collection[str] = (),
+    cut_codes: Collection[str] = (),
 ) -> pd.DataFrame:
     """Return a row for each tree of the sheet, and add any faults to the findings.
 
@@ -62,7 +63,7 @@ def read_trees(
     design = _read_design(sheet, findings)
     has_tree = _has_tree(sheet, design, findings)
     sheet = sheet.keep_rows(has_tree)
-    live = live_trees(sheet, live_codes, dead_codes, findings)
+    live = live_trees(sheet, live_codes, [*dead_codes, *cut_codes], findings)
     findings.errors += ask_about_removals(sheet, live)
     trees = pd.DataFrame(
         {
@@ -77,7 +78,7 @@ def read_trees(
     )
     if len(trees):
         check_repeats(sheet, trees, findings)
-    is_gone = gone_trees(sheet, live) & trees["dbh_cm"].notna()
+    is_gone = gone_trees(sheet, live, cut_codes) & trees["dbh_cm"].notna()
     if is_gone.any():
         findings.note(f"Left out as cut or fallen: {counted(int(is_gone.sum()), 'tree')}.")
     # Each row that is dropped here has had its error or note.

@@ -77,12 +77,12 @@ def at_visits_of_plots(trees: Sheet, plots: Sheet | None, findings: Findings) ->
     """
     if plots is None or not all("plot_id" in sheet.columns for sheet in (trees, plots)):
         return trees
-    tree_headers, plot_headers = _latest_columns(trees), _chosen_visit_columns(plots)
+    tree_headers, plot_headers = _latest_columns(trees), chosen_visit_columns(plots)
     trees_ask_for_latest, is_plot_visit_chosen = bool(tree_headers), bool(plot_headers)
     if not trees_ask_for_latest:
         if not is_plot_visit_chosen:
             return trees
-        if trees.convention or _chosen_visit_columns(trees):
+        if trees.convention or chosen_visit_columns(trees):
             return trees
     ids = as_spelled_in(trees.text("plot_id"), plots.text("plot_id"))
     match = _best_match(trees, tree_headers, plots, plot_headers, ids)
@@ -159,7 +159,7 @@ def _latest_columns(sheet: Sheet) -> list[str]:
     return [header for header, value in conditions if value == LATEST]
 
 
-def _chosen_visit_columns(sheet: Sheet) -> list[str]:
+def chosen_visit_columns(sheet: Sheet) -> list[str]:
     """Return the columns by which ``where`` chooses among visits."""
     named = [header for header in selecting_columns(sheet) if _is_visit_column(sheet.cells[header])]
     return list(dict.fromkeys([*_latest_columns(sheet), *named]))

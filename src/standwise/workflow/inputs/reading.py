@@ -45,6 +45,7 @@ from standwise.workflow.inputs.checks import check_model, no_predictors_error
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.dates import with_dates
 from standwise.workflow.inputs.earlier import about_earlier, advise_on_idle_keys, open_earlier
+from standwise.workflow.inputs.growth import with_growth
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.planning import mask_file, stand_file
 from standwise.workflow.inputs.quantities import with_groups_by_code
@@ -133,7 +134,8 @@ class Inputs:
     def with_plots_shifted(self) -> Self:
         """Move the plots to where the lidar shows their mapped stems, perhaps in another stand."""
         lidar, columns, stands = self.sources.lidar, self.sources.columns, self.boundaries.stands
-        shifts = shift_plots(self.survey, lidar, self.project.plots.search_m) if lidar else None
+        mapped = replace(self.survey, trees=self.survey.measured_trees)
+        shifts = shift_plots(mapped, lidar, self.project.plots.search_m) if lidar else None
         if shifts is None:
             return self
         if stands is not None:
@@ -237,7 +239,7 @@ def gather_inputs(
     # Plots may bring their own values of metrics made elsewhere, and so need not lie on the lidar.
     must_be_on_lidar = lidar is not None and lidar.info.computes_metrics
     plot_target = target if must_be_on_lidar else replace(target, footprint=None)
-    plots, trees, quantities = read_field_sheets(project, plot_target, findings)
+    plots, trees, quantities, history = read_field_sheets(project, plot_target, findings)
     project = with_groups_by_code(project, quantities)
     survey_notes = tuple(findings.notes)
 
@@ -272,6 +274,11 @@ def gather_inputs(
         inputs = _with_earlier_flight(inputs, compute or Compute(), findings)
     inputs = _with_covariates(inputs, columns, findings)
     inputs = _with_named_columns(inputs, columns, findings, to_run, to_compare)
+    with findings.attempt():
+        if not findings.errors:
+            wanted = dict.fromkeys([*inputs.attributes, *inputs.responses.values()])
+            survey = with_growth(inputs.survey, history, project, wanted, findings)
+            inputs = replace(inputs, survey=survey)
     check_model(project, survey, inputs.sources.lidar, findings, unused_plots(plots.sheet))
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 

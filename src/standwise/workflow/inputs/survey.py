@@ -33,6 +33,7 @@ from standwise.notes import ErrorWatch, Findings, counted, listing
 from standwise.project import Project
 from standwise.project.field import PlotSettings, TreeSettings
 from standwise.workflow.inputs.quantities import tree_heights, tree_quantities
+from standwise.workflow.inputs.remeasured import VisitHistory, read_history
 from standwise.workflow.inputs.timber.columns import tree_layout
 from standwise.workflow.inputs.timber.sets import equation_set, products_of
 from standwise.workflow.inputs.timber.suggestion import place_of_plots
@@ -54,8 +55,10 @@ MIN_USUAL_BASAL_AREA_M2_HA = 0.1
 
 def read_field_sheets(
     project: Project, target: Target, findings: Findings
-) -> tuple[PlotSheet | None, pd.DataFrame | None, Quantities | None]:
-    """Read the plots, trees and quantities of a ``Survey``; each is None if it cannot be had.
+) -> tuple[PlotSheet | None, pd.DataFrame | None, Quantities | None, VisitHistory]:
+    """Read the plots, trees and quantities of a ``Survey``, and the plots' other visits.
+
+    Each of the first three is None if it cannot be had.
 
     Both sheets are opened before either is checked, because a programme's table of trees also
     tells which plots were tallied, and where.
@@ -64,7 +67,7 @@ def read_field_sheets(
     # What is found on opening the tree sheet is held back, to be reported after all on the plots.
     tree_findings = Findings()
     with findings.attempt():
-        plot_sheet = _open_plots(project.plots, findings)
+        plot_sheet = _open_plots(project, findings)
     with tree_findings.attempt():
         tree_sheet = _open_trees(project, plot_sheet, tree_findings) if project.trees else None
     if plot_sheet is not None:
@@ -93,12 +96,15 @@ def read_field_sheets(
     if tree_sheet is not None:
         with findings.attempt():
             trees, quantities = _checked_trees(project, tree_sheet, plots, findings, tree_checks)
-    return plots, trees, quantities
+    if tree_sheet is None or plots is None or trees is None or findings.errors:
+        return plots, trees, quantities, VisitHistory()
+    return plots, trees, quantities, read_history(project, tree_sheet, plots, trees)
 
 
-def _open_plots(settings: PlotSettings, findings: Findings) -> Sheet:
+def _open_plots(project: Project, findings: Findings) -> Sheet:
     """Read the plot sheet's cells, and ask about any file of its folder that was skipped."""
-    sheet = read_sheet(_sheet_file(settings, settings.crs), PLOTS, findings)
+    settings = project.plots
+    sheet = read_sheet(_sheet_file(settings, project.as_of, settings.crs), PLOTS, findings)
     findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
     return sheet
 
@@ -108,7 +114,7 @@ def _open_trees(project: Project, plots: Sheet | None, findings: Findings) -> Sh
     settings = project.trees
     assert settings is not None
     layout = tree_layout(equation_set(project).columns, has_products=bool(products_of(project)))
-    sheet = read_sheet(_sheet_file(settings), layout, findings, plots)
+    sheet = read_sheet(_sheet_file(settings, project.as_of), layout, findings, plots)
     findings.errors += ask_about_skipped(sheet, settings.paths, settings.skipped_paths)
     return sheet
 
@@ -130,7 +136,7 @@ def _checked_trees(
     sheet = with_formula_columns(sheet, project)
     ids = None if plots is None else plots.plots.index
     # Until the return, the trees keep the sheet's index, and so line up with its other columns.
-    trees = read_trees(sheet, ids, findings, settings.live, settings.dead)
+    trees = read_trees(sheet, ids, findings, settings.live, settings.dead, settings.cut)
     # An error in the diameters or statuses would already explain why no tree is live.
     if not tree_checks.has_errors and not trees["live"].any():
         findings.errors.append(f"{sheet.name} has no live tree. Check its diameters and statuses.")
@@ -159,7 +165,9 @@ def _checked_trees(
     return trees[list(columns)].join(places).reset_index(drop=True), quantities
 
 
-def _sheet_file(settings: PlotSettings | TreeSettings, crs: str | None = None) -> SheetFile:
+def _sheet_file(
+    settings: PlotSettings | TreeSettings, as_of: int | None, crs: str | None = None
+) -> SheetFile:
     """Return the files of the plots or of the trees, with the settings for reading them."""
     first, *further = settings.paths
     return SheetFile(
@@ -173,6 +181,7 @@ def _sheet_file(settings: PlotSettings | TreeSettings, crs: str | None = None) -
         where=settings.where,
         further=further,
         missing=settings.missing,
+        as_of=as_of,
         class_unit=settings.class_unit if isinstance(settings, TreeSettings) else None,
     )
 

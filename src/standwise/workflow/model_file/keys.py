@@ -243,6 +243,7 @@ SHARED_ERRORS = Record(
         Key("heights", "heights", TABLE, "Those of the height curves."),
         Key("equations", "equations", TABLE, "Those given as `error_pct`."),
         Key("published", "published", TABLE, "The site errors of built-in equations."),
+        Key("growth", "growth", TABLE, "Those of [growth](growth.md#the-error-of-growth)."),
         Key("measured_heights", "measured_height_count", INTEGER, "The live trees that had one."),
     ],
 )
@@ -304,6 +305,7 @@ DATES = Record(
         Key("latitude", "latitude", optional(NUMBER), "That of its plots, for the seasons."),
         Key("projected", "is_projected", BOOLEAN, "Whether the plots' trees were grown."),
         Key("other_flight", "is_of_other_flight", BOOLEAN, "Whether `apply` changed its lidar."),
+        Key("growth", "growth", PLAIN, "How they were grown, as in `run.json`. Else it is empty."),
     ],
 )
 DELIVERY_SETTINGS = [

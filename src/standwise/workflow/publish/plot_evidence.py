@@ -41,7 +41,7 @@ def with_plot_evidence(content: Content, model: SavedModel, training: Training |
     if training is None:
         return content
     survey, shifts = training.inputs.survey, training.inputs.shifts
-    plots, trees = evidence.plots, _trees(survey.trees)
+    plots, trees = evidence.plots, _trees(survey.measured_trees)
     if shifts is not None and shifts.registration is not None and trees is not None:
         moves = shifts.table[shifts.table["applied"]]
         plots = plots.assign(moved_m=np.hypot(moves["east_m"], moves["north_m"]))
