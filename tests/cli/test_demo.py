@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from projects import no_report
 
 from standwise.cli import main
 from standwise.cli.demo import demo as command
@@ -40,6 +41,29 @@ def test_the_demo_prints_its_own_estimates_beside_the_truth(tmp_path, monkeypatc
     assert estimate == pytest.approx(truth, rel=0.15)
     report = Path(re.search(r"Report: +(.*)", printed)[1]).read_text(encoding="utf-8")
     assert f"<td>{row[1]}<small> ±&nbsp;{(expected[2] - expected[1]) / 2:.1f}<" in report
+
+
+def test_the_demo_of_change_prints_it_beside_the_true_change(tmp_path, capsys):
+    forest = ["--area", "8", "--stands", "8", "--plots", "30", "--density", "1"]
+    with no_report():
+        main(["demo", str(tmp_path), "--change", *forest, "--workers", "1"])
+    printed = capsys.readouterr().out.partition("Change of the means in 6 years")[2]
+    of_forest, of_stands = re.findall(r"Basal area \S+ (.*)", printed.replace("−", "-"))
+    found, true = (
+        pd.read_csv(tmp_path / name).query("attribute == 'basal_area'").set_index("area")
+        for name in ("results/change.csv", "true_change.csv")
+    )
+    expected = [*found.loc["all", ["change", "change_low", "change_high"]], true.change["all"]]
+    shown = [float(text) for text in re.findall(r"-?[\d.]+", of_forest)]
+    assert shown == pytest.approx(expected, abs=0.051)
+
+    truth = true.query("level == 'stand'")["change"]
+    stands = found.loc[truth.index]
+    rmse, coverage = map(float, re.findall(r"[\d.]+", of_stands))
+    assert rmse == pytest.approx(((stands.change - truth) ** 2).mean() ** 0.5, abs=0.051)
+    is_inside = truth.between(stands.change_low, stands.change_high)
+    assert coverage == pytest.approx(100 * is_inside.mean(), abs=0.51)
+    assert rmse < 0.5 * truth.std()
 
 
 def test_the_command_and_the_manual_give_the_simulators_defaults():

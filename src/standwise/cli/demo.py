@@ -14,6 +14,7 @@ def demo(
     plots: int = 75,
     density: float = 2,
     seed: int = 0,
+    change: bool = False,
     computing: options.ComputeOptions = options.DEFAULT_COMPUTE_OPTIONS,
 ) -> None:
     """Simulate a forest, run the inventory on its files, and compare with the truth.
@@ -32,10 +33,12 @@ def demo(
         Laser pulses per square metre.
     seed
         Another seed grows another forest.
+    change
+        Let the forest grow and be cut for six years between two flights, and estimate the change.
     """
     with computing.started() as compute:
         from standwise.workflow import demo as workflow
 
         forest = {"area_ha": area, "stands": stands, "plots": plots, "pulse_density": density}
-        finished = workflow.demo(folder, compute, **forest, seed=seed)
+        finished = workflow.demo(folder, compute, change=change, **forest, seed=seed)
     print(workflow.comparison(finished))
