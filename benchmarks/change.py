@@ -1,0 +1,202 @@
+"""Accuracy, coverage and cost of the change between two flights.
+
+    python benchmarks/change.py CASE... [--seeds 200-211] [--data ../shared/data]
+
+The cases are:
+
+- ``none``: no real change, between flights that differ fourfold in density, by 1 m in position and
+  by 0.3 m in height. The denser flight is the earlier and the later by turns.
+- ``later``, ``earlier``, ``both``: six years of growth and harvest, with plots at that date.
+- ``leaves`` and ``rasters``: as ``later``, with a leaf-off flight, or from canopy rasters.
+- ``scbi``: the real growth and death of the SCBI plot from 2008 to 2018, under simulated scans.
+- ``cost``: the time and memory of a run with ``[earlier]``, over those of one without.
+- ``pictures``: the disturbances of Cauaxi and La Selva beside their rasters, as ``change.png``.
+
+*Subtracting* is what an analyst would otherwise do: apply the run's model to the other flight, or
+with plots at both dates make two runs, and take the difference.
+"""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+import standwise
+from standwise import Compute
+from standwise.simulate.harvest import Harvest
+from standwise.simulate.scan import Scan
+from standwise.workflow.demo_change_files import write_change_demo
+
+AMOUNTS = ["basal_area", "volume", "stems", "sawlog_volume"]
+MODEL = f"\n[model]\nfolds = 2\nattributes = {AMOUNTS}\n"
+"""The validation has no bearing on the change, so it is cut short."""
+OFFSET_M = (0.8, -0.6, 0.3)
+ALONE = Compute(workers=1)
+
+
+def simulate(folder, case, seed, area_ha=60):
+    """Write a project of two dates, with stands of 2 ha."""
+    dense, sparse = (4, 1) if case == "none" else (4, 2)
+    densities = (sparse, dense) if seed % 2 else (dense, sparse)
+    files = write_change_demo(
+        folder,
+        years=0 if case == "none" else 6,
+        harvest=None if case == "none" else Harvest(),
+        earlier_scan=Scan(densities[0], offset_m=OFFSET_M, leaf_off=case == "leaves"),
+        later_scan=Scan(densities[1]),
+        plots_at=case if case in ("earlier", "both") else "later",
+        area_ha=area_ha,
+        stands=area_ha // 2,
+        plots=80,
+        seed=seed,
+    )
+    text = files.project.read_text() + MODEL
+    if case == "rasters":
+        for flight in ("tiles", "earlier"):
+            surfaces = standwise.Surfaces(canopy_height=True)
+            out = folder / f"{flight}_canopy"
+            standwise.measure_lidar(folder / flight, out, surfaces=surfaces, compute=ALONE)
+            raster = f'canopy = ["{out.name}/canopy_height.tif"]'
+            text = text.replace(f'files = ["{flight}/*.laz"]', raster)
+        text = text.replace("[lidar]", "[lidar]\ndate = 2024-07-15")
+    files.project.write_text(text)
+    return files
+
+
+def without_earlier(text):
+    """Return the text of a project file without its section ``[earlier]``."""
+    return re.sub(r"\[earlier\]\n(\w.*\n)*", "", text)
+
+
+def subtracted(project, results, case):
+    """Return stands by amounts: the change from subtracting two inventories."""
+    folder, later = project.parent, results
+    text = without_earlier(project.read_text()).replace('"results"', '"other"')
+    other, settings = folder / "other.toml", {"stands": folder / "stands.gpkg", "compute": ALONE}
+    if case in ("earlier", "both"):
+        text = text.replace("tiles/", "earlier/")
+        first_visit = pd.read_csv(folder / "trees.csv", dtype=str).query("date == date.min()")
+        first_visit.to_csv(folder / "first_trees.csv", index=False)
+        plots = pd.read_csv(folder / "plots.csv", dtype=str)
+        plots.assign(date=first_visit["date"].min()).to_csv(folder / "first_plots.csv", index=False)
+        other.write_text(re.sub(r'"(trees|plots).csv"', r'"first_\1.csv"', text))
+        earlier = standwise.run(other, ALONE)
+        if case == "earlier":
+            model = earlier.folder / "model.json"
+            later = standwise.apply(model, folder / "tiles", folder / "applied", **settings)
+    else:
+        lidar = folder / ("earlier_canopy/canopy_height.tif" if case == "rasters" else "earlier")
+        model, settings["canopy"] = results.folder / "model.json", case == "rasters"
+        earlier = standwise.apply(model, lidar, folder / "applied", **settings)
+    later, earlier = (run.stands.set_index("stand_id") for run in (later, earlier))
+    return later.filter(AMOUNTS) - earlier.filter(AMOUNTS)
+
+
+def trial(project, truth, case):
+    """Run one project, and return its change beside the truth and beside subtracting."""
+    results = standwise.run(project, ALONE)
+    keys = ["area", "level", "attribute"]
+    table = results.change.merge(truth, on=keys, suffixes=("", "_true"))
+    by_hand = subtracted(project, results, case).stack().rename("subtracted")
+    return table.join(by_hand, on=["area", "attribute"])
+
+
+def disturbance_scores(folder, table):
+    """Return the areas by which polygons are scored, and the table with each stand's true cut."""
+    found = gpd.read_file(folder / "results/disturbances.gpkg")
+    true = gpd.read_file(folder / "true_disturbances.gpkg")
+    scores = {}
+    for kind in ("clearcut", "partial"):
+        ours, theirs = (
+            shapely.union_all(cuts.geometry[cuts["kind"] == kind]) for cuts in (found, true)
+        )
+        scores |= {
+            f"{kind} found": shapely.area(ours),
+            f"{kind} common": shapely.area(shapely.intersection(ours, theirs)),
+            f"{kind} either": shapely.area(shapely.union(ours, theirs)),
+        }
+    thinned = true[true["kind"] == "partial"].set_index("stand_id")
+    outlined = thinned.intersection(shapely.union_all(found.geometry)).area / thinned.area
+    of_stands = thinned[["method"]].assign(is_outlined=outlined > 0.5)
+    return scores, table.join(of_stands, on="area")
+
+
+def rms(values):
+    """Return the root mean square."""
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def summarise(case, table, areas=None):
+    """Print the scores of one case's forests."""
+    table["error"] = table["change"] - table["change_true"]
+    for name in ("change", "growth"):
+        table[f"{name}_held"] = table[f"{name}_true"].between(
+            table[f"{name}_low"] - 1e-9, table[f"{name}_high"] + 1e-9
+        )
+    rows = {}
+    for amount, of_amount in table.groupby("attribute", sort=False):
+        stands, whole = (of_amount[of_amount["level"] == level] for level in ("stand", "all"))
+        share_of_stock = 100 * whole["error"] / whole["earlier_true"]
+        rows[amount] = {
+            "stand rmse": rms(stands["error"]),
+            "subtracting": rms(stands["subtracted"] - stands["change_true"]),
+            "stands held %": 100 * stands["change_held"].mean(),
+            "growth held %": 100 * stands["growth_held"].mean(),
+            "forests held %": 100 * whole["change_held"].mean(),
+            "forest bias %": share_of_stock.mean(),
+            "worst forest %": share_of_stock.abs().max(),
+        }
+    print(f"\n{case}: {table['seed'].nunique()} forests")
+    print(pd.DataFrame(rows).T.round(2).to_string())
+    if areas is None:
+        return
+    areas = areas.sum() / 1e4
+    for kind in ("clearcut", "partial"):
+        overlap = 100 * areas[f"{kind} common"] / max(areas[f"{kind} either"], 1e-9)
+        print(f"{kind}: {areas[f'{kind} found']:.1f} ha found; common over either {overlap:.0f}%")
+    thinned = table.dropna(subset="method")
+    if len(thinned):
+        thinned = pd.concat([thinned, thinned.assign(method="all")])
+        sums = thinned.groupby(["method", "attribute"])[["removed", "removed_true"]].sum()
+        shares = (100 * sums["removed"] / sums["removed_true"]).unstack()
+        shares["outlined"] = 100 * thinned.groupby("method")["is_outlined"].mean().astype(float)
+        print("Thinnings: removals as % of the true ones\n" + shares.round().to_string())
+
+
+def simulated_case(case, seeds):
+    """Run and score one case for each seed, and return the table of all."""
+    tables, areas = [], []
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as folder:
+            files = simulate(Path(folder), case, seed)
+            table = trial(files.project, files.change, case)
+            scores, table = disturbance_scores(Path(folder), table)
+        tables.append(table.assign(seed=seed))
+        areas.append(scores)
+    table = pd.concat(tables, ignore_index=True)
+    summarise(case, table, pd.DataFrame(areas))
+    return table
+
+
+def main():
+    """Run the cases that the command line names."""
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="+")
+    parser.add_argument("--seeds", default="200-211")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--out", type=Path, help="a folder for each case's table")
+    arguments = parser.parse_args()
+    first, last = map(int, arguments.seeds.split("-"))
+    for case in arguments.cases:
+        table = simulated_case(case, range(first, last + 1))
+        if arguments.out:
+            table.to_csv(arguments.out / f"{case}.csv", index=False)
+
+
+if __name__ == "__main__":
+    main()
