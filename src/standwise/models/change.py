@@ -116,15 +116,12 @@ class ChangeModel:
     """The remeasured plots from which the growth and the removal were learned."""
 
     @classmethod
-    def prior(cls, relative_errors: pd.Series, years: float, are_alike: bool) -> Self:
-        """Return the model of flights that are so many years apart, before any plot is seen.
+    def prior(cls, stock: pd.DataFrame, height_m: pd.Series, years: float, are_alike: bool) -> Self:
+        """Return the model of flights that are so many years apart, before any change is observed.
 
-        ``relative_errors`` has, by amount, the error of a plot's stock over its mean. The lidar
-        misses as much more of an amount's change as it does of its stock. That of stems, say, is
-        mostly in trees under the canopy.
+        ``stock`` has the plots' amounts, and ``height_m`` the height of their canopy.
         """
-        reference = relative_errors.get(reference_of(relative_errors.index), 0)
-        hidden = np.maximum(_ratio(relative_errors.to_numpy(float), np.array(reference)), 1)
+        hidden = _hiddenness(stock, height_m)
         seen = np.full(len(hidden), JUDGEMENTS.seen_change_error)
         unseen = JUDGEMENTS.unseen_growth_per_year * years * hidden
         of_sensors = 0 if are_alike else JUDGEMENTS.error_between_sensors
@@ -175,6 +172,26 @@ class ChangeModel:
             growth_plot_count=growth_plots,
             removal_plot_count=removal_plots,
         )
+
+
+def _hiddenness(stock: pd.DataFrame, height_m: pd.Series) -> Floats:
+    """Return how many times more of each amount's change than of basal area's the lidar misses.
+
+    It misses the small trees. An amount lies mostly in those if it is found under lower canopies
+    than basal area is. For each square metre of basal area, the number of stems falls as the height
+    to the power 2, and the result is 1 plus that power. No amount is more hidden than the stems,
+    and none less than basal area.
+    """
+    has_canopy = height_m > 0
+    weights, log_height = stock[has_canopy].fillna(0).clip(0), np.log(height_m[has_canopy])
+    reference = reference_of(stock.columns)
+    if reference is None or not weights[reference].any():
+        return np.ones(stock.shape[1])
+    means = (log_height @ weights) / weights.sum()
+    variance = np.average((log_height - means[reference]) ** 2, weights=weights[reference])
+    # Weighting a normal variable by its exponential to some power moves it by that many variances.
+    powers = (means[reference] - means) / variance - 2 * (POWERS_OF_BULK[reference] - 1)
+    return 1 + powers.fillna(0).clip(0, 2).to_numpy()
 
 
 def _posterior(

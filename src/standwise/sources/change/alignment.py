@@ -12,7 +12,7 @@ from standwise.grid import Grid
 from standwise.lidar.change.disturbances import UNDISTURBED, classify
 from standwise.lidar.change.pairing import SQUARE_PIXELS
 from standwise.lidar.change.registration import correlations, open_ground_differences, peak_shift
-from standwise.lidar.change.tops import FollowedTops
+from standwise.lidar.change.tops import MIN_TOP_M, FollowedTops
 from standwise.sources.canopy.tiles import window_over
 from standwise.sources.change import NO_COMMON_LAND
 from standwise.sources.change.flights import FlightCanopy, FlightPair
@@ -29,6 +29,8 @@ SEARCH_PIXELS = 20
 """The greatest shift that is looked for."""
 MIN_OPEN_PIXELS = 200
 """Fewer pixels of open ground do not show an offset in height."""
+MAX_HEIGHT_RATIO = 2.8
+"""If the same crowns were so many times higher before, the flights differ in their unit."""
 MAX_OPENING_M = 0.15
 """If one flight sees this much deeper into the crowns, the two differ in foliage or in sensor."""
 
@@ -80,6 +82,9 @@ def align(
     east_m, north_m = (None, None) if shift is None else (part * pair.pixel_m for part in shift)
     pair = replace(pair, earlier=replace(pair.earlier, shift_m=(east_m or 0.0, north_m or 0.0)))
 
+    if shift is not None:
+        _check_height_units(np.concatenate(in_samples(_top_heights), axis=1))
+
     is_of_ground = pair.ground_differences(samples[0]) is not None
     differences = np.concatenate(in_samples(_height_differences))
     up_m = float(np.median(differences)) if len(differences) >= MIN_OPEN_PIXELS else None
@@ -129,6 +134,23 @@ def _correlations(pair: FlightPair, window: Grid) -> NDArray[np.float64]:
     # Pairing would move the pulses of one flight onto those of the other, and so blur the shift.
     unpaired = pair.canopies(window.padded(SEARCH_PIXELS), are_paired=False)
     return correlations(*unpaired, SEARCH_PIXELS)
+
+
+def _top_heights(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
+    """Return the earlier and the later heights of the later flight's tops in one square."""
+    tops = FollowedTops.follow(*pair.canopies(window), pair.pixel_m)
+    return np.array([tops.height_m, tops.height_m + tops.rise_m])[:, ~tops.is_earlier]
+
+
+def _check_height_units(heights_m: NDArray[np.float32]) -> None:
+    """Refuse flights in which the same tall crowns have shrunk as feet do to metres."""
+    earlier, later = heights_m[:, heights_m[1] >= MIN_TOP_M]
+    if len(later) and (ratio := float(np.median(earlier / later))) > MAX_HEIGHT_RATIO:
+        raise InputError(
+            f"The same crowns are {ratio:.2g} times as high in [earlier] as in [lidar], so feet "
+            "are taken for metres. Give the unit as canopy_unit for rasters, or with a vertical "
+            "CRS for point clouds."
+        )
 
 
 def _height_differences(pair: FlightPair, window: Grid) -> NDArray[np.float32]:

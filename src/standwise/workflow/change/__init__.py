@@ -1,5 +1,5 @@
 """The part of a run that measures the change since the flight of ``[earlier]``.
 
-``steps`` has its two steps, ``plots`` fits its models, ``record`` holds its result, and ``notes``
-says what is odd about that.
+``steps`` has its two steps, ``visits`` gathers the plots and ``fitting`` fits the models to them.
+``record`` holds the result, and ``notes`` says what is odd about it.
 """

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 
-from standwise.dates import growing_seasons, has_leaves
+from standwise.dates import DateRange, growing_seasons, has_leaves
 from standwise.errors import InputError
 from standwise.estimation.change.areas import estimate_change
 from standwise.estimation.change.cells import map_change
@@ -20,25 +19,19 @@ from standwise.estimation.estimates import Estimates, estimate_areas
 from standwise.estimation.stand_errors import StandErrors
 from standwise.execution import one_blas_thread
 from standwise.inventory.maps import CellMaps, predict_cells
-from standwise.inventory.model import Inventory
 from standwise.io.checkpoints import digest
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.areas import Land
-from standwise.models.change import ChangeModel
 from standwise.models.methods import METHODS
 from standwise.sources.canopy.blocks import CanopyJob
 from standwise.sources.canopy.metrics import canopy_metrics
 from standwise.sources.change.alignment import Offsets, align
 from standwise.sources.change.blocks import MAPPED_CANOPIES
 from standwise.sources.change.source import FlightComparison
+from standwise.workflow.change.fitting import MAX_LAG_SEASONS, fit_change_model, fit_stock_model
 from standwise.workflow.change.notes import ASSUMED_YEARS, change_notes
-from standwise.workflow.change.plots import (
-    FlightYears,
-    compared_plots,
-    fit_stock_model,
-    learn_change,
-)
 from standwise.workflow.change.record import Change
+from standwise.workflow.change.visits import ComparedVisits
 from standwise.workflow.inputs.earlier import note_on_earlier
 from standwise.workflow.model import SavedModel
 from standwise.workflow.stages import Job
@@ -94,25 +87,25 @@ def measure_change(
     """Estimate the change of every area. ``model`` and ``estimates`` are the run's own."""
     survey, sources, comparison = training.survey, training.inputs.sources, flights.comparison
     assert sources.earlier is not None and sources.lidar is not None
-    dates = sources.earlier.info.dates, sources.lidar.info.dates
-    years = FlightYears(*(np.nan if flown is None else flown.year for flown in dates))
-    seasons = float(growing_seasons(*years, survey.latitude))
+    dates = {"earlier": sources.earlier.info.dates, "later": sources.lidar.info.dates}
+    years = [np.nan if flown is None else flown.year for flown in dates.values()]
+    seasons = float(growing_seasons(years[0], years[1], survey.latitude))
+    leaves = {has_leaves(flown, survey.latitude) for flown in dates.values()}
+    differ_in_leaf = leaves == {True, False}
 
-    # Fit the models. Parts are kept within their wholes, which must be predicted too.
+    # Fit the models. The wholes of parts are needed too, and basal area is what grows.
     delivered = [attribute for attribute in training.inputs.attributes if not attribute.is_size]
     needed = {name for part in delivered for name in (part.name, part.whole, "basal_area")}
     amounts = [attribute for attribute in model.inventory.attributes if attribute.name in needed]
     names, metrics = [amount.name for amount in amounts], list(comparison.names)
-    plots = compared_plots(training, amounts, comparison, years)
+    plots = ComparedVisits.of(training, amounts, comparison, dates)
     stock_model, plot_flights = fit_stock_model(plots, model.inventory, amounts, metrics)
-    leaves = {has_leaves(flown, survey.latitude) for flown in dates}
-    differ_in_leaf = leaves == {True, False}
-    prior = ChangeModel.prior(
-        _relative_errors(stock_model),
+    change_model = fit_change_model(
+        plots,
+        stock_model,
         years=ASSUMED_YEARS if np.isnan(seasons) else abs(seasons),
         are_alike=flights.offsets.are_alike and not differ_in_leaf,
     )
-    change_model = learn_change(plots, stock_model, prior)
     errors = StandErrors.of(stock_model)
 
     # Estimate the stock under both canopies, with the same draws of its error.
@@ -139,7 +132,7 @@ def measure_change(
     change_maps, losses = map_change(
         change_model, names, comparison, earlier_maps, uncut_maps, land, workspace, job.compute
     )
-    later_is_inventory = _describes_later_flight(survey.as_of, years)
+    later_is_inventory = _describes_later_flight(survey.as_of, *years)
     of_areas = estimate_change(
         stock_model,
         change_model,
@@ -156,8 +149,8 @@ def measure_change(
         maps=change_maps,
         disturbances=with_removals(flights.disturbances, change_model, losses, of_areas, land),
         offsets=flights.offsets,
-        earlier_dates=dates[0],
-        later_dates=dates[1],
+        earlier_dates=dates["earlier"],
+        later_dates=dates["later"],
         seasons=seasons,
         differ_in_leaf=differ_in_leaf,
         model=change_model,
@@ -170,15 +163,11 @@ def measure_change(
     return replace(change, notes=(*change_notes(change, estimates), *of_earlier))
 
 
-def _relative_errors(stock_model: Inventory) -> pd.Series:
-    """Return each amount's error on a plot, as a share of its mean."""
-    mean, se = stock_model.predict(stock_model.plots_, return_std=True)
-    return (se.mean() / mean.abs().mean()).fillna(0)
-
-
-def _describes_later_flight(as_of: int | None, years: FlightYears) -> bool:
+def _describes_later_flight(as_of: int | None, earlier_year: float, later_year: float) -> bool:
     """Return whether an inventory of this year is that of the later flight, as far as is known."""
     if as_of is None:
         return True
-    from_earlier, from_later = (abs(as_of + 0.5 - year) for year in years)
-    return not (from_earlier < np.nan_to_num(from_later, nan=2) or from_later > 2)
+    middle = DateRange.of_year(as_of).year
+    from_earlier, from_later = abs(middle - earlier_year), abs(middle - later_year)
+    # A comparison with an unknown year is false.
+    return not (from_earlier < np.fmin(from_later, MAX_LAG_SEASONS) or from_later > MAX_LAG_SEASONS)
