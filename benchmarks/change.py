@@ -25,6 +25,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from change_real import draw_disturbances, write_scbi
 
 import standwise
 from standwise import Compute
@@ -183,19 +184,39 @@ def simulated_case(case, seeds):
     return table
 
 
+def scbi_case(data, seeds):
+    """Score SCBI with plots at the later date and at both, placed anew for each seed."""
+    for case in ("later", "both"):
+        tables = []
+        for seed in seeds:
+            with tempfile.TemporaryDirectory() as folder:
+                project, truth = write_scbi(Path(folder), data, case, seed)
+                tables.append(trial(project, truth, case).assign(seed=seed))
+        table = pd.concat(tables, ignore_index=True)
+        summarise(f"SCBI, plots at {case}", table)
+        figures = ["change_true", "change", "change_se", "growth", "removed"]
+        print(table[table["level"] == "all"].groupby("attribute")[figures].mean().round(2))
+
+
 def main():
     """Run the cases that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="+")
     parser.add_argument("--seeds", default="200-211")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--out", type=Path, help="a folder for each case's table")
+    parser.add_argument(
+        "--out", type=Path, default=Path(tempfile.gettempdir()), help="for tables and pictures"
+    )
     arguments = parser.parse_args()
     first, last = map(int, arguments.seeds.split("-"))
+    seeds = range(first, last + 1)
     for case in arguments.cases:
-        table = simulated_case(case, range(first, last + 1))
-        if arguments.out:
-            table.to_csv(arguments.out / f"{case}.csv", index=False)
+        if case == "pictures":
+            draw_disturbances(arguments.data, arguments.out / "change.png")
+        elif case == "scbi":
+            scbi_case(arguments.data, seeds)
+        else:
+            simulated_case(case, seeds).to_csv(arguments.out / f"{case}.csv", index=False)
 
 
 if __name__ == "__main__":

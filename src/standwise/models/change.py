@@ -141,29 +141,42 @@ class ChangeModel:
         growth = parts[..., GROWTH_TERMS].sum(axis=-1)
         return np.maximum(growth, np.minimum(removal - seen.earlier, 0)), removal
 
-    def updated(self, seen: SeenChange, observed: pd.DataFrame) -> Self:
+    def updated(self, seen: SeenChange, observed: Floats, in_partial: Floats) -> Self:
         """Return the model after learning from the ``observed`` change of remeasured plots.
 
-        Growth is learned from the undisturbed plots, and then removal from those in partial cuts.
-        Plots in clearcuts show neither.
+        Growth is learned from the undisturbed plots, and then removal from those that have a share
+        ``in_partial`` cuts. Plots in clearcuts show neither.
         """
-        terms, values = seen.terms, observed.to_numpy(float)
-        is_known = ~np.isnan(values) & (seen.clearcut_share == 0)
         coefficients, covariances = self.coefficients.copy(), self.covariances.copy()
-        growth, removal = GROWTH_TERMS, REMOVAL_TERMS
-        counts = np.zeros((2, values.shape[1]), int)
-        for amount, (means, covariance) in enumerate(zip(coefficients, covariances, strict=True)):
-            design, is_cut = terms[:, amount], seen.partial_share[:, amount] > 0
-            for step, (part, is_used) in enumerate([(growth, ~is_cut), (removal, is_cut)]):
-                response = values[:, amount]
-                if part is removal:
-                    response = design[:, growth] @ means[growth] - response
-                rows = np.flatnonzero(is_used & is_known[:, amount])
-                if len(rows) >= len(means[part]) + MIN_PLOTS_BEYOND_TERMS:
-                    counts[step, amount] = len(rows)
-                    means[part], covariance[part, part] = _posterior(
-                        design[rows, part], response[rows], means[part], covariance[part, part]
-                    )
+        is_known = ~np.isnan(observed) & (seen.clearcut_share == 0)
+        terms, counts = seen.terms, np.zeros((2, len(coefficients)), int)
+
+        def learn(amount: int, part: slice, design: Floats, departures: Floats) -> int:
+            """Update some coefficients, and return the number of plots that were used."""
+            if len(design) < design.shape[1] + MIN_PLOTS_BEYOND_TERMS:
+                return 0
+            step, covariance = _posterior(design, departures, covariances[amount, part, part])
+            coefficients[amount, part] += step
+            covariances[amount, part, part] = covariance
+            return len(design)
+
+        for amount, means in enumerate(coefficients):
+            rows = is_known[:, amount] & (in_partial == 0)
+            design = terms[rows, amount, GROWTH_TERMS]
+            departures = observed[rows, amount] - design @ means[GROWTH_TERMS]
+            counts[0, amount] = learn(amount, GROWTH_TERMS, design, departures)
+
+            # A plot's few tops are a noisy sample of its cut, which would flatten a regression on
+            # them. So the stock that stood in the cut is an instrument for the stock that fell.
+            rows = is_known[:, amount] & (in_partial > 0)
+            growth = terms[rows, amount, GROWTH_TERMS] @ means[GROWTH_TERMS]
+            fallen, exposed = (
+                terms[rows, amount, FALLEN],
+                (seen.earlier[:, amount] * in_partial)[rows],
+            )
+            expected = exposed * _ratio(fallen.sum(), exposed.sum())
+            departures = growth - observed[rows, amount] - means[FALLEN] * fallen
+            counts[1, amount] = learn(amount, REMOVAL_TERMS, expected[:, None], departures)
         growth_plots, removal_plots = counts.max(axis=1).tolist()
         return replace(
             self,
@@ -194,21 +207,20 @@ def _hiddenness(stock: pd.DataFrame, height_m: pd.Series) -> Floats:
     return 1 + powers.fillna(0).clip(0, 2).to_numpy()
 
 
-def _posterior(
-    design: Floats, response: Floats, mean: Floats, covariance: Floats
-) -> tuple[Floats, Floats]:
-    """Return the mean and covariance of a regression's coefficients, given their normal prior.
+def _posterior(design: Floats, departures: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """Return the step from a regression's prior mean to its posterior mean, and the covariance.
 
-    The variance of the residuals is estimated with them, by expectation-maximisation.
+    ``departures`` are the responses less what the prior mean predicts, and ``covariance`` is the
+    prior's. The variance of the residuals is estimated too, by expectation-maximisation.
     """
-    departures, gram = response - design @ mean, design.T @ design
-    variance, step, posterior = float(np.mean(departures**2)), np.zeros(len(mean)), covariance
+    gram, identity = design.T @ design, np.eye(len(covariance))
+    variance, step, posterior = float(np.mean(departures**2)), np.zeros(len(gram)), covariance
     for _ in range(_VARIANCE_ROUNDS):
         if not variance > 0:  # No plot has any of this amount.
             break
         # This form needs no inverse of the prior, which is singular between flights of one season.
-        posterior = linalg.solve(np.eye(len(mean)) + covariance @ gram / variance, covariance)
+        posterior = linalg.solve(identity + covariance @ gram / variance, covariance)
         step = posterior @ design.T @ departures / variance
         squares = np.sum((departures - design @ step) ** 2) + np.trace(gram @ posterior)
-        variance = float(squares / len(response))
-    return mean + step, posterior
+        variance = float(squares / len(departures))
+    return step, posterior

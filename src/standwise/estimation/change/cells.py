@@ -137,7 +137,7 @@ def _block_change(
         return as_arrays({"map": maps, "cell": table_of(before, "cell")}), None
 
     key = digest(earlier.piece.name, uncut.piece.name, compared.name, model.coefficients)
-    is_calm = before["cell is_own"] & ~of_cells[["partial", "clearcut"]].any(axis=1).to_numpy()
+    is_calm = before["cell is_own"] & ~of_cells[["in_partial", "clearcut"]].any(axis=1).to_numpy()
     seen_growth = seen.terms[is_calm][..., [CANOPY, SHIFT]].sum(axis=-1)
     return _BlockChange(
         workspace.piece(f"change-{key}", draw),

@@ -26,18 +26,21 @@ EDGE_SPAN_M = 7.0
 THINNING_SPAN_M = 35.0
 MIN_GONE_SHARE = 0.15
 """A partial cut has lost this share of its tops, by weight, within about this distance."""
+MAX_NATURAL_LOSS_PER_YEAR = 0.02
+"""Between flights that are many years apart, it must also have lost more than this for each."""
 MIN_GONE_TOPS = 10
 """It has lost so many tops in all, so the fall of a few giants is no cut."""
 
 
 def classify(
-    earlier: Raster, later: Raster, tops: FollowedTops, pixel_m: float
+    earlier: Raster, later: Raster, tops: FollowedTops, pixel_m: float, years: float
 ) -> NDArray[np.uint8]:
     """Return for each pixel whether it is ``UNDISTURBED``, ``PARTIAL`` or ``CLEARCUT``."""
     has_canopy = earlier >= MIN_TOP_M
     is_forest = _closed(has_canopy, odd_pixels(CLEARING_SPAN_M, pixel_m)) & ~np.isnan(earlier)
     is_clearcut = _clearcuts(later < earlier / 2, has_canopy, is_forest, pixel_m)
-    is_partial = _partial_cuts(tops, is_forest & ~is_clearcut, is_clearcut, pixel_m)
+    min_share = max(MIN_GONE_SHARE, MAX_NATURAL_LOSS_PER_YEAR * years)
+    is_partial = _partial_cuts(tops, is_forest & ~is_clearcut, is_clearcut, min_share, pixel_m)
     return np.select([is_clearcut, is_partial], [CLEARCUT, PARTIAL], UNDISTURBED).astype(np.uint8)
 
 
@@ -55,7 +58,9 @@ def _clearcuts(is_down: Mask, has_canopy: Mask, is_forest: Mask, pixel_m: float)
     return _tidied(is_cleared, pixel_m) & is_forest
 
 
-def _partial_cuts(tops: FollowedTops, is_forest: Mask, is_clearcut: Mask, pixel_m: float) -> Mask:
+def _partial_cuts(
+    tops: FollowedTops, is_forest: Mask, is_clearcut: Mask, min_share: float, pixel_m: float
+) -> Mask:
     """Return the partial cuts within the forest that was not cleared."""
     is_beside_clearcut = ndimage.maximum_filter(is_clearcut, odd_pixels(EDGE_SPAN_M, pixel_m))
     is_counted = ~is_beside_clearcut[tops.row, tops.column]
@@ -64,7 +69,7 @@ def _partial_cuts(tops: FollowedTops, is_forest: Mask, is_clearcut: Mask, pixel_
         _smoothed(tops.as_raster(values * is_counted, is_forest.shape), span)
         for values in (tops.lost_weight, tops.weight)
     )
-    is_cut = _tidied(is_forest & (gone > MIN_GONE_SHARE * total + 1e-3), pixel_m) & is_forest
+    is_cut = _tidied(is_forest & (gone > min_share * total + 1e-3), pixel_m) & is_forest
     labels, count = ndimage.label(is_cut)
     gone_tops = np.bincount(labels[tops.row, tops.column], tops.is_gone & is_counted, count + 1)
     return is_cut & (gone_tops >= MIN_GONE_TOPS)[labels]

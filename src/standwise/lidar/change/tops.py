@@ -22,7 +22,8 @@ MIN_TOP_M = 5.0
 MAX_CROWN_PIXEL_M = 2.0
 """Coarser pixels do not show single trees, so each of them is followed as if it were a top."""
 FALL_M = 2.0
-"""A tree is gone if its top lies this far below where it would have grown to."""
+"""A tree is gone if its top lies this far below where it would have grown to. A pixel that is
+too coarse to show a tree must fall further, in proportion to its width."""
 PEERS = 16
 METRES_APART_PER_METRE_OF_HEIGHT = 3.0
 """A top is expected to grow like its peers, which are the standing tops nearest in place and in
@@ -43,6 +44,8 @@ class FollowedTops:
     """How much higher the later canopy is."""
     excess_m: NDArray[np.float32]
     """How much more it rose than its peers."""
+    fall_m: float
+    """The shortfall beyond which a top is gone."""
     opening_m: NDArray[np.float32]
     """How much deeper the later flight sees into the crown, or zero unless the top ``is_standing``.
     The depth is that of the nine pixels at the top. Leaf fall changes it, and growth does not."""
@@ -61,12 +64,13 @@ class FollowedTops:
         places = np.column_stack(
             [row * pixel_m, column * pixel_m, height_m * METRES_APART_PER_METRE_OF_HEIGHT]
         )
-        excess_m = rise_m - _usual_rise_m(places, rise_m)
+        fall_m = FALL_M * max(1, pixel_m / MAX_CROWN_PIXEL_M)
+        excess_m = rise_m - _usual_rise_m(places, rise_m, fall_m)
         depths_m = (
             highest[:, row, column] - ndimage.uniform_filter(canopies, (1, 3, 3))[:, row, column]
         )
-        opening_m = (depths_m[1] - depths_m[0]) * (np.abs(excess_m) <= FALL_M)
-        return cls(row, column, flight == 0, height_m, rise_m, excess_m, opening_m)
+        opening_m = (depths_m[1] - depths_m[0]) * (np.abs(excess_m) <= fall_m)
+        return cls(row, column, flight == 0, height_m, rise_m, excess_m, fall_m, opening_m)
 
     @property
     def weight(self) -> NDArray[np.float32]:
@@ -76,18 +80,18 @@ class FollowedTops:
     @property
     def is_gone(self) -> NDArray[np.bool_]:
         """Whether the top is one of the earlier flight that the later flight does not show."""
-        return self.is_earlier & (self.excess_m < -FALL_M)
+        return self.is_earlier & (self.excess_m < -self.fall_m)
 
     @property
     def lost_weight(self) -> NDArray[np.float32]:
         """The weight of a top that is gone, and minus that of one which the earlier scan missed."""
-        was_missed = ~self.is_earlier & (self.excess_m > FALL_M)
+        was_missed = ~self.is_earlier & (self.excess_m > self.fall_m)
         return self.weight * self.is_gone - (self.height_m + self.excess_m) ** 2 * was_missed
 
     @property
     def is_standing(self) -> NDArray[np.bool_]:
         """Whether both flights show the top."""
-        return np.abs(self.excess_m) <= FALL_M
+        return np.abs(self.excess_m) <= self.fall_m
 
     @property
     def opened_weight(self) -> NDArray[np.float32]:
@@ -101,14 +105,16 @@ class FollowedTops:
         return raster
 
 
-def _usual_rise_m(places: NDArray[np.float64], rise_m: NDArray) -> NDArray[np.float32]:
+def _usual_rise_m(
+    places: NDArray[np.float64], rise_m: NDArray, fall_m: float
+) -> NDArray[np.float32]:
     """Return the median rise of each top's standing peers, which is never less than zero."""
-    is_peer = rise_m > -FALL_M
+    is_peer = rise_m > -fall_m
     if is_peer.sum() < PEERS:
         return np.zeros(len(rise_m), np.float32)
     _, peers = KDTree(places[is_peer], balanced_tree=False).query(places, PEERS)
     rises = np.sort(rise_m[is_peer][peers], axis=1)
     # Those that fell were left out, so those that are as far above the median must be too.
-    counts = (rises <= 2 * rises[:, [PEERS // 2]] + FALL_M).sum(axis=1, keepdims=True)
+    counts = (rises <= 2 * rises[:, [PEERS // 2]] + fall_m).sum(axis=1, keepdims=True)
     middle = np.take_along_axis(rises, np.hstack([(counts - 1) // 2, counts // 2]), axis=1)
     return middle.mean(axis=1).clip(0)

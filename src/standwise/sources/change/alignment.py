@@ -62,11 +62,11 @@ class Offsets:
 
 
 def align(
-    earlier: CanopySurface, later: CanopySurface, compute: Compute | None = None
+    earlier: CanopySurface, later: CanopySurface, years: float, compute: Compute | None = None
 ) -> tuple[FlightPair, Offsets]:
     """Return the flights with the earlier one moved onto the later, and how far it was moved."""
     pixel_m = max(PIXEL_M, earlier.grid.cell_m, later.grid.cell_m)
-    pair = FlightPair(FlightCanopy(earlier), FlightCanopy(later), pixel_m)
+    pair = FlightPair(FlightCanopy(earlier), FlightCanopy(later), pixel_m, years)
     samples, filled_share = _sample_squares(pair)
     if not samples:
         raise InputError(NO_COMMON_LAND)
@@ -165,5 +165,5 @@ def _openings(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
     """Return the ``opening_m`` of the standing tops on one square's undisturbed land."""
     earlier, later = pair.canopies(window)
     tops = FollowedTops.follow(earlier, later, pair.pixel_m)
-    is_undisturbed = classify(earlier, later, tops, pair.pixel_m) == UNDISTURBED
+    is_undisturbed = classify(earlier, later, tops, pair.pixel_m, pair.years) == UNDISTURBED
     return tops.opening_m[is_undisturbed[tops.row, tops.column] & tops.is_standing]

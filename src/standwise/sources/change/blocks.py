@@ -96,7 +96,11 @@ def compare_block(
         for flight in (pair.earlier, pair.later)
     ]
     places = shapely.to_wkb(plot_outlines(plots, block.unit_m), hex=True).tolist()
-    key = digest(repr((code_version(), job, flights, pair.pixel_m, pair.are_alike, block, places)))
+    key = digest(
+        repr(
+            (code_version(), job, flights, pair.pixel_m, pair.years, pair.are_alike, block, places)
+        )
+    )
     return workspace.piece(f"comparison-{key}", lambda: _compare(job, pair, block, plots))
 
 
@@ -106,7 +110,7 @@ def _compare(
     window = surroundings(block, plots, pair.pixels)
     earlier, later = pair.canopies(window)
     tops = FollowedTops.follow(earlier, later, window.cell_m)
-    kinds = classify(earlier, later, tops, window.cell_m)
+    kinds = classify(earlier, later, tops, window.cell_m, pair.years)
     uncut = uncut_canopy(earlier, later, tops, kinds == PARTIAL, window.cell_m)
     canopies = {
         name: _Canopy(window, heights)
@@ -216,11 +220,15 @@ def points_within(outlines: NDArray, x: NDArray, y: NDArray) -> tuple[NDArray, N
 def unit_sums(squares: pd.DataFrame, unit: NDArray, unit_count: int) -> pd.DataFrame:
     """Return what the squares of each plot or cell show together. ``unit`` numbers those.
 
-    The columns are the ``partial`` and the ``clearcut`` share of the tops that were lost, the
-    ``weight`` of all tops, and the ``earlier_bulk`` and ``uncut_bulk``.
+    The columns are the ``weight`` of all tops, the ``partial`` and the ``clearcut`` share of that
+    which was lost, the share that stood ``in_partial`` cuts, and the two canopies' bulk.
     """
     sums = {name: np.bincount(unit, squares[name], unit_count) for name in SUMS}
-    for kind, name in KIND_NAMES.items():
-        lost = np.bincount(unit, squares["lost_weight"] * (squares["kind"] == kind), unit_count)
-        sums[name] = (lost / np.where(sums["weight"] > 0, sums["weight"], np.inf)).clip(0, 1)
-    return pd.DataFrame(sums).drop(columns=["lost_weight", "opened_weight"])
+
+    def share(column: str, kind: int) -> NDArray:
+        of_kind = np.bincount(unit, squares[column] * (squares["kind"] == kind), unit_count)
+        return (of_kind / np.where(sums["weight"] > 0, sums["weight"], np.inf)).clip(0, 1)
+
+    shares = {name: share("lost_weight", kind) for kind, name in KIND_NAMES.items()}
+    table = pd.DataFrame(sums).drop(columns=["lost_weight", "opened_weight"])
+    return table.assign(**shares, in_partial=share("weight", PARTIAL))

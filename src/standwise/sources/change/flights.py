@@ -96,6 +96,8 @@ class FlightPair:
     earlier: FlightCanopy
     later: FlightCanopy
     pixel_m: float
+    years: float
+    """The time between the flights."""
     are_alike: bool = True
     """Whether the flights see equally deep into the crowns, once their pulses are paired."""
 

@@ -14,12 +14,11 @@ from standwise.errors import InputError
 from standwise.inventory.model import Inventory
 from standwise.models.change import ChangeModel, SeenChange
 from standwise.models.gaussian_process import AutoRegressor
+from standwise.workflow.change.timing import MAX_LAG_SEASONS
 from standwise.workflow.change.visits import SAME_TIME_SEASONS, ComparedVisits
 from standwise.workflow.inputs.checks import MIN_PLOTS
 from standwise.workflow.training import contradicted_plots
 
-MAX_LAG_SEASONS = 2.0
-"""A visit with more lag than this does not show a plot at the date of that flight."""
 CANOPY_METRICS = ("p95", "cover")
 
 
@@ -91,7 +90,9 @@ def fit_change_model(
         stock_model.predict(plots.predictors[canopy].loc[observed.index])
         for canopy in ("earlier", "uncut")
     )
-    return prior.updated(SeenChange.of(earlier, uncut, plots.sums.loc[observed.index]), observed)
+    sums = plots.sums.loc[observed.index]
+    seen = SeenChange.of(earlier, uncut, sums)
+    return prior.updated(seen, observed.to_numpy(), sums["in_partial"].to_numpy())
 
 
 def _observed_change(plots: ComparedVisits) -> pd.DataFrame:

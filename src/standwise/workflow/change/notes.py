@@ -9,9 +9,8 @@ from standwise.models.judgements import JUDGEMENTS
 from standwise.notes import Note, counted, listing
 from standwise.sources.change.alignment import SEARCH_PIXELS, Offsets
 from standwise.workflow.change.record import Change
+from standwise.workflow.change.timing import ASSUMED_YEARS
 
-ASSUMED_YEARS = 5.0
-"""Without the dates of both flights, the margins are those of flights so many years apart."""
 MAX_UNCOMPARED_SHARE = 0.1
 """The note on land that only the later flight covers is a caution if there is more of it."""
 

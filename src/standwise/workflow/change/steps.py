@@ -7,10 +7,8 @@ to the canopies of both dates, and takes the difference of the two estimates.
 from dataclasses import dataclass, replace
 
 import geopandas as gpd
-import numpy as np
 import shapely
 
-from standwise.dates import DateRange, growing_seasons, has_leaves
 from standwise.errors import InputError
 from standwise.estimation.change.areas import estimate_change
 from standwise.estimation.change.cells import map_change
@@ -28,9 +26,10 @@ from standwise.sources.canopy.metrics import canopy_metrics
 from standwise.sources.change.alignment import Offsets, align
 from standwise.sources.change.blocks import MAPPED_CANOPIES
 from standwise.sources.change.source import FlightComparison
-from standwise.workflow.change.fitting import MAX_LAG_SEASONS, fit_change_model, fit_stock_model
-from standwise.workflow.change.notes import ASSUMED_YEARS, change_notes
+from standwise.workflow.change.fitting import fit_change_model, fit_stock_model
+from standwise.workflow.change.notes import change_notes
 from standwise.workflow.change.record import Change
+from standwise.workflow.change.timing import FlightTiming
 from standwise.workflow.change.visits import ComparedVisits
 from standwise.workflow.inputs.earlier import note_on_earlier
 from standwise.workflow.model import SavedModel
@@ -44,6 +43,7 @@ class ComparedFlights:
 
     comparison: FlightComparison
     offsets: Offsets
+    timing: FlightTiming
     disturbances: gpd.GeoDataFrame
     """The table of ``outline_disturbances``."""
 
@@ -60,7 +60,10 @@ def compare_flights(training: Training, land: Land, job: Job) -> ComparedFlights
     earlier, later = sources.earlier.info.surface, sources.lidar.info.surface
     if earlier is None or later is None:
         raise InputError("Change needs point clouds or canopy rasters, in [lidar] and [earlier].")
-    pair, offsets = align(earlier, later, job.compute)
+    timing = FlightTiming(
+        sources.earlier.info.dates, sources.lidar.info.dates, training.survey.latitude
+    )
+    pair, offsets = align(earlier, later, timing.years, job.compute)
     options = sources.lidar.info.options or MetricOptions()
     names = METHODS["auto"].predictors(canopy_metrics(options, pair.pixel_m, has_terrain=False))
     comparison = FlightComparison.of(
@@ -72,7 +75,7 @@ def compare_flights(training: Training, land: Land, job: Job) -> ComparedFlights
         job.compute,
     )
     job.watch.lap("compare_flights")
-    return ComparedFlights(comparison, offsets, outline_disturbances(comparison, land))
+    return ComparedFlights(comparison, offsets, timing, outline_disturbances(comparison, land))
 
 
 @one_blas_thread()
@@ -87,25 +90,17 @@ def measure_change(
     """Estimate the change of every area. ``model`` and ``estimates`` are the run's own."""
     survey, sources, comparison = training.survey, training.inputs.sources, flights.comparison
     assert sources.earlier is not None and sources.lidar is not None
-    dates = {"earlier": sources.earlier.info.dates, "later": sources.lidar.info.dates}
-    years = [np.nan if flown is None else flown.year for flown in dates.values()]
-    seasons = float(growing_seasons(years[0], years[1], survey.latitude))
-    leaves = {has_leaves(flown, survey.latitude) for flown in dates.values()}
-    differ_in_leaf = leaves == {True, False}
+    timing = flights.timing
 
     # Fit the models. The wholes of parts are needed too, and basal area is what grows.
     delivered = [attribute for attribute in training.inputs.attributes if not attribute.is_size]
     needed = {name for part in delivered for name in (part.name, part.whole, "basal_area")}
     amounts = [attribute for attribute in model.inventory.attributes if attribute.name in needed]
     names, metrics = [amount.name for amount in amounts], list(comparison.names)
-    plots = ComparedVisits.of(training, amounts, comparison, dates)
+    plots = ComparedVisits.of(training, amounts, comparison, timing.dates)
     stock_model, plot_flights = fit_stock_model(plots, model.inventory, amounts, metrics)
-    change_model = fit_change_model(
-        plots,
-        stock_model,
-        years=ASSUMED_YEARS if np.isnan(seasons) else abs(seasons),
-        are_alike=flights.offsets.are_alike and not differ_in_leaf,
-    )
+    are_alike = flights.offsets.are_alike and not timing.differ_in_leaf
+    change_model = fit_change_model(plots, stock_model, timing.years, are_alike)
     errors = StandErrors.of(stock_model)
 
     # Estimate the stock under both canopies, with the same draws of its error.
@@ -132,7 +127,7 @@ def measure_change(
     change_maps, losses = map_change(
         change_model, names, comparison, earlier_maps, uncut_maps, land, workspace, job.compute
     )
-    later_is_inventory = _describes_later_flight(survey.as_of, *years)
+    later_is_inventory = timing.is_later_year(survey.as_of)
     of_areas = estimate_change(
         stock_model,
         change_model,
@@ -149,10 +144,10 @@ def measure_change(
         maps=change_maps,
         disturbances=with_removals(flights.disturbances, change_model, losses, of_areas, land),
         offsets=flights.offsets,
-        earlier_dates=dates["earlier"],
-        later_dates=dates["later"],
-        seasons=seasons,
-        differ_in_leaf=differ_in_leaf,
+        earlier_dates=timing.earlier,
+        later_dates=timing.later,
+        seasons=timing.seasons,
+        differ_in_leaf=timing.differ_in_leaf,
         model=change_model,
         plot_flights=plot_flights,
         uncompared_ha=max(float(uncompared_ha), 0.0),
@@ -161,13 +156,3 @@ def measure_change(
     job.watch.lap("change")
     of_earlier = map(note_on_earlier, sources.earlier.info.notes)
     return replace(change, notes=(*change_notes(change, estimates), *of_earlier))
-
-
-def _describes_later_flight(as_of: int | None, earlier_year: float, later_year: float) -> bool:
-    """Return whether an inventory of this year is that of the later flight, as far as is known."""
-    if as_of is None:
-        return True
-    middle = DateRange.of_year(as_of).year
-    from_earlier, from_later = abs(middle - earlier_year), abs(middle - later_year)
-    # A comparison with an unknown year is false.
-    return not (from_earlier < np.fmin(from_later, MAX_LAG_SEASONS) or from_later > MAX_LAG_SEASONS)

@@ -64,7 +64,7 @@ class ComparedVisits:
             )
             for flight, dates in flight_dates.items()
         }
-        is_cut = visits["plot_id"].map(sums[["partial", "clearcut"]].any(axis=1)).astype(bool)
+        is_cut = visits["plot_id"].map(sums[["in_partial", "clearcut"]].any(axis=1)).astype(bool)
         observed = _observed(survey, visits, trees, amounts)
         visits = visits[["plot_id"]].assign(is_cut=is_cut, **lags)
         return cls(inputs, flight_dates, visits, observed, trees, predictors, sums)
