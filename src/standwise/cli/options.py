@@ -116,7 +116,7 @@ class ComputeOptions:
     def started(self, module: str = "standwise.workflow.run") -> Iterator["Compute"]:
         """Yield the ``Compute``, with a worker process already starting.
 
-        The worker imports the ``module`` while this process does, and so is ready for the first step.
+        The worker imports the ``module`` while this process does, and so is ready for work.
         """
         from standwise.execution import shared_pool
 
