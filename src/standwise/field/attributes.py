@@ -74,15 +74,16 @@ def plot_attributes(trees: pd.DataFrame, plot_ids: Iterable[str]) -> pd.DataFram
 
 def available_attributes(trees: pd.DataFrame, attributes: Iterable[Attribute]) -> list[Attribute]:
     """Return the attributes that can be computed from the live trees of at least one plot."""
-    live = trees[is_live(trees)]
-    plot_numbers, _ = pd.factorize(live["plot_id"])
+    live = is_live(trees)
 
     def is_available(column: str) -> bool:
         if column in _ALWAYS_AVAILABLE:
             return True
-        # One missing value makes its plot's sum NaN.
-        plot_sums = np.bincount(plot_numbers, per_tree(live, column))
-        return bool(np.isfinite(plot_sums).any())
+        is_known = np.isfinite(per_tree(trees, column)[live])
+        if is_known.all() or not is_known.any():
+            return bool(is_known.any())
+        plot_numbers, _ = pd.factorize(trees["plot_id"][live])
+        return bool((np.bincount(plot_numbers, ~is_known) == 0).any())
 
     return [
         attribute
@@ -197,12 +198,14 @@ def _share_among_thickest(
     For example, take three records of 50, 40 and 30 cm that stand for 60 stems per hectare each.
     With ``max_stems`` at 100, their shares are 1, 40/60 and 0.
     """
-    # Complex numbers sort by their real part first, so this sorts by plot and falling diameter.
-    classes, class_of_record = np.unique(plot_numbers - 1j * dbh, return_inverse=True)
-    # A class is the records of one plot that have the same diameter.
+    # A class is the records of one plot that have the same diameter. They are numbered by plot,
+    # and within it by falling diameter.
+    ranks, diameters = pd.factorize(-dbh, sort=True, use_na_sentinel=False)
+    classes, class_of_record = np.unique(plot_numbers * len(diameters) + ranks, return_inverse=True)
+    plot_of_class = classes // max(len(diameters), 1)
     class_stems = np.bincount(class_of_record, np.nan_to_num(stems))
     stems_before = class_stems.cumsum() - class_stems
-    first_class_of_plot = np.searchsorted(classes.real, classes.real)
+    first_class_of_plot = np.searchsorted(plot_of_class, plot_of_class)
     thicker_stems = stems_before - stems_before[first_class_of_plot]
     shares = (max_stems - thicker_stems) / np.where(class_stems > 0, class_stems, 1)
     return shares.clip(0, 1)[class_of_record]

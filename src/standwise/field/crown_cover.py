@@ -52,10 +52,14 @@ def share_above(metrics: pd.DataFrame, threshold_m: pd.Series) -> pd.Series:
     """
     ranks = sorted(int(name[1:]) for name in metrics if re.fullmatch(r"p[1-9]\d?", str(name)))
     heights = metrics[[f"p{rank}" for rank in ranks]].to_numpy(float).clip(min=0)
-    percent_below = [
-        np.interp(threshold**2, [0, *row**2], [0, *ranks], right=100)
-        if len(row) and np.isfinite(row).all()
-        else 0
-        for threshold, row in zip(threshold_m, heights, strict=True)
-    ]
-    return pd.Series(1 - np.array(percent_below, float) / 100, metrics.index)
+    squares = np.column_stack([np.zeros(len(heights)), heights**2])
+    threshold, percent_below = threshold_m.to_numpy(float) ** 2, np.zeros(len(heights))
+    # Each step between two percentiles adds its ranks, as far as it lies below the threshold.
+    for step, low, high in zip(np.diff([0, *ranks]), squares.T, squares.T[1:], strict=False):
+        is_within = (low < threshold) & (threshold < high)
+        percent_below += step * (threshold >= high)
+        percent_below[is_within] += step * (threshold - low)[is_within] / (high - low)[is_within]
+    percent_below[threshold > squares[:, -1]] = 100
+    percent_below[np.isnan(threshold)] = np.nan
+    has_percentiles = np.isfinite(heights).all(axis=1) & bool(ranks)
+    return pd.Series(1 - np.where(has_percentiles, percent_below, 0) / 100, metrics.index)

@@ -177,6 +177,7 @@ def contradictions(
     metrics: pd.DataFrame,
     unit_m: float = 1.0,
     unitless: UnitlessStock | None = None,
+    covers: CoverComparison | None = None,
 ) -> pd.Series:
     """Return the reason for setting aside each plot whose trees cannot be those that were scanned.
 
@@ -188,10 +189,11 @@ def contradictions(
     metric units, and a plot that has none of them is judged by its ``unitless`` stock.
 
     ``metrics`` has ``cover``, ``p95`` and any other percentiles in metres, by plot. If it lacks
-    either of the first two, only a felling before the flight can be found.
+    either of the first two, only a felling before the flight can be found. ``covers`` is the result
+    of ``compare_covers``, if that has been called already.
     """
     metrics = metrics.reindex(plots.index)
-    covers = compare_covers(trees, plots, metrics, unitless)
+    covers = covers or compare_covers(trees, plots, metrics, unitless)
     field, top_m, cover, min_gap = covers.field, covers.top_m, covers.cover, covers.min_gap
     xy_m = plots.reindex(columns=["x", "y"]) * unit_m
 
@@ -299,10 +301,11 @@ def _far_exceeds(
 
 def _lorey_height(trees: pd.DataFrame) -> pd.Series:
     """Return each plot's mean height of live trees, weighted by their basal area."""
-    live = trees[trees["live"] & trees["height_m"].notna()]
-    weight = live["trees_per_ha"] * live["dbh_cm"] ** 2
-    plot_id = live["plot_id"]
-    return (weight * live["height_m"]).groupby(plot_id).sum() / weight.groupby(plot_id).sum()
+    is_counted = trees["live"] & trees["height_m"].notna()
+    weight = (trees["trees_per_ha"] * trees["dbh_cm"] ** 2)[is_counted]
+    terms = pd.DataFrame({"weight": weight, "height": weight * trees["height_m"][is_counted]})
+    sums = terms.groupby(trees["plot_id"][is_counted]).sum()
+    return (sums["height"] / sums["weight"]).set_axis(pd.Index(sums.index.to_numpy()))
 
 
 def _median_height_ratio(metrics: pd.DataFrame, trees: pd.DataFrame) -> float | None:
@@ -323,12 +326,19 @@ def _canopy_from_trees(
     """
     plots = top_m.index
     trees = trees.assign(height_m=trees["height_m"].fillna(usual_height_m(trees["dbh_cm"])))
+    # Categories spare every sum by plot the search among the plots' ids.
+    numbers, ids = pd.factorize(trees["plot_id"])
+    trees["plot_id"] = pd.Categorical.from_codes(numbers, ids)
     trees["height_m"] *= _median_height_ratio(top_m.to_frame("p95"), trees) or 1.0
-    plot_id, height_m = trees["plot_id"], trees["height_m"]
+    height_m = trees["height_m"]
     layers = crown_layers(trees["dbh_cm"], trees["trees_per_ha"])
 
     def cover_of_trees(is_counted: pd.Series) -> pd.Series:
-        return cover_of(layers[is_counted].groupby(plot_id).sum().reindex(plots, fill_value=0.0))
+        sums = pd.Series(np.bincount(numbers, layers.where(is_counted).fillna(0), len(ids)), ids)
+        return cover_of(sums.reindex(plots, fill_value=0.0))
+
+    def of_plot(values: pd.Series) -> np.ndarray:
+        return values.reindex(ids).to_numpy()[numbers]
 
     lorey_m = _lorey_height(trees).reindex(plots, fill_value=0.0)
     # The thinnest trees of the survey show the caliper limit.
@@ -336,13 +346,13 @@ def _canopy_from_trees(
     height_at_limit_m = np.fmax(
         usual_height_m(thinnest["dbh_cm"]).median(), thinnest["height_m"].median()
     )
-    live_cover = cover_of_trees(trees["live"] & (height_m > plot_id.map(lorey_m) / 2))
+    live_cover = cover_of_trees(trees["live"] & (height_m > of_plot(lorey_m) / 2))
     return _FieldCanopy(
         live_cover=live_cover.where(lorey_m >= MIN_FOREST_HEIGHT_M),
         crown_base_m=lorey_m / 3,
-        upper_cover=cover_of_trees(height_m > plot_id.map(upper_level_m)),
+        upper_cover=cover_of_trees(height_m > of_plot(upper_level_m)),
         sapling_height_m=pd.Series(np.fmax(MIN_FOREST_HEIGHT_M, 1.2 * height_at_limit_m), plots),
-        is_empty=pd.Series(~plots.isin(plot_id), plots),
+        is_empty=pd.Series(~plots.isin(ids), plots),
         prism_factor_m2_ha=pd.Series(np.nan, plots),
     )
 

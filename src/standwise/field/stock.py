@@ -131,9 +131,11 @@ def part_label(part: Attribute) -> str:
 def _main_species(trees: pd.DataFrame) -> dict[str, tuple[str, ...]]:
     """Return a row for each of the species with the most basal area, the largest first."""
     basal_area = trees["trees_per_ha"] * per_tree(trees, "basal_area_m2")
-    share = basal_area.groupby(trees["species"]).sum() / basal_area.sum()
-    plots = trees.groupby("species")["plot_id"].nunique()
-    main = share[(share >= MIN_MAIN_SHARE) & (plots >= MIN_MAIN_PLOTS)]
+    by_species = basal_area.groupby(trees["species"])
+    share = by_species.sum() / basal_area.sum()
+    share, plot_ids = share[share >= MIN_MAIN_SHARE], trees["plot_id"].to_numpy()
+    plot_counts = [len(set(plot_ids[by_species.indices[code]])) for code in share.index]
+    main = share[pd.Series(plot_counts, share.index) >= MIN_MAIN_PLOTS]
     # A species must not take the name of the table's own rows.
     main = main[[code.casefold() not in (ALL, OTHER, "") for code in main.index]]
     main = main.nlargest(MAX_MAIN_SPECIES)

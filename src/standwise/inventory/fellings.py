@@ -53,8 +53,8 @@ def plots_to_set_aside(
     ``stand_overlaps`` has a row for each ``plot_id`` and ``stand_id`` that meet, with the ``share``
     of the plot that lies in the stand. The other arguments are those of ``contradictions``.
     """
-    reasons = contradictions(trees, plots, metrics, unit_m, unitless).to_dict()
     covers = compare_covers(trees, plots, metrics, unitless)
+    reasons = contradictions(trees, plots, metrics, unit_m, unitless, covers).to_dict()
 
     stock = _growing_stock(trees, plots, unitless).drop(list(reasons))
     for plot in _overstocked_plots(stock, covers):
@@ -85,7 +85,11 @@ def _growing_stock(
         live = trees[trees["live"]]
         height_m = live["height_m"].fillna(usual_height_m(live["dbh_cm"]))
         cylinders = live["trees_per_ha"] * tree_basal_area_m2(live["dbh_cm"]) * height_m
-        return cylinders.groupby(live["plot_id"]).sum().reindex(plots.index, fill_value=0.0)
+        return (
+            cylinders.groupby(live["plot_id"], sort=False)
+            .sum()
+            .reindex(plots.index, fill_value=0.0)
+        )
     columns = plots.reindex(columns=["volume", "biomass", "basal_area"])
     columns = columns.apply(pd.to_numeric, errors="coerce")
     if unitless is not None:

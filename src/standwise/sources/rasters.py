@@ -48,6 +48,8 @@ MAX_HEIGHT_RATIO = 2.3
 """Heights that differ by more than this factor are in different units, such as feet and metres."""
 MAX_METRIC_RATIO = 8.0
 """The limit for any other metric, whose range differs more from forest to forest."""
+MAX_COMPARED_PLOTS = 2000
+"""An even sample of this many plots shows the scale of their values."""
 MIN_PAIRED_PLOTS = 5
 """With this many plots on the rasters, scales are compared at the plots themselves."""
 
@@ -178,7 +180,11 @@ class Rasters:
         otherwise between the plots and a sample of all the cells.
         """
         bands = self._find_bands(list(plot_values))
-        means = pd.DataFrame() if plots is None else self._plot_means(plots, list(bands.values()))
+        means = pd.DataFrame()
+        if plots is not None:
+            plots = plots.iloc[:: 1 + len(plots) // MAX_COMPARED_PLOTS]
+            plot_values = plot_values.loc[plots.index]
+            means = self._plot_means(plots, list(bands.values()))
         errors = []
         for name, band in bands.items():
             on_plots = plot_values[name].abs()

@@ -10,12 +10,14 @@ from functools import cache
 from itertools import chain, repeat, zip_longest
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from standwise.io.sheets.headers import HeaderRow, cell_text
 from standwise.io.sheets.layout import SheetLayout
 from standwise.io.sheets.missing_codes import without_missing_codes
 from standwise.io.sheets.names import name_key
+from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet, SheetFile
 from standwise.io.sheets.tables import too_many_rows
 from standwise.notes import Findings, listing
@@ -88,9 +90,7 @@ def _text_frame(body: Sequence[Sequence[Any]], names: list[str], first_row: int)
     # The header may be longer than every row, so empty columns follow those of the rows.
     raw_columns = chain(zip_longest(*body, fillvalue=""), repeat(("",) * len(body)))
     for position, (name, values) in enumerate(zip(names, raw_columns, strict=False)):
-        # Only strings are cached, because a cache would take 1 and True for the same value.
-        cached_text = cache(cell_text)
-        column = [cached_text(cell) if type(cell) is str else cell_text(cell) for cell in values]
+        column = _column_texts(values)
         if name in columns or (not name and any(column)):
             name = f"{name} (column {position + 1})".strip()
         if name:
@@ -98,9 +98,18 @@ def _text_frame(body: Sequence[Sequence[Any]], names: list[str], first_row: int)
     return pd.DataFrame(columns, index=range(first_row, first_row + len(body)), dtype=str)
 
 
+def _column_texts(values: Sequence[Any]) -> list[str]:
+    """Return the text of each cell of a column. Each distinct string is cleaned only once."""
+    # Only strings are cached, because a cache would take 1 and True for the same value.
+    cached_text = cache(cell_text)
+    if set(map(type, values)) == {str}:
+        return list(map(cached_text, values))
+    return [cached_text(cell) if type(cell) is str else cell_text(cell) for cell in values]
+
+
 def _without_unit_row(sheet: Sheet) -> Sheet:
     """Treat the first row as part of the header if it has units, but no plot id and no number."""
-    if sheet.cells.empty or sheet.filled("plot_id").iloc[0]:
+    if sheet.cells.empty or replace(sheet, cells=sheet.cells[:1]).filled("plot_id").iloc[0]:
         return sheet
     units = sheet.cells.iloc[0].to_dict()
     columns = sheet.layout.with_unit_row(sheet.columns, units)
@@ -120,7 +129,7 @@ def _without_units_in_cells(sheet: Sheet) -> Sheet:
         if not needs_unit:
             continue
         cells = sheet.cells[column.header]
-        texts = cells[sheet.filled(quantity)].unique()
+        texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
         matches = [match for text in texts if (match := _NUMBER_WITH_UNIT.fullmatch(text))]
         units = {name_key(match["unit"]) for match in matches}
         header_states_unit, all_cells_state_unit = bool(column.factor), len(matches) == len(texts)
@@ -140,10 +149,12 @@ def _is_record(sheet: Sheet, findings: Findings) -> pd.Series:
     is_record = pd.Series(False, index=cells.index)
     for _, column in cells.items():
         # A record has a letter or a digit in some cell.
-        is_record[~is_record] = column[~is_record].str.contains(r"[^\W_]")
+        undecided = column[~is_record]
+        signs = [text for text in set(undecided.to_numpy()) if not re.search(r"[^\W_]", text)]
+        is_record[~is_record] = ~undecided.isin(signs)
     headers = [column.header for column in sheet.columns.values()]
     if headers:
-        is_record &= ~(cells[headers] == headers).all(axis=1)
+        is_record &= ~np.all([cells[header].to_numpy() == header for header in headers], axis=0)
     plot_ids, is_summary = sheet.text("plot_id"), pd.Series(False, index=cells.index)
     for row in reversed(cells.index[is_record]):
         label = plot_ids[row] or next(cell for cell in cells.loc[row] if cell)
@@ -169,8 +180,10 @@ def _check_row_lengths(
     is no longer than the commonest length, as when every row ends with a separator.
     """
     index = sheet.cells.index
-    lengths = pd.Series([len(row) for row in body], index=index)
-    has_extra_text = pd.Series([any(map(str.strip, row[width:])) for row in body], index=index)
+    lengths = pd.Series(np.fromiter(map(len, body), int, len(body)), index=index)
+    has_extra_text = np.zeros(len(body), bool)
+    for position in np.flatnonzero(lengths > width):
+        has_extra_text[position] = any(map(str.strip, body[position][width:]))
     usual_length = lengths[is_record].mode()[0]
     findings.errors += sheet.row_messages(
         is_record & (has_extra_text | (lengths > max(width, usual_length))),

@@ -239,7 +239,7 @@ def ask_about_factors(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> 
     """Ask about a column that gives the trees another expansion than their ``trees_per_ha``."""
     design_quantities = {"trees_per_ha", "plot_radius_m", "plot_area_m2", "baf_m2_ha"}
     is_given = "trees_per_ha" in sheet.columns or design_quantities & sheet.declared.keys()
-    if is_given or sheet.convention is NEON_TREES:
+    if is_given or sheet.convention is NEON_TREES or not sheet.unread:
         return
     expansion = trees["trees_per_ha"] / trees["count"]
     # On fixed plots of one size, all trees of a plot have the same expansion factor.

@@ -13,7 +13,7 @@ import pandas as pd
 
 from standwise.io.sheets.names import find_name, unaccented_key
 from standwise.io.sheets.numerals import read_number, without_zero_decimals
-from standwise.io.sheets.sheet import Sheet
+from standwise.io.sheets.sheet import Sheet, map_texts
 from standwise.notes import Findings, counted
 
 MIN_SHARE_OF_REPEATED_IDS = 0.3
@@ -40,12 +40,13 @@ def as_spelled_in(ids: pd.Series, known: Collection[str]) -> pd.Series:
     matches only one of them.
     """
     known_ids = set(known)
+    if ids.isin(known_ids).all():
+        return ids.astype(str)
     by_key = pd.Series(list(known_ids), index=[_id_key(name) for name in known_ids], dtype=str)
     unambiguous = by_key[~by_key.index.duplicated(keep=False)].to_dict()
-    spellings = {
-        name: name if name in known_ids else unambiguous.get(_id_key(name)) for name in ids.unique()
-    }
-    return ids.map(spellings).astype(str)
+    return map_texts(
+        ids, lambda name: name if name in known_ids else unambiguous.get(_id_key(name))
+    )
 
 
 def _id_key(name: str) -> str:
@@ -71,12 +72,7 @@ def plot_named(title: str, plots: Sheet | None) -> str | None:
 
 def joined_ids(sheet: Sheet, headers: Sequence[str]) -> pd.Series:
     """Join several columns into one id, such as ``North-7``. It is empty where they all are."""
-    parts = []
-    for header in headers:
-        cells = sheet.cells[header]
-        codes = {cell: without_zero_decimals(cell) for cell in cells.unique()}
-        parts.append(cells.map(codes).astype(str))
-    first, *others = parts
+    first, *others = (map_texts(sheet.cells[header], without_zero_decimals) for header in headers)
     return first.str.cat(others, sep="-").str.strip("-").rename("-".join(headers))
 
 
@@ -138,7 +134,8 @@ def with_tree_plot_ids(sheet: Sheet, plots: Sheet | None, findings: Findings) ->
 
     default = [sheet.columns["plot_id"].header]
     candidates = _candidate_id_columns(sheet, plots, is_declared=bool(declared))
-    best = max(candidates, key=count_matched_plots) if len(candidates) > 1 else default
+    has_rivals = any(headers != default for headers in candidates)
+    best = max(candidates, key=count_matched_plots) if has_rivals else default
     if best != default:
         findings.advise(f"{sheet.name}: a tree's plot is read from {' and '.join(best)}.")
     return with_id_of(sheet, best)

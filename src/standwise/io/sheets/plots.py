@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -43,7 +44,12 @@ class PlotSheet:
 
     def by_plot(self, values: pd.Series) -> pd.Series:
         """Return values of the sheet's rows, indexed by plot and in the order of the plots."""
-        return _by_plot(self.sheet, values)
+        return values.loc[self._rows].set_axis(self._rows.index)
+
+    @cached_property
+    def _rows(self) -> pd.Series:
+        """The sheet's row of each plot."""
+        return _by_plot(self.sheet, self.sheet.cells.index.to_series())
 
 
 def read_plots(

@@ -83,6 +83,8 @@ MAX_CHANCE = 1e-5
 
 def check_repeats(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> None:
     """Add an error if trees seem to be counted twice, or else a note on any repeated numbers."""
+    # The tests only ask which rows share a plot, which numbers tell far faster than text.
+    trees = trees.assign(plot_id=pd.factorize(trees["plot_id"])[0])
     tags = _tree_tags(sheet, trees)
     errors = _ask_about_visits(sheet, trees, tags) or _ask_about_stands(sheet, trees)
     # ``declared.get`` gives [] for columns = { tree_id = "" }, by which the user says that every
@@ -115,6 +117,8 @@ def subplot_headers(sheet: Sheet) -> list[str]:
 
 def _tree_tags(sheet: Sheet, trees: pd.DataFrame) -> pd.Series:
     """Return an integer for each combination of plot, subplot and tree number, or else NaN."""
+    if "tree_id" not in sheet.columns:
+        return pd.Series(np.nan, trees.index)
     parts = sheet.cells[subplot_headers(sheet)].assign(
         plot=trees["plot_id"], tag=sheet.text("tree_id")
     )
@@ -175,7 +179,9 @@ def _find_other_visits(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> tu
     """
     plots = trees["plot_id"]
     visits = sheet.text("visit").where(sheet.filled("visit"))
-    is_other_visit = visits.notna() & _differs_from_first(visits, plots)
+    is_other_visit = visits.notna()
+    if is_other_visit.any():
+        is_other_visit &= _differs_from_first(visits, plots)
     if is_other_visit.any() and (dates := as_dates(sheet.text("visit"))) is not None:
         is_other_visit &= (dates - dates.groupby(plots).transform("first")).abs() >= ONE_VISIT
     # The other columns need no search if a visit was found, or a programme defines the column.
@@ -313,12 +319,15 @@ def _ask_about_stands(sheet: Sheet, trees: pd.DataFrame) -> list[str]:
 def _ask_about_double_entries(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series) -> list[str]:
     """Ask about rows that were entered twice, judging by tree numbers and then by whole rows."""
     plots = trees["plot_id"]
+    is_tagged = tags.notna() & trees["dbh_cm"].notna()
+    repeats_size = trees.duplicated(["plot_id", "dbh_cm", "height_m"])
+    if not (is_tagged.any() or _has_many_repeats(repeats_size, plots).any()):
+        return []  # Whole rows, which are slow to compare, can only repeat less often.
     measurements = trees[["plot_id", "species", "dbh_cm", "height_m", "live"]]
     # A database gives every row a new number, so columns without any repeat are ignored.
     headers = [header for header in sheet.cells.columns if not sheet.cells[header].is_unique]
     contents = pd.concat([measurements, sheet.cells[headers]], axis=1, ignore_index=True)
     row_codes = _number_distinct_rows(contents)
-    is_tagged = tags.notna() & trees["dbh_cm"].notna()
     if is_tagged.any():
         # ``is_tagged`` marks the rows with a tag and a diameter. ``repeats_diameter`` marks those
         # that repeat both from an earlier row. Such a row ``is_second_entry`` if over 40% of its
@@ -341,11 +350,29 @@ def _ask_about_double_entries(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series
                 f"{sheet.how_to_ignore('tree_id')}.",
             )
     return sheet.row_messages(
-        _in_pasted_run(row_codes, plots) | _in_doubled_plot(row_codes, plots),
+        _is_entered_again(row_codes, plots),
         None,
         "earlier rows come again, more of them than chance explains. Remove the second entries; "
         'or if each is a tree, set columns = { tree_id = "" } in [trees].',
     )
+
+
+def _has_many_repeats(is_repeat: pd.Series, plots: pd.Series) -> pd.Series:
+    """Return which rows are on a plot with enough repeats for a pasted run or a doubling.
+
+    One is enough if every plot has one, since the whole sheet may then be doubled.
+    """
+    repeats = is_repeat.groupby(plots).transform("sum")
+    return (repeats >= MIN_DISTINCT_ROWS_IN_RUN) | (repeats > 0).all()
+
+
+def _is_entered_again(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
+    """Return which rows are in a pasted run, or are second entries on a doubled plot."""
+    is_suspect = _has_many_repeats(row_codes.duplicated(), plots)
+    if not is_suspect.any():
+        return is_suspect
+    is_pasted = _in_pasted_run(row_codes[is_suspect], plots[is_suspect])
+    return is_pasted.reindex(plots.index, fill_value=False) | _in_doubled_plot(row_codes, plots)
 
 
 def _in_pasted_run(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
@@ -386,8 +413,10 @@ def _in_pasted_run(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
 
 def _in_doubled_plot(row_codes: pd.Series, plots: pd.Series) -> pd.Series:
     """Return the second entries on plots where every row comes an even number of times."""
-    occurrences = row_codes.map(row_codes.value_counts())
+    occurrences = pd.Series(np.bincount(row_codes)[row_codes], row_codes.index)
     is_plot_even = (occurrences % 2 == 0).groupby(plots).transform("all")
+    if not is_plot_even.any():
+        return is_plot_even
     distinct_in_plot = row_codes.groupby(plots).transform("nunique")
     # Small plots prove nothing one by one, so a sheet of them is judged as a whole.
     is_sheet_doubled = (

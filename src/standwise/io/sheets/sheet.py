@@ -15,12 +15,13 @@ is *stored* if its file holds it as a number, and *typed* if the file holds it a
 
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from standwise.errors import InputError
@@ -212,7 +213,10 @@ class Sheet:
 
     def filled(self, quantity: str) -> pd.Series:
         """Return which rows have a value in an expected column, rather than a blank or "NA"."""
-        return ~self.text(quantity).str.lower().isin(MISSING)
+        if quantity not in self.columns:
+            return pd.Series(False, index=self.cells.index)
+        cells = self.text(quantity)
+        return ~cells.isin([text for text in set(cells.to_numpy()) if text.lower() in MISSING])
 
     def column_numbers(self, header: str, findings: Findings) -> pd.Series:
         """Return a column as numbers, with an error for each filled cell that is not a number."""
@@ -221,19 +225,22 @@ class Sheet:
 
     def _parse_numbers(self, header: str, findings: Findings) -> pd.Series:
         """Read a column as numbers, without recording that it was consulted."""
-        cells = self.cells[header]
-        texts = [text for text in cells.unique().tolist() if text.lower() not in MISSING]
+        codes, distinct = pd.factorize(self.cells[header].to_numpy(), use_na_sentinel=False)
+        texts = [text for text in distinct if text.lower() not in MISSING]
         typed_texts = [text for text in texts if text not in self.stored]
         # A mark is doubtful in a number such as 1,234. ``decimals`` settles how to read each one.
         doubtful_marks = {mark for text in typed_texts if (mark := doubtful_mark(text))}
         decimals = {mark: self._decimal_mark(mark, typed_texts) for mark in doubtful_marks}
         number_by_text = {text: read_number(text, ".") for text in texts if text in self.stored}
         number_by_text |= {text: _read_typed_number(text, decimals) for text in typed_texts}
-        values = cells.map(number_by_text).astype(float)
-        is_unread = values.isna() & cells.isin(texts)
-        is_ambiguous = cells.isin(
-            [text for text in cells[is_unread].unique() if doubtful_mark(text)]
-        )
+        unread = {text for text, number in number_by_text.items() if math.isnan(number)}
+
+        def by_row(of_distinct: list, dtype: type) -> pd.Series:
+            return pd.Series(np.array(of_distinct, dtype)[codes], self.cells.index)
+
+        values = by_row([number_by_text.get(text, math.nan) for text in distinct], float)
+        is_unread = by_row([text in unread for text in distinct], bool)
+        is_ambiguous = by_row([text in unread and doubtful_mark(text) for text in distinct], bool)
         is_not_number = is_unread & ~is_ambiguous
         findings.errors += self.row_messages(
             is_ambiguous,
@@ -372,13 +379,20 @@ def _read_typed_number(text: str, decimals: Mapping[str, str | None]) -> float:
     return read_number(text, ",") if math.isnan(value) else value
 
 
+def map_texts(cells: pd.Series, convert: Callable[[str], str | None]) -> pd.Series:
+    """Return a column of text converted cell by cell. Each distinct text is converted only once."""
+    codes, distinct = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
+    converted = pd.array([convert(text) for text in distinct], dtype=str)
+    return pd.Series(converted.take(codes), cells.index, name=cells.name)
+
+
 def unify_spelling(codes: pd.Series) -> pd.Series:
     """Give codes that differ only in case, a final full stop or ".0" their commonest spelling.
 
     >>> unify_spelling(pd.Series(["PIAB", "piab.", "PIAB", "ULsp"])).tolist()
     ['PIAB', 'PIAB', 'PIAB', 'ULsp']
     """
-    codes = codes.map({code: without_zero_decimals(code) for code in codes.unique()})
+    codes = map_texts(codes, without_zero_decimals)
     counts = codes.value_counts()
     keys = {
         code: unicodedata.normalize("NFKC", code).casefold().rstrip(".") for code in counts.index
@@ -386,4 +400,4 @@ def unify_spelling(codes: pd.Series) -> pd.Series:
     commonest: dict[str, str] = {}
     for code in sorted(keys, key=lambda code: (-counts[code], code)):
         commonest.setdefault(keys[code], code)
-    return codes.map({code: commonest[keys[code]] for code in keys}).astype(str)
+    return map_texts(codes, lambda code: commonest[keys[code]])

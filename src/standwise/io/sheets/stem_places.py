@@ -38,6 +38,8 @@ def stem_places(
     Positions come from the first of these that the sheet has: azimuths with distances, the shapes
     of a map layer, or columns x and y. Large x and y are map coordinates, and small ones offsets.
     """
+    if sheet.geometry is None and not {"azimuth_deg", "x"} & sheet.columns.keys():
+        return pd.DataFrame(index=trees.index)
     plot_of_tree = plots.plots.reindex(trees["plot_id"]).set_axis(trees.index)
     radius_m = np.sqrt(plot_of_tree["area_m2"] / np.pi)
     problems = Findings()

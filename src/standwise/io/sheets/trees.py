@@ -14,7 +14,7 @@ from standwise.io.sheets.missing_codes import ask_about_nines, without_negative_
 from standwise.io.sheets.names import name_key
 from standwise.io.sheets.repeats import check_repeats
 from standwise.io.sheets.selection import selecting_columns
-from standwise.io.sheets.sheet import Sheet, unify_spelling
+from standwise.io.sheets.sheet import Sheet, map_texts, unify_spelling
 from standwise.io.sheets.status import gone_trees, live_trees, status_quantity
 from standwise.io.sheets.status_columns import (
     ask_about_removals,
@@ -183,7 +183,7 @@ def _check_upper_limit(sheet: Sheet, quantity: str, rows: pd.Series, comparative
 def _read_layers(sheet: Sheet, findings: Findings) -> pd.Series:
     """Return each tree's canopy layer, or empty text where the sheet gives none."""
     cells = sheet.text("layer")
-    layers = cells.map({cell: _LAYER_WORDS.get(name_key(cell), "") for cell in cells.unique()})
+    layers = map_texts(cells, lambda cell: _LAYER_WORDS.get(name_key(cell), ""))
     unknown = sheet.filled("layer") & (layers == "")
     if (layers != "").any():
         findings.errors += sheet.row_messages(
@@ -196,7 +196,7 @@ def _read_layers(sheet: Sheet, findings: Findings) -> pd.Series:
         findings.note(
             f"{sheet.name}: '{cells.name}' is not read, as it never says understorey or overstorey."
         )
-    return layers.astype(str)
+    return layers
 
 
 def note_unread(sheet: Sheet, findings: Findings) -> None:

@@ -12,7 +12,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from standwise.field.attributes import plot_attributes
+from standwise.attributes import ATTRIBUTES
+from standwise.field.attributes import sum_trees
 from standwise.field.designs import trees_per_hectare
 from standwise.field.screening import has_odd_diameter, has_odd_height
 from standwise.field.timber.quantities import Quantities
@@ -143,8 +144,8 @@ def _checked_trees(
     if plots is None or trees.empty:
         return None, None
 
-    accounted_for = [*trees["plot_id"].unique(), *project.model.exclude_plots]
-    treeless_plots = plots.plots.index.difference(accounted_for)
+    ids = plots.plots.index
+    treeless_plots = ids[~ids.isin(trees["plot_id"])].difference(project.model.exclude_plots)
     findings.errors += ask_about_unvisited(sheet, plots.sheet, treeless_plots)
     trees["trees_per_ha"] = _expansion_factors(project.plots, settings, plots, trees, findings)
     ask_about_factors(sheet, trees, findings)
@@ -239,7 +240,7 @@ def _note_odd_trees(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> No
 
 def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: Findings) -> None:
     """Report basal areas that suggest a mistake of units, and plots that have no trees."""
-    basal_area = plot_attributes(trees, ids)["basal_area"]
+    basal_area = sum_trees(trees, ids, [ATTRIBUTES["basal_area"]])["basal_area"]
     median = basal_area[basal_area > 0].median()
     if median > IMPOSSIBLE_BASAL_AREA_M2_HA:
         findings.errors.append(
@@ -253,7 +254,7 @@ def _check_stocking(sheet: Sheet, trees: pd.DataFrame, ids: pd.Index, findings: 
         fact = f"The median plot has a basal area of only {median:.2g} m²/ha."
         advice = "Check the units of the diameters and of the plots' sizes."
         findings.note(fact, advice=advice)
-    empty = ids.difference(trees["plot_id"].unique())
+    empty = ids[~ids.isin(trees["plot_id"])]
     if len(empty):
         fact = (
             f"The tree sheet has no trees for {counted(len(empty), 'plot')}, counted as empty "
